@@ -1,0 +1,13 @@
+//! The eBPF half of clockcorr. `cargo xtask build-ebpf` builds it.
+#![cfg_attr(target_arch = "bpf", no_std, no_main)]
+
+#[cfg(target_arch = "bpf")]
+#[expect(unsafe_code, reason = "BPF helpers are unsafe functions")]
+mod probe;
+
+/// Lets workspace-wide cargo commands run on a host target.
+#[cfg(not(target_arch = "bpf"))]
+fn main() -> std::process::ExitCode {
+    eprintln!("this program runs in the kernel: build it with `cargo xtask build-ebpf`");
+    std::process::ExitCode::FAILURE
+}

@@ -1,0 +1,31 @@
+//! BOOTTIME, REALTIME and TAI. The kernel computes each as MONOTONIC plus an offset, and so does this.
+
+use super::State;
+use crate::{Clock, model::ClockModel, time::Interval};
+
+pub fn models(sampled: &[ClockModel], state: &State) -> Vec<ClockModel> {
+    let mut models = Vec::new();
+    for monotonic in sampled.iter().filter(|model| model.clock == Clock::Monotonic) {
+        for (clock, history) in state.offsets() {
+            let mut segments = Vec::new();
+            for (index, spell) in history.0.iter().enumerate() {
+                // Between the polls on either side of a step, neither offset can be vouched for.
+                let during = Interval {
+                    min: if index == 0 { i64::MIN } else { spell.seen.min },
+                    max: if index + 1 == history.0.len() { i64::MAX } else { spell.seen.max },
+                };
+                let first = segments.len();
+                segments.extend(
+                    monotonic.segments.iter().filter_map(|segment| segment.shifted_part(during, spell.value)),
+                );
+                if let Some(after_step) = segments.get_mut(first) {
+                    after_step.continues = false;
+                }
+            }
+            if !segments.is_empty() {
+                models.push(ClockModel { clock, cpu: monotonic.cpu, segments });
+            }
+        }
+    }
+    models
+}

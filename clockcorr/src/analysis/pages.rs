@@ -1,0 +1,80 @@
+//! Each perf timestamp against what the userpage of its CPU predicted.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use crate::{
+    Nanos, Userpage,
+    event::{PageReading, Sample},
+    stats::Thinned,
+    time::Interval,
+};
+
+/// Pages arrive a little ahead of the samples they go with.
+const RECENT_PAGES: usize = 4;
+
+#[derive(Clone, Debug, Default)]
+pub struct CpuPages {
+    recent: VecDeque<(Nanos, Userpage)>,
+    pub compared: u64,
+    pub missed: u64,
+    /// Predicted minus real, for the worst miss.
+    pub worst_ns: i64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Pages {
+    pub cpus: BTreeMap<u16, CpuPages>,
+    pub readings: Thinned<PageReading>,
+    /// The first time that a page lost `cap_user_time_zero`.
+    pub withdrawn: Option<Nanos>,
+    /// Whether a page's numbers changed.
+    pub changed: bool,
+    pub self_checks: u64,
+    pub self_check_misses: u64,
+    /// Extrapolated minus read `time_enabled`, for the worst miss.
+    pub self_check_worst_ns: i64,
+}
+
+impl Pages {
+    pub fn push(&mut self, reading: &PageReading) {
+        let recent = &mut self.cpus.entry(reading.cpu).or_default().recent;
+        let old = recent.back().map(|(_, old)| *old);
+        if old.is_none_or(|old| !old.converts_like(&reading.page)) {
+            if old.is_some_and(|old| old.cap_user_time_zero) {
+                self.changed = true;
+                self.withdrawn = self.withdrawn.or((!reading.page.cap_user_time_zero).then_some(reading.at));
+            }
+            if recent.len() == RECENT_PAGES {
+                recent.pop_front();
+            }
+            recent.push_back((reading.at, reading.page));
+        }
+        if let Some(check) = &reading.self_check {
+            let miss = check.miss_ns(&reading.page);
+            self.self_checks += 1;
+            self.self_check_misses += u64::from(miss != 0);
+            self.self_check_worst_ns =
+                std::cmp::max_by_key(self.self_check_worst_ns, miss, |ns| ns.unsigned_abs());
+        }
+        self.readings.push(reading.clone());
+    }
+
+    pub fn compare(&mut self, sample: &Sample, tick_ns: i64) {
+        let Some(cpu) = self.cpus.get_mut(&sample.cpu) else { return };
+        let page = cpu.recent.iter().rfind(|(at, _)| *at <= sample.at);
+        let Some(predicted) = page.and_then(|(_, page)| page.perf_time(sample.counter)) else { return };
+        let real = Interval { min: sample.before.0, max: sample.after.0 };
+        cpu.compared += 1;
+        if !real.widen(Userpage::ROUNDING_NS + tick_ns).contains(predicted.0) {
+            cpu.missed += 1;
+            let error_ns = predicted.0.saturating_sub(real.middle());
+            cpu.worst_ns = std::cmp::max_by_key(cpu.worst_ns, error_ns, |ns| ns.unsigned_abs());
+        }
+    }
+
+    /// A page that published a conversion, as near before `at` as there is one.
+    pub fn published_at(&self, at: i64) -> Option<&PageReading> {
+        let mut published = self.readings.items().iter().filter(|reading| reading.page.cap_user_time_zero);
+        published.clone().rfind(|reading| reading.at.0 <= at).or(published.next())
+    }
+}

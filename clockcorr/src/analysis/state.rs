@@ -1,0 +1,136 @@
+//! The history of what the polls saw.
+
+use super::{clocksource, gaps::Gaps, note, steering::Steering};
+use crate::{
+    Clock, Nanos,
+    cpus::CpuList,
+    event::{Losses, Poll, Pvclock, Vdso},
+    stats::Thinned,
+    time::Interval,
+};
+
+/// A value, and the first and last time that it was seen without a change between.
+#[derive(Clone, Debug)]
+pub struct Spell<T> {
+    pub value: T,
+    /// From the end of the first poll that saw it to the start of the last.
+    pub seen: Interval,
+}
+
+#[derive(Clone, Debug)]
+pub struct History<T>(pub Vec<Spell<T>>);
+
+impl<T> Default for History<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<T: Clone> History<T> {
+    /// `agree` combines the known value with a new reading, or returns `None` if it has changed.
+    fn push(&mut self, poll: &Poll, value: &T, agree: impl Fn(&T, &T) -> Option<T>) {
+        if let Some(spell) = self.0.last_mut()
+            && let Some(combined) = agree(&spell.value, value)
+        {
+            *spell = Spell {
+                value: combined,
+                seen: Interval { max: poll.at.0.max(spell.seen.max), ..spell.seen },
+            };
+        } else {
+            let seen = Interval { min: poll.at.plus(poll.took_ns).0, max: poll.at.0 };
+            note(&mut self.0, Spell { value: value.clone(), seen });
+        }
+    }
+
+    /// Each change: when it happened, the old value and the new.
+    pub fn changes(&self) -> impl Iterator<Item = (Interval, &T, &T)> {
+        self.0
+            .array_windows()
+            .map(|[old, new]| (Interval { min: old.seen.max, max: new.seen.min }, &old.value, &new.value))
+    }
+
+    pub fn at(&self, at: i64) -> Option<&T> {
+        self.0.iter().rfind(|spell| spell.seen.min <= at).or(self.0.first()).map(|spell| &spell.value)
+    }
+
+    pub fn last(&self) -> Option<&T> {
+        self.0.last().map(|spell| &spell.value)
+    }
+}
+
+/// How the BPF clock compared with this process's MONOTONIC.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct BpfAgreement {
+    pub readings: u64,
+    pub misses: u64,
+    pub worst_miss_ns: i64,
+    pub narrowest_ns: i64,
+    /// MONOTONIC and the BPF clock at the first and the latest reading.
+    pub ends: Option<[(Nanos, Nanos); 2]>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct State {
+    pub boottime: History<Interval>,
+    pub realtime: History<Interval>,
+    pub tai: History<Interval>,
+    pub clocksource: History<String>,
+    pub online: History<CpuList>,
+    pub pvclock: History<Pvclock>,
+    pub vdso: Thinned<(Nanos, Vdso)>,
+    pub steering: Steering,
+    pub bpf: BpfAgreement,
+    pub losses: Losses,
+    /// Times when even the polls stopped.
+    pub stalls: Gaps,
+}
+
+impl State {
+    pub fn push(&mut self, poll: &Poll) {
+        fn same<T: Clone + PartialEq>(a: &T, b: &T) -> Option<T> {
+            (a == b).then(|| a.clone())
+        }
+        // Two readings of one offset may miss each other by the clock's resolution.
+        let resolution_ns = self.resolution_ns().max(clocksource::resolution_ns(&poll.clocksource));
+        let overlap =
+            |a: &Interval, b: &Interval| a.intersect(*b).or(a.overlaps(b.widen(resolution_ns)).then_some(*a));
+        self.boottime.push(poll, &poll.offsets.boottime, overlap);
+        self.realtime.push(poll, &poll.offsets.realtime, overlap);
+        self.tai.push(poll, &poll.offsets.tai, overlap);
+        if !poll.clocksource.is_empty() {
+            self.clocksource.push(poll, &poll.clocksource, same);
+        }
+        if !poll.online.0.is_empty() {
+            self.online.push(poll, &poll.online, same);
+        }
+        if let Some(pvclock) = &poll.pvclock {
+            self.pvclock.push(poll, pvclock, same);
+        }
+        if let Some(vdso) = poll.vdso {
+            self.vdso.push((poll.at, vdso));
+        }
+        self.steering.push(poll, resolution_ns);
+        if let Some(reading) = poll.bpf_clock {
+            let bracket = Interval { min: reading.before.0, max: reading.after.0 };
+            let (bpf, miss) = (&mut self.bpf, bracket.widen(resolution_ns).miss(reading.bpf.0));
+            bpf.narrowest_ns =
+                if bpf.readings == 0 { bracket.width() } else { bpf.narrowest_ns.min(bracket.width()) };
+            bpf.readings += 1;
+            bpf.misses += u64::from(miss != 0);
+            bpf.worst_miss_ns = std::cmp::max_by_key(bpf.worst_miss_ns, miss, |miss| miss.unsigned_abs());
+            let pair = (reading.before, reading.bpf);
+            bpf.ends = Some([bpf.ends.map_or(pair, |ends| ends[0]), pair]);
+        }
+        self.losses = poll.losses;
+        self.stalls.push(poll.at);
+    }
+
+    pub fn resolution_ns(&self) -> i64 {
+        self.clocksource.last().map_or(1, |name| clocksource::resolution_ns(name))
+    }
+
+    /// The clocks that are MONOTONIC plus an offset.
+    pub fn offsets(&self) -> [(Clock, &History<Interval>); 3] {
+        [(Clock::Boottime, &self.boottime), (Clock::Realtime, &self.realtime), (Clock::Tai, &self.tai)]
+    }
+}

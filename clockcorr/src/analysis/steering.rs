@@ -1,0 +1,85 @@
+//! MONOTONIC against RAW, beside what `adjtimex` says it should be, one window at a time.
+
+use crate::{
+    Nanos,
+    event::{Poll, Timex},
+    stats::Thinned,
+    time::{Interval, SECOND},
+};
+
+/// Long enough to resolve a ppm through a slow clocksource, short enough to follow a daemon.
+const WINDOW_NS: i64 = SECOND;
+/// A recording shorter than a window is judged on what there is, from this length.
+const SHORTEST_WINDOW_NS: i64 = SECOND / 4;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Window {
+    /// How much faster than RAW MONOTONIC ran, and the most that this can be off.
+    pub measured_ppb: f64,
+    pub measurement_bound_ppb: f64,
+    /// The range that the settings seen in the window allow.
+    pub expected_ppb: (f64, f64),
+    /// The settings at its end.
+    pub timex: Timex,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Open {
+    at: Nanos,
+    raw_offset: Interval,
+    steady_ppb: (f64, f64),
+    slew_limit_ppb: f64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Steering {
+    open: Option<Open>,
+    /// The kernel takes a second's slew off the books before it applies it.
+    earlier_slew_limit_ppb: f64,
+    closed: Thinned<Window>,
+    partial: Option<Window>,
+}
+
+impl Steering {
+    pub fn push(&mut self, poll: &Poll, resolution_ns: i64) {
+        let Some(timex) = poll.timex else { return };
+        let (steady, raw_offset) = (timex.steady_ppb(), poll.offsets.raw.widen(resolution_ns));
+        let fresh = Open {
+            at: poll.at,
+            raw_offset,
+            steady_ppb: (steady, steady),
+            slew_limit_ppb: timex.slew_limit_ppb(),
+        };
+        let open = self.open.get_or_insert(fresh);
+        open.steady_ppb = (open.steady_ppb.0.min(steady), open.steady_ppb.1.max(steady));
+        open.slew_limit_ppb = open.slew_limit_ppb.max(fresh.slew_limit_ppb);
+
+        let length_ns = poll.at.since(open.at);
+        if length_ns < SHORTEST_WINDOW_NS {
+            return;
+        }
+        let raw_gain = raw_offset.minus(open.raw_offset);
+        let raw_ns = length_ns as f64 + raw_gain.middle() as f64;
+        let measured_ppb = -(raw_gain.middle() as f64) / raw_ns * 1e9;
+        // The offsets were read some time within their polls.
+        let timing_ppb = measured_ppb.abs() * (poll.took_ns as f64 / raw_ns + 1e-3);
+        // The PLL's phase term was a third larger before the kernel took this second's share off.
+        let slew = 2.0 * open.slew_limit_ppb.max(self.earlier_slew_limit_ppb);
+        let window = Window {
+            measured_ppb,
+            measurement_bound_ppb: raw_gain.width() as f64 / 2.0 / raw_ns * 1e9 + timing_ppb,
+            expected_ppb: (open.steady_ppb.0 - slew, open.steady_ppb.1 + slew),
+            timex,
+        };
+        self.partial = Some(window);
+        if length_ns >= WINDOW_NS {
+            self.closed.push(window);
+            self.earlier_slew_limit_ppb = open.slew_limit_ppb;
+            self.open = Some(fresh);
+        }
+    }
+
+    pub fn windows(&self) -> &[Window] {
+        if self.closed.items().is_empty() { self.partial.as_slice() } else { self.closed.items() }
+    }
+}

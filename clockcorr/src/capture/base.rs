@@ -1,0 +1,123 @@
+//! Absolute counter values without BTF.
+//!
+//! An msr/tsc event counts from zero, so `TSC = base + count`. A thread on the event's CPU brackets
+//! `read()` between two TSC reads to find the base. The base rises whenever perf stops the event for
+//! a moment, and never falls. So a sample's base lies between the lower end of any measurement before
+//! it and the upper end of the one after it, and the sample's bracket is widened to cover that.
+
+use std::{collections::VecDeque, fs::File};
+
+use super::SystemClocks;
+use crate::{
+    Nanos, Ticks,
+    event::Sample,
+    sys::{counter, perf},
+    time::{Interval, round},
+};
+
+const READS: usize = 8;
+/// Samples that wait for a measurement: two seconds' worth at the highest rate.
+const MAX_WAITING: usize = 200_000;
+/// The rate that turns ticks of slack into nanoseconds is rough.
+const RATE_MARGIN: f64 = 1.15;
+
+#[derive(Clone, Copy, Debug)]
+pub struct BaseReading {
+    pub cpu: u16,
+    at: Nanos,
+    /// Modulo 2^64.
+    base: Interval,
+}
+
+pub fn measure(cpu: u16, event: &File, clocks: SystemClocks) -> Option<BaseReading> {
+    let mut base = Interval { min: i64::MIN, max: i64::MAX };
+    for _ in 0..READS {
+        let (first, count, last) = (counter::read(), perf::read_count(event).ok()?, counter::read());
+        let [min, max] = [first, last].map(|tsc| tsc.0.wrapping_sub(count).cast_signed());
+        base = base.intersect(Interval { min, max })?;
+    }
+    Some(BaseReading { cpu, at: clocks.now(), base })
+}
+
+/// One CPU's samples, waiting for the measurement after them.
+#[derive(Debug, Default)]
+pub struct Rebaser {
+    waiting: VecDeque<Sample>,
+    /// The base that is added, and the least that the true one can be.
+    known: Option<(i64, i64)>,
+    latest_max: i64,
+    pub dropped: u64,
+}
+
+impl Rebaser {
+    pub fn hold(&mut self, sample: Sample) {
+        if self.waiting.len() == MAX_WAITING {
+            self.waiting.pop_front();
+            self.dropped += 1;
+        }
+        self.waiting.push_back(sample);
+    }
+
+    /// Moves the samples taken before `reading` to `ready`, with absolute counter values.
+    pub fn release(&mut self, reading: &BaseReading, ns_per_tick: f64, ready: &mut Vec<Sample>) {
+        let count = self.waiting.iter().take_while(|sample| sample.after <= reading.at).count();
+        let samples = self.waiting.drain(..count);
+        match self.known {
+            Some((base, least)) if reading.base.overlaps(Interval { min: least, max: self.latest_max }) => {
+                let slack = base.saturating_sub(least).max(reading.base.max.saturating_sub(base));
+                let slack_ns = round((slack as f64 * ns_per_tick * RATE_MARGIN).ceil());
+                ready.extend(samples.map(|sample| {
+                    let (before, after) = (sample.before.plus(-slack_ns), sample.after.plus(slack_ns));
+                    Sample {
+                        counter: Ticks(sample.counter.0.wrapping_add_signed(base)),
+                        before,
+                        after,
+                        at: before,
+                        ..sample
+                    }
+                }));
+                self.known = Some((base, least.max(reading.base.min)));
+                self.latest_max = self.latest_max.min(reading.base.max);
+            }
+            known => {
+                // Samples from before the very first measurement were never expected to count.
+                self.dropped += if known.is_some() { count as u64 } else { 0 };
+                (self.known, self.latest_max) =
+                    (Some((reading.base.middle(), reading.base.min)), reading.base.max);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A 1 GHz counter that equals the clock, so a right sample has `before <= counter <= after`.
+    #[test]
+    fn lost_ticks_drop_samples_or_widen_them_but_never_look_like_a_jump() {
+        for (lost, dropped) in [(0, 0), (70, 0), (5000, 10)] {
+            let base_at = |time: i64| if time < 250_000 { 1000 } else { 1000 + lost };
+            let (mut rebaser, mut ready) = (Rebaser::default(), Vec::new());
+            for time in (10_000..=500_000).step_by(10_000) {
+                let counter = Ticks(0).plus(time - base_at(time));
+                rebaser.hold(Sample {
+                    cpu: 0,
+                    counter,
+                    before: Nanos(time),
+                    after: Nanos(time),
+                    at: Nanos(time),
+                });
+                if time % 100_000 == 0 {
+                    let base = Interval { min: base_at(time) - 20, max: base_at(time) + 100 };
+                    rebaser.release(&BaseReading { cpu: 0, at: Nanos(time), base }, 1.0, &mut ready);
+                }
+            }
+            assert_eq!((ready.len() as u64, rebaser.dropped), (40 - dropped, dropped));
+            assert!(
+                ready.iter().all(|s| (s.before.0..=s.after.0).contains(&s.counter.0.cast_signed())),
+                "{lost}"
+            );
+        }
+    }
+}

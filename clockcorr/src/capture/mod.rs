@@ -1,0 +1,265 @@
+//! Samples this machine and turns what it sees into [`Event`]s. It draws no conclusions.
+
+mod base;
+mod btf;
+mod clocks;
+mod host;
+mod page_reader;
+mod pinned;
+mod poller;
+mod probe;
+mod ptp;
+mod survey;
+mod vdso;
+mod worker;
+
+use std::{
+    collections::BTreeMap,
+    ops::ControlFlow,
+    path::PathBuf,
+    time::{Duration, Instant},
+};
+
+pub use self::{clocks::SystemClocks, host::describe as describe_host, page_reader::UserpageReader};
+use self::{
+    pinned::Pinned,
+    poller::Poller,
+    probe::Probe,
+    worker::{Harvest, Plan, Worker},
+};
+use crate::{
+    Clock, Error,
+    cpus::CpuList,
+    event::{Backend, Batch, CounterReader, Event, Source, Start},
+    time::{MILLISECOND, SECOND},
+};
+
+/// The kernel raises any shorter cpu-clock period to 10 us.
+pub const MAX_RATE_HZ: u32 = 100_000;
+/// How often the ring is drained and the kernel's state polled.
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// Up to this many CPUs, the side clocks are sampled at 100 Hz on each; on more, at 10 Hz.
+const FEW_CPUS: usize = 16;
+
+/// How to sample.
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// Samples per second on each CPU.
+    pub rate_hz: u32,
+    /// `None` for all CPUs that are not isolated, including any that come online later.
+    pub cpus: Option<CpuList>,
+    /// `None` for eBPF where it works, and threads otherwise.
+    pub backend: Option<Backend>,
+    /// PTP devices to sample too.
+    pub ptp: Vec<PathBuf>,
+    /// Whether the probe may read kernel memory.
+    pub use_btf: bool,
+    /// Counter reads per tick of the probe. With none it is an empty probe, as a baseline.
+    pub probe_reads: u32,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self { rate_hz: 1000, cpus: None, backend: None, ptp: Vec::new(), use_btf: true, probe_reads: 3 }
+    }
+}
+
+/// A capture that has everything it needs, and has not begun.
+pub struct Capture {
+    start: Start,
+    clocks: SystemClocks,
+    named_cpus: Option<CpuList>,
+    probe: Option<Probe>,
+    poller: Poller,
+    log: host::KernelLog,
+    devices: Vec<ptp::Device>,
+    device_samplers: Vec<ptp::Sampler>,
+    workers: BTreeMap<u16, Worker>,
+}
+
+impl Capture {
+    /// Checks the request, and loads the probe.
+    pub fn open(config: &Config) -> Result<Self, Error> {
+        if !(1..=MAX_RATE_HZ).contains(&config.rate_hz) {
+            return Err(Error::Capture(format!(
+                "the rate must be from 1 to {MAX_RATE_HZ} Hz, not {}",
+                config.rate_hz
+            )));
+        }
+        let mut host = host::describe();
+        let online = host::online_cpus();
+        let cpus = if let Some(named) = &config.cpus {
+            host.spared_cpus = CpuList::default();
+            named.clone()
+        } else {
+            online.without(&host.spared_cpus)
+        };
+        let missing = cpus.without(&online);
+        if cpus.0.is_empty() || !missing.0.is_empty() {
+            let problem = if cpus.0.is_empty() {
+                "no CPU is selected".to_owned()
+            } else {
+                format!("cannot sample {}", missing.named())
+            };
+            return Err(Error::Capture(format!("{problem}: the online CPUs are {online}")));
+        }
+        let devices = ptp::open_all(&config.ptp)?;
+        host::reserve_descriptors(cpus.0.len())?;
+
+        let clocks = SystemClocks::new(host.time_namespace);
+        let ns_per_tick = clocks.rough_ns_per_tick();
+        let period_ns = SECOND / i64::from(config.rate_hz);
+        let (probe, fallback) = match config.backend {
+            Some(Backend::User | Backend::Import) => (None, None),
+            wanted => match Probe::load(config, &cpus, ns_per_tick) {
+                Ok(probe) => (Some(probe), None),
+                Err(reason) if wanted.is_some() => return Err(Error::Capture(reason)),
+                Err(reason) => (None, Some(reason)),
+            },
+        };
+        let page = UserpageReader::open()
+            .and_then(|reader| reader.read())
+            .ok()
+            .filter(|page| page.cap_user_time_short);
+        let start = Start {
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            at: clocks.now(),
+            period_ns,
+            slow_period_ns: period_ns.max(if cpus.0.len() <= FEW_CPUS { 10 } else { 100 } * MILLISECOND),
+            tick_ns: Start::tick_from(ns_per_tick),
+            cpus,
+            backend: if probe.is_some() { Backend::Ebpf } else { Backend::User },
+            counter_reader: probe.as_ref().map_or(CounterReader::Userspace, Probe::counter_reader),
+            fallback,
+            counter_bits: page
+                .and_then(|page| page.time_mask.0.count_ones().try_into().ok())
+                .filter(|&bits| bits < 64),
+            estimated_brackets: false,
+            devices: devices.iter().map(|device| device.description.clone()).collect(),
+            host,
+        };
+        Ok(Self {
+            poller: Poller::new(clocks),
+            log: host::KernelLog::open(),
+            named_cpus: config.cpus.clone(),
+            start,
+            clocks,
+            probe,
+            devices,
+            device_samplers: Vec::new(),
+            workers: BTreeMap::new(),
+        })
+    }
+
+    /// Why the eBPF backend is not in use, if it was wanted.
+    pub fn fallback(&self) -> Option<&str> {
+        self.start.fallback.as_deref()
+    }
+
+    fn selected(&self, online: &CpuList) -> CpuList {
+        match &self.named_cpus {
+            Some(named) => CpuList(&named.0 & &online.0),
+            None => online.without(&self.start.host.spared_cpus),
+        }
+    }
+
+    /// Compares the CPUs' counters, and scans each for glitches if `scan` is set.
+    pub fn survey(&self, scan: bool) -> Vec<Event> {
+        let cpus = self.selected(&host::online_cpus());
+        let scans = if scan { survey::glitch_scans(&cpus) } else { Vec::new() };
+        let sync = survey::cpu_sync(&cpus, self.clocks.now()).map(Event::CpuSync);
+        sync.into_iter().chain(scans.into_iter().map(Event::GlitchScan)).collect()
+    }
+
+    /// Surveys the CPUs and starts sampling. Returns the first events of the recording.
+    pub fn begin(&mut self) -> Vec<Event> {
+        let survey = self.survey(true);
+        self.start.at = self.clocks.now();
+        let mut events = vec![Event::Start(Box::new(self.start.clone()))];
+        events.extend(survey);
+        let cpu = self.start.cpus.iter().next().unwrap_or(0);
+        let period = Duration::from_nanos(self.start.slow_period_ns.unsigned_abs());
+        self.device_samplers =
+            self.devices.drain(..).map(|device| device.start(cpu, period, self.clocks)).collect();
+        events.extend(self.poll());
+        events
+    }
+
+    /// Collects what has been observed since the last call, and restarts sampling where it stopped.
+    pub fn poll(&mut self) -> Vec<Event> {
+        let mut events = self.collect();
+        let selected = self.selected(&self.poller.online);
+        let plan = Plan::of(&self.start, self.clocks);
+        for cpu in selected.iter() {
+            self.workers.entry(cpu).or_insert_with(|| Worker::start(cpu, plan));
+        }
+        if let Some(probe) = &mut self.probe {
+            for (cpu, tsc_event) in probe.keep_attached(&selected) {
+                self.workers[&cpu].measure_base_of(tsc_event);
+            }
+        }
+        events.extend(self.log.read().into_iter().map(Event::KernelLog));
+        events
+    }
+
+    fn collect(&mut self) -> Vec<Event> {
+        let mut harvest = Harvest::default();
+        self.workers.values().for_each(|worker| worker.harvest_into(&mut harvest));
+        self.device_samplers.iter().for_each(|sampler| sampler.harvest_into(&mut harvest));
+        let from_probe = self.probe.as_mut().map(|probe| probe.drain(&harvest.bases));
+        // The poll goes first: it tells how coarse the clocksource of the samples is.
+        let mut events = vec![Event::Poll(Box::new(self.poller.poll(self.probe.as_mut())))];
+        events.extend(harvest.events);
+        let from_threads = harvest.samples.into_iter().map(|(clock, samples)| (clock, Source::User, samples));
+        for (clock, source, mut samples) in from_probe
+            .map(|(source, samples)| (Clock::Monotonic, source, samples))
+            .into_iter()
+            .chain(from_threads)
+        {
+            samples.sort_by_key(|sample| sample.at);
+            events.extend((!samples.is_empty()).then_some(Event::Samples(Batch { clock, source, samples })));
+        }
+        events
+    }
+
+    /// Stops sampling and surveys the CPUs again. Returns the last events of the recording.
+    pub fn end(mut self) -> Vec<Event> {
+        let at = self.clocks.now();
+        let mut events = self.collect();
+        self.probe = None;
+        self.device_samplers.clear();
+        Pinned::stop_all(std::mem::take(&mut self.workers).into_values().map(Worker::into_thread).collect());
+        events.extend(self.survey(false));
+        events.extend(self.log.read().into_iter().map(Event::KernelLog));
+        events.push(Event::End { at });
+        events
+    }
+
+    /// Polls until `duration` is over, `stop` resolves or `sink` breaks.
+    pub async fn run(
+        &mut self,
+        duration: Option<Duration>,
+        stop: impl Future,
+        mut sink: impl FnMut(&Self, Vec<Event>) -> ControlFlow<()>,
+    ) {
+        let spent = Duration::from_nanos(self.clocks.now().since(self.start.at).max(0).unsigned_abs());
+        let deadline =
+            duration.and_then(|duration| Instant::now().checked_add(duration.saturating_sub(spent)));
+        tokio::pin!(stop);
+        loop {
+            let next_poll = Instant::now() + POLL_INTERVAL;
+            let last = deadline.filter(|&deadline| deadline <= next_poll);
+            tokio::select! {
+                _ = &mut stop => return,
+                () = tokio::time::sleep_until(last.unwrap_or(next_poll).into()) => {}
+            }
+            if last.is_some() {
+                return;
+            }
+            let events = self.poll();
+            if sink(self, events).is_break() {
+                return;
+            }
+        }
+    }
+}

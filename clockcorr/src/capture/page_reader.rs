@@ -1,0 +1,122 @@
+//! Safe access to a live userpage.
+
+use std::{
+    fs::File,
+    io,
+    os::fd::{AsFd, BorrowedFd},
+    time::{Duration, Instant},
+};
+
+use crate::{
+    Error, Nanos, Ticks, Userpage,
+    event::SelfCheck,
+    sys::{
+        counter,
+        page::{self, Mapping},
+        perf,
+    },
+};
+
+/// Reads a perf event's userpage under its seqlock.
+///
+/// ```
+/// # fn main() -> Result<(), clockcorr::Error> {
+/// match clockcorr::UserpageReader::open() {
+///     Ok(reader) => {
+///         let (page, counter) = reader.read_with_counter()?;
+///         println!("perf time {:?}, event times {:?}", page.perf_time(counter), page.event_times(counter));
+///     }
+///     Err(error) => println!("{error}"),
+/// }
+/// # Ok(()) }
+/// ```
+#[derive(Debug)]
+pub struct UserpageReader {
+    mapping: Mapping,
+    /// The event, if the reader opened it and so may reset it.
+    own: Option<File>,
+}
+
+fn refusal(error: &io::Error) -> Error {
+    let level = super::host::read_text("/proc/sys/kernel/perf_event_paranoid");
+    Error::Capture(match error.kind() {
+        io::ErrorKind::PermissionDenied => {
+            format!("perf events are not allowed (paranoid {level}): use sudo")
+        }
+        _ => format!("cannot open a perf event: {error}"),
+    })
+}
+
+impl UserpageReader {
+    /// Opens an event on the calling thread that counts nothing, for the sake of its page.
+    ///
+    /// # Errors
+    /// If the kernel allows this process no perf events.
+    pub fn open() -> Result<Self, Error> {
+        let event = perf::open_dummy().map_err(|error| refusal(&error))?;
+        let mapping = Mapping::new(event.as_fd(), 1).map_err(|error| refusal(&error))?;
+        Ok(Self { mapping, own: Some(event) })
+    }
+
+    /// Maps the page of an event of your own, which must not have a ring buffer mapped.
+    ///
+    /// # Errors
+    /// If the descriptor is not a perf event, or cannot be mapped.
+    pub fn from_event(event: BorrowedFd) -> Result<Self, Error> {
+        if !perf::is_event(event) {
+            return Err(Error::Capture("the descriptor is not a perf event".to_owned()));
+        }
+        Ok(Self { mapping: Mapping::new(event, 0)?, own: None })
+    }
+
+    /// A copy of the page. If the reader opened the event, it has the kernel refresh the page first:
+    /// nothing else does after a recalibration.
+    ///
+    /// # Errors
+    /// If the page never holds still.
+    pub fn read(&self) -> Result<Userpage, Error> {
+        if let Some(event) = &self.own {
+            perf::reset(event)?;
+        }
+        Ok(self.read_with_counter()?.0)
+    }
+
+    /// A copy of the page and a counter value read while it was current, with no system call.
+    ///
+    /// # Errors
+    /// If the page never holds still.
+    pub fn read_with_counter(&self) -> Result<(Userpage, Ticks), Error> {
+        let (page, _, counter) = page::snapshot(&self.mapping, counter::read)
+            .ok_or(Error::Capture("the userpage stayed locked".to_owned()))?;
+        Ok((page, counter))
+    }
+
+    /// The timestamp that perf gives a record written during this call.
+    pub(crate) fn timestamp(&self) -> Option<Nanos> {
+        let head = self.mapping.latest_record_end().map(|(head, _)| head);
+        // Naming the thread is the cheapest way to make perf write a record.
+        rustix::thread::set_name(c"clockcorr").ok()?;
+        let (new_head, time) = self.mapping.latest_record_end()?;
+        (Some(new_head) != head).then_some(Nanos(time.cast_signed()))
+    }
+
+    /// Lets the page age by `age`, then brackets a `read()` of the event between two extrapolations.
+    pub(crate) fn self_check(&self, age: Duration) -> Option<SelfCheck> {
+        let event = self.own.as_ref()?;
+        let until = Instant::now() + age;
+        while Instant::now() < until {
+            std::hint::spin_loop();
+        }
+        let attempt = |_| {
+            let (page, _, (first, read, last)) = page::snapshot(&self.mapping, || {
+                (counter::read(), perf::read_times(event), counter::read())
+            })?;
+            Some(SelfCheck {
+                before: page.event_times(first)?,
+                read: read.ok()?,
+                after: page.event_times(last)?,
+            })
+        };
+        (0..3).filter_map(attempt).min_by_key(|check| check.enabled_error_ns().width())
+    }
+}

@@ -1,0 +1,115 @@
+//! Threads tied to one CPU, which may never get to run there.
+
+use std::{
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
+    thread::{self, JoinHandle},
+    time::{Duration, Instant},
+};
+
+use rustix::process::Pid;
+
+use crate::sys::affinity;
+
+/// What a pinned thread sees of itself.
+#[derive(Debug)]
+pub struct Context {
+    pub cpu: u16,
+    stop: AtomicBool,
+    /// Set for as long as the id is surely this thread's.
+    thread: Mutex<Option<Pid>>,
+}
+
+impl Context {
+    pub fn is_stopped(&self) -> bool {
+        self.stop.load(Ordering::Relaxed)
+    }
+
+    /// Whether the thread is on its CPU. Hotplug undoes the pinning, so this redoes it.
+    pub fn arrive(&self) -> bool {
+        let is_pinned =
+            || affinity::is_on(self.cpu) || (affinity::pin(self.cpu).is_ok() && affinity::is_on(self.cpu));
+        !self.is_stopped() && is_pinned()
+    }
+
+    /// Calls `work` on the CPU once a `period`, until it returns false or the thread is stopped.
+    pub fn every(&self, period: Duration, mut work: impl FnMut() -> bool) {
+        let _ = rustix::thread::set_current_timer_slack(std::num::NonZeroU64::new(1));
+        let mut next = Instant::now();
+        while !self.is_stopped() {
+            if let Some(wait) = next.checked_duration_since(Instant::now()) {
+                thread::park_timeout(wait);
+            } else if !self.arrive() {
+                next = Instant::now() + period.max(Duration::from_millis(20));
+            } else if work() {
+                // Missed turns are skipped, not made up for.
+                next = (next + period).max(Instant::now() + period / 2);
+            } else {
+                return;
+            }
+        }
+    }
+}
+
+/// Dropping it stops the thread, and does not wait for it.
+#[derive(Debug)]
+pub struct Pinned<T> {
+    context: Arc<Context>,
+    handle: Option<JoinHandle<T>>,
+}
+
+impl<T: Send + 'static> Pinned<T> {
+    /// `work` runs even if the CPU cannot be had; [`Context::arrive`] tells it.
+    pub fn spawn(cpu: u16, work: impl FnOnce(&Context) -> T + Send + 'static) -> Self {
+        const STACK_BYTES: usize = 256 << 10;
+        let context = Arc::new(Context { cpu, stop: AtomicBool::new(false), thread: Mutex::new(None) });
+        let own = Arc::clone(&context);
+        let handle =
+            thread::Builder::new().name("clockcorr".to_owned()).stack_size(STACK_BYTES).spawn(move || {
+                let register = |id| own.thread.lock().map(|mut thread| *thread = id);
+                let _ = register(Some(rustix::thread::gettid()));
+                if !own.is_stopped() {
+                    let _ = affinity::pin(cpu);
+                }
+                let result = work(&own);
+                let _ = register(None);
+                result
+            });
+        Self { context, handle: handle.ok() }
+    }
+
+    /// The thread's result, if it ends by `deadline`.
+    pub fn wait(mut self, deadline: Instant) -> Option<T> {
+        while !self.handle.as_ref()?.is_finished() {
+            deadline.checked_duration_since(Instant::now())?;
+            thread::sleep(Duration::from_micros(200));
+        }
+        self.handle.take()?.join().ok()
+    }
+
+    /// Stops them all, and gives them a moment to close their events.
+    pub fn stop_all(threads: Vec<Self>) {
+        threads.iter().for_each(Self::stop);
+        let deadline = Instant::now() + Duration::from_millis(20);
+        threads.into_iter().for_each(|thread| drop(thread.wait(deadline)));
+    }
+}
+
+impl<T> Pinned<T> {
+    fn stop(&self) {
+        self.context.stop.store(true, Ordering::Relaxed);
+        self.handle.iter().for_each(|handle| handle.thread().unpark());
+    }
+}
+
+impl<T> Drop for Pinned<T> {
+    fn drop(&mut self) {
+        self.stop();
+        // A thread that waits behind a real-time task would keep the whole process from exiting.
+        if let Ok(Some(thread)) = self.context.thread.try_lock().as_deref() {
+            let _ = affinity::fetch(*thread);
+        }
+    }
+}

@@ -1,0 +1,284 @@
+//! Loads the eBPF probe, keeps it attached to each CPU, and drains it.
+
+use std::{
+    collections::BTreeMap,
+    error::Error,
+    fs::File,
+    io,
+    os::fd::AsFd,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use aya::{
+    Ebpf, EbpfLoader,
+    maps::{Array, MapData, PerCpuArray, RingBuf},
+    programs::{
+        PerfEvent, SocketFilter,
+        perf_event::{PerfEventConfig, PerfEventLink, PerfEventScope, SamplePolicy, SoftwareEvent},
+    },
+};
+use aya_log::EbpfLogger;
+use bytemuck::Zeroable;
+use clockcorr_common::{Layout, Reading, Settings, mode};
+
+use super::{
+    Config, SystemClocks,
+    base::{BaseReading, Rebaser},
+    btf, host,
+};
+use crate::{
+    Nanos, Ticks,
+    cpus::CpuList,
+    event::{BpfClock, CounterReader, Losses, Sample, Source},
+    sys,
+};
+
+static OBJECT: &[u8] =
+    aya::include_bytes_aligned!(concat!(env!("CARGO_MANIFEST_DIR"), "/probe/clockcorr.bpf.o"));
+
+/// A CPU that has been silent for this long, and for three periods, gets new events.
+const SILENCE: Duration = Duration::from_millis(90);
+
+type Failure = Box<dyn Error + Send + Sync>;
+
+struct Attachment {
+    _link: PerfEventLink,
+    _tsc_event: Option<Arc<File>>,
+    heard: Instant,
+}
+
+pub struct Probe {
+    attached: BTreeMap<u16, Attachment>,
+    ebpf: Ebpf,
+    mode: u32,
+    msr_pmu: Option<u32>,
+    period: Duration,
+    ns_per_tick: f64,
+    ring: RingBuf<MapData>,
+    drops: PerCpuArray<MapData, [u64; 2]>,
+    now: Array<MapData, u64>,
+    logger: EbpfLogger<&'static dyn log::Log>,
+    rebasers: BTreeMap<u16, Rebaser>,
+    reopened: u64,
+}
+
+impl Probe {
+    /// Loads the probe in the best mode that works. The error says why none does, and what to do.
+    pub fn load(config: &Config, cpus: &CpuList, ns_per_tick: f64) -> Result<Self, String> {
+        // Before Linux 5.11, BPF maps count against this limit.
+        let unlimited = rustix::process::Rlimit { current: None, maximum: None };
+        let _ = rustix::process::setrlimit(rustix::process::Resource::Memlock, unlimited);
+        let msr_pmu = host::read_text("/sys/bus/event_source/devices/msr/type").parse().ok();
+        let attempt = |mode, layout| {
+            let settings = Settings { mode, reads: config.probe_reads, layout };
+            let mut probe = Self::load_with(settings, config.rate_hz, cpus, msr_pmu, ns_per_tick)?;
+            probe.try_out(cpus)?;
+            Ok::<_, Failure>(probe)
+        };
+        let plain_mode =
+            if msr_pmu.is_some() && config.probe_reads > 0 { mode::RELATIVE } else { mode::CLOCK_ONLY };
+        // The simplest mode goes first, so that a refusal is quick and names the real obstacle.
+        let plain = attempt(plain_mode, Layout::zeroed()).map_err(|error| explain(&*error))?;
+        if plain_mode != mode::RELATIVE || !config.use_btf {
+            return Ok(plain);
+        }
+        Ok(btf::layout()
+            .map_err(Failure::from)
+            .and_then(|layout| attempt(mode::ABSOLUTE, layout))
+            .unwrap_or_else(|error| {
+                log::info!("the probe cannot read the absolute TSC, so its base is measured: {error}");
+                plain
+            }))
+    }
+
+    fn load_with(
+        settings: Settings,
+        rate_hz: u32,
+        cpus: &CpuList,
+        msr_pmu: Option<u32>,
+        ns_per_tick: f64,
+    ) -> Result<Self, Failure> {
+        // Room for a second of records and their headers; the size must be a power of two.
+        let ring_bytes = u64::from(rate_hz) * cpus.0.len() as u64 * (size_of::<Reading>() as u64 + 8);
+        let ring_bytes = u32::try_from(ring_bytes.clamp(1 << 18, 1 << 28).next_power_of_two())?;
+        let possible: CpuList = host::read_text("/sys/devices/system/cpu/possible").parse()?;
+        let log_level = log::max_level() as u8;
+        let mut ebpf = EbpfLoader::new()
+            .btf(None)
+            .override_global("SETTINGS", bytemuck::bytes_of(&settings), true)
+            .override_global("AYA_LOG_LEVEL", &log_level, true)
+            .map_max_entries("READINGS", ring_bytes)
+            .map_max_entries(
+                "COUNTERS",
+                possible.iter().chain(cpus.iter()).max().map_or(1, |last| u32::from(last) + 1),
+            )
+            .load(OBJECT)?;
+        program::<PerfEvent>(&mut ebpf, "clockcorr_tick")?.load()?;
+        program::<SocketFilter>(&mut ebpf, "clockcorr_now")?.load()?;
+        let mut map = |name: &str| ebpf.take_map(name).ok_or_else(|| format!("the probe has no map {name}"));
+        Ok(Self {
+            ring: map("READINGS")?.try_into()?,
+            drops: map("DROPS")?.try_into()?,
+            now: map("NOW")?.try_into()?,
+            logger: EbpfLogger::init(&mut ebpf)?,
+            ebpf,
+            mode: settings.mode,
+            msr_pmu,
+            period: Duration::from_secs(1) / rate_hz,
+            ns_per_tick,
+            attached: BTreeMap::new(),
+            rebasers: BTreeMap::new(),
+            reopened: 0,
+        })
+    }
+
+    /// Runs the probe briefly on one CPU, to learn now whether it may and whether its reads work.
+    fn try_out(&mut self, cpus: &CpuList) -> Result<(), Failure> {
+        const TRIAL_PERIOD: Duration = Duration::from_micros(500);
+        let cpu = cpus.iter().next().ok_or("no CPU is selected")?;
+        let attachment = self.attach(cpu, TRIAL_PERIOD)?;
+        let deadline = Instant::now() + SILENCE;
+        while self.ring.next().is_none() && self.losses().read_failed == 0 && Instant::now() < deadline {
+            std::thread::sleep(TRIAL_PERIOD);
+        }
+        drop(attachment);
+        while self.ring.next().is_some() {}
+        self.logger.flush();
+        if self.losses().read_failed > 0 { Err("its reads of the counter fail".into()) } else { Ok(()) }
+    }
+
+    pub fn counter_reader(&self) -> CounterReader {
+        match self.mode {
+            mode::ABSOLUTE => CounterReader::ProbeBtf,
+            mode::RELATIVE => CounterReader::ProbeMeasuredBase,
+            _ => CounterReader::Userspace,
+        }
+    }
+
+    fn attach(&mut self, cpu: u16, period: Duration) -> Result<(Attachment, Option<Arc<File>>), Failure> {
+        let tsc_event = match self.msr_pmu.filter(|_| self.mode != mode::CLOCK_ONLY) {
+            Some(pmu) => {
+                let event = sys::perf::open_tsc(pmu, cpu)?;
+                sys::bpf::store_event(
+                    self.ebpf.map("COUNTERS").ok_or("the probe has no map COUNTERS")?,
+                    cpu.into(),
+                    event.as_fd(),
+                )?;
+                Some(Arc::new(event))
+            }
+            None => None,
+        };
+        let tick = program::<PerfEvent>(&mut self.ebpf, "clockcorr_tick")?;
+        let link = tick.attach(
+            PerfEventConfig::Software(SoftwareEvent::CpuClock),
+            PerfEventScope::AllProcessesOneCpu { cpu: cpu.into() },
+            SamplePolicy::Period(period.as_nanos().try_into()?),
+            false,
+        )?;
+        let attachment =
+            Attachment { _link: tick.take_link(link)?, _tsc_event: tsc_event.clone(), heard: Instant::now() };
+        Ok((attachment, tsc_event.filter(|_| self.mode == mode::RELATIVE)))
+    }
+
+    /// Attaches to those of `cpus` that are not being sampled, and returns the new events whose bases
+    /// need measuring. Events die silently at hotplug and suspend, and an idle CPU's are throttled
+    /// until its next tick; opening them again cures all three.
+    pub fn keep_attached(&mut self, cpus: &CpuList) -> Vec<(u16, Arc<File>)> {
+        let (silence, now) = (SILENCE.max(3 * self.period), Instant::now());
+        self.attached.retain(|cpu, _| cpus.0.contains(cpu));
+        let mut unmeasured = Vec::new();
+        for cpu in cpus.iter() {
+            if self
+                .attached
+                .get(&cpu)
+                .is_some_and(|attachment| now.duration_since(attachment.heard) < silence)
+            {
+                continue;
+            }
+            self.reopened += u64::from(self.attached.remove(&cpu).is_some());
+            match self.attach(cpu, self.period) {
+                Ok((attachment, tsc_event)) => {
+                    self.attached.insert(cpu, attachment);
+                    unmeasured.extend(tsc_event.map(|event| (cpu, event)));
+                }
+                Err(error) => log::info!("cannot attach to CPU {cpu}: {}", chain(&*error)),
+            }
+        }
+        unmeasured
+    }
+
+    /// The samples that are ready, given the latest measurements of the bases.
+    pub fn drain(&mut self, bases: &[BaseReading]) -> (Source, Vec<Sample>) {
+        self.logger.flush();
+        let (mut samples, now) = (Vec::new(), Instant::now());
+        while let Some(record) = self.ring.next() {
+            let Ok(reading) = bytemuck::try_pod_read_unaligned::<Reading>(&record) else { continue };
+            let Ok(cpu) = u16::try_from(reading.cpu) else { continue };
+            let (before, after) =
+                (Nanos(reading.before_ns.cast_signed()), Nanos(reading.after_ns.cast_signed()));
+            let sample = Sample { cpu, counter: Ticks(reading.counter), before, after, at: before };
+            if let Some(attachment) = self.attached.get_mut(&cpu) {
+                attachment.heard = now;
+            }
+            if self.mode == mode::RELATIVE {
+                self.rebasers.entry(cpu).or_default().hold(sample)
+            } else {
+                samples.push(sample)
+            }
+        }
+        for reading in bases {
+            self.rebasers.entry(reading.cpu).or_default().release(reading, self.ns_per_tick, &mut samples);
+        }
+        (if self.mode == mode::CLOCK_ONLY { Source::ProbeClockOnly } else { Source::Probe }, samples)
+    }
+
+    pub fn losses(&self) -> Losses {
+        let base_moved = self.rebasers.values().map(|rebaser| rebaser.dropped).sum();
+        let mut losses = Losses { base_moved, reopened: self.reopened, ..Losses::default() };
+        for words in self.drops.get(&0, 0).iter().flat_map(|cpus| cpus.iter()) {
+            let drops: clockcorr_common::Drops = bytemuck::cast(*words);
+            losses.ring_full += drops.ring_full;
+            losses.read_failed += drops.read_failed;
+        }
+        losses
+    }
+
+    /// Reads the BPF clock between two reads of this process's.
+    pub fn read_clock(&self, clocks: SystemClocks) -> Option<BpfClock> {
+        let program = self.ebpf.program("clockcorr_now")?.fd().ok()?.as_fd();
+        let attempt = |_| {
+            let (before, ran, after) = (clocks.now(), sys::bpf::run_once(program), clocks.now());
+            ran.ok()?;
+            Some(BpfClock { before, bpf: Nanos(self.now.get(&0, 0).ok()?.cast_signed()), after })
+        };
+        (0..2).filter_map(attempt).min_by_key(|reading| reading.after.since(reading.before))
+    }
+}
+
+fn program<'a, P>(ebpf: &'a mut Ebpf, name: &str) -> Result<&'a mut P, Failure>
+where
+    &'a mut P: TryFrom<&'a mut aya::programs::Program, Error = aya::programs::ProgramError>,
+{
+    Ok(ebpf.program_mut(name).ok_or_else(|| format!("the probe has no program {name}"))?.try_into()?)
+}
+
+fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |error| (*error).source())
+}
+
+fn chain(error: &(dyn Error + 'static)) -> String {
+    causes(error).map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
+
+fn explain(error: &(dyn Error + 'static)) -> String {
+    log::info!("the probe did not load: {}", chain(error));
+    let system = causes(error).find_map(|cause| cause.downcast_ref::<io::Error>());
+    let is_refusal = system.is_some_and(|system| system.kind() == io::ErrorKind::PermissionDenied);
+    let reason = system.map_or_else(|| error.to_string(), ToString::to_string);
+    match (is_refusal, rustix::process::geteuid().is_root()) {
+        (true, false) => "eBPF needs root (or CAP_BPF and CAP_PERFMON): run `sudo clockcorr record`".to_owned(),
+        (true, true) => "eBPF is refused even to root: run `sudo clockcorr record` on the host, or in a container with CAP_BPF and CAP_PERFMON".to_owned(),
+        (false, _) => format!("eBPF is not available ({reason}): it needs Linux 5.8; `sudo clockcorr record -v` shows more"),
+    }
+}

@@ -1,0 +1,190 @@
+//! Pairs a PTP device's clock with the counter.
+//!
+//! A driver brackets its device with a system clock, never with the counter. So the counter is read
+//! against that same clock just before and just after the call, and interpolated to the moment of the
+//! device's reading. The sample's bracket covers the error of both steps.
+
+use std::{
+    fs::{self, File},
+    os::unix::fs::{FileTypeExt, MetadataExt},
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use super::{
+    SystemClocks,
+    clocks::Bracketed,
+    host::read_text,
+    pinned::Pinned,
+    worker::{Harvest, Outbox},
+};
+use crate::{
+    Clock, Error, Nanos,
+    event::{self, ClockError, Event},
+    sys::ptp::{Method, Reading},
+    time::round,
+};
+
+const MAX_DEVICES: usize = 12;
+/// A device may be busy once. This many failures in a row mean that it is gone.
+const FAILURES_TO_GIVE_UP: u32 = 3;
+/// How much faster than last measured the device is allowed to run.
+const RATE_MARGIN: f64 = 1.05;
+
+pub struct Device {
+    pub description: event::Device,
+    file: File,
+    method: Method,
+}
+
+pub fn open_all(paths: &[PathBuf]) -> Result<Vec<Device>, Error> {
+    if paths.len() > MAX_DEVICES {
+        return Err(Error::Capture(format!("at most {MAX_DEVICES} PTP devices can be sampled at once")));
+    }
+    let named = |path: &PathBuf| {
+        open(path).map_err(|cause| Error::Capture(format!("--ptp {}: {cause}", path.display())))
+    };
+    let mut devices = paths.iter().map(named).collect::<Result<Vec<_>, _>>()?;
+    devices.sort_by_key(|device| device.description.clock);
+    devices.dedup_by_key(|device| device.description.clock);
+    Ok(devices)
+}
+
+fn open(path: &Path) -> Result<Device, String> {
+    // Merely opening some other device can have effects, so sysfs is asked first.
+    let metadata = fs::metadata(path).map_err(|error| error.to_string())?;
+    let (major, minor) = (rustix::fs::major(metadata.rdev()), rustix::fs::minor(metadata.rdev()));
+    let folder = fs::canonicalize(format!("/sys/dev/char/{major}:{minor}"))
+        .ok()
+        .filter(|_| metadata.file_type().is_char_device());
+    let clock = folder.as_ref().and_then(|folder| folder.file_name()?.to_str()?.parse().ok());
+    let (Some(folder), Some(clock @ Clock::Ptp(_))) = (folder, clock) else {
+        return Err("not a PTP clock; they are listed in /sys/class/ptp".to_owned());
+    };
+    let file = File::open(path).map_err(|error| format!("{error}; reading it may take sudo"))?;
+    let method = Method::ALL.into_iter().find(|method| method.read(&file).is_ok());
+    let method = method.ok_or("the device does not answer; its interface may be down")?;
+    let name = read_text(&format!("{}/clock_name", folder.display())).to_lowercase();
+    let description = event::Device {
+        clock,
+        method: format!("{}, with the counter interpolated between reads on either side", method.name()),
+        paravirtual: ["kvm", "hyperv", "vmw", "vmclock"].iter().any(|hypervisor| name.contains(hypervisor)),
+    };
+    Ok(Device { description, file, method })
+}
+
+pub struct Sampler {
+    outbox: Arc<Outbox>,
+    _thread: Pinned<()>,
+}
+
+impl Sampler {
+    pub fn harvest_into(&self, harvest: &mut Harvest) {
+        self.outbox.empty_into(harvest);
+    }
+}
+
+impl Device {
+    pub fn start(self, cpu: u16, period: Duration, clocks: SystemClocks) -> Sampler {
+        let outbox = Arc::new(Outbox::default());
+        let own = Arc::clone(&outbox);
+        let (clock, system_clock) = (self.description.clock, self.method.system_clock());
+        let thread = Pinned::spawn(cpu, move |context| {
+            let (mut previous, mut failures, mut harvest) = (None, 0, Harvest::default());
+            // The ioctls ignore time namespaces; only `clock_gettime` is shifted by them.
+            let system = if self.method == Method::ClockGettime { SystemClocks::new(None) } else { clocks };
+            context.every(period, || {
+                let (first, readings, last) = (
+                    system.bracket(system_clock),
+                    self.method.read(&self.file),
+                    system.bracket(system_clock),
+                );
+                match readings.map(|readings| {
+                    readings.into_iter().min_by_key(|[before, _, after]| after.since(*before).unsigned_abs())
+                }) {
+                    Ok(reading) => {
+                        let paired = reading.zip(std::mem::replace(&mut previous, reading));
+                        if let Some(sample) =
+                            paired.and_then(|(reading, previous)| pair(first, last, reading, previous))
+                        {
+                            harvest.sample(clock, cpu, clocks.now(), sample);
+                        }
+                        failures = 0;
+                    }
+                    Err(error) => {
+                        failures += 1;
+                        let error = ClockError {
+                            at: clocks.now(),
+                            clock,
+                            error: format!("{}: {error}", self.method.name()),
+                        };
+                        harvest
+                            .events
+                            .extend((failures == FAILURES_TO_GIVE_UP).then_some(Event::ClockError(error)));
+                    }
+                }
+                own.deliver(&mut harvest);
+                failures < FAILURES_TO_GIVE_UP
+            });
+        });
+        Sampler { outbox, _thread: thread }
+    }
+}
+
+/// The device's time around a counter value. `previous` tells how fast the device runs. `None` if
+/// the system clock was stepped meanwhile.
+fn pair(
+    first: Bracketed,
+    last: Bracketed,
+    [before, device, after]: Reading,
+    previous: Reading,
+) -> Option<Bracketed> {
+    let middle = |anchor: Bracketed| anchor.before.midpoint(anchor.after);
+    let since_first = |time: Nanos| time.since(middle(first)) as f64;
+    let (span_ns, ticks) = (since_first(middle(last)), last.counter.since(first.counter) as f64);
+    if span_ns <= 0.0 || ticks <= 0.0 || after < before {
+        return None;
+    }
+    let along = since_first(before.midpoint(after)) / span_ns;
+    let anchor_ns = |anchor: Bracketed| anchor.after.since(anchor.before) as f64 / 2.0 + 1.0;
+    let interpolation_ns =
+        (1.0 - along).abs() * anchor_ns(first) + along.abs() * anchor_ns(last) + span_ns / ticks;
+    let speed = (device.since(previous[1]) as f64 / before.since(previous[0]) as f64).max(1.0);
+    let reach_ns =
+        round((after.since(before) as f64 / 2.0 + interpolation_ns) * speed * RATE_MARGIN).saturating_add(1);
+    Some(Bracketed {
+        before: device.plus(-reach_ns),
+        counter: first.counter.plus(round(along * ticks)),
+        after: device.plus(reach_ns),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::Ticks;
+
+    #[test]
+    fn other_files_and_devices_are_refused_unopened() {
+        for path in ["/dev/null", "/proc/self/status"] {
+            assert!(open(Path::new(path)).err().unwrap().contains("not a PTP clock"));
+        }
+    }
+
+    proptest! {
+        /// The counter runs at 3 GHz, and the device at `speed` times the system clock.
+        #[test]
+        fn the_bracket_contains_the_device_time(slack in prop::array::uniform6(0..900i64), read_at in 1000..9000i64, speed in 1..4i64) {
+            let anchor = |time: i64, early, late| Bracketed { before: Nanos(time - early), counter: Ticks(0).plus(3 * time), after: Nanos(time + late) };
+            let (first, last) = (anchor(10_000_000, slack[0], slack[1]), anchor(10_010_000, slack[2], slack[3]));
+            let time = 10_000_000 + read_at;
+            let reading = [time - slack[4], speed * time, time + slack[5]].map(Nanos);
+            let paired = pair(first, last, reading, [Nanos(0); 3]).unwrap();
+            let truth = speed * paired.counter.0.cast_signed() / 3;
+            prop_assert!((paired.before.0..=paired.after.0).contains(&truth));
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! The two measurements that need a CPU to themselves for a moment.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, Ordering},
+    },
+    time::{Duration, Instant},
+};
+
+use super::pinned::{Context, Pinned};
+use crate::{
+    Nanos, Ticks,
+    cpus::CpuList,
+    event::{CpuSync, GlitchScan},
+    sys::{affinity, counter},
+    time::{Interval, saturate},
+};
+
+/// The interval stops narrowing after a few thousand rounds, which take a millisecond or two.
+const ROUNDS: u64 = 8192;
+const EXCHANGE_TIME: Duration = Duration::from_millis(3);
+/// How long two threads may take to be running at once. It covers many time slices of a busy CPU.
+const PATIENCE: Duration = Duration::from_millis(150);
+/// Once this much has been spent on CPUs that never answered, the rest get less.
+const TOTAL_PATIENCE: Duration = Duration::from_millis(150);
+const SHORT_PATIENCE: Duration = Duration::from_millis(25);
+
+const SCAN_TIME: Duration = Duration::from_millis(20);
+const EXAMPLES: usize = 4;
+
+/// One cache line that two threads pass back and forth.
+#[derive(Default)]
+#[repr(align(128))]
+struct Ball {
+    /// Odd when it is the responder's turn.
+    turn: AtomicU64,
+    counter: AtomicU64,
+    over: AtomicBool,
+}
+
+impl Ball {
+    /// The counter value that came with `turn`, unless the game ends first.
+    #[inline]
+    fn receive(&self, turn: u64, context: &Context, deadline: Instant) -> Option<Ticks> {
+        for spins in 1u32.. {
+            // No `spin_loop` hint: PAUSE takes as long as the whole exchange.
+            if self.turn.load(Ordering::Acquire) == turn {
+                return Some(Ticks(self.counter.load(Ordering::Relaxed)));
+            }
+            if spins.is_multiple_of(4096)
+                && (self.over.load(Ordering::Relaxed) || context.is_stopped() || Instant::now() > deadline)
+            {
+                break;
+            }
+        }
+        None
+    }
+
+    /// Plays one side. Returns the least that this CPU's counter, read after the other's, was ahead
+    /// of it: an upper limit on this CPU's offset.
+    fn play(&self, first_turn: u64, context: &Context, deadline: Instant) -> Option<i64> {
+        let mut least: Option<i64> = None;
+        let mut exchanging_since = None;
+        for turn in (first_turn..2 * ROUNDS).step_by(2) {
+            let Some(theirs) = self.receive(turn, context, deadline) else { break };
+            let ours = counter::read();
+            self.counter.store(ours.0, Ordering::Relaxed);
+            self.turn.store(turn + 1, Ordering::Release);
+            if turn > 0 {
+                let ahead = saturate(ours.since(theirs));
+                least = Some(least.map_or(ahead, |least| least.min(ahead)));
+            }
+            // Under emulation a round is slow, so there is a limit in time too.
+            if turn % 1024 == 1022
+                && exchanging_since.get_or_insert_with(Instant::now).elapsed() > EXCHANGE_TIME
+            {
+                break;
+            }
+        }
+        least.filter(|_| affinity::is_on(context.cpu) && !context.is_stopped())
+    }
+}
+
+/// An interval that contains `cpu`'s counter minus `reference`'s.
+fn offset(reference: u16, cpu: u16, patience: Duration) -> Option<Interval> {
+    let (ball, deadline) = (Arc::new(Ball::default()), Instant::now() + patience);
+    let player = |cpu, first_turn| {
+        let ball = Arc::clone(&ball);
+        Pinned::spawn(cpu, move |context| {
+            let least = context.arrive().then(|| ball.play(first_turn, context, deadline));
+            ball.over.store(true, Ordering::Relaxed);
+            least.flatten()
+        })
+    };
+    let (server, responder) = (player(reference, 0), player(cpu, 1));
+    let grace = deadline + SHORT_PATIENCE;
+    Some(Interval { max: responder.wait(grace)??, min: server.wait(grace)??.saturating_neg() })
+}
+
+/// Each CPU against the first that can be reached, one after another.
+pub fn cpu_sync(cpus: &CpuList, at: Nanos) -> Option<CpuSync> {
+    if cpus.0.len() < 2 {
+        return None;
+    }
+    let mut wasted = Duration::ZERO;
+    let mut patiently = |attempt: &mut dyn FnMut(Duration) -> bool| {
+        let started = Instant::now();
+        let succeeded = attempt(if wasted < TOTAL_PATIENCE { PATIENCE } else { SHORT_PATIENCE });
+        wasted += if succeeded { Duration::ZERO } else { started.elapsed() };
+        succeeded
+    };
+    let answers =
+        |cpu, patience| Pinned::spawn(cpu, Context::arrive).wait(Instant::now() + patience) == Some(true);
+    let reference = cpus.iter().find(|&cpu| patiently(&mut |patience| answers(cpu, patience)));
+    let mut offsets = Vec::new();
+    if let Some(reference) = reference {
+        for cpu in cpus.iter().filter(|&cpu| cpu > reference) {
+            patiently(&mut |patience| {
+                offset(reference, cpu, patience).map(|offset| offsets.push((cpu, offset))).is_some()
+            });
+        }
+    }
+    let reached: CpuList = offsets.iter().map(|(cpu, _)| *cpu).chain(reference).collect();
+    Some(CpuSync { at, reference: reference.unwrap_or(0), offsets, unreachable: cpus.without(&reached) })
+}
+
+/// Scans all CPUs at once. One that cannot be reached gives no scan.
+pub fn glitch_scans(cpus: &CpuList) -> Vec<GlitchScan> {
+    let scan = |context: &Context| {
+        let deadline = Instant::now() + SCAN_TIME;
+        let mut scan = GlitchScan { cpu: context.cpu, ..GlitchScan::default() };
+        while context.arrive() && (scan.reads == 0 || Instant::now() < deadline) {
+            let readings: [Ticks; 1024] = std::array::from_fn(|_| counter::read());
+            if affinity::is_on(context.cpu) {
+                examine(&readings, &mut scan);
+            }
+        }
+        scan
+    };
+    let threads: Vec<_> = cpus.iter().map(|cpu| Pinned::spawn(cpu, scan)).collect();
+    let deadline = Instant::now() + PATIENCE;
+    threads.into_iter().filter_map(|thread| thread.wait(deadline)).filter(|scan| scan.reads > 0).collect()
+}
+
+/// A wrong read, too high or too low, makes one step go backwards. Preemption only ever goes forwards.
+fn examine(readings: &[Ticks], scan: &mut GlitchScan) {
+    const CONTEXT: usize = 3;
+    scan.reads += readings.len() as u64;
+    for index in (1..readings.len()).filter(|&index| readings[index] < readings[index - 1]) {
+        scan.backward_steps += 1;
+        if scan.examples.len() < EXAMPLES {
+            scan.examples
+                .push(readings[index.saturating_sub(CONTEXT)..readings.len().min(index + CONTEXT)].to_vec());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn examined(readings: &[u64]) -> GlitchScan {
+        let mut scan = GlitchScan::default();
+        examine(&readings.iter().copied().map(Ticks).collect::<Vec<_>>(), &mut scan);
+        scan
+    }
+
+    #[test]
+    fn preemption_and_a_slow_counter_are_not_glitches() {
+        assert_eq!(examined(&[10, 10, 11, 9_000_000, 9_000_000, 9_000_001]).backward_steps, 0);
+    }
+
+    #[test]
+    fn a_wild_read_in_either_direction_is_kept_with_its_neighbours() {
+        let scan = examined(&[0x7fc, 0x7fd, 0x7fe, 0x7ff, 0x000, 0x801, 0x802, 0x803, 1 << 50, 0x805]);
+        assert_eq!(scan.backward_steps, 2);
+        assert_eq!(scan.examples[0], [0x7fd, 0x7fe, 0x7ff, 0x000, 0x801, 0x802].map(Ticks));
+        assert!(scan.examples[1].contains(&Ticks(1 << 50)));
+    }
+}

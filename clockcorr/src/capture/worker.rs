@@ -1,0 +1,195 @@
+//! One pinned thread per CPU: the userspace backend, and under eBPF the clocks that BPF cannot read.
+
+use std::{
+    collections::BTreeMap,
+    fs::File,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use super::{
+    SystemClocks, UserpageReader,
+    base::{self, BaseReading},
+    clocks::{Bracketed, bracket},
+    pinned::{Context, Pinned},
+};
+use crate::{
+    Clock, Nanos, Userpage,
+    event::{ClockError, CounterReader, Event, PageReading, Sample, Start},
+    sys::affinity,
+    time::SECOND,
+};
+
+/// An unchanged page is recorded this often.
+const PAGE_INTERVAL_NS: i64 = SECOND / 2;
+
+/// What threads have observed since they were last asked.
+#[derive(Debug, Default)]
+pub struct Harvest {
+    pub samples: BTreeMap<Clock, Vec<Sample>>,
+    pub events: Vec<Event>,
+    pub bases: Vec<BaseReading>,
+}
+
+impl Harvest {
+    pub fn sample(
+        &mut self,
+        clock: Clock,
+        cpu: u16,
+        at: Nanos,
+        Bracketed { before, counter, after }: Bracketed,
+    ) {
+        self.samples.entry(clock).or_default().push(Sample { cpu, counter, before, after, at });
+    }
+
+    fn take_from(&mut self, other: &mut Self) {
+        for (clock, samples) in &mut other.samples {
+            self.samples.entry(*clock).or_default().append(samples);
+        }
+        self.events.append(&mut other.events);
+        self.bases.append(&mut other.bases);
+    }
+}
+
+/// A thread's harvest, on its way to the collector.
+#[derive(Debug, Default)]
+pub struct Outbox(Mutex<Harvest>);
+
+impl Outbox {
+    pub fn deliver(&self, harvest: &mut Harvest) {
+        if let Ok(mut outbox) = self.0.lock() {
+            outbox.take_from(harvest);
+        }
+    }
+
+    /// Never waits: the thread may be held up with the lock in hand.
+    pub fn empty_into(&self, harvest: &mut Harvest) {
+        if let Ok(mut outbox) = self.0.try_lock() {
+            harvest.take_from(&mut outbox);
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Plan {
+    clocks: SystemClocks,
+    /// MONOTONIC is sampled at each turn, and the other clocks at every `slow_every`th.
+    period: Duration,
+    slow_every: u64,
+}
+
+impl Plan {
+    pub fn of(start: &Start, clocks: SystemClocks) -> Self {
+        let period_ns = if start.counter_reader == CounterReader::Userspace {
+            start.period_ns
+        } else {
+            start.slow_period_ns
+        };
+        Self {
+            clocks,
+            period: Duration::from_nanos(period_ns.unsigned_abs()),
+            slow_every: (start.slow_period_ns / period_ns).unsigned_abs(),
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+struct Shared {
+    outbox: Outbox,
+    /// The msr event whose base is wanted.
+    tsc_event: Mutex<Option<Arc<File>>>,
+}
+
+#[derive(Debug)]
+pub struct Worker {
+    shared: Arc<Shared>,
+    thread: Pinned<()>,
+}
+
+impl Worker {
+    pub fn start(cpu: u16, plan: Plan) -> Self {
+        let shared = Arc::new(Shared::default());
+        let own = Arc::clone(&shared);
+        Self { shared, thread: Pinned::spawn(cpu, move |context| work(context, plan, &own)) }
+    }
+
+    pub fn measure_base_of(&self, tsc_event: Arc<File>) {
+        if let Ok(mut slot) = self.shared.tsc_event.lock() {
+            *slot = Some(tsc_event);
+        }
+    }
+
+    pub fn harvest_into(&self, harvest: &mut Harvest) {
+        self.shared.outbox.empty_into(harvest);
+    }
+
+    pub fn into_thread(self) -> Pinned<()> {
+        self.thread
+    }
+}
+
+fn work(context: &Context, plan: Plan, shared: &Shared) {
+    let (cpu, clocks) = (context.cpu, plan.clocks);
+    let mut harvest = Harvest::default();
+    let mut perf = UserpageReader::open()
+        .map(|reader| PerfSampler { reader, recorded: None })
+        .map_err(|error| {
+            harvest.events.push(Event::ClockError(ClockError {
+                at: clocks.now(),
+                clock: Clock::Perf,
+                error: error.to_string(),
+            }))
+        })
+        .ok();
+    let mut turn = 0u64;
+    context.every(plan.period, || {
+        let monotonic = clocks.bracket(libc::CLOCK_MONOTONIC);
+        harvest.sample(Clock::Monotonic, cpu, monotonic.before, monotonic);
+        if turn.is_multiple_of(plan.slow_every) {
+            let raw = clocks.bracket(libc::CLOCK_MONOTONIC_RAW);
+            harvest.sample(Clock::MonotonicRaw, cpu, clocks.now(), raw);
+            if let Some(perf) = &mut perf {
+                perf.sample(cpu, clocks, &mut harvest);
+            }
+            let tsc_event = shared.tsc_event.lock().ok().and_then(|slot| slot.clone());
+            harvest.bases.extend(tsc_event.and_then(|event| base::measure(cpu, &event, clocks)));
+        }
+        turn += 1;
+        if affinity::is_on(cpu) {
+            shared.outbox.deliver(&mut harvest);
+        } else {
+            // Hotplug moved the thread meanwhile, so the readings are of some other CPU.
+            harvest = Harvest::default();
+            perf.iter_mut().for_each(|perf| perf.recorded = None);
+        }
+        true
+    });
+}
+
+struct PerfSampler {
+    reader: UserpageReader,
+    /// The page last recorded, and when.
+    recorded: Option<(Nanos, Userpage)>,
+}
+
+impl PerfSampler {
+    fn sample(&mut self, cpu: u16, clocks: SystemClocks, harvest: &mut Harvest) -> Option<()> {
+        let page = self.reader.read().ok()?;
+        let bracketed = bracket(|| self.reader.timestamp())?;
+        let at = clocks.now();
+        // If the page changed meanwhile, there is no telling which one the timestamps go with.
+        if !self.reader.read_with_counter().ok()?.0.converts_like(&page) {
+            return None;
+        }
+        if self
+            .recorded
+            .is_none_or(|(when, old)| !old.converts_like(&page) || at.since(when) >= PAGE_INTERVAL_NS)
+        {
+            let self_check = self.reader.self_check(Duration::ZERO);
+            harvest.events.push(Event::Userpage(PageReading { at, cpu, page, self_check }));
+            self.recorded = Some((at, page));
+        }
+        harvest.sample(Clock::Perf, cpu, at, bracketed);
+        Some(())
+    }
+}

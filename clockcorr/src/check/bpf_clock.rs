@@ -1,0 +1,106 @@
+//! Is `bpf_ktime_get_ns` monotonic, and equal to this process's MONOTONIC?
+
+use super::{Advice, Outcome, Root};
+use crate::{
+    Clock, Nanos,
+    analysis::Evidence,
+    event::Backend,
+    report::Severity,
+    time::{MICROSECOND, MILLISECOND},
+    units,
+};
+
+/// `ktime_get_mono_fast_ns` may be a few nanoseconds out of order around a timekeeping update.
+const TOLERANCE_NS: i64 = MICROSECOND;
+/// No suspend is shorter, and no reading of the offset is as uncertain.
+const SHORTEST_SLEEP_NS: i64 = MILLISECOND;
+
+pub fn check(evidence: &Evidence) -> Outcome {
+    let mut outcome = if evidence.start.backend != Backend::Ebpf {
+        Outcome::unavailable("the eBPF backend was not used")
+    } else if evidence.state.bpf.readings == 0 && against_witness(evidence).is_none() {
+        Outcome::unavailable("the BPF clock was never read beside this process's")
+    } else {
+        compare(evidence)
+    };
+    if let Some(namespace) = evidence.start.host.time_namespace {
+        let [monotonic, boottime] =
+            [namespace.monotonic_ns, namespace.boottime_ns].map(|ns| units::signed(&units::ns(ns)));
+        let summary = format!("a time namespace shifts MONOTONIC by {monotonic}");
+        outcome.find(Severity::Warn, Root::Own, summary, Advice {
+            evidence: format!("This process's MONOTONIC is {monotonic} from BPF's, and its BOOTTIME {boottime}."),
+            cause: "It runs in a time namespace, which BPF and perf timestamps ignore. The models are of the clocks outside it.",
+            next_step: "Add the offsets in /proc/PID/timens_offsets to BPF times before comparing them with that process's.",
+        });
+    }
+    let asleep =
+        evidence.state.boottime.at(evidence.during.min).filter(|offset| offset.min > SHORTEST_SLEEP_NS);
+    if let Some(asleep) = asleep {
+        outcome.inform(Advice {
+            evidence: format!("BOOTTIME is {} ahead of MONOTONIC.", units::ns(asleep.middle())),
+            cause: "The machine has been suspended for that long, and bpf_ktime_get_ns does not count it.",
+            next_step: "Use bpf_ktime_get_boot_ns for times that are to be turned into wall time.",
+        });
+    }
+    outcome
+}
+
+/// The probe's fit minus userspace's, and the sum of their bounds.
+fn against_witness(evidence: &Evidence) -> Option<(f64, f64)> {
+    let witness = evidence.witness.as_ref()?.models.first()?;
+    let theirs = witness.longest();
+    let ours = evidence
+        .model_on(Clock::Monotonic, witness.cpu.unwrap_or(0))?
+        .during(Nanos(theirs.during.middle()))?;
+    let counter = theirs.middle();
+    Some((ours.line.minus(&theirs.line, counter), ours.bound_at(counter) + theirs.bound_ns))
+}
+
+fn compare(evidence: &Evidence) -> Outcome {
+    const CAUSE: &str =
+        "bpf_ktime_get_ns does not follow CLOCK_MONOTONIC: the kernel's fast timekeeper is broken.";
+    const NEXT_STEP: &str =
+        "Report it to the timekeeping maintainers with this recording, and distrust BPF timestamps here.";
+    let bpf = &evidence.state.bpf;
+    let fits = against_witness(evidence);
+    let within = fits.map_or(bpf.narrowest_ns as f64, |(difference, bounds)| difference.abs() + bounds);
+    let mut outcome =
+        Outcome::pass(format!("monotonic, and within {} of CLOCK_MONOTONIC", units::span(within.ceil())));
+    outcome.detail(format!(
+        "{} checked for order; {} of {} on-demand readings lay between two of this process's",
+        units::plural(evidence.probe.ticks, "tick"),
+        bpf.readings - bpf.misses,
+        bpf.readings,
+    ));
+
+    let fits_differ = fits.filter(|(difference, bounds)| difference.abs() > bounds + TOLERANCE_NS as f64);
+    // A thread that moves between skewed CPUs can miss once; a broken clock misses all the time.
+    if bpf.misses > bpf.readings / 2 && bpf.worst_miss_ns.saturating_abs() > TOLERANCE_NS {
+        let miss = units::signed(&units::ns(bpf.worst_miss_ns));
+        let lengths = bpf.ends.map_or(String::new(), |[first, last]| {
+            format!(
+                " It measured {} as {}.",
+                units::ns(last.0.since(first.0)),
+                units::ns(last.1.since(first.1))
+            )
+        });
+        let evidence = format!("The BPF clock is up to {miss} from CLOCK_MONOTONIC.{lengths}");
+        let advice = Advice { evidence, cause: CAUSE, next_step: NEXT_STEP };
+        outcome.find(Severity::Fail, Root::BpfClock, format!("up to {miss} from CLOCK_MONOTONIC"), advice);
+    } else if let Some((difference, _)) = fits_differ {
+        let difference = units::signed(&units::span(difference));
+        let evidence =
+            format!("At one counter value, the probe's clock is {difference} from this process's.");
+        let advice = Advice { evidence, cause: CAUSE, next_step: NEXT_STEP };
+        outcome.find(Severity::Fail, Root::BpfClock, format!("{difference} from CLOCK_MONOTONIC"), advice);
+    }
+    if evidence.probe.worst_backward_ns > TOLERANCE_NS.max(evidence.state.resolution_ns()) {
+        let step = units::ns(evidence.probe.worst_backward_ns);
+        outcome.find(Severity::Fail, Root::Disorder, format!("ran backwards by {step}"), Advice {
+            evidence: format!("The BPF clock ran backwards by {step} on one CPU; an unsigned difference wraps to 584 years."),
+            cause: "The clocksource returned a bad value, or the kernel's fast timekeeper is broken.",
+            next_step: NEXT_STEP,
+        });
+    }
+    outcome
+}

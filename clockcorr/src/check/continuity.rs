@@ -1,0 +1,148 @@
+//! Did anything jump that a suspend or a requested step does not explain?
+
+use super::{Advice, Outcome, Root, timeline::UNKNOWN_CAUSE};
+use crate::{
+    Clock,
+    analysis::{Evidence, LogMeaning},
+    event::Backend,
+    report::{Event, EventKind, Severity},
+    time::MICROSECOND,
+    units,
+};
+
+/// A hypervisor that refreshes its guest's clock can move it by a few microseconds.
+const SMALLEST_FAILING_JUMP_NS: u64 = 10 * MICROSECOND.unsigned_abs();
+/// Smaller changes of rate are a time daemon's daily work.
+const NOTABLE_SLEW_PPB: f64 = 50_000.0;
+
+pub fn check(evidence: &Evidence, events: &[Event], counter_is_sound: bool) -> Outcome {
+    if evidence.models.is_empty() {
+        return Outcome::unavailable("no model to judge");
+    }
+    let mut outcome = Outcome::pass(match events.len() {
+        0 => "no jump, step or suspend".to_owned(),
+        count => format!("{}, no unexplained jump", units::plural(count as u64, "event")),
+    });
+    let omitted: u64 = evidence.clocks.iter().map(|sampled| sampled.fitted.omitted_breaks).sum();
+    if omitted > 0 {
+        outcome.detail(format!("{} not listed", units::plural(omitted, "further break")));
+    }
+    let is_table = evidence.start.backend == Backend::Import;
+    let of = |kind: EventKind| events.iter().filter(move |event| event.kind == kind);
+
+    let unsettable_steps = of(EventKind::Step)
+        .filter(|event| event.clock.is_some_and(|c| !c.can_be_stepped() && c != Clock::Perf));
+    if let Some((jump, told)) = largest(of(EventKind::CounterJump).chain(unsettable_steps)) {
+        let is_small = jump.size_ns.is_some_and(|ns| ns.unsigned_abs() < SMALLEST_FAILING_JUMP_NS);
+        let severity =
+            if is_small || evidence.start.estimated_brackets { Severity::Warn } else { Severity::Fail };
+        let (cause, next_step) = if jump.kind == EventKind::Step {
+            (
+                "A clock that nothing may set has jumped: its clocksource misbehaved.",
+                "See the kernel log, and try another clocksource.",
+            )
+        } else if is_table {
+            (
+                "The counter was reset or stopped, or it wrapped.",
+                "If it is narrower than 64 bits, give its width with --counter-bits.",
+            )
+        } else {
+            (
+                "A migration, a restore or firmware moved the counter, or it stopped in an idle state.",
+                "Convert counter values segment by segment; ask the host's operator what happened then.",
+            )
+        };
+        outcome.find(
+            severity,
+            Root::Disorder,
+            jump.summary.clone(),
+            Advice { evidence: told, cause, next_step },
+        );
+    }
+    clocksource(evidence, of(EventKind::Clocksource), counter_is_sound, &mut outcome);
+
+    let mut inform = |events: &mut dyn Iterator<Item = &Event>, cause: &str, next_step: &str| {
+        if let Some((_, evidence)) = largest(events) {
+            outcome.inform(Advice { evidence, cause, next_step });
+        }
+    };
+    inform(
+        &mut of(EventKind::Suspend),
+        "The machine slept. MONOTONIC, BPF and perf times stand still meanwhile; BOOTTIME and REALTIME go on.",
+        "Use bpf_ktime_get_boot_ns or BOOTTIME for times that must count the sleep.",
+    );
+    inform(
+        &mut of(EventKind::Step).filter(|event| event.clock.is_some_and(Clock::can_be_stepped)),
+        "A program set the clock, or a leap second passed.",
+        "If nobody meant to, see the time daemon's log.",
+    );
+    inform(
+        &mut of(EventKind::Slew)
+            .filter(|event| event.size_ppb.is_some_and(|ppb| ppb.abs() >= NOTABLE_SLEW_PPB)),
+        if is_table {
+            "The clock was steered, or the counter changed its rate."
+        } else {
+            "A time daemon or adjtimex steered the clock."
+        },
+        "For durations that must not be steered, use MONOTONIC_RAW.",
+    );
+    inform(
+        &mut of(EventKind::Gap).filter(|event| event.summary.ends_with(UNKNOWN_CAUSE) && !is_table),
+        "Unknown. The machine or this process was paused, or the counter jumped and took every clock with it.",
+        "To tell these apart, record with --ptp or on another clocksource.",
+    );
+    inform(
+        &mut of(EventKind::CpuOffline).chain(of(EventKind::CpuOnline)),
+        "CPU hotplug. A CPU's perf events die with it; clockcorr opens its own again.",
+        "Restart any other per-CPU profiler that was running.",
+    );
+    outcome
+}
+
+/// The largest of some events, and a sentence about it that counts the rest.
+fn largest<'a>(events: impl Iterator<Item = &'a Event>) -> Option<(&'a Event, String)> {
+    let events: Vec<&Event> = events.collect();
+    let size = |event: &Event| event.size_ns.map_or(event.size_ppb.unwrap_or(0.0), |ns| ns as f64).abs();
+    let largest = *events.iter().rev().max_by(|a, b| size(a).total_cmp(&size(b)))?;
+    let when = match largest.latest_ns {
+        ..0 => format!("{} before the run", units::ns(largest.latest_ns.saturating_neg())),
+        _ => format!("At {}", units::ns(largest.latest_ns)),
+    };
+    let others =
+        if events.len() > 1 { format!(" (one of {} such events)", events.len()) } else { String::new() };
+    Some((largest, format!("{when}: {}{others}.", largest.summary)))
+}
+
+fn clocksource<'a>(
+    evidence: &Evidence,
+    events: impl Iterator<Item = &'a Event>,
+    counter_is_sound: bool,
+    outcome: &mut Outcome,
+) {
+    let Some((event, told)) = largest(events.filter(|event| !event.summary.ends_with("as at every boot")))
+    else {
+        return;
+    };
+    let current = evidence.state.clocksource.last().map_or("another clocksource", String::as_str);
+    if !evidence.log.iter().any(|entry| entry.meaning == LogMeaning::Distrusted) {
+        return outcome.find(Severity::Warn, Root::Own, event.summary.clone(), Advice {
+            evidence: told,
+            cause: "Something wrote to current_clocksource, or the kernel switched for a reason that was not logged or not readable.",
+            next_step: "If nobody meant to, see the kernel log. Reading the time may now be much slower.",
+        });
+    }
+    let jumps = evidence.main().is_some_and(|main| main.fitted.breaks.iter().any(crate::fit::Break::is_jump));
+    let (cause, next_step) = if counter_is_sound && !jumps {
+        (
+            "In this run the counter was in step and free of jumps, so the fault is passing, or lay with the watchdog's own clock.",
+            "Run `clockcorr watch` to catch it happening before you boot with tsc=reliable.",
+        )
+    } else {
+        (
+            "This run does not show the counter to be sound now.",
+            "Leave the kernel on the clocksource that it chose.",
+        )
+    };
+    let summary = format!("the kernel gave up on the counter; now on {current}");
+    outcome.find(Severity::Warn, Root::Disorder, summary, Advice { evidence: told, cause, next_step });
+}

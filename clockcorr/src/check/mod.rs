@@ -1,0 +1,164 @@
+//! Evidence to judgement: one file per check. docs/checks.md gives each method and its blind spots.
+
+mod bpf_clock;
+mod continuity;
+mod counter_glitch;
+mod cpu_sync;
+mod kernel_conversion;
+mod ntp;
+mod rate;
+mod sampling;
+mod timeline;
+mod userpage;
+
+pub use self::userpage::why_no_time;
+use crate::{
+    analysis::Evidence,
+    event::Backend,
+    report::{Check, Comparison, CpuOffset, Event, Finding, Severity, Status},
+};
+
+pub struct Diagnosis {
+    pub checks: Vec<Check>,
+    pub findings: Vec<Finding>,
+    pub events: Vec<Event>,
+    pub cpus: Vec<CpuOffset>,
+    pub comparisons: Vec<Comparison>,
+}
+
+/// What a finding comes down to.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+enum Root {
+    // Causes come before what they explain.
+    Glitch,
+    Skew,
+    BpfClock,
+    Calibration,
+    /// The same, but seen in the userpage alone.
+    PageRate,
+    /// NTP at its limit, which a wrong frequency brings about.
+    Saturation,
+    /// Readings that do not add up, as any fault of the counter or the BPF clock makes them.
+    Disorder,
+    /// Stands by itself.
+    Own,
+}
+
+impl Root {
+    fn explains(self, other: Self) -> bool {
+        matches!(
+            (self, other),
+            (Self::Glitch | Self::Skew | Self::BpfClock, Self::Disorder)
+                | (Self::Calibration | Self::PageRate, Self::PageRate | Self::Saturation)
+        )
+    }
+}
+
+/// What one check concludes.
+struct Outcome {
+    status: Status,
+    summary: String,
+    details: Vec<String>,
+    findings: Vec<(Root, Finding)>,
+}
+
+/// The three parts of a finding.
+struct Advice<'a> {
+    evidence: String,
+    cause: &'a str,
+    next_step: &'a str,
+}
+
+impl Outcome {
+    fn pass(summary: impl Into<String>) -> Self {
+        Self { status: Status::Pass, summary: summary.into(), details: Vec::new(), findings: Vec::new() }
+    }
+
+    fn unavailable(reason: impl Into<String>) -> Self {
+        Self { status: Status::Unavailable, ..Self::pass(reason) }
+    }
+
+    fn detail(&mut self, detail: impl Into<String>) {
+        self.details.push(detail.into());
+    }
+
+    /// Adds a finding. The first of the gravest ones supplies the check's summary.
+    fn find(&mut self, severity: Severity, root: Root, summary: impl Into<String>, advice: Advice) {
+        let status = match severity {
+            Severity::Info => Status::Unavailable,
+            Severity::Warn => Status::Warn,
+            Severity::Fail => Status::Fail,
+        };
+        if status > self.status {
+            (self.status, self.summary) = (status, summary.into());
+        }
+        let Advice { evidence, cause, next_step } = advice;
+        let finding = Finding {
+            severity,
+            checks: Vec::new(),
+            evidence,
+            cause: cause.into(),
+            next_step: next_step.into(),
+        };
+        self.findings.push((root, finding));
+    }
+
+    /// Adds a finding that is no fault.
+    fn inform(&mut self, advice: Advice) {
+        self.find(Severity::Info, Root::Own, "", advice);
+    }
+}
+
+pub fn diagnose(evidence: &Evidence) -> Diagnosis {
+    let events = timeline::events(evidence);
+    let cpus = cpu_sync::offsets(evidence);
+    let page_comparison = userpage::comparison(evidence);
+    let vdso_comparison = kernel_conversion::comparison(evidence);
+
+    let sync = cpu_sync::check(evidence, &cpus);
+    let glitch = counter_glitch::check(evidence, sync.status == Status::Fail);
+    let counter_is_sound = sync.status == Status::Pass && glitch.status == Status::Pass;
+    let needs_host = |outcome| match evidence.start.backend {
+        Backend::Import => Outcome::unavailable("a table holds no kernel state"),
+        _ => outcome,
+    };
+    let outcomes = [
+        ("userpage", needs_host(userpage::check(evidence, page_comparison.as_ref()))),
+        ("kernel_conversion", needs_host(kernel_conversion::check(evidence, vdso_comparison.as_ref()))),
+        ("bpf_clock", needs_host(bpf_clock::check(evidence))),
+        ("cpu_sync", sync),
+        ("counter_glitch", glitch),
+        ("rate", rate::check(evidence)),
+        ("ntp", needs_host(ntp::check(evidence))),
+        ("continuity", continuity::check(evidence, &events, counter_is_sound)),
+        ("sampling", sampling::check(evidence)),
+    ];
+
+    let mut checks = Vec::new();
+    let mut findings = Vec::new();
+    for (id, Outcome { status, summary, details, findings: found }) in outcomes {
+        checks.push(Check { id, status, summary, details });
+        findings
+            .extend(found.into_iter().map(|(root, finding)| (root, Finding { checks: vec![id], ..finding })));
+    }
+    let comparisons = page_comparison.into_iter().chain(vdso_comparison).collect();
+    Diagnosis { findings: one_per_cause(findings, &checks), checks, events, cpus, comparisons }
+}
+
+/// Folds each symptom into the finding that explains it.
+fn one_per_cause(mut findings: Vec<(Root, Finding)>, checks: &[Check]) -> Vec<Finding> {
+    findings.sort_by_key(|(root, _)| *root);
+    let mut causes: Vec<(Root, Finding)> = Vec::new();
+    for (root, finding) in findings {
+        if let Some((_, cause)) = causes.iter_mut().find(|(known, _)| known.explains(root)) {
+            cause.severity = cause.severity.max(finding.severity);
+            cause.checks.extend(finding.checks);
+            cause.checks.sort_by_key(|id| checks.iter().position(|check| check.id == *id));
+            cause.checks.dedup();
+        } else {
+            causes.push((root, finding));
+        }
+    }
+    causes.sort_by_key(|(_, finding)| std::cmp::Reverse(finding.severity));
+    causes.into_iter().map(|(_, finding)| finding).collect()
+}

@@ -1,0 +1,86 @@
+//! Is the evidence good enough?
+
+use super::{Advice, Outcome, Root};
+use crate::{analysis::Evidence, event::Backend, report::Severity, units};
+
+/// With fewer, the regression has too few blocks and a single bad read weighs too much.
+const FEWEST_SAMPLES: u64 = 16;
+/// Slews and bad reads cost a few samples. Past this share, the line is not a fair account.
+const MOST_REJECTED: f64 = 0.1;
+/// Ten times the slowest clocksource under emulation. A wider bound hides most faults.
+const WIDEST_BRACKET_NS: u64 = 200_000;
+
+pub fn check(evidence: &Evidence) -> Outcome {
+    let fitted = evidence.main().map(|main| &main.fitted);
+    let (samples, rejected) = fitted.map_or((0, 0), |fitted| (fitted.samples, fitted.rejected));
+    let width = |percent| fitted.and_then(|fitted| fitted.widths.percentile(percent)).unwrap_or(0);
+    let losses = evidence.state.losses;
+    let median = units::span(width(50) as f64);
+    let kind = if evidence.start.estimated_brackets { "inferred" } else { "median" };
+    let mut outcome =
+        Outcome::pass(format!("{} lost, {} rejected, {kind} bracket {median}", losses.samples(), rejected));
+    let [narrow, wide] = [1, 99].map(|percent| units::span(width(percent) as f64));
+    outcome.detail(format!("98% of the brackets are between {narrow} and {wide} wide"));
+    for (count, what) in [
+        (losses.ring_full, "samples found the ring buffer full"),
+        (losses.read_failed, "ticks could not read the counter"),
+        (
+            losses.base_moved,
+            "samples were dropped because the msr event lost ticks; the counter itself did not jump",
+        ),
+        (
+            losses.reopened,
+            "times a silent CPU's events were opened again, after throttling, hotplug or suspend",
+        ),
+    ] {
+        if count > 0 {
+            outcome.detail(format!("{} {what}", units::count(count)));
+        }
+    }
+
+    let mut warn = |root, summary: String, cause: &str, next_step: &str| {
+        let evidence = format!("Little to go on: {summary}.");
+        outcome.find(Severity::Warn, root, summary, Advice { evidence, cause, next_step });
+    };
+    let is_table = evidence.start.backend == Backend::Import;
+    let more = if is_table { "Supply more rows." } else { "Record for longer, or at a higher rate." };
+    let silent = evidence.start.cpus.without(&evidence.sampled_cpus);
+    if samples < FEWEST_SAMPLES {
+        warn(
+            Root::Own,
+            format!("only {}", units::plural(samples, "sample")),
+            "The input is very short.",
+            more,
+        );
+    } else if rejected as f64 > MOST_REJECTED * samples as f64 {
+        let summary = format!("{} of {} samples fit no line", units::count(rejected), units::count(samples));
+        warn(
+            Root::Disorder,
+            summary,
+            "The counter or the clock is erratic or stuck, or the brackets do not contain the reads.",
+            "Look at the raw samples with `clockcorr export --format csv`.",
+        );
+    } else if !silent.0.is_empty() {
+        warn(
+            Root::Own,
+            format!("no samples from {}", silent.named()),
+            "They are outside this process's cpuset, or held by a real-time task.",
+            "Use the eBPF backend, or leave them out with -C.",
+        );
+    } else if width(50) > WIDEST_BRACKET_NS && !is_table {
+        warn(
+            Root::Own,
+            format!("the median bracket is {median} wide"),
+            "Reading the clock is very slow here.",
+            "Check the clocksource.",
+        );
+    }
+    if let Some(damage) = &evidence.damage {
+        outcome.find(Severity::Warn, Root::Own, "the recording is incomplete", Advice {
+            evidence: format!("The recording is incomplete: {damage}."),
+            cause: "The recorder was killed, the disk filled up, or the file was damaged later. The report covers what is intact.",
+            next_step: "If the missing part matters, record again.",
+        });
+    }
+    outcome
+}

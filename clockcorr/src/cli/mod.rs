@@ -1,0 +1,102 @@
+//! The command line: one file per command. Only this module joins capture to analysis.
+
+mod command;
+mod export;
+mod input;
+mod output;
+mod record;
+mod recorder;
+mod report;
+mod userpage;
+mod values;
+
+use std::{io::Write, process::ExitCode};
+
+use clap::{Parser, Subcommand};
+
+use crate::{
+    report::{Report, Verdict},
+    units::printable,
+};
+
+/// Measures the CPU's counter against Linux's clocks, checks the kernel's conversions, and names faults
+#[derive(Parser)]
+#[command(name = "clockcorr", version, max_term_width = 100)]
+#[command(after_help = "Exit status: 0 done and no check failed, 1 a check failed, 2 could not do the job.")]
+struct Cli {
+    /// Print diagnostics, the probe's among them, to standard error
+    #[arg(short, long, global = true)]
+    verbose: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Sample this machine, write a recording and print its report
+    Record(record::Arguments),
+    /// Print the report of a recording or a pairs table
+    Report(report::Arguments),
+    /// Write an input's samples or model in another format
+    Export(export::Arguments),
+    /// Decode this kernel's perf userpage, and try self-monitoring through it
+    Userpage(userpage::Arguments),
+}
+
+/// How a command ends when it could do its job.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+enum Exit {
+    Done = 0,
+    CheckFailed = 1,
+}
+
+impl Exit {
+    fn of(report: &Report) -> Self {
+        if report.verdict == Verdict::Fail { Self::CheckFailed } else { Self::Done }
+    }
+}
+
+/// A line on standard error. A closed one is no reason to stop.
+fn tell(message: impl std::fmt::Display) {
+    let _ = writeln!(std::io::stderr(), "clockcorr: {}", printable(&message.to_string()));
+}
+
+struct Logger;
+
+impl log::Log for Logger {
+    fn enabled(&self, metadata: &log::Metadata) -> bool {
+        metadata.target().starts_with("clockcorr")
+    }
+
+    fn log(&self, record: &log::Record) {
+        if self.enabled(record.metadata()) {
+            let origin = if record.target().starts_with("clockcorr_ebpf") { "probe: " } else { "" };
+            record.args().to_string().lines().for_each(|line| tell(format_args!("{origin}{line}")));
+        }
+    }
+
+    fn flush(&self) {}
+}
+
+/// Runs the command in the process's arguments.
+#[must_use]
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    if cli.verbose && log::set_logger(&Logger).is_ok() {
+        log::set_max_level(log::LevelFilter::Debug);
+    }
+    let result = match cli.command {
+        Command::Record(arguments) => record::run(arguments),
+        Command::Report(arguments) => report::run(&arguments),
+        Command::Export(arguments) => export::run(&arguments),
+        Command::Userpage(arguments) => userpage::run(&arguments),
+    };
+    match result {
+        Ok(exit) => ExitCode::from(exit as u8),
+        Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            tell(format_args!("error: {error:#}"));
+            ExitCode::from(2)
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! Option values that need more than `FromStr`.
+
+use std::time::Duration;
+
+use crate::capture::MAX_RATE_HZ;
+
+#[derive(Clone, Copy, Default, Eq, PartialEq, clap::ValueEnum)]
+pub enum TextOrJson {
+    #[default]
+    Text,
+    Json,
+}
+
+/// `10s`, `500ms`, `1h30m`, `7d`; a bare number is seconds.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    const LONGEST: Duration = Duration::from_hours(24 * 3650);
+    let text = text.trim();
+    let with_unit = if text.ends_with(|last: char| last.is_ascii_digit()) && !text.contains(':') {
+        format!("{text}s")
+    } else {
+        text.to_owned()
+    };
+    let span: jiff::Span = with_unit.parse().map_err(|_| "not a duration such as 10s, 500ms, 5m or 1h30m")?;
+    let signed = span
+        .to_duration(jiff::SpanRelativeTo::days_are_24_hours())
+        .map_err(|_| "months and years have no fixed length")?;
+    let duration = Duration::try_from(signed)
+        .ok()
+        .filter(|duration| (Duration::from_millis(1)..=LONGEST).contains(duration));
+    duration.ok_or_else(|| "a duration must be from 1ms to 3650d".to_owned())
+}
+
+/// A positive number with an optional prefix (k, M, G) and `unit`, in any letter case.
+fn quantity(text: &str, unit: &str, kilo: f64) -> Option<f64> {
+    let text = text.trim().to_ascii_lowercase();
+    let text = text.strip_suffix(unit).unwrap_or(&text).trim_end_matches('i');
+    let prefixes = [('k', kilo), ('m', kilo.powi(2)), ('g', kilo.powi(3))];
+    let (number, scale) = prefixes
+        .iter()
+        .find_map(|&(prefix, scale)| Some((text.strip_suffix(prefix)?, scale)))
+        .unwrap_or((text, 1.0));
+    Some(number.trim().parse::<f64>().ok()? * scale).filter(|value| value.is_finite() && *value > 0.0)
+}
+
+/// `24000000`, `24MHz`, `2.4G`
+pub fn frequency(text: &str) -> Result<f64, String> {
+    quantity(text, "hz", 1e3)
+        .filter(|hz| (1.0..1e15).contains(hz))
+        .ok_or_else(|| "not a frequency such as 24000000 or 24MHz".to_owned())
+}
+
+/// `1000`, `20k`
+pub fn sample_rate(text: &str) -> Result<u32, String> {
+    let whole = quantity(text, "hz", 1e3)
+        .filter(|hz| (hz - hz.round()).abs() < 1e-6)
+        .and_then(|hz| crate::time::round(hz).try_into().ok());
+    whole
+        .filter(|hz| (1..=MAX_RATE_HZ).contains(hz))
+        .ok_or_else(|| format!("the rate must be a whole number from 1 to {MAX_RATE_HZ} Hz"))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn durations_take_the_usual_forms() {
+        for (text, ms) in [
+            ("10s", 10_000),
+            ("10", 10_000),
+            ("0.2s", 200),
+            ("1.5", 1500),
+            ("250ms", 250),
+            ("1m30s", 90_000),
+            ("1d", 86_400_000),
+        ] {
+            assert_eq!(duration(text), Ok(Duration::from_millis(ms)), "{text}");
+        }
+        assert!(["0", "-1s", "ten", "", "1mo", "99999999999h"].iter().all(|text| duration(text).is_err()));
+    }
+
+    #[test]
+    fn rates_take_prefixes_and_have_limits() {
+        assert_eq!(["1000", "20k", "1.1kHz"].map(sample_rate), [Ok(1000), Ok(20_000), Ok(1100)]);
+        assert!(["0", "-5", "0.5", "100001", "inf", "nan"].iter().all(|text| sample_rate(text).is_err()));
+    }
+
+    proptest! {
+        #[test]
+        fn whatever_is_accepted_is_in_range(text in "[-+0-9.eE:]{0,22}[ smhdkMGHzµ]{0,3}") {
+            prop_assert!(duration(&text).ok().is_none_or(|duration| !duration.is_zero()));
+            prop_assert!(sample_rate(&text).ok().is_none_or(|hz| (1..=MAX_RATE_HZ).contains(&hz)));
+            prop_assert!(frequency(&text).ok().is_none_or(f64::is_normal));
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! The clocks and their names.
+
+use std::{borrow::Cow, fmt, str::FromStr};
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+use crate::Error;
+
+/// A source of timestamps.
+///
+/// Names parse in any letter case and with the usual aliases:
+///
+/// ```
+/// use clockcorr::Clock;
+/// assert_eq!("CLOCK_MONOTONIC".parse::<Clock>()?, Clock::Monotonic);
+/// assert_eq!("tsc".parse::<Clock>()?, Clock::Counter);
+/// # Ok::<(), clockcorr::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+#[non_exhaustive]
+pub enum Clock {
+    /// The raw counter, in ticks.
+    Counter,
+    /// `CLOCK_MONOTONIC` outside any time namespace, which is what `bpf_ktime_get_ns` reads.
+    Monotonic,
+    /// `CLOCK_MONOTONIC_RAW`, which no time daemon steers.
+    MonotonicRaw,
+    /// The scheduler clock, which stamps perf samples by default.
+    Perf,
+    /// `CLOCK_BOOTTIME`, which also counts time asleep.
+    Boottime,
+    /// `CLOCK_REALTIME`, the wall clock.
+    Realtime,
+    /// `CLOCK_TAI`.
+    Tai,
+    /// The clock of `/dev/ptpN`.
+    Ptp(u16),
+}
+
+impl Clock {
+    /// Whether a program may set this clock.
+    pub(crate) fn can_be_stepped(self) -> bool {
+        matches!(self, Self::Realtime | Self::Tai | Self::Ptp(_))
+    }
+}
+
+impl fmt::Display for Clock {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Counter => "counter",
+            Self::Monotonic => "monotonic",
+            Self::MonotonicRaw => "monotonic_raw",
+            Self::Perf => "perf",
+            Self::Boottime => "boottime",
+            Self::Realtime => "realtime",
+            Self::Tai => "tai",
+            Self::Ptp(index) => return f.pad(&format!("ptp{index}")),
+        })
+    }
+}
+
+impl FromStr for Clock {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let name = text.trim().to_ascii_lowercase().replace('-', "_");
+        let name = name.strip_prefix("clock_").or(name.strip_prefix("/dev/")).unwrap_or(&name);
+        Ok(match name {
+            "counter" | "tsc" | "cntvct" | "cycles" | "ticks" => Self::Counter,
+            "monotonic" | "mono" | "bpf" | "ktime" => Self::Monotonic,
+            "monotonic_raw" | "mono_raw" | "raw" => Self::MonotonicRaw,
+            "perf" | "sched" | "sched_clock" | "local" => Self::Perf,
+            "boottime" | "boot" => Self::Boottime,
+            "realtime" | "real" | "wall" | "utc" | "unix" => Self::Realtime,
+            "tai" => Self::Tai,
+            _ => match name.strip_prefix("ptp").and_then(|index| index.parse().ok()) {
+                Some(index) => Self::Ptp(index),
+                None => return Err(Error::UnknownClock(text.to_owned())),
+            },
+        })
+    }
+}
+
+impl Serialize for Clock {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Clock {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Cow::<str>::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+    }
+}

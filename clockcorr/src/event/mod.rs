@@ -1,0 +1,262 @@
+//! Observations: all that a recording holds, and all that analysis is given.
+//!
+//! MONOTONIC, `MONOTONIC_RAW` and BOOTTIME are always those of the initial time namespace; a recorder
+//! inside another one subtracts [`Host::time_namespace`]. Every `at` is a MONOTONIC time.
+
+mod host;
+mod poll;
+mod published;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::{
+    host::{Declared, Host, TimeNamespace},
+    poll::{BpfClock, Losses, Offsets, Poll, Timex},
+    published::{Pvclock, Vdso, VdsoClock},
+};
+use crate::{
+    Clock, Nanos, Ticks,
+    cpus::CpuList,
+    time::Interval,
+    userpage::{EventTimes, Userpage},
+};
+
+/// One observation, or a batch of them.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case", tag = "type")]
+pub enum Event {
+    /// Comes first.
+    Start(Box<Start>),
+    /// Has a binary encoding of its own.
+    #[serde(skip)]
+    Samples(Batch),
+    /// The kernel's timekeeping state.
+    Poll(Box<Poll>),
+    /// A fresh perf userpage.
+    Userpage(PageReading),
+    /// Counter against counter.
+    CpuSync(CpuSync),
+    /// A tight loop of counter reads.
+    GlitchScan(GlitchScan),
+    /// What the kernel has logged about its clocks.
+    KernelLog(LogLine),
+    /// A clock could not be read.
+    ClockError(ClockError),
+    /// Comes last, unless the recorder was killed.
+    End {
+        /// When sampling stopped.
+        at: Nanos,
+    },
+    /// Written by a later version.
+    #[serde(other)]
+    Unknown,
+}
+
+/// The machine, and how it was sampled.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default)]
+pub struct Start {
+    /// The version of clockcorr that recorded.
+    pub version: String,
+    /// When sampling began.
+    pub at: Nanos,
+    /// The time between samples of the main clock on one CPU.
+    pub period_ns: i64,
+    /// The same for the other clocks.
+    pub slow_period_ns: i64,
+    /// One tick of the counter, generously rounded up.
+    pub tick_ns: i64,
+    /// The CPUs selected at the start.
+    pub cpus: CpuList,
+    /// Where the samples came from.
+    pub backend: Backend,
+    /// Who read the counter for the main model.
+    pub counter_reader: CounterReader,
+    /// Why the eBPF backend was wanted and not used, and the remedy.
+    pub fallback: Option<String>,
+    /// The width at which the counter wraps, if it is under 64 bits.
+    pub counter_bits: Option<u8>,
+    /// The brackets were inferred from scatter, not observed.
+    pub estimated_brackets: bool,
+    /// The PTP devices sampled.
+    pub devices: Vec<Device>,
+    /// Facts about the machine.
+    pub host: Host,
+}
+
+impl Start {
+    /// [`Self::tick_ns`] for a rate that is known to a percent.
+    pub(crate) fn tick_from(ns_per_tick: f64) -> i64 {
+        crate::time::round((ns_per_tick * 1.01).ceil())
+    }
+
+    /// Whether these are the samples that the main model is fitted to.
+    pub(crate) fn is_main(&self, clock: Clock, source: Source) -> bool {
+        match self.counter_reader {
+            CounterReader::ProbeBtf | CounterReader::ProbeMeasuredBase => source == Source::Probe,
+            CounterReader::Userspace => clock == Clock::Monotonic && source == Source::User,
+            CounterReader::Table => true,
+        }
+    }
+}
+
+/// Where samples come from.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Backend {
+    /// The probe, beside slower userspace threads.
+    Ebpf,
+    /// Pinned userspace threads alone.
+    #[default]
+    User,
+    /// A pairs table.
+    Import,
+}
+
+/// Who reads the counter for the main model.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CounterReader {
+    /// The probe, which finds the absolute value through BTF.
+    ProbeBtf,
+    /// The probe, plus a base measured from userspace whose uncertainty widens each bracket.
+    ProbeMeasuredBase,
+    /// Pinned userspace threads.
+    #[default]
+    Userspace,
+    /// Whoever made the table.
+    Table,
+}
+
+/// A PTP device.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Device {
+    /// The name its samples go by.
+    pub clock: Clock,
+    /// How it is read.
+    pub method: String,
+    /// It relays a hypervisor's clock, which may well run on this same counter.
+    pub paravirtual: bool,
+}
+
+/// `before <= clock(counter) <= after`, up to the resolution of clock and counter.
+#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
+pub struct Sample {
+    /// Where the counter was read.
+    pub cpu: u16,
+    /// The counter.
+    pub counter: Ticks,
+    /// The clock before.
+    pub before: Nanos,
+    /// The clock after.
+    pub after: Nanos,
+    /// Orders the samples of all clocks. For MONOTONIC it equals `before`.
+    pub at: Nanos,
+}
+
+/// Samples of one clock from one source, in order of `at`.
+#[derive(Clone, Debug, Eq, PartialEq)]
+pub struct Batch {
+    /// The clock sampled.
+    pub clock: Clock,
+    /// Who sampled it.
+    pub source: Source,
+    /// The samples.
+    pub samples: Vec<Sample>,
+}
+
+/// Who took a sample.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub enum Source {
+    /// The probe.
+    Probe,
+    /// The probe, where it cannot read the counter: `counter` is zero and means nothing.
+    ProbeClockOnly,
+    /// A userspace thread, or a table.
+    User,
+}
+
+/// A userpage, refreshed on `cpu`.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct PageReading {
+    /// The page holds for this CPU's samples from here on.
+    pub at: Nanos,
+    /// The CPU that refreshed it.
+    pub cpu: u16,
+    /// Its contents.
+    pub page: Userpage,
+    /// An event's times by both routes, if the page allows extrapolation.
+    pub self_check: Option<SelfCheck>,
+}
+
+/// An event's times from `read()`, between two extrapolations from its page.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+pub struct SelfCheck {
+    /// Extrapolated before the system call.
+    pub before: EventTimes,
+    /// What the system call returned.
+    pub read: EventTimes,
+    /// Extrapolated after it.
+    pub after: EventTimes,
+}
+
+impl SelfCheck {
+    /// How far the extrapolated `time_enabled` is from the kernel's own, beyond all doubt.
+    pub(crate) fn miss_ns(&self, page: &Userpage) -> i64 {
+        let tick_ns = page.hz().map_or(0, |hz| crate::time::round(1e9 / hz));
+        self.enabled_error_ns().widen(Userpage::ROUNDING_NS.saturating_add(tick_ns)).miss(0).saturating_neg()
+    }
+
+    /// The interval that contains the extrapolated `time_enabled` minus the kernel's own.
+    pub(crate) fn enabled_error_ns(&self) -> Interval {
+        let minus_read =
+            |times: EventTimes| times.enabled_ns.wrapping_sub(self.read.enabled_ns).cast_signed();
+        Interval { min: minus_read(self.before), max: minus_read(self.after) }
+    }
+}
+
+/// Each CPU's counter against that of one CPU.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct CpuSync {
+    /// When the exchanges began.
+    pub at: Nanos,
+    /// The CPU that the others are compared with.
+    pub reference: u16,
+    /// A CPU, and its counter minus the reference's. The ends cross if the offset moved meanwhile.
+    pub offsets: Vec<(u16, Interval)>,
+    /// CPUs on which a thread did not get to run in time.
+    pub unreachable: CpuList,
+}
+
+/// What a tight loop of counter reads saw.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+pub struct GlitchScan {
+    /// Where it ran.
+    pub cpu: u16,
+    /// How often it read the counter.
+    pub reads: u64,
+    /// How often a read was lower than the one before.
+    pub backward_steps: u64,
+    /// Consecutive raw readings around the first few of those.
+    pub examples: Vec<Vec<Ticks>>,
+}
+
+/// A line of the kernel log.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct LogLine {
+    /// The log's own timestamp, which is on the perf clock.
+    pub logged: Nanos,
+    /// The message.
+    pub text: String,
+}
+
+/// A clock that stopped answering, or never did.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct ClockError {
+    /// When.
+    pub at: Nanos,
+    /// Which clock.
+    pub clock: Clock,
+    /// What was tried, and the system's answer.
+    pub error: String,
+}

@@ -1,0 +1,113 @@
+//! The kernel's timekeeping state, read several times a second.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Pvclock, Vdso};
+use crate::{Nanos, cpus::CpuList, time::Interval};
+
+/// One reading of everything that is not sampled per CPU.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+pub struct Poll {
+    /// When the reading began.
+    pub at: Nanos,
+    /// How long it took.
+    pub took_ns: i64,
+    /// Other clocks minus MONOTONIC.
+    pub offsets: Offsets,
+    /// What `adjtimex` said, if it could be called.
+    pub timex: Option<Timex>,
+    /// The current clocksource.
+    pub clocksource: String,
+    /// The online CPUs.
+    pub online: CpuList,
+    /// The vDSO's data, if it converts the counter and reproduced `clock_gettime`.
+    pub vdso: Option<Vdso>,
+    /// KVM's conversion, if it is mapped and marked stable.
+    pub pvclock: Option<Pvclock>,
+    /// The BPF clock between two reads of MONOTONIC.
+    pub bpf_clock: Option<BpfClock>,
+    /// Totals since the start.
+    pub losses: Losses,
+}
+
+/// Other clocks minus MONOTONIC, in nanoseconds.
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
+pub struct Offsets {
+    /// `CLOCK_MONOTONIC_RAW`
+    pub raw: Interval,
+    /// `CLOCK_BOOTTIME`
+    pub boottime: Interval,
+    /// `CLOCK_REALTIME`
+    pub realtime: Interval,
+    /// `CLOCK_TAI`
+    pub tai: Interval,
+}
+
+/// The fields of `struct timex` that set MONOTONIC's rate.
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
+pub struct Timex {
+    /// Microseconds per tick of `USER_HZ`: 10000 when unadjusted.
+    pub tick: i64,
+    /// The frequency correction, in units of 2^-16 ppm.
+    pub freq: i64,
+    /// The phase error that the kernel's PLL has still to remove.
+    pub offset_ns: i64,
+    /// What is left of an `adjtime` slew.
+    pub adjtime_us: i64,
+    /// The PLL's time constant.
+    pub constant: i64,
+    /// The `STA_*` bits.
+    pub status: i32,
+}
+
+impl Timex {
+    /// The part of the correction that `freq` makes.
+    pub(crate) fn freq_ppb(&self) -> f64 {
+        self.freq as f64 * 1e3 / 65_536.0
+    }
+
+    /// How much faster than RAW these settings make MONOTONIC, leaving out slews in progress
+    /// (`ntp_update_frequency`, kernel/time/ntp.c).
+    pub(crate) fn steady_ppb(&self) -> f64 {
+        (self.tick as f64 - 10_000.0) * 1e5 + self.freq_ppb()
+    }
+
+    /// The most that slews in progress can add or take away (`second_overflow`).
+    pub(crate) fn slew_limit_ppb(&self) -> f64 {
+        const SHIFT_PLL: f64 = 2.0;
+        const MAX_TICKADJ_US: f64 = 500.0;
+        let pll = (self.offset_ns as f64).abs() / (SHIFT_PLL + self.constant as f64).exp2();
+        pll + (self.adjtime_us as f64).abs().min(MAX_TICKADJ_US) * 1e3
+    }
+}
+
+/// `bpf_ktime_get_ns`, run on demand between two reads of MONOTONIC.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+pub struct BpfClock {
+    /// MONOTONIC before.
+    pub before: Nanos,
+    /// The helper's result.
+    pub bpf: Nanos,
+    /// MONOTONIC after.
+    pub after: Nanos,
+}
+
+/// What the probe did not deliver.
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default)]
+pub struct Losses {
+    /// Samples that found the ring buffer full.
+    pub ring_full: u64,
+    /// Ticks on which the counter could not be read.
+    pub read_failed: u64,
+    /// Samples dropped because the msr event lost ticks around them.
+    pub base_moved: u64,
+    /// Times a silent CPU's events were opened again.
+    pub reopened: u64,
+}
+
+impl Losses {
+    pub(crate) fn samples(&self) -> u64 {
+        self.ring_full.saturating_add(self.read_failed).saturating_add(self.base_moved)
+    }
+}

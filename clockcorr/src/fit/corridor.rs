@@ -1,0 +1,187 @@
+//! The lines that pass through every interval of a sequence, kept in amortised constant time and
+//! exact integers (O'Rourke, "An on-line algorithm for fitting straight lines between data
+//! ranges", 1981).
+//!
+//! Outside the intervals' span, all such lines lie between the steepest and the shallowest one.
+
+use std::collections::VecDeque;
+
+/// Coordinates up to this size cannot overflow a cross product.
+pub const LIMIT: i64 = 1 << 61;
+
+/// A vertical interval.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Gate {
+    pub x: i64,
+    pub low: i64,
+    pub high: i64,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Point {
+    x: i64,
+    y: i64,
+}
+
+/// A line through two points, the first to the left of the second.
+#[derive(Clone, Copy, Debug, Default)]
+struct Edge(Point, Point);
+
+impl Edge {
+    /// Positive if `point` is above the line, negative if below.
+    #[inline]
+    fn side(self, point: Point) -> i128 {
+        let Self(a, b) = self;
+        i128::from(b.x - a.x) * i128::from(point.y - a.y) - i128::from(b.y - a.y) * i128::from(point.x - a.x)
+    }
+
+    fn at(self, x: i64) -> f64 {
+        let Self(a, b) = self;
+        a.y as f64 + (b.y - a.y) as f64 * ((x - a.x) as f64 / (b.x - a.x) as f64)
+    }
+}
+
+/// The steepest and the shallowest line of a corridor with at least two gates.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Extremes {
+    steepest: Edge,
+    shallowest: Edge,
+}
+
+impl Extremes {
+    /// The least and greatest value of any line in the corridor, at an `x` not between its gates.
+    pub fn range(&self, x: i64) -> (f64, f64) {
+        let (a, b) = (self.steepest.at(x), self.shallowest.at(x));
+        (a.min(b), a.max(b))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Corridor {
+    /// The upper hull of the gates' low ends, and the lower hull of their high ends.
+    lows: VecDeque<Point>,
+    highs: VecDeque<Point>,
+    extremes: Option<Extremes>,
+    first_x: i64,
+    last_x: i64,
+}
+
+impl Corridor {
+    pub fn new(gate: Gate) -> Self {
+        let (low, high) = (Point { x: gate.x, y: gate.low }, Point { x: gate.x, y: gate.high });
+        Self { lows: [low].into(), highs: [high].into(), extremes: None, first_x: gate.x, last_x: gate.x }
+    }
+
+    pub fn extremes(&self) -> Option<Extremes> {
+        self.extremes
+    }
+
+    pub fn last_x(&self) -> i64 {
+        self.last_x
+    }
+
+    /// Narrows the corridor by a gate to the right of all others. If no line could pass it too,
+    /// returns false and changes nothing.
+    #[inline]
+    pub fn narrow(&mut self, gate: Gate) -> bool {
+        let (low, high) = (Point { x: gate.x, y: gate.low }, Point { x: gate.x, y: gate.high });
+        let (lowers_steepest, raises_shallowest) = match self.extremes {
+            Some(Extremes { steepest, shallowest })
+                if steepest.side(low) > 0 || shallowest.side(high) < 0 =>
+            {
+                return false;
+            }
+            Some(Extremes { steepest, shallowest }) => (steepest.side(high) < 0, shallowest.side(low) > 0),
+            None => (true, true),
+        };
+        let extremes = self.extremes.get_or_insert_default();
+        if lowers_steepest {
+            extremes.steepest = Edge(tangent(&mut self.lows, high, 1), high);
+        }
+        if raises_shallowest {
+            extremes.shallowest = Edge(tangent(&mut self.highs, low, -1), low);
+        }
+        if lowers_steepest {
+            extend_hull(&mut self.highs, high, -1);
+        }
+        if raises_shallowest {
+            extend_hull(&mut self.lows, low, 1);
+        }
+        self.last_x = gate.x;
+        true
+    }
+
+    /// How far a gate at any `x` lies from the corridor: above it if positive. Between the first and
+    /// last gates the corridor is taken to be straight-sided, which errs towards zero.
+    pub fn miss(&self, gate: Gate) -> Option<f64> {
+        let extremes = self.extremes?;
+        let (least, greatest) = if (self.first_x..self.last_x).contains(&gate.x) {
+            let along = (gate.x - self.first_x) as f64 / (self.last_x - self.first_x) as f64;
+            let (first, last) = (extremes.range(self.first_x), extremes.range(self.last_x));
+            (first.0 + (last.0 - first.0) * along, first.1 + (last.1 - first.1) * along)
+        } else {
+            extremes.range(gate.x)
+        };
+        Some((gate.low as f64 - greatest).max(0.0) + (gate.high as f64 - least).min(0.0))
+    }
+}
+
+/// The vertex at which a line from `target` touches a hull that bulges up (`bulge` 1) or down (-1).
+/// Vertices left of it can never be touched again, and are dropped.
+fn tangent(hull: &mut VecDeque<Point>, target: Point, bulge: i128) -> Point {
+    while hull.len() > 1 && Edge(hull[0], target).side(hull[1]) * bulge >= 0 {
+        hull.pop_front();
+    }
+    hull[0]
+}
+
+fn extend_hull(hull: &mut VecDeque<Point>, point: Point, bulge: i128) {
+    while hull.len() > 1 && Edge(hull[hull.len() - 2], point).side(hull[hull.len() - 1]) * bulge <= 0 {
+        hull.pop_back();
+    }
+    hull.push_back(point);
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    /// If any line passes every gate, then one through the ends of two of them does.
+    fn passing_lines(gates: &[Gate]) -> Vec<Edge> {
+        let ends = || gates.iter().flat_map(|gate| [gate.low, gate.high].map(|y| Point { x: gate.x, y }));
+        let passes = |edge: &Edge| {
+            gates.iter().all(|g| {
+                edge.side(Point { x: g.x, y: g.low }) <= 0 && edge.side(Point { x: g.x, y: g.high }) >= 0
+            })
+        };
+        ends()
+            .flat_map(|a| ends().filter(move |b| a.x < b.x).map(move |b| Edge(a, b)))
+            .filter(passes)
+            .collect()
+    }
+
+    proptest! {
+        #[test]
+        fn agrees_with_brute_force(shapes in prop::collection::vec((1..9i64, -12..12i64, 0..25i64), 2..14)) {
+            let mut gates = vec![Gate { x: 0, low: 0, high: 20 }];
+            let mut corridor = Corridor::new(gates[0]);
+            for (step, offset, width) in shapes {
+                let x = corridor.last_x() + step;
+                gates.push(Gate { x, low: 3 * x + offset, high: 3 * x + offset + width });
+                let passable = !passing_lines(&gates).is_empty();
+                prop_assert_eq!(corridor.narrow(gates[gates.len() - 1]), passable);
+                if !passable {
+                    gates.pop();
+                }
+            }
+            for x in [0, corridor.last_x() + 5] {
+                let values: Vec<f64> = passing_lines(&gates).iter().map(|edge| edge.at(x)).collect();
+                let (least, greatest) = corridor.extremes().unwrap().range(x);
+                prop_assert!((values.iter().copied().fold(f64::MAX, f64::min) - least).abs() < 1e-9);
+                prop_assert!((values.iter().copied().fold(f64::MIN, f64::max) - greatest).abs() < 1e-9);
+            }
+        }
+    }
+}

@@ -1,0 +1,260 @@
+//! A segment in the making: consecutive brackets that one line passes through.
+//!
+//! A small change of rate takes a while to close the corridor, and the samples taken meanwhile
+//! would bend the fit. So a run keeps checkpoints, dense for recent samples and ever sparser for
+//! old ones, and is cut back to one of them once the next run shows where the change began.
+
+use super::{
+    Bracket,
+    corridor::{Corridor, Extremes, Gate, LIMIT},
+    regression::{Block, Regression, Sums},
+};
+use crate::{
+    Nanos, Ticks,
+    model::{Line, ROUNDING_NS, Segment},
+    stats::median,
+    time::{Interval, round},
+};
+
+/// Checkpoints per doubling of age. A break is located to within one part in this many of the time
+/// it took to show, and the regression gets between this many blocks and twice as many.
+const CHECKPOINTS_PER_OCTAVE: u64 = 16;
+/// Checkpoints are thinned in batches of this many.
+const THINNING_INTERVAL: u64 = 64;
+
+/// The state of a run just after one of its samples.
+#[derive(Clone, Copy, Debug)]
+struct Checkpoint {
+    index: u64,
+    gate: Gate,
+    at: Nanos,
+    extremes: Extremes,
+    sums: Sums,
+    narrowest_ns: i64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Run {
+    /// Gates are relative to this.
+    origin: Bracket,
+    corridor: Corridor,
+    sums: Sums,
+    narrowest_ns: i64,
+    checkpoints: Vec<Checkpoint>,
+}
+
+/// The largest power of two that leaves at least [`CHECKPOINTS_PER_OCTAVE`] strides in `samples`.
+fn stride(samples: u64) -> u64 {
+    1 << (samples / CHECKPOINTS_PER_OCTAVE).max(1).ilog2()
+}
+
+impl Run {
+    pub fn new(origin: Bracket) -> Self {
+        let gate = Gate { x: 0, low: 0, high: origin.high.since(origin.low).min(LIMIT) };
+        let mut sums = Sums::default();
+        sums.add(0, gate.high, origin.weight);
+        let first = Checkpoint {
+            index: 0,
+            gate,
+            at: origin.at,
+            extremes: Extremes::default(),
+            sums,
+            narrowest_ns: gate.high,
+        };
+        Self {
+            origin,
+            corridor: Corridor::new(gate),
+            sums,
+            narrowest_ns: gate.high,
+            checkpoints: vec![first],
+        }
+    }
+
+    /// The run of all of `brackets`, if they make one.
+    pub fn through(brackets: &[Bracket]) -> Option<Self> {
+        let mut run = Self::new(*brackets.first()?);
+        brackets[1..].iter().all(|bracket| run.add(bracket)).then_some(run)
+    }
+
+    pub fn samples(&self) -> u64 {
+        self.sums.samples
+    }
+
+    /// The slope of the line in the middle of the corridor.
+    pub fn rough_ns_per_tick(&self) -> Option<f64> {
+        let (extremes, last_x) = (self.corridor.extremes()?, self.corridor.last_x());
+        let [first, last] =
+            [0, last_x].map(|x| extremes.range(x)).map(|(least, greatest)| least.midpoint(greatest));
+        Some((last - first) / last_x as f64)
+    }
+
+    #[inline]
+    fn gate(&self, counter: Ticks, low: Nanos, high: Nanos) -> Option<Gate> {
+        let x = i64::try_from(counter.since(self.origin.counter)).ok()?;
+        let (low, high) = (low.since(self.origin.low), high.since(self.origin.low));
+        [x, low, high].iter().all(|value| (-LIMIT..=LIMIT).contains(value)).then_some(Gate { x, low, high })
+    }
+
+    /// Takes the bracket in, unless no line passes through it and all earlier ones.
+    #[inline]
+    pub fn add(&mut self, bracket: &Bracket) -> bool {
+        let Some(gate) = self.gate(bracket.counter, bracket.low, bracket.high) else { return false };
+        // CPUs that sample at the same moment may arrive slightly out of order. Such a sample
+        // improves the estimate but not the bound.
+        let in_order = gate.x > self.corridor.last_x();
+        let fits = if in_order {
+            self.corridor.narrow(gate)
+        } else {
+            self.corridor.miss(gate).map_or(gate.x == 0, |miss| miss == 0.0)
+        };
+        if fits {
+            self.sums.add(gate.x, gate.low + gate.high, bracket.weight);
+        }
+        if fits && in_order {
+            self.narrowest_ns = self.narrowest_ns.min(gate.high - gate.low);
+            self.checkpoint(gate, bracket.at);
+        }
+        fits
+    }
+
+    /// How far above the corridor a bracket lies, in nanoseconds.
+    pub fn miss(&self, bracket: &Bracket) -> f64 {
+        let gate = self.gate(bracket.counter, bracket.low, bracket.high);
+        gate.map_or(-(LIMIT as f64), |gate| self.corridor.miss(gate).unwrap_or(0.0))
+    }
+
+    #[inline]
+    fn checkpoint(&mut self, gate: Gate, at: Nanos) {
+        let index = self.last().index + 1;
+        let extremes = self.corridor.extremes().unwrap_or_default();
+        self.checkpoints.push(Checkpoint {
+            index,
+            gate,
+            at,
+            extremes,
+            sums: self.sums,
+            narrowest_ns: self.narrowest_ns,
+        });
+        if index.is_multiple_of(THINNING_INTERVAL) {
+            // A stride changes only when an age passes a power of two, so the old end seldom needs a look.
+            let reach = 2 * CHECKPOINTS_PER_OCTAVE * (index & index.wrapping_neg());
+            let untouched = self.checkpoints.partition_point(|old| index - old.index > reach);
+            let mut kept = untouched;
+            for position in untouched..self.checkpoints.len() {
+                let old = self.checkpoints[position].index;
+                if old & (stride(index - old) - 1) == 0 {
+                    self.checkpoints.copy_within(position..=position, kept);
+                    kept += 1;
+                }
+            }
+            self.checkpoints.truncate(kept);
+        }
+    }
+
+    fn last(&self) -> &Checkpoint {
+        &self.checkpoints[self.checkpoints.len() - 1]
+    }
+
+    /// Drops the samples at the end that might as well belong to `next`.
+    ///
+    /// Walks a corridor backwards from `next` into this run until it closes. Only the first half of
+    /// `next` is used, because its own end may hide the break after it.
+    pub fn cut_before(&mut self, next: &Self) {
+        let half = next.checkpoints.partition_point(|c| c.index <= (next.last().index / 2).max(3));
+        let theirs = next.checkpoints[..half].iter().rev().filter_map(|checkpoint| {
+            let (Gate { x, low, high }, origin) = (checkpoint.gate, next.origin);
+            self.gate(origin.counter.plus(x), origin.low.plus(low), origin.low.plus(high))
+        });
+        let mut mirrored = theirs.map(|gate| Gate { x: -gate.x, ..gate });
+        let Some(mut corridor) = mirrored.next().map(Corridor::new) else { return };
+        mirrored.for_each(|gate| _ = corridor.narrow(gate));
+        let closes = |checkpoint: &Checkpoint| {
+            let gate = Gate { x: -checkpoint.gate.x, ..checkpoint.gate };
+            gate.x <= corridor.last_x() || !corridor.narrow(gate)
+        };
+        if let Some(last_certain) = self.checkpoints.iter().rposition(closes) {
+            self.checkpoints.truncate(last_certain + 1);
+        }
+    }
+
+    /// Blocks of about equal size that cover the run.
+    fn even_blocks(&self) -> Vec<Block> {
+        let last = self.last();
+        let stride = stride(last.index);
+        let is_edge = |c: &&Checkpoint| {
+            let inner = c.index.is_multiple_of(stride) && c.index + stride / 2 < last.index;
+            (inner && (c.index > 0 || stride == 1)) || c.index == last.index
+        };
+        blocks(self.checkpoints.iter().filter(is_edge))
+    }
+
+    /// The fitted segment. `None` if there is one sample only, or the clock does not advance.
+    pub fn segment(&self) -> Option<Segment> {
+        let last = self.checkpoints.get(1..)?.last()?;
+        let fit = Regression::through(&self.even_blocks());
+        let (span, middle) = (last.gate.x as f64, last.gate.x / 2);
+        let ns_ref = self.origin.low.plus(round(fit.at(middle as f64)));
+        let line = Line::new(self.origin.counter.plus(middle), ns_ref, fit.slope)?;
+
+        // If the clock is linear it is inside the corridor, which is widest at its ends.
+        let from_corridor = [0, last.gate.x].map(|x| {
+            let (least, greatest) = last.extremes.range(x);
+            (greatest - fit.at(x as f64)).max(fit.at(x as f64) - least)
+        });
+        // If it bends a little, as a steered clock does, the corridor is deceptively narrow. It is
+        // still inside the brackets, and the block means show how far those wander from the line.
+        let wander = blocks(self.checkpoints.iter())
+            .iter()
+            .map(|block| (block.y - fit.at(block.x)).abs() - 3.0 * block.expected_error())
+            .fold(0.0, f64::max);
+        let from_brackets = last.narrowest_ns as f64 / 2.0 + 2.0 * wander;
+        let bound_ns = from_corridor[0].max(from_corridor[1]).max(from_brackets) + ROUNDING_NS;
+        let bound_growth = 2.0 * bound_ns / span;
+
+        // Timestamps are whole nanoseconds, so even a perfect fit leaves this much in doubt.
+        let rounding = 2.0 / (span * (last.sums.samples as f64).sqrt());
+        let slope_uncertainty =
+            fit.slope_uncertainty.map_or(bound_growth, |u| u.max(rounding).min(bound_growth));
+        let residuals = self
+            .checkpoints
+            .iter()
+            .map(|c| c.gate.low.midpoint(c.gate.high) as f64 - fit.at(c.gate.x as f64));
+        Some(Segment {
+            line,
+            counter_start: self.origin.counter,
+            counter_end: self.origin.counter.plus(last.gate.x),
+            during: Interval { min: self.origin.at.0, max: last.at.0.max(self.origin.at.0) },
+            bound_ns,
+            bound_growth,
+            rate_uncertainty: slope_uncertainty / fit.slope,
+            residual_ns: median(residuals.map(f64::abs))?,
+            samples: last.sums.samples,
+            continues: false,
+        })
+    }
+}
+
+/// The blocks that end at each of `edges`.
+fn blocks<'a>(edges: impl Iterator<Item = &'a Checkpoint>) -> Vec<Block> {
+    edges
+        .scan(Sums::default(), |earlier, edge| Some(edge.sums.since(&std::mem::replace(earlier, edge.sums))))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn checkpoints_grow_with_the_logarithm_of_the_run() {
+        let bracket = |i: i64| {
+            let (low, high) = (Nanos(1000 * i - 40), Nanos(1000 * i + 40));
+            Bracket { counter: Ticks(0).plus(2500 * i), low, high, at: low, weight: 1 }
+        };
+        let mut run = Run::new(bracket(0));
+        assert!((1..1_000_000).all(|i| run.add(&bracket(i))));
+        assert!(run.checkpoints.len() < 512, "{}", run.checkpoints.len());
+        assert!((16..=33).contains(&run.even_blocks().len()));
+        assert!((run.segment().unwrap().line.hz() - 2.5e9).abs() < 1e-3);
+    }
+}

@@ -1,0 +1,182 @@
+//! Fits one clock on many CPUs: together if one line serves them all, otherwise each alone.
+
+use super::{
+    Bracket,
+    breaks::Break,
+    regression::WEIGHT_SCALE,
+    track::{Outlier, Pieces, Track},
+};
+use crate::{Clock, event::Sample, model::ClockModel, stats::Histogram, time::round};
+
+/// Past these numbers, neighbouring segments are merged and their bounds grow.
+const MAX_SHARED_SEGMENTS: usize = 128;
+const MAX_CPU_SEGMENTS: usize = 32;
+/// A CPU's own line is too uncertain to be compared until it rests on this many samples.
+const SAMPLES_TO_COMPARE: u64 = 32;
+
+/// How coarse the two things being compared are.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Resolution {
+    /// The clock may be this much later than it reads.
+    pub clock_ns: i64,
+    /// One tick of the counter, rounded up.
+    pub tick_ns: i64,
+}
+
+/// The result for one clock.
+#[derive(Clone, Debug)]
+pub struct Fitted {
+    /// One for all CPUs, or one for each; none if the samples fit no rising line.
+    pub models: Vec<ClockModel>,
+    pub breaks: Vec<Break>,
+    pub omitted_breaks: u64,
+    /// With the CPU of each.
+    pub outliers: Vec<(u16, Outlier)>,
+    pub samples: u64,
+    pub rejected: u64,
+    /// Of the brackets as they were read, in nanoseconds.
+    pub widths: Histogram,
+}
+
+#[derive(Clone, Debug)]
+pub struct SeriesFit {
+    shared: Track,
+    by_cpu: Vec<Option<Box<Track>>>,
+    samples: u64,
+    inverted: u64,
+    typical_width_ns: f64,
+    widths: Histogram,
+}
+
+impl Default for SeriesFit {
+    fn default() -> Self {
+        let shared = Track::new(MAX_SHARED_SEGMENTS);
+        Self {
+            shared,
+            by_cpu: Vec::new(),
+            samples: 0,
+            inverted: 0,
+            typical_width_ns: 0.0,
+            widths: Histogram::default(),
+        }
+    }
+}
+
+impl SeriesFit {
+    #[inline]
+    pub fn push(&mut self, sample: &Sample, resolution: Resolution) {
+        let Ok(width) = u64::try_from(sample.after.since(sample.before)) else {
+            self.inverted += 1;
+            return;
+        };
+        self.samples += 1;
+        self.widths.add(width);
+        let low = sample.before.plus(-resolution.tick_ns);
+        let high = sample.after.plus(resolution.tick_ns + resolution.clock_ns);
+        let weight = self.weigh(high.since(low) as f64);
+        let bracket = Bracket { counter: sample.counter, low, high, at: sample.at, weight };
+
+        self.shared.push(&bracket);
+        let cpu = usize::from(sample.cpu);
+        if cpu >= self.by_cpu.len() {
+            self.by_cpu.resize(cpu + 1, None);
+        }
+        self.by_cpu[cpu].get_or_insert_with(|| Box::new(Track::new(MAX_CPU_SEGMENTS))).push(&bracket);
+    }
+
+    /// The present rate on one CPU, as far as it is known.
+    pub fn rough_ns_per_tick(&self, cpu: u16) -> Option<f64> {
+        self.by_cpu.get(usize::from(cpu))?.as_ref()?.rough_ns_per_tick()
+    }
+
+    /// An undisturbed bracket has its middle within a small part of its width from the truth. A
+    /// wider one was held up on one side, and its middle is off by half the excess.
+    #[inline]
+    fn weigh(&mut self, width_ns: f64) -> i64 {
+        const JITTER_PER_WIDTH: f64 = 1.0 / 16.0;
+        const SETTLED_AFTER: u64 = 64;
+        // A running median: a step towards each width, smaller as the count grows.
+        let step = 1.0 + 1.0 / self.samples.min(SETTLED_AFTER) as f64;
+        self.typical_width_ns = match self.typical_width_ns {
+            _ if self.samples == 1 => width_ns.max(1.0),
+            typical if width_ns > typical => width_ns.min(typical * step),
+            typical => width_ns.max(typical / step).max(1.0),
+        };
+        let excess = (width_ns - self.typical_width_ns).max(0.0);
+        let variance = 1.0 + (self.typical_width_ns * JITTER_PER_WIDTH).powi(2) + (excess / 2.0).powi(2);
+        round(WEIGHT_SCALE / variance).max(1)
+    }
+
+    pub fn finish(self, clock: Clock) -> Fitted {
+        let shared = self.shared.finish();
+        let by_cpu: Vec<(u16, Pieces)> =
+            (0..).zip(self.by_cpu).filter_map(|(cpu, track)| Some((cpu, track?.finish()))).collect();
+        let outliers = by_cpu
+            .iter()
+            .flat_map(|(cpu, own)| own.outliers.iter().map(|outlier| (*cpu, *outlier)))
+            .collect();
+        let chosen: Vec<(Option<u16>, Pieces)> = if by_cpu.len() < 2 || serves_all(clock, &shared, &by_cpu) {
+            vec![(None, shared)]
+        } else {
+            by_cpu.into_iter().map(|(cpu, own)| (Some(cpu), own)).collect()
+        };
+        Fitted {
+            breaks: union_of_breaks(&chosen),
+            omitted_breaks: chosen.iter().map(|(_, pieces)| pieces.omitted_breaks).max().unwrap_or(0),
+            outliers,
+            samples: self.samples + self.inverted,
+            rejected: self.inverted + chosen.iter().map(|(_, pieces)| pieces.rejected).sum::<u64>(),
+            widths: self.widths,
+            models: (chosen.into_iter().filter(|(_, pieces)| !pieces.segments.is_empty()))
+                .map(|(cpu, pieces)| ClockModel { clock, cpu, segments: pieces.segments })
+                .collect(),
+        }
+    }
+}
+
+/// Whether the fit of all CPUs together is true of each of them.
+fn serves_all(clock: Clock, shared: &Pieces, by_cpu: &[(u16, Pieces)]) -> bool {
+    let jumps = |pieces: &Pieces| pieces.breaks.iter().filter(|found| found.is_jump()).count();
+    let kept = |pieces: &Pieces| pieces.segments.iter().map(|segment| segment.samples).sum::<u64>();
+    // CPUs that take turns on different lines make the shared fit jump about, or keep few samples.
+    let most_jumps = by_cpu.iter().map(|(_, own)| jumps(own)).max().unwrap_or(0);
+    if jumps(shared) > most_jumps + 2
+        || kept(shared) < by_cpu.iter().map(|(_, own)| kept(own)).sum::<u64>() / 4
+    {
+        return false;
+    }
+    let model = ClockModel { clock, cpu: None, segments: shared.segments.clone() };
+    let mut own_segments = by_cpu.iter().flat_map(|(_, own)| &own.segments);
+    own_segments.all(|own| {
+        let Some(common) = model.during(crate::Nanos(own.during.middle())) else { return true };
+        // Where the clock is linear, two fits of it agree far better than their bounds.
+        let is_linear = shared.breaks.is_empty() && own.samples >= SAMPLES_TO_COMPARE;
+        let tolerance =
+            if is_linear { 0.75 * common.bound_ns } else { common.bound_at(own.middle()) + own.bound_ns };
+        own.line.minus(&common.line, own.middle()).abs() <= tolerance
+    })
+}
+
+/// Each break once, however many CPUs showed it.
+fn union_of_breaks(tracks: &[(Option<u16>, Pieces)]) -> Vec<Break> {
+    const MOST: usize = 1024;
+    let mut union: Vec<Break> = Vec::new();
+    for (cpu, pieces) in tracks {
+        let known = union.len();
+        for found in &pieces.breaks {
+            let same = union[..known].iter_mut().filter(|other| other.is_jump() == found.is_jump()).find_map(
+                |other| {
+                    let during = other.during.intersect(found.during)?;
+                    Some((other, during))
+                },
+            );
+            if let Some((other, during)) = same {
+                *other = Break { during, cpu: None, ..*other };
+            } else if union.len() < MOST {
+                union.push(Break { cpu: *cpu, ..*found });
+            }
+        }
+    }
+    union.sort_by_key(|found| found.during.min);
+    union
+}

@@ -1,0 +1,66 @@
+//! Other people's formats, and recognising an input by its content.
+
+pub mod pairs;
+
+use std::io::{Cursor, Read};
+
+use self::pairs::TableOptions;
+use crate::{
+    Error,
+    analysis::{Analyzer, Evidence},
+    event::Event,
+    recording,
+};
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Kind {
+    Recording,
+    PerfData,
+    Bundle,
+    /// Anything else may be a pairs table.
+    Table,
+}
+
+/// What `source` holds, and a reader of all of it.
+pub fn recognise<R: Read>(mut source: R) -> Result<(Kind, impl Read + use<R>), Error> {
+    let mut start = Vec::new();
+    source.by_ref().take(64).read_to_end(&mut start)?;
+    let kind = match start.as_slice() {
+        // The profile follows the magic, so either can vouch for a damaged recording.
+        start
+            if start.starts_with(recording::MAGIC) || start.get(17..31) == Some(b"\x0b\0\0\0clockcorr/") =>
+        {
+            Kind::Recording
+        }
+        start if start.starts_with(b"PERFILE2") || start.starts_with(b"2ELIFREP") => Kind::PerfData,
+        start if start.starts_with(b"PK\x03\x04") => Kind::Bundle,
+        _ => Kind::Table,
+    };
+    Ok((kind, Cursor::new(start).chain(source)))
+}
+
+/// Passes the events of a recording or a table to `sink`. Returns what is wrong with the file.
+pub fn read(
+    source: impl Read,
+    options: &TableOptions,
+    sink: impl FnMut(Event),
+) -> Result<Option<String>, Error> {
+    let (kind, source) = recognise(source)?;
+    match kind {
+        Kind::Recording if *options != TableOptions::default() => Err(Error::Input(
+            "this is a recording, which states its own clocks; the table options do not apply".to_owned(),
+        )),
+        Kind::Recording => recording::read(source, sink),
+        Kind::Table => pairs::read(source, options, sink).map(|()| None),
+        Kind::PerfData => Err(Error::Input(
+            "this is a perf.data file, which holds no counter samples; try `clockcorr perf show`".to_owned(),
+        )),
+        Kind::Bundle => Err(Error::Input("this is a zip file: unpack it first".to_owned())),
+    }
+}
+
+pub fn analyze(source: impl Read, options: &TableOptions) -> Result<Evidence, Error> {
+    let mut analyzer = Analyzer::default();
+    let damage = read(source, options, |event| analyzer.push(&event))?;
+    Ok(analyzer.finish(damage))
+}

@@ -1,0 +1,65 @@
+//! Pairs tables: anyone's counter beside anyone's clock. docs/formats.md says what is accepted.
+
+mod lines;
+mod number;
+mod samples;
+mod table;
+
+use std::io::{self, Read, Write};
+
+use crate::{
+    Clock, Error,
+    event::{Event, Sample},
+};
+
+/// What a table cannot say about itself.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct TableOptions {
+    /// The clock of the time columns; MONOTONIC if `None`.
+    pub clock: Option<Clock>,
+    /// The width at which the counter wraps, if it is under 64 bits.
+    pub counter_bits: Option<u8>,
+    /// The counter's declared frequency, which drift is measured from.
+    pub counter_hz: Option<f64>,
+}
+
+/// Passes the table to `sink` as the events of a recording.
+pub fn read(source: impl Read, options: &TableOptions, sink: impl FnMut(Event)) -> Result<(), Error> {
+    samples::emit(table::parse(source)?, options, sink)
+}
+
+/// Writes a table that [`read`] accepts.
+pub struct TableWriter<W> {
+    sink: W,
+    has_header: bool,
+}
+
+impl<W: Write> TableWriter<W> {
+    pub fn new(sink: W) -> Self {
+        Self { sink, has_header: false }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        !self.has_header
+    }
+
+    /// A table cannot state its clock's resolution, so `after_ns` is moved out by it.
+    pub fn write(&mut self, samples: &[Sample], has_brackets: bool, resolution_ns: i64) -> io::Result<()> {
+        if !std::mem::replace(&mut self.has_header, true) {
+            writeln!(
+                self.sink,
+                "counter,{},cpu",
+                if has_brackets { "before_ns,after_ns" } else { "time_ns" }
+            )?;
+        }
+        for &Sample { cpu, counter, before, after, .. } in samples {
+            if has_brackets {
+                writeln!(self.sink, "{counter},{before},{},{cpu}", after.plus(resolution_ns - 1))?;
+            } else {
+                writeln!(self.sink, "{counter},{},{cpu}", before.midpoint(after))?;
+            }
+        }
+        Ok(())
+    }
+}

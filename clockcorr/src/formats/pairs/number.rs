@@ -1,0 +1,136 @@
+//! Whole numbers as people and spreadsheets write them. Nothing is guessed and no digit invented.
+
+const GROUP_SEPARATORS: [char; 9] = [',', '.', ' ', '_', '\'', '’', '\u{a0}', '\u{202f}', '\u{2009}'];
+
+#[derive(Debug, Eq, PartialEq)]
+pub enum Number {
+    Whole(i128),
+    /// Rounded to the nearest.
+    Fraction(i128),
+    /// Its digits are grouped by this character.
+    Grouped(i128, char),
+    /// `1,234` or `1.234`: this value if the character groups digits, but it may be a decimal mark.
+    Ambiguous(i128, char),
+}
+
+fn digits(text: &str) -> Option<i128> {
+    text.bytes().all(|byte| byte.is_ascii_digit()).then(|| text.parse().ok())?
+}
+
+/// An error completes the sentence "the value ...".
+pub fn parse(cell: &str) -> Result<Number, &'static str> {
+    if let Some(value) = digits(cell) {
+        return Ok(Number::Whole(value));
+    }
+    // `="123"` and `'123` are how a spreadsheet is kept from rounding a number.
+    let cell = cell.trim_start_matches('=').trim_matches(['"', '\'']).trim();
+    let cell = cell.strip_suffix("ns").map_or(cell, str::trim_end);
+    let (sign, text) = match cell.strip_prefix(['-', '−']) {
+        Some(rest) => (-1, rest),
+        None => (1, cell.strip_prefix('+').unwrap_or(cell)),
+    };
+    Ok(match unsigned(text)? {
+        Number::Whole(value) => Number::Whole(sign * value),
+        Number::Fraction(value) => Number::Fraction(sign * value),
+        Number::Grouped(value, separator) => Number::Grouped(sign * value, separator),
+        Number::Ambiguous(value, separator) => Number::Ambiguous(sign * value, separator),
+    })
+}
+
+fn unsigned(text: &str) -> Result<Number, &'static str> {
+    const NOT_A_NUMBER: &str = "is not a whole number (hexadecimal needs 0x)";
+    if text.is_empty() {
+        return Err("is missing");
+    }
+    if let Some(hex) = text.strip_prefix("0x").or(text.strip_prefix("0X")) {
+        let value = u64::from_str_radix(&hex.replace(['_', '`'], ""), 16);
+        return value
+            .map(|value| Number::Whole(value.into()))
+            .map_err(|_| "is not a 64-bit hexadecimal number");
+    }
+    if let Some((mantissa, exponent)) = text.split_once(['e', 'E']) {
+        let (whole, fraction) = mantissa.split_once(['.', ',']).unwrap_or((mantissa, ""));
+        let exponent: usize =
+            exponent.parse().ok().filter(|_| digits(whole).is_some()).ok_or(NOT_A_NUMBER)?;
+        let (more, rest) = fraction
+            .split_at_checked(exponent)
+            .ok_or("has lost digits to scientific notation: save the column as text")?;
+        let whole = digits(&format!("{whole}{more}")).ok_or(NOT_A_NUMBER)?;
+        // Only a float is written this way, and a float has 53 bits.
+        return if whole > 1 << 53 {
+            Err("has lost digits to floating point: write it as an integer")
+        } else {
+            with_fraction(whole, rest).ok_or(NOT_A_NUMBER)
+        };
+    }
+    let Some(separator) = text.chars().find(|character| GROUP_SEPARATORS.contains(character)) else {
+        return digits(text).map(Number::Whole).ok_or(NOT_A_NUMBER);
+    };
+    let decimal_marks: Vec<char> = ['.', ','].into_iter().filter(|&mark| mark != separator).collect();
+    let (integer, fraction) = text.split_once(&decimal_marks[..]).unwrap_or((text, ""));
+    let groups: Vec<&str> = integer.split(separator).collect();
+    let is_grouped = (1..=3).contains(&groups[0].len()) && !groups[0].starts_with('0')
+        // Indian grouping has pairs before the last three digits.
+        && groups[1..].iter().all(|group| matches!(group.len(), 2 | 3))
+        && groups.last().is_some_and(|group| group.len() == 3);
+    let may_be_mark = groups.len() == 2 && fraction.is_empty() && matches!(separator, '.' | ',');
+    let number = match (is_grouped || separator == '_', may_be_mark) {
+        (true, true) => digits(&groups.concat()).map(|value| Number::Ambiguous(value, separator)),
+        (true, false) => digits(&groups.concat()).and_then(|value| match with_fraction(value, fraction)? {
+            Number::Whole(value) => Some(Number::Grouped(value, separator)),
+            rounded => Some(rounded),
+        }),
+        (false, true) => digits(groups[0]).and_then(|whole| with_fraction(whole, groups[1])),
+        (false, false) => None,
+    };
+    number.ok_or(NOT_A_NUMBER)
+}
+
+fn with_fraction(whole: i128, fraction: &str) -> Option<Number> {
+    if fraction.bytes().all(|byte| byte == b'0') {
+        return Some(Number::Whole(whole));
+    }
+    let is_numeric = fraction.bytes().all(|byte| byte.is_ascii_digit());
+    is_numeric.then(|| Number::Fraction(whole.saturating_add((fraction >= "5").into())))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Number::*, *};
+
+    #[test]
+    fn exact_spellings_are_read() {
+        for text in [
+            "1234567",
+            "+1234567",
+            "0x12D687",
+            "1234567.0",
+            "1234567,00",
+            "=\"1234567\"",
+            "1.234567E+06",
+            "1234567 ns",
+        ] {
+            assert_eq!(parse(text), Ok(Whole(1_234_567)), "{text}");
+        }
+        for (text, separator) in
+            [("1,234,567", ','), ("1.234.567,00", '.'), ("1 234 567", ' '), ("12,34,567", ',')]
+        {
+            assert_eq!(parse(text), Ok(Grouped(1_234_567, separator)), "{text}");
+        }
+        assert_eq!(parse("-1234.5"), Ok(Fraction(-1235)));
+        assert_eq!(parse("1.234"), Ok(Ambiguous(1234, '.')));
+    }
+
+    #[test]
+    fn lost_digits_and_guesses_are_refused() {
+        for (text, cause) in [
+            ("1.13543E+12", "lost digits"),
+            ("1.700000000123456768e+18", "lost digits"),
+            ("12ab", "0x"),
+            ("1,2,3", "whole"),
+            ("", "missing"),
+        ] {
+            assert!(parse(text).unwrap_err().contains(cause), "{text}");
+        }
+    }
+}

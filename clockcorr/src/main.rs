@@ -1,0 +1,5 @@
+//! The `clockcorr` command.
+
+fn main() -> std::process::ExitCode {
+    clockcorr::cli::main()
+}

@@ -1,0 +1,184 @@
+//! Reads a recording in one pass, stepping over whatever is damaged.
+//!
+//! MCAP's own readers stop at the first bad byte. Here each chunk stands alone: one that fails its
+//! CRC is skipped, and after a bad length the next chunk is found by its signature.
+
+use std::io::{self, Read};
+
+use mcap::records::{Record, op};
+
+use super::{EVENTS_CHANNEL, FORMAT_VERSION, MAGIC, PROFILE_PREFIX, SAMPLES_CHANNEL, codec};
+use crate::{Error, event::Event, units};
+
+/// The largest record, compressed or not. The writer's chunks are about 1 MiB, and 4 at the most.
+const MAX_RECORD_BYTES: usize = 16 << 20;
+/// The largest JSON event. The host facts of 8192 CPUs take a tenth of it.
+const MAX_JSON_BYTES: usize = 4 << 20;
+/// An opcode and a length.
+const FRAME_BYTES: usize = 9;
+/// A chunk names its compression this far from its opcode.
+const SIGNATURE: (usize, &[u8]) = (FRAME_BYTES + 28, b"\x04\0\0\0zstd");
+
+/// A stream that can be looked into without being consumed.
+struct Window<R> {
+    source: R,
+    bytes: Vec<u8>,
+    position: usize,
+}
+
+impl<R: Read> Window<R> {
+    /// The next `length` bytes, or as many as there are.
+    fn peek(&mut self, length: usize) -> io::Result<&[u8]> {
+        const READ_AHEAD: usize = 1 << 16;
+        if self.bytes.len() - self.position < length {
+            self.bytes.drain(..self.position);
+            self.position = 0;
+            let wanted = (length - self.bytes.len()).max(READ_AHEAD);
+            self.source.by_ref().take(wanted as u64).read_to_end(&mut self.bytes)?;
+        }
+        Ok(&self.bytes[self.position..self.bytes.len().min(self.position + length)])
+    }
+
+    /// Moves on by at least a byte, to the next chunk or the end. Returns the distance.
+    fn resynchronise(&mut self) -> io::Result<u64> {
+        let (offset, signature) = SIGNATURE;
+        let mut skipped = 0;
+        loop {
+            let ahead = self.peek(offset + signature.len())?;
+            if ahead.is_empty()
+                || (skipped > 0 && ahead[0] == op::CHUNK && ahead.get(offset..) == Some(signature))
+            {
+                return Ok(skipped);
+            }
+            self.position += 1;
+            skipped += 1;
+        }
+    }
+}
+
+fn frame(bytes: &[u8]) -> Option<(u8, usize)> {
+    let length = usize::try_from(u64::from_le_bytes(bytes.get(1..FRAME_BYTES)?.try_into().ok()?)).ok()?;
+    (length <= MAX_RECORD_BYTES).then_some((bytes[0], length))
+}
+
+#[derive(Default)]
+struct Progress {
+    events: u64,
+    undecodable: u64,
+    ended: bool,
+}
+
+impl Progress {
+    /// `None` if the chunk is damaged.
+    fn chunk(&mut self, body: &[u8], sink: &mut impl FnMut(Event)) -> Option<()> {
+        // The header holds two lengths, which are checked before the parser acts on them.
+        let is_zstd = body.get(SIGNATURE.0 - FRAME_BYTES..)?.starts_with(SIGNATURE.1);
+        if !is_zstd && body.get(SIGNATURE.0 - FRAME_BYTES..SIGNATURE.0 - FRAME_BYTES + 4)? != [0; 4] {
+            return None;
+        }
+        let Ok(Record::Chunk { header, data }) = mcap::parse_record(op::CHUNK, body) else { return None };
+        let size = usize::try_from(header.uncompressed_size).ok().filter(|&size| size <= MAX_RECORD_BYTES)?;
+        let records = if is_zstd { zstd::bulk::decompress(&data, size).ok()? } else { data.into_owned() };
+        if crc32fast::hash(&records) != header.uncompressed_crc {
+            return None;
+        }
+        let mut rest = records.as_slice();
+        while !rest.is_empty() {
+            let (opcode, length) = frame(rest)?;
+            let body = &rest.split_off(..FRAME_BYTES + length)?[FRAME_BYTES..];
+            if opcode == op::MESSAGE {
+                self.message(body, sink);
+            }
+        }
+        Some(())
+    }
+
+    fn message(&mut self, body: &[u8], sink: &mut impl FnMut(Event)) {
+        let event = match mcap::parse_record(op::MESSAGE, body) {
+            Ok(Record::Message { header, data }) => match header.channel_id {
+                SAMPLES_CHANNEL => codec::decode(&data).map(Event::Samples),
+                EVENTS_CHANNEL if data.len() <= MAX_JSON_BYTES => serde_json::from_slice(&data).ok(),
+                EVENTS_CHANNEL => None,
+                _ => return,
+            },
+            _ => None,
+        };
+        match event {
+            Some(event) => {
+                self.events += 1;
+                self.ended |= matches!(event, Event::End { .. });
+                sink(event);
+            }
+            None => self.undecodable += 1,
+        }
+    }
+}
+
+/// Refuses a format version from the future. Returns whether the header is clockcorr's at all.
+fn check_header(body: &[u8]) -> Result<bool, Error> {
+    let profile =
+        body.split_first_chunk().and_then(|(length, rest)| rest.get(..u32::from_le_bytes(*length) as usize));
+    let version = profile
+        .and_then(|profile| str::from_utf8(profile).ok()?.strip_prefix(PROFILE_PREFIX)?.parse::<u32>().ok());
+    match version {
+        Some(version) if version > FORMAT_VERSION => Err(Error::Input(format!(
+            "this recording is of format version {version}, and this clockcorr reads up to {FORMAT_VERSION}: upgrade it"
+        ))),
+        _ => Ok(version.is_some()),
+    }
+}
+
+/// Passes every intact event to `sink`, and returns what was wrong with the file, if anything.
+///
+/// # Errors
+/// If reading fails, or no event at all can be read.
+pub fn read(source: impl Read, mut sink: impl FnMut(Event)) -> Result<Option<String>, Error> {
+    let mut window = Window { source, bytes: Vec::new(), position: 0 };
+    let mut progress = Progress::default();
+    let (mut is_ours, mut has_footer, mut skipped) = (false, false, 0);
+    window.position += window.peek(MAGIC.len())?.len();
+    loop {
+        if window.peek(MAGIC.len() + 1)? == MAGIC {
+            has_footer = true;
+            break;
+        }
+        let head = window.peek(FRAME_BYTES)?;
+        if head.is_empty() {
+            break;
+        }
+        let (opcode, length) = frame(head).unwrap_or_default();
+        let body = window.peek(FRAME_BYTES + length)?.get(FRAME_BYTES..FRAME_BYTES + length);
+        let is_intact = match (opcode, body) {
+            (op::CHUNK, Some(body)) => progress.chunk(body, &mut sink).is_some(),
+            (op::HEADER, Some(body)) => {
+                is_ours = check_header(body)?;
+                is_ours && length < 256
+            }
+            // Only the summary holds other records. Before it, one is a chunk with a damaged opcode.
+            (op::FOOTER..=op::DATA_END, Some(_)) => progress.ended,
+            _ => false,
+        };
+        if is_intact {
+            window.position += FRAME_BYTES + length;
+        } else {
+            skipped += window.resynchronise()?;
+        }
+    }
+
+    if progress.events == 0 {
+        let cause = if is_ours {
+            "nothing in this recording is intact"
+        } else {
+            "this MCAP file is not a clockcorr recording, or is cut off at its start"
+        };
+        return Err(Error::Input(cause.to_owned()));
+    }
+    let problems = [
+        (!progress.ended || (!has_footer && skipped == 0)).then(|| "it ends early".to_owned()),
+        (skipped > 0).then(|| format!("{} could not be read", units::plural(skipped, "byte"))),
+        (progress.undecodable > 0)
+            .then(|| format!("{} could not be decoded", units::plural(progress.undecodable, "message"))),
+    ];
+    let problems: Vec<String> = problems.into_iter().flatten().collect();
+    Ok((!problems.is_empty()).then(|| problems.join(", and ")))
+}

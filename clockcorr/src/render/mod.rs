@@ -1,0 +1,36 @@
+//! A [`Report`] as text, Markdown, HTML or JSON.
+
+pub mod text;
+pub mod words;
+
+use crate::report::Report;
+
+#[derive(Clone, Copy, Debug, Default, Eq, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    /// One screen
+    #[default]
+    Text,
+    /// For programs
+    Json,
+}
+
+pub fn render(report: &Report, format: Format) -> String {
+    match format {
+        Format::Text => text::render(report),
+        Format::Json => json(report),
+    }
+}
+
+/// Pretty JSON with a final newline. Characters that a terminal would act on are escaped.
+pub fn json(value: &impl serde::Serialize) -> String {
+    let text = serde_json::to_string_pretty(value).expect("reports have string keys only");
+    let mut safe = String::with_capacity(text.len() + 1);
+    for character in text.chars() {
+        if character != '\n' && crate::units::is_unprintable(character) {
+            safe.extend(format!("\\u{:04x}", u32::from(character)).chars());
+        } else {
+            safe.push(character);
+        }
+    }
+    safe + "\n"
+}

@@ -1,0 +1,139 @@
+//! The report on one terminal screen.
+
+use textwrap::Options;
+
+use super::words;
+use crate::{
+    report::{Report, Severity, Status},
+    units::printable,
+};
+
+const COLUMNS: usize = 80;
+/// A 24-line terminal, less the prompt.
+const ROWS: usize = 23;
+const EVENTS_LISTED: usize = 4;
+
+/// How much is left out to make room for findings. They themselves are never cut.
+#[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
+enum Brevity {
+    Full,
+    NoBlankLines,
+    ChecksByName,
+    NoNotes,
+    NoConversions,
+}
+
+pub fn render(report: &Report) -> String {
+    let attempts = [Brevity::Full, Brevity::NoBlankLines, Brevity::ChecksByName, Brevity::NoNotes]
+        .map(|brevity| lines(report, brevity));
+    let fitting = attempts.into_iter().find(|lines| lines.len() <= ROWS);
+    fitting
+        .unwrap_or_else(|| lines(report, Brevity::NoConversions))
+        .into_iter()
+        .map(|line| line + "\n")
+        .collect()
+}
+
+/// Text with a hanging indent.
+pub fn wrapped(prefix: &str, indent: usize, text: &str) -> Vec<String> {
+    let (text, indent) = (printable(text), " ".repeat(indent));
+    let options = Options::new(COLUMNS)
+        .initial_indent(prefix)
+        .subsequent_indent(&indent)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation);
+    textwrap::wrap(&text, options).into_iter().map(String::from).collect()
+}
+
+/// Columns as wide as their cells; the first `left` of them are flush left.
+pub fn table<const N: usize>(headings: [&str; N], rows: &[[String; N]], left: usize) -> Vec<String> {
+    let rows: Vec<[String; N]> =
+        std::iter::once(headings.map(str::to_owned)).chain(rows.iter().cloned()).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let gap = if widths.iter().sum::<usize>() + 2 * (N - 1) <= COLUMNS { "  " } else { " " };
+    let line = |row: &[String; N]| {
+        let cells = row.iter().zip(widths).enumerate();
+        let cells =
+            cells.map(
+                |(column, (cell, width))| {
+                    if column < left { format!("{cell:<width$}") } else { format!("{cell:>width$}") }
+                },
+            );
+        printable(cells.collect::<Vec<_>>().join(gap).trim_end())
+    };
+    rows.iter().map(line).collect()
+}
+
+fn lines(report: &Report, brevity: Brevity) -> Vec<String> {
+    let mut head = wrapped("", 2, &format!("{}: {}", report.headline(), words::gist(report)));
+    // The CPU's name comes last, and is the first thing to go.
+    head.extend(wrapped("", 0, &words::machine(report)).into_iter().next().filter(|line| !line.is_empty()));
+    head.extend(wrapped("", 2, &words::run(report)));
+    head.extend(report.capture.fallback.iter().flat_map(|reason| wrapped("", 2, reason)));
+
+    let rows: Vec<_> = words::sampled_models(report).map(words::clock_row).collect();
+    let mut clocks =
+        if rows.is_empty() { Vec::new() } else { table(words::clock_headings(report), &rows, 1) };
+    clocks.extend(words::clock_caveat(report).iter().flat_map(|caveat| wrapped("", 2, caveat)));
+
+    let rows = words::conversion_rows(report);
+    let conversions = if rows.is_empty() || brevity >= Brevity::NoConversions {
+        Vec::new()
+    } else {
+        table(words::CONVERSION_HEADINGS, &rows, 2)
+    };
+
+    let sections =
+        [head, findings(report, brevity), events(report), clocks, conversions, checks(report, brevity)];
+    let sections: Vec<Vec<String>> = sections.into_iter().filter(|section| !section.is_empty()).collect();
+    if brevity >= Brevity::NoBlankLines && brevity != Brevity::ChecksByName {
+        sections.concat()
+    } else {
+        sections.join(&String::new())
+    }
+}
+
+fn findings(report: &Report, brevity: Brevity) -> Vec<String> {
+    let shown = report
+        .findings
+        .iter()
+        .filter(|finding| finding.severity > Severity::Info || brevity < Brevity::NoNotes);
+    let lines = shown.flat_map(|finding| {
+        let label = format!("{}: ", words::severity(finding.severity));
+        [
+            wrapped(&label, 2, &finding.evidence),
+            wrapped("  Cause: ", 4, &finding.cause),
+            wrapped("  Next: ", 4, &finding.next_step),
+        ]
+    });
+    lines.flatten().collect()
+}
+
+fn events(report: &Report) -> Vec<String> {
+    let listed = if report.events.len() > EVENTS_LISTED { EVENTS_LISTED - 1 } else { EVENTS_LISTED };
+    let describe = |event| wrapped(&format!("At {}: ", words::when(event)), 2, &event.summary);
+    let mut lines: Vec<String> = report.events.iter().take(listed).flat_map(describe).collect();
+    if report.events.len() > listed {
+        lines.push(format!(
+            "... and {} more events; --format markdown lists them",
+            report.events.len() - listed
+        ));
+    }
+    lines
+}
+
+fn checks(report: &Report, brevity: Brevity) -> Vec<String> {
+    let prefix = |status| format!("{:<5}", words::status(status));
+    if brevity < Brevity::ChecksByName {
+        let line = |check: &crate::report::Check| {
+            wrapped(&format!("{}{:<18}", prefix(check.status), check.id), 23, &check.summary)
+        };
+        return report.checks.iter().flat_map(line).collect();
+    }
+    let by_status = [Status::Fail, Status::Warn, Status::Pass, Status::Unavailable].map(|status| {
+        let ids: Vec<&str> =
+            report.checks.iter().filter(|check| check.status == status).map(|check| check.id).collect();
+        if ids.is_empty() { Vec::new() } else { wrapped(&prefix(status), 5, &ids.join(" ")) }
+    });
+    by_status.concat()
+}

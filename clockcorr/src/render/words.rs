@@ -1,0 +1,168 @@
+//! The phrases and table cells that all formats share. None of them is escaped yet.
+
+use crate::{
+    Clock,
+    cpus::CpuList,
+    event::{Backend, CounterReader},
+    report::{Event, Model, ModelSource, Report, Severity, Status},
+    units::{self, signed},
+};
+
+/// What follows the verdict.
+pub fn gist(report: &Report) -> String {
+    let named = |status| {
+        report.checks.iter().filter(|check| check.status == status).map(|check| check.id).collect::<Vec<_>>()
+    };
+    let (failed, warned) = (named(Status::Fail), named(Status::Warn));
+    match (failed.is_empty(), warned.is_empty()) {
+        (false, _) => format!("{} failed", failed.join(", ")),
+        (true, false) => format!("see {}", warned.join(", ")),
+        (true, true) => "no fault found".to_owned(),
+    }
+}
+
+/// The machine in one line; empty for a table.
+pub fn machine(report: &Report) -> String {
+    let host = &report.host;
+    let labelled = |before: &str, value: &str, after: &str| {
+        (!value.is_empty()).then(|| format!("{before}{value}{after}"))
+    };
+    let parts = [
+        labelled("Linux ", &host.kernel, &format!(" {}", host.architecture)),
+        labelled("", &host.hypervisor, " guest"),
+        labelled("clocksource ", report.clocksource.as_deref().unwrap_or_default(), ""),
+        labelled("", &host.cpu_model, ""),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+/// Which reading came from where.
+pub fn method(report: &Report) -> &'static str {
+    match (report.capture.backend, report.capture.counter_reader) {
+        (Backend::Import, _) if report.capture.bounds_estimated => "from a table without brackets",
+        (Backend::Import, _) => "from a table",
+        (_, CounterReader::ProbeBtf) => "read by the eBPF probe",
+        (_, CounterReader::ProbeMeasuredBase) => "read by the eBPF probe, base measured",
+        (Backend::Ebpf, _) => "read in userspace; eBPF checks its clock",
+        (Backend::User, _) => "read in userspace, without eBPF",
+    }
+}
+
+/// The recording in one line.
+pub fn run(report: &Report) -> String {
+    let capture = &report.capture;
+    let cpus = capture.cpus.parse::<CpuList>().unwrap_or_default();
+    let on = if cpus.0.is_empty() { String::new() } else { format!(" on {}", cpus.named()) };
+    format!(
+        "{} in {}{on}, {}",
+        units::plural(capture.samples, "sample"),
+        units::ns(capture.duration_ns),
+        method(report)
+    )
+}
+
+pub fn status(status: Status) -> &'static str {
+    match status {
+        Status::Pass => "pass",
+        Status::Warn => "WARN",
+        Status::Fail => "FAIL",
+        Status::Unavailable => "n/a",
+    }
+}
+
+pub fn severity(severity: Severity) -> &'static str {
+    match severity {
+        Severity::Info => "Note",
+        Severity::Warn => "Warning",
+        Severity::Fail => "Fault",
+    }
+}
+
+/// When an event happened, in seconds since the start.
+pub fn when(event: &Event) -> String {
+    let width_ns = event.latest_ns.saturating_sub(event.earliest_ns);
+    let decimals = if width_ns < 10_000_000 { 3 } else { 2 };
+    let [earliest, latest] =
+        [event.earliest_ns, event.latest_ns].map(|ns| format!("{:.decimals$}", ns as f64 / 1e9));
+    if earliest == latest { format!("{latest} s") } else { format!("{earliest}..{latest} s") }
+}
+
+pub fn clock_headings(report: &Report) -> [&'static str; 6] {
+    [
+        "clock",
+        "counter in Hz",
+        "drift",
+        "per day",
+        if report.capture.bounds_estimated { "estimate" } else { "bound" },
+        "1 us for",
+    ]
+}
+
+/// A model's longest segment, under [`clock_headings`].
+pub fn clock_row(model: &Model) -> [String; 6] {
+    let segment = model.longest();
+    let or_dash = |quantity: Option<String>| quantity.map_or("-".to_owned(), |quantity| signed(&quantity));
+    [
+        model.cpu.map_or(model.clock.to_string(), |cpu| format!("{}@{cpu}", model.clock)),
+        units::measured(segment.hz, segment.hz_uncertainty),
+        or_dash(segment.drift_ppb.map(units::rate)),
+        or_dash(segment.gain_per_day_ns.map(units::span)),
+        units::span(segment.bound_ns as f64),
+        if segment.good_to_1us_s > 0.0 { units::span(segment.good_to_1us_s * 1e9) } else { "-".to_owned() },
+    ]
+}
+
+/// One model for each clock that was itself sampled.
+pub fn sampled_models(report: &Report) -> impl Iterator<Item = &Model> {
+    report.first_models().filter(|model| model.source != ModelSource::Derived)
+}
+
+/// What the clock table leaves out, if anything.
+pub fn clock_caveat(report: &Report) -> Option<String> {
+    let segments = sampled_models(report).map(|model| model.segments.len()).max().unwrap_or(0);
+    let caveats = [
+        (segments > 1).then(|| format!("the longest of up to {segments} segments")),
+        report
+            .models
+            .iter()
+            .any(|model| model.cpu.is_some())
+            .then(|| "the first CPU's model (@), as each has its own".to_owned()),
+    ];
+    let caveats: Vec<String> = caveats.into_iter().flatten().collect();
+    (!caveats.is_empty()).then(|| format!("Shown: {}.", caveats.join("; ")))
+}
+
+pub const CONVERSION_HEADINGS: [&str; 6] =
+    ["conversion", "by", "mult", "shift", "offset_ns", "fit differs by"];
+
+/// Fitted and published conversions, under [`CONVERSION_HEADINGS`].
+pub fn conversion_rows(report: &Report) -> Vec<[String; 6]> {
+    let row = |clock: Clock, by: &str, triple: &crate::report::Triple, difference: String| {
+        [
+            clock.to_string(),
+            by.to_owned(),
+            triple.mult.to_string(),
+            triple.shift.to_string(),
+            triple.offset_ns.clone(),
+            difference,
+        ]
+    };
+    let mut rows = Vec::new();
+    // Where the kernel gives no perf conversion, the fitted one is what users came for.
+    let wanted = if report.capture.backend == Backend::Import {
+        report.models.first()
+    } else {
+        report.models.iter().find(|model| model.clock == Clock::Perf)
+    };
+    if let Some(model) =
+        wanted.filter(|model| report.comparisons.iter().all(|comparison| comparison.clock != model.clock))
+    {
+        rows.push(row(model.clock, "fit", &model.longest().triple, String::new()));
+    }
+    for comparison in &report.comparisons {
+        let by = if comparison.source == "vdso" { "vDSO" } else { "page" };
+        rows.push(row(comparison.clock, "fit", &comparison.fitted, String::new()));
+        rows.push(row(comparison.clock, by, &comparison.published, comparison.difference()));
+    }
+    rows
+}

@@ -1,0 +1,73 @@
+//! Assembles a report from evidence.
+
+use super::{Capture, PublishedPage, Report, SCHEMA_VERSION, Status, Verdict, models, plots, stability};
+use crate::{analysis::Evidence, check, units};
+
+impl Report {
+    pub(crate) fn new(evidence: &Evidence) -> Self {
+        let diagnosis = check::diagnose(evidence);
+        let verdict = match diagnosis.checks.iter().map(|check| check.status).max() {
+            Some(Status::Fail) => Verdict::Fail,
+            Some(Status::Warn) => Verdict::Warn,
+            _ => Verdict::Pass,
+        };
+        let log = evidence
+            .log
+            .iter()
+            .map(|entry| format!("{} after boot: {}", units::ns(entry.logged.0), entry.plain));
+        Self {
+            schema_version: SCHEMA_VERSION,
+            verdict,
+            capture: capture(evidence),
+            host: evidence.start.host.clone(),
+            clocksource: evidence.state.clocksource.last().cloned(),
+            declared: evidence.declared.clone(),
+            models: evidence.models.iter().map(|model| models::describe(model, evidence)).collect(),
+            userpage: userpage(evidence),
+            comparisons: diagnosis.comparisons,
+            offsets: models::offsets(evidence),
+            cpus: diagnosis.cpus,
+            events: diagnosis.events,
+            stability: evidence.clocks.iter().flat_map(|sampled| stability::of(sampled, evidence)).collect(),
+            checks: diagnosis.checks,
+            findings: diagnosis.findings,
+            kernel_log: log.collect(),
+            plots: plots::of(evidence),
+        }
+    }
+}
+
+fn capture(evidence: &Evidence) -> Capture {
+    let start = &evidence.start;
+    let wall = evidence.state.realtime.at(start.at.0).map(|offset| start.at.plus(offset.middle()));
+    let started =
+        wall.and_then(|wall| jiff::Timestamp::from_second(wall.0.div_euclid(crate::time::SECOND)).ok());
+    Capture {
+        backend: start.backend,
+        counter_reader: start.counter_reader,
+        fallback: start.fallback.clone(),
+        recorder: start.version.clone(),
+        started: started.map(|timestamp| timestamp.to_string()),
+        cpus: evidence.sampled_cpus.to_string(),
+        period_ns: start.period_ns,
+        samples: evidence.main().map_or(0, |main| main.fitted.samples),
+        lost: evidence.state.losses.samples(),
+        losses: evidence.state.losses,
+        rejected: evidence.main().map_or(0, |main| main.fitted.rejected),
+        duration_ns: evidence.during.width(),
+        truncated: evidence.damage.is_some(),
+        damage: evidence.damage.clone(),
+        bounds_estimated: start.estimated_brackets,
+    }
+}
+
+fn userpage(evidence: &Evidence) -> Option<PublishedPage> {
+    let page = evidence.pages.published_at(i64::MAX)?.page;
+    Some(PublishedPage {
+        time_mult: page.time_mult,
+        time_shift: page.time_shift,
+        time_zero: page.time_zero,
+        time_cycles: page.cap_user_time_short.then_some(page.time_cycles),
+        time_mask: page.cap_user_time_short.then_some(page.time_mask),
+    })
+}

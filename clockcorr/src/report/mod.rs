@@ -1,0 +1,400 @@
+//! The conclusions. Renderers format a [`Report`] and compute nothing; serialised, it is the JSON report.
+
+mod build;
+mod models;
+mod plots;
+mod stability;
+
+use serde::Serialize;
+
+pub use self::plots::{ClockPlot, Plots};
+use crate::{
+    Clock, Nanos, Ticks,
+    event::{Backend, CounterReader, Declared, Host, Losses},
+};
+
+/// Raised only by a change that would break a reader; new keys do not raise it.
+pub const SCHEMA_VERSION: u32 = 1;
+
+/// A clockcorr drift report. 64-bit absolute values are decimal strings; uncertainties are 95% intervals.
+#[derive(Clone, Debug, Serialize)]
+pub struct Report {
+    /// The version of this layout.
+    pub schema_version: u32,
+    /// The worst status of any check.
+    pub verdict: Verdict,
+    /// How the evidence was gathered.
+    pub capture: Capture,
+    /// The recorded machine.
+    pub host: Host,
+    /// The clocksource at the end of the recording.
+    pub clocksource: Option<String>,
+    /// The counter frequency that drift is measured from.
+    pub declared: Option<Declared>,
+    /// Each clock as a function of the counter.
+    pub models: Vec<Model>,
+    /// The kernel's conversion to the perf clock; null where none is published.
+    pub userpage: Option<PublishedPage>,
+    /// Published conversions beside the fitted ones.
+    pub comparisons: Vec<Comparison>,
+    /// Each clock against the first one, at the end of the recording.
+    pub offsets: Vec<Offset>,
+    /// Each CPU's counter against that of the first sampled CPU.
+    pub cpus: Vec<CpuOffset>,
+    /// What happened, in order.
+    pub events: Vec<Event>,
+    /// How steady the counter is against each sampled clock.
+    pub stability: Vec<Stability>,
+    /// One entry for each check, whether or not it could be made.
+    pub checks: Vec<Check>,
+    /// One entry for each root cause, the gravest first.
+    pub findings: Vec<Finding>,
+    /// What the kernel has logged about its clocks, in plain units.
+    pub kernel_log: Vec<String>,
+    /// Series for the HTML report.
+    #[serde(skip)]
+    pub plots: Plots,
+}
+
+/// The outcome as a whole.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    /// No check that could be made found anything wrong.
+    Pass,
+    /// Something needs a look.
+    Warn,
+    /// A check failed.
+    Fail,
+}
+
+/// How the evidence was gathered.
+#[derive(Clone, Debug, Serialize)]
+pub struct Capture {
+    /// Where the samples came from.
+    pub backend: Backend,
+    /// Who read the counter for the main model.
+    pub counter_reader: CounterReader,
+    /// Why the eBPF backend was not used, and the remedy.
+    pub fallback: Option<String>,
+    /// The version of clockcorr that recorded.
+    pub recorder: String,
+    /// The wall time at the start, in RFC 3339.
+    pub started: Option<String>,
+    /// The CPUs that gave samples, as a list such as 0-3,8.
+    pub cpus: String,
+    /// The time between samples on one CPU.
+    pub period_ns: i64,
+    /// Samples of the main clock.
+    pub samples: u64,
+    /// Samples that the probe took and could not deliver.
+    pub lost: u64,
+    /// The same by cause.
+    pub losses: Losses,
+    /// Samples that fitted no segment.
+    pub rejected: u64,
+    /// The length of the recording on MONOTONIC.
+    pub duration_ns: i64,
+    /// Whether part of the file is missing or unreadable.
+    pub truncated: bool,
+    /// What is wrong with the file.
+    pub damage: Option<String>,
+    /// Whether bounds are estimates, because the input had no brackets.
+    pub bounds_estimated: bool,
+}
+
+/// One clock as a function of the counter.
+#[derive(Clone, Debug, Serialize)]
+pub struct Model {
+    /// The clock.
+    pub clock: Clock,
+    /// Null where the model holds for all CPUs.
+    pub cpu: Option<u16>,
+    /// Where the readings came from.
+    pub source: ModelSource,
+    /// In the order in which they were recorded.
+    pub segments: Vec<Segment>,
+}
+
+/// Where a model's readings came from.
+#[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ModelSource {
+    /// The eBPF probe.
+    Probe,
+    /// Userspace threads.
+    Userspace,
+    /// A pairs table.
+    Table,
+    /// The MONOTONIC model plus a measured offset.
+    Derived,
+}
+
+/// A stretch of a clock that one line describes.
+#[derive(Clone, Debug, Serialize)]
+pub struct Segment {
+    /// The first counter value sampled.
+    pub counter_start: Ticks,
+    /// The last.
+    pub counter_end: Ticks,
+    /// When the first was sampled, since the start of the recording.
+    pub start_ns: i64,
+    /// When the last was.
+    pub end_ns: i64,
+    /// The line passes through this counter value and `ns_ref`.
+    pub counter_ref: Ticks,
+    /// The clock at `counter_ref`.
+    pub ns_ref: Nanos,
+    /// The line's slope is `line_mult / 2^line_shift` nanoseconds per tick.
+    pub line_mult: String,
+    /// See `line_mult`.
+    pub line_shift: u32,
+    /// Ticks per second of this clock.
+    pub hz: f64,
+    /// The 95% interval of `hz`.
+    pub hz_uncertainty: f64,
+    /// How much faster the clock runs than the counter at its declared frequency; null if none is declared.
+    pub drift_ppb: Option<f64>,
+    /// The 95% interval of the drift.
+    pub drift_uncertainty_ppb: f64,
+    /// The time that the drift adds up to in a day.
+    pub gain_per_day_ns: Option<f64>,
+    /// Within the segment, the clock is this close to the line.
+    pub bound_ns: u64,
+    /// How long past its end the line stays within 1 us, at 95%, if the rate holds.
+    pub good_to_1us_s: f64,
+    /// The median distance of a bracket's middle from the line.
+    pub residual_ns: f64,
+    /// The samples behind it.
+    pub samples: u64,
+    /// The perf-compatible form.
+    #[serde(flatten)]
+    pub triple: Triple,
+    /// The bound of that form.
+    pub triple_bound_ns: u64,
+}
+
+/// `ns = offset_ns + ((counter * mult) >> shift)`
+#[derive(Clone, Debug, Serialize)]
+pub struct Triple {
+    /// The multiplier.
+    pub mult: u32,
+    /// The shift.
+    pub shift: u32,
+    /// The clock at counter zero.
+    pub offset_ns: String,
+}
+
+/// The conversion in the perf userpage.
+#[derive(Clone, Debug, Serialize)]
+#[expect(clippy::struct_field_names, reason = "they are the kernel's names")]
+pub struct PublishedPage {
+    /// The multiplier.
+    pub time_mult: u32,
+    /// The shift.
+    pub time_shift: u16,
+    /// The perf clock at counter zero.
+    pub time_zero: Nanos,
+    /// A recent counter value, if the counter is short.
+    pub time_cycles: Option<Ticks>,
+    /// The valid bits, if the counter is short.
+    pub time_mask: Option<Ticks>,
+}
+
+/// A conversion that the kernel publishes, beside the fitted one.
+#[derive(Clone, Debug, Serialize)]
+pub struct Comparison {
+    /// `userpage` or `vdso`.
+    pub source: &'static str,
+    /// The clock that both convert to.
+    pub clock: Clock,
+    /// The kernel's.
+    pub published: Triple,
+    /// The fit's.
+    pub fitted: Triple,
+    /// Fitted minus published time, within the segment.
+    pub difference_ns: i64,
+    /// How much faster the fitted clock runs than the published one.
+    pub difference_ppb: f64,
+}
+
+/// One clock against the report's first.
+#[derive(Clone, Debug, Serialize)]
+pub struct Offset {
+    /// The clock.
+    pub clock: Clock,
+    /// Its time minus the first clock's.
+    pub offset_ns: Nanos,
+    /// The bound of its own model.
+    pub bound_ns: u64,
+    /// How much faster it runs than the first clock.
+    pub rate_ppb: f64,
+}
+
+/// An interval that contains a CPU's counter minus that of the first sampled CPU.
+#[derive(Clone, Debug, Serialize)]
+pub struct CpuOffset {
+    /// The CPU.
+    pub cpu: u16,
+    /// The least it can be.
+    pub offset_ticks_min: i64,
+    /// The most it can be.
+    pub offset_ticks_max: i64,
+    /// Whether it differed between the start and the end; the interval is then the latest.
+    pub growing: bool,
+}
+
+/// Something that happened to a clock.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Event {
+    /// Its cause.
+    pub kind: EventKind,
+    /// It happened no earlier than this, on MONOTONIC since the start of the recording.
+    pub earliest_ns: i64,
+    /// And no later than this.
+    pub latest_ns: i64,
+    /// The change of rate.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub size_ppb: Option<f64>,
+    /// The size of a jump, or the length of a suspend or a gap.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub size_ns: Option<i64>,
+    /// The clock, if it concerns only one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clock: Option<Clock>,
+    /// The CPU, if it concerns only one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cpu: Option<u16>,
+    /// How many small changes it stands for; the size is then the largest one's.
+    pub count: u64,
+    /// In words.
+    pub summary: String,
+}
+
+/// The cause of an event.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EventKind {
+    /// A clock changed its rate.
+    Slew,
+    /// A clock jumped.
+    Step,
+    /// The machine slept.
+    Suspend,
+    /// The kernel changed its clocksource.
+    Clocksource,
+    /// A CPU went offline.
+    CpuOffline,
+    /// A CPU came online.
+    CpuOnline,
+    /// The counter jumped.
+    CounterJump,
+    /// No CPU gave a sample.
+    Gap,
+}
+
+/// The stability of the counter against a clock, at one averaging time.
+#[derive(Clone, Debug, Serialize)]
+pub struct Stability {
+    /// The clock.
+    pub clock: Clock,
+    /// The averaging time.
+    pub tau_s: f64,
+    /// The overlapping Allan deviation.
+    pub oadev: f64,
+    /// The maximum time interval error, with the fitted rate taken out.
+    pub mtie_ns: f64,
+    /// The number of second differences behind `oadev`.
+    pub terms: usize,
+    /// One sample in this many was used.
+    pub decimation: i64,
+}
+
+/// One question and its answer.
+#[derive(Clone, Debug, Serialize)]
+pub struct Check {
+    /// The check's name.
+    pub id: &'static str,
+    /// Its outcome.
+    pub status: Status,
+    /// One line; for an unavailable check, the reason.
+    pub summary: String,
+    /// Further evidence.
+    pub details: Vec<String>,
+}
+
+/// The outcome of a check.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    /// There was no evidence either way.
+    Unavailable,
+    /// Nothing wrong was found.
+    Pass,
+    /// Something needs a look.
+    Warn,
+    /// Something is wrong.
+    Fail,
+}
+
+/// One root cause.
+#[derive(Clone, Debug, Serialize)]
+pub struct Finding {
+    /// How much it matters.
+    pub severity: Severity,
+    /// The checks that it shows in.
+    pub checks: Vec<&'static str>,
+    /// The deciding number.
+    pub evidence: String,
+    /// The likely cause.
+    pub cause: String,
+    /// What to do.
+    pub next_step: String,
+}
+
+/// How much a finding matters.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Severity {
+    /// No fault, but it affects timestamps.
+    Info,
+    /// It made a check warn.
+    Warn,
+    /// It made a check fail.
+    Fail,
+}
+
+/// The name that a unit variant has in JSON.
+pub fn name_of(value: impl Serialize) -> String {
+    serde_json::to_value(value).ok().and_then(|name| Some(name.as_str()?.to_owned())).unwrap_or_default()
+}
+
+impl Report {
+    /// "PASS, 7 of 9 checked"
+    pub fn headline(&self) -> String {
+        let checked = self.checks.iter().filter(|check| check.status != Status::Unavailable).count();
+        format!("{}, {checked} of {} checked", name_of(self.verdict).to_uppercase(), self.checks.len())
+    }
+
+    /// The first model of each clock.
+    pub fn first_models(&self) -> impl Iterator<Item = &Model> {
+        self.models.chunk_by(|a, b| a.clock == b.clock).map(|models| &models[0])
+    }
+}
+
+impl Model {
+    /// The segment that says most about the clock.
+    pub fn longest(&self) -> &Segment {
+        let longest =
+            self.segments.iter().max_by_key(|segment| segment.end_ns.saturating_sub(segment.start_ns));
+        longest.expect("a model has a segment")
+    }
+}
+
+impl Comparison {
+    /// "-2 ns, +0.03 ppb"
+    pub fn difference(&self) -> String {
+        use crate::units::{ns, rate, signed};
+        format!("{}, {}", signed(&ns(self.difference_ns)), signed(&rate(self.difference_ppb)))
+    }
+}

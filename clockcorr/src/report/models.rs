@@ -1,0 +1,76 @@
+//! Models as the report states them.
+
+use super::{Model, ModelSource, Offset, Segment, Triple};
+use crate::{
+    Nanos,
+    analysis::Evidence,
+    event::{Backend, Source},
+    model::{self, ClockModel},
+    time::{MICROSECOND, round, saturate},
+    units,
+};
+
+impl From<model::Triple> for Triple {
+    fn from(triple: model::Triple) -> Self {
+        Self { mult: triple.mult, shift: triple.shift, offset_ns: triple.offset_ns.to_string() }
+    }
+}
+
+fn whole(bound_ns: f64) -> u64 {
+    round(bound_ns.ceil()).unsigned_abs()
+}
+
+pub fn describe(model: &ClockModel, evidence: &Evidence) -> Model {
+    let source = match evidence.sampled(model.clock).map(|sampled| sampled.source) {
+        None => ModelSource::Derived,
+        Some(_) if evidence.start.backend == Backend::Import => ModelSource::Table,
+        Some(Source::User) => ModelSource::Userspace,
+        Some(_) => ModelSource::Probe,
+    };
+    let segments = model.segments.iter().map(|fitted| segment(fitted, evidence)).collect();
+    Model { clock: model.clock, cpu: model.cpu, source, segments }
+}
+
+fn segment(segment: &model::Segment, evidence: &Evidence) -> Segment {
+    let (triple, triple_bound_ns) = segment.triple();
+    let drift_ppb = evidence.declared.as_ref().map(|declared| segment.drift_ppb(declared.hz));
+    let drift_uncertainty_ppb = segment.rate_uncertainty * 1e9;
+    Segment {
+        counter_start: segment.counter_start,
+        counter_end: segment.counter_end,
+        start_ns: evidence.elapsed(segment.during.min),
+        end_ns: evidence.elapsed(segment.during.max),
+        counter_ref: segment.line.counter_ref,
+        ns_ref: segment.line.ns_ref,
+        line_mult: segment.line.mult.to_string(),
+        line_shift: segment.line.shift,
+        hz: segment.line.hz(),
+        hz_uncertainty: segment.line.hz() * segment.rate_uncertainty,
+        drift_ppb,
+        drift_uncertainty_ppb,
+        gain_per_day_ns: drift_ppb.map(|ppb| units::ns_per_day(ppb).round()),
+        bound_ns: whole(segment.bound_ns),
+        // A ppb is a nanosecond per second.
+        good_to_1us_s: ((MICROSECOND as f64 - segment.bound_ns).max(0.0) / drift_uncertainty_ppb * 1e3)
+            .round()
+            / 1e3,
+        residual_ns: (segment.residual_ns * 10.0).round() / 10.0,
+        samples: segment.samples,
+        triple: triple.into(),
+        triple_bound_ns: whole(triple_bound_ns),
+    }
+}
+
+pub fn offsets(evidence: &Evidence) -> Vec<Offset> {
+    let last = |models: &[ClockModel]| Some((models[0].clock, *models[0].segments.last()?));
+    let lasts: Vec<_> = evidence.models.chunk_by(|a, b| a.clock == b.clock).filter_map(last).collect();
+    let Some((_, first)) = lasts.first() else { return Vec::new() };
+    let counter = first.counter_end;
+    let offset = |(clock, segment): &(_, model::Segment)| Offset {
+        clock: *clock,
+        offset_ns: Nanos(saturate(segment.line.time(counter) - first.line.time(counter))),
+        bound_ns: whole(segment.bound_at(counter)),
+        rate_ppb: segment.drift_ppb(first.line.hz()),
+    };
+    lasts.iter().map(offset).collect()
+}

@@ -1,0 +1,94 @@
+//! The series that the HTML report draws. Times are seconds since the start.
+
+use crate::{
+    Clock, Nanos,
+    analysis::{Band, Evidence, Sampled},
+    event::Sample,
+    model::{ClockModel, Segment},
+};
+
+type Points = Vec<(f64, f64)>;
+
+#[derive(Clone, Debug, Default)]
+pub struct Plots {
+    pub clocks: Vec<ClockPlot>,
+    /// The userpage minus the fitted perf clock, in nanoseconds.
+    pub page_error: Points,
+    /// Widths of the main clock's brackets in nanoseconds, and how many had each.
+    pub widths: Points,
+}
+
+#[derive(Clone, Debug)]
+pub struct ClockPlot {
+    pub clock: Clock,
+    /// What the clock has gained on the counter at its declared frequency (or else the clock's main
+    /// fitted one), in nanoseconds: a list of lines, each starting from zero after a jump.
+    pub gain: Vec<Points>,
+    /// The lower and upper ends of the tightest brackets, minus the model.
+    pub floor: Points,
+    pub ceiling: Points,
+    /// Each segment's start, end and bound.
+    pub bounds: Vec<(f64, f64, f64)>,
+}
+
+pub fn of(evidence: &Evidence) -> Plots {
+    let page_error = evidence.pages.readings.items().iter().filter_map(|reading| {
+        let (perf, main) =
+            (evidence.model_on(Clock::Perf, reading.cpu)?, evidence.model_on(Clock::Monotonic, reading.cpu)?);
+        let counter =
+            crate::Ticks(main.during(reading.at)?.line.counter(reading.at.0.into())?.try_into().ok()?);
+        let error =
+            i128::from(reading.page.perf_time(counter)?.0) - perf.during(reading.at)?.line.time(counter);
+        Some((seconds(evidence, reading.at.0), error as f64))
+    });
+    let widths = evidence.main().into_iter().flat_map(|main| main.fitted.widths.buckets());
+    Plots {
+        clocks: evidence.clocks.iter().filter_map(|sampled| clock(sampled, evidence)).collect(),
+        page_error: page_error.collect(),
+        widths: widths.map(|(width, count)| (width as f64, count as f64)).collect(),
+    }
+}
+
+fn seconds(evidence: &Evidence, at: i64) -> f64 {
+    evidence.elapsed(at) as f64 / 1e9
+}
+
+fn clock(sampled: &Sampled, evidence: &Evidence) -> Option<ClockPlot> {
+    let model = evidence.model(sampled.clock)?;
+    let residuals = |pick: fn(&Band) -> (Sample, Nanos)| {
+        let residual = |(sample, time): (Sample, Nanos)| {
+            let segment = evidence.model_on(sampled.clock, sample.cpu)?.during(sample.at)?;
+            Some((
+                seconds(evidence, sample.at.0),
+                (i128::from(time.0) - segment.line.time(sample.counter)) as f64,
+            ))
+        };
+        sampled.bands.iter().map(pick).filter_map(residual).collect()
+    };
+    let bound = |s: &Segment| (seconds(evidence, s.during.min), seconds(evidence, s.during.max), s.bound_ns);
+    Some(ClockPlot {
+        clock: sampled.clock,
+        gain: gain(model, evidence),
+        floor: residuals(|band| (band.floor, band.floor.before)),
+        ceiling: residuals(|band| (band.ceiling, band.ceiling.after)),
+        bounds: model.segments.iter().map(bound).collect(),
+    })
+}
+
+fn gain(model: &ClockModel, evidence: &Evidence) -> Vec<Points> {
+    let hz = evidence.declared.as_ref().map_or(model.longest().line.hz(), |declared| declared.hz);
+    let line = |stretch: &[Segment]| {
+        let origin = (stretch[0].counter_start, stretch[0].line.time(stretch[0].counter_start));
+        let ends = stretch.iter().flat_map(|segment| {
+            [(segment.during.min, segment.counter_start), (segment.during.max, segment.counter_end)].map(
+                |(at, counter)| {
+                    let gained = (segment.line.time(counter) - origin.1) as f64
+                        - counter.since(origin.0) as f64 / hz * 1e9;
+                    (seconds(evidence, at), gained)
+                },
+            )
+        });
+        ends.collect()
+    };
+    model.segments.chunk_by(|_, next| next.continues).map(line).collect()
+}

@@ -1,0 +1,147 @@
+//! Quantities in words, with no more digits than a reader can use.
+
+use std::fmt::Write;
+
+const SECONDS_PER_DAY: f64 = 86_400.0;
+
+/// Three significant digits, but never an exponent and never fewer than the integer part.
+fn three_digits(value: f64) -> String {
+    let decimals = match value.abs() {
+        99.95.. => 0,
+        9.995.. => 1,
+        _ => 2,
+    };
+    let text = format!("{value:.decimals$}");
+    let text = if decimals > 0 { text.trim_end_matches('0').trim_end_matches('.') } else { &text };
+    if text == "-0" { "0" } else { text }.to_owned()
+}
+
+fn scaled(value: f64, units: &[(f64, f64, &str)]) -> String {
+    let (_, size, name) = units.iter().find(|unit| value.abs() >= unit.0).unwrap_or(&units[units.len() - 1]);
+    format!("{} {name}", three_digits(value / size))
+}
+
+/// Puts a plus before a quantity that has no minus.
+pub fn signed(quantity: &str) -> String {
+    if quantity.starts_with('-') { quantity.to_owned() } else { format!("+{quantity}") }
+}
+
+/// A length of time.
+pub fn span(ns: f64) -> String {
+    const DAY: f64 = SECONDS_PER_DAY * 1e9;
+    const UNITS: [(f64, f64, &str); 8] = [
+        (730.0 * DAY, 365.25 * DAY, "years"),
+        (2.0 * DAY, DAY, "days"),
+        (7200e9, 3600e9, "h"),
+        (120e9, 60e9, "min"),
+        (999.5e6, 1e9, "s"),
+        (999.5e3, 1e6, "ms"),
+        (999.5, 1e3, "us"),
+        (0.0, 1.0, "ns"),
+    ];
+    scaled(ns, &UNITS)
+}
+
+/// [`span`] of whole nanoseconds.
+pub fn ns(ns: i64) -> String {
+    span(ns as f64)
+}
+
+/// A difference in rate.
+pub fn rate(ppb: f64) -> String {
+    if ppb.abs() >= 1e7 {
+        return format!("{}%", three_digits(ppb / 1e7));
+    }
+    scaled(ppb, &[(999.5, 1e3, "ppm"), (0.0, 1.0, "ppb")])
+}
+
+/// The time that a difference in rate adds up to in a day.
+pub fn ns_per_day(ppb: f64) -> f64 {
+    ppb * SECONDS_PER_DAY
+}
+
+/// A nominal frequency, to the kilohertz in which kernels state it.
+pub fn megahertz(hz: f64) -> String {
+    if hz >= 1e8 { format!("{:.3} MHz", hz / 1e6) } else { format!("{} Hz", grouped(&format!("{hz:.0}"))) }
+}
+
+/// A count with thousands separators.
+pub fn count(count: u64) -> String {
+    grouped(&count.to_string())
+}
+
+/// A count and its noun.
+pub fn plural(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
+}
+
+/// `value +- uncertainty`, both cut off after the uncertainty's first or second digit.
+pub fn measured(value: f64, uncertainty: f64) -> String {
+    let decimals = (0u8..6).find(|&d| uncertainty * 10f64.powi(d.into()) >= 2.0).map_or(6, usize::from);
+    format!("{} +-{uncertainty:.decimals$}", grouped(&format!("{value:.decimals$}")))
+}
+
+fn grouped(number: &str) -> String {
+    let integer_end = number.find('.').unwrap_or(number.len());
+    let mut text = String::new();
+    for (index, character) in number.char_indices() {
+        let follows_digit = text.ends_with(|previous: char| previous.is_ascii_digit());
+        if follows_digit && index < integer_end && (integer_end - index).is_multiple_of(3) {
+            text.push(',');
+        }
+        text.push(character);
+    }
+    text
+}
+
+/// Control characters, and those that reorder or break lines.
+pub fn is_unprintable(character: char) -> bool {
+    character.is_control()
+        || matches!(character, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Text from a host or a file, with nothing left in it that a terminal would act on.
+pub fn printable(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for character in text.chars() {
+        if is_unprintable(character) {
+            let _ = write!(safe, "{}", character.escape_default());
+        } else {
+            safe.push(character);
+        }
+    }
+    safe
+}
+
+/// The start of a piece of input, quoted, for an error message.
+pub fn quoted(text: &str) -> String {
+    const LONGEST: usize = 60;
+    let start: String = text.chars().take(LONGEST).collect();
+    format!("\"{}{}\"", printable(&start), if start.len() < text.len() { "..." } else { "" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spans_and_rates_take_the_unit_that_suits_them() {
+        let spans = [0.0, -47.4, 999.7, 1.6e9, 4.5e6, 2400e9, 3e14].map(span);
+        assert_eq!(spans, ["0 ns", "-47.4 ns", "1 us", "1.6 s", "4.5 ms", "40 min", "3.47 days"]);
+        assert_eq!(
+            [-0.001, 31.0, 1e5, 2.5e6, 7e7].map(rate),
+            ["0 ppb", "31 ppb", "100 ppm", "2500 ppm", "7%"]
+        );
+    }
+
+    #[test]
+    fn a_measurement_has_no_more_digits_than_its_uncertainty() {
+        assert_eq!(measured(2_445_411_985.4712, 0.11), "2,445,411,985.47 +-0.11");
+        assert_eq!(measured(-123_456.7, 30.0), "-123,457 +-30");
+    }
+
+    #[test]
+    fn control_characters_become_text() {
+        assert_eq!(printable("a\x1b[2J\n\u{202e}é"), "a\\u{1b}[2J\\n\\u{202e}é");
+    }
+}

@@ -1,0 +1,117 @@
+//! Debian packages: installed when the host needs them, unpacked when a guest does. Extra suites and
+//! architectures go through private package lists, so the system's apt sources stay as they are.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::shell::{Run, cache_dir, command, elevated, find_program};
+
+/// Installs those of `packages` that are missing.
+pub fn install(packages: &[&str]) -> Result<()> {
+    let installed = |package: &&str| {
+        let query = command("dpkg-query --show --showformat=${Status}").arg(package).output();
+        query.is_ok_and(|output| output.stdout.ends_with(b"ok installed"))
+    };
+    let missing: Vec<&str> = packages.iter().copied().filter(|package| !installed(package)).collect();
+    if missing.is_empty() {
+        return Ok(());
+    }
+    Archive::open(None)?.install(&missing, None)
+}
+
+/// Up-to-date package lists of the system's Debian release and its backports.
+pub struct Archive {
+    options: Vec<String>,
+    backports: String,
+}
+
+impl Archive {
+    pub fn open(architecture: Option<&str>) -> Result<Self> {
+        ensure!(find_program("apt-get").is_some(), "this task takes its tools from Debian and needs apt-get");
+        let state = cache_dir().join(format!("apt-{}", architecture.unwrap_or("host")));
+        fs::create_dir_all(state.join("lists/partial"))?;
+        let (mirror, release) = configured_mirror()?;
+        let backports = format!("{release}-backports");
+        let system_list = fs::read_to_string("/etc/apt/sources.list").unwrap_or_default();
+        let sources = state.join("sources.list");
+        fs::write(&sources, format!("{system_list}\ndeb {mirror} {backports} main\n"))?;
+
+        let mut options = vec![
+            format!("Dir::Etc::SourceList={}", sources.display()),
+            format!("Dir::State::Lists={}", state.join("lists").display()),
+            "Dir::Cache::pkgcache=".to_owned(),
+            "Dir::Cache::srcpkgcache=".to_owned(),
+            // The cache folder is in a home that apt's own user cannot enter.
+            "APT::Sandbox::User=root".to_owned(),
+        ];
+        if let Some(architecture) = architecture {
+            options.push(format!("APT::Architecture={architecture}"));
+            options.push(format!("APT::Architectures={architecture}"));
+            options.push("Dir::State::status=/dev/null".to_owned());
+        }
+        let archive = Self { options, backports };
+        // One unreachable third-party source must not stop the rest; a missing package fails later.
+        archive.configure(&mut command("apt-get -qq update")).status()?;
+        Ok(archive)
+    }
+
+    fn configure<'a>(&self, apt: &'a mut Command) -> &'a mut Command {
+        apt.args(self.options.iter().flat_map(|option| ["-o", option]))
+    }
+
+    pub fn install_backports(&self, packages: &[&str]) -> Result<()> {
+        self.install(packages, Some(&self.backports))
+    }
+
+    fn install(&self, packages: &[&str], suite: Option<&str>) -> Result<()> {
+        let mut apt = elevated("env");
+        apt.args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq", "--no-install-recommends", "install"]);
+        self.configure(&mut apt).args(suite.iter().flat_map(|suite| ["-t", suite])).args(packages).run()
+    }
+
+    /// The versioned package that a kernel metapackage stands for.
+    pub fn kernel_behind(&self, metapackage: &str) -> Result<String> {
+        let depends = self.configure(&mut command("apt-cache depends")).arg(metapackage).read()?;
+        let image = depends
+            .lines()
+            .filter_map(|line| line.trim().strip_prefix("Depends: "))
+            .find(|name| name.starts_with("linux-image-"));
+        Ok(image.with_context(|| format!("{metapackage} names no kernel image"))?.to_owned())
+    }
+
+    /// Extracts the members of `package` that match `patterns` into `folder`, without their folders.
+    pub fn extract(&self, package: &str, patterns: &[&str], folder: &Path) -> Result<()> {
+        self.configure(&mut command("apt-get -qq download")).arg(package).current_dir(folder).run()?;
+        let deb = file_with_prefix(folder, &format!("{package}_"))?;
+        Command::new("bash")
+            .args(["-o", "pipefail", "-c"])
+            .arg(r#"dpkg-deb --fsys-tarfile "$0" | tar -x --wildcards --transform 's|.*/||' "$@""#)
+            .arg(&deb)
+            .args(patterns)
+            .current_dir(folder)
+            .run()?;
+        Ok(fs::remove_file(deb)?)
+    }
+}
+
+pub fn file_with_prefix(folder: &Path, prefix: &str) -> Result<PathBuf> {
+    let mut entries = fs::read_dir(folder)?.flatten();
+    let entry = entries.find(|entry| entry.file_name().to_string_lossy().starts_with(prefix));
+    Ok(entry.with_context(|| format!("no {prefix}* in {}", folder.display()))?.path())
+}
+
+/// The address of the mirror that serves this system's release, and the release's name.
+fn configured_mirror() -> Result<(String, String)> {
+    let os = fs::read_to_string("/etc/os-release")?;
+    let release = os.lines().find_map(|line| line.strip_prefix("VERSION_CODENAME="));
+    let release = release.context("/etc/os-release names no release")?.trim_matches('"');
+    let targets =
+        command("apt-get indextargets --no-release-info --format").arg("$(RELEASE) $(REPO_URI)").read()?;
+    let mirror = targets.lines().find_map(|line| line.strip_prefix(release)?.strip_prefix(' '));
+    Ok((mirror.with_context(|| format!("apt has no source for {release}"))?.to_owned(), release.to_owned()))
+}

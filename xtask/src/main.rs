@@ -1,0 +1,63 @@
+//! `cargo xtask`: everything that needs more than plain cargo. Each task installs what it lacks.
+
+mod debian;
+mod dist;
+mod guests;
+mod probe;
+mod shell;
+mod tiers;
+mod toolchain;
+
+use std::{ffi::OsString, os::unix::process::CommandExt};
+
+use anyhow::{Context, Result};
+use clap::Parser;
+
+use crate::shell::{Run, cargo, elevated, target_dir};
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Build the probe and update the object that the clockcorr crate embeds
+    BuildEbpf,
+    /// Build clockcorr and run it as root
+    #[command(disable_help_flag = true)]
+    Run {
+        /// Arguments for clockcorr
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
+    },
+    /// Run all tests, or the named tiers
+    Test { tiers: Vec<tiers::Tier> },
+    /// Run the tests that boot QEMU guests, one guest at a time
+    Vm {
+        /// Only tests whose names contain one of these
+        filters: Vec<String>,
+    },
+    /// Measure accuracy and speed beside their baselines
+    Bench {
+        /// Only these groups of rows
+        groups: Vec<String>,
+    },
+    /// Write static binaries for x86-64 and arm64 to target/dist
+    Dist,
+}
+
+fn main() -> Result<()> {
+    match Task::parse() {
+        Task::BuildEbpf => probe::update(),
+        Task::Run { arguments } => {
+            cargo("build --release --package clockcorr").run()?;
+            // Replacing this process lets signals and the exit status pass unchanged.
+            let error = elevated(target_dir().join("release/clockcorr")).args(arguments).exec();
+            Err(error).context("could not start clockcorr as root")
+        }
+        Task::Test { tiers } => tiers::run(&tiers),
+        Task::Vm { filters } => tiers::guests(&filters),
+        Task::Bench { groups } => {
+            cargo("build --release --package clockcorr --package clockcorr-tests --bins").run()?;
+            elevated(target_dir().join("release/bench")).args(groups).run()
+        }
+        Task::Dist => dist::build_all(),
+    }
+}
