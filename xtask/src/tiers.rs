@@ -8,7 +8,7 @@ use clap::ValueEnum;
 
 use crate::{
     debian, dist, guests, probe,
-    shell::{Run, cached, cargo, command, is_root, target_dir},
+    shell::{Run, cached, cargo, command, is_root},
     toolchain,
 };
 
@@ -87,7 +87,7 @@ fn live() -> Result<()> {
 fn ignored_tests(file: &str) -> Result<Command> {
     cargo("build --locked --workspace --bins").run()?;
     let mut tests = cargo(&format!("test --locked --workspace --test {file} -- --ignored --test-threads=1"));
-    tests.env("CLOCKCORR_BIN", target_dir().join("debug/clockcorr"));
+    tests.env("CLOCKCORR_PREBUILT", "1");
     Ok(tests)
 }
 

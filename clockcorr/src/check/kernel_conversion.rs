@@ -75,6 +75,8 @@ pub fn check(evidence: &Evidence, comparison: Option<&Comparison>) -> Outcome {
     for clock in [Clock::Monotonic, Clock::MonotonicRaw] {
         vdso(evidence, clock, &mut outcome);
     }
+    // Both clocks come from one page, so one finding tells it.
+    outcome.findings.truncate(1);
     pvclock(evidence, comparison.is_none(), &mut outcome);
     outcome
 }

@@ -1,6 +1,6 @@
 //! What happened between two segments, as far as the lines alone can tell.
 
-use crate::{model::Segment, time::Interval};
+use crate::{Nanos, model::Segment, time::Interval};
 
 /// Time daemons in their steady state, and leap-second smears (11.6 ppm), stay well below this.
 const SMALL_SLEW_PPB: f64 = 50_000.0;
@@ -33,7 +33,7 @@ pub struct Break {
 
 impl Break {
     /// `None` if the two segments are one line within their bounds.
-    pub fn between(old: &Segment, new: &Segment) -> Option<Self> {
+    pub fn between(old: &Segment, new: &Segment, not_before: Nanos) -> Option<Self> {
         let apart = |counter| {
             let (difference, tolerance) =
                 (new.line.minus(&old.line, counter), old.bound_at(counter) + new.bound_at(counter));
@@ -55,8 +55,9 @@ impl Break {
             let spacing_ns = (old.duration_ns() + new.duration_ns()) / (old.samples + new.samples) as f64;
             Change::Jump { ns, ticks: ns / ns_per_tick, clock_step_ns, spacing_ns }
         };
-        let during =
-            Interval { min: old.during.max.min(new.during.min), max: old.during.max.max(new.during.min) };
+        // A jump is right between the two; a slew may have begun earlier.
+        let earliest = if matches!(change, Change::Slew { .. }) { not_before.0 } else { old.during.max };
+        let during = Interval { min: earliest.min(new.during.min), max: earliest.max(new.during.min) };
         Some(Self { during, change, cpu: None })
     }
 

@@ -155,26 +155,41 @@ impl Run {
         &self.checkpoints[self.checkpoints.len() - 1]
     }
 
-    /// Drops the samples at the end that might as well belong to `next`.
-    ///
-    /// Walks a corridor backwards from `next` into this run until it closes. Only the first half of
-    /// `next` is used, because its own end may hide the break after it.
-    pub fn cut_before(&mut self, next: &Self) {
+    /// Leaves out the samples at the end that might as well belong to `next`. Returns the segment, and
+    /// the time of the last sample that is certainly before the break.
+    pub fn close_before(mut self, next: &Self) -> (Option<Segment>, Nanos) {
+        let whole = self.segment();
+        let Some(position) = self.last_apart_from(next) else { return (whole, self.origin.at) };
+        let Checkpoint { index, at, .. } = self.checkpoints[position];
+        // When most of a long run could belong to the next, the clock is curving rather than
+        // breaking, and there is no purer line to be had.
+        if index < self.last().index / 2 && self.samples() > CHECKPOINTS_PER_OCTAVE {
+            return (whole, at);
+        }
+        self.checkpoints.truncate(position + 1);
+        let with_tail = |cut: Segment| Segment {
+            tail_bound_ns: whole.map_or(0.0, |whole| whole.bound_of(&cut.line)),
+            ..cut
+        };
+        (self.segment().map(with_tail), at)
+    }
+
+    /// Walks a corridor backwards from `next` into this run, to the checkpoint at which it closes.
+    /// Only the first half of `next` is used, because its own end may hide the break after it.
+    fn last_apart_from(&self, next: &Self) -> Option<usize> {
         let half = next.checkpoints.partition_point(|c| c.index <= (next.last().index / 2).max(3));
         let theirs = next.checkpoints[..half].iter().rev().filter_map(|checkpoint| {
             let (Gate { x, low, high }, origin) = (checkpoint.gate, next.origin);
             self.gate(origin.counter.plus(x), origin.low.plus(low), origin.low.plus(high))
         });
         let mut mirrored = theirs.map(|gate| Gate { x: -gate.x, ..gate });
-        let Some(mut corridor) = mirrored.next().map(Corridor::new) else { return };
+        let mut corridor = Corridor::new(mirrored.next()?);
         mirrored.for_each(|gate| _ = corridor.narrow(gate));
         let closes = |checkpoint: &Checkpoint| {
             let gate = Gate { x: -checkpoint.gate.x, ..checkpoint.gate };
             gate.x <= corridor.last_x() || !corridor.narrow(gate)
         };
-        if let Some(last_certain) = self.checkpoints.iter().rposition(closes) {
-            self.checkpoints.truncate(last_certain + 1);
-        }
+        self.checkpoints.iter().rposition(closes)
     }
 
     /// Blocks of about equal size that cover the run.
@@ -226,6 +241,7 @@ impl Run {
             during: Interval { min: self.origin.at.0, max: last.at.0.max(self.origin.at.0) },
             bound_ns,
             bound_growth,
+            tail_bound_ns: bound_ns,
             rate_uncertainty: slope_uncertainty / fit.slope,
             residual_ns: median(residuals.map(f64::abs))?,
             samples: last.sums.samples,

@@ -45,12 +45,21 @@ pub struct Track {
     /// The latest brackets, all of which missed `current`.
     misfits: Vec<Bracket>,
     pieces: Pieces,
+    /// The break after the last segment came later than this.
+    certain_until: Nanos,
     max_segments: usize,
 }
 
 impl Track {
     pub fn new(max_segments: usize) -> Self {
-        Self { current: None, previous: None, misfits: Vec::new(), pieces: Pieces::default(), max_segments }
+        Self {
+            current: None,
+            previous: None,
+            misfits: Vec::new(),
+            pieces: Pieces::default(),
+            certain_until: Nanos::default(),
+            max_segments,
+        }
     }
 
     #[inline]
@@ -78,11 +87,17 @@ impl Track {
         let Some(next) = Run::through(&self.misfits) else { return self.reject(1) };
         self.misfits.clear();
         let closed = self.current.replace(next);
-        if let (Some(mut previous), Some(closed)) = (self.previous.take(), &closed) {
-            previous.cut_before(closed);
-            self.append(&previous, CONFIRMATIONS);
-        }
+        closed.iter().for_each(|closed| self.close_previous(closed));
         self.previous = closed;
+    }
+
+    fn close_previous(&mut self, next: &Run) {
+        let Some(previous) = self.previous.take() else { return };
+        let samples = previous.samples();
+        let (segment, certain_until) = previous.close_before(next);
+        if self.append(segment.filter(|segment| segment.samples >= CONFIRMATIONS as u64), samples) {
+            self.certain_until = certain_until;
+        }
     }
 
     fn reject(&mut self, count: usize) {
@@ -97,17 +112,17 @@ impl Track {
         }
     }
 
-    fn append(&mut self, run: &Run, least_samples: usize) {
+    /// Returns whether the run's `samples` made a segment.
+    fn append(&mut self, segment: Option<Segment>, samples: u64) -> bool {
         let pieces = &mut self.pieces;
-        let Some(mut segment) = run.segment().filter(|segment| segment.samples >= least_samples as u64)
-        else {
-            pieces.rejected += run.samples();
-            return;
+        let Some(mut segment) = segment else {
+            pieces.rejected += samples;
+            return false;
         };
         if let Some(last) = pieces.segments.last_mut() {
-            let Some(found) = Break::between(last, &segment) else {
+            let Some(found) = Break::between(last, &segment, self.certain_until) else {
                 *last = last.merged(&segment);
-                return;
+                return true;
             };
             segment.continues = !found.is_jump();
             pieces.breaks.push(found);
@@ -122,17 +137,14 @@ impl Track {
         if pieces.segments.len() > self.max_segments {
             shorten(&mut pieces.segments);
         }
+        true
     }
 
     pub fn finish(mut self) -> Pieces {
         self.pieces.rejected += self.misfits.len() as u64;
         if let Some(last) = self.current.take() {
-            let is_only_run = self.previous.is_none();
-            if let Some(mut previous) = self.previous.take() {
-                previous.cut_before(&last);
-                self.append(&previous, CONFIRMATIONS);
-            }
-            self.append(&last, if is_only_run { 2 } else { CONFIRMATIONS });
+            self.close_previous(&last);
+            self.append(last.segment(), last.samples());
         }
         // A misfit next to a break belongs to the break.
         let Pieces { segments, outliers, .. } = &mut self.pieces;

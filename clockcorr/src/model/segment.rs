@@ -17,6 +17,8 @@ pub struct Segment {
     pub bound_ns: f64,
     /// How fast the bound grows beyond them, in ns per tick, if the clock stays linear.
     pub bound_growth: f64,
+    /// The bound over the samples after `counter_end` that fitted the next segment as well.
+    pub tail_bound_ns: f64,
     /// The 95% interval of the rate, as a fraction of it.
     pub rate_uncertainty: f64,
     /// The median distance of a bracket's middle from the line.
@@ -83,10 +85,8 @@ impl Segment {
         let ticks = end.since(start) as f64;
         let rise = (next.line.time(end) - self.line.time(start)) as f64;
         let chord = Line::new(start, Nanos(saturate(self.line.time(start))), rise / ticks);
-        // Between the two, the clock follows one line or the other.
-        let (this, next_extended) =
-            (self.extended_to(next.counter_start), next.extended_to(self.counter_end));
-        let bound_of = |line: &Line| this.bound_of(line).max(next_extended.bound_of(line));
+        let bridge = self.bridge_to(next);
+        let bound_of = |line: &Line| self.bound_of(line).max(bridge.bound_of(line)).max(next.bound_of(line));
         let lines = [Some(self.line), Some(next.line), chord].into_iter().flatten();
         let line = lines.min_by(|a, b| bound_of(a).total_cmp(&bound_of(b))).unwrap_or(self.line);
         let bound_ns = bound_of(&line) + ROUNDING_NS;
@@ -97,6 +97,7 @@ impl Segment {
             during: Interval { min: self.during.min, max: next.during.max },
             bound_ns,
             bound_growth,
+            tail_bound_ns: bound_ns.max(next.tail_bound_ns + next.bound_of(&line) - next.bound_ns),
             rate_uncertainty: bound_growth / line.ns_per_tick(),
             residual_ns: self.residual_ns.max(next.residual_ns),
             samples: self.samples + next.samples,
@@ -104,13 +105,15 @@ impl Segment {
         }
     }
 
-    fn extended_to(&self, counter: Ticks) -> Self {
-        Self {
-            counter_start: self.counter_start.min(counter),
-            counter_end: self.counter_end.max(counter),
-            bound_ns: self.bound_at(counter),
-            ..*self
-        }
+    /// The stretch between this segment and the `next`, which continues it. This line is carried on,
+    /// with a bound that holds wherever in the stretch the rate changed.
+    pub fn bridge_to(&self, next: &Self) -> Self {
+        let (counter_start, counter_end) = (self.counter_end, next.counter_start);
+        let by_next = [counter_start, counter_end]
+            .map(|counter| next.bound_ns + next.line.minus(&self.line, counter).abs());
+        let bound_ns = self.tail_bound_ns.max(self.bound_ns).max(by_next[0]).max(by_next[1]);
+        let during = Interval { min: self.during.max, max: next.during.min };
+        Self { counter_start, counter_end, during, bound_ns, samples: 0, continues: true, ..*self }
     }
 
     /// The part of a MONOTONIC segment that falls in `during`, moved by an `offset`.

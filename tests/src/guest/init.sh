@@ -1,0 +1,49 @@
+#!/bin/busybox sh
+# shellcheck shell=dash
+# A guest's first process. It runs /scenario, then prints the files in /out to the console.
+
+/bin/busybox --install -s /bin
+export PATH=/bin LD_LIBRARY_PATH=/lib
+mkdir -p /proc /sys /dev /out /tmp
+mount -t proc proc /proc
+mount -t sysfs sysfs /sys
+mount -t devtmpfs devtmpfs /dev
+cd /out || exit
+export CLOCKSOURCE=/sys/devices/system/clocksource/clocksource0
+
+# Waits for the TSC's calibration to be refined, which takes a few seconds from boot.
+settle() {
+    while grep -q tsc-early "$CLOCKSOURCE/current_clocksource" "$CLOCKSOURCE/available_clocksource"; do sleep 0.1; done
+}
+
+# keep NAME COMMAND...: keeps a command's output and exit status.
+keep() {
+    local name="$1"
+    shift
+    "$@" >"$name.stdout" 2>"$name.stderr"
+    echo "$?" >"$name.status"
+}
+
+# record NAME ARGUMENTS...
+record() {
+    local name="$1"
+    shift
+    keep "$name" clockcorr record --backend ebpf --format json -o "$name.mcap" "$@"
+}
+
+# during NAME SCRIPT ARGUMENTS...: records from two seconds before SCRIPT until two seconds after.
+during() {
+    local name="$1" script="$2"
+    shift 2
+    record "$name" "$@" -- sh -ec "sleep 2; $script; sleep 2"
+}
+
+# shellcheck source=/dev/null
+. /scenario
+
+for file in *; do
+    echo "@file $file"
+    xxd -p -c 120 "$file"
+done
+echo "@done"
+exec sleep 1000

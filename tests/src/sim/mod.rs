@@ -1,0 +1,220 @@
+//! A seeded machine with known truth, which produces the events that a recorder would.
+
+mod observe;
+mod truth;
+
+use clockcorr::internals::{Event, TimeNamespace, Writer, report_json};
+
+pub use self::truth::Truth;
+use crate::{
+    MILLISECOND, SECOND,
+    json::{Report, int, items, time_at},
+};
+
+/// Something that happens to a machine.
+#[derive(Clone, Copy, Debug)]
+pub enum Fault {
+    /// A daemon sets MONOTONIC's rate, and adjtimex shows it.
+    Steer {
+        /// Against RAW.
+        ppb: f64,
+    },
+    /// MONOTONIC's rate changes, and adjtimex does not show it.
+    Unreported {
+        /// Against RAW.
+        ppb: f64,
+    },
+    /// REALTIME is stepped by this many nanoseconds.
+    Step(i64),
+    /// The machine sleeps for this many nanoseconds, while its counter runs on.
+    Suspend(i64),
+    /// The counter moves by this many ticks, and the clocks do not.
+    CounterJump(i64),
+    /// Nothing runs for this many nanoseconds.
+    Stall(i64),
+    /// The probe alone is silent for this many nanoseconds.
+    Throttle(i64),
+    /// The kernel changes to this clocksource.
+    Switch(&'static str),
+    /// A CPU goes offline.
+    Offline(u16),
+    /// A CPU comes online.
+    Online(u16),
+    /// The next read of the counter is off by this many ticks.
+    BadRead(i64),
+    /// The kernel clears the userpage's time bits.
+    WithdrawPage,
+    /// The PTP clock is stepped by this many nanoseconds.
+    PtpStep(i64),
+    /// The PTP device disappears.
+    PtpVanish,
+}
+
+/// A machine and a recording of it. The default is a healthy x86 one.
+#[derive(Clone, Debug)]
+pub struct Machine {
+    /// Decides all noise.
+    pub seed: u64,
+    /// How many CPUs it has.
+    pub cpus: u16,
+    /// CPU numbers are multiples of this.
+    pub cpu_stride: u16,
+    /// The length of the recording in true time.
+    pub duration_ns: i64,
+    /// The time between samples on a CPU.
+    pub period_ns: i64,
+    /// The counter's real frequency.
+    pub hz: f64,
+    /// What the kernel takes it to be.
+    pub declared_hz: f64,
+    /// The counter at the start.
+    pub first_counter: u64,
+    /// Makes it an arm64 machine with a counter of this width.
+    pub arm_bits: Option<u8>,
+    /// The clocksource at the start.
+    pub clocksource: &'static str,
+    /// How wrong the userpage is, in nanoseconds; `None` for a KVM guest without one.
+    pub page_error_ns: Option<i64>,
+    /// How wrong the vDSO's data is.
+    pub vdso_error_ns: i64,
+    /// A CPU, its counter's offset in ticks, and the growth of that in ticks per second.
+    pub skews: Vec<(u16, i64, f64)>,
+    /// How fast the BPF clock runs.
+    pub bpf_speed: f64,
+    /// How fast a PTP device's clock runs.
+    pub ptp_speed: Option<f64>,
+    /// The share of brackets that an interrupt widens.
+    pub interrupted: f64,
+    /// How long it slept before the recording.
+    pub slept_ns: i64,
+    /// The recorder's time namespace.
+    pub time_namespace: Option<TimeNamespace>,
+    /// What happens, at which true time, in order.
+    pub faults: Vec<(i64, Fault)>,
+    /// Events to add as they are.
+    pub extra: Vec<Event>,
+}
+
+impl Default for Machine {
+    fn default() -> Self {
+        Self {
+            seed: 1,
+            cpus: 2,
+            cpu_stride: 1,
+            duration_ns: 4 * SECOND,
+            period_ns: MILLISECOND,
+            hz: 2_400_013_000.0,
+            declared_hz: 2_400_000_000.0,
+            first_counter: 8_640_000_000_000,
+            arm_bits: None,
+            clocksource: "tsc",
+            page_error_ns: Some(0),
+            vdso_error_ns: 0,
+            skews: Vec::new(),
+            bpf_speed: 1.0,
+            ptp_speed: None,
+            interrupted: 0.002,
+            slept_ns: 0,
+            time_namespace: None,
+            faults: Vec::new(),
+            extra: Vec::new(),
+        }
+    }
+}
+
+impl Machine {
+    /// The default machine, to which these things happen at these milliseconds.
+    pub fn with(faults: &[(i64, Fault)]) -> Self {
+        Self {
+            faults: faults.iter().map(|&(ms, fault)| (ms * MILLISECOND, fault)).collect(),
+            ..Self::default()
+        }
+    }
+
+    /// An arm64 machine with a 56-bit counter.
+    pub fn arm(hz: f64) -> Self {
+        Self { hz, declared_hz: hz, arm_bits: Some(56), clocksource: "arch_sys_counter", ..Self::default() }
+    }
+
+    /// The numbers of its CPUs.
+    pub fn cpu_numbers(&self) -> impl Iterator<Item = u16> + use<> {
+        (0..self.cpus * self.cpu_stride).step_by(self.cpu_stride.into())
+    }
+
+    /// What a recorder would observe, made as it is asked for.
+    pub fn events(&self) -> impl Iterator<Item = Event> {
+        observe::events(self)
+    }
+
+    /// Writes its recording.
+    pub fn write(&self, sink: impl std::io::Write) {
+        let mut writer = Writer::new(sink).expect("the sink is writable");
+        for (index, event) in self.events().enumerate() {
+            writer.write(&event).expect("the sink is writable");
+            if index % 32 == 31 {
+                writer.flush().expect("the sink is writable");
+            }
+        }
+        writer.finish().expect("the sink is writable");
+    }
+
+    /// Its recording.
+    pub fn recording(&self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        self.write(&mut bytes);
+        bytes
+    }
+
+    /// Its report, after making sure that every bound in it contains the truth.
+    #[track_caller]
+    pub fn report(&self) -> Report {
+        let report = self.unchecked_report();
+        self.assert_bounds_hold(&report);
+        report
+    }
+
+    /// Its report, for a machine whose clocks lie.
+    pub fn unchecked_report(&self) -> Report {
+        Report(report_json(self.events()))
+    }
+
+    #[track_caller]
+    fn assert_bounds_hold(&self, report: &Report) {
+        const PROBES: i64 = 97;
+        let truth = Truth::new(self);
+        let mut compared = 0;
+        for model in items(&report["models"]) {
+            let clock = model["clock"].as_str().and_then(|name| name.parse().ok()).expect("a clock's name");
+            let cpus =
+                self.cpu_numbers().filter(|&cpu| model["cpu"].is_null() || model["cpu"] == cpu).take(4);
+            for (cpu, t) in cpus.flat_map(|cpu| {
+                (0..=PROBES).map(move |step| (cpu, (self.duration_ns / PROBES * step) as f64))
+            }) {
+                let (counter, time) =
+                    (truth.unwrapped_counter(t, cpu), i128::from(truth.read(clock, t, cpu).0));
+                let elapsed =
+                    i128::from(truth.read(clockcorr::Clock::Monotonic, t, cpu).0 - truth.started().0);
+                let applies = |segment: &&serde_json::Value| {
+                    (int(&segment["counter_start"])..=int(&segment["counter_end"])).contains(&counter)
+                        && (int(&segment["start_ns"])..=int(&segment["end_ns"])).contains(&elapsed)
+                };
+                for segment in items(&model["segments"]).iter().filter(applies) {
+                    let by_triple = int(&segment["offset_ns"])
+                        + ((counter * int(&segment["mult"])) >> int(&segment["shift"]));
+                    for (fitted, bound) in
+                        [(time_at(segment, counter), "bound_ns"), (by_triple, "triple_bound_ns")]
+                    {
+                        let error = fitted - time;
+                        assert!(
+                            error.abs() <= int(&segment[bound]),
+                            "seed {}: {clock} on CPU {cpu} at {t} is {error} ns off: {segment}",
+                            self.seed
+                        );
+                    }
+                    compared += 1;
+                }
+            }
+        }
+        assert!(compared > PROBES, "the models cover too little: {}", report.digest());
+    }
+}

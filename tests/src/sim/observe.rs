@@ -1,0 +1,295 @@
+//! What a recorder sees of the truth: noisy brackets, polls and pages.
+
+use clockcorr::{
+    Clock, EventTimes, Nanos, Ticks, Userpage,
+    internals::{
+        Backend, Batch, BpfClock, ClockError, CounterReader, CpuList, CpuSync, Declared, Device, Event,
+        GlitchScan, Host, Interval, Offsets, PageReading, Poll, Pvclock, Sample, SelfCheck, Source, Start,
+        Timex, Vdso, VdsoClock,
+    },
+};
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use super::{
+    Fault, Machine, Truth,
+    truth::{Epoch, TAI_OFFSET},
+};
+use crate::{MILLISECOND, SECOND};
+
+struct Observer<'a> {
+    machine: &'a Machine,
+    truth: Truth<'a>,
+    random: ChaCha8Rng,
+    bad_reads: Vec<(i64, i64)>,
+    slow_period_ns: i64,
+    reported_vanishing: bool,
+}
+
+pub(super) fn events(machine: &Machine) -> impl Iterator<Item = Event> {
+    let bad_reads =
+        machine.faults.iter().rev().filter_map(|&(t, fault)| {
+            if let Fault::BadRead(ticks) = fault { Some((t, ticks)) } else { None }
+        });
+    let mut observer = Observer {
+        machine,
+        truth: Truth::new(machine),
+        random: ChaCha8Rng::seed_from_u64(machine.seed),
+        bad_reads: bad_reads.collect(),
+        slow_period_ns: machine.period_ns.max(if machine.cpus <= 16 { 10 } else { 100 } * MILLISECOND),
+        reported_vanishing: false,
+    };
+    let end = machine.duration_ns as f64;
+    let mut first = vec![observer.start()];
+    first.extend(observer.sync(0.0));
+    first.extend(
+        machine
+            .cpu_numbers()
+            .map(|cpu| Event::GlitchScan(GlitchScan { cpu, reads: 500_000, ..GlitchScan::default() })),
+    );
+    first.extend(machine.extra.iter().cloned());
+    first.push(observer.poll(0.0));
+    let last = observer
+        .sync(end)
+        .into_iter()
+        .chain([Event::End { at: observer.truth.read(Clock::Monotonic, end, 0) }]);
+    let poll_ns = machine.period_ns.max(100 * MILLISECOND);
+    let rounds = (0..machine.duration_ns / poll_ns)
+        .flat_map(move |round| observer.round(round * poll_ns, (round + 1) * poll_ns));
+    first.into_iter().chain(rounds).chain(last)
+}
+
+impl Observer<'_> {
+    fn start(&self) -> Event {
+        let machine = self.machine;
+        let (is_arm, is_guest) = (machine.arm_bits.is_some(), machine.page_error_ns.is_none());
+        let device =
+            Device { clock: Clock::Ptp(0), method: "a simulated ioctl".to_owned(), paravirtual: false };
+        Event::Start(Box::new(Start {
+            version: "simulated".to_owned(),
+            at: self.truth.started(),
+            period_ns: machine.period_ns,
+            slow_period_ns: self.slow_period_ns,
+            tick_ns: (1.01e9 / machine.hz).ceil() as i64,
+            cpus: machine.cpu_numbers().collect(),
+            backend: Backend::Ebpf,
+            counter_reader: if is_arm { CounterReader::Userspace } else { CounterReader::ProbeBtf },
+            counter_bits: machine.arm_bits,
+            devices: machine.ptp_speed.map(|_| device).into_iter().collect(),
+            host: Host {
+                kernel: "6.12.0-simulated".to_owned(),
+                architecture: if is_arm { "aarch64" } else { "x86_64" }.to_owned(),
+                cpu_model: "Simulated CPU".to_owned(),
+                hypervisor: if is_guest { "KVM" } else { "" }.to_owned(),
+                clocksources: [machine.clocksource, if is_guest { "kvm-clock" } else { "acpi_pm" }]
+                    .map(str::to_owned)
+                    .into(),
+                declared: Some(Declared { hz: machine.declared_hz, source: "the simulator".to_owned() }),
+                time_namespace: machine.time_namespace,
+                ..Host::default()
+            },
+            ..Start::default()
+        }))
+    }
+
+    fn sync(&mut self, t: f64) -> Option<Event> {
+        let (slack, online) = (45.0 * self.machine.hz / 1e9, self.truth.epoch(t).online.clone());
+        let offset = |cpu: u16| {
+            let ticks = self.truth.skew(t, cpu) - self.truth.skew(t, 0);
+            let [below, above] = [(); 2].map(|()| slack * self.random.random_range(0.9..1.1));
+            (cpu, Interval { min: (ticks - below).floor() as i64, max: (ticks + above).ceil() as i64 })
+        };
+        let offsets: Vec<_> = online.into_iter().skip(1).map(offset).collect();
+        let at = self.truth.read(Clock::Monotonic, t, 0);
+        (!offsets.is_empty()).then_some(Event::CpuSync(CpuSync {
+            at,
+            reference: 0,
+            offsets,
+            unreachable: CpuList::default(),
+        }))
+    }
+
+    fn bpf(&self, monotonic: Nanos) -> Nanos {
+        Nanos(
+            monotonic.0
+                + ((monotonic.0 - self.truth.started().0) as f64 * (self.machine.bpf_speed - 1.0)) as i64,
+        )
+    }
+
+    /// The time from one end of a bracket to the read inside it.
+    fn delay(&mut self, least_ns: f64) -> f64 {
+        let interrupt = if self.random.random_bool(self.machine.interrupted) {
+            self.random.random_range(200.0..50_000.0)
+        } else {
+            0.0
+        };
+        least_ns * (1.0 - 0.2 * (1.0 - self.random.random::<f64>()).ln()) + interrupt
+    }
+
+    fn batch(&mut self, clock: Clock, source: Source, period_ns: i64, from: i64, to: i64) -> Option<Event> {
+        let machine = self.machine;
+        let mut samples = Vec::new();
+        for tick in (from + period_ns - 1) / period_ns..(to + period_ns - 1) / period_ns {
+            for (index, cpu) in (0..).zip(machine.cpu_numbers()).take(if matches!(clock, Clock::Ptp(_)) {
+                1
+            } else {
+                usize::MAX
+            }) {
+                let phase = period_ns.min(MILLISECOND) * (2 * index + 1) / (2 * i64::from(machine.cpus) + 2);
+                let t = (tick * period_ns + phase) as f64 + self.random.random_range(0.0..3000.0);
+                let epoch = self.truth.epoch(t);
+                let is_silent =
+                    t < epoch.halted_until || (source != Source::User && t < epoch.throttled_until);
+                if is_silent || !epoch.online.contains(&cpu) || (clock == Clock::Ptp(0) && epoch.ptp_vanished)
+                {
+                    continue;
+                }
+                let least_ns = match clock {
+                    Clock::Perf | Clock::Ptp(_) => 400.0,
+                    _ if Truth::runs_on_counter(epoch) => 42.0,
+                    _ => 600.0,
+                };
+                // The read is not in the middle of its bracket.
+                let (early, late) = (t - self.delay(1.1 * least_ns), t + self.delay(least_ns));
+                if !std::ptr::eq(self.truth.epoch(early), self.truth.epoch(late)) {
+                    continue;
+                }
+                let mut ends = [early, late].map(|t| self.truth.read(clock, t, cpu));
+                let mut counter = self.truth.counter(t, cpu);
+                if source != Source::User {
+                    ends = ends.map(|end| self.bpf(end));
+                }
+                if period_ns == machine.period_ns
+                    && source != Source::ProbeClockOnly
+                    && let Some((_, ticks)) = self.bad_reads.pop_if(|(when, _)| *when as f64 <= t)
+                {
+                    counter.0 = counter.0.wrapping_add_signed(ticks);
+                }
+                let at = if clock == Clock::Monotonic {
+                    ends[0]
+                } else {
+                    self.truth.read(Clock::Monotonic, late, cpu)
+                };
+                let counter = if source == Source::ProbeClockOnly { Ticks(0) } else { counter };
+                samples.push(Sample { cpu, counter, before: ends[0], after: ends[1], at });
+            }
+        }
+        samples.sort_by_key(|sample| sample.at);
+        (!samples.is_empty()).then_some(Event::Samples(Batch { clock, source, samples }))
+    }
+
+    fn round(&mut self, from: i64, to: i64) -> Vec<Event> {
+        let (machine, slow) = (self.machine, self.slow_period_ns);
+        let (t, epoch) = (to as f64 - 1.0, self.truth.epoch(to as f64 - 1.0).clone());
+        let mut events: Vec<Event> = (t >= epoch.halted_until).then(|| self.poll(t)).into_iter().collect();
+        // A recorder notes the page twice a second, and whenever it has changed.
+        let changes = machine.faults.iter().filter(|(when, fault)| {
+            (from..to).contains(when)
+                && matches!(fault, Fault::Suspend(_) | Fault::CounterJump(_) | Fault::WithdrawPage)
+        });
+        for when in
+            (from % (SECOND / 2) == 0).then_some(from).into_iter().chain(changes.map(|(when, _)| *when))
+        {
+            let t = (when as f64).max(self.truth.epoch(when as f64).halted_until);
+            events.extend(machine.cpu_numbers().map(|cpu| self.page(t, cpu)));
+        }
+        let series = if machine.arm_bits.is_some() {
+            [(Source::ProbeClockOnly, machine.period_ns), (Source::User, machine.period_ns)]
+        } else {
+            [(Source::Probe, machine.period_ns), (Source::User, slow)]
+        };
+        events.extend(
+            series
+                .into_iter()
+                .filter_map(|(source, period_ns)| self.batch(Clock::Monotonic, source, period_ns, from, to)),
+        );
+        let clocks =
+            [Clock::MonotonicRaw, Clock::Perf].into_iter().chain(machine.ptp_speed.map(|_| Clock::Ptp(0)));
+        events.extend(clocks.filter_map(|clock| self.batch(clock, Source::User, slow, from, to)));
+        if epoch.ptp_vanished && !std::mem::replace(&mut self.reported_vanishing, true) {
+            let at = self.truth.read(Clock::Monotonic, t, 0);
+            events.push(Event::ClockError(ClockError {
+                at,
+                clock: Clock::Ptp(0),
+                error: "No such device".to_owned(),
+            }));
+        }
+        events
+    }
+
+    fn page(&self, t: f64, cpu: u16) -> Event {
+        let (machine, mut page) = (self.machine, Userpage::default());
+        let published = machine.page_error_ns.filter(|_| !self.truth.epoch(t).page_withdrawn);
+        if let Some(error_ns) = published {
+            (page.cap_user_time, page.cap_user_time_zero) = (true, true);
+            page.time_shift = if machine.arm_bits.is_some() { 21 } else { 31 };
+            page.time_mult = (1e9 / machine.declared_hz * f64::from(page.time_shift).exp2()).round() as u32;
+            let counter = self.truth.counter(t, cpu);
+            if let Some(bits) = machine.arm_bits {
+                (page.cap_user_time_short, page.time_cycles, page.time_mask) =
+                    (true, counter, Ticks((1 << bits) - 1));
+            }
+            let scaled = ((u128::from(counter.0) * u128::from(page.time_mult)) >> page.time_shift) as i64;
+            page.time_zero = Nanos((self.truth.read(Clock::Perf, t, cpu).0 + error_ns).wrapping_sub(scaled));
+        }
+        let [before, read, after] =
+            [1000, 1400, 1900].map(|ns| EventTimes { enabled_ns: ns, running_ns: ns });
+        let self_check = published.map(|_| SelfCheck { before, read, after });
+        Event::Userpage(PageReading { at: self.truth.read(Clock::Monotonic, t, cpu), cpu, page, self_check })
+    }
+
+    fn vdso_clock(&self, epoch: &Epoch, clock: Clock, t: f64) -> VdsoClock {
+        let time = self.truth.read(clock, t, 0).0 + self.machine.vdso_error_ns;
+        let mult = (self.truth.rate(epoch, clock) * 1e9 / self.machine.hz * 24f64.exp2()).round() as u32;
+        let (seconds, shifted_ns) = (time / SECOND, ((time % SECOND) as u64) << 24);
+        VdsoClock {
+            cycle_last: self.truth.counter(t, 0),
+            mask: Ticks(u64::MAX),
+            mult,
+            shift: 24,
+            seconds,
+            shifted_ns,
+        }
+    }
+
+    fn poll(&self, t: f64) -> Event {
+        let (epoch, read) = (self.truth.epoch(t), |clock| self.truth.read(clock, t, 0));
+        let at = read(Clock::Monotonic);
+        let around = |ns: i64, reach: i64| Interval { min: ns - reach, max: ns + reach };
+        // Like chrony, it moves to `tick` what `freq` cannot hold.
+        let ticks =
+            if epoch.reported_ppb.abs() > 500_000.0 { (epoch.reported_ppb / 1e5).round() } else { 0.0 };
+        let freq = ((epoch.reported_ppb - ticks * 1e5) * 65.536).round() as i64;
+        let vdso = Truth::runs_on_counter(epoch).then(|| Vdso {
+            counter: self.truth.counter(t, 0),
+            monotonic: self.vdso_clock(epoch, Clock::Monotonic, t),
+            raw: self.vdso_clock(epoch, Clock::MonotonicRaw, t),
+        });
+        // The hypervisor knows the frequency better than the kilohertz that its guest keeps.
+        let pvclock = Pvclock {
+            mul: (1e9 / (self.machine.declared_hz * (1.0 + 31e-9)) * 33f64.exp2()) as u32,
+            shift: -1,
+        };
+        Event::Poll(Box::new(Poll {
+            at,
+            took_ns: 0,
+            offsets: Offsets {
+                raw: around(read(Clock::MonotonicRaw).0 - at.0, 25),
+                boottime: around(epoch.boot_offset, 25),
+                realtime: around(epoch.wall_offset, 0),
+                tai: around(epoch.wall_offset + TAI_OFFSET, 0),
+            },
+            timex: Some(Timex { tick: 10_000 + ticks as i64, freq, ..Timex::default() }),
+            clocksource: epoch.clocksource.to_owned(),
+            online: CpuList(epoch.online.clone()),
+            vdso,
+            pvclock: self.machine.page_error_ns.is_none().then_some(pvclock),
+            bpf_clock: Some(BpfClock {
+                before: Nanos(at.0 - 700),
+                bpf: self.bpf(at),
+                after: Nanos(at.0 + 900),
+            }),
+            ..Poll::default()
+        }))
+    }
+}

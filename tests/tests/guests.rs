@@ -1,0 +1,289 @@
+//! Real kernels under QEMU, with real faults. Run them with `cargo xtask vm`.
+
+use clockcorr_tests::{
+    guest::{Guest, Outputs, tsc_khz_option},
+    json::{Report, assert_mentions, float, int, items, time_at},
+};
+
+const IGB: &str = "-netdev hubport,id=n,hubid=0 -device igb,netdev=n,romfile=";
+const LOAD_IGB: &str = "for module in dca i2c-algo-bit igb; do insmod /lib/$module.ko; done";
+
+/// A scenario that every kernel goes through: as it is, self-monitoring, and slewed by 100 ppm.
+fn page_and_slew(image: &str) -> Report {
+    let scenario = "settle
+        record plain -d 3s
+        keep page clockcorr userpage --format json
+        during slew 'adjtimex -q -f 6553600'
+        record slewed -d 3s";
+    let outputs = Guest::boot(image, "", "", scenario).finish();
+    let [plain, slew, slewed] = ["plain", "slew", "slewed"].map(|name| outputs.report(name));
+    for report in [&plain, &slew, &slewed] {
+        report.assert_healthy();
+        report.assert_passed(&[
+            "userpage",
+            "kernel_conversion",
+            "bpf_clock",
+            "counter_glitch",
+            "ntp",
+            "continuity",
+        ]);
+        assert_eq!(report["capture"]["backend"], "ebpf");
+        assert_mentions(report.check("userpage"), &["time_enabled agreed"]);
+    }
+    let event = slew.event("slew");
+    assert!((float(&event["size_ppb"]) / 100_000.0 - 1.0).abs() < 0.01, "{event}");
+    slew.finding("steered the clock");
+    let drift = |clock| float(&slewed.segments(clock)[0]["drift_ppb"]);
+    assert!((drift("monotonic") - drift("perf") - 100_000.0).abs() < 1000.0, "{}", slewed.digest());
+
+    let page = Report::parse(outputs.ran("page").exits(0).as_bytes());
+    assert_eq!(page["self_monitoring"]["agrees"], true, "{}", page.0);
+    assert_eq!(page["page"]["time_mult"], plain["userpage"]["time_mult"]);
+    plain
+}
+
+#[test]
+#[ignore = "boots a guest: cargo xtask vm"]
+fn linux_6_1_publishes_a_true_page_even_while_slewed() {
+    assert_eq!(page_and_slew("x86-6.1")["capture"]["counter_reader"], "probe_btf");
+}
+
+#[test]
+#[ignore = "boots a guest: cargo xtask vm"]
+fn linux_6_12_publishes_a_true_page_even_while_slewed() {
+    assert_eq!(page_and_slew("x86-6.12")["capture"]["counter_reader"], "probe_btf");
+}
+
+#[test]
+#[ignore = "boots a guest: cargo xtask vm"]
+fn arm64_publishes_a_true_short_counter_page() {
+    let report = page_and_slew("arm64-6.1");
+    assert_eq!(int(&report["userpage"]["time_mask"]), (1 << 57) - 1);
+    assert_eq!(report["capture"]["counter_reader"], "userspace");
+    assert!((float(&report.segments("perf")[0]["hz"]) / 62.5e6 - 1.0).abs() < 1e-5);
+}
+
+#[test]
+#[ignore = "boots a guest: cargo xtask vm"]
+fn wrong_calibration_fails_the_page_on_both_kernels() {
+    for image in ["x86-6.1", "x86-6.12"] {
+        let options = format!("{} clocksource=hpet", tsc_khz_option(1.02));
+        let outputs = Guest::boot(image, &options, "", "settle; record wrong -d 3s").finish();
+        outputs.ran("wrong").exits(1);
+        let report = outputs.report("wrong");
+        report.assert_only(&["userpage", "rate"], &[]);
+        assert_mentions(report.finding("calibration"), &["-196", "ppm", "hpet"]);
+    }
+}
+
+#[test]
+#[ignore = "boots a guest: cargo xtask vm"]
+fn a_step_hotplug_and_a_clocksource_switch_are_each_named() {
+    let scenario = r#"settle
+        during step 'date -s "@$(($(date +%s) + 100))" >/dev/null'
+        CPU=/sys/devices/system/cpu/cpu1/online
+        during hotplug "echo 0 >$CPU; sleep 1; echo 1 >$CPU"
+        echo 0 >$CPU
+        during latecomer "echo 1 >$CPU"
+        during switch "echo acpi_pm >$CLOCKSOURCE/current_clocksource"
+        clockcorr export --format csv hotplug.mcap | grep ',1$' | tail -n 1 >last-of-cpu-1"#;
+    let outputs = Guest::boot("x86-6.12", "", "", scenario).finish();
+
+    let step = outputs.report("step");
+    step.assert_healthy();
+    assert!((90e9..=100e9).contains(&(int(&step.event("step")["size_ns"]) as f64)), "{}", step.digest());
+    assert_eq!((step.segments("monotonic").len(), step.segments("realtime").len()), (1, 2));
+    step.finding("set the clock");
+
+    let hotplug = outputs.report("hotplug");
+    hotplug.assert_healthy();
+    assert!(hotplug.event("cpu_offline")["cpu"] == 1 && hotplug.event("cpu_online")["cpu"] == 1);
+    let last_sample: i128 = outputs.text("last-of-cpu-1").split(',').nth(1).unwrap().parse().unwrap();
+    let segment = &hotplug.segments("monotonic")[0];
+    let started = time_at(segment, int(&segment["counter_start"])) - int(&segment["start_ns"]);
+    assert!(
+        last_sample - started > int(&hotplug.event("cpu_online")["latest_ns"]),
+        "CPU 1 gave no sample after it came back"
+    );
+    let latecomer = outputs.report("latecomer");
+    latecomer.assert_healthy();
+    assert_eq!(latecomer["capture"]["cpus"], "0-1");
+
+    let switch = outputs.report("switch");
+    switch.assert_only(&[], &["continuity"]);
+    assert_mentions(switch.event("clocksource"), &["from tsc to acpi_pm"]);
+    switch.assert_passed(&["rate", "userpage"]);
+}
+
+#[test]
+#[ignore = "boots a guest: cargo xtask vm"]
+fn a_suspend_is_named_and_every_cpu_resumes() {
+    let scenario = "settle
+        during asleep 'echo +4 >/sys/class/rtc/rtc0/wakealarm; echo mem >/sys/power/state'
+        clockcorr export --format csv asleep.mcap | tail -n 500 | cut -d, -f4 | sort -u >last-cpus";
+    let outputs = Guest::boot("x86-6.1", "", "", scenario).finish();
+    let report = outputs.report("asleep");
+    report.assert_healthy();
+    assert!(
+        (0.1e9..20e9).contains(&(int(&report.event("suspend")["size_ns"]) as f64)),
+        "{}",
+        report.digest()
+    );
+    assert!(
+        report.events("step").is_empty() && report.events("counter_jump").is_empty(),
+        "{}",
+        report.digest()
+    );
+    assert!(report.segments("monotonic").len() >= 2);
+    report.assert_passed(&["userpage"]);
+    report.finding("The machine slept");
+    assert_eq!(outputs.text("last-cpus"), "0\n1\n");
+}
+
+/// Runs `scenario`, in which `$SHIFT` waits while the TSCs of `cpus` are moved.
+fn with_shifted_tsc(options: &str, cpus: &[u32], ticks: i64, scenario: &str) -> Outputs {
+    let script =
+        format!("settle; SHIFT='echo @shift >/dev/console; head -n 1 /dev/console >/dev/null'\n{scenario}");
+    let mut guest = Guest::boot("x86-6.12", options, "", &script);
+    guest.wait_for("@shift");
+    guest.shift_tsc(cpus, ticks);
+    guest.press_enter();
+    guest.finish()
+}
+
+#[test]
+#[ignore = "boots a guest: cargo xtask vm"]
+fn an_offset_on_one_cpu_is_inside_the_reported_interval() {
+    let scenario = "sh -c \"$SHIFT\"; record skewed -d 3s; echo hpet >$CLOCKSOURCE/current_clocksource; record on-hpet -d 3s";
+    let outputs = with_shifted_tsc("", &[1], 50_000, scenario);
+    for name in ["skewed", "on-hpet"] {
+        let report = outputs.report(name);
+        report.assert_only(&["cpu_sync"], &[]);
+        let cpu = &report["cpus"][0];
+        assert!((int(&cpu["offset_ticks_min"])..=int(&cpu["offset_ticks_max"])).contains(&50_000), "{cpu}");
+        report.finding("ahead of CPU 0");
+    }
+    let models = items(&outputs.report("on-hpet")["models"])
+        .iter()
+        .filter(|model| model["clock"] == "monotonic")
+        .count();
+    assert_eq!(models, 2, "on another clocksource, each CPU needs its own line");
+}
+
+#[test]
+#[ignore = "boots a guest: cargo xtask vm"]
+fn a_counter_jump_is_named_on_hpet_and_is_an_honest_gap_on_tsc() {
+    const TICKS: i64 = 5_000_000_000;
+    let scenario = "during jump \"$SHIFT\"";
+    let on_hpet = with_shifted_tsc("clocksource=hpet", &[0, 1], TICKS, scenario).report("jump");
+    on_hpet.assert_only(&["continuity"], &[]);
+    let jump_ns = TICKS as f64 / float(&on_hpet.segments("monotonic")[0]["hz"]) * 1e9;
+    assert!(
+        (int(&on_hpet.event("counter_jump")["size_ns"]) as f64 / jump_ns - 1.0).abs() < 0.01,
+        "{}",
+        on_hpet.digest()
+    );
+
+    let on_tsc = with_shifted_tsc("", &[0, 1], TICKS, scenario).report("jump");
+    on_tsc.assert_healthy();
+    assert!(
+        on_tsc
+            .events("gap")
+            .iter()
+            .any(|gap| int(&gap["size_ns"]) as f64 > 0.99 * jump_ns && gap.to_string().contains("unknown"))
+    );
+    on_tsc.finding("took every clock with it");
+}
+
+#[test]
+#[ignore = "boots a guest: cargo xtask vm"]
+fn a_ptp_clock_is_modelled_and_agrees_with_linuxptp() {
+    let scenario = format!(
+        "{LOAD_IGB}; settle
+        during ptp 'for i in 1 2 3 4 5; do phc_ctl -q /dev/ptp0 cmp; done >/out/phc_ctl' --ptp /dev/ptp0
+        during stepped 'phc_ctl -q /dev/ptp0 adj 5' --ptp /dev/ptp0
+        during vanished 'rmmod igb || basename /sys/bus/pci/drivers/igb/0000:* >/sys/bus/pci/drivers/igb/unbind' --ptp /dev/ptp0"
+    );
+    let outputs = Guest::boot("x86-6.1", "", IGB, &scenario).finish();
+    let report = outputs.report("ptp");
+    report.assert_healthy();
+    report.assert_passed(&["rate"]);
+    let monotonic = &report.segments("monotonic")[0];
+    // Each line is "phc_ctl[MONOTONIC seconds]: offset from CLOCK_REALTIME is Nns".
+    let disagreement = |line: &str| {
+        let seconds: f64 = line.split(['[', ']']).nth(1)?.parse().ok()?;
+        let theirs: i128 = line.rsplit(' ').next()?.strip_suffix("ns")?.parse().ok()?;
+        #[expect(clippy::cast_possible_truncation, reason = "a few seconds' ticks")]
+        let ticks = ((seconds - int(&monotonic["ns_ref"]) as f64 / 1e9) * float(&monotonic["hz"])) as i128;
+        let [realtime, ptp] = ["realtime", "ptp0"]
+            .map(|clock| time_at(&report.segments(clock)[0], int(&monotonic["counter_ref"]) + ticks));
+        Some((realtime - ptp - theirs).abs())
+    };
+    let best = outputs.text("phc_ctl").lines().filter_map(disagreement).min();
+    assert!(best.is_some_and(|ns| ns < 100_000), "{best:?} ns from {}", outputs.text("phc_ctl"));
+
+    let stepped = outputs.report("stepped");
+    stepped.assert_healthy();
+    assert_mentions(stepped.event("step"), &["ptp0 stepped by +5 s"]);
+    let vanished = outputs.report("vanished");
+    vanished.assert_only(&[], &["rate"]);
+    vanished.finding("ptp0 stopped answering");
+}
+
+#[test]
+#[ignore = "boots a guest: cargo xtask vm"]
+fn only_a_ptp_clock_shows_wrong_calibration_on_clocksource_tsc() {
+    let scenario = format!("{LOAD_IGB}; settle; record alone -d 2s; record with-ptp -d 3s --ptp /dev/ptp0");
+    let outputs = Guest::boot("x86-6.1", &tsc_khz_option(1.02), IGB, &scenario).finish();
+    let alone = outputs.report("alone");
+    alone.assert_healthy();
+    assert_mentions(alone.check("rate"), &["unavailable", "circular"]);
+    let with_ptp = outputs.report("with-ptp");
+    with_ptp.assert_only(&["rate"], &[]);
+    assert_mentions(with_ptp.check("rate"), &["-196", "ppm", "ptp0"]);
+}
+
+#[test]
+#[ignore = "boots a guest: cargo xtask vm"]
+fn under_lockdown_or_without_btf_the_base_is_measured() {
+    let scenario = "settle
+        mount -t tmpfs none /sys/kernel/btf; record no-btf -d 3s; umount /sys/kernel/btf
+        mount -t securityfs none /sys/kernel/security; echo confidentiality >/sys/kernel/security/lockdown
+        during locked 'clockcorr record -d 300ms -o /dev/null >/dev/null'";
+    let outputs = Guest::boot("x86-6.1", "", "", scenario).finish();
+    for name in ["no-btf", "locked"] {
+        let report = outputs.report(name);
+        report.assert_healthy();
+        report.assert_passed(&["kernel_conversion", "userpage", "bpf_clock"]);
+        assert_eq!(report["capture"]["counter_reader"], "probe_measured_base");
+        assert_eq!(
+            report.segments("monotonic").len(),
+            1,
+            "ticks lost by the msr event are no jump: {}",
+            report.digest()
+        );
+    }
+}
+
+#[test]
+#[ignore = "boots a guest: cargo xtask vm"]
+fn an_isolated_cpu_is_spared_and_a_hogged_one_is_not_waited_for() {
+    let scenario = "settle
+        record spared -d 1s
+        record named -d 1s -C 0-1
+        echo -1 >/proc/sys/kernel/sched_rt_runtime_us
+        taskset 2 chrt -f 50 sh -c 'while :; do :; done' &
+        sleep 1; record hogged -d 2s -C 0-1; kill -9 $!";
+    let outputs = Guest::boot("x86-6.1", "isolcpus=1 tsc=unstable", "", scenario).finish();
+    let [spared, named, hogged] = ["spared", "named", "hogged"].map(|name| outputs.report(name));
+    assert_eq!(
+        [&spared["capture"]["cpus"], &named["capture"]["cpus"], &hogged["capture"]["cpus"]],
+        ["0", "0-1", "0-1"]
+    );
+    assert_mentions(spared.check("cpu_sync"), &["left alone"]);
+    assert_mentions(hogged.check("cpu_sync"), &["unavailable", "CPU 1"]);
+    // The kernel was also told to distrust its TSC.
+    named.assert_only(&[], &["continuity"]);
+    assert_mentions(named.check("userpage"), &["unavailable", "unstable"]);
+    named.finding("marked the TSC unstable");
+}
