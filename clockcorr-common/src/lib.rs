@@ -48,7 +48,8 @@ pub struct Layout {
 pub struct Settings {
     /// One of [`mode`].
     pub mode: u32,
-    /// Counter reads per tick, at most [`MAX_READS`]; the narrowest bracket is kept.
+    /// Counter reads per tick, at most [`MAX_READS`]; the narrowest bracket is kept. With none,
+    /// the probe does nothing at all, which is the benchmark's baseline.
     pub reads: u32,
     /// Used in [`mode::ABSOLUTE`] only.
     pub layout: Layout,

@@ -47,10 +47,14 @@ const EPROTO: i64 = 71;
 /// Runs in the hard interrupt of a cpu-clock event.
 #[perf_event]
 fn clockcorr_tick(ctx: PerfEventContext) -> u32 {
+    let settings = SETTINGS.load();
+    if settings.reads == 0 {
+        return 0;
+    }
     let Some(drops) = DROPS.get_ptr_mut(0) else { return 0 };
     // SAFETY: the slot belongs to this CPU, and `bpf_prog_active` keeps the program from nesting.
     let drops = unsafe { &mut *drops };
-    match take_reading(&SETTINGS.load()) {
+    match take_reading(&settings) {
         Ok(reading) => {
             // The clocks were read first because submitting takes a lock shared by all CPUs. The
             // reader drains on a timer: a wakeup would cost an irq_work per sample.

@@ -38,6 +38,11 @@ pub enum Clock {
 }
 
 impl Clock {
+    /// Whether the kernel computes this clock as MONOTONIC plus an offset.
+    pub(crate) fn follows_monotonic(self) -> bool {
+        matches!(self, Self::Monotonic | Self::Boottime | Self::Realtime | Self::Tai)
+    }
+
     /// Whether a program may set this clock.
     pub(crate) fn can_be_stepped(self) -> bool {
         matches!(self, Self::Realtime | Self::Tai | Self::Ptp(_))

@@ -29,6 +29,24 @@ pub enum Error {
         /// What is wrong with it.
         cause: String,
     },
+    /// A value could stand for more than one moment.
+    #[error("{value} is ambiguous: {cause}")]
+    #[non_exhaustive]
+    Ambiguous {
+        /// In ticks or nanoseconds.
+        value: i128,
+        /// What happened to the clock.
+        cause: String,
+    },
+    /// A value has no counterpart that can be represented.
+    #[error("{value} is out of range: {cause}")]
+    #[non_exhaustive]
+    OutOfRange {
+        /// In ticks or nanoseconds.
+        value: i128,
+        /// Which limit it passes.
+        cause: String,
+    },
     /// This machine cannot be sampled as asked.
     #[error("{0}")]
     Capture(String),

@@ -1,4 +1,29 @@
-//! Measures the CPU's raw counter against Linux's clocks.
+//! Measures the CPU's raw counter against Linux's clocks, and converts timestamps between them.
+//!
+//! A [`Model`] is fitted to a recording, to a pairs table, or to readings of your own. Its
+//! [`Converter`]s work in exact integers, state a bound with each answer, and refuse to guess.
+//!
+//! ```
+//! use clockcorr::{Clock, Model, Nanos, TableOptions, Ticks};
+//!
+//! // A 25 MHz counter, read once a millisecond between two readings of the clock.
+//! let readings = (0..100_i64).map(|ms| {
+//!     let time = 5_000_000_000 + ms * 1_000_000;
+//!     (Nanos(time - 30), Ticks(25_000 * ms.unsigned_abs()), Nanos(time + 30))
+//! });
+//! let monotonic = Model::fit(readings, &TableOptions::default())?.converter(Clock::Monotonic, None)?;
+//!
+//! let converted = monotonic.time(Ticks(1_250_001))?;
+//! assert_eq!(converted.value, Nanos(5_050_000_040));
+//! assert!(converted.bound_ns < 100 && !converted.extrapolated);
+//! # Ok::<(), clockcorr::Error>(())
+//! ```
+//!
+//! # Features
+//!
+//! With `default-features = false` the crate only reads, fits and converts, and needs neither aya,
+//! tokio nor clap. `capture` adds `record` and `UserpageReader`, for Linux on x86-64 and arm64. `cli`,
+//! the default, adds the `clockcorr` command.
 // Without the command line, the parts that only it reaches are left for the linker to drop.
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
@@ -10,11 +35,17 @@ mod check;
 #[doc(hidden)]
 pub mod cli;
 mod clock;
+mod convert;
+mod correlation;
 mod cpus;
+#[cfg(feature = "cli")]
+mod diff;
 mod error;
 mod event;
 mod fit;
 mod formats;
+#[cfg(feature = "cli")]
+mod identify;
 mod model;
 mod recording;
 #[cfg(feature = "cli")]
@@ -27,11 +58,15 @@ mod sys;
 mod time;
 mod units;
 mod userpage;
+#[cfg(feature = "cli")]
+mod watch;
 
 #[cfg(feature = "capture")]
-pub use crate::capture::UserpageReader;
+pub use crate::capture::{UserpageReader, record};
 pub use crate::{
     clock::Clock,
+    convert::{Converted, Converter},
+    correlation::Model,
     error::Error,
     formats::pairs::TableOptions,
     time::{Nanos, Ticks},
@@ -41,18 +76,4 @@ pub use crate::{
 /// What the project's own simulator and benchmark need. It may change in any release.
 #[cfg(feature = "internals")]
 #[doc(hidden)]
-pub mod internals {
-    pub use crate::{
-        cpus::CpuList,
-        event::*,
-        recording::{Writer, read as read_recording},
-        time::Interval,
-    };
-
-    /// The JSON report of some events.
-    pub fn report_json(events: impl IntoIterator<Item = Event>) -> serde_json::Value {
-        let mut analyzer = crate::analysis::Analyzer::default();
-        events.into_iter().for_each(|event| analyzer.push(&event));
-        serde_json::json!(crate::report::Report::new(&analyzer.finish(None)))
-    }
-}
+pub mod internals;

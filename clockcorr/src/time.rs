@@ -132,6 +132,14 @@ pub(crate) fn round(value: f64) -> i64 {
     value.round() as i64
 }
 
+/// A bound in whole units. This is `ceil` without the call into libm that it is on plain x86-64.
+#[inline]
+#[expect(clippy::cast_possible_truncation, reason = "saturation is the purpose")]
+pub(crate) fn round_up(bound: f64) -> u64 {
+    let whole = bound as i64;
+    whole.unsigned_abs() + u64::from((whole as f64) < bound)
+}
+
 /// The nearest `i64`.
 pub(crate) fn saturate(value: i128) -> i64 {
     i64::try_from(value).unwrap_or(if value < 0 { i64::MIN } else { i64::MAX })

@@ -65,6 +65,11 @@ pub fn megahertz(hz: f64) -> String {
     if hz >= 1e8 { format!("{:.3} MHz", hz / 1e6) } else { format!("{} Hz", grouped(&format!("{hz:.0}"))) }
 }
 
+/// A counter's valid bits.
+pub fn mask(mask: u64) -> String {
+    format!("{mask:#x}  ({} bits)", mask.count_ones())
+}
+
 /// A count with thousands separators.
 pub fn count(count: u64) -> String {
     grouped(&count.to_string())
@@ -136,7 +141,7 @@ mod tests {
 
     #[test]
     fn a_measurement_has_no_more_digits_than_its_uncertainty() {
-        assert_eq!(measured(2_445_411_985.4712, 0.11), "2,445,411,985.47 +-0.11");
+        assert_eq!(measured(2_445_411_985.471_2, 0.11), "2,445,411,985.47 +-0.11");
         assert_eq!(measured(-123_456.7, 30.0), "-123,457 +-30");
     }
 

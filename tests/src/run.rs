@@ -3,15 +3,20 @@
 use std::{
     ffi::OsStr,
     fs,
-    io::Write,
+    io::{BufRead, BufReader, Write},
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
-    process::{Command, Stdio},
+    process::{Child, Command, Stdio},
     sync::OnceLock,
     time::{Duration, Instant},
 };
 
-use crate::json::{Report, assert_mentions};
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::{
+    json::{Report, assert_mentions, int},
+    sim::Machine,
+};
 
 /// The `clockcorr` binary of the profile that this program was built in.
 pub fn binary() -> &'static Path {
@@ -23,27 +28,34 @@ pub fn binary() -> &'static Path {
         // Cargo builds a package's binary only for that package's own integration tests.
         if cfg!(debug_assertions) && std::env::var_os("CLOCKCORR_PREBUILT").is_none() {
             let mut cargo = Command::new(env!("CARGO"));
-            let status = cargo.args(["build", "--quiet", "--workspace", "--bin", "clockcorr"]).status();
+            // With the tests among the targets, features resolve as they did for this program.
+            let status = cargo.args(["build", "--quiet", "--workspace", "--all-targets"]).status();
             assert!(status.is_ok_and(|status| status.success()), "could not build clockcorr");
         }
         folder.join("clockcorr")
     })
 }
 
+/// The top of the checkout.
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the tests are inside the workspace")
+}
+
+/// Saves a file for a person to look at, if `CLOCKCORR_KEEP` names a folder.
+pub fn keep(name: &str, bytes: &[u8]) {
+    if let Some(folder) = std::env::var_os("CLOCKCORR_KEEP") {
+        fs::write(PathBuf::from(folder).join(name), bytes).expect("the folder is writable");
+    }
+}
+
 /// Polls until `condition` holds. The limit is far beyond what even a loaded machine needs.
 #[track_caller]
 pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(120);
+    let deadline = Instant::now() + Duration::from_mins(2);
     while !condition() {
         assert!(Instant::now() < deadline, "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(20));
     }
-}
-
-/// Sends a signal to a child process.
-pub fn signal(child: &std::process::Child, signal: rustix::process::Signal) {
-    rustix::process::kill_process(rustix::process::Pid::from_child(child), signal)
-        .expect("the child can be signalled");
 }
 
 /// How a process ended.
@@ -109,6 +121,13 @@ impl Default for Scratch {
 }
 
 impl Scratch {
+    /// One with a machine's recording in `x.mcap`.
+    pub fn with_recording(machine: &Machine) -> Self {
+        let scratch = Self::default();
+        scratch.write("x.mcap", machine.recording());
+        scratch
+    }
+
     /// The path of a file in it.
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
@@ -164,6 +183,11 @@ impl Scratch {
         Ran::of(&mut self.command(arguments))
     }
 
+    /// Starts clockcorr.
+    pub fn start(&self, arguments: &str) -> Daemon {
+        Daemon::start(&mut self.command(arguments))
+    }
+
     /// Runs clockcorr with standard input.
     pub fn pipe(&self, arguments: &str, input: impl AsRef<[u8]>) -> Ran {
         let mut child = self.command(arguments).stdin(Stdio::piped()).spawn().expect("clockcorr starts");
@@ -174,19 +198,88 @@ impl Scratch {
         })
     }
 
-    /// Runs a bash script, in which `clockcorr` is a copy of the binary that any user may run.
+    /// Runs a bash script, in which `clockcorr` is a copy of the binary that any user may run,
+    /// `$NOBODY` runs a command without privileges, and `$REPOSITORY` is the checkout.
     pub fn shell(&self, script: &str) -> Ran {
         let tools = Self::default();
         // A child process makes the copy: a descriptor open for writing here could leak into another
         // test's fork, and make the file "busy".
         Ran::of(tools.program("cp").arg(binary()).arg("clockcorr")).exits(0);
         let path = format!("{}:{}", tools.0.path().display(), std::env::var("PATH").unwrap_or_default());
-        Ran::of(self.program("bash").args(["-euo", "pipefail", "-c", script]).env("PATH", path))
+        let nobody = if rustix::process::geteuid().is_root() {
+            "setpriv --reuid 65534 --regid 65534 --clear-groups"
+        } else {
+            ""
+        };
+        Ran::of(
+            self.program("bash")
+                .args(["-euo", "pipefail", "-c", script])
+                .env("PATH", path)
+                .env("NOBODY", nobody)
+                .env("REPOSITORY", repository()),
+        )
+    }
+
+    /// Waits until a recording that is being written holds this many samples.
+    pub fn wait_for_samples(&self, name: &str, samples: i128) {
+        wait_until("the samples are on disk", || {
+            let ran = self.run(&format!("report --format json {name}"));
+            ran.code != Some(2) && int(&ran.report()["capture"]["samples"]) >= samples
+        });
     }
 
     /// The JSON report of an input, which may be followed by options.
     #[track_caller]
     pub fn report(&self, input: &str) -> Report {
         self.run(&format!("report --format json {input}")).report()
+    }
+}
+
+/// A process that would never end by itself. Dropping it kills it.
+#[derive(Debug)]
+pub struct Daemon(Option<Child>);
+
+impl Daemon {
+    /// Starts it.
+    #[track_caller]
+    pub fn start(command: &mut Command) -> Self {
+        Self(Some(command.spawn().unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"))))
+    }
+
+    fn child(&mut self) -> &mut Child {
+        self.0.as_mut().expect("it has not been stopped")
+    }
+
+    /// Its process id.
+    pub fn id(&mut self) -> u32 {
+        self.child().id()
+    }
+
+    /// Sends it a signal.
+    pub fn signal(&mut self, signal: Signal) {
+        kill_process(Pid::from_child(self.child()), signal).expect("the child can be signalled");
+    }
+
+    /// The address that a `watch` says it listens on.
+    pub fn address(&mut self) -> String {
+        let mut lines =
+            BufReader::new(self.child().stderr.as_mut().expect("it was piped")).lines().map_while(Result::ok);
+        lines
+            .find_map(|line| Some(line.split_once("http://")?.1.strip_suffix("/metrics")?.to_owned()))
+            .expect("it listens")
+    }
+
+    /// Sends it a signal, and waits for its end.
+    pub fn end(mut self, signal: Signal) -> Ran {
+        self.signal(signal);
+        self.0.take().expect("it has not been stopped").wait_with_output().expect("it ends").into()
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        if let Some(child) = &mut self.0 {
+            let _ = child.kill().and_then(|()| child.wait());
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use clockcorr::{
     Nanos, Ticks,
-    internals::{CpuSync, Event, GlitchScan, LogLine, TimeNamespace, report_json},
+    internals::{CpuSync, Event, GlitchScan, LogLine, TimeNamespace, model},
 };
 use clockcorr_tests::{
     MILLISECOND, SECOND,
@@ -11,10 +11,11 @@ use clockcorr_tests::{
 };
 
 fn edited(machine: &Machine, edit: impl Fn(&mut Event)) -> Report {
-    Report(report_json(machine.events().map(|mut event| {
+    let events = machine.events().map(|mut event| {
         edit(&mut event);
         event
-    })))
+    });
+    Report::parse(model(events).report_json().as_bytes())
 }
 
 #[test]
@@ -302,6 +303,9 @@ fn a_suspend_a_step_and_hotplug_are_explained_and_pass() {
 
 #[test]
 fn throttling_is_told_from_a_gap_of_unknown_cause() {
+    let missed =
+        int(&Machine::with(&[(1000, Fault::Throttle(100 * MILLISECOND))]).report()["capture"]["missed"]);
+    assert!((198..=200).contains(&missed), "{missed}");
     let report = Machine::with(&[(500, Fault::Throttle(SECOND / 2)), (2000, Fault::Stall(SECOND))]).report();
     report.assert_healthy();
     let [throttled, stalled] = report.events("gap")[..] else { panic!("{}", report.digest()) };

@@ -287,3 +287,73 @@ fn an_isolated_cpu_is_spared_and_a_hogged_one_is_not_waited_for() {
     assert_mentions(named.check("userpage"), &["unavailable", "unstable"]);
     named.finding("marked the TSC unstable");
 }
+
+/// Waits until `$1` is in the metrics.
+const UNTIL_SERVED: &str = r#"served() { until wget -qO metrics http://127.0.0.1:9797/metrics && grep -q "$1" metrics; do sleep 1; done; }"#;
+
+#[test]
+#[ignore = "boots a guest: cargo xtask vm"]
+fn a_slew_and_a_suspend_reach_the_log_the_metrics_and_the_evidence_of_a_watch() {
+    let scenario = format!(
+        r#"settle; ip link set lo up; {UNTIL_SERVED}
+        clockcorr watch --backend ebpf --listen 127.0.0.1:9797 -o /tmp/watch >log &
+        served check_status; adjtimex -q -f 6553600; served '"slew"}} 1'
+        echo +4 >/sys/class/rtc/rtc0/wakealarm; echo mem >/sys/power/state; served '"suspend"}} 1'
+        kill $!; wait; keep evidence clockcorr report --format json /tmp/watch/*-fault.mcap"#
+    );
+    let outputs = Guest::boot("x86-6.1", "", "", &scenario).finish();
+    assert_mentions(
+        &outputs.text("log"),
+        &["slew: monotonic changed its rate by +", "suspend: suspended for", "-fault.mcap"],
+    );
+    assert!(!outputs.text("log").contains(" fail: "), "{}", outputs.text("log"));
+    assert_mentions(
+        &outputs.text("metrics"),
+        &[r#"kind="slew"} 1"#, r#"kind="suspend"} 1"#, r#"kind="counter_jump"} 0"#],
+    );
+    let evidence = outputs.ran("evidence").report();
+    evidence.event("suspend");
+    assert!(
+        (float(&evidence.events("slew")[0]["size_ppb"]) / 100_000.0 - 1.0).abs() < 0.1,
+        "{}",
+        evidence.digest()
+    );
+}
+
+#[test]
+#[ignore = "boots a guest: cargo xtask vm"]
+fn watch_makes_every_check_under_the_restrictions_of_its_unit() {
+    let unit = include_str!("../../packaging/clockcorr-watch.service");
+    // The first stage hands over to systemd, which runs /init again for the second.
+    let scenario = format!(
+        r#"if [ $$ = 1 ]; then
+            settle; mkdir /new; mount -t tmpfs -o mode=755 none /new; cp -a /bin /lib* /usr /init /scenario /new; cd /new
+            mkdir -p etc/systemd/system etc/default var/lib var/tmp tmp usr/bin; cp bin/clockcorr usr/bin; echo ID=test >etc/os-release
+            echo 'OPTIONS="--listen 127.0.0.1:9797"' >etc/default/clockcorr-watch; cd etc/systemd/system
+            cat >clockcorr-watch.service <<'END'
+{unit}
+END
+            for target in sysinit basic shutdown; do printf '[Unit]\nDescription=empty\n' >$target.target; done
+            printf '[Unit]\nWants=clockcorr-watch.service\n[Service]\nExecStart=/init\nStandardOutput=tty\n' >test.service
+            exec switch_root /new /lib/systemd/systemd --unit=test.service --show-status=no --log-target=console --log-level=warning
+        fi
+        {UNTIL_SERVED}; served '"ntp",status="pass"}} 1'
+        cp /proc/$(pidof clockcorr)/status /proc/sys/kernel/perf_event_paranoid .
+        kill $(pidof clockcorr); while pidof clockcorr >/dev/null; do sleep 1; done
+        keep evidence clockcorr report --format json /var/lib/clockcorr/*.mcap"#
+    );
+    let outputs = Guest::boot("x86-6.12", "", "", &scenario).finish();
+    assert_mentions(&outputs.text("status"), &["Seccomp:\t2", "NoNewPrivs:\t1", "CapEff:\t000000c400200000"]);
+    assert!(!outputs.text("status").contains("Uid:\t0") && outputs.text("perf_event_paranoid") == "3\n");
+    let report = outputs.ran("evidence").report();
+    report.assert_passed(&[
+        "userpage",
+        "kernel_conversion",
+        "bpf_clock",
+        "cpu_sync",
+        "counter_glitch",
+        "ntp",
+        "continuity",
+    ]);
+    assert!(report["capture"]["counter_reader"] == "probe_btf" && !items(&report["kernel_log"]).is_empty());
+}

@@ -19,13 +19,6 @@ pub struct Architecture {
 pub const X86_64: Architecture = Architecture { rust: "x86_64", debian: "amd64" };
 pub const AARCH64: Architecture = Architecture { rust: "aarch64", debian: "arm64" };
 
-pub fn build_all() -> Result<()> {
-    for architecture in [X86_64, AARCH64] {
-        eprintln!("xtask: wrote {}", build(architecture)?.display());
-    }
-    Ok(())
-}
-
 impl Architecture {
     fn target(self) -> String {
         format!("{}-unknown-linux-gnu", self.rust)

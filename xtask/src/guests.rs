@@ -20,14 +20,27 @@ struct Guest {
     name: &'static str,
     architecture: Architecture,
     kernel: &'static str,
-    /// Whether it gets the igb driver and linuxptp's `phc_ctl`.
-    ptp: bool,
+    extras: Extras,
+}
+
+#[derive(Clone, Copy, Eq, PartialEq)]
+enum Extras {
+    None,
+    /// The igb driver, linuxptp's `phc_ctl`, and `chrt`.
+    Tools,
+    /// The host's systemd.
+    Systemd,
 }
 
 const GUESTS: [Guest; 3] = [
-    Guest { name: "x86-6.1", architecture: X86_64, kernel: "linux-image-amd64", ptp: true },
-    Guest { name: "x86-6.12", architecture: X86_64, kernel: "linux-image-6.12-amd64", ptp: false },
-    Guest { name: "arm64-6.1", architecture: AARCH64, kernel: "linux-image-arm64", ptp: false },
+    Guest { name: "x86-6.1", architecture: X86_64, kernel: "linux-image-amd64", extras: Extras::Tools },
+    Guest {
+        name: "x86-6.12",
+        architecture: X86_64,
+        kernel: "linux-image-6.12-amd64",
+        extras: Extras::Systemd,
+    },
+    Guest { name: "arm64-6.1", architecture: AARCH64, kernel: "linux-image-arm64", extras: Extras::None },
 ];
 
 /// Returns a folder that holds `NAME/vmlinuz` and `NAME/root.cpio` for each guest.
@@ -69,7 +82,13 @@ fn download(guest: &Guest, folder: &Path) -> Result<()> {
     let bin = subfolder("bin")?;
     archive.extract("busybox-static", &["*/bin/busybox"], &bin)?;
     let kernel = archive.kernel_behind(guest.kernel)?;
-    if !guest.ptp {
+    if guest.extras == Extras::Systemd {
+        debian::install(&["systemd"])?;
+        let copy =
+            "program=/lib/systemd/systemd; cp -L --parents $program $(ldd $program | grep -o '/[^ ]*') root";
+        command("sh -ec").arg(copy).current_dir(folder).run()?;
+    }
+    if guest.extras != Extras::Tools {
         return archive.extract(&kernel, &["*/vmlinuz-*"], folder);
     }
     let modules = ["dca.ko", "i2c-algo-bit.ko", "igb.ko"];
@@ -79,6 +98,7 @@ fn download(guest: &Guest, folder: &Path) -> Result<()> {
         fs::rename(folder.join(module), lib.join(module))?;
     }
     archive.extract("linuxptp", &["*/sbin/phc_ctl"], &bin)?;
+    archive.extract("util-linux", &["*/bin/chrt"], &bin)?;
     let loader = "ld-linux-x86-64.so.2";
     archive.extract("libc6", &["*/libc.so.6", "*/libm.so.6", &format!("*-gnu/{loader}")], &lib)?;
     fs::copy(lib.join(loader), subfolder("lib64")?.join(loader))?;

@@ -1,12 +1,15 @@
 //! `cargo xtask`: everything that needs more than plain cargo. Each task installs what it lacks.
 
+mod deb;
 mod debian;
 mod dist;
 mod guests;
+mod installs;
 mod probe;
 mod shell;
 mod tiers;
 mod toolchain;
+mod tools;
 
 use std::{ffi::OsString, os::unix::process::CommandExt};
 
@@ -39,7 +42,7 @@ enum Task {
         /// Only these groups of rows
         groups: Vec<String>,
     },
-    /// Write static binaries for x86-64 and arm64 to target/dist
+    /// Write static binaries and Debian packages for x86-64 and arm64 to target/dist
     Dist,
 }
 
@@ -55,9 +58,18 @@ fn main() -> Result<()> {
         Task::Test { tiers } => tiers::run(&tiers),
         Task::Vm { filters } => tiers::guests(&filters),
         Task::Bench { groups } => {
+            debian::install(&["linux-perf"])?;
             cargo("build --release --package clockcorr --package clockcorr-tests --bins").run()?;
             elevated(target_dir().join("release/bench")).args(groups).run()
         }
-        Task::Dist => dist::build_all(),
+        Task::Dist => [dist::X86_64, dist::AARCH64].into_iter().try_for_each(|architecture| {
+            let binary = dist::build(architecture)?;
+            eprintln!(
+                "xtask: wrote {} and {}",
+                binary.display(),
+                deb::build(architecture, &binary)?.display()
+            );
+            Ok(())
+        }),
     }
 }

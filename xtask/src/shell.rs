@@ -85,6 +85,14 @@ pub fn find_program(name: &str) -> Option<PathBuf> {
     env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(name)).find(|path| path.is_file())
 }
 
+fn words(command: &Command) -> String {
+    std::iter::once(command.get_program())
+        .chain(command.get_args())
+        .map(OsStr::to_string_lossy)
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
 pub trait Run {
     /// Runs to the end; failure is an error.
     fn run(&mut self) -> Result<()>;
@@ -94,15 +102,17 @@ pub trait Run {
 
 impl Run for Command {
     fn run(&mut self) -> Result<()> {
-        let status = self.status().with_context(|| format!("could not start {self:?}"))?;
-        ensure!(status.success(), "{self:?} ended with {status}");
+        let status = self.status().with_context(|| format!("could not start {}", words(self)))?;
+        ensure!(status.success(), "{} ended with {status}", words(self));
         Ok(())
     }
 
     fn read(&mut self) -> Result<String> {
-        let output =
-            self.stderr(Stdio::inherit()).output().with_context(|| format!("could not start {self:?}"))?;
-        ensure!(output.status.success(), "{self:?} ended with {}", output.status);
+        let output = self
+            .stderr(Stdio::inherit())
+            .output()
+            .with_context(|| format!("could not start {}", words(self)))?;
+        ensure!(output.status.success(), "{} ended with {}", words(self), output.status);
         Ok(String::from_utf8(output.stdout)?.trim_end().to_owned())
     }
 }

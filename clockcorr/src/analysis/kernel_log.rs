@@ -1,6 +1,6 @@
 //! The kernel's TSC and clocksource-watchdog messages, in plain units.
 //!
-//! The formats are those of arch/x86/kernel/tsc.c, tsc_sync.c and kernel/time/clocksource.c. The
+//! The formats are those of `arch/x86/kernel/tsc.c`, `tsc_sync.c` and kernel/time/clocksource.c. The
 //! watchdog's have changed often, so each number is looked for by its label and may be absent.
 
 use std::str::FromStr;

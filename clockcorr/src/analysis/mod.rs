@@ -1,6 +1,7 @@
 //! Events to [`Evidence`], in one pass and bounded memory. Nothing here touches the machine, so a
 //! live run, a replay and a simulation get the same answer.
 
+mod attendance;
 mod clocksource;
 mod declared;
 mod derived;
@@ -14,6 +15,7 @@ mod steering;
 
 use std::collections::BTreeMap;
 
+use self::{attendance::Attendance, envelope::Envelope, gaps::Gaps};
 pub use self::{
     clocksource::Oscillator,
     envelope::Band,
@@ -22,7 +24,6 @@ pub use self::{
     phase::Phase,
     state::State,
 };
-use self::{envelope::Envelope, gaps::Gaps};
 use crate::{
     Clock, Nanos, Ticks,
     cpus::CpuList,
@@ -71,6 +72,8 @@ pub struct Evidence {
     pub probe: ProbeOrder,
     pub gaps: Vec<Interval>,
     pub sampled_cpus: CpuList,
+    /// Samples that were due and are not there, for whatever reason.
+    pub absent: u64,
     pub syncs: Vec<CpuSync>,
     pub scans: BTreeMap<u16, GlitchScan>,
     pub log: Vec<LogEntry>,
@@ -132,6 +135,11 @@ impl Evidence {
         self.model(clock).map(ClockModel::longest)
     }
 
+    /// Samples that were due and that nobody tried to take: the kernel skips ticks without a record.
+    pub fn missed(&self) -> u64 {
+        self.absent.saturating_sub(self.state.losses.samples())
+    }
+
     /// Nanoseconds since the start.
     pub fn elapsed(&self, at: i64) -> i64 {
         at.saturating_sub(self.during.min)
@@ -157,7 +165,7 @@ pub struct Analyzer {
     pages: Pages,
     probe: ProbeOrder,
     gaps: Gaps,
-    sampled_cpus: Vec<bool>,
+    attendance: Attendance,
     syncs: Vec<CpuSync>,
     scans: BTreeMap<u16, GlitchScan>,
     log: Vec<LogLine>,
@@ -198,6 +206,12 @@ impl Analyzer {
         }
     }
 
+    pub fn extend(&mut self, events: &[Event]) {
+        for event in events {
+            self.push(event);
+        }
+    }
+
     /// How coarse a clock and the counter are at this point of the recording.
     pub fn resolution(&self, clock: Clock) -> Resolution {
         let clock_ns = match clock {
@@ -231,8 +245,7 @@ impl Analyzer {
             ),
             envelope: Envelope::default(),
         });
-        let mask =
-            self.start.counter_bits.filter(|bits| (1..64).contains(bits)).map(|bits| (1u64 << bits) - 1);
+        let mask = self.start.counter_mask().filter(|_| self.start.backend != Backend::Import);
         for sample in &batch.samples {
             let mut sample = *sample;
             if batch.clock == Clock::Perf {
@@ -249,9 +262,7 @@ impl Analyzer {
             series.envelope.push(&sample, || series.fit.rough_ns_per_tick(sample.cpu));
             if is_main {
                 self.gaps.push(sample.at);
-                let cpu = usize::from(sample.cpu);
-                self.sampled_cpus.resize(self.sampled_cpus.len().max(cpu + 1), false);
-                self.sampled_cpus[cpu] = true;
+                self.attendance.push(&sample);
             }
         }
         if let Some(last) = batch.samples.last().filter(|_| batch.source == Source::User) {
@@ -286,6 +297,7 @@ impl Analyzer {
                 min: self.start.at.0,
                 max: self.latest.unwrap_or_default().max(self.start.at).0,
             },
+            absent: self.attendance.absent(&self.start),
             start: self.start,
             damage,
             clocks,
@@ -296,10 +308,7 @@ impl Analyzer {
             pages: self.pages,
             probe: self.probe,
             gaps: self.gaps.found,
-            sampled_cpus: (0..)
-                .zip(self.sampled_cpus)
-                .filter_map(|(cpu, seen)| seen.then_some(cpu))
-                .collect(),
+            sampled_cpus: self.attendance.cpus(),
             syncs: self.syncs,
             scans: self.scans,
             log: kernel_log::decode(&self.log),

@@ -19,6 +19,7 @@ pub struct CpuPages {
     pub missed: u64,
     /// Predicted minus real, for the worst miss.
     pub worst_ns: i64,
+    pub worst_at: Nanos,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -68,7 +69,9 @@ impl Pages {
         if !real.widen(Userpage::ROUNDING_NS + tick_ns).contains(predicted.0) {
             cpu.missed += 1;
             let error_ns = predicted.0.saturating_sub(real.middle());
-            cpu.worst_ns = std::cmp::max_by_key(cpu.worst_ns, error_ns, |ns| ns.unsigned_abs());
+            if error_ns.unsigned_abs() >= cpu.worst_ns.unsigned_abs() {
+                (cpu.worst_ns, cpu.worst_at) = (error_ns, sample.at);
+            }
         }
     }
 

@@ -81,6 +81,8 @@ pub struct State {
     pub steering: Steering,
     pub bpf: BpfAgreement,
     pub losses: Losses,
+    /// A recording that a watch began has the totals of the ones before it.
+    first_losses: Option<Losses>,
     /// Times when even the polls stopped.
     pub stalls: Gaps,
 }
@@ -121,7 +123,7 @@ impl State {
             let pair = (reading.before, reading.bpf);
             bpf.ends = Some([bpf.ends.map_or(pair, |ends| ends[0]), pair]);
         }
-        self.losses = poll.losses;
+        self.losses = poll.losses.since(*self.first_losses.get_or_insert(poll.losses));
         self.stalls.push(poll.at);
     }
 

@@ -1,6 +1,7 @@
 //! Samples this machine and turns what it sees into [`Event`]s. It draws no conclusions.
 
 mod base;
+mod blocking;
 mod btf;
 mod clocks;
 mod host;
@@ -20,7 +21,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use self::{clocks::SystemClocks, host::describe as describe_host, page_reader::UserpageReader};
+pub use self::{
+    blocking::{record, sample},
+    clocks::SystemClocks,
+    host::describe as describe_host,
+    page_reader::UserpageReader,
+};
 use self::{
     pinned::Pinned,
     poller::Poller,

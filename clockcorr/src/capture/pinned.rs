@@ -93,7 +93,9 @@ impl<T: Send + 'static> Pinned<T> {
     pub fn stop_all(threads: Vec<Self>) {
         threads.iter().for_each(Self::stop);
         let deadline = Instant::now() + Duration::from_millis(20);
-        threads.into_iter().for_each(|thread| drop(thread.wait(deadline)));
+        for thread in threads {
+            drop(thread.wait(deadline));
+        }
     }
 }
 

@@ -76,8 +76,7 @@ impl Probe {
             probe.try_out(cpus)?;
             Ok::<_, Failure>(probe)
         };
-        let plain_mode =
-            if msr_pmu.is_some() && config.probe_reads > 0 { mode::RELATIVE } else { mode::CLOCK_ONLY };
+        let plain_mode = if msr_pmu.is_some() { mode::RELATIVE } else { mode::CLOCK_ONLY };
         // The simplest mode goes first, so that a refusal is quick and names the real obstacle.
         let plain = attempt(plain_mode, Layout::zeroed()).map_err(|error| explain(&*error))?;
         if plain_mode != mode::RELATIVE || !config.use_btf {
@@ -222,9 +221,9 @@ impl Probe {
                 attachment.heard = now;
             }
             if self.mode == mode::RELATIVE {
-                self.rebasers.entry(cpu).or_default().hold(sample)
+                self.rebasers.entry(cpu).or_default().hold(sample);
             } else {
-                samples.push(sample)
+                samples.push(sample);
             }
         }
         for reading in bases {

@@ -138,7 +138,7 @@ fn work(context: &Context, plan: Plan, shared: &Shared) {
                 at: clocks.now(),
                 clock: Clock::Perf,
                 error: error.to_string(),
-            }))
+            }));
         })
         .ok();
     let mut turn = 0u64;
@@ -160,7 +160,9 @@ fn work(context: &Context, plan: Plan, shared: &Shared) {
         } else {
             // Hotplug moved the thread meanwhile, so the readings are of some other CPU.
             harvest = Harvest::default();
-            perf.iter_mut().for_each(|perf| perf.recorded = None);
+            if let Some(perf) = &mut perf {
+                perf.recorded = None;
+            }
         }
         true
     });

@@ -12,8 +12,6 @@ use crate::{
 
 /// A hypervisor that refreshes its guest's clock can move it by a few microseconds.
 const SMALLEST_FAILING_JUMP_NS: u64 = 10 * MICROSECOND.unsigned_abs();
-/// Smaller changes of rate are a time daemon's daily work.
-const NOTABLE_SLEW_PPB: f64 = 50_000.0;
 
 pub fn check(evidence: &Evidence, events: &[Event], counter_is_sound: bool) -> Outcome {
     if evidence.models.is_empty() {
@@ -77,8 +75,7 @@ pub fn check(evidence: &Evidence, events: &[Event], counter_is_sound: bool) -> O
         "If nobody meant to, see the time daemon's log.",
     );
     inform(
-        &mut of(EventKind::Slew)
-            .filter(|event| event.size_ppb.is_some_and(|ppb| ppb.abs() >= NOTABLE_SLEW_PPB)),
+        &mut of(EventKind::Slew).filter(|event| event.is_notable()),
         if is_table {
             "The clock was steered, or the counter changed its rate."
         } else {

@@ -55,8 +55,8 @@ fn from_table(evidence: &Evidence) -> Vec<CpuOffset> {
     others.iter().filter_map(against_first).collect()
 }
 
-fn ticks(cpu: &CpuOffset) -> Interval {
-    Interval { min: cpu.offset_ticks_min, max: cpu.offset_ticks_max }
+pub fn are_skewed(evidence: &Evidence) -> bool {
+    offsets(evidence).iter().any(CpuOffset::is_skewed)
 }
 
 pub fn check(evidence: &Evidence, cpus: &[CpuOffset]) -> Outcome {
@@ -97,23 +97,23 @@ pub fn check(evidence: &Evidence, cpus: &[CpuOffset]) -> Outcome {
         outcome.detail(format!("isolated CPUs {spared} were left alone; name them with -C to include them"));
     }
 
-    let skewed: Vec<&CpuOffset> = cpus.iter().filter(|cpu| cpu.growing || !ticks(cpu).contains(0)).collect();
-    let Some(worst) = skewed.iter().max_by_key(|cpu| ticks(cpu).middle().unsigned_abs()) else {
+    let skewed: Vec<&CpuOffset> = cpus.iter().filter(|cpu| cpu.is_skewed()).collect();
+    let Some(worst) = skewed.iter().max_by_key(|cpu| cpu.ticks().middle().unsigned_abs()) else {
         return outcome;
     };
     let reference = evidence.syncs.iter().find(|sync| !sync.offsets.is_empty()).map(|sync| sync.reference);
     let reference = reference.or(evidence.models.first().and_then(|model| model.cpu)).unwrap_or(0);
     let alike: CpuList =
-        skewed.iter().filter(|cpu| ticks(cpu).overlaps(ticks(worst))).map(|cpu| cpu.cpu).collect();
+        skewed.iter().filter(|cpu| cpu.ticks().overlaps(worst.ticks())).map(|cpu| cpu.cpu).collect();
     let (subject, against, interval) = if cpus.len() >= 2 && alike.0.len() == cpus.len() {
         // All the others agree with each other, so the reference is the odd one.
         let common =
-            skewed.iter().fold(ticks(worst), |common, cpu| common.intersect(ticks(cpu)).unwrap_or(common));
+            skewed.iter().fold(worst.ticks(), |common, cpu| common.intersect(cpu.ticks()).unwrap_or(common));
         (reference, "all the others".to_owned(), Interval::exactly(0).minus(common))
     } else if cpus.len() >= 2 && skewed.len() == 1 {
-        (worst.cpu, "all the others".to_owned(), ticks(worst))
+        (worst.cpu, "all the others".to_owned(), worst.ticks())
     } else {
-        (worst.cpu, format!("CPU {reference}"), ticks(worst))
+        (worst.cpu, format!("CPU {reference}"), worst.ticks())
     };
     let direction = if interval.middle() < 0 { "behind" } else { "ahead of" };
     let summary =

@@ -11,7 +11,7 @@ mod sampling;
 mod timeline;
 mod userpage;
 
-pub use self::userpage::why_no_time;
+pub use self::{cpu_sync::are_skewed as cpus_are_skewed, userpage::why_no_time};
 use crate::{
     analysis::Evidence,
     event::Backend,

@@ -23,13 +23,11 @@ pub fn check(evidence: &Evidence) -> Outcome {
         format!("tick {}, freq {}", timex.tick, units::signed(&units::rate(timex.freq_ppb())))
     };
     let correction = units::signed(&units::rate(typical_ppb));
-    let untouched = windows
-        .iter()
-        .all(|window| window.expected_ppb.0.abs().max(window.expected_ppb.1.abs()) < f64::EPSILON);
-    let mut outcome = Outcome::pass(if untouched {
-        "MONOTONIC is not being steered, and follows RAW".to_owned()
-    } else {
+
+    let mut outcome = Outcome::pass(if evidence.state.steering.is_active() {
         format!("MONOTONIC is steered {correction}, as adjtimex says")
+    } else {
+        "MONOTONIC is not being steered, and follows RAW".to_owned()
     });
     let synchronised = if last.timex.status & STA_UNSYNC == 0 { "synchronised" } else { "not synchronised" };
     outcome.detail(format!(

@@ -22,6 +22,7 @@ pub fn check(evidence: &Evidence) -> Outcome {
     let [narrow, wide] = [1, 99].map(|percent| units::span(width(percent) as f64));
     outcome.detail(format!("98% of the brackets are between {narrow} and {wide} wide"));
     for (count, what) in [
+        (evidence.missed(), "samples were due and never taken: throttling, a late timer or an offline CPU"),
         (losses.ring_full, "samples found the ring buffer full"),
         (losses.read_failed, "ticks could not read the counter"),
         (

@@ -14,7 +14,7 @@ use crate::{
 const LARGEST_SWITCH_LOSS_NS: f64 = 10.0 * MILLISECOND as f64;
 /// `tick` lets a daemon steer by up to a tenth.
 const HARDEST_STEERING: f64 = 0.1;
-/// An unstable sched_clock is corrected at every tick. Past this many, a side clock's breaks are one event.
+/// An unstable `sched_clock` is corrected at every tick. Past this many, a side clock's breaks are one event.
 const SIDE_BREAKS_LISTED: usize = 4;
 
 struct Timeline<'a> {
@@ -29,7 +29,9 @@ pub fn events(evidence: &Evidence) -> Vec<Event> {
     timeline.hotplug();
     if let Some((main, others)) = evidence.clocks.split_first() {
         main.fitted.breaks.iter().for_each(|found| timeline.main_break(main.clock, found));
-        others.iter().for_each(|sampled| timeline.side_breaks(sampled));
+        for sampled in others {
+            timeline.side_breaks(sampled);
+        }
     }
     evidence.gaps.iter().for_each(|gap| timeline.gap(*gap));
     timeline.events.sort_by_key(|event| (event.earliest_ns, event.kind));

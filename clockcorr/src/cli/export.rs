@@ -2,24 +2,29 @@
 
 use std::{io::Write, path::PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, ensure};
 
 use super::{
     Exit,
-    input::{self, Input},
-    output,
+    input::{Input, Source},
+    output, tell,
 };
 use crate::{
-    Clock,
+    Clock, Converter, Model, TableOptions,
     analysis::Analyzer,
-    event::{Event, Source, Start},
-    formats::{self, pairs::TableWriter},
+    event::{self, Event, Start},
+    formats::{Kind, c_header, pairs::TableWriter, perfetto},
+    report::Plots,
 };
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, Eq, PartialEq, clap::ValueEnum)]
 enum Format {
-    /// A pairs table of one clock's samples
+    /// A pairs table of the samples of one clock, chosen by --clock
     Csv,
+    /// A Perfetto trace of clock snapshots and residuals
+    Perfetto,
+    /// A C header that converts the counter to each clock
+    C,
 }
 
 #[derive(clap::Args)]
@@ -30,35 +35,59 @@ pub struct Arguments {
     /// Write here, not to standard output
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// The CPU whose model to export, where the CPUs' counters are out of step
+    #[arg(long, value_name = "N")]
+    cpu: Option<u16>,
     #[command(flatten)]
     input: Input,
 }
 
 pub fn run(arguments: &Arguments) -> Result<Exit> {
-    let input = &arguments.input;
-    output::write(arguments.output.as_deref(), &[&input.path], |sink| match arguments.format {
-        Format::Csv => csv(input, sink),
+    let (source, mut options) = (Source::open(&arguments.input.path)?, arguments.input.table.options());
+    // Of a recording's clocks, --clock chooses one.
+    let chosen = if source.kind == Kind::Table { options.clock } else { options.clock.take() };
+    ensure!(
+        arguments.format != Format::Csv || arguments.cpu.is_none(),
+        "a table has all CPUs' samples, so --cpu does not apply"
+    );
+    if arguments.format == Format::Perfetto {
+        output::refuse_terminal(arguments.output.as_deref())?;
+    }
+    let converters = |model: &Model| -> Result<Vec<Converter>> {
+        let clocks = chosen
+            .filter(|_| arguments.format == Format::C)
+            .map_or_else(|| model.clocks(), |clock| vec![clock]);
+        ensure!(!clocks.is_empty(), "no clock could be fitted, so there is no model to export");
+        Ok(clocks.into_iter().map(|clock| model.converter(clock, arguments.cpu)).collect::<Result<_, _>>()?)
+    };
+    output::write(arguments.output.as_deref(), &[&arguments.input.path], |sink| match arguments.format {
+        Format::Csv => csv(source, &options, chosen.unwrap_or(Clock::Monotonic), sink),
+        Format::C => Ok(c_header::write(&converters(&source.model(&options)?)?, sink)?),
+        Format::Perfetto => {
+            let model = source.model(&options)?;
+            let (plots, started) = (Plots::of(&model.evidence), model.evidence.start.at);
+            let bound_ns = perfetto::write(&converters(&model)?, &plots.clocks, started, sink)?;
+            tell(format_args!(
+                "by these snapshots, any two clocks convert to within {:.0} ns",
+                bound_ns.ceil()
+            ));
+            Ok(())
+        }
     })?;
     Ok(Exit::Done)
 }
 
-/// Streams the samples of `--clock`, or of the main clock.
-fn csv(input: &Input, sink: &mut dyn Write) -> Result<()> {
-    let (kind, source) = formats::recognise(input::open(&input.path)?)?;
-    let mut options = input.table.options();
-    let wanted = options.clock.unwrap_or(Clock::Monotonic);
-    if kind != formats::Kind::Table {
-        options.clock = None;
-    }
+/// Streams the samples that `wanted`'s model is fitted to.
+fn csv(source: Source, options: &TableOptions, wanted: Clock, sink: &mut dyn Write) -> Result<()> {
     // The analyzer sees no samples. It follows the clocksource, for the resolution.
     let (mut analyzer, mut start) = (Analyzer::default(), Start::default());
     let (mut table, mut written) = (TableWriter::new(sink), Ok(()));
-    let damage = formats::read(source, &options, |event| match event {
+    source.events(options, |event| match event {
         Event::Samples(batch) => {
             let is_model_source = if wanted == Clock::Monotonic {
                 start.is_main(wanted, batch.source)
             } else {
-                batch.source == Source::User
+                batch.source == event::Source::User
             };
             if batch.clock == wanted && is_model_source && written.is_ok() {
                 written = table.write(
@@ -74,14 +103,11 @@ fn csv(input: &Input, sink: &mut dyn Write) -> Result<()> {
                 start = *new;
             }
         }
-    });
-    input::warn_of_damage(&input.path, damage.with_context(|| input.path.display().to_string())?.as_deref());
+    })?;
     written?;
-    if table.is_empty() {
-        bail!(
-            "{} has no samples of {wanted}; boottime, realtime and tai are derived from monotonic",
-            input.path.display()
-        );
-    }
+    ensure!(
+        !table.is_empty(),
+        "the input has no samples of {wanted}; boottime, realtime and tai are derived from monotonic"
+    );
     Ok(())
 }

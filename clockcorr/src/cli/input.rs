@@ -2,14 +2,21 @@
 
 use std::{
     fs::File,
-    io::{self, Read},
+    io::{self, Read, Seek},
+    os::fd::AsFd,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result};
 
 use super::values;
-use crate::{Clock, TableOptions, analysis::Evidence, formats};
+use crate::{
+    Clock, Error, Model, TableOptions,
+    analysis::Evidence,
+    event::Event,
+    formats::{self, Kind, bundle, perf::PerfData},
+    recording::Writer,
+};
 
 #[derive(clap::Args)]
 pub struct Input {
@@ -44,26 +51,105 @@ pub fn is_standard_stream(path: &Path) -> bool {
     path == Path::new("-")
 }
 
-pub fn open(path: &Path) -> Result<Box<dyn Read>> {
-    if is_standard_stream(path) {
-        return Ok(Box::new(io::stdin().lock()));
-    }
-    Ok(Box::new(File::open(path).with_context(|| format!("cannot open {}", path.display()))?))
+/// An open input. A bundle counts as the recording in it.
+pub struct Source {
+    name: String,
+    pub kind: Kind,
+    /// What has been read of `file` so far.
+    start: Vec<u8>,
+    file: File,
 }
 
-pub fn analyze(path: &Path, options: &TableOptions) -> Result<Evidence> {
-    formats::analyze(open(path)?, options).with_context(|| path.display().to_string())
-}
+impl Source {
+    pub fn open(path: &Path) -> Result<Self> {
+        let (name, file) = if is_standard_stream(path) {
+            ("standard input".to_owned(), io::stdin().as_fd().try_clone_to_owned().map(File::from))
+        } else {
+            (path.display().to_string(), File::open(path))
+        };
+        let file = file.with_context(|| format!("cannot open {name}"))?;
+        let source = Self::of(name, file)?;
+        if source.kind != Kind::Bundle {
+            return Ok(source);
+        }
+        let (name, mut recording) = (source.name.clone(), temporary()?);
+        bundle::extract(source.seekable()?, &mut recording).with_context(|| name.clone())?;
+        recording.rewind()?;
+        Self::of(name, recording)
+    }
 
-impl Input {
-    pub fn analyze(&self) -> Result<Evidence> {
-        analyze(&self.path, &self.table.options())
+    fn of(name: String, mut file: File) -> Result<Self> {
+        let (kind, start) = formats::recognise(&mut file).with_context(|| format!("cannot read {name}"))?;
+        Ok(Self { name, kind, start, file })
+    }
+
+    /// The input as a file at its start. A stream is copied to a temporary one.
+    fn seekable(mut self) -> Result<File> {
+        if self.file.stream_position().ok() != Some(self.start.len() as u64) {
+            let mut copy = temporary()?;
+            io::copy(&mut self.start.chain(&self.file), &mut copy)
+                .with_context(|| format!("cannot copy {}", self.name))?;
+            self.file = copy;
+        }
+        self.file.rewind()?;
+        Ok(self.file)
+    }
+
+    fn read<T>(&self, read: impl FnOnce(&mut dyn Read) -> Result<T, Error>) -> Result<T> {
+        read(&mut self.start.chain(&self.file)).with_context(|| self.name.clone())
+    }
+
+    /// For commands whose output has no place to say so.
+    fn warn_of(&self, damage: Option<&str>) {
+        if let Some(damage) = damage {
+            super::tell(format_args!("warning: {} is incomplete: {damage}", self.name));
+        }
+    }
+
+    pub fn events(self, options: &TableOptions, sink: impl FnMut(Event)) -> Result<()> {
+        self.read(|source| formats::read(source, options, sink)).map(|damage| self.warn_of(damage.as_deref()))
+    }
+
+    pub fn analyze(self, options: &TableOptions) -> Result<Evidence> {
+        self.read(|source| formats::analyze(source, options))
+    }
+
+    pub fn model(self, options: &TableOptions) -> Result<Model> {
+        let model = self.read(|source| Model::read(source, options))?;
+        self.warn_of(model.damage());
+        if model.evidence.start.estimated_brackets {
+            super::tell(format_args!("note: {} has no brackets, so bounds are estimates", self.name));
+        }
+        Ok(model)
+    }
+
+    pub fn perf_data(self) -> Result<(PerfData, File)> {
+        let name = self.name.clone();
+        let file = self.seekable()?;
+        Ok((formats::perf::read(&file).context(name)?, file))
+    }
+
+    /// The evidence, and the input as a recording: byte for byte if it is one.
+    pub fn with_recording(self, options: &TableOptions) -> Result<(Evidence, File)> {
+        let name = self.name.clone();
+        let (mut file, options) = if self.kind == Kind::Recording {
+            (self.seekable()?, *options)
+        } else {
+            let (file, mut written) = (temporary()?, Ok(()));
+            let mut writer = Writer::new(io::BufWriter::new(&file))?;
+            self.events(options, |event| {
+                written = std::mem::replace(&mut written, Ok(())).and_then(|()| writer.write(&event));
+            })?;
+            written.and_then(|()| writer.finish())?;
+            (file, TableOptions::default())
+        };
+        file.rewind()?;
+        let evidence = formats::analyze(&file, &options).context(name)?;
+        file.rewind()?;
+        Ok((evidence, file))
     }
 }
 
-/// For commands whose output has no place to say so.
-pub fn warn_of_damage(path: &Path, damage: Option<&str>) {
-    if let Some(damage) = damage {
-        super::tell(format_args!("warning: {} is incomplete: {damage}", path.display()));
-    }
+fn temporary() -> Result<File> {
+    tempfile::tempfile().context("cannot make a temporary file; TMPDIR says where")
 }

@@ -1,14 +1,20 @@
 //! The command line: one file per command. Only this module joins capture to analysis.
 
 mod command;
+mod convert;
+mod diff;
 mod export;
+mod identify;
 mod input;
 mod output;
+mod perf;
 mod record;
 mod recorder;
 mod report;
+mod timestamp;
 mod userpage;
 mod values;
+mod watch;
 
 use std::{io::Write, process::ExitCode};
 
@@ -37,10 +43,21 @@ enum Command {
     Record(record::Arguments),
     /// Print the report of a recording or a pairs table
     Report(report::Arguments),
+    /// Convert timestamps from one clock to another
+    Convert(convert::Arguments),
+    /// Say which clock and unit a number could be in
+    Identify(identify::Arguments),
+    /// Show what changed between two recordings
+    Diff(diff::Arguments),
     /// Write an input's samples or model in another format
     Export(export::Arguments),
+    /// Inspect or repair the time conversion in a perf.data file
+    #[command(subcommand)]
+    Perf(perf::Command),
     /// Decode this kernel's perf userpage, and try self-monitoring through it
     Userpage(userpage::Arguments),
+    /// Sample at a low rate for as long as it takes a fault to show
+    Watch(watch::Arguments),
 }
 
 /// How a command ends when it could do its job.
@@ -78,17 +95,30 @@ impl log::Log for Logger {
     fn flush(&self) {}
 }
 
+/// The definition of the command line, for its manual pages and completions.
+#[cfg(feature = "internals")]
+#[must_use]
+pub fn definition() -> clap::Command {
+    <Cli as clap::CommandFactory>::command()
+}
+
 /// Runs the command in the process's arguments.
 #[must_use]
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
+    crate::sys::signals::survive_file_size_limit();
     if cli.verbose && log::set_logger(&Logger).is_ok() {
         log::set_max_level(log::LevelFilter::Debug);
     }
     let result = match cli.command {
         Command::Record(arguments) => record::run(arguments),
         Command::Report(arguments) => report::run(&arguments),
+        Command::Convert(arguments) => convert::run(&arguments),
+        Command::Identify(arguments) => identify::run(&arguments),
+        Command::Diff(arguments) => diff::run(&arguments),
         Command::Export(arguments) => export::run(&arguments),
+        Command::Perf(command) => perf::run(&command),
+        Command::Watch(arguments) => watch::run(arguments),
         Command::Userpage(arguments) => userpage::run(&arguments),
     };
     match result {

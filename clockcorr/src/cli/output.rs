@@ -3,12 +3,16 @@
 use std::{
     env,
     fs::{self, File},
-    io::{self, BufWriter, ErrorKind, Write},
-    os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, fchown},
-    path::Path,
+    io::{self, BufWriter, ErrorKind, IsTerminal, Write},
+    os::{
+        fd::AsRawFd,
+        unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, fchown},
+    },
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, bail, ensure};
+use rustix::fs::{AtFlags, CWD};
 
 use super::input::is_standard_stream;
 use crate::formats::{self, Kind};
@@ -103,7 +107,7 @@ pub fn protect(path: &Path, inputs: &[&Path]) -> Result<()> {
         fs::metadata(input).is_ok_and(|input| (input.dev(), input.ino()) == (target.dev(), target.ino()))
     };
     ensure!(!inputs.iter().any(is_target), "cannot write {}: it is an input", path.display());
-    let kind = File::open(path).ok().and_then(|file| Some(formats::recognise(file).ok()?.0));
+    let kind = File::open(path).ok().and_then(|mut file| Some(formats::recognise(&mut file).ok()?.0));
     ensure!(
         kind != Some(Kind::Recording),
         "cannot write {}: it is a recording; remove it first if it is not wanted",
@@ -117,7 +121,9 @@ pub fn replace(path: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> Result<(
     let cannot_write = || format!("cannot write {}", path.display());
     let write = |file: &File| {
         let mut buffered = BufWriter::new(file);
-        fill(&mut buffered)?;
+        fill(&mut buffered).map_err(|error| {
+            if io_error(&error).is_some_and(is_full) { error.context(cannot_write()) } else { error }
+        })?;
         buffered.flush().with_context(cannot_write)
     };
     let folder = folder_of(path).with_context(cannot_write)?;
@@ -125,12 +131,24 @@ pub fn replace(path: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> Result<(
         return write(&stream);
     }
 
-    let temporary =
-        tempfile::Builder::new().prefix(".clockcorr-").make_in(folder, |path| File::create_new(path));
-    let temporary = temporary.with_context(cannot_write)?;
-    hand_over(temporary.as_file());
-    write(temporary.as_file())?;
-    temporary.persist(path).map(drop).map_err(|failure| failure.error).with_context(cannot_write)
+    // A file without a name leaves nothing behind, however the process ends. Not every file system has them.
+    let unnamed = File::options().write(true).custom_flags(libc::O_TMPFILE).open(folder).ok();
+    let unnamed = unnamed.map(|file| (PathBuf::from(format!("/proc/self/fd/{}", file.as_raw_fd())), file));
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(".clockcorr-");
+    let written = if let Some((link, file)) = unnamed.filter(|(link, _)| link.exists()) {
+        write(&file)?;
+        let name = |name: &Path| Ok(rustix::fs::linkat(CWD, &link, CWD, name, AtFlags::SYMLINK_FOLLOW)?);
+        let named = builder.make_in(folder, name).with_context(cannot_write)?;
+        hand_over(&file);
+        named.into_temp_path()
+    } else {
+        let named = builder.make_in(folder, |name| File::create_new(name)).with_context(cannot_write)?;
+        write(named.as_file())?;
+        hand_over(named.as_file());
+        named.into_temp_path()
+    };
+    written.persist(path).map_err(|failure| failure.error).with_context(cannot_write)
 }
 
 /// Has `fill` write to `path`, or else to standard output.
@@ -149,6 +167,13 @@ pub fn write(
     filled.and(flushed)
 }
 
+/// For binary output.
+pub fn refuse_terminal(path: Option<&Path>) -> Result<()> {
+    let is_terminal = path.is_none_or(is_standard_stream) && io::stdout().is_terminal();
+    ensure!(!is_terminal, "this output is binary, and standard output is a terminal; give -o a file");
+    Ok(())
+}
+
 /// Writes `text`. A reader that has gone away is no error, so the exit status still tells the verdict.
 pub fn text(path: Option<&Path>, inputs: &[&Path], text: &str) -> Result<()> {
     let written = write(path, inputs, |sink| Ok(sink.write_all(text.as_bytes())?));
@@ -159,11 +184,17 @@ pub fn print(text: &str) -> Result<()> {
     self::text(None, &[], text)
 }
 
-pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    error.chain().any(|cause| {
-        let own = cause
-            .downcast_ref()
-            .and_then(|error| if let crate::Error::Io(error) = error { Some(error) } else { None });
-        own.or(cause.downcast_ref::<io::Error>()).is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
+fn io_error(error: &anyhow::Error) -> Option<&io::Error> {
+    error.chain().find_map(|cause| match cause.downcast_ref() {
+        Some(crate::Error::Io(error)) => Some(error),
+        _ => cause.downcast_ref(),
     })
+}
+
+fn is_full(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::FileTooLarge | ErrorKind::QuotaExceeded)
+}
+
+pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    io_error(error).is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
 }

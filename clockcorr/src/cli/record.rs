@@ -17,7 +17,7 @@ use super::{
     Exit,
     command::Workload,
     input, output,
-    recorder::{self, Interrupts, RecordingFile, Sampling},
+    recorder::{self, BACKLOG, Interrupts, RecordingFile, Sampling},
     tell, values,
 };
 use crate::{
@@ -29,8 +29,8 @@ use crate::{
 };
 
 const DEFAULT_DURATION: Duration = Duration::from_secs(10);
-/// Polls that may wait for a slow disk before sampling is held up: half a minute's worth.
-const BACKLOG: usize = 300;
+/// With a poll's delay on top, a crash loses well under a second.
+const FLUSH_INTERVAL: Duration = Duration::from_millis(400);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -72,7 +72,7 @@ fn create(named: Option<PathBuf>, force: bool) -> Result<(PathBuf, File)> {
         return output::create(&path, force).map(|file| (path, file));
     }
     // Two recorders may start within one second.
-    let stem = recorder::timestamped_stem();
+    let stem = format!("clockcorr-{}", recorder::timestamp());
     for attempt in 1.. {
         let path = PathBuf::from(if attempt == 1 {
             format!("{stem}.mcap")
@@ -94,7 +94,8 @@ async fn record(arguments: Arguments) -> Result<Exit> {
     let mut interrupts = Interrupts::catch()?;
     let mut capture = Capture::open(&sampling.config(frequency))?;
     let (path, file) = create(output, force)?;
-    let file = RecordingFile::new(file).with_context(|| format!("cannot write {}", path.display()))?;
+    let file = RecordingFile::new(file, FLUSH_INTERVAL)
+        .with_context(|| format!("cannot write {}", path.display()))?;
     if let Some(reason) = capture.fallback() {
         tell(format_args!("sampling from userspace threads; {reason}"));
     }
@@ -154,7 +155,7 @@ fn consume(receiver: Receiver<Vec<Event>>, mut file: RecordingFile) -> (Analyzer
     let mut analyzer = Analyzer::default();
     let written = receiver.into_iter().try_for_each(|events| {
         let written = file.write(&events);
-        events.iter().for_each(|event| analyzer.push(event));
+        analyzer.extend(&events);
         written
     });
     (analyzer, written.and_then(|()| file.finish()))

@@ -17,8 +17,8 @@ use crate::{
     recording::Writer,
 };
 
-/// With a poll's delay on top, a crash loses well under a second.
-const FLUSH_INTERVAL: Duration = Duration::from_millis(400);
+/// Polls that may wait for a slow disk before sampling is held up: half a minute's worth.
+pub const BACKLOG: usize = 300;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum BackendChoice {
@@ -79,8 +79,6 @@ pub struct Interrupts {
 
 impl Interrupts {
     pub fn catch() -> io::Result<Self> {
-        // A file size limit should fail the write, like a full disk, and not kill the process.
-        drop(signal(SignalKind::from_raw(libc::SIGXFSZ))?);
         let mut kinds = vec![SignalKind::interrupt(), SignalKind::terminate()];
         kinds.extend((!ignores_hangup()).then_some(SignalKind::hangup()));
         Ok(Self { signals: kinds.into_iter().map(signal).collect::<io::Result<_>>()?, seen: false })
@@ -111,24 +109,34 @@ fn ignores_hangup() -> bool {
 pub struct RecordingFile {
     writer: Writer<BufWriter<File>>,
     file: File,
+    flush_interval: Duration,
     flushed: Option<Instant>,
 }
 
 impl RecordingFile {
-    pub fn new(file: File) -> Result<Self> {
+    pub fn new(file: File, flush_interval: Duration) -> Result<Self> {
         let mut writer = Writer::new(BufWriter::new(file.try_clone()?))?;
         writer.flush()?;
-        Ok(Self { writer, file, flushed: None })
+        Ok(Self { writer, file, flush_interval, flushed: None })
     }
 
     pub fn write(&mut self, events: &[Event]) -> io::Result<()> {
         events.iter().try_for_each(|event| self.writer.write(event))?;
-        if self.flushed.is_none_or(|flushed| flushed.elapsed() >= FLUSH_INTERVAL) {
-            self.flushed = Some(Instant::now());
-            self.writer.flush()?;
-            sync(&self.file)?;
+        if self.flushed.is_none_or(|flushed| flushed.elapsed() >= self.flush_interval) {
+            self.flush()?;
         }
         Ok(())
+    }
+
+    pub fn flush(&mut self) -> io::Result<()> {
+        self.flushed = Some(Instant::now());
+        self.writer.flush()?;
+        sync(&self.file)
+    }
+
+    /// Its size so far.
+    pub fn bytes(&self) -> u64 {
+        self.file.metadata().map_or(0, |metadata| metadata.len())
     }
 
     pub fn finish(self) -> io::Result<()> {
@@ -143,7 +151,7 @@ fn sync(file: &File) -> io::Result<()> {
         .or_else(|error| if error.kind() == io::ErrorKind::InvalidInput { Ok(()) } else { Err(error) })
 }
 
-/// `clockcorr-20270101-120000`, in UTC.
-pub fn timestamped_stem() -> String {
-    jiff::Timestamp::now().strftime("clockcorr-%Y%m%d-%H%M%S").to_string()
+/// `20270101-120000`, in UTC.
+pub fn timestamp() -> String {
+    jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S").to_string()
 }

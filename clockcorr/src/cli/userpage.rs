@@ -11,7 +11,7 @@ use crate::{
     capture::describe_host,
     check::why_no_time,
     event::SelfCheck,
-    render::{self, text::wrapped},
+    render::{self, text::labelled},
     units,
 };
 
@@ -94,10 +94,10 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
 }
 
 fn text(decoded: &Decoded, capabilities: &[(&str, bool, &str)]) -> String {
-    let mut lines = Vec::new();
-    let mut row = |name: &str, value: String| lines.extend(wrapped(&format!("{name:<21}"), 21, &value));
+    let mut rows = Vec::new();
+    let mut row = |name, value: String| rows.push((name, value));
     for (name, is_set, reason) in capabilities {
-        row(name, if *is_set { "1".to_owned() } else { format!("0  {reason}") });
+        row(*name, if *is_set { "1".to_owned() } else { format!("0  {reason}") });
     }
     let page = &decoded.page;
     if let Some(hz) = decoded.hz {
@@ -110,7 +110,7 @@ fn text(decoded: &Decoded, capabilities: &[(&str, bool, &str)]) -> String {
     }
     if page.cap_user_time_short {
         row("time_cycles", page.time_cycles.to_string());
-        row("time_mask", format!("{:#x}  ({} bits)", page.time_mask.0, page.time_mask.0.count_ones()));
+        row("time_mask", units::mask(page.time_mask.0));
     }
     row("index", page.index.to_string());
     if let Some(check) = &decoded.self_monitoring {
@@ -138,7 +138,7 @@ fn text(decoded: &Decoded, capabilities: &[(&str, bool, &str)]) -> String {
     } else {
         row("time_enabled", format!("{}; it cannot be extrapolated", page.time_enabled));
         row("time_running", page.time_running.to_string());
-        lines.push("`clockcorr record` measures the conversion that this page leaves out.".to_owned());
+        row("next step", "`clockcorr record` measures what this page leaves out".to_owned());
     }
-    lines.join("\n") + "\n"
+    labelled(&rows)
 }

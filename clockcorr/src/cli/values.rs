@@ -49,6 +49,12 @@ pub fn frequency(text: &str) -> Result<f64, String> {
         .ok_or_else(|| "not a frequency such as 24000000 or 24MHz".to_owned())
 }
 
+/// `256M`, `2GiB`
+pub fn size(text: &str) -> Result<u64, String> {
+    let bytes = quantity(text, "b", 1024.0).map(crate::time::round_up).filter(|&bytes| bytes >= 1 << 18);
+    bytes.ok_or_else(|| "not a size of at least 256K, such as 100M or 2G".to_owned())
+}
+
 /// `1000`, `20k`
 pub fn sample_rate(text: &str) -> Result<u32, String> {
     let whole = quantity(text, "hz", 1e3)

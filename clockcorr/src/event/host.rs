@@ -6,6 +6,7 @@ use crate::cpus::CpuList;
 
 /// Facts about the recorded machine. A fact that could not be read is empty.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Host {
     /// As in `uname -r`.
@@ -36,6 +37,7 @@ pub struct Host {
 
 /// A statement of the counter's frequency. It is a claim, not a measurement.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
 pub struct Declared {
     /// The frequency.
     pub hz: f64,
@@ -45,6 +47,7 @@ pub struct Declared {
 
 /// What a time namespace adds to the clocks inside it.
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
 pub struct TimeNamespace {
     /// Added to MONOTONIC and `MONOTONIC_RAW`.
     pub monotonic_ns: i64,

@@ -74,7 +74,7 @@ pub struct Start {
     pub counter_reader: CounterReader,
     /// Why the eBPF backend was wanted and not used, and the remedy.
     pub fallback: Option<String>,
-    /// The width at which the counter wraps, if it is under 64 bits.
+    /// The width at which the counter wraps, if it is under 64 bits. A table's samples come unwrapped.
     pub counter_bits: Option<u8>,
     /// The brackets were inferred from scatter, not observed.
     pub estimated_brackets: bool,
@@ -90,6 +90,11 @@ impl Start {
         crate::time::round((ns_per_tick * 1.01).ceil())
     }
 
+    /// The valid bits of a counter that wraps.
+    pub(crate) fn counter_mask(&self) -> Option<u64> {
+        self.counter_bits.filter(|bits| (1..64).contains(bits)).map(|bits| (1 << bits) - 1)
+    }
+
     /// Whether these are the samples that the main model is fitted to.
     pub(crate) fn is_main(&self, clock: Clock, source: Source) -> bool {
         match self.counter_reader {
@@ -102,6 +107,7 @@ impl Start {
 
 /// Where samples come from.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
+#[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Backend {
     /// The probe, beside slower userspace threads.
@@ -115,6 +121,7 @@ pub enum Backend {
 
 /// Who reads the counter for the main model.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
+#[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum CounterReader {
     /// The probe, which finds the absolute value through BTF.

@@ -94,6 +94,7 @@ pub struct BpfClock {
 
 /// What the probe did not deliver.
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Losses {
     /// Samples that found the ring buffer full.
@@ -107,6 +108,15 @@ pub struct Losses {
 }
 
 impl Losses {
+    pub(crate) fn since(self, earlier: Self) -> Self {
+        Self {
+            ring_full: self.ring_full.saturating_sub(earlier.ring_full),
+            read_failed: self.read_failed.saturating_sub(earlier.read_failed),
+            base_moved: self.base_moved.saturating_sub(earlier.base_moved),
+            reopened: self.reopened.saturating_sub(earlier.reopened),
+        }
+    }
+
     pub(crate) fn samples(&self) -> u64 {
         self.ring_full.saturating_add(self.read_failed).saturating_add(self.base_moved)
     }

@@ -3,7 +3,7 @@
 use crate::{Nanos, model::Segment, time::Interval};
 
 /// Time daemons in their steady state, and leap-second smears (11.6 ppm), stay well below this.
-const SMALL_SLEW_PPB: f64 = 50_000.0;
+pub const SMALL_SLEW_PPB: f64 = 50_000.0;
 /// This many small slews in a row are a daemon at work, and become one break.
 const SLEWS_TO_COALESCE: usize = 3;
 

@@ -17,7 +17,7 @@ mod series;
 mod track;
 
 pub use self::{
-    breaks::{Break, Change},
+    breaks::{Break, Change, SMALL_SLEW_PPB},
     series::{Fitted, Resolution, SeriesFit},
 };
 use crate::{Nanos, Ticks};

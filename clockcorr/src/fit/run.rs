@@ -213,8 +213,8 @@ impl Run {
 
         // If the clock is linear it is inside the corridor, which is widest at its ends.
         let from_corridor = [0, last.gate.x].map(|x| {
-            let (least, greatest) = last.extremes.range(x);
-            (greatest - fit.at(x as f64)).max(fit.at(x as f64) - least)
+            let (lowest, highest) = last.extremes.range(x);
+            (highest - fit.at(x as f64)).max(fit.at(x as f64) - lowest)
         });
         // If it bends a little, as a steered clock does, the corridor is deceptively narrow. It is
         // still inside the brackets, and the block means show how far those wander from the line.
@@ -242,6 +242,7 @@ impl Run {
             bound_ns,
             bound_growth,
             tail_bound_ns: bound_ns,
+            offset_bound_ns: 0.0,
             rate_uncertainty: slope_uncertainty / fit.slope,
             residual_ns: median(residuals.map(f64::abs))?,
             samples: last.sums.samples,

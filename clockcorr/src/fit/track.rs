@@ -87,7 +87,9 @@ impl Track {
         let Some(next) = Run::through(&self.misfits) else { return self.reject(1) };
         self.misfits.clear();
         let closed = self.current.replace(next);
-        closed.iter().for_each(|closed| self.close_previous(closed));
+        if let Some(closed) = &closed {
+            self.close_previous(closed);
+        }
         self.previous = closed;
     }
 

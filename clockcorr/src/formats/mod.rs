@@ -1,8 +1,16 @@
 //! Other people's formats, and recognising an input by its content.
 
+#[cfg(feature = "cli")]
+pub mod bundle;
+#[cfg(feature = "cli")]
+pub mod c_header;
 pub mod pairs;
+#[cfg(feature = "cli")]
+pub mod perf;
+#[cfg(feature = "cli")]
+pub mod perfetto;
 
-use std::io::{Cursor, Read};
+use std::io::Read;
 
 use self::pairs::TableOptions;
 use crate::{
@@ -21,10 +29,10 @@ pub enum Kind {
     Table,
 }
 
-/// What `source` holds, and a reader of all of it.
-pub fn recognise<R: Read>(mut source: R) -> Result<(Kind, impl Read + use<R>), Error> {
+/// What `source` holds, and the bytes that were read to tell.
+pub fn recognise(source: &mut impl Read) -> Result<(Kind, Vec<u8>), Error> {
     let mut start = Vec::new();
-    source.by_ref().take(64).read_to_end(&mut start)?;
+    source.take(64).read_to_end(&mut start)?;
     let kind = match start.as_slice() {
         // The profile follows the magic, so either can vouch for a damaged recording.
         start
@@ -36,16 +44,17 @@ pub fn recognise<R: Read>(mut source: R) -> Result<(Kind, impl Read + use<R>), E
         start if start.starts_with(b"PK\x03\x04") => Kind::Bundle,
         _ => Kind::Table,
     };
-    Ok((kind, Cursor::new(start).chain(source)))
+    Ok((kind, start))
 }
 
 /// Passes the events of a recording or a table to `sink`. Returns what is wrong with the file.
 pub fn read(
-    source: impl Read,
+    mut source: impl Read,
     options: &TableOptions,
     sink: impl FnMut(Event),
 ) -> Result<Option<String>, Error> {
-    let (kind, source) = recognise(source)?;
+    let (kind, start) = recognise(&mut source)?;
+    let source = start.chain(source);
     match kind {
         Kind::Recording if *options != TableOptions::default() => Err(Error::Input(
             "this is a recording, which states its own clocks; the table options do not apply".to_owned(),

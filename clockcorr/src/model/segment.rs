@@ -19,6 +19,8 @@ pub struct Segment {
     pub bound_growth: f64,
     /// The bound over the samples after `counter_end` that fitted the next segment as well.
     pub tail_bound_ns: f64,
+    /// The part of the bound that is due to an offset from MONOTONIC.
+    pub offset_bound_ns: f64,
     /// The 95% interval of the rate, as a fraction of it.
     pub rate_uncertainty: f64,
     /// The median distance of a bracket's middle from the line.
@@ -127,12 +129,15 @@ impl Segment {
             Some(counter.max(self.counter_start).min(self.counter_end))
         };
         let share = during.width() as f64 / self.during.width().max(1) as f64;
+        let offset_bound_ns = (offset.width() as f64 / 2.0).ceil();
         let part = Self {
             line: Line { ns_ref: self.line.ns_ref.plus(offset.middle()), ..self.line },
             counter_start: counter_at(during.min, self.during.min, self.counter_start)?,
             counter_end: counter_at(during.max, self.during.max, self.counter_end)?,
             during,
-            bound_ns: self.bound_ns + (offset.width() as f64 / 2.0).ceil(),
+            bound_ns: self.bound_ns + offset_bound_ns,
+            tail_bound_ns: self.tail_bound_ns + offset_bound_ns,
+            offset_bound_ns,
             samples: round(self.samples as f64 * share).cast_unsigned(),
             ..*self
         };

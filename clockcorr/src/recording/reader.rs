@@ -16,6 +16,8 @@ const MAX_RECORD_BYTES: usize = 16 << 20;
 const MAX_JSON_BYTES: usize = 4 << 20;
 /// An opcode and a length.
 const FRAME_BYTES: usize = 9;
+/// Without the name of the compression.
+const CHUNK_HEADER_BYTES: usize = 40;
 /// A chunk names its compression this far from its opcode.
 const SIGNATURE: (usize, &[u8]) = (FRAME_BYTES + 28, b"\x04\0\0\0zstd");
 
@@ -65,6 +67,7 @@ fn frame(bytes: &[u8]) -> Option<(u8, usize)> {
 struct Progress {
     events: u64,
     undecodable: u64,
+    started: bool,
     ended: bool,
 }
 
@@ -77,6 +80,10 @@ impl Progress {
             return None;
         }
         let Ok(Record::Chunk { header, data }) = mcap::parse_record(op::CHUNK, body) else { return None };
+        // No checksum covers the record's length. One that is too great would swallow the next chunks.
+        if body.len() != CHUNK_HEADER_BYTES + header.compression.len() + data.len() {
+            return None;
+        }
         let size = usize::try_from(header.uncompressed_size).ok().filter(|&size| size <= MAX_RECORD_BYTES)?;
         let records = if is_zstd { zstd::bulk::decompress(&data, size).ok()? } else { data.into_owned() };
         if crc32fast::hash(&records) != header.uncompressed_crc {
@@ -104,6 +111,7 @@ impl Progress {
             _ => None,
         };
         match event {
+            Some(Event::Start(_)) if std::mem::replace(&mut self.started, true) => {}
             Some(event) => {
                 self.events += 1;
                 self.ended |= matches!(event, Event::End { .. });

@@ -46,6 +46,8 @@ pub struct Writer<W: Write> {
     mcap: mcap::Writer<NoSeek<Latch<W>>>,
     error: std::sync::Arc<std::sync::OnceLock<io::Error>>,
     latest: MessageHeader,
+    /// Everything else depends on the start event, so the next chunk has it again.
+    start: Option<Vec<u8>>,
 }
 
 impl<W: Write> Writer<W> {
@@ -67,7 +69,7 @@ impl<W: Write> Writer<W> {
             .create(NoSeek::new(Latch { sink, error: std::sync::Arc::clone(&error) }))
             .map_err(io::Error::other)?;
         let latest = MessageHeader { channel_id: 0, sequence: 0, log_time: 0, publish_time: 0 };
-        let mut writer = Self { mcap, error, latest };
+        let mut writer = Self { mcap, error, latest, start: None };
         for (id, topic, encoding) in
             [(EVENTS_CHANNEL, "events", "json"), (SAMPLES_CHANNEL, "samples", "clockcorr-samples")]
         {
@@ -95,13 +97,18 @@ impl<W: Write> Writer<W> {
             _ => 0,
         };
         self.latest.log_time = self.latest.log_time.max(at.try_into().unwrap_or(0));
-        match event {
-            Event::Samples(batch) => batch
+        if let Event::Samples(batch) = event {
+            return batch
                 .samples
                 .chunks(MAX_BATCH)
-                .try_for_each(|samples| self.message(SAMPLES_CHANNEL, &codec::encode(batch, samples))),
-            _ => self.message(EVENTS_CHANNEL, &serde_json::to_vec(event)?),
+                .try_for_each(|samples| self.message(SAMPLES_CHANNEL, &codec::encode(batch, samples)));
         }
+        let json = serde_json::to_vec(event)?;
+        self.message(EVENTS_CHANNEL, &json)?;
+        if matches!(event, Event::Start(_)) {
+            self.start = Some(json);
+        }
+        Ok(())
     }
 
     fn message(&mut self, channel_id: u16, data: &[u8]) -> io::Result<()> {
@@ -117,7 +124,8 @@ impl<W: Write> Writer<W> {
     /// If the sink fails.
     pub fn flush(&mut self) -> io::Result<()> {
         let flushed = self.mcap.flush();
-        self.check(flushed)
+        self.check(flushed)?;
+        self.start.take().map_or(Ok(()), |start| self.message(EVENTS_CHANNEL, &start))
     }
 
     /// Writes the footer.

@@ -1,5 +1,9 @@
 //! A [`Report`] as text, Markdown, HTML or JSON.
 
+mod html;
+mod markdown;
+pub mod metrics;
+mod tables;
 pub mod text;
 pub mod words;
 
@@ -10,14 +14,20 @@ pub enum Format {
     /// One screen
     #[default]
     Text,
+    /// To paste into a bug report
+    Markdown,
     /// For programs
     Json,
+    /// One file with plots
+    Html,
 }
 
 pub fn render(report: &Report, format: Format) -> String {
     match format {
         Format::Text => text::render(report),
+        Format::Markdown => markdown::render(report),
         Format::Json => json(report),
+        Format::Html => html::render(report),
     }
 }
 

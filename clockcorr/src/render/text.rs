@@ -4,7 +4,7 @@ use textwrap::Options;
 
 use super::words;
 use crate::{
-    report::{Report, Severity, Status},
+    report::{Check, Report, Severity, Status},
     units::printable,
 };
 
@@ -44,6 +44,15 @@ pub fn wrapped(prefix: &str, indent: usize, text: &str) -> Vec<String> {
     textwrap::wrap(&text, options).into_iter().map(String::from).collect()
 }
 
+/// Names, and beside them values that wrap.
+pub fn labelled(rows: &[(&str, String)]) -> String {
+    let width = rows.iter().map(|(name, _)| name.len() + 2).max().unwrap_or(0);
+    rows.iter()
+        .flat_map(|(name, value)| wrapped(&format!("{name:<width$}"), width, value))
+        .map(|line| line + "\n")
+        .collect()
+}
+
 /// Columns as wide as their cells; the first `left` of them are flush left.
 pub fn table<const N: usize>(headings: [&str; N], rows: &[[String; N]], left: usize) -> Vec<String> {
     let rows: Vec<[String; N]> =
@@ -71,7 +80,8 @@ fn lines(report: &Report, brevity: Brevity) -> Vec<String> {
     head.extend(wrapped("", 2, &words::run(report)));
     head.extend(report.capture.fallback.iter().flat_map(|reason| wrapped("", 2, reason)));
 
-    let rows: Vec<_> = words::sampled_models(report).map(words::clock_row).collect();
+    let rows: Vec<_> =
+        words::sampled_models(report).map(|model| words::clock_row(model, model.longest())).collect();
     let mut clocks =
         if rows.is_empty() { Vec::new() } else { table(words::clock_headings(report), &rows, 1) };
     clocks.extend(words::clock_caveat(report).iter().flat_map(|caveat| wrapped("", 2, caveat)));
@@ -114,21 +124,24 @@ fn events(report: &Report) -> Vec<String> {
     let describe = |event| wrapped(&format!("At {}: ", words::when(event)), 2, &event.summary);
     let mut lines: Vec<String> = report.events.iter().take(listed).flat_map(describe).collect();
     if report.events.len() > listed {
-        lines.push(format!(
-            "... and {} more events; --format markdown lists them",
-            report.events.len() - listed
-        ));
+        lines.push(format!("... and {} more events; --format json lists them", report.events.len() - listed));
     }
     lines
 }
 
+fn prefix(status: Status) -> String {
+    format!("{:<5}", words::status(status))
+}
+
+pub fn each_check(report: &Report) -> Vec<String> {
+    let line =
+        |check: &Check| wrapped(&format!("{}{:<18}", prefix(check.status), check.id), 23, &check.summary);
+    report.checks.iter().flat_map(line).collect()
+}
+
 fn checks(report: &Report, brevity: Brevity) -> Vec<String> {
-    let prefix = |status| format!("{:<5}", words::status(status));
     if brevity < Brevity::ChecksByName {
-        let line = |check: &crate::report::Check| {
-            wrapped(&format!("{}{:<18}", prefix(check.status), check.id), 23, &check.summary)
-        };
-        return report.checks.iter().flat_map(line).collect();
+        return each_check(report);
     }
     let by_status = [Status::Fail, Status::Warn, Status::Pass, Status::Unavailable].map(|status| {
         let ids: Vec<&str> =

@@ -4,9 +4,28 @@ use crate::{
     Clock,
     cpus::CpuList,
     event::{Backend, CounterReader},
-    report::{Event, Model, ModelSource, Report, Severity, Status},
+    report::{Event, Model, ModelSource, Report, Segment, Severity, Status},
     units::{self, signed},
 };
+
+pub const DRIFT_EXPLAINED: &str = "Drift is how much faster a clock runs than the counter at its declared frequency. \
+    The last column is how long after the recording the model stays within 1 us, if the rate holds.";
+
+/// Text of any origin, printable and of bounded length.
+pub fn clipped(text: &str) -> String {
+    const LONGEST_BYTES: usize = 400;
+    let text = units::printable(&text[..text.ceil_char_boundary(2 * LONGEST_BYTES)]);
+    if text.len() <= LONGEST_BYTES {
+        text
+    } else {
+        format!("{}...", &text[..text.floor_char_boundary(LONGEST_BYTES)])
+    }
+}
+
+/// Stands for the rows that a table has no room for.
+pub fn more(rows: usize) -> String {
+    format!("... and {rows} more; the JSON report has them all.")
+}
 
 /// What follows the verdict.
 pub fn gist(report: &Report) -> String {
@@ -98,9 +117,8 @@ pub fn clock_headings(report: &Report) -> [&'static str; 6] {
     ]
 }
 
-/// A model's longest segment, under [`clock_headings`].
-pub fn clock_row(model: &Model) -> [String; 6] {
-    let segment = model.longest();
+/// One of a model's segments, under [`clock_headings`].
+pub fn clock_row(model: &Model, segment: &Segment) -> [String; 6] {
     let or_dash = |quantity: Option<String>| quantity.map_or("-".to_owned(), |quantity| signed(&quantity));
     [
         model.cpu.map_or(model.clock.to_string(), |cpu| format!("{}@{cpu}", model.clock)),

@@ -1,10 +1,16 @@
 //! Assembles a report from evidence.
 
-use super::{Capture, PublishedPage, Report, SCHEMA_VERSION, Status, Verdict, models, plots, stability};
+use super::{Capture, Plots, PublishedPage, Report, SCHEMA_VERSION, Status, Verdict, models, stability};
 use crate::{analysis::Evidence, check, units};
 
 impl Report {
     pub(crate) fn new(evidence: &Evidence) -> Self {
+        let stability = evidence.clocks.iter().flat_map(|sampled| stability::of(sampled, evidence)).collect();
+        Self { stability, plots: Plots::of(evidence), ..Self::brief(evidence) }
+    }
+
+    /// Without the stability statistics and the plots, which take the most time.
+    pub(crate) fn brief(evidence: &Evidence) -> Self {
         let diagnosis = check::diagnose(evidence);
         let verdict = match diagnosis.checks.iter().map(|check| check.status).max() {
             Some(Status::Fail) => Verdict::Fail,
@@ -28,11 +34,11 @@ impl Report {
             offsets: models::offsets(evidence),
             cpus: diagnosis.cpus,
             events: diagnosis.events,
-            stability: evidence.clocks.iter().flat_map(|sampled| stability::of(sampled, evidence)).collect(),
+            stability: Vec::new(),
             checks: diagnosis.checks,
             findings: diagnosis.findings,
             kernel_log: log.collect(),
-            plots: plots::of(evidence),
+            plots: Plots::default(),
         }
     }
 }
@@ -53,6 +59,7 @@ fn capture(evidence: &Evidence) -> Capture {
         samples: evidence.main().map_or(0, |main| main.fitted.samples),
         lost: evidence.state.losses.samples(),
         losses: evidence.state.losses,
+        missed: evidence.missed(),
         rejected: evidence.main().map_or(0, |main| main.fitted.rejected),
         duration_ns: evidence.during.width(),
         truncated: evidence.damage.is_some(),

@@ -3,11 +3,15 @@
 mod build;
 mod models;
 mod plots;
+mod queries;
 mod stability;
 
 use serde::Serialize;
 
-pub use self::plots::{ClockPlot, Plots};
+pub use self::{
+    plots::{ClockPlot, Plots},
+    queries::name_of,
+};
 use crate::{
     Clock, Nanos, Ticks,
     event::{Backend, CounterReader, Declared, Host, Losses},
@@ -18,6 +22,7 @@ pub const SCHEMA_VERSION: u32 = 1;
 
 /// A clockcorr drift report. 64-bit absolute values are decimal strings; uncertainties are 95% intervals.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
 pub struct Report {
     /// The version of this layout.
     pub schema_version: u32,
@@ -58,6 +63,7 @@ pub struct Report {
 
 /// The outcome as a whole.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+#[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
     /// No check that could be made found anything wrong.
@@ -70,6 +76,7 @@ pub enum Verdict {
 
 /// How the evidence was gathered.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
 pub struct Capture {
     /// Where the samples came from.
     pub backend: Backend,
@@ -91,6 +98,8 @@ pub struct Capture {
     pub lost: u64,
     /// The same by cause.
     pub losses: Losses,
+    /// Samples that were due and never taken: the sampler was throttled or held up, or its CPU was offline.
+    pub missed: u64,
     /// Samples that fitted no segment.
     pub rejected: u64,
     /// The length of the recording on MONOTONIC.
@@ -105,6 +114,7 @@ pub struct Capture {
 
 /// One clock as a function of the counter.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
 pub struct Model {
     /// The clock.
     pub clock: Clock,
@@ -118,6 +128,7 @@ pub struct Model {
 
 /// Where a model's readings came from.
 #[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize)]
+#[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum ModelSource {
     /// The eBPF probe.
@@ -132,6 +143,7 @@ pub enum ModelSource {
 
 /// A stretch of a clock that one line describes.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
 pub struct Segment {
     /// The first counter value sampled.
     pub counter_start: Ticks,
@@ -176,6 +188,7 @@ pub struct Segment {
 
 /// `ns = offset_ns + ((counter * mult) >> shift)`
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
 pub struct Triple {
     /// The multiplier.
     pub mult: u32,
@@ -187,6 +200,7 @@ pub struct Triple {
 
 /// The conversion in the perf userpage.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
 #[expect(clippy::struct_field_names, reason = "they are the kernel's names")]
 pub struct PublishedPage {
     /// The multiplier.
@@ -203,6 +217,7 @@ pub struct PublishedPage {
 
 /// A conversion that the kernel publishes, beside the fitted one.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
 pub struct Comparison {
     /// `userpage` or `vdso`.
     pub source: &'static str,
@@ -220,6 +235,8 @@ pub struct Comparison {
 
 /// One clock against the report's first.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
+#[expect(clippy::struct_field_names, reason = "they are JSON keys")]
 pub struct Offset {
     /// The clock.
     pub clock: Clock,
@@ -233,6 +250,7 @@ pub struct Offset {
 
 /// An interval that contains a CPU's counter minus that of the first sampled CPU.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
 pub struct CpuOffset {
     /// The CPU.
     pub cpu: u16,
@@ -246,6 +264,7 @@ pub struct CpuOffset {
 
 /// Something that happened to a clock.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
 pub struct Event {
     /// Its cause.
     pub kind: EventKind,
@@ -273,6 +292,7 @@ pub struct Event {
 
 /// The cause of an event.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+#[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum EventKind {
     /// A clock changed its rate.
@@ -295,6 +315,7 @@ pub enum EventKind {
 
 /// The stability of the counter against a clock, at one averaging time.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
 pub struct Stability {
     /// The clock.
     pub clock: Clock,
@@ -312,6 +333,7 @@ pub struct Stability {
 
 /// One question and its answer.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
 pub struct Check {
     /// The check's name.
     pub id: &'static str,
@@ -325,6 +347,7 @@ pub struct Check {
 
 /// The outcome of a check.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+#[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     /// There was no evidence either way.
@@ -339,6 +362,7 @@ pub enum Status {
 
 /// One root cause.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
 pub struct Finding {
     /// How much it matters.
     pub severity: Severity,
@@ -354,6 +378,7 @@ pub struct Finding {
 
 /// How much a finding matters.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+#[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Severity {
     /// No fault, but it affects timestamps.
@@ -362,39 +387,4 @@ pub enum Severity {
     Warn,
     /// It made a check fail.
     Fail,
-}
-
-/// The name that a unit variant has in JSON.
-pub fn name_of(value: impl Serialize) -> String {
-    serde_json::to_value(value).ok().and_then(|name| Some(name.as_str()?.to_owned())).unwrap_or_default()
-}
-
-impl Report {
-    /// "PASS, 7 of 9 checked"
-    pub fn headline(&self) -> String {
-        let checked = self.checks.iter().filter(|check| check.status != Status::Unavailable).count();
-        format!("{}, {checked} of {} checked", name_of(self.verdict).to_uppercase(), self.checks.len())
-    }
-
-    /// The first model of each clock.
-    pub fn first_models(&self) -> impl Iterator<Item = &Model> {
-        self.models.chunk_by(|a, b| a.clock == b.clock).map(|models| &models[0])
-    }
-}
-
-impl Model {
-    /// The segment that says most about the clock.
-    pub fn longest(&self) -> &Segment {
-        let longest =
-            self.segments.iter().max_by_key(|segment| segment.end_ns.saturating_sub(segment.start_ns));
-        longest.expect("a model has a segment")
-    }
-}
-
-impl Comparison {
-    /// "-2 ns, +0.03 ppb"
-    pub fn difference(&self) -> String {
-        use crate::units::{ns, rate, signed};
-        format!("{}, {}", signed(&ns(self.difference_ns)), signed(&rate(self.difference_ppb)))
-    }
 }

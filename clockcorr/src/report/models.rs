@@ -6,7 +6,7 @@ use crate::{
     analysis::Evidence,
     event::{Backend, Source},
     model::{self, ClockModel},
-    time::{MICROSECOND, round, saturate},
+    time::{MICROSECOND, round_up, saturate},
     units,
 };
 
@@ -14,10 +14,6 @@ impl From<model::Triple> for Triple {
     fn from(triple: model::Triple) -> Self {
         Self { mult: triple.mult, shift: triple.shift, offset_ns: triple.offset_ns.to_string() }
     }
-}
-
-fn whole(bound_ns: f64) -> u64 {
-    round(bound_ns.ceil()).unsigned_abs()
 }
 
 pub fn describe(model: &ClockModel, evidence: &Evidence) -> Model {
@@ -49,7 +45,7 @@ fn segment(segment: &model::Segment, evidence: &Evidence) -> Segment {
         drift_ppb,
         drift_uncertainty_ppb,
         gain_per_day_ns: drift_ppb.map(|ppb| units::ns_per_day(ppb).round()),
-        bound_ns: whole(segment.bound_ns),
+        bound_ns: round_up(segment.bound_ns),
         // A ppb is a nanosecond per second.
         good_to_1us_s: ((MICROSECOND as f64 - segment.bound_ns).max(0.0) / drift_uncertainty_ppb * 1e3)
             .round()
@@ -57,7 +53,7 @@ fn segment(segment: &model::Segment, evidence: &Evidence) -> Segment {
         residual_ns: (segment.residual_ns * 10.0).round() / 10.0,
         samples: segment.samples,
         triple: triple.into(),
-        triple_bound_ns: whole(triple_bound_ns),
+        triple_bound_ns: round_up(triple_bound_ns),
     }
 }
 
@@ -69,7 +65,7 @@ pub fn offsets(evidence: &Evidence) -> Vec<Offset> {
     let offset = |(clock, segment): &(_, model::Segment)| Offset {
         clock: *clock,
         offset_ns: Nanos(saturate(segment.line.time(counter) - first.line.time(counter))),
-        bound_ns: whole(segment.bound_at(counter)),
+        bound_ns: round_up(segment.bound_at(counter)),
         rate_ppb: segment.drift_ppb(first.line.hz()),
     };
     lasts.iter().map(offset).collect()

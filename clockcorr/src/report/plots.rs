@@ -31,21 +31,32 @@ pub struct ClockPlot {
     pub bounds: Vec<(f64, f64, f64)>,
 }
 
-pub fn of(evidence: &Evidence) -> Plots {
-    let page_error = evidence.pages.readings.items().iter().filter_map(|reading| {
-        let (perf, main) =
-            (evidence.model_on(Clock::Perf, reading.cpu)?, evidence.model_on(Clock::Monotonic, reading.cpu)?);
-        let counter =
-            crate::Ticks(main.during(reading.at)?.line.counter(reading.at.0.into())?.try_into().ok()?);
-        let error =
-            i128::from(reading.page.perf_time(counter)?.0) - perf.during(reading.at)?.line.time(counter);
-        Some((seconds(evidence, reading.at.0), error as f64))
-    });
-    let widths = evidence.main().into_iter().flat_map(|main| main.fitted.widths.buckets());
-    Plots {
-        clocks: evidence.clocks.iter().filter_map(|sampled| clock(sampled, evidence)).collect(),
-        page_error: page_error.collect(),
-        widths: widths.map(|(width, count)| (width as f64, count as f64)).collect(),
+impl Plots {
+    pub fn of(evidence: &Evidence) -> Self {
+        let page_error = evidence.pages.readings.items().iter().filter_map(|reading| {
+            let (perf, main) = (
+                evidence.model_on(Clock::Perf, reading.cpu)?,
+                evidence.model_on(Clock::Monotonic, reading.cpu)?,
+            );
+            let counter =
+                crate::Ticks(main.during(reading.at)?.line.counter(reading.at.0.into())?.try_into().ok()?);
+            let error =
+                i128::from(reading.page.perf_time(counter)?.0) - perf.during(reading.at)?.line.time(counter);
+            Some((seconds(evidence, reading.at.0), error as f64))
+        });
+        let widths = evidence.main().into_iter().flat_map(|main| main.fitted.widths.buckets());
+        // The pages are thinned evenly, so each CPU's worst miss is added.
+        let worst = evidence
+            .pages
+            .cpus
+            .values()
+            .filter(|cpu| cpu.missed > 0)
+            .map(|cpu| (seconds(evidence, cpu.worst_at.0), cpu.worst_ns as f64));
+        Self {
+            clocks: evidence.clocks.iter().filter_map(|sampled| clock(sampled, evidence)).collect(),
+            page_error: page_error.chain(worst).collect(),
+            widths: widths.map(|(width, count)| (width as f64, count as f64)).collect(),
+        }
     }
 }
 

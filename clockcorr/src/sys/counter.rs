@@ -6,13 +6,14 @@ use crate::{Ticks, event::Declared};
 
 /// The counter, read after all earlier instructions and before all later ones.
 #[inline]
+#[must_use]
 pub fn read() -> Ticks {
     #[cfg(target_arch = "x86_64")]
     {
         let (low, high): (u32, u32);
         // SAFETY: the instructions touch only the two output registers.
         unsafe {
-            asm!("lfence", "rdtsc", "lfence", out("eax") low, out("edx") high, options(nostack, preserves_flags))
+            asm!("lfence", "rdtsc", "lfence", out("eax") low, out("edx") high, options(nostack, preserves_flags));
         };
         Ticks(u64::from(high) << 32 | u64::from(low))
     }

@@ -8,6 +8,7 @@ pub mod counter;
 pub mod page;
 pub mod perf;
 pub mod ptp;
+pub mod signals;
 pub mod vvar;
 
 use std::io;

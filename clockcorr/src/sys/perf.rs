@@ -11,8 +11,13 @@ use perf_event_open_sys::{bindings as abi, ioctls};
 use super::check;
 use crate::EventTimes;
 
+fn attributes(pmu: u32, config: u64) -> abi::perf_event_attr {
+    let mut attr = abi::perf_event_attr::default();
+    (attr.type_, attr.config, attr.size) = (pmu, config, abi::PERF_ATTR_SIZE_VER5);
+    attr
+}
+
 fn open(attr: &mut abi::perf_event_attr, pid: libc::pid_t, cpu: libc::c_int) -> io::Result<File> {
-    attr.size = abi::PERF_ATTR_SIZE_VER5;
     let flags = abi::PERF_FLAG_FD_CLOEXEC.into();
     // SAFETY: `attr` is at least as large as it says.
     let fd = check(unsafe { perf_event_open_sys::perf_event_open(attr, pid, cpu, -1, flags) })?;
@@ -23,9 +28,7 @@ fn open(attr: &mut abi::perf_event_attr, pid: libc::pid_t, cpu: libc::c_int) -> 
 /// An event on the calling thread that counts nothing, and logs a timestamp whenever the thread is
 /// given a name. It has no `use_clockid`, so page and timestamps are both about the perf clock.
 pub fn open_dummy() -> io::Result<File> {
-    let mut attr = abi::perf_event_attr::default();
-    attr.type_ = abi::PERF_TYPE_SOFTWARE;
-    attr.config = abi::PERF_COUNT_SW_DUMMY.into();
+    let mut attr = attributes(abi::PERF_TYPE_SOFTWARE, abi::PERF_COUNT_SW_DUMMY.into());
     attr.sample_type = abi::PERF_SAMPLE_TIME.into();
     attr.read_format = (abi::PERF_FORMAT_TOTAL_TIME_ENABLED | abi::PERF_FORMAT_TOTAL_TIME_RUNNING).into();
     attr.set_sample_id_all(1);
@@ -37,8 +40,7 @@ pub fn open_dummy() -> io::Result<File> {
 
 /// A CPU's msr/tsc event. It loses ticks whenever perf stops it, so it is pinned and in no group.
 pub fn open_tsc(msr_pmu: u32, cpu: u16) -> io::Result<File> {
-    let mut attr = abi::perf_event_attr::default();
-    attr.type_ = msr_pmu;
+    let mut attr = attributes(msr_pmu, 0);
     attr.set_pinned(1);
     open(&mut attr, -1, cpu.into())
 }

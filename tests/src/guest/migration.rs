@@ -77,7 +77,10 @@ fn tsc_offset_position(state: &[u8], cpu: u32) -> usize {
     let last = |within: &[u8], needle: &[u8]| {
         within.windows(needle.len()).rposition(|window| window == needle).expect("the stream has it")
     };
-    let described_at = last(state, b"{\"page_size\"");
+    // The description is preceded by its own length.
+    let is_described_at = |&at: &usize| state[at - 4..at] == ((state.len() - at) as u32).to_be_bytes();
+    let described_at =
+        (4..state.len()).rev().find(is_described_at).expect("the stream ends in a description");
     let description: Value = serde_json::from_slice(&state[described_at..]).expect("the description is JSON");
     let device = items(&description["devices"])
         .iter()

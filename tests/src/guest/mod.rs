@@ -15,7 +15,7 @@ use std::{
 
 use crate::{
     json::{Report, float},
-    run::{Ran, Scratch},
+    run::{Ran, Scratch, keep},
 };
 
 const TIME_LIMIT: Duration = Duration::from_secs(400);
@@ -111,10 +111,8 @@ impl Guest {
             (name.trim().to_owned(), digits.as_chunks().0.iter().map(|[high, low]| high << 4 | low).collect())
         };
         let outputs = Outputs(console.split("@file ").skip(1).map(file).collect());
-        if let Some(folder) = std::env::var_os("CLOCKCORR_KEEP") {
-            outputs.0.iter().for_each(|(name, bytes)| {
-                fs::write(PathBuf::from(&folder).join(name), bytes).expect("the folder is writable")
-            });
+        for (name, bytes) in &outputs.0 {
+            keep(name, bytes);
         }
         outputs
     }

@@ -3,7 +3,7 @@
 mod observe;
 mod truth;
 
-use clockcorr::internals::{Event, TimeNamespace, Writer, report_json};
+use clockcorr::internals::{Event, TimeNamespace, Writer, model};
 
 pub use self::truth::Truth;
 use crate::{
@@ -122,7 +122,27 @@ impl Default for Machine {
     }
 }
 
+/// Writes a recording, with 32 events in each chunk.
+pub fn write_events(events: impl Iterator<Item = Event>, sink: impl std::io::Write) {
+    let mut writer = Writer::new(sink).expect("the sink is writable");
+    for (index, event) in events.enumerate() {
+        writer.write(&event).expect("the sink is writable");
+        if index % 32 == 31 {
+            writer.flush().expect("the sink is writable");
+        }
+    }
+    writer.finish().expect("the sink is writable");
+}
+
 impl Machine {
+    /// One that is slewed by 100 ppm, and then sleeps.
+    pub fn eventful() -> Self {
+        Self {
+            duration_ns: 6 * SECOND,
+            ..Self::with(&[(1500, Fault::Steer { ppb: 100_000.0 }), (3000, Fault::Suspend(SECOND))])
+        }
+    }
+
     /// The default machine, to which these things happen at these milliseconds.
     pub fn with(faults: &[(i64, Fault)]) -> Self {
         Self {
@@ -146,22 +166,10 @@ impl Machine {
         observe::events(self)
     }
 
-    /// Writes its recording.
-    pub fn write(&self, sink: impl std::io::Write) {
-        let mut writer = Writer::new(sink).expect("the sink is writable");
-        for (index, event) in self.events().enumerate() {
-            writer.write(&event).expect("the sink is writable");
-            if index % 32 == 31 {
-                writer.flush().expect("the sink is writable");
-            }
-        }
-        writer.finish().expect("the sink is writable");
-    }
-
     /// Its recording.
     pub fn recording(&self) -> Vec<u8> {
         let mut bytes = Vec::new();
-        self.write(&mut bytes);
+        write_events(self.events(), &mut bytes);
         bytes
     }
 
@@ -175,7 +183,12 @@ impl Machine {
 
     /// Its report, for a machine whose clocks lie.
     pub fn unchecked_report(&self) -> Report {
-        Report(report_json(self.events()))
+        Report::parse(self.model().report_json().as_bytes())
+    }
+
+    /// Its model.
+    pub fn model(&self) -> clockcorr::Model {
+        model(self.events())
     }
 
     #[track_caller]

@@ -92,6 +92,11 @@ impl<'a> Truth<'a> {
         &self.epochs[self.epochs.partition_point(|epoch| epoch.t <= t).saturating_sub(1)]
     }
 
+    /// Whether a program could have read a clock at this time.
+    pub fn is_running(&self, t: f64) -> bool {
+        t >= self.epoch(t).halted_until
+    }
+
     /// Whether the system clocks are computed from the counter.
     pub(super) fn runs_on_counter(epoch: &Epoch) -> bool {
         matches!(epoch.clocksource, "tsc" | "arch_sys_counter")

@@ -8,7 +8,7 @@ mod table;
 use std::io::{self, Read, Write};
 
 use crate::{
-    Clock, Error,
+    Clock, Error, Nanos, Ticks,
     event::{Event, Sample},
 };
 
@@ -27,6 +27,23 @@ pub struct TableOptions {
 /// Passes the table to `sink` as the events of a recording.
 pub fn read(source: impl Read, options: &TableOptions, sink: impl FnMut(Event)) -> Result<(), Error> {
     samples::emit(table::parse(source)?, options, sink)
+}
+
+/// The same for a time, a counter value and a later time that come from a program.
+pub fn from_readings(
+    readings: impl IntoIterator<Item = (Nanos, Ticks, Nanos)>,
+    options: &TableOptions,
+    sink: impl FnMut(Event),
+) -> Result<(), Error> {
+    let row = |(line, (before, counter, after))| {
+        let row = Sample { cpu: 0, counter, before, after, at: before };
+        (before <= after)
+            .then_some(row)
+            .ok_or_else(|| Error::Line { line, cause: format!("{after} is earlier than {before}") })
+    };
+    let rows: Vec<Sample> = (1..).zip(readings).map(row).collect::<Result<_, _>>()?;
+    let has_brackets = rows.iter().any(|row| row.before != row.after);
+    samples::emit(table::Table { rows, has_brackets }, options, sink)
 }
 
 /// Writes a table that [`read`] accepts.

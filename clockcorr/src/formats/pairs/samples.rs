@@ -56,6 +56,7 @@ pub fn emit(table: Table, options: &TableOptions, mut sink: impl FnMut(Event)) -
         tick_ns: Start::tick_from(ns_per_tick),
         backend: Backend::Import,
         counter_reader: CounterReader::Table,
+        counter_bits: options.counter_bits,
         estimated_brackets: !has_brackets,
         host: Host { declared, ..Host::default() },
         ..Start::default()

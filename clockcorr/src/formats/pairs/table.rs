@@ -62,7 +62,7 @@ fn split(record: &str, delimiter: char) -> Option<Vec<String>> {
             '"' if in_quotes || cell.trim().is_empty() => in_quotes = !in_quotes,
             ' ' | '\t' if !in_quotes && delimiter == ' ' && cell.is_empty() => {}
             _ if !in_quotes && (character == delimiter || (delimiter == ' ' && character == '\t')) => {
-                cells.push(String::new())
+                cells.push(String::new());
             }
             _ => cell.push(character),
         }
@@ -163,7 +163,6 @@ impl Cells {
             .map_or("", |cell| cell.trim());
         let complaint = |cause: &str| format!("{} {} {cause}", Column::NAMES[column as usize], quoted(cell));
         let value = match number::parse(cell).map_err(complaint)? {
-            Number::Whole(value) => value,
             Number::Fraction(_) if matches!(column, Column::Counter | Column::Cpu) => {
                 return Err(complaint("is not a whole number"));
             }
@@ -173,7 +172,7 @@ impl Cells {
             {
                 return Err(complaint("looks like seconds; the column is in nanoseconds"));
             }
-            Number::Fraction(value) => value,
+            Number::Whole(value) | Number::Fraction(value) => value,
             Number::Grouped(value, separator) => {
                 self.grouping.extend((!self.grouping.contains(&separator)).then_some(separator));
                 value
@@ -298,7 +297,7 @@ pub fn parse(source: impl Read) -> Result<Table, Error> {
             // Joined files repeat their header, and what seemed the header may have been a title.
             failure => match Header::recognise(&record).ok().flatten().filter(|_| !is_comment) {
                 Some(next) if rows.is_empty() || next.has_brackets() == header.has_brackets() => {
-                    header = next
+                    header = next;
                 }
                 _ => failure.transpose().map(drop).map_err(|cause| Error::Line { line, cause })?,
             },

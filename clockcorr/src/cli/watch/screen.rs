@@ -1,0 +1,66 @@
+//! What `watch` prints: a live table on a terminal, and a log anywhere else.
+
+use std::{
+    collections::VecDeque,
+    io::{self, IsTerminal, Write},
+};
+
+use crate::{
+    Nanos,
+    render::{text, words},
+    report::Report,
+    units::{self, printable},
+    watch::Totals,
+};
+
+const NOTICES_SHOWN: usize = 5;
+
+pub struct Screen {
+    /// The latest lines of the log, if there is a terminal.
+    recent: Option<VecDeque<String>>,
+}
+
+/// A reader that has gone away is no reason to stop watching.
+fn print(text: &str) {
+    let mut stdout = io::stdout().lock();
+    let _ = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush());
+}
+
+impl Screen {
+    pub fn new() -> Self {
+        Self { recent: io::stdout().is_terminal().then(VecDeque::new) }
+    }
+
+    pub fn log(&mut self, wall: Option<Nanos>, text: &str) {
+        let when = wall
+            .and_then(|wall| jiff::Timestamp::from_nanosecond(wall.0.into()).ok())
+            .unwrap_or_else(jiff::Timestamp::now);
+        let line = format!("{when:.3} {}", printable(text));
+        if let Some(recent) = &mut self.recent {
+            recent.push_front(line);
+            recent.truncate(NOTICES_SHOWN);
+        } else {
+            print(&(line + "\n"));
+        }
+    }
+
+    pub fn show(&self, report: &Report, totals: &Totals) {
+        const HOME_AND_CLEAR: &str = "\x1b[H\x1b[J";
+        let Some(recent) = &self.recent else { return };
+        let rows: Vec<_> = words::sampled_models(report)
+            .filter_map(|model| Some(words::clock_row(model, model.segments.last()?)))
+            .collect();
+        let (samples, events) =
+            (units::plural(totals.samples, "sample"), units::plural(totals.events.values().sum(), "event"));
+        let sections = [
+            vec![
+                format!("{}: {}", report.headline(), words::gist(report)),
+                format!("{samples} and {events} so far; Ctrl-C ends the watch"),
+            ],
+            text::table(words::clock_headings(report), &rows, 1),
+            text::each_check(report),
+            recent.iter().rev().filter_map(|line| text::wrapped("", 0, line).into_iter().next()).collect(),
+        ];
+        print(&format!("{HOME_AND_CLEAR}{}\n", sections.join(&String::new()).join("\n")));
+    }
+}

@@ -1,0 +1,120 @@
+//! A folder of recordings under a cap. Those that hold a fault are the last to go.
+
+use std::{
+    fs::{self, File},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+
+use crate::{
+    cli::{
+        output,
+        recorder::{self, RecordingFile},
+    },
+    event::Event,
+};
+
+/// A name is this, a serial number, the time, and one of the two endings. The serial number gives
+/// the order, because the wall clock is among the things that go wrong.
+const PREFIX: &str = "clockcorr-watch-";
+const ROUTINE: &str = ".mcap";
+const FAULT: &str = "-fault.mcap";
+/// The open recording may take this share of the cap. Twice that is kept free for it.
+const SHARES: u64 = 8;
+const FLUSH_INTERVAL: Duration = Duration::from_millis(800);
+
+pub struct Store {
+    folder: PathBuf,
+    cap_bytes: u64,
+    current: Option<(String, RecordingFile)>,
+    _lock: File,
+}
+
+struct Entry {
+    is_fault: bool,
+    serial: u64,
+    bytes: u64,
+    path: PathBuf,
+}
+
+impl Store {
+    pub fn open(folder: &Path, cap_bytes: u64) -> Result<Self> {
+        output::create_folder(folder)?;
+        let lock = File::open(folder).with_context(|| format!("cannot open {}", folder.display()))?;
+        if matches!(lock.try_lock(), Err(fs::TryLockError::WouldBlock)) {
+            anyhow::bail!(
+                "another watch is writing to {}; give this one its own folder with -o",
+                folder.display()
+            );
+        }
+        Ok(Self { folder: folder.to_owned(), cap_bytes, current: None, _lock: lock })
+    }
+
+    /// Only files that a watch has named are ever counted or removed.
+    fn entries(&self) -> Result<Vec<Entry>> {
+        let entry = |entry: fs::DirEntry| {
+            let name = entry.file_name().into_string().ok().filter(|name| name.ends_with(ROUTINE))?;
+            let serial = name.strip_prefix(PREFIX)?.split_once('-')?.0.parse().ok()?;
+            let bytes = entry.metadata().ok().filter(fs::Metadata::is_file)?.len();
+            Some(Entry { is_fault: name.ends_with(FAULT), serial, bytes, path: entry.path() })
+        };
+        Ok(fs::read_dir(&self.folder)?.flatten().filter_map(entry).collect())
+    }
+
+    /// Makes room, and starts the next recording.
+    pub fn begin(&mut self) -> Result<()> {
+        let mut entries = self.entries()?;
+        let serial = entries.iter().map(|entry| entry.serial.saturating_add(1)).max().unwrap_or(1);
+        entries.sort_by_key(|entry| (entry.is_fault, entry.serial));
+        let mut used: u64 = entries.iter().map(|entry| entry.bytes).sum();
+        for entry in entries {
+            if used > self.cap_bytes / SHARES * (SHARES - 2) {
+                fs::remove_file(&entry.path)
+                    .with_context(|| format!("cannot remove {}", entry.path.display()))?;
+                used -= entry.bytes;
+            }
+        }
+        let name = format!("{PREFIX}{serial:06}-{}{ROUTINE}", recorder::timestamp());
+        let path = self.folder.join(&name);
+        let file = RecordingFile::new(output::create(&path, false)?, FLUSH_INTERVAL)
+            .inspect_err(|_| _ = fs::remove_file(&path));
+        self.current = Some((name, file.with_context(|| format!("cannot write {}", path.display()))?));
+        Ok(())
+    }
+
+    pub fn is_recording(&self) -> bool {
+        self.current.is_some()
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.current.as_ref().is_some_and(|(_, file)| file.bytes() >= self.cap_bytes / SHARES)
+    }
+
+    /// After a failure nothing more is written until the next [`Self::begin`].
+    pub fn write(&mut self, events: &[Event]) -> Result<()> {
+        let Some((name, mut file)) = self.current.take() else { return Ok(()) };
+        file.write(events).with_context(|| format!("cannot write {name}"))?;
+        self.current = Some((name, file));
+        Ok(())
+    }
+
+    /// Marks the open recording as holding a fault. Returns its path.
+    pub fn keep(&mut self) -> Result<Option<PathBuf>> {
+        let Some((name, file)) = &mut self.current else { return Ok(None) };
+        file.flush()?;
+        if !name.ends_with(FAULT) {
+            let kept = name.replace(ROUTINE, FAULT);
+            fs::rename(self.folder.join(&*name), self.folder.join(&kept))?;
+            *name = kept;
+        }
+        Ok(Some(self.folder.join(name)))
+    }
+
+    pub fn finish(&mut self) -> Result<()> {
+        self.current
+            .take()
+            .map_or(Ok(()), |(name, file)| file.finish().with_context(|| format!("cannot write {name}")))
+    }
+}

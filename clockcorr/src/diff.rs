@@ -1,0 +1,204 @@
+//! What changed between two recordings.
+//!
+//! A measured difference counts only past the sum of the two hard bounds. By the 95% intervals, one
+//! pair of healthy runs in twenty would differ.
+
+use serde::Serialize;
+
+use crate::{
+    Clock,
+    analysis::{Evidence, Oscillator},
+    cpus::CpuList,
+    event::Backend,
+    model::Segment,
+    report::{Event, EventKind, Report, Status, name_of},
+    time::Interval,
+    units::{self, signed},
+};
+
+/// Temperature moves one crystal against another by this much, and a time daemon follows it.
+const WANDER_PPB: f64 = 1000.0;
+
+#[derive(Debug, Serialize)]
+pub struct Change {
+    pub what: String,
+    pub before: String,
+    pub after: String,
+    /// For a measurement: the difference, beside what the uncertainties allow.
+    pub size: Option<String>,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Diff {
+    pub differences: Vec<Change>,
+    /// Measurements that agree within their uncertainties.
+    pub agreements: Vec<Change>,
+    /// Checks that only one of the two could make.
+    pub not_compared: Vec<Change>,
+}
+
+impl Diff {
+    pub fn of(before: &Evidence, after: &Evidence) -> Self {
+        let (mut diff, reports) = (Self::default(), [before, after].map(Report::brief));
+        diff.checks(&reports);
+        for ((name, old), (_, new)) in reports[0].facts().into_iter().zip(reports[1].facts()) {
+            diff.fact(name, [old, new]);
+        }
+        let page = |report: &Report| {
+            report.userpage.as_ref().map(|page| format!("mult {}, shift {}", page.time_mult, page.time_shift))
+        };
+        // A recorder that may not use perf cannot tell whether there is a page.
+        if [before, after].iter().all(|evidence| !evidence.pages.cpus.is_empty()) {
+            diff.fact("userpage", reports.each_ref().map(|report| page(report).unwrap_or_default()));
+        }
+        diff.fact("events", reports.each_ref().map(|report| events(&report.events)));
+        before.clocks.iter().for_each(|sampled| _ = diff.rate(sampled.clock, [before, after]));
+        diff.continuity([before, after]);
+        diff.offsets([before, after]);
+        diff.cpus(&reports);
+        diff
+    }
+
+    fn fact(&mut self, what: &str, values: [String; 2]) {
+        if values[0] != values[1] {
+            let [before, after] =
+                values.map(|value| if value.is_empty() { "none".to_owned() } else { value });
+            self.differences.push(Change { what: what.to_owned(), before, after, size: None });
+        }
+    }
+
+    fn measurement(
+        &mut self,
+        what: String,
+        [before, after]: [String; 2],
+        change: f64,
+        tolerance: f64,
+        unit: fn(f64) -> String,
+    ) {
+        let list = if change.abs() > tolerance { &mut self.differences } else { &mut self.agreements };
+        list.push(Change {
+            what,
+            before,
+            after,
+            size: Some(format!("{} +-{}", signed(&unit(change)), unit(tolerance))),
+        });
+    }
+
+    fn checks(&mut self, [old, new]: &[Report; 2]) {
+        self.fact("verdict", [old, new].map(|report| name_of(report.verdict)));
+        for (old, new) in old.checks.iter().zip(&new.checks).filter(|(old, new)| old.status != new.status) {
+            let [before, after] =
+                [old, new].map(|check| format!("{}: {}", name_of(check.status), check.summary));
+            let is_fault = old.status.max(new.status) > Status::Pass;
+            let list = if is_fault { &mut self.differences } else { &mut self.not_compared };
+            list.push(Change { what: format!("check {}", old.id), before, after, size: None });
+        }
+    }
+
+    fn rate(&mut self, clock: Clock, both: [&Evidence; 2]) -> Option<()> {
+        let [old, new] = [both[0].longest(clock)?, both[1].longest(clock)?];
+        let tolerance = old.rate_bound_ppb() + new.rate_bound_ppb() + wander_ppb(clock, both);
+        let hz = |segment: &Segment| {
+            format!("{} Hz", units::measured(segment.line.hz(), segment.line.hz() * segment.rate_uncertainty))
+        };
+        self.measurement(
+            format!("rate of {clock} against the counter"),
+            [old, new].map(hz),
+            new.drift_ppb(old.line.hz()),
+            tolerance,
+            units::rate,
+        );
+        Some(())
+    }
+
+    /// Whether one line runs through the ends of both recordings, as it does unless the machine rebooted, slept or moved.
+    fn continuity(&mut self, both: [&Evidence; 2]) -> Option<()> {
+        let clock = if both[0].start.backend == Backend::Import {
+            both[0].main()?.clock
+        } else {
+            Clock::MonotonicRaw
+        };
+        let [old, new] = [both[0].model(clock)?.segments.last()?, both[1].model(clock)?.segments.last()?];
+        let counter = new.middle();
+        let apart_ns = counter.since(old.middle()).abs() as f64 * old.line.ns_per_tick();
+        let tolerance = old.bound_at(counter) + new.bound_ns + apart_ns * wander_ppb(clock, both) / 1e9;
+        let times = [old, new].map(|segment| format!("{} ns", segment.line.time(counter)));
+        let what = format!("{clock} at one counter value (moved by a reboot, suspend or migration)");
+        self.measurement(what, times, new.line.minus(&old.line, counter), tolerance, units::span);
+        Some(())
+    }
+
+    fn offsets(&mut self, [before, after]: [&Evidence; 2]) {
+        let meanings =
+            ["time asleep", "moved by a reboot, suspend or step", "the same, or the leap second count"];
+        let resolution_ns = before.state.resolution_ns() + after.state.resolution_ns();
+        for (((clock, old), (_, new)), meaning) in
+            before.state.offsets().into_iter().zip(after.state.offsets()).zip(meanings)
+        {
+            let Some((old, new)) = old.last().zip(new.last()) else { continue };
+            let change = new.minus(*old).widen(resolution_ns);
+            let values = [old, new].map(|offset| format!("{} ns", offset.middle()));
+            self.measurement(
+                format!("{clock} minus monotonic ({meaning})"),
+                values,
+                change.middle() as f64,
+                change.width() as f64 / 2.0,
+                units::span,
+            );
+        }
+    }
+
+    fn cpus(&mut self, [before, after]: &[Report; 2]) {
+        let pairs = before.cpus.iter().filter_map(|old| {
+            let new = &after.cpus[after.cpus.binary_search_by_key(&old.cpu, |new| new.cpu).ok()?];
+            Some((old.cpu, [old.ticks(), new.ticks()], new.ticks().minus(old.ticks())))
+        });
+        let moved: CpuList =
+            pairs.clone().filter(|(.., change)| !change.contains(0)).map(|(cpu, ..)| cpu).collect();
+        let worst = pairs.max_by_key(|(.., change)| (!change.contains(0), change.middle().unsigned_abs()));
+        let Some((cpu, intervals, change)) = worst else { return };
+        let others = if moved.0.len() > 1 {
+            format!(", the most changed of {}", moved.named())
+        } else {
+            String::new()
+        };
+        let values = intervals.map(|Interval { min, max }| format!("{min}..{max} ticks"));
+        let ticks = |ticks: f64| format!("{ticks:.0} ticks");
+        self.measurement(
+            format!("offset of CPU {cpu}{others}"),
+            values,
+            change.middle() as f64,
+            (change.width() as f64 / 2.0).ceil(),
+            ticks,
+        );
+    }
+}
+
+/// A clock that is not a fixed multiple of the counter moves against it on a healthy machine too.
+fn wander_ppb(clock: Clock, both: [&Evidence; 2]) -> f64 {
+    let wanders = |evidence: &&Evidence| {
+        let state = &evidence.state;
+        let has_own_crystal =
+            state.clocksource.last().is_some_and(|name| Oscillator::of(name) != Oscillator::Counter);
+        match clock {
+            _ if evidence.start.backend == Backend::Import => false,
+            Clock::Perf => false,
+            Clock::Monotonic => has_own_crystal || state.steering.is_active(),
+            Clock::MonotonicRaw => has_own_crystal,
+            _ => true,
+        }
+    };
+    if both.iter().any(wanders) { WANDER_PPB } else { 0.0 }
+}
+
+/// The notable events by kind. A gap is left out: any busy machine has one now and then.
+fn events(events: &[Event]) -> String {
+    let notable = events.iter().filter(|event| event.is_notable() && event.kind != EventKind::Gap);
+    let mut kinds: Vec<EventKind> = notable.map(|event| event.kind).collect();
+    kinds.sort();
+    kinds
+        .chunk_by(PartialEq::eq)
+        .map(|same| format!("{} {}", same.len(), name_of(same[0])))
+        .collect::<Vec<_>>()
+        .join(", ")
+}

@@ -1,0 +1,66 @@
+//! A zip file of a recording and its reports: what bug trackers accept.
+
+use std::io::{self, Read, Seek, Write};
+
+use zip::{CompressionMethod, ZipArchive, ZipWriter, write::SimpleFileOptions};
+
+use crate::Error;
+
+const RECORDING: &str = "recording.mcap";
+/// A recording is compressed already. One that a zip file shrinks by more than this is no recording.
+const MAX_EXPANSION: u64 = 64;
+
+fn unreadable(error: impl std::fmt::Display) -> Error {
+    Error::Input(format!("this zip file is damaged, or cannot be read: {error}"))
+}
+
+/// `reports` are file names and their contents.
+pub fn write(
+    mut recording: impl Read + Seek,
+    reports: &[(&str, String)],
+    sink: impl Write + Seek,
+) -> io::Result<()> {
+    let mut zip = ZipWriter::new(sink);
+    let options = SimpleFileOptions::default().unix_permissions(0o644);
+    for (name, text) in reports {
+        zip.start_file(*name, options)?;
+        zip.write_all(text.as_bytes())?;
+    }
+    let is_large = recording.seek(io::SeekFrom::End(0))? >= u32::MAX.into();
+    recording.rewind()?;
+    zip.start_file(RECORDING, options.compression_method(CompressionMethod::Stored).large_file(is_large))?;
+    io::copy(&mut recording, &mut zip)?;
+    zip.finish()?.flush()
+}
+
+/// Copies the recording to `sink`. It may have been moved or renamed, as long as it is the only one.
+pub fn extract(source: impl Read + Seek, sink: &mut impl Write) -> Result<(), Error> {
+    let mut source = io::BufReader::new(source);
+    let limit = source.seek(io::SeekFrom::End(0))?.saturating_mul(MAX_EXPANSION);
+    let mut zip = ZipArchive::new(source).map_err(unreadable)?;
+    // macOS adds a "._" file of attributes beside each real one.
+    let is_recording = |name: &str| {
+        name.rsplit('/')
+            .next()
+            .is_some_and(|name| !name.starts_with("._") && name.rsplit('.').next() == Some("mcap"))
+    };
+    let indexes: Vec<usize> = (0..zip.len())
+        .filter(|&index| {
+            zip.name_for_index(index).is_some_and(|name| name.is_ok_and(|name| is_recording(&name)))
+        })
+        .collect();
+    let [index] = indexes[..] else {
+        return Err(Error::Input(format!(
+            "a bundle holds one .mcap recording, and this zip file has {}",
+            indexes.len()
+        )));
+    };
+    let copied =
+        io::copy(&mut zip.by_index(index).map_err(unreadable)?.take(limit), sink).map_err(unreadable)?;
+    if copied == limit {
+        return Err(Error::Input(format!(
+            "the recording in this zip file expands to more than {MAX_EXPANSION} times the file's size"
+        )));
+    }
+    Ok(())
+}

@@ -1,0 +1,44 @@
+//! The model as a C header. Nothing but numbers and clock names goes into it.
+
+use std::io::{self, Write};
+
+use crate::{
+    Converter,
+    convert::Range,
+    model::{Line, Segment},
+};
+
+pub fn write(converters: &[Converter], sink: &mut dyn Write) -> io::Result<()> {
+    let (head, tail) =
+        include_str!("c_header.h").split_once("/* The clocks go here. */\n").unwrap_or_default();
+    write!(sink, "{}", head.trim_end())?;
+    writeln!(sink)?;
+    for converter in converters {
+        let clock = converter.clock();
+        writeln!(
+            sink,
+            "\nstatic inline int clockcorr_{clock}(uint64_t counter, int64_t *ns, double *bound_ns)\n{{"
+        )?;
+        writeln!(sink, "\tstatic const struct clockcorr_range ranges[] = {{")?;
+        for Range { first, last, piece, .. } in converter.ranges() {
+            let Segment {
+                line: Line { counter_ref, ns_ref, mult, shift }, counter_start, counter_end, ..
+            } = piece;
+            // The most negative value has no literal.
+            let ns_ref = ns_ref.0.max(-i64::MAX);
+            writeln!(sink, "\t\t{{ {first}u, {last}u, {counter_start}u, {counter_end}u,")?;
+            writeln!(
+                sink,
+                "\t\t  {counter_ref}u, {ns_ref}, {mult}, {shift}, {:e}, {:e} }},",
+                piece.bound_ns, piece.bound_growth
+            )?;
+        }
+        // C allows no empty array, and every value may be ambiguous.
+        writeln!(sink, "\t\t{{ 1, 0, 0, 0, 0, 0, 0, 1, 0, 0 }}\n\t}};")?;
+        writeln!(
+            sink,
+            "\treturn clockcorr_convert(ranges, sizeof ranges / sizeof *ranges, counter, ns, bound_ns);\n}}"
+        )?;
+    }
+    write!(sink, "{tail}")
+}

@@ -1,0 +1,80 @@
+//! Copies a perf.data file with one `TIME_CONV` record in place of any that it had.
+//!
+//! The record goes first: the jitdump reader needs it before the dump's `MMAP`, and the Arm SPE and
+//! `CoreSight` decoders copy it when they meet `AUXTRACE_INFO`.
+
+use std::io::{self, Read, Seek, SeekFrom, Write};
+
+use super::{PerfData, TimeConv, container::DATA_AT, damaged};
+use crate::{Error, model::Triple};
+
+/// perf writes one, and each `perf inject` might add another.
+const MAX_CONVERSIONS: usize = 1024;
+
+/// What an edit has to know about a file.
+#[derive(Clone, Debug, Default)]
+pub struct Layout {
+    pub insert_at: u64,
+    /// The size of the data section, unless it is a pipe.
+    pub data_bytes: Option<u64>,
+    /// Each place that holds a file offset, and that offset.
+    pub offsets: Vec<(u64, u64)>,
+    /// Why it cannot be edited.
+    pub obstacle: Option<&'static str>,
+    /// The place and size of each `TIME_CONV` record.
+    conversions: Vec<(u64, u64)>,
+}
+
+impl Layout {
+    pub fn conversion(&mut self, at: u64, size: u64) -> Result<(), Error> {
+        self.conversions.push((at, size));
+        if self.conversions.len() > MAX_CONVERSIONS {
+            return Err(damaged(format_args!("it has more than {MAX_CONVERSIONS} TIME_CONV records")));
+        }
+        Ok(())
+    }
+}
+
+/// Bytes in place of `removed` others.
+struct Edit {
+    at: u64,
+    removed: u64,
+    inserted: Vec<u8>,
+}
+
+/// `data` must have been read from `source`.
+pub fn inject(
+    mut source: impl Read + Seek,
+    data: &PerfData,
+    triple: Triple,
+    sink: &mut impl Write,
+) -> Result<(), Error> {
+    let layout = &data.layout;
+    if let Some(obstacle) = layout.obstacle {
+        return Err(Error::Input(format!("this file cannot be rewritten: {obstacle}")));
+    }
+    let record = TimeConv::encode(triple, data.clock()?);
+    let added = record.len() as u64;
+    let removed_before = |offset: u64| -> u64 {
+        layout.conversions.iter().take_while(|(at, _)| *at < offset).map(|(_, size)| size).sum()
+    };
+    let number = |at: u64, value: u64| Edit { at, removed: 8, inserted: value.to_le_bytes().into() };
+    let moved = layout.offsets.iter().filter(|(_, offset)| *offset >= layout.insert_at);
+    let mut edits: Vec<Edit> = moved
+        .map(|&(at, offset)| number(at, offset.wrapping_add(added).wrapping_sub(removed_before(offset))))
+        .collect();
+    edits.extend(layout.data_bytes.map(|size| number(DATA_AT + 8, size + added - removed_before(u64::MAX))));
+    edits.extend(layout.conversions.iter().map(|&(at, removed)| Edit { at, removed, inserted: Vec::new() }));
+    edits.push(Edit { at: layout.insert_at, removed: 0, inserted: record });
+    edits.sort_by_key(|edit| (edit.at, edit.removed));
+
+    let mut position = source.seek(SeekFrom::Start(0))?;
+    for Edit { at, removed, inserted } in edits {
+        let unchanged = at.checked_sub(position).ok_or_else(|| damaged("its sections overlap"))?;
+        io::copy(&mut source.by_ref().take(unchanged), sink)?;
+        sink.write_all(&inserted)?;
+        position = source.seek(SeekFrom::Start(at + removed))?;
+    }
+    io::copy(&mut source, sink)?;
+    Ok(())
+}

@@ -1,0 +1,216 @@
+//! What perf's records and features say about time.
+
+use std::collections::BTreeMap;
+
+use zstd::stream::raw::{Decoder, Operation};
+
+use super::{ClockData, PerfData, TimeConv, Trace, clock_of, damaged, half_word, time_conv, word};
+use crate::{Error, Nanos, time::Interval};
+
+pub const RECORD_HEADER_BYTES: usize = 8;
+
+const SAMPLE: u32 = 9;
+/// The kernel's types end here, and those that the perf tool makes begin.
+const ATTRIBUTE: u32 = 64;
+const TRACING_DATA: u32 = 66;
+const AUXTRACE_INFO: u32 = 70;
+const AUXTRACE: u32 = 71;
+const FEATURE: u32 = 80;
+const COMPRESSED: u32 = 81;
+const COMPRESSED2: u32 = 83;
+
+const OS_RELEASE: u64 = 4;
+const ARCHITECTURE: u64 = 6;
+const CLOCK_DATA: u64 = 29;
+pub const FEATURES: [u64; 3] = [OS_RELEASE, ARCHITECTURE, CLOCK_DATA];
+
+/// A compressed record is at most 64 KiB, and real ones expand by less than a hundred times.
+const MAX_EXPANDED_BYTES: usize = 64 << 20;
+/// Hundreds of events on each of 8192 CPUs.
+const MAX_IDS: usize = 1 << 22;
+
+pub fn size(record: &[u8]) -> Option<usize> {
+    Some((half_word(record, 4)? >> 16) as usize)
+}
+
+/// The bytes that follow a record without counting in its size.
+pub fn payload_bytes(kind: u32, record: &[u8]) -> Option<u64> {
+    match kind {
+        AUXTRACE => word(record, 8),
+        TRACING_DATA => half_word(record, 8).map(u64::from),
+        _ => Some(0),
+    }
+}
+
+/// Whether a pipe has this record in place of a file's header.
+pub fn is_preamble(kind: u32) -> bool {
+    matches!(kind, ATTRIBUTE..=TRACING_DATA | FEATURE)
+}
+
+/// Where an event's records have their timestamp.
+#[derive(Clone, Copy, Default, Eq, PartialEq)]
+struct TimeField {
+    /// In a sample, from the start.
+    in_sample: Option<usize>,
+    /// In other records, from the end.
+    in_trailer: Option<usize>,
+}
+
+#[derive(Default)]
+pub struct Contents {
+    pub data: PerfData,
+    first_field: Option<TimeField>,
+    /// The events whose field is elsewhere than the first event's, by id.
+    other_fields: BTreeMap<u64, TimeField>,
+    decoder: Option<Decoder<'static>>,
+    /// The start of a record whose end is in the next compressed one.
+    expanded: Vec<u8>,
+}
+
+impl Contents {
+    /// `struct perf_event_attr`, and the ids of its events.
+    pub fn attribute(&mut self, attribute: &[u8], ids: &[u8]) -> Result<(), Error> {
+        const TIME: u64 = 1 << 2;
+        const IDENTIFIER: u64 = 1 << 16;
+        const IP_AND_TID: u64 = 0b11;
+        const ID_CPU_AND_STREAM: u64 = 1 << 6 | 1 << 7 | 1 << 9;
+        const SAMPLE_ID_ALL: u64 = 1 << 18;
+        const USE_CLOCKID: u64 = 1 << 25;
+        let (sample_type, flags) =
+            word(attribute, 24).zip(word(attribute, 40)).ok_or_else(|| damaged("an event is cut off"))?;
+        if flags & USE_CLOCKID != 0 {
+            self.data.clock_id = half_word(attribute, 92);
+        }
+        let past = |fields: u64| {
+            (sample_type & TIME != 0)
+                .then(|| 8 + 8 * (sample_type & (fields | IDENTIFIER)).count_ones() as usize)
+        };
+        let field = TimeField {
+            in_sample: past(IP_AND_TID),
+            in_trailer: past(ID_CPU_AND_STREAM).filter(|_| flags & SAMPLE_ID_ALL != 0),
+        };
+        if *self.first_field.get_or_insert(field) != field {
+            if self.other_fields.len() + ids.len() / 8 > MAX_IDS {
+                return Err(damaged(format_args!("it has more than {MAX_IDS} event ids")));
+            }
+            self.other_fields.extend(ids.as_chunks().0.iter().map(|id| (u64::from_le_bytes(*id), field)));
+        }
+        Ok(())
+    }
+
+    pub fn feature(&mut self, feature: u64, bytes: &[u8]) {
+        const LONGEST_NAME: usize = 256;
+        let text = || {
+            let name = bytes.get(4..)?.split(|&byte| byte == 0).next()?;
+            Some(String::from_utf8_lossy(&name[..name.len().min(LONGEST_NAME)]).into_owned())
+        };
+        let clock_data = || {
+            let [wall_ns, clock_ns] = [word(bytes, 8)?, word(bytes, 16)?].map(|ns| Nanos(ns.cast_signed()));
+            Some(ClockData { clock: clock_of(half_word(bytes, 4)?)?, clock_ns, wall_ns })
+        };
+        match feature {
+            OS_RELEASE => self.data.kernel = text(),
+            ARCHITECTURE => self.data.architecture = text(),
+            CLOCK_DATA if half_word(bytes, 0) == Some(1) => self.data.clock_data = clock_data(),
+            _ => {}
+        }
+    }
+
+    /// `record` includes its header.
+    pub fn record(&mut self, kind: u32, record: &[u8]) -> Result<(), Error> {
+        let body = &record[RECORD_HEADER_BYTES..];
+        let too_short = || damaged(format_args!("a record of type {kind} is too short for its contents"));
+        match kind {
+            ..ATTRIBUTE => self.timestamp(kind, record),
+            ATTRIBUTE => {
+                let parts = half_word(body, 4).and_then(|size| body.split_at_checked(size as usize));
+                let (attribute, ids) = parts.ok_or_else(too_short)?;
+                self.attribute(attribute, ids)?;
+            }
+            FEATURE => self.feature(word(body, 0).ok_or_else(too_short)?, &body[8..]),
+            time_conv::RECORD_TYPE => {
+                let conversion = TimeConv::decode(record);
+                self.data.time_conv =
+                    Some(conversion.ok_or_else(|| damaged("its TIME_CONV record makes no sense"))?);
+            }
+            AUXTRACE_INFO => {
+                self.data.trace = Some(match half_word(body, 0) {
+                    Some(1) => Trace::IntelPt,
+                    Some(2) => Trace::IntelBts,
+                    Some(3) => Trace::Coresight,
+                    Some(4) => Trace::ArmSpe,
+                    _ => Trace::Other,
+                });
+            }
+            COMPRESSED => self.expand(body)?,
+            COMPRESSED2 => {
+                let compressed = word(body, 0).and_then(|size| body[8..].get(..size.try_into().ok()?));
+                self.expand(compressed.ok_or_else(too_short)?)?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn timestamp(&mut self, kind: u32, record: &[u8]) {
+        // Where events differ, perf puts the id first in a sample and last in any other record.
+        let id = word(record, if kind == SAMPLE { RECORD_HEADER_BYTES } else { record.len() - 8 });
+        let field =
+            id.and_then(|id| self.other_fields.get(&id).copied()).or(self.first_field).unwrap_or_default();
+        self.data.samples += u64::from(kind == SAMPLE);
+        let at = if kind == SAMPLE {
+            field.in_sample
+        } else {
+            field.in_trailer.and_then(|back| record.len().checked_sub(back))
+        };
+        // Records that perf made up for what was already running have no time.
+        if let Some(time @ 1..) = at.and_then(|at| word(record, at)).map(u64::cast_signed) {
+            let span = self.data.span.get_or_insert(Interval::exactly(time));
+            *span = Interval { min: span.min.min(time), max: span.max.max(time) };
+        }
+    }
+
+    /// All compressed records together are one zstd stream of further records.
+    fn expand(&mut self, mut compressed: &[u8]) -> Result<(), Error> {
+        self.data.is_compressed = true;
+        let mut decoder = self.decoder.take().map_or_else(Decoder::new, Ok)?;
+        let (mut expanded, mut buffer, mut total) = (std::mem::take(&mut self.expanded), vec![0; 1 << 16], 0);
+        loop {
+            let step = decoder
+                .run_on_buffers(compressed, &mut buffer)
+                .map_err(|error| damaged(format_args!("zstd: {error}")))?;
+            compressed = &compressed[step.bytes_read..];
+            total += step.bytes_written;
+            if total > MAX_EXPANDED_BYTES {
+                return Err(damaged(format_args!(
+                    "a record expands to more than {MAX_EXPANDED_BYTES} bytes"
+                )));
+            }
+            expanded.extend(&buffer[..step.bytes_written]);
+            let mut rest = expanded.as_slice();
+            while let Some(record) = size(rest).and_then(|size| rest.split_off(..size)) {
+                match half_word(record, 0).filter(|_| record.len() >= RECORD_HEADER_BYTES) {
+                    None | Some(COMPRESSED | COMPRESSED2) => {
+                        return Err(damaged("a compressed record makes no sense"));
+                    }
+                    Some(kind) => {
+                        if kind == time_conv::RECORD_TYPE {
+                            self.data.layout.obstacle =
+                                Some("its TIME_CONV record is inside compressed data");
+                        }
+                        self.record(kind, record)?;
+                    }
+                }
+            }
+            expanded.drain(..expanded.len() - rest.len());
+            if step.bytes_read == 0 && step.bytes_written == 0 {
+                (self.decoder, self.expanded) = (Some(decoder), expanded);
+                return Ok(());
+            }
+        }
+    }
+
+    pub fn finish(self) -> Result<PerfData, Error> {
+        self.first_field.map(|_| self.data).ok_or_else(|| damaged("it describes no event"))
+    }
+}

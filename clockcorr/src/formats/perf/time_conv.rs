@@ -1,0 +1,159 @@
+//! `PERF_RECORD_TIME_CONV` (tools/lib/perf/include/perf/event.h), and perf's arithmetic on it.
+
+use serde::Serialize;
+
+use super::{clock_id, clock_of, word};
+use crate::{
+    Clock, Error, Nanos, Ticks, convert::beyond_counter, model::Triple, userpage::nearest_congruent,
+};
+
+pub const RECORD_TYPE: u32 = 79;
+const LONG_FORM_BYTES: u16 = 56;
+/// The record cannot say which clock it converts to. clockcorr notes that in the padding, which perf
+/// ignores: this mark, then the clock's id.
+const MARK: &[u8; 5] = b"clock";
+const MARK_AT: usize = 50;
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize)]
+pub struct TimeConv {
+    /// 32 or 56.
+    pub size: usize,
+    /// What it converts the counter to.
+    pub clock: Clock,
+    pub time_mult: u32,
+    pub time_shift: u16,
+    pub time_zero: Nanos,
+    pub time_cycles: Ticks,
+    pub time_mask: Ticks,
+    pub cap_user_time_zero: bool,
+    pub cap_user_time_short: bool,
+}
+
+impl TimeConv {
+    /// `record` includes its header. `None` if it is too short, or its numbers too wide for perf.
+    pub fn decode(record: &[u8]) -> Option<Self> {
+        let long = record.get(..LONG_FORM_BYTES.into());
+        let marked = long.and_then(|long| clock_of((*long[MARK_AT..].strip_prefix(MARK)?.first()?).into()));
+        Some(Self {
+            size: record.len(),
+            clock: marked.unwrap_or(Clock::Perf),
+            time_shift: word(record, 8)?.try_into().ok().filter(|&shift| shift < 64)?,
+            time_mult: word(record, 16)?.try_into().ok()?,
+            time_zero: Nanos(word(record, 24)?.cast_signed()),
+            time_cycles: Ticks(word(record, 32).unwrap_or(0)),
+            time_mask: Ticks(word(record, 40).unwrap_or(0)),
+            // perf wrote the short form only when the bit was set.
+            cap_user_time_zero: long.is_none_or(|long| long[48] != 0),
+            cap_user_time_short: long.is_some_and(|long| long[49] != 0),
+        })
+    }
+
+    /// The long form. It never claims a short counter, because perf would put a timestamp from before
+    /// `time_cycles` decades ahead.
+    pub fn encode(triple: Triple, clock: Clock) -> Vec<u8> {
+        let mut record =
+            [RECORD_TYPE.to_le_bytes().as_slice(), &[0; 2], &LONG_FORM_BYTES.to_le_bytes()].concat();
+        for number in [triple.shift.into(), triple.mult.into(), triple.offset_ns, 0, 0] {
+            record.extend(&number.to_le_bytes()[..8]);
+        }
+        record.extend([1, 0]);
+        record.extend(clock_id(clock).iter().flat_map(|&id| MARK.iter().copied().chain([id])));
+        record.resize(LONG_FORM_BYTES.into(), 0);
+        record
+    }
+
+    pub fn is_usable(&self) -> bool {
+        self.cap_user_time_zero && self.time_mult != 0
+    }
+
+    pub fn hz(&self) -> f64 {
+        1e9 * f64::from(self.time_shift).exp2() / f64::from(self.time_mult)
+    }
+
+    /// `tsc_to_perf_time` (tools/perf/util/tsc.c), except that it refuses to wrap, and that a short
+    /// counter's value may be older than `time_cycles`.
+    pub fn time(&self, counter: Ticks) -> Result<i128, Error> {
+        let ticks = if self.cap_user_time_short {
+            nearest_congruent(counter, self.time_cycles, self.time_mask.0)
+        } else {
+            counter.0.into()
+        };
+        let time = i128::from(self.time_zero.0) + ((ticks * i128::from(self.time_mult)) >> self.time_shift);
+        let cause = match time {
+            ..0 => format!("it is before the zero of the {} clock", self.clock),
+            _ if u64::try_from(time).is_err() => format!("its {} time outgrows 64 bits", self.clock),
+            _ => return Ok(time),
+        };
+        Err(Error::OutOfRange { value: counter.0.into(), cause })
+    }
+
+    /// `perf_time_to_tsc`, except that it refuses to wrap.
+    pub fn counter(&self, time: i128) -> Result<Ticks, Error> {
+        let since_zero = time - i128::from(self.time_zero.0);
+        let ticks = since_zero
+            .checked_mul(1 << self.time_shift)
+            .and_then(|scaled| scaled.checked_div_euclid(self.time_mult.into()));
+        ticks
+            .and_then(|ticks| ticks.try_into().ok())
+            .map(Ticks)
+            .ok_or_else(|| beyond_counter(time, since_zero))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn conversion(mult: u32, shift: u32, offset_ns: i64) -> TimeConv {
+        let triple = Triple { mult, shift, offset_ns: offset_ns.into() };
+        TimeConv::decode(&TimeConv::encode(triple, Clock::Tai)).unwrap()
+    }
+
+    #[test]
+    fn the_clock_travels_in_the_padding_and_the_short_form_is_for_the_perf_clock() {
+        let record = TimeConv::encode(Triple { mult: 5, shift: 1, offset_ns: -7 }, Clock::Monotonic);
+        let [long, short] = [56, 32].map(|size| TimeConv::decode(&record[..size]).unwrap());
+        assert_eq!((long.clock, short.clock), (Clock::Monotonic, Clock::Perf));
+        assert_eq!((short.time_zero, short.is_usable()), (Nanos(-7), true));
+        assert_eq!(TimeConv::decode(&record[..31]), None);
+    }
+
+    proptest! {
+        #[test]
+        fn agrees_with_perf_wherever_perf_does_not_wrap(
+            counter in prop_oneof![any::<u64>(), u64::MAX - 9..=u64::MAX, 0..1u64 << 50],
+            mult in 1..=u32::MAX,
+            shift in prop_oneof![Just(32u32), 0..=32u32],
+            zero in -1i64 << 60..1 << 40,
+        ) {
+            let conversion = conversion(mult, shift, zero);
+            let exact = i128::from(zero) + ((i128::from(counter) * i128::from(mult)) >> shift);
+            let Ok(time) = conversion.time(Ticks(counter)) else {
+                prop_assert!(u64::try_from(exact).is_err());
+                return Ok(());
+            };
+            let (quotient, remainder) = (counter >> shift, counter & ((1 << shift) - 1));
+            let by_perf = quotient.wrapping_mul(mult.into()).wrapping_add((remainder * u64::from(mult)) >> shift);
+            prop_assert_eq!(time, by_perf.wrapping_add_signed(zero).into());
+            let lost = counter - conversion.counter(time).unwrap().0;
+            prop_assert!(lost <= (1 << shift) / u64::from(mult) + 1);
+        }
+
+        #[test]
+        fn a_short_counter_may_be_older_than_the_record(epoch in (1u64 << 57) - 2000..1 << 57, ticks in -4000..4000i64) {
+            let (time_cycles, time_mask) = (Ticks(epoch), Ticks((1 << 57) - 1));
+            let long = conversion(16 << 21, 21, 1_000_000 - 16 * epoch.cast_signed());
+            let short = TimeConv { cap_user_time_short: true, time_cycles, time_mask, ..long };
+            let counter = Ticks(epoch.wrapping_add_signed(ticks) & time_mask.0);
+            prop_assert_eq!(short.time(counter).unwrap(), (1_000_000 + 16 * ticks).into());
+        }
+
+        #[test]
+        fn a_time_before_the_counters_zero_is_out_of_range(zero in 1..i64::MAX, earlier in 1..1000i64) {
+            let refusal = conversion(1 << 30, 31, zero).counter((zero - earlier).into()).unwrap_err();
+            prop_assert!(refusal.to_string().contains("before the counter's zero"));
+        }
+    }
+}

@@ -1,0 +1,105 @@
+use std::{
+    borrow::Cow,
+    hint::black_box,
+    io::{Cursor, sink},
+};
+
+use clap::ValueEnum;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, generate::SchemaSettings, json_schema};
+
+use crate::{
+    Clock, Nanos, TableOptions, Ticks,
+    analysis::Analyzer,
+    diff::Diff,
+    formats::{self, Kind, bundle, c_header, perf, perfetto},
+    identify,
+    model::{Segment, Triple},
+    render::{Format, render},
+    report::Report,
+};
+pub use crate::{
+    cpus::CpuList,
+    event::*,
+    recording::{Writer, read as read_recording},
+    sys::counter::read as read_counter,
+    time::Interval,
+    watch::{Notice, Pace, Watcher},
+};
+
+/// The model of some events.
+pub fn model(events: impl IntoIterator<Item = Event>) -> crate::Model {
+    let mut analyzer = Analyzer::default();
+    events.into_iter().for_each(|event| analyzer.push(&event));
+    crate::Model { evidence: analyzer.finish(None) }
+}
+
+/// The JSON Schema of the report.
+#[must_use]
+pub fn report_schema() -> String {
+    let generator = SchemaSettings::draft2020_12().for_serialize().into_generator();
+    crate::render::json(&generator.into_root_schema_for::<Report>())
+}
+
+/// Does with an input whatever the commands would. Returns whether it was accepted.
+#[must_use]
+pub fn exercise(bytes: &[u8]) -> bool {
+    let mut unpacked = Vec::new();
+    match formats::recognise(&mut &bytes[..]) {
+        Ok((Kind::PerfData, _)) => perf::read(Cursor::new(bytes)).is_ok_and(|data| {
+            let _ = data
+                .time_conv
+                .map(|conversion| (conversion.time(Ticks(u64::MAX)), conversion.counter(i64::MAX.into())));
+            perf::inject(Cursor::new(bytes), &data, Triple { mult: 1, shift: 0, offset_ns: 0 }, &mut sink())
+                .is_ok()
+        }),
+        Ok((Kind::Bundle, _)) => {
+            bundle::extract(Cursor::new(bytes), &mut unpacked).is_ok() && exercise(&unpacked)
+        }
+        _ => crate::Model::read(bytes, &TableOptions::default()).inspect(exercise_model).is_ok(),
+    }
+}
+
+fn exercise_model(model: &crate::Model) {
+    let report = Report::new(&model.evidence);
+    black_box(Format::value_variants().iter().map(|&format| render(&report, format)).collect::<String>());
+    black_box((Diff::of(&model.evidence, &model.evidence), identify::candidates(model, 1 << 70)));
+    let converters: Vec<_> = model
+        .clocks()
+        .into_iter()
+        .filter_map(|clock| model.converter(clock, model.first_cpu()).ok())
+        .collect();
+    for converter in &converters {
+        let counters: Vec<Ticks> =
+            converter.pieces().flat_map(Segment::ends).chain([Ticks(0), Ticks(u64::MAX)]).collect();
+        let mut times = vec![Nanos(i64::MIN), Nanos(i64::MAX)];
+        let _ = converter.times(&counters, &mut times);
+        for [first, last] in times.array_windows() {
+            let _ = (converter.counter(*first), converter.time_in(&converters[0], *last));
+            black_box(perf::one_line(converter, Interval { min: first.0, max: last.0 }));
+        }
+    }
+    let _ = c_header::write(&converters, &mut sink());
+    let _ = perfetto::write(&converters, &report.plots.clocks, model.evidence.start.at, &mut sink());
+}
+
+macro_rules! string_schema {
+    ($($type:ident: $pattern:literal,)*) => {$(
+        impl JsonSchema for $type {
+            fn schema_name() -> Cow<'static, str> {
+                stringify!($type).into()
+            }
+
+            fn json_schema(_: &mut SchemaGenerator) -> Schema {
+                json_schema!({ "type": "string", "pattern": $pattern })
+            }
+        }
+    )*};
+}
+
+string_schema! {
+    Clock: "^[a-z_]+[0-9]*$",
+    CpuList: "^[-,0-9]*$",
+    Nanos: "^-?[0-9]+$",
+    Ticks: "^[0-9]+$",
+}

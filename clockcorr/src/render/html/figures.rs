@@ -1,0 +1,142 @@
+//! The report's plots, each with a sentence on how to read it.
+
+use maud::{Markup, html};
+
+use super::chart::{Axis, Chart};
+use crate::{
+    report::{ClockPlot, CpuOffset, Report, name_of},
+    time::MICROSECOND,
+};
+
+const EVENTS_MARKED: usize = 100;
+/// The style sheet has this many line styles.
+const STYLES: usize = 6;
+
+fn style(index: usize) -> String {
+    format!("series s{}", index % STYLES)
+}
+
+/// A chart over the recording's time, with its events marked.
+fn timeline(report: &Report, y: Axis) -> Chart {
+    let x = Axis::linear("time since the start (s)", [0.0, report.capture.duration_ns as f64 / 1e9], 0.0);
+    let mut chart = Chart::new(x, y);
+    for event in report.events.iter().filter(|event| event.latest_ns >= 0).take(EVENTS_MARKED) {
+        chart.mark(event.earliest_ns.midpoint(event.latest_ns) as f64 / 1e9, &name_of(event.kind));
+    }
+    chart
+}
+
+pub fn drift(report: &Report) -> Markup {
+    let plots = &report.plots.clocks;
+    let gains = plots.iter().flat_map(|plot| plot.gain.iter().flatten()).map(|point| point.1);
+    let mut chart = timeline(report, Axis::of_time("time gained", gains));
+    for (index, plot) in plots.iter().enumerate() {
+        chart.draw(&style(index), &plot.clock.to_string(), &plot.gain);
+    }
+    let baseline = if report.declared.is_some() {
+        "its declared frequency"
+    } else {
+        "its fitted frequency, since none is declared"
+    };
+    let how = format!(
+        "What each fitted clock gains on the counter at {baseline}. A straight line is a steady rate, a bend is a slew, and after a jump the line starts again from zero."
+    );
+    chart.figure("Drift against the counter", &how)
+}
+
+pub fn residuals(report: &Report, plot: &ClockPlot) -> Markup {
+    let widest = plot.bounds.iter().map(|bound| bound.2).fold(0.0, f64::max);
+    // A wide bracket says nothing against the model, so only the ends that could contradict it set the scale.
+    let telling = plot
+        .floor
+        .iter()
+        .map(|point| point.1.max(0.0))
+        .chain(plot.ceiling.iter().map(|point| point.1.min(0.0)));
+    let mut chart =
+        timeline(report, Axis::of_time("clock minus model", telling.chain([-2.0 * widest, 2.0 * widest])));
+    let boxes = plot
+        .bounds
+        .iter()
+        .map(|&(start, end, bound)| [(start, bound), (end, bound), (end, -bound), (start, -bound)]);
+    chart.draw("band", if report.capture.bounds_estimated { "estimated bound" } else { "bound" }, boxes);
+    chart.draw("dots s0", "clock was at most", plot.ceiling.chunks(1));
+    chart.draw("dots s1", "clock was at least", plot.floor.chunks(1));
+    chart.figure(
+        &format!("Residuals of {}", plot.clock),
+        "The clock lay between the two rows of dots, which are the tightest readings of each moment. All is well while zero does too. Dots at the very edge are from reads that were interrupted.",
+    )
+}
+
+pub fn page_error(report: &Report) -> Markup {
+    let points = &report.plots.page_error;
+    if points.is_empty() {
+        let reason = report.checks.iter().find(|check| check.id == "userpage").map(|check| &check.summary);
+        return html! { figure { h3 { "Error of the userpage" } p { "Nothing to plot: " (reason.map_or(String::new(), |reason| super::words::clipped(reason))) "." } } };
+    }
+    let reach = MICROSECOND as f64 / 10.0;
+    let mut chart = timeline(
+        report,
+        Axis::of_time("userpage minus perf clock", points.iter().map(|point| point.1).chain([-reach, reach])),
+    );
+    chart.draw("dots large s0", "", points.chunks(1));
+    chart.figure("Error of the userpage", "Each dot is a fresh page of one CPU against the fitted perf clock. They should stay within that clock's bound of zero.")
+}
+
+pub fn cpus(report: &Report) -> Markup {
+    if report.cpus.is_empty() {
+        return html! {};
+    }
+    let ends = |cpu: &CpuOffset| {
+        [cpu.offset_ticks_min, cpu.offset_ticks_max].map(|ticks| (f64::from(cpu.cpu), ticks as f64))
+    };
+    let last = report.cpus.iter().map(|cpu| cpu.cpu).max().unwrap_or(0);
+    let x = Axis::linear("CPU", [0.0, f64::from(last.max(4))], 0.02);
+    let y = Axis::linear(
+        "ahead of the first CPU (ticks)",
+        report.cpus.iter().flat_map(ends).map(|end| end.1).chain([0.0]),
+        0.1,
+    );
+    let mut chart = Chart::new(x, y);
+    let thickness = if report.cpus.len() > 64 { "" } else { "thick" };
+    chart.draw(
+        &format!("{thickness} s0"),
+        "in step",
+        report.cpus.iter().filter(|cpu| !cpu.is_skewed()).map(ends),
+    );
+    chart.draw("thick bad", "out of step", report.cpus.iter().filter(|cpu| cpu.is_skewed()).map(ends));
+    chart.figure("Offsets between CPUs", "Each bar surely contains that CPU's counter minus the first CPU's. A bar that misses zero is a skewed CPU.")
+}
+
+pub fn widths(report: &Report) -> Markup {
+    let points: Vec<(f64, f64)> =
+        report.plots.widths.iter().map(|&(width, count)| (width.max(1.0), count)).collect();
+    let x = Axis::logarithmic("bracket width (ns)", points.iter().map(|point| point.0));
+    let mut chart =
+        Chart::new(x, Axis::logarithmic("samples", points.iter().map(|point| point.1).chain([1.0])));
+    chart.draw("s0", "", points.iter().map(|&(width, count)| [(width, 0.0), (width, count)]));
+    chart.figure("Bracket widths", "How long each reading of the main clock took. The narrow ones set the bound; a tail to the right is interrupts, and does no harm.")
+}
+
+pub fn allan(report: &Report) -> Markup {
+    let points = || report.stability.iter().filter(|point| point.oadev > 0.0);
+    if points().next().is_none() {
+        return html! {};
+    }
+    let x = Axis::logarithmic("averaging time, tau (s)", points().map(|point| point.tau_s));
+    let mut chart =
+        Chart::new(x, Axis::logarithmic("Allan deviation (s/s)", points().map(|point| point.oadev)));
+    for (index, plot) in report.plots.clocks.iter().enumerate() {
+        let line: Vec<_> = points()
+            .filter(|point| point.clock == plot.clock)
+            .map(|point| (point.tau_s, point.oadev))
+            .collect();
+        chart.draw(&style(index), &plot.clock.to_string(), [line]);
+    }
+    let decimation = points().map(|point| point.decimation).max().filter(|&factor| factor > 1);
+    let note = decimation
+        .map_or(String::new(), |factor| format!(" The samples were decimated, to as few as 1 in {factor}."));
+    let how = format!(
+        "How steady the counter is against each clock. A line that falls as 1/tau is the noise of reading; where it levels off or rises, the rates really wander.{note}"
+    );
+    chart.figure("Allan deviation", &how)
+}

@@ -1,0 +1,92 @@
+//! The report as one file that needs no network and runs no script.
+
+mod chart;
+mod figures;
+mod style;
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+use super::{
+    tables::{self, Table},
+    words::{self, clipped},
+};
+use crate::report::{Report, name_of};
+
+/// With clipped cells and bounded plots, this keeps any report under 1 MB.
+const MAX_ROWS: usize = 64;
+
+/// `class` is `figures` for a table whose cells should not wrap.
+fn table(class: &str, table: &Table) -> Markup {
+    let is_status = |cell: &str| ["pass", "warn", "fail", "unavailable"].contains(&cell);
+    html! {
+        @if !table.rows.is_empty() {
+            div.scroll {
+                table class=(class) {
+                    tr { @for heading in &table.headings { th { (heading) } } }
+                    @for row in table.rows.iter().take(MAX_ROWS) {
+                        tr { @for cell in row { td class=[is_status(cell).then_some(cell)] { (clipped(cell)) } } }
+                    }
+                }
+            }
+            @if table.rows.len() > MAX_ROWS { p.note { (words::more(table.rows.len() - MAX_ROWS)) } }
+        }
+    }
+}
+
+fn section(title: &str, class: &str, contents: &Table) -> Markup {
+    html! { @if !contents.rows.is_empty() { h2 { (title) } (table(class, contents)) } }
+}
+
+fn folded(title: &str, contents: &Table) -> Markup {
+    html! { @if !contents.rows.is_empty() { details { summary { (title) } (table("", contents)) } } }
+}
+
+pub fn render(report: &Report) -> String {
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
+                title { "clockcorr: " (report.headline()) }
+                style { (PreEscaped(style::STYLE)) }
+            }
+            body {
+                h1 { "clockcorr: " span class=(name_of(report.verdict)) { (report.headline()) } ": " (words::gist(report)) }
+                div.note { (clipped(&words::machine(report))) }
+                div.note { (clipped(&words::run(report))) }
+                @for finding in report.findings.iter().take(MAX_ROWS) {
+                    div class={ "finding " (name_of(finding.severity)) } {
+                        p { b { (words::severity(finding.severity)) ": " } (clipped(&finding.evidence)) }
+                        p { b { "Cause: " } (clipped(&finding.cause)) }
+                        p { b { "Next: " } (clipped(&finding.next_step)) }
+                    }
+                }
+                @if !report.models.is_empty() {
+                    (section("Clocks", "figures", &tables::clocks(report)))
+                    p.note { (words::clock_caveat(report).unwrap_or_default()) " " (words::DRIFT_EXPLAINED) }
+                    div.charts {
+                        (figures::drift(report))
+                        @for plot in &report.plots.clocks { (figures::residuals(report, plot)) }
+                        (figures::page_error(report))
+                        (figures::cpus(report))
+                        (figures::widths(report))
+                        (figures::allan(report))
+                    }
+                }
+                (section("Checks", "", &tables::checks(report)))
+                (section("Events", "", &tables::events(report)))
+                (section("Offsets and rates between clocks, at the end", "", &tables::matrix(report)))
+                (section("Conversions", "figures", &tables::conversions(report)))
+                (section("Machine and recording", "", &tables::facts(report)))
+                (folded("Evidence for each check", &tables::details(report)))
+                (folded("Exact offsets between clocks", &tables::offsets(report)))
+                (folded("CPU offsets", &tables::cpus(report)))
+                (folded("Allan deviation and MTIE", &tables::stability(report)))
+                (folded("Kernel log", &tables::kernel_log(report)))
+            }
+        }
+    };
+    page.into_string() + "\n"
+}

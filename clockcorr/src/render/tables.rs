@@ -1,0 +1,135 @@
+//! The tables that Markdown and HTML share. No cell is escaped yet.
+
+use super::words;
+use crate::{
+    report::{Offset, Report, name_of},
+    units::{self, signed},
+};
+
+pub struct Table {
+    pub headings: Vec<String>,
+    pub rows: Vec<Vec<String>>,
+}
+
+fn table<const N: usize>(headings: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> Table {
+    Table { headings: headings.map(str::to_owned).into(), rows: rows.into_iter().map(Vec::from).collect() }
+}
+
+pub fn facts(report: &Report) -> Table {
+    let capture = &report.capture;
+    let recording = [
+        ("recording", words::run(report)),
+        ("why not eBPF", capture.fallback.clone().unwrap_or_default()),
+        ("started", capture.started.clone().unwrap_or_default()),
+        ("clockcorr", capture.recorder.clone()),
+    ];
+    let facts = report.facts().into_iter().chain(recording).filter(|(_, value)| !value.is_empty());
+    table(["fact", "value"], facts.map(|(name, value)| [name.to_owned(), value]))
+}
+
+pub fn clocks(report: &Report) -> Table {
+    table(
+        words::clock_headings(report),
+        words::sampled_models(report).map(|model| words::clock_row(model, model.longest())),
+    )
+}
+
+pub fn checks(report: &Report) -> Table {
+    let rows =
+        report.checks.iter().map(|check| [check.id.to_owned(), name_of(check.status), check.summary.clone()]);
+    table(["check", "status", "summary"], rows)
+}
+
+pub fn details(report: &Report) -> Table {
+    const PER_CHECK: usize = 8;
+    let rows = report.checks.iter().flat_map(|check| {
+        check.details.iter().take(PER_CHECK).map(|detail| [check.id.to_owned(), detail.clone()])
+    });
+    table(["check", "evidence"], rows)
+}
+
+pub fn events(report: &Report) -> Table {
+    table(
+        ["at", "kind", "what happened"],
+        report.events.iter().map(|event| [words::when(event), name_of(event.kind), event.summary.clone()]),
+    )
+}
+
+pub fn conversions(report: &Report) -> Table {
+    table(words::CONVERSION_HEADINGS, words::conversion_rows(report))
+}
+
+/// The CPUs that are out of step come first.
+pub fn cpus(report: &Report) -> Table {
+    let mut cpus: Vec<_> = report.cpus.iter().collect();
+    cpus.sort_by_key(|cpu| !cpu.is_skewed());
+    let rows = cpus.into_iter().map(|cpu| {
+        let verdict = if cpu.growing {
+            "changing"
+        } else if cpu.is_skewed() {
+            "no"
+        } else {
+            "yes"
+        };
+        [
+            cpu.cpu.to_string(),
+            format!("{}..{}", cpu.offset_ticks_min, cpu.offset_ticks_max),
+            verdict.to_owned(),
+        ]
+    });
+    table(["CPU", "ticks ahead of the first", "in step"], rows)
+}
+
+pub fn offsets(report: &Report) -> Table {
+    let first = report.offsets.first().map(|offset| offset.clock.to_string()).unwrap_or_default();
+    let rows = report.offsets.iter().skip(1).map(|offset| {
+        [
+            offset.clock.to_string(),
+            format!("{:+} +-{}", offset.offset_ns.0, offset.bound_ns),
+            signed(&units::rate(offset.rate_ppb)),
+        ]
+    });
+    table(["clock", &format!("ns ahead of {first}"), "faster by"], rows)
+}
+
+/// Each clock against each other.
+pub fn matrix(report: &Report) -> Table {
+    let names = report.offsets.iter().map(|offset| offset.clock.to_string());
+    let row = |own: &Offset| {
+        let cell = |other: &Offset| {
+            let (ns, ppb) = own.against(other);
+            if own.clock == other.clock {
+                String::new()
+            } else {
+                format!("{}, {}", signed(&units::ns(ns)), signed(&units::rate(ppb)))
+            }
+        };
+        [own.clock.to_string()].into_iter().chain(report.offsets.iter().map(cell)).collect()
+    };
+    Table {
+        headings: ["row minus column".to_owned()].into_iter().chain(names).collect(),
+        rows: report.offsets.iter().filter(|_| report.offsets.len() > 1).map(row).collect(),
+    }
+}
+
+pub fn kernel_log(report: &Report) -> Table {
+    table(["the kernel's log, latest first"], report.kernel_log.iter().rev().map(|line| [line.clone()]))
+}
+
+pub fn stability(report: &Report) -> Table {
+    let rows = report.stability.iter().map(|point| {
+        let used = if point.decimation > 1 {
+            format!("decimated: 1 in {}", point.decimation)
+        } else {
+            "all".to_owned()
+        };
+        [
+            point.clock.to_string(),
+            units::span(point.tau_s * 1e9),
+            format!("{:.1e}", point.oadev),
+            units::span(point.mtie_ns),
+            used,
+        ]
+    });
+    table(["clock", "tau", "Allan deviation", "MTIE", "samples"], rows)
+}

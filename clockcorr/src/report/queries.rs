@@ -1,0 +1,109 @@
+//! What several readers of a report ask of it.
+
+use serde::Serialize;
+
+use super::{Comparison, CpuOffset, Event, EventKind, Model, Offset, Report, Segment, Status};
+use crate::{
+    fit::SMALL_SLEW_PPB,
+    time::Interval,
+    units::{self, signed},
+};
+
+/// The name that a unit variant has in JSON.
+pub fn name_of(value: impl Serialize) -> String {
+    serde_json::to_value(value).ok().and_then(|name| Some(name.as_str()?.to_owned())).unwrap_or_default()
+}
+
+impl Report {
+    /// "PASS, 7 of 9 checked"
+    pub fn headline(&self) -> String {
+        let checked = self.checks.iter().filter(|check| check.status != Status::Unavailable).count();
+        format!("{}, {checked} of {} checked", name_of(self.verdict).to_uppercase(), self.checks.len())
+    }
+
+    /// The first model of each clock.
+    pub fn first_models(&self) -> impl Iterator<Item = &Model> {
+        self.models.chunk_by(|a, b| a.clock == b.clock).map(|models| &models[0])
+    }
+
+    /// The facts about the machine, by name. One that is not known is empty.
+    pub fn facts(&self) -> [(&'static str, String); 13] {
+        let host = &self.host;
+        let namespace =
+            host.time_namespace.map(|shift| format!("monotonic {}", signed(&units::ns(shift.monotonic_ns))));
+        [
+            ("kernel", host.kernel.clone()),
+            ("architecture", host.architecture.clone()),
+            ("CPU", host.cpu_model.clone()),
+            ("microcode", host.microcode.clone()),
+            ("CPU flags", host.cpu_flags.join(" ")),
+            ("hypervisor", host.hypervisor.clone()),
+            ("BIOS", host.bios.clone()),
+            ("clocksource", self.clocksource.clone().unwrap_or_default()),
+            ("clocksources", host.clocksources.join(" ")),
+            ("boot options", host.boot_options.join(" ")),
+            (
+                "declared rate",
+                self.declared.as_ref().map(|declared| units::megahertz(declared.hz)).unwrap_or_default(),
+            ),
+            ("isolated CPUs", host.spared_cpus.to_string()),
+            ("time namespace", namespace.unwrap_or_default()),
+        ]
+    }
+}
+
+impl Model {
+    /// The segment that says most about the clock.
+    pub fn longest(&self) -> &Segment {
+        let longest =
+            self.segments.iter().max_by_key(|segment| segment.end_ns.saturating_sub(segment.start_ns));
+        longest.expect("a model has a segment")
+    }
+}
+
+impl Comparison {
+    /// "-2 ns, +0.03 ppb"
+    pub fn difference(&self) -> String {
+        format!("{}, {}", signed(&units::ns(self.difference_ns)), signed(&units::rate(self.difference_ppb)))
+    }
+}
+
+impl Offset {
+    /// How far ahead of `other` this clock is in nanoseconds, and how much faster in ppb.
+    pub fn against(&self, other: &Self) -> (i64, f64) {
+        (
+            self.offset_ns.since(other.offset_ns),
+            (self.rate_ppb - other.rate_ppb) / (1.0 + other.rate_ppb / 1e9),
+        )
+    }
+}
+
+impl CpuOffset {
+    pub fn ticks(&self) -> Interval {
+        Interval { min: self.offset_ticks_min, max: self.offset_ticks_max }
+    }
+
+    pub fn is_skewed(&self) -> bool {
+        self.growing || !self.ticks().contains(0)
+    }
+}
+
+impl Event {
+    /// Anything but the daily work of a time daemon.
+    pub fn is_notable(&self) -> bool {
+        self.kind != EventKind::Slew || self.size_ppb.is_some_and(|ppb| ppb.abs() >= SMALL_SLEW_PPB)
+    }
+}
+
+impl EventKind {
+    pub const ALL: [Self; 8] = [
+        Self::Slew,
+        Self::Step,
+        Self::Suspend,
+        Self::Clocksource,
+        Self::CpuOffline,
+        Self::CpuOnline,
+        Self::CounterJump,
+        Self::Gap,
+    ];
+}

@@ -1,0 +1,211 @@
+//! Judges an endless stream of events in constant memory, and says what is new. It touches neither
+//! the machine nor the disk, so a week can be simulated.
+
+mod window;
+
+use std::collections::{BTreeMap, VecDeque};
+
+use self::window::Carried;
+use crate::{
+    Clock, Nanos,
+    analysis::Analyzer,
+    event::{Event, Start},
+    report::{self, EventKind, Report, Status, name_of},
+    time::{Interval, MILLISECOND, SECOND},
+};
+
+/// An event is told once it has this many samples after it, and a second: by then its size is known.
+const SAMPLES_TO_SETTLE: i64 = 10;
+/// A window is first judged when each CPU could have given this many samples.
+const SAMPLES_TO_JUDGE: i64 = 20;
+/// A window stays open this long after a fault, to hold what followed.
+const AFTERMATH_NS: i64 = 10 * SECOND;
+/// Judging copies every CPU's fit, so it is done less often where there are many.
+const JUDGING_NS_PER_CPU: i64 = 40 * MILLISECOND;
+const REMEMBERED_EVENTS: usize = 1024;
+
+/// How a [`Watcher`] divides its time.
+#[derive(Clone, Copy, Debug)]
+pub struct Pace {
+    /// The length of one recording.
+    pub window_ns: i64,
+    /// The least time between two judgements.
+    pub judging_ns: i64,
+    /// The most samples that one window repeats of the one before.
+    pub overlap_samples: usize,
+}
+
+/// Something worth a line in the log.
+#[derive(Clone, Debug)]
+pub struct Notice {
+    /// The wall time that it is about.
+    pub wall: Option<Nanos>,
+    /// One line.
+    pub text: String,
+    /// Whether the recording should be kept for it.
+    pub is_evidence: bool,
+}
+
+/// Counts since the watch began.
+#[derive(Clone, Debug, Default)]
+pub struct Totals {
+    pub samples: u64,
+    pub lost: u64,
+    pub events: BTreeMap<EventKind, u64>,
+    pub has_failed: bool,
+}
+
+/// The state of a watch.
+pub struct Watcher {
+    pace: Pace,
+    start: Start,
+    analyzer: Analyzer,
+    carried: Carried,
+    now: Nanos,
+    opened: Nanos,
+    judged: Nanos,
+    next_judgement: Nanos,
+    last_fault: Option<Nanos>,
+    told: VecDeque<(EventKind, Option<Clock>, Interval)>,
+    statuses: BTreeMap<&'static str, Status>,
+    pub(crate) totals: Totals,
+    /// The latest judgement.
+    pub(crate) report: Option<Report>,
+}
+
+impl Watcher {
+    /// One that has seen nothing yet.
+    #[must_use]
+    pub fn new(pace: Pace) -> Self {
+        Self {
+            pace,
+            start: Start::default(),
+            analyzer: Analyzer::default(),
+            carried: Carried::new(pace.overlap_samples),
+            now: Nanos::default(),
+            opened: Nanos::default(),
+            judged: Nanos::default(),
+            next_judgement: Nanos::default(),
+            last_fault: None,
+            told: VecDeque::new(),
+            statuses: BTreeMap::new(),
+            totals: Totals::default(),
+            report: None,
+        }
+    }
+
+    /// Takes the next event.
+    pub fn push(&mut self, event: &Event) {
+        match event {
+            Event::Start(start) => {
+                (self.start, self.now, self.judged) = ((**start).clone(), start.at, start.at);
+                self.begin_window(start.at);
+            }
+            Event::Poll(poll) => (self.now, self.totals.lost) = (poll.at, poll.losses.samples()),
+            Event::Samples(batch) if self.start.is_main(batch.clock, batch.source) => {
+                self.totals.samples += batch.samples.len() as u64;
+            }
+            _ => {}
+        }
+        self.analyzer.push(event);
+        self.carried.push(event);
+    }
+
+    fn begin_window(&mut self, first_sample: Nanos) {
+        self.opened = self.now;
+        self.next_judgement =
+            first_sample.plus(self.start.period_ns.saturating_mul(SAMPLES_TO_JUDGE).max(SECOND));
+    }
+
+    /// What is new, if it is time to look. `is_last` looks now, and holds nothing back.
+    pub fn judge(&mut self, is_last: bool) -> Option<Vec<Notice>> {
+        if self.now < self.next_judgement && !is_last {
+            return None;
+        }
+        let cpus = i64::try_from(self.start.cpus.0.len()).unwrap_or(0);
+        self.next_judgement = self.now.plus(self.pace.judging_ns.max(cpus * JUDGING_NS_PER_CPU));
+        let evidence = self.analyzer.clone().finish(None);
+        let report = Report::brief(&evidence);
+        let wall = |at: i64| evidence.state.realtime.at(at).map(|offset| Nanos(at).plus(offset.middle()));
+        let settled = self.now.plus(-self.start.period_ns.saturating_mul(SAMPLES_TO_SETTLE).max(SECOND));
+
+        let (mut notices, mut is_settling) = (Vec::new(), false);
+        for event in report.events.iter().filter(|event| event.is_notable()) {
+            let [min, max] = [event.earliest_ns, event.latest_ns].map(|ns| evidence.start.at.plus(ns).0);
+            if max > settled.0 && !is_last {
+                is_settling = true;
+            } else if self.is_new(event, Interval { min, max }) {
+                *self.totals.events.entry(event.kind).or_default() += 1;
+                notices.push(Notice {
+                    wall: wall(max),
+                    text: format!("{}: {}", name_of(event.kind), event.summary),
+                    is_evidence: true,
+                });
+            }
+        }
+        // Until its cause shows, a suspend looks like a jump. So the checks wait too, but not for ever.
+        if !is_settling || self.now.since(self.judged) > AFTERMATH_NS {
+            self.judged = self.now;
+            notices.extend(self.changed_checks(&report, wall(self.now.0)));
+            self.report = Some(report);
+        }
+        if notices.iter().any(|notice| notice.is_evidence) {
+            self.last_fault = Some(self.now);
+        }
+        Some(notices)
+    }
+
+    fn is_new(&mut self, event: &report::Event, during: Interval) -> bool {
+        let is_told = self
+            .told
+            .iter()
+            .any(|told| (told.0, told.1) == (event.kind, event.clock) && told.2.overlaps(during));
+        if !is_told {
+            self.told.push_front((event.kind, event.clock, during));
+            self.told.truncate(REMEMBERED_EVENTS);
+        }
+        !is_told
+    }
+
+    fn changed_checks(&mut self, report: &Report, wall: Option<Nanos>) -> Vec<Notice> {
+        let mut notices = Vec::new();
+        if self.statuses.is_empty() {
+            notices.push(Notice {
+                wall,
+                text: format!("watching: {}", report.headline()),
+                is_evidence: false,
+            });
+        }
+        for check in &report.checks {
+            self.totals.has_failed |= check.status == Status::Fail;
+            let old = self.statuses.insert(check.id, check.status).unwrap_or(Status::Pass);
+            if old != check.status && old.max(check.status) > Status::Pass {
+                let is_evidence = check.status > old;
+                let finding =
+                    report.findings.iter().find(|finding| is_evidence && finding.checks.contains(&check.id));
+                let advice = finding.map_or(String::new(), |finding| {
+                    format!(". Cause: {} Next: {}", finding.cause, finding.next_step)
+                });
+                let text = format!("check {} {}: {}{advice}", check.id, name_of(check.status), check.summary);
+                notices.push(Notice { wall, text, is_evidence });
+            }
+        }
+        notices
+    }
+
+    /// Whether the window has run its time. A fault prolongs it, up to twice that.
+    #[must_use]
+    pub fn is_due(&self) -> bool {
+        let is_eventful = self.last_fault.is_some_and(|fault| self.now.since(fault) < AFTERMATH_NS);
+        self.now.since(self.opened) >= self.pace.window_ns.saturating_mul(if is_eventful { 2 } else { 1 })
+    }
+
+    /// Begins a new window. Returns the event that ends the old one, and those that open the new.
+    pub fn turn(&mut self) -> (Event, Vec<Event>) {
+        let opening = self.carried.opening();
+        self.analyzer = Analyzer::default();
+        self.analyzer.extend(&opening);
+        self.begin_window(if let Some(Event::Start(start)) = opening.first() { start.at } else { self.now });
+        (Event::End { at: self.now }, opening)
+    }
+}

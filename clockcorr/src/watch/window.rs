@@ -1,0 +1,88 @@
+//! An endless stream of events as a series of recordings, each of which stands alone.
+//!
+//! A window opens with the facts that were observed only once, and with the last seconds of the
+//! window before it. So a fault at a boundary has evidence on both sides in one file.
+
+use std::collections::VecDeque;
+
+use crate::{
+    Nanos,
+    event::{Event, Start},
+    time::SECOND,
+};
+
+const OVERLAP_NS: i64 = 10 * SECOND;
+/// The kernel's messages and the clocks' errors that every window repeats.
+const MAX_REMARKS: usize = 64;
+
+pub struct Carried {
+    start: Start,
+    remarks: Vec<Event>,
+    /// The latest comparison of the CPUs, and the scans that followed it.
+    survey: Vec<Event>,
+    /// Begins with a poll.
+    recent: VecDeque<Event>,
+    recent_samples: usize,
+    max_samples: usize,
+}
+
+fn samples(event: &Event) -> usize {
+    if let Event::Samples(batch) = event { batch.samples.len() } else { 0 }
+}
+
+impl Carried {
+    /// At high rates, `max_samples` shortens the overlap.
+    pub fn new(max_samples: usize) -> Self {
+        Self {
+            start: Start::default(),
+            remarks: Vec::new(),
+            survey: Vec::new(),
+            recent: VecDeque::new(),
+            recent_samples: 0,
+            max_samples,
+        }
+    }
+
+    pub fn push(&mut self, event: &Event) {
+        match event {
+            Event::Start(start) => self.start = (**start).clone(),
+            Event::KernelLog(_) | Event::ClockError(_) => {
+                if self.remarks.len() == MAX_REMARKS {
+                    self.remarks.remove(MAX_REMARKS / 2);
+                }
+                self.remarks.push(event.clone());
+            }
+            Event::CpuSync(_) => self.survey = vec![event.clone()],
+            Event::GlitchScan(scan) => {
+                self.survey.retain(|old| !matches!(old, Event::GlitchScan(old) if old.cpu == scan.cpu));
+                self.survey.push(event.clone());
+            }
+            Event::Poll(poll) => {
+                self.forget_before(poll.at.plus(-OVERLAP_NS));
+                self.recent.push_back(event.clone());
+            }
+            _ => {
+                self.recent_samples += samples(event);
+                self.recent.push_back(event.clone());
+            }
+        }
+    }
+
+    fn forget_before(&mut self, oldest: Nanos) {
+        let is_kept = |event: &Event, held: usize| matches!(event, Event::Poll(poll) if poll.at >= oldest && held <= self.max_samples);
+        while let Some(event) = self.recent.pop_front_if(|event| !is_kept(event, self.recent_samples)) {
+            self.recent_samples -= samples(&event);
+        }
+    }
+
+    /// The first events of the next window.
+    pub fn opening(&self) -> Vec<Event> {
+        let mut start = self.start.clone();
+        if let Some(Event::Poll(poll)) = self.recent.front() {
+            start.at = poll.at;
+            start.cpus.0.retain(|cpu| poll.online.0.contains(cpu));
+        }
+        let repeated = self.remarks.iter().chain(&self.survey).chain(&self.recent).cloned();
+        [Event::Start(Box::new(start))].into_iter().chain(repeated).collect()
+    }
+}

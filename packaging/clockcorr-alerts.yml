@@ -1,0 +1,36 @@
+groups:
+  - name: clockcorr
+    rules:
+      - alert: ClockcorrCheckFailed
+        expr: clockcorr_check_status{status="fail"} == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: "Check {{ $labels.check }} failed; the log of clockcorr watch names the cause and the recording"
+      - alert: ClockcorrCheckWarns
+        expr: clockcorr_check_status{status="warn"} == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Check {{ $labels.check }} keeps warning"
+      - alert: ClockcorrDiscontinuity
+        expr: increase(clockcorr_events_total{kind=~"counter_jump|clocksource|step"}[15m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "There was an event of kind {{ $labels.kind }}"
+      - alert: ClockcorrNotSampling
+        expr: increase(clockcorr_samples_total[5m]) == 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "clockcorr watch has stopped, or gets no samples"
+      - alert: ClockcorrNotRecording
+        expr: clockcorr_recording_ok == 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "clockcorr watch cannot write its recordings"

@@ -1,0 +1,39 @@
+# Unit tests of the alert rules, for `promtool test rules`.
+rule_files:
+  - ../../packaging/clockcorr-alerts.yml
+evaluation_interval: 1m
+tests:
+  - name: each alert fires on its fault, and not before
+    interval: 1m
+    input_series:
+      - series: clockcorr_check_status{check="cpu_sync",status="fail"}
+        values: 0x19 1x30
+      - series: clockcorr_check_status{check="cpu_sync",status="pass"}
+        values: 1x19 0x30
+      - series: clockcorr_check_status{check="rate",status="warn"}
+        values: 1x5 0x13 1x30
+      - series: clockcorr_events_total{kind="counter_jump"}
+        values: 0x29 1x20
+      - series: clockcorr_events_total{kind="suspend"}
+        values: 0+1x50
+      - series: clockcorr_samples_total
+        values: 0+1200x19 22800x30
+      - series: clockcorr_recording_ok
+        values: 1x19 0x30
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 19m
+        exp_samples: []
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 40m
+        exp_samples:
+          - labels: ALERTS{alertname="ClockcorrCheckFailed",alertstate="firing",check="cpu_sync",severity="critical",status="fail"}
+            value: 1
+          - labels: ALERTS{alertname="ClockcorrCheckWarns",alertstate="firing",check="rate",severity="warning",status="warn"}
+            value: 1
+          - labels: ALERTS{alertname="ClockcorrDiscontinuity",alertstate="firing",kind="counter_jump",severity="warning"}
+            value: 1
+          - labels: ALERTS{alertname="ClockcorrNotSampling",alertstate="firing",severity="warning"}
+            value: 1
+          - labels: ALERTS{alertname="ClockcorrNotRecording",alertstate="firing",severity="warning"}
+            value: 1

@@ -1,0 +1,54 @@
+//! `cargo xtask bench`: each target beside its baseline, measured in one run. docs/performance.md has the method.
+
+mod accuracy;
+mod baseline;
+mod overhead;
+mod throughput;
+
+use std::process::ExitCode;
+
+const GROUPS: [(&str, fn()); 7] = [
+    ("short", accuracy::short_runs),
+    ("long", accuracy::long_runs),
+    ("overhead", overhead::backends),
+    ("probe", overhead::probe),
+    ("limit", overhead::highest_rate),
+    ("report", throughput::report),
+    ("convert", throughput::convert),
+];
+
+/// Prints a row of a Markdown table. `is_met` is `None` where there is no target.
+fn row(what: &str, measured: &str, baseline: &str, target: &str, is_met: Option<bool>) {
+    let verdict = is_met.map_or("", |is_met| if is_met { "met" } else { "**missed**" });
+    println!("| {what} | {measured} | {baseline} | {target} | {verdict} |");
+}
+
+fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+    let mut values: Vec<f64> = values.into_iter().collect();
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2].midpoint(values[(values.len() - 1) / 2])
+}
+
+fn largest(values: impl IntoIterator<Item = f64>) -> f64 {
+    values.into_iter().fold(f64::MIN, f64::max)
+}
+
+fn main() -> ExitCode {
+    let wanted: Vec<String> = std::env::args().skip(1).collect();
+    if wanted == [baseline::QUANTA] {
+        baseline::print_quanta_hz();
+        return ExitCode::SUCCESS;
+    }
+    let names = GROUPS.map(|(name, _)| name);
+    if let Some(unknown) = wanted.iter().find(|name| !names.contains(&name.as_str())) {
+        eprintln!("there is no group {unknown}; the groups are {}", names.join(", "));
+        return ExitCode::FAILURE;
+    }
+    println!("| what | clockcorr | baseline | target | |\n|---|---|---|---|---|");
+    for (name, run) in GROUPS {
+        if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
+            run();
+        }
+    }
+    ExitCode::SUCCESS
+}

@@ -1,0 +1,199 @@
+//! Seeded mutations of every kind of input, through every parser, check and renderer. A panic or an
+//! overflow fails. `CLOCKCORR_FUZZ_ROUNDS` makes it run for longer.
+
+use std::panic;
+
+use clockcorr::{
+    Nanos, Ticks,
+    internals::{Event, Interval, LogLine, exercise},
+};
+use clockcorr_tests::{
+    MILLISECOND, SECOND,
+    perf_data::PerfFile,
+    run::Scratch,
+    sim::{Fault, Machine, write_events},
+};
+use rand::{RngExt, SeedableRng, seq::IndexedRandom};
+use rand_chacha::ChaCha8Rng;
+use serde_json::Value;
+
+/// Fails if an input panics, or if so few are accepted that the code behind the parser goes untried.
+fn fuzz(make: impl Fn(&mut ChaCha8Rng) -> Vec<u8> + panic::RefUnwindSafe) {
+    let rounds = std::env::var("CLOCKCORR_FUZZ_ROUNDS").map_or(1500, |rounds| rounds.parse().unwrap());
+    let outcomes: Vec<_> = (0..rounds)
+        .map(|seed| {
+            panic::catch_unwind(|| exercise(&make(&mut ChaCha8Rng::seed_from_u64(seed)))).map_err(|_| seed)
+        })
+        .collect();
+    let failed: Vec<_> = outcomes.iter().filter_map(|outcome| outcome.err()).take(20).collect();
+    assert!(failed.is_empty(), "seeds {failed:?}");
+    assert!(outcomes.iter().filter(|outcome| **outcome == Ok(true)).count() > outcomes.len() / 20);
+}
+
+fn extreme(random: &mut ChaCha8Rng, old: i64) -> i64 {
+    let power = 1i64 << random.random_range(0..64);
+    *[
+        0,
+        1,
+        -1,
+        i64::MAX,
+        i64::MIN,
+        power,
+        power.wrapping_sub(1),
+        old.wrapping_add(power),
+        old.wrapping_sub(power),
+        random.random(),
+    ]
+    .choose(random)
+    .unwrap()
+}
+
+fn mutate_bytes(random: &mut ChaCha8Rng, original: &[u8]) -> Vec<u8> {
+    const TOKENS: [&str; 12] =
+        [",", "\n", "\"", "-", ".", "e9", "0x", " ", "#", "\u{feff}", "9223372036854775807", "counter"];
+    let mut bytes = original.to_vec();
+    for _ in 0..random.random_range(1..4) {
+        let at = random.random_range(0..bytes.len());
+        let end = bytes.len().min(at + random.random_range(1..20));
+        match random.random_range(0..5) {
+            0 => bytes[at] ^= 1 << random.random_range(0..8),
+            1 => drop(bytes.splice(at..end, TOKENS.choose(random).unwrap().bytes())),
+            2 => bytes[at] = b'0' + random.random_range(0..10),
+            3 if at > 8 => bytes.truncate(at),
+            _ => {
+                drop(bytes.splice(at & !7..bytes.len().min((at & !7) + 8), extreme(random, 0).to_le_bytes()));
+            }
+        }
+    }
+    bytes
+}
+
+fn mutate_json(random: &mut ChaCha8Rng, value: &mut Value) {
+    match value {
+        Value::Object(map) => map.values_mut().for_each(|value| mutate_json(random, value)),
+        Value::Array(values) if random.random_ratio(1, 20) => values.clear(),
+        Value::Array(values) => values.iter_mut().for_each(|value| mutate_json(random, value)),
+        Value::Number(number) if random.random_ratio(1, 12) => {
+            *value = extreme(random, number.as_i64().unwrap_or(0)).into();
+        }
+        Value::String(text) if random.random_ratio(1, 12) => {
+            *text = text.parse().map_or(
+                String::from_utf8_lossy(&mutate_bytes(random, format!("{text:40}").as_bytes())).into(),
+                |old| extreme(random, old).to_string(),
+            );
+        }
+        _ => {}
+    }
+}
+
+fn machine(random: &mut ChaCha8Rng) -> Machine {
+    let faults = [
+        Fault::Steer { ppb: 2e5 },
+        Fault::Step(-SECOND),
+        Fault::Suspend(SECOND / 5),
+        Fault::CounterJump(-1 << 28),
+        Fault::Offline(1),
+    ];
+    let log = [
+        "clocksource: timekeeping watchdog on CPU3: Marking clocksource 'tsc' as unstable because the skew is too large:",
+        "clocksource: 'acpi_pm' wd_nsec: 500000000 wd_now: 7a3b wd_last: 6a3b mask: ffffff",
+        "clocksource: 'tsc' cs_now: 9f00 cs_last: 1f00 mask: ffffffffffffffff",
+        "tsc: Detected 2400.000 MHz processor",
+    ];
+    let base = [
+        Machine::default(),
+        Machine::arm(24e6),
+        Machine { page_error_ns: None, ptp_speed: Some(1.0), clocksource: "hpet", ..Machine::default() },
+    ];
+    Machine {
+        duration_ns: 3 * SECOND / 2,
+        period_ns: 50 * MILLISECOND,
+        faults: vec![(700 * MILLISECOND, *faults.choose(random).unwrap())],
+        extra: log
+            .map(|text| Event::KernelLog(LogLine { logged: Nanos(SECOND), text: text.to_owned() }))
+            .into(),
+        ..base.choose(random).unwrap().clone()
+    }
+}
+
+/// The container's checksums would stop a mutation of the file's bytes, so the events are mutated.
+#[test]
+fn recordings_and_kernel_logs() {
+    fuzz(|random| {
+        let (machine, mut bytes) = (machine(random), Vec::new());
+        let (one_in, shift) = (
+            random.random_range(2..30),
+            (random.random_ratio(1, 4)).then(|| [(); 3].map(|()| extreme(random, 0))),
+        );
+        let events = machine.events().filter_map(|mut event| {
+            if let Event::Samples(batch) = &mut event {
+                for sample in &mut batch.samples {
+                    let [ticks, ns, at] = if random.random_ratio(1, 20 * one_in) {
+                        [(); 3].map(|()| extreme(random, 0))
+                    } else {
+                        shift.unwrap_or_default()
+                    };
+                    sample.counter = Ticks(sample.counter.0.wrapping_add_signed(ticks));
+                    [sample.before, sample.after, sample.at] =
+                        [(sample.before, ns), (sample.after, ns), (sample.at, at)]
+                            .map(|(old, by)| Nanos(old.0.wrapping_add(by)));
+                }
+            } else if random.random_ratio(1, one_in) {
+                let mut json = serde_json::to_value(&event).unwrap();
+                mutate_json(random, &mut json);
+                return serde_json::from_value(json).ok();
+            }
+            Some(event)
+        });
+        write_events(events, &mut bytes);
+        bytes
+    });
+}
+
+#[test]
+fn pairs_tables() {
+    fuzz(|random| {
+        let [first, step, start, period] = [1 << 40, 24_000, 1 << 50, MILLISECOND]
+            .map(|old| if random.random_ratio(1, 4) { extreme(random, old) } else { old });
+        let header = *["counter,time_ns,x,cpu\n", "counter;before_ns;after_ns;cpu\n"].choose(random).unwrap();
+        let row = |index: i64| {
+            let (counter, time) = (
+                first.wrapping_add(step.wrapping_mul(index)).cast_unsigned(),
+                start.wrapping_add(period.wrapping_mul(index)),
+            );
+            format!("{counter},{time},{},{}\n", time.saturating_add(50), index % 2)
+                .replace(',', &header[7..8])
+        };
+        let table: String =
+            [header.to_owned()].into_iter().chain((0..random.random_range(2..40)).map(row)).collect();
+        if random.random_ratio(1, 4) { table.into() } else { mutate_bytes(random, table.as_bytes()) }
+    });
+}
+
+#[test]
+fn perf_data() {
+    fuzz(|random| {
+        let file = PerfFile {
+            is_pipe: random.random(),
+            is_compressed: random.random(),
+            clock_id: Some(1),
+            span: Interval { min: SECOND, max: 2 * SECOND },
+            time_conv: vec![31, 1 << 30, 5, 9, (1 << 57) - 1, 0x101],
+            wall_ns: Some(1 << 60),
+            trace: Some(4),
+            kernel: "6.1.0",
+        };
+        mutate_bytes(random, &file.bytes())
+    });
+}
+
+#[test]
+fn bundles() {
+    let scratch = Scratch::default();
+    scratch.write("x.csv", "counter,time_ns\n1,1\n2,2\n");
+    scratch.report("x.csv --bundle x.zip");
+    let bundle = scratch.read("x.zip");
+    // Most of a bundle is reports, which are never read; the recording and the directory are at the end.
+    let (start, end) = bundle.split_at(bundle.len() - 1200);
+    fuzz(|random| [start, &mutate_bytes(random, end)].concat());
+}

@@ -1,0 +1,166 @@
+//! Pairs tables as people save them.
+
+use clockcorr::{Clock, Model, TableOptions, Ticks};
+use clockcorr_tests::{
+    json::{Report, assert_mentions, float, int, items},
+    run::Scratch,
+    sim::{Fault, Machine},
+};
+
+/// A 24 MHz counter on two CPUs, read every 5 ms.
+fn rows() -> Vec<[u64; 4]> {
+    let row = |index: u64| {
+        let time = 1_700_000_000_123_456_789 + index * 5_000_000;
+        [1_135_430_000_017 + index * 120_000, time - 40 - index % 7, time + 45 + index % 11, index % 2]
+    };
+    (0..200).map(row).collect()
+}
+
+fn table(header: &str, row: impl Fn([u64; 4]) -> String) -> String {
+    [header.to_owned()].into_iter().chain(rows().into_iter().map(row)).map(|line| line + "\n").collect()
+}
+
+fn clean() -> String {
+    table("counter,before_ns,after_ns,cpu", |[counter, before, after, cpu]| {
+        format!("{counter},{before},{after},{cpu}")
+    })
+}
+
+fn report(bytes: &[u8]) -> Result<Report, String> {
+    let model = Model::read(bytes, &TableOptions::default()).map_err(|error| error.to_string())?;
+    Ok(Report::parse(model.report_json().as_bytes()))
+}
+
+#[test]
+fn every_ordinary_spelling_gives_the_report_of_the_clean_table() {
+    let (clean, expected) = (clean(), report(clean().as_bytes()).unwrap());
+    assert!((float(&expected.segments("monotonic")[0]["hz"]) - 24e6).abs() < 0.1);
+    let (header, body) = clean.split_once('\n').unwrap();
+    let (even, odd): (Vec<_>, Vec<_>) = body.lines().partition(|line| line.ends_with('0'));
+    let utf16 = |mark: &str, order: fn(u16) -> [u8; 2]| {
+        format!("{mark}{clean}").encode_utf16().flat_map(order).collect::<Vec<u8>>()
+    };
+    let texts = [
+        clean.replace(',', ";"),
+        clean.replace(',', "\t"),
+        clean.replace(',', "   "),
+        clean.replace(',', " , "),
+        clean.replace('\n', "\r\n"),
+        clean.replace('\n', "\r"),
+        clean.replace('\n', ",\n,,,\n\n"),
+        clean.trim_end().to_owned(),
+        format!("\u{feff}{clean}"),
+        format!("Counter and time_ns of board 7\n\n# made by hand, \"quickly\n{clean}# end\n"),
+        format!("sep=;\n{}", clean.replace(',', ";")),
+        format!("{}\n{body}", header.to_uppercase()),
+        format!("{header}\n{}\n{header}\n{}\n", odd.join("\n"), even.join("\n")),
+        table("CPU,note,After (ns),Before ns,Counter", |[counter, before, after, cpu]| {
+            format!("{cpu},\"=1+1, \"\"a\"\"\nb\",{after},{before},{counter}")
+        }),
+        table(header, |[counter, before, after, cpu]| {
+            format!("{counter:#x},{before:#X},\"{after}\",{cpu}.0")
+        }),
+    ];
+    let encoded = [
+        utf16("\u{feff}", u16::to_le_bytes),
+        utf16("\u{feff}", u16::to_be_bytes),
+        utf16("", u16::to_le_bytes),
+    ];
+    for bytes in texts.map(String::into_bytes).into_iter().chain(encoded) {
+        assert!(
+            report(&bytes).as_ref() == Ok(&expected),
+            "{:?} for {}",
+            report(&bytes).err(),
+            String::from_utf8_lossy(&bytes[..200])
+        );
+    }
+}
+
+#[test]
+fn what_is_ambiguous_or_has_lost_digits_is_refused_with_its_line() {
+    let third = |row: &str| format!("counter,time_ns\n100,100\n{row}\n900,900\n");
+    let rounded =
+        table("counter,time_ns", |[counter, before, ..]| format!("{counter},{}", before / 10_000 * 10_000));
+    for (text, parts) in [
+        (third("1.13543E+12,500"), ["line 3", "lost digits"]),
+        (third("500,1.234"), ["line 3", "thousands separator"]),
+        (third("500,12.000000500"), ["line 3", "seconds"]),
+        (third("1f4,500"), ["line 3", "0x"]),
+        (third("500"), ["line 3", "missing"]),
+        (third("1,500,500"), ["line 3", "3 cells"]),
+        (third("-5,500"), ["line 3", "out of range"]),
+        ("counter,before_ns,after_ns\n1,9,8\n".to_owned(), ["line 2", "earlier than"]),
+        ("counter,time_ns,Counter\n".to_owned(), ["line 1", "two columns"]),
+        (rounded, ["line 2", "spreadsheet"]),
+    ] {
+        assert_mentions(&report(text.as_bytes()).unwrap_err(), &parts);
+    }
+}
+
+#[test]
+fn without_brackets_the_bound_is_called_an_estimate() {
+    let scratch = Scratch::default();
+    scratch.write("x.csv", table("counter,time_ns", |[counter, before, ..]| format!("{counter},{before}")));
+    let report = scratch.report("x.csv --clock realtime");
+    assert!(report["capture"]["bounds_estimated"] == true && report.segments("realtime").len() == 1);
+    assert_mentions(scratch.run("report x.csv").exits(0), &["estimate"]);
+    assert_mentions(
+        &scratch.run("convert x.csv --from counter --to mono 1135430120017").stderr,
+        &["estimates"],
+    );
+}
+
+#[test]
+fn a_short_counter_is_unwrapped_only_when_its_width_is_given() {
+    let scratch = Scratch::default();
+    let wrapped = |bits: u32| {
+        table("counter,before_ns,after_ns", move |[counter, before, after, _]| {
+            format!("{},{before},{after}", counter % (1 << bits))
+        })
+    };
+    scratch.write("x.csv", wrapped(22));
+    assert_mentions(scratch.report("x.csv").finding("counter jumped"), &["--counter-bits"]);
+    let report = scratch.report("x.csv --counter-bits 22");
+    report.assert_healthy();
+    assert!((float(&report.segments("monotonic")[0]["hz"]) - 24e6).abs() < 0.1);
+    scratch
+        .run("convert x.csv --counter-bits 22 --from counter --to mono 5")
+        .refuses(&["ambiguous", "wrapped"]);
+    scratch.run("report x.csv --counter-bits 16").refuses(&["does not fit in 16 bits"]);
+
+    // At 25 bits it wraps once, so each value still stands for one moment.
+    let mut options = TableOptions::default();
+    options.counter_bits = Some(25);
+    let converter =
+        Model::read(wrapped(25).as_bytes(), &options).unwrap().converter(Clock::Monotonic, None).unwrap();
+    assert!(rows()[199][0] % (1 << 25) < rows()[0][0] % (1 << 25));
+    for [counter, before, after, _] in rows() {
+        let time = converter.time(Ticks(counter % (1 << 25))).unwrap().value;
+        assert!((before..=after).contains(&time.0.unsigned_abs()));
+        assert_eq!(converter.counter(time).unwrap().value.0, counter % (1 << 25));
+    }
+}
+
+#[test]
+fn an_exported_table_reads_back_to_the_same_model() {
+    let scratch = Scratch::default();
+    scratch.write("x.mcap", Machine::with(&[(2000, Fault::Steer { ppb: 100_000.0 })]).recording());
+    let recorded = scratch.report("x.mcap");
+    for clock in ["monotonic", "perf"] {
+        scratch.run(&format!("export x.mcap --format csv --clock {clock} -o x.csv")).exits(0);
+        let table = scratch.report(&format!("x.csv --clock {clock}"));
+        let essence = |report: &Report| -> Vec<_> {
+            report
+                .segments(clock)
+                .iter()
+                .map(|segment| {
+                    ["counter_start", "counter_end", "ns_ref", "line_mult", "bound_ns"]
+                        .map(|key| int(&segment[key]))
+                })
+                .collect()
+        };
+        assert_eq!(essence(&table), essence(&recorded));
+        assert_eq!(items(&table["events"]).len(), usize::from(clock == "monotonic"));
+    }
+    scratch.run("export x.mcap --format csv --clock tai").refuses(&["no samples of tai"]);
+}

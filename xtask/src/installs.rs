@@ -1,0 +1,78 @@
+//! Installs clockcorr outside the checkout in each of the ways that users do, and runs the main job.
+
+use std::{fs, path::Path};
+
+use anyhow::{Result, ensure};
+
+use crate::{
+    deb::{self, VERSION},
+    dist,
+    shell::{Run, cargo, command, elevated, root, target_dir},
+};
+
+pub fn test() -> Result<()> {
+    let scratch = tempfile::tempdir()?;
+    let folder = scratch.path();
+    let install = |name: &str| {
+        let mut install = cargo("install --quiet --root");
+        // The dependencies are those of any other release build, so they need not be built again.
+        install
+            .arg(folder.join(name))
+            .arg("--target-dir")
+            .arg(target_dir().join("installs"))
+            .current_dir(folder);
+        install
+    };
+
+    install("git")
+        .arg("--locked")
+        .arg("--git")
+        .arg(format!("file://{}", root().display()))
+        .arg("clockcorr")
+        .run()?;
+    main_job(&folder.join("git/bin/clockcorr"))?;
+
+    cargo(
+        "package --quiet --locked --allow-dirty --no-verify --package clockcorr-common --package clockcorr",
+    )
+    .run()?;
+    for name in ["clockcorr-common", "clockcorr"] {
+        command("tar -xmf")
+            .arg(target_dir().join(format!("package/{name}-{VERSION}.crate")))
+            .current_dir(folder)
+            .run()?;
+    }
+    // This stands in for the registry, which has no clockcorr-common before it is published.
+    let patch =
+        format!("patch.crates-io.clockcorr-common.path='{}/clockcorr-common-{VERSION}'", folder.display());
+    install("crate").args(["--config", &patch, "--path", &format!("clockcorr-{VERSION}")]).run()?;
+    main_job(&folder.join("crate/bin/clockcorr"))?;
+
+    let architecture = if cfg!(target_arch = "x86_64") { dist::X86_64 } else { dist::AARCH64 };
+    let system = folder.join("deb");
+    fs::create_dir_all(system.join("var/lib/dpkg"))?;
+    let package = deb::build(architecture, &dist::build(architecture)?)?;
+    command("dpkg --force-not-root --force-bad-path --log=/dev/null --root")
+        .arg(&system)
+        .arg("--install")
+        .arg(package)
+        .run()?;
+    for file in [
+        "usr/share/man/man1/clockcorr-perf-inject.1.gz",
+        "usr/share/bash-completion/completions/clockcorr",
+        "lib/systemd/system/clockcorr-watch.service",
+    ] {
+        ensure!(system.join(file).is_file(), "the package lacks {file}");
+    }
+    main_job(&system.join("usr/bin/clockcorr"))
+}
+
+fn main_job(binary: &Path) -> Result<()> {
+    let report = elevated(binary)
+        .args(["record", "-d", "2s", "--backend", "ebpf", "-o"])
+        .arg(binary.with_extension("mcap"))
+        .read()?;
+    ensure!(report.starts_with("PASS"), "{} reported:\n{report}", binary.display());
+    eprintln!("xtask: {} ran the main job", binary.display());
+    Ok(())
+}
