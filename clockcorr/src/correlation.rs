@@ -36,7 +36,7 @@ impl Model {
     /// let mut options = TableOptions::default();
     /// options.clock = Some(Clock::Tai);
     /// let model = Model::read(table.as_bytes(), &options)?;
-    /// assert_eq!(model.converter(Clock::Tai, None)?.counter(Nanos(2000))?.value.0 / 10, 399);
+    /// assert_eq!(model.converter(Clock::Tai, None)?.counter(Nanos(2000))?.value, Ticks(4000));
     /// # Ok::<(), clockcorr::Error>(())
     /// ```
     ///

@@ -125,7 +125,7 @@ fn exact() -> Scratch {
             "{},{},{}\n",
             ms * 2_000_000,
             1000 * SECOND + ms * MILLISECOND - 9,
-            1000 * SECOND + ms * MILLISECOND + 8
+            1000 * SECOND + ms * MILLISECOND + 9
         )
     }));
     scratch.write("x.csv", table);

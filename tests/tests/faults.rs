@@ -65,6 +65,15 @@ fn one_odd_cpu_of_many_keeps_true_bounds_at_any_offset() {
 }
 
 #[test]
+fn a_skewed_cpu_keeps_true_bounds_even_with_few_samples_of_its_own() {
+    for ticks in [600, 1200, 2000] {
+        let machine =
+            Machine { cpus: 256, duration_ns: SECOND, skews: vec![(77, ticks, 0.0)], ..Machine::default() };
+        machine.report().assert_only(&["cpu_sync"], &[]);
+    }
+}
+
+#[test]
 fn an_offset_that_grows_is_said_to() {
     let report = edited(
         &Machine {

@@ -274,8 +274,9 @@ impl Analyzer {
     pub fn finish(self, damage: Option<String>) -> Evidence {
         let mut clocks = Vec::new();
         let mut witness = None;
+        let is_skewed = self.syncs.iter().flat_map(|sync| &sync.offsets).any(|(_, ticks)| !ticks.contains(0));
         for ((clock, source), series) in self.series {
-            let fitted = series.fit.finish(clock);
+            let fitted = series.fit.finish(clock, is_skewed);
             if clock == Clock::Monotonic && !self.start.is_main(clock, source) {
                 witness = Some(fitted);
             } else {

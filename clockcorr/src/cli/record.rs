@@ -29,8 +29,8 @@ use crate::{
 };
 
 const DEFAULT_DURATION: Duration = Duration::from_secs(10);
-/// With a poll's delay on top, a crash loses well under a second.
-const FLUSH_INTERVAL: Duration = Duration::from_millis(400);
+/// With a poll's delay on top, a crash loses under a second.
+const FLUSH_INTERVAL: Duration = Duration::from_millis(600);
 
 #[derive(clap::Args)]
 pub struct Arguments {

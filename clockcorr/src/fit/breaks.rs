@@ -32,8 +32,9 @@ pub struct Break {
 }
 
 impl Break {
-    /// `None` if the two segments are one line within their bounds.
-    pub fn between(old: &Segment, new: &Segment, not_before: Nanos) -> Option<Self> {
+    /// `None` if the two segments are one line within their bounds. `is_joined` says that the samples
+    /// between them lead from one to the other, as they do where a clock curves.
+    pub fn between(old: &Segment, new: &Segment, not_before: Nanos, is_joined: bool) -> Option<Self> {
         let apart = |counter| {
             let (difference, tolerance) =
                 (new.line.minus(&old.line, counter), old.bound_at(counter) + new.bound_at(counter));
@@ -41,7 +42,7 @@ impl Break {
         };
         let (at_end, at_start) = (apart(old.counter_end), apart(new.counter_start));
         let meet = at_end.0.min(at_start.0) <= 0.0 && at_end.1.max(at_start.1) >= 0.0;
-        let change = if meet && old.counter_end < new.counter_start {
+        let change = if (meet || is_joined) && old.counter_end < new.counter_start {
             let shorter = if old.ticks() < new.ticks() { old } else { new };
             if shorter.ends().map(apart).iter().all(|&(least, most)| least <= 0.0 && most >= 0.0) {
                 return None;

@@ -43,6 +43,15 @@ pub struct Run {
     checkpoints: Vec<Checkpoint>,
 }
 
+/// What is left of a run once the next is known.
+pub struct Closed {
+    pub segment: Option<Segment>,
+    /// The time of the last sample that is certainly before the break.
+    pub certain_until: Nanos,
+    /// How many samples at its end lie on a line with the start of the next run as well.
+    pub shared_samples: u64,
+}
+
 /// The largest power of two that leaves at least [`CHECKPOINTS_PER_OCTAVE`] strides in `samples`.
 fn stride(samples: u64) -> u64 {
     1 << (samples / CHECKPOINTS_PER_OCTAVE).max(1).ilog2()
@@ -52,7 +61,7 @@ impl Run {
     pub fn new(origin: Bracket) -> Self {
         let gate = Gate { x: 0, low: 0, high: origin.high.since(origin.low).min(LIMIT) };
         let mut sums = Sums::default();
-        sums.add(0, gate.high, origin.weight);
+        sums.add(gate, origin.weight);
         let first = Checkpoint {
             index: 0,
             gate,
@@ -108,7 +117,7 @@ impl Run {
             self.corridor.miss(gate).map_or(gate.x == 0, |miss| miss == 0.0)
         };
         if fits {
-            self.sums.add(gate.x, gate.low + gate.high, bracket.weight);
+            self.sums.add(gate, bracket.weight);
         }
         if fits && in_order {
             self.narrowest_ns = self.narrowest_ns.min(gate.high - gate.low);
@@ -155,23 +164,25 @@ impl Run {
         &self.checkpoints[self.checkpoints.len() - 1]
     }
 
-    /// Leaves out the samples at the end that might as well belong to `next`. Returns the segment, and
-    /// the time of the last sample that is certainly before the break.
-    pub fn close_before(mut self, next: &Self) -> (Option<Segment>, Nanos) {
-        let whole = self.segment();
-        let Some(position) = self.last_apart_from(next) else { return (whole, self.origin.at) };
+    /// Leaves out the samples at the end that might as well belong to `next`.
+    pub fn close_before(mut self, next: &Self) -> Closed {
+        let (whole, last) = (self.segment(), self.last().index);
+        let Some(position) = self.last_apart_from(next) else {
+            return Closed { segment: whole, certain_until: self.origin.at, shared_samples: last + 1 };
+        };
         let Checkpoint { index, at, .. } = self.checkpoints[position];
+        let closed = Closed { segment: whole, certain_until: at, shared_samples: last - index };
         // When most of a long run could belong to the next, the clock is curving rather than
         // breaking, and there is no purer line to be had.
-        if index < self.last().index / 2 && self.samples() > CHECKPOINTS_PER_OCTAVE {
-            return (whole, at);
+        if index < last / 2 && self.samples() > CHECKPOINTS_PER_OCTAVE {
+            return closed;
         }
         self.checkpoints.truncate(position + 1);
         let with_tail = |cut: Segment| Segment {
             tail_bound_ns: whole.map_or(0.0, |whole| whole.bound_of(&cut.line)),
             ..cut
         };
-        (self.segment().map(with_tail), at)
+        Closed { segment: self.segment().map(with_tail), ..closed }
     }
 
     /// Walks a corridor backwards from `next` into this run, to the checkpoint at which it closes.
@@ -206,7 +217,7 @@ impl Run {
     /// The fitted segment. `None` if there is one sample only, or the clock does not advance.
     pub fn segment(&self) -> Option<Segment> {
         let last = self.checkpoints.get(1..)?.last()?;
-        let fit = Regression::through(&self.even_blocks());
+        let fit = Regression::through(&self.even_blocks(), last.narrowest_ns as f64);
         let (span, middle) = (last.gate.x as f64, last.gate.x / 2);
         let ns_ref = self.origin.low.plus(round(fit.at(middle as f64)));
         let line = Line::new(self.origin.counter.plus(middle), ns_ref, fit.slope)?;
@@ -220,7 +231,7 @@ impl Run {
         // still inside the brackets, and the block means show how far those wander from the line.
         let wander = blocks(self.checkpoints.iter())
             .iter()
-            .map(|block| (block.y - fit.at(block.x)).abs() - 3.0 * block.expected_error())
+            .map(|block| fit.residual(block).abs() - 3.0 * block.expected_error())
             .fold(0.0, f64::max);
         let from_brackets = last.narrowest_ns as f64 / 2.0 + 2.0 * wander;
         let bound_ns = from_corridor[0].max(from_corridor[1]).max(from_brackets) + ROUNDING_NS;

@@ -17,7 +17,7 @@ const SAMPLES_TO_COMPARE: u64 = 32;
 /// How coarse the two things being compared are.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Resolution {
-    /// The clock may be this much later than it reads.
+    /// The clock moves in steps of this much. A nanosecond is as fine as a model is.
     pub clock_ns: i64,
     /// One tick of the counter, rounded up.
     pub tick_ns: i64,
@@ -72,7 +72,7 @@ impl SeriesFit {
         self.samples += 1;
         self.widths.add(width);
         let low = sample.before.plus(-resolution.tick_ns);
-        let high = sample.after.plus(resolution.tick_ns + resolution.clock_ns);
+        let high = sample.after.plus(resolution.tick_ns + resolution.clock_ns - 1);
         let weight = self.weigh(high.since(low) as f64);
         let bracket = Bracket { counter: sample.counter, low, high, at: sample.at, weight };
 
@@ -107,7 +107,8 @@ impl SeriesFit {
         round(WEIGHT_SCALE / variance).max(1)
     }
 
-    pub fn finish(self, clock: Clock) -> Fitted {
+    /// `is_skewed`: the CPUs' counters are known to be out of step.
+    pub fn finish(self, clock: Clock, is_skewed: bool) -> Fitted {
         let shared = self.shared.finish();
         let by_cpu: Vec<(u16, Pieces)> =
             (0..).zip(self.by_cpu).filter_map(|(cpu, track)| Some((cpu, track?.finish()))).collect();
@@ -115,11 +116,12 @@ impl SeriesFit {
             .iter()
             .flat_map(|(cpu, own)| own.outliers.iter().map(|outlier| (*cpu, *outlier)))
             .collect();
-        let chosen: Vec<(Option<u16>, Pieces)> = if by_cpu.len() < 2 || serves_all(clock, &shared, &by_cpu) {
-            vec![(None, shared)]
-        } else {
-            by_cpu.into_iter().map(|(cpu, own)| (Some(cpu), own)).collect()
-        };
+        let chosen: Vec<(Option<u16>, Pieces)> =
+            if by_cpu.len() < 2 || serves_all(clock, &shared, &by_cpu, is_skewed) {
+                vec![(None, shared)]
+            } else {
+                by_cpu.into_iter().map(|(cpu, own)| (Some(cpu), own)).collect()
+            };
         Fitted {
             breaks: union_of_breaks(&chosen),
             omitted_breaks: chosen.iter().map(|(_, pieces)| pieces.omitted_breaks).max().unwrap_or(0),
@@ -135,7 +137,7 @@ impl SeriesFit {
 }
 
 /// Whether the fit of all CPUs together is true of each of them.
-fn serves_all(clock: Clock, shared: &Pieces, by_cpu: &[(u16, Pieces)]) -> bool {
+fn serves_all(clock: Clock, shared: &Pieces, by_cpu: &[(u16, Pieces)], is_skewed: bool) -> bool {
     let jumps = |pieces: &Pieces| pieces.breaks.iter().filter(|found| found.is_jump()).count();
     let kept = |pieces: &Pieces| pieces.segments.iter().map(|segment| segment.samples).sum::<u64>();
     // CPUs that take turns on different lines make the shared fit jump about, or keep few samples.
@@ -151,8 +153,12 @@ fn serves_all(clock: Clock, shared: &Pieces, by_cpu: &[(u16, Pieces)]) -> bool {
         let Some(common) = model.during(crate::Nanos(own.during.middle())) else { return true };
         // Where the clock is linear, two fits of it agree far better than their bounds.
         let is_linear = shared.breaks.is_empty() && own.samples >= SAMPLES_TO_COMPARE;
-        let tolerance =
-            if is_linear { 0.75 * common.bound_ns } else { common.bound_at(own.middle()) + own.bound_ns };
+        let tolerance = match (is_skewed, is_linear) {
+            // A model for each CPU is always true, so with a known skew any doubt decides for it.
+            (true, _) => 0.25 * common.bound_ns,
+            (false, true) => 0.75 * common.bound_ns,
+            (false, false) => common.bound_at(own.middle()) + own.bound_ns,
+        };
         own.line.minus(&common.line, own.middle()).abs() <= tolerance
     })
 }

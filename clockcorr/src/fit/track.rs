@@ -3,7 +3,7 @@
 use super::{
     Bracket,
     breaks::{Break, coalesce},
-    run::Run,
+    run::{Closed, Run},
 };
 use crate::{Nanos, Ticks, model::Segment};
 
@@ -47,6 +47,8 @@ pub struct Track {
     pieces: Pieces,
     /// The break after the last segment came later than this.
     certain_until: Nanos,
+    /// Every run since the last segment has shared samples with the one before it, so nothing jumped.
+    is_joined: bool,
     max_segments: usize,
 }
 
@@ -58,6 +60,7 @@ impl Track {
             misfits: Vec::new(),
             pieces: Pieces::default(),
             certain_until: Nanos::default(),
+            is_joined: false,
             max_segments,
         }
     }
@@ -96,10 +99,11 @@ impl Track {
     fn close_previous(&mut self, next: &Run) {
         let Some(previous) = self.previous.take() else { return };
         let samples = previous.samples();
-        let (segment, certain_until) = previous.close_before(next);
+        let Closed { segment, certain_until, shared_samples } = previous.close_before(next);
         if self.append(segment.filter(|segment| segment.samples >= CONFIRMATIONS as u64), samples) {
-            self.certain_until = certain_until;
+            (self.certain_until, self.is_joined) = (certain_until, true);
         }
+        self.is_joined &= shared_samples >= CONFIRMATIONS as u64;
     }
 
     fn reject(&mut self, count: usize) {
@@ -122,7 +126,7 @@ impl Track {
             return false;
         };
         if let Some(last) = pieces.segments.last_mut() {
-            let Some(found) = Break::between(last, &segment, self.certain_until) else {
+            let Some(found) = Break::between(last, &segment, self.certain_until, self.is_joined) else {
                 *last = last.merged(&segment);
                 return true;
             };

@@ -13,6 +13,9 @@ use crate::event::Event;
 /// The most samples in one message.
 pub const MAX_BATCH: usize = 1 << 16;
 
+/// Higher levels gain two percent, and could not keep up with many CPUs at a high rate.
+const ZSTD_LEVEL: u32 = 6;
+
 /// Hides write errors from the MCAP writer, which cannot be used or even dropped after one.
 struct Latch<W> {
     sink: W,
@@ -63,6 +66,7 @@ impl<W: Write> Writer<W> {
             .library(concat!("clockcorr ", env!("CARGO_PKG_VERSION")))
             .disable_seeking(true)
             .compression_threads(0)
+            .compression_level(ZSTD_LEVEL)
             .emit_message_indexes(false)
             .emit_chunk_indexes(false);
         let mcap = options

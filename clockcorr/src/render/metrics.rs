@@ -76,7 +76,7 @@ pub fn render(report: Option<&Report>, totals: &Totals, is_recording: bool, unix
         });
         text.family(name, help, latest);
     };
-    by_clock("counter_hertz", "Counter ticks per second of the clock.", |segment| Some(segment.hz));
+    by_clock("frequency_hertz", "Counter ticks per second of the clock.", |segment| Some(segment.hz));
     by_clock(
         "drift_ratio",
         "How much faster the clock runs than the counter at its declared frequency.",

@@ -101,7 +101,7 @@ pub fn matrix(report: &Report) -> Table {
             if own.clock == other.clock {
                 String::new()
             } else {
-                format!("{}, {}", signed(&units::ns(ns)), signed(&units::rate(ppb)))
+                [units::ns(ns), units::rate(ppb)].map(|size| signed(&size).replace(' ', "\u{a0}")).join(", ")
             }
         };
         [own.clock.to_string()].into_iter().chain(report.offsets.iter().map(cell)).collect()

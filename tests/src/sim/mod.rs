@@ -198,8 +198,8 @@ impl Machine {
         let mut compared = 0;
         for model in items(&report["models"]) {
             let clock = model["clock"].as_str().and_then(|name| name.parse().ok()).expect("a clock's name");
-            let cpus =
-                self.cpu_numbers().filter(|&cpu| model["cpu"].is_null() || model["cpu"] == cpu).take(4);
+            let cpus = self.skews.iter().map(|skew| skew.0).chain(self.cpu_numbers());
+            let cpus = cpus.filter(|&cpu| model["cpu"].is_null() || model["cpu"] == cpu).take(4);
             for (cpu, t) in cpus.flat_map(|cpu| {
                 (0..=PROBES).map(move |step| (cpu, (self.duration_ns / PROBES * step) as f64))
             }) {

@@ -3,11 +3,10 @@
 use maud::{Markup, html};
 
 use super::chart::{Axis, Chart};
-use crate::{
-    report::{ClockPlot, CpuOffset, Report, name_of},
-    time::MICROSECOND,
-};
+use crate::report::{ClockPlot, CpuOffset, Report, name_of};
 
+/// An axis reaches at least this far, so that the noise of a fit does not look like a trend.
+const NOISE_NS: f64 = 100.0;
 const EVENTS_MARKED: usize = 100;
 /// The style sheet has this many line styles.
 const STYLES: usize = 6;
@@ -29,7 +28,7 @@ fn timeline(report: &Report, y: Axis) -> Chart {
 pub fn drift(report: &Report) -> Markup {
     let plots = &report.plots.clocks;
     let gains = plots.iter().flat_map(|plot| plot.gain.iter().flatten()).map(|point| point.1);
-    let mut chart = timeline(report, Axis::of_time("time gained", gains));
+    let mut chart = timeline(report, Axis::of_time("time gained", gains.chain([-NOISE_NS, NOISE_NS])));
     for (index, plot) in plots.iter().enumerate() {
         chart.draw(&style(index), &plot.clock.to_string(), &plot.gain);
     }
@@ -73,10 +72,13 @@ pub fn page_error(report: &Report) -> Markup {
         let reason = report.checks.iter().find(|check| check.id == "userpage").map(|check| &check.summary);
         return html! { figure { h3 { "Error of the userpage" } p { "Nothing to plot: " (reason.map_or(String::new(), |reason| super::words::clipped(reason))) "." } } };
     }
-    let reach = MICROSECOND as f64 / 10.0;
+
     let mut chart = timeline(
         report,
-        Axis::of_time("userpage minus perf clock", points.iter().map(|point| point.1).chain([-reach, reach])),
+        Axis::of_time(
+            "userpage minus perf clock",
+            points.iter().map(|point| point.1).chain([-NOISE_NS, NOISE_NS]),
+        ),
     );
     chart.draw("dots large s0", "", points.chunks(1));
     chart.figure("Error of the userpage", "Each dot is a fresh page of one CPU against the fitted perf clock. They should stay within that clock's bound of zero.")

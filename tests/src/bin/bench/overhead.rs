@@ -92,7 +92,7 @@ pub fn backends() {
     );
 }
 
-/// By the kernel's own statistics, at the default rate: caches are coldest there.
+/// By the kernel's own statistics. At the default rate each tick finds the caches cold.
 pub fn probe() {
     let _counting = aya::sys::enable_stats(aya::sys::Stats::RunTime).expect("the benchmark runs as root");
     let cost = |option: &str| {
