@@ -104,7 +104,9 @@ impl Regression {
 
         let freedom = blocks.len().checked_sub(2 + usize::from(leans)).filter(|&freedom| freedom > 1);
         let slope_uncertainty = freedom.map(|freedom| {
-            let variance = sum(&|b| (y_rest(b) - lean * width_rest(b)).powi(2)) / freedom as f64;
+            let residuals: Vec<f64> =
+                blocks.iter().map(|b| (y_rest(b) - lean * width_rest(b)) * b.weight.sqrt()).collect();
+            let variance = long_run_squares(&residuals) / freedom as f64;
             student_t95(freedom) * (variance * (spread.recip() + width_trend.powi(2) * per_evidence)).sqrt()
         });
         let slope = y_trend - lean * width_trend;
@@ -119,4 +121,14 @@ impl Regression {
     pub fn residual(&self, block: &Block) -> f64 {
         block.y - self.lean * (block.width - self.narrowest) - self.at(block.x)
     }
+}
+
+/// The sum of squares, raised by what the likeness of neighbours says of slow wander, as for a
+/// first-order autoregression.
+fn long_run_squares(residuals: &[f64]) -> f64 {
+    const MOST_ALIKE: f64 = 0.8;
+    let squares: f64 = residuals.iter().map(|residual| residual * residual).sum();
+    let products: f64 = residuals.array_windows().map(|[one, next]| one * next).sum();
+    let likeness = if products > 0.0 { (products / squares).min(MOST_ALIKE) } else { 0.0 };
+    squares * (1.0 + likeness) / (1.0 - likeness)
 }

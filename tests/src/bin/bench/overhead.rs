@@ -50,7 +50,9 @@ pub fn backends() {
             [percent, switches, rate_error_ppb(&report)]
         });
         let perf = Daemon::start(
-            scratch.program("perf").args("record -a -B -N -c 50000 -e {cpu-clock,msr/tsc/}:S".split(' ')),
+            scratch
+                .program("perf")
+                .args("record -o perf.data -a -B -N -c 50000 -e {cpu-clock,msr/tsc/}:S".split(' ')),
         );
         let [percent, switches] = disturbance();
         perf.end(Signal::INT);
@@ -107,28 +109,33 @@ pub fn probe() {
             recorder.end(Signal::INT).report(),
         )
     };
-    let options =
-        ["--probe-reads 0", "", "--probe-reads 1", "--probe-reads 2", "--probe-reads 3", "--probe-reads 5"];
-    let rounds: Vec<[(f64, Report); 6]> = (0..5).map(|_| options.map(cost)).collect();
+    let options = [
+        "--probe-reads 0",
+        "",
+        "-F 20k --probe-reads 0",
+        "-F 20k",
+        "--probe-reads 1",
+        "--probe-reads 2",
+        "--probe-reads 3",
+        "--probe-reads 5",
+    ];
+    let rounds: Vec<[(f64, Report); 8]> = (0..7).map(|_| options.map(cost)).collect();
     let ns = |index: usize| median(rounds.iter().map(|round| round[index].0));
-    let more = ns(1) - ns(0);
-    row(
-        "Probe cost",
-        &format!("{more:.0} ns more"),
-        &format!("an empty probe: {:.0} ns", ns(0)),
-        "under 1000 ns more",
-        Some(more < 1000.0),
-    );
-    for (index, option) in options.iter().enumerate().skip(2) {
+    for (rate, empty) in [("1 kHz", 0), ("20 kHz", 2)] {
+        let (more, baseline) = (ns(empty + 1) - ns(empty), format!("an empty probe: {:.0} ns", ns(empty)));
+        row(
+            &format!("Probe cost at {rate}"),
+            &format!("{more:.0} ns more"),
+            &baseline,
+            "under 1000 ns more",
+            Some(more < 1000.0),
+        );
+    }
+    for (index, reads) in (4..).zip([1, 2, 3, 5]) {
         let bound =
             median(rounds.iter().map(|round| float(&round[index].1.segments("monotonic")[0]["bound_ns"])));
-        row(
-            &format!("Probe cost with `{option}`"),
-            &format!("{:.0} ns more, bound {bound:.0} ns", ns(index) - ns(0)),
-            "",
-            "",
-            None,
-        );
+        let measured = format!("{:.0} ns more, bound {bound:.0} ns", ns(index) - ns(0));
+        row(&format!("At 1 kHz, with reads a tick set to {reads}"), &measured, "", "", None);
     }
 }
 
