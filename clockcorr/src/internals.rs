@@ -15,6 +15,7 @@ use crate::{
     formats::{self, Kind, bundle, c_header, perf, perfetto},
     identify,
     model::{Segment, Triple},
+    perf_fit,
     render::{Format, render},
     report::Report,
 };
@@ -76,7 +77,7 @@ fn exercise_model(model: &crate::Model) {
         let _ = converter.times(&counters, &mut times);
         for [first, last] in times.array_windows() {
             let _ = (converter.counter(*first), converter.time_in(&converters[0], *last));
-            black_box(perf::one_line(converter, Interval { min: first.0, max: last.0 }));
+            black_box(perf_fit::one_line(converter, Interval { min: first.0, max: last.0 }));
         }
     }
     let _ = c_header::write(&converters, &mut sink());

@@ -46,7 +46,10 @@ mod fit;
 mod formats;
 #[cfg(feature = "cli")]
 mod identify;
+mod judge;
 mod model;
+#[cfg(feature = "cli")]
+mod perf_fit;
 mod recording;
 #[cfg(feature = "cli")]
 mod render;

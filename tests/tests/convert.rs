@@ -241,6 +241,8 @@ fn a_column_is_rewritten_and_every_other_byte_is_left_alone() {
     refused("2", "a,3000000000\nb\n").refuses(&["line 2", "no column 2"]);
     refused("2", "a 3000000000 b,3000000002\n").refuses(&["--delimiter"]);
     refused("2", "a,1.5E+9\n").refuses(&["line 1", "lost digits"]);
+    refused("b", "a,b\r1,2\r").refuses(&["CR alone"]);
+    refused("1", "3000000000,a\n#N/A,b\n").refuses(&["line 2", "#N/A"]);
     refused("when", "a,b\n1,2\n").refuses(&["no line has"]);
 }
 

@@ -357,3 +357,15 @@ END
     ]);
     assert!(report["capture"]["counter_reader"] == "probe_btf" && !items(&report["kernel_log"]).is_empty());
 }
+
+#[test]
+#[ignore = "boots a guest: cargo xtask vm"]
+fn sparse_cpus_are_all_sampled_under_a_low_descriptor_limit() {
+    let scenario = "settle; for cpu in 1 2 5; do echo 0 >/sys/devices/system/cpu/cpu$cpu/online; done
+        ulimit -n 20; record sparse -d 3s -F 100; record offline -C 2";
+    let outputs = Guest::boot("x86-6.1", "", "-smp 8", scenario).finish();
+    let report = outputs.report("sparse");
+    report.assert_healthy();
+    assert_eq!(report["capture"]["cpus"], "0,3-4,6-7");
+    outputs.ran("offline").refuses(&["CPU 2", "0,3-4,6-7"]);
+}

@@ -92,13 +92,10 @@ async fn record(arguments: Arguments) -> Result<Exit> {
         arguments;
     let duration = duration.or(command.is_empty().then_some(DEFAULT_DURATION));
     let mut interrupts = Interrupts::catch()?;
-    let mut capture = Capture::open(&sampling.config(frequency))?;
+    let mut capture = sampling.open(frequency)?;
     let (path, file) = create(output, force)?;
     let file = RecordingFile::new(file, FLUSH_INTERVAL)
         .with_context(|| format!("cannot write {}", path.display()))?;
-    if let Some(reason) = capture.fallback() {
-        tell(format_args!("sampling from userspace threads; {reason}"));
-    }
 
     // The disk and the fit get a thread of their own, so that neither delays draining the ring.
     let (sender, receiver) = sync_channel(BACKLOG);

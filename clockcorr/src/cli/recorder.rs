@@ -11,7 +11,7 @@ use anyhow::Result;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::{
-    capture::Config,
+    capture::{Capture, Config},
     cpus::CpuList,
     event::{Backend, Event},
     recording::Writer,
@@ -50,7 +50,20 @@ pub struct Sampling {
 }
 
 impl Sampling {
-    pub fn config(self, rate_hz: u32) -> Config {
+    /// Checks the request and loads the probe, or says why it is not used.
+    pub fn open(self, rate_hz: u32) -> Result<Capture> {
+        let capture = Capture::open(&self.config(rate_hz))?;
+        if let Some(reason) = capture.fallback() {
+            // The recording holds the reason, and must not hold a path.
+            let own = std::env::current_exe().ok().filter(|own| !own.starts_with("/usr"));
+            let place =
+                own.map_or(String::new(), |own| format!(" (sudo may need the full path, {})", own.display()));
+            super::tell(format_args!("sampling from userspace threads; {reason}{place}"));
+        }
+        Ok(capture)
+    }
+
+    fn config(self, rate_hz: u32) -> Config {
         let backend = match self.backend {
             BackendChoice::Auto => None,
             BackendChoice::Ebpf => Some(Backend::Ebpf),

@@ -80,6 +80,9 @@ pub fn parse_as(text: &[u8], clock: Clock) -> Result<i128, String> {
     }
     let text = String::from_utf8_lossy(text);
     match (parse(&text)?, clock) {
+        (Written::Seconds(billionths), Clock::Counter) if billionths % i128::from(SECOND) == 0 => {
+            Ok(billionths / i128::from(SECOND))
+        }
         (Written::Seconds(_), Clock::Counter) => {
             Err(format!("{} has a fraction, and the counter is in whole ticks", quoted(&text)))
         }

@@ -1,10 +1,9 @@
 //! The conclusions. Renderers format a [`Report`] and compute nothing; serialised, it is the JSON report.
 
-mod build;
-mod models;
+pub mod models;
 mod plots;
 mod queries;
-mod stability;
+pub mod stability;
 
 use serde::Serialize;
 

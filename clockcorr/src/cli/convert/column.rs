@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use anyhow::{Result, bail, ensure};
 
-use crate::{cli::timestamp, units::quoted};
+use crate::{cli::timestamp, formats::is_hash_comment, units::quoted};
 
 /// A space stands for any run of spaces and tabs.
 const DELIMITERS: [u8; 5] = [b'\t', b';', b',', b'|', b' '];
@@ -59,8 +59,9 @@ impl Column {
     pub fn find(&mut self, line: &[u8]) -> Result<Option<Range<usize>>> {
         ensure!(!line.contains(&0), "this is binary or UTF-16 text; convert it to UTF-8 first");
         let text = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line).trim_ascii();
-        let is_comment = text.starts_with(b"#") && self.open_cell.is_none();
+        let is_comment = is_hash_comment(text) && self.open_cell.is_none();
         if self.found.is_none() {
+            ensure!(!text.contains(&b'\r'), "its lines end in CR alone; convert them with tr '\\r' '\\n'");
             match self.wanted.parse::<usize>() {
                 Ok(number) if !is_comment => self.found = self.by_number(line, number - 1)?,
                 Ok(_) => {}

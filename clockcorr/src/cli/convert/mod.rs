@@ -20,7 +20,11 @@ use super::{
     output, perf, tell, timestamp,
     values::TextOrJson,
 };
-use crate::{Clock, formats::Kind, units};
+use crate::{
+    Clock,
+    formats::{Kind, is_hash_comment},
+    units,
+};
 
 /// A log line with a stack trace in it is shorter.
 const MAX_LINE_BYTES: usize = 1 << 20;
@@ -219,7 +223,7 @@ impl Printer<'_> {
     #[inline]
     fn line_of_stream(&mut self, line: &[u8]) -> Result<()> {
         let value = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
-        if matches!(value.first(), None | Some(b'#')) { Ok(()) } else { self.line(value) }
+        if value.is_empty() || is_hash_comment(value) { Ok(()) } else { self.line(value) }
     }
 
     fn in_column(&mut self, line: &[u8], column: &mut Column) -> Result<()> {

@@ -12,7 +12,7 @@ use crate::{
     },
     convert::Axis,
     formats::perf::{self, Trace},
-    units,
+    perf_fit, units,
 };
 
 #[derive(clap::Args)]
@@ -51,7 +51,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
         .converter(clock, arguments.cpu)
         .with_context(|| format!("the file's samples are on the {clock} clock"))?;
 
-    let fitted = data.span.and_then(|span| perf::one_line(&converter, span));
+    let fitted = data.span.and_then(|span| perf_fit::one_line(&converter, span));
     let (triple, accuracy) = if let Some((span, (triple, error_ns))) = data.span.zip(fitted) {
         let (first, last) = converter.span(Axis::Time);
         let is_inside = first <= span.min.into() && last >= span.max.into();

@@ -8,10 +8,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 
 use super::{Exit, input::Source, tell};
-use crate::{
-    Model, TableOptions,
-    formats::perf::{self, PerfData},
-};
+use crate::{Model, TableOptions, formats::perf::PerfData, perf_fit};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -51,6 +48,6 @@ pub fn matching_model(
     force: bool,
 ) -> Result<Model> {
     let model = Source::open(path)?.model(options)?;
-    object(&perf::mismatches(data, &model, cpu), force)?;
+    object(&perf_fit::mismatches(data, &model, cpu), force)?;
     Ok(model)
 }

@@ -18,7 +18,7 @@ use self::{screen::Screen, store::Store};
 use super::{
     Exit, output,
     recorder::{self, BACKLOG, Interrupts, Sampling},
-    tell, values,
+    values,
 };
 use crate::{
     capture::Capture,
@@ -68,7 +68,7 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
 async fn watch(arguments: Arguments) -> Result<Exit> {
     let Arguments { listen, textfile, output, max_disk, rotate, duration, frequency, sampling } = arguments;
     let mut interrupts = Interrupts::catch()?;
-    let mut capture = Capture::open(&sampling.config(frequency))?;
+    let mut capture = sampling.open(frequency)?;
     let (metrics, served) = tokio::sync::watch::channel(Arc::from(""));
     listen.map(|address| server::start(&address, served)).transpose()?;
     textfile.as_ref().map(|path| output::protect(path, &[])).transpose()?;
@@ -88,9 +88,6 @@ async fn watch(arguments: Arguments) -> Result<Exit> {
     };
     keeper.publish(true)?;
     keeper.store.begin()?;
-    if let Some(reason) = capture.fallback() {
-        tell(format_args!("sampling from userspace threads; {reason}"));
-    }
 
     let (sender, receiver) = sync_channel::<Vec<Event>>(BACKLOG);
     let consumer = std::thread::spawn(move || {

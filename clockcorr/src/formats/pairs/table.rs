@@ -6,7 +6,7 @@ use super::{
     lines::{Lines, MAX_LINE_BYTES},
     number::{self, Number},
 };
-use crate::{Error, Nanos, Ticks, cpus::MAX_CPUS, event::Sample, units::quoted};
+use crate::{Error, Nanos, Ticks, cpus::MAX_CPUS, event::Sample, formats::is_hash_comment, units::quoted};
 
 /// Rows are sorted in memory, at 40 bytes each. Larger data sets belong in a recording.
 const MAX_ROWS: usize = 20_000_000;
@@ -72,10 +72,10 @@ fn split(record: &str, delimiter: char) -> Option<Vec<String>> {
 
 fn uncommented(line: &str) -> Option<&str> {
     let line = line.trim_start_matches([' ', '\u{feff}']);
-    ["#", "//", "%", "\"#"]
-        .iter()
-        .find(|mark| line.starts_with(**mark))
-        .map(|mark| line[mark.len()..].trim_start_matches('#'))
+    if is_hash_comment(line.strip_prefix('"').unwrap_or(line).as_bytes()) {
+        return Some(line.trim_start_matches(['"', '#']));
+    }
+    ["//", "%", "```"].iter().find_map(|mark| line.strip_prefix(mark))
 }
 
 struct Header {

@@ -1,19 +1,14 @@
 //! perf.data, as far as it concerns time (tools/perf/Documentation/perf.data-file-format.txt).
 
 mod container;
-mod fit;
+
 mod inject;
 mod records;
 mod time_conv;
 
 use serde::Serialize;
 
-pub use self::{
-    container::read,
-    fit::{mismatches, one_line},
-    inject::inject,
-    time_conv::TimeConv,
-};
+pub use self::{container::read, inject::inject, time_conv::TimeConv};
 use crate::{Clock, Error, Nanos, time::Interval};
 
 /// What a perf.data file says about time.

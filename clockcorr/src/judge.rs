@@ -1,7 +1,11 @@
 //! Assembles a report from evidence.
 
-use super::{Capture, Plots, PublishedPage, Report, SCHEMA_VERSION, Status, Verdict, models, stability};
-use crate::{analysis::Evidence, check, units};
+use crate::{
+    analysis::Evidence,
+    check,
+    report::{Capture, Plots, PublishedPage, Report, SCHEMA_VERSION, Status, Verdict, models, stability},
+    units,
+};
 
 impl Report {
     pub(crate) fn new(evidence: &Evidence) -> Self {

@@ -1,9 +1,9 @@
 //! A recording beside a perf.data file: whether they belong together, and the one line that perf can take.
 
-use super::PerfData;
 use crate::{
     Clock, Converter, Model, Nanos, Ticks,
     convert::Axis,
+    formats::perf::PerfData,
     model::{Line, ROUNDING_NS, Segment, Triple},
     time::{Interval, MILLISECOND, SECOND, saturate},
     units,
