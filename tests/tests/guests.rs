@@ -299,7 +299,7 @@ fn a_slew_and_a_suspend_reach_the_log_the_metrics_and_the_evidence_of_a_watch() 
         clockcorr watch --backend ebpf --listen 127.0.0.1:9797 -o /tmp/watch >log &
         served check_status; adjtimex -q -f 6553600; served '"slew"}} 1'
         echo +4 >/sys/class/rtc/rtc0/wakealarm; echo mem >/sys/power/state; served '"suspend"}} 1'
-        kill $!; wait; keep evidence clockcorr report --format json /tmp/watch/*-fault.mcap"#
+        kill $!; wait; cp /tmp/watch/*-fault.mcap evidence.mcap; keep evidence clockcorr report --format json evidence.mcap"#
     );
     let outputs = Guest::boot("x86-6.1", "", "", &scenario).finish();
     assert_mentions(
@@ -311,7 +311,7 @@ fn a_slew_and_a_suspend_reach_the_log_the_metrics_and_the_evidence_of_a_watch() 
         &outputs.text("metrics"),
         &[r#"kind="slew"} 1"#, r#"kind="suspend"} 1"#, r#"kind="counter_jump"} 0"#],
     );
-    let evidence = outputs.ran("evidence").report();
+    let evidence = outputs.report("evidence");
     evidence.event("suspend");
     assert!(
         (float(&evidence.events("slew")[0]["size_ppb"]) / 100_000.0 - 1.0).abs() < 0.1,

@@ -160,7 +160,7 @@ mod tests {
 
         #[test]
         fn mangled_bytes_decode_to_nothing_or_to_samples_that_can_be_written(edits in prop::collection::vec((0..200usize, any::<u8>()), 1..5)) {
-            let sample = |index| Sample { cpu: 1, counter: Ticks(9 << index), before: Nanos(4 << index), ..Sample::default() };
+            let sample = |index: u32| Sample { cpu: 1, counter: Ticks(9 << index), before: Nanos(4 << index), ..Sample::default() };
             let batch = Batch { clock: Clock::Perf, source: Source::User, samples: (0..30).map(sample).collect() };
             let mut bytes = encode(&batch, &batch.samples);
             for (at, byte) in edits {
