@@ -46,6 +46,7 @@ const EPROTO: i64 = 71;
 
 /// Runs in the hard interrupt of a cpu-clock event.
 #[perf_event]
+#[expect(clippy::needless_pass_by_value, reason = "the macro sets the signature")]
 fn clockcorr_tick(ctx: PerfEventContext) -> u32 {
     let settings = SETTINGS.load();
     if settings.reads == 0 {

@@ -183,6 +183,27 @@ fn inputs_that_are_something_else_are_named() {
     }
     scratch.run("report missing").refuses(&["cannot open missing"]);
     scratch.run("report .").refuses(&["directory"]);
+}
+
+#[test]
+fn input_past_a_limit_is_refused_under_a_memory_cap() {
+    let scratch = Scratch::default();
+    let bomb = zstd::bulk::compress(&vec![0; 64 << 20], 1).unwrap().repeat(16);
+    let chunk = |length: u64, expanded: u64| {
+        let header = [length, 0, 0, expanded].map(u64::to_le_bytes).concat();
+        [b"\x89MCAP0\r\n\x06", &header[..], b"\0\0\0\0\x04\0\0\0zstd", &bomb.len().to_le_bytes(), &bomb]
+            .concat()
+    };
+    let length = 44 + bomb.len() as u64;
+    for (bytes, cause) in [
+        (chunk(1 << 60, 100), "not a clockcorr recording"),
+        (chunk(length, 1 << 30), "not a clockcorr recording"),
+        (chunk(length, 100), "not a clockcorr recording"),
+        (b"counter,time_ns,cpu\n1,1,8192\n".to_vec(), "below 8192"),
+    ] {
+        scratch.write("x", bytes);
+        scratch.shell("ulimit -v 500000; clockcorr report x").refuses(&[cause]);
+    }
     scratch.shell("ulimit -v 500000; clockcorr report /dev/zero").refuses(&["longer than"]);
 }
 
