@@ -49,6 +49,7 @@ fn probe_cargo(subcommand: &str) -> Result<Command> {
     // The probe touches no registers, so one object serves both architectures. It carries no debug
     // information either, which keeps the builder's folders out of it.
     cargo.env("AYA_BPF_TARGET_ARCH", "x86_64").env("CARGO_ENCODED_RUSTFLAGS", "-Zlocation-detail=none");
+    cargo.env("CARGO_INCREMENTAL", "0");
     Ok(cargo)
 }
 
