@@ -22,6 +22,10 @@ const CHECKPOINTS_PER_OCTAVE: u64 = 16;
 /// Checkpoints are thinned in batches of this many.
 const THINNING_INTERVAL: u64 = 64;
 
+/// Where a read sits in its bracket wanders by about this much of the width. The part of that which
+/// is a steady trend leaves no scatter to be judged by. The benchmark shows whether it is enough.
+const UNSEEN_WANDER_PER_WIDTH: f64 = 1.0 / 128.0;
+
 /// The state of a run just after one of its samples.
 #[derive(Clone, Copy, Debug)]
 struct Checkpoint {
@@ -239,8 +243,9 @@ impl Run {
 
         // Timestamps are whole nanoseconds, so even a perfect fit leaves this much in doubt.
         let rounding = 2.0 / (span * (last.sums.samples as f64).sqrt());
+        let unseen = UNSEEN_WANDER_PER_WIDTH * last.narrowest_ns as f64 / span;
         let slope_uncertainty =
-            fit.slope_uncertainty.map_or(bound_growth, |u| u.max(rounding).min(bound_growth));
+            fit.slope_uncertainty.map_or(bound_growth, |u| u.max(rounding).max(unseen).min(bound_growth));
         let residuals = self
             .checkpoints
             .iter()
