@@ -113,6 +113,17 @@ fn drift_is_given_in_plain_terms() {
 }
 
 #[test]
+fn the_outputs_extension_chooses_the_format_unless_one_is_given() {
+    let scratch = Scratch::with_recording(&tiny());
+    for (options, start) in
+        [("x.HTML", "<!DOCTYPE"), ("x.md", "## "), ("x.log", "PASS"), ("x.html --format json", "{")]
+    {
+        scratch.run(&format!("report x.mcap -o {options}")).exits(0);
+        assert!(scratch.text(options.split(' ').next().unwrap()).starts_with(start), "{options}");
+    }
+}
+
+#[test]
 fn a_long_recording_is_decimated_and_says_so() {
     let scratch =
         Scratch::with_recording(&Machine { cpus: 1, duration_ns: 30 * SECOND, ..Machine::default() });

@@ -18,11 +18,14 @@ use crate::{
     report::Report,
 };
 
+const FORMATS: [(&str, Format); 4] =
+    [("txt", Format::Text), ("md", Format::Markdown), ("json", Format::Json), ("html", Format::Html)];
+
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The format of the report
-    #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    /// The format of the report [default: by the extension of --output, else text]
+    #[arg(long, value_enum)]
+    format: Option<Format>,
     /// Write the report here, not to standard output
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -46,17 +49,15 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
     } else {
         Report::new(&source.analyze(&options)?)
     };
-    output::text(arguments.output.as_deref(), &inputs, &render(&report, arguments.format))?;
+    let extension = arguments.output.as_deref().and_then(Path::extension);
+    let implied =
+        FORMATS.iter().find(|(own, _)| extension.is_some_and(|given| given.eq_ignore_ascii_case(own)));
+    let format = arguments.format.or(implied.map(|(_, format)| *format)).unwrap_or_default();
+    output::text(arguments.output.as_deref(), &inputs, &render(&report, format))?;
     Ok(Exit::of(&report))
 }
 
 fn write_bundle(path: &Path, recording: &File, report: &Report) -> Result<()> {
-    let formats = [
-        ("report.txt", Format::Text),
-        ("report.md", Format::Markdown),
-        ("report.json", Format::Json),
-        ("report.html", Format::Html),
-    ];
-    let reports = formats.map(|(name, format)| (name, render(report, format)));
+    let reports = FORMATS.map(|(extension, format)| (format!("report.{extension}"), render(report, format)));
     output::replace(path, |file| Ok(bundle::write(recording, &reports, file)?))
 }

@@ -17,13 +17,13 @@ fn unreadable(error: impl std::fmt::Display) -> Error {
 /// `reports` are file names and their contents.
 pub fn write(
     mut recording: impl Read + Seek,
-    reports: &[(&str, String)],
+    reports: &[(String, String)],
     sink: impl Write + Seek,
 ) -> io::Result<()> {
     let mut zip = ZipWriter::new(sink);
     let options = SimpleFileOptions::default().unix_permissions(0o644);
     for (name, text) in reports {
-        zip.start_file(*name, options)?;
+        zip.start_file(name, options)?;
         zip.write_all(text.as_bytes())?;
     }
     let is_large = recording.seek(io::SeekFrom::End(0))? >= u32::MAX.into();

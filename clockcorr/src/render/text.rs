@@ -13,25 +13,28 @@ const COLUMNS: usize = 80;
 const ROWS: usize = 23;
 const EVENTS_LISTED: usize = 4;
 
-/// How much is left out to make room for findings. They themselves are never cut.
-#[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
-enum Brevity {
-    Full,
-    NoBlankLines,
-    ChecksByName,
-    NoNotes,
-    NoConversions,
+/// What may be left out to make room. Faults and warnings never are.
+#[derive(Clone, Copy, Eq, PartialEq)]
+enum Cut {
+    BlankLines,
+    CheckSummaries,
+    Conversions,
+    Notes,
 }
 
 pub fn render(report: &Report) -> String {
-    let attempts = [Brevity::Full, Brevity::NoBlankLines, Brevity::ChecksByName, Brevity::NoNotes]
-        .map(|brevity| lines(report, brevity));
-    let fitting = attempts.into_iter().find(|lines| lines.len() <= ROWS);
-    fitting
-        .unwrap_or_else(|| lines(report, Brevity::NoConversions))
-        .into_iter()
-        .map(|line| line + "\n")
-        .collect()
+    use Cut::{BlankLines, CheckSummaries, Conversions, Notes};
+    let attempts: [&[Cut]; 6] = [
+        &[],
+        &[BlankLines],
+        &[CheckSummaries],
+        &[CheckSummaries, BlankLines],
+        &[CheckSummaries, BlankLines, Conversions],
+        &[CheckSummaries, BlankLines, Notes],
+    ];
+    let fitting = attempts.into_iter().map(|cuts| lines(report, cuts)).find(|lines| lines.len() <= ROWS);
+    let lines = fitting.unwrap_or_else(|| lines(report, &[CheckSummaries, BlankLines, Conversions, Notes]));
+    lines.into_iter().map(|line| line + "\n").collect()
 }
 
 /// Text with a hanging indent.
@@ -73,7 +76,7 @@ pub fn table<const N: usize>(headings: [&str; N], rows: &[[String; N]], left: us
     rows.iter().map(line).collect()
 }
 
-fn lines(report: &Report, brevity: Brevity) -> Vec<String> {
+fn lines(report: &Report, cuts: &[Cut]) -> Vec<String> {
     let mut head = wrapped("", 2, &format!("{}: {}", report.headline(), words::gist(report)));
     // The CPU's name comes last, and is the first thing to go.
     head.extend(wrapped("", 0, &words::machine(report)).into_iter().next().filter(|line| !line.is_empty()));
@@ -87,27 +90,22 @@ fn lines(report: &Report, brevity: Brevity) -> Vec<String> {
     clocks.extend(words::clock_caveat(report).iter().flat_map(|caveat| wrapped("", 2, caveat)));
 
     let rows = words::conversion_rows(report);
-    let conversions = if rows.is_empty() || brevity >= Brevity::NoConversions {
+    let conversions = if rows.is_empty() || cuts.contains(&Cut::Conversions) {
         Vec::new()
     } else {
         table(words::CONVERSION_HEADINGS, &rows, 2)
     };
 
-    let sections =
-        [head, findings(report, brevity), events(report), clocks, conversions, checks(report, brevity)];
+    let sections = [head, findings(report, cuts), events(report), clocks, conversions, checks(report, cuts)];
     let sections: Vec<Vec<String>> = sections.into_iter().filter(|section| !section.is_empty()).collect();
-    if brevity >= Brevity::NoBlankLines && brevity != Brevity::ChecksByName {
-        sections.concat()
-    } else {
-        sections.join(&String::new())
-    }
+    if cuts.contains(&Cut::BlankLines) { sections.concat() } else { sections.join(&String::new()) }
 }
 
-fn findings(report: &Report, brevity: Brevity) -> Vec<String> {
+fn findings(report: &Report, cuts: &[Cut]) -> Vec<String> {
     let shown = report
         .findings
         .iter()
-        .filter(|finding| finding.severity > Severity::Info || brevity < Brevity::NoNotes);
+        .filter(|finding| finding.severity > Severity::Info || !cuts.contains(&Cut::Notes));
     let lines = shown.flat_map(|finding| {
         let label = format!("{}: ", words::severity(finding.severity));
         [
@@ -139,8 +137,8 @@ pub fn each_check(report: &Report) -> Vec<String> {
     report.checks.iter().flat_map(line).collect()
 }
 
-fn checks(report: &Report, brevity: Brevity) -> Vec<String> {
-    if brevity < Brevity::ChecksByName {
+fn checks(report: &Report, cuts: &[Cut]) -> Vec<String> {
+    if !cuts.contains(&Cut::CheckSummaries) {
         return each_check(report);
     }
     let by_status = [Status::Fail, Status::Warn, Status::Pass, Status::Unavailable].map(|status| {
