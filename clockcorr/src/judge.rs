@@ -49,7 +49,7 @@ impl Report {
 
 fn capture(evidence: &Evidence) -> Capture {
     let start = &evidence.start;
-    let wall = evidence.state.realtime.at(start.at.0).map(|offset| start.at.plus(offset.middle()));
+    let wall = evidence.wall_time(start.at);
     let started =
         wall.and_then(|wall| jiff::Timestamp::from_second(wall.0.div_euclid(crate::time::SECOND)).ok());
     Capture {

@@ -140,6 +140,11 @@ pub(crate) fn round_up(bound: f64) -> u64 {
     whole.unsigned_abs() + u64::from((whole as f64) < bound)
 }
 
+/// The counter frequency that `ns = (ticks * mult) >> shift` implies.
+pub(crate) fn implied_hz(mult: u32, shift: u32) -> f64 {
+    1e9 * f64::from(shift).exp2() / f64::from(mult)
+}
+
 /// The nearest `i64`.
 pub(crate) fn saturate(value: i128) -> i64 {
     i64::try_from(value).unwrap_or(if value < 0 { i64::MIN } else { i64::MAX })

@@ -77,7 +77,7 @@ impl Userpage {
     #[must_use]
     pub fn hz(&self) -> Option<f64> {
         let stated = (self.cap_user_time || self.cap_user_time_zero) && self.time_mult != 0;
-        stated.then(|| 1e9 * f64::from(self.time_shift).exp2() / f64::from(self.time_mult))
+        stated.then(|| crate::time::implied_hz(self.time_mult, self.time_shift.into()))
     }
 
     /// Whether two pages turn every counter value into the same perf time.

@@ -140,6 +140,11 @@ impl Evidence {
         self.absent.saturating_sub(self.state.losses.samples())
     }
 
+    /// REALTIME at a MONOTONIC time, by the polls.
+    pub fn wall_time(&self, at: Nanos) -> Option<Nanos> {
+        self.state.realtime.at(at.0).map(|offset| at.plus(offset.middle()))
+    }
+
     /// Nanoseconds since the start.
     pub fn elapsed(&self, at: i64) -> i64 {
         at.saturating_sub(self.during.min)

@@ -42,7 +42,7 @@ impl VdsoClock {
     }
 
     pub(crate) fn hz(&self) -> f64 {
-        1e9 * f64::from(self.shift).exp2() / f64::from(self.mult)
+        crate::time::implied_hz(self.mult, self.shift)
     }
 }
 

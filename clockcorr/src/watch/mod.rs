@@ -126,7 +126,7 @@ impl Watcher {
         self.next_judgement = self.now.plus(self.pace.judging_ns.max(cpus * JUDGING_NS_PER_CPU));
         let evidence = self.analyzer.clone().finish(None);
         let report = Report::brief(&evidence);
-        let wall = |at: i64| evidence.state.realtime.at(at).map(|offset| Nanos(at).plus(offset.middle()));
+
         let settled = self.now.plus(-self.start.period_ns.saturating_mul(SAMPLES_TO_SETTLE).max(SECOND));
 
         let (mut notices, mut is_settling) = (Vec::new(), false);
@@ -137,7 +137,7 @@ impl Watcher {
             } else if self.is_new(event, Interval { min, max }) {
                 *self.totals.events.entry(event.kind).or_default() += 1;
                 notices.push(Notice {
-                    wall: wall(max),
+                    wall: evidence.wall_time(Nanos(max)),
                     text: format!("{}: {}", name_of(event.kind), event.summary),
                     is_evidence: true,
                 });
@@ -146,7 +146,7 @@ impl Watcher {
         // Until its cause shows, a suspend looks like a jump. So the checks wait too, but not for ever.
         if !is_settling || self.now.since(self.judged) > AFTERMATH_NS {
             self.judged = self.now;
-            notices.extend(self.changed_checks(&report, wall(self.now.0)));
+            notices.extend(self.changed_checks(&report, evidence.wall_time(self.now)));
             self.report = Some(report);
         }
         if notices.iter().any(|notice| notice.is_evidence) {

@@ -8,7 +8,7 @@ use crate::{cli::timestamp, formats::is_hash_comment, units::quoted};
 
 /// A space stands for any run of spaces and tabs.
 const DELIMITERS: [u8; 5] = [b'\t', b';', b',', b'|', b' '];
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+pub const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// Where each cell's text is, without its padding and quotes, and whether the line ends inside quotes.
 fn cells(line: &[u8], delimiter: u8, mut in_quotes: bool) -> (Vec<Range<usize>>, bool) {

@@ -222,7 +222,7 @@ impl Printer<'_> {
 
     #[inline]
     fn line_of_stream(&mut self, line: &[u8]) -> Result<()> {
-        let value = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
+        let value = line.strip_prefix(column::BYTE_ORDER_MARK).unwrap_or(line).trim_ascii();
         if value.is_empty() || is_hash_comment(value) { Ok(()) } else { self.line(value) }
     }
 

@@ -67,7 +67,7 @@ impl TimeConv {
     }
 
     pub fn hz(&self) -> f64 {
-        1e9 * f64::from(self.time_shift).exp2() / f64::from(self.time_mult)
+        crate::time::implied_hz(self.time_mult, self.time_shift.into())
     }
 
     /// `tsc_to_perf_time` (tools/perf/util/tsc.c), except that it refuses to wrap, and that a short
