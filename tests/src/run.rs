@@ -4,10 +4,9 @@ use std::{
     ffi::OsStr,
     fs,
     io::{BufRead, BufReader, Write},
-    os::unix::fs::PermissionsExt,
+    os::unix::{fs::PermissionsExt, process::CommandExt},
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
-    sync::OnceLock,
     time::{Duration, Instant},
 };
 
@@ -18,22 +17,16 @@ use crate::{
     sim::Machine,
 };
 
-/// The `clockcorr` binary of the profile that this program was built in.
-pub fn binary() -> &'static Path {
-    static BINARY: OnceLock<PathBuf> = OnceLock::new();
-    BINARY.get_or_init(|| {
-        let own = std::env::current_exe().expect("a running program has a path");
-        let folder =
-            own.ancestors().skip(1).find(|folder| !folder.ends_with("deps")).expect("it is in a folder");
-        // Cargo builds a package's binary only for that package's own integration tests.
-        if cfg!(debug_assertions) && std::env::var_os("CLOCKCORR_PREBUILT").is_none() {
-            let mut cargo = Command::new(env!("CARGO"));
-            // With the tests among the targets, features resolve as they did for this program.
-            let status = cargo.args(["build", "--quiet", "--workspace", "--all-targets"]).status();
-            assert!(status.is_ok_and(|status| status.success()), "could not build clockcorr");
-        }
-        folder.join("clockcorr")
-    })
+/// The `clockcorr` command, as this package builds it.
+pub fn binary() -> PathBuf {
+    own_program("clockcorr-under-test")
+}
+
+/// One of the programs in this package's manifest, from the profile that the caller was built in.
+pub fn own_program(name: &str) -> PathBuf {
+    let caller = std::env::current_exe().expect("a running program has a path");
+    let folder = caller.ancestors().skip(1).find(|folder| !folder.ends_with("deps"));
+    folder.expect("it is in a folder").join(name)
 }
 
 /// The top of the checkout.
@@ -174,7 +167,7 @@ impl Scratch {
     /// clockcorr, with arguments that are separated by spaces.
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = self.program(binary());
-        command.args(arguments.split_whitespace());
+        command.arg0("clockcorr").args(arguments.split_whitespace());
         command
     }
 

@@ -6,7 +6,7 @@ use clockcorr::{Clock, Error, Model, Nanos, TableOptions, Ticks};
 use clockcorr_tests::{
     MILLISECOND, SECOND,
     json::{Report, assert_mentions, int, items},
-    run::{Ran, Scratch, binary},
+    run::{Ran, Scratch, own_program},
     sim::{Fault, Machine, Truth},
 };
 use proptest::prelude::*;
@@ -313,16 +313,15 @@ fn identify_knows_this_machines_wall_clock() {
 
 #[test]
 fn the_examples_run() {
-    let (scratch, examples) =
-        (Scratch::with_recording(&Machine::default()), binary().with_file_name("examples"));
+    let scratch = Scratch::with_recording(&Machine::default());
     let counter = Truth::new(&Machine::default()).counter(2e9, 0).to_string();
     let by_command = scratch.run(&format!("convert x.mcap --from counter --to realtime {counter}"));
     assert_eq!(
-        Ran::of(scratch.program(examples.join("convert")).args(["x.mcap", &counter])).exits(0),
+        Ran::of(scratch.program(own_program("example-convert")).args(["x.mcap", &counter])).exits(0),
         by_command.exits(0)
     );
     assert_mentions(
-        Ran::of(&mut scratch.program(examples.join("record"))).exits(0),
+        Ran::of(&mut scratch.program(own_program("example-record"))).exits(0),
         &["monotonic_raw", "realtime"],
     );
 }

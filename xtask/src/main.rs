@@ -59,7 +59,7 @@ fn main() -> Result<()> {
         Task::Vm { filters } => tiers::guests(&filters),
         Task::Bench { groups } => {
             debian::install(&["linux-perf"])?;
-            cargo("build --release --package clockcorr --package clockcorr-tests --bins").run()?;
+            cargo("build --release --package clockcorr-tests --bins").run()?;
             elevated(target_dir().join("release/bench")).args(groups).run()
         }
         Task::Dist => [dist::X86_64, dist::AARCH64].into_iter().try_for_each(|architecture| {

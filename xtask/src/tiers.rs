@@ -37,14 +37,14 @@ pub fn run(tiers: &[Tier]) -> Result<()> {
             Tier::Lint => lint()?,
             Tier::Unit => unit()?,
             Tier::Live => live()?,
-            Tier::Readers => ignored_tests(&["readers"])?.env("PATH", tools::readers_path()?).run()?,
+            Tier::Readers => ignored_tests(&["readers"]).env("PATH", tools::readers_path()?).run()?,
             Tier::PerfFiles if std::env::var_os("CLOCKCORR_PERF_DATA").is_none() => {
                 eprintln!("xtask: tier {tier:?} SKIPPED: CLOCKCORR_PERF_DATA is not set");
                 continue;
             }
             Tier::PerfFiles => {
                 debian::install(&["linux-perf"])?;
-                ignored_tests(&["perf_files"])?.run()?;
+                ignored_tests(&["perf_files"]).run()?;
             }
             Tier::Guests => guests(&[])?,
             Tier::Installs => installs::test()?,
@@ -56,7 +56,7 @@ pub fn run(tiers: &[Tier]) -> Result<()> {
 
 pub fn guests(filters: &[String]) -> Result<()> {
     let images = guests::prepare()?;
-    ignored_tests(&["guests"])?.args(filters).env("CLOCKCORR_GUESTS", images).run()
+    ignored_tests(&["guests"]).args(filters).env("CLOCKCORR_GUESTS", images).run()
 }
 
 fn lint() -> Result<()> {
@@ -95,7 +95,7 @@ fn unit() -> Result<()> {
 
 fn live() -> Result<()> {
     debian::install(&["bpftrace", "linux-perf", "util-linux"])?;
-    let mut tests = ignored_tests(&["live", "recipes"])?;
+    let mut tests = ignored_tests(&["live", "recipes"]);
     if !is_root() {
         let host = toolchain::host_target()?.to_uppercase().replace('-', "_");
         tests.env(format!("CARGO_TARGET_{host}_RUNNER"), "sudo -E");
@@ -104,10 +104,8 @@ fn live() -> Result<()> {
 }
 
 /// The ignored tests of some files, one at a time: they measure clocks and compete for CPUs.
-fn ignored_tests(files: &[&str]) -> Result<Command> {
-    cargo("build --locked --workspace --all-targets").run()?;
+fn ignored_tests(files: &[&str]) -> Command {
     let mut tests = cargo("test --locked --workspace");
     tests.args(files.iter().flat_map(|file| ["--test", file])).args(["--", "--ignored", "--test-threads=1"]);
-    tests.env("CLOCKCORR_PREBUILT", "1");
-    Ok(tests)
+    tests
 }
