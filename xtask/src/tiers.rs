@@ -56,7 +56,7 @@ pub fn run(tiers: &[Tier]) -> Result<()> {
 
 pub fn guests(filters: &[String]) -> Result<()> {
     let images = guests::prepare()?;
-    ignored_tests(&["guests"]).args(filters).env("CLOCKCORR_GUESTS", images).run()
+    ignored_tests(&["guests", "release_1"]).args(filters).env("CLOCKCORR_GUESTS", images).run()
 }
 
 fn lint() -> Result<()> {
