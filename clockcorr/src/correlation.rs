@@ -3,12 +3,14 @@
 use std::{fs::File, io::Read, path::Path};
 
 use crate::{
-    Clock, Converter, Error, Nanos, TableOptions, Ticks,
+    Converter, TableOptions,
     analysis::{Analyzer, Evidence},
+    base::{Clock, Error, Nanos, Ticks, cpus::CpuList},
     check,
-    cpus::CpuList,
     event::Backend,
-    formats::{self, pairs},
+    formats::{
+        pairs, {self},
+    },
     report::Report,
 };
 

@@ -6,14 +6,18 @@
 use serde::Serialize;
 
 use crate::{
-    Clock,
     analysis::{Evidence, Oscillator},
-    cpus::CpuList,
+    base::{
+        Clock,
+        cpus::CpuList,
+        time::Interval,
+        units::{
+            signed, {self},
+        },
+    },
     event::Backend,
     model::Segment,
     report::{Event, EventKind, Report, Status, name_of},
-    time::Interval,
-    units::{self, signed},
 };
 
 /// Temperature moves one crystal against another by this much, and a time daemon follows it.

@@ -3,9 +3,12 @@
 use serde::Serialize;
 
 use crate::{
-    Clock, Converter, Model, Nanos, Ticks,
+    Converter, Model,
+    base::{
+        Clock, Nanos, Ticks,
+        time::{MICROSECOND, MILLISECOND, SECOND, round, saturate},
+    },
     convert::Axis,
-    time::{MICROSECOND, MILLISECOND, SECOND, round, saturate},
 };
 
 const UNITS: [(&str, i64); 4] = [("ns", 1), ("us", MICROSECOND), ("ms", MILLISECOND), ("s", SECOND)];

@@ -9,10 +9,13 @@ use clap::ValueEnum;
 use schemars::{JsonSchema, Schema, SchemaGenerator, generate::SchemaSettings, json_schema};
 
 use crate::{
-    Clock, Nanos, TableOptions, Ticks,
+    TableOptions,
     analysis::Analyzer,
+    base::{Clock, Nanos, Ticks},
     diff::Diff,
-    formats::{self, Kind, bundle, c_header, perf, perfetto},
+    formats::{
+        Kind, bundle, c_header, perf, perfetto, {self},
+    },
     identify,
     model::{Segment, Triple},
     perf_fit,
@@ -20,11 +23,10 @@ use crate::{
     report::Report,
 };
 pub use crate::{
-    cpus::CpuList,
+    base::{cpus::CpuList, time::Interval},
     event::*,
     recording::{Writer, read as read_recording},
     sys::counter::read as read_counter,
-    time::Interval,
     watch::{Notice, Pace, Watcher},
 };
 

@@ -2,9 +2,9 @@
 
 use crate::{
     analysis::Evidence,
+    base::units,
     check,
     report::{Capture, Plots, PublishedPage, Report, SCHEMA_VERSION, Status, Verdict, models, stability},
-    units,
 };
 
 impl Report {
@@ -51,7 +51,7 @@ fn capture(evidence: &Evidence) -> Capture {
     let start = &evidence.start;
     let wall = evidence.wall_time(start.at);
     let started =
-        wall.and_then(|wall| jiff::Timestamp::from_second(wall.0.div_euclid(crate::time::SECOND)).ok());
+        wall.and_then(|wall| jiff::Timestamp::from_second(wall.0.div_euclid(crate::base::time::SECOND)).ok());
     Capture {
         backend: start.backend,
         counter_reader: start.counter_reader,

@@ -28,19 +28,17 @@
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 mod analysis;
+mod base;
 #[cfg(feature = "capture")]
 mod capture;
 mod check;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
-mod clock;
 mod convert;
 mod correlation;
-mod cpus;
 #[cfg(feature = "cli")]
 mod diff;
-mod error;
 mod event;
 mod fit;
 mod formats;
@@ -54,26 +52,20 @@ mod recording;
 #[cfg(feature = "cli")]
 mod render;
 mod report;
-mod stability;
-mod stats;
 #[cfg(feature = "capture")]
 mod sys;
-mod time;
-mod units;
-mod userpage;
 #[cfg(feature = "cli")]
 mod watch;
 
 #[cfg(feature = "capture")]
-pub use crate::capture::{UserpageReader, record};
+pub use crate::capture::UserpageReader;
+#[cfg(feature = "capture")]
+pub use crate::capture::record;
 pub use crate::{
-    clock::Clock,
+    base::{Clock, Error, EventTimes, Nanos, Ticks, Userpage},
     convert::{Converted, Converter},
     correlation::Model,
-    error::Error,
     formats::pairs::TableOptions,
-    time::{Nanos, Ticks},
-    userpage::{EventTimes, Userpage},
 };
 
 /// What the project's own simulator and benchmark need. It may change in any release.

@@ -1,12 +1,15 @@
 //! A recording beside a perf.data file: whether they belong together, and the one line that perf can take.
 
 use crate::{
-    Clock, Converter, Model, Nanos, Ticks,
+    Converter, Model,
+    base::{
+        Clock, Nanos, Ticks,
+        time::{Interval, MILLISECOND, SECOND, saturate},
+        units,
+    },
     convert::Axis,
     formats::perf::PerfData,
     model::{Line, ROUNDING_NS, Segment, Triple},
-    time::{Interval, MILLISECOND, SECOND, saturate},
-    units,
 };
 
 /// A recording may be made just before or after perf's. Further off, a time daemon or a reboot may

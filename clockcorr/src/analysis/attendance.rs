@@ -1,8 +1,7 @@
 //! Which CPUs gave samples, and how many of those that were due.
 
 use crate::{
-    Nanos,
-    cpus::CpuList,
+    base::{Nanos, cpus::CpuList},
     event::{Backend, Sample, Start},
 };
 

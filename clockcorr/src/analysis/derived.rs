@@ -1,7 +1,10 @@
 //! BOOTTIME, REALTIME and TAI. The kernel computes each as MONOTONIC plus an offset, and so does this.
 
 use super::State;
-use crate::{Clock, model::ClockModel, time::Interval};
+use crate::{
+    base::{Clock, time::Interval},
+    model::ClockModel,
+};
 
 pub fn models(sampled: &[ClockModel], state: &State) -> Vec<ClockModel> {
     let mut models = Vec::new();

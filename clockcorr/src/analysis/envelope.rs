@@ -3,7 +3,10 @@
 //! Each stretch of time keeps the bracket that reaches least far down and the one that reaches least
 //! far up. Those two pin the clock most tightly, and any glitch or jump is bound to be one of them.
 
-use crate::{Nanos, event::Sample, time::MILLISECOND};
+use crate::{
+    base::{Nanos, time::MILLISECOND},
+    event::Sample,
+};
 
 /// When there are this many bands, neighbours are merged.
 const MAX_BANDS: usize = 512;

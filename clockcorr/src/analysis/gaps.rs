@@ -1,7 +1,7 @@
 //! Stretches without a sample from any CPU.
 
 use super::note;
-use crate::{
+use crate::base::{
     Nanos,
     time::{Interval, MILLISECOND},
 };

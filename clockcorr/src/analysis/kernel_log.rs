@@ -5,7 +5,10 @@
 
 use std::str::FromStr;
 
-use crate::{Nanos, event::LogLine, units};
+use crate::{
+    base::{Nanos, units},
+    event::LogLine,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum LogMeaning {

@@ -25,15 +25,17 @@ pub use self::{
     state::State,
 };
 use crate::{
-    Clock, Nanos, Ticks,
-    cpus::CpuList,
+    base::{
+        Clock, Nanos, Ticks,
+        cpus::CpuList,
+        time::{Interval, SECOND},
+        userpage::nearest_congruent,
+    },
     event::{
         Backend, Batch, ClockError, CpuSync, Declared, Event, GlitchScan, LogLine, Sample, Source, Start,
     },
     fit::{Fitted, Resolution, SeriesFit},
     model::{ClockModel, Segment},
-    time::{Interval, SECOND},
-    userpage::nearest_congruent,
 };
 
 /// Rare observations past this number push out earlier ones, so that no file can exhaust memory.

@@ -3,10 +3,8 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use crate::{
-    Nanos, Userpage,
+    base::{Nanos, Userpage, stats::Thinned, time::Interval},
     event::{PageReading, Sample},
-    stats::Thinned,
-    time::Interval,
 };
 
 /// Pages arrive a little ahead of the samples they go with.

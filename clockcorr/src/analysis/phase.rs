@@ -1,8 +1,8 @@
 //! One CPU's samples on an even grid, for the stability statistics.
 
 use crate::{
+    base::time::round,
     event::{Backend, Sample},
-    time::round,
 };
 
 /// A full grid is decimated tenfold, which keeps the taus at 1, 2 and 5 times a power of ten.

@@ -2,11 +2,8 @@
 
 use super::{clocksource, gaps::Gaps, note, steering::Steering};
 use crate::{
-    Clock, Nanos,
-    cpus::CpuList,
+    base::{Clock, Nanos, cpus::CpuList, stats::Thinned, time::Interval},
     event::{Losses, Poll, Pvclock, Vdso},
-    stats::Thinned,
-    time::Interval,
 };
 
 /// A value, and the first and last time that it was seen without a change between.

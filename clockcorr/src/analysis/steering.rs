@@ -1,10 +1,12 @@
 //! MONOTONIC against RAW, beside what `adjtimex` says it should be, one window at a time.
 
 use crate::{
-    Nanos,
+    base::{
+        Nanos,
+        stats::Thinned,
+        time::{Interval, SECOND},
+    },
     event::{Poll, Timex},
-    stats::Thinned,
-    time::{Interval, SECOND},
 };
 
 /// Long enough to resolve a ppm through a slow clocksource, short enough to follow a daemon.

@@ -9,10 +9,12 @@ use std::{collections::VecDeque, fs::File};
 
 use super::SystemClocks;
 use crate::{
-    Nanos, Ticks,
+    base::{
+        Nanos, Ticks,
+        time::{Interval, round},
+    },
     event::Sample,
     sys::{counter, perf},
-    time::{Interval, round},
 };
 
 const READS: usize = 8;

@@ -8,10 +8,14 @@ use libc::{
 };
 
 use crate::{
-    Nanos, Ticks,
+    base::{
+        Nanos, Ticks,
+        time::{Interval, SECOND},
+    },
     event::{Offsets, TimeNamespace},
-    sys::{self, counter},
-    time::{Interval, SECOND},
+    sys::{
+        counter, {self},
+    },
 };
 
 /// Reads per bracket. The first runs on cold caches, and an interrupt seldom hits two.
@@ -77,7 +81,7 @@ impl SystemClocks {
             last.after.since(first.after) as f64 / last.counter.since(first.counter) as f64
         };
         // The thread may wake on another CPU, whose counter may be anywhere.
-        crate::stats::median((0..3).map(attempt)).filter(|ns| (1e-3..1e4).contains(ns)).unwrap_or(1.0)
+        crate::base::stats::median((0..3).map(attempt)).filter(|ns| (1e-3..1e4).contains(ns)).unwrap_or(1.0)
     }
 
     /// A clock minus MONOTONIC.
@@ -111,7 +115,8 @@ impl SystemClocks {
                 [CLOCK_BOOTTIME, CLOCK_REALTIME, CLOCK_TAI, CLOCK_MONOTONIC_RAW]
                     .map(|clock| self.offset(clock));
             let leap_seconds_ns =
-                crate::time::round(tai.middle().saturating_sub(realtime.middle()) as f64 / 1e9) * SECOND;
+                crate::base::time::round(tai.middle().saturating_sub(realtime.middle()) as f64 / 1e9)
+                    * SECOND;
             Offsets {
                 raw,
                 boottime,

@@ -2,7 +2,9 @@
 //! no hostname, serial number, UUID or address can get in.
 
 use std::{
-    fs::{self, File},
+    fs::{
+        File, {self},
+    },
     io::{ErrorKind, Read},
     os::unix::fs::OpenOptionsExt,
 };
@@ -10,11 +12,13 @@ use std::{
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::{
-    Error, Nanos,
-    cpus::CpuList,
+    base::{
+        Error, Nanos,
+        cpus::CpuList,
+        time::{MICROSECOND, SECOND},
+    },
     event::{Host, LogLine, TimeNamespace},
     sys::counter,
-    time::{MICROSECOND, SECOND},
 };
 
 pub const CLOCKSOURCE_FOLDER: &str = "/sys/devices/system/clocksource/clocksource0";

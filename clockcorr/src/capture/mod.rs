@@ -34,10 +34,12 @@ use self::{
     worker::{Harvest, Plan, Worker},
 };
 use crate::{
-    Clock, Error,
-    cpus::CpuList,
+    base::{
+        Clock, Error,
+        cpus::CpuList,
+        time::{MILLISECOND, SECOND},
+    },
     event::{Backend, Batch, CounterReader, Event, Source, Start},
-    time::{MILLISECOND, SECOND},
 };
 
 /// The kernel raises any shorter cpu-clock period to 10 us.

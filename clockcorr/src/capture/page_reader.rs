@@ -8,11 +8,13 @@ use std::{
 };
 
 use crate::{
-    Error, Nanos, Ticks, Userpage,
+    base::{Error, Nanos, Ticks, Userpage},
     event::SelfCheck,
     sys::{
         counter,
-        page::{self, Mapping},
+        page::{
+            Mapping, {self},
+        },
         perf,
     },
 };

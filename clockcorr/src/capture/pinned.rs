@@ -5,7 +5,9 @@ use std::{
         Arc, Mutex,
         atomic::{AtomicBool, Ordering},
     },
-    thread::{self, JoinHandle},
+    thread::{
+        JoinHandle, {self},
+    },
     time::{Duration, Instant},
 };
 

@@ -28,8 +28,7 @@ use super::{
     btf, host,
 };
 use crate::{
-    Nanos, Ticks,
-    cpus::CpuList,
+    base::{Nanos, Ticks, cpus::CpuList},
     event::{BpfClock, CounterReader, Losses, Sample, Source},
     sys,
 };

@@ -5,7 +5,9 @@
 //! device's reading. The sample's bracket covers the error of both steps.
 
 use std::{
-    fs::{self, File},
+    fs::{
+        File, {self},
+    },
     os::unix::fs::{FileTypeExt, MetadataExt},
     path::{Path, PathBuf},
     sync::Arc,
@@ -20,10 +22,11 @@ use super::{
     worker::{Harvest, Outbox},
 };
 use crate::{
-    Clock, Error, Nanos,
-    event::{self, ClockError, Event},
+    base::{Clock, Error, Nanos, time::round},
+    event::{
+        ClockError, Event, {self},
+    },
     sys::ptp::{Method, Reading},
-    time::round,
 };
 
 const MAX_DEVICES: usize = 12;
@@ -165,7 +168,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::Ticks;
+    use crate::base::Ticks;
 
     #[test]
     fn other_files_and_devices_are_refused_unopened() {

@@ -10,11 +10,13 @@ use std::{
 
 use super::pinned::{Context, Pinned};
 use crate::{
-    Nanos, Ticks,
-    cpus::CpuList,
+    base::{
+        Nanos, Ticks,
+        cpus::CpuList,
+        time::{Interval, saturate},
+    },
     event::{CpuSync, GlitchScan},
     sys::{affinity, counter},
-    time::{Interval, saturate},
 };
 
 /// The interval stops narrowing after a few thousand rounds, which take a millisecond or two.

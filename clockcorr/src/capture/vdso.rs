@@ -5,7 +5,7 @@
 
 use super::SystemClocks;
 use crate::{
-    Ticks,
+    base::Ticks,
     event::{Pvclock, Vdso, VdsoClock},
     sys::{counter, vvar::Copier},
 };

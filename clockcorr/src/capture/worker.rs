@@ -9,15 +9,16 @@ use std::{
 
 use super::{
     SystemClocks, UserpageReader,
-    base::{self, BaseReading},
+    base::{
+        BaseReading, {self},
+    },
     clocks::{Bracketed, bracket},
     pinned::{Context, Pinned},
 };
 use crate::{
-    Clock, Nanos, Userpage,
+    base::{Clock, Nanos, Userpage, time::SECOND},
     event::{ClockError, CounterReader, Event, PageReading, Sample, Start},
     sys::affinity,
-    time::SECOND,
 };
 
 /// An unchanged page is recorded this often.

@@ -2,12 +2,14 @@
 
 use super::{Advice, Outcome, Root};
 use crate::{
-    Clock, Nanos,
     analysis::Evidence,
+    base::{
+        Clock, Nanos,
+        time::{MICROSECOND, MILLISECOND},
+        units,
+    },
     event::Backend,
     report::Severity,
-    time::{MICROSECOND, MILLISECOND},
-    units,
 };
 
 /// `ktime_get_mono_fast_ns` may be a few nanoseconds out of order around a timekeeping update.

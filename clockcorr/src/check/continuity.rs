@@ -2,12 +2,10 @@
 
 use super::{Advice, Outcome, Root, timeline::UNKNOWN_CAUSE};
 use crate::{
-    Clock,
     analysis::{Evidence, LogMeaning},
+    base::{Clock, time::MICROSECOND, units},
     event::Backend,
     report::{Event, EventKind, Severity},
-    time::MICROSECOND,
-    units,
 };
 
 /// A hypervisor that refreshes its guest's clock can move it by a few microseconds.

@@ -1,7 +1,11 @@
 //! Does a single read ever jump or run backwards?
 
 use super::{Advice, Outcome, Root};
-use crate::{Ticks, analysis::Evidence, report::Severity, units};
+use crate::{
+    analysis::Evidence,
+    base::{Ticks, units},
+    report::Severity,
+};
 
 const NEXT_STEP: &str =
     "Look for a counter erratum of this CPU and its kernel workaround, and attach this recording.";

@@ -5,11 +5,13 @@ use std::collections::BTreeMap;
 use super::{Advice, Outcome, Root};
 use crate::{
     analysis::Evidence,
-    cpus::CpuList,
+    base::{
+        cpus::CpuList,
+        time::{Interval, round},
+        units,
+    },
     event::Backend,
     report::{CpuOffset, Severity},
-    time::{Interval, round},
-    units,
 };
 
 const NEXT_STEP: &str = "Update the firmware, or on a guest pin the vCPUs and report it to the host. \
@@ -44,7 +46,8 @@ fn from_table(evidence: &Evidence) -> Vec<CpuOffset> {
     let reference = first.longest();
     let against_first = |model: &crate::model::ClockModel| {
         let own = model.longest();
-        let theirs = crate::Ticks(reference.line.counter(own.line.time(own.middle()))?.try_into().ok()?);
+        let theirs =
+            crate::base::Ticks(reference.line.counter(own.line.time(own.middle()))?.try_into().ok()?);
         let bound = round(((own.bound_ns + reference.bound_at(theirs)) / own.line.ns_per_tick()).ceil());
         Some(offset(
             model.cpu?,

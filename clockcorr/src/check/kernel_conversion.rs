@@ -2,13 +2,11 @@
 
 use super::{Advice, Outcome, Root, rate};
 use crate::{
-    Clock, Nanos,
     analysis::{Evidence, Oscillator},
+    base::{Clock, Nanos, time::saturate, units},
     event::{Vdso, VdsoClock},
     model::{Segment, Triple},
     report::{Comparison, Severity},
-    time::saturate,
-    units,
 };
 
 /// A daemon may change MONOTONIC's rate and change it back between two samples; a wrong conversion

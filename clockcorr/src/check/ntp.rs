@@ -1,7 +1,11 @@
 //! Does MONOTONIC against RAW match what `adjtimex` says, and is the correction sane?
 
 use super::{Advice, Outcome, Root};
-use crate::{analysis::Evidence, report::Severity, stats::median, units};
+use crate::{
+    analysis::Evidence,
+    base::{stats::median, units},
+    report::Severity,
+};
 
 /// The multipliers of MONOTONIC and RAW are rounded, and the former is dithered: 0.3 ppm at worst.
 const TOLERANCE_PPB: f64 = 1000.0;

@@ -2,12 +2,11 @@
 
 use super::{Advice, Outcome, Root};
 use crate::{
-    Clock,
     analysis::{Evidence, Oscillator},
+    base::{Clock, units},
     event::Backend,
     model::Segment,
     report::Severity,
-    units,
 };
 
 /// Ordinary crystals are specified to 100 ppm each, so two healthy ones can be this far apart.

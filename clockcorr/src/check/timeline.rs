@@ -1,13 +1,17 @@
 //! Gives each break in the models its cause, and adds what the polls and the kernel log saw.
 
 use crate::{
-    Clock,
     analysis::{Evidence, LogMeaning, Sampled},
+    base::{
+        Clock,
+        time::{Interval, MILLISECOND, SECOND, round},
+        units::{
+            signed, {self},
+        },
+    },
     event::Backend,
     fit::{Break, Change},
     report::{Event, EventKind},
-    time::{Interval, MILLISECOND, SECOND, round},
-    units::{self, signed},
 };
 
 /// Changing the clocksource loses the moment between reading the old one and the new.
@@ -184,7 +188,7 @@ impl Timeline<'_> {
         let raw = self
             .evidence
             .model(Clock::MonotonicRaw)
-            .and_then(|model| model.during(crate::Nanos(found.during.min)));
+            .and_then(|model| model.during(crate::base::Nanos(found.during.min)));
         let raw_runs_on = raw.is_some_and(|segment| segment.during.contains(found.during.max));
         clock == Clock::Monotonic && raw_runs_on && ns.abs() <= HARDEST_STEERING * found.during.width() as f64
     }

@@ -2,13 +2,10 @@
 
 use super::{Advice, Outcome, Root, rate};
 use crate::{
-    Clock, Ticks,
     analysis::{Evidence, LogMeaning, Oscillator},
-    cpus::CpuList,
+    base::{Clock, Ticks, cpus::CpuList, time::saturate, units},
     event::Host,
     report::{Comparison, Severity, Triple},
-    time::saturate,
-    units,
 };
 
 /// A suspend or recalibration can fall between a page and a timestamp, but not one time in ten.

@@ -11,9 +11,12 @@ use super::{
     values::TextOrJson,
 };
 use crate::{
+    base::units,
     diff::{Change, Diff},
-    render::{self, text::wrapped},
-    units,
+    render::{
+        text::wrapped,
+        {self},
+    },
 };
 
 #[derive(clap::Args)]

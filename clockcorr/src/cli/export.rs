@@ -10,9 +10,12 @@ use super::{
     output, tell,
 };
 use crate::{
-    Clock, Converter, Model, TableOptions,
+    Converter, Model, TableOptions,
     analysis::Analyzer,
-    event::{self, Event, Start},
+    base::Clock,
+    event::{
+        Event, Start, {self},
+    },
     formats::{Kind, c_header, pairs::TableWriter, perfetto},
     report::Plots,
 };

@@ -9,18 +9,28 @@ use super::{
     Exit,
     input::{Source, TableArguments},
     output,
-    timestamp::{self, Written},
     values::TextOrJson,
 };
 use crate::{
     Model,
     analysis::Analyzer,
-    capture::{self, Config},
+    base::{
+        time::SECOND,
+        timestamp::{
+            Written, {self},
+        },
+        units,
+    },
+    capture::{
+        Config, {self},
+    },
     event::Backend,
-    identify::{self, Candidate},
-    render::{self, text},
-    time::SECOND,
-    units,
+    identify::{
+        Candidate, {self},
+    },
+    render::{
+        text, {self},
+    },
 };
 
 /// Enough for every clock's offset, and for the counter's rate to a part in a million.

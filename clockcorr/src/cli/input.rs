@@ -2,7 +2,9 @@
 
 use std::{
     fs::File,
-    io::{self, Read, Seek},
+    io::{
+        Read, Seek, {self},
+    },
     os::fd::AsFd,
     path::{Path, PathBuf},
 };
@@ -11,10 +13,15 @@ use anyhow::{Context, Result};
 
 use super::values;
 use crate::{
-    Clock, Error, Model, TableOptions,
+    Model, TableOptions,
     analysis::Evidence,
+    base::{Clock, Error},
     event::Event,
-    formats::{self, Kind, bundle, perf::PerfData},
+    formats::{
+        Kind, bundle,
+        perf::PerfData,
+        {self},
+    },
     recording::Writer,
 };
 

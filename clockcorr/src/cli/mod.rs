@@ -11,7 +11,6 @@ mod perf;
 mod record;
 mod recorder;
 mod report;
-mod timestamp;
 mod userpage;
 mod values;
 mod watch;
@@ -21,8 +20,8 @@ use std::{io::Write, process::ExitCode};
 use clap::{Parser, Subcommand};
 
 use crate::{
+    base::units::printable,
     report::{Report, Verdict},
-    units::printable,
 };
 
 /// Measures the CPU's counter against Linux's clocks, checks the kernel's conversions, and names faults

@@ -2,8 +2,12 @@
 
 use std::{
     env,
-    fs::{self, File},
-    io::{self, BufWriter, ErrorKind, IsTerminal, Write},
+    fs::{
+        File, {self},
+    },
+    io::{
+        BufWriter, ErrorKind, IsTerminal, Write, {self},
+    },
     os::{
         fd::AsRawFd,
         unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, fchown},
@@ -15,7 +19,9 @@ use anyhow::{Context, Result, bail, ensure};
 use rustix::fs::{AtFlags, CWD};
 
 use super::input::is_standard_stream;
-use crate::formats::{self, Kind};
+use crate::formats::{
+    Kind, {self},
+};
 
 /// The user and group that ran sudo, if this process is root because of it.
 pub fn sudo_caller() -> Option<(u32, u32)> {
@@ -186,7 +192,7 @@ pub fn print(text: &str) -> Result<()> {
 
 fn io_error(error: &anyhow::Error) -> Option<&io::Error> {
     error.chain().find_map(|cause| match cause.downcast_ref() {
-        Some(crate::Error::Io(error)) => Some(error),
+        Some(crate::base::Error::Io(error)) => Some(error),
         _ => cause.downcast_ref(),
     })
 }

@@ -17,7 +17,9 @@ use super::{
     Exit,
     command::Workload,
     input, output,
-    recorder::{self, BACKLOG, Interrupts, RecordingFile, Sampling},
+    recorder::{
+        BACKLOG, Interrupts, RecordingFile, Sampling, {self},
+    },
     tell, values,
 };
 use crate::{

@@ -2,7 +2,9 @@
 
 use std::{
     fs::File,
-    io::{self, BufWriter},
+    io::{
+        BufWriter, {self},
+    },
     path::PathBuf,
     time::{Duration, Instant},
 };
@@ -11,8 +13,8 @@ use anyhow::Result;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::{
+    base::cpus::CpuList,
     capture::{Capture, Config},
-    cpus::CpuList,
     event::{Backend, Event},
     recording::Writer,
 };

@@ -7,12 +7,15 @@ use serde::Serialize;
 
 use super::{Exit, output, values::TextOrJson};
 use crate::{
-    Userpage, UserpageReader,
+    UserpageReader,
+    base::{Userpage, units},
     capture::describe_host,
     check::why_no_time,
     event::SelfCheck,
-    render::{self, text::labelled},
-    units,
+    render::{
+        text::labelled,
+        {self},
+    },
 };
 
 /// The page is left to age, so that there is something to extrapolate.

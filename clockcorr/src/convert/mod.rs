@@ -5,11 +5,13 @@ mod stretches;
 pub use self::stretches::{Axis, Range};
 use self::stretches::{Doubt, Place, Stretches};
 use crate::{
-    Clock, Error, Nanos, Ticks,
+    base::{
+        Clock, Error, Nanos, Ticks,
+        time::{Interval, round, round_up},
+        units,
+        userpage::nearest_congruent,
+    },
     model::{ClockModel, Line, Segment},
-    time::{Interval, round, round_up},
-    units,
-    userpage::nearest_congruent,
 };
 
 /// A converted value, and how far it can be trusted.

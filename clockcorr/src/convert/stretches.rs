@@ -5,9 +5,11 @@
 //! forwards. What lies between two stretches is refused, since the jump could be on either side of it.
 
 use crate::{
-    Ticks,
+    base::{
+        Ticks,
+        time::{Interval, MICROSECOND, round},
+    },
     model::Segment,
-    time::{Interval, MICROSECOND, round},
 };
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::cpus::CpuList;
+use crate::base::cpus::CpuList;
 
 /// Facts about the recorded machine. A fact that could not be read is empty.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]

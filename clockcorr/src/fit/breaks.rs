@@ -1,6 +1,9 @@
 //! What happened between two segments, as far as the lines alone can tell.
 
-use crate::{Nanos, model::Segment, time::Interval};
+use crate::{
+    base::{Nanos, time::Interval},
+    model::Segment,
+};
 
 /// Time daemons in their steady state, and leap-second smears (11.6 ppm), stay well below this.
 pub const SMALL_SLEW_PPB: f64 = 50_000.0;

@@ -20,7 +20,7 @@ pub use self::{
     breaks::{Break, Change, SMALL_SLEW_PPB},
     series::{Fitted, Resolution, SeriesFit},
 };
-use crate::{Nanos, Ticks};
+use crate::base::{Nanos, Ticks};
 
 /// A sample, widened by the resolution of clock and counter so that it surely contains the clock.
 #[derive(Clone, Copy, Debug)]

@@ -9,7 +9,7 @@
 //! variable of the regression, and the line is that of the narrowest brackets.
 
 use super::corridor::Gate;
-use crate::stats::student_t95;
+use crate::base::stats::student_t95;
 
 /// Weights are integers so that sums are exact and can be subtracted from each other.
 pub const WEIGHT_SCALE: f64 = (1u64 << 36) as f64;

@@ -10,10 +10,12 @@ use super::{
     regression::{Block, Regression, Sums},
 };
 use crate::{
-    Nanos, Ticks,
+    base::{
+        Nanos, Ticks,
+        stats::median,
+        time::{Interval, round},
+    },
     model::{Line, ROUNDING_NS, Segment},
-    stats::median,
-    time::{Interval, round},
 };
 
 /// Checkpoints per doubling of age. A break is located to within one part in this many of the time

@@ -5,7 +5,10 @@ use super::{
     breaks::{Break, coalesce},
     run::{Closed, Run},
 };
-use crate::{Nanos, Ticks, model::Segment};
+use crate::{
+    base::{Nanos, Ticks},
+    model::Segment,
+};
 
 /// A break needs this many brackets in a row that miss the old line and agree on a new one. Any two
 /// brackets lie on some line, so the third and fourth are what tell a new line from bad reads.

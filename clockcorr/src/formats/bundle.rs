@@ -1,10 +1,12 @@
 //! A zip file of a recording and its reports: what bug trackers accept.
 
-use std::io::{self, Read, Seek, Write};
+use std::io::{
+    Read, Seek, Write, {self},
+};
 
 use zip::{CompressionMethod, ZipArchive, ZipWriter, write::SimpleFileOptions};
 
-use crate::Error;
+use crate::base::Error;
 
 const RECORDING: &str = "recording.mcap";
 /// A recording is compressed already. One that a zip file shrinks by more than this is no recording.

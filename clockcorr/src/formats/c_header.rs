@@ -1,6 +1,8 @@
 //! The model as a C header. Nothing but numbers and clock names goes into it.
 
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 
 use crate::{
     Converter,

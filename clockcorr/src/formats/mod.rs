@@ -14,8 +14,8 @@ use std::io::Read;
 
 use self::pairs::TableOptions;
 use crate::{
-    Error,
     analysis::{Analyzer, Evidence},
+    base::Error,
     event::Event,
     recording,
 };

@@ -3,15 +3,20 @@
 //! Perfetto converts by the offset in the latest snapshot and knows no rates. So snapshots come as
 //! often as it takes for the clocks' different rates to add no more than [`TOLERANCE_NS`].
 
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 
 use prost::Message;
 
 use crate::{
-    Clock, Converter, Nanos, Ticks,
+    Converter,
+    base::{
+        Clock, Nanos, Ticks,
+        time::{SECOND, round},
+    },
     model::Segment,
     report::ClockPlot,
-    time::{SECOND, round},
 };
 
 const TOLERANCE_NS: f64 = 20.0;

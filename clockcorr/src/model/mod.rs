@@ -7,7 +7,7 @@ pub use self::{
     line::{Line, Triple},
     segment::{ROUNDING_NS, Segment},
 };
-use crate::{Clock, Nanos};
+use crate::base::{Clock, Nanos};
 
 /// One clock against the counter.
 #[derive(Clone, Debug, PartialEq)]

@@ -4,8 +4,7 @@
 //! arithmetic wraps, so any samples at all come back exactly.
 
 use crate::{
-    Nanos, Ticks,
-    cpus::MAX_CPUS,
+    base::{Nanos, Ticks, cpus::MAX_CPUS},
     event::{Batch, Sample, Source},
 };
 
@@ -144,7 +143,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::Clock;
+    use crate::base::Clock;
 
     proptest! {
         #[test]

@@ -3,12 +3,17 @@
 //! MCAP's own readers stop at the first bad byte. Here each chunk stands alone: one that fails its
 //! CRC is skipped, and after a bad length the next chunk is found by its signature.
 
-use std::io::{self, Read};
+use std::io::{
+    Read, {self},
+};
 
 use mcap::records::{Record, op};
 
 use super::{EVENTS_CHANNEL, FORMAT_VERSION, MAGIC, PROFILE_PREFIX, SAMPLES_CHANNEL, codec};
-use crate::{Error, event::Event, units};
+use crate::{
+    base::{Error, units},
+    event::Event,
+};
 
 /// The largest record, compressed or not. The writer's chunks are about 1 MiB, and 4 at the most.
 const MAX_RECORD_BYTES: usize = 16 << 20;

@@ -2,7 +2,9 @@
 
 use std::{
     collections::BTreeMap,
-    io::{self, Write},
+    io::{
+        Write, {self},
+    },
 };
 
 use mcap::{McapError, WriteOptions, records::MessageHeader, write::NoSeek};

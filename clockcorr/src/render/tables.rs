@@ -2,8 +2,10 @@
 
 use super::words;
 use crate::{
+    base::units::{
+        signed, {self},
+    },
     report::{Offset, Report, name_of},
-    units::{self, signed},
 };
 
 pub struct Table {

@@ -4,8 +4,8 @@ use textwrap::Options;
 
 use super::words;
 use crate::{
+    base::units::printable,
     report::{Check, Report, Severity, Status},
-    units::printable,
 };
 
 const COLUMNS: usize = 80;

@@ -1,11 +1,15 @@
 //! The phrases and table cells that all formats share. None of them is escaped yet.
 
 use crate::{
-    Clock,
-    cpus::CpuList,
+    base::{
+        Clock,
+        cpus::CpuList,
+        units::{
+            signed, {self},
+        },
+    },
     event::{Backend, CounterReader},
     report::{Event, Model, ModelSource, Report, Segment, Severity, Status},
-    units::{self, signed},
 };
 
 pub const DRIFT_EXPLAINED: &str = "Drift is how much faster a clock runs than the counter at its declared frequency. \

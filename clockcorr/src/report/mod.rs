@@ -12,7 +12,7 @@ pub use self::{
     queries::name_of,
 };
 use crate::{
-    Clock, Nanos, Ticks,
+    base::{Clock, Nanos, Ticks},
     event::{Backend, CounterReader, Declared, Host, Losses},
 };
 

@@ -2,12 +2,16 @@
 
 use super::{Model, ModelSource, Offset, Segment, Triple};
 use crate::{
-    Nanos,
     analysis::Evidence,
+    base::{
+        Nanos,
+        time::{MICROSECOND, round_up, saturate},
+        units,
+    },
     event::{Backend, Source},
-    model::{self, ClockModel},
-    time::{MICROSECOND, round_up, saturate},
-    units,
+    model::{
+        ClockModel, {self},
+    },
 };
 
 impl From<model::Triple> for Triple {

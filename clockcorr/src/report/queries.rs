@@ -4,9 +4,13 @@ use serde::Serialize;
 
 use super::{Comparison, CpuOffset, Event, EventKind, Model, Offset, Report, Segment, Status};
 use crate::{
+    base::{
+        time::Interval,
+        units::{
+            signed, {self},
+        },
+    },
     fit::SMALL_SLEW_PPB,
-    time::Interval,
-    units::{self, signed},
 };
 
 /// The name that a unit variant has in JSON.

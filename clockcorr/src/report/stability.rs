@@ -3,10 +3,12 @@
 use super::Stability;
 use crate::{
     analysis::{Evidence, Sampled},
+    base::{
+        stability::{mtie, oadev, one_two_five},
+        stats::median,
+    },
     event::Sample,
     model::ClockModel,
-    stability::{mtie, oadev, one_two_five},
-    stats::median,
 };
 
 /// A bracket this many times wider than the median was interrupted: its middle says more about the

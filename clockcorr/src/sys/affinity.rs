@@ -3,7 +3,7 @@
 use std::io;
 
 use super::check;
-use crate::cpus::MAX_CPUS;
+use crate::base::cpus::MAX_CPUS;
 
 type Mask = [u64; MAX_CPUS as usize / 64];
 

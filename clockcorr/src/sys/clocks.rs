@@ -3,7 +3,10 @@
 use std::{io, mem};
 
 use super::check;
-use crate::{Nanos, event::Timex, time::SECOND};
+use crate::{
+    base::{Nanos, time::SECOND},
+    event::Timex,
+};
 
 /// `clock_gettime`, as this process's time namespace shows it.
 #[inline]

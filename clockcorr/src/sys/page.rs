@@ -10,7 +10,7 @@ use std::{
 
 use perf_event_open_sys::bindings::perf_event_mmap_page as Layout;
 
-use crate::{Nanos, Ticks, Userpage};
+use crate::base::{Nanos, Ticks, Userpage};
 
 /// An update takes well under a microsecond, unless a hypervisor stops its CPU half-way.
 const ATTEMPTS: usize = 100_000;

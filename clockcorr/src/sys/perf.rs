@@ -2,14 +2,16 @@
 
 use std::{
     fs::File,
-    io::{self, Read},
+    io::{
+        Read, {self},
+    },
     os::fd::{AsRawFd, BorrowedFd, FromRawFd},
 };
 
 use perf_event_open_sys::{bindings as abi, ioctls};
 
 use super::check;
-use crate::EventTimes;
+use crate::base::EventTimes;
 
 fn attributes(pmu: u32, config: u64) -> abi::perf_event_attr {
     let mut attr = abi::perf_event_attr::default();

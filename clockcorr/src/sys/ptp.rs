@@ -5,7 +5,7 @@ use std::{fs::File, io, os::fd::AsRawFd};
 use bytemuck::{Pod, Zeroable};
 
 use super::{check, clocks};
-use crate::{Nanos, time::SECOND};
+use crate::base::{Nanos, time::SECOND};
 
 /// `PTP_MAX_SAMPLES`
 const MAX_SAMPLES: usize = 25;

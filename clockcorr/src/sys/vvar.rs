@@ -4,7 +4,9 @@
 //! address gives EFAULT instead.
 
 use std::{
-    io::{self, PipeReader, PipeWriter, Read},
+    io::{
+        PipeReader, PipeWriter, Read, {self},
+    },
     os::fd::AsRawFd,
 };
 

@@ -7,11 +7,15 @@ use std::collections::{BTreeMap, VecDeque};
 
 use self::window::Carried;
 use crate::{
-    Clock, Nanos,
     analysis::Analyzer,
+    base::{
+        Clock, Nanos,
+        time::{Interval, MILLISECOND, SECOND},
+    },
     event::{Event, Start},
-    report::{self, EventKind, Report, Status, name_of},
-    time::{Interval, MILLISECOND, SECOND},
+    report::{
+        EventKind, Report, Status, name_of, {self},
+    },
 };
 
 /// An event is told once it has this many samples after it, and a second: by then its size is known.

@@ -6,9 +6,8 @@
 use std::collections::VecDeque;
 
 use crate::{
-    Nanos,
+    base::{Nanos, time::SECOND},
     event::{Event, Start},
-    time::SECOND,
 };
 
 const OVERLAP_NS: i64 = 10 * SECOND;

@@ -4,7 +4,10 @@ use std::ops::Range;
 
 use anyhow::{Result, bail, ensure};
 
-use crate::{cli::timestamp, formats::is_hash_comment, units::quoted};
+use crate::{
+    base::{timestamp, units::quoted},
+    formats::is_hash_comment,
+};
 
 /// A space stands for any run of spaces and tabs.
 const DELIMITERS: [u8; 5] = [b'\t', b';', b',', b'|', b' '];

@@ -4,7 +4,9 @@ mod column;
 mod route;
 
 use std::{
-    io::{self, Read, Write},
+    io::{
+        Read, Write, {self},
+    },
     path::PathBuf,
 };
 
@@ -16,14 +18,15 @@ use self::{
 };
 use super::{
     Exit,
-    input::{self, TableArguments},
-    output, perf, tell, timestamp,
+    input::{
+        TableArguments, {self},
+    },
+    output, perf, tell,
     values::TextOrJson,
 };
 use crate::{
-    Clock,
+    base::{Clock, timestamp, units},
     formats::{Kind, is_hash_comment},
-    units,
 };
 
 /// A log line with a stack trace in it is shorter.

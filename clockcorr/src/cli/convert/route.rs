@@ -3,7 +3,8 @@
 use anyhow::{Result, bail};
 
 use crate::{
-    Clock, Converted, Converter, Error, Model, Nanos, Ticks,
+    Converted, Converter, Model,
+    base::{Clock, Error, Nanos, Ticks},
     cli::tell,
     formats::perf::{PerfData, TimeConv},
 };

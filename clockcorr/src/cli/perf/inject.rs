@@ -5,14 +5,19 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 
 use crate::{
+    base::units,
     cli::{
         Exit,
-        input::{self, Source, TableArguments},
+        input::{
+            Source, TableArguments, {self},
+        },
         output, tell,
     },
     convert::Axis,
-    formats::perf::{self, Trace},
-    perf_fit, units,
+    formats::perf::{
+        Trace, {self},
+    },
+    perf_fit,
 };
 
 #[derive(clap::Args)]

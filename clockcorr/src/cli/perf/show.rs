@@ -6,12 +6,14 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::{
-    Nanos,
-    cli::{Exit, input::Source, output, timestamp, values::TextOrJson},
+    base::{Nanos, timestamp, units},
+    cli::{Exit, input::Source, output, values::TextOrJson},
     formats::perf::{ClockData, PerfData, TimeConv, Trace},
-    render::{self, text::labelled},
+    render::{
+        text::labelled,
+        {self},
+    },
     report::name_of,
-    units,
 };
 
 #[derive(clap::Args)]

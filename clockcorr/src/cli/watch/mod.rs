@@ -17,14 +17,16 @@ use anyhow::{Result, anyhow};
 use self::{screen::Screen, store::Store};
 use super::{
     Exit, output,
-    recorder::{self, BACKLOG, Interrupts, Sampling},
+    recorder::{
+        BACKLOG, Interrupts, Sampling, {self},
+    },
     values,
 };
 use crate::{
+    base::time::SECOND,
     capture::Capture,
     event::Event,
     render::metrics,
-    time::SECOND,
     watch::{Pace, Watcher},
 };
 

@@ -2,14 +2,20 @@
 
 use std::{
     collections::VecDeque,
-    io::{self, IsTerminal, Write},
+    io::{
+        IsTerminal, Write, {self},
+    },
 };
 
 use crate::{
-    Nanos,
+    base::{
+        Nanos,
+        units::{
+            printable, {self},
+        },
+    },
     render::{text, words},
     report::Report,
-    units::{self, printable},
     watch::Totals,
 };
 

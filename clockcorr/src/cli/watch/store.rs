@@ -1,7 +1,9 @@
 //! A folder of recordings under a cap. Those that hold a fault are the last to go.
 
 use std::{
-    fs::{self, File},
+    fs::{
+        File, {self},
+    },
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -11,7 +13,9 @@ use anyhow::{Context, Result};
 use crate::{
     cli::{
         output,
-        recorder::{self, RecordingFile},
+        recorder::{
+            RecordingFile, {self},
+        },
     },
     event::Event,
 };

@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Cursor, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use crate::Error;
+use crate::base::Error;
 
 /// A row of a thousand columns is shorter.
 pub const MAX_LINE_BYTES: usize = 1 << 16;

@@ -5,10 +5,12 @@ mod number;
 mod samples;
 mod table;
 
-use std::io::{self, Read, Write};
+use std::io::{
+    Read, Write, {self},
+};
 
 use crate::{
-    Clock, Error, Nanos, Ticks,
+    base::{Clock, Error, Nanos, Ticks},
     event::{Event, Sample},
 };
 

@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 
 use super::{TableOptions, table::Table};
 use crate::{
-    Clock, Error, Ticks,
+    base::{
+        Clock, Error, Ticks,
+        stats::{median, quantile},
+        time::{MICROSECOND, round},
+    },
     event::{Backend, Batch, CounterReader, Declared, Event, Host, Sample, Source, Start},
-    stats::{median, quantile},
-    time::{MICROSECOND, round},
 };
 
 /// An inferred bracket reaches this many times the 90th percentile of the scatter to each side. For

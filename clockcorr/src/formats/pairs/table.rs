@@ -4,9 +4,15 @@ use std::io::Read;
 
 use super::{
     lines::{Lines, MAX_LINE_BYTES},
-    number::{self, Number},
+    number::{
+        Number, {self},
+    },
 };
-use crate::{Error, Nanos, Ticks, cpus::MAX_CPUS, event::Sample, formats::is_hash_comment, units::quoted};
+use crate::{
+    base::{Error, Nanos, Ticks, cpus::MAX_CPUS, units::quoted},
+    event::Sample,
+    formats::is_hash_comment,
+};
 
 /// Rows are sorted in memory, at 40 bytes each. Larger data sets belong in a recording.
 const MAX_ROWS: usize = 20_000_000;

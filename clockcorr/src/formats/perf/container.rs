@@ -4,10 +4,12 @@ use std::io::{BufReader, Read, Seek, SeekFrom};
 
 use super::{
     PerfData, damaged, half_word,
-    records::{self, Contents, RECORD_HEADER_BYTES},
+    records::{
+        Contents, RECORD_HEADER_BYTES, {self},
+    },
     time_conv, word,
 };
-use crate::Error;
+use crate::base::Error;
 
 const PIPE_HEADER_BYTES: u64 = 16;
 const FILE_HEADER_BYTES: u64 = 104;

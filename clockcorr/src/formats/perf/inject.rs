@@ -3,10 +3,12 @@
 //! The record goes first: the jitdump reader needs it before the dump's `MMAP`, and the Arm SPE and
 //! `CoreSight` decoders copy it when they meet `AUXTRACE_INFO`.
 
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{
+    Read, Seek, SeekFrom, Write, {self},
+};
 
 use super::{PerfData, TimeConv, container::DATA_AT, damaged};
-use crate::{Error, model::Triple};
+use crate::{base::Error, model::Triple};
 
 /// perf writes one, and each `perf inject` might add another.
 const MAX_CONVERSIONS: usize = 1024;

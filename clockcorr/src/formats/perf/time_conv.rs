@@ -4,7 +4,9 @@ use serde::Serialize;
 
 use super::{clock_id, clock_of, word};
 use crate::{
-    Clock, Error, Nanos, Ticks, convert::beyond_counter, model::Triple, userpage::nearest_congruent,
+    base::{Clock, Error, Nanos, Ticks, userpage::nearest_congruent},
+    convert::beyond_counter,
+    model::Triple,
 };
 
 pub const RECORD_TYPE: u32 = 79;
@@ -67,7 +69,7 @@ impl TimeConv {
     }
 
     pub fn hz(&self) -> f64 {
-        crate::time::implied_hz(self.time_mult, self.time_shift.into())
+        crate::base::time::implied_hz(self.time_mult, self.time_shift.into())
     }
 
     /// `tsc_to_perf_time` (tools/perf/util/tsc.c), except that it refuses to wrap, and that a short

@@ -7,8 +7,12 @@ mod style;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::{
-    tables::{self, Table},
-    words::{self, clipped},
+    tables::{
+        Table, {self},
+    },
+    words::{
+        clipped, {self},
+    },
 };
 use crate::report::{Report, name_of};
 

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use crate::units::quoted;
+use super::units::quoted;
 
 /// An error whose message says what was tried, what was found, and what to do.
 #[derive(Debug, thiserror::Error)]

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Nanos, Ticks};
+use super::{Nanos, Ticks};
 
 /// One consistent copy of the time fields of a perf userpage.
 ///
@@ -77,7 +77,7 @@ impl Userpage {
     #[must_use]
     pub fn hz(&self) -> Option<f64> {
         let stated = (self.cap_user_time || self.cap_user_time_zero) && self.time_mult != 0;
-        stated.then(|| crate::time::implied_hz(self.time_mult, self.time_shift.into()))
+        stated.then(|| super::time::implied_hz(self.time_mult, self.time_shift.into()))
     }
 
     /// Whether two pages turn every counter value into the same perf time.
