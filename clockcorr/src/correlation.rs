@@ -3,10 +3,11 @@
 use std::{fs::File, io::Read, path::Path};
 
 use crate::{
-    Converter, TableOptions,
+    TableOptions,
     analysis::{Analyzer, Evidence},
     base::{Clock, Error, Nanos, Ticks, cpus::CpuList},
     check,
+    conversion::Converter,
     event::Backend,
     formats::{
         pairs, {self},

@@ -15,8 +15,8 @@ use crate::{
             signed, {self},
         },
     },
+    conversion::Segment,
     event::Backend,
-    model::Segment,
     report::{Event, EventKind, Report, Status, name_of},
 };
 

@@ -3,12 +3,12 @@
 use serde::Serialize;
 
 use crate::{
-    Converter, Model,
+    Model,
     base::{
         Clock, Nanos, Ticks,
         time::{MICROSECOND, MILLISECOND, SECOND, round, saturate},
     },
-    convert::Axis,
+    conversion::{Axis, Converter},
 };
 
 const UNITS: [(&str, i64); 4] = [("ns", 1), ("us", MICROSECOND), ("ms", MILLISECOND), ("s", SECOND)];

@@ -12,13 +12,12 @@ use crate::{
     TableOptions,
     analysis::Analyzer,
     base::{Clock, Nanos, Ticks},
+    conversion::{Segment, Triple},
     diff::Diff,
     formats::{
         Kind, bundle, c_header, perf, perfetto, {self},
     },
-    identify,
-    model::{Segment, Triple},
-    perf_fit,
+    identify, perf_fit,
     render::{Format, render},
     report::Report,
 };

@@ -35,7 +35,7 @@ mod check;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
-mod convert;
+mod conversion;
 mod correlation;
 #[cfg(feature = "cli")]
 mod diff;
@@ -45,7 +45,6 @@ mod formats;
 #[cfg(feature = "cli")]
 mod identify;
 mod judge;
-mod model;
 #[cfg(feature = "cli")]
 mod perf_fit;
 mod recording;
@@ -63,7 +62,7 @@ pub use crate::capture::UserpageReader;
 pub use crate::capture::record;
 pub use crate::{
     base::{Clock, Error, EventTimes, Nanos, Ticks, Userpage},
-    convert::{Converted, Converter},
+    conversion::{Converted, Converter},
     correlation::Model,
     formats::pairs::TableOptions,
 };

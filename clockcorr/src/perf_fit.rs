@@ -1,15 +1,14 @@
 //! A recording beside a perf.data file: whether they belong together, and the one line that perf can take.
 
 use crate::{
-    Converter, Model,
+    Model,
     base::{
         Clock, Nanos, Ticks,
         time::{Interval, MILLISECOND, SECOND, saturate},
         units,
     },
-    convert::Axis,
+    conversion::{Axis, Converter, Line, ROUNDING_NS, Segment, Triple},
     formats::perf::PerfData,
-    model::{Line, ROUNDING_NS, Segment, Triple},
 };
 
 /// A recording may be made just before or after perf's. Further off, a time daemon or a reboot may

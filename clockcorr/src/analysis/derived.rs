@@ -3,7 +3,7 @@
 use super::State;
 use crate::{
     base::{Clock, time::Interval},
-    model::ClockModel,
+    conversion::ClockModel,
 };
 
 pub fn models(sampled: &[ClockModel], state: &State) -> Vec<ClockModel> {

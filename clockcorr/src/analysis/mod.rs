@@ -31,11 +31,11 @@ use crate::{
         time::{Interval, SECOND},
         userpage::nearest_congruent,
     },
+    conversion::{ClockModel, Segment},
     event::{
         Backend, Batch, ClockError, CpuSync, Declared, Event, GlitchScan, LogLine, Sample, Source, Start,
     },
     fit::{Fitted, Resolution, SeriesFit},
-    model::{ClockModel, Segment},
 };
 
 /// Rare observations past this number push out earlier ones, so that no file can exhaust memory.

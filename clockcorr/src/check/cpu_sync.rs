@@ -44,7 +44,7 @@ fn from_table(evidence: &Evidence) -> Vec<CpuOffset> {
     let models = if evidence.start.backend == Backend::Import { evidence.models.as_slice() } else { &[] };
     let Some((first, others)) = models.split_first() else { return Vec::new() };
     let reference = first.longest();
-    let against_first = |model: &crate::model::ClockModel| {
+    let against_first = |model: &crate::conversion::ClockModel| {
         let own = model.longest();
         let theirs =
             crate::base::Ticks(reference.line.counter(own.line.time(own.middle()))?.try_into().ok()?);

@@ -4,8 +4,8 @@ use super::{Advice, Outcome, Root, rate};
 use crate::{
     analysis::{Evidence, Oscillator},
     base::{Clock, Nanos, time::saturate, units},
+    conversion::{Segment, Triple},
     event::{Vdso, VdsoClock},
-    model::{Segment, Triple},
     report::{Comparison, Severity},
 };
 

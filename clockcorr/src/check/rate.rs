@@ -4,8 +4,8 @@ use super::{Advice, Outcome, Root};
 use crate::{
     analysis::{Evidence, Oscillator},
     base::{Clock, units},
+    conversion::Segment,
     event::Backend,
-    model::Segment,
     report::Severity,
 };
 

@@ -10,9 +10,10 @@ use super::{
     output, tell,
 };
 use crate::{
-    Converter, Model, TableOptions,
+    Model, TableOptions,
     analysis::Analyzer,
     base::Clock,
+    conversion::Converter,
     event::{
         Event, Start, {self},
     },

@@ -2,7 +2,7 @@
 
 use crate::{
     base::{Nanos, time::Interval},
-    model::Segment,
+    conversion::Segment,
 };
 
 /// Time daemons in their steady state, and leap-second smears (11.6 ppm), stay well below this.

@@ -15,7 +15,7 @@ use crate::{
         stats::median,
         time::{Interval, round},
     },
-    model::{Line, ROUNDING_NS, Segment},
+    conversion::{Line, ROUNDING_NS, Segment},
 };
 
 /// Checkpoints per doubling of age. A break is located to within one part in this many of the time

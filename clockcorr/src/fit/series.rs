@@ -8,8 +8,8 @@ use super::{
 };
 use crate::{
     base::{Clock, stats::Histogram, time::round},
+    conversion::ClockModel,
     event::Sample,
-    model::ClockModel,
 };
 
 /// Past these numbers, neighbouring segments are merged and their bounds grow.

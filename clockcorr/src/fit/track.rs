@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     base::{Nanos, Ticks},
-    model::Segment,
+    conversion::Segment,
 };
 
 /// A break needs this many brackets in a row that miss the old line and agree on a new one. Any two

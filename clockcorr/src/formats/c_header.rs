@@ -4,11 +4,7 @@ use std::io::{
     Write, {self},
 };
 
-use crate::{
-    Converter,
-    convert::Range,
-    model::{Line, Segment},
-};
+use crate::conversion::{Converter, Line, Range, Segment};
 
 pub fn write(converters: &[Converter], sink: &mut dyn Write) -> io::Result<()> {
     let (head, tail) =

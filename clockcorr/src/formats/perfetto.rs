@@ -10,12 +10,11 @@ use std::io::{
 use prost::Message;
 
 use crate::{
-    Converter,
     base::{
         Clock, Nanos, Ticks,
         time::{SECOND, round},
     },
-    model::Segment,
+    conversion::{Converter, Segment},
     report::ClockPlot,
 };
 

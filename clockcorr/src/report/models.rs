@@ -8,14 +8,14 @@ use crate::{
         time::{MICROSECOND, round_up, saturate},
         units,
     },
-    event::{Backend, Source},
-    model::{
+    conversion::{
         ClockModel, {self},
     },
+    event::{Backend, Source},
 };
 
-impl From<model::Triple> for Triple {
-    fn from(triple: model::Triple) -> Self {
+impl From<conversion::Triple> for Triple {
+    fn from(triple: conversion::Triple) -> Self {
         Self { mult: triple.mult, shift: triple.shift, offset_ns: triple.offset_ns.to_string() }
     }
 }
@@ -31,7 +31,7 @@ pub fn describe(model: &ClockModel, evidence: &Evidence) -> Model {
     Model { clock: model.clock, cpu: model.cpu, source, segments }
 }
 
-fn segment(segment: &model::Segment, evidence: &Evidence) -> Segment {
+fn segment(segment: &conversion::Segment, evidence: &Evidence) -> Segment {
     let (triple, triple_bound_ns) = segment.triple();
     let drift_ppb = evidence.declared.as_ref().map(|declared| segment.drift_ppb(declared.hz));
     let drift_uncertainty_ppb = segment.rate_uncertainty * 1e9;
@@ -66,7 +66,7 @@ pub fn offsets(evidence: &Evidence) -> Vec<Offset> {
     let lasts: Vec<_> = evidence.models.chunk_by(|a, b| a.clock == b.clock).filter_map(last).collect();
     let Some((_, first)) = lasts.first() else { return Vec::new() };
     let counter = first.counter_end;
-    let offset = |(clock, segment): &(_, model::Segment)| Offset {
+    let offset = |(clock, segment): &(_, conversion::Segment)| Offset {
         clock: *clock,
         offset_ns: Nanos(saturate(segment.line.time(counter) - first.line.time(counter))),
         bound_ns: round_up(segment.bound_at(counter)),

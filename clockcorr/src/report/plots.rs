@@ -3,8 +3,8 @@
 use crate::{
     analysis::{Band, Evidence, Sampled},
     base::{Clock, Nanos},
+    conversion::{ClockModel, Segment},
     event::Sample,
-    model::{ClockModel, Segment},
 };
 
 type Points = Vec<(f64, f64)>;

@@ -7,8 +7,8 @@ use crate::{
         stability::{mtie, oadev, one_two_five},
         stats::median,
     },
+    conversion::ClockModel,
     event::Sample,
-    model::ClockModel,
 };
 
 /// A bracket this many times wider than the median was interrupted: its middle says more about the

@@ -3,9 +3,10 @@
 use anyhow::{Result, bail};
 
 use crate::{
-    Converted, Converter, Model,
+    Model,
     base::{Clock, Error, Nanos, Ticks},
     cli::tell,
+    conversion::{Converted, Converter},
     formats::perf::{PerfData, TimeConv},
 };
 

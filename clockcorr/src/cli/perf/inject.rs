@@ -13,7 +13,7 @@ use crate::{
         },
         output, tell,
     },
-    convert::Axis,
+    conversion::Axis,
     formats::perf::{
         Trace, {self},
     },

@@ -8,7 +8,7 @@ use std::io::{
 };
 
 use super::{PerfData, TimeConv, container::DATA_AT, damaged};
-use crate::{base::Error, model::Triple};
+use crate::{base::Error, conversion::Triple};
 
 /// perf writes one, and each `perf inject` might add another.
 const MAX_CONVERSIONS: usize = 1024;

@@ -5,8 +5,7 @@ use serde::Serialize;
 use super::{clock_id, clock_of, word};
 use crate::{
     base::{Clock, Error, Nanos, Ticks, userpage::nearest_congruent},
-    convert::beyond_counter,
-    model::Triple,
+    conversion::{Triple, beyond_counter},
 };
 
 pub const RECORD_TYPE: u32 = 79;

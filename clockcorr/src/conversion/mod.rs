@@ -1,11 +1,15 @@
 //! What a fit produces: each clock as a piecewise linear function of the counter.
 
+mod converter;
 mod line;
 mod segment;
+mod stretches;
 
 pub use self::{
+    converter::{Converted, Converter, beyond_counter},
     line::{Line, Triple},
     segment::{ROUNDING_NS, Segment},
+    stretches::{Axis, Range},
 };
 use crate::base::{Clock, Nanos};
 

@@ -1,17 +1,14 @@
 //! Conversion between the counter and a clock, in exact integers and with a bound.
 
-mod stretches;
-
-pub use self::stretches::{Axis, Range};
-use self::stretches::{Doubt, Place, Stretches};
-use crate::{
-    base::{
-        Clock, Error, Nanos, Ticks,
-        time::{Interval, round, round_up},
-        units,
-        userpage::nearest_congruent,
-    },
-    model::{ClockModel, Line, Segment},
+use super::{
+    ClockModel, Line, Segment,
+    stretches::{Axis, Doubt, Place, Range, Stretch, Stretches},
+};
+use crate::base::{
+    Clock, Error, Nanos, Ticks,
+    time::{Interval, round, round_up},
+    units,
+    userpage::nearest_congruent,
 };
 
 /// A converted value, and how far it can be trusted.
@@ -85,9 +82,8 @@ impl Converter {
             return Ok(Converted { value: time, bound_ns: 0, extrapolated: false });
         }
         // Even if the counter had this value twice, the time tells which occasion is meant.
-        let is_concurrent = |theirs: &stretches::Stretch| {
-            other.stretches.0.len() == 1 || theirs.during.overlaps(ours.stretch.during)
-        };
+        let is_concurrent =
+            |theirs: &Stretch| other.stretches.0.len() == 1 || theirs.during.overlaps(ours.stretch.during);
         let theirs = other.stretches.locate(Axis::Counter, ticks, is_concurrent);
         let theirs = theirs.map_err(|doubt| other.explain(doubt, Axis::Counter, time.0.into()))?;
         let (from, to) = (ours.piece, theirs.piece);
@@ -249,7 +245,7 @@ impl Converter {
 }
 
 /// The error for a time that needs `ticks` of the counter.
-pub(crate) fn beyond_counter(value: i128, ticks: i128) -> Error {
+pub fn beyond_counter(value: i128, ticks: i128) -> Error {
     let cause =
         if ticks < 0 { "it is before the counter's zero" } else { "the counter would outgrow 64 bits" };
     Error::OutOfRange { value, cause: cause.to_owned() }

@@ -4,12 +4,10 @@
 //! exactly one stretch holds it. If none does, the first may be carried backwards and the last
 //! forwards. What lies between two stretches is refused, since the jump could be on either side of it.
 
-use crate::{
-    base::{
-        Ticks,
-        time::{Interval, MICROSECOND, round},
-    },
-    model::Segment,
+use super::Segment;
+use crate::base::{
+    Ticks,
+    time::{Interval, MICROSECOND, round},
 };
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
