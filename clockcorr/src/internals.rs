@@ -15,11 +15,12 @@ use crate::{
     conversion::{Segment, Triple},
     diff::Diff,
     formats::{
-        Kind, bundle, c_header, perf, perfetto, {self},
+        Kind, bundle, {self},
     },
-    identify, perf_fit,
-    render::{Format, render},
+    identify,
+    render::{Format, c_header, perfetto, render},
     report::Report,
+    trace::{perf, perf_fit},
 };
 pub use crate::{
     base::{cpus::CpuList, time::Interval},

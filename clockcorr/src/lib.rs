@@ -45,14 +45,14 @@ mod formats;
 #[cfg(feature = "cli")]
 mod identify;
 mod judge;
-#[cfg(feature = "cli")]
-mod perf_fit;
 mod recording;
 #[cfg(feature = "cli")]
 mod render;
 mod report;
 #[cfg(feature = "capture")]
 mod sys;
+#[cfg(feature = "cli")]
+mod trace;
 #[cfg(feature = "cli")]
 mod watch;
 

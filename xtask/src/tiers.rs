@@ -81,7 +81,7 @@ fn lint() -> Result<()> {
     tool("mypy", "--config-file tests/readers/pyproject.toml --cache-dir=/dev/null tests/readers")?;
     tool("shellcheck", ".ci/run tests/src/guest/init.sh")?;
     debian::install(&["cppcheck"])?;
-    command("cppcheck --quiet --error-exitcode=1 --enable=warning,style,portability tests/readers clockcorr/src/formats/c_header.h").run()
+    command("cppcheck --quiet --error-exitcode=1 --enable=warning,style,portability tests/readers clockcorr/src/render/c_header.h").run()
 }
 
 fn unit() -> Result<()> {

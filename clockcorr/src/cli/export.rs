@@ -17,7 +17,8 @@ use crate::{
     event::{
         Event, Start, {self},
     },
-    formats::{Kind, c_header, pairs::TableWriter, perfetto},
+    formats::{Kind, pairs::TableWriter},
+    render::{c_header, perfetto},
     report::Plots,
 };
 

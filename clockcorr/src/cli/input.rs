@@ -18,11 +18,10 @@ use crate::{
     base::{Clock, Error},
     event::Event,
     formats::{
-        Kind, bundle,
-        perf::PerfData,
-        {self},
+        Kind, bundle, {self},
     },
     recording::Writer,
+    trace::perf::PerfData,
 };
 
 #[derive(clap::Args)]
@@ -133,7 +132,7 @@ impl Source {
     pub fn perf_data(self) -> Result<(PerfData, File)> {
         let name = self.name.clone();
         let file = self.seekable()?;
-        Ok((formats::perf::read(&file).context(name)?, file))
+        Ok((crate::trace::perf::read(&file).context(name)?, file))
     }
 
     /// The evidence, and the input as a recording: byte for byte if it is one.

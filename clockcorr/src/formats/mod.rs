@@ -2,13 +2,7 @@
 
 #[cfg(feature = "cli")]
 pub mod bundle;
-#[cfg(feature = "cli")]
-pub mod c_header;
 pub mod pairs;
-#[cfg(feature = "cli")]
-pub mod perf;
-#[cfg(feature = "cli")]
-pub mod perfetto;
 
 use std::io::Read;
 

@@ -1,8 +1,10 @@
 //! A [`Report`] as text, Markdown, HTML or JSON.
 
+pub mod c_header;
 mod html;
 mod markdown;
 pub mod metrics;
+pub mod perfetto;
 mod tables;
 pub mod text;
 pub mod words;

@@ -1,6 +1,5 @@
 //! `clockcorr convert`
 
-mod column;
 mod route;
 
 use std::{
@@ -12,10 +11,7 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use self::{
-    column::Column,
-    route::{Answer, Route},
-};
+use self::route::{Answer, Route};
 use super::{
     Exit,
     input::{
@@ -27,6 +23,7 @@ use super::{
 use crate::{
     base::{Clock, timestamp, units},
     formats::{Kind, is_hash_comment},
+    trace::column::Column,
 };
 
 /// A log line with a stack trace in it is shorter.
@@ -225,7 +222,7 @@ impl Printer<'_> {
 
     #[inline]
     fn line_of_stream(&mut self, line: &[u8]) -> Result<()> {
-        let value = line.strip_prefix(column::BYTE_ORDER_MARK).unwrap_or(line).trim_ascii();
+        let value = line.strip_prefix(crate::trace::column::BYTE_ORDER_MARK).unwrap_or(line).trim_ascii();
         if value.is_empty() || is_hash_comment(value) { Ok(()) } else { self.line(value) }
     }
 

@@ -7,7 +7,7 @@ use crate::{
     base::{Clock, Error, Nanos, Ticks},
     cli::tell,
     conversion::{Converted, Converter},
-    formats::perf::{PerfData, TimeConv},
+    trace::perf::{PerfData, TimeConv},
 };
 
 /// How a clock relates to the counter.

@@ -14,10 +14,12 @@ use crate::{
         output, tell,
     },
     conversion::Axis,
-    formats::perf::{
-        Trace, {self},
+    trace::{
+        perf::{
+            Trace, {self},
+        },
+        perf_fit,
     },
-    perf_fit,
 };
 
 #[derive(clap::Args)]

@@ -8,7 +8,10 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 
 use super::{Exit, input::Source, tell};
-use crate::{Model, TableOptions, formats::perf::PerfData, perf_fit};
+use crate::{
+    Model, TableOptions,
+    trace::{perf::PerfData, perf_fit},
+};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -8,12 +8,12 @@ use serde::Serialize;
 use crate::{
     base::{Nanos, timestamp, units},
     cli::{Exit, input::Source, output, values::TextOrJson},
-    formats::perf::{ClockData, PerfData, TimeConv, Trace},
     render::{
         text::labelled,
         {self},
     },
     report::name_of,
+    trace::perf::{ClockData, PerfData, TimeConv, Trace},
 };
 
 #[derive(clap::Args)]

@@ -1,5 +1,6 @@
 //! A recording beside a perf.data file: whether they belong together, and the one line that perf can take.
 
+use super::perf::PerfData;
 use crate::{
     Model,
     base::{
@@ -8,7 +9,6 @@ use crate::{
         units,
     },
     conversion::{Axis, Converter, Line, ROUNDING_NS, Segment, Triple},
-    formats::perf::PerfData,
 };
 
 /// A recording may be made just before or after perf's. Further off, a time daemon or a reboot may
