@@ -3,14 +3,15 @@
 use std::{fs::File, io::Read, path::Path};
 
 use crate::{
-    TableOptions,
     analysis::{Analyzer, Evidence},
     base::{Clock, Error, Nanos, Ticks, cpus::CpuList},
     check,
     conversion::Converter,
-    event::Backend,
-    formats::{
-        pairs, {self},
+    recording::{
+        input::{self},
+        observation::Backend,
+        pairs,
+        pairs::TableOptions,
     },
     report::Report,
 };
@@ -46,7 +47,7 @@ impl Model {
     /// # Errors
     /// As for [`Self::load`].
     pub fn read(source: impl Read, options: &TableOptions) -> Result<Self, Error> {
-        formats::analyze(source, options).map(|evidence| Self { evidence })
+        input::analyze(source, options).map(|evidence| Self { evidence })
     }
 
     /// Fits readings of your own: a time, a counter value read after it, and a time after that.

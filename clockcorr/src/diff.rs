@@ -16,7 +16,7 @@ use crate::{
         },
     },
     conversion::Segment,
-    event::Backend,
+    recording::observation::Backend,
     report::{Event, EventKind, Report, Status, name_of},
 };
 

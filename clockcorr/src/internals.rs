@@ -9,23 +9,28 @@ use clap::ValueEnum;
 use schemars::{JsonSchema, Schema, SchemaGenerator, generate::SchemaSettings, json_schema};
 
 use crate::{
-    TableOptions,
     analysis::Analyzer,
     base::{Clock, Nanos, Ticks},
     conversion::{Segment, Triple},
     diff::Diff,
-    formats::{
-        Kind, bundle, {self},
-    },
     identify,
+    recording::{
+        bundle,
+        input::{
+            Kind, {self},
+        },
+        pairs::TableOptions,
+    },
     render::{Format, c_header, perfetto, render},
     report::Report,
     trace::{perf, perf_fit},
 };
 pub use crate::{
     base::{cpus::CpuList, time::Interval},
-    event::*,
-    recording::{Writer, read as read_recording},
+    recording::{
+        mcap::{Writer, read as read_recording},
+        observation::*,
+    },
     sys::counter::read as read_counter,
     watch::{Notice, Pace, Watcher},
 };
@@ -48,7 +53,7 @@ pub fn report_schema() -> String {
 #[must_use]
 pub fn exercise(bytes: &[u8]) -> bool {
     let mut unpacked = Vec::new();
-    match formats::recognise(&mut &bytes[..]) {
+    match input::recognise(&mut &bytes[..]) {
         Ok((Kind::PerfData, _)) => perf::read(Cursor::new(bytes)).is_ok_and(|data| {
             let _ = data
                 .time_conv

@@ -39,9 +39,7 @@ mod conversion;
 mod correlation;
 #[cfg(feature = "cli")]
 mod diff;
-mod event;
 mod fit;
-mod formats;
 #[cfg(feature = "cli")]
 mod identify;
 mod judge;
@@ -64,7 +62,7 @@ pub use crate::{
     base::{Clock, Error, EventTimes, Nanos, Ticks, Userpage},
     conversion::{Converted, Converter},
     correlation::Model,
-    formats::pairs::TableOptions,
+    recording::pairs::TableOptions,
 };
 
 /// What the project's own simulator and benchmark need. It may change in any release.

@@ -2,7 +2,7 @@
 
 use crate::{
     base::{Nanos, cpus::CpuList},
-    event::{Backend, Sample, Start},
+    recording::observation::{Backend, Sample, Start},
 };
 
 /// Each CPU's first and latest sample, and their count.

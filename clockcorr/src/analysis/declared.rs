@@ -1,7 +1,7 @@
 //! The frequency that the machine claims for its counter, which drift is measured from.
 
 use super::{Evidence, LogMeaning};
-use crate::{base::Clock, event::Declared};
+use crate::{base::Clock, recording::observation::Declared};
 
 /// A frequency recovered from a mult and shift is off by less than this fraction.
 const MULT_ROUNDING: f64 = 0.3e-6;

@@ -5,7 +5,7 @@
 
 use crate::{
     base::{Nanos, time::MILLISECOND},
-    event::Sample,
+    recording::observation::Sample,
 };
 
 /// When there are this many bands, neighbours are merged.

@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use crate::{
     base::{Nanos, units},
-    event::LogLine,
+    recording::observation::LogLine,
 };
 
 #[derive(Clone, Debug, PartialEq)]

@@ -32,10 +32,10 @@ use crate::{
         userpage::nearest_congruent,
     },
     conversion::{ClockModel, Segment},
-    event::{
+    fit::{Fitted, Resolution, SeriesFit},
+    recording::observation::{
         Backend, Batch, ClockError, CpuSync, Declared, Event, GlitchScan, LogLine, Sample, Source, Start,
     },
-    fit::{Fitted, Resolution, SeriesFit},
 };
 
 /// Rare observations past this number push out earlier ones, so that no file can exhaust memory.

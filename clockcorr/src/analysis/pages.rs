@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use crate::{
     base::{Nanos, Userpage, stats::Thinned, time::Interval},
-    event::{PageReading, Sample},
+    recording::observation::{PageReading, Sample},
 };
 
 /// Pages arrive a little ahead of the samples they go with.

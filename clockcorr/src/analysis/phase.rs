@@ -2,7 +2,7 @@
 
 use crate::{
     base::time::round,
-    event::{Backend, Sample},
+    recording::observation::{Backend, Sample},
 };
 
 /// A full grid is decimated tenfold, which keeps the taus at 1, 2 and 5 times a power of ten.

@@ -3,7 +3,7 @@
 use super::{clocksource, gaps::Gaps, note, steering::Steering};
 use crate::{
     base::{Clock, Nanos, cpus::CpuList, stats::Thinned, time::Interval},
-    event::{Losses, Poll, Pvclock, Vdso},
+    recording::observation::{Losses, Poll, Pvclock, Vdso},
 };
 
 /// A value, and the first and last time that it was seen without a change between.

@@ -6,7 +6,7 @@ use crate::{
         stats::Thinned,
         time::{Interval, SECOND},
     },
-    event::{Poll, Timex},
+    recording::observation::{Poll, Timex},
 };
 
 /// Long enough to resolve a ppm through a slow clocksource, short enough to follow a daemon.

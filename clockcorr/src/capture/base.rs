@@ -13,7 +13,7 @@ use crate::{
         Nanos, Ticks,
         time::{Interval, round},
     },
-    event::Sample,
+    recording::observation::Sample,
     sys::{counter, perf},
 };
 

@@ -6,7 +6,10 @@ use std::{
 };
 
 use super::{Capture, Config, POLL_INTERVAL};
-use crate::{base::Error, event::Event, recording::Writer};
+use crate::{
+    base::Error,
+    recording::{mcap::Writer, observation::Event},
+};
 
 /// Samples this machine for `duration` and writes the recording to `sink`, as `clockcorr record` does:
 /// with eBPF where it is allowed, and otherwise from pinned threads. It blocks until it is done.

@@ -12,7 +12,7 @@ use crate::{
         Nanos, Ticks,
         time::{Interval, SECOND},
     },
-    event::{Offsets, TimeNamespace},
+    recording::observation::{Offsets, TimeNamespace},
     sys::{
         counter, {self},
     },

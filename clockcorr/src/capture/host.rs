@@ -17,7 +17,7 @@ use crate::{
         cpus::CpuList,
         time::{MICROSECOND, SECOND},
     },
-    event::{Host, LogLine, TimeNamespace},
+    recording::observation::{Host, LogLine, TimeNamespace},
     sys::counter,
 };
 

@@ -39,7 +39,7 @@ use crate::{
         cpus::CpuList,
         time::{MILLISECOND, SECOND},
     },
-    event::{Backend, Batch, CounterReader, Event, Source, Start},
+    recording::observation::{Backend, Batch, CounterReader, Event, Source, Start},
 };
 
 /// The kernel raises any shorter cpu-clock period to 10 us.

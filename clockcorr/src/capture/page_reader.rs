@@ -9,7 +9,7 @@ use std::{
 
 use crate::{
     base::{Error, Nanos, Ticks, Userpage},
-    event::SelfCheck,
+    recording::observation::SelfCheck,
     sys::{
         counter,
         page::{

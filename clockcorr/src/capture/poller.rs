@@ -1,7 +1,7 @@
 //! Reads the timekeeping state that is not per CPU.
 
 use super::{SystemClocks, host, probe::Probe, vdso::KernelPages};
-use crate::{base::cpus::CpuList, event::Poll, sys};
+use crate::{base::cpus::CpuList, recording::observation::Poll, sys};
 
 pub struct Poller {
     clocks: SystemClocks,

@@ -29,7 +29,7 @@ use super::{
 };
 use crate::{
     base::{Nanos, Ticks, cpus::CpuList},
-    event::{BpfClock, CounterReader, Losses, Sample, Source},
+    recording::observation::{BpfClock, CounterReader, Losses, Sample, Source},
     sys,
 };
 

@@ -23,7 +23,7 @@ use super::{
 };
 use crate::{
     base::{Clock, Error, Nanos, time::round},
-    event::{
+    recording::observation::{
         ClockError, Event, {self},
     },
     sys::ptp::{Method, Reading},
@@ -36,7 +36,7 @@ const FAILURES_TO_GIVE_UP: u32 = 3;
 const RATE_MARGIN: f64 = 1.05;
 
 pub struct Device {
-    pub description: event::Device,
+    pub description: observation::Device,
     file: File,
     method: Method,
 }
@@ -69,7 +69,7 @@ fn open(path: &Path) -> Result<Device, String> {
     let method = Method::ALL.into_iter().find(|method| method.read(&file).is_ok());
     let method = method.ok_or("the device does not answer; its interface may be down")?;
     let name = read_text(&format!("{}/clock_name", folder.display())).to_lowercase();
-    let description = event::Device {
+    let description = observation::Device {
         clock,
         method: format!("{}, with the counter interpolated between reads on either side", method.name()),
         paravirtual: ["kvm", "hyperv", "vmw", "vmclock"].iter().any(|hypervisor| name.contains(hypervisor)),

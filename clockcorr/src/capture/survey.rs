@@ -15,7 +15,7 @@ use crate::{
         cpus::CpuList,
         time::{Interval, saturate},
     },
-    event::{CpuSync, GlitchScan},
+    recording::observation::{CpuSync, GlitchScan},
     sys::{affinity, counter},
 };
 

@@ -6,7 +6,7 @@
 use super::SystemClocks;
 use crate::{
     base::Ticks,
-    event::{Pvclock, Vdso, VdsoClock},
+    recording::observation::{Pvclock, Vdso, VdsoClock},
     sys::{counter, vvar::Copier},
 };
 

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     base::{Clock, Nanos, Userpage, time::SECOND},
-    event::{ClockError, CounterReader, Event, PageReading, Sample, Start},
+    recording::observation::{ClockError, CounterReader, Event, PageReading, Sample, Start},
     sys::affinity,
 };
 

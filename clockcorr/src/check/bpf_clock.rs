@@ -8,7 +8,7 @@ use crate::{
         time::{MICROSECOND, MILLISECOND},
         units,
     },
-    event::Backend,
+    recording::observation::Backend,
     report::Severity,
 };
 

@@ -4,7 +4,7 @@ use super::{Advice, Outcome, Root, timeline::UNKNOWN_CAUSE};
 use crate::{
     analysis::{Evidence, LogMeaning},
     base::{Clock, time::MICROSECOND, units},
-    event::Backend,
+    recording::observation::Backend,
     report::{Event, EventKind, Severity},
 };
 

@@ -10,7 +10,7 @@ use crate::{
         time::{Interval, round},
         units,
     },
-    event::Backend,
+    recording::observation::Backend,
     report::{CpuOffset, Severity},
 };
 

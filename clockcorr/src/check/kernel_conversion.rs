@@ -5,7 +5,7 @@ use crate::{
     analysis::{Evidence, Oscillator},
     base::{Clock, Nanos, time::saturate, units},
     conversion::{Segment, Triple},
-    event::{Vdso, VdsoClock},
+    recording::observation::{Vdso, VdsoClock},
     report::{Comparison, Severity},
 };
 

@@ -23,7 +23,7 @@ pub fn check(evidence: &Evidence) -> Outcome {
         return Outcome::unavailable("adjtimex was not read for long enough");
     };
     let most = |count: usize| 2 * count > windows.len();
-    let settings = |timex: crate::event::Timex| {
+    let settings = |timex: crate::recording::observation::Timex| {
         format!("tick {}, freq {}", timex.tick, units::signed(&units::rate(timex.freq_ppb())))
     };
     let correction = units::signed(&units::rate(typical_ppb));

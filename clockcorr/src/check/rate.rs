@@ -5,7 +5,7 @@ use crate::{
     analysis::{Evidence, Oscillator},
     base::{Clock, units},
     conversion::Segment,
-    event::Backend,
+    recording::observation::Backend,
     report::Severity,
 };
 

@@ -9,8 +9,8 @@ use crate::{
             signed, {self},
         },
     },
-    event::Backend,
     fit::{Break, Change},
+    recording::observation::Backend,
     report::{Event, EventKind},
 };
 

@@ -4,7 +4,7 @@ use super::{Advice, Outcome, Root, rate};
 use crate::{
     analysis::{Evidence, LogMeaning, Oscillator},
     base::{Clock, Ticks, cpus::CpuList, time::saturate, units},
-    event::Host,
+    recording::observation::Host,
     report::{Comparison, Severity, Triple},
 };
 

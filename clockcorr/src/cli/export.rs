@@ -10,14 +10,17 @@ use super::{
     output, tell,
 };
 use crate::{
-    Model, TableOptions,
+    Model,
     analysis::Analyzer,
     base::Clock,
     conversion::Converter,
-    event::{
-        Event, Start, {self},
+    recording::{
+        input::Kind,
+        observation::{
+            Event, Start, {self},
+        },
+        pairs::{TableOptions, TableWriter},
     },
-    formats::{Kind, pairs::TableWriter},
     render::{c_header, perfetto},
     report::Plots,
 };
@@ -92,7 +95,7 @@ fn csv(source: Source, options: &TableOptions, wanted: Clock, sink: &mut dyn Wri
             let is_model_source = if wanted == Clock::Monotonic {
                 start.is_main(wanted, batch.source)
             } else {
-                batch.source == event::Source::User
+                batch.source == observation::Source::User
             };
             if batch.clock == wanted && is_model_source && written.is_ok() {
                 written = table.write(

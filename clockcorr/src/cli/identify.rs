@@ -24,10 +24,10 @@ use crate::{
     capture::{
         Config, {self},
     },
-    event::Backend,
     identify::{
         Candidate, {self},
     },
+    recording::observation::Backend,
     render::{
         text, {self},
     },

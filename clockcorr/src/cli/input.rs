@@ -13,14 +13,18 @@ use anyhow::{Context, Result};
 
 use super::values;
 use crate::{
-    Model, TableOptions,
+    Model,
     analysis::Evidence,
     base::{Clock, Error},
-    event::Event,
-    formats::{
-        Kind, bundle, {self},
+    recording::{
+        bundle,
+        input::{
+            Kind, {self},
+        },
+        mcap::Writer,
+        observation::Event,
+        pairs::TableOptions,
     },
-    recording::Writer,
     trace::perf::PerfData,
 };
 
@@ -85,7 +89,7 @@ impl Source {
     }
 
     fn of(name: String, mut file: File) -> Result<Self> {
-        let (kind, start) = formats::recognise(&mut file).with_context(|| format!("cannot read {name}"))?;
+        let (kind, start) = input::recognise(&mut file).with_context(|| format!("cannot read {name}"))?;
         Ok(Self { name, kind, start, file })
     }
 
@@ -113,11 +117,11 @@ impl Source {
     }
 
     pub fn events(self, options: &TableOptions, sink: impl FnMut(Event)) -> Result<()> {
-        self.read(|source| formats::read(source, options, sink)).map(|damage| self.warn_of(damage.as_deref()))
+        self.read(|source| input::read(source, options, sink)).map(|damage| self.warn_of(damage.as_deref()))
     }
 
     pub fn analyze(self, options: &TableOptions) -> Result<Evidence> {
-        self.read(|source| formats::analyze(source, options))
+        self.read(|source| input::analyze(source, options))
     }
 
     pub fn model(self, options: &TableOptions) -> Result<Model> {
@@ -150,7 +154,7 @@ impl Source {
             (file, TableOptions::default())
         };
         file.rewind()?;
-        let evidence = formats::analyze(&file, &options).context(name)?;
+        let evidence = input::analyze(&file, &options).context(name)?;
         file.rewind()?;
         Ok((evidence, file))
     }

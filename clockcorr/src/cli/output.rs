@@ -19,7 +19,7 @@ use anyhow::{Context, Result, bail, ensure};
 use rustix::fs::{AtFlags, CWD};
 
 use super::input::is_standard_stream;
-use crate::formats::{
+use crate::recording::input::{
     Kind, {self},
 };
 
@@ -113,7 +113,7 @@ pub fn protect(path: &Path, inputs: &[&Path]) -> Result<()> {
         fs::metadata(input).is_ok_and(|input| (input.dev(), input.ino()) == (target.dev(), target.ino()))
     };
     ensure!(!inputs.iter().any(is_target), "cannot write {}: it is an input", path.display());
-    let kind = File::open(path).ok().and_then(|mut file| Some(formats::recognise(&mut file).ok()?.0));
+    let kind = File::open(path).ok().and_then(|mut file| Some(input::recognise(&mut file).ok()?.0));
     ensure!(
         kind != Some(Kind::Recording),
         "cannot write {}: it is a recording; remove it first if it is not wanted",

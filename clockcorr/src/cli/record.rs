@@ -25,7 +25,7 @@ use super::{
 use crate::{
     analysis::Analyzer,
     capture::Capture,
-    event::Event,
+    recording::observation::Event,
     render::{Format, render},
     report::Report,
 };

@@ -15,8 +15,10 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use crate::{
     base::cpus::CpuList,
     capture::{Capture, Config},
-    event::{Backend, Event},
-    recording::Writer,
+    recording::{
+        mcap::Writer,
+        observation::{Backend, Event},
+    },
 };
 
 /// Polls that may wait for a slow disk before sampling is held up: half a minute's worth.

@@ -13,7 +13,7 @@ use super::{
     output,
 };
 use crate::{
-    formats::bundle,
+    recording::bundle,
     render::{Format, render},
     report::Report,
 };

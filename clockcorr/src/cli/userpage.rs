@@ -11,7 +11,7 @@ use crate::{
     base::{Userpage, units},
     capture::describe_host,
     check::why_no_time,
-    event::SelfCheck,
+    recording::observation::SelfCheck,
     render::{
         text::labelled,
         {self},

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     base::{Clock, stats::Histogram, time::round},
     conversion::ClockModel,
-    event::Sample,
+    recording::observation::Sample,
 };
 
 /// Past these numbers, neighbouring segments are merged and their bounds grow.

@@ -8,7 +8,7 @@ use crate::{
             signed, {self},
         },
     },
-    event::{Backend, CounterReader},
+    recording::observation::{Backend, CounterReader},
     report::{Event, Model, ModelSource, Report, Segment, Severity, Status},
 };
 

@@ -13,7 +13,7 @@ pub use self::{
 };
 use crate::{
     base::{Clock, Nanos, Ticks},
-    event::{Backend, CounterReader, Declared, Host, Losses},
+    recording::observation::{Backend, CounterReader, Declared, Host, Losses},
 };
 
 /// Raised only by a change that would break a reader; new keys do not raise it.

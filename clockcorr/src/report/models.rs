@@ -11,7 +11,7 @@ use crate::{
     conversion::{
         ClockModel, {self},
     },
-    event::{Backend, Source},
+    recording::observation::{Backend, Source},
 };
 
 impl From<conversion::Triple> for Triple {

@@ -4,7 +4,7 @@ use crate::{
     analysis::{Band, Evidence, Sampled},
     base::{Clock, Nanos},
     conversion::{ClockModel, Segment},
-    event::Sample,
+    recording::observation::Sample,
 };
 
 type Points = Vec<(f64, f64)>;

@@ -8,7 +8,7 @@ use crate::{
         stats::median,
     },
     conversion::ClockModel,
-    event::Sample,
+    recording::observation::Sample,
 };
 
 /// A bracket this many times wider than the median was interrupted: its middle says more about the

@@ -5,7 +5,7 @@ use std::{io, mem};
 use super::check;
 use crate::{
     base::{Nanos, time::SECOND},
-    event::Timex,
+    recording::observation::Timex,
 };
 
 /// `clock_gettime`, as this process's time namespace shows it.

@@ -2,7 +2,7 @@
 
 use std::arch::asm;
 
-use crate::{base::Ticks, event::Declared};
+use crate::{base::Ticks, recording::observation::Declared};
 
 /// The counter, read after all earlier instructions and before all later ones.
 #[inline]

@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 
 use crate::{
     base::{timestamp, units::quoted},
-    formats::is_hash_comment,
+    recording::input::is_hash_comment,
 };
 
 /// A space stands for any run of spaces and tabs.

@@ -12,7 +12,7 @@ use crate::{
         Clock, Nanos,
         time::{Interval, MILLISECOND, SECOND},
     },
-    event::{Event, Start},
+    recording::observation::{Event, Start},
     report::{
         EventKind, Report, Status, name_of, {self},
     },

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 
 use crate::{
     base::{Nanos, time::SECOND},
-    event::{Event, Start},
+    recording::observation::{Event, Start},
 };
 
 const OVERLAP_NS: i64 = 10 * SECOND;

@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     base::{Clock, timestamp, units},
-    formats::{Kind, is_hash_comment},
+    recording::input::{Kind, is_hash_comment},
     trace::column::Column,
 };
 

@@ -9,7 +9,8 @@ use anyhow::{Result, ensure};
 
 use super::{Exit, input::Source, tell};
 use crate::{
-    Model, TableOptions,
+    Model,
+    recording::pairs::TableOptions,
     trace::{perf::PerfData, perf_fit},
 };
 

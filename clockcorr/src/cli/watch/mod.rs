@@ -25,7 +25,7 @@ use super::{
 use crate::{
     base::time::SECOND,
     capture::Capture,
-    event::Event,
+    recording::observation::Event,
     render::metrics,
     watch::{Pace, Watcher},
 };

@@ -17,7 +17,7 @@ use crate::{
             RecordingFile, {self},
         },
     },
-    event::Event,
+    recording::observation::Event,
 };
 
 /// A name is this, a serial number, the time, and one of the two endings. The serial number gives

@@ -1,17 +1,11 @@
-//! Other people's formats, and recognising an input by its content.
-
-#[cfg(feature = "cli")]
-pub mod bundle;
-pub mod pairs;
+//! Recognises an input by its content, and reads it.
 
 use std::io::Read;
 
-use self::pairs::TableOptions;
+use super::{mcap, observation::Event, pairs::TableOptions};
 use crate::{
     analysis::{Analyzer, Evidence},
     base::Error,
-    event::Event,
-    recording,
 };
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -35,9 +29,7 @@ pub fn recognise(source: &mut impl Read) -> Result<(Kind, Vec<u8>), Error> {
     source.take(64).read_to_end(&mut start)?;
     let kind = match start.as_slice() {
         // The profile follows the magic, so either can vouch for a damaged recording.
-        start
-            if start.starts_with(recording::MAGIC) || start.get(17..31) == Some(b"\x0b\0\0\0clockcorr/") =>
-        {
+        start if start.starts_with(mcap::MAGIC) || start.get(17..31) == Some(b"\x0b\0\0\0clockcorr/") => {
             Kind::Recording
         }
         start if start.starts_with(b"PERFILE2") || start.starts_with(b"2ELIFREP") => Kind::PerfData,
@@ -59,8 +51,8 @@ pub fn read(
         Kind::Recording if *options != TableOptions::default() => Err(Error::Input(
             "this is a recording, which states its own clocks; the table options do not apply".to_owned(),
         )),
-        Kind::Recording => recording::read(source, sink),
-        Kind::Table => pairs::read(source, options, sink).map(|()| None),
+        Kind::Recording => mcap::read(source, sink),
+        Kind::Table => super::pairs::read(source, options, sink).map(|()| None),
         Kind::PerfData => Err(Error::Input(
             "this is a perf.data file, which holds no counter samples; try `clockcorr perf show`".to_owned(),
         )),

@@ -9,7 +9,7 @@ use crate::{
         stats::{median, quantile},
         time::{MICROSECOND, round},
     },
-    event::{Backend, Batch, CounterReader, Declared, Event, Host, Sample, Source, Start},
+    recording::observation::{Backend, Batch, CounterReader, Declared, Event, Host, Sample, Source, Start},
 };
 
 /// An inferred bracket reaches this many times the 90th percentile of the scatter to each side. For

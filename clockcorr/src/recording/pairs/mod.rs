@@ -9,10 +9,8 @@ use std::io::{
     Read, Write, {self},
 };
 
-use crate::{
-    base::{Clock, Error, Nanos, Ticks},
-    event::{Event, Sample},
-};
+use super::observation::{Event, Sample};
+use crate::base::{Clock, Error, Nanos, Ticks};
 
 /// What a table cannot say about itself.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

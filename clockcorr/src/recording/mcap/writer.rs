@@ -10,7 +10,7 @@ use std::{
 use mcap::{McapError, WriteOptions, records::MessageHeader, write::NoSeek};
 
 use super::{EVENTS_CHANNEL, FORMAT_VERSION, PROFILE_PREFIX, SAMPLES_CHANNEL, codec};
-use crate::event::Event;
+use crate::recording::observation::Event;
 
 /// The most samples in one message.
 pub const MAX_BATCH: usize = 1 << 16;

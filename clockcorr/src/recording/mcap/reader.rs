@@ -12,7 +12,7 @@ use mcap::records::{Record, op};
 use super::{EVENTS_CHANNEL, FORMAT_VERSION, MAGIC, PROFILE_PREFIX, SAMPLES_CHANNEL, codec};
 use crate::{
     base::{Error, units},
-    event::Event,
+    recording::observation::Event,
 };
 
 /// The largest record, compressed or not. The writer's chunks are about 1 MiB, and 4 at the most.

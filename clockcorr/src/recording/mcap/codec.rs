@@ -5,7 +5,7 @@
 
 use crate::{
     base::{Nanos, Ticks, cpus::MAX_CPUS},
-    event::{Batch, Sample, Source},
+    recording::observation::{Batch, Sample, Source},
 };
 
 const SOURCES: [Source; 3] = [Source::Probe, Source::ProbeClockOnly, Source::User];

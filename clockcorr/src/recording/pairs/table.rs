@@ -10,8 +10,7 @@ use super::{
 };
 use crate::{
     base::{Error, Nanos, Ticks, cpus::MAX_CPUS, units::quoted},
-    event::Sample,
-    formats::is_hash_comment,
+    recording::{input::is_hash_comment, observation::Sample},
 };
 
 /// Rows are sorted in memory, at 40 bytes each. Larger data sets belong in a recording.

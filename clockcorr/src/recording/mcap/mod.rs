@@ -1,0 +1,17 @@
+//! Recordings: MCAP files of [`Event`](super::observation::Event)s. docs/formats.md is the specification.
+
+mod codec;
+mod reader;
+mod writer;
+
+pub use self::{reader::read, writer::Writer};
+
+pub const MAGIC: &[u8] = mcap::MAGIC;
+
+/// The header's profile is this, followed by the format version.
+const PROFILE_PREFIX: &str = "clockcorr/";
+const FORMAT_VERSION: u32 = 1;
+
+/// Channel ids are fixed, so that a chunk can be read even if the one that declared them is lost.
+const EVENTS_CHANNEL: u16 = 1;
+const SAMPLES_CHANNEL: u16 = 2;
