@@ -27,11 +27,11 @@ use crate::{
 };
 pub use crate::{
     base::{cpus::CpuList, time::Interval},
+    capture::sys::counter::read as read_counter,
     recording::{
         mcap::{Writer, read as read_recording},
         observation::*,
     },
-    sys::counter::read as read_counter,
     watch::{Notice, Pace, Watcher},
 };
 

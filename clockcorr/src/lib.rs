@@ -47,8 +47,6 @@ mod recording;
 #[cfg(feature = "cli")]
 mod render;
 mod report;
-#[cfg(feature = "capture")]
-mod sys;
 #[cfg(feature = "cli")]
 mod trace;
 #[cfg(feature = "cli")]

@@ -1,18 +1,11 @@
 //! Samples this machine and turns what it sees into [`Event`]s. It draws no conclusions.
 
-mod base;
 mod blocking;
-mod btf;
-mod clocks;
-mod host;
-mod page_reader;
-mod pinned;
-mod poller;
-mod probe;
-mod ptp;
-mod survey;
-mod vdso;
-mod worker;
+mod ebpf;
+mod kernel;
+mod references;
+pub mod sys;
+mod threads;
 
 use std::{
     collections::BTreeMap,
@@ -23,15 +16,17 @@ use std::{
 
 pub use self::{
     blocking::{record, sample},
-    clocks::SystemClocks,
-    host::describe as describe_host,
-    page_reader::UserpageReader,
+    kernel::{clocks::SystemClocks, host::describe as describe_host, page_reader::UserpageReader},
 };
 use self::{
-    pinned::Pinned,
-    poller::Poller,
-    probe::Probe,
-    worker::{Harvest, Plan, Worker},
+    ebpf::probe::Probe,
+    kernel::{host, poller::Poller},
+    references::ptp,
+    threads::{
+        pinned::Pinned,
+        survey,
+        worker::{Harvest, Plan, Worker},
+    },
 };
 use crate::{
     base::{

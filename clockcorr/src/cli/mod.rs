@@ -105,7 +105,7 @@ pub fn definition() -> clap::Command {
 #[must_use]
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
-    crate::sys::signals::survive_file_size_limit();
+    crate::capture::sys::signals::survive_file_size_limit();
     if cli.verbose && log::set_logger(&Logger).is_ok() {
         log::set_max_level(log::LevelFilter::Debug);
     }

@@ -15,8 +15,8 @@ use crate::{
         cpus::CpuList,
         time::{Interval, saturate},
     },
+    capture::sys::{affinity, counter},
     recording::observation::{CpuSync, GlitchScan},
-    sys::{affinity, counter},
 };
 
 /// The interval stops narrowing after a few thousand rounds, which take a millisecond or two.

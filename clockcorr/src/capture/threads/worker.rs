@@ -7,18 +7,18 @@ use std::{
     time::Duration,
 };
 
-use super::{
-    SystemClocks, UserpageReader,
-    base::{
-        BaseReading, {self},
-    },
-    clocks::{Bracketed, bracket},
-    pinned::{Context, Pinned},
-};
+use super::pinned::{Context, Pinned};
 use crate::{
     base::{Clock, Nanos, Userpage, time::SECOND},
+    capture::{
+        SystemClocks, UserpageReader,
+        ebpf::base::{
+            BaseReading, {self},
+        },
+        kernel::clocks::{Bracketed, bracket},
+        sys::affinity,
+    },
     recording::observation::{ClockError, CounterReader, Event, PageReading, Sample, Start},
-    sys::affinity,
 };
 
 /// An unchanged page is recorded this often.

@@ -13,7 +13,7 @@ use std::{
 
 use rustix::process::Pid;
 
-use crate::sys::affinity;
+use crate::capture::sys::affinity;
 
 /// What a pinned thread sees of itself.
 #[derive(Debug)]

@@ -3,11 +3,13 @@
 //! Their layout is no ABI, and has changed every few releases. So every known layout is tried, and
 //! one is believed only while it reproduces `clock_gettime` to the nanosecond.
 
-use super::SystemClocks;
 use crate::{
     base::Ticks,
+    capture::{
+        SystemClocks,
+        sys::{counter, vvar::Copier},
+    },
     recording::observation::{Pvclock, Vdso, VdsoClock},
-    sys::{counter, vvar::Copier},
 };
 
 const DATA_BYTES: usize = 640;

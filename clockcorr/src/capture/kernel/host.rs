@@ -17,8 +17,8 @@ use crate::{
         cpus::CpuList,
         time::{MICROSECOND, SECOND},
     },
+    capture::sys::counter,
     recording::observation::{Host, LogLine, TimeNamespace},
-    sys::counter,
 };
 
 pub const CLOCKSOURCE_FOLDER: &str = "/sys/devices/system/clocksource/clocksource0";

@@ -7,14 +7,16 @@
 
 use std::{collections::VecDeque, fs::File};
 
-use super::SystemClocks;
 use crate::{
     base::{
         Nanos, Ticks,
         time::{Interval, round},
     },
+    capture::{
+        SystemClocks,
+        sys::{counter, perf},
+    },
     recording::observation::Sample,
-    sys::{counter, perf},
 };
 
 const READS: usize = 8;

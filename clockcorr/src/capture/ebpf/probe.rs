@@ -23,14 +23,13 @@ use bytemuck::Zeroable;
 use clockcorr_common::{Layout, Reading, Settings, mode};
 
 use super::{
-    Config, SystemClocks,
     base::{BaseReading, Rebaser},
-    btf, host,
+    btf,
 };
 use crate::{
     base::{Nanos, Ticks, cpus::CpuList},
+    capture::{Config, SystemClocks, kernel::host, sys},
     recording::observation::{BpfClock, CounterReader, Losses, Sample, Source},
-    sys,
 };
 
 static OBJECT: &[u8] =

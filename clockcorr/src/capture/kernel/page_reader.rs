@@ -9,14 +9,14 @@ use std::{
 
 use crate::{
     base::{Error, Nanos, Ticks, Userpage},
-    recording::observation::SelfCheck,
-    sys::{
+    capture::sys::{
         counter,
         page::{
             Mapping, {self},
         },
         perf,
     },
+    recording::observation::SelfCheck,
 };
 
 /// Reads a perf event's userpage under its seqlock.

@@ -14,19 +14,20 @@ use std::{
     time::Duration,
 };
 
-use super::{
-    SystemClocks,
-    clocks::Bracketed,
-    host::read_text,
-    pinned::Pinned,
-    worker::{Harvest, Outbox},
-};
 use crate::{
     base::{Clock, Error, Nanos, time::round},
+    capture::{
+        SystemClocks,
+        kernel::{clocks::Bracketed, host::read_text},
+        sys::ptp::{Method, Reading},
+        threads::{
+            pinned::Pinned,
+            worker::{Harvest, Outbox},
+        },
+    },
     recording::observation::{
         ClockError, Event, {self},
     },
-    sys::ptp::{Method, Reading},
 };
 
 const MAX_DEVICES: usize = 12;

@@ -12,10 +12,10 @@ use crate::{
         Nanos, Ticks,
         time::{Interval, SECOND},
     },
-    recording::observation::{Offsets, TimeNamespace},
-    sys::{
+    capture::sys::{
         counter, {self},
     },
+    recording::observation::{Offsets, TimeNamespace},
 };
 
 /// Reads per bracket. The first runs on cold caches, and an interrupt seldom hits two.

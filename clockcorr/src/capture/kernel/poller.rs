@@ -1,7 +1,11 @@
 //! Reads the timekeeping state that is not per CPU.
 
-use super::{SystemClocks, host, probe::Probe, vdso::KernelPages};
-use crate::{base::cpus::CpuList, recording::observation::Poll, sys};
+use super::{host, vdso::KernelPages};
+use crate::{
+    base::cpus::CpuList,
+    capture::{SystemClocks, ebpf::probe::Probe, sys},
+    recording::observation::Poll,
+};
 
 pub struct Poller {
     clocks: SystemClocks,

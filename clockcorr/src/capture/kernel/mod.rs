@@ -1,0 +1,7 @@
+//! What the kernel says about its clocks, read without privileges where it can be.
+
+pub mod clocks;
+pub mod host;
+pub mod page_reader;
+pub mod poller;
+pub mod vdso;

@@ -1,0 +1,3 @@
+//! Clocks that run on an oscillator of their own.
+
+pub mod ptp;
