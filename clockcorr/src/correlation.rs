@@ -3,10 +3,10 @@
 use std::{fs::File, io::Read, path::Path};
 
 use crate::{
-    analysis::{Analyzer, Evidence},
     base::{Clock, Error, Nanos, Ticks, cpus::CpuList},
     check,
     conversion::Converter,
+    evidence::{Analyzer, Evidence},
     recording::{
         input::{self},
         observation::Backend,

@@ -6,7 +6,6 @@
 use serde::Serialize;
 
 use crate::{
-    analysis::{Evidence, Oscillator},
     base::{
         Clock,
         cpus::CpuList,
@@ -16,6 +15,7 @@ use crate::{
         },
     },
     conversion::Segment,
+    evidence::{Evidence, Oscillator},
     recording::observation::Backend,
     report::{Event, EventKind, Report, Status, name_of},
 };

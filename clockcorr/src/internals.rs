@@ -9,10 +9,10 @@ use clap::ValueEnum;
 use schemars::{JsonSchema, Schema, SchemaGenerator, generate::SchemaSettings, json_schema};
 
 use crate::{
-    analysis::Analyzer,
     base::{Clock, Nanos, Ticks},
     conversion::{Segment, Triple},
     diff::Diff,
+    evidence::Analyzer,
     identify,
     recording::{
         bundle,

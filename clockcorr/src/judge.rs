@@ -1,9 +1,9 @@
 //! Assembles a report from evidence.
 
 use crate::{
-    analysis::Evidence,
     base::units,
     check,
+    evidence::Evidence,
     report::{Capture, Plots, PublishedPage, Report, SCHEMA_VERSION, Status, Verdict, models, stability},
 };
 

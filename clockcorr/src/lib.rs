@@ -27,7 +27,6 @@
 // Without the command line, the parts that only it reaches are left for the linker to drop.
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
-mod analysis;
 mod base;
 #[cfg(feature = "capture")]
 mod capture;
@@ -39,7 +38,7 @@ mod conversion;
 mod correlation;
 #[cfg(feature = "cli")]
 mod diff;
-mod fit;
+mod evidence;
 #[cfg(feature = "cli")]
 mod identify;
 mod judge;

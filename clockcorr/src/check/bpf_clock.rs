@@ -2,12 +2,12 @@
 
 use super::{Advice, Outcome, Root};
 use crate::{
-    analysis::Evidence,
     base::{
         Clock, Nanos,
         time::{MICROSECOND, MILLISECOND},
         units,
     },
+    evidence::Evidence,
     recording::observation::Backend,
     report::Severity,
 };

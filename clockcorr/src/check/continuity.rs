@@ -2,8 +2,8 @@
 
 use super::{Advice, Outcome, Root, timeline::UNKNOWN_CAUSE};
 use crate::{
-    analysis::{Evidence, LogMeaning},
     base::{Clock, time::MICROSECOND, units},
+    evidence::{Evidence, LogMeaning},
     recording::observation::Backend,
     report::{Event, EventKind, Severity},
 };
@@ -126,7 +126,9 @@ fn clocksource<'a>(
             next_step: "If nobody meant to, see the kernel log. Reading the time may now be much slower.",
         });
     }
-    let jumps = evidence.main().is_some_and(|main| main.fitted.breaks.iter().any(crate::fit::Break::is_jump));
+    let jumps = evidence
+        .main()
+        .is_some_and(|main| main.fitted.breaks.iter().any(crate::evidence::fit::Break::is_jump));
     let (cause, next_step) = if counter_is_sound && !jumps {
         (
             "In this run the counter was in step and free of jumps, so the fault is passing, or lay with the watchdog's own clock.",

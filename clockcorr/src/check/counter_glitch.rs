@@ -2,8 +2,8 @@
 
 use super::{Advice, Outcome, Root};
 use crate::{
-    analysis::Evidence,
     base::{Ticks, units},
+    evidence::Evidence,
     report::Severity,
 };
 

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use super::{Advice, Outcome, Root};
 use crate::{
-    analysis::Evidence,
     base::{
         cpus::CpuList,
         time::{Interval, round},
         units,
     },
+    evidence::Evidence,
     recording::observation::Backend,
     report::{CpuOffset, Severity},
 };

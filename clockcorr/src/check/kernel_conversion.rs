@@ -2,9 +2,9 @@
 
 use super::{Advice, Outcome, Root, rate};
 use crate::{
-    analysis::{Evidence, Oscillator},
     base::{Clock, Nanos, time::saturate, units},
     conversion::{Segment, Triple},
+    evidence::{Evidence, Oscillator},
     recording::observation::{Vdso, VdsoClock},
     report::{Comparison, Severity},
 };

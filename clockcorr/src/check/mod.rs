@@ -13,7 +13,7 @@ mod userpage;
 
 pub use self::{cpu_sync::are_skewed as cpus_are_skewed, userpage::why_no_time};
 use crate::{
-    analysis::Evidence,
+    evidence::Evidence,
     recording::observation::Backend,
     report::{Check, Comparison, CpuOffset, Event, Finding, Severity, Status},
 };

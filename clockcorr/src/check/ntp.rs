@@ -2,8 +2,8 @@
 
 use super::{Advice, Outcome, Root};
 use crate::{
-    analysis::Evidence,
     base::{stats::median, units},
+    evidence::Evidence,
     report::Severity,
 };
 

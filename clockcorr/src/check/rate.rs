@@ -2,9 +2,9 @@
 
 use super::{Advice, Outcome, Root};
 use crate::{
-    analysis::{Evidence, Oscillator},
     base::{Clock, units},
     conversion::Segment,
+    evidence::{Evidence, Oscillator},
     recording::observation::Backend,
     report::Severity,
 };

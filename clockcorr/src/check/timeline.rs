@@ -1,7 +1,6 @@
 //! Gives each break in the models its cause, and adds what the polls and the kernel log saw.
 
 use crate::{
-    analysis::{Evidence, LogMeaning, Sampled},
     base::{
         Clock,
         time::{Interval, MILLISECOND, SECOND, round},
@@ -9,7 +8,10 @@ use crate::{
             signed, {self},
         },
     },
-    fit::{Break, Change},
+    evidence::{
+        Evidence, LogMeaning, Sampled,
+        fit::{Break, Change},
+    },
     recording::observation::Backend,
     report::{Event, EventKind},
 };

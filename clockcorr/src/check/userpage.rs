@@ -2,8 +2,8 @@
 
 use super::{Advice, Outcome, Root, rate};
 use crate::{
-    analysis::{Evidence, LogMeaning, Oscillator},
     base::{Clock, Ticks, cpus::CpuList, time::saturate, units},
+    evidence::{Evidence, LogMeaning, Oscillator},
     recording::observation::Host,
     report::{Comparison, Severity, Triple},
 };

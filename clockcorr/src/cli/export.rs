@@ -11,9 +11,9 @@ use super::{
 };
 use crate::{
     Model,
-    analysis::Analyzer,
     base::Clock,
     conversion::Converter,
+    evidence::Analyzer,
     recording::{
         input::Kind,
         observation::{

@@ -13,7 +13,6 @@ use super::{
 };
 use crate::{
     Model,
-    analysis::Analyzer,
     base::{
         time::SECOND,
         timestamp::{
@@ -24,6 +23,7 @@ use crate::{
     capture::{
         Config, {self},
     },
+    evidence::Analyzer,
     identify::{
         Candidate, {self},
     },

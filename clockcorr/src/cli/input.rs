@@ -14,8 +14,8 @@ use anyhow::{Context, Result};
 use super::values;
 use crate::{
     Model,
-    analysis::Evidence,
     base::{Clock, Error},
+    evidence::Evidence,
     recording::{
         bundle,
         input::{

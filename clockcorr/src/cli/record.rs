@@ -23,8 +23,8 @@ use super::{
     tell, values,
 };
 use crate::{
-    analysis::Analyzer,
     capture::Capture,
+    evidence::Analyzer,
     recording::observation::Event,
     render::{Format, render},
     report::Report,

@@ -4,8 +4,8 @@ use std::io::Read;
 
 use super::{mcap, observation::Event, pairs::TableOptions};
 use crate::{
-    analysis::{Analyzer, Evidence},
     base::Error,
+    evidence::{Analyzer, Evidence},
 };
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]

@@ -2,7 +2,6 @@
 
 use super::{Model, ModelSource, Offset, Segment, Triple};
 use crate::{
-    analysis::Evidence,
     base::{
         Nanos,
         time::{MICROSECOND, round_up, saturate},
@@ -11,6 +10,7 @@ use crate::{
     conversion::{
         ClockModel, {self},
     },
+    evidence::Evidence,
     recording::observation::{Backend, Source},
 };
 

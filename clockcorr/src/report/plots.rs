@@ -1,9 +1,9 @@
 //! The series that the HTML report draws. Times are seconds since the start.
 
 use crate::{
-    analysis::{Band, Evidence, Sampled},
     base::{Clock, Nanos},
     conversion::{ClockModel, Segment},
+    evidence::{Band, Evidence, Sampled},
     recording::observation::Sample,
 };
 

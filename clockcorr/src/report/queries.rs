@@ -10,7 +10,7 @@ use crate::{
             signed, {self},
         },
     },
-    fit::SMALL_SLEW_PPB,
+    evidence::fit::SMALL_SLEW_PPB,
 };
 
 /// The name that a unit variant has in JSON.

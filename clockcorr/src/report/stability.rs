@@ -2,12 +2,12 @@
 
 use super::Stability;
 use crate::{
-    analysis::{Evidence, Sampled},
     base::{
         stability::{mtie, oadev, one_two_five},
         stats::median,
     },
     conversion::ClockModel,
+    evidence::{Evidence, Sampled},
     recording::observation::Sample,
 };
 

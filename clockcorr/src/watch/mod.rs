@@ -7,11 +7,11 @@ use std::collections::{BTreeMap, VecDeque};
 
 use self::window::Carried;
 use crate::{
-    analysis::Analyzer,
     base::{
         Clock, Nanos,
         time::{Interval, MILLISECOND, SECOND},
     },
+    evidence::Analyzer,
     recording::observation::{Event, Start},
     report::{
         EventKind, Report, Status, name_of, {self},

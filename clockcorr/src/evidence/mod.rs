@@ -6,6 +6,7 @@ mod clocksource;
 mod declared;
 mod derived;
 mod envelope;
+pub mod fit;
 mod gaps;
 mod kernel_log;
 mod pages;
@@ -15,7 +16,12 @@ mod steering;
 
 use std::collections::BTreeMap;
 
-use self::{attendance::Attendance, envelope::Envelope, gaps::Gaps};
+use self::{
+    attendance::Attendance,
+    envelope::Envelope,
+    fit::{Fitted, Resolution, SeriesFit},
+    gaps::Gaps,
+};
 pub use self::{
     clocksource::Oscillator,
     envelope::Band,
@@ -32,7 +38,6 @@ use crate::{
         userpage::nearest_congruent,
     },
     conversion::{ClockModel, Segment},
-    fit::{Fitted, Resolution, SeriesFit},
     recording::observation::{
         Backend, Batch, ClockError, CpuSync, Declared, Event, GlitchScan, LogLine, Sample, Source, Start,
     },
