@@ -11,9 +11,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, generate::SchemaSettings, js
 use crate::{
     base::{Clock, Nanos, Ticks},
     conversion::{Segment, Triple},
-    diff::Diff,
+    diagnosis::{diff::Diff, identify, report::Report},
     evidence::Analyzer,
-    identify,
     recording::{
         bundle,
         input::{
@@ -22,24 +21,23 @@ use crate::{
         pairs::TableOptions,
     },
     render::{Format, c_header, perfetto, render},
-    report::Report,
     trace::{perf, perf_fit},
 };
 pub use crate::{
     base::{cpus::CpuList, time::Interval},
     capture::sys::counter::read as read_counter,
+    diagnosis::watch::{Notice, Pace, Watcher},
     recording::{
         mcap::{Writer, read as read_recording},
         observation::*,
     },
-    watch::{Notice, Pace, Watcher},
 };
 
 /// The model of some events.
-pub fn model(events: impl IntoIterator<Item = Event>) -> crate::Model {
+pub fn model(events: impl IntoIterator<Item = Event>) -> crate::model::Model {
     let mut analyzer = Analyzer::default();
     events.into_iter().for_each(|event| analyzer.push(&event));
-    crate::Model { evidence: analyzer.finish(None) }
+    crate::model::Model { evidence: analyzer.finish(None) }
 }
 
 /// The JSON Schema of the report.
@@ -64,11 +62,11 @@ pub fn exercise(bytes: &[u8]) -> bool {
         Ok((Kind::Bundle, _)) => {
             bundle::extract(Cursor::new(bytes), &mut unpacked).is_ok() && exercise(&unpacked)
         }
-        _ => crate::Model::read(bytes, &TableOptions::default()).inspect(exercise_model).is_ok(),
+        _ => crate::model::Model::read(bytes, &TableOptions::default()).inspect(exercise_model).is_ok(),
     }
 }
 
-fn exercise_model(model: &crate::Model) {
+fn exercise_model(model: &crate::model::Model) {
     let report = Report::new(&model.evidence);
     black_box(Format::value_variants().iter().map(|&format| render(&report, format)).collect::<String>());
     black_box((Diff::of(&model.evidence, &model.evidence), identify::candidates(model, 1 << 70)));

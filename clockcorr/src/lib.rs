@@ -30,26 +30,18 @@
 mod base;
 #[cfg(feature = "capture")]
 mod capture;
-mod check;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 mod conversion;
-mod correlation;
-#[cfg(feature = "cli")]
-mod diff;
+mod diagnosis;
 mod evidence;
-#[cfg(feature = "cli")]
-mod identify;
-mod judge;
+mod model;
 mod recording;
 #[cfg(feature = "cli")]
 mod render;
-mod report;
 #[cfg(feature = "cli")]
 mod trace;
-#[cfg(feature = "cli")]
-mod watch;
 
 #[cfg(feature = "capture")]
 pub use crate::capture::UserpageReader;
@@ -58,7 +50,7 @@ pub use crate::capture::record;
 pub use crate::{
     base::{Clock, Error, EventTimes, Nanos, Ticks, Userpage},
     conversion::{Converted, Converter},
-    correlation::Model,
+    model::Model,
     recording::pairs::TableOptions,
 };
 

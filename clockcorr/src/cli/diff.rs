@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     base::units,
-    diff::{Change, Diff},
+    diagnosis::diff::{Change, Diff},
     render::{
         text::wrapped,
         {self},

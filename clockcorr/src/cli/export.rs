@@ -10,10 +10,11 @@ use super::{
     output, tell,
 };
 use crate::{
-    Model,
     base::Clock,
     conversion::Converter,
+    diagnosis::report::Plots,
     evidence::Analyzer,
+    model::Model,
     recording::{
         input::Kind,
         observation::{
@@ -22,7 +23,6 @@ use crate::{
         pairs::{TableOptions, TableWriter},
     },
     render::{c_header, perfetto},
-    report::Plots,
 };
 
 #[derive(Clone, Copy, Eq, PartialEq, clap::ValueEnum)]

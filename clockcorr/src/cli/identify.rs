@@ -12,7 +12,6 @@ use super::{
     values::TextOrJson,
 };
 use crate::{
-    Model,
     base::{
         time::SECOND,
         timestamp::{
@@ -23,10 +22,11 @@ use crate::{
     capture::{
         Config, {self},
     },
-    evidence::Analyzer,
-    identify::{
+    diagnosis::identify::{
         Candidate, {self},
     },
+    evidence::Analyzer,
+    model::Model,
     recording::observation::Backend,
     render::{
         text, {self},

@@ -13,9 +13,9 @@ use anyhow::{Context, Result};
 
 use super::values;
 use crate::{
-    Model,
     base::{Clock, Error},
     evidence::Evidence,
+    model::Model,
     recording::{
         bundle,
         input::{

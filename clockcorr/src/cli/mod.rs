@@ -21,7 +21,7 @@ use clap::{Parser, Subcommand};
 
 use crate::{
     base::units::printable,
-    report::{Report, Verdict},
+    diagnosis::report::{Report, Verdict},
 };
 
 /// Measures the CPU's counter against Linux's clocks, checks the kernel's conversions, and names faults

@@ -24,10 +24,10 @@ use super::{
 };
 use crate::{
     capture::Capture,
+    diagnosis::report::Report,
     evidence::Analyzer,
     recording::observation::Event,
     render::{Format, render},
-    report::Report,
 };
 
 const DEFAULT_DURATION: Duration = Duration::from_secs(10);

@@ -13,9 +13,9 @@ use super::{
     output,
 };
 use crate::{
+    diagnosis::report::Report,
     recording::bundle,
     render::{Format, render},
-    report::Report,
 };
 
 const FORMATS: [(&str, Format); 4] =

@@ -10,7 +10,7 @@ use crate::{
     UserpageReader,
     base::{Userpage, units},
     capture::describe_host,
-    check::why_no_time,
+    diagnosis::check::why_no_time,
     recording::observation::SelfCheck,
     render::{
         text::labelled,

@@ -23,7 +23,7 @@ pub struct Converted<T> {
     pub extrapolated: bool,
 }
 
-/// Converts between the counter and one clock. [`Model::converter`](crate::Model::converter) makes one.
+/// Converts between the counter and one clock. [`Model::converter`](crate::model::Model::converter) makes one.
 #[derive(Clone, Debug)]
 pub struct Converter {
     clock: Clock,

@@ -1,7 +1,7 @@
 //! The report for pasting into a tracker: what matters first, the rest folded.
 
 use super::{tables, words};
-use crate::report::Report;
+use crate::diagnosis::report::Report;
 
 /// Mailing lists and trackers take 16 KB. The rest is for the lines that close each section.
 const BUDGET_BYTES: usize = 14_000;

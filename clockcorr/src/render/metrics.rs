@@ -4,7 +4,7 @@
 use std::fmt::Write;
 
 use super::words;
-use crate::{
+use crate::diagnosis::{
     report::{EventKind, Report, Segment, Status, name_of},
     watch::Totals,
 };

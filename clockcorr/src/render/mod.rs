@@ -9,7 +9,7 @@ mod tables;
 pub mod text;
 pub mod words;
 
-use crate::report::Report;
+use crate::diagnosis::report::Report;
 
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq, clap::ValueEnum)]
 pub enum Format {

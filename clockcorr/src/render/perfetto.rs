@@ -15,7 +15,7 @@ use crate::{
         time::{SECOND, round},
     },
     conversion::{Converter, Segment},
-    report::ClockPlot,
+    diagnosis::report::ClockPlot,
 };
 
 const TOLERANCE_NS: f64 = 20.0;

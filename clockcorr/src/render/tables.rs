@@ -5,7 +5,7 @@ use crate::{
     base::units::{
         signed, {self},
     },
-    report::{Offset, Report, name_of},
+    diagnosis::report::{Offset, Report, name_of},
 };
 
 pub struct Table {

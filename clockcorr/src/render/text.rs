@@ -5,7 +5,7 @@ use textwrap::Options;
 use super::words;
 use crate::{
     base::units::printable,
-    report::{Check, Report, Severity, Status},
+    diagnosis::report::{Check, Report, Severity, Status},
 };
 
 const COLUMNS: usize = 80;

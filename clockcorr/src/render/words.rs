@@ -8,8 +8,8 @@ use crate::{
             signed, {self},
         },
     },
+    diagnosis::report::{Event, Model, ModelSource, Report, Segment, Severity, Status},
     recording::observation::{Backend, CounterReader},
-    report::{Event, Model, ModelSource, Report, Segment, Severity, Status},
 };
 
 pub const DRIFT_EXPLAINED: &str = "Drift is how much faster a clock runs than the counter at its declared frequency. \
@@ -159,7 +159,7 @@ pub const CONVERSION_HEADINGS: [&str; 6] =
 
 /// Fitted and published conversions, under [`CONVERSION_HEADINGS`].
 pub fn conversion_rows(report: &Report) -> Vec<[String; 6]> {
-    let row = |clock: Clock, by: &str, triple: &crate::report::Triple, difference: String| {
+    let row = |clock: Clock, by: &str, triple: &crate::diagnosis::report::Triple, difference: String| {
         [
             clock.to_string(),
             by.to_owned(),

@@ -2,13 +2,13 @@
 
 use super::perf::PerfData;
 use crate::{
-    Model,
     base::{
         Clock, Nanos, Ticks,
         time::{Interval, MILLISECOND, SECOND, saturate},
         units,
     },
     conversion::{Axis, Converter, Line, ROUNDING_NS, Segment, Triple},
+    model::Model,
 };
 
 /// A recording may be made just before or after perf's. Further off, a time daemon or a reboot may

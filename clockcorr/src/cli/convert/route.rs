@@ -3,10 +3,10 @@
 use anyhow::{Result, bail};
 
 use crate::{
-    Model,
     base::{Clock, Error, Nanos, Ticks},
     cli::tell,
     conversion::{Converted, Converter},
+    model::Model,
     trace::perf::{PerfData, TimeConv},
 };
 

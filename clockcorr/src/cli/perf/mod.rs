@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 
 use super::{Exit, input::Source, tell};
 use crate::{
-    Model,
+    model::Model,
     recording::pairs::TableOptions,
     trace::{perf::PerfData, perf_fit},
 };

@@ -8,11 +8,11 @@ use serde::Serialize;
 use crate::{
     base::{Nanos, timestamp, units},
     cli::{Exit, input::Source, output, values::TextOrJson},
+    diagnosis::report::name_of,
     render::{
         text::labelled,
         {self},
     },
-    report::name_of,
     trace::perf::{ClockData, PerfData, TimeConv, Trace},
 };
 

@@ -25,9 +25,9 @@ use super::{
 use crate::{
     base::time::SECOND,
     capture::Capture,
+    diagnosis::watch::{Pace, Watcher},
     recording::observation::Event,
     render::metrics,
-    watch::{Pace, Watcher},
 };
 
 /// Comparing and scanning the CPUs keeps each busy for some 25 ms.

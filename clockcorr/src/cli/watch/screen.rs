@@ -14,9 +14,8 @@ use crate::{
             printable, {self},
         },
     },
+    diagnosis::{report::Report, watch::Totals},
     render::{text, words},
-    report::Report,
-    watch::Totals,
 };
 
 const NOTICES_SHOWN: usize = 5;

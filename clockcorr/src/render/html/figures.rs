@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use super::chart::{Axis, Chart};
-use crate::report::{ClockPlot, CpuOffset, Report, name_of};
+use crate::diagnosis::report::{ClockPlot, CpuOffset, Report, name_of};
 
 /// An axis reaches at least this far, so that the noise of a fit does not look like a trend.
 const NOISE_NS: f64 = 100.0;

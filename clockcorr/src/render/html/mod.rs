@@ -14,7 +14,7 @@ use super::{
         clipped, {self},
     },
 };
-use crate::report::{Report, name_of};
+use crate::diagnosis::report::{Report, name_of};
 
 /// With clipped cells and bounded plots, this keeps any report under 1 MB.
 const MAX_ROWS: usize = 64;

@@ -1,11 +1,10 @@
 //! Assembles a report from evidence.
 
-use crate::{
-    base::units,
+use super::{
     check,
-    evidence::Evidence,
     report::{Capture, Plots, PublishedPage, Report, SCHEMA_VERSION, Status, Verdict, models, stability},
 };
+use crate::{base::units, evidence::Evidence};
 
 impl Report {
     pub(crate) fn new(evidence: &Evidence) -> Self {

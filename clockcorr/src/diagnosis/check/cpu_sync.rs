@@ -9,9 +9,9 @@ use crate::{
         time::{Interval, round},
         units,
     },
+    diagnosis::report::{CpuOffset, Severity},
     evidence::Evidence,
     recording::observation::Backend,
-    report::{CpuOffset, Severity},
 };
 
 const NEXT_STEP: &str = "Update the firmware, or on a guest pin the vCPUs and report it to the host. \

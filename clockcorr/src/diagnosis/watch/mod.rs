@@ -6,6 +6,9 @@ mod window;
 use std::collections::{BTreeMap, VecDeque};
 
 use self::window::Carried;
+use super::report::{
+    EventKind, Report, Status, name_of, {self},
+};
 use crate::{
     base::{
         Clock, Nanos,
@@ -13,9 +16,6 @@ use crate::{
     },
     evidence::Analyzer,
     recording::observation::{Event, Start},
-    report::{
-        EventKind, Report, Status, name_of, {self},
-    },
 };
 
 /// An event is told once it has this many samples after it, and a second: by then its size is known.

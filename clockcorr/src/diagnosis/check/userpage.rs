@@ -3,9 +3,9 @@
 use super::{Advice, Outcome, Root, rate};
 use crate::{
     base::{Clock, Ticks, cpus::CpuList, time::saturate, units},
+    diagnosis::report::{Comparison, Severity, Triple},
     evidence::{Evidence, LogMeaning, Oscillator},
     recording::observation::Host,
-    report::{Comparison, Severity, Triple},
 };
 
 /// A suspend or recalibration can fall between a page and a timestamp, but not one time in ten.

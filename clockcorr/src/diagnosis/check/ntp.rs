@@ -3,8 +3,8 @@
 use super::{Advice, Outcome, Root};
 use crate::{
     base::{stats::median, units},
+    diagnosis::report::Severity,
     evidence::Evidence,
-    report::Severity,
 };
 
 /// The multipliers of MONOTONIC and RAW are rounded, and the former is dithered: 0.3 ppm at worst.

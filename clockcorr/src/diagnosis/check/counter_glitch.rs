@@ -3,8 +3,8 @@
 use super::{Advice, Outcome, Root};
 use crate::{
     base::{Ticks, units},
+    diagnosis::report::Severity,
     evidence::Evidence,
-    report::Severity,
 };
 
 const NEXT_STEP: &str =

@@ -3,12 +3,12 @@
 use serde::Serialize;
 
 use crate::{
-    Model,
     base::{
         Clock, Nanos, Ticks,
         time::{MICROSECOND, MILLISECOND, SECOND, round, saturate},
     },
     conversion::{Axis, Converter},
+    model::Model,
 };
 
 const UNITS: [(&str, i64); 4] = [("ns", 1), ("us", MICROSECOND), ("ms", MILLISECOND), ("s", SECOND)];

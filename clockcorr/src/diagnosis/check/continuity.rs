@@ -3,9 +3,9 @@
 use super::{Advice, Outcome, Root, timeline::UNKNOWN_CAUSE};
 use crate::{
     base::{Clock, time::MICROSECOND, units},
+    diagnosis::report::{Event, EventKind, Severity},
     evidence::{Evidence, LogMeaning},
     recording::observation::Backend,
-    report::{Event, EventKind, Severity},
 };
 
 /// A hypervisor that refreshes its guest's clock can move it by a few microseconds.

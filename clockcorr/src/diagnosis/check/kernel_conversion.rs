@@ -4,9 +4,9 @@ use super::{Advice, Outcome, Root, rate};
 use crate::{
     base::{Clock, Nanos, time::saturate, units},
     conversion::{Segment, Triple},
+    diagnosis::report::{Comparison, Severity},
     evidence::{Evidence, Oscillator},
     recording::observation::{Vdso, VdsoClock},
-    report::{Comparison, Severity},
 };
 
 /// A daemon may change MONOTONIC's rate and change it back between two samples; a wrong conversion

@@ -8,12 +8,12 @@ use crate::{
             signed, {self},
         },
     },
+    diagnosis::report::{Event, EventKind},
     evidence::{
         Evidence, LogMeaning, Sampled,
         fit::{Break, Change},
     },
     recording::observation::Backend,
-    report::{Event, EventKind},
 };
 
 /// Changing the clocksource loses the moment between reading the old one and the new.

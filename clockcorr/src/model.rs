@@ -4,8 +4,8 @@ use std::{fs::File, io::Read, path::Path};
 
 use crate::{
     base::{Clock, Error, Nanos, Ticks, cpus::CpuList},
-    check,
     conversion::Converter,
+    diagnosis::{check, report::Report},
     evidence::{Analyzer, Evidence},
     recording::{
         input::{self},
@@ -13,7 +13,6 @@ use crate::{
         pairs,
         pairs::TableOptions,
     },
-    report::Report,
 };
 
 /// Every clock of a recording or a pairs table, as a function of the counter.

@@ -12,11 +12,8 @@ mod timeline;
 mod userpage;
 
 pub use self::{cpu_sync::are_skewed as cpus_are_skewed, userpage::why_no_time};
-use crate::{
-    evidence::Evidence,
-    recording::observation::Backend,
-    report::{Check, Comparison, CpuOffset, Event, Finding, Severity, Status},
-};
+use super::report::{Check, Comparison, CpuOffset, Event, Finding, Severity, Status};
+use crate::{evidence::Evidence, recording::observation::Backend};
 
 pub struct Diagnosis {
     pub checks: Vec<Check>,

@@ -7,9 +7,9 @@ use crate::{
         time::{MICROSECOND, MILLISECOND},
         units,
     },
+    diagnosis::report::Severity,
     evidence::Evidence,
     recording::observation::Backend,
-    report::Severity,
 };
 
 /// `ktime_get_mono_fast_ns` may be a few nanoseconds out of order around a timekeeping update.

@@ -5,6 +5,7 @@
 
 use serde::Serialize;
 
+use super::report::{Event, EventKind, Report, Status, name_of};
 use crate::{
     base::{
         Clock,
@@ -17,7 +18,6 @@ use crate::{
     conversion::Segment,
     evidence::{Evidence, Oscillator},
     recording::observation::Backend,
-    report::{Event, EventKind, Report, Status, name_of},
 };
 
 /// Temperature moves one crystal against another by this much, and a time daemon follows it.

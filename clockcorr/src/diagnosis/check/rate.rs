@@ -4,9 +4,9 @@ use super::{Advice, Outcome, Root};
 use crate::{
     base::{Clock, units},
     conversion::Segment,
+    diagnosis::report::Severity,
     evidence::{Evidence, Oscillator},
     recording::observation::Backend,
-    report::Severity,
 };
 
 /// Ordinary crystals are specified to 100 ppm each, so two healthy ones can be this far apart.

@@ -1,7 +1,7 @@
 //! Is the evidence good enough?
 
 use super::{Advice, Outcome, Root};
-use crate::{base::units, evidence::Evidence, recording::observation::Backend, report::Severity};
+use crate::{base::units, diagnosis::report::Severity, evidence::Evidence, recording::observation::Backend};
 
 /// With fewer, the regression has too few blocks and a single bad read weighs too much.
 const FEWEST_SAMPLES: u64 = 16;
