@@ -36,6 +36,8 @@ pub mod cli;
 mod conversion;
 mod diagnosis;
 mod evidence;
+#[cfg(feature = "cli")]
+mod live;
 mod model;
 mod recording;
 #[cfg(feature = "cli")]

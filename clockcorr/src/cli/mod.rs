@@ -1,15 +1,14 @@
 //! The command line: one file per command. Only this module joins capture to analysis.
 
-mod command;
 mod convert;
 mod diff;
 mod export;
 mod identify;
 mod input;
-mod output;
+pub(crate) mod output;
 mod perf;
 mod record;
-mod recorder;
+pub(crate) mod recorder;
 mod report;
 mod userpage;
 mod values;
@@ -73,7 +72,7 @@ impl Exit {
 }
 
 /// A line on standard error. A closed one is no reason to stop.
-fn tell(message: impl std::fmt::Display) {
+pub(crate) fn tell(message: impl std::fmt::Display) {
     let _ = writeln!(std::io::stderr(), "clockcorr: {}", printable(&message.to_string()));
 }
 

@@ -14,9 +14,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{
-    Exit,
-    command::Workload,
-    input, output,
+    Exit, input, output,
     recorder::{
         BACKLOG, Interrupts, RecordingFile, Sampling, {self},
     },
@@ -26,6 +24,7 @@ use crate::{
     capture::Capture,
     diagnosis::report::Report,
     evidence::Analyzer,
+    live::workload::Workload,
     recording::observation::Event,
     render::{Format, render},
 };

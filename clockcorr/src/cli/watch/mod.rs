@@ -1,9 +1,5 @@
 //! `clockcorr watch`
 
-mod screen;
-mod server;
-mod store;
-
 use std::{
     io::Write,
     ops::ControlFlow,
@@ -14,7 +10,6 @@ use std::{
 
 use anyhow::{Result, anyhow};
 
-use self::{screen::Screen, store::Store};
 use super::{
     Exit, output,
     recorder::{
@@ -26,6 +21,7 @@ use crate::{
     base::time::SECOND,
     capture::Capture,
     diagnosis::watch::{Pace, Watcher},
+    live::{screen::Screen, server, store::Store},
     recording::observation::Event,
     render::metrics,
 };
