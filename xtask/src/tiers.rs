@@ -3,7 +3,7 @@
 
 use std::{process::Command, time::Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 
 use crate::{
@@ -12,7 +12,7 @@ use crate::{
     toolchain, tools,
 };
 
-#[derive(Clone, Copy, Debug, ValueEnum)]
+#[derive(Clone, Copy, Debug, Eq, PartialEq, ValueEnum)]
 pub enum Tier {
     /// rustfmt, clippy, rustdoc, the script linters, and that the committed probe is current
     Lint,
@@ -30,6 +30,15 @@ pub enum Tier {
     Installs,
 }
 
+/// An ignored test belongs to the first of these whose text is in its path.
+const IGNORED_TESTS: [(&str, Tier); 5] = [
+    ("guests", Tier::Guests),
+    ("capture::", Tier::Live),
+    ("recipes::", Tier::Live),
+    ("readers::", Tier::Readers),
+    ("perf_files::", Tier::PerfFiles),
+];
+
 pub fn run(tiers: &[Tier]) -> Result<()> {
     for tier in if tiers.is_empty() { Tier::value_variants() } else { tiers } {
         let started = Instant::now();
@@ -37,14 +46,14 @@ pub fn run(tiers: &[Tier]) -> Result<()> {
             Tier::Lint => lint()?,
             Tier::Unit => unit()?,
             Tier::Live => live()?,
-            Tier::Readers => ignored_tests(&["readers"]).env("PATH", tools::readers_path()?).run()?,
+            Tier::Readers => ignored_tests(*tier, &[])?.env("PATH", tools::readers_path()?).run()?,
             Tier::PerfFiles if std::env::var_os("CLOCKCORR_PERF_DATA").is_none() => {
                 eprintln!("xtask: tier {tier:?} SKIPPED: CLOCKCORR_PERF_DATA is not set");
                 continue;
             }
             Tier::PerfFiles => {
                 debian::install(&["linux-perf"])?;
-                ignored_tests(&["perf_files"]).run()?;
+                ignored_tests(*tier, &[])?.run()?;
             }
             Tier::Guests => guests(&[])?,
             Tier::Installs => installs::test()?,
@@ -56,7 +65,7 @@ pub fn run(tiers: &[Tier]) -> Result<()> {
 
 pub fn guests(filters: &[String]) -> Result<()> {
     let images = guests::prepare()?;
-    ignored_tests(&["guests", "release_1"]).args(filters).env("CLOCKCORR_GUESTS", images).run()
+    ignored_tests(Tier::Guests, filters)?.env("CLOCKCORR_GUESTS", images).run()
 }
 
 fn lint() -> Result<()> {
@@ -95,7 +104,7 @@ fn unit() -> Result<()> {
 
 fn live() -> Result<()> {
     debian::install(&["bpftrace", "linux-perf", "util-linux"])?;
-    let mut tests = ignored_tests(&["live", "recipes"]);
+    let mut tests = ignored_tests(Tier::Live, &[])?;
     if !is_root() {
         let host = toolchain::host_target()?.to_uppercase().replace('-', "_");
         tests.env(format!("CARGO_TARGET_{host}_RUNNER"), "sudo -E");
@@ -103,9 +112,27 @@ fn live() -> Result<()> {
     tests.run()
 }
 
-/// The ignored tests of some files, one at a time: they measure clocks and compete for CPUs.
-fn ignored_tests(files: &[&str]) -> Command {
-    let mut tests = cargo("test --locked --workspace");
-    tests.args(files.iter().flat_map(|file| ["--test", file])).args(["--", "--ignored", "--test-threads=1"]);
-    tests
+/// The ignored tests that belong to a tier, one at a time: they measure clocks and compete for CPUs.
+/// Any `filters` choose among them.
+fn ignored_tests(tier: Tier, filters: &[String]) -> Result<Command> {
+    let test_programs = || cargo("test --locked --workspace --tests -- --ignored");
+    let listing = test_programs().args(["--list", "--format=terse"]).read()?;
+    let mut chosen = Vec::new();
+    for name in listing.lines().filter_map(|line| line.strip_suffix(": test")) {
+        let is_wanted = filters.is_empty() || filters.iter().any(|filter| name.contains(filter));
+        if tier_of(name)? == tier && is_wanted {
+            chosen.push(name);
+        }
+    }
+    ensure!(!chosen.is_empty(), "no test of the tier {tier:?} is selected");
+    let mut tests = test_programs();
+    tests.args(["--test-threads=1", "--exact"]).args(chosen);
+    Ok(tests)
+}
+
+/// An ignored test that no tier claims would never run, so it is an error.
+fn tier_of(test: &str) -> Result<Tier> {
+    let claim = IGNORED_TESTS.iter().find(|(part, _)| test.contains(part));
+    let (_, tier) = claim.with_context(|| format!("no tier runs the ignored test {test}"))?;
+    Ok(*tier)
 }

@@ -1,0 +1,33 @@
+//! What the tests of several folders share.
+
+use std::io::Write;
+
+use clockcorr_tests::{MILLISECOND, SECOND, run::Scratch, sim::Machine};
+
+/// A table in which MONOTONIC is 1000 s plus half the counter, for a second from counter 2e9.
+pub fn exact() -> Scratch {
+    let (scratch, mut table) = (Scratch::default(), "counter,before_ns,after_ns\n".to_owned());
+    table.extend((1000..=2000i64).map(|ms| {
+        format!(
+            "{},{},{}\n",
+            ms * 2_000_000,
+            1000 * SECOND + ms * MILLISECOND - 9,
+            1000 * SECOND + ms * MILLISECOND + 9
+        )
+    }));
+    scratch.write("x.csv", table);
+    scratch
+}
+
+/// A healthy machine with a small recording.
+pub fn tiny() -> Machine {
+    Machine { duration_ns: 2 * SECOND, period_ns: 50 * MILLISECOND, ..Machine::default() }
+}
+
+/// Compares `text` with the file `NAME.snap` in `tests/tests/snapshots`.
+#[track_caller]
+pub fn assert_snapshot(name: &str, text: &str) {
+    insta::with_settings!({ snapshot_path => "../snapshots", prepend_module_to_snapshot => false }, {
+        insta::assert_snapshot!(name, text);
+    });
+}

@@ -1,0 +1,131 @@
+//! Conversion against simulated truth, through the library.
+
+use clockcorr::{Clock, Error, Model, Nanos, TableOptions, Ticks};
+use clockcorr_tests::{
+    MILLISECOND, SECOND,
+    json::assert_mentions,
+    run::{Ran, Scratch, own_program},
+    sim::{Fault, Machine, Truth},
+};
+use proptest::prelude::*;
+
+const CLOCKS: [Clock; 6] =
+    [Clock::Monotonic, Clock::MonotonicRaw, Clock::Perf, Clock::Boottime, Clock::Realtime, Clock::Tai];
+
+#[test]
+fn every_answer_is_within_its_bound_of_the_truth_and_few_are_refused() {
+    let machines = [
+        Machine::default(),
+        Machine::eventful(),
+        Machine::with(&[(1500, Fault::Step(-700 * MILLISECOND)), (3000, Fault::Step(SECOND))]),
+        Machine { clocksource: "hpet", ..Machine::with(&[(2000, Fault::CounterJump(-1_200_000_000))]) },
+        Machine { clocksource: "hpet", cpus: 3, skews: vec![(1, 50_000, 0.0)], ..Machine::default() },
+        Machine { first_counter: (1 << 56) - 48_000_000, ..Machine::arm(24e6) },
+        Machine { first_counter: u64::MAX - (1 << 35), ..Machine::default() },
+    ];
+    for (number, machine) in machines.iter().enumerate() {
+        let (model, truth) = (machine.model(), Truth::new(machine));
+        let converters = CLOCKS.map(|clock| model.converter(clock, Some(1)).unwrap());
+        let (mut asked, mut answered) = (0, 0);
+        for t in
+            (0..machine.duration_ns).step_by(1_234_567).map(|t| t as f64).filter(|&t| truth.is_running(t))
+        {
+            let (counter, times) = (truth.counter(t, 1), CLOCKS.map(|clock| truth.read(clock, t, 1)));
+            for (from, converter) in converters.iter().enumerate() {
+                let to = (from + 1 + asked % 5) % CLOCKS.len();
+                let in_time = |converted: clockcorr::Converted<Nanos>, truth: Nanos| {
+                    (converted.value.0.abs_diff(truth.0) as f64, converted.bound_ns)
+                };
+                let errors = [
+                    converter.time(counter).map(|converted| in_time(converted, times[from])),
+                    converter
+                        .time_in(&converters[to], times[from])
+                        .map(|converted| in_time(converted, times[to])),
+                    converter.counter(times[from]).map(|converted| {
+                        (converted.value.0.abs_diff(counter.0) as f64 / machine.hz * 1e9, converted.bound_ns)
+                    }),
+                ];
+                for (way, error) in errors.into_iter().enumerate() {
+                    asked += 1;
+                    let Ok((error_ns, bound_ns)) = error else { continue };
+                    assert!(
+                        error_ns <= bound_ns as f64,
+                        "machine {number}, {} at {t}, way {way}: {error_ns} > {bound_ns}",
+                        CLOCKS[from]
+                    );
+                    answered += 1;
+                }
+            }
+        }
+        assert!(answered * 10 > asked * 7, "machine {number}: {answered} of {asked}");
+    }
+}
+
+#[test]
+fn a_value_that_occurred_twice_or_during_sleep_is_an_error() {
+    let ambiguous = |machine: &Machine, from: Clock, at_ms: f64| {
+        let (converter, truth) =
+            (machine.model().converter(Clock::Realtime, None).unwrap(), Truth::new(machine));
+        let result = match from {
+            Clock::Counter => converter.time(truth.counter(at_ms * 1e6, 0)).map(drop),
+            _ => converter.counter(truth.read(from, at_ms * 1e6, 0)).map(drop),
+        };
+        matches!(result, Err(Error::Ambiguous { .. }))
+    };
+    let restored =
+        Machine { clocksource: "hpet", ..Machine::with(&[(2000, Fault::CounterJump(-1_200_000_000))]) };
+    assert_eq!(
+        [1000.0, 1800.0, 2200.0, 3000.0].map(|ms| ambiguous(&restored, Clock::Counter, ms)),
+        [false, true, true, false]
+    );
+    assert!(!ambiguous(&restored, Clock::Realtime, 1800.0));
+    let stepped = Machine::with(&[(2000, Fault::Step(-500 * MILLISECOND))]);
+    assert_eq!(
+        [1000.0, 1800.0, 2200.0, 3000.0].map(|ms| ambiguous(&stepped, Clock::Realtime, ms)),
+        [false, true, true, false]
+    );
+    let slept = Machine::with(&[(2000, Fault::Suspend(SECOND))]);
+    assert_eq!(
+        [1500.0, 2500.0, 3500.0].map(|ms| ambiguous(&slept, Clock::Counter, ms)),
+        [false, true, false]
+    );
+}
+
+proptest! {
+    #[test]
+    fn round_trips_and_bulk_conversion_hold_at_any_uptime(
+        first in prop_oneof![0..1u64 << 40, u64::MAX - (1 << 41)..u64::MAX - (1 << 40)],
+        ticks_per_ms in 1000..5_000_000u64,
+        start in -1i64 << 60..1 << 62,
+        offsets in prop::collection::vec(prop_oneof![9 => 0..1u64 << 24, 1 => any::<u64>()], 1..600),
+    ) {
+        let readings = (0..50u32).map(|ms| {
+            let time = start + i64::from(ms) * MILLISECOND;
+            (Nanos(time - 9), Ticks(first + u64::from(ms) * ticks_per_ms), Nanos(time + 9))
+        });
+        let converter = Model::fit(readings, &TableOptions::default()).unwrap().converter(Clock::Monotonic, None).unwrap();
+        let counters: Vec<Ticks> = offsets.iter().map(|&offset| Ticks(first.wrapping_add(offset))).collect();
+        let singly: Vec<Nanos> = counters.iter().map_while(|&counter| Some(converter.time(counter).ok()?.value)).collect();
+        let mut in_bulk = Vec::new();
+        prop_assert_eq!(converter.times(&counters, &mut in_bulk).is_ok(), singly.len() == counters.len());
+        prop_assert_eq!(&in_bulk, &singly);
+        for (counter, time) in counters.iter().zip(singly).filter(|(counter, _)| (9..u64::MAX - 9).contains(&counter.0)) {
+            prop_assert!(converter.counter(time).unwrap().value.0.abs_diff(counter.0) <= (ticks_per_ms / 1_000_000).div_ceil(2) + 1);
+        }
+    }
+}
+
+#[test]
+fn the_examples_run() {
+    let scratch = Scratch::with_recording(&Machine::default());
+    let counter = Truth::new(&Machine::default()).counter(2e9, 0).to_string();
+    let by_command = scratch.run(&format!("convert x.mcap --from counter --to realtime {counter}"));
+    assert_eq!(
+        Ran::of(scratch.program(own_program("example-convert")).args(["x.mcap", &counter])).exits(0),
+        by_command.exits(0)
+    );
+    assert_mentions(
+        Ran::of(&mut scratch.program(own_program("example-record"))).exits(0),
+        &["monotonic_raw", "realtime"],
+    );
+}

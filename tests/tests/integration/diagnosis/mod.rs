@@ -1,0 +1,4 @@
+mod checks;
+mod diff;
+mod identify;
+mod watch;

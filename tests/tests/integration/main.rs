@@ -1,0 +1,15 @@
+//! The end-to-end tests, in one program so that they are linked once. The modules mirror the
+//! folders of `clockcorr/src`; `fuzz` and `guests` cut across them.
+
+mod capture;
+mod cli;
+mod common;
+mod conversion;
+mod diagnosis;
+mod evidence;
+mod fuzz;
+mod guests;
+mod live;
+mod recording;
+mod render;
+mod trace;

@@ -1,0 +1,16 @@
+//! Bundles.
+
+use clockcorr_tests::{json::assert_mentions, run::Scratch, sim::Machine};
+
+#[test]
+fn a_bundle_reads_back_as_its_input_did() {
+    let scratch = Scratch::with_recording(&Machine::eventful());
+    scratch.run("export x.mcap --format csv -o x.csv").exits(0);
+    for input in ["x.csv --clock tai --counter-hz 2.4G", "x.mcap"] {
+        let report = scratch.report(&format!("{input} --bundle x.zip"));
+        assert_eq!(scratch.report("x.zip"), report);
+        assert_eq!(scratch.pipe("report - --format json", scratch.read("x.zip")).report(), report);
+    }
+    assert_mentions(scratch.run("diff x.zip x.mcap").exits(0), &["No differences"]);
+    scratch.run("report x.mcap --bundle x.mcap").refuses(&["it is an input"]);
+}

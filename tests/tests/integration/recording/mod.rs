@@ -1,0 +1,3 @@
+mod bundle;
+mod mcap;
+mod pairs;

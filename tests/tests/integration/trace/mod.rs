@@ -1,0 +1,4 @@
+mod column;
+mod perf;
+mod perf_files;
+mod recipes;
