@@ -34,9 +34,9 @@ pub use crate::{
 };
 
 /// The model of some events.
-pub fn model(events: impl IntoIterator<Item = Event>) -> crate::model::Model {
+pub fn model(observations: impl IntoIterator<Item = Observation>) -> crate::model::Model {
     let mut analyzer = Analyzer::default();
-    events.into_iter().for_each(|event| analyzer.push(&event));
+    observations.into_iter().for_each(|observation| analyzer.push(&observation));
     crate::model::Model { evidence: analyzer.finish(None) }
 }
 

@@ -58,7 +58,7 @@ impl Model {
         options: &TableOptions,
     ) -> Result<Self, Error> {
         let mut analyzer = Analyzer::default();
-        pairs::from_readings(readings, options, |event| analyzer.push(&event))?;
+        pairs::from_readings(readings, options, |observation| analyzer.push(&observation))?;
         Ok(Self { evidence: analyzer.finish(None) })
     }
 

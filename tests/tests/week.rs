@@ -3,7 +3,7 @@
 use std::alloc::System;
 
 use cap::Cap;
-use clockcorr::internals::{Event, Pace, Watcher};
+use clockcorr::internals::{Observation, Pace, Watcher};
 use clockcorr_tests::{
     SECOND,
     sim::{Fault, Machine},
@@ -30,7 +30,7 @@ fn a_week_ends_with_the_memory_that_the_first_hour_took() {
     let (mut peaks, mut polls, mut steps) = ([0; 7 * 24 + 1], 0, 0);
     for event in events {
         watcher.push(&event);
-        if matches!(event, Event::Poll(_)) {
+        if matches!(event, Observation::Poll(_)) {
             steps += watcher
                 .judge(false)
                 .iter()

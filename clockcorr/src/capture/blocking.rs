@@ -5,10 +5,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Capture, Config, POLL_INTERVAL};
+use super::{Config, POLL_INTERVAL, Sampler};
 use crate::{
     base::Error,
-    recording::{mcap::Writer, observation::Event},
+    recording::{mcap::Writer, observation::Observation},
 };
 
 /// Samples this machine for `duration` and writes the recording to `sink`, as `clockcorr record` does:
@@ -28,8 +28,8 @@ use crate::{
 /// If no CPU can be sampled, or `sink` fails.
 pub fn record(duration: Duration, sink: impl Write) -> Result<(), Error> {
     let mut writer = Writer::new(sink)?;
-    sample(&Config::default(), duration, |events| {
-        events.iter().try_for_each(|event| writer.write(event))?;
+    sample(&Config::default(), duration, |observations| {
+        observations.iter().try_for_each(|observation| writer.write(observation))?;
         Ok(writer.flush()?)
     })?;
     Ok(writer.finish()?)
@@ -39,14 +39,14 @@ pub fn record(duration: Duration, sink: impl Write) -> Result<(), Error> {
 pub fn sample(
     config: &Config,
     duration: Duration,
-    mut sink: impl FnMut(Vec<Event>) -> Result<(), Error>,
+    mut sink: impl FnMut(Vec<Observation>) -> Result<(), Error>,
 ) -> Result<(), Error> {
-    let mut capture = Capture::open(config)?;
-    sink(capture.begin())?;
+    let mut sampler = Sampler::open(config)?;
+    sink(sampler.begin())?;
     let started = Instant::now();
     while let Some(left) = duration.checked_sub(started.elapsed()) {
         std::thread::sleep(left.min(POLL_INTERVAL));
-        sink(capture.poll())?;
+        sink(sampler.poll())?;
     }
-    sink(capture.end())
+    sink(sampler.end())
 }

@@ -1,4 +1,4 @@
-//! Samples this machine and turns what it sees into [`Event`]s. It draws no conclusions.
+//! Samples this machine and turns what it sees into [`Observation`]s. It draws no conclusions.
 
 mod blocking;
 mod ebpf;
@@ -25,7 +25,7 @@ use self::{
     threads::{
         pinned::Pinned,
         survey,
-        worker::{Harvest, Plan, Worker},
+        worker::{Collected, Plan, Worker},
     },
 };
 use crate::{
@@ -34,7 +34,7 @@ use crate::{
         cpus::CpuList,
         time::{MILLISECOND, SECOND},
     },
-    recording::observation::{Backend, Batch, CounterReader, Event, Source, Start},
+    recording::observation::{Backend, Batch, CounterReader, Observation, SampleSource, Start},
 };
 
 /// The kernel raises any shorter cpu-clock period to 10 us.
@@ -68,19 +68,19 @@ impl Default for Config {
 }
 
 /// A capture that has everything it needs, and has not begun.
-pub struct Capture {
+pub struct Sampler {
     start: Start,
     clocks: SystemClocks,
     named_cpus: Option<CpuList>,
     probe: Option<Probe>,
     poller: Poller,
     log: host::KernelLog,
-    devices: Vec<ptp::Device>,
-    device_samplers: Vec<ptp::Sampler>,
+    devices: Vec<ptp::OpenDevice>,
+    device_samplers: Vec<ptp::DeviceSampler>,
     workers: BTreeMap<u16, Worker>,
 }
 
-impl Capture {
+impl Sampler {
     /// Checks the request, and loads the probe.
     pub fn open(config: &Config) -> Result<Self, Error> {
         if !(1..=MAX_RATE_HZ).contains(&config.rate_hz) {
@@ -167,30 +167,30 @@ impl Capture {
     }
 
     /// Compares the CPUs' counters, and scans each for glitches if `scan` is set.
-    pub fn survey(&self, scan: bool) -> Vec<Event> {
+    pub fn survey(&self, scan: bool) -> Vec<Observation> {
         let cpus = self.selected(&host::online_cpus());
         let scans = if scan { survey::glitch_scans(&cpus) } else { Vec::new() };
-        let sync = survey::cpu_sync(&cpus, self.clocks.now()).map(Event::CpuSync);
-        sync.into_iter().chain(scans.into_iter().map(Event::GlitchScan)).collect()
+        let sync = survey::cpu_sync(&cpus, self.clocks.now()).map(Observation::CpuSync);
+        sync.into_iter().chain(scans.into_iter().map(Observation::GlitchScan)).collect()
     }
 
     /// Surveys the CPUs and starts sampling. Returns the first events of the recording.
-    pub fn begin(&mut self) -> Vec<Event> {
+    pub fn begin(&mut self) -> Vec<Observation> {
         let survey = self.survey(true);
         self.start.at = self.clocks.now();
-        let mut events = vec![Event::Start(Box::new(self.start.clone()))];
-        events.extend(survey);
+        let mut observations = vec![Observation::Start(Box::new(self.start.clone()))];
+        observations.extend(survey);
         let cpu = self.start.cpus.iter().next().unwrap_or(0);
         let period = Duration::from_nanos(self.start.slow_period_ns.unsigned_abs());
         self.device_samplers =
             self.devices.drain(..).map(|device| device.start(cpu, period, self.clocks)).collect();
-        events.extend(self.poll());
-        events
+        observations.extend(self.poll());
+        observations
     }
 
     /// Collects what has been observed since the last call, and restarts sampling where it stopped.
-    pub fn poll(&mut self) -> Vec<Event> {
-        let mut events = self.collect();
+    pub fn poll(&mut self) -> Vec<Observation> {
+        let mut observations = self.collect();
         let selected = self.selected(&self.poller.online);
         let plan = Plan::of(&self.start, self.clocks);
         for cpu in selected.iter() {
@@ -201,41 +201,46 @@ impl Capture {
                 self.workers[&cpu].measure_base_of(tsc_event);
             }
         }
-        events.extend(self.log.read().into_iter().map(Event::KernelLog));
-        events
+        observations.extend(self.log.read().into_iter().map(Observation::KernelLog));
+        observations
     }
 
-    fn collect(&mut self) -> Vec<Event> {
-        let mut harvest = Harvest::default();
-        self.workers.values().for_each(|worker| worker.harvest_into(&mut harvest));
-        self.device_samplers.iter().for_each(|sampler| sampler.harvest_into(&mut harvest));
-        let from_probe = self.probe.as_mut().map(|probe| probe.drain(&harvest.bases));
+    fn collect(&mut self) -> Vec<Observation> {
+        let mut collected = Collected::default();
+        self.workers.values().for_each(|worker| worker.collect_into(&mut collected));
+        self.device_samplers.iter().for_each(|sampler| sampler.collect_into(&mut collected));
+        let from_probe = self.probe.as_mut().map(|probe| probe.drain(&collected.bases));
         // The poll goes first: it tells how coarse the clocksource of the samples is.
-        let mut events = vec![Event::Poll(Box::new(self.poller.poll(self.probe.as_mut())))];
-        events.extend(harvest.events);
-        let from_threads = harvest.samples.into_iter().map(|(clock, samples)| (clock, Source::User, samples));
+        let mut observations = vec![Observation::Poll(Box::new(self.poller.poll(self.probe.as_mut())))];
+        observations.extend(collected.observations);
+        let from_threads =
+            collected.samples.into_iter().map(|(clock, samples)| (clock, SampleSource::User, samples));
         for (clock, source, mut samples) in from_probe
             .map(|(source, samples)| (Clock::Monotonic, source, samples))
             .into_iter()
             .chain(from_threads)
         {
             samples.sort_by_key(|sample| sample.at);
-            events.extend((!samples.is_empty()).then_some(Event::Samples(Batch { clock, source, samples })));
+            observations.extend((!samples.is_empty()).then_some(Observation::Samples(Batch {
+                clock,
+                source,
+                samples,
+            })));
         }
-        events
+        observations
     }
 
     /// Stops sampling and surveys the CPUs again. Returns the last events of the recording.
-    pub fn end(mut self) -> Vec<Event> {
+    pub fn end(mut self) -> Vec<Observation> {
         let at = self.clocks.now();
-        let mut events = self.collect();
+        let mut observations = self.collect();
         self.probe = None;
         self.device_samplers.clear();
         Pinned::stop_all(std::mem::take(&mut self.workers).into_values().map(Worker::into_thread).collect());
-        events.extend(self.survey(false));
-        events.extend(self.log.read().into_iter().map(Event::KernelLog));
-        events.push(Event::End { at });
-        events
+        observations.extend(self.survey(false));
+        observations.extend(self.log.read().into_iter().map(Observation::KernelLog));
+        observations.push(Observation::End { at });
+        observations
     }
 
     /// Polls until `duration` is over, `stop` resolves or `sink` breaks.
@@ -243,7 +248,7 @@ impl Capture {
         &mut self,
         duration: Option<Duration>,
         stop: impl Future,
-        mut sink: impl FnMut(&Self, Vec<Event>) -> ControlFlow<()>,
+        mut sink: impl FnMut(&Self, Vec<Observation>) -> ControlFlow<()>,
     ) {
         let spent = Duration::from_nanos(self.clocks.now().since(self.start.at).max(0).unsigned_abs());
         let deadline =
@@ -259,8 +264,8 @@ impl Capture {
             if last.is_some() {
                 return;
             }
-            let events = self.poll();
-            if sink(self, events).is_break() {
+            let observations = self.poll();
+            if sink(self, observations).is_break() {
                 return;
             }
         }

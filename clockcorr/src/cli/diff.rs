@@ -6,13 +6,13 @@ use anyhow::Result;
 
 use super::{
     Exit,
-    input::{Source, TableArguments},
+    input::{Input, TableArguments},
     output,
     values::TextOrJson,
 };
 use crate::{
     base::units,
-    diagnosis::diff::{Change, Diff},
+    diagnosis::diff::{Diff, Difference},
     render::{
         text::wrapped,
         {self},
@@ -33,7 +33,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<Exit> {
-    let evidence = |path| Source::open(path)?.analyze(&arguments.table.options());
+    let evidence = |path| Input::open(path)?.analyze(&arguments.table.options());
     let diff = Diff::of(&evidence(&arguments.before)?, &evidence(&arguments.after)?);
     output::print(&match arguments.format {
         TextOrJson::Text => text(&diff),
@@ -43,14 +43,14 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
 }
 
 fn text(diff: &Diff) -> String {
-    let heading = |change: &Change| {
+    let heading = |change: &Difference| {
         wrapped(
             "  ",
             4,
             &change.size.as_ref().map_or(change.what.clone(), |size| format!("{}: {size}", change.what)),
         )
     };
-    let in_full = |change: &Change| {
+    let in_full = |change: &Difference| {
         [
             heading(change),
             wrapped("    before: ", 12, &change.before),

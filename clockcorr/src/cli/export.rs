@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::{
     Exit,
-    input::{Input, Source},
+    input::{Input, InputArguments},
     output, tell,
 };
 use crate::{
@@ -18,7 +18,7 @@ use crate::{
     recording::{
         input::Kind,
         observation::{
-            Event, Start, {self},
+            Observation, Start, {self},
         },
         pairs::{TableOptions, TableWriter},
     },
@@ -26,7 +26,7 @@ use crate::{
 };
 
 #[derive(Clone, Copy, Eq, PartialEq, clap::ValueEnum)]
-enum Format {
+enum ExportFormat {
     /// A pairs table of the samples of one clock, chosen by --clock
     Csv,
     /// A Perfetto trace of clock snapshots and residuals
@@ -39,7 +39,7 @@ enum Format {
 pub struct Arguments {
     /// What to write
     #[arg(long, value_enum)]
-    format: Format,
+    format: ExportFormat,
     /// Write here, not to standard output
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -47,31 +47,31 @@ pub struct Arguments {
     #[arg(long, value_name = "N")]
     cpu: Option<u16>,
     #[command(flatten)]
-    input: Input,
+    input: InputArguments,
 }
 
 pub fn run(arguments: &Arguments) -> Result<Exit> {
-    let (source, mut options) = (Source::open(&arguments.input.path)?, arguments.input.table.options());
+    let (source, mut options) = (Input::open(&arguments.input.path)?, arguments.input.table.options());
     // Of a recording's clocks, --clock chooses one.
     let chosen = if source.kind == Kind::Table { options.clock } else { options.clock.take() };
     ensure!(
-        arguments.format != Format::Csv || arguments.cpu.is_none(),
+        arguments.format != ExportFormat::Csv || arguments.cpu.is_none(),
         "a table has all CPUs' samples, so --cpu does not apply"
     );
-    if arguments.format == Format::Perfetto {
+    if arguments.format == ExportFormat::Perfetto {
         output::refuse_terminal(arguments.output.as_deref())?;
     }
     let converters = |model: &Model| -> Result<Vec<Converter>> {
         let clocks = chosen
-            .filter(|_| arguments.format == Format::C)
+            .filter(|_| arguments.format == ExportFormat::C)
             .map_or_else(|| model.clocks(), |clock| vec![clock]);
         ensure!(!clocks.is_empty(), "no clock could be fitted, so there is no model to export");
         Ok(clocks.into_iter().map(|clock| model.converter(clock, arguments.cpu)).collect::<Result<_, _>>()?)
     };
     output::write(arguments.output.as_deref(), &[&arguments.input.path], |sink| match arguments.format {
-        Format::Csv => csv(source, &options, chosen.unwrap_or(Clock::Monotonic), sink),
-        Format::C => Ok(c_header::write(&converters(&source.model(&options)?)?, sink)?),
-        Format::Perfetto => {
+        ExportFormat::Csv => csv(source, &options, chosen.unwrap_or(Clock::Monotonic), sink),
+        ExportFormat::C => Ok(c_header::write(&converters(&source.model(&options)?)?, sink)?),
+        ExportFormat::Perfetto => {
             let model = source.model(&options)?;
             let (plots, started) = (Plots::of(&model.evidence), model.evidence.start.at);
             let bound_ns = perfetto::write(&converters(&model)?, &plots.clocks, started, sink)?;
@@ -86,16 +86,16 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
 }
 
 /// Streams the samples that `wanted`'s model is fitted to.
-fn csv(source: Source, options: &TableOptions, wanted: Clock, sink: &mut dyn Write) -> Result<()> {
+fn csv(source: Input, options: &TableOptions, wanted: Clock, sink: &mut dyn Write) -> Result<()> {
     // The analyzer sees no samples. It follows the clocksource, for the resolution.
     let (mut analyzer, mut start) = (Analyzer::default(), Start::default());
     let (mut table, mut written) = (TableWriter::new(sink), Ok(()));
-    source.events(options, |event| match event {
-        Event::Samples(batch) => {
+    source.observations(options, |observation| match observation {
+        Observation::Samples(batch) => {
             let is_model_source = if wanted == Clock::Monotonic {
                 start.is_main(wanted, batch.source)
             } else {
-                batch.source == observation::Source::User
+                batch.source == observation::SampleSource::User
             };
             if batch.clock == wanted && is_model_source && written.is_ok() {
                 written = table.write(
@@ -107,7 +107,7 @@ fn csv(source: Source, options: &TableOptions, wanted: Clock, sink: &mut dyn Wri
         }
         other => {
             analyzer.push(&other);
-            if let Event::Start(new) = other {
+            if let Observation::Start(new) = other {
                 start = *new;
             }
         }

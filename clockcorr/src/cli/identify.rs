@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{
     Exit,
-    input::{Source, TableArguments},
+    input::{Input, TableArguments},
     output,
     values::TextOrJson,
 };
@@ -76,7 +76,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
         }
     };
     let model = match &arguments.recording {
-        Some(path) => Source::open(path)?.model(&arguments.table.options())?,
+        Some(path) => Input::open(path)?.model(&arguments.table.options())?,
         None => glance()?,
     };
     let candidates = identify::candidates(&model, billionths);
@@ -98,8 +98,8 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
 
 fn glance() -> Result<Model> {
     let mut analyzer = Analyzer::default();
-    capture::sample(&Config { backend: Some(Backend::User), ..Config::default() }, GLANCE, |events| {
-        analyzer.extend(&events);
+    capture::sample(&Config { backend: Some(Backend::User), ..Config::default() }, GLANCE, |observations| {
+        analyzer.extend(&observations);
         Ok(())
     })?;
     Ok(Model { evidence: analyzer.finish(None) })

@@ -22,14 +22,14 @@ use crate::{
             Kind, {self},
         },
         mcap::Writer,
-        observation::Event,
+        observation::Observation,
         pairs::TableOptions,
     },
     trace::perf::PerfData,
 };
 
 #[derive(clap::Args)]
-pub struct Input {
+pub struct InputArguments {
     /// A recording, a bundle or a pairs table; - for standard input
     #[arg(value_name = "INPUT")]
     pub path: PathBuf,
@@ -62,7 +62,7 @@ pub fn is_standard_stream(path: &Path) -> bool {
 }
 
 /// An open input. A bundle counts as the recording in it.
-pub struct Source {
+pub struct Input {
     name: String,
     pub kind: Kind,
     /// What has been read of `file` so far.
@@ -70,7 +70,7 @@ pub struct Source {
     file: File,
 }
 
-impl Source {
+impl Input {
     pub fn open(path: &Path) -> Result<Self> {
         let (name, file) = if is_standard_stream(path) {
             ("standard input".to_owned(), io::stdin().as_fd().try_clone_to_owned().map(File::from))
@@ -116,7 +116,7 @@ impl Source {
         }
     }
 
-    pub fn events(self, options: &TableOptions, sink: impl FnMut(Event)) -> Result<()> {
+    pub fn observations(self, options: &TableOptions, sink: impl FnMut(Observation)) -> Result<()> {
         self.read(|source| input::read(source, options, sink)).map(|damage| self.warn_of(damage.as_deref()))
     }
 
@@ -147,8 +147,8 @@ impl Source {
         } else {
             let (file, mut written) = (temporary()?, Ok(()));
             let mut writer = Writer::new(io::BufWriter::new(&file))?;
-            self.events(options, |event| {
-                written = std::mem::replace(&mut written, Ok(())).and_then(|()| writer.write(&event));
+            self.observations(options, |observation| {
+                written = std::mem::replace(&mut written, Ok(())).and_then(|()| writer.write(&observation));
             })?;
             written.and_then(|()| writer.finish())?;
             (file, TableOptions::default())

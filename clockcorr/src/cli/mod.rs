@@ -51,7 +51,7 @@ enum Command {
     Export(export::Arguments),
     /// Inspect or repair the time conversion in a perf.data file
     #[command(subcommand)]
-    Perf(perf::Command),
+    Perf(perf::PerfCommand),
     /// Decode this kernel's perf userpage, and try self-monitoring through it
     Userpage(userpage::Arguments),
     /// Sample at a low rate for as long as it takes a fault to show

@@ -21,11 +21,11 @@ use super::{
     tell, values,
 };
 use crate::{
-    capture::Capture,
+    capture::Sampler,
     diagnosis::report::Report,
     evidence::Analyzer,
     live::workload::Workload,
-    recording::observation::Event,
+    recording::observation::Observation,
     render::{Format, render},
 };
 
@@ -93,7 +93,7 @@ async fn record(arguments: Arguments) -> Result<Exit> {
         arguments;
     let duration = duration.or(command.is_empty().then_some(DEFAULT_DURATION));
     let mut interrupts = Interrupts::catch()?;
-    let mut capture = sampling.open(frequency)?;
+    let mut sampler = sampling.open(frequency)?;
     let (path, file) = create(output, force)?;
     let file = RecordingFile::new(file, FLUSH_INTERVAL)
         .with_context(|| format!("cannot write {}", path.display()))?;
@@ -101,7 +101,7 @@ async fn record(arguments: Arguments) -> Result<Exit> {
     // The disk and the fit get a thread of their own, so that neither delays draining the ring.
     let (sender, receiver) = sync_channel(BACKLOG);
     let consumer = std::thread::spawn(move || consume(receiver, file));
-    let _ = sender.send(capture.begin());
+    let _ = sender.send(sampler.begin());
     let mut workload = Workload::start(&command, command_as_root, format != Format::Text);
     let (bar, started) = (progress_bar(duration.filter(|_| command.is_empty())), Instant::now());
     let stop = async {
@@ -115,12 +115,12 @@ async fn record(arguments: Arguments) -> Result<Exit> {
             Err(_) => {}
         }
     };
-    let forward = |_: &Capture, events| {
+    let forward = |_: &Sampler, observations| {
         bar.set_position(started.elapsed().as_millis().try_into().unwrap_or(u64::MAX));
-        if sender.send(events).is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        if sender.send(observations).is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     };
-    capture.run(duration, stop, forward).await;
-    let _ = sender.send(capture.end());
+    sampler.run(duration, stop, forward).await;
+    let _ = sender.send(sampler.end());
     drop(sender);
     bar.finish_and_clear();
 
@@ -149,11 +149,11 @@ async fn record(arguments: Arguments) -> Result<Exit> {
 }
 
 /// Stops at the first failure to write, which in turn ends the capture.
-fn consume(receiver: Receiver<Vec<Event>>, mut file: RecordingFile) -> (Analyzer, io::Result<()>) {
+fn consume(receiver: Receiver<Vec<Observation>>, mut file: RecordingFile) -> (Analyzer, io::Result<()>) {
     let mut analyzer = Analyzer::default();
-    let written = receiver.into_iter().try_for_each(|events| {
-        let written = file.write(&events);
-        analyzer.extend(&events);
+    let written = receiver.into_iter().try_for_each(|observations| {
+        let written = file.write(&observations);
+        analyzer.extend(&observations);
         written
     });
     (analyzer, written.and_then(|()| file.finish()))

@@ -14,10 +14,10 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::{
     base::cpus::CpuList,
-    capture::{Capture, Config},
+    capture::{Config, Sampler},
     recording::{
         mcap::Writer,
-        observation::{Backend, Event},
+        observation::{Backend, Observation},
     },
 };
 
@@ -55,16 +55,16 @@ pub struct Sampling {
 
 impl Sampling {
     /// Checks the request and loads the probe, or says why it is not used.
-    pub fn open(self, rate_hz: u32) -> Result<Capture> {
-        let capture = Capture::open(&self.config(rate_hz))?;
-        if let Some(reason) = capture.fallback() {
+    pub fn open(self, rate_hz: u32) -> Result<Sampler> {
+        let sampler = Sampler::open(&self.config(rate_hz))?;
+        if let Some(reason) = sampler.fallback() {
             // The recording holds the reason, and must not hold a path.
             let own = std::env::current_exe().ok().filter(|own| !own.starts_with("/usr"));
             let place =
                 own.map_or(String::new(), |own| format!(" (sudo may need the full path, {})", own.display()));
             super::tell(format_args!("sampling from userspace threads; {reason}{place}"));
         }
-        Ok(capture)
+        Ok(sampler)
     }
 
     fn config(self, rate_hz: u32) -> Config {
@@ -137,8 +137,8 @@ impl RecordingFile {
         Ok(Self { writer, file, flush_interval, flushed: None })
     }
 
-    pub fn write(&mut self, events: &[Event]) -> io::Result<()> {
-        events.iter().try_for_each(|event| self.writer.write(event))?;
+    pub fn write(&mut self, observations: &[Observation]) -> io::Result<()> {
+        observations.iter().try_for_each(|observation| self.writer.write(observation))?;
         if self.flushed.is_none_or(|flushed| flushed.elapsed() >= self.flush_interval) {
             self.flush()?;
         }

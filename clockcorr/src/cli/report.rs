@@ -9,7 +9,7 @@ use anyhow::Result;
 
 use super::{
     Exit,
-    input::{Input, Source},
+    input::{Input, InputArguments},
     output,
 };
 use crate::{
@@ -33,12 +33,12 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE.zip")]
     bundle: Option<PathBuf>,
     #[command(flatten)]
-    input: Input,
+    input: InputArguments,
 }
 
 pub fn run(arguments: &Arguments) -> Result<Exit> {
     let (path, options) = (arguments.input.path.as_path(), arguments.input.table.options());
-    let (source, mut inputs) = (Source::open(path)?, vec![path]);
+    let (source, mut inputs) = (Input::open(path)?, vec![path]);
     let report = if let Some(bundle) = &arguments.bundle {
         output::protect(bundle, &inputs)?;
         let (evidence, recording) = source.with_recording(&options)?;

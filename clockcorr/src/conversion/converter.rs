@@ -2,7 +2,7 @@
 
 use super::{
     ClockModel, Line, Segment,
-    stretches::{Axis, Doubt, Place, Range, Stretch, Stretches},
+    stretches::{Ambiguity, Axis, CounterRange, Place, Stretch, Stretches},
 };
 use crate::base::{
     Clock, Error, Nanos, Ticks,
@@ -28,7 +28,7 @@ pub struct Converted<T> {
 pub struct Converter {
     clock: Clock,
     stretches: Stretches,
-    ranges: Vec<Range>,
+    ranges: Vec<CounterRange>,
     /// The valid bits of a counter that wraps.
     mask: Option<u64>,
     /// When the recording began, for messages.
@@ -85,7 +85,7 @@ impl Converter {
         let is_concurrent =
             |theirs: &Stretch| other.stretches.0.len() == 1 || theirs.during.overlaps(ours.stretch.during);
         let theirs = other.stretches.locate(Axis::Counter, ticks, is_concurrent);
-        let theirs = theirs.map_err(|doubt| other.explain(doubt, Axis::Counter, time.0.into()))?;
+        let theirs = theirs.map_err(|ambiguity| other.explain(ambiguity, Axis::Counter, time.0.into()))?;
         let (from, to) = (ours.piece, theirs.piece);
         let extrapolated = ours.extrapolated || theirs.extrapolated;
 
@@ -124,7 +124,9 @@ impl Converter {
             let (block, rest) = counters.split_at(counters.len().min(BLOCK));
             counters = rest;
             let length = times.len();
-            if let Some(Range { first, last, piece: Segment { line, .. }, .. }) = self.plain_range(block[0]) {
+            if let Some(CounterRange { first, last, piece: Segment { line, .. }, .. }) =
+                self.plain_range(block[0])
+            {
                 let mut farthest = 0;
                 times.extend(block.iter().map(|&counter| {
                     farthest = counter.0.wrapping_sub(first).max(farthest);
@@ -143,10 +145,10 @@ impl Converter {
     }
 
     /// The values around `counter` that need one line, no unwrapping and no more than 64 bits.
-    fn plain_range(&self, counter: Ticks) -> Option<Range> {
+    fn plain_range(&self, counter: Ticks) -> Option<CounterRange> {
         let range = *self.ranges.get(self.ranges.partition_point(|range| range.last < counter.0))?;
         let (first, last) = range.piece.line.nearby();
-        let range = Range { first: range.first.max(first.0), last: range.last.min(last.0), ..range };
+        let range = CounterRange { first: range.first.max(first.0), last: range.last.min(last.0), ..range };
         let is_plain =
             self.mask.is_none_or(|mask| !range.extrapolated && self.span(Axis::Counter).1 <= mask.into());
         (is_plain && (range.first..=range.last).contains(&counter.0)).then_some(range)
@@ -156,7 +158,7 @@ impl Converter {
         self.clock
     }
 
-    pub(crate) fn ranges(&self) -> &[Range] {
+    pub(crate) fn ranges(&self) -> &[CounterRange] {
         &self.ranges
     }
 
@@ -200,7 +202,7 @@ impl Converter {
 
     #[inline]
     fn locate(&self, axis: Axis, value: i128) -> Result<Place<'_>, Error> {
-        self.stretches.locate(axis, value, |_| true).map_err(|doubt| self.explain(doubt, axis, value))
+        self.stretches.locate(axis, value, |_| true).map_err(|ambiguity| self.explain(ambiguity, axis, value))
     }
 
     /// The occasion on which a short counter had a value. One that is too wide is already unwrapped.
@@ -225,15 +227,15 @@ impl Converter {
     }
 
     #[cold]
-    fn explain(&self, doubt: Doubt, axis: Axis, value: i128) -> Error {
-        let cause = match doubt {
-            Doubt::Twice([old, new]) => {
+    fn explain(&self, ambiguity: Ambiguity, axis: Axis, value: i128) -> Error {
+        let cause = match ambiguity {
+            Ambiguity::Twice([old, new]) => {
                 let when = units::ns(Nanos(old.max.midpoint(new.min)).since(self.started));
                 let subject =
                     if axis == Axis::Counter { "the counter".to_owned() } else { self.clock.to_string() };
                 format!("{subject} went back about {when} into the recording, so it had this value twice")
             }
-            Doubt::AtJump => {
+            Ambiguity::AtJump => {
                 format!(
                     "it falls where {} or the counter jumped, or the machine slept; the report lists the event",
                     self.clock

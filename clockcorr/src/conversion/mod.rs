@@ -9,7 +9,7 @@ pub use self::{
     converter::{Converted, Converter, beyond_counter},
     line::{Line, Triple},
     segment::{ROUNDING_NS, Segment},
-    stretches::{Axis, Range},
+    stretches::{Axis, CounterRange},
 };
 use crate::base::{Clock, Nanos};
 

@@ -52,7 +52,7 @@ pub struct Place<'a> {
 
 /// Why a value has no place.
 #[derive(Clone, Copy, Debug)]
-pub enum Doubt {
+pub enum Ambiguity {
     /// It occurred in both of these.
     Twice([Interval; 2]),
     AtJump,
@@ -129,7 +129,7 @@ impl Stretches {
         axis: Axis,
         value: i128,
         eligible: impl Fn(&Stretch) -> bool,
-    ) -> Result<Place<'_>, Doubt> {
+    ) -> Result<Place<'_>, Ambiguity> {
         let mut found: Option<(&Stretch, bool)> = None;
         for stretch in self.0.iter().filter(|stretch| eligible(stretch)) {
             let ((start, end), [before, after]) =
@@ -137,8 +137,8 @@ impl Stretches {
             if (start - before..=end + after).contains(&value) {
                 let is_sure = (start..=end).contains(&value);
                 if let Some((other, other_is_sure)) = found.replace((stretch, is_sure)) {
-                    let twice = Doubt::Twice([other.during, stretch.during]);
-                    return Err(if is_sure || other_is_sure { twice } else { Doubt::AtJump });
+                    let twice = Ambiguity::Twice([other.during, stretch.during]);
+                    return Err(if is_sure || other_is_sure { twice } else { Ambiguity::AtJump });
                 }
             }
         }
@@ -147,15 +147,15 @@ impl Stretches {
         let is_future = eligible(last) && value > last.span(axis).1;
         match (found, is_past, is_future) {
             (Some((stretch, true)), ..) => Ok(stretch.place(axis, value, false)),
-            (None, true, true) => Err(Doubt::Twice([first.during, last.during])),
+            (None, true, true) => Err(Ambiguity::Twice([first.during, last.during])),
             (None, true, false) => Ok(first.place(axis, value, true)),
             (None, false, true) => Ok(last.place(axis, value, true)),
-            _ => Err(Doubt::AtJump),
+            _ => Err(Ambiguity::AtJump),
         }
     }
 
     /// Every counter value that has a place, as ascending ranges with one piece each.
-    pub fn ranges(&self) -> Vec<Range> {
+    pub fn ranges(&self) -> Vec<CounterRange> {
         let edges = self.0.iter().flat_map(|stretch| {
             let Extent { starts, end, fringes } = &stretch.extents[Axis::Counter as usize];
             starts.iter().copied().chain([starts[0] - fringes[0], end + 1, end + fringes[1] + 1])
@@ -166,14 +166,14 @@ impl Stretches {
         let lasts = edges[1..].iter().map(|next| next - 1).chain([u64::MAX]);
         let range = |(&first, last): (&u64, u64)| {
             let place = self.locate(Axis::Counter, first.into(), |_| true).ok()?;
-            Some(Range { first, last, piece: *place.piece, extrapolated: place.extrapolated })
+            Some(CounterRange { first, last, piece: *place.piece, extrapolated: place.extrapolated })
         };
         edges.iter().zip(lasts).filter_map(range).collect()
     }
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Range {
+pub struct CounterRange {
     pub first: u64,
     pub last: u64,
     pub piece: Segment,

@@ -5,7 +5,7 @@
 
 use serde::Serialize;
 
-use super::report::{Event, EventKind, Report, Status, name_of};
+use super::report::{Incident, IncidentKind, Report, Status, name_of};
 use crate::{
     base::{
         Clock,
@@ -24,7 +24,7 @@ use crate::{
 const WANDER_PPB: f64 = 1000.0;
 
 #[derive(Debug, Serialize)]
-pub struct Change {
+pub struct Difference {
     pub what: String,
     pub before: String,
     pub after: String,
@@ -34,11 +34,11 @@ pub struct Change {
 
 #[derive(Debug, Default, Serialize)]
 pub struct Diff {
-    pub differences: Vec<Change>,
+    pub differences: Vec<Difference>,
     /// Measurements that agree within their uncertainties.
-    pub agreements: Vec<Change>,
+    pub agreements: Vec<Difference>,
     /// Checks that only one of the two could make.
-    pub not_compared: Vec<Change>,
+    pub not_compared: Vec<Difference>,
 }
 
 impl Diff {
@@ -67,7 +67,7 @@ impl Diff {
         if values[0] != values[1] {
             let [before, after] =
                 values.map(|value| if value.is_empty() { "none".to_owned() } else { value });
-            self.differences.push(Change { what: what.to_owned(), before, after, size: None });
+            self.differences.push(Difference { what: what.to_owned(), before, after, size: None });
         }
     }
 
@@ -80,7 +80,7 @@ impl Diff {
         unit: fn(f64) -> String,
     ) {
         let list = if change.abs() > tolerance { &mut self.differences } else { &mut self.agreements };
-        list.push(Change {
+        list.push(Difference {
             what,
             before,
             after,
@@ -95,7 +95,7 @@ impl Diff {
                 [old, new].map(|check| format!("{}: {}", name_of(check.status), check.summary));
             let is_fault = old.status.max(new.status) > Status::Pass;
             let list = if is_fault { &mut self.differences } else { &mut self.not_compared };
-            list.push(Change { what: format!("check {}", old.id), before, after, size: None });
+            list.push(Difference { what: format!("check {}", old.id), before, after, size: None });
         }
     }
 
@@ -196,9 +196,9 @@ fn wander_ppb(clock: Clock, both: [&Evidence; 2]) -> f64 {
 }
 
 /// The notable events by kind. A gap is left out: any busy machine has one now and then.
-fn events(events: &[Event]) -> String {
-    let notable = events.iter().filter(|event| event.is_notable() && event.kind != EventKind::Gap);
-    let mut kinds: Vec<EventKind> = notable.map(|event| event.kind).collect();
+fn events(events: &[Incident]) -> String {
+    let notable = events.iter().filter(|event| event.is_notable() && event.kind != IncidentKind::Gap);
+    let mut kinds: Vec<IncidentKind> = notable.map(|event| event.kind).collect();
     kinds.sort();
     kinds
         .chunk_by(PartialEq::eq)

@@ -2,7 +2,9 @@
 
 use super::{
     check,
-    report::{Capture, Plots, PublishedPage, Report, SCHEMA_VERSION, Status, Verdict, models, stability},
+    report::{
+        CaptureSummary, Plots, PublishedPage, Report, SCHEMA_VERSION, Status, Verdict, models, stability,
+    },
 };
 use crate::{base::units, evidence::Evidence};
 
@@ -36,7 +38,7 @@ impl Report {
             comparisons: diagnosis.comparisons,
             offsets: models::offsets(evidence),
             cpus: diagnosis.cpus,
-            events: diagnosis.events,
+            events: diagnosis.incidents,
             stability: Vec::new(),
             checks: diagnosis.checks,
             findings: diagnosis.findings,
@@ -46,12 +48,12 @@ impl Report {
     }
 }
 
-fn capture(evidence: &Evidence) -> Capture {
+fn capture(evidence: &Evidence) -> CaptureSummary {
     let start = &evidence.start;
     let wall = evidence.wall_time(start.at);
     let started =
         wall.and_then(|wall| jiff::Timestamp::from_second(wall.0.div_euclid(crate::base::time::SECOND)).ok());
-    Capture {
+    CaptureSummary {
         backend: start.backend,
         counter_reader: start.counter_reader,
         fallback: start.fallback.clone(),

@@ -11,15 +11,15 @@ pub fn models(sampled: &[ClockModel], state: &State) -> Vec<ClockModel> {
     for monotonic in sampled.iter().filter(|model| model.clock == Clock::Monotonic) {
         for (clock, history) in state.offsets() {
             let mut segments = Vec::new();
-            for (index, spell) in history.0.iter().enumerate() {
+            for (index, held) in history.0.iter().enumerate() {
                 // Between the polls on either side of a step, neither offset can be vouched for.
                 let during = Interval {
-                    min: if index == 0 { i64::MIN } else { spell.seen.min },
-                    max: if index + 1 == history.0.len() { i64::MAX } else { spell.seen.max },
+                    min: if index == 0 { i64::MIN } else { held.seen.min },
+                    max: if index + 1 == history.0.len() { i64::MAX } else { held.seen.max },
                 };
                 let first = segments.len();
                 segments.extend(
-                    monotonic.segments.iter().filter_map(|segment| segment.shifted_part(during, spell.value)),
+                    monotonic.segments.iter().filter_map(|segment| segment.shifted_part(during, held.value)),
                 );
                 if let Some(after_step) = segments.get_mut(first) {
                     after_step.continues = false;

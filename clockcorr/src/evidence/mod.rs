@@ -39,7 +39,8 @@ use crate::{
     },
     conversion::{ClockModel, Segment},
     recording::observation::{
-        Backend, Batch, ClockError, CpuSync, Declared, Event, GlitchScan, LogLine, Sample, Source, Start,
+        Backend, Batch, ClockError, CpuSync, Declared, GlitchScan, LogLine, Observation, Sample,
+        SampleSource, Start,
     },
 };
 
@@ -91,7 +92,7 @@ pub struct Evidence {
 #[derive(Clone, Debug)]
 pub struct Sampled {
     pub clock: Clock,
-    pub source: Source,
+    pub source: SampleSource,
     pub fitted: Fitted,
     pub phase: Phase,
     pub bands: Vec<Band>,
@@ -170,7 +171,7 @@ struct Series {
 pub struct Analyzer {
     start: Start,
     latest: Option<Nanos>,
-    series: BTreeMap<(Clock, Source), Series>,
+    series: BTreeMap<(Clock, SampleSource), Series>,
     /// The latest value of a short counter, unwrapped.
     unwrapped: Option<Ticks>,
     state: State,
@@ -185,21 +186,21 @@ pub struct Analyzer {
 }
 
 impl Analyzer {
-    pub fn push(&mut self, event: &Event) {
-        match event {
-            Event::Start(start) => {
+    pub fn push(&mut self, observation: &Observation) {
+        match observation {
+            Observation::Start(start) => {
                 self.start = (**start).clone();
                 self.gaps = Gaps::new(start.period_ns);
                 self.start.tick_ns = start.tick_ns.clamp(0, 10 * SECOND);
             }
-            Event::Samples(batch) => self.samples(batch),
-            Event::Poll(poll) => {
+            Observation::Samples(batch) => self.samples(batch),
+            Observation::Poll(poll) => {
                 self.state.push(poll);
                 self.reached(poll.at);
             }
-            Event::Userpage(reading) => self.pages.push(reading),
-            Event::CpuSync(sync) => note(&mut self.syncs, sync.clone()),
-            Event::GlitchScan(scan) => {
+            Observation::Userpage(reading) => self.pages.push(reading),
+            Observation::CpuSync(sync) => note(&mut self.syncs, sync.clone()),
+            Observation::GlitchScan(scan) => {
                 let total = self
                     .scans
                     .entry(scan.cpu)
@@ -211,16 +212,16 @@ impl Analyzer {
                         scan.examples.iter().take(4).map(|e| e.iter().copied().take(16).collect()).collect();
                 }
             }
-            Event::KernelLog(line) => note(&mut self.log, line.clone()),
-            Event::ClockError(error) => note(&mut self.errors, error.clone()),
-            Event::End { at } => self.reached(*at),
-            Event::Unknown => {}
+            Observation::KernelLog(line) => note(&mut self.log, line.clone()),
+            Observation::ClockError(error) => note(&mut self.errors, error.clone()),
+            Observation::End { at } => self.reached(*at),
+            Observation::Unknown => {}
         }
     }
 
-    pub fn extend(&mut self, events: &[Event]) {
-        for event in events {
-            self.push(event);
+    pub fn extend(&mut self, observations: &[Observation]) {
+        for observation in observations {
+            self.push(observation);
         }
     }
 
@@ -239,12 +240,12 @@ impl Analyzer {
     }
 
     fn samples(&mut self, batch: &Batch) {
-        if batch.source != Source::User {
+        if batch.source != SampleSource::User {
             batch.samples.iter().for_each(|sample| self.probe.push(sample));
         }
         let key = (batch.clock, batch.source);
         let is_full = self.series.len() == MAX_SERIES && !self.series.contains_key(&key);
-        if batch.source == Source::ProbeClockOnly || batch.clock == Clock::Counter || is_full {
+        if batch.source == SampleSource::ProbeClockOnly || batch.clock == Clock::Counter || is_full {
             return;
         }
         let resolution = self.resolution(batch.clock);
@@ -277,7 +278,7 @@ impl Analyzer {
                 self.attendance.push(&sample);
             }
         }
-        if let Some(last) = batch.samples.last().filter(|_| batch.source == Source::User) {
+        if let Some(last) = batch.samples.last().filter(|_| batch.source == SampleSource::User) {
             self.reached(last.at);
         }
     }

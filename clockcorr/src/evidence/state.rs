@@ -8,14 +8,14 @@ use crate::{
 
 /// A value, and the first and last time that it was seen without a change between.
 #[derive(Clone, Debug)]
-pub struct Spell<T> {
+pub struct Held<T> {
     pub value: T,
     /// From the end of the first poll that saw it to the start of the last.
     pub seen: Interval,
 }
 
 #[derive(Clone, Debug)]
-pub struct History<T>(pub Vec<Spell<T>>);
+pub struct History<T>(pub Vec<Held<T>>);
 
 impl<T> Default for History<T> {
     fn default() -> Self {
@@ -26,16 +26,14 @@ impl<T> Default for History<T> {
 impl<T: Clone> History<T> {
     /// `agree` combines the known value with a new reading, or returns `None` if it has changed.
     fn push(&mut self, poll: &Poll, value: &T, agree: impl Fn(&T, &T) -> Option<T>) {
-        if let Some(spell) = self.0.last_mut()
-            && let Some(combined) = agree(&spell.value, value)
+        if let Some(held) = self.0.last_mut()
+            && let Some(combined) = agree(&held.value, value)
         {
-            *spell = Spell {
-                value: combined,
-                seen: Interval { max: poll.at.0.max(spell.seen.max), ..spell.seen },
-            };
+            *held =
+                Held { value: combined, seen: Interval { max: poll.at.0.max(held.seen.max), ..held.seen } };
         } else {
             let seen = Interval { min: poll.at.plus(poll.took_ns).0, max: poll.at.0 };
-            note(&mut self.0, Spell { value: value.clone(), seen });
+            note(&mut self.0, Held { value: value.clone(), seen });
         }
     }
 
@@ -47,11 +45,11 @@ impl<T: Clone> History<T> {
     }
 
     pub fn at(&self, at: i64) -> Option<&T> {
-        self.0.iter().rfind(|spell| spell.seen.min <= at).or(self.0.first()).map(|spell| &spell.value)
+        self.0.iter().rfind(|held| held.seen.min <= at).or(self.0.first()).map(|held| &held.value)
     }
 
     pub fn last(&self) -> Option<&T> {
-        self.0.last().map(|spell| &spell.value)
+        self.0.last().map(|held| &held.value)
     }
 }
 

@@ -15,7 +15,7 @@ const WINDOW_NS: i64 = SECOND;
 const SHORTEST_WINDOW_NS: i64 = SECOND / 4;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Window {
+pub struct SteeringWindow {
     /// How much faster than RAW MONOTONIC ran, and the most that this can be off.
     pub measured_ppb: f64,
     pub measurement_bound_ppb: f64,
@@ -38,8 +38,8 @@ pub struct Steering {
     open: Option<Open>,
     /// The kernel takes a second's slew off the books before it applies it.
     earlier_slew_limit_ppb: f64,
-    closed: Thinned<Window>,
-    partial: Option<Window>,
+    closed: Thinned<SteeringWindow>,
+    partial: Option<SteeringWindow>,
 }
 
 impl Steering {
@@ -67,7 +67,7 @@ impl Steering {
         let timing_ppb = measured_ppb.abs() * (poll.took_ns as f64 / raw_ns + 1e-3);
         // The PLL's phase term was a third larger before the kernel took this second's share off.
         let slew = 2.0 * open.slew_limit_ppb.max(self.earlier_slew_limit_ppb);
-        let window = Window {
+        let window = SteeringWindow {
             measured_ppb,
             measurement_bound_ppb: raw_gain.width() as f64 / 2.0 / raw_ns * 1e9 + timing_ppb,
             expected_ppb: (open.steady_ppb.0 - slew, open.steady_ppb.1 + slew),
@@ -88,7 +88,7 @@ impl Steering {
             .any(|window| window.expected_ppb.0.abs().max(window.expected_ppb.1.abs()) >= f64::EPSILON)
     }
 
-    pub fn windows(&self) -> &[Window] {
+    pub fn windows(&self) -> &[SteeringWindow] {
         if self.closed.items().is_empty() { self.partial.as_slice() } else { self.closed.items() }
     }
 }

@@ -17,7 +17,7 @@ use crate::{
             RecordingFile, {self},
         },
     },
-    recording::observation::Event,
+    recording::observation::Observation,
 };
 
 /// A name is this, a serial number, the time, and one of the two endings. The serial number gives
@@ -97,9 +97,9 @@ impl Store {
     }
 
     /// After a failure nothing more is written until the next [`Self::begin`].
-    pub fn write(&mut self, events: &[Event]) -> Result<()> {
+    pub fn write(&mut self, observations: &[Observation]) -> Result<()> {
         let Some((name, mut file)) = self.current.take() else { return Ok(()) };
-        file.write(events).with_context(|| format!("cannot write {name}"))?;
+        file.write(observations).with_context(|| format!("cannot write {name}"))?;
         self.current = Some((name, file));
         Ok(())
     }

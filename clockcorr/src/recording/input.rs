@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use super::{mcap, observation::Event, pairs::TableOptions};
+use super::{mcap, observation::Observation, pairs::TableOptions};
 use crate::{
     base::Error,
     evidence::{Analyzer, Evidence},
@@ -43,7 +43,7 @@ pub fn recognise(source: &mut impl Read) -> Result<(Kind, Vec<u8>), Error> {
 pub fn read(
     mut source: impl Read,
     options: &TableOptions,
-    sink: impl FnMut(Event),
+    sink: impl FnMut(Observation),
 ) -> Result<Option<String>, Error> {
     let (kind, start) = recognise(&mut source)?;
     let source = start.chain(source);
@@ -62,6 +62,6 @@ pub fn read(
 
 pub fn analyze(source: impl Read, options: &TableOptions) -> Result<Evidence, Error> {
     let mut analyzer = Analyzer::default();
-    let damage = read(source, options, |event| analyzer.push(&event))?;
+    let damage = read(source, options, |observation| analyzer.push(&observation))?;
     Ok(analyzer.finish(damage))
 }

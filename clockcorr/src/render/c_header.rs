@@ -4,7 +4,7 @@ use std::io::{
     Write, {self},
 };
 
-use crate::conversion::{Converter, Line, Range, Segment};
+use crate::conversion::{Converter, CounterRange, Line, Segment};
 
 pub fn write(converters: &[Converter], sink: &mut dyn Write) -> io::Result<()> {
     let (head, tail) =
@@ -18,7 +18,7 @@ pub fn write(converters: &[Converter], sink: &mut dyn Write) -> io::Result<()> {
             "\nstatic inline int clockcorr_{clock}(uint64_t counter, int64_t *ns, double *bound_ns)\n{{"
         )?;
         writeln!(sink, "\tstatic const struct clockcorr_range ranges[] = {{")?;
-        for Range { first, last, piece, .. } in converter.ranges() {
+        for CounterRange { first, last, piece, .. } in converter.ranges() {
             let Segment {
                 line: Line { counter_ref, ns_ref, mult, shift }, counter_start, counter_end, ..
             } = piece;

@@ -46,7 +46,7 @@ impl Page {
         self.0.push('\n');
     }
 
-    fn table(&mut self, share: usize, table: &tables::Table) {
+    fn table(&mut self, share: usize, table: &tables::TextTable) {
         let row = |cells: &Vec<String>| {
             format!("| {} |", cells.iter().map(|cell| escaped(cell)).collect::<Vec<_>>().join(" | "))
         };

@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use super::words;
 use crate::diagnosis::{
-    report::{EventKind, Report, Segment, Status, name_of},
+    report::{IncidentKind, Report, ReportedSegment, Status, name_of},
     watch::Totals,
 };
 
@@ -54,7 +54,7 @@ pub fn render(report: Option<&Report>, totals: &Totals, is_recording: bool, unix
     text.family(
         "events_total",
         "Events, leaving out the small slews of a time daemon.",
-        EventKind::ALL.map(count),
+        IncidentKind::ALL.map(count),
     );
     let Some(report) = report else { return text.0 };
 
@@ -70,7 +70,7 @@ pub fn render(report: Option<&Report>, totals: &Totals, is_recording: bool, unix
     });
     text.family("check_status", "1 for the status that a check has in the current recording.", statuses);
 
-    let mut by_clock = |name: &str, help: &str, value: fn(&Segment) -> Option<f64>| {
+    let mut by_clock = |name: &str, help: &str, value: fn(&ReportedSegment) -> Option<f64>| {
         let latest = words::sampled_models(report).filter_map(|model| {
             Some((labels(&[("clock", &model.clock.to_string())]), value(model.segments.last()?)?))
         });

@@ -45,17 +45,17 @@ struct Packet {
     #[prost(uint32, optional, tag = 58)]
     timestamp_clock_id: Option<u32>,
     #[prost(message, optional, tag = 60)]
-    track_descriptor: Option<Track>,
+    track_descriptor: Option<TrackDescriptor>,
 }
 
 #[derive(Message)]
 struct Snapshot {
     #[prost(message, repeated, tag = 1)]
-    clocks: Vec<Reading>,
+    clocks: Vec<ClockReading>,
 }
 
 #[derive(Message)]
-struct Reading {
+struct ClockReading {
     #[prost(uint32, required, tag = 1)]
     clock_id: u32,
     #[prost(uint64, required, tag = 2)]
@@ -63,7 +63,7 @@ struct Reading {
 }
 
 #[derive(Message)]
-struct Track {
+struct TrackDescriptor {
     #[prost(uint64, tag = 1)]
     uuid: u64,
     #[prost(string, tag = 2)]
@@ -143,7 +143,7 @@ pub fn write(
                 .map(|(clock, line)| (clock, line.time(counter)))
                 .chain([(Clock::Counter, counter.0.into())]);
             let clocks = times.filter_map(|(clock, time)| {
-                Some(Reading { clock_id: clock_id(clock), timestamp: time.try_into().ok()? })
+                Some(ClockReading { clock_id: clock_id(clock), timestamp: time.try_into().ok()? })
             });
             emit(
                 Packet { clock_snapshot: Some(Snapshot { clocks: clocks.collect() }), ..Packet::default() },
@@ -168,7 +168,10 @@ fn residuals(plot: &ClockPlot, main: Clock, started: Nanos, sink: &mut dyn Write
         let uuid = u64::from(SEQUENCE) << 32 | u64::from(clock_id(plot.clock)) << 1 | side;
         let name = format!("clockcorr: {} residual, {end} (ns)", plot.clock);
         emit(
-            Packet { track_descriptor: Some(Track { uuid, name, counter: Some(()) }), ..Packet::default() },
+            Packet {
+                track_descriptor: Some(TrackDescriptor { uuid, name, counter: Some(()) }),
+                ..Packet::default()
+            },
             sink,
         )?;
         for &(seconds, residual_ns) in points {

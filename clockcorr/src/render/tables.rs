@@ -8,16 +8,19 @@ use crate::{
     diagnosis::report::{Offset, Report, name_of},
 };
 
-pub struct Table {
+pub struct TextTable {
     pub headings: Vec<String>,
     pub rows: Vec<Vec<String>>,
 }
 
-fn table<const N: usize>(headings: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> Table {
-    Table { headings: headings.map(str::to_owned).into(), rows: rows.into_iter().map(Vec::from).collect() }
+fn table<const N: usize>(headings: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> TextTable {
+    TextTable {
+        headings: headings.map(str::to_owned).into(),
+        rows: rows.into_iter().map(Vec::from).collect(),
+    }
 }
 
-pub fn facts(report: &Report) -> Table {
+pub fn facts(report: &Report) -> TextTable {
     let capture = &report.capture;
     let recording = [
         ("recording", words::run(report)),
@@ -29,20 +32,20 @@ pub fn facts(report: &Report) -> Table {
     table(["fact", "value"], facts.map(|(name, value)| [name.to_owned(), value]))
 }
 
-pub fn clocks(report: &Report) -> Table {
+pub fn clocks(report: &Report) -> TextTable {
     table(
         words::clock_headings(report),
         words::sampled_models(report).map(|model| words::clock_row(model, model.longest())),
     )
 }
 
-pub fn checks(report: &Report) -> Table {
+pub fn checks(report: &Report) -> TextTable {
     let rows =
         report.checks.iter().map(|check| [check.id.to_owned(), name_of(check.status), check.summary.clone()]);
     table(["check", "status", "summary"], rows)
 }
 
-pub fn details(report: &Report) -> Table {
+pub fn details(report: &Report) -> TextTable {
     const PER_CHECK: usize = 8;
     let rows = report.checks.iter().flat_map(|check| {
         check.details.iter().take(PER_CHECK).map(|detail| [check.id.to_owned(), detail.clone()])
@@ -50,19 +53,19 @@ pub fn details(report: &Report) -> Table {
     table(["check", "evidence"], rows)
 }
 
-pub fn events(report: &Report) -> Table {
+pub fn events(report: &Report) -> TextTable {
     table(
         ["at", "kind", "what happened"],
         report.events.iter().map(|event| [words::when(event), name_of(event.kind), event.summary.clone()]),
     )
 }
 
-pub fn conversions(report: &Report) -> Table {
+pub fn conversions(report: &Report) -> TextTable {
     table(words::CONVERSION_HEADINGS, words::conversion_rows(report))
 }
 
 /// The CPUs that are out of step come first.
-pub fn cpus(report: &Report) -> Table {
+pub fn cpus(report: &Report) -> TextTable {
     let mut cpus: Vec<_> = report.cpus.iter().collect();
     cpus.sort_by_key(|cpu| !cpu.is_skewed());
     let rows = cpus.into_iter().map(|cpu| {
@@ -82,7 +85,7 @@ pub fn cpus(report: &Report) -> Table {
     table(["CPU", "ticks ahead of the first", "in step"], rows)
 }
 
-pub fn offsets(report: &Report) -> Table {
+pub fn offsets(report: &Report) -> TextTable {
     let first = report.offsets.first().map(|offset| offset.clock.to_string()).unwrap_or_default();
     let rows = report.offsets.iter().skip(1).map(|offset| {
         [
@@ -95,7 +98,7 @@ pub fn offsets(report: &Report) -> Table {
 }
 
 /// Each clock against each other.
-pub fn matrix(report: &Report) -> Table {
+pub fn matrix(report: &Report) -> TextTable {
     let names = report.offsets.iter().map(|offset| offset.clock.to_string());
     let row = |own: &Offset| {
         let cell = |other: &Offset| {
@@ -108,17 +111,17 @@ pub fn matrix(report: &Report) -> Table {
         };
         [own.clock.to_string()].into_iter().chain(report.offsets.iter().map(cell)).collect()
     };
-    Table {
+    TextTable {
         headings: ["row minus column".to_owned()].into_iter().chain(names).collect(),
         rows: report.offsets.iter().filter(|_| report.offsets.len() > 1).map(row).collect(),
     }
 }
 
-pub fn kernel_log(report: &Report) -> Table {
+pub fn kernel_log(report: &Report) -> TextTable {
     table(["the kernel's log, latest first"], report.kernel_log.iter().rev().map(|line| [line.clone()]))
 }
 
-pub fn stability(report: &Report) -> Table {
+pub fn stability(report: &Report) -> TextTable {
     let rows = report.stability.iter().map(|point| {
         let used = if point.decimation > 1 {
             format!("decimated: 1 in {}", point.decimation)

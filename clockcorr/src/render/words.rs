@@ -8,7 +8,7 @@ use crate::{
             signed, {self},
         },
     },
-    diagnosis::report::{Event, Model, ModelSource, Report, Segment, Severity, Status},
+    diagnosis::report::{Incident, ModelSource, Report, ReportedModel, ReportedSegment, Severity, Status},
     recording::observation::{Backend, CounterReader},
 };
 
@@ -102,7 +102,7 @@ pub fn severity(severity: Severity) -> &'static str {
 }
 
 /// When an event happened, in seconds since the start.
-pub fn when(event: &Event) -> String {
+pub fn when(event: &Incident) -> String {
     let width_ns = event.latest_ns.saturating_sub(event.earliest_ns);
     let decimals = if width_ns < 10_000_000 { 3 } else { 2 };
     let [earliest, latest] =
@@ -122,7 +122,7 @@ pub fn clock_headings(report: &Report) -> [&'static str; 6] {
 }
 
 /// One of a model's segments, under [`clock_headings`].
-pub fn clock_row(model: &Model, segment: &Segment) -> [String; 6] {
+pub fn clock_row(model: &ReportedModel, segment: &ReportedSegment) -> [String; 6] {
     let or_dash = |quantity: Option<String>| quantity.map_or("-".to_owned(), |quantity| signed(&quantity));
     [
         model.cpu.map_or(model.clock.to_string(), |cpu| format!("{}@{cpu}", model.clock)),
@@ -135,7 +135,7 @@ pub fn clock_row(model: &Model, segment: &Segment) -> [String; 6] {
 }
 
 /// One model for each clock that was itself sampled.
-pub fn sampled_models(report: &Report) -> impl Iterator<Item = &Model> {
+pub fn sampled_models(report: &Report) -> impl Iterator<Item = &ReportedModel> {
     report.first_models().filter(|model| model.source != ModelSource::Derived)
 }
 
@@ -159,16 +159,17 @@ pub const CONVERSION_HEADINGS: [&str; 6] =
 
 /// Fitted and published conversions, under [`CONVERSION_HEADINGS`].
 pub fn conversion_rows(report: &Report) -> Vec<[String; 6]> {
-    let row = |clock: Clock, by: &str, triple: &crate::diagnosis::report::Triple, difference: String| {
-        [
-            clock.to_string(),
-            by.to_owned(),
-            triple.mult.to_string(),
-            triple.shift.to_string(),
-            triple.offset_ns.clone(),
-            difference,
-        ]
-    };
+    let row =
+        |clock: Clock, by: &str, triple: &crate::diagnosis::report::ReportedTriple, difference: String| {
+            [
+                clock.to_string(),
+                by.to_owned(),
+                triple.mult.to_string(),
+                triple.shift.to_string(),
+                triple.offset_ns.clone(),
+                difference,
+            ]
+        };
     let mut rows = Vec::new();
     // Where the kernel gives no perf conversion, the fitted one is what users came for.
     let wanted = if report.capture.backend == Backend::Import {

@@ -3,7 +3,7 @@
 mod observe;
 mod truth;
 
-use clockcorr::internals::{Event, TimeNamespace, Writer, model};
+use clockcorr::internals::{Observation, TimeNamespace, Writer, model};
 
 pub use self::truth::Truth;
 use crate::{
@@ -92,7 +92,7 @@ pub struct Machine {
     /// What happens, at which true time, in order.
     pub faults: Vec<(i64, Fault)>,
     /// Events to add as they are.
-    pub extra: Vec<Event>,
+    pub extra: Vec<Observation>,
 }
 
 impl Default for Machine {
@@ -123,7 +123,7 @@ impl Default for Machine {
 }
 
 /// Writes a recording, with 32 events in each chunk.
-pub fn write_events(events: impl Iterator<Item = Event>, sink: impl std::io::Write) {
+pub fn write_events(events: impl Iterator<Item = Observation>, sink: impl std::io::Write) {
     let mut writer = Writer::new(sink).expect("the sink is writable");
     for (index, event) in events.enumerate() {
         writer.write(&event).expect("the sink is writable");
@@ -162,7 +162,7 @@ impl Machine {
     }
 
     /// What a recorder would observe, made as it is asked for.
-    pub fn events(&self) -> impl Iterator<Item = Event> {
+    pub fn events(&self) -> impl Iterator<Item = Observation> {
         observe::events(self)
     }
 

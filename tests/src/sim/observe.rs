@@ -3,9 +3,9 @@
 use clockcorr::{
     Clock, EventTimes, Nanos, Ticks, Userpage,
     internals::{
-        Backend, Batch, BpfClock, ClockError, CounterReader, CpuList, CpuSync, Declared, Device, Event,
-        GlitchScan, Host, Interval, Offsets, PageReading, Poll, Pvclock, Sample, SelfCheck, Source, Start,
-        Timex, Vdso, VdsoClock,
+        Backend, Batch, BpfClock, ClockError, CounterReader, CpuList, CpuSync, Declared, Device, GlitchScan,
+        Host, Interval, Observation, Offsets, PageReading, Poll, Pvclock, Sample, SampleSource, SelfCheck,
+        Start, Timex, Vdso, VdsoClock,
     },
 };
 use rand::{RngExt, SeedableRng};
@@ -26,7 +26,7 @@ struct Observer<'a> {
     reported_vanishing: bool,
 }
 
-pub(super) fn events(machine: &Machine) -> impl Iterator<Item = Event> {
+pub(super) fn events(machine: &Machine) -> impl Iterator<Item = Observation> {
     let bad_reads =
         machine.faults.iter().rev().filter_map(|&(t, fault)| {
             if let Fault::BadRead(ticks) = fault { Some((t, ticks)) } else { None }
@@ -45,14 +45,14 @@ pub(super) fn events(machine: &Machine) -> impl Iterator<Item = Event> {
     first.extend(
         machine
             .cpu_numbers()
-            .map(|cpu| Event::GlitchScan(GlitchScan { cpu, reads: 500_000, ..GlitchScan::default() })),
+            .map(|cpu| Observation::GlitchScan(GlitchScan { cpu, reads: 500_000, ..GlitchScan::default() })),
     );
     first.extend(machine.extra.iter().cloned());
     first.push(observer.poll(0.0));
     let last = observer
         .sync(end)
         .into_iter()
-        .chain([Event::End { at: observer.truth.read(Clock::Monotonic, end, 0) }]);
+        .chain([Observation::End { at: observer.truth.read(Clock::Monotonic, end, 0) }]);
     let poll_ns = machine.period_ns.max(100 * MILLISECOND);
     let rounds = (0..machine.duration_ns / poll_ns)
         .flat_map(move |round| observer.round(round * poll_ns, (round + 1) * poll_ns));
@@ -60,12 +60,12 @@ pub(super) fn events(machine: &Machine) -> impl Iterator<Item = Event> {
 }
 
 impl Observer<'_> {
-    fn start(&self) -> Event {
+    fn start(&self) -> Observation {
         let machine = self.machine;
         let (is_arm, is_guest) = (machine.arm_bits.is_some(), machine.page_error_ns.is_none());
         let device =
             Device { clock: Clock::Ptp(0), method: "a simulated ioctl".to_owned(), paravirtual: false };
-        Event::Start(Box::new(Start {
+        Observation::Start(Box::new(Start {
             version: "simulated".to_owned(),
             at: self.truth.started(),
             period_ns: machine.period_ns,
@@ -92,7 +92,7 @@ impl Observer<'_> {
         }))
     }
 
-    fn sync(&mut self, t: f64) -> Option<Event> {
+    fn sync(&mut self, t: f64) -> Option<Observation> {
         let (slack, online) = (45.0 * self.machine.hz / 1e9, self.truth.epoch(t).online.clone());
         let offset = |cpu: u16| {
             let ticks = self.truth.skew(t, cpu) - self.truth.skew(t, 0);
@@ -101,7 +101,7 @@ impl Observer<'_> {
         };
         let offsets: Vec<_> = online.into_iter().skip(1).map(offset).collect();
         let at = self.truth.read(Clock::Monotonic, t, 0);
-        (!offsets.is_empty()).then_some(Event::CpuSync(CpuSync {
+        (!offsets.is_empty()).then_some(Observation::CpuSync(CpuSync {
             at,
             reference: 0,
             offsets,
@@ -126,7 +126,14 @@ impl Observer<'_> {
         least_ns * (1.0 - 0.2 * (1.0 - self.random.random::<f64>()).ln()) + interrupt
     }
 
-    fn batch(&mut self, clock: Clock, source: Source, period_ns: i64, from: i64, to: i64) -> Option<Event> {
+    fn batch(
+        &mut self,
+        clock: Clock,
+        source: SampleSource,
+        period_ns: i64,
+        from: i64,
+        to: i64,
+    ) -> Option<Observation> {
         let machine = self.machine;
         let mut samples = Vec::new();
         for tick in (from + period_ns - 1) / period_ns..(to + period_ns - 1) / period_ns {
@@ -139,7 +146,7 @@ impl Observer<'_> {
                 let t = (tick * period_ns + phase) as f64 + self.random.random_range(0.0..3000.0);
                 let epoch = self.truth.epoch(t);
                 let is_silent =
-                    t < epoch.halted_until || (source != Source::User && t < epoch.throttled_until);
+                    t < epoch.halted_until || (source != SampleSource::User && t < epoch.throttled_until);
                 if is_silent || !epoch.online.contains(&cpu) || (clock == Clock::Ptp(0) && epoch.ptp_vanished)
                 {
                     continue;
@@ -156,11 +163,11 @@ impl Observer<'_> {
                 }
                 let mut ends = [early, late].map(|t| self.truth.read(clock, t, cpu));
                 let mut counter = self.truth.counter(t, cpu);
-                if source != Source::User {
+                if source != SampleSource::User {
                     ends = ends.map(|end| self.bpf(end));
                 }
                 if period_ns == machine.period_ns
-                    && source != Source::ProbeClockOnly
+                    && source != SampleSource::ProbeClockOnly
                     && let Some((_, ticks)) = self.bad_reads.pop_if(|(when, _)| *when as f64 <= t)
                 {
                     counter.0 = counter.0.wrapping_add_signed(ticks);
@@ -170,18 +177,19 @@ impl Observer<'_> {
                 } else {
                     self.truth.read(Clock::Monotonic, late, cpu)
                 };
-                let counter = if source == Source::ProbeClockOnly { Ticks(0) } else { counter };
+                let counter = if source == SampleSource::ProbeClockOnly { Ticks(0) } else { counter };
                 samples.push(Sample { cpu, counter, before: ends[0], after: ends[1], at });
             }
         }
         samples.sort_by_key(|sample| sample.at);
-        (!samples.is_empty()).then_some(Event::Samples(Batch { clock, source, samples }))
+        (!samples.is_empty()).then_some(Observation::Samples(Batch { clock, source, samples }))
     }
 
-    fn round(&mut self, from: i64, to: i64) -> Vec<Event> {
+    fn round(&mut self, from: i64, to: i64) -> Vec<Observation> {
         let (machine, slow) = (self.machine, self.slow_period_ns);
         let (t, epoch) = (to as f64 - 1.0, self.truth.epoch(to as f64 - 1.0).clone());
-        let mut events: Vec<Event> = (t >= epoch.halted_until).then(|| self.poll(t)).into_iter().collect();
+        let mut events: Vec<Observation> =
+            (t >= epoch.halted_until).then(|| self.poll(t)).into_iter().collect();
         // A recorder notes the page twice a second, and whenever it has changed.
         let changes = machine.faults.iter().filter(|(when, fault)| {
             (from..to).contains(when)
@@ -194,9 +202,9 @@ impl Observer<'_> {
             events.extend(machine.cpu_numbers().map(|cpu| self.page(t, cpu)));
         }
         let series = if machine.arm_bits.is_some() {
-            [(Source::ProbeClockOnly, machine.period_ns), (Source::User, machine.period_ns)]
+            [(SampleSource::ProbeClockOnly, machine.period_ns), (SampleSource::User, machine.period_ns)]
         } else {
-            [(Source::Probe, machine.period_ns), (Source::User, slow)]
+            [(SampleSource::Probe, machine.period_ns), (SampleSource::User, slow)]
         };
         events.extend(
             series
@@ -205,10 +213,10 @@ impl Observer<'_> {
         );
         let clocks =
             [Clock::MonotonicRaw, Clock::Perf].into_iter().chain(machine.ptp_speed.map(|_| Clock::Ptp(0)));
-        events.extend(clocks.filter_map(|clock| self.batch(clock, Source::User, slow, from, to)));
+        events.extend(clocks.filter_map(|clock| self.batch(clock, SampleSource::User, slow, from, to)));
         if epoch.ptp_vanished && !std::mem::replace(&mut self.reported_vanishing, true) {
             let at = self.truth.read(Clock::Monotonic, t, 0);
-            events.push(Event::ClockError(ClockError {
+            events.push(Observation::ClockError(ClockError {
                 at,
                 clock: Clock::Ptp(0),
                 error: "No such device".to_owned(),
@@ -217,7 +225,7 @@ impl Observer<'_> {
         events
     }
 
-    fn page(&self, t: f64, cpu: u16) -> Event {
+    fn page(&self, t: f64, cpu: u16) -> Observation {
         let (machine, mut page) = (self.machine, Userpage::default());
         let published = machine.page_error_ns.filter(|_| !self.truth.epoch(t).page_withdrawn);
         if let Some(error_ns) = published {
@@ -235,7 +243,12 @@ impl Observer<'_> {
         let [before, read, after] =
             [1000, 1400, 1900].map(|ns| EventTimes { enabled_ns: ns, running_ns: ns });
         let self_check = published.map(|_| SelfCheck { before, read, after });
-        Event::Userpage(PageReading { at: self.truth.read(Clock::Monotonic, t, cpu), cpu, page, self_check })
+        Observation::Userpage(PageReading {
+            at: self.truth.read(Clock::Monotonic, t, cpu),
+            cpu,
+            page,
+            self_check,
+        })
     }
 
     fn vdso_clock(&self, epoch: &Epoch, clock: Clock, t: f64) -> VdsoClock {
@@ -252,7 +265,7 @@ impl Observer<'_> {
         }
     }
 
-    fn poll(&self, t: f64) -> Event {
+    fn poll(&self, t: f64) -> Observation {
         let (epoch, read) = (self.truth.epoch(t), |clock| self.truth.read(clock, t, 0));
         let at = read(Clock::Monotonic);
         let around = |ns: i64, reach: i64| Interval { min: ns - reach, max: ns + reach };
@@ -270,7 +283,7 @@ impl Observer<'_> {
             mul: (1e9 / (self.machine.declared_hz * (1.0 + 31e-9)) * 33f64.exp2()) as u32,
             shift: -1,
         };
-        Event::Poll(Box::new(Poll {
+        Observation::Poll(Box::new(Poll {
             at,
             took_ns: 0,
             offsets: Offsets {

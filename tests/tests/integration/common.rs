@@ -1,7 +1,5 @@
 //! What the tests of several folders share.
 
-use std::io::Write;
-
 use clockcorr_tests::{MILLISECOND, SECOND, run::Scratch, sim::Machine};
 
 /// A table in which MONOTONIC is 1000 s plus half the counter, for a second from counter 2e9.

@@ -5,7 +5,7 @@ use std::panic;
 
 use clockcorr::{
     Nanos, Ticks,
-    internals::{Event, Interval, LogLine, exercise},
+    internals::{Interval, LogLine, Observation, exercise},
 };
 use clockcorr_tests::{
     MILLISECOND, SECOND,
@@ -110,7 +110,7 @@ fn machine(random: &mut ChaCha8Rng) -> Machine {
         period_ns: 50 * MILLISECOND,
         faults: vec![(700 * MILLISECOND, *faults.choose(random).unwrap())],
         extra: log
-            .map(|text| Event::KernelLog(LogLine { logged: Nanos(SECOND), text: text.to_owned() }))
+            .map(|text| Observation::KernelLog(LogLine { logged: Nanos(SECOND), text: text.to_owned() }))
             .into(),
         ..base.choose(random).unwrap().clone()
     }
@@ -126,7 +126,7 @@ fn recordings_and_kernel_logs() {
             (random.random_ratio(1, 4)).then(|| [(); 3].map(|()| extreme(random, 0))),
         );
         let events = machine.events().filter_map(|mut event| {
-            if let Event::Samples(batch) = &mut event {
+            if let Observation::Samples(batch) = &mut event {
                 for sample in &mut batch.samples {
                     let [ticks, ns, at] = if random.random_ratio(1, 20 * one_in) {
                         [(); 3].map(|()| extreme(random, 0))

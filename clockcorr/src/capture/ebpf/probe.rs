@@ -29,7 +29,7 @@ use super::{
 use crate::{
     base::{Nanos, Ticks, cpus::CpuList},
     capture::{Config, SystemClocks, kernel::host, sys},
-    recording::observation::{BpfClock, CounterReader, Losses, Sample, Source},
+    recording::observation::{BpfClock, CounterReader, Losses, Sample, SampleSource},
 };
 
 static OBJECT: &[u8] =
@@ -206,7 +206,7 @@ impl Probe {
     }
 
     /// The samples that are ready, given the latest measurements of the bases.
-    pub fn drain(&mut self, bases: &[BaseReading]) -> (Source, Vec<Sample>) {
+    pub fn drain(&mut self, bases: &[BaseReading]) -> (SampleSource, Vec<Sample>) {
         self.logger.flush();
         let (mut samples, now) = (Vec::new(), Instant::now());
         while let Some(record) = self.ring.next() {
@@ -227,7 +227,10 @@ impl Probe {
         for reading in bases {
             self.rebasers.entry(reading.cpu).or_default().release(reading, self.ns_per_tick, &mut samples);
         }
-        (if self.mode == mode::CLOCK_ONLY { Source::ProbeClockOnly } else { Source::Probe }, samples)
+        (
+            if self.mode == mode::CLOCK_ONLY { SampleSource::ProbeClockOnly } else { SampleSource::Probe },
+            samples,
+        )
     }
 
     pub fn losses(&self) -> Losses {

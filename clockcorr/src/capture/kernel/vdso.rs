@@ -17,7 +17,7 @@ const DATA_BYTES: usize = 640;
 const MODE_COUNTER: u32 = 1;
 
 #[derive(Clone, Copy, Debug)]
-struct Layout {
+struct VdsoLayout {
     address: usize,
     /// Where the MONOTONIC clock starts in the page, and how far on the RAW one.
     first: usize,
@@ -28,7 +28,7 @@ struct Layout {
 pub struct KernelPages {
     copier: Copier,
     /// The layouts to try, the one that last worked first.
-    layouts: Vec<Layout>,
+    layouts: Vec<VdsoLayout>,
     pvclock_address: Option<usize>,
 }
 
@@ -66,7 +66,7 @@ impl KernelPages {
         // In a time namespace the first page holds offsets, and the real data has moved to a later one.
         for address in vvar.clone().step_by(page).filter(|&address| copier.copy::<8>(address).is_ok()) {
             for (first, has_max_cycles) in [(0, true), (0, false), (128, true), (128, false)] {
-                layouts.extend([224, 232, 240, 248].map(|stride| Layout {
+                layouts.extend([224, 232, 240, 248].map(|stride| VdsoLayout {
                     address,
                     first,
                     stride,
@@ -92,7 +92,7 @@ impl KernelPages {
     }
 
     /// The first of one page's `layouts` that gives what `clock_gettime` gives.
-    fn reproduce(&self, layouts: &[Layout], clocks: SystemClocks) -> Option<(usize, Vdso)> {
+    fn reproduce(&self, layouts: &[VdsoLayout], clocks: SystemClocks) -> Option<(usize, Vdso)> {
         let page: [u8; DATA_BYTES] = self.copier.copy(layouts[0].address).ok()?;
         let first = counter::read();
         let (monotonic, raw) = (clocks.now(), clocks.read(libc::CLOCK_MONOTONIC_RAW));

@@ -19,14 +19,14 @@ use crate::{
     capture::{
         SystemClocks,
         kernel::{clocks::Bracketed, host::read_text},
-        sys::ptp::{Method, Reading},
+        sys::ptp::{DeviceReading, Method},
         threads::{
             pinned::Pinned,
-            worker::{Harvest, Outbox},
+            worker::{Collected, Outbox},
         },
     },
     recording::observation::{
-        ClockError, Event, {self},
+        ClockError, Observation, {self},
     },
 };
 
@@ -36,13 +36,13 @@ const FAILURES_TO_GIVE_UP: u32 = 3;
 /// How much faster than last measured the device is allowed to run.
 const RATE_MARGIN: f64 = 1.05;
 
-pub struct Device {
+pub struct OpenDevice {
     pub description: observation::Device,
     file: File,
     method: Method,
 }
 
-pub fn open_all(paths: &[PathBuf]) -> Result<Vec<Device>, Error> {
+pub fn open_all(paths: &[PathBuf]) -> Result<Vec<OpenDevice>, Error> {
     if paths.len() > MAX_DEVICES {
         return Err(Error::Capture(format!("at most {MAX_DEVICES} PTP devices can be sampled at once")));
     }
@@ -55,7 +55,7 @@ pub fn open_all(paths: &[PathBuf]) -> Result<Vec<Device>, Error> {
     Ok(devices)
 }
 
-fn open(path: &Path) -> Result<Device, String> {
+fn open(path: &Path) -> Result<OpenDevice, String> {
     // Merely opening some other device can have effects, so sysfs is asked first.
     let metadata = fs::metadata(path).map_err(|error| error.to_string())?;
     let (major, minor) = (rustix::fs::major(metadata.rdev()), rustix::fs::minor(metadata.rdev()));
@@ -75,27 +75,27 @@ fn open(path: &Path) -> Result<Device, String> {
         method: format!("{}, with the counter interpolated between reads on either side", method.name()),
         paravirtual: ["kvm", "hyperv", "vmw", "vmclock"].iter().any(|hypervisor| name.contains(hypervisor)),
     };
-    Ok(Device { description, file, method })
+    Ok(OpenDevice { description, file, method })
 }
 
-pub struct Sampler {
+pub struct DeviceSampler {
     outbox: Arc<Outbox>,
     _thread: Pinned<()>,
 }
 
-impl Sampler {
-    pub fn harvest_into(&self, harvest: &mut Harvest) {
-        self.outbox.empty_into(harvest);
+impl DeviceSampler {
+    pub fn collect_into(&self, collected: &mut Collected) {
+        self.outbox.empty_into(collected);
     }
 }
 
-impl Device {
-    pub fn start(self, cpu: u16, period: Duration, clocks: SystemClocks) -> Sampler {
+impl OpenDevice {
+    pub fn start(self, cpu: u16, period: Duration, clocks: SystemClocks) -> DeviceSampler {
         let outbox = Arc::new(Outbox::default());
         let own = Arc::clone(&outbox);
         let (clock, system_clock) = (self.description.clock, self.method.system_clock());
         let thread = Pinned::spawn(cpu, move |context| {
-            let (mut previous, mut failures, mut harvest) = (None, 0, Harvest::default());
+            let (mut previous, mut failures, mut collected) = (None, 0, Collected::default());
             // The ioctls ignore time namespaces; only `clock_gettime` is shifted by them.
             let system = if self.method == Method::ClockGettime { SystemClocks::new(None) } else { clocks };
             context.every(period, || {
@@ -112,7 +112,7 @@ impl Device {
                         if let Some(sample) =
                             paired.and_then(|(reading, previous)| pair(first, last, reading, previous))
                         {
-                            harvest.sample(clock, cpu, clocks.now(), sample);
+                            collected.sample(clock, cpu, clocks.now(), sample);
                         }
                         failures = 0;
                     }
@@ -123,16 +123,16 @@ impl Device {
                             clock,
                             error: format!("{}: {error}", self.method.name()),
                         };
-                        harvest
-                            .events
-                            .extend((failures == FAILURES_TO_GIVE_UP).then_some(Event::ClockError(error)));
+                        collected.observations.extend(
+                            (failures == FAILURES_TO_GIVE_UP).then_some(Observation::ClockError(error)),
+                        );
                     }
                 }
-                own.deliver(&mut harvest);
+                own.deliver(&mut collected);
                 failures < FAILURES_TO_GIVE_UP
             });
         });
-        Sampler { outbox, _thread: thread }
+        DeviceSampler { outbox, _thread: thread }
     }
 }
 
@@ -141,8 +141,8 @@ impl Device {
 fn pair(
     first: Bracketed,
     last: Bracketed,
-    [before, device, after]: Reading,
-    previous: Reading,
+    [before, device, after]: DeviceReading,
+    previous: DeviceReading,
 ) -> Option<Bracketed> {
     let middle = |anchor: Bracketed| anchor.before.midpoint(anchor.after);
     let since_first = |time: Nanos| time.since(middle(first)) as f64;

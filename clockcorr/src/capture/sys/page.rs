@@ -8,7 +8,7 @@ use std::{
     sync::atomic::{Ordering, fence},
 };
 
-use perf_event_open_sys::bindings::perf_event_mmap_page as Layout;
+use perf_event_open_sys::bindings::perf_event_mmap_page as MmapPage;
 
 use crate::base::{Nanos, Ticks, Userpage};
 
@@ -44,7 +44,7 @@ impl Mapping {
 
     /// The position after the ring's latest record, and that record's last word.
     pub fn latest_record_end(&self) -> Option<(u64, u64)> {
-        let head = self.word(offset_of!(Layout, data_head));
+        let head = self.word(offset_of!(MmapPage, data_head));
         // Pairs with the barrier before `data_head` is stored in `perf_output_put_handle`.
         fence(Ordering::Acquire);
         let page = rustix::param::page_size();
@@ -74,26 +74,26 @@ impl Drop for Mapping {
 #[expect(clippy::cast_possible_truncation, reason = "narrow fields share a word, little-endian")]
 pub fn snapshot<T>(page: &impl Words, mut meanwhile: impl FnMut() -> T) -> Option<(Userpage, u32, T)> {
     let field = |offset: usize| page.word(offset & !7) >> (offset % 8 * 8);
-    let lock = || field(offset_of!(Layout, lock)) as u32;
+    let lock = || field(offset_of!(MmapPage, lock)) as u32;
     (0..ATTEMPTS).find_map(|_| {
         // The two fences pair with the barriers around the stores in `perf_event_update_userpage`.
         let version = lock();
         fence(Ordering::Acquire);
-        let capability = |bit: u32| field(offset_of!(Layout, __bindgen_anon_1)) >> bit & 1 == 1;
+        let capability = |bit: u32| field(offset_of!(MmapPage, __bindgen_anon_1)) >> bit & 1 == 1;
         let copy = Userpage {
             cap_user_rdpmc: capability(2),
             cap_user_time: capability(3),
             cap_user_time_zero: capability(4),
             cap_user_time_short: capability(5),
-            time_mult: field(offset_of!(Layout, time_mult)) as u32,
-            time_shift: field(offset_of!(Layout, time_shift)) as u16,
-            time_zero: Nanos(field(offset_of!(Layout, time_zero)).cast_signed()),
-            time_offset: Nanos(field(offset_of!(Layout, time_offset)).cast_signed()),
-            time_cycles: Ticks(field(offset_of!(Layout, time_cycles))),
-            time_mask: Ticks(field(offset_of!(Layout, time_mask))),
-            index: field(offset_of!(Layout, index)) as u32,
-            time_enabled: field(offset_of!(Layout, time_enabled)),
-            time_running: field(offset_of!(Layout, time_running)),
+            time_mult: field(offset_of!(MmapPage, time_mult)) as u32,
+            time_shift: field(offset_of!(MmapPage, time_shift)) as u16,
+            time_zero: Nanos(field(offset_of!(MmapPage, time_zero)).cast_signed()),
+            time_offset: Nanos(field(offset_of!(MmapPage, time_offset)).cast_signed()),
+            time_cycles: Ticks(field(offset_of!(MmapPage, time_cycles))),
+            time_mask: Ticks(field(offset_of!(MmapPage, time_mask))),
+            index: field(offset_of!(MmapPage, index)) as u32,
+            time_enabled: field(offset_of!(MmapPage, time_enabled)),
+            time_running: field(offset_of!(MmapPage, time_running)),
         };
         let result = meanwhile();
         fence(Ordering::Acquire);

@@ -38,7 +38,7 @@ pub enum Method {
 }
 
 /// The device's time, between two readings of [`Method::system_clock`].
-pub type Reading = [Nanos; 3];
+pub type DeviceReading = [Nanos; 3];
 
 impl Method {
     pub const ALL: [Self; 5] =
@@ -61,7 +61,7 @@ impl Method {
     }
 
     /// Only for a file that is known to be a PTP clock: other drivers give these numbers other meanings.
-    pub fn read(self, device: &File) -> io::Result<Vec<Reading>> {
+    pub fn read(self, device: &File) -> io::Result<Vec<DeviceReading>> {
         const WRITE: u64 = 1;
         const READ_WRITE: u64 = 3;
         // Each argument is a whole number of `Time`s. The offset requests start with a header of that

@@ -34,15 +34,15 @@ const EXAMPLES: usize = 4;
 /// One cache line that two threads pass back and forth.
 #[derive(Default)]
 #[repr(align(128))]
-struct Ball {
+struct Mailbox {
     /// Odd when it is the responder's turn.
     turn: AtomicU64,
     counter: AtomicU64,
     over: AtomicBool,
 }
 
-impl Ball {
-    /// The counter value that came with `turn`, unless the game ends first.
+impl Mailbox {
+    /// The counter value that came with `turn`, unless the exchange ends first.
     #[inline]
     fn receive(&self, turn: u64, context: &Context, deadline: Instant) -> Option<Ticks> {
         for spins in 1u32.. {
@@ -59,9 +59,9 @@ impl Ball {
         None
     }
 
-    /// Plays one side. Returns the least that this CPU's counter, read after the other's, was ahead
+    /// Runs one side of the exchange. Returns the least that this CPU's counter, read after the other's, was ahead
     /// of it: an upper limit on this CPU's offset.
-    fn play(&self, first_turn: u64, context: &Context, deadline: Instant) -> Option<i64> {
+    fn exchange(&self, first_turn: u64, context: &Context, deadline: Instant) -> Option<i64> {
         let mut least: Option<i64> = None;
         let mut exchanging_since = None;
         for turn in (first_turn..2 * ROUNDS).step_by(2) {
@@ -86,18 +86,18 @@ impl Ball {
 
 /// An interval that contains `cpu`'s counter minus `reference`'s.
 fn offset(reference: u16, cpu: u16, patience: Duration) -> Option<Interval> {
-    let (ball, deadline) = (Arc::new(Ball::default()), Instant::now() + patience);
-    let player = |cpu, first_turn| {
-        let ball = Arc::clone(&ball);
+    let (mailbox, deadline) = (Arc::new(Mailbox::default()), Instant::now() + patience);
+    let side = |cpu, first_turn| {
+        let mailbox = Arc::clone(&mailbox);
         Pinned::spawn(cpu, move |context| {
-            let least = context.arrive().then(|| ball.play(first_turn, context, deadline));
-            ball.over.store(true, Ordering::Relaxed);
+            let least = context.arrive().then(|| mailbox.exchange(first_turn, context, deadline));
+            mailbox.over.store(true, Ordering::Relaxed);
             least.flatten()
         })
     };
-    let (server, responder) = (player(reference, 0), player(cpu, 1));
+    let (initiator, responder) = (side(reference, 0), side(cpu, 1));
     let grace = deadline + SHORT_PATIENCE;
-    Some(Interval { max: responder.wait(grace)??, min: server.wait(grace)??.saturating_neg() })
+    Some(Interval { max: responder.wait(grace)??, min: initiator.wait(grace)??.saturating_neg() })
 }
 
 /// Each CPU against the first that can be reached, one after another.

@@ -18,7 +18,7 @@ use crate::{
         kernel::clocks::{Bracketed, bracket},
         sys::affinity,
     },
-    recording::observation::{ClockError, CounterReader, Event, PageReading, Sample, Start},
+    recording::observation::{ClockError, CounterReader, Observation, PageReading, Sample, Start},
 };
 
 /// An unchanged page is recorded this often.
@@ -26,13 +26,13 @@ const PAGE_INTERVAL_NS: i64 = SECOND / 2;
 
 /// What threads have observed since they were last asked.
 #[derive(Debug, Default)]
-pub struct Harvest {
+pub struct Collected {
     pub samples: BTreeMap<Clock, Vec<Sample>>,
-    pub events: Vec<Event>,
+    pub observations: Vec<Observation>,
     pub bases: Vec<BaseReading>,
 }
 
-impl Harvest {
+impl Collected {
     pub fn sample(
         &mut self,
         clock: Clock,
@@ -47,26 +47,26 @@ impl Harvest {
         for (clock, samples) in &mut other.samples {
             self.samples.entry(*clock).or_default().append(samples);
         }
-        self.events.append(&mut other.events);
+        self.observations.append(&mut other.observations);
         self.bases.append(&mut other.bases);
     }
 }
 
-/// A thread's harvest, on its way to the collector.
+/// What a thread has observed, on its way to the collector.
 #[derive(Debug, Default)]
-pub struct Outbox(Mutex<Harvest>);
+pub struct Outbox(Mutex<Collected>);
 
 impl Outbox {
-    pub fn deliver(&self, harvest: &mut Harvest) {
+    pub fn deliver(&self, collected: &mut Collected) {
         if let Ok(mut outbox) = self.0.lock() {
-            outbox.take_from(harvest);
+            outbox.take_from(collected);
         }
     }
 
     /// Never waits: the thread may be held up with the lock in hand.
-    pub fn empty_into(&self, harvest: &mut Harvest) {
+    pub fn empty_into(&self, collected: &mut Collected) {
         if let Ok(mut outbox) = self.0.try_lock() {
-            harvest.take_from(&mut outbox);
+            collected.take_from(&mut outbox);
         }
     }
 }
@@ -120,8 +120,8 @@ impl Worker {
         }
     }
 
-    pub fn harvest_into(&self, harvest: &mut Harvest) {
-        self.shared.outbox.empty_into(harvest);
+    pub fn collect_into(&self, collected: &mut Collected) {
+        self.shared.outbox.empty_into(collected);
     }
 
     pub fn into_thread(self) -> Pinned<()> {
@@ -131,11 +131,11 @@ impl Worker {
 
 fn work(context: &Context, plan: Plan, shared: &Shared) {
     let (cpu, clocks) = (context.cpu, plan.clocks);
-    let mut harvest = Harvest::default();
+    let mut collected = Collected::default();
     let mut perf = UserpageReader::open()
         .map(|reader| PerfSampler { reader, recorded: None })
         .map_err(|error| {
-            harvest.events.push(Event::ClockError(ClockError {
+            collected.observations.push(Observation::ClockError(ClockError {
                 at: clocks.now(),
                 clock: Clock::Perf,
                 error: error.to_string(),
@@ -145,22 +145,22 @@ fn work(context: &Context, plan: Plan, shared: &Shared) {
     let mut turn = 0u64;
     context.every(plan.period, || {
         let monotonic = clocks.bracket(libc::CLOCK_MONOTONIC);
-        harvest.sample(Clock::Monotonic, cpu, monotonic.before, monotonic);
+        collected.sample(Clock::Monotonic, cpu, monotonic.before, monotonic);
         if turn.is_multiple_of(plan.slow_every) {
             let raw = clocks.bracket(libc::CLOCK_MONOTONIC_RAW);
-            harvest.sample(Clock::MonotonicRaw, cpu, clocks.now(), raw);
+            collected.sample(Clock::MonotonicRaw, cpu, clocks.now(), raw);
             if let Some(perf) = &mut perf {
-                perf.sample(cpu, clocks, &mut harvest);
+                perf.sample(cpu, clocks, &mut collected);
             }
             let tsc_event = shared.tsc_event.lock().ok().and_then(|slot| slot.clone());
-            harvest.bases.extend(tsc_event.and_then(|event| base::measure(cpu, &event, clocks)));
+            collected.bases.extend(tsc_event.and_then(|event| base::measure(cpu, &event, clocks)));
         }
         turn += 1;
         if affinity::is_on(cpu) {
-            shared.outbox.deliver(&mut harvest);
+            shared.outbox.deliver(&mut collected);
         } else {
             // Hotplug moved the thread meanwhile, so the readings are of some other CPU.
-            harvest = Harvest::default();
+            collected = Collected::default();
             if let Some(perf) = &mut perf {
                 perf.recorded = None;
             }
@@ -176,7 +176,7 @@ struct PerfSampler {
 }
 
 impl PerfSampler {
-    fn sample(&mut self, cpu: u16, clocks: SystemClocks, harvest: &mut Harvest) -> Option<()> {
+    fn sample(&mut self, cpu: u16, clocks: SystemClocks, collected: &mut Collected) -> Option<()> {
         let page = self.reader.read().ok()?;
         let bracketed = bracket(|| self.reader.timestamp())?;
         let at = clocks.now();
@@ -189,10 +189,10 @@ impl PerfSampler {
             .is_none_or(|(when, old)| !old.converts_like(&page) || at.since(when) >= PAGE_INTERVAL_NS)
         {
             let self_check = self.reader.self_check(Duration::ZERO);
-            harvest.events.push(Event::Userpage(PageReading { at, cpu, page, self_check }));
+            collected.observations.push(Observation::Userpage(PageReading { at, cpu, page, self_check }));
             self.recorded = Some((at, page));
         }
-        harvest.sample(Clock::Perf, cpu, at, bracketed);
+        collected.sample(Clock::Perf, cpu, at, bracketed);
         Some(())
     }
 }

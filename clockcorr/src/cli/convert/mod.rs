@@ -120,7 +120,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
 
 fn route(arguments: &Arguments) -> Result<Route> {
     let (clocks, options) = ([arguments.from, arguments.to], arguments.table.options());
-    let source = input::Source::open(&arguments.input)?;
+    let source = input::Input::open(&arguments.input)?;
     if source.kind != Kind::PerfData {
         ensure!(
             arguments.recording.is_none(),

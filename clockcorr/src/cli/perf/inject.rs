@@ -9,14 +9,14 @@ use crate::{
     cli::{
         Exit,
         input::{
-            Source, TableArguments, {self},
+            Input, TableArguments, {self},
         },
         output, tell,
     },
     conversion::Axis,
     trace::{
         perf::{
-            Trace, {self},
+            HardwareTrace, {self},
         },
         perf_fit,
     },
@@ -45,7 +45,7 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<Exit> {
     output::refuse_terminal(Some(&arguments.output))?;
-    let (data, file) = Source::open(&arguments.input)?.perf_data()?;
+    let (data, file) = Input::open(&arguments.input)?.perf_data()?;
     let clock = data.clock()?;
     let model = super::matching_model(
         &arguments.recording,
@@ -84,7 +84,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
     output::write(Some(&arguments.output), &[&arguments.input, &arguments.recording], |mut sink| {
         Ok(perf::inject(&file, &data, triple, &mut sink)?)
     })?;
-    if matches!(data.trace, Some(Trace::IntelPt | Trace::IntelBts)) {
+    if matches!(data.trace, Some(HardwareTrace::IntelPt | HardwareTrace::IntelBts)) {
         tell(
             "warning: the Intel PT and BTS decoders keep their own copy of the conversion and ignore this record",
         );

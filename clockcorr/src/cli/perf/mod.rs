@@ -7,7 +7,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-use super::{Exit, input::Source, tell};
+use super::{Exit, input::Input, tell};
 use crate::{
     model::Model,
     recording::pairs::TableOptions,
@@ -15,7 +15,7 @@ use crate::{
 };
 
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub enum PerfCommand {
     /// Decode what a perf.data file says about its clocks
     Show(show::Arguments),
     /// Copy a perf.data file, with a measured TIME_CONV record
@@ -23,10 +23,10 @@ pub enum Command {
     Inject(inject::Arguments),
 }
 
-pub fn run(command: &Command) -> Result<Exit> {
+pub fn run(command: &PerfCommand) -> Result<Exit> {
     match command {
-        Command::Show(arguments) => show::run(arguments),
-        Command::Inject(arguments) => inject::run(arguments),
+        PerfCommand::Show(arguments) => show::run(arguments),
+        PerfCommand::Inject(arguments) => inject::run(arguments),
     }
 }
 
@@ -51,7 +51,7 @@ pub fn matching_model(
     cpu: Option<u16>,
     force: bool,
 ) -> Result<Model> {
-    let model = Source::open(path)?.model(options)?;
+    let model = Input::open(path)?.model(options)?;
     object(&perf_fit::mismatches(data, &model, cpu), force)?;
     Ok(model)
 }

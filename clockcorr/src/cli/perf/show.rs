@@ -7,13 +7,13 @@ use serde::Serialize;
 
 use crate::{
     base::{Nanos, timestamp, units},
-    cli::{Exit, input::Source, output, values::TextOrJson},
+    cli::{Exit, input::Input, output, values::TextOrJson},
     diagnosis::report::name_of,
     render::{
         text::labelled,
         {self},
     },
-    trace::perf::{ClockData, PerfData, TimeConv, Trace},
+    trace::perf::{ClockData, HardwareTrace, PerfData, TimeConv},
 };
 
 #[derive(clap::Args)]
@@ -36,14 +36,14 @@ struct Shown<'a> {
     samples: u64,
     first_ns: Option<Nanos>,
     last_ns: Option<Nanos>,
-    trace: Option<Trace>,
+    trace: Option<HardwareTrace>,
     time_conv: Option<TimeConv>,
     clock_data: Option<ClockData>,
     warnings: Vec<String>,
 }
 
 pub fn run(arguments: &Arguments) -> Result<Exit> {
-    let (data, _) = Source::open(&arguments.input)?.perf_data()?;
+    let (data, _) = Input::open(&arguments.input)?.perf_data()?;
     let sample_clock =
         data.clock().map_or(format!("clock id {}", data.clock_id.unwrap_or(0)), |clock| clock.to_string());
     let shown = Shown {

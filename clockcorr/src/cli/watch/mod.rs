@@ -19,10 +19,10 @@ use super::{
 };
 use crate::{
     base::time::SECOND,
-    capture::Capture,
+    capture::Sampler,
     diagnosis::watch::{Pace, Watcher},
     live::{screen::Screen, server, store::Store},
-    recording::observation::Event,
+    recording::observation::Observation,
     render::metrics,
 };
 
@@ -66,7 +66,7 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
 async fn watch(arguments: Arguments) -> Result<Exit> {
     let Arguments { listen, textfile, output, max_disk, rotate, duration, frequency, sampling } = arguments;
     let mut interrupts = Interrupts::catch()?;
-    let mut capture = sampling.open(frequency)?;
+    let mut sampler = sampling.open(frequency)?;
     let (metrics, served) = tokio::sync::watch::channel(Arc::from(""));
     listen.map(|address| server::start(&address, served)).transpose()?;
     textfile.as_ref().map(|path| output::protect(path, &[])).transpose()?;
@@ -87,27 +87,27 @@ async fn watch(arguments: Arguments) -> Result<Exit> {
     keeper.publish(true)?;
     keeper.store.begin()?;
 
-    let (sender, receiver) = sync_channel::<Vec<Event>>(BACKLOG);
+    let (sender, receiver) = sync_channel::<Vec<Observation>>(BACKLOG);
     let consumer = std::thread::spawn(move || {
-        for events in receiver {
-            keeper.take(&events);
+        for observations in receiver {
+            keeper.take(&observations);
         }
         keeper
             .store
             .finish()
             .map(|()| if keeper.watcher.totals.has_failed { Exit::CheckFailed } else { Exit::Done })
     });
-    let _ = sender.send(capture.begin());
+    let _ = sender.send(sampler.begin());
     let mut surveyed = Instant::now();
-    let forward = |capture: &Capture, mut events: Vec<Event>| {
+    let forward = |sampler: &Sampler, mut observations: Vec<Observation>| {
         if surveyed.elapsed() >= SURVEY_INTERVAL {
-            events.extend(capture.survey(true));
+            observations.extend(sampler.survey(true));
             surveyed = Instant::now();
         }
-        if sender.send(events).is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        if sender.send(observations).is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     };
-    capture.run(duration, interrupts.wait(), forward).await;
-    let _ = sender.send(capture.end());
+    sampler.run(duration, interrupts.wait(), forward).await;
+    let _ = sender.send(sampler.end());
     drop(sender);
     consumer.join().map_err(|_| anyhow!("the analysis failed; the recordings are in {}", output.display()))?
 }
@@ -124,13 +124,13 @@ struct Keeper {
 }
 
 impl Keeper {
-    fn take(&mut self, events: &[Event]) {
-        let written = self.store.write(events);
+    fn take(&mut self, observations: &[Observation]) {
+        let written = self.store.write(observations);
         self.survive(written);
-        for event in events {
-            self.watcher.push(event);
+        for observation in observations {
+            self.watcher.push(observation);
         }
-        let is_last = matches!(events.last(), Some(Event::End { .. }));
+        let is_last = matches!(observations.last(), Some(Observation::End { .. }));
         self.judge(is_last);
         if !is_last && (self.watcher.is_due() || self.store.is_full()) {
             let (end, opening) = self.watcher.turn();

@@ -3,7 +3,7 @@
 use super::{Advice, Outcome, Root, timeline::UNKNOWN_CAUSE};
 use crate::{
     base::{Clock, time::MICROSECOND, units},
-    diagnosis::report::{Event, EventKind, Severity},
+    diagnosis::report::{Incident, IncidentKind, Severity},
     evidence::{Evidence, LogMeaning},
     recording::observation::Backend,
 };
@@ -11,11 +11,11 @@ use crate::{
 /// A hypervisor that refreshes its guest's clock can move it by a few microseconds.
 const SMALLEST_FAILING_JUMP_NS: u64 = 10 * MICROSECOND.unsigned_abs();
 
-pub fn check(evidence: &Evidence, events: &[Event], counter_is_sound: bool) -> Outcome {
+pub fn check(evidence: &Evidence, incidents: &[Incident], counter_is_sound: bool) -> Outcome {
     if evidence.models.is_empty() {
         return Outcome::unavailable("no model to judge");
     }
-    let mut outcome = Outcome::pass(match events.len() {
+    let mut outcome = Outcome::pass(match incidents.len() {
         0 => "no jump, step or suspend".to_owned(),
         count => format!("{}, no unexplained jump", units::plural(count as u64, "event")),
     });
@@ -24,15 +24,15 @@ pub fn check(evidence: &Evidence, events: &[Event], counter_is_sound: bool) -> O
         outcome.detail(format!("{} not listed", units::plural(omitted, "further break")));
     }
     let is_table = evidence.start.backend == Backend::Import;
-    let of = |kind: EventKind| events.iter().filter(move |event| event.kind == kind);
+    let of = |kind: IncidentKind| incidents.iter().filter(move |incident| incident.kind == kind);
 
-    let unsettable_steps = of(EventKind::Step)
-        .filter(|event| event.clock.is_some_and(|c| !c.can_be_stepped() && c != Clock::Perf));
-    if let Some((jump, told)) = largest(of(EventKind::CounterJump).chain(unsettable_steps)) {
+    let unsettable_steps = of(IncidentKind::Step)
+        .filter(|incident| incident.clock.is_some_and(|c| !c.can_be_stepped() && c != Clock::Perf));
+    if let Some((jump, told)) = largest(of(IncidentKind::CounterJump).chain(unsettable_steps)) {
         let is_small = jump.size_ns.is_some_and(|ns| ns.unsigned_abs() < SMALLEST_FAILING_JUMP_NS);
         let severity =
             if is_small || evidence.start.estimated_brackets { Severity::Warn } else { Severity::Fail };
-        let (cause, next_step) = if jump.kind == EventKind::Step {
+        let (cause, next_step) = if jump.kind == IncidentKind::Step {
             (
                 "A clock that nothing may set has jumped: its clocksource misbehaved.",
                 "See the kernel log, and try another clocksource.",
@@ -55,25 +55,25 @@ pub fn check(evidence: &Evidence, events: &[Event], counter_is_sound: bool) -> O
             Advice { evidence: told, cause, next_step },
         );
     }
-    clocksource(evidence, of(EventKind::Clocksource), counter_is_sound, &mut outcome);
+    clocksource(evidence, of(IncidentKind::Clocksource), counter_is_sound, &mut outcome);
 
-    let mut inform = |events: &mut dyn Iterator<Item = &Event>, cause: &str, next_step: &str| {
-        if let Some((_, evidence)) = largest(events) {
+    let mut inform = |incidents: &mut dyn Iterator<Item = &Incident>, cause: &str, next_step: &str| {
+        if let Some((_, evidence)) = largest(incidents) {
             outcome.inform(Advice { evidence, cause, next_step });
         }
     };
     inform(
-        &mut of(EventKind::Suspend),
+        &mut of(IncidentKind::Suspend),
         "The machine slept. MONOTONIC, BPF and perf times stand still meanwhile; BOOTTIME and REALTIME go on.",
         "Use bpf_ktime_get_boot_ns or BOOTTIME for times that must count the sleep.",
     );
     inform(
-        &mut of(EventKind::Step).filter(|event| event.clock.is_some_and(Clock::can_be_stepped)),
+        &mut of(IncidentKind::Step).filter(|incident| incident.clock.is_some_and(Clock::can_be_stepped)),
         "A program set the clock, or a leap second passed.",
         "If nobody meant to, see the time daemon's log.",
     );
     inform(
-        &mut of(EventKind::Slew).filter(|event| event.is_notable()),
+        &mut of(IncidentKind::Slew).filter(|incident| incident.is_notable()),
         if is_table {
             "The clock was steered, or the counter changed its rate."
         } else {
@@ -82,12 +82,12 @@ pub fn check(evidence: &Evidence, events: &[Event], counter_is_sound: bool) -> O
         "For durations that must not be steered, use MONOTONIC_RAW.",
     );
     inform(
-        &mut of(EventKind::Gap).filter(|event| event.summary.ends_with(UNKNOWN_CAUSE) && !is_table),
+        &mut of(IncidentKind::Gap).filter(|incident| incident.summary.ends_with(UNKNOWN_CAUSE) && !is_table),
         "Unknown. The machine or this process was paused, or the counter jumped and took every clock with it.",
         "To tell these apart, record with --ptp or on another clocksource.",
     );
     inform(
-        &mut of(EventKind::CpuOffline).chain(of(EventKind::CpuOnline)),
+        &mut of(IncidentKind::CpuOffline).chain(of(IncidentKind::CpuOnline)),
         "CPU hotplug. A CPU's perf events die with it; clockcorr opens its own again.",
         "Restart any other per-CPU profiler that was running.",
     );
@@ -95,32 +95,37 @@ pub fn check(evidence: &Evidence, events: &[Event], counter_is_sound: bool) -> O
 }
 
 /// The largest of some events, and a sentence about it that counts the rest.
-fn largest<'a>(events: impl Iterator<Item = &'a Event>) -> Option<(&'a Event, String)> {
-    let events: Vec<&Event> = events.collect();
-    let size = |event: &Event| event.size_ns.map_or(event.size_ppb.unwrap_or(0.0), |ns| ns as f64).abs();
-    let largest = *events.iter().rev().max_by(|a, b| size(a).total_cmp(&size(b)))?;
+fn largest<'a>(incidents: impl Iterator<Item = &'a Incident>) -> Option<(&'a Incident, String)> {
+    let incidents: Vec<&Incident> = incidents.collect();
+    let size =
+        |incident: &Incident| incident.size_ns.map_or(incident.size_ppb.unwrap_or(0.0), |ns| ns as f64).abs();
+    let largest = *incidents.iter().rev().max_by(|a, b| size(a).total_cmp(&size(b)))?;
     let when = match largest.latest_ns {
         ..0 => format!("{} before the run", units::ns(largest.latest_ns.saturating_neg())),
         _ => format!("At {}", units::ns(largest.latest_ns)),
     };
-    let others =
-        if events.len() > 1 { format!(" (one of {} such events)", events.len()) } else { String::new() };
+    let others = if incidents.len() > 1 {
+        format!(" (one of {} such events)", incidents.len())
+    } else {
+        String::new()
+    };
     Some((largest, format!("{when}: {}{others}.", largest.summary)))
 }
 
 fn clocksource<'a>(
     evidence: &Evidence,
-    events: impl Iterator<Item = &'a Event>,
+    incidents: impl Iterator<Item = &'a Incident>,
     counter_is_sound: bool,
     outcome: &mut Outcome,
 ) {
-    let Some((event, told)) = largest(events.filter(|event| !event.summary.ends_with("as at every boot")))
+    let Some((incident, told)) =
+        largest(incidents.filter(|incident| !incident.summary.ends_with("as at every boot")))
     else {
         return;
     };
     let current = evidence.state.clocksource.last().map_or("another clocksource", String::as_str);
     if !evidence.log.iter().any(|entry| entry.meaning == LogMeaning::Distrusted) {
-        return outcome.find(Severity::Warn, Root::Own, event.summary.clone(), Advice {
+        return outcome.find(Severity::Warn, Root::Own, incident.summary.clone(), Advice {
             evidence: told,
             cause: "Something wrote to current_clocksource, or the kernel switched for a reason that was not logged or not readable.",
             next_step: "If nobody meant to, see the kernel log. Reading the time may now be much slower.",

@@ -12,13 +12,13 @@ mod timeline;
 mod userpage;
 
 pub use self::{cpu_sync::are_skewed as cpus_are_skewed, userpage::why_no_time};
-use super::report::{Check, Comparison, CpuOffset, Event, Finding, Severity, Status};
+use super::report::{Check, Comparison, CpuOffset, Finding, Incident, Severity, Status};
 use crate::{evidence::Evidence, recording::observation::Backend};
 
 pub struct Diagnosis {
     pub checks: Vec<Check>,
     pub findings: Vec<Finding>,
-    pub events: Vec<Event>,
+    pub incidents: Vec<Incident>,
     pub cpus: Vec<CpuOffset>,
     pub comparisons: Vec<Comparison>,
 }
@@ -107,7 +107,7 @@ impl Outcome {
 }
 
 pub fn diagnose(evidence: &Evidence) -> Diagnosis {
-    let events = timeline::events(evidence);
+    let incidents = timeline::incidents(evidence);
     let cpus = cpu_sync::offsets(evidence);
     let page_comparison = userpage::comparison(evidence);
     let vdso_comparison = kernel_conversion::comparison(evidence);
@@ -127,7 +127,7 @@ pub fn diagnose(evidence: &Evidence) -> Diagnosis {
         ("counter_glitch", glitch),
         ("rate", rate::check(evidence)),
         ("ntp", needs_host(ntp::check(evidence))),
-        ("continuity", continuity::check(evidence, &events, counter_is_sound)),
+        ("continuity", continuity::check(evidence, &incidents, counter_is_sound)),
         ("sampling", sampling::check(evidence)),
     ];
 
@@ -139,7 +139,7 @@ pub fn diagnose(evidence: &Evidence) -> Diagnosis {
             .extend(found.into_iter().map(|(root, finding)| (root, Finding { checks: vec![id], ..finding })));
     }
     let comparisons = page_comparison.into_iter().chain(vdso_comparison).collect();
-    Diagnosis { findings: one_per_cause(findings, &checks), checks, events, cpus, comparisons }
+    Diagnosis { findings: one_per_cause(findings, &checks), checks, incidents, cpus, comparisons }
 }
 
 /// Folds each symptom into the finding that explains it.

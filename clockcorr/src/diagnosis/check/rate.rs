@@ -34,19 +34,18 @@ fn references(evidence: &Evidence) -> Vec<(String, &Segment)> {
         .devices
         .iter()
         .filter_map(|device| Some((device.clock.to_string(), evidence.longest(device.clock)?)));
-    let spells = evidence
+    let independent = evidence
         .state
         .clocksource
         .0
         .iter()
-        .filter(|spell| Oscillator::of(&spell.value) == Oscillator::Independent);
+        .filter(|held| Oscillator::of(&held.value) == Oscillator::Independent);
     let segments = evidence.model(Clock::MonotonicRaw).map_or(&[][..], |model| &model.segments);
-    let overlaps = spells.flat_map(|spell| {
-        segments.iter().filter_map(move |s| Some((s.during.intersect(spell.seen)?.width(), spell, s)))
+    let overlaps = independent.flat_map(|held| {
+        segments.iter().filter_map(move |s| Some((s.during.intersect(held.seen)?.width(), held, s)))
     });
-    let clocksource = overlaps
-        .max_by_key(|(overlap, ..)| *overlap)
-        .map(|(_, spell, segment)| (spell.value.clone(), segment));
+    let clocksource =
+        overlaps.max_by_key(|(overlap, ..)| *overlap).map(|(_, held, segment)| (held.value.clone(), segment));
     devices.chain(clocksource).collect()
 }
 

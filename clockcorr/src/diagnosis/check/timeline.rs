@@ -8,7 +8,7 @@ use crate::{
             signed, {self},
         },
     },
-    diagnosis::report::{Event, EventKind},
+    diagnosis::report::{Incident, IncidentKind},
     evidence::{
         Evidence, LogMeaning, Sampled,
         fit::{Break, Change},
@@ -25,11 +25,11 @@ const SIDE_BREAKS_LISTED: usize = 4;
 
 struct Timeline<'a> {
     evidence: &'a Evidence,
-    events: Vec<Event>,
+    incidents: Vec<Incident>,
 }
 
-pub fn events(evidence: &Evidence) -> Vec<Event> {
-    let mut timeline = Timeline { evidence, events: Vec::new() };
+pub fn incidents(evidence: &Evidence) -> Vec<Incident> {
+    let mut timeline = Timeline { evidence, incidents: Vec::new() };
     timeline.suspends_and_steps();
     timeline.clocksources();
     timeline.hotplug();
@@ -40,14 +40,14 @@ pub fn events(evidence: &Evidence) -> Vec<Event> {
         }
     }
     evidence.gaps.iter().for_each(|gap| timeline.gap(*gap));
-    timeline.events.sort_by_key(|event| (event.earliest_ns, event.kind));
-    timeline.events
+    timeline.incidents.sort_by_key(|incident| (incident.earliest_ns, incident.kind));
+    timeline.incidents
 }
 
 impl Timeline<'_> {
-    fn add(&mut self, kind: EventKind, during: Interval, summary: String) -> &mut Event {
+    fn add(&mut self, kind: IncidentKind, during: Interval, summary: String) -> &mut Incident {
         let (earliest_ns, latest_ns) = (self.evidence.elapsed(during.min), self.evidence.elapsed(during.max));
-        let event = Event {
+        let incident = Incident {
             kind,
             earliest_ns,
             latest_ns,
@@ -58,20 +58,20 @@ impl Timeline<'_> {
             count: 1,
             summary,
         };
-        self.events.push_mut(event)
+        self.incidents.push_mut(incident)
     }
 
-    fn overlapping(&mut self, kinds: &[EventKind], during: Interval) -> Option<&mut Event> {
+    fn overlapping(&mut self, kinds: &[IncidentKind], during: Interval) -> Option<&mut Incident> {
         let (min, max) = (self.evidence.elapsed(during.min), self.evidence.elapsed(during.max));
-        self.events
-            .iter_mut()
-            .find(|event| kinds.contains(&event.kind) && event.earliest_ns <= max && min <= event.latest_ns)
+        self.incidents.iter_mut().find(|incident| {
+            kinds.contains(&incident.kind) && incident.earliest_ns <= max && min <= incident.latest_ns
+        })
     }
 
     fn step(&mut self, clock: Clock, during: Interval, ns: i64) {
-        let event =
-            self.add(EventKind::Step, during, format!("{clock} stepped by {}", signed(&units::ns(ns))));
-        (event.size_ns, event.clock) = (Some(ns), Some(clock));
+        let incident =
+            self.add(IncidentKind::Step, during, format!("{clock} stepped by {}", signed(&units::ns(ns))));
+        (incident.size_ns, incident.clock) = (Some(ns), Some(clock));
     }
 
     fn suspends_and_steps(&mut self) {
@@ -82,7 +82,7 @@ impl Timeline<'_> {
         let (sleeps, steps, tai_steps) = (changes(0), changes(1), changes(2));
         for (during, asleep) in &sleeps {
             let summary = format!("suspended for {}", units::ns(asleep.middle()));
-            self.add(EventKind::Suspend, *during, summary).size_ns = Some(asleep.middle());
+            self.add(IncidentKind::Suspend, *during, summary).size_ns = Some(asleep.middle());
         }
         // A suspend moves REALTIME along with BOOTTIME, and a step moves TAI along with REALTIME.
         for (clock, own, carried) in [(Clock::Realtime, &steps, &sleeps), (Clock::Tai, &tai_steps, &steps)] {
@@ -103,7 +103,7 @@ impl Timeline<'_> {
             // The early TSC gives way to the calibrated one during every boot.
             let note = if old == "tsc-early" && new == "tsc" { ", as at every boot" } else { "" };
             self.add(
-                EventKind::Clocksource,
+                IncidentKind::Clocksource,
                 during,
                 format!("clocksource changed from {old} to {new}{note}"),
             );
@@ -111,9 +111,9 @@ impl Timeline<'_> {
         for entry in evidence.log.iter().filter(|entry| entry.meaning == LogMeaning::Distrusted) {
             // The log is on the perf clock, which keeps close to MONOTONIC; the switch follows the verdict.
             let logged = Interval::exactly(entry.logged.0);
-            match self.overlapping(&[EventKind::Clocksource], logged.widen(2 * SECOND)) {
+            match self.overlapping(&[IncidentKind::Clocksource], logged.widen(2 * SECOND)) {
                 Some(switch) => switch.summary = format!("{}; {}", switch.summary, entry.plain),
-                None => _ = self.add(EventKind::Clocksource, logged, entry.plain.clone()),
+                None => _ = self.add(IncidentKind::Clocksource, logged, entry.plain.clone()),
             }
         }
     }
@@ -121,12 +121,12 @@ impl Timeline<'_> {
     fn hotplug(&mut self) {
         for (during, old, new) in self.evidence.state.online.changes() {
             let changes = [
-                (EventKind::CpuOffline, old.without(new), "went offline"),
-                (EventKind::CpuOnline, new.without(old), "came online"),
+                (IncidentKind::CpuOffline, old.without(new), "went offline"),
+                (IncidentKind::CpuOnline, new.without(old), "came online"),
             ];
             for (kind, cpus, verb) in changes.into_iter().filter(|(_, cpus, _)| !cpus.0.is_empty()) {
-                let event = self.add(kind, during, format!("{} {verb}", cpus.named()));
-                event.cpu = cpus.iter().next().filter(|_| cpus.0.len() == 1);
+                let incident = self.add(kind, during, format!("{} {verb}", cpus.named()));
+                incident.cpu = cpus.iter().next().filter(|_| cpus.0.len() == 1);
             }
         }
     }
@@ -137,20 +137,20 @@ impl Timeline<'_> {
             1 => format!("{clock} changed its rate by {size}"),
             _ => format!("{count} small changes of {clock}'s rate, the largest {size}"),
         };
-        let event = self.add(EventKind::Slew, during, summary);
-        (event.size_ppb, event.clock, event.count) = (Some(ppb), Some(clock), count);
+        let incident = self.add(IncidentKind::Slew, during, summary);
+        (incident.size_ppb, incident.clock, incident.count) = (Some(ppb), Some(clock), count);
     }
 
     fn main_break(&mut self, clock: Clock, found: &Break) {
         let (earliest_ns, latest_ns) =
             (self.evidence.elapsed(found.during.min), self.evidence.elapsed(found.during.max));
-        let (causes, is_jump): (&[EventKind], _) = match found.change {
-            Change::Slew { count: 1, .. } => (&[EventKind::Clocksource], false),
+        let (causes, is_jump): (&[IncidentKind], _) = match found.change {
+            Change::Slew { count: 1, .. } => (&[IncidentKind::Clocksource], false),
             Change::Slew { .. } => (&[], false),
             Change::Jump { ns, .. } if ns.abs() < LARGEST_SWITCH_LOSS_NS => {
-                (&[EventKind::Suspend, EventKind::Clocksource], true)
+                (&[IncidentKind::Suspend, IncidentKind::Clocksource], true)
             }
-            Change::Jump { .. } => (&[EventKind::Suspend], true),
+            Change::Jump { .. } => (&[IncidentKind::Suspend], true),
         };
         if let Some(cause) = self.overlapping(causes, found.during) {
             // Samples are closer together than polls, so they place the event better.
@@ -166,8 +166,8 @@ impl Timeline<'_> {
             Change::Slew { ppb, count } => self.slew(clock, found.during, ppb, count),
             Change::Jump { ns, .. } if self.is_brief_slew(clock, found, ns) => {
                 let summary = format!("a brief slew moved {clock} by {}", signed(&units::span(ns)));
-                let event = self.add(EventKind::Slew, found.during, summary);
-                (event.size_ns, event.clock) = (Some(round(ns)), Some(clock));
+                let incident = self.add(IncidentKind::Slew, found.during, summary);
+                (incident.size_ns, incident.clock) = (Some(round(ns)), Some(clock));
             }
             Change::Jump { ns, ticks, clock_step_ns, spacing_ns } => {
                 // Whichever of the two kept the sampler's pace across the jump is the sound one.
@@ -179,8 +179,8 @@ impl Timeline<'_> {
                 let whose = found.cpu.map_or("the".to_owned(), |cpu| format!("CPU {cpu}'s"));
                 let summary =
                     format!("{whose} counter jumped by {} ({:+.0} ticks)", signed(&units::span(-ns)), -ticks);
-                let event = self.add(EventKind::CounterJump, found.during, summary);
-                (event.size_ns, event.cpu) = (Some(round(-ns)), found.cpu);
+                let incident = self.add(IncidentKind::CounterJump, found.during, summary);
+                (incident.size_ns, incident.cpu) = (Some(round(-ns)), found.cpu);
             }
         }
     }
@@ -197,11 +197,11 @@ impl Timeline<'_> {
 
     /// Breaks of the other sampled clocks that no event accounts for yet.
     fn side_breaks(&mut self, sampled: &Sampled) {
-        use EventKind::{Clocksource, CounterJump, Slew, Suspend};
+        use IncidentKind::{Clocksource, CounterJump, Slew, Suspend};
         let (clock, mut own) = (sampled.clock, Vec::new());
         let is_device = matches!(clock, Clock::Ptp(_));
         for found in &sampled.fitted.breaks {
-            let causes: &[EventKind] =
+            let causes: &[IncidentKind] =
                 if is_device { &[Suspend, CounterJump] } else { &[Suspend, CounterJump, Clocksource, Slew] };
             if self.overlapping(causes, found.during).is_none() {
                 own.push(found);
@@ -212,8 +212,8 @@ impl Timeline<'_> {
             && !is_device
         {
             let summary = format!("{clock} was corrected against the counter at least {} times", own.len());
-            let event = self.add(Slew, Interval { min: first.during.min, max: last.during.max }, summary);
-            (event.clock, event.count) = (Some(clock), own.len() as u64);
+            let incident = self.add(Slew, Interval { min: first.during.min, max: last.during.max }, summary);
+            (incident.clock, incident.count) = (Some(clock), own.len() as u64);
             return;
         }
         for found in own {
@@ -225,10 +225,10 @@ impl Timeline<'_> {
     }
 
     fn gap(&mut self, gap: Interval) {
-        use EventKind::{CounterJump, Suspend};
+        use IncidentKind::{CounterJump, Suspend};
         let inside = gap.widen(-1);
         let is_step = self.evidence.start.backend == Backend::Import
-            && self.overlapping(&[EventKind::Step], inside).is_some();
+            && self.overlapping(&[IncidentKind::Step], inside).is_some();
         if is_step || self.overlapping(&[Suspend, CounterJump], inside).is_some() {
             return;
         }
@@ -238,7 +238,7 @@ impl Timeline<'_> {
             Backend::User if !stalled => "the sampling threads did not get to run",
             _ => UNKNOWN_CAUSE,
         };
-        self.add(EventKind::Gap, gap, format!("no samples for {}: {cause}", units::ns(gap.width())))
+        self.add(IncidentKind::Gap, gap, format!("no samples for {}: {cause}", units::ns(gap.width())))
             .size_ns = Some(gap.width());
     }
 }

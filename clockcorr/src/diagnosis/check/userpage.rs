@@ -3,7 +3,7 @@
 use super::{Advice, Outcome, Root, rate};
 use crate::{
     base::{Clock, Ticks, cpus::CpuList, time::saturate, units},
-    diagnosis::report::{Comparison, Severity, Triple},
+    diagnosis::report::{Comparison, ReportedTriple, Severity},
     evidence::{Evidence, LogMeaning, Oscillator},
     recording::observation::Host,
 };
@@ -21,7 +21,7 @@ pub fn comparison(evidence: &Evidence) -> Option<Comparison> {
     Some(Comparison {
         source: "userpage",
         clock: Clock::Perf,
-        published: Triple {
+        published: ReportedTriple {
             mult: page.time_mult,
             shift: page.time_shift.into(),
             offset_ns: page.time_zero.to_string(),
@@ -140,7 +140,7 @@ fn rate_against_raw(evidence: &Evidence, outcome: &mut Outcome) {
     ));
 
     let one_oscillator =
-        evidence.state.clocksource.0.iter().all(|spell| Oscillator::of(&spell.value) == Oscillator::Counter);
+        evidence.state.clocksource.0.iter().all(|held| Oscillator::of(&held.value) == Oscillator::Counter);
     let severity = if one_oscillator {
         (certain_ppb > ROUNDING_PPB).then_some(Severity::Fail)
     } else {

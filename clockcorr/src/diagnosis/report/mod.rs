@@ -28,7 +28,7 @@ pub struct Report {
     /// The worst status of any check.
     pub verdict: Verdict,
     /// How the evidence was gathered.
-    pub capture: Capture,
+    pub capture: CaptureSummary,
     /// The recorded machine.
     pub host: Host,
     /// The clocksource at the end of the recording.
@@ -36,7 +36,7 @@ pub struct Report {
     /// The counter frequency that drift is measured from.
     pub declared: Option<Declared>,
     /// Each clock as a function of the counter.
-    pub models: Vec<Model>,
+    pub models: Vec<ReportedModel>,
     /// The kernel's conversion to the perf clock; null where none is published.
     pub userpage: Option<PublishedPage>,
     /// Published conversions beside the fitted ones.
@@ -46,7 +46,7 @@ pub struct Report {
     /// Each CPU's counter against that of the first sampled CPU.
     pub cpus: Vec<CpuOffset>,
     /// What happened, in order.
-    pub events: Vec<Event>,
+    pub events: Vec<Incident>,
     /// How steady the counter is against each sampled clock.
     pub stability: Vec<Stability>,
     /// One entry for each check, whether or not it could be made.
@@ -75,8 +75,8 @@ pub enum Verdict {
 
 /// How the evidence was gathered.
 #[derive(Clone, Debug, Serialize)]
-#[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
-pub struct Capture {
+#[cfg_attr(feature = "internals", derive(schemars::JsonSchema), schemars(rename = "Capture"))]
+pub struct CaptureSummary {
     /// Where the samples came from.
     pub backend: Backend,
     /// Who read the counter for the main model.
@@ -113,8 +113,8 @@ pub struct Capture {
 
 /// One clock as a function of the counter.
 #[derive(Clone, Debug, Serialize)]
-#[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
-pub struct Model {
+#[cfg_attr(feature = "internals", derive(schemars::JsonSchema), schemars(rename = "Model"))]
+pub struct ReportedModel {
     /// The clock.
     pub clock: Clock,
     /// Null where the model holds for all CPUs.
@@ -122,7 +122,7 @@ pub struct Model {
     /// Where the readings came from.
     pub source: ModelSource,
     /// In the order in which they were recorded.
-    pub segments: Vec<Segment>,
+    pub segments: Vec<ReportedSegment>,
 }
 
 /// Where a model's readings came from.
@@ -142,8 +142,8 @@ pub enum ModelSource {
 
 /// A stretch of a clock that one line describes.
 #[derive(Clone, Debug, Serialize)]
-#[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
-pub struct Segment {
+#[cfg_attr(feature = "internals", derive(schemars::JsonSchema), schemars(rename = "Segment"))]
+pub struct ReportedSegment {
     /// The first counter value sampled.
     pub counter_start: Ticks,
     /// The last.
@@ -180,15 +180,15 @@ pub struct Segment {
     pub samples: u64,
     /// The perf-compatible form.
     #[serde(flatten)]
-    pub triple: Triple,
+    pub triple: ReportedTriple,
     /// The bound of that form.
     pub triple_bound_ns: u64,
 }
 
 /// `ns = offset_ns + ((counter * mult) >> shift)`
 #[derive(Clone, Debug, Serialize)]
-#[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
-pub struct Triple {
+#[cfg_attr(feature = "internals", derive(schemars::JsonSchema), schemars(rename = "Triple"))]
+pub struct ReportedTriple {
     /// The multiplier.
     pub mult: u32,
     /// The shift.
@@ -223,9 +223,9 @@ pub struct Comparison {
     /// The clock that both convert to.
     pub clock: Clock,
     /// The kernel's.
-    pub published: Triple,
+    pub published: ReportedTriple,
     /// The fit's.
-    pub fitted: Triple,
+    pub fitted: ReportedTriple,
     /// Fitted minus published time, within the segment.
     pub difference_ns: i64,
     /// How much faster the fitted clock runs than the published one.
@@ -263,10 +263,10 @@ pub struct CpuOffset {
 
 /// Something that happened to a clock.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
-pub struct Event {
+#[cfg_attr(feature = "internals", derive(schemars::JsonSchema), schemars(rename = "Event"))]
+pub struct Incident {
     /// Its cause.
-    pub kind: EventKind,
+    pub kind: IncidentKind,
     /// It happened no earlier than this, on MONOTONIC since the start of the recording.
     pub earliest_ns: i64,
     /// And no later than this.
@@ -291,9 +291,9 @@ pub struct Event {
 
 /// The cause of an event.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, Serialize)]
-#[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "internals", derive(schemars::JsonSchema), schemars(rename = "EventKind"))]
 #[serde(rename_all = "snake_case")]
-pub enum EventKind {
+pub enum IncidentKind {
     /// A clock changed its rate.
     Slew,
     /// A clock jumped.

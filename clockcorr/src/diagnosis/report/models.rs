@@ -1,41 +1,39 @@
 //! Models as the report states them.
 
-use super::{Model, ModelSource, Offset, Segment, Triple};
+use super::{ModelSource, Offset, ReportedModel, ReportedSegment, ReportedTriple};
 use crate::{
     base::{
         Nanos,
         time::{MICROSECOND, round_up, saturate},
         units,
     },
-    conversion::{
-        ClockModel, {self},
-    },
+    conversion::{ClockModel, Segment, Triple},
     evidence::Evidence,
-    recording::observation::{Backend, Source},
+    recording::observation::{Backend, SampleSource},
 };
 
-impl From<conversion::Triple> for Triple {
-    fn from(triple: conversion::Triple) -> Self {
+impl From<Triple> for ReportedTriple {
+    fn from(triple: Triple) -> Self {
         Self { mult: triple.mult, shift: triple.shift, offset_ns: triple.offset_ns.to_string() }
     }
 }
 
-pub fn describe(model: &ClockModel, evidence: &Evidence) -> Model {
+pub fn describe(model: &ClockModel, evidence: &Evidence) -> ReportedModel {
     let source = match evidence.sampled(model.clock).map(|sampled| sampled.source) {
         None => ModelSource::Derived,
         Some(_) if evidence.start.backend == Backend::Import => ModelSource::Table,
-        Some(Source::User) => ModelSource::Userspace,
+        Some(SampleSource::User) => ModelSource::Userspace,
         Some(_) => ModelSource::Probe,
     };
     let segments = model.segments.iter().map(|fitted| segment(fitted, evidence)).collect();
-    Model { clock: model.clock, cpu: model.cpu, source, segments }
+    ReportedModel { clock: model.clock, cpu: model.cpu, source, segments }
 }
 
-fn segment(segment: &conversion::Segment, evidence: &Evidence) -> Segment {
+fn segment(segment: &Segment, evidence: &Evidence) -> ReportedSegment {
     let (triple, triple_bound_ns) = segment.triple();
     let drift_ppb = evidence.declared.as_ref().map(|declared| segment.drift_ppb(declared.hz));
     let drift_uncertainty_ppb = segment.rate_uncertainty * 1e9;
-    Segment {
+    ReportedSegment {
         counter_start: segment.counter_start,
         counter_end: segment.counter_end,
         start_ns: evidence.elapsed(segment.during.min),
@@ -66,7 +64,7 @@ pub fn offsets(evidence: &Evidence) -> Vec<Offset> {
     let lasts: Vec<_> = evidence.models.chunk_by(|a, b| a.clock == b.clock).filter_map(last).collect();
     let Some((_, first)) = lasts.first() else { return Vec::new() };
     let counter = first.counter_end;
-    let offset = |(clock, segment): &(_, conversion::Segment)| Offset {
+    let offset = |(clock, segment): &(_, Segment)| Offset {
         clock: *clock,
         offset_ns: Nanos(saturate(segment.line.time(counter) - first.line.time(counter))),
         bound_ns: round_up(segment.bound_at(counter)),

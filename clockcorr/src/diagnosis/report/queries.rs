@@ -2,7 +2,9 @@
 
 use serde::Serialize;
 
-use super::{Comparison, CpuOffset, Event, EventKind, Model, Offset, Report, Segment, Status};
+use super::{
+    Comparison, CpuOffset, Incident, IncidentKind, Offset, Report, ReportedModel, ReportedSegment, Status,
+};
 use crate::{
     base::{
         time::Interval,
@@ -26,7 +28,7 @@ impl Report {
     }
 
     /// The first model of each clock.
-    pub fn first_models(&self) -> impl Iterator<Item = &Model> {
+    pub fn first_models(&self) -> impl Iterator<Item = &ReportedModel> {
         self.models.chunk_by(|a, b| a.clock == b.clock).map(|models| &models[0])
     }
 
@@ -56,9 +58,9 @@ impl Report {
     }
 }
 
-impl Model {
+impl ReportedModel {
     /// The segment that says most about the clock.
-    pub fn longest(&self) -> &Segment {
+    pub fn longest(&self) -> &ReportedSegment {
         let longest =
             self.segments.iter().max_by_key(|segment| segment.end_ns.saturating_sub(segment.start_ns));
         longest.expect("a model has a segment")
@@ -92,14 +94,14 @@ impl CpuOffset {
     }
 }
 
-impl Event {
+impl Incident {
     /// Anything but the daily work of a time daemon.
     pub fn is_notable(&self) -> bool {
-        self.kind != EventKind::Slew || self.size_ppb.is_some_and(|ppb| ppb.abs() >= SMALL_SLEW_PPB)
+        self.kind != IncidentKind::Slew || self.size_ppb.is_some_and(|ppb| ppb.abs() >= SMALL_SLEW_PPB)
     }
 }
 
-impl EventKind {
+impl IncidentKind {
     pub const ALL: [Self; 8] = [
         Self::Slew,
         Self::Step,

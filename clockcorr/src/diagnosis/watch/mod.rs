@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use self::window::Carried;
 use super::report::{
-    EventKind, Report, Status, name_of, {self},
+    IncidentKind, Report, Status, name_of, {self},
 };
 use crate::{
     base::{
@@ -15,7 +15,7 @@ use crate::{
         time::{Interval, MILLISECOND, SECOND},
     },
     evidence::Analyzer,
-    recording::observation::{Event, Start},
+    recording::observation::{Observation, Start},
 };
 
 /// An event is told once it has this many samples after it, and a second: by then its size is known.
@@ -55,7 +55,7 @@ pub struct Notice {
 pub struct Totals {
     pub samples: u64,
     pub lost: u64,
-    pub events: BTreeMap<EventKind, u64>,
+    pub events: BTreeMap<IncidentKind, u64>,
     pub has_failed: bool,
 }
 
@@ -70,7 +70,7 @@ pub struct Watcher {
     judged: Nanos,
     next_judgement: Nanos,
     last_fault: Option<Nanos>,
-    told: VecDeque<(EventKind, Option<Clock>, Interval)>,
+    told: VecDeque<(IncidentKind, Option<Clock>, Interval)>,
     statuses: BTreeMap<&'static str, Status>,
     pub(crate) totals: Totals,
     /// The latest judgement.
@@ -98,21 +98,21 @@ impl Watcher {
         }
     }
 
-    /// Takes the next event.
-    pub fn push(&mut self, event: &Event) {
-        match event {
-            Event::Start(start) => {
+    /// Takes the next observation.
+    pub fn push(&mut self, observation: &Observation) {
+        match observation {
+            Observation::Start(start) => {
                 (self.start, self.now, self.judged) = ((**start).clone(), start.at, start.at);
                 self.begin_window(start.at);
             }
-            Event::Poll(poll) => (self.now, self.totals.lost) = (poll.at, poll.losses.samples()),
-            Event::Samples(batch) if self.start.is_main(batch.clock, batch.source) => {
+            Observation::Poll(poll) => (self.now, self.totals.lost) = (poll.at, poll.losses.samples()),
+            Observation::Samples(batch) if self.start.is_main(batch.clock, batch.source) => {
                 self.totals.samples += batch.samples.len() as u64;
             }
             _ => {}
         }
-        self.analyzer.push(event);
-        self.carried.push(event);
+        self.analyzer.push(observation);
+        self.carried.push(observation);
     }
 
     fn begin_window(&mut self, first_sample: Nanos) {
@@ -134,15 +134,16 @@ impl Watcher {
         let settled = self.now.plus(-self.start.period_ns.saturating_mul(SAMPLES_TO_SETTLE).max(SECOND));
 
         let (mut notices, mut is_settling) = (Vec::new(), false);
-        for event in report.events.iter().filter(|event| event.is_notable()) {
-            let [min, max] = [event.earliest_ns, event.latest_ns].map(|ns| evidence.start.at.plus(ns).0);
+        for incident in report.events.iter().filter(|incident| incident.is_notable()) {
+            let [min, max] =
+                [incident.earliest_ns, incident.latest_ns].map(|ns| evidence.start.at.plus(ns).0);
             if max > settled.0 && !is_last {
                 is_settling = true;
-            } else if self.is_new(event, Interval { min, max }) {
-                *self.totals.events.entry(event.kind).or_default() += 1;
+            } else if self.is_new(incident, Interval { min, max }) {
+                *self.totals.events.entry(incident.kind).or_default() += 1;
                 notices.push(Notice {
                     wall: evidence.wall_time(Nanos(max)),
-                    text: format!("{}: {}", name_of(event.kind), event.summary),
+                    text: format!("{}: {}", name_of(incident.kind), incident.summary),
                     is_evidence: true,
                 });
             }
@@ -159,13 +160,13 @@ impl Watcher {
         Some(notices)
     }
 
-    fn is_new(&mut self, event: &report::Event, during: Interval) -> bool {
+    fn is_new(&mut self, incident: &report::Incident, during: Interval) -> bool {
         let is_told = self
             .told
             .iter()
-            .any(|told| (told.0, told.1) == (event.kind, event.clock) && told.2.overlaps(during));
+            .any(|told| (told.0, told.1) == (incident.kind, incident.clock) && told.2.overlaps(during));
         if !is_told {
-            self.told.push_front((event.kind, event.clock, during));
+            self.told.push_front((incident.kind, incident.clock, during));
             self.told.truncate(REMEMBERED_EVENTS);
         }
         !is_told
@@ -204,12 +205,16 @@ impl Watcher {
         self.now.since(self.opened) >= self.pace.window_ns.saturating_mul(if is_eventful { 2 } else { 1 })
     }
 
-    /// Begins a new window. Returns the event that ends the old one, and those that open the new.
-    pub fn turn(&mut self) -> (Event, Vec<Event>) {
+    /// Begins a new window. Returns the observation that ends the old one, and those that open the new.
+    pub fn turn(&mut self) -> (Observation, Vec<Observation>) {
         let opening = self.carried.opening();
         self.analyzer = Analyzer::default();
         self.analyzer.extend(&opening);
-        self.begin_window(if let Some(Event::Start(start)) = opening.first() { start.at } else { self.now });
-        (Event::End { at: self.now }, opening)
+        self.begin_window(if let Some(Observation::Start(start)) = opening.first() {
+            start.at
+        } else {
+            self.now
+        });
+        (Observation::End { at: self.now }, opening)
     }
 }

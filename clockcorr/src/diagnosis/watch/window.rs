@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 
 use crate::{
     base::{Nanos, time::SECOND},
-    recording::observation::{Event, Start},
+    recording::observation::{Observation, Start},
 };
 
 const OVERLAP_NS: i64 = 10 * SECOND;
@@ -16,17 +16,17 @@ const MAX_REMARKS: usize = 64;
 
 pub struct Carried {
     start: Start,
-    remarks: Vec<Event>,
+    remarks: Vec<Observation>,
     /// The latest comparison of the CPUs, and the scans that followed it.
-    survey: Vec<Event>,
+    survey: Vec<Observation>,
     /// Begins with a poll.
-    recent: VecDeque<Event>,
+    recent: VecDeque<Observation>,
     recent_samples: usize,
     max_samples: usize,
 }
 
-fn samples(event: &Event) -> usize {
-    if let Event::Samples(batch) = event { batch.samples.len() } else { 0 }
+fn samples(observation: &Observation) -> usize {
+    if let Observation::Samples(batch) = observation { batch.samples.len() } else { 0 }
 }
 
 impl Carried {
@@ -42,46 +42,48 @@ impl Carried {
         }
     }
 
-    pub fn push(&mut self, event: &Event) {
-        match event {
-            Event::Start(start) => self.start = (**start).clone(),
-            Event::KernelLog(_) | Event::ClockError(_) => {
+    pub fn push(&mut self, observation: &Observation) {
+        match observation {
+            Observation::Start(start) => self.start = (**start).clone(),
+            Observation::KernelLog(_) | Observation::ClockError(_) => {
                 if self.remarks.len() == MAX_REMARKS {
                     self.remarks.remove(MAX_REMARKS / 2);
                 }
-                self.remarks.push(event.clone());
+                self.remarks.push(observation.clone());
             }
-            Event::CpuSync(_) => self.survey = vec![event.clone()],
-            Event::GlitchScan(scan) => {
-                self.survey.retain(|old| !matches!(old, Event::GlitchScan(old) if old.cpu == scan.cpu));
-                self.survey.push(event.clone());
+            Observation::CpuSync(_) => self.survey = vec![observation.clone()],
+            Observation::GlitchScan(scan) => {
+                self.survey.retain(|old| !matches!(old, Observation::GlitchScan(old) if old.cpu == scan.cpu));
+                self.survey.push(observation.clone());
             }
-            Event::Poll(poll) => {
+            Observation::Poll(poll) => {
                 self.forget_before(poll.at.plus(-OVERLAP_NS));
-                self.recent.push_back(event.clone());
+                self.recent.push_back(observation.clone());
             }
             _ => {
-                self.recent_samples += samples(event);
-                self.recent.push_back(event.clone());
+                self.recent_samples += samples(observation);
+                self.recent.push_back(observation.clone());
             }
         }
     }
 
     fn forget_before(&mut self, oldest: Nanos) {
-        let is_kept = |event: &Event, held: usize| matches!(event, Event::Poll(poll) if poll.at >= oldest && held <= self.max_samples);
-        while let Some(event) = self.recent.pop_front_if(|event| !is_kept(event, self.recent_samples)) {
-            self.recent_samples -= samples(&event);
+        let is_kept = |observation: &Observation, held: usize| matches!(observation, Observation::Poll(poll) if poll.at >= oldest && held <= self.max_samples);
+        while let Some(observation) =
+            self.recent.pop_front_if(|observation| !is_kept(observation, self.recent_samples))
+        {
+            self.recent_samples -= samples(&observation);
         }
     }
 
     /// The first events of the next window.
-    pub fn opening(&self) -> Vec<Event> {
+    pub fn opening(&self) -> Vec<Observation> {
         let mut start = self.start.clone();
-        if let Some(Event::Poll(poll)) = self.recent.front() {
+        if let Some(Observation::Poll(poll)) = self.recent.front() {
             start.at = poll.at;
             start.cpus.0.retain(|cpu| poll.online.0.contains(cpu));
         }
         let repeated = self.remarks.iter().chain(&self.survey).chain(&self.recent).cloned();
-        [Event::Start(Box::new(start))].into_iter().chain(repeated).collect()
+        [Observation::Start(Box::new(start))].into_iter().chain(repeated).collect()
     }
 }

@@ -12,7 +12,7 @@ use mcap::records::{Record, op};
 use super::{EVENTS_CHANNEL, FORMAT_VERSION, MAGIC, PROFILE_PREFIX, SAMPLES_CHANNEL, codec};
 use crate::{
     base::{Error, units},
-    recording::observation::Event,
+    recording::observation::Observation,
 };
 
 /// The largest record, compressed or not. The writer's chunks are about 1 MiB, and 4 at the most.
@@ -27,13 +27,13 @@ const CHUNK_HEADER_BYTES: usize = 40;
 const SIGNATURE: (usize, &[u8]) = (FRAME_BYTES + 28, b"\x04\0\0\0zstd");
 
 /// A stream that can be looked into without being consumed.
-struct Window<R> {
+struct Lookahead<R> {
     source: R,
     bytes: Vec<u8>,
     position: usize,
 }
 
-impl<R: Read> Window<R> {
+impl<R: Read> Lookahead<R> {
     /// The next `length` bytes, or as many as there are.
     fn peek(&mut self, length: usize) -> io::Result<&[u8]> {
         const READ_AHEAD: usize = 1 << 16;
@@ -70,7 +70,7 @@ fn frame(bytes: &[u8]) -> Option<(u8, usize)> {
 
 #[derive(Default)]
 struct Progress {
-    events: u64,
+    observations: u64,
     undecodable: u64,
     started: bool,
     ended: bool,
@@ -78,7 +78,7 @@ struct Progress {
 
 impl Progress {
     /// `None` if the chunk is damaged.
-    fn chunk(&mut self, body: &[u8], sink: &mut impl FnMut(Event)) -> Option<()> {
+    fn chunk(&mut self, body: &[u8], sink: &mut impl FnMut(Observation)) -> Option<()> {
         // The header holds two lengths, which are checked before the parser acts on them.
         let is_zstd = body.get(SIGNATURE.0 - FRAME_BYTES..)?.starts_with(SIGNATURE.1);
         if !is_zstd && body.get(SIGNATURE.0 - FRAME_BYTES..SIGNATURE.0 - FRAME_BYTES + 4)? != [0; 4] {
@@ -105,22 +105,22 @@ impl Progress {
         Some(())
     }
 
-    fn message(&mut self, body: &[u8], sink: &mut impl FnMut(Event)) {
-        let event = match mcap::parse_record(op::MESSAGE, body) {
+    fn message(&mut self, body: &[u8], sink: &mut impl FnMut(Observation)) {
+        let observation = match mcap::parse_record(op::MESSAGE, body) {
             Ok(Record::Message { header, data }) => match header.channel_id {
-                SAMPLES_CHANNEL => codec::decode(&data).map(Event::Samples),
+                SAMPLES_CHANNEL => codec::decode(&data).map(Observation::Samples),
                 EVENTS_CHANNEL if data.len() <= MAX_JSON_BYTES => serde_json::from_slice(&data).ok(),
                 EVENTS_CHANNEL => None,
                 _ => return,
             },
             _ => None,
         };
-        match event {
-            Some(Event::Start(_)) if std::mem::replace(&mut self.started, true) => {}
-            Some(event) => {
-                self.events += 1;
-                self.ended |= matches!(event, Event::End { .. });
-                sink(event);
+        match observation {
+            Some(Observation::Start(_)) if std::mem::replace(&mut self.started, true) => {}
+            Some(observation) => {
+                self.observations += 1;
+                self.ended |= matches!(observation, Observation::End { .. });
+                sink(observation);
             }
             None => self.undecodable += 1,
         }
@@ -145,8 +145,8 @@ fn check_header(body: &[u8]) -> Result<bool, Error> {
 ///
 /// # Errors
 /// If reading fails, or no event at all can be read.
-pub fn read(source: impl Read, mut sink: impl FnMut(Event)) -> Result<Option<String>, Error> {
-    let mut window = Window { source, bytes: Vec::new(), position: 0 };
+pub fn read(source: impl Read, mut sink: impl FnMut(Observation)) -> Result<Option<String>, Error> {
+    let mut window = Lookahead { source, bytes: Vec::new(), position: 0 };
     let mut progress = Progress::default();
     let (mut is_ours, mut has_footer, mut skipped) = (false, false, 0);
     window.position += window.peek(MAGIC.len())?.len();
@@ -178,7 +178,7 @@ pub fn read(source: impl Read, mut sink: impl FnMut(Event)) -> Result<Option<Str
         }
     }
 
-    if progress.events == 0 {
+    if progress.observations == 0 {
         let cause = if is_ours {
             "nothing in this recording is intact"
         } else {

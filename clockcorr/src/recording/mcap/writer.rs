@@ -10,7 +10,7 @@ use std::{
 use mcap::{McapError, WriteOptions, records::MessageHeader, write::NoSeek};
 
 use super::{EVENTS_CHANNEL, FORMAT_VERSION, PROFILE_PREFIX, SAMPLES_CHANNEL, codec};
-use crate::recording::observation::Event;
+use crate::recording::observation::Observation;
 
 /// The most samples in one message.
 pub const MAX_BATCH: usize = 1 << 16;
@@ -96,22 +96,22 @@ impl<W: Write> Writer<W> {
     ///
     /// # Errors
     /// If the sink fails.
-    pub fn write(&mut self, event: &Event) -> io::Result<()> {
-        let at = match event {
-            Event::Start(start) => start.at.0,
-            Event::Poll(poll) => poll.at.0,
+    pub fn write(&mut self, observation: &Observation) -> io::Result<()> {
+        let at = match observation {
+            Observation::Start(start) => start.at.0,
+            Observation::Poll(poll) => poll.at.0,
             _ => 0,
         };
         self.latest.log_time = self.latest.log_time.max(at.try_into().unwrap_or(0));
-        if let Event::Samples(batch) = event {
+        if let Observation::Samples(batch) = observation {
             return batch
                 .samples
                 .chunks(MAX_BATCH)
                 .try_for_each(|samples| self.message(SAMPLES_CHANNEL, &codec::encode(batch, samples)));
         }
-        let json = serde_json::to_vec(event)?;
+        let json = serde_json::to_vec(observation)?;
         self.message(EVENTS_CHANNEL, &json)?;
-        if matches!(event, Event::Start(_)) {
+        if matches!(observation, Observation::Start(_)) {
             self.start = Some(json);
         }
         Ok(())

@@ -24,7 +24,7 @@ use crate::base::{
 /// One observation, or a batch of them.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case", tag = "type")]
-pub enum Event {
+pub enum Observation {
     /// Comes first.
     Start(Box<Start>),
     /// Has a binary encoding of its own.
@@ -96,10 +96,10 @@ impl Start {
     }
 
     /// Whether these are the samples that the main model is fitted to.
-    pub(crate) fn is_main(&self, clock: Clock, source: Source) -> bool {
+    pub(crate) fn is_main(&self, clock: Clock, source: SampleSource) -> bool {
         match self.counter_reader {
-            CounterReader::ProbeBtf | CounterReader::ProbeMeasuredBase => source == Source::Probe,
-            CounterReader::Userspace => clock == Clock::Monotonic && source == Source::User,
+            CounterReader::ProbeBtf | CounterReader::ProbeMeasuredBase => source == SampleSource::Probe,
+            CounterReader::Userspace => clock == Clock::Monotonic && source == SampleSource::User,
             CounterReader::Table => true,
         }
     }
@@ -167,14 +167,14 @@ pub struct Batch {
     /// The clock sampled.
     pub clock: Clock,
     /// Who sampled it.
-    pub source: Source,
+    pub source: SampleSource,
     /// The samples.
     pub samples: Vec<Sample>,
 }
 
 /// Who took a sample.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
-pub enum Source {
+pub enum SampleSource {
     /// The probe.
     Probe,
     /// The probe, where it cannot read the counter: `counter` is zero and means nothing.

@@ -9,7 +9,7 @@ use std::io::{
     Read, Write, {self},
 };
 
-use super::observation::{Event, Sample};
+use super::observation::{Observation, Sample};
 use crate::base::{Clock, Error, Nanos, Ticks};
 
 /// What a table cannot say about itself.
@@ -25,7 +25,7 @@ pub struct TableOptions {
 }
 
 /// Passes the table to `sink` as the events of a recording.
-pub fn read(source: impl Read, options: &TableOptions, sink: impl FnMut(Event)) -> Result<(), Error> {
+pub fn read(source: impl Read, options: &TableOptions, sink: impl FnMut(Observation)) -> Result<(), Error> {
     samples::emit(table::parse(source)?, options, sink)
 }
 
@@ -33,7 +33,7 @@ pub fn read(source: impl Read, options: &TableOptions, sink: impl FnMut(Event)) 
 pub fn from_readings(
     readings: impl IntoIterator<Item = (Nanos, Ticks, Nanos)>,
     options: &TableOptions,
-    sink: impl FnMut(Event),
+    sink: impl FnMut(Observation),
 ) -> Result<(), Error> {
     let row = |(line, (before, counter, after))| {
         let row = Sample { cpu: 0, counter, before, after, at: before };

@@ -9,7 +9,9 @@ use crate::{
         stats::{median, quantile},
         time::{MICROSECOND, round},
     },
-    recording::observation::{Backend, Batch, CounterReader, Declared, Event, Host, Sample, Source, Start},
+    recording::observation::{
+        Backend, Batch, CounterReader, Declared, Host, Observation, Sample, SampleSource, Start,
+    },
 };
 
 /// An inferred bracket reaches this many times the 90th percentile of the scatter to each side. For
@@ -17,7 +19,7 @@ use crate::{
 const SCATTER_TO_BRACKET: f64 = 3.0;
 const BATCH_ROWS: usize = 4096;
 
-pub fn emit(table: Table, options: &TableOptions, mut sink: impl FnMut(Event)) -> Result<(), Error> {
+pub fn emit(table: Table, options: &TableOptions, mut sink: impl FnMut(Observation)) -> Result<(), Error> {
     let Table { mut rows, has_brackets } = table;
     let clock = options.clock.unwrap_or(Clock::Monotonic);
     if clock == Clock::Counter {
@@ -51,7 +53,7 @@ pub fn emit(table: Table, options: &TableOptions, mut sink: impl FnMut(Event)) -
     let (earlier_ns, later_ns) = if has_brackets { (0, coarseness(&rows)) } else { scatter(&rows) };
 
     let declared = options.counter_hz.map(|hz| Declared { hz, source: "the user".to_owned() });
-    sink(Event::Start(Box::new(Start {
+    sink(Observation::Start(Box::new(Start {
         at: rows[0].at,
         period_ns,
         slow_period_ns: period_ns,
@@ -69,9 +71,9 @@ pub fn emit(table: Table, options: &TableOptions, mut sink: impl FnMut(Event)) -
             after: row.after.plus(later_ns),
             ..*row
         };
-        sink(Event::Samples(Batch {
+        sink(Observation::Samples(Batch {
             clock,
-            source: Source::User,
+            source: SampleSource::User,
             samples: rows.iter().map(widen).collect(),
         }));
     }

@@ -26,7 +26,7 @@ pub struct Table {
 }
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-enum Column {
+enum Field {
     Counter,
     Time,
     Before,
@@ -34,7 +34,7 @@ enum Column {
     Cpu,
 }
 
-impl Column {
+impl Field {
     const NAMES: [&str; 5] = ["counter", "time_ns", "before_ns", "after_ns", "cpu"];
 
     /// The column that a heading names, and whether it does so by the standard name.
@@ -86,7 +86,7 @@ fn uncommented(line: &str) -> Option<&str> {
 struct Header {
     delimiter: char,
     width: usize,
-    /// Where each [`Column`] is.
+    /// Where each [`Field`] is.
     positions: [Option<usize>; 5],
 }
 
@@ -97,7 +97,7 @@ impl Header {
             let named: Vec<_> = cells
                 .iter()
                 .enumerate()
-                .filter_map(|(index, cell)| Some((index, Column::named(cell)?)))
+                .filter_map(|(index, cell)| Some((index, Field::named(cell)?)))
                 .collect();
             let mut header = Self { delimiter, width: cells.len(), positions: [None; 5] };
             let mut repeated = None;
@@ -114,11 +114,10 @@ impl Header {
             }
             // In a sentence that mentions the columns, most words name none.
             let is_prose = delimiter == ' ' && uncommented(line).is_some() && named.len() < cells.len();
-            if header.has(Column::Counter) && (header.has(Column::Time) || header.has_brackets()) && !is_prose
-            {
+            if header.has(Field::Counter) && (header.has(Field::Time) || header.has_brackets()) && !is_prose {
                 return match repeated {
                     Some(column) => {
-                        Err(format!("two columns could be {}: rename one", Column::NAMES[column as usize]))
+                        Err(format!("two columns could be {}: rename one", Field::NAMES[column as usize]))
                     }
                     None => Ok(Some(header)),
                 };
@@ -127,12 +126,12 @@ impl Header {
         Ok(None)
     }
 
-    fn has(&self, column: Column) -> bool {
+    fn has(&self, column: Field) -> bool {
         self.positions[column as usize].is_some()
     }
 
     fn has_brackets(&self) -> bool {
-        self.has(Column::Before) && self.has(Column::After)
+        self.has(Field::Before) && self.has(Field::After)
     }
 }
 
@@ -160,15 +159,15 @@ impl Cells {
         &mut self,
         header: &Header,
         cells: &[String],
-        column: Column,
+        column: Field,
         line: u64,
     ) -> Result<T, String> {
         let cell = header.positions[column as usize]
             .and_then(|index| cells.get(index))
             .map_or("", |cell| cell.trim());
-        let complaint = |cause: &str| format!("{} {} {cause}", Column::NAMES[column as usize], quoted(cell));
+        let complaint = |cause: &str| format!("{} {} {cause}", Field::NAMES[column as usize], quoted(cell));
         let value = match number::parse(cell).map_err(complaint)? {
-            Number::Fraction(_) if matches!(column, Column::Counter | Column::Cpu) => {
+            Number::Fraction(_) if matches!(column, Field::Counter | Field::Cpu) => {
                 return Err(complaint("is not a whole number"));
             }
             // Nanoseconds have no more than three decimals; seconds in the wrong column have.
@@ -215,12 +214,12 @@ impl Cells {
                 header.width
             ));
         }
-        let counter = Ticks(self.value(header, cells, Column::Counter, line)?);
-        let columns = if header.has_brackets() { [Column::Before, Column::After] } else { [Column::Time; 2] };
+        let counter = Ticks(self.value(header, cells, Field::Counter, line)?);
+        let columns = if header.has_brackets() { [Field::Before, Field::After] } else { [Field::Time; 2] };
         let before = Nanos(self.value(header, cells, columns[0], line)?);
         let after =
             if header.has_brackets() { Nanos(self.value(header, cells, columns[1], line)?) } else { before };
-        let cpu = if header.has(Column::Cpu) { self.value(header, cells, Column::Cpu, line)? } else { 0 };
+        let cpu = if header.has(Field::Cpu) { self.value(header, cells, Field::Cpu, line)? } else { 0 };
         if cpu >= MAX_CPUS {
             return Err(format!("cpu {cpu} is not below {MAX_CPUS}"));
         }
@@ -238,7 +237,7 @@ impl Cells {
         {
             return Err(Error::Line { line, cause });
         }
-        for (name, long) in Column::NAMES.iter().zip(self.long) {
+        for (name, long) in Field::NAMES.iter().zip(self.long) {
             if long.count >= PROOF_OF_ROUNDING && long.use_15th_digit && !long.use_later_digits {
                 let cause = format!(
                     "{name} has lost digits: every value stops at the 15th, as in a spreadsheet; import the column as text"

@@ -12,7 +12,7 @@ use crate::base::time::round;
 /// The data's coordinates are whole numbers up to this.
 const GRID: f64 = 2000.0;
 
-pub struct Axis {
+pub struct ChartAxis {
     label: String,
     min: f64,
     max: f64,
@@ -30,7 +30,7 @@ fn extent(values: impl IntoIterator<Item = f64>) -> (f64, f64) {
         .unwrap_or_default()
 }
 
-impl Axis {
+impl ChartAxis {
     /// It reaches `margin` of its length past the values.
     pub fn linear(label: &str, values: impl IntoIterator<Item = f64>, margin: f64) -> Self {
         let (min, max) = extent(values);
@@ -91,8 +91,8 @@ impl Axis {
 }
 
 pub struct Chart {
-    x: Axis,
-    y: Axis,
+    x: ChartAxis,
+    y: ChartAxis,
     /// A class, and path data.
     paths: Vec<(String, String)>,
     legend: Vec<(String, String)>,
@@ -101,7 +101,7 @@ pub struct Chart {
 }
 
 impl Chart {
-    pub fn new(x: Axis, y: Axis) -> Self {
+    pub fn new(x: ChartAxis, y: ChartAxis) -> Self {
         Self { x, y, paths: Vec::new(), legend: Vec::new(), marks: Vec::new() }
     }
 

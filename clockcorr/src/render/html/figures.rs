@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use super::chart::{Axis, Chart};
+use super::chart::{Chart, ChartAxis};
 use crate::diagnosis::report::{ClockPlot, CpuOffset, Report, name_of};
 
 /// An axis reaches at least this far, so that the noise of a fit does not look like a trend.
@@ -16,8 +16,9 @@ fn style(index: usize) -> String {
 }
 
 /// A chart over the recording's time, with its events marked.
-fn timeline(report: &Report, y: Axis) -> Chart {
-    let x = Axis::linear("time since the start (s)", [0.0, report.capture.duration_ns as f64 / 1e9], 0.0);
+fn timeline(report: &Report, y: ChartAxis) -> Chart {
+    let x =
+        ChartAxis::linear("time since the start (s)", [0.0, report.capture.duration_ns as f64 / 1e9], 0.0);
     let mut chart = Chart::new(x, y);
     for event in report.events.iter().filter(|event| event.latest_ns >= 0).take(EVENTS_MARKED) {
         chart.mark(event.earliest_ns.midpoint(event.latest_ns) as f64 / 1e9, &name_of(event.kind));
@@ -28,7 +29,7 @@ fn timeline(report: &Report, y: Axis) -> Chart {
 pub fn drift(report: &Report) -> Markup {
     let plots = &report.plots.clocks;
     let gains = plots.iter().flat_map(|plot| plot.gain.iter().flatten()).map(|point| point.1);
-    let mut chart = timeline(report, Axis::of_time("time gained", gains.chain([-NOISE_NS, NOISE_NS])));
+    let mut chart = timeline(report, ChartAxis::of_time("time gained", gains.chain([-NOISE_NS, NOISE_NS])));
     for (index, plot) in plots.iter().enumerate() {
         chart.draw(&style(index), &plot.clock.to_string(), &plot.gain);
     }
@@ -51,8 +52,10 @@ pub fn residuals(report: &Report, plot: &ClockPlot) -> Markup {
         .iter()
         .map(|point| point.1.max(0.0))
         .chain(plot.ceiling.iter().map(|point| point.1.min(0.0)));
-    let mut chart =
-        timeline(report, Axis::of_time("clock minus model", telling.chain([-2.0 * widest, 2.0 * widest])));
+    let mut chart = timeline(
+        report,
+        ChartAxis::of_time("clock minus model", telling.chain([-2.0 * widest, 2.0 * widest])),
+    );
     let boxes = plot
         .bounds
         .iter()
@@ -75,7 +78,7 @@ pub fn page_error(report: &Report) -> Markup {
 
     let mut chart = timeline(
         report,
-        Axis::of_time(
+        ChartAxis::of_time(
             "userpage minus perf clock",
             points.iter().map(|point| point.1).chain([-NOISE_NS, NOISE_NS]),
         ),
@@ -92,8 +95,8 @@ pub fn cpus(report: &Report) -> Markup {
         [cpu.offset_ticks_min, cpu.offset_ticks_max].map(|ticks| (f64::from(cpu.cpu), ticks as f64))
     };
     let last = report.cpus.iter().map(|cpu| cpu.cpu).max().unwrap_or(0);
-    let x = Axis::linear("CPU", [0.0, f64::from(last.max(4))], 0.02);
-    let y = Axis::linear(
+    let x = ChartAxis::linear("CPU", [0.0, f64::from(last.max(4))], 0.02);
+    let y = ChartAxis::linear(
         "ahead of the first CPU (ticks)",
         report.cpus.iter().flat_map(ends).map(|end| end.1).chain([0.0]),
         0.1,
@@ -112,9 +115,9 @@ pub fn cpus(report: &Report) -> Markup {
 pub fn widths(report: &Report) -> Markup {
     let points: Vec<(f64, f64)> =
         report.plots.widths.iter().map(|&(width, count)| (width.max(1.0), count)).collect();
-    let x = Axis::logarithmic("bracket width (ns)", points.iter().map(|point| point.0));
+    let x = ChartAxis::logarithmic("bracket width (ns)", points.iter().map(|point| point.0));
     let mut chart =
-        Chart::new(x, Axis::logarithmic("samples", points.iter().map(|point| point.1).chain([1.0])));
+        Chart::new(x, ChartAxis::logarithmic("samples", points.iter().map(|point| point.1).chain([1.0])));
     chart.draw("s0", "", points.iter().map(|&(width, count)| [(width, 0.0), (width, count)]));
     chart.figure("Bracket widths", "How long each reading of the main clock took. The narrow ones set the bound; a tail to the right is interrupts, and does no harm.")
 }
@@ -124,9 +127,9 @@ pub fn allan(report: &Report) -> Markup {
     if points().next().is_none() {
         return html! {};
     }
-    let x = Axis::logarithmic("averaging time, tau (s)", points().map(|point| point.tau_s));
+    let x = ChartAxis::logarithmic("averaging time, tau (s)", points().map(|point| point.tau_s));
     let mut chart =
-        Chart::new(x, Axis::logarithmic("Allan deviation (s/s)", points().map(|point| point.oadev)));
+        Chart::new(x, ChartAxis::logarithmic("Allan deviation (s/s)", points().map(|point| point.oadev)));
     for (index, plot) in report.plots.clocks.iter().enumerate() {
         let line: Vec<_> = points()
             .filter(|point| point.clock == plot.clock)

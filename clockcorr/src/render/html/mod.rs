@@ -8,7 +8,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::{
     tables::{
-        Table, {self},
+        TextTable, {self},
     },
     words::{
         clipped, {self},
@@ -20,7 +20,7 @@ use crate::diagnosis::report::{Report, name_of};
 const MAX_ROWS: usize = 64;
 
 /// `class` is `figures` for a table whose cells should not wrap.
-fn table(class: &str, table: &Table) -> Markup {
+fn table(class: &str, table: &TextTable) -> Markup {
     let is_status = |cell: &str| ["pass", "warn", "fail", "unavailable"].contains(&cell);
     html! {
         @if !table.rows.is_empty() {
@@ -37,11 +37,11 @@ fn table(class: &str, table: &Table) -> Markup {
     }
 }
 
-fn section(title: &str, class: &str, contents: &Table) -> Markup {
+fn section(title: &str, class: &str, contents: &TextTable) -> Markup {
     html! { @if !contents.rows.is_empty() { h2 { (title) } (table(class, contents)) } }
 }
 
-fn folded(title: &str, contents: &Table) -> Markup {
+fn folded(title: &str, contents: &TextTable) -> Markup {
     html! { @if !contents.rows.is_empty() { details { summary { (title) } (table("", contents)) } } }
 }
 

@@ -23,12 +23,12 @@ const FEATURE_AUXTRACE: u64 = 18;
 /// The most that is read into memory at once. It holds the trace index of a file of many terabytes.
 const MAX_SECTION_BYTES: u64 = 64 << 20;
 
-struct Source<R> {
+struct SectionReader<R> {
     reader: BufReader<R>,
     length: u64,
 }
 
-impl<R: Read + Seek> Source<R> {
+impl<R: Read + Seek> SectionReader<R> {
     fn bytes(&mut self, (offset, size): (u64, u64), what: &str) -> Result<Vec<u8>, Error> {
         if offset.checked_add(size).is_none_or(|end| end > self.length) {
             return Err(damaged(format_args!("it is cut off, or {what} lies outside it")));
@@ -54,7 +54,7 @@ impl<R: Read + Seek> Source<R> {
 /// Reads the whole file once, in constant memory.
 pub fn read(mut reader: impl Read + Seek) -> Result<PerfData, Error> {
     let length = reader.seek(SeekFrom::End(0))?;
-    let mut source = Source { reader: BufReader::new(reader), length };
+    let mut source = SectionReader { reader: BufReader::new(reader), length };
     let start = source.bytes((0, length.min(PIPE_HEADER_BYTES)), "its header")?;
     if !start.starts_with(b"PERFILE2") {
         let is_swapped = start.starts_with(b"2ELIFREP");
@@ -77,7 +77,7 @@ pub fn read(mut reader: impl Read + Seek) -> Result<PerfData, Error> {
     contents.finish()
 }
 
-fn file<R: Read + Seek>(source: &mut Source<R>, contents: &mut Contents) -> Result<(), Error> {
+fn file<R: Read + Seek>(source: &mut SectionReader<R>, contents: &mut Contents) -> Result<(), Error> {
     let header = source.bytes((0, FILE_HEADER_BYTES), "its header")?;
     let [entry_bytes, start, size] = [16, 40, 48].map(|at| word(&header, at).unwrap_or_default());
     let end = start.saturating_add(size);
@@ -129,7 +129,7 @@ fn trace_index(at: u64, index: &[u8], data: &mut PerfData) {
 }
 
 fn scan<R: Read + Seek>(
-    source: &mut Source<R>,
+    source: &mut SectionReader<R>,
     mut at: u64,
     end: u64,
     contents: &mut Contents,

@@ -15,7 +15,7 @@ const MAX_CONVERSIONS: usize = 1024;
 
 /// What an edit has to know about a file.
 #[derive(Clone, Debug, Default)]
-pub struct Layout {
+pub struct FileLayout {
     pub insert_at: u64,
     /// The size of the data section, unless it is a pipe.
     pub data_bytes: Option<u64>,
@@ -27,7 +27,7 @@ pub struct Layout {
     conversions: Vec<(u64, u64)>,
 }
 
-impl Layout {
+impl FileLayout {
     pub fn conversion(&mut self, at: u64, size: u64) -> Result<(), Error> {
         self.conversions.push((at, size));
         if self.conversions.len() > MAX_CONVERSIONS {

@@ -26,8 +26,8 @@ pub struct PerfData {
     /// The last one, which is the one that perf goes by.
     pub time_conv: Option<TimeConv>,
     pub clock_data: Option<ClockData>,
-    pub trace: Option<Trace>,
-    layout: inject::Layout,
+    pub trace: Option<HardwareTrace>,
+    layout: inject::FileLayout,
 }
 
 /// `HEADER_CLOCK_DATA`: one reading of the samples' clock beside the wall clock, to a microsecond.
@@ -41,7 +41,7 @@ pub struct ClockData {
 /// The kind of hardware trace in the file.
 #[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Trace {
+pub enum HardwareTrace {
     IntelPt,
     IntelBts,
     Coresight,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use zstd::stream::raw::{Decoder, Operation};
 
-use super::{ClockData, PerfData, TimeConv, Trace, clock_of, damaged, half_word, time_conv, word};
+use super::{ClockData, HardwareTrace, PerfData, TimeConv, clock_of, damaged, half_word, time_conv, word};
 use crate::base::{Error, Nanos, time::Interval};
 
 pub const RECORD_HEADER_BYTES: usize = 8;
@@ -135,11 +135,11 @@ impl Contents {
             }
             AUXTRACE_INFO => {
                 self.data.trace = Some(match half_word(body, 0) {
-                    Some(1) => Trace::IntelPt,
-                    Some(2) => Trace::IntelBts,
-                    Some(3) => Trace::Coresight,
-                    Some(4) => Trace::ArmSpe,
-                    _ => Trace::Other,
+                    Some(1) => HardwareTrace::IntelPt,
+                    Some(2) => HardwareTrace::IntelBts,
+                    Some(3) => HardwareTrace::Coresight,
+                    Some(4) => HardwareTrace::ArmSpe,
+                    _ => HardwareTrace::Other,
                 });
             }
             COMPRESSED => self.expand(body)?,

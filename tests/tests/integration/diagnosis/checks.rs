@@ -2,7 +2,7 @@
 
 use clockcorr::{
     Nanos, Ticks,
-    internals::{CpuSync, Event, GlitchScan, LogLine, TimeNamespace, model},
+    internals::{CpuSync, GlitchScan, LogLine, Observation, TimeNamespace, model},
 };
 use clockcorr_tests::{
     MILLISECOND, SECOND,
@@ -10,7 +10,7 @@ use clockcorr_tests::{
     sim::{Fault, Machine},
 };
 
-fn edited(machine: &Machine, edit: impl Fn(&mut Event)) -> Report {
+fn edited(machine: &Machine, edit: impl Fn(&mut Observation)) -> Report {
     let events = machine.events().map(|mut event| {
         edit(&mut event);
         event
@@ -92,7 +92,7 @@ fn an_offset_that_grows_is_said_to() {
 #[test]
 fn an_unreachable_cpu_is_reported_and_not_passed() {
     let report = edited(&Machine::default(), |event| {
-        if let Event::CpuSync(sync) = event {
+        if let Observation::CpuSync(sync) = event {
             *sync = CpuSync { offsets: Vec::new(), unreachable: [1].into_iter().collect(), ..sync.clone() };
         }
     });
@@ -107,7 +107,7 @@ fn a_watchdog_verdict_from_long_ago_is_decoded() {
         "clocksource: 'tsc' cs_nsec: 496000000 cs_now: 9f00 cs_last: 1f00 mask: ffffffffffffffff",
     ];
     let extra = log
-        .map(|text| Event::KernelLog(LogLine { logged: Nanos(2400 * SECOND), text: text.to_owned() }))
+        .map(|text| Observation::KernelLog(LogLine { logged: Nanos(2400 * SECOND), text: text.to_owned() }))
         .into();
     let report = Machine { clocksource: "acpi_pm", extra, ..Machine::default() }.report();
     report.assert_only(&[], &["continuity"]);
@@ -151,7 +151,7 @@ fn a_page_withdrawn_mid_run_warns() {
 #[test]
 fn a_wrong_time_offset_fails_self_monitoring() {
     let report = edited(&Machine::default(), |event| {
-        if let Event::Userpage(reading) = event {
+        if let Observation::Userpage(reading) = event {
             reading.self_check.iter_mut().for_each(|check| check.read.enabled_ns += 40_000);
         }
     });
@@ -174,8 +174,8 @@ fn a_bpf_clock_at_double_speed_is_one_finding() {
 #[test]
 fn a_bpf_clock_that_steps_back_fails() {
     let report = edited(&Machine::arm(24e6), |event| {
-        if let Event::Samples(batch) = event
-            && batch.source == clockcorr::internals::Source::ProbeClockOnly
+        if let Observation::Samples(batch) = event
+            && batch.source == clockcorr::internals::SampleSource::ProbeClockOnly
         {
             batch.samples[7].after.0 -= 700 * MILLISECOND;
         }
@@ -254,7 +254,7 @@ fn steering_that_adjtimex_does_not_show_fails() {
 #[test]
 fn unstable_counter_bits_fail_with_raw_readings_and_leave_the_fit_alone() {
     let readings = [0x1_07fe, 0x1_07ff, 0x1_0000, 0x1_0801].map(Ticks).into();
-    let extra = vec![Event::GlitchScan(GlitchScan {
+    let extra = vec![Observation::GlitchScan(GlitchScan {
         cpu: 1,
         reads: 1000,
         backward_steps: 3,

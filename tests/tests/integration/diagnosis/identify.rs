@@ -1,7 +1,5 @@
 //! `identify`
 
-use std::io::Write;
-
 use clockcorr::Clock;
 use clockcorr_tests::{
     MILLISECOND, SECOND,

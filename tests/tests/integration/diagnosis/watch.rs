@@ -1,6 +1,6 @@
 //! What a watch notices, in simulated time.
 
-use clockcorr::internals::{Event, Pace, Watcher, model};
+use clockcorr::internals::{Observation, Pace, Watcher, model};
 use clockcorr_tests::{
     SECOND,
     json::Report,
@@ -8,13 +8,13 @@ use clockcorr_tests::{
 };
 
 /// The log, and the events of each recording with whether it was kept.
-fn watch(machine: &Machine) -> (Vec<String>, Vec<(bool, Vec<Event>)>) {
+fn watch(machine: &Machine) -> (Vec<String>, Vec<(bool, Vec<Observation>)>) {
     let mut watcher =
         Watcher::new(Pace { window_ns: 30 * SECOND, judging_ns: SECOND, overlap_samples: 10_000 });
     let (mut log, mut recordings) = (Vec::new(), vec![(false, Vec::new())]);
     for event in machine.events() {
         // A recorder's rounds each begin with a poll.
-        if matches!(event, Event::Poll(_)) {
+        if matches!(event, Observation::Poll(_)) {
             for notice in watcher.judge(false).unwrap_or_default() {
                 recordings.last_mut().unwrap().0 |= notice.is_evidence;
                 log.push(notice.text);

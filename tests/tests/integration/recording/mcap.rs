@@ -2,7 +2,7 @@
 
 use clockcorr::{
     Model, TableOptions,
-    internals::{Event, read_recording},
+    internals::{Observation, read_recording},
 };
 use clockcorr_tests::{
     SECOND,
@@ -15,7 +15,7 @@ use crate::common::{assert_snapshot, tiny};
 
 #[test]
 fn a_recording_cut_at_any_byte_gives_a_true_start_and_says_so() {
-    let (bytes, whole): (Vec<u8>, Vec<Event>) = (tiny().recording(), tiny().events().collect());
+    let (bytes, whole): (Vec<u8>, Vec<Observation>) = (tiny().recording(), tiny().events().collect());
     let mut most = 0;
     for length in 0..bytes.len() {
         let mut events = Vec::new();
@@ -29,7 +29,7 @@ fn a_recording_cut_at_any_byte_gives_a_true_start_and_says_so() {
 
 #[test]
 fn a_flipped_bit_costs_one_chunk_at_most_and_never_alters_an_event() {
-    let (mut bytes, whole): (Vec<u8>, Vec<Event>) = (tiny().recording(), tiny().events().collect());
+    let (mut bytes, whole): (Vec<u8>, Vec<Observation>) = (tiny().recording(), tiny().events().collect());
     for at in 0..bytes.len() {
         bytes[at] ^= 1 << (at % 8);
         let (mut expected, mut count) = (whole.iter(), 0);
@@ -62,7 +62,7 @@ fn a_recording_that_lost_its_first_chunk_still_has_its_model() {
 fn a_recording_of_format_version_1_opens_whole() {
     let path = repository().join("tests/fixtures/format-1.mcap");
     let mut kinds = std::collections::BTreeMap::new();
-    let count = |event: Event| {
+    let count = |event: Observation| {
         *kinds.entry(format!("{event:?}").split(['(', ' ']).next().unwrap().to_owned()).or_insert(0) += 1;
     };
     assert_eq!(read_recording(std::fs::File::open(&path).unwrap(), count).unwrap(), None);

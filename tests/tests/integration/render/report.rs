@@ -2,7 +2,7 @@
 
 use clockcorr::{
     Nanos,
-    internals::{Event, LogLine, report_schema},
+    internals::{LogLine, Observation, report_schema},
 };
 use clockcorr_tests::{
     MILLISECOND, SECOND,
@@ -40,7 +40,10 @@ fn markdown_has_findings_and_facts_first_and_the_rest_folded() {
 fn markdown_and_html_stay_small_on_the_worst_machine() {
     let steps = (1..300).map(|index| (index * 210 * MILLISECOND, Fault::Step(index * MILLISECOND)));
     let log = |index| {
-        Event::KernelLog(LogLine { logged: Nanos(index), text: format!("TSC ADJUST {}", "\"<".repeat(500)) })
+        Observation::KernelLog(LogLine {
+            logged: Nanos(index),
+            text: format!("TSC ADJUST {}", "\"<".repeat(500)),
+        })
     };
     let machine = Machine {
         cpus: 256,
@@ -67,11 +70,11 @@ fn text_from_a_host_stays_text_in_every_format() {
     let machine = tiny();
     let events = machine.events().map(|mut event| {
         match &mut event {
-            Event::Start(start) => {
+            Observation::Start(start) => {
                 (start.host.kernel, start.host.cpu_model, start.version) =
                     (HOSTILE.into(), HOSTILE.into(), HOSTILE.into());
             }
-            Event::Poll(poll) => poll.clocksource = HOSTILE.into(),
+            Observation::Poll(poll) => poll.clocksource = HOSTILE.into(),
             _ => {}
         }
         event

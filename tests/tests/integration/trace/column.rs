@@ -1,7 +1,5 @@
 //! `convert --column`
 
-use std::io::{BufRead, Write};
-
 use crate::common::exact;
 
 #[test]
