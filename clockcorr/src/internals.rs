@@ -24,7 +24,7 @@ use crate::{
     trace::{perf, perf_fit},
 };
 pub use crate::{
-    base::{cpus::CpuList, time::Interval},
+    base::{Interval, cpus::CpuList},
     capture::sys::counter::read as read_counter,
     diagnosis::watch::{Notice, Pace, Watcher},
     recording::{

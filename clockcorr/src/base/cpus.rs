@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use super::units::quoted;
+use super::escape::quoted;
 
 /// The most CPUs a kernel can be built for (`NR_CPUS` with `MAXSMP`).
 pub const MAX_CPUS: u16 = 8192;

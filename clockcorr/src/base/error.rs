@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::units::quoted;
+use super::escape::quoted;
 
 /// An error whose message says what was tried, what was found, and what to do.
 #[derive(Debug, thiserror::Error)]

@@ -1,8 +1,11 @@
 //! What every other folder uses: typed time, clocks, errors, statistics and numbers as text.
 
+pub mod arithmetic;
 mod clock;
 pub mod cpus;
 mod error;
+pub mod escape;
+mod interval;
 pub mod stability;
 pub mod stats;
 pub mod time;
@@ -13,6 +16,7 @@ pub mod userpage;
 pub use self::{
     clock::Clock,
     error::Error,
+    interval::Interval,
     time::{Nanos, Ticks},
     userpage::{EventTimes, Userpage},
 };

@@ -1,5 +1,6 @@
 //! Small statistics with no knowledge of clocks.
 
+use super::arithmetic::round;
 /// The 97.5th percentile of Student's t, which makes a standard error a 95% interval.
 pub fn student_t95(degrees_of_freedom: usize) -> f64 {
     const Z: f64 = 1.959_964;
@@ -14,7 +15,7 @@ pub fn student_t95(degrees_of_freedom: usize) -> f64 {
 /// The value that a `fraction` of `values` lie below. Reorders them.
 pub fn quantile(values: &mut [f64], fraction: f64) -> Option<f64> {
     let last = values.len().checked_sub(1)?;
-    let rank = usize::try_from(super::time::round(last as f64 * fraction)).ok()?;
+    let rank = usize::try_from(round(last as f64 * fraction)).ok()?;
     Some(*values.select_nth_unstable_by(rank, f64::total_cmp).1)
 }
 

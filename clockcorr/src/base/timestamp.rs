@@ -1,6 +1,6 @@
 //! Timestamps as tools print them.
 
-use super::{Clock, time::SECOND, units::quoted};
+use super::{Clock, escape::quoted, time::SECOND};
 
 /// A timestamp in ticks or nanoseconds, and how it was written.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]

@@ -1,7 +1,5 @@
 //! Quantities in words, with no more digits than a reader can use.
 
-use std::fmt::Write;
-
 const SECONDS_PER_DAY: f64 = 86_400.0;
 
 /// Three significant digits, but never an exponent and never fewer than the integer part.
@@ -99,32 +97,6 @@ fn grouped(number: &str) -> String {
     text
 }
 
-/// Control characters, and those that reorder or break lines.
-pub fn is_unprintable(character: char) -> bool {
-    character.is_control()
-        || matches!(character, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-/// Text from a host or a file, with nothing left in it that a terminal would act on.
-pub fn printable(text: &str) -> String {
-    let mut safe = String::with_capacity(text.len());
-    for character in text.chars() {
-        if is_unprintable(character) {
-            let _ = write!(safe, "{}", character.escape_default());
-        } else {
-            safe.push(character);
-        }
-    }
-    safe
-}
-
-/// The start of a piece of input, quoted, for an error message.
-pub fn quoted(text: &str) -> String {
-    const LONGEST: usize = 60;
-    let start: String = text.chars().take(LONGEST).collect();
-    format!("\"{}{}\"", printable(&start), if start.len() < text.len() { "..." } else { "" })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -143,10 +115,5 @@ mod tests {
     fn a_measurement_has_no_more_digits_than_its_uncertainty() {
         assert_eq!(measured(2_445_411_985.471_2, 0.11), "2,445,411,985.47 +-0.11");
         assert_eq!(measured(-123_456.7, 30.0), "-123,457 +-30");
-    }
-
-    #[test]
-    fn control_characters_become_text() {
-        assert_eq!(printable("a\x1b[2J\n\u{202e}é"), "a\\u{1b}[2J\\n\\u{202e}é");
     }
 }

@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Nanos, Ticks};
+use super::{
+    Nanos, Ticks,
+    arithmetic::{implied_hz, nearest_congruent},
+};
 
 /// One consistent copy of the time fields of a perf userpage.
 ///
@@ -77,7 +80,7 @@ impl Userpage {
     #[must_use]
     pub fn hz(&self) -> Option<f64> {
         let stated = (self.cap_user_time || self.cap_user_time_zero) && self.time_mult != 0;
-        stated.then(|| super::time::implied_hz(self.time_mult, self.time_shift.into()))
+        stated.then(|| implied_hz(self.time_mult, self.time_shift.into()))
     }
 
     /// Whether two pages turn every counter value into the same perf time.
@@ -101,13 +104,6 @@ impl Userpage {
         };
         ((ticks * i128::from(self.time_mult)) >> self.time_shift.min(127)) as u64
     }
-}
-
-/// The number nearest to `near` whose bits under `mask` are those of `counter`.
-pub(crate) fn nearest_congruent(counter: Ticks, near: Ticks, mask: u64) -> i128 {
-    let ahead = counter.0.wrapping_sub(near.0) & mask;
-    let wrapped = if ahead > mask / 2 { i128::from(mask) + 1 } else { 0 };
-    i128::from(near.0) + i128::from(ahead) - wrapped
 }
 
 #[cfg(test)]

@@ -19,7 +19,7 @@ use std::{io::Write, process::ExitCode};
 use clap::{Parser, Subcommand};
 
 use crate::{
-    base::units::printable,
+    base::escape::printable,
     diagnosis::report::{Report, Verdict},
 };
 

@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use crate::capture::MAX_RATE_HZ;
+use crate::{
+    base::arithmetic::{round, round_up},
+    capture::MAX_RATE_HZ,
+};
 
 #[derive(Clone, Copy, Default, Eq, PartialEq, clap::ValueEnum)]
 pub enum TextOrJson {
@@ -51,8 +54,7 @@ pub fn frequency(text: &str) -> Result<f64, String> {
 
 /// `256M`, `2GiB`
 pub fn size(text: &str) -> Result<u64, String> {
-    let bytes =
-        quantity(text, "b", 1024.0).map(crate::base::time::round_up).filter(|&bytes| bytes >= 1 << 18);
+    let bytes = quantity(text, "b", 1024.0).map(round_up).filter(|&bytes| bytes >= 1 << 18);
     bytes.ok_or_else(|| "not a size of at least 256K, such as 100M or 2G".to_owned())
 }
 
@@ -60,7 +62,7 @@ pub fn size(text: &str) -> Result<u64, String> {
 pub fn sample_rate(text: &str) -> Result<u32, String> {
     let whole = quantity(text, "hz", 1e3)
         .filter(|hz| (hz - hz.round()).abs() < 1e-6)
-        .and_then(|hz| crate::base::time::round(hz).try_into().ok());
+        .and_then(|hz| round(hz).try_into().ok());
     whole
         .filter(|hz| (1..=MAX_RATE_HZ).contains(hz))
         .ok_or_else(|| format!("the rate must be a whole number from 1 to {MAX_RATE_HZ} Hz"))

@@ -5,10 +5,9 @@ use super::{
     stretches::{Ambiguity, Axis, CounterRange, Place, Stretch, Stretches},
 };
 use crate::base::{
-    Clock, Error, Nanos, Ticks,
-    time::{Interval, round, round_up},
+    Clock, Error, Interval, Nanos, Ticks,
+    arithmetic::{nearest_congruent, round, round_up},
     units,
-    userpage::nearest_congruent,
 };
 
 /// A converted value, and how far it can be trusted.

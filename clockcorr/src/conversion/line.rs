@@ -6,7 +6,10 @@
 //!
 //! `mult` is below 2^63 and the difference below 2^64, so 128 bits hold the product at any uptime.
 
-use crate::base::time::{Nanos, Ticks, round};
+use crate::base::{
+    arithmetic::round,
+    time::{Nanos, Ticks},
+};
 
 /// Ticks to nanoseconds, rounded to the nearest.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]

@@ -1,7 +1,11 @@
 //! A stretch of a clock that one line describes.
 
 use super::{Line, Triple};
-use crate::base::time::{Interval, Nanos, Ticks, round, saturate};
+use crate::base::{
+    Interval,
+    arithmetic::{round, saturate},
+    time::{Nanos, Ticks},
+};
 
 /// Rounding of `ns_ref` and of each converted value, half a nanosecond apiece.
 pub const ROUNDING_NS: f64 = 1.0;

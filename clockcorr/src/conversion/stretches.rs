@@ -5,10 +5,7 @@
 //! forwards. What lies between two stretches is refused, since the jump could be on either side of it.
 
 use super::Segment;
-use crate::base::{
-    Ticks,
-    time::{Interval, MICROSECOND, round},
-};
+use crate::base::{Interval, Ticks, arithmetic::round, time::MICROSECOND};
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Axis {

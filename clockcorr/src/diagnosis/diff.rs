@@ -8,9 +8,8 @@ use serde::Serialize;
 use super::report::{Incident, IncidentKind, Report, Status, name_of};
 use crate::{
     base::{
-        Clock,
+        Clock, Interval,
         cpus::CpuList,
-        time::Interval,
         units::{
             signed, {self},
         },

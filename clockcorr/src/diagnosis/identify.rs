@@ -5,7 +5,8 @@ use serde::Serialize;
 use crate::{
     base::{
         Clock, Nanos, Ticks,
-        time::{MICROSECOND, MILLISECOND, SECOND, round, saturate},
+        arithmetic::{round, saturate},
+        time::{MICROSECOND, MILLISECOND, SECOND},
     },
     conversion::{Axis, Converter},
     model::Model,

@@ -6,7 +6,10 @@ use super::{
         CaptureSummary, Plots, PublishedPage, Report, SCHEMA_VERSION, Status, Verdict, models, stability,
     },
 };
-use crate::{base::units, evidence::Evidence};
+use crate::{
+    base::{time::SECOND, units},
+    evidence::Evidence,
+};
 
 impl Report {
     pub(crate) fn new(evidence: &Evidence) -> Self {
@@ -51,8 +54,7 @@ impl Report {
 fn capture(evidence: &Evidence) -> CaptureSummary {
     let start = &evidence.start;
     let wall = evidence.wall_time(start.at);
-    let started =
-        wall.and_then(|wall| jiff::Timestamp::from_second(wall.0.div_euclid(crate::base::time::SECOND)).ok());
+    let started = wall.and_then(|wall| jiff::Timestamp::from_second(wall.0.div_euclid(SECOND)).ok());
     CaptureSummary {
         backend: start.backend,
         counter_reader: start.counter_reader,

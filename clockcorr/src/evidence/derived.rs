@@ -2,7 +2,7 @@
 
 use super::State;
 use crate::{
-    base::{Clock, time::Interval},
+    base::{Clock, Interval},
     conversion::ClockModel,
 };
 

@@ -1,10 +1,7 @@
 //! Stretches without a sample from any CPU.
 
 use super::note;
-use crate::base::{
-    Nanos,
-    time::{Interval, MILLISECOND},
-};
+use crate::base::{Interval, Nanos, time::MILLISECOND};
 
 /// A busy machine, or the host of a guest, holds everything up for tens of milliseconds now and then.
 const SHORTEST_GAP_NS: i64 = 250 * MILLISECOND;

@@ -31,12 +31,7 @@ pub use self::{
     state::State,
 };
 use crate::{
-    base::{
-        Clock, Nanos, Ticks,
-        cpus::CpuList,
-        time::{Interval, SECOND},
-        userpage::nearest_congruent,
-    },
+    base::{Clock, Interval, Nanos, Ticks, arithmetic::nearest_congruent, cpus::CpuList, time::SECOND},
     conversion::{ClockModel, Segment},
     recording::observation::{
         Backend, Batch, ClockError, CpuSync, Declared, GlitchScan, LogLine, Observation, Sample,

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use crate::{
-    base::{Nanos, Userpage, stats::Thinned, time::Interval},
+    base::{Interval, Nanos, Userpage, stats::Thinned},
     recording::observation::{PageReading, Sample},
 };
 

@@ -1,7 +1,7 @@
 //! One CPU's samples on an even grid, for the stability statistics.
 
 use crate::{
-    base::time::round,
+    base::arithmetic::round,
     recording::observation::{Backend, Sample},
 };
 

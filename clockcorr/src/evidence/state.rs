@@ -2,7 +2,7 @@
 
 use super::{clocksource, gaps::Gaps, note, steering::Steering};
 use crate::{
-    base::{Clock, Nanos, cpus::CpuList, stats::Thinned, time::Interval},
+    base::{Clock, Interval, Nanos, cpus::CpuList, stats::Thinned},
     recording::observation::{Losses, Poll, Pvclock, Vdso},
 };
 

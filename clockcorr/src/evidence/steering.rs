@@ -1,11 +1,7 @@
 //! MONOTONIC against RAW, beside what `adjtimex` says it should be, one window at a time.
 
 use crate::{
-    base::{
-        Nanos,
-        stats::Thinned,
-        time::{Interval, SECOND},
-    },
+    base::{Interval, Nanos, stats::Thinned, time::SECOND},
     recording::observation::{Poll, Timex},
 };
 

@@ -10,9 +10,8 @@ use std::{
 use crate::{
     base::{
         Nanos,
-        units::{
-            printable, {self},
-        },
+        escape::printable,
+        units::{self},
     },
     diagnosis::{report::Report, watch::Totals},
     render::{text, words},

@@ -9,7 +9,7 @@ mod tables;
 pub mod text;
 pub mod words;
 
-use crate::diagnosis::report::Report;
+use crate::{base::escape::is_unprintable, diagnosis::report::Report};
 
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -38,7 +38,7 @@ pub fn json(value: &impl serde::Serialize) -> String {
     let text = serde_json::to_string_pretty(value).expect("reports have string keys only");
     let mut safe = String::with_capacity(text.len() + 1);
     for character in text.chars() {
-        if character != '\n' && crate::base::units::is_unprintable(character) {
+        if character != '\n' && is_unprintable(character) {
             safe.extend(format!("\\u{:04x}", u32::from(character)).chars());
         } else {
             safe.push(character);

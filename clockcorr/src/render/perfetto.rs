@@ -10,10 +10,7 @@ use std::io::{
 use prost::Message;
 
 use crate::{
-    base::{
-        Clock, Nanos, Ticks,
-        time::{SECOND, round},
-    },
+    base::{Clock, Nanos, Ticks, arithmetic::round, time::SECOND},
     conversion::{Converter, Segment},
     diagnosis::report::ClockPlot,
 };

@@ -4,7 +4,7 @@ use textwrap::Options;
 
 use super::words;
 use crate::{
-    base::units::printable,
+    base::escape::printable,
     diagnosis::report::{Check, Report, Severity, Status},
 };
 

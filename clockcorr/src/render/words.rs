@@ -4,6 +4,7 @@ use crate::{
     base::{
         Clock,
         cpus::CpuList,
+        escape::printable,
         units::{
             signed, {self},
         },
@@ -18,7 +19,7 @@ pub const DRIFT_EXPLAINED: &str = "Drift is how much faster a clock runs than th
 /// Text of any origin, printable and of bounded length.
 pub fn clipped(text: &str) -> String {
     const LONGEST_BYTES: usize = 400;
-    let text = units::printable(&text[..text.ceil_char_boundary(2 * LONGEST_BYTES)]);
+    let text = printable(&text[..text.ceil_char_boundary(2 * LONGEST_BYTES)]);
     if text.len() <= LONGEST_BYTES {
         text
     } else {

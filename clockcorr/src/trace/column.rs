@@ -5,7 +5,7 @@ use std::ops::Range;
 use anyhow::{Result, bail, ensure};
 
 use crate::{
-    base::{timestamp, units::quoted},
+    base::{escape::quoted, timestamp},
     recording::input::is_hash_comment,
 };
 

@@ -3,8 +3,10 @@
 use super::perf::PerfData;
 use crate::{
     base::{
-        Clock, Nanos, Ticks,
-        time::{Interval, MILLISECOND, SECOND, saturate},
+        Clock, Interval, Nanos, Ticks,
+        arithmetic::saturate,
+        escape::quoted,
+        time::{MILLISECOND, SECOND},
         units,
     },
     conversion::{Axis, Converter, Line, ROUNDING_NS, Segment, Triple},
@@ -23,11 +25,7 @@ pub fn mismatches(data: &PerfData, model: &Model, cpu: Option<u16>) -> Vec<Strin
     let converter = |clock| model.converter(clock, cpu.or(model.first_cpu())).ok();
     let ours = &model.evidence.start.host.kernel;
     let kernel = data.kernel.as_ref().filter(|theirs| !ours.is_empty() && *theirs != ours).map(|theirs| {
-        format!(
-            "the file is from kernel {}, and the recording from {}",
-            units::quoted(theirs),
-            units::quoted(ours)
-        )
+        format!("the file is from kernel {}, and the recording from {}", quoted(theirs), quoted(ours))
     });
     let span = || {
         let (span, clock) = data.span.zip(data.clock().ok())?;

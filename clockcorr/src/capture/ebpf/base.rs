@@ -8,10 +8,7 @@
 use std::{collections::VecDeque, fs::File};
 
 use crate::{
-    base::{
-        Nanos, Ticks,
-        time::{Interval, round},
-    },
+    base::{Interval, Nanos, Ticks, arithmetic::round},
     capture::{
         SystemClocks,
         sys::{counter, perf},

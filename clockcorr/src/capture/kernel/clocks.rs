@@ -8,10 +8,7 @@ use libc::{
 };
 
 use crate::{
-    base::{
-        Nanos, Ticks,
-        time::{Interval, SECOND},
-    },
+    base::{Interval, Nanos, Ticks, arithmetic::round, stats::median, time::SECOND},
     capture::sys::{
         counter, {self},
     },
@@ -81,7 +78,7 @@ impl SystemClocks {
             last.after.since(first.after) as f64 / last.counter.since(first.counter) as f64
         };
         // The thread may wake on another CPU, whose counter may be anywhere.
-        crate::base::stats::median((0..3).map(attempt)).filter(|ns| (1e-3..1e4).contains(ns)).unwrap_or(1.0)
+        median((0..3).map(attempt)).filter(|ns| (1e-3..1e4).contains(ns)).unwrap_or(1.0)
     }
 
     /// A clock minus MONOTONIC.
@@ -114,9 +111,7 @@ impl SystemClocks {
             let [boottime, realtime, tai, raw] =
                 [CLOCK_BOOTTIME, CLOCK_REALTIME, CLOCK_TAI, CLOCK_MONOTONIC_RAW]
                     .map(|clock| self.offset(clock));
-            let leap_seconds_ns =
-                crate::base::time::round(tai.middle().saturating_sub(realtime.middle()) as f64 / 1e9)
-                    * SECOND;
+            let leap_seconds_ns = round(tai.middle().saturating_sub(realtime.middle()) as f64 / 1e9) * SECOND;
             Offsets {
                 raw,
                 boottime,

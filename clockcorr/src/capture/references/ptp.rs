@@ -15,7 +15,7 @@ use std::{
 };
 
 use crate::{
-    base::{Clock, Error, Nanos, time::round},
+    base::{Clock, Error, Nanos, arithmetic::round},
     capture::{
         SystemClocks,
         kernel::{clocks::Bracketed, host::read_text},

@@ -10,11 +10,7 @@ use std::{
 
 use super::pinned::{Context, Pinned};
 use crate::{
-    base::{
-        Nanos, Ticks,
-        cpus::CpuList,
-        time::{Interval, saturate},
-    },
+    base::{Interval, Nanos, Ticks, arithmetic::saturate, cpus::CpuList},
     capture::sys::{affinity, counter},
     recording::observation::{CpuSync, GlitchScan},
 };

@@ -23,7 +23,7 @@ use super::{
 use crate::{
     base::{Clock, timestamp, units},
     recording::input::{Kind, is_hash_comment},
-    trace::column::Column,
+    trace::column::{BYTE_ORDER_MARK, Column},
 };
 
 /// A log line with a stack trace in it is shorter.
@@ -222,7 +222,7 @@ impl Printer<'_> {
 
     #[inline]
     fn line_of_stream(&mut self, line: &[u8]) -> Result<()> {
-        let value = line.strip_prefix(crate::trace::column::BYTE_ORDER_MARK).unwrap_or(line).trim_ascii();
+        let value = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line).trim_ascii();
         if value.is_empty() || is_hash_comment(value) { Ok(()) } else { self.line(value) }
     }
 

@@ -4,11 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Advice, Outcome, Root};
 use crate::{
-    base::{
-        cpus::CpuList,
-        time::{Interval, round},
-        units,
-    },
+    base::{Interval, Ticks, arithmetic::round, cpus::CpuList, units},
     diagnosis::report::{CpuOffset, Severity},
     evidence::Evidence,
     recording::observation::Backend,
@@ -46,8 +42,7 @@ fn from_table(evidence: &Evidence) -> Vec<CpuOffset> {
     let reference = first.longest();
     let against_first = |model: &crate::conversion::ClockModel| {
         let own = model.longest();
-        let theirs =
-            crate::base::Ticks(reference.line.counter(own.line.time(own.middle()))?.try_into().ok()?);
+        let theirs = Ticks(reference.line.counter(own.line.time(own.middle()))?.try_into().ok()?);
         let bound = round(((own.bound_ns + reference.bound_at(theirs)) / own.line.ns_per_tick()).ceil());
         Some(offset(
             model.cpu?,

@@ -2,7 +2,7 @@
 
 use super::{Advice, Outcome, Root, rate};
 use crate::{
-    base::{Clock, Nanos, time::saturate, units},
+    base::{Clock, Nanos, arithmetic::saturate, units},
     conversion::{Segment, Triple},
     diagnosis::report::{Comparison, Severity},
     evidence::{Evidence, Oscillator},

@@ -2,8 +2,9 @@
 
 use crate::{
     base::{
-        Clock,
-        time::{Interval, MILLISECOND, SECOND, round},
+        Clock, Interval, Nanos,
+        arithmetic::round,
+        time::{MILLISECOND, SECOND},
         units::{
             signed, {self},
         },
@@ -187,10 +188,8 @@ impl Timeline<'_> {
 
     /// A slew that starts and ends between two samples looks like a jump, but leaves RAW alone.
     fn is_brief_slew(&self, clock: Clock, found: &Break, ns: f64) -> bool {
-        let raw = self
-            .evidence
-            .model(Clock::MonotonicRaw)
-            .and_then(|model| model.during(crate::base::Nanos(found.during.min)));
+        let raw =
+            self.evidence.model(Clock::MonotonicRaw).and_then(|model| model.during(Nanos(found.during.min)));
         let raw_runs_on = raw.is_some_and(|segment| segment.during.contains(found.during.max));
         clock == Clock::Monotonic && raw_runs_on && ns.abs() <= HARDEST_STEERING * found.during.width() as f64
     }

@@ -2,7 +2,7 @@
 
 use super::{Advice, Outcome, Root, rate};
 use crate::{
-    base::{Clock, Ticks, cpus::CpuList, time::saturate, units},
+    base::{Clock, Ticks, arithmetic::saturate, cpus::CpuList, units},
     diagnosis::report::{Comparison, ReportedTriple, Severity},
     evidence::{Evidence, LogMeaning, Oscillator},
     recording::observation::Host,

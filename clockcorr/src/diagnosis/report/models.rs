@@ -4,7 +4,8 @@ use super::{ModelSource, Offset, ReportedModel, ReportedSegment, ReportedTriple}
 use crate::{
     base::{
         Nanos,
-        time::{MICROSECOND, round_up, saturate},
+        arithmetic::{round_up, saturate},
+        time::MICROSECOND,
         units,
     },
     conversion::{ClockModel, Segment, Triple},

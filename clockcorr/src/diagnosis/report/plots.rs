@@ -1,7 +1,7 @@
 //! The series that the HTML report draws. Times are seconds since the start.
 
 use crate::{
-    base::{Clock, Nanos},
+    base::{Clock, Nanos, Ticks},
     conversion::{ClockModel, Segment},
     evidence::{Band, Evidence, Sampled},
     recording::observation::Sample,
@@ -38,9 +38,7 @@ impl Plots {
                 evidence.model_on(Clock::Perf, reading.cpu)?,
                 evidence.model_on(Clock::Monotonic, reading.cpu)?,
             );
-            let counter = crate::base::Ticks(
-                main.during(reading.at)?.line.counter(reading.at.0.into())?.try_into().ok()?,
-            );
+            let counter = Ticks(main.during(reading.at)?.line.counter(reading.at.0.into())?.try_into().ok()?);
             let error =
                 i128::from(reading.page.perf_time(counter)?.0) - perf.during(reading.at)?.line.time(counter);
             Some((seconds(evidence, reading.at.0), error as f64))

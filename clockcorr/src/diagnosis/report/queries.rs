@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     base::{
-        time::Interval,
+        Interval,
         units::{
             signed, {self},
         },

@@ -11,8 +11,8 @@ use super::report::{
 };
 use crate::{
     base::{
-        Clock, Nanos,
-        time::{Interval, MILLISECOND, SECOND},
+        Clock, Interval, Nanos,
+        time::{MILLISECOND, SECOND},
     },
     evidence::Analyzer,
     recording::observation::{Observation, Start},

@@ -1,7 +1,7 @@
 //! What happened between two segments, as far as the lines alone can tell.
 
 use crate::{
-    base::{Nanos, time::Interval},
+    base::{Interval, Nanos},
     conversion::Segment,
 };
 

@@ -10,11 +10,7 @@ use super::{
     regression::{Block, Regression, Sums},
 };
 use crate::{
-    base::{
-        Nanos, Ticks,
-        stats::median,
-        time::{Interval, round},
-    },
+    base::{Interval, Nanos, Ticks, arithmetic::round, stats::median},
     conversion::{Line, ROUNDING_NS, Segment},
 };
 

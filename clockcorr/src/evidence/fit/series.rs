@@ -7,7 +7,7 @@ use super::{
     track::{Outlier, Pieces, Track},
 };
 use crate::{
-    base::{Clock, stats::Histogram, time::round},
+    base::{Clock, Nanos, arithmetic::round, stats::Histogram},
     conversion::ClockModel,
     recording::observation::Sample,
 };
@@ -154,7 +154,7 @@ fn serves_all(clock: Clock, shared: &Pieces, by_cpu: &[(u16, Pieces)], is_skewed
     let model = ClockModel { clock, cpu: None, segments: shared.segments.clone() };
     let mut own_segments = by_cpu.iter().flat_map(|(_, own)| &own.segments);
     own_segments.all(|own| {
-        let Some(common) = model.during(crate::base::Nanos(own.during.middle())) else { return true };
+        let Some(common) = model.during(Nanos(own.during.middle())) else { return true };
         // Where the clock is linear, two fits of it agree far better than their bounds.
         let is_linear = shared.breaks.is_empty() && own.samples >= SAMPLES_TO_COMPARE;
         let tolerance = match (is_skewed, is_linear) {

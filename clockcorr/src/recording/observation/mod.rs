@@ -15,9 +15,9 @@ pub use self::{
     published::{Pvclock, Vdso, VdsoClock},
 };
 use crate::base::{
-    Clock, Nanos, Ticks,
+    Clock, Interval, Nanos, Ticks,
+    arithmetic::round,
     cpus::CpuList,
-    time::Interval,
     userpage::{EventTimes, Userpage},
 };
 
@@ -87,7 +87,7 @@ pub struct Start {
 impl Start {
     /// [`Self::tick_ns`] for a rate that is known to a percent.
     pub(crate) fn tick_from(ns_per_tick: f64) -> i64 {
-        crate::base::time::round((ns_per_tick * 1.01).ceil())
+        round((ns_per_tick * 1.01).ceil())
     }
 
     /// The valid bits of a counter that wraps.
@@ -210,7 +210,7 @@ pub struct SelfCheck {
 impl SelfCheck {
     /// How far the extrapolated `time_enabled` is from the kernel's own, beyond all doubt.
     pub(crate) fn miss_ns(&self, page: &Userpage) -> i64 {
-        let tick_ns = page.hz().map_or(0, |hz| crate::base::time::round(1e9 / hz));
+        let tick_ns = page.hz().map_or(0, |hz| round(1e9 / hz));
         self.enabled_error_ns().widen(Userpage::ROUNDING_NS.saturating_add(tick_ns)).miss(0).saturating_neg()
     }
 

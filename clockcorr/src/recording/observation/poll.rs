@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Pvclock, Vdso};
-use crate::base::{Nanos, cpus::CpuList, time::Interval};
+use crate::base::{Interval, Nanos, cpus::CpuList};
 
 /// One reading of everything that is not sampled per CPU.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::{Nanos, Ticks};
+use crate::base::{Nanos, Ticks, arithmetic::implied_hz, time::SECOND};
 
 /// The two conversions in the vDSO's data page.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
@@ -38,11 +38,11 @@ impl VdsoClock {
         let ticks = counter.0.wrapping_sub(self.cycle_last.0) & self.mask.0;
         let ns = (u128::from(ticks) * u128::from(self.mult) + u128::from(self.shifted_ns))
             .checked_shr(self.shift)?;
-        self.seconds.checked_mul(crate::base::time::SECOND)?.checked_add(ns.try_into().ok()?).map(Nanos)
+        self.seconds.checked_mul(SECOND)?.checked_add(ns.try_into().ok()?).map(Nanos)
     }
 
     pub(crate) fn hz(&self) -> f64 {
-        crate::base::time::implied_hz(self.mult, self.shift)
+        implied_hz(self.mult, self.shift)
     }
 }
 

@@ -6,8 +6,9 @@ use super::{TableOptions, table::Table};
 use crate::{
     base::{
         Clock, Error, Ticks,
+        arithmetic::round,
         stats::{median, quantile},
-        time::{MICROSECOND, round},
+        time::MICROSECOND,
     },
     recording::observation::{
         Backend, Batch, CounterReader, Declared, Host, Observation, Sample, SampleSource, Start,

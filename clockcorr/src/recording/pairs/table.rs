@@ -9,7 +9,7 @@ use super::{
     },
 };
 use crate::{
-    base::{Error, Nanos, Ticks, cpus::MAX_CPUS, units::quoted},
+    base::{Error, Nanos, Ticks, cpus::MAX_CPUS, escape::quoted},
     recording::{input::is_hash_comment, observation::Sample},
 };
 

@@ -7,7 +7,7 @@ use std::fmt::Write;
 
 use maud::{Markup, html};
 
-use crate::base::time::round;
+use crate::base::arithmetic::round;
 
 /// The data's coordinates are whole numbers up to this.
 const GRID: f64 = 2000.0;

@@ -9,7 +9,7 @@ mod time_conv;
 use serde::Serialize;
 
 pub use self::{container::read, inject::inject, time_conv::TimeConv};
-use crate::base::{Clock, Error, Nanos, time::Interval};
+use crate::base::{Clock, Error, Interval, Nanos};
 
 /// What a perf.data file says about time.
 #[derive(Clone, Debug, Default)]

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use zstd::stream::raw::{Decoder, Operation};
 
 use super::{ClockData, HardwareTrace, PerfData, TimeConv, clock_of, damaged, half_word, time_conv, word};
-use crate::base::{Error, Nanos, time::Interval};
+use crate::base::{Error, Interval, Nanos};
 
 pub const RECORD_HEADER_BYTES: usize = 8;
 

@@ -4,7 +4,10 @@ use serde::Serialize;
 
 use super::{clock_id, clock_of, word};
 use crate::{
-    base::{Clock, Error, Nanos, Ticks, userpage::nearest_congruent},
+    base::{
+        Clock, Error, Nanos, Ticks,
+        arithmetic::{implied_hz, nearest_congruent},
+    },
     conversion::{Triple, beyond_counter},
 };
 
@@ -68,7 +71,7 @@ impl TimeConv {
     }
 
     pub fn hz(&self) -> f64 {
-        crate::base::time::implied_hz(self.time_mult, self.time_shift.into())
+        implied_hz(self.time_mult, self.time_shift.into())
     }
 
     /// `tsc_to_perf_time` (tools/perf/util/tsc.c), except that it refuses to wrap, and that a short
