@@ -20,7 +20,7 @@ pub use self::{
 };
 use self::{
     ebpf::probe::Probe,
-    kernel::{host, poller::Poller},
+    kernel::{files, host, limits, poller::Poller},
     references::ptp,
     threads::{
         pinned::Pinned,
@@ -34,6 +34,7 @@ use crate::{
         cpus::CpuList,
         time::{MILLISECOND, SECOND},
     },
+    capture::kernel::log::KernelLog,
     recording::observation::{Backend, Batch, CounterReader, Observation, SampleSource, Start},
 };
 
@@ -74,7 +75,7 @@ pub struct Sampler {
     named_cpus: Option<CpuList>,
     probe: Option<Probe>,
     poller: Poller,
-    log: host::KernelLog,
+    log: KernelLog,
     devices: Vec<ptp::OpenDevice>,
     device_samplers: Vec<ptp::DeviceSampler>,
     workers: BTreeMap<u16, Worker>,
@@ -90,7 +91,7 @@ impl Sampler {
             )));
         }
         let mut host = host::describe();
-        let online = host::online_cpus();
+        let online = files::online_cpus();
         let cpus = if let Some(named) = &config.cpus {
             host.spared_cpus = CpuList::default();
             named.clone()
@@ -107,7 +108,7 @@ impl Sampler {
             return Err(Error::Capture(format!("{problem}: the online CPUs are {online}")));
         }
         let devices = ptp::open_all(&config.ptp)?;
-        host::reserve_descriptors(cpus.0.len())?;
+        limits::reserve_descriptors(cpus.0.len())?;
 
         let clocks = SystemClocks::new(host.time_namespace);
         let ns_per_tick = clocks.rough_ns_per_tick();
@@ -143,7 +144,7 @@ impl Sampler {
         };
         Ok(Self {
             poller: Poller::new(clocks),
-            log: host::KernelLog::open(),
+            log: KernelLog::open(),
             named_cpus: config.cpus.clone(),
             start,
             clocks,
@@ -168,7 +169,7 @@ impl Sampler {
 
     /// Compares the CPUs' counters, and scans each for glitches if `scan` is set.
     pub fn survey(&self, scan: bool) -> Vec<Observation> {
-        let cpus = self.selected(&host::online_cpus());
+        let cpus = self.selected(&files::online_cpus());
         let scans = if scan { survey::glitch_scans(&cpus) } else { Vec::new() };
         let sync = survey::cpu_sync(&cpus, self.clocks.now()).map(Observation::CpuSync);
         sync.into_iter().chain(scans.into_iter().map(Observation::GlitchScan)).collect()

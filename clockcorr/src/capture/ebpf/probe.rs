@@ -28,7 +28,11 @@ use super::{
 };
 use crate::{
     base::{Nanos, Ticks, cpus::CpuList},
-    capture::{Config, SystemClocks, kernel::host, sys},
+    capture::{
+        Config, SystemClocks,
+        kernel::{files, limits},
+        sys,
+    },
     recording::observation::{BpfClock, CounterReader, Losses, Sample, SampleSource},
 };
 
@@ -64,10 +68,8 @@ pub struct Probe {
 impl Probe {
     /// Loads the probe in the best mode that works. The error says why none does, and what to do.
     pub fn load(config: &Config, cpus: &CpuList, ns_per_tick: f64) -> Result<Self, String> {
-        // Before Linux 5.11, BPF maps count against this limit.
-        let unlimited = rustix::process::Rlimit { current: None, maximum: None };
-        let _ = rustix::process::setrlimit(rustix::process::Resource::Memlock, unlimited);
-        let msr_pmu = host::read_text("/sys/bus/event_source/devices/msr/type").parse().ok();
+        limits::unlock_memory();
+        let msr_pmu = files::read_text("/sys/bus/event_source/devices/msr/type").parse().ok();
         let attempt = |mode, layout| {
             let settings = Settings { mode, reads: config.probe_reads, layout };
             let mut probe = Self::load_with(settings, config.rate_hz, cpus, msr_pmu, ns_per_tick)?;
@@ -99,7 +101,7 @@ impl Probe {
         // Room for a second of records and their headers; the size must be a power of two.
         let ring_bytes = u64::from(rate_hz) * cpus.0.len() as u64 * (size_of::<Reading>() as u64 + 8);
         let ring_bytes = u32::try_from(ring_bytes.clamp(1 << 18, 1 << 28).next_power_of_two())?;
-        let possible: CpuList = host::read_text("/sys/devices/system/cpu/possible").parse()?;
+        let possible: CpuList = files::read_text("/sys/devices/system/cpu/possible").parse()?;
         let log_level = log::max_level() as u8;
         let mut ebpf = EbpfLoader::new()
             .btf(None)

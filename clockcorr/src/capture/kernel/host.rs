@@ -1,27 +1,14 @@
-//! Facts about this machine, from procfs, sysfs and the kernel log. Only named facts are taken, so
+//! Facts about this machine, from procfs and sysfs. Only named facts are taken, so
 //! no hostname, serial number, UUID or address can get in.
 
-use std::{
-    fs::{
-        File, {self},
-    },
-    io::{ErrorKind, Read},
-    os::unix::fs::OpenOptionsExt,
-};
+use std::{fs::File, io::Read};
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-
+use super::files::{CLOCKSOURCE_FOLDER, cpu_list, read_text, value_of};
 use crate::{
-    base::{
-        Error, Nanos,
-        cpus::CpuList,
-        time::{MICROSECOND, SECOND},
-    },
+    base::time::SECOND,
     capture::sys::counter,
-    recording::observation::{Host, LogLine, TimeNamespace},
+    recording::observation::{Host, TimeNamespace},
 };
-
-pub const CLOCKSOURCE_FOLDER: &str = "/sys/devices/system/clocksource/clocksource0";
 
 const CPU_FLAGS: [&str; 14] = [
     "tsc",
@@ -64,36 +51,6 @@ const BOOT_OPTIONS: [&str; 23] = [
     "pmtmr",
     "lockdown",
 ];
-/// Only kernel log lines with one of these in them are recorded.
-const LOG_TOPICS: [&str; 6] =
-    ["clocksource", "tsc:", "TSC", "arch_timer:", "sched_clock:", "kvm-clock: using sched"];
-
-/// A small file's contents, trimmed; empty if it cannot be read.
-pub fn read_text(path: &str) -> String {
-    fs::read(path).map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned()).unwrap_or_default()
-}
-
-fn cpu_list(name: &str) -> CpuList {
-    read_text(&format!("/sys/devices/system/cpu/{name}")).parse().unwrap_or_default()
-}
-
-pub fn online_cpus() -> CpuList {
-    let online = cpu_list("online");
-    if !online.0.is_empty() {
-        return online;
-    }
-    // Without sysfs, the CPUs that this process may use will have to do.
-    let status = read_text("/proc/self/status");
-    value_of(&status, "Cpus_allowed_list").and_then(|list| list.parse().ok()).unwrap_or_default()
-}
-
-fn value_of<'a>(text: &'a str, key: &str) -> Option<&'a str> {
-    text.lines()
-        .filter_map(|line| line.split_once(':'))
-        .find(|(name, _)| name.trim() == key)
-        .map(|(_, value)| value.trim())
-}
-
 pub fn describe() -> Host {
     let uname = rustix::system::uname();
     // Reading on would have the kernel ask every CPU for its frequency.
@@ -151,58 +108,6 @@ fn time_namespace(offsets: &str) -> Option<TimeNamespace> {
     (namespace != TimeNamespace::default()).then_some(namespace)
 }
 
-/// Makes sure that sampling will not run out of descriptors half-way through the CPUs.
-pub fn reserve_descriptors(cpus: usize) -> Result<(), Error> {
-    const PER_CPU: u64 = 4;
-    const OTHERS: u64 = 48;
-    let (needed, limit) = (cpus as u64 * PER_CPU + OTHERS, getrlimit(Resource::Nofile));
-    let raised = Rlimit { current: Some(needed), maximum: limit.maximum.map(|maximum| maximum.max(needed)) };
-    match limit.current.filter(|&current| current < needed) {
-        Some(current) => setrlimit(Resource::Nofile, raised).map_err(|_| {
-            Error::Capture(format!("sampling {cpus} CPUs takes {needed} open files, and the limit is {current}: raise `ulimit -n`, or choose CPUs with -C"))
-        }),
-        None => Ok(()),
-    }
-}
-
-/// The kernel's messages about its clocks, if this process may read them.
-pub struct KernelLog(Option<File>);
-
-impl KernelLog {
-    pub fn open() -> Self {
-        Self(File::options().read(true).custom_flags(libc::O_NONBLOCK).open("/dev/kmsg").ok())
-    }
-
-    /// The lines logged since the last call.
-    pub fn read(&mut self) -> Vec<LogLine> {
-        // Enough for any log buffer, and an end to it if something floods the log.
-        const MOST_RECORDS: usize = 100_000;
-        let (mut lines, mut record) = (Vec::new(), [0; 8192]);
-        let Some(log) = &mut self.0 else { return lines };
-        for _ in 0..MOST_RECORDS {
-            match log.read(&mut record) {
-                Ok(length @ 1..) => lines.extend(log_line(&String::from_utf8_lossy(&record[..length]))),
-                // Records were overwritten before they were read.
-                Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
-                _ => break,
-            }
-        }
-        lines
-    }
-}
-
-/// A record is `priority,sequence,microseconds,flags;text`. Priorities from 8 up come from userspace.
-fn log_line(record: &str) -> Option<LogLine> {
-    let (prefix, text) = record.lines().next()?.split_once(';')?;
-    let mut numbers = prefix.split(',').map(|number| number.parse::<i64>().ok());
-    let (priority, microseconds) = (numbers.next()??, numbers.nth(1)??);
-    // The command line may mention a clocksource, along with UUIDs and addresses.
-    let is_wanted =
-        LOG_TOPICS.iter().any(|topic| text.contains(topic)) && !text.contains('=') && !text.contains('/');
-    (priority < 8 && is_wanted)
-        .then(|| LogLine { logged: Nanos(microseconds.saturating_mul(MICROSECOND)), text: text.to_owned() })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -213,18 +118,6 @@ mod tests {
             "root=UUID=1234 ip=192.0.2.1 tsc=reliable clocksource.verify_n_cpus=2 nohpet -- tsc=init",
         );
         assert_eq!(options, ["tsc=reliable", "clocksource.verify_n_cpus=2", "nohpet"]);
-    }
-
-    #[test]
-    fn only_the_kernels_own_clock_lines_are_taken_from_the_log() {
-        let taken =
-            log_line("6,90,283080,-;clocksource: Switched to clocksource tsc\n SUBSYSTEM=x\n").unwrap();
-        assert_eq!(
-            (taken.logged, taken.text.as_str()),
-            (Nanos(283_080_000), "clocksource: Switched to clocksource tsc")
-        );
-        assert_eq!(log_line("6,1,0,-;Command line: root=UUID=1234 clocksource=hpet"), None);
-        assert_eq!(log_line("14,99,5,-;clocksource: written by a user"), None);
     }
 
     #[test]

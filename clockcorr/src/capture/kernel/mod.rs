@@ -1,7 +1,10 @@
 //! What the kernel says about its clocks, read without privileges where it can be.
 
 pub mod clocks;
+pub mod files;
 pub mod host;
+pub mod limits;
+pub mod log;
 pub mod page_reader;
 pub mod poller;
 pub mod vdso;

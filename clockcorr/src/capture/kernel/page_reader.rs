@@ -7,6 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use super::files;
 use crate::{
     base::{Error, Nanos, Ticks, Userpage},
     capture::sys::{
@@ -40,7 +41,7 @@ pub struct UserpageReader {
 }
 
 fn refusal(error: &io::Error) -> Error {
-    let level = super::host::read_text("/proc/sys/kernel/perf_event_paranoid");
+    let level = files::read_text("/proc/sys/kernel/perf_event_paranoid");
     Error::Capture(match error.kind() {
         io::ErrorKind::PermissionDenied => {
             format!("perf events are not allowed (paranoid {level}): use sudo")

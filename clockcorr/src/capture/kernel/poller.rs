@@ -1,6 +1,6 @@
 //! Reads the timekeeping state that is not per CPU.
 
-use super::{host, vdso::KernelPages};
+use super::{files, vdso::KernelPages};
 use crate::{
     base::cpus::CpuList,
     capture::{SystemClocks, ebpf::probe::Probe, sys},
@@ -23,8 +23,8 @@ impl Poller {
         let at = self.clocks.now();
         let offsets = self.clocks.offsets();
         let timex = sys::clocks::timex().ok();
-        let clocksource = host::read_text(&format!("{}/current_clocksource", host::CLOCKSOURCE_FOLDER));
-        self.online = host::online_cpus();
+        let clocksource = files::read_text(&format!("{}/current_clocksource", files::CLOCKSOURCE_FOLDER));
+        self.online = files::online_cpus();
         Poll {
             at,
             took_ns: self.clocks.now().since(at),

@@ -18,7 +18,7 @@ use crate::{
     base::{Clock, Error, Nanos, arithmetic::round},
     capture::{
         SystemClocks,
-        kernel::{clocks::Bracketed, host::read_text},
+        kernel::{clocks::Bracketed, files::read_text},
         sys::ptp::{DeviceReading, Method},
         threads::{
             pinned::Pinned,
