@@ -1,161 +1,16 @@
-//! Creates files with the care that a program run as root owes, and writes to standard output.
+//! Where a command writes its result: a file, or standard output.
 
 use std::{
-    env,
-    fs::{
-        File, {self},
-    },
     io::{
         BufWriter, ErrorKind, IsTerminal, Write, {self},
     },
-    os::{
-        fd::AsRawFd,
-        unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, fchown},
-    },
-    path::{Path, PathBuf},
+    path::Path,
 };
 
-use anyhow::{Context, Result, bail, ensure};
-use rustix::fs::{AtFlags, CWD};
+use anyhow::{Context, Result, ensure};
 
 use super::input::is_standard_stream;
-use crate::recording::input::{
-    Kind, {self},
-};
-
-/// The user and group that ran sudo, if this process is root because of it.
-pub fn sudo_caller() -> Option<(u32, u32)> {
-    let id = |name| env::var(name).ok()?.parse().ok();
-    rustix::process::geteuid().is_root().then(|| id("SUDO_UID").zip(id("SUDO_GID")))?
-}
-
-/// Root follows only the links that root or its caller made: anyone else's may lead anywhere.
-fn refuse_planted_links(folder: &Path, depth: u32) -> Result<()> {
-    const MAX_DEPTH: u32 = 40;
-    if !rustix::process::geteuid().is_root() || depth > MAX_DEPTH {
-        return Ok(());
-    }
-    for path in folder.ancestors() {
-        let Some(link) = fs::symlink_metadata(path).ok().filter(fs::Metadata::is_symlink) else { continue };
-        let is_trusted = link.uid() == 0 || sudo_caller().is_some_and(|(user, _)| user == link.uid());
-        ensure!(
-            is_trusted,
-            "{} is a symbolic link of another user's, which root will not follow",
-            path.display()
-        );
-        refuse_planted_links(&path.with_file_name(fs::read_link(path)?), depth + 1)?;
-    }
-    Ok(())
-}
-
-fn folder_of(path: &Path) -> Result<&Path> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    refuse_planted_links(folder, 0)?;
-    Ok(folder)
-}
-
-fn hand_over(file: &File) {
-    if let Some((user, group)) = sudo_caller() {
-        // Some file systems have no owners; the file is still wanted.
-        let _ = fchown(file, Some(user), Some(group));
-    }
-}
-
-/// Opens `path` if it is a stream such as `/dev/null`, which is written to and never replaced.
-fn open_stream(path: &Path) -> Result<Option<File>> {
-    if path == Path::new("/dev/stdout") || path.starts_with("/dev/fd") {
-        return Ok(Some(File::options().append(true).open(path)?));
-    }
-    let Ok(kind) = fs::symlink_metadata(path).map(|metadata| metadata.file_type()) else { return Ok(None) };
-    ensure!(!kind.is_dir(), "it is a folder");
-    ensure!(!kind.is_block_device() && !kind.is_socket(), "it is not a file");
-    let is_stream = kind.is_char_device() || kind.is_fifo();
-    Ok(is_stream
-        .then(|| File::options().write(true).custom_flags(libc::O_NOFOLLOW).open(path))
-        .transpose()?)
-}
-
-/// A new file that is written as it goes. An existing one is replaced only by `force`.
-pub fn create(path: &Path, force: bool) -> Result<File> {
-    let create = || {
-        folder_of(path)?;
-        if let Some(stream) = open_stream(path)? {
-            return Ok(stream);
-        }
-        if force && path.symlink_metadata().is_ok() {
-            fs::remove_file(path)?;
-        }
-        // O_EXCL never follows a link.
-        match File::create_new(path) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => bail!("it exists; --force replaces it"),
-            created => Ok(created.inspect(hand_over)?),
-        }
-    };
-    create().with_context(|| format!("cannot write {}", path.display()))
-}
-
-pub fn create_folder(path: &Path) -> Result<()> {
-    let create = || {
-        refuse_planted_links(path, 0)?;
-        if !path.is_dir() {
-            fs::create_dir_all(path)?;
-            hand_over(&File::options().read(true).custom_flags(libc::O_NOFOLLOW).open(path)?);
-        }
-        anyhow::Ok(())
-    };
-    create().with_context(|| format!("cannot write to {}", path.display()))
-}
-
-/// Refuses to replace an input, or a recording: those cannot be made again.
-pub fn protect(path: &Path, inputs: &[&Path]) -> Result<()> {
-    let Some(target) = fs::metadata(path).ok().filter(fs::Metadata::is_file) else { return Ok(()) };
-    let is_target = |input: &&Path| {
-        fs::metadata(input).is_ok_and(|input| (input.dev(), input.ino()) == (target.dev(), target.ino()))
-    };
-    ensure!(!inputs.iter().any(is_target), "cannot write {}: it is an input", path.display());
-    let kind = File::open(path).ok().and_then(|mut file| Some(input::recognise(&mut file).ok()?.0));
-    ensure!(
-        kind != Some(Kind::Recording),
-        "cannot write {}: it is a recording; remove it first if it is not wanted",
-        path.display()
-    );
-    Ok(())
-}
-
-/// Has `fill` write a file that appears whole or not at all, in place of any that was there.
-pub fn replace(path: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> Result<()>) -> Result<()> {
-    let cannot_write = || format!("cannot write {}", path.display());
-    let write = |file: &File| {
-        let mut buffered = BufWriter::new(file);
-        fill(&mut buffered).map_err(|error| {
-            if io_error(&error).is_some_and(is_full) { error.context(cannot_write()) } else { error }
-        })?;
-        buffered.flush().with_context(cannot_write)
-    };
-    let folder = folder_of(path).with_context(cannot_write)?;
-    if let Some(stream) = open_stream(path).with_context(cannot_write)? {
-        return write(&stream);
-    }
-
-    // A file without a name leaves nothing behind, however the process ends. Not every file system has them.
-    let unnamed = File::options().write(true).custom_flags(libc::O_TMPFILE).open(folder).ok();
-    let unnamed = unnamed.map(|file| (PathBuf::from(format!("/proc/self/fd/{}", file.as_raw_fd())), file));
-    let mut builder = tempfile::Builder::new();
-    builder.prefix(".clockcorr-");
-    let written = if let Some((link, file)) = unnamed.filter(|(link, _)| link.exists()) {
-        write(&file)?;
-        let name = |name: &Path| Ok(rustix::fs::linkat(CWD, &link, CWD, name, AtFlags::SYMLINK_FOLLOW)?);
-        let named = builder.make_in(folder, name).with_context(cannot_write)?;
-        hand_over(&file);
-        named.into_temp_path()
-    } else {
-        let named = builder.make_in(folder, |name| File::create_new(name)).with_context(cannot_write)?;
-        write(named.as_file())?;
-        hand_over(named.as_file());
-        named.into_temp_path()
-    };
-    written.persist(path).map_err(|failure| failure.error).with_context(cannot_write)
-}
+use crate::live::files::{io_error, protect, replace};
 
 /// Has `fill` write to `path`, or else to standard output.
 pub fn write(
@@ -188,17 +43,6 @@ pub fn text(path: Option<&Path>, inputs: &[&Path], text: &str) -> Result<()> {
 
 pub fn print(text: &str) -> Result<()> {
     self::text(None, &[], text)
-}
-
-fn io_error(error: &anyhow::Error) -> Option<&io::Error> {
-    error.chain().find_map(|cause| match cause.downcast_ref() {
-        Some(crate::base::Error::Io(error)) => Some(error),
-        _ => cause.downcast_ref(),
-    })
-}
-
-fn is_full(error: &io::Error) -> bool {
-    matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::FileTooLarge | ErrorKind::QuotaExceeded)
 }
 
 pub fn is_closed_pipe(error: &anyhow::Error) -> bool {

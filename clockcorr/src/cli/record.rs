@@ -15,16 +15,17 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{
     Exit, input, output,
-    recorder::{
-        BACKLOG, Interrupts, RecordingFile, Sampling, {self},
-    },
+    sampling::{BACKLOG, Sampling},
     tell, values,
 };
 use crate::{
     capture::Sampler,
     diagnosis::report::Report,
     evidence::Analyzer,
-    live::workload::Workload,
+    live::{
+        files, recording_file, recording_file::RecordingFile, signals, signals::Interrupts,
+        workload::Workload,
+    },
     recording::observation::Observation,
     render::{Format, render},
 };
@@ -61,7 +62,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<Exit> {
-    recorder::runtime()?.block_on(record(arguments))
+    signals::runtime()?.block_on(record(arguments))
 }
 
 fn create(named: Option<PathBuf>, force: bool) -> Result<(PathBuf, File)> {
@@ -70,17 +71,17 @@ fn create(named: Option<PathBuf>, force: bool) -> Result<(PathBuf, File)> {
             !input::is_standard_stream(&path),
             "standard output is for the report; give -o a file for the recording"
         );
-        return output::create(&path, force).map(|file| (path, file));
+        return files::create(&path, force).map(|file| (path, file));
     }
     // Two recorders may start within one second.
-    let stem = format!("clockcorr-{}", recorder::timestamp());
+    let stem = format!("clockcorr-{}", recording_file::timestamp());
     for attempt in 1.. {
         let path = PathBuf::from(if attempt == 1 {
             format!("{stem}.mcap")
         } else {
             format!("{stem}-{attempt}.mcap")
         });
-        match output::create(&path, false) {
+        match files::create(&path, false) {
             Err(_) if path.symlink_metadata().is_ok() => {}
             created => return created.map(|file| (path, file)),
         }

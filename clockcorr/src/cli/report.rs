@@ -14,6 +14,7 @@ use super::{
 };
 use crate::{
     diagnosis::report::Report,
+    live::files,
     recording::bundle,
     render::{Format, render},
 };
@@ -40,7 +41,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
     let (path, options) = (arguments.input.path.as_path(), arguments.input.table.options());
     let (source, mut inputs) = (Input::open(path)?, vec![path]);
     let report = if let Some(bundle) = &arguments.bundle {
-        output::protect(bundle, &inputs)?;
+        files::protect(bundle, &inputs)?;
         let (evidence, recording) = source.with_recording(&options)?;
         let report = Report::new(&evidence);
         write_bundle(bundle, &recording, &report)?;
@@ -59,5 +60,5 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
 
 fn write_bundle(path: &Path, recording: &File, report: &Report) -> Result<()> {
     let reports = FORMATS.map(|(extension, format)| (format!("report.{extension}"), render(report, format)));
-    output::replace(path, |file| Ok(bundle::write(recording, &reports, file)?))
+    files::replace(path, |file| Ok(bundle::write(recording, &reports, file)?))
 }

@@ -9,7 +9,8 @@ use tokio::{
     sync::watch,
 };
 
-use crate::cli::{recorder, tell};
+use super::signals;
+use crate::cli::tell;
 
 const MAX_REQUEST_BYTES: usize = 8192;
 const TIME_LIMIT: Duration = Duration::from_secs(5);
@@ -24,7 +25,7 @@ pub fn start(address: &str, metrics: watch::Receiver<Arc<str>>) -> Result<()> {
         .with_context(|| format!("cannot listen on {address} (an address looks like 127.0.0.1:9797)"))?;
     listener.set_nonblocking(true)?;
     tell(format_args!("serving http://{}/metrics", listener.local_addr()?));
-    let runtime = recorder::runtime()?;
+    let runtime = signals::runtime()?;
     let listener = {
         let _inside = runtime.enter();
         tokio::net::TcpListener::from_std(listener)?

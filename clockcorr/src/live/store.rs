@@ -10,15 +10,8 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use crate::{
-    cli::{
-        output,
-        recorder::{
-            RecordingFile, {self},
-        },
-    },
-    recording::observation::Observation,
-};
+use super::{files, recording_file, recording_file::RecordingFile};
+use crate::recording::observation::Observation;
 
 /// A name is this, a serial number, the time, and one of the two endings. The serial number gives
 /// the order, because the wall clock is among the things that go wrong.
@@ -45,7 +38,7 @@ struct Entry {
 
 impl Store {
     pub fn open(folder: &Path, cap_bytes: u64) -> Result<Self> {
-        output::create_folder(folder)?;
+        files::create_folder(folder)?;
         let lock = File::open(folder).with_context(|| format!("cannot open {}", folder.display()))?;
         if matches!(lock.try_lock(), Err(fs::TryLockError::WouldBlock)) {
             anyhow::bail!(
@@ -80,9 +73,9 @@ impl Store {
                 used -= entry.bytes;
             }
         }
-        let name = format!("{PREFIX}{serial:06}-{}{ROUTINE}", recorder::timestamp());
+        let name = format!("{PREFIX}{serial:06}-{}{ROUTINE}", recording_file::timestamp());
         let path = self.folder.join(&name);
-        let file = RecordingFile::new(output::create(&path, false)?, FLUSH_INTERVAL)
+        let file = RecordingFile::new(files::create(&path, false)?, FLUSH_INTERVAL)
             .inspect_err(|_| _ = fs::remove_file(&path));
         self.current = Some((name, file.with_context(|| format!("cannot write {}", path.display()))?));
         Ok(())

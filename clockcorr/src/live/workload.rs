@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::process::{Child, Command};
 
-use crate::cli::output::sudo_caller;
+use super::files::sudo_caller;
 
 /// How long a command that is still running at the end gets to act on SIGTERM.
 const GRACE: Duration = Duration::from_millis(500);

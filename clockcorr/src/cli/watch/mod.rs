@@ -11,17 +11,15 @@ use std::{
 use anyhow::{Result, anyhow};
 
 use super::{
-    Exit, output,
-    recorder::{
-        BACKLOG, Interrupts, Sampling, {self},
-    },
+    Exit,
+    sampling::{BACKLOG, Sampling},
     values,
 };
 use crate::{
     base::time::SECOND,
     capture::Sampler,
     diagnosis::watch::{Pace, Watcher},
-    live::{screen::Screen, server, store::Store},
+    live::{files, screen::Screen, server, signals, signals::Interrupts, store::Store},
     recording::observation::Observation,
     render::metrics,
 };
@@ -60,7 +58,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<Exit> {
-    recorder::runtime()?.block_on(watch(arguments))
+    signals::runtime()?.block_on(watch(arguments))
 }
 
 async fn watch(arguments: Arguments) -> Result<Exit> {
@@ -69,7 +67,7 @@ async fn watch(arguments: Arguments) -> Result<Exit> {
     let mut sampler = sampling.open(frequency)?;
     let (metrics, served) = tokio::sync::watch::channel(Arc::from(""));
     listen.map(|address| server::start(&address, served)).transpose()?;
-    textfile.as_ref().map(|path| output::protect(path, &[])).transpose()?;
+    textfile.as_ref().map(|path| files::protect(path, &[])).transpose()?;
     let pace = Pace {
         window_ns: rotate.as_nanos().try_into().unwrap_or(i64::MAX),
         judging_ns: SECOND,
@@ -163,7 +161,7 @@ impl Keeper {
         self.metrics.send_replace(text.as_str().into());
         self.textfile
             .iter()
-            .try_for_each(|path| output::replace(path, |file| Ok(file.write_all(text.as_bytes())?)))
+            .try_for_each(|path| files::replace(path, |file| Ok(file.write_all(text.as_bytes())?)))
     }
 
     /// A full disk must not end the watch, nor fill the log.

@@ -1,0 +1,74 @@
+//! The sampling options that `record` and `watch` share.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use crate::{
+    base::cpus::CpuList,
+    capture::{Config, Sampler},
+    recording::observation::Backend,
+};
+
+/// Polls that may wait for a slow disk before sampling is held up: half a minute's worth.
+pub const BACKLOG: usize = 300;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum BackendChoice {
+    /// eBPF where it is allowed, otherwise userspace threads
+    Auto,
+    /// eBPF or nothing
+    Ebpf,
+    /// Pinned userspace threads
+    User,
+}
+
+#[derive(clap::Args)]
+pub struct Sampling {
+    /// The CPUs to sample, such as 0-3,8 [default: all that are not isolated]
+    #[arg(short = 'C', long)]
+    cpus: Option<CpuList>,
+    /// What reads the counter
+    #[arg(long, value_enum, default_value = "auto")]
+    backend: BackendChoice,
+    /// Also sample this PTP clock, such as /dev/ptp0; may be repeated
+    #[arg(long, value_name = "DEVICE")]
+    ptp: Vec<PathBuf>,
+    /// Keep the probe from reading kernel memory; the counter's base is measured instead
+    #[arg(long)]
+    no_btf: bool,
+    /// For the benchmark.
+    #[arg(long, hide = true, default_value_t = Config::default().probe_reads)]
+    probe_reads: u32,
+}
+
+impl Sampling {
+    /// Checks the request and loads the probe, or says why it is not used.
+    pub fn open(self, rate_hz: u32) -> Result<Sampler> {
+        let sampler = Sampler::open(&self.config(rate_hz))?;
+        if let Some(reason) = sampler.fallback() {
+            // The recording holds the reason, and must not hold a path.
+            let own = std::env::current_exe().ok().filter(|own| !own.starts_with("/usr"));
+            let place =
+                own.map_or(String::new(), |own| format!(" (sudo may need the full path, {})", own.display()));
+            super::tell(format_args!("sampling from userspace threads; {reason}{place}"));
+        }
+        Ok(sampler)
+    }
+
+    fn config(self, rate_hz: u32) -> Config {
+        let backend = match self.backend {
+            BackendChoice::Auto => None,
+            BackendChoice::Ebpf => Some(Backend::Ebpf),
+            BackendChoice::User => Some(Backend::User),
+        };
+        Config {
+            rate_hz,
+            cpus: self.cpus,
+            backend,
+            ptp: self.ptp,
+            use_btf: !self.no_btf,
+            probe_reads: self.probe_reads,
+        }
+    }
+}

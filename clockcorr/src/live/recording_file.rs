@@ -1,0 +1,63 @@
+//! The recording on disk.
+
+use crate::recording::{mcap::Writer, observation::Observation};
+use std::{
+    fs::File,
+    io::{
+        BufWriter, {self},
+    },
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+
+/// A recording that reaches the disk as it goes.
+pub struct RecordingFile {
+    writer: Writer<BufWriter<File>>,
+    file: File,
+    flush_interval: Duration,
+    flushed: Option<Instant>,
+}
+
+impl RecordingFile {
+    pub fn new(file: File, flush_interval: Duration) -> Result<Self> {
+        let mut writer = Writer::new(BufWriter::new(file.try_clone()?))?;
+        writer.flush()?;
+        Ok(Self { writer, file, flush_interval, flushed: None })
+    }
+
+    pub fn write(&mut self, observations: &[Observation]) -> io::Result<()> {
+        observations.iter().try_for_each(|observation| self.writer.write(observation))?;
+        if self.flushed.is_none_or(|flushed| flushed.elapsed() >= self.flush_interval) {
+            self.flush()?;
+        }
+        Ok(())
+    }
+
+    pub fn flush(&mut self) -> io::Result<()> {
+        self.flushed = Some(Instant::now());
+        self.writer.flush()?;
+        sync(&self.file)
+    }
+
+    /// Its size so far.
+    pub fn bytes(&self) -> u64 {
+        self.file.metadata().map_or(0, |metadata| metadata.len())
+    }
+
+    pub fn finish(self) -> io::Result<()> {
+        self.writer.finish()?;
+        sync(&self.file)
+    }
+}
+
+fn sync(file: &File) -> io::Result<()> {
+    // Pipes and devices have nothing to sync, and say so.
+    file.sync_data()
+        .or_else(|error| if error.kind() == io::ErrorKind::InvalidInput { Ok(()) } else { Err(error) })
+}
+
+/// `20270101-120000`, in UTC.
+pub fn timestamp() -> String {
+    jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S").to_string()
+}
