@@ -24,7 +24,7 @@ use crate::{
     trace::{perf, perf_fit},
 };
 pub use crate::{
-    base::{Interval, cpus::CpuList},
+    base::{Interval, Span, TickSpan, cpus::CpuList},
     capture::sys::counter::read as read_counter,
     diagnosis::watch::{Notice, Pace, Watcher},
     recording::{
@@ -82,7 +82,7 @@ fn exercise_model(model: &crate::model::Model) {
         let _ = converter.times(&counters, &mut times);
         for [first, last] in times.array_windows() {
             let _ = (converter.counter(*first), converter.time_in(&converters[0], *last));
-            black_box(perf_fit::one_line(converter, Interval { min: first.0, max: last.0 }));
+            black_box(perf_fit::one_line(converter, Interval { min: *first, max: *last }));
         }
     }
     let _ = c_header::write(&converters, &mut sink());
@@ -109,3 +109,23 @@ string_schema! {
     Nanos: "^-?[0-9]+$",
     Ticks: "^[0-9]+$",
 }
+
+macro_rules! integer_schema {
+    ($($type:ident),*) => {$(
+        impl JsonSchema for $type {
+            fn inline_schema() -> bool {
+                true
+            }
+
+            fn schema_name() -> Cow<'static, str> {
+                i64::schema_name()
+            }
+
+            fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+                i64::json_schema(generator)
+            }
+        }
+    )*};
+}
+
+integer_schema!(Span, TickSpan);

@@ -1,6 +1,13 @@
 //! Small perf.data files, laid out by hand from perf's own description of its format.
 
-use clockcorr::internals::Interval;
+/// The times of a file's first and last samples, as they are written.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SampleTimes {
+    /// The first.
+    pub min: i64,
+    /// The last.
+    pub max: i64,
+}
 
 /// A perf.data file to be.
 #[derive(Clone, Debug, Default)]
@@ -14,7 +21,7 @@ pub struct PerfFile {
     /// The `clockid` of its event.
     pub clock_id: Option<u32>,
     /// The times of its first and last samples.
-    pub span: Interval,
+    pub span: SampleTimes,
     /// The words of a `TIME_CONV` record: three or six of them.
     pub time_conv: Vec<u64>,
     /// The wall time at the start of the span, for `CLOCK_DATA`.

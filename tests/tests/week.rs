@@ -3,7 +3,7 @@
 use std::alloc::System;
 
 use cap::Cap;
-use clockcorr::internals::{Observation, Pace, Watcher};
+use clockcorr::internals::{Observation, Pace, Span, Watcher};
 use clockcorr_tests::{
     SECOND,
     sim::{Fault, Machine},
@@ -26,7 +26,7 @@ fn a_week_ends_with_the_memory_that_the_first_hour_took() {
     let events = machine.events();
     let baseline = ALLOCATOR.allocated();
     let mut watcher =
-        Watcher::new(Pace { window_ns: HOUR / 6, judging_ns: HOUR / 12, overlap_samples: 10_000 });
+        Watcher::new(Pace { window: Span(HOUR / 6), judging: Span(HOUR / 12), overlap_samples: 10_000 });
     let (mut peaks, mut polls, mut steps) = ([0; 7 * 24 + 1], 0, 0);
     for event in events {
         watcher.push(&event);

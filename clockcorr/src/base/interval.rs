@@ -1,30 +1,78 @@
-//! Closed intervals.
+//! Closed intervals of instants, of nanoseconds and of ticks. One kind cannot be taken for another.
+
+use std::ops::Neg;
 
 use serde::{Deserialize, Serialize};
 
-/// A closed interval known to contain a difference, in nanoseconds or ticks.
-#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
-pub struct Interval {
-    /// The least possible value.
-    pub min: i64,
-    /// The greatest possible value.
-    pub max: i64,
+use super::{Nanos, Span, TickSpan};
+
+/// What an interval can be made of.
+pub trait Endpoint: Copy + Ord {
+    /// The type of the difference between two of them.
+    type Difference: Copy + Default + Neg<Output = Self::Difference>;
+
+    /// This minus `other`.
+    fn difference(self, other: Self) -> Self::Difference;
+    /// This plus `by`.
+    #[must_use]
+    fn moved(self, by: Self::Difference) -> Self;
+    /// Half-way to `other`.
+    #[must_use]
+    fn halfway(self, other: Self) -> Self;
 }
 
-impl Interval {
-    pub(crate) fn exactly(value: i64) -> Self {
+macro_rules! endpoint {
+    ($type:ty, $difference:ident) => {
+        impl Endpoint for $type {
+            type Difference = $difference;
+
+            fn difference(self, other: Self) -> $difference {
+                $difference(self.0.saturating_sub(other.0))
+            }
+
+            fn moved(self, by: $difference) -> Self {
+                Self(self.0.saturating_add(by.0))
+            }
+
+            fn halfway(self, other: Self) -> Self {
+                Self(self.0.midpoint(other.0))
+            }
+        }
+    };
+}
+
+endpoint!(Nanos, Span);
+endpoint!(Span, Span);
+endpoint!(TickSpan, TickSpan);
+
+/// A closed interval that is known to contain a value.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
+pub struct Interval<T> {
+    /// The least possible value.
+    pub min: T,
+    /// The greatest possible value.
+    pub max: T,
+}
+
+impl<T: Endpoint> Interval<T> {
+    pub(crate) fn exactly(value: T) -> Self {
         Self { min: value, max: value }
     }
 
-    pub(crate) fn middle(self) -> i64 {
-        self.min.midpoint(self.max)
+    /// From one value to another, whichever is the lesser.
+    pub(crate) fn between(one: T, other: T) -> Self {
+        Self { min: one.min(other), max: one.max(other) }
     }
 
-    pub(crate) fn width(self) -> i64 {
-        self.max.saturating_sub(self.min)
+    pub(crate) fn middle(self) -> T {
+        self.min.halfway(self.max)
     }
 
-    pub(crate) fn contains(self, value: i64) -> bool {
+    pub(crate) fn width(self) -> T::Difference {
+        self.max.difference(self.min)
+    }
+
+    pub(crate) fn contains(self, value: T) -> bool {
         (self.min..=self.max).contains(&value)
     }
 
@@ -37,16 +85,23 @@ impl Interval {
         self.intersect(other).is_some()
     }
 
-    pub(crate) fn minus(self, other: Self) -> Self {
-        Self { min: self.min.saturating_sub(other.max), max: self.max.saturating_sub(other.min) }
+    /// Every difference between a value of this interval and one of `other`.
+    pub(crate) fn minus(self, other: Self) -> Interval<T::Difference> {
+        Interval { min: self.min.difference(other.max), max: self.max.difference(other.min) }
     }
 
-    pub(crate) fn widen(self, by: i64) -> Self {
-        Self { min: self.min.saturating_sub(by), max: self.max.saturating_add(by) }
+    pub(crate) fn widen(self, by: T::Difference) -> Self {
+        Self { min: self.min.moved(-by), max: self.max.moved(by) }
     }
 
     /// How far `value` lies above (positive) or below (negative) the interval.
-    pub(crate) fn miss(self, value: i64) -> i64 {
-        if value < self.min { value.saturating_sub(self.min) } else { value.saturating_sub(self.max).max(0) }
+    pub(crate) fn miss(self, value: T) -> T::Difference {
+        if value < self.min {
+            value.difference(self.min)
+        } else if value > self.max {
+            value.difference(self.max)
+        } else {
+            T::Difference::default()
+        }
     }
 }

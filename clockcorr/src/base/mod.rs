@@ -17,6 +17,6 @@ pub use self::{
     clock::Clock,
     error::Error,
     interval::Interval,
-    time::{Nanos, Ticks},
+    time::{Nanos, Span, TickSpan, Ticks},
     userpage::{EventTimes, Userpage},
 };

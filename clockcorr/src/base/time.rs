@@ -1,11 +1,20 @@
-//! Counter values and timestamps, kept apart by type.
+//! Instants and lengths, in nanoseconds and in ticks, kept apart by type.
 //!
-//! Both are written to JSON as decimal strings, because they outgrow the 53 bits of a JSON number.
+//! | | an instant | a length, or a difference |
+//! |---|---|---|
+//! | of a clock | [`Nanos`] | [`Span`] |
+//! | of the counter | [`Ticks`] | [`TickSpan`] |
+//!
+//! All arithmetic on them saturates. Instants are written to JSON as decimal strings, because they outgrow the 53 bits of a JSON number.
 
-use std::{borrow::Cow, fmt};
+use std::{borrow::Cow, fmt, ops};
 
+use std::time::Duration;
+
+use super::arithmetic::round;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+// The nanoseconds in each unit.
 pub(crate) const MICROSECOND: i64 = 1_000;
 pub(crate) const MILLISECOND: i64 = 1_000_000;
 pub(crate) const SECOND: i64 = 1_000_000_000;
@@ -24,7 +33,18 @@ pub struct Ticks(pub u64);
 #[derive(Clone, Copy, Debug, Default, Eq, Hash, Ord, PartialEq, PartialOrd)]
 pub struct Nanos(pub i64);
 
+/// A length of time or a difference between two clocks, in nanoseconds.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+#[serde(transparent)]
+pub struct Span(pub i64);
+
+/// A difference between two counters, in ticks.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+#[serde(transparent)]
+pub struct TickSpan(pub i64);
+
 impl Ticks {
+    /// Exact, so it may need 65 bits.
     pub(crate) fn since(self, earlier: Self) -> i128 {
         i128::from(self.0) - i128::from(earlier.0)
     }
@@ -39,18 +59,102 @@ impl Ticks {
 }
 
 impl Nanos {
-    pub(crate) fn since(self, earlier: Self) -> i64 {
-        self.0.saturating_sub(earlier.0)
+    pub(crate) const MIN: Self = Self(i64::MIN);
+    pub(crate) const MAX: Self = Self(i64::MAX);
+
+    pub(crate) fn since(self, earlier: Self) -> Span {
+        Span(self.0.saturating_sub(earlier.0))
     }
 
-    pub(crate) fn plus(self, ns: i64) -> Self {
-        Self(self.0.saturating_add(ns))
+    pub(crate) fn plus(self, span: Span) -> Self {
+        Self(self.0.saturating_add(span.0))
     }
 
     pub(crate) fn midpoint(self, other: Self) -> Self {
         Self(self.0.midpoint(other.0))
     }
 }
+
+impl Span {
+    pub(crate) const NANOSECOND: Self = Self(1);
+    pub(crate) const MICROSECOND: Self = Self(MICROSECOND);
+    pub(crate) const MILLISECOND: Self = Self(MILLISECOND);
+    pub(crate) const SECOND: Self = Self(SECOND);
+
+    pub(crate) const fn from_millis(count: i64) -> Self {
+        Self(count.saturating_mul(MILLISECOND))
+    }
+
+    pub(crate) const fn from_secs(count: i64) -> Self {
+        Self(count.saturating_mul(SECOND))
+    }
+
+    /// The nearest to a number of nanoseconds.
+    pub(crate) fn rounded(ns: f64) -> Self {
+        Self(round(ns))
+    }
+
+    /// A negative span gives no time at all.
+    pub(crate) fn to_duration(self) -> Duration {
+        Duration::from_nanos(self.0.max(0).unsigned_abs())
+    }
+
+    pub(crate) fn as_secs_f64(self) -> f64 {
+        self.as_f64() / 1e9
+    }
+}
+
+impl ops::Mul<i64> for Span {
+    type Output = Self;
+
+    fn mul(self, factor: i64) -> Self {
+        Self(self.0.saturating_mul(factor))
+    }
+}
+
+macro_rules! as_difference {
+    ($type:ty) => {
+        impl $type {
+            pub(crate) const ZERO: Self = Self(0);
+
+            pub(crate) fn abs(self) -> Self {
+                Self(self.0.saturating_abs())
+            }
+
+            /// For statistics.
+            pub(crate) fn as_f64(self) -> f64 {
+                self.0 as f64
+            }
+        }
+
+        impl ops::Add for $type {
+            type Output = Self;
+
+            fn add(self, other: Self) -> Self {
+                Self(self.0.saturating_add(other.0))
+            }
+        }
+
+        impl ops::Sub for $type {
+            type Output = Self;
+
+            fn sub(self, other: Self) -> Self {
+                Self(self.0.saturating_sub(other.0))
+            }
+        }
+
+        impl ops::Neg for $type {
+            type Output = Self;
+
+            fn neg(self) -> Self {
+                Self(self.0.saturating_neg())
+            }
+        }
+    };
+}
+
+as_difference!(Span);
+as_difference!(TickSpan);
 
 macro_rules! as_decimal_string {
     ($type:ty) => {

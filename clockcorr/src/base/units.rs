@@ -1,5 +1,7 @@
 //! Quantities in words, with no more digits than a reader can use.
 
+use super::Span;
+
 const SECONDS_PER_DAY: f64 = 86_400.0;
 
 /// Three significant digits, but never an exponent and never fewer than the integer part.
@@ -41,8 +43,8 @@ pub fn span(ns: f64) -> String {
 }
 
 /// [`span`] of whole nanoseconds.
-pub fn ns(ns: i64) -> String {
-    span(ns as f64)
+pub fn ns(length: Span) -> String {
+    span(length.as_f64())
 }
 
 /// A difference in rate.

@@ -6,6 +6,7 @@ use super::{
     Nanos, Ticks,
     arithmetic::{implied_hz, nearest_congruent},
 };
+use crate::base::Span;
 
 /// One consistent copy of the time fields of a perf userpage.
 ///
@@ -54,7 +55,7 @@ pub struct EventTimes {
 
 impl Userpage {
     /// On arm64 the page and the kernel round differently, by a nanosecond and a bit.
-    pub(crate) const ROUNDING_NS: i64 = 2;
+    pub(crate) const ROUNDING: Span = Span(2);
 
     /// The perf timestamp of a counter value, by the kernel's own arithmetic.
     ///

@@ -29,11 +29,7 @@ use self::{
     },
 };
 use crate::{
-    base::{
-        Clock, Error,
-        cpus::CpuList,
-        time::{MILLISECOND, SECOND},
-    },
+    base::{Clock, Error, Span, cpus::CpuList, time::SECOND},
     capture::kernel::log::KernelLog,
     recording::observation::{Backend, Batch, CounterReader, Observation, SampleSource, Start},
 };
@@ -112,7 +108,7 @@ impl Sampler {
 
         let clocks = SystemClocks::new(host.time_namespace);
         let ns_per_tick = clocks.rough_ns_per_tick();
-        let period_ns = SECOND / i64::from(config.rate_hz);
+        let period_ns = Span(SECOND / i64::from(config.rate_hz));
         let (probe, fallback) = match config.backend {
             Some(Backend::User | Backend::Import) => (None, None),
             wanted => match Probe::load(config, &cpus, ns_per_tick) {
@@ -129,7 +125,7 @@ impl Sampler {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             at: clocks.now(),
             period_ns,
-            slow_period_ns: period_ns.max(if cpus.0.len() <= FEW_CPUS { 10 } else { 100 } * MILLISECOND),
+            slow_period_ns: period_ns.max(Span::from_millis(if cpus.0.len() <= FEW_CPUS { 10 } else { 100 })),
             tick_ns: Start::tick_from(ns_per_tick),
             cpus,
             backend: if probe.is_some() { Backend::Ebpf } else { Backend::User },
@@ -182,7 +178,7 @@ impl Sampler {
         let mut observations = vec![Observation::Start(Box::new(self.start.clone()))];
         observations.extend(survey);
         let cpu = self.start.cpus.iter().next().unwrap_or(0);
-        let period = Duration::from_nanos(self.start.slow_period_ns.unsigned_abs());
+        let period = self.start.slow_period_ns.to_duration();
         self.device_samplers =
             self.devices.drain(..).map(|device| device.start(cpu, period, self.clocks)).collect();
         observations.extend(self.poll());
@@ -251,7 +247,7 @@ impl Sampler {
         stop: impl Future,
         mut sink: impl FnMut(&Self, Vec<Observation>) -> ControlFlow<()>,
     ) {
-        let spent = Duration::from_nanos(self.clocks.now().since(self.start.at).max(0).unsigned_abs());
+        let spent = self.clocks.now().since(self.start.at).to_duration();
         let deadline =
             duration.and_then(|duration| Instant::now().checked_add(duration.saturating_sub(spent)));
         tokio::pin!(stop);

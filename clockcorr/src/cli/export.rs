@@ -98,11 +98,8 @@ fn csv(source: Input, options: &TableOptions, wanted: Clock, sink: &mut dyn Writ
                 batch.source == observation::SampleSource::User
             };
             if batch.clock == wanted && is_model_source && written.is_ok() {
-                written = table.write(
-                    &batch.samples,
-                    !start.estimated_brackets,
-                    analyzer.resolution(wanted).clock_ns,
-                );
+                written =
+                    table.write(&batch.samples, !start.estimated_brackets, analyzer.resolution(wanted).clock);
             }
         }
         other => {

@@ -13,6 +13,7 @@ use super::{
 };
 use crate::{
     base::{
+        Span,
         time::SECOND,
         timestamp::{
             Written, {self},
@@ -122,8 +123,8 @@ fn describe(identified: &Identified, is_live: bool) -> String {
         format!("These cannot be told apart: {}.", tied.join(", "))
     };
     let row = |Dated { candidate, wall_time }: &Dated| {
-        let length = units::ns(candidate.distance_ns.saturating_abs());
-        let when = match (candidate.distance_ns.signum(), is_live) {
+        let length = units::ns(candidate.distance_ns.abs());
+        let when = match (candidate.distance_ns.0.signum(), is_live) {
             (0, true) => "now".to_owned(),
             (0, false) => "in the recording".to_owned(),
             (-1, true) => format!("{length} ago"),
@@ -141,7 +142,7 @@ fn describe(identified: &Identified, is_live: bool) -> String {
     let rows: Vec<_> = identified.candidates.iter().take(LISTED.max(tied.len())).map(row).collect();
     let mut lines = text::wrapped("", 2, &verdict);
     lines.extend(text::table(["clock", "unit", "wall time", "when"], &rows, 4));
-    if identified.candidates.iter().take(rows.len()).any(|dated| dated.candidate.distance_ns != 0) {
+    if identified.candidates.iter().take(rows.len()).any(|dated| dated.candidate.distance_ns != Span::ZERO) {
         lines.push("Wall times assume no suspend or step since then.".to_owned());
     }
     lines.join("\n") + "\n"

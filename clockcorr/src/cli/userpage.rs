@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::{Exit, output, values::TextOrJson};
 use crate::{
     UserpageReader,
-    base::{Userpage, units},
+    base::{Span, Userpage, units},
     capture::describe_host,
     diagnosis::check::why_no_time,
     recording::observation::SelfCheck,
@@ -47,8 +47,8 @@ struct SelfMonitoring {
     #[serde(flatten)]
     times: SelfCheck,
     /// Extrapolated minus read `time_enabled`, and the most by which that can be off.
-    difference_ns: i64,
-    bound_ns: i64,
+    difference_ns: Span,
+    bound_ns: Span,
     agrees: bool,
 }
 
@@ -72,12 +72,12 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
         ("cap_user_rdpmc", page.cap_user_rdpmc, "not needed: this is a software event"),
     ];
     let self_monitoring = reader.self_check(PAGE_AGE).map(|times| {
-        let error = times.enabled_error_ns();
+        let error = times.enabled_error();
         SelfMonitoring {
             times,
             difference_ns: error.middle(),
-            bound_ns: error.width() / 2 + 1,
-            agrees: times.miss_ns(&page) == 0,
+            bound_ns: Span(error.width().0 / 2 + 1),
+            agrees: times.miss(&page) == Span::ZERO,
         }
     });
     let missing = capabilities
@@ -127,7 +127,7 @@ fn text(decoded: &Decoded, capabilities: &[(&str, bool, &str)]) -> String {
             ),
         );
         let verdict = if check.agrees { "they agree" } else { "THEY DISAGREE" };
-        row("  difference", format!("{:+} ns +-{}: {verdict}", check.difference_ns, check.bound_ns));
+        row("  difference", format!("{:+} ns +-{}: {verdict}", check.difference_ns.0, check.bound_ns.0));
         let how =
             if page.index == 0 { "in the page (not extrapolated while index is 0)" } else { "extrapolated" };
         row(

@@ -167,7 +167,7 @@ impl Converter {
     }
 
     /// The line that was sampled at a counter value, at some time `during`.
-    pub(crate) fn line_at(&self, counter: Ticks, during: Interval) -> Option<Line> {
+    pub(crate) fn line_at(&self, counter: Ticks, during: Interval<Nanos>) -> Option<Line> {
         let place = self
             .stretches
             .locate(Axis::Counter, counter.0.into(), |stretch| stretch.during.overlaps(during))
@@ -182,8 +182,8 @@ impl Converter {
     }
 
     /// The pieces from one time to another, with their counter values, if no jump lies between.
-    pub(crate) fn between(&self, times: Interval) -> Option<(&[Segment], [Ticks; 2])> {
-        let [first, last] = [times.min, times.max].map(|time| self.ticks_at(Nanos(time)).ok());
+    pub(crate) fn between(&self, times: Interval<Nanos>) -> Option<(&[Segment], [Ticks; 2])> {
+        let [first, last] = [times.min, times.max].map(|time| self.ticks_at(time).ok());
         let ((first, start), (last, end)) = first.zip(last)?;
         let counters = [Ticks(start.try_into().ok()?), Ticks(end.try_into().ok()?)];
         let [from, to] = [first, last].map(|place| first.stretch.pieces.element_offset(place.piece));
@@ -195,7 +195,8 @@ impl Converter {
         let ticks = place.piece.line.counter(time.0.into());
         Ok((
             place,
-            ticks.ok_or_else(|| beyond_counter(time.0.into(), time.since(place.piece.line.ns_ref).into()))?,
+            ticks
+                .ok_or_else(|| beyond_counter(time.0.into(), time.since(place.piece.line.ns_ref).0.into()))?,
         ))
     }
 
@@ -229,7 +230,7 @@ impl Converter {
     fn explain(&self, ambiguity: Ambiguity, axis: Axis, value: i128) -> Error {
         let cause = match ambiguity {
             Ambiguity::Twice([old, new]) => {
-                let when = units::ns(Nanos(old.max.midpoint(new.min)).since(self.started));
+                let when = units::ns(old.max.midpoint(new.min).since(self.started));
                 let subject =
                     if axis == Axis::Counter { "the counter".to_owned() } else { self.clock.to_string() };
                 format!("{subject} went back about {when} into the recording, so it had this value twice")

@@ -31,8 +31,7 @@ impl ClockModel {
     }
 
     pub fn during(&self, at: Nanos) -> Option<&Segment> {
-        let segment =
-            self.segments.get(self.segments.partition_point(|segment| segment.during.max < at.0))?;
-        segment.during.contains(at.0).then_some(segment)
+        let segment = self.segments.get(self.segments.partition_point(|segment| segment.during.max < at))?;
+        segment.during.contains(at).then_some(segment)
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{Line, Triple};
 use crate::base::{
-    Interval,
+    Interval, Span,
     arithmetic::{round, saturate},
     time::{Nanos, Ticks},
 };
@@ -16,7 +16,7 @@ pub struct Segment {
     pub counter_start: Ticks,
     pub counter_end: Ticks,
     /// When its first and last samples were taken, on MONOTONIC.
-    pub during: Interval,
+    pub during: Interval<Nanos>,
     /// Between `counter_start` and `counter_end` the clock is within this of the line.
     pub bound_ns: f64,
     /// How fast the bound grows beyond them, in ns per tick, if the clock stays linear.
@@ -123,17 +123,17 @@ impl Segment {
     }
 
     /// The part of a MONOTONIC segment that falls in `during`, moved by an `offset`.
-    pub fn shifted_part(&self, during: Interval, offset: Interval) -> Option<Self> {
+    pub fn shifted_part(&self, during: Interval<Nanos>, offset: Interval<Span>) -> Option<Self> {
         let during = self.during.intersect(during)?;
-        let counter_at = |at: i64, own_at: i64, own_counter: Ticks| {
+        let counter_at = |at: Nanos, own_at: Nanos, own_counter: Ticks| {
             if at == own_at {
                 return Some(own_counter);
             }
-            let counter = Ticks(self.line.counter(at.into())?.try_into().ok()?);
+            let counter = Ticks(self.line.counter(at.0.into())?.try_into().ok()?);
             Some(counter.max(self.counter_start).min(self.counter_end))
         };
-        let share = during.width() as f64 / self.during.width().max(1) as f64;
-        let offset_bound_ns = (offset.width() as f64 / 2.0).ceil();
+        let share = during.width().as_f64() / self.during.width().as_f64().max(1.0);
+        let offset_bound_ns = (offset.width().as_f64() / 2.0).ceil();
         let part = Self {
             line: Line { ns_ref: self.line.ns_ref.plus(offset.middle()), ..self.line },
             counter_start: counter_at(during.min, self.during.min, self.counter_start)?,

@@ -5,7 +5,7 @@
 //! forwards. What lies between two stretches is refused, since the jump could be on either side of it.
 
 use super::Segment;
-use crate::base::{Interval, Ticks, arithmetic::round, time::MICROSECOND};
+use crate::base::{Interval, Nanos, Ticks, arithmetic::round, time::MICROSECOND};
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Axis {
@@ -36,7 +36,7 @@ struct Extent {
 pub struct Stretch {
     /// Its segments, and the bridges between them.
     pub pieces: Vec<Segment>,
-    pub during: Interval,
+    pub during: Interval<Nanos>,
     extents: [Extent; 2],
 }
 
@@ -51,7 +51,7 @@ pub struct Place<'a> {
 #[derive(Clone, Copy, Debug)]
 pub enum Ambiguity {
     /// It occurred in both of these.
-    Twice([Interval; 2]),
+    Twice([Interval<Nanos>; 2]),
     AtJump,
 }
 
@@ -107,7 +107,7 @@ impl Stretches {
             let ns_per_tick = old.line.ns_per_tick();
             // A table's times include the step itself, so there the counter tells how long it was.
             let by_counter = new.counter_start.since(old.counter_end) as f64 * ns_per_tick;
-            let by_clock = new.during.min.saturating_sub(old.during.max) as f64;
+            let by_clock = new.during.min.since(old.during.max).as_f64();
             let unsampled_ns = if by_counter > 0.0 { by_counter.min(by_clock) } else { by_clock };
             // The samples at either end are themselves beyond doubt.
             let reach_ns = (unsampled_ns - MICROSECOND as f64).max(0.0);

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::report::{Incident, IncidentKind, Report, Status, name_of};
 use crate::{
     base::{
-        Clock, Interval,
+        Clock, Interval, TickSpan,
         cpus::CpuList,
         units::{
             signed, {self},
@@ -134,18 +134,18 @@ impl Diff {
     fn offsets(&mut self, [before, after]: [&Evidence; 2]) {
         let meanings =
             ["time asleep", "moved by a reboot, suspend or step", "the same, or the leap second count"];
-        let resolution_ns = before.state.resolution_ns() + after.state.resolution_ns();
+        let resolution = before.state.resolution() + after.state.resolution();
         for (((clock, old), (_, new)), meaning) in
             before.state.offsets().into_iter().zip(after.state.offsets()).zip(meanings)
         {
             let Some((old, new)) = old.last().zip(new.last()) else { continue };
-            let change = new.minus(*old).widen(resolution_ns);
-            let values = [old, new].map(|offset| format!("{} ns", offset.middle()));
+            let change = new.minus(*old).widen(resolution);
+            let values = [old, new].map(|offset| format!("{} ns", offset.middle().0));
             self.measurement(
                 format!("{clock} minus monotonic ({meaning})"),
                 values,
-                change.middle() as f64,
-                change.width() as f64 / 2.0,
+                change.middle().as_f64(),
+                change.width().as_f64() / 2.0,
                 units::span,
             );
         }
@@ -156,22 +156,26 @@ impl Diff {
             let new = &after.cpus[after.cpus.binary_search_by_key(&old.cpu, |new| new.cpu).ok()?];
             Some((old.cpu, [old.ticks(), new.ticks()], new.ticks().minus(old.ticks())))
         });
-        let moved: CpuList =
-            pairs.clone().filter(|(.., change)| !change.contains(0)).map(|(cpu, ..)| cpu).collect();
-        let worst = pairs.max_by_key(|(.., change)| (!change.contains(0), change.middle().unsigned_abs()));
+        let moved: CpuList = pairs
+            .clone()
+            .filter(|(.., change)| !change.contains(TickSpan::ZERO))
+            .map(|(cpu, ..)| cpu)
+            .collect();
+        let worst =
+            pairs.max_by_key(|(.., change)| (!change.contains(TickSpan::ZERO), change.middle().abs()));
         let Some((cpu, intervals, change)) = worst else { return };
         let others = if moved.0.len() > 1 {
             format!(", the most changed of {}", moved.named())
         } else {
             String::new()
         };
-        let values = intervals.map(|Interval { min, max }| format!("{min}..{max} ticks"));
+        let values = intervals.map(|Interval { min, max }| format!("{}..{} ticks", min.0, max.0));
         let ticks = |ticks: f64| format!("{ticks:.0} ticks");
         self.measurement(
             format!("offset of CPU {cpu}{others}"),
             values,
-            change.middle() as f64,
-            (change.width() as f64 / 2.0).ceil(),
+            change.middle().as_f64(),
+            (change.width().as_f64() / 2.0).ceil(),
             ticks,
         );
     }

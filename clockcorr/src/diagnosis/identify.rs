@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::{
     base::{
-        Clock, Nanos, Ticks,
+        Clock, Nanos, Span, Ticks,
         arithmetic::{round, saturate},
         time::{MICROSECOND, MILLISECOND, SECOND},
     },
@@ -17,7 +17,7 @@ const DAY: i128 = 86_400 * SECOND as i128;
 /// A wall time is believed up to this far from the recording: twenty years.
 const WALL_REACH_NS: i128 = 7305 * DAY;
 /// Readings this close in distance, or within a factor of two, are equally likely.
-const TIE_NS: i64 = SECOND;
+const TIE: Span = Span::SECOND;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Candidate {
@@ -26,7 +26,7 @@ pub struct Candidate {
     /// The wall time that it implies, if the model can tell.
     pub wall_ns: Option<Nanos>,
     /// How long before (negative) or after the recording it lies; zero within it.
-    pub distance_ns: i64,
+    pub distance_ns: Span,
     /// It is one of several best readings that cannot be told apart.
     pub tied: bool,
 }
@@ -55,10 +55,10 @@ pub fn candidates(model: &Model, billionths: i128) -> Vec<Candidate> {
         );
     }
     // Clocks that are nanoseconds apart keep the order of how commonly they are used.
-    found.sort_by_key(|candidate| candidate.distance_ns.unsigned_abs() / MILLISECOND.unsigned_abs());
-    let best = found.first().map_or(0, |best| best.distance_ns.saturating_abs());
-    let reach = best.saturating_add(best.max(TIE_NS));
-    let tied = found.partition_point(|candidate| candidate.distance_ns.saturating_abs() <= reach);
+    found.sort_by_key(|candidate| candidate.distance_ns.abs().0 / MILLISECOND);
+    let best = found.first().map_or(Span::ZERO, |best| best.distance_ns.abs());
+    let reach = best + best.max(TIE);
+    let tied = found.partition_point(|candidate| candidate.distance_ns.abs() <= reach);
     found.iter_mut().take(tied).for_each(|candidate| candidate.tied = tied > 1);
     found
 }
@@ -96,7 +96,7 @@ fn as_time(
         clock,
         unit,
         wall_ns: wall(),
-        distance_ns: saturate(distance_ns),
+        distance_ns: Span(saturate(distance_ns)),
         tied: false,
     })
 }
@@ -109,7 +109,7 @@ fn as_counter(main: &Converter, realtime: Option<&Converter>, counter: Ticks) ->
         clock: Clock::Counter,
         unit: "ticks",
         wall_ns: realtime.and_then(|realtime| Some(realtime.time(counter).ok()?.value)),
-        distance_ns,
+        distance_ns: Span(distance_ns),
         tied: false,
     })
 }

@@ -7,7 +7,7 @@ use super::{
     },
 };
 use crate::{
-    base::{time::SECOND, units},
+    base::{Nanos, time::SECOND, units},
     evidence::Evidence,
 };
 
@@ -28,7 +28,7 @@ impl Report {
         let log = evidence
             .log
             .iter()
-            .map(|entry| format!("{} after boot: {}", units::ns(entry.logged.0), entry.plain));
+            .map(|entry| format!("{} after boot: {}", units::ns(entry.logged.since(Nanos(0))), entry.plain));
         Self {
             schema_version: SCHEMA_VERSION,
             verdict,
@@ -76,7 +76,7 @@ fn capture(evidence: &Evidence) -> CaptureSummary {
 }
 
 fn userpage(evidence: &Evidence) -> Option<PublishedPage> {
-    let page = evidence.pages.published_at(i64::MAX)?.page;
+    let page = evidence.pages.published_at(Nanos::MAX)?.page;
     Some(PublishedPage {
         time_mult: page.time_mult,
         time_shift: page.time_shift,

@@ -27,7 +27,7 @@ impl Attendance {
     /// A table keeps no pace, so none of its rows is ever due.
     pub fn absent(&self, start: &Start) -> u64 {
         let Some(period_ns) =
-            u64::try_from(start.period_ns).ok().filter(|&ns| ns > 0 && start.backend != Backend::Import)
+            u64::try_from(start.period_ns.0).ok().filter(|&ns| ns > 0 && start.backend != Backend::Import)
         else {
             return 0;
         };

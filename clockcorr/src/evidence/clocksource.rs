@@ -1,5 +1,7 @@
 //! What the name of a clocksource says about it.
 
+use crate::base::Span;
+
 /// What drives a clocksource.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Oscillator {
@@ -26,8 +28,8 @@ impl Oscillator {
 }
 
 /// The longest that the system clocks can stand still on this clocksource.
-pub fn resolution_ns(clocksource: &str) -> i64 {
-    match clocksource {
+pub fn resolution(clocksource: &str) -> Span {
+    let ns = match clocksource {
         // The HPET specification allows no slower than 10 MHz; Hyper-V counts at just that.
         name if name == "hpet" || name.starts_with("hyperv") => 101,
         "acpi_pm" => 281,
@@ -36,5 +38,6 @@ pub fn resolution_ns(clocksource: &str) -> i64 {
         // A jiffy at the lowest HZ.
         "jiffies" | "refined-jiffies" => 10_000_000,
         _ => 1,
-    }
+    };
+    Span(ns)
 }

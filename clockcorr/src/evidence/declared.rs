@@ -1,14 +1,17 @@
 //! The frequency that the machine claims for its counter, which drift is measured from.
 
 use super::{Evidence, LogMeaning};
-use crate::{base::Clock, recording::observation::Declared};
+use crate::{
+    base::{Clock, Nanos},
+    recording::observation::Declared,
+};
 
 /// A frequency recovered from a mult and shift is off by less than this fraction.
 const MULT_ROUNDING: f64 = 0.3e-6;
 
 /// What the kernel goes by, from the most exact source there is; failing that, what the hardware says.
 pub fn choose(evidence: &Evidence) -> Option<Declared> {
-    let at = evidence.longest(Clock::MonotonicRaw).map_or(i64::MAX, |segment| segment.during.middle());
+    let at = evidence.longest(Clock::MonotonicRaw).map_or(Nanos::MAX, |segment| segment.during.middle());
     let vdso = evidence.state.vdso.items();
     let logged = evidence.log.iter().rev().find_map(|entry| match entry.meaning {
         LogMeaning::Frequency { hz } => Some(hz),
@@ -18,7 +21,7 @@ pub fn choose(evidence: &Evidence) -> Option<Declared> {
         (evidence.pages.published_at(at).and_then(|reading| reading.page.hz()), "the userpage"),
         (logged, "the kernel log"),
         (
-            vdso.iter().rfind(|(seen, _)| seen.0 <= at).or(vdso.first()).map(|(_, vdso)| vdso.raw.hz()),
+            vdso.iter().rfind(|(seen, _)| *seen <= at).or(vdso.first()).map(|(_, vdso)| vdso.raw.hz()),
             "the vDSO",
         ),
         (evidence.state.pvclock.at(at).map(|pvclock| pvclock.hz()), "pvclock"),

@@ -2,7 +2,7 @@
 
 use super::State;
 use crate::{
-    base::{Clock, Interval},
+    base::{Clock, Interval, Nanos},
     conversion::ClockModel,
 };
 
@@ -14,8 +14,8 @@ pub fn models(sampled: &[ClockModel], state: &State) -> Vec<ClockModel> {
             for (index, held) in history.0.iter().enumerate() {
                 // Between the polls on either side of a step, neither offset can be vouched for.
                 let during = Interval {
-                    min: if index == 0 { i64::MIN } else { held.seen.min },
-                    max: if index + 1 == history.0.len() { i64::MAX } else { held.seen.max },
+                    min: if index == 0 { Nanos::MIN } else { held.seen.min },
+                    max: if index + 1 == history.0.len() { Nanos::MAX } else { held.seen.max },
                 };
                 let first = segments.len();
                 segments.extend(

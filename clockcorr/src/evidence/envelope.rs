@@ -4,7 +4,7 @@
 //! far up. Those two pin the clock most tightly, and any glitch or jump is bound to be one of them.
 
 use crate::{
-    base::{Nanos, time::MILLISECOND},
+    base::{Nanos, Span, time::MILLISECOND},
     recording::observation::Sample,
 };
 
@@ -27,7 +27,7 @@ impl Band {
     fn absorb(&mut self, floor: &Sample, ceiling: &Sample) {
         let Some(ns_per_tick) = self.ns_per_tick else { return };
         let rise = |new: &Sample, old: &Sample, end: fn(&Sample) -> Nanos| {
-            end(new).since(end(old)) as f64
+            end(new).since(end(old)).as_f64()
                 - new.counter.0.wrapping_sub(old.counter.0).cast_signed() as f64 * ns_per_tick
         };
         if rise(floor, &self.floor, |sample| sample.before) > 0.0 {
@@ -49,7 +49,7 @@ pub struct Envelope {
 
 impl Default for Envelope {
     fn default() -> Self {
-        Self { bands: Vec::new(), band_ns: MILLISECOND, until: Nanos(i64::MIN) }
+        Self { bands: Vec::new(), band_ns: MILLISECOND, until: Nanos::MIN }
     }
 }
 
@@ -74,7 +74,7 @@ impl Envelope {
                 merges
             });
         }
-        self.until = sample.at.plus(self.band_ns - sample.at.0.rem_euclid(self.band_ns));
+        self.until = sample.at.plus(Span(self.band_ns - sample.at.0.rem_euclid(self.band_ns)));
     }
 
     pub fn finish(self) -> Vec<Band> {

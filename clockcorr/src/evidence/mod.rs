@@ -31,7 +31,7 @@ pub use self::{
     state::State,
 };
 use crate::{
-    base::{Clock, Interval, Nanos, Ticks, arithmetic::nearest_congruent, cpus::CpuList, time::SECOND},
+    base::{Clock, Interval, Nanos, Span, TickSpan, Ticks, arithmetic::nearest_congruent, cpus::CpuList},
     conversion::{ClockModel, Segment},
     recording::observation::{
         Backend, Batch, ClockError, CpuSync, Declared, GlitchScan, LogLine, Observation, Sample,
@@ -45,7 +45,7 @@ const MAX_NOTES: usize = 256;
 const MAX_SERIES: usize = 16;
 
 /// PTP devices do not state their resolution. The coarsest common ones count in steps of 40 ns.
-const DEVICE_RESOLUTION_NS: i64 = 64;
+const DEVICE_RESOLUTION: Span = Span(64);
 
 /// Appends to a list of rare observations. A full list keeps its start and its end.
 fn note<T>(notes: &mut Vec<T>, item: T) {
@@ -60,7 +60,7 @@ fn note<T>(notes: &mut Vec<T>, item: T) {
 pub struct Evidence {
     pub start: Start,
     /// From the start to the last observation.
-    pub during: Interval,
+    pub during: Interval<Nanos>,
     /// What is wrong with the file, if anything.
     pub damage: Option<String>,
     /// The sampled clocks, the main one first.
@@ -73,7 +73,7 @@ pub struct Evidence {
     pub state: State,
     pub pages: Pages,
     pub probe: ProbeOrder,
-    pub gaps: Vec<Interval>,
+    pub gaps: Vec<Interval<Nanos>>,
     pub sampled_cpus: CpuList,
     /// Samples that were due and are not there, for whatever reason.
     pub absent: u64,
@@ -98,17 +98,17 @@ pub struct Sampled {
 pub struct ProbeOrder {
     latest: Vec<Nanos>,
     pub ticks: u64,
-    pub worst_backward_ns: i64,
+    pub worst_backward: Span,
 }
 
 impl ProbeOrder {
     fn push(&mut self, sample: &Sample) {
         let cpu = usize::from(sample.cpu);
         if cpu >= self.latest.len() {
-            self.latest.resize(cpu + 1, Nanos(i64::MIN));
+            self.latest.resize(cpu + 1, Nanos::MIN);
         }
         let backward = self.latest[cpu].since(sample.before).max(sample.before.since(sample.after));
-        self.worst_backward_ns = self.worst_backward_ns.max(backward);
+        self.worst_backward = self.worst_backward.max(backward);
         self.latest[cpu] = sample.after;
         self.ticks += 1;
     }
@@ -145,12 +145,12 @@ impl Evidence {
 
     /// REALTIME at a MONOTONIC time, by the polls.
     pub fn wall_time(&self, at: Nanos) -> Option<Nanos> {
-        self.state.realtime.at(at.0).map(|offset| at.plus(offset.middle()))
+        self.state.realtime.at(at).map(|offset| at.plus(offset.middle()))
     }
 
-    /// Nanoseconds since the start.
-    pub fn elapsed(&self, at: i64) -> i64 {
-        at.saturating_sub(self.during.min)
+    /// The time since the start.
+    pub fn elapsed(&self, at: Nanos) -> Span {
+        at.since(self.during.min)
     }
 }
 
@@ -186,7 +186,7 @@ impl Analyzer {
             Observation::Start(start) => {
                 self.start = (**start).clone();
                 self.gaps = Gaps::new(start.period_ns);
-                self.start.tick_ns = start.tick_ns.clamp(0, 10 * SECOND);
+                self.start.tick_ns = start.tick_ns.clamp(Span::ZERO, Span::from_secs(10));
             }
             Observation::Samples(batch) => self.samples(batch),
             Observation::Poll(poll) => {
@@ -222,12 +222,12 @@ impl Analyzer {
 
     /// How coarse a clock and the counter are at this point of the recording.
     pub fn resolution(&self, clock: Clock) -> Resolution {
-        let clock_ns = match clock {
-            Clock::Monotonic | Clock::MonotonicRaw => self.state.resolution_ns(),
-            Clock::Ptp(_) if self.start.backend != Backend::Import => DEVICE_RESOLUTION_NS,
-            _ => 1,
+        let clock = match clock {
+            Clock::Monotonic | Clock::MonotonicRaw => self.state.resolution(),
+            Clock::Ptp(_) if self.start.backend != Backend::Import => DEVICE_RESOLUTION,
+            _ => Span::NANOSECOND,
         };
-        Resolution { clock_ns, tick_ns: self.start.tick_ns }
+        Resolution { clock, tick: self.start.tick_ns }
     }
 
     fn reached(&mut self, at: Nanos) {
@@ -282,7 +282,11 @@ impl Analyzer {
     pub fn finish(self, damage: Option<String>) -> Evidence {
         let mut clocks = Vec::new();
         let mut witness = None;
-        let is_skewed = self.syncs.iter().flat_map(|sync| &sync.offsets).any(|(_, ticks)| !ticks.contains(0));
+        let is_skewed = self
+            .syncs
+            .iter()
+            .flat_map(|sync| &sync.offsets)
+            .any(|(_, ticks)| !ticks.contains(TickSpan::ZERO));
         for ((clock, source), series) in self.series {
             let fitted = series.fit.finish(clock, is_skewed);
             if clock == Clock::Monotonic && !self.start.is_main(clock, source) {
@@ -302,10 +306,7 @@ impl Analyzer {
         models.extend(derived::models(&models, &self.state));
         models.sort_by_key(|model| (model.clock, model.cpu));
         let mut evidence = Evidence {
-            during: Interval {
-                min: self.start.at.0,
-                max: self.latest.unwrap_or_default().max(self.start.at).0,
-            },
+            during: Interval { min: self.start.at, max: self.latest.unwrap_or_default().max(self.start.at) },
             absent: self.attendance.absent(&self.start),
             start: self.start,
             damage,

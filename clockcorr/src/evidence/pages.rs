@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use crate::{
-    base::{Interval, Nanos, Userpage, stats::Thinned},
+    base::{Interval, Nanos, Span, Userpage, stats::Thinned},
     recording::observation::{PageReading, Sample},
 };
 
@@ -16,7 +16,7 @@ pub struct CpuPages {
     pub compared: u64,
     pub missed: u64,
     /// Predicted minus real, for the worst miss.
-    pub worst_ns: i64,
+    pub worst_miss: Span,
     pub worst_at: Nanos,
 }
 
@@ -31,7 +31,7 @@ pub struct Pages {
     pub self_checks: u64,
     pub self_check_misses: u64,
     /// Extrapolated minus read `time_enabled`, for the worst miss.
-    pub self_check_worst_ns: i64,
+    pub self_check_worst_miss: Span,
 }
 
 impl Pages {
@@ -49,33 +49,33 @@ impl Pages {
             recent.push_back((reading.at, reading.page));
         }
         if let Some(check) = &reading.self_check {
-            let miss = check.miss_ns(&reading.page);
+            let miss = check.miss(&reading.page);
             self.self_checks += 1;
-            self.self_check_misses += u64::from(miss != 0);
-            self.self_check_worst_ns =
-                std::cmp::max_by_key(self.self_check_worst_ns, miss, |ns| ns.unsigned_abs());
+            self.self_check_misses += u64::from(miss != Span::ZERO);
+            self.self_check_worst_miss =
+                std::cmp::max_by_key(self.self_check_worst_miss, miss, |ns| ns.abs());
         }
         self.readings.push(reading.clone());
     }
 
-    pub fn compare(&mut self, sample: &Sample, tick_ns: i64) {
+    pub fn compare(&mut self, sample: &Sample, tick: Span) {
         let Some(cpu) = self.cpus.get_mut(&sample.cpu) else { return };
         let page = cpu.recent.iter().rfind(|(at, _)| *at <= sample.at);
         let Some(predicted) = page.and_then(|(_, page)| page.perf_time(sample.counter)) else { return };
-        let real = Interval { min: sample.before.0, max: sample.after.0 };
+        let real = Interval { min: sample.before, max: sample.after };
         cpu.compared += 1;
-        if !real.widen(Userpage::ROUNDING_NS + tick_ns).contains(predicted.0) {
+        if !real.widen(Userpage::ROUNDING + tick).contains(predicted) {
             cpu.missed += 1;
-            let error_ns = predicted.0.saturating_sub(real.middle());
-            if error_ns.unsigned_abs() >= cpu.worst_ns.unsigned_abs() {
-                (cpu.worst_ns, cpu.worst_at) = (error_ns, sample.at);
+            let error = predicted.since(real.middle());
+            if error.abs() >= cpu.worst_miss.abs() {
+                (cpu.worst_miss, cpu.worst_at) = (error, sample.at);
             }
         }
     }
 
     /// A page that published a conversion, as near before `at` as there is one.
-    pub fn published_at(&self, at: i64) -> Option<&PageReading> {
+    pub fn published_at(&self, at: Nanos) -> Option<&PageReading> {
         let mut published = self.readings.items().iter().filter(|reading| reading.page.cap_user_time_zero);
-        published.clone().rfind(|reading| reading.at.0 <= at).or(published.next())
+        published.clone().rfind(|reading| reading.at <= at).or(published.next())
     }
 }

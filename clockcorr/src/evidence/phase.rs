@@ -1,7 +1,7 @@
 //! One CPU's samples on an even grid, for the stability statistics.
 
 use crate::{
-    base::arithmetic::round,
+    base::{Span, arithmetic::round},
     recording::observation::{Backend, Sample},
 };
 
@@ -20,8 +20,8 @@ pub struct Phase {
 }
 
 impl Phase {
-    pub fn new(period_ns: i64, backend: Backend) -> Self {
-        let period_ns = period_ns.max(1);
+    pub fn new(period: Span, backend: Backend) -> Self {
+        let period_ns = period.0.max(1);
         // A table sets its own pace. A live sampler jitters, so a round step loses nothing.
         let step_ns = if backend == Backend::Import {
             period_ns
@@ -37,7 +37,7 @@ impl Phase {
         if sample.cpu != origin.cpu {
             return;
         }
-        let elapsed_ns = sample.at.since(origin.at).saturating_add(self.first_step_ns / 2);
+        let elapsed_ns = sample.at.since(origin.at).0.saturating_add(self.first_step_ns / 2);
         let Ok(mut slot) = usize::try_from(elapsed_ns / self.step_ns) else { return };
         while slot >= MAX_SLOTS {
             self.slots = self.slots.iter().copied().step_by(DECIMATION).collect();

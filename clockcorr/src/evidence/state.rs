@@ -2,7 +2,7 @@
 
 use super::{clocksource, gaps::Gaps, note, steering::Steering};
 use crate::{
-    base::{Clock, Interval, Nanos, cpus::CpuList, stats::Thinned},
+    base::{Clock, Interval, Nanos, Span, cpus::CpuList, stats::Thinned},
     recording::observation::{Losses, Poll, Pvclock, Vdso},
 };
 
@@ -11,7 +11,7 @@ use crate::{
 pub struct Held<T> {
     pub value: T,
     /// From the end of the first poll that saw it to the start of the last.
-    pub seen: Interval,
+    pub seen: Interval<Nanos>,
 }
 
 #[derive(Clone, Debug)]
@@ -29,22 +29,21 @@ impl<T: Clone> History<T> {
         if let Some(held) = self.0.last_mut()
             && let Some(combined) = agree(&held.value, value)
         {
-            *held =
-                Held { value: combined, seen: Interval { max: poll.at.0.max(held.seen.max), ..held.seen } };
+            *held = Held { value: combined, seen: Interval { max: poll.at.max(held.seen.max), ..held.seen } };
         } else {
-            let seen = Interval { min: poll.at.plus(poll.took_ns).0, max: poll.at.0 };
+            let seen = Interval { min: poll.at.plus(poll.took_ns), max: poll.at };
             note(&mut self.0, Held { value: value.clone(), seen });
         }
     }
 
     /// Each change: when it happened, the old value and the new.
-    pub fn changes(&self) -> impl Iterator<Item = (Interval, &T, &T)> {
+    pub fn changes(&self) -> impl Iterator<Item = (Interval<Nanos>, &T, &T)> {
         self.0
             .array_windows()
             .map(|[old, new]| (Interval { min: old.seen.max, max: new.seen.min }, &old.value, &new.value))
     }
 
-    pub fn at(&self, at: i64) -> Option<&T> {
+    pub fn at(&self, at: Nanos) -> Option<&T> {
         self.0.iter().rfind(|held| held.seen.min <= at).or(self.0.first()).map(|held| &held.value)
     }
 
@@ -58,17 +57,17 @@ impl<T: Clone> History<T> {
 pub struct BpfAgreement {
     pub readings: u64,
     pub misses: u64,
-    pub worst_miss_ns: i64,
-    pub narrowest_ns: i64,
+    pub worst_miss: Span,
+    pub narrowest: Span,
     /// MONOTONIC and the BPF clock at the first and the latest reading.
     pub ends: Option<[(Nanos, Nanos); 2]>,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct State {
-    pub boottime: History<Interval>,
-    pub realtime: History<Interval>,
-    pub tai: History<Interval>,
+    pub boottime: History<Interval<Span>>,
+    pub realtime: History<Interval<Span>>,
+    pub tai: History<Interval<Span>>,
     pub clocksource: History<String>,
     pub online: History<CpuList>,
     pub pvclock: History<Pvclock>,
@@ -88,9 +87,10 @@ impl State {
             (a == b).then(|| a.clone())
         }
         // Two readings of one offset may miss each other by the clock's resolution.
-        let resolution_ns = self.resolution_ns().max(clocksource::resolution_ns(&poll.clocksource));
-        let overlap =
-            |a: &Interval, b: &Interval| a.intersect(*b).or(a.overlaps(b.widen(resolution_ns)).then_some(*a));
+        let resolution = self.resolution().max(clocksource::resolution(&poll.clocksource));
+        let overlap = |a: &Interval<Span>, b: &Interval<Span>| {
+            a.intersect(*b).or(a.overlaps(b.widen(resolution)).then_some(*a))
+        };
         self.boottime.push(poll, &poll.offsets.boottime, overlap);
         self.realtime.push(poll, &poll.offsets.realtime, overlap);
         self.tai.push(poll, &poll.offsets.tai, overlap);
@@ -106,15 +106,15 @@ impl State {
         if let Some(vdso) = poll.vdso {
             self.vdso.push((poll.at, vdso));
         }
-        self.steering.push(poll, resolution_ns);
+        self.steering.push(poll, resolution);
         if let Some(reading) = poll.bpf_clock {
-            let bracket = Interval { min: reading.before.0, max: reading.after.0 };
-            let (bpf, miss) = (&mut self.bpf, bracket.widen(resolution_ns).miss(reading.bpf.0));
-            bpf.narrowest_ns =
-                if bpf.readings == 0 { bracket.width() } else { bpf.narrowest_ns.min(bracket.width()) };
+            let bracket = Interval { min: reading.before, max: reading.after };
+            let (bpf, miss) = (&mut self.bpf, bracket.widen(resolution).miss(reading.bpf));
+            bpf.narrowest =
+                if bpf.readings == 0 { bracket.width() } else { bpf.narrowest.min(bracket.width()) };
             bpf.readings += 1;
-            bpf.misses += u64::from(miss != 0);
-            bpf.worst_miss_ns = std::cmp::max_by_key(bpf.worst_miss_ns, miss, |miss| miss.unsigned_abs());
+            bpf.misses += u64::from(miss != Span::ZERO);
+            bpf.worst_miss = std::cmp::max_by_key(bpf.worst_miss, miss, |miss| miss.abs());
             let pair = (reading.before, reading.bpf);
             bpf.ends = Some([bpf.ends.map_or(pair, |ends| ends[0]), pair]);
         }
@@ -122,12 +122,12 @@ impl State {
         self.stalls.push(poll.at);
     }
 
-    pub fn resolution_ns(&self) -> i64 {
-        self.clocksource.last().map_or(1, |name| clocksource::resolution_ns(name))
+    pub fn resolution(&self) -> Span {
+        self.clocksource.last().map_or(Span::NANOSECOND, |name| clocksource::resolution(name))
     }
 
     /// The clocks that are MONOTONIC plus an offset.
-    pub fn offsets(&self) -> [(Clock, &History<Interval>); 3] {
+    pub fn offsets(&self) -> [(Clock, &History<Interval<Span>>); 3] {
         [(Clock::Boottime, &self.boottime), (Clock::Realtime, &self.realtime), (Clock::Tai, &self.tai)]
     }
 }

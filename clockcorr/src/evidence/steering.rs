@@ -1,14 +1,14 @@
 //! MONOTONIC against RAW, beside what `adjtimex` says it should be, one window at a time.
 
 use crate::{
-    base::{Interval, Nanos, stats::Thinned, time::SECOND},
+    base::{Interval, Nanos, Span, stats::Thinned},
     recording::observation::{Poll, Timex},
 };
 
 /// Long enough to resolve a ppm through a slow clocksource, short enough to follow a daemon.
-const WINDOW_NS: i64 = SECOND;
+const WINDOW: Span = Span::SECOND;
 /// A recording shorter than a window is judged on what there is, from this length.
-const SHORTEST_WINDOW_NS: i64 = SECOND / 4;
+const SHORTEST_WINDOW: Span = Span::from_millis(250);
 
 #[derive(Clone, Copy, Debug)]
 pub struct SteeringWindow {
@@ -24,7 +24,7 @@ pub struct SteeringWindow {
 #[derive(Clone, Copy, Debug)]
 struct Open {
     at: Nanos,
-    raw_offset: Interval,
+    raw_offset: Interval<Span>,
     steady_ppb: (f64, f64),
     slew_limit_ppb: f64,
 }
@@ -39,9 +39,9 @@ pub struct Steering {
 }
 
 impl Steering {
-    pub fn push(&mut self, poll: &Poll, resolution_ns: i64) {
+    pub fn push(&mut self, poll: &Poll, resolution: Span) {
         let Some(timex) = poll.timex else { return };
-        let (steady, raw_offset) = (timex.steady_ppb(), poll.offsets.raw.widen(resolution_ns));
+        let (steady, raw_offset) = (timex.steady_ppb(), poll.offsets.raw.widen(resolution));
         let fresh = Open {
             at: poll.at,
             raw_offset,
@@ -52,25 +52,25 @@ impl Steering {
         open.steady_ppb = (open.steady_ppb.0.min(steady), open.steady_ppb.1.max(steady));
         open.slew_limit_ppb = open.slew_limit_ppb.max(fresh.slew_limit_ppb);
 
-        let length_ns = poll.at.since(open.at);
-        if length_ns < SHORTEST_WINDOW_NS {
+        let length = poll.at.since(open.at);
+        if length < SHORTEST_WINDOW {
             return;
         }
         let raw_gain = raw_offset.minus(open.raw_offset);
-        let raw_ns = length_ns as f64 + raw_gain.middle() as f64;
-        let measured_ppb = -(raw_gain.middle() as f64) / raw_ns * 1e9;
+        let raw_ns = length.as_f64() + raw_gain.middle().as_f64();
+        let measured_ppb = -raw_gain.middle().as_f64() / raw_ns * 1e9;
         // The offsets were read some time within their polls.
-        let timing_ppb = measured_ppb.abs() * (poll.took_ns as f64 / raw_ns + 1e-3);
+        let timing_ppb = measured_ppb.abs() * (poll.took_ns.as_f64() / raw_ns + 1e-3);
         // The PLL's phase term was a third larger before the kernel took this second's share off.
         let slew = 2.0 * open.slew_limit_ppb.max(self.earlier_slew_limit_ppb);
         let window = SteeringWindow {
             measured_ppb,
-            measurement_bound_ppb: raw_gain.width() as f64 / 2.0 / raw_ns * 1e9 + timing_ppb,
+            measurement_bound_ppb: raw_gain.width().as_f64() / 2.0 / raw_ns * 1e9 + timing_ppb,
             expected_ppb: (open.steady_ppb.0 - slew, open.steady_ppb.1 + slew),
             timex,
         };
         self.partial = Some(window);
-        if length_ns >= WINDOW_NS {
+        if length >= WINDOW {
             self.closed.push(window);
             self.earlier_slew_limit_ppb = open.slew_limit_ppb;
             self.open = Some(fresh);

@@ -4,9 +4,12 @@
 use std::fmt::Write;
 
 use super::words;
-use crate::diagnosis::{
-    report::{IncidentKind, Report, ReportedSegment, Status, name_of},
-    watch::Totals,
+use crate::{
+    base::TickSpan,
+    diagnosis::{
+        report::{IncidentKind, Report, ReportedSegment, Status, name_of},
+        watch::Totals,
+    },
 };
 
 #[derive(Default)]
@@ -85,11 +88,11 @@ pub fn render(report: Option<&Report>, totals: &Totals, is_recording: bool, unix
     by_clock("bound_seconds", "The bound of the clock's model.", |segment| {
         Some(segment.bound_ns as f64 / 1e9)
     });
-    let proven = report.cpus.iter().map(|cpu| cpu.ticks().miss(0).unsigned_abs()).max();
+    let proven = report.cpus.iter().map(|cpu| cpu.ticks().miss(TickSpan::ZERO).abs()).max();
     text.single(
         "cpu_skew_ticks",
         "The largest offset between CPUs that is proven; 0 if all may be in step.",
-        proven.map(|ticks| ticks as f64),
+        proven.map(TickSpan::as_f64),
     );
     text.0
 }

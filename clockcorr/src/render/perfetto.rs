@@ -10,7 +10,7 @@ use std::io::{
 use prost::Message;
 
 use crate::{
-    base::{Clock, Nanos, Ticks, arithmetic::round, time::SECOND},
+    base::{Clock, Nanos, Span, Ticks, arithmetic::round, time::SECOND},
     conversion::{Converter, Segment},
     diagnosis::report::ClockPlot,
 };
@@ -172,7 +172,7 @@ fn residuals(plot: &ClockPlot, main: Clock, started: Nanos, sink: &mut dyn Write
             sink,
         )?;
         for &(seconds, residual_ns) in points {
-            let Ok(timestamp) = started.plus(round(seconds * 1e9)).0.try_into() else { continue };
+            let Ok(timestamp) = started.plus(Span::rounded(seconds * 1e9)).0.try_into() else { continue };
             let packet = Packet {
                 timestamp: Some(timestamp),
                 timestamp_clock_id: Some(clock_id(main)),

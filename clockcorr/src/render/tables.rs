@@ -78,7 +78,7 @@ pub fn cpus(report: &Report) -> TextTable {
         };
         [
             cpu.cpu.to_string(),
-            format!("{}..{}", cpu.offset_ticks_min, cpu.offset_ticks_max),
+            format!("{}..{}", cpu.offset_ticks_min.0, cpu.offset_ticks_max.0),
             verdict.to_owned(),
         ]
     });

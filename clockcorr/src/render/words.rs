@@ -2,7 +2,7 @@
 
 use crate::{
     base::{
-        Clock,
+        Clock, Span,
         cpus::CpuList,
         escape::printable,
         units::{
@@ -104,10 +104,9 @@ pub fn severity(severity: Severity) -> &'static str {
 
 /// When an event happened, in seconds since the start.
 pub fn when(event: &Incident) -> String {
-    let width_ns = event.latest_ns.saturating_sub(event.earliest_ns);
-    let decimals = if width_ns < 10_000_000 { 3 } else { 2 };
+    let decimals = if event.during().width() < Span::from_millis(10) { 3 } else { 2 };
     let [earliest, latest] =
-        [event.earliest_ns, event.latest_ns].map(|ns| format!("{:.decimals$}", ns as f64 / 1e9));
+        [event.earliest_ns, event.latest_ns].map(|ns| format!("{:.decimals$}", ns.as_secs_f64()));
     if earliest == latest { format!("{latest} s") } else { format!("{earliest}..{latest} s") }
 }
 

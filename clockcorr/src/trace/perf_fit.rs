@@ -3,11 +3,7 @@
 use super::perf::PerfData;
 use crate::{
     base::{
-        Clock, Interval, Nanos, Ticks,
-        arithmetic::saturate,
-        escape::quoted,
-        time::{MILLISECOND, SECOND},
-        units,
+        Clock, Interval, Nanos, Span, Ticks, arithmetic::saturate, escape::quoted, time::MILLISECOND, units,
     },
     conversion::{Axis, Converter, Line, ROUNDING_NS, Segment, Triple},
     model::Model,
@@ -15,7 +11,7 @@ use crate::{
 
 /// A recording may be made just before or after perf's. Further off, a time daemon or a reboot may
 /// well lie between them.
-const FARTHEST_NS: i64 = 60 * SECOND;
+const FARTHEST: Span = Span::from_secs(60);
 /// perf reads its two clocks with nothing to stop it being preempted between them. Two boots differ
 /// by far more.
 const CLOCK_DATA_TOLERANCE_NS: u64 = 100 * MILLISECOND.unsigned_abs();
@@ -39,8 +35,8 @@ pub fn mismatches(data: &PerfData, model: &Model, cpu: Option<u16>) -> Vec<Strin
             let time = |counter: i128| conversion.time(Ticks(counter.try_into().unwrap_or(0))).unwrap_or(0);
             (time(first), time(last))
         };
-        let apart = saturate((first - i128::from(span.max)).max(i128::from(span.min) - last));
-        (apart > FARTHEST_NS)
+        let apart = Span(saturate((first - i128::from(span.max.0)).max(i128::from(span.min.0) - last)));
+        (apart > FARTHEST)
             .then(|| format!("the file's time span is {} from the recording's", units::ns(apart)))
     };
     let wall = || {
@@ -59,7 +55,7 @@ pub fn mismatches(data: &PerfData, model: &Model, cpu: Option<u16>) -> Vec<Strin
 
 /// The conversion for a span of time, and the most that it is off there. `None` if the clock jumps in
 /// the span, or the span is before the counter's zero.
-pub fn one_line(converter: &Converter, span: Interval) -> Option<(Triple, f64)> {
+pub fn one_line(converter: &Converter, span: Interval<Nanos>) -> Option<(Triple, f64)> {
     let (pieces, [start, end]) = converter.between(span)?;
     let (first, last) = (pieces.first()?, pieces.last()?);
     let rise = (last.line.time(end) - first.line.time(start)) as f64;

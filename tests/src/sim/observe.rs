@@ -5,7 +5,7 @@ use clockcorr::{
     internals::{
         Backend, Batch, BpfClock, ClockError, CounterReader, CpuList, CpuSync, Declared, Device, GlitchScan,
         Host, Interval, Observation, Offsets, PageReading, Poll, Pvclock, Sample, SampleSource, SelfCheck,
-        Start, Timex, Vdso, VdsoClock,
+        Span, Start, TickSpan, Timex, Vdso, VdsoClock,
     },
 };
 use rand::{RngExt, SeedableRng};
@@ -68,9 +68,9 @@ impl Observer<'_> {
         Observation::Start(Box::new(Start {
             version: "simulated".to_owned(),
             at: self.truth.started(),
-            period_ns: machine.period_ns,
-            slow_period_ns: self.slow_period_ns,
-            tick_ns: (1.01e9 / machine.hz).ceil() as i64,
+            period_ns: Span(machine.period_ns),
+            slow_period_ns: Span(self.slow_period_ns),
+            tick_ns: Span((1.01e9 / machine.hz).ceil() as i64),
             cpus: machine.cpu_numbers().collect(),
             backend: Backend::Ebpf,
             counter_reader: if is_arm { CounterReader::Userspace } else { CounterReader::ProbeBtf },
@@ -97,7 +97,13 @@ impl Observer<'_> {
         let offset = |cpu: u16| {
             let ticks = self.truth.skew(t, cpu) - self.truth.skew(t, 0);
             let [below, above] = [(); 2].map(|()| slack * self.random.random_range(0.9..1.1));
-            (cpu, Interval { min: (ticks - below).floor() as i64, max: (ticks + above).ceil() as i64 })
+            (
+                cpu,
+                Interval {
+                    min: TickSpan((ticks - below).floor() as i64),
+                    max: TickSpan((ticks + above).ceil() as i64),
+                },
+            )
         };
         let offsets: Vec<_> = online.into_iter().skip(1).map(offset).collect();
         let at = self.truth.read(Clock::Monotonic, t, 0);
@@ -268,7 +274,7 @@ impl Observer<'_> {
     fn poll(&self, t: f64) -> Observation {
         let (epoch, read) = (self.truth.epoch(t), |clock| self.truth.read(clock, t, 0));
         let at = read(Clock::Monotonic);
-        let around = |ns: i64, reach: i64| Interval { min: ns - reach, max: ns + reach };
+        let around = |ns: i64, reach: i64| Interval { min: Span(ns - reach), max: Span(ns + reach) };
         // Like chrony, it moves to `tick` what `freq` cannot hold.
         let ticks =
             if epoch.reported_ppb.abs() > 500_000.0 { (epoch.reported_ppb / 1e5).round() } else { 0.0 };
@@ -285,7 +291,7 @@ impl Observer<'_> {
         };
         Observation::Poll(Box::new(Poll {
             at,
-            took_ns: 0,
+            took_ns: Span(0),
             offsets: Offsets {
                 raw: around(read(Clock::MonotonicRaw).0 - at.0, 25),
                 boottime: around(epoch.boot_offset, 25),

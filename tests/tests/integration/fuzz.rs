@@ -5,11 +5,11 @@ use std::panic;
 
 use clockcorr::{
     Nanos, Ticks,
-    internals::{Interval, LogLine, Observation, exercise},
+    internals::{LogLine, Observation, exercise},
 };
 use clockcorr_tests::{
     MILLISECOND, SECOND,
-    perf_data::PerfFile,
+    perf_data::{PerfFile, SampleTimes},
     run::Scratch,
     sim::{Fault, Machine, write_events},
 };
@@ -177,7 +177,7 @@ fn perf_data() {
             is_pipe: random.random(),
             is_compressed: random.random(),
             clock_id: Some(1),
-            span: Interval { min: SECOND, max: 2 * SECOND },
+            span: SampleTimes { min: SECOND, max: 2 * SECOND },
             time_conv: vec![31, 1 << 30, 5, 9, (1 << 57) - 1, 0x101],
             wall_ns: Some(1 << 60),
             trace: Some(4),

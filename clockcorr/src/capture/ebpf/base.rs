@@ -8,7 +8,7 @@
 use std::{collections::VecDeque, fs::File};
 
 use crate::{
-    base::{Interval, Nanos, Ticks, arithmetic::round},
+    base::{Interval, Nanos, Span, TickSpan, Ticks},
     capture::{
         SystemClocks,
         sys::{counter, perf},
@@ -27,14 +27,14 @@ pub struct BaseReading {
     pub cpu: u16,
     at: Nanos,
     /// Modulo 2^64.
-    base: Interval,
+    base: Interval<TickSpan>,
 }
 
 pub fn measure(cpu: u16, event: &File, clocks: SystemClocks) -> Option<BaseReading> {
-    let mut base = Interval { min: i64::MIN, max: i64::MAX };
+    let mut base = Interval { min: TickSpan(i64::MIN), max: TickSpan(i64::MAX) };
     for _ in 0..READS {
         let (first, count, last) = (counter::read(), perf::read_count(event).ok()?, counter::read());
-        let [min, max] = [first, last].map(|tsc| tsc.0.wrapping_sub(count).cast_signed());
+        let [min, max] = [first, last].map(|tsc| TickSpan(tsc.0.wrapping_sub(count).cast_signed()));
         base = base.intersect(Interval { min, max })?;
     }
     Some(BaseReading { cpu, at: clocks.now(), base })
@@ -45,8 +45,8 @@ pub fn measure(cpu: u16, event: &File, clocks: SystemClocks) -> Option<BaseReadi
 pub struct Rebaser {
     waiting: VecDeque<Sample>,
     /// The base that is added, and the least that the true one can be.
-    known: Option<(i64, i64)>,
-    latest_max: i64,
+    known: Option<(TickSpan, TickSpan)>,
+    latest_max: TickSpan,
     pub dropped: u64,
 }
 
@@ -65,12 +65,12 @@ impl Rebaser {
         let samples = self.waiting.drain(..count);
         match self.known {
             Some((base, least)) if reading.base.overlaps(Interval { min: least, max: self.latest_max }) => {
-                let slack = base.saturating_sub(least).max(reading.base.max.saturating_sub(base));
-                let slack_ns = round((slack as f64 * ns_per_tick * RATE_MARGIN).ceil());
+                let ticks = (base - least).max(reading.base.max - base);
+                let slack = Span::rounded((ticks.as_f64() * ns_per_tick * RATE_MARGIN).ceil());
                 ready.extend(samples.map(|sample| {
-                    let (before, after) = (sample.before.plus(-slack_ns), sample.after.plus(slack_ns));
+                    let (before, after) = (sample.before.plus(-slack), sample.after.plus(slack));
                     Sample {
-                        counter: Ticks(sample.counter.0.wrapping_add_signed(base)),
+                        counter: Ticks(sample.counter.0.wrapping_add_signed(base.0)),
                         before,
                         after,
                         at: before,
@@ -110,7 +110,8 @@ mod tests {
                     at: Nanos(time),
                 });
                 if time % 100_000 == 0 {
-                    let base = Interval { min: base_at(time) - 20, max: base_at(time) + 100 };
+                    let base =
+                        Interval { min: TickSpan(base_at(time) - 20), max: TickSpan(base_at(time) + 100) };
                     rebaser.release(&BaseReading { cpu: 0, at: Nanos(time), base }, 1.0, &mut ready);
                 }
             }

@@ -8,7 +8,7 @@ use libc::{
 };
 
 use crate::{
-    base::{Interval, Nanos, Ticks, arithmetic::round, stats::median, time::SECOND},
+    base::{Interval, Nanos, Span, Ticks, arithmetic::round, stats::median},
     capture::sys::{
         counter, {self},
     },
@@ -32,9 +32,7 @@ pub fn bracket(mut read: impl FnMut() -> Option<Nanos>) -> Option<Bracketed> {
     let mut best: Option<Bracketed> = None;
     for _ in 0..ATTEMPTS {
         let (counter, after) = (counter::read(), read()?);
-        if best.is_none_or(|best| {
-            after.since(before).unsigned_abs() < best.after.since(best.before).unsigned_abs()
-        }) {
+        if best.is_none_or(|best| after.since(before).abs() < best.after.since(best.before).abs()) {
             best = Some(Bracketed { before, counter, after });
         }
         before = after;
@@ -55,7 +53,7 @@ impl SystemClocks {
         let shift = match clock {
             CLOCK_MONOTONIC | CLOCK_MONOTONIC_RAW | CLOCK_MONOTONIC_COARSE => self.0.monotonic_ns,
             CLOCK_BOOTTIME => self.0.boottime_ns,
-            _ => 0,
+            _ => Span::ZERO,
         };
         sys::clocks::read(clock).expect("every supported kernel has the system clocks").plus(-shift)
     }
@@ -75,14 +73,14 @@ impl SystemClocks {
             let first = self.bracket(CLOCK_MONOTONIC_RAW);
             std::thread::sleep(Duration::from_millis(4));
             let last = self.bracket(CLOCK_MONOTONIC_RAW);
-            last.after.since(first.after) as f64 / last.counter.since(first.counter) as f64
+            last.after.since(first.after).as_f64() / last.counter.since(first.counter) as f64
         };
         // The thread may wake on another CPU, whose counter may be anywhere.
         median((0..3).map(attempt)).filter(|ns| (1e-3..1e4).contains(ns)).unwrap_or(1.0)
     }
 
     /// A clock minus MONOTONIC.
-    fn offset(self, clock: clockid_t) -> Interval {
+    fn offset(self, clock: clockid_t) -> Interval<Span> {
         let attempt = |_| {
             let cpu = rustix::thread::sched_getcpu();
             let (before, other, after) = (self.now(), self.read(clock), self.now());
@@ -95,7 +93,7 @@ impl SystemClocks {
     }
 
     /// The coarse clocks move only at a tick, so between ticks their difference is the exact offset.
-    fn exact_realtime_offset(self) -> Option<i64> {
+    fn exact_realtime_offset(self) -> Option<Span> {
         let [before, realtime, after] =
             [CLOCK_MONOTONIC_COARSE, CLOCK_REALTIME_COARSE, CLOCK_MONOTONIC_COARSE]
                 .map(|clock| self.read(clock));
@@ -103,7 +101,7 @@ impl SystemClocks {
     }
 
     pub fn offsets(self) -> Offsets {
-        let narrowed = |offset: Interval, exact: Option<i64>| {
+        let narrowed = |offset: Interval<Span>, exact: Option<Span>| {
             exact.filter(|&ns| offset.contains(ns)).map_or(offset, Interval::exactly)
         };
         let read = || {
@@ -111,12 +109,12 @@ impl SystemClocks {
             let [boottime, realtime, tai, raw] =
                 [CLOCK_BOOTTIME, CLOCK_REALTIME, CLOCK_TAI, CLOCK_MONOTONIC_RAW]
                     .map(|clock| self.offset(clock));
-            let leap_seconds_ns = round(tai.middle().saturating_sub(realtime.middle()) as f64 / 1e9) * SECOND;
+            let leap_seconds = Span::from_secs(round((tai.middle() - realtime.middle()).as_secs_f64()));
             Offsets {
                 raw,
                 boottime,
                 realtime: narrowed(realtime, exact),
-                tai: narrowed(tai, exact.map(|ns| ns + leap_seconds_ns)),
+                tai: narrowed(tai, exact.map(|ns| ns + leap_seconds)),
             }
         };
         // A step or a suspend between the reads would show in one clock a poll before the others.

@@ -5,7 +5,7 @@ use std::{fs::File, io::Read};
 
 use super::files::{CLOCKSOURCE_FOLDER, cpu_list, read_text, value_of};
 use crate::{
-    base::time::SECOND,
+    base::{Span, time::SECOND},
     capture::sys::counter,
     recording::observation::{Host, TimeNamespace},
 };
@@ -97,7 +97,7 @@ fn time_namespace(offsets: &str) -> Option<TimeNamespace> {
     let offset = |names: [&str; 2]| {
         offsets.lines().find_map(|line| match line.split_whitespace().collect::<Vec<_>>()[..] {
             [name, seconds, ns] if names.contains(&name) => {
-                seconds.parse::<i64>().ok()?.checked_mul(SECOND)?.checked_add(ns.parse().ok()?)
+                seconds.parse::<i64>().ok()?.checked_mul(SECOND)?.checked_add(ns.parse().ok()?).map(Span)
             }
             _ => None,
         })
@@ -124,6 +124,9 @@ mod tests {
     fn a_namespace_without_offsets_is_no_namespace() {
         assert_eq!(time_namespace("monotonic 0 0\nboottime 0 0"), None);
         let shifted = time_namespace("monotonic   -2   500000000\nboottime 86400 0").unwrap();
-        assert_eq!((shifted.monotonic_ns, shifted.boottime_ns), (-1_500_000_000, 86_400 * SECOND));
+        assert_eq!(
+            (shifted.monotonic_ns, shifted.boottime_ns),
+            (Span::from_millis(-1500), Span::from_secs(86_400))
+        );
     }
 }

@@ -120,6 +120,6 @@ impl UserpageReader {
                 after: page.event_times(last)?,
             })
         };
-        (0..3).filter_map(attempt).min_by_key(|check| check.enabled_error_ns().width())
+        (0..3).filter_map(attempt).min_by_key(|check| check.enabled_error().width())
     }
 }

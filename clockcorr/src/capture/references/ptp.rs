@@ -15,7 +15,7 @@ use std::{
 };
 
 use crate::{
-    base::{Clock, Error, Nanos, arithmetic::round},
+    base::{Clock, Error, Nanos, Span, arithmetic::round},
     capture::{
         SystemClocks,
         kernel::{clocks::Bracketed, files::read_text},
@@ -105,7 +105,7 @@ impl OpenDevice {
                     system.bracket(system_clock),
                 );
                 match readings.map(|readings| {
-                    readings.into_iter().min_by_key(|[before, _, after]| after.since(*before).unsigned_abs())
+                    readings.into_iter().min_by_key(|[before, _, after]| after.since(*before).abs())
                 }) {
                     Ok(reading) => {
                         let paired = reading.zip(std::mem::replace(&mut previous, reading));
@@ -145,22 +145,22 @@ fn pair(
     previous: DeviceReading,
 ) -> Option<Bracketed> {
     let middle = |anchor: Bracketed| anchor.before.midpoint(anchor.after);
-    let since_first = |time: Nanos| time.since(middle(first)) as f64;
+    let since_first = |time: Nanos| time.since(middle(first)).as_f64();
     let (span_ns, ticks) = (since_first(middle(last)), last.counter.since(first.counter) as f64);
     if span_ns <= 0.0 || ticks <= 0.0 || after < before {
         return None;
     }
     let along = since_first(before.midpoint(after)) / span_ns;
-    let anchor_ns = |anchor: Bracketed| anchor.after.since(anchor.before) as f64 / 2.0 + 1.0;
+    let anchor_ns = |anchor: Bracketed| anchor.after.since(anchor.before).as_f64() / 2.0 + 1.0;
     let interpolation_ns =
         (1.0 - along).abs() * anchor_ns(first) + along.abs() * anchor_ns(last) + span_ns / ticks;
-    let speed = (device.since(previous[1]) as f64 / before.since(previous[0]) as f64).max(1.0);
-    let reach_ns =
-        round((after.since(before) as f64 / 2.0 + interpolation_ns) * speed * RATE_MARGIN).saturating_add(1);
+    let speed = (device.since(previous[1]).as_f64() / before.since(previous[0]).as_f64()).max(1.0);
+    let reach = Span::rounded((after.since(before).as_f64() / 2.0 + interpolation_ns) * speed * RATE_MARGIN)
+        + Span::NANOSECOND;
     Some(Bracketed {
-        before: device.plus(-reach_ns),
+        before: device.plus(-reach),
         counter: first.counter.plus(round(along * ticks)),
-        after: device.plus(reach_ns),
+        after: device.plus(reach),
     })
 }
 

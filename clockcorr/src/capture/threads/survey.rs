@@ -10,7 +10,7 @@ use std::{
 
 use super::pinned::{Context, Pinned};
 use crate::{
-    base::{Interval, Nanos, Ticks, arithmetic::saturate, cpus::CpuList},
+    base::{Interval, Nanos, TickSpan, Ticks, arithmetic::saturate, cpus::CpuList},
     capture::sys::{affinity, counter},
     recording::observation::{CpuSync, GlitchScan},
 };
@@ -57,8 +57,8 @@ impl Mailbox {
 
     /// Runs one side of the exchange. Returns the least that this CPU's counter, read after the other's, was ahead
     /// of it: an upper limit on this CPU's offset.
-    fn exchange(&self, first_turn: u64, context: &Context, deadline: Instant) -> Option<i64> {
-        let mut least: Option<i64> = None;
+    fn exchange(&self, first_turn: u64, context: &Context, deadline: Instant) -> Option<TickSpan> {
+        let mut least: Option<TickSpan> = None;
         let mut exchanging_since = None;
         for turn in (first_turn..2 * ROUNDS).step_by(2) {
             let Some(theirs) = self.receive(turn, context, deadline) else { break };
@@ -66,7 +66,7 @@ impl Mailbox {
             self.counter.store(ours.0, Ordering::Relaxed);
             self.turn.store(turn + 1, Ordering::Release);
             if turn > 0 {
-                let ahead = saturate(ours.since(theirs));
+                let ahead = TickSpan(saturate(ours.since(theirs)));
                 least = Some(least.map_or(ahead, |least| least.min(ahead)));
             }
             // Under emulation a round is slow, so there is a limit in time too.
@@ -81,7 +81,7 @@ impl Mailbox {
 }
 
 /// An interval that contains `cpu`'s counter minus `reference`'s.
-fn offset(reference: u16, cpu: u16, patience: Duration) -> Option<Interval> {
+fn offset(reference: u16, cpu: u16, patience: Duration) -> Option<Interval<TickSpan>> {
     let (mailbox, deadline) = (Arc::new(Mailbox::default()), Instant::now() + patience);
     let side = |cpu, first_turn| {
         let mailbox = Arc::clone(&mailbox);
@@ -93,7 +93,7 @@ fn offset(reference: u16, cpu: u16, patience: Duration) -> Option<Interval> {
     };
     let (initiator, responder) = (side(reference, 0), side(cpu, 1));
     let grace = deadline + SHORT_PATIENCE;
-    Some(Interval { max: responder.wait(grace)??, min: initiator.wait(grace)??.saturating_neg() })
+    Some(Interval { max: responder.wait(grace)??, min: -initiator.wait(grace)?? })
 }
 
 /// Each CPU against the first that can be reached, one after another.

@@ -9,7 +9,7 @@ use std::{
 
 use super::pinned::{Context, Pinned};
 use crate::{
-    base::{Clock, Nanos, Userpage, time::SECOND},
+    base::{Clock, Nanos, Span, Userpage},
     capture::{
         SystemClocks, UserpageReader,
         ebpf::base::{
@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// An unchanged page is recorded this often.
-const PAGE_INTERVAL_NS: i64 = SECOND / 2;
+const PAGE_INTERVAL: Span = Span::from_millis(500);
 
 /// What threads have observed since they were last asked.
 #[derive(Debug, Default)]
@@ -88,8 +88,8 @@ impl Plan {
         };
         Self {
             clocks,
-            period: Duration::from_nanos(period_ns.unsigned_abs()),
-            slow_every: (start.slow_period_ns / period_ns).unsigned_abs(),
+            period: period_ns.to_duration(),
+            slow_every: (start.slow_period_ns.0 / period_ns.0).unsigned_abs(),
         }
     }
 }
@@ -186,7 +186,7 @@ impl PerfSampler {
         }
         if self
             .recorded
-            .is_none_or(|(when, old)| !old.converts_like(&page) || at.since(when) >= PAGE_INTERVAL_NS)
+            .is_none_or(|(when, old)| !old.converts_like(&page) || at.since(when) >= PAGE_INTERVAL)
         {
             let self_check = self.reader.self_check(Duration::ZERO);
             collected.observations.push(Observation::Userpage(PageReading { at, cpu, page, self_check }));

@@ -61,7 +61,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
     let fitted = data.span.and_then(|span| perf_fit::one_line(&converter, span));
     let (triple, accuracy) = if let Some((span, (triple, error_ns))) = data.span.zip(fitted) {
         let (first, last) = converter.span(Axis::Time);
-        let is_inside = first <= span.min.into() && last >= span.max.into();
+        let is_inside = first <= span.min.0.into() && last >= span.max.0.into();
         let caveat = if is_inside { "" } else { ", if the clock held steady beyond the recording" };
         let (error, length) = (units::span(error_ns.ceil()), units::ns(span.width()));
         (triple, format!("The error of this one line is at most {error} over the file's {length}{caveat}."))

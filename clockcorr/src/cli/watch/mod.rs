@@ -16,7 +16,7 @@ use super::{
     values,
 };
 use crate::{
-    base::time::SECOND,
+    base::Span,
     capture::Sampler,
     diagnosis::watch::{Pace, Watcher},
     live::{files, screen::Screen, server, signals, signals::Interrupts, store::Store},
@@ -69,8 +69,8 @@ async fn watch(arguments: Arguments) -> Result<Exit> {
     listen.map(|address| server::start(&address, served)).transpose()?;
     textfile.as_ref().map(|path| files::protect(path, &[])).transpose()?;
     let pace = Pace {
-        window_ns: rotate.as_nanos().try_into().unwrap_or(i64::MAX),
-        judging_ns: SECOND,
+        window: Span(rotate.as_nanos().try_into().unwrap_or(i64::MAX)),
+        judging: Span::SECOND,
         overlap_samples: (max_disk / OVERLAP_SHARE).min(MAX_OVERLAP_SAMPLES).try_into()?,
     };
     let store = Store::open(&output, max_disk)?;

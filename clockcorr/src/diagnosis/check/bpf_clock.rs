@@ -2,20 +2,16 @@
 
 use super::{Advice, Outcome, Root};
 use crate::{
-    base::{
-        Clock, Nanos,
-        time::{MICROSECOND, MILLISECOND},
-        units,
-    },
+    base::{Clock, Span, units},
     diagnosis::report::Severity,
     evidence::Evidence,
     recording::observation::Backend,
 };
 
 /// `ktime_get_mono_fast_ns` may be a few nanoseconds out of order around a timekeeping update.
-const TOLERANCE_NS: i64 = MICROSECOND;
+const TOLERANCE: Span = Span::MICROSECOND;
 /// No suspend is shorter, and no reading of the offset is as uncertain.
-const SHORTEST_SLEEP_NS: i64 = MILLISECOND;
+const SHORTEST_SLEEP: Span = Span::MILLISECOND;
 
 pub fn check(evidence: &Evidence) -> Outcome {
     let mut outcome = if evidence.start.backend != Backend::Ebpf {
@@ -35,8 +31,7 @@ pub fn check(evidence: &Evidence) -> Outcome {
             next_step: "Add the offsets in /proc/PID/timens_offsets to BPF times before comparing them with that process's.",
         });
     }
-    let asleep =
-        evidence.state.boottime.at(evidence.during.min).filter(|offset| offset.min > SHORTEST_SLEEP_NS);
+    let asleep = evidence.state.boottime.at(evidence.during.min).filter(|offset| offset.min > SHORTEST_SLEEP);
     if let Some(asleep) = asleep {
         outcome.inform(Advice {
             evidence: format!("BOOTTIME is {} ahead of MONOTONIC.", units::ns(asleep.middle())),
@@ -51,9 +46,8 @@ pub fn check(evidence: &Evidence) -> Outcome {
 fn against_witness(evidence: &Evidence) -> Option<(f64, f64)> {
     let witness = evidence.witness.as_ref()?.models.first()?;
     let theirs = witness.longest();
-    let ours = evidence
-        .model_on(Clock::Monotonic, witness.cpu.unwrap_or(0))?
-        .during(Nanos(theirs.during.middle()))?;
+    let ours =
+        evidence.model_on(Clock::Monotonic, witness.cpu.unwrap_or(0))?.during(theirs.during.middle())?;
     let counter = theirs.middle();
     Some((ours.line.minus(&theirs.line, counter), ours.bound_at(counter) + theirs.bound_ns))
 }
@@ -65,7 +59,7 @@ fn compare(evidence: &Evidence) -> Outcome {
         "Report it to the timekeeping maintainers with this recording, and distrust BPF timestamps here.";
     let bpf = &evidence.state.bpf;
     let fits = against_witness(evidence);
-    let within = fits.map_or(bpf.narrowest_ns as f64, |(difference, bounds)| difference.abs() + bounds);
+    let within = fits.map_or(bpf.narrowest.as_f64(), |(difference, bounds)| difference.abs() + bounds);
     let mut outcome =
         Outcome::pass(format!("monotonic, and within {} of CLOCK_MONOTONIC", units::span(within.ceil())));
     outcome.detail(format!(
@@ -75,10 +69,10 @@ fn compare(evidence: &Evidence) -> Outcome {
         bpf.readings,
     ));
 
-    let fits_differ = fits.filter(|(difference, bounds)| difference.abs() > bounds + TOLERANCE_NS as f64);
+    let fits_differ = fits.filter(|(difference, bounds)| difference.abs() > bounds + TOLERANCE.as_f64());
     // A thread that moves between skewed CPUs can miss once; a broken clock misses all the time.
-    if bpf.misses > bpf.readings / 2 && bpf.worst_miss_ns.saturating_abs() > TOLERANCE_NS {
-        let miss = units::signed(&units::ns(bpf.worst_miss_ns));
+    if bpf.misses > bpf.readings / 2 && bpf.worst_miss.abs() > TOLERANCE {
+        let miss = units::signed(&units::ns(bpf.worst_miss));
         let lengths = bpf.ends.map_or(String::new(), |[first, last]| {
             format!(
                 " It measured {} as {}.",
@@ -96,8 +90,8 @@ fn compare(evidence: &Evidence) -> Outcome {
         let advice = Advice { evidence, cause: CAUSE, next_step: NEXT_STEP };
         outcome.find(Severity::Fail, Root::BpfClock, format!("{difference} from CLOCK_MONOTONIC"), advice);
     }
-    if evidence.probe.worst_backward_ns > TOLERANCE_NS.max(evidence.state.resolution_ns()) {
-        let step = units::ns(evidence.probe.worst_backward_ns);
+    if evidence.probe.worst_backward > TOLERANCE.max(evidence.state.resolution()) {
+        let step = units::ns(evidence.probe.worst_backward);
         outcome.find(Severity::Fail, Root::Disorder, format!("ran backwards by {step}"), Advice {
             evidence: format!("The BPF clock ran backwards by {step} on one CPU; an unsigned difference wraps to 584 years."),
             cause: "The clocksource returned a bad value, or the kernel's fast timekeeper is broken.",

@@ -2,14 +2,14 @@
 
 use super::{Advice, Outcome, Root, timeline::UNKNOWN_CAUSE};
 use crate::{
-    base::{Clock, time::MICROSECOND, units},
+    base::{Clock, Span, time::MICROSECOND, units},
     diagnosis::report::{Incident, IncidentKind, Severity},
     evidence::{Evidence, LogMeaning},
     recording::observation::Backend,
 };
 
 /// A hypervisor that refreshes its guest's clock can move it by a few microseconds.
-const SMALLEST_FAILING_JUMP_NS: u64 = 10 * MICROSECOND.unsigned_abs();
+const SMALLEST_FAILING_JUMP: Span = Span(10 * MICROSECOND);
 
 pub fn check(evidence: &Evidence, incidents: &[Incident], counter_is_sound: bool) -> Outcome {
     if evidence.models.is_empty() {
@@ -29,7 +29,7 @@ pub fn check(evidence: &Evidence, incidents: &[Incident], counter_is_sound: bool
     let unsettable_steps = of(IncidentKind::Step)
         .filter(|incident| incident.clock.is_some_and(|c| !c.can_be_stepped() && c != Clock::Perf));
     if let Some((jump, told)) = largest(of(IncidentKind::CounterJump).chain(unsettable_steps)) {
-        let is_small = jump.size_ns.is_some_and(|ns| ns.unsigned_abs() < SMALLEST_FAILING_JUMP_NS);
+        let is_small = jump.size_ns.is_some_and(|ns| ns.abs() < SMALLEST_FAILING_JUMP);
         let severity =
             if is_small || evidence.start.estimated_brackets { Severity::Warn } else { Severity::Fail };
         let (cause, next_step) = if jump.kind == IncidentKind::Step {
@@ -98,11 +98,12 @@ pub fn check(evidence: &Evidence, incidents: &[Incident], counter_is_sound: bool
 fn largest<'a>(incidents: impl Iterator<Item = &'a Incident>) -> Option<(&'a Incident, String)> {
     let incidents: Vec<&Incident> = incidents.collect();
     let size =
-        |incident: &Incident| incident.size_ns.map_or(incident.size_ppb.unwrap_or(0.0), |ns| ns as f64).abs();
+        |incident: &Incident| incident.size_ns.map_or(incident.size_ppb.unwrap_or(0.0), Span::as_f64).abs();
     let largest = *incidents.iter().rev().max_by(|a, b| size(a).total_cmp(&size(b)))?;
-    let when = match largest.latest_ns {
-        ..0 => format!("{} before the run", units::ns(largest.latest_ns.saturating_neg())),
-        _ => format!("At {}", units::ns(largest.latest_ns)),
+    let when = if largest.latest_ns < Span::ZERO {
+        format!("{} before the run", units::ns(-largest.latest_ns))
+    } else {
+        format!("At {}", units::ns(largest.latest_ns))
     };
     let others = if incidents.len() > 1 {
         format!(" (one of {} such events)", incidents.len())

@@ -56,7 +56,7 @@ pub fn check(evidence: &Evidence, cpus_are_skewed: bool) -> Outcome {
     let outliers = evidence.main().map_or(&[][..], |main| &main.fitted.outliers);
     for (cpu, outlier) in outliers.iter().take(LISTED) {
         let (at, miss) =
-            (units::ns(evidence.elapsed(outlier.at.0)), units::signed(&units::span(-outlier.miss_ns)));
+            (units::ns(evidence.elapsed(outlier.at)), units::signed(&units::span(-outlier.miss_ns)));
         outcome.detail(format!(
             "at {at} CPU {cpu} read {:#x}, {miss} off the line; it was left out of the fit",
             outlier.counter.0

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Advice, Outcome, Root};
 use crate::{
-    base::{Interval, Ticks, arithmetic::round, cpus::CpuList, units},
+    base::{Interval, TickSpan, Ticks, arithmetic::round, cpus::CpuList, units},
     diagnosis::report::{CpuOffset, Severity},
     evidence::Evidence,
     recording::observation::Backend,
@@ -18,12 +18,12 @@ pub fn offsets(evidence: &Evidence) -> Vec<CpuOffset> {
     let Some(first) = evidence.syncs.iter().find(|sync| !sync.offsets.is_empty()) else {
         return from_table(evidence);
     };
-    let mut cpus: BTreeMap<u16, (Interval, bool)> = BTreeMap::new();
+    let mut cpus: BTreeMap<u16, (Interval<TickSpan>, bool)> = BTreeMap::new();
     for (cpu, measured) in
         evidence.syncs.iter().filter(|sync| sync.reference == first.reference).flat_map(|sync| &sync.offsets)
     {
         // Crossed ends mean that the offset moved while it was measured: it was at both.
-        let measured = Interval { min: measured.min.min(measured.max), max: measured.min.max(measured.max) };
+        let measured = Interval::between(measured.min, measured.max);
         let (known, growing) = cpus.entry(*cpu).or_insert((measured, false));
         *growing |= !known.overlaps(measured);
         *known = known.intersect(measured).unwrap_or(measured);
@@ -31,7 +31,7 @@ pub fn offsets(evidence: &Evidence) -> Vec<CpuOffset> {
     cpus.into_iter().map(|(cpu, (ticks, growing))| offset(cpu, ticks, growing)).collect()
 }
 
-fn offset(cpu: u16, ticks: Interval, growing: bool) -> CpuOffset {
+fn offset(cpu: u16, ticks: Interval<TickSpan>, growing: bool) -> CpuOffset {
     CpuOffset { cpu, offset_ticks_min: ticks.min, offset_ticks_max: ticks.max, growing }
 }
 
@@ -46,7 +46,7 @@ fn from_table(evidence: &Evidence) -> Vec<CpuOffset> {
         let bound = round(((own.bound_ns + reference.bound_at(theirs)) / own.line.ns_per_tick()).ceil());
         Some(offset(
             model.cpu?,
-            Interval::exactly(own.middle().since(theirs).try_into().ok()?).widen(bound),
+            Interval::exactly(TickSpan(own.middle().since(theirs).try_into().ok()?)).widen(TickSpan(bound)),
             false,
         ))
     };
@@ -65,14 +65,14 @@ pub fn check(evidence: &Evidence, cpus: &[CpuOffset]) -> Outcome {
         .flat_map(|sync| sync.unreachable.iter())
         .collect::<CpuList>()
         .without(&measured);
-    let in_time = |ticks: i64| match evidence.models.first() {
-        Some(model) => units::span(ticks as f64 * model.longest().line.ns_per_tick()),
-        None => format!("{ticks} ticks"),
+    let in_time = |ticks: TickSpan| match evidence.models.first() {
+        Some(model) => units::span(ticks.as_f64() * model.longest().line.ns_per_tick()),
+        None => format!("{} ticks", ticks.0),
     };
-    let widest = cpus.iter().map(|cpu| cpu.offset_ticks_max.max(cpu.offset_ticks_min.saturating_neg())).max();
+    let widest = cpus.iter().map(|cpu| cpu.offset_ticks_max.max(-cpu.offset_ticks_min)).max();
     let mut outcome = match widest {
         Some(widest) if unreached.0.is_empty() => {
-            Outcome::pass(format!("in step to within {widest} ticks ({})", in_time(widest)))
+            Outcome::pass(format!("in step to within {} ticks ({})", widest.0, in_time(widest)))
         }
         Some(widest) => {
             Outcome::pass(format!("in step to {}; {} not reached", in_time(widest), unreached.named()))
@@ -96,7 +96,7 @@ pub fn check(evidence: &Evidence, cpus: &[CpuOffset]) -> Outcome {
     }
 
     let skewed: Vec<&CpuOffset> = cpus.iter().filter(|cpu| cpu.is_skewed()).collect();
-    let Some(worst) = skewed.iter().max_by_key(|cpu| cpu.ticks().middle().unsigned_abs()) else {
+    let Some(worst) = skewed.iter().max_by_key(|cpu| cpu.ticks().middle().abs()) else {
         return outcome;
     };
     let reference = evidence.syncs.iter().find(|sync| !sync.offsets.is_empty()).map(|sync| sync.reference);
@@ -107,15 +107,14 @@ pub fn check(evidence: &Evidence, cpus: &[CpuOffset]) -> Outcome {
         // All the others agree with each other, so the reference is the odd one.
         let common =
             skewed.iter().fold(worst.ticks(), |common, cpu| common.intersect(cpu.ticks()).unwrap_or(common));
-        (reference, "all the others".to_owned(), Interval::exactly(0).minus(common))
+        (reference, "all the others".to_owned(), Interval::exactly(TickSpan::ZERO).minus(common))
     } else if cpus.len() >= 2 && skewed.len() == 1 {
         (worst.cpu, "all the others".to_owned(), worst.ticks())
     } else {
         (worst.cpu, format!("CPU {reference}"), worst.ticks())
     };
-    let direction = if interval.middle() < 0 { "behind" } else { "ahead of" };
-    let summary =
-        format!("CPU {subject} is {} {direction} {against}", in_time(interval.middle().saturating_abs()));
+    let direction = if interval.middle() < TickSpan::ZERO { "behind" } else { "ahead of" };
+    let summary = format!("CPU {subject} is {} {direction} {against}", in_time(interval.middle().abs()));
     let company = match skewed.len() {
         _ if cpus.len() == 1 => " With two CPUs, either may be the wrong one.".to_owned(),
         2.. if subject != reference => {
@@ -131,7 +130,7 @@ pub fn check(evidence: &Evidence, cpus: &[CpuOffset]) -> Outcome {
     } else {
         ("and steady", "Firmware or the hypervisor left that counter offset.")
     };
-    let evidence = format!("{summary}: {}..{} ticks, {trend}.{company}", interval.min, interval.max);
+    let evidence = format!("{summary}: {}..{} ticks, {trend}.{company}", interval.min.0, interval.max.0);
     outcome.find(Severity::Fail, Root::Skew, summary, Advice { evidence, cause, next_step: NEXT_STEP });
     outcome
 }

@@ -2,7 +2,7 @@
 
 use super::{Advice, Outcome, Root, rate};
 use crate::{
-    base::{Clock, Nanos, arithmetic::saturate, units},
+    base::{Clock, Nanos, Span, arithmetic::saturate, units},
     conversion::{Segment, Triple},
     diagnosis::report::{Comparison, Severity},
     evidence::{Evidence, Oscillator},
@@ -22,14 +22,14 @@ fn against_fit<'a>(
     evidence: &'a Evidence,
     clock: Clock,
     (at, vdso): &(Nanos, Vdso),
-) -> Option<(&'a Segment, i64)> {
+) -> Option<(&'a Segment, Span)> {
     let published = conversion(vdso, clock).time(vdso.counter)?;
     let segments =
         evidence.models.iter().filter(|model| model.clock == clock).filter_map(|model| model.during(*at));
     let differences = segments.filter(|segment| segment.covers(vdso.counter));
     let differences = differences
-        .map(|segment| (segment, saturate(segment.line.time(vdso.counter) - i128::from(published.0))));
-    differences.min_by_key(|(_, difference)| difference.unsigned_abs())
+        .map(|segment| (segment, Span(saturate(segment.line.time(vdso.counter) - i128::from(published.0)))));
+    differences.min_by_key(|(_, difference)| difference.abs())
 }
 
 fn conversion(vdso: &Vdso, clock: Clock) -> &VdsoClock {
@@ -45,7 +45,7 @@ pub fn comparison(evidence: &Evidence) -> Option<Comparison> {
     let middle = evidence.longest(clock)?.during.middle();
     let compared =
         snapshots.iter().filter_map(|snapshot| Some((snapshot, against_fit(evidence, clock, snapshot)?)));
-    let ((_, vdso), (segment, difference_ns)) = compared.min_by_key(|((at, _), _)| at.0.abs_diff(middle))?;
+    let ((_, vdso), (segment, difference_ns)) = compared.min_by_key(|((at, _), _)| at.since(middle).abs())?;
     let published = conversion(vdso, clock);
     let unanchored = Triple { mult: published.mult, shift: published.shift, offset_ns: 0 };
     let offset_ns = i128::from(published.time(vdso.counter)?.0) - unanchored.time(vdso.counter);
@@ -87,14 +87,11 @@ fn vdso(evidence: &Evidence, clock: Clock, outcome: &mut Outcome) {
         .iter()
         .filter_map(|snapshot| against_fit(evidence, clock, snapshot))
         .collect();
-    let Some(worst) = compared.iter().map(|(_, difference)| *difference).max_by_key(|ns| ns.unsigned_abs())
-    else {
+    let Some(worst) = compared.iter().map(|(_, difference)| *difference).max_by_key(|ns| ns.abs()) else {
         return;
     };
-    let misses = compared
-        .iter()
-        .filter(|(segment, difference)| difference.unsigned_abs() as f64 > segment.bound_ns)
-        .count();
+    let misses =
+        compared.iter().filter(|(segment, difference)| difference.abs().as_f64() > segment.bound_ns).count();
     let worst = units::signed(&units::ns(worst));
     outcome.detail(format!(
         "{clock}: {} of {} vDSO readings within the bound; the worst is {worst}",

@@ -60,7 +60,7 @@ pub fn check(evidence: &Evidence) -> Outcome {
         };
         outcome.detail(format!("{clock} was read with {}{caveat}", device.method));
         if let Some(failure) = evidence.errors.iter().find(|error| error.clock == clock) {
-            let at = units::ns(evidence.elapsed(failure.at.0));
+            let at = units::ns(evidence.elapsed(failure.at));
             outcome.find(Severity::Warn, Root::Own, format!("{clock} stopped answering at {at}"), Advice {
                 evidence: format!("{clock} stopped answering {at} into the run: {}.", failure.error),
                 cause: "The device was removed or reset, or its driver unloaded. Its samples until then are kept.",

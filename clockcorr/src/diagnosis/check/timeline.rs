@@ -2,9 +2,8 @@
 
 use crate::{
     base::{
-        Clock, Interval, Nanos,
-        arithmetic::round,
-        time::{MILLISECOND, SECOND},
+        Clock, Interval, Nanos, Span,
+        time::MILLISECOND,
         units::{
             signed, {self},
         },
@@ -46,7 +45,7 @@ pub fn incidents(evidence: &Evidence) -> Vec<Incident> {
 }
 
 impl Timeline<'_> {
-    fn add(&mut self, kind: IncidentKind, during: Interval, summary: String) -> &mut Incident {
+    fn add(&mut self, kind: IncidentKind, during: Interval<Nanos>, summary: String) -> &mut Incident {
         let (earliest_ns, latest_ns) = (self.evidence.elapsed(during.min), self.evidence.elapsed(during.max));
         let incident = Incident {
             kind,
@@ -62,14 +61,14 @@ impl Timeline<'_> {
         self.incidents.push_mut(incident)
     }
 
-    fn overlapping(&mut self, kinds: &[IncidentKind], during: Interval) -> Option<&mut Incident> {
+    fn overlapping(&mut self, kinds: &[IncidentKind], during: Interval<Nanos>) -> Option<&mut Incident> {
         let (min, max) = (self.evidence.elapsed(during.min), self.evidence.elapsed(during.max));
         self.incidents.iter_mut().find(|incident| {
             kinds.contains(&incident.kind) && incident.earliest_ns <= max && min <= incident.latest_ns
         })
     }
 
-    fn step(&mut self, clock: Clock, during: Interval, ns: i64) {
+    fn step(&mut self, clock: Clock, during: Interval<Nanos>, ns: Span) {
         let incident =
             self.add(IncidentKind::Step, during, format!("{clock} stepped by {}", signed(&units::ns(ns))));
         (incident.size_ns, incident.clock) = (Some(ns), Some(clock));
@@ -77,7 +76,7 @@ impl Timeline<'_> {
 
     fn suspends_and_steps(&mut self) {
         let state = &self.evidence.state;
-        let changes = |clock: usize| -> Vec<(Interval, Interval)> {
+        let changes = |clock: usize| -> Vec<(Interval<Nanos>, Interval<Span>)> {
             state.offsets()[clock].1.changes().map(|(during, old, new)| (during, new.minus(*old))).collect()
         };
         let (sleeps, steps, tai_steps) = (changes(0), changes(1), changes(2));
@@ -90,8 +89,8 @@ impl Timeline<'_> {
             for (during, size) in own {
                 let carried = carried.iter().find(|(other, _)| other == during);
                 let size =
-                    carried.map_or(*size, |(_, carried)| size.minus(*carried).widen(state.resolution_ns()));
-                if !size.contains(0) {
+                    carried.map_or(*size, |(_, carried)| size.minus(*carried).widen(state.resolution()));
+                if !size.contains(Span::ZERO) {
                     self.step(clock, *during, size.middle());
                 }
             }
@@ -111,8 +110,8 @@ impl Timeline<'_> {
         }
         for entry in evidence.log.iter().filter(|entry| entry.meaning == LogMeaning::Distrusted) {
             // The log is on the perf clock, which keeps close to MONOTONIC; the switch follows the verdict.
-            let logged = Interval::exactly(entry.logged.0);
-            match self.overlapping(&[IncidentKind::Clocksource], logged.widen(2 * SECOND)) {
+            let logged = Interval::exactly(entry.logged);
+            match self.overlapping(&[IncidentKind::Clocksource], logged.widen(Span::from_secs(2))) {
                 Some(switch) => switch.summary = format!("{}; {}", switch.summary, entry.plain),
                 None => _ = self.add(IncidentKind::Clocksource, logged, entry.plain.clone()),
             }
@@ -132,7 +131,7 @@ impl Timeline<'_> {
         }
     }
 
-    fn slew(&mut self, clock: Clock, during: Interval, ppb: f64, count: u64) {
+    fn slew(&mut self, clock: Clock, during: Interval<Nanos>, ppb: f64, count: u64) {
         let size = signed(&units::rate(ppb));
         let summary = match count {
             1 => format!("{clock} changed its rate by {size}"),
@@ -159,7 +158,9 @@ impl Timeline<'_> {
                 (cause.earliest_ns.max(earliest_ns), cause.latest_ns.min(latest_ns));
             match found.change {
                 Change::Slew { ppb, .. } => cause.size_ppb = Some(ppb),
-                Change::Jump { ns, .. } => cause.size_ns = cause.size_ns.or(is_jump.then_some(round(ns))),
+                Change::Jump { ns, .. } => {
+                    cause.size_ns = cause.size_ns.or(is_jump.then_some(Span::rounded(ns)))
+                }
             }
             return;
         }
@@ -168,30 +169,31 @@ impl Timeline<'_> {
             Change::Jump { ns, .. } if self.is_brief_slew(clock, found, ns) => {
                 let summary = format!("a brief slew moved {clock} by {}", signed(&units::span(ns)));
                 let incident = self.add(IncidentKind::Slew, found.during, summary);
-                (incident.size_ns, incident.clock) = (Some(round(ns)), Some(clock));
+                (incident.size_ns, incident.clock) = (Some(Span::rounded(ns)), Some(clock));
             }
             Change::Jump { ns, ticks, clock_step_ns, spacing_ns } => {
                 // Whichever of the two kept the sampler's pace across the jump is the sound one.
                 let counter_kept_pace =
                     (clock_step_ns - ns - spacing_ns).abs() < (clock_step_ns - spacing_ns).abs();
                 if clock_step_ns < -spacing_ns || (clock.can_be_stepped() && counter_kept_pace) {
-                    return self.step(clock, found.during, round(ns));
+                    return self.step(clock, found.during, Span::rounded(ns));
                 }
                 let whose = found.cpu.map_or("the".to_owned(), |cpu| format!("CPU {cpu}'s"));
                 let summary =
                     format!("{whose} counter jumped by {} ({:+.0} ticks)", signed(&units::span(-ns)), -ticks);
                 let incident = self.add(IncidentKind::CounterJump, found.during, summary);
-                (incident.size_ns, incident.cpu) = (Some(round(-ns)), found.cpu);
+                (incident.size_ns, incident.cpu) = (Some(Span::rounded(-ns)), found.cpu);
             }
         }
     }
 
     /// A slew that starts and ends between two samples looks like a jump, but leaves RAW alone.
     fn is_brief_slew(&self, clock: Clock, found: &Break, ns: f64) -> bool {
-        let raw =
-            self.evidence.model(Clock::MonotonicRaw).and_then(|model| model.during(Nanos(found.during.min)));
+        let raw = self.evidence.model(Clock::MonotonicRaw).and_then(|model| model.during(found.during.min));
         let raw_runs_on = raw.is_some_and(|segment| segment.during.contains(found.during.max));
-        clock == Clock::Monotonic && raw_runs_on && ns.abs() <= HARDEST_STEERING * found.during.width() as f64
+        clock == Clock::Monotonic
+            && raw_runs_on
+            && ns.abs() <= HARDEST_STEERING * found.during.width().as_f64()
     }
 
     /// Breaks of the other sampled clocks that no event accounts for yet.
@@ -218,14 +220,14 @@ impl Timeline<'_> {
         for found in own {
             match found.change {
                 Change::Slew { ppb, count } => self.slew(clock, found.during, ppb, count),
-                Change::Jump { ns, .. } => self.step(clock, found.during, round(ns)),
+                Change::Jump { ns, .. } => self.step(clock, found.during, Span::rounded(ns)),
             }
         }
     }
 
-    fn gap(&mut self, gap: Interval) {
+    fn gap(&mut self, gap: Interval<Nanos>) {
         use IncidentKind::{CounterJump, Suspend};
-        let inside = gap.widen(-1);
+        let inside = gap.widen(-Span::NANOSECOND);
         let is_step = self.evidence.start.backend == Backend::Import
             && self.overlapping(&[IncidentKind::Step], inside).is_some();
         if is_step || self.overlapping(&[Suspend, CounterJump], inside).is_some() {

@@ -2,7 +2,7 @@
 
 use super::{Advice, Outcome, Root, rate};
 use crate::{
-    base::{Clock, Ticks, arithmetic::saturate, cpus::CpuList, units},
+    base::{Clock, Nanos, Span, Ticks, arithmetic::saturate, cpus::CpuList, units},
     diagnosis::report::{Comparison, ReportedTriple, Severity},
     evidence::{Evidence, LogMeaning, Oscillator},
     recording::observation::Host,
@@ -27,7 +27,7 @@ pub fn comparison(evidence: &Evidence) -> Option<Comparison> {
             offset_ns: page.time_zero.to_string(),
         },
         fitted: segment.triple().0.into(),
-        difference_ns: saturate(segment.line.time(counter) - i128::from(page.perf_time(counter)?.0)),
+        difference_ns: Span(saturate(segment.line.time(counter) - i128::from(page.perf_time(counter)?.0))),
         difference_ppb: segment.drift_ppb(page.hz()?),
     })
 }
@@ -64,7 +64,7 @@ pub fn check(evidence: &Evidence, comparison: Option<&Comparison>) -> Outcome {
     rate_against_raw(evidence, &mut outcome);
     self_monitoring(evidence, &mut outcome);
     if let Some(at) = pages.withdrawn {
-        let at = units::ns(evidence.elapsed(at.0));
+        let at = units::ns(evidence.elapsed(at));
         outcome.find(Severity::Warn, Root::Own, format!("withdrawn {at} into the run"), Advice {
             evidence: format!("The userpage stopped publishing a conversion {at} into the run."),
             cause: "The kernel stopped trusting the counter for sched_clock. A page mapped earlier keeps its old numbers.",
@@ -89,7 +89,7 @@ fn unavailable(evidence: &Evidence) -> Outcome {
     if let Some(failure) = evidence.errors.iter().find(|error| error.clock == Clock::Perf) {
         return Outcome::unavailable(failure.error.clone());
     }
-    if evidence.pages.readings.items().is_empty() || evidence.pages.published_at(0).is_some() {
+    if evidence.pages.readings.items().is_empty() || evidence.pages.published_at(Nanos(0)).is_some() {
         return Outcome::unavailable("no perf timestamp was recorded");
     }
     let distrusted = evidence.log.iter().any(|entry| entry.meaning == LogMeaning::Distrusted);
@@ -111,7 +111,7 @@ fn unavailable(evidence: &Evidence) -> Outcome {
 fn predictions(evidence: &Evidence, outcome: &mut Outcome) {
     const LISTED: usize = 8;
     let wrong = cpus(evidence, |missed| missed > TOLERATED_MISSES);
-    let errors = wrong.iter().map(|cpu| (cpu, evidence.pages.cpus[&cpu].worst_ns));
+    let errors = wrong.iter().map(|cpu| (cpu, evidence.pages.cpus[&cpu].worst_miss));
     let errors: Vec<String> =
         errors.map(|(cpu, ns)| format!("{} on CPU {cpu}", units::signed(&units::ns(ns)))).collect();
     let Some(first) = errors.first() else { return };
@@ -171,7 +171,7 @@ fn self_monitoring(evidence: &Evidence, outcome: &mut Outcome) {
         pages.self_checks
     ));
     if pages.self_check_misses > agreed {
-        let error = units::signed(&units::ns(pages.self_check_worst_ns));
+        let error = units::signed(&units::ns(pages.self_check_worst_miss));
         outcome.find(Severity::Fail, Root::Own, format!("extrapolated time_enabled is {error} off"), Advice {
             evidence: format!("time_enabled extrapolated from the userpage is up to {error} from what read() returns."),
             cause: "The page's time_offset or time_enabled is wrong, so self-monitoring programs scale their counts wrongly.",

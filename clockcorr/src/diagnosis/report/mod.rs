@@ -12,7 +12,7 @@ pub use self::{
     queries::name_of,
 };
 use crate::{
-    base::{Clock, Nanos, Ticks},
+    base::{Clock, Nanos, Span, TickSpan, Ticks},
     recording::observation::{Backend, CounterReader, Declared, Host, Losses},
 };
 
@@ -90,7 +90,7 @@ pub struct CaptureSummary {
     /// The CPUs that gave samples, as a list such as 0-3,8.
     pub cpus: String,
     /// The time between samples on one CPU.
-    pub period_ns: i64,
+    pub period_ns: Span,
     /// Samples of the main clock.
     pub samples: u64,
     /// Samples that the probe took and could not deliver.
@@ -102,7 +102,7 @@ pub struct CaptureSummary {
     /// Samples that fitted no segment.
     pub rejected: u64,
     /// The length of the recording on MONOTONIC.
-    pub duration_ns: i64,
+    pub duration_ns: Span,
     /// Whether part of the file is missing or unreadable.
     pub truncated: bool,
     /// What is wrong with the file.
@@ -149,9 +149,9 @@ pub struct ReportedSegment {
     /// The last.
     pub counter_end: Ticks,
     /// When the first was sampled, since the start of the recording.
-    pub start_ns: i64,
+    pub start_ns: Span,
     /// When the last was.
-    pub end_ns: i64,
+    pub end_ns: Span,
     /// The line passes through this counter value and `ns_ref`.
     pub counter_ref: Ticks,
     /// The clock at `counter_ref`.
@@ -227,7 +227,7 @@ pub struct Comparison {
     /// The fit's.
     pub fitted: ReportedTriple,
     /// Fitted minus published time, within the segment.
-    pub difference_ns: i64,
+    pub difference_ns: Span,
     /// How much faster the fitted clock runs than the published one.
     pub difference_ppb: f64,
 }
@@ -254,9 +254,9 @@ pub struct CpuOffset {
     /// The CPU.
     pub cpu: u16,
     /// The least it can be.
-    pub offset_ticks_min: i64,
+    pub offset_ticks_min: TickSpan,
     /// The most it can be.
-    pub offset_ticks_max: i64,
+    pub offset_ticks_max: TickSpan,
     /// Whether it differed between the start and the end; the interval is then the latest.
     pub growing: bool,
 }
@@ -268,15 +268,15 @@ pub struct Incident {
     /// Its cause.
     pub kind: IncidentKind,
     /// It happened no earlier than this, on MONOTONIC since the start of the recording.
-    pub earliest_ns: i64,
+    pub earliest_ns: Span,
     /// And no later than this.
-    pub latest_ns: i64,
+    pub latest_ns: Span,
     /// The change of rate.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub size_ppb: Option<f64>,
     /// The size of a jump, or the length of a suspend or a gap.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub size_ns: Option<i64>,
+    pub size_ns: Option<Span>,
     /// The clock, if it concerns only one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub clock: Option<Clock>,

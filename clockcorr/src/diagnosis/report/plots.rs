@@ -41,7 +41,7 @@ impl Plots {
             let counter = Ticks(main.during(reading.at)?.line.counter(reading.at.0.into())?.try_into().ok()?);
             let error =
                 i128::from(reading.page.perf_time(counter)?.0) - perf.during(reading.at)?.line.time(counter);
-            Some((seconds(evidence, reading.at.0), error as f64))
+            Some((seconds(evidence, reading.at), error as f64))
         });
         let widths = evidence.main().into_iter().flat_map(|main| main.fitted.widths.buckets());
         // The pages are thinned evenly, so each CPU's worst miss is added.
@@ -50,7 +50,7 @@ impl Plots {
             .cpus
             .values()
             .filter(|cpu| cpu.missed > 0)
-            .map(|cpu| (seconds(evidence, cpu.worst_at.0), cpu.worst_ns as f64));
+            .map(|cpu| (seconds(evidence, cpu.worst_at), cpu.worst_miss.as_f64()));
         Self {
             clocks: evidence.clocks.iter().filter_map(|sampled| clock(sampled, evidence)).collect(),
             page_error: page_error.chain(worst).collect(),
@@ -59,8 +59,8 @@ impl Plots {
     }
 }
 
-fn seconds(evidence: &Evidence, at: i64) -> f64 {
-    evidence.elapsed(at) as f64 / 1e9
+fn seconds(evidence: &Evidence, at: Nanos) -> f64 {
+    evidence.elapsed(at).as_secs_f64()
 }
 
 fn clock(sampled: &Sampled, evidence: &Evidence) -> Option<ClockPlot> {
@@ -69,7 +69,7 @@ fn clock(sampled: &Sampled, evidence: &Evidence) -> Option<ClockPlot> {
         let residual = |(sample, time): (Sample, Nanos)| {
             let segment = evidence.model_on(sampled.clock, sample.cpu)?.during(sample.at)?;
             Some((
-                seconds(evidence, sample.at.0),
+                seconds(evidence, sample.at),
                 (i128::from(time.0) - segment.line.time(sample.counter)) as f64,
             ))
         };

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     base::{
-        Interval,
+        Interval, Span, TickSpan,
         units::{
             signed, {self},
         },
@@ -61,8 +61,7 @@ impl Report {
 impl ReportedModel {
     /// The segment that says most about the clock.
     pub fn longest(&self) -> &ReportedSegment {
-        let longest =
-            self.segments.iter().max_by_key(|segment| segment.end_ns.saturating_sub(segment.start_ns));
+        let longest = self.segments.iter().max_by_key(|segment| segment.end_ns - segment.start_ns);
         longest.expect("a model has a segment")
     }
 }
@@ -76,7 +75,7 @@ impl Comparison {
 
 impl Offset {
     /// How far ahead of `other` this clock is in nanoseconds, and how much faster in ppb.
-    pub fn against(&self, other: &Self) -> (i64, f64) {
+    pub fn against(&self, other: &Self) -> (Span, f64) {
         (
             self.offset_ns.since(other.offset_ns),
             (self.rate_ppb - other.rate_ppb) / (1.0 + other.rate_ppb / 1e9),
@@ -85,16 +84,21 @@ impl Offset {
 }
 
 impl CpuOffset {
-    pub fn ticks(&self) -> Interval {
+    pub fn ticks(&self) -> Interval<TickSpan> {
         Interval { min: self.offset_ticks_min, max: self.offset_ticks_max }
     }
 
     pub fn is_skewed(&self) -> bool {
-        self.growing || !self.ticks().contains(0)
+        self.growing || !self.ticks().contains(TickSpan::ZERO)
     }
 }
 
 impl Incident {
+    /// When it happened, since the start of the recording.
+    pub fn during(&self) -> Interval<Span> {
+        Interval { min: self.earliest_ns, max: self.latest_ns }
+    }
+
     /// Anything but the daily work of a time daemon.
     pub fn is_notable(&self) -> bool {
         self.kind != IncidentKind::Slew || self.size_ppb.is_some_and(|ppb| ppb.abs() >= SMALL_SLEW_PPB)

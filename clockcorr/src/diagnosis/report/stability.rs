@@ -41,7 +41,7 @@ pub fn of(sampled: &Sampled, evidence: &Evidence) -> Vec<Stability> {
 
 /// The clock minus the line of its longest segment, in nanoseconds, split at jumps.
 fn pieces(sampled: &Sampled, model: &ClockModel, estimated_brackets: bool) -> Vec<Vec<f64>> {
-    let width = |sample: &Sample| sample.after.since(sample.before) as f64;
+    let width = |sample: &Sample| sample.after.since(sample.before).as_f64();
     let widest = WIDEST_USABLE * median(sampled.phase.slots.iter().flatten().map(width)).unwrap_or(0.0) + 2.0;
     let ns_per_tick = model.longest().line.ns_per_tick();
     let mut jumps =
@@ -50,7 +50,7 @@ fn pieces(sampled: &Sampled, model: &ClockModel, estimated_brackets: bool) -> Ve
     let mut origin: Option<Sample> = None;
     for slot in &sampled.phase.slots {
         let phase = slot.filter(|sample| width(sample) <= widest).and_then(|sample| {
-            while jumps.next_if(|jump| jump.max <= sample.at.0).is_some() {
+            while jumps.next_if(|jump| jump.max <= sample.at).is_some() {
                 pieces.push(Vec::new());
                 origin = None;
             }
@@ -60,12 +60,12 @@ fn pieces(sampled: &Sampled, model: &ClockModel, estimated_brackets: bool) -> Ve
                 .abs();
                 miss as f64 > segment.bound_ns + width(&sample) && !estimated_brackets
             });
-            if off_line || jumps.peek().is_some_and(|jump| jump.min < sample.at.0) {
+            if off_line || jumps.peek().is_some_and(|jump| jump.min < sample.at) {
                 return None;
             }
             let origin = origin.get_or_insert(sample);
-            let elapsed_ns =
-                (sample.before.since(origin.before) as f64).midpoint(sample.after.since(origin.after) as f64);
+            let elapsed_ns = (sample.before.since(origin.before).as_f64())
+                .midpoint(sample.after.since(origin.after).as_f64());
             Some(elapsed_ns - sample.counter.since(origin.counter) as f64 * ns_per_tick)
         });
         if let Some(piece) = pieces.last_mut() {

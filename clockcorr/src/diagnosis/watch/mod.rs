@@ -10,10 +10,7 @@ use super::report::{
     IncidentKind, Report, Status, name_of, {self},
 };
 use crate::{
-    base::{
-        Clock, Interval, Nanos,
-        time::{MILLISECOND, SECOND},
-    },
+    base::{Clock, Interval, Nanos, Span},
     evidence::Analyzer,
     recording::observation::{Observation, Start},
 };
@@ -23,18 +20,18 @@ const SAMPLES_TO_SETTLE: i64 = 10;
 /// A window is first judged when each CPU could have given this many samples.
 const SAMPLES_TO_JUDGE: i64 = 20;
 /// A window stays open this long after a fault, to hold what followed.
-const AFTERMATH_NS: i64 = 10 * SECOND;
+const AFTERMATH: Span = Span::from_secs(10);
 /// Judging copies every CPU's fit, so it is done less often where there are many.
-const JUDGING_NS_PER_CPU: i64 = 40 * MILLISECOND;
+const JUDGING_PER_CPU: Span = Span::from_millis(40);
 const REMEMBERED_EVENTS: usize = 1024;
 
 /// How a [`Watcher`] divides its time.
 #[derive(Clone, Copy, Debug)]
 pub struct Pace {
     /// The length of one recording.
-    pub window_ns: i64,
+    pub window: Span,
     /// The least time between two judgements.
-    pub judging_ns: i64,
+    pub judging: Span,
     /// The most samples that one window repeats of the one before.
     pub overlap_samples: usize,
 }
@@ -70,7 +67,7 @@ pub struct Watcher {
     judged: Nanos,
     next_judgement: Nanos,
     last_fault: Option<Nanos>,
-    told: VecDeque<(IncidentKind, Option<Clock>, Interval)>,
+    told: VecDeque<(IncidentKind, Option<Clock>, Interval<Nanos>)>,
     statuses: BTreeMap<&'static str, Status>,
     pub(crate) totals: Totals,
     /// The latest judgement.
@@ -117,8 +114,7 @@ impl Watcher {
 
     fn begin_window(&mut self, first_sample: Nanos) {
         self.opened = self.now;
-        self.next_judgement =
-            first_sample.plus(self.start.period_ns.saturating_mul(SAMPLES_TO_JUDGE).max(SECOND));
+        self.next_judgement = first_sample.plus((self.start.period_ns * SAMPLES_TO_JUDGE).max(Span::SECOND));
     }
 
     /// What is new, if it is time to look. `is_last` looks now, and holds nothing back.
@@ -127,29 +123,28 @@ impl Watcher {
             return None;
         }
         let cpus = i64::try_from(self.start.cpus.0.len()).unwrap_or(0);
-        self.next_judgement = self.now.plus(self.pace.judging_ns.max(cpus * JUDGING_NS_PER_CPU));
+        self.next_judgement = self.now.plus(self.pace.judging.max(JUDGING_PER_CPU * cpus));
         let evidence = self.analyzer.clone().finish(None);
         let report = Report::brief(&evidence);
 
-        let settled = self.now.plus(-self.start.period_ns.saturating_mul(SAMPLES_TO_SETTLE).max(SECOND));
+        let settled = self.now.plus(-(self.start.period_ns * SAMPLES_TO_SETTLE).max(Span::SECOND));
 
         let (mut notices, mut is_settling) = (Vec::new(), false);
         for incident in report.events.iter().filter(|incident| incident.is_notable()) {
-            let [min, max] =
-                [incident.earliest_ns, incident.latest_ns].map(|ns| evidence.start.at.plus(ns).0);
-            if max > settled.0 && !is_last {
+            let [min, max] = [incident.earliest_ns, incident.latest_ns].map(|ns| evidence.start.at.plus(ns));
+            if max > settled && !is_last {
                 is_settling = true;
             } else if self.is_new(incident, Interval { min, max }) {
                 *self.totals.events.entry(incident.kind).or_default() += 1;
                 notices.push(Notice {
-                    wall: evidence.wall_time(Nanos(max)),
+                    wall: evidence.wall_time(max),
                     text: format!("{}: {}", name_of(incident.kind), incident.summary),
                     is_evidence: true,
                 });
             }
         }
         // Until its cause shows, a suspend looks like a jump. So the checks wait too, but not for ever.
-        if !is_settling || self.now.since(self.judged) > AFTERMATH_NS {
+        if !is_settling || self.now.since(self.judged) > AFTERMATH {
             self.judged = self.now;
             notices.extend(self.changed_checks(&report, evidence.wall_time(self.now)));
             self.report = Some(report);
@@ -160,7 +155,7 @@ impl Watcher {
         Some(notices)
     }
 
-    fn is_new(&mut self, incident: &report::Incident, during: Interval) -> bool {
+    fn is_new(&mut self, incident: &report::Incident, during: Interval<Nanos>) -> bool {
         let is_told = self
             .told
             .iter()
@@ -201,8 +196,8 @@ impl Watcher {
     /// Whether the window has run its time. A fault prolongs it, up to twice that.
     #[must_use]
     pub fn is_due(&self) -> bool {
-        let is_eventful = self.last_fault.is_some_and(|fault| self.now.since(fault) < AFTERMATH_NS);
-        self.now.since(self.opened) >= self.pace.window_ns.saturating_mul(if is_eventful { 2 } else { 1 })
+        let is_eventful = self.last_fault.is_some_and(|fault| self.now.since(fault) < AFTERMATH);
+        self.now.since(self.opened) >= self.pace.window * if is_eventful { 2 } else { 1 }
     }
 
     /// Begins a new window. Returns the observation that ends the old one, and those that open the new.

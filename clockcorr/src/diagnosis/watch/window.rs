@@ -6,11 +6,11 @@
 use std::collections::VecDeque;
 
 use crate::{
-    base::{Nanos, time::SECOND},
+    base::{Nanos, Span},
     recording::observation::{Observation, Start},
 };
 
-const OVERLAP_NS: i64 = 10 * SECOND;
+const OVERLAP: Span = Span::from_secs(10);
 /// The kernel's messages and the clocks' errors that every window repeats.
 const MAX_REMARKS: usize = 64;
 
@@ -57,7 +57,7 @@ impl Carried {
                 self.survey.push(observation.clone());
             }
             Observation::Poll(poll) => {
-                self.forget_before(poll.at.plus(-OVERLAP_NS));
+                self.forget_before(poll.at.plus(-OVERLAP));
                 self.recent.push_back(observation.clone());
             }
             _ => {

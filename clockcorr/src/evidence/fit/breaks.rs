@@ -28,7 +28,7 @@ pub enum Change {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Break {
     /// The narrowest interval of MONOTONIC known to contain it.
-    pub during: Interval,
+    pub during: Interval<Nanos>,
     pub change: Change,
     /// The CPU, if only one showed it.
     pub cpu: Option<u16>,
@@ -60,8 +60,8 @@ impl Break {
             Change::Jump { ns, ticks: ns / ns_per_tick, clock_step_ns, spacing_ns }
         };
         // A jump is right between the two; a slew may have begun earlier.
-        let earliest = if matches!(change, Change::Slew { .. }) { not_before.0 } else { old.during.max };
-        let during = Interval { min: earliest.min(new.during.min), max: earliest.max(new.during.min) };
+        let earliest = if matches!(change, Change::Slew { .. }) { not_before } else { old.during.max };
+        let during = Interval::between(earliest, new.during.min);
         Some(Self { during, change, cpu: None })
     }
 

@@ -10,7 +10,7 @@ use super::{
     regression::{Block, Regression, Sums},
 };
 use crate::{
-    base::{Interval, Nanos, Ticks, arithmetic::round, stats::median},
+    base::{Interval, Nanos, Span, Ticks, stats::median},
     conversion::{Line, ROUNDING_NS, Segment},
 };
 
@@ -61,7 +61,7 @@ fn stride(samples: u64) -> u64 {
 
 impl Run {
     pub fn new(origin: Bracket) -> Self {
-        let gate = Gate { x: 0, low: 0, high: origin.high.since(origin.low).min(LIMIT) };
+        let gate = Gate { x: 0, low: 0, high: origin.high.since(origin.low).0.min(LIMIT) };
         let mut sums = Sums::default();
         sums.add(gate, origin.weight);
         let first = Checkpoint {
@@ -102,7 +102,7 @@ impl Run {
     #[inline]
     fn gate(&self, counter: Ticks, low: Nanos, high: Nanos) -> Option<Gate> {
         let x = i64::try_from(counter.since(self.origin.counter)).ok()?;
-        let (low, high) = (low.since(self.origin.low), high.since(self.origin.low));
+        let (low, high) = (low.since(self.origin.low).0, high.since(self.origin.low).0);
         [x, low, high].iter().all(|value| (-LIMIT..=LIMIT).contains(value)).then_some(Gate { x, low, high })
     }
 
@@ -193,7 +193,7 @@ impl Run {
         let half = next.checkpoints.partition_point(|c| c.index <= (next.last().index / 2).max(3));
         let theirs = next.checkpoints[..half].iter().rev().filter_map(|checkpoint| {
             let (Gate { x, low, high }, origin) = (checkpoint.gate, next.origin);
-            self.gate(origin.counter.plus(x), origin.low.plus(low), origin.low.plus(high))
+            self.gate(origin.counter.plus(x), origin.low.plus(Span(low)), origin.low.plus(Span(high)))
         });
         let mut mirrored = theirs.map(|gate| Gate { x: -gate.x, ..gate });
         let mut corridor = Corridor::new(mirrored.next()?);
@@ -221,7 +221,7 @@ impl Run {
         let last = self.checkpoints.get(1..)?.last()?;
         let fit = Regression::through(&self.even_blocks(), last.narrowest_ns as f64);
         let (span, middle) = (last.gate.x as f64, last.gate.x / 2);
-        let ns_ref = self.origin.low.plus(round(fit.at(middle as f64)));
+        let ns_ref = self.origin.low.plus(Span::rounded(fit.at(middle as f64)));
         let line = Line::new(self.origin.counter.plus(middle), ns_ref, fit.slope)?;
 
         // If the clock is linear it is inside the corridor, which is widest at its ends.
@@ -252,7 +252,7 @@ impl Run {
             line,
             counter_start: self.origin.counter,
             counter_end: self.origin.counter.plus(last.gate.x),
-            during: Interval { min: self.origin.at.0, max: last.at.0.max(self.origin.at.0) },
+            during: Interval { min: self.origin.at, max: last.at.max(self.origin.at) },
             bound_ns,
             bound_growth,
             tail_bound_ns: bound_ns,

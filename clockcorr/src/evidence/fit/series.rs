@@ -7,7 +7,7 @@ use super::{
     track::{Outlier, Pieces, Track},
 };
 use crate::{
-    base::{Clock, Nanos, arithmetic::round, stats::Histogram},
+    base::{Clock, Span, arithmetic::round, stats::Histogram},
     conversion::ClockModel,
     recording::observation::Sample,
 };
@@ -22,9 +22,9 @@ const SAMPLES_TO_COMPARE: u64 = 32;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Resolution {
     /// The clock moves in steps of this much. A nanosecond is as fine as a model is.
-    pub clock_ns: i64,
+    pub clock: Span,
     /// One tick of the counter, rounded up.
-    pub tick_ns: i64,
+    pub tick: Span,
 }
 
 /// The result for one clock.
@@ -69,15 +69,15 @@ impl Default for SeriesFit {
 impl SeriesFit {
     #[inline]
     pub fn push(&mut self, sample: &Sample, resolution: Resolution) {
-        let Ok(width) = u64::try_from(sample.after.since(sample.before)) else {
+        let Ok(width) = u64::try_from(sample.after.since(sample.before).0) else {
             self.inverted += 1;
             return;
         };
         self.samples += 1;
         self.widths.add(width);
-        let low = sample.before.plus(-resolution.tick_ns);
-        let high = sample.after.plus(resolution.tick_ns + resolution.clock_ns - 1);
-        let weight = self.weigh(high.since(low) as f64);
+        let low = sample.before.plus(-resolution.tick);
+        let high = sample.after.plus(resolution.tick + resolution.clock - Span::NANOSECOND);
+        let weight = self.weigh(high.since(low).as_f64());
         let bracket = Bracket { counter: sample.counter, low, high, at: sample.at, weight };
 
         self.shared.push(&bracket);
@@ -154,7 +154,7 @@ fn serves_all(clock: Clock, shared: &Pieces, by_cpu: &[(u16, Pieces)], is_skewed
     let model = ClockModel { clock, cpu: None, segments: shared.segments.clone() };
     let mut own_segments = by_cpu.iter().flat_map(|(_, own)| &own.segments);
     own_segments.all(|own| {
-        let Some(common) = model.during(Nanos(own.during.middle())) else { return true };
+        let Some(common) = model.during(own.during.middle()) else { return true };
         // Where the clock is linear, two fits of it agree far better than their bounds.
         let is_linear = shared.breaks.is_empty() && own.samples >= SAMPLES_TO_COMPARE;
         let tolerance = match (is_skewed, is_linear) {

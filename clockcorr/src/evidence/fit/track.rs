@@ -114,7 +114,7 @@ impl Track {
         for bracket in self.misfits.drain(..count) {
             self.pieces.rejected += 1;
             let miss_ns = run.miss(&bracket);
-            let is_far = miss_ns.abs() > OUTLIER_NS.max(bracket.high.since(bracket.low) as f64);
+            let is_far = miss_ns.abs() > OUTLIER_NS.max(bracket.high.since(bracket.low).as_f64());
             if is_far && run.samples() >= CONFIRMATIONS as u64 && self.pieces.outliers.len() < MAX_OUTLIERS {
                 self.pieces.outliers.push(Outlier { at: bracket.at, counter: bracket.counter, miss_ns });
             }
@@ -157,7 +157,7 @@ impl Track {
         }
         // A misfit next to a break belongs to the break.
         let Pieces { segments, outliers, .. } = &mut self.pieces;
-        outliers.retain(|outlier| segments.iter().any(|segment| segment.during.contains(outlier.at.0)));
+        outliers.retain(|outlier| segments.iter().any(|segment| segment.during.contains(outlier.at)));
         self.pieces
     }
 }

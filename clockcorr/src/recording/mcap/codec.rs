@@ -79,7 +79,7 @@ impl Predictor {
 
 pub fn encode(batch: &Batch, samples: &[Sample]) -> Vec<u8> {
     let slope = samples.first().zip(samples.last()).and_then(|(first, last)| {
-        let scaled = (i128::from(last.before.since(first.before)) << 32)
+        let scaled = (i128::from(last.before.since(first.before).0) << 32)
             .checked_div(last.counter.since(first.counter))?;
         i64::try_from(scaled).ok()
     });

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::cpus::CpuList;
+use crate::base::{Span, cpus::CpuList};
 
 /// Facts about the recorded machine. A fact that could not be read is empty.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
@@ -50,7 +50,7 @@ pub struct Declared {
 #[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
 pub struct TimeNamespace {
     /// Added to MONOTONIC and `MONOTONIC_RAW`.
-    pub monotonic_ns: i64,
+    pub monotonic_ns: Span,
     /// Added to BOOTTIME.
-    pub boottime_ns: i64,
+    pub boottime_ns: Span,
 }

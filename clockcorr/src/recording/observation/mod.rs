@@ -15,8 +15,7 @@ pub use self::{
     published::{Pvclock, Vdso, VdsoClock},
 };
 use crate::base::{
-    Clock, Interval, Nanos, Ticks,
-    arithmetic::round,
+    Clock, Interval, Nanos, Span, TickSpan, Ticks,
     cpus::CpuList,
     userpage::{EventTimes, Userpage},
 };
@@ -61,11 +60,11 @@ pub struct Start {
     /// When sampling began.
     pub at: Nanos,
     /// The time between samples of the main clock on one CPU.
-    pub period_ns: i64,
+    pub period_ns: Span,
     /// The same for the other clocks.
-    pub slow_period_ns: i64,
+    pub slow_period_ns: Span,
     /// One tick of the counter, generously rounded up.
-    pub tick_ns: i64,
+    pub tick_ns: Span,
     /// The CPUs selected at the start.
     pub cpus: CpuList,
     /// Where the samples came from.
@@ -86,8 +85,8 @@ pub struct Start {
 
 impl Start {
     /// [`Self::tick_ns`] for a rate that is known to a percent.
-    pub(crate) fn tick_from(ns_per_tick: f64) -> i64 {
-        round((ns_per_tick * 1.01).ceil())
+    pub(crate) fn tick_from(ns_per_tick: f64) -> Span {
+        Span::rounded((ns_per_tick * 1.01).ceil())
     }
 
     /// The valid bits of a counter that wraps.
@@ -209,15 +208,15 @@ pub struct SelfCheck {
 
 impl SelfCheck {
     /// How far the extrapolated `time_enabled` is from the kernel's own, beyond all doubt.
-    pub(crate) fn miss_ns(&self, page: &Userpage) -> i64 {
-        let tick_ns = page.hz().map_or(0, |hz| round(1e9 / hz));
-        self.enabled_error_ns().widen(Userpage::ROUNDING_NS.saturating_add(tick_ns)).miss(0).saturating_neg()
+    pub(crate) fn miss(&self, page: &Userpage) -> Span {
+        let tick = page.hz().map_or(Span::ZERO, |hz| Span::rounded(1e9 / hz));
+        -self.enabled_error().widen(Userpage::ROUNDING + tick).miss(Span::ZERO)
     }
 
     /// The interval that contains the extrapolated `time_enabled` minus the kernel's own.
-    pub(crate) fn enabled_error_ns(&self) -> Interval {
+    pub(crate) fn enabled_error(&self) -> Interval<Span> {
         let minus_read =
-            |times: EventTimes| times.enabled_ns.wrapping_sub(self.read.enabled_ns).cast_signed();
+            |times: EventTimes| Span(times.enabled_ns.wrapping_sub(self.read.enabled_ns).cast_signed());
         Interval { min: minus_read(self.before), max: minus_read(self.after) }
     }
 }
@@ -230,7 +229,7 @@ pub struct CpuSync {
     /// The CPU that the others are compared with.
     pub reference: u16,
     /// A CPU, and its counter minus the reference's. The ends cross if the offset moved meanwhile.
-    pub offsets: Vec<(u16, Interval)>,
+    pub offsets: Vec<(u16, Interval<TickSpan>)>,
     /// CPUs on which a thread did not get to run in time.
     pub unreachable: CpuList,
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Pvclock, Vdso};
-use crate::base::{Interval, Nanos, cpus::CpuList};
+use crate::base::{Interval, Nanos, Span, cpus::CpuList};
 
 /// One reading of everything that is not sampled per CPU.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
@@ -11,7 +11,7 @@ pub struct Poll {
     /// When the reading began.
     pub at: Nanos,
     /// How long it took.
-    pub took_ns: i64,
+    pub took_ns: Span,
     /// Other clocks minus MONOTONIC.
     pub offsets: Offsets,
     /// What `adjtimex` said, if it could be called.
@@ -30,17 +30,17 @@ pub struct Poll {
     pub losses: Losses,
 }
 
-/// Other clocks minus MONOTONIC, in nanoseconds.
+/// Other clocks minus MONOTONIC.
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
 pub struct Offsets {
     /// `CLOCK_MONOTONIC_RAW`
-    pub raw: Interval,
+    pub raw: Interval<Span>,
     /// `CLOCK_BOOTTIME`
-    pub boottime: Interval,
+    pub boottime: Interval<Span>,
     /// `CLOCK_REALTIME`
-    pub realtime: Interval,
+    pub realtime: Interval<Span>,
     /// `CLOCK_TAI`
-    pub tai: Interval,
+    pub tai: Interval<Span>,
 }
 
 /// The fields of `struct timex` that set MONOTONIC's rate.

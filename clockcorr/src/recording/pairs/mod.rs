@@ -10,7 +10,7 @@ use std::io::{
 };
 
 use super::observation::{Observation, Sample};
-use crate::base::{Clock, Error, Nanos, Ticks};
+use crate::base::{Clock, Error, Nanos, Span, Ticks};
 
 /// What a table cannot say about itself.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -62,7 +62,7 @@ impl<W: Write> TableWriter<W> {
     }
 
     /// A table cannot state its clock's resolution, so `after_ns` is moved out by it.
-    pub fn write(&mut self, samples: &[Sample], has_brackets: bool, resolution_ns: i64) -> io::Result<()> {
+    pub fn write(&mut self, samples: &[Sample], has_brackets: bool, resolution: Span) -> io::Result<()> {
         if !std::mem::replace(&mut self.has_header, true) {
             writeln!(
                 self.sink,
@@ -72,7 +72,11 @@ impl<W: Write> TableWriter<W> {
         }
         for &Sample { cpu, counter, before, after, .. } in samples {
             if has_brackets {
-                writeln!(self.sink, "{counter},{before},{},{cpu}", after.plus(resolution_ns - 1))?;
+                writeln!(
+                    self.sink,
+                    "{counter},{before},{},{cpu}",
+                    after.plus(resolution - Span::NANOSECOND)
+                )?;
             } else {
                 writeln!(self.sink, "{counter},{},{cpu}", before.midpoint(after))?;
             }

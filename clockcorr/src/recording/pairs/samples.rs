@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{TableOptions, table::Table};
 use crate::{
     base::{
-        Clock, Error, Ticks,
+        Clock, Error, Span, Ticks,
         arithmetic::round,
         stats::{median, quantile},
         time::MICROSECOND,
@@ -35,23 +35,23 @@ pub fn emit(table: Table, options: &TableOptions, mut sink: impl FnMut(Observati
     } else {
         rows.sort_by_key(|row| (row.before, row.counter, row.cpu));
     }
-    let spacings = steps(&rows).map(|(a, b)| b.before.since(a.before) as f64);
-    let period_ns = round(median(spacings.filter(|&ns| ns > 0.0)).unwrap_or(0.0));
+    let spacings = steps(&rows).map(|(a, b)| b.before.since(a.before).as_f64());
+    let period_ns = Span::rounded(median(spacings.filter(|&ns| ns > 0.0)).unwrap_or(0.0));
     if by_counter {
         for index in 1..rows.len() {
             let step = rows[index].before.since(rows[index - 1].before);
-            rows[index].at = rows[index - 1].at.plus(if step < 0 { period_ns } else { step });
+            rows[index].at = rows[index - 1].at.plus(if step < Span::ZERO { period_ns } else { step });
         }
     }
     if let Some(bits) = options.counter_bits.filter(|&bits| bits < 64) {
         unwrap(&mut rows, bits)?;
     }
     let slopes =
-        steps(&rows).map(|(a, b)| b.before.since(a.before) as f64 / b.counter.since(a.counter) as f64);
+        steps(&rows).map(|(a, b)| b.before.since(a.before).as_f64() / b.counter.since(a.counter) as f64);
     let ns_per_tick = median(slopes.filter(|slope| slope.is_finite() && *slope > 0.0));
     let ns_per_tick =
         ns_per_tick.ok_or(Error::Input("the counter and the time never advance together".to_owned()))?;
-    let (earlier_ns, later_ns) = if has_brackets { (0, coarseness(&rows)) } else { scatter(&rows) };
+    let (earlier, later) = if has_brackets { (Span::ZERO, coarseness(&rows)) } else { scatter(&rows) };
 
     let declared = options.counter_hz.map(|hz| Declared { hz, source: "the user".to_owned() });
     sink(Observation::Start(Box::new(Start {
@@ -67,11 +67,8 @@ pub fn emit(table: Table, options: &TableOptions, mut sink: impl FnMut(Observati
         ..Start::default()
     })));
     for rows in rows.chunks(BATCH_ROWS) {
-        let widen = |row: &Sample| Sample {
-            before: row.before.plus(-earlier_ns),
-            after: row.after.plus(later_ns),
-            ..*row
-        };
+        let widen =
+            |row: &Sample| Sample { before: row.before.plus(-earlier), after: row.after.plus(later), ..*row };
         sink(Observation::Samples(Batch {
             clock,
             source: SampleSource::User,
@@ -100,14 +97,14 @@ fn unwrap(rows: &mut [Sample], bits: u8) -> Result<(), Error> {
         return Err(Error::Input(format!("counter {} does not fit in {bits} bits", row.counter)));
     }
     let ticks = |a: &Sample, b: &Sample| b.counter.since(a.counter).rem_euclid(modulus);
-    let rates = steps(rows).map(|(a, b)| ticks(a, b) as f64 / b.before.since(a.before) as f64);
+    let rates = steps(rows).map(|(a, b)| ticks(a, b) as f64 / b.before.since(a.before).as_f64());
     let ticks_per_ns = median(rates.filter(|rate| rate.is_finite())).unwrap_or(0.0);
     let mut previous = rows[0];
     let mut total = i128::from(previous.counter.0);
     for row in rows {
         let step = ticks(&previous, row);
         let wraps =
-            round((row.before.since(previous.before) as f64 * ticks_per_ns - step as f64) / modulus as f64);
+            round((row.before.since(previous.before).as_f64() * ticks_per_ns - step as f64) / modulus as f64);
         // A step back past zero is a reset, not a wrap undone.
         total += step + i128::from(wraps) * modulus;
         total += if total < 0 { modulus } else { 0 };
@@ -122,25 +119,25 @@ fn unwrap(rows: &mut [Sample], bits: u8) -> Result<(), Error> {
 }
 
 /// A microsecond clock written in nanoseconds may be almost a microsecond later than it reads.
-fn coarseness(rows: &[Sample]) -> i64 {
+fn coarseness(rows: &[Sample]) -> Span {
     let in_microseconds =
         rows.iter().all(|row| row.before.0 % MICROSECOND == 0 && row.after.0 % MICROSECOND == 0);
-    if in_microseconds { MICROSECOND - 1 } else { 0 }
+    if in_microseconds { Span::MICROSECOND - Span::NANOSECOND } else { Span::ZERO }
 }
 
 /// How far to either side of a bare time the clock is taken to be, judged by how far each row lies
 /// from the line through its neighbours.
-fn scatter(rows: &[Sample]) -> (i64, i64) {
+fn scatter(rows: &[Sample]) -> (Span, Span) {
     let mut latest = BTreeMap::new();
     let triples = steps(rows).filter_map(|(b, c)| Some((latest.insert(b.cpu, b)?, b, c)));
     let off_line = triples.map(|(a, b, c)| {
         let along = b.counter.since(a.counter) as f64 / c.counter.since(a.counter) as f64;
-        (b.before.since(a.before) as f64 - along * c.before.since(a.before) as f64).abs()
+        (b.before.since(a.before).as_f64() - along * c.before.since(a.before).as_f64()).abs()
     });
     let mut off_line: Vec<f64> = off_line.filter(|ns| ns.is_finite()).collect();
     // In a short table one jump would reach the 90th percentile; it does not reach the median.
     let cap = 20.0 * quantile(&mut off_line, 0.5).unwrap_or(0.0) + MICROSECOND as f64;
-    let reach =
-        round(SCATTER_TO_BRACKET * quantile(&mut off_line, 0.9).unwrap_or(0.0).min(cap)).saturating_add(1);
+    let reach = Span::rounded(SCATTER_TO_BRACKET * quantile(&mut off_line, 0.9).unwrap_or(0.0).min(cap))
+        + Span::NANOSECOND;
     (reach, reach)
 }

@@ -3,7 +3,10 @@
 use maud::{Markup, html};
 
 use super::chart::{Chart, ChartAxis};
-use crate::diagnosis::report::{ClockPlot, CpuOffset, Report, name_of};
+use crate::{
+    base::Span,
+    diagnosis::report::{ClockPlot, CpuOffset, Report, name_of},
+};
 
 /// An axis reaches at least this far, so that the noise of a fit does not look like a trend.
 const NOISE_NS: f64 = 100.0;
@@ -18,10 +21,10 @@ fn style(index: usize) -> String {
 /// A chart over the recording's time, with its events marked.
 fn timeline(report: &Report, y: ChartAxis) -> Chart {
     let x =
-        ChartAxis::linear("time since the start (s)", [0.0, report.capture.duration_ns as f64 / 1e9], 0.0);
+        ChartAxis::linear("time since the start (s)", [0.0, report.capture.duration_ns.as_secs_f64()], 0.0);
     let mut chart = Chart::new(x, y);
-    for event in report.events.iter().filter(|event| event.latest_ns >= 0).take(EVENTS_MARKED) {
-        chart.mark(event.earliest_ns.midpoint(event.latest_ns) as f64 / 1e9, &name_of(event.kind));
+    for event in report.events.iter().filter(|event| event.latest_ns >= Span::ZERO).take(EVENTS_MARKED) {
+        chart.mark(event.during().middle().as_secs_f64(), &name_of(event.kind));
     }
     chart
 }
@@ -92,7 +95,7 @@ pub fn cpus(report: &Report) -> Markup {
         return html! {};
     }
     let ends = |cpu: &CpuOffset| {
-        [cpu.offset_ticks_min, cpu.offset_ticks_max].map(|ticks| (f64::from(cpu.cpu), ticks as f64))
+        [cpu.offset_ticks_min, cpu.offset_ticks_max].map(|ticks| (f64::from(cpu.cpu), ticks.as_f64()))
     };
     let last = report.cpus.iter().map(|cpu| cpu.cpu).max().unwrap_or(0);
     let x = ChartAxis::linear("CPU", [0.0, f64::from(last.max(4))], 0.02);

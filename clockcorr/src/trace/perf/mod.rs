@@ -22,7 +22,7 @@ pub struct PerfData {
     pub clock_id: Option<u32>,
     pub samples: u64,
     /// From the first timestamp to the last.
-    pub span: Option<Interval>,
+    pub span: Option<Interval<Nanos>>,
     /// The last one, which is the one that perf goes by.
     pub time_conv: Option<TimeConv>,
     pub clock_data: Option<ClockData>,

@@ -165,8 +165,8 @@ impl Contents {
         };
         // Records that perf made up for what was already running have no time.
         if let Some(time @ 1..) = at.and_then(|at| word(record, at)).map(u64::cast_signed) {
-            let span = self.data.span.get_or_insert(Interval::exactly(time));
-            *span = Interval { min: span.min.min(time), max: span.max.max(time) };
+            let span = self.data.span.get_or_insert(Interval::exactly(Nanos(time)));
+            *span = Interval { min: span.min.min(Nanos(time)), max: span.max.max(Nanos(time)) };
         }
     }
 

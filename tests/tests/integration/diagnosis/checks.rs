@@ -2,7 +2,7 @@
 
 use clockcorr::{
     Nanos, Ticks,
-    internals::{CpuSync, GlitchScan, LogLine, Observation, TimeNamespace, model},
+    internals::{CpuSync, GlitchScan, LogLine, Observation, Span, TimeNamespace, model},
 };
 use clockcorr_tests::{
     MILLISECOND, SECOND,
@@ -198,7 +198,8 @@ fn the_offsets_between_all_clocks_are_stated() {
 
 #[test]
 fn a_time_namespace_is_named_with_its_offset() {
-    let time_namespace = Some(TimeNamespace { monotonic_ns: 3 * 86_400 * SECOND, boottime_ns: 0 });
+    let time_namespace =
+        Some(TimeNamespace { monotonic_ns: Span(3 * 86_400 * SECOND), boottime_ns: Span(0) });
     let report = Machine { time_namespace, ..Machine::default() }.report();
     report.assert_only(&[], &["bpf_clock"]);
     assert_mentions(report.finding("time namespace"), &["+3 days"]);

@@ -1,6 +1,6 @@
 //! What a watch notices, in simulated time.
 
-use clockcorr::internals::{Observation, Pace, Watcher, model};
+use clockcorr::internals::{Observation, Pace, Span, Watcher, model};
 use clockcorr_tests::{
     SECOND,
     json::Report,
@@ -10,7 +10,7 @@ use clockcorr_tests::{
 /// The log, and the events of each recording with whether it was kept.
 fn watch(machine: &Machine) -> (Vec<String>, Vec<(bool, Vec<Observation>)>) {
     let mut watcher =
-        Watcher::new(Pace { window_ns: 30 * SECOND, judging_ns: SECOND, overlap_samples: 10_000 });
+        Watcher::new(Pace { window: Span(30 * SECOND), judging: Span(SECOND), overlap_samples: 10_000 });
     let (mut log, mut recordings) = (Vec::new(), vec![(false, Vec::new())]);
     for event in machine.events() {
         // A recorder's rounds each begin with a poll.

@@ -1,10 +1,10 @@
 //! `perf show`, `perf inject` and `convert` on perf.data files that the tests make.
 
-use clockcorr::{Clock, internals::Interval};
+use clockcorr::Clock;
 use clockcorr_tests::{
     SECOND,
     json::{Report, assert_mentions, int},
-    perf_data::{PerfFile, word},
+    perf_data::{PerfFile, SampleTimes, word},
     run::Scratch,
     sim::{Fault, Machine, Truth},
 };
@@ -12,7 +12,7 @@ use clockcorr_tests::{
 /// The middle two seconds of `machine`'s recording, sampled on MONOTONIC.
 fn file_of(machine: &Machine) -> PerfFile {
     let read = |clock, t| Truth::new(machine).read(clock, t, 0).0;
-    let span = Interval { min: read(Clock::Monotonic, 1e9), max: read(Clock::Monotonic, 3e9) };
+    let span = SampleTimes { min: read(Clock::Monotonic, 1e9), max: read(Clock::Monotonic, 3e9) };
     PerfFile {
         kernel: "6.12.0-simulated",
         clock_id: Some(1),
@@ -133,7 +133,7 @@ fn an_injected_file_is_what_perf_would_have_written_and_converts_within_its_stat
 fn a_recording_that_does_not_suit_is_refused_unless_forced() {
     let (steady, asleep) = (Machine::default(), Machine::with(&[(2000, Fault::Suspend(SECOND / 2))]));
     let file = file_of(&steady);
-    let later = Interval { min: file.span.min + 900 * SECOND, max: file.span.max + 900 * SECOND };
+    let later = SampleTimes { min: file.span.min + 900 * SECOND, max: file.span.max + 900 * SECOND };
     for (machine, file, cause) in [
         (&steady, PerfFile { kernel: "5.10.0", ..file.clone() }, "5.10.0"),
         (&steady, PerfFile { span: later, wall_ns: None, ..file.clone() }, "time span"),
