@@ -5,7 +5,7 @@ use std::{fs::File, io::Read, path::Path};
 use crate::{
     base::{Clock, Error, Nanos, Ticks, cpus::CpuList},
     conversion::Converter,
-    diagnosis::{check, report::Report},
+    diagnosis::report::Report,
     evidence::{Analyzer, Evidence},
     recording::{
         input::{self},
@@ -99,7 +99,7 @@ impl Model {
             .collect();
         // A device is read on one CPU, so its model says nothing of a counter that is out of step.
         let is_device = matches!(clock, Clock::Ptp(_)) && evidence.start.backend != Backend::Import;
-        if is_device && check::cpus_are_skewed(evidence) {
+        if is_device && evidence.skews.any_proven() {
             cpus = evidence.start.cpus.iter().take(1).collect();
         }
         let model = match cpu {

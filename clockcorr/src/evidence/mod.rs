@@ -11,6 +11,7 @@ mod gaps;
 mod kernel_log;
 mod pages;
 mod phase;
+mod skew;
 mod state;
 mod steering;
 
@@ -28,10 +29,11 @@ pub use self::{
     kernel_log::{LogEntry, LogMeaning},
     pages::Pages,
     phase::Phase,
+    skew::{Skew, Skews},
     state::State,
 };
 use crate::{
-    base::{Clock, Interval, Nanos, Span, TickSpan, Ticks, arithmetic::nearest_congruent, cpus::CpuList},
+    base::{Clock, Interval, Nanos, Span, Ticks, arithmetic::nearest_congruent, cpus::CpuList},
     conversion::{ClockModel, Segment},
     recording::observation::{
         Backend, Batch, ClockError, CpuSync, Declared, GlitchScan, LogLine, Observation, Sample,
@@ -78,6 +80,7 @@ pub struct Evidence {
     /// Samples that were due and are not there, for whatever reason.
     pub absent: u64,
     pub syncs: Vec<CpuSync>,
+    pub skews: Skews,
     pub scans: BTreeMap<u16, GlitchScan>,
     pub log: Vec<LogEntry>,
     pub errors: Vec<ClockError>,
@@ -282,13 +285,9 @@ impl Analyzer {
     pub fn finish(self, damage: Option<String>) -> Evidence {
         let mut clocks = Vec::new();
         let mut witness = None;
-        let is_skewed = self
-            .syncs
-            .iter()
-            .flat_map(|sync| &sync.offsets)
-            .any(|(_, ticks)| !ticks.contains(TickSpan::ZERO));
+        let mut skews = Skews::from_syncs(&self.syncs);
         for ((clock, source), series) in self.series {
-            let fitted = series.fit.finish(clock, is_skewed);
+            let fitted = series.fit.finish(clock, skews.any_proven());
             if clock == Clock::Monotonic && !self.start.is_main(clock, source) {
                 witness = Some(fitted);
             } else {
@@ -305,6 +304,9 @@ impl Analyzer {
             clocks.iter().flat_map(|sampled| sampled.fitted.models.clone()).collect();
         models.extend(derived::models(&models, &self.state));
         models.sort_by_key(|model| (model.clock, model.cpu));
+        if skews.by_cpu.is_empty() && self.start.backend == Backend::Import {
+            skews = Skews::from_models(&models);
+        }
         let mut evidence = Evidence {
             during: Interval { min: self.start.at, max: self.latest.unwrap_or_default().max(self.start.at) },
             absent: self.attendance.absent(&self.start),
@@ -320,6 +322,7 @@ impl Analyzer {
             gaps: self.gaps.found,
             sampled_cpus: self.attendance.cpus(),
             syncs: self.syncs,
+            skews,
             scans: self.scans,
             log: kernel_log::decode(&self.log),
             errors: self.errors,

@@ -1,10 +1,8 @@
 //! Are the counters of all CPUs in step?
 
-use std::collections::BTreeMap;
-
 use super::{Advice, Outcome, Root};
 use crate::{
-    base::{Interval, TickSpan, Ticks, arithmetic::round, cpus::CpuList, units},
+    base::{Interval, TickSpan, cpus::CpuList, units},
     diagnosis::report::{CpuOffset, Severity},
     evidence::Evidence,
     recording::observation::Backend,
@@ -12,50 +10,6 @@ use crate::{
 
 const NEXT_STEP: &str = "Update the firmware, or on a guest pin the vCPUs and report it to the host. \
                          Do not compare raw counter values across these CPUs.";
-
-/// Each CPU's offset from the first reference, combined over all measurements.
-pub fn offsets(evidence: &Evidence) -> Vec<CpuOffset> {
-    let Some(first) = evidence.syncs.iter().find(|sync| !sync.offsets.is_empty()) else {
-        return from_table(evidence);
-    };
-    let mut cpus: BTreeMap<u16, (Interval<TickSpan>, bool)> = BTreeMap::new();
-    for (cpu, measured) in
-        evidence.syncs.iter().filter(|sync| sync.reference == first.reference).flat_map(|sync| &sync.offsets)
-    {
-        // Crossed ends mean that the offset moved while it was measured: it was at both.
-        let measured = Interval::between(measured.min, measured.max);
-        let (known, growing) = cpus.entry(*cpu).or_insert((measured, false));
-        *growing |= !known.overlaps(measured);
-        *known = known.intersect(measured).unwrap_or(measured);
-    }
-    cpus.into_iter().map(|(cpu, (ticks, growing))| offset(cpu, ticks, growing)).collect()
-}
-
-fn offset(cpu: u16, ticks: Interval<TickSpan>, growing: bool) -> CpuOffset {
-    CpuOffset { cpu, offset_ticks_min: ticks.min, offset_ticks_max: ticks.max, growing }
-}
-
-/// A table has no counter-to-counter readings, but CPUs that need different lines are out of step.
-fn from_table(evidence: &Evidence) -> Vec<CpuOffset> {
-    let models = if evidence.start.backend == Backend::Import { evidence.models.as_slice() } else { &[] };
-    let Some((first, others)) = models.split_first() else { return Vec::new() };
-    let reference = first.longest();
-    let against_first = |model: &crate::conversion::ClockModel| {
-        let own = model.longest();
-        let theirs = Ticks(reference.line.counter(own.line.time(own.middle()))?.try_into().ok()?);
-        let bound = round(((own.bound_ns + reference.bound_at(theirs)) / own.line.ns_per_tick()).ceil());
-        Some(offset(
-            model.cpu?,
-            Interval::exactly(TickSpan(own.middle().since(theirs).try_into().ok()?)).widen(TickSpan(bound)),
-            false,
-        ))
-    };
-    others.iter().filter_map(against_first).collect()
-}
-
-pub fn are_skewed(evidence: &Evidence) -> bool {
-    offsets(evidence).iter().any(CpuOffset::is_skewed)
-}
 
 pub fn check(evidence: &Evidence, cpus: &[CpuOffset]) -> Outcome {
     let measured: CpuList = cpus.iter().map(|cpu| cpu.cpu).collect();
@@ -99,8 +53,7 @@ pub fn check(evidence: &Evidence, cpus: &[CpuOffset]) -> Outcome {
     let Some(worst) = skewed.iter().max_by_key(|cpu| cpu.ticks().middle().abs()) else {
         return outcome;
     };
-    let reference = evidence.syncs.iter().find(|sync| !sync.offsets.is_empty()).map(|sync| sync.reference);
-    let reference = reference.or(evidence.models.first().and_then(|model| model.cpu)).unwrap_or(0);
+    let reference = evidence.skews.reference;
     let alike: CpuList =
         skewed.iter().filter(|cpu| cpu.ticks().overlaps(worst.ticks())).map(|cpu| cpu.cpu).collect();
     let (subject, against, interval) = if cpus.len() >= 2 && alike.0.len() == cpus.len() {

@@ -11,7 +11,7 @@ mod sampling;
 mod timeline;
 mod userpage;
 
-pub use self::{cpu_sync::are_skewed as cpus_are_skewed, userpage::why_no_time};
+pub use self::userpage::why_no_time;
 use super::report::{Check, Comparison, CpuOffset, Finding, Incident, Severity, Status};
 use crate::{evidence::Evidence, recording::observation::Backend};
 
@@ -108,7 +108,7 @@ impl Outcome {
 
 pub fn diagnose(evidence: &Evidence) -> Diagnosis {
     let incidents = timeline::incidents(evidence);
-    let cpus = cpu_sync::offsets(evidence);
+    let cpus = CpuOffset::all(&evidence.skews);
     let page_comparison = userpage::comparison(evidence);
     let vdso_comparison = kernel_conversion::comparison(evidence);
 

@@ -12,7 +12,7 @@ use crate::{
             signed, {self},
         },
     },
-    evidence::fit::SMALL_SLEW_PPB,
+    evidence::{Skew, Skews, fit::SMALL_SLEW_PPB},
 };
 
 /// The name that a unit variant has in JSON.
@@ -84,12 +84,22 @@ impl Offset {
 }
 
 impl CpuOffset {
+    pub fn all(skews: &Skews) -> Vec<Self> {
+        let offset = |(&cpu, skew): (&u16, &Skew)| Self {
+            cpu,
+            offset_ticks_min: skew.ticks.min,
+            offset_ticks_max: skew.ticks.max,
+            growing: skew.has_changed,
+        };
+        skews.by_cpu.iter().map(offset).collect()
+    }
+
     pub fn ticks(&self) -> Interval<TickSpan> {
         Interval { min: self.offset_ticks_min, max: self.offset_ticks_max }
     }
 
     pub fn is_skewed(&self) -> bool {
-        self.growing || !self.ticks().contains(TickSpan::ZERO)
+        Skew { ticks: self.ticks(), has_changed: self.growing }.is_proven()
     }
 }
 

@@ -1,0 +1,121 @@
+//! How far the counters of the CPUs are apart. The fit, the converters and the `cpu_sync` check all
+//! go by the one definition here, [`Skew::is_proven`].
+
+use std::collections::BTreeMap;
+
+use crate::{
+    base::{Interval, TickSpan, Ticks, arithmetic::round},
+    conversion::ClockModel,
+    recording::observation::CpuSync,
+};
+
+/// One CPU's counter minus that of the reference CPU.
+#[derive(Clone, Copy, Debug)]
+pub struct Skew {
+    pub ticks: Interval<TickSpan>,
+    /// No one offset explains all the measurements. `ticks` is then the latest.
+    pub has_changed: bool,
+}
+
+impl Skew {
+    /// Whether the two counters were surely out of step at some time.
+    pub fn is_proven(self) -> bool {
+        self.has_changed || !self.ticks.contains(TickSpan::ZERO)
+    }
+
+    /// Crossed ends mean that the offset moved while it was measured: it was at both.
+    fn measured(ticks: Interval<TickSpan>) -> Self {
+        Self { ticks: Interval::between(ticks.min, ticks.max), has_changed: ticks.min > ticks.max }
+    }
+
+    fn combine(&mut self, later: Self) {
+        let common = self.ticks.intersect(later.ticks);
+        self.has_changed |= later.has_changed || common.is_none();
+        self.ticks = common.unwrap_or(later.ticks);
+    }
+}
+
+/// Each CPU against one of them.
+#[derive(Clone, Debug, Default)]
+pub struct Skews {
+    pub reference: u16,
+    pub by_cpu: BTreeMap<u16, Skew>,
+}
+
+impl Skews {
+    pub fn any_proven(&self) -> bool {
+        self.by_cpu.values().any(|skew| skew.is_proven())
+    }
+
+    /// Combines the comparisons of counter against counter.
+    pub fn from_syncs(syncs: &[CpuSync]) -> Self {
+        let Some(first) = syncs.iter().find(|sync| !sync.offsets.is_empty()) else {
+            return Self::default();
+        };
+        let mut skews = Self { reference: first.reference, by_cpu: BTreeMap::new() };
+        for sync in syncs.iter().filter(|sync| sync.reference == first.reference) {
+            for &(cpu, ticks) in &sync.offsets {
+                let measured = Skew::measured(ticks);
+                skews.by_cpu.entry(cpu).or_insert(measured).combine(measured);
+            }
+        }
+        // Hotplug or a busy CPU gives a comparison another reference. Its figures cannot be
+        // combined with the rest, but they may prove a skew that the rest missed.
+        let proves_skew =
+            |sync: &&CpuSync| sync.offsets.iter().any(|&(_, ticks)| Skew::measured(ticks).is_proven());
+        if !skews.any_proven()
+            && let Some(proof) = syncs.iter().find(proves_skew)
+        {
+            return Self::from_syncs(std::slice::from_ref(proof));
+        }
+        skews
+    }
+
+    /// A table has no such comparisons, but CPUs that need different lines for its one clock are
+    /// out of step.
+    pub fn from_models(models: &[ClockModel]) -> Self {
+        let Some((first, others)) = models.split_first() else {
+            return Self::default();
+        };
+        let by_cpu = others.iter().filter_map(|model| Some((model.cpu?, between_models(model, first)?)));
+        Self { reference: first.cpu.unwrap_or(0), by_cpu: by_cpu.collect() }
+    }
+}
+
+/// The two counters at the time of the middle of `model`'s longest segment.
+fn between_models(model: &ClockModel, reference: &ClockModel) -> Option<Skew> {
+    let own = model.longest();
+    let reference = reference.longest();
+    let time = own.line.time(own.middle());
+    let theirs = Ticks(reference.line.counter(time)?.try_into().ok()?);
+    let ahead = TickSpan(own.middle().since(theirs).try_into().ok()?);
+    let bound_ns = own.bound_ns + reference.bound_at(theirs);
+    let bound = TickSpan(round((bound_ns / own.line.ns_per_tick()).ceil()));
+    Some(Skew { ticks: Interval::exactly(ahead).widen(bound), has_changed: false })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::{Nanos, cpus::CpuList};
+
+    fn sync(reference: u16, cpu: u16, min: i64, max: i64) -> CpuSync {
+        let ticks = Interval { min: TickSpan(min), max: TickSpan(max) };
+        CpuSync { at: Nanos(0), reference, offsets: vec![(cpu, ticks)], unreachable: CpuList::default() }
+    }
+
+    #[test]
+    fn any_measurement_that_leaves_out_zero_proves_a_skew() {
+        let in_step = sync(0, 1, -50, 50);
+        for (later, is_proven) in [
+            (sync(0, 1, -10, 70), false),
+            (sync(1, 2, -60, 60), false),
+            (sync(0, 1, 1, 70), true),
+            (sync(0, 1, 5, -3), true),
+            (sync(1, 2, 900, 1000), true),
+        ] {
+            let skews = Skews::from_syncs(&[in_step.clone(), later.clone()]);
+            assert_eq!(skews.any_proven(), is_proven, "{later:?}");
+        }
+    }
+}
