@@ -94,7 +94,7 @@ impl Diff {
                 [old, new].map(|check| format!("{}: {}", name_of(check.status), check.summary));
             let is_fault = old.status.max(new.status) > Status::Pass;
             let list = if is_fault { &mut self.differences } else { &mut self.not_compared };
-            list.push(Difference { what: format!("check {}", old.id), before, after, size: None });
+            list.push(Difference { what: format!("check {}", name_of(old.id)), before, after, size: None });
         }
     }
 

@@ -74,7 +74,8 @@ pub fn render(report: &Report) -> String {
     let findings = report.findings.iter().map(|finding| {
         let [evidence, cause, next_step] =
             [&finding.evidence, &finding.cause, &finding.next_step].map(|text| escaped(text));
-        let (severity, checks) = (words::severity(finding.severity), finding.checks.join(", "));
+        let severity = words::severity(finding.severity);
+        let checks = words::check_names(&finding.checks, ", ");
         format!("- **{severity}** ({checks}): {evidence}\n  - Cause: {cause}\n  - Next: {next_step}")
     });
     if !report.findings.is_empty() {

@@ -68,7 +68,10 @@ pub fn render(report: Option<&Report>, totals: &Totals, is_recording: bool, unix
     text.family("info", "How this machine is being watched.", [(info, 1.0)]);
     let statuses = report.checks.iter().flat_map(|check| {
         [Status::Pass, Status::Warn, Status::Fail, Status::Unavailable].map(|status| {
-            (labels(&[("check", check.id), ("status", &name_of(status))]), (check.status == status).into())
+            (
+                labels(&[("check", &name_of(check.id)), ("status", &name_of(status))]),
+                (check.status == status).into(),
+            )
         })
     });
     text.family("check_status", "1 for the status that a check has in the current recording.", statuses);

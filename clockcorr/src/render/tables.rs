@@ -11,12 +11,15 @@ use crate::{
 pub struct TextTable {
     pub headings: Vec<String>,
     pub rows: Vec<Vec<String>>,
+    /// The column that holds the names of statuses, which HTML colours.
+    pub status_column: Option<usize>,
 }
 
 fn table<const N: usize>(headings: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> TextTable {
     TextTable {
         headings: headings.map(str::to_owned).into(),
         rows: rows.into_iter().map(Vec::from).collect(),
+        status_column: None,
     }
 }
 
@@ -41,14 +44,14 @@ pub fn clocks(report: &Report) -> TextTable {
 
 pub fn checks(report: &Report) -> TextTable {
     let rows =
-        report.checks.iter().map(|check| [check.id.to_owned(), name_of(check.status), check.summary.clone()]);
-    table(["check", "status", "summary"], rows)
+        report.checks.iter().map(|check| [name_of(check.id), name_of(check.status), check.summary.clone()]);
+    TextTable { status_column: Some(1), ..table(["check", "status", "summary"], rows) }
 }
 
 pub fn details(report: &Report) -> TextTable {
     const PER_CHECK: usize = 8;
     let rows = report.checks.iter().flat_map(|check| {
-        check.details.iter().take(PER_CHECK).map(|detail| [check.id.to_owned(), detail.clone()])
+        check.details.iter().take(PER_CHECK).map(|detail| [name_of(check.id), detail.clone()])
     });
     table(["check", "evidence"], rows)
 }
@@ -114,6 +117,7 @@ pub fn matrix(report: &Report) -> TextTable {
     TextTable {
         headings: ["row minus column".to_owned()].into_iter().chain(names).collect(),
         rows: report.offsets.iter().filter(|_| report.offsets.len() > 1).map(row).collect(),
+        status_column: None,
     }
 }
 

@@ -5,7 +5,7 @@ use textwrap::Options;
 use super::words;
 use crate::{
     base::escape::printable,
-    diagnosis::report::{Check, Report, Severity, Status},
+    diagnosis::report::{Check, Report, Severity, Status, name_of},
 };
 
 const COLUMNS: usize = 80;
@@ -132,8 +132,9 @@ fn prefix(status: Status) -> String {
 }
 
 pub fn each_check(report: &Report) -> Vec<String> {
-    let line =
-        |check: &Check| wrapped(&format!("{}{:<18}", prefix(check.status), check.id), 23, &check.summary);
+    let line = |check: &Check| {
+        wrapped(&format!("{}{:<18}", prefix(check.status), name_of(check.id)), 23, &check.summary)
+    };
     report.checks.iter().flat_map(line).collect()
 }
 
@@ -142,9 +143,8 @@ fn checks(report: &Report, cuts: &[Cut]) -> Vec<String> {
         return each_check(report);
     }
     let by_status = [Status::Fail, Status::Warn, Status::Pass, Status::Unavailable].map(|status| {
-        let ids: Vec<&str> =
-            report.checks.iter().filter(|check| check.status == status).map(|check| check.id).collect();
-        if ids.is_empty() { Vec::new() } else { wrapped(&prefix(status), 5, &ids.join(" ")) }
+        let ids = report.checks_with(status);
+        if ids.is_empty() { Vec::new() } else { wrapped(&prefix(status), 5, &words::check_names(&ids, " ")) }
     });
     by_status.concat()
 }

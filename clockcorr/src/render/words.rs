@@ -9,7 +9,10 @@ use crate::{
             signed, {self},
         },
     },
-    diagnosis::report::{Incident, ModelSource, Report, ReportedModel, ReportedSegment, Severity, Status},
+    diagnosis::report::{
+        CheckId, Incident, ModelSource, Publisher, Report, ReportedModel, ReportedSegment, Severity, Status,
+        name_of,
+    },
     recording::observation::{Backend, CounterReader},
 };
 
@@ -34,15 +37,19 @@ pub fn more(rows: usize) -> String {
 
 /// What follows the verdict.
 pub fn gist(report: &Report) -> String {
-    let named = |status| {
-        report.checks.iter().filter(|check| check.status == status).map(|check| check.id).collect::<Vec<_>>()
-    };
-    let (failed, warned) = (named(Status::Fail), named(Status::Warn));
-    match (failed.is_empty(), warned.is_empty()) {
-        (false, _) => format!("{} failed", failed.join(", ")),
-        (true, false) => format!("see {}", warned.join(", ")),
-        (true, true) => "no fault found".to_owned(),
+    let failed = report.checks_with(Status::Fail);
+    let warned = report.checks_with(Status::Warn);
+    if !failed.is_empty() {
+        format!("{} failed", check_names(&failed, ", "))
+    } else if !warned.is_empty() {
+        format!("see {}", check_names(&warned, ", "))
+    } else {
+        "no fault found".to_owned()
     }
+}
+
+pub fn check_names(ids: &[CheckId], separator: &str) -> String {
+    ids.iter().map(name_of).collect::<Vec<_>>().join(separator)
 }
 
 /// The machine in one line; empty for a table.
@@ -183,7 +190,10 @@ pub fn conversion_rows(report: &Report) -> Vec<[String; 6]> {
         rows.push(row(model.clock, "fit", &model.longest().triple, String::new()));
     }
     for comparison in &report.comparisons {
-        let by = if comparison.source == "vdso" { "vDSO" } else { "page" };
+        let by = match comparison.source {
+            Publisher::Vdso => "vDSO",
+            Publisher::Userpage => "page",
+        };
         rows.push(row(comparison.clock, "fit", &comparison.fitted, String::new()));
         rows.push(row(comparison.clock, by, &comparison.published, comparison.difference()));
     }

@@ -1,9 +1,9 @@
 //! Did anything jump that a suspend or a requested step does not explain?
 
-use super::{Advice, Outcome, Root, timeline::UNKNOWN_CAUSE};
+use super::{Advice, Outcome, Root};
 use crate::{
     base::{Clock, Span, time::MICROSECOND, units},
-    diagnosis::report::{Incident, IncidentKind, Severity},
+    diagnosis::report::{Explanation, Incident, IncidentKind, Severity},
     evidence::{Evidence, LogMeaning},
     recording::observation::Backend,
 };
@@ -82,7 +82,8 @@ pub fn check(evidence: &Evidence, incidents: &[Incident], counter_is_sound: bool
         "For durations that must not be steered, use MONOTONIC_RAW.",
     );
     inform(
-        &mut of(IncidentKind::Gap).filter(|incident| incident.summary.ends_with(UNKNOWN_CAUSE) && !is_table),
+        &mut of(IncidentKind::Gap)
+            .filter(|incident| incident.explanation == Explanation::Unknown && !is_table),
         "Unknown. The machine or this process was paused, or the counter jumped and took every clock with it.",
         "To tell these apart, record with --ptp or on another clocksource.",
     );
@@ -120,7 +121,7 @@ fn clocksource<'a>(
     outcome: &mut Outcome,
 ) {
     let Some((incident, told)) =
-        largest(incidents.filter(|incident| !incident.summary.ends_with("as at every boot")))
+        largest(incidents.filter(|incident| incident.explanation != Explanation::EveryBoot))
     else {
         return;
     };

@@ -4,7 +4,7 @@ use super::{Advice, Outcome, Root, rate};
 use crate::{
     base::{Clock, Nanos, Span, arithmetic::saturate, units},
     conversion::{Segment, Triple},
-    diagnosis::report::{Comparison, Severity},
+    diagnosis::report::{Comparison, Publisher, Severity},
     evidence::{Evidence, Oscillator},
     recording::observation::{Vdso, VdsoClock},
 };
@@ -50,7 +50,7 @@ pub fn comparison(evidence: &Evidence) -> Option<Comparison> {
     let unanchored = Triple { mult: published.mult, shift: published.shift, offset_ns: 0 };
     let offset_ns = i128::from(published.time(vdso.counter)?.0) - unanchored.time(vdso.counter);
     Some(Comparison {
-        source: "vdso",
+        source: Publisher::Vdso,
         clock,
         published: Triple { offset_ns, ..unanchored }.into(),
         fitted: segment.triple().0.into(),

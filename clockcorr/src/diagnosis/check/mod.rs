@@ -13,7 +13,7 @@ mod userpage;
 
 pub use self::userpage::why_no_time;
 use super::report::{Check, Comparison, CpuOffset, Finding, Incident, Severity, Status};
-use crate::{evidence::Evidence, recording::observation::Backend};
+use crate::{diagnosis::report::CheckId, evidence::Evidence, recording::observation::Backend};
 
 pub struct Diagnosis {
     pub checks: Vec<Check>,
@@ -120,15 +120,15 @@ pub fn diagnose(evidence: &Evidence) -> Diagnosis {
         _ => outcome,
     };
     let outcomes = [
-        ("userpage", needs_host(userpage::check(evidence, page_comparison.as_ref()))),
-        ("kernel_conversion", needs_host(kernel_conversion::check(evidence, vdso_comparison.as_ref()))),
-        ("bpf_clock", needs_host(bpf_clock::check(evidence))),
-        ("cpu_sync", sync),
-        ("counter_glitch", glitch),
-        ("rate", rate::check(evidence)),
-        ("ntp", needs_host(ntp::check(evidence))),
-        ("continuity", continuity::check(evidence, &incidents, counter_is_sound)),
-        ("sampling", sampling::check(evidence)),
+        (CheckId::Userpage, needs_host(userpage::check(evidence, page_comparison.as_ref()))),
+        (CheckId::KernelConversion, needs_host(kernel_conversion::check(evidence, vdso_comparison.as_ref()))),
+        (CheckId::BpfClock, needs_host(bpf_clock::check(evidence))),
+        (CheckId::CpuSync, sync),
+        (CheckId::CounterGlitch, glitch),
+        (CheckId::Rate, rate::check(evidence)),
+        (CheckId::Ntp, needs_host(ntp::check(evidence))),
+        (CheckId::Continuity, continuity::check(evidence, &incidents, counter_is_sound)),
+        (CheckId::Sampling, sampling::check(evidence)),
     ];
 
     let mut checks = Vec::new();
@@ -139,18 +139,18 @@ pub fn diagnose(evidence: &Evidence) -> Diagnosis {
             .extend(found.into_iter().map(|(root, finding)| (root, Finding { checks: vec![id], ..finding })));
     }
     let comparisons = page_comparison.into_iter().chain(vdso_comparison).collect();
-    Diagnosis { findings: one_per_cause(findings, &checks), checks, incidents, cpus, comparisons }
+    Diagnosis { findings: one_per_cause(findings), checks, incidents, cpus, comparisons }
 }
 
 /// Folds each symptom into the finding that explains it.
-fn one_per_cause(mut findings: Vec<(Root, Finding)>, checks: &[Check]) -> Vec<Finding> {
+fn one_per_cause(mut findings: Vec<(Root, Finding)>) -> Vec<Finding> {
     findings.sort_by_key(|(root, _)| *root);
     let mut causes: Vec<(Root, Finding)> = Vec::new();
     for (root, finding) in findings {
         if let Some((_, cause)) = causes.iter_mut().find(|(known, _)| known.explains(root)) {
             cause.severity = cause.severity.max(finding.severity);
             cause.checks.extend(finding.checks);
-            cause.checks.sort_by_key(|id| checks.iter().position(|check| check.id == *id));
+            cause.checks.sort();
             cause.checks.dedup();
         } else {
             causes.push((root, finding));

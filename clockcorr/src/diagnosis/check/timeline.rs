@@ -8,7 +8,7 @@ use crate::{
             signed, {self},
         },
     },
-    diagnosis::report::{Incident, IncidentKind},
+    diagnosis::report::{Explanation, Incident, IncidentKind},
     evidence::{
         Evidence, LogMeaning, Sampled,
         fit::{Break, Change},
@@ -57,6 +57,7 @@ impl Timeline<'_> {
             cpu: None,
             count: 1,
             summary,
+            explanation: Explanation::Plain,
         };
         self.incidents.push_mut(incident)
     }
@@ -100,19 +101,22 @@ impl Timeline<'_> {
     fn clocksources(&mut self) {
         let evidence = self.evidence;
         for (during, old, new) in evidence.state.clocksource.changes() {
+            let summary = format!("clocksource changed from {old} to {new}");
+            let switch = self.add(IncidentKind::Clocksource, during, summary);
             // The early TSC gives way to the calibrated one during every boot.
-            let note = if old == "tsc-early" && new == "tsc" { ", as at every boot" } else { "" };
-            self.add(
-                IncidentKind::Clocksource,
-                during,
-                format!("clocksource changed from {old} to {new}{note}"),
-            );
+            if old == "tsc-early" && new == "tsc" {
+                switch.summary.push_str(", as at every boot");
+                switch.explanation = Explanation::EveryBoot;
+            }
         }
         for entry in evidence.log.iter().filter(|entry| entry.meaning == LogMeaning::Distrusted) {
             // The log is on the perf clock, which keeps close to MONOTONIC; the switch follows the verdict.
             let logged = Interval::exactly(entry.logged);
             match self.overlapping(&[IncidentKind::Clocksource], logged.widen(Span::from_secs(2))) {
-                Some(switch) => switch.summary = format!("{}; {}", switch.summary, entry.plain),
+                Some(switch) => {
+                    switch.summary = format!("{}; {}", switch.summary, entry.plain);
+                    switch.explanation = Explanation::Plain;
+                }
                 None => _ = self.add(IncidentKind::Clocksource, logged, entry.plain.clone()),
             }
         }
@@ -234,15 +238,16 @@ impl Timeline<'_> {
             return;
         }
         let stalled = self.evidence.state.stalls.found.iter().any(|stall| stall.overlaps(inside));
-        let cause = match self.evidence.start.backend {
-            Backend::Ebpf if !stalled => "the probe was throttled, or its ring buffer was full",
-            Backend::User if !stalled => "the sampling threads did not get to run",
-            _ => UNKNOWN_CAUSE,
+        let (cause, explanation) = match self.evidence.start.backend {
+            Backend::Ebpf if !stalled => {
+                ("the probe was throttled, or its ring buffer was full", Explanation::Plain)
+            }
+            Backend::User if !stalled => ("the sampling threads did not get to run", Explanation::Plain),
+            _ => ("cause unknown", Explanation::Unknown),
         };
-        self.add(IncidentKind::Gap, gap, format!("no samples for {}: {cause}", units::ns(gap.width())))
-            .size_ns = Some(gap.width());
+        let summary = format!("no samples for {}: {cause}", units::ns(gap.width()));
+        let incident = self.add(IncidentKind::Gap, gap, summary);
+        incident.size_ns = Some(gap.width());
+        incident.explanation = explanation;
     }
 }
-
-/// How the summary of a gap ends when everything stopped, not just the sampler.
-pub const UNKNOWN_CAUSE: &str = "cause unknown";

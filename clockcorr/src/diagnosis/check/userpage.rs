@@ -3,7 +3,7 @@
 use super::{Advice, Outcome, Root, rate};
 use crate::{
     base::{Clock, Nanos, Span, Ticks, arithmetic::saturate, cpus::CpuList, units},
-    diagnosis::report::{Comparison, ReportedTriple, Severity},
+    diagnosis::report::{Comparison, Publisher, ReportedTriple, Severity},
     evidence::{Evidence, LogMeaning, Oscillator},
     recording::observation::Host,
 };
@@ -19,7 +19,7 @@ pub fn comparison(evidence: &Evidence) -> Option<Comparison> {
     let (page, segment) = (reading.page, evidence.model_on(Clock::Perf, reading.cpu)?.longest());
     let counter: Ticks = segment.middle();
     Some(Comparison {
-        source: "userpage",
+        source: Publisher::Userpage,
         clock: Clock::Perf,
         published: ReportedTriple {
             mult: page.time_mult,

@@ -219,7 +219,8 @@ pub struct PublishedPage {
 #[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
 pub struct Comparison {
     /// `userpage` or `vdso`.
-    pub source: &'static str,
+    #[cfg_attr(feature = "internals", schemars(with = "String"))]
+    pub source: Publisher,
     /// The clock that both convert to.
     pub clock: Clock,
     /// The kernel's.
@@ -230,6 +231,14 @@ pub struct Comparison {
     pub difference_ns: Span,
     /// How much faster the fitted clock runs than the published one.
     pub difference_ppb: f64,
+}
+
+/// Where the kernel publishes a conversion.
+#[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Publisher {
+    Userpage,
+    Vdso,
 }
 
 /// One clock against the report's first.
@@ -287,6 +296,20 @@ pub struct Incident {
     pub count: u64,
     /// In words.
     pub summary: String,
+    /// How far the recording accounts for it.
+    #[serde(skip)]
+    pub explanation: Explanation,
+}
+
+/// What is known about why an incident happened, beyond its kind.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Explanation {
+    /// Its kind says it all.
+    Plain,
+    /// Every machine goes through it as it boots.
+    EveryBoot,
+    /// Nothing in the recording accounts for it.
+    Unknown,
 }
 
 /// The cause of an event.
@@ -335,13 +358,29 @@ pub struct Stability {
 #[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
 pub struct Check {
     /// The check's name.
-    pub id: &'static str,
+    #[cfg_attr(feature = "internals", schemars(with = "String"))]
+    pub id: CheckId,
     /// Its outcome.
     pub status: Status,
     /// One line; for an unavailable check, the reason.
     pub summary: String,
     /// Further evidence.
     pub details: Vec<String>,
+}
+
+/// The checks, in the order in which a report lists them.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CheckId {
+    Userpage,
+    KernelConversion,
+    BpfClock,
+    CpuSync,
+    CounterGlitch,
+    Rate,
+    Ntp,
+    Continuity,
+    Sampling,
 }
 
 /// The outcome of a check.
@@ -366,7 +405,8 @@ pub struct Finding {
     /// How much it matters.
     pub severity: Severity,
     /// The checks that it shows in.
-    pub checks: Vec<&'static str>,
+    #[cfg_attr(feature = "internals", schemars(with = "Vec<String>"))]
+    pub checks: Vec<CheckId>,
     /// The deciding number.
     pub evidence: String,
     /// The likely cause.

@@ -12,6 +12,7 @@ use crate::{
             signed, {self},
         },
     },
+    diagnosis::report::CheckId,
     evidence::{Skew, Skews, fit::SMALL_SLEW_PPB},
 };
 
@@ -25,6 +26,10 @@ impl Report {
     pub fn headline(&self) -> String {
         let checked = self.checks.iter().filter(|check| check.status != Status::Unavailable).count();
         format!("{}, {checked} of {} checked", name_of(self.verdict).to_uppercase(), self.checks.len())
+    }
+
+    pub fn checks_with(&self, status: Status) -> Vec<CheckId> {
+        self.checks.iter().filter(|check| check.status == status).map(|check| check.id).collect()
     }
 
     /// The first model of each clock.

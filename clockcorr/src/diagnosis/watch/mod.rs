@@ -11,6 +11,7 @@ use super::report::{
 };
 use crate::{
     base::{Clock, Interval, Nanos, Span},
+    diagnosis::report::CheckId,
     evidence::Analyzer,
     recording::observation::{Observation, Start},
 };
@@ -68,7 +69,7 @@ pub struct Watcher {
     next_judgement: Nanos,
     last_fault: Option<Nanos>,
     told: VecDeque<(IncidentKind, Option<Clock>, Interval<Nanos>)>,
-    statuses: BTreeMap<&'static str, Status>,
+    statuses: BTreeMap<CheckId, Status>,
     pub(crate) totals: Totals,
     /// The latest judgement.
     pub(crate) report: Option<Report>,
@@ -186,7 +187,12 @@ impl Watcher {
                 let advice = finding.map_or(String::new(), |finding| {
                     format!(". Cause: {} Next: {}", finding.cause, finding.next_step)
                 });
-                let text = format!("check {} {}: {}{advice}", check.id, name_of(check.status), check.summary);
+                let text = format!(
+                    "check {} {}: {}{advice}",
+                    name_of(check.id),
+                    name_of(check.status),
+                    check.summary
+                );
                 notices.push(Notice { wall, text, is_evidence });
             }
         }

@@ -5,7 +5,7 @@ use maud::{Markup, html};
 use super::chart::{Chart, ChartAxis};
 use crate::{
     base::Span,
-    diagnosis::report::{ClockPlot, CpuOffset, Report, name_of},
+    diagnosis::report::{CheckId, ClockPlot, CpuOffset, Report, name_of},
 };
 
 /// An axis reaches at least this far, so that the noise of a fit does not look like a trend.
@@ -75,7 +75,8 @@ pub fn residuals(report: &Report, plot: &ClockPlot) -> Markup {
 pub fn page_error(report: &Report) -> Markup {
     let points = &report.plots.page_error;
     if points.is_empty() {
-        let reason = report.checks.iter().find(|check| check.id == "userpage").map(|check| &check.summary);
+        let reason =
+            report.checks.iter().find(|check| check.id == CheckId::Userpage).map(|check| &check.summary);
         return html! { figure { h3 { "Error of the userpage" } p { "Nothing to plot: " (reason.map_or(String::new(), |reason| super::words::clipped(reason))) "." } } };
     }
 

@@ -21,14 +21,18 @@ const MAX_ROWS: usize = 64;
 
 /// `class` is `figures` for a table whose cells should not wrap.
 fn table(class: &str, table: &TextTable) -> Markup {
-    let is_status = |cell: &str| ["pass", "warn", "fail", "unavailable"].contains(&cell);
+    let is_status = |column| table.status_column == Some(column);
     html! {
         @if !table.rows.is_empty() {
             div.scroll {
                 table class=(class) {
                     tr { @for heading in &table.headings { th { (heading) } } }
                     @for row in table.rows.iter().take(MAX_ROWS) {
-                        tr { @for cell in row { td class=[is_status(cell).then_some(cell)] { (clipped(cell)) } } }
+                        tr {
+                            @for (column, cell) in row.iter().enumerate() {
+                                td class=[is_status(column).then_some(cell)] { (clipped(cell)) }
+                            }
+                        }
                     }
                 }
             }
