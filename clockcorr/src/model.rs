@@ -9,7 +9,6 @@ use crate::{
     evidence::{Analyzer, Evidence},
     recording::{
         input::{self},
-        observation::Backend,
         pairs,
         pairs::TableOptions,
     },
@@ -98,7 +97,7 @@ impl Model {
             .filter_map(|model| model.cpu)
             .collect();
         // A device is read on one CPU, so its model says nothing of a counter that is out of step.
-        let is_device = matches!(clock, Clock::Ptp(_)) && evidence.start.backend != Backend::Import;
+        let is_device = evidence.start.reads_device(clock);
         if is_device && evidence.skews.any_proven() {
             cpus = evidence.start.cpus.iter().take(1).collect();
         }

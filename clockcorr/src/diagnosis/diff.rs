@@ -16,7 +16,6 @@ use crate::{
     },
     conversion::Segment,
     evidence::{Evidence, Oscillator},
-    recording::observation::Backend,
 };
 
 /// Temperature moves one crystal against another by this much, and a time daemon follows it.
@@ -116,11 +115,8 @@ impl Diff {
 
     /// Whether one line runs through the ends of both recordings, as it does unless the machine rebooted, slept or moved.
     fn continuity(&mut self, both: [&Evidence; 2]) -> Option<()> {
-        let clock = if both[0].start.backend == Backend::Import {
-            both[0].main()?.clock
-        } else {
-            Clock::MonotonicRaw
-        };
+        let clock =
+            if both[0].start.has_kernel_state() { Clock::MonotonicRaw } else { both[0].main()?.clock };
         let [old, new] = [both[0].model(clock)?.segments.last()?, both[1].model(clock)?.segments.last()?];
         let counter = new.middle();
         let apart_ns = counter.since(old.middle()).abs() as f64 * old.line.ns_per_tick();
@@ -188,7 +184,7 @@ fn wander_ppb(clock: Clock, both: [&Evidence; 2]) -> f64 {
         let has_own_crystal =
             state.clocksource.last().is_some_and(|name| Oscillator::of(name) != Oscillator::Counter);
         match clock {
-            _ if evidence.start.backend == Backend::Import => false,
+            _ if !evidence.start.has_kernel_state() => false,
             Clock::Perf => false,
             Clock::Monotonic => has_own_crystal || state.steering.is_active(),
             Clock::MonotonicRaw => has_own_crystal,

@@ -1,8 +1,8 @@
 //! Which CPUs gave samples, and how many of those that were due.
 
 use crate::{
-    base::{Nanos, cpus::CpuList},
-    recording::observation::{Backend, Sample, Start},
+    base::{Nanos, Span, cpus::CpuList},
+    recording::observation::Sample,
 };
 
 /// Each CPU's first and latest sample, and their count.
@@ -24,13 +24,10 @@ impl Attendance {
         (0..).zip(&self.0).filter_map(|(cpu, seen)| seen.map(|_| cpu)).collect()
     }
 
-    /// A table keeps no pace, so none of its rows is ever due.
-    pub fn absent(&self, start: &Start) -> u64 {
-        let Some(period_ns) =
-            u64::try_from(start.period_ns.0).ok().filter(|&ns| ns > 0 && start.backend != Backend::Import)
-        else {
-            return 0;
-        };
+    /// How many samples were due at this pace, and are not there.
+    pub fn absent(&self, pace: Option<Span>) -> u64 {
+        let Some(period) = pace.filter(|&period| period > Span::ZERO) else { return 0 };
+        let period_ns = period.0.unsigned_abs();
         let absent = |&(first, latest, count): &(Nanos, Nanos, u64)| {
             (latest.0.abs_diff(first.0) / period_ns).saturating_sub(count - 1)
         };

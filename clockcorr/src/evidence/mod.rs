@@ -36,8 +36,7 @@ use crate::{
     base::{Clock, Interval, Nanos, Span, Ticks, arithmetic::nearest_congruent, cpus::CpuList},
     conversion::{ClockModel, Segment},
     recording::observation::{
-        Backend, Batch, ClockError, CpuSync, Declared, GlitchScan, LogLine, Observation, Sample,
-        SampleSource, Start,
+        Batch, ClockError, CpuSync, Declared, GlitchScan, LogLine, Observation, Sample, SampleSource, Start,
     },
 };
 
@@ -227,7 +226,7 @@ impl Analyzer {
     pub fn resolution(&self, clock: Clock) -> Resolution {
         let clock = match clock {
             Clock::Monotonic | Clock::MonotonicRaw => self.state.resolution(),
-            Clock::Ptp(_) if self.start.backend != Backend::Import => DEVICE_RESOLUTION,
+            _ if self.start.reads_device(clock) => DEVICE_RESOLUTION,
             _ => Span::NANOSECOND,
         };
         Resolution { clock, tick: self.start.tick_ns }
@@ -252,11 +251,11 @@ impl Analyzer {
             fit: SeriesFit::default(),
             phase: Phase::new(
                 if is_main { self.start.period_ns } else { self.start.slow_period_ns },
-                self.start.backend,
+                self.start.pace().is_some(),
             ),
             envelope: Envelope::default(),
         });
-        let mask = self.start.counter_mask().filter(|_| self.start.backend != Backend::Import);
+        let mask = self.start.wrapping_mask();
         for sample in &batch.samples {
             let mut sample = *sample;
             if batch.clock == Clock::Perf {
@@ -304,12 +303,12 @@ impl Analyzer {
             clocks.iter().flat_map(|sampled| sampled.fitted.models.clone()).collect();
         models.extend(derived::models(&models, &self.state));
         models.sort_by_key(|model| (model.clock, model.cpu));
-        if skews.by_cpu.is_empty() && self.start.backend == Backend::Import {
+        if skews.by_cpu.is_empty() && !self.start.has_kernel_state() {
             skews = Skews::from_models(&models);
         }
         let mut evidence = Evidence {
             during: Interval { min: self.start.at, max: self.latest.unwrap_or_default().max(self.start.at) },
-            absent: self.attendance.absent(&self.start),
+            absent: self.attendance.absent(self.start.pace()),
             start: self.start,
             damage,
             clocks,

@@ -2,7 +2,7 @@
 
 use crate::{
     base::{Span, arithmetic::round},
-    recording::observation::{Backend, Sample},
+    recording::observation::Sample,
 };
 
 /// A full grid is decimated tenfold, which keeps the taus at 1, 2 and 5 times a power of ten.
@@ -20,14 +20,10 @@ pub struct Phase {
 }
 
 impl Phase {
-    pub fn new(period: Span, backend: Backend) -> Self {
+    pub fn new(period: Span, is_paced: bool) -> Self {
         let period_ns = period.0.max(1);
         // A table sets its own pace. A live sampler jitters, so a round step loses nothing.
-        let step_ns = if backend == Backend::Import {
-            period_ns
-        } else {
-            round(10f64.powf((period_ns as f64).log10().ceil()))
-        };
+        let step_ns = if is_paced { round(10f64.powf((period_ns as f64).log10().ceil())) } else { period_ns };
         Self { slots: Vec::new(), step_ns, first_step_ns: step_ns, origin: None }
     }
 

@@ -70,12 +70,12 @@ pub fn machine(report: &Report) -> String {
 /// Which reading came from where.
 pub fn method(report: &Report) -> &'static str {
     match (report.capture.backend, report.capture.counter_reader) {
-        (Backend::Import, _) if report.capture.bounds_estimated => "from a table without brackets",
-        (Backend::Import, _) => "from a table",
+        (_, CounterReader::Table) if report.capture.bounds_estimated => "from a table without brackets",
+        (_, CounterReader::Table) => "from a table",
         (_, CounterReader::ProbeBtf) => "read by the eBPF probe",
         (_, CounterReader::ProbeMeasuredBase) => "read by the eBPF probe, base measured",
         (Backend::Ebpf, _) => "read in userspace; eBPF checks its clock",
-        (Backend::User, _) => "read in userspace, without eBPF",
+        _ => "read in userspace, without eBPF",
     }
 }
 
@@ -179,11 +179,8 @@ pub fn conversion_rows(report: &Report) -> Vec<[String; 6]> {
         };
     let mut rows = Vec::new();
     // Where the kernel gives no perf conversion, the fitted one is what users came for.
-    let wanted = if report.capture.backend == Backend::Import {
-        report.models.first()
-    } else {
-        report.models.iter().find(|model| model.clock == Clock::Perf)
-    };
+    let wanted =
+        report.models.iter().find(|model| model.clock == Clock::Perf || model.source == ModelSource::Table);
     if let Some(model) =
         wanted.filter(|model| report.comparisons.iter().all(|comparison| comparison.clock != model.clock))
     {

@@ -5,7 +5,6 @@ use crate::{
     base::{Clock, Span, time::MICROSECOND, units},
     diagnosis::report::{Explanation, Incident, IncidentKind, Severity},
     evidence::{Evidence, LogMeaning},
-    recording::observation::Backend,
 };
 
 /// A hypervisor that refreshes its guest's clock can move it by a few microseconds.
@@ -23,7 +22,7 @@ pub fn check(evidence: &Evidence, incidents: &[Incident], counter_is_sound: bool
     if omitted > 0 {
         outcome.detail(format!("{} not listed", units::plural(omitted, "further break")));
     }
-    let is_table = evidence.start.backend == Backend::Import;
+    let is_table = !evidence.start.has_kernel_state();
     let of = |kind: IncidentKind| incidents.iter().filter(move |incident| incident.kind == kind);
 
     let unsettable_steps = of(IncidentKind::Step)

@@ -5,7 +5,6 @@ use crate::{
     base::{Interval, TickSpan, cpus::CpuList, units},
     diagnosis::report::{CpuOffset, Severity},
     evidence::Evidence,
-    recording::observation::Backend,
 };
 
 const NEXT_STEP: &str = "Update the firmware, or on a guest pin the vCPUs and report it to the host. \
@@ -34,7 +33,7 @@ pub fn check(evidence: &Evidence, cpus: &[CpuOffset]) -> Outcome {
         None if !unreached.0.is_empty() => {
             Outcome::unavailable(format!("could not run on {}", unreached.named()))
         }
-        None if evidence.start.backend == Backend::Import => {
+        None if !evidence.start.has_kernel_state() => {
             Outcome::unavailable("a table has no counter-to-counter readings")
         }
         None => Outcome::unavailable("only one CPU was sampled"),

@@ -13,7 +13,7 @@ mod userpage;
 
 pub use self::userpage::why_no_time;
 use super::report::{Check, Comparison, CpuOffset, Finding, Incident, Severity, Status};
-use crate::{diagnosis::report::CheckId, evidence::Evidence, recording::observation::Backend};
+use crate::{diagnosis::report::CheckId, evidence::Evidence};
 
 pub struct Diagnosis {
     pub checks: Vec<Check>,
@@ -115,9 +115,12 @@ pub fn diagnose(evidence: &Evidence) -> Diagnosis {
     let sync = cpu_sync::check(evidence, &cpus);
     let glitch = counter_glitch::check(evidence, sync.status == Status::Fail);
     let counter_is_sound = sync.status == Status::Pass && glitch.status == Status::Pass;
-    let needs_host = |outcome| match evidence.start.backend {
-        Backend::Import => Outcome::unavailable("a table holds no kernel state"),
-        _ => outcome,
+    let needs_host = |outcome| {
+        if evidence.start.has_kernel_state() {
+            outcome
+        } else {
+            Outcome::unavailable("a table holds no kernel state")
+        }
     };
     let outcomes = [
         (CheckId::Userpage, needs_host(userpage::check(evidence, page_comparison.as_ref()))),

@@ -6,7 +6,6 @@ use crate::{
     conversion::Segment,
     diagnosis::report::Severity,
     evidence::{Evidence, Oscillator},
-    recording::observation::Backend,
 };
 
 /// Ordinary crystals are specified to 100 ppm each, so two healthy ones can be this far apart.
@@ -21,7 +20,7 @@ pub fn severity(ppb: f64) -> Option<Severity> {
 
 /// The counter measured against each clock that does not run on it.
 fn references(evidence: &Evidence) -> Vec<(String, &Segment)> {
-    if evidence.start.backend == Backend::Import {
+    if !evidence.start.has_kernel_state() {
         return evidence
             .models
             .first()

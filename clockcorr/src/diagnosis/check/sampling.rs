@@ -1,7 +1,7 @@
 //! Is the evidence good enough?
 
 use super::{Advice, Outcome, Root};
-use crate::{base::units, diagnosis::report::Severity, evidence::Evidence, recording::observation::Backend};
+use crate::{base::units, diagnosis::report::Severity, evidence::Evidence};
 
 /// With fewer, the regression has too few blocks and a single bad read weighs too much.
 const FEWEST_SAMPLES: u64 = 16;
@@ -43,7 +43,7 @@ pub fn check(evidence: &Evidence) -> Outcome {
         let evidence = format!("Little to go on: {summary}.");
         outcome.find(Severity::Warn, root, summary, Advice { evidence, cause, next_step });
     };
-    let is_table = evidence.start.backend == Backend::Import;
+    let is_table = !evidence.start.has_kernel_state();
     let more = if is_table { "Supply more rows." } else { "Record for longer, or at a higher rate." };
     let silent = evidence.start.cpus.without(&evidence.sampled_cpus);
     if samples < FEWEST_SAMPLES {

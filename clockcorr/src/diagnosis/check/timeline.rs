@@ -232,7 +232,7 @@ impl Timeline<'_> {
     fn gap(&mut self, gap: Interval<Nanos>) {
         use IncidentKind::{CounterJump, Suspend};
         let inside = gap.widen(-Span::NANOSECOND);
-        let is_step = self.evidence.start.backend == Backend::Import
+        let is_step = !self.evidence.start.has_kernel_state()
             && self.overlapping(&[IncidentKind::Step], inside).is_some();
         if is_step || self.overlapping(&[Suspend, CounterJump], inside).is_some() {
             return;

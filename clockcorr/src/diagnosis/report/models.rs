@@ -10,7 +10,7 @@ use crate::{
     },
     conversion::{ClockModel, Segment, Triple},
     evidence::Evidence,
-    recording::observation::{Backend, SampleSource},
+    recording::observation::{CounterReader, SampleSource},
 };
 
 impl From<Triple> for ReportedTriple {
@@ -22,7 +22,7 @@ impl From<Triple> for ReportedTriple {
 pub fn describe(model: &ClockModel, evidence: &Evidence) -> ReportedModel {
     let source = match evidence.sampled(model.clock).map(|sampled| sampled.source) {
         None => ModelSource::Derived,
-        Some(_) if evidence.start.backend == Backend::Import => ModelSource::Table,
+        Some(_) if evidence.start.counter_reader == CounterReader::Table => ModelSource::Table,
         Some(SampleSource::User) => ModelSource::Userspace,
         Some(_) => ModelSource::Probe,
     };

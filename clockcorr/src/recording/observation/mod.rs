@@ -94,6 +94,27 @@ impl Start {
         self.counter_bits.filter(|bits| (1..64).contains(bits)).map(|bits| (1 << bits) - 1)
     }
 
+    /// Whether the kernel's state was polled beside the samples, and its CPUs compared.
+    pub(crate) fn has_kernel_state(&self) -> bool {
+        self.backend != Backend::Import
+    }
+
+    /// The time between two samples on a CPU, if they were due at a set pace. A table's rows come
+    /// when they come.
+    pub(crate) fn pace(&self) -> Option<Span> {
+        self.has_kernel_state().then_some(self.period_ns)
+    }
+
+    /// [`Self::counter_mask`], if the samples have yet to be unwrapped by it.
+    pub(crate) fn wrapping_mask(&self) -> Option<u64> {
+        self.counter_mask().filter(|_| self.counter_reader != CounterReader::Table)
+    }
+
+    /// Whether `clock` was read from a device, on the first CPU.
+    pub(crate) fn reads_device(&self, clock: Clock) -> bool {
+        matches!(clock, Clock::Ptp(_)) && self.has_kernel_state()
+    }
+
     /// Whether these are the samples that the main model is fitted to.
     pub(crate) fn is_main(&self, clock: Clock, source: SampleSource) -> bool {
         match self.counter_reader {
