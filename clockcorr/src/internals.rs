@@ -21,7 +21,7 @@ use crate::{
         pairs::TableOptions,
     },
     render::{Format, c_header, perfetto, render},
-    trace::{perf, perf_fit},
+    trace::{perf, perf::fit},
 };
 pub use crate::{
     base::{Interval, Span, TickSpan, cpus::CpuList},
@@ -53,9 +53,9 @@ pub fn exercise(bytes: &[u8]) -> bool {
     let mut unpacked = Vec::new();
     match input::recognise(&mut &bytes[..]) {
         Ok((Kind::PerfData, _)) => perf::read(Cursor::new(bytes)).is_ok_and(|data| {
-            let _ = data
-                .time_conv
-                .map(|conversion| (conversion.time(Ticks(u64::MAX)), conversion.counter(i64::MAX.into())));
+            let _ = data.time_conv.map(|conversion| {
+                (conversion.line().time(Ticks(u64::MAX)), conversion.line().counter(Nanos::MAX.into()))
+            });
             perf::inject(Cursor::new(bytes), &data, Triple { mult: 1, shift: 0, offset_ns: 0 }, &mut sink())
                 .is_ok()
         }),
@@ -69,12 +69,8 @@ pub fn exercise(bytes: &[u8]) -> bool {
 fn exercise_model(model: &crate::model::Model) {
     let report = Report::new(&model.evidence);
     black_box(Format::value_variants().iter().map(|&format| render(&report, format)).collect::<String>());
-    black_box((Diff::of(&model.evidence, &model.evidence), identify::candidates(model, 1 << 70)));
-    let converters: Vec<_> = model
-        .clocks()
-        .into_iter()
-        .filter_map(|clock| model.converter(clock, model.first_cpu()).ok())
-        .collect();
+    black_box((Diff::of(&model.evidence, &model.evidence), identify::candidates(&model.evidence, 1 << 70)));
+    let converters = model.evidence.first_converters();
     for converter in &converters {
         let counters: Vec<Ticks> =
             converter.pieces().flat_map(Segment::ends).chain([Ticks(0), Ticks(u64::MAX)]).collect();
@@ -82,7 +78,7 @@ fn exercise_model(model: &crate::model::Model) {
         let _ = converter.times(&counters, &mut times);
         for [first, last] in times.array_windows() {
             let _ = (converter.counter(*first), converter.time_in(&converters[0], *last));
-            black_box(perf_fit::one_line(converter, Interval { min: *first, max: *last }));
+            black_box(fit::one_line(converter, Interval { min: *first, max: *last }));
         }
     }
     let _ = c_header::write(&converters, &mut sink());

@@ -50,8 +50,8 @@ pub use crate::capture::UserpageReader;
 #[cfg(feature = "capture")]
 pub use crate::capture::record;
 pub use crate::{
-    base::{Clock, Error, EventTimes, Nanos, Ticks, Userpage},
-    conversion::{Converted, Converter},
+    base::{Clock, Error, EventTimes, Nanos, Ticks, Timestamp, TimestampError, Userpage},
+    conversion::{Converted, Converter, Route, RouteError, Routed},
     model::Model,
     recording::pairs::TableOptions,
 };

@@ -3,8 +3,8 @@
 use std::{fs::File, io::Read, path::Path};
 
 use crate::{
-    base::{Clock, Error, Nanos, Ticks, cpus::CpuList},
-    conversion::Converter,
+    base::{Clock, Error, Nanos, Ticks},
+    conversion::{Converter, Route, RouteError},
     diagnosis::report::Report,
     evidence::{Analyzer, Evidence},
     recording::{
@@ -64,7 +64,7 @@ impl Model {
     /// The clocks that have a model.
     #[must_use]
     pub fn clocks(&self) -> Vec<Clock> {
-        self.evidence.models.chunk_by(|a, b| a.clock == b.clock).map(|models| models[0].clock).collect()
+        self.evidence.modelled_clocks()
     }
 
     /// What is wrong with the file, if only a part of it could be read.
@@ -84,39 +84,26 @@ impl Model {
     /// # Errors
     /// If the clock has no model, or the CPUs differ and `cpu` is not one that was sampled.
     pub fn converter(&self, clock: Clock, cpu: Option<u16>) -> Result<Converter, Error> {
-        let evidence = &self.evidence;
-        let Some(first) = evidence.model(clock) else {
-            let names: Vec<String> = self.clocks().iter().map(Clock::to_string).collect();
-            let others = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
-            return Err(Error::Input(format!("there is no model of {clock}; the input has {others}")));
-        };
-        let mut cpus: CpuList = evidence
-            .models
-            .iter()
-            .filter(|model| model.clock == clock)
-            .filter_map(|model| model.cpu)
-            .collect();
-        // A device is read on one CPU, so its model says nothing of a counter that is out of step.
-        let is_device = evidence.start.reads_device(clock);
-        if is_device && evidence.skews.any_proven() {
-            cpus = evidence.start.cpus.iter().take(1).collect();
-        }
-        let model = match cpu {
-            _ if cpus.0.is_empty() => Some(first),
-            Some(cpu) if cpus.0.contains(&cpu) => evidence.model_on(clock, cpu),
-            _ => None,
-        };
-        let model = model.ok_or_else(|| {
-            Error::Input(format!(
-                "the CPUs' counters are out of step: say which CPU the values are from (--cpu); {clock} has a model for {}",
-                cpus.named()
-            ))
-        })?;
-        Ok(Converter::new(model, evidence.start.counter_mask(), evidence.start.at))
+        Ok(self.evidence.converter(clock, cpu)?)
     }
 
-    /// The CPU whose models stand for all where it does not matter which.
-    pub(crate) fn first_cpu(&self) -> Option<u16> {
-        self.evidence.models.iter().find_map(|model| model.cpu).or(self.evidence.start.cpus.iter().next())
+    /// Converts from any clock to any other, the counter included. `cpu` is as for [`Self::converter`].
+    ///
+    /// ```
+    /// use clockcorr::{Clock, Model, RouteError, TableOptions, Timestamp};
+    ///
+    /// let table = "counter,before_ns,after_ns\n1000,495,505\n3000,1495,1505\n5000,2495,2505\n";
+    /// let model = Model::read(table.as_bytes(), &TableOptions::default())?;
+    /// let (from, to) = ("tsc".parse()?, "mono".parse()?);
+    /// let routed = model.route(from, to, None)?.convert(Timestamp::parse("0xfa0", from)?)?;
+    /// assert_eq!(routed.value, Timestamp(2000));
+    /// assert!(matches!(model.route(from, Clock::Tai, None), Err(RouteError::NoModel { .. })));
+    /// # Ok::<(), clockcorr::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If either clock has no model, or the CPUs differ and `cpu` is not one that was sampled.
+    pub fn route(&self, from: Clock, to: Clock, cpu: Option<u16>) -> Result<Route, RouteError> {
+        self.evidence.route(from, to, cpu)
     }
 }

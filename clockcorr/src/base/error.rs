@@ -3,6 +3,7 @@
 use std::io;
 
 use super::escape::quoted;
+use crate::base::Clock;
 
 /// An error whose message says what was tried, what was found, and what to do.
 #[derive(Debug, thiserror::Error)]
@@ -17,7 +18,8 @@ pub enum Error {
         quoted(.0)
     )]
     UnknownClock(String),
-    /// The input as a whole cannot be used.
+    /// The input as a whole cannot be used. [`ReadError`](crate::ReadError) and
+    /// [`RouteError`](crate::RouteError) tell the causes apart.
     #[error("{0}")]
     Input(String),
     /// One line of a table cannot be used.
@@ -46,6 +48,17 @@ pub enum Error {
         value: i128,
         /// Which limit it passes.
         cause: String,
+    },
+    /// Two converters are of different boots or machines, or nothing shows that they are of one.
+    #[error(
+        "cannot convert {from} to {to}: nothing shows that the two models are of one boot of one machine"
+    )]
+    #[non_exhaustive]
+    Unlinked {
+        /// The clock of the value.
+        from: Clock,
+        /// The clock that was asked for.
+        to: Clock,
     },
     /// This machine cannot be sampled as asked.
     #[error("{0}")]

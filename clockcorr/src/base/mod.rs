@@ -5,6 +5,7 @@ mod clock;
 pub mod cpus;
 mod error;
 pub mod escape;
+pub mod identity;
 mod interval;
 pub mod stability;
 pub mod stats;
@@ -18,5 +19,6 @@ pub use self::{
     error::Error,
     interval::Interval,
     time::{Nanos, Span, TickSpan, Ticks},
+    timestamp::{Timestamp, TimestampError},
     userpage::{EventTimes, Userpage},
 };

@@ -1,8 +1,103 @@
 //! Timestamps as tools print them.
 
-use super::{Clock, escape::quoted, time::SECOND};
+use std::fmt;
 
-/// A timestamp in ticks or nanoseconds, and how it was written.
+use super::{Clock, Error, Nanos, Ticks, escape::quoted, time::SECOND};
+
+/// A value of a clock that is chosen at run time: ticks for the counter, nanoseconds for any other.
+#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+pub struct Timestamp(pub i128);
+
+impl Timestamp {
+    /// Reads a value of `clock` as tools print it: decimal, `0x` hexadecimal, `seconds.fraction`,
+    /// or for REALTIME an RFC 3339 date with its zone. No digit is guessed or dropped.
+    ///
+    /// ```
+    /// use clockcorr::{Clock, Timestamp, TimestampError};
+    ///
+    /// assert_eq!(Timestamp::parse("641.256845:", Clock::Perf)?, Timestamp(641_256_845_000));
+    /// let rounded = Timestamp::parse("1.13543E+12", Clock::Counter);
+    /// assert!(matches!(rounded, Err(TimestampError::LostDigits(_))));
+    /// # Ok::<(), clockcorr::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the text is not exactly one value of that clock.
+    pub fn parse(text: &str, clock: Clock) -> Result<Self, TimestampError> {
+        let second = i128::from(SECOND);
+        match (parse(text)?, clock) {
+            (Written::Seconds(billionths), Clock::Counter) if billionths % second == 0 => {
+                Ok(Self(billionths / second))
+            }
+            (Written::Seconds(_), Clock::Counter) => Err(TimestampError::PartOfATick(text.to_owned())),
+            (Written::Integer(value) | Written::Seconds(value), _)
+            | (Written::Date(value), Clock::Realtime) => Ok(Self(value)),
+            (Written::Date(_), _) => Err(TimestampError::DateOnOtherClock(text.to_owned())),
+        }
+    }
+
+    /// [`Self::parse`], with a short cut for the plain digits that fill a long stream.
+    #[inline]
+    pub(crate) fn parse_bytes(text: &[u8], clock: Clock) -> Result<Self, TimestampError> {
+        match plain_digits(text) {
+            Some(value) => Ok(Self(value.into())),
+            None => Self::parse(&String::from_utf8_lossy(text), clock),
+        }
+    }
+}
+
+impl From<Ticks> for Timestamp {
+    fn from(counter: Ticks) -> Self {
+        Self(counter.0.into())
+    }
+}
+
+impl From<Nanos> for Timestamp {
+    fn from(time: Nanos) -> Self {
+        Self(time.0.into())
+    }
+}
+
+impl fmt::Display for Timestamp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// Why a text is not a [`Timestamp`]. Each variant holds the text.
+#[derive(Clone, Debug, Eq, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum TimestampError {
+    /// It has none of the forms.
+    #[error("{} is not a timestamp: decimal, 0x hexadecimal, seconds.fraction or RFC 3339", quoted(.0))]
+    Malformed(String),
+    /// It begins like a date, and is not a whole one with a time zone.
+    #[error("{} is not a date with a time zone, such as 2027-01-31T12:00:00.5Z", quoted(.0))]
+    IncompleteDate(String),
+    /// It is a date, and the clock is not REALTIME.
+    #[error("{} is a date, which only realtime has", quoted(.0))]
+    DateOnOtherClock(String),
+    /// It does not fit in 64 bits.
+    #[error("{} does not fit in 64 bits", quoted(.0))]
+    TooLarge(String),
+    /// It is in scientific notation.
+    #[error("{} has lost digits to scientific notation", quoted(.0))]
+    LostDigits(String),
+    /// It has more than nine decimals.
+    #[error("{} is finer than a nanosecond", quoted(.0))]
+    TooFine(String),
+    /// It has a fraction, and the clock is the counter.
+    #[error("{} has a fraction, and the counter is in whole ticks", quoted(.0))]
+    PartOfATick(String),
+}
+
+impl From<TimestampError> for Error {
+    fn from(error: TimestampError) -> Self {
+        Self::Input(error.to_string())
+    }
+}
+
+/// A number or a date before its clock is known. Seconds and dates are held in nanoseconds.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Written {
     Integer(i128),
@@ -12,7 +107,7 @@ pub enum Written {
 
 /// Up to 19 decimal digits, eight at a time: nearly every value in a long stream.
 #[inline]
-pub fn plain_digits(text: &[u8]) -> Option<u64> {
+fn plain_digits(text: &[u8]) -> Option<u64> {
     const ZEROS: u64 = 0x3030_3030_3030_3030;
     const HIGH_HALVES: u64 = 0xf0f0_f0f0_f0f0_f0f0;
     if !(1..=19).contains(&text.len()) {
@@ -36,23 +131,29 @@ pub fn plain_digits(text: &[u8]) -> Option<u64> {
 }
 
 /// Decimal, hexadecimal, `seconds.fraction` or RFC 3339.
-pub fn parse(text: &str) -> Result<Written, String> {
-    let refusal = |cause: &str| format!("{} {cause}", quoted(text));
+pub fn parse(text: &str) -> Result<Written, TimestampError> {
+    const YEAR_DIGITS: usize = 4;
+    const DECIMALS: usize = 9;
     // perf and ftrace put a colon after a timestamp.
     let bare = text.trim().trim_end_matches(':');
-    if bare.as_bytes().get(4) == Some(&b'-') {
-        let date = bare.parse::<jiff::Timestamp>().map(|date| Written::Date(date.as_nanosecond()));
-        return date.map_err(|_| refusal("is not a date with a time zone, such as 2027-01-31T12:00:00.5Z"));
+    if bare.as_bytes().get(YEAR_DIGITS) == Some(&b'-') {
+        return match bare.parse::<jiff::Timestamp>() {
+            Ok(date) => Ok(Written::Date(date.as_nanosecond())),
+            Err(_) => Err(TimestampError::IncompleteDate(text.to_owned())),
+        };
     }
-    let (sign, digits) =
-        bare.strip_prefix('-').map_or((1, bare.strip_prefix('+').unwrap_or(bare)), |rest| (-1, rest));
+    let (sign, digits) = match bare.strip_prefix('-') {
+        Some(digits) => (-1, digits),
+        None => (1, bare.strip_prefix('+').unwrap_or(bare)),
+    };
     let number = |digits: &str, radix| {
         if digits.is_empty() || !digits.chars().all(|digit| digit.is_digit(radix)) {
-            return Err(refusal("is not a timestamp: decimal, 0x hexadecimal, seconds.fraction or RFC 3339"));
+            return Err(TimestampError::Malformed(text.to_owned()));
         }
-        u64::from_str_radix(digits, radix)
-            .map(|value| sign * i128::from(value))
-            .map_err(|_| refusal("does not fit in 64 bits"))
+        match u64::from_str_radix(digits, radix) {
+            Ok(value) => Ok(sign * i128::from(value)),
+            Err(_) => Err(TimestampError::TooLarge(text.to_owned())),
+        }
     };
     if let Some(hex) = digits.strip_prefix("0x").or(digits.strip_prefix("0X")) {
         return number(hex, 16).map(Written::Integer);
@@ -61,36 +162,14 @@ pub fn parse(text: &str) -> Result<Written, String> {
         return number(digits, 10).map(Written::Integer);
     };
     if fraction.contains(['e', 'E']) {
-        return Err(refusal("has lost digits to scientific notation"));
+        return Err(TimestampError::LostDigits(text.to_owned()));
     }
-    let nanoseconds = format!("{:0<9}", fraction.trim_end_matches('0'));
+    let nanoseconds = format!("{:0<DECIMALS$}", fraction.trim_end_matches('0'));
     let value = number(seconds, 10)? * i128::from(SECOND) + number(&nanoseconds, 10)?;
-    if nanoseconds.len() > 9 {
-        Err(refusal("is finer than a nanosecond"))
-    } else {
-        Ok(Written::Seconds(value))
+    if nanoseconds.len() > DECIMALS {
+        return Err(TimestampError::TooFine(text.to_owned()));
     }
-}
-
-/// A value of `clock`.
-#[inline]
-pub fn parse_as(text: &[u8], clock: Clock) -> Result<i128, String> {
-    if let Some(value) = plain_digits(text) {
-        return Ok(value.into());
-    }
-    let text = String::from_utf8_lossy(text);
-    match (parse(&text)?, clock) {
-        (Written::Seconds(billionths), Clock::Counter) if billionths % i128::from(SECOND) == 0 => {
-            Ok(billionths / i128::from(SECOND))
-        }
-        (Written::Seconds(_), Clock::Counter) => {
-            Err(format!("{} has a fraction, and the counter is in whole ticks", quoted(&text)))
-        }
-        (Written::Integer(value) | Written::Seconds(value), _) | (Written::Date(value), Clock::Realtime) => {
-            Ok(value)
-        }
-        (Written::Date(_), _) => Err(format!("{} is a date, which needs --from realtime", quoted(&text))),
-    }
+    Ok(Written::Seconds(value))
 }
 
 pub fn seconds(ns: i128) -> String {
@@ -129,7 +208,7 @@ mod tests {
             ("1.-5", "not a timestamp"),
             ("", "not a timestamp"),
         ] {
-            assert!(parse(text).unwrap_err().contains(cause), "{text}");
+            assert!(parse(text).unwrap_err().to_string().contains(cause), "{text}");
         }
     }
 

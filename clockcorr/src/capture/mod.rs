@@ -123,6 +123,7 @@ impl Sampler {
             .filter(|page| page.cap_user_time_short);
         let start = Start {
             version: env!("CARGO_PKG_VERSION").to_owned(),
+            boot: host::boot_token(),
             at: clocks.now(),
             period_ns,
             slow_period_ns: period_ns.max(Span::from_millis(if cpus.0.len() <= FEW_CPUS { 10 } else { 100 })),

@@ -66,7 +66,10 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
             .filter(|_| arguments.format == ExportFormat::C)
             .map_or_else(|| model.clocks(), |clock| vec![clock]);
         ensure!(!clocks.is_empty(), "no clock could be fitted, so there is no model to export");
-        Ok(clocks.into_iter().map(|clock| model.converter(clock, arguments.cpu)).collect::<Result<_, _>>()?)
+        Ok(clocks
+            .into_iter()
+            .map(|clock| model.evidence.converter(clock, arguments.cpu))
+            .collect::<Result<_, _>>()?)
     };
     output::write(arguments.output.as_deref(), &[&arguments.input.path], |sink| match arguments.format {
         ExportFormat::Csv => csv(source, &options, chosen.unwrap_or(Clock::Monotonic), sink),

@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 use serde::Serialize;
 
 use super::{
@@ -69,7 +69,7 @@ struct Dated {
 }
 
 pub fn run(arguments: &Arguments) -> Result<Exit> {
-    let billionths = match timestamp::parse(&arguments.value).map_err(|cause| anyhow!(cause))? {
+    let billionths = match timestamp::parse(&arguments.value)? {
         Written::Integer(value) => value * i128::from(SECOND),
         Written::Seconds(billionths) => billionths,
         Written::Date(_) => {
@@ -80,7 +80,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
         Some(path) => Input::open(path)?.model(&arguments.table.options())?,
         None => glance()?,
     };
-    let candidates = identify::candidates(&model, billionths);
+    let candidates = identify::candidates(&model.evidence, billionths);
     let dated = |candidate: Candidate| Dated {
         wall_time: candidate.wall_ns.and_then(|wall| timestamp::date(wall.0.into())),
         candidate,

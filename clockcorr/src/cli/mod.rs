@@ -1,5 +1,6 @@
 //! The command line: one file per command. Only this module joins capture to analysis.
 
+mod advice;
 mod convert;
 mod diff;
 mod export;
@@ -123,7 +124,7 @@ pub fn main() -> ExitCode {
         Ok(exit) => ExitCode::from(exit as u8),
         Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
-            tell(format_args!("error: {error:#}"));
+            tell(format_args!("error: {}", advice::explain(&error)));
             ExitCode::from(2)
         }
     }

@@ -1,5 +1,7 @@
 //! Conversion between the counter and a clock, in exact integers and with a bound.
 
+use std::sync::OnceLock;
+
 use super::{
     ClockModel, Line, Segment,
     stretches::{Ambiguity, Axis, CounterRange, Place, Stretch, Stretches},
@@ -7,6 +9,7 @@ use super::{
 use crate::base::{
     Clock, Error, Interval, Nanos, Ticks,
     arithmetic::{nearest_congruent, round, round_up},
+    identity::{Boot, ClockId},
     units,
 };
 
@@ -25,9 +28,10 @@ pub struct Converted<T> {
 /// Converts between the counter and one clock. [`Model::converter`](crate::model::Model::converter) makes one.
 #[derive(Clone, Debug)]
 pub struct Converter {
-    clock: Clock,
+    id: ClockId,
     stretches: Stretches,
-    ranges: Vec<CounterRange>,
+    /// Only bulk conversion and the C header need these.
+    ranges: OnceLock<Vec<CounterRange>>,
     /// The valid bits of a counter that wraps.
     mask: Option<u64>,
     /// When the recording began, for messages.
@@ -35,9 +39,9 @@ pub struct Converter {
 }
 
 impl Converter {
-    pub(crate) fn new(model: &ClockModel, mask: Option<u64>, started: Nanos) -> Self {
+    pub(crate) fn new(boot: &Boot, model: &ClockModel, mask: Option<u64>, started: Nanos) -> Self {
         let stretches = Stretches::new(&model.segments);
-        Self { clock: model.clock, ranges: stretches.ranges(), stretches, mask, started }
+        Self { id: boot.clock(model.clock), ranges: OnceLock::new(), stretches, mask, started }
     }
 
     /// The clock's time at a counter value.
@@ -71,13 +75,17 @@ impl Converter {
         })
     }
 
-    /// What `other`'s clock showed at one of this clock's times. Both must be of one model.
+    /// What `other`'s clock showed at one of this clock's times.
     ///
     /// # Errors
-    /// As for [`Self::counter`] and [`Self::time`].
+    /// [`Error::Unlinked`] unless both are of one model, or of recordings of one boot. Otherwise as
+    /// for [`Self::counter`] and [`Self::time`].
     pub fn time_in(&self, other: &Self, time: Nanos) -> Result<Converted<Nanos>, Error> {
+        if !self.id.boot.is(&other.id.boot) {
+            return Err(Error::Unlinked { from: self.id.kind, to: other.id.kind });
+        }
         let (ours, ticks) = self.ticks_at(time)?;
-        if self.clock == other.clock {
+        if self.id.kind == other.id.kind {
             return Ok(Converted { value: time, bound_ns: 0, extrapolated: false });
         }
         // Even if the counter had this value twice, the time tells which occasion is meant.
@@ -87,9 +95,15 @@ impl Converter {
         let theirs = theirs.map_err(|ambiguity| other.explain(ambiguity, Axis::Counter, time.0.into()))?;
         let (from, to) = (ours.piece, theirs.piece);
         let extrapolated = ours.extrapolated || theirs.extrapolated;
+        // Two recordings of one boot have the same counter values if it was reset between them.
+        let is_one_occasion = extrapolated || theirs.stretch.during.overlaps(ours.stretch.during);
+        if !is_one_occasion && !self.id.boot.has_same_input(&other.id.boot) {
+            let cause = "the counter went back between the two recordings".to_owned();
+            return Err(Error::Ambiguous { value: time.0.into(), cause });
+        }
 
-        let share_a_line = self.clock.follows_monotonic()
-            && other.clock.follows_monotonic()
+        let share_a_line = self.id.kind.follows_monotonic()
+            && other.id.kind.follows_monotonic()
             && (from.line.counter_ref, from.line.mult) == (to.line.counter_ref, to.line.mult);
         let (result, bound_ns) = if share_a_line {
             // The line's own error cancels, and leaves that of the offsets.
@@ -145,7 +159,8 @@ impl Converter {
 
     /// The values around `counter` that need one line, no unwrapping and no more than 64 bits.
     fn plain_range(&self, counter: Ticks) -> Option<CounterRange> {
-        let range = *self.ranges.get(self.ranges.partition_point(|range| range.last < counter.0))?;
+        let ranges = self.ranges();
+        let range = *ranges.get(ranges.partition_point(|range| range.last < counter.0))?;
         let (first, last) = range.piece.line.nearby();
         let range = CounterRange { first: range.first.max(first.0), last: range.last.min(last.0), ..range };
         let is_plain =
@@ -154,11 +169,15 @@ impl Converter {
     }
 
     pub(crate) fn clock(&self) -> Clock {
-        self.clock
+        self.id.kind
+    }
+
+    pub(crate) fn id(&self) -> &ClockId {
+        &self.id
     }
 
     pub(crate) fn ranges(&self) -> &[CounterRange] {
-        &self.ranges
+        self.ranges.get_or_init(|| self.stretches.ranges())
     }
 
     /// The segments and the bridges between them, in the order in which they were recorded.
@@ -222,7 +241,7 @@ impl Converter {
     #[inline]
     fn fit_time(&self, time: i128, value: i128) -> Result<Nanos, Error> {
         let too_large =
-            |_| Error::OutOfRange { value, cause: format!("its {} time outgrows 64 bits", self.clock) };
+            |_| Error::OutOfRange { value, cause: format!("its {} time outgrows 64 bits", self.id.kind) };
         time.try_into().map(Nanos).map_err(too_large)
     }
 
@@ -232,13 +251,13 @@ impl Converter {
             Ambiguity::Twice([old, new]) => {
                 let when = units::ns(old.max.midpoint(new.min).since(self.started));
                 let subject =
-                    if axis == Axis::Counter { "the counter".to_owned() } else { self.clock.to_string() };
+                    if axis == Axis::Counter { "the counter".to_owned() } else { self.id.kind.to_string() };
                 format!("{subject} went back about {when} into the recording, so it had this value twice")
             }
             Ambiguity::AtJump => {
                 format!(
                     "it falls where {} or the counter jumped, or the machine slept; the report lists the event",
-                    self.clock
+                    self.id.kind
                 )
             }
         };

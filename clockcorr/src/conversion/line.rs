@@ -12,7 +12,7 @@ use crate::base::{
 };
 
 /// Ticks to nanoseconds, rounded to the nearest.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 pub struct Line {
     pub counter_ref: Ticks,
     pub ns_ref: Nanos,

@@ -1,14 +1,24 @@
-//! What a fit produces: each clock as a piecewise linear function of the counter.
+//! Converts timestamps, in exact integers and with a bound. It knows nothing of where a model came from.
+//!
+//! A [`ClockModel`] is one clock as a piecewise linear function of the counter: a [`Line`] for each
+//! [`Segment`]. A [`Converter`] applies it. Converters, and conversions that other programs state,
+//! are the links of a [`Graph`] of clocks, and a [`Route`] is a path through that.
 
 mod converter;
+mod graph;
 mod line;
+mod route;
 mod segment;
+mod stated;
 mod stretches;
 
 pub use self::{
     converter::{Converted, Converter, beyond_counter},
+    graph::{Graph, RouteError},
     line::{Line, Triple},
+    route::{Route, Routed},
     segment::{ROUNDING_NS, Segment},
+    stated::StatedLine,
     stretches::{Axis, CounterRange},
 };
 use crate::base::{Clock, Nanos};

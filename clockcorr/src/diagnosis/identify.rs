@@ -9,7 +9,7 @@ use crate::{
         time::{MICROSECOND, MILLISECOND, SECOND},
     },
     conversion::{Axis, Converter},
-    model::Model,
+    evidence::Evidence,
 };
 
 const UNITS: [(&str, i64); 4] = [("ns", 1), ("us", MICROSECOND), ("ms", MILLISECOND), ("s", SECOND)];
@@ -32,12 +32,8 @@ pub struct Candidate {
 }
 
 /// The plausible readings of `billionths / 10^9`, the nearest to the recording first.
-pub fn candidates(model: &Model, billionths: i128) -> Vec<Candidate> {
-    let converters: Vec<Converter> = model
-        .clocks()
-        .into_iter()
-        .filter_map(|clock| model.converter(clock, model.first_cpu()).ok())
-        .collect();
+pub fn candidates(evidence: &Evidence, billionths: i128) -> Vec<Candidate> {
+    let converters = evidence.first_converters();
     let realtime = converters.iter().find(|converter| converter.clock() == Clock::Realtime);
     let mut found = Vec::new();
     for converter in &converters {

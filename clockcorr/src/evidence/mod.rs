@@ -3,6 +3,7 @@
 
 mod attendance;
 mod clocksource;
+mod converters;
 mod declared;
 mod derived;
 mod envelope;
@@ -33,7 +34,9 @@ pub use self::{
     state::State,
 };
 use crate::{
-    base::{Clock, Interval, Nanos, Span, Ticks, arithmetic::nearest_congruent, cpus::CpuList},
+    base::{
+        Clock, Interval, Nanos, Span, Ticks, arithmetic::nearest_congruent, cpus::CpuList, identity::Boot,
+    },
     conversion::{ClockModel, Segment},
     recording::observation::{
         Batch, ClockError, CpuSync, Declared, GlitchScan, LogLine, Observation, Sample, SampleSource, Start,
@@ -59,6 +62,7 @@ fn note<T>(notes: &mut Vec<T>, item: T) {
 /// All that is known about a recording, before any judgement.
 #[derive(Clone, Debug)]
 pub struct Evidence {
+    pub boot: Boot,
     pub start: Start,
     /// From the start to the last observation.
     pub during: Interval<Nanos>,
@@ -307,6 +311,7 @@ impl Analyzer {
             skews = Skews::from_models(&models);
         }
         let mut evidence = Evidence {
+            boot: converters::identify_boot(&self.start, &self.state, &models),
             during: Interval { min: self.start.at, max: self.latest.unwrap_or_default().max(self.start.at) },
             absent: self.attendance.absent(self.start.pace()),
             start: self.start,

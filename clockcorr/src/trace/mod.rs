@@ -2,4 +2,3 @@
 
 pub mod column;
 pub mod perf;
-pub mod perf_fit;

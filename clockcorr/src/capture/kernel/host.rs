@@ -5,10 +5,11 @@ use std::{fs::File, io::Read};
 
 use super::files::{CLOCKSOURCE_FOLDER, cpu_list, read_text, value_of};
 use crate::{
-    base::{Span, time::SECOND},
+    base::{Span, identity::BootToken, time::SECOND},
     capture::sys::counter,
     recording::observation::{Host, TimeNamespace},
 };
+use sha2::{Digest, Sha256};
 
 const CPU_FLAGS: [&str; 14] = [
     "tsc",
@@ -78,6 +79,16 @@ pub fn describe() -> Host {
         declared: counter::declared(),
         time_namespace: time_namespace(&read_text("/proc/self/timens_offsets")),
     }
+}
+
+/// The boot id is a UUID that journals and other programs show, so only a hash of it is kept.
+pub fn boot_token() -> Option<BootToken> {
+    let id = read_text("/proc/sys/kernel/random/boot_id");
+    if id.is_empty() {
+        return None;
+    }
+    let hash = Sha256::digest(format!("clockcorr boot token\n{id}"));
+    Some(BootToken(format!("{:032x}", u128::from_be_bytes(*hash.first_chunk()?))))
 }
 
 fn boot_options(command_line: &str) -> Vec<String> {

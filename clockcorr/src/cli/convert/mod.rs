@@ -1,7 +1,5 @@
 //! `clockcorr convert`
 
-mod route;
-
 use std::{
     io::{
         Read, Write, {self},
@@ -9,9 +7,8 @@ use std::{
     path::PathBuf,
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 
-use self::route::{Answer, Route};
 use super::{
     Exit,
     input::{
@@ -21,7 +18,8 @@ use super::{
     values::TextOrJson,
 };
 use crate::{
-    base::{Clock, timestamp, units},
+    base::{Clock, Timestamp, timestamp, units},
+    conversion::{Route, Routed},
     recording::input::{Kind, is_hash_comment},
     trace::column::{BYTE_ORDER_MARK, Column},
 };
@@ -119,21 +117,25 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
 }
 
 fn route(arguments: &Arguments) -> Result<Route> {
-    let (clocks, options) = ([arguments.from, arguments.to], arguments.table.options());
+    let &Arguments { from, to, cpu, force, .. } = arguments;
+    let options = arguments.table.options();
     let source = input::Input::open(&arguments.input)?;
     if source.kind != Kind::PerfData {
         ensure!(
             arguments.recording.is_none(),
             "--recording goes with a perf.data file; this input has its own model"
         );
-        return Route::new(None, Some(&source.model(&options)?), clocks, arguments.cpu);
+        return Ok(source.model(&options)?.route(from, to, cpu)?);
     }
     let (data, _) = source.perf_data()?;
-    let model = arguments
-        .recording
-        .as_ref()
-        .map(|path| perf::matching_model(path, &options, &data, arguments.cpu, arguments.force));
-    Route::new(Some(&data), model.transpose()?.as_ref(), clocks, arguments.cpu)
+    if let Some(path) = &arguments.recording {
+        let model = perf::matching_model(path, &options, &data, cpu, force)?;
+        return Ok(data.route_with(&model.evidence, from, to, cpu)?);
+    }
+    if [from, to].iter().any(|&clock| data.meaning_of(clock) != clock) {
+        tell(format_args!("note: perf's times in this file are on {}", data.meaning_of(Clock::Perf)));
+    }
+    Ok(data.route(from, to)?)
 }
 
 /// Passes each line of standard input, with its end, to `convert`. What has been read is answered
@@ -176,10 +178,8 @@ struct Printer<'a> {
 
 impl Printer<'_> {
     #[inline]
-    fn convert(&mut self, value: &[u8]) -> Result<Answer> {
-        let answer = self
-            .route
-            .convert(timestamp::parse_as(value, self.arguments.from).map_err(|cause| anyhow!(cause))?)?;
+    fn convert(&mut self, value: &[u8]) -> Result<Routed> {
+        let answer = self.route.convert(Timestamp::parse_bytes(value, self.arguments.from)?)?;
         if answer.extrapolated {
             self.extrapolated += 1;
             self.widest_ns = self.widest_ns.max(answer.bound_ns.unwrap_or(0));
@@ -206,7 +206,7 @@ impl Printer<'_> {
         if self.arguments.format == TextOrJson::Json {
             let input = serde_json::json!(String::from_utf8_lossy(value.trim_ascii()));
             write!(self.text, r#"{{"input":{input},"output":""#)?;
-            self.number(answer.value)?;
+            self.number(answer.value.0)?;
             write!(
                 self.text,
                 r#"","bound_ns":{},"extrapolated":{}}}"#,
@@ -214,7 +214,7 @@ impl Printer<'_> {
                 answer.extrapolated
             )?;
         } else {
-            self.number(answer.value)?;
+            self.number(answer.value.0)?;
         }
         self.text.push(b'\n');
         Ok(())
@@ -233,7 +233,7 @@ impl Printer<'_> {
         };
         let answer = self.convert(&line[cell.clone()])?;
         self.text.extend(&line[..cell.start]);
-        self.number(answer.value)?;
+        self.number(answer.value.0)?;
         self.text.extend(&line[cell.end..]);
         Ok(())
     }

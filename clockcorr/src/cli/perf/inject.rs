@@ -14,11 +14,8 @@ use crate::{
         output, tell,
     },
     conversion::Axis,
-    trace::{
-        perf::{
-            HardwareTrace, {self},
-        },
-        perf_fit,
+    trace::perf::{
+        HardwareTrace, fit, {self},
     },
 };
 
@@ -55,10 +52,11 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
         arguments.force,
     )?;
     let converter = model
+        .evidence
         .converter(clock, arguments.cpu)
         .with_context(|| format!("the file's samples are on the {clock} clock"))?;
 
-    let fitted = data.span.and_then(|span| perf_fit::one_line(&converter, span));
+    let fitted = data.span.and_then(|span| fit::one_line(&converter, span));
     let (triple, accuracy) = if let Some((span, (triple, error_ns))) = data.span.zip(fitted) {
         let (first, last) = converter.span(Axis::Time);
         let is_inside = first <= span.min.0.into() && last >= span.max.0.into();

@@ -11,7 +11,7 @@ use super::{Exit, input::Input, tell};
 use crate::{
     model::Model,
     recording::pairs::TableOptions,
-    trace::{perf::PerfData, perf_fit},
+    trace::perf::{PerfData, fit},
 };
 
 #[derive(clap::Subcommand)]
@@ -52,6 +52,6 @@ pub fn matching_model(
     force: bool,
 ) -> Result<Model> {
     let model = Input::open(path)?.model(options)?;
-    object(&perf_fit::mismatches(data, &model, cpu), force)?;
+    object(&fit::mismatches(data, &model.evidence, cpu), force)?;
     Ok(model)
 }

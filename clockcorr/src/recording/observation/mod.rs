@@ -17,6 +17,7 @@ pub use self::{
 use crate::base::{
     Clock, Interval, Nanos, Span, TickSpan, Ticks,
     cpus::CpuList,
+    identity::BootToken,
     userpage::{EventTimes, Userpage},
 };
 
@@ -57,6 +58,9 @@ pub enum Observation {
 pub struct Start {
     /// The version of clockcorr that recorded.
     pub version: String,
+    /// The boot that was recorded, if the kernel would say.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub boot: Option<BootToken>,
     /// When sampling began.
     pub at: Nanos,
     /// The time between samples of the main clock on one CPU.

@@ -1,15 +1,19 @@
 //! perf.data, as far as it concerns time (tools/perf/Documentation/perf.data-file-format.txt).
 
 mod container;
-
+pub mod fit;
 mod inject;
 mod records;
+mod route;
 mod time_conv;
 
 use serde::Serialize;
 
-pub use self::{container::read, inject::inject, time_conv::TimeConv};
-use crate::base::{Clock, Error, Interval, Nanos};
+pub use self::{container::read, inject::inject, route::PerfRouteError, time_conv::TimeConv};
+use crate::{
+    base::{Clock, Error, Interval, Nanos},
+    conversion::StatedLine,
+};
 
 /// What a perf.data file says about time.
 #[derive(Clone, Debug, Default)]
@@ -55,6 +59,11 @@ impl PerfData {
         let unknown =
             |id| Error::Input(format!("its samples are on clock id {id}, which clockcorr does not model"));
         self.clock_id.map_or(Ok(Clock::Perf), |id| clock_of(id).ok_or_else(|| unknown(id)))
+    }
+
+    /// Its `TIME_CONV` record, if that can be used.
+    pub fn stated_line(&self) -> Option<StatedLine> {
+        self.time_conv.filter(TimeConv::is_usable).map(|conversion| conversion.line())
     }
 
     /// Why the file cannot convert counter values by itself, if it cannot.

@@ -1,14 +1,11 @@
-//! `PERF_RECORD_TIME_CONV` (tools/lib/perf/include/perf/event.h), and perf's arithmetic on it.
+//! `PERF_RECORD_TIME_CONV` (tools/lib/perf/include/perf/event.h).
 
 use serde::Serialize;
 
 use super::{clock_id, clock_of, word};
 use crate::{
-    base::{
-        Clock, Error, Nanos, Ticks,
-        arithmetic::{implied_hz, nearest_congruent},
-    },
-    conversion::{Triple, beyond_counter},
+    base::{Clock, Nanos, Ticks, arithmetic::implied_hz},
+    conversion::{StatedLine, Triple},
 };
 
 pub const RECORD_TYPE: u32 = 79;
@@ -74,33 +71,14 @@ impl TimeConv {
         implied_hz(self.time_mult, self.time_shift.into())
     }
 
-    /// `tsc_to_perf_time` (tools/perf/util/tsc.c), except that it refuses to wrap, and that a short
-    /// counter's value may be older than `time_cycles`.
-    pub fn time(&self, counter: Ticks) -> Result<i128, Error> {
-        let ticks = if self.cap_user_time_short {
-            nearest_congruent(counter, self.time_cycles, self.time_mask.0)
-        } else {
-            counter.0.into()
-        };
-        let time = i128::from(self.time_zero.0) + ((ticks * i128::from(self.time_mult)) >> self.time_shift);
-        let cause = match time {
-            ..0 => format!("it is before the zero of the {} clock", self.clock),
-            _ if u64::try_from(time).is_err() => format!("its {} time outgrows 64 bits", self.clock),
-            _ => return Ok(time),
-        };
-        Err(Error::OutOfRange { value: counter.0.into(), cause })
-    }
-
-    /// `perf_time_to_tsc`, except that it refuses to wrap.
-    pub fn counter(&self, time: i128) -> Result<Ticks, Error> {
-        let since_zero = time - i128::from(self.time_zero.0);
-        let ticks = since_zero
-            .checked_mul(1 << self.time_shift)
-            .and_then(|scaled| scaled.checked_div_euclid(self.time_mult.into()));
-        ticks
-            .and_then(|ticks| ticks.try_into().ok())
-            .map(Ticks)
-            .ok_or_else(|| beyond_counter(time, since_zero))
+    pub fn line(&self) -> StatedLine {
+        StatedLine {
+            clock: self.clock,
+            mult: self.time_mult,
+            shift: self.time_shift,
+            zero: self.time_zero,
+            short: self.cap_user_time_short.then_some((self.time_cycles, self.time_mask.0)),
+        }
     }
 }
 
@@ -132,7 +110,7 @@ mod tests {
             shift in prop_oneof![Just(32u32), 0..=32u32],
             zero in -1i64 << 60..1 << 40,
         ) {
-            let conversion = conversion(mult, shift, zero);
+            let conversion = conversion(mult, shift, zero).line();
             let exact = i128::from(zero) + ((i128::from(counter) * i128::from(mult)) >> shift);
             let Ok(time) = conversion.time(Ticks(counter)) else {
                 prop_assert!(u64::try_from(exact).is_err());
@@ -140,7 +118,7 @@ mod tests {
             };
             let (quotient, remainder) = (counter >> shift, counter & ((1 << shift) - 1));
             let by_perf = quotient.wrapping_mul(mult.into()).wrapping_add((remainder * u64::from(mult)) >> shift);
-            prop_assert_eq!(time, by_perf.wrapping_add_signed(zero).into());
+            prop_assert_eq!(time.0, by_perf.wrapping_add_signed(zero).into());
             let lost = counter - conversion.counter(time).unwrap().0;
             prop_assert!(lost <= (1 << shift) / u64::from(mult) + 1);
         }
@@ -151,12 +129,13 @@ mod tests {
             let long = conversion(16 << 21, 21, 1_000_000 - 16 * epoch.cast_signed());
             let short = TimeConv { cap_user_time_short: true, time_cycles, time_mask, ..long };
             let counter = Ticks(epoch.wrapping_add_signed(ticks) & time_mask.0);
-            prop_assert_eq!(short.time(counter).unwrap(), (1_000_000 + 16 * ticks).into());
+            prop_assert_eq!(short.line().time(counter).unwrap().0, (1_000_000 + 16 * ticks).into());
         }
 
         #[test]
         fn a_time_before_the_counters_zero_is_out_of_range(zero in 1..i64::MAX, earlier in 1..1000i64) {
-            let refusal = conversion(1 << 30, 31, zero).counter((zero - earlier).into()).unwrap_err();
+            let line = conversion(1 << 30, 31, zero).line();
+            let refusal = line.counter(Nanos(zero - earlier).into()).unwrap_err();
             prop_assert!(refusal.to_string().contains("before the counter's zero"));
         }
     }

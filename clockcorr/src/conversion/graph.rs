@@ -1,0 +1,236 @@
+//! Clocks, and the links between them. A conversion is a path through this graph.
+
+use std::collections::VecDeque;
+
+use super::{Converter, Route, StatedLine, route::Step};
+use crate::base::{
+    Clock, Error, Nanos,
+    cpus::CpuList,
+    identity::{Boot, ClockId},
+};
+
+/// Why one clock cannot be converted to another.
+#[derive(Clone, Debug, Eq, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum RouteError {
+    /// The input says nothing of a clock.
+    #[error("there is no model of {clock}; the input has {}", listed(available))]
+    #[non_exhaustive]
+    NoModel {
+        /// The clock that was asked for.
+        clock: Clock,
+        /// The clocks that have a model.
+        available: Vec<Clock>,
+    },
+    /// Each CPU has a model of its own, and none of them was chosen.
+    #[error(
+        "the CPUs' counters are out of step: {clock} has a model for {}, so say which CPU the values are from",
+        cpus.iter().copied().collect::<CpuList>().named()
+    )]
+    #[non_exhaustive]
+    CpusOutOfStep {
+        /// The clock that was asked for.
+        clock: Clock,
+        /// The CPUs that can be chosen.
+        cpus: Vec<u16>,
+    },
+    /// Both clocks are known, and nothing relates one to the other.
+    #[error("nothing relates {from} to {to}")]
+    #[non_exhaustive]
+    NoPath {
+        /// The clock of the values.
+        from: Clock,
+        /// The clock that was asked for.
+        to: Clock,
+    },
+}
+
+fn listed(clocks: &[Clock]) -> String {
+    if clocks.is_empty() {
+        return "none".to_owned();
+    }
+    clocks.iter().map(Clock::to_string).collect::<Vec<_>>().join(", ")
+}
+
+impl From<RouteError> for Error {
+    fn from(error: RouteError) -> Self {
+        Self::Input(error.to_string())
+    }
+}
+
+#[derive(Debug)]
+enum Relation {
+    /// From the counter to a clock, with a bound. One that cannot be used stays in the graph, so
+    /// that a path over it is refused with the reason.
+    Measured(Result<Converter, RouteError>),
+    /// From the counter to a clock, as another program states it.
+    Stated(StatedLine),
+    /// What another program states the second clock to be ahead of the first, in nanoseconds.
+    Offset(i128),
+}
+
+#[derive(Debug)]
+struct Link {
+    ends: [ClockId; 2],
+    relation: Relation,
+}
+
+impl Link {
+    fn has_bound(&self) -> bool {
+        matches!(self.relation, Relation::Measured(_))
+    }
+
+    /// The end that `clock` is not, if it is one of them.
+    fn across_from(&self, clock: &ClockId) -> Option<&ClockId> {
+        let [first, second] = &self.ends;
+        if first.is(clock) {
+            Some(second)
+        } else if second.is(clock) {
+            Some(first)
+        } else {
+            None
+        }
+    }
+
+    fn step_from(&self, clock: &ClockId) -> Result<Step, RouteError> {
+        let is_forward = self.ends[0].is(clock);
+        Ok(match &self.relation {
+            Relation::Measured(converter) if is_forward => Step::MeasuredTime(converter.clone()?),
+            Relation::Measured(converter) => Step::MeasuredCounter(converter.clone()?),
+            Relation::Stated(line) if is_forward => Step::StatedTime(*line),
+            Relation::Stated(line) => Step::StatedCounter(*line),
+            Relation::Offset(offset) if is_forward => Step::Offset(*offset),
+            Relation::Offset(offset) => Step::Offset(-offset),
+        })
+    }
+}
+
+/// What is known of how some clocks relate.
+#[derive(Debug, Default)]
+pub struct Graph {
+    /// Those with a bound come first, so a search prefers them.
+    links: Vec<Link>,
+}
+
+impl Graph {
+    pub fn add_measured(&mut self, clock: ClockId, converter: Result<Converter, RouteError>) {
+        self.add([clock.counter(), clock], Relation::Measured(converter));
+    }
+
+    pub fn add_stated(&mut self, boot: &Boot, line: StatedLine) {
+        self.add([boot.clock(Clock::Counter), boot.clock(line.clock)], Relation::Stated(line));
+    }
+
+    /// Two clocks, and what each of them read at one moment.
+    pub fn add_stated_pair(&mut self, first: (ClockId, Nanos), second: (ClockId, Nanos)) {
+        let offset = i128::from(second.1.0) - i128::from(first.1.0);
+        let offset = if first.0.is(&second.0) { 0 } else { offset };
+        self.add([first.0, second.0], Relation::Offset(offset));
+    }
+
+    fn add(&mut self, ends: [ClockId; 2], relation: Relation) {
+        self.links.push(Link { ends, relation });
+        self.links.sort_by_key(|link| !link.has_bound());
+    }
+
+    /// The way over the fewest links.
+    pub fn route(&self, from: &ClockId, to: &ClockId) -> Result<Route, RouteError> {
+        for clock in [from, to] {
+            if clock.kind != Clock::Counter && self.links_of(clock).next().is_none() {
+                return Err(RouteError::NoModel { clock: clock.kind, available: self.clocks() });
+            }
+        }
+        if from.is(to) {
+            return self.round_trip(from);
+        }
+        // Where a program states this very conversion, the user wants what that program computes.
+        let stated = self.links_of(from).find(|(link, other)| !link.has_bound() && other.is(to));
+        let path = match stated {
+            Some((link, _)) => vec![(link, from)],
+            None => {
+                self.shortest_path(from, to).ok_or(RouteError::NoPath { from: from.kind, to: to.kind })?
+            }
+        };
+        let steps = path.into_iter().map(|(link, start)| link.step_from(start));
+        Ok(Route::new(steps.collect::<Result<_, _>>()?))
+    }
+
+    /// A value stays as it is, but a measured clock must still have had it just once.
+    fn round_trip(&self, clock: &ClockId) -> Result<Route, RouteError> {
+        let steps = match self.links_of(clock).next() {
+            _ if clock.kind == Clock::Counter => vec![Step::SameCounter],
+            Some((link, other)) if link.has_bound() => vec![link.step_from(clock)?, link.step_from(other)?],
+            _ => vec![Step::Offset(0)],
+        };
+        Ok(Route::new(steps))
+    }
+
+    /// A breadth-first search. Each link of the path comes with the clock at which it is entered.
+    fn shortest_path<'a>(&'a self, from: &'a ClockId, to: &ClockId) -> Option<Vec<(&'a Link, &'a ClockId)>> {
+        let mut reached = vec![from];
+        let mut queue = VecDeque::from([(from, Vec::new())]);
+        while let Some((clock, path)) = queue.pop_front() {
+            if clock.is(to) {
+                return Some(path);
+            }
+            for (link, next) in self.links_of(clock) {
+                if !reached.iter().any(|known| known.is(next)) {
+                    let mut longer = path.clone();
+                    longer.push((link, clock));
+                    reached.push(next);
+                    queue.push_back((next, longer));
+                }
+            }
+        }
+        None
+    }
+
+    /// Each link of a clock, with its other end.
+    fn links_of<'a>(&'a self, clock: &'a ClockId) -> impl Iterator<Item = (&'a Link, &'a ClockId)> {
+        self.links.iter().filter_map(move |link| Some((link, link.across_from(clock)?)))
+    }
+
+    fn clocks(&self) -> Vec<Clock> {
+        let measured = self.links.iter().filter(|link| link.has_bound());
+        measured.map(|link| link.ends[1].kind).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::Timestamp;
+
+    /// MONOTONIC is half the counter, and REALTIME is 1000 ns ahead of it.
+    fn add_boot(graph: &mut Graph, digest: u64) -> Boot {
+        let boot = Boot::new(None, [], digest);
+        let line = StatedLine { clock: Clock::Monotonic, mult: 1, shift: 1, zero: Nanos(0), short: None };
+        graph.add_stated(&boot, line);
+        graph.add_stated_pair(
+            (boot.clock(Clock::Monotonic), Nanos(5)),
+            (boot.clock(Clock::Realtime), Nanos(1005)),
+        );
+        boot
+    }
+
+    #[test]
+    fn a_path_is_followed_either_way_and_a_stated_link_leaves_it_without_a_bound() {
+        let mut graph = Graph::default();
+        let boot = add_boot(&mut graph, 1);
+        let [counter, realtime] = [Clock::Counter, Clock::Realtime].map(|kind| boot.clock(kind));
+        let there = graph.route(&counter, &realtime).unwrap().convert(Timestamp(80)).unwrap();
+        assert_eq!((there.value, there.bound_ns), (Timestamp(1040), None));
+        let back = graph.route(&realtime, &counter).unwrap().convert(there.value).unwrap();
+        assert_eq!(back.value, Timestamp(80));
+    }
+
+    #[test]
+    fn clocks_of_one_kind_in_two_boots_are_two_clocks() {
+        let mut graph = Graph::default();
+        let boots = [1, 2].map(|digest| add_boot(&mut graph, digest));
+        for kind in [Clock::Counter, Clock::Realtime] {
+            let refusal = graph.route(&boots[0].clock(kind), &boots[1].clock(kind)).unwrap_err();
+            assert_eq!(refusal, RouteError::NoPath { from: kind, to: kind });
+        }
+    }
+}

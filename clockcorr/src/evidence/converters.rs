@@ -1,0 +1,84 @@
+//! The fitted clocks as converters, and as links between the clocks of one boot.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use super::{Evidence, State};
+use crate::{
+    base::{Clock, identity::Boot},
+    conversion::{ClockModel, Converter, Graph, Route, RouteError},
+    recording::observation::Start,
+};
+
+pub fn identify_boot(start: &Start, state: &State, models: &[ClockModel]) -> Boot {
+    let mut digest = DefaultHasher::new();
+    for model in models {
+        (model.clock, model.cpu).hash(&mut digest);
+        for segment in &model.segments {
+            (segment.line, segment.ends()).hash(&mut digest);
+        }
+    }
+    let wall_offsets = state.realtime.0.iter().map(|held| held.value);
+    Boot::new(start.boot.clone(), wall_offsets, digest.finish())
+}
+
+impl Evidence {
+    /// The clocks that have a model.
+    pub fn modelled_clocks(&self) -> Vec<Clock> {
+        let mut clocks: Vec<Clock> = self.models.iter().map(|model| model.clock).collect();
+        clocks.dedup();
+        clocks
+    }
+
+    /// The CPU whose models stand for all where it does not matter which.
+    pub fn first_cpu(&self) -> Option<u16> {
+        self.models.iter().find_map(|model| model.cpu).or(self.start.cpus.iter().next())
+    }
+
+    /// Converts between `clock` and the counter of `cpu`.
+    pub fn converter(&self, clock: Clock, cpu: Option<u16>) -> Result<Converter, RouteError> {
+        let Some(first) = self.model(clock) else {
+            return Err(RouteError::NoModel { clock, available: self.modelled_clocks() });
+        };
+        let cpus = self.cpus_to_choose_from(clock);
+        let model = match cpu {
+            _ if cpus.is_empty() => Some(first),
+            Some(cpu) if cpus.contains(&cpu) => self.model_on(clock, cpu),
+            _ => None,
+        };
+        let model = model.ok_or(RouteError::CpusOutOfStep { clock, cpus })?;
+        Ok(Converter::new(&self.boot, model, self.start.counter_mask(), self.start.at))
+    }
+
+    /// A converter for each clock that has one on the first CPU.
+    pub fn first_converters(&self) -> Vec<Converter> {
+        let converter = |clock| self.converter(clock, self.first_cpu()).ok();
+        self.modelled_clocks().into_iter().filter_map(converter).collect()
+    }
+
+    /// Empty if one model of the clock holds on every CPU.
+    fn cpus_to_choose_from(&self, clock: Clock) -> Vec<u16> {
+        // A device is read on one CPU, so its model says nothing of a counter that is out of step.
+        if self.start.reads_device(clock) && self.skews.any_proven() {
+            return self.start.cpus.iter().take(1).collect();
+        }
+        let models = self.models.iter().filter(|model| model.clock == clock);
+        models.filter_map(|model| model.cpu).collect()
+    }
+
+    /// Each clock linked to the counter of `cpu`, for a conversion between `from` and `to`.
+    pub fn graph(&self, from: Clock, to: Clock, mut cpu: Option<u16>) -> Graph {
+        // Clocks that are MONOTONIC plus an offset differ by the same on every CPU.
+        if from.follows_monotonic() && to.follows_monotonic() {
+            cpu = cpu.or(self.first_cpu());
+        }
+        let mut graph = Graph::default();
+        for clock in self.modelled_clocks() {
+            graph.add_measured(self.boot.clock(clock), self.converter(clock, cpu));
+        }
+        graph
+    }
+
+    pub fn route(&self, from: Clock, to: Clock, cpu: Option<u16>) -> Result<Route, RouteError> {
+        self.graph(from, to, cpu).route(&self.boot.clock(from), &self.boot.clock(to))
+    }
+}
