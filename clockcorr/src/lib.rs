@@ -53,7 +53,7 @@ pub use crate::{
     base::{Clock, Error, EventTimes, Nanos, Ticks, Timestamp, TimestampError, Userpage},
     conversion::{Converted, Converter, Route, RouteError, Routed},
     model::Model,
-    recording::pairs::TableOptions,
+    recording::{ReadError, pairs::TableOptions},
 };
 
 /// What the project's own simulator and benchmark need. It may change in any release.

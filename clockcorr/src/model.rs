@@ -7,11 +7,7 @@ use crate::{
     conversion::{Converter, Route, RouteError},
     diagnosis::report::Report,
     evidence::{Analyzer, Evidence},
-    recording::{
-        input::{self},
-        pairs,
-        pairs::TableOptions,
-    },
+    recording::{ReadError, pairs, pairs::TableOptions},
 };
 
 /// Every clock of a recording or a pairs table, as a function of the counter.
@@ -45,7 +41,22 @@ impl Model {
     /// # Errors
     /// As for [`Self::load`].
     pub fn read(source: impl Read, options: &TableOptions) -> Result<Self, Error> {
-        input::analyze(source, options).map(|evidence| Self { evidence })
+        Ok(Self::try_read(source, options)?)
+    }
+
+    /// [`Self::read`], with an error that tells each cause apart.
+    ///
+    /// ```
+    /// use clockcorr::{Model, ReadError, TableOptions};
+    ///
+    /// let short = Model::try_read(&b"counter,time_ns\n1000,500\n"[..], &TableOptions::default());
+    /// assert!(matches!(short, Err(ReadError::TooFewRows { rows: 1, .. })));
+    /// ```
+    ///
+    /// # Errors
+    /// As for [`Self::load`].
+    pub fn try_read(source: impl Read, options: &TableOptions) -> Result<Self, ReadError> {
+        Evidence::read(source, options).map(|evidence| Self { evidence })
     }
 
     /// Fits readings of your own: a time, a counter value read after it, and a time after that.

@@ -2,6 +2,7 @@
 
 mod blocking;
 mod ebpf;
+mod error;
 mod kernel;
 mod references;
 pub mod sys;
@@ -16,6 +17,7 @@ use std::{
 
 pub use self::{
     blocking::{record, sample},
+    error::CaptureError,
     kernel::{clocks::SystemClocks, host::describe as describe_host, page_reader::UserpageReader},
 };
 use self::{
@@ -29,7 +31,7 @@ use self::{
     },
 };
 use crate::{
-    base::{Clock, Error, Span, cpus::CpuList, time::SECOND},
+    base::{Clock, Span, cpus::CpuList, time::SECOND},
     capture::kernel::log::KernelLog,
     recording::observation::{Backend, Batch, CounterReader, Observation, SampleSource, Start},
 };
@@ -79,12 +81,9 @@ pub struct Sampler {
 
 impl Sampler {
     /// Checks the request, and loads the probe.
-    pub fn open(config: &Config) -> Result<Self, Error> {
+    pub fn open(config: &Config) -> Result<Self, CaptureError> {
         if !(1..=MAX_RATE_HZ).contains(&config.rate_hz) {
-            return Err(Error::Capture(format!(
-                "the rate must be from 1 to {MAX_RATE_HZ} Hz, not {}",
-                config.rate_hz
-            )));
+            return Err(CaptureError::Rate { hz: config.rate_hz });
         }
         let mut host = host::describe();
         let online = files::online_cpus();
@@ -95,13 +94,11 @@ impl Sampler {
             online.without(&host.spared_cpus)
         };
         let missing = cpus.without(&online);
-        if cpus.0.is_empty() || !missing.0.is_empty() {
-            let problem = if cpus.0.is_empty() {
-                "no CPU is selected".to_owned()
-            } else {
-                format!("cannot sample {}", missing.named())
-            };
-            return Err(Error::Capture(format!("{problem}: the online CPUs are {online}")));
+        if cpus.0.is_empty() {
+            return Err(CaptureError::NoCpus { online });
+        }
+        if !missing.0.is_empty() {
+            return Err(CaptureError::OfflineCpus { missing, online });
         }
         let devices = ptp::open_all(&config.ptp)?;
         limits::reserve_descriptors(cpus.0.len())?;
@@ -113,7 +110,7 @@ impl Sampler {
             Some(Backend::User | Backend::Import) => (None, None),
             wanted => match Probe::load(config, &cpus, ns_per_tick) {
                 Ok(probe) => (Some(probe), None),
-                Err(reason) if wanted.is_some() => return Err(Error::Capture(reason)),
+                Err(reason) if wanted.is_some() => return Err(CaptureError::NoEbpf { reason }),
                 Err(reason) => (None, Some(reason)),
             },
         };

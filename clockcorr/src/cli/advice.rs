@@ -2,7 +2,10 @@
 
 use std::error::Error;
 
-use crate::{base::TimestampError, conversion::RouteError, trace::perf::PerfRouteError};
+use crate::{
+    base::TimestampError, capture::CaptureError, conversion::RouteError, live::files::FileError,
+    recording::ReadError, trace::perf::PerfRouteError,
+};
 
 /// The error and its causes in one line, each with the remedy that the command line has for it.
 pub fn explain(error: &anyhow::Error) -> String {
@@ -20,5 +23,17 @@ fn with_remedy(cause: &(dyn Error + 'static)) -> String {
     if cause.is::<PerfRouteError>() {
         return format!("{cause}; add --recording, made by `clockcorr record` on that machine");
     }
-    cause.to_string()
+    if let Some(ReadError::PerfData) = cause.downcast_ref() {
+        return format!("{cause}; try `clockcorr perf show`");
+    }
+    match cause.downcast_ref() {
+        Some(CaptureError::Device { .. }) => return format!("--ptp {cause}"),
+        Some(CaptureError::TooFewDescriptors { .. }) => return format!("{cause}, or choose CPUs with -C"),
+        _ => {}
+    }
+    match cause.downcast_ref() {
+        Some(FileError::Exists) => format!("{cause}; --force replaces it"),
+        Some(FileError::FolderInUse(_)) => format!("{cause}; give this one its own folder with -o"),
+        None => cause.to_string(),
+    }
 }

@@ -13,11 +13,11 @@ use anyhow::{Context, Result};
 
 use super::values;
 use crate::{
-    base::{Clock, Error},
+    base::Clock,
     evidence::Evidence,
     model::Model,
     recording::{
-        bundle,
+        ReadError, bundle,
         input::{
             Kind, {self},
         },
@@ -105,7 +105,7 @@ impl Input {
         Ok(self.file)
     }
 
-    fn read<T>(&self, read: impl FnOnce(&mut dyn Read) -> Result<T, Error>) -> Result<T> {
+    fn read<T>(&self, read: impl FnOnce(&mut dyn Read) -> Result<T, ReadError>) -> Result<T> {
         read(&mut self.start.chain(&self.file)).with_context(|| self.name.clone())
     }
 
@@ -121,11 +121,11 @@ impl Input {
     }
 
     pub fn analyze(self, options: &TableOptions) -> Result<Evidence> {
-        self.read(|source| input::analyze(source, options))
+        self.read(|source| Evidence::read(source, options))
     }
 
     pub fn model(self, options: &TableOptions) -> Result<Model> {
-        let model = self.read(|source| Model::read(source, options))?;
+        let model = self.read(|source| Model::try_read(source, options))?;
         self.warn_of(model.damage());
         if model.evidence.start.estimated_brackets {
             super::tell(format_args!("note: {} has no brackets, so bounds are estimates", self.name));
@@ -154,7 +154,7 @@ impl Input {
             (file, TableOptions::default())
         };
         file.rewind()?;
-        let evidence = input::analyze(&file, &options).context(name)?;
+        let evidence = Evidence::read(&file, &options).context(name)?;
         file.rewind()?;
         Ok((evidence, file))
     }

@@ -172,10 +172,6 @@ impl Converter {
         self.id.kind
     }
 
-    pub(crate) fn id(&self) -> &ClockId {
-        &self.id
-    }
-
     pub(crate) fn ranges(&self) -> &[CounterRange] {
         self.ranges.get_or_init(|| self.stretches.ranges())
     }

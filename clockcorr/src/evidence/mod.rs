@@ -16,7 +16,7 @@ mod skew;
 mod state;
 mod steering;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, io::Read};
 
 use self::{
     attendance::Attendance,
@@ -38,8 +38,13 @@ use crate::{
         Clock, Interval, Nanos, Span, Ticks, arithmetic::nearest_congruent, cpus::CpuList, identity::Boot,
     },
     conversion::{ClockModel, Segment},
-    recording::observation::{
-        Batch, ClockError, CpuSync, Declared, GlitchScan, LogLine, Observation, Sample, SampleSource, Start,
+    recording::{
+        ReadError, input,
+        observation::{
+            Batch, ClockError, CpuSync, Declared, GlitchScan, LogLine, Observation, Sample, SampleSource,
+            Start,
+        },
+        pairs::TableOptions,
     },
 };
 
@@ -121,6 +126,13 @@ impl ProbeOrder {
 }
 
 impl Evidence {
+    /// Analyses a recording or a pairs table.
+    pub fn read(source: impl Read, options: &TableOptions) -> Result<Self, ReadError> {
+        let mut analyzer = Analyzer::default();
+        let damage = input::read(source, options, |observation| analyzer.push(&observation))?;
+        Ok(analyzer.finish(damage))
+    }
+
     /// The clock with the most samples: MONOTONIC, or a table's.
     pub fn main(&self) -> Option<&Sampled> {
         self.clocks.first()

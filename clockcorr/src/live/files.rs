@@ -18,9 +18,24 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use rustix::fs::{AtFlags, CWD};
 
-use crate::recording::input::{
-    Kind, {self},
+use crate::{
+    base::Error,
+    recording::{
+        ReadError,
+        input::{
+            Kind, {self},
+        },
+    },
 };
+
+/// A place to write to is taken.
+#[derive(Debug, thiserror::Error)]
+pub enum FileError {
+    #[error("it exists")]
+    Exists,
+    #[error("another watch is writing to {}", .0.display())]
+    FolderInUse(PathBuf),
+}
 
 /// The user and group that ran sudo, if this process is root because of it.
 pub fn sudo_caller() -> Option<(u32, u32)> {
@@ -86,7 +101,7 @@ pub fn create(path: &Path, force: bool) -> Result<File> {
         }
         // O_EXCL never follows a link.
         match File::create_new(path) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => bail!("it exists; --force replaces it"),
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => bail!(FileError::Exists),
             created => Ok(created.inspect(hand_over)?),
         }
     };
@@ -158,8 +173,8 @@ pub fn replace(path: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> Result<(
 
 /// The failure of the system that lies behind an error, if there is one.
 pub fn io_error(error: &anyhow::Error) -> Option<&io::Error> {
-    error.chain().find_map(|cause| match cause.downcast_ref() {
-        Some(crate::base::Error::Io(error)) => Some(error),
+    error.chain().find_map(|cause| match (cause.downcast_ref(), cause.downcast_ref()) {
+        (Some(Error::Io(error)), _) | (_, Some(ReadError::Io(error))) => Some(error),
         _ => cause.downcast_ref(),
     })
 }

@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Context, Result};
 
 use super::{files, recording_file, recording_file::RecordingFile};
-use crate::recording::observation::Observation;
+use crate::{live::files::FileError, recording::observation::Observation};
 
 /// A name is this, a serial number, the time, and one of the two endings. The serial number gives
 /// the order, because the wall clock is among the things that go wrong.
@@ -41,10 +41,7 @@ impl Store {
         files::create_folder(folder)?;
         let lock = File::open(folder).with_context(|| format!("cannot open {}", folder.display()))?;
         if matches!(lock.try_lock(), Err(fs::TryLockError::WouldBlock)) {
-            anyhow::bail!(
-                "another watch is writing to {}; give this one its own folder with -o",
-                folder.display()
-            );
+            return Err(FileError::FolderInUse(folder.to_owned()).into());
         }
         Ok(Self { folder: folder.to_owned(), cap_bytes, current: None, _lock: lock })
     }

@@ -3,10 +3,7 @@
 use std::io::Read;
 
 use super::{mcap, observation::Observation, pairs::TableOptions};
-use crate::{
-    base::Error,
-    evidence::{Analyzer, Evidence},
-};
+use crate::recording::ReadError;
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Kind {
@@ -24,7 +21,7 @@ pub fn is_hash_comment(line: &[u8]) -> bool {
 }
 
 /// What `source` holds, and the bytes that were read to tell.
-pub fn recognise(source: &mut impl Read) -> Result<(Kind, Vec<u8>), Error> {
+pub fn recognise(source: &mut impl Read) -> Result<(Kind, Vec<u8>), ReadError> {
     let mut start = Vec::new();
     source.take(64).read_to_end(&mut start)?;
     let kind = match start.as_slice() {
@@ -44,24 +41,14 @@ pub fn read(
     mut source: impl Read,
     options: &TableOptions,
     sink: impl FnMut(Observation),
-) -> Result<Option<String>, Error> {
+) -> Result<Option<String>, ReadError> {
     let (kind, start) = recognise(&mut source)?;
     let source = start.chain(source);
     match kind {
-        Kind::Recording if *options != TableOptions::default() => Err(Error::Input(
-            "this is a recording, which states its own clocks; the table options do not apply".to_owned(),
-        )),
+        Kind::Recording if *options != TableOptions::default() => Err(ReadError::TableOptionsOnRecording),
         Kind::Recording => mcap::read(source, sink),
         Kind::Table => super::pairs::read(source, options, sink).map(|()| None),
-        Kind::PerfData => Err(Error::Input(
-            "this is a perf.data file, which holds no counter samples; try `clockcorr perf show`".to_owned(),
-        )),
-        Kind::Bundle => Err(Error::Input("this is a zip file: unpack it first".to_owned())),
+        Kind::PerfData => Err(ReadError::PerfData),
+        Kind::Bundle => Err(ReadError::Zip),
     }
-}
-
-pub fn analyze(source: impl Read, options: &TableOptions) -> Result<Evidence, Error> {
-    let mut analyzer = Analyzer::default();
-    let damage = read(source, options, |observation| analyzer.push(&observation))?;
-    Ok(analyzer.finish(damage))
 }

@@ -2,7 +2,10 @@
 
 #[cfg(feature = "cli")]
 pub mod bundle;
+mod error;
 pub mod input;
 pub mod mcap;
 pub mod observation;
 pub mod pairs;
+
+pub use self::error::ReadError;

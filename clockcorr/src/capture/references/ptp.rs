@@ -15,9 +15,9 @@ use std::{
 };
 
 use crate::{
-    base::{Clock, Error, Nanos, Span, arithmetic::round},
+    base::{Clock, Nanos, Span, arithmetic::round},
     capture::{
-        SystemClocks,
+        CaptureError, SystemClocks,
         kernel::{clocks::Bracketed, files::read_text},
         sys::ptp::{DeviceReading, Method},
         threads::{
@@ -30,7 +30,7 @@ use crate::{
     },
 };
 
-const MAX_DEVICES: usize = 12;
+pub const MAX_DEVICES: usize = 12;
 /// A device may be busy once. This many failures in a row mean that it is gone.
 const FAILURES_TO_GIVE_UP: u32 = 3;
 /// How much faster than last measured the device is allowed to run.
@@ -42,13 +42,12 @@ pub struct OpenDevice {
     method: Method,
 }
 
-pub fn open_all(paths: &[PathBuf]) -> Result<Vec<OpenDevice>, Error> {
+pub fn open_all(paths: &[PathBuf]) -> Result<Vec<OpenDevice>, CaptureError> {
     if paths.len() > MAX_DEVICES {
-        return Err(Error::Capture(format!("at most {MAX_DEVICES} PTP devices can be sampled at once")));
+        return Err(CaptureError::TooManyDevices);
     }
-    let named = |path: &PathBuf| {
-        open(path).map_err(|cause| Error::Capture(format!("--ptp {}: {cause}", path.display())))
-    };
+    let named =
+        |path: &PathBuf| open(path).map_err(|cause| CaptureError::Device { path: path.clone(), cause });
     let mut devices = paths.iter().map(named).collect::<Result<Vec<_>, _>>()?;
     devices.sort_by_key(|device| device.description.clock);
     devices.dedup_by_key(|device| device.description.clock);

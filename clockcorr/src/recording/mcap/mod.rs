@@ -10,7 +10,7 @@ pub const MAGIC: &[u8] = mcap::MAGIC;
 
 /// The header's profile is this, followed by the format version.
 const PROFILE_PREFIX: &str = "clockcorr/";
-const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 1;
 
 /// Channel ids are fixed, so that a chunk can be read even if the one that declared them is lost.
 const EVENTS_CHANNEL: u16 = 1;

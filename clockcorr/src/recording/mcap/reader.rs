@@ -11,8 +11,8 @@ use mcap::records::{Record, op};
 
 use super::{EVENTS_CHANNEL, FORMAT_VERSION, MAGIC, PROFILE_PREFIX, SAMPLES_CHANNEL, codec};
 use crate::{
-    base::{Error, units},
-    recording::observation::Observation,
+    base::units,
+    recording::{ReadError, observation::Observation},
 };
 
 /// The largest record, compressed or not. The writer's chunks are about 1 MiB, and 4 at the most.
@@ -128,15 +128,13 @@ impl Progress {
 }
 
 /// Refuses a format version from the future. Returns whether the header is clockcorr's at all.
-fn check_header(body: &[u8]) -> Result<bool, Error> {
+fn check_header(body: &[u8]) -> Result<bool, ReadError> {
     let profile =
         body.split_first_chunk().and_then(|(length, rest)| rest.get(..u32::from_le_bytes(*length) as usize));
     let version = profile
         .and_then(|profile| str::from_utf8(profile).ok()?.strip_prefix(PROFILE_PREFIX)?.parse::<u32>().ok());
     match version {
-        Some(version) if version > FORMAT_VERSION => Err(Error::Input(format!(
-            "this recording is of format version {version}, and this clockcorr reads up to {FORMAT_VERSION}: upgrade it"
-        ))),
+        Some(version) if version > FORMAT_VERSION => Err(ReadError::NewerFormat { version }),
         _ => Ok(version.is_some()),
     }
 }
@@ -145,7 +143,7 @@ fn check_header(body: &[u8]) -> Result<bool, Error> {
 ///
 /// # Errors
 /// If reading fails, or no event at all can be read.
-pub fn read(source: impl Read, mut sink: impl FnMut(Observation)) -> Result<Option<String>, Error> {
+pub fn read(source: impl Read, mut sink: impl FnMut(Observation)) -> Result<Option<String>, ReadError> {
     let mut window = Lookahead { source, bytes: Vec::new(), position: 0 };
     let mut progress = Progress::default();
     let (mut is_ours, mut has_footer, mut skipped) = (false, false, 0);
@@ -179,12 +177,7 @@ pub fn read(source: impl Read, mut sink: impl FnMut(Observation)) -> Result<Opti
     }
 
     if progress.observations == 0 {
-        let cause = if is_ours {
-            "nothing in this recording is intact"
-        } else {
-            "this MCAP file is not a clockcorr recording, or is cut off at its start"
-        };
-        return Err(Error::Input(cause.to_owned()));
+        return Err(if is_ours { ReadError::NothingIntact } else { ReadError::OtherMcap });
     }
     let problems = [
         (!progress.ended || (!has_footer && skipped == 0)).then(|| "it ends early".to_owned()),

@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Cursor, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use crate::base::Error;
+use crate::recording::ReadError;
 
 /// A row of a thousand columns is shorter.
 pub const MAX_LINE_BYTES: usize = 1 << 16;
@@ -18,7 +18,7 @@ pub struct Lines<'a> {
 }
 
 impl<'a> Lines<'a> {
-    pub fn new(mut source: impl Read + 'a) -> Result<Self, Error> {
+    pub fn new(mut source: impl Read + 'a) -> Result<Self, ReadError> {
         let mut start = Vec::new();
         source.by_ref().take(4).read_to_end(&mut start)?;
         // UTF-16 without a byte order mark shows itself by the zero half of each ASCII character.
@@ -38,7 +38,7 @@ impl<'a> Lines<'a> {
     }
 
     /// The next line, whether it ends in LF, CRLF or CR. Bytes that are not UTF-8 are Latin-1.
-    pub fn next(&mut self) -> Result<Option<String>, Error> {
+    pub fn next(&mut self) -> Result<Option<String>, ReadError> {
         self.bytes.clear();
         loop {
             let available = self.source.fill_buf()?;
@@ -58,7 +58,7 @@ impl<'a> Lines<'a> {
                 let cause = format!(
                     "longer than {MAX_LINE_BYTES} bytes, so this is not a recording or a pairs table"
                 );
-                return Err(Error::Line { line: self.number + 1, cause });
+                return Err(ReadError::Line { line: self.number + 1, cause });
             }
             if end.is_some() || at_end {
                 self.number += 1;

@@ -10,7 +10,10 @@ use std::io::{
 };
 
 use super::observation::{Observation, Sample};
-use crate::base::{Clock, Error, Nanos, Span, Ticks};
+use crate::{
+    base::{Clock, Nanos, Span, Ticks},
+    recording::ReadError,
+};
 
 /// What a table cannot say about itself.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -25,7 +28,11 @@ pub struct TableOptions {
 }
 
 /// Passes the table to `sink` as the events of a recording.
-pub fn read(source: impl Read, options: &TableOptions, sink: impl FnMut(Observation)) -> Result<(), Error> {
+pub fn read(
+    source: impl Read,
+    options: &TableOptions,
+    sink: impl FnMut(Observation),
+) -> Result<(), ReadError> {
     samples::emit(table::parse(source)?, options, sink)
 }
 
@@ -34,12 +41,12 @@ pub fn from_readings(
     readings: impl IntoIterator<Item = (Nanos, Ticks, Nanos)>,
     options: &TableOptions,
     sink: impl FnMut(Observation),
-) -> Result<(), Error> {
+) -> Result<(), ReadError> {
     let row = |(line, (before, counter, after))| {
         let row = Sample { cpu: 0, counter, before, after, at: before };
         (before <= after)
             .then_some(row)
-            .ok_or_else(|| Error::Line { line, cause: format!("{after} is earlier than {before}") })
+            .ok_or_else(|| ReadError::Line { line, cause: format!("{after} is earlier than {before}") })
     };
     let rows: Vec<Sample> = (1..).zip(readings).map(row).collect::<Result<_, _>>()?;
     let has_brackets = rows.iter().any(|row| row.before != row.after);

@@ -5,13 +5,16 @@ use std::collections::BTreeMap;
 use super::{TableOptions, table::Table};
 use crate::{
     base::{
-        Clock, Error, Span, Ticks,
+        Clock, Span, Ticks,
         arithmetic::round,
         stats::{median, quantile},
         time::MICROSECOND,
     },
-    recording::observation::{
-        Backend, Batch, CounterReader, Declared, Host, Observation, Sample, SampleSource, Start,
+    recording::{
+        ReadError,
+        observation::{
+            Backend, Batch, CounterReader, Declared, Host, Observation, Sample, SampleSource, Start,
+        },
     },
 };
 
@@ -20,14 +23,18 @@ use crate::{
 const SCATTER_TO_BRACKET: f64 = 3.0;
 const BATCH_ROWS: usize = 4096;
 
-pub fn emit(table: Table, options: &TableOptions, mut sink: impl FnMut(Observation)) -> Result<(), Error> {
+pub fn emit(
+    table: Table,
+    options: &TableOptions,
+    mut sink: impl FnMut(Observation),
+) -> Result<(), ReadError> {
     let Table { mut rows, has_brackets } = table;
     let clock = options.clock.unwrap_or(Clock::Monotonic);
     if clock == Clock::Counter {
-        return Err(Error::Input("the clock of a table's times cannot be the counter".to_owned()));
+        return Err(ReadError::CounterAsClock);
     }
     if rows.len() < 2 {
-        return Err(Error::Input(format!("a line needs two rows, and the table has {}", rows.len())));
+        return Err(ReadError::TooFewRows { rows: rows.len() });
     }
     let by_counter = options.counter_bits.is_none() && clock_went_back(&rows, clock);
     if by_counter {
@@ -49,8 +56,7 @@ pub fn emit(table: Table, options: &TableOptions, mut sink: impl FnMut(Observati
     let slopes =
         steps(&rows).map(|(a, b)| b.before.since(a.before).as_f64() / b.counter.since(a.counter) as f64);
     let ns_per_tick = median(slopes.filter(|slope| slope.is_finite() && *slope > 0.0));
-    let ns_per_tick =
-        ns_per_tick.ok_or(Error::Input("the counter and the time never advance together".to_owned()))?;
+    let ns_per_tick = ns_per_tick.ok_or(ReadError::NoAdvance)?;
     let (earlier, later) = if has_brackets { (Span::ZERO, coarseness(&rows)) } else { scatter(&rows) };
 
     let declared = options.counter_hz.map(|hz| Declared { hz, source: "the user".to_owned() });
@@ -91,10 +97,10 @@ fn clock_went_back(rows: &[Sample], clock: Clock) -> bool {
 }
 
 /// Adds the wraps back. The rate between neighbouring rows tells how many fit into a longer pause.
-fn unwrap(rows: &mut [Sample], bits: u8) -> Result<(), Error> {
+fn unwrap(rows: &mut [Sample], bits: u8) -> Result<(), ReadError> {
     let modulus = 1i128 << bits;
     if let Some(row) = rows.iter().find(|row| i128::from(row.counter.0) >= modulus) {
-        return Err(Error::Input(format!("counter {} does not fit in {bits} bits", row.counter)));
+        return Err(ReadError::CounterTooWide { counter: row.counter, bits });
     }
     let ticks = |a: &Sample, b: &Sample| b.counter.since(a.counter).rem_euclid(modulus);
     let rates = steps(rows).map(|(a, b)| ticks(a, b) as f64 / b.before.since(a.before).as_f64());
@@ -109,11 +115,7 @@ fn unwrap(rows: &mut [Sample], bits: u8) -> Result<(), Error> {
         total += step + i128::from(wraps) * modulus;
         total += if total < 0 { modulus } else { 0 };
         previous = *row;
-        row.counter = Ticks(
-            total
-                .try_into()
-                .map_err(|_| Error::Input("the unwrapped counter outgrows 64 bits".to_owned()))?,
-        );
+        row.counter = Ticks(total.try_into().map_err(|_| ReadError::CounterOverflow)?);
     }
     Ok(())
 }

@@ -9,8 +9,8 @@ use super::{
     },
 };
 use crate::{
-    base::{Error, Nanos, Ticks, cpus::MAX_CPUS, escape::quoted},
-    recording::{input::is_hash_comment, observation::Sample},
+    base::{Nanos, Ticks, cpus::MAX_CPUS, escape::quoted},
+    recording::{ReadError, input::is_hash_comment, observation::Sample},
 };
 
 /// Rows are sorted in memory, at 40 bytes each. Larger data sets belong in a recording.
@@ -229,46 +229,40 @@ impl Cells {
         Ok(Sample { cpu, counter, before, after, at: before })
     }
 
-    fn settle(self) -> Result<(), Error> {
+    fn settle(self) -> Result<(), ReadError> {
         /// So many numbers do not all end in two zeros by chance.
         const PROOF_OF_ROUNDING: u64 = 4;
         if let Some((_, line, cause)) =
             self.doubts.into_iter().find(|doubt| !self.grouping.contains(&doubt.0))
         {
-            return Err(Error::Line { line, cause });
+            return Err(ReadError::Line { line, cause });
         }
         for (name, long) in Field::NAMES.iter().zip(self.long) {
             if long.count >= PROOF_OF_ROUNDING && long.use_15th_digit && !long.use_later_digits {
                 let cause = format!(
                     "{name} has lost digits: every value stops at the 15th, as in a spreadsheet; import the column as text"
                 );
-                return Err(Error::Line { line: long.first_line, cause });
+                return Err(ReadError::Line { line: long.first_line, cause });
             }
         }
         Ok(())
     }
 }
 
-fn find_header(lines: &mut Lines) -> Result<Header, Error> {
+fn find_header(lines: &mut Lines) -> Result<Header, ReadError> {
     let mut first = None;
     while let Some(line) = lines.next()?.filter(|_| lines.number <= MAX_PREAMBLE_LINES) {
         if let Some(header) =
-            Header::recognise(&line).map_err(|cause| Error::Line { line: lines.number, cause })?
+            Header::recognise(&line).map_err(|cause| ReadError::Line { line: lines.number, cause })?
         {
             return Ok(header);
         }
         first = first.or((!line.trim().is_empty() && uncommented(&line).is_none()).then_some(line));
     }
-    Err(Error::Input(match first {
-        None => "the input is empty".to_owned(),
-        Some(line) => format!(
-            "neither a recording nor a pairs table: no line names the columns counter and time_ns (or before_ns and after_ns); it begins {}",
-            quoted(&line)
-        ),
-    }))
+    Err(first.map_or(ReadError::Empty, |first_line| ReadError::NoHeader { first_line }))
 }
 
-pub fn parse(source: impl Read) -> Result<Table, Error> {
+pub fn parse(source: impl Read) -> Result<Table, ReadError> {
     let mut lines = Lines::new(source)?;
     let mut header = find_header(&mut lines)?;
     let (mut rows, mut reader) = (Vec::new(), Cells::default());
@@ -282,7 +276,7 @@ pub fn parse(source: impl Read) -> Result<Table, Error> {
             let more = lines.next()?.filter(|_| record.len() < MAX_LINE_BYTES);
             record = format!(
                 "{record}\n{}",
-                more.ok_or(Error::Line { line, cause: "a quote is never closed".to_owned() })?
+                more.ok_or(ReadError::Line { line, cause: "a quote is never closed".to_owned() })?
             );
         };
         let is_rule = |cell: &String| {
@@ -295,7 +289,7 @@ pub fn parse(source: impl Read) -> Result<Table, Error> {
         };
         match row {
             Some(Ok(_)) if rows.len() == MAX_ROWS => {
-                return Err(Error::Line { line, cause: format!("more than {MAX_ROWS} rows") });
+                return Err(ReadError::Line { line, cause: format!("more than {MAX_ROWS} rows") });
             }
             Some(Ok(row)) => rows.push(row),
             // Joined files repeat their header, and what seemed the header may have been a title.
@@ -303,7 +297,7 @@ pub fn parse(source: impl Read) -> Result<Table, Error> {
                 Some(next) if rows.is_empty() || next.has_brackets() == header.has_brackets() => {
                     header = next;
                 }
-                _ => failure.transpose().map(drop).map_err(|cause| Error::Line { line, cause })?,
+                _ => failure.transpose().map(drop).map_err(|cause| ReadError::Line { line, cause })?,
             },
         }
     }

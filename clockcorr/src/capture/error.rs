@@ -1,0 +1,31 @@
+//! Why this machine cannot be sampled as asked.
+
+use std::path::PathBuf;
+
+use super::{MAX_RATE_HZ, references::ptp::MAX_DEVICES};
+use crate::base::{Error, cpus::CpuList};
+
+#[derive(Debug, thiserror::Error)]
+pub enum CaptureError {
+    #[error("the rate must be from 1 to {MAX_RATE_HZ} Hz, not {hz}")]
+    Rate { hz: u32 },
+    #[error("no CPU is selected: the online CPUs are {online}")]
+    NoCpus { online: CpuList },
+    #[error("cannot sample {}: the online CPUs are {online}", missing.named())]
+    OfflineCpus { missing: CpuList, online: CpuList },
+    #[error("sampling {cpus} CPUs takes {needed} open files, and the limit is {limit}: raise `ulimit -n`")]
+    TooFewDescriptors { cpus: usize, needed: u64, limit: u64 },
+    #[error("at most {MAX_DEVICES} PTP devices can be sampled at once")]
+    TooManyDevices,
+    #[error("{}: {cause}", path.display())]
+    Device { path: PathBuf, cause: String },
+    /// eBPF was insisted on. The reason is the one that a recording gives for doing without it.
+    #[error("{reason}")]
+    NoEbpf { reason: String },
+}
+
+impl From<CaptureError> for Error {
+    fn from(error: CaptureError) -> Self {
+        Self::Capture(error.to_string())
+    }
+}

@@ -1,0 +1,96 @@
+//! Why an input cannot be read.
+
+use std::io;
+
+use super::mcap::FORMAT_VERSION;
+use crate::base::{Error, Ticks, escape::quoted};
+
+/// Why a recording or a pairs table gave no model.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ReadError {
+    /// Reading failed.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    /// It has nothing but blank lines and comments.
+    #[error("the input is empty")]
+    Empty,
+    /// It is no recording, and no line is the header of a table.
+    #[error(
+        "neither a recording nor a pairs table: no line names the columns counter and time_ns (or before_ns and after_ns); it begins {}",
+        quoted(first_line)
+    )]
+    #[non_exhaustive]
+    NoHeader {
+        /// Its first line that is neither blank nor a comment.
+        first_line: String,
+    },
+    /// It is a perf.data file.
+    #[error("this is a perf.data file, which holds no counter samples")]
+    PerfData,
+    /// It is a zip file, such as a bundle.
+    #[error("this is a zip file: unpack it first")]
+    Zip,
+    /// It is an MCAP file without clockcorr's header or any of its messages.
+    #[error("this MCAP file is not a clockcorr recording, or is cut off at its start")]
+    OtherMcap,
+    /// It is a recording that is damaged throughout.
+    #[error("nothing in this recording is intact")]
+    NothingIntact,
+    /// It is a recording by a later clockcorr.
+    #[error(
+        "this recording is of format version {version}, and this clockcorr reads up to {FORMAT_VERSION}: upgrade it"
+    )]
+    #[non_exhaustive]
+    NewerFormat {
+        /// The recording's.
+        version: u32,
+    },
+    /// It is a recording, and options for a table were given.
+    #[error("this is a recording, which states its own clocks; the table options do not apply")]
+    TableOptionsOnRecording,
+    /// One line of a table cannot be used.
+    #[error("line {line}: {cause}")]
+    #[non_exhaustive]
+    Line {
+        /// Counted from one.
+        line: u64,
+        /// What is wrong with it.
+        cause: String,
+    },
+    /// The table has fewer than two rows.
+    #[error("a line needs two rows, and the table has {rows}")]
+    #[non_exhaustive]
+    TooFewRows {
+        /// How many it has.
+        rows: usize,
+    },
+    /// In the table, the counter or the time stands still or runs backwards.
+    #[error("the counter and the time never advance together")]
+    NoAdvance,
+    /// The counter was named as the clock of the table's times.
+    #[error("the clock of a table's times cannot be the counter")]
+    CounterAsClock,
+    /// A counter value is wider than the width that was given.
+    #[error("counter {counter} does not fit in {bits} bits")]
+    #[non_exhaustive]
+    CounterTooWide {
+        /// The value.
+        counter: Ticks,
+        /// The width.
+        bits: u8,
+    },
+    /// With its wraps added back, the counter passes 2^64.
+    #[error("the unwrapped counter outgrows 64 bits")]
+    CounterOverflow,
+}
+
+impl From<ReadError> for Error {
+    fn from(error: ReadError) -> Self {
+        match error {
+            ReadError::Io(error) => Self::Io(error),
+            ReadError::Line { line, cause } => Self::Line { line, cause },
+            other => Self::Input(other.to_string()),
+        }
+    }
+}
