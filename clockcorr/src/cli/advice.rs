@@ -3,8 +3,12 @@
 use std::error::Error;
 
 use crate::{
-    base::TimestampError, capture::CaptureError, conversion::RouteError, live::files::FileError,
-    recording::ReadError, trace::perf::PerfRouteError,
+    base::TimestampError,
+    capture::CaptureError,
+    conversion::RouteError,
+    live::files::FileError,
+    recording::ReadError,
+    trace::{perf::PerfRouteError, text::LineProblem},
 };
 
 /// The error and its causes in one line, each with the remedy that the command line has for it.
@@ -19,6 +23,11 @@ fn with_remedy(cause: &(dyn Error + 'static)) -> String {
     }
     if let Some(TimestampError::DateOnOtherClock(_)) = cause.downcast_ref() {
         return format!("{cause}: give --from realtime");
+    }
+    match cause.downcast_ref() {
+        Some(LineProblem::Timestamp(error)) => return with_remedy(error),
+        Some(LineProblem::UnclearDelimiter { .. }) => return format!("{cause}: give --delimiter"),
+        _ => {}
     }
     if cause.is::<PerfRouteError>() {
         return format!("{cause}; add --recording, made by `clockcorr record` on that machine");

@@ -14,12 +14,6 @@ pub enum Kind {
     Table,
 }
 
-/// Whether a line is a `#` comment. A spreadsheet's error in the first column is a lost value instead.
-pub fn is_hash_comment(line: &[u8]) -> bool {
-    const ERRORS: [&str; 8] = ["#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#ERROR!"];
-    line.starts_with(b"#") && !ERRORS.iter().any(|error| line.starts_with(error.as_bytes()))
-}
-
 /// What `source` holds, and the bytes that were read to tell.
 pub fn recognise(source: &mut impl Read) -> Result<(Kind, Vec<u8>), ReadError> {
     let mut start = Vec::new();

@@ -1,6 +1,7 @@
 //! A [`Report`] as text, Markdown, HTML or JSON.
 
 pub mod c_header;
+pub mod converted;
 mod html;
 mod markdown;
 pub mod metrics;

@@ -1,7 +1,7 @@
 //! Pairs tables: anyone's counter beside anyone's clock. docs/formats.md says what is accepted.
 
-mod lines;
-mod number;
+mod header;
+mod row;
 mod samples;
 mod table;
 

@@ -43,6 +43,16 @@ fn values_come_in_every_form_from_arguments_or_a_stream() {
 }
 
 #[test]
+fn a_list_of_values_may_be_saved_as_a_table_may() {
+    let list = "\u{feff}3000000000\r3000000002\r";
+    let utf16: Vec<u8> = list.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for bytes in [list.as_bytes(), &utf16] {
+        let ran = exact().pipe("convert x.csv --from counter --to mono", bytes);
+        assert_eq!(ran.exits(0), "1001500000000\n1001500000001\n");
+    }
+}
+
+#[test]
 fn extrapolation_is_marked_and_its_bound_grows() {
     let scratch = exact();
     let ran =
@@ -88,10 +98,10 @@ fn each_line_of_a_stream_is_answered_before_the_next_is_written() {
         .stdin(std::process::Stdio::piped())
         .spawn()
         .unwrap();
-    writeln!(child.stdin.as_ref().unwrap(), "3000000000").unwrap();
+    writeln!(child.stdin.as_ref().unwrap(), "0").unwrap();
     assert_eq!(
         BufReader::new(child.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap(),
-        "1001500000000"
+        "1000000000000"
     );
     assert!(child.wait().unwrap().success());
 }

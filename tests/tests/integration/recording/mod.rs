@@ -1,3 +1,3 @@
 mod bundle;
 mod mcap;
-mod pairs;
+pub mod pairs;

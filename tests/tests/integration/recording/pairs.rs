@@ -1,6 +1,6 @@
 //! Pairs tables as people save them.
 
-use clockcorr::{Clock, Model, TableOptions, Ticks};
+use clockcorr::{Clock, Model, ReadError, TableOptions, Ticks};
 use clockcorr_tests::{
     json::{Report, assert_mentions, float, int, items},
     run::Scratch,
@@ -20,7 +20,7 @@ fn table(header: &str, row: impl Fn([u64; 4]) -> String) -> String {
     [header.to_owned()].into_iter().chain(rows().into_iter().map(row)).map(|line| line + "\n").collect()
 }
 
-fn clean() -> String {
+pub fn clean() -> String {
     table("counter,before_ns,after_ns,cpu", |[counter, before, after, cpu]| {
         format!("{counter},{before},{after},{cpu}")
     })
@@ -31,10 +31,15 @@ fn report(bytes: &[u8]) -> Result<Report, String> {
     Ok(Report::parse(model.report_json().as_bytes()))
 }
 
-#[test]
-fn every_ordinary_spelling_gives_the_report_of_the_clean_table() {
-    let (clean, expected) = (clean(), report(clean().as_bytes()).unwrap());
-    assert!((float(&expected.segments("monotonic")[0]["hz"]) - 24e6).abs() < 0.1);
+fn grouped(value: u64, separator: &str) -> String {
+    let digits = value.to_string();
+    let groups = digits.as_bytes().rchunks(3).rev().map(|group| str::from_utf8(group).unwrap());
+    groups.collect::<Vec<_>>().join(separator)
+}
+
+/// The clean table, in each of the ways that people and programs save it.
+pub fn spellings() -> Vec<Vec<u8>> {
+    let clean = clean();
     let (header, body) = clean.split_once('\n').unwrap();
     let (even, odd): (Vec<_>, Vec<_>) = body.lines().partition(|line| line.ends_with('0'));
     let utf16 = |mark: &str, order: fn(u16) -> [u8; 2]| {
@@ -58,16 +63,36 @@ fn every_ordinary_spelling_gives_the_report_of_the_clean_table() {
         table("CPU,note,After (ns),Before ns,Counter", |[counter, before, after, cpu]| {
             format!("{cpu},\"=1+1, \"\"a\"\"\nb\",{after},{before},{counter}")
         }),
+        format!("// board 7\n% exported\n{header}\n---,---,---,---\n{body}\"# end, at last\",,,\n\x1a"),
+        table(header, |[counter, before, after, cpu]| {
+            format!("\"{}\",{before},{after},{cpu}", grouped(counter, ","))
+        }),
+        table(header, |[counter, before, after, cpu]| {
+            format!("=\"{counter}\",=\"{before}\",=\"{after}\",{cpu}")
+        }),
+        table(&header.replace(',', ";"), |row| row.map(|value| grouped(value, ".")).join(";")),
         table(header, |[counter, before, after, cpu]| {
             format!("{counter:#x},{before:#X},\"{after}\",{cpu}.0")
         }),
     ];
+    let latin_1 = table("counter;before_ns;after_ns;cpu;café", |row| {
+        row.map(|value| grouped(value, "\u{a0}")).join(";")
+    });
     let encoded = [
         utf16("\u{feff}", u16::to_le_bytes),
         utf16("\u{feff}", u16::to_be_bytes),
         utf16("", u16::to_le_bytes),
+        utf16("", u16::to_be_bytes),
+        latin_1.chars().map(|character| u8::try_from(character).unwrap()).collect(),
     ];
-    for bytes in texts.map(String::into_bytes).into_iter().chain(encoded) {
+    texts.map(String::into_bytes).into_iter().chain(encoded).collect()
+}
+
+#[test]
+fn every_ordinary_spelling_gives_the_report_of_the_clean_table() {
+    let expected = report(clean().as_bytes()).unwrap();
+    assert!((float(&expected.segments("monotonic")[0]["hz"]) - 24e6).abs() < 0.1);
+    for bytes in spellings() {
         assert!(
             report(&bytes).as_ref() == Ok(&expected),
             "{:?} for {}",
@@ -97,6 +122,17 @@ fn what_is_ambiguous_or_has_lost_digits_is_refused_with_its_line() {
     ] {
         assert_mentions(&report(text.as_bytes()).unwrap_err(), &parts);
     }
+}
+
+#[test]
+fn a_program_can_tell_the_causes_of_a_refusal_apart() {
+    let refusal = |text: &str| Model::try_read(text.as_bytes(), &TableOptions::default()).unwrap_err();
+    assert!(matches!(refusal("# nothing\n"), ReadError::Empty));
+    assert!(matches!(refusal("a,b\n"), ReadError::NoHeader { first_line, .. } if first_line == "a,b"));
+    assert!(matches!(refusal("PERFILE2"), ReadError::PerfData));
+    assert!(matches!(refusal("counter,time_ns\n"), ReadError::TooFewRows { rows: 0, .. }));
+    assert!(matches!(refusal("counter,time_ns\n1,1\n1,2\n"), ReadError::NoAdvance));
+    assert!(matches!(refusal("counter,time_ns\n1,1\n2,\"2\n3,3\n"), ReadError::Line { line: 3, .. }));
 }
 
 #[test]

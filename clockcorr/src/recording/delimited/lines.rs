@@ -1,0 +1,162 @@
+//! Bytes to numbered lines of text.
+
+use std::io::{self, Cursor, Read};
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+const READ_BYTES: usize = 1 << 16;
+
+#[derive(Debug)]
+pub enum LineError {
+    Io(io::Error),
+    TooLong { line: u64 },
+}
+
+/// A line in UTF-8. Bytes that were neither that nor UTF-16 are as they came.
+#[derive(Clone, Copy, Debug)]
+pub struct TextLine<'a> {
+    /// Counted from one.
+    pub number: u64,
+    pub text: &'a [u8],
+    /// LF, CRLF, CR, or at the end of the input nothing.
+    pub ending: &'a [u8],
+}
+
+pub struct Lines<'a> {
+    source: Box<dyn Read + 'a>,
+    max_line_bytes: usize,
+    /// Its bytes from `start` to `end` have been read and not yet returned.
+    buffer: Vec<u8>,
+    start: usize,
+    end: usize,
+    /// So many of them are known to hold no line ending.
+    searched: usize,
+    is_exhausted: bool,
+    number: u64,
+}
+
+/// `encoding_rs_io` decodes by the byte order mark. UTF-16 without one, which it cannot know, shows
+/// itself by the zero half of each ASCII character, and is given the mark.
+fn decoded<'a>(mut source: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
+    let mut start = Vec::new();
+    source.by_ref().take(2).read_to_end(&mut start)?;
+    let missing_mark: &[u8] = match start[..] {
+        [1..=255, 0] => b"\xff\xfe",
+        [0, 1..=255] => b"\xfe\xff",
+        // The decoder would wait for a third byte, while the writer may be waiting for an answer.
+        [_, b'\n'] => return Ok(Box::new(Cursor::new(start).chain(source))),
+        _ => b"",
+    };
+    let marked = missing_mark.chain(Cursor::new(start)).chain(source);
+    Ok(Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).build(marked)))
+}
+
+impl<'a> Lines<'a> {
+    pub fn new(source: impl Read + 'a, max_line_bytes: usize) -> io::Result<Self> {
+        Ok(Self {
+            source: decoded(source)?,
+            max_line_bytes,
+            buffer: vec![0; max_line_bytes + READ_BYTES],
+            start: 0,
+            end: 0,
+            searched: 0,
+            is_exhausted: false,
+            number: 0,
+        })
+    }
+
+    /// The next line, read if need be.
+    pub fn next(&mut self) -> Result<Option<TextLine<'_>>, LineError> {
+        loop {
+            if let Some(lengths) = self.find_line() {
+                return Ok(Some(self.take(lengths)));
+            }
+            if !self.read_more()? {
+                return Ok(None);
+            }
+        }
+    }
+
+    /// The next line, if it has been read already.
+    #[inline]
+    pub fn next_buffered(&mut self) -> Option<TextLine<'_>> {
+        let lengths = self.find_line()?;
+        Some(self.take(lengths))
+    }
+
+    /// Waits for input, once no line is left in the buffer. Returns false if no more can come.
+    pub fn read_more(&mut self) -> Result<bool, LineError> {
+        if self.searched > self.max_line_bytes {
+            return Err(LineError::TooLong { line: self.number + 1 });
+        }
+        if self.is_exhausted {
+            return Ok(false);
+        }
+        self.buffer.copy_within(self.start..self.end, 0);
+        self.end -= self.start;
+        self.start = 0;
+        let room = (self.end + READ_BYTES).min(self.buffer.len());
+        match self.source.read(&mut self.buffer[self.end..room]) {
+            Ok(0) => self.is_exhausted = true,
+            Ok(count) => self.end += count,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(LineError::Io(error)),
+        }
+        Ok(true)
+    }
+
+    /// The lengths of the next line and of its ending.
+    #[inline]
+    fn find_line(&mut self) -> Option<(usize, usize)> {
+        let unread = &self.buffer[self.start..self.end];
+        let rest = &unread[self.searched..];
+        self.searched += memchr::memchr2(b'\n', b'\r', rest).unwrap_or(rest.len());
+        let ending = match unread[self.searched..] {
+            _ if self.searched > self.max_line_bytes => return None,
+            [b'\r', b'\n', ..] => 2,
+            // After a CR at the very end, an LF may be still to come.
+            [] | [b'\r'] if !self.is_exhausted => return None,
+            [] if unread.is_empty() => return None,
+            [] => 0,
+            _ => 1,
+        };
+        Some((self.searched, ending))
+    }
+
+    #[inline]
+    fn take(&mut self, (length, ending): (usize, usize)) -> TextLine<'_> {
+        let line = &self.buffer[self.start..][..length + ending];
+        self.start += line.len();
+        self.searched = 0;
+        self.number += 1;
+        TextLine { number: self.number, text: &line[..length], ending: &line[length..] }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn lines_of(source: impl Read) -> Vec<(Vec<u8>, Vec<u8>)> {
+        let mut lines = Lines::new(source, 100).unwrap();
+        let mut all = Vec::new();
+        while let Some(line) = lines.next().unwrap() {
+            all.push((line.text.to_vec(), line.ending.to_vec()));
+        }
+        all
+    }
+
+    proptest! {
+        #[test]
+        fn no_byte_is_lost_and_it_makes_no_difference_where_a_read_ends(text in "[ab\r\n]{0,12}", cut in 0..13usize) {
+            let bytes = text.as_bytes();
+            let whole = lines_of(bytes);
+            let joined: Vec<u8> = whole.iter().flat_map(|(text, ending)| [&text[..], ending].concat()).collect();
+            prop_assert_eq!(joined, bytes);
+            let (first, second) = bytes.split_at(cut.min(bytes.len()));
+            prop_assert_eq!(lines_of(first.chain(second)), whole);
+        }
+    }
+}

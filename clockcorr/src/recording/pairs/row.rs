@@ -1,0 +1,154 @@
+//! The cells of one row to a sample, and the signs of lost digits that only many rows give.
+
+use std::collections::BTreeSet;
+
+use super::header::{Field, Header};
+use crate::{
+    base::{Nanos, Ticks, cpus::MAX_CPUS, escape::quoted},
+    recording::{
+        ReadError,
+        delimited::{
+            self, Delimiter, Splitter, cell_text,
+            number::{self, Number},
+        },
+        observation::Sample,
+    },
+};
+
+/// A spreadsheet keeps this many digits of a number, and fills up with zeros.
+const SPREADSHEET_DIGITS: u32 = 15;
+/// One zero after those digits could be chance.
+const ZEROS_TO_SUSPECT: u32 = 2;
+/// So many numbers do not all end in two zeros by chance.
+const VALUES_TO_PROVE_ROUNDING: u64 = 4;
+/// Nanoseconds have no more decimals than this; seconds in the wrong column have.
+const MOST_DECIMALS: usize = 3;
+
+/// A value such as `1,234`. It is a whole number only if other values group their digits so.
+struct UnclearValue {
+    separator: char,
+    line: u64,
+    complaint: String,
+}
+
+/// A column's values that are too long for a spreadsheet.
+#[derive(Clone, Copy, Default)]
+struct LongValues {
+    count: u64,
+    first_line: u64,
+    use_last_kept_digit: bool,
+    use_later_digits: bool,
+}
+
+impl LongValues {
+    fn add(&mut self, value: i128, line: u64) {
+        let digits = value.unsigned_abs().checked_ilog10().map_or(0, |power| power + 1);
+        if digits < SPREADSHEET_DIGITS + ZEROS_TO_SUSPECT {
+            return;
+        }
+        if self.count == 0 {
+            self.first_line = line;
+        }
+        self.count += 1;
+        let last_kept_place = 10i128.pow(digits - SPREADSHEET_DIGITS);
+        self.use_last_kept_digit |= value / last_kept_place % 10 != 0;
+        self.use_later_digits |= value % last_kept_place != 0;
+    }
+
+    fn were_rounded(self) -> bool {
+        self.count >= VALUES_TO_PROVE_ROUNDING && self.use_last_kept_digit && !self.use_later_digits
+    }
+}
+
+/// Reads rows, and remembers what only the whole table can settle.
+#[derive(Default)]
+pub struct RowReader {
+    /// The characters seen to group digits beyond doubt.
+    grouping: BTreeSet<char>,
+    /// The first for each separator.
+    unclear: Vec<UnclearValue>,
+    long: [LongValues; Field::ALL.len()],
+}
+
+impl RowReader {
+    /// The error says what is wrong with the row.
+    pub fn read(&mut self, header: &Header, cells: &Splitter, line: u64) -> Result<Sample, String> {
+        let is_value = |cell: &[u8]| !cell_text(cell).trim().is_empty() && delimited::comment(cell).is_none();
+        if header.delimiter != Delimiter::Blanks && cells.cells().skip(header.width).any(is_value) {
+            return Err(format!(
+                "{} cells under a header of {}; quote any value that contains the delimiter",
+                cells.count(),
+                header.width
+            ));
+        }
+        let cell = |field| header.column(field).and_then(|index| cells.cell(index)).unwrap_or_default();
+
+        let counter = Ticks(self.value(Field::Counter, cell(Field::Counter), line)?);
+        let mut time = |field| self.value(field, cell(field), line).map(Nanos);
+        let (before, after) = if header.has_brackets() {
+            (time(Field::Before)?, time(Field::After)?)
+        } else {
+            let time = time(Field::Time)?;
+            (time, time)
+        };
+        let cpu = match header.column(Field::Cpu) {
+            Some(_) => self.value(Field::Cpu, cell(Field::Cpu), line)?,
+            None => 0,
+        };
+        if cpu >= MAX_CPUS {
+            return Err(format!("cpu {cpu} is not below {MAX_CPUS}"));
+        }
+        if after < before {
+            return Err(format!("after_ns {after} is earlier than before_ns {before}"));
+        }
+        Ok(Sample { cpu, counter, before, after, at: before })
+    }
+
+    fn value<T: TryFrom<i128>>(&mut self, field: Field, cell: &[u8], line: u64) -> Result<T, String> {
+        let text = cell_text(cell);
+        let text = text.trim();
+        let complaint = |cause: &str| format!("{} {} {cause}", field.name(), quoted(text));
+        let decimals = || text.rsplit(['.', ',']).next().map_or(0, str::len);
+        let value = match number::parse(text).map_err(complaint)? {
+            Number::Fraction(_) if matches!(field, Field::Counter | Field::Cpu) => {
+                return Err(complaint("is not a whole number"));
+            }
+            Number::Fraction(_) if decimals() > MOST_DECIMALS => {
+                return Err(complaint("looks like seconds; the column is in nanoseconds"));
+            }
+            Number::Whole(value) | Number::Fraction(value) => value,
+            Number::Grouped(value, separator) => {
+                self.grouping.insert(separator);
+                value
+            }
+            Number::Ambiguous(value, separator) => {
+                if self.unclear.iter().all(|known| known.separator != separator) {
+                    let complaint = complaint("may have a decimal mark or a thousands separator: remove it");
+                    self.unclear.push(UnclearValue { separator, line, complaint });
+                }
+                value
+            }
+        };
+        self.long[field as usize].add(value, line);
+        T::try_from(value).map_err(|_| complaint("is out of range"))
+    }
+
+    /// Refuses the table if its rows together leave a value in doubt.
+    pub fn finish(self) -> Result<(), ReadError> {
+        for value in self.unclear {
+            if !self.grouping.contains(&value.separator) {
+                return Err(ReadError::Line { line: value.line, cause: value.complaint });
+            }
+        }
+        for (field, long) in Field::ALL.into_iter().zip(self.long) {
+            if long.were_rounded() {
+                let cause = format!(
+                    "{} has lost digits: every value stops at the 15th, as in a spreadsheet; import the column as text",
+                    field.name()
+                );
+                return Err(ReadError::Line { line: long.first_line, cause });
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,78 @@
+//! The timestamp in a cell: as a tool prints it, or as a spreadsheet saves it.
+
+use std::ops::Range;
+
+use super::LineProblem;
+use crate::{
+    base::{Clock, Timestamp},
+    recording::delimited::{
+        Splitter, cell_text,
+        number::{self, Number},
+    },
+};
+
+/// Where a cell's value is in the record. The padding and quotes around it stay where they are, and
+/// so does the colon after a timestamp of perf's or ftrace's.
+pub fn value_in(record: &[u8], cells: &Splitter, index: usize) -> Option<Range<usize>> {
+    let place = cells.place(index)?;
+    let cell = &record[place.clone()];
+    let is_wrapping = |byte: &u8| byte.is_ascii_whitespace() || *byte == b'"';
+    let mut leading = cell.iter().take_while(|byte| is_wrapping(byte)).count();
+    // `="123"` keeps a spreadsheet from rounding, and is as useful to the new value.
+    if cell[leading..].starts_with(b"=\"") {
+        leading += 1 + cell[leading + 1..].iter().take_while(|byte| **byte == b'"').count();
+    }
+    let trailing =
+        cell[leading..].iter().rev().take_while(|byte| is_wrapping(byte) || **byte == b':').count();
+    Some(place.start + leading..place.end - trailing)
+}
+
+/// Reads the values of one column.
+pub struct CellReader {
+    clock: Clock,
+    has_points_before_fractions: bool,
+    has_points_between_thousands: bool,
+}
+
+impl CellReader {
+    pub fn new(clock: Clock) -> Self {
+        Self { clock, has_points_before_fractions: false, has_points_between_thousands: false }
+    }
+
+    #[inline]
+    pub fn read(&mut self, value: &[u8]) -> Result<Timestamp, LineProblem> {
+        let timestamp = match Timestamp::parse_bytes(value, self.clock) {
+            Ok(timestamp) => {
+                self.has_points_before_fractions |= value.contains(&b'.');
+                timestamp
+            }
+            Err(error) => self.read_as_in_a_table(cell_text(value).trim())?.ok_or(error)?,
+        };
+        // 999.123 is seconds, unless the column also has 1.000.000.
+        if self.has_points_before_fractions && self.has_points_between_thousands {
+            return Err(LineProblem::MixedPoints);
+        }
+        Ok(timestamp)
+    }
+
+    /// A table's heading says that its times are nanoseconds. Here a decimal mark could as well
+    /// mean seconds, so only the counter may have one.
+    fn read_as_in_a_table(&mut self, text: &str) -> Result<Option<Timestamp>, LineProblem> {
+        let is_counter = self.clock == Clock::Counter;
+        let (value, separator) = match number::parse(text) {
+            Ok(Number::Whole(value)) => (value, None),
+            Ok(Number::Grouped(value, separator)) => (value, Some(separator)),
+            Ok(Number::Fraction(_)) if is_counter || !text.contains(',') => return Ok(None),
+            Ok(Number::Fraction(_) | Number::Ambiguous(..)) => {
+                return Err(LineProblem::UnclearMark(text.to_owned()));
+            }
+            Err(_) => return Ok(None),
+        };
+        let has_decimal_mark = text.chars().any(|mark| matches!(mark, '.' | ',') && Some(mark) != separator);
+        if has_decimal_mark && !is_counter {
+            return Err(LineProblem::UnclearMark(text.to_owned()));
+        }
+        self.has_points_between_thousands |= separator == Some('.');
+        Ok(Some(Timestamp(value)))
+    }
+}

@@ -1,0 +1,213 @@
+//! Copies a CSV file or a text log with other timestamps in one column, and every other byte as it was.
+
+use std::{
+    io::{Read, Write},
+    ops::Range,
+};
+
+use super::{
+    Column, LineProblem, MAX_LINE_BYTES, TextError,
+    cell::{CellReader, value_in},
+    each_line,
+    find::{ColumnFinder, Position},
+};
+use crate::{
+    base::{Clock, Error, Timestamp},
+    recording::delimited::{self, Delimiter, Splitter, TextLine},
+};
+
+/// `convert` appends what is to stand in place of a timestamp of `clock`.
+pub fn rewrite_column(
+    input: impl Read,
+    output: &mut dyn Write,
+    column: Column,
+    delimiter: Option<Delimiter>,
+    clock: Clock,
+    mut convert: impl FnMut(Timestamp, &mut Vec<u8>) -> Result<(), Error>,
+) -> Result<(), TextError> {
+    let mut scanner = Scanner::new(ColumnFinder::new(column, delimiter), clock);
+    each_line(input, output, |line, copy| {
+        let found = scanner.push(line).map_err(|problem| problem.in_line(scanner.first_line))?;
+        match found {
+            Found::Unfinished => {}
+            Found::Nothing => copy.extend(&scanner.record),
+            Found::Timestamp(place, value) => {
+                copy.extend(&scanner.record[..place.start]);
+                convert(value, copy).map_err(|error| LineProblem::from(error).in_line(scanner.first_line))?;
+                copy.extend(&scanner.record[place.end..]);
+            }
+        }
+        Ok(())
+    })?;
+    scanner.finish()
+}
+
+/// What a record has in the column.
+enum Found {
+    /// The record goes on in the next line.
+    Unfinished,
+    /// It is a title, a header, a comment or a rule, or its cell is empty.
+    Nothing,
+    Timestamp(Range<usize>, Timestamp),
+}
+
+/// Puts lines together to records, and finds the timestamp in each.
+struct Scanner {
+    finder: ColumnFinder,
+    values: CellReader,
+    /// `None` until a line has shown the delimiter and the column.
+    position: Option<Position>,
+    cells: Splitter,
+    /// The last line before that which has words in it and is no comment.
+    header: Vec<u8>,
+    has_found_timestamp: bool,
+
+    /// The latest record with its line endings, and the number of its first line.
+    record: Vec<u8>,
+    first_line: u64,
+    is_unfinished: bool,
+    /// Where records end in LF, a lone CR may be a stray one inside a log's message.
+    has_line_feeds: bool,
+    follows_lone_return: bool,
+}
+
+impl Scanner {
+    fn new(finder: ColumnFinder, clock: Clock) -> Self {
+        Self {
+            finder,
+            values: CellReader::new(clock),
+            position: None,
+            cells: Splitter::words(),
+            header: Vec::new(),
+            has_found_timestamp: false,
+            record: Vec::new(),
+            first_line: 0,
+            is_unfinished: false,
+            has_line_feeds: false,
+            follows_lone_return: false,
+        }
+    }
+
+    fn push(&mut self, line: TextLine) -> Result<Found, LineProblem> {
+        if !self.is_unfinished {
+            self.record.clear();
+            self.first_line = line.number;
+        }
+        self.record.extend(line.text);
+        if memchr::memchr(0, line.text).is_some() {
+            return Err(LineProblem::Binary);
+        }
+        if self.record.len() > MAX_LINE_BYTES {
+            return Err(LineProblem::UnclosedQuote);
+        }
+        let found = match self.position {
+            None => self.search()?,
+            Some(position) if self.is_unfinished => {
+                self.cells.resume(&self.record);
+                self.read_row(position)?
+            }
+            Some(position) => self.begin_row(position)?,
+        };
+        self.record.extend(line.ending);
+        self.is_unfinished = matches!(found, Found::Unfinished);
+        if !self.is_unfinished {
+            self.follows_lone_return = self.has_line_feeds && line.ending == b"\r";
+            self.has_line_feeds |= line.ending.ends_with(b"\n");
+        }
+        Ok(found)
+    }
+
+    /// Looks for the column in a line that may be a title, the header or the first row.
+    fn search(&mut self) -> Result<Found, LineProblem> {
+        if let Some(position) = self.finder.in_header(&self.record) {
+            self.use_position(position);
+            return Ok(Found::Nothing);
+        }
+        let text = delimited::trimmed(&self.record);
+        if delimited::is_hash_comment(text) {
+            return Ok(Found::Nothing);
+        }
+        if let Some(position) = self.finder.in_row(&self.record)? {
+            self.use_position(position);
+            self.follows_lone_return = false;
+            return self.begin_row(position);
+        }
+        if delimited::comment(text).is_none() && text.iter().any(u8::is_ascii_alphanumeric) {
+            self.header = text.to_vec();
+        }
+        Ok(Found::Nothing)
+    }
+
+    fn use_position(&mut self, position: Position) {
+        self.position = Some(position);
+        self.cells = self.finder.column.splitter(position.delimiter);
+    }
+
+    fn begin_row(&mut self, position: Position) -> Result<Found, LineProblem> {
+        let text = delimited::trimmed(&self.record);
+        if text.is_empty() || delimited::is_hash_comment(text) {
+            return Ok(Found::Nothing);
+        }
+        let previous_width = self.cells.count();
+        self.cells.split(&self.record);
+        // In a log, a quote that is not closed is part of the message.
+        if position.delimiter == Delimiter::Blanks {
+            self.cells.close();
+        }
+        // A row too can begin with `%` or `//`, or follow a lone CR. Its cells show that it is one.
+        if self.follows_lone_return && self.cells.count() != previous_width {
+            return Ok(Found::Nothing);
+        }
+        let may_be_remark = self.follows_lone_return || delimited::comment(&self.record).is_some();
+        if may_be_remark && self.read_cell(position).is_err() {
+            return Ok(Found::Nothing);
+        }
+        self.read_row(position)
+    }
+
+    fn read_row(&mut self, position: Position) -> Result<Found, LineProblem> {
+        if self.cells.is_open() {
+            return Ok(Found::Unfinished);
+        }
+        match self.read_cell(position) {
+            Err(_) if self.cells.is_decoration() || self.follow_header(position) => Ok(Found::Nothing),
+            found => found,
+        }
+    }
+
+    fn read_cell(&mut self, position: Position) -> Result<Found, LineProblem> {
+        let Some(place) = value_in(&self.record, &self.cells, position.index) else {
+            return Err(LineProblem::MissingCell { column: self.finder.column.clone() });
+        };
+        if place.is_empty() {
+            return Ok(Found::Nothing);
+        }
+        let value = self.values.read(&self.record[place.clone()])?;
+        self.has_found_timestamp = true;
+        Ok(Found::Timestamp(place, value))
+    }
+
+    /// Whether the record is a header, which then holds from here on. Joined files repeat theirs,
+    /// and what seemed the header may have been a title.
+    fn follow_header(&mut self, old: Position) -> bool {
+        let Some(new) = self.finder.in_header(&self.record) else {
+            return delimited::trimmed(&self.record) == self.header;
+        };
+        // Among the rows, the heading as one word of many is more likely a part of a message.
+        let is_message = new.delimiter == Delimiter::Blanks && self.has_found_timestamp && new != old;
+        if !is_message {
+            self.use_position(new);
+        }
+        !is_message
+    }
+
+    fn finish(self) -> Result<(), TextError> {
+        if self.is_unfinished {
+            return Err(LineProblem::UnclosedQuote.in_line(self.first_line));
+        }
+        match self.position {
+            Some(_) => Ok(()),
+            None => Err(TextError::NoSuchColumn { column: self.finder.column }),
+        }
+    }
+}

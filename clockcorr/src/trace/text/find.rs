@@ -1,0 +1,141 @@
+//! Finds the delimiter and the place of a column, in the first line that shows them.
+
+use std::{fmt, num::NonZeroUsize, str::FromStr};
+
+use super::{LineProblem, cell::value_in};
+use crate::{
+    base::timestamp,
+    recording::delimited::{self, Delimiter, Splitter, cell_text, number},
+};
+
+/// A column as the user names it.
+#[derive(Clone, Debug)]
+pub enum Column {
+    /// Counted from one.
+    Number(NonZeroUsize),
+    /// In any letter case.
+    Heading(String),
+}
+
+impl Column {
+    /// A log has no header, and its words are numbered without regard to quotes.
+    pub(super) fn splitter(&self, delimiter: Delimiter) -> Splitter {
+        match (self, delimiter) {
+            (Self::Number(_), Delimiter::Blanks) => Splitter::words(),
+            _ => Splitter::new(delimiter),
+        }
+    }
+}
+
+impl FromStr for Column {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.trim().parse() {
+            Ok(number) => NonZeroUsize::new(number).map(Self::Number).ok_or("columns are numbered from 1"),
+            Err(_) => Ok(Self::Heading(text.trim().to_owned())),
+        }
+    }
+}
+
+impl fmt::Display for Column {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number(number) => number.fmt(f),
+            Self::Heading(heading) => heading.fmt(f),
+        }
+    }
+}
+
+/// Where a column is.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub struct Position {
+    pub delimiter: Delimiter,
+    pub index: usize,
+}
+
+/// What the wanted column would hold, if a line had this delimiter.
+struct Guess {
+    position: Position,
+    /// The delimiter does not occur in the line.
+    is_only_cell: bool,
+    text: String,
+}
+
+/// Tries lines with each delimiter that they may have.
+pub struct ColumnFinder {
+    pub column: Column,
+    splitters: Vec<Splitter>,
+}
+
+impl ColumnFinder {
+    pub fn new(column: Column, delimiter: Option<Delimiter>) -> Self {
+        let delimiters = delimiter.map_or(Delimiter::USUAL.to_vec(), |delimiter| vec![delimiter]);
+        let splitters = delimiters.into_iter().map(|delimiter| column.splitter(delimiter)).collect();
+        Self { column, splitters }
+    }
+
+    /// If the column has a heading and the line is a header with it. A header may be a `#` comment.
+    pub fn in_header(&mut self, line: &[u8]) -> Option<Position> {
+        let Column::Heading(heading) = &self.column else { return None };
+        let line = line.strip_prefix(delimited::BYTE_ORDER_MARK).unwrap_or(line);
+        let line = line.trim_ascii_start().strip_prefix(b"#").unwrap_or(line);
+        let mut guesses = Vec::new();
+        for cells in &mut self.splitters {
+            cells.split(line);
+            for index in 0..cells.count() {
+                guesses.extend(
+                    guess(line, cells, index).filter(|guess| guess.text.eq_ignore_ascii_case(heading)),
+                );
+            }
+        }
+        likeliest(&guesses).map(|guess| guess.position)
+    }
+
+    /// If the column has a number and the line has a number there. One that is no timestamp counts
+    /// too, so that it is refused and not taken for a heading.
+    pub fn in_row(&mut self, line: &[u8]) -> Result<Option<Position>, LineProblem> {
+        let Column::Number(number) = self.column else { return Ok(None) };
+        let mut guesses = Vec::new();
+        for cells in &mut self.splitters {
+            cells.split(line);
+            guesses.extend(guess(line, cells, number.get() - 1));
+        }
+        guesses.retain(|guess| is_plain_number(&guess.text) || number::parse(&guess.text).is_ok());
+        // `1,234` is two cells of a row rather than one with grouped digits, unless another
+        // delimiter stands beside it.
+        if guesses.iter().any(|guess| is_plain_number(&guess.text)) {
+            guesses.retain(|guess| {
+                let is_delimited = !guess.is_only_cell && guess.position.delimiter != Delimiter::Blanks;
+                is_plain_number(&guess.text) || is_delimited
+            });
+        }
+        let Some(best) = likeliest(&guesses) else { return Ok(None) };
+        match guesses.iter().find(|other| other.text != best.text) {
+            Some(other) => Err(LineProblem::UnclearDelimiter {
+                column: self.column.clone(),
+                one: best.text.clone(),
+                other: other.text.clone(),
+            }),
+            None => Ok(Some(best.position)),
+        }
+    }
+}
+
+fn guess(line: &[u8], cells: &Splitter, index: usize) -> Option<Guess> {
+    let value = value_in(line, cells, index)?;
+    Some(Guess {
+        position: Position { delimiter: cells.delimiter(), index },
+        is_only_cell: cells.count() == 1 && !cells.is_open(),
+        text: cell_text(&line[value]).into_owned(),
+    })
+}
+
+/// The first whose delimiter occurs in the line, or else the first.
+fn likeliest(guesses: &[Guess]) -> Option<&Guess> {
+    guesses.iter().find(|guess| !guess.is_only_cell).or(guesses.first())
+}
+
+fn is_plain_number(text: &str) -> bool {
+    timestamp::parse(text).is_ok() || text.parse::<f64>().is_ok_and(f64::is_finite)
+}
