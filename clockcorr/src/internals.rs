@@ -24,7 +24,7 @@ use crate::{
     trace::{perf, perf::fit},
 };
 pub use crate::{
-    base::{Interval, Span, TickSpan, cpus::CpuList},
+    base::{Interval, Span, TickSpan, cpus::CpuList, identity::BootToken},
     capture::sys::counter::read as read_counter,
     diagnosis::watch::{Notice, Pace, Watcher},
     recording::{

@@ -1,6 +1,9 @@
 //! Conversion against simulated truth, through the library.
 
-use clockcorr::{Clock, Error, Model, Nanos, TableOptions, Ticks};
+use clockcorr::{
+    Clock, Error, Model, Nanos, RouteError, TableOptions, Ticks, Timestamp,
+    internals::{self, BootToken, Observation},
+};
 use clockcorr_tests::{
     MILLISECOND, SECOND,
     json::assert_mentions,
@@ -89,6 +92,108 @@ fn a_value_that_occurred_twice_or_during_sleep_is_an_error() {
         [1500.0, 2500.0, 3500.0].map(|ms| ambiguous(&slept, Clock::Counter, ms)),
         [false, true, false]
     );
+}
+
+#[test]
+fn a_route_between_any_two_clocks_keeps_its_bound() {
+    let machine = Machine::eventful();
+    let (model, truth) = (machine.model(), Truth::new(&machine));
+    let read = |clock| match clock {
+        Clock::Counter => Timestamp::from(truth.counter(2e9, 0)),
+        _ => truth.read(clock, 2e9, 0).into(),
+    };
+    for from in CLOCKS.into_iter().chain([Clock::Counter]) {
+        for to in CLOCKS.into_iter().chain([Clock::Counter]) {
+            let routed = model.route(from, to, None).unwrap().convert(read(from)).unwrap();
+            let unit_ns = if to == Clock::Counter { 1e9 / machine.hz } else { 1.0 };
+            let error_ns = routed.value.0.abs_diff(read(to).0) as f64 * unit_ns;
+            let bound_ns = routed.bound_ns.unwrap();
+            assert!(error_ns <= bound_ns as f64 && bound_ns < 1000, "{from} to {to}: {routed:?}");
+        }
+    }
+}
+
+#[test]
+fn a_refused_route_says_why_in_its_variant_and_names_no_flag() {
+    let model = Machine { clocksource: "hpet", skews: vec![(1, 50_000, 0.0)], ..Machine::default() }.model();
+    let missing = model.route(Clock::Counter, Clock::Ptp(0), Some(0)).unwrap_err();
+    assert!(matches!(missing, RouteError::NoModel { available, .. } if available == CLOCKS));
+    let skewed = model.route(Clock::Counter, Clock::Tai, None).unwrap_err();
+    assert!(!skewed.to_string().contains("--"), "{skewed}");
+    assert!(matches!(skewed, RouteError::CpusOutOfStep { cpus, .. } if cpus == [0, 1]));
+}
+
+/// The model of a recording that has this token, and whose MONOTONIC is later by some seconds.
+fn model_of_boot(seed: u64, token: Option<&str>, seconds: i64) -> Model {
+    let machine = Machine { seed, ..Machine::default() };
+    let observations = machine.events().filter_map(|mut observation| {
+        match &mut observation {
+            Observation::Start(start) => start.boot = token.map(|token| BootToken(token.to_owned())),
+            Observation::Samples(batch) => {
+                for sample in &mut batch.samples {
+                    for time in [&mut sample.before, &mut sample.after, &mut sample.at] {
+                        time.0 += seconds * SECOND;
+                    }
+                }
+            }
+            _ => return None,
+        }
+        Some(observation)
+    });
+    internals::model(observations)
+}
+
+#[test]
+fn converters_of_two_models_combine_only_within_one_boot() {
+    let across = |from: &Model, to: &Model, clock| {
+        let monotonic = from.converter(Clock::Monotonic, None).unwrap();
+        monotonic.time_in(&to.converter(clock, None).unwrap(), Nanos(3602 * SECOND))
+    };
+    let first = model_of_boot(1, Some("a"), 0);
+    let own = across(&first, &first, Clock::Perf).unwrap();
+    let same_boot = across(&first, &model_of_boot(2, Some("a"), 0), Clock::Perf).unwrap();
+    assert!(same_boot.value.0.abs_diff(own.value.0) <= same_boot.bound_ns + own.bound_ns);
+    assert_eq!(across(&first, &model_of_boot(1, None, 0), Clock::Perf).unwrap(), own);
+
+    for other in [model_of_boot(2, Some("b"), 0), model_of_boot(2, None, 0)] {
+        for clock in [Clock::Monotonic, Clock::Perf] {
+            assert!(matches!(across(&first, &other, clock), Err(Error::Unlinked { .. })));
+        }
+    }
+    let after_reset = model_of_boot(2, Some("a"), 100);
+    assert!(matches!(across(&first, &after_reset, Clock::Perf), Err(Error::Ambiguous { .. })));
+}
+
+#[test]
+fn recordings_of_this_boot_are_matched_by_their_token_and_others_are_not() {
+    let recordings = [(); 2].map(|()| {
+        let mut recording = Vec::new();
+        clockcorr::record(std::time::Duration::from_millis(500), &mut recording).unwrap();
+        recording
+    });
+    let tokens = recordings.each_ref().map(|recording| {
+        let mut token = None;
+        let find = |observation| {
+            if let Observation::Start(start) = observation {
+                token = start.boot;
+            }
+        };
+        internals::read_recording(recording.as_slice(), find).unwrap();
+        token.unwrap().0
+    });
+    assert_eq!(tokens[0], tokens[1]);
+    let boot_id = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap();
+    assert!(tokens[0].len() == 32 && tokens[0] != boot_id.trim().replace('-', ""));
+
+    let [first, second] =
+        recordings.map(|recording| Model::read(recording.as_slice(), &TableOptions::default()).unwrap());
+    let elsewhere =
+        Model::load(clockcorr_tests::run::repository().join("tests/fixtures/format-1.mcap")).unwrap();
+    let [first, second, elsewhere] =
+        [first, second, elsewhere].map(|model| model.converter(Clock::Monotonic, Some(0)).unwrap());
+    let future = Nanos(i64::MAX / 100);
+    assert_eq!(first.time_in(&second, future).unwrap().value, future);
+    assert!(matches!(first.time_in(&elsewhere, future), Err(Error::Unlinked { .. })));
 }
 
 proptest! {

@@ -109,7 +109,15 @@ fn an_injected_file_is_what_perf_would_have_written_and_converts_within_its_stat
         assert_eq!(shown["warnings"].to_string(), "[]");
         let at = (0..out.len() as u64).find(|&at| word(&out, at) == (56 << 48) + 79).unwrap();
         let time_conv = (1..7).map(|index| word(&out, at + 8 * index)).collect();
+        let wall_offset = file.wall_ns.unwrap() - file.span.min;
         assert_eq!(out, PerfFile { time_conv, ..file }.bytes());
+
+        // TIME_CONV and CLOCK_DATA now meet at the samples' clock.
+        let [monotonic, realtime] = ["mono", "realtime"].map(|clock| {
+            let ran = scratch.run(&format!("convert out.data --from counter --to {clock} 8644800026000"));
+            ran.exits(0).trim().parse::<i64>().unwrap()
+        });
+        assert_eq!(realtime - monotonic, wall_offset);
 
         let stated_us: f64 =
             ran.stdout.split("at most ").nth(1).unwrap().split(" us").next().unwrap().parse().unwrap();
