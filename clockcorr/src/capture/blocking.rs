@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Config, POLL_INTERVAL, Sampler};
+use super::{Config, Sampler, sampler::POLL_INTERVAL};
 use crate::{
     base::Error,
     recording::{mcap::Writer, observation::Observation},

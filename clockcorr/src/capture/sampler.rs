@@ -1,0 +1,255 @@
+//! Opens every source of readings, and runs the one loop that collects from them.
+
+use super::{
+    CaptureError, SystemClocks, UserpageReader,
+    ebpf::probe::Probe,
+    kernel::{files, host, limits, poller::Poller},
+    references::ptp,
+    threads::{
+        pinned::Pinned,
+        survey,
+        worker::{Collected, Plan, Worker},
+    },
+};
+use crate::{
+    base::{Clock, Span, cpus::CpuList, time::SECOND},
+    capture::kernel::log::KernelLog,
+    recording::observation::{Backend, Batch, CounterReader, Observation, SampleSource, Start},
+};
+use std::{
+    collections::BTreeMap,
+    ops::ControlFlow,
+    path::PathBuf,
+    time::{Duration, Instant},
+};
+
+/// The kernel raises any shorter cpu-clock period to 10 us.
+pub const MAX_RATE_HZ: u32 = 100_000;
+/// How often the ring is drained and the kernel's state polled.
+pub const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// Up to this many CPUs, the side clocks are sampled at 100 Hz on each; on more, at 10 Hz.
+const FEW_CPUS: usize = 16;
+
+/// How to sample.
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// Samples per second on each CPU.
+    pub rate_hz: u32,
+    /// `None` for all CPUs that are not isolated, including any that come online later.
+    pub cpus: Option<CpuList>,
+    /// `None` for eBPF where it works, and threads otherwise.
+    pub backend: Option<Backend>,
+    /// PTP devices to sample too.
+    pub ptp: Vec<PathBuf>,
+    /// Whether the probe may read kernel memory.
+    pub use_btf: bool,
+    /// Counter reads per tick of the probe. With none it is an empty probe, as a baseline.
+    pub probe_reads: u32,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self { rate_hz: 1000, cpus: None, backend: None, ptp: Vec::new(), use_btf: true, probe_reads: 3 }
+    }
+}
+
+/// A capture that has everything it needs, and has not begun.
+pub struct Sampler {
+    start: Start,
+    clocks: SystemClocks,
+    named_cpus: Option<CpuList>,
+    probe: Option<Probe>,
+    poller: Poller,
+    log: KernelLog,
+    devices: Vec<ptp::OpenDevice>,
+    device_samplers: Vec<ptp::DeviceSampler>,
+    workers: BTreeMap<u16, Worker>,
+}
+
+impl Sampler {
+    /// Checks the request, and loads the probe.
+    pub fn open(config: &Config) -> Result<Self, CaptureError> {
+        if !(1..=MAX_RATE_HZ).contains(&config.rate_hz) {
+            return Err(CaptureError::Rate { hz: config.rate_hz });
+        }
+        let mut host = host::describe();
+        let online = files::online_cpus();
+        let cpus = if let Some(named) = &config.cpus {
+            host.spared_cpus = CpuList::default();
+            named.clone()
+        } else {
+            online.without(&host.spared_cpus)
+        };
+        let missing = cpus.without(&online);
+        if cpus.0.is_empty() {
+            return Err(CaptureError::NoCpus { online });
+        }
+        if !missing.0.is_empty() {
+            return Err(CaptureError::OfflineCpus { missing, online });
+        }
+        let devices = ptp::open_all(&config.ptp)?;
+        limits::reserve_descriptors(cpus.0.len())?;
+
+        let clocks = SystemClocks::new(host.time_namespace);
+        let ns_per_tick = clocks.rough_ns_per_tick();
+        let period_ns = Span(SECOND / i64::from(config.rate_hz));
+        let (probe, fallback) = match config.backend {
+            Some(Backend::User | Backend::Import) => (None, None),
+            wanted => match Probe::load(config, &cpus, ns_per_tick) {
+                Ok(probe) => (Some(probe), None),
+                Err(reason) if wanted.is_some() => return Err(CaptureError::NoEbpf { reason }),
+                Err(reason) => (None, Some(reason)),
+            },
+        };
+        let page = UserpageReader::open()
+            .and_then(|reader| reader.read())
+            .ok()
+            .filter(|page| page.cap_user_time_short);
+        let start = Start {
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            boot: host::boot_token(),
+            at: clocks.now(),
+            period_ns,
+            slow_period_ns: period_ns.max(Span::from_millis(if cpus.0.len() <= FEW_CPUS { 10 } else { 100 })),
+            tick_ns: Start::tick_from(ns_per_tick),
+            cpus,
+            backend: if probe.is_some() { Backend::Ebpf } else { Backend::User },
+            counter_reader: probe.as_ref().map_or(CounterReader::Userspace, Probe::counter_reader),
+            fallback,
+            counter_bits: page
+                .and_then(|page| page.time_mask.0.count_ones().try_into().ok())
+                .filter(|&bits| bits < 64),
+            estimated_brackets: false,
+            devices: devices.iter().map(|device| device.description.clone()).collect(),
+            host,
+        };
+        Ok(Self {
+            poller: Poller::new(clocks),
+            log: KernelLog::open(),
+            named_cpus: config.cpus.clone(),
+            start,
+            clocks,
+            probe,
+            devices,
+            device_samplers: Vec::new(),
+            workers: BTreeMap::new(),
+        })
+    }
+
+    /// Why the eBPF backend is not in use, if it was wanted.
+    pub fn fallback(&self) -> Option<&str> {
+        self.start.fallback.as_deref()
+    }
+
+    fn selected(&self, online: &CpuList) -> CpuList {
+        match &self.named_cpus {
+            Some(named) => CpuList(&named.0 & &online.0),
+            None => online.without(&self.start.host.spared_cpus),
+        }
+    }
+
+    /// Compares the CPUs' counters, and scans each for glitches if `scan` is set.
+    pub fn survey(&self, scan: bool) -> Vec<Observation> {
+        let cpus = self.selected(&files::online_cpus());
+        let scans = if scan { survey::glitch_scans(&cpus) } else { Vec::new() };
+        let sync = survey::cpu_sync(&cpus, self.clocks.now()).map(Observation::CpuSync);
+        sync.into_iter().chain(scans.into_iter().map(Observation::GlitchScan)).collect()
+    }
+
+    /// Surveys the CPUs and starts sampling. Returns the first events of the recording.
+    pub fn begin(&mut self) -> Vec<Observation> {
+        let survey = self.survey(true);
+        self.start.at = self.clocks.now();
+        let mut observations = vec![Observation::Start(Box::new(self.start.clone()))];
+        observations.extend(survey);
+        let cpu = self.start.cpus.iter().next().unwrap_or(0);
+        let period = self.start.slow_period_ns.to_duration();
+        self.device_samplers =
+            self.devices.drain(..).map(|device| device.start(cpu, period, self.clocks)).collect();
+        observations.extend(self.poll());
+        observations
+    }
+
+    /// Collects what has been observed since the last call, and restarts sampling where it stopped.
+    pub fn poll(&mut self) -> Vec<Observation> {
+        let mut observations = self.collect();
+        let selected = self.selected(&self.poller.online);
+        let plan = Plan::of(&self.start, self.clocks);
+        for cpu in selected.iter() {
+            self.workers.entry(cpu).or_insert_with(|| Worker::start(cpu, plan));
+        }
+        if let Some(probe) = &mut self.probe {
+            for (cpu, tsc_event) in probe.keep_attached(&selected) {
+                self.workers[&cpu].measure_base_of(tsc_event);
+            }
+        }
+        observations.extend(self.log.read().into_iter().map(Observation::KernelLog));
+        observations
+    }
+
+    fn collect(&mut self) -> Vec<Observation> {
+        let mut collected = Collected::default();
+        self.workers.values().for_each(|worker| worker.collect_into(&mut collected));
+        self.device_samplers.iter().for_each(|sampler| sampler.collect_into(&mut collected));
+        let from_probe = self.probe.as_mut().map(|probe| probe.drain(&collected.bases));
+        // The poll goes first: it tells how coarse the clocksource of the samples is.
+        let mut observations = vec![Observation::Poll(Box::new(self.poller.poll(self.probe.as_mut())))];
+        observations.extend(collected.observations);
+        let from_threads =
+            collected.samples.into_iter().map(|(clock, samples)| (clock, SampleSource::User, samples));
+        for (clock, source, mut samples) in from_probe
+            .map(|(source, samples)| (Clock::Monotonic, source, samples))
+            .into_iter()
+            .chain(from_threads)
+        {
+            samples.sort_by_key(|sample| sample.at);
+            observations.extend((!samples.is_empty()).then_some(Observation::Samples(Batch {
+                clock,
+                source,
+                samples,
+            })));
+        }
+        observations
+    }
+
+    /// Stops sampling and surveys the CPUs again. Returns the last events of the recording.
+    pub fn end(mut self) -> Vec<Observation> {
+        let at = self.clocks.now();
+        let mut observations = self.collect();
+        self.probe = None;
+        self.device_samplers.clear();
+        Pinned::stop_all(std::mem::take(&mut self.workers).into_values().map(Worker::into_thread).collect());
+        observations.extend(self.survey(false));
+        observations.extend(self.log.read().into_iter().map(Observation::KernelLog));
+        observations.push(Observation::End { at });
+        observations
+    }
+
+    /// Polls until `duration` is over, `stop` resolves or `sink` breaks.
+    pub async fn run(
+        &mut self,
+        duration: Option<Duration>,
+        stop: impl Future,
+        mut sink: impl FnMut(&Self, Vec<Observation>) -> ControlFlow<()>,
+    ) {
+        let spent = self.clocks.now().since(self.start.at).to_duration();
+        let deadline =
+            duration.and_then(|duration| Instant::now().checked_add(duration.saturating_sub(spent)));
+        tokio::pin!(stop);
+        loop {
+            let next_poll = Instant::now() + POLL_INTERVAL;
+            let last = deadline.filter(|&deadline| deadline <= next_poll);
+            tokio::select! {
+                _ = &mut stop => return,
+                () = tokio::time::sleep_until(last.unwrap_or(next_poll).into()) => {}
+            }
+            if last.is_some() {
+                return;
+            }
+            let observations = self.poll();
+            if sink(self, observations).is_break() {
+                return;
+            }
+        }
+    }
+}
