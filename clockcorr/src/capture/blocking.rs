@@ -2,10 +2,11 @@
 
 use std::{
     io::Write,
+    ops::ControlFlow,
     time::{Duration, Instant},
 };
 
-use super::{Config, Sampler, sampler::POLL_INTERVAL};
+use super::{Config, Sampler};
 use crate::{
     base::Error,
     recording::{mcap::Writer, observation::Observation},
@@ -39,14 +40,11 @@ pub fn record(duration: Duration, sink: impl Write) -> Result<(), Error> {
 pub fn sample(
     config: &Config,
     duration: Duration,
-    mut sink: impl FnMut(Vec<Observation>) -> Result<(), Error>,
+    sink: impl FnMut(Vec<Observation>) -> Result<(), Error>,
 ) -> Result<(), Error> {
-    let mut sampler = Sampler::open(config)?;
-    sink(sampler.begin())?;
-    let started = Instant::now();
-    while let Some(left) = duration.checked_sub(started.elapsed()) {
-        std::thread::sleep(left.min(POLL_INTERVAL));
-        sink(sampler.poll())?;
-    }
-    sink(sampler.end())
+    let sleep = |until: Instant| {
+        std::thread::sleep(until.saturating_duration_since(Instant::now()));
+        ControlFlow::Continue(())
+    };
+    Sampler::open(config)?.run(Some(duration), sleep, sink)
 }

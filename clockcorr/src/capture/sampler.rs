@@ -26,7 +26,7 @@ use std::{
 /// The kernel raises any shorter cpu-clock period to 10 us.
 pub const MAX_RATE_HZ: u32 = 100_000;
 /// How often the ring is drained and the kernel's state polled.
-pub const POLL_INTERVAL: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// Up to this many CPUs, the side clocks are sampled at 100 Hz on each; on more, at 10 Hz.
 const FEW_CPUS: usize = 16;
 
@@ -45,11 +45,21 @@ pub struct Config {
     pub use_btf: bool,
     /// Counter reads per tick of the probe. With none it is an empty probe, as a baseline.
     pub probe_reads: u32,
+    /// How often the CPUs are compared and scanned, besides at the start and the end.
+    pub survey_interval: Option<Duration>,
 }
 
 impl Default for Config {
     fn default() -> Self {
-        Self { rate_hz: 1000, cpus: None, backend: None, ptp: Vec::new(), use_btf: true, probe_reads: 3 }
+        Self {
+            rate_hz: 1000,
+            cpus: None,
+            backend: None,
+            ptp: Vec::new(),
+            use_btf: true,
+            probe_reads: 3,
+            survey_interval: None,
+        }
     }
 }
 
@@ -58,6 +68,7 @@ pub struct Sampler {
     start: Start,
     clocks: SystemClocks,
     named_cpus: Option<CpuList>,
+    survey_interval: Option<Duration>,
     probe: Option<Probe>,
     poller: Poller,
     log: KernelLog,
@@ -127,6 +138,7 @@ impl Sampler {
             poller: Poller::new(clocks),
             log: KernelLog::open(),
             named_cpus: config.cpus.clone(),
+            survey_interval: config.survey_interval,
             start,
             clocks,
             probe,
@@ -141,6 +153,34 @@ impl Sampler {
         self.start.fallback.as_deref()
     }
 
+    /// Samples until `duration` is over, `wait` breaks or `sink` fails. `wait` passes the time until
+    /// an instant, and `sink` takes the observations of each poll.
+    pub fn run<E>(
+        mut self,
+        duration: Option<Duration>,
+        mut wait: impl FnMut(Instant) -> ControlFlow<()>,
+        mut sink: impl FnMut(Vec<Observation>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        sink(self.begin())?;
+        let spent = self.clocks.now().since(self.start.at).to_duration();
+        let deadline =
+            duration.and_then(|duration| Instant::now().checked_add(duration.saturating_sub(spent)));
+        let mut surveyed = Instant::now();
+        loop {
+            let next_poll = Instant::now() + POLL_INTERVAL;
+            let end = deadline.filter(|&deadline| deadline <= next_poll);
+            if wait(end.unwrap_or(next_poll)).is_break() || end.is_some() {
+                return sink(self.end());
+            }
+            let mut observations = self.poll();
+            if self.survey_interval.is_some_and(|interval| surveyed.elapsed() >= interval) {
+                observations.extend(self.survey(true));
+                surveyed = Instant::now();
+            }
+            sink(observations)?;
+        }
+    }
+
     fn selected(&self, online: &CpuList) -> CpuList {
         match &self.named_cpus {
             Some(named) => CpuList(&named.0 & &online.0),
@@ -149,7 +189,7 @@ impl Sampler {
     }
 
     /// Compares the CPUs' counters, and scans each for glitches if `scan` is set.
-    pub fn survey(&self, scan: bool) -> Vec<Observation> {
+    fn survey(&self, scan: bool) -> Vec<Observation> {
         let cpus = self.selected(&files::online_cpus());
         let scans = if scan { survey::glitch_scans(&cpus) } else { Vec::new() };
         let sync = survey::cpu_sync(&cpus, self.clocks.now()).map(Observation::CpuSync);
@@ -157,7 +197,7 @@ impl Sampler {
     }
 
     /// Surveys the CPUs and starts sampling. Returns the first events of the recording.
-    pub fn begin(&mut self) -> Vec<Observation> {
+    fn begin(&mut self) -> Vec<Observation> {
         let survey = self.survey(true);
         self.start.at = self.clocks.now();
         let mut observations = vec![Observation::Start(Box::new(self.start.clone()))];
@@ -171,7 +211,7 @@ impl Sampler {
     }
 
     /// Collects what has been observed since the last call, and restarts sampling where it stopped.
-    pub fn poll(&mut self) -> Vec<Observation> {
+    fn poll(&mut self) -> Vec<Observation> {
         let mut observations = self.collect();
         let selected = self.selected(&self.poller.online);
         let plan = Plan::of(&self.start, self.clocks);
@@ -195,25 +235,22 @@ impl Sampler {
         // The poll goes first: it tells how coarse the clocksource of the samples is.
         let mut observations = vec![Observation::Poll(Box::new(self.poller.poll(self.probe.as_mut())))];
         observations.extend(collected.observations);
-        let from_threads =
-            collected.samples.into_iter().map(|(clock, samples)| (clock, SampleSource::User, samples));
-        for (clock, source, mut samples) in from_probe
-            .map(|(source, samples)| (Clock::Monotonic, source, samples))
-            .into_iter()
-            .chain(from_threads)
-        {
-            samples.sort_by_key(|sample| sample.at);
-            observations.extend((!samples.is_empty()).then_some(Observation::Samples(Batch {
-                clock,
-                source,
-                samples,
-            })));
+        let mut batches = Vec::new();
+        if let Some((source, samples)) = from_probe {
+            batches.push(Batch { clock: Clock::Monotonic, source, samples });
+        }
+        for (clock, samples) in collected.samples {
+            batches.push(Batch { clock, source: SampleSource::User, samples });
+        }
+        for mut batch in batches.into_iter().filter(|batch| !batch.samples.is_empty()) {
+            batch.samples.sort_by_key(|sample| sample.at);
+            observations.push(Observation::Samples(batch));
         }
         observations
     }
 
     /// Stops sampling and surveys the CPUs again. Returns the last events of the recording.
-    pub fn end(mut self) -> Vec<Observation> {
+    fn end(mut self) -> Vec<Observation> {
         let at = self.clocks.now();
         let mut observations = self.collect();
         self.probe = None;
@@ -223,33 +260,5 @@ impl Sampler {
         observations.extend(self.log.read().into_iter().map(Observation::KernelLog));
         observations.push(Observation::End { at });
         observations
-    }
-
-    /// Polls until `duration` is over, `stop` resolves or `sink` breaks.
-    pub async fn run(
-        &mut self,
-        duration: Option<Duration>,
-        stop: impl Future,
-        mut sink: impl FnMut(&Self, Vec<Observation>) -> ControlFlow<()>,
-    ) {
-        let spent = self.clocks.now().since(self.start.at).to_duration();
-        let deadline =
-            duration.and_then(|duration| Instant::now().checked_add(duration.saturating_sub(spent)));
-        tokio::pin!(stop);
-        loop {
-            let next_poll = Instant::now() + POLL_INTERVAL;
-            let last = deadline.filter(|&deadline| deadline <= next_poll);
-            tokio::select! {
-                _ = &mut stop => return,
-                () = tokio::time::sleep_until(last.unwrap_or(next_poll).into()) => {}
-            }
-            if last.is_some() {
-                return;
-            }
-            let observations = self.poll();
-            if sink(self, observations).is_break() {
-                return;
-            }
-        }
     }
 }

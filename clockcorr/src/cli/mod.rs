@@ -73,7 +73,7 @@ impl Exit {
 }
 
 /// A line on standard error. A closed one is no reason to stop.
-pub(crate) fn tell(message: impl std::fmt::Display) {
+fn tell(message: impl std::fmt::Display) {
     let _ = writeln!(std::io::stderr(), "clockcorr: {}", printable(&message.to_string()));
 }
 

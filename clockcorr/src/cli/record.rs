@@ -1,32 +1,19 @@
 //! `clockcorr record`
 
-use std::{
-    ffi::OsString,
-    fs::File,
-    io,
-    ops::ControlFlow,
-    path::PathBuf,
-    sync::mpsc::{Receiver, sync_channel},
-    time::{Duration, Instant},
-};
+use std::{ffi::OsString, fs::File, path::PathBuf, time::Duration};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{
-    Exit, input, output,
-    sampling::{BACKLOG, Sampling},
-    tell, values,
-};
+use super::{Exit, input, output, sampling::Sampling, tell, values};
 use crate::{
-    capture::Sampler,
     diagnosis::report::Report,
-    evidence::Analyzer,
     live::{
-        files, recording_file, recording_file::RecordingFile, signals, signals::Interrupts,
+        files,
+        recording_file::{self, RecordingFile},
+        session::Session,
         workload::Workload,
     },
-    recording::observation::Observation,
     render::{Format, render},
 };
 
@@ -61,10 +48,6 @@ pub struct Arguments {
     command: Vec<OsString>,
 }
 
-pub fn run(arguments: Arguments) -> Result<Exit> {
-    signals::runtime()?.block_on(record(arguments))
-}
-
 fn create(named: Option<PathBuf>, force: bool) -> Result<(PathBuf, File)> {
     if let Some(path) = named {
         ensure!(
@@ -89,57 +72,47 @@ fn create(named: Option<PathBuf>, force: bool) -> Result<(PathBuf, File)> {
     unreachable!("some name is free")
 }
 
-async fn record(arguments: Arguments) -> Result<Exit> {
+pub fn run(arguments: Arguments) -> Result<Exit> {
     let Arguments { duration, frequency, sampling, output, force, format, command_as_root, command } =
         arguments;
     let duration = duration.or(command.is_empty().then_some(DEFAULT_DURATION));
-    let mut interrupts = Interrupts::catch()?;
-    let mut sampler = sampling.open(frequency)?;
+    let mut session = Session::new()?;
+    let sampler = sampling.open(frequency, None)?;
     let (path, file) = create(output, force)?;
     let file = RecordingFile::new(file, FLUSH_INTERVAL)
         .with_context(|| format!("cannot write {}", path.display()))?;
 
-    // The disk and the fit get a thread of their own, so that neither delays draining the ring.
-    let (sender, receiver) = sync_channel(BACKLOG);
-    let consumer = std::thread::spawn(move || consume(receiver, file));
-    let _ = sender.send(sampler.begin());
-    let mut workload = Workload::start(&command, command_as_root, format != Format::Text);
-    let (bar, started) = (progress_bar(duration.filter(|_| command.is_empty())), Instant::now());
+    let mut workload = Ok(None);
     let stop = async {
+        workload = Workload::start(&command, command_as_root, format != Format::Text);
         match &mut workload {
-            Ok(Some(workload)) if duration.is_none() => tokio::select! {
-                biased;
-                () = interrupts.wait() => {}
-                () = workload.ended() => {}
-            },
-            Ok(_) => interrupts.wait().await,
+            Ok(Some(workload)) if duration.is_none() => workload.ended().await,
+            Ok(_) => std::future::pending().await,
             Err(_) => {}
         }
     };
-    let forward = |_: &Sampler, observations| {
-        bar.set_position(started.elapsed().as_millis().try_into().unwrap_or(u64::MAX));
-        if sender.send(observations).is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-    };
-    sampler.run(duration, stop, forward).await;
-    let _ = sender.send(sampler.end());
-    drop(sender);
+    let bar = progress_bar(duration.filter(|_| command.is_empty()));
+    let recorded = session.run(sampler, duration, stop, |polls| {
+        bar.reset_elapsed();
+        let advance = |_: &_| bar.set_position(milliseconds(bar.elapsed()));
+        file.write_and_analyze(polls.into_iter().inspect(advance))
+    });
     bar.finish_and_clear();
+    let (analyzer, written) = recorded.with_context(|| format!("no report of {}", path.display()))?;
 
-    let (analyzer, written) = consumer
-        .join()
-        .map_err(|_| anyhow!("the analysis failed; the recording is in {}", path.display()))?;
     let command_result = match workload {
-        Ok(Some(workload)) => workload.finish(interrupts.seen).await,
+        Ok(Some(workload)) => session.runtime.block_on(workload.finish(session.interrupts.seen)),
         Ok(None) => Ok(()),
         Err(error) => {
             // Nothing was recorded, and the file would be in the way of the next try.
-            let _ = path.is_file().then(|| std::fs::remove_file(&path));
+            if path.is_file() {
+                let _ = std::fs::remove_file(&path);
+            }
             return Err(error);
         }
     };
-    let report = Report::new(
-        &analyzer.finish(written.as_ref().err().map(|error| format!("writing it failed: {error}"))),
-    );
+    let damage = written.as_ref().err().map(|error| format!("writing it failed: {error}"));
+    let report = Report::new(&analyzer.finish(damage));
     if written.is_ok() {
         tell(format_args!("recorded to {}", path.display()));
     }
@@ -149,15 +122,8 @@ async fn record(arguments: Arguments) -> Result<Exit> {
     command_result.map(|()| Exit::of(&report))
 }
 
-/// Stops at the first failure to write, which in turn ends the capture.
-fn consume(receiver: Receiver<Vec<Observation>>, mut file: RecordingFile) -> (Analyzer, io::Result<()>) {
-    let mut analyzer = Analyzer::default();
-    let written = receiver.into_iter().try_for_each(|observations| {
-        let written = file.write(&observations);
-        analyzer.extend(&observations);
-        written
-    });
-    (analyzer, written.and_then(|()| file.finish()))
+fn milliseconds(duration: Duration) -> u64 {
+    duration.as_millis().try_into().unwrap_or(u64::MAX)
 }
 
 /// Shown only on a terminal, and not where a command has the screen.
@@ -165,5 +131,5 @@ fn progress_bar(duration: Option<Duration>) -> ProgressBar {
     let Some(duration) = duration else { return ProgressBar::hidden() };
     let style = ProgressStyle::with_template("recording [{bar:40}] {percent:>3}%  Ctrl-C ends early");
     let style = style.unwrap_or_else(|_| ProgressStyle::default_bar()).progress_chars("=> ");
-    ProgressBar::new(duration.as_millis().try_into().unwrap_or(u64::MAX)).with_style(style)
+    ProgressBar::new(milliseconds(duration)).with_style(style)
 }

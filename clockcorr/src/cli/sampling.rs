@@ -1,6 +1,6 @@
 //! The sampling options that `record` and `watch` share.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 use anyhow::Result;
 
@@ -9,9 +9,6 @@ use crate::{
     capture::{Config, Sampler},
     recording::observation::Backend,
 };
-
-/// Polls that may wait for a slow disk before sampling is held up: half a minute's worth.
-pub const BACKLOG: usize = 300;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum BackendChoice {
@@ -44,8 +41,8 @@ pub struct Sampling {
 
 impl Sampling {
     /// Checks the request and loads the probe, or says why it is not used.
-    pub fn open(self, rate_hz: u32) -> Result<Sampler> {
-        let sampler = Sampler::open(&self.config(rate_hz))?;
+    pub fn open(self, rate_hz: u32, survey_interval: Option<Duration>) -> Result<Sampler> {
+        let sampler = Sampler::open(&Config { survey_interval, ..self.config(rate_hz) })?;
         if let Some(reason) = sampler.fallback() {
             // The recording holds the reason, and must not hold a path.
             let own = std::env::current_exe().ok().filter(|own| !own.starts_with("/usr"));
@@ -69,6 +66,7 @@ impl Sampling {
             ptp: self.ptp,
             use_btf: !self.no_btf,
             probe_reads: self.probe_reads,
+            ..Config::default()
         }
     }
 }

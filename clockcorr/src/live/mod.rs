@@ -1,9 +1,11 @@
 //! Running against this machine for a while: what `record` and `watch` are made of.
 
 pub mod files;
+pub mod keeper;
 pub mod recording_file;
-pub mod screen;
+mod screen;
 pub mod server;
-pub mod signals;
-pub mod store;
+pub mod session;
+mod signals;
+mod store;
 pub mod workload;

@@ -1,6 +1,9 @@
 //! The recording on disk.
 
-use crate::recording::{mcap::Writer, observation::Observation};
+use crate::{
+    evidence::Analyzer,
+    recording::{mcap::Writer, observation::Observation},
+};
 use std::{
     fs::File,
     io::{
@@ -38,6 +41,22 @@ impl RecordingFile {
         self.flushed = Some(Instant::now());
         self.writer.flush()?;
         sync(&self.file)
+    }
+
+    /// Writes and analyses a whole run. It stops at the first failure to write.
+    pub fn write_and_analyze(
+        mut self,
+        polls: impl Iterator<Item = Vec<Observation>>,
+    ) -> (Analyzer, io::Result<()>) {
+        let mut analyzer = Analyzer::default();
+        for observations in polls {
+            let written = self.write(&observations);
+            analyzer.extend(&observations);
+            if written.is_err() {
+                return (analyzer, written);
+            }
+        }
+        (analyzer, self.finish())
     }
 
     /// Its size so far.

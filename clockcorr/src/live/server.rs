@@ -1,6 +1,12 @@
 //! Serves `/metrics` from a thread of its own, so that no client can hold up sampling.
 
-use std::{collections::VecDeque, io, net::TcpListener, sync::Arc, time::Duration};
+use std::{
+    collections::VecDeque,
+    io,
+    net::{SocketAddr, TcpListener},
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
 use tokio::{
@@ -10,21 +16,20 @@ use tokio::{
 };
 
 use super::signals;
-use crate::cli::tell;
 
 const MAX_REQUEST_BYTES: usize = 8192;
 const TIME_LIMIT: Duration = Duration::from_secs(5);
 /// One more than this drops the oldest, so idle clients cannot lock a scraper out.
 const MAX_CONNECTIONS: usize = 16;
 
-/// Listens on `address`, and answers with the latest of `metrics`.
-pub fn start(address: &str, metrics: watch::Receiver<Arc<str>>) -> Result<()> {
+/// Listens on `address`, and answers with the latest of `metrics`. Returns the address that it got.
+pub fn start(address: &str, metrics: watch::Receiver<Arc<str>>) -> Result<SocketAddr> {
     // Prometheus's own programs take ":9090" for every interface.
     let address = if address.starts_with(':') { format!("0.0.0.0{address}") } else { address.to_owned() };
     let listener = TcpListener::bind(&address)
         .with_context(|| format!("cannot listen on {address} (an address looks like 127.0.0.1:9797)"))?;
     listener.set_nonblocking(true)?;
-    tell(format_args!("serving http://{}/metrics", listener.local_addr()?));
+    let bound = listener.local_addr()?;
     let runtime = signals::runtime()?;
     let listener = {
         let _inside = runtime.enter();
@@ -47,7 +52,7 @@ pub fn start(address: &str, metrics: watch::Receiver<Arc<str>>) -> Result<()> {
         }
     };
     std::thread::Builder::new().spawn(move || runtime.block_on(serve))?;
-    Ok(())
+    Ok(bound)
 }
 
 async fn answer(mut stream: TcpStream, metrics: watch::Receiver<Arc<str>>) -> io::Result<()> {

@@ -17,7 +17,9 @@ pub struct Interrupts {
 impl Interrupts {
     pub fn catch() -> io::Result<Self> {
         let mut kinds = vec![SignalKind::interrupt(), SignalKind::terminate()];
-        kinds.extend((!ignores_hangup()).then_some(SignalKind::hangup()));
+        if !ignores_hangup() {
+            kinds.push(SignalKind::hangup());
+        }
         Ok(Self { signals: kinds.into_iter().map(signal).collect::<io::Result<_>>()?, seen: false })
     }
 

@@ -1,0 +1,52 @@
+//! `clockcorr watch`
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result};
+
+use super::{Exit, sampling::Sampling, tell, values};
+use crate::live::{keeper::Keeper, server, session::Session};
+
+/// Comparing and scanning the CPUs keeps each busy for some 25 ms.
+const SURVEY_INTERVAL: Duration = Duration::from_mins(1);
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Serve /metrics for Prometheus at this address, such as 127.0.0.1:9797
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<String>,
+    /// Keep the metrics in this file, for the textfile collector of the node exporter
+    #[arg(long, value_name = "FILE")]
+    textfile: Option<PathBuf>,
+    /// The folder for recordings
+    #[arg(short, long, value_name = "DIR", default_value = "clockcorr-watch")]
+    output: PathBuf,
+    /// The most that the recordings may take up
+    #[arg(long, value_name = "SIZE", default_value = "256M", value_parser = values::size)]
+    max_disk: u64,
+    /// The length of each recording
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = values::duration)]
+    rotate: Duration,
+    /// Stop after this long [default: never]
+    #[arg(short, long, value_parser = values::duration, allow_hyphen_values = true)]
+    duration: Option<Duration>,
+    /// Samples per second on each CPU
+    #[arg(short = 'F', long, value_name = "HZ", default_value = "10", value_parser = values::sample_rate, allow_hyphen_values = true)]
+    frequency: u32,
+    #[command(flatten)]
+    sampling: Sampling,
+}
+
+pub fn run(arguments: Arguments) -> Result<Exit> {
+    let Arguments { listen, textfile, output, max_disk, rotate, duration, frequency, sampling } = arguments;
+    let mut session = Session::new()?;
+    let sampler = sampling.open(frequency, Some(SURVEY_INTERVAL))?;
+    let (metrics, served) = tokio::sync::watch::channel(Arc::from(""));
+    if let Some(address) = listen {
+        let address = server::start(&address, served)?;
+        tell(format_args!("serving http://{address}/metrics"));
+    }
+    let keeper = Keeper::open(&output, max_disk, rotate, metrics, textfile)?;
+    let watched = session.run(sampler, duration, std::future::pending(), |polls| keeper.run(polls));
+    let totals = watched.with_context(|| format!("the watch of {} ended early", output.display()))??;
+    Ok(if totals.has_failed { Exit::CheckFailed } else { Exit::Done })
+}

@@ -1,0 +1,123 @@
+//! All that `watch` does with the observations: it stores them, judges them, and tells what it finds.
+
+use std::{
+    io::Write,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::Result;
+
+use super::{files, screen::Screen, store::Store};
+use crate::{
+    base::Span,
+    diagnosis::watch::{Pace, Totals, Watcher},
+    recording::observation::Observation,
+    render::metrics,
+};
+
+/// What one recording repeats of the one before takes at most this share of the cap, at 8 bytes a sample.
+const OVERLAP_SHARE: u64 = 32 * 8;
+const MAX_OVERLAP_SAMPLES: u64 = 200_000;
+
+pub struct Keeper {
+    watcher: Watcher,
+    store: Store,
+    screen: Screen,
+    metrics: tokio::sync::watch::Sender<Arc<str>>,
+    textfile: Option<PathBuf>,
+    /// The last failure that was logged.
+    complaint: Option<String>,
+}
+
+impl Keeper {
+    /// Publishes the first metrics and begins the first recording, so that a bad target is refused at once.
+    pub fn open(
+        folder: &Path,
+        max_disk: u64,
+        rotate: Duration,
+        metrics: tokio::sync::watch::Sender<Arc<str>>,
+        textfile: Option<PathBuf>,
+    ) -> Result<Self> {
+        if let Some(path) = &textfile {
+            files::protect(path, &[])?;
+        }
+        let pace = Pace {
+            window: Span(rotate.as_nanos().try_into().unwrap_or(i64::MAX)),
+            judging: Span::SECOND,
+            overlap_samples: (max_disk / OVERLAP_SHARE).min(MAX_OVERLAP_SAMPLES).try_into()?,
+        };
+        let mut keeper = Self {
+            watcher: Watcher::new(pace),
+            store: Store::open(folder, max_disk)?,
+            screen: Screen::new(),
+            metrics,
+            textfile,
+            complaint: None,
+        };
+        keeper.publish(true)?;
+        keeper.store.begin()?;
+        Ok(keeper)
+    }
+
+    /// Takes the observations of each poll, to the end.
+    pub fn run(mut self, polls: impl IntoIterator<Item = Vec<Observation>>) -> Result<Totals> {
+        for observations in polls {
+            self.take(&observations);
+        }
+        self.store.finish()?;
+        Ok(self.watcher.totals)
+    }
+
+    fn take(&mut self, observations: &[Observation]) {
+        let written = self.store.write(observations);
+        self.survive(written);
+        for observation in observations {
+            self.watcher.push(observation);
+        }
+        let is_last = matches!(observations.last(), Some(Observation::End { .. }));
+        self.judge(is_last);
+        if !is_last && (self.watcher.is_due() || self.store.is_full()) {
+            let (end, opening) = self.watcher.turn();
+            let finished = self.store.write(&[end]).and_then(|()| self.store.finish());
+            let begun = self.store.begin().and_then(|()| self.store.write(&opening));
+            self.survive(finished.and(begun));
+        }
+    }
+
+    fn judge(&mut self, is_last: bool) {
+        let Some(notices) = self.watcher.judge(is_last) else { return };
+        // The evidence reaches the disk before the log speaks of it.
+        let kept = if notices.iter().any(|notice| notice.is_evidence) { self.store.keep() } else { Ok(None) };
+        for notice in &notices {
+            self.screen.log(notice.wall, &notice.text);
+        }
+        let kept = kept.map(|path| {
+            if let Some(path) = path {
+                self.screen.log(None, &format!("evidence: {}", path.display()));
+            }
+        });
+        let published = self.publish(self.store.is_recording());
+        self.survive(kept.and(published));
+        self.watcher.report.iter().for_each(|report| self.screen.show(report, &self.watcher.totals));
+    }
+
+    fn publish(&self, is_recording: bool) -> Result<()> {
+        let Watcher { report, totals, .. } = &self.watcher;
+        let text = metrics::render(report.as_ref(), totals, is_recording, jiff::Timestamp::now().as_second());
+        self.metrics.send_replace(text.as_str().into());
+        self.textfile
+            .iter()
+            .try_for_each(|path| files::replace(path, |file| Ok(file.write_all(text.as_bytes())?)))
+    }
+
+    /// A full disk must not end the watch, nor fill the log.
+    fn survive(&mut self, result: Result<()>) {
+        let Err(error) = result else { return };
+        let complaint = format!("error: {error:#}; still watching");
+        if self.complaint.as_ref() != Some(&complaint) {
+            self.screen.log(None, self.complaint.insert(complaint));
+        }
+    }
+}
