@@ -4,8 +4,6 @@ use std::{
     io::{Cursor, sink},
 };
 
-use clap::ValueEnum;
-
 use schemars::{JsonSchema, Schema, SchemaGenerator, generate::SchemaSettings, json_schema};
 
 use crate::{
@@ -68,7 +66,7 @@ pub fn exercise(bytes: &[u8]) -> bool {
 
 fn exercise_model(model: &crate::model::Model) {
     let report = Report::new(&model.evidence);
-    black_box(Format::value_variants().iter().map(|&format| render(&report, format)).collect::<String>());
+    black_box(Format::ALL.map(|format| render(&report, format)));
     black_box((Diff::of(&model.evidence, &model.evidence), identify::candidates(&model.evidence, 1 << 70)));
     let converters = model.evidence.first_converters();
     for converter in &converters {

@@ -1,7 +1,9 @@
 //! `clockcorr convert`
 
 use std::{
-    io::{self, Write},
+    io::{
+        Write, {self},
+    },
     path::PathBuf,
 };
 
@@ -9,7 +11,9 @@ use anyhow::{Result, ensure};
 
 use super::{
     Exit,
-    input::{self, TableArguments},
+    input::{
+        TableArguments, {self},
+    },
     output, perf, tell,
     values::TextOrJson,
 };
@@ -17,8 +21,12 @@ use crate::{
     base::{Clock, Error, Timestamp, units},
     conversion::{Route, Routed},
     recording::{delimited::Delimiter, input::Kind},
-    render::converted::{self, Notation},
-    trace::text::{self, Column},
+    render::converted::{
+        Notation, {self},
+    },
+    trace::text::{
+        Column, {self},
+    },
 };
 
 #[derive(clap::Args)]

@@ -13,16 +13,9 @@ use crate::{
     base::Clock,
     conversion::Converter,
     diagnosis::report::Plots,
-    evidence::Analyzer,
     model::Model,
-    recording::{
-        input::Kind,
-        observation::{
-            Observation, Start, {self},
-        },
-        pairs::{TableOptions, TableWriter},
-    },
-    render::{c_header, perfetto},
+    recording::{input::Kind, pairs::TableOptions},
+    render::{c_header, csv::SampleExport, perfetto},
 };
 
 #[derive(Clone, Copy, Eq, PartialEq, clap::ValueEnum)]
@@ -90,29 +83,8 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
 
 /// Streams the samples that `wanted`'s model is fitted to.
 fn csv(source: Input, options: &TableOptions, wanted: Clock, sink: &mut dyn Write) -> Result<()> {
-    // The analyzer sees no samples. It follows the clocksource, for the resolution.
-    let (mut analyzer, mut start) = (Analyzer::default(), Start::default());
-    let (mut table, mut written) = (TableWriter::new(sink), Ok(()));
-    source.observations(options, |observation| match observation {
-        Observation::Samples(batch) => {
-            let is_model_source = if wanted == Clock::Monotonic {
-                start.is_main(wanted, batch.source)
-            } else {
-                batch.source == observation::SampleSource::User
-            };
-            if batch.clock == wanted && is_model_source && written.is_ok() {
-                written =
-                    table.write(&batch.samples, !start.estimated_brackets, analyzer.resolution(wanted).clock);
-            }
-        }
-        other => {
-            analyzer.push(&other);
-            if let Observation::Start(new) = other {
-                start = *new;
-            }
-        }
-    })?;
-    written?;
+    let mut table = SampleExport::new(wanted, sink);
+    source.observations(options, |observation| table.push(&observation))?;
     ensure!(
         !table.is_empty(),
         "the input has no samples of {wanted}; boottime, realtime and tai are derived from monotonic"

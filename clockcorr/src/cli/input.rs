@@ -116,8 +116,21 @@ impl Input {
         }
     }
 
-    pub fn observations(self, options: &TableOptions, sink: impl FnMut(Observation)) -> Result<()> {
-        self.read(|source| input::read(source, options, sink)).map(|damage| self.warn_of(damage.as_deref()))
+    /// Passes each observation to `sink`, until that fails.
+    pub fn observations(
+        self,
+        options: &TableOptions,
+        mut sink: impl FnMut(Observation) -> io::Result<()>,
+    ) -> Result<()> {
+        let mut written = Ok(());
+        let pass_on = |observation| {
+            if written.is_ok() {
+                written = sink(observation);
+            }
+        };
+        let damage = self.read(|source| input::read(source, options, pass_on))?;
+        self.warn_of(damage.as_deref());
+        Ok(written?)
     }
 
     pub fn analyze(self, options: &TableOptions) -> Result<Evidence> {
@@ -145,12 +158,10 @@ impl Input {
         let (mut file, options) = if self.kind == Kind::Recording {
             (self.seekable()?, *options)
         } else {
-            let (file, mut written) = (temporary()?, Ok(()));
+            let file = temporary()?;
             let mut writer = Writer::new(io::BufWriter::new(&file))?;
-            self.observations(options, |observation| {
-                written = std::mem::replace(&mut written, Ok(())).and_then(|()| writer.write(&observation));
-            })?;
-            written.and_then(|()| writer.finish())?;
+            self.observations(options, |observation| writer.write(&observation))?;
+            writer.finish()?;
             (file, TableOptions::default())
         };
         file.rewind()?;

@@ -10,7 +10,9 @@ use crate::{
     diagnosis::report::Report,
     live::{
         files,
-        recording_file::{self, RecordingFile},
+        recording_file::{
+            RecordingFile, {self},
+        },
         session::Session,
         workload::Workload,
     },

@@ -19,9 +19,6 @@ use crate::{
     render::{Format, render},
 };
 
-const FORMATS: [(&str, Format); 4] =
-    [("txt", Format::Text), ("md", Format::Markdown), ("json", Format::Json), ("html", Format::Html)];
-
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The format of the report [default: by the extension of --output, else text]
@@ -51,14 +48,16 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
         Report::new(&source.analyze(&options)?)
     };
     let extension = arguments.output.as_deref().and_then(Path::extension);
-    let implied =
-        FORMATS.iter().find(|(own, _)| extension.is_some_and(|given| given.eq_ignore_ascii_case(own)));
-    let format = arguments.format.or(implied.map(|(_, format)| *format)).unwrap_or_default();
+    let implied = Format::ALL
+        .into_iter()
+        .find(|format| extension.is_some_and(|given| given.eq_ignore_ascii_case(format.extension())));
+    let format = arguments.format.or(implied).unwrap_or_default();
     output::text(arguments.output.as_deref(), &inputs, &render(&report, format))?;
     Ok(Exit::of(&report))
 }
 
 fn write_bundle(path: &Path, recording: &File, report: &Report) -> Result<()> {
-    let reports = FORMATS.map(|(extension, format)| (format!("report.{extension}"), render(report, format)));
+    let reports =
+        Format::ALL.map(|format| (format!("report.{}", format.extension()), render(report, format)));
     files::replace(path, |file| Ok(bundle::write(recording, &reports, file)?))
 }

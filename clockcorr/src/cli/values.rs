@@ -2,9 +2,12 @@
 
 use std::time::Duration;
 
+use clap::builder::PossibleValue;
+
 use crate::{
     base::arithmetic::{round, round_up},
     capture::MAX_RATE_HZ,
+    render::Format,
 };
 
 #[derive(Clone, Copy, Default, Eq, PartialEq, clap::ValueEnum)]
@@ -12,6 +15,22 @@ pub enum TextOrJson {
     #[default]
     Text,
     Json,
+}
+
+impl clap::ValueEnum for Format {
+    fn value_variants<'a>() -> &'a [Self] {
+        &Self::ALL
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        let (name, help) = match self {
+            Self::Text => ("text", "One screen"),
+            Self::Markdown => ("markdown", "To paste into a bug report"),
+            Self::Json => ("json", "For programs"),
+            Self::Html => ("html", "One file with plots"),
+        };
+        Some(PossibleValue::new(name).help(help))
+    }
 }
 
 /// `10s`, `500ms`, `1h30m`, `7d`; a bare number is seconds.

@@ -5,4 +5,5 @@ pub mod diff;
 pub mod identify;
 mod judge;
 pub mod report;
+pub mod userpage;
 pub mod watch;

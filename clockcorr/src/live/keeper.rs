@@ -12,7 +12,10 @@ use anyhow::Result;
 use super::{files, screen::Screen, store::Store};
 use crate::{
     base::Span,
-    diagnosis::watch::{Pace, Totals, Watcher},
+    diagnosis::{
+        report::Totals,
+        watch::{Pace, Watcher},
+    },
     recording::observation::Observation,
     render::metrics,
 };

@@ -13,7 +13,7 @@ use crate::{
         escape::printable,
         units::{self},
     },
-    diagnosis::{report::Report, watch::Totals},
+    diagnosis::report::{Report, Totals},
     render::{text, words},
 };
 

@@ -13,7 +13,9 @@ use std::{
 use anyhow::{Context, Result, anyhow};
 use tokio::runtime::Runtime;
 
-use super::signals::{self, Interrupts};
+use super::signals::{
+    Interrupts, {self},
+};
 use crate::{capture::Sampler, recording::observation::Observation};
 
 /// Polls that may wait for a slow disk before sampling is held up: half a minute's worth.

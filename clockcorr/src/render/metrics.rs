@@ -6,10 +6,7 @@ use std::fmt::Write;
 use super::words;
 use crate::{
     base::TickSpan,
-    diagnosis::{
-        report::{IncidentKind, Report, ReportedSegment, Status, name_of},
-        watch::Totals,
-    },
+    diagnosis::report::{IncidentKind, Report, ReportedSegment, Status, Totals, name_of},
 };
 
 #[derive(Default)]

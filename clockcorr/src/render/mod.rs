@@ -1,28 +1,43 @@
-//! A [`Report`] as text, Markdown, HTML or JSON.
+//! Results as text, Markdown, HTML, JSON, metrics, CSV, C or a Perfetto trace. It concludes nothing.
 
 pub mod c_header;
 pub mod converted;
+pub mod csv;
+pub mod diff;
 mod html;
+pub mod identify;
 mod markdown;
 pub mod metrics;
+pub mod perf;
 pub mod perfetto;
 mod tables;
 pub mod text;
+pub mod userpage;
 pub mod words;
 
 use crate::{base::escape::is_unprintable, diagnosis::report::Report};
 
-#[derive(Clone, Copy, Debug, Default, Eq, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
 pub enum Format {
-    /// One screen
     #[default]
     Text,
-    /// To paste into a bug report
     Markdown,
-    /// For programs
     Json,
-    /// One file with plots
     Html,
+}
+
+impl Format {
+    pub const ALL: [Self; 4] = [Self::Text, Self::Markdown, Self::Json, Self::Html];
+
+    /// That of a file in this format.
+    pub fn extension(self) -> &'static str {
+        match self {
+            Self::Text => "txt",
+            Self::Markdown => "md",
+            Self::Json => "json",
+            Self::Html => "html",
+        }
+    }
 }
 
 pub fn render(report: &Report, format: Format) -> String {

@@ -4,12 +4,14 @@ pub mod models;
 mod plots;
 mod queries;
 pub mod stability;
+mod totals;
 
 use serde::Serialize;
 
 pub use self::{
     plots::{ClockPlot, Plots},
     queries::name_of,
+    totals::Totals,
 };
 use crate::{
     base::{Clock, Nanos, Span, TickSpan, Ticks},

@@ -11,7 +11,7 @@ use super::report::{
 };
 use crate::{
     base::{Clock, Interval, Nanos, Span},
-    diagnosis::report::CheckId,
+    diagnosis::report::{CheckId, Totals},
     evidence::Analyzer,
     recording::observation::{Observation, Start},
 };
@@ -46,15 +46,6 @@ pub struct Notice {
     pub text: String,
     /// Whether the recording should be kept for it.
     pub is_evidence: bool,
-}
-
-/// Counts since the watch began.
-#[derive(Clone, Debug, Default)]
-pub struct Totals {
-    pub samples: u64,
-    pub lost: u64,
-    pub events: BTreeMap<IncidentKind, u64>,
-    pub has_failed: bool,
 }
 
 /// The state of a watch.

@@ -1,6 +1,8 @@
 //! Bytes to numbered lines of text.
 
-use std::io::{self, Cursor, Read};
+use std::io::{
+    Cursor, Read, {self},
+};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 

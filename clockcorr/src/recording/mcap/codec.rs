@@ -8,6 +8,9 @@ use crate::{
     recording::observation::{Batch, Sample, SampleSource},
 };
 
+/// The most samples in one batch.
+pub const MAX_BATCH: usize = 1 << 16;
+
 const SOURCES: [SampleSource; 3] = [SampleSource::Probe, SampleSource::ProbeClockOnly, SampleSource::User];
 const COLUMNS: usize = 5;
 
@@ -122,8 +125,8 @@ pub fn decode(mut bytes: &[u8]) -> Option<Batch> {
     let (mut cpus, mut counters, mut befores, mut widths, mut ats) =
         (cpus?, counters?, befores?, widths?, ats?);
 
-    let mut samples = Vec::with_capacity(cpus.len().min(super::writer::MAX_BATCH));
-    while !cpus.is_empty() && samples.len() < super::writer::MAX_BATCH {
+    let mut samples = Vec::with_capacity(cpus.len().min(MAX_BATCH));
+    while !cpus.is_empty() && samples.len() < MAX_BATCH {
         let cpu = u16::try_from(take(&mut cpus)?.checked_add(predictor.previous.cpu.into())?)
             .ok()
             .filter(|&cpu| cpu < MAX_CPUS)?;

@@ -12,9 +12,6 @@ use mcap::{McapError, WriteOptions, records::MessageHeader, write::NoSeek};
 use super::{EVENTS_CHANNEL, FORMAT_VERSION, PROFILE_PREFIX, SAMPLES_CHANNEL, codec};
 use crate::recording::observation::Observation;
 
-/// The most samples in one message.
-pub const MAX_BATCH: usize = 1 << 16;
-
 /// Higher levels gain two percent, and could not keep up with many CPUs at a high rate.
 const ZSTD_LEVEL: u32 = 6;
 
@@ -106,7 +103,7 @@ impl<W: Write> Writer<W> {
         if let Observation::Samples(batch) = observation {
             return batch
                 .samples
-                .chunks(MAX_BATCH)
+                .chunks(codec::MAX_BATCH)
                 .try_for_each(|samples| self.message(SAMPLES_CHANNEL, &codec::encode(batch, samples)));
         }
         let json = serde_json::to_vec(observation)?;

@@ -1,6 +1,8 @@
 //! Recognises the header of a pairs table, and with it the delimiter.
 
-use crate::recording::delimited::{self, Delimiter, Splitter};
+use crate::recording::delimited::{
+    Delimiter, Splitter, {self},
+};
 
 /// What a column can hold.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]

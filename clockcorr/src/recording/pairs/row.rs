@@ -8,8 +8,11 @@ use crate::{
     recording::{
         ReadError,
         delimited::{
-            self, Delimiter, Splitter, cell_text,
-            number::{self, Number},
+            Delimiter, Splitter, cell_text,
+            number::{
+                Number, {self},
+            },
+            {self},
         },
         observation::Sample,
     },

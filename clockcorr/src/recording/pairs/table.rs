@@ -8,7 +8,9 @@ use super::{
 };
 use crate::recording::{
     ReadError,
-    delimited::{self, LineError, Lines, Splitter, TextLine},
+    delimited::{
+        LineError, Lines, Splitter, TextLine, {self},
+    },
     observation::Sample,
 };
 

@@ -7,7 +7,9 @@ use crate::{
     base::{Clock, Timestamp},
     recording::delimited::{
         Splitter, cell_text,
-        number::{self, Number},
+        number::{
+            Number, {self},
+        },
     },
 };
 

@@ -13,7 +13,9 @@ use super::{
 };
 use crate::{
     base::{Clock, Error, Timestamp},
-    recording::delimited::{self, Delimiter, Splitter, TextLine},
+    recording::delimited::{
+        Delimiter, Splitter, TextLine, {self},
+    },
 };
 
 /// `convert` appends what is to stand in place of a timestamp of `clock`.

@@ -5,7 +5,9 @@ use std::{fmt, num::NonZeroUsize, str::FromStr};
 use super::{LineProblem, cell::value_in};
 use crate::{
     base::timestamp,
-    recording::delimited::{self, Delimiter, Splitter, cell_text, number},
+    recording::delimited::{
+        Delimiter, Splitter, cell_text, number, {self},
+    },
 };
 
 /// A column as the user names it.

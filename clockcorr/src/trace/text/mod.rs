@@ -7,12 +7,16 @@ mod cell;
 mod column;
 mod find;
 
-use std::io::{self, Read, Write};
+use std::io::{
+    Read, Write, {self},
+};
 
 pub use self::{column::rewrite_column, find::Column};
 use crate::{
     base::{Clock, Error, Timestamp, TimestampError, escape::quoted},
-    recording::delimited::{self, LineError, Lines, TextLine},
+    recording::delimited::{
+        LineError, Lines, TextLine, {self},
+    },
 };
 
 /// A log line with a stack trace in it is shorter.
