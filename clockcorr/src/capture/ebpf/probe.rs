@@ -14,7 +14,7 @@ use aya::{
     Ebpf, EbpfLoader,
     maps::{Array, MapData, PerCpuArray, RingBuf},
     programs::{
-        PerfEvent, SocketFilter,
+        PerfEvent, SocketFilter, TestRun, TestRunOptions,
         perf_event::{PerfEventConfig, PerfEventLink, PerfEventScope, SamplePolicy, SoftwareEvent},
     },
 };
@@ -248,9 +248,14 @@ impl Probe {
 
     /// Reads the BPF clock between two reads of this process's.
     pub fn read_clock(&self, clocks: SystemClocks) -> Option<BpfClock> {
-        let program = self.ebpf.program("clockcorr_now")?.fd().ok()?.as_fd();
+        // A socket filter runs only on a packet, though this one never looks at it.
+        let packet = [0; 64];
+        let program: &SocketFilter = self.ebpf.program("clockcorr_now")?.try_into().ok()?;
         let attempt = |_| {
-            let (before, ran, after) = (clocks.now(), sys::bpf::run_once(program), clocks.now());
+            let options = TestRunOptions { data_in: Some(&packet), ..TestRunOptions::default() };
+            let before = clocks.now();
+            let ran = program.test_run(options);
+            let after = clocks.now();
             ran.ok()?;
             Some(BpfClock { before, bpf: Nanos(self.now.get(&0, 0).ok()?.cast_signed()), after })
         };
