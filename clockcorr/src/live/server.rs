@@ -1,94 +1,96 @@
 //! Serves `/metrics` from a thread of its own, so that no client can hold up sampling.
 
 use std::{
-    collections::VecDeque,
-    io,
-    net::{SocketAddr, TcpListener},
-    sync::Arc,
-    time::Duration,
+    collections::VecDeque, convert::Infallible, future::ready, net::SocketAddr, sync::Arc, time::Duration,
 };
 
 use anyhow::{Context, Result};
+use hyper::{
+    Method, Request, Response, StatusCode,
+    body::Incoming,
+    header::{CONTENT_TYPE, HeaderValue},
+    server::conn::http1,
+    service::service_fn,
+};
+use hyper_util::rt::TokioIo;
 use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    net::TcpStream,
+    net::{TcpListener, TcpStream},
     sync::watch,
+    task::JoinHandle,
 };
 
 use super::signals;
 
 const MAX_REQUEST_BYTES: usize = 8192;
+const MAX_HEADERS: usize = 64;
+/// For the whole of a connection, which serves one request.
 const TIME_LIMIT: Duration = Duration::from_secs(5);
 /// One more than this drops the oldest, so idle clients cannot lock a scraper out.
 const MAX_CONNECTIONS: usize = 16;
+/// Accepting fails at once, and again and again, while descriptors are short.
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
 
 /// Listens on `address`, and answers with the latest of `metrics`. Returns the address that it got.
 pub fn start(address: &str, metrics: watch::Receiver<Arc<str>>) -> Result<SocketAddr> {
     // Prometheus's own programs take ":9090" for every interface.
     let address = if address.starts_with(':') { format!("0.0.0.0{address}") } else { address.to_owned() };
-    let listener = TcpListener::bind(&address)
+    let listener = std::net::TcpListener::bind(&address)
         .with_context(|| format!("cannot listen on {address} (an address looks like 127.0.0.1:9797)"))?;
     listener.set_nonblocking(true)?;
     let bound = listener.local_addr()?;
     let runtime = signals::runtime()?;
     let listener = {
         let _inside = runtime.enter();
-        tokio::net::TcpListener::from_std(listener)?
+        TcpListener::from_std(listener)?
     };
-    let serve = async move {
-        let mut connections = VecDeque::<tokio::task::JoinHandle<_>>::new();
-        loop {
-            let Ok((stream, _)) = listener.accept().await else {
-                tokio::time::sleep(Duration::from_millis(100)).await;
-                continue;
-            };
-            connections.retain(|connection| !connection.is_finished());
-            connections
-                .push_back(tokio::spawn(tokio::time::timeout(TIME_LIMIT, answer(stream, metrics.clone()))));
-            if connections.len() > MAX_CONNECTIONS {
-                connections.pop_front().inspect(tokio::task::JoinHandle::abort);
-            }
-            tokio::task::yield_now().await;
-        }
-    };
-    std::thread::Builder::new().spawn(move || runtime.block_on(serve))?;
+    std::thread::Builder::new().spawn(move || runtime.block_on(accept(listener, metrics)))?;
     Ok(bound)
 }
 
-async fn answer(mut stream: TcpStream, metrics: watch::Receiver<Arc<str>>) -> io::Result<()> {
-    let (mut bytes, mut filled) = (vec![0; MAX_REQUEST_BYTES], 0);
-    let (status, wants_body) = loop {
-        let read = stream.read(&mut bytes[filled..]).await?;
-        filled += read;
-        let mut headers = [httparse::EMPTY_HEADER; 64];
-        let mut request = httparse::Request::new(&mut headers);
-        let status = match request.parse(&bytes[..filled]) {
-            Ok(httparse::Status::Complete(_)) if !matches!(request.method, Some("GET" | "HEAD")) => {
-                "405 Method Not Allowed"
-            }
-            Ok(httparse::Status::Complete(_))
-                if request.path.and_then(|path| path.split('?').next()) == Some("/metrics") =>
-            {
-                "200 OK"
-            }
-            Ok(httparse::Status::Complete(_)) => "404 Not Found",
-            Ok(httparse::Status::Partial) if filled == MAX_REQUEST_BYTES => {
-                "431 Request Header Fields Too Large"
-            }
-            Ok(httparse::Status::Partial) if read > 0 => continue,
-            _ => "400 Bad Request",
+async fn accept(listener: TcpListener, metrics: watch::Receiver<Arc<str>>) {
+    let mut connections = VecDeque::<JoinHandle<()>>::new();
+    loop {
+        let Ok((stream, _)) = listener.accept().await else {
+            tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
+            continue;
         };
-        break (status, request.method != Some("HEAD"));
-    };
-    let body = if status == "200 OK" {
-        metrics.borrow().clone()
+        connections.retain(|connection| !connection.is_finished());
+        if connections.len() == MAX_CONNECTIONS
+            && let Some(oldest) = connections.pop_front()
+        {
+            oldest.abort();
+        }
+        connections.push_back(tokio::spawn(serve(stream, metrics.clone())));
+        tokio::task::yield_now().await;
+    }
+}
+
+async fn serve(stream: TcpStream, metrics: watch::Receiver<Arc<str>>) {
+    let service = service_fn(|request| ready(Ok::<_, Infallible>(answer(&request, &metrics.borrow()))));
+    let connection = http1::Builder::new()
+        .max_buf_size(MAX_REQUEST_BYTES)
+        .max_headers(MAX_HEADERS)
+        .keep_alive(false)
+        .half_close(true)
+        .title_case_headers(true)
+        .auto_date_header(false)
+        .serve_connection(TokioIo::new(stream), service);
+    // A client that is slow or speaks nonsense is its own problem.
+    let _ = tokio::time::timeout(TIME_LIMIT, connection).await;
+}
+
+fn answer(request: &Request<Incoming>, metrics: &str) -> Response<String> {
+    const DIRECTIONS: &str = "The metrics are at GET /metrics.\n";
+    let (status, body) = if ![Method::GET, Method::HEAD].contains(request.method()) {
+        (StatusCode::METHOD_NOT_ALLOWED, DIRECTIONS)
+    } else if request.uri().path() == "/metrics" {
+        (StatusCode::OK, metrics)
     } else {
-        "The metrics are at GET /metrics.\n".into()
+        (StatusCode::NOT_FOUND, DIRECTIONS)
     };
-    let head = format!(
-        "HTTP/1.1 {status}\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\nContent-Length: {}\r\nConnection: close\r\n\r\n",
-        body.len()
-    );
-    stream.write_all([head.as_str(), if wants_body { &body } else { "" }].concat().as_bytes()).await?;
-    stream.shutdown().await
+    let mut response = Response::new(body.to_owned());
+    *response.status_mut() = status;
+    let text = HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8");
+    response.headers_mut().insert(CONTENT_TYPE, text);
+    response
 }

@@ -82,6 +82,26 @@ fn idle_and_oversized_requests_stall_neither_scrapes_nor_sampling() {
 }
 
 #[test]
+fn a_request_may_fill_its_limit_and_a_silent_client_is_dropped() {
+    let scratch = Scratch::default();
+    let mut watch = scratch.start("watch --backend user --listen 127.0.0.1:0");
+    let address = watch.address();
+    let mut silent = TcpStream::connect(&address).unwrap();
+    let of_length = |length: usize| {
+        let start = "GET /metrics?a=b HTTP/1.1\r\nX: ";
+        format!("{start}{}\r\n\r\n", "x".repeat(length - start.len() - 4))
+    };
+    assert_mentions(&request(&address, &of_length(8192)), &["200 OK", "version=0.0.4"]);
+    assert!(!request(&address, &of_length(8193)).contains("200 OK"));
+    let head = request(&address, "HEAD /metrics HTTP/1.1\r\n\r\n");
+    assert!(head.contains("200 OK") && head.ends_with("\r\n\r\n"), "{head}");
+    assert_mentions(&request(&address, "\x01\r\n\r\n"), &["400"]);
+
+    silent.set_read_timeout(Some(std::time::Duration::from_mins(2))).unwrap();
+    assert_eq!(silent.read(&mut [0]).unwrap(), 0);
+}
+
+#[test]
 fn it_listens_only_when_asked_and_refuses_bad_targets_at_once() {
     let scratch = Scratch::default();
     let script = "clockcorr watch --backend user -d 1h >log & until test -s log; do sleep 0.1; done
