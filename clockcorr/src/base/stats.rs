@@ -24,35 +24,36 @@ pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
 }
 
 /// Counts of non-negative integers, in buckets no wider than 1/16 of their value.
-#[derive(Clone, Debug, Default)]
-pub struct Histogram {
-    buckets: Vec<u64>,
+#[derive(Clone, Debug)]
+pub struct Histogram(hdrhistogram::Histogram<u64>);
+
+impl Default for Histogram {
+    fn default() -> Self {
+        const SIGNIFICANT_DIGITS: u8 = 1;
+        Self(
+            hdrhistogram::Histogram::new_with_max(u64::MAX, SIGNIFICANT_DIGITS)
+                .expect("the limits are valid"),
+        )
+    }
 }
 
 impl Histogram {
-    const MANTISSA_BITS: u32 = 4;
-
+    #[inline]
     pub fn add(&mut self, value: u64) {
-        let dropped_bits = (value | 1).ilog2().saturating_sub(Self::MANTISSA_BITS);
-        #[expect(clippy::cast_possible_truncation, reason = "under a thousand")]
-        let index = ((u64::from(dropped_bits) << Self::MANTISSA_BITS) + (value >> dropped_bits)) as usize;
-        if index >= self.buckets.len() {
-            self.buckets.resize(index + 1, 0);
-        }
-        self.buckets[index] += 1;
+        self.0.saturating_record(value);
     }
 
     /// The middle and count of each bucket in use, in ascending order.
     pub fn buckets(&self) -> impl Iterator<Item = (u64, u64)> + '_ {
-        (0u64..).zip(&self.buckets).filter(|&(_, &count)| count > 0).map(|(index, &count)| {
-            let dropped_bits = (index >> Self::MANTISSA_BITS).saturating_sub(1);
-            let low = (index - (dropped_bits << Self::MANTISSA_BITS)) << dropped_bits;
-            (low + (1 << dropped_bits) / 2, count)
-        })
+        self.0
+            .iter_recorded()
+            .map(|bucket| (self.0.median_equivalent(bucket.value_iterated_to()), bucket.count_at_value()))
     }
 
+    /// The middle of the bucket that a percentile falls in. The crate's own ranks by floats, and
+    /// can land one value off.
     pub fn percentile(&self, percent: u64) -> Option<u64> {
-        let rank = (self.buckets.iter().sum::<u64>() * percent).div_ceil(100);
+        let rank = (self.0.len() * percent).div_ceil(100);
         let mut seen = 0;
         let bucket = self.buckets().find(|(_, count)| {
             seen += count;

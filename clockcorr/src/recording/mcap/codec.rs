@@ -3,6 +3,8 @@
 //! Each value is stored as its difference from a prediction, zigzag- and LEB128-coded. All
 //! arithmetic wraps, so any samples at all come back exactly.
 
+use integer_encoding::{VarInt, VarIntWriter};
+
 use crate::{
     base::{Nanos, Ticks, cpus::MAX_CPUS},
     recording::observation::{Batch, Sample, SampleSource},
@@ -15,25 +17,14 @@ const SOURCES: [SampleSource; 3] = [SampleSource::Probe, SampleSource::ProbeCloc
 const COLUMNS: usize = 5;
 
 fn put(bytes: &mut Vec<u8>, value: i64) {
-    let mut rest = ((value << 1) ^ (value >> 63)).cast_unsigned();
-    while rest >= 0x80 {
-        bytes.push(rest.to_le_bytes()[0] | 0x80);
-        rest >>= 7;
-    }
-    bytes.push(rest.to_le_bytes()[0]);
+    bytes.write_varint(value).expect("a vector takes any bytes");
 }
 
 #[inline]
 fn take(bytes: &mut &[u8]) -> Option<i64> {
-    let mut value = 0u64;
-    for shift in (0..64).step_by(7) {
-        let byte = *bytes.split_off_first()?;
-        value |= u64::from(byte & 0x7f) << shift;
-        if byte < 0x80 {
-            return Some((value >> 1).cast_signed() ^ -(value & 1).cast_signed());
-        }
-    }
-    None
+    let (value, length) = i64::decode_var(bytes)?;
+    *bytes = &bytes[length..];
+    Some(value)
 }
 
 /// Predicts each sample from those before it in the batch.
