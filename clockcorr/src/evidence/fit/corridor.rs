@@ -2,7 +2,23 @@
 //! exact integers (O'Rourke, "An on-line algorithm for fitting straight lines between data
 //! ranges", 1981).
 //!
-//! Outside the intervals' span, all such lines lie between the steepest and the shallowest one.
+//! A gate is an interval from `low` to `high` at some `x`. The corridor is the set of lines with
+//!
+//! ```text
+//! low[i] <= a + b x[i] <= high[i]      for every gate i
+//! ```
+//!
+//! Over all pairs of gates with `x[i] < x[j]`, its slopes `b` run
+//!
+//! ```text
+//! from  max (low[j] - high[i]) / (x[j] - x[i])     the shallowest line
+//! to    min (high[j] - low[i]) / (x[j] - x[i])     the steepest line
+//! ```
+//!
+//! Outside the gates' span, every line of the corridor lies between those two. So a new gate on the
+//! right closes the corridor exactly when it lies above the steepest or below the shallowest. If it
+//! only cuts one of them, that line's new left point is on a convex hull of the earlier gates' ends,
+//! and the hulls are all that has to be kept.
 
 use std::collections::VecDeque;
 

@@ -1,12 +1,32 @@
 //! Weighted least squares on the means of blocks of samples.
 //!
-//! The error of a bracket's middle is not independent from sample to sample: it follows cache state
-//! and load. The scatter of block means includes that, so it gives an honest uncertainty where the
-//! scatter of single samples would give far too small a one.
+//! Block `i` has a mean counter value `x`, a mean bracket middle `y`, a mean bracket width `w` and a
+//! weight `p`, the inverse of its expected variance. With `w0` the narrowest width, the model is
 //!
-//! Much of that error shows in the width. A read does not sit in the middle of its bracket, so when a
-//! CPU slows down and its brackets stretch, their middles move. The width is therefore a second
-//! variable of the regression, and the line is that of the narrowest brackets.
+//! ```text
+//! y = a + b x + c (w - w0) + error
+//! ```
+//!
+//! and the clock is `a + b x`. Let `by` and `bw` be the weighted slopes of `y` and `w` on `x`, `ry` and
+//! `rw` what those two lines leave over, `n` the number of blocks and `Sxx = sum p (x - mean x)^2`:
+//!
+//! ```text
+//! ridge  = sum(p ry^2) / n / USUAL_WIDTH_COEFFICIENT^2
+//! c      = sum(p ry rw) / (sum(p rw^2) + ridge)
+//! b      = by - c bw
+//! s^2    = sum(p (ry - c rw)^2) / (n - 3) * (1 + r) / (1 - r)
+//! var(b) = s^2 (1 / Sxx + bw^2 / (sum(p rw^2) + ridge))
+//! ```
+//!
+//! where `r` is the lag-1 autocorrelation of the residuals. With few blocks, `c` is zero and the
+//! degrees of freedom are `n - 2`.
+//!
+//! **Why blocks.** The error of a bracket's middle is not independent from sample to sample: it
+//! follows cache state and load. The scatter of block means includes that, so it gives an honest
+//! uncertainty where the scatter of single samples would give far too small a one.
+//!
+//! **Why the width.** A read does not sit in the middle of its bracket, so when a CPU slows down and
+//! its brackets stretch, their middles move. The line is that of the narrowest brackets.
 
 use super::corridor::Gate;
 use crate::base::stats::student_t95;
@@ -14,11 +34,16 @@ use crate::base::stats::student_t95;
 /// Weights are integers so that sums are exact and can be subtracted from each other.
 pub const WEIGHT_SCALE: f64 = (1u64 << 36) as f64;
 
-/// How far a middle is expected to move for each nanosecond of width, before the samples have had their
-/// say. It cannot move by more than a half.
-const USUAL_LEAN: f64 = 0.25;
+/// The size of `c` that is expected before any sample is seen. It sets the ridge term.
+const USUAL_WIDTH_COEFFICIENT: f64 = 0.25;
+/// A read is inside its bracket, so the middle moves by at most half of what the width does.
+const LARGEST_WIDTH_COEFFICIENT: f64 = 0.5;
+/// Student's t is too wide to be of use with fewer degrees of freedom.
+const FEWEST_DEGREES_OF_FREEDOM: usize = 2;
+/// Estimated from a few dozen blocks, a higher autocorrelation is mostly chance. This one triples the interval.
+const LARGEST_AUTOCORRELATION: f64 = 0.8;
 /// With fewer blocks, the width is left out.
-const BLOCKS_TO_LEAN: usize = 8;
+const BLOCKS_TO_USE_WIDTH: usize = 8;
 
 /// Running totals over samples.
 #[derive(Clone, Copy, Debug, Default)]
@@ -78,7 +103,7 @@ pub struct Regression {
     /// The 95% interval of the slope, if there were blocks enough to tell.
     pub slope_uncertainty: Option<f64>,
     /// How far a middle moves for each nanosecond that its bracket is wider than the narrowest.
-    lean: f64,
+    width_coefficient: f64,
     narrowest: f64,
 }
 
@@ -87,30 +112,43 @@ impl Regression {
         let sum =
             |term: &dyn Fn(&Block) -> f64| blocks.iter().map(|block| block.weight * term(block)).sum::<f64>();
         let weight = sum(&|_| 1.0);
-        let [x, y, width] = [sum(&|b| b.x), sum(&|b| b.y), sum(&|b| b.width)].map(|total| total / weight);
-        let spread = sum(&|b| (b.x - x).powi(2));
-        let y_trend = sum(&|b| (b.x - x) * (b.y - y)) / spread;
-        let width_trend = sum(&|b| (b.x - x) * (b.width - width)) / spread;
-        // What the trends leave of each.
-        let y_rest = |b: &Block| b.y - y - y_trend * (b.x - x);
-        let width_rest = |b: &Block| b.width - width - width_trend * (b.x - x);
+        let x = sum(&|block| block.x) / weight;
+        let y = sum(&|block| block.y) / weight;
+        let width = sum(&|block| block.width) / weight;
+        let x_squares = sum(&|block| (block.x - x).powi(2));
+        let y_trend = sum(&|block| (block.x - x) * (block.y - y)) / x_squares;
+        let width_trend = sum(&|block| (block.x - x) * (block.width - width)) / x_squares;
+        let y_rest = |block: &Block| block.y - y - y_trend * (block.x - x);
+        let width_rest = |block: &Block| block.width - width - width_trend * (block.x - x);
 
-        // The prior keeps the lean near zero where the widths hardly vary, or explain nothing.
-        let leans = blocks.len() >= BLOCKS_TO_LEAN;
-        let prior = sum(&|b| y_rest(b).powi(2)) / blocks.len() as f64 / USUAL_LEAN.powi(2);
-        let evidence = sum(&|b| width_rest(b).powi(2)) + prior;
-        let per_evidence = if leans && evidence > 0.0 { evidence.recip() } else { 0.0 };
-        let lean = (sum(&|b| y_rest(b) * width_rest(b)) * per_evidence).clamp(-0.5, 0.5);
+        // The ridge term keeps the coefficient near zero where the widths hardly vary, or explain nothing.
+        let uses_width = blocks.len() >= BLOCKS_TO_USE_WIDTH;
+        let ridge =
+            sum(&|block| y_rest(block).powi(2)) / blocks.len() as f64 / USUAL_WIDTH_COEFFICIENT.powi(2);
+        let width_squares = sum(&|block| width_rest(block).powi(2)) + ridge;
+        let per_width_squares = if uses_width && width_squares > 0.0 { width_squares.recip() } else { 0.0 };
+        let width_coefficient = (sum(&|block| y_rest(block) * width_rest(block)) * per_width_squares)
+            .clamp(-LARGEST_WIDTH_COEFFICIENT, LARGEST_WIDTH_COEFFICIENT);
 
-        let freedom = blocks.len().checked_sub(2 + usize::from(leans)).filter(|&freedom| freedom > 1);
-        let slope_uncertainty = freedom.map(|freedom| {
-            let residuals: Vec<f64> =
-                blocks.iter().map(|b| (y_rest(b) - lean * width_rest(b)) * b.weight.sqrt()).collect();
+        let parameters = if uses_width { 3 } else { 2 };
+        let freedom = blocks.len().saturating_sub(parameters);
+        let mut slope_uncertainty = None;
+        if freedom >= FEWEST_DEGREES_OF_FREEDOM {
+            let residual =
+                |block: &Block| (y_rest(block) - width_coefficient * width_rest(block)) * block.weight.sqrt();
+            let residuals: Vec<f64> = blocks.iter().map(residual).collect();
             let variance = long_run_squares(&residuals) / freedom as f64;
-            student_t95(freedom) * (variance * (spread.recip() + width_trend.powi(2) * per_evidence)).sqrt()
-        });
-        let slope = y_trend - lean * width_trend;
-        Self { x, y: y - lean * (width - narrowest), slope, slope_uncertainty, lean, narrowest }
+            let slope_variance = variance * (x_squares.recip() + width_trend.powi(2) * per_width_squares);
+            slope_uncertainty = Some(student_t95(freedom) * slope_variance.sqrt());
+        }
+        Self {
+            x,
+            y: y - width_coefficient * (width - narrowest),
+            slope: y_trend - width_coefficient * width_trend,
+            slope_uncertainty,
+            width_coefficient,
+            narrowest,
+        }
     }
 
     pub fn at(&self, x: f64) -> f64 {
@@ -119,16 +157,15 @@ impl Regression {
 
     /// How far a block is from the line, allowing for its width.
     pub fn residual(&self, block: &Block) -> f64 {
-        block.y - self.lean * (block.width - self.narrowest) - self.at(block.x)
+        block.y - self.width_coefficient * (block.width - self.narrowest) - self.at(block.x)
     }
 }
 
-/// The sum of squares, raised by what the likeness of neighbours says of slow wander, as for a
-/// first-order autoregression.
+/// The sum of squares, raised for their lag-1 autocorrelation as for a first-order autoregression.
 fn long_run_squares(residuals: &[f64]) -> f64 {
-    const MOST_ALIKE: f64 = 0.8;
     let squares: f64 = residuals.iter().map(|residual| residual * residual).sum();
     let products: f64 = residuals.array_windows().map(|[one, next]| one * next).sum();
-    let likeness = if products > 0.0 { (products / squares).min(MOST_ALIKE) } else { 0.0 };
-    squares * (1.0 + likeness) / (1.0 - likeness)
+    let autocorrelation =
+        if products > 0.0 { (products / squares).min(LARGEST_AUTOCORRELATION) } else { 0.0 };
+    squares * (1.0 + autocorrelation) / (1.0 - autocorrelation)
 }

@@ -24,6 +24,17 @@ const THINNING_INTERVAL: u64 = 64;
 /// is a steady trend leaves no scatter to be judged by. The benchmark shows whether it is enough.
 const UNSEEN_WANDER_PER_WIDTH: f64 = 1.0 / 128.0;
 
+/// The index of the last checkpoint that even a short run lends to finding the break before it: the
+/// four samples that confirmed the run.
+const LAST_CONFIRMING_INDEX: u64 = 3;
+/// A block's mean may be this many standard errors from the line by chance. The rest is wander.
+const CHANCE_STANDARD_ERRORS: f64 = 3.0;
+/// A block's mean smooths a bend over, so the bend's peak is taken to be this many times higher.
+const PEAK_PER_MEAN_WANDER: f64 = 2.0;
+/// Rounding to whole nanoseconds has a standard deviation of `1 / sqrt(12)`. That gives the slope of `n`
+/// even samples a standard error of `1 / (span * sqrt(n))`, and its 95% interval is twice that.
+const ROUNDING_SLOPE_NS: f64 = 2.0;
+
 /// The state of a run just after one of its samples.
 #[derive(Clone, Copy, Debug)]
 struct Checkpoint {
@@ -147,19 +158,25 @@ impl Run {
             narrowest_ns: self.narrowest_ns,
         });
         if index.is_multiple_of(THINNING_INTERVAL) {
-            // A stride changes only when an age passes a power of two, so the old end seldom needs a look.
-            let reach = 2 * CHECKPOINTS_PER_OCTAVE * (index & index.wrapping_neg());
-            let untouched = self.checkpoints.partition_point(|old| index - old.index > reach);
-            let mut kept = untouched;
-            for position in untouched..self.checkpoints.len() {
-                let old = self.checkpoints[position].index;
-                if old & (stride(index - old) - 1) == 0 {
-                    self.checkpoints.copy_within(position..=position, kept);
-                    kept += 1;
-                }
-            }
-            self.checkpoints.truncate(kept);
+            self.thin_checkpoints(index);
         }
+    }
+
+    /// Keeps the checkpoints whose index is a multiple of the stride for their age.
+    fn thin_checkpoints(&mut self, latest: u64) {
+        // A stride changes only when an age passes a power of two, so the old end seldom needs a look.
+        let reach = (2 * CHECKPOINTS_PER_OCTAVE) << latest.trailing_zeros();
+        let untouched = self.checkpoints.partition_point(|old| latest - old.index > reach);
+        let mut kept = untouched;
+        for position in untouched..self.checkpoints.len() {
+            let index = self.checkpoints[position].index;
+            // A stride is a power of two, and a mask is much quicker than a remainder.
+            if index & (stride(latest - index) - 1) == 0 {
+                self.checkpoints.copy_within(position..=position, kept);
+                kept += 1;
+            }
+        }
+        self.checkpoints.truncate(kept);
     }
 
     fn last(&self) -> &Checkpoint {
@@ -190,7 +207,9 @@ impl Run {
     /// Walks a corridor backwards from `next` into this run, to the checkpoint at which it closes.
     /// Only the first half of `next` is used, because its own end may hide the break after it.
     fn last_apart_from(&self, next: &Self) -> Option<usize> {
-        let half = next.checkpoints.partition_point(|c| c.index <= (next.last().index / 2).max(3));
+        let half = next
+            .checkpoints
+            .partition_point(|c| c.index <= (next.last().index / 2).max(LAST_CONFIRMING_INDEX));
         let theirs = next.checkpoints[..half].iter().rev().filter_map(|checkpoint| {
             let (Gate { x, low, high }, origin) = (checkpoint.gate, next.origin);
             self.gate(origin.counter.plus(x), origin.low.plus(Span(low)), origin.low.plus(Span(high)))
@@ -233,14 +252,15 @@ impl Run {
         // still inside the brackets, and the block means show how far those wander from the line.
         let wander = blocks(self.checkpoints.iter())
             .iter()
-            .map(|block| fit.residual(block).abs() - 3.0 * block.expected_error())
+            .map(|block| fit.residual(block).abs() - CHANCE_STANDARD_ERRORS * block.expected_error())
             .fold(0.0, f64::max);
-        let from_brackets = last.narrowest_ns as f64 / 2.0 + 2.0 * wander;
+        let from_brackets = last.narrowest_ns as f64 / 2.0 + PEAK_PER_MEAN_WANDER * wander;
         let bound_ns = from_corridor[0].max(from_corridor[1]).max(from_brackets) + ROUNDING_NS;
+        // The worst line runs from one side of the bound to the other.
         let bound_growth = 2.0 * bound_ns / span;
 
         // Timestamps are whole nanoseconds, so even a perfect fit leaves this much in doubt.
-        let rounding = 2.0 / (span * (last.sums.samples as f64).sqrt());
+        let rounding = ROUNDING_SLOPE_NS / (span * (last.sums.samples as f64).sqrt());
         let unseen = UNSEEN_WANDER_PER_WIDTH * last.narrowest_ns as f64 / span;
         let slope_uncertainty =
             fit.slope_uncertainty.map_or(bound_growth, |u| u.max(rounding).max(unseen).min(bound_growth));
@@ -267,9 +287,13 @@ impl Run {
 
 /// The blocks that end at each of `edges`.
 fn blocks<'a>(edges: impl Iterator<Item = &'a Checkpoint>) -> Vec<Block> {
-    edges
-        .scan(Sums::default(), |earlier, edge| Some(edge.sums.since(&std::mem::replace(earlier, edge.sums))))
-        .collect()
+    let mut blocks = Vec::new();
+    let mut earlier = Sums::default();
+    for edge in edges {
+        blocks.push(edge.sums.since(&earlier));
+        earlier = edge.sums;
+    }
+    blocks
 }
 
 #[cfg(test)]

@@ -18,6 +18,26 @@ const MAX_CPU_SEGMENTS: usize = 32;
 /// A CPU's own line is too uncertain to be compared until it rests on this many samples.
 const SAMPLES_TO_COMPARE: u64 = 32;
 
+/// Where a break falls among the CPUs' samples, the shared fit can see a jump or two that no single CPU does.
+const SPARE_SHARED_JUMPS: usize = 2;
+/// The shared fit has failed if it keeps under one in this many of the samples that the CPUs' own
+/// fits keep. Samples that arrive out of order cost it some even when the CPUs are in step.
+const SHARED_SAMPLES_ONE_IN: u64 = 4;
+/// How far a CPU's own line may be from the shared one, as a share of the latter's bound. Where the
+/// clock is linear, two fits of it agree far better than their bounds.
+const LINEAR_TOLERANCE: f64 = 0.75;
+/// The same with a proven skew. A model for each CPU is always true, so any doubt decides for it.
+const SKEWED_TOLERANCE: f64 = 0.25;
+
+/// The standard deviation of an undisturbed bracket's middle, as a share of its width.
+const JITTER_PER_WIDTH: f64 = 1.0 / 16.0;
+/// Times are whole nanoseconds, so no middle is known better than to about one.
+const LEAST_VARIANCE_NS2: f64 = 1.0;
+/// The running median of the widths moves by one part in the count of samples, down to one in this many.
+const MEDIAN_SETTLES_AFTER: u64 = 64;
+/// Breaks past this number, over all CPUs, are not listed.
+const MAX_LISTED_BREAKS: usize = 1024;
+
 /// How coarse the two things being compared are.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Resolution {
@@ -97,17 +117,16 @@ impl SeriesFit {
     /// wider one was held up on one side, and its middle is off by half the excess.
     #[inline]
     fn weigh(&mut self, width_ns: f64) -> i64 {
-        const JITTER_PER_WIDTH: f64 = 1.0 / 16.0;
-        const SETTLED_AFTER: u64 = 64;
         // A running median: a step towards each width, smaller as the count grows.
-        let step = 1.0 + 1.0 / self.samples.min(SETTLED_AFTER) as f64;
+        let step = 1.0 + 1.0 / self.samples.min(MEDIAN_SETTLES_AFTER) as f64;
         self.typical_width_ns = match self.typical_width_ns {
             _ if self.samples == 1 => width_ns.max(1.0),
             typical if width_ns > typical => width_ns.min(typical * step),
             typical => width_ns.max(typical / step).max(1.0),
         };
         let excess = (width_ns - self.typical_width_ns).max(0.0);
-        let variance = 1.0 + (self.typical_width_ns * JITTER_PER_WIDTH).powi(2) + (excess / 2.0).powi(2);
+        let variance =
+            LEAST_VARIANCE_NS2 + (self.typical_width_ns * JITTER_PER_WIDTH).powi(2) + (excess / 2.0).powi(2);
         round(WEIGHT_SCALE / variance).max(1)
     }
 
@@ -146,8 +165,8 @@ fn serves_all(clock: Clock, shared: &Pieces, by_cpu: &[(u16, Pieces)], is_skewed
     let kept = |pieces: &Pieces| pieces.segments.iter().map(|segment| segment.samples).sum::<u64>();
     // CPUs that take turns on different lines make the shared fit jump about, or keep few samples.
     let most_jumps = by_cpu.iter().map(|(_, own)| jumps(own)).max().unwrap_or(0);
-    if jumps(shared) > most_jumps + 2
-        || kept(shared) < by_cpu.iter().map(|(_, own)| kept(own)).sum::<u64>() / 4
+    if jumps(shared) > most_jumps + SPARE_SHARED_JUMPS
+        || kept(shared) < by_cpu.iter().map(|(_, own)| kept(own)).sum::<u64>() / SHARED_SAMPLES_ONE_IN
     {
         return false;
     }
@@ -155,12 +174,10 @@ fn serves_all(clock: Clock, shared: &Pieces, by_cpu: &[(u16, Pieces)], is_skewed
     let mut own_segments = by_cpu.iter().flat_map(|(_, own)| &own.segments);
     own_segments.all(|own| {
         let Some(common) = model.during(own.during.middle()) else { return true };
-        // Where the clock is linear, two fits of it agree far better than their bounds.
         let is_linear = shared.breaks.is_empty() && own.samples >= SAMPLES_TO_COMPARE;
         let tolerance = match (is_skewed, is_linear) {
-            // A model for each CPU is always true, so with a known skew any doubt decides for it.
-            (true, _) => 0.25 * common.bound_ns,
-            (false, true) => 0.75 * common.bound_ns,
+            (true, _) => SKEWED_TOLERANCE * common.bound_ns,
+            (false, true) => LINEAR_TOLERANCE * common.bound_ns,
             (false, false) => common.bound_at(own.middle()) + own.bound_ns,
         };
         own.line.minus(&common.line, own.middle()).abs() <= tolerance
@@ -169,20 +186,17 @@ fn serves_all(clock: Clock, shared: &Pieces, by_cpu: &[(u16, Pieces)], is_skewed
 
 /// Each break once, however many CPUs showed it.
 fn union_of_breaks(tracks: &[(Option<u16>, Pieces)]) -> Vec<Break> {
-    const MOST: usize = 1024;
     let mut union: Vec<Break> = Vec::new();
     for (cpu, pieces) in tracks {
         let known = union.len();
         for found in &pieces.breaks {
-            let same = union[..known].iter_mut().filter(|other| other.is_jump() == found.is_jump()).find_map(
-                |other| {
-                    let during = other.during.intersect(found.during)?;
-                    Some((other, during))
-                },
-            );
-            if let Some((other, during)) = same {
-                *other = Break { during, cpu: None, ..*other };
-            } else if union.len() < MOST {
+            let same = union[..known]
+                .iter_mut()
+                .find(|other| other.is_jump() == found.is_jump() && other.during.overlaps(found.during));
+            if let Some(other) = same {
+                other.during = other.during.intersect(found.during).unwrap_or(other.during);
+                other.cpu = None;
+            } else if union.len() < MAX_LISTED_BREAKS {
                 union.push(Break { cpu: *cpu, ..*found });
             }
         }
