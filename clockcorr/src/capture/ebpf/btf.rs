@@ -5,14 +5,86 @@
 
 use clockcorr_common::Layout;
 
-const STRUCT: u32 = 4;
-const UNION: u32 = 5;
-/// A type begins with its name, its kind and count, and a size or another type. A member is as long:
-/// its name, its type and its offset in bits.
-const RECORD_BYTES: usize = 12;
+/// `BTF_KIND_*`
+mod kind {
+    pub const INT: u32 = 1;
+    pub const PTR: u32 = 2;
+    pub const ARRAY: u32 = 3;
+    pub const STRUCT: u32 = 4;
+    pub const UNION: u32 = 5;
+    pub const ENUM: u32 = 6;
+    pub const FWD: u32 = 7;
+    pub const TYPEDEF: u32 = 8;
+    pub const VOLATILE: u32 = 9;
+    pub const CONST: u32 = 10;
+    pub const RESTRICT: u32 = 11;
+    pub const FUNC: u32 = 12;
+    pub const FUNC_PROTO: u32 = 13;
+    pub const VAR: u32 = 14;
+    pub const DATASEC: u32 = 15;
+    pub const FLOAT: u32 = 16;
+    pub const DECL_TAG: u32 = 17;
+    pub const TYPE_TAG: u32 = 18;
+    pub const ENUM64: u32 = 19;
+}
+
+// `struct btf_header` has its own length, then the offset and length of each section.
+const HEADER_LENGTH_AT: usize = 4;
+const TYPES_SECTION_AT: usize = 8;
+const NAMES_SECTION_AT: usize = 16;
+
+/// `struct btf_type` has a name, an info word, and a size or another type. `struct btf_member` is as
+/// long: a name, a type and an offset in bits.
+const RECORD_BYTES: usize = 3 * WORD_BYTES;
+const WORD_BYTES: usize = 4;
+const NAME_AT: usize = 0;
+const INFO_AT: usize = 4;
+const MEMBER_TYPE_AT: usize = 4;
+const MEMBER_OFFSET_AT: usize = 8;
+
+/// The low bits of an info word count the members, and those of a member's offset are the offset.
+/// Above them is the kind, or a bit field's width.
+const LOW_BITS: u32 = 24;
+const LOW_MASK: u32 = (1 << LOW_BITS) - 1;
+const KIND_MASK: u32 = 0x7f;
 
 fn word(bytes: &[u8], at: usize) -> Option<u32> {
     Some(u32::from_ne_bytes(*bytes.get(at..)?.first_chunk()?))
+}
+
+fn section(btf: &[u8], at: usize) -> Option<&[u8]> {
+    let body = btf.get(word(btf, HEADER_LENGTH_AT)? as usize..)?;
+    let offset = word(btf, at)? as usize;
+    let length = word(btf, at + WORD_BYTES)? as usize;
+    body.get(offset..)?.get(..length)
+}
+
+/// The words that follow a type's record. `None` for a kind from a later kernel.
+fn trailing_words(kind: u32, members: usize) -> Option<usize> {
+    Some(match kind {
+        kind::PTR
+        | kind::FWD
+        | kind::TYPEDEF
+        | kind::VOLATILE
+        | kind::CONST
+        | kind::RESTRICT
+        | kind::FUNC
+        | kind::FLOAT
+        | kind::TYPE_TAG => 0,
+        kind::INT | kind::VAR | kind::DECL_TAG => 1,
+        kind::ARRAY => 3,
+        kind::ENUM | kind::FUNC_PROTO => 2 * members,
+        kind::STRUCT | kind::UNION | kind::DATASEC | kind::ENUM64 => 3 * members,
+        _ => return None,
+    })
+}
+
+/// Takes the first type off `types`, and returns its kind and its bytes.
+fn next_type<'a>(types: &mut &'a [u8]) -> Option<(u32, &'a [u8])> {
+    let info = word(types, INFO_AT)?;
+    let kind = (info >> LOW_BITS) & KIND_MASK;
+    let words = trailing_words(kind, (info & LOW_MASK) as usize)?;
+    Some((kind, types.split_off(..RECORD_BYTES + words * WORD_BYTES)?))
 }
 
 struct Types<'a> {
@@ -22,52 +94,46 @@ struct Types<'a> {
 }
 
 impl<'a> Types<'a> {
+    /// It stops at a type of unknown size. The types before that will do.
     fn index(btf: &'a [u8]) -> Option<Self> {
-        let section = |at| {
-            btf.get(word(btf, 4)? as usize..)?
-                .get(word(btf, at)? as usize..)?
-                .get(..word(btf, at + 4)? as usize)
-        };
-        let (mut rest, names) = (section(8)?, section(16)?);
-        let next = || {
-            let info = word(rest, 4)?;
-            let (kind, count) = (info >> 24 & 0x7f, (info & 0xff_ffff) as usize);
-            let tail = match kind {
-                2 | 7..=12 | 16 | 18 => 0,
-                1 | 14 | 17 => 4,
-                3 => 12,
-                6 | 13 => 8 * count,
-                STRUCT | UNION | 15 | 19 => 12 * count,
-                // A kind from a later kernel has no known size. The types before it will do.
-                _ => return None,
-            };
-            Some((kind, rest.split_off(..RECORD_BYTES + tail)?))
-        };
-        Some(Self { records: std::iter::from_fn(next).collect(), names })
+        let mut types = section(btf, TYPES_SECTION_AT)?;
+        Some(Self {
+            records: std::iter::from_fn(|| next_type(&mut types)).collect(),
+            names: section(btf, NAMES_SECTION_AT)?,
+        })
     }
 
     fn is_named(&self, record: &[u8], name: &str) -> bool {
-        let own = word(record, 0).and_then(|at| self.names.get(at as usize..)?.strip_prefix(name.as_bytes()));
-        own.is_some_and(|rest| rest.first() == Some(&0))
+        let own = word(record, NAME_AT).and_then(|at| self.names.get(at as usize..));
+        let after_name = own.and_then(|own| own.strip_prefix(name.as_bytes()));
+        after_name.is_some_and(|rest| rest.starts_with(b"\0"))
     }
 
-    /// The offset in bytes of the member at `path`, looking into anonymous structures and unions.
+    /// The offset in bytes of the member at `path` in a structure or union.
     fn offset(&self, record: &[u8], path: &[&str]) -> Option<u32> {
-        let Some((name, deeper)) = path.split_first() else { return Some(0) };
-        record[RECORD_BYTES..].chunks_exact(RECORD_BYTES).find_map(|member| {
-            let path = if self.is_named(member, name) {
-                deeper
-            } else {
-                self.is_named(member, "").then_some(path)?
-            };
-            let (kind, inner) = self.records.get((word(member, 4)? as usize).checked_sub(1)?)?;
-            let within = self.offset(
-                inner,
-                Some(path).filter(|path| path.is_empty() || matches!(*kind, STRUCT | UNION))?,
-            )?;
-            // The high byte is a bit field's width.
-            Some((word(member, 8)? & 0xff_ffff) / 8 + within)
-        })
+        let mut members = record[RECORD_BYTES..].chunks_exact(RECORD_BYTES);
+        members.find_map(|member| self.offset_through(member, path))
+    }
+
+    /// The same if the path leads through `member`: it has the first name, or is anonymous.
+    fn offset_through(&self, member: &[u8], path: &[&str]) -> Option<u32> {
+        let (name, deeper) = path.split_first()?;
+        let rest = if self.is_named(member, name) {
+            deeper
+        } else if self.is_named(member, "") {
+            path
+        } else {
+            return None;
+        };
+        let own_offset = (word(member, MEMBER_OFFSET_AT)? & LOW_MASK) / u8::BITS;
+        if rest.is_empty() {
+            return Some(own_offset);
+        }
+        let id = word(member, MEMBER_TYPE_AT)? as usize;
+        match self.records.get(id.checked_sub(1)?)? {
+            (kind::STRUCT | kind::UNION, inner) => Some(own_offset + self.offset(inner, rest)?),
+            _ => None,
+        }
     }
 }
 
@@ -80,7 +146,7 @@ pub fn layout() -> Result<Layout, String> {
         let mut named = types
             .records
             .iter()
-            .filter(|(kind, record)| *kind == STRUCT && types.is_named(record, structure));
+            .filter(|(kind, record)| *kind == kind::STRUCT && types.is_named(record, structure));
         named
             .find_map(|(_, record)| types.offset(record, path))
             .ok_or_else(|| format!("BTF has no {structure}.{}", path.join(".")))

@@ -3,6 +3,8 @@
 //! Their layout is no ABI, and has changed every few releases. So every known layout is tried, and
 //! one is believed only while it reproduces `clock_gettime` to the nanosecond.
 
+use std::ops::Range;
+
 use crate::{
     base::Ticks,
     capture::{
@@ -12,7 +14,35 @@ use crate::{
     recording::observation::{Pvclock, Vdso, VdsoClock},
 };
 
+/// Enough of a page for both clocks in every layout.
 const DATA_BYTES: usize = 640;
+/// Where the first clock starts: x86 long kept the data 128 bytes into its page.
+const FIRST_CLOCK_OFFSETS: [usize; 2] = [0, 128];
+/// The sizes that one clock's structure has had, as members came and went.
+const CLOCK_STRIDES: [usize; 4] = [224, 232, 240, 248];
+/// The kernel rewrites the page at each tick, which can spoil one attempt but hardly two.
+const ATTEMPTS: usize = 2;
+
+// `struct vdso_clock` (include/vdso/datapage.h). In some kernels `max_cycles` comes before the mask.
+const SEQUENCE_AT: usize = 0;
+const MODE_AT: usize = 4;
+const CYCLE_LAST_AT: usize = 8;
+const MASK_AT: usize = 16;
+const MAX_CYCLES_BYTES: usize = 8;
+const MULT_AFTER_MASK: usize = 8;
+const SHIFT_AFTER_MASK: usize = 12;
+const BASE_TIMES_AFTER_MASK: usize = 16;
+/// There is one for each clock id: seconds, then shifted nanoseconds.
+const BASE_TIME_BYTES: usize = 16;
+
+// `struct pvclock_vcpu_time_info` (arch/x86/include/asm/pvclock-abi.h)
+const PVCLOCK_BYTES: usize = 32;
+const PVCLOCK_VERSION_AT: usize = 0;
+const PVCLOCK_MUL_AT: usize = 24;
+const PVCLOCK_SHIFT_AT: usize = 28;
+const PVCLOCK_FLAGS_AT: usize = 29;
+const PVCLOCK_TSC_STABLE: u8 = 1;
+
 /// `VDSO_CLOCKMODE_TSC` on x86, `VDSO_CLOCKMODE_ARCHTIMER` on arm64.
 const MODE_COUNTER: u32 = 1;
 
@@ -36,45 +66,57 @@ fn field<const N: usize>(bytes: &[u8], offset: usize) -> Option<[u8; N]> {
     bytes.get(offset..)?.first_chunk().copied()
 }
 
-/// `struct vdso_clock`: seq, mode, `cycle_last`, [`max_cycles`], mask, mult, shift, and a base time for
-/// each clock id.
+/// One conversion, unless it is being rewritten or is not of the counter.
 fn decode(bytes: &[u8], has_max_cycles: bool, clock: libc::clockid_t) -> Option<VdsoClock> {
-    let (word, half) =
-        (|at| field(bytes, at).map(u64::from_ne_bytes), |at| field(bytes, at).map(u32::from_ne_bytes));
-    let mask_at = if has_max_cycles { 24 } else { 16 };
-    let base_at = mask_at + 16 + 16 * usize::try_from(clock).ok()?;
-    (half(0)?.is_multiple_of(2) && half(4)? == MODE_COUNTER).then_some(VdsoClock {
-        cycle_last: Ticks(word(8)?),
-        mask: Ticks(word(mask_at)?),
-        mult: half(mask_at + 8)?,
-        shift: half(mask_at + 12)?,
-        seconds: word(base_at)?.cast_signed(),
-        shifted_ns: word(base_at + 8)?,
+    let u64_at = |at| field(bytes, at).map(u64::from_ne_bytes);
+    let u32_at = |at| field(bytes, at).map(u32::from_ne_bytes);
+    if !u32_at(SEQUENCE_AT)?.is_multiple_of(2) || u32_at(MODE_AT)? != MODE_COUNTER {
+        return None;
+    }
+    let mask_at = if has_max_cycles { MASK_AT + MAX_CYCLES_BYTES } else { MASK_AT };
+    let base_at = mask_at + BASE_TIMES_AFTER_MASK + BASE_TIME_BYTES * usize::try_from(clock).ok()?;
+    Some(VdsoClock {
+        cycle_last: Ticks(u64_at(CYCLE_LAST_AT)?),
+        mask: Ticks(u64_at(mask_at)?),
+        mult: u32_at(mask_at + MULT_AFTER_MASK)?,
+        shift: u32_at(mask_at + SHIFT_AFTER_MASK)?,
+        seconds: u64_at(base_at)?.cast_signed(),
+        shifted_ns: u64_at(base_at + size_of::<u64>())?,
     })
+}
+
+/// Every known layout of the page at `address`.
+fn layouts_at(address: usize) -> Vec<VdsoLayout> {
+    let mut layouts = Vec::new();
+    for first in FIRST_CLOCK_OFFSETS {
+        for has_max_cycles in [true, false] {
+            for stride in CLOCK_STRIDES {
+                layouts.push(VdsoLayout { address, first, stride, has_max_cycles });
+            }
+        }
+    }
+    layouts
+}
+
+/// The addresses of a named mapping in `/proc/self/maps`.
+fn mapping(maps: &str, name: &str) -> Option<Range<usize>> {
+    let line = maps.lines().find(|line| line.ends_with(name))?;
+    let (addresses, _) = line.split_once(' ')?;
+    let (start, end) = addresses.split_once('-')?;
+    Some(usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?)
 }
 
 impl KernelPages {
     pub fn find() -> Option<Self> {
         let maps = std::fs::read_to_string("/proc/self/maps").ok()?;
-        let range = |name: &str| {
-            let (start, end) =
-                maps.lines().find(|line| line.ends_with(name))?.split_once(' ')?.0.split_once('-')?;
-            Some(usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?)
-        };
-        let (vvar, page, copier) = (range("[vvar]")?, rustix::param::page_size(), Copier::new().ok()?);
-        let mut layouts = Vec::new();
+        let vvar = mapping(&maps, "[vvar]")?;
+        let page = rustix::param::page_size();
+        let copier = Copier::new().ok()?;
         // In a time namespace the first page holds offsets, and the real data has moved to a later one.
-        for address in vvar.clone().step_by(page).filter(|&address| copier.copy::<8>(address).is_ok()) {
-            for (first, has_max_cycles) in [(0, true), (0, false), (128, true), (128, false)] {
-                layouts.extend([224, 232, 240, 248].map(|stride| VdsoLayout {
-                    address,
-                    first,
-                    stride,
-                    has_max_cycles,
-                }));
-            }
-        }
-        let pvclock_address = range("[vvar_vclock]").map_or(vvar.start + page, |vclock| vclock.start);
+        let readable = vvar.clone().step_by(page).filter(|&address| copier.copy::<1>(address).is_ok());
+        let layouts = readable.flat_map(layouts_at).collect();
+        let pvclock_address =
+            mapping(&maps, "[vvar_vclock]").map_or(vvar.start + page, |vclock| vclock.start);
         let is_paravirtual = matches!(counter::hypervisor().as_deref(), Some("KVM" | "Xen"));
         Some(Self { copier, layouts, pvclock_address: is_paravirtual.then_some(pvclock_address) })
     }
@@ -82,7 +124,7 @@ impl KernelPages {
     pub fn vdso(&mut self, clocks: SystemClocks) -> Option<Vdso> {
         let mut index = 0;
         for layouts in self.layouts.chunk_by(|a, b| a.address == b.address) {
-            if let Some((found, vdso)) = (0..2).find_map(|_| self.reproduce(layouts, clocks)) {
+            if let Some((found, vdso)) = (0..ATTEMPTS).find_map(|_| self.reproduce(layouts, clocks)) {
                 self.layouts.swap(0, index + found);
                 return Some(vdso);
             }
@@ -114,11 +156,14 @@ impl KernelPages {
 
     /// `struct pvclock_vcpu_time_info` of the first CPU, which speaks for all only if it says "stable".
     pub fn pvclock(&self) -> Option<Pvclock> {
-        const STABLE: u8 = 1;
-        let copy = || self.copier.copy::<32>(self.pvclock_address?).ok();
+        let copy = || self.copier.copy::<PVCLOCK_BYTES>(self.pvclock_address?).ok();
         let bytes = copy()?;
-        let pvclock = Pvclock { mul: u32::from_ne_bytes(field(&bytes, 24)?), shift: bytes[28].cast_signed() };
-        (bytes[0].is_multiple_of(2) && bytes[29] & STABLE != 0 && pvclock.mul != 0 && copy()? == bytes)
-            .then_some(pvclock)
+        let is_whole = bytes[PVCLOCK_VERSION_AT].is_multiple_of(2) && copy()? == bytes;
+        let is_stable = bytes[PVCLOCK_FLAGS_AT] & PVCLOCK_TSC_STABLE != 0;
+        let pvclock = Pvclock {
+            mul: u32::from_ne_bytes(field(&bytes, PVCLOCK_MUL_AT)?),
+            shift: bytes[PVCLOCK_SHIFT_AT].cast_signed(),
+        };
+        (is_whole && is_stable && pvclock.mul != 0).then_some(pvclock)
     }
 }
