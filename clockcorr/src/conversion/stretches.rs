@@ -61,7 +61,9 @@ impl Stretch {
         for [old, new] in segments.array_windows() {
             // The bridge leaves the old segment its last counter value.
             let bridge = Segment { counter_start: old.counter_end.plus(1), ..old.bridge_to(new) };
-            pieces.extend((bridge.counter_start < new.counter_start).then_some(bridge));
+            if bridge.counter_start < new.counter_start {
+                pieces.push(bridge);
+            }
             pieces.push(*new);
         }
         let last = &pieces[pieces.len() - 1];

@@ -63,9 +63,9 @@ fn distance((first, last): (i128, i128), value: i128) -> i128 {
     value - value.clamp(first.min(last), last)
 }
 
-/// A clock that starts at boot cannot be negative, and is not believed past twice its reading.
-fn is_plausible_since_boot(value: i128, distance_ns: i128, now_ns: i128) -> bool {
-    value >= 0 && distance_ns <= now_ns.max(DAY)
+/// A clock that starts at boot is not believed past twice its reading.
+fn is_plausible_since_boot(distance_ns: i128, now_ns: i128) -> bool {
+    distance_ns <= now_ns.max(DAY)
 }
 
 fn as_time(
@@ -79,7 +79,7 @@ fn as_time(
     let is_plausible = if clock.can_be_stepped() {
         distance_ns.abs() <= WALL_REACH_NS
     } else {
-        distance_ns == 0 || is_plausible_since_boot(time.0.into(), distance_ns, span.1)
+        distance_ns == 0 || (time >= Nanos(0) && is_plausible_since_boot(distance_ns, span.1))
     };
     let wall = || {
         if clock == Clock::Realtime {
@@ -101,7 +101,7 @@ fn as_counter(main: &Converter, realtime: Option<&Converter>, counter: Ticks) ->
     let (span, ns_per_tick) = (main.span(Axis::Counter), main.pieces().next()?.line.ns_per_tick());
     let [distance_ns, now_ns] =
         [distance(span, counter.0.into()), span.1].map(|ticks| round(ticks as f64 * ns_per_tick));
-    is_plausible_since_boot(0, distance_ns.into(), now_ns.into()).then(|| Candidate {
+    is_plausible_since_boot(distance_ns.into(), now_ns.into()).then(|| Candidate {
         clock: Clock::Counter,
         unit: "ticks",
         wall_ns: realtime.and_then(|realtime| Some(realtime.time(counter).ok()?.value)),

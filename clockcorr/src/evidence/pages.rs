@@ -41,7 +41,9 @@ impl Pages {
         if old.is_none_or(|old| !old.converts_like(&reading.page)) {
             if old.is_some_and(|old| old.cap_user_time_zero) {
                 self.changed = true;
-                self.withdrawn = self.withdrawn.or((!reading.page.cap_user_time_zero).then_some(reading.at));
+                if !reading.page.cap_user_time_zero {
+                    self.withdrawn.get_or_insert(reading.at);
+                }
             }
             if recent.len() == RECENT_PAGES {
                 recent.pop_front();

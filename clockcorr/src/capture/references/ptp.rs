@@ -117,14 +117,13 @@ impl OpenDevice {
                     }
                     Err(error) => {
                         failures += 1;
-                        let error = ClockError {
-                            at: clocks.now(),
-                            clock,
-                            error: format!("{}: {error}", self.method.name()),
-                        };
-                        collected.observations.extend(
-                            (failures == FAILURES_TO_GIVE_UP).then_some(Observation::ClockError(error)),
-                        );
+                        if failures == FAILURES_TO_GIVE_UP {
+                            collected.observations.push(Observation::ClockError(ClockError {
+                                at: clocks.now(),
+                                clock,
+                                error: format!("{}: {error}", self.method.name()),
+                            }));
+                        }
                     }
                 }
                 own.deliver(&mut collected);

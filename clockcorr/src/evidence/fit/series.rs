@@ -21,7 +21,7 @@ const SAMPLES_TO_COMPARE: u64 = 32;
 /// Where a break falls among the CPUs' samples, the shared fit can see a jump or two that no single CPU does.
 const SPARE_SHARED_JUMPS: usize = 2;
 /// The shared fit has failed if it keeps under one in this many of the samples that the CPUs' own
-/// fits keep. Samples that arrive out of order cost it some even when the CPUs are in step.
+/// fits keep. Milder failures are left to the comparison of the lines.
 const SHARED_SAMPLES_ONE_IN: u64 = 4;
 /// How far a CPU's own line may be from the shared one, as a share of the latter's bound. Where the
 /// clock is linear, two fits of it agree far better than their bounds.

@@ -179,12 +179,15 @@ pub fn read(source: impl Read, mut sink: impl FnMut(Observation)) -> Result<Opti
     if progress.observations == 0 {
         return Err(if is_ours { ReadError::NothingIntact } else { ReadError::OtherMcap });
     }
-    let problems = [
-        (!progress.ended || (!has_footer && skipped == 0)).then(|| "it ends early".to_owned()),
-        (skipped > 0).then(|| format!("{} could not be read", units::plural(skipped, "byte"))),
-        (progress.undecodable > 0)
-            .then(|| format!("{} could not be decoded", units::plural(progress.undecodable, "message"))),
-    ];
-    let problems: Vec<String> = problems.into_iter().flatten().collect();
+    let mut problems = Vec::new();
+    if !progress.ended || (!has_footer && skipped == 0) {
+        problems.push("it ends early".to_owned());
+    }
+    if skipped > 0 {
+        problems.push(format!("{} could not be read", units::plural(skipped, "byte")));
+    }
+    if progress.undecodable > 0 {
+        problems.push(format!("{} could not be decoded", units::plural(progress.undecodable, "message")));
+    }
     Ok((!problems.is_empty()).then(|| problems.join(", and ")))
 }

@@ -125,7 +125,9 @@ impl Chart {
         }
         if !data.is_empty() {
             self.paths.push((class.to_owned(), data));
-            self.legend.extend((!name.is_empty()).then(|| (class.to_owned(), name.to_owned())));
+            if !name.is_empty() {
+                self.legend.push((class.to_owned(), name.to_owned()));
+            }
         }
     }
 
