@@ -5,6 +5,7 @@ mod debian;
 mod dist;
 mod guests;
 mod installs;
+mod layers;
 mod probe;
 mod shell;
 mod tiers;

@@ -7,14 +7,14 @@ use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 
 use crate::{
-    debian, dist, guests, installs, probe,
+    debian, dist, guests, installs, layers, probe,
     shell::{Run, cargo, command, is_root, root},
     toolchain, tools,
 };
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq, ValueEnum)]
 pub enum Tier {
-    /// rustfmt, clippy, rustdoc, the script linters, and that the committed probe is current
+    /// rustfmt, clippy, rustdoc, the direction of imports, the script linters, and that the committed probe is current
     Lint,
     /// Units, properties, simulations and the command line: plain `cargo test`
     Unit,
@@ -71,6 +71,7 @@ pub fn guests(filters: &[String]) -> Result<()> {
 fn lint() -> Result<()> {
     toolchain::linters()?;
     cargo("fmt --all --check").run()?;
+    layers::check()?;
     cargo("clippy --locked --workspace --all-targets --all-features -- -Dwarnings").run()?;
     for features in ["", "--features capture"] {
         cargo(&format!("clippy --locked --package clockcorr --no-default-features {features} -- -Dwarnings"))
