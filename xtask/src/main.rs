@@ -7,6 +7,7 @@ mod guests;
 mod installs;
 mod layers;
 mod probe;
+mod release;
 mod shell;
 mod tiers;
 mod toolchain;
@@ -61,7 +62,11 @@ fn main() -> Result<()> {
         Task::Bench { groups } => {
             debian::install(&["linux-perf"])?;
             cargo("build --release --package clockcorr-tests --bins").run()?;
-            elevated(target_dir().join("release/bench")).args(groups).run()
+            let mut bench = elevated("env");
+            if groups.is_empty() || groups.iter().any(|group| group == "release") {
+                bench.arg(format!("CLOCKCORR_RELEASE={}", release::binary()?.display()));
+            }
+            bench.arg(target_dir().join("release/bench")).args(groups).run()
         }
         Task::Dist => [dist::X86_64, dist::AARCH64].into_iter().try_for_each(|architecture| {
             let binary = dist::build(architecture)?;

@@ -3,11 +3,12 @@
 mod accuracy;
 mod baseline;
 mod overhead;
+mod release;
 mod throughput;
 
 use std::process::ExitCode;
 
-const GROUPS: [(&str, fn()); 7] = [
+const GROUPS: [(&str, fn()); 8] = [
     ("short", accuracy::short_runs),
     ("long", accuracy::long_runs),
     ("overhead", overhead::backends),
@@ -15,6 +16,7 @@ const GROUPS: [(&str, fn()); 7] = [
     ("limit", overhead::highest_rate),
     ("report", throughput::report),
     ("convert", throughput::convert),
+    ("release", release::side_by_side),
 ];
 
 /// Prints a row of a Markdown table. `is_met` is `None` where there is no target.

@@ -19,7 +19,7 @@ use clockcorr_tests::{
 use crate::{median, row};
 
 /// The seconds that a command takes, and its peak resident megabytes.
-fn measure(command: &mut Command) -> (f64, f64) {
+pub fn measure(command: &mut Command) -> (f64, f64) {
     let (started, mut peak_kb) = (Instant::now(), 0.0);
     let mut child = command.stdout(Stdio::null()).spawn().expect("it starts");
     loop {
