@@ -2,18 +2,28 @@
 
 use super::Ticks;
 
-/// The nearest integer; saturates, and takes NaN to zero.
+/// The nearest integer; saturates, and takes NaN to zero. This is `f64::round` without the call
+/// into libm that it is on plain x86-64.
+#[inline]
 #[expect(clippy::cast_possible_truncation, reason = "saturation is the purpose")]
 pub fn round(value: f64) -> i64 {
-    value.round() as i64
+    // A full half would carry the float just below 0.5 up to 1.
+    (value + 0.5f64.next_down().copysign(value)) as i64
 }
 
-/// A bound in whole units. This is `ceil` without the call into libm that it is on plain x86-64.
+/// A bound in whole units. This is `ceil`, likewise without libm.
 #[inline]
 #[expect(clippy::cast_possible_truncation, reason = "saturation is the purpose")]
 pub fn round_up(bound: f64) -> u64 {
     let whole = bound as i64;
     whole.unsigned_abs() + u64::from((whole as f64) < bound)
+}
+
+/// `2^exponent` for an exponent below 1024, without the call into libm that `exp2` is.
+#[inline]
+pub fn power_of_two(exponent: u32) -> f64 {
+    const EXPONENT_BIAS: u64 = 1023;
+    f64::from_bits((EXPONENT_BIAS + u64::from(exponent)) << (f64::MANTISSA_DIGITS - 1))
 }
 
 /// The counter frequency that `ns = (ticks * mult) >> shift` implies.
@@ -31,4 +41,22 @@ pub fn nearest_congruent(counter: Ticks, near: Ticks, mask: u64) -> i128 {
     let ahead = counter.0.wrapping_sub(near.0) & mask;
     let wrapped = if ahead > mask / 2 { i128::from(mask) + 1 } else { 0 };
     i128::from(near.0) + i128::from(ahead) - wrapped
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        #[expect(clippy::cast_possible_truncation, reason = "saturation is the purpose")]
+        fn the_short_cuts_agree_with_libm(any in prop::num::f64::ANY, quarters in -99..99i32, exponent in 0..128u32) {
+            for value in [any, f64::from(quarters) / 4.0, 0.5f64.next_down()] {
+                prop_assert_eq!(round(value), value.round() as i64);
+            }
+            prop_assert_eq!(power_of_two(exponent).to_bits(), f64::from(exponent).exp2().to_bits());
+        }
+    }
 }

@@ -154,7 +154,11 @@ impl Job<'_> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
+    #[expect(
+        clippy::inline_always,
+        reason = "copying the result through memory takes longer than computing it"
+    )]
     fn convert(&mut self, value: Timestamp) -> Result<Routed, Error> {
         let routed = self.route.convert(value)?;
         if routed.extrapolated {

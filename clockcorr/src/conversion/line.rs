@@ -7,7 +7,7 @@
 //! `mult` is below 2^63 and the difference below 2^64, so 128 bits hold the product at any uptime.
 
 use crate::base::{
-    arithmetic::round,
+    arithmetic::{power_of_two, round},
     time::{Nanos, Ticks},
 };
 
@@ -40,8 +40,9 @@ impl Line {
         Some(Self { counter_ref, ns_ref, mult: round(ns_per_tick * f64::from(shift).exp2()), shift })
     }
 
+    #[inline]
     pub fn ns_per_tick(&self) -> f64 {
-        self.mult as f64 / f64::from(self.shift).exp2()
+        self.mult as f64 / power_of_two(self.shift)
     }
 
     pub fn hz(&self) -> f64 {

@@ -60,8 +60,15 @@ impl Route {
     /// # Errors
     /// [`Error::Ambiguous`] if it could stand for more than one moment; [`Error::OutOfRange`] if it
     /// or its result is no possible value of its clock.
-    #[inline]
+    #[inline(always)]
+    #[expect(
+        clippy::inline_always,
+        reason = "copying the result through memory takes longer than computing it"
+    )]
     pub fn convert(&self, value: Timestamp) -> Result<Routed, Error> {
+        if let [only] = &self.steps[..] {
+            return only.apply(value);
+        }
         let mut total = Routed::exact(value);
         for step in &self.steps {
             let next = step.apply(total.value)?;
@@ -76,7 +83,11 @@ impl Route {
 }
 
 impl Step {
-    #[inline]
+    #[inline(always)]
+    #[expect(
+        clippy::inline_always,
+        reason = "copying the result through memory takes longer than computing it"
+    )]
     fn apply(&self, value: Timestamp) -> Result<Routed, Error> {
         Ok(match self {
             Self::MeasuredTime(to) => Routed::measured(to.time(as_ticks(value)?)?),

@@ -55,7 +55,11 @@ impl Segment {
         (self.counter_start..=self.counter_end).contains(&counter)
     }
 
+    #[inline]
     pub fn bound_at(&self, counter: Ticks) -> f64 {
+        if self.covers(counter) {
+            return self.bound_ns;
+        }
         let beyond =
             self.counter_start.0.saturating_sub(counter.0).max(counter.0.saturating_sub(self.counter_end.0));
         self.bound_ns + self.bound_growth * beyond as f64

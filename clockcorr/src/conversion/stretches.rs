@@ -84,6 +84,7 @@ impl Stretch {
     }
 
     /// Its first and last values.
+    #[inline]
     pub fn span(&self, axis: Axis) -> (i128, i128) {
         let extent = &self.extents[axis as usize];
         (extent.starts[0], extent.end)
@@ -124,6 +125,25 @@ impl Stretches {
     /// The place of `value`, among the stretches that are `eligible`.
     #[inline]
     pub fn locate(
+        &self,
+        axis: Axis,
+        value: i128,
+        eligible: impl Fn(&Stretch) -> bool,
+    ) -> Result<Place<'_>, Ambiguity> {
+        // Most recordings have no jump, and most values lie inside them.
+        if let [only] = &self.0[..]
+            && eligible(only)
+        {
+            let (start, end) = only.span(axis);
+            if (start..=end).contains(&value) {
+                return Ok(only.place(axis, value, false));
+            }
+        }
+        self.search(axis, value, eligible)
+    }
+
+    #[inline(never)]
+    fn search(
         &self,
         axis: Axis,
         value: i128,

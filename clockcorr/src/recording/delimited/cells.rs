@@ -3,7 +3,7 @@
 
 use std::{borrow::Cow, ops::Range};
 
-use csv_core::{ReadFieldResult, Reader, ReaderBuilder, Terminator};
+use csv_core::{Reader, ReaderBuilder, Terminator};
 
 use super::BYTE_ORDER_MARK;
 
@@ -141,9 +141,11 @@ impl Splitter {
         if self.contents.len() < room {
             self.contents.resize(room, 0);
         }
-        let (result, read, written) = self.reader.read_field(input, &mut self.contents[cell.contents.end..]);
+        // With room for one cell's end, `read_record` stops there. It is much quicker than `read_field`.
+        let (_, read, written, ends) =
+            self.reader.read_record(input, &mut self.contents[cell.contents.end..], &mut [0]);
         cell.contents.end += written;
-        (matches!(result, ReadFieldResult::Field { .. }), read)
+        (ends == 1, read)
     }
 
     /// The number of cells that have ended.
