@@ -272,8 +272,8 @@ impl Analyzer {
             envelope: Envelope::default(),
         });
         let mask = self.start.wrapping_mask();
-        for sample in &batch.samples {
-            let mut sample = *sample;
+        let weights = series.fit.weigh(&batch.samples, resolution);
+        for (mut sample, weight) in batch.samples.iter().copied().zip(weights) {
             if batch.clock == Clock::Perf {
                 self.pages.compare(&sample, self.start.tick_ns);
             }
@@ -283,7 +283,7 @@ impl Analyzer {
                     nearest_congruent(sample.counter, near, mask).try_into().map_or(sample.counter, Ticks);
                 self.unwrapped = Some(sample.counter);
             }
-            series.fit.push(&sample, resolution);
+            series.fit.push(&sample, weight, resolution);
             series.phase.push(&sample);
             series.envelope.push(&sample, || series.fit.rough_ns_per_tick(sample.cpu));
             if is_main {

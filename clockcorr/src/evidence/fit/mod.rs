@@ -15,6 +15,7 @@ mod regression;
 mod run;
 mod series;
 mod track;
+mod weights;
 
 pub use self::{
     breaks::{Break, Change, SMALL_SLEW_PPB},

@@ -70,6 +70,15 @@ fn stride(samples: u64) -> u64 {
     1 << (samples / CHECKPOINTS_PER_OCTAVE).max(1).ilog2()
 }
 
+/// The age at which a checkpoint's index ceases to be a multiple of the [`stride`] for that age.
+fn lifetime(index: u64) -> u64 {
+    if index == 0 {
+        return u64::MAX;
+    }
+    let lowest_bit = index & index.wrapping_neg();
+    2 * CHECKPOINTS_PER_OCTAVE * lowest_bit
+}
+
 impl Run {
     pub fn new(origin: Bracket) -> Self {
         let gate = Gate { x: 0, low: 0, high: origin.high.since(origin.low).0.min(LIMIT) };
@@ -129,14 +138,17 @@ impl Run {
         } else {
             self.corridor.miss(gate).map_or(gate.x == 0, |miss| miss == 0.0)
         };
-        if fits {
-            self.sums.add(gate, bracket.weight);
+        if !fits {
+            return false;
         }
-        if fits && in_order {
+        let mut sums = self.sums;
+        sums.add(gate, bracket.weight);
+        self.sums = sums;
+        if in_order {
             self.narrowest_ns = self.narrowest_ns.min(gate.high - gate.low);
-            self.checkpoint(gate, bracket.at);
+            self.checkpoint(gate, bracket.at, sums);
         }
-        fits
+        true
     }
 
     /// How far above the corridor a bracket lies, in nanoseconds.
@@ -146,7 +158,7 @@ impl Run {
     }
 
     #[inline]
-    fn checkpoint(&mut self, gate: Gate, at: Nanos) {
+    fn checkpoint(&mut self, gate: Gate, at: Nanos, sums: Sums) {
         let index = self.last().index + 1;
         let extremes = self.corridor.extremes().unwrap_or_default();
         self.checkpoints.push(Checkpoint {
@@ -154,7 +166,7 @@ impl Run {
             gate,
             at,
             extremes,
-            sums: self.sums,
+            sums,
             narrowest_ns: self.narrowest_ns,
         });
         if index.is_multiple_of(THINNING_INTERVAL) {
@@ -162,17 +174,16 @@ impl Run {
         }
     }
 
-    /// Keeps the checkpoints whose index is a multiple of the stride for their age.
+    /// Drops the checkpoints that have reached their lifetime.
     fn thin_checkpoints(&mut self, latest: u64) {
         // A stride changes only when an age passes a power of two, so the old end seldom needs a look.
-        let reach = (2 * CHECKPOINTS_PER_OCTAVE) << latest.trailing_zeros();
+        let reach = lifetime(latest);
         let untouched = self.checkpoints.partition_point(|old| latest - old.index > reach);
         let mut kept = untouched;
         for position in untouched..self.checkpoints.len() {
             let index = self.checkpoints[position].index;
-            // A stride is a power of two, and a mask is much quicker than a remainder.
-            if index & (stride(latest - index) - 1) == 0 {
-                self.checkpoints.copy_within(position..=position, kept);
+            if latest - index < lifetime(index) {
+                self.checkpoints[kept] = self.checkpoints[position];
                 kept += 1;
             }
         }

@@ -3,12 +3,12 @@
 use super::{
     Bracket,
     breaks::Break,
-    regression::WEIGHT_SCALE,
     track::{Outlier, Pieces, Track},
 };
 use crate::{
-    base::{Clock, Span, arithmetic::round, stats::Histogram},
+    base::{Clock, Interval, Nanos, Span, stats::Histogram},
     conversion::ClockModel,
+    evidence::fit::weights::Weights,
     recording::observation::Sample,
 };
 
@@ -29,12 +29,6 @@ const LINEAR_TOLERANCE: f64 = 0.75;
 /// The same with a proven skew. A model for each CPU is always true, so any doubt decides for it.
 const SKEWED_TOLERANCE: f64 = 0.25;
 
-/// The standard deviation of an undisturbed bracket's middle, as a share of its width.
-const JITTER_PER_WIDTH: f64 = 1.0 / 16.0;
-/// Times are whole nanoseconds, so no middle is known better than to about one.
-const LEAST_VARIANCE_NS2: f64 = 1.0;
-/// The running median of the widths moves by one part in the count of samples, down to one in this many.
-const MEDIAN_SETTLES_AFTER: u64 = 64;
 /// Breaks past this number, over all CPUs, are not listed.
 const MAX_LISTED_BREAKS: usize = 1024;
 
@@ -45,6 +39,17 @@ pub struct Resolution {
     pub clock: Span,
     /// One tick of the counter, rounded up.
     pub tick: Span,
+}
+
+impl Resolution {
+    /// The times between which the clock surely was.
+    #[inline]
+    fn widen(self, sample: &Sample) -> Interval<Nanos> {
+        Interval {
+            min: sample.before.plus(-self.tick),
+            max: sample.after.plus(self.tick + self.clock - Span::NANOSECOND),
+        }
+    }
 }
 
 /// The result for one clock.
@@ -68,7 +73,7 @@ pub struct SeriesFit {
     by_cpu: Vec<Option<Box<Track>>>,
     samples: u64,
     inverted: u64,
-    typical_width_ns: f64,
+    weights: Weights,
     widths: Histogram,
 }
 
@@ -80,24 +85,31 @@ impl Default for SeriesFit {
             by_cpu: Vec::new(),
             samples: 0,
             inverted: 0,
-            typical_width_ns: 0.0,
+            weights: Weights::default(),
             widths: Histogram::default(),
         }
     }
 }
 
 impl SeriesFit {
+    /// The weight of each of the next samples. A weight is a long chain of divisions, and those of a
+    /// whole batch overlap where one at a time would hold up the fit.
+    pub fn weigh(&mut self, samples: &[Sample], resolution: Resolution) -> Vec<i64> {
+        let weight = |sample: &Sample| {
+            if sample.after < sample.before { 0 } else { self.weights.next(resolution.widen(sample).width()) }
+        };
+        samples.iter().map(weight).collect()
+    }
+
     #[inline]
-    pub fn push(&mut self, sample: &Sample, resolution: Resolution) {
+    pub fn push(&mut self, sample: &Sample, weight: i64, resolution: Resolution) {
         let Ok(width) = u64::try_from(sample.after.since(sample.before).0) else {
             self.inverted += 1;
             return;
         };
         self.samples += 1;
         self.widths.add(width);
-        let low = sample.before.plus(-resolution.tick);
-        let high = sample.after.plus(resolution.tick + resolution.clock - Span::NANOSECOND);
-        let weight = self.weigh(high.since(low).as_f64());
+        let Interval { min: low, max: high } = resolution.widen(sample);
         let bracket = Bracket { counter: sample.counter, low, high, at: sample.at, weight };
 
         self.shared.push(&bracket);
@@ -111,23 +123,6 @@ impl SeriesFit {
     /// The present rate on one CPU, as far as it is known.
     pub fn rough_ns_per_tick(&self, cpu: u16) -> Option<f64> {
         self.by_cpu.get(usize::from(cpu))?.as_ref()?.rough_ns_per_tick()
-    }
-
-    /// An undisturbed bracket has its middle within a small part of its width from the truth. A
-    /// wider one was held up on one side, and its middle is off by half the excess.
-    #[inline]
-    fn weigh(&mut self, width_ns: f64) -> i64 {
-        // A running median: a step towards each width, smaller as the count grows.
-        let step = 1.0 + 1.0 / self.samples.min(MEDIAN_SETTLES_AFTER) as f64;
-        self.typical_width_ns = match self.typical_width_ns {
-            _ if self.samples == 1 => width_ns.max(1.0),
-            typical if width_ns > typical => width_ns.min(typical * step),
-            typical => width_ns.max(typical / step).max(1.0),
-        };
-        let excess = (width_ns - self.typical_width_ns).max(0.0);
-        let variance =
-            LEAST_VARIANCE_NS2 + (self.typical_width_ns * JITTER_PER_WIDTH).powi(2) + (excess / 2.0).powi(2);
-        round(WEIGHT_SCALE / variance).max(1)
     }
 
     /// `is_skewed`: the CPUs' counters are known to be out of step.

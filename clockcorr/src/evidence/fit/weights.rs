@@ -1,0 +1,38 @@
+//! How much each bracket counts in the regression.
+//!
+//! An undisturbed bracket has its middle within a small part of its width from the truth. A wider
+//! one was held up on one side, and its middle is off by half the excess.
+
+use super::regression::WEIGHT_SCALE;
+use crate::base::{Span, arithmetic::round};
+
+/// The standard deviation of an undisturbed bracket's middle, as a share of its width.
+const JITTER_PER_WIDTH: f64 = 1.0 / 16.0;
+/// Times are whole nanoseconds, so no middle is known better than to about one.
+const LEAST_VARIANCE_NS2: f64 = 1.0;
+/// The running median of the widths moves by one part in the count of samples, down to one in this many.
+const MEDIAN_SETTLES_AFTER: u64 = 64;
+
+#[derive(Clone, Debug, Default)]
+pub struct Weights {
+    count: u64,
+    /// A running median: it takes a step towards each width.
+    typical_width_ns: f64,
+}
+
+impl Weights {
+    /// [`WEIGHT_SCALE`] over the variance expected of the next bracket's middle.
+    #[inline]
+    pub fn next(&mut self, width: Span) -> i64 {
+        let width_ns = width.as_f64();
+        self.count += 1;
+        let step = 1.0 + 1.0 / self.count.min(MEDIAN_SETTLES_AFTER) as f64;
+        let old = if self.count == 1 { width_ns } else { self.typical_width_ns };
+        let typical = width_ns.min(old * step).max(old / step).max(1.0);
+        self.typical_width_ns = typical;
+
+        let excess = (width_ns - typical).max(0.0);
+        let variance = LEAST_VARIANCE_NS2 + (typical * JITTER_PER_WIDTH).powi(2) + (excess / 2.0).powi(2);
+        round(WEIGHT_SCALE / variance).max(1)
+    }
+}
