@@ -86,10 +86,15 @@ impl Splitter {
     }
 
     /// Goes on with an open record, to which a line ending and the next line have been appended.
-    pub fn resume(&mut self, record: &[u8]) {
+    /// Returns false if the open cell ends in anything but a quote: its opening quote was then a
+    /// stray one, which has taken rows for text up to the next quoted cell.
+    #[must_use]
+    pub fn resume(&mut self, record: &[u8]) -> bool {
+        let index = self.count();
         if let Some(cell) = &self.open_cell {
             self.read(record, cell.place.end);
         }
+        self.place(index).is_none_or(|place| record[place].trim_ascii_end().ends_with(b"\""))
     }
 
     fn read(&mut self, record: &[u8], start: usize) {
@@ -202,8 +207,7 @@ mod tests {
         let mut splitter = Splitter::new(Delimiter::Byte(b','));
         splitter.split(record.split('\r').next().unwrap().as_bytes());
         assert!(splitter.is_open());
-        splitter.resume(record.as_bytes());
-        assert!(!splitter.is_open());
+        assert!(splitter.resume(record.as_bytes()) && !splitter.is_open());
         assert_eq!(places(&splitter, record), ["1", "\"a,\"\"\r\nb\" ", "", "x\"y", ""]);
     }
 

@@ -91,13 +91,14 @@ fn next_record(
         }
     };
     cells.split(record);
+    let unclosed = || ReadError::Line { line: first_line, cause: "a quote is never closed".to_owned() };
     while cells.is_open() {
-        let Some(line) = next_line(lines)?.filter(|_| record.len() < MAX_LINE_BYTES) else {
-            return Err(ReadError::Line { line: first_line, cause: "a quote is never closed".to_owned() });
-        };
+        let line = next_line(lines)?.filter(|_| record.len() < MAX_LINE_BYTES).ok_or_else(unclosed)?;
         record.push(b'\n');
         record.extend(line.text);
-        cells.resume(record);
+        if !cells.resume(record) {
+            return Err(unclosed());
+        }
     }
     Ok(Some(first_line))
 }

@@ -18,6 +18,9 @@ use crate::{
     },
 };
 
+/// A record is split afresh after each stray CR, so only a short one may go on past it.
+const MAX_BYTES_BEFORE_RETURN: usize = 4096;
+
 /// `convert` appends what is to stand in place of a timestamp of `clock`.
 pub fn rewrite_column(
     input: impl Read,
@@ -102,21 +105,34 @@ impl Scanner {
         if self.record.len() > MAX_LINE_BYTES {
             return Err(LineProblem::UnclosedQuote);
         }
-        let found = match self.position {
-            None => self.search()?,
-            Some(position) if self.is_unfinished => {
-                self.cells.resume(&self.record);
-                self.read_row(position)?
+        let is_lone_return = self.has_line_feeds && line.ending == b"\r";
+        let found = match self.scan() {
+            // The column may come after a stray CR.
+            Err(LineProblem::MissingCell { .. })
+                if is_lone_return && self.record.len() < MAX_BYTES_BEFORE_RETURN =>
+            {
+                Found::Unfinished
             }
-            Some(position) => self.begin_row(position)?,
+            found => found?,
         };
         self.record.extend(line.ending);
         self.is_unfinished = matches!(found, Found::Unfinished);
         if !self.is_unfinished {
-            self.follows_lone_return = self.has_line_feeds && line.ending == b"\r";
+            self.follows_lone_return = is_lone_return;
             self.has_line_feeds |= line.ending.ends_with(b"\n");
         }
         Ok(found)
+    }
+
+    fn scan(&mut self) -> Result<Found, LineProblem> {
+        let Some(position) = self.position else { return self.search() };
+        if !self.is_unfinished || !self.cells.is_open() {
+            return self.begin_row(position);
+        }
+        if !self.cells.resume(&self.record) {
+            return Err(LineProblem::UnclosedQuote);
+        }
+        self.read_row(position)
     }
 
     /// Looks for the column in a line that may be a title, the header or the first row.
@@ -205,7 +221,12 @@ impl Scanner {
 
     fn finish(self) -> Result<(), TextError> {
         if self.is_unfinished {
-            return Err(LineProblem::UnclosedQuote.in_line(self.first_line));
+            let problem = if self.cells.is_open() {
+                LineProblem::UnclosedQuote
+            } else {
+                LineProblem::MissingCell { column: self.finder.column }
+            };
+            return Err(problem.in_line(self.first_line));
         }
         match self.position {
             Some(_) => Ok(()),

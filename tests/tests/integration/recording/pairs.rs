@@ -118,6 +118,7 @@ fn what_is_ambiguous_or_has_lost_digits_is_refused_with_its_line() {
         (third("-5,500"), ["line 3", "out of range"]),
         ("counter,before_ns,after_ns\n1,9,8\n".to_owned(), ["line 2", "earlier than"]),
         ("counter,time_ns,Counter\n".to_owned(), ["line 1", "two columns"]),
+        ("counter,time_ns,note\n1,1,\"a\n2,2,b\n3,3,\"c\"\n".to_owned(), ["line 2", "never closed"]),
         (rounded, ["line 2", "spreadsheet"]),
     ] {
         assert_mentions(&report(text.as_bytes()).unwrap_err(), &parts);

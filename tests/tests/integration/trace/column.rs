@@ -20,6 +20,7 @@ fn a_column_is_rewritten_and_every_other_byte_is_left_alone() {
         ("3", b"\"a b\" @ 3000000000\n"),
         ("1", b"@ start\n@ copied 10%\r3000000000 bytes\r\n@ end\n"),
         ("1", b"@,x\n@,y\r@,z\r"),
+        ("2", b"a,@\nb\rc,@\n"),
     ] {
         let with =
             |value: &str| template.split(|&byte| byte == b'@').collect::<Vec<_>>().join(value.as_bytes());
@@ -36,6 +37,7 @@ fn a_column_is_rewritten_and_every_other_byte_is_left_alone() {
     refused("2", "a 3000000000 b,3000000002\n").refuses(&["--delimiter"]);
     refused("2", "a,1.5E+9\n").refuses(&["line 1", "lost digits"]);
     refused("b", "a,b\n\"x,3000000000\ny,3000000000\n").refuses(&["line 2", "never closed"]);
+    refused("a", "a,b\n3000000000,\"x\n3000000000,\"y\"\n").refuses(&["line 2", "never closed"]);
     refused("b", "a;b\nx;3000000000,5\n").refuses(&["line 2", "decimal mark"]);
     refused("b", "a;b\nx;3.000.000.000\ny;300.000\n").refuses(&["line 3", "points"]);
     refused("b", "a,b\nx,2027-01-01T00:00:00Z\n").refuses(&["line 2", "--from realtime"]);
