@@ -11,7 +11,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let model = Model::read(recording.as_slice(), &TableOptions::default())?;
 
     let middle = Nanos((now + Duration::from_millis(700)).as_nanos().try_into()?);
-    let counter = model.converter(Clock::Realtime, None)?.counter(middle)?.value;
+    let counter = model
+        .converter(Clock::Realtime, None)?
+        .counter(middle)?
+        .value;
     println!("counter       {counter}");
     for clock in model.clocks() {
         let time = model.converter(clock, None)?.time(counter)?;

@@ -34,14 +34,20 @@ pub use crate::{
 /// The model of some events.
 pub fn model(observations: impl IntoIterator<Item = Observation>) -> crate::model::Model {
     let mut analyzer = Analyzer::default();
-    observations.into_iter().for_each(|observation| analyzer.push(&observation));
-    crate::model::Model { evidence: analyzer.finish(None) }
+    observations
+        .into_iter()
+        .for_each(|observation| analyzer.push(&observation));
+    crate::model::Model {
+        evidence: analyzer.finish(None),
+    }
 }
 
 /// The JSON Schema of the report.
 #[must_use]
 pub fn report_schema() -> String {
-    let generator = SchemaSettings::draft2020_12().for_serialize().into_generator();
+    let generator = SchemaSettings::draft2020_12()
+        .for_serialize()
+        .into_generator();
     crate::render::json(&generator.into_root_schema_for::<Report>())
 }
 
@@ -52,35 +58,69 @@ pub fn exercise(bytes: &[u8]) -> bool {
     match input::recognise(&mut &bytes[..]) {
         Ok((Kind::PerfData, _)) => perf::read(Cursor::new(bytes)).is_ok_and(|data| {
             let _ = data.time_conv.map(|conversion| {
-                (conversion.line().time(Ticks(u64::MAX)), conversion.line().counter(Nanos::MAX.into()))
+                (
+                    conversion.line().time(Ticks(u64::MAX)),
+                    conversion.line().counter(Nanos::MAX.into()),
+                )
             });
-            perf::inject(Cursor::new(bytes), &data, Triple { mult: 1, shift: 0, offset_ns: 0 }, &mut sink())
-                .is_ok()
+            perf::inject(
+                Cursor::new(bytes),
+                &data,
+                Triple {
+                    mult: 1,
+                    shift: 0,
+                    offset_ns: 0,
+                },
+                &mut sink(),
+            )
+            .is_ok()
         }),
         Ok((Kind::Bundle, _)) => {
             bundle::extract(Cursor::new(bytes), &mut unpacked).is_ok() && exercise(&unpacked)
         }
-        _ => crate::model::Model::read(bytes, &TableOptions::default()).inspect(exercise_model).is_ok(),
+        _ => crate::model::Model::read(bytes, &TableOptions::default())
+            .inspect(exercise_model)
+            .is_ok(),
     }
 }
 
 fn exercise_model(model: &crate::model::Model) {
     let report = Report::new(&model.evidence);
     black_box(Format::ALL.map(|format| render(&report, format)));
-    black_box((Diff::of(&model.evidence, &model.evidence), identify::candidates(&model.evidence, 1 << 70)));
+    black_box((
+        Diff::of(&model.evidence, &model.evidence),
+        identify::candidates(&model.evidence, 1 << 70),
+    ));
     let converters = model.evidence.first_converters();
     for converter in &converters {
-        let counters: Vec<Ticks> =
-            converter.pieces().flat_map(Segment::ends).chain([Ticks(0), Ticks(u64::MAX)]).collect();
+        let counters: Vec<Ticks> = converter
+            .pieces()
+            .flat_map(Segment::ends)
+            .chain([Ticks(0), Ticks(u64::MAX)])
+            .collect();
         let mut times = vec![Nanos(i64::MIN), Nanos(i64::MAX)];
         let _ = converter.times(&counters, &mut times);
         for [first, last] in times.array_windows() {
-            let _ = (converter.counter(*first), converter.time_in(&converters[0], *last));
-            black_box(fit::one_line(converter, Interval { min: *first, max: *last }));
+            let _ = (
+                converter.counter(*first),
+                converter.time_in(&converters[0], *last),
+            );
+            black_box(fit::one_line(
+                converter,
+                Interval {
+                    min: *first,
+                    max: *last,
+                },
+            ));
         }
     }
     let _ = c_header::write(&converters, &mut sink());
-    let _ = perfetto::write(&converters, &report.plots.clocks, model.evidence.start.at, &mut sink());
+    let _ = perfetto::write(
+        &converters,
+        &report.plots.clocks,
+        model.evidence.start.at,
+        &mut sink(),
+    );
 }
 
 macro_rules! string_schema {

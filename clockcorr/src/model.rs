@@ -69,7 +69,9 @@ impl Model {
     ) -> Result<Self, Error> {
         let mut analyzer = Analyzer::default();
         pairs::from_readings(readings, options, |observation| analyzer.push(&observation))?;
-        Ok(Self { evidence: analyzer.finish(None) })
+        Ok(Self {
+            evidence: analyzer.finish(None),
+        })
     }
 
     /// The clocks that have a model.

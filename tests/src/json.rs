@@ -19,27 +19,35 @@ impl Deref for Report {
 /// An integer, whether JSON has it as a number or as a decimal string.
 #[track_caller]
 pub fn int(value: &Value) -> i128 {
-    let number = value.as_i64().map(i128::from).or_else(|| value.as_str()?.parse().ok());
+    let number = value
+        .as_i64()
+        .map(i128::from)
+        .or_else(|| value.as_str()?.parse().ok());
     number.unwrap_or_else(|| panic!("{value} is not an integer"))
 }
 
 /// Any number.
 #[track_caller]
 pub fn float(value: &Value) -> f64 {
-    value.as_f64().unwrap_or_else(|| panic!("{value} is not a number"))
+    value
+        .as_f64()
+        .unwrap_or_else(|| panic!("{value} is not a number"))
 }
 
 /// The items of an array.
 #[track_caller]
 pub fn items(value: &Value) -> &[Value] {
-    value.as_array().unwrap_or_else(|| panic!("{value} is not an array"))
+    value
+        .as_array()
+        .unwrap_or_else(|| panic!("{value} is not an array"))
 }
 
 /// A segment's line at a counter value.
 pub fn time_at(segment: &Value, counter: i128) -> i128 {
     let shift = int(&segment["line_shift"]);
     int(&segment["ns_ref"])
-        + (((counter - int(&segment["counter_ref"])) * int(&segment["line_mult"]) + (1 << (shift - 1)))
+        + (((counter - int(&segment["counter_ref"])) * int(&segment["line_mult"])
+            + (1 << (shift - 1)))
             >> shift)
 }
 
@@ -64,19 +72,29 @@ impl Report {
 
     /// The check with this id.
     pub fn check(&self, id: &str) -> &Value {
-        items(&self["checks"]).iter().find(|check| check["id"] == id).expect("every check is listed")
+        items(&self["checks"])
+            .iter()
+            .find(|check| check["id"] == id)
+            .expect("every check is listed")
     }
 
     /// The segments of a clock's first model.
     #[track_caller]
     pub fn segments(&self, clock: &str) -> &[Value] {
-        let model = items(&self["models"]).iter().find(|model| model["clock"] == clock);
-        items(&model.unwrap_or_else(|| panic!("no model of {clock}: {}", self.digest()))["segments"])
+        let model = items(&self["models"])
+            .iter()
+            .find(|model| model["clock"] == clock);
+        items(
+            &model.unwrap_or_else(|| panic!("no model of {clock}: {}", self.digest()))["segments"],
+        )
     }
 
     /// The events of a kind.
     pub fn events(&self, kind: &str) -> Vec<&Value> {
-        items(&self["events"]).iter().filter(|event| event["kind"] == kind).collect()
+        items(&self["events"])
+            .iter()
+            .filter(|event| event["kind"] == kind)
+            .collect()
     }
 
     /// The only event of a kind.
@@ -90,7 +108,9 @@ impl Report {
     /// The first finding with `phrase` in it.
     #[track_caller]
     pub fn finding(&self, phrase: &str) -> &Value {
-        let finding = items(&self["findings"]).iter().find(|finding| finding.to_string().contains(phrase));
+        let finding = items(&self["findings"])
+            .iter()
+            .find(|finding| finding.to_string().contains(phrase));
         finding.unwrap_or_else(|| panic!("no finding mentions {phrase:?}: {}", self.digest()))
     }
 
@@ -127,7 +147,10 @@ impl Report {
             "pass"
         };
         assert_eq!(self["verdict"], verdict);
-        let faults = items(&self["findings"]).iter().filter(|finding| finding["severity"] != "info").count();
+        let faults = items(&self["findings"])
+            .iter()
+            .filter(|finding| finding["severity"] != "info")
+            .count();
         assert_eq!(faults, usize::from(verdict != "pass"), "{}", self.digest());
     }
 
@@ -142,6 +165,8 @@ impl Report {
         let lines = ["checks", "events", "findings", "cpus"]
             .into_iter()
             .flat_map(|key| items(&self[key]).iter().take(12));
-        lines.fold(self["capture"].to_string(), |digest, line| format!("{digest}\n{line}"))
+        lines.fold(self["capture"].to_string(), |digest, line| {
+            format!("{digest}\n{line}")
+        })
     }
 }

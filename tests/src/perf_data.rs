@@ -35,12 +35,22 @@ fn words(words: &[u64]) -> Vec<u8> {
 }
 
 fn record(kind: u32, body: &[u8]) -> Vec<u8> {
-    [&kind.to_le_bytes()[..], &[0, 0], &(8 + body.len() as u16).to_le_bytes(), body].concat()
+    [
+        &kind.to_le_bytes()[..],
+        &[0, 0],
+        &(8 + body.len() as u16).to_le_bytes(),
+        body,
+    ]
+    .concat()
 }
 
 /// The little-endian word at an offset.
 pub fn word(bytes: &[u8], at: u64) -> u64 {
-    u64::from_le_bytes(*bytes[at as usize..].first_chunk().expect("the word is inside the file"))
+    u64::from_le_bytes(
+        *bytes[at as usize..]
+            .first_chunk()
+            .expect("the word is inside the file"),
+    )
 }
 
 impl PerfFile {
@@ -55,11 +65,24 @@ impl PerfFile {
 
     /// The records, and where among them the trace is.
     fn records(&self) -> (Vec<u8>, u64) {
-        let mut records =
-            if self.time_conv.is_empty() { Vec::new() } else { record(79, &words(&self.time_conv)) };
-        records.extend(self.trace.iter().flat_map(|&kind| record(70, &words(&[kind]))));
-        let times = [self.span.min, self.span.min.midpoint(self.span.max), self.span.max];
-        let samples = times.map(|time| record(9, &words(&[0x40_0000, 7 << 32 | 7, time as u64]))).concat();
+        let mut records = if self.time_conv.is_empty() {
+            Vec::new()
+        } else {
+            record(79, &words(&self.time_conv))
+        };
+        records.extend(
+            self.trace
+                .iter()
+                .flat_map(|&kind| record(70, &words(&[kind]))),
+        );
+        let times = [
+            self.span.min,
+            self.span.min.midpoint(self.span.max),
+            self.span.max,
+        ];
+        let samples = times
+            .map(|time| record(9, &words(&[0x40_0000, 7 << 32 | 7, time as u64])))
+            .concat();
         if self.is_compressed {
             let stream = zstd::bulk::compress(&samples, 1).expect("anything compresses");
             records.extend(stream.chunks(20).flat_map(|part| record(81, part)));
@@ -70,7 +93,9 @@ impl PerfFile {
         // The trace's bytes look like TIME_CONV records, to catch a reader that fails to skip them.
         let payload = record(79, &words(&[1, 1, 1]));
         records.extend(
-            self.trace.iter().flat_map(|_| [record(71, &words(&[32, 0, 0, 0, 0])), payload.clone()].concat()),
+            self.trace
+                .iter()
+                .flat_map(|_| [record(71, &words(&[32, 0, 0, 0, 0])), payload.clone()].concat()),
         );
         (records, trace_at)
     }
@@ -79,25 +104,59 @@ impl PerfFile {
     pub fn bytes(&self) -> Vec<u8> {
         const DATA_AT: u64 = 104 + 8 + 144;
         let (records, trace_at) = self.records();
-        let mut features =
-            vec![(4, [&60u32.to_le_bytes()[..], format!("{:\0<60}", self.kernel).as_bytes()].concat())];
-        features
-            .extend(self.trace.filter(|_| !self.is_pipe).map(|_| (18, words(&[1, DATA_AT + trace_at, 48]))));
+        let mut features = vec![(
+            4,
+            [
+                &60u32.to_le_bytes()[..],
+                format!("{:\0<60}", self.kernel).as_bytes(),
+            ]
+            .concat(),
+        )];
+        features.extend(
+            self.trace
+                .filter(|_| !self.is_pipe)
+                .map(|_| (18, words(&[1, DATA_AT + trace_at, 48]))),
+        );
         let clock_data = |wall: i64| {
-            words(&[u64::from(self.clock_id.unwrap_or(0)) << 32 | 1, wall as u64, self.span.min as u64])
+            words(&[
+                u64::from(self.clock_id.unwrap_or(0)) << 32 | 1,
+                wall as u64,
+                self.span.min as u64,
+            ])
         };
         features.extend(self.wall_ns.map(|wall| (29, clock_data(wall))));
 
         let mut bytes = b"PERFILE2".to_vec();
         if self.is_pipe {
-            bytes.extend([words(&[16]), record(64, &[self.attribute(), words(&[1])].concat())].concat());
             bytes.extend(
-                features.iter().flat_map(|(id, body)| record(80, &[&words(&[*id])[..], body].concat())),
+                [
+                    words(&[16]),
+                    record(64, &[self.attribute(), words(&[1])].concat()),
+                ]
+                .concat(),
+            );
+            bytes.extend(
+                features
+                    .iter()
+                    .flat_map(|(id, body)| record(80, &[&words(&[*id])[..], body].concat())),
             );
             return [bytes, records].concat();
         }
         let bitmap = features.iter().map(|(id, _)| 1 << id).sum();
-        bytes.extend(words(&[104, 144, 112, 144, DATA_AT, records.len() as u64, 0, 0, bitmap, 0, 0, 0]));
+        bytes.extend(words(&[
+            104,
+            144,
+            112,
+            144,
+            DATA_AT,
+            records.len() as u64,
+            0,
+            0,
+            bitmap,
+            0,
+            0,
+            0,
+        ]));
         bytes.extend([words(&[1]), self.attribute(), words(&[104, 8]), records].concat());
         let mut offset = (bytes.len() + 16 * features.len()) as u64;
         for (_, body) in &features {

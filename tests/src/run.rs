@@ -25,13 +25,18 @@ pub fn binary() -> PathBuf {
 /// One of the programs in this package's manifest, from the profile that the caller was built in.
 pub fn own_program(name: &str) -> PathBuf {
     let caller = std::env::current_exe().expect("a running program has a path");
-    let folder = caller.ancestors().skip(1).find(|folder| !folder.ends_with("deps"));
+    let folder = caller
+        .ancestors()
+        .skip(1)
+        .find(|folder| !folder.ends_with("deps"));
     folder.expect("it is in a folder").join(name)
 }
 
 /// The top of the checkout.
 pub fn repository() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the tests are inside the workspace")
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .parent()
+        .expect("the tests are inside the workspace")
 }
 
 /// Saves a file for a person to look at, if `CLOCKCORR_KEEP` names a folder.
@@ -64,9 +69,13 @@ pub struct Ran {
 
 impl From<std::process::Output> for Ran {
     fn from(output: std::process::Output) -> Self {
-        let [stdout, stderr] =
-            [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-        Self { code: output.status.code(), stdout, stderr }
+        let [stdout, stderr] = [output.stdout, output.stderr]
+            .map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        Self {
+            code: output.status.code(),
+            stdout,
+            stderr,
+        }
     }
 }
 
@@ -74,13 +83,22 @@ impl Ran {
     /// Runs a command to its end.
     #[track_caller]
     pub fn of(command: &mut Command) -> Self {
-        command.output().unwrap_or_else(|error| panic!("cannot start {command:?}: {error}")).into()
+        command
+            .output()
+            .unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"))
+            .into()
     }
 
     /// Fails unless it ended with this status. Returns standard output.
     #[track_caller]
     pub fn exits(&self, code: i32) -> &str {
-        assert_eq!(self.code, Some(code), "stdout: {}\nstderr: {}", self.stdout, self.stderr);
+        assert_eq!(
+            self.code,
+            Some(code),
+            "stdout: {}\nstderr: {}",
+            self.stdout,
+            self.stderr
+        );
         &self.stdout
     }
 
@@ -108,7 +126,8 @@ pub struct Scratch(tempfile::TempDir);
 impl Default for Scratch {
     fn default() -> Self {
         let folder = tempfile::tempdir().expect("a temporary folder can be made");
-        fs::set_permissions(folder.path(), fs::Permissions::from_mode(0o777)).expect("its mode can be set");
+        fs::set_permissions(folder.path(), fs::Permissions::from_mode(0o777))
+            .expect("its mode can be set");
         Self(folder)
     }
 }
@@ -145,9 +164,12 @@ impl Scratch {
 
     /// The names of its files, sorted.
     pub fn names(&self) -> Vec<String> {
-        let entries = fs::read_dir(self.0.path()).expect("the scratch folder is readable").flatten();
-        let mut names: Vec<String> =
-            entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+        let entries = fs::read_dir(self.0.path())
+            .expect("the scratch folder is readable")
+            .flatten();
+        let mut names: Vec<String> = entries
+            .map(|entry| entry.file_name().to_string_lossy().into_owned())
+            .collect();
         names.sort();
         names
     }
@@ -183,7 +205,11 @@ impl Scratch {
 
     /// Runs clockcorr with standard input.
     pub fn pipe(&self, arguments: &str, input: impl AsRef<[u8]>) -> Ran {
-        let mut child = self.command(arguments).stdin(Stdio::piped()).spawn().expect("clockcorr starts");
+        let mut child = self
+            .command(arguments)
+            .stdin(Stdio::piped())
+            .spawn()
+            .expect("clockcorr starts");
         let (mut stdin, input) = (child.stdin.take().expect("it was piped"), input.as_ref());
         std::thread::scope(|scope| {
             scope.spawn(move || stdin.write_all(input));
@@ -198,7 +224,11 @@ impl Scratch {
         // A child process makes the copy: a descriptor open for writing here could leak into another
         // test's fork, and make the file "busy".
         Ran::of(tools.program("cp").arg(binary()).arg("clockcorr")).exits(0);
-        let path = format!("{}:{}", tools.0.path().display(), std::env::var("PATH").unwrap_or_default());
+        let path = format!(
+            "{}:{}",
+            tools.0.path().display(),
+            std::env::var("PATH").unwrap_or_default()
+        );
         let nobody = if rustix::process::geteuid().is_root() {
             "setpriv --reuid 65534 --regid 65534 --clear-groups"
         } else {
@@ -236,7 +266,9 @@ impl Daemon {
     /// Starts it.
     #[track_caller]
     pub fn start(command: &mut Command) -> Self {
-        Self(Some(command.spawn().unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"))))
+        Self(Some(command.spawn().unwrap_or_else(|error| {
+            panic!("cannot start {command:?}: {error}")
+        })))
     }
 
     fn child(&mut self) -> &mut Child {
@@ -255,17 +287,30 @@ impl Daemon {
 
     /// The address that a `watch` says it listens on.
     pub fn address(&mut self) -> String {
-        let mut lines =
-            BufReader::new(self.child().stderr.as_mut().expect("it was piped")).lines().map_while(Result::ok);
+        let mut lines = BufReader::new(self.child().stderr.as_mut().expect("it was piped"))
+            .lines()
+            .map_while(Result::ok);
         lines
-            .find_map(|line| Some(line.split_once("http://")?.1.strip_suffix("/metrics")?.to_owned()))
+            .find_map(|line| {
+                Some(
+                    line.split_once("http://")?
+                        .1
+                        .strip_suffix("/metrics")?
+                        .to_owned(),
+                )
+            })
             .expect("it listens")
     }
 
     /// Sends it a signal, and waits for its end.
     pub fn end(mut self, signal: Signal) -> Ran {
         self.signal(signal);
-        self.0.take().expect("it has not been stopped").wait_with_output().expect("it ends").into()
+        self.0
+            .take()
+            .expect("it has not been stopped")
+            .wait_with_output()
+            .expect("it ends")
+            .into()
     }
 }
 

@@ -25,8 +25,11 @@ fn a_week_ends_with_the_memory_that_the_first_hour_took() {
     };
     let events = machine.events();
     let baseline = ALLOCATOR.allocated();
-    let mut watcher =
-        Watcher::new(Pace { window: Span(HOUR / 6), judging: Span(HOUR / 12), overlap_samples: 10_000 });
+    let mut watcher = Watcher::new(Pace {
+        window: Span(HOUR / 6),
+        judging: Span(HOUR / 12),
+        overlap_samples: 10_000,
+    });
     let (mut peaks, mut polls, mut steps) = ([0; 7 * 24 + 1], 0, 0);
     for event in events {
         watcher.push(&event);
@@ -37,12 +40,20 @@ fn a_week_ends_with_the_memory_that_the_first_hour_took() {
                 .flatten()
                 .filter(|notice| notice.text.starts_with("step"))
                 .count();
-            peaks[polls / 3600] = peaks[polls / 3600].max(ALLOCATOR.allocated().saturating_sub(baseline));
+            peaks[polls / 3600] =
+                peaks[polls / 3600].max(ALLOCATOR.allocated().saturating_sub(baseline));
             polls += 1;
             drop(watcher.is_due().then(|| watcher.turn()));
         }
     }
     assert_eq!(steps, 7 * 24);
-    println!("peak heap: {} bytes in the first hour, {} in the last", peaks[0], peaks[7 * 24 - 1]);
-    assert!(peaks.iter().all(|&peak| peak <= peaks[0] + peaks[0] / 20), "{peaks:?}");
+    println!(
+        "peak heap: {} bytes in the first hour, {} in the last",
+        peaks[0],
+        peaks[7 * 24 - 1]
+    );
+    assert!(
+        peaks.iter().all(|&peak| peak <= peaks[0] + peaks[0] / 20),
+        "{peaks:?}"
+    );
 }

@@ -18,18 +18,29 @@ pub fn build(architecture: Architecture, binary: &Path) -> Result<PathBuf> {
     let tree = target_dir().join("deb").join(architecture.debian);
     recreate(&tree)?;
     let install = |mode: &str, from: &Path, to: &str| {
-        command(&format!("install -D -m {mode}")).arg(from).arg(tree.join(to)).run()
+        command(&format!("install -D -m {mode}"))
+            .arg(from)
+            .arg(tree.join(to))
+            .run()
     };
     install("755", binary, "usr/bin/clockcorr")?;
     for (from, to) in [
-        ("packaging/clockcorr-watch.service", "lib/systemd/system/clockcorr-watch.service"),
-        ("packaging/clockcorr-alerts.yml", "usr/share/doc/clockcorr/clockcorr-alerts.yml"),
+        (
+            "packaging/clockcorr-watch.service",
+            "lib/systemd/system/clockcorr-watch.service",
+        ),
+        (
+            "packaging/clockcorr-alerts.yml",
+            "usr/share/doc/clockcorr/clockcorr-alerts.yml",
+        ),
         ("LICENSE-MIT", "usr/share/doc/clockcorr/copyright"),
         ("README.md", "usr/share/doc/clockcorr/README.md"),
     ] {
         install("644", Path::new(from), to)?;
     }
-    command("cp -r docs").arg(tree.join("usr/share/doc/clockcorr")).run()?;
+    command("cp -r docs")
+        .arg(tree.join("usr/share/doc/clockcorr"))
+        .run()?;
     cargo("run --locked --quiet --package xtask --features manuals --bin manuals")
         .arg(tree.join("usr/share"))
         .run()?;
@@ -44,6 +55,9 @@ pub fn build(architecture: Architecture, binary: &Path) -> Result<PathBuf> {
     fs::write(tree.join("DEBIAN/control"), control)?;
     command("chmod -R u=rwX,go=rX").arg(&tree).run()?;
     let package = binary.with_file_name(format!("clockcorr_{VERSION}_{}.deb", architecture.debian));
-    command("dpkg-deb --root-owner-group --build").arg(&tree).arg(&package).read()?;
+    command("dpkg-deb --root-owner-group --build")
+        .arg(&tree)
+        .arg(&package)
+        .read()?;
     Ok(package)
 }

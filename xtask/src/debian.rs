@@ -14,10 +14,16 @@ use crate::shell::{Run, cache_dir, command, elevated, find_program};
 /// Installs those of `packages` that are missing.
 pub fn install(packages: &[&str]) -> Result<()> {
     let installed = |package: &&str| {
-        let query = command("dpkg-query --show --showformat=${Status}").arg(package).output();
+        let query = command("dpkg-query --show --showformat=${Status}")
+            .arg(package)
+            .output();
         query.is_ok_and(|output| output.stdout.ends_with(b"ok installed"))
     };
-    let missing: Vec<&str> = packages.iter().copied().filter(|package| !installed(package)).collect();
+    let missing: Vec<&str> = packages
+        .iter()
+        .copied()
+        .filter(|package| !installed(package))
+        .collect();
     if missing.is_empty() {
         return Ok(());
     }
@@ -32,14 +38,20 @@ pub struct Archive {
 
 impl Archive {
     pub fn open(architecture: Option<&str>) -> Result<Self> {
-        ensure!(find_program("apt-get").is_some(), "this task takes its tools from Debian and needs apt-get");
+        ensure!(
+            find_program("apt-get").is_some(),
+            "this task takes its tools from Debian and needs apt-get"
+        );
         let state = cache_dir().join(format!("apt-{}", architecture.unwrap_or("host")));
         fs::create_dir_all(state.join("lists/partial"))?;
         let (mirror, release) = configured_mirror()?;
         let backports = format!("{release}-backports");
         let system_list = fs::read_to_string("/etc/apt/sources.list").unwrap_or_default();
         let sources = state.join("sources.list");
-        fs::write(&sources, format!("{system_list}\ndeb {mirror} {backports} main\n"))?;
+        fs::write(
+            &sources,
+            format!("{system_list}\ndeb {mirror} {backports} main\n"),
+        )?;
 
         let mut options = vec![
             format!("Dir::Etc::SourceList={}", sources.display()),
@@ -56,7 +68,9 @@ impl Archive {
         }
         let archive = Self { options, backports };
         // One unreachable third-party source must not stop the rest; a missing package fails later.
-        archive.configure(&mut command("apt-get -qq update")).status()?;
+        archive
+            .configure(&mut command("apt-get -qq update"))
+            .status()?;
         Ok(archive)
     }
 
@@ -70,23 +84,40 @@ impl Archive {
 
     fn install(&self, packages: &[&str], suite: Option<&str>) -> Result<()> {
         let mut apt = elevated("env");
-        apt.args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq", "--no-install-recommends", "install"]);
-        self.configure(&mut apt).args(suite.iter().flat_map(|suite| ["-t", suite])).args(packages).run()
+        apt.args([
+            "DEBIAN_FRONTEND=noninteractive",
+            "apt-get",
+            "-qq",
+            "--no-install-recommends",
+            "install",
+        ]);
+        self.configure(&mut apt)
+            .args(suite.iter().flat_map(|suite| ["-t", suite]))
+            .args(packages)
+            .run()
     }
 
     /// The versioned package that a kernel metapackage stands for.
     pub fn kernel_behind(&self, metapackage: &str) -> Result<String> {
-        let depends = self.configure(&mut command("apt-cache depends")).arg(metapackage).read()?;
+        let depends = self
+            .configure(&mut command("apt-cache depends"))
+            .arg(metapackage)
+            .read()?;
         let image = depends
             .lines()
             .filter_map(|line| line.trim().strip_prefix("Depends: "))
             .find(|name| name.starts_with("linux-image-"));
-        Ok(image.with_context(|| format!("{metapackage} names no kernel image"))?.to_owned())
+        Ok(image
+            .with_context(|| format!("{metapackage} names no kernel image"))?
+            .to_owned())
     }
 
     /// Extracts the members of `package` that match `patterns` into `folder`, without their folders.
     pub fn extract(&self, package: &str, patterns: &[&str], folder: &Path) -> Result<()> {
-        self.configure(&mut command("apt-get -qq download")).arg(package).current_dir(folder).run()?;
+        self.configure(&mut command("apt-get -qq download"))
+            .arg(package)
+            .current_dir(folder)
+            .run()?;
         let deb = file_with_prefix(folder, &format!("{package}_"))?;
         Command::new("bash")
             .args(["-o", "pipefail", "-c"])
@@ -102,16 +133,30 @@ impl Archive {
 pub fn file_with_prefix(folder: &Path, prefix: &str) -> Result<PathBuf> {
     let mut entries = fs::read_dir(folder)?.flatten();
     let entry = entries.find(|entry| entry.file_name().to_string_lossy().starts_with(prefix));
-    Ok(entry.with_context(|| format!("no {prefix}* in {}", folder.display()))?.path())
+    Ok(entry
+        .with_context(|| format!("no {prefix}* in {}", folder.display()))?
+        .path())
 }
 
 /// The address of the mirror that serves this system's release, and the release's name.
 fn configured_mirror() -> Result<(String, String)> {
     let os = fs::read_to_string("/etc/os-release")?;
-    let release = os.lines().find_map(|line| line.strip_prefix("VERSION_CODENAME="));
-    let release = release.context("/etc/os-release names no release")?.trim_matches('"');
-    let targets =
-        command("apt-get indextargets --no-release-info --format").arg("$(RELEASE) $(REPO_URI)").read()?;
-    let mirror = targets.lines().find_map(|line| line.strip_prefix(release)?.strip_prefix(' '));
-    Ok((mirror.with_context(|| format!("apt has no source for {release}"))?.to_owned(), release.to_owned()))
+    let release = os
+        .lines()
+        .find_map(|line| line.strip_prefix("VERSION_CODENAME="));
+    let release = release
+        .context("/etc/os-release names no release")?
+        .trim_matches('"');
+    let targets = command("apt-get indextargets --no-release-info --format")
+        .arg("$(RELEASE) $(REPO_URI)")
+        .read()?;
+    let mirror = targets
+        .lines()
+        .find_map(|line| line.strip_prefix(release)?.strip_prefix(' '));
+    Ok((
+        mirror
+            .with_context(|| format!("apt has no source for {release}"))?
+            .to_owned(),
+        release.to_owned(),
+    ))
 }

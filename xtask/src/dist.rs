@@ -16,8 +16,14 @@ pub struct Architecture {
     pub debian: &'static str,
 }
 
-pub const X86_64: Architecture = Architecture { rust: "x86_64", debian: "amd64" };
-pub const AARCH64: Architecture = Architecture { rust: "aarch64", debian: "arm64" };
+pub const X86_64: Architecture = Architecture {
+    rust: "x86_64",
+    debian: "amd64",
+};
+pub const AARCH64: Architecture = Architecture {
+    rust: "aarch64",
+    debian: "arm64",
+};
 
 impl Architecture {
     fn target(self) -> String {
@@ -28,14 +34,26 @@ impl Architecture {
 /// A cargo command for `architecture`, with a cross compiler and standard library if it needs them.
 pub fn cross_cargo(subcommand: &str, architecture: Architecture) -> Result<std::process::Command> {
     let target = architecture.target();
-    let mut cargo = cargo(&format!("{subcommand} --locked --release --package clockcorr --target {target}"));
+    let mut cargo = cargo(&format!(
+        "{subcommand} --locked --release --package clockcorr --target {target}"
+    ));
     cargo.env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+crt-static");
     if toolchain::host_target()? != target {
         let compiler = format!("gcc-{}-linux-gnu", architecture.rust.replace('_', "-"));
-        debian::install(&[&compiler, &format!("libc6-dev-{}-cross", architecture.debian)])?;
-        let variable = format!("CARGO_TARGET_{}_LINKER", target.to_uppercase().replace('-', "_"));
+        debian::install(&[
+            &compiler,
+            &format!("libc6-dev-{}-cross", architecture.debian),
+        ])?;
+        let variable = format!(
+            "CARGO_TARGET_{}_LINKER",
+            target.to_uppercase().replace('-', "_")
+        );
         cargo.env(variable, format!("{}-linux-gnu-gcc", architecture.rust));
-        if !toolchain::sysroot()?.join("lib/rustlib").join(&target).exists() {
+        if !toolchain::sysroot()?
+            .join("lib/rustlib")
+            .join(&target)
+            .exists()
+        {
             toolchain::build_std(&mut cargo, "std")?;
         }
     }
@@ -47,6 +65,11 @@ pub fn build(architecture: Architecture) -> Result<PathBuf> {
     let folder = target_dir().join("dist");
     fs::create_dir_all(&folder)?;
     let binary = folder.join(format!("clockcorr-{}", architecture.rust));
-    fs::copy(target_dir().join(architecture.target()).join("release/clockcorr"), &binary)?;
+    fs::copy(
+        target_dir()
+            .join(architecture.target())
+            .join("release/clockcorr"),
+        &binary,
+    )?;
     Ok(binary)
 }

@@ -33,30 +33,51 @@ enum Extras {
 }
 
 const GUESTS: [Guest; 3] = [
-    Guest { name: "x86-6.1", architecture: X86_64, kernel: "linux-image-amd64", extras: Extras::Tools },
+    Guest {
+        name: "x86-6.1",
+        architecture: X86_64,
+        kernel: "linux-image-amd64",
+        extras: Extras::Tools,
+    },
     Guest {
         name: "x86-6.12",
         architecture: X86_64,
         kernel: "linux-image-6.12-amd64",
         extras: Extras::Systemd,
     },
-    Guest { name: "arm64-6.1", architecture: AARCH64, kernel: "linux-image-arm64", extras: Extras::None },
+    Guest {
+        name: "arm64-6.1",
+        architecture: AARCH64,
+        kernel: "linux-image-arm64",
+        extras: Extras::None,
+    },
 ];
 
 /// Returns a folder that holds `NAME/vmlinuz` and `NAME/root.cpio` for each guest.
 pub fn prepare() -> Result<PathBuf> {
     debian::install(&["cpio"])?;
-    if !["qemu-system-x86_64", "qemu-system-aarch64"].into_iter().all(is_recent_qemu) {
+    if !["qemu-system-x86_64", "qemu-system-aarch64"]
+        .into_iter()
+        .all(is_recent_qemu)
+    {
         Archive::open(None)?.install_backports(&["qemu-system-x86", "qemu-system-arm"])?;
     }
     let images = target_dir().join("guests");
     for guest in &GUESTS {
-        let parts = cached(&format!("guest-{}", guest.name), |folder| download(guest, folder))?;
+        let parts = cached(&format!("guest-{}", guest.name), |folder| {
+            download(guest, folder)
+        })?;
         let folder = images.join(guest.name);
         let root = folder.join("root");
         recreate(&root)?;
-        fs::copy(debian::file_with_prefix(&parts, "vmlinuz")?, folder.join("vmlinuz"))?;
-        command("cp -a").arg(parts.join("root/.")).arg(&root).run()?;
+        fs::copy(
+            debian::file_with_prefix(&parts, "vmlinuz")?,
+            folder.join("vmlinuz"),
+        )?;
+        command("cp -a")
+            .arg(parts.join("root/."))
+            .arg(&root)
+            .run()?;
         fs::copy(dist::build(guest.architecture)?, root.join("bin/clockcorr"))?;
         command("sh -c")
             .arg("find . | cpio --quiet -o -H newc -R 0:0 > ../root.cpio")
@@ -68,7 +89,9 @@ pub fn prepare() -> Result<PathBuf> {
 
 fn is_recent_qemu(program: &str) -> bool {
     let version = command(program).arg("--version").read().unwrap_or_default();
-    let major = version.split_once("version ").and_then(|(_, rest)| rest.split('.').next()?.parse().ok());
+    let major = version
+        .split_once("version ")
+        .and_then(|(_, rest)| rest.split('.').next()?.parse().ok());
     major.is_some_and(|major: u32| major >= OLDEST_QEMU)
 }
 
@@ -84,15 +107,18 @@ fn download(guest: &Guest, folder: &Path) -> Result<()> {
     let kernel = archive.kernel_behind(guest.kernel)?;
     if guest.extras == Extras::Systemd {
         debian::install(&["systemd"])?;
-        let copy =
-            "program=/lib/systemd/systemd; cp -L --parents $program $(ldd $program | grep -o '/[^ ]*') root";
+        let copy = "program=/lib/systemd/systemd; cp -L --parents $program $(ldd $program | grep -o '/[^ ]*') root";
         command("sh -ec").arg(copy).current_dir(folder).run()?;
     }
     if guest.extras != Extras::Tools {
         return archive.extract(&kernel, &["*/vmlinuz-*"], folder);
     }
     let modules = ["dca.ko", "i2c-algo-bit.ko", "igb.ko"];
-    archive.extract(&kernel, &["*/vmlinuz-*", "*/dca.ko", "*/i2c-algo-bit.ko", "*/igb.ko"], folder)?;
+    archive.extract(
+        &kernel,
+        &["*/vmlinuz-*", "*/dca.ko", "*/i2c-algo-bit.ko", "*/igb.ko"],
+        folder,
+    )?;
     let lib = subfolder("lib")?;
     for module in modules {
         fs::rename(folder.join(module), lib.join(module))?;
@@ -100,7 +126,11 @@ fn download(guest: &Guest, folder: &Path) -> Result<()> {
     archive.extract("linuxptp", &["*/sbin/phc_ctl"], &bin)?;
     archive.extract("util-linux", &["*/bin/chrt"], &bin)?;
     let loader = "ld-linux-x86-64.so.2";
-    archive.extract("libc6", &["*/libc.so.6", "*/libm.so.6", &format!("*-gnu/{loader}")], &lib)?;
+    archive.extract(
+        "libc6",
+        &["*/libc.so.6", "*/libm.so.6", &format!("*-gnu/{loader}")],
+        &lib,
+    )?;
     fs::copy(lib.join(loader), subfolder("lib64")?.join(loader))?;
     Ok(())
 }

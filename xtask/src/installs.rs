@@ -43,12 +43,25 @@ pub fn test() -> Result<()> {
             .run()?;
     }
     // This stands in for the registry, which has no clockcorr-common before it is published.
-    let patch =
-        format!("patch.crates-io.clockcorr-common.path='{}/clockcorr-common-{VERSION}'", folder.display());
-    install("crate").args(["--config", &patch, "--path", &format!("clockcorr-{VERSION}")]).run()?;
+    let patch = format!(
+        "patch.crates-io.clockcorr-common.path='{}/clockcorr-common-{VERSION}'",
+        folder.display()
+    );
+    install("crate")
+        .args([
+            "--config",
+            &patch,
+            "--path",
+            &format!("clockcorr-{VERSION}"),
+        ])
+        .run()?;
     main_job(&folder.join("crate/bin/clockcorr"))?;
 
-    let architecture = if cfg!(target_arch = "x86_64") { dist::X86_64 } else { dist::AARCH64 };
+    let architecture = if cfg!(target_arch = "x86_64") {
+        dist::X86_64
+    } else {
+        dist::AARCH64
+    };
     let system = folder.join("deb");
     fs::create_dir_all(system.join("var/lib/dpkg"))?;
     let package = deb::build(architecture, &dist::build(architecture)?)?;
@@ -72,7 +85,11 @@ fn main_job(binary: &Path) -> Result<()> {
         .args(["record", "-d", "2s", "--backend", "ebpf", "-o"])
         .arg(binary.with_extension("mcap"))
         .read()?;
-    ensure!(report.starts_with("PASS"), "{} reported:\n{report}", binary.display());
+    ensure!(
+        report.starts_with("PASS"),
+        "{} reported:\n{report}",
+        binary.display()
+    );
     eprintln!("xtask: {} ran the main job", binary.display());
     Ok(())
 }

@@ -28,7 +28,11 @@ const MAY_CAPTURE: [&str; 4] = ["capture", "live", "cli", "internals"];
 pub fn check() -> Result<()> {
     let mut faults = Vec::new();
     check_folder(&root().join("clockcorr/src"), "", &mut faults)?;
-    ensure!(faults.is_empty(), "imports against the direction:\n{}", faults.join("\n"));
+    ensure!(
+        faults.is_empty(),
+        "imports against the direction:\n{}",
+        faults.join("\n")
+    );
     Ok(())
 }
 
@@ -52,20 +56,26 @@ fn faults_of(file: &str, source: &str) -> Result<Vec<String>> {
     let modules: Vec<&str> = file.split('/').filter(|&name| name != "mod").collect();
     let layer = modules[0];
     let Some(rank) = LAYERS.iter().position(|&known| known == layer) else {
-        return Ok(vec![format!("{file}.rs: {layer} has no place among the layers in xtask")]);
+        return Ok(vec![format!(
+            "{file}.rs: {layer} has no place among the layers in xtask"
+        )]);
     };
-    let tokens = source.parse().map_err(|error| anyhow!("{file}.rs: {error}"))?;
+    let tokens = source
+        .parse()
+        .map_err(|error| anyhow!("{file}.rs: {error}"))?;
     let mut imports = Vec::new();
     find_imports(tokens, modules.len(), &mut imports);
 
     let mut faults = Vec::new();
     for import in imports {
         let name = import.to_string();
-        let is_allowed =
-            LAYERS[..=rank].contains(&name.as_str()) && (name != "capture" || MAY_CAPTURE.contains(&layer));
+        let is_allowed = LAYERS[..=rank].contains(&name.as_str())
+            && (name != "capture" || MAY_CAPTURE.contains(&layer));
         if !is_allowed {
             let line = import.span().start().line;
-            faults.push(format!("{file}.rs:{line}: {layer} may not import crate::{name}"));
+            faults.push(format!(
+                "{file}.rs:{line}: {layer} may not import crate::{name}"
+            ));
         }
     }
     Ok(faults)
@@ -100,10 +110,16 @@ fn find_imports(tokens: TokenStream, depth: usize, imports: &mut Vec<TokenTree>)
 
 /// `a` of `a`, and `a` and `b` of `{a::x, b}`.
 fn first_names(token: &TokenTree) -> Vec<TokenTree> {
-    let TokenTree::Group(group) = token else { return vec![token.clone()] };
+    let TokenTree::Group(group) = token else {
+        return vec![token.clone()];
+    };
     let tokens: Vec<TokenTree> = group.stream().into_iter().collect();
-    let paths = tokens.split(|token| matches!(token, TokenTree::Punct(mark) if mark.as_char() == ','));
-    paths.filter_map(<[_]>::first).flat_map(first_names).collect()
+    let paths =
+        tokens.split(|token| matches!(token, TokenTree::Punct(mark) if mark.as_char() == ','));
+    paths
+        .filter_map(<[_]>::first)
+        .flat_map(first_names)
+        .collect()
 }
 
 #[cfg(test)]
@@ -114,8 +130,14 @@ mod tests {
     fn every_way_of_naming_a_later_folder_is_found() {
         for (file, source) in [
             ("base/time", "use crate::cli::tell;"),
-            ("conversion/line", "use crate::{base::{Nanos, Ticks}, evidence::Evidence};"),
-            ("base/time", "fn f() { println!(\"{}\", crate::render::name()); }"),
+            (
+                "conversion/line",
+                "use crate::{base::{Nanos, Ticks}, evidence::Evidence};",
+            ),
+            (
+                "base/time",
+                "fn f() { println!(\"{}\", crate::render::name()); }",
+            ),
             ("base/time", "use super::super::cli;"),
             ("base/time", "use super::{Clock, super::cli};"),
             ("base/mod", "mod tests { use super::super::cli; }"),
@@ -125,7 +147,11 @@ mod tests {
             ("evidence/fit/run", "use crate::capture::Sampler;"),
             ("helpers", ""),
         ] {
-            assert_eq!(faults_of(file, source).unwrap().len(), 1, "{file}: {source}");
+            assert_eq!(
+                faults_of(file, source).unwrap().len(),
+                1,
+                "{file}: {source}"
+            );
         }
     }
 

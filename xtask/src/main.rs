@@ -54,7 +54,9 @@ fn main() -> Result<()> {
         Task::Run { arguments } => {
             cargo("build --release --package clockcorr").run()?;
             // Replacing this process lets signals and the exit status pass unchanged.
-            let error = elevated(target_dir().join("release/clockcorr")).args(arguments).exec();
+            let error = elevated(target_dir().join("release/clockcorr"))
+                .args(arguments)
+                .exec();
             Err(error).context("could not start clockcorr as root")
         }
         Task::Test { tiers } => tiers::run(&tiers),
@@ -64,18 +66,26 @@ fn main() -> Result<()> {
             cargo("build --release --package clockcorr-tests --bins").run()?;
             let mut bench = elevated("env");
             if groups.is_empty() || groups.iter().any(|group| group == "release") {
-                bench.arg(format!("CLOCKCORR_RELEASE={}", release::binary()?.display()));
+                bench.arg(format!(
+                    "CLOCKCORR_RELEASE={}",
+                    release::binary()?.display()
+                ));
             }
-            bench.arg(target_dir().join("release/bench")).args(groups).run()
+            bench
+                .arg(target_dir().join("release/bench"))
+                .args(groups)
+                .run()
         }
-        Task::Dist => [dist::X86_64, dist::AARCH64].into_iter().try_for_each(|architecture| {
-            let binary = dist::build(architecture)?;
-            eprintln!(
-                "xtask: wrote {} and {}",
-                binary.display(),
-                deb::build(architecture, &binary)?.display()
-            );
-            Ok(())
-        }),
+        Task::Dist => [dist::X86_64, dist::AARCH64]
+            .into_iter()
+            .try_for_each(|architecture| {
+                let binary = dist::build(architecture)?;
+                eprintln!(
+                    "xtask: wrote {} and {}",
+                    binary.display(),
+                    deb::build(architecture, &binary)?.display()
+                );
+                Ok(())
+            }),
     }
 }

@@ -18,7 +18,10 @@ const TARGET: &str = "bpfel-unknown-none";
 
 pub fn update() -> Result<()> {
     fs::write(root().join(OBJECT), build()?)?;
-    fs::write(root().join(STAMP), format!("{}\n{}\n", toolchain_line()?, sources_line()?))?;
+    fs::write(
+        root().join(STAMP),
+        format!("{}\n{}\n", toolchain_line()?, sources_line()?),
+    )?;
     eprintln!("xtask: wrote {OBJECT}");
     Ok(())
 }
@@ -26,14 +29,23 @@ pub fn update() -> Result<()> {
 /// Fails if the committed object is not what its sources build.
 pub fn verify() -> Result<()> {
     const REMEDY: &str = "run `cargo xtask build-ebpf` and commit the result";
-    let stamp = fs::read_to_string(root().join(STAMP)).with_context(|| format!("no {STAMP}: {REMEDY}"))?;
+    let stamp =
+        fs::read_to_string(root().join(STAMP)).with_context(|| format!("no {STAMP}: {REMEDY}"))?;
     let (pinned, sources) = stamp.trim_end().split_once('\n').context(REMEDY)?;
-    ensure!(sources == sources_line()?, "the probe's sources have changed: {REMEDY}");
+    ensure!(
+        sources == sources_line()?,
+        "the probe's sources have changed: {REMEDY}"
+    );
     if pinned == toolchain_line()? {
-        ensure!(build()? == fs::read(root().join(OBJECT))?, "{OBJECT} differs from a fresh build: {REMEDY}");
+        ensure!(
+            build()? == fs::read(root().join(OBJECT))?,
+            "{OBJECT} differs from a fresh build: {REMEDY}"
+        );
         eprintln!("xtask: the committed probe equals a fresh build");
     } else {
-        eprintln!("xtask: the probe's sources are unchanged; SKIPPED the rebuild, which needs {pinned}");
+        eprintln!(
+            "xtask: the probe's sources are unchanged; SKIPPED the rebuild, which needs {pinned}"
+        );
     }
     Ok(())
 }
@@ -43,25 +55,34 @@ pub fn clippy() -> Result<()> {
 }
 
 fn probe_cargo(subcommand: &str) -> Result<Command> {
-    let mut cargo =
-        cargo(&format!("{subcommand} --locked --package clockcorr-ebpf --profile probe --target {TARGET}"));
+    let mut cargo = cargo(&format!(
+        "{subcommand} --locked --package clockcorr-ebpf --profile probe --target {TARGET}"
+    ));
     toolchain::build_std(&mut cargo, "core")?;
     // The probe touches no registers, so one object serves both architectures. It carries no debug
     // information either, which keeps the builder's folders out of it.
-    cargo.env("AYA_BPF_TARGET_ARCH", "x86_64").env("CARGO_ENCODED_RUSTFLAGS", "-Zlocation-detail=none");
+    cargo
+        .env("AYA_BPF_TARGET_ARCH", "x86_64")
+        .env("CARGO_ENCODED_RUSTFLAGS", "-Zlocation-detail=none");
     cargo.env("CARGO_INCREMENTAL", "0");
     Ok(cargo)
 }
 
 fn build() -> Result<Vec<u8>> {
     probe_cargo("build")?
-        .env("CARGO_TARGET_BPFEL_UNKNOWN_NONE_LINKER", toolchain::bpf_linker()?)
+        .env(
+            "CARGO_TARGET_BPFEL_UNKNOWN_NONE_LINKER",
+            toolchain::bpf_linker()?,
+        )
         .env("LD_LIBRARY_PATH", toolchain::sysroot()?.join("lib"))
         .run()?;
     let object = fs::read(target_dir().join(TARGET).join("probe/clockcorr-ebpf"))?;
     let text = String::from_utf8_lossy(&object);
     for path in [&*root().to_string_lossy(), "/.cargo/", "/rustlib/"] {
-        ensure!(!text.contains(path), "the probe contains the builder's path {path}");
+        ensure!(
+            !text.contains(path),
+            "the probe contains the builder's path {path}"
+        );
     }
     Ok(object)
 }

@@ -11,9 +11,16 @@ const COMMIT: &str = "5c66045";
 pub fn binary() -> Result<PathBuf> {
     let folder = cached(&format!("release-{COMMIT}"), |folder| {
         let source = tempfile::tempdir()?;
-        command(&format!("git archive {COMMIT} -o")).arg(source.path().join("source.tar")).run()?;
-        command("tar -xf source.tar").current_dir(source.path()).run()?;
-        cargo("install --quiet --locked --path clockcorr --root").arg(folder).current_dir(source.path()).run()
+        command(&format!("git archive {COMMIT} -o"))
+            .arg(source.path().join("source.tar"))
+            .run()?;
+        command("tar -xf source.tar")
+            .current_dir(source.path())
+            .run()?;
+        cargo("install --quiet --locked --path clockcorr --root")
+            .arg(folder)
+            .current_dir(source.path())
+            .run()
     })?;
     Ok(folder.join("bin/clockcorr"))
 }

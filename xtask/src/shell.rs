@@ -12,7 +12,9 @@ use std::{
 use anyhow::{Context, Result, ensure};
 
 pub fn root() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is inside the workspace")
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .parent()
+        .expect("xtask is inside the workspace")
 }
 
 pub fn target_dir() -> PathBuf {
@@ -60,7 +62,10 @@ pub fn cargo(arguments: &str) -> Command {
     let mut cargo = command(&format!("cargo {arguments}"));
     // `cargo run` describes xtask itself in these; build scripts that watch them would rerun.
     for (name, _) in env::vars_os() {
-        if name.to_str().is_some_and(|n| n.starts_with("CARGO_PKG_") || n.starts_with("CARGO_MANIFEST_")) {
+        if name
+            .to_str()
+            .is_some_and(|n| n.starts_with("CARGO_PKG_") || n.starts_with("CARGO_MANIFEST_"))
+        {
             cargo.env_remove(name);
         }
     }
@@ -82,7 +87,9 @@ pub fn elevated(program: impl AsRef<OsStr>) -> Command {
 }
 
 pub fn find_program(name: &str) -> Option<PathBuf> {
-    env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(name)).find(|path| path.is_file())
+    env::split_paths(&env::var_os("PATH")?)
+        .map(|folder| folder.join(name))
+        .find(|path| path.is_file())
 }
 
 fn words(command: &Command) -> String {
@@ -102,7 +109,9 @@ pub trait Run {
 
 impl Run for Command {
     fn run(&mut self) -> Result<()> {
-        let status = self.status().with_context(|| format!("could not start {}", words(self)))?;
+        let status = self
+            .status()
+            .with_context(|| format!("could not start {}", words(self)))?;
         ensure!(status.success(), "{} ended with {status}", words(self));
         Ok(())
     }
@@ -112,7 +121,12 @@ impl Run for Command {
             .stderr(Stdio::inherit())
             .output()
             .with_context(|| format!("could not start {}", words(self)))?;
-        ensure!(output.status.success(), "{} ended with {}", words(self), output.status);
+        ensure!(
+            output.status.success(),
+            "{} ended with {}",
+            words(self),
+            output.status
+        );
         Ok(String::from_utf8(output.stdout)?.trim_end().to_owned())
     }
 }

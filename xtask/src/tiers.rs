@@ -40,13 +40,19 @@ const IGNORED_TESTS: [(&str, Tier); 5] = [
 ];
 
 pub fn run(tiers: &[Tier]) -> Result<()> {
-    for tier in if tiers.is_empty() { Tier::value_variants() } else { tiers } {
+    for tier in if tiers.is_empty() {
+        Tier::value_variants()
+    } else {
+        tiers
+    } {
         let started = Instant::now();
         match tier {
             Tier::Lint => lint()?,
             Tier::Unit => unit()?,
             Tier::Live => live()?,
-            Tier::Readers => ignored_tests(*tier, &[])?.env("PATH", tools::readers_path()?).run()?,
+            Tier::Readers => ignored_tests(*tier, &[])?
+                .env("PATH", tools::readers_path()?)
+                .run()?,
             Tier::PerfFiles if std::env::var_os("CLOCKCORR_PERF_DATA").is_none() => {
                 eprintln!("xtask: tier {tier:?} SKIPPED: CLOCKCORR_PERF_DATA is not set");
                 continue;
@@ -58,14 +64,19 @@ pub fn run(tiers: &[Tier]) -> Result<()> {
             Tier::Guests => guests(&[])?,
             Tier::Installs => installs::test()?,
         }
-        eprintln!("xtask: tier {tier:?} passed in {} s", started.elapsed().as_secs());
+        eprintln!(
+            "xtask: tier {tier:?} passed in {} s",
+            started.elapsed().as_secs()
+        );
     }
     Ok(())
 }
 
 pub fn guests(filters: &[String]) -> Result<()> {
     let images = guests::prepare()?;
-    ignored_tests(Tier::Guests, filters)?.env("CLOCKCORR_GUESTS", images).run()
+    ignored_tests(Tier::Guests, filters)?
+        .env("CLOCKCORR_GUESTS", images)
+        .run()
 }
 
 fn lint() -> Result<()> {
@@ -74,21 +85,33 @@ fn lint() -> Result<()> {
     layers::check()?;
     cargo("clippy --locked --workspace --all-targets --all-features -- -Dwarnings").run()?;
     for features in ["", "--features capture"] {
-        cargo(&format!("clippy --locked --package clockcorr --no-default-features {features} -- -Dwarnings"))
-            .run()?;
+        cargo(&format!(
+            "clippy --locked --package clockcorr --no-default-features {features} -- -Dwarnings"
+        ))
+        .run()?;
     }
-    dist::cross_cargo("clippy", dist::AARCH64)?.args(["--", "-Dwarnings"]).run()?;
-    cargo("doc --locked --no-deps --package clockcorr").env("RUSTDOCFLAGS", "-Dwarnings").run()?;
+    dist::cross_cargo("clippy", dist::AARCH64)?
+        .args(["--", "-Dwarnings"])
+        .run()?;
+    cargo("doc --locked --no-deps --package clockcorr")
+        .env("RUSTDOCFLAGS", "-Dwarnings")
+        .run()?;
     probe::clippy()?;
     probe::verify()?;
 
     let python = tools::python()?;
     let tool = |name: &str, arguments: &str| {
-        Command::new(python.join(name)).args(arguments.split(' ')).current_dir(root()).run()
+        Command::new(python.join(name))
+            .args(arguments.split(' '))
+            .current_dir(root())
+            .run()
     };
     tool("ruff", "check --no-cache tests")?;
     tool("ruff", "format --no-cache --check tests")?;
-    tool("mypy", "--config-file tests/readers/pyproject.toml --cache-dir=/dev/null tests/readers")?;
+    tool(
+        "mypy",
+        "--config-file tests/readers/pyproject.toml --cache-dir=/dev/null tests/readers",
+    )?;
     tool("shellcheck", ".ci/run tests/src/guest/init.sh")?;
     debian::install(&["cppcheck"])?;
     command("cppcheck --quiet --error-exitcode=1 --enable=warning,style,portability tests/readers clockcorr/src/render/c_header.h").run()
@@ -96,10 +119,19 @@ fn lint() -> Result<()> {
 
 fn unit() -> Result<()> {
     cargo("test --locked --workspace").run()?;
-    let light = cargo("tree --locked --package clockcorr --no-default-features --edges normal --prefix none")
-        .read()?;
-    let is_heavy = |line: &str| ["aya", "clap", "tokio"].iter().any(|name| line.starts_with(name));
-    ensure!(!light.lines().any(is_heavy), "converting must need neither aya, clap nor tokio:\n{light}");
+    let light = cargo(
+        "tree --locked --package clockcorr --no-default-features --edges normal --prefix none",
+    )
+    .read()?;
+    let is_heavy = |line: &str| {
+        ["aya", "clap", "tokio"]
+            .iter()
+            .any(|name| line.starts_with(name))
+    };
+    ensure!(
+        !light.lines().any(is_heavy),
+        "converting must need neither aya, clap nor tokio:\n{light}"
+    );
     Ok(())
 }
 
@@ -119,13 +151,19 @@ fn ignored_tests(tier: Tier, filters: &[String]) -> Result<Command> {
     let test_programs = || cargo("test --locked --workspace --tests -- --ignored");
     let listing = test_programs().args(["--list", "--format=terse"]).read()?;
     let mut chosen = Vec::new();
-    for name in listing.lines().filter_map(|line| line.strip_suffix(": test")) {
+    for name in listing
+        .lines()
+        .filter_map(|line| line.strip_suffix(": test"))
+    {
         let is_wanted = filters.is_empty() || filters.iter().any(|filter| name.contains(filter));
         if tier_of(name)? == tier && is_wanted {
             chosen.push(name);
         }
     }
-    ensure!(!chosen.is_empty(), "no test of the tier {tier:?} is selected");
+    ensure!(
+        !chosen.is_empty(),
+        "no test of the tier {tier:?} is selected"
+    );
     let mut tests = test_programs();
     tests.args(["--test-threads=1", "--exact"]).args(chosen);
     Ok(tests)

@@ -24,8 +24,12 @@ pub fn host_target() -> Result<String> {
 
 fn rustc_fact(name: &str) -> Result<String> {
     let facts = command("rustc -vV").read()?;
-    let value = facts.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": "));
-    Ok(value.with_context(|| format!("rustc -vV does not give its {name}"))?.to_owned())
+    let value = facts
+        .lines()
+        .find_map(|line| line.strip_prefix(name)?.strip_prefix(": "));
+    Ok(value
+        .with_context(|| format!("rustc -vV does not give its {name}"))?
+        .to_owned())
 }
 
 pub fn sysroot() -> Result<PathBuf> {
@@ -34,7 +38,12 @@ pub fn sysroot() -> Result<PathBuf> {
 
 /// Adds rustfmt and clippy to a minimal rustup installation.
 pub fn linters() -> Result<()> {
-    let present = |tool| cargo(tool).arg("--version").output().is_ok_and(|output| output.status.success());
+    let present = |tool| {
+        cargo(tool)
+            .arg("--version")
+            .output()
+            .is_ok_and(|output| output.status.success())
+    };
     if present("fmt") && present("clippy") {
         return Ok(());
     }
@@ -61,9 +70,11 @@ fn rust_src() -> Result<PathBuf> {
     }
     let version = rustc_version()?;
     let folder = cached(&format!("rust-src-{version}"), |folder| {
-        command(&format!("micromamba create -q -y -c conda-forge --no-deps rust-src={version} -p"))
-            .arg(folder.join("prefix"))
-            .run()
+        command(&format!(
+            "micromamba create -q -y -c conda-forge --no-deps rust-src={version} -p"
+        ))
+        .arg(folder.join("prefix"))
+        .run()
     })?;
     Ok(folder.join("prefix").join(LIBRARY))
 }
@@ -75,11 +86,13 @@ pub fn bpf_linker() -> Result<PathBuf> {
         let llvm = rustc_fact("LLVM version")?;
         let major = llvm.split('.').next().unwrap_or(&llvm);
         link_llvm(&folder.join("llvm/lib"), major)?;
-        cargo(&format!("install bpf-linker --version {BPF_LINKER_VERSION} --locked --no-default-features"))
-            .args(["--features", &format!("llvm-{major}"), "--root"])
-            .arg(folder)
-            .env("LLVM_PREFIX", folder.join("llvm"))
-            .run()
+        cargo(&format!(
+            "install bpf-linker --version {BPF_LINKER_VERSION} --locked --no-default-features"
+        ))
+        .args(["--features", &format!("llvm-{major}"), "--root"])
+        .arg(folder)
+        .env("LLVM_PREFIX", folder.join("llvm"))
+        .run()
     })?;
     Ok(folder.join("bin/bpf-linker"))
 }
@@ -88,12 +101,19 @@ fn link_llvm(lib: &Path, major: &str) -> Result<()> {
     fs::create_dir_all(lib)?;
     for entry in fs::read_dir(sysroot()?.join("lib"))? {
         let entry = entry?;
-        if entry.file_name().to_string_lossy().starts_with(&format!("libLLVM.so.{major}")) {
+        if entry
+            .file_name()
+            .to_string_lossy()
+            .starts_with(&format!("libLLVM.so.{major}"))
+        {
             symlink(entry.path(), lib.join(entry.file_name()))?;
             symlink(entry.path(), lib.join("libLLVM.so"))?;
             break;
         }
     }
-    ensure!(lib.join("libLLVM.so").exists(), "this rustc ships no libLLVM: use a toolchain from rustup");
+    ensure!(
+        lib.join("libLLVM.so").exists(),
+        "this rustc ships no libLLVM: use a toolchain from rustup"
+    );
     Ok(())
 }

@@ -25,14 +25,19 @@ const PYTHON_PACKAGES: [&str; 9] = [
 pub fn python() -> Result<PathBuf> {
     let name = format!(
         "python-{}",
-        PYTHON_PACKAGES.map(|package| package.rsplit('=').next().unwrap_or_default()).join("-")
+        PYTHON_PACKAGES
+            .map(|package| package.rsplit('=').next().unwrap_or_default())
+            .join("-")
     );
     let folder = cached(&name, |folder| {
         if command("python3 -c").arg("import ensurepip").run().is_err() {
             debian::install(&["python3-venv"])?;
         }
         command("python3 -m venv").arg(folder).run()?;
-        Command::new(folder.join("bin/pip")).args(["install", "--quiet"]).args(PYTHON_PACKAGES).run()
+        Command::new(folder.join("bin/pip"))
+            .args(["install", "--quiet"])
+            .args(PYTHON_PACKAGES)
+            .run()
     })?;
     Ok(folder.join("bin"))
 }
@@ -42,8 +47,16 @@ pub fn readers_path() -> Result<OsString> {
     debian::install(&["chromium", "g++", "systemd"])?;
     // Installing the package would start a server.
     let prometheus = cached("prometheus", |folder| {
-        Archive::open(None)?.extract("prometheus", &["*/bin/prometheus", "*/bin/promtool"], folder)
+        Archive::open(None)?.extract(
+            "prometheus",
+            &["*/bin/prometheus", "*/bin/promtool"],
+            folder,
+        )
     })?;
     let path = env::var_os("PATH").unwrap_or_default();
-    Ok(env::join_paths([python()?, prometheus].into_iter().chain(env::split_paths(&path)))?)
+    Ok(env::join_paths(
+        [python()?, prometheus]
+            .into_iter()
+            .chain(env::split_paths(&path)),
+    )?)
 }

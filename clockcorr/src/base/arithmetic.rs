@@ -39,7 +39,11 @@ pub fn saturate(value: i128) -> i64 {
 /// The number nearest to `near` whose bits under `mask` are those of `counter`.
 pub fn nearest_congruent(counter: Ticks, near: Ticks, mask: u64) -> i128 {
     let ahead = counter.0.wrapping_sub(near.0) & mask;
-    let wrapped = if ahead > mask / 2 { i128::from(mask) + 1 } else { 0 };
+    let wrapped = if ahead > mask / 2 {
+        i128::from(mask) + 1
+    } else {
+        0
+    };
     i128::from(near.0) + i128::from(ahead) - wrapped
 }
 

@@ -40,7 +40,10 @@ pub enum Clock {
 impl Clock {
     /// Whether the kernel computes this clock as MONOTONIC plus an offset.
     pub(crate) fn follows_monotonic(self) -> bool {
-        matches!(self, Self::Monotonic | Self::Boottime | Self::Realtime | Self::Tai)
+        matches!(
+            self,
+            Self::Monotonic | Self::Boottime | Self::Realtime | Self::Tai
+        )
     }
 
     /// Whether a program may set this clock.
@@ -69,7 +72,10 @@ impl FromStr for Clock {
 
     fn from_str(text: &str) -> Result<Self, Error> {
         let name = text.trim().to_ascii_lowercase().replace('-', "_");
-        let name = name.strip_prefix("clock_").or(name.strip_prefix("/dev/")).unwrap_or(&name);
+        let name = name
+            .strip_prefix("clock_")
+            .or(name.strip_prefix("/dev/"))
+            .unwrap_or(&name);
         Ok(match name {
             "counter" | "tsc" | "cntvct" | "cycles" | "ticks" => Self::Counter,
             "monotonic" | "mono" | "bpf" | "ktime" => Self::Monotonic,
@@ -78,7 +84,10 @@ impl FromStr for Clock {
             "boottime" | "boot" => Self::Boottime,
             "realtime" | "real" | "wall" | "utc" | "unix" => Self::Realtime,
             "tai" => Self::Tai,
-            _ => match name.strip_prefix("ptp").and_then(|index| index.parse().ok()) {
+            _ => match name
+                .strip_prefix("ptp")
+                .and_then(|index| index.parse().ok())
+            {
                 Some(index) => Self::Ptp(index),
                 None => return Err(Error::UnknownClock(text.to_owned())),
             },
@@ -94,6 +103,8 @@ impl Serialize for Clock {
 
 impl<'de> Deserialize<'de> for Clock {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Cow::<str>::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+        Cow::<str>::deserialize(deserializer)?
+            .parse()
+            .map_err(de::Error::custom)
     }
 }

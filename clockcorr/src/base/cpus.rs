@@ -45,9 +45,16 @@ impl FromStr for CpuList {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let number = |part: &str| {
-            let cpu = part.trim().parse::<u16>().ok().filter(|&cpu| cpu < MAX_CPUS);
+            let cpu = part
+                .trim()
+                .parse::<u16>()
+                .ok()
+                .filter(|&cpu| cpu < MAX_CPUS);
             cpu.ok_or_else(|| {
-                format!("{} is not a CPU number below {MAX_CPUS}; a list looks like 0-3,8", quoted(part))
+                format!(
+                    "{} is not a CPU number below {MAX_CPUS}; a list looks like 0-3,8",
+                    quoted(part)
+                )
             })
         };
         let mut cpus = BTreeSet::new();
@@ -96,8 +103,16 @@ mod tests {
 
     #[test]
     fn bad_lists_name_the_part_at_fault() {
-        for (list, part) in [("0,x", "\"x\""), ("3-1", "3-1"), ("0-99999", "99999"), ("1,,2", "\"\"")] {
-            assert!(list.parse::<CpuList>().unwrap_err().contains(part), "{list}");
+        for (list, part) in [
+            ("0,x", "\"x\""),
+            ("3-1", "3-1"),
+            ("0-99999", "99999"),
+            ("1,,2", "\"\""),
+        ] {
+            assert!(
+                list.parse::<CpuList>().unwrap_err().contains(part),
+                "{list}"
+            );
         }
     }
 

@@ -25,7 +25,11 @@ pub fn printable(text: &str) -> String {
 pub fn quoted(text: &str) -> String {
     const LONGEST: usize = 60;
     let start: String = text.chars().take(LONGEST).collect();
-    format!("\"{}{}\"", printable(&start), if start.len() < text.len() { "..." } else { "" })
+    format!(
+        "\"{}{}\"",
+        printable(&start),
+        if start.len() < text.len() { "..." } else { "" }
+    )
 }
 
 #[cfg(test)]

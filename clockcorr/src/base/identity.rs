@@ -33,8 +33,14 @@ impl Boot {
         wall_offsets: impl IntoIterator<Item = Interval<Span>>,
         digest: u64,
     ) -> Self {
-        let wall_offsets = wall_offsets.into_iter().filter(|&offset| is_distinctive(offset));
-        Self(Arc::new(Marks { token, wall_offsets: wall_offsets.collect(), digest }))
+        let wall_offsets = wall_offsets
+            .into_iter()
+            .filter(|&offset| is_distinctive(offset));
+        Self(Arc::new(Marks {
+            token,
+            wall_offsets: wall_offsets.collect(),
+            digest,
+        }))
     }
 
     /// Whether both come from one input.
@@ -55,14 +61,22 @@ impl Boot {
         if let (Some(ours), Some(theirs)) = (&self.0.token, &other.0.token) {
             return ours == theirs;
         }
-        let is_theirs_too =
-            |ours: &Interval<Span>| other.0.wall_offsets.iter().any(|theirs| theirs.overlaps(*ours));
+        let is_theirs_too = |ours: &Interval<Span>| {
+            other
+                .0
+                .wall_offsets
+                .iter()
+                .any(|theirs| theirs.overlaps(*ours))
+        };
         self.has_same_input(other) || self.0.wall_offsets.iter().any(is_theirs_too)
     }
 
     /// One of this boot's clocks.
     pub fn clock(&self, kind: Clock) -> ClockId {
-        ClockId { boot: self.clone(), kind }
+        ClockId {
+            boot: self.clone(),
+            kind,
+        }
     }
 }
 
@@ -97,7 +111,11 @@ mod tests {
 
     fn boot(token: Option<&str>, offset: i64, reach: i64, digest: u64) -> Boot {
         let token = token.map(|token| BootToken(token.to_owned()));
-        Boot::new(token, [Interval::exactly(Span(offset)).widen(Span(reach))], digest)
+        Boot::new(
+            token,
+            [Interval::exactly(Span(offset)).widen(Span(reach))],
+            digest,
+        )
     }
 
     #[test]

@@ -56,12 +56,18 @@ pub struct Interval<T> {
 
 impl<T: Endpoint> Interval<T> {
     pub(crate) fn exactly(value: T) -> Self {
-        Self { min: value, max: value }
+        Self {
+            min: value,
+            max: value,
+        }
     }
 
     /// From one value to another, whichever is the lesser.
     pub(crate) fn between(one: T, other: T) -> Self {
-        Self { min: one.min(other), max: one.max(other) }
+        Self {
+            min: one.min(other),
+            max: one.max(other),
+        }
     }
 
     pub(crate) fn middle(self) -> T {
@@ -77,7 +83,10 @@ impl<T: Endpoint> Interval<T> {
     }
 
     pub(crate) fn intersect(self, other: Self) -> Option<Self> {
-        let common = Self { min: self.min.max(other.min), max: self.max.min(other.max) };
+        let common = Self {
+            min: self.min.max(other.min),
+            max: self.max.min(other.max),
+        };
         (common.min <= common.max).then_some(common)
     }
 
@@ -87,11 +96,17 @@ impl<T: Endpoint> Interval<T> {
 
     /// Every difference between a value of this interval and one of `other`.
     pub(crate) fn minus(self, other: Self) -> Interval<T::Difference> {
-        Interval { min: self.min.difference(other.max), max: self.max.difference(other.min) }
+        Interval {
+            min: self.min.difference(other.max),
+            max: self.max.difference(other.min),
+        }
     }
 
     pub(crate) fn widen(self, by: T::Difference) -> Self {
-        Self { min: self.min.moved(-by), max: self.max.moved(by) }
+        Self {
+            min: self.min.moved(-by),
+            max: self.max.moved(by),
+        }
     }
 
     /// How far `value` lies above (positive) or below (negative) the interval.

@@ -7,9 +7,13 @@ pub fn student_t95(degrees_of_freedom: usize) -> f64 {
     const EXACT: [f64; 4] = [12.706, 4.303, 3.182, 2.776];
     let n = degrees_of_freedom as f64;
     // Fisher's expansion, good to 0.5% from five degrees of freedom.
-    let expansion =
-        Z + (Z.powi(3) + Z) / (4.0 * n) + (5.0 * Z.powi(5) + 16.0 * Z.powi(3) + 3.0 * Z) / (96.0 * n * n);
-    EXACT.get(degrees_of_freedom.wrapping_sub(1)).copied().unwrap_or(expansion)
+    let expansion = Z
+        + (Z.powi(3) + Z) / (4.0 * n)
+        + (5.0 * Z.powi(5) + 16.0 * Z.powi(3) + 3.0 * Z) / (96.0 * n * n);
+    EXACT
+        .get(degrees_of_freedom.wrapping_sub(1))
+        .copied()
+        .unwrap_or(expansion)
 }
 
 /// The value that a `fraction` of `values` lie below. Reorders them.
@@ -45,9 +49,12 @@ impl Histogram {
 
     /// The middle and count of each bucket in use, in ascending order.
     pub fn buckets(&self) -> impl Iterator<Item = (u64, u64)> + '_ {
-        self.0
-            .iter_recorded()
-            .map(|bucket| (self.0.median_equivalent(bucket.value_iterated_to()), bucket.count_at_value()))
+        self.0.iter_recorded().map(|bucket| {
+            (
+                self.0.median_equivalent(bucket.value_iterated_to()),
+                bucket.count_at_value(),
+            )
+        })
     }
 
     /// The middle of the bucket that a percentile falls in. The crate's own ranks by floats, and
@@ -73,7 +80,11 @@ pub struct Thinned<T> {
 
 impl<T> Default for Thinned<T> {
     fn default() -> Self {
-        Self { items: Vec::new(), seen: 0, stride: 1 }
+        Self {
+            items: Vec::new(),
+            seen: 0,
+            stride: 1,
+        }
     }
 }
 
@@ -82,7 +93,10 @@ impl<T> Thinned<T> {
 
     pub fn push(&mut self, item: T) {
         if self.items.len() == Self::CAPACITY {
-            self.items = std::mem::take(&mut self.items).into_iter().step_by(2).collect();
+            self.items = std::mem::take(&mut self.items)
+                .into_iter()
+                .step_by(2)
+                .collect();
             self.stride *= 2;
         }
         if self.seen.is_multiple_of(self.stride) {
@@ -105,7 +119,10 @@ mod tests {
     #[test]
     fn student_t_matches_the_tables() {
         for (degrees, expected) in [(2, 4.303), (5, 2.571), (14, 2.145), (30, 2.042)] {
-            assert!((student_t95(degrees) / expected - 1.0).abs() < 0.01, "{degrees}");
+            assert!(
+                (student_t95(degrees) / expected - 1.0).abs() < 0.01,
+                "{degrees}"
+            );
         }
     }
 
@@ -113,7 +130,10 @@ mod tests {
     fn thinning_stays_even_and_bounded() {
         let mut thinned = Thinned::default();
         (0..100_000).for_each(|item| thinned.push(item));
-        assert_eq!(thinned.items(), (0..100_000).step_by(256).collect::<Vec<_>>());
+        assert_eq!(
+            thinned.items(),
+            (0..100_000).step_by(256).collect::<Vec<_>>()
+        );
     }
 
     proptest! {

@@ -172,7 +172,10 @@ macro_rules! as_decimal_string {
 
         impl<'de> Deserialize<'de> for $type {
             fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                Cow::<str>::deserialize(deserializer)?.parse().map(Self).map_err(de::Error::custom)
+                Cow::<str>::deserialize(deserializer)?
+                    .parse()
+                    .map(Self)
+                    .map_err(de::Error::custom)
             }
         }
     };

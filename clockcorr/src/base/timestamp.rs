@@ -29,7 +29,9 @@ impl Timestamp {
             (Written::Seconds(billionths), Clock::Counter) if billionths % second == 0 => {
                 Ok(Self(billionths / second))
             }
-            (Written::Seconds(_), Clock::Counter) => Err(TimestampError::PartOfATick(text.to_owned())),
+            (Written::Seconds(_), Clock::Counter) => {
+                Err(TimestampError::PartOfATick(text.to_owned()))
+            }
             (Written::Integer(value) | Written::Seconds(value), _)
             | (Written::Date(value), Clock::Realtime) => Ok(Self(value)),
             (Written::Date(_), _) => Err(TimestampError::DateOnOtherClock(text.to_owned())),
@@ -118,7 +120,9 @@ fn plain_digits(text: &[u8]) -> Option<u64> {
     for eight in eights {
         let bytes = u64::from_le_bytes(*eight);
         // Adding six carries out of a low half that is above nine.
-        if bytes & HIGH_HALVES != ZEROS || bytes.wrapping_add(0x0606_0606_0606_0606) & HIGH_HALVES != ZEROS {
+        if bytes & HIGH_HALVES != ZEROS
+            || bytes.wrapping_add(0x0606_0606_0606_0606) & HIGH_HALVES != ZEROS
+        {
             return None;
         }
         let digits = bytes - ZEROS;
@@ -126,8 +130,10 @@ fn plain_digits(text: &[u8]) -> Option<u64> {
         let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
         value = value * 100_000_000 + (fours & 0xffff) * 10_000 + (fours >> 32);
     }
-    rest.iter()
-        .try_fold(value, |value, byte| byte.is_ascii_digit().then(|| value * 10 + u64::from(byte - b'0')))
+    rest.iter().try_fold(value, |value, byte| {
+        byte.is_ascii_digit()
+            .then(|| value * 10 + u64::from(byte - b'0'))
+    })
 }
 
 /// Decimal, hexadecimal, `seconds.fraction` or RFC 3339.
@@ -174,12 +180,19 @@ pub fn parse(text: &str) -> Result<Written, TimestampError> {
 
 pub fn seconds(ns: i128) -> String {
     let (size, second) = (ns.unsigned_abs(), u128::from(SECOND.unsigned_abs()));
-    format!("{}{}.{:09}", if ns < 0 { "-" } else { "" }, size / second, size % second)
+    format!(
+        "{}{}.{:09}",
+        if ns < 0 { "-" } else { "" },
+        size / second,
+        size % second
+    )
 }
 
 /// RFC 3339 in UTC, with all nine decimals.
 pub fn date(ns: i128) -> Option<String> {
-    jiff::Timestamp::from_nanosecond(ns).ok().map(|date| format!("{date:.9}"))
+    jiff::Timestamp::from_nanosecond(ns)
+        .ok()
+        .map(|date| format!("{date:.9}"))
 }
 
 #[cfg(test)]
@@ -194,7 +207,10 @@ mod tests {
         assert_eq!(parse("18446744073709551615"), Ok(Integer(u64::MAX.into())));
         assert_eq!(parse("641.256845:"), Ok(Seconds(641_256_845_000)));
         assert_eq!(parse("-0.5"), Ok(Seconds(-500_000_000)));
-        assert_eq!(parse("1970-01-01 01:00:01.000000002+01:00"), Ok(Date(1_000_000_002)));
+        assert_eq!(
+            parse("1970-01-01 01:00:01.000000002+01:00"),
+            Ok(Date(1_000_000_002))
+        );
     }
 
     #[test]
@@ -208,7 +224,10 @@ mod tests {
             ("1.-5", "not a timestamp"),
             ("", "not a timestamp"),
         ] {
-            assert!(parse(text).unwrap_err().to_string().contains(cause), "{text}");
+            assert!(
+                parse(text).unwrap_err().to_string().contains(cause),
+                "{text}"
+            );
         }
     }
 

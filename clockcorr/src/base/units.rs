@@ -12,18 +12,29 @@ fn three_digits(value: f64) -> String {
         _ => 2,
     };
     let text = format!("{value:.decimals$}");
-    let text = if decimals > 0 { text.trim_end_matches('0').trim_end_matches('.') } else { &text };
+    let text = if decimals > 0 {
+        text.trim_end_matches('0').trim_end_matches('.')
+    } else {
+        &text
+    };
     if text == "-0" { "0" } else { text }.to_owned()
 }
 
 fn scaled(value: f64, units: &[(f64, f64, &str)]) -> String {
-    let (_, size, name) = units.iter().find(|unit| value.abs() >= unit.0).unwrap_or(&units[units.len() - 1]);
+    let (_, size, name) = units
+        .iter()
+        .find(|unit| value.abs() >= unit.0)
+        .unwrap_or(&units[units.len() - 1]);
     format!("{} {name}", three_digits(value / size))
 }
 
 /// Puts a plus before a quantity that has no minus.
 pub fn signed(quantity: &str) -> String {
-    if quantity.starts_with('-') { quantity.to_owned() } else { format!("+{quantity}") }
+    if quantity.starts_with('-') {
+        quantity.to_owned()
+    } else {
+        format!("+{quantity}")
+    }
 }
 
 /// A length of time.
@@ -62,7 +73,11 @@ pub fn ns_per_day(ppb: f64) -> f64 {
 
 /// A nominal frequency, to the kilohertz in which kernels state it.
 pub fn megahertz(hz: f64) -> String {
-    if hz >= 1e8 { format!("{:.3} MHz", hz / 1e6) } else { format!("{} Hz", grouped(&format!("{hz:.0}"))) }
+    if hz >= 1e8 {
+        format!("{:.3} MHz", hz / 1e6)
+    } else {
+        format!("{} Hz", grouped(&format!("{hz:.0}")))
+    }
 }
 
 /// A counter's valid bits.
@@ -77,13 +92,22 @@ pub fn count(count: u64) -> String {
 
 /// A count and its noun.
 pub fn plural(number: u64, noun: &str) -> String {
-    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
+    format!(
+        "{} {noun}{}",
+        count(number),
+        if number == 1 { "" } else { "s" }
+    )
 }
 
 /// `value +- uncertainty`, both cut off after the uncertainty's first or second digit.
 pub fn measured(value: f64, uncertainty: f64) -> String {
-    let decimals = (0u8..6).find(|&d| uncertainty * 10f64.powi(d.into()) >= 2.0).map_or(6, usize::from);
-    format!("{} +-{uncertainty:.decimals$}", grouped(&format!("{value:.decimals$}")))
+    let decimals = (0u8..6)
+        .find(|&d| uncertainty * 10f64.powi(d.into()) >= 2.0)
+        .map_or(6, usize::from);
+    format!(
+        "{} +-{uncertainty:.decimals$}",
+        grouped(&format!("{value:.decimals$}"))
+    )
 }
 
 fn grouped(number: &str) -> String {
@@ -106,7 +130,18 @@ mod tests {
     #[test]
     fn spans_and_rates_take_the_unit_that_suits_them() {
         let spans = [0.0, -47.4, 999.7, 1.6e9, 4.5e6, 2400e9, 3e14].map(span);
-        assert_eq!(spans, ["0 ns", "-47.4 ns", "1 us", "1.6 s", "4.5 ms", "40 min", "3.47 days"]);
+        assert_eq!(
+            spans,
+            [
+                "0 ns",
+                "-47.4 ns",
+                "1 us",
+                "1.6 s",
+                "4.5 ms",
+                "40 min",
+                "3.47 days"
+            ]
+        );
         assert_eq!(
             [-0.001, 31.0, 1e5, 2.5e6, 7e7].map(rate),
             ["0 ppb", "31 ppb", "100 ppm", "2500 ppm", "7%"]
@@ -115,7 +150,10 @@ mod tests {
 
     #[test]
     fn a_measurement_has_no_more_digits_than_its_uncertainty() {
-        assert_eq!(measured(2_445_411_985.471_2, 0.11), "2,445,411,985.47 +-0.11");
+        assert_eq!(
+            measured(2_445_411_985.471_2, 0.11),
+            "2,445,411,985.47 +-0.11"
+        );
         assert_eq!(measured(-123_456.7, 30.0), "-123,457 +-30");
     }
 }

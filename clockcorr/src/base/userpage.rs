@@ -63,7 +63,8 @@ impl Userpage {
     /// than the page. (The formula in `perf_event.h` puts such a value decades ahead.)
     #[must_use]
     pub fn perf_time(&self, counter: Ticks) -> Option<Nanos> {
-        self.cap_user_time_zero.then(|| Nanos(self.time_zero.0.wrapping_add_unsigned(self.scale(counter))))
+        self.cap_user_time_zero
+            .then(|| Nanos(self.time_zero.0.wrapping_add_unsigned(self.scale(counter))))
     }
 
     /// The event's times at a counter value read along with the page, with no system call.
@@ -73,7 +74,9 @@ impl Userpage {
         let elapsed = self.scale(counter).wrapping_add_signed(self.time_offset.0);
         self.cap_user_time.then_some(EventTimes {
             enabled_ns: self.time_enabled.wrapping_add(elapsed),
-            running_ns: self.time_running.wrapping_add(if self.index == 0 { 0 } else { elapsed }),
+            running_ns: self
+                .time_running
+                .wrapping_add(if self.index == 0 { 0 } else { elapsed }),
         })
     }
 
@@ -87,7 +90,14 @@ impl Userpage {
     /// Whether two pages turn every counter value into the same perf time.
     pub(crate) fn converts_like(&self, other: &Self) -> bool {
         let conversion = |p: &Self| {
-            (p.cap_user_time, p.cap_user_time_zero, p.time_mult, p.time_shift, p.time_zero, p.time_cycles)
+            (
+                p.cap_user_time,
+                p.cap_user_time_zero,
+                p.time_mult,
+                p.time_shift,
+                p.time_zero,
+                p.time_cycles,
+            )
         };
         conversion(self) == conversion(other)
     }
@@ -129,17 +139,33 @@ mod tests {
     fn short_page(epoch: u64) -> Userpage {
         let zero = 1_000_000_000_000 - (epoch * 16).cast_signed();
         let (time_cycles, time_mask) = (Ticks(epoch), Ticks((1 << 57) - 1));
-        Userpage { cap_user_time_short: true, time_cycles, time_mask, ..page(16 << 21, 21, zero) }
+        Userpage {
+            cap_user_time_short: true,
+            time_cycles,
+            time_mask,
+            ..page(16 << 21, 21, zero)
+        }
     }
 
     #[test]
     fn cleared_bits_withhold_the_stale_numbers() {
-        let withdrawn = Userpage { cap_user_time: false, cap_user_time_zero: false, ..page(1 << 30, 31, 5) };
+        let withdrawn = Userpage {
+            cap_user_time: false,
+            cap_user_time_zero: false,
+            ..page(1 << 30, 31, 5)
+        };
         assert_eq!(
-            (withdrawn.perf_time(Ticks(8)), withdrawn.event_times(Ticks(8)), withdrawn.hz()),
+            (
+                withdrawn.perf_time(Ticks(8)),
+                withdrawn.event_times(Ticks(8)),
+                withdrawn.hz()
+            ),
             (None, None, None)
         );
-        let with_clockid = Userpage { cap_user_time: true, ..withdrawn };
+        let with_clockid = Userpage {
+            cap_user_time: true,
+            ..withdrawn
+        };
         assert_eq!(with_clockid.perf_time(Ticks(8)), None);
         assert_eq!(with_clockid.hz(), Some(2e9));
     }
@@ -152,9 +178,18 @@ mod tests {
             time_running: 300,
             ..page(1 << 30, 31, 0)
         };
-        let times = |page: Userpage| page.event_times(Ticks(1000)).map(|t| (t.enabled_ns, t.running_ns));
+        let times = |page: Userpage| {
+            page.event_times(Ticks(1000))
+                .map(|t| (t.enabled_ns, t.running_ns))
+        };
         assert_eq!(times(multiplexed_out), Some((1000, 300)));
-        assert_eq!(times(Userpage { index: 2, ..multiplexed_out }), Some((1000, 400)));
+        assert_eq!(
+            times(Userpage {
+                index: 2,
+                ..multiplexed_out
+            }),
+            Some((1000, 400))
+        );
     }
 
     proptest! {

@@ -30,7 +30,9 @@ use crate::{
 pub fn record(duration: Duration, sink: impl Write) -> Result<(), Error> {
     let mut writer = Writer::new(sink)?;
     sample(&Config::default(), duration, |observations| {
-        observations.iter().try_for_each(|observation| writer.write(observation))?;
+        observations
+            .iter()
+            .try_for_each(|observation| writer.write(observation))?;
         Ok(writer.flush()?)
     })?;
     Ok(writer.finish()?)

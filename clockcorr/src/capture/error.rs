@@ -13,8 +13,14 @@ pub enum CaptureError {
     NoCpus { online: CpuList },
     #[error("cannot sample {}: the online CPUs are {online}", missing.named())]
     OfflineCpus { missing: CpuList, online: CpuList },
-    #[error("sampling {cpus} CPUs takes {needed} open files, and the limit is {limit}: raise `ulimit -n`")]
-    TooFewDescriptors { cpus: usize, needed: u64, limit: u64 },
+    #[error(
+        "sampling {cpus} CPUs takes {needed} open files, and the limit is {limit}: raise `ulimit -n`"
+    )]
+    TooFewDescriptors {
+        cpus: usize,
+        needed: u64,
+        limit: u64,
+    },
     #[error("at most {MAX_DEVICES} PTP devices can be sampled at once")]
     TooManyDevices,
     #[error("{}: {cause}", path.display())]

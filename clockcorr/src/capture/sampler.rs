@@ -121,17 +121,30 @@ impl Sampler {
             boot: host::boot_token(),
             at: clocks.now(),
             period_ns,
-            slow_period_ns: period_ns.max(Span::from_millis(if cpus.0.len() <= FEW_CPUS { 10 } else { 100 })),
+            slow_period_ns: period_ns.max(Span::from_millis(if cpus.0.len() <= FEW_CPUS {
+                10
+            } else {
+                100
+            })),
             tick_ns: Start::tick_from(ns_per_tick),
             cpus,
-            backend: if probe.is_some() { Backend::Ebpf } else { Backend::User },
-            counter_reader: probe.as_ref().map_or(CounterReader::Userspace, Probe::counter_reader),
+            backend: if probe.is_some() {
+                Backend::Ebpf
+            } else {
+                Backend::User
+            },
+            counter_reader: probe
+                .as_ref()
+                .map_or(CounterReader::Userspace, Probe::counter_reader),
             fallback,
             counter_bits: page
                 .and_then(|page| page.time_mask.0.count_ones().try_into().ok())
                 .filter(|&bits| bits < 64),
             estimated_brackets: false,
-            devices: devices.iter().map(|device| device.description.clone()).collect(),
+            devices: devices
+                .iter()
+                .map(|device| device.description.clone())
+                .collect(),
             host,
         };
         Ok(Self {
@@ -163,8 +176,8 @@ impl Sampler {
     ) -> Result<(), E> {
         sink(self.begin())?;
         let spent = self.clocks.now().since(self.start.at).to_duration();
-        let deadline =
-            duration.and_then(|duration| Instant::now().checked_add(duration.saturating_sub(spent)));
+        let deadline = duration
+            .and_then(|duration| Instant::now().checked_add(duration.saturating_sub(spent)));
         let mut surveyed = Instant::now();
         loop {
             let next_poll = Instant::now() + POLL_INTERVAL;
@@ -173,7 +186,10 @@ impl Sampler {
                 return sink(self.end());
             }
             let mut observations = self.poll();
-            if self.survey_interval.is_some_and(|interval| surveyed.elapsed() >= interval) {
+            if self
+                .survey_interval
+                .is_some_and(|interval| surveyed.elapsed() >= interval)
+            {
                 observations.extend(self.survey(true));
                 surveyed = Instant::now();
             }
@@ -191,9 +207,15 @@ impl Sampler {
     /// Compares the CPUs' counters, and scans each for glitches if `scan` is set.
     fn survey(&self, scan: bool) -> Vec<Observation> {
         let cpus = self.selected(&files::online_cpus());
-        let scans = if scan { survey::glitch_scans(&cpus) } else { Vec::new() };
+        let scans = if scan {
+            survey::glitch_scans(&cpus)
+        } else {
+            Vec::new()
+        };
         let sync = survey::cpu_sync(&cpus, self.clocks.now()).map(Observation::CpuSync);
-        sync.into_iter().chain(scans.into_iter().map(Observation::GlitchScan)).collect()
+        sync.into_iter()
+            .chain(scans.into_iter().map(Observation::GlitchScan))
+            .collect()
     }
 
     /// Surveys the CPUs and starts sampling. Returns the first events of the recording.
@@ -204,8 +226,11 @@ impl Sampler {
         observations.extend(survey);
         let cpu = self.start.cpus.iter().next().unwrap_or(0);
         let period = self.start.slow_period_ns.to_duration();
-        self.device_samplers =
-            self.devices.drain(..).map(|device| device.start(cpu, period, self.clocks)).collect();
+        self.device_samplers = self
+            .devices
+            .drain(..)
+            .map(|device| device.start(cpu, period, self.clocks))
+            .collect();
         observations.extend(self.poll());
         observations
     }
@@ -216,7 +241,9 @@ impl Sampler {
         let selected = self.selected(&self.poller.online);
         let plan = Plan::of(&self.start, self.clocks);
         for cpu in selected.iter() {
-            self.workers.entry(cpu).or_insert_with(|| Worker::start(cpu, plan));
+            self.workers
+                .entry(cpu)
+                .or_insert_with(|| Worker::start(cpu, plan));
         }
         if let Some(probe) = &mut self.probe {
             for (cpu, tsc_event) in probe.keep_attached(&selected) {
@@ -229,20 +256,40 @@ impl Sampler {
 
     fn collect(&mut self) -> Vec<Observation> {
         let mut collected = Collected::default();
-        self.workers.values().for_each(|worker| worker.collect_into(&mut collected));
-        self.device_samplers.iter().for_each(|sampler| sampler.collect_into(&mut collected));
-        let from_probe = self.probe.as_mut().map(|probe| probe.drain(&collected.bases));
+        self.workers
+            .values()
+            .for_each(|worker| worker.collect_into(&mut collected));
+        self.device_samplers
+            .iter()
+            .for_each(|sampler| sampler.collect_into(&mut collected));
+        let from_probe = self
+            .probe
+            .as_mut()
+            .map(|probe| probe.drain(&collected.bases));
         // The poll goes first: it tells how coarse the clocksource of the samples is.
-        let mut observations = vec![Observation::Poll(Box::new(self.poller.poll(self.probe.as_mut())))];
+        let mut observations = vec![Observation::Poll(Box::new(
+            self.poller.poll(self.probe.as_mut()),
+        ))];
         observations.extend(collected.observations);
         let mut batches = Vec::new();
         if let Some((source, samples)) = from_probe {
-            batches.push(Batch { clock: Clock::Monotonic, source, samples });
+            batches.push(Batch {
+                clock: Clock::Monotonic,
+                source,
+                samples,
+            });
         }
         for (clock, samples) in collected.samples {
-            batches.push(Batch { clock, source: SampleSource::User, samples });
+            batches.push(Batch {
+                clock,
+                source: SampleSource::User,
+                samples,
+            });
         }
-        for mut batch in batches.into_iter().filter(|batch| !batch.samples.is_empty()) {
+        for mut batch in batches
+            .into_iter()
+            .filter(|batch| !batch.samples.is_empty())
+        {
             batch.samples.sort_by_key(|sample| sample.at);
             observations.push(Observation::Samples(batch));
         }
@@ -255,7 +302,12 @@ impl Sampler {
         let mut observations = self.collect();
         self.probe = None;
         self.device_samplers.clear();
-        Pinned::stop_all(std::mem::take(&mut self.workers).into_values().map(Worker::into_thread).collect());
+        Pinned::stop_all(
+            std::mem::take(&mut self.workers)
+                .into_values()
+                .map(Worker::into_thread)
+                .collect(),
+        );
         observations.extend(self.survey(false));
         observations.extend(self.log.read().into_iter().map(Observation::KernelLog));
         observations.push(Observation::End { at });

@@ -37,7 +37,9 @@ fn with_remedy(cause: &(dyn Error + 'static)) -> String {
     }
     match cause.downcast_ref() {
         Some(CaptureError::Device { .. }) => return format!("--ptp {cause}"),
-        Some(CaptureError::TooFewDescriptors { .. }) => return format!("{cause}, or choose CPUs with -C"),
+        Some(CaptureError::TooFewDescriptors { .. }) => {
+            return format!("{cause}, or choose CPUs with -C");
+        }
         _ => {}
     }
     match cause.downcast_ref() {

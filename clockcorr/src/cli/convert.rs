@@ -80,7 +80,10 @@ fn delimiter(text: &str) -> Result<Delimiter, &'static str> {
 }
 
 pub fn run(arguments: &Arguments) -> Result<Exit> {
-    ensure!(!arguments.rfc3339 || arguments.to == Clock::Realtime, "--rfc3339 needs --to realtime");
+    ensure!(
+        !arguments.rfc3339 || arguments.to == Clock::Realtime,
+        "--rfc3339 needs --to realtime"
+    );
     ensure!(
         !arguments.seconds || arguments.to != Clock::Counter,
         "the counter is in ticks, so --seconds does not apply"
@@ -92,7 +95,12 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
         !takes_stdin || !arguments.values.is_empty(),
         "standard input cannot hold both a model and the values"
     );
-    let mut job = Job { arguments, route: route(arguments)?, extrapolated: 0, widest_bound_ns: 0 };
+    let mut job = Job {
+        arguments,
+        route: route(arguments)?,
+        extrapolated: 0,
+        widest_bound_ns: 0,
+    };
     let result = output::write(None, &[], |sink| job.run(sink));
     if job.extrapolated > 0 && arguments.format == TextOrJson::Text {
         let count = units::plural(job.extrapolated, "value");
@@ -105,7 +113,13 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
 }
 
 fn route(arguments: &Arguments) -> Result<Route> {
-    let &Arguments { from, to, cpu, force, .. } = arguments;
+    let &Arguments {
+        from,
+        to,
+        cpu,
+        force,
+        ..
+    } = arguments;
     let options = arguments.table.options();
     let source = input::Input::open(&arguments.input)?;
     if source.kind != Kind::PerfData {
@@ -120,8 +134,14 @@ fn route(arguments: &Arguments) -> Result<Route> {
         let model = perf::matching_model(path, &options, &data, cpu, force)?;
         return Ok(data.route_with(&model.evidence, from, to, cpu)?);
     }
-    if [from, to].iter().any(|&clock| data.meaning_of(clock) != clock) {
-        tell(format_args!("note: perf's times in this file are on {}", data.meaning_of(Clock::Perf)));
+    if [from, to]
+        .iter()
+        .any(|&clock| data.meaning_of(clock) != clock)
+    {
+        tell(format_args!(
+            "note: perf's times in this file are on {}",
+            data.meaning_of(Clock::Perf)
+        ));
     }
     Ok(data.route(from, to)?)
 }
@@ -136,16 +156,30 @@ struct Job<'a> {
 
 impl Job<'_> {
     fn run(&mut self, sink: &mut dyn Write) -> Result<()> {
-        let Arguments { from, values, column, delimiter, .. } = self.arguments;
+        let Arguments {
+            from,
+            values,
+            column,
+            delimiter,
+            ..
+        } = self.arguments;
         for text in values {
             let mut line = Vec::new();
             self.line(Timestamp::parse(text, *from)?, text.as_bytes(), &mut line)?;
             sink.write_all(&line)?;
         }
         if let Some(column) = column {
-            let cell =
-                |value, cell: &mut _| converted::value(self.convert(value)?.value, self.notation(), cell);
-            text::rewrite_column(io::stdin().lock(), sink, column.clone(), *delimiter, *from, cell)?;
+            let cell = |value, cell: &mut _| {
+                converted::value(self.convert(value)?.value, self.notation(), cell)
+            };
+            text::rewrite_column(
+                io::stdin().lock(),
+                sink,
+                column.clone(),
+                *delimiter,
+                *from,
+                cell,
+            )?;
         } else if values.is_empty() {
             text::convert_list(io::stdin().lock(), sink, *from, |value, text, line| {
                 self.line(value, text, line)

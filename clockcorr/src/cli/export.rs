@@ -44,9 +44,16 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<Exit> {
-    let (source, mut options) = (Input::open(&arguments.input.path)?, arguments.input.table.options());
+    let (source, mut options) = (
+        Input::open(&arguments.input.path)?,
+        arguments.input.table.options(),
+    );
     // Of a recording's clocks, --clock chooses one.
-    let chosen = if source.kind == Kind::Table { options.clock } else { options.clock.take() };
+    let chosen = if source.kind == Kind::Table {
+        options.clock
+    } else {
+        options.clock.take()
+    };
     ensure!(
         arguments.format != ExportFormat::Csv || arguments.cpu.is_none(),
         "a table has all CPUs' samples, so --cpu does not apply"
@@ -58,26 +65,36 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
         let clocks = chosen
             .filter(|_| arguments.format == ExportFormat::C)
             .map_or_else(|| model.clocks(), |clock| vec![clock]);
-        ensure!(!clocks.is_empty(), "no clock could be fitted, so there is no model to export");
+        ensure!(
+            !clocks.is_empty(),
+            "no clock could be fitted, so there is no model to export"
+        );
         Ok(clocks
             .into_iter()
             .map(|clock| model.evidence.converter(clock, arguments.cpu))
             .collect::<Result<_, _>>()?)
     };
-    output::write(arguments.output.as_deref(), &[&arguments.input.path], |sink| match arguments.format {
-        ExportFormat::Csv => csv(source, &options, chosen.unwrap_or(Clock::Monotonic), sink),
-        ExportFormat::C => Ok(c_header::write(&converters(&source.model(&options)?)?, sink)?),
-        ExportFormat::Perfetto => {
-            let model = source.model(&options)?;
-            let (plots, started) = (Plots::of(&model.evidence), model.evidence.start.at);
-            let bound_ns = perfetto::write(&converters(&model)?, &plots.clocks, started, sink)?;
-            tell(format_args!(
-                "by these snapshots, any two clocks convert to within {:.0} ns",
-                bound_ns.ceil()
-            ));
-            Ok(())
-        }
-    })?;
+    output::write(
+        arguments.output.as_deref(),
+        &[&arguments.input.path],
+        |sink| match arguments.format {
+            ExportFormat::Csv => csv(source, &options, chosen.unwrap_or(Clock::Monotonic), sink),
+            ExportFormat::C => Ok(c_header::write(
+                &converters(&source.model(&options)?)?,
+                sink,
+            )?),
+            ExportFormat::Perfetto => {
+                let model = source.model(&options)?;
+                let (plots, started) = (Plots::of(&model.evidence), model.evidence.start.at);
+                let bound_ns = perfetto::write(&converters(&model)?, &plots.clocks, started, sink)?;
+                tell(format_args!(
+                    "by these snapshots, any two clocks convert to within {:.0} ns",
+                    bound_ns.ceil()
+                ));
+                Ok(())
+            }
+        },
+    )?;
     Ok(Exit::Done)
 }
 

@@ -60,8 +60,10 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
         Some(path) => Input::open(path)?.model(&arguments.table.options())?,
         None => glance()?,
     };
-    let identified =
-        Identified::new(arguments.value.trim(), identify::candidates(&model.evidence, billionths));
+    let identified = Identified::new(
+        arguments.value.trim(),
+        identify::candidates(&model.evidence, billionths),
+    );
     output::print(&match arguments.format {
         TextOrJson::Text => render::identify::text(&identified, arguments.recording.is_none()),
         TextOrJson::Json => render::json(&identified),
@@ -71,9 +73,18 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
 
 fn glance() -> Result<Model> {
     let mut analyzer = Analyzer::default();
-    capture::sample(&Config { backend: Some(Backend::User), ..Config::default() }, GLANCE, |observations| {
-        analyzer.extend(&observations);
-        Ok(())
-    })?;
-    Ok(Model { evidence: analyzer.finish(None) })
+    capture::sample(
+        &Config {
+            backend: Some(Backend::User),
+            ..Config::default()
+        },
+        GLANCE,
+        |observations| {
+            analyzer.extend(&observations);
+            Ok(())
+        },
+    )?;
+    Ok(Model {
+        evidence: analyzer.finish(None),
+    })
 }

@@ -53,7 +53,11 @@ pub struct TableArguments {
 
 impl TableArguments {
     pub fn options(&self) -> TableOptions {
-        TableOptions { clock: self.clock, counter_bits: self.counter_bits, counter_hz: self.counter_hz }
+        TableOptions {
+            clock: self.clock,
+            counter_bits: self.counter_bits,
+            counter_hz: self.counter_hz,
+        }
     }
 }
 
@@ -73,7 +77,10 @@ pub struct Input {
 impl Input {
     pub fn open(path: &Path) -> Result<Self> {
         let (name, file) = if is_standard_stream(path) {
-            ("standard input".to_owned(), io::stdin().as_fd().try_clone_to_owned().map(File::from))
+            (
+                "standard input".to_owned(),
+                io::stdin().as_fd().try_clone_to_owned().map(File::from),
+            )
         } else {
             (path.display().to_string(), File::open(path))
         };
@@ -89,8 +96,14 @@ impl Input {
     }
 
     fn of(name: String, mut file: File) -> Result<Self> {
-        let (kind, start) = input::recognise(&mut file).with_context(|| format!("cannot read {name}"))?;
-        Ok(Self { name, kind, start, file })
+        let (kind, start) =
+            input::recognise(&mut file).with_context(|| format!("cannot read {name}"))?;
+        Ok(Self {
+            name,
+            kind,
+            start,
+            file,
+        })
     }
 
     /// The input as a file at its start. A stream is copied to a temporary one.
@@ -112,7 +125,10 @@ impl Input {
     /// For commands whose output has no place to say so.
     fn warn_of(&self, damage: Option<&str>) {
         if let Some(damage) = damage {
-            super::tell(format_args!("warning: {} is incomplete: {damage}", self.name));
+            super::tell(format_args!(
+                "warning: {} is incomplete: {damage}",
+                self.name
+            ));
         }
     }
 
@@ -141,7 +157,10 @@ impl Input {
         let model = self.read(|source| Model::try_read(source, options))?;
         self.warn_of(model.damage());
         if model.evidence.start.estimated_brackets {
-            super::tell(format_args!("note: {} has no brackets, so bounds are estimates", self.name));
+            super::tell(format_args!(
+                "note: {} has no brackets, so bounds are estimates",
+                self.name
+            ));
         }
         Ok(model)
     }

@@ -27,7 +27,9 @@ use crate::{
 /// Measures the CPU's counter against Linux's clocks, checks the kernel's conversions, and names faults
 #[derive(Parser)]
 #[command(name = "clockcorr", version, max_term_width = 100)]
-#[command(after_help = "Exit status: 0 done and no check failed, 1 a check failed, 2 could not do the job.")]
+#[command(
+    after_help = "Exit status: 0 done and no check failed, 1 a check failed, 2 could not do the job."
+)]
 struct Cli {
     /// Print diagnostics, the probe's among them, to standard error
     #[arg(short, long, global = true)]
@@ -68,13 +70,21 @@ enum Exit {
 
 impl Exit {
     fn of(report: &Report) -> Self {
-        if report.verdict == Verdict::Fail { Self::CheckFailed } else { Self::Done }
+        if report.verdict == Verdict::Fail {
+            Self::CheckFailed
+        } else {
+            Self::Done
+        }
     }
 }
 
 /// A line on standard error. A closed one is no reason to stop.
 fn tell(message: impl std::fmt::Display) {
-    let _ = writeln!(std::io::stderr(), "clockcorr: {}", printable(&message.to_string()));
+    let _ = writeln!(
+        std::io::stderr(),
+        "clockcorr: {}",
+        printable(&message.to_string())
+    );
 }
 
 struct Logger;
@@ -86,8 +96,16 @@ impl log::Log for Logger {
 
     fn log(&self, record: &log::Record) {
         if self.enabled(record.metadata()) {
-            let origin = if record.target().starts_with("clockcorr_ebpf") { "probe: " } else { "" };
-            record.args().to_string().lines().for_each(|line| tell(format_args!("{origin}{line}")));
+            let origin = if record.target().starts_with("clockcorr_ebpf") {
+                "probe: "
+            } else {
+                ""
+            };
+            record
+                .args()
+                .to_string()
+                .lines()
+                .for_each(|line| tell(format_args!("{origin}{line}")));
         }
     }
 

@@ -31,14 +31,23 @@ pub fn write(
 /// For binary output.
 pub fn refuse_terminal(path: Option<&Path>) -> Result<()> {
     let is_terminal = path.is_none_or(is_standard_stream) && io::stdout().is_terminal();
-    ensure!(!is_terminal, "this output is binary, and standard output is a terminal; give -o a file");
+    ensure!(
+        !is_terminal,
+        "this output is binary, and standard output is a terminal; give -o a file"
+    );
     Ok(())
 }
 
 /// Writes `text`. A reader that has gone away is no error, so the exit status still tells the verdict.
 pub fn text(path: Option<&Path>, inputs: &[&Path], text: &str) -> Result<()> {
     let written = write(path, inputs, |sink| Ok(sink.write_all(text.as_bytes())?));
-    written.or_else(|error| if is_closed_pipe(&error) { Ok(()) } else { Err(error) })
+    written.or_else(|error| {
+        if is_closed_pipe(&error) {
+            Ok(())
+        } else {
+            Err(error)
+        }
+    })
 }
 
 pub fn print(text: &str) -> Result<()> {

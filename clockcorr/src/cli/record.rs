@@ -75,8 +75,16 @@ fn create(named: Option<PathBuf>, force: bool) -> Result<(PathBuf, File)> {
 }
 
 pub fn run(arguments: Arguments) -> Result<Exit> {
-    let Arguments { duration, frequency, sampling, output, force, format, command_as_root, command } =
-        arguments;
+    let Arguments {
+        duration,
+        frequency,
+        sampling,
+        output,
+        force,
+        format,
+        command_as_root,
+        command,
+    } = arguments;
     let duration = duration.or(command.is_empty().then_some(DEFAULT_DURATION));
     let mut session = Session::new()?;
     let sampler = sampling.open(frequency, None)?;
@@ -100,10 +108,13 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
         file.write_and_analyze(polls.into_iter().inspect(advance))
     });
     bar.finish_and_clear();
-    let (analyzer, written) = recorded.with_context(|| format!("no report of {}", path.display()))?;
+    let (analyzer, written) =
+        recorded.with_context(|| format!("no report of {}", path.display()))?;
 
     let command_result = match workload {
-        Ok(Some(workload)) => session.runtime.block_on(workload.finish(session.interrupts.seen)),
+        Ok(Some(workload)) => session
+            .runtime
+            .block_on(workload.finish(session.interrupts.seen)),
         Ok(None) => Ok(()),
         Err(error) => {
             // Nothing was recorded, and the file would be in the way of the next try.
@@ -113,14 +124,21 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
             return Err(error);
         }
     };
-    let damage = written.as_ref().err().map(|error| format!("writing it failed: {error}"));
+    let damage = written
+        .as_ref()
+        .err()
+        .map(|error| format!("writing it failed: {error}"));
     let report = Report::new(&analyzer.finish(damage));
     if written.is_ok() {
         tell(format_args!("recorded to {}", path.display()));
     }
     output::print(&render(&report, format))?;
-    written
-        .with_context(|| format!("cannot write {}; what was written before is readable", path.display()))?;
+    written.with_context(|| {
+        format!(
+            "cannot write {}; what was written before is readable",
+            path.display()
+        )
+    })?;
     command_result.map(|()| Exit::of(&report))
 }
 
@@ -130,8 +148,13 @@ fn milliseconds(duration: Duration) -> u64 {
 
 /// Shown only on a terminal, and not where a command has the screen.
 fn progress_bar(duration: Option<Duration>) -> ProgressBar {
-    let Some(duration) = duration else { return ProgressBar::hidden() };
-    let style = ProgressStyle::with_template("recording [{bar:40}] {percent:>3}%  Ctrl-C ends early");
-    let style = style.unwrap_or_else(|_| ProgressStyle::default_bar()).progress_chars("=> ");
+    let Some(duration) = duration else {
+        return ProgressBar::hidden();
+    };
+    let style =
+        ProgressStyle::with_template("recording [{bar:40}] {percent:>3}%  Ctrl-C ends early");
+    let style = style
+        .unwrap_or_else(|_| ProgressStyle::default_bar())
+        .progress_chars("=> ");
     ProgressBar::new(milliseconds(duration)).with_style(style)
 }

@@ -35,7 +35,10 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<Exit> {
-    let (path, options) = (arguments.input.path.as_path(), arguments.input.table.options());
+    let (path, options) = (
+        arguments.input.path.as_path(),
+        arguments.input.table.options(),
+    );
     let (source, mut inputs) = (Input::open(path)?, vec![path]);
     let report = if let Some(bundle) = &arguments.bundle {
         files::protect(bundle, &inputs)?;
@@ -48,16 +51,24 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
         Report::new(&source.analyze(&options)?)
     };
     let extension = arguments.output.as_deref().and_then(Path::extension);
-    let implied = Format::ALL
-        .into_iter()
-        .find(|format| extension.is_some_and(|given| given.eq_ignore_ascii_case(format.extension())));
+    let implied = Format::ALL.into_iter().find(|format| {
+        extension.is_some_and(|given| given.eq_ignore_ascii_case(format.extension()))
+    });
     let format = arguments.format.or(implied).unwrap_or_default();
-    output::text(arguments.output.as_deref(), &inputs, &render(&report, format))?;
+    output::text(
+        arguments.output.as_deref(),
+        &inputs,
+        &render(&report, format),
+    )?;
     Ok(Exit::of(&report))
 }
 
 fn write_bundle(path: &Path, recording: &File, report: &Report) -> Result<()> {
-    let reports =
-        Format::ALL.map(|format| (format!("report.{}", format.extension()), render(report, format)));
+    let reports = Format::ALL.map(|format| {
+        (
+            format!("report.{}", format.extension()),
+            render(report, format),
+        )
+    });
     files::replace(path, |file| Ok(bundle::write(recording, &reports, file)?))
 }

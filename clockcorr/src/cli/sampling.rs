@@ -42,13 +42,21 @@ pub struct Sampling {
 impl Sampling {
     /// Checks the request and loads the probe, or says why it is not used.
     pub fn open(self, rate_hz: u32, survey_interval: Option<Duration>) -> Result<Sampler> {
-        let sampler = Sampler::open(&Config { survey_interval, ..self.config(rate_hz) })?;
+        let sampler = Sampler::open(&Config {
+            survey_interval,
+            ..self.config(rate_hz)
+        })?;
         if let Some(reason) = sampler.fallback() {
             // The recording holds the reason, and must not hold a path.
-            let own = std::env::current_exe().ok().filter(|own| !own.starts_with("/usr"));
-            let place =
-                own.map_or(String::new(), |own| format!(" (sudo may need the full path, {})", own.display()));
-            super::tell(format_args!("sampling from userspace threads; {reason}{place}"));
+            let own = std::env::current_exe()
+                .ok()
+                .filter(|own| !own.starts_with("/usr"));
+            let place = own.map_or(String::new(), |own| {
+                format!(" (sudo may need the full path, {})", own.display())
+            });
+            super::tell(format_args!(
+                "sampling from userspace threads; {reason}{place}"
+            ));
         }
         Ok(sampler)
     }

@@ -31,5 +31,9 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
         TextOrJson::Json => render::json(&decoded),
     })?;
     let disagrees = decoded.self_monitoring.is_some_and(|check| !check.agrees);
-    Ok(if disagrees { Exit::CheckFailed } else { Exit::Done })
+    Ok(if disagrees {
+        Exit::CheckFailed
+    } else {
+        Exit::Done
+    })
 }

@@ -42,7 +42,9 @@ pub fn duration(text: &str) -> Result<Duration, String> {
     } else {
         text.to_owned()
     };
-    let span: jiff::Span = with_unit.parse().map_err(|_| "not a duration such as 10s, 500ms, 5m or 1h30m")?;
+    let span: jiff::Span = with_unit
+        .parse()
+        .map_err(|_| "not a duration such as 10s, 500ms, 5m or 1h30m")?;
     let signed = span
         .to_duration(jiff::SpanRelativeTo::days_are_24_hours())
         .map_err(|_| "months and years have no fixed length")?;
@@ -55,13 +57,17 @@ pub fn duration(text: &str) -> Result<Duration, String> {
 /// A positive number with an optional prefix (k, M, G) and `unit`, in any letter case.
 fn quantity(text: &str, unit: &str, kilo: f64) -> Option<f64> {
     let text = text.trim().to_ascii_lowercase();
-    let text = text.strip_suffix(unit).unwrap_or(&text).trim_end_matches('i');
+    let text = text
+        .strip_suffix(unit)
+        .unwrap_or(&text)
+        .trim_end_matches('i');
     let prefixes = [('k', kilo), ('m', kilo.powi(2)), ('g', kilo.powi(3))];
     let (number, scale) = prefixes
         .iter()
         .find_map(|&(prefix, scale)| Some((text.strip_suffix(prefix)?, scale)))
         .unwrap_or((text, 1.0));
-    Some(number.trim().parse::<f64>().ok()? * scale).filter(|value| value.is_finite() && *value > 0.0)
+    Some(number.trim().parse::<f64>().ok()? * scale)
+        .filter(|value| value.is_finite() && *value > 0.0)
 }
 
 /// `24000000`, `24MHz`, `2.4G`
@@ -73,7 +79,9 @@ pub fn frequency(text: &str) -> Result<f64, String> {
 
 /// `256M`, `2GiB`
 pub fn size(text: &str) -> Result<u64, String> {
-    let bytes = quantity(text, "b", 1024.0).map(round_up).filter(|&bytes| bytes >= 1 << 18);
+    let bytes = quantity(text, "b", 1024.0)
+        .map(round_up)
+        .filter(|&bytes| bytes >= 1 << 18);
     bytes.ok_or_else(|| "not a size of at least 256K, such as 100M or 2G".to_owned())
 }
 
@@ -106,13 +114,24 @@ mod tests {
         ] {
             assert_eq!(duration(text), Ok(Duration::from_millis(ms)), "{text}");
         }
-        assert!(["0", "-1s", "ten", "", "1mo", "99999999999h"].iter().all(|text| duration(text).is_err()));
+        assert!(
+            ["0", "-1s", "ten", "", "1mo", "99999999999h"]
+                .iter()
+                .all(|text| duration(text).is_err())
+        );
     }
 
     #[test]
     fn rates_take_prefixes_and_have_limits() {
-        assert_eq!(["1000", "20k", "1.1kHz"].map(sample_rate), [Ok(1000), Ok(20_000), Ok(1100)]);
-        assert!(["0", "-5", "0.5", "100001", "inf", "nan"].iter().all(|text| sample_rate(text).is_err()));
+        assert_eq!(
+            ["1000", "20k", "1.1kHz"].map(sample_rate),
+            [Ok(1000), Ok(20_000), Ok(1100)]
+        );
+        assert!(
+            ["0", "-5", "0.5", "100001", "inf", "nan"]
+                .iter()
+                .all(|text| sample_rate(text).is_err())
+        );
     }
 
     proptest! {

@@ -37,7 +37,16 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<Exit> {
-    let Arguments { listen, textfile, output, max_disk, rotate, duration, frequency, sampling } = arguments;
+    let Arguments {
+        listen,
+        textfile,
+        output,
+        max_disk,
+        rotate,
+        duration,
+        frequency,
+        sampling,
+    } = arguments;
     let mut session = Session::new()?;
     let sampler = sampling.open(frequency, Some(SURVEY_INTERVAL))?;
     let (metrics, served) = tokio::sync::watch::channel(Arc::from(""));
@@ -46,7 +55,14 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
         tell(format_args!("serving http://{address}/metrics"));
     }
     let keeper = Keeper::open(&output, max_disk, rotate, metrics, textfile)?;
-    let watched = session.run(sampler, duration, std::future::pending(), |polls| keeper.run(polls));
-    let totals = watched.with_context(|| format!("the watch of {} ended early", output.display()))??;
-    Ok(if totals.has_failed { Exit::CheckFailed } else { Exit::Done })
+    let watched = session.run(sampler, duration, std::future::pending(), |polls| {
+        keeper.run(polls)
+    });
+    let totals =
+        watched.with_context(|| format!("the watch of {} ended early", output.display()))??;
+    Ok(if totals.has_failed {
+        Exit::CheckFailed
+    } else {
+        Exit::Done
+    })
 }

@@ -41,7 +41,13 @@ pub struct Converter {
 impl Converter {
     pub(crate) fn new(boot: &Boot, model: &ClockModel, mask: Option<u64>, started: Nanos) -> Self {
         let stretches = Stretches::new(&model.segments);
-        Self { id: boot.clock(model.clock), ranges: OnceLock::new(), stretches, mask, started }
+        Self {
+            id: boot.clock(model.clock),
+            ranges: OnceLock::new(),
+            stretches,
+            mask,
+            started,
+        }
     }
 
     /// The clock's time at a counter value.
@@ -67,10 +73,16 @@ impl Converter {
     /// [`Error::OutOfRange`] if it is before the counter's zero, or past its 64 bits.
     pub fn counter(&self, time: Nanos) -> Result<Converted<Ticks>, Error> {
         let (place, ticks) = self.ticks_at(time)?;
-        let counter = Ticks(ticks.try_into().map_err(|_| beyond_counter(time.0.into(), ticks))?);
+        let counter = Ticks(
+            ticks
+                .try_into()
+                .map_err(|_| beyond_counter(time.0.into(), ticks))?,
+        );
         Ok(Converted {
             value: Ticks(counter.0 & self.mask.unwrap_or(u64::MAX)),
-            bound_ns: round_up(place.piece.bound_at(counter) + place.piece.line.ns_per_tick() / 2.0),
+            bound_ns: round_up(
+                place.piece.bound_at(counter) + place.piece.line.ns_per_tick() / 2.0,
+            ),
             extrapolated: place.extrapolated,
         })
     }
@@ -82,24 +94,36 @@ impl Converter {
     /// for [`Self::counter`] and [`Self::time`].
     pub fn time_in(&self, other: &Self, time: Nanos) -> Result<Converted<Nanos>, Error> {
         if !self.id.boot.is(&other.id.boot) {
-            return Err(Error::Unlinked { from: self.id.kind, to: other.id.kind });
+            return Err(Error::Unlinked {
+                from: self.id.kind,
+                to: other.id.kind,
+            });
         }
         let (ours, ticks) = self.ticks_at(time)?;
         if self.id.kind == other.id.kind {
-            return Ok(Converted { value: time, bound_ns: 0, extrapolated: false });
+            return Ok(Converted {
+                value: time,
+                bound_ns: 0,
+                extrapolated: false,
+            });
         }
         // Even if the counter had this value twice, the time tells which occasion is meant.
-        let is_concurrent =
-            |theirs: &Stretch| other.stretches.0.len() == 1 || theirs.during.overlaps(ours.stretch.during);
+        let is_concurrent = |theirs: &Stretch| {
+            other.stretches.0.len() == 1 || theirs.during.overlaps(ours.stretch.during)
+        };
         let theirs = other.stretches.locate(Axis::Counter, ticks, is_concurrent);
-        let theirs = theirs.map_err(|ambiguity| other.explain(ambiguity, Axis::Counter, time.0.into()))?;
+        let theirs =
+            theirs.map_err(|ambiguity| other.explain(ambiguity, Axis::Counter, time.0.into()))?;
         let (from, to) = (ours.piece, theirs.piece);
         let extrapolated = ours.extrapolated || theirs.extrapolated;
         // Two recordings of one boot have the same counter values if it was reset between them.
         let is_one_occasion = extrapolated || theirs.stretch.during.overlaps(ours.stretch.during);
         if !is_one_occasion && !self.id.boot.has_same_input(&other.id.boot) {
             let cause = "the counter went back between the two recordings".to_owned();
-            return Err(Error::Ambiguous { value: time.0.into(), cause });
+            return Err(Error::Ambiguous {
+                value: time.0.into(),
+                cause,
+            });
         }
 
         let share_a_line = self.id.kind.follows_monotonic()
@@ -108,9 +132,16 @@ impl Converter {
         let (result, bound_ns) = if share_a_line {
             // The line's own error cancels, and leaves that of the offsets.
             let offset = i128::from(to.line.ns_ref.0) - i128::from(from.line.ns_ref.0);
-            (i128::from(time.0) + offset, from.offset_bound_ns + to.offset_bound_ns)
+            (
+                i128::from(time.0) + offset,
+                from.offset_bound_ns + to.offset_bound_ns,
+            )
         } else {
-            let counter = Ticks(ticks.try_into().map_err(|_| beyond_counter(time.0.into(), ticks))?);
+            let counter = Ticks(
+                ticks
+                    .try_into()
+                    .map_err(|_| beyond_counter(time.0.into(), ticks))?,
+            );
             // A slow counter would lose what lies between two ticks.
             let speed = to.line.ns_per_tick() / from.line.ns_per_tick();
             let within_tick = round((i128::from(time.0) - from.line.time(counter)) as f64 * speed);
@@ -137,8 +168,12 @@ impl Converter {
             let (block, rest) = counters.split_at(counters.len().min(BLOCK));
             counters = rest;
             let length = times.len();
-            if let Some(CounterRange { first, last, piece: Segment { line, .. }, .. }) =
-                self.plain_range(block[0])
+            if let Some(CounterRange {
+                first,
+                last,
+                piece: Segment { line, .. },
+                ..
+            }) = self.plain_range(block[0])
             {
                 let mut farthest = 0;
                 times.extend(block.iter().map(|&counter| {
@@ -162,9 +197,14 @@ impl Converter {
         let ranges = self.ranges();
         let range = *ranges.get(ranges.partition_point(|range| range.last < counter.0))?;
         let (first, last) = range.piece.line.nearby();
-        let range = CounterRange { first: range.first.max(first.0), last: range.last.min(last.0), ..range };
-        let is_plain =
-            self.mask.is_none_or(|mask| !range.extrapolated && self.span(Axis::Counter).1 <= mask.into());
+        let range = CounterRange {
+            first: range.first.max(first.0),
+            last: range.last.min(last.0),
+            ..range
+        };
+        let is_plain = self
+            .mask
+            .is_none_or(|mask| !range.extrapolated && self.span(Axis::Counter).1 <= mask.into());
         (is_plain && (range.first..=range.last).contains(&counter.0)).then_some(range)
     }
 
@@ -185,7 +225,9 @@ impl Converter {
     pub(crate) fn line_at(&self, counter: Ticks, during: Interval<Nanos>) -> Option<Line> {
         let place = self
             .stretches
-            .locate(Axis::Counter, counter.0.into(), |stretch| stretch.during.overlaps(during))
+            .locate(Axis::Counter, counter.0.into(), |stretch| {
+                stretch.during.overlaps(during)
+            })
             .ok()?;
         (!place.extrapolated).then_some(place.piece.line)
     }
@@ -193,7 +235,9 @@ impl Converter {
     /// The least and the greatest value that was sampled.
     pub(crate) fn span(&self, axis: Axis) -> (i128, i128) {
         let spans = self.stretches.0.iter().map(|stretch| stretch.span(axis));
-        spans.fold((i128::MAX, i128::MIN), |all, span| (all.0.min(span.0), all.1.max(span.1)))
+        spans.fold((i128::MAX, i128::MIN), |all, span| {
+            (all.0.min(span.0), all.1.max(span.1))
+        })
     }
 
     /// The pieces from one time to another, with their counter values, if no jump lies between.
@@ -201,7 +245,8 @@ impl Converter {
         let [first, last] = [times.min, times.max].map(|time| self.ticks_at(time).ok());
         let ((first, start), (last, end)) = first.zip(last)?;
         let counters = [Ticks(start.try_into().ok()?), Ticks(end.try_into().ok()?)];
-        let [from, to] = [first, last].map(|place| first.stretch.pieces.element_offset(place.piece));
+        let [from, to] =
+            [first, last].map(|place| first.stretch.pieces.element_offset(place.piece));
         Some((first.stretch.pieces.get(from?..=to?)?, counters))
     }
 
@@ -210,34 +255,48 @@ impl Converter {
         let ticks = place.piece.line.counter(time.0.into());
         Ok((
             place,
-            ticks
-                .ok_or_else(|| beyond_counter(time.0.into(), time.since(place.piece.line.ns_ref).0.into()))?,
+            ticks.ok_or_else(|| {
+                beyond_counter(time.0.into(), time.since(place.piece.line.ns_ref).0.into())
+            })?,
         ))
     }
 
     #[inline]
     fn locate(&self, axis: Axis, value: i128) -> Result<Place<'_>, Error> {
-        self.stretches.locate(axis, value, |_| true).map_err(|ambiguity| self.explain(ambiguity, axis, value))
+        self.stretches
+            .locate(axis, value, |_| true)
+            .map_err(|ambiguity| self.explain(ambiguity, axis, value))
     }
 
     /// The occasion on which a short counter had a value. One that is too wide is already unwrapped.
     #[inline]
     fn unwrap(&self, counter: Ticks) -> Result<Ticks, Error> {
-        let Some(mask) = self.mask.filter(|&mask| counter.0 <= mask) else { return Ok(counter) };
+        let Some(mask) = self.mask.filter(|&mask| counter.0 <= mask) else {
+            return Ok(counter);
+        };
         let ((first, last), modulus) = (self.span(Axis::Counter), i128::from(mask) + 1);
         if first + (i128::from(counter.0) - first).rem_euclid(modulus) + modulus <= last {
-            let cause =
-                format!("the {}-bit counter wrapped and had this value more than once", mask.count_ones());
-            return Err(Error::Ambiguous { value: counter.0.into(), cause });
+            let cause = format!(
+                "the {}-bit counter wrapped and had this value more than once",
+                mask.count_ones()
+            );
+            return Err(Error::Ambiguous {
+                value: counter.0.into(),
+                cause,
+            });
         }
         let middle = Ticks(first.midpoint(last).try_into().unwrap_or_default());
-        Ok(nearest_congruent(counter, middle, mask).try_into().map_or(counter, Ticks))
+        Ok(nearest_congruent(counter, middle, mask)
+            .try_into()
+            .map_or(counter, Ticks))
     }
 
     #[inline]
     fn fit_time(&self, time: i128, value: i128) -> Result<Nanos, Error> {
-        let too_large =
-            |_| Error::OutOfRange { value, cause: format!("its {} time outgrows 64 bits", self.id.kind) };
+        let too_large = |_| Error::OutOfRange {
+            value,
+            cause: format!("its {} time outgrows 64 bits", self.id.kind),
+        };
         time.try_into().map(Nanos).map_err(too_large)
     }
 
@@ -246,9 +305,14 @@ impl Converter {
         let cause = match ambiguity {
             Ambiguity::Twice([old, new]) => {
                 let when = units::ns(old.max.midpoint(new.min).since(self.started));
-                let subject =
-                    if axis == Axis::Counter { "the counter".to_owned() } else { self.id.kind.to_string() };
-                format!("{subject} went back about {when} into the recording, so it had this value twice")
+                let subject = if axis == Axis::Counter {
+                    "the counter".to_owned()
+                } else {
+                    self.id.kind.to_string()
+                };
+                format!(
+                    "{subject} went back about {when} into the recording, so it had this value twice"
+                )
             }
             Ambiguity::AtJump => {
                 format!(
@@ -263,7 +327,13 @@ impl Converter {
 
 /// The error for a time that needs `ticks` of the counter.
 pub fn beyond_counter(value: i128, ticks: i128) -> Error {
-    let cause =
-        if ticks < 0 { "it is before the counter's zero" } else { "the counter would outgrow 64 bits" };
-    Error::OutOfRange { value, cause: cause.to_owned() }
+    let cause = if ticks < 0 {
+        "it is before the counter's zero"
+    } else {
+        "the counter would outgrow 64 bits"
+    };
+    Error::OutOfRange {
+        value,
+        cause: cause.to_owned(),
+    }
 }

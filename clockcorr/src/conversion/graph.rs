@@ -49,7 +49,11 @@ fn listed(clocks: &[Clock]) -> String {
     if clocks.is_empty() {
         return "none".to_owned();
     }
-    clocks.iter().map(Clock::to_string).collect::<Vec<_>>().join(", ")
+    clocks
+        .iter()
+        .map(Clock::to_string)
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 impl From<RouteError> for Error {
@@ -118,7 +122,10 @@ impl Graph {
     }
 
     pub fn add_stated(&mut self, boot: &Boot, line: StatedLine) {
-        self.add([boot.clock(Clock::Counter), boot.clock(line.clock)], Relation::Stated(line));
+        self.add(
+            [boot.clock(Clock::Counter), boot.clock(line.clock)],
+            Relation::Stated(line),
+        );
     }
 
     /// Two clocks, and what each of them read at one moment.
@@ -137,19 +144,25 @@ impl Graph {
     pub fn route(&self, from: &ClockId, to: &ClockId) -> Result<Route, RouteError> {
         for clock in [from, to] {
             if clock.kind != Clock::Counter && self.links_of(clock).next().is_none() {
-                return Err(RouteError::NoModel { clock: clock.kind, available: self.clocks() });
+                return Err(RouteError::NoModel {
+                    clock: clock.kind,
+                    available: self.clocks(),
+                });
             }
         }
         if from.is(to) {
             return self.round_trip(from);
         }
         // Where a program states this very conversion, the user wants what that program computes.
-        let stated = self.links_of(from).find(|(link, other)| !link.has_bound() && other.is(to));
+        let stated = self
+            .links_of(from)
+            .find(|(link, other)| !link.has_bound() && other.is(to));
         let path = match stated {
             Some((link, _)) => vec![(link, from)],
-            None => {
-                self.shortest_path(from, to).ok_or(RouteError::NoPath { from: from.kind, to: to.kind })?
-            }
+            None => self.shortest_path(from, to).ok_or(RouteError::NoPath {
+                from: from.kind,
+                to: to.kind,
+            })?,
         };
         let steps = path.into_iter().map(|(link, start)| link.step_from(start));
         Ok(Route::new(steps.collect::<Result<_, _>>()?))
@@ -159,14 +172,20 @@ impl Graph {
     fn round_trip(&self, clock: &ClockId) -> Result<Route, RouteError> {
         let steps = match self.links_of(clock).next() {
             _ if clock.kind == Clock::Counter => vec![Step::SameCounter],
-            Some((link, other)) if link.has_bound() => vec![link.step_from(clock)?, link.step_from(other)?],
+            Some((link, other)) if link.has_bound() => {
+                vec![link.step_from(clock)?, link.step_from(other)?]
+            }
             _ => vec![Step::Offset(0)],
         };
         Ok(Route::new(steps))
     }
 
     /// A breadth-first search. Each link of the path comes with the clock at which it is entered.
-    fn shortest_path<'a>(&'a self, from: &'a ClockId, to: &ClockId) -> Option<Vec<(&'a Link, &'a ClockId)>> {
+    fn shortest_path<'a>(
+        &'a self,
+        from: &'a ClockId,
+        to: &ClockId,
+    ) -> Option<Vec<(&'a Link, &'a ClockId)>> {
         let mut reached = vec![from];
         let mut queue = VecDeque::from([(from, Vec::new())]);
         while let Some((clock, path)) = queue.pop_front() {
@@ -187,7 +206,9 @@ impl Graph {
 
     /// Each link of a clock, with its other end.
     fn links_of<'a>(&'a self, clock: &'a ClockId) -> impl Iterator<Item = (&'a Link, &'a ClockId)> {
-        self.links.iter().filter_map(move |link| Some((link, link.across_from(clock)?)))
+        self.links
+            .iter()
+            .filter_map(move |link| Some((link, link.across_from(clock)?)))
     }
 
     fn clocks(&self) -> Vec<Clock> {
@@ -204,7 +225,13 @@ mod tests {
     /// MONOTONIC is half the counter, and REALTIME is 1000 ns ahead of it.
     fn add_boot(graph: &mut Graph, digest: u64) -> Boot {
         let boot = Boot::new(None, [], digest);
-        let line = StatedLine { clock: Clock::Monotonic, mult: 1, shift: 1, zero: Nanos(0), short: None };
+        let line = StatedLine {
+            clock: Clock::Monotonic,
+            mult: 1,
+            shift: 1,
+            zero: Nanos(0),
+            short: None,
+        };
         graph.add_stated(&boot, line);
         graph.add_stated_pair(
             (boot.clock(Clock::Monotonic), Nanos(5)),
@@ -218,9 +245,17 @@ mod tests {
         let mut graph = Graph::default();
         let boot = add_boot(&mut graph, 1);
         let [counter, realtime] = [Clock::Counter, Clock::Realtime].map(|kind| boot.clock(kind));
-        let there = graph.route(&counter, &realtime).unwrap().convert(Timestamp(80)).unwrap();
+        let there = graph
+            .route(&counter, &realtime)
+            .unwrap()
+            .convert(Timestamp(80))
+            .unwrap();
         assert_eq!((there.value, there.bound_ns), (Timestamp(1040), None));
-        let back = graph.route(&realtime, &counter).unwrap().convert(there.value).unwrap();
+        let back = graph
+            .route(&realtime, &counter)
+            .unwrap()
+            .convert(there.value)
+            .unwrap();
         assert_eq!(back.value, Timestamp(80));
     }
 
@@ -229,8 +264,16 @@ mod tests {
         let mut graph = Graph::default();
         let boots = [1, 2].map(|digest| add_boot(&mut graph, digest));
         for kind in [Clock::Counter, Clock::Realtime] {
-            let refusal = graph.route(&boots[0].clock(kind), &boots[1].clock(kind)).unwrap_err();
-            assert_eq!(refusal, RouteError::NoPath { from: kind, to: kind });
+            let refusal = graph
+                .route(&boots[0].clock(kind), &boots[1].clock(kind))
+                .unwrap_err();
+            assert_eq!(
+                refusal,
+                RouteError::NoPath {
+                    from: kind,
+                    to: kind
+                }
+            );
         }
     }
 }

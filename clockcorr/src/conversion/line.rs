@@ -37,7 +37,12 @@ impl Line {
             return None;
         }
         let shift = u32::try_from(61 - round(ns_per_tick.log2().floor())).ok()?;
-        Some(Self { counter_ref, ns_ref, mult: round(ns_per_tick * f64::from(shift).exp2()), shift })
+        Some(Self {
+            counter_ref,
+            ns_ref,
+            mult: round(ns_per_tick * f64::from(shift).exp2()),
+            shift,
+        })
     }
 
     #[inline]
@@ -64,16 +69,25 @@ impl Line {
 
     /// [`Self::time`] in one multiplication.
     #[inline]
-    #[expect(clippy::cast_possible_truncation, reason = "it fits for values that are nearby")]
+    #[expect(
+        clippy::cast_possible_truncation,
+        reason = "it fits for values that are nearby"
+    )]
     pub fn time_nearby(&self, counter: Ticks) -> Nanos {
-        let product =
-            i128::from(counter.0.wrapping_sub(self.counter_ref.0).cast_signed()) * i128::from(self.mult);
-        Nanos(self.ns_ref.0.wrapping_add(((product + (1 << (self.shift - 1))) >> self.shift) as i64))
+        let product = i128::from(counter.0.wrapping_sub(self.counter_ref.0).cast_signed())
+            * i128::from(self.mult);
+        Nanos(
+            self.ns_ref
+                .0
+                .wrapping_add(((product + (1 << (self.shift - 1))) >> self.shift) as i64),
+        )
     }
 
     /// The counter value nearest to a time. It may be negative, or past 2^64.
     pub fn counter(&self, time: i128) -> Option<i128> {
-        let scaled = time.checked_sub(self.ns_ref.0.into())?.checked_mul(1 << self.shift)?;
+        let scaled = time
+            .checked_sub(self.ns_ref.0.into())?
+            .checked_mul(1 << self.shift)?;
         let mult = i128::from(self.mult);
         Some(i128::from(self.counter_ref.0) + scaled.checked_add(mult / 2)?.div_euclid(mult))
     }
@@ -86,10 +100,22 @@ impl Line {
     /// The perf-compatible form that meets this line at `anchor`.
     pub fn triple(&self, anchor: Ticks) -> Triple {
         let slope = self.ns_per_tick();
-        let fits = |shift: u32| Some((u32::try_from(round(slope * f64::from(shift).exp2())).ok()?, shift));
+        let fits = |shift: u32| {
+            Some((
+                u32::try_from(round(slope * f64::from(shift).exp2())).ok()?,
+                shift,
+            ))
+        };
         let (mult, shift) = (0..=31).rev().find_map(fits).unwrap_or((u32::MAX, 0));
-        let unanchored = Triple { mult, shift, offset_ns: 0 };
-        Triple { offset_ns: self.time(anchor) - unanchored.time(anchor), ..unanchored }
+        let unanchored = Triple {
+            mult,
+            shift,
+            offset_ns: 0,
+        };
+        Triple {
+            offset_ns: self.time(anchor) - unanchored.time(anchor),
+            ..unanchored
+        }
     }
 }
 

@@ -36,12 +36,18 @@ pub struct ClockModel {
 impl ClockModel {
     /// The segment that says most about the clock.
     pub fn longest(&self) -> &Segment {
-        let longest = self.segments.iter().max_by_key(|segment| segment.during.width());
+        let longest = self
+            .segments
+            .iter()
+            .max_by_key(|segment| segment.during.width());
         longest.expect("a model has a segment")
     }
 
     pub fn during(&self, at: Nanos) -> Option<&Segment> {
-        let segment = self.segments.get(self.segments.partition_point(|segment| segment.during.max < at))?;
+        let segment = self.segments.get(
+            self.segments
+                .partition_point(|segment| segment.during.max < at),
+        )?;
         segment.during.contains(at).then_some(segment)
     }
 }

@@ -74,7 +74,10 @@ impl Route {
             let next = step.apply(total.value)?;
             total = Routed {
                 value: next.value,
-                bound_ns: total.bound_ns.zip(next.bound_ns).map(|(a, b)| a.saturating_add(b)),
+                bound_ns: total
+                    .bound_ns
+                    .zip(next.bound_ns)
+                    .map(|(a, b)| a.saturating_add(b)),
                 extrapolated: total.extrapolated || next.extrapolated,
             };
         }
@@ -104,11 +107,19 @@ impl Step {
 impl Routed {
     #[inline]
     fn exact(value: Timestamp) -> Self {
-        Self { value, bound_ns: Some(0), extrapolated: false }
+        Self {
+            value,
+            bound_ns: Some(0),
+            extrapolated: false,
+        }
     }
 
     fn stated(value: Timestamp) -> Self {
-        Self { value, bound_ns: None, extrapolated: false }
+        Self {
+            value,
+            bound_ns: None,
+            extrapolated: false,
+        }
     }
 
     #[inline]
@@ -135,5 +146,8 @@ fn as_nanos(value: Timestamp) -> Result<Nanos, Error> {
 
 #[cold]
 fn out_of_range(value: Timestamp, cause: &str) -> Error {
-    Error::OutOfRange { value: value.0, cause: cause.to_owned() }
+    Error::OutOfRange {
+        value: value.0,
+        cause: cause.to_owned(),
+    }
 }

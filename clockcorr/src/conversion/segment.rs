@@ -60,8 +60,11 @@ impl Segment {
         if self.covers(counter) {
             return self.bound_ns;
         }
-        let beyond =
-            self.counter_start.0.saturating_sub(counter.0).max(counter.0.saturating_sub(self.counter_end.0));
+        let beyond = self
+            .counter_start
+            .0
+            .saturating_sub(counter.0)
+            .max(counter.0.saturating_sub(self.counter_end.0));
         self.bound_ns + self.bound_growth * beyond as f64
     }
 
@@ -85,7 +88,9 @@ impl Segment {
 
     /// The most that `line` can be from the clock anywhere in this segment.
     pub fn bound_of(&self, line: &Line) -> f64 {
-        let apart = self.ends().map(|counter| self.line.minus(line, counter).abs());
+        let apart = self
+            .ends()
+            .map(|counter| self.line.minus(line, counter).abs());
         self.bound_ns + apart[0].max(apart[1])
     }
 
@@ -96,15 +101,26 @@ impl Segment {
         let rise = (next.line.time(end) - self.line.time(start)) as f64;
         let chord = Line::new(start, Nanos(saturate(self.line.time(start))), rise / ticks);
         let bridge = self.bridge_to(next);
-        let bound_of = |line: &Line| self.bound_of(line).max(bridge.bound_of(line)).max(next.bound_of(line));
-        let lines = [Some(self.line), Some(next.line), chord].into_iter().flatten();
-        let line = lines.min_by(|a, b| bound_of(a).total_cmp(&bound_of(b))).unwrap_or(self.line);
+        let bound_of = |line: &Line| {
+            self.bound_of(line)
+                .max(bridge.bound_of(line))
+                .max(next.bound_of(line))
+        };
+        let lines = [Some(self.line), Some(next.line), chord]
+            .into_iter()
+            .flatten();
+        let line = lines
+            .min_by(|a, b| bound_of(a).total_cmp(&bound_of(b)))
+            .unwrap_or(self.line);
         let bound_ns = bound_of(&line) + ROUNDING_NS;
         let bound_growth = 2.0 * bound_ns / ticks;
         Self {
             line,
             counter_end: end,
-            during: Interval { min: self.during.min, max: next.during.max },
+            during: Interval {
+                min: self.during.min,
+                max: next.during.max,
+            },
             bound_ns,
             bound_growth,
             tail_bound_ns: bound_ns.max(next.tail_bound_ns + next.bound_of(&line) - next.bound_ns),
@@ -121,9 +137,24 @@ impl Segment {
         let (counter_start, counter_end) = (self.counter_end, next.counter_start);
         let by_next = [counter_start, counter_end]
             .map(|counter| next.bound_ns + next.line.minus(&self.line, counter).abs());
-        let bound_ns = self.tail_bound_ns.max(self.bound_ns).max(by_next[0]).max(by_next[1]);
-        let during = Interval { min: self.during.max, max: next.during.min };
-        Self { counter_start, counter_end, during, bound_ns, samples: 0, continues: true, ..*self }
+        let bound_ns = self
+            .tail_bound_ns
+            .max(self.bound_ns)
+            .max(by_next[0])
+            .max(by_next[1]);
+        let during = Interval {
+            min: self.during.max,
+            max: next.during.min,
+        };
+        Self {
+            counter_start,
+            counter_end,
+            during,
+            bound_ns,
+            samples: 0,
+            continues: true,
+            ..*self
+        }
     }
 
     /// The part of a MONOTONIC segment that falls in `during`, moved by an `offset`.
@@ -139,7 +170,10 @@ impl Segment {
         let share = during.width().as_f64() / self.during.width().as_f64().max(1.0);
         let offset_bound_ns = (offset.width().as_f64() / 2.0).ceil();
         let part = Self {
-            line: Line { ns_ref: self.line.ns_ref.plus(offset.middle()), ..self.line },
+            line: Line {
+                ns_ref: self.line.ns_ref.plus(offset.middle()),
+                ..self.line
+            },
             counter_start: counter_at(during.min, self.during.min, self.counter_start)?,
             counter_end: counter_at(during.max, self.during.max, self.counter_end)?,
             during,

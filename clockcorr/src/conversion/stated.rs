@@ -26,10 +26,15 @@ impl StatedLine {
         let time = i128::from(self.zero.0) + ((ticks * i128::from(self.mult)) >> self.shift);
         let cause = match time {
             ..0 => format!("it is before the zero of the {} clock", self.clock),
-            _ if u64::try_from(time).is_err() => format!("its {} time outgrows 64 bits", self.clock),
+            _ if u64::try_from(time).is_err() => {
+                format!("its {} time outgrows 64 bits", self.clock)
+            }
             _ => return Ok(Timestamp(time)),
         };
-        Err(Error::OutOfRange { value: counter.0.into(), cause })
+        Err(Error::OutOfRange {
+            value: counter.0.into(),
+            cause,
+        })
     }
 
     /// `perf_time_to_tsc`, except that it refuses to wrap.

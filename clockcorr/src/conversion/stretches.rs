@@ -60,7 +60,10 @@ impl Stretch {
         let mut pieces = vec![segments[0]];
         for [old, new] in segments.array_windows() {
             // The bridge leaves the old segment its last counter value.
-            let bridge = Segment { counter_start: old.counter_end.plus(1), ..old.bridge_to(new) };
+            let bridge = Segment {
+                counter_start: old.counter_end.plus(1),
+                ..old.bridge_to(new)
+            };
             if bridge.counter_start < new.counter_start {
                 pieces.push(bridge);
             }
@@ -74,9 +77,20 @@ impl Stretch {
                 Some(*highest)
             };
             let starts = pieces.iter().scan(i128::MIN, rising).collect();
-            Extent { starts, end: axis.of(last, last.counter_end), fringes: [0; 2] }
+            Extent {
+                starts,
+                end: axis.of(last, last.counter_end),
+                fringes: [0; 2],
+            }
         });
-        Self { during: Interval { min: pieces[0].during.min, max: last.during.max }, pieces, extents }
+        Self {
+            during: Interval {
+                min: pieces[0].during.min,
+                max: last.during.max,
+            },
+            pieces,
+            extents,
+        }
     }
 
     fn last(&self) -> &Segment {
@@ -92,8 +106,14 @@ impl Stretch {
 
     #[inline]
     fn place(&self, axis: Axis, value: i128, extrapolated: bool) -> Place<'_> {
-        let after = self.extents[axis as usize].starts.partition_point(|&start| start <= value);
-        Place { stretch: self, piece: &self.pieces[after.saturating_sub(1)], extrapolated }
+        let after = self.extents[axis as usize]
+            .starts
+            .partition_point(|&start| start <= value);
+        Place {
+            stretch: self,
+            piece: &self.pieces[after.saturating_sub(1)],
+            extrapolated,
+        }
     }
 }
 
@@ -103,7 +123,8 @@ pub struct Stretches(pub Vec<Stretch>);
 
 impl Stretches {
     pub fn new(segments: &[Segment]) -> Self {
-        let joined = |old: &Segment, new: &Segment| new.continues && old.counter_end < new.counter_start;
+        let joined =
+            |old: &Segment, new: &Segment| new.continues && old.counter_end < new.counter_start;
         let mut stretches: Vec<Stretch> = segments.chunk_by(joined).map(Stretch::new).collect();
         for index in 1..stretches.len() {
             let (old, new) = (*stretches[index - 1].last(), stretches[index].pieces[0]);
@@ -111,10 +132,17 @@ impl Stretches {
             // A table's times include the step itself, so there the counter tells how long it was.
             let by_counter = new.counter_start.since(old.counter_end) as f64 * ns_per_tick;
             let by_clock = new.during.min.since(old.during.max).as_f64();
-            let unsampled_ns = if by_counter > 0.0 { by_counter.min(by_clock) } else { by_clock };
+            let unsampled_ns = if by_counter > 0.0 {
+                by_counter.min(by_clock)
+            } else {
+                by_clock
+            };
             // The samples at either end are themselves beyond doubt.
             let reach_ns = (unsampled_ns - MICROSECOND as f64).max(0.0);
-            for (axis, reach) in [(Axis::Counter, reach_ns / ns_per_tick), (Axis::Time, reach_ns)] {
+            for (axis, reach) in [
+                (Axis::Counter, reach_ns / ns_per_tick),
+                (Axis::Time, reach_ns),
+            ] {
                 stretches[index - 1].extents[axis as usize].fringes[1] = round(reach).into();
                 stretches[index].extents[axis as usize].fringes[0] = round(reach).into();
             }
@@ -157,7 +185,11 @@ impl Stretches {
                 let is_sure = (start..=end).contains(&value);
                 if let Some((other, other_is_sure)) = found.replace((stretch, is_sure)) {
                     let twice = Ambiguity::Twice([other.during, stretch.during]);
-                    return Err(if is_sure || other_is_sure { twice } else { Ambiguity::AtJump });
+                    return Err(if is_sure || other_is_sure {
+                        twice
+                    } else {
+                        Ambiguity::AtJump
+                    });
                 }
             }
         }
@@ -176,16 +208,31 @@ impl Stretches {
     /// Every counter value that has a place, as ascending ranges with one piece each.
     pub fn ranges(&self) -> Vec<CounterRange> {
         let edges = self.0.iter().flat_map(|stretch| {
-            let Extent { starts, end, fringes } = &stretch.extents[Axis::Counter as usize];
-            starts.iter().copied().chain([starts[0] - fringes[0], end + 1, end + fringes[1] + 1])
+            let Extent {
+                starts,
+                end,
+                fringes,
+            } = &stretch.extents[Axis::Counter as usize];
+            starts
+                .iter()
+                .copied()
+                .chain([starts[0] - fringes[0], end + 1, end + fringes[1] + 1])
         });
-        let mut edges: Vec<u64> = edges.filter_map(|edge| edge.try_into().ok()).chain([0]).collect();
+        let mut edges: Vec<u64> = edges
+            .filter_map(|edge| edge.try_into().ok())
+            .chain([0])
+            .collect();
         edges.sort_unstable();
         edges.dedup();
         let lasts = edges[1..].iter().map(|next| next - 1).chain([u64::MAX]);
         let range = |(&first, last): (&u64, u64)| {
             let place = self.locate(Axis::Counter, first.into(), |_| true).ok()?;
-            Some(CounterRange { first, last, piece: *place.piece, extrapolated: place.extrapolated })
+            Some(CounterRange {
+                first,
+                last,
+                piece: *place.piece,
+                extrapolated: place.extrapolated,
+            })
         };
         edges.iter().zip(lasts).filter_map(range).collect()
     }

@@ -47,14 +47,31 @@ impl Diff {
             diff.fact(name, [old, new]);
         }
         let page = |report: &Report| {
-            report.userpage.as_ref().map(|page| format!("mult {}, shift {}", page.time_mult, page.time_shift))
+            report
+                .userpage
+                .as_ref()
+                .map(|page| format!("mult {}, shift {}", page.time_mult, page.time_shift))
         };
         // A recorder that may not use perf cannot tell whether there is a page.
-        if [before, after].iter().all(|evidence| !evidence.pages.cpus.is_empty()) {
-            diff.fact("userpage", reports.each_ref().map(|report| page(report).unwrap_or_default()));
+        if [before, after]
+            .iter()
+            .all(|evidence| !evidence.pages.cpus.is_empty())
+        {
+            diff.fact(
+                "userpage",
+                reports
+                    .each_ref()
+                    .map(|report| page(report).unwrap_or_default()),
+            );
         }
-        diff.fact("events", reports.each_ref().map(|report| events(&report.events)));
-        before.clocks.iter().for_each(|sampled| _ = diff.rate(sampled.clock, [before, after]));
+        diff.fact(
+            "events",
+            reports.each_ref().map(|report| events(&report.events)),
+        );
+        before
+            .clocks
+            .iter()
+            .for_each(|sampled| _ = diff.rate(sampled.clock, [before, after]));
         diff.continuity([before, after]);
         diff.offsets([before, after]);
         diff.cpus(&reports);
@@ -63,9 +80,19 @@ impl Diff {
 
     fn fact(&mut self, what: &str, values: [String; 2]) {
         if values[0] != values[1] {
-            let [before, after] =
-                values.map(|value| if value.is_empty() { "none".to_owned() } else { value });
-            self.differences.push(Difference { what: what.to_owned(), before, after, size: None });
+            let [before, after] = values.map(|value| {
+                if value.is_empty() {
+                    "none".to_owned()
+                } else {
+                    value
+                }
+            });
+            self.differences.push(Difference {
+                what: what.to_owned(),
+                before,
+                after,
+                size: None,
+            });
         }
     }
 
@@ -77,7 +104,11 @@ impl Diff {
         tolerance: f64,
         unit: fn(f64) -> String,
     ) {
-        let list = if change.abs() > tolerance { &mut self.differences } else { &mut self.agreements };
+        let list = if change.abs() > tolerance {
+            &mut self.differences
+        } else {
+            &mut self.agreements
+        };
         list.push(Difference {
             what,
             before,
@@ -88,12 +119,26 @@ impl Diff {
 
     fn checks(&mut self, [old, new]: &[Report; 2]) {
         self.fact("verdict", [old, new].map(|report| name_of(report.verdict)));
-        for (old, new) in old.checks.iter().zip(&new.checks).filter(|(old, new)| old.status != new.status) {
+        for (old, new) in old
+            .checks
+            .iter()
+            .zip(&new.checks)
+            .filter(|(old, new)| old.status != new.status)
+        {
             let [before, after] =
                 [old, new].map(|check| format!("{}: {}", name_of(check.status), check.summary));
             let is_fault = old.status.max(new.status) > Status::Pass;
-            let list = if is_fault { &mut self.differences } else { &mut self.not_compared };
-            list.push(Difference { what: format!("check {}", name_of(old.id)), before, after, size: None });
+            let list = if is_fault {
+                &mut self.differences
+            } else {
+                &mut self.not_compared
+            };
+            list.push(Difference {
+                what: format!("check {}", name_of(old.id)),
+                before,
+                after,
+                size: None,
+            });
         }
     }
 
@@ -101,7 +146,13 @@ impl Diff {
         let [old, new] = [both[0].longest(clock)?, both[1].longest(clock)?];
         let tolerance = old.rate_bound_ppb() + new.rate_bound_ppb() + wander_ppb(clock, both);
         let hz = |segment: &Segment| {
-            format!("{} Hz", units::measured(segment.line.hz(), segment.line.hz() * segment.rate_uncertainty))
+            format!(
+                "{} Hz",
+                units::measured(
+                    segment.line.hz(),
+                    segment.line.hz() * segment.rate_uncertainty
+                )
+            )
         };
         self.measurement(
             format!("rate of {clock} against the counter"),
@@ -115,26 +166,49 @@ impl Diff {
 
     /// Whether one line runs through the ends of both recordings, as it does unless the machine rebooted, slept or moved.
     fn continuity(&mut self, both: [&Evidence; 2]) -> Option<()> {
-        let clock =
-            if both[0].start.has_kernel_state() { Clock::MonotonicRaw } else { both[0].main()?.clock };
-        let [old, new] = [both[0].model(clock)?.segments.last()?, both[1].model(clock)?.segments.last()?];
+        let clock = if both[0].start.has_kernel_state() {
+            Clock::MonotonicRaw
+        } else {
+            both[0].main()?.clock
+        };
+        let [old, new] = [
+            both[0].model(clock)?.segments.last()?,
+            both[1].model(clock)?.segments.last()?,
+        ];
         let counter = new.middle();
         let apart_ns = counter.since(old.middle()).abs() as f64 * old.line.ns_per_tick();
-        let tolerance = old.bound_at(counter) + new.bound_ns + apart_ns * wander_ppb(clock, both) / 1e9;
+        let tolerance =
+            old.bound_at(counter) + new.bound_ns + apart_ns * wander_ppb(clock, both) / 1e9;
         let times = [old, new].map(|segment| format!("{} ns", segment.line.time(counter)));
-        let what = format!("{clock} at one counter value (moved by a reboot, suspend or migration)");
-        self.measurement(what, times, new.line.minus(&old.line, counter), tolerance, units::span);
+        let what =
+            format!("{clock} at one counter value (moved by a reboot, suspend or migration)");
+        self.measurement(
+            what,
+            times,
+            new.line.minus(&old.line, counter),
+            tolerance,
+            units::span,
+        );
         Some(())
     }
 
     fn offsets(&mut self, [before, after]: [&Evidence; 2]) {
-        let meanings =
-            ["time asleep", "moved by a reboot, suspend or step", "the same, or the leap second count"];
+        let meanings = [
+            "time asleep",
+            "moved by a reboot, suspend or step",
+            "the same, or the leap second count",
+        ];
         let resolution = before.state.resolution() + after.state.resolution();
-        for (((clock, old), (_, new)), meaning) in
-            before.state.offsets().into_iter().zip(after.state.offsets()).zip(meanings)
+        for (((clock, old), (_, new)), meaning) in before
+            .state
+            .offsets()
+            .into_iter()
+            .zip(after.state.offsets())
+            .zip(meanings)
         {
-            let Some((old, new)) = old.last().zip(new.last()) else { continue };
+            let Some((old, new)) = old.last().zip(new.last()) else {
+                continue;
+            };
             let change = new.minus(*old).widen(resolution);
             let values = [old, new].map(|offset| format!("{} ns", offset.middle().0));
             self.measurement(
@@ -149,17 +223,26 @@ impl Diff {
 
     fn cpus(&mut self, [before, after]: &[Report; 2]) {
         let pairs = before.cpus.iter().filter_map(|old| {
-            let new = &after.cpus[after.cpus.binary_search_by_key(&old.cpu, |new| new.cpu).ok()?];
-            Some((old.cpu, [old.ticks(), new.ticks()], new.ticks().minus(old.ticks())))
+            let new = &after.cpus[after
+                .cpus
+                .binary_search_by_key(&old.cpu, |new| new.cpu)
+                .ok()?];
+            Some((
+                old.cpu,
+                [old.ticks(), new.ticks()],
+                new.ticks().minus(old.ticks()),
+            ))
         });
         let moved: CpuList = pairs
             .clone()
             .filter(|(.., change)| !change.contains(TickSpan::ZERO))
             .map(|(cpu, ..)| cpu)
             .collect();
-        let worst =
-            pairs.max_by_key(|(.., change)| (!change.contains(TickSpan::ZERO), change.middle().abs()));
-        let Some((cpu, intervals, change)) = worst else { return };
+        let worst = pairs
+            .max_by_key(|(.., change)| (!change.contains(TickSpan::ZERO), change.middle().abs()));
+        let Some((cpu, intervals, change)) = worst else {
+            return;
+        };
         let others = if moved.0.len() > 1 {
             format!(", the most changed of {}", moved.named())
         } else {
@@ -181,8 +264,10 @@ impl Diff {
 fn wander_ppb(clock: Clock, both: [&Evidence; 2]) -> f64 {
     let wanders = |evidence: &&Evidence| {
         let state = &evidence.state;
-        let has_own_crystal =
-            state.clocksource.last().is_some_and(|name| Oscillator::of(name) != Oscillator::Counter);
+        let has_own_crystal = state
+            .clocksource
+            .last()
+            .is_some_and(|name| Oscillator::of(name) != Oscillator::Counter);
         match clock {
             _ if !evidence.start.has_kernel_state() => false,
             Clock::Perf => false,
@@ -191,12 +276,18 @@ fn wander_ppb(clock: Clock, both: [&Evidence; 2]) -> f64 {
             _ => true,
         }
     };
-    if both.iter().any(wanders) { WANDER_PPB } else { 0.0 }
+    if both.iter().any(wanders) {
+        WANDER_PPB
+    } else {
+        0.0
+    }
 }
 
 /// The notable events by kind. A gap is left out: any busy machine has one now and then.
 fn events(events: &[Incident]) -> String {
-    let notable = events.iter().filter(|event| event.is_notable() && event.kind != IncidentKind::Gap);
+    let notable = events
+        .iter()
+        .filter(|event| event.is_notable() && event.kind != IncidentKind::Gap);
     let mut kinds: Vec<IncidentKind> = notable.map(|event| event.kind).collect();
     kinds.sort();
     kinds

@@ -12,7 +12,12 @@ use crate::{
     evidence::Evidence,
 };
 
-const UNITS: [(&str, i64); 4] = [("ns", 1), ("us", MICROSECOND), ("ms", MILLISECOND), ("s", SECOND)];
+const UNITS: [(&str, i64); 4] = [
+    ("ns", 1),
+    ("us", MICROSECOND),
+    ("ms", MILLISECOND),
+    ("s", SECOND),
+];
 const DAY: i128 = 86_400 * SECOND as i128;
 /// A wall time is believed up to this far from the recording: twenty years.
 const WALL_REACH_NS: i128 = 7305 * DAY;
@@ -34,12 +39,15 @@ pub struct Candidate {
 /// The plausible readings of `billionths / 10^9`, the nearest to the recording first.
 pub fn candidates(evidence: &Evidence, billionths: i128) -> Vec<Candidate> {
     let converters = evidence.first_converters();
-    let realtime = converters.iter().find(|converter| converter.clock() == Clock::Realtime);
+    let realtime = converters
+        .iter()
+        .find(|converter| converter.clock() == Clock::Realtime);
     let mut found = Vec::new();
     for converter in &converters {
         for (unit, size) in UNITS {
-            let scaled =
-                billionths.checked_mul(size.into()).filter(|scaled| scaled % i128::from(SECOND) == 0);
+            let scaled = billionths
+                .checked_mul(size.into())
+                .filter(|scaled| scaled % i128::from(SECOND) == 0);
             let time = scaled.and_then(|scaled| (scaled / i128::from(SECOND)).try_into().ok());
             found.extend(time.and_then(|time| as_time(converter, realtime, Nanos(time), unit)));
         }
@@ -47,15 +55,23 @@ pub fn candidates(evidence: &Evidence, billionths: i128) -> Vec<Candidate> {
     if billionths % i128::from(SECOND) == 0 {
         let counter = (billionths / i128::from(SECOND)).try_into().ok().map(Ticks);
         found.extend(
-            converters.first().zip(counter).and_then(|(main, counter)| as_counter(main, realtime, counter)),
+            converters
+                .first()
+                .zip(counter)
+                .and_then(|(main, counter)| as_counter(main, realtime, counter)),
         );
     }
     // Clocks that are nanoseconds apart keep the order of how commonly they are used.
     found.sort_by_key(|candidate| candidate.distance_ns.abs().0 / MILLISECOND);
-    let best = found.first().map_or(Span::ZERO, |best| best.distance_ns.abs());
+    let best = found
+        .first()
+        .map_or(Span::ZERO, |best| best.distance_ns.abs());
     let reach = best + best.max(TIE);
     let tied = found.partition_point(|candidate| candidate.distance_ns.abs() <= reach);
-    found.iter_mut().take(tied).for_each(|candidate| candidate.tied = tied > 1);
+    found
+        .iter_mut()
+        .take(tied)
+        .for_each(|candidate| candidate.tied = tied > 1);
     found
 }
 
@@ -98,7 +114,10 @@ fn as_time(
 }
 
 fn as_counter(main: &Converter, realtime: Option<&Converter>, counter: Ticks) -> Option<Candidate> {
-    let (span, ns_per_tick) = (main.span(Axis::Counter), main.pieces().next()?.line.ns_per_tick());
+    let (span, ns_per_tick) = (
+        main.span(Axis::Counter),
+        main.pieces().next()?.line.ns_per_tick(),
+    );
     let [distance_ns, now_ns] =
         [distance(span, counter.0.into()), span.1].map(|ticks| round(ticks as f64 * ns_per_tick));
     is_plausible_since_boot(distance_ns.into(), now_ns.into()).then(|| Candidate {

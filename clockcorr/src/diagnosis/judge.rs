@@ -3,7 +3,8 @@
 use super::{
     check,
     report::{
-        CaptureSummary, Plots, PublishedPage, Report, SCHEMA_VERSION, Status, Verdict, models, stability,
+        CaptureSummary, Plots, PublishedPage, Report, SCHEMA_VERSION, Status, Verdict, models,
+        stability,
     },
 };
 use crate::{
@@ -13,8 +14,16 @@ use crate::{
 
 impl Report {
     pub(crate) fn new(evidence: &Evidence) -> Self {
-        let stability = evidence.clocks.iter().flat_map(|sampled| stability::of(sampled, evidence)).collect();
-        Self { stability, plots: Plots::of(evidence), ..Self::brief(evidence) }
+        let stability = evidence
+            .clocks
+            .iter()
+            .flat_map(|sampled| stability::of(sampled, evidence))
+            .collect();
+        Self {
+            stability,
+            plots: Plots::of(evidence),
+            ..Self::brief(evidence)
+        }
     }
 
     /// Without the stability statistics and the plots, which take the most time.
@@ -25,10 +34,13 @@ impl Report {
             Some(Status::Warn) => Verdict::Warn,
             _ => Verdict::Pass,
         };
-        let log = evidence
-            .log
-            .iter()
-            .map(|entry| format!("{} after boot: {}", units::ns(entry.logged.since(Nanos(0))), entry.plain));
+        let log = evidence.log.iter().map(|entry| {
+            format!(
+                "{} after boot: {}",
+                units::ns(entry.logged.since(Nanos(0))),
+                entry.plain
+            )
+        });
         Self {
             schema_version: SCHEMA_VERSION,
             verdict,
@@ -36,7 +48,11 @@ impl Report {
             host: evidence.start.host.clone(),
             clocksource: evidence.state.clocksource.last().cloned(),
             declared: evidence.declared.clone(),
-            models: evidence.models.iter().map(|model| models::describe(model, evidence)).collect(),
+            models: evidence
+                .models
+                .iter()
+                .map(|model| models::describe(model, evidence))
+                .collect(),
             userpage: userpage(evidence),
             comparisons: diagnosis.comparisons,
             offsets: models::offsets(evidence),
@@ -54,7 +70,8 @@ impl Report {
 fn capture(evidence: &Evidence) -> CaptureSummary {
     let start = &evidence.start;
     let wall = evidence.wall_time(start.at);
-    let started = wall.and_then(|wall| jiff::Timestamp::from_second(wall.0.div_euclid(SECOND)).ok());
+    let started =
+        wall.and_then(|wall| jiff::Timestamp::from_second(wall.0.div_euclid(SECOND)).ok());
     CaptureSummary {
         backend: start.backend,
         counter_reader: start.counter_reader,

@@ -38,18 +38,37 @@ pub struct SelfMonitoring {
 impl DecodedPage {
     pub fn new(page: Userpage, host: &Host, self_check: Option<SelfCheck>) -> Self {
         let no_time = why_no_time(host, false);
-        let no_zero = if page.cap_user_time { "this kernel does not publish it" } else { &no_time };
-        let not_short =
-            if host.architecture == "x86_64" { "not needed: the TSC has 64 bits" } else { &no_time };
+        let no_zero = if page.cap_user_time {
+            "this kernel does not publish it"
+        } else {
+            &no_time
+        };
+        let not_short = if host.architecture == "x86_64" {
+            "not needed: the TSC has 64 bits"
+        } else {
+            &no_time
+        };
         let unless = |is_set: bool, reason: &str| (!is_set).then(|| reason.to_owned());
         let capabilities = [
             ("cap_user_time", unless(page.cap_user_time, &no_time)),
-            ("cap_user_time_zero", unless(page.cap_user_time_zero, no_zero)),
-            ("cap_user_time_short", unless(page.cap_user_time_short, not_short)),
-            ("cap_user_rdpmc", unless(page.cap_user_rdpmc, "not needed: this is a software event")),
+            (
+                "cap_user_time_zero",
+                unless(page.cap_user_time_zero, no_zero),
+            ),
+            (
+                "cap_user_time_short",
+                unless(page.cap_user_time_short, not_short),
+            ),
+            (
+                "cap_user_rdpmc",
+                unless(page.cap_user_rdpmc, "not needed: this is a software event"),
+            ),
         ];
         let missing = capabilities.iter().filter_map(|(capability, reason)| {
-            Some(MissingCapability { capability, reason: reason.clone()? })
+            Some(MissingCapability {
+                capability,
+                reason: reason.clone()?,
+            })
         });
         let self_monitoring = self_check.map(|times| {
             let error = times.enabled_error();
@@ -60,6 +79,12 @@ impl DecodedPage {
                 agrees: times.miss(&page) == Span::ZERO,
             }
         });
-        Self { page, hz: page.hz(), missing: missing.collect(), self_monitoring, capabilities }
+        Self {
+            page,
+            hz: page.hz(),
+            missing: missing.collect(),
+            self_monitoring,
+            capabilities,
+        }
     }
 }

@@ -21,16 +21,25 @@ impl Attendance {
     }
 
     pub fn cpus(&self) -> CpuList {
-        (0..).zip(&self.0).filter_map(|(cpu, seen)| seen.map(|_| cpu)).collect()
+        (0..)
+            .zip(&self.0)
+            .filter_map(|(cpu, seen)| seen.map(|_| cpu))
+            .collect()
     }
 
     /// How many samples were due at this pace, and are not there.
     pub fn absent(&self, pace: Option<Span>) -> u64 {
-        let Some(period) = pace.filter(|&period| period > Span::ZERO) else { return 0 };
+        let Some(period) = pace.filter(|&period| period > Span::ZERO) else {
+            return 0;
+        };
         let period_ns = period.0.unsigned_abs();
         let absent = |&(first, latest, count): &(Nanos, Nanos, u64)| {
             (latest.0.abs_diff(first.0) / period_ns).saturating_sub(count - 1)
         };
-        self.0.iter().flatten().map(absent).fold(0, u64::saturating_add)
+        self.0
+            .iter()
+            .flatten()
+            .map(absent)
+            .fold(0, u64::saturating_add)
     }
 }

@@ -31,13 +31,19 @@ impl Evidence {
 
     /// The CPU whose models stand for all where it does not matter which.
     pub fn first_cpu(&self) -> Option<u16> {
-        self.models.iter().find_map(|model| model.cpu).or(self.start.cpus.iter().next())
+        self.models
+            .iter()
+            .find_map(|model| model.cpu)
+            .or(self.start.cpus.iter().next())
     }
 
     /// Converts between `clock` and the counter of `cpu`.
     pub fn converter(&self, clock: Clock, cpu: Option<u16>) -> Result<Converter, RouteError> {
         let Some(first) = self.model(clock) else {
-            return Err(RouteError::NoModel { clock, available: self.modelled_clocks() });
+            return Err(RouteError::NoModel {
+                clock,
+                available: self.modelled_clocks(),
+            });
         };
         let cpus = self.cpus_to_choose_from(clock);
         let model = match cpu {
@@ -46,13 +52,21 @@ impl Evidence {
             _ => None,
         };
         let model = model.ok_or(RouteError::CpusOutOfStep { clock, cpus })?;
-        Ok(Converter::new(&self.boot, model, self.start.counter_mask(), self.start.at))
+        Ok(Converter::new(
+            &self.boot,
+            model,
+            self.start.counter_mask(),
+            self.start.at,
+        ))
     }
 
     /// A converter for each clock that has one on the first CPU.
     pub fn first_converters(&self) -> Vec<Converter> {
         let converter = |clock| self.converter(clock, self.first_cpu()).ok();
-        self.modelled_clocks().into_iter().filter_map(converter).collect()
+        self.modelled_clocks()
+            .into_iter()
+            .filter_map(converter)
+            .collect()
     }
 
     /// Empty if one model of the clock holds on every CPU.
@@ -79,6 +93,7 @@ impl Evidence {
     }
 
     pub fn route(&self, from: Clock, to: Clock, cpu: Option<u16>) -> Result<Route, RouteError> {
-        self.graph(from, to, cpu).route(&self.boot.clock(from), &self.boot.clock(to))
+        self.graph(from, to, cpu)
+            .route(&self.boot.clock(from), &self.boot.clock(to))
     }
 }

@@ -8,25 +8,43 @@ use crate::{
 
 pub fn models(sampled: &[ClockModel], state: &State) -> Vec<ClockModel> {
     let mut models = Vec::new();
-    for monotonic in sampled.iter().filter(|model| model.clock == Clock::Monotonic) {
+    for monotonic in sampled
+        .iter()
+        .filter(|model| model.clock == Clock::Monotonic)
+    {
         for (clock, history) in state.offsets() {
             let mut segments = Vec::new();
             for (index, held) in history.0.iter().enumerate() {
                 // Between the polls on either side of a step, neither offset can be vouched for.
                 let during = Interval {
-                    min: if index == 0 { Nanos::MIN } else { held.seen.min },
-                    max: if index + 1 == history.0.len() { Nanos::MAX } else { held.seen.max },
+                    min: if index == 0 {
+                        Nanos::MIN
+                    } else {
+                        held.seen.min
+                    },
+                    max: if index + 1 == history.0.len() {
+                        Nanos::MAX
+                    } else {
+                        held.seen.max
+                    },
                 };
                 let first = segments.len();
                 segments.extend(
-                    monotonic.segments.iter().filter_map(|segment| segment.shifted_part(during, held.value)),
+                    monotonic
+                        .segments
+                        .iter()
+                        .filter_map(|segment| segment.shifted_part(during, held.value)),
                 );
                 if let Some(after_step) = segments.get_mut(first) {
                     after_step.continues = false;
                 }
             }
             if !segments.is_empty() {
-                models.push(ClockModel { clock, cpu: monotonic.cpu, segments });
+                models.push(ClockModel {
+                    clock,
+                    cpu: monotonic.cpu,
+                    segments,
+                });
             }
         }
     }

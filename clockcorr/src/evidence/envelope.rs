@@ -25,7 +25,9 @@ pub struct Band {
 impl Band {
     #[inline]
     fn absorb(&mut self, floor: &Sample, ceiling: &Sample) {
-        let Some(ns_per_tick) = self.ns_per_tick else { return };
+        let Some(ns_per_tick) = self.ns_per_tick else {
+            return;
+        };
         let rise = |new: &Sample, old: &Sample, end: fn(&Sample) -> Nanos| {
             end(new).since(end(old)).as_f64()
                 - new.counter.0.wrapping_sub(old.counter.0).cast_signed() as f64 * ns_per_tick
@@ -49,7 +51,11 @@ pub struct Envelope {
 
 impl Default for Envelope {
     fn default() -> Self {
-        Self { bands: Vec::new(), band_ns: MILLISECOND, until: Nanos::MIN }
+        Self {
+            bands: Vec::new(),
+            band_ns: MILLISECOND,
+            until: Nanos::MIN,
+        }
     }
 }
 
@@ -61,10 +67,17 @@ impl Envelope {
             return band.absorb(sample, sample);
         }
         let index = sample.at.0.div_euclid(self.band_ns);
-        self.bands.push(Band { index, ns_per_tick: ns_per_tick(), floor: *sample, ceiling: *sample });
+        self.bands.push(Band {
+            index,
+            ns_per_tick: ns_per_tick(),
+            floor: *sample,
+            ceiling: *sample,
+        });
         while self.bands.len() >= MAX_BANDS {
             self.band_ns = self.band_ns.saturating_mul(2);
-            self.bands.iter_mut().for_each(|band| band.index = band.index.div_euclid(2));
+            self.bands
+                .iter_mut()
+                .for_each(|band| band.index = band.index.div_euclid(2));
             self.bands.dedup_by(|later, earlier| {
                 let merges = later.index == earlier.index;
                 if merges {
@@ -74,7 +87,9 @@ impl Envelope {
                 merges
             });
         }
-        self.until = sample.at.plus(Span(self.band_ns - sample.at.0.rem_euclid(self.band_ns)));
+        self.until = sample
+            .at
+            .plus(Span(self.band_ns - sample.at.0.rem_euclid(self.band_ns)));
     }
 
     pub fn finish(self) -> Vec<Band> {

@@ -24,13 +24,26 @@ impl Default for Gaps {
 impl Gaps {
     pub fn new(period: Span) -> Self {
         let shortest = (period * SHORTEST_GAP_PERIODS).max(SHORTEST_GAP);
-        Self { shortest, latest: None, found: Vec::new() }
+        Self {
+            shortest,
+            latest: None,
+            found: Vec::new(),
+        }
     }
 
     #[inline]
     pub fn push(&mut self, at: Nanos) {
-        if let Some(latest) = self.latest.filter(|&latest| at.since(latest) > self.shortest) {
-            note(&mut self.found, Interval { min: latest, max: at });
+        if let Some(latest) = self
+            .latest
+            .filter(|&latest| at.since(latest) > self.shortest)
+        {
+            note(
+                &mut self.found,
+                Interval {
+                    min: latest,
+                    max: at,
+                },
+            );
         }
         self.latest = self.latest.max(Some(at));
     }

@@ -32,7 +32,10 @@ fn word_after<'a>(text: &'a str, label: &str) -> Option<&'a str> {
 }
 
 fn number_after<T: FromStr>(text: &str, label: &str) -> Option<T> {
-    word_after(text, label)?.trim_end_matches([',', '.', ':']).parse().ok()
+    word_after(text, label)?
+        .trim_end_matches([',', '.', ':'])
+        .parse()
+        .ok()
 }
 
 fn first_quoted(text: &str) -> Option<&str> {
@@ -43,16 +46,24 @@ pub fn decode(lines: &[LogLine]) -> Vec<LogEntry> {
     let mut entries: Vec<LogEntry> = Vec::new();
     let mut hz = None;
     for (index, line) in lines.iter().enumerate() {
-        let Some((meaning, plain)) = explain(&line.text, &lines[index + 1..], hz) else { continue };
+        let Some((meaning, plain)) = explain(&line.text, &lines[index + 1..], hz) else {
+            continue;
+        };
         if let LogMeaning::Frequency { hz: stated } = meaning {
             hz = Some(stated);
         }
         // The watchdog's verdict is followed by the TSC driver's acknowledgement.
         let repeats = meaning == LogMeaning::Distrusted
             && line.text.contains("due to clocksource watchdog")
-            && entries.iter().any(|entry| entry.meaning == LogMeaning::Distrusted);
+            && entries
+                .iter()
+                .any(|entry| entry.meaning == LogMeaning::Distrusted);
         if !repeats {
-            entries.push(LogEntry { logged: line.logged, meaning, plain });
+            entries.push(LogEntry {
+                logged: line.logged,
+                meaning,
+                plain,
+            });
         }
     }
     entries
@@ -61,9 +72,16 @@ pub fn decode(lines: &[LogLine]) -> Vec<LogEntry> {
 fn explain(text: &str, following: &[LogLine], hz: Option<f64>) -> Option<(LogMeaning, String)> {
     let frequency = |label, verb| {
         let hz = (number_after::<f64>(text, label)? * 1e6).round();
-        Some((LogMeaning::Frequency { hz }, format!("the kernel {verb} {}", units::megahertz(hz))))
+        Some((
+            LogMeaning::Frequency { hz },
+            format!("the kernel {verb} {}", units::megahertz(hz)),
+        ))
     };
-    let in_time = |ticks: f64| hz.map_or(String::new(), |hz| format!(" ({})", units::span(ticks / hz * 1e9)));
+    let in_time = |ticks: f64| {
+        hz.map_or(String::new(), |hz| {
+            format!(" ({})", units::span(ticks / hz * 1e9))
+        })
+    };
     let other = |plain: String| Some((LogMeaning::Other, plain));
 
     if text.contains("Refined TSC clocksource calibration:") {
@@ -72,17 +90,30 @@ fn explain(text: &str, following: &[LogLine], hz: Option<f64>) -> Option<(LogMea
         frequency("Detected", "took the TSC to run at")
     } else if text.contains("timer") && text.contains("running at") {
         // It is printed to 10 kHz only, so it does not count as a declaration.
-        other(format!("the kernel took the counter to run at about {}", word_after(text, "running at")?))
+        other(format!(
+            "the kernel took the counter to run at about {}",
+            word_after(text, "running at")?
+        ))
     } else if text.contains("Marking clocksource") && text.contains("unstable") {
         let name = first_quoted(text).or(word_after(text, "Marking clocksource"))?;
-        let reason = watchdog_skew(following, hz).or_else(|| Some(text.split_once("due to ")?.1.to_owned()));
+        let reason =
+            watchdog_skew(following, hz).or_else(|| Some(text.split_once("due to ")?.1.to_owned()));
         let reason = reason.unwrap_or_else(|| "it disagreed with the watchdog's clock".to_owned());
-        Some((LogMeaning::Distrusted, format!("the watchdog dropped clocksource {name}: {reason}")))
+        Some((
+            LogMeaning::Distrusted,
+            format!("the watchdog dropped clocksource {name}: {reason}"),
+        ))
     } else if let Some((_, reason)) = text.split_once("Marking TSC unstable due to ") {
-        Some((LogMeaning::Distrusted, format!("the kernel marked the TSC unstable: {reason}")))
+        Some((
+            LogMeaning::Distrusted,
+            format!("the kernel marked the TSC unstable: {reason}"),
+        ))
     } else if text.contains("TSC warp between CPUs") {
         let ticks: f64 = number_after(text, "Measured")?;
-        other(format!("the kernel found the TSCs of two CPUs {ticks} ticks apart{}", in_time(ticks)))
+        other(format!(
+            "the kernel found the TSCs of two CPUs {ticks} ticks apart{}",
+            in_time(ticks)
+        ))
     } else if text.contains("TSC ADJUST") {
         other(format!("firmware had moved a CPU's TSC: {text}"))
     } else if text.contains("read-back delay of") {
@@ -90,14 +121,20 @@ fn explain(text: &str, following: &[LogLine], hz: Option<f64>) -> Option<(LogMea
             .trim_end_matches(|c: char| !c.is_ascii_digit())
             .parse()
             .ok()?;
-        other(format!("a watchdog check was held up for {}", units::span(delay)))
+        other(format!(
+            "a watchdog check was held up for {}",
+            units::span(delay)
+        ))
     } else if text.contains("Long readout interval") {
         other(format!(
             "the watchdog skipped a check that came {} after the last",
             units::span(number_after(text, "wd_nsec:")?)
         ))
     } else {
-        other(format!("the kernel switched to clocksource {}", word_after(text, "Switched to clocksource")?))
+        other(format!(
+            "the kernel switched to clocksource {}",
+            word_after(text, "Switched to clocksource")?
+        ))
     }
 }
 
@@ -105,7 +142,11 @@ fn explain(text: &str, following: &[LogLine], hz: Option<f64>) -> Option<(LogMea
 fn watchdog_skew(following: &[LogLine], hz: Option<f64>) -> Option<String> {
     const ACPI_PM_HZ: f64 = 3_579_545.0;
     let find = |label: &str| {
-        following.iter().take(4).map(|line| line.text.as_str()).find(|text| text.contains(label))
+        following
+            .iter()
+            .take(4)
+            .map(|line| line.text.as_str())
+            .find(|text| text.contains(label))
     };
     let (watchdog_line, suspect_line) = (find("wd_now:")?, find("cs_now:")?);
     let watchdog = first_quoted(watchdog_line)?;
@@ -113,15 +154,22 @@ fn watchdog_skew(following: &[LogLine], hz: Option<f64>) -> Option<String> {
     let interval_ns = |line: &str, prefix: &str, hz: Option<f64>| {
         number_after(line, &format!("{prefix}_nsec:")).or_else(|| {
             let hex = |label: &str| u64::from_str_radix(word_after(line, label)?, 16).ok();
-            let ticks = hex(&format!("{prefix}_now:"))?.wrapping_sub(hex(&format!("{prefix}_last:"))?)
+            let ticks = hex(&format!("{prefix}_now:"))?
+                .wrapping_sub(hex(&format!("{prefix}_last:"))?)
                 & hex("mask:")?;
             Some(ticks as f64 / hz? * 1e9)
         })
     };
     let suspect_ns: f64 = interval_ns(suspect_line, "cs", hz)?;
-    let Some(watchdog_ns) = interval_ns(watchdog_line, "wd", (watchdog == "acpi_pm").then_some(ACPI_PM_HZ))
-    else {
-        return Some(format!("it disagreed with {watchdog} over {}", units::span(suspect_ns)));
+    let Some(watchdog_ns) = interval_ns(
+        watchdog_line,
+        "wd",
+        (watchdog == "acpi_pm").then_some(ACPI_PM_HZ),
+    ) else {
+        return Some(format!(
+            "it disagreed with {watchdog} over {}",
+            units::span(suspect_ns)
+        ));
     };
     let skew_ns = suspect_ns - watchdog_ns;
     Some(format!(
@@ -140,9 +188,17 @@ mod tests {
     use super::*;
 
     fn plain(texts: &[&str]) -> Vec<String> {
-        let lines: Vec<_> =
-            texts.iter().map(|text| LogLine { logged: Nanos(0), text: (*text).to_owned() }).collect();
-        decode(&lines).into_iter().map(|entry| entry.plain).collect()
+        let lines: Vec<_> = texts
+            .iter()
+            .map(|text| LogLine {
+                logged: Nanos(0),
+                text: (*text).to_owned(),
+            })
+            .collect();
+        decode(&lines)
+            .into_iter()
+            .map(|entry| entry.plain)
+            .collect()
     }
 
     const VERDICT: &str = "clocksource: timekeeping watchdog on CPU3: Marking clocksource 'tsc' as unstable because the skew is too large:";
@@ -157,7 +213,9 @@ mod tests {
         ]);
         assert_eq!(
             decoded,
-            ["the watchdog dropped clocksource tsc: it gained 1.25 ms on hpet in 500 ms (2500 ppm)"]
+            [
+                "the watchdog dropped clocksource tsc: it gained 1.25 ms on hpet in 500 ms (2500 ppm)"
+            ]
         );
     }
 
@@ -174,7 +232,10 @@ mod tests {
             decoded[1],
             "the watchdog dropped clocksource tsc: it lost 500 ms on acpi_pm in 1 s (50%)"
         );
-        assert_eq!(decoded[2], "the kernel found the TSCs of two CPUs 220 ticks apart (110 ns)");
+        assert_eq!(
+            decoded[2],
+            "the kernel found the TSCs of two CPUs 220 ticks apart (110 ns)"
+        );
     }
 
     proptest! {

@@ -35,14 +35,15 @@ pub use self::{
 };
 use crate::{
     base::{
-        Clock, Interval, Nanos, Span, Ticks, arithmetic::nearest_congruent, cpus::CpuList, identity::Boot,
+        Clock, Interval, Nanos, Span, Ticks, arithmetic::nearest_congruent, cpus::CpuList,
+        identity::Boot,
     },
     conversion::{ClockModel, Segment},
     recording::{
         ReadError, input,
         observation::{
-            Batch, ClockError, CpuSync, Declared, GlitchScan, LogLine, Observation, Sample, SampleSource,
-            Start,
+            Batch, ClockError, CpuSync, Declared, GlitchScan, LogLine, Observation, Sample,
+            SampleSource, Start,
         },
         pairs::TableOptions,
     },
@@ -118,7 +119,9 @@ impl ProbeOrder {
         if cpu >= self.latest.len() {
             self.latest.resize(cpu + 1, Nanos::MIN);
         }
-        let backward = self.latest[cpu].since(sample.before).max(sample.before.since(sample.after));
+        let backward = self.latest[cpu]
+            .since(sample.before)
+            .max(sample.before.since(sample.after));
         self.worst_backward = self.worst_backward.max(backward);
         self.latest[cpu] = sample.after;
         self.ticks += 1;
@@ -149,7 +152,9 @@ impl Evidence {
 
     /// The model that holds on one CPU.
     pub fn model_on(&self, clock: Clock, cpu: u16) -> Option<&ClockModel> {
-        self.models.iter().find(|model| model.clock == clock && model.cpu.is_none_or(|own| own == cpu))
+        self.models
+            .iter()
+            .find(|model| model.clock == clock && model.cpu.is_none_or(|own| own == cpu))
     }
 
     pub fn longest(&self, clock: Clock) -> Option<&Segment> {
@@ -163,7 +168,10 @@ impl Evidence {
 
     /// REALTIME at a MONOTONIC time, by the polls.
     pub fn wall_time(&self, at: Nanos) -> Option<Nanos> {
-        self.state.realtime.at(at).map(|offset| at.plus(offset.middle()))
+        self.state
+            .realtime
+            .at(at)
+            .map(|offset| at.plus(offset.middle()))
     }
 
     /// The time since the start.
@@ -214,15 +222,19 @@ impl Analyzer {
             Observation::Userpage(reading) => self.pages.push(reading),
             Observation::CpuSync(sync) => note(&mut self.syncs, sync.clone()),
             Observation::GlitchScan(scan) => {
-                let total = self
-                    .scans
-                    .entry(scan.cpu)
-                    .or_insert_with(|| GlitchScan { cpu: scan.cpu, ..Default::default() });
+                let total = self.scans.entry(scan.cpu).or_insert_with(|| GlitchScan {
+                    cpu: scan.cpu,
+                    ..Default::default()
+                });
                 total.reads = total.reads.saturating_add(scan.reads);
                 total.backward_steps = total.backward_steps.saturating_add(scan.backward_steps);
                 if total.examples.is_empty() {
-                    total.examples =
-                        scan.examples.iter().take(4).map(|e| e.iter().copied().take(16).collect()).collect();
+                    total.examples = scan
+                        .examples
+                        .iter()
+                        .take(4)
+                        .map(|e| e.iter().copied().take(16).collect())
+                        .collect();
                 }
             }
             Observation::KernelLog(line) => note(&mut self.log, line.clone()),
@@ -245,7 +257,10 @@ impl Analyzer {
             _ if self.start.reads_device(clock) => DEVICE_RESOLUTION,
             _ => Span::NANOSECOND,
         };
-        Resolution { clock, tick: self.start.tick_ns }
+        Resolution {
+            clock,
+            tick: self.start.tick_ns,
+        }
     }
 
     fn reached(&mut self, at: Nanos) {
@@ -254,11 +269,15 @@ impl Analyzer {
 
     fn samples(&mut self, batch: &Batch) {
         if batch.source != SampleSource::User {
-            batch.samples.iter().for_each(|sample| self.probe.push(sample));
+            batch
+                .samples
+                .iter()
+                .for_each(|sample| self.probe.push(sample));
         }
         let key = (batch.clock, batch.source);
         let is_full = self.series.len() == MAX_SERIES && !self.series.contains_key(&key);
-        if batch.source == SampleSource::ProbeClockOnly || batch.clock == Clock::Counter || is_full {
+        if batch.source == SampleSource::ProbeClockOnly || batch.clock == Clock::Counter || is_full
+        {
             return;
         }
         let resolution = self.resolution(batch.clock);
@@ -266,7 +285,11 @@ impl Analyzer {
         let series = self.series.entry(key).or_insert_with(|| Series {
             fit: SeriesFit::default(),
             phase: Phase::new(
-                if is_main { self.start.period_ns } else { self.start.slow_period_ns },
+                if is_main {
+                    self.start.period_ns
+                } else {
+                    self.start.slow_period_ns
+                },
                 self.start.pace().is_some(),
             ),
             envelope: Envelope::default(),
@@ -279,19 +302,26 @@ impl Analyzer {
             }
             if let Some(mask) = mask {
                 let near = self.unwrapped.unwrap_or(sample.counter);
-                sample.counter =
-                    nearest_congruent(sample.counter, near, mask).try_into().map_or(sample.counter, Ticks);
+                sample.counter = nearest_congruent(sample.counter, near, mask)
+                    .try_into()
+                    .map_or(sample.counter, Ticks);
                 self.unwrapped = Some(sample.counter);
             }
             series.fit.push(&sample, weight, resolution);
             series.phase.push(&sample);
-            series.envelope.push(&sample, || series.fit.rough_ns_per_tick(sample.cpu));
+            series
+                .envelope
+                .push(&sample, || series.fit.rough_ns_per_tick(sample.cpu));
             if is_main {
                 self.gaps.push(sample.at);
                 self.attendance.push(&sample);
             }
         }
-        if let Some(last) = batch.samples.last().filter(|_| batch.source == SampleSource::User) {
+        if let Some(last) = batch
+            .samples
+            .last()
+            .filter(|_| batch.source == SampleSource::User)
+        {
             self.reached(last.at);
         }
     }
@@ -315,8 +345,10 @@ impl Analyzer {
                 });
             }
         }
-        let mut models: Vec<ClockModel> =
-            clocks.iter().flat_map(|sampled| sampled.fitted.models.clone()).collect();
+        let mut models: Vec<ClockModel> = clocks
+            .iter()
+            .flat_map(|sampled| sampled.fitted.models.clone())
+            .collect();
         models.extend(derived::models(&models, &self.state));
         models.sort_by_key(|model| (model.clock, model.cpu));
         if skews.by_cpu.is_empty() && !self.start.has_kernel_state() {
@@ -324,7 +356,10 @@ impl Analyzer {
         }
         let mut evidence = Evidence {
             boot: converters::identify_boot(&self.start, &self.state, &models),
-            during: Interval { min: self.start.at, max: self.latest.unwrap_or_default().max(self.start.at) },
+            during: Interval {
+                min: self.start.at,
+                max: self.latest.unwrap_or_default().max(self.start.at),
+            },
             absent: self.attendance.absent(self.start.pace()),
             start: self.start,
             damage,

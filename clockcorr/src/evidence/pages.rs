@@ -61,10 +61,17 @@ impl Pages {
     }
 
     pub fn compare(&mut self, sample: &Sample, tick: Span) {
-        let Some(cpu) = self.cpus.get_mut(&sample.cpu) else { return };
+        let Some(cpu) = self.cpus.get_mut(&sample.cpu) else {
+            return;
+        };
         let page = cpu.recent.iter().rfind(|(at, _)| *at <= sample.at);
-        let Some(predicted) = page.and_then(|(_, page)| page.perf_time(sample.counter)) else { return };
-        let real = Interval { min: sample.before, max: sample.after };
+        let Some(predicted) = page.and_then(|(_, page)| page.perf_time(sample.counter)) else {
+            return;
+        };
+        let real = Interval {
+            min: sample.before,
+            max: sample.after,
+        };
         cpu.compared += 1;
         if !real.widen(Userpage::ROUNDING + tick).contains(predicted) {
             cpu.missed += 1;
@@ -77,7 +84,14 @@ impl Pages {
 
     /// A page that published a conversion, as near before `at` as there is one.
     pub fn published_at(&self, at: Nanos) -> Option<&PageReading> {
-        let mut published = self.readings.items().iter().filter(|reading| reading.page.cap_user_time_zero);
-        published.clone().rfind(|reading| reading.at <= at).or(published.next())
+        let mut published = self
+            .readings
+            .items()
+            .iter()
+            .filter(|reading| reading.page.cap_user_time_zero);
+        published
+            .clone()
+            .rfind(|reading| reading.at <= at)
+            .or(published.next())
     }
 }

@@ -23,8 +23,17 @@ impl Phase {
     pub fn new(period: Span, is_paced: bool) -> Self {
         let period_ns = period.0.max(1);
         // A table sets its own pace. A live sampler jitters, so a round step loses nothing.
-        let step_ns = if is_paced { round(10f64.powf((period_ns as f64).log10().ceil())) } else { period_ns };
-        Self { slots: Vec::new(), step_ns, first_step_ns: step_ns, origin: None }
+        let step_ns = if is_paced {
+            round(10f64.powf((period_ns as f64).log10().ceil()))
+        } else {
+            period_ns
+        };
+        Self {
+            slots: Vec::new(),
+            step_ns,
+            first_step_ns: step_ns,
+            origin: None,
+        }
     }
 
     #[inline]
@@ -33,8 +42,14 @@ impl Phase {
         if sample.cpu != origin.cpu {
             return;
         }
-        let elapsed_ns = sample.at.since(origin.at).0.saturating_add(self.first_step_ns / 2);
-        let Ok(mut slot) = usize::try_from(elapsed_ns / self.step_ns) else { return };
+        let elapsed_ns = sample
+            .at
+            .since(origin.at)
+            .0
+            .saturating_add(self.first_step_ns / 2);
+        let Ok(mut slot) = usize::try_from(elapsed_ns / self.step_ns) else {
+            return;
+        };
         while slot >= MAX_SLOTS {
             self.slots = self.slots.iter().copied().step_by(DECIMATION).collect();
             self.step_ns = self.step_ns.saturating_mul(10);

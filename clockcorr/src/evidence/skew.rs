@@ -25,7 +25,10 @@ impl Skew {
 
     /// Crossed ends mean that the offset moved while it was measured: it was at both.
     fn measured(ticks: Interval<TickSpan>) -> Self {
-        Self { ticks: Interval::between(ticks.min, ticks.max), has_changed: ticks.min > ticks.max }
+        Self {
+            ticks: Interval::between(ticks.min, ticks.max),
+            has_changed: ticks.min > ticks.max,
+        }
     }
 
     fn combine(&mut self, later: Self) {
@@ -52,17 +55,30 @@ impl Skews {
         let Some(first) = syncs.iter().find(|sync| !sync.offsets.is_empty()) else {
             return Self::default();
         };
-        let mut skews = Self { reference: first.reference, by_cpu: BTreeMap::new() };
-        for sync in syncs.iter().filter(|sync| sync.reference == first.reference) {
+        let mut skews = Self {
+            reference: first.reference,
+            by_cpu: BTreeMap::new(),
+        };
+        for sync in syncs
+            .iter()
+            .filter(|sync| sync.reference == first.reference)
+        {
             for &(cpu, ticks) in &sync.offsets {
                 let measured = Skew::measured(ticks);
-                skews.by_cpu.entry(cpu).or_insert(measured).combine(measured);
+                skews
+                    .by_cpu
+                    .entry(cpu)
+                    .or_insert(measured)
+                    .combine(measured);
             }
         }
         // Hotplug or a busy CPU gives a comparison another reference. Its figures cannot be
         // combined with the rest, but they may prove a skew that the rest missed.
-        let proves_skew =
-            |sync: &&CpuSync| sync.offsets.iter().any(|&(_, ticks)| Skew::measured(ticks).is_proven());
+        let proves_skew = |sync: &&CpuSync| {
+            sync.offsets
+                .iter()
+                .any(|&(_, ticks)| Skew::measured(ticks).is_proven())
+        };
         if !skews.any_proven()
             && let Some(proof) = syncs.iter().find(proves_skew)
         {
@@ -77,8 +93,13 @@ impl Skews {
         let Some((first, others)) = models.split_first() else {
             return Self::default();
         };
-        let by_cpu = others.iter().filter_map(|model| Some((model.cpu?, between_models(model, first)?)));
-        Self { reference: first.cpu.unwrap_or(0), by_cpu: by_cpu.collect() }
+        let by_cpu = others
+            .iter()
+            .filter_map(|model| Some((model.cpu?, between_models(model, first)?)));
+        Self {
+            reference: first.cpu.unwrap_or(0),
+            by_cpu: by_cpu.collect(),
+        }
     }
 }
 
@@ -91,7 +112,10 @@ fn between_models(model: &ClockModel, reference: &ClockModel) -> Option<Skew> {
     let ahead = TickSpan(own.middle().since(theirs).try_into().ok()?);
     let bound_ns = own.bound_ns + reference.bound_at(theirs);
     let bound = TickSpan(round((bound_ns / own.line.ns_per_tick()).ceil()));
-    Some(Skew { ticks: Interval::exactly(ahead).widen(bound), has_changed: false })
+    Some(Skew {
+        ticks: Interval::exactly(ahead).widen(bound),
+        has_changed: false,
+    })
 }
 
 #[cfg(test)]
@@ -100,8 +124,16 @@ mod tests {
     use crate::base::{Nanos, cpus::CpuList};
 
     fn sync(reference: u16, cpu: u16, min: i64, max: i64) -> CpuSync {
-        let ticks = Interval { min: TickSpan(min), max: TickSpan(max) };
-        CpuSync { at: Nanos(0), reference, offsets: vec![(cpu, ticks)], unreachable: CpuList::default() }
+        let ticks = Interval {
+            min: TickSpan(min),
+            max: TickSpan(max),
+        };
+        CpuSync {
+            at: Nanos(0),
+            reference,
+            offsets: vec![(cpu, ticks)],
+            unreachable: CpuList::default(),
+        }
     }
 
     #[test]

@@ -29,22 +29,48 @@ impl<T: Clone> History<T> {
         if let Some(held) = self.0.last_mut()
             && let Some(combined) = agree(&held.value, value)
         {
-            *held = Held { value: combined, seen: Interval { max: poll.at.max(held.seen.max), ..held.seen } };
+            *held = Held {
+                value: combined,
+                seen: Interval {
+                    max: poll.at.max(held.seen.max),
+                    ..held.seen
+                },
+            };
         } else {
-            let seen = Interval { min: poll.at.plus(poll.took_ns), max: poll.at };
-            note(&mut self.0, Held { value: value.clone(), seen });
+            let seen = Interval {
+                min: poll.at.plus(poll.took_ns),
+                max: poll.at,
+            };
+            note(
+                &mut self.0,
+                Held {
+                    value: value.clone(),
+                    seen,
+                },
+            );
         }
     }
 
     /// Each change: when it happened, the old value and the new.
     pub fn changes(&self) -> impl Iterator<Item = (Interval<Nanos>, &T, &T)> {
-        self.0
-            .array_windows()
-            .map(|[old, new]| (Interval { min: old.seen.max, max: new.seen.min }, &old.value, &new.value))
+        self.0.array_windows().map(|[old, new]| {
+            (
+                Interval {
+                    min: old.seen.max,
+                    max: new.seen.min,
+                },
+                &old.value,
+                &new.value,
+            )
+        })
     }
 
     pub fn at(&self, at: Nanos) -> Option<&T> {
-        self.0.iter().rfind(|held| held.seen.min <= at).or(self.0.first()).map(|held| &held.value)
+        self.0
+            .iter()
+            .rfind(|held| held.seen.min <= at)
+            .or(self.0.first())
+            .map(|held| &held.value)
     }
 
     pub fn last(&self) -> Option<&T> {
@@ -87,9 +113,12 @@ impl State {
             (a == b).then(|| a.clone())
         }
         // Two readings of one offset may miss each other by the clock's resolution.
-        let resolution = self.resolution().max(clocksource::resolution(&poll.clocksource));
+        let resolution = self
+            .resolution()
+            .max(clocksource::resolution(&poll.clocksource));
         let overlap = |a: &Interval<Span>, b: &Interval<Span>| {
-            a.intersect(*b).or(a.overlaps(b.widen(resolution)).then_some(*a))
+            a.intersect(*b)
+                .or(a.overlaps(b.widen(resolution)).then_some(*a))
         };
         self.boottime.push(poll, &poll.offsets.boottime, overlap);
         self.realtime.push(poll, &poll.offsets.realtime, overlap);
@@ -108,26 +137,40 @@ impl State {
         }
         self.steering.push(poll, resolution);
         if let Some(reading) = poll.bpf_clock {
-            let bracket = Interval { min: reading.before, max: reading.after };
+            let bracket = Interval {
+                min: reading.before,
+                max: reading.after,
+            };
             let (bpf, miss) = (&mut self.bpf, bracket.widen(resolution).miss(reading.bpf));
-            bpf.narrowest =
-                if bpf.readings == 0 { bracket.width() } else { bpf.narrowest.min(bracket.width()) };
+            bpf.narrowest = if bpf.readings == 0 {
+                bracket.width()
+            } else {
+                bpf.narrowest.min(bracket.width())
+            };
             bpf.readings += 1;
             bpf.misses += u64::from(miss != Span::ZERO);
             bpf.worst_miss = std::cmp::max_by_key(bpf.worst_miss, miss, |miss| miss.abs());
             let pair = (reading.before, reading.bpf);
             bpf.ends = Some([bpf.ends.map_or(pair, |ends| ends[0]), pair]);
         }
-        self.losses = poll.losses.since(*self.first_losses.get_or_insert(poll.losses));
+        self.losses = poll
+            .losses
+            .since(*self.first_losses.get_or_insert(poll.losses));
         self.stalls.push(poll.at);
     }
 
     pub fn resolution(&self) -> Span {
-        self.clocksource.last().map_or(Span::NANOSECOND, |name| clocksource::resolution(name))
+        self.clocksource
+            .last()
+            .map_or(Span::NANOSECOND, |name| clocksource::resolution(name))
     }
 
     /// The clocks that are MONOTONIC plus an offset.
     pub fn offsets(&self) -> [(Clock, &History<Interval<Span>>); 3] {
-        [(Clock::Boottime, &self.boottime), (Clock::Realtime, &self.realtime), (Clock::Tai, &self.tai)]
+        [
+            (Clock::Boottime, &self.boottime),
+            (Clock::Realtime, &self.realtime),
+            (Clock::Tai, &self.tai),
+        ]
     }
 }

@@ -79,12 +79,16 @@ impl Steering {
 
     /// Whether `adjtimex` ever showed a correction.
     pub fn is_active(&self) -> bool {
-        self.windows()
-            .iter()
-            .any(|window| window.expected_ppb.0.abs().max(window.expected_ppb.1.abs()) >= f64::EPSILON)
+        self.windows().iter().any(|window| {
+            window.expected_ppb.0.abs().max(window.expected_ppb.1.abs()) >= f64::EPSILON
+        })
     }
 
     pub fn windows(&self) -> &[SteeringWindow] {
-        if self.closed.items().is_empty() { self.partial.as_slice() } else { self.closed.items() }
+        if self.closed.items().is_empty() {
+            self.partial.as_slice()
+        } else {
+            self.closed.items()
+        }
     }
 }

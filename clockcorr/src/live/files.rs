@@ -40,7 +40,9 @@ pub enum FileError {
 /// The user and group that ran sudo, if this process is root because of it.
 pub fn sudo_caller() -> Option<(u32, u32)> {
     let id = |name| env::var(name).ok()?.parse().ok();
-    rustix::process::geteuid().is_root().then(|| id("SUDO_UID").zip(id("SUDO_GID")))?
+    rustix::process::geteuid()
+        .is_root()
+        .then(|| id("SUDO_UID").zip(id("SUDO_GID")))?
 }
 
 /// Root follows only the links that root or its caller made: anyone else's may lead anywhere.
@@ -50,8 +52,14 @@ fn refuse_planted_links(folder: &Path, depth: u32) -> Result<()> {
         return Ok(());
     }
     for path in folder.ancestors() {
-        let Some(link) = fs::symlink_metadata(path).ok().filter(fs::Metadata::is_symlink) else { continue };
-        let is_trusted = link.uid() == 0 || sudo_caller().is_some_and(|(user, _)| user == link.uid());
+        let Some(link) = fs::symlink_metadata(path)
+            .ok()
+            .filter(fs::Metadata::is_symlink)
+        else {
+            continue;
+        };
+        let is_trusted =
+            link.uid() == 0 || sudo_caller().is_some_and(|(user, _)| user == link.uid());
         ensure!(
             is_trusted,
             "{} is a symbolic link of another user's, which root will not follow",
@@ -63,7 +71,10 @@ fn refuse_planted_links(folder: &Path, depth: u32) -> Result<()> {
 }
 
 fn folder_of(path: &Path) -> Result<&Path> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let folder = path
+        .parent()
+        .filter(|folder| !folder.as_os_str().is_empty())
+        .unwrap_or(Path::new("."));
     refuse_planted_links(folder, 0)?;
     Ok(folder)
 }
@@ -80,12 +91,22 @@ fn open_stream(path: &Path) -> Result<Option<File>> {
     if path == Path::new("/dev/stdout") || path.starts_with("/dev/fd") {
         return Ok(Some(File::options().append(true).open(path)?));
     }
-    let Ok(kind) = fs::symlink_metadata(path).map(|metadata| metadata.file_type()) else { return Ok(None) };
+    let Ok(kind) = fs::symlink_metadata(path).map(|metadata| metadata.file_type()) else {
+        return Ok(None);
+    };
     ensure!(!kind.is_dir(), "it is a folder");
-    ensure!(!kind.is_block_device() && !kind.is_socket(), "it is not a file");
+    ensure!(
+        !kind.is_block_device() && !kind.is_socket(),
+        "it is not a file"
+    );
     let is_stream = kind.is_char_device() || kind.is_fifo();
     Ok(is_stream
-        .then(|| File::options().write(true).custom_flags(libc::O_NOFOLLOW).open(path))
+        .then(|| {
+            File::options()
+                .write(true)
+                .custom_flags(libc::O_NOFOLLOW)
+                .open(path)
+        })
         .transpose()?)
 }
 
@@ -113,7 +134,12 @@ pub fn create_folder(path: &Path) -> Result<()> {
         refuse_planted_links(path, 0)?;
         if !path.is_dir() {
             fs::create_dir_all(path)?;
-            hand_over(&File::options().read(true).custom_flags(libc::O_NOFOLLOW).open(path)?);
+            hand_over(
+                &File::options()
+                    .read(true)
+                    .custom_flags(libc::O_NOFOLLOW)
+                    .open(path)?,
+            );
         }
         anyhow::Ok(())
     };
@@ -122,12 +148,21 @@ pub fn create_folder(path: &Path) -> Result<()> {
 
 /// Refuses to replace an input, or a recording: those cannot be made again.
 pub fn protect(path: &Path, inputs: &[&Path]) -> Result<()> {
-    let Some(target) = fs::metadata(path).ok().filter(fs::Metadata::is_file) else { return Ok(()) };
-    let is_target = |input: &&Path| {
-        fs::metadata(input).is_ok_and(|input| (input.dev(), input.ino()) == (target.dev(), target.ino()))
+    let Some(target) = fs::metadata(path).ok().filter(fs::Metadata::is_file) else {
+        return Ok(());
     };
-    ensure!(!inputs.iter().any(is_target), "cannot write {}: it is an input", path.display());
-    let kind = File::open(path).ok().and_then(|mut file| Some(input::recognise(&mut file).ok()?.0));
+    let is_target = |input: &&Path| {
+        fs::metadata(input)
+            .is_ok_and(|input| (input.dev(), input.ino()) == (target.dev(), target.ino()))
+    };
+    ensure!(
+        !inputs.iter().any(is_target),
+        "cannot write {}: it is an input",
+        path.display()
+    );
+    let kind = File::open(path)
+        .ok()
+        .and_then(|mut file| Some(input::recognise(&mut file).ok()?.0));
     ensure!(
         kind != Some(Kind::Recording),
         "cannot write {}: it is a recording; remove it first if it is not wanted",
@@ -142,7 +177,11 @@ pub fn replace(path: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> Result<(
     let write = |file: &File| {
         let mut buffered = BufWriter::new(file);
         fill(&mut buffered).map_err(|error| {
-            if io_error(&error).is_some_and(is_full) { error.context(cannot_write()) } else { error }
+            if io_error(&error).is_some_and(is_full) {
+                error.context(cannot_write())
+            } else {
+                error
+            }
         })?;
         buffered.flush().with_context(cannot_write)
     };
@@ -152,33 +191,60 @@ pub fn replace(path: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> Result<(
     }
 
     // A file without a name leaves nothing behind, however the process ends. Not every file system has them.
-    let unnamed = File::options().write(true).custom_flags(libc::O_TMPFILE).open(folder).ok();
-    let unnamed = unnamed.map(|file| (PathBuf::from(format!("/proc/self/fd/{}", file.as_raw_fd())), file));
+    let unnamed = File::options()
+        .write(true)
+        .custom_flags(libc::O_TMPFILE)
+        .open(folder)
+        .ok();
+    let unnamed = unnamed.map(|file| {
+        (
+            PathBuf::from(format!("/proc/self/fd/{}", file.as_raw_fd())),
+            file,
+        )
+    });
     let mut builder = tempfile::Builder::new();
     builder.prefix(".clockcorr-");
     let written = if let Some((link, file)) = unnamed.filter(|(link, _)| link.exists()) {
         write(&file)?;
-        let name = |name: &Path| Ok(rustix::fs::linkat(CWD, &link, CWD, name, AtFlags::SYMLINK_FOLLOW)?);
+        let name = |name: &Path| {
+            Ok(rustix::fs::linkat(
+                CWD,
+                &link,
+                CWD,
+                name,
+                AtFlags::SYMLINK_FOLLOW,
+            )?)
+        };
         let named = builder.make_in(folder, name).with_context(cannot_write)?;
         hand_over(&file);
         named.into_temp_path()
     } else {
-        let named = builder.make_in(folder, |name| File::create_new(name)).with_context(cannot_write)?;
+        let named = builder
+            .make_in(folder, |name| File::create_new(name))
+            .with_context(cannot_write)?;
         write(named.as_file())?;
         hand_over(named.as_file());
         named.into_temp_path()
     };
-    written.persist(path).map_err(|failure| failure.error).with_context(cannot_write)
+    written
+        .persist(path)
+        .map_err(|failure| failure.error)
+        .with_context(cannot_write)
 }
 
 /// The failure of the system that lies behind an error, if there is one.
 pub fn io_error(error: &anyhow::Error) -> Option<&io::Error> {
-    error.chain().find_map(|cause| match (cause.downcast_ref(), cause.downcast_ref()) {
-        (Some(Error::Io(error)), _) | (_, Some(ReadError::Io(error))) => Some(error),
-        _ => cause.downcast_ref(),
-    })
+    error
+        .chain()
+        .find_map(|cause| match (cause.downcast_ref(), cause.downcast_ref()) {
+            (Some(Error::Io(error)), _) | (_, Some(ReadError::Io(error))) => Some(error),
+            _ => cause.downcast_ref(),
+        })
 }
 
 fn is_full(error: &io::Error) -> bool {
-    matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::FileTooLarge | ErrorKind::QuotaExceeded)
+    matches!(
+        error.kind(),
+        ErrorKind::StorageFull | ErrorKind::FileTooLarge | ErrorKind::QuotaExceeded
+    )
 }

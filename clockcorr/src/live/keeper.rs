@@ -49,7 +49,9 @@ impl Keeper {
         let pace = Pace {
             window: Span(rotate.as_nanos().try_into().unwrap_or(i64::MAX)),
             judging: Span::SECOND,
-            overlap_samples: (max_disk / OVERLAP_SHARE).min(MAX_OVERLAP_SAMPLES).try_into()?,
+            overlap_samples: (max_disk / OVERLAP_SHARE)
+                .min(MAX_OVERLAP_SAMPLES)
+                .try_into()?,
         };
         let mut keeper = Self {
             watcher: Watcher::new(pace),
@@ -90,25 +92,40 @@ impl Keeper {
     }
 
     fn judge(&mut self, is_last: bool) {
-        let Some(notices) = self.watcher.judge(is_last) else { return };
+        let Some(notices) = self.watcher.judge(is_last) else {
+            return;
+        };
         // The evidence reaches the disk before the log speaks of it.
-        let kept = if notices.iter().any(|notice| notice.is_evidence) { self.store.keep() } else { Ok(None) };
+        let kept = if notices.iter().any(|notice| notice.is_evidence) {
+            self.store.keep()
+        } else {
+            Ok(None)
+        };
         for notice in &notices {
             self.screen.log(notice.wall, &notice.text);
         }
         let kept = kept.map(|path| {
             if let Some(path) = path {
-                self.screen.log(None, &format!("evidence: {}", path.display()));
+                self.screen
+                    .log(None, &format!("evidence: {}", path.display()));
             }
         });
         let published = self.publish(self.store.is_recording());
         self.survive(kept.and(published));
-        self.watcher.report.iter().for_each(|report| self.screen.show(report, &self.watcher.totals));
+        self.watcher
+            .report
+            .iter()
+            .for_each(|report| self.screen.show(report, &self.watcher.totals));
     }
 
     fn publish(&self, is_recording: bool) -> Result<()> {
         let Watcher { report, totals, .. } = &self.watcher;
-        let text = metrics::render(report.as_ref(), totals, is_recording, jiff::Timestamp::now().as_second());
+        let text = metrics::render(
+            report.as_ref(),
+            totals,
+            is_recording,
+            jiff::Timestamp::now().as_second(),
+        );
         self.metrics.send_replace(text.as_str().into());
         self.textfile
             .iter()

@@ -26,12 +26,22 @@ impl RecordingFile {
     pub fn new(file: File, flush_interval: Duration) -> Result<Self> {
         let mut writer = Writer::new(BufWriter::new(file.try_clone()?))?;
         writer.flush()?;
-        Ok(Self { writer, file, flush_interval, flushed: None })
+        Ok(Self {
+            writer,
+            file,
+            flush_interval,
+            flushed: None,
+        })
     }
 
     pub fn write(&mut self, observations: &[Observation]) -> io::Result<()> {
-        observations.iter().try_for_each(|observation| self.writer.write(observation))?;
-        if self.flushed.is_none_or(|flushed| flushed.elapsed() >= self.flush_interval) {
+        observations
+            .iter()
+            .try_for_each(|observation| self.writer.write(observation))?;
+        if self
+            .flushed
+            .is_none_or(|flushed| flushed.elapsed() >= self.flush_interval)
+        {
             self.flush()?;
         }
         Ok(())
@@ -72,8 +82,13 @@ impl RecordingFile {
 
 fn sync(file: &File) -> io::Result<()> {
     // Pipes and devices have nothing to sync, and say so.
-    file.sync_data()
-        .or_else(|error| if error.kind() == io::ErrorKind::InvalidInput { Ok(()) } else { Err(error) })
+    file.sync_data().or_else(|error| {
+        if error.kind() == io::ErrorKind::InvalidInput {
+            Ok(())
+        } else {
+            Err(error)
+        }
+    })
 }
 
 /// `20270101-120000`, in UTC.

@@ -27,12 +27,16 @@ pub struct Screen {
 /// A reader that has gone away is no reason to stop watching.
 fn print(text: &str) {
     let mut stdout = io::stdout().lock();
-    let _ = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush());
+    let _ = stdout
+        .write_all(text.as_bytes())
+        .and_then(|()| stdout.flush());
 }
 
 impl Screen {
     pub fn new() -> Self {
-        Self { recent: io::stdout().is_terminal().then(VecDeque::new) }
+        Self {
+            recent: io::stdout().is_terminal().then(VecDeque::new),
+        }
     }
 
     pub fn log(&mut self, wall: Option<Nanos>, text: &str) {
@@ -54,8 +58,10 @@ impl Screen {
         let rows: Vec<_> = words::sampled_models(report)
             .filter_map(|model| Some(words::clock_row(model, model.segments.last()?)))
             .collect();
-        let (samples, events) =
-            (units::plural(totals.samples, "sample"), units::plural(totals.events.values().sum(), "event"));
+        let (samples, events) = (
+            units::plural(totals.samples, "sample"),
+            units::plural(totals.events.values().sum(), "event"),
+        );
         let sections = [
             vec![
                 format!("{}: {}", report.headline(), words::gist(report)),
@@ -63,8 +69,15 @@ impl Screen {
             ],
             text::table(words::clock_headings(report), &rows, 1),
             text::each_check(report),
-            recent.iter().rev().filter_map(|line| text::wrapped("", 0, line).into_iter().next()).collect(),
+            recent
+                .iter()
+                .rev()
+                .filter_map(|line| text::wrapped("", 0, line).into_iter().next())
+                .collect(),
         ];
-        print(&format!("{HOME_AND_CLEAR}{}\n", sections.join(&String::new()).join("\n")));
+        print(&format!(
+            "{HOME_AND_CLEAR}{}\n",
+            sections.join(&String::new()).join("\n")
+        ));
     }
 }

@@ -1,7 +1,8 @@
 //! Serves `/metrics` from a thread of its own, so that no client can hold up sampling.
 
 use std::{
-    collections::VecDeque, convert::Infallible, future::ready, net::SocketAddr, sync::Arc, time::Duration,
+    collections::VecDeque, convert::Infallible, future::ready, net::SocketAddr, sync::Arc,
+    time::Duration,
 };
 
 use anyhow::{Context, Result};
@@ -33,9 +34,14 @@ const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
 /// Listens on `address`, and answers with the latest of `metrics`. Returns the address that it got.
 pub fn start(address: &str, metrics: watch::Receiver<Arc<str>>) -> Result<SocketAddr> {
     // Prometheus's own programs take ":9090" for every interface.
-    let address = if address.starts_with(':') { format!("0.0.0.0{address}") } else { address.to_owned() };
-    let listener = std::net::TcpListener::bind(&address)
-        .with_context(|| format!("cannot listen on {address} (an address looks like 127.0.0.1:9797)"))?;
+    let address = if address.starts_with(':') {
+        format!("0.0.0.0{address}")
+    } else {
+        address.to_owned()
+    };
+    let listener = std::net::TcpListener::bind(&address).with_context(|| {
+        format!("cannot listen on {address} (an address looks like 127.0.0.1:9797)")
+    })?;
     listener.set_nonblocking(true)?;
     let bound = listener.local_addr()?;
     let runtime = signals::runtime()?;
@@ -66,7 +72,8 @@ async fn accept(listener: TcpListener, metrics: watch::Receiver<Arc<str>>) {
 }
 
 async fn serve(stream: TcpStream, metrics: watch::Receiver<Arc<str>>) {
-    let service = service_fn(|request| ready(Ok::<_, Infallible>(answer(&request, &metrics.borrow()))));
+    let service =
+        service_fn(|request| ready(Ok::<_, Infallible>(answer(&request, &metrics.borrow()))));
     let connection = http1::Builder::new()
         .max_buf_size(MAX_REQUEST_BYTES)
         .max_headers(MAX_HEADERS)

@@ -31,7 +31,10 @@ impl Session {
     pub fn new() -> io::Result<Self> {
         let runtime = signals::runtime()?;
         let interrupts = runtime.block_on(async { Interrupts::catch() })?;
-        Ok(Self { runtime, interrupts })
+        Ok(Self {
+            runtime,
+            interrupts,
+        })
     }
 
     /// Samples until `duration` is over, a signal comes, `stop` resolves or `consume` returns.
@@ -60,7 +63,9 @@ impl Session {
                 .spawn_scoped(scope, || consume(receiver))
                 .context("cannot start a thread")?;
             // Sending fails only if the consumer has returned, and its result says why.
-            let _ = sampler.run(duration, wait, move |observations| sender.send(observations));
+            let _ = sampler.run(duration, wait, move |observations| {
+                sender.send(observations)
+            });
             consumer.join().map_err(|_| anyhow!("the analysis failed"))
         })
     }

@@ -5,7 +5,9 @@ use std::io;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 pub fn runtime() -> io::Result<tokio::runtime::Runtime> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
 }
 
 /// The signals that end a run in good order.
@@ -20,12 +22,19 @@ impl Interrupts {
         if !ignores_hangup() {
             kinds.push(SignalKind::hangup());
         }
-        Ok(Self { signals: kinds.into_iter().map(signal).collect::<io::Result<_>>()?, seen: false })
+        Ok(Self {
+            signals: kinds.into_iter().map(signal).collect::<io::Result<_>>()?,
+            seen: false,
+        })
     }
 
     pub async fn wait(&mut self) {
         let any = |context: &mut std::task::Context| {
-            if self.signals.iter_mut().any(|signal| signal.poll_recv(context).is_ready()) {
+            if self
+                .signals
+                .iter_mut()
+                .any(|signal| signal.poll_recv(context).is_ready())
+            {
                 ().into()
             } else {
                 std::task::Poll::Pending
@@ -39,7 +48,8 @@ impl Interrupts {
 /// Whether this process runs under `nohup`.
 fn ignores_hangup() -> bool {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let ignored =
-        status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    let ignored = status
+        .lines()
+        .find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
     ignored.is_some_and(|mask| mask >> (libc::SIGHUP - 1) & 1 == 1)
 }

@@ -39,28 +39,50 @@ struct Entry {
 impl Store {
     pub fn open(folder: &Path, cap_bytes: u64) -> Result<Self> {
         files::create_folder(folder)?;
-        let lock = File::open(folder).with_context(|| format!("cannot open {}", folder.display()))?;
+        let lock =
+            File::open(folder).with_context(|| format!("cannot open {}", folder.display()))?;
         if matches!(lock.try_lock(), Err(fs::TryLockError::WouldBlock)) {
             return Err(FileError::FolderInUse(folder.to_owned()).into());
         }
-        Ok(Self { folder: folder.to_owned(), cap_bytes, current: None, _lock: lock })
+        Ok(Self {
+            folder: folder.to_owned(),
+            cap_bytes,
+            current: None,
+            _lock: lock,
+        })
     }
 
     /// Only files that a watch has named are ever counted or removed.
     fn entries(&self) -> Result<Vec<Entry>> {
         let entry = |entry: fs::DirEntry| {
-            let name = entry.file_name().into_string().ok().filter(|name| name.ends_with(ROUTINE))?;
+            let name = entry
+                .file_name()
+                .into_string()
+                .ok()
+                .filter(|name| name.ends_with(ROUTINE))?;
             let serial = name.strip_prefix(PREFIX)?.split_once('-')?.0.parse().ok()?;
             let bytes = entry.metadata().ok().filter(fs::Metadata::is_file)?.len();
-            Some(Entry { is_fault: name.ends_with(FAULT), serial, bytes, path: entry.path() })
+            Some(Entry {
+                is_fault: name.ends_with(FAULT),
+                serial,
+                bytes,
+                path: entry.path(),
+            })
         };
-        Ok(fs::read_dir(&self.folder)?.flatten().filter_map(entry).collect())
+        Ok(fs::read_dir(&self.folder)?
+            .flatten()
+            .filter_map(entry)
+            .collect())
     }
 
     /// Makes room, and starts the next recording.
     pub fn begin(&mut self) -> Result<()> {
         let mut entries = self.entries()?;
-        let serial = entries.iter().map(|entry| entry.serial.saturating_add(1)).max().unwrap_or(1);
+        let serial = entries
+            .iter()
+            .map(|entry| entry.serial.saturating_add(1))
+            .max()
+            .unwrap_or(1);
         entries.sort_by_key(|entry| (entry.is_fault, entry.serial));
         let mut used: u64 = entries.iter().map(|entry| entry.bytes).sum();
         for entry in entries {
@@ -70,11 +92,17 @@ impl Store {
                 used -= entry.bytes;
             }
         }
-        let name = format!("{PREFIX}{serial:06}-{}{ROUTINE}", recording_file::timestamp());
+        let name = format!(
+            "{PREFIX}{serial:06}-{}{ROUTINE}",
+            recording_file::timestamp()
+        );
         let path = self.folder.join(&name);
         let file = RecordingFile::new(files::create(&path, false)?, FLUSH_INTERVAL)
             .inspect_err(|_| _ = fs::remove_file(&path));
-        self.current = Some((name, file.with_context(|| format!("cannot write {}", path.display()))?));
+        self.current = Some((
+            name,
+            file.with_context(|| format!("cannot write {}", path.display()))?,
+        ));
         Ok(())
     }
 
@@ -83,20 +111,27 @@ impl Store {
     }
 
     pub fn is_full(&self) -> bool {
-        self.current.as_ref().is_some_and(|(_, file)| file.bytes() >= self.cap_bytes / SHARES)
+        self.current
+            .as_ref()
+            .is_some_and(|(_, file)| file.bytes() >= self.cap_bytes / SHARES)
     }
 
     /// After a failure nothing more is written until the next [`Self::begin`].
     pub fn write(&mut self, observations: &[Observation]) -> Result<()> {
-        let Some((name, mut file)) = self.current.take() else { return Ok(()) };
-        file.write(observations).with_context(|| format!("cannot write {name}"))?;
+        let Some((name, mut file)) = self.current.take() else {
+            return Ok(());
+        };
+        file.write(observations)
+            .with_context(|| format!("cannot write {name}"))?;
         self.current = Some((name, file));
         Ok(())
     }
 
     /// Marks the open recording as holding a fault. Returns its path.
     pub fn keep(&mut self) -> Result<Option<PathBuf>> {
-        let Some((name, file)) = &mut self.current else { return Ok(None) };
+        let Some((name, file)) = &mut self.current else {
+            return Ok(None);
+        };
         file.flush()?;
         if !name.ends_with(FAULT) {
             let kept = name.replace(ROUTINE, FAULT);
@@ -107,8 +142,9 @@ impl Store {
     }
 
     pub fn finish(&mut self) -> Result<()> {
-        self.current
-            .take()
-            .map_or(Ok(()), |(name, file)| file.finish().with_context(|| format!("cannot write {name}")))
+        self.current.take().map_or(Ok(()), |(name, file)| {
+            file.finish()
+                .with_context(|| format!("cannot write {name}"))
+        })
     }
 }

@@ -19,7 +19,9 @@ pub struct Workload {
 impl Workload {
     /// `quiet_stdout` sends its output to standard error, to keep the report apart.
     pub fn start(words: &[OsString], as_root: bool, quiet_stdout: bool) -> Result<Option<Self>> {
-        let Some((program, arguments)) = words.split_first() else { return Ok(None) };
+        let Some((program, arguments)) = words.split_first() else {
+            return Ok(None);
+        };
         let mut command = Command::new(program);
         command.args(arguments).kill_on_drop(true);
         if quiet_stdout {
@@ -27,13 +29,18 @@ impl Workload {
         }
         if let Some((user, group)) = sudo_caller().filter(|_| !as_root) {
             command.uid(user).gid(group);
-            for (variable, source) in [("USER", "SUDO_USER"), ("LOGNAME", "SUDO_USER"), ("HOME", "SUDO_HOME")]
-            {
+            for (variable, source) in [
+                ("USER", "SUDO_USER"),
+                ("LOGNAME", "SUDO_USER"),
+                ("HOME", "SUDO_HOME"),
+            ] {
                 command.envs(env::var_os(source).map(|value| (variable, value)));
             }
         }
         let name = program.display().to_string();
-        let child = command.spawn().with_context(|| format!("cannot run {name}"))?;
+        let child = command
+            .spawn()
+            .with_context(|| format!("cannot run {name}"))?;
         Ok(Some(Self { name, child }))
     }
 
@@ -44,7 +51,11 @@ impl Workload {
     /// Stops the command if it is still running. It is an error only if it failed by itself.
     pub async fn finish(mut self, interrupted: bool) -> Result<()> {
         let status: Option<ExitStatus> = self.child.try_wait()?;
-        if let Some(pid) = self.child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
+        if let Some(pid) = self
+            .child
+            .id()
+            .and_then(|id| Pid::from_raw(id.try_into().ok()?))
+        {
             kill_process(pid, Signal::TERM)?;
             let _ = tokio::time::timeout(GRACE, self.child.wait()).await;
         }

@@ -20,7 +20,10 @@ pub fn recognise(source: &mut impl Read) -> Result<(Kind, Vec<u8>), ReadError> {
     source.take(64).read_to_end(&mut start)?;
     let kind = match start.as_slice() {
         // The profile follows the magic, so either can vouch for a damaged recording.
-        start if start.starts_with(mcap::MAGIC) || start.get(17..31) == Some(b"\x0b\0\0\0clockcorr/") => {
+        start
+            if start.starts_with(mcap::MAGIC)
+                || start.get(17..31) == Some(b"\x0b\0\0\0clockcorr/") =>
+        {
             Kind::Recording
         }
         start if start.starts_with(b"PERFILE2") || start.starts_with(b"2ELIFREP") => Kind::PerfData,
@@ -39,7 +42,9 @@ pub fn read(
     let (kind, start) = recognise(&mut source)?;
     let source = start.chain(source);
     match kind {
-        Kind::Recording if *options != TableOptions::default() => Err(ReadError::TableOptionsOnRecording),
+        Kind::Recording if *options != TableOptions::default() => {
+            Err(ReadError::TableOptionsOnRecording)
+        }
         Kind::Recording => mcap::read(source, sink),
         Kind::Table => super::pairs::read(source, options, sink).map(|()| None),
         Kind::PerfData => Err(ReadError::PerfData),

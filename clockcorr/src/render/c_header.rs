@@ -7,8 +7,9 @@ use std::io::{
 use crate::conversion::{Converter, CounterRange, Line, Segment};
 
 pub fn write(converters: &[Converter], sink: &mut dyn Write) -> io::Result<()> {
-    let (head, tail) =
-        include_str!("c_header.h").split_once("/* The clocks go here. */\n").unwrap_or_default();
+    let (head, tail) = include_str!("c_header.h")
+        .split_once("/* The clocks go here. */\n")
+        .unwrap_or_default();
     write!(sink, "{}", head.trim_end())?;
     writeln!(sink)?;
     for converter in converters {
@@ -18,13 +19,28 @@ pub fn write(converters: &[Converter], sink: &mut dyn Write) -> io::Result<()> {
             "\nstatic inline int clockcorr_{clock}(uint64_t counter, int64_t *ns, double *bound_ns)\n{{"
         )?;
         writeln!(sink, "\tstatic const struct clockcorr_range ranges[] = {{")?;
-        for CounterRange { first, last, piece, .. } in converter.ranges() {
+        for CounterRange {
+            first, last, piece, ..
+        } in converter.ranges()
+        {
             let Segment {
-                line: Line { counter_ref, ns_ref, mult, shift }, counter_start, counter_end, ..
+                line:
+                    Line {
+                        counter_ref,
+                        ns_ref,
+                        mult,
+                        shift,
+                    },
+                counter_start,
+                counter_end,
+                ..
             } = piece;
             // The most negative value has no literal.
             let ns_ref = ns_ref.0.max(-i64::MAX);
-            writeln!(sink, "\t\t{{ {first}u, {last}u, {counter_start}u, {counter_end}u,")?;
+            writeln!(
+                sink,
+                "\t\t{{ {first}u, {last}u, {counter_start}u, {counter_end}u,"
+            )?;
             writeln!(
                 sink,
                 "\t\t  {counter_ref}u, {ns_ref}, {mult}, {shift}, {:e}, {:e} }},",

@@ -19,7 +19,11 @@ pub enum Notation {
 
 /// Appends the value alone.
 #[inline]
-pub fn value(Timestamp(value): Timestamp, notation: Notation, text: &mut Vec<u8>) -> Result<(), Error> {
+pub fn value(
+    Timestamp(value): Timestamp,
+    notation: Notation,
+    text: &mut Vec<u8>,
+) -> Result<(), Error> {
     match (notation, u64::try_from(value)) {
         // Nearly every value fits 64 bits, which are much quicker to print than 128.
         (Notation::Integer, Ok(short)) => {
@@ -28,7 +32,10 @@ pub fn value(Timestamp(value): Timestamp, notation: Notation, text: &mut Vec<u8>
         (Notation::Integer, Err(_)) => text.extend(value.to_string().bytes()),
         (Notation::Seconds, _) => text.extend(timestamp::seconds(value).bytes()),
         (Notation::Date, _) => {
-            let no_date = || Error::OutOfRange { value, cause: "it is no date".to_owned() };
+            let no_date = || Error::OutOfRange {
+                value,
+                cause: "it is no date".to_owned(),
+            };
             text.extend(timestamp::date(value).ok_or_else(no_date)?.bytes());
         }
     }
@@ -36,11 +43,20 @@ pub fn value(Timestamp(value): Timestamp, notation: Notation, text: &mut Vec<u8>
 }
 
 /// Appends one JSON object, with the `input` as it was written.
-pub fn json(input: &[u8], routed: Routed, notation: Notation, text: &mut Vec<u8>) -> Result<(), Error> {
+pub fn json(
+    input: &[u8],
+    routed: Routed,
+    notation: Notation,
+    text: &mut Vec<u8>,
+) -> Result<(), Error> {
     let input = serde_json::json!(String::from_utf8_lossy(input.trim_ascii()));
     write!(text, r#"{{"input":{input},"output":""#)?;
     value(routed.value, notation, text)?;
     let bound = serde_json::json!(routed.bound_ns);
-    write!(text, r#"","bound_ns":{bound},"extrapolated":{}}}"#, routed.extrapolated)?;
+    write!(
+        text,
+        r#"","bound_ns":{bound},"extrapolated":{}}}"#,
+        routed.extrapolated
+    )?;
     Ok(())
 }

@@ -22,14 +22,23 @@ pub struct SampleExport<W> {
 
 impl<W: Write> SampleExport<W> {
     pub fn new(clock: Clock, sink: W) -> Self {
-        Self { clock, table: TableWriter::new(sink), start: Start::default(), analyzer: Analyzer::default() }
+        Self {
+            clock,
+            table: TableWriter::new(sink),
+            start: Start::default(),
+            analyzer: Analyzer::default(),
+        }
     }
 
     pub fn push(&mut self, observation: &Observation) -> io::Result<()> {
         match observation {
             Observation::Samples(batch) if self.is_wanted(batch) => {
                 let resolution = self.analyzer.resolution(self.clock).clock;
-                return self.table.write(&batch.samples, !self.start.estimated_brackets, resolution);
+                return self.table.write(
+                    &batch.samples,
+                    !self.start.estimated_brackets,
+                    resolution,
+                );
             }
             Observation::Samples(_) => return Ok(()),
             Observation::Start(start) => self.start = (**start).clone(),

@@ -28,7 +28,9 @@ struct Dated {
 impl<'a> Identified<'a> {
     pub fn new(value: &'a str, candidates: Vec<Candidate>) -> Self {
         let dated = |candidate: Candidate| Dated {
-            wall_time: candidate.wall_ns.and_then(|wall| timestamp::date(wall.0.into())),
+            wall_time: candidate
+                .wall_ns
+                .and_then(|wall| timestamp::date(wall.0.into())),
             candidate,
         };
         Self {
@@ -49,14 +51,21 @@ pub fn text(identified: &Identified, is_live: bool) -> String {
             if is_live { "here" } else { "in the recording" }
         );
     };
-    let tied: Vec<String> =
-        identified.candidates.iter().filter(|dated| dated.candidate.tied).map(name).collect();
+    let tied: Vec<String> = identified
+        .candidates
+        .iter()
+        .filter(|dated| dated.candidate.tied)
+        .map(name)
+        .collect();
     let verdict = if tied.is_empty() {
         format!("Most likely {}.", name(best))
     } else {
         format!("These cannot be told apart: {}.", tied.join(", "))
     };
-    let row = |Dated { candidate, wall_time }: &Dated| {
+    let row = |Dated {
+                   candidate,
+                   wall_time,
+               }: &Dated| {
         let length = units::ns(candidate.distance_ns.abs());
         let when = match (candidate.distance_ns.0.signum(), is_live) {
             (0, true) => "now".to_owned(),
@@ -73,10 +82,24 @@ pub fn text(identified: &Identified, is_live: bool) -> String {
             when,
         ]
     };
-    let rows: Vec<_> = identified.candidates.iter().take(LISTED.max(tied.len())).map(row).collect();
+    let rows: Vec<_> = identified
+        .candidates
+        .iter()
+        .take(LISTED.max(tied.len()))
+        .map(row)
+        .collect();
     let mut lines = text::wrapped("", 2, &verdict);
-    lines.extend(text::table(["clock", "unit", "wall time", "when"], &rows, 4));
-    if identified.candidates.iter().take(rows.len()).any(|dated| dated.candidate.distance_ns != Span::ZERO) {
+    lines.extend(text::table(
+        ["clock", "unit", "wall time", "when"],
+        &rows,
+        4,
+    ));
+    if identified
+        .candidates
+        .iter()
+        .take(rows.len())
+        .any(|dated| dated.candidate.distance_ns != Span::ZERO)
+    {
         lines.push("Wall times assume no suspend or step since then.".to_owned());
     }
     lines.join("\n") + "\n"

@@ -10,7 +10,11 @@ const BUDGET_BYTES: usize = 14_000;
 fn escaped(text: &str) -> String {
     let characters: Vec<char> = words::clipped(text).chars().collect();
     let is_in_word = |index: usize| {
-        let is_letter = |index: usize| characters.get(index).is_some_and(char::is_ascii_alphanumeric);
+        let is_letter = |index: usize| {
+            characters
+                .get(index)
+                .is_some_and(char::is_ascii_alphanumeric)
+        };
         is_letter(index.wrapping_sub(1)) && is_letter(index + 1)
     };
     let mut safe = String::new();
@@ -36,7 +40,10 @@ struct Page(String);
 impl Page {
     /// Adds as many of `items` as fit in `share` bytes and in the budget, and counts the rest.
     fn items(&mut self, share: usize, items: impl IntoIterator<Item = String>) {
-        let (limit, mut items) = (BUDGET_BYTES.min(self.0.len() + share), items.into_iter().peekable());
+        let (limit, mut items) = (
+            BUDGET_BYTES.min(self.0.len() + share),
+            items.into_iter().peekable(),
+        );
         while let Some(item) = items.next_if(|item| self.0.len() + item.len() < limit) {
             self.0.extend([&item, "\n"]);
         }
@@ -48,17 +55,29 @@ impl Page {
 
     fn table(&mut self, share: usize, table: &tables::TextTable) {
         let row = |cells: &Vec<String>| {
-            format!("| {} |", cells.iter().map(|cell| escaped(cell)).collect::<Vec<_>>().join(" | "))
+            format!(
+                "| {} |",
+                cells
+                    .iter()
+                    .map(|cell| escaped(cell))
+                    .collect::<Vec<_>>()
+                    .join(" | ")
+            )
         };
         if !table.rows.is_empty() {
-            let head = format!("{}\n|{}", row(&table.headings), "---|".repeat(table.headings.len()));
+            let head = format!(
+                "{}\n|{}",
+                row(&table.headings),
+                "---|".repeat(table.headings.len())
+            );
             self.items(share, [head].into_iter().chain(table.rows.iter().map(row)));
         }
     }
 
     fn folded(&mut self, title: &str, fill: impl FnOnce(&mut Self)) {
         let before = self.0.len();
-        self.0.extend(["<details><summary>", title, "</summary>\n\n"]);
+        self.0
+            .extend(["<details><summary>", title, "</summary>\n\n"]);
         let opened = self.0.len();
         fill(self);
         if self.0[opened..].trim().is_empty() {
@@ -70,29 +89,47 @@ impl Page {
 }
 
 pub fn render(report: &Report) -> String {
-    let mut page = Page(format!("## clockcorr: {}: {}\n\n", report.headline(), words::gist(report)));
+    let mut page = Page(format!(
+        "## clockcorr: {}: {}\n\n",
+        report.headline(),
+        words::gist(report)
+    ));
     let findings = report.findings.iter().map(|finding| {
         let [evidence, cause, next_step] =
             [&finding.evidence, &finding.cause, &finding.next_step].map(|text| escaped(text));
         let severity = words::severity(finding.severity);
         let checks = words::check_names(&finding.checks, ", ");
-        format!("- **{severity}** ({checks}): {evidence}\n  - Cause: {cause}\n  - Next: {next_step}")
+        format!(
+            "- **{severity}** ({checks}): {evidence}\n  - Cause: {cause}\n  - Next: {next_step}"
+        )
     });
     if !report.findings.is_empty() {
         page.items(4500, findings);
     }
     page.table(2500, &tables::facts(report));
     page.table(1500, &tables::clocks(report));
-    let notes = words::clock_caveat(report).into_iter().chain([words::DRIFT_EXPLAINED.to_owned()]);
+    let notes = words::clock_caveat(report)
+        .into_iter()
+        .chain([words::DRIFT_EXPLAINED.to_owned()]);
     page.items(500, notes.map(|note| escaped(&note)));
     page.table(2000, &tables::checks(report));
 
     page.folded("Events", |page| page.table(2000, &tables::events(report)));
-    page.folded("Conversions", |page| page.table(1000, &tables::conversions(report)));
-    page.folded("Evidence for each check", |page| page.table(2500, &tables::details(report)));
+    page.folded("Conversions", |page| {
+        page.table(1000, &tables::conversions(report))
+    });
+    page.folded("Evidence for each check", |page| {
+        page.table(2500, &tables::details(report))
+    });
     page.folded("CPU offsets", |page| page.table(600, &tables::cpus(report)));
-    page.folded("Offsets between clocks", |page| page.table(800, &tables::offsets(report)));
-    page.folded("Kernel log", |page| page.table(1200, &tables::kernel_log(report)));
-    page.folded("Stability", |page| page.table(2000, &tables::stability(report)));
+    page.folded("Offsets between clocks", |page| {
+        page.table(800, &tables::offsets(report))
+    });
+    page.folded("Kernel log", |page| {
+        page.table(1200, &tables::kernel_log(report))
+    });
+    page.folded("Stability", |page| {
+        page.table(2000, &tables::stability(report))
+    });
     page.0.trim_end().to_owned() + "\n"
 }

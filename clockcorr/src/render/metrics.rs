@@ -15,11 +15,21 @@ struct Exposition(String);
 impl Exposition {
     /// Each of `values` comes with its labels. A counter is known by its name.
     fn family(&mut self, name: &str, help: &str, values: impl IntoIterator<Item = (String, f64)>) {
-        let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
-        for (index, (labels, value)) in values.into_iter().filter(|(_, value)| value.is_finite()).enumerate()
+        let kind = if name.ends_with("_total") {
+            "counter"
+        } else {
+            "gauge"
+        };
+        for (index, (labels, value)) in values
+            .into_iter()
+            .filter(|(_, value)| value.is_finite())
+            .enumerate()
         {
             if index == 0 {
-                let _ = writeln!(self.0, "# HELP clockcorr_{name} {help}\n# TYPE clockcorr_{name} {kind}");
+                let _ = writeln!(
+                    self.0,
+                    "# HELP clockcorr_{name} {help}\n# TYPE clockcorr_{name} {kind}"
+                );
             }
             let _ = writeln!(self.0, "clockcorr_{name}{labels} {value}");
         }
@@ -32,24 +42,52 @@ impl Exposition {
 
 fn labels(pairs: &[(&str, &str)]) -> String {
     let label = |(name, value): &(&str, &str)| {
-        format!("{name}=\"{}\"", words::clipped(value).replace('\\', r"\\").replace('"', "\\\""))
+        format!(
+            "{name}=\"{}\"",
+            words::clipped(value)
+                .replace('\\', r"\\")
+                .replace('"', "\\\"")
+        )
     };
-    format!("{{{}}}", pairs.iter().map(label).collect::<Vec<_>>().join(","))
+    format!(
+        "{{{}}}",
+        pairs.iter().map(label).collect::<Vec<_>>().join(",")
+    )
 }
 
 /// `report` is missing until there is enough to judge.
-pub fn render(report: Option<&Report>, totals: &Totals, is_recording: bool, unix_seconds: i64) -> String {
+pub fn render(
+    report: Option<&Report>,
+    totals: &Totals,
+    is_recording: bool,
+    unix_seconds: i64,
+) -> String {
     let mut text = Exposition::default();
     text.single(
         "last_update_timestamp_seconds",
         "When these values were computed.",
         Some(unix_seconds as f64),
     );
-    text.single("recording_ok", "Whether the evidence is reaching the disk.", Some(is_recording.into()));
-    text.single("samples_total", "Samples of the main clock.", Some(totals.samples as f64));
-    text.single("lost_samples_total", "Samples that the probe could not deliver.", Some(totals.lost as f64));
+    text.single(
+        "recording_ok",
+        "Whether the evidence is reaching the disk.",
+        Some(is_recording.into()),
+    );
+    text.single(
+        "samples_total",
+        "Samples of the main clock.",
+        Some(totals.samples as f64),
+    );
+    text.single(
+        "lost_samples_total",
+        "Samples that the probe could not deliver.",
+        Some(totals.lost as f64),
+    );
     let count = |kind| {
-        (labels(&[("kind", &name_of(kind))]), totals.events.get(&kind).map_or(0.0, |&count| count as f64))
+        (
+            labels(&[("kind", &name_of(kind))]),
+            totals.events.get(&kind).map_or(0.0, |&count| count as f64),
+        )
     };
     text.family(
         "events_total",
@@ -58,37 +96,65 @@ pub fn render(report: Option<&Report>, totals: &Totals, is_recording: bool, unix
     );
     let Some(report) = report else { return text.0 };
 
-    let (backend, clocksource) =
-        (name_of(report.capture.backend), report.clocksource.as_deref().unwrap_or_default());
-    let info =
-        labels(&[("version", &report.capture.recorder), ("backend", &backend), ("clocksource", clocksource)]);
+    let (backend, clocksource) = (
+        name_of(report.capture.backend),
+        report.clocksource.as_deref().unwrap_or_default(),
+    );
+    let info = labels(&[
+        ("version", &report.capture.recorder),
+        ("backend", &backend),
+        ("clocksource", clocksource),
+    ]);
     text.family("info", "How this machine is being watched.", [(info, 1.0)]);
     let statuses = report.checks.iter().flat_map(|check| {
-        [Status::Pass, Status::Warn, Status::Fail, Status::Unavailable].map(|status| {
+        [
+            Status::Pass,
+            Status::Warn,
+            Status::Fail,
+            Status::Unavailable,
+        ]
+        .map(|status| {
             (
                 labels(&[("check", &name_of(check.id)), ("status", &name_of(status))]),
                 (check.status == status).into(),
             )
         })
     });
-    text.family("check_status", "1 for the status that a check has in the current recording.", statuses);
+    text.family(
+        "check_status",
+        "1 for the status that a check has in the current recording.",
+        statuses,
+    );
 
     let mut by_clock = |name: &str, help: &str, value: fn(&ReportedSegment) -> Option<f64>| {
         let latest = words::sampled_models(report).filter_map(|model| {
-            Some((labels(&[("clock", &model.clock.to_string())]), value(model.segments.last()?)?))
+            Some((
+                labels(&[("clock", &model.clock.to_string())]),
+                value(model.segments.last()?)?,
+            ))
         });
         text.family(name, help, latest);
     };
-    by_clock("frequency_hertz", "Counter ticks per second of the clock.", |segment| Some(segment.hz));
+    by_clock(
+        "frequency_hertz",
+        "Counter ticks per second of the clock.",
+        |segment| Some(segment.hz),
+    );
     by_clock(
         "drift_ratio",
         "How much faster the clock runs than the counter at its declared frequency.",
         |segment| Some(segment.drift_ppb? / 1e9),
     );
-    by_clock("bound_seconds", "The bound of the clock's model.", |segment| {
-        Some(segment.bound_ns as f64 / 1e9)
-    });
-    let proven = report.cpus.iter().map(|cpu| cpu.ticks().miss(TickSpan::ZERO).abs()).max();
+    by_clock(
+        "bound_seconds",
+        "The bound of the clock's model.",
+        |segment| Some(segment.bound_ns as f64 / 1e9),
+    );
+    let proven = report
+        .cpus
+        .iter()
+        .map(|cpu| cpu.ticks().miss(TickSpan::ZERO).abs())
+        .max();
     text.single(
         "cpu_skew_ticks",
         "The largest offset between CPUs that is proven; 0 if all may be in step.",

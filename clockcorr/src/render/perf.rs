@@ -27,9 +27,10 @@ pub struct Shown<'a> {
 
 impl<'a> Shown<'a> {
     pub fn of(data: &'a PerfData) -> Self {
-        let sample_clock = data
-            .clock()
-            .map_or(format!("clock id {}", data.clock_id.unwrap_or(0)), |clock| clock.to_string());
+        let sample_clock = data.clock().map_or(
+            format!("clock id {}", data.clock_id.unwrap_or(0)),
+            |clock| clock.to_string(),
+        );
         Self {
             form: if data.is_pipe { "pipe" } else { "file" },
             compressed: data.is_compressed,
@@ -50,7 +51,9 @@ impl<'a> Shown<'a> {
 fn warning(data: &PerfData, sample_clock: &str) -> Option<String> {
     const REMEDY: &str = "`clockcorr perf inject` writes a measured one.";
     if let Some(lack) = data.lack() {
-        return Some(format!("perf cannot convert counter values in this file: {lack}. {REMEDY}"));
+        return Some(format!(
+            "perf cannot convert counter values in this file: {lack}. {REMEDY}"
+        ));
     }
     let clock = data.time_conv?.clock;
     (data.clock().ok() != Some(clock)).then(|| {
@@ -60,22 +63,54 @@ fn warning(data: &PerfData, sample_clock: &str) -> Option<String> {
 
 pub fn text(shown: &Shown) -> String {
     let seconds = |time: Nanos| timestamp::seconds(time.0.into());
-    let mut rows =
-        vec![("form", format!("{}{}", shown.form, if shown.compressed { ", compressed" } else { "" }))];
+    let mut rows = vec![(
+        "form",
+        format!(
+            "{}{}",
+            shown.form,
+            if shown.compressed { ", compressed" } else { "" }
+        ),
+    )];
     if let Some(kernel) = shown.kernel {
-        rows.push(("kernel", format!("{kernel} {}", shown.architecture.unwrap_or_default())));
+        rows.push((
+            "kernel",
+            format!("{kernel} {}", shown.architecture.unwrap_or_default()),
+        ));
     }
-    rows.push(("samples", format!("{}, on the {} clock", units::count(shown.samples), shown.sample_clock)));
+    rows.push((
+        "samples",
+        format!(
+            "{}, on the {} clock",
+            units::count(shown.samples),
+            shown.sample_clock
+        ),
+    ));
     if let (Some(first), Some(last)) = (shown.first_ns, shown.last_ns) {
-        rows.push(("time span", format!("{} to {}", seconds(first), seconds(last))));
+        rows.push((
+            "time span",
+            format!("{} to {}", seconds(first), seconds(last)),
+        ));
     }
     if let Some(trace) = shown.trace {
         rows.push(("hardware trace", name_of(trace)));
     }
     if let Some(conversion) = shown.time_conv {
         rows.extend([
-            ("TIME_CONV", format!("counter to {}, in the {}-byte form", conversion.clock, conversion.size)),
-            ("  time_mult", format!("{}  ({})", conversion.time_mult, units::megahertz(conversion.hz()))),
+            (
+                "TIME_CONV",
+                format!(
+                    "counter to {}, in the {}-byte form",
+                    conversion.clock, conversion.size
+                ),
+            ),
+            (
+                "  time_mult",
+                format!(
+                    "{}  ({})",
+                    conversion.time_mult,
+                    units::megahertz(conversion.hz())
+                ),
+            ),
             ("  time_shift", conversion.time_shift.to_string()),
             ("  time_zero", conversion.time_zero.to_string()),
         ]);
@@ -90,9 +125,20 @@ pub fn text(shown: &Shown) -> String {
     }
     let pair = |pair: ClockData| {
         let date = timestamp::date(pair.wall_ns.0.into()).unwrap_or_default();
-        format!("{} {} = realtime {} ({date})", pair.clock, pair.clock_ns, pair.wall_ns)
+        format!(
+            "{} {} = realtime {} ({date})",
+            pair.clock, pair.clock_ns, pair.wall_ns
+        )
     };
-    rows.push(("CLOCK_DATA", shown.clock_data.map_or("none".to_owned(), pair)));
-    rows.extend(shown.warnings.iter().map(|warning| ("warning", warning.clone())));
+    rows.push((
+        "CLOCK_DATA",
+        shown.clock_data.map_or("none".to_owned(), pair),
+    ));
+    rows.extend(
+        shown
+            .warnings
+            .iter()
+            .map(|warning| ("warning", warning.clone())),
+    );
     labelled(&rows)
 }

@@ -95,7 +95,13 @@ fn clock_id(clock: Clock) -> u32 {
 
 fn emit(packet: Packet, sink: &mut dyn Write) -> io::Result<()> {
     sink.write_all(
-        &Trace { packet: Some(Packet { trusted_sequence_id: SEQUENCE, ..packet }) }.encode_to_vec(),
+        &Trace {
+            packet: Some(Packet {
+                trusted_sequence_id: SEQUENCE,
+                ..packet
+            }),
+        }
+        .encode_to_vec(),
     )
 }
 
@@ -107,25 +113,38 @@ pub fn write(
     started: Nanos,
     sink: &mut dyn Write,
 ) -> io::Result<f64> {
-    let Some(main) = converters.first() else { return Ok(0.0) };
+    let Some(main) = converters.first() else {
+        return Ok(0.0);
+    };
     let concurrent = |piece: &Segment| {
         let during = piece.during;
-        converters.iter().flat_map(Converter::pieces).filter(move |other| other.during.overlaps(during))
+        converters
+            .iter()
+            .flat_map(Converter::pieces)
+            .filter(move |other| other.during.overlaps(during))
     };
     // How far the clocks move apart in a piece.
     let divergence_ns = |piece: &Segment| {
         let slopes = || concurrent(piece).map(|other| other.line.ns_per_tick());
         (slopes().fold(0.0, f64::max) - slopes().fold(f64::MAX, f64::min)).max(0.0) * piece.ticks()
     };
-    let tolerance_ns = TOLERANCE_NS.max(main.pieces().map(divergence_ns).sum::<f64>() / MAX_SNAPSHOTS);
+    let tolerance_ns =
+        TOLERANCE_NS.max(main.pieces().map(divergence_ns).sum::<f64>() / MAX_SNAPSHOTS);
     let total_ns: f64 = main.pieces().map(Segment::duration_ns).sum();
     let longest_ns = (total_ns / MAX_SNAPSHOTS).max(SECOND as f64);
 
     for piece in main.pieces() {
-        let steps =
-            round((divergence_ns(piece) / tolerance_ns).max(piece.duration_ns() / longest_ns).ceil()).max(1);
-        let grid = (0..=steps)
-            .map(|step| piece.counter_start.plus(round(piece.ticks() * step as f64 / steps as f64)));
+        let steps = round(
+            (divergence_ns(piece) / tolerance_ns)
+                .max(piece.duration_ns() / longest_ns)
+                .ceil(),
+        )
+        .max(1);
+        let grid = (0..=steps).map(|step| {
+            piece
+                .counter_start
+                .plus(round(piece.ticks() * step as f64 / steps as f64))
+        });
         let mut counters: Vec<Ticks> = grid
             .chain(concurrent(piece).flat_map(Segment::ends))
             .filter(|&counter| piece.covers(counter))
@@ -133,17 +152,25 @@ pub fn write(
         counters.sort_unstable();
         counters.dedup();
         for counter in counters {
-            let lines = converters
-                .iter()
-                .filter_map(|converter| Some((converter.clock(), converter.line_at(counter, piece.during)?)));
+            let lines = converters.iter().filter_map(|converter| {
+                Some((converter.clock(), converter.line_at(counter, piece.during)?))
+            });
             let times = lines
                 .map(|(clock, line)| (clock, line.time(counter)))
                 .chain([(Clock::Counter, counter.0.into())]);
             let clocks = times.filter_map(|(clock, time)| {
-                Some(ClockReading { clock_id: clock_id(clock), timestamp: time.try_into().ok()? })
+                Some(ClockReading {
+                    clock_id: clock_id(clock),
+                    timestamp: time.try_into().ok()?,
+                })
             });
             emit(
-                Packet { clock_snapshot: Some(Snapshot { clocks: clocks.collect() }), ..Packet::default() },
+                Packet {
+                    clock_snapshot: Some(Snapshot {
+                        clocks: clocks.collect(),
+                    }),
+                    ..Packet::default()
+                },
                 sink,
             )?;
         }
@@ -153,26 +180,42 @@ pub fn write(
     }
     let mut bounds: Vec<f64> = converters
         .iter()
-        .map(|converter| converter.pieces().map(|piece| piece.bound_ns).fold(0.0, f64::max))
+        .map(|converter| {
+            converter
+                .pieces()
+                .map(|piece| piece.bound_ns)
+                .fold(0.0, f64::max)
+        })
         .collect();
     bounds.sort_by(|a, b| b.total_cmp(a));
     Ok(tolerance_ns + bounds.iter().take(2).sum::<f64>())
 }
 
-fn residuals(plot: &ClockPlot, main: Clock, started: Nanos, sink: &mut dyn Write) -> io::Result<()> {
+fn residuals(
+    plot: &ClockPlot,
+    main: Clock,
+    started: Nanos,
+    sink: &mut dyn Write,
+) -> io::Result<()> {
     const TYPE_COUNTER: i32 = 4;
     for (side, end, points) in [(0, "at least", &plot.floor), (1, "at most", &plot.ceiling)] {
         let uuid = u64::from(SEQUENCE) << 32 | u64::from(clock_id(plot.clock)) << 1 | side;
         let name = format!("clockcorr: {} residual, {end} (ns)", plot.clock);
         emit(
             Packet {
-                track_descriptor: Some(TrackDescriptor { uuid, name, counter: Some(()) }),
+                track_descriptor: Some(TrackDescriptor {
+                    uuid,
+                    name,
+                    counter: Some(()),
+                }),
                 ..Packet::default()
             },
             sink,
         )?;
         for &(seconds, residual_ns) in points {
-            let Ok(timestamp) = started.plus(Span::rounded(seconds * 1e9)).0.try_into() else { continue };
+            let Ok(timestamp) = started.plus(Span::rounded(seconds * 1e9)).0.try_into() else {
+                continue;
+            };
             let packet = Packet {
                 timestamp: Some(timestamp),
                 timestamp_clock_id: Some(clock_id(main)),

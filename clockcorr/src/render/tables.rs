@@ -15,7 +15,10 @@ pub struct TextTable {
     pub status_column: Option<usize>,
 }
 
-fn table<const N: usize>(headings: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> TextTable {
+fn table<const N: usize>(
+    headings: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> TextTable {
     TextTable {
         headings: headings.map(str::to_owned).into(),
         rows: rows.into_iter().map(Vec::from).collect(),
@@ -31,8 +34,15 @@ pub fn facts(report: &Report) -> TextTable {
         ("started", capture.started.clone().unwrap_or_default()),
         ("clockcorr", capture.recorder.clone()),
     ];
-    let facts = report.facts().into_iter().chain(recording).filter(|(_, value)| !value.is_empty());
-    table(["fact", "value"], facts.map(|(name, value)| [name.to_owned(), value]))
+    let facts = report
+        .facts()
+        .into_iter()
+        .chain(recording)
+        .filter(|(_, value)| !value.is_empty());
+    table(
+        ["fact", "value"],
+        facts.map(|(name, value)| [name.to_owned(), value]),
+    )
 }
 
 pub fn clocks(report: &Report) -> TextTable {
@@ -43,15 +53,27 @@ pub fn clocks(report: &Report) -> TextTable {
 }
 
 pub fn checks(report: &Report) -> TextTable {
-    let rows =
-        report.checks.iter().map(|check| [name_of(check.id), name_of(check.status), check.summary.clone()]);
-    TextTable { status_column: Some(1), ..table(["check", "status", "summary"], rows) }
+    let rows = report.checks.iter().map(|check| {
+        [
+            name_of(check.id),
+            name_of(check.status),
+            check.summary.clone(),
+        ]
+    });
+    TextTable {
+        status_column: Some(1),
+        ..table(["check", "status", "summary"], rows)
+    }
 }
 
 pub fn details(report: &Report) -> TextTable {
     const PER_CHECK: usize = 8;
     let rows = report.checks.iter().flat_map(|check| {
-        check.details.iter().take(PER_CHECK).map(|detail| [name_of(check.id), detail.clone()])
+        check
+            .details
+            .iter()
+            .take(PER_CHECK)
+            .map(|detail| [name_of(check.id), detail.clone()])
     });
     table(["check", "evidence"], rows)
 }
@@ -59,7 +81,13 @@ pub fn details(report: &Report) -> TextTable {
 pub fn events(report: &Report) -> TextTable {
     table(
         ["at", "kind", "what happened"],
-        report.events.iter().map(|event| [words::when(event), name_of(event.kind), event.summary.clone()]),
+        report.events.iter().map(|event| {
+            [
+                words::when(event),
+                name_of(event.kind),
+                event.summary.clone(),
+            ]
+        }),
     )
 }
 
@@ -89,7 +117,11 @@ pub fn cpus(report: &Report) -> TextTable {
 }
 
 pub fn offsets(report: &Report) -> TextTable {
-    let first = report.offsets.first().map(|offset| offset.clock.to_string()).unwrap_or_default();
+    let first = report
+        .offsets
+        .first()
+        .map(|offset| offset.clock.to_string())
+        .unwrap_or_default();
     let rows = report.offsets.iter().skip(1).map(|offset| {
         [
             offset.clock.to_string(),
@@ -97,7 +129,10 @@ pub fn offsets(report: &Report) -> TextTable {
             signed(&units::rate(offset.rate_ppb)),
         ]
     });
-    table(["clock", &format!("ns ahead of {first}"), "faster by"], rows)
+    table(
+        ["clock", &format!("ns ahead of {first}"), "faster by"],
+        rows,
+    )
 }
 
 /// Each clock against each other.
@@ -109,20 +144,36 @@ pub fn matrix(report: &Report) -> TextTable {
             if own.clock == other.clock {
                 String::new()
             } else {
-                [units::ns(ns), units::rate(ppb)].map(|size| signed(&size).replace(' ', "\u{a0}")).join(", ")
+                [units::ns(ns), units::rate(ppb)]
+                    .map(|size| signed(&size).replace(' ', "\u{a0}"))
+                    .join(", ")
             }
         };
-        [own.clock.to_string()].into_iter().chain(report.offsets.iter().map(cell)).collect()
+        [own.clock.to_string()]
+            .into_iter()
+            .chain(report.offsets.iter().map(cell))
+            .collect()
     };
     TextTable {
-        headings: ["row minus column".to_owned()].into_iter().chain(names).collect(),
-        rows: report.offsets.iter().filter(|_| report.offsets.len() > 1).map(row).collect(),
+        headings: ["row minus column".to_owned()]
+            .into_iter()
+            .chain(names)
+            .collect(),
+        rows: report
+            .offsets
+            .iter()
+            .filter(|_| report.offsets.len() > 1)
+            .map(row)
+            .collect(),
         status_column: None,
     }
 }
 
 pub fn kernel_log(report: &Report) -> TextTable {
-    table(["the kernel's log, latest first"], report.kernel_log.iter().rev().map(|line| [line.clone()]))
+    table(
+        ["the kernel's log, latest first"],
+        report.kernel_log.iter().rev().map(|line| [line.clone()]),
+    )
 }
 
 pub fn stability(report: &Report) -> TextTable {

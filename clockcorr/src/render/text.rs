@@ -32,8 +32,12 @@ pub fn render(report: &Report) -> String {
         &[CheckSummaries, BlankLines, Conversions],
         &[CheckSummaries, BlankLines, Notes],
     ];
-    let fitting = attempts.into_iter().map(|cuts| lines(report, cuts)).find(|lines| lines.len() <= ROWS);
-    let lines = fitting.unwrap_or_else(|| lines(report, &[CheckSummaries, BlankLines, Conversions, Notes]));
+    let fitting = attempts
+        .into_iter()
+        .map(|cuts| lines(report, cuts))
+        .find(|lines| lines.len() <= ROWS);
+    let lines =
+        fitting.unwrap_or_else(|| lines(report, &[CheckSummaries, BlankLines, Conversions, Notes]));
     lines.into_iter().map(|line| line + "\n").collect()
 }
 
@@ -44,12 +48,19 @@ pub fn wrapped(prefix: &str, indent: usize, text: &str) -> Vec<String> {
         .initial_indent(prefix)
         .subsequent_indent(&indent)
         .word_splitter(textwrap::WordSplitter::NoHyphenation);
-    textwrap::wrap(&text, options).into_iter().map(String::from).collect()
+    textwrap::wrap(&text, options)
+        .into_iter()
+        .map(String::from)
+        .collect()
 }
 
 /// Names, and beside them values that wrap.
 pub fn labelled(rows: &[(&str, String)]) -> String {
-    let width = rows.iter().map(|(name, _)| name.len() + 2).max().unwrap_or(0);
+    let width = rows
+        .iter()
+        .map(|(name, _)| name.len() + 2)
+        .max()
+        .unwrap_or(0);
     rows.iter()
         .flat_map(|(name, value)| wrapped(&format!("{name:<width$}"), width, value))
         .map(|line| line + "\n")
@@ -57,37 +68,74 @@ pub fn labelled(rows: &[(&str, String)]) -> String {
 }
 
 /// Columns as wide as their cells; the first `left` of them are flush left.
-pub fn table<const N: usize>(headings: [&str; N], rows: &[[String; N]], left: usize) -> Vec<String> {
-    let rows: Vec<[String; N]> =
-        std::iter::once(headings.map(str::to_owned)).chain(rows.iter().cloned()).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
-    let gap = if widths.iter().sum::<usize>() + 2 * (N - 1) <= COLUMNS { "  " } else { " " };
+pub fn table<const N: usize>(
+    headings: [&str; N],
+    rows: &[[String; N]],
+    left: usize,
+) -> Vec<String> {
+    let rows: Vec<[String; N]> = std::iter::once(headings.map(str::to_owned))
+        .chain(rows.iter().cloned())
+        .collect();
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        rows.iter()
+            .map(|row| row[column].chars().count())
+            .max()
+            .unwrap_or(0)
+    });
+    let gap = if widths.iter().sum::<usize>() + 2 * (N - 1) <= COLUMNS {
+        "  "
+    } else {
+        " "
+    };
     let line = |row: &[String; N]| {
         let cells = row.iter().zip(widths).enumerate();
-        let cells =
-            cells.map(
-                |(column, (cell, width))| {
-                    if column < left { format!("{cell:<width$}") } else { format!("{cell:>width$}") }
-                },
-            );
+        let cells = cells.map(|(column, (cell, width))| {
+            if column < left {
+                format!("{cell:<width$}")
+            } else {
+                format!("{cell:>width$}")
+            }
+        });
         printable(cells.collect::<Vec<_>>().join(gap).trim_end())
     };
     rows.iter().map(line).collect()
 }
 
 fn lines(report: &Report, cuts: &[Cut]) -> Vec<String> {
-    let mut head = wrapped("", 2, &format!("{}: {}", report.headline(), words::gist(report)));
+    let mut head = wrapped(
+        "",
+        2,
+        &format!("{}: {}", report.headline(), words::gist(report)),
+    );
     // The CPU's name comes last, and is the first thing to go.
-    head.extend(wrapped("", 0, &words::machine(report)).into_iter().next().filter(|line| !line.is_empty()));
+    head.extend(
+        wrapped("", 0, &words::machine(report))
+            .into_iter()
+            .next()
+            .filter(|line| !line.is_empty()),
+    );
     head.extend(wrapped("", 2, &words::run(report)));
-    head.extend(report.capture.fallback.iter().flat_map(|reason| wrapped("", 2, reason)));
+    head.extend(
+        report
+            .capture
+            .fallback
+            .iter()
+            .flat_map(|reason| wrapped("", 2, reason)),
+    );
 
-    let rows: Vec<_> =
-        words::sampled_models(report).map(|model| words::clock_row(model, model.longest())).collect();
-    let mut clocks =
-        if rows.is_empty() { Vec::new() } else { table(words::clock_headings(report), &rows, 1) };
-    clocks.extend(words::clock_caveat(report).iter().flat_map(|caveat| wrapped("", 2, caveat)));
+    let rows: Vec<_> = words::sampled_models(report)
+        .map(|model| words::clock_row(model, model.longest()))
+        .collect();
+    let mut clocks = if rows.is_empty() {
+        Vec::new()
+    } else {
+        table(words::clock_headings(report), &rows, 1)
+    };
+    clocks.extend(
+        words::clock_caveat(report)
+            .iter()
+            .flat_map(|caveat| wrapped("", 2, caveat)),
+    );
 
     let rows = words::conversion_rows(report);
     let conversions = if rows.is_empty() || cuts.contains(&Cut::Conversions) {
@@ -96,9 +144,23 @@ fn lines(report: &Report, cuts: &[Cut]) -> Vec<String> {
         table(words::CONVERSION_HEADINGS, &rows, 2)
     };
 
-    let sections = [head, findings(report, cuts), events(report), clocks, conversions, checks(report, cuts)];
-    let sections: Vec<Vec<String>> = sections.into_iter().filter(|section| !section.is_empty()).collect();
-    if cuts.contains(&Cut::BlankLines) { sections.concat() } else { sections.join(&String::new()) }
+    let sections = [
+        head,
+        findings(report, cuts),
+        events(report),
+        clocks,
+        conversions,
+        checks(report, cuts),
+    ];
+    let sections: Vec<Vec<String>> = sections
+        .into_iter()
+        .filter(|section| !section.is_empty())
+        .collect();
+    if cuts.contains(&Cut::BlankLines) {
+        sections.concat()
+    } else {
+        sections.join(&String::new())
+    }
 }
 
 fn findings(report: &Report, cuts: &[Cut]) -> Vec<String> {
@@ -118,11 +180,23 @@ fn findings(report: &Report, cuts: &[Cut]) -> Vec<String> {
 }
 
 fn events(report: &Report) -> Vec<String> {
-    let listed = if report.events.len() > EVENTS_LISTED { EVENTS_LISTED - 1 } else { EVENTS_LISTED };
+    let listed = if report.events.len() > EVENTS_LISTED {
+        EVENTS_LISTED - 1
+    } else {
+        EVENTS_LISTED
+    };
     let describe = |event| wrapped(&format!("At {}: ", words::when(event)), 2, &event.summary);
-    let mut lines: Vec<String> = report.events.iter().take(listed).flat_map(describe).collect();
+    let mut lines: Vec<String> = report
+        .events
+        .iter()
+        .take(listed)
+        .flat_map(describe)
+        .collect();
     if report.events.len() > listed {
-        lines.push(format!("... and {} more events; --format json lists them", report.events.len() - listed));
+        lines.push(format!(
+            "... and {} more events; --format json lists them",
+            report.events.len() - listed
+        ));
     }
     lines
 }
@@ -133,7 +207,11 @@ fn prefix(status: Status) -> String {
 
 pub fn each_check(report: &Report) -> Vec<String> {
     let line = |check: &Check| {
-        wrapped(&format!("{}{:<18}", prefix(check.status), name_of(check.id)), 23, &check.summary)
+        wrapped(
+            &format!("{}{:<18}", prefix(check.status), name_of(check.id)),
+            23,
+            &check.summary,
+        )
     };
     report.checks.iter().flat_map(line).collect()
 }
@@ -142,9 +220,19 @@ fn checks(report: &Report, cuts: &[Cut]) -> Vec<String> {
     if !cuts.contains(&Cut::CheckSummaries) {
         return each_check(report);
     }
-    let by_status = [Status::Fail, Status::Warn, Status::Pass, Status::Unavailable].map(|status| {
+    let by_status = [
+        Status::Fail,
+        Status::Warn,
+        Status::Pass,
+        Status::Unavailable,
+    ]
+    .map(|status| {
         let ids = report.checks_with(status);
-        if ids.is_empty() { Vec::new() } else { wrapped(&prefix(status), 5, &words::check_names(&ids, " ")) }
+        if ids.is_empty() {
+            Vec::new()
+        } else {
+            wrapped(&prefix(status), 5, &words::check_names(&ids, " "))
+        }
     });
     by_status.concat()
 }

@@ -7,11 +7,19 @@ pub fn text(decoded: &DecodedPage) -> String {
     let mut rows = Vec::new();
     let mut row = |name, value: String| rows.push((name, value));
     for (name, reason) in &decoded.capabilities {
-        row(*name, reason.as_ref().map_or("1".to_owned(), |reason| format!("0  {reason}")));
+        row(
+            *name,
+            reason
+                .as_ref()
+                .map_or("1".to_owned(), |reason| format!("0  {reason}")),
+        );
     }
     let page = &decoded.page;
     if let Some(hz) = decoded.hz {
-        row("time_mult", format!("{}  ({})", page.time_mult, units::megahertz(hz)));
+        row(
+            "time_mult",
+            format!("{}  ({})", page.time_mult, units::megahertz(hz)),
+        );
         row("time_shift", page.time_shift.to_string());
         row("time_offset", page.time_offset.to_string());
     }
@@ -24,7 +32,11 @@ pub fn text(decoded: &DecodedPage) -> String {
     }
     row("index", page.index.to_string());
     if let Some(check) = &decoded.self_monitoring {
-        let SelfCheck { before, read, after } = check.times;
+        let SelfCheck {
+            before,
+            read,
+            after,
+        } = check.times;
         row(
             "time_enabled",
             format!(
@@ -33,10 +45,23 @@ pub fn text(decoded: &DecodedPage) -> String {
                 read.enabled_ns
             ),
         );
-        let verdict = if check.agrees { "they agree" } else { "THEY DISAGREE" };
-        row("  difference", format!("{:+} ns +-{}: {verdict}", check.difference_ns.0, check.bound_ns.0));
-        let how =
-            if page.index == 0 { "in the page (not extrapolated while index is 0)" } else { "extrapolated" };
+        let verdict = if check.agrees {
+            "they agree"
+        } else {
+            "THEY DISAGREE"
+        };
+        row(
+            "  difference",
+            format!(
+                "{:+} ns +-{}: {verdict}",
+                check.difference_ns.0, check.bound_ns.0
+            ),
+        );
+        let how = if page.index == 0 {
+            "in the page (not extrapolated while index is 0)"
+        } else {
+            "extrapolated"
+        };
         row(
             "time_running",
             format!(
@@ -46,9 +71,15 @@ pub fn text(decoded: &DecodedPage) -> String {
             ),
         );
     } else {
-        row("time_enabled", format!("{}; it cannot be extrapolated", page.time_enabled));
+        row(
+            "time_enabled",
+            format!("{}; it cannot be extrapolated", page.time_enabled),
+        );
         row("time_running", page.time_running.to_string());
-        row("next step", "`clockcorr record` measures what this page leaves out".to_owned());
+        row(
+            "next step",
+            "`clockcorr record` measures what this page leaves out".to_owned(),
+        );
     }
     labelled(&rows)
 }

@@ -10,8 +10,8 @@ use crate::{
         },
     },
     diagnosis::report::{
-        CheckId, Incident, ModelSource, Publisher, Report, ReportedModel, ReportedSegment, Severity, Status,
-        name_of,
+        CheckId, Incident, ModelSource, Publisher, Report, ReportedModel, ReportedSegment,
+        Severity, Status, name_of,
     },
     recording::observation::{Backend, CounterReader},
 };
@@ -61,7 +61,11 @@ pub fn machine(report: &Report) -> String {
     let parts = [
         labelled("Linux ", &host.kernel, &format!(" {}", host.architecture)),
         labelled("", &host.hypervisor, " guest"),
-        labelled("clocksource ", report.clocksource.as_deref().unwrap_or_default(), ""),
+        labelled(
+            "clocksource ",
+            report.clocksource.as_deref().unwrap_or_default(),
+            "",
+        ),
         labelled("", &host.cpu_model, ""),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
@@ -70,7 +74,9 @@ pub fn machine(report: &Report) -> String {
 /// Which reading came from where.
 pub fn method(report: &Report) -> &'static str {
     match (report.capture.backend, report.capture.counter_reader) {
-        (_, CounterReader::Table) if report.capture.bounds_estimated => "from a table without brackets",
+        (_, CounterReader::Table) if report.capture.bounds_estimated => {
+            "from a table without brackets"
+        }
         (_, CounterReader::Table) => "from a table",
         (_, CounterReader::ProbeBtf) => "read by the eBPF probe",
         (_, CounterReader::ProbeMeasuredBase) => "read by the eBPF probe, base measured",
@@ -83,7 +89,11 @@ pub fn method(report: &Report) -> &'static str {
 pub fn run(report: &Report) -> String {
     let capture = &report.capture;
     let cpus = capture.cpus.parse::<CpuList>().unwrap_or_default();
-    let on = if cpus.0.is_empty() { String::new() } else { format!(" on {}", cpus.named()) };
+    let on = if cpus.0.is_empty() {
+        String::new()
+    } else {
+        format!(" on {}", cpus.named())
+    };
     format!(
         "{} in {}{on}, {}",
         units::plural(capture.samples, "sample"),
@@ -111,10 +121,18 @@ pub fn severity(severity: Severity) -> &'static str {
 
 /// When an event happened, in seconds since the start.
 pub fn when(event: &Incident) -> String {
-    let decimals = if event.during().width() < Span::from_millis(10) { 3 } else { 2 };
+    let decimals = if event.during().width() < Span::from_millis(10) {
+        3
+    } else {
+        2
+    };
     let [earliest, latest] =
         [event.earliest_ns, event.latest_ns].map(|ns| format!("{:.decimals$}", ns.as_secs_f64()));
-    if earliest == latest { format!("{latest} s") } else { format!("{earliest}..{latest} s") }
+    if earliest == latest {
+        format!("{latest} s")
+    } else {
+        format!("{earliest}..{latest} s")
+    }
 }
 
 pub fn clock_headings(report: &Report) -> [&'static str; 6] {
@@ -123,32 +141,48 @@ pub fn clock_headings(report: &Report) -> [&'static str; 6] {
         "counter in Hz",
         "drift",
         "per day",
-        if report.capture.bounds_estimated { "estimate" } else { "bound" },
+        if report.capture.bounds_estimated {
+            "estimate"
+        } else {
+            "bound"
+        },
         "1 us for",
     ]
 }
 
 /// One of a model's segments, under [`clock_headings`].
 pub fn clock_row(model: &ReportedModel, segment: &ReportedSegment) -> [String; 6] {
-    let or_dash = |quantity: Option<String>| quantity.map_or("-".to_owned(), |quantity| signed(&quantity));
+    let or_dash =
+        |quantity: Option<String>| quantity.map_or("-".to_owned(), |quantity| signed(&quantity));
     [
-        model.cpu.map_or(model.clock.to_string(), |cpu| format!("{}@{cpu}", model.clock)),
+        model.cpu.map_or(model.clock.to_string(), |cpu| {
+            format!("{}@{cpu}", model.clock)
+        }),
         units::measured(segment.hz, segment.hz_uncertainty),
         or_dash(segment.drift_ppb.map(units::rate)),
         or_dash(segment.gain_per_day_ns.map(units::span)),
         units::span(segment.bound_ns as f64),
-        if segment.good_to_1us_s > 0.0 { units::span(segment.good_to_1us_s * 1e9) } else { "-".to_owned() },
+        if segment.good_to_1us_s > 0.0 {
+            units::span(segment.good_to_1us_s * 1e9)
+        } else {
+            "-".to_owned()
+        },
     ]
 }
 
 /// One model for each clock that was itself sampled.
 pub fn sampled_models(report: &Report) -> impl Iterator<Item = &ReportedModel> {
-    report.first_models().filter(|model| model.source != ModelSource::Derived)
+    report
+        .first_models()
+        .filter(|model| model.source != ModelSource::Derived)
 }
 
 /// What the clock table leaves out, if anything.
 pub fn clock_caveat(report: &Report) -> Option<String> {
-    let segments = sampled_models(report).map(|model| model.segments.len()).max().unwrap_or(0);
+    let segments = sampled_models(report)
+        .map(|model| model.segments.len())
+        .max()
+        .unwrap_or(0);
     let caveats = [
         (segments > 1).then(|| format!("the longest of up to {segments} segments")),
         report
@@ -161,38 +195,66 @@ pub fn clock_caveat(report: &Report) -> Option<String> {
     (!caveats.is_empty()).then(|| format!("Shown: {}.", caveats.join("; ")))
 }
 
-pub const CONVERSION_HEADINGS: [&str; 6] =
-    ["conversion", "by", "mult", "shift", "offset_ns", "fit differs by"];
+pub const CONVERSION_HEADINGS: [&str; 6] = [
+    "conversion",
+    "by",
+    "mult",
+    "shift",
+    "offset_ns",
+    "fit differs by",
+];
 
 /// Fitted and published conversions, under [`CONVERSION_HEADINGS`].
 pub fn conversion_rows(report: &Report) -> Vec<[String; 6]> {
-    let row =
-        |clock: Clock, by: &str, triple: &crate::diagnosis::report::ReportedTriple, difference: String| {
-            [
-                clock.to_string(),
-                by.to_owned(),
-                triple.mult.to_string(),
-                triple.shift.to_string(),
-                triple.offset_ns.clone(),
-                difference,
-            ]
-        };
+    let row = |clock: Clock,
+               by: &str,
+               triple: &crate::diagnosis::report::ReportedTriple,
+               difference: String| {
+        [
+            clock.to_string(),
+            by.to_owned(),
+            triple.mult.to_string(),
+            triple.shift.to_string(),
+            triple.offset_ns.clone(),
+            difference,
+        ]
+    };
     let mut rows = Vec::new();
     // Where the kernel gives no perf conversion, the fitted one is what users came for.
-    let wanted =
-        report.models.iter().find(|model| model.clock == Clock::Perf || model.source == ModelSource::Table);
-    if let Some(model) =
-        wanted.filter(|model| report.comparisons.iter().all(|comparison| comparison.clock != model.clock))
-    {
-        rows.push(row(model.clock, "fit", &model.longest().triple, String::new()));
+    let wanted = report
+        .models
+        .iter()
+        .find(|model| model.clock == Clock::Perf || model.source == ModelSource::Table);
+    if let Some(model) = wanted.filter(|model| {
+        report
+            .comparisons
+            .iter()
+            .all(|comparison| comparison.clock != model.clock)
+    }) {
+        rows.push(row(
+            model.clock,
+            "fit",
+            &model.longest().triple,
+            String::new(),
+        ));
     }
     for comparison in &report.comparisons {
         let by = match comparison.source {
             Publisher::Vdso => "vDSO",
             Publisher::Userpage => "page",
         };
-        rows.push(row(comparison.clock, "fit", &comparison.fitted, String::new()));
-        rows.push(row(comparison.clock, by, &comparison.published, comparison.difference()));
+        rows.push(row(
+            comparison.clock,
+            "fit",
+            &comparison.fitted,
+            String::new(),
+        ));
+        rows.push(row(
+            comparison.clock,
+            by,
+            &comparison.published,
+            comparison.difference(),
+        ));
     }
     rows
 }

@@ -30,13 +30,18 @@ impl Monitor {
     }
 
     fn execute(&mut self, command: &str, arguments: &Value) -> Value {
-        writeln!(self.0.get_mut(), "{}", json!({ "execute": command, "arguments": arguments }))
-            .expect("QEMU is running");
-        let mut replies = (&mut self.0)
-            .lines()
-            .map(|line| serde_json::from_str::<Value>(&line.expect("QEMU is running")).expect("QMP is JSON"));
-        let reply =
-            replies.find(|reply| reply.get("return").or(reply.get("error")).is_some()).expect("QEMU answers");
+        writeln!(
+            self.0.get_mut(),
+            "{}",
+            json!({ "execute": command, "arguments": arguments })
+        )
+        .expect("QEMU is running");
+        let mut replies = (&mut self.0).lines().map(|line| {
+            serde_json::from_str::<Value>(&line.expect("QEMU is running")).expect("QMP is JSON")
+        });
+        let reply = replies
+            .find(|reply| reply.get("return").or(reply.get("error")).is_some())
+            .expect("QEMU answers");
         assert!(reply.get("error").is_none(), "{command}: {reply}");
         reply["return"].clone()
     }
@@ -55,12 +60,17 @@ impl Guest {
         monitor.execute("stop", &json!({}));
         monitor.execute("migrate", &json!({ "uri": "file:state" }));
         monitor.wait_for_migration();
-        self.qemu.kill().and_then(|()| self.qemu.wait()).expect("QEMU can be ended");
+        self.qemu
+            .kill()
+            .and_then(|()| self.qemu.wait())
+            .expect("QEMU can be ended");
 
         let mut state = self.scratch.read("state");
         for &cpu in cpus {
             let at = tsc_offset_position(&state, cpu);
-            let field = state[at..].first_chunk_mut().expect("the field is inside the stream");
+            let field = state[at..]
+                .first_chunk_mut()
+                .expect("the field is inside the stream");
             *field = i64::from_be_bytes(*field).wrapping_add(ticks).to_be_bytes();
         }
         self.scratch.write("state", state);
@@ -75,21 +85,35 @@ impl Guest {
 /// The stream ends with a JSON description of every device's fields, in the order they were saved.
 fn tsc_offset_position(state: &[u8], cpu: u32) -> usize {
     let last = |within: &[u8], needle: &[u8]| {
-        within.windows(needle.len()).rposition(|window| window == needle).expect("the stream has it")
+        within
+            .windows(needle.len())
+            .rposition(|window| window == needle)
+            .expect("the stream has it")
     };
     // The description is preceded by its own length.
-    let is_described_at = |&at: &usize| state[at - 4..at] == ((state.len() - at) as u32).to_be_bytes();
-    let described_at =
-        (4..state.len()).rev().find(is_described_at).expect("the stream ends in a description");
-    let description: Value = serde_json::from_slice(&state[described_at..]).expect("the description is JSON");
+    let is_described_at =
+        |&at: &usize| state[at - 4..at] == ((state.len() - at) as u32).to_be_bytes();
+    let described_at = (4..state.len())
+        .rev()
+        .find(is_described_at)
+        .expect("the stream ends in a description");
+    let description: Value =
+        serde_json::from_slice(&state[described_at..]).expect("the description is JSON");
     let device = items(&description["devices"])
         .iter()
         .find(|device| device["name"] == "cpu" && device["instance_id"] == cpu);
     let device = device.expect("the CPU is described");
-    let earlier = items(&device["fields"]).iter().take_while(|field| field["name"] != "env.tsc_offset");
-    let skipped: i128 =
-        earlier.map(|field| int(&field["size"]) * field.get("array_len").map_or(1, int)).sum();
-    let header =
-        [b"\x03cpu".as_slice(), &cpu.to_be_bytes(), &(int(&device["version"]) as u32).to_be_bytes()].concat();
+    let earlier = items(&device["fields"])
+        .iter()
+        .take_while(|field| field["name"] != "env.tsc_offset");
+    let skipped: i128 = earlier
+        .map(|field| int(&field["size"]) * field.get("array_len").map_or(1, int))
+        .sum();
+    let header = [
+        b"\x03cpu".as_slice(),
+        &cpu.to_be_bytes(),
+        &(int(&device["version"]) as u32).to_be_bytes(),
+    ]
+    .concat();
     last(&state[..described_at], &header) + header.len() + skipped as usize
 }

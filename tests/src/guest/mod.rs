@@ -23,8 +23,13 @@ const TIME_LIMIT: Duration = Duration::from_secs(400);
 /// The kernel option that tells an x86 guest its TSC's frequency times `factor`. The guest's TSC is
 /// the host's, and calibrating it under emulation can fail.
 pub fn tsc_khz_option(factor: f64) -> String {
-    let report = Scratch::default().run("record -d 200ms --backend user --format json").report();
-    format!("tsc_early_khz={:.0}", float(&report.segments("monotonic_raw")[0]["hz"]) * factor / 1e3)
+    let report = Scratch::default()
+        .run("record -d 200ms --backend user --format json")
+        .report();
+    format!(
+        "tsc_early_khz={:.0}",
+        float(&report.segments("monotonic_raw")[0]["hz"]) * factor / 1e3
+    )
 }
 
 /// A running guest.
@@ -46,40 +51,67 @@ impl Drop for Guest {
 impl Guest {
     /// Boots an image, such as `x86-6.1`, with extra kernel options and QEMU arguments.
     pub fn boot(image: &str, kernel_options: &str, qemu_arguments: &str, scenario: &str) -> Self {
-        let images = std::env::var_os("CLOCKCORR_GUESTS").expect("run the guest tests with `cargo xtask vm`");
+        let images = std::env::var_os("CLOCKCORR_GUESTS")
+            .expect("run the guest tests with `cargo xtask vm`");
         let (folder, scratch) = (PathBuf::from(images).join(image), Scratch::default());
         scratch.write("init", include_str!("init.sh"));
         scratch.write("scenario", scenario);
-        let pack =
-            r#"chmod +x init; { cat "$0"; printf 'init\nscenario\n' | cpio --quiet -o -H newc; } > initrd"#;
-        Ran::of(scratch.program("sh").args(["-ec", pack]).arg(folder.join("root.cpio"))).exits(0);
+        let pack = r#"chmod +x init; { cat "$0"; printf 'init\nscenario\n' | cpio --quiet -o -H newc; } > initrd"#;
+        Ran::of(
+            scratch
+                .program("sh")
+                .args(["-ec", pack])
+                .arg(folder.join("root.cpio")),
+        )
+        .exits(0);
 
         let (machine, options) = if image.starts_with("x86") {
             (
                 "qemu-system-x86_64 -M q35 -cpu max",
-                format!("console=ttyS0 tsc=reliable no_timer_check {}", tsc_khz_option(1.0)),
+                format!(
+                    "console=ttyS0 tsc=reliable no_timer_check {}",
+                    tsc_khz_option(1.0)
+                ),
             )
         } else {
-            ("qemu-system-aarch64 -M virt -cpu cortex-a57", "console=ttyAMA0".to_owned())
+            (
+                "qemu-system-aarch64 -M virt -cpu cortex-a57",
+                "console=ttyAMA0".to_owned(),
+            )
         };
         let common = "-accel tcg -smp 2 -m 512 -nic none -display none -monitor none -no-reboot -initrd initrd \
                       -chardev socket,id=console,path=keys,server=on,wait=off,logfile=console,logappend=on \
                       -serial chardev:console -qmp unix:qmp,server=on,wait=off";
-        let mut arguments: Vec<String> =
-            [machine, common, qemu_arguments].join(" ").split_whitespace().map(str::to_owned).collect();
-        arguments.extend(["-kernel".to_owned(), folder.join("vmlinuz").display().to_string()]);
-        arguments.extend(["-append".to_owned(), format!("{options} loglevel=1 panic=-1 {kernel_options}")]);
+        let mut arguments: Vec<String> = [machine, common, qemu_arguments]
+            .join(" ")
+            .split_whitespace()
+            .map(str::to_owned)
+            .collect();
+        arguments.extend([
+            "-kernel".to_owned(),
+            folder.join("vmlinuz").display().to_string(),
+        ]);
+        arguments.extend([
+            "-append".to_owned(),
+            format!("{options} loglevel=1 panic=-1 {kernel_options}"),
+        ]);
         let qemu = start(&scratch, &arguments, &[]);
-        Self { scratch, arguments, qemu, deadline: Instant::now() + TIME_LIMIT }
+        Self {
+            scratch,
+            arguments,
+            qemu,
+            deadline: Instant::now() + TIME_LIMIT,
+        }
     }
 
     /// Waits until the guest has printed `marker`, and returns all that it has printed.
     #[track_caller]
     pub fn wait_for(&mut self, marker: &str) -> String {
         loop {
-            let console =
-                String::from_utf8_lossy(&fs::read(self.scratch.path("console")).unwrap_or_default())
-                    .into_owned();
+            let console = String::from_utf8_lossy(
+                &fs::read(self.scratch.path("console")).unwrap_or_default(),
+            )
+            .into_owned();
             if console.contains(marker) {
                 return console;
             }
@@ -106,9 +138,20 @@ impl Guest {
         let console = self.wait_for("@done");
         let file = |dump: &str| {
             let (name, hex) = dump.split_once('\n').expect("a name, then the contents");
-            let digits: Vec<u8> =
-                hex.chars().take_while(|&c| c != '@').filter_map(|c| Some(c.to_digit(16)? as u8)).collect();
-            (name.trim().to_owned(), digits.as_chunks().0.iter().map(|[high, low]| high << 4 | low).collect())
+            let digits: Vec<u8> = hex
+                .chars()
+                .take_while(|&c| c != '@')
+                .filter_map(|c| Some(c.to_digit(16)? as u8))
+                .collect();
+            (
+                name.trim().to_owned(),
+                digits
+                    .as_chunks()
+                    .0
+                    .iter()
+                    .map(|[high, low]| high << 4 | low)
+                    .collect(),
+            )
         };
         let outputs = Outputs(console.split("@file ").skip(1).map(file).collect());
         for (name, bytes) in &outputs.0 {
@@ -136,8 +179,12 @@ impl Outputs {
     /// A file as text.
     #[track_caller]
     pub fn text(&self, name: &str) -> String {
-        String::from_utf8_lossy(self.0.get(name).unwrap_or_else(|| panic!("the guest left no {name}")))
-            .into_owned()
+        String::from_utf8_lossy(
+            self.0
+                .get(name)
+                .unwrap_or_else(|| panic!("the guest left no {name}")),
+        )
+        .into_owned()
     }
 
     /// How a command that the scenario ran with `keep` or `record` ended.
@@ -145,7 +192,11 @@ impl Outputs {
     pub fn ran(&self, name: &str) -> Ran {
         let [status, stdout, stderr] =
             ["status", "stdout", "stderr"].map(|part| self.text(&format!("{name}.{part}")));
-        Ran { code: status.trim().parse().ok(), stdout, stderr }
+        Ran {
+            code: status.trim().parse().ok(),
+            stdout,
+            stderr,
+        }
     }
 
     /// The report of a `record`, after making sure that the host gets the same verdicts from its recording.

@@ -139,21 +139,33 @@ impl Machine {
     pub fn eventful() -> Self {
         Self {
             duration_ns: 6 * SECOND,
-            ..Self::with(&[(1500, Fault::Steer { ppb: 100_000.0 }), (3000, Fault::Suspend(SECOND))])
+            ..Self::with(&[
+                (1500, Fault::Steer { ppb: 100_000.0 }),
+                (3000, Fault::Suspend(SECOND)),
+            ])
         }
     }
 
     /// The default machine, to which these things happen at these milliseconds.
     pub fn with(faults: &[(i64, Fault)]) -> Self {
         Self {
-            faults: faults.iter().map(|&(ms, fault)| (ms * MILLISECOND, fault)).collect(),
+            faults: faults
+                .iter()
+                .map(|&(ms, fault)| (ms * MILLISECOND, fault))
+                .collect(),
             ..Self::default()
         }
     }
 
     /// An arm64 machine with a 56-bit counter.
     pub fn arm(hz: f64) -> Self {
-        Self { hz, declared_hz: hz, arm_bits: Some(56), clocksource: "arch_sys_counter", ..Self::default() }
+        Self {
+            hz,
+            declared_hz: hz,
+            arm_bits: Some(56),
+            clocksource: "arch_sys_counter",
+            ..Self::default()
+        }
     }
 
     /// The numbers of its CPUs.
@@ -197,26 +209,40 @@ impl Machine {
         let truth = Truth::new(self);
         let mut compared = 0;
         for model in items(&report["models"]) {
-            let clock = model["clock"].as_str().and_then(|name| name.parse().ok()).expect("a clock's name");
-            let cpus = self.skews.iter().map(|skew| skew.0).chain(self.cpu_numbers());
-            let cpus = cpus.filter(|&cpu| model["cpu"].is_null() || model["cpu"] == cpu).take(4);
+            let clock = model["clock"]
+                .as_str()
+                .and_then(|name| name.parse().ok())
+                .expect("a clock's name");
+            let cpus = self
+                .skews
+                .iter()
+                .map(|skew| skew.0)
+                .chain(self.cpu_numbers());
+            let cpus = cpus
+                .filter(|&cpu| model["cpu"].is_null() || model["cpu"] == cpu)
+                .take(4);
             for (cpu, t) in cpus.flat_map(|cpu| {
                 (0..=PROBES).map(move |step| (cpu, (self.duration_ns / PROBES * step) as f64))
             }) {
-                let (counter, time) =
-                    (truth.unwrapped_counter(t, cpu), i128::from(truth.read(clock, t, cpu).0));
-                let elapsed =
-                    i128::from(truth.read(clockcorr::Clock::Monotonic, t, cpu).0 - truth.started().0);
+                let (counter, time) = (
+                    truth.unwrapped_counter(t, cpu),
+                    i128::from(truth.read(clock, t, cpu).0),
+                );
+                let elapsed = i128::from(
+                    truth.read(clockcorr::Clock::Monotonic, t, cpu).0 - truth.started().0,
+                );
                 let applies = |segment: &&serde_json::Value| {
-                    (int(&segment["counter_start"])..=int(&segment["counter_end"])).contains(&counter)
+                    (int(&segment["counter_start"])..=int(&segment["counter_end"]))
+                        .contains(&counter)
                         && (int(&segment["start_ns"])..=int(&segment["end_ns"])).contains(&elapsed)
                 };
                 for segment in items(&model["segments"]).iter().filter(applies) {
                     let by_triple = int(&segment["offset_ns"])
                         + ((counter * int(&segment["mult"])) >> int(&segment["shift"]));
-                    for (fitted, bound) in
-                        [(time_at(segment, counter), "bound_ns"), (by_triple, "triple_bound_ns")]
-                    {
+                    for (fitted, bound) in [
+                        (time_at(segment, counter), "bound_ns"),
+                        (by_triple, "triple_bound_ns"),
+                    ] {
                         let error = fitted - time;
                         assert!(
                             error.abs() <= int(&segment[bound]),
@@ -228,6 +254,10 @@ impl Machine {
                 }
             }
         }
-        assert!(compared > PROBES, "the models cover too little: {}", report.digest());
+        assert!(
+            compared > PROBES,
+            "the models cover too little: {}",
+            report.digest()
+        );
     }
 }

@@ -3,9 +3,9 @@
 use clockcorr::{
     Clock, EventTimes, Nanos, Ticks, Userpage,
     internals::{
-        Backend, Batch, BpfClock, ClockError, CounterReader, CpuList, CpuSync, Declared, Device, GlitchScan,
-        Host, Interval, Observation, Offsets, PageReading, Poll, Pvclock, Sample, SampleSource, SelfCheck,
-        Span, Start, TickSpan, Timex, Vdso, VdsoClock,
+        Backend, Batch, BpfClock, ClockError, CounterReader, CpuList, CpuSync, Declared, Device,
+        GlitchScan, Host, Interval, Observation, Offsets, PageReading, Poll, Pvclock, Sample,
+        SampleSource, SelfCheck, Span, Start, TickSpan, Timex, Vdso, VdsoClock,
     },
 };
 use rand::{RngExt, SeedableRng};
@@ -27,32 +27,38 @@ struct Observer<'a> {
 }
 
 pub(super) fn events(machine: &Machine) -> impl Iterator<Item = Observation> {
-    let bad_reads =
-        machine.faults.iter().rev().filter_map(|&(t, fault)| {
-            if let Fault::BadRead(ticks) = fault { Some((t, ticks)) } else { None }
-        });
+    let bad_reads = machine.faults.iter().rev().filter_map(|&(t, fault)| {
+        if let Fault::BadRead(ticks) = fault {
+            Some((t, ticks))
+        } else {
+            None
+        }
+    });
     let mut observer = Observer {
         machine,
         truth: Truth::new(machine),
         random: ChaCha8Rng::seed_from_u64(machine.seed),
         bad_reads: bad_reads.collect(),
-        slow_period_ns: machine.period_ns.max(if machine.cpus <= 16 { 10 } else { 100 } * MILLISECOND),
+        slow_period_ns: machine
+            .period_ns
+            .max(if machine.cpus <= 16 { 10 } else { 100 } * MILLISECOND),
         reported_vanishing: false,
     };
     let end = machine.duration_ns as f64;
     let mut first = vec![observer.start()];
     first.extend(observer.sync(0.0));
-    first.extend(
-        machine
-            .cpu_numbers()
-            .map(|cpu| Observation::GlitchScan(GlitchScan { cpu, reads: 500_000, ..GlitchScan::default() })),
-    );
+    first.extend(machine.cpu_numbers().map(|cpu| {
+        Observation::GlitchScan(GlitchScan {
+            cpu,
+            reads: 500_000,
+            ..GlitchScan::default()
+        })
+    }));
     first.extend(machine.extra.iter().cloned());
     first.push(observer.poll(0.0));
-    let last = observer
-        .sync(end)
-        .into_iter()
-        .chain([Observation::End { at: observer.truth.read(Clock::Monotonic, end, 0) }]);
+    let last = observer.sync(end).into_iter().chain([Observation::End {
+        at: observer.truth.read(Clock::Monotonic, end, 0),
+    }]);
     let poll_ns = machine.period_ns.max(100 * MILLISECOND);
     let rounds = (0..machine.duration_ns / poll_ns)
         .flat_map(move |round| observer.round(round * poll_ns, (round + 1) * poll_ns));
@@ -63,8 +69,11 @@ impl Observer<'_> {
     fn start(&self) -> Observation {
         let machine = self.machine;
         let (is_arm, is_guest) = (machine.arm_bits.is_some(), machine.page_error_ns.is_none());
-        let device =
-            Device { clock: Clock::Ptp(0), method: "a simulated ioctl".to_owned(), paravirtual: false };
+        let device = Device {
+            clock: Clock::Ptp(0),
+            method: "a simulated ioctl".to_owned(),
+            paravirtual: false,
+        };
         Observation::Start(Box::new(Start {
             version: "simulated".to_owned(),
             at: self.truth.started(),
@@ -73,7 +82,11 @@ impl Observer<'_> {
             tick_ns: Span((1.01e9 / machine.hz).ceil() as i64),
             cpus: machine.cpu_numbers().collect(),
             backend: Backend::Ebpf,
-            counter_reader: if is_arm { CounterReader::Userspace } else { CounterReader::ProbeBtf },
+            counter_reader: if is_arm {
+                CounterReader::Userspace
+            } else {
+                CounterReader::ProbeBtf
+            },
             counter_bits: machine.arm_bits,
             devices: machine.ptp_speed.map(|_| device).into_iter().collect(),
             host: Host {
@@ -81,10 +94,16 @@ impl Observer<'_> {
                 architecture: if is_arm { "aarch64" } else { "x86_64" }.to_owned(),
                 cpu_model: "Simulated CPU".to_owned(),
                 hypervisor: if is_guest { "KVM" } else { "" }.to_owned(),
-                clocksources: [machine.clocksource, if is_guest { "kvm-clock" } else { "acpi_pm" }]
-                    .map(str::to_owned)
-                    .into(),
-                declared: Some(Declared { hz: machine.declared_hz, source: "the simulator".to_owned() }),
+                clocksources: [
+                    machine.clocksource,
+                    if is_guest { "kvm-clock" } else { "acpi_pm" },
+                ]
+                .map(str::to_owned)
+                .into(),
+                declared: Some(Declared {
+                    hz: machine.declared_hz,
+                    source: "the simulator".to_owned(),
+                }),
                 time_namespace: machine.time_namespace,
                 ..Host::default()
             },
@@ -93,7 +112,10 @@ impl Observer<'_> {
     }
 
     fn sync(&mut self, t: f64) -> Option<Observation> {
-        let (slack, online) = (45.0 * self.machine.hz / 1e9, self.truth.epoch(t).online.clone());
+        let (slack, online) = (
+            45.0 * self.machine.hz / 1e9,
+            self.truth.epoch(t).online.clone(),
+        );
         let offset = |cpu: u16| {
             let ticks = self.truth.skew(t, cpu) - self.truth.skew(t, 0);
             let [below, above] = [(); 2].map(|()| slack * self.random.random_range(0.9..1.1));
@@ -118,7 +140,8 @@ impl Observer<'_> {
     fn bpf(&self, monotonic: Nanos) -> Nanos {
         Nanos(
             monotonic.0
-                + ((monotonic.0 - self.truth.started().0) as f64 * (self.machine.bpf_speed - 1.0)) as i64,
+                + ((monotonic.0 - self.truth.started().0) as f64 * (self.machine.bpf_speed - 1.0))
+                    as i64,
         )
     }
 
@@ -143,17 +166,24 @@ impl Observer<'_> {
         let machine = self.machine;
         let mut samples = Vec::new();
         for tick in (from + period_ns - 1) / period_ns..(to + period_ns - 1) / period_ns {
-            for (index, cpu) in (0..).zip(machine.cpu_numbers()).take(if matches!(clock, Clock::Ptp(_)) {
-                1
-            } else {
-                usize::MAX
-            }) {
-                let phase = period_ns.min(MILLISECOND) * (2 * index + 1) / (2 * i64::from(machine.cpus) + 2);
+            for (index, cpu) in
+                (0..)
+                    .zip(machine.cpu_numbers())
+                    .take(if matches!(clock, Clock::Ptp(_)) {
+                        1
+                    } else {
+                        usize::MAX
+                    })
+            {
+                let phase = period_ns.min(MILLISECOND) * (2 * index + 1)
+                    / (2 * i64::from(machine.cpus) + 2);
                 let t = (tick * period_ns + phase) as f64 + self.random.random_range(0.0..3000.0);
                 let epoch = self.truth.epoch(t);
-                let is_silent =
-                    t < epoch.halted_until || (source != SampleSource::User && t < epoch.throttled_until);
-                if is_silent || !epoch.online.contains(&cpu) || (clock == Clock::Ptp(0) && epoch.ptp_vanished)
+                let is_silent = t < epoch.halted_until
+                    || (source != SampleSource::User && t < epoch.throttled_until);
+                if is_silent
+                    || !epoch.online.contains(&cpu)
+                    || (clock == Clock::Ptp(0) && epoch.ptp_vanished)
                 {
                     continue;
                 }
@@ -183,43 +213,71 @@ impl Observer<'_> {
                 } else {
                     self.truth.read(Clock::Monotonic, late, cpu)
                 };
-                let counter = if source == SampleSource::ProbeClockOnly { Ticks(0) } else { counter };
-                samples.push(Sample { cpu, counter, before: ends[0], after: ends[1], at });
+                let counter = if source == SampleSource::ProbeClockOnly {
+                    Ticks(0)
+                } else {
+                    counter
+                };
+                samples.push(Sample {
+                    cpu,
+                    counter,
+                    before: ends[0],
+                    after: ends[1],
+                    at,
+                });
             }
         }
         samples.sort_by_key(|sample| sample.at);
-        (!samples.is_empty()).then_some(Observation::Samples(Batch { clock, source, samples }))
+        (!samples.is_empty()).then_some(Observation::Samples(Batch {
+            clock,
+            source,
+            samples,
+        }))
     }
 
     fn round(&mut self, from: i64, to: i64) -> Vec<Observation> {
         let (machine, slow) = (self.machine, self.slow_period_ns);
         let (t, epoch) = (to as f64 - 1.0, self.truth.epoch(to as f64 - 1.0).clone());
-        let mut events: Vec<Observation> =
-            (t >= epoch.halted_until).then(|| self.poll(t)).into_iter().collect();
+        let mut events: Vec<Observation> = (t >= epoch.halted_until)
+            .then(|| self.poll(t))
+            .into_iter()
+            .collect();
         // A recorder notes the page twice a second, and whenever it has changed.
         let changes = machine.faults.iter().filter(|(when, fault)| {
             (from..to).contains(when)
-                && matches!(fault, Fault::Suspend(_) | Fault::CounterJump(_) | Fault::WithdrawPage)
+                && matches!(
+                    fault,
+                    Fault::Suspend(_) | Fault::CounterJump(_) | Fault::WithdrawPage
+                )
         });
-        for when in
-            (from % (SECOND / 2) == 0).then_some(from).into_iter().chain(changes.map(|(when, _)| *when))
+        for when in (from % (SECOND / 2) == 0)
+            .then_some(from)
+            .into_iter()
+            .chain(changes.map(|(when, _)| *when))
         {
             let t = (when as f64).max(self.truth.epoch(when as f64).halted_until);
             events.extend(machine.cpu_numbers().map(|cpu| self.page(t, cpu)));
         }
         let series = if machine.arm_bits.is_some() {
-            [(SampleSource::ProbeClockOnly, machine.period_ns), (SampleSource::User, machine.period_ns)]
+            [
+                (SampleSource::ProbeClockOnly, machine.period_ns),
+                (SampleSource::User, machine.period_ns),
+            ]
         } else {
-            [(SampleSource::Probe, machine.period_ns), (SampleSource::User, slow)]
+            [
+                (SampleSource::Probe, machine.period_ns),
+                (SampleSource::User, slow),
+            ]
         };
+        events.extend(series.into_iter().filter_map(|(source, period_ns)| {
+            self.batch(Clock::Monotonic, source, period_ns, from, to)
+        }));
+        let clocks = [Clock::MonotonicRaw, Clock::Perf]
+            .into_iter()
+            .chain(machine.ptp_speed.map(|_| Clock::Ptp(0)));
         events.extend(
-            series
-                .into_iter()
-                .filter_map(|(source, period_ns)| self.batch(Clock::Monotonic, source, period_ns, from, to)),
+            clocks.filter_map(|clock| self.batch(clock, SampleSource::User, slow, from, to)),
         );
-        let clocks =
-            [Clock::MonotonicRaw, Clock::Perf].into_iter().chain(machine.ptp_speed.map(|_| Clock::Ptp(0)));
-        events.extend(clocks.filter_map(|clock| self.batch(clock, SampleSource::User, slow, from, to)));
         if epoch.ptp_vanished && !std::mem::replace(&mut self.reported_vanishing, true) {
             let at = self.truth.read(Clock::Monotonic, t, 0);
             events.push(Observation::ClockError(ClockError {
@@ -233,22 +291,33 @@ impl Observer<'_> {
 
     fn page(&self, t: f64, cpu: u16) -> Observation {
         let (machine, mut page) = (self.machine, Userpage::default());
-        let published = machine.page_error_ns.filter(|_| !self.truth.epoch(t).page_withdrawn);
+        let published = machine
+            .page_error_ns
+            .filter(|_| !self.truth.epoch(t).page_withdrawn);
         if let Some(error_ns) = published {
             (page.cap_user_time, page.cap_user_time_zero) = (true, true);
             page.time_shift = if machine.arm_bits.is_some() { 21 } else { 31 };
-            page.time_mult = (1e9 / machine.declared_hz * f64::from(page.time_shift).exp2()).round() as u32;
+            page.time_mult =
+                (1e9 / machine.declared_hz * f64::from(page.time_shift).exp2()).round() as u32;
             let counter = self.truth.counter(t, cpu);
             if let Some(bits) = machine.arm_bits {
                 (page.cap_user_time_short, page.time_cycles, page.time_mask) =
                     (true, counter, Ticks((1 << bits) - 1));
             }
-            let scaled = ((u128::from(counter.0) * u128::from(page.time_mult)) >> page.time_shift) as i64;
-            page.time_zero = Nanos((self.truth.read(Clock::Perf, t, cpu).0 + error_ns).wrapping_sub(scaled));
+            let scaled =
+                ((u128::from(counter.0) * u128::from(page.time_mult)) >> page.time_shift) as i64;
+            page.time_zero =
+                Nanos((self.truth.read(Clock::Perf, t, cpu).0 + error_ns).wrapping_sub(scaled));
         }
-        let [before, read, after] =
-            [1000, 1400, 1900].map(|ns| EventTimes { enabled_ns: ns, running_ns: ns });
-        let self_check = published.map(|_| SelfCheck { before, read, after });
+        let [before, read, after] = [1000, 1400, 1900].map(|ns| EventTimes {
+            enabled_ns: ns,
+            running_ns: ns,
+        });
+        let self_check = published.map(|_| SelfCheck {
+            before,
+            read,
+            after,
+        });
         Observation::Userpage(PageReading {
             at: self.truth.read(Clock::Monotonic, t, cpu),
             cpu,
@@ -259,7 +328,8 @@ impl Observer<'_> {
 
     fn vdso_clock(&self, epoch: &Epoch, clock: Clock, t: f64) -> VdsoClock {
         let time = self.truth.read(clock, t, 0).0 + self.machine.vdso_error_ns;
-        let mult = (self.truth.rate(epoch, clock) * 1e9 / self.machine.hz * 24f64.exp2()).round() as u32;
+        let mult =
+            (self.truth.rate(epoch, clock) * 1e9 / self.machine.hz * 24f64.exp2()).round() as u32;
         let (seconds, shifted_ns) = (time / SECOND, ((time % SECOND) as u64) << 24);
         VdsoClock {
             cycle_last: self.truth.counter(t, 0),
@@ -274,10 +344,16 @@ impl Observer<'_> {
     fn poll(&self, t: f64) -> Observation {
         let (epoch, read) = (self.truth.epoch(t), |clock| self.truth.read(clock, t, 0));
         let at = read(Clock::Monotonic);
-        let around = |ns: i64, reach: i64| Interval { min: Span(ns - reach), max: Span(ns + reach) };
+        let around = |ns: i64, reach: i64| Interval {
+            min: Span(ns - reach),
+            max: Span(ns + reach),
+        };
         // Like chrony, it moves to `tick` what `freq` cannot hold.
-        let ticks =
-            if epoch.reported_ppb.abs() > 500_000.0 { (epoch.reported_ppb / 1e5).round() } else { 0.0 };
+        let ticks = if epoch.reported_ppb.abs() > 500_000.0 {
+            (epoch.reported_ppb / 1e5).round()
+        } else {
+            0.0
+        };
         let freq = ((epoch.reported_ppb - ticks * 1e5) * 65.536).round() as i64;
         let vdso = Truth::runs_on_counter(epoch).then(|| Vdso {
             counter: self.truth.counter(t, 0),
@@ -298,7 +374,11 @@ impl Observer<'_> {
                 realtime: around(epoch.wall_offset, 0),
                 tai: around(epoch.wall_offset + TAI_OFFSET, 0),
             },
-            timex: Some(Timex { tick: 10_000 + ticks as i64, freq, ..Timex::default() }),
+            timex: Some(Timex {
+                tick: 10_000 + ticks as i64,
+                freq,
+                ..Timex::default()
+            }),
             clocksource: epoch.clocksource.to_owned(),
             online: CpuList(epoch.online.clone()),
             vdso,

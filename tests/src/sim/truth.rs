@@ -53,13 +53,24 @@ impl<'a> Truth<'a> {
             online: machine.cpu_numbers().collect(),
             ..Epoch::default()
         };
-        let mut truth = Self { machine, epochs: vec![first] };
+        let mut truth = Self {
+            machine,
+            epochs: vec![first],
+        };
         for &(t, fault) in &machine.faults {
             let (t, old) = (t as f64, truth.epoch(t as f64));
-            let mut new = Epoch { t, ticks: old.ticks + (t - old.t) * machine.hz / 1e9, ..old.clone() };
-            [new.raw, new.monotonic, new.perf, new.ptp] =
-                [Clock::MonotonicRaw, Clock::Monotonic, Clock::Perf, Clock::Ptp(0)]
-                    .map(|clock| truth.elapsed(old, clock, t - old.t));
+            let mut new = Epoch {
+                t,
+                ticks: old.ticks + (t - old.t) * machine.hz / 1e9,
+                ..old.clone()
+            };
+            [new.raw, new.monotonic, new.perf, new.ptp] = [
+                Clock::MonotonicRaw,
+                Clock::Monotonic,
+                Clock::Perf,
+                Clock::Ptp(0),
+            ]
+            .map(|clock| truth.elapsed(old, clock, t - old.t));
             match fault {
                 Fault::Steer { ppb } => (new.reported_ppb, new.real_ppb) = (ppb, ppb),
                 Fault::Unreported { ppb } => new.real_ppb = ppb,
@@ -68,9 +79,13 @@ impl<'a> Truth<'a> {
                     new.halted_until = t + ns as f64;
                     let stopped = [Clock::MonotonicRaw, Clock::Monotonic, Clock::Perf]
                         .map(|clock| truth.rate(&new, clock) * ns as f64);
-                    (new.raw, new.monotonic, new.perf) =
-                        (new.raw - stopped[0], new.monotonic - stopped[1], new.perf - stopped[2]);
-                    (new.boot_offset, new.wall_offset) = (new.boot_offset + ns, new.wall_offset + ns);
+                    (new.raw, new.monotonic, new.perf) = (
+                        new.raw - stopped[0],
+                        new.monotonic - stopped[1],
+                        new.perf - stopped[2],
+                    );
+                    (new.boot_offset, new.wall_offset) =
+                        (new.boot_offset + ns, new.wall_offset + ns);
                 }
                 Fault::CounterJump(ticks) => new.ticks += ticks as f64,
                 Fault::Stall(ns) => new.halted_until = t + ns as f64,
@@ -89,7 +104,10 @@ impl<'a> Truth<'a> {
     }
 
     pub(super) fn epoch(&self, t: f64) -> &Epoch {
-        &self.epochs[self.epochs.partition_point(|epoch| epoch.t <= t).saturating_sub(1)]
+        &self.epochs[self
+            .epochs
+            .partition_point(|epoch| epoch.t <= t)
+            .saturating_sub(1)]
     }
 
     /// Whether a program could have read a clock at this time.
@@ -105,7 +123,11 @@ impl<'a> Truth<'a> {
     /// Nanoseconds of a clock per true nanosecond.
     pub(super) fn rate(&self, epoch: &Epoch, clock: Clock) -> f64 {
         let by_counter = self.machine.hz / self.machine.declared_hz;
-        let raw = if Self::runs_on_counter(epoch) { by_counter } else { 1.0 };
+        let raw = if Self::runs_on_counter(epoch) {
+            by_counter
+        } else {
+            1.0
+        };
         match clock {
             Clock::Perf => by_counter,
             Clock::MonotonicRaw => raw,
@@ -143,7 +165,8 @@ impl<'a> Truth<'a> {
     /// The counter as a CPU reads it.
     pub fn counter(&self, t: f64, cpu: u16) -> Ticks {
         Ticks(
-            self.unwrapped_counter(t, cpu) as u64 & (u64::MAX >> (64 - self.machine.arm_bits.unwrap_or(64))),
+            self.unwrapped_counter(t, cpu) as u64
+                & (u64::MAX >> (64 - self.machine.arm_bits.unwrap_or(64))),
         )
     }
 

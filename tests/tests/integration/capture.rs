@@ -19,7 +19,11 @@ fn the_probe_finds_this_machine_healthy_with_and_without_btf() {
         report.assert_passed(&["bpf_clock", "counter_glitch", "continuity", "sampling"]);
         assert_eq!(
             report["capture"]["counter_reader"],
-            if cfg!(target_arch = "x86_64") { reader } else { "userspace" }
+            if cfg!(target_arch = "x86_64") {
+                reader
+            } else {
+                "userspace"
+            }
         );
         assert!(
             int(&report["capture"]["samples"]) > 500 && !report.segments("perf").is_empty(),
@@ -27,7 +31,12 @@ fn the_probe_finds_this_machine_healthy_with_and_without_btf() {
             report.digest()
         );
         assert_mentions(&ran.stderr, &["probe: CPU 0: first tick"]);
-        assert_eq!(scratch.shell("$NOBODY clockcorr report x.mcap --format json").report(), report);
+        assert_eq!(
+            scratch
+                .shell("$NOBODY clockcorr report x.mcap --format json")
+                .report(),
+            report
+        );
     }
 }
 
@@ -35,7 +44,9 @@ fn the_probe_finds_this_machine_healthy_with_and_without_btf() {
 #[ignore = "needs root: cargo xtask test live"]
 fn a_time_namespace_is_named_and_is_the_only_finding() {
     let report = Scratch::default()
-        .shell(&format!("unshare --time --fork --monotonic 259200 clockcorr {RECORD}"))
+        .shell(&format!(
+            "unshare --time --fork --monotonic 259200 clockcorr {RECORD}"
+        ))
         .report();
     report.assert_only(&[], &["bpf_clock"]);
     assert_mentions(report.finding("time namespace"), &["+3 days"]);
@@ -71,10 +82,17 @@ fn under_sudo_files_and_the_command_belong_to_the_caller() {
 fn root_writes_through_no_link_that_another_user_planted() {
     let scratch = Scratch::default();
     scratch.shell("mkdir secret; echo mine >secret/file; $NOBODY ln -s secret folder; $NOBODY ln -s secret/file link").exits(0);
-    scratch.run("record -d 100ms --force -o folder/file").refuses(&["symbolic link"]);
-    scratch.run("watch -d 100ms -o folder").refuses(&["symbolic link"]);
+    scratch
+        .run("record -d 100ms --force -o folder/file")
+        .refuses(&["symbolic link"]);
+    scratch
+        .run("watch -d 100ms -o folder")
+        .refuses(&["symbolic link"]);
     scratch.run("watch -d 100ms --textfile link").exits(0);
-    assert_eq!(scratch.shell("ls secret; cat secret/file").exits(0), "file\nmine\n");
+    assert_eq!(
+        scratch.shell("ls secret; cat secret/file").exits(0),
+        "file\nmine\n"
+    );
 }
 
 #[test]
@@ -86,9 +104,18 @@ fn the_documented_capabilities_are_enough_and_each_is_needed() {
             "$NOBODY --inh-caps {capabilities} --ambient-caps {capabilities} clockcorr {RECORD}"
         ))
     };
-    let paranoid: i32 =
-        std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").unwrap().trim().parse().unwrap();
-    with(if paranoid > 2 { "+sys_admin" } else { "+bpf,+perfmon" }).report().assert_passed(&["bpf_clock"]);
+    let paranoid: i32 = std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid")
+        .unwrap()
+        .trim()
+        .parse()
+        .unwrap();
+    with(if paranoid > 2 {
+        "+sys_admin"
+    } else {
+        "+bpf,+perfmon"
+    })
+    .report()
+    .assert_passed(&["bpf_clock"]);
     for too_few in ["+bpf", "+perfmon"] {
         with(too_few).refuses(&["CAP_BPF and CAP_PERFMON"]);
     }
@@ -111,8 +138,13 @@ fn nothing_stays_loaded_after_any_exit() {
             let programs = aya::programs::loaded_programs()
                 .flatten()
                 .map(|program| format!("prog_id:\t{}", program.id()));
-            let maps = aya::maps::loaded_maps().flatten().map(|map| format!("map_id:\t{}", map.id()));
-            programs.chain(maps).filter(|line| held.lines().any(|own| own == line)).count()
+            let maps = aya::maps::loaded_maps()
+                .flatten()
+                .map(|map| format!("map_id:\t{}", map.id()));
+            programs
+                .chain(maps)
+                .filter(|line| held.lines().any(|own| own == line))
+                .count()
         };
         assert!(loaded() >= 5, "{held}");
         recorder.end(signal);
@@ -123,10 +155,20 @@ fn nothing_stays_loaded_after_any_exit() {
 #[test]
 #[ignore = "needs root: cargo xtask test live"]
 fn the_userpage_command_gives_a_reason_for_each_missing_capability() {
-    let decoded = Report::parse(Scratch::default().run("userpage --format json").exits(0).as_bytes());
+    let decoded = Report::parse(
+        Scratch::default()
+            .run("userpage --format json")
+            .exits(0)
+            .as_bytes(),
+    );
     for capability in ["cap_user_time", "cap_user_time_zero", "cap_user_time_short"] {
-        let is_explained = decoded["missing"].to_string().contains(&format!("\"{capability}\""));
+        let is_explained = decoded["missing"]
+            .to_string()
+            .contains(&format!("\"{capability}\""));
         assert_eq!(decoded["page"][capability], !is_explained);
     }
-    assert_eq!(decoded["self_monitoring"].is_object(), decoded["page"]["cap_user_time"] == true);
+    assert_eq!(
+        decoded["self_monitoring"].is_object(),
+        decoded["page"]["cap_user_time"] == true
+    );
 }

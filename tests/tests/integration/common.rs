@@ -4,7 +4,10 @@ use clockcorr_tests::{MILLISECOND, SECOND, run::Scratch, sim::Machine};
 
 /// A table in which MONOTONIC is 1000 s plus half the counter, for a second from counter 2e9.
 pub fn exact() -> Scratch {
-    let (scratch, mut table) = (Scratch::default(), "counter,before_ns,after_ns\n".to_owned());
+    let (scratch, mut table) = (
+        Scratch::default(),
+        "counter,before_ns,after_ns\n".to_owned(),
+    );
     table.extend((1000..=2000i64).map(|ms| {
         format!(
             "{},{},{}\n",
@@ -19,7 +22,11 @@ pub fn exact() -> Scratch {
 
 /// A healthy machine with a small recording.
 pub fn tiny() -> Machine {
-    Machine { duration_ns: 2 * SECOND, period_ns: 50 * MILLISECOND, ..Machine::default() }
+    Machine {
+        duration_ns: 2 * SECOND,
+        period_ns: 50 * MILLISECOND,
+        ..Machine::default()
+    }
 }
 
 /// Compares `text` with the file `NAME.snap` in `tests/tests/snapshots`.

@@ -14,7 +14,9 @@ fn disciplined(seed: u64, seconds: i64, every_ms: i64, ppb: f64, wander_ppb: f64
     let steer = |index| {
         (
             index * every_ms * MILLISECOND,
-            Fault::Steer { ppb: ppb + random.random_range(-wander_ppb..wander_ppb) },
+            Fault::Steer {
+                ppb: ppb + random.random_range(-wander_ppb..wander_ppb),
+            },
         )
     };
     Machine {
@@ -29,18 +31,34 @@ fn disciplined(seed: u64, seconds: i64, every_ms: i64, ppb: f64, wander_ppb: f64
 fn two_hundred_healthy_machines_pass() {
     for seed in 0..200 {
         let machine = match seed % 10 {
-            0 => Machine { cpus: 256, duration_ns: SECOND / 2, ..Machine::default() },
+            0 => Machine {
+                cpus: 256,
+                duration_ns: SECOND / 2,
+                ..Machine::default()
+            },
             1 => disciplined(seed, 8, 1000, 31_000.0, 300.0),
             2 => disciplined(seed, 8, 2700, -12_000.0, 8000.0),
             3 => disciplined(seed, 8, 1000, 45_000.0, 30.0),
-            4 => Machine { interrupted: 0.2, ..Machine::with(&[(900, Fault::Stall(80 * MILLISECOND))]) },
+            4 => Machine {
+                interrupted: 0.2,
+                ..Machine::with(&[(900, Fault::Stall(80 * MILLISECOND))])
+            },
             5 => Machine::with(&[
                 (700, Fault::Throttle(600 * MILLISECOND)),
                 (2000, Fault::Throttle(900 * MILLISECOND)),
             ]),
             6 => Machine::arm([13e6, 19.2e6, 24e6, 62.5e6][(seed / 10 % 4) as usize]),
-            7 => Machine { page_error_ns: None, ptp_speed: Some(1.000_04), ..Machine::default() },
-            8 => Machine { clocksource: "hpet", cpus: 5, cpu_stride: 3, ..Machine::default() },
+            7 => Machine {
+                page_error_ns: None,
+                ptp_speed: Some(1.000_04),
+                ..Machine::default()
+            },
+            8 => Machine {
+                clocksource: "hpet",
+                cpus: 5,
+                cpu_stride: 3,
+                ..Machine::default()
+            },
             _ => Machine {
                 first_counter: u64::MAX - (1 << 40),
                 cpus: 1,
@@ -51,7 +69,9 @@ fn two_hundred_healthy_machines_pass() {
         let report = Machine { seed, ..machine }.report();
         report.assert_healthy();
         assert!(
-            items(&report["models"]).iter().all(|model| model["cpu"].is_null()),
+            items(&report["models"])
+                .iter()
+                .all(|model| model["cpu"].is_null()),
             "seed {seed} has a model per CPU"
         );
         assert!(
@@ -65,7 +85,11 @@ fn two_hundred_healthy_machines_pass() {
 #[test]
 fn the_rate_uncertainty_covers_the_truth_nineteen_times_in_twenty() {
     let covers = |seed: &u64| {
-        let machine = Machine { seed: *seed, duration_ns: SECOND / 2, ..Machine::default() };
+        let machine = Machine {
+            seed: *seed,
+            duration_ns: SECOND / 2,
+            ..Machine::default()
+        };
         let report = machine.report();
         let segment = &report.segments("monotonic")[0];
         (float(&segment["hz"]) - machine.declared_hz).abs() <= float(&segment["hz_uncertainty"])
@@ -77,10 +101,19 @@ fn the_rate_uncertainty_covers_the_truth_nineteen_times_in_twenty() {
 
 #[test]
 fn a_steady_clock_is_one_tight_segment_with_its_drift() {
-    let report = Machine { clocksource: "hpet", ..Machine::default() }.report();
-    let [segment] = report.segments("monotonic") else { panic!("{}", report.digest()) };
+    let report = Machine {
+        clocksource: "hpet",
+        ..Machine::default()
+    }
+    .report();
+    let [segment] = report.segments("monotonic") else {
+        panic!("{}", report.digest())
+    };
     // The counter is 5.417 ppm faster than declared, so a true clock loses on it.
-    assert!((float(&segment["drift_ppb"]) + 5416.6).abs() < 5.0, "{segment}");
+    assert!(
+        (float(&segment["drift_ppb"]) + 5416.6).abs() < 5.0,
+        "{segment}"
+    );
     assert!(int(&Machine::default().report().segments("monotonic")[0]["bound_ns"]) < 60);
 }
 
@@ -88,12 +121,28 @@ fn a_steady_clock_is_one_tight_segment_with_its_drift() {
 fn a_slew_is_sized_and_placed_whatever_its_size() {
     for (ppb, widest_ms) in [(100_000.0, 5), (-2000.0, 150), (250.0, 1500)] {
         for seed in 0..10 {
-            let report = Machine { seed, ..Machine::with(&[(2000, Fault::Steer { ppb })]) }.report();
+            let report = Machine {
+                seed,
+                ..Machine::with(&[(2000, Fault::Steer { ppb })])
+            }
+            .report();
             let (slew, at) = (report.event("slew"), 2_000_010_833);
-            assert!((float(&slew["size_ppb"]) / ppb - 1.0).abs() < 0.01, "{slew}");
+            assert!(
+                (float(&slew["size_ppb"]) / ppb - 1.0).abs() < 0.01,
+                "{slew}"
+            );
             let (earliest, latest) = (int(&slew["earliest_ns"]), int(&slew["latest_ns"]));
-            assert!((earliest..=latest).contains(&at) && latest - earliest < widest_ms * 1_000_000, "{slew}");
-            assert_eq!((report.segments("monotonic").len(), report.segments("monotonic_raw").len()), (2, 1));
+            assert!(
+                (earliest..=latest).contains(&at) && latest - earliest < widest_ms * 1_000_000,
+                "{slew}"
+            );
+            assert_eq!(
+                (
+                    report.segments("monotonic").len(),
+                    report.segments("monotonic_raw").len()
+                ),
+                (2, 1)
+            );
             report.assert_healthy();
         }
     }
@@ -104,25 +153,49 @@ fn one_bad_read_splits_nothing_wherever_it_falls_and_however_small() {
     for at_us in [0, 500, 1000, 1500, 2500, 4000, 9000, 400_000, 999_000] {
         for ticks in [130, -160, 250, -400, -2048, 1 << 55] {
             let faults = vec![(at_us * 1000, Fault::BadRead(ticks))];
-            let report = Machine { faults, duration_ns: SECOND, ..Machine::default() }.report();
-            assert_eq!(report.segments("monotonic").len(), 1, "{ticks} at {at_us} us: {}", report.digest());
-            assert!(items(&report["events"]).is_empty(), "{ticks} at {at_us} us: {}", report.digest());
+            let report = Machine {
+                faults,
+                duration_ns: SECOND,
+                ..Machine::default()
+            }
+            .report();
+            assert_eq!(
+                report.segments("monotonic").len(),
+                1,
+                "{ticks} at {at_us} us: {}",
+                report.digest()
+            );
+            assert!(
+                items(&report["events"]).is_empty(),
+                "{ticks} at {at_us} us: {}",
+                report.digest()
+            );
         }
     }
 }
 
 #[test]
 fn a_kernel_pll_gives_one_event_and_boundedly_many_segments() {
-    let machine = Machine { period_ns: 10 * MILLISECOND, ..disciplined(7, 900, 1000, 11_574.0, 900.0) };
+    let machine = Machine {
+        period_ns: 10 * MILLISECOND,
+        ..disciplined(7, 900, 1000, 11_574.0, 900.0)
+    };
     let report = machine.report();
     report.assert_healthy();
-    assert!(int(&report.event("slew")["count"]) > 200, "{}", report.digest());
+    assert!(
+        int(&report.event("slew")["count"]) > 200,
+        "{}",
+        report.digest()
+    );
     assert!(report.segments("monotonic").len() <= 128);
 }
 
 #[test]
 fn a_short_counter_is_followed_across_its_wrap() {
-    let machine = Machine { first_counter: (1 << 56) - 48_000_000, ..Machine::arm(24e6) };
+    let machine = Machine {
+        first_counter: (1 << 56) - 48_000_000,
+        ..Machine::arm(24e6)
+    };
     let report = machine.report();
     report.assert_healthy();
     report.assert_passed(&["userpage", "kernel_conversion", "bpf_clock"]);

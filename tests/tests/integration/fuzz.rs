@@ -19,15 +19,27 @@ use serde_json::Value;
 
 /// Fails if an input panics, or if so few are accepted that the code behind the parser goes untried.
 fn fuzz(make: impl Fn(&mut ChaCha8Rng) -> Vec<u8> + panic::RefUnwindSafe) {
-    let rounds = std::env::var("CLOCKCORR_FUZZ_ROUNDS").map_or(1500, |rounds| rounds.parse().unwrap());
+    let rounds =
+        std::env::var("CLOCKCORR_FUZZ_ROUNDS").map_or(1500, |rounds| rounds.parse().unwrap());
     let outcomes: Vec<_> = (0..rounds)
         .map(|seed| {
-            panic::catch_unwind(|| exercise(&make(&mut ChaCha8Rng::seed_from_u64(seed)))).map_err(|_| seed)
+            panic::catch_unwind(|| exercise(&make(&mut ChaCha8Rng::seed_from_u64(seed))))
+                .map_err(|_| seed)
         })
         .collect();
-    let failed: Vec<_> = outcomes.iter().filter_map(|outcome| outcome.err()).take(20).collect();
+    let failed: Vec<_> = outcomes
+        .iter()
+        .filter_map(|outcome| outcome.err())
+        .take(20)
+        .collect();
     assert!(failed.is_empty(), "seeds {failed:?}");
-    assert!(outcomes.iter().filter(|outcome| **outcome == Ok(true)).count() > outcomes.len() / 20);
+    assert!(
+        outcomes
+            .iter()
+            .filter(|outcome| **outcome == Ok(true))
+            .count()
+            > outcomes.len() / 20
+    );
 }
 
 fn extreme(random: &mut ChaCha8Rng, old: i64) -> i64 {
@@ -49,8 +61,20 @@ fn extreme(random: &mut ChaCha8Rng, old: i64) -> i64 {
 }
 
 fn mutate_bytes(random: &mut ChaCha8Rng, original: &[u8]) -> Vec<u8> {
-    const TOKENS: [&str; 12] =
-        [",", "\n", "\"", "-", ".", "e9", "0x", " ", "#", "\u{feff}", "9223372036854775807", "counter"];
+    const TOKENS: [&str; 12] = [
+        ",",
+        "\n",
+        "\"",
+        "-",
+        ".",
+        "e9",
+        "0x",
+        " ",
+        "#",
+        "\u{feff}",
+        "9223372036854775807",
+        "counter",
+    ];
     let mut bytes = original.to_vec();
     for _ in 0..random.random_range(1..4) {
         let at = random.random_range(0..bytes.len());
@@ -61,7 +85,10 @@ fn mutate_bytes(random: &mut ChaCha8Rng, original: &[u8]) -> Vec<u8> {
             2 => bytes[at] = b'0' + random.random_range(0..10),
             3 if at > 8 => bytes.truncate(at),
             _ => {
-                drop(bytes.splice(at & !7..bytes.len().min((at & !7) + 8), extreme(random, 0).to_le_bytes()));
+                drop(bytes.splice(
+                    at & !7..bytes.len().min((at & !7) + 8),
+                    extreme(random, 0).to_le_bytes(),
+                ));
             }
         }
     }
@@ -70,15 +97,20 @@ fn mutate_bytes(random: &mut ChaCha8Rng, original: &[u8]) -> Vec<u8> {
 
 fn mutate_json(random: &mut ChaCha8Rng, value: &mut Value) {
     match value {
-        Value::Object(map) => map.values_mut().for_each(|value| mutate_json(random, value)),
+        Value::Object(map) => map
+            .values_mut()
+            .for_each(|value| mutate_json(random, value)),
         Value::Array(values) if random.random_ratio(1, 20) => values.clear(),
-        Value::Array(values) => values.iter_mut().for_each(|value| mutate_json(random, value)),
+        Value::Array(values) => values
+            .iter_mut()
+            .for_each(|value| mutate_json(random, value)),
         Value::Number(number) if random.random_ratio(1, 12) => {
             *value = extreme(random, number.as_i64().unwrap_or(0)).into();
         }
         Value::String(text) if random.random_ratio(1, 12) => {
             *text = text.parse().map_or(
-                String::from_utf8_lossy(&mutate_bytes(random, format!("{text:40}").as_bytes())).into(),
+                String::from_utf8_lossy(&mutate_bytes(random, format!("{text:40}").as_bytes()))
+                    .into(),
                 |old| extreme(random, old).to_string(),
             );
         }
@@ -103,14 +135,24 @@ fn machine(random: &mut ChaCha8Rng) -> Machine {
     let base = [
         Machine::default(),
         Machine::arm(24e6),
-        Machine { page_error_ns: None, ptp_speed: Some(1.0), clocksource: "hpet", ..Machine::default() },
+        Machine {
+            page_error_ns: None,
+            ptp_speed: Some(1.0),
+            clocksource: "hpet",
+            ..Machine::default()
+        },
     ];
     Machine {
         duration_ns: 3 * SECOND / 2,
         period_ns: 50 * MILLISECOND,
         faults: vec![(700 * MILLISECOND, *faults.choose(random).unwrap())],
         extra: log
-            .map(|text| Observation::KernelLog(LogLine { logged: Nanos(SECOND), text: text.to_owned() }))
+            .map(|text| {
+                Observation::KernelLog(LogLine {
+                    logged: Nanos(SECOND),
+                    text: text.to_owned(),
+                })
+            })
             .into(),
         ..base.choose(random).unwrap().clone()
     }
@@ -153,20 +195,40 @@ fn recordings_and_kernel_logs() {
 #[test]
 fn pairs_tables() {
     fuzz(|random| {
-        let [first, step, start, period] = [1 << 40, 24_000, 1 << 50, MILLISECOND]
-            .map(|old| if random.random_ratio(1, 4) { extreme(random, old) } else { old });
-        let header = *["counter,time_ns,x,cpu\n", "counter;before_ns;after_ns;cpu\n"].choose(random).unwrap();
+        let [first, step, start, period] = [1 << 40, 24_000, 1 << 50, MILLISECOND].map(|old| {
+            if random.random_ratio(1, 4) {
+                extreme(random, old)
+            } else {
+                old
+            }
+        });
+        let header = *[
+            "counter,time_ns,x,cpu\n",
+            "counter;before_ns;after_ns;cpu\n",
+        ]
+        .choose(random)
+        .unwrap();
         let row = |index: i64| {
             let (counter, time) = (
                 first.wrapping_add(step.wrapping_mul(index)).cast_unsigned(),
                 start.wrapping_add(period.wrapping_mul(index)),
             );
-            format!("{counter},{time},{},{}\n", time.saturating_add(50), index % 2)
-                .replace(',', &header[7..8])
+            format!(
+                "{counter},{time},{},{}\n",
+                time.saturating_add(50),
+                index % 2
+            )
+            .replace(',', &header[7..8])
         };
-        let table: String =
-            [header.to_owned()].into_iter().chain((0..random.random_range(2..40)).map(row)).collect();
-        if random.random_ratio(1, 4) { table.into() } else { mutate_bytes(random, table.as_bytes()) }
+        let table: String = [header.to_owned()]
+            .into_iter()
+            .chain((0..random.random_range(2..40)).map(row))
+            .collect();
+        if random.random_ratio(1, 4) {
+            table.into()
+        } else {
+            mutate_bytes(random, table.as_bytes())
+        }
     });
 }
 
@@ -177,7 +239,10 @@ fn perf_data() {
             is_pipe: random.random(),
             is_compressed: random.random(),
             clock_id: Some(1),
-            span: SampleTimes { min: SECOND, max: 2 * SECOND },
+            span: SampleTimes {
+                min: SECOND,
+                max: 2 * SECOND,
+            },
             time_conv: vec![31, 1 << 30, 5, 9, (1 << 57) - 1, 0x101],
             wall_ns: Some(1 << 60),
             trace: Some(4),

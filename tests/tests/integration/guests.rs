@@ -31,10 +31,17 @@ fn page_and_slew(image: &str) -> Report {
         assert_mentions(report.check("userpage"), &["time_enabled agreed"]);
     }
     let event = slew.event("slew");
-    assert!((float(&event["size_ppb"]) / 100_000.0 - 1.0).abs() < 0.01, "{event}");
+    assert!(
+        (float(&event["size_ppb"]) / 100_000.0 - 1.0).abs() < 0.01,
+        "{event}"
+    );
     slew.finding("steered the clock");
     let drift = |clock| float(&slewed.segments(clock)[0]["drift_ppb"]);
-    assert!((drift("monotonic") - drift("perf") - 100_000.0).abs() < 1000.0, "{}", slewed.digest());
+    assert!(
+        (drift("monotonic") - drift("perf") - 100_000.0).abs() < 1000.0,
+        "{}",
+        slewed.digest()
+    );
 
     let page = Report::parse(outputs.ran("page").exits(0).as_bytes());
     assert_eq!(page["self_monitoring"]["agrees"], true, "{}", page.0);
@@ -45,13 +52,19 @@ fn page_and_slew(image: &str) -> Report {
 #[test]
 #[ignore = "boots a guest: cargo xtask vm"]
 fn linux_6_1_publishes_a_true_page_even_while_slewed() {
-    assert_eq!(page_and_slew("x86-6.1")["capture"]["counter_reader"], "probe_btf");
+    assert_eq!(
+        page_and_slew("x86-6.1")["capture"]["counter_reader"],
+        "probe_btf"
+    );
 }
 
 #[test]
 #[ignore = "boots a guest: cargo xtask vm"]
 fn linux_6_12_publishes_a_true_page_even_while_slewed() {
-    assert_eq!(page_and_slew("x86-6.12")["capture"]["counter_reader"], "probe_btf");
+    assert_eq!(
+        page_and_slew("x86-6.12")["capture"]["counter_reader"],
+        "probe_btf"
+    );
 }
 
 #[test]
@@ -91,14 +104,30 @@ fn a_step_hotplug_and_a_clocksource_switch_are_each_named() {
 
     let step = outputs.report("step");
     step.assert_healthy();
-    assert!((90e9..=100e9).contains(&(int(&step.event("step")["size_ns"]) as f64)), "{}", step.digest());
-    assert_eq!((step.segments("monotonic").len(), step.segments("realtime").len()), (1, 2));
+    assert!(
+        (90e9..=100e9).contains(&(int(&step.event("step")["size_ns"]) as f64)),
+        "{}",
+        step.digest()
+    );
+    assert_eq!(
+        (
+            step.segments("monotonic").len(),
+            step.segments("realtime").len()
+        ),
+        (1, 2)
+    );
     step.finding("set the clock");
 
     let hotplug = outputs.report("hotplug");
     hotplug.assert_healthy();
     assert!(hotplug.event("cpu_offline")["cpu"] == 1 && hotplug.event("cpu_online")["cpu"] == 1);
-    let last_sample: i128 = outputs.text("last-of-cpu-1").split(',').nth(1).unwrap().parse().unwrap();
+    let last_sample: i128 = outputs
+        .text("last-of-cpu-1")
+        .split(',')
+        .nth(1)
+        .unwrap()
+        .parse()
+        .unwrap();
     let segment = &hotplug.segments("monotonic")[0];
     let started = time_at(segment, int(&segment["counter_start"])) - int(&segment["start_ns"]);
     assert!(
@@ -142,8 +171,9 @@ fn a_suspend_is_named_and_every_cpu_resumes() {
 
 /// Runs `scenario`, in which `$SHIFT` waits while the TSCs of `cpus` are moved.
 fn with_shifted_tsc(options: &str, cpus: &[u32], ticks: i64, scenario: &str) -> Outputs {
-    let script =
-        format!("settle; SHIFT='echo @shift >/dev/console; head -n 1 /dev/console >/dev/null'\n{scenario}");
+    let script = format!(
+        "settle; SHIFT='echo @shift >/dev/console; head -n 1 /dev/console >/dev/null'\n{scenario}"
+    );
     let mut guest = Guest::boot("x86-6.12", options, "", &script);
     guest.wait_for("@shift");
     guest.shift_tsc(cpus, ticks);
@@ -160,14 +190,20 @@ fn an_offset_on_one_cpu_is_inside_the_reported_interval() {
         let report = outputs.report(name);
         report.assert_only(&["cpu_sync"], &[]);
         let cpu = &report["cpus"][0];
-        assert!((int(&cpu["offset_ticks_min"])..=int(&cpu["offset_ticks_max"])).contains(&50_000), "{cpu}");
+        assert!(
+            (int(&cpu["offset_ticks_min"])..=int(&cpu["offset_ticks_max"])).contains(&50_000),
+            "{cpu}"
+        );
         report.finding("ahead of CPU 0");
     }
     let models = items(&outputs.report("on-hpet")["models"])
         .iter()
         .filter(|model| model["clock"] == "monotonic")
         .count();
-    assert_eq!(models, 2, "on another clocksource, each CPU needs its own line");
+    assert_eq!(
+        models, 2,
+        "on another clocksource, each CPU needs its own line"
+    );
 }
 
 #[test]
@@ -190,7 +226,8 @@ fn a_counter_jump_is_named_on_hpet_and_is_an_honest_gap_on_tsc() {
         on_tsc
             .events("gap")
             .iter()
-            .any(|gap| int(&gap["size_ns"]) as f64 > 0.99 * jump_ns && gap.to_string().contains("unknown"))
+            .any(|gap| int(&gap["size_ns"]) as f64 > 0.99 * jump_ns
+                && gap.to_string().contains("unknown"))
     );
     on_tsc.finding("took every clock with it");
 }
@@ -214,13 +251,26 @@ fn a_ptp_clock_is_modelled_and_agrees_with_linuxptp() {
         let seconds: f64 = line.split(['[', ']']).nth(1)?.parse().ok()?;
         let theirs: i128 = line.rsplit(' ').next()?.strip_suffix("ns")?.parse().ok()?;
         #[expect(clippy::cast_possible_truncation, reason = "a few seconds' ticks")]
-        let ticks = ((seconds - int(&monotonic["ns_ref"]) as f64 / 1e9) * float(&monotonic["hz"])) as i128;
-        let [realtime, ptp] = ["realtime", "ptp0"]
-            .map(|clock| time_at(&report.segments(clock)[0], int(&monotonic["counter_ref"]) + ticks));
+        let ticks =
+            ((seconds - int(&monotonic["ns_ref"]) as f64 / 1e9) * float(&monotonic["hz"])) as i128;
+        let [realtime, ptp] = ["realtime", "ptp0"].map(|clock| {
+            time_at(
+                &report.segments(clock)[0],
+                int(&monotonic["counter_ref"]) + ticks,
+            )
+        });
         Some((realtime - ptp - theirs).abs())
     };
-    let best = outputs.text("phc_ctl").lines().filter_map(disagreement).min();
-    assert!(best.is_some_and(|ns| ns < 100_000), "{best:?} ns from {}", outputs.text("phc_ctl"));
+    let best = outputs
+        .text("phc_ctl")
+        .lines()
+        .filter_map(disagreement)
+        .min();
+    assert!(
+        best.is_some_and(|ns| ns < 100_000),
+        "{best:?} ns from {}",
+        outputs.text("phc_ctl")
+    );
 
     let stepped = outputs.report("stepped");
     stepped.assert_healthy();
@@ -233,7 +283,8 @@ fn a_ptp_clock_is_modelled_and_agrees_with_linuxptp() {
 #[test]
 #[ignore = "boots a guest: cargo xtask vm"]
 fn only_a_ptp_clock_shows_wrong_calibration_on_clocksource_tsc() {
-    let scenario = format!("{LOAD_IGB}; settle; record alone -d 2s; record with-ptp -d 3s --ptp /dev/ptp0");
+    let scenario =
+        format!("{LOAD_IGB}; settle; record alone -d 2s; record with-ptp -d 3s --ptp /dev/ptp0");
     let outputs = Guest::boot("x86-6.1", &tsc_khz_option(1.02), IGB, &scenario).finish();
     let alone = outputs.report("alone");
     alone.assert_healthy();
@@ -277,7 +328,11 @@ fn an_isolated_cpu_is_spared_and_a_hogged_one_is_not_waited_for() {
     let outputs = Guest::boot("x86-6.1", "isolcpus=1 tsc=unstable", "", scenario).finish();
     let [spared, named, hogged] = ["spared", "named", "hogged"].map(|name| outputs.report(name));
     assert_eq!(
-        [&spared["capture"]["cpus"], &named["capture"]["cpus"], &hogged["capture"]["cpus"]],
+        [
+            &spared["capture"]["cpus"],
+            &named["capture"]["cpus"],
+            &hogged["capture"]["cpus"]
+        ],
         ["0", "0-1", "0-1"]
     );
     assert_mentions(spared.check("cpu_sync"), &["left alone"]);
@@ -304,12 +359,24 @@ fn a_slew_and_a_suspend_reach_the_log_the_metrics_and_the_evidence_of_a_watch() 
     let outputs = Guest::boot("x86-6.1", "", "", &scenario).finish();
     assert_mentions(
         &outputs.text("log"),
-        &["slew: monotonic changed its rate by +", "suspend: suspended for", "-fault.mcap"],
+        &[
+            "slew: monotonic changed its rate by +",
+            "suspend: suspended for",
+            "-fault.mcap",
+        ],
     );
-    assert!(!outputs.text("log").contains(" fail: "), "{}", outputs.text("log"));
+    assert!(
+        !outputs.text("log").contains(" fail: "),
+        "{}",
+        outputs.text("log")
+    );
     assert_mentions(
         &outputs.text("metrics"),
-        &[r#"kind="slew"} 1"#, r#"kind="suspend"} 1"#, r#"kind="counter_jump"} 0"#],
+        &[
+            r#"kind="slew"} 1"#,
+            r#"kind="suspend"} 1"#,
+            r#"kind="counter_jump"} 0"#,
+        ],
     );
     let evidence = outputs.report("evidence");
     evidence.event("suspend");
@@ -343,8 +410,13 @@ END
         keep evidence clockcorr report --format json /var/lib/clockcorr/*.mcap"#
     );
     let outputs = Guest::boot("x86-6.12", "", "", &scenario).finish();
-    assert_mentions(&outputs.text("status"), &["Seccomp:\t2", "NoNewPrivs:\t1", "CapEff:\t000000c400200000"]);
-    assert!(!outputs.text("status").contains("Uid:\t0") && outputs.text("perf_event_paranoid") == "3\n");
+    assert_mentions(
+        &outputs.text("status"),
+        &["Seccomp:\t2", "NoNewPrivs:\t1", "CapEff:\t000000c400200000"],
+    );
+    assert!(
+        !outputs.text("status").contains("Uid:\t0") && outputs.text("perf_event_paranoid") == "3\n"
+    );
     let report = outputs.ran("evidence").report();
     report.assert_passed(&[
         "userpage",
@@ -355,13 +427,17 @@ END
         "ntp",
         "continuity",
     ]);
-    assert!(report["capture"]["counter_reader"] == "probe_btf" && !items(&report["kernel_log"]).is_empty());
+    assert!(
+        report["capture"]["counter_reader"] == "probe_btf"
+            && !items(&report["kernel_log"]).is_empty()
+    );
 }
 
 #[test]
 #[ignore = "boots a guest: cargo xtask vm"]
 fn sparse_cpus_are_all_sampled_under_a_low_descriptor_limit() {
-    let scenario = "settle; for cpu in 1 2 5; do echo 0 >/sys/devices/system/cpu/cpu$cpu/online; done
+    let scenario =
+        "settle; for cpu in 1 2 5; do echo 0 >/sys/devices/system/cpu/cpu$cpu/online; done
         ulimit -n 20; record sparse -d 3s -F 100; record offline -C 2";
     let outputs = Guest::boot("x86-6.1", "", "-smp 8", scenario).finish();
     let report = outputs.report("sparse");

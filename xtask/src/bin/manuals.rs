@@ -6,7 +6,11 @@ use anyhow::{Context, Result};
 use clap_complete::Shell;
 
 fn main() -> Result<()> {
-    let share = PathBuf::from(std::env::args_os().nth(1).context("usage: manuals FOLDER")?);
+    let share = PathBuf::from(
+        std::env::args_os()
+            .nth(1)
+            .context("usage: manuals FOLDER")?,
+    );
     let folder = |name: &str| fs::create_dir_all(share.join(name)).map(|()| share.join(name));
     clap_mangen::generate_to(clockcorr::cli::definition(), folder("man/man1")?)?;
     for (shell, name, file) in [
@@ -15,7 +19,12 @@ fn main() -> Result<()> {
         (Shell::Zsh, "zsh/vendor-completions", "_clockcorr"),
     ] {
         let mut file = fs::File::create(folder(name)?.join(file))?;
-        clap_complete::generate(shell, &mut clockcorr::cli::definition(), "clockcorr", &mut file);
+        clap_complete::generate(
+            shell,
+            &mut clockcorr::cli::definition(),
+            "clockcorr",
+            &mut file,
+        );
     }
     Ok(())
 }

@@ -31,13 +31,24 @@ pub struct BaseReading {
 }
 
 pub fn measure(cpu: u16, event: &File, clocks: SystemClocks) -> Option<BaseReading> {
-    let mut base = Interval { min: TickSpan(i64::MIN), max: TickSpan(i64::MAX) };
+    let mut base = Interval {
+        min: TickSpan(i64::MIN),
+        max: TickSpan(i64::MAX),
+    };
     for _ in 0..READS {
-        let (first, count, last) = (counter::read(), perf::read_count(event).ok()?, counter::read());
+        let (first, count, last) = (
+            counter::read(),
+            perf::read_count(event).ok()?,
+            counter::read(),
+        );
         let [min, max] = [first, last].map(|tsc| TickSpan(tsc.0.wrapping_sub(count).cast_signed()));
         base = base.intersect(Interval { min, max })?;
     }
-    Some(BaseReading { cpu, at: clocks.now(), base })
+    Some(BaseReading {
+        cpu,
+        at: clocks.now(),
+        base,
+    })
 }
 
 /// One CPU's samples, waiting for the measurement after them.
@@ -61,10 +72,19 @@ impl Rebaser {
 
     /// Moves the samples taken before `reading` to `ready`, with absolute counter values.
     pub fn release(&mut self, reading: &BaseReading, ns_per_tick: f64, ready: &mut Vec<Sample>) {
-        let count = self.waiting.iter().take_while(|sample| sample.after <= reading.at).count();
+        let count = self
+            .waiting
+            .iter()
+            .take_while(|sample| sample.after <= reading.at)
+            .count();
         let samples = self.waiting.drain(..count);
         match self.known {
-            Some((base, least)) if reading.base.overlaps(Interval { min: least, max: self.latest_max }) => {
+            Some((base, least))
+                if reading.base.overlaps(Interval {
+                    min: least,
+                    max: self.latest_max,
+                }) =>
+            {
                 let ticks = (base - least).max(reading.base.max - base);
                 let slack = Span::rounded((ticks.as_f64() * ns_per_tick * RATE_MARGIN).ceil());
                 ready.extend(samples.map(|sample| {
@@ -83,8 +103,10 @@ impl Rebaser {
             known => {
                 // Samples from before the very first measurement were never expected to count.
                 self.dropped += if known.is_some() { count as u64 } else { 0 };
-                (self.known, self.latest_max) =
-                    (Some((reading.base.middle(), reading.base.min)), reading.base.max);
+                (self.known, self.latest_max) = (
+                    Some((reading.base.middle(), reading.base.min)),
+                    reading.base.max,
+                );
             }
         }
     }
@@ -110,14 +132,29 @@ mod tests {
                     at: Nanos(time),
                 });
                 if time % 100_000 == 0 {
-                    let base =
-                        Interval { min: TickSpan(base_at(time) - 20), max: TickSpan(base_at(time) + 100) };
-                    rebaser.release(&BaseReading { cpu: 0, at: Nanos(time), base }, 1.0, &mut ready);
+                    let base = Interval {
+                        min: TickSpan(base_at(time) - 20),
+                        max: TickSpan(base_at(time) + 100),
+                    };
+                    rebaser.release(
+                        &BaseReading {
+                            cpu: 0,
+                            at: Nanos(time),
+                            base,
+                        },
+                        1.0,
+                        &mut ready,
+                    );
                 }
             }
-            assert_eq!((ready.len() as u64, rebaser.dropped), (40 - dropped, dropped));
+            assert_eq!(
+                (ready.len() as u64, rebaser.dropped),
+                (40 - dropped, dropped)
+            );
             assert!(
-                ready.iter().all(|s| (s.before.0..=s.after.0).contains(&s.counter.0.cast_signed())),
+                ready
+                    .iter()
+                    .all(|s| (s.before.0..=s.after.0).contains(&s.counter.0.cast_signed())),
                 "{lost}"
             );
         }

@@ -36,8 +36,10 @@ use crate::{
     recording::observation::{BpfClock, CounterReader, Losses, Sample, SampleSource},
 };
 
-static OBJECT: &[u8] =
-    aya::include_bytes_aligned!(concat!(env!("CARGO_MANIFEST_DIR"), "/probe/clockcorr.bpf.o"));
+static OBJECT: &[u8] = aya::include_bytes_aligned!(concat!(
+    env!("CARGO_MANIFEST_DIR"),
+    "/probe/clockcorr.bpf.o"
+));
 
 /// A CPU that has been silent for this long, and for three periods, gets new events.
 const SILENCE: Duration = Duration::from_millis(90);
@@ -69,14 +71,24 @@ impl Probe {
     /// Loads the probe in the best mode that works. The error says why none does, and what to do.
     pub fn load(config: &Config, cpus: &CpuList, ns_per_tick: f64) -> Result<Self, String> {
         limits::unlock_memory();
-        let msr_pmu = files::read_text("/sys/bus/event_source/devices/msr/type").parse().ok();
+        let msr_pmu = files::read_text("/sys/bus/event_source/devices/msr/type")
+            .parse()
+            .ok();
         let attempt = |mode, layout| {
-            let settings = Settings { mode, reads: config.probe_reads, layout };
+            let settings = Settings {
+                mode,
+                reads: config.probe_reads,
+                layout,
+            };
             let mut probe = Self::load_with(settings, config.rate_hz, cpus, msr_pmu, ns_per_tick)?;
             probe.try_out(cpus)?;
             Ok::<_, Failure>(probe)
         };
-        let plain_mode = if msr_pmu.is_some() { mode::RELATIVE } else { mode::CLOCK_ONLY };
+        let plain_mode = if msr_pmu.is_some() {
+            mode::RELATIVE
+        } else {
+            mode::CLOCK_ONLY
+        };
         // The simplest mode goes first, so that a refusal is quick and names the real obstacle.
         let plain = attempt(plain_mode, Layout::zeroed()).map_err(|error| explain(&*error))?;
         if plain_mode != mode::RELATIVE || !config.use_btf {
@@ -86,7 +98,9 @@ impl Probe {
             .map_err(Failure::from)
             .and_then(|layout| attempt(mode::ABSOLUTE, layout))
             .unwrap_or_else(|error| {
-                log::info!("the probe cannot read the absolute TSC, so its base is measured: {error}");
+                log::info!(
+                    "the probe cannot read the absolute TSC, so its base is measured: {error}"
+                );
                 plain
             }))
     }
@@ -99,7 +113,8 @@ impl Probe {
         ns_per_tick: f64,
     ) -> Result<Self, Failure> {
         // Room for a second of records and their headers; the size must be a power of two.
-        let ring_bytes = u64::from(rate_hz) * cpus.0.len() as u64 * (size_of::<Reading>() as u64 + 8);
+        let ring_bytes =
+            u64::from(rate_hz) * cpus.0.len() as u64 * (size_of::<Reading>() as u64 + 8);
         let ring_bytes = u32::try_from(ring_bytes.clamp(1 << 18, 1 << 28).next_power_of_two())?;
         let possible: CpuList = files::read_text("/sys/devices/system/cpu/possible").parse()?;
         let log_level = log::max_level() as u8;
@@ -110,12 +125,19 @@ impl Probe {
             .map_max_entries("READINGS", ring_bytes)
             .map_max_entries(
                 "COUNTERS",
-                possible.iter().chain(cpus.iter()).max().map_or(1, |last| u32::from(last) + 1),
+                possible
+                    .iter()
+                    .chain(cpus.iter())
+                    .max()
+                    .map_or(1, |last| u32::from(last) + 1),
             )
             .load(OBJECT)?;
         program::<PerfEvent>(&mut ebpf, "clockcorr_tick")?.load()?;
         program::<SocketFilter>(&mut ebpf, "clockcorr_now")?.load()?;
-        let mut map = |name: &str| ebpf.take_map(name).ok_or_else(|| format!("the probe has no map {name}"));
+        let mut map = |name: &str| {
+            ebpf.take_map(name)
+                .ok_or_else(|| format!("the probe has no map {name}"))
+        };
         Ok(Self {
             ring: map("READINGS")?.try_into()?,
             drops: map("DROPS")?.try_into()?,
@@ -138,13 +160,20 @@ impl Probe {
         let cpu = cpus.iter().next().ok_or("no CPU is selected")?;
         let attachment = self.attach(cpu, TRIAL_PERIOD)?;
         let deadline = Instant::now() + SILENCE;
-        while self.ring.next().is_none() && self.losses().read_failed == 0 && Instant::now() < deadline {
+        while self.ring.next().is_none()
+            && self.losses().read_failed == 0
+            && Instant::now() < deadline
+        {
             std::thread::sleep(TRIAL_PERIOD);
         }
         drop(attachment);
         while self.ring.next().is_some() {}
         self.logger.flush();
-        if self.losses().read_failed > 0 { Err("its reads of the counter fail".into()) } else { Ok(()) }
+        if self.losses().read_failed > 0 {
+            Err("its reads of the counter fail".into())
+        } else {
+            Ok(())
+        }
     }
 
     pub fn counter_reader(&self) -> CounterReader {
@@ -155,12 +184,18 @@ impl Probe {
         }
     }
 
-    fn attach(&mut self, cpu: u16, period: Duration) -> Result<(Attachment, Option<Arc<File>>), Failure> {
+    fn attach(
+        &mut self,
+        cpu: u16,
+        period: Duration,
+    ) -> Result<(Attachment, Option<Arc<File>>), Failure> {
         let tsc_event = match self.msr_pmu.filter(|_| self.mode != mode::CLOCK_ONLY) {
             Some(pmu) => {
                 let event = sys::perf::open_tsc(pmu, cpu)?;
                 sys::bpf::store_event(
-                    self.ebpf.map("COUNTERS").ok_or("the probe has no map COUNTERS")?,
+                    self.ebpf
+                        .map("COUNTERS")
+                        .ok_or("the probe has no map COUNTERS")?,
                     cpu.into(),
                     event.as_fd(),
                 )?;
@@ -175,9 +210,15 @@ impl Probe {
             SamplePolicy::Period(period.as_nanos().try_into()?),
             false,
         )?;
-        let attachment =
-            Attachment { _link: tick.take_link(link)?, _tsc_event: tsc_event.clone(), heard: Instant::now() };
-        Ok((attachment, tsc_event.filter(|_| self.mode == mode::RELATIVE)))
+        let attachment = Attachment {
+            _link: tick.take_link(link)?,
+            _tsc_event: tsc_event.clone(),
+            heard: Instant::now(),
+        };
+        Ok((
+            attachment,
+            tsc_event.filter(|_| self.mode == mode::RELATIVE),
+        ))
     }
 
     /// Attaches to those of `cpus` that are not being sampled, and returns the new events whose bases
@@ -212,11 +253,23 @@ impl Probe {
         self.logger.flush();
         let (mut samples, now) = (Vec::new(), Instant::now());
         while let Some(record) = self.ring.next() {
-            let Ok(reading) = bytemuck::try_pod_read_unaligned::<Reading>(&record) else { continue };
-            let Ok(cpu) = u16::try_from(reading.cpu) else { continue };
-            let (before, after) =
-                (Nanos(reading.before_ns.cast_signed()), Nanos(reading.after_ns.cast_signed()));
-            let sample = Sample { cpu, counter: Ticks(reading.counter), before, after, at: before };
+            let Ok(reading) = bytemuck::try_pod_read_unaligned::<Reading>(&record) else {
+                continue;
+            };
+            let Ok(cpu) = u16::try_from(reading.cpu) else {
+                continue;
+            };
+            let (before, after) = (
+                Nanos(reading.before_ns.cast_signed()),
+                Nanos(reading.after_ns.cast_signed()),
+            );
+            let sample = Sample {
+                cpu,
+                counter: Ticks(reading.counter),
+                before,
+                after,
+                at: before,
+            };
             if let Some(attachment) = self.attached.get_mut(&cpu) {
                 attachment.heard = now;
             }
@@ -227,17 +280,29 @@ impl Probe {
             }
         }
         for reading in bases {
-            self.rebasers.entry(reading.cpu).or_default().release(reading, self.ns_per_tick, &mut samples);
+            self.rebasers.entry(reading.cpu).or_default().release(
+                reading,
+                self.ns_per_tick,
+                &mut samples,
+            );
         }
         (
-            if self.mode == mode::CLOCK_ONLY { SampleSource::ProbeClockOnly } else { SampleSource::Probe },
+            if self.mode == mode::CLOCK_ONLY {
+                SampleSource::ProbeClockOnly
+            } else {
+                SampleSource::Probe
+            },
             samples,
         )
     }
 
     pub fn losses(&self) -> Losses {
         let base_moved = self.rebasers.values().map(|rebaser| rebaser.dropped).sum();
-        let mut losses = Losses { base_moved, reopened: self.reopened, ..Losses::default() };
+        let mut losses = Losses {
+            base_moved,
+            reopened: self.reopened,
+            ..Losses::default()
+        };
         for words in self.drops.get(&0, 0).iter().flat_map(|cpus| cpus.iter()) {
             let drops: clockcorr_common::Drops = bytemuck::cast(*words);
             losses.ring_full += drops.ring_full;
@@ -252,14 +317,23 @@ impl Probe {
         let packet = [0; 64];
         let program: &SocketFilter = self.ebpf.program("clockcorr_now")?.try_into().ok()?;
         let attempt = |_| {
-            let options = TestRunOptions { data_in: Some(&packet), ..TestRunOptions::default() };
+            let options = TestRunOptions {
+                data_in: Some(&packet),
+                ..TestRunOptions::default()
+            };
             let before = clocks.now();
             let ran = program.test_run(options);
             let after = clocks.now();
             ran.ok()?;
-            Some(BpfClock { before, bpf: Nanos(self.now.get(&0, 0).ok()?.cast_signed()), after })
+            Some(BpfClock {
+                before,
+                bpf: Nanos(self.now.get(&0, 0).ok()?.cast_signed()),
+                after,
+            })
         };
-        (0..2).filter_map(attempt).min_by_key(|reading| reading.after.since(reading.before))
+        (0..2)
+            .filter_map(attempt)
+            .min_by_key(|reading| reading.after.since(reading.before))
     }
 }
 
@@ -267,7 +341,10 @@ fn program<'a, P>(ebpf: &'a mut Ebpf, name: &str) -> Result<&'a mut P, Failure>
 where
     &'a mut P: TryFrom<&'a mut aya::programs::Program, Error = aya::programs::ProgramError>,
 {
-    Ok(ebpf.program_mut(name).ok_or_else(|| format!("the probe has no program {name}"))?.try_into()?)
+    Ok(ebpf
+        .program_mut(name)
+        .ok_or_else(|| format!("the probe has no program {name}"))?
+        .try_into()?)
 }
 
 fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
@@ -275,7 +352,10 @@ fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn
 }
 
 fn chain(error: &(dyn Error + 'static)) -> String {
-    causes(error).map(ToString::to_string).collect::<Vec<_>>().join(": ")
+    causes(error)
+        .map(ToString::to_string)
+        .collect::<Vec<_>>()
+        .join(": ")
 }
 
 fn explain(error: &(dyn Error + 'static)) -> String {

@@ -33,7 +33,11 @@ pub fn bracket(mut read: impl FnMut() -> Option<Nanos>) -> Option<Bracketed> {
     for _ in 0..ATTEMPTS {
         let (counter, after) = (counter::read(), read()?);
         if best.is_none_or(|best| after.since(before).abs() < best.after.since(best.before).abs()) {
-            best = Some(Bracketed { before, counter, after });
+            best = Some(Bracketed {
+                before,
+                counter,
+                after,
+            });
         }
         before = after;
     }
@@ -55,7 +59,9 @@ impl SystemClocks {
             CLOCK_BOOTTIME => self.0.boottime_ns,
             _ => Span::ZERO,
         };
-        sys::clocks::read(clock).expect("every supported kernel has the system clocks").plus(-shift)
+        sys::clocks::read(clock)
+            .expect("every supported kernel has the system clocks")
+            .plus(-shift)
     }
 
     #[inline]
@@ -76,7 +82,9 @@ impl SystemClocks {
             last.after.since(first.after).as_f64() / last.counter.since(first.counter) as f64
         };
         // The thread may wake on another CPU, whose counter may be anywhere.
-        median((0..3).map(attempt)).filter(|ns| (1e-3..1e4).contains(ns)).unwrap_or(1.0)
+        median((0..3).map(attempt))
+            .filter(|ns| (1e-3..1e4).contains(ns))
+            .unwrap_or(1.0)
     }
 
     /// A clock minus MONOTONIC.
@@ -84,32 +92,46 @@ impl SystemClocks {
         let attempt = |_| {
             let cpu = rustix::thread::sched_getcpu();
             let (before, other, after) = (self.now(), self.read(clock), self.now());
-            let offset =
-                Interval { min: other.since(after.max(before)), max: other.since(before.min(after)) };
+            let offset = Interval {
+                min: other.since(after.max(before)),
+                max: other.since(before.min(after)),
+            };
             (cpu != rustix::thread::sched_getcpu(), offset)
         };
-        let best = (0..ATTEMPTS).map(attempt).min_by_key(|(migrated, offset)| (*migrated, offset.width()));
+        let best = (0..ATTEMPTS)
+            .map(attempt)
+            .min_by_key(|(migrated, offset)| (*migrated, offset.width()));
         best.map(|(_, offset)| offset).unwrap_or_default()
     }
 
     /// The coarse clocks move only at a tick, so between ticks their difference is the exact offset.
     fn exact_realtime_offset(self) -> Option<Span> {
-        let [before, realtime, after] =
-            [CLOCK_MONOTONIC_COARSE, CLOCK_REALTIME_COARSE, CLOCK_MONOTONIC_COARSE]
-                .map(|clock| self.read(clock));
+        let [before, realtime, after] = [
+            CLOCK_MONOTONIC_COARSE,
+            CLOCK_REALTIME_COARSE,
+            CLOCK_MONOTONIC_COARSE,
+        ]
+        .map(|clock| self.read(clock));
         (before == after).then(|| realtime.since(before))
     }
 
     pub fn offsets(self) -> Offsets {
         let narrowed = |offset: Interval<Span>, exact: Option<Span>| {
-            exact.filter(|&ns| offset.contains(ns)).map_or(offset, Interval::exactly)
+            exact
+                .filter(|&ns| offset.contains(ns))
+                .map_or(offset, Interval::exactly)
         };
         let read = || {
             let exact = self.exact_realtime_offset();
-            let [boottime, realtime, tai, raw] =
-                [CLOCK_BOOTTIME, CLOCK_REALTIME, CLOCK_TAI, CLOCK_MONOTONIC_RAW]
-                    .map(|clock| self.offset(clock));
-            let leap_seconds = Span::from_secs(round((tai.middle() - realtime.middle()).as_secs_f64()));
+            let [boottime, realtime, tai, raw] = [
+                CLOCK_BOOTTIME,
+                CLOCK_REALTIME,
+                CLOCK_TAI,
+                CLOCK_MONOTONIC_RAW,
+            ]
+            .map(|clock| self.offset(clock));
+            let leap_seconds =
+                Span::from_secs(round((tai.middle() - realtime.middle()).as_secs_f64()));
             Offsets {
                 raw,
                 boottime,
@@ -121,7 +143,9 @@ impl SystemClocks {
         let mut offsets = read();
         for _ in 0..ATTEMPTS {
             let earlier = std::mem::replace(&mut offsets, read());
-            if earlier.boottime.overlaps(offsets.boottime) && earlier.realtime.overlaps(offsets.realtime) {
+            if earlier.boottime.overlaps(offsets.boottime)
+                && earlier.realtime.overlaps(offsets.realtime)
+            {
                 return earlier;
             }
         }

@@ -8,12 +8,16 @@ pub const CLOCKSOURCE_FOLDER: &str = "/sys/devices/system/clocksource/clocksourc
 
 /// A small file's contents, trimmed; empty if it cannot be read.
 pub fn read_text(path: &str) -> String {
-    fs::read(path).map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned()).unwrap_or_default()
+    fs::read(path)
+        .map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned())
+        .unwrap_or_default()
 }
 
 /// One of the lists in `/sys/devices/system/cpu`.
 pub fn cpu_list(name: &str) -> CpuList {
-    read_text(&format!("/sys/devices/system/cpu/{name}")).parse().unwrap_or_default()
+    read_text(&format!("/sys/devices/system/cpu/{name}"))
+        .parse()
+        .unwrap_or_default()
 }
 
 pub fn online_cpus() -> CpuList {
@@ -23,7 +27,9 @@ pub fn online_cpus() -> CpuList {
     }
     // Without sysfs, the CPUs that this process may use will have to do.
     let status = read_text("/proc/self/status");
-    value_of(&status, "Cpus_allowed_list").and_then(|list| list.parse().ok()).unwrap_or_default()
+    value_of(&status, "Cpus_allowed_list")
+        .and_then(|list| list.parse().ok())
+        .unwrap_or_default()
 }
 
 /// The value of the first `key: value` line.

@@ -56,26 +56,49 @@ pub fn describe() -> Host {
     let uname = rustix::system::uname();
     // Reading on would have the kernel ask every CPU for its frequency.
     let mut first_cpu = Vec::new();
-    let _ = File::open("/proc/cpuinfo").and_then(|file| file.take(8192).read_to_end(&mut first_cpu));
+    let _ =
+        File::open("/proc/cpuinfo").and_then(|file| file.take(8192).read_to_end(&mut first_cpu));
     let cpuinfo = String::from_utf8_lossy(&first_cpu);
     let cpu = |key| value_of(&cpuinfo, key);
-    let arm_model = || Some(format!("implementer {} part {}", cpu("CPU implementer")?, cpu("CPU part")?));
-    let flags = cpu("flags").or(cpu("Features")).unwrap_or_default().split_whitespace();
+    let arm_model = || {
+        Some(format!(
+            "implementer {} part {}",
+            cpu("CPU implementer")?,
+            cpu("CPU part")?
+        ))
+    };
+    let flags = cpu("flags")
+        .or(cpu("Features"))
+        .unwrap_or_default()
+        .split_whitespace();
     let dmi = |name| read_text(&format!("/sys/class/dmi/id/{name}"));
     Host {
         kernel: uname.release().to_string_lossy().into_owned(),
         architecture: uname.machine().to_string_lossy().into_owned(),
-        cpu_model: cpu("model name").map(str::to_owned).or_else(arm_model).unwrap_or_default(),
+        cpu_model: cpu("model name")
+            .map(str::to_owned)
+            .or_else(arm_model)
+            .unwrap_or_default(),
         microcode: cpu("microcode").unwrap_or_default().to_owned(),
-        cpu_flags: flags.filter(|flag| CPU_FLAGS.contains(flag)).map(str::to_owned).collect(),
+        cpu_flags: flags
+            .filter(|flag| CPU_FLAGS.contains(flag))
+            .map(str::to_owned)
+            .collect(),
         hypervisor: counter::hypervisor().unwrap_or_else(|| read_text("/sys/hypervisor/type")),
-        bios: ["bios_vendor", "bios_version", "bios_date"].map(dmi).join(" ").trim().to_owned(),
+        bios: ["bios_vendor", "bios_version", "bios_date"]
+            .map(dmi)
+            .join(" ")
+            .trim()
+            .to_owned(),
         clocksources: read_text(&format!("{CLOCKSOURCE_FOLDER}/available_clocksource"))
             .split_whitespace()
             .map(str::to_owned)
             .collect(),
         boot_options: boot_options(&read_text("/proc/cmdline")),
-        spared_cpus: cpu_list("isolated").iter().chain(cpu_list("nohz_full").iter()).collect(),
+        spared_cpus: cpu_list("isolated")
+            .iter()
+            .chain(cpu_list("nohz_full").iter())
+            .collect(),
         declared: counter::declared(),
         time_namespace: time_namespace(&read_text("/proc/self/timens_offsets")),
     }
@@ -88,7 +111,10 @@ pub fn boot_token() -> Option<BootToken> {
         return None;
     }
     let hash = Sha256::digest(format!("clockcorr boot token\n{id}"));
-    Some(BootToken(format!("{:032x}", u128::from_be_bytes(*hash.first_chunk()?))))
+    Some(BootToken(format!(
+        "{:032x}",
+        u128::from_be_bytes(*hash.first_chunk()?)
+    )))
 }
 
 fn boot_options(command_line: &str) -> Vec<String> {
@@ -106,16 +132,23 @@ fn boot_options(command_line: &str) -> Vec<String> {
 
 fn time_namespace(offsets: &str) -> Option<TimeNamespace> {
     let offset = |names: [&str; 2]| {
-        offsets.lines().find_map(|line| match line.split_whitespace().collect::<Vec<_>>()[..] {
-            [name, seconds, ns] if names.contains(&name) => {
-                seconds.parse::<i64>().ok()?.checked_mul(SECOND)?.checked_add(ns.parse().ok()?).map(Span)
-            }
-            _ => None,
-        })
+        offsets.lines().find_map(
+            |line| match line.split_whitespace().collect::<Vec<_>>()[..] {
+                [name, seconds, ns] if names.contains(&name) => seconds
+                    .parse::<i64>()
+                    .ok()?
+                    .checked_mul(SECOND)?
+                    .checked_add(ns.parse().ok()?)
+                    .map(Span),
+                _ => None,
+            },
+        )
     };
     // Linux 5.6 printed the clocks' ids.
-    let namespace =
-        TimeNamespace { monotonic_ns: offset(["monotonic", "1"])?, boottime_ns: offset(["boottime", "7"])? };
+    let namespace = TimeNamespace {
+        monotonic_ns: offset(["monotonic", "1"])?,
+        boottime_ns: offset(["boottime", "7"])?,
+    };
     (namespace != TimeNamespace::default()).then_some(namespace)
 }
 
@@ -128,7 +161,10 @@ mod tests {
         let options = boot_options(
             "root=UUID=1234 ip=192.0.2.1 tsc=reliable clocksource.verify_n_cpus=2 nohpet -- tsc=init",
         );
-        assert_eq!(options, ["tsc=reliable", "clocksource.verify_n_cpus=2", "nohpet"]);
+        assert_eq!(
+            options,
+            ["tsc=reliable", "clocksource.verify_n_cpus=2", "nohpet"]
+        );
     }
 
     #[test]

@@ -10,12 +10,27 @@ pub fn reserve_descriptors(cpus: usize) -> Result<(), CaptureError> {
     const OTHERS: u64 = 48;
     let needed = cpus as u64 * PER_CPU + OTHERS;
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    let Some(limit) = current.filter(|&limit| limit < needed) else { return Ok(()) };
-    let raised = Rlimit { current: Some(needed), maximum: maximum.map(|maximum| maximum.max(needed)) };
-    setrlimit(Resource::Nofile, raised).map_err(|_| CaptureError::TooFewDescriptors { cpus, needed, limit })
+    let Some(limit) = current.filter(|&limit| limit < needed) else {
+        return Ok(());
+    };
+    let raised = Rlimit {
+        current: Some(needed),
+        maximum: maximum.map(|maximum| maximum.max(needed)),
+    };
+    setrlimit(Resource::Nofile, raised).map_err(|_| CaptureError::TooFewDescriptors {
+        cpus,
+        needed,
+        limit,
+    })
 }
 
 /// Before Linux 5.11, BPF maps count as locked memory. Where the limit cannot be raised, loading the probe says so.
 pub fn unlock_memory() {
-    let _ = setrlimit(Resource::Memlock, Rlimit { current: None, maximum: None });
+    let _ = setrlimit(
+        Resource::Memlock,
+        Rlimit {
+            current: None,
+            maximum: None,
+        },
+    );
 }

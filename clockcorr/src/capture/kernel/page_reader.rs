@@ -58,7 +58,10 @@ impl UserpageReader {
     pub fn open() -> Result<Self, Error> {
         let event = perf::open_dummy().map_err(|error| refusal(&error))?;
         let mapping = Mapping::new(event.as_fd(), 1).map_err(|error| refusal(&error))?;
-        Ok(Self { mapping, own: Some(event) })
+        Ok(Self {
+            mapping,
+            own: Some(event),
+        })
     }
 
     /// Maps the page of an event of your own, which must not have a ring buffer mapped.
@@ -67,9 +70,14 @@ impl UserpageReader {
     /// If the descriptor is not a perf event, or cannot be mapped.
     pub fn from_event(event: BorrowedFd) -> Result<Self, Error> {
         if !perf::is_event(event) {
-            return Err(Error::Capture("the descriptor is not a perf event".to_owned()));
+            return Err(Error::Capture(
+                "the descriptor is not a perf event".to_owned(),
+            ));
         }
-        Ok(Self { mapping: Mapping::new(event, 0)?, own: None })
+        Ok(Self {
+            mapping: Mapping::new(event, 0)?,
+            own: None,
+        })
     }
 
     /// A copy of the page. If the reader opened the event, it has the kernel refresh the page first:
@@ -120,6 +128,8 @@ impl UserpageReader {
                 after: page.event_times(last)?,
             })
         };
-        (0..3).filter_map(attempt).min_by_key(|check| check.enabled_error().width())
+        (0..3)
+            .filter_map(attempt)
+            .min_by_key(|check| check.enabled_error().width())
     }
 }

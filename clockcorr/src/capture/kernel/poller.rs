@@ -16,14 +16,21 @@ pub struct Poller {
 
 impl Poller {
     pub fn new(clocks: SystemClocks) -> Self {
-        Self { clocks, pages: KernelPages::find(), online: CpuList::default() }
+        Self {
+            clocks,
+            pages: KernelPages::find(),
+            online: CpuList::default(),
+        }
     }
 
     pub fn poll(&mut self, probe: Option<&mut Probe>) -> Poll {
         let at = self.clocks.now();
         let offsets = self.clocks.offsets();
         let timex = sys::clocks::timex().ok();
-        let clocksource = files::read_text(&format!("{}/current_clocksource", files::CLOCKSOURCE_FOLDER));
+        let clocksource = files::read_text(&format!(
+            "{}/current_clocksource",
+            files::CLOCKSOURCE_FOLDER
+        ));
         self.online = files::online_cpus();
         Poll {
             at,
@@ -32,9 +39,14 @@ impl Poller {
             timex,
             clocksource,
             online: self.online.clone(),
-            vdso: self.pages.as_mut().and_then(|pages| pages.vdso(self.clocks)),
+            vdso: self
+                .pages
+                .as_mut()
+                .and_then(|pages| pages.vdso(self.clocks)),
             pvclock: self.pages.as_ref().and_then(KernelPages::pvclock),
-            bpf_clock: probe.as_ref().and_then(|probe| probe.read_clock(self.clocks)),
+            bpf_clock: probe
+                .as_ref()
+                .and_then(|probe| probe.read_clock(self.clocks)),
             losses: probe.map(|probe| probe.losses()).unwrap_or_default(),
         }
     }

@@ -73,8 +73,13 @@ fn decode(bytes: &[u8], has_max_cycles: bool, clock: libc::clockid_t) -> Option<
     if !u32_at(SEQUENCE_AT)?.is_multiple_of(2) || u32_at(MODE_AT)? != MODE_COUNTER {
         return None;
     }
-    let mask_at = if has_max_cycles { MASK_AT + MAX_CYCLES_BYTES } else { MASK_AT };
-    let base_at = mask_at + BASE_TIMES_AFTER_MASK + BASE_TIME_BYTES * usize::try_from(clock).ok()?;
+    let mask_at = if has_max_cycles {
+        MASK_AT + MAX_CYCLES_BYTES
+    } else {
+        MASK_AT
+    };
+    let base_at =
+        mask_at + BASE_TIMES_AFTER_MASK + BASE_TIME_BYTES * usize::try_from(clock).ok()?;
     Some(VdsoClock {
         cycle_last: Ticks(u64_at(CYCLE_LAST_AT)?),
         mask: Ticks(u64_at(mask_at)?),
@@ -91,7 +96,12 @@ fn layouts_at(address: usize) -> Vec<VdsoLayout> {
     for first in FIRST_CLOCK_OFFSETS {
         for has_max_cycles in [true, false] {
             for stride in CLOCK_STRIDES {
-                layouts.push(VdsoLayout { address, first, stride, has_max_cycles });
+                layouts.push(VdsoLayout {
+                    address,
+                    first,
+                    stride,
+                    has_max_cycles,
+                });
             }
         }
     }
@@ -113,18 +123,26 @@ impl KernelPages {
         let page = rustix::param::page_size();
         let copier = Copier::new().ok()?;
         // In a time namespace the first page holds offsets, and the real data has moved to a later one.
-        let readable = vvar.clone().step_by(page).filter(|&address| copier.copy::<1>(address).is_ok());
+        let readable = vvar
+            .clone()
+            .step_by(page)
+            .filter(|&address| copier.copy::<1>(address).is_ok());
         let layouts = readable.flat_map(layouts_at).collect();
         let pvclock_address =
             mapping(&maps, "[vvar_vclock]").map_or(vvar.start + page, |vclock| vclock.start);
         let is_paravirtual = matches!(counter::hypervisor().as_deref(), Some("KVM" | "Xen"));
-        Some(Self { copier, layouts, pvclock_address: is_paravirtual.then_some(pvclock_address) })
+        Some(Self {
+            copier,
+            layouts,
+            pvclock_address: is_paravirtual.then_some(pvclock_address),
+        })
     }
 
     pub fn vdso(&mut self, clocks: SystemClocks) -> Option<Vdso> {
         let mut index = 0;
         for layouts in self.layouts.chunk_by(|a, b| a.address == b.address) {
-            if let Some((found, vdso)) = (0..ATTEMPTS).find_map(|_| self.reproduce(layouts, clocks)) {
+            if let Some((found, vdso)) = (0..ATTEMPTS).find_map(|_| self.reproduce(layouts, clocks))
+            {
                 self.layouts.swap(0, index + found);
                 return Some(vdso);
             }
@@ -146,17 +164,29 @@ impl KernelPages {
         layouts.iter().enumerate().find_map(|(index, layout)| {
             let clock = |start: usize, id, time| {
                 let clock = decode(&page[start..], layout.has_max_cycles, id)?;
-                (clock.mult != 0 && (clock.time(first)?..=clock.time(last)?).contains(&time)).then_some(clock)
+                (clock.mult != 0 && (clock.time(first)?..=clock.time(last)?).contains(&time))
+                    .then_some(clock)
             };
             let monotonic = clock(layout.first, libc::CLOCK_MONOTONIC, monotonic)?;
             let raw = clock(layout.first + layout.stride, libc::CLOCK_MONOTONIC_RAW, raw)?;
-            Some((index, Vdso { counter: first, monotonic, raw }))
+            Some((
+                index,
+                Vdso {
+                    counter: first,
+                    monotonic,
+                    raw,
+                },
+            ))
         })
     }
 
     /// `struct pvclock_vcpu_time_info` of the first CPU, which speaks for all only if it says "stable".
     pub fn pvclock(&self) -> Option<Pvclock> {
-        let copy = || self.copier.copy::<PVCLOCK_BYTES>(self.pvclock_address?).ok();
+        let copy = || {
+            self.copier
+                .copy::<PVCLOCK_BYTES>(self.pvclock_address?)
+                .ok()
+        };
         let bytes = copy()?;
         let is_whole = bytes[PVCLOCK_VERSION_AT].is_multiple_of(2) && copy()? == bytes;
         let is_stable = bytes[PVCLOCK_FLAGS_AT] & PVCLOCK_TSC_STABLE != 0;

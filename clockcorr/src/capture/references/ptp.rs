@@ -46,8 +46,12 @@ pub fn open_all(paths: &[PathBuf]) -> Result<Vec<OpenDevice>, CaptureError> {
     if paths.len() > MAX_DEVICES {
         return Err(CaptureError::TooManyDevices);
     }
-    let named =
-        |path: &PathBuf| open(path).map_err(|cause| CaptureError::Device { path: path.clone(), cause });
+    let named = |path: &PathBuf| {
+        open(path).map_err(|cause| CaptureError::Device {
+            path: path.clone(),
+            cause,
+        })
+    };
     let mut devices = paths.iter().map(named).collect::<Result<Vec<_>, _>>()?;
     devices.sort_by_key(|device| device.description.clock);
     devices.dedup_by_key(|device| device.description.clock);
@@ -57,24 +61,40 @@ pub fn open_all(paths: &[PathBuf]) -> Result<Vec<OpenDevice>, CaptureError> {
 fn open(path: &Path) -> Result<OpenDevice, String> {
     // Merely opening some other device can have effects, so sysfs is asked first.
     let metadata = fs::metadata(path).map_err(|error| error.to_string())?;
-    let (major, minor) = (rustix::fs::major(metadata.rdev()), rustix::fs::minor(metadata.rdev()));
+    let (major, minor) = (
+        rustix::fs::major(metadata.rdev()),
+        rustix::fs::minor(metadata.rdev()),
+    );
     let folder = fs::canonicalize(format!("/sys/dev/char/{major}:{minor}"))
         .ok()
         .filter(|_| metadata.file_type().is_char_device());
-    let clock = folder.as_ref().and_then(|folder| folder.file_name()?.to_str()?.parse().ok());
+    let clock = folder
+        .as_ref()
+        .and_then(|folder| folder.file_name()?.to_str()?.parse().ok());
     let (Some(folder), Some(clock @ Clock::Ptp(_))) = (folder, clock) else {
         return Err("not a PTP clock; they are listed in /sys/class/ptp".to_owned());
     };
     let file = File::open(path).map_err(|error| format!("{error}; reading it may take sudo"))?;
-    let method = Method::ALL.into_iter().find(|method| method.read(&file).is_ok());
+    let method = Method::ALL
+        .into_iter()
+        .find(|method| method.read(&file).is_ok());
     let method = method.ok_or("the device does not answer; its interface may be down")?;
     let name = read_text(&format!("{}/clock_name", folder.display())).to_lowercase();
     let description = observation::Device {
         clock,
-        method: format!("{}, with the counter interpolated between reads on either side", method.name()),
-        paravirtual: ["kvm", "hyperv", "vmw", "vmclock"].iter().any(|hypervisor| name.contains(hypervisor)),
+        method: format!(
+            "{}, with the counter interpolated between reads on either side",
+            method.name()
+        ),
+        paravirtual: ["kvm", "hyperv", "vmw", "vmclock"]
+            .iter()
+            .any(|hypervisor| name.contains(hypervisor)),
     };
-    Ok(OpenDevice { description, file, method })
+    Ok(OpenDevice {
+        description,
+        file,
+        method,
+    })
 }
 
 pub struct DeviceSampler {
@@ -96,7 +116,11 @@ impl OpenDevice {
         let thread = Pinned::spawn(cpu, move |context| {
             let (mut previous, mut failures, mut collected) = (None, 0, Collected::default());
             // The ioctls ignore time namespaces; only `clock_gettime` is shifted by them.
-            let system = if self.method == Method::ClockGettime { SystemClocks::new(None) } else { clocks };
+            let system = if self.method == Method::ClockGettime {
+                SystemClocks::new(None)
+            } else {
+                clocks
+            };
             context.every(period, || {
                 let (first, readings, last) = (
                     system.bracket(system_clock),
@@ -104,12 +128,14 @@ impl OpenDevice {
                     system.bracket(system_clock),
                 );
                 match readings.map(|readings| {
-                    readings.into_iter().min_by_key(|[before, _, after]| after.since(*before).abs())
+                    readings
+                        .into_iter()
+                        .min_by_key(|[before, _, after]| after.since(*before).abs())
                 }) {
                     Ok(reading) => {
                         let paired = reading.zip(std::mem::replace(&mut previous, reading));
-                        if let Some(sample) =
-                            paired.and_then(|(reading, previous)| pair(first, last, reading, previous))
+                        if let Some(sample) = paired
+                            .and_then(|(reading, previous)| pair(first, last, reading, previous))
                         {
                             collected.sample(clock, cpu, clocks.now(), sample);
                         }
@@ -118,11 +144,13 @@ impl OpenDevice {
                     Err(error) => {
                         failures += 1;
                         if failures == FAILURES_TO_GIVE_UP {
-                            collected.observations.push(Observation::ClockError(ClockError {
-                                at: clocks.now(),
-                                clock,
-                                error: format!("{}: {error}", self.method.name()),
-                            }));
+                            collected
+                                .observations
+                                .push(Observation::ClockError(ClockError {
+                                    at: clocks.now(),
+                                    clock,
+                                    error: format!("{}: {error}", self.method.name()),
+                                }));
                         }
                     }
                 }
@@ -130,7 +158,10 @@ impl OpenDevice {
                 failures < FAILURES_TO_GIVE_UP
             });
         });
-        DeviceSampler { outbox, _thread: thread }
+        DeviceSampler {
+            outbox,
+            _thread: thread,
+        }
     }
 }
 
@@ -144,7 +175,10 @@ fn pair(
 ) -> Option<Bracketed> {
     let middle = |anchor: Bracketed| anchor.before.midpoint(anchor.after);
     let since_first = |time: Nanos| time.since(middle(first)).as_f64();
-    let (span_ns, ticks) = (since_first(middle(last)), last.counter.since(first.counter) as f64);
+    let (span_ns, ticks) = (
+        since_first(middle(last)),
+        last.counter.since(first.counter) as f64,
+    );
     if span_ns <= 0.0 || ticks <= 0.0 || after < before {
         return None;
     }
@@ -153,8 +187,9 @@ fn pair(
     let interpolation_ns =
         (1.0 - along).abs() * anchor_ns(first) + along.abs() * anchor_ns(last) + span_ns / ticks;
     let speed = (device.since(previous[1]).as_f64() / before.since(previous[0]).as_f64()).max(1.0);
-    let reach = Span::rounded((after.since(before).as_f64() / 2.0 + interpolation_ns) * speed * RATE_MARGIN)
-        + Span::NANOSECOND;
+    let reach = Span::rounded(
+        (after.since(before).as_f64() / 2.0 + interpolation_ns) * speed * RATE_MARGIN,
+    ) + Span::NANOSECOND;
     Some(Bracketed {
         before: device.plus(-reach),
         counter: first.counter.plus(round(along * ticks)),
@@ -172,7 +207,12 @@ mod tests {
     #[test]
     fn other_files_and_devices_are_refused_unopened() {
         for path in ["/dev/null", "/proc/self/status"] {
-            assert!(open(Path::new(path)).err().unwrap().contains("not a PTP clock"));
+            assert!(
+                open(Path::new(path))
+                    .err()
+                    .unwrap()
+                    .contains("not a PTP clock")
+            );
         }
     }
 

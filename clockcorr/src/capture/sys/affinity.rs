@@ -9,8 +9,15 @@ type Mask = [u64; MAX_CPUS as usize / 64];
 
 fn set(thread: libc::pid_t, mask: &Mask) -> io::Result<()> {
     // SAFETY: the kernel reads at most the given size from the pointer.
-    check(unsafe { libc::syscall(libc::SYS_sched_setaffinity, thread, size_of::<Mask>(), mask.as_ptr()) })
-        .map(drop)
+    check(unsafe {
+        libc::syscall(
+            libc::SYS_sched_setaffinity,
+            thread,
+            size_of::<Mask>(),
+            mask.as_ptr(),
+        )
+    })
+    .map(drop)
 }
 
 /// Moves the calling thread to `cpu`. It returns once the thread has run there.

@@ -11,17 +11,27 @@ use crate::{
 /// `clock_gettime`, as this process's time namespace shows it.
 #[inline]
 pub fn read(clock: libc::clockid_t) -> io::Result<Nanos> {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    let mut time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
     // SAFETY: the pointer is to a live timespec.
     check(unsafe { libc::clock_gettime(clock, &raw mut time) })?;
-    Ok(Nanos(time.tv_sec.saturating_mul(SECOND).saturating_add(time.tv_nsec)))
+    Ok(Nanos(
+        time.tv_sec
+            .saturating_mul(SECOND)
+            .saturating_add(time.tv_nsec),
+    ))
 }
 
 /// The two modes of `adjtimex` that change nothing.
 pub fn timex() -> io::Result<Timex> {
     let query = |modes| {
         // SAFETY: the structure is plain integers.
-        let mut timex = libc::timex { modes, ..unsafe { mem::zeroed() } };
+        let mut timex = libc::timex {
+            modes,
+            ..unsafe { mem::zeroed() }
+        };
         // SAFETY: the pointer is to a live timex.
         check(unsafe { libc::adjtimex(&raw mut timex) }).map(|_| timex)
     };
@@ -29,7 +39,11 @@ pub fn timex() -> io::Result<Timex> {
     Ok(Timex {
         tick: state.tick,
         freq: state.freq,
-        offset_ns: if state.status & libc::STA_NANO == 0 { state.offset * 1000 } else { state.offset },
+        offset_ns: if state.status & libc::STA_NANO == 0 {
+            state.offset * 1000
+        } else {
+            state.offset
+        },
         adjtime_us: query(libc::ADJ_OFFSET_SS_READ)?.offset,
         constant: state.constant,
         status: state.status,

@@ -33,7 +33,10 @@ pub fn declared() -> Option<Declared> {
     let hz: u64;
     // SAFETY: CNTFRQ_EL0 is readable wherever CNTVCT_EL0 is.
     unsafe { asm!("mrs {}, cntfrq_el0", out(reg) hz, options(nomem, nostack, preserves_flags)) };
-    (hz != 0).then(|| Declared { hz: hz as f64, source: "CNTFRQ_EL0".to_owned() })
+    (hz != 0).then(|| Declared {
+        hz: hz as f64,
+        source: "CNTFRQ_EL0".to_owned(),
+    })
 }
 
 /// Nothing at EL0 tells.
@@ -52,10 +55,20 @@ pub fn declared() -> Option<Declared> {
     let from_hypervisor =
         has_timing_leaf.then(|| (f64::from(__cpuid(TIMING_LEAF).eax) * 1e3, "the hypervisor"));
     let crystal = (__cpuid(0).eax >= CRYSTAL_LEAF).then(|| __cpuid(CRYSTAL_LEAF));
-    let from_crystal =
-        crystal.map(|leaf| (f64::from(leaf.ecx) * f64::from(leaf.ebx) / f64::from(leaf.eax), "CPUID"));
-    let (hz, source) = from_hypervisor.into_iter().chain(from_crystal).find(|(hz, _)| hz.is_normal())?;
-    Some(Declared { hz, source: source.to_owned() })
+    let from_crystal = crystal.map(|leaf| {
+        (
+            f64::from(leaf.ecx) * f64::from(leaf.ebx) / f64::from(leaf.eax),
+            "CPUID",
+        )
+    });
+    let (hz, source) = from_hypervisor
+        .into_iter()
+        .chain(from_crystal)
+        .find(|(hz, _)| hz.is_normal())?;
+    Some(Declared {
+        hz,
+        source: source.to_owned(),
+    })
 }
 
 #[cfg(target_arch = "x86_64")]
@@ -65,7 +78,9 @@ pub fn hypervisor() -> Option<String> {
         return None;
     }
     let leaf = __cpuid(0x4000_0000);
-    let signature = [leaf.ebx, leaf.ecx, leaf.edx].map(u32::to_le_bytes).concat();
+    let signature = [leaf.ebx, leaf.ecx, leaf.edx]
+        .map(u32::to_le_bytes)
+        .concat();
     let name = match String::from_utf8_lossy(&signature).trim_matches(['\0', ' ']) {
         "KVMKVMKVM" => "KVM".to_owned(),
         "TCGTCGTCGTCG" => "QEMU TCG".to_owned(),

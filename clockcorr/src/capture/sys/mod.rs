@@ -13,12 +13,19 @@ pub mod vvar;
 
 use std::io;
 
-#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
+#[cfg(not(all(
+    target_os = "linux",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+)))]
 compile_error!(
     "clockcorr samples only Linux on x86-64 and arm64; elsewhere, turn off its default features to read and convert"
 );
 
 /// The result of a C call that returns a negative number on failure.
 fn check<T: Default + PartialOrd>(result: T) -> io::Result<T> {
-    if result < T::default() { Err(io::Error::last_os_error()) } else { Ok(result) }
+    if result < T::default() {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(result)
+    }
 }

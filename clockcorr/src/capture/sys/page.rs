@@ -33,7 +33,14 @@ impl Mapping {
         let length = (1 + ring_pages) * rustix::param::page_size();
         // SAFETY: the kernel chooses the address, so nothing is replaced.
         let address = unsafe {
-            libc::mmap(ptr::null_mut(), length, libc::PROT_READ, libc::MAP_SHARED, event.as_raw_fd(), 0)
+            libc::mmap(
+                ptr::null_mut(),
+                length,
+                libc::PROT_READ,
+                libc::MAP_SHARED,
+                event.as_raw_fd(),
+                0,
+            )
         };
         if address == libc::MAP_FAILED {
             Err(io::Error::last_os_error())
@@ -48,7 +55,9 @@ impl Mapping {
         // Pairs with the barrier before `data_head` is stored in `perf_output_put_handle`.
         fence(Ordering::Acquire);
         let page = rustix::param::page_size();
-        let offset = usize::try_from(head.checked_sub(8)?).ok()?.checked_rem(self.length - page)?;
+        let offset = usize::try_from(head.checked_sub(8)?)
+            .ok()?
+            .checked_rem(self.length - page)?;
         Some((head, self.word(page + offset)))
     }
 }
@@ -58,7 +67,12 @@ impl Words for Mapping {
     fn word(&self, offset: usize) -> u64 {
         assert!(offset.is_multiple_of(8) && offset < self.length);
         // SAFETY: the address is aligned and inside a live mapping, and no reference to it is made.
-        unsafe { self.address.wrapping_byte_add(offset).cast::<u64>().read_volatile() }
+        unsafe {
+            self.address
+                .wrapping_byte_add(offset)
+                .cast::<u64>()
+                .read_volatile()
+        }
     }
 }
 
@@ -71,8 +85,14 @@ impl Drop for Mapping {
 
 /// One consistent copy of the page, with its lock's value and the result of `meanwhile`, which ran
 /// while the copy was current. `None` if the page never held still.
-#[expect(clippy::cast_possible_truncation, reason = "narrow fields share a word, little-endian")]
-pub fn snapshot<T>(page: &impl Words, mut meanwhile: impl FnMut() -> T) -> Option<(Userpage, u32, T)> {
+#[expect(
+    clippy::cast_possible_truncation,
+    reason = "narrow fields share a word, little-endian"
+)]
+pub fn snapshot<T>(
+    page: &impl Words,
+    mut meanwhile: impl FnMut() -> T,
+) -> Option<(Userpage, u32, T)> {
     let field = |offset: usize| page.word(offset & !7) >> (offset % 8 * 8);
     let lock = || field(offset_of!(MmapPage, lock)) as u32;
     (0..ATTEMPTS).find_map(|_| {
@@ -115,28 +135,57 @@ mod tests {
 
     impl Words for Rewritten {
         fn word(&self, offset: usize) -> u64 {
-            let loads_left = self.loads_left.replace(self.loads_left.get().saturating_sub(1));
+            let loads_left = self
+                .loads_left
+                .replace(self.loads_left.get().saturating_sub(1));
             self.versions[usize::from(loads_left == 0)][offset / 8]
         }
     }
 
     /// Laid out by hand from `perf_event.h`, so that it also checks the offsets.
     fn page(lock: u64, capabilities: u64, mult: u64, zero: u64) -> [u64; 12] {
-        [0, 7 << 32 | lock, 0, 900, 300, capabilities, mult << 32 | 31 << 16, 0, zero, 0, 0, 0]
+        [
+            0,
+            7 << 32 | lock,
+            0,
+            900,
+            300,
+            capabilities,
+            mult << 32 | 31 << 16,
+            0,
+            zero,
+            0,
+            0,
+            0,
+        ]
     }
 
     #[test]
     fn a_copy_is_never_torn_wherever_the_update_falls() {
         for loads in 0..20 {
             let versions = [page(2, 0b11000, 100, 1000), page(4, 0b11000, 200, 2000)];
-            let (copy, lock, ()) =
-                snapshot(&Rewritten { versions, loads_left: loads.into() }, || ()).unwrap();
+            let (copy, lock, ()) = snapshot(
+                &Rewritten {
+                    versions,
+                    loads_left: loads.into(),
+                },
+                || (),
+            )
+            .unwrap();
             assert!(
-                matches!((lock, copy.time_mult, copy.time_zero.0), (2, 100, 1000) | (4, 200, 2000)),
+                matches!(
+                    (lock, copy.time_mult, copy.time_zero.0),
+                    (2, 100, 1000) | (4, 200, 2000)
+                ),
                 "{loads}"
             );
             assert_eq!(
-                (copy.time_shift, copy.index, copy.time_enabled, copy.time_running),
+                (
+                    copy.time_shift,
+                    copy.index,
+                    copy.time_enabled,
+                    copy.time_running
+                ),
                 (31, 7, 900, 300)
             );
         }
@@ -145,13 +194,32 @@ mod tests {
     #[test]
     fn a_page_withdrawn_during_the_read_gives_no_time() {
         let versions = [page(2, 0b11000, 100, 1000), page(4, 0, 100, 1000)];
-        let (copy, ..) = snapshot(&Rewritten { versions, loads_left: 8.into() }, || ()).unwrap();
-        assert_eq!((copy.perf_time(Ticks(5)), copy.event_times(Ticks(5))), (None, None));
+        let (copy, ..) = snapshot(
+            &Rewritten {
+                versions,
+                loads_left: 8.into(),
+            },
+            || (),
+        )
+        .unwrap();
+        assert_eq!(
+            (copy.perf_time(Ticks(5)), copy.event_times(Ticks(5))),
+            (None, None)
+        );
     }
 
     #[test]
     fn a_lock_that_stays_odd_ends_the_attempt() {
         let versions = [page(3, 0b11000, 100, 1000); 2];
-        assert!(snapshot(&Rewritten { versions, loads_left: 0.into() }, || ()).is_none());
+        assert!(
+            snapshot(
+                &Rewritten {
+                    versions,
+                    loads_left: 0.into()
+                },
+                || ()
+            )
+            .is_none()
+        );
     }
 }

@@ -32,7 +32,8 @@ fn open(attr: &mut abi::perf_event_attr, pid: libc::pid_t, cpu: libc::c_int) -> 
 pub fn open_dummy() -> io::Result<File> {
     let mut attr = attributes(abi::PERF_TYPE_SOFTWARE, abi::PERF_COUNT_SW_DUMMY.into());
     attr.sample_type = abi::PERF_SAMPLE_TIME.into();
-    attr.read_format = (abi::PERF_FORMAT_TOTAL_TIME_ENABLED | abi::PERF_FORMAT_TOTAL_TIME_RUNNING).into();
+    attr.read_format =
+        (abi::PERF_FORMAT_TOTAL_TIME_ENABLED | abi::PERF_FORMAT_TOTAL_TIME_RUNNING).into();
     attr.set_sample_id_all(1);
     attr.set_comm(1);
     attr.set_exclude_kernel(1);
@@ -60,7 +61,10 @@ pub fn read_count(event: &File) -> io::Result<u64> {
 
 /// The times of an event from [`open_dummy`].
 pub fn read_times(event: &File) -> io::Result<EventTimes> {
-    read_words(event).map(|[_, enabled_ns, running_ns]| EventTimes { enabled_ns, running_ns })
+    read_words(event).map(|[_, enabled_ns, running_ns]| EventTimes {
+        enabled_ns,
+        running_ns,
+    })
 }
 
 /// Zeroes the count, which also makes the kernel refresh the userpage.

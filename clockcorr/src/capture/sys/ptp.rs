@@ -22,7 +22,11 @@ struct Time {
 
 impl Time {
     fn nanos(self) -> Nanos {
-        Nanos(self.seconds.saturating_mul(SECOND).saturating_add(self.ns.into()))
+        Nanos(
+            self.seconds
+                .saturating_mul(SECOND)
+                .saturating_add(self.ns.into()),
+        )
     }
 }
 
@@ -41,8 +45,13 @@ pub enum Method {
 pub type DeviceReading = [Nanos; 3];
 
 impl Method {
-    pub const ALL: [Self; 5] =
-        [Self::Precise, Self::ExtendedRaw, Self::Extended, Self::Basic, Self::ClockGettime];
+    pub const ALL: [Self; 5] = [
+        Self::Precise,
+        Self::ExtendedRaw,
+        Self::Extended,
+        Self::Basic,
+        Self::ClockGettime,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -66,31 +75,48 @@ impl Method {
         const READ_WRITE: u64 = 3;
         // Each argument is a whole number of `Time`s. The offset requests start with a header of that
         // size, whose first two words are the sample count and the clock id.
-        let header = |clock: libc::clockid_t| bytemuck::cast([SAMPLES, clock.cast_unsigned(), 0, 0]);
+        let header =
+            |clock: libc::clockid_t| bytemuck::cast([SAMPLES, clock.cast_unsigned(), 0, 0]);
         let call = |direction: u64, number: u64, first: Time, length: usize| {
             let mut times = vec![Time::zeroed(); length];
             times[0] = first;
-            let request =
-                direction << 30 | (size_of_val(&times[..]) as u64) << 16 | u64::from(b'=') << 8 | number;
+            let request = direction << 30
+                | (size_of_val(&times[..]) as u64) << 16
+                | u64::from(b'=') << 8
+                | number;
             // SAFETY: the buffer has the size that the request encodes.
             check(unsafe {
-                libc::syscall(libc::SYS_ioctl, device.as_raw_fd(), request, times.as_mut_ptr())
+                libc::syscall(
+                    libc::SYS_ioctl,
+                    device.as_raw_fd(),
+                    request,
+                    times.as_mut_ptr(),
+                )
             })?;
             io::Result::Ok(times.into_iter().map(Time::nanos).collect::<Vec<_>>())
         };
         let count = SAMPLES as usize;
         Ok(match self {
             // The device, REALTIME, RAW, and padding.
-            Self::Precise => {
-                call(READ_WRITE, 8, Time::zeroed(), 4).map(|times| vec![[times[2], times[0], times[2]]])?
-            }
+            Self::Precise => call(READ_WRITE, 8, Time::zeroed(), 4)
+                .map(|times| vec![[times[2], times[0], times[2]]])?,
             Self::ExtendedRaw | Self::Extended => {
-                let times = call(READ_WRITE, 9, header(self.system_clock()), 1 + 3 * MAX_SAMPLES)?;
+                let times = call(
+                    READ_WRITE,
+                    9,
+                    header(self.system_clock()),
+                    1 + 3 * MAX_SAMPLES,
+                )?;
                 times[1..].as_chunks().0[..count].to_vec()
             }
             Self::Basic => {
                 let times = call(WRITE, 5, header(0), 2 + 2 * MAX_SAMPLES)?;
-                times[1..].array_windows().step_by(2).take(count).copied().collect()
+                times[1..]
+                    .array_windows()
+                    .step_by(2)
+                    .take(count)
+                    .copied()
+                    .collect()
             }
             Self::ClockGettime => {
                 let dynamic_clock = !device.as_raw_fd() << 3 | 3;

@@ -31,8 +31,10 @@ impl Context {
 
     /// Whether the thread is on its CPU. Hotplug undoes the pinning, so this redoes it.
     pub fn arrive(&self) -> bool {
-        let is_pinned =
-            || affinity::is_on(self.cpu) || (affinity::pin(self.cpu).is_ok() && affinity::is_on(self.cpu));
+        let is_pinned = || {
+            affinity::is_on(self.cpu)
+                || (affinity::pin(self.cpu).is_ok() && affinity::is_on(self.cpu))
+        };
         !self.is_stopped() && is_pinned()
     }
 
@@ -66,10 +68,16 @@ impl<T: Send + 'static> Pinned<T> {
     /// `work` runs even if the CPU cannot be had; [`Context::arrive`] tells it.
     pub fn spawn(cpu: u16, work: impl FnOnce(&Context) -> T + Send + 'static) -> Self {
         const STACK_BYTES: usize = 256 << 10;
-        let context = Arc::new(Context { cpu, stop: AtomicBool::new(false), thread: Mutex::new(None) });
+        let context = Arc::new(Context {
+            cpu,
+            stop: AtomicBool::new(false),
+            thread: Mutex::new(None),
+        });
         let own = Arc::clone(&context);
-        let handle =
-            thread::Builder::new().name("clockcorr".to_owned()).stack_size(STACK_BYTES).spawn(move || {
+        let handle = thread::Builder::new()
+            .name("clockcorr".to_owned())
+            .stack_size(STACK_BYTES)
+            .spawn(move || {
                 let register = |id| own.thread.lock().map(|mut thread| *thread = id);
                 let _ = register(Some(rustix::thread::gettid()));
                 if !own.is_stopped() {
@@ -79,7 +87,10 @@ impl<T: Send + 'static> Pinned<T> {
                 let _ = register(None);
                 result
             });
-        Self { context, handle: handle.ok() }
+        Self {
+            context,
+            handle: handle.ok(),
+        }
     }
 
     /// The thread's result, if it ends by `deadline`.
@@ -104,7 +115,9 @@ impl<T: Send + 'static> Pinned<T> {
 impl<T> Pinned<T> {
     fn stop(&self) {
         self.context.stop.store(true, Ordering::Relaxed);
-        self.handle.iter().for_each(|handle| handle.thread().unpark());
+        self.handle
+            .iter()
+            .for_each(|handle| handle.thread().unpark());
     }
 }
 

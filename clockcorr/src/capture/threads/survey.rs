@@ -47,7 +47,9 @@ impl Mailbox {
                 return Some(Ticks(self.counter.load(Ordering::Relaxed)));
             }
             if spins.is_multiple_of(4096)
-                && (self.over.load(Ordering::Relaxed) || context.is_stopped() || Instant::now() > deadline)
+                && (self.over.load(Ordering::Relaxed)
+                    || context.is_stopped()
+                    || Instant::now() > deadline)
             {
                 break;
             }
@@ -61,7 +63,9 @@ impl Mailbox {
         let mut least: Option<TickSpan> = None;
         let mut exchanging_since = None;
         for turn in (first_turn..2 * ROUNDS).step_by(2) {
-            let Some(theirs) = self.receive(turn, context, deadline) else { break };
+            let Some(theirs) = self.receive(turn, context, deadline) else {
+                break;
+            };
             let ours = counter::read();
             self.counter.store(ours.0, Ordering::Relaxed);
             self.turn.store(turn + 1, Ordering::Release);
@@ -86,14 +90,19 @@ fn offset(reference: u16, cpu: u16, patience: Duration) -> Option<Interval<TickS
     let side = |cpu, first_turn| {
         let mailbox = Arc::clone(&mailbox);
         Pinned::spawn(cpu, move |context| {
-            let least = context.arrive().then(|| mailbox.exchange(first_turn, context, deadline));
+            let least = context
+                .arrive()
+                .then(|| mailbox.exchange(first_turn, context, deadline));
             mailbox.over.store(true, Ordering::Relaxed);
             least.flatten()
         })
     };
     let (initiator, responder) = (side(reference, 0), side(cpu, 1));
     let grace = deadline + SHORT_PATIENCE;
-    Some(Interval { max: responder.wait(grace)??, min: -initiator.wait(grace)?? })
+    Some(Interval {
+        max: responder.wait(grace)??,
+        min: -initiator.wait(grace)??,
+    })
 }
 
 /// Each CPU against the first that can be reached, one after another.
@@ -104,30 +113,55 @@ pub fn cpu_sync(cpus: &CpuList, at: Nanos) -> Option<CpuSync> {
     let mut wasted = Duration::ZERO;
     let mut patiently = |attempt: &mut dyn FnMut(Duration) -> bool| {
         let started = Instant::now();
-        let succeeded = attempt(if wasted < TOTAL_PATIENCE { PATIENCE } else { SHORT_PATIENCE });
-        wasted += if succeeded { Duration::ZERO } else { started.elapsed() };
+        let succeeded = attempt(if wasted < TOTAL_PATIENCE {
+            PATIENCE
+        } else {
+            SHORT_PATIENCE
+        });
+        wasted += if succeeded {
+            Duration::ZERO
+        } else {
+            started.elapsed()
+        };
         succeeded
     };
-    let answers =
-        |cpu, patience| Pinned::spawn(cpu, Context::arrive).wait(Instant::now() + patience) == Some(true);
-    let reference = cpus.iter().find(|&cpu| patiently(&mut |patience| answers(cpu, patience)));
+    let answers = |cpu, patience| {
+        Pinned::spawn(cpu, Context::arrive).wait(Instant::now() + patience) == Some(true)
+    };
+    let reference = cpus
+        .iter()
+        .find(|&cpu| patiently(&mut |patience| answers(cpu, patience)));
     let mut offsets = Vec::new();
     if let Some(reference) = reference {
         for cpu in cpus.iter().filter(|&cpu| cpu > reference) {
             patiently(&mut |patience| {
-                offset(reference, cpu, patience).map(|offset| offsets.push((cpu, offset))).is_some()
+                offset(reference, cpu, patience)
+                    .map(|offset| offsets.push((cpu, offset)))
+                    .is_some()
             });
         }
     }
-    let reached: CpuList = offsets.iter().map(|(cpu, _)| *cpu).chain(reference).collect();
-    Some(CpuSync { at, reference: reference.unwrap_or(0), offsets, unreachable: cpus.without(&reached) })
+    let reached: CpuList = offsets
+        .iter()
+        .map(|(cpu, _)| *cpu)
+        .chain(reference)
+        .collect();
+    Some(CpuSync {
+        at,
+        reference: reference.unwrap_or(0),
+        offsets,
+        unreachable: cpus.without(&reached),
+    })
 }
 
 /// Scans all CPUs at once. One that cannot be reached gives no scan.
 pub fn glitch_scans(cpus: &CpuList) -> Vec<GlitchScan> {
     let scan = |context: &Context| {
         let deadline = Instant::now() + SCAN_TIME;
-        let mut scan = GlitchScan { cpu: context.cpu, ..GlitchScan::default() };
+        let mut scan = GlitchScan {
+            cpu: context.cpu,
+            ..GlitchScan::default()
+        };
         while context.arrive() && (scan.reads == 0 || Instant::now() < deadline) {
             let readings: [Ticks; 1024] = std::array::from_fn(|_| counter::read());
             if affinity::is_on(context.cpu) {
@@ -138,7 +172,11 @@ pub fn glitch_scans(cpus: &CpuList) -> Vec<GlitchScan> {
     };
     let threads: Vec<_> = cpus.iter().map(|cpu| Pinned::spawn(cpu, scan)).collect();
     let deadline = Instant::now() + PATIENCE;
-    threads.into_iter().filter_map(|thread| thread.wait(deadline)).filter(|scan| scan.reads > 0).collect()
+    threads
+        .into_iter()
+        .filter_map(|thread| thread.wait(deadline))
+        .filter(|scan| scan.reads > 0)
+        .collect()
 }
 
 /// A wrong read, too high or too low, makes one step go backwards. Preemption only ever goes forwards.
@@ -148,8 +186,10 @@ fn examine(readings: &[Ticks], scan: &mut GlitchScan) {
     for index in (1..readings.len()).filter(|&index| readings[index] < readings[index - 1]) {
         scan.backward_steps += 1;
         if scan.examples.len() < EXAMPLES {
-            scan.examples
-                .push(readings[index.saturating_sub(CONTEXT)..readings.len().min(index + CONTEXT)].to_vec());
+            scan.examples.push(
+                readings[index.saturating_sub(CONTEXT)..readings.len().min(index + CONTEXT)]
+                    .to_vec(),
+            );
         }
     }
 }
@@ -160,20 +200,40 @@ mod tests {
 
     fn examined(readings: &[u64]) -> GlitchScan {
         let mut scan = GlitchScan::default();
-        examine(&readings.iter().copied().map(Ticks).collect::<Vec<_>>(), &mut scan);
+        examine(
+            &readings.iter().copied().map(Ticks).collect::<Vec<_>>(),
+            &mut scan,
+        );
         scan
     }
 
     #[test]
     fn preemption_and_a_slow_counter_are_not_glitches() {
-        assert_eq!(examined(&[10, 10, 11, 9_000_000, 9_000_000, 9_000_001]).backward_steps, 0);
+        assert_eq!(
+            examined(&[10, 10, 11, 9_000_000, 9_000_000, 9_000_001]).backward_steps,
+            0
+        );
     }
 
     #[test]
     fn a_wild_read_in_either_direction_is_kept_with_its_neighbours() {
-        let scan = examined(&[0x7fc, 0x7fd, 0x7fe, 0x7ff, 0x000, 0x801, 0x802, 0x803, 1 << 50, 0x805]);
+        let scan = examined(&[
+            0x7fc,
+            0x7fd,
+            0x7fe,
+            0x7ff,
+            0x000,
+            0x801,
+            0x802,
+            0x803,
+            1 << 50,
+            0x805,
+        ]);
         assert_eq!(scan.backward_steps, 2);
-        assert_eq!(scan.examples[0], [0x7fd, 0x7fe, 0x7ff, 0x000, 0x801, 0x802].map(Ticks));
+        assert_eq!(
+            scan.examples[0],
+            [0x7fd, 0x7fe, 0x7ff, 0x000, 0x801, 0x802].map(Ticks)
+        );
         assert!(scan.examples[1].contains(&Ticks(1 << 50)));
     }
 }

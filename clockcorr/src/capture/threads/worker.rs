@@ -38,9 +38,19 @@ impl Collected {
         clock: Clock,
         cpu: u16,
         at: Nanos,
-        Bracketed { before, counter, after }: Bracketed,
+        Bracketed {
+            before,
+            counter,
+            after,
+        }: Bracketed,
     ) {
-        self.samples.entry(clock).or_default().push(Sample { cpu, counter, before, after, at });
+        self.samples.entry(clock).or_default().push(Sample {
+            cpu,
+            counter,
+            before,
+            after,
+            at,
+        });
     }
 
     fn take_from(&mut self, other: &mut Self) {
@@ -111,7 +121,10 @@ impl Worker {
     pub fn start(cpu: u16, plan: Plan) -> Self {
         let shared = Arc::new(Shared::default());
         let own = Arc::clone(&shared);
-        Self { shared, thread: Pinned::spawn(cpu, move |context| work(context, plan, &own)) }
+        Self {
+            shared,
+            thread: Pinned::spawn(cpu, move |context| work(context, plan, &own)),
+        }
     }
 
     pub fn measure_base_of(&self, tsc_event: Arc<File>) {
@@ -133,13 +146,18 @@ fn work(context: &Context, plan: Plan, shared: &Shared) {
     let (cpu, clocks) = (context.cpu, plan.clocks);
     let mut collected = Collected::default();
     let mut perf = UserpageReader::open()
-        .map(|reader| PerfSampler { reader, recorded: None })
+        .map(|reader| PerfSampler {
+            reader,
+            recorded: None,
+        })
         .map_err(|error| {
-            collected.observations.push(Observation::ClockError(ClockError {
-                at: clocks.now(),
-                clock: Clock::Perf,
-                error: error.to_string(),
-            }));
+            collected
+                .observations
+                .push(Observation::ClockError(ClockError {
+                    at: clocks.now(),
+                    clock: Clock::Perf,
+                    error: error.to_string(),
+                }));
         })
         .ok();
     let mut turn = 0u64;
@@ -153,7 +171,9 @@ fn work(context: &Context, plan: Plan, shared: &Shared) {
                 perf.sample(cpu, clocks, &mut collected);
             }
             let tsc_event = shared.tsc_event.lock().ok().and_then(|slot| slot.clone());
-            collected.bases.extend(tsc_event.and_then(|event| base::measure(cpu, &event, clocks)));
+            collected
+                .bases
+                .extend(tsc_event.and_then(|event| base::measure(cpu, &event, clocks)));
         }
         turn += 1;
         if affinity::is_on(cpu) {
@@ -189,7 +209,14 @@ impl PerfSampler {
             .is_none_or(|(when, old)| !old.converts_like(&page) || at.since(when) >= PAGE_INTERVAL)
         {
             let self_check = self.reader.self_check(Duration::ZERO);
-            collected.observations.push(Observation::Userpage(PageReading { at, cpu, page, self_check }));
+            collected
+                .observations
+                .push(Observation::Userpage(PageReading {
+                    at,
+                    cpu,
+                    page,
+                    self_check,
+                }));
             self.recorded = Some((at, page));
         }
         collected.sample(Clock::Perf, cpu, at, bracketed);

@@ -60,34 +60,57 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
     let (triple, accuracy) = if let Some((span, (triple, error_ns))) = data.span.zip(fitted) {
         let (first, last) = converter.span(Axis::Time);
         let is_inside = first <= span.min.0.into() && last >= span.max.0.into();
-        let caveat = if is_inside { "" } else { ", if the clock held steady beyond the recording" };
+        let caveat = if is_inside {
+            ""
+        } else {
+            ", if the clock held steady beyond the recording"
+        };
         let (error, length) = (units::span(error_ns.ceil()), units::ns(span.width()));
-        (triple, format!("The error of this one line is at most {error} over the file's {length}{caveat}."))
+        (
+            triple,
+            format!(
+                "The error of this one line is at most {error} over the file's {length}{caveat}."
+            ),
+        )
     } else {
         let objection = match data.span {
             Some(_) => {
-                format!("{clock} or the counter jumps within the file's span, and perf takes only one line")
+                format!(
+                    "{clock} or the counter jumps within the file's span, and perf takes only one line"
+                )
             }
             None => "the file has no timestamps to match it by".to_owned(),
         };
         super::object(&[objection], arguments.force)?;
-        let longest =
-            converter.pieces().max_by_key(|piece| piece.during.width()).context("the model is empty")?;
+        let longest = converter
+            .pieces()
+            .max_by_key(|piece| piece.during.width())
+            .context("the model is empty")?;
         (
             longest.triple().0,
-            "This is the recording's longest segment; its error over the file's span is unknown.".to_owned(),
+            "This is the recording's longest segment; its error over the file's span is unknown."
+                .to_owned(),
         )
     };
 
-    output::write(Some(&arguments.output), &[&arguments.input, &arguments.recording], |mut sink| {
-        Ok(perf::inject(&file, &data, triple, &mut sink)?)
-    })?;
-    if matches!(data.trace, Some(HardwareTrace::IntelPt | HardwareTrace::IntelBts)) {
+    output::write(
+        Some(&arguments.output),
+        &[&arguments.input, &arguments.recording],
+        |mut sink| Ok(perf::inject(&file, &data, triple, &mut sink)?),
+    )?;
+    if matches!(
+        data.trace,
+        Some(HardwareTrace::IntelPt | HardwareTrace::IntelBts)
+    ) {
         tell(
             "warning: the Intel PT and BTS decoders keep their own copy of the conversion and ignore this record",
         );
     }
-    let verb = if data.time_conv.is_some() { "Replaced" } else { "Added" };
+    let verb = if data.time_conv.is_some() {
+        "Replaced"
+    } else {
+        "Added"
+    };
     let summary = format!(
         "{verb} TIME_CONV, counter to {clock}: mult {}, shift {}, zero {}.",
         triple.mult, triple.shift, triple.offset_ns

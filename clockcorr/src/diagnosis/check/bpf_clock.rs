@@ -31,7 +31,11 @@ pub fn check(evidence: &Evidence) -> Outcome {
             next_step: "Add the offsets in /proc/PID/timens_offsets to BPF times before comparing them with that process's.",
         });
     }
-    let asleep = evidence.state.boottime.at(evidence.during.min).filter(|offset| offset.min > SHORTEST_SLEEP);
+    let asleep = evidence
+        .state
+        .boottime
+        .at(evidence.during.min)
+        .filter(|offset| offset.min > SHORTEST_SLEEP);
     if let Some(asleep) = asleep {
         outcome.inform(Advice {
             evidence: format!("BOOTTIME is {} ahead of MONOTONIC.", units::ns(asleep.middle())),
@@ -46,22 +50,29 @@ pub fn check(evidence: &Evidence) -> Outcome {
 fn against_witness(evidence: &Evidence) -> Option<(f64, f64)> {
     let witness = evidence.witness.as_ref()?.models.first()?;
     let theirs = witness.longest();
-    let ours =
-        evidence.model_on(Clock::Monotonic, witness.cpu.unwrap_or(0))?.during(theirs.during.middle())?;
+    let ours = evidence
+        .model_on(Clock::Monotonic, witness.cpu.unwrap_or(0))?
+        .during(theirs.during.middle())?;
     let counter = theirs.middle();
-    Some((ours.line.minus(&theirs.line, counter), ours.bound_at(counter) + theirs.bound_ns))
+    Some((
+        ours.line.minus(&theirs.line, counter),
+        ours.bound_at(counter) + theirs.bound_ns,
+    ))
 }
 
 fn compare(evidence: &Evidence) -> Outcome {
     const CAUSE: &str =
         "bpf_ktime_get_ns does not follow CLOCK_MONOTONIC: the kernel's fast timekeeper is broken.";
-    const NEXT_STEP: &str =
-        "Report it to the timekeeping maintainers with this recording, and distrust BPF timestamps here.";
+    const NEXT_STEP: &str = "Report it to the timekeeping maintainers with this recording, and distrust BPF timestamps here.";
     let bpf = &evidence.state.bpf;
     let fits = against_witness(evidence);
-    let within = fits.map_or(bpf.narrowest.as_f64(), |(difference, bounds)| difference.abs() + bounds);
-    let mut outcome =
-        Outcome::pass(format!("monotonic, and within {} of CLOCK_MONOTONIC", units::span(within.ceil())));
+    let within = fits.map_or(bpf.narrowest.as_f64(), |(difference, bounds)| {
+        difference.abs() + bounds
+    });
+    let mut outcome = Outcome::pass(format!(
+        "monotonic, and within {} of CLOCK_MONOTONIC",
+        units::span(within.ceil())
+    ));
     outcome.detail(format!(
         "{} checked for order; {} of {} on-demand readings lay between two of this process's",
         units::plural(evidence.probe.ticks, "tick"),
@@ -69,7 +80,8 @@ fn compare(evidence: &Evidence) -> Outcome {
         bpf.readings,
     ));
 
-    let fits_differ = fits.filter(|(difference, bounds)| difference.abs() > bounds + TOLERANCE.as_f64());
+    let fits_differ =
+        fits.filter(|(difference, bounds)| difference.abs() > bounds + TOLERANCE.as_f64());
     // A thread that moves between skewed CPUs can miss once; a broken clock misses all the time.
     if bpf.misses > bpf.readings / 2 && bpf.worst_miss.abs() > TOLERANCE {
         let miss = units::signed(&units::ns(bpf.worst_miss));
@@ -81,14 +93,32 @@ fn compare(evidence: &Evidence) -> Outcome {
             )
         });
         let evidence = format!("The BPF clock is up to {miss} from CLOCK_MONOTONIC.{lengths}");
-        let advice = Advice { evidence, cause: CAUSE, next_step: NEXT_STEP };
-        outcome.find(Severity::Fail, Root::BpfClock, format!("up to {miss} from CLOCK_MONOTONIC"), advice);
+        let advice = Advice {
+            evidence,
+            cause: CAUSE,
+            next_step: NEXT_STEP,
+        };
+        outcome.find(
+            Severity::Fail,
+            Root::BpfClock,
+            format!("up to {miss} from CLOCK_MONOTONIC"),
+            advice,
+        );
     } else if let Some((difference, _)) = fits_differ {
         let difference = units::signed(&units::span(difference));
         let evidence =
             format!("At one counter value, the probe's clock is {difference} from this process's.");
-        let advice = Advice { evidence, cause: CAUSE, next_step: NEXT_STEP };
-        outcome.find(Severity::Fail, Root::BpfClock, format!("{difference} from CLOCK_MONOTONIC"), advice);
+        let advice = Advice {
+            evidence,
+            cause: CAUSE,
+            next_step: NEXT_STEP,
+        };
+        outcome.find(
+            Severity::Fail,
+            Root::BpfClock,
+            format!("{difference} from CLOCK_MONOTONIC"),
+            advice,
+        );
     }
     if evidence.probe.worst_backward > TOLERANCE.max(evidence.state.resolution()) {
         let step = units::ns(evidence.probe.worst_backward);

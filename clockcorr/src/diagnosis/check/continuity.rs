@@ -16,21 +16,43 @@ pub fn check(evidence: &Evidence, incidents: &[Incident], counter_is_sound: bool
     }
     let mut outcome = Outcome::pass(match incidents.len() {
         0 => "no jump, step or suspend".to_owned(),
-        count => format!("{}, no unexplained jump", units::plural(count as u64, "event")),
+        count => format!(
+            "{}, no unexplained jump",
+            units::plural(count as u64, "event")
+        ),
     });
-    let omitted: u64 = evidence.clocks.iter().map(|sampled| sampled.fitted.omitted_breaks).sum();
+    let omitted: u64 = evidence
+        .clocks
+        .iter()
+        .map(|sampled| sampled.fitted.omitted_breaks)
+        .sum();
     if omitted > 0 {
-        outcome.detail(format!("{} not listed", units::plural(omitted, "further break")));
+        outcome.detail(format!(
+            "{} not listed",
+            units::plural(omitted, "further break")
+        ));
     }
     let is_table = !evidence.start.has_kernel_state();
-    let of = |kind: IncidentKind| incidents.iter().filter(move |incident| incident.kind == kind);
+    let of = |kind: IncidentKind| {
+        incidents
+            .iter()
+            .filter(move |incident| incident.kind == kind)
+    };
 
-    let unsettable_steps = of(IncidentKind::Step)
-        .filter(|incident| incident.clock.is_some_and(|c| !c.can_be_stepped() && c != Clock::Perf));
+    let unsettable_steps = of(IncidentKind::Step).filter(|incident| {
+        incident
+            .clock
+            .is_some_and(|c| !c.can_be_stepped() && c != Clock::Perf)
+    });
     if let Some((jump, told)) = largest(of(IncidentKind::CounterJump).chain(unsettable_steps)) {
-        let is_small = jump.size_ns.is_some_and(|ns| ns.abs() < SMALLEST_FAILING_JUMP);
-        let severity =
-            if is_small || evidence.start.estimated_brackets { Severity::Warn } else { Severity::Fail };
+        let is_small = jump
+            .size_ns
+            .is_some_and(|ns| ns.abs() < SMALLEST_FAILING_JUMP);
+        let severity = if is_small || evidence.start.estimated_brackets {
+            Severity::Warn
+        } else {
+            Severity::Fail
+        };
         let (cause, next_step) = if jump.kind == IncidentKind::Step {
             (
                 "A clock that nothing may set has jumped: its clocksource misbehaved.",
@@ -51,23 +73,38 @@ pub fn check(evidence: &Evidence, incidents: &[Incident], counter_is_sound: bool
             severity,
             Root::Disorder,
             jump.summary.clone(),
-            Advice { evidence: told, cause, next_step },
+            Advice {
+                evidence: told,
+                cause,
+                next_step,
+            },
         );
     }
-    clocksource(evidence, of(IncidentKind::Clocksource), counter_is_sound, &mut outcome);
+    clocksource(
+        evidence,
+        of(IncidentKind::Clocksource),
+        counter_is_sound,
+        &mut outcome,
+    );
 
-    let mut inform = |incidents: &mut dyn Iterator<Item = &Incident>, cause: &str, next_step: &str| {
-        if let Some((_, evidence)) = largest(incidents) {
-            outcome.inform(Advice { evidence, cause, next_step });
-        }
-    };
+    let mut inform =
+        |incidents: &mut dyn Iterator<Item = &Incident>, cause: &str, next_step: &str| {
+            if let Some((_, evidence)) = largest(incidents) {
+                outcome.inform(Advice {
+                    evidence,
+                    cause,
+                    next_step,
+                });
+            }
+        };
     inform(
         &mut of(IncidentKind::Suspend),
         "The machine slept. MONOTONIC, BPF and perf times stand still meanwhile; BOOTTIME and REALTIME go on.",
         "Use bpf_ktime_get_boot_ns or BOOTTIME for times that must count the sleep.",
     );
     inform(
-        &mut of(IncidentKind::Step).filter(|incident| incident.clock.is_some_and(Clock::can_be_stepped)),
+        &mut of(IncidentKind::Step)
+            .filter(|incident| incident.clock.is_some_and(Clock::can_be_stepped)),
         "A program set the clock, or a leap second passed.",
         "If nobody meant to, see the time daemon's log.",
     );
@@ -97,9 +134,16 @@ pub fn check(evidence: &Evidence, incidents: &[Incident], counter_is_sound: bool
 /// The largest of some events, and a sentence about it that counts the rest.
 fn largest<'a>(incidents: impl Iterator<Item = &'a Incident>) -> Option<(&'a Incident, String)> {
     let incidents: Vec<&Incident> = incidents.collect();
-    let size =
-        |incident: &Incident| incident.size_ns.map_or(incident.size_ppb.unwrap_or(0.0), Span::as_f64).abs();
-    let largest = *incidents.iter().rev().max_by(|a, b| size(a).total_cmp(&size(b)))?;
+    let size = |incident: &Incident| {
+        incident
+            .size_ns
+            .map_or(incident.size_ppb.unwrap_or(0.0), Span::as_f64)
+            .abs()
+    };
+    let largest = *incidents
+        .iter()
+        .rev()
+        .max_by(|a, b| size(a).total_cmp(&size(b)))?;
     let when = if largest.latest_ns < Span::ZERO {
         format!("{} before the run", units::ns(-largest.latest_ns))
     } else {
@@ -124,17 +168,28 @@ fn clocksource<'a>(
     else {
         return;
     };
-    let current = evidence.state.clocksource.last().map_or("another clocksource", String::as_str);
-    if !evidence.log.iter().any(|entry| entry.meaning == LogMeaning::Distrusted) {
+    let current = evidence
+        .state
+        .clocksource
+        .last()
+        .map_or("another clocksource", String::as_str);
+    if !evidence
+        .log
+        .iter()
+        .any(|entry| entry.meaning == LogMeaning::Distrusted)
+    {
         return outcome.find(Severity::Warn, Root::Own, incident.summary.clone(), Advice {
             evidence: told,
             cause: "Something wrote to current_clocksource, or the kernel switched for a reason that was not logged or not readable.",
             next_step: "If nobody meant to, see the kernel log. Reading the time may now be much slower.",
         });
     }
-    let jumps = evidence
-        .main()
-        .is_some_and(|main| main.fitted.breaks.iter().any(crate::evidence::fit::Break::is_jump));
+    let jumps = evidence.main().is_some_and(|main| {
+        main.fitted
+            .breaks
+            .iter()
+            .any(crate::evidence::fit::Break::is_jump)
+    });
     let (cause, next_step) = if counter_is_sound && !jumps {
         (
             "In this run the counter was in step and free of jumps, so the fault is passing, or lay with the watchdog's own clock.",
@@ -147,5 +202,14 @@ fn clocksource<'a>(
         )
     };
     let summary = format!("the kernel gave up on the counter; now on {current}");
-    outcome.find(Severity::Warn, Root::Disorder, summary, Advice { evidence: told, cause, next_step });
+    outcome.find(
+        Severity::Warn,
+        Root::Disorder,
+        summary,
+        Advice {
+            evidence: told,
+            cause,
+            next_step,
+        },
+    );
 }

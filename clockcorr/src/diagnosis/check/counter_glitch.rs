@@ -14,26 +14,47 @@ const LISTED: usize = 8;
 /// `cpus_are_skewed`: the kernel holds the clock still on a CPU whose counter is behind its last
 /// update, which looks like a bad read and is not one.
 pub fn check(evidence: &Evidence, cpus_are_skewed: bool) -> Outcome {
-    let reads = evidence.scans.values().fold(0u64, |sum, scan| sum.saturating_add(scan.reads));
+    let reads = evidence
+        .scans
+        .values()
+        .fold(0u64, |sum, scan| sum.saturating_add(scan.reads));
     let samples = evidence.main().map_or(0, |main| main.fitted.samples);
     let mut outcome = if reads > 0 {
-        Outcome::pass(format!("none in {} back-to-back reads", units::count(reads)))
+        Outcome::pass(format!(
+            "none in {} back-to-back reads",
+            units::count(reads)
+        ))
     } else if evidence.models.is_empty() {
         Outcome::unavailable("no readings to judge")
     } else {
-        Outcome::pass(format!("none in {}; no tight-loop scan", units::plural(samples, "sample")))
+        Outcome::pass(format!(
+            "none in {}; no tight-loop scan",
+            units::plural(samples, "sample")
+        ))
     };
 
-    let glitchy = || evidence.scans.values().filter(|scan| scan.backward_steps > 0);
-    let examples = || glitchy().flat_map(|scan| scan.examples.iter().map(|readings| (scan.cpu, readings)));
+    let glitchy = || {
+        evidence
+            .scans
+            .values()
+            .filter(|scan| scan.backward_steps > 0)
+    };
+    let examples =
+        || glitchy().flat_map(|scan| scan.examples.iter().map(|readings| (scan.cpu, readings)));
     for (cpu, readings) in examples().take(LISTED) {
         outcome.detail(format!("CPU {cpu} read {}", hex(readings)));
     }
-    let steps = examples()
-        .flat_map(|(cpu, readings)| readings.array_windows().map(move |[a, b]| (a.since(*b), cpu, [*a, *b])));
+    let steps = examples().flat_map(|(cpu, readings)| {
+        readings
+            .array_windows()
+            .map(move |[a, b]| (a.since(*b), cpu, [*a, *b]))
+    });
     let scan_failed = if let Some((step, cpu, pair)) = steps.max() {
         let count = glitchy().fold(0u64, |sum, scan| sum.saturating_add(scan.backward_steps));
-        let summary = format!("{}, up to {step} ticks", units::plural(count, "backward step"));
+        let summary = format!(
+            "{}, up to {step} ticks",
+            units::plural(count, "backward step")
+        );
         outcome.find(
             Severity::Fail,
             Root::Glitch,
@@ -53,16 +74,22 @@ pub fn check(evidence: &Evidence, cpus_are_skewed: bool) -> Outcome {
         false
     };
 
-    let outliers = evidence.main().map_or(&[][..], |main| &main.fitted.outliers);
+    let outliers = evidence
+        .main()
+        .map_or(&[][..], |main| &main.fitted.outliers);
     for (cpu, outlier) in outliers.iter().take(LISTED) {
-        let (at, miss) =
-            (units::ns(evidence.elapsed(outlier.at)), units::signed(&units::span(-outlier.miss_ns)));
+        let (at, miss) = (
+            units::ns(evidence.elapsed(outlier.at)),
+            units::signed(&units::span(-outlier.miss_ns)),
+        );
         outcome.detail(format!(
             "at {at} CPU {cpu} read {:#x}, {miss} off the line; it was left out of the fit",
             outlier.counter.0
         ));
     }
-    let worst = outliers.iter().max_by(|a, b| a.1.miss_ns.abs().total_cmp(&b.1.miss_ns.abs()));
+    let worst = outliers
+        .iter()
+        .max_by(|a, b| a.1.miss_ns.abs().total_cmp(&b.1.miss_ns.abs()));
     if let Some((cpu, outlier)) = worst.filter(|_| !scan_failed && !cpus_are_skewed) {
         let miss = units::span(outlier.miss_ns.abs());
         // Without brackets, a late timestamp cannot be told from a bad read.
@@ -95,5 +122,9 @@ pub fn check(evidence: &Evidence, cpus_are_skewed: bool) -> Outcome {
 }
 
 fn hex(readings: &[Ticks]) -> String {
-    readings.iter().map(|reading| format!("{:#x}", reading.0)).collect::<Vec<_>>().join(" ")
+    readings
+        .iter()
+        .map(|reading| format!("{:#x}", reading.0))
+        .collect::<Vec<_>>()
+        .join(" ")
 }

@@ -22,14 +22,21 @@ pub fn check(evidence: &Evidence, cpus: &[CpuOffset]) -> Outcome {
         Some(model) => units::span(ticks.as_f64() * model.longest().line.ns_per_tick()),
         None => format!("{} ticks", ticks.0),
     };
-    let widest = cpus.iter().map(|cpu| cpu.offset_ticks_max.max(-cpu.offset_ticks_min)).max();
+    let widest = cpus
+        .iter()
+        .map(|cpu| cpu.offset_ticks_max.max(-cpu.offset_ticks_min))
+        .max();
     let mut outcome = match widest {
-        Some(widest) if unreached.0.is_empty() => {
-            Outcome::pass(format!("in step to within {} ticks ({})", widest.0, in_time(widest)))
-        }
-        Some(widest) => {
-            Outcome::pass(format!("in step to {}; {} not reached", in_time(widest), unreached.named()))
-        }
+        Some(widest) if unreached.0.is_empty() => Outcome::pass(format!(
+            "in step to within {} ticks ({})",
+            widest.0,
+            in_time(widest)
+        )),
+        Some(widest) => Outcome::pass(format!(
+            "in step to {}; {} not reached",
+            in_time(widest),
+            unreached.named()
+        )),
         None if !unreached.0.is_empty() => {
             Outcome::unavailable(format!("could not run on {}", unreached.named()))
         }
@@ -45,7 +52,9 @@ pub fn check(evidence: &Evidence, cpus: &[CpuOffset]) -> Outcome {
     }
     let spared = &evidence.start.host.spared_cpus;
     if !spared.0.is_empty() {
-        outcome.detail(format!("isolated CPUs {spared} were left alone; name them with -C to include them"));
+        outcome.detail(format!(
+            "isolated CPUs {spared} were left alone; name them with -C to include them"
+        ));
     }
 
     let skewed: Vec<&CpuOffset> = cpus.iter().filter(|cpu| cpu.is_skewed()).collect();
@@ -53,24 +62,46 @@ pub fn check(evidence: &Evidence, cpus: &[CpuOffset]) -> Outcome {
         return outcome;
     };
     let reference = evidence.skews.reference;
-    let alike: CpuList =
-        skewed.iter().filter(|cpu| cpu.ticks().overlaps(worst.ticks())).map(|cpu| cpu.cpu).collect();
+    let alike: CpuList = skewed
+        .iter()
+        .filter(|cpu| cpu.ticks().overlaps(worst.ticks()))
+        .map(|cpu| cpu.cpu)
+        .collect();
     let (subject, against, interval) = if cpus.len() >= 2 && alike.0.len() == cpus.len() {
         // All the others agree with each other, so the reference is the odd one.
-        let common =
-            skewed.iter().fold(worst.ticks(), |common, cpu| common.intersect(cpu.ticks()).unwrap_or(common));
-        (reference, "all the others".to_owned(), Interval::exactly(TickSpan::ZERO).minus(common))
+        let common = skewed.iter().fold(worst.ticks(), |common, cpu| {
+            common.intersect(cpu.ticks()).unwrap_or(common)
+        });
+        (
+            reference,
+            "all the others".to_owned(),
+            Interval::exactly(TickSpan::ZERO).minus(common),
+        )
     } else if cpus.len() >= 2 && skewed.len() == 1 {
         (worst.cpu, "all the others".to_owned(), worst.ticks())
     } else {
         (worst.cpu, format!("CPU {reference}"), worst.ticks())
     };
-    let direction = if interval.middle() < TickSpan::ZERO { "behind" } else { "ahead of" };
-    let summary = format!("CPU {subject} is {} {direction} {against}", in_time(interval.middle().abs()));
+    let direction = if interval.middle() < TickSpan::ZERO {
+        "behind"
+    } else {
+        "ahead of"
+    };
+    let summary = format!(
+        "CPU {subject} is {} {direction} {against}",
+        in_time(interval.middle().abs())
+    );
     let company = match skewed.len() {
         _ if cpus.len() == 1 => " With two CPUs, either may be the wrong one.".to_owned(),
         2.. if subject != reference => {
-            format!(" Out of step: {}.", skewed.iter().map(|cpu| cpu.cpu).collect::<CpuList>().named())
+            format!(
+                " Out of step: {}.",
+                skewed
+                    .iter()
+                    .map(|cpu| cpu.cpu)
+                    .collect::<CpuList>()
+                    .named()
+            )
         }
         _ => String::new(),
     };
@@ -80,9 +111,24 @@ pub fn check(evidence: &Evidence, cpus: &[CpuOffset]) -> Outcome {
             "The counters run at different rates, or one was stopped or rewritten.",
         )
     } else {
-        ("and steady", "Firmware or the hypervisor left that counter offset.")
+        (
+            "and steady",
+            "Firmware or the hypervisor left that counter offset.",
+        )
     };
-    let evidence = format!("{summary}: {}..{} ticks, {trend}.{company}", interval.min.0, interval.max.0);
-    outcome.find(Severity::Fail, Root::Skew, summary, Advice { evidence, cause, next_step: NEXT_STEP });
+    let evidence = format!(
+        "{summary}: {}..{} ticks, {trend}.{company}",
+        interval.min.0, interval.max.0
+    );
+    outcome.find(
+        Severity::Fail,
+        Root::Skew,
+        summary,
+        Advice {
+            evidence,
+            cause,
+            next_step: NEXT_STEP,
+        },
+    );
     outcome
 }

@@ -24,35 +24,64 @@ fn against_fit<'a>(
     (at, vdso): &(Nanos, Vdso),
 ) -> Option<(&'a Segment, Span)> {
     let published = conversion(vdso, clock).time(vdso.counter)?;
-    let segments =
-        evidence.models.iter().filter(|model| model.clock == clock).filter_map(|model| model.during(*at));
+    let segments = evidence
+        .models
+        .iter()
+        .filter(|model| model.clock == clock)
+        .filter_map(|model| model.during(*at));
     let differences = segments.filter(|segment| segment.covers(vdso.counter));
-    let differences = differences
-        .map(|segment| (segment, Span(saturate(segment.line.time(vdso.counter) - i128::from(published.0)))));
+    let differences = differences.map(|segment| {
+        (
+            segment,
+            Span(saturate(
+                segment.line.time(vdso.counter) - i128::from(published.0),
+            )),
+        )
+    });
     differences.min_by_key(|(_, difference)| difference.abs())
 }
 
 fn conversion(vdso: &Vdso, clock: Clock) -> &VdsoClock {
-    if clock == Clock::Monotonic { &vdso.monotonic } else { &vdso.raw }
+    if clock == Clock::Monotonic {
+        &vdso.monotonic
+    } else {
+        &vdso.raw
+    }
 }
 
 /// The main model against the vDSO, unless MONOTONIC is steered: its multiplier then changes at every
 /// tick, and only RAW's says what the rate is.
 pub fn comparison(evidence: &Evidence) -> Option<Comparison> {
     let snapshots = evidence.state.vdso.items();
-    let is_steered = snapshots.iter().any(|(_, vdso)| vdso.monotonic.mult != vdso.raw.mult);
-    let clock = if is_steered { Clock::MonotonicRaw } else { Clock::Monotonic };
+    let is_steered = snapshots
+        .iter()
+        .any(|(_, vdso)| vdso.monotonic.mult != vdso.raw.mult);
+    let clock = if is_steered {
+        Clock::MonotonicRaw
+    } else {
+        Clock::Monotonic
+    };
     let middle = evidence.longest(clock)?.during.middle();
-    let compared =
-        snapshots.iter().filter_map(|snapshot| Some((snapshot, against_fit(evidence, clock, snapshot)?)));
-    let ((_, vdso), (segment, difference_ns)) = compared.min_by_key(|((at, _), _)| at.since(middle).abs())?;
+    let compared = snapshots
+        .iter()
+        .filter_map(|snapshot| Some((snapshot, against_fit(evidence, clock, snapshot)?)));
+    let ((_, vdso), (segment, difference_ns)) =
+        compared.min_by_key(|((at, _), _)| at.since(middle).abs())?;
     let published = conversion(vdso, clock);
-    let unanchored = Triple { mult: published.mult, shift: published.shift, offset_ns: 0 };
+    let unanchored = Triple {
+        mult: published.mult,
+        shift: published.shift,
+        offset_ns: 0,
+    };
     let offset_ns = i128::from(published.time(vdso.counter)?.0) - unanchored.time(vdso.counter);
     Some(Comparison {
         source: Publisher::Vdso,
         clock,
-        published: Triple { offset_ns, ..unanchored }.into(),
+        published: Triple {
+            offset_ns,
+            ..unanchored
+        }
+        .into(),
         fitted: segment.triple().0.into(),
         difference_ns,
         difference_ppb: segment.drift_ppb(published.hz()),
@@ -61,7 +90,10 @@ pub fn comparison(evidence: &Evidence) -> Option<Comparison> {
 
 pub fn check(evidence: &Evidence, comparison: Option<&Comparison>) -> Outcome {
     let mut outcome = match (comparison, evidence.state.clocksource.last()) {
-        (Some(comparison), _) => Outcome::pass(format!("fit matches the vDSO ({})", comparison.difference())),
+        (Some(comparison), _) => Outcome::pass(format!(
+            "fit matches the vDSO ({})",
+            comparison.difference()
+        )),
         (None, Some(name)) if Oscillator::of(name) != Oscillator::Counter => {
             Outcome::unavailable(format!("the vDSO converts {name}, not the counter"))
         }
@@ -87,11 +119,17 @@ fn vdso(evidence: &Evidence, clock: Clock, outcome: &mut Outcome) {
         .iter()
         .filter_map(|snapshot| against_fit(evidence, clock, snapshot))
         .collect();
-    let Some(worst) = compared.iter().map(|(_, difference)| *difference).max_by_key(|ns| ns.abs()) else {
+    let Some(worst) = compared
+        .iter()
+        .map(|(_, difference)| *difference)
+        .max_by_key(|ns| ns.abs())
+    else {
         return;
     };
-    let misses =
-        compared.iter().filter(|(segment, difference)| difference.abs().as_f64() > segment.bound_ns).count();
+    let misses = compared
+        .iter()
+        .filter(|(segment, difference)| difference.abs().as_f64() > segment.bound_ns)
+        .count();
     let worst = units::signed(&units::ns(worst));
     outcome.detail(format!(
         "{clock}: {} of {} vDSO readings within the bound; the worst is {worst}",
@@ -108,18 +146,34 @@ fn vdso(evidence: &Evidence, clock: Clock, outcome: &mut Outcome) {
 }
 
 fn pvclock(evidence: &Evidence, is_only_source: bool, outcome: &mut Outcome) {
-    let Some(raw) = evidence.longest(Clock::MonotonicRaw) else { return };
-    let Some(hz) = evidence.state.pvclock.at(raw.during.middle()).map(|pvclock| pvclock.hz()) else { return };
+    let Some(raw) = evidence.longest(Clock::MonotonicRaw) else {
+        return;
+    };
+    let Some(hz) = evidence
+        .state
+        .pvclock
+        .at(raw.during.middle())
+        .map(|pvclock| pvclock.hz())
+    else {
+        return;
+    };
     let ppb = raw.drift_ppb(hz);
-    let (size, per_day) =
-        (units::signed(&units::rate(ppb)), units::signed(&units::span(units::ns_per_day(ppb))));
+    let (size, per_day) = (
+        units::signed(&units::rate(ppb)),
+        units::signed(&units::span(units::ns_per_day(ppb))),
+    );
     if is_only_source {
         *outcome = Outcome::pass(format!("RAW runs {size} against pvclock"));
     }
     let certain_ppb = ppb.abs() - raw.rate_bound_ppb();
-    let reason =
-        if certain_ppb <= PVCLOCK_ROUNDING_PPB { ", from rounding one frequency in two ways" } else { "" };
-    outcome.detail(format!("MONOTONIC_RAW runs {size} against pvclock ({per_day} a day){reason}"));
+    let reason = if certain_ppb <= PVCLOCK_ROUNDING_PPB {
+        ", from rounding one frequency in two ways"
+    } else {
+        ""
+    };
+    outcome.detail(format!(
+        "MONOTONIC_RAW runs {size} against pvclock ({per_day} a day){reason}"
+    ));
     if let Some(perf) = evidence.longest(Clock::Perf) {
         outcome.detail(format!(
             "the perf clock runs {} against pvclock",

@@ -46,7 +46,10 @@ impl Root {
         matches!(
             (self, other),
             (Self::Glitch | Self::Skew | Self::BpfClock, Self::Disorder)
-                | (Self::Calibration | Self::PageRate, Self::PageRate | Self::Saturation)
+                | (
+                    Self::Calibration | Self::PageRate,
+                    Self::PageRate | Self::Saturation
+                )
         )
     }
 }
@@ -68,11 +71,19 @@ struct Advice<'a> {
 
 impl Outcome {
     fn pass(summary: impl Into<String>) -> Self {
-        Self { status: Status::Pass, summary: summary.into(), details: Vec::new(), findings: Vec::new() }
+        Self {
+            status: Status::Pass,
+            summary: summary.into(),
+            details: Vec::new(),
+            findings: Vec::new(),
+        }
     }
 
     fn unavailable(reason: impl Into<String>) -> Self {
-        Self { status: Status::Unavailable, ..Self::pass(reason) }
+        Self {
+            status: Status::Unavailable,
+            ..Self::pass(reason)
+        }
     }
 
     fn detail(&mut self, detail: impl Into<String>) {
@@ -89,7 +100,11 @@ impl Outcome {
         if status > self.status {
             (self.status, self.summary) = (status, summary.into());
         }
-        let Advice { evidence, cause, next_step } = advice;
+        let Advice {
+            evidence,
+            cause,
+            next_step,
+        } = advice;
         let finding = Finding {
             severity,
             checks: Vec::new(),
@@ -123,26 +138,62 @@ pub fn diagnose(evidence: &Evidence) -> Diagnosis {
         }
     };
     let outcomes = [
-        (CheckId::Userpage, needs_host(userpage::check(evidence, page_comparison.as_ref()))),
-        (CheckId::KernelConversion, needs_host(kernel_conversion::check(evidence, vdso_comparison.as_ref()))),
+        (
+            CheckId::Userpage,
+            needs_host(userpage::check(evidence, page_comparison.as_ref())),
+        ),
+        (
+            CheckId::KernelConversion,
+            needs_host(kernel_conversion::check(evidence, vdso_comparison.as_ref())),
+        ),
         (CheckId::BpfClock, needs_host(bpf_clock::check(evidence))),
         (CheckId::CpuSync, sync),
         (CheckId::CounterGlitch, glitch),
         (CheckId::Rate, rate::check(evidence)),
         (CheckId::Ntp, needs_host(ntp::check(evidence))),
-        (CheckId::Continuity, continuity::check(evidence, &incidents, counter_is_sound)),
+        (
+            CheckId::Continuity,
+            continuity::check(evidence, &incidents, counter_is_sound),
+        ),
         (CheckId::Sampling, sampling::check(evidence)),
     ];
 
     let mut checks = Vec::new();
     let mut findings = Vec::new();
-    for (id, Outcome { status, summary, details, findings: found }) in outcomes {
-        checks.push(Check { id, status, summary, details });
-        findings
-            .extend(found.into_iter().map(|(root, finding)| (root, Finding { checks: vec![id], ..finding })));
+    for (
+        id,
+        Outcome {
+            status,
+            summary,
+            details,
+            findings: found,
+        },
+    ) in outcomes
+    {
+        checks.push(Check {
+            id,
+            status,
+            summary,
+            details,
+        });
+        findings.extend(found.into_iter().map(|(root, finding)| {
+            (
+                root,
+                Finding {
+                    checks: vec![id],
+                    ..finding
+                },
+            )
+        }));
     }
     let comparisons = page_comparison.into_iter().chain(vdso_comparison).collect();
-    Diagnosis { findings: one_per_cause(findings), checks, incidents, cpus, comparisons }
+    Diagnosis {
+        findings: one_per_cause(findings),
+        checks,
+        incidents,
+        cpus,
+        comparisons,
+    }
 }
 
 /// Folds each symptom into the finding that explains it.

@@ -17,14 +17,19 @@ const STA_UNSYNC: i32 = 0x40;
 
 pub fn check(evidence: &Evidence) -> Outcome {
     let windows = evidence.state.steering.windows();
-    let (Some(last), Some(typical_ppb)) =
-        (windows.last(), median(windows.iter().map(|window| window.measured_ppb)))
-    else {
+    let (Some(last), Some(typical_ppb)) = (
+        windows.last(),
+        median(windows.iter().map(|window| window.measured_ppb)),
+    ) else {
         return Outcome::unavailable("adjtimex was not read for long enough");
     };
     let most = |count: usize| 2 * count > windows.len();
     let settings = |timex: crate::recording::observation::Timex| {
-        format!("tick {}, freq {}", timex.tick, units::signed(&units::rate(timex.freq_ppb())))
+        format!(
+            "tick {}, freq {}",
+            timex.tick,
+            units::signed(&units::rate(timex.freq_ppb()))
+        )
     };
     let correction = units::signed(&units::rate(typical_ppb));
 
@@ -33,7 +38,11 @@ pub fn check(evidence: &Evidence) -> Outcome {
     } else {
         "MONOTONIC is not being steered, and follows RAW".to_owned()
     });
-    let synchronised = if last.timex.status & STA_UNSYNC == 0 { "synchronised" } else { "not synchronised" };
+    let synchronised = if last.timex.status & STA_UNSYNC == 0 {
+        "synchronised"
+    } else {
+        "not synchronised"
+    };
     outcome.detail(format!(
         "adjtimex: {}, {synchronised}; MONOTONIC ran {correction} against RAW",
         settings(last.timex)
@@ -43,28 +52,37 @@ pub fn check(evidence: &Evidence) -> Outcome {
         .iter()
         .filter(|window| window.measured_ppb.abs() - window.measurement_bound_ppb > SANE_PPB)
         .collect();
-    let pinned = windows.iter().filter(|window| window.timex.freq_ppb().abs() >= SATURATED_PPB).count();
+    let pinned = windows
+        .iter()
+        .filter(|window| window.timex.freq_ppb().abs() >= SATURATED_PPB)
+        .count();
     let mismatches: Vec<_> = (windows.iter())
         .filter(|window| {
             let slack = window.measurement_bound_ppb + TOLERANCE_PPB;
-            !(window.expected_ppb.0 - slack..=window.expected_ppb.1 + slack).contains(&window.measured_ppb)
+            !(window.expected_ppb.0 - slack..=window.expected_ppb.1 + slack)
+                .contains(&window.measured_ppb)
         })
         .collect();
 
     // The first window may carry a slew that was off the books before the run began.
     if mismatches.len() >= 2 && most(mismatches.len()) {
         let window = mismatches[mismatches.len() - 1];
-        let [measured, expected] =
-            [window.measured_ppb, window.timex.steady_ppb()].map(|ppb| units::signed(&units::rate(ppb)));
+        let [measured, expected] = [window.measured_ppb, window.timex.steady_ppb()]
+            .map(|ppb| units::signed(&units::rate(ppb)));
         outcome.find(Severity::Fail, Root::Own, format!("MONOTONIC runs {measured}; adjtimex says {expected}"), Advice {
             evidence: format!("MONOTONIC runs {measured} against RAW, but {} should give {expected}.", settings(window.timex)),
             cause: "The kernel is not applying the correction that it reports.",
             next_step: "Stop the time daemon and record again. If it persists, report it to the timekeeping maintainers.",
         });
-    } else if let Some(window) =
-        hard.iter().max_by(|a, b| a.measured_ppb.abs().total_cmp(&b.measured_ppb.abs()))
+    } else if let Some(window) = hard
+        .iter()
+        .max_by(|a, b| a.measured_ppb.abs().total_cmp(&b.measured_ppb.abs()))
     {
-        let severity = if most(hard.len()) { Severity::Fail } else { Severity::Warn };
+        let severity = if most(hard.len()) {
+            Severity::Fail
+        } else {
+            Severity::Warn
+        };
         let size = units::signed(&units::rate(window.measured_ppb));
         outcome.find(severity, Root::Saturation, format!("steered {size}: {}", settings(window.timex)), Advice {
             evidence: format!("MONOTONIC runs {size} against RAW, with {}.", settings(window.timex)),

@@ -15,7 +15,11 @@ const FAIL_PPB: f64 = 500_000.0;
 
 /// How grave a certain difference between two oscillators is.
 pub fn severity(ppb: f64) -> Option<Severity> {
-    if ppb > FAIL_PPB { Some(Severity::Fail) } else { (ppb > WARN_PPB).then_some(Severity::Warn) }
+    if ppb > FAIL_PPB {
+        Some(Severity::Fail)
+    } else {
+        (ppb > WARN_PPB).then_some(Severity::Warn)
+    }
 }
 
 /// The counter measured against each clock that does not run on it.
@@ -39,12 +43,17 @@ fn references(evidence: &Evidence) -> Vec<(String, &Segment)> {
         .0
         .iter()
         .filter(|held| Oscillator::of(&held.value) == Oscillator::Independent);
-    let segments = evidence.model(Clock::MonotonicRaw).map_or(&[][..], |model| &model.segments);
+    let segments = evidence
+        .model(Clock::MonotonicRaw)
+        .map_or(&[][..], |model| &model.segments);
     let overlaps = independent.flat_map(|held| {
-        segments.iter().filter_map(move |s| Some((s.during.intersect(held.seen)?.width(), held, s)))
+        segments
+            .iter()
+            .filter_map(move |s| Some((s.during.intersect(held.seen)?.width(), held, s)))
     });
-    let clocksource =
-        overlaps.max_by_key(|(overlap, ..)| *overlap).map(|(_, held, segment)| (held.value.clone(), segment));
+    let clocksource = overlaps
+        .max_by_key(|(overlap, ..)| *overlap)
+        .map(|(_, held, segment)| (held.value.clone(), segment));
     devices.chain(clocksource).collect()
 }
 
@@ -92,7 +101,12 @@ fn compare(evidence: &Evidence) -> Outcome {
     let references = references(evidence);
     if references.is_empty() {
         return Outcome::unavailable(
-            match evidence.state.clocksource.last().map(|name| (name, Oscillator::of(name))) {
+            match evidence
+                .state
+                .clocksource
+                .last()
+                .map(|name| (name, Oscillator::of(name)))
+            {
                 Some((name, Oscillator::Counter | Oscillator::Paravirtual)) => {
                     format!("circular: all clocks run on {name}; try --ptp")
                 }
@@ -111,20 +125,31 @@ fn compare(evidence: &Evidence) -> Outcome {
         } else {
             format!("{:.0} ppm", error_ppb(segment) / 1e3)
         };
-        format!("{} from its declared rate against {name}", units::signed(&size))
+        format!(
+            "{} from its declared rate against {name}",
+            units::signed(&size)
+        )
     };
-    let conclusive =
-        references.iter().filter(|(_, s)| s.rate_bound_ppb() < WARN_PPB || certain_ppb(s) > WARN_PPB);
+    let conclusive = references
+        .iter()
+        .filter(|(_, s)| s.rate_bound_ppb() < WARN_PPB || certain_ppb(s) > WARN_PPB);
     // If any reference agrees with the counter, the fault is more likely in the one that does not.
-    let Some(closest) = conclusive.min_by(|a, b| certain_ppb(a.1).total_cmp(&certain_ppb(b.1))) else {
+    let Some(closest) = conclusive.min_by(|a, b| certain_ppb(a.1).total_cmp(&certain_ppb(b.1)))
+    else {
         return Outcome::unavailable("too short a run to judge the rate");
     };
     let summary = format!("counter is {}", describe(closest));
     let mut outcome = Outcome::pass(summary.clone());
-    outcome.detail(format!("{} is declared by {}", units::megahertz(declared.hz), declared.source));
-    outcome
-        .details
-        .extend(references.iter().map(|reference| format!("the counter is {}", describe(reference))));
+    outcome.detail(format!(
+        "{} is declared by {}",
+        units::megahertz(declared.hz),
+        declared.source
+    ));
+    outcome.details.extend(
+        references
+            .iter()
+            .map(|reference| format!("the counter is {}", describe(reference))),
+    );
     if let Some(severity) = severity(certain_ppb(closest.1)) {
         let (name, segment) = closest;
         outcome.find(severity, Root::Calibration, summary, Advice {
@@ -138,7 +163,9 @@ fn compare(evidence: &Evidence) -> Outcome {
             cause: &format!("Most likely wrong calibration or firmware. One comparison cannot prove that {name} is not the wrong one."),
             next_step: "Confirm against NTP or a second reference; then correct the firmware, device tree or tsc_early_khz=.",
         });
-    } else if let Some(odd) = references.iter().find(|(_, segment)| severity(certain_ppb(segment)).is_some())
+    } else if let Some(odd) = references
+        .iter()
+        .find(|(_, segment)| severity(certain_ppb(segment)).is_some())
     {
         outcome.find(
             Severity::Warn,

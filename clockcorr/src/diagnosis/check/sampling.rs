@@ -13,16 +13,32 @@ const WIDEST_BRACKET_NS: u64 = 200_000;
 pub fn check(evidence: &Evidence) -> Outcome {
     let fitted = evidence.main().map(|main| &main.fitted);
     let (samples, rejected) = fitted.map_or((0, 0), |fitted| (fitted.samples, fitted.rejected));
-    let width = |percent| fitted.and_then(|fitted| fitted.widths.percentile(percent)).unwrap_or(0);
+    let width = |percent| {
+        fitted
+            .and_then(|fitted| fitted.widths.percentile(percent))
+            .unwrap_or(0)
+    };
     let losses = evidence.state.losses;
     let median = units::span(width(50) as f64);
-    let kind = if evidence.start.estimated_brackets { "inferred" } else { "median" };
-    let mut outcome =
-        Outcome::pass(format!("{} lost, {} rejected, {kind} bracket {median}", losses.samples(), rejected));
+    let kind = if evidence.start.estimated_brackets {
+        "inferred"
+    } else {
+        "median"
+    };
+    let mut outcome = Outcome::pass(format!(
+        "{} lost, {} rejected, {kind} bracket {median}",
+        losses.samples(),
+        rejected
+    ));
     let [narrow, wide] = [1, 99].map(|percent| units::span(width(percent) as f64));
-    outcome.detail(format!("98% of the brackets are between {narrow} and {wide} wide"));
+    outcome.detail(format!(
+        "98% of the brackets are between {narrow} and {wide} wide"
+    ));
     for (count, what) in [
-        (evidence.missed(), "samples were due and never taken: throttling, a late timer or an offline CPU"),
+        (
+            evidence.missed(),
+            "samples were due and never taken: throttling, a late timer or an offline CPU",
+        ),
         (losses.ring_full, "samples found the ring buffer full"),
         (losses.read_failed, "ticks could not read the counter"),
         (
@@ -41,10 +57,23 @@ pub fn check(evidence: &Evidence) -> Outcome {
 
     let mut warn = |root, summary: String, cause: &str, next_step: &str| {
         let evidence = format!("Little to go on: {summary}.");
-        outcome.find(Severity::Warn, root, summary, Advice { evidence, cause, next_step });
+        outcome.find(
+            Severity::Warn,
+            root,
+            summary,
+            Advice {
+                evidence,
+                cause,
+                next_step,
+            },
+        );
     };
     let is_table = !evidence.start.has_kernel_state();
-    let more = if is_table { "Supply more rows." } else { "Record for longer, or at a higher rate." };
+    let more = if is_table {
+        "Supply more rows."
+    } else {
+        "Record for longer, or at a higher rate."
+    };
     let silent = evidence.start.cpus.without(&evidence.sampled_cpus);
     if samples < FEWEST_SAMPLES {
         warn(
@@ -54,7 +83,11 @@ pub fn check(evidence: &Evidence) -> Outcome {
             more,
         );
     } else if rejected as f64 > MOST_REJECTED * samples as f64 {
-        let summary = format!("{} of {} samples fit no line", units::count(rejected), units::count(samples));
+        let summary = format!(
+            "{} of {} samples fit no line",
+            units::count(rejected),
+            units::count(samples)
+        );
         warn(
             Root::Disorder,
             summary,

@@ -29,24 +29,40 @@ struct Timeline<'a> {
 }
 
 pub fn incidents(evidence: &Evidence) -> Vec<Incident> {
-    let mut timeline = Timeline { evidence, incidents: Vec::new() };
+    let mut timeline = Timeline {
+        evidence,
+        incidents: Vec::new(),
+    };
     timeline.suspends_and_steps();
     timeline.clocksources();
     timeline.hotplug();
     if let Some((main, others)) = evidence.clocks.split_first() {
-        main.fitted.breaks.iter().for_each(|found| timeline.main_break(main.clock, found));
+        main.fitted
+            .breaks
+            .iter()
+            .for_each(|found| timeline.main_break(main.clock, found));
         for sampled in others {
             timeline.side_breaks(sampled);
         }
     }
     evidence.gaps.iter().for_each(|gap| timeline.gap(*gap));
-    timeline.incidents.sort_by_key(|incident| (incident.earliest_ns, incident.kind));
+    timeline
+        .incidents
+        .sort_by_key(|incident| (incident.earliest_ns, incident.kind));
     timeline.incidents
 }
 
 impl Timeline<'_> {
-    fn add(&mut self, kind: IncidentKind, during: Interval<Nanos>, summary: String) -> &mut Incident {
-        let (earliest_ns, latest_ns) = (self.evidence.elapsed(during.min), self.evidence.elapsed(during.max));
+    fn add(
+        &mut self,
+        kind: IncidentKind,
+        during: Interval<Nanos>,
+        summary: String,
+    ) -> &mut Incident {
+        let (earliest_ns, latest_ns) = (
+            self.evidence.elapsed(during.min),
+            self.evidence.elapsed(during.max),
+        );
         let incident = Incident {
             kind,
             earliest_ns,
@@ -62,23 +78,39 @@ impl Timeline<'_> {
         self.incidents.push_mut(incident)
     }
 
-    fn overlapping(&mut self, kinds: &[IncidentKind], during: Interval<Nanos>) -> Option<&mut Incident> {
-        let (min, max) = (self.evidence.elapsed(during.min), self.evidence.elapsed(during.max));
+    fn overlapping(
+        &mut self,
+        kinds: &[IncidentKind],
+        during: Interval<Nanos>,
+    ) -> Option<&mut Incident> {
+        let (min, max) = (
+            self.evidence.elapsed(during.min),
+            self.evidence.elapsed(during.max),
+        );
         self.incidents.iter_mut().find(|incident| {
-            kinds.contains(&incident.kind) && incident.earliest_ns <= max && min <= incident.latest_ns
+            kinds.contains(&incident.kind)
+                && incident.earliest_ns <= max
+                && min <= incident.latest_ns
         })
     }
 
     fn step(&mut self, clock: Clock, during: Interval<Nanos>, ns: Span) {
-        let incident =
-            self.add(IncidentKind::Step, during, format!("{clock} stepped by {}", signed(&units::ns(ns))));
+        let incident = self.add(
+            IncidentKind::Step,
+            during,
+            format!("{clock} stepped by {}", signed(&units::ns(ns))),
+        );
         (incident.size_ns, incident.clock) = (Some(ns), Some(clock));
     }
 
     fn suspends_and_steps(&mut self) {
         let state = &self.evidence.state;
         let changes = |clock: usize| -> Vec<(Interval<Nanos>, Interval<Span>)> {
-            state.offsets()[clock].1.changes().map(|(during, old, new)| (during, new.minus(*old))).collect()
+            state.offsets()[clock]
+                .1
+                .changes()
+                .map(|(during, old, new)| (during, new.minus(*old)))
+                .collect()
         };
         let (sleeps, steps, tai_steps) = (changes(0), changes(1), changes(2));
         for (during, asleep) in &sleeps {
@@ -86,11 +118,15 @@ impl Timeline<'_> {
             self.add(IncidentKind::Suspend, *during, summary).size_ns = Some(asleep.middle());
         }
         // A suspend moves REALTIME along with BOOTTIME, and a step moves TAI along with REALTIME.
-        for (clock, own, carried) in [(Clock::Realtime, &steps, &sleeps), (Clock::Tai, &tai_steps, &steps)] {
+        for (clock, own, carried) in [
+            (Clock::Realtime, &steps, &sleeps),
+            (Clock::Tai, &tai_steps, &steps),
+        ] {
             for (during, size) in own {
                 let carried = carried.iter().find(|(other, _)| other == during);
-                let size =
-                    carried.map_or(*size, |(_, carried)| size.minus(*carried).widen(state.resolution()));
+                let size = carried.map_or(*size, |(_, carried)| {
+                    size.minus(*carried).widen(state.resolution())
+                });
                 if !size.contains(Span::ZERO) {
                     self.step(clock, *during, size.middle());
                 }
@@ -109,10 +145,17 @@ impl Timeline<'_> {
                 switch.explanation = Explanation::EveryBoot;
             }
         }
-        for entry in evidence.log.iter().filter(|entry| entry.meaning == LogMeaning::Distrusted) {
+        for entry in evidence
+            .log
+            .iter()
+            .filter(|entry| entry.meaning == LogMeaning::Distrusted)
+        {
             // The log is on the perf clock, which keeps close to MONOTONIC; the switch follows the verdict.
             let logged = Interval::exactly(entry.logged);
-            match self.overlapping(&[IncidentKind::Clocksource], logged.widen(Span::from_secs(2))) {
+            match self.overlapping(
+                &[IncidentKind::Clocksource],
+                logged.widen(Span::from_secs(2)),
+            ) {
                 Some(switch) => {
                     switch.summary = format!("{}; {}", switch.summary, entry.plain);
                     switch.explanation = Explanation::Plain;
@@ -128,7 +171,10 @@ impl Timeline<'_> {
                 (IncidentKind::CpuOffline, old.without(new), "went offline"),
                 (IncidentKind::CpuOnline, new.without(old), "came online"),
             ];
-            for (kind, cpus, verb) in changes.into_iter().filter(|(_, cpus, _)| !cpus.0.is_empty()) {
+            for (kind, cpus, verb) in changes
+                .into_iter()
+                .filter(|(_, cpus, _)| !cpus.0.is_empty())
+            {
                 let incident = self.add(kind, during, format!("{} {verb}", cpus.named()));
                 incident.cpu = cpus.iter().next().filter(|_| cpus.0.len() == 1);
             }
@@ -146,8 +192,10 @@ impl Timeline<'_> {
     }
 
     fn main_break(&mut self, clock: Clock, found: &Break) {
-        let (earliest_ns, latest_ns) =
-            (self.evidence.elapsed(found.during.min), self.evidence.elapsed(found.during.max));
+        let (earliest_ns, latest_ns) = (
+            self.evidence.elapsed(found.during.min),
+            self.evidence.elapsed(found.during.max),
+        );
         let (causes, is_jump): (&[IncidentKind], _) = match found.change {
             Change::Slew { count: 1, .. } => (&[IncidentKind::Clocksource], false),
             Change::Slew { .. } => (&[], false),
@@ -158,8 +206,10 @@ impl Timeline<'_> {
         };
         if let Some(cause) = self.overlapping(causes, found.during) {
             // Samples are closer together than polls, so they place the event better.
-            (cause.earliest_ns, cause.latest_ns) =
-                (cause.earliest_ns.max(earliest_ns), cause.latest_ns.min(latest_ns));
+            (cause.earliest_ns, cause.latest_ns) = (
+                cause.earliest_ns.max(earliest_ns),
+                cause.latest_ns.min(latest_ns),
+            );
             match found.change {
                 Change::Slew { ppb, .. } => cause.size_ppb = Some(ppb),
                 Change::Jump { ns, .. } => {
@@ -175,16 +225,26 @@ impl Timeline<'_> {
                 let incident = self.add(IncidentKind::Slew, found.during, summary);
                 (incident.size_ns, incident.clock) = (Some(Span::rounded(ns)), Some(clock));
             }
-            Change::Jump { ns, ticks, clock_step_ns, spacing_ns } => {
+            Change::Jump {
+                ns,
+                ticks,
+                clock_step_ns,
+                spacing_ns,
+            } => {
                 // Whichever of the two kept the sampler's pace across the jump is the sound one.
                 let counter_kept_pace =
                     (clock_step_ns - ns - spacing_ns).abs() < (clock_step_ns - spacing_ns).abs();
                 if clock_step_ns < -spacing_ns || (clock.can_be_stepped() && counter_kept_pace) {
                     return self.step(clock, found.during, Span::rounded(ns));
                 }
-                let whose = found.cpu.map_or("the".to_owned(), |cpu| format!("CPU {cpu}'s"));
-                let summary =
-                    format!("{whose} counter jumped by {} ({:+.0} ticks)", signed(&units::span(-ns)), -ticks);
+                let whose = found
+                    .cpu
+                    .map_or("the".to_owned(), |cpu| format!("CPU {cpu}'s"));
+                let summary = format!(
+                    "{whose} counter jumped by {} ({:+.0} ticks)",
+                    signed(&units::span(-ns)),
+                    -ticks
+                );
                 let incident = self.add(IncidentKind::CounterJump, found.during, summary);
                 (incident.size_ns, incident.cpu) = (Some(Span::rounded(-ns)), found.cpu);
             }
@@ -193,7 +253,10 @@ impl Timeline<'_> {
 
     /// A slew that starts and ends between two samples looks like a jump, but leaves RAW alone.
     fn is_brief_slew(&self, clock: Clock, found: &Break, ns: f64) -> bool {
-        let raw = self.evidence.model(Clock::MonotonicRaw).and_then(|model| model.during(found.during.min));
+        let raw = self
+            .evidence
+            .model(Clock::MonotonicRaw)
+            .and_then(|model| model.during(found.during.min));
         let raw_runs_on = raw.is_some_and(|segment| segment.during.contains(found.during.max));
         clock == Clock::Monotonic
             && raw_runs_on
@@ -206,8 +269,11 @@ impl Timeline<'_> {
         let (clock, mut own) = (sampled.clock, Vec::new());
         let is_device = matches!(clock, Clock::Ptp(_));
         for found in &sampled.fitted.breaks {
-            let causes: &[IncidentKind] =
-                if is_device { &[Suspend, CounterJump] } else { &[Suspend, CounterJump, Clocksource, Slew] };
+            let causes: &[IncidentKind] = if is_device {
+                &[Suspend, CounterJump]
+            } else {
+                &[Suspend, CounterJump, Clocksource, Slew]
+            };
             if self.overlapping(causes, found.during).is_none() {
                 own.push(found);
             }
@@ -216,8 +282,18 @@ impl Timeline<'_> {
             && own.len() > SIDE_BREAKS_LISTED
             && !is_device
         {
-            let summary = format!("{clock} was corrected against the counter at least {} times", own.len());
-            let incident = self.add(Slew, Interval { min: first.during.min, max: last.during.max }, summary);
+            let summary = format!(
+                "{clock} was corrected against the counter at least {} times",
+                own.len()
+            );
+            let incident = self.add(
+                Slew,
+                Interval {
+                    min: first.during.min,
+                    max: last.during.max,
+                },
+                summary,
+            );
             (incident.clock, incident.count) = (Some(clock), own.len() as u64);
             return;
         }
@@ -237,12 +313,22 @@ impl Timeline<'_> {
         if is_step || self.overlapping(&[Suspend, CounterJump], inside).is_some() {
             return;
         }
-        let stalled = self.evidence.state.stalls.found.iter().any(|stall| stall.overlaps(inside));
+        let stalled = self
+            .evidence
+            .state
+            .stalls
+            .found
+            .iter()
+            .any(|stall| stall.overlaps(inside));
         let (cause, explanation) = match self.evidence.start.backend {
-            Backend::Ebpf if !stalled => {
-                ("the probe was throttled, or its ring buffer was full", Explanation::Plain)
-            }
-            Backend::User if !stalled => ("the sampling threads did not get to run", Explanation::Plain),
+            Backend::Ebpf if !stalled => (
+                "the probe was throttled, or its ring buffer was full",
+                Explanation::Plain,
+            ),
+            Backend::User if !stalled => (
+                "the sampling threads did not get to run",
+                Explanation::Plain,
+            ),
             _ => ("cause unknown", Explanation::Unknown),
         };
         let summary = format!("no samples for {}: {cause}", units::ns(gap.width()));

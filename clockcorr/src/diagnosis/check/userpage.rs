@@ -15,8 +15,13 @@ const TOLERATED_MISSES: f64 = 0.1;
 const ROUNDING_PPB: f64 = 300.0;
 
 pub fn comparison(evidence: &Evidence) -> Option<Comparison> {
-    let reading = evidence.pages.published_at(evidence.longest(Clock::Perf)?.during.middle())?;
-    let (page, segment) = (reading.page, evidence.model_on(Clock::Perf, reading.cpu)?.longest());
+    let reading = evidence
+        .pages
+        .published_at(evidence.longest(Clock::Perf)?.during.middle())?;
+    let (page, segment) = (
+        reading.page,
+        evidence.model_on(Clock::Perf, reading.cpu)?.longest(),
+    );
     let counter: Ticks = segment.middle();
     Some(Comparison {
         source: Publisher::Userpage,
@@ -27,19 +32,28 @@ pub fn comparison(evidence: &Evidence) -> Option<Comparison> {
             offset_ns: page.time_zero.to_string(),
         },
         fitted: segment.triple().0.into(),
-        difference_ns: Span(saturate(segment.line.time(counter) - i128::from(page.perf_time(counter)?.0))),
+        difference_ns: Span(saturate(
+            segment.line.time(counter) - i128::from(page.perf_time(counter)?.0),
+        )),
         difference_ppb: segment.drift_ppb(page.hz()?),
     })
 }
 
 /// Why a kernel sets no time bits in its userpage (`arch_perf_update_userpage`).
 pub fn why_no_time(host: &Host, tsc_distrusted: bool) -> String {
-    let paravirtual = host.clocksources.iter().find(|name| Oscillator::of(name) == Oscillator::Paravirtual);
+    let paravirtual = host
+        .clocksources
+        .iter()
+        .find(|name| Oscillator::of(name) == Oscillator::Paravirtual);
     let has_tsc = host.clocksources.iter().any(|name| name.starts_with("tsc"));
     match paravirtual {
-        _ if host.architecture == "aarch64" => "a timer erratum workaround, or no Arm PMU driver".to_owned(),
+        _ if host.architecture == "aarch64" => {
+            "a timer erratum workaround, or no Arm PMU driver".to_owned()
+        }
         Some(name) => format!("sched_clock is paravirtual ({name})"),
-        None if host.hypervisor == "VMware" && has_tsc => "sched_clock is paravirtual (VMware)".to_owned(),
+        None if host.hypervisor == "VMware" && has_tsc => {
+            "sched_clock is paravirtual (VMware)".to_owned()
+        }
         None if tsc_distrusted || !has_tsc => "the kernel has marked the TSC unstable".to_owned(),
         None => "the kernel does not hold sched_clock to be stable".to_owned(),
     }
@@ -77,7 +91,11 @@ pub fn check(evidence: &Evidence, comparison: Option<&Comparison>) -> Outcome {
 }
 
 fn cpus(evidence: &Evidence, wanted: impl Fn(f64) -> bool) -> CpuList {
-    let compared = evidence.pages.cpus.iter().filter(|(_, cpu)| cpu.compared > 0);
+    let compared = evidence
+        .pages
+        .cpus
+        .iter()
+        .filter(|(_, cpu)| cpu.compared > 0);
     // One miss is never enough, however few were compared.
     compared
         .filter(|(_, cpu)| wanted((cpu.missed as f64 - 1.0) / cpu.compared as f64))
@@ -86,16 +104,29 @@ fn cpus(evidence: &Evidence, wanted: impl Fn(f64) -> bool) -> CpuList {
 }
 
 fn unavailable(evidence: &Evidence) -> Outcome {
-    if let Some(failure) = evidence.errors.iter().find(|error| error.clock == Clock::Perf) {
+    if let Some(failure) = evidence
+        .errors
+        .iter()
+        .find(|error| error.clock == Clock::Perf)
+    {
         return Outcome::unavailable(failure.error.clone());
     }
-    if evidence.pages.readings.items().is_empty() || evidence.pages.published_at(Nanos(0)).is_some() {
+    if evidence.pages.readings.items().is_empty() || evidence.pages.published_at(Nanos(0)).is_some()
+    {
         return Outcome::unavailable("no perf timestamp was recorded");
     }
-    let distrusted = evidence.log.iter().any(|entry| entry.meaning == LogMeaning::Distrusted);
-    let mut outcome =
-        Outcome::unavailable(format!("none published: {}", why_no_time(&evidence.start.host, distrusted)));
-    if let Some(segment) = evidence.model(Clock::Perf).and_then(|model| model.segments.last()) {
+    let distrusted = evidence
+        .log
+        .iter()
+        .any(|entry| entry.meaning == LogMeaning::Distrusted);
+    let mut outcome = Outcome::unavailable(format!(
+        "none published: {}",
+        why_no_time(&evidence.start.host, distrusted)
+    ));
+    if let Some(segment) = evidence
+        .model(Clock::Perf)
+        .and_then(|model| model.segments.last())
+    {
         let (triple, bound_ns) = segment.triple();
         outcome.detail(format!(
             "measured values to use in its place: time_mult {}, time_shift {}, time_zero {} (within {} during this run)",
@@ -111,9 +142,12 @@ fn unavailable(evidence: &Evidence) -> Outcome {
 fn predictions(evidence: &Evidence, outcome: &mut Outcome) {
     const LISTED: usize = 8;
     let wrong = cpus(evidence, |missed| missed > TOLERATED_MISSES);
-    let errors = wrong.iter().map(|cpu| (cpu, evidence.pages.cpus[&cpu].worst_miss));
-    let errors: Vec<String> =
-        errors.map(|(cpu, ns)| format!("{} on CPU {cpu}", units::signed(&units::ns(ns)))).collect();
+    let errors = wrong
+        .iter()
+        .map(|cpu| (cpu, evidence.pages.cpus[&cpu].worst_miss));
+    let errors: Vec<String> = errors
+        .map(|(cpu, ns)| format!("{} on CPU {cpu}", units::signed(&units::ns(ns))))
+        .collect();
     let Some(first) = errors.first() else { return };
     outcome.find(Severity::Fail, Root::Own, format!("mispredicts perf timestamps: {first}"), Advice {
         evidence: format!(
@@ -128,10 +162,22 @@ fn predictions(evidence: &Evidence, outcome: &mut Outcome) {
 }
 
 fn rate_against_raw(evidence: &Evidence, outcome: &mut Outcome) {
-    let Some(raw) = evidence.longest(Clock::MonotonicRaw) else { return };
+    let Some(raw) = evidence.longest(Clock::MonotonicRaw) else {
+        return;
+    };
     let at = raw.during.middle();
-    let Some(page_hz) = evidence.pages.published_at(at).and_then(|reading| reading.page.hz()) else { return };
-    let clocksource = evidence.state.clocksource.at(at).map_or("unknown", String::as_str);
+    let Some(page_hz) = evidence
+        .pages
+        .published_at(at)
+        .and_then(|reading| reading.page.hz())
+    else {
+        return;
+    };
+    let clocksource = evidence
+        .state
+        .clocksource
+        .at(at)
+        .map_or("unknown", String::as_str);
     let ppb = raw.drift_ppb(page_hz);
     let certain_ppb = ppb.abs() - raw.rate_bound_ppb();
     outcome.detail(format!(
@@ -139,15 +185,22 @@ fn rate_against_raw(evidence: &Evidence, outcome: &mut Outcome) {
         units::signed(&units::rate(ppb))
     ));
 
-    let one_oscillator =
-        evidence.state.clocksource.0.iter().all(|held| Oscillator::of(&held.value) == Oscillator::Counter);
+    let one_oscillator = evidence
+        .state
+        .clocksource
+        .0
+        .iter()
+        .all(|held| Oscillator::of(&held.value) == Oscillator::Counter);
     let severity = if one_oscillator {
         (certain_ppb > ROUNDING_PPB).then_some(Severity::Fail)
     } else {
         rate::severity(certain_ppb)
     };
     let Some(severity) = severity else { return };
-    let summary = format!("its rate is {} from MONOTONIC_RAW's", units::rate(ppb.abs()));
+    let summary = format!(
+        "its rate is {} from MONOTONIC_RAW's",
+        units::rate(ppb.abs())
+    );
     outcome.find(severity, Root::PageRate, summary, Advice {
         evidence: format!(
             "The userpage takes the counter to run at {}; against MONOTONIC_RAW it runs at {}, {} apart.",

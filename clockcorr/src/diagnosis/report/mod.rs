@@ -77,7 +77,11 @@ pub enum Verdict {
 
 /// How the evidence was gathered.
 #[derive(Clone, Debug, Serialize)]
-#[cfg_attr(feature = "internals", derive(schemars::JsonSchema), schemars(rename = "Capture"))]
+#[cfg_attr(
+    feature = "internals",
+    derive(schemars::JsonSchema),
+    schemars(rename = "Capture")
+)]
 pub struct CaptureSummary {
     /// Where the samples came from.
     pub backend: Backend,
@@ -115,7 +119,11 @@ pub struct CaptureSummary {
 
 /// One clock as a function of the counter.
 #[derive(Clone, Debug, Serialize)]
-#[cfg_attr(feature = "internals", derive(schemars::JsonSchema), schemars(rename = "Model"))]
+#[cfg_attr(
+    feature = "internals",
+    derive(schemars::JsonSchema),
+    schemars(rename = "Model")
+)]
 pub struct ReportedModel {
     /// The clock.
     pub clock: Clock,
@@ -144,7 +152,11 @@ pub enum ModelSource {
 
 /// A stretch of a clock that one line describes.
 #[derive(Clone, Debug, Serialize)]
-#[cfg_attr(feature = "internals", derive(schemars::JsonSchema), schemars(rename = "Segment"))]
+#[cfg_attr(
+    feature = "internals",
+    derive(schemars::JsonSchema),
+    schemars(rename = "Segment")
+)]
 pub struct ReportedSegment {
     /// The first counter value sampled.
     pub counter_start: Ticks,
@@ -189,7 +201,11 @@ pub struct ReportedSegment {
 
 /// `ns = offset_ns + ((counter * mult) >> shift)`
 #[derive(Clone, Debug, Serialize)]
-#[cfg_attr(feature = "internals", derive(schemars::JsonSchema), schemars(rename = "Triple"))]
+#[cfg_attr(
+    feature = "internals",
+    derive(schemars::JsonSchema),
+    schemars(rename = "Triple")
+)]
 pub struct ReportedTriple {
     /// The multiplier.
     pub mult: u32,
@@ -274,7 +290,11 @@ pub struct CpuOffset {
 
 /// Something that happened to a clock.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[cfg_attr(feature = "internals", derive(schemars::JsonSchema), schemars(rename = "Event"))]
+#[cfg_attr(
+    feature = "internals",
+    derive(schemars::JsonSchema),
+    schemars(rename = "Event")
+)]
 pub struct Incident {
     /// Its cause.
     pub kind: IncidentKind,
@@ -316,7 +336,11 @@ pub enum Explanation {
 
 /// The cause of an event.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, Serialize)]
-#[cfg_attr(feature = "internals", derive(schemars::JsonSchema), schemars(rename = "EventKind"))]
+#[cfg_attr(
+    feature = "internals",
+    derive(schemars::JsonSchema),
+    schemars(rename = "EventKind")
+)]
 #[serde(rename_all = "snake_case")]
 pub enum IncidentKind {
     /// A clock changed its rate.

@@ -15,7 +15,11 @@ use crate::{
 
 impl From<Triple> for ReportedTriple {
     fn from(triple: Triple) -> Self {
-        Self { mult: triple.mult, shift: triple.shift, offset_ns: triple.offset_ns.to_string() }
+        Self {
+            mult: triple.mult,
+            shift: triple.shift,
+            offset_ns: triple.offset_ns.to_string(),
+        }
     }
 }
 
@@ -26,13 +30,25 @@ pub fn describe(model: &ClockModel, evidence: &Evidence) -> ReportedModel {
         Some(SampleSource::User) => ModelSource::Userspace,
         Some(_) => ModelSource::Probe,
     };
-    let segments = model.segments.iter().map(|fitted| segment(fitted, evidence)).collect();
-    ReportedModel { clock: model.clock, cpu: model.cpu, source, segments }
+    let segments = model
+        .segments
+        .iter()
+        .map(|fitted| segment(fitted, evidence))
+        .collect();
+    ReportedModel {
+        clock: model.clock,
+        cpu: model.cpu,
+        source,
+        segments,
+    }
 }
 
 fn segment(segment: &Segment, evidence: &Evidence) -> ReportedSegment {
     let (triple, triple_bound_ns) = segment.triple();
-    let drift_ppb = evidence.declared.as_ref().map(|declared| segment.drift_ppb(declared.hz));
+    let drift_ppb = evidence
+        .declared
+        .as_ref()
+        .map(|declared| segment.drift_ppb(declared.hz));
     let drift_uncertainty_ppb = segment.rate_uncertainty * 1e9;
     ReportedSegment {
         counter_start: segment.counter_start,
@@ -50,7 +66,8 @@ fn segment(segment: &Segment, evidence: &Evidence) -> ReportedSegment {
         gain_per_day_ns: drift_ppb.map(|ppb| units::ns_per_day(ppb).round()),
         bound_ns: round_up(segment.bound_ns),
         // A ppb is a nanosecond per second.
-        good_to_1us_s: ((MICROSECOND as f64 - segment.bound_ns).max(0.0) / drift_uncertainty_ppb * 1e3)
+        good_to_1us_s: ((MICROSECOND as f64 - segment.bound_ns).max(0.0) / drift_uncertainty_ppb
+            * 1e3)
             .round()
             / 1e3,
         residual_ns: (segment.residual_ns * 10.0).round() / 10.0,
@@ -62,12 +79,20 @@ fn segment(segment: &Segment, evidence: &Evidence) -> ReportedSegment {
 
 pub fn offsets(evidence: &Evidence) -> Vec<Offset> {
     let last = |models: &[ClockModel]| Some((models[0].clock, *models[0].segments.last()?));
-    let lasts: Vec<_> = evidence.models.chunk_by(|a, b| a.clock == b.clock).filter_map(last).collect();
-    let Some((_, first)) = lasts.first() else { return Vec::new() };
+    let lasts: Vec<_> = evidence
+        .models
+        .chunk_by(|a, b| a.clock == b.clock)
+        .filter_map(last)
+        .collect();
+    let Some((_, first)) = lasts.first() else {
+        return Vec::new();
+    };
     let counter = first.counter_end;
     let offset = |(clock, segment): &(_, Segment)| Offset {
         clock: *clock,
-        offset_ns: Nanos(saturate(segment.line.time(counter) - first.line.time(counter))),
+        offset_ns: Nanos(saturate(
+            segment.line.time(counter) - first.line.time(counter),
+        )),
         bound_ns: round_up(segment.bound_at(counter)),
         rate_ppb: segment.drift_ppb(first.line.hz()),
     };

@@ -33,17 +33,31 @@ pub struct ClockPlot {
 
 impl Plots {
     pub fn of(evidence: &Evidence) -> Self {
-        let page_error = evidence.pages.readings.items().iter().filter_map(|reading| {
-            let (perf, main) = (
-                evidence.model_on(Clock::Perf, reading.cpu)?,
-                evidence.model_on(Clock::Monotonic, reading.cpu)?,
-            );
-            let counter = Ticks(main.during(reading.at)?.line.counter(reading.at.0.into())?.try_into().ok()?);
-            let error =
-                i128::from(reading.page.perf_time(counter)?.0) - perf.during(reading.at)?.line.time(counter);
-            Some((seconds(evidence, reading.at), error as f64))
-        });
-        let widths = evidence.main().into_iter().flat_map(|main| main.fitted.widths.buckets());
+        let page_error = evidence
+            .pages
+            .readings
+            .items()
+            .iter()
+            .filter_map(|reading| {
+                let (perf, main) = (
+                    evidence.model_on(Clock::Perf, reading.cpu)?,
+                    evidence.model_on(Clock::Monotonic, reading.cpu)?,
+                );
+                let counter = Ticks(
+                    main.during(reading.at)?
+                        .line
+                        .counter(reading.at.0.into())?
+                        .try_into()
+                        .ok()?,
+                );
+                let error = i128::from(reading.page.perf_time(counter)?.0)
+                    - perf.during(reading.at)?.line.time(counter);
+                Some((seconds(evidence, reading.at), error as f64))
+            });
+        let widths = evidence
+            .main()
+            .into_iter()
+            .flat_map(|main| main.fitted.widths.buckets());
         // The pages are thinned evenly, so each CPU's worst miss is added.
         let worst = evidence
             .pages
@@ -52,9 +66,15 @@ impl Plots {
             .filter(|cpu| cpu.missed > 0)
             .map(|cpu| (seconds(evidence, cpu.worst_at), cpu.worst_miss.as_f64()));
         Self {
-            clocks: evidence.clocks.iter().filter_map(|sampled| clock(sampled, evidence)).collect(),
+            clocks: evidence
+                .clocks
+                .iter()
+                .filter_map(|sampled| clock(sampled, evidence))
+                .collect(),
             page_error: page_error.chain(worst).collect(),
-            widths: widths.map(|(width, count)| (width as f64, count as f64)).collect(),
+            widths: widths
+                .map(|(width, count)| (width as f64, count as f64))
+                .collect(),
         }
     }
 }
@@ -67,15 +87,28 @@ fn clock(sampled: &Sampled, evidence: &Evidence) -> Option<ClockPlot> {
     let model = evidence.model(sampled.clock)?;
     let residuals = |pick: fn(&Band) -> (Sample, Nanos)| {
         let residual = |(sample, time): (Sample, Nanos)| {
-            let segment = evidence.model_on(sampled.clock, sample.cpu)?.during(sample.at)?;
+            let segment = evidence
+                .model_on(sampled.clock, sample.cpu)?
+                .during(sample.at)?;
             Some((
                 seconds(evidence, sample.at),
                 (i128::from(time.0) - segment.line.time(sample.counter)) as f64,
             ))
         };
-        sampled.bands.iter().map(pick).filter_map(residual).collect()
+        sampled
+            .bands
+            .iter()
+            .map(pick)
+            .filter_map(residual)
+            .collect()
     };
-    let bound = |s: &Segment| (seconds(evidence, s.during.min), seconds(evidence, s.during.max), s.bound_ns);
+    let bound = |s: &Segment| {
+        (
+            seconds(evidence, s.during.min),
+            seconds(evidence, s.during.max),
+            s.bound_ns,
+        )
+    };
     Some(ClockPlot {
         clock: sampled.clock,
         gain: gain(model, evidence),
@@ -86,19 +119,31 @@ fn clock(sampled: &Sampled, evidence: &Evidence) -> Option<ClockPlot> {
 }
 
 fn gain(model: &ClockModel, evidence: &Evidence) -> Vec<Points> {
-    let hz = evidence.declared.as_ref().map_or(model.longest().line.hz(), |declared| declared.hz);
+    let hz = evidence
+        .declared
+        .as_ref()
+        .map_or(model.longest().line.hz(), |declared| declared.hz);
     let line = |stretch: &[Segment]| {
-        let origin = (stretch[0].counter_start, stretch[0].line.time(stretch[0].counter_start));
+        let origin = (
+            stretch[0].counter_start,
+            stretch[0].line.time(stretch[0].counter_start),
+        );
         let ends = stretch.iter().flat_map(|segment| {
-            [(segment.during.min, segment.counter_start), (segment.during.max, segment.counter_end)].map(
-                |(at, counter)| {
-                    let gained = (segment.line.time(counter) - origin.1) as f64
-                        - counter.since(origin.0) as f64 / hz * 1e9;
-                    (seconds(evidence, at), gained)
-                },
-            )
+            [
+                (segment.during.min, segment.counter_start),
+                (segment.during.max, segment.counter_end),
+            ]
+            .map(|(at, counter)| {
+                let gained = (segment.line.time(counter) - origin.1) as f64
+                    - counter.since(origin.0) as f64 / hz * 1e9;
+                (seconds(evidence, at), gained)
+            })
         });
         ends.collect()
     };
-    model.segments.chunk_by(|_, next| next.continues).map(line).collect()
+    model
+        .segments
+        .chunk_by(|_, next| next.continues)
+        .map(line)
+        .collect()
 }

@@ -3,7 +3,8 @@
 use serde::Serialize;
 
 use super::{
-    Comparison, CpuOffset, Incident, IncidentKind, Offset, Report, ReportedModel, ReportedSegment, Status,
+    Comparison, CpuOffset, Incident, IncidentKind, Offset, Report, ReportedModel, ReportedSegment,
+    Status,
 };
 use crate::{
     base::{
@@ -18,30 +19,48 @@ use crate::{
 
 /// The name that a unit variant has in JSON.
 pub fn name_of(value: impl Serialize) -> String {
-    serde_json::to_value(value).ok().and_then(|name| Some(name.as_str()?.to_owned())).unwrap_or_default()
+    serde_json::to_value(value)
+        .ok()
+        .and_then(|name| Some(name.as_str()?.to_owned()))
+        .unwrap_or_default()
 }
 
 impl Report {
     /// "PASS, 7 of 9 checked"
     pub fn headline(&self) -> String {
-        let checked = self.checks.iter().filter(|check| check.status != Status::Unavailable).count();
-        format!("{}, {checked} of {} checked", name_of(self.verdict).to_uppercase(), self.checks.len())
+        let checked = self
+            .checks
+            .iter()
+            .filter(|check| check.status != Status::Unavailable)
+            .count();
+        format!(
+            "{}, {checked} of {} checked",
+            name_of(self.verdict).to_uppercase(),
+            self.checks.len()
+        )
     }
 
     pub fn checks_with(&self, status: Status) -> Vec<CheckId> {
-        self.checks.iter().filter(|check| check.status == status).map(|check| check.id).collect()
+        self.checks
+            .iter()
+            .filter(|check| check.status == status)
+            .map(|check| check.id)
+            .collect()
     }
 
     /// The first model of each clock.
     pub fn first_models(&self) -> impl Iterator<Item = &ReportedModel> {
-        self.models.chunk_by(|a, b| a.clock == b.clock).map(|models| &models[0])
+        self.models
+            .chunk_by(|a, b| a.clock == b.clock)
+            .map(|models| &models[0])
     }
 
     /// The facts about the machine, by name. One that is not known is empty.
     pub fn facts(&self) -> [(&'static str, String); 13] {
         let host = &self.host;
-        let namespace =
-            host.time_namespace.map(|shift| format!("monotonic {}", signed(&units::ns(shift.monotonic_ns))));
+        let namespace = host
+            .time_namespace
+            .map(|shift| format!("monotonic {}", signed(&units::ns(shift.monotonic_ns))));
         [
             ("kernel", host.kernel.clone()),
             ("architecture", host.architecture.clone()),
@@ -55,7 +74,10 @@ impl Report {
             ("boot options", host.boot_options.join(" ")),
             (
                 "declared rate",
-                self.declared.as_ref().map(|declared| units::megahertz(declared.hz)).unwrap_or_default(),
+                self.declared
+                    .as_ref()
+                    .map(|declared| units::megahertz(declared.hz))
+                    .unwrap_or_default(),
             ),
             ("isolated CPUs", host.spared_cpus.to_string()),
             ("time namespace", namespace.unwrap_or_default()),
@@ -66,7 +88,10 @@ impl Report {
 impl ReportedModel {
     /// The segment that says most about the clock.
     pub fn longest(&self) -> &ReportedSegment {
-        let longest = self.segments.iter().max_by_key(|segment| segment.end_ns - segment.start_ns);
+        let longest = self
+            .segments
+            .iter()
+            .max_by_key(|segment| segment.end_ns - segment.start_ns);
         longest.expect("a model has a segment")
     }
 }
@@ -74,7 +99,11 @@ impl ReportedModel {
 impl Comparison {
     /// "-2 ns, +0.03 ppb"
     pub fn difference(&self) -> String {
-        format!("{}, {}", signed(&units::ns(self.difference_ns)), signed(&units::rate(self.difference_ppb)))
+        format!(
+            "{}, {}",
+            signed(&units::ns(self.difference_ns)),
+            signed(&units::rate(self.difference_ppb))
+        )
     }
 }
 
@@ -100,23 +129,34 @@ impl CpuOffset {
     }
 
     pub fn ticks(&self) -> Interval<TickSpan> {
-        Interval { min: self.offset_ticks_min, max: self.offset_ticks_max }
+        Interval {
+            min: self.offset_ticks_min,
+            max: self.offset_ticks_max,
+        }
     }
 
     pub fn is_skewed(&self) -> bool {
-        Skew { ticks: self.ticks(), has_changed: self.growing }.is_proven()
+        Skew {
+            ticks: self.ticks(),
+            has_changed: self.growing,
+        }
+        .is_proven()
     }
 }
 
 impl Incident {
     /// When it happened, since the start of the recording.
     pub fn during(&self) -> Interval<Span> {
-        Interval { min: self.earliest_ns, max: self.latest_ns }
+        Interval {
+            min: self.earliest_ns,
+            max: self.latest_ns,
+        }
     }
 
     /// Anything but the daily work of a time daemon.
     pub fn is_notable(&self) -> bool {
-        self.kind != IncidentKind::Slew || self.size_ppb.is_some_and(|ppb| ppb.abs() >= SMALL_SLEW_PPB)
+        self.kind != IncidentKind::Slew
+            || self.size_ppb.is_some_and(|ppb| ppb.abs() >= SMALL_SLEW_PPB)
     }
 }
 

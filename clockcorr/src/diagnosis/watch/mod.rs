@@ -94,7 +94,9 @@ impl Watcher {
                 (self.start, self.now, self.judged) = ((**start).clone(), start.at, start.at);
                 self.begin_window(start.at);
             }
-            Observation::Poll(poll) => (self.now, self.totals.lost) = (poll.at, poll.losses.samples()),
+            Observation::Poll(poll) => {
+                (self.now, self.totals.lost) = (poll.at, poll.losses.samples())
+            }
             Observation::Samples(batch) if self.start.is_main(batch.clock, batch.source) => {
                 self.totals.samples += batch.samples.len() as u64;
             }
@@ -106,7 +108,8 @@ impl Watcher {
 
     fn begin_window(&mut self, first_sample: Nanos) {
         self.opened = self.now;
-        self.next_judgement = first_sample.plus((self.start.period_ns * SAMPLES_TO_JUDGE).max(Span::SECOND));
+        self.next_judgement =
+            first_sample.plus((self.start.period_ns * SAMPLES_TO_JUDGE).max(Span::SECOND));
     }
 
     /// What is new, if it is time to look. `is_last` looks now, and holds nothing back.
@@ -119,11 +122,18 @@ impl Watcher {
         let evidence = self.analyzer.clone().finish(None);
         let report = Report::brief(&evidence);
 
-        let settled = self.now.plus(-(self.start.period_ns * SAMPLES_TO_SETTLE).max(Span::SECOND));
+        let settled = self
+            .now
+            .plus(-(self.start.period_ns * SAMPLES_TO_SETTLE).max(Span::SECOND));
 
         let (mut notices, mut is_settling) = (Vec::new(), false);
-        for incident in report.events.iter().filter(|incident| incident.is_notable()) {
-            let [min, max] = [incident.earliest_ns, incident.latest_ns].map(|ns| evidence.start.at.plus(ns));
+        for incident in report
+            .events
+            .iter()
+            .filter(|incident| incident.is_notable())
+        {
+            let [min, max] =
+                [incident.earliest_ns, incident.latest_ns].map(|ns| evidence.start.at.plus(ns));
             if max > settled && !is_last {
                 is_settling = true;
             } else if self.is_new(incident, Interval { min, max }) {
@@ -148,12 +158,12 @@ impl Watcher {
     }
 
     fn is_new(&mut self, incident: &report::Incident, during: Interval<Nanos>) -> bool {
-        let is_told = self
-            .told
-            .iter()
-            .any(|told| (told.0, told.1) == (incident.kind, incident.clock) && told.2.overlaps(during));
+        let is_told = self.told.iter().any(|told| {
+            (told.0, told.1) == (incident.kind, incident.clock) && told.2.overlaps(during)
+        });
         if !is_told {
-            self.told.push_front((incident.kind, incident.clock, during));
+            self.told
+                .push_front((incident.kind, incident.clock, during));
             self.told.truncate(REMEMBERED_EVENTS);
         }
         !is_told
@@ -170,11 +180,16 @@ impl Watcher {
         }
         for check in &report.checks {
             self.totals.has_failed |= check.status == Status::Fail;
-            let old = self.statuses.insert(check.id, check.status).unwrap_or(Status::Pass);
+            let old = self
+                .statuses
+                .insert(check.id, check.status)
+                .unwrap_or(Status::Pass);
             if old != check.status && old.max(check.status) > Status::Pass {
                 let is_evidence = check.status > old;
-                let finding =
-                    report.findings.iter().find(|finding| is_evidence && finding.checks.contains(&check.id));
+                let finding = report
+                    .findings
+                    .iter()
+                    .find(|finding| is_evidence && finding.checks.contains(&check.id));
                 let advice = finding.map_or(String::new(), |finding| {
                     format!(". Cause: {} Next: {}", finding.cause, finding.next_step)
                 });
@@ -184,7 +199,11 @@ impl Watcher {
                     name_of(check.status),
                     check.summary
                 );
-                notices.push(Notice { wall, text, is_evidence });
+                notices.push(Notice {
+                    wall,
+                    text,
+                    is_evidence,
+                });
             }
         }
         notices
@@ -193,7 +212,9 @@ impl Watcher {
     /// Whether the window has run its time. A fault prolongs it, up to twice that.
     #[must_use]
     pub fn is_due(&self) -> bool {
-        let is_eventful = self.last_fault.is_some_and(|fault| self.now.since(fault) < AFTERMATH);
+        let is_eventful = self
+            .last_fault
+            .is_some_and(|fault| self.now.since(fault) < AFTERMATH);
         self.now.since(self.opened) >= self.pace.window * if is_eventful { 2 } else { 1 }
     }
 

@@ -26,7 +26,11 @@ pub struct Carried {
 }
 
 fn samples(observation: &Observation) -> usize {
-    if let Observation::Samples(batch) = observation { batch.samples.len() } else { 0 }
+    if let Observation::Samples(batch) = observation {
+        batch.samples.len()
+    } else {
+        0
+    }
 }
 
 impl Carried {
@@ -53,7 +57,9 @@ impl Carried {
             }
             Observation::CpuSync(_) => self.survey = vec![observation.clone()],
             Observation::GlitchScan(scan) => {
-                self.survey.retain(|old| !matches!(old, Observation::GlitchScan(old) if old.cpu == scan.cpu));
+                self.survey.retain(
+                    |old| !matches!(old, Observation::GlitchScan(old) if old.cpu == scan.cpu),
+                );
                 self.survey.push(observation.clone());
             }
             Observation::Poll(poll) => {
@@ -69,8 +75,9 @@ impl Carried {
 
     fn forget_before(&mut self, oldest: Nanos) {
         let is_kept = |observation: &Observation, held: usize| matches!(observation, Observation::Poll(poll) if poll.at >= oldest && held <= self.max_samples);
-        while let Some(observation) =
-            self.recent.pop_front_if(|observation| !is_kept(observation, self.recent_samples))
+        while let Some(observation) = self
+            .recent
+            .pop_front_if(|observation| !is_kept(observation, self.recent_samples))
         {
             self.recent_samples -= samples(&observation);
         }
@@ -83,7 +90,15 @@ impl Carried {
             start.at = poll.at;
             start.cpus.0.retain(|cpu| poll.online.0.contains(cpu));
         }
-        let repeated = self.remarks.iter().chain(&self.survey).chain(&self.recent).cloned();
-        [Observation::Start(Box::new(start))].into_iter().chain(repeated).collect()
+        let repeated = self
+            .remarks
+            .iter()
+            .chain(&self.survey)
+            .chain(&self.recent)
+            .cloned();
+        [Observation::Start(Box::new(start))]
+            .into_iter()
+            .chain(repeated)
+            .collect()
     }
 }

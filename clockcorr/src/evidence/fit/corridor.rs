@@ -48,7 +48,8 @@ impl Edge {
     #[inline]
     fn side(self, point: Point) -> i128 {
         let Self(a, b) = self;
-        i128::from(b.x - a.x) * i128::from(point.y - a.y) - i128::from(b.y - a.y) * i128::from(point.x - a.x)
+        i128::from(b.x - a.x) * i128::from(point.y - a.y)
+            - i128::from(b.y - a.y) * i128::from(point.x - a.x)
     }
 
     fn at(self, x: i64) -> f64 {
@@ -84,8 +85,23 @@ pub struct Corridor {
 
 impl Corridor {
     pub fn new(gate: Gate) -> Self {
-        let (low, high) = (Point { x: gate.x, y: gate.low }, Point { x: gate.x, y: gate.high });
-        Self { lows: [low].into(), highs: [high].into(), extremes: None, first_x: gate.x, last_x: gate.x }
+        let (low, high) = (
+            Point {
+                x: gate.x,
+                y: gate.low,
+            },
+            Point {
+                x: gate.x,
+                y: gate.high,
+            },
+        );
+        Self {
+            lows: [low].into(),
+            highs: [high].into(),
+            extremes: None,
+            first_x: gate.x,
+            last_x: gate.x,
+        }
     }
 
     pub fn extremes(&self) -> Option<Extremes> {
@@ -100,14 +116,27 @@ impl Corridor {
     /// returns false and changes nothing.
     #[inline]
     pub fn narrow(&mut self, gate: Gate) -> bool {
-        let (low, high) = (Point { x: gate.x, y: gate.low }, Point { x: gate.x, y: gate.high });
+        let (low, high) = (
+            Point {
+                x: gate.x,
+                y: gate.low,
+            },
+            Point {
+                x: gate.x,
+                y: gate.high,
+            },
+        );
         let (lowers_steepest, raises_shallowest) = match self.extremes {
-            Some(Extremes { steepest, shallowest })
-                if steepest.side(low) > 0 || shallowest.side(high) < 0 =>
-            {
+            Some(Extremes {
+                steepest,
+                shallowest,
+            }) if steepest.side(low) > 0 || shallowest.side(high) < 0 => {
                 return false;
             }
-            Some(Extremes { steepest, shallowest }) => (steepest.side(high) < 0, shallowest.side(low) > 0),
+            Some(Extremes {
+                steepest,
+                shallowest,
+            }) => (steepest.side(high) < 0, shallowest.side(low) > 0),
             None => (true, true),
         };
         let extremes = self.extremes.get_or_insert_default();
@@ -134,7 +163,10 @@ impl Corridor {
         let (least, greatest) = if (self.first_x..self.last_x).contains(&gate.x) {
             let along = (gate.x - self.first_x) as f64 / (self.last_x - self.first_x) as f64;
             let (first, last) = (extremes.range(self.first_x), extremes.range(self.last_x));
-            (first.0 + (last.0 - first.0) * along, first.1 + (last.1 - first.1) * along)
+            (
+                first.0 + (last.0 - first.0) * along,
+                first.1 + (last.1 - first.1) * along,
+            )
         } else {
             extremes.range(gate.x)
         };
@@ -152,7 +184,9 @@ fn tangent(hull: &mut VecDeque<Point>, target: Point, bulge: i128) -> Point {
 }
 
 fn extend_hull(hull: &mut VecDeque<Point>, point: Point, bulge: i128) {
-    while hull.len() > 1 && Edge(hull[hull.len() - 2], point).side(hull[hull.len() - 1]) * bulge <= 0 {
+    while hull.len() > 1
+        && Edge(hull[hull.len() - 2], point).side(hull[hull.len() - 1]) * bulge <= 0
+    {
         hull.pop_back();
     }
     hull.push_back(point);
@@ -166,10 +200,15 @@ mod tests {
 
     /// If any line passes every gate, then one through the ends of two of them does.
     fn passing_lines(gates: &[Gate]) -> Vec<Edge> {
-        let ends = || gates.iter().flat_map(|gate| [gate.low, gate.high].map(|y| Point { x: gate.x, y }));
+        let ends = || {
+            gates
+                .iter()
+                .flat_map(|gate| [gate.low, gate.high].map(|y| Point { x: gate.x, y }))
+        };
         let passes = |edge: &Edge| {
             gates.iter().all(|g| {
-                edge.side(Point { x: g.x, y: g.low }) <= 0 && edge.side(Point { x: g.x, y: g.high }) >= 0
+                edge.side(Point { x: g.x, y: g.low }) <= 0
+                    && edge.side(Point { x: g.x, y: g.high }) >= 0
             })
         };
         ends()

@@ -72,8 +72,12 @@ impl Sums {
         self.samples += 1;
         self.weight += weight;
         self.weighted_x = self.weighted_x.wrapping_add(weight * i128::from(x));
-        self.weighted_y = self.weighted_y.wrapping_add(weight * i128::from(low + high));
-        self.weighted_width = self.weighted_width.wrapping_add(weight * i128::from(high - low));
+        self.weighted_y = self
+            .weighted_y
+            .wrapping_add(weight * i128::from(low + high));
+        self.weighted_width = self
+            .weighted_width
+            .wrapping_add(weight * i128::from(high - low));
     }
 
     /// The samples added since `earlier`.
@@ -109,8 +113,12 @@ pub struct Regression {
 
 impl Regression {
     pub fn through(blocks: &[Block], narrowest: f64) -> Self {
-        let sum =
-            |term: &dyn Fn(&Block) -> f64| blocks.iter().map(|block| block.weight * term(block)).sum::<f64>();
+        let sum = |term: &dyn Fn(&Block) -> f64| {
+            blocks
+                .iter()
+                .map(|block| block.weight * term(block))
+                .sum::<f64>()
+        };
         let weight = sum(&|_| 1.0);
         let x = sum(&|block| block.x) / weight;
         let y = sum(&|block| block.y) / weight;
@@ -123,22 +131,30 @@ impl Regression {
 
         // The ridge term keeps the coefficient near zero where the widths hardly vary, or explain nothing.
         let uses_width = blocks.len() >= BLOCKS_TO_USE_WIDTH;
-        let ridge =
-            sum(&|block| y_rest(block).powi(2)) / blocks.len() as f64 / USUAL_WIDTH_COEFFICIENT.powi(2);
+        let ridge = sum(&|block| y_rest(block).powi(2))
+            / blocks.len() as f64
+            / USUAL_WIDTH_COEFFICIENT.powi(2);
         let width_squares = sum(&|block| width_rest(block).powi(2)) + ridge;
-        let per_width_squares = if uses_width && width_squares > 0.0 { width_squares.recip() } else { 0.0 };
-        let width_coefficient = (sum(&|block| y_rest(block) * width_rest(block)) * per_width_squares)
+        let per_width_squares = if uses_width && width_squares > 0.0 {
+            width_squares.recip()
+        } else {
+            0.0
+        };
+        let width_coefficient = (sum(&|block| y_rest(block) * width_rest(block))
+            * per_width_squares)
             .clamp(-LARGEST_WIDTH_COEFFICIENT, LARGEST_WIDTH_COEFFICIENT);
 
         let parameters = if uses_width { 3 } else { 2 };
         let freedom = blocks.len().saturating_sub(parameters);
         let mut slope_uncertainty = None;
         if freedom >= FEWEST_DEGREES_OF_FREEDOM {
-            let residual =
-                |block: &Block| (y_rest(block) - width_coefficient * width_rest(block)) * block.weight.sqrt();
+            let residual = |block: &Block| {
+                (y_rest(block) - width_coefficient * width_rest(block)) * block.weight.sqrt()
+            };
             let residuals: Vec<f64> = blocks.iter().map(residual).collect();
             let variance = long_run_squares(&residuals) / freedom as f64;
-            let slope_variance = variance * (x_squares.recip() + width_trend.powi(2) * per_width_squares);
+            let slope_variance =
+                variance * (x_squares.recip() + width_trend.powi(2) * per_width_squares);
             slope_uncertainty = Some(student_t95(freedom) * slope_variance.sqrt());
         }
         Self {
@@ -164,8 +180,14 @@ impl Regression {
 /// The sum of squares, raised for their lag-1 autocorrelation as for a first-order autoregression.
 fn long_run_squares(residuals: &[f64]) -> f64 {
     let squares: f64 = residuals.iter().map(|residual| residual * residual).sum();
-    let products: f64 = residuals.array_windows().map(|[one, next]| one * next).sum();
-    let autocorrelation =
-        if products > 0.0 { (products / squares).min(LARGEST_AUTOCORRELATION) } else { 0.0 };
+    let products: f64 = residuals
+        .array_windows()
+        .map(|[one, next]| one * next)
+        .sum();
+    let autocorrelation = if products > 0.0 {
+        (products / squares).min(LARGEST_AUTOCORRELATION)
+    } else {
+        0.0
+    };
     squares * (1.0 + autocorrelation) / (1.0 - autocorrelation)
 }

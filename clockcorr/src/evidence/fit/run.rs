@@ -81,7 +81,11 @@ fn lifetime(index: u64) -> u64 {
 
 impl Run {
     pub fn new(origin: Bracket) -> Self {
-        let gate = Gate { x: 0, low: 0, high: origin.high.since(origin.low).0.min(LIMIT) };
+        let gate = Gate {
+            x: 0,
+            low: 0,
+            high: origin.high.since(origin.low).0.min(LIMIT),
+        };
         let mut sums = Sums::default();
         sums.add(gate, origin.weight);
         let first = Checkpoint {
@@ -104,7 +108,10 @@ impl Run {
     /// The run of all of `brackets`, if they make one.
     pub fn through(brackets: &[Bracket]) -> Option<Self> {
         let mut run = Self::new(*brackets.first()?);
-        brackets[1..].iter().all(|bracket| run.add(bracket)).then_some(run)
+        brackets[1..]
+            .iter()
+            .all(|bracket| run.add(bracket))
+            .then_some(run)
     }
 
     pub fn samples(&self) -> u64 {
@@ -114,8 +121,9 @@ impl Run {
     /// The slope of the line in the middle of the corridor.
     pub fn rough_ns_per_tick(&self) -> Option<f64> {
         let (extremes, last_x) = (self.corridor.extremes()?, self.corridor.last_x());
-        let [first, last] =
-            [0, last_x].map(|x| extremes.range(x)).map(|(least, greatest)| least.midpoint(greatest));
+        let [first, last] = [0, last_x]
+            .map(|x| extremes.range(x))
+            .map(|(least, greatest)| least.midpoint(greatest));
         Some((last - first) / last_x as f64)
     }
 
@@ -123,20 +131,27 @@ impl Run {
     fn gate(&self, counter: Ticks, low: Nanos, high: Nanos) -> Option<Gate> {
         let x = i64::try_from(counter.since(self.origin.counter)).ok()?;
         let (low, high) = (low.since(self.origin.low).0, high.since(self.origin.low).0);
-        [x, low, high].iter().all(|value| (-LIMIT..=LIMIT).contains(value)).then_some(Gate { x, low, high })
+        [x, low, high]
+            .iter()
+            .all(|value| (-LIMIT..=LIMIT).contains(value))
+            .then_some(Gate { x, low, high })
     }
 
     /// Takes the bracket in, unless no line passes through it and all earlier ones.
     #[inline]
     pub fn add(&mut self, bracket: &Bracket) -> bool {
-        let Some(gate) = self.gate(bracket.counter, bracket.low, bracket.high) else { return false };
+        let Some(gate) = self.gate(bracket.counter, bracket.low, bracket.high) else {
+            return false;
+        };
         // CPUs that sample at the same moment may arrive slightly out of order. Such a sample
         // improves the estimate but not the bound.
         let in_order = gate.x > self.corridor.last_x();
         let fits = if in_order {
             self.corridor.narrow(gate)
         } else {
-            self.corridor.miss(gate).map_or(gate.x == 0, |miss| miss == 0.0)
+            self.corridor
+                .miss(gate)
+                .map_or(gate.x == 0, |miss| miss == 0.0)
         };
         if !fits {
             return false;
@@ -154,7 +169,9 @@ impl Run {
     /// How far above the corridor a bracket lies, in nanoseconds.
     pub fn miss(&self, bracket: &Bracket) -> f64 {
         let gate = self.gate(bracket.counter, bracket.low, bracket.high);
-        gate.map_or(-(LIMIT as f64), |gate| self.corridor.miss(gate).unwrap_or(0.0))
+        gate.map_or(-(LIMIT as f64), |gate| {
+            self.corridor.miss(gate).unwrap_or(0.0)
+        })
     }
 
     #[inline]
@@ -178,7 +195,9 @@ impl Run {
     fn thin_checkpoints(&mut self, latest: u64) {
         // A stride changes only when an age passes a power of two, so the old end seldom needs a look.
         let reach = lifetime(latest);
-        let untouched = self.checkpoints.partition_point(|old| latest - old.index > reach);
+        let untouched = self
+            .checkpoints
+            .partition_point(|old| latest - old.index > reach);
         let mut kept = untouched;
         for position in untouched..self.checkpoints.len() {
             let index = self.checkpoints[position].index;
@@ -198,10 +217,18 @@ impl Run {
     pub fn close_before(mut self, next: &Self) -> Closed {
         let (whole, last) = (self.segment(), self.last().index);
         let Some(position) = self.last_apart_from(next) else {
-            return Closed { segment: whole, certain_until: self.origin.at, shared_samples: last + 1 };
+            return Closed {
+                segment: whole,
+                certain_until: self.origin.at,
+                shared_samples: last + 1,
+            };
         };
         let Checkpoint { index, at, .. } = self.checkpoints[position];
-        let closed = Closed { segment: whole, certain_until: at, shared_samples: last - index };
+        let closed = Closed {
+            segment: whole,
+            certain_until: at,
+            shared_samples: last - index,
+        };
         // When most of a long run could belong to the next, the clock is curving rather than
         // breaking, and there is no purer line to be had.
         if index < last / 2 && self.samples() > CHECKPOINTS_PER_OCTAVE {
@@ -212,7 +239,10 @@ impl Run {
             tail_bound_ns: whole.map_or(0.0, |whole| whole.bound_of(&cut.line)),
             ..cut
         };
-        Closed { segment: self.segment().map(with_tail), ..closed }
+        Closed {
+            segment: self.segment().map(with_tail),
+            ..closed
+        }
     }
 
     /// Walks a corridor backwards from `next` into this run, to the checkpoint at which it closes.
@@ -221,15 +251,25 @@ impl Run {
         let half = next
             .checkpoints
             .partition_point(|c| c.index <= (next.last().index / 2).max(LAST_CONFIRMING_INDEX));
-        let theirs = next.checkpoints[..half].iter().rev().filter_map(|checkpoint| {
-            let (Gate { x, low, high }, origin) = (checkpoint.gate, next.origin);
-            self.gate(origin.counter.plus(x), origin.low.plus(Span(low)), origin.low.plus(Span(high)))
-        });
+        let theirs = next.checkpoints[..half]
+            .iter()
+            .rev()
+            .filter_map(|checkpoint| {
+                let (Gate { x, low, high }, origin) = (checkpoint.gate, next.origin);
+                self.gate(
+                    origin.counter.plus(x),
+                    origin.low.plus(Span(low)),
+                    origin.low.plus(Span(high)),
+                )
+            });
         let mut mirrored = theirs.map(|gate| Gate { x: -gate.x, ..gate });
         let mut corridor = Corridor::new(mirrored.next()?);
         mirrored.for_each(|gate| _ = corridor.narrow(gate));
         let closes = |checkpoint: &Checkpoint| {
-            let gate = Gate { x: -checkpoint.gate.x, ..checkpoint.gate };
+            let gate = Gate {
+                x: -checkpoint.gate.x,
+                ..checkpoint.gate
+            };
             gate.x <= corridor.last_x() || !corridor.narrow(gate)
         };
         self.checkpoints.iter().rposition(closes)
@@ -263,7 +303,9 @@ impl Run {
         // still inside the brackets, and the block means show how far those wander from the line.
         let wander = blocks(self.checkpoints.iter())
             .iter()
-            .map(|block| fit.residual(block).abs() - CHANCE_STANDARD_ERRORS * block.expected_error())
+            .map(|block| {
+                fit.residual(block).abs() - CHANCE_STANDARD_ERRORS * block.expected_error()
+            })
             .fold(0.0, f64::max);
         let from_brackets = last.narrowest_ns as f64 / 2.0 + PEAK_PER_MEAN_WANDER * wander;
         let bound_ns = from_corridor[0].max(from_corridor[1]).max(from_brackets) + ROUNDING_NS;
@@ -273,8 +315,9 @@ impl Run {
         // Timestamps are whole nanoseconds, so even a perfect fit leaves this much in doubt.
         let rounding = ROUNDING_SLOPE_NS / (span * (last.sums.samples as f64).sqrt());
         let unseen = UNSEEN_WANDER_PER_WIDTH * last.narrowest_ns as f64 / span;
-        let slope_uncertainty =
-            fit.slope_uncertainty.map_or(bound_growth, |u| u.max(rounding).max(unseen).min(bound_growth));
+        let slope_uncertainty = fit.slope_uncertainty.map_or(bound_growth, |u| {
+            u.max(rounding).max(unseen).min(bound_growth)
+        });
         let residuals = self
             .checkpoints
             .iter()
@@ -283,7 +326,10 @@ impl Run {
             line,
             counter_start: self.origin.counter,
             counter_end: self.origin.counter.plus(last.gate.x),
-            during: Interval { min: self.origin.at, max: last.at.max(self.origin.at) },
+            during: Interval {
+                min: self.origin.at,
+                max: last.at.max(self.origin.at),
+            },
             bound_ns,
             bound_growth,
             tail_bound_ns: bound_ns,
@@ -315,7 +361,13 @@ mod tests {
     fn checkpoints_grow_with_the_logarithm_of_the_run() {
         let bracket = |i: i64| {
             let (low, high) = (Nanos(1000 * i - 40), Nanos(1000 * i + 40));
-            Bracket { counter: Ticks(0).plus(2500 * i), low, high, at: low, weight: 1 }
+            Bracket {
+                counter: Ticks(0).plus(2500 * i),
+                low,
+                high,
+                at: low,
+                weight: 1,
+            }
         };
         let mut run = Run::new(bracket(0));
         assert!((1..1_000_000).all(|i| run.add(&bracket(i))));

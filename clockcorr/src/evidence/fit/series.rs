@@ -96,7 +96,11 @@ impl SeriesFit {
     /// whole batch overlap where one at a time would hold up the fit.
     pub fn weigh(&mut self, samples: &[Sample], resolution: Resolution) -> Vec<i64> {
         let weight = |sample: &Sample| {
-            if sample.after < sample.before { 0 } else { self.weights.next(resolution.widen(sample).width()) }
+            if sample.after < sample.before {
+                0
+            } else {
+                self.weights.next(resolution.widen(sample).width())
+            }
         };
         samples.iter().map(weight).collect()
     }
@@ -109,27 +113,43 @@ impl SeriesFit {
         };
         self.samples += 1;
         self.widths.add(width);
-        let Interval { min: low, max: high } = resolution.widen(sample);
-        let bracket = Bracket { counter: sample.counter, low, high, at: sample.at, weight };
+        let Interval {
+            min: low,
+            max: high,
+        } = resolution.widen(sample);
+        let bracket = Bracket {
+            counter: sample.counter,
+            low,
+            high,
+            at: sample.at,
+            weight,
+        };
 
         self.shared.push(&bracket);
         let cpu = usize::from(sample.cpu);
         if cpu >= self.by_cpu.len() {
             self.by_cpu.resize(cpu + 1, None);
         }
-        self.by_cpu[cpu].get_or_insert_with(|| Box::new(Track::new(MAX_CPU_SEGMENTS))).push(&bracket);
+        self.by_cpu[cpu]
+            .get_or_insert_with(|| Box::new(Track::new(MAX_CPU_SEGMENTS)))
+            .push(&bracket);
     }
 
     /// The present rate on one CPU, as far as it is known.
     pub fn rough_ns_per_tick(&self, cpu: u16) -> Option<f64> {
-        self.by_cpu.get(usize::from(cpu))?.as_ref()?.rough_ns_per_tick()
+        self.by_cpu
+            .get(usize::from(cpu))?
+            .as_ref()?
+            .rough_ns_per_tick()
     }
 
     /// `is_skewed`: the CPUs' counters are known to be out of step.
     pub fn finish(self, clock: Clock, is_skewed: bool) -> Fitted {
         let shared = self.shared.finish();
-        let by_cpu: Vec<(u16, Pieces)> =
-            (0..).zip(self.by_cpu).filter_map(|(cpu, track)| Some((cpu, track?.finish()))).collect();
+        let by_cpu: Vec<(u16, Pieces)> = (0..)
+            .zip(self.by_cpu)
+            .filter_map(|(cpu, track)| Some((cpu, track?.finish())))
+            .collect();
         let outliers = by_cpu
             .iter()
             .flat_map(|(cpu, own)| own.outliers.iter().map(|outlier| (*cpu, *outlier)))
@@ -138,18 +158,35 @@ impl SeriesFit {
             if by_cpu.len() < 2 || serves_all(clock, &shared, &by_cpu, is_skewed) {
                 vec![(None, shared)]
             } else {
-                by_cpu.into_iter().map(|(cpu, own)| (Some(cpu), own)).collect()
+                by_cpu
+                    .into_iter()
+                    .map(|(cpu, own)| (Some(cpu), own))
+                    .collect()
             };
         Fitted {
             breaks: union_of_breaks(&chosen),
-            omitted_breaks: chosen.iter().map(|(_, pieces)| pieces.omitted_breaks).max().unwrap_or(0),
+            omitted_breaks: chosen
+                .iter()
+                .map(|(_, pieces)| pieces.omitted_breaks)
+                .max()
+                .unwrap_or(0),
             outliers,
             samples: self.samples + self.inverted,
-            rejected: self.inverted + chosen.iter().map(|(_, pieces)| pieces.rejected).sum::<u64>(),
+            rejected: self.inverted
+                + chosen
+                    .iter()
+                    .map(|(_, pieces)| pieces.rejected)
+                    .sum::<u64>(),
             widths: self.widths,
-            models: (chosen.into_iter().filter(|(_, pieces)| !pieces.segments.is_empty()))
-                .map(|(cpu, pieces)| ClockModel { clock, cpu, segments: pieces.segments })
-                .collect(),
+            models: (chosen
+                .into_iter()
+                .filter(|(_, pieces)| !pieces.segments.is_empty()))
+            .map(|(cpu, pieces)| ClockModel {
+                clock,
+                cpu,
+                segments: pieces.segments,
+            })
+            .collect(),
         }
     }
 }
@@ -157,18 +194,31 @@ impl SeriesFit {
 /// Whether the fit of all CPUs together is true of each of them.
 fn serves_all(clock: Clock, shared: &Pieces, by_cpu: &[(u16, Pieces)], is_skewed: bool) -> bool {
     let jumps = |pieces: &Pieces| pieces.breaks.iter().filter(|found| found.is_jump()).count();
-    let kept = |pieces: &Pieces| pieces.segments.iter().map(|segment| segment.samples).sum::<u64>();
+    let kept = |pieces: &Pieces| {
+        pieces
+            .segments
+            .iter()
+            .map(|segment| segment.samples)
+            .sum::<u64>()
+    };
     // CPUs that take turns on different lines make the shared fit jump about, or keep few samples.
     let most_jumps = by_cpu.iter().map(|(_, own)| jumps(own)).max().unwrap_or(0);
     if jumps(shared) > most_jumps + SPARE_SHARED_JUMPS
-        || kept(shared) < by_cpu.iter().map(|(_, own)| kept(own)).sum::<u64>() / SHARED_SAMPLES_ONE_IN
+        || kept(shared)
+            < by_cpu.iter().map(|(_, own)| kept(own)).sum::<u64>() / SHARED_SAMPLES_ONE_IN
     {
         return false;
     }
-    let model = ClockModel { clock, cpu: None, segments: shared.segments.clone() };
+    let model = ClockModel {
+        clock,
+        cpu: None,
+        segments: shared.segments.clone(),
+    };
     let mut own_segments = by_cpu.iter().flat_map(|(_, own)| &own.segments);
     own_segments.all(|own| {
-        let Some(common) = model.during(own.during.middle()) else { return true };
+        let Some(common) = model.during(own.during.middle()) else {
+            return true;
+        };
         let is_linear = shared.breaks.is_empty() && own.samples >= SAMPLES_TO_COMPARE;
         let tolerance = match (is_skewed, is_linear) {
             (true, _) => SKEWED_TOLERANCE * common.bound_ns,
@@ -185,14 +235,17 @@ fn union_of_breaks(tracks: &[(Option<u16>, Pieces)]) -> Vec<Break> {
     for (cpu, pieces) in tracks {
         let known = union.len();
         for found in &pieces.breaks {
-            let same = union[..known]
-                .iter_mut()
-                .find(|other| other.is_jump() == found.is_jump() && other.during.overlaps(found.during));
+            let same = union[..known].iter_mut().find(|other| {
+                other.is_jump() == found.is_jump() && other.during.overlaps(found.during)
+            });
             if let Some(other) = same {
                 other.during = other.during.intersect(found.during).unwrap_or(other.during);
                 other.cpu = None;
             } else if union.len() < MAX_LISTED_BREAKS {
-                union.push(Break { cpu: *cpu, ..*found });
+                union.push(Break {
+                    cpu: *cpu,
+                    ..*found
+                });
             }
         }
     }

@@ -90,7 +90,9 @@ impl Track {
         if self.misfits.len() < CONFIRMATIONS {
             return;
         }
-        let Some(next) = Run::through(&self.misfits) else { return self.reject(1) };
+        let Some(next) = Run::through(&self.misfits) else {
+            return self.reject(1);
+        };
         self.misfits.clear();
         let closed = self.current.replace(next);
         if let Some(closed) = &closed {
@@ -100,10 +102,19 @@ impl Track {
     }
 
     fn close_previous(&mut self, next: &Run) {
-        let Some(previous) = self.previous.take() else { return };
+        let Some(previous) = self.previous.take() else {
+            return;
+        };
         let samples = previous.samples();
-        let Closed { segment, certain_until, shared_samples } = previous.close_before(next);
-        if self.append(segment.filter(|segment| segment.samples >= CONFIRMATIONS as u64), samples) {
+        let Closed {
+            segment,
+            certain_until,
+            shared_samples,
+        } = previous.close_before(next);
+        if self.append(
+            segment.filter(|segment| segment.samples >= CONFIRMATIONS as u64),
+            samples,
+        ) {
             (self.certain_until, self.is_joined) = (certain_until, true);
         }
         self.is_joined &= shared_samples >= CONFIRMATIONS as u64;
@@ -115,8 +126,15 @@ impl Track {
             self.pieces.rejected += 1;
             let miss_ns = run.miss(&bracket);
             let is_far = miss_ns.abs() > OUTLIER_NS.max(bracket.high.since(bracket.low).as_f64());
-            if is_far && run.samples() >= CONFIRMATIONS as u64 && self.pieces.outliers.len() < MAX_OUTLIERS {
-                self.pieces.outliers.push(Outlier { at: bracket.at, counter: bracket.counter, miss_ns });
+            if is_far
+                && run.samples() >= CONFIRMATIONS as u64
+                && self.pieces.outliers.len() < MAX_OUTLIERS
+            {
+                self.pieces.outliers.push(Outlier {
+                    at: bracket.at,
+                    counter: bracket.counter,
+                    miss_ns,
+                });
             }
         }
     }
@@ -129,7 +147,8 @@ impl Track {
             return false;
         };
         if let Some(last) = pieces.segments.last_mut() {
-            let Some(found) = Break::between(last, &segment, self.certain_until, self.is_joined) else {
+            let Some(found) = Break::between(last, &segment, self.certain_until, self.is_joined)
+            else {
                 *last = last.merged(&segment);
                 return true;
             };
@@ -138,7 +157,9 @@ impl Track {
             coalesce(&mut pieces.breaks);
             if pieces.breaks.len() > MAX_BREAKS {
                 let least_telling = pieces.breaks.iter().position(|found| !found.is_jump());
-                pieces.breaks.remove(least_telling.unwrap_or(MAX_BREAKS / 2));
+                pieces
+                    .breaks
+                    .remove(least_telling.unwrap_or(MAX_BREAKS / 2));
                 pieces.omitted_breaks += 1;
             }
         }
@@ -156,8 +177,14 @@ impl Track {
             self.append(last.segment(), last.samples());
         }
         // A misfit next to a break belongs to the break.
-        let Pieces { segments, outliers, .. } = &mut self.pieces;
-        outliers.retain(|outlier| segments.iter().any(|segment| segment.during.contains(outlier.at)));
+        let Pieces {
+            segments, outliers, ..
+        } = &mut self.pieces;
+        outliers.retain(|outlier| {
+            segments
+                .iter()
+                .any(|segment| segment.during.contains(outlier.at))
+        });
         self.pieces
     }
 }
@@ -171,7 +198,9 @@ fn shorten(segments: &mut Vec<Segment>) {
     if let Some((index, merged)) = merges.min_by(|a, b| a.1.bound_ns.total_cmp(&b.1.bound_ns)) {
         segments[index - 1] = merged;
         segments.remove(index);
-    } else if let Some(shortest) = (0..segments.len() - 1).min_by_key(|&i| segments[i].during.width()) {
+    } else if let Some(shortest) =
+        (0..segments.len() - 1).min_by_key(|&i| segments[i].during.width())
+    {
         segments.remove(shortest);
     }
 }

@@ -27,12 +27,17 @@ impl Weights {
         let width_ns = width.as_f64();
         self.count += 1;
         let step = 1.0 + 1.0 / self.count.min(MEDIAN_SETTLES_AFTER) as f64;
-        let old = if self.count == 1 { width_ns } else { self.typical_width_ns };
+        let old = if self.count == 1 {
+            width_ns
+        } else {
+            self.typical_width_ns
+        };
         let typical = width_ns.min(old * step).max(old / step).max(1.0);
         self.typical_width_ns = typical;
 
         let excess = (width_ns - typical).max(0.0);
-        let variance = LEAST_VARIANCE_NS2 + (typical * JITTER_PER_WIDTH).powi(2) + (excess / 2.0).powi(2);
+        let variance =
+            LEAST_VARIANCE_NS2 + (typical * JITTER_PER_WIDTH).powi(2) + (excess / 2.0).powi(2);
         round(WEIGHT_SCALE / variance).max(1)
     }
 }

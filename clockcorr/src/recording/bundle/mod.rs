@@ -13,7 +13,9 @@ const RECORDING: &str = "recording.mcap";
 const MAX_EXPANSION: u64 = 64;
 
 fn unreadable(error: impl std::fmt::Display) -> Error {
-    Error::Input(format!("this zip file is damaged, or cannot be read: {error}"))
+    Error::Input(format!(
+        "this zip file is damaged, or cannot be read: {error}"
+    ))
 }
 
 /// `reports` are file names and their contents.
@@ -30,7 +32,12 @@ pub fn write(
     }
     let is_large = recording.seek(io::SeekFrom::End(0))? >= u32::MAX.into();
     recording.rewind()?;
-    zip.start_file(RECORDING, options.compression_method(CompressionMethod::Stored).large_file(is_large))?;
+    zip.start_file(
+        RECORDING,
+        options
+            .compression_method(CompressionMethod::Stored)
+            .large_file(is_large),
+    )?;
     io::copy(&mut recording, &mut zip)?;
     zip.finish()?.flush()
 }
@@ -38,7 +45,9 @@ pub fn write(
 /// Copies the recording to `sink`. It may have been moved or renamed, as long as it is the only one.
 pub fn extract(source: impl Read + Seek, sink: &mut impl Write) -> Result<(), Error> {
     let mut source = io::BufReader::new(source);
-    let limit = source.seek(io::SeekFrom::End(0))?.saturating_mul(MAX_EXPANSION);
+    let limit = source
+        .seek(io::SeekFrom::End(0))?
+        .saturating_mul(MAX_EXPANSION);
     let mut zip = ZipArchive::new(source).map_err(unreadable)?;
     // macOS adds a "._" file of attributes beside each real one.
     let is_recording = |name: &str| {
@@ -48,7 +57,8 @@ pub fn extract(source: impl Read + Seek, sink: &mut impl Write) -> Result<(), Er
     };
     let indexes: Vec<usize> = (0..zip.len())
         .filter(|&index| {
-            zip.name_for_index(index).is_some_and(|name| name.is_ok_and(|name| is_recording(&name)))
+            zip.name_for_index(index)
+                .is_some_and(|name| name.is_ok_and(|name| is_recording(&name)))
         })
         .collect();
     let [index] = indexes[..] else {
@@ -57,8 +67,11 @@ pub fn extract(source: impl Read + Seek, sink: &mut impl Write) -> Result<(), Er
             indexes.len()
         )));
     };
-    let copied =
-        io::copy(&mut zip.by_index(index).map_err(unreadable)?.take(limit), sink).map_err(unreadable)?;
+    let copied = io::copy(
+        &mut zip.by_index(index).map_err(unreadable)?.take(limit),
+        sink,
+    )
+    .map_err(unreadable)?;
     if copied == limit {
         return Err(Error::Input(format!(
             "the recording in this zip file expands to more than {MAX_EXPANSION} times the file's size"

@@ -16,8 +16,13 @@ pub enum Delimiter {
 
 impl Delimiter {
     /// The ones that are tried where none is given.
-    pub const USUAL: [Self; 5] =
-        [Self::Byte(b'\t'), Self::Byte(b';'), Self::Byte(b','), Self::Byte(b'|'), Self::Blanks];
+    pub const USUAL: [Self; 5] = [
+        Self::Byte(b'\t'),
+        Self::Byte(b';'),
+        Self::Byte(b','),
+        Self::Byte(b'|'),
+        Self::Blanks,
+    ];
 
     fn is_padding(self, byte: u8) -> bool {
         byte.is_ascii_whitespace() && self != Self::Byte(byte)
@@ -57,9 +62,18 @@ impl Splitter {
             Delimiter::Byte(byte) => byte,
             Delimiter::Blanks => b' ',
         };
-        let reader =
-            ReaderBuilder::new().delimiter(byte).quoting(quoting).terminator(Terminator::Any(b'\n')).build();
-        Self { delimiter, reader, cells: Vec::new(), contents: Vec::new(), open_cell: None }
+        let reader = ReaderBuilder::new()
+            .delimiter(byte)
+            .quoting(quoting)
+            .terminator(Terminator::Any(b'\n'))
+            .build();
+        Self {
+            delimiter,
+            reader,
+            cells: Vec::new(),
+            contents: Vec::new(),
+            open_cell: None,
+        }
     }
 
     pub fn delimiter(&self) -> Delimiter {
@@ -71,7 +85,11 @@ impl Splitter {
         self.reader.reset();
         self.cells.clear();
         self.open_cell = None;
-        let start = if line.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
+        let start = if line.starts_with(BYTE_ORDER_MARK) {
+            BYTE_ORDER_MARK.len()
+        } else {
+            0
+        };
         self.read(line, start);
     }
 
@@ -94,24 +112,34 @@ impl Splitter {
         if let Some(cell) = &self.open_cell {
             self.read(record, cell.place.end);
         }
-        self.place(index).is_none_or(|place| record[place].trim_ascii_end().ends_with(b"\""))
+        self.place(index)
+            .is_none_or(|place| record[place].trim_ascii_end().ends_with(b"\""))
     }
 
     fn read(&mut self, record: &[u8], start: usize) {
         let mut input = Cow::Borrowed(&record[start..]);
         if self.delimiter == Delimiter::Blanks && input.contains(&b'\t') {
-            input = input.iter().map(|&byte| if byte == b'\t' { b' ' } else { byte }).collect();
+            input = input
+                .iter()
+                .map(|&byte| if byte == b'\t' { b' ' } else { byte })
+                .collect();
         }
         let mut rest = &input[..];
         loop {
             let mut cell = if let Some(cell) = self.open_cell.take() {
                 cell
             } else {
-                let padding = rest.iter().take_while(|&&byte| self.delimiter.is_padding(byte)).count();
+                let padding = rest
+                    .iter()
+                    .take_while(|&&byte| self.delimiter.is_padding(byte))
+                    .count();
                 rest = &rest[padding..];
                 let at = record.len() - rest.len();
                 let stored = self.cells.last().map_or(0, |cell| cell.contents.end);
-                Cell { place: at..at, contents: stored..stored }
+                Cell {
+                    place: at..at,
+                    contents: stored..stored,
+                }
             };
             if rest.is_empty() {
                 if self.delimiter != Delimiter::Blanks {
@@ -148,7 +176,8 @@ impl Splitter {
         }
         // With room for one cell's end, `read_record` stops there. It is much quicker than `read_field`.
         let (_, read, written, ends) =
-            self.reader.read_record(input, &mut self.contents[cell.contents.end..], &mut [0]);
+            self.reader
+                .read_record(input, &mut self.contents[cell.contents.end..], &mut [0]);
         cell.contents.end += written;
         (ends == 1, read)
     }
@@ -164,7 +193,9 @@ impl Splitter {
     }
 
     pub fn cells(&self) -> impl Iterator<Item = &[u8]> {
-        self.cells.iter().map(|cell| &self.contents[cell.contents.clone()])
+        self.cells
+            .iter()
+            .map(|cell| &self.contents[cell.contents.clone()])
     }
 
     /// Where in the record a cell lies, with its quotes.
@@ -174,8 +205,12 @@ impl Splitter {
 
     /// Whether the record says nothing: it is blank, a rule such as `---+---`, or DOS's end of file.
     pub fn is_decoration(&self) -> bool {
-        let is_rule =
-            |cell: &[u8]| cell_text(cell).trim().chars().all(|character| "-=:+\x1a".contains(character));
+        let is_rule = |cell: &[u8]| {
+            cell_text(cell)
+                .trim()
+                .chars()
+                .all(|character| "-=:+\x1a".contains(character))
+        };
         self.cells().all(is_rule)
     }
 }
@@ -198,7 +233,9 @@ mod tests {
 
     /// Each cell as it stands in the record.
     fn places<'a>(splitter: &Splitter, record: &'a str) -> Vec<&'a str> {
-        (0..splitter.count()).map(|index| &record[splitter.place(index).unwrap()]).collect()
+        (0..splitter.count())
+            .map(|index| &record[splitter.place(index).unwrap()])
+            .collect()
     }
 
     #[test]
@@ -208,7 +245,10 @@ mod tests {
         splitter.split(record.split('\r').next().unwrap().as_bytes());
         assert!(splitter.is_open());
         assert!(splitter.resume(record.as_bytes()) && !splitter.is_open());
-        assert_eq!(places(&splitter, record), ["1", "\"a,\"\"\r\nb\" ", "", "x\"y", ""]);
+        assert_eq!(
+            places(&splitter, record),
+            ["1", "\"a,\"\"\r\nb\" ", "", "x\"y", ""]
+        );
     }
 
     #[test]
@@ -217,7 +257,10 @@ mod tests {
         let (mut quoted, mut words) = (Splitter::new(Delimiter::Blanks), Splitter::words());
         quoted.split(line.as_bytes());
         words.split(line.as_bytes());
-        assert_eq!(quoted.cells().collect::<Vec<_>>(), [&b"a"[..], b"b c", b"5"]);
+        assert_eq!(
+            quoted.cells().collect::<Vec<_>>(),
+            [&b"a"[..], b"b c", b"5"]
+        );
         assert_eq!(places(&words, line), ["a", "\"b", "c\"", "5"]);
     }
 }

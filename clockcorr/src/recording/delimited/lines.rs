@@ -50,7 +50,11 @@ fn decoded<'a>(mut source: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
         _ => b"",
     };
     let marked = missing_mark.chain(Cursor::new(start)).chain(source);
-    Ok(Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).build(marked)))
+    Ok(Box::new(
+        DecodeReaderBytesBuilder::new()
+            .utf8_passthru(true)
+            .build(marked),
+    ))
 }
 
 impl<'a> Lines<'a> {
@@ -89,7 +93,9 @@ impl<'a> Lines<'a> {
     /// Waits for input, once no line is left in the buffer. Returns false if no more can come.
     pub fn read_more(&mut self) -> Result<bool, LineError> {
         if self.searched > self.max_line_bytes {
-            return Err(LineError::TooLong { line: self.number + 1 });
+            return Err(LineError::TooLong {
+                line: self.number + 1,
+            });
         }
         if self.is_exhausted {
             return Ok(false);
@@ -131,7 +137,11 @@ impl<'a> Lines<'a> {
         self.start += line.len();
         self.searched = 0;
         self.number += 1;
-        TextLine { number: self.number, text: &line[..length], ending: &line[length..] }
+        TextLine {
+            number: self.number,
+            text: &line[..length],
+            ending: &line[length..],
+        }
     }
 }
 

@@ -15,14 +15,21 @@ pub const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 /// A line without the white space around it, or a byte order mark before it.
 #[inline]
 pub fn trimmed(line: &[u8]) -> &[u8] {
-    line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line).trim_ascii()
+    line.strip_prefix(BYTE_ORDER_MARK)
+        .unwrap_or(line)
+        .trim_ascii()
 }
 
 /// Whether a line is a `#` comment. A spreadsheet's error in the first column is a lost value instead.
 #[inline]
 pub fn is_hash_comment(line: &[u8]) -> bool {
-    const ERRORS: [&str; 8] = ["#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#ERROR!"];
-    line.starts_with(b"#") && !ERRORS.iter().any(|error| line.starts_with(error.as_bytes()))
+    const ERRORS: [&str; 8] = [
+        "#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#ERROR!",
+    ];
+    line.starts_with(b"#")
+        && !ERRORS
+            .iter()
+            .any(|error| line.starts_with(error.as_bytes()))
 }
 
 /// If a line is marked as a comment in any of the usual ways, what follows the mark.
@@ -33,8 +40,13 @@ pub fn comment(line: &[u8]) -> Option<&[u8]> {
     // A spreadsheet puts a comment in quotes if it has the delimiter in it.
     let unquoted = line.strip_prefix(b"\"").unwrap_or(line);
     if is_hash_comment(unquoted) {
-        let marks = unquoted.iter().take_while(|byte| matches!(byte, b'#' | b'"')).count();
+        let marks = unquoted
+            .iter()
+            .take_while(|byte| matches!(byte, b'#' | b'"'))
+            .count();
         return Some(&unquoted[marks..]);
     }
-    MARKS.iter().find_map(|mark| line.strip_prefix(mark.as_bytes()))
+    MARKS
+        .iter()
+        .find_map(|mark| line.strip_prefix(mark.as_bytes()))
 }

@@ -1,6 +1,8 @@
 //! Whole numbers as people and spreadsheets write them. Nothing is guessed and no digit invented.
 
-const GROUP_SEPARATORS: [char; 9] = [',', '.', ' ', '_', '\'', '’', '\u{a0}', '\u{202f}', '\u{2009}'];
+const GROUP_SEPARATORS: [char; 9] = [
+    ',', '.', ' ', '_', '\'', '’', '\u{a0}', '\u{202f}', '\u{2009}',
+];
 
 #[derive(Debug, Eq, PartialEq)]
 pub enum Number {
@@ -14,7 +16,9 @@ pub enum Number {
 }
 
 fn digits(text: &str) -> Option<i128> {
-    text.bytes().all(|byte| byte.is_ascii_digit()).then(|| text.parse().ok())?
+    text.bytes()
+        .all(|byte| byte.is_ascii_digit())
+        .then(|| text.parse().ok())?
 }
 
 /// An error completes the sentence "the value ...".
@@ -23,7 +27,10 @@ pub fn parse(cell: &str) -> Result<Number, &'static str> {
         return Ok(Number::Whole(value));
     }
     // `="123"` and `'123` are how a spreadsheet is kept from rounding a number.
-    let cell = cell.trim_start_matches('=').trim_matches(['"', '\'']).trim();
+    let cell = cell
+        .trim_start_matches('=')
+        .trim_matches(['"', '\''])
+        .trim();
     let cell = cell.strip_suffix("ns").map_or(cell, str::trim_end);
     let (sign, text) = match cell.strip_prefix(['-', '−']) {
         Some(rest) => (-1, rest),
@@ -50,8 +57,11 @@ fn unsigned(text: &str) -> Result<Number, &'static str> {
     }
     if let Some((mantissa, exponent)) = text.split_once(['e', 'E']) {
         let (whole, fraction) = mantissa.split_once(['.', ',']).unwrap_or((mantissa, ""));
-        let exponent: usize =
-            exponent.parse().ok().filter(|_| digits(whole).is_some()).ok_or(NOT_A_NUMBER)?;
+        let exponent: usize = exponent
+            .parse()
+            .ok()
+            .filter(|_| digits(whole).is_some())
+            .ok_or(NOT_A_NUMBER)?;
         let (more, rest) = fraction
             .split_at_checked(exponent)
             .ok_or("has lost digits to scientific notation: save the column as text")?;
@@ -63,10 +73,16 @@ fn unsigned(text: &str) -> Result<Number, &'static str> {
             with_fraction(whole, rest).ok_or(NOT_A_NUMBER)
         };
     }
-    let Some(separator) = text.chars().find(|character| GROUP_SEPARATORS.contains(character)) else {
+    let Some(separator) = text
+        .chars()
+        .find(|character| GROUP_SEPARATORS.contains(character))
+    else {
         return digits(text).map(Number::Whole).ok_or(NOT_A_NUMBER);
     };
-    let decimal_marks: Vec<char> = ['.', ','].into_iter().filter(|&mark| mark != separator).collect();
+    let decimal_marks: Vec<char> = ['.', ',']
+        .into_iter()
+        .filter(|&mark| mark != separator)
+        .collect();
     let (integer, fraction) = text.split_once(&decimal_marks[..]).unwrap_or((text, ""));
     let groups: Vec<&str> = integer.split(separator).collect();
     let is_grouped = (1..=3).contains(&groups[0].len()) && !groups[0].starts_with('0')
@@ -76,10 +92,12 @@ fn unsigned(text: &str) -> Result<Number, &'static str> {
     let may_be_mark = groups.len() == 2 && fraction.is_empty() && matches!(separator, '.' | ',');
     let number = match (is_grouped || separator == '_', may_be_mark) {
         (true, true) => digits(&groups.concat()).map(|value| Number::Ambiguous(value, separator)),
-        (true, false) => digits(&groups.concat()).and_then(|value| match with_fraction(value, fraction)? {
-            Number::Whole(value) => Some(Number::Grouped(value, separator)),
-            rounded => Some(rounded),
-        }),
+        (true, false) => {
+            digits(&groups.concat()).and_then(|value| match with_fraction(value, fraction)? {
+                Number::Whole(value) => Some(Number::Grouped(value, separator)),
+                rounded => Some(rounded),
+            })
+        }
         (false, true) => digits(groups[0]).and_then(|whole| with_fraction(whole, groups[1])),
         (false, false) => None,
     };
@@ -112,9 +130,12 @@ mod tests {
         ] {
             assert_eq!(parse(text), Ok(Whole(1_234_567)), "{text}");
         }
-        for (text, separator) in
-            [("1,234,567", ','), ("1.234.567,00", '.'), ("1 234 567", ' '), ("12,34,567", ',')]
-        {
+        for (text, separator) in [
+            ("1,234,567", ','),
+            ("1.234.567,00", '.'),
+            ("1 234 567", ' '),
+            ("12,34,567", ','),
+        ] {
             assert_eq!(parse(text), Ok(Grouped(1_234_567, separator)), "{text}");
         }
         assert_eq!(parse("-1234.5"), Ok(Fraction(-1235)));

@@ -13,7 +13,11 @@ use crate::{
 /// The most samples in one batch.
 pub const MAX_BATCH: usize = 1 << 16;
 
-const SOURCES: [SampleSource; 3] = [SampleSource::Probe, SampleSource::ProbeClockOnly, SampleSource::User];
+const SOURCES: [SampleSource; 3] = [
+    SampleSource::Probe,
+    SampleSource::ProbeClockOnly,
+    SampleSource::User,
+];
 const COLUMNS: usize = 5;
 
 fn put(bytes: &mut Vec<u8>, value: i64) {
@@ -38,20 +42,32 @@ struct Predictor {
 
 impl Predictor {
     fn new(slope: i64) -> Self {
-        Self { slope, previous: Sample::default(), cpus: Vec::new() }
+        Self {
+            slope,
+            previous: Sample::default(),
+            cpus: Vec::new(),
+        }
     }
 
     #[inline]
     fn counter(&self, cpu: u16) -> u64 {
         let own = self.cpus.get(usize::from(cpu)).copied().flatten();
-        own.map_or(self.previous.counter.0, |(latest, step)| latest.wrapping_add(step))
+        own.map_or(self.previous.counter.0, |(latest, step)| {
+            latest.wrapping_add(step)
+        })
     }
 
     #[inline]
-    #[expect(clippy::cast_possible_truncation, reason = "a bad prediction only costs bytes")]
+    #[expect(
+        clippy::cast_possible_truncation,
+        reason = "a bad prediction only costs bytes"
+    )]
     fn before(&self, counter: u64) -> i64 {
         let ticks = counter.wrapping_sub(self.previous.counter.0).cast_signed();
-        self.previous.before.0.wrapping_add(((i128::from(ticks) * i128::from(self.slope)) >> 32) as i64)
+        self.previous
+            .before
+            .0
+            .wrapping_add(((i128::from(ticks) * i128::from(self.slope)) >> 32) as i64)
     }
 
     #[inline]
@@ -72,30 +88,49 @@ impl Predictor {
 }
 
 pub fn encode(batch: &Batch, samples: &[Sample]) -> Vec<u8> {
-    let slope = samples.first().zip(samples.last()).and_then(|(first, last)| {
-        let scaled = (i128::from(last.before.since(first.before).0) << 32)
-            .checked_div(last.counter.since(first.counter))?;
-        i64::try_from(scaled).ok()
-    });
+    let slope = samples
+        .first()
+        .zip(samples.last())
+        .and_then(|(first, last)| {
+            let scaled = (i128::from(last.before.since(first.before).0) << 32)
+                .checked_div(last.counter.since(first.counter))?;
+            i64::try_from(scaled).ok()
+        });
     let mut predictor = Predictor::new(slope.unwrap_or(0));
     let mut columns: [Vec<u8>; COLUMNS] = Default::default();
     for sample in samples {
         let differences = [
             i64::from(sample.cpu) - i64::from(predictor.previous.cpu),
-            sample.counter.0.wrapping_sub(predictor.counter(sample.cpu)).cast_signed(),
-            sample.before.0.wrapping_sub(predictor.before(sample.counter.0)),
+            sample
+                .counter
+                .0
+                .wrapping_sub(predictor.counter(sample.cpu))
+                .cast_signed(),
+            sample
+                .before
+                .0
+                .wrapping_sub(predictor.before(sample.counter.0)),
             sample.after.0.wrapping_sub(sample.before.0),
             sample.at.0.wrapping_sub(predictor.at(sample.before.0)),
         ];
-        columns.iter_mut().zip(differences).for_each(|(column, difference)| put(column, difference));
+        columns
+            .iter_mut()
+            .zip(differences)
+            .for_each(|(column, difference)| put(column, difference));
         predictor.learn(*sample);
     }
 
     let name = batch.clock.to_string();
-    let source = SOURCES.iter().position(|source| *source == batch.source).unwrap_or_default();
+    let source = SOURCES
+        .iter()
+        .position(|source| *source == batch.source)
+        .unwrap_or_default();
     let mut bytes = Vec::new();
     put(&mut bytes, predictor.slope);
-    for number in [source, name.len()].into_iter().chain(columns.iter().map(Vec::len)) {
+    for number in [source, name.len()]
+        .into_iter()
+        .chain(columns.iter().map(Vec::len))
+    {
         put(&mut bytes, (number as u64).cast_signed());
     }
     bytes.extend(name.as_bytes());
@@ -111,7 +146,8 @@ pub fn decode(mut bytes: &[u8]) -> Option<Batch> {
         *number = take(&mut bytes)?.try_into().ok()?;
     }
     let [source, lengths @ ..] = numbers;
-    let [name, cpus, counters, befores, widths, ats] = lengths.map(|length| bytes.split_off(..length));
+    let [name, cpus, counters, befores, widths, ats] =
+        lengths.map(|length| bytes.split_off(..length));
     let clock = str::from_utf8(name?).ok()?.parse().ok()?;
     let (mut cpus, mut counters, mut befores, mut widths, mut ats) =
         (cpus?, counters?, befores?, widths?, ats?);
@@ -121,15 +157,27 @@ pub fn decode(mut bytes: &[u8]) -> Option<Batch> {
         let cpu = u16::try_from(take(&mut cpus)?.checked_add(predictor.previous.cpu.into())?)
             .ok()
             .filter(|&cpu| cpu < MAX_CPUS)?;
-        let counter = predictor.counter(cpu).wrapping_add_signed(take(&mut counters)?);
+        let counter = predictor
+            .counter(cpu)
+            .wrapping_add_signed(take(&mut counters)?);
         let before = predictor.before(counter).wrapping_add(take(&mut befores)?);
         let after = Nanos(before.wrapping_add(take(&mut widths)?));
         let at = Nanos(predictor.at(before).wrapping_add(take(&mut ats)?));
-        let sample = Sample { cpu, counter: Ticks(counter), before: Nanos(before), after, at };
+        let sample = Sample {
+            cpu,
+            counter: Ticks(counter),
+            before: Nanos(before),
+            after,
+            at,
+        };
         predictor.learn(sample);
         samples.push(sample);
     }
-    cpus.is_empty().then_some(Batch { clock, source: *SOURCES.get(source)?, samples })
+    cpus.is_empty().then_some(Batch {
+        clock,
+        source: *SOURCES.get(source)?,
+        samples,
+    })
 }
 
 #[cfg(test)]

@@ -41,7 +41,10 @@ impl<R: Read> Lookahead<R> {
             self.bytes.drain(..self.position);
             self.position = 0;
             let wanted = (length - self.bytes.len()).max(READ_AHEAD);
-            self.source.by_ref().take(wanted as u64).read_to_end(&mut self.bytes)?;
+            self.source
+                .by_ref()
+                .take(wanted as u64)
+                .read_to_end(&mut self.bytes)?;
         }
         Ok(&self.bytes[self.position..self.bytes.len().min(self.position + length)])
     }
@@ -64,7 +67,10 @@ impl<R: Read> Lookahead<R> {
 }
 
 fn frame(bytes: &[u8]) -> Option<(u8, usize)> {
-    let length = usize::try_from(u64::from_le_bytes(bytes.get(1..FRAME_BYTES)?.try_into().ok()?)).ok()?;
+    let length = usize::try_from(u64::from_le_bytes(
+        bytes.get(1..FRAME_BYTES)?.try_into().ok()?,
+    ))
+    .ok()?;
     (length <= MAX_RECORD_BYTES).then_some((bytes[0], length))
 }
 
@@ -80,17 +86,28 @@ impl Progress {
     /// `None` if the chunk is damaged.
     fn chunk(&mut self, body: &[u8], sink: &mut impl FnMut(Observation)) -> Option<()> {
         // The header holds two lengths, which are checked before the parser acts on them.
-        let is_zstd = body.get(SIGNATURE.0 - FRAME_BYTES..)?.starts_with(SIGNATURE.1);
-        if !is_zstd && body.get(SIGNATURE.0 - FRAME_BYTES..SIGNATURE.0 - FRAME_BYTES + 4)? != [0; 4] {
+        let is_zstd = body
+            .get(SIGNATURE.0 - FRAME_BYTES..)?
+            .starts_with(SIGNATURE.1);
+        if !is_zstd && body.get(SIGNATURE.0 - FRAME_BYTES..SIGNATURE.0 - FRAME_BYTES + 4)? != [0; 4]
+        {
             return None;
         }
-        let Ok(Record::Chunk { header, data }) = mcap::parse_record(op::CHUNK, body) else { return None };
+        let Ok(Record::Chunk { header, data }) = mcap::parse_record(op::CHUNK, body) else {
+            return None;
+        };
         // No checksum covers the record's length. One that is too great would swallow the next chunks.
         if body.len() != CHUNK_HEADER_BYTES + header.compression.len() + data.len() {
             return None;
         }
-        let size = usize::try_from(header.uncompressed_size).ok().filter(|&size| size <= MAX_RECORD_BYTES)?;
-        let records = if is_zstd { zstd::bulk::decompress(&data, size).ok()? } else { data.into_owned() };
+        let size = usize::try_from(header.uncompressed_size)
+            .ok()
+            .filter(|&size| size <= MAX_RECORD_BYTES)?;
+        let records = if is_zstd {
+            zstd::bulk::decompress(&data, size).ok()?
+        } else {
+            data.into_owned()
+        };
         if crc32fast::hash(&records) != header.uncompressed_crc {
             return None;
         }
@@ -109,7 +126,9 @@ impl Progress {
         let observation = match mcap::parse_record(op::MESSAGE, body) {
             Ok(Record::Message { header, data }) => match header.channel_id {
                 SAMPLES_CHANNEL => codec::decode(&data).map(Observation::Samples),
-                EVENTS_CHANNEL if data.len() <= MAX_JSON_BYTES => serde_json::from_slice(&data).ok(),
+                EVENTS_CHANNEL if data.len() <= MAX_JSON_BYTES => {
+                    serde_json::from_slice(&data).ok()
+                }
                 EVENTS_CHANNEL => None,
                 _ => return,
             },
@@ -129,10 +148,16 @@ impl Progress {
 
 /// Refuses a format version from the future. Returns whether the header is clockcorr's at all.
 fn check_header(body: &[u8]) -> Result<bool, ReadError> {
-    let profile =
-        body.split_first_chunk().and_then(|(length, rest)| rest.get(..u32::from_le_bytes(*length) as usize));
-    let version = profile
-        .and_then(|profile| str::from_utf8(profile).ok()?.strip_prefix(PROFILE_PREFIX)?.parse::<u32>().ok());
+    let profile = body
+        .split_first_chunk()
+        .and_then(|(length, rest)| rest.get(..u32::from_le_bytes(*length) as usize));
+    let version = profile.and_then(|profile| {
+        str::from_utf8(profile)
+            .ok()?
+            .strip_prefix(PROFILE_PREFIX)?
+            .parse::<u32>()
+            .ok()
+    });
     match version {
         Some(version) if version > FORMAT_VERSION => Err(ReadError::NewerFormat { version }),
         _ => Ok(version.is_some()),
@@ -143,8 +168,15 @@ fn check_header(body: &[u8]) -> Result<bool, ReadError> {
 ///
 /// # Errors
 /// If reading fails, or no event at all can be read.
-pub fn read(source: impl Read, mut sink: impl FnMut(Observation)) -> Result<Option<String>, ReadError> {
-    let mut window = Lookahead { source, bytes: Vec::new(), position: 0 };
+pub fn read(
+    source: impl Read,
+    mut sink: impl FnMut(Observation),
+) -> Result<Option<String>, ReadError> {
+    let mut window = Lookahead {
+        source,
+        bytes: Vec::new(),
+        position: 0,
+    };
     let mut progress = Progress::default();
     let (mut is_ours, mut has_footer, mut skipped) = (false, false, 0);
     window.position += window.peek(MAGIC.len())?.len();
@@ -158,7 +190,9 @@ pub fn read(source: impl Read, mut sink: impl FnMut(Observation)) -> Result<Opti
             break;
         }
         let (opcode, length) = frame(head).unwrap_or_default();
-        let body = window.peek(FRAME_BYTES + length)?.get(FRAME_BYTES..FRAME_BYTES + length);
+        let body = window
+            .peek(FRAME_BYTES + length)?
+            .get(FRAME_BYTES..FRAME_BYTES + length);
         let is_intact = match (opcode, body) {
             (op::CHUNK, Some(body)) => progress.chunk(body, &mut sink).is_some(),
             (op::HEADER, Some(body)) => {
@@ -177,17 +211,27 @@ pub fn read(source: impl Read, mut sink: impl FnMut(Observation)) -> Result<Opti
     }
 
     if progress.observations == 0 {
-        return Err(if is_ours { ReadError::NothingIntact } else { ReadError::OtherMcap });
+        return Err(if is_ours {
+            ReadError::NothingIntact
+        } else {
+            ReadError::OtherMcap
+        });
     }
     let mut problems = Vec::new();
     if !progress.ended || (!has_footer && skipped == 0) {
         problems.push("it ends early".to_owned());
     }
     if skipped > 0 {
-        problems.push(format!("{} could not be read", units::plural(skipped, "byte")));
+        problems.push(format!(
+            "{} could not be read",
+            units::plural(skipped, "byte")
+        ));
     }
     if progress.undecodable > 0 {
-        problems.push(format!("{} could not be decoded", units::plural(progress.undecodable, "message")));
+        problems.push(format!(
+            "{} could not be decoded",
+            units::plural(progress.undecodable, "message")
+        ));
     }
     Ok((!problems.is_empty()).then(|| problems.join(", and ")))
 }

@@ -69,14 +69,30 @@ impl<W: Write> Writer<W> {
             .emit_message_indexes(false)
             .emit_chunk_indexes(false);
         let mcap = options
-            .create(NoSeek::new(Latch { sink, error: std::sync::Arc::clone(&error) }))
+            .create(NoSeek::new(Latch {
+                sink,
+                error: std::sync::Arc::clone(&error),
+            }))
             .map_err(io::Error::other)?;
-        let latest = MessageHeader { channel_id: 0, sequence: 0, log_time: 0, publish_time: 0 };
-        let mut writer = Self { mcap, error, latest, start: None };
-        for (id, topic, encoding) in
-            [(EVENTS_CHANNEL, "events", "json"), (SAMPLES_CHANNEL, "samples", "clockcorr-samples")]
-        {
-            let added = writer.mcap.add_channel_with_id(id, 0, topic, encoding, &BTreeMap::new());
+        let latest = MessageHeader {
+            channel_id: 0,
+            sequence: 0,
+            log_time: 0,
+            publish_time: 0,
+        };
+        let mut writer = Self {
+            mcap,
+            error,
+            latest,
+            start: None,
+        };
+        for (id, topic, encoding) in [
+            (EVENTS_CHANNEL, "events", "json"),
+            (SAMPLES_CHANNEL, "samples", "clockcorr-samples"),
+        ] {
+            let added = writer
+                .mcap
+                .add_channel_with_id(id, 0, topic, encoding, &BTreeMap::new());
             writer.check(added.map(drop))?;
         }
         Ok(writer)
@@ -104,7 +120,9 @@ impl<W: Write> Writer<W> {
             return batch
                 .samples
                 .chunks(codec::MAX_BATCH)
-                .try_for_each(|samples| self.message(SAMPLES_CHANNEL, &codec::encode(batch, samples)));
+                .try_for_each(|samples| {
+                    self.message(SAMPLES_CHANNEL, &codec::encode(batch, samples))
+                });
         }
         let json = serde_json::to_vec(observation)?;
         self.message(EVENTS_CHANNEL, &json)?;
@@ -116,7 +134,12 @@ impl<W: Write> Writer<W> {
 
     fn message(&mut self, channel_id: u16, data: &[u8]) -> io::Result<()> {
         let (sequence, publish_time) = (self.latest.sequence.wrapping_add(1), self.latest.log_time);
-        self.latest = MessageHeader { channel_id, sequence, publish_time, ..self.latest };
+        self.latest = MessageHeader {
+            channel_id,
+            sequence,
+            publish_time,
+            ..self.latest
+        };
         let written = self.mcap.write_to_known_channel(&self.latest, data);
         self.check(written)
     }
@@ -128,7 +151,9 @@ impl<W: Write> Writer<W> {
     pub fn flush(&mut self) -> io::Result<()> {
         let flushed = self.mcap.flush();
         self.check(flushed)?;
-        self.start.take().map_or(Ok(()), |start| self.message(EVENTS_CHANNEL, &start))
+        self.start
+            .take()
+            .map_or(Ok(()), |start| self.message(EVENTS_CHANNEL, &start))
     }
 
     /// Writes the footer.
@@ -140,6 +165,8 @@ impl<W: Write> Writer<W> {
         self.check(finished.map(drop))?;
         let Self { mcap, error, .. } = self;
         mcap.into_inner().flush()?;
-        error.get().map_or(Ok(()), |error| Err(io::Error::new(error.kind(), error.to_string())))
+        error.get().map_or(Ok(()), |error| {
+            Err(io::Error::new(error.kind(), error.to_string()))
+        })
     }
 }

@@ -95,7 +95,9 @@ impl Start {
 
     /// The valid bits of a counter that wraps.
     pub(crate) fn counter_mask(&self) -> Option<u64> {
-        self.counter_bits.filter(|bits| (1..64).contains(bits)).map(|bits| (1 << bits) - 1)
+        self.counter_bits
+            .filter(|bits| (1..64).contains(bits))
+            .map(|bits| (1 << bits) - 1)
     }
 
     /// Whether the kernel's state was polled beside the samples, and its CPUs compared.
@@ -111,7 +113,8 @@ impl Start {
 
     /// [`Self::counter_mask`], if the samples have yet to be unwrapped by it.
     pub(crate) fn wrapping_mask(&self) -> Option<u64> {
-        self.counter_mask().filter(|_| self.counter_reader != CounterReader::Table)
+        self.counter_mask()
+            .filter(|_| self.counter_reader != CounterReader::Table)
     }
 
     /// Whether `clock` was read from a device, on the first CPU.
@@ -122,7 +125,9 @@ impl Start {
     /// Whether these are the samples that the main model is fitted to.
     pub(crate) fn is_main(&self, clock: Clock, source: SampleSource) -> bool {
         match self.counter_reader {
-            CounterReader::ProbeBtf | CounterReader::ProbeMeasuredBase => source == SampleSource::Probe,
+            CounterReader::ProbeBtf | CounterReader::ProbeMeasuredBase => {
+                source == SampleSource::Probe
+            }
             CounterReader::Userspace => clock == Clock::Monotonic && source == SampleSource::User,
             CounterReader::Table => true,
         }
@@ -235,14 +240,26 @@ impl SelfCheck {
     /// How far the extrapolated `time_enabled` is from the kernel's own, beyond all doubt.
     pub(crate) fn miss(&self, page: &Userpage) -> Span {
         let tick = page.hz().map_or(Span::ZERO, |hz| Span::rounded(1e9 / hz));
-        -self.enabled_error().widen(Userpage::ROUNDING + tick).miss(Span::ZERO)
+        -self
+            .enabled_error()
+            .widen(Userpage::ROUNDING + tick)
+            .miss(Span::ZERO)
     }
 
     /// The interval that contains the extrapolated `time_enabled` minus the kernel's own.
     pub(crate) fn enabled_error(&self) -> Interval<Span> {
-        let minus_read =
-            |times: EventTimes| Span(times.enabled_ns.wrapping_sub(self.read.enabled_ns).cast_signed());
-        Interval { min: minus_read(self.before), max: minus_read(self.after) }
+        let minus_read = |times: EventTimes| {
+            Span(
+                times
+                    .enabled_ns
+                    .wrapping_sub(self.read.enabled_ns)
+                    .cast_signed(),
+            )
+        };
+        Interval {
+            min: minus_read(self.before),
+            max: minus_read(self.after),
+        }
     }
 }
 

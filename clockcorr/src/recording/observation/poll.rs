@@ -118,6 +118,8 @@ impl Losses {
     }
 
     pub(crate) fn samples(&self) -> u64 {
-        self.ring_full.saturating_add(self.read_failed).saturating_add(self.base_moved)
+        self.ring_full
+            .saturating_add(self.read_failed)
+            .saturating_add(self.base_moved)
     }
 }

@@ -38,7 +38,10 @@ impl VdsoClock {
         let ticks = counter.0.wrapping_sub(self.cycle_last.0) & self.mask.0;
         let ns = (u128::from(ticks) * u128::from(self.mult) + u128::from(self.shifted_ns))
             .checked_shr(self.shift)?;
-        self.seconds.checked_mul(SECOND)?.checked_add(ns.try_into().ok()?).map(Nanos)
+        self.seconds
+            .checked_mul(SECOND)?
+            .checked_add(ns.try_into().ok()?)
+            .map(Nanos)
     }
 
     pub(crate) fn hz(&self) -> f64 {

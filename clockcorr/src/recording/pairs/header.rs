@@ -15,7 +15,13 @@ pub enum Field {
 }
 
 impl Field {
-    pub const ALL: [Self; 5] = [Self::Counter, Self::Time, Self::Before, Self::After, Self::Cpu];
+    pub const ALL: [Self; 5] = [
+        Self::Counter,
+        Self::Time,
+        Self::Before,
+        Self::After,
+        Self::Cpu,
+    ];
 
     /// Its standard heading.
     pub fn name(self) -> &'static str {
@@ -41,14 +47,21 @@ impl Field {
     /// The columns that could hold it.
     fn columns(self, cells: &Splitter) -> Vec<usize> {
         let standard = columns_named(&[self.name()], cells);
-        if standard.is_empty() { columns_named(self.aliases(), cells) } else { standard }
+        if standard.is_empty() {
+            columns_named(self.aliases(), cells)
+        } else {
+            standard
+        }
     }
 }
 
 fn columns_named(names: &[&str], cells: &Splitter) -> Vec<usize> {
     let mut columns = Vec::new();
     for (index, heading) in cells.cells().enumerate() {
-        if names.iter().any(|name| letters(name.as_bytes()).eq(letters(heading))) {
+        if names
+            .iter()
+            .any(|name| letters(name.as_bytes()).eq(letters(heading)))
+        {
             columns.push(index);
         }
     }
@@ -57,7 +70,10 @@ fn columns_named(names: &[&str], cells: &Splitter) -> Vec<usize> {
 
 /// A heading without its case and punctuation.
 fn letters(heading: &[u8]) -> impl Iterator<Item = u8> {
-    heading.iter().filter(|byte| byte.is_ascii_alphanumeric()).map(u8::to_ascii_lowercase)
+    heading
+        .iter()
+        .filter(|byte| byte.is_ascii_alphanumeric())
+        .map(u8::to_ascii_lowercase)
 }
 
 /// Which column holds what.
@@ -101,7 +117,9 @@ impl HeaderFinder {
             let header = Header {
                 delimiter: cells.delimiter(),
                 width: cells.count(),
-                columns: candidates.each_ref().map(|columns| columns.first().copied()),
+                columns: candidates
+                    .each_ref()
+                    .map(|columns| columns.first().copied()),
             };
             let is_complete =
                 header.has(Field::Counter) && (header.has(Field::Time) || header.has_brackets());
@@ -122,5 +140,6 @@ fn is_sentence(cells: &Splitter) -> bool {
     let named = |field: &Field| {
         columns_named(&[field.name()], cells).len() + columns_named(field.aliases(), cells).len()
     };
-    cells.delimiter() == Delimiter::Blanks && Field::ALL.iter().map(named).sum::<usize>() < cells.count()
+    cells.delimiter() == Delimiter::Blanks
+        && Field::ALL.iter().map(named).sum::<usize>() < cells.count()
 }

@@ -43,10 +43,19 @@ pub fn from_readings(
     sink: impl FnMut(Observation),
 ) -> Result<(), ReadError> {
     let row = |(line, (before, counter, after))| {
-        let row = Sample { cpu: 0, counter, before, after, at: before };
+        let row = Sample {
+            cpu: 0,
+            counter,
+            before,
+            after,
+            at: before,
+        };
         (before <= after)
             .then_some(row)
-            .ok_or_else(|| ReadError::Line { line, cause: format!("{after} is earlier than {before}") })
+            .ok_or_else(|| ReadError::Line {
+                line,
+                cause: format!("{after} is earlier than {before}"),
+            })
     };
     let rows: Vec<Sample> = (1..).zip(readings).map(row).collect::<Result<_, _>>()?;
     let has_brackets = rows.iter().any(|row| row.before != row.after);
@@ -61,7 +70,10 @@ pub struct TableWriter<W> {
 
 impl<W: Write> TableWriter<W> {
     pub fn new(sink: W) -> Self {
-        Self { sink, has_header: false }
+        Self {
+            sink,
+            has_header: false,
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -69,15 +81,31 @@ impl<W: Write> TableWriter<W> {
     }
 
     /// A table cannot state its clock's resolution, so `after_ns` is moved out by it.
-    pub fn write(&mut self, samples: &[Sample], has_brackets: bool, resolution: Span) -> io::Result<()> {
+    pub fn write(
+        &mut self,
+        samples: &[Sample],
+        has_brackets: bool,
+        resolution: Span,
+    ) -> io::Result<()> {
         if !std::mem::replace(&mut self.has_header, true) {
             writeln!(
                 self.sink,
                 "counter,{},cpu",
-                if has_brackets { "before_ns,after_ns" } else { "time_ns" }
+                if has_brackets {
+                    "before_ns,after_ns"
+                } else {
+                    "time_ns"
+                }
             )?;
         }
-        for &Sample { cpu, counter, before, after, .. } in samples {
+        for &Sample {
+            cpu,
+            counter,
+            before,
+            after,
+            ..
+        } in samples
+        {
             if has_brackets {
                 writeln!(
                     self.sink,

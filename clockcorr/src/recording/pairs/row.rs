@@ -45,7 +45,10 @@ struct LongValues {
 
 impl LongValues {
     fn add(&mut self, value: i128, line: u64) {
-        let digits = value.unsigned_abs().checked_ilog10().map_or(0, |power| power + 1);
+        let digits = value
+            .unsigned_abs()
+            .checked_ilog10()
+            .map_or(0, |power| power + 1);
         if digits < SPREADSHEET_DIGITS + ZEROS_TO_SUSPECT {
             return;
         }
@@ -76,7 +79,8 @@ pub struct RowReader {
 impl RowReader {
     /// The error says what is wrong with the row.
     pub fn read(&mut self, header: &Header, cells: &Splitter, line: u64) -> Result<Sample, String> {
-        let is_value = |cell: &[u8]| !cell_text(cell).trim().is_empty() && delimited::comment(cell).is_none();
+        let is_value =
+            |cell: &[u8]| !cell_text(cell).trim().is_empty() && delimited::comment(cell).is_none();
         if header.delimiter != Delimiter::Blanks && cells.cells().skip(header.width).any(is_value) {
             return Err(format!(
                 "{} cells under a header of {}; quote any value that contains the delimiter",
@@ -84,7 +88,12 @@ impl RowReader {
                 header.width
             ));
         }
-        let cell = |field| header.column(field).and_then(|index| cells.cell(index)).unwrap_or_default();
+        let cell = |field| {
+            header
+                .column(field)
+                .and_then(|index| cells.cell(index))
+                .unwrap_or_default()
+        };
 
         let counter = Ticks(self.value(Field::Counter, cell(Field::Counter), line)?);
         let mut time = |field| self.value(field, cell(field), line).map(Nanos);
@@ -102,12 +111,25 @@ impl RowReader {
             return Err(format!("cpu {cpu} is not below {MAX_CPUS}"));
         }
         if after < before {
-            return Err(format!("after_ns {after} is earlier than before_ns {before}"));
+            return Err(format!(
+                "after_ns {after} is earlier than before_ns {before}"
+            ));
         }
-        Ok(Sample { cpu, counter, before, after, at: before })
+        Ok(Sample {
+            cpu,
+            counter,
+            before,
+            after,
+            at: before,
+        })
     }
 
-    fn value<T: TryFrom<i128>>(&mut self, field: Field, cell: &[u8], line: u64) -> Result<T, String> {
+    fn value<T: TryFrom<i128>>(
+        &mut self,
+        field: Field,
+        cell: &[u8],
+        line: u64,
+    ) -> Result<T, String> {
         let text = cell_text(cell);
         let text = text.trim();
         let complaint = |cause: &str| format!("{} {} {cause}", field.name(), quoted(text));
@@ -117,7 +139,9 @@ impl RowReader {
                 return Err(complaint("is not a whole number"));
             }
             Number::Fraction(_) if decimals() > MOST_DECIMALS => {
-                return Err(complaint("looks like seconds; the column is in nanoseconds"));
+                return Err(complaint(
+                    "looks like seconds; the column is in nanoseconds",
+                ));
             }
             Number::Whole(value) | Number::Fraction(value) => value,
             Number::Grouped(value, separator) => {
@@ -125,9 +149,18 @@ impl RowReader {
                 value
             }
             Number::Ambiguous(value, separator) => {
-                if self.unclear.iter().all(|known| known.separator != separator) {
-                    let complaint = complaint("may have a decimal mark or a thousands separator: remove it");
-                    self.unclear.push(UnclearValue { separator, line, complaint });
+                if self
+                    .unclear
+                    .iter()
+                    .all(|known| known.separator != separator)
+                {
+                    let complaint =
+                        complaint("may have a decimal mark or a thousands separator: remove it");
+                    self.unclear.push(UnclearValue {
+                        separator,
+                        line,
+                        complaint,
+                    });
                 }
                 value
             }
@@ -140,7 +173,10 @@ impl RowReader {
     pub fn finish(self) -> Result<(), ReadError> {
         for value in self.unclear {
             if !self.grouping.contains(&value.separator) {
-                return Err(ReadError::Line { line: value.line, cause: value.complaint });
+                return Err(ReadError::Line {
+                    line: value.line,
+                    cause: value.complaint,
+                });
             }
         }
         for (field, long) in Field::ALL.into_iter().zip(self.long) {
@@ -149,7 +185,10 @@ impl RowReader {
                     "{} has lost digits: every value stops at the 15th, as in a spreadsheet; import the column as text",
                     field.name()
                 );
-                return Err(ReadError::Line { line: long.first_line, cause });
+                return Err(ReadError::Line {
+                    line: long.first_line,
+                    cause,
+                });
             }
         }
         Ok(())

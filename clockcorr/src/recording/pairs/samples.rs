@@ -28,7 +28,10 @@ pub fn emit(
     options: &TableOptions,
     mut sink: impl FnMut(Observation),
 ) -> Result<(), ReadError> {
-    let Table { mut rows, has_brackets } = table;
+    let Table {
+        mut rows,
+        has_brackets,
+    } = table;
     let clock = options.clock.unwrap_or(Clock::Monotonic);
     if clock == Clock::Counter {
         return Err(ReadError::CounterAsClock);
@@ -47,19 +50,29 @@ pub fn emit(
     if by_counter {
         for index in 1..rows.len() {
             let step = rows[index].before.since(rows[index - 1].before);
-            rows[index].at = rows[index - 1].at.plus(if step < Span::ZERO { period_ns } else { step });
+            rows[index].at =
+                rows[index - 1]
+                    .at
+                    .plus(if step < Span::ZERO { period_ns } else { step });
         }
     }
     if let Some(bits) = options.counter_bits.filter(|&bits| bits < 64) {
         unwrap(&mut rows, bits)?;
     }
-    let slopes =
-        steps(&rows).map(|(a, b)| b.before.since(a.before).as_f64() / b.counter.since(a.counter) as f64);
+    let slopes = steps(&rows)
+        .map(|(a, b)| b.before.since(a.before).as_f64() / b.counter.since(a.counter) as f64);
     let ns_per_tick = median(slopes.filter(|slope| slope.is_finite() && *slope > 0.0));
     let ns_per_tick = ns_per_tick.ok_or(ReadError::NoAdvance)?;
-    let (earlier, later) = if has_brackets { (Span::ZERO, coarseness(&rows)) } else { scatter(&rows) };
+    let (earlier, later) = if has_brackets {
+        (Span::ZERO, coarseness(&rows))
+    } else {
+        scatter(&rows)
+    };
 
-    let declared = options.counter_hz.map(|hz| Declared { hz, source: "the user".to_owned() });
+    let declared = options.counter_hz.map(|hz| Declared {
+        hz,
+        source: "the user".to_owned(),
+    });
     sink(Observation::Start(Box::new(Start {
         at: rows[0].at,
         period_ns,
@@ -69,12 +82,18 @@ pub fn emit(
         counter_reader: CounterReader::Table,
         counter_bits: options.counter_bits,
         estimated_brackets: !has_brackets,
-        host: Host { declared, ..Host::default() },
+        host: Host {
+            declared,
+            ..Host::default()
+        },
         ..Start::default()
     })));
     for rows in rows.chunks(BATCH_ROWS) {
-        let widen =
-            |row: &Sample| Sample { before: row.before.plus(-earlier), after: row.after.plus(later), ..*row };
+        let widen = |row: &Sample| Sample {
+            before: row.before.plus(-earlier),
+            after: row.after.plus(later),
+            ..*row
+        };
         sink(Observation::Samples(Batch {
             clock,
             source: SampleSource::User,
@@ -87,7 +106,8 @@ pub fn emit(
 /// Each row with the one before it on the same CPU.
 fn steps(rows: &[Sample]) -> impl Iterator<Item = (&Sample, &Sample)> {
     let mut latest = BTreeMap::new();
-    rows.iter().filter_map(move |row| Some((latest.insert(row.cpu, row)?, row)))
+    rows.iter()
+        .filter_map(move |row| Some((latest.insert(row.cpu, row)?, row)))
 }
 
 /// Rows go in order of time, unless it is the time that was set back while the counter ran on.
@@ -100,7 +120,10 @@ fn clock_went_back(rows: &[Sample], clock: Clock) -> bool {
 fn unwrap(rows: &mut [Sample], bits: u8) -> Result<(), ReadError> {
     let modulus = 1i128 << bits;
     if let Some(row) = rows.iter().find(|row| i128::from(row.counter.0) >= modulus) {
-        return Err(ReadError::CounterTooWide { counter: row.counter, bits });
+        return Err(ReadError::CounterTooWide {
+            counter: row.counter,
+            bits,
+        });
     }
     let ticks = |a: &Sample, b: &Sample| b.counter.since(a.counter).rem_euclid(modulus);
     let rates = steps(rows).map(|(a, b)| ticks(a, b) as f64 / b.before.since(a.before).as_f64());
@@ -109,8 +132,10 @@ fn unwrap(rows: &mut [Sample], bits: u8) -> Result<(), ReadError> {
     let mut total = i128::from(previous.counter.0);
     for row in rows {
         let step = ticks(&previous, row);
-        let wraps =
-            round((row.before.since(previous.before).as_f64() * ticks_per_ns - step as f64) / modulus as f64);
+        let wraps = round(
+            (row.before.since(previous.before).as_f64() * ticks_per_ns - step as f64)
+                / modulus as f64,
+        );
         // A step back past zero is a reset, not a wrap undone.
         total += step + i128::from(wraps) * modulus;
         total += if total < 0 { modulus } else { 0 };
@@ -122,9 +147,14 @@ fn unwrap(rows: &mut [Sample], bits: u8) -> Result<(), ReadError> {
 
 /// A microsecond clock written in nanoseconds may be almost a microsecond later than it reads.
 fn coarseness(rows: &[Sample]) -> Span {
-    let in_microseconds =
-        rows.iter().all(|row| row.before.0 % MICROSECOND == 0 && row.after.0 % MICROSECOND == 0);
-    if in_microseconds { Span::MICROSECOND - Span::NANOSECOND } else { Span::ZERO }
+    let in_microseconds = rows
+        .iter()
+        .all(|row| row.before.0 % MICROSECOND == 0 && row.after.0 % MICROSECOND == 0);
+    if in_microseconds {
+        Span::MICROSECOND - Span::NANOSECOND
+    } else {
+        Span::ZERO
+    }
 }
 
 /// How far to either side of a bare time the clock is taken to be, judged by how far each row lies
@@ -139,7 +169,8 @@ fn scatter(rows: &[Sample]) -> (Span, Span) {
     let mut off_line: Vec<f64> = off_line.filter(|ns| ns.is_finite()).collect();
     // In a short table one jump would reach the 90th percentile; it does not reach the median.
     let cap = 20.0 * quantile(&mut off_line, 0.5).unwrap_or(0.0) + MICROSECOND as f64;
-    let reach = Span::rounded(SCATTER_TO_BRACKET * quantile(&mut off_line, 0.9).unwrap_or(0.0).min(cap))
-        + Span::NANOSECOND;
+    let reach =
+        Span::rounded(SCATTER_TO_BRACKET * quantile(&mut off_line, 0.9).unwrap_or(0.0).min(cap))
+            + Span::NANOSECOND;
     (reach, reach)
 }

@@ -38,13 +38,18 @@ pub fn parse(source: impl Read) -> Result<Table, ReadError> {
     while let Some(line) = next_record(&mut lines, &mut cells, &mut record)? {
         match reader.read(&header, &cells, line) {
             Ok(_) if rows.len() == MAX_ROWS => {
-                return Err(ReadError::Line { line, cause: format!("more than {MAX_ROWS} rows") });
+                return Err(ReadError::Line {
+                    line,
+                    cause: format!("more than {MAX_ROWS} rows"),
+                });
             }
             Ok(row) => rows.push(row),
             Err(_) if cells.is_decoration() => {}
             // Joined files repeat their header, and what seemed the header may have been a title.
             Err(cause) => match finder.recognise(&record) {
-                Ok(Some(next)) if rows.is_empty() || next.has_brackets() == header.has_brackets() => {
+                Ok(Some(next))
+                    if rows.is_empty() || next.has_brackets() == header.has_brackets() =>
+                {
                     header = next;
                     cells = Splitter::new(header.delimiter);
                 }
@@ -53,7 +58,10 @@ pub fn parse(source: impl Read) -> Result<Table, ReadError> {
         }
     }
     reader.finish()?;
-    Ok(Table { rows, has_brackets: header.has_brackets() })
+    Ok(Table {
+        rows,
+        has_brackets: header.has_brackets(),
+    })
 }
 
 fn find_header(lines: &mut Lines, finder: &mut HeaderFinder) -> Result<Header, ReadError> {
@@ -66,7 +74,10 @@ fn find_header(lines: &mut Lines, finder: &mut HeaderFinder) -> Result<Header, R
             Ok(None) => {}
             Err(field) => {
                 let cause = format!("two columns could be {}: rename one", field.name());
-                return Err(ReadError::Line { line: line.number, cause });
+                return Err(ReadError::Line {
+                    line: line.number,
+                    cause,
+                });
             }
         }
         let text = delimited::trimmed(line.text);
@@ -74,7 +85,11 @@ fn find_header(lines: &mut Lines, finder: &mut HeaderFinder) -> Result<Header, R
             first_line = Some(String::from_utf8_lossy(text).into_owned());
         }
     }
-    Err(first_line.map_or(ReadError::Empty, |first_line| ReadError::NoHeader { first_line }))
+    Err(
+        first_line.map_or(ReadError::Empty, |first_line| ReadError::NoHeader {
+            first_line,
+        }),
+    )
 }
 
 /// Reads the next record that is no comment, and splits it. Returns the number of its first line.
@@ -84,16 +99,23 @@ fn next_record(
     record: &mut Vec<u8>,
 ) -> Result<Option<u64>, ReadError> {
     let first_line = loop {
-        let Some(line) = next_line(lines)? else { return Ok(None) };
+        let Some(line) = next_line(lines)? else {
+            return Ok(None);
+        };
         if delimited::comment(line.text).is_none() {
             line.text.clone_into(record);
             break line.number;
         }
     };
     cells.split(record);
-    let unclosed = || ReadError::Line { line: first_line, cause: "a quote is never closed".to_owned() };
+    let unclosed = || ReadError::Line {
+        line: first_line,
+        cause: "a quote is never closed".to_owned(),
+    };
     while cells.is_open() {
-        let line = next_line(lines)?.filter(|_| record.len() < MAX_LINE_BYTES).ok_or_else(unclosed)?;
+        let line = next_line(lines)?
+            .filter(|_| record.len() < MAX_LINE_BYTES)
+            .ok_or_else(unclosed)?;
         record.push(b'\n');
         record.extend(line.text);
         if !cells.resume(record) {
@@ -107,8 +129,9 @@ fn next_line<'a>(lines: &'a mut Lines) -> Result<Option<TextLine<'a>>, ReadError
     lines.next().map_err(|error| match error {
         LineError::Io(error) => ReadError::Io(error),
         LineError::TooLong { line } => {
-            let cause =
-                format!("longer than {MAX_LINE_BYTES} bytes, so this is not a recording or a pairs table");
+            let cause = format!(
+                "longer than {MAX_LINE_BYTES} bytes, so this is not a recording or a pairs table"
+            );
             ReadError::Line { line, cause }
         }
     })

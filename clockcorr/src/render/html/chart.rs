@@ -25,7 +25,9 @@ fn extent(values: impl IntoIterator<Item = f64>) -> (f64, f64) {
     let finite = values.into_iter().filter(|value| value.is_finite());
     finite
         .fold(None, |known, value| {
-            Some(known.map_or((value, value), |(min, max): (f64, f64)| (min.min(value), max.max(value))))
+            Some(known.map_or((value, value), |(min, max): (f64, f64)| {
+                (min.min(value), max.max(value))
+            }))
         })
         .unwrap_or_default()
 }
@@ -48,37 +50,70 @@ impl ChartAxis {
     pub fn of_time(label: &str, values_ns: impl IntoIterator<Item = f64>) -> Self {
         let axis = Self::linear(label, values_ns.into_iter().chain([-1.0, 1.0]), 0.08);
         let units = [(1e9, "s"), (1e6, "ms"), (1e3, "us")];
-        let (unit, name) =
-            units.into_iter().find(|unit| axis.max.max(-axis.min) >= 3.0 * unit.0).unwrap_or((1.0, "ns"));
-        Self { label: format!("{label} ({name})"), unit, ..axis }
+        let (unit, name) = units
+            .into_iter()
+            .find(|unit| axis.max.max(-axis.min) >= 3.0 * unit.0)
+            .unwrap_or((1.0, "ns"));
+        Self {
+            label: format!("{label} ({name})"),
+            unit,
+            ..axis
+        }
     }
 
     pub fn logarithmic(label: &str, values: impl IntoIterator<Item = f64>) -> Self {
         let (min, max) = extent(values.into_iter().map(f64::log10));
         let (min, max) = ((min - 0.05).floor(), (max + 0.05).ceil());
-        Self { label: label.to_owned(), min, max, is_logarithmic: true, unit: 1.0 }
+        Self {
+            label: label.to_owned(),
+            min,
+            max,
+            is_logarithmic: true,
+            unit: 1.0,
+        }
     }
 
     /// From 0 to 1 along the axis. What lies beyond it is drawn at its end.
     fn place(&self, value: f64) -> f64 {
-        let value = if self.is_logarithmic { value.log10() } else { value };
+        let value = if self.is_logarithmic {
+            value.log10()
+        } else {
+            value
+        };
         let along = (value - self.min) / (self.max - self.min);
-        if along.is_nan() { 0.0 } else { along.clamp(0.0, 1.0) }
+        if along.is_nan() {
+            0.0
+        } else {
+            along.clamp(0.0, 1.0)
+        }
     }
 
     /// About five round values, as percentages along the axis and labels.
     fn ticks(&self) -> Vec<(f64, String)> {
         let (min, max) = (self.min / self.unit, self.max / self.unit);
-        let rough = if self.is_logarithmic { ((max - min) / 6.0).max(1.0) } else { (max - min) / 6.0 };
+        let rough = if self.is_logarithmic {
+            ((max - min) / 6.0).max(1.0)
+        } else {
+            (max - min) / 6.0
+        };
         let decade = rough.log10().floor();
         let steps = [1.0, 2.0, 5.0, 10.0].map(|digit| digit * 10f64.powf(decade));
-        let step = steps.into_iter().find(|&step| step >= rough).unwrap_or(rough);
-        let decimals = usize::try_from(round(-step.log10().floor())).unwrap_or(0).min(9);
+        let step = steps
+            .into_iter()
+            .find(|&step| step >= rough)
+            .unwrap_or(rough);
+        let decimals = usize::try_from(round(-step.log10().floor()))
+            .unwrap_or(0)
+            .min(9);
         let tick = |index: i64| {
             let value = index as f64 * step;
             let label = match self.is_logarithmic {
                 true if (-3.0..=4.0).contains(&value) => {
-                    format!("{:.*}", usize::try_from(round(-value)).unwrap_or(0), 10f64.powf(value))
+                    format!(
+                        "{:.*}",
+                        usize::try_from(round(-value)).unwrap_or(0),
+                        10f64.powf(value)
+                    )
                 }
                 true => format!("1e{value}"),
                 false if value.abs() >= 1e6 => format!("{value:.1e}"),
@@ -86,7 +121,10 @@ impl ChartAxis {
             };
             (100.0 * (value - min) / (max - min), label)
         };
-        (round((min / step).ceil())..=round((max / step).floor())).take(12).map(tick).collect()
+        (round((min / step).ceil())..=round((max / step).floor()))
+            .take(12)
+            .map(tick)
+            .collect()
     }
 }
 
@@ -102,7 +140,13 @@ pub struct Chart {
 
 impl Chart {
     pub fn new(x: ChartAxis, y: ChartAxis) -> Self {
-        Self { x, y, paths: Vec::new(), legend: Vec::new(), marks: Vec::new() }
+        Self {
+            x,
+            y,
+            paths: Vec::new(),
+            legend: Vec::new(),
+            marks: Vec::new(),
+        }
     }
 
     /// Draws each of `lines` in the style of `class`. A line of one point is a dot.
@@ -135,9 +179,18 @@ impl Chart {
     pub fn mark(&mut self, x: f64, label: &str) {
         const ROOM: f64 = 16.0;
         let place = 100.0 * self.x.place(x);
-        let is_crowded =
-            self.marks.iter().any(|(other, label)| !label.is_empty() && (place - other).abs() < ROOM);
-        self.marks.push((place, if is_crowded { String::new() } else { label.to_owned() }));
+        let is_crowded = self
+            .marks
+            .iter()
+            .any(|(other, label)| !label.is_empty() && (place - other).abs() < ROOM);
+        self.marks.push((
+            place,
+            if is_crowded {
+                String::new()
+            } else {
+                label.to_owned()
+            },
+        ));
     }
 
     pub fn figure(&self, title: &str, how_to_read: &str) -> Markup {

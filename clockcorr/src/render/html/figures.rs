@@ -20,10 +20,18 @@ fn style(index: usize) -> String {
 
 /// A chart over the recording's time, with its events marked.
 fn timeline(report: &Report, y: ChartAxis) -> Chart {
-    let x =
-        ChartAxis::linear("time since the start (s)", [0.0, report.capture.duration_ns.as_secs_f64()], 0.0);
+    let x = ChartAxis::linear(
+        "time since the start (s)",
+        [0.0, report.capture.duration_ns.as_secs_f64()],
+        0.0,
+    );
     let mut chart = Chart::new(x, y);
-    for event in report.events.iter().filter(|event| event.latest_ns >= Span::ZERO).take(EVENTS_MARKED) {
+    for event in report
+        .events
+        .iter()
+        .filter(|event| event.latest_ns >= Span::ZERO)
+        .take(EVENTS_MARKED)
+    {
         chart.mark(event.during().middle().as_secs_f64(), &name_of(event.kind));
     }
     chart
@@ -31,8 +39,14 @@ fn timeline(report: &Report, y: ChartAxis) -> Chart {
 
 pub fn drift(report: &Report) -> Markup {
     let plots = &report.plots.clocks;
-    let gains = plots.iter().flat_map(|plot| plot.gain.iter().flatten()).map(|point| point.1);
-    let mut chart = timeline(report, ChartAxis::of_time("time gained", gains.chain([-NOISE_NS, NOISE_NS])));
+    let gains = plots
+        .iter()
+        .flat_map(|plot| plot.gain.iter().flatten())
+        .map(|point| point.1);
+    let mut chart = timeline(
+        report,
+        ChartAxis::of_time("time gained", gains.chain([-NOISE_NS, NOISE_NS])),
+    );
     for (index, plot) in plots.iter().enumerate() {
         chart.draw(&style(index), &plot.clock.to_string(), &plot.gain);
     }
@@ -57,13 +71,24 @@ pub fn residuals(report: &Report, plot: &ClockPlot) -> Markup {
         .chain(plot.ceiling.iter().map(|point| point.1.min(0.0)));
     let mut chart = timeline(
         report,
-        ChartAxis::of_time("clock minus model", telling.chain([-2.0 * widest, 2.0 * widest])),
+        ChartAxis::of_time(
+            "clock minus model",
+            telling.chain([-2.0 * widest, 2.0 * widest]),
+        ),
     );
     let boxes = plot
         .bounds
         .iter()
         .map(|&(start, end, bound)| [(start, bound), (end, bound), (end, -bound), (start, -bound)]);
-    chart.draw("band", if report.capture.bounds_estimated { "estimated bound" } else { "bound" }, boxes);
+    chart.draw(
+        "band",
+        if report.capture.bounds_estimated {
+            "estimated bound"
+        } else {
+            "bound"
+        },
+        boxes,
+    );
     chart.draw("dots s0", "clock was at most", plot.ceiling.chunks(1));
     chart.draw("dots s1", "clock was at least", plot.floor.chunks(1));
     chart.figure(
@@ -75,8 +100,11 @@ pub fn residuals(report: &Report, plot: &ClockPlot) -> Markup {
 pub fn page_error(report: &Report) -> Markup {
     let points = &report.plots.page_error;
     if points.is_empty() {
-        let reason =
-            report.checks.iter().find(|check| check.id == CheckId::Userpage).map(|check| &check.summary);
+        let reason = report
+            .checks
+            .iter()
+            .find(|check| check.id == CheckId::Userpage)
+            .map(|check| &check.summary);
         return html! { figure { h3 { "Error of the userpage" } p { "Nothing to plot: " (reason.map_or(String::new(), |reason| super::words::clipped(reason))) "." } } };
     }
 
@@ -84,7 +112,10 @@ pub fn page_error(report: &Report) -> Markup {
         report,
         ChartAxis::of_time(
             "userpage minus perf clock",
-            points.iter().map(|point| point.1).chain([-NOISE_NS, NOISE_NS]),
+            points
+                .iter()
+                .map(|point| point.1)
+                .chain([-NOISE_NS, NOISE_NS]),
         ),
     );
     chart.draw("dots large s0", "", points.chunks(1));
@@ -96,13 +127,19 @@ pub fn cpus(report: &Report) -> Markup {
         return html! {};
     }
     let ends = |cpu: &CpuOffset| {
-        [cpu.offset_ticks_min, cpu.offset_ticks_max].map(|ticks| (f64::from(cpu.cpu), ticks.as_f64()))
+        [cpu.offset_ticks_min, cpu.offset_ticks_max]
+            .map(|ticks| (f64::from(cpu.cpu), ticks.as_f64()))
     };
     let last = report.cpus.iter().map(|cpu| cpu.cpu).max().unwrap_or(0);
     let x = ChartAxis::linear("CPU", [0.0, f64::from(last.max(4))], 0.02);
     let y = ChartAxis::linear(
         "ahead of the first CPU (ticks)",
-        report.cpus.iter().flat_map(ends).map(|end| end.1).chain([0.0]),
+        report
+            .cpus
+            .iter()
+            .flat_map(ends)
+            .map(|end| end.1)
+            .chain([0.0]),
         0.1,
     );
     let mut chart = Chart::new(x, y);
@@ -112,17 +149,33 @@ pub fn cpus(report: &Report) -> Markup {
         "in step",
         report.cpus.iter().filter(|cpu| !cpu.is_skewed()).map(ends),
     );
-    chart.draw("thick bad", "out of step", report.cpus.iter().filter(|cpu| cpu.is_skewed()).map(ends));
+    chart.draw(
+        "thick bad",
+        "out of step",
+        report.cpus.iter().filter(|cpu| cpu.is_skewed()).map(ends),
+    );
     chart.figure("Offsets between CPUs", "Each bar surely contains that CPU's counter minus the first CPU's. A bar that misses zero is a skewed CPU.")
 }
 
 pub fn widths(report: &Report) -> Markup {
-    let points: Vec<(f64, f64)> =
-        report.plots.widths.iter().map(|&(width, count)| (width.max(1.0), count)).collect();
+    let points: Vec<(f64, f64)> = report
+        .plots
+        .widths
+        .iter()
+        .map(|&(width, count)| (width.max(1.0), count))
+        .collect();
     let x = ChartAxis::logarithmic("bracket width (ns)", points.iter().map(|point| point.0));
-    let mut chart =
-        Chart::new(x, ChartAxis::logarithmic("samples", points.iter().map(|point| point.1).chain([1.0])));
-    chart.draw("s0", "", points.iter().map(|&(width, count)| [(width, 0.0), (width, count)]));
+    let mut chart = Chart::new(
+        x,
+        ChartAxis::logarithmic("samples", points.iter().map(|point| point.1).chain([1.0])),
+    );
+    chart.draw(
+        "s0",
+        "",
+        points
+            .iter()
+            .map(|&(width, count)| [(width, 0.0), (width, count)]),
+    );
     chart.figure("Bracket widths", "How long each reading of the main clock took. The narrow ones set the bound; a tail to the right is interrupts, and does no harm.")
 }
 
@@ -132,8 +185,10 @@ pub fn allan(report: &Report) -> Markup {
         return html! {};
     }
     let x = ChartAxis::logarithmic("averaging time, tau (s)", points().map(|point| point.tau_s));
-    let mut chart =
-        Chart::new(x, ChartAxis::logarithmic("Allan deviation (s/s)", points().map(|point| point.oadev)));
+    let mut chart = Chart::new(
+        x,
+        ChartAxis::logarithmic("Allan deviation (s/s)", points().map(|point| point.oadev)),
+    );
     for (index, plot) in report.plots.clocks.iter().enumerate() {
         let line: Vec<_> = points()
             .filter(|point| point.clock == plot.clock)
@@ -141,9 +196,13 @@ pub fn allan(report: &Report) -> Markup {
             .collect();
         chart.draw(&style(index), &plot.clock.to_string(), [line]);
     }
-    let decimation = points().map(|point| point.decimation).max().filter(|&factor| factor > 1);
-    let note = decimation
-        .map_or(String::new(), |factor| format!(" The samples were decimated, to as few as 1 in {factor}."));
+    let decimation = points()
+        .map(|point| point.decimation)
+        .max()
+        .filter(|&factor| factor > 1);
+    let note = decimation.map_or(String::new(), |factor| {
+        format!(" The samples were decimated, to as few as 1 in {factor}.")
+    });
     let how = format!(
         "How steady the counter is against each clock. A line that falls as 1/tau is the noise of reading; where it levels off or rises, the rates really wander.{note}"
     );

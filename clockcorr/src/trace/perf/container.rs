@@ -31,10 +31,14 @@ struct SectionReader<R> {
 impl<R: Read + Seek> SectionReader<R> {
     fn bytes(&mut self, (offset, size): (u64, u64), what: &str) -> Result<Vec<u8>, Error> {
         if offset.checked_add(size).is_none_or(|end| end > self.length) {
-            return Err(damaged(format_args!("it is cut off, or {what} lies outside it")));
+            return Err(damaged(format_args!(
+                "it is cut off, or {what} lies outside it"
+            )));
         }
         if size > MAX_SECTION_BYTES {
-            return Err(damaged(format_args!("{what} is larger than {MAX_SECTION_BYTES} bytes")));
+            return Err(damaged(format_args!(
+                "{what} is larger than {MAX_SECTION_BYTES} bytes"
+            )));
         }
         let mut bytes = Vec::new();
         self.reader.seek(SeekFrom::Start(offset))?;
@@ -54,7 +58,10 @@ impl<R: Read + Seek> SectionReader<R> {
 /// Reads the whole file once, in constant memory.
 pub fn read(mut reader: impl Read + Seek) -> Result<PerfData, Error> {
     let length = reader.seek(SeekFrom::End(0))?;
-    let mut source = SectionReader { reader: BufReader::new(reader), length };
+    let mut source = SectionReader {
+        reader: BufReader::new(reader),
+        length,
+    };
     let start = source.bytes((0, length.min(PIPE_HEADER_BYTES)), "its header")?;
     if !start.starts_with(b"PERFILE2") {
         let is_swapped = start.starts_with(b"2ELIFREP");
@@ -77,12 +84,17 @@ pub fn read(mut reader: impl Read + Seek) -> Result<PerfData, Error> {
     contents.finish()
 }
 
-fn file<R: Read + Seek>(source: &mut SectionReader<R>, contents: &mut Contents) -> Result<(), Error> {
+fn file<R: Read + Seek>(
+    source: &mut SectionReader<R>,
+    contents: &mut Contents,
+) -> Result<(), Error> {
     let header = source.bytes((0, FILE_HEADER_BYTES), "its header")?;
     let [entry_bytes, start, size] = [16, 40, 48].map(|at| word(&header, at).unwrap_or_default());
     let end = start.saturating_add(size);
     if size == 0 {
-        return Err(damaged("its data size is zero, as when perf is killed before it finishes"));
+        return Err(damaged(
+            "its data size is zero, as when perf is killed before it finishes",
+        ));
     }
     if start < FILE_HEADER_BYTES || end > source.length {
         return Err(damaged("it is cut off, or its data lies outside it"));
@@ -91,8 +103,9 @@ fn file<R: Read + Seek>(source: &mut SectionReader<R>, contents: &mut Contents) 
     source.section(EVENT_TYPES_AT, &mut contents.data)?;
 
     let (table, table_bytes) = source.section(ATTRIBUTES_AT, &mut contents.data)?;
-    let attribute_bytes =
-        entry_bytes.checked_sub(SECTION_BYTES).ok_or_else(|| damaged("its events have no size"))?;
+    let attribute_bytes = entry_bytes
+        .checked_sub(SECTION_BYTES)
+        .ok_or_else(|| damaged("its events have no size"))?;
     for index in 0..table_bytes / entry_bytes {
         let at = table.saturating_add(index * entry_bytes);
         let attribute = source.bytes((at, attribute_bytes), "an event")?;
@@ -100,14 +113,19 @@ fn file<R: Read + Seek>(source: &mut SectionReader<R>, contents: &mut Contents) 
         contents.attribute(&attribute, &source.bytes(ids, "an event's ids")?)?;
     }
 
-    let is_present = |feature: &u16| header[FEATURES_AT + usize::from(feature / 8)] >> (feature % 8) & 1 == 1;
+    let is_present =
+        |feature: &u16| header[FEATURES_AT + usize::from(feature / 8)] >> (feature % 8) & 1 == 1;
     for (index, feature) in (0..).zip((0..256).filter(is_present).map(u64::from)) {
         let section = source.section(end + index * SECTION_BYTES, &mut contents.data)?;
         if section.0.saturating_add(section.1) > source.length {
             return Err(damaged("it is cut off, or a feature lies outside it"));
         }
         if feature == FEATURE_AUXTRACE {
-            trace_index(section.0, &source.bytes(section, "the trace index")?, &mut contents.data);
+            trace_index(
+                section.0,
+                &source.bytes(section, "the trace index")?,
+                &mut contents.data,
+            );
         } else if records::FEATURES.contains(&feature) {
             contents.feature(feature, &source.bytes(section, "a feature")?);
         }
@@ -123,9 +141,9 @@ fn trace_index(at: u64, index: &[u8], data: &mut PerfData) {
         return;
     }
     let offsets = (0..word(index, 0).unwrap_or(0)).zip(entries);
-    data.layout
-        .offsets
-        .extend(offsets.filter_map(|(number, entry)| Some((at + 8 + 16 * number, word(entry, 0)?))));
+    data.layout.offsets.extend(
+        offsets.filter_map(|(number, entry)| Some((at + 8 + 16 * number, word(entry, 0)?))),
+    );
 }
 
 fn scan<R: Read + Seek>(
@@ -138,17 +156,24 @@ fn scan<R: Read + Seek>(
     reader.seek(SeekFrom::Start(at))?;
     let (mut record, mut insert_at) = (Vec::new(), None);
     while at < end {
-        let cut_off = || damaged(format_args!("the record at byte {at} is cut off, or its size is wrong"));
+        let cut_off = || {
+            damaged(format_args!(
+                "the record at byte {at} is cut off, or its size is wrong"
+            ))
+        };
         record.resize(RECORD_HEADER_BYTES, 0);
         reader.read_exact(&mut record).map_err(|_| cut_off())?;
-        let (kind, size) =
-            (half_word(&record, 0).unwrap_or_default(), records::size(&record).unwrap_or_default());
+        let (kind, size) = (
+            half_word(&record, 0).unwrap_or_default(),
+            records::size(&record).unwrap_or_default(),
+        );
         if size < RECORD_HEADER_BYTES || size as u64 > end - at {
             return Err(cut_off());
         }
         record.resize(size, 0);
         reader.read_exact(&mut record[RECORD_HEADER_BYTES..])?;
-        let payload = records::payload_bytes(kind, &record).filter(|&bytes| bytes <= end - at - size as u64);
+        let payload =
+            records::payload_bytes(kind, &record).filter(|&bytes| bytes <= end - at - size as u64);
         let payload = payload.ok_or_else(cut_off)?;
         reader.seek_relative(payload.cast_signed())?;
 

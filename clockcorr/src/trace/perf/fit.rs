@@ -3,7 +3,8 @@
 use super::PerfData;
 use crate::{
     base::{
-        Clock, Interval, Nanos, Span, Ticks, arithmetic::saturate, escape::quoted, time::MILLISECOND, units,
+        Clock, Interval, Nanos, Span, Ticks, arithmetic::saturate, escape::quoted,
+        time::MILLISECOND, units,
     },
     conversion::{Axis, Converter, Line, ROUNDING_NS, Segment, Triple},
     evidence::Evidence,
@@ -36,7 +37,10 @@ pub fn mismatches(data: &PerfData, evidence: &Evidence, cpu: Option<u16>) -> Vec
     if let Some(apart) = spans_apart(data, evidence, converter)
         && apart > FARTHEST
     {
-        signs.push(format!("the file's time span is {} from the recording's", units::ns(apart)));
+        signs.push(format!(
+            "the file's time span is {} from the recording's",
+            units::ns(apart)
+        ));
     }
     if let Some(apart_ns) = wall_times_apart(data, converter) {
         signs.push(format!(
@@ -61,7 +65,10 @@ fn spans_apart(
         // A table has one clock, so the counter is all that the two have in common.
         let line = data.stated_line().filter(|line| line.clock == clock)?;
         let (first, last) = converter(evidence.models.first()?.clock)?.span(Axis::Counter);
-        let time = |counter: i128| line.time(Ticks(counter.try_into().unwrap_or(0))).map_or(0, |time| time.0);
+        let time = |counter: i128| {
+            line.time(Ticks(counter.try_into().unwrap_or(0)))
+                .map_or(0, |time| time.0)
+        };
         (time(first), time(last))
     };
     let after_file = first - i128::from(span.max.0);
@@ -70,10 +77,15 @@ fn spans_apart(
 }
 
 /// How far the file's wall time is from the recording's, if that is too far for one boot.
-fn wall_times_apart(data: &PerfData, converter: impl Fn(Clock) -> Option<Converter>) -> Option<u64> {
+fn wall_times_apart(
+    data: &PerfData,
+    converter: impl Fn(Clock) -> Option<Converter>,
+) -> Option<u64> {
     let pair = data.clock_data?;
     let realtime = converter(Clock::Realtime)?;
-    let predicted = converter(pair.clock)?.time_in(&realtime, pair.clock_ns).ok()?;
+    let predicted = converter(pair.clock)?
+        .time_in(&realtime, pair.clock_ns)
+        .ok()?;
     let apart_ns = predicted.value.0.abs_diff(pair.wall_ns.0);
     (apart_ns > predicted.bound_ns.saturating_add(CLOCK_DATA_TOLERANCE_NS)).then_some(apart_ns)
 }
@@ -84,17 +96,28 @@ pub fn one_line(converter: &Converter, span: Interval<Nanos>) -> Option<(Triple,
     let (pieces, [start, end]) = converter.between(span)?;
     let (first, last) = (pieces.first()?, pieces.last()?);
     let rise = (last.line.time(end) - first.line.time(start)) as f64;
-    let chord = Line::new(start, Nanos(saturate(first.line.time(start))), rise / end.since(start) as f64);
+    let chord = Line::new(
+        start,
+        Nanos(saturate(first.line.time(start))),
+        rise / end.since(start) as f64,
+    );
     let error_of = |triple: &Triple| {
         let at = |piece: &Segment, counter: Ticks| {
             (triple.time(counter) - piece.line.time(counter)).abs() as f64 + piece.bound_at(counter)
         };
-        let corners = pieces
-            .iter()
-            .flat_map(|piece| piece.ends().map(|counter| at(piece, counter.max(start).min(end))));
+        let corners = pieces.iter().flat_map(|piece| {
+            piece
+                .ends()
+                .map(|counter| at(piece, counter.max(start).min(end)))
+        });
         corners.fold(at(first, start).max(at(last, end)), f64::max) + 2.0 * ROUNDING_NS
     };
-    let lines = pieces.iter().map(|piece| piece.line).chain(chord.filter(|_| pieces.len() > 1));
+    let lines = pieces
+        .iter()
+        .map(|piece| piece.line)
+        .chain(chord.filter(|_| pieces.len() > 1));
     let triples = lines.map(|line| line.triple(start.midpoint(end)));
-    triples.map(|triple| (triple, error_of(&triple))).min_by(|a, b| a.1.total_cmp(&b.1))
+    triples
+        .map(|triple| (triple, error_of(&triple)))
+        .min_by(|a, b| a.1.total_cmp(&b.1))
 }

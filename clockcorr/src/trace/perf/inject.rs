@@ -31,7 +31,9 @@ impl FileLayout {
     pub fn conversion(&mut self, at: u64, size: u64) -> Result<(), Error> {
         self.conversions.push((at, size));
         if self.conversions.len() > MAX_CONVERSIONS {
-            return Err(damaged(format_args!("it has more than {MAX_CONVERSIONS} TIME_CONV records")));
+            return Err(damaged(format_args!(
+                "it has more than {MAX_CONVERSIONS} TIME_CONV records"
+            )));
         }
         Ok(())
     }
@@ -53,26 +55,66 @@ pub fn inject(
 ) -> Result<(), Error> {
     let layout = &data.layout;
     if let Some(obstacle) = layout.obstacle {
-        return Err(Error::Input(format!("this file cannot be rewritten: {obstacle}")));
+        return Err(Error::Input(format!(
+            "this file cannot be rewritten: {obstacle}"
+        )));
     }
     let record = TimeConv::encode(triple, data.clock()?);
     let added = record.len() as u64;
     let removed_before = |offset: u64| -> u64 {
-        layout.conversions.iter().take_while(|(at, _)| *at < offset).map(|(_, size)| size).sum()
+        layout
+            .conversions
+            .iter()
+            .take_while(|(at, _)| *at < offset)
+            .map(|(_, size)| size)
+            .sum()
     };
-    let number = |at: u64, value: u64| Edit { at, removed: 8, inserted: value.to_le_bytes().into() };
-    let moved = layout.offsets.iter().filter(|(_, offset)| *offset >= layout.insert_at);
+    let number = |at: u64, value: u64| Edit {
+        at,
+        removed: 8,
+        inserted: value.to_le_bytes().into(),
+    };
+    let moved = layout
+        .offsets
+        .iter()
+        .filter(|(_, offset)| *offset >= layout.insert_at);
     let mut edits: Vec<Edit> = moved
-        .map(|&(at, offset)| number(at, offset.wrapping_add(added).wrapping_sub(removed_before(offset))))
+        .map(|&(at, offset)| {
+            number(
+                at,
+                offset
+                    .wrapping_add(added)
+                    .wrapping_sub(removed_before(offset)),
+            )
+        })
         .collect();
-    edits.extend(layout.data_bytes.map(|size| number(DATA_AT + 8, size + added - removed_before(u64::MAX))));
-    edits.extend(layout.conversions.iter().map(|&(at, removed)| Edit { at, removed, inserted: Vec::new() }));
-    edits.push(Edit { at: layout.insert_at, removed: 0, inserted: record });
+    edits.extend(
+        layout
+            .data_bytes
+            .map(|size| number(DATA_AT + 8, size + added - removed_before(u64::MAX))),
+    );
+    edits.extend(layout.conversions.iter().map(|&(at, removed)| Edit {
+        at,
+        removed,
+        inserted: Vec::new(),
+    }));
+    edits.push(Edit {
+        at: layout.insert_at,
+        removed: 0,
+        inserted: record,
+    });
     edits.sort_by_key(|edit| (edit.at, edit.removed));
 
     let mut position = source.seek(SeekFrom::Start(0))?;
-    for Edit { at, removed, inserted } in edits {
-        let unchanged = at.checked_sub(position).ok_or_else(|| damaged("its sections overlap"))?;
+    for Edit {
+        at,
+        removed,
+        inserted,
+    } in edits
+    {
+        let unchanged = at
+            .checked_sub(position)
+            .ok_or_else(|| damaged("its sections overlap"))?;
         io::copy(&mut source.by_ref().take(unchanged), sink)?;
         sink.write_all(&inserted)?;
         position = source.seek(SeekFrom::Start(at + removed))?;

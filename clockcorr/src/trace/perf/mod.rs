@@ -56,14 +56,21 @@ pub enum HardwareTrace {
 impl PerfData {
     /// The clock of its timestamps.
     pub fn clock(&self) -> Result<Clock, Error> {
-        let unknown =
-            |id| Error::Input(format!("its samples are on clock id {id}, which clockcorr does not model"));
-        self.clock_id.map_or(Ok(Clock::Perf), |id| clock_of(id).ok_or_else(|| unknown(id)))
+        let unknown = |id| {
+            Error::Input(format!(
+                "its samples are on clock id {id}, which clockcorr does not model"
+            ))
+        };
+        self.clock_id.map_or(Ok(Clock::Perf), |id| {
+            clock_of(id).ok_or_else(|| unknown(id))
+        })
     }
 
     /// Its `TIME_CONV` record, if that can be used.
     pub fn stated_line(&self) -> Option<StatedLine> {
-        self.time_conv.filter(TimeConv::is_usable).map(|conversion| conversion.line())
+        self.time_conv
+            .filter(TimeConv::is_usable)
+            .map(|conversion| conversion.line())
     }
 
     /// Why the file cannot convert counter values by itself, if it cannot.
@@ -74,7 +81,9 @@ impl PerfData {
             (None, Some(_)) => "it was recorded with a clock id (-k)",
             (None, None) => "its kernel published no userpage time, as in a KVM guest",
         };
-        Some(format!("it has no TIME_CONV record, most likely because {cause}"))
+        Some(format!(
+            "it has no TIME_CONV record, most likely because {cause}"
+        ))
     }
 }
 
@@ -88,11 +97,17 @@ const CLOCK_IDS: [(u8, Clock); 5] = [
 ];
 
 fn clock_of(id: u32) -> Option<Clock> {
-    CLOCK_IDS.iter().find(|(known, _)| u32::from(*known) == id).map(|(_, clock)| *clock)
+    CLOCK_IDS
+        .iter()
+        .find(|(known, _)| u32::from(*known) == id)
+        .map(|(_, clock)| *clock)
 }
 
 fn clock_id(clock: Clock) -> Option<u8> {
-    CLOCK_IDS.iter().find(|(_, known)| *known == clock).map(|(id, _)| *id)
+    CLOCK_IDS
+        .iter()
+        .find(|(_, known)| *known == clock)
+        .map(|(id, _)| *id)
 }
 
 fn word(bytes: &[u8], at: usize) -> Option<u64> {

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use zstd::stream::raw::{Decoder, Operation};
 
-use super::{ClockData, HardwareTrace, PerfData, TimeConv, clock_of, damaged, half_word, time_conv, word};
+use super::{
+    ClockData, HardwareTrace, PerfData, TimeConv, clock_of, damaged, half_word, time_conv, word,
+};
 use crate::base::{Error, Interval, Nanos};
 
 pub const RECORD_HEADER_BYTES: usize = 8;
@@ -76,8 +78,9 @@ impl Contents {
         const ID_CPU_AND_STREAM: u64 = 1 << 6 | 1 << 7 | 1 << 9;
         const SAMPLE_ID_ALL: u64 = 1 << 18;
         const USE_CLOCKID: u64 = 1 << 25;
-        let (sample_type, flags) =
-            word(attribute, 24).zip(word(attribute, 40)).ok_or_else(|| damaged("an event is cut off"))?;
+        let (sample_type, flags) = word(attribute, 24)
+            .zip(word(attribute, 40))
+            .ok_or_else(|| damaged("an event is cut off"))?;
         if flags & USE_CLOCKID != 0 {
             self.data.clock_id = half_word(attribute, 92);
         }
@@ -91,9 +94,16 @@ impl Contents {
         };
         if *self.first_field.get_or_insert(field) != field {
             if self.other_fields.len() + ids.len() / 8 > MAX_IDS {
-                return Err(damaged(format_args!("it has more than {MAX_IDS} event ids")));
+                return Err(damaged(format_args!(
+                    "it has more than {MAX_IDS} event ids"
+                )));
             }
-            self.other_fields.extend(ids.as_chunks().0.iter().map(|id| (u64::from_le_bytes(*id), field)));
+            self.other_fields.extend(
+                ids.as_chunks()
+                    .0
+                    .iter()
+                    .map(|id| (u64::from_le_bytes(*id), field)),
+            );
         }
         Ok(())
     }
@@ -105,8 +115,13 @@ impl Contents {
             Some(String::from_utf8_lossy(&name[..name.len().min(LONGEST_NAME)]).into_owned())
         };
         let clock_data = || {
-            let [wall_ns, clock_ns] = [word(bytes, 8)?, word(bytes, 16)?].map(|ns| Nanos(ns.cast_signed()));
-            Some(ClockData { clock: clock_of(half_word(bytes, 4)?)?, clock_ns, wall_ns })
+            let [wall_ns, clock_ns] =
+                [word(bytes, 8)?, word(bytes, 16)?].map(|ns| Nanos(ns.cast_signed()));
+            Some(ClockData {
+                clock: clock_of(half_word(bytes, 4)?)?,
+                clock_ns,
+                wall_ns,
+            })
         };
         match feature {
             OS_RELEASE => self.data.kernel = text(),
@@ -119,11 +134,16 @@ impl Contents {
     /// `record` includes its header.
     pub fn record(&mut self, kind: u32, record: &[u8]) -> Result<(), Error> {
         let body = &record[RECORD_HEADER_BYTES..];
-        let too_short = || damaged(format_args!("a record of type {kind} is too short for its contents"));
+        let too_short = || {
+            damaged(format_args!(
+                "a record of type {kind} is too short for its contents"
+            ))
+        };
         match kind {
             ..ATTRIBUTE => self.timestamp(kind, record),
             ATTRIBUTE => {
-                let parts = half_word(body, 4).and_then(|size| body.split_at_checked(size as usize));
+                let parts =
+                    half_word(body, 4).and_then(|size| body.split_at_checked(size as usize));
                 let (attribute, ids) = parts.ok_or_else(too_short)?;
                 self.attribute(attribute, ids)?;
             }
@@ -144,7 +164,8 @@ impl Contents {
             }
             COMPRESSED => self.expand(body)?,
             COMPRESSED2 => {
-                let compressed = word(body, 0).and_then(|size| body[8..].get(..size.try_into().ok()?));
+                let compressed =
+                    word(body, 0).and_then(|size| body[8..].get(..size.try_into().ok()?));
                 self.expand(compressed.ok_or_else(too_short)?)?;
             }
             _ => {}
@@ -154,19 +175,33 @@ impl Contents {
 
     fn timestamp(&mut self, kind: u32, record: &[u8]) {
         // Where events differ, perf puts the id first in a sample and last in any other record.
-        let id = word(record, if kind == SAMPLE { RECORD_HEADER_BYTES } else { record.len() - 8 });
-        let field =
-            id.and_then(|id| self.other_fields.get(&id).copied()).or(self.first_field).unwrap_or_default();
+        let id = word(
+            record,
+            if kind == SAMPLE {
+                RECORD_HEADER_BYTES
+            } else {
+                record.len() - 8
+            },
+        );
+        let field = id
+            .and_then(|id| self.other_fields.get(&id).copied())
+            .or(self.first_field)
+            .unwrap_or_default();
         self.data.samples += u64::from(kind == SAMPLE);
         let at = if kind == SAMPLE {
             field.in_sample
         } else {
-            field.in_trailer.and_then(|back| record.len().checked_sub(back))
+            field
+                .in_trailer
+                .and_then(|back| record.len().checked_sub(back))
         };
         // Records that perf made up for what was already running have no time.
         if let Some(time @ 1..) = at.and_then(|at| word(record, at)).map(u64::cast_signed) {
             let span = self.data.span.get_or_insert(Interval::exactly(Nanos(time)));
-            *span = Interval { min: span.min.min(Nanos(time)), max: span.max.max(Nanos(time)) };
+            *span = Interval {
+                min: span.min.min(Nanos(time)),
+                max: span.max.max(Nanos(time)),
+            };
         }
     }
 
@@ -174,7 +209,8 @@ impl Contents {
     fn expand(&mut self, mut compressed: &[u8]) -> Result<(), Error> {
         self.data.is_compressed = true;
         let mut decoder = self.decoder.take().map_or_else(Decoder::new, Ok)?;
-        let (mut expanded, mut buffer, mut total) = (std::mem::take(&mut self.expanded), vec![0; 1 << 16], 0);
+        let (mut expanded, mut buffer, mut total) =
+            (std::mem::take(&mut self.expanded), vec![0; 1 << 16], 0);
         loop {
             let step = decoder
                 .run_on_buffers(compressed, &mut buffer)
@@ -211,6 +247,8 @@ impl Contents {
     }
 
     pub fn finish(self) -> Result<PerfData, Error> {
-        self.first_field.map(|_| self.data).ok_or_else(|| damaged("it describes no event"))
+        self.first_field
+            .map(|_| self.data)
+            .ok_or_else(|| damaged("it describes no event"))
     }
 }

@@ -40,10 +40,17 @@ impl PerfData {
         }
         let ends = [from, to].map(|clock| boot.clock(self.meaning_of(clock)));
         graph.route(&ends[0], &ends[1]).map_err(|_| {
-            let is_stated = self.stated_line().is_some_and(|line| line.clock == ends[0].kind);
-            let unrelated = if from == Clock::Counter || is_stated { to } else { from };
-            let lack =
-                self.lack().unwrap_or_else(|| format!("it does not relate the counter to {unrelated}"));
+            let is_stated = self
+                .stated_line()
+                .is_some_and(|line| line.clock == ends[0].kind);
+            let unrelated = if from == Clock::Counter || is_stated {
+                to
+            } else {
+                from
+            };
+            let lack = self
+                .lack()
+                .unwrap_or_else(|| format!("it does not relate the counter to {unrelated}"));
             PerfRouteError { from, to, lack }
         })
     }

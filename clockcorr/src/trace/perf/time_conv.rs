@@ -34,11 +34,15 @@ impl TimeConv {
     /// `record` includes its header. `None` if it is too short, or its numbers too wide for perf.
     pub fn decode(record: &[u8]) -> Option<Self> {
         let long = record.get(..LONG_FORM_BYTES.into());
-        let marked = long.and_then(|long| clock_of((*long[MARK_AT..].strip_prefix(MARK)?.first()?).into()));
+        let marked =
+            long.and_then(|long| clock_of((*long[MARK_AT..].strip_prefix(MARK)?.first()?).into()));
         Some(Self {
             size: record.len(),
             clock: marked.unwrap_or(Clock::Perf),
-            time_shift: word(record, 8)?.try_into().ok().filter(|&shift| shift < 64)?,
+            time_shift: word(record, 8)?
+                .try_into()
+                .ok()
+                .filter(|&shift| shift < 64)?,
             time_mult: word(record, 16)?.try_into().ok()?,
             time_zero: Nanos(word(record, 24)?.cast_signed()),
             time_cycles: Ticks(word(record, 32).unwrap_or(0)),
@@ -52,13 +56,27 @@ impl TimeConv {
     /// The long form. It never claims a short counter, because perf would put a timestamp from before
     /// `time_cycles` decades ahead.
     pub fn encode(triple: Triple, clock: Clock) -> Vec<u8> {
-        let mut record =
-            [RECORD_TYPE.to_le_bytes().as_slice(), &[0; 2], &LONG_FORM_BYTES.to_le_bytes()].concat();
-        for number in [triple.shift.into(), triple.mult.into(), triple.offset_ns, 0, 0] {
+        let mut record = [
+            RECORD_TYPE.to_le_bytes().as_slice(),
+            &[0; 2],
+            &LONG_FORM_BYTES.to_le_bytes(),
+        ]
+        .concat();
+        for number in [
+            triple.shift.into(),
+            triple.mult.into(),
+            triple.offset_ns,
+            0,
+            0,
+        ] {
             record.extend(&number.to_le_bytes()[..8]);
         }
         record.extend([1, 0]);
-        record.extend(clock_id(clock).iter().flat_map(|&id| MARK.iter().copied().chain([id])));
+        record.extend(
+            clock_id(clock)
+                .iter()
+                .flat_map(|&id| MARK.iter().copied().chain([id])),
+        );
         record.resize(LONG_FORM_BYTES.into(), 0);
         record
     }
@@ -77,7 +95,9 @@ impl TimeConv {
             mult: self.time_mult,
             shift: self.time_shift,
             zero: self.time_zero,
-            short: self.cap_user_time_short.then_some((self.time_cycles, self.time_mask.0)),
+            short: self
+                .cap_user_time_short
+                .then_some((self.time_cycles, self.time_mask.0)),
         }
     }
 }
@@ -89,13 +109,24 @@ mod tests {
     use super::*;
 
     fn conversion(mult: u32, shift: u32, offset_ns: i64) -> TimeConv {
-        let triple = Triple { mult, shift, offset_ns: offset_ns.into() };
+        let triple = Triple {
+            mult,
+            shift,
+            offset_ns: offset_ns.into(),
+        };
         TimeConv::decode(&TimeConv::encode(triple, Clock::Tai)).unwrap()
     }
 
     #[test]
     fn the_clock_travels_in_the_padding_and_the_short_form_is_for_the_perf_clock() {
-        let record = TimeConv::encode(Triple { mult: 5, shift: 1, offset_ns: -7 }, Clock::Monotonic);
+        let record = TimeConv::encode(
+            Triple {
+                mult: 5,
+                shift: 1,
+                offset_ns: -7,
+            },
+            Clock::Monotonic,
+        );
         let [long, short] = [56, 32].map(|size| TimeConv::decode(&record[..size]).unwrap());
         assert_eq!((long.clock, short.clock), (Clock::Monotonic, Clock::Perf));
         assert_eq!((short.time_zero, short.is_usable()), (Nanos(-7), true));

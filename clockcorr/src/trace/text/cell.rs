@@ -22,10 +22,16 @@ pub fn value_in(record: &[u8], cells: &Splitter, index: usize) -> Option<Range<u
     let mut leading = cell.iter().take_while(|byte| is_wrapping(byte)).count();
     // `="123"` keeps a spreadsheet from rounding, and is as useful to the new value.
     if cell[leading..].starts_with(b"=\"") {
-        leading += 1 + cell[leading + 1..].iter().take_while(|byte| **byte == b'"').count();
+        leading += 1 + cell[leading + 1..]
+            .iter()
+            .take_while(|byte| **byte == b'"')
+            .count();
     }
-    let trailing =
-        cell[leading..].iter().rev().take_while(|byte| is_wrapping(byte) || **byte == b':').count();
+    let trailing = cell[leading..]
+        .iter()
+        .rev()
+        .take_while(|byte| is_wrapping(byte) || **byte == b':')
+        .count();
     Some(place.start + leading..place.end - trailing)
 }
 
@@ -38,7 +44,11 @@ pub struct CellReader {
 
 impl CellReader {
     pub fn new(clock: Clock) -> Self {
-        Self { clock, has_points_before_fractions: false, has_points_between_thousands: false }
+        Self {
+            clock,
+            has_points_before_fractions: false,
+            has_points_between_thousands: false,
+        }
     }
 
     #[inline]
@@ -48,7 +58,9 @@ impl CellReader {
                 self.has_points_before_fractions |= value.contains(&b'.');
                 timestamp
             }
-            Err(error) => self.read_as_in_a_table(cell_text(value).trim())?.ok_or(error)?,
+            Err(error) => self
+                .read_as_in_a_table(cell_text(value).trim())?
+                .ok_or(error)?,
         };
         // 999.123 is seconds, unless the column also has 1.000.000.
         if self.has_points_before_fractions && self.has_points_between_thousands {
@@ -70,7 +82,9 @@ impl CellReader {
             }
             Err(_) => return Ok(None),
         };
-        let has_decimal_mark = text.chars().any(|mark| matches!(mark, '.' | ',') && Some(mark) != separator);
+        let has_decimal_mark = text
+            .chars()
+            .any(|mark| matches!(mark, '.' | ',') && Some(mark) != separator);
         if has_decimal_mark && !is_counter {
             return Err(LineProblem::UnclearMark(text.to_owned()));
         }

@@ -32,13 +32,16 @@ pub fn rewrite_column(
 ) -> Result<(), TextError> {
     let mut scanner = Scanner::new(ColumnFinder::new(column, delimiter), clock);
     each_line(input, output, |line, copy| {
-        let found = scanner.push(line).map_err(|problem| problem.in_line(scanner.first_line))?;
+        let found = scanner
+            .push(line)
+            .map_err(|problem| problem.in_line(scanner.first_line))?;
         match found {
             Found::Unfinished => {}
             Found::Nothing => copy.extend(&scanner.record),
             Found::Timestamp(place, value) => {
                 copy.extend(&scanner.record[..place.start]);
-                convert(value, copy).map_err(|error| LineProblem::from(error).in_line(scanner.first_line))?;
+                convert(value, copy)
+                    .map_err(|error| LineProblem::from(error).in_line(scanner.first_line))?;
                 copy.extend(&scanner.record[place.end..]);
             }
         }
@@ -125,7 +128,9 @@ impl Scanner {
     }
 
     fn scan(&mut self) -> Result<Found, LineProblem> {
-        let Some(position) = self.position else { return self.search() };
+        let Some(position) = self.position else {
+            return self.search();
+        };
         if !self.is_unfinished || !self.cells.is_open() {
             return self.begin_row(position);
         }
@@ -188,14 +193,18 @@ impl Scanner {
             return Ok(Found::Unfinished);
         }
         match self.read_cell(position) {
-            Err(_) if self.cells.is_decoration() || self.follow_header(position) => Ok(Found::Nothing),
+            Err(_) if self.cells.is_decoration() || self.follow_header(position) => {
+                Ok(Found::Nothing)
+            }
             found => found,
         }
     }
 
     fn read_cell(&mut self, position: Position) -> Result<Found, LineProblem> {
         let Some(place) = value_in(&self.record, &self.cells, position.index) else {
-            return Err(LineProblem::MissingCell { column: self.finder.column.clone() });
+            return Err(LineProblem::MissingCell {
+                column: self.finder.column.clone(),
+            });
         };
         if place.is_empty() {
             return Ok(Found::Nothing);
@@ -212,7 +221,8 @@ impl Scanner {
             return delimited::trimmed(&self.record) == self.header;
         };
         // Among the rows, the heading as one word of many is more likely a part of a message.
-        let is_message = new.delimiter == Delimiter::Blanks && self.has_found_timestamp && new != old;
+        let is_message =
+            new.delimiter == Delimiter::Blanks && self.has_found_timestamp && new != old;
         if !is_message {
             self.use_position(new);
         }
@@ -224,13 +234,17 @@ impl Scanner {
             let problem = if self.cells.is_open() {
                 LineProblem::UnclosedQuote
             } else {
-                LineProblem::MissingCell { column: self.finder.column }
+                LineProblem::MissingCell {
+                    column: self.finder.column,
+                }
             };
             return Err(problem.in_line(self.first_line));
         }
         match self.position {
             Some(_) => Ok(()),
-            None => Err(TextError::NoSuchColumn { column: self.finder.column }),
+            None => Err(TextError::NoSuchColumn {
+                column: self.finder.column,
+            }),
         }
     }
 }

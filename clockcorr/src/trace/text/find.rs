@@ -34,7 +34,9 @@ impl FromStr for Column {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         match text.trim().parse() {
-            Ok(number) => NonZeroUsize::new(number).map(Self::Number).ok_or("columns are numbered from 1"),
+            Ok(number) => NonZeroUsize::new(number)
+                .map(Self::Number)
+                .ok_or("columns are numbered from 1"),
             Err(_) => Ok(Self::Heading(text.trim().to_owned())),
         }
     }
@@ -73,21 +75,29 @@ pub struct ColumnFinder {
 impl ColumnFinder {
     pub fn new(column: Column, delimiter: Option<Delimiter>) -> Self {
         let delimiters = delimiter.map_or(Delimiter::USUAL.to_vec(), |delimiter| vec![delimiter]);
-        let splitters = delimiters.into_iter().map(|delimiter| column.splitter(delimiter)).collect();
+        let splitters = delimiters
+            .into_iter()
+            .map(|delimiter| column.splitter(delimiter))
+            .collect();
         Self { column, splitters }
     }
 
     /// If the column has a heading and the line is a header with it. A header may be a `#` comment.
     pub fn in_header(&mut self, line: &[u8]) -> Option<Position> {
-        let Column::Heading(heading) = &self.column else { return None };
-        let line = line.strip_prefix(delimited::BYTE_ORDER_MARK).unwrap_or(line);
+        let Column::Heading(heading) = &self.column else {
+            return None;
+        };
+        let line = line
+            .strip_prefix(delimited::BYTE_ORDER_MARK)
+            .unwrap_or(line);
         let line = line.trim_ascii_start().strip_prefix(b"#").unwrap_or(line);
         let mut guesses = Vec::new();
         for cells in &mut self.splitters {
             cells.split(line);
             for index in 0..cells.count() {
                 guesses.extend(
-                    guess(line, cells, index).filter(|guess| guess.text.eq_ignore_ascii_case(heading)),
+                    guess(line, cells, index)
+                        .filter(|guess| guess.text.eq_ignore_ascii_case(heading)),
                 );
             }
         }
@@ -97,7 +107,9 @@ impl ColumnFinder {
     /// If the column has a number and the line has a number there. One that is no timestamp counts
     /// too, so that it is refused and not taken for a heading.
     pub fn in_row(&mut self, line: &[u8]) -> Result<Option<Position>, LineProblem> {
-        let Column::Number(number) = self.column else { return Ok(None) };
+        let Column::Number(number) = self.column else {
+            return Ok(None);
+        };
         let mut guesses = Vec::new();
         for cells in &mut self.splitters {
             cells.split(line);
@@ -108,11 +120,14 @@ impl ColumnFinder {
         // delimiter stands beside it.
         if guesses.iter().any(|guess| is_plain_number(&guess.text)) {
             guesses.retain(|guess| {
-                let is_delimited = !guess.is_only_cell && guess.position.delimiter != Delimiter::Blanks;
+                let is_delimited =
+                    !guess.is_only_cell && guess.position.delimiter != Delimiter::Blanks;
                 is_plain_number(&guess.text) || is_delimited
             });
         }
-        let Some(best) = likeliest(&guesses) else { return Ok(None) };
+        let Some(best) = likeliest(&guesses) else {
+            return Ok(None);
+        };
         match guesses.iter().find(|other| other.text != best.text) {
             Some(other) => Err(LineProblem::UnclearDelimiter {
                 column: self.column.clone(),
@@ -127,7 +142,10 @@ impl ColumnFinder {
 fn guess(line: &[u8], cells: &Splitter, index: usize) -> Option<Guess> {
     let value = value_in(line, cells, index)?;
     Some(Guess {
-        position: Position { delimiter: cells.delimiter(), index },
+        position: Position {
+            delimiter: cells.delimiter(),
+            index,
+        },
         is_only_cell: cells.count() == 1 && !cells.is_open(),
         text: cell_text(&line[value]).into_owned(),
     })
@@ -135,7 +153,10 @@ fn guess(line: &[u8], cells: &Splitter, index: usize) -> Option<Guess> {
 
 /// The first whose delimiter occurs in the line, or else the first.
 fn likeliest(guesses: &[Guess]) -> Option<&Guess> {
-    guesses.iter().find(|guess| !guess.is_only_cell).or(guesses.first())
+    guesses
+        .iter()
+        .find(|guess| !guess.is_only_cell)
+        .or(guesses.first())
 }
 
 fn is_plain_number(text: &str) -> bool {

@@ -50,10 +50,16 @@ pub enum LineProblem {
     #[error("it has no column {column}")]
     MissingCell { column: Column },
     #[error("column {column} could be {} or {}", quoted(one), quoted(other))]
-    UnclearDelimiter { column: Column, one: String, other: String },
+    UnclearDelimiter {
+        column: Column,
+        one: String,
+        other: String,
+    },
     #[error("{} may have a decimal mark or a thousands separator: write a whole number, or seconds with a point", quoted(.0))]
     UnclearMark(String),
-    #[error("this column has points between thousands and points before fractions: remove the former")]
+    #[error(
+        "this column has points between thousands and points before fractions: remove the former"
+    )]
     MixedPoints,
     #[error(transparent)]
     Timestamp(#[from] TimestampError),
@@ -63,7 +69,10 @@ pub enum LineProblem {
 
 impl LineProblem {
     fn in_line(self, line: u64) -> TextError {
-        TextError::Line { line, problem: self }
+        TextError::Line {
+            line,
+            problem: self,
+        }
     }
 }
 
@@ -101,11 +110,16 @@ fn each_line(
         while let Some(line) = lines.next_buffered() {
             let answered = answers.len();
             if let Err(error) = answer(line, &mut answers) {
-                output.write_all(&answers[..answered]).map_err(TextError::Write)?;
+                output
+                    .write_all(&answers[..answered])
+                    .map_err(TextError::Write)?;
                 return Err(error);
             }
         }
-        output.write_all(&answers).and_then(|()| output.flush()).map_err(TextError::Write)?;
+        output
+            .write_all(&answers)
+            .and_then(|()| output.flush())
+            .map_err(TextError::Write)?;
         answers.clear();
         match lines.read_more() {
             Ok(true) => {}

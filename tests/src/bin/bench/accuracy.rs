@@ -11,7 +11,9 @@ use serde_json::Value;
 use crate::{baseline, largest, median, row};
 
 fn record(options: &str) -> Report {
-    Scratch::default().run(&format!("record --backend ebpf --format json {options}")).report()
+    Scratch::default()
+        .run(&format!("record --backend ebpf --format json {options}"))
+        .report()
 }
 
 fn vdso(report: &Report) -> &Value {
@@ -41,13 +43,26 @@ pub fn short_runs() {
         ]
     };
     let trials: Vec<[f64; 3]> = (0..31).map(trial).collect();
-    let [ours, two_reads, quanta] = [0, 1, 2].map(|peer| median(trials.iter().map(|trial| trial[peer])));
+    let [ours, two_reads, quanta] =
+        [0, 1, 2].map(|peer| median(trials.iter().map(|trial| trial[peer])));
     let measured = format!("{ours:.1} ppb, {:.0} times smaller", two_reads / ours);
     let peers = format!("two reads {two_reads:.0} ppb; quanta {quanta:.0} ppb");
-    row("Rate error in 0.2 s", &measured, &peers, "20 times smaller", Some(two_reads >= 20.0 * ours));
+    row(
+        "Rate error in 0.2 s",
+        &measured,
+        &peers,
+        "20 times smaller",
+        Some(two_reads >= 20.0 * ours),
+    );
 
     let ours = median((0..21).map(|_| rate_error_ppb(&record("-d 1s"))));
-    row("Rate error in 1 s", &format!("{ours:.2} ppb"), "the vDSO's exact rate", "1 ppb", Some(ours <= 1.0));
+    row(
+        "Rate error in 1 s",
+        &format!("{ours:.2} ppb"),
+        "the vDSO's exact rate",
+        "1 ppb",
+        Some(ours <= 1.0),
+    );
 }
 
 struct Run {
@@ -80,7 +95,8 @@ impl Run {
     }
 
     fn offset_ns(&self) -> f64 {
-        (time_at(self.segment(), self.reference.counter.into()) - i128::from(self.reference.ns)).abs() as f64
+        (time_at(self.segment(), self.reference.counter.into()) - i128::from(self.reference.ns))
+            .abs() as f64
     }
 
     fn bound_ns(&self) -> f64 {
@@ -94,11 +110,15 @@ impl Run {
 }
 
 pub fn long_runs() {
-    let (idle, busy): (Vec<Run>, Vec<Run>) =
-        (0..10).map(|_| (Run::new(0), Run::new(baseline::cpus()))).unzip();
+    let (idle, busy): (Vec<Run>, Vec<Run>) = (0..10)
+        .map(|_| (Run::new(0), Run::new(baseline::cpus())))
+        .unzip();
     let typical = |of: fn(&Run) -> f64| [&idle, &busy].map(|runs| median(runs.iter().map(of)));
-    let (rate, offset, bound) =
-        (typical(|run| rate_error_ppb(&run.report)), typical(Run::offset_ns), typical(Run::bound_ns));
+    let (rate, offset, bound) = (
+        typical(|run| rate_error_ppb(&run.report)),
+        typical(Run::offset_ns),
+        typical(Run::bound_ns),
+    );
     let all = || idle.iter().chain(&busy);
 
     row(
@@ -108,7 +128,8 @@ pub fn long_runs() {
         "0.05 ppb",
         Some(rate[0] <= 0.05),
     );
-    let [apart, _] = typical(|run| (float(&run.segment()["hz"]) / run.reference.hz - 1.0).abs() * 1e9);
+    let [apart, _] =
+        typical(|run| (float(&run.segment()["hz"]) / run.reference.hz - 1.0).abs() * 1e9);
     row(
         "Rate against another fit",
         &format!("{apart:.2} ppb"),
@@ -118,11 +139,25 @@ pub fn long_runs() {
     );
     let [exact, _] = typical(|run| float(&vdso(&run.report)["difference_ns"]).abs());
     let measured = format!("{:.0} ns ({exact:.0} ns from the vDSO)", offset[0]);
-    row("Offset error", &measured, "an independent userspace fit", "10 ns", Some(offset[0] <= 10.0));
-    row("Hard bound", &format!("{:.0} ns", bound[0]), "", "50 ns", Some(bound[0] <= 50.0));
-    for (what, [idle, busy], unit) in
-        [("rate error", rate, "ppb"), ("offset error", offset, "ns"), ("hard bound", bound, "ns")]
-    {
+    row(
+        "Offset error",
+        &measured,
+        "an independent userspace fit",
+        "10 ns",
+        Some(offset[0] <= 10.0),
+    );
+    row(
+        "Hard bound",
+        &format!("{:.0} ns", bound[0]),
+        "",
+        "50 ns",
+        Some(bound[0] <= 50.0),
+    );
+    for (what, [idle, busy], unit) in [
+        ("rate error", rate, "ppb"),
+        ("offset error", offset, "ns"),
+        ("hard bound", bound, "ns"),
+    ] {
         let decimals = if unit == "ns" { 0 } else { 3 };
         let [measured, baseline] = [busy, idle].map(|value| format!("{value:.decimals$} {unit}"));
         row(
@@ -143,7 +178,9 @@ pub fn long_runs() {
             Some(count == all().count()),
         );
     };
-    every_run("Bound contains the truth", |run| run.error_ns().max(run.offset_ns()) <= run.bound_ns());
+    every_run("Bound contains the truth", |run| {
+        run.error_ns().max(run.offset_ns()) <= run.bound_ns()
+    });
     every_run("Verdict is `pass`", |run| run.report["verdict"] == "pass");
     let covered = all()
         .filter(|run| rate_error_ppb(&run.report) <= float(&run.segment()["drift_uncertainty_ppb"]))
@@ -156,11 +193,17 @@ pub fn long_runs() {
         None,
     );
     let extra = largest(all().map(|run| run.extra_s));
-    row("Time beyond `-d`, at worst", &format!("{extra:.2} s"), "", "1 s", Some(extra < 1.0));
+    row(
+        "Time beyond `-d`, at worst",
+        &format!("{extra:.2} s"),
+        "",
+        "1 s",
+        Some(extra < 1.0),
+    );
 
     let [ours, _] = typical(|run| {
-        (int(&run.report["cpus"][0]["offset_ticks_max"]) - int(&run.report["cpus"][0]["offset_ticks_min"]))
-            as f64
+        (int(&run.report["cpus"][0]["offset_ticks_max"])
+            - int(&run.report["cpus"][0]["offset_ticks_min"])) as f64
     });
     let [bare, _] = typical(|run| run.ping_pong_ticks);
     row(

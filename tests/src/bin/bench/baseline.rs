@@ -47,12 +47,19 @@ pub fn two_reads_hz(apart: Duration) -> f64 {
 
 pub fn print_quanta_hz() {
     const TICKS: u64 = 1 << 44;
-    println!("{}", TICKS as f64 / quanta::Clock::new().delta_as_nanos(0, TICKS) as f64 * 1e9);
+    println!(
+        "{}",
+        TICKS as f64 / quanta::Clock::new().delta_as_nanos(0, TICKS) as f64 * 1e9
+    );
 }
 
 pub fn quanta_hz() -> f64 {
     let own = std::env::current_exe().expect("a running program has a path");
-    Ran::of(Command::new(own).arg(QUANTA)).exits(0).trim().parse().expect("it prints a number")
+    Ran::of(Command::new(own).arg(QUANTA))
+        .exits(0)
+        .trim()
+        .parse()
+        .expect("it prints a number")
 }
 
 /// Runs `work` while `background` runs on `threads` threads, each with its index and a flag to stop at.
@@ -71,11 +78,18 @@ pub fn beside<T, U: Send>(
     let (stop, background) = (&AtomicBool::new(false), &background);
     thread::scope(|scope| {
         let guard = Guard(stop);
-        let handles: Vec<_> =
-            (0..threads).map(|index| scope.spawn(move || background(index, stop))).collect();
+        let handles: Vec<_> = (0..threads)
+            .map(|index| scope.spawn(move || background(index, stop)))
+            .collect();
         let result = work();
         drop(guard);
-        (result, handles.into_iter().map(|handle| handle.join().expect("it does not panic")).collect())
+        (
+            result,
+            handles
+                .into_iter()
+                .map(|handle| handle.join().expect("it does not panic"))
+                .collect(),
+        )
     })
 }
 
@@ -116,13 +130,20 @@ pub fn reference(_: usize, stop: &AtomicBool) -> Reference {
     }
     let (counter, origin) = points[points.len() / 2];
     let mean = |term: &dyn Fn(f64, f64) -> f64| {
-        points.iter().map(|point| term((point.0 - counter) as f64, (point.1 - origin) as f64)).sum::<f64>()
+        points
+            .iter()
+            .map(|point| term((point.0 - counter) as f64, (point.1 - origin) as f64))
+            .sum::<f64>()
             / points.len() as f64
     };
     let (mean_x, mean_y) = (mean(&|x, _| x), mean(&|_, y| y));
     let slope = mean(&|x, y| (x - mean_x) * (y - mean_y)) / mean(&|x, _| (x - mean_x).powi(2));
     #[expect(clippy::cast_possible_truncation, reason = "a few nanoseconds")]
-    Reference { counter, ns: origin + (mean_y - slope * mean_x).round() as i64, hz: 1e9 / slope }
+    Reference {
+        counter,
+        ns: origin + (mean_y - slope * mean_x).round() as i64,
+        hz: 1e9 / slope,
+    }
 }
 
 /// The width of the interval that two threads get by passing the counter through one cache line.

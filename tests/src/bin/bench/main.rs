@@ -43,7 +43,10 @@ fn main() -> ExitCode {
     }
     let names = GROUPS.map(|(name, _)| name);
     if let Some(unknown) = wanted.iter().find(|name| !names.contains(&name.as_str())) {
-        eprintln!("there is no group {unknown}; the groups are {}", names.join(", "));
+        eprintln!(
+            "there is no group {unknown}; the groups are {}",
+            names.join(", ")
+        );
         return ExitCode::FAILURE;
     }
     println!("| what | clockcorr | baseline | target | |\n|---|---|---|---|---|");

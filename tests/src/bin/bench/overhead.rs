@@ -20,53 +20,73 @@ const START_UP: Duration = Duration::from_millis(1500);
 const MEASURED: Duration = Duration::from_secs(2);
 
 fn number_after(text: &str, label: &str) -> f64 {
-    text.lines().filter_map(|line| line.strip_prefix(label)?.trim().parse::<f64>().ok()).sum()
+    text.lines()
+        .filter_map(|line| line.strip_prefix(label)?.trim().parse::<f64>().ok())
+        .sum()
 }
 
 /// The percentage of time taken from a busy loop on each CPU, and context switches per second.
 fn disturbance() -> [f64; 2] {
-    let switches = || number_after(&fs::read_to_string("/proc/stat").expect("procfs is mounted"), "ctxt");
+    let switches = || {
+        number_after(
+            &fs::read_to_string("/proc/stat").expect("procfs is mounted"),
+            "ctxt",
+        )
+    };
     sleep(START_UP);
     let before = switches();
     let ((), shares) = baseline::beside(baseline::cpus(), baseline::busy_loop, || sleep(MEASURED));
-    [100.0 * shares.iter().sum::<f64>() / shares.len() as f64, (switches() - before) / MEASURED.as_secs_f64()]
+    [
+        100.0 * shares.iter().sum::<f64>() / shares.len() as f64,
+        (switches() - before) / MEASURED.as_secs_f64(),
+    ]
 }
 
 /// The TSC's rate on CPU 0, from the first and last samples in perf.data.
 fn perf_hz(scratch: &Scratch) -> f64 {
     let script = "perf script --ns -C 0 -F time,period,event | awk '/tsc/ { if (n++) ticks += $2; else first = $1; last = $1 }
         END { printf \"%.3f\", ticks / (last - first) }'";
-    scratch.shell(script).exits(0).parse().expect("awk prints a number")
+    scratch
+        .shell(script)
+        .exits(0)
+        .parse()
+        .expect("awk prints a number")
 }
 
 pub fn backends() {
     let round = |_| {
         let (scratch, mut hz) = (Scratch::default(), 0.0);
         let [ebpf, user] = ["ebpf", "user"].map(|backend| {
-            let recorder = scratch.start(&format!("record -d 1h -F 20k --backend {backend} --format json"));
+            let recorder = scratch.start(&format!(
+                "record -d 1h -F 20k --backend {backend} --format json"
+            ));
             let [percent, switches] = disturbance();
             let report = recorder.end(Signal::INT).report();
             hz = exact_hz(&report);
             [percent, switches, rate_error_ppb(&report)]
         });
-        let perf = Daemon::start(
-            scratch
-                .program("perf")
-                .args("record -o perf.data -a -B -N -c 50000 -e {cpu-clock,msr/tsc/}:S".split(' ')),
-        );
+        let perf =
+            Daemon::start(scratch.program("perf").args(
+                "record -o perf.data -a -B -N -c 50000 -e {cpu-clock,msr/tsc/}:S".split(' '),
+            ));
         let [percent, switches] = disturbance();
         perf.end(Signal::INT);
         let [idle_percent, idle_switches] = disturbance();
         [
             ebpf,
             user,
-            [percent, switches, (perf_hz(&scratch) / hz - 1.0).abs() * 1e9],
+            [
+                percent,
+                switches,
+                (perf_hz(&scratch) / hz - 1.0).abs() * 1e9,
+            ],
             [idle_percent, idle_switches, 0.0],
         ]
     };
     let rounds: Vec<[[f64; 3]; 4]> = (0..7).map(round).collect();
-    let typical =
-        |figure: usize| [0, 1, 2, 3].map(|peer| median(rounds.iter().map(|round| round[peer][figure])));
+    let typical = |figure: usize| {
+        [0, 1, 2, 3].map(|peer| median(rounds.iter().map(|round| round[peer][figure])))
+    };
     let [ebpf, user, perf, none] = typical(0);
     let peers = format!("user backend {user:.1}%; perf {perf:.1}%; no sampler {none:.1}%");
     row(
@@ -96,13 +116,19 @@ pub fn backends() {
 
 /// By the kernel's own statistics. At the default rate each tick finds the caches cold.
 pub fn probe() {
-    let _counting = aya::sys::enable_stats(aya::sys::Stats::RunTime).expect("the benchmark runs as root");
+    let _counting =
+        aya::sys::enable_stats(aya::sys::Stats::RunTime).expect("the benchmark runs as root");
     let cost = |option: &str| {
         let scratch = Scratch::default();
-        let mut recorder = scratch.start(&format!("record -d 1h --backend ebpf --format json {option}"));
+        let mut recorder = scratch.start(&format!(
+            "record -d 1h --backend ebpf --format json {option}"
+        ));
         sleep(MEASURED);
         let ticks = scratch
-            .shell(&format!("cat $(grep -lP 'prog_type:\\t7$' /proc/{}/fdinfo/*)", recorder.id()))
+            .shell(&format!(
+                "cat $(grep -lP 'prog_type:\\t7$' /proc/{}/fdinfo/*)",
+                recorder.id()
+            ))
             .stdout;
         (
             number_after(&ticks, "run_time_ns:") / number_after(&ticks, "run_cnt:"),
@@ -122,7 +148,10 @@ pub fn probe() {
     let rounds: Vec<[(f64, Report); 8]> = (0..7).map(|_| options.map(cost)).collect();
     let ns = |index: usize| median(rounds.iter().map(|round| round[index].0));
     for (rate, empty) in [("1 kHz", 0), ("20 kHz", 2)] {
-        let (more, baseline) = (ns(empty + 1) - ns(empty), format!("an empty probe: {:.0} ns", ns(empty)));
+        let (more, baseline) = (
+            ns(empty + 1) - ns(empty),
+            format!("an empty probe: {:.0} ns", ns(empty)),
+        );
         row(
             &format!("Probe cost at {rate}"),
             &format!("{more:.0} ns more"),
@@ -132,19 +161,34 @@ pub fn probe() {
         );
     }
     for (index, reads) in (4..).zip([1, 2, 3, 5]) {
-        let bound =
-            median(rounds.iter().map(|round| float(&round[index].1.segments("monotonic")[0]["bound_ns"])));
+        let bound = median(
+            rounds
+                .iter()
+                .map(|round| float(&round[index].1.segments("monotonic")[0]["bound_ns"])),
+        );
         let measured = format!("{:.0} ns more, bound {bound:.0} ns", ns(index) - ns(0));
-        row(&format!("At 1 kHz, with reads a tick set to {reads}"), &measured, "", "", None);
+        row(
+            &format!("At 1 kHz, with reads a tick set to {reads}"),
+            &measured,
+            "",
+            "",
+            None,
+        );
     }
 }
 
 pub fn highest_rate() {
     let record = |rate: &str| {
         let scratch = Scratch::default();
-        let report =
-            scratch.run(&format!("record -d 10s -F {rate} --backend ebpf --format json -o x.mcap")).report();
-        (scratch.read("x.mcap").len() as f64 / float(&report["capture"]["samples"]), report)
+        let report = scratch
+            .run(&format!(
+                "record -d 10s -F {rate} --backend ebpf --format json -o x.mcap"
+            ))
+            .report();
+        (
+            scratch.read("x.mcap").len() as f64 / float(&report["capture"]["samples"]),
+            report,
+        )
     };
     let (fastest_bytes, report) = record("50k");
     let capture = &report["capture"];
@@ -170,8 +214,14 @@ pub fn highest_rate() {
         "8 bytes",
         Some(largest([bytes, fastest_bytes]) <= 8.0),
     );
-    let megabytes =
-        Machine { cpus: 256, duration_ns: 10 * SECOND, ..Machine::default() }.recording().len() as f64 / 1e6;
+    let megabytes = Machine {
+        cpus: 256,
+        duration_ns: 10 * SECOND,
+        ..Machine::default()
+    }
+    .recording()
+    .len() as f64
+        / 1e6;
     row(
         "The same for 10 s on 256 simulated CPUs",
         &format!("{megabytes:.1} MB"),

@@ -24,9 +24,13 @@ pub fn measure(command: &mut Command) -> (f64, f64) {
     let mut child = command.stdout(Stdio::null()).spawn().expect("it starts");
     loop {
         let status = fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
-        let high_water = status
-            .lines()
-            .find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse().ok());
+        let high_water = status.lines().find_map(|line| {
+            line.strip_prefix("VmHWM:")?
+                .trim()
+                .strip_suffix(" kB")?
+                .parse()
+                .ok()
+        });
         peak_kb = high_water.unwrap_or(peak_kb);
         if let Some(status) = child.try_wait().expect("it can be waited for") {
             assert!(status.success(), "{command:?}");
@@ -53,11 +57,13 @@ pub fn report() {
             BufWriter::new(File::create(scratch.path("x.mcap")).expect("the folder is writable")),
         );
         let runs = [(); 3].map(|()| measure(&mut scratch.command("report x.mcap")));
-        let (speed, megabytes) =
-            (millions as f64 / median(runs.map(|run| run.0)), median(runs.map(|run| run.1)));
-        let baseline = smaller
-            .replace(speed)
-            .map_or(String::new(), |smaller| format!("{:.2} times the speed at 10 million", speed / smaller));
+        let (speed, megabytes) = (
+            millions as f64 / median(runs.map(|run| run.0)),
+            median(runs.map(|run| run.1)),
+        );
+        let baseline = smaller.replace(speed).map_or(String::new(), |smaller| {
+            format!("{:.2} times the speed at 10 million", speed / smaller)
+        });
         let what = format!("`report` on {millions} million simulated samples");
         row(
             &what,
@@ -70,11 +76,16 @@ pub fn report() {
 }
 
 pub fn convert() {
-    let (scratch, machine) = (Scratch::with_recording(&Machine::default()), Machine::default());
-    let counters: Vec<Ticks> =
-        (0..10_000_000).map(|index| Ticks(machine.first_counter + 9_000_000 + index * 900)).collect();
+    let (scratch, machine) = (
+        Scratch::with_recording(&Machine::default()),
+        Machine::default(),
+    );
+    let counters: Vec<Ticks> = (0..10_000_000)
+        .map(|index| Ticks(machine.first_counter + 9_000_000 + index * 900))
+        .collect();
     for (name, count) in [("few", 100_000), ("many", counters.len())] {
-        let mut file = BufWriter::new(File::create(scratch.path(name)).expect("the folder is writable"));
+        let mut file =
+            BufWriter::new(File::create(scratch.path(name)).expect("the folder is writable"));
         counters[..count]
             .iter()
             .try_for_each(|counter| writeln!(file, "{counter}"))
@@ -85,13 +96,26 @@ pub fn convert() {
     let [mult, shift, offset] = ["mult", "shift", "offset_ns"].map(|key| int(&segment[key]));
     let from = |name: &str| File::open(scratch.path(name)).expect("it was just written");
     let ours = |name: &str| {
-        measure(scratch.command("convert x.mcap --from counter --to monotonic").stdin(from(name)))
+        measure(
+            scratch
+                .command("convert x.mcap --from counter --to monotonic")
+                .stdin(from(name)),
+        )
     };
-    let program =
-        format!("{{ printf \"%.0f\\n\", $1 * {} + {offset} }}", mult as f64 / (shift as f64).exp2());
-    let runs =
-        [(); 3].map(|()| (ours("many"), measure(scratch.program("awk").arg(&program).stdin(from("many"))).0));
-    let (seconds, awk_seconds) = (median(runs.map(|run| run.0.0)), median(runs.map(|run| run.1)));
+    let program = format!(
+        "{{ printf \"%.0f\\n\", $1 * {} + {offset} }}",
+        mult as f64 / (shift as f64).exp2()
+    );
+    let runs = [(); 3].map(|()| {
+        (
+            ours("many"),
+            measure(scratch.program("awk").arg(&program).stdin(from("many"))).0,
+        )
+    });
+    let (seconds, awk_seconds) = (
+        median(runs.map(|run| run.0.0)),
+        median(runs.map(|run| run.1)),
+    );
     let measured = format!(
         "{:.0} ns a line, {:.1} times faster; {:.0} MB for 10 million lines, {:.0} MB for 100,000",
         seconds * 100.0,
@@ -108,8 +132,13 @@ pub fn convert() {
     );
 
     // A slice that fits the cache, so that the arithmetic is what is timed.
-    let (slice, converter) =
-        (&counters[..16_384], machine.model().converter(Clock::Monotonic, None).expect("it has a model"));
+    let (slice, converter) = (
+        &counters[..16_384],
+        machine
+            .model()
+            .converter(Clock::Monotonic, None)
+            .expect("it has a model"),
+    );
     let mut times = Vec::with_capacity(slice.len());
     let mut each_ns = |convert: &dyn Fn(&mut Vec<Nanos>)| {
         let started = Instant::now();
@@ -119,17 +148,22 @@ pub fn convert() {
         }
         started.elapsed().as_secs_f64() * 1e9 / (200 * slice.len()) as f64
     };
-    #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "bare is the point")]
+    #[expect(
+        clippy::cast_possible_truncation,
+        clippy::cast_sign_loss,
+        reason = "bare is the point"
+    )]
     let bare = |times: &mut Vec<Nanos>| {
         let (mult, shift, offset) = black_box((mult as u64, shift as u32, offset as i64));
-        times.extend(
-            slice
-                .iter()
-                .map(|counter| Nanos(offset + ((u128::from(counter.0) * u128::from(mult)) >> shift) as i64)),
-        );
+        times.extend(slice.iter().map(|counter| {
+            Nanos(offset + ((u128::from(counter.0) * u128::from(mult)) >> shift) as i64)
+        }));
     };
     let runs = [(); 21].map(|()| {
-        (each_ns(&|times| converter.times(slice, times).expect("all are in range")), each_ns(&bare))
+        (
+            each_ns(&|times| converter.times(slice, times).expect("all are in range")),
+            each_ns(&bare),
+        )
     });
     let (ours, bare) = (median(runs.map(|run| run.0)), median(runs.map(|run| run.1)));
     row(

@@ -15,17 +15,24 @@ use crate::common::exact;
 fn values_come_in_every_form_from_arguments_or_a_stream() {
     let scratch = exact();
     assert_eq!(
-        scratch.run("convert x.csv --from TSC --to bpf 3000000002 0xB2D05E00").exits(0),
+        scratch
+            .run("convert x.csv --from TSC --to bpf 3000000002 0xB2D05E00")
+            .exits(0),
         "1001500000001\n1001500000000\n"
     );
     assert_eq!(
         scratch
-            .pipe("convert x.csv --from mono --to counter", "\u{feff}1001.5:\r\n\n# note\n1001500000001")
+            .pipe(
+                "convert x.csv --from mono --to counter",
+                "\u{feff}1001.5:\r\n\n# note\n1001500000001"
+            )
             .exits(0),
         "3000000000\n3000000002\n"
     );
     assert_eq!(
-        scratch.run("convert x.csv --from counter --to mono --seconds 3000000002").exits(0),
+        scratch
+            .run("convert x.csv --from counter --to mono --seconds 3000000002")
+            .exits(0),
         "1001.500000001\n"
     );
     let date = "1970-01-01T00:16:41.500000001Z";
@@ -37,7 +44,11 @@ fn values_come_in_every_form_from_arguments_or_a_stream() {
         date
     );
     assert_eq!(
-        scratch.run(&format!("convert x.csv --clock realtime --from realtime --to counter {date}")).exits(0),
+        scratch
+            .run(&format!(
+                "convert x.csv --clock realtime --from realtime --to counter {date}"
+            ))
+            .exits(0),
         "3000000002\n"
     );
 }
@@ -55,17 +66,34 @@ fn a_list_of_values_may_be_saved_as_a_table_may() {
 #[test]
 fn extrapolation_is_marked_and_its_bound_grows() {
     let scratch = exact();
-    let ran =
-        scratch.run("convert x.csv --from counter --to mono --format json 3000000000 6000000000 60000000000");
-    let lines: Vec<Report> = ran.exits(0).lines().map(|line| Report::parse(line.as_bytes())).collect();
-    assert_eq!((&lines[0]["input"], &lines[0]["output"]), (&"3000000000".into(), &"1001500000000".into()));
+    let ran = scratch.run(
+        "convert x.csv --from counter --to mono --format json 3000000000 6000000000 60000000000",
+    );
+    let lines: Vec<Report> = ran
+        .exits(0)
+        .lines()
+        .map(|line| Report::parse(line.as_bytes()))
+        .collect();
     assert_eq!(
-        lines.iter().map(|line| line["extrapolated"] == true).collect::<Vec<_>>(),
+        (&lines[0]["input"], &lines[0]["output"]),
+        (&"3000000000".into(), &"1001500000000".into())
+    );
+    assert_eq!(
+        lines
+            .iter()
+            .map(|line| line["extrapolated"] == true)
+            .collect::<Vec<_>>(),
         [false, true, true]
     );
-    assert!(lines.array_windows().all(|[near, far]| 2 * int(&near["bound_ns"]) < int(&far["bound_ns"])));
+    assert!(
+        lines
+            .array_windows()
+            .all(|[near, far]| 2 * int(&near["bound_ns"]) < int(&far["bound_ns"]))
+    );
     assert_mentions(
-        &scratch.run("convert x.csv --from counter --to mono 6000000000").stderr,
+        &scratch
+            .run("convert x.csv --from counter --to mono 6000000000")
+            .stderr,
         &["extrapolated 1 value"],
     );
 }
@@ -78,13 +106,19 @@ fn a_bad_value_stops_the_stream_at_its_line() {
         ("abc", "not a timestamp"),
         ("18446744073709551615", "63 bits"),
     ] {
-        let ran =
-            scratch.pipe("convert x.csv --from mono --to counter", format!("1001.5\n{value}\n1001.5\n"));
+        let ran = scratch.pipe(
+            "convert x.csv --from mono --to counter",
+            format!("1001.5\n{value}\n1001.5\n"),
+        );
         ran.refuses(&["line 2", cause]);
         assert_eq!(ran.stdout, "3000000000\n");
     }
-    scratch.run("convert x.csv --from counter --to mono 1.5").refuses(&["whole ticks"]);
-    scratch.run("convert x.csv --from counter --to tai 1").refuses(&["no model of tai", "monotonic"]);
+    scratch
+        .run("convert x.csv --from counter --to mono 1.5")
+        .refuses(&["whole ticks"]);
+    scratch
+        .run("convert x.csv --from counter --to tai 1")
+        .refuses(&["no model of tai", "monotonic"]);
     scratch
         .shell("ulimit -v 500000; clockcorr convert x.csv --from counter --to mono </dev/zero")
         .refuses(&["line 1", "longer than"]);
@@ -100,7 +134,11 @@ fn each_line_of_a_stream_is_answered_before_the_next_is_written() {
         .unwrap();
     writeln!(child.stdin.as_ref().unwrap(), "0").unwrap();
     assert_eq!(
-        BufReader::new(child.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap(),
+        BufReader::new(child.stdout.as_mut().unwrap())
+            .lines()
+            .next()
+            .unwrap()
+            .unwrap(),
         "1000000000000"
     );
     assert!(child.wait().unwrap().success());
@@ -110,7 +148,11 @@ fn each_line_of_a_stream_is_answered_before_the_next_is_written() {
 fn skewed_cpus_need_to_be_named() {
     let (scratch, machine) = (
         Scratch::default(),
-        Machine { clocksource: "hpet", skews: vec![(1, 2_400_013, 0.0)], ..Machine::default() },
+        Machine {
+            clocksource: "hpet",
+            skews: vec![(1, 2_400_013, 0.0)],
+            ..Machine::default()
+        },
     );
     scratch.write("x.mcap", machine.recording());
     let convert = |options: &str| {
@@ -125,7 +167,9 @@ fn skewed_cpus_need_to_be_named() {
         ["--cpu 0", "--cpu 1"].map(|cpu| convert(cpu).exits(0).trim().parse::<i64>().unwrap());
     assert!((first - second - MILLISECOND).abs() < 500);
     assert_eq!(
-        scratch.run("convert x.mcap --from mono --to realtime 3601.0").exits(0),
+        scratch
+            .run("convert x.mcap --from mono --to realtime 3601.0")
+            .exits(0),
         "1800000001000000000\n"
     );
 }

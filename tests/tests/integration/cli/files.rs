@@ -7,11 +7,19 @@ use crate::common::tiny;
 #[test]
 fn the_outputs_extension_chooses_the_format_unless_one_is_given() {
     let scratch = Scratch::with_recording(&tiny());
-    for (options, start) in
-        [("x.HTML", "<!DOCTYPE"), ("x.md", "## "), ("x.log", "PASS"), ("x.html --format json", "{")]
-    {
+    for (options, start) in [
+        ("x.HTML", "<!DOCTYPE"),
+        ("x.md", "## "),
+        ("x.log", "PASS"),
+        ("x.html --format json", "{"),
+    ] {
         scratch.run(&format!("report x.mcap -o {options}")).exits(0);
-        assert!(scratch.text(options.split(' ').next().unwrap()).starts_with(start), "{options}");
+        assert!(
+            scratch
+                .text(options.split(' ').next().unwrap())
+                .starts_with(start),
+            "{options}"
+        );
     }
 }
 
@@ -30,18 +38,28 @@ fn inputs_that_are_something_else_are_named() {
         scratch.write("x", bytes);
         scratch.run("report x").refuses(&["x: ", cause]);
     }
-    scratch.run("report missing").refuses(&["cannot open missing"]);
+    scratch
+        .run("report missing")
+        .refuses(&["cannot open missing"]);
     scratch.run("report .").refuses(&["directory"]);
 }
 
 #[test]
 fn input_past_a_limit_is_refused_under_a_memory_cap() {
     let scratch = Scratch::default();
-    let bomb = zstd::bulk::compress(&vec![0; 64 << 20], 1).unwrap().repeat(16);
+    let bomb = zstd::bulk::compress(&vec![0; 64 << 20], 1)
+        .unwrap()
+        .repeat(16);
     let chunk = |length: u64, expanded: u64| {
         let header = [length, 0, 0, expanded].map(u64::to_le_bytes).concat();
-        [b"\x89MCAP0\r\n\x06", &header[..], b"\0\0\0\0\x04\0\0\0zstd", &bomb.len().to_le_bytes(), &bomb]
-            .concat()
+        [
+            b"\x89MCAP0\r\n\x06",
+            &header[..],
+            b"\0\0\0\0\x04\0\0\0zstd",
+            &bomb.len().to_le_bytes(),
+            &bomb,
+        ]
+        .concat()
     };
     let length = 44 + bomb.len() as u64;
     for (bytes, cause) in [
@@ -51,17 +69,26 @@ fn input_past_a_limit_is_refused_under_a_memory_cap() {
         (b"counter,time_ns,cpu\n1,1,8192\n".to_vec(), "below 8192"),
     ] {
         scratch.write("x", bytes);
-        scratch.shell("ulimit -v 500000; clockcorr report x").refuses(&[cause]);
+        scratch
+            .shell("ulimit -v 500000; clockcorr report x")
+            .refuses(&[cause]);
     }
-    scratch.shell("ulimit -v 500000; clockcorr report /dev/zero").refuses(&["longer than"]);
+    scratch
+        .shell("ulimit -v 500000; clockcorr report /dev/zero")
+        .refuses(&["longer than"]);
 }
 
 #[test]
 fn a_closed_pipe_is_no_error_and_a_full_disk_is() {
     let scratch = Scratch::with_recording(&Machine::default());
     let ran = scratch.shell("clockcorr export --format csv x.mcap | head -n 1");
-    assert_eq!((ran.exits(0), ran.stderr.as_str()), ("counter,before_ns,after_ns,cpu\n", ""));
-    scratch.shell("clockcorr report x.mcap >/dev/full").refuses(&["No space left"]);
+    assert_eq!(
+        (ran.exits(0), ran.stderr.as_str()),
+        ("counter,before_ns,after_ns,cpu\n", "")
+    );
+    scratch
+        .shell("clockcorr report x.mcap >/dev/full")
+        .refuses(&["No space left"]);
     scratch
         .shell("ulimit -f 1; clockcorr report x.mcap --format html -o x.html")
         .refuses(&["cannot write x.html"]);

@@ -20,16 +20,33 @@ fn edited(machine: &Machine, edit: impl Fn(&mut Observation)) -> Report {
 
 #[test]
 fn a_healthy_machine_passes_every_check_that_has_evidence() {
-    let report = Machine { ptp_speed: Some(1.0), ..Machine::default() }.report();
-    assert!(items(&report["checks"]).iter().all(|check| check["status"] == "pass"), "{}", report.digest());
+    let report = Machine {
+        ptp_speed: Some(1.0),
+        ..Machine::default()
+    }
+    .report();
+    assert!(
+        items(&report["checks"])
+            .iter()
+            .all(|check| check["status"] == "pass"),
+        "{}",
+        report.digest()
+    );
     assert!(items(&report["findings"]).is_empty() && items(&report["events"]).is_empty());
-    assert_mentions(Machine::default().report().check("rate"), &["unavailable", "circular"]);
+    assert_mentions(
+        Machine::default().report().check("rate"),
+        &["unavailable", "circular"],
+    );
 }
 
 #[test]
 fn the_first_cpu_is_named_when_it_is_the_one_behind() {
-    let machine =
-        Machine { cpus: 4, clocksource: "hpet", skews: vec![(0, -3_840_000_000, 0.0)], ..Machine::default() };
+    let machine = Machine {
+        cpus: 4,
+        clocksource: "hpet",
+        skews: vec![(0, -3_840_000_000, 0.0)],
+        ..Machine::default()
+    };
     let report = machine.report();
     report.assert_only(&["cpu_sync"], &[]);
     report.finding("CPU 0 is 1.6 s behind all the others");
@@ -37,12 +54,22 @@ fn the_first_cpu_is_named_when_it_is_the_one_behind() {
         (int(&report["cpus"][0]["offset_ticks_min"])..=int(&report["cpus"][0]["offset_ticks_max"]))
             .contains(&3_840_000_000)
     );
-    assert_eq!(items(&report["models"]).iter().filter(|model| model["clock"] == "monotonic").count(), 4);
+    assert_eq!(
+        items(&report["models"])
+            .iter()
+            .filter(|model| model["clock"] == "monotonic")
+            .count(),
+        4
+    );
 }
 
 #[test]
 fn a_small_warp_fails_although_every_fit_agrees() {
-    let report = Machine { skews: vec![(1, 220, 0.0)], ..Machine::default() }.report();
+    let report = Machine {
+        skews: vec![(1, 220, 0.0)],
+        ..Machine::default()
+    }
+    .report();
     report.assert_only(&["cpu_sync"], &[]);
     assert_mentions(report.finding("CPU 1"), &["steady", "either may be"]);
     assert!(report["models"][0]["cpu"].is_null());
@@ -67,8 +94,12 @@ fn one_odd_cpu_of_many_keeps_true_bounds_at_any_offset() {
 #[test]
 fn a_skewed_cpu_keeps_true_bounds_even_with_few_samples_of_its_own() {
     for ticks in [600, 1200, 2000] {
-        let machine =
-            Machine { cpus: 256, duration_ns: SECOND, skews: vec![(77, ticks, 0.0)], ..Machine::default() };
+        let machine = Machine {
+            cpus: 256,
+            duration_ns: SECOND,
+            skews: vec![(77, ticks, 0.0)],
+            ..Machine::default()
+        };
         machine.report().assert_only(&["cpu_sync"], &[]);
     }
 }
@@ -93,7 +124,11 @@ fn an_offset_that_grows_is_said_to() {
 fn an_unreachable_cpu_is_reported_and_not_passed() {
     let report = edited(&Machine::default(), |event| {
         if let Observation::CpuSync(sync) = event {
-            *sync = CpuSync { offsets: Vec::new(), unreachable: [1].into_iter().collect(), ..sync.clone() };
+            *sync = CpuSync {
+                offsets: Vec::new(),
+                unreachable: [1].into_iter().collect(),
+                ..sync.clone()
+            };
         }
     });
     assert_mentions(report.check("cpu_sync"), &["unavailable", "CPU 1"]);
@@ -107,12 +142,28 @@ fn a_watchdog_verdict_from_long_ago_is_decoded() {
         "clocksource: 'tsc' cs_nsec: 496000000 cs_now: 9f00 cs_last: 1f00 mask: ffffffffffffffff",
     ];
     let extra = log
-        .map(|text| Observation::KernelLog(LogLine { logged: Nanos(2400 * SECOND), text: text.to_owned() }))
+        .map(|text| {
+            Observation::KernelLog(LogLine {
+                logged: Nanos(2400 * SECOND),
+                text: text.to_owned(),
+            })
+        })
         .into();
-    let report = Machine { clocksource: "acpi_pm", extra, ..Machine::default() }.report();
+    let report = Machine {
+        clocksource: "acpi_pm",
+        extra,
+        ..Machine::default()
+    }
+    .report();
     report.assert_only(&[], &["continuity"]);
-    assert_mentions(report.event("clocksource"), &["gained 1 ms on acpi_pm in 495 ms"]);
-    assert_mentions(report.finding("watchdog"), &["20 min before the run", "in step and free of jumps"]);
+    assert_mentions(
+        report.event("clocksource"),
+        &["gained 1 ms on acpi_pm in 495 ms"],
+    );
+    assert_mentions(
+        report.finding("watchdog"),
+        &["20 min before the run", "in step and free of jumps"],
+    );
 }
 
 #[test]
@@ -126,18 +177,35 @@ fn a_clocksource_switch_is_one_event_with_its_change_of_rate() {
 
 #[test]
 fn a_cloud_guest_gets_the_cause_the_values_to_use_and_the_pvclock_difference() {
-    let report = Machine { page_error_ns: None, ..Machine::default() }.report();
+    let report = Machine {
+        page_error_ns: None,
+        ..Machine::default()
+    }
+    .report();
     report.assert_healthy();
     assert!(report["userpage"].is_null());
-    assert_mentions(report.check("userpage"), &["unavailable", "paravirtual", "time_mult 89478485"]);
-    assert_mentions(report.check("kernel_conversion"), &["pass", "+3", "ppb against pvclock", "ms a day"]);
+    assert_mentions(
+        report.check("userpage"),
+        &["unavailable", "paravirtual", "time_mult 89478485"],
+    );
+    assert_mentions(
+        report.check("kernel_conversion"),
+        &["pass", "+3", "ppb against pvclock", "ms a day"],
+    );
 }
 
 #[test]
 fn a_page_with_wrong_numbers_fails_by_cpu() {
-    let report = Machine { page_error_ns: Some(-3 * MILLISECOND), ..Machine::default() }.report();
+    let report = Machine {
+        page_error_ns: Some(-3 * MILLISECOND),
+        ..Machine::default()
+    }
+    .report();
     report.assert_only(&["userpage"], &[]);
-    assert_mentions(report.finding("Predicted minus real"), &["ms on CPU 0", "ms on CPU 1"]);
+    assert_mentions(
+        report.finding("Predicted minus real"),
+        &["ms on CPU 0", "ms on CPU 1"],
+    );
     assert!((int(&report["comparisons"][0]["difference_ns"]) - 3_000_000).abs() < 100);
 }
 
@@ -152,7 +220,10 @@ fn a_page_withdrawn_mid_run_warns() {
 fn a_wrong_time_offset_fails_self_monitoring() {
     let report = edited(&Machine::default(), |event| {
         if let Observation::Userpage(reading) = event {
-            reading.self_check.iter_mut().for_each(|check| check.read.enabled_ns += 40_000);
+            reading
+                .self_check
+                .iter_mut()
+                .for_each(|check| check.read.enabled_ns += 40_000);
         }
     });
     report.assert_only(&["userpage"], &[]);
@@ -161,12 +232,22 @@ fn a_wrong_time_offset_fails_self_monitoring() {
 
 #[test]
 fn a_vdso_that_disagrees_with_the_fit_fails() {
-    Machine { vdso_error_ns: 400, ..Machine::default() }.report().assert_only(&["kernel_conversion"], &[]);
+    Machine {
+        vdso_error_ns: 400,
+        ..Machine::default()
+    }
+    .report()
+    .assert_only(&["kernel_conversion"], &[]);
 }
 
 #[test]
 fn a_bpf_clock_at_double_speed_is_one_finding() {
-    let report = Machine { bpf_speed: 2.0, duration_ns: SECOND / 2, ..Machine::default() }.unchecked_report();
+    let report = Machine {
+        bpf_speed: 2.0,
+        duration_ns: SECOND / 2,
+        ..Machine::default()
+    }
+    .unchecked_report();
     report.assert_only(&["kernel_conversion", "bpf_clock"], &[]);
     assert_mentions(report.finding("BPF clock"), &["measured 500 ms as 1 s"]);
 }
@@ -186,21 +267,40 @@ fn a_bpf_clock_that_steps_back_fails() {
 
 #[test]
 fn the_offsets_between_all_clocks_are_stated() {
-    let report = Machine { slept_ns: 7200 * SECOND, ..Machine::default() }.report();
+    let report = Machine {
+        slept_ns: 7200 * SECOND,
+        ..Machine::default()
+    }
+    .report();
     report.assert_healthy();
     let offset = |clock: &str| {
-        int(&items(&report["offsets"]).iter().find(|offset| offset["clock"] == clock).unwrap()["offset_ns"])
+        int(&items(&report["offsets"])
+            .iter()
+            .find(|offset| offset["clock"] == clock)
+            .unwrap()["offset_ns"])
     };
     assert!((offset("monotonic_raw") + 20_500_000_000).abs() < 50);
-    assert_eq!((offset("boottime"), offset("tai") - offset("realtime")), (7_200_000_000_000, 37_000_000_000));
-    assert_mentions(report.finding("BOOTTIME is 2 h ahead"), &["bpf_ktime_get_boot_ns"]);
+    assert_eq!(
+        (offset("boottime"), offset("tai") - offset("realtime")),
+        (7_200_000_000_000, 37_000_000_000)
+    );
+    assert_mentions(
+        report.finding("BOOTTIME is 2 h ahead"),
+        &["bpf_ktime_get_boot_ns"],
+    );
 }
 
 #[test]
 fn a_time_namespace_is_named_with_its_offset() {
-    let time_namespace =
-        Some(TimeNamespace { monotonic_ns: Span(3 * 86_400 * SECOND), boottime_ns: Span(0) });
-    let report = Machine { time_namespace, ..Machine::default() }.report();
+    let time_namespace = Some(TimeNamespace {
+        monotonic_ns: Span(3 * 86_400 * SECOND),
+        boottime_ns: Span(0),
+    });
+    let report = Machine {
+        time_namespace,
+        ..Machine::default()
+    }
+    .report();
     report.assert_only(&[], &["bpf_clock"]);
     assert_mentions(report.finding("time namespace"), &["+3 days"]);
 }
@@ -216,24 +316,46 @@ fn a_wrong_arm64_frequency_saturates_ntp_and_shows_against_a_reference() {
     alone.assert_only(&["ntp"], &[]);
     alone.finding("saturated");
     assert_mentions(alone.check("rate"), &["unavailable", "circular"]);
-    let with_reference = Machine { ptp_speed: Some(1.0), ..machine }.report();
+    let with_reference = Machine {
+        ptp_speed: Some(1.0),
+        ..machine
+    }
+    .report();
     with_reference.assert_only(&["rate", "ntp"], &[]);
     assert_mentions(with_reference.finding("-1062 ppm"), &["cannot prove"]);
 }
 
 #[test]
 fn wrong_calibration_shows_against_a_device_or_another_clocksource() {
-    let machine = Machine { hz: 2_400_000_000.0, declared_hz: 2_406_000_000.0, ..Machine::default() };
+    let machine = Machine {
+        hz: 2_400_000_000.0,
+        declared_hz: 2_406_000_000.0,
+        ..Machine::default()
+    };
     machine.report().assert_healthy();
-    Machine { ptp_speed: Some(1.0), ..machine.clone() }.report().assert_only(&["rate"], &[]);
-    let on_hpet = Machine { clocksource: "hpet", ..machine }.report();
+    Machine {
+        ptp_speed: Some(1.0),
+        ..machine.clone()
+    }
+    .report()
+    .assert_only(&["rate"], &[]);
+    let on_hpet = Machine {
+        clocksource: "hpet",
+        ..machine
+    }
+    .report();
     on_hpet.assert_only(&["userpage", "rate"], &[]);
     on_hpet.finding("-2494 ppm");
 }
 
 #[test]
 fn a_reference_that_is_outvoted_is_the_one_blamed() {
-    let report = Machine { clocksource: "hpet", ptp_speed: Some(2.5), ..Machine::default() }.report();
+    let report = Machine {
+        clocksource: "hpet",
+        ptp_speed: Some(2.5),
+        ..Machine::default()
+    }
+    .report();
     report.assert_only(&[], &["rate"]);
     report.finding("ptp0 is the likely one");
 }
@@ -242,7 +364,10 @@ fn a_reference_that_is_outvoted_is_the_one_blamed() {
 fn a_daemon_that_steers_too_hard_is_blamed_and_the_counter_is_not() {
     let report = Machine::with(&[(0, Fault::Steer { ppb: 7e7 })]).report();
     report.assert_only(&["ntp"], &[]);
-    assert_mentions(report.finding("+7%"), &["tick 10700", "freq", "counter is not"]);
+    assert_mentions(
+        report.finding("+7%"),
+        &["tick 10700", "freq", "counter is not"],
+    );
 }
 
 #[test]
@@ -261,34 +386,70 @@ fn unstable_counter_bits_fail_with_raw_readings_and_leave_the_fit_alone() {
         backward_steps: 3,
         examples: vec![readings],
     })];
-    let faults = Machine::with(&[(1000, Fault::BadRead(-2048)), (2500, Fault::BadRead(1 << 52))]).faults;
-    let report = Machine { extra, faults: faults.clone(), ..Machine::arm(24e6) }.report();
+    let faults = Machine::with(&[
+        (1000, Fault::BadRead(-2048)),
+        (2500, Fault::BadRead(1 << 52)),
+    ])
+    .faults;
+    let report = Machine {
+        extra,
+        faults: faults.clone(),
+        ..Machine::arm(24e6)
+    }
+    .report();
     report.assert_only(&["counter_glitch"], &[]);
     assert_mentions(
         report.check("counter_glitch"),
-        &["0x107fe 0x107ff 0x10000 0x10801", "2047 ticks", "years off the line"],
+        &[
+            "0x107fe 0x107ff 0x10000 0x10801",
+            "2047 ticks",
+            "years off the line",
+        ],
     );
-    assert_eq!((report.segments("monotonic").len(), int(&report["capture"]["rejected"])), (1, 2));
+    assert_eq!(
+        (
+            report.segments("monotonic").len(),
+            int(&report["capture"]["rejected"])
+        ),
+        (1, 2)
+    );
     // Too rare for the scan to catch, they still show among the samples.
-    Machine { faults, ..Machine::default() }.report().assert_only(&["counter_glitch"], &[]);
+    Machine {
+        faults,
+        ..Machine::default()
+    }
+    .report()
+    .assert_only(&["counter_glitch"], &[]);
 }
 
 #[test]
 fn a_counter_moved_by_a_migration_starts_a_new_segment() {
     for ticks in [-4_800_000_000, 2_400_000, 1 << 50] {
-        let report =
-            Machine { clocksource: "hpet", ..Machine::with(&[(2500, Fault::CounterJump(ticks))]) }.report();
+        let report = Machine {
+            clocksource: "hpet",
+            ..Machine::with(&[(2500, Fault::CounterJump(ticks))])
+        }
+        .report();
         report.assert_only(&["continuity"], &[]);
         assert_eq!(
-            (items(&report["events"]).len(), report.segments("monotonic").len()),
+            (
+                items(&report["events"]).len(),
+                report.segments("monotonic").len()
+            ),
             (1, 2),
             "{}",
             report.digest()
         );
         let jump = report.event("counter_jump");
-        assert!((int(&jump["size_ns"]) as f64 / (ticks as f64 / 2.400_013) - 1.0).abs() < 1e-3, "{jump}");
+        assert!(
+            (int(&jump["size_ns"]) as f64 / (ticks as f64 / 2.400_013) - 1.0).abs() < 1e-3,
+            "{jump}"
+        );
         assert!((int(&jump["earliest_ns"])..=int(&jump["latest_ns"])).contains(&2_500_000_000));
-        assert!(int(&jump["latest_ns"]) - int(&jump["earliest_ns"]) < 1_000_000, "{jump}");
+        assert!(
+            int(&jump["latest_ns"]) - int(&jump["earliest_ns"]) < 1_000_000,
+            "{jump}"
+        );
     }
 }
 
@@ -302,23 +463,39 @@ fn a_suspend_a_step_and_hotplug_are_explained_and_pass() {
     ];
     let report = Machine::with(&faults).report();
     report.assert_healthy();
-    let kinds: Vec<_> = items(&report["events"]).iter().map(|event| &event["kind"]).collect();
+    let kinds: Vec<_> = items(&report["events"])
+        .iter()
+        .map(|event| &event["kind"])
+        .collect();
     assert_eq!(kinds, ["cpu_offline", "cpu_online", "step", "suspend"]);
     assert_eq!(
-        (int(&report.event("step")["size_ns"]), int(&report.event("suspend")["size_ns"])),
+        (
+            int(&report.event("step")["size_ns"]),
+            int(&report.event("suspend")["size_ns"])
+        ),
         (-5_000_000_000, 1_000_000_000)
     );
-    assert_eq!(["monotonic", "boottime", "realtime"].map(|clock| report.segments(clock).len()), [2, 2, 3]);
+    assert_eq!(
+        ["monotonic", "boottime", "realtime"].map(|clock| report.segments(clock).len()),
+        [2, 2, 3]
+    );
 }
 
 #[test]
 fn throttling_is_told_from_a_gap_of_unknown_cause() {
-    let missed =
-        int(&Machine::with(&[(1000, Fault::Throttle(100 * MILLISECOND))]).report()["capture"]["missed"]);
+    let missed = int(
+        &Machine::with(&[(1000, Fault::Throttle(100 * MILLISECOND))]).report()["capture"]["missed"],
+    );
     assert!((198..=200).contains(&missed), "{missed}");
-    let report = Machine::with(&[(500, Fault::Throttle(SECOND / 2)), (2000, Fault::Stall(SECOND))]).report();
+    let report = Machine::with(&[
+        (500, Fault::Throttle(SECOND / 2)),
+        (2000, Fault::Stall(SECOND)),
+    ])
+    .report();
     report.assert_healthy();
-    let [throttled, stalled] = report.events("gap")[..] else { panic!("{}", report.digest()) };
+    let [throttled, stalled] = report.events("gap")[..] else {
+        panic!("{}", report.digest())
+    };
     assert_mentions(throttled, &["throttled"]);
     assert_mentions(stalled, &["unknown"]);
     assert_eq!(report.segments("monotonic").len(), 1);
@@ -326,21 +503,37 @@ fn throttling_is_told_from_a_gap_of_unknown_cause() {
 
 #[test]
 fn too_little_evidence_warns() {
-    Machine { period_ns: SECOND, ..Machine::default() }.unchecked_report().assert_only(&[], &["sampling"]);
+    Machine {
+        period_ns: SECOND,
+        ..Machine::default()
+    }
+    .unchecked_report()
+    .assert_only(&[], &["sampling"]);
 }
 
 #[test]
 fn a_stuck_stepped_or_vanished_ptp_device_leaves_the_rest_standing() {
-    let stuck = Machine { ptp_speed: Some(0.0), ..Machine::default() }.report();
+    let stuck = Machine {
+        ptp_speed: Some(0.0),
+        ..Machine::default()
+    }
+    .report();
     stuck.assert_only(&[], &["rate"]);
     stuck.finding("ptp0 did not advance");
 
-    let stepped =
-        Machine { ptp_speed: Some(1.0), ..Machine::with(&[(2005, Fault::PtpStep(-SECOND))]) }.report();
+    let stepped = Machine {
+        ptp_speed: Some(1.0),
+        ..Machine::with(&[(2005, Fault::PtpStep(-SECOND))])
+    }
+    .report();
     stepped.assert_healthy();
     assert_mentions(stepped.event("step"), &["ptp0 stepped by -1 s"]);
 
-    let vanished = Machine { ptp_speed: Some(1.0), ..Machine::with(&[(2000, Fault::PtpVanish)]) }.report();
+    let vanished = Machine {
+        ptp_speed: Some(1.0),
+        ..Machine::with(&[(2000, Fault::PtpVanish)])
+    }
+    .report();
     vanished.assert_only(&[], &["rate"]);
     vanished.finding("No such device");
     assert!(int(&vanished.segments("ptp0")[0]["samples"]) >= 199);

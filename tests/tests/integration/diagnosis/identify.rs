@@ -10,41 +10,73 @@ use clockcorr_tests::{
 
 #[test]
 fn identify_ranks_clocks_and_units_and_admits_ties() {
-    let (scratch, machine) = (Scratch::default(), Machine { slept_ns: 500 * SECOND, ..Machine::default() });
+    let (scratch, machine) = (
+        Scratch::default(),
+        Machine {
+            slept_ns: 500 * SECOND,
+            ..Machine::default()
+        },
+    );
     scratch.write("x.mcap", machine.recording());
     let truth = Truth::new(&machine);
     let best = |value: String| {
         let found = Report::parse(
-            scratch.run(&format!("identify {value} --recording x.mcap --format json")).exits(0).as_bytes(),
+            scratch
+                .run(&format!(
+                    "identify {value} --recording x.mcap --format json"
+                ))
+                .exits(0)
+                .as_bytes(),
         );
         let candidates = items(&found["candidates"]);
         assert!(
-            (int(&candidates[0]["wall_ns"]) - i128::from(truth.read(Clock::Realtime, 2e9, 0).0)).abs()
+            (int(&candidates[0]["wall_ns"]) - i128::from(truth.read(Clock::Realtime, 2e9, 0).0))
+                .abs()
                 < SECOND.into()
         );
-        let count = candidates.iter().filter(|candidate| candidate["tied"] == true).count().max(1);
+        let count = candidates
+            .iter()
+            .filter(|candidate| candidate["tied"] == true)
+            .count()
+            .max(1);
         candidates[..count]
             .iter()
-            .map(|candidate| format!("{} {}", candidate["clock"], candidate["unit"]).replace('"', ""))
+            .map(|candidate| {
+                format!("{} {}", candidate["clock"], candidate["unit"]).replace('"', "")
+            })
             .collect::<Vec<_>>()
     };
     let read = |clock| truth.read(clock, 2e9, 0).0;
-    assert_eq!(best(read(Clock::MonotonicRaw).to_string()), ["monotonic_raw ns"]);
-    assert_eq!(best((read(Clock::Boottime) / 1000).to_string()), ["boottime us"]);
-    assert_eq!(best((read(Clock::Realtime) / MILLISECOND).to_string()), ["realtime ms"]);
+    assert_eq!(
+        best(read(Clock::MonotonicRaw).to_string()),
+        ["monotonic_raw ns"]
+    );
+    assert_eq!(
+        best((read(Clock::Boottime) / 1000).to_string()),
+        ["boottime us"]
+    );
+    assert_eq!(
+        best((read(Clock::Realtime) / MILLISECOND).to_string()),
+        ["realtime ms"]
+    );
     assert_eq!(best(truth.counter(2e9, 0).to_string()), ["counter ticks"]);
     assert_eq!(best("3602.000011".to_owned()), ["monotonic s", "perf s"]);
     assert_mentions(
         scratch.run("identify 3602.0 --recording x.mcap").exits(0),
         &["cannot be told apart", "2027-01-15T"],
     );
-    assert_mentions(scratch.run("identify -5 --recording x.mcap").exits(0), &["no plausible reading"]);
+    assert_mentions(
+        scratch.run("identify -5 --recording x.mcap").exits(0),
+        &["no plausible reading"],
+    );
 }
 
 #[test]
 fn identify_knows_this_machines_wall_clock() {
     assert_mentions(
-        Scratch::default().shell("clockcorr identify $(date +%s%6N) | head -n 3").exits(0),
+        Scratch::default()
+            .shell("clockcorr identify $(date +%s%6N) | head -n 3")
+            .exits(0),
         &["realtime in us"],
     );
 }

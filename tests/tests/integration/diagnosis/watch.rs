@@ -9,8 +9,11 @@ use clockcorr_tests::{
 
 /// The log, and the events of each recording with whether it was kept.
 fn watch(machine: &Machine) -> (Vec<String>, Vec<(bool, Vec<Observation>)>) {
-    let mut watcher =
-        Watcher::new(Pace { window: Span(30 * SECOND), judging: Span(SECOND), overlap_samples: 10_000 });
+    let mut watcher = Watcher::new(Pace {
+        window: Span(30 * SECOND),
+        judging: Span(SECOND),
+        overlap_samples: 10_000,
+    });
     let (mut log, mut recordings) = (Vec::new(), vec![(false, Vec::new())]);
     for event in machine.events() {
         // A recorder's rounds each begin with a poll.
@@ -51,13 +54,19 @@ fn a_fault_is_told_once_and_kept_whole_wherever_it_falls_among_the_recordings() 
                 .iter()
                 .filter(|line| !line.starts_with("check") && !line.starts_with("watching"))
                 .collect();
-            assert!(events.len() == 1 && events[0].starts_with(kind), "at {at_ms}: {log:#?}");
+            assert!(
+                events.len() == 1 && events[0].starts_with(kind),
+                "at {at_ms}: {log:#?}"
+            );
             assert_eq!(
                 log.iter().filter(|line| line.starts_with("check")).count(),
                 if kind == "counter_jump" { 2 } else { 0 },
                 "{log:#?}"
             );
-            let kept: Vec<_> = recordings.into_iter().filter(|(is_kept, _)| *is_kept).collect();
+            let kept: Vec<_> = recordings
+                .into_iter()
+                .filter(|(is_kept, _)| *is_kept)
+                .collect();
             assert_eq!(kept.len(), 1);
             Report::parse(model(kept[0].1.clone()).report_json().as_bytes()).event(kind);
         }
@@ -67,10 +76,26 @@ fn a_fault_is_told_once_and_kept_whole_wherever_it_falls_among_the_recordings() 
 #[test]
 fn a_time_daemon_is_not_worth_a_line_and_a_lasting_fault_only_one() {
     let steering: Vec<_> = (0..60)
-        .map(|index| (index * 2000, Fault::Steer { ppb: 20_000.0 + 900.0 * (index % 3) as f64 }))
+        .map(|index| {
+            (
+                index * 2000,
+                Fault::Steer {
+                    ppb: 20_000.0 + 900.0 * (index % 3) as f64,
+                },
+            )
+        })
         .collect();
-    assert_eq!(watch(&for_two_minutes(&steering)).0, ["watching: PASS, 8 of 9 checked"]);
-    let (log, recordings) = watch(&Machine { skews: vec![(1, 50_000, 0.0)], ..for_two_minutes(&[]) });
-    assert!(log.len() == 2 && log[1].starts_with("check cpu_sync fail"), "{log:#?}");
+    assert_eq!(
+        watch(&for_two_minutes(&steering)).0,
+        ["watching: PASS, 8 of 9 checked"]
+    );
+    let (log, recordings) = watch(&Machine {
+        skews: vec![(1, 50_000, 0.0)],
+        ..for_two_minutes(&[])
+    });
+    assert!(
+        log.len() == 2 && log[1].starts_with("check cpu_sync fail"),
+        "{log:#?}"
+    );
     assert!(recordings.len() > 2 && recordings[1..].iter().all(|(is_kept, _)| !is_kept));
 }

@@ -12,8 +12,9 @@ fn recorder(scratch: &Scratch) -> Daemon {
     // The tests themselves may run under nohup.
     let mut command = scratch.program("env");
     command.arg("--default-signal").arg(binary());
-    let daemon =
-        Daemon::start(command.args("record -d 1h --backend user --format json -o x.mcap".split(' ')));
+    let daemon = Daemon::start(
+        command.args("record -d 1h --backend user --format json -o x.mcap".split(' ')),
+    );
     scratch.wait_for_samples("x.mcap", 500);
     daemon
 }
@@ -23,11 +24,19 @@ fn a_replay_gives_the_very_report_that_the_run_gave() {
     let scratch = Scratch::default();
     let ran = scratch.run("record -d 1s --backend user --format json");
     let report = ran.report();
-    let [name] = &scratch.names()[..] else { panic!("{:?}", scratch.names()) };
-    assert!(name.starts_with("clockcorr-20") && ran.stderr.contains(name), "{ran:?}");
+    let [name] = &scratch.names()[..] else {
+        panic!("{:?}", scratch.names())
+    };
+    assert!(
+        name.starts_with("clockcorr-20") && ran.stderr.contains(name),
+        "{ran:?}"
+    );
     assert_eq!(scratch.report(name), report);
     assert_eq!(
-        (&report["capture"]["backend"], &report["capture"]["truncated"]),
+        (
+            &report["capture"]["backend"],
+            &report["capture"]["truncated"]
+        ),
         (&"user".into(), &false.into())
     );
     for clock in ["monotonic", "monotonic_raw", "boottime", "realtime", "tai"] {
@@ -50,7 +59,9 @@ fn bad_arguments_are_refused_before_anything_is_written() {
         ("--ptp /dev/null", "not a PTP clock"),
         ("-- ./no-such-program", "cannot run"),
     ] {
-        scratch.run(&format!("record --backend user {arguments}")).refuses(&[cause]);
+        scratch
+            .run(&format!("record --backend user {arguments}"))
+            .refuses(&[cause]);
         assert_eq!(scratch.names(), [""; 0], "{arguments}");
     }
 }
@@ -61,11 +72,17 @@ fn a_file_is_replaced_only_by_force_and_a_link_is_never_followed() {
     scratch.write("precious", "mine");
     std::os::unix::fs::symlink("precious", scratch.path("link")).unwrap();
     for name in ["precious", "link"] {
-        scratch.run(&format!("record -d 100ms --backend user -o {name}")).refuses(&["--force"]);
+        scratch
+            .run(&format!("record -d 100ms --backend user -o {name}"))
+            .refuses(&["--force"]);
     }
-    scratch.run("record -d 100ms --backend user --format json --force -o link").report();
+    scratch
+        .run("record -d 100ms --backend user --format json --force -o link")
+        .report();
     assert_eq!(scratch.text("precious"), "mine");
-    scratch.run("report link -o link").refuses(&["it is an input"]);
+    scratch
+        .run("report link -o link")
+        .refuses(&["it is an input"]);
 }
 
 #[test]
@@ -74,7 +91,9 @@ fn without_privileges_it_falls_back_and_says_how_to_get_ebpf() {
     let ran = scratch.shell("$NOBODY clockcorr record -d 300ms --format json");
     assert_eq!(ran.report()["capture"]["backend"], "user");
     assert_mentions(&ran.stderr, &["userspace threads", "sudo clockcorr record"]);
-    scratch.shell("$NOBODY clockcorr record --backend ebpf").refuses(&["sudo clockcorr record"]);
+    scratch
+        .shell("$NOBODY clockcorr record --backend ebpf")
+        .refuses(&["sudo clockcorr record"]);
 }
 
 #[test]
@@ -116,18 +135,21 @@ fn a_stopped_recorder_reports_a_gap_and_no_jump() {
 #[test]
 fn a_full_disk_ends_it_with_a_report_and_a_readable_file() {
     let scratch = Scratch::default();
-    let ran = scratch.shell("ulimit -f 40; clockcorr record -d 1h --backend user --format json -o x.mcap");
+    let ran = scratch
+        .shell("ulimit -f 40; clockcorr record -d 1h --backend user --format json -o x.mcap");
     ran.refuses(&["cannot write x.mcap", "readable"]);
     assert!(int(&Report::parse(ran.stdout.as_bytes())["capture"]["samples"]) > 0);
     assert_eq!(scratch.report("x.mcap")["capture"]["truncated"], true);
-    scratch.run("record --backend user -o /dev/full").refuses(&["No space left"]);
+    scratch
+        .run("record --backend user -o /dev/full")
+        .refuses(&["No space left"]);
 }
 
 #[test]
 fn a_command_sets_the_length_keeps_out_of_the_json_and_has_its_failure_reported() {
     let scratch = Scratch::default();
-    let ran =
-        scratch.shell("clockcorr record --backend user --format json -- sh -c 'echo chatter; sleep 0.3'");
+    let ran = scratch
+        .shell("clockcorr record --backend user --format json -- sh -c 'echo chatter; sleep 0.3'");
     assert!(int(&ran.report()["capture"]["duration_ns"]) >= 300_000_000);
     assert_mentions(&ran.stderr, &["chatter"]);
 
@@ -140,25 +162,37 @@ fn a_command_sets_the_length_keeps_out_of_the_json_and_has_its_failure_reported(
         .report();
     let process = format!("/proc/{}", scratch.text("pid").trim());
     wait_until("the command has been ended", || {
-        fs::read_to_string(format!("{process}/cmdline")).unwrap_or_default().is_empty()
+        fs::read_to_string(format!("{process}/cmdline"))
+            .unwrap_or_default()
+            .is_empty()
     });
 }
 
 #[test]
 fn two_recorders_at_once_get_a_file_each() {
     let scratch = Scratch::default();
-    let children =
-        [(); 2].map(|()| scratch.command("record -d 500ms --backend user --format json").spawn().unwrap());
+    let children = [(); 2].map(|()| {
+        scratch
+            .command("record -d 500ms --backend user --format json")
+            .spawn()
+            .unwrap()
+    });
     let reports = children.map(|child| Ran::from(child.wait_with_output().unwrap()).report());
     let names = scratch.names();
     assert_eq!(names.len(), 2);
-    assert!(names.iter().all(|name| reports.contains(&scratch.report(name))));
+    assert!(
+        names
+            .iter()
+            .all(|name| reports.contains(&scratch.report(name)))
+    );
 }
 
 #[test]
 fn a_low_descriptor_limit_is_raised_or_named() {
     let scratch = Scratch::default();
-    scratch.shell("ulimit -Sn 16; $NOBODY clockcorr record -d 200ms --backend user --format json").report();
+    scratch
+        .shell("ulimit -Sn 16; $NOBODY clockcorr record -d 200ms --backend user --format json")
+        .report();
     scratch
         .shell("ulimit -n 16; $NOBODY clockcorr record --backend user")
         .refuses(&["open files", "ulimit -n"]);
@@ -167,14 +201,24 @@ fn a_low_descriptor_limit_is_raised_or_named() {
 #[test]
 fn a_recording_does_not_name_the_machine() {
     let scratch = Scratch::default();
-    scratch.run("record -d 200ms --backend user --format json -o x.mcap").report();
+    scratch
+        .run("record -d 200ms --backend user --format json -o x.mcap")
+        .report();
     let mut text = String::new();
     clockcorr::internals::read_recording(scratch.read("x.mcap").as_slice(), |event| {
         text.extend([format!("{event:?}")]);
     })
     .unwrap();
-    assert_mentions(&text, &[fs::read_to_string("/proc/sys/kernel/osrelease").unwrap().trim()]);
-    for file in ["/proc/sys/kernel/hostname", "/proc/sys/kernel/random/boot_id"] {
+    assert_mentions(
+        &text,
+        &[fs::read_to_string("/proc/sys/kernel/osrelease")
+            .unwrap()
+            .trim()],
+    );
+    for file in [
+        "/proc/sys/kernel/hostname",
+        "/proc/sys/kernel/random/boot_id",
+    ] {
         let secret = fs::read_to_string(file).unwrap();
         assert!(!text.contains(&format!("\"{}", secret.trim())), "{file}");
     }

@@ -9,8 +9,18 @@ fn a_bundle_reads_back_as_its_input_did() {
     for input in ["x.csv --clock tai --counter-hz 2.4G", "x.mcap"] {
         let report = scratch.report(&format!("{input} --bundle x.zip"));
         assert_eq!(scratch.report("x.zip"), report);
-        assert_eq!(scratch.pipe("report - --format json", scratch.read("x.zip")).report(), report);
+        assert_eq!(
+            scratch
+                .pipe("report - --format json", scratch.read("x.zip"))
+                .report(),
+            report
+        );
     }
-    assert_mentions(scratch.run("diff x.zip x.mcap").exits(0), &["No differences"]);
-    scratch.run("report x.mcap --bundle x.mcap").refuses(&["it is an input"]);
+    assert_mentions(
+        scratch.run("diff x.zip x.mcap").exits(0),
+        &["No differences"],
+    );
+    scratch
+        .run("report x.mcap --bundle x.mcap")
+        .refuses(&["it is an input"]);
 }

@@ -15,13 +15,20 @@ use crate::common::{assert_snapshot, tiny};
 
 #[test]
 fn a_recording_cut_at_any_byte_gives_a_true_start_and_says_so() {
-    let (bytes, whole): (Vec<u8>, Vec<Observation>) = (tiny().recording(), tiny().events().collect());
+    let (bytes, whole): (Vec<u8>, Vec<Observation>) =
+        (tiny().recording(), tiny().events().collect());
     let mut most = 0;
     for length in 0..bytes.len() {
         let mut events = Vec::new();
         let damage = read_recording(&bytes[..length], |event| events.push(event));
-        assert!(whole.starts_with(&events) && events.len() >= most, "at {length}");
-        assert!(damage.map_or(events.is_empty(), |damage| damage.is_some()), "at {length}");
+        assert!(
+            whole.starts_with(&events) && events.len() >= most,
+            "at {length}"
+        );
+        assert!(
+            damage.map_or(events.is_empty(), |damage| damage.is_some()),
+            "at {length}"
+        );
         most = events.len();
     }
     assert_eq!(most, whole.len());
@@ -29,7 +36,8 @@ fn a_recording_cut_at_any_byte_gives_a_true_start_and_says_so() {
 
 #[test]
 fn a_flipped_bit_costs_one_chunk_at_most_and_never_alters_an_event() {
-    let (mut bytes, whole): (Vec<u8>, Vec<Observation>) = (tiny().recording(), tiny().events().collect());
+    let (mut bytes, whole): (Vec<u8>, Vec<Observation>) =
+        (tiny().recording(), tiny().events().collect());
     for at in 0..bytes.len() {
         bytes[at] ^= 1 << (at % 8);
         let (mut expected, mut count) = (whole.iter(), 0);
@@ -39,7 +47,10 @@ fn a_flipped_bit_costs_one_chunk_at_most_and_never_alters_an_event() {
         });
         match damage {
             Ok(damage) => {
-                assert!(count == whole.len() || (damage.is_some() && count + 32 >= whole.len()), "at {at}");
+                assert!(
+                    count == whole.len() || (damage.is_some() && count + 32 >= whole.len()),
+                    "at {at}"
+                );
             }
             Err(error) => assert_mentions(&error, &["format version"]),
         }
@@ -53,8 +64,14 @@ fn a_recording_that_lost_its_first_chunk_still_has_its_model() {
     bytes[300] ^= 1;
     let model = Model::read(bytes.as_slice(), &TableOptions::default()).unwrap();
     let report = Report::parse(model.report_json().as_bytes());
-    assert!(model.damage().is_some() && int(&report["capture"]["duration_ns"]) < 5 * i128::from(SECOND));
-    assert!(int(&report["capture"]["samples"]) > 6000, "{}", report.digest());
+    assert!(
+        model.damage().is_some() && int(&report["capture"]["duration_ns"]) < 5 * i128::from(SECOND)
+    );
+    assert!(
+        int(&report["capture"]["samples"]) > 6000,
+        "{}",
+        report.digest()
+    );
     report.assert_only(&[], &["sampling"]);
 }
 
@@ -63,14 +80,37 @@ fn a_recording_of_format_version_1_opens_whole() {
     let path = repository().join("tests/fixtures/format-1.mcap");
     let mut kinds = std::collections::BTreeMap::new();
     let count = |event: Observation| {
-        *kinds.entry(format!("{event:?}").split(['(', ' ']).next().unwrap().to_owned()).or_insert(0) += 1;
+        *kinds
+            .entry(
+                format!("{event:?}")
+                    .split(['(', ' '])
+                    .next()
+                    .unwrap()
+                    .to_owned(),
+            )
+            .or_insert(0) += 1;
     };
-    assert_eq!(read_recording(std::fs::File::open(&path).unwrap(), count).unwrap(), None);
+    assert_eq!(
+        read_recording(std::fs::File::open(&path).unwrap(), count).unwrap(),
+        None
+    );
     let report = Report::parse(Model::load(path).unwrap().report_json().as_bytes());
-    let hz = |clock| format!("{clock} {:.0} kHz", float(&report.segments(clock)[0]["hz"]) / 1e3);
-    let facts = [&report["host"]["kernel"], &report["capture"]["samples"], &report["userpage"]["time_mult"]];
+    let hz = |clock| {
+        format!(
+            "{clock} {:.0} kHz",
+            float(&report.segments(clock)[0]["hz"]) / 1e3
+        )
+    };
+    let facts = [
+        &report["host"]["kernel"],
+        &report["capture"]["samples"],
+        &report["userpage"]["time_mult"],
+    ];
     assert_snapshot(
         "report__a_recording_of_format_version_1_opens_whole",
-        &format!("{kinds:?}\n{facts:?}\n{:?}", ["monotonic", "perf", "realtime", "ptp0"].map(hz)),
+        &format!(
+            "{kinds:?}\n{facts:?}\n{:?}",
+            ["monotonic", "perf", "realtime", "ptp0"].map(hz)
+        ),
     );
 }

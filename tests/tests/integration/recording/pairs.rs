@@ -11,19 +11,29 @@ use clockcorr_tests::{
 fn rows() -> Vec<[u64; 4]> {
     let row = |index: u64| {
         let time = 1_700_000_000_123_456_789 + index * 5_000_000;
-        [1_135_430_000_017 + index * 120_000, time - 40 - index % 7, time + 45 + index % 11, index % 2]
+        [
+            1_135_430_000_017 + index * 120_000,
+            time - 40 - index % 7,
+            time + 45 + index % 11,
+            index % 2,
+        ]
     };
     (0..200).map(row).collect()
 }
 
 fn table(header: &str, row: impl Fn([u64; 4]) -> String) -> String {
-    [header.to_owned()].into_iter().chain(rows().into_iter().map(row)).map(|line| line + "\n").collect()
+    [header.to_owned()]
+        .into_iter()
+        .chain(rows().into_iter().map(row))
+        .map(|line| line + "\n")
+        .collect()
 }
 
 pub fn clean() -> String {
-    table("counter,before_ns,after_ns,cpu", |[counter, before, after, cpu]| {
-        format!("{counter},{before},{after},{cpu}")
-    })
+    table(
+        "counter,before_ns,after_ns,cpu",
+        |[counter, before, after, cpu]| format!("{counter},{before},{after},{cpu}"),
+    )
 }
 
 fn report(bytes: &[u8]) -> Result<Report, String> {
@@ -33,7 +43,11 @@ fn report(bytes: &[u8]) -> Result<Report, String> {
 
 fn grouped(value: u64, separator: &str) -> String {
     let digits = value.to_string();
-    let groups = digits.as_bytes().rchunks(3).rev().map(|group| str::from_utf8(group).unwrap());
+    let groups = digits
+        .as_bytes()
+        .rchunks(3)
+        .rev()
+        .map(|group| str::from_utf8(group).unwrap());
     groups.collect::<Vec<_>>().join(separator)
 }
 
@@ -43,7 +57,10 @@ pub fn spellings() -> Vec<Vec<u8>> {
     let (header, body) = clean.split_once('\n').unwrap();
     let (even, odd): (Vec<_>, Vec<_>) = body.lines().partition(|line| line.ends_with('0'));
     let utf16 = |mark: &str, order: fn(u16) -> [u8; 2]| {
-        format!("{mark}{clean}").encode_utf16().flat_map(order).collect::<Vec<u8>>()
+        format!("{mark}{clean}")
+            .encode_utf16()
+            .flat_map(order)
+            .collect::<Vec<u8>>()
     };
     let texts = [
         clean.replace(',', ";"),
@@ -59,18 +76,29 @@ pub fn spellings() -> Vec<Vec<u8>> {
         format!("Counter and time_ns of board 7\n\n# made by hand, \"quickly\n{clean}# end\n"),
         format!("sep=;\n{}", clean.replace(',', ";")),
         format!("{}\n{body}", header.to_uppercase()),
-        format!("{header}\n{}\n{header}\n{}\n", odd.join("\n"), even.join("\n")),
-        table("CPU,note,After (ns),Before ns,Counter", |[counter, before, after, cpu]| {
-            format!("{cpu},\"=1+1, \"\"a\"\"\nb\",{after},{before},{counter}")
-        }),
-        format!("// board 7\n% exported\n{header}\n---,---,---,---\n{body}\"# end, at last\",,,\n\x1a"),
+        format!(
+            "{header}\n{}\n{header}\n{}\n",
+            odd.join("\n"),
+            even.join("\n")
+        ),
+        table(
+            "CPU,note,After (ns),Before ns,Counter",
+            |[counter, before, after, cpu]| {
+                format!("{cpu},\"=1+1, \"\"a\"\"\nb\",{after},{before},{counter}")
+            },
+        ),
+        format!(
+            "// board 7\n% exported\n{header}\n---,---,---,---\n{body}\"# end, at last\",,,\n\x1a"
+        ),
         table(header, |[counter, before, after, cpu]| {
             format!("\"{}\",{before},{after},{cpu}", grouped(counter, ","))
         }),
         table(header, |[counter, before, after, cpu]| {
             format!("=\"{counter}\",=\"{before}\",=\"{after}\",{cpu}")
         }),
-        table(&header.replace(',', ";"), |row| row.map(|value| grouped(value, ".")).join(";")),
+        table(&header.replace(',', ";"), |row| {
+            row.map(|value| grouped(value, ".")).join(";")
+        }),
         table(header, |[counter, before, after, cpu]| {
             format!("{counter:#x},{before:#X},\"{after}\",{cpu}.0")
         }),
@@ -83,9 +111,16 @@ pub fn spellings() -> Vec<Vec<u8>> {
         utf16("\u{feff}", u16::to_be_bytes),
         utf16("", u16::to_le_bytes),
         utf16("", u16::to_be_bytes),
-        latin_1.chars().map(|character| u8::try_from(character).unwrap()).collect(),
+        latin_1
+            .chars()
+            .map(|character| u8::try_from(character).unwrap())
+            .collect(),
     ];
-    texts.map(String::into_bytes).into_iter().chain(encoded).collect()
+    texts
+        .map(String::into_bytes)
+        .into_iter()
+        .chain(encoded)
+        .collect()
 }
 
 #[test]
@@ -105,8 +140,9 @@ fn every_ordinary_spelling_gives_the_report_of_the_clean_table() {
 #[test]
 fn what_is_ambiguous_or_has_lost_digits_is_refused_with_its_line() {
     let third = |row: &str| format!("counter,time_ns\n100,100\n{row}\n900,900\n");
-    let rounded =
-        table("counter,time_ns", |[counter, before, ..]| format!("{counter},{}", before / 10_000 * 10_000));
+    let rounded = table("counter,time_ns", |[counter, before, ..]| {
+        format!("{counter},{}", before / 10_000 * 10_000)
+    });
     for (text, parts) in [
         (third("1.13543E+12,500"), ["line 3", "lost digits"]),
         (third("500,1.234"), ["line 3", "thousands separator"]),
@@ -116,9 +152,18 @@ fn what_is_ambiguous_or_has_lost_digits_is_refused_with_its_line() {
         (third("500"), ["line 3", "missing"]),
         (third("1,500,500"), ["line 3", "3 cells"]),
         (third("-5,500"), ["line 3", "out of range"]),
-        ("counter,before_ns,after_ns\n1,9,8\n".to_owned(), ["line 2", "earlier than"]),
-        ("counter,time_ns,Counter\n".to_owned(), ["line 1", "two columns"]),
-        ("counter,time_ns,note\n1,1,\"a\n2,2,b\n3,3,\"c\"\n".to_owned(), ["line 2", "never closed"]),
+        (
+            "counter,before_ns,after_ns\n1,9,8\n".to_owned(),
+            ["line 2", "earlier than"],
+        ),
+        (
+            "counter,time_ns,Counter\n".to_owned(),
+            ["line 1", "two columns"],
+        ),
+        (
+            "counter,time_ns,note\n1,1,\"a\n2,2,b\n3,3,\"c\"\n".to_owned(),
+            ["line 2", "never closed"],
+        ),
         (rounded, ["line 2", "spreadsheet"]),
     ] {
         assert_mentions(&report(text.as_bytes()).unwrap_err(), &parts);
@@ -127,24 +172,45 @@ fn what_is_ambiguous_or_has_lost_digits_is_refused_with_its_line() {
 
 #[test]
 fn a_program_can_tell_the_causes_of_a_refusal_apart() {
-    let refusal = |text: &str| Model::try_read(text.as_bytes(), &TableOptions::default()).unwrap_err();
+    let refusal =
+        |text: &str| Model::try_read(text.as_bytes(), &TableOptions::default()).unwrap_err();
     assert!(matches!(refusal("# nothing\n"), ReadError::Empty));
-    assert!(matches!(refusal("a,b\n"), ReadError::NoHeader { first_line, .. } if first_line == "a,b"));
+    assert!(
+        matches!(refusal("a,b\n"), ReadError::NoHeader { first_line, .. } if first_line == "a,b")
+    );
     assert!(matches!(refusal("PERFILE2"), ReadError::PerfData));
-    assert!(matches!(refusal("counter,time_ns\n"), ReadError::TooFewRows { rows: 0, .. }));
-    assert!(matches!(refusal("counter,time_ns\n1,1\n1,2\n"), ReadError::NoAdvance));
-    assert!(matches!(refusal("counter,time_ns\n1,1\n2,\"2\n3,3\n"), ReadError::Line { line: 3, .. }));
+    assert!(matches!(
+        refusal("counter,time_ns\n"),
+        ReadError::TooFewRows { rows: 0, .. }
+    ));
+    assert!(matches!(
+        refusal("counter,time_ns\n1,1\n1,2\n"),
+        ReadError::NoAdvance
+    ));
+    assert!(matches!(
+        refusal("counter,time_ns\n1,1\n2,\"2\n3,3\n"),
+        ReadError::Line { line: 3, .. }
+    ));
 }
 
 #[test]
 fn without_brackets_the_bound_is_called_an_estimate() {
     let scratch = Scratch::default();
-    scratch.write("x.csv", table("counter,time_ns", |[counter, before, ..]| format!("{counter},{before}")));
+    scratch.write(
+        "x.csv",
+        table("counter,time_ns", |[counter, before, ..]| {
+            format!("{counter},{before}")
+        }),
+    );
     let report = scratch.report("x.csv --clock realtime");
-    assert!(report["capture"]["bounds_estimated"] == true && report.segments("realtime").len() == 1);
+    assert!(
+        report["capture"]["bounds_estimated"] == true && report.segments("realtime").len() == 1
+    );
     assert_mentions(scratch.run("report x.csv").exits(0), &["estimate"]);
     assert_mentions(
-        &scratch.run("convert x.csv --from counter --to mono 1135430120017").stderr,
+        &scratch
+            .run("convert x.csv --from counter --to mono 1135430120017")
+            .stderr,
         &["estimates"],
     );
 }
@@ -153,53 +219,84 @@ fn without_brackets_the_bound_is_called_an_estimate() {
 fn a_short_counter_is_unwrapped_only_when_its_width_is_given() {
     let scratch = Scratch::default();
     let wrapped = |bits: u32| {
-        table("counter,before_ns,after_ns", move |[counter, before, after, _]| {
-            format!("{},{before},{after}", counter % (1 << bits))
-        })
+        table(
+            "counter,before_ns,after_ns",
+            move |[counter, before, after, _]| {
+                format!("{},{before},{after}", counter % (1 << bits))
+            },
+        )
     };
     scratch.write("x.csv", wrapped(22));
-    assert_mentions(scratch.report("x.csv").finding("counter jumped"), &["--counter-bits"]);
+    assert_mentions(
+        scratch.report("x.csv").finding("counter jumped"),
+        &["--counter-bits"],
+    );
     let report = scratch.report("x.csv --counter-bits 22");
     report.assert_healthy();
     assert!((float(&report.segments("monotonic")[0]["hz"]) - 24e6).abs() < 0.1);
     scratch
         .run("convert x.csv --counter-bits 22 --from counter --to mono 5")
         .refuses(&["ambiguous", "wrapped"]);
-    scratch.run("report x.csv --counter-bits 16").refuses(&["does not fit in 16 bits"]);
+    scratch
+        .run("report x.csv --counter-bits 16")
+        .refuses(&["does not fit in 16 bits"]);
 
     // At 25 bits it wraps once, so each value still stands for one moment.
     let mut options = TableOptions::default();
     options.counter_bits = Some(25);
-    let converter =
-        Model::read(wrapped(25).as_bytes(), &options).unwrap().converter(Clock::Monotonic, None).unwrap();
+    let converter = Model::read(wrapped(25).as_bytes(), &options)
+        .unwrap()
+        .converter(Clock::Monotonic, None)
+        .unwrap();
     assert!(rows()[199][0] % (1 << 25) < rows()[0][0] % (1 << 25));
     for [counter, before, after, _] in rows() {
         let time = converter.time(Ticks(counter % (1 << 25))).unwrap().value;
         assert!((before..=after).contains(&time.0.unsigned_abs()));
-        assert_eq!(converter.counter(time).unwrap().value.0, counter % (1 << 25));
+        assert_eq!(
+            converter.counter(time).unwrap().value.0,
+            counter % (1 << 25)
+        );
     }
 }
 
 #[test]
 fn an_exported_table_reads_back_to_the_same_model() {
     let scratch = Scratch::default();
-    scratch.write("x.mcap", Machine::with(&[(2000, Fault::Steer { ppb: 100_000.0 })]).recording());
+    scratch.write(
+        "x.mcap",
+        Machine::with(&[(2000, Fault::Steer { ppb: 100_000.0 })]).recording(),
+    );
     let recorded = scratch.report("x.mcap");
     for clock in ["monotonic", "perf"] {
-        scratch.run(&format!("export x.mcap --format csv --clock {clock} -o x.csv")).exits(0);
+        scratch
+            .run(&format!(
+                "export x.mcap --format csv --clock {clock} -o x.csv"
+            ))
+            .exits(0);
         let table = scratch.report(&format!("x.csv --clock {clock}"));
         let essence = |report: &Report| -> Vec<_> {
             report
                 .segments(clock)
                 .iter()
                 .map(|segment| {
-                    ["counter_start", "counter_end", "ns_ref", "line_mult", "bound_ns"]
-                        .map(|key| int(&segment[key]))
+                    [
+                        "counter_start",
+                        "counter_end",
+                        "ns_ref",
+                        "line_mult",
+                        "bound_ns",
+                    ]
+                    .map(|key| int(&segment[key]))
                 })
                 .collect()
         };
         assert_eq!(essence(&table), essence(&recorded));
-        assert_eq!(items(&table["events"]).len(), usize::from(clock == "monotonic"));
+        assert_eq!(
+            items(&table["events"]).len(),
+            usize::from(clock == "monotonic")
+        );
     }
-    scratch.run("export x.mcap --format csv --clock tai").refuses(&["no samples of tai"]);
+    scratch
+        .run("export x.mcap --format csv --clock tai")
+        .refuses(&["no samples of tai"]);
 }

@@ -12,7 +12,10 @@ use clockcorr_tests::{
 use rand::{RngExt, SeedableRng};
 
 fn python(scratch: &Scratch, script: &str) -> String {
-    scratch.shell(&format!("python \"$REPOSITORY\"/tests/readers/{script}")).exits(0).to_owned()
+    scratch
+        .shell(&format!("python \"$REPOSITORY\"/tests/readers/{script}"))
+        .exits(0)
+        .to_owned()
 }
 
 #[test]
@@ -58,8 +61,9 @@ fn perfettos_protos_parse_snapshots_that_keep_the_stated_bound() {
             ("BOOTTIME", Clock::Boottime),
             ("REALTIME", Clock::Realtime),
         ] {
-            let error =
-                read(Clock::Monotonic) + int(&snapshot[name]) - int(&snapshot["MONOTONIC"]) - read(clock);
+            let error = read(Clock::Monotonic) + int(&snapshot[name])
+                - int(&snapshot["MONOTONIC"])
+                - read(clock);
             assert!(
                 error.abs() <= stated.min(100) && snapshot["TSC"].is_string(),
                 "{name} at {t}: {error} of {stated}"
@@ -73,27 +77,58 @@ fn perfettos_protos_parse_snapshots_that_keep_the_stated_bound() {
 #[test]
 #[ignore = "needs outside programs: cargo xtask test readers"]
 fn the_c_header_compiles_cleanly_and_agrees_to_the_nanosecond() {
-    let mut machine = Machine { clocksource: "hpet", ..Machine::eventful() };
-    machine.faults.push((5 * SECOND, Fault::CounterJump(-1_000_000_000)));
-    let (scratch, converter) =
-        (Scratch::with_recording(&machine), machine.model().converter(Clock::Realtime, None).unwrap());
+    let mut machine = Machine {
+        clocksource: "hpet",
+        ..Machine::eventful()
+    };
+    machine
+        .faults
+        .push((5 * SECOND, Fault::CounterJump(-1_000_000_000)));
+    let (scratch, converter) = (
+        Scratch::with_recording(&machine),
+        machine.model().converter(Clock::Realtime, None).unwrap(),
+    );
     let near = (0..2000).map(|step| machine.first_counter - 1_000_000_000 + step * 7_777_777);
     let counters: Vec<u64> = near.chain([0, 1 << 62, u64::MAX]).collect();
-    scratch.write("counters", counters.iter().map(u64::to_string).collect::<Vec<_>>().join("\n"));
+    scratch.write(
+        "counters",
+        counters
+            .iter()
+            .map(u64::to_string)
+            .collect::<Vec<_>>()
+            .join("\n"),
+    );
     let script = "clockcorr export x.mcap --format c -o model.h; flags='-Wall -Wextra -Werror -pedantic -I.'
         g++ $flags -fsyntax-only -x c++ model.h
         gcc $flags -std=c99 -fsanitize=undefined -fno-sanitize-recover \"$REPOSITORY\"/tests/readers/use_header.c; ./a.out <counters";
     let (ran, mut outcomes) = (scratch.shell(script), [0; 3]);
     for (line, &counter) in ran.exits(0).lines().zip(&counters) {
-        let [outcome, ns, bound] = line.split(' ').collect::<Vec<_>>()[..] else { panic!("{line}") };
-        let expected = converter.time(Ticks(counter)).map_or("-1 0 0".to_owned(), |time| {
-            format!("{} {} {}", u8::from(time.extrapolated), time.value, time.bound_ns)
-        });
-        assert_eq!(format!("{outcome} {ns} {}", bound.parse::<f64>().unwrap().ceil()), expected, "{counter}");
-        outcomes[["-1", "0", "1"].iter().position(|known| *known == outcome).unwrap()] += 1;
+        let [outcome, ns, bound] = line.split(' ').collect::<Vec<_>>()[..] else {
+            panic!("{line}")
+        };
+        let expected = converter
+            .time(Ticks(counter))
+            .map_or("-1 0 0".to_owned(), |time| {
+                format!(
+                    "{} {} {}",
+                    u8::from(time.extrapolated),
+                    time.value,
+                    time.bound_ns
+                )
+            });
+        assert_eq!(
+            format!("{outcome} {ns} {}", bound.parse::<f64>().unwrap().ceil()),
+            expected,
+            "{counter}"
+        );
+        outcomes[["-1", "0", "1"]
+            .iter()
+            .position(|known| *known == outcome)
+            .unwrap()] += 1;
     }
     assert!(
-        outcomes.iter().all(|&count| count > 100) && outcomes.iter().sum::<usize>() == counters.len(),
+        outcomes.iter().all(|&count| count > 100)
+            && outcomes.iter().sum::<usize>() == counters.len(),
         "{outcomes:?}"
     );
 }
@@ -101,7 +136,10 @@ fn the_c_header_compiles_cleanly_and_agrees_to_the_nanosecond() {
 #[test]
 #[ignore = "needs outside programs: cargo xtask test readers"]
 fn allan_deviation_and_mtie_match_allantools() {
-    let (scratch, mut random) = (Scratch::default(), rand_chacha::ChaCha8Rng::seed_from_u64(1));
+    let (scratch, mut random) = (
+        Scratch::default(),
+        rand_chacha::ChaCha8Rng::seed_from_u64(1),
+    );
     let mut wander = 0;
     let row = |second: i64| {
         wander += random.random_range(-40..=40);
@@ -113,25 +151,40 @@ fn allan_deviation_and_mtie_match_allantools() {
     };
     scratch.write(
         "x.csv",
-        ["counter,time_ns\n".to_owned()].into_iter().chain((0..3000).map(row)).collect::<String>(),
+        ["counter,time_ns\n".to_owned()]
+            .into_iter()
+            .chain((0..3000).map(row))
+            .collect::<String>(),
     );
     let report = scratch.report("x.csv -o /dev/stdout");
     scratch.write("x.json", report.to_string());
     let theirs = Report::parse(python(&scratch, "stability.py x.csv x.json").as_bytes());
-    assert_eq!((items(&report["stability"]).len(), items(&theirs["mtie"]).len()), (10, 10));
+    assert_eq!(
+        (
+            items(&report["stability"]).len(),
+            items(&theirs["mtie"]).len()
+        ),
+        (10, 10)
+    );
     for (index, ours) in items(&report["stability"]).iter().enumerate() {
         let ratios = [
             float(&ours["oadev"]) / float(&theirs["oadev"][index]),
             float(&ours["mtie_ns"]) / 1e9 / float(&theirs["mtie"][index]),
         ];
-        assert!(ratios.iter().all(|ratio| (ratio - 1.0).abs() < 1e-5), "{ours}: {ratios:?}");
+        assert!(
+            ratios.iter().all(|ratio| (ratio - 1.0).abs() < 1e-5),
+            "{ours}: {ratios:?}"
+        );
     }
 }
 
 #[test]
 #[ignore = "needs outside programs: cargo xtask test readers"]
 fn real_reports_follow_the_schema() {
-    let scratch = Scratch::with_recording(&Machine { skews: vec![(1, 9000, 0.0)], ..Machine::eventful() });
+    let scratch = Scratch::with_recording(&Machine {
+        skews: vec![(1, 9000, 0.0)],
+        ..Machine::eventful()
+    });
     let script = "clockcorr record -d 1s --format json >live.json; clockcorr report x.mcap --format json >faults.json || :
         clockcorr report \"$REPOSITORY\"/tests/fixtures/format-1.mcap --format json >guest.json
         clockcorr export x.mcap --format csv | clockcorr report - --format json >table.json || :";
@@ -145,7 +198,12 @@ fn real_reports_follow_the_schema() {
 #[test]
 #[ignore = "needs outside programs: cargo xtask test readers"]
 fn chromium_renders_every_plot_from_one_file() {
-    let many = Machine { cpus: 256, duration_ns: SECOND, skews: vec![(77, 2000, 0.0)], ..Machine::default() };
+    let many = Machine {
+        cpus: 256,
+        duration_ns: SECOND,
+        skews: vec![(77, 2000, 0.0)],
+        ..Machine::default()
+    };
     for (name, machine, size, scheme) in [
         ("healthy", Machine::default(), "500,4400", 1),
         ("eventful", Machine::eventful(), "1000,2600", 0),
@@ -156,9 +214,16 @@ fn chromium_renders_every_plot_from_one_file() {
         assert!(
             !["http", "src=", "href=", "url(", "<script"]
                 .iter()
-                .any(|fetch| scratch.text("x.html").replace("http-equiv", "").contains(fetch))
+                .any(|fetch| scratch
+                    .text("x.html")
+                    .replace("http-equiv", "")
+                    .contains(fetch))
         );
-        let sandbox = if rustix::process::geteuid().is_root() { "--no-sandbox" } else { "" };
+        let sandbox = if rustix::process::geteuid().is_root() {
+            "--no-sandbox"
+        } else {
+            ""
+        };
         let script = format!(
             "chromium --headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update \
              --disable-sync {sandbox} --user-data-dir=profile --window-size={size} --blink-settings=preferredColorScheme={scheme} \
@@ -179,20 +244,34 @@ fn prometheus_scrapes_watch_and_promtool_accepts_metrics_and_alerts() {
     let mut watch = scratch.start("watch --listen 127.0.0.1:0 --textfile m.prom");
     let target = watch.address();
     scratch.write("p.yml", format!("scrape_configs: [{{job_name: c, scrape_interval: 1s, static_configs: [{{targets: ['{target}']}}]}}]"));
-    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let address = TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap();
     let _prometheus = Daemon::start(
         scratch
             .program("prometheus")
-            .args(["--config.file=p.yml", "--storage.tsdb.path=db", "--log.level=error"])
+            .args([
+                "--config.file=p.yml",
+                "--storage.tsdb.path=db",
+                "--log.level=error",
+            ])
             .arg(format!("--web.listen-address={address}")),
     );
-    let query = format!("promtool query instant http://{address} 'count(clockcorr_check_status == 1)'");
-    wait_until("Prometheus has a status for each check", || scratch.shell(&query).stdout.contains("=> 9 @"));
+    let query =
+        format!("promtool query instant http://{address} 'count(clockcorr_check_status == 1)'");
+    wait_until("Prometheus has a status for each check", || {
+        scratch.shell(&query).stdout.contains("=> 9 @")
+    });
     scratch
         .shell("promtool check metrics <m.prom; promtool test rules \"$REPOSITORY\"/tests/readers/alerts.yml")
         .exits(0);
-    let used = scratch.shell("grep -o 'clockcorr_[a-z_]*' \"$REPOSITORY\"/packaging/clockcorr-alerts.yml");
-    assert_mentions(&scratch.text("m.prom"), &used.exits(0).lines().collect::<Vec<_>>());
+    let used =
+        scratch.shell("grep -o 'clockcorr_[a-z_]*' \"$REPOSITORY\"/packaging/clockcorr-alerts.yml");
+    assert_mentions(
+        &scratch.text("m.prom"),
+        &used.exits(0).lines().collect::<Vec<_>>(),
+    );
 }
 
 #[test]

@@ -17,13 +17,31 @@ use crate::common::{assert_snapshot, tiny};
 fn text_fits_one_screen_with_the_verdict_first() {
     let machines = [
         ("healthy", Machine::default()),
-        ("cloud_guest", Machine { page_error_ns: None, ..Machine::default() }),
-        ("skewed", Machine { cpus: 8, skews: vec![(5, 50_000, 0.0)], ..Machine::default() }),
+        (
+            "cloud_guest",
+            Machine {
+                page_error_ns: None,
+                ..Machine::default()
+            },
+        ),
+        (
+            "skewed",
+            Machine {
+                cpus: 8,
+                skews: vec![(5, 50_000, 0.0)],
+                ..Machine::default()
+            },
+        ),
         ("eventful", Machine::eventful()),
     ];
     for (name, machine) in machines {
-        let text = Scratch::with_recording(&machine).run("report x.mcap").stdout;
-        assert!(text.lines().count() < 24 && text.lines().all(|line| line.len() <= 80), "{text}");
+        let text = Scratch::with_recording(&machine)
+            .run("report x.mcap")
+            .stdout;
+        assert!(
+            text.lines().count() < 24 && text.lines().all(|line| line.len() <= 80),
+            "{text}"
+        );
         assert_snapshot(&format!("report__{name}"), &text);
     }
 }
@@ -32,7 +50,9 @@ fn text_fits_one_screen_with_the_verdict_first() {
 fn markdown_has_findings_and_facts_first_and_the_rest_folded() {
     assert_snapshot(
         "report__markdown_has_findings_and_facts_first_and_the_rest_folded",
-        Scratch::with_recording(&Machine::eventful()).run("report x.mcap --format markdown").exits(0),
+        Scratch::with_recording(&Machine::eventful())
+            .run("report x.mcap --format markdown")
+            .exits(0),
     );
 }
 
@@ -49,7 +69,9 @@ fn markdown_and_html_stay_small_on_the_worst_machine() {
         cpus: 256,
         duration_ns: 64 * SECOND,
         period_ns: 100 * MILLISECOND,
-        skews: (1..128).map(|cpu| (2 * cpu, i64::from(cpu) * 9000, 0.0)).collect(),
+        skews: (1..128)
+            .map(|cpu| (2 * cpu, i64::from(cpu) * 9000, 0.0))
+            .collect(),
         page_error_ns: Some(1 << 30),
         ptp_speed: Some(1.01),
         faults: steps.collect(),
@@ -58,15 +80,26 @@ fn markdown_and_html_stay_small_on_the_worst_machine() {
     };
     let scratch = Scratch::with_recording(&machine);
     let markdown = scratch.run("report x.mcap --format markdown");
-    assert!(markdown.exits(1).len() < 16_000, "{}", markdown.stdout.len());
-    assert_mentions(&markdown.stdout, &["cpu_sync", "Simulated CPU", "the JSON report has them all"]);
-    assert_eq!(markdown.stdout.matches("<details>").count(), markdown.stdout.matches("</details>").count());
+    assert!(
+        markdown.exits(1).len() < 16_000,
+        "{}",
+        markdown.stdout.len()
+    );
+    assert_mentions(
+        &markdown.stdout,
+        &["cpu_sync", "Simulated CPU", "the JSON report has them all"],
+    );
+    assert_eq!(
+        markdown.stdout.matches("<details>").count(),
+        markdown.stdout.matches("</details>").count()
+    );
     assert!(scratch.run("report x.mcap --format html").exits(1).len() < 1_000_000);
 }
 
 #[test]
 fn text_from_a_host_stays_text_in_every_format() {
-    const HOSTILE: &str = "=1+1|`x` <script>alert(1)</script> [a](https://b) */ \"\x1b[2J\r\n# \u{202e}";
+    const HOSTILE: &str =
+        "=1+1|`x` <script>alert(1)</script> [a](https://b) */ \"\x1b[2J\r\n# \u{202e}";
     let machine = tiny();
     let events = machine.events().map(|mut event| {
         match &mut event {
@@ -80,47 +113,77 @@ fn text_from_a_host_stays_text_in_every_format() {
         event
     });
     let scratch = Scratch::with_recording(&tiny());
-    write_events(events, std::fs::File::create(scratch.path("bad.mcap")).unwrap());
+    write_events(
+        events,
+        std::fs::File::create(scratch.path("bad.mcap")).unwrap(),
+    );
     let output = |arguments: &str| {
         let text = scratch.run(arguments).exits(0).to_owned();
-        assert!(!text.contains(['\x1b', '\r', '\u{202e}']), "{arguments}: {text}");
+        assert!(
+            !text.contains(['\x1b', '\r', '\u{202e}']),
+            "{arguments}: {text}"
+        );
         text
     };
     assert_mentions(&output("report bad.mcap"), &["<script>", "\\u{1b}"]);
     assert_mentions(&output("diff x.mcap bad.mcap"), &["<script>"]);
-    assert_eq!(Report::parse(output("report bad.mcap --format json").as_bytes())["host"]["kernel"], HOSTILE);
-    let (html, markdown) =
-        (output("report bad.mcap --format html"), output("report bad.mcap --format markdown"));
+    assert_eq!(
+        Report::parse(output("report bad.mcap --format json").as_bytes())["host"]["kernel"],
+        HOSTILE
+    );
+    let (html, markdown) = (
+        output("report bad.mcap --format html"),
+        output("report bad.mcap --format markdown"),
+    );
     assert!(!html.contains("<script") && html.contains("&lt;script&gt;"));
     assert!(!markdown.contains("<script") && !markdown.contains("\n# "));
-    assert_mentions(&markdown, &[r"=1+1\|\`x\` &lt;script&gt;", r"\[a\](https\://b)"]);
+    assert_mentions(
+        &markdown,
+        &[r"=1+1\|\`x\` &lt;script&gt;", r"\[a\](https\://b)"],
+    );
     assert!(
-        ["c", "csv"]
-            .iter()
-            .all(|format| !output(&format!("export bad.mcap --format {format}")).contains("script"))
+        ["c", "csv"].iter().all(
+            |format| !output(&format!("export bad.mcap --format {format}")).contains("script")
+        )
     );
 }
 
 #[test]
 fn drift_is_given_in_plain_terms() {
-    let scratch = Scratch::with_recording(&Machine { clocksource: "hpet", ..Machine::default() });
+    let scratch = Scratch::with_recording(&Machine {
+        clocksource: "hpet",
+        ..Machine::default()
+    });
     for format in ["text", "markdown", "html"] {
         assert_mentions(
-            scratch.run(&format!("report x.mcap --format {format}")).exits(0),
+            scratch
+                .run(&format!("report x.mcap --format {format}"))
+                .exits(0),
             &["-5.42 ppm", "-468 ms", "1 us for"],
         );
     }
     let report = scratch.report("x.mcap");
-    assert!((float(&report.segments("monotonic")[0]["gain_per_day_ns"]) / -468e6 - 1.0).abs() < 0.01);
+    assert!(
+        (float(&report.segments("monotonic")[0]["gain_per_day_ns"]) / -468e6 - 1.0).abs() < 0.01
+    );
 }
 
 #[test]
 fn a_long_recording_is_decimated_and_says_so() {
-    let scratch =
-        Scratch::with_recording(&Machine { cpus: 1, duration_ns: 30 * SECOND, ..Machine::default() });
+    let scratch = Scratch::with_recording(&Machine {
+        cpus: 1,
+        duration_ns: 30 * SECOND,
+        ..Machine::default()
+    });
     let first = &scratch.report("x.mcap")["stability"][0].clone();
-    assert_eq!((&first["tau_s"], &first["decimation"]), (&0.01.into(), &10.into()));
-    assert_mentions(scratch.run("report x.mcap --format html").exits(0), &["decimated"]);
+    assert_eq!(
+        (&first["tau_s"], &first["decimation"]),
+        (&0.01.into(), &10.into())
+    );
+    assert_mentions(
+        scratch.run("report x.mcap --format html").exits(0),
+        &["decimated"],
+    );
 }
 
 #[test]

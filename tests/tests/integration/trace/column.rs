@@ -31,7 +31,10 @@ fn a_column_is_rewritten_and_every_other_byte_is_left_alone() {
         assert_eq!(scratch.read("out"), with("1001500000000"), "{}", scratch.text("out"));
     }
     let refused = |column: &str, text: &str| {
-        scratch.pipe(&format!("convert x.csv --from counter --to mono --column {column}"), text)
+        scratch.pipe(
+            &format!("convert x.csv --from counter --to mono --column {column}"),
+            text,
+        )
     };
     refused("2", "a,3000000000\nb\n").refuses(&["line 2", "no column 2"]);
     refused("2", "a 3000000000 b,3000000002\n").refuses(&["--delimiter"]);
@@ -52,15 +55,26 @@ fn whatever_is_read_as_a_table_has_its_column_rewritten() {
     scratch.write("clean.csv", pairs::clean());
     let rewritten = |bytes: &[u8]| {
         scratch.write("in", bytes);
-        let convert = "clockcorr convert clean.csv --from counter --to mono --column counter <in >out";
+        let convert =
+            "clockcorr convert clean.csv --from counter --to mono --column counter <in >out";
         let ran = scratch.shell(convert);
-        assert_eq!(ran.code, Some(0), "{} for {}", ran.stderr, String::from_utf8_lossy(&bytes[..200]));
+        assert_eq!(
+            ran.code,
+            Some(0),
+            "{} for {}",
+            ran.stderr,
+            String::from_utf8_lossy(&bytes[..200])
+        );
         scratch.report("out")
     };
     let expected = rewritten(pairs::clean().as_bytes());
     assert!((float(&expected.segments("monotonic")[0]["hz"]) - 1e9).abs() < 100.0);
     for bytes in pairs::spellings() {
-        assert!(rewritten(&bytes) == expected, "{}", String::from_utf8_lossy(&bytes[..200]));
+        assert!(
+            rewritten(&bytes) == expected,
+            "{}",
+            String::from_utf8_lossy(&bytes[..200])
+        );
     }
 }
 

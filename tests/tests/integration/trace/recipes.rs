@@ -11,16 +11,30 @@ use clockcorr_tests::{
 /// Runs the shell blocks under a heading.
 fn recipe(scratch: &Scratch, heading: &str, preamble: &str) -> Ran {
     let recipes = std::fs::read_to_string(repository().join("docs/recipes.md")).unwrap();
-    let section = recipes.split("\n## ").find(|section| section.starts_with(heading)).unwrap();
-    let blocks = section.split("```sh\n").skip(1).map(|block| block.split("```").next().unwrap());
+    let section = recipes
+        .split("\n## ")
+        .find(|section| section.starts_with(heading))
+        .unwrap();
+    let blocks = section
+        .split("```sh\n")
+        .skip(1)
+        .map(|block| block.split("```").next().unwrap());
     scratch.shell(&format!("{preamble}\n{}", blocks.collect::<String>()))
 }
 
 /// Fails unless `date` lies between `started` and now.
 fn assert_recent(scratch: &Scratch, date: &str, started: SystemTime) {
-    let seconds: f64 = scratch.shell(&format!("date -d '{date}' +%s.%N")).exits(0).trim().parse().unwrap();
-    let [first, last] = [started, SystemTime::now()]
-        .map(|time| time.duration_since(SystemTime::UNIX_EPOCH).unwrap().as_secs_f64());
+    let seconds: f64 = scratch
+        .shell(&format!("date -d '{date}' +%s.%N"))
+        .exits(0)
+        .trim()
+        .parse()
+        .unwrap();
+    let [first, last] = [started, SystemTime::now()].map(|time| {
+        time.duration_since(SystemTime::UNIX_EPOCH)
+            .unwrap()
+            .as_secs_f64()
+    });
     assert!((first..=last).contains(&seconds), "{date}");
 }
 
@@ -31,7 +45,11 @@ fn ebpf_event_times_become_wall_time() {
     let ran = recipe(&scratch, "eBPF", "");
     assert_recent(
         &scratch,
-        ran.exits(0).lines().rfind(|line| line.ends_with(" tick")).unwrap().trim_end_matches(" tick"),
+        ran.exits(0)
+            .lines()
+            .rfind(|line| line.ends_with(" tick"))
+            .unwrap()
+            .trim_end_matches(" tick"),
         started,
     );
 }
@@ -48,18 +66,39 @@ fn a_jit_profile_that_perf_refuses_is_attributed_after_injection() {
     );
     assert_mentions(
         ran.exits(0),
-        &["Added TIME_CONV, counter to monotonic", "first_function", "second_function"],
+        &[
+            "Added TIME_CONV, counter to monotonic",
+            "first_function",
+            "second_function",
+        ],
     );
     let refused = scratch.shell("HOME=$PWD perf inject --jit -i perf.data -o unaided.data");
     assert_mentions(&refused.stderr, &["no timestamp conversion"]);
 
-    let between: f64 =
-        ran.stdout.lines().find_map(|line| line.strip_prefix("between ")).unwrap().parse().unwrap();
-    let samples = scratch.shell("HOME=$PWD perf script --ns -F time,ip,sym -i jitted.data | grep _function");
+    let between: f64 = ran
+        .stdout
+        .lines()
+        .find_map(|line| line.strip_prefix("between "))
+        .unwrap()
+        .parse()
+        .unwrap();
+    let samples =
+        scratch.shell("HOME=$PWD perf script --ns -F time,ip,sym -i jitted.data | grep _function");
     let mut counts = [0, 0];
     for line in samples.exits(0).lines() {
-        let is_later = line.split(':').next().unwrap().trim().parse::<f64>().unwrap() > between;
-        assert_eq!(line.ends_with("second_function"), is_later, "{line} against {between}");
+        let is_later = line
+            .split(':')
+            .next()
+            .unwrap()
+            .trim()
+            .parse::<f64>()
+            .unwrap()
+            > between;
+        assert_eq!(
+            line.ends_with("second_function"),
+            is_later,
+            "{line} against {between}"
+        );
         counts[usize::from(is_later)] += 1;
     }
     assert!(counts.iter().all(|&count| count > 20), "{counts:?}");
@@ -70,7 +109,11 @@ fn a_jit_profile_that_perf_refuses_is_attributed_after_injection() {
 fn a_traces_counter_value_becomes_perf_and_wall_time() {
     let (scratch, started) = (Scratch::default(), SystemTime::now());
     std::thread::sleep(std::time::Duration::from_millis(10));
-    let counter = UserpageReader::open().unwrap().read_with_counter().unwrap().1;
+    let counter = UserpageReader::open()
+        .unwrap()
+        .read_with_counter()
+        .unwrap()
+        .1;
     // Few test machines have trace hardware. To clockcorr, any event's file is the same.
     let ran = recipe(
         &scratch,
