@@ -1,5 +1,5 @@
 //! The end-to-end tests, in one program so that they are linked once. The modules mirror the
-//! folders of `clockcorr/src`; `fuzz` and `guests` cut across them.
+//! folders of `clockcorr/src`; `fuzz`, `guests` and `release_1` cut across them.
 
 mod capture;
 mod cli;
@@ -11,5 +11,6 @@ mod fuzz;
 mod guests;
 mod live;
 mod recording;
+mod release_1;
 mod render;
 mod trace;
