@@ -147,7 +147,7 @@ fn guess(line: &[u8], cells: &Splitter, index: usize) -> Option<Guess> {
             index,
         },
         is_only_cell: cells.count() == 1 && !cells.is_open(),
-        text: cell_text(&line[value]).into_owned(),
+        text: cell_text(&line[value]).trim().to_owned(),
     })
 }
 
