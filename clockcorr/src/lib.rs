@@ -11,7 +11,8 @@
 //!     let time = 5_000_000_000 + ms * 1_000_000;
 //!     (Nanos(time - 30), Ticks(25_000 * ms.unsigned_abs()), Nanos(time + 30))
 //! });
-//! let monotonic = Model::fit(readings, &TableOptions::default())?.converter(Clock::Monotonic, None)?;
+//! let model = Model::fit(readings, &TableOptions::default())?;
+//! let monotonic = model.converter(Clock::Monotonic, None)?;
 //!
 //! let converted = monotonic.time(Ticks(1_250_001))?;
 //! assert_eq!(converted.value, Nanos(5_050_000_040));
@@ -22,8 +23,8 @@
 //! # Features
 //!
 //! With `default-features = false` the crate only reads, fits and converts, and needs neither aya,
-//! tokio nor clap. `capture` adds `record` and `UserpageReader`, for Linux on x86-64 and arm64. `cli`,
-//! the default, adds the `clockcorr` command.
+//! tokio nor clap. `capture` adds `record` and `UserpageReader`, for Linux on x86-64 and arm64.
+//! `cli`, the default, adds the `clockcorr` command.
 // Without the command line, the parts that only it reaches are left for the linker to drop.
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 

@@ -62,7 +62,8 @@ impl Model {
     /// Fits readings of your own: a time, a counter value read after it, and a time after that.
     ///
     /// # Errors
-    /// If there are fewer than two, a bracket is reversed, or counter and clock never advance together.
+    /// If there are fewer than two, a bracket is reversed, or counter and clock never advance
+    /// together.
     pub fn fit(
         readings: impl IntoIterator<Item = (Nanos, Ticks, Nanos)>,
         options: &TableOptions,
@@ -92,7 +93,8 @@ impl Model {
         serde_json::json!(Report::new(&self.evidence)).to_string()
     }
 
-    /// Converts between `clock` and the counter of `cpu`. Where all CPUs are in step, `None` will do.
+    /// Converts between `clock` and the counter of `cpu`. Where all CPUs are in step, `None` will
+    /// do.
     ///
     /// # Errors
     /// If the clock has no model, or the CPUs differ and `cpu` is not one that was sampled.
@@ -100,7 +102,8 @@ impl Model {
         Ok(self.evidence.converter(clock, cpu)?)
     }
 
-    /// Converts from any clock to any other, the counter included. `cpu` is as for [`Self::converter`].
+    /// Converts from any clock to any other, the counter included. `cpu` is as for
+    /// [`Self::converter`].
     ///
     /// ```
     /// use clockcorr::{Clock, Model, RouteError, TableOptions, Timestamp};

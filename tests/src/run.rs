@@ -221,8 +221,8 @@ impl Scratch {
     /// `$NOBODY` runs a command without privileges, and `$REPOSITORY` is the checkout.
     pub fn shell(&self, script: &str) -> Ran {
         let tools = Self::default();
-        // A child process makes the copy: a descriptor open for writing here could leak into another
-        // test's fork, and make the file "busy".
+        // A child process makes the copy: a descriptor open for writing here could leak into
+        // another test's fork, and make the file "busy".
         Ran::of(tools.program("cp").arg(binary()).arg("clockcorr")).exits(0);
         let path = format!(
             "{}:{}",

@@ -1,4 +1,5 @@
-//! A simulated week of `watch`. It has a process to itself, so that the allocator counts nothing else.
+//! A simulated week of `watch`. It has a process to itself, so that the allocator counts nothing
+//! else.
 
 use std::alloc::System;
 

@@ -48,8 +48,9 @@ pub fn build(architecture: Architecture, binary: &Path) -> Result<PathBuf> {
 
     fs::create_dir(tree.join("DEBIAN"))?;
     let control = format!(
-        "Package: clockcorr\nVersion: {VERSION}\nArchitecture: {}\nSection: admin\nPriority: optional\nMaintainer: The clockcorr project\n\
-         Description: measure the CPU counter against Linux's clocks and name clock faults\n",
+        "Package: clockcorr\nVersion: {VERSION}\nArchitecture: {}\nSection: admin\nPriority: \
+         optional\nMaintainer: The clockcorr project\nDescription: measure the CPU counter \
+         against Linux's clocks and name clock faults\n",
         architecture.debian
     );
     fs::write(tree.join("DEBIAN/control"), control)?;

@@ -1,5 +1,6 @@
-//! Debian packages: installed when the host needs them, unpacked when a guest does. Extra suites and
-//! architectures go through private package lists, so the system's apt sources stay as they are.
+//! Debian packages: installed when the host needs them, unpacked when a guest does. Extra suites
+//! and architectures go through private package lists, so the system's apt sources stay as they
+//! are.
 
 use std::{
     fs,
@@ -112,7 +113,8 @@ impl Archive {
             .to_owned())
     }
 
-    /// Extracts the members of `package` that match `patterns` into `folder`, without their folders.
+    /// Extracts the members of `package` that match `patterns` into `folder`, without their
+    /// folders.
     pub fn extract(&self, package: &str, patterns: &[&str], folder: &Path) -> Result<()> {
         self.configure(&mut command("apt-get -qq download"))
             .arg(package)

@@ -107,7 +107,8 @@ fn download(guest: &Guest, folder: &Path) -> Result<()> {
     let kernel = archive.kernel_behind(guest.kernel)?;
     if guest.extras == Extras::Systemd {
         debian::install(&["systemd"])?;
-        let copy = "program=/lib/systemd/systemd; cp -L --parents $program $(ldd $program | grep -o '/[^ ]*') root";
+        let copy = "program=/lib/systemd/systemd; cp -L --parents $program $(ldd $program | grep \
+                    -o '/[^ ]*') root";
         command("sh -ec").arg(copy).current_dir(folder).run()?;
     }
     if guest.extras != Extras::Tools {

@@ -1,4 +1,5 @@
-//! Installs clockcorr outside the checkout in each of the ways that users do, and runs the main job.
+//! Installs clockcorr outside the checkout in each of the ways that users do, and runs the main
+//! job.
 
 use std::{fs, path::Path};
 
@@ -33,7 +34,8 @@ pub fn test() -> Result<()> {
     main_job(&folder.join("git/bin/clockcorr"))?;
 
     cargo(
-        "package --quiet --locked --allow-dirty --no-verify --package clockcorr-common --package clockcorr",
+        "package --quiet --locked --allow-dirty --no-verify --package clockcorr-common --package \
+         clockcorr",
     )
     .run()?;
     for name in ["clockcorr-common", "clockcorr"] {

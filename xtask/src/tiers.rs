@@ -14,7 +14,8 @@ use crate::{
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq, ValueEnum)]
 pub enum Tier {
-    /// rustfmt, clippy, rustdoc, the direction of imports, the script linters, and that the committed probe is current
+    /// rustfmt, clippy, rustdoc, the direction of imports, the script linters, and that the
+    /// committed probe is current
     Lint,
     /// Units, properties, simulations and the command line: plain `cargo test`
     Unit,
@@ -114,7 +115,11 @@ fn lint() -> Result<()> {
     )?;
     tool("shellcheck", ".ci/run tests/src/guest/init.sh")?;
     debian::install(&["cppcheck"])?;
-    command("cppcheck --quiet --error-exitcode=1 --enable=warning,style,portability tests/readers clockcorr/src/render/c_header.h").run()
+    command(
+        "cppcheck --quiet --error-exitcode=1 --enable=warning,style,portability tests/readers \
+         clockcorr/src/render/c_header.h",
+    )
+    .run()
 }
 
 fn unit() -> Result<()> {
@@ -145,8 +150,8 @@ fn live() -> Result<()> {
     tests.run()
 }
 
-/// The ignored tests that belong to a tier, one at a time: they measure clocks and compete for CPUs.
-/// Any `filters` choose among them.
+/// The ignored tests that belong to a tier, one at a time: they measure clocks and compete for
+/// CPUs. Any `filters` choose among them.
 fn ignored_tests(tier: Tier, filters: &[String]) -> Result<Command> {
     let test_programs = || cargo("test --locked --workspace --tests -- --ignored");
     let listing = test_programs().args(["--list", "--format=terse"]).read()?;

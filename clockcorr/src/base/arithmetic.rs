@@ -56,11 +56,18 @@ mod tests {
     proptest! {
         #[test]
         #[expect(clippy::cast_possible_truncation, reason = "saturation is the purpose")]
-        fn the_short_cuts_agree_with_libm(any in prop::num::f64::ANY, quarters in -99..99i32, exponent in 0..128u32) {
+        fn the_short_cuts_agree_with_libm(
+            any in prop::num::f64::ANY,
+            quarters in -99..99i32,
+            exponent in 0..128u32,
+        ) {
             for value in [any, f64::from(quarters) / 4.0, 0.5f64.next_down()] {
                 prop_assert_eq!(round(value), value.round() as i64);
             }
-            prop_assert_eq!(power_of_two(exponent).to_bits(), f64::from(exponent).exp2().to_bits());
+            prop_assert_eq!(
+                power_of_two(exponent).to_bits(),
+                f64::from(exponent).exp2().to_bits()
+            );
         }
     }
 }

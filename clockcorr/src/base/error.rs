@@ -14,7 +14,8 @@ pub enum Error {
     Io(#[from] io::Error),
     /// The text names no clock.
     #[error(
-        "{} is not a clock; the clocks are counter, perf, monotonic, monotonic_raw, boottime, realtime, tai, ptp0...",
+        "{} is not a clock; the clocks are counter, perf, monotonic, monotonic_raw, \
+         boottime, realtime, tai, ptp0...",
         quoted(.0)
     )]
     UnknownClock(String),
@@ -51,7 +52,8 @@ pub enum Error {
     },
     /// Two converters are of different boots or machines, or nothing shows that they are of one.
     #[error(
-        "cannot convert {from} to {to}: nothing shows that the two models are of one boot of one machine"
+        "cannot convert {from} to {to}: nothing shows that the two models are of one boot of one \
+         machine"
     )]
     #[non_exhaustive]
     Unlinked {

@@ -4,8 +4,9 @@ use std::fmt::Write;
 
 /// Control characters, and those that reorder or break lines.
 pub fn is_unprintable(character: char) -> bool {
-    character.is_control()
-        || matches!(character, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    let is_direction_mark = matches!(character, '\u{200e}' | '\u{200f}' | '\u{2066}'..='\u{2069}');
+    let breaks_or_embeds = ('\u{2028}'..='\u{202e}').contains(&character);
+    character.is_control() || is_direction_mark || breaks_or_embeds
 }
 
 /// Text from a host or a file, with nothing left in it that a terminal would act on.

@@ -81,7 +81,8 @@ impl Boot {
 }
 
 /// Whether another boot is unlikely to have the same offset. One that is known loosely could be met
-/// by chance, and every machine whose wall clock was never set has the same whole number of seconds.
+/// by chance, and every machine whose wall clock was never set has the same whole number of
+/// seconds.
 fn is_distinctive(offset: Interval<Span>) -> bool {
     let last_whole_second = offset.max - Span(offset.max.0.rem_euclid(SECOND));
     offset.width() <= Span::MICROSECOND && !offset.contains(last_whole_second)

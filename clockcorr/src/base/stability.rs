@@ -1,12 +1,12 @@
 //! Allan deviation and MTIE of a phase series (NIST SP 1065, sections 5.2.4 and 5.2.17).
 //!
-//! A series is a list of pieces, split at jumps. A piece holds the phase at even steps, with NaN for
-//! a missing point. A term that needs a missing point, or points from two pieces, is left out.
+//! A series is a list of pieces, split at jumps. A piece holds the phase at even steps, with NaN
+//! for a missing point. A term that needs a missing point, or points from two pieces, is left out.
 
 use std::collections::VecDeque;
 
-/// The overlapping Allan deviation at `steps` grid steps, in units of phase per step, and the number
-/// of terms behind it.
+/// The overlapping Allan deviation at `steps` grid steps, in units of phase per step, and the
+/// number of terms behind it.
 pub fn oadev(pieces: &[Vec<f64>], steps: usize) -> Option<(f64, usize)> {
     let second_differences = pieces.iter().flat_map(|x| {
         x.windows(2 * steps + 1)

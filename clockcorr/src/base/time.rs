@@ -5,7 +5,8 @@
 //! | of a clock | [`Nanos`] | [`Span`] |
 //! | of the counter | [`Ticks`] | [`TickSpan`] |
 //!
-//! All arithmetic on them saturates. Instants are written to JSON as decimal strings, because they outgrow the 53 bits of a JSON number.
+//! All arithmetic on them saturates. Instants are written to JSON as decimal strings, because they
+//! outgrow the 53 bits of a JSON number.
 
 use std::{borrow::Cow, fmt, ops};
 

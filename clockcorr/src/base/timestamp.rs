@@ -71,7 +71,10 @@ impl fmt::Display for Timestamp {
 #[non_exhaustive]
 pub enum TimestampError {
     /// It has none of the forms.
-    #[error("{} is not a timestamp: decimal, 0x hexadecimal, seconds.fraction or RFC 3339", quoted(.0))]
+    #[error(
+        "{} is not a timestamp: decimal, 0x hexadecimal, seconds.fraction or RFC 3339",
+        quoted(.0)
+    )]
     Malformed(String),
     /// It begins like a date, and is not a whole one with a time zone.
     #[error("{} is not a date with a time zone, such as 2027-01-31T12:00:00.5Z", quoted(.0))]
@@ -240,7 +243,9 @@ mod tests {
         }
 
         #[test]
-        fn the_fast_path_agrees_with_the_standard_library(text in "[0-9]{0,19}|[0-9]{0,9}[ -*,-~][0-9]{0,9}") {
+        fn the_fast_path_agrees_with_the_standard_library(
+            text in "[0-9]{0,19}|[0-9]{0,9}[ -*,-~][0-9]{0,9}",
+        ) {
             prop_assert_eq!(plain_digits(text.as_bytes()), text.parse().ok());
         }
     }

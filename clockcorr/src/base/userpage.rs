@@ -194,10 +194,20 @@ mod tests {
 
     proptest! {
         #[test]
-        fn agrees_with_the_formula_in_the_kernel_header(counter: u64, mult: u32, shift in 0..=32u16, zero: i64) {
+        fn agrees_with_the_formula_in_the_kernel_header(
+            counter: u64,
+            mult: u32,
+            shift in 0..=32u16,
+            zero: i64,
+        ) {
             let (quotient, remainder) = (counter >> shift, counter & ((1 << shift) - 1));
-            let scaled = quotient.wrapping_mul(mult.into()).wrapping_add((remainder * u64::from(mult)) >> shift);
-            prop_assert_eq!(page(mult, shift, zero).perf_time(Ticks(counter)), Some(Nanos(zero.wrapping_add_unsigned(scaled))));
+            let scaled = quotient
+                .wrapping_mul(mult.into())
+                .wrapping_add((remainder * u64::from(mult)) >> shift);
+            prop_assert_eq!(
+                page(mult, shift, zero).perf_time(Ticks(counter)),
+                Some(Nanos(zero.wrapping_add_unsigned(scaled)))
+            );
         }
 
         #[test]
@@ -206,7 +216,10 @@ mod tests {
             ticks in -4000..4000i64,
         ) {
             let counter = Ticks(epoch.wrapping_add_signed(ticks) & ((1 << 57) - 1));
-            prop_assert_eq!(short_page(epoch).perf_time(counter), Some(Nanos(1_000_000_000_000 + 16 * ticks)));
+            prop_assert_eq!(
+                short_page(epoch).perf_time(counter),
+                Some(Nanos(1_000_000_000_000 + 16 * ticks))
+            );
         }
     }
 }

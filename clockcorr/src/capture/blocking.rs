@@ -12,8 +12,9 @@ use crate::{
     recording::{mcap::Writer, observation::Observation},
 };
 
-/// Samples this machine for `duration` and writes the recording to `sink`, as `clockcorr record` does:
-/// with eBPF where it is allowed, and otherwise from pinned threads. It blocks until it is done.
+/// Samples this machine for `duration` and writes the recording to `sink`, as `clockcorr record`
+/// does: with eBPF where it is allowed, and otherwise from pinned threads. It blocks until it is
+/// done.
 ///
 /// ```
 /// use clockcorr::{Clock, Model, TableOptions};

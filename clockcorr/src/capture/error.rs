@@ -14,7 +14,8 @@ pub enum CaptureError {
     #[error("cannot sample {}: the online CPUs are {online}", missing.named())]
     OfflineCpus { missing: CpuList, online: CpuList },
     #[error(
-        "sampling {cpus} CPUs takes {needed} open files, and the limit is {limit}: raise `ulimit -n`"
+        "sampling {cpus} CPUs takes {needed} open files, and the limit is {limit}: raise `ulimit \
+         -n`"
     )]
     TooFewDescriptors {
         cpus: usize,

@@ -166,8 +166,8 @@ impl Sampler {
         self.start.fallback.as_deref()
     }
 
-    /// Samples until `duration` is over, `wait` breaks or `sink` fails. `wait` passes the time until
-    /// an instant, and `sink` takes the observations of each poll.
+    /// Samples until `duration` is over, `wait` breaks or `sink` fails. `wait` passes the time
+    /// until an instant, and `sink` takes the observations of each poll.
     pub fn run<E>(
         mut self,
         duration: Option<Duration>,

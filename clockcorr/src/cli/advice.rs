@@ -1,4 +1,5 @@
-//! Errors in the command's words. The library says what is wrong; which option would help is known only here.
+//! Errors in the command's words. The library says what is wrong; which option would help is known
+//! only here.
 
 use std::error::Error;
 

@@ -106,7 +106,8 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
         let count = units::plural(job.extrapolated, "value");
         let bound = units::span(job.widest_bound_ns as f64);
         tell(format_args!(
-            "note: extrapolated {count} beyond the recording, to within {bound} if the clocks held steady"
+            "note: extrapolated {count} beyond the recording, to within {bound} if the clocks \
+             held steady"
         ));
     }
     result.map(|()| Exit::Done)

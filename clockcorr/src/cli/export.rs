@@ -104,7 +104,8 @@ fn csv(source: Input, options: &TableOptions, wanted: Clock, sink: &mut dyn Writ
     source.observations(options, |observation| table.push(&observation))?;
     ensure!(
         !table.is_empty(),
-        "the input has no samples of {wanted}; boottime, realtime and tai are derived from monotonic"
+        "the input has no samples of {wanted}; boottime, realtime and tai are derived from \
+         monotonic"
     );
     Ok(())
 }

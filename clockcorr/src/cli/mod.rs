@@ -24,11 +24,13 @@ use crate::{
     diagnosis::report::{Report, Verdict},
 };
 
-/// Measures the CPU's counter against Linux's clocks, checks the kernel's conversions, and names faults
+/// Measures the CPU's counter against Linux's clocks, checks the kernel's conversions, and names
+/// faults
 #[derive(Parser)]
 #[command(name = "clockcorr", version, max_term_width = 100)]
 #[command(
-    after_help = "Exit status: 0 done and no check failed, 1 a check failed, 2 could not do the job."
+    after_help = "Exit status: 0 done and no check failed, 1 a check failed, 2 could not do the \
+                  job."
 )]
 struct Cli {
     /// Print diagnostics, the probe's among them, to standard error

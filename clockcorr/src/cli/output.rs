@@ -38,7 +38,8 @@ pub fn refuse_terminal(path: Option<&Path>) -> Result<()> {
     Ok(())
 }
 
-/// Writes `text`. A reader that has gone away is no error, so the exit status still tells the verdict.
+/// Writes `text`. A reader that has gone away is no error, so the exit status still tells the
+/// verdict.
 pub fn text(path: Option<&Path>, inputs: &[&Path], text: &str) -> Result<()> {
     let written = write(path, inputs, |sink| Ok(sink.write_all(text.as_bytes())?));
     written.or_else(|error| {

@@ -137,8 +137,16 @@ mod tests {
     proptest! {
         #[test]
         fn whatever_is_accepted_is_in_range(text in "[-+0-9.eE:]{0,22}[ smhdkMGHzµ]{0,3}") {
-            prop_assert!(duration(&text).ok().is_none_or(|duration| !duration.is_zero()));
-            prop_assert!(sample_rate(&text).ok().is_none_or(|hz| (1..=MAX_RATE_HZ).contains(&hz)));
+            prop_assert!(
+                duration(&text)
+                    .ok()
+                    .is_none_or(|duration| !duration.is_zero())
+            );
+            prop_assert!(
+                sample_rate(&text)
+                    .ok()
+                    .is_none_or(|hz| (1..=MAX_RATE_HZ).contains(&hz))
+            );
             prop_assert!(frequency(&text).ok().is_none_or(f64::is_normal));
         }
     }

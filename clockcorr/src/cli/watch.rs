@@ -30,7 +30,8 @@ pub struct Arguments {
     #[arg(short, long, value_parser = values::duration, allow_hyphen_values = true)]
     duration: Option<Duration>,
     /// Samples per second on each CPU
-    #[arg(short = 'F', long, value_name = "HZ", default_value = "10", value_parser = values::sample_rate, allow_hyphen_values = true)]
+    #[arg(short = 'F', long, value_name = "HZ", default_value = "10")]
+    #[arg(value_parser = values::sample_rate, allow_hyphen_values = true)]
     frequency: u32,
     #[command(flatten)]
     sampling: Sampling,

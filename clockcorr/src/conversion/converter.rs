@@ -21,11 +21,13 @@ pub struct Converted<T> {
     pub value: T,
     /// The true value is within this many nanoseconds, if the clocks were linear between samples.
     pub bound_ns: u64,
-    /// The value lies outside the recording. The bound then assumes that nothing happened meanwhile.
+    /// The value lies outside the recording. The bound then assumes that nothing happened
+    /// meanwhile.
     pub extrapolated: bool,
 }
 
-/// Converts between the counter and one clock. [`Model::converter`](crate::model::Model::converter) makes one.
+/// Converts between the counter and one clock. [`Model::converter`](crate::model::Model::converter)
+/// makes one.
 #[derive(Clone, Debug)]
 pub struct Converter {
     id: ClockId,
@@ -268,7 +270,8 @@ impl Converter {
             .map_err(|ambiguity| self.explain(ambiguity, axis, value))
     }
 
-    /// The occasion on which a short counter had a value. One that is too wide is already unwrapped.
+    /// The occasion on which a short counter had a value. One that is too wide is already
+    /// unwrapped.
     #[inline]
     fn unwrap(&self, counter: Ticks) -> Result<Ticks, Error> {
         let Some(mask) = self.mask.filter(|&mask| counter.0 <= mask) else {
@@ -311,12 +314,14 @@ impl Converter {
                     self.id.kind.to_string()
                 };
                 format!(
-                    "{subject} went back about {when} into the recording, so it had this value twice"
+                    "{subject} went back about {when} into the recording, so it had this value \
+                     twice"
                 )
             }
             Ambiguity::AtJump => {
                 format!(
-                    "it falls where {} or the counter jumped, or the machine slept; the report lists the event",
+                    "it falls where {} or the counter jumped, or the machine slept; the report \
+                     lists the event",
                     self.id.kind
                 )
             }

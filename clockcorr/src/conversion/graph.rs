@@ -24,7 +24,8 @@ pub enum RouteError {
     },
     /// Each CPU has a model of its own, and none of them was chosen.
     #[error(
-        "the CPUs' counters are out of step: {clock} has a model for {}, so say which CPU the values are from",
+        "the CPUs' counters are out of step: {clock} has a model for {}, so say which CPU \
+         the values are from",
         cpus.iter().copied().collect::<CpuList>().named()
     )]
     #[non_exhaustive]

@@ -140,14 +140,23 @@ mod tests {
 
     proptest! {
         #[test]
-        fn a_round_trip_loses_no_more_than_the_coarser_unit(reference: u64, ns: i64, counter: u64, hz in 1e3..1e10f64) {
+        fn a_round_trip_loses_no_more_than_the_coarser_unit(
+            reference: u64,
+            ns: i64,
+            counter: u64,
+            hz in 1e3..1e10f64,
+        ) {
             let line = Line::new(Ticks(reference), Nanos(ns), 1e9 / hz).unwrap();
             let back = line.counter(line.time(Ticks(counter))).unwrap();
             prop_assert!((back - i128::from(counter)).abs() as f64 <= (hz / 2e9).round());
         }
 
         #[test]
-        fn the_triple_fits_perf_and_stays_close(anchor in 0..u64::MAX - (1 << 32), ns: i64, hz in 1e6..1e10) {
+        fn the_triple_fits_perf_and_stays_close(
+            anchor in 0..u64::MAX - (1 << 32),
+            ns: i64,
+            hz in 1e6..1e10,
+        ) {
             let line = Line::new(Ticks(anchor), Nanos(ns), 1e9 / hz).unwrap();
             let triple = line.triple(Ticks(anchor));
             prop_assert!(triple.shift <= 31);

@@ -1,4 +1,5 @@
-//! Converts timestamps, in exact integers and with a bound. It knows nothing of where a model came from.
+//! Converts timestamps, in exact integers and with a bound. It knows nothing of where a model came
+//! from.
 //!
 //! A [`ClockModel`] is one clock as a piecewise linear function of the counter: a [`Line`] for each
 //! [`Segment`]. A [`Converter`] applies it. Converters, and conversions that other programs state,

@@ -15,7 +15,8 @@ pub struct Route {
 pub struct Routed {
     /// The result.
     pub value: Timestamp,
-    /// As [`Converted::bound_ns`]. `None` if a part of the way was stated by another program, and not measured.
+    /// As [`Converted::bound_ns`]. `None` if a part of the way was stated by another program, and
+    /// not measured.
     pub bound_ns: Option<u64>,
     /// As [`Converted::extrapolated`].
     pub extrapolated: bool,

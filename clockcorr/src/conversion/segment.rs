@@ -131,8 +131,8 @@ impl Segment {
         }
     }
 
-    /// The stretch between this segment and the `next`, which continues it. This line is carried on,
-    /// with a bound that holds wherever in the stretch the rate changed.
+    /// The stretch between this segment and the `next`, which continues it. This line is carried
+    /// on, with a bound that holds wherever in the stretch the rate changed.
     pub fn bridge_to(&self, next: &Self) -> Self {
         let (counter_start, counter_end) = (self.counter_end, next.counter_start);
         let by_next = [counter_start, counter_end]

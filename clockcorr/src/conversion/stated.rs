@@ -1,4 +1,5 @@
-//! A conversion that another program states. It is carried out as that program would, and has no bound.
+//! A conversion that another program states. It is carried out as that program would, and has no
+//! bound.
 
 use super::beyond_counter;
 use crate::base::{Clock, Error, Nanos, Ticks, Timestamp, arithmetic::nearest_congruent};

@@ -2,7 +2,8 @@
 //!
 //! Between two jumps a clock is one rising function of the counter: a stretch. A value converts if
 //! exactly one stretch holds it. If none does, the first may be carried backwards and the last
-//! forwards. What lies between two stretches is refused, since the jump could be on either side of it.
+//! forwards. What lies between two stretches is refused, since the jump could be on either side of
+//! it.
 
 use super::Segment;
 use crate::base::{Interval, Nanos, Ticks, arithmetic::round, time::MICROSECOND};

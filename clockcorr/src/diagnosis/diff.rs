@@ -164,7 +164,8 @@ impl Diff {
         Some(())
     }
 
-    /// Whether one line runs through the ends of both recordings, as it does unless the machine rebooted, slept or moved.
+    /// Whether one line runs through the ends of both recordings, as it does unless the machine
+    /// rebooted, slept or moved.
     fn continuity(&mut self, both: [&Evidence; 2]) -> Option<()> {
         let clock = if both[0].start.has_kernel_state() {
             Clock::MonotonicRaw

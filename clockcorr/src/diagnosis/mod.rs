@@ -1,4 +1,5 @@
-//! Evidence to conclusions: the checks, the report, and the answers of `diff`, `identify` and `watch`.
+//! Evidence to conclusions: the checks, the report, and the answers of `diff`, `identify` and
+//! `watch`.
 
 pub mod check;
 pub mod diff;

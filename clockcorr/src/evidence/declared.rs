@@ -9,7 +9,8 @@ use crate::{
 /// A frequency recovered from a mult and shift is off by less than this fraction.
 const MULT_ROUNDING: f64 = 0.3e-6;
 
-/// What the kernel goes by, from the most exact source there is; failing that, what the hardware says.
+/// What the kernel goes by, from the most exact source there is; failing that, what the hardware
+/// says.
 pub fn choose(evidence: &Evidence) -> Option<Declared> {
     let at = evidence
         .longest(Clock::MonotonicRaw)

@@ -1,4 +1,5 @@
-//! BOOTTIME, REALTIME and TAI. The kernel computes each as MONOTONIC plus an offset, and so does this.
+//! BOOTTIME, REALTIME and TAI. The kernel computes each as MONOTONIC plus an offset, and so does
+//! this.
 
 use super::State;
 use crate::{

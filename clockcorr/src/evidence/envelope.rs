@@ -1,7 +1,8 @@
 //! A few hundred samples that stand for all of them in a plot.
 //!
-//! Each stretch of time keeps the bracket that reaches least far down and the one that reaches least
-//! far up. Those two pin the clock most tightly, and any glitch or jump is bound to be one of them.
+//! Each stretch of time keeps the bracket that reaches least far down and the one that reaches
+//! least far up. Those two pin the clock most tightly, and any glitch or jump is bound to be one of
+//! them.
 
 use crate::{
     base::{Nanos, Span, time::MILLISECOND},

@@ -3,7 +3,8 @@
 use super::note;
 use crate::base::{Interval, Nanos, Span};
 
-/// A busy machine, or the host of a guest, holds everything up for tens of milliseconds now and then.
+/// A busy machine, or the host of a guest, holds everything up for tens of milliseconds now and
+/// then.
 const SHORTEST_GAP: Span = Span::from_millis(250);
 /// At low rates, a few missed samples are no gap either.
 const SHORTEST_GAP_PERIODS: i64 = 10;

@@ -1,7 +1,7 @@
 //! The kernel's TSC and clocksource-watchdog messages, in plain units.
 //!
-//! The formats are those of `arch/x86/kernel/tsc.c`, `tsc_sync.c` and kernel/time/clocksource.c. The
-//! watchdog's have changed often, so each number is looked for by its label and may be absent.
+//! The formats are those of `arch/x86/kernel/tsc.c`, `tsc_sync.c` and kernel/time/clocksource.c.
+//! The watchdog's have changed often, so each number is looked for by its label and may be absent.
 
 use std::str::FromStr;
 
@@ -201,20 +201,24 @@ mod tests {
             .collect()
     }
 
-    const VERDICT: &str = "clocksource: timekeeping watchdog on CPU3: Marking clocksource 'tsc' as unstable because the skew is too large:";
+    const VERDICT: &str = "clocksource: timekeeping watchdog on CPU3: Marking clocksource 'tsc' \
+                           as unstable because the skew is too large:";
 
     #[test]
     fn a_watchdog_verdict_becomes_one_sentence() {
         let decoded = plain(&[
             VERDICT,
-            "clocksource:                       'hpet' wd_nsec: 500000000 wd_now: 7a3b wd_last: 6a3b mask: ffffffff",
-            "clocksource:                       'tsc' cs_nsec: 501250000 cs_now: 9f00 cs_last: 1f00 mask: ffffffffffffffff",
+            "clocksource:                       'hpet' wd_nsec: 500000000 wd_now: 7a3b wd_last: \
+             6a3b mask: ffffffff",
+            "clocksource:                       'tsc' cs_nsec: 501250000 cs_now: 9f00 cs_last: \
+             1f00 mask: ffffffffffffffff",
             "tsc: Marking TSC unstable due to clocksource watchdog",
         ]);
         assert_eq!(
             decoded,
             [
-                "the watchdog dropped clocksource tsc: it gained 1.25 ms on hpet in 500 ms (2500 ppm)"
+                "the watchdog dropped clocksource tsc: it gained 1.25 ms on hpet in 500 ms (2500 \
+                 ppm)"
             ]
         );
     }
@@ -241,7 +245,11 @@ mod tests {
     proptest! {
         #[test]
         fn mangled_numbers_still_give_the_verdict(a in "\\PC{0,12}", b in "[-0-9a-f.e]{0,24}") {
-            let decoded = plain(&[VERDICT, &format!("'{a}' wd_nsec: {b} wd_now: {b}"), &format!("cs_now: {b} cs_last: {a} mask: {b}")]);
+            let decoded = plain(&[
+                VERDICT,
+                &format!("'{a}' wd_nsec: {b} wd_now: {b}"),
+                &format!("cs_now: {b} cs_last: {a} mask: {b}"),
+            ]);
             prop_assert!(decoded[0].starts_with("the watchdog dropped clocksource tsc"));
         }
     }

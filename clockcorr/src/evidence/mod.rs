@@ -161,7 +161,8 @@ impl Evidence {
         self.model(clock).map(ClockModel::longest)
     }
 
-    /// Samples that were due and that nobody tried to take: the kernel skips ticks without a record.
+    /// Samples that were due and that nobody tried to take: the kernel skips ticks without a
+    /// record.
     pub fn missed(&self) -> u64 {
         self.absent.saturating_sub(self.state.losses.samples())
     }

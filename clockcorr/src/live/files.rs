@@ -190,7 +190,8 @@ pub fn replace(path: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> Result<(
         return write(&stream);
     }
 
-    // A file without a name leaves nothing behind, however the process ends. Not every file system has them.
+    // A file without a name leaves nothing behind, however the process ends. Not every file system
+    // has them.
     let unnamed = File::options()
         .write(true)
         .custom_flags(libc::O_TMPFILE)

@@ -1,4 +1,5 @@
-//! All that `watch` does with the observations: it stores them, judges them, and tells what it finds.
+//! All that `watch` does with the observations: it stores them, judges them, and tells what it
+//! finds.
 
 use std::{
     io::Write,
@@ -20,7 +21,8 @@ use crate::{
     render::metrics,
 };
 
-/// What one recording repeats of the one before takes at most this share of the cap, at 8 bytes a sample.
+/// What one recording repeats of the one before takes at most this share of the cap, at 8 bytes a
+/// sample.
 const OVERLAP_SHARE: u64 = 32 * 8;
 const MAX_OVERLAP_SAMPLES: u64 = 200_000;
 
@@ -35,7 +37,8 @@ pub struct Keeper {
 }
 
 impl Keeper {
-    /// Publishes the first metrics and begins the first recording, so that a bad target is refused at once.
+    /// Publishes the first metrics and begins the first recording, so that a bad target is refused
+    /// at once.
     pub fn open(
         folder: &Path,
         max_disk: u64,

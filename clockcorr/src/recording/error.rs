@@ -17,7 +17,8 @@ pub enum ReadError {
     Empty,
     /// It is no recording, and no line is the header of a table.
     #[error(
-        "neither a recording nor a pairs table: no line names the columns counter and time_ns (or before_ns and after_ns); it begins {}",
+        "neither a recording nor a pairs table: no line names the columns counter and time_ns (or \
+         before_ns and after_ns); it begins {}",
         quoted(first_line)
     )]
     #[non_exhaustive]
@@ -39,7 +40,8 @@ pub enum ReadError {
     NothingIntact,
     /// It is a recording by a later clockcorr.
     #[error(
-        "this recording is of format version {version}, and this clockcorr reads up to {FORMAT_VERSION}: upgrade it"
+        "this recording is of format version {version}, and this clockcorr reads up to \
+         {FORMAT_VERSION}: upgrade it"
     )]
     #[non_exhaustive]
     NewerFormat {

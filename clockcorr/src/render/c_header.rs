@@ -16,7 +16,8 @@ pub fn write(converters: &[Converter], sink: &mut dyn Write) -> io::Result<()> {
         let clock = converter.clock();
         writeln!(
             sink,
-            "\nstatic inline int clockcorr_{clock}(uint64_t counter, int64_t *ns, double *bound_ns)\n{{"
+            "\nstatic inline int clockcorr_{clock}(uint64_t counter, int64_t *ns, double \
+             *bound_ns)\n{{"
         )?;
         writeln!(sink, "\tstatic const struct clockcorr_range ranges[] = {{")?;
         for CounterRange {
@@ -51,7 +52,8 @@ pub fn write(converters: &[Converter], sink: &mut dyn Write) -> io::Result<()> {
         writeln!(sink, "\t\t{{ 1, 0, 0, 0, 0, 0, 0, 1, 0, 0 }}\n\t}};")?;
         writeln!(
             sink,
-            "\treturn clockcorr_convert(ranges, sizeof ranges / sizeof *ranges, counter, ns, bound_ns);\n}}"
+            "\treturn clockcorr_convert(ranges, sizeof ranges / sizeof *ranges, counter, ns, \
+             bound_ns);\n}}"
         )?;
     }
     write!(sink, "{tail}")

@@ -27,7 +27,7 @@ pub fn value(
     match (notation, u64::try_from(value)) {
         // Nearly every value fits 64 bits, which are much quicker to print than 128.
         (Notation::Integer, Ok(short)) => {
-            text.extend_from_slice(itoa::Buffer::new().format(short).as_bytes())
+            text.extend_from_slice(itoa::Buffer::new().format(short).as_bytes());
         }
         (Notation::Integer, Err(_)) => text.extend(value.to_string().bytes()),
         (Notation::Seconds, _) => text.extend(timestamp::seconds(value).bytes()),

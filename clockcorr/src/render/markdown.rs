@@ -116,20 +116,20 @@ pub fn render(report: &Report) -> String {
 
     page.folded("Events", |page| page.table(2000, &tables::events(report)));
     page.folded("Conversions", |page| {
-        page.table(1000, &tables::conversions(report))
+        page.table(1000, &tables::conversions(report));
     });
     page.folded("Evidence for each check", |page| {
-        page.table(2500, &tables::details(report))
+        page.table(2500, &tables::details(report));
     });
     page.folded("CPU offsets", |page| page.table(600, &tables::cpus(report)));
     page.folded("Offsets between clocks", |page| {
-        page.table(800, &tables::offsets(report))
+        page.table(800, &tables::offsets(report));
     });
     page.folded("Kernel log", |page| {
-        page.table(1200, &tables::kernel_log(report))
+        page.table(1200, &tables::kernel_log(report));
     });
     page.folded("Stability", |page| {
-        page.table(2000, &tables::stability(report))
+        page.table(2000, &tables::stability(report));
     });
     page.0.trim_end().to_owned() + "\n"
 }

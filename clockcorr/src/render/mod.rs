@@ -1,4 +1,5 @@
-//! Results as text, Markdown, HTML, JSON, metrics, CSV, C or a Perfetto trace. It concludes nothing.
+//! Results as text, Markdown, HTML, JSON, metrics, CSV, C or a Perfetto trace. It concludes
+//! nothing.
 
 pub mod c_header;
 pub mod converted;

@@ -57,7 +57,10 @@ fn warning(data: &PerfData, sample_clock: &str) -> Option<String> {
     }
     let clock = data.time_conv?.clock;
     (data.clock().ok() != Some(clock)).then(|| {
-        format!("TIME_CONV is for another clock than the samples: it gives {clock} time, and they are on {sample_clock}. {REMEDY}")
+        format!(
+            "TIME_CONV is for another clock than the samples: it gives {clock} time, and they are \
+             on {sample_clock}. {REMEDY}"
+        )
     })
 }
 

@@ -105,8 +105,8 @@ fn emit(packet: Packet, sink: &mut dyn Write) -> io::Result<()> {
     )
 }
 
-/// The first converter is that of the main clock, which was `started` at the plots' time zero. Returns
-/// the bound on converting between any two clocks by these snapshots.
+/// The first converter is that of the main clock, which was `started` at the plots' time zero.
+/// Returns the bound on converting between any two clocks by these snapshots.
 pub fn write(
     converters: &[Converter],
     plots: &[ClockPlot],

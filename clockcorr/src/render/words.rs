@@ -16,8 +16,9 @@ use crate::{
     recording::observation::{Backend, CounterReader},
 };
 
-pub const DRIFT_EXPLAINED: &str = "Drift is how much faster a clock runs than the counter at its declared frequency. \
-    The last column is how long after the recording the model stays within 1 us, if the rate holds.";
+pub const DRIFT_EXPLAINED: &str = "Drift is how much faster a clock runs than the counter at its \
+                                   declared frequency. The last column is how long after the \
+                                   recording the model stays within 1 us, if the rate holds.";
 
 /// Text of any origin, printable and of bounded length.
 pub fn clipped(text: &str) -> String {

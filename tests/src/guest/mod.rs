@@ -79,8 +79,9 @@ impl Guest {
                 "console=ttyAMA0".to_owned(),
             )
         };
-        let common = "-accel tcg -smp 2 -m 512 -nic none -display none -monitor none -no-reboot -initrd initrd \
-                      -chardev socket,id=console,path=keys,server=on,wait=off,logfile=console,logappend=on \
+        let common = "-accel tcg -smp 2 -m 512 -nic none -display none -monitor none -no-reboot \
+                      -initrd initrd -chardev \
+                      socket,id=console,path=keys,server=on,wait=off,logfile=console,logappend=on \
                       -serial chardev:console -qmp unix:qmp,server=on,wait=off";
         let mut arguments: Vec<String> = [machine, common, qemu_arguments]
             .join(" ")
@@ -199,7 +200,8 @@ impl Outputs {
         }
     }
 
-    /// The report of a `record`, after making sure that the host gets the same verdicts from its recording.
+    /// The report of a `record`, after making sure that the host gets the same verdicts from its
+    /// recording.
     #[track_caller]
     pub fn report(&self, name: &str) -> Report {
         let (report, scratch) = (self.ran(name).report(), Scratch::default());

@@ -1,4 +1,5 @@
-//! What every clock of a simulated machine really reads at true time `t`, in nanoseconds from the start.
+//! What every clock of a simulated machine really reads at true time `t`, in nanoseconds from the
+//! start.
 
 use std::collections::BTreeSet;
 
@@ -176,7 +177,8 @@ impl<'a> Truth<'a> {
         let (ticks, ns_per_tick) = (self.ticks(t, cpu), 1e9 / self.machine.hz);
         let since_epoch = match clock {
             Clock::Ptp(_) => t - epoch.t,
-            // It moves only when the counter does. sched_clock has an offset of its own on each CPU.
+            // It moves only when the counter does. sched_clock has an offset of its own on each
+            // CPU.
             Clock::Perf => t - epoch.t - (ticks - ticks.floor()) * ns_per_tick,
             _ if Self::runs_on_counter(epoch) => {
                 t - epoch.t + (self.skew(t, cpu) - (ticks - ticks.floor())) * ns_per_tick

@@ -57,7 +57,8 @@ fn a_time_namespace_is_named_and_is_the_only_finding() {
 fn two_probes_at_once_do_not_disturb_each_other() {
     let scratch = Scratch::default();
     let script = format!(
-        "clockcorr {RECORD} --no-btf -o a >/dev/null & sleep 0.7; clockcorr {RECORD} -o b >/dev/null; wait $!"
+        "clockcorr {RECORD} --no-btf -o a >/dev/null & sleep 0.7; clockcorr {RECORD} -o b \
+         >/dev/null; wait $!"
     );
     scratch.shell(&script).exits(0);
     for name in ["a", "b"] {
@@ -81,7 +82,12 @@ fn under_sudo_files_and_the_command_belong_to_the_caller() {
 #[ignore = "needs root: cargo xtask test live"]
 fn root_writes_through_no_link_that_another_user_planted() {
     let scratch = Scratch::default();
-    scratch.shell("mkdir secret; echo mine >secret/file; $NOBODY ln -s secret folder; $NOBODY ln -s secret/file link").exits(0);
+    scratch
+        .shell(
+            "mkdir secret; echo mine >secret/file; $NOBODY ln -s secret folder; $NOBODY ln -s \
+             secret/file link",
+        )
+        .exits(0);
     scratch
         .run("record -d 100ms --force -o folder/file")
         .refuses(&["symbolic link"]);

@@ -32,7 +32,8 @@ pub fn tiny() -> Machine {
 /// Compares `text` with the file `NAME.snap` in `tests/tests/snapshots`.
 #[track_caller]
 pub fn assert_snapshot(name: &str, text: &str) {
-    insta::with_settings!({ snapshot_path => "../snapshots", prepend_module_to_snapshot => false }, {
-        insta::assert_snapshot!(name, text);
-    });
+    let mut settings = insta::Settings::clone_current();
+    settings.set_snapshot_path("../snapshots");
+    settings.set_prepend_module_to_snapshot(false);
+    settings.bind(|| insta::assert_snapshot!(name, text));
 }

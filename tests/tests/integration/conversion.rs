@@ -197,7 +197,7 @@ fn model_of_boot(seed: u64, token: Option<&str>, seconds: i64) -> Model {
     let observations = machine.events().filter_map(|mut observation| {
         match &mut observation {
             Observation::Start(start) => {
-                start.boot = token.map(|token| BootToken(token.to_owned()))
+                start.boot = token.map(|token| BootToken(token.to_owned()));
             }
             Observation::Samples(batch) => {
                 for sample in &mut batch.samples {
@@ -285,20 +285,46 @@ proptest! {
         first in prop_oneof![0..1u64 << 40, u64::MAX - (1 << 41)..u64::MAX - (1 << 40)],
         ticks_per_ms in 1000..5_000_000u64,
         start in -1i64 << 60..1 << 62,
-        offsets in prop::collection::vec(prop_oneof![9 => 0..1u64 << 24, 1 => any::<u64>()], 1..600),
+        offsets in prop::collection::vec(
+            prop_oneof![9 => 0..1u64 << 24, 1 => any::<u64>()],
+            1..600,
+        ),
     ) {
         let readings = (0..50u32).map(|ms| {
             let time = start + i64::from(ms) * MILLISECOND;
-            (Nanos(time - 9), Ticks(first + u64::from(ms) * ticks_per_ms), Nanos(time + 9))
+            (
+                Nanos(time - 9),
+                Ticks(first + u64::from(ms) * ticks_per_ms),
+                Nanos(time + 9),
+            )
         });
-        let converter = Model::fit(readings, &TableOptions::default()).unwrap().converter(Clock::Monotonic, None).unwrap();
-        let counters: Vec<Ticks> = offsets.iter().map(|&offset| Ticks(first.wrapping_add(offset))).collect();
-        let singly: Vec<Nanos> = counters.iter().map_while(|&counter| Some(converter.time(counter).ok()?.value)).collect();
+        let converter = Model::fit(readings, &TableOptions::default())
+            .unwrap()
+            .converter(Clock::Monotonic, None)
+            .unwrap();
+        let counters: Vec<Ticks> = offsets
+            .iter()
+            .map(|&offset| Ticks(first.wrapping_add(offset)))
+            .collect();
+        let singly: Vec<Nanos> = counters
+            .iter()
+            .map_while(|&counter| Some(converter.time(counter).ok()?.value))
+            .collect();
         let mut in_bulk = Vec::new();
-        prop_assert_eq!(converter.times(&counters, &mut in_bulk).is_ok(), singly.len() == counters.len());
+        prop_assert_eq!(
+            converter.times(&counters, &mut in_bulk).is_ok(),
+            singly.len() == counters.len()
+        );
         prop_assert_eq!(&in_bulk, &singly);
-        for (counter, time) in counters.iter().zip(singly).filter(|(counter, _)| (9..u64::MAX - 9).contains(&counter.0)) {
-            prop_assert!(converter.counter(time).unwrap().value.0.abs_diff(counter.0) <= (ticks_per_ms / 1_000_000).div_ceil(2) + 1);
+        for (counter, time) in counters
+            .iter()
+            .zip(singly)
+            .filter(|(counter, _)| (9..u64::MAX - 9).contains(&counter.0))
+        {
+            prop_assert!(
+                converter.counter(time).unwrap().value.0.abs_diff(counter.0)
+                    <= (ticks_per_ms / 1_000_000).div_ceil(2) + 1
+            );
         }
     }
 }

@@ -17,7 +17,8 @@ use rand::{RngExt, SeedableRng, seq::IndexedRandom};
 use rand_chacha::ChaCha8Rng;
 use serde_json::Value;
 
-/// Fails if an input panics, or if so few are accepted that the code behind the parser goes untried.
+/// Fails if an input panics, or if so few are accepted that the code behind the parser goes
+/// untried.
 fn fuzz(make: impl Fn(&mut ChaCha8Rng) -> Vec<u8> + panic::RefUnwindSafe) {
     let rounds =
         std::env::var("CLOCKCORR_FUZZ_ROUNDS").map_or(1500, |rounds| rounds.parse().unwrap());
@@ -127,7 +128,8 @@ fn machine(random: &mut ChaCha8Rng) -> Machine {
         Fault::Offline(1),
     ];
     let log = [
-        "clocksource: timekeeping watchdog on CPU3: Marking clocksource 'tsc' as unstable because the skew is too large:",
+        "clocksource: timekeeping watchdog on CPU3: Marking clocksource 'tsc' as unstable because \
+         the skew is too large:",
         "clocksource: 'acpi_pm' wd_nsec: 500000000 wd_now: 7a3b wd_last: 6a3b mask: ffffff",
         "clocksource: 'tsc' cs_now: 9f00 cs_last: 1f00 mask: ffffffffffffffff",
         "tsc: Detected 2400.000 MHz processor",
@@ -258,7 +260,8 @@ fn bundles() {
     scratch.write("x.csv", "counter,time_ns\n1,1\n2,2\n");
     scratch.report("x.csv --bundle x.zip");
     let bundle = scratch.read("x.zip");
-    // Most of a bundle is reports, which are never read; the recording and the directory are at the end.
+    // Most of a bundle is reports, which are never read; the recording and the directory are at the
+    // end.
     let (start, end) = bundle.split_at(bundle.len() - 1200);
     fuzz(|random| [start, &mutate_bytes(random, end)].concat());
 }

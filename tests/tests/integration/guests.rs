@@ -184,7 +184,8 @@ fn with_shifted_tsc(options: &str, cpus: &[u32], ticks: i64, scenario: &str) -> 
 #[test]
 #[ignore = "boots a guest: cargo xtask vm"]
 fn an_offset_on_one_cpu_is_inside_the_reported_interval() {
-    let scenario = "sh -c \"$SHIFT\"; record skewed -d 3s; echo hpet >$CLOCKSOURCE/current_clocksource; record on-hpet -d 3s";
+    let scenario = "sh -c \"$SHIFT\"; record skewed -d 3s; echo hpet \
+                    >$CLOCKSOURCE/current_clocksource; record on-hpet -d 3s";
     let outputs = with_shifted_tsc("", &[1], 50_000, scenario);
     for name in ["skewed", "on-hpet"] {
         let report = outputs.report(name);
@@ -237,9 +238,11 @@ fn a_counter_jump_is_named_on_hpet_and_is_an_honest_gap_on_tsc() {
 fn a_ptp_clock_is_modelled_and_agrees_with_linuxptp() {
     let scenario = format!(
         "{LOAD_IGB}; settle
-        during ptp 'for i in 1 2 3 4 5; do phc_ctl -q /dev/ptp0 cmp; done >/out/phc_ctl' --ptp /dev/ptp0
+        during ptp 'for i in 1 2 3 4 5; do phc_ctl -q /dev/ptp0 cmp; done >/out/phc_ctl' --ptp \
+         /dev/ptp0
         during stepped 'phc_ctl -q /dev/ptp0 adj 5' --ptp /dev/ptp0
-        during vanished 'rmmod igb || basename /sys/bus/pci/drivers/igb/0000:* >/sys/bus/pci/drivers/igb/unbind' --ptp /dev/ptp0"
+        during vanished 'rmmod igb || basename /sys/bus/pci/drivers/igb/0000:* \
+         >/sys/bus/pci/drivers/igb/unbind' --ptp /dev/ptp0"
     );
     let outputs = Guest::boot("x86-6.1", "", IGB, &scenario).finish();
     let report = outputs.report("ptp");
@@ -299,7 +302,8 @@ fn only_a_ptp_clock_shows_wrong_calibration_on_clocksource_tsc() {
 fn under_lockdown_or_without_btf_the_base_is_measured() {
     let scenario = "settle
         mount -t tmpfs none /sys/kernel/btf; record no-btf -d 3s; umount /sys/kernel/btf
-        mount -t securityfs none /sys/kernel/security; echo confidentiality >/sys/kernel/security/lockdown
+        mount -t securityfs none /sys/kernel/security; echo confidentiality \
+                    >/sys/kernel/security/lockdown
         during locked 'clockcorr record -d 300ms -o /dev/null >/dev/null'";
     let outputs = Guest::boot("x86-6.1", "", "", scenario).finish();
     for name in ["no-btf", "locked"] {
@@ -436,8 +440,8 @@ END
 #[test]
 #[ignore = "boots a guest: cargo xtask vm"]
 fn sparse_cpus_are_all_sampled_under_a_low_descriptor_limit() {
-    let scenario =
-        "settle; for cpu in 1 2 5; do echo 0 >/sys/devices/system/cpu/cpu$cpu/online; done
+    let scenario = "settle; for cpu in 1 2 5; do echo 0 >/sys/devices/system/cpu/cpu$cpu/online; \
+                    done
         ulimit -n 20; record sparse -d 3s -F 100; record offline -C 2";
     let outputs = Guest::boot("x86-6.1", "", "-smp 8", scenario).finish();
     let report = outputs.report("sparse");

@@ -1,9 +1,10 @@
 //! Absolute counter values without BTF.
 //!
 //! An msr/tsc event counts from zero, so `TSC = base + count`. A thread on the event's CPU brackets
-//! `read()` between two TSC reads to find the base. The base rises whenever perf stops the event for
-//! a moment, and never falls. So a sample's base lies between the lower end of any measurement before
-//! it and the upper end of the one after it, and the sample's bracket is widened to cover that.
+//! `read()` between two TSC reads to find the base. The base rises whenever perf stops the event
+//! for a moment, and never falls. So a sample's base lies between the lower end of any measurement
+//! before it and the upper end of the one after it, and the sample's bracket is widened to cover
+//! that.
 
 use std::{collections::VecDeque, fs::File};
 

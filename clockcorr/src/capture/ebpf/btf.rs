@@ -1,7 +1,7 @@
 //! Finds the kernel structure members that lead the probe to the absolute TSC.
 //!
-//! The BTF crates decode every type of the kernel, which takes a third of a second. Four offsets need
-//! only an index (`Documentation/bpf/btf.rst`).
+//! The BTF crates decode every type of the kernel, which takes a third of a second. Four offsets
+//! need only an index (`Documentation/bpf/btf.rst`).
 
 use clockcorr_common::Layout;
 
@@ -33,8 +33,8 @@ const HEADER_LENGTH_AT: usize = 4;
 const TYPES_SECTION_AT: usize = 8;
 const NAMES_SECTION_AT: usize = 16;
 
-/// `struct btf_type` has a name, an info word, and a size or another type. `struct btf_member` is as
-/// long: a name, a type and an offset in bits.
+/// `struct btf_type` has a name, an info word, and a size or another type. `struct btf_member` is
+/// as long: a name, a type and an offset in bits.
 const RECORD_BYTES: usize = 3 * WORD_BYTES;
 const WORD_BYTES: usize = 4;
 const NAME_AT: usize = 0;

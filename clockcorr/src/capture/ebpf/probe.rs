@@ -221,9 +221,9 @@ impl Probe {
         ))
     }
 
-    /// Attaches to those of `cpus` that are not being sampled, and returns the new events whose bases
-    /// need measuring. Events die silently at hotplug and suspend, and an idle CPU's are throttled
-    /// until its next tick; opening them again cures all three.
+    /// Attaches to those of `cpus` that are not being sampled, and returns the new events whose
+    /// bases need measuring. Events die silently at hotplug and suspend, and an idle CPU's are
+    /// throttled until its next tick; opening them again cures all three.
     pub fn keep_attached(&mut self, cpus: &CpuList) -> Vec<(u16, Arc<File>)> {
         let (silence, now) = (SILENCE.max(3 * self.period), Instant::now());
         self.attached.retain(|cpu, _| cpus.0.contains(cpu));
@@ -364,8 +364,15 @@ fn explain(error: &(dyn Error + 'static)) -> String {
     let is_refusal = system.is_some_and(|system| system.kind() == io::ErrorKind::PermissionDenied);
     let reason = system.map_or_else(|| error.to_string(), ToString::to_string);
     match (is_refusal, rustix::process::geteuid().is_root()) {
-        (true, false) => "eBPF needs root (or CAP_BPF and CAP_PERFMON): run `sudo clockcorr record`".to_owned(),
-        (true, true) => "eBPF is refused even to root: run `sudo clockcorr record` on the host, or in a container with CAP_BPF and CAP_PERFMON".to_owned(),
-        (false, _) => format!("eBPF is not available ({reason}): it needs Linux 5.8; `sudo clockcorr record -v` shows more"),
+        (true, false) => {
+            "eBPF needs root (or CAP_BPF and CAP_PERFMON): run `sudo clockcorr record`".to_owned()
+        }
+        (true, true) => "eBPF is refused even to root: run `sudo clockcorr record` on the host, \
+                         or in a container with CAP_BPF and CAP_PERFMON"
+            .to_owned(),
+        (false, _) => format!(
+            "eBPF is not available ({reason}): it needs Linux 5.8; `sudo clockcorr record -v` \
+             shows more"
+        ),
     }
 }

@@ -104,7 +104,8 @@ impl SystemClocks {
         best.map(|(_, offset)| offset).unwrap_or_default()
     }
 
-    /// The coarse clocks move only at a tick, so between ticks their difference is the exact offset.
+    /// The coarse clocks move only at a tick, so between ticks their difference is the exact
+    /// offset.
     fn exact_realtime_offset(self) -> Option<Span> {
         let [before, realtime, after] = [
             CLOCK_MONOTONIC_COARSE,

@@ -159,7 +159,8 @@ mod tests {
     #[test]
     fn only_clock_options_are_taken_from_the_command_line() {
         let options = boot_options(
-            "root=UUID=1234 ip=192.0.2.1 tsc=reliable clocksource.verify_n_cpus=2 nohpet -- tsc=init",
+            "root=UUID=1234 ip=192.0.2.1 tsc=reliable clocksource.verify_n_cpus=2 nohpet -- \
+             tsc=init",
         );
         assert_eq!(
             options,

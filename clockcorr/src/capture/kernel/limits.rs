@@ -24,7 +24,8 @@ pub fn reserve_descriptors(cpus: usize) -> Result<(), CaptureError> {
     })
 }
 
-/// Before Linux 5.11, BPF maps count as locked memory. Where the limit cannot be raised, loading the probe says so.
+/// Before Linux 5.11, BPF maps count as locked memory. Where the limit cannot be raised, loading
+/// the probe says so.
 pub fn unlock_memory() {
     let _ = setrlimit(
         Resource::Memlock,

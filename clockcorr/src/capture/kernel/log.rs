@@ -44,7 +44,7 @@ impl KernelLog {
         for _ in 0..MOST_RECORDS {
             match log.read(&mut record) {
                 Ok(length @ 1..) => {
-                    lines.extend(log_line(&String::from_utf8_lossy(&record[..length])))
+                    lines.extend(log_line(&String::from_utf8_lossy(&record[..length])));
                 }
                 // Records were overwritten before they were read.
                 Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
@@ -55,7 +55,8 @@ impl KernelLog {
     }
 }
 
-/// A record is `priority,sequence,microseconds,flags;text`. Priorities from 8 up come from userspace.
+/// A record is `priority,sequence,microseconds,flags;text`. Priorities from 8 up come from
+/// userspace.
 fn log_line(record: &str) -> Option<LogLine> {
     let (prefix, text) = record.lines().next()?.split_once(';')?;
     let mut numbers = prefix.split(',').map(|number| number.parse::<i64>().ok());

@@ -27,7 +27,8 @@ use crate::{
 /// match clockcorr::UserpageReader::open() {
 ///     Ok(reader) => {
 ///         let (page, counter) = reader.read_with_counter()?;
-///         println!("perf time {:?}, event times {:?}", page.perf_time(counter), page.event_times(counter));
+///         println!("perf time {:?}", page.perf_time(counter));
+///         println!("event times {:?}", page.event_times(counter));
 ///     }
 ///     Err(error) => println!("{error}"),
 /// }
@@ -80,8 +81,8 @@ impl UserpageReader {
         })
     }
 
-    /// A copy of the page. If the reader opened the event, it has the kernel refresh the page first:
-    /// nothing else does after a recalibration.
+    /// A copy of the page. If the reader opened the event, it has the kernel refresh the page
+    /// first: nothing else does after a recalibration.
     ///
     /// # Errors
     /// If the page never holds still.
@@ -111,7 +112,8 @@ impl UserpageReader {
         (Some(new_head) != head).then_some(Nanos(time.cast_signed()))
     }
 
-    /// Lets the page age by `age`, then brackets a `read()` of the event between two extrapolations.
+    /// Lets the page age by `age`, then brackets a `read()` of the event between two
+    /// extrapolations.
     pub(crate) fn self_check(&self, age: Duration) -> Option<SelfCheck> {
         let event = self.own.as_ref()?;
         let until = Instant::now() + age;

@@ -23,7 +23,8 @@ const CLOCK_STRIDES: [usize; 4] = [224, 232, 240, 248];
 /// The kernel rewrites the page at each tick, which can spoil one attempt but hardly two.
 const ATTEMPTS: usize = 2;
 
-// `struct vdso_clock` (include/vdso/datapage.h). In some kernels `max_cycles` comes before the mask.
+// `struct vdso_clock` (include/vdso/datapage.h). In some kernels `max_cycles` comes before the
+// mask.
 const SEQUENCE_AT: usize = 0;
 const MODE_AT: usize = 4;
 const CYCLE_LAST_AT: usize = 8;
@@ -122,7 +123,8 @@ impl KernelPages {
         let vvar = mapping(&maps, "[vvar]")?;
         let page = rustix::param::page_size();
         let copier = Copier::new().ok()?;
-        // In a time namespace the first page holds offsets, and the real data has moved to a later one.
+        // In a time namespace the first page holds offsets, and the real data has moved to a later
+        // one.
         let readable = vvar
             .clone()
             .step_by(page)
@@ -180,7 +182,8 @@ impl KernelPages {
         })
     }
 
-    /// `struct pvclock_vcpu_time_info` of the first CPU, which speaks for all only if it says "stable".
+    /// `struct pvclock_vcpu_time_info` of the first CPU, which speaks for all only if it says
+    /// "stable".
     pub fn pvclock(&self) -> Option<Pvclock> {
         let copy = || {
             self.copier

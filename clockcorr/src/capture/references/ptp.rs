@@ -1,8 +1,8 @@
 //! Pairs a PTP device's clock with the counter.
 //!
 //! A driver brackets its device with a system clock, never with the counter. So the counter is read
-//! against that same clock just before and just after the call, and interpolated to the moment of the
-//! device's reading. The sample's bracket covers the error of both steps.
+//! against that same clock just before and just after the call, and interpolated to the moment of
+//! the device's reading. The sample's bracket covers the error of both steps.
 
 use std::{
     fs::{
@@ -219,9 +219,20 @@ mod tests {
     proptest! {
         /// The counter runs at 3 GHz, and the device at `speed` times the system clock.
         #[test]
-        fn the_bracket_contains_the_device_time(slack in prop::array::uniform6(0..900i64), read_at in 1000..9000i64, speed in 1..4i64) {
-            let anchor = |time: i64, early, late| Bracketed { before: Nanos(time - early), counter: Ticks(0).plus(3 * time), after: Nanos(time + late) };
-            let (first, last) = (anchor(10_000_000, slack[0], slack[1]), anchor(10_010_000, slack[2], slack[3]));
+        fn the_bracket_contains_the_device_time(
+            slack in prop::array::uniform6(0..900i64),
+            read_at in 1000..9000i64,
+            speed in 1..4i64,
+        ) {
+            let anchor = |time: i64, early, late| Bracketed {
+                before: Nanos(time - early),
+                counter: Ticks(0).plus(3 * time),
+                after: Nanos(time + late),
+            };
+            let (first, last) = (
+                anchor(10_000_000, slack[0], slack[1]),
+                anchor(10_010_000, slack[2], slack[3]),
+            );
             let time = 10_000_000 + read_at;
             let reading = [time - slack[4], speed * time, time + slack[5]].map(Nanos);
             let paired = pair(first, last, reading, [Nanos(0); 3]).unwrap();

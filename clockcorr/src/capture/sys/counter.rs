@@ -13,7 +13,11 @@ pub fn read() -> Ticks {
         let (low, high): (u32, u32);
         // SAFETY: the instructions touch only the two output registers.
         unsafe {
-            asm!("lfence", "rdtsc", "lfence", out("eax") low, out("edx") high, options(nostack, preserves_flags));
+            asm!(
+                "lfence", "rdtsc", "lfence", out("eax") low,
+                out("edx") high,
+                options(nostack, preserves_flags),
+            );
         };
         Ticks(u64::from(high) << 32 | u64::from(low))
     }
@@ -22,7 +26,11 @@ pub fn read() -> Ticks {
         let ticks: u64;
         // SAFETY: Linux lets EL0 read CNTVCT_EL0, or emulates the read.
         unsafe {
-            asm!("isb", "mrs {}, cntvct_el0", "isb", out(reg) ticks, options(nostack, preserves_flags));
+            asm!(
+                "isb", "mrs {}, cntvct_el0", "isb",
+                out(reg) ticks,
+                options(nostack, preserves_flags),
+            );
         };
         Ticks(ticks)
     }

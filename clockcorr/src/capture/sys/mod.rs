@@ -18,7 +18,8 @@ use std::io;
     any(target_arch = "x86_64", target_arch = "aarch64")
 )))]
 compile_error!(
-    "clockcorr samples only Linux on x86-64 and arm64; elsewhere, turn off its default features to read and convert"
+    "clockcorr samples only Linux on x86-64 and arm64; elsewhere, turn off its default features \
+     to read and convert"
 );
 
 /// The result of a C call that returns a negative number on failure.

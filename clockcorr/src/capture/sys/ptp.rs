@@ -69,12 +69,13 @@ impl Method {
         }
     }
 
-    /// Only for a file that is known to be a PTP clock: other drivers give these numbers other meanings.
+    /// Only for a file that is known to be a PTP clock: other drivers give these numbers other
+    /// meanings.
     pub fn read(self, device: &File) -> io::Result<Vec<DeviceReading>> {
         const WRITE: u64 = 1;
         const READ_WRITE: u64 = 3;
-        // Each argument is a whole number of `Time`s. The offset requests start with a header of that
-        // size, whose first two words are the sample count and the clock id.
+        // Each argument is a whole number of `Time`s. The offset requests start with a header of
+        // that size, whose first two words are the sample count and the clock id.
         let header =
             |clock: libc::clockid_t| bytemuck::cast([SAMPLES, clock.cast_unsigned(), 0, 0]);
         let call = |direction: u64, number: u64, first: Time, length: usize| {

@@ -57,8 +57,8 @@ impl Mailbox {
         None
     }
 
-    /// Runs one side of the exchange. Returns the least that this CPU's counter, read after the other's, was ahead
-    /// of it: an upper limit on this CPU's offset.
+    /// Runs one side of the exchange. Returns the least that this CPU's counter, read after the
+    /// other's, was ahead of it: an upper limit on this CPU's offset.
     fn exchange(&self, first_turn: u64, context: &Context, deadline: Instant) -> Option<TickSpan> {
         let mut least: Option<TickSpan> = None;
         let mut exchanging_since = None;
@@ -179,7 +179,8 @@ pub fn glitch_scans(cpus: &CpuList) -> Vec<GlitchScan> {
         .collect()
 }
 
-/// A wrong read, too high or too low, makes one step go backwards. Preemption only ever goes forwards.
+/// A wrong read, too high or too low, makes one step go backwards. Preemption only ever goes
+/// forwards.
 fn examine(readings: &[Ticks], scan: &mut GlitchScan) {
     const CONTEXT: usize = 3;
     scan.reads += readings.len() as u64;

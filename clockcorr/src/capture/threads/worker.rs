@@ -1,4 +1,5 @@
-//! One pinned thread per CPU: the userspace backend, and under eBPF the clocks that BPF cannot read.
+//! One pinned thread per CPU: the userspace backend, and under eBPF the clocks that BPF cannot
+//! read.
 
 use std::{
     collections::BTreeMap,

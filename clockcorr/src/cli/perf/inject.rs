@@ -76,7 +76,8 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
         let objection = match data.span {
             Some(_) => {
                 format!(
-                    "{clock} or the counter jumps within the file's span, and perf takes only one line"
+                    "{clock} or the counter jumps within the file's span, and perf takes only one \
+                     line"
                 )
             }
             None => "the file has no timestamps to match it by".to_owned(),
@@ -103,7 +104,8 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
         Some(HardwareTrace::IntelPt | HardwareTrace::IntelBts)
     ) {
         tell(
-            "warning: the Intel PT and BTS decoders keep their own copy of the conversion and ignore this record",
+            "warning: the Intel PT and BTS decoders keep their own copy of the conversion and \
+             ignore this record",
         );
     }
     let verb = if data.time_conv.is_some() {

@@ -25,11 +25,21 @@ pub fn check(evidence: &Evidence) -> Outcome {
         let [monotonic, boottime] =
             [namespace.monotonic_ns, namespace.boottime_ns].map(|ns| units::signed(&units::ns(ns)));
         let summary = format!("a time namespace shifts MONOTONIC by {monotonic}");
-        outcome.find(Severity::Warn, Root::Own, summary, Advice {
-            evidence: format!("This process's MONOTONIC is {monotonic} from BPF's, and its BOOTTIME {boottime}."),
-            cause: "It runs in a time namespace, which BPF and perf timestamps ignore. The models are of the clocks outside it.",
-            next_step: "Add the offsets in /proc/PID/timens_offsets to BPF times before comparing them with that process's.",
-        });
+        outcome.find(
+            Severity::Warn,
+            Root::Own,
+            summary,
+            Advice {
+                evidence: format!(
+                    "This process's MONOTONIC is {monotonic} from BPF's, and its BOOTTIME \
+                     {boottime}."
+                ),
+                cause: "It runs in a time namespace, which BPF and perf timestamps ignore. The \
+                        models are of the clocks outside it.",
+                next_step: "Add the offsets in /proc/PID/timens_offsets to BPF times before \
+                            comparing them with that process's.",
+            },
+        );
     }
     let asleep = evidence
         .state
@@ -38,8 +48,12 @@ pub fn check(evidence: &Evidence) -> Outcome {
         .filter(|offset| offset.min > SHORTEST_SLEEP);
     if let Some(asleep) = asleep {
         outcome.inform(Advice {
-            evidence: format!("BOOTTIME is {} ahead of MONOTONIC.", units::ns(asleep.middle())),
-            cause: "The machine has been suspended for that long, and bpf_ktime_get_ns does not count it.",
+            evidence: format!(
+                "BOOTTIME is {} ahead of MONOTONIC.",
+                units::ns(asleep.middle())
+            ),
+            cause: "The machine has been suspended for that long, and bpf_ktime_get_ns does not \
+                    count it.",
             next_step: "Use bpf_ktime_get_boot_ns for times that are to be turned into wall time.",
         });
     }
@@ -63,7 +77,8 @@ fn against_witness(evidence: &Evidence) -> Option<(f64, f64)> {
 fn compare(evidence: &Evidence) -> Outcome {
     const CAUSE: &str =
         "bpf_ktime_get_ns does not follow CLOCK_MONOTONIC: the kernel's fast timekeeper is broken.";
-    const NEXT_STEP: &str = "Report it to the timekeeping maintainers with this recording, and distrust BPF timestamps here.";
+    const NEXT_STEP: &str = "Report it to the timekeeping maintainers with this recording, and \
+                             distrust BPF timestamps here.";
     let bpf = &evidence.state.bpf;
     let fits = against_witness(evidence);
     let within = fits.map_or(bpf.narrowest.as_f64(), |(difference, bounds)| {
@@ -122,11 +137,20 @@ fn compare(evidence: &Evidence) -> Outcome {
     }
     if evidence.probe.worst_backward > TOLERANCE.max(evidence.state.resolution()) {
         let step = units::ns(evidence.probe.worst_backward);
-        outcome.find(Severity::Fail, Root::Disorder, format!("ran backwards by {step}"), Advice {
-            evidence: format!("The BPF clock ran backwards by {step} on one CPU; an unsigned difference wraps to 584 years."),
-            cause: "The clocksource returned a bad value, or the kernel's fast timekeeper is broken.",
-            next_step: NEXT_STEP,
-        });
+        outcome.find(
+            Severity::Fail,
+            Root::Disorder,
+            format!("ran backwards by {step}"),
+            Advice {
+                evidence: format!(
+                    "The BPF clock ran backwards by {step} on one CPU; an unsigned difference \
+                     wraps to 584 years."
+                ),
+                cause: "The clocksource returned a bad value, or the kernel's fast timekeeper is \
+                        broken.",
+                next_step: NEXT_STEP,
+            },
+        );
     }
     outcome
 }

@@ -65,8 +65,10 @@ pub fn check(evidence: &Evidence, incidents: &[Incident], counter_is_sound: bool
             )
         } else {
             (
-                "A migration, a restore or firmware moved the counter, or it stopped in an idle state.",
-                "Convert counter values segment by segment; ask the host's operator what happened then.",
+                "A migration, a restore or firmware moved the counter, or it stopped in an idle \
+                 state.",
+                "Convert counter values segment by segment; ask the host's operator what happened \
+                 then.",
             )
         };
         outcome.find(
@@ -99,7 +101,8 @@ pub fn check(evidence: &Evidence, incidents: &[Incident], counter_is_sound: bool
         };
     inform(
         &mut of(IncidentKind::Suspend),
-        "The machine slept. MONOTONIC, BPF and perf times stand still meanwhile; BOOTTIME and REALTIME go on.",
+        "The machine slept. MONOTONIC, BPF and perf times stand still meanwhile; BOOTTIME and \
+         REALTIME go on.",
         "Use bpf_ktime_get_boot_ns or BOOTTIME for times that must count the sleep.",
     );
     inform(
@@ -120,7 +123,8 @@ pub fn check(evidence: &Evidence, incidents: &[Incident], counter_is_sound: bool
     inform(
         &mut of(IncidentKind::Gap)
             .filter(|incident| incident.explanation == Explanation::Unknown && !is_table),
-        "Unknown. The machine or this process was paused, or the counter jumped and took every clock with it.",
+        "Unknown. The machine or this process was paused, or the counter jumped and took every \
+         clock with it.",
         "To tell these apart, record with --ptp or on another clocksource.",
     );
     inform(
@@ -178,11 +182,18 @@ fn clocksource<'a>(
         .iter()
         .any(|entry| entry.meaning == LogMeaning::Distrusted)
     {
-        return outcome.find(Severity::Warn, Root::Own, incident.summary.clone(), Advice {
-            evidence: told,
-            cause: "Something wrote to current_clocksource, or the kernel switched for a reason that was not logged or not readable.",
-            next_step: "If nobody meant to, see the kernel log. Reading the time may now be much slower.",
-        });
+        return outcome.find(
+            Severity::Warn,
+            Root::Own,
+            incident.summary.clone(),
+            Advice {
+                evidence: told,
+                cause: "Something wrote to current_clocksource, or the kernel switched for a \
+                        reason that was not logged or not readable.",
+                next_step: "If nobody meant to, see the kernel log. Reading the time may now be \
+                            much slower.",
+            },
+        );
     }
     let jumps = evidence.main().is_some_and(|main| {
         main.fitted
@@ -192,7 +203,8 @@ fn clocksource<'a>(
     });
     let (cause, next_step) = if counter_is_sound && !jumps {
         (
-            "In this run the counter was in step and free of jumps, so the fault is passing, or lay with the watchdog's own clock.",
+            "In this run the counter was in step and free of jumps, so the fault is passing, or \
+             lay with the watchdog's own clock.",
             "Run `clockcorr watch` to catch it happening before you boot with tsc=reliable.",
         )
     } else {

@@ -65,7 +65,8 @@ pub fn check(evidence: &Evidence, cpus_are_skewed: bool) -> Outcome {
                     units::count(reads),
                     hex(&pair)
                 ),
-                cause: "The counter's bits do not all change at once, so a read at a rollover is wrong.",
+                cause: "The counter's bits do not all change at once, so a read at a rollover is \
+                        wrong.",
                 next_step: NEXT_STEP,
             },
         );
@@ -96,12 +97,14 @@ pub fn check(evidence: &Evidence, cpus_are_skewed: bool) -> Outcome {
         let (severity, cause) = if evidence.start.estimated_brackets {
             (
                 Severity::Info,
-                "One read was wrong, or the program was interrupted between reading counter and clock.",
+                "One read was wrong, or the program was interrupted between reading counter and \
+                 clock.",
             )
         } else {
             (
                 Severity::Fail,
-                "One read of the counter or of the clocksource was wrong. Preemption would only widen the bracket.",
+                "One read of the counter or of the clocksource was wrong. Preemption would only \
+                 widen the bracket.",
             )
         };
         outcome.find(

@@ -7,8 +7,8 @@ use crate::{
     evidence::Evidence,
 };
 
-const NEXT_STEP: &str = "Update the firmware, or on a guest pin the vCPUs and report it to the host. \
-                         Do not compare raw counter values across these CPUs.";
+const NEXT_STEP: &str = "Update the firmware, or on a guest pin the vCPUs and report it to the \
+                         host. Do not compare raw counter values across these CPUs.";
 
 pub fn check(evidence: &Evidence, cpus: &[CpuOffset]) -> Outcome {
     let measured: CpuList = cpus.iter().map(|cpu| cpu.cpu).collect();
@@ -47,7 +47,8 @@ pub fn check(evidence: &Evidence, cpus: &[CpuOffset]) -> Outcome {
     };
     if !unreached.0.is_empty() {
         outcome.detail(format!(
-            "no thread ran in time on CPUs {unreached}: outside the cpuset, or held by a real-time task"
+            "no thread ran in time on CPUs {unreached}: outside the cpuset, or held by a \
+             real-time task"
         ));
     }
     let spared = &evidence.start.host.spared_cpus;

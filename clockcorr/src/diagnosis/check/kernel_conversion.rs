@@ -16,8 +16,8 @@ const TOLERATED_MISSES: f64 = 0.25;
 /// That comes to 1.3 ppm at 1 GHz.
 const PVCLOCK_ROUNDING_PPB: f64 = 2000.0;
 
-/// The segment that a snapshot falls in, and the fitted time minus the vDSO's. The CPU that took the
-/// snapshot is not known, so of per-CPU models the closest counts.
+/// The segment that a snapshot falls in, and the fitted time minus the vDSO's. The CPU that took
+/// the snapshot is not known, so of per-CPU models the closest counts.
 fn against_fit<'a>(
     evidence: &'a Evidence,
     clock: Clock,
@@ -49,8 +49,8 @@ fn conversion(vdso: &Vdso, clock: Clock) -> &VdsoClock {
     }
 }
 
-/// The main model against the vDSO, unless MONOTONIC is steered: its multiplier then changes at every
-/// tick, and only RAW's says what the rate is.
+/// The main model against the vDSO, unless MONOTONIC is steered: its multiplier then changes at
+/// every tick, and only RAW's says what the rate is.
 pub fn comparison(evidence: &Evidence) -> Option<Comparison> {
     let snapshots = evidence.state.vdso.items();
     let is_steered = snapshots
@@ -137,11 +137,21 @@ fn vdso(evidence: &Evidence, clock: Clock, outcome: &mut Outcome) {
         compared.len()
     ));
     if misses > 1 && misses as f64 > TOLERATED_MISSES * compared.len() as f64 {
-        outcome.find(Severity::Fail, Root::Disorder, format!("the {clock} fit is up to {worst} from the vDSO"), Advice {
-            evidence: format!("The {clock} fit is up to {worst} from the vDSO's conversion, outside its bound at {misses} readings."),
-            cause: "The sampler and the vDSO do not see the same counter, or not the same clock.",
-            next_step: "Record again with --backend user. If that passes, report both recordings to clockcorr.",
-        });
+        outcome.find(
+            Severity::Fail,
+            Root::Disorder,
+            format!("the {clock} fit is up to {worst} from the vDSO"),
+            Advice {
+                evidence: format!(
+                    "The {clock} fit is up to {worst} from the vDSO's conversion, outside its \
+                     bound at {misses} readings."
+                ),
+                cause: "The sampler and the vDSO do not see the same counter, or not the same \
+                        clock.",
+                next_step: "Record again with --backend user. If that passes, report both \
+                            recordings to clockcorr.",
+            },
+        );
     }
 }
 
@@ -181,10 +191,19 @@ fn pvclock(evidence: &Evidence, is_only_source: bool, outcome: &mut Outcome) {
         ));
     }
     if let Some(severity) = rate::severity(certain_ppb) {
-        outcome.find(severity, Root::PageRate, format!("RAW runs {size} against pvclock"), Advice {
-            evidence: format!("MONOTONIC_RAW runs {size} against the hypervisor's clock: {per_day} a day."),
-            cause: "The guest and its host go by different TSC frequencies, as after a migration without TSC scaling.",
-            next_step: "Fix the guest's TSC frequency on the host, or use clocksource kvm-clock.",
-        });
+        outcome.find(
+            severity,
+            Root::PageRate,
+            format!("RAW runs {size} against pvclock"),
+            Advice {
+                evidence: format!(
+                    "MONOTONIC_RAW runs {size} against the hypervisor's clock: {per_day} a day."
+                ),
+                cause: "The guest and its host go by different TSC frequencies, as after a \
+                        migration without TSC scaling.",
+                next_step: "Fix the guest's TSC frequency on the host, or use clocksource \
+                            kvm-clock.",
+            },
+        );
     }
 }

@@ -69,11 +69,20 @@ pub fn check(evidence: &Evidence) -> Outcome {
         let window = mismatches[mismatches.len() - 1];
         let [measured, expected] = [window.measured_ppb, window.timex.steady_ppb()]
             .map(|ppb| units::signed(&units::rate(ppb)));
-        outcome.find(Severity::Fail, Root::Own, format!("MONOTONIC runs {measured}; adjtimex says {expected}"), Advice {
-            evidence: format!("MONOTONIC runs {measured} against RAW, but {} should give {expected}.", settings(window.timex)),
-            cause: "The kernel is not applying the correction that it reports.",
-            next_step: "Stop the time daemon and record again. If it persists, report it to the timekeeping maintainers.",
-        });
+        outcome.find(
+            Severity::Fail,
+            Root::Own,
+            format!("MONOTONIC runs {measured}; adjtimex says {expected}"),
+            Advice {
+                evidence: format!(
+                    "MONOTONIC runs {measured} against RAW, but {} should give {expected}.",
+                    settings(window.timex)
+                ),
+                cause: "The kernel is not applying the correction that it reports.",
+                next_step: "Stop the time daemon and record again. If it persists, report it to \
+                            the timekeeping maintainers.",
+            },
+        );
     } else if let Some(window) = hard
         .iter()
         .max_by(|a, b| a.measured_ppb.abs().total_cmp(&b.measured_ppb.abs()))
@@ -84,17 +93,37 @@ pub fn check(evidence: &Evidence) -> Outcome {
             Severity::Warn
         };
         let size = units::signed(&units::rate(window.measured_ppb));
-        outcome.find(severity, Root::Saturation, format!("steered {size}: {}", settings(window.timex)), Advice {
-            evidence: format!("MONOTONIC runs {size} against RAW, with {}.", settings(window.timex)),
-            cause: "A time daemon asked for this rate. RAW is not steered, so the counter is not what changed it.",
-            next_step: "Find the daemon, and whether two are competing or one is slewing away a large offset.",
-        });
+        outcome.find(
+            severity,
+            Root::Saturation,
+            format!("steered {size}: {}", settings(window.timex)),
+            Advice {
+                evidence: format!(
+                    "MONOTONIC runs {size} against RAW, with {}.",
+                    settings(window.timex)
+                ),
+                cause: "A time daemon asked for this rate. RAW is not steered, so the counter is \
+                        not what changed it.",
+                next_step: "Find the daemon, and whether two are competing or one is slewing away \
+                            a large offset.",
+            },
+        );
     } else if most(pinned) {
-        outcome.find(Severity::Fail, Root::Saturation, format!("saturated: {}", settings(last.timex)), Advice {
-            evidence: format!("NTP's correction is saturated at the kernel's limit: {}.", settings(last.timex)),
-            cause: "The clocksource's declared frequency is probably off by more than 500 ppm, so time keeps drifting.",
-            next_step: "Measure it with --ptp or against the daemon's offsets, then correct the firmware or device tree.",
-        });
+        outcome.find(
+            Severity::Fail,
+            Root::Saturation,
+            format!("saturated: {}", settings(last.timex)),
+            Advice {
+                evidence: format!(
+                    "NTP's correction is saturated at the kernel's limit: {}.",
+                    settings(last.timex)
+                ),
+                cause: "The clocksource's declared frequency is probably off by more than 500 \
+                        ppm, so time keeps drifting.",
+                next_step: "Measure it with --ptp or against the daemon's offsets, then correct \
+                            the firmware or device tree.",
+            },
+        );
     } else if most(mismatches.len()) {
         return Outcome::unavailable("too short a run to tell a passing slew from a fault");
     }

@@ -69,11 +69,20 @@ pub fn check(evidence: &Evidence) -> Outcome {
         outcome.detail(format!("{clock} was read with {}{caveat}", device.method));
         if let Some(failure) = evidence.errors.iter().find(|error| error.clock == clock) {
             let at = units::ns(evidence.elapsed(failure.at));
-            outcome.find(Severity::Warn, Root::Own, format!("{clock} stopped answering at {at}"), Advice {
-                evidence: format!("{clock} stopped answering {at} into the run: {}.", failure.error),
-                cause: "The device was removed or reset, or its driver unloaded. Its samples until then are kept.",
-                next_step: "See the kernel log for the device, and record again.",
-            });
+            outcome.find(
+                Severity::Warn,
+                Root::Own,
+                format!("{clock} stopped answering at {at}"),
+                Advice {
+                    evidence: format!(
+                        "{clock} stopped answering {at} into the run: {}.",
+                        failure.error
+                    ),
+                    cause: "The device was removed or reset, or its driver unloaded. Its samples \
+                            until then are kept.",
+                    next_step: "See the kernel log for the device, and record again.",
+                },
+            );
         } else if let Some(fitted) = evidence
             .sampled(clock)
             .map(|sampled| &sampled.fitted)
@@ -88,7 +97,8 @@ pub fn check(evidence: &Evidence) -> Outcome {
                         "{clock} did not advance over {}.",
                         units::plural(fitted.samples, "reading")
                     ),
-                    cause: "The device's clock is not running. Some run only while their interface is up.",
+                    cause: "The device's clock is not running. Some run only while their \
+                            interface is up.",
                     next_step: "Bring the interface up, or choose another device.",
                 },
             );
@@ -152,17 +162,26 @@ fn compare(evidence: &Evidence) -> Outcome {
     );
     if let Some(severity) = severity(certain_ppb(closest.1)) {
         let (name, segment) = closest;
-        outcome.find(severity, Root::Calibration, summary, Advice {
-            evidence: format!(
-                "The counter is {}: {} measured, {} declared by {}.",
-                describe(closest),
-                units::megahertz(segment.line.hz()),
-                units::megahertz(declared.hz),
-                declared.source,
-            ),
-            cause: &format!("Most likely wrong calibration or firmware. One comparison cannot prove that {name} is not the wrong one."),
-            next_step: "Confirm against NTP or a second reference; then correct the firmware, device tree or tsc_early_khz=.",
-        });
+        outcome.find(
+            severity,
+            Root::Calibration,
+            summary,
+            Advice {
+                evidence: format!(
+                    "The counter is {}: {} measured, {} declared by {}.",
+                    describe(closest),
+                    units::megahertz(segment.line.hz()),
+                    units::megahertz(declared.hz),
+                    declared.source,
+                ),
+                cause: &format!(
+                    "Most likely wrong calibration or firmware. One comparison cannot prove that \
+                     {name} is not the wrong one."
+                ),
+                next_step: "Confirm against NTP or a second reference; then correct the firmware, \
+                            device tree or tsc_early_khz=.",
+            },
+        );
     } else if let Some(odd) = references
         .iter()
         .find(|(_, segment)| severity(certain_ppb(segment)).is_some())
@@ -172,9 +191,14 @@ fn compare(evidence: &Evidence) -> Outcome {
             Root::Own,
             format!("{} disagrees with the counter and {}", odd.0, closest.0),
             Advice {
-                evidence: format!("The counter is {}, but agrees with {}.", describe(odd), closest.0),
+                evidence: format!(
+                    "The counter is {}, but agrees with {}.",
+                    describe(odd),
+                    closest.0
+                ),
                 cause: &format!(
-                    "Two oscillators agree, so {} is the likely one to be wrong, or is being steered.",
+                    "Two oscillators agree, so {} is the likely one to be wrong, or is being \
+                     steered.",
                     odd.0
                 ),
                 next_step: "Check that device's driver, and any daemon that adjusts it.",

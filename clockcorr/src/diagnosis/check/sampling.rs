@@ -43,7 +43,8 @@ pub fn check(evidence: &Evidence) -> Outcome {
         (losses.read_failed, "ticks could not read the counter"),
         (
             losses.base_moved,
-            "samples were dropped because the msr event lost ticks; the counter itself did not jump",
+            "samples were dropped because the msr event lost ticks; the counter itself did not \
+             jump",
         ),
         (
             losses.reopened,
@@ -91,7 +92,8 @@ pub fn check(evidence: &Evidence) -> Outcome {
         warn(
             Root::Disorder,
             summary,
-            "The counter or the clock is erratic or stuck, or the brackets do not contain the reads.",
+            "The counter or the clock is erratic or stuck, or the brackets do not contain the \
+             reads.",
             "Look at the raw samples with `clockcorr export --format csv`.",
         );
     } else if !silent.0.is_empty() {
@@ -110,11 +112,17 @@ pub fn check(evidence: &Evidence) -> Outcome {
         );
     }
     if let Some(damage) = &evidence.damage {
-        outcome.find(Severity::Warn, Root::Own, "the recording is incomplete", Advice {
-            evidence: format!("The recording is incomplete: {damage}."),
-            cause: "The recorder was killed, the disk filled up, or the file was damaged later. The report covers what is intact.",
-            next_step: "If the missing part matters, record again.",
-        });
+        outcome.find(
+            Severity::Warn,
+            Root::Own,
+            "the recording is incomplete",
+            Advice {
+                evidence: format!("The recording is incomplete: {damage}."),
+                cause: "The recorder was killed, the disk filled up, or the file was damaged \
+                        later. The report covers what is intact.",
+                next_step: "If the missing part matters, record again.",
+            },
+        );
     }
     outcome
 }

@@ -20,7 +20,8 @@ use crate::{
 const LARGEST_SWITCH_LOSS_NS: f64 = 10.0 * MILLISECOND as f64;
 /// `tick` lets a daemon steer by up to a tenth.
 const HARDEST_STEERING: f64 = 0.1;
-/// An unstable `sched_clock` is corrected at every tick. Past this many, a side clock's breaks are one event.
+/// An unstable `sched_clock` is corrected at every tick. Past this many, a side clock's breaks are
+/// one event.
 const SIDE_BREAKS_LISTED: usize = 4;
 
 struct Timeline<'a> {
@@ -150,7 +151,8 @@ impl Timeline<'_> {
             .iter()
             .filter(|entry| entry.meaning == LogMeaning::Distrusted)
         {
-            // The log is on the perf clock, which keeps close to MONOTONIC; the switch follows the verdict.
+            // The log is on the perf clock, which keeps close to MONOTONIC; the switch follows the
+            // verdict.
             let logged = Interval::exactly(entry.logged);
             match self.overlapping(
                 &[IncidentKind::Clocksource],
@@ -213,7 +215,7 @@ impl Timeline<'_> {
             match found.change {
                 Change::Slew { ppb, .. } => cause.size_ppb = Some(ppb),
                 Change::Jump { ns, .. } => {
-                    cause.size_ns = cause.size_ns.or(is_jump.then_some(Span::rounded(ns)))
+                    cause.size_ns = cause.size_ns.or(is_jump.then_some(Span::rounded(ns)));
                 }
             }
             return;

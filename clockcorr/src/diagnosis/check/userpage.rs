@@ -79,13 +79,25 @@ pub fn check(evidence: &Evidence, comparison: Option<&Comparison>) -> Outcome {
     self_monitoring(evidence, &mut outcome);
     if let Some(at) = pages.withdrawn {
         let at = units::ns(evidence.elapsed(at));
-        outcome.find(Severity::Warn, Root::Own, format!("withdrawn {at} into the run"), Advice {
-            evidence: format!("The userpage stopped publishing a conversion {at} into the run."),
-            cause: "The kernel stopped trusting the counter for sched_clock. A page mapped earlier keeps its old numbers.",
-            next_step: "See the kernel log for the reason. Programs must test the capability bits at every read.",
-        });
+        outcome.find(
+            Severity::Warn,
+            Root::Own,
+            format!("withdrawn {at} into the run"),
+            Advice {
+                evidence: format!(
+                    "The userpage stopped publishing a conversion {at} into the run."
+                ),
+                cause: "The kernel stopped trusting the counter for sched_clock. A page mapped \
+                        earlier keeps its old numbers.",
+                next_step: "See the kernel log for the reason. Programs must test the capability \
+                            bits at every read.",
+            },
+        );
     } else if pages.changed {
-        outcome.detail("the page's numbers changed during the run; each timestamp was compared with the page of its time");
+        outcome.detail(
+            "the page's numbers changed during the run; each timestamp was compared with the page \
+             of its time",
+        );
     }
     outcome
 }
@@ -129,7 +141,8 @@ fn unavailable(evidence: &Evidence) -> Outcome {
     {
         let (triple, bound_ns) = segment.triple();
         outcome.detail(format!(
-            "measured values to use in its place: time_mult {}, time_shift {}, time_zero {} (within {} during this run)",
+            "measured values to use in its place: time_mult {}, time_shift {}, time_zero {} \
+             (within {} during this run)",
             triple.mult,
             triple.shift,
             triple.offset_ns,
@@ -149,15 +162,25 @@ fn predictions(evidence: &Evidence, outcome: &mut Outcome) {
         .map(|(cpu, ns)| format!("{} on CPU {cpu}", units::signed(&units::ns(ns))))
         .collect();
     let Some(first) = errors.first() else { return };
-    outcome.find(Severity::Fail, Root::Own, format!("mispredicts perf timestamps: {first}"), Advice {
-        evidence: format!(
-            "Predicted minus real perf time reaches {}{}.",
-            errors[..errors.len().min(LISTED)].join(", "),
-            if errors.len() > LISTED { ", and more" } else { "" },
-        ),
-        cause: "The userpage claims a valid conversion, but its numbers are wrong or stale.",
-        next_step: "Report it to the perf maintainers with this recording. Until then, use the fitted perf model.",
-    });
+    outcome.find(
+        Severity::Fail,
+        Root::Own,
+        format!("mispredicts perf timestamps: {first}"),
+        Advice {
+            evidence: format!(
+                "Predicted minus real perf time reaches {}{}.",
+                errors[..errors.len().min(LISTED)].join(", "),
+                if errors.len() > LISTED {
+                    ", and more"
+                } else {
+                    ""
+                },
+            ),
+            cause: "The userpage claims a valid conversion, but its numbers are wrong or stale.",
+            next_step: "Report it to the perf maintainers with this recording. Until then, use \
+                        the fitted perf model.",
+        },
+    );
     outcome.details.extend(errors);
 }
 
@@ -201,16 +224,24 @@ fn rate_against_raw(evidence: &Evidence, outcome: &mut Outcome) {
         "its rate is {} from MONOTONIC_RAW's",
         units::rate(ppb.abs())
     );
-    outcome.find(severity, Root::PageRate, summary, Advice {
-        evidence: format!(
-            "The userpage takes the counter to run at {}; against MONOTONIC_RAW it runs at {}, {} apart.",
-            units::megahertz(page_hz),
-            units::megahertz(raw.line.hz()),
-            units::rate(ppb.abs()),
-        ),
-        cause: "sched_clock and the clocksource go by different frequencies, so perf times drift from the system clocks.",
-        next_step: "Check the kernel log for the counter's calibration, and report it with this recording.",
-    });
+    outcome.find(
+        severity,
+        Root::PageRate,
+        summary,
+        Advice {
+            evidence: format!(
+                "The userpage takes the counter to run at {}; against MONOTONIC_RAW it runs at \
+                 {}, {} apart.",
+                units::megahertz(page_hz),
+                units::megahertz(raw.line.hz()),
+                units::rate(ppb.abs()),
+            ),
+            cause: "sched_clock and the clocksource go by different frequencies, so perf times \
+                    drift from the system clocks.",
+            next_step: "Check the kernel log for the counter's calibration, and report it with \
+                        this recording.",
+        },
+    );
 }
 
 fn self_monitoring(evidence: &Evidence, outcome: &mut Outcome) {
@@ -225,10 +256,20 @@ fn self_monitoring(evidence: &Evidence, outcome: &mut Outcome) {
     ));
     if pages.self_check_misses > agreed {
         let error = units::signed(&units::ns(pages.self_check_worst_miss));
-        outcome.find(Severity::Fail, Root::Own, format!("extrapolated time_enabled is {error} off"), Advice {
-            evidence: format!("time_enabled extrapolated from the userpage is up to {error} from what read() returns."),
-            cause: "The page's time_offset or time_enabled is wrong, so self-monitoring programs scale their counts wrongly.",
-            next_step: "Report it to the perf maintainers with the output of `clockcorr userpage`.",
-        });
+        outcome.find(
+            Severity::Fail,
+            Root::Own,
+            format!("extrapolated time_enabled is {error} off"),
+            Advice {
+                evidence: format!(
+                    "time_enabled extrapolated from the userpage is up to {error} from what \
+                     read() returns."
+                ),
+                cause: "The page's time_offset or time_enabled is wrong, so self-monitoring \
+                        programs scale their counts wrongly.",
+                next_step: "Report it to the perf maintainers with the output of `clockcorr \
+                            userpage`.",
+            },
+        );
     }
 }

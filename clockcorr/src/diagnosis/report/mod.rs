@@ -1,4 +1,5 @@
-//! The conclusions. Renderers format a [`Report`] and compute nothing; serialised, it is the JSON report.
+//! The conclusions. Renderers format a [`Report`] and compute nothing; serialised, it is the JSON
+//! report.
 
 pub mod models;
 mod plots;
@@ -21,7 +22,8 @@ use crate::{
 /// Raised only by a change that would break a reader; new keys do not raise it.
 pub const SCHEMA_VERSION: u32 = 1;
 
-/// A clockcorr drift report. 64-bit absolute values are decimal strings; uncertainties are 95% intervals.
+/// A clockcorr drift report. 64-bit absolute values are decimal strings; uncertainties are 95%
+/// intervals.
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
 pub struct Report {
@@ -103,7 +105,8 @@ pub struct CaptureSummary {
     pub lost: u64,
     /// The same by cause.
     pub losses: Losses,
-    /// Samples that were due and never taken: the sampler was throttled or held up, or its CPU was offline.
+    /// Samples that were due and never taken: the sampler was throttled or held up, or its CPU was
+    /// offline.
     pub missed: u64,
     /// Samples that fitted no segment.
     pub rejected: u64,
@@ -178,7 +181,8 @@ pub struct ReportedSegment {
     pub hz: f64,
     /// The 95% interval of `hz`.
     pub hz_uncertainty: f64,
-    /// How much faster the clock runs than the counter at its declared frequency; null if none is declared.
+    /// How much faster the clock runs than the counter at its declared frequency; null if none is
+    /// declared.
     pub drift_ppb: Option<f64>,
     /// The 95% interval of the drift.
     pub drift_uncertainty_ppb: f64,

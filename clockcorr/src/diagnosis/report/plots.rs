@@ -21,8 +21,9 @@ pub struct Plots {
 #[derive(Clone, Debug)]
 pub struct ClockPlot {
     pub clock: Clock,
-    /// What the clock has gained on the counter at its declared frequency (or else the clock's main
-    /// fitted one), in nanoseconds: a list of lines, each starting from zero after a jump.
+    /// What the clock has gained on the counter at its declared frequency (or else the clock's
+    /// main fitted one), in nanoseconds: a list of lines, each starting from zero after a
+    /// jump.
     pub gain: Vec<Points>,
     /// The lower and upper ends of the tightest brackets, minus the model.
     pub floor: Points,

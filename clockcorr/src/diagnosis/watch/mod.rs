@@ -16,7 +16,8 @@ use crate::{
     recording::observation::{Observation, Start},
 };
 
-/// An event is told once it has this many samples after it, and a second: by then its size is known.
+/// An event is told once it has this many samples after it, and a second: by then its size is
+/// known.
 const SAMPLES_TO_SETTLE: i64 = 10;
 /// A window is first judged when each CPU could have given this many samples.
 const SAMPLES_TO_JUDGE: i64 = 20;
@@ -95,7 +96,7 @@ impl Watcher {
                 self.begin_window(start.at);
             }
             Observation::Poll(poll) => {
-                (self.now, self.totals.lost) = (poll.at, poll.losses.samples())
+                (self.now, self.totals.lost) = (poll.at, poll.losses.samples());
             }
             Observation::Samples(batch) if self.start.is_main(batch.clock, batch.source) => {
                 self.totals.samples += batch.samples.len() as u64;
@@ -145,7 +146,8 @@ impl Watcher {
                 });
             }
         }
-        // Until its cause shows, a suspend looks like a jump. So the checks wait too, but not for ever.
+        // Until its cause shows, a suspend looks like a jump. So the checks wait too, but not for
+        // ever.
         if !is_settling || self.now.since(self.judged) > AFTERMATH {
             self.judged = self.now;
             notices.extend(self.changed_checks(&report, evidence.wall_time(self.now)));
@@ -218,7 +220,8 @@ impl Watcher {
         self.now.since(self.opened) >= self.pace.window * if is_eventful { 2 } else { 1 }
     }
 
-    /// Begins a new window. Returns the observation that ends the old one, and those that open the new.
+    /// Begins a new window. Returns the observation that ends the old one, and those that open the
+    /// new.
     pub fn turn(&mut self) -> (Observation, Vec<Observation>) {
         let opening = self.carried.opening();
         self.analyzer = Analyzer::default();

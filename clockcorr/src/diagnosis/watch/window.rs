@@ -74,7 +74,10 @@ impl Carried {
     }
 
     fn forget_before(&mut self, oldest: Nanos) {
-        let is_kept = |observation: &Observation, held: usize| matches!(observation, Observation::Poll(poll) if poll.at >= oldest && held <= self.max_samples);
+        let is_kept = |observation: &Observation, held: usize| match observation {
+            Observation::Poll(poll) => poll.at >= oldest && held <= self.max_samples,
+            _ => false,
+        };
         while let Some(observation) = self
             .recent
             .pop_front_if(|observation| !is_kept(observation, self.recent_samples))

@@ -35,8 +35,8 @@ pub struct Break {
 }
 
 impl Break {
-    /// `None` if the two segments are one line within their bounds. `is_joined` says that the samples
-    /// between them lead from one to the other, as they do where a clock curves.
+    /// `None` if the two segments are one line within their bounds. `is_joined` says that the
+    /// samples between them lead from one to the other, as they do where a clock curves.
     pub fn between(
         old: &Segment,
         new: &Segment,

@@ -17,8 +17,8 @@
 //!
 //! Outside the gates' span, every line of the corridor lies between those two. So a new gate on the
 //! right closes the corridor exactly when it lies above the steepest or below the shallowest. If it
-//! only cuts one of them, that line's new left point is on a convex hull of the earlier gates' ends,
-//! and the hulls are all that has to be kept.
+//! only cuts one of them, that line's new left point is on a convex hull of the earlier gates'
+//! ends, and the hulls are all that has to be kept.
 
 use std::collections::VecDeque;
 
@@ -156,8 +156,8 @@ impl Corridor {
         true
     }
 
-    /// How far a gate at any `x` lies from the corridor: above it if positive. Between the first and
-    /// last gates the corridor is taken to be straight-sided, which errs towards zero.
+    /// How far a gate at any `x` lies from the corridor: above it if positive. Between the first
+    /// and last gates the corridor is taken to be straight-sided, which errs towards zero.
     pub fn miss(&self, gate: Gate) -> Option<f64> {
         let extremes = self.extremes?;
         let (least, greatest) = if (self.first_x..self.last_x).contains(&gate.x) {
@@ -219,12 +219,22 @@ mod tests {
 
     proptest! {
         #[test]
-        fn agrees_with_brute_force(shapes in prop::collection::vec((1..9i64, -12..12i64, 0..25i64), 2..14)) {
-            let mut gates = vec![Gate { x: 0, low: 0, high: 20 }];
+        fn agrees_with_brute_force(
+            shapes in prop::collection::vec((1..9i64, -12..12i64, 0..25i64), 2..14),
+        ) {
+            let mut gates = vec![Gate {
+                x: 0,
+                low: 0,
+                high: 20,
+            }];
             let mut corridor = Corridor::new(gates[0]);
             for (step, offset, width) in shapes {
                 let x = corridor.last_x() + step;
-                gates.push(Gate { x, low: 3 * x + offset, high: 3 * x + offset + width });
+                gates.push(Gate {
+                    x,
+                    low: 3 * x + offset,
+                    high: 3 * x + offset + width,
+                });
                 let passable = !passing_lines(&gates).is_empty();
                 prop_assert_eq!(corridor.narrow(gates[gates.len() - 1]), passable);
                 if !passable {
@@ -232,10 +242,17 @@ mod tests {
                 }
             }
             for x in [0, corridor.last_x() + 5] {
-                let values: Vec<f64> = passing_lines(&gates).iter().map(|edge| edge.at(x)).collect();
+                let values: Vec<f64> = passing_lines(&gates)
+                    .iter()
+                    .map(|edge| edge.at(x))
+                    .collect();
                 let (least, greatest) = corridor.extremes().unwrap().range(x);
-                prop_assert!((values.iter().copied().fold(f64::MAX, f64::min) - least).abs() < 1e-9);
-                prop_assert!((values.iter().copied().fold(f64::MIN, f64::max) - greatest).abs() < 1e-9);
+                prop_assert!(
+                    (values.iter().copied().fold(f64::MAX, f64::min) - least).abs() < 1e-9
+                );
+                prop_assert!(
+                    (values.iter().copied().fold(f64::MIN, f64::max) - greatest).abs() < 1e-9
+                );
             }
         }
     }

@@ -1,14 +1,15 @@
 //! Weighted least squares on the means of blocks of samples.
 //!
-//! Block `i` has a mean counter value `x`, a mean bracket middle `y`, a mean bracket width `w` and a
-//! weight `p`, the inverse of its expected variance. With `w0` the narrowest width, the model is
+//! Block `i` has a mean counter value `x`, a mean bracket middle `y`, a mean bracket width `w` and
+//! a weight `p`, the inverse of its expected variance. With `w0` the narrowest width, the model is
 //!
 //! ```text
 //! y = a + b x + c (w - w0) + error
 //! ```
 //!
-//! and the clock is `a + b x`. Let `by` and `bw` be the weighted slopes of `y` and `w` on `x`, `ry` and
-//! `rw` what those two lines leave over, `n` the number of blocks and `Sxx = sum p (x - mean x)^2`:
+//! and the clock is `a + b x`. Let `by` and `bw` be the weighted slopes of `y` and `w` on `x`, `ry`
+//! and `rw` what those two lines leave over, `n` the number of blocks and `Sxx = sum p (x - mean
+//! x)^2`:
 //!
 //! ```text
 //! ridge  = sum(p ry^2) / n / USUAL_WIDTH_COEFFICIENT^2
@@ -25,8 +26,8 @@
 //! follows cache state and load. The scatter of block means includes that, so it gives an honest
 //! uncertainty where the scatter of single samples would give far too small a one.
 //!
-//! **Why the width.** A read does not sit in the middle of its bracket, so when a CPU slows down and
-//! its brackets stretch, their middles move. The line is that of the narrowest brackets.
+//! **Why the width.** A read does not sit in the middle of its bracket, so when a CPU slows down
+//! and its brackets stretch, their middles move. The line is that of the narrowest brackets.
 
 use super::corridor::Gate;
 use crate::base::stats::student_t95;
@@ -40,7 +41,8 @@ const USUAL_WIDTH_COEFFICIENT: f64 = 0.25;
 const LARGEST_WIDTH_COEFFICIENT: f64 = 0.5;
 /// Student's t is too wide to be of use with fewer degrees of freedom.
 const FEWEST_DEGREES_OF_FREEDOM: usize = 2;
-/// Estimated from a few dozen blocks, a higher autocorrelation is mostly chance. This one triples the interval.
+/// Estimated from a few dozen blocks, a higher autocorrelation is mostly chance. This one triples
+/// the interval.
 const LARGEST_AUTOCORRELATION: f64 = 0.8;
 /// With fewer blocks, the width is left out.
 const BLOCKS_TO_USE_WIDTH: usize = 8;
@@ -129,7 +131,8 @@ impl Regression {
         let y_rest = |block: &Block| block.y - y - y_trend * (block.x - x);
         let width_rest = |block: &Block| block.width - width - width_trend * (block.x - x);
 
-        // The ridge term keeps the coefficient near zero where the widths hardly vary, or explain nothing.
+        // The ridge term keeps the coefficient near zero where the widths hardly vary, or explain
+        // nothing.
         let uses_width = blocks.len() >= BLOCKS_TO_USE_WIDTH;
         let ridge = sum(&|block| y_rest(block).powi(2))
             / blocks.len() as f64

@@ -31,8 +31,9 @@ const LAST_CONFIRMING_INDEX: u64 = 3;
 const CHANCE_STANDARD_ERRORS: f64 = 3.0;
 /// A block's mean smooths a bend over, so the bend's peak is taken to be this many times higher.
 const PEAK_PER_MEAN_WANDER: f64 = 2.0;
-/// Rounding to whole nanoseconds has a standard deviation of `1 / sqrt(12)`. That gives the slope of `n`
-/// even samples a standard error of `1 / (span * sqrt(n))`, and its 95% interval is twice that.
+/// Rounding to whole nanoseconds has a standard deviation of `1 / sqrt(12)`. That gives the slope
+/// of `n` even samples a standard error of `1 / (span * sqrt(n))`, and its 95% interval is twice
+/// that.
 const ROUNDING_SLOPE_NS: f64 = 2.0;
 
 /// The state of a run just after one of its samples.
@@ -193,7 +194,8 @@ impl Run {
 
     /// Drops the checkpoints that have reached their lifetime.
     fn thin_checkpoints(&mut self, latest: u64) {
-        // A stride changes only when an age passes a power of two, so the old end seldom needs a look.
+        // A stride changes only when an age passes a power of two, so the old end seldom needs a
+        // look.
         let reach = lifetime(latest);
         let untouched = self
             .checkpoints

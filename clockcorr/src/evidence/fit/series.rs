@@ -18,7 +18,8 @@ const MAX_CPU_SEGMENTS: usize = 32;
 /// A CPU's own line is too uncertain to be compared until it rests on this many samples.
 const SAMPLES_TO_COMPARE: u64 = 32;
 
-/// Where a break falls among the CPUs' samples, the shared fit can see a jump or two that no single CPU does.
+/// Where a break falls among the CPUs' samples, the shared fit can see a jump or two that no single
+/// CPU does.
 const SPARE_SHARED_JUMPS: usize = 2;
 /// The shared fit has failed if it keeps under one in this many of the samples that the CPUs' own
 /// fits keep. Milder failures are left to the comparison of the lines.
@@ -92,8 +93,8 @@ impl Default for SeriesFit {
 }
 
 impl SeriesFit {
-    /// The weight of each of the next samples. A weight is a long chain of divisions, and those of a
-    /// whole batch overlap where one at a time would hold up the fit.
+    /// The weight of each of the next samples. A weight is a long chain of divisions, and those of
+    /// a whole batch overlap where one at a time would hold up the fit.
     pub fn weigh(&mut self, samples: &[Sample], resolution: Resolution) -> Vec<i64> {
         let weight = |sample: &Sample| {
             if sample.after < sample.before {

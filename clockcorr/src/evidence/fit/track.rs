@@ -50,7 +50,8 @@ pub struct Track {
     pieces: Pieces,
     /// The break after the last segment came later than this.
     certain_until: Nanos,
-    /// Every run since the last segment has shared samples with the one before it, so nothing jumped.
+    /// Every run since the last segment has shared samples with the one before it, so nothing
+    /// jumped.
     is_joined: bool,
     max_segments: usize,
 }

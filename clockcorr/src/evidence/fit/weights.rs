@@ -10,7 +10,8 @@ use crate::base::{Span, arithmetic::round};
 const JITTER_PER_WIDTH: f64 = 1.0 / 16.0;
 /// Times are whole nanoseconds, so no middle is known better than to about one.
 const LEAST_VARIANCE_NS2: f64 = 1.0;
-/// The running median of the widths moves by one part in the count of samples, down to one in this many.
+/// The running median of the widths moves by one part in the count of samples, down to one in this
+/// many.
 const MEDIAN_SETTLES_AFTER: u64 = 64;
 
 #[derive(Clone, Debug, Default)]

@@ -9,7 +9,8 @@ use zip::{CompressionMethod, ZipArchive, ZipWriter, write::SimpleFileOptions};
 use crate::base::Error;
 
 const RECORDING: &str = "recording.mcap";
-/// A recording is compressed already. One that a zip file shrinks by more than this is no recording.
+/// A recording is compressed already. One that a zip file shrinks by more than this is no
+/// recording.
 const MAX_EXPANSION: u64 = 64;
 
 fn unreadable(error: impl std::fmt::Display) -> Error {
@@ -42,7 +43,8 @@ pub fn write(
     zip.finish()?.flush()
 }
 
-/// Copies the recording to `sink`. It may have been moved or renamed, as long as it is the only one.
+/// Copies the recording to `sink`. It may have been moved or renamed, as long as it is the only
+/// one.
 pub fn extract(source: impl Read + Seek, sink: &mut impl Write) -> Result<(), Error> {
     let mut source = io::BufReader::new(source);
     let limit = source
@@ -74,7 +76,8 @@ pub fn extract(source: impl Read + Seek, sink: &mut impl Write) -> Result<(), Er
     .map_err(unreadable)?;
     if copied == limit {
         return Err(Error::Input(format!(
-            "the recording in this zip file expands to more than {MAX_EXPANSION} times the file's size"
+            "the recording in this zip file expands to more than {MAX_EXPANSION} times the file's \
+             size"
         )));
     }
     Ok(())

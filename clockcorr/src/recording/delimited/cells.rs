@@ -174,7 +174,8 @@ impl Splitter {
         if self.contents.len() < room {
             self.contents.resize(room, 0);
         }
-        // With room for one cell's end, `read_record` stops there. It is much quicker than `read_field`.
+        // With room for one cell's end, `read_record` stops there. It is much quicker than
+        // `read_field`.
         let (_, read, written, ends) =
             self.reader
                 .read_record(input, &mut self.contents[cell.contents.end..], &mut [0]);
@@ -203,7 +204,8 @@ impl Splitter {
         Some(self.cells.get(index)?.place.clone())
     }
 
-    /// Whether the record says nothing: it is blank, a rule such as `---+---`, or DOS's end of file.
+    /// Whether the record says nothing: it is blank, a rule such as `---+---`, or DOS's end of
+    /// file.
     pub fn is_decoration(&self) -> bool {
         let is_rule = |cell: &[u8]| {
             cell_text(cell)

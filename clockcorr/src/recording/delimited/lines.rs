@@ -162,10 +162,16 @@ mod tests {
 
     proptest! {
         #[test]
-        fn no_byte_is_lost_and_it_makes_no_difference_where_a_read_ends(text in "[ab\r\n]{0,12}", cut in 0..13usize) {
+        fn no_byte_is_lost_and_it_makes_no_difference_where_a_read_ends(
+            text in "[ab\r\n]{0,12}",
+            cut in 0..13usize,
+        ) {
             let bytes = text.as_bytes();
             let whole = lines_of(bytes);
-            let joined: Vec<u8> = whole.iter().flat_map(|(text, ending)| [&text[..], ending].concat()).collect();
+            let joined: Vec<u8> = whole
+                .iter()
+                .flat_map(|(text, ending)| [&text[..], ending].concat())
+                .collect();
             prop_assert_eq!(joined, bytes);
             let (first, second) = bytes.split_at(cut.min(bytes.len()));
             prop_assert_eq!(lines_of(first.chain(second)), whole);

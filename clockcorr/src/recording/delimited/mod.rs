@@ -20,7 +20,8 @@ pub fn trimmed(line: &[u8]) -> &[u8] {
         .trim_ascii()
 }
 
-/// Whether a line is a `#` comment. A spreadsheet's error in the first column is a lost value instead.
+/// Whether a line is a `#` comment. A spreadsheet's error in the first column is a lost value
+/// instead.
 #[inline]
 pub fn is_hash_comment(line: &[u8]) -> bool {
     const ERRORS: [&str; 8] = [

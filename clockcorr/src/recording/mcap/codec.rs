@@ -189,20 +189,41 @@ mod tests {
 
     proptest! {
         #[test]
-        fn any_samples_come_back_exactly(rows in prop::collection::vec((0..MAX_CPUS, any::<(u64, i64, i64, i64)>()), 0..40)) {
-            let sample = |&(cpu, (counter, before, after, at))| {
-                Sample { cpu, counter: Ticks(counter), before: Nanos(before), after: Nanos(after), at: Nanos(at) }
+        fn any_samples_come_back_exactly(
+            rows in prop::collection::vec((0..MAX_CPUS, any::<(u64, i64, i64, i64)>()), 0..40),
+        ) {
+            let sample = |&(cpu, (counter, before, after, at))| Sample {
+                cpu,
+                counter: Ticks(counter),
+                before: Nanos(before),
+                after: Nanos(after),
+                at: Nanos(at),
             };
-            let batch = Batch { clock: Clock::Ptp(3), source: SampleSource::User, samples: rows.iter().map(sample).collect() };
+            let batch = Batch {
+                clock: Clock::Ptp(3),
+                source: SampleSource::User,
+                samples: rows.iter().map(sample).collect(),
+            };
             let bytes = encode(&batch, &batch.samples);
             prop_assert_eq!(decode(&bytes[..bytes.len() - 1]), None);
             prop_assert_eq!(decode(&bytes), Some(batch));
         }
 
         #[test]
-        fn mangled_bytes_decode_to_nothing_or_to_samples_that_can_be_written(edits in prop::collection::vec((0..200usize, any::<u8>()), 1..5)) {
-            let sample = |index: u32| Sample { cpu: 1, counter: Ticks(9 << index), before: Nanos(4 << index), ..Sample::default() };
-            let batch = Batch { clock: Clock::Perf, source: SampleSource::User, samples: (0..30).map(sample).collect() };
+        fn mangled_bytes_decode_to_nothing_or_to_samples_that_can_be_written(
+            edits in prop::collection::vec((0..200usize, any::<u8>()), 1..5),
+        ) {
+            let sample = |index: u32| Sample {
+                cpu: 1,
+                counter: Ticks(9 << index),
+                before: Nanos(4 << index),
+                ..Sample::default()
+            };
+            let batch = Batch {
+                clock: Clock::Perf,
+                source: SampleSource::User,
+                samples: (0..30).map(sample).collect(),
+            };
             let mut bytes = encode(&batch, &batch.samples);
             for (at, byte) in edits {
                 bytes[at] = byte;

@@ -96,7 +96,8 @@ impl Progress {
         let Ok(Record::Chunk { header, data }) = mcap::parse_record(op::CHUNK, body) else {
             return None;
         };
-        // No checksum covers the record's length. One that is too great would swallow the next chunks.
+        // No checksum covers the record's length. One that is too great would swallow the next
+        // chunks.
         if body.len() != CHUNK_HEADER_BYTES + header.compression.len() + data.len() {
             return None;
         }
@@ -199,7 +200,8 @@ pub fn read(
                 is_ours = check_header(body)?;
                 is_ours && length < 256
             }
-            // Only the summary holds other records. Before it, one is a chunk with a damaged opcode.
+            // Only the summary holds other records. Before it, one is a chunk with a damaged
+            // opcode.
             (op::FOOTER..=op::DATA_END, Some(_)) => progress.ended,
             _ => false,
         };

@@ -1,7 +1,7 @@
 //! Observations: all that a recording holds, and all that analysis is given.
 //!
-//! MONOTONIC, `MONOTONIC_RAW` and BOOTTIME are always those of the initial time namespace; a recorder
-//! inside another one subtracts [`Host::time_namespace`]. Every `at` is a MONOTONIC time.
+//! MONOTONIC, `MONOTONIC_RAW` and BOOTTIME are always those of the initial time namespace; a
+//! recorder inside another one subtracts [`Host::time_namespace`]. Every `at` is a MONOTONIC time.
 
 mod host;
 mod poll;
@@ -77,7 +77,8 @@ pub struct Start {
     pub counter_reader: CounterReader,
     /// Why the eBPF backend was wanted and not used, and the remedy.
     pub fallback: Option<String>,
-    /// The width at which the counter wraps, if it is under 64 bits. A table's samples come unwrapped.
+    /// The width at which the counter wraps, if it is under 64 bits. A table's samples come
+    /// unwrapped.
     pub counter_bits: Option<u8>,
     /// The brackets were inferred from scatter, not observed.
     pub estimated_brackets: bool,

@@ -182,7 +182,8 @@ impl RowReader {
         for (field, long) in Field::ALL.into_iter().zip(self.long) {
             if long.were_rounded() {
                 let cause = format!(
-                    "{} has lost digits: every value stops at the 15th, as in a spreadsheet; import the column as text",
+                    "{} has lost digits: every value stops at the 15th, as in a spreadsheet; \
+                     import the column as text",
                     field.name()
                 );
                 return Err(ReadError::Line {

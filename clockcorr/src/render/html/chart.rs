@@ -208,7 +208,9 @@ impl Chart {
                         }
                         @for (place, label) in self.x.ticks() {
                             line.grid x1=(percent(place)) x2=(percent(place)) y1="0" y2="100%" {}
-                            text x=(percent(place)) y="100%" dy="16" text-anchor="middle" { (label) }
+                            text x=(percent(place)) y="100%" dy="16" text-anchor="middle" {
+                                (label)
+                            }
                         }
                         svg viewBox={ "0 0 " (GRID) " " (GRID) } preserveAspectRatio="none" {
                             @for (class, data) in &self.paths { path class=(class) d=(data) {} }

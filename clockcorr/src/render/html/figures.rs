@@ -56,14 +56,16 @@ pub fn drift(report: &Report) -> Markup {
         "its fitted frequency, since none is declared"
     };
     let how = format!(
-        "What each fitted clock gains on the counter at {baseline}. A straight line is a steady rate, a bend is a slew, and after a jump the line starts again from zero."
+        "What each fitted clock gains on the counter at {baseline}. A straight line is a steady \
+         rate, a bend is a slew, and after a jump the line starts again from zero."
     );
     chart.figure("Drift against the counter", &how)
 }
 
 pub fn residuals(report: &Report, plot: &ClockPlot) -> Markup {
     let widest = plot.bounds.iter().map(|bound| bound.2).fold(0.0, f64::max);
-    // A wide bracket says nothing against the model, so only the ends that could contradict it set the scale.
+    // A wide bracket says nothing against the model, so only the ends that could contradict it set
+    // the scale.
     let telling = plot
         .floor
         .iter()
@@ -93,7 +95,9 @@ pub fn residuals(report: &Report, plot: &ClockPlot) -> Markup {
     chart.draw("dots s1", "clock was at least", plot.floor.chunks(1));
     chart.figure(
         &format!("Residuals of {}", plot.clock),
-        "The clock lay between the two rows of dots, which are the tightest readings of each moment. All is well while zero does too. Dots at the very edge are from reads that were interrupted.",
+        "The clock lay between the two rows of dots, which are the tightest readings of each \
+         moment. All is well while zero does too. Dots at the very edge are from reads that were \
+         interrupted.",
     )
 }
 
@@ -104,8 +108,10 @@ pub fn page_error(report: &Report) -> Markup {
             .checks
             .iter()
             .find(|check| check.id == CheckId::Userpage)
-            .map(|check| &check.summary);
-        return html! { figure { h3 { "Error of the userpage" } p { "Nothing to plot: " (reason.map_or(String::new(), |reason| super::words::clipped(reason))) "." } } };
+            .map_or(String::new(), |check| super::words::clipped(&check.summary));
+        return html! {
+            figure { h3 { "Error of the userpage" } p { "Nothing to plot: " (reason) "." } }
+        };
     }
 
     let mut chart = timeline(
@@ -119,7 +125,11 @@ pub fn page_error(report: &Report) -> Markup {
         ),
     );
     chart.draw("dots large s0", "", points.chunks(1));
-    chart.figure("Error of the userpage", "Each dot is a fresh page of one CPU against the fitted perf clock. They should stay within that clock's bound of zero.")
+    chart.figure(
+        "Error of the userpage",
+        "Each dot is a fresh page of one CPU against the fitted perf clock. They should stay \
+         within that clock's bound of zero.",
+    )
 }
 
 pub fn cpus(report: &Report) -> Markup {
@@ -154,7 +164,11 @@ pub fn cpus(report: &Report) -> Markup {
         "out of step",
         report.cpus.iter().filter(|cpu| cpu.is_skewed()).map(ends),
     );
-    chart.figure("Offsets between CPUs", "Each bar surely contains that CPU's counter minus the first CPU's. A bar that misses zero is a skewed CPU.")
+    chart.figure(
+        "Offsets between CPUs",
+        "Each bar surely contains that CPU's counter minus the first CPU's. A bar that misses \
+         zero is a skewed CPU.",
+    )
 }
 
 pub fn widths(report: &Report) -> Markup {
@@ -176,7 +190,11 @@ pub fn widths(report: &Report) -> Markup {
             .iter()
             .map(|&(width, count)| [(width, 0.0), (width, count)]),
     );
-    chart.figure("Bracket widths", "How long each reading of the main clock took. The narrow ones set the bound; a tail to the right is interrupts, and does no harm.")
+    chart.figure(
+        "Bracket widths",
+        "How long each reading of the main clock took. The narrow ones set the bound; a tail to \
+         the right is interrupts, and does no harm.",
+    )
 }
 
 pub fn allan(report: &Report) -> Markup {
@@ -204,7 +222,8 @@ pub fn allan(report: &Report) -> Markup {
         format!(" The samples were decimated, to as few as 1 in {factor}.")
     });
     let how = format!(
-        "How steady the counter is against each clock. A line that falls as 1/tau is the noise of reading; where it levels off or rises, the rates really wander.{note}"
+        "How steady the counter is against each clock. A line that falls as 1/tau is the noise of \
+         reading; where it levels off or rises, the rates really wander.{note}"
     );
     chart.figure("Allan deviation", &how)
 }

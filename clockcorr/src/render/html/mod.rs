@@ -18,6 +18,7 @@ use crate::diagnosis::report::{Report, name_of};
 
 /// With clipped cells and bounded plots, this keeps any report under 1 MB.
 const MAX_ROWS: usize = 64;
+const CONTENT_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 
 /// `class` is `figures` for a table whose cells should not wrap.
 fn table(class: &str, table: &TextTable) -> Markup {
@@ -36,7 +37,9 @@ fn table(class: &str, table: &TextTable) -> Markup {
                     }
                 }
             }
-            @if table.rows.len() > MAX_ROWS { p.note { (words::more(table.rows.len() - MAX_ROWS)) } }
+            @if table.rows.len() > MAX_ROWS {
+                p.note { (words::more(table.rows.len() - MAX_ROWS)) }
+            }
         }
     }
 }
@@ -46,34 +49,46 @@ fn section(title: &str, class: &str, contents: &TextTable) -> Markup {
 }
 
 fn folded(title: &str, contents: &TextTable) -> Markup {
-    html! { @if !contents.rows.is_empty() { details { summary { (title) } (table("", contents)) } } }
+    html! {
+        @if !contents.rows.is_empty() { details { summary { (title) } (table("", contents)) } }
+    }
 }
 
 pub fn render(report: &Report) -> String {
+    let matrix = tables::matrix(report);
     let page = html! {
         (DOCTYPE)
         html lang="en" {
             head {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
-                meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
+                meta http-equiv="Content-Security-Policy" content=(CONTENT_POLICY);
                 title { "clockcorr: " (report.headline()) }
                 style { (PreEscaped(style::STYLE)) }
             }
             body {
-                h1 { "clockcorr: " span class=(name_of(report.verdict)) { (report.headline()) } ": " (words::gist(report)) }
+                h1 {
+                    "clockcorr: " span class=(name_of(report.verdict)) { (report.headline()) }
+                    ": " (words::gist(report))
+                }
                 div.note { (clipped(&words::machine(report))) }
                 div.note { (clipped(&words::run(report))) }
                 @for finding in report.findings.iter().take(MAX_ROWS) {
                     div class={ "finding " (name_of(finding.severity)) } {
-                        p { b { (words::severity(finding.severity)) ": " } (clipped(&finding.evidence)) }
+                        p {
+                            b { (words::severity(finding.severity)) ": " }
+                            (clipped(&finding.evidence))
+                        }
                         p { b { "Cause: " } (clipped(&finding.cause)) }
                         p { b { "Next: " } (clipped(&finding.next_step)) }
                     }
                 }
                 @if !report.models.is_empty() {
                     (section("Clocks", "figures", &tables::clocks(report)))
-                    p.note { (words::clock_caveat(report).unwrap_or_default()) " " (words::DRIFT_EXPLAINED) }
+                    p.note {
+                        (words::clock_caveat(report).unwrap_or_default())
+                        " " (words::DRIFT_EXPLAINED)
+                    }
                     div.charts {
                         (figures::drift(report))
                         @for plot in &report.plots.clocks { (figures::residuals(report, plot)) }
@@ -85,7 +100,7 @@ pub fn render(report: &Report) -> String {
                 }
                 (section("Checks", "", &tables::checks(report)))
                 (section("Events", "", &tables::events(report)))
-                (section("Offsets and rates between clocks, at the end", "", &tables::matrix(report)))
+                (section("Offsets and rates between clocks, at the end", "", &matrix))
                 (section("Conversions", "figures", &tables::conversions(report)))
                 (section("Machine and recording", "", &tables::facts(report)))
                 (folded("Evidence for each check", &tables::details(report)))

@@ -1,4 +1,5 @@
-//! A recording beside a perf.data file: whether they belong together, and the one line that perf can take.
+//! A recording beside a perf.data file: whether they belong together, and the one line that perf
+//! can take.
 
 use super::PerfData;
 use crate::{
@@ -90,8 +91,8 @@ fn wall_times_apart(
     (apart_ns > predicted.bound_ns.saturating_add(CLOCK_DATA_TOLERANCE_NS)).then_some(apart_ns)
 }
 
-/// The conversion for a span of time, and the most that it is off there. `None` if the clock jumps in
-/// the span, or the span is before the counter's zero.
+/// The conversion for a span of time, and the most that it is off there. `None` if the clock jumps
+/// in the span, or the span is before the counter's zero.
 pub fn one_line(converter: &Converter, span: Interval<Nanos>) -> Option<(Triple, f64)> {
     let (pieces, [start, end]) = converter.between(span)?;
     let (first, last) = (pieces.first()?, pieces.last()?);

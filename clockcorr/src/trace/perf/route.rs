@@ -17,7 +17,8 @@ pub struct PerfRouteError {
 }
 
 impl PerfData {
-    /// The clock that `clock` stands for in this file. To perf, its time is whatever `TIME_CONV` gives.
+    /// The clock that `clock` stands for in this file. To perf, its time is whatever `TIME_CONV`
+    /// gives.
     pub fn meaning_of(&self, clock: Clock) -> Clock {
         match self.stated_line() {
             Some(line) if clock == Clock::Perf => line.clock,

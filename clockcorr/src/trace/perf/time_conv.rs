@@ -10,8 +10,8 @@ use crate::{
 
 pub const RECORD_TYPE: u32 = 79;
 const LONG_FORM_BYTES: u16 = 56;
-/// The record cannot say which clock it converts to. clockcorr notes that in the padding, which perf
-/// ignores: this mark, then the clock's id.
+/// The record cannot say which clock it converts to. clockcorr notes that in the padding, which
+/// perf ignores: this mark, then the clock's id.
 const MARK: &[u8; 5] = b"clock";
 const MARK_AT: usize = 50;
 
@@ -53,8 +53,8 @@ impl TimeConv {
         })
     }
 
-    /// The long form. It never claims a short counter, because perf would put a timestamp from before
-    /// `time_cycles` decades ahead.
+    /// The long form. It never claims a short counter, because perf would put a timestamp from
+    /// before `time_cycles` decades ahead.
     pub fn encode(triple: Triple, clock: Clock) -> Vec<u8> {
         let mut record = [
             RECORD_TYPE.to_le_bytes().as_slice(),
@@ -148,23 +148,39 @@ mod tests {
                 return Ok(());
             };
             let (quotient, remainder) = (counter >> shift, counter & ((1 << shift) - 1));
-            let by_perf = quotient.wrapping_mul(mult.into()).wrapping_add((remainder * u64::from(mult)) >> shift);
+            let by_perf = quotient
+                .wrapping_mul(mult.into())
+                .wrapping_add((remainder * u64::from(mult)) >> shift);
             prop_assert_eq!(time.0, by_perf.wrapping_add_signed(zero).into());
             let lost = counter - conversion.counter(time).unwrap().0;
             prop_assert!(lost <= (1 << shift) / u64::from(mult) + 1);
         }
 
         #[test]
-        fn a_short_counter_may_be_older_than_the_record(epoch in (1u64 << 57) - 2000..1 << 57, ticks in -4000..4000i64) {
+        fn a_short_counter_may_be_older_than_the_record(
+            epoch in (1u64 << 57) - 2000..1 << 57,
+            ticks in -4000..4000i64,
+        ) {
             let (time_cycles, time_mask) = (Ticks(epoch), Ticks((1 << 57) - 1));
             let long = conversion(16 << 21, 21, 1_000_000 - 16 * epoch.cast_signed());
-            let short = TimeConv { cap_user_time_short: true, time_cycles, time_mask, ..long };
+            let short = TimeConv {
+                cap_user_time_short: true,
+                time_cycles,
+                time_mask,
+                ..long
+            };
             let counter = Ticks(epoch.wrapping_add_signed(ticks) & time_mask.0);
-            prop_assert_eq!(short.line().time(counter).unwrap().0, (1_000_000 + 16 * ticks).into());
+            prop_assert_eq!(
+                short.line().time(counter).unwrap().0,
+                (1_000_000 + 16 * ticks).into()
+            );
         }
 
         #[test]
-        fn a_time_before_the_counters_zero_is_out_of_range(zero in 1..i64::MAX, earlier in 1..1000i64) {
+        fn a_time_before_the_counters_zero_is_out_of_range(
+            zero in 1..i64::MAX,
+            earlier in 1..1000i64,
+        ) {
             let line = conversion(1 << 30, 31, zero).line();
             let refusal = line.counter(Nanos(zero - earlier).into()).unwrap_err();
             prop_assert!(refusal.to_string().contains("before the counter's zero"));

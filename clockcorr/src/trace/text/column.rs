@@ -1,4 +1,5 @@
-//! Copies a CSV file or a text log with other timestamps in one column, and every other byte as it was.
+//! Copies a CSV file or a text log with other timestamps in one column, and every other byte as it
+//! was.
 
 use std::{
     io::{Read, Write},

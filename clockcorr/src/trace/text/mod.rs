@@ -55,7 +55,11 @@ pub enum LineProblem {
         one: String,
         other: String,
     },
-    #[error("{} may have a decimal mark or a thousands separator: write a whole number, or seconds with a point", quoted(.0))]
+    #[error(
+        "{} may have a decimal mark or a thousands separator: write a whole number, or seconds \
+         with a point",
+        quoted(.0)
+    )]
     UnclearMark(String),
     #[error(
         "this column has points between thousands and points before fractions: remove the former"

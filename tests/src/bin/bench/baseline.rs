@@ -1,4 +1,5 @@
-//! The peers and yardsticks. They share the instruction that reads the counter with clockcorr, and nothing else.
+//! The peers and yardsticks. They share the instruction that reads the counter with clockcorr, and
+//! nothing else.
 
 use std::{
     process::Command,
@@ -62,7 +63,8 @@ pub fn quanta_hz() -> f64 {
         .expect("it prints a number")
 }
 
-/// Runs `work` while `background` runs on `threads` threads, each with its index and a flag to stop at.
+/// Runs `work` while `background` runs on `threads` threads, each with its index and a flag to stop
+/// at.
 pub fn beside<T, U: Send>(
     threads: usize,
     background: impl Fn(usize, &AtomicBool) -> U + Sync,

@@ -1,4 +1,5 @@
-//! `cargo xtask bench`: each target beside its baseline, measured in one run. docs/performance.md has the method.
+//! `cargo xtask bench`: each target beside its baseline, measured in one run. docs/performance.md
+//! has the method.
 
 mod accuracy;
 mod baseline;

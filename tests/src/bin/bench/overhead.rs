@@ -44,7 +44,8 @@ fn disturbance() -> [f64; 2] {
 
 /// The TSC's rate on CPU 0, from the first and last samples in perf.data.
 fn perf_hz(scratch: &Scratch) -> f64 {
-    let script = "perf script --ns -C 0 -F time,period,event | awk '/tsc/ { if (n++) ticks += $2; else first = $1; last = $1 }
+    let script = "perf script --ns -C 0 -F time,period,event | awk '/tsc/ { if (n++) ticks += $2; \
+                  else first = $1; last = $1 }
         END { printf \"%.3f\", ticks / (last - first) }'";
     scratch
         .shell(script)

@@ -137,7 +137,8 @@ fn an_unreachable_cpu_is_reported_and_not_passed() {
 #[test]
 fn a_watchdog_verdict_from_long_ago_is_decoded() {
     let log = [
-        "clocksource: timekeeping watchdog on CPU1: Marking clocksource 'tsc' as unstable because the skew is too large:",
+        "clocksource: timekeeping watchdog on CPU1: Marking clocksource 'tsc' as unstable because \
+         the skew is too large:",
         "clocksource: 'acpi_pm' wd_nsec: 495000000 wd_now: 7a3b wd_last: 6a3b mask: ffffff",
         "clocksource: 'tsc' cs_nsec: 496000000 cs_now: 9f00 cs_last: 1f00 mask: ffffffffffffffff",
     ];

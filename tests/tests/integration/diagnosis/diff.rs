@@ -28,7 +28,10 @@ fn healthy_runs_of_one_machine_show_no_difference() {
             &["No differences", "rate of monotonic"],
         );
     }
-    let live = scratch.shell("for name in c d; do clockcorr record -d 1s --backend user -o $name >/dev/null; done; clockcorr diff c d");
+    let live = scratch.shell(
+        "for name in c d; do clockcorr record -d 1s --backend user -o $name >/dev/null; done; \
+         clockcorr diff c d",
+    );
     assert_mentions(live.exits(0), &["No differences"]);
 }
 

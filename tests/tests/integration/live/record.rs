@@ -158,7 +158,10 @@ fn a_command_sets_the_length_keeps_out_of_the_json_and_has_its_failure_reported(
     assert_eq!(Report::parse(failed.stdout.as_bytes())["schema_version"], 1);
 
     scratch
-        .shell("clockcorr record -d 1s --backend user --format json -- sh -c 'echo $$ >pid; exec sleep 3600'")
+        .shell(
+            "clockcorr record -d 1s --backend user --format json -- sh -c 'echo $$ >pid; exec \
+             sleep 3600'",
+        )
         .report();
     let process = format!("/proc/{}", scratch.text("pid").trim());
     wait_until("the command has been ended", || {

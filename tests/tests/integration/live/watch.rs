@@ -14,7 +14,12 @@ use rustix::process::Signal;
 #[test]
 fn recordings_rotate_under_the_cap_and_faults_and_strangers_files_are_spared() {
     let scratch = Scratch::default();
-    scratch.shell("mkdir w; cd w; echo mine >other.mcap; head -c 50000 /dev/zero >clockcorr-watch-000001-x-fault.mcap").exits(0);
+    scratch
+        .shell(
+            "mkdir w; cd w; echo mine >other.mcap; head -c 50000 /dev/zero \
+             >clockcorr-watch-000001-x-fault.mcap",
+        )
+        .exits(0);
     let watch = scratch.start("watch --backend user -F 2000 --max-disk 256K -o w");
     let serials = || {
         scratch
@@ -42,7 +47,12 @@ fn recordings_rotate_under_the_cap_and_faults_and_strangers_files_are_spared() {
         ),
         ("mine\n", 50_000)
     );
-    scratch.shell("for file in $(ls w/*[0-9].mcap); do clockcorr report $file --format json | grep -c '\"truncated\": false'; done").exits(0);
+    scratch
+        .shell(
+            "for file in $(ls w/*[0-9].mcap); do clockcorr report $file --format json | grep -c \
+             '\"truncated\": false'; done",
+        )
+        .exits(0);
 }
 
 #[test]
@@ -151,7 +161,8 @@ fn a_request_may_fill_its_limit_and_a_silent_client_is_dropped() {
 #[test]
 fn it_listens_only_when_asked_and_refuses_bad_targets_at_once() {
     let scratch = Scratch::default();
-    let script = "clockcorr watch --backend user -d 1h >log & until test -s log; do sleep 0.1; done
+    let script = "clockcorr watch --backend user -d 1h >log & until test -s log; do sleep 0.1; \
+                  done
         ls -l /proc/$!/fd | sed -n 's/.*socket:.\\([0-9]*\\).*/ \\1 /p' >sockets; kill $!; wait
         cat /proc/net/tcp* /proc/net/udp* | grep -cFf sockets || :";
     assert_eq!(scratch.shell(script).exits(0), "0\n");

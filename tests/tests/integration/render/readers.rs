@@ -1,4 +1,5 @@
-//! Other projects' programs reading what clockcorr writes. `cargo xtask test readers` puts them on the path.
+//! Other projects' programs reading what clockcorr writes. `cargo xtask test readers` puts them on
+//! the path.
 
 use std::net::TcpListener;
 
@@ -30,13 +31,16 @@ fn the_mcap_package_and_the_documented_encoding_give_the_same_samples() {
 #[ignore = "needs outside programs: cargo xtask test readers"]
 fn pythons_zipfile_finds_every_format_in_a_bundle_and_a_bomb_is_refused() {
     let scratch = Scratch::with_recording(&Machine::default());
-    let script = "clockcorr report x.mcap --bundle x.zip >text; python -m zipfile -e x.zip out; cmp text out/report.txt
-        cmp x.mcap out/recording.mcap; python -m zipfile -c repacked.zip out; clockcorr report repacked.zip | cmp - text; ls out";
+    let script = "clockcorr report x.mcap --bundle x.zip >text; python -m zipfile -e x.zip out; \
+                  cmp text out/report.txt
+        cmp x.mcap out/recording.mcap; python -m zipfile -c repacked.zip out; clockcorr report \
+                  repacked.zip | cmp - text; ls out";
     assert_eq!(
         scratch.shell(script).exits(0),
         "recording.mcap\nreport.html\nreport.json\nreport.md\nreport.txt\n"
     );
-    let bomb = "truncate -s 300M big.mcap; python -m zipfile -c bomb.zip big.mcap; ulimit -v 500000; clockcorr report bomb.zip";
+    let bomb = "truncate -s 300M big.mcap; python -m zipfile -c bomb.zip big.mcap; ulimit -v \
+                500000; clockcorr report bomb.zip";
     scratch.shell(bomb).refuses(&["expands to more than"]);
 }
 
@@ -98,9 +102,11 @@ fn the_c_header_compiles_cleanly_and_agrees_to_the_nanosecond() {
             .collect::<Vec<_>>()
             .join("\n"),
     );
-    let script = "clockcorr export x.mcap --format c -o model.h; flags='-Wall -Wextra -Werror -pedantic -I.'
+    let script = "clockcorr export x.mcap --format c -o model.h; flags='-Wall -Wextra -Werror \
+                  -pedantic -I.'
         g++ $flags -fsyntax-only -x c++ model.h
-        gcc $flags -std=c99 -fsanitize=undefined -fno-sanitize-recover \"$REPOSITORY\"/tests/readers/use_header.c; ./a.out <counters";
+        gcc $flags -std=c99 -fsanitize=undefined -fno-sanitize-recover \
+                  \"$REPOSITORY\"/tests/readers/use_header.c; ./a.out <counters";
     let (ran, mut outcomes) = (scratch.shell(script), [0; 3]);
     for (line, &counter) in ran.exits(0).lines().zip(&counters) {
         let [outcome, ns, bound] = line.split(' ').collect::<Vec<_>>()[..] else {
@@ -185,13 +191,15 @@ fn real_reports_follow_the_schema() {
         skews: vec![(1, 9000, 0.0)],
         ..Machine::eventful()
     });
-    let script = "clockcorr record -d 1s --format json >live.json; clockcorr report x.mcap --format json >faults.json || :
+    let script = "clockcorr record -d 1s --format json >live.json; clockcorr report x.mcap \
+                  --format json >faults.json || :
         clockcorr report \"$REPOSITORY\"/tests/fixtures/format-1.mcap --format json >guest.json
         clockcorr export x.mcap --format csv | clockcorr report - --format json >table.json || :";
     scratch.shell(script).exits(0);
     python(
         &scratch,
-        "schema.py \"$REPOSITORY\"/docs/report.schema.json live.json faults.json guest.json table.json",
+        "schema.py \"$REPOSITORY\"/docs/report.schema.json live.json faults.json guest.json \
+         table.json",
     );
 }
 
@@ -225,9 +233,10 @@ fn chromium_renders_every_plot_from_one_file() {
             ""
         };
         let script = format!(
-            "chromium --headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update \
-             --disable-sync {sandbox} --user-data-dir=profile --window-size={size} --blink-settings=preferredColorScheme={scheme} \
-             --screenshot=x.png --dump-dom x.html"
+            "chromium --headless --disable-gpu --disable-quic --no-first-run \
+             --disable-background-networking --disable-component-update --disable-sync {sandbox} \
+             --user-data-dir=profile --window-size={size} \
+             --blink-settings=preferredColorScheme={scheme} --screenshot=x.png --dump-dom x.html"
         );
         let ran = scratch.shell(&script);
         assert_eq!(ran.exits(0).matches("<figcaption>").count(), 8, "{name}");
@@ -243,7 +252,13 @@ fn prometheus_scrapes_watch_and_promtool_accepts_metrics_and_alerts() {
     let scratch = Scratch::default();
     let mut watch = scratch.start("watch --listen 127.0.0.1:0 --textfile m.prom");
     let target = watch.address();
-    scratch.write("p.yml", format!("scrape_configs: [{{job_name: c, scrape_interval: 1s, static_configs: [{{targets: ['{target}']}}]}}]"));
+    scratch.write(
+        "p.yml",
+        format!(
+            "scrape_configs: [{{job_name: c, scrape_interval: 1s, static_configs: [{{targets: \
+             ['{target}']}}]}}]"
+        ),
+    );
     let address = TcpListener::bind("127.0.0.1:0")
         .unwrap()
         .local_addr()
@@ -264,7 +279,10 @@ fn prometheus_scrapes_watch_and_promtool_accepts_metrics_and_alerts() {
         scratch.shell(&query).stdout.contains("=> 9 @")
     });
     scratch
-        .shell("promtool check metrics <m.prom; promtool test rules \"$REPOSITORY\"/tests/readers/alerts.yml")
+        .shell(
+            "promtool check metrics <m.prom; promtool test rules \
+             \"$REPOSITORY\"/tests/readers/alerts.yml",
+        )
         .exits(0);
     let used =
         scratch.shell("grep -o 'clockcorr_[a-z_]*' \"$REPOSITORY\"/packaging/clockcorr-alerts.yml");
@@ -277,7 +295,8 @@ fn prometheus_scrapes_watch_and_promtool_accepts_metrics_and_alerts() {
 #[test]
 #[ignore = "needs outside programs: cargo xtask test readers"]
 fn systemd_accepts_the_unit() {
-    let script = "sed \"s|/usr/bin/clockcorr|$(command -v clockcorr)|\" \"$REPOSITORY\"/packaging/clockcorr-watch.service >c.service
+    let script = "sed \"s|/usr/bin/clockcorr|$(command -v clockcorr)|\" \
+                  \"$REPOSITORY\"/packaging/clockcorr-watch.service >c.service
         systemd-analyze verify --man=no ./c.service 2>&1";
     assert_eq!(Scratch::default().shell(script).exits(0), "");
 }

@@ -9,12 +9,25 @@ fn a_column_is_rewritten_and_every_other_byte_is_left_alone() {
     let scratch = exact();
 
     for (column, template) in [
-        ("2", &b"\xef\xbb\xbfid,tsc,note\r\n1, \"@\" ,\"a,\r\nb,3000000000\"\r\n2,,caf\xe9\r\n\r\n3,@"[..]),
-        ("TSC", b"A title\n\"x;y\";tsc\n\"two\nlines\";@\n# 3000000000;3000000000\n"),
-        ("3", b"# tracer\n   bash-12  [001]   @: event: a=3000000000, b\n\tsh [000]\t@:\n"),
+        (
+            "2",
+            &b"\xef\xbb\xbfid,tsc,note\r\n1, \"@\" ,\"a,\r\nb,3000000000\"\r\n\
+               2,,caf\xe9\r\n\r\n3,@"[..],
+        ),
+        (
+            "TSC",
+            b"A title\n\"x;y\";tsc\n\"two\nlines\";@\n# 3000000000;3000000000\n",
+        ),
+        (
+            "3",
+            b"# tracer\n   bash-12  [001]   @: event: a=3000000000, b\n\tsh [000]\t@:\n",
+        ),
         ("1", b"@\tx y\n@\n"),
         ("b", b"a,b\r\"x\ny\",@\r2,@\r"),
-        ("2", b"id,tsc\n--,---\n// no \"row\n%CPU,@\n//share,=\"@\"\nid,tsc\n3,@\n"),
+        (
+            "2",
+            b"id,tsc\n--,---\n// no \"row\n%CPU,@\n//share,=\"@\"\nid,tsc\n3,@\n",
+        ),
         ("tsc", b"id,tsc\n1,@\ntsc,id\n@,3000000000\n"),
         ("tsc", b"name tsc text\n\"a b\" @ \"open\nc @ x\n"),
         ("3", b"\"a b\" @ 3000000000\n"),
@@ -22,13 +35,25 @@ fn a_column_is_rewritten_and_every_other_byte_is_left_alone() {
         ("1", b"@,x\n@,y\r@,z\r"),
         ("2", b"a,@\nb\rc,@\n"),
     ] {
-        let with =
-            |value: &str| template.split(|&byte| byte == b'@').collect::<Vec<_>>().join(value.as_bytes());
+        let with = |value: &str| {
+            template
+                .split(|&byte| byte == b'@')
+                .collect::<Vec<_>>()
+                .join(value.as_bytes())
+        };
         scratch.write("in", with("3000000000"));
         scratch
-            .shell(&format!("clockcorr convert x.csv --from counter --to mono --column {column} <in >out"))
+            .shell(&format!(
+                "clockcorr convert x.csv --from counter --to mono \
+                 --column {column} <in >out"
+            ))
             .exits(0);
-        assert_eq!(scratch.read("out"), with("1001500000000"), "{}", scratch.text("out"));
+        assert_eq!(
+            scratch.read("out"),
+            with("1001500000000"),
+            "{}",
+            scratch.text("out")
+        );
     }
     let refused = |column: &str, text: &str| {
         scratch.pipe(

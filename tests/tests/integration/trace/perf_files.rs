@@ -133,7 +133,10 @@ fn perf_still_reads_an_intel_pt_trace_after_a_forced_injection() {
         &["Intel PT"],
     );
     let [before, after] = [format!("in/{INTEL_PT}.perf.data"), "out".to_owned()].map(|path| {
-        let script = format!("perf report -f -D -i {path} | grep -c ' TSC 0x'; perf script -f --itrace=e --ns -i {path} | cksum");
+        let script = format!(
+            "perf report -f -D -i {path} | grep -c ' TSC 0x'; perf script -f --itrace=e --ns -i \
+             {path} | cksum"
+        );
         scratch.shell(&script).exits(0).to_owned()
     });
     assert!(

@@ -119,7 +119,8 @@ fn a_traces_counter_value_becomes_perf_and_wall_time() {
         &scratch,
         "Arm SPE",
         &format!(
-            "export HOME=$PWD; EVENT=cpu-clock; VALUE={counter}; printf '#!/bin/sh\\nsleep 1' >app; chmod +x app"
+            "export HOME=$PWD; EVENT=cpu-clock; VALUE={counter}; printf '#!/bin/sh\\nsleep 1' \
+             >app; chmod +x app"
         ),
     );
     let [date, perf_time] = ran.exits(0).lines().rev().take(2).collect::<Vec<_>>()[..] else {
