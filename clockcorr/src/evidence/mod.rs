@@ -32,6 +32,7 @@ pub use self::{
     phase::Phase,
     skew::{Skew, Skews},
     state::State,
+    steering::SteeringWindow,
 };
 use crate::{
     base::{

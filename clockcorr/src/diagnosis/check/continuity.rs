@@ -32,19 +32,28 @@ pub fn check(evidence: &Evidence, incidents: &[Incident], counter_is_sound: bool
             units::plural(omitted, "further break")
         ));
     }
-    let is_table = !evidence.start.has_kernel_state();
-    let of = |kind: IncidentKind| {
-        incidents
-            .iter()
-            .filter(move |incident| incident.kind == kind)
-    };
+    jumps(evidence, incidents, &mut outcome);
+    clocksource(
+        evidence,
+        of_kind(incidents, IncidentKind::Clocksource),
+        counter_is_sound,
+        &mut outcome,
+    );
 
-    let unsettable_steps = of(IncidentKind::Step).filter(|incident| {
+    explained(evidence, incidents, &mut outcome);
+    outcome
+}
+
+fn jumps(evidence: &Evidence, incidents: &[Incident], outcome: &mut Outcome) {
+    let is_table = !evidence.start.has_kernel_state();
+    let unsettable_steps = of_kind(incidents, IncidentKind::Step).filter(|incident| {
         incident
             .clock
             .is_some_and(|c| !c.can_be_stepped() && c != Clock::Perf)
     });
-    if let Some((jump, told)) = largest(of(IncidentKind::CounterJump).chain(unsettable_steps)) {
+    if let Some((jump, told)) =
+        largest(of_kind(incidents, IncidentKind::CounterJump).chain(unsettable_steps))
+    {
         let is_small = jump
             .size_ns
             .is_some_and(|ns| ns.abs() < SMALLEST_FAILING_JUMP);
@@ -82,13 +91,11 @@ pub fn check(evidence: &Evidence, incidents: &[Incident], counter_is_sound: bool
             },
         );
     }
-    clocksource(
-        evidence,
-        of(IncidentKind::Clocksource),
-        counter_is_sound,
-        &mut outcome,
-    );
+}
 
+/// Notes what is no fault, and still affects timestamps.
+fn explained(evidence: &Evidence, incidents: &[Incident], outcome: &mut Outcome) {
+    let is_table = !evidence.start.has_kernel_state();
     let mut inform =
         |incidents: &mut dyn Iterator<Item = &Incident>, cause: &str, next_step: &str| {
             if let Some((_, evidence)) = largest(incidents) {
@@ -100,19 +107,19 @@ pub fn check(evidence: &Evidence, incidents: &[Incident], counter_is_sound: bool
             }
         };
     inform(
-        &mut of(IncidentKind::Suspend),
+        &mut of_kind(incidents, IncidentKind::Suspend),
         "The machine slept. MONOTONIC, BPF and perf times stand still meanwhile; BOOTTIME and \
          REALTIME go on.",
         "Use bpf_ktime_get_boot_ns or BOOTTIME for times that must count the sleep.",
     );
     inform(
-        &mut of(IncidentKind::Step)
+        &mut of_kind(incidents, IncidentKind::Step)
             .filter(|incident| incident.clock.is_some_and(Clock::can_be_stepped)),
         "A program set the clock, or a leap second passed.",
         "If nobody meant to, see the time daemon's log.",
     );
     inform(
-        &mut of(IncidentKind::Slew).filter(|incident| incident.is_notable()),
+        &mut of_kind(incidents, IncidentKind::Slew).filter(|incident| incident.is_notable()),
         if is_table {
             "The clock was steered, or the counter changed its rate."
         } else {
@@ -121,18 +128,24 @@ pub fn check(evidence: &Evidence, incidents: &[Incident], counter_is_sound: bool
         "For durations that must not be steered, use MONOTONIC_RAW.",
     );
     inform(
-        &mut of(IncidentKind::Gap)
+        &mut of_kind(incidents, IncidentKind::Gap)
             .filter(|incident| incident.explanation == Explanation::Unknown && !is_table),
         "Unknown. The machine or this process was paused, or the counter jumped and took every \
          clock with it.",
         "To tell these apart, record with --ptp or on another clocksource.",
     );
     inform(
-        &mut of(IncidentKind::CpuOffline).chain(of(IncidentKind::CpuOnline)),
+        &mut of_kind(incidents, IncidentKind::CpuOffline)
+            .chain(of_kind(incidents, IncidentKind::CpuOnline)),
         "CPU hotplug. A CPU's perf events die with it; clockcorr opens its own again.",
         "Restart any other per-CPU profiler that was running.",
     );
-    outcome
+}
+
+fn of_kind(incidents: &[Incident], kind: IncidentKind) -> impl Iterator<Item = &Incident> {
+    incidents
+        .iter()
+        .filter(move |incident| incident.kind == kind)
 }
 
 /// The largest of some events, and a sentence about it that counts the rest.

@@ -75,6 +75,12 @@ pub fn check(evidence: &Evidence, cpus_are_skewed: bool) -> Outcome {
         false
     };
 
+    lone_reads(evidence, scan_failed || cpus_are_skewed, &mut outcome);
+    outcome
+}
+
+/// Samples far off the line. If they `have_known_cause`, they are only listed.
+fn lone_reads(evidence: &Evidence, have_known_cause: bool, outcome: &mut Outcome) {
     let outliers = evidence
         .main()
         .map_or(&[][..], |main| &main.fitted.outliers);
@@ -91,7 +97,7 @@ pub fn check(evidence: &Evidence, cpus_are_skewed: bool) -> Outcome {
     let worst = outliers
         .iter()
         .max_by(|a, b| a.1.miss_ns.abs().total_cmp(&b.1.miss_ns.abs()));
-    if let Some((cpu, outlier)) = worst.filter(|_| !scan_failed && !cpus_are_skewed) {
+    if let Some((cpu, outlier)) = worst.filter(|_| !have_known_cause) {
         let miss = units::span(outlier.miss_ns.abs());
         // Without brackets, a late timestamp cannot be told from a bad read.
         let (severity, cause) = if evidence.start.estimated_brackets {
@@ -121,7 +127,6 @@ pub fn check(evidence: &Evidence, cpus_are_skewed: bool) -> Outcome {
             },
         );
     }
-    outcome
 }
 
 fn hex(readings: &[Ticks]) -> String {

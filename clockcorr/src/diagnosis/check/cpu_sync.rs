@@ -18,10 +18,6 @@ pub fn check(evidence: &Evidence, cpus: &[CpuOffset]) -> Outcome {
         .flat_map(|sync| sync.unreachable.iter())
         .collect::<CpuList>()
         .without(&measured);
-    let in_time = |ticks: TickSpan| match evidence.models.first() {
-        Some(model) => units::span(ticks.as_f64() * model.longest().line.ns_per_tick()),
-        None => format!("{} ticks", ticks.0),
-    };
     let widest = cpus
         .iter()
         .map(|cpu| cpu.offset_ticks_max.max(-cpu.offset_ticks_min))
@@ -30,11 +26,11 @@ pub fn check(evidence: &Evidence, cpus: &[CpuOffset]) -> Outcome {
         Some(widest) if unreached.0.is_empty() => Outcome::pass(format!(
             "in step to within {} ticks ({})",
             widest.0,
-            in_time(widest)
+            in_time(evidence, widest)
         )),
         Some(widest) => Outcome::pass(format!(
             "in step to {}; {} not reached",
-            in_time(widest),
+            in_time(evidence, widest),
             unreached.named()
         )),
         None if !unreached.0.is_empty() => {
@@ -58,9 +54,14 @@ pub fn check(evidence: &Evidence, cpus: &[CpuOffset]) -> Outcome {
         ));
     }
 
+    worst_skew(evidence, cpus, &mut outcome);
+    outcome
+}
+
+fn worst_skew(evidence: &Evidence, cpus: &[CpuOffset], outcome: &mut Outcome) {
     let skewed: Vec<&CpuOffset> = cpus.iter().filter(|cpu| cpu.is_skewed()).collect();
     let Some(worst) = skewed.iter().max_by_key(|cpu| cpu.ticks().middle().abs()) else {
-        return outcome;
+        return;
     };
     let reference = evidence.skews.reference;
     let alike: CpuList = skewed
@@ -90,7 +91,7 @@ pub fn check(evidence: &Evidence, cpus: &[CpuOffset]) -> Outcome {
     };
     let summary = format!(
         "CPU {subject} is {} {direction} {against}",
-        in_time(interval.middle().abs())
+        in_time(evidence, interval.middle().abs())
     );
     let company = match skewed.len() {
         _ if cpus.len() == 1 => " With two CPUs, either may be the wrong one.".to_owned(),
@@ -131,5 +132,11 @@ pub fn check(evidence: &Evidence, cpus: &[CpuOffset]) -> Outcome {
             next_step: NEXT_STEP,
         },
     );
-    outcome
+}
+
+fn in_time(evidence: &Evidence, ticks: TickSpan) -> String {
+    match evidence.models.first() {
+        Some(model) => units::span(ticks.as_f64() * model.longest().line.ns_per_tick()),
+        None => format!("{} ticks", ticks.0),
+    }
 }

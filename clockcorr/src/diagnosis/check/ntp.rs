@@ -4,7 +4,8 @@ use super::{Advice, Outcome, Root};
 use crate::{
     base::{stats::median, units},
     diagnosis::report::Severity,
-    evidence::Evidence,
+    evidence::{Evidence, SteeringWindow},
+    recording::observation::Timex,
 };
 
 /// The multipliers of MONOTONIC and RAW are rounded, and the former is dithered: 0.3 ppm at worst.
@@ -24,13 +25,6 @@ pub fn check(evidence: &Evidence) -> Outcome {
         return Outcome::unavailable("adjtimex was not read for long enough");
     };
     let most = |count: usize| 2 * count > windows.len();
-    let settings = |timex: crate::recording::observation::Timex| {
-        format!(
-            "tick {}, freq {}",
-            timex.tick,
-            units::signed(&units::rate(timex.freq_ppb()))
-        )
-    };
     let correction = units::signed(&units::rate(typical_ppb));
 
     let mut outcome = Outcome::pass(if evidence.state.steering.is_active() {
@@ -56,13 +50,7 @@ pub fn check(evidence: &Evidence) -> Outcome {
         .iter()
         .filter(|window| window.timex.freq_ppb().abs() >= SATURATED_PPB)
         .count();
-    let mismatches: Vec<_> = (windows.iter())
-        .filter(|window| {
-            let slack = window.measurement_bound_ppb + TOLERANCE_PPB;
-            !(window.expected_ppb.0 - slack..=window.expected_ppb.1 + slack)
-                .contains(&window.measured_ppb)
-        })
-        .collect();
+    let mismatches: Vec<_> = windows.iter().filter(|window| !is_as_set(window)).collect();
 
     // The first window may carry a slew that was off the books before the run began.
     if mismatches.len() >= 2 && most(mismatches.len()) {
@@ -128,4 +116,19 @@ pub fn check(evidence: &Evidence) -> Outcome {
         return Outcome::unavailable("too short a run to tell a passing slew from a fault");
     }
     outcome
+}
+
+fn settings(timex: Timex) -> String {
+    format!(
+        "tick {}, freq {}",
+        timex.tick,
+        units::signed(&units::rate(timex.freq_ppb()))
+    )
+}
+
+/// Whether MONOTONIC's rate was one that the settings allow.
+fn is_as_set(window: &SteeringWindow) -> bool {
+    let slack = window.measurement_bound_ppb + TOLERANCE_PPB;
+    let (least, greatest) = window.expected_ppb;
+    (least - slack..=greatest + slack).contains(&window.measured_ppb)
 }

@@ -34,27 +34,7 @@ pub fn check(evidence: &Evidence) -> Outcome {
     outcome.detail(format!(
         "98% of the brackets are between {narrow} and {wide} wide"
     ));
-    for (count, what) in [
-        (
-            evidence.missed(),
-            "samples were due and never taken: throttling, a late timer or an offline CPU",
-        ),
-        (losses.ring_full, "samples found the ring buffer full"),
-        (losses.read_failed, "ticks could not read the counter"),
-        (
-            losses.base_moved,
-            "samples were dropped because the msr event lost ticks; the counter itself did not \
-             jump",
-        ),
-        (
-            losses.reopened,
-            "times a silent CPU's events were opened again, after throttling, hotplug or suspend",
-        ),
-    ] {
-        if count > 0 {
-            outcome.detail(format!("{} {what}", units::count(count)));
-        }
-    }
+    list_losses(evidence, &mut outcome);
 
     let mut warn = |root, summary: String, cause: &str, next_step: &str| {
         let evidence = format!("Little to go on: {summary}.");
@@ -125,4 +105,29 @@ pub fn check(evidence: &Evidence) -> Outcome {
         );
     }
     outcome
+}
+
+fn list_losses(evidence: &Evidence, outcome: &mut Outcome) {
+    let losses = evidence.state.losses;
+    for (count, what) in [
+        (
+            evidence.missed(),
+            "samples were due and never taken: throttling, a late timer or an offline CPU",
+        ),
+        (losses.ring_full, "samples found the ring buffer full"),
+        (losses.read_failed, "ticks could not read the counter"),
+        (
+            losses.base_moved,
+            "samples were dropped because the msr event lost ticks; the counter itself did not \
+             jump",
+        ),
+        (
+            losses.reopened,
+            "times a silent CPU's events were opened again, after throttling, hotplug or suspend",
+        ),
+    ] {
+        if count > 0 {
+            outcome.detail(format!("{} {what}", units::count(count)));
+        }
+    }
 }

@@ -119,7 +119,6 @@ pub fn long_runs() {
         typical(Run::offset_ns),
         typical(Run::bound_ns),
     );
-    let all = || idle.iter().chain(&busy);
 
     row(
         "Rate error in 10 s",
@@ -168,6 +167,23 @@ pub fn long_runs() {
             Some(busy <= 2.0 * idle),
         );
     }
+    rows_of_all_runs(&idle, &busy);
+    let [ours, _] = typical(|run| {
+        (int(&run.report["cpus"][0]["offset_ticks_max"])
+            - int(&run.report["cpus"][0]["offset_ticks_min"])) as f64
+    });
+    let [bare, _] = typical(|run| run.ping_pong_ticks);
+    row(
+        "Cross-CPU interval",
+        &format!("{ours:.0} ticks wide"),
+        &format!("bare ping-pong: {bare:.0}"),
+        "within 1.25 times",
+        Some(ours <= 1.25 * bare),
+    );
+}
+
+fn rows_of_all_runs(idle: &[Run], busy: &[Run]) {
+    let all = || idle.iter().chain(busy);
     let every_run = |what: &str, holds: fn(&Run) -> bool| {
         let count = all().filter(|run| holds(run)).count();
         row(
@@ -199,18 +215,5 @@ pub fn long_runs() {
         "",
         "1 s",
         Some(extra < 1.0),
-    );
-
-    let [ours, _] = typical(|run| {
-        (int(&run.report["cpus"][0]["offset_ticks_max"])
-            - int(&run.report["cpus"][0]["offset_ticks_min"])) as f64
-    });
-    let [bare, _] = typical(|run| run.ping_pong_ticks);
-    row(
-        "Cross-CPU interval",
-        &format!("{ours:.0} ticks wide"),
-        &format!("bare ping-pong: {bare:.0}"),
-        "within 1.25 times",
-        Some(ours <= 1.25 * bare),
     );
 }
