@@ -60,6 +60,15 @@ enum Found {
     Timestamp(Range<usize>, Timestamp),
 }
 
+/// How the latest line left its record.
+#[derive(Clone, Copy, Eq, PartialEq)]
+enum RecordEnd {
+    Plain,
+    /// With a CR, where other records end in LF. What follows may be the rest of a log's message.
+    LoneReturn,
+    Unfinished,
+}
+
 /// Puts lines together to records, and finds the timestamp in each.
 struct Scanner {
     finder: ColumnFinder,
@@ -74,10 +83,8 @@ struct Scanner {
     /// The latest record with its line endings, and the number of its first line.
     record: Vec<u8>,
     first_line: u64,
-    is_unfinished: bool,
-    /// Where records end in LF, a lone CR may be a stray one inside a log's message.
+    end: RecordEnd,
     has_line_feeds: bool,
-    follows_lone_return: bool,
 }
 
 impl Scanner {
@@ -91,14 +98,13 @@ impl Scanner {
             has_found_timestamp: false,
             record: Vec::new(),
             first_line: 0,
-            is_unfinished: false,
+            end: RecordEnd::Plain,
             has_line_feeds: false,
-            follows_lone_return: false,
         }
     }
 
     fn push(&mut self, line: TextLine) -> Result<Found, LineProblem> {
-        if !self.is_unfinished {
+        if self.end != RecordEnd::Unfinished {
             self.record.clear();
             self.first_line = line.number;
         }
@@ -120,9 +126,12 @@ impl Scanner {
             found => found?,
         };
         self.record.extend(line.ending);
-        self.is_unfinished = matches!(found, Found::Unfinished);
-        if !self.is_unfinished {
-            self.follows_lone_return = is_lone_return;
+        if matches!(found, Found::Unfinished) {
+            self.end = RecordEnd::Unfinished;
+        } else if is_lone_return {
+            self.end = RecordEnd::LoneReturn;
+        } else {
+            self.end = RecordEnd::Plain;
             self.has_line_feeds |= line.ending.ends_with(b"\n");
         }
         Ok(found)
@@ -132,7 +141,7 @@ impl Scanner {
         let Some(position) = self.position else {
             return self.search();
         };
-        if !self.is_unfinished || !self.cells.is_open() {
+        if self.end != RecordEnd::Unfinished || !self.cells.is_open() {
             return self.begin_row(position);
         }
         if !self.cells.resume(&self.record) {
@@ -153,7 +162,7 @@ impl Scanner {
         }
         if let Some(position) = self.finder.in_row(&self.record)? {
             self.use_position(position);
-            self.follows_lone_return = false;
+            self.end = RecordEnd::Plain;
             return self.begin_row(position);
         }
         if delimited::comment(text).is_none() && text.iter().any(u8::is_ascii_alphanumeric) {
@@ -179,10 +188,11 @@ impl Scanner {
             self.cells.close();
         }
         // A row too can begin with `%` or `//`, or follow a lone CR. Its cells show that it is one.
-        if self.follows_lone_return && self.cells.count() != previous_width {
+        let follows_lone_return = self.end == RecordEnd::LoneReturn;
+        if follows_lone_return && self.cells.count() != previous_width {
             return Ok(Found::Nothing);
         }
-        let may_be_remark = self.follows_lone_return || delimited::comment(&self.record).is_some();
+        let may_be_remark = follows_lone_return || delimited::comment(&self.record).is_some();
         if may_be_remark && self.read_cell(position).is_err() {
             return Ok(Found::Nothing);
         }
@@ -231,7 +241,7 @@ impl Scanner {
     }
 
     fn finish(self) -> Result<(), TextError> {
-        if self.is_unfinished {
+        if self.end == RecordEnd::Unfinished {
             let problem = if self.cells.is_open() {
                 LineProblem::UnclosedQuote
             } else {
