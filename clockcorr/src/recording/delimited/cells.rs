@@ -104,16 +104,19 @@ impl Splitter {
     }
 
     /// Goes on with an open record, to which a line ending and the next line have been appended.
-    /// Returns false if the open cell ends in anything but a quote: its opening quote was then a
-    /// stray one, which has taken rows for text up to the next quoted cell.
+    /// Returns false if the quotes of the open cell do not pair up. The first was then a stray one,
+    /// which has taken rows for text up to the next quoted cell.
     #[must_use]
     pub fn resume(&mut self, record: &[u8]) -> bool {
         let index = self.count();
         if let Some(cell) = &self.open_cell {
             self.read(record, cell.place.end);
         }
-        self.place(index)
-            .is_none_or(|place| record[place].trim_ascii_end().ends_with(b"\""))
+        let Some(place) = self.place(index) else {
+            return true;
+        };
+        let cell = record[place].trim_ascii_end();
+        cell.ends_with(b"\"") && memchr::memchr_iter(b'"', cell).count().is_multiple_of(2)
     }
 
     fn read(&mut self, record: &[u8], start: usize) {
