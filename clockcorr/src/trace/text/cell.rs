@@ -76,7 +76,7 @@ impl CellReader {
         let (value, separator) = match number::parse(text) {
             Ok(Number::Whole(value)) => (value, None),
             Ok(Number::Grouped(value, separator)) => (value, Some(separator)),
-            Ok(Number::Fraction(_)) if is_counter || !text.contains(',') => return Ok(None),
+            Ok(Number::Fraction(_)) if !text.contains(',') => return Ok(None),
             Ok(Number::Fraction(_) | Number::Ambiguous(..)) => {
                 return Err(LineProblem::UnclearMark(text.to_owned()));
             }
