@@ -6,8 +6,7 @@ use anyhow::Result;
 
 use super::{Exit, output, values::TextOrJson};
 use crate::{
-    UserpageReader,
-    capture::describe_host,
+    capture::{UserpageReader, describe_host},
     diagnosis::userpage::DecodedPage,
     render::{self},
 };
