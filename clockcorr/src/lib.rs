@@ -1,7 +1,8 @@
 //! Measures the CPU's raw counter against Linux's clocks, and converts timestamps between them.
 //!
 //! A [`Model`] is fitted to a recording, to a pairs table, or to readings of your own. Its
-//! [`Converter`]s work in exact integers, state a bound with each answer, and refuse to guess.
+//! [`Converter`]s work in exact integers, state a bound with each answer, and refuse to guess. A
+//! [`Route`] does the same between any two clocks that are chosen at run time.
 //!
 //! ```
 //! use clockcorr::{Clock, Model, Nanos, TableOptions, Ticks};
