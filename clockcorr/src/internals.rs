@@ -31,7 +31,7 @@ pub use crate::{
     },
 };
 
-/// The model of some events.
+/// The model of some observations.
 pub fn model(observations: impl IntoIterator<Item = Observation>) -> crate::model::Model {
     let mut analyzer = Analyzer::default();
     observations

@@ -48,9 +48,7 @@ mod render;
 mod trace;
 
 #[cfg(feature = "capture")]
-pub use crate::capture::UserpageReader;
-#[cfg(feature = "capture")]
-pub use crate::capture::record;
+pub use crate::capture::{UserpageReader, record};
 pub use crate::{
     base::{Clock, Error, EventTimes, Nanos, Ticks, Timestamp, TimestampError, Userpage},
     conversion::{Converted, Converter, Route, RouteError, Routed},

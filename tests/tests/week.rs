@@ -24,7 +24,7 @@ fn a_week_ends_with_the_memory_that_the_first_hour_took() {
         faults: steps.collect(),
         ..Machine::default()
     };
-    let events = machine.events();
+    let events = machine.observations();
     let baseline = ALLOCATOR.allocated();
     let mut watcher = Watcher::new(Pace {
         window: Span(HOUR / 6),

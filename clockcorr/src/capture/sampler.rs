@@ -218,7 +218,7 @@ impl Sampler {
             .collect()
     }
 
-    /// Surveys the CPUs and starts sampling. Returns the first events of the recording.
+    /// Surveys the CPUs and starts sampling. Returns the first observations of the recording.
     fn begin(&mut self) -> Vec<Observation> {
         let survey = self.survey(true);
         self.start.at = self.clocks.now();
@@ -296,7 +296,7 @@ impl Sampler {
         observations
     }
 
-    /// Stops sampling and surveys the CPUs again. Returns the last events of the recording.
+    /// Stops sampling and surveys the CPUs again. Returns the last observations of the recording.
     fn end(mut self) -> Vec<Observation> {
         let at = self.clocks.now();
         let mut observations = self.collect();

@@ -1,5 +1,5 @@
-//! Events to [`Evidence`], in one pass and bounded memory. Nothing here touches the machine, so a
-//! live run, a replay and a simulation get the same answer.
+//! Observations to [`Evidence`], in one pass and bounded memory. Nothing here touches the machine,
+//! so a live run, a replay and a simulation get the same answer.
 
 mod attendance;
 mod clocksource;
@@ -189,7 +189,7 @@ struct Series {
     envelope: Envelope,
 }
 
-/// Takes events in the order in which they were recorded.
+/// Takes observations in the order in which they were recorded.
 #[derive(Clone, Debug, Default)]
 pub struct Analyzer {
     start: Start,
@@ -328,7 +328,7 @@ impl Analyzer {
         }
     }
 
-    /// `damage` says what is wrong with the file that the events came from.
+    /// `damage` says what is wrong with the file that the observations came from.
     pub fn finish(self, damage: Option<String>) -> Evidence {
         let mut clocks = Vec::new();
         let mut witness = None;

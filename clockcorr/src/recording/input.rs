@@ -33,7 +33,8 @@ pub fn recognise(source: &mut impl Read) -> Result<(Kind, Vec<u8>), ReadError> {
     Ok((kind, start))
 }
 
-/// Passes the events of a recording or a table to `sink`. Returns what is wrong with the file.
+/// Passes the observations of a recording or a table to `sink`. Returns what is wrong with the
+/// file.
 pub fn read(
     mut source: impl Read,
     options: &TableOptions,

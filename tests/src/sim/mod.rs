@@ -1,4 +1,4 @@
-//! A seeded machine with known truth, which produces the events that a recorder would.
+//! A seeded machine with known truth, which produces the observations that a recorder would.
 
 mod observe;
 mod truth;
@@ -91,7 +91,7 @@ pub struct Machine {
     pub time_namespace: Option<TimeNamespace>,
     /// What happens, at which true time, in order.
     pub faults: Vec<(i64, Fault)>,
-    /// Events to add as they are.
+    /// Observations to add as they are.
     pub extra: Vec<Observation>,
 }
 
@@ -122,11 +122,14 @@ impl Default for Machine {
     }
 }
 
-/// Writes a recording, with 32 events in each chunk.
-pub fn write_events(events: impl Iterator<Item = Observation>, sink: impl std::io::Write) {
+/// Writes a recording, with 32 observations in each chunk.
+pub fn write_observations(
+    observations: impl Iterator<Item = Observation>,
+    sink: impl std::io::Write,
+) {
     let mut writer = Writer::new(sink).expect("the sink is writable");
-    for (index, event) in events.enumerate() {
-        writer.write(&event).expect("the sink is writable");
+    for (index, observation) in observations.enumerate() {
+        writer.write(&observation).expect("the sink is writable");
         if index % 32 == 31 {
             writer.flush().expect("the sink is writable");
         }
@@ -174,14 +177,14 @@ impl Machine {
     }
 
     /// What a recorder would observe, made as it is asked for.
-    pub fn events(&self) -> impl Iterator<Item = Observation> {
-        observe::events(self)
+    pub fn observations(&self) -> impl Iterator<Item = Observation> {
+        observe::observations(self)
     }
 
     /// Its recording.
     pub fn recording(&self) -> Vec<u8> {
         let mut bytes = Vec::new();
-        write_events(self.events(), &mut bytes);
+        write_observations(self.observations(), &mut bytes);
         bytes
     }
 
@@ -200,7 +203,7 @@ impl Machine {
 
     /// Its model.
     pub fn model(&self) -> clockcorr::Model {
-        model(self.events())
+        model(self.observations())
     }
 
     #[track_caller]

@@ -26,7 +26,7 @@ struct Observer<'a> {
     reported_vanishing: bool,
 }
 
-pub(super) fn events(machine: &Machine) -> impl Iterator<Item = Observation> {
+pub(super) fn observations(machine: &Machine) -> impl Iterator<Item = Observation> {
     let bad_reads = machine.faults.iter().rev().filter_map(|&(t, fault)| {
         if let Fault::BadRead(ticks) = fault {
             Some((t, ticks))
@@ -238,7 +238,7 @@ impl Observer<'_> {
     fn round(&mut self, from: i64, to: i64) -> Vec<Observation> {
         let (machine, slow) = (self.machine, self.slow_period_ns);
         let (t, epoch) = (to as f64 - 1.0, self.truth.epoch(to as f64 - 1.0).clone());
-        let mut events: Vec<Observation> = (t >= epoch.halted_until)
+        let mut observations: Vec<Observation> = (t >= epoch.halted_until)
             .then(|| self.poll(t))
             .into_iter()
             .collect();
@@ -256,7 +256,7 @@ impl Observer<'_> {
             .chain(changes.map(|(when, _)| *when))
         {
             let t = (when as f64).max(self.truth.epoch(when as f64).halted_until);
-            events.extend(machine.cpu_numbers().map(|cpu| self.page(t, cpu)));
+            observations.extend(machine.cpu_numbers().map(|cpu| self.page(t, cpu)));
         }
         let series = if machine.arm_bits.is_some() {
             [
@@ -269,24 +269,24 @@ impl Observer<'_> {
                 (SampleSource::User, slow),
             ]
         };
-        events.extend(series.into_iter().filter_map(|(source, period_ns)| {
+        observations.extend(series.into_iter().filter_map(|(source, period_ns)| {
             self.batch(Clock::Monotonic, source, period_ns, from, to)
         }));
         let clocks = [Clock::MonotonicRaw, Clock::Perf]
             .into_iter()
             .chain(machine.ptp_speed.map(|_| Clock::Ptp(0)));
-        events.extend(
+        observations.extend(
             clocks.filter_map(|clock| self.batch(clock, SampleSource::User, slow, from, to)),
         );
         if epoch.ptp_vanished && !std::mem::replace(&mut self.reported_vanishing, true) {
             let at = self.truth.read(Clock::Monotonic, t, 0);
-            events.push(Observation::ClockError(ClockError {
+            observations.push(Observation::ClockError(ClockError {
                 at,
                 clock: Clock::Ptp(0),
                 error: "No such device".to_owned(),
             }));
         }
-        events
+        observations
     }
 
     fn page(&self, t: f64, cpu: u16) -> Observation {

@@ -194,7 +194,7 @@ fn model_of_boot(seed: u64, token: Option<&str>, seconds: i64) -> Model {
         seed,
         ..Machine::default()
     };
-    let observations = machine.events().filter_map(|mut observation| {
+    let observations = machine.observations().filter_map(|mut observation| {
         match &mut observation {
             Observation::Start(start) => {
                 start.boot = token.map(|token| BootToken(token.to_owned()));

@@ -11,7 +11,7 @@ use clockcorr_tests::{
     MILLISECOND, SECOND,
     perf_data::{PerfFile, SampleTimes},
     run::Scratch,
-    sim::{Fault, Machine, write_events},
+    sim::{Fault, Machine, write_observations},
 };
 use rand::{RngExt, SeedableRng, seq::IndexedRandom};
 use rand_chacha::ChaCha8Rng;
@@ -169,7 +169,7 @@ fn recordings_and_kernel_logs() {
             random.random_range(2..30),
             (random.random_ratio(1, 4)).then(|| [(); 3].map(|()| extreme(random, 0))),
         );
-        let events = machine.events().filter_map(|mut event| {
+        let events = machine.observations().filter_map(|mut event| {
             if let Observation::Samples(batch) = &mut event {
                 for sample in &mut batch.samples {
                     let [ticks, ns, at] = if random.random_ratio(1, 20 * one_in) {
@@ -189,7 +189,7 @@ fn recordings_and_kernel_logs() {
             }
             Some(event)
         });
-        write_events(events, &mut bytes);
+        write_observations(events, &mut bytes);
         bytes
     });
 }

@@ -1,5 +1,5 @@
-//! Judges an endless stream of events in constant memory, and says what is new. It touches neither
-//! the machine nor the disk, so a week can be simulated.
+//! Judges an endless stream of observations in constant memory, and says what is new. It touches
+//! neither the machine nor the disk, so a week can be simulated.
 
 mod window;
 
@@ -16,7 +16,7 @@ use crate::{
     recording::observation::{Observation, Start},
 };
 
-/// An event is told once it has this many samples after it, and a second: by then its size is
+/// An incident is told once it has this many samples after it, and a second: by then its size is
 /// known.
 const SAMPLES_TO_SETTLE: i64 = 10;
 /// A window is first judged when each CPU could have given this many samples.

@@ -1,4 +1,4 @@
-//! An endless stream of events as a series of recordings, each of which stands alone.
+//! An endless stream of observations as a series of recordings, each of which stands alone.
 //!
 //! A window opens with the facts that were observed only once, and with the last seconds of the
 //! window before it. So a fault at a boundary has evidence on both sides in one file.
@@ -86,7 +86,7 @@ impl Carried {
         }
     }
 
-    /// The first events of the next window.
+    /// The first observations of the next window.
     pub fn opening(&self) -> Vec<Observation> {
         let mut start = self.start.clone();
         if let Some(Observation::Poll(poll)) = self.recent.front() {

@@ -1,5 +1,5 @@
-//! Recordings: MCAP files of [`Observation`](super::observation::Event)s. docs/formats.md is the
-//! specification.
+//! Recordings: MCAP files of [`Observation`](super::observation::Observation)s. docs/formats.md is
+//! the specification.
 
 mod codec;
 mod reader;

@@ -17,7 +17,7 @@ use crate::{
 
 /// The largest record, compressed or not. The writer's chunks are about 1 MiB, and 4 at the most.
 const MAX_RECORD_BYTES: usize = 16 << 20;
-/// The largest JSON event. The host facts of 8192 CPUs take a tenth of it.
+/// The largest JSON observation. The host facts of 8192 CPUs take a tenth of it.
 const MAX_JSON_BYTES: usize = 4 << 20;
 /// An opcode and a length.
 const FRAME_BYTES: usize = 9;
@@ -165,10 +165,11 @@ fn check_header(body: &[u8]) -> Result<bool, ReadError> {
     }
 }
 
-/// Passes every intact event to `sink`, and returns what was wrong with the file, if anything.
+/// Passes every intact observation to `sink`, and returns what was wrong with the file, if
+/// anything.
 ///
 /// # Errors
-/// If reading fails, or no event at all can be read.
+/// If reading fails, or no observation at all can be read.
 pub fn read(
     source: impl Read,
     mut sink: impl FnMut(Observation),

@@ -1,4 +1,4 @@
-//! Streams events to an MCAP file.
+//! Streams observations to an MCAP file.
 
 use std::{
     collections::BTreeMap,
@@ -48,7 +48,7 @@ pub struct Writer<W: Write> {
     mcap: mcap::Writer<NoSeek<Latch<W>>>,
     error: std::sync::Arc<std::sync::OnceLock<io::Error>>,
     latest: MessageHeader,
-    /// Everything else depends on the start event, so the next chunk has it again.
+    /// Everything else depends on the start observation, so the next chunk has it again.
     start: Option<Vec<u8>>,
 }
 
@@ -105,7 +105,7 @@ impl<W: Write> Writer<W> {
         }
     }
 
-    /// Adds an event to the open chunk.
+    /// Adds an observation to the open chunk.
     ///
     /// # Errors
     /// If the sink fails.

@@ -27,7 +27,7 @@ pub struct TableOptions {
     pub counter_hz: Option<f64>,
 }
 
-/// Passes the table to `sink` as the events of a recording.
+/// Passes the table to `sink` as the observations of a recording.
 pub fn read(
     source: impl Read,
     options: &TableOptions,

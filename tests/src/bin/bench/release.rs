@@ -5,7 +5,7 @@ use std::{ffi::OsStr, fmt::Write, fs::File, io::BufWriter};
 use clockcorr_tests::{
     SECOND,
     run::{Scratch, binary},
-    sim::{Machine, write_events},
+    sim::{Machine, write_observations},
 };
 
 use crate::{median, row, throughput::measure};
@@ -45,7 +45,7 @@ fn inputs() -> Scratch {
         ..Machine::default()
     };
     let file = File::create(scratch.path("large.mcap")).expect("the folder is writable");
-    write_events(large.events(), BufWriter::new(file));
+    write_observations(large.observations(), BufWriter::new(file));
 
     let lines = |first: u64, step: u64| {
         let mut text = String::new();

@@ -13,7 +13,7 @@ use clockcorr_tests::{
     SECOND,
     json::int,
     run::Scratch,
-    sim::{Machine, write_events},
+    sim::{Machine, write_observations},
 };
 
 use crate::{median, row};
@@ -52,8 +52,8 @@ pub fn report() {
                 ..Machine::default()
             },
         );
-        write_events(
-            machine.events(),
+        write_observations(
+            machine.observations(),
             BufWriter::new(File::create(scratch.path("x.mcap")).expect("the folder is writable")),
         );
         let runs = [(); 3].map(|()| measure(&mut scratch.command("report x.mcap")));

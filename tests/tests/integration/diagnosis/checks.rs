@@ -11,7 +11,7 @@ use clockcorr_tests::{
 };
 
 fn edited(machine: &Machine, edit: impl Fn(&mut Observation)) -> Report {
-    let events = machine.events().map(|mut event| {
+    let events = machine.observations().map(|mut event| {
         edit(&mut event);
         event
     });

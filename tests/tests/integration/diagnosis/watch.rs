@@ -15,7 +15,7 @@ fn watch(machine: &Machine) -> (Vec<String>, Vec<(bool, Vec<Observation>)>) {
         overlap_samples: 10_000,
     });
     let (mut log, mut recordings) = (Vec::new(), vec![(false, Vec::new())]);
-    for event in machine.events() {
+    for event in machine.observations() {
         // A recorder's rounds each begin with a poll.
         if matches!(event, Observation::Poll(_)) {
             for notice in watcher.judge(false).unwrap_or_default() {

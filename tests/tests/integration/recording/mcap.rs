@@ -16,7 +16,7 @@ use crate::common::{assert_snapshot, tiny};
 #[test]
 fn a_recording_cut_at_any_byte_gives_a_true_start_and_says_so() {
     let (bytes, whole): (Vec<u8>, Vec<Observation>) =
-        (tiny().recording(), tiny().events().collect());
+        (tiny().recording(), tiny().observations().collect());
     let mut most = 0;
     for length in 0..bytes.len() {
         let mut events = Vec::new();
@@ -37,7 +37,7 @@ fn a_recording_cut_at_any_byte_gives_a_true_start_and_says_so() {
 #[test]
 fn a_flipped_bit_costs_one_chunk_at_most_and_never_alters_an_event() {
     let (mut bytes, whole): (Vec<u8>, Vec<Observation>) =
-        (tiny().recording(), tiny().events().collect());
+        (tiny().recording(), tiny().observations().collect());
     for at in 0..bytes.len() {
         bytes[at] ^= 1 << (at % 8);
         let (mut expected, mut count) = (whole.iter(), 0);

@@ -8,7 +8,7 @@ use clockcorr_tests::{
     MILLISECOND, SECOND,
     json::{Report, assert_mentions, float},
     run::{Scratch, repository},
-    sim::{Fault, Machine, write_events},
+    sim::{Fault, Machine, write_observations},
 };
 
 use crate::common::{assert_snapshot, tiny};
@@ -101,7 +101,7 @@ fn text_from_a_host_stays_text_in_every_format() {
     const HOSTILE: &str =
         "=1+1|`x` <script>alert(1)</script> [a](https://b) */ \"\x1b[2J\r\n# \u{202e}";
     let machine = tiny();
-    let events = machine.events().map(|mut event| {
+    let events = machine.observations().map(|mut event| {
         match &mut event {
             Observation::Start(start) => {
                 (start.host.kernel, start.host.cpu_model, start.version) =
@@ -113,7 +113,7 @@ fn text_from_a_host_stays_text_in_every_format() {
         event
     });
     let scratch = Scratch::with_recording(&tiny());
-    write_events(
+    write_observations(
         events,
         std::fs::File::create(scratch.path("bad.mcap")).unwrap(),
     );
