@@ -1,0 +1,228 @@
+//! Gathers the [`Evidence`], one observation at a time.
+
+use super::{
+    Evidence, Pages, Phase, ProbeOrder, Sampled, Skews, State,
+    attendance::Attendance,
+    converters, declared, derived,
+    envelope::Envelope,
+    fit::{Resolution, SeriesFit},
+    gaps::Gaps,
+    kernel_log, note,
+};
+use crate::{
+    base::{Clock, Interval, Nanos, Span, Ticks, arithmetic::nearest_congruent},
+    conversion::ClockModel,
+    recording::observation::{
+        Batch, ClockError, CpuSync, GlitchScan, LogLine, Observation, SampleSource, Start,
+    },
+};
+use std::{collections::BTreeMap, io::Read};
+
+/// The four system clocks and a dozen PTP devices.
+const MAX_SERIES: usize = 16;
+
+/// PTP devices do not state their resolution. The coarsest common ones count in steps of 40 ns.
+const DEVICE_RESOLUTION: Span = Span(64);
+
+#[derive(Clone, Debug)]
+struct Series {
+    fit: SeriesFit,
+    phase: Phase,
+    envelope: Envelope,
+}
+
+/// Takes observations in the order in which they were recorded.
+#[derive(Clone, Debug, Default)]
+pub struct Analyzer {
+    start: Start,
+    latest: Option<Nanos>,
+    series: BTreeMap<(Clock, SampleSource), Series>,
+    /// The latest value of a short counter, unwrapped.
+    unwrapped: Option<Ticks>,
+    state: State,
+    pages: Pages,
+    probe: ProbeOrder,
+    gaps: Gaps,
+    attendance: Attendance,
+    syncs: Vec<CpuSync>,
+    scans: BTreeMap<u16, GlitchScan>,
+    log: Vec<LogLine>,
+    errors: Vec<ClockError>,
+}
+
+impl Analyzer {
+    pub fn push(&mut self, observation: &Observation) {
+        match observation {
+            Observation::Start(start) => {
+                self.start = (**start).clone();
+                self.gaps = Gaps::new(start.period_ns);
+                self.start.tick_ns = start.tick_ns.clamp(Span::ZERO, Span::from_secs(10));
+            }
+            Observation::Samples(batch) => self.samples(batch),
+            Observation::Poll(poll) => {
+                self.state.push(poll);
+                self.reached(poll.at);
+            }
+            Observation::Userpage(reading) => self.pages.push(reading),
+            Observation::CpuSync(sync) => note(&mut self.syncs, sync.clone()),
+            Observation::GlitchScan(scan) => {
+                let total = self.scans.entry(scan.cpu).or_insert_with(|| GlitchScan {
+                    cpu: scan.cpu,
+                    ..Default::default()
+                });
+                total.reads = total.reads.saturating_add(scan.reads);
+                total.backward_steps = total.backward_steps.saturating_add(scan.backward_steps);
+                if total.examples.is_empty() {
+                    total.examples = scan
+                        .examples
+                        .iter()
+                        .take(4)
+                        .map(|e| e.iter().copied().take(16).collect())
+                        .collect();
+                }
+            }
+            Observation::KernelLog(line) => note(&mut self.log, line.clone()),
+            Observation::ClockError(error) => note(&mut self.errors, error.clone()),
+            Observation::End { at } => self.reached(*at),
+            Observation::Unknown => {}
+        }
+    }
+
+    pub fn extend(&mut self, observations: &[Observation]) {
+        for observation in observations {
+            self.push(observation);
+        }
+    }
+
+    /// How coarse a clock and the counter are at this point of the recording.
+    pub fn resolution(&self, clock: Clock) -> Resolution {
+        let clock = match clock {
+            Clock::Monotonic | Clock::MonotonicRaw => self.state.resolution(),
+            _ if self.start.reads_device(clock) => DEVICE_RESOLUTION,
+            _ => Span::NANOSECOND,
+        };
+        Resolution {
+            clock,
+            tick: self.start.tick_ns,
+        }
+    }
+
+    fn reached(&mut self, at: Nanos) {
+        self.latest = self.latest.max(Some(at));
+    }
+
+    fn samples(&mut self, batch: &Batch) {
+        if batch.source != SampleSource::User {
+            batch
+                .samples
+                .iter()
+                .for_each(|sample| self.probe.push(sample));
+        }
+        let key = (batch.clock, batch.source);
+        let is_full = self.series.len() == MAX_SERIES && !self.series.contains_key(&key);
+        if batch.source == SampleSource::ProbeClockOnly || batch.clock == Clock::Counter || is_full
+        {
+            return;
+        }
+        let resolution = self.resolution(batch.clock);
+        let is_main = self.start.is_main(batch.clock, batch.source);
+        let series = self.series.entry(key).or_insert_with(|| Series {
+            fit: SeriesFit::default(),
+            phase: Phase::new(
+                if is_main {
+                    self.start.period_ns
+                } else {
+                    self.start.slow_period_ns
+                },
+                self.start.pace().is_some(),
+            ),
+            envelope: Envelope::default(),
+        });
+        let mask = self.start.wrapping_mask();
+        let weights = series.fit.weigh(&batch.samples, resolution);
+        for (mut sample, weight) in batch.samples.iter().copied().zip(weights) {
+            if batch.clock == Clock::Perf {
+                self.pages.compare(&sample, self.start.tick_ns);
+            }
+            if let Some(mask) = mask {
+                let near = self.unwrapped.unwrap_or(sample.counter);
+                sample.counter = nearest_congruent(sample.counter, near, mask)
+                    .try_into()
+                    .map_or(sample.counter, Ticks);
+                self.unwrapped = Some(sample.counter);
+            }
+            series.fit.push(&sample, weight, resolution);
+            series.phase.push(&sample);
+            series
+                .envelope
+                .push(&sample, || series.fit.rough_ns_per_tick(sample.cpu));
+            if is_main {
+                self.gaps.push(sample.at);
+                self.attendance.push(&sample);
+            }
+        }
+        if let Some(last) = batch
+            .samples
+            .last()
+            .filter(|_| batch.source == SampleSource::User)
+        {
+            self.reached(last.at);
+        }
+    }
+
+    /// `damage` says what is wrong with the file that the observations came from.
+    pub fn finish(self, damage: Option<String>) -> Evidence {
+        let mut clocks = Vec::new();
+        let mut witness = None;
+        let mut skews = Skews::from_syncs(&self.syncs);
+        for ((clock, source), series) in self.series {
+            let fitted = series.fit.finish(clock, skews.any_proven());
+            if clock == Clock::Monotonic && !self.start.is_main(clock, source) {
+                witness = Some(fitted);
+            } else {
+                clocks.push(Sampled {
+                    clock,
+                    source,
+                    fitted,
+                    phase: series.phase,
+                    bands: series.envelope.finish(),
+                });
+            }
+        }
+        let mut models: Vec<ClockModel> = clocks
+            .iter()
+            .flat_map(|sampled| sampled.fitted.models.clone())
+            .collect();
+        models.extend(derived::models(&models, &self.state));
+        models.sort_by_key(|model| (model.clock, model.cpu));
+        if skews.by_cpu.is_empty() && !self.start.has_kernel_state() {
+            skews = Skews::from_models(&models);
+        }
+        let mut evidence = Evidence {
+            boot: converters::identify_boot(&self.start, &self.state, &models),
+            during: Interval {
+                min: self.start.at,
+                max: self.latest.unwrap_or_default().max(self.start.at),
+            },
+            absent: self.attendance.absent(self.start.pace()),
+            start: self.start,
+            damage,
+            clocks,
+            witness,
+            models,
+            declared: None,
+            state: self.state,
+            pages: self.pages,
+            probe: self.probe,
+            gaps: self.gaps.found,
+            sampled_cpus: self.attendance.cpus(),
+            syncs: self.syncs,
+            skews,
+            scans: self.scans,
+            log: kernel_log::decode(&self.log),
+            errors: self.errors,
+        };
+        evidence.declared = declared::choose(&evidence);
+        evidence
+    }
+}
