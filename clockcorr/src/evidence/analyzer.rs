@@ -16,7 +16,7 @@ use crate::{
         Batch, ClockError, CpuSync, GlitchScan, LogLine, Observation, SampleSource, Start,
     },
 };
-use std::{collections::BTreeMap, io::Read};
+use std::collections::BTreeMap;
 
 /// The four system clocks and a dozen PTP devices.
 const MAX_SERIES: usize = 16;

@@ -43,6 +43,7 @@ use crate::{
 
 /// Rare observations past this number push out earlier ones, so that no file can exhaust memory.
 const MAX_NOTES: usize = 256;
+
 /// Appends to a list of rare observations. A full list keeps its start and its end.
 fn note<T>(notes: &mut Vec<T>, item: T) {
     if notes.len() == MAX_NOTES {
