@@ -13,9 +13,7 @@ use crate::{
     evidence::Analyzer,
     recording::{
         bundle,
-        input::{
-            Kind, {self},
-        },
+        input::{self, Kind},
         pairs::TableOptions,
     },
     render::{Format, c_header, perfetto, render},

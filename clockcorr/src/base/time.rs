@@ -8,12 +8,11 @@
 //! All arithmetic on them saturates. Instants are written to JSON as decimal strings, because they
 //! outgrow the 53 bits of a JSON number.
 
-use std::{borrow::Cow, fmt, ops};
+use std::{borrow::Cow, fmt, ops, time::Duration};
 
-use std::time::Duration;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::arithmetic::round;
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 // The nanoseconds in each unit.
 pub(crate) const MICROSECOND: i64 = 1_000;

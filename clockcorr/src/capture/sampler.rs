@@ -1,5 +1,12 @@
 //! Opens every source of readings, and runs the one loop that collects from them.
 
+use std::{
+    collections::BTreeMap,
+    ops::ControlFlow,
+    path::PathBuf,
+    time::{Duration, Instant},
+};
+
 use super::{
     CaptureError, SystemClocks, UserpageReader,
     ebpf::probe::Probe,
@@ -15,12 +22,6 @@ use crate::{
     base::{Clock, Span, cpus::CpuList, time::SECOND},
     capture::kernel::log::KernelLog,
     recording::observation::{Backend, Batch, CounterReader, Observation, SampleSource, Start},
-};
-use std::{
-    collections::BTreeMap,
-    ops::ControlFlow,
-    path::PathBuf,
-    time::{Duration, Instant},
 };
 
 /// The kernel raises any shorter cpu-clock period to 10 us.

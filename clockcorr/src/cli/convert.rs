@@ -1,9 +1,7 @@
 //! `clockcorr convert`
 
 use std::{
-    io::{
-        Write, {self},
-    },
+    io::{self, Write},
     path::PathBuf,
 };
 
@@ -11,9 +9,7 @@ use anyhow::{Result, ensure};
 
 use super::{
     Exit,
-    input::{
-        TableArguments, {self},
-    },
+    input::{self, TableArguments},
     output, perf, tell,
     values::TextOrJson,
 };
@@ -21,12 +17,8 @@ use crate::{
     base::{Clock, Error, Timestamp, units},
     conversion::{Route, Routed},
     recording::{delimited::Delimiter, input::Kind},
-    render::converted::{
-        Notation, {self},
-    },
-    trace::text::{
-        Column, {self},
-    },
+    render::converted::{self, Notation},
+    trace::text::{self, Column},
 };
 
 #[derive(clap::Args)]

@@ -10,10 +10,7 @@ use super::{
     output,
     values::TextOrJson,
 };
-use crate::{
-    diagnosis::diff::Diff,
-    render::{self},
-};
+use crate::{diagnosis::diff::Diff, render};
 
 #[derive(clap::Args)]
 pub struct Arguments {

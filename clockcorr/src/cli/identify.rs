@@ -13,21 +13,14 @@ use super::{
 use crate::{
     base::{
         time::SECOND,
-        timestamp::{
-            Written, {self},
-        },
+        timestamp::{self, Written},
     },
-    capture::{
-        Config, {self},
-    },
-    diagnosis::identify::{self},
+    capture::{self, Config},
+    diagnosis::identify,
     evidence::Analyzer,
     model::Model,
     recording::observation::Backend,
-    render::{
-        identify::Identified,
-        {self},
-    },
+    render::{self, identify::Identified},
 };
 
 /// Enough for every clock's offset, and for the counter's rate to a part in a million.

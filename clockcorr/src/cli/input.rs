@@ -2,9 +2,7 @@
 
 use std::{
     fs::File,
-    io::{
-        Read, Seek, {self},
-    },
+    io::{self, Read, Seek},
     os::fd::AsFd,
     path::{Path, PathBuf},
 };
@@ -18,9 +16,7 @@ use crate::{
     model::Model,
     recording::{
         ReadError, bundle,
-        input::{
-            Kind, {self},
-        },
+        input::{self, Kind},
         mcap::Writer,
         observation::Observation,
         pairs::TableOptions,

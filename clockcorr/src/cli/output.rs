@@ -1,9 +1,7 @@
 //! Where a command writes its result: a file, or standard output.
 
 use std::{
-    io::{
-        BufWriter, ErrorKind, IsTerminal, Write, {self},
-    },
+    io::{self, BufWriter, ErrorKind, IsTerminal, Write},
     path::Path,
 };
 

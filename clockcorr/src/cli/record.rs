@@ -10,9 +10,7 @@ use crate::{
     diagnosis::report::Report,
     live::{
         files,
-        recording_file::{
-            RecordingFile, {self},
-        },
+        recording_file::{self, RecordingFile},
         session::Session,
         workload::Workload,
     },

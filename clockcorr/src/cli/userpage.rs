@@ -8,7 +8,7 @@ use super::{Exit, output, values::TextOrJson};
 use crate::{
     capture::{UserpageReader, describe_host},
     diagnosis::userpage::DecodedPage,
-    render::{self},
+    render,
 };
 
 /// The page is left to age, so that there is something to extrapolate.

@@ -10,9 +10,7 @@ use crate::{
     base::{
         Clock, Interval, TickSpan,
         cpus::CpuList,
-        units::{
-            signed, {self},
-        },
+        units::{self, signed},
     },
     conversion::Segment,
     evidence::{Evidence, Oscillator},

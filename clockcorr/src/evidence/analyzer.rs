@@ -1,5 +1,7 @@
 //! Gathers the [`Evidence`], one observation at a time.
 
+use std::collections::BTreeMap;
+
 use super::{
     Evidence, Pages, Phase, ProbeOrder, Sampled, Skews, State,
     attendance::Attendance,
@@ -16,7 +18,6 @@ use crate::{
         Batch, ClockError, CpuSync, GlitchScan, LogLine, Observation, SampleSource, Start,
     },
 };
-use std::collections::BTreeMap;
 
 /// The four system clocks and a dozen PTP devices.
 const MAX_SERIES: usize = 16;

@@ -2,12 +2,8 @@
 
 use std::{
     env,
-    fs::{
-        File, {self},
-    },
-    io::{
-        BufWriter, ErrorKind, Write, {self},
-    },
+    fs::{self, File},
+    io::{self, BufWriter, ErrorKind, Write},
     os::{
         fd::AsRawFd,
         unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, fchown},
@@ -22,9 +18,7 @@ use crate::{
     base::Error,
     recording::{
         ReadError,
-        input::{
-            Kind, {self},
-        },
+        input::{self, Kind},
     },
 };
 

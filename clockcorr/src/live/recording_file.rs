@@ -1,18 +1,17 @@
 //! The recording on disk.
 
-use crate::{
-    evidence::Analyzer,
-    recording::{mcap::Writer, observation::Observation},
-};
 use std::{
     fs::File,
-    io::{
-        BufWriter, {self},
-    },
+    io::{self, BufWriter},
     time::{Duration, Instant},
 };
 
 use anyhow::Result;
+
+use crate::{
+    evidence::Analyzer,
+    recording::{mcap::Writer, observation::Observation},
+};
 
 /// A recording that reaches the disk as it goes.
 pub struct RecordingFile {

@@ -2,17 +2,11 @@
 
 use std::{
     collections::VecDeque,
-    io::{
-        IsTerminal, Write, {self},
-    },
+    io::{self, IsTerminal, Write},
 };
 
 use crate::{
-    base::{
-        Nanos,
-        escape::printable,
-        units::{self},
-    },
+    base::{Nanos, escape::printable, units},
     diagnosis::report::{Report, Totals},
     render::{text, words},
 };

@@ -13,9 +13,7 @@ use std::{
 use anyhow::{Context, Result, anyhow};
 use tokio::runtime::Runtime;
 
-use super::signals::{
-    Interrupts, {self},
-};
+use super::signals::{self, Interrupts};
 use crate::{capture::Sampler, recording::observation::Observation};
 
 /// Polls that may wait for a slow disk before sampling is held up: half a minute's worth.

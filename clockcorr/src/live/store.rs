@@ -1,9 +1,7 @@
 //! A folder of recordings under a cap. Those that hold a fault are the last to go.
 
 use std::{
-    fs::{
-        File, {self},
-    },
+    fs::{self, File},
     path::{Path, PathBuf},
     time::Duration,
 };

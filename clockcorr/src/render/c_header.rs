@@ -1,8 +1,6 @@
 //! The model as a C header. Nothing but numbers and clock names goes into it.
 
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 
 use crate::conversion::{Converter, CounterRange, Line, Segment};
 

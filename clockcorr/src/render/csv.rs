@@ -1,5 +1,7 @@
 //! The samples that one clock's model is fitted to, as a pairs table.
 
+use std::io::{self, Write};
+
 use crate::{
     base::Clock,
     evidence::Analyzer,
@@ -7,9 +9,6 @@ use crate::{
         observation::{Batch, Observation, SampleSource, Start},
         pairs::TableWriter,
     },
-};
-use std::io::{
-    Write, {self},
 };
 
 pub struct SampleExport<W> {

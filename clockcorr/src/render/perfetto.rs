@@ -3,9 +3,7 @@
 //! Perfetto converts by the offset in the latest snapshot and knows no rates. So snapshots come as
 //! often as it takes for the clocks' different rates to add no more than [`TOLERANCE_NS`].
 
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 
 use prost::Message;
 

@@ -2,9 +2,7 @@
 
 use super::words;
 use crate::{
-    base::units::{
-        signed, {self},
-    },
+    base::units::{self, signed},
     diagnosis::report::{Offset, Report, name_of},
 };
 

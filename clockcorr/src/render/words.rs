@@ -5,9 +5,7 @@ use crate::{
         Clock, Span,
         cpus::CpuList,
         escape::printable,
-        units::{
-            signed, {self},
-        },
+        units::{self, signed},
     },
     diagnosis::report::{
         CheckId, Incident, ModelSource, Publisher, Report, ReportedModel, ReportedSegment,

@@ -9,9 +9,7 @@ use libc::{
 
 use crate::{
     base::{Interval, Nanos, Span, Ticks, arithmetic::round, stats::median},
-    capture::sys::{
-        counter, {self},
-    },
+    capture::sys::{self, counter},
     recording::observation::{Offsets, TimeNamespace},
 };
 

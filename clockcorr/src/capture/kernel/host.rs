@@ -3,13 +3,14 @@
 
 use std::{fs::File, io::Read};
 
+use sha2::{Digest, Sha256};
+
 use super::files::{CLOCKSOURCE_FOLDER, cpu_list, read_text, value_of};
 use crate::{
     base::{Span, identity::BootToken, time::SECOND},
     capture::sys::counter,
     recording::observation::{Host, TimeNamespace},
 };
-use sha2::{Digest, Sha256};
 
 const CPU_FLAGS: [&str; 14] = [
     "tsc",

@@ -12,9 +12,7 @@ use crate::{
     base::{Error, Nanos, Ticks, Userpage},
     capture::sys::{
         counter,
-        page::{
-            Mapping, {self},
-        },
+        page::{self, Mapping},
         perf,
     },
     recording::observation::SelfCheck,

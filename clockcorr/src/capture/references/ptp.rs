@@ -5,9 +5,7 @@
 //! the device's reading. The sample's bracket covers the error of both steps.
 
 use std::{
-    fs::{
-        File, {self},
-    },
+    fs::{self, File},
     os::unix::fs::{FileTypeExt, MetadataExt},
     path::{Path, PathBuf},
     sync::Arc,
@@ -25,9 +23,7 @@ use crate::{
             worker::{Collected, Outbox},
         },
     },
-    recording::observation::{
-        ClockError, Observation, {self},
-    },
+    recording::observation::{self, ClockError, Observation},
 };
 
 pub const MAX_DEVICES: usize = 12;

@@ -2,9 +2,7 @@
 
 use std::{
     fs::File,
-    io::{
-        Read, {self},
-    },
+    io::{self, Read},
     os::fd::{AsRawFd, BorrowedFd, FromRawFd},
 };
 

@@ -4,9 +4,7 @@
 //! address gives EFAULT instead.
 
 use std::{
-    io::{
-        PipeReader, PipeWriter, Read, {self},
-    },
+    io::{self, PipeReader, PipeWriter, Read},
     os::fd::AsRawFd,
 };
 

@@ -5,9 +5,7 @@ use std::{
         Arc, Mutex,
         atomic::{AtomicBool, Ordering},
     },
-    thread::{
-        JoinHandle, {self},
-    },
+    thread::{self, JoinHandle},
     time::{Duration, Instant},
 };
 

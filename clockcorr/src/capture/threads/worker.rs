@@ -13,9 +13,7 @@ use crate::{
     base::{Clock, Nanos, Span, Userpage},
     capture::{
         SystemClocks, UserpageReader,
-        ebpf::base::{
-            BaseReading, {self},
-        },
+        ebpf::base::{self, BaseReading},
         kernel::clocks::{Bracketed, bracket},
         sys::affinity,
     },

@@ -8,15 +8,11 @@ use crate::{
     base::units,
     cli::{
         Exit,
-        input::{
-            Input, TableArguments, {self},
-        },
+        input::{self, Input, TableArguments},
         output, tell,
     },
     conversion::Axis,
-    trace::perf::{
-        HardwareTrace, fit, {self},
-    },
+    trace::perf::{self, HardwareTrace, fit},
 };
 
 #[derive(clap::Args)]

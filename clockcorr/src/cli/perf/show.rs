@@ -6,10 +6,7 @@ use anyhow::Result;
 
 use crate::{
     cli::{Exit, input::Input, output, values::TextOrJson},
-    render::{
-        perf::Shown,
-        {self},
-    },
+    render::{self, perf::Shown},
 };
 
 #[derive(clap::Args)]

@@ -4,9 +4,7 @@ use crate::{
     base::{
         Clock, Interval, Nanos, Span,
         time::MILLISECOND,
-        units::{
-            signed, {self},
-        },
+        units::{self, signed},
     },
     diagnosis::report::{Explanation, Incident, IncidentKind},
     evidence::{

@@ -9,9 +9,7 @@ use super::{
 use crate::{
     base::{
         Interval, Span, TickSpan,
-        units::{
-            signed, {self},
-        },
+        units::{self, signed},
     },
     diagnosis::report::CheckId,
     evidence::{Skew, Skews, fit::SMALL_SLEW_PPB},

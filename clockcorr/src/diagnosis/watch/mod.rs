@@ -6,9 +6,7 @@ mod window;
 use std::collections::{BTreeMap, VecDeque};
 
 use self::window::Carried;
-use super::report::{
-    IncidentKind, Report, Status, name_of, {self},
-};
+use super::report::{self, IncidentKind, Report, Status, name_of};
 use crate::{
     base::{Clock, Interval, Nanos, Span},
     diagnosis::report::{CheckId, Totals},

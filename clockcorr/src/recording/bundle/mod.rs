@@ -1,8 +1,6 @@
 //! A zip file of a recording and its reports: what bug trackers accept.
 
-use std::io::{
-    Read, Seek, Write, {self},
-};
+use std::io::{self, Read, Seek, Write};
 
 use zip::{CompressionMethod, ZipArchive, ZipWriter, write::SimpleFileOptions};
 

@@ -1,8 +1,6 @@
 //! Bytes to numbered lines of text.
 
-use std::io::{
-    Cursor, Read, {self},
-};
+use std::io::{self, Cursor, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 

@@ -3,9 +3,7 @@
 //! MCAP's own readers stop at the first bad byte. Here each chunk stands alone: one that fails its
 //! CRC is skipped, and after a bad length the next chunk is found by its signature.
 
-use std::io::{
-    Read, {self},
-};
+use std::io::{self, Read};
 
 use mcap::records::{Record, op};
 

@@ -2,9 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    io::{
-        Write, {self},
-    },
+    io::{self, Write},
 };
 
 use mcap::{McapError, WriteOptions, records::MessageHeader, write::NoSeek};

@@ -1,8 +1,6 @@
 //! Recognises the header of a pairs table, and with it the delimiter.
 
-use crate::recording::delimited::{
-    Delimiter, Splitter, {self},
-};
+use crate::recording::delimited::{self, Delimiter, Splitter};
 
 /// What a column can hold.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]

@@ -5,9 +5,7 @@ mod row;
 mod samples;
 mod table;
 
-use std::io::{
-    Read, Write, {self},
-};
+use std::io::{self, Read, Write};
 
 use super::observation::{Observation, Sample};
 use crate::{

@@ -8,11 +8,8 @@ use crate::{
     recording::{
         ReadError,
         delimited::{
-            Delimiter, Splitter, cell_text,
-            number::{
-                Number, {self},
-            },
-            {self},
+            self, Delimiter, Splitter, cell_text,
+            number::{self, Number},
         },
         observation::Sample,
     },

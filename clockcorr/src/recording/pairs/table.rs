@@ -8,9 +8,7 @@ use super::{
 };
 use crate::recording::{
     ReadError,
-    delimited::{
-        LineError, Lines, Splitter, TextLine, {self},
-    },
+    delimited::{self, LineError, Lines, Splitter, TextLine},
     observation::Sample,
 };
 

@@ -7,12 +7,8 @@ mod style;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::{
-    tables::{
-        TextTable, {self},
-    },
-    words::{
-        clipped, {self},
-    },
+    tables::{self, TextTable},
+    words::{self, clipped},
 };
 use crate::diagnosis::report::{Report, name_of};
 

@@ -4,9 +4,7 @@ use std::io::{BufReader, Read, Seek, SeekFrom};
 
 use super::{
     PerfData, damaged, half_word,
-    records::{
-        Contents, RECORD_HEADER_BYTES, {self},
-    },
+    records::{self, Contents, RECORD_HEADER_BYTES},
     time_conv, word,
 };
 use crate::base::Error;

@@ -3,9 +3,7 @@
 //! The record goes first: the jitdump reader needs it before the dump's `MMAP`, and the Arm SPE and
 //! `CoreSight` decoders copy it when they meet `AUXTRACE_INFO`.
 
-use std::io::{
-    Read, Seek, SeekFrom, Write, {self},
-};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 
 use super::{PerfData, TimeConv, container::DATA_AT, damaged};
 use crate::{base::Error, conversion::Triple};

@@ -7,9 +7,7 @@ use crate::{
     base::{Clock, Timestamp},
     recording::delimited::{
         Splitter, cell_text,
-        number::{
-            Number, {self},
-        },
+        number::{self, Number},
     },
 };
 

@@ -14,9 +14,7 @@ use super::{
 };
 use crate::{
     base::{Clock, Error, Timestamp},
-    recording::delimited::{
-        Delimiter, Splitter, TextLine, {self},
-    },
+    recording::delimited::{self, Delimiter, Splitter, TextLine},
 };
 
 /// A record is split afresh after each stray CR, so only a short one may go on past it.

@@ -5,9 +5,7 @@ use std::{fmt, num::NonZeroUsize, str::FromStr};
 use super::{LineProblem, cell::value_in};
 use crate::{
     base::timestamp,
-    recording::delimited::{
-        Delimiter, Splitter, cell_text, number, {self},
-    },
+    recording::delimited::{self, Delimiter, Splitter, cell_text, number},
 };
 
 /// A column as the user names it.

@@ -7,16 +7,12 @@ mod cell;
 mod column;
 mod find;
 
-use std::io::{
-    Read, Write, {self},
-};
+use std::io::{self, Read, Write};
 
 pub use self::{column::rewrite_column, find::Column};
 use crate::{
     base::{Clock, Error, Timestamp, TimestampError, escape::quoted},
-    recording::delimited::{
-        LineError, Lines, TextLine, {self},
-    },
+    recording::delimited::{self, LineError, Lines, TextLine},
 };
 
 /// A log line with a stack trace in it is shorter.
