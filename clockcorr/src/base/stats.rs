@@ -1,6 +1,7 @@
 //! Small statistics with no knowledge of clocks.
 
 use super::arithmetic::round;
+
 /// The 97.5th percentile of Student's t, which makes a standard error a 95% interval.
 pub fn student_t95(degrees_of_freedom: usize) -> f64 {
     const Z: f64 = 1.959_964;

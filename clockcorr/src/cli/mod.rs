@@ -1,4 +1,4 @@
-//! The command line: one file per command. Only this module joins capture to analysis.
+//! The command line: one file per command.
 
 mod advice;
 mod convert;

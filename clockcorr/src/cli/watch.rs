@@ -9,6 +9,7 @@ use crate::live::{keeper::Keeper, server, session::Session};
 
 /// Comparing and scanning the CPUs keeps each busy for some 25 ms.
 const SURVEY_INTERVAL: Duration = Duration::from_mins(1);
+
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Serve /metrics for Prometheus at this address, such as 127.0.0.1:9797

@@ -53,6 +53,7 @@ const BOOT_OPTIONS: [&str; 23] = [
     "pmtmr",
     "lockdown",
 ];
+
 pub fn describe() -> Host {
     let uname = rustix::system::uname();
     // Reading on would have the kernel ask every CPU for its frequency.
