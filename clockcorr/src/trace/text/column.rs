@@ -82,6 +82,7 @@ struct Scanner {
     record: Vec<u8>,
     first_line: u64,
     end: RecordEnd,
+    /// Since the latest header. What is above it may have been saved by another program.
     has_line_feeds: bool,
 }
 
@@ -130,7 +131,7 @@ impl Scanner {
             self.end = RecordEnd::LoneReturn;
         } else {
             self.end = RecordEnd::Plain;
-            self.has_line_feeds |= line.ending.ends_with(b"\n");
+            self.has_line_feeds |= self.position.is_some() && line.ending.ends_with(b"\n");
         }
         Ok(found)
     }
@@ -158,7 +159,7 @@ impl Scanner {
         if delimited::is_hash_comment(text) {
             return Ok(Found::Nothing);
         }
-        if let Some(position) = self.finder.in_row(&self.record)? {
+        if let Some(position) = self.finder.in_row(&self.record, &self.header)? {
             self.use_position(position);
             self.end = RecordEnd::Plain;
             return self.begin_row(position);
@@ -171,6 +172,7 @@ impl Scanner {
 
     fn use_position(&mut self, position: Position) {
         self.position = Some(position);
+        self.has_line_feeds = false;
         self.cells = self.finder.column.splitter(position.delimiter);
     }
 

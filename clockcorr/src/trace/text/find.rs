@@ -1,12 +1,15 @@
 //! Finds the delimiter and the place of a column, in the first line that shows them.
 
-use std::{fmt, num::NonZeroUsize, str::FromStr};
+use std::{fmt, net::Ipv4Addr, num::NonZeroUsize, str::FromStr};
 
 use super::{LineProblem, cell::value_in};
 use crate::{
     base::timestamp,
     recording::delimited::{self, Delimiter, Splitter, cell_text, number},
 };
+
+/// A title's count seldom has so many digits, and a timestamp nearly always has.
+const DIGITS_OF_A_TIMESTAMP: usize = 10;
 
 /// A column as the user names it.
 #[derive(Clone, Debug)]
@@ -103,17 +106,33 @@ impl ColumnFinder {
     }
 
     /// If the column has a number and the line has a number there. One that is no timestamp counts
-    /// too, so that it is refused and not taken for a heading.
-    pub fn in_row(&mut self, line: &[u8]) -> Result<Option<Position>, LineProblem> {
+    /// too, so that it is refused and not taken for a heading. `header` is the last line of words
+    /// before this one.
+    pub fn in_row(&mut self, line: &[u8], header: &[u8]) -> Result<Option<Position>, LineProblem> {
         let Column::Number(number) = self.column else {
             return Ok(None);
         };
+        let index = number.get() - 1;
         let mut guesses = Vec::new();
+        let mut unfinished = None;
         for cells in &mut self.splitters {
+            cells.split(header);
+            let headings = cells.count();
             cells.split(line);
-            guesses.extend(guess(line, cells, number.get() - 1));
+            let delimiter = cells.delimiter();
+            let is_csv = delimiter != Delimiter::Blanks;
+            if is_csv && cells.is_open() && cells.count() <= index && index < headings {
+                unfinished = Some(Position { delimiter, index });
+            }
+            if is_csv && cuts_a_quoted_cell(line, cells, index) {
+                continue;
+            }
+            let fits_header = !header.is_empty() && cells.count() == headings;
+            guesses.extend(guess(line, cells, index).filter(|guess| {
+                is_plain_number(&guess.text)
+                    || (is_csv && is_saved_number(&guess.text, fits_header))
+            }));
         }
-        guesses.retain(|guess| is_plain_number(&guess.text) || number::parse(&guess.text).is_ok());
         // `1,234` is two cells of a row rather than one with grouped digits, unless another
         // delimiter stands beside it.
         if guesses.iter().any(|guess| is_plain_number(&guess.text)) {
@@ -124,7 +143,8 @@ impl ColumnFinder {
             });
         }
         let Some(best) = likeliest(&guesses) else {
-            return Ok(None);
+            // The column may come after a quoted cell that goes on in the next line.
+            return Ok(unfinished);
         };
         match guesses.iter().find(|other| other.text != best.text) {
             Some(other) => Err(LineProblem::UnclearDelimiter {
@@ -159,4 +179,24 @@ fn likeliest(guesses: &[Guess]) -> Option<&Guess> {
 
 fn is_plain_number(text: &str) -> bool {
     timestamp::parse(text).is_ok() || text.parse::<f64>().is_ok_and(f64::is_finite)
+}
+
+/// A number as a spreadsheet saves it. Titles have those too, so it takes more to begin the rows.
+fn is_saved_number(text: &str, fits_header: bool) -> bool {
+    let digits = text.bytes().filter(u8::is_ascii_digit).count();
+    number::parse(text).is_ok()
+        && (fits_header || (digits >= DIGITS_OF_A_TIMESTAMP && text.parse::<Ipv4Addr>().is_err()))
+}
+
+/// Whether a cell before the one at `index` ends inside quotes, as with the wrong delimiter.
+fn cuts_a_quoted_cell(line: &[u8], cells: &Splitter, index: usize) -> bool {
+    if index >= cells.count() {
+        return false;
+    }
+    (0..index)
+        .filter_map(|earlier| cells.place(earlier))
+        .any(|place| {
+            let cell = line[place].trim_ascii();
+            cell.starts_with(b"\"") && memchr::memchr_iter(b'"', cell).count() % 2 == 1
+        })
 }

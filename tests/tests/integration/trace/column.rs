@@ -34,6 +34,12 @@ fn a_column_is_rewritten_and_every_other_byte_is_left_alone() {
         ("1", b"@ start\n@ copied 10%\r3000000000 bytes\r\n@ end\n"),
         ("1", b"@,x\n@,y\r@,z\r"),
         ("2", b"a,@\nb\rc,@\n"),
+        ("ts", b"# exported\nts,x\r@,a\r@,b\r"),
+        ("2", b"Host 192.168.100.200\nRun 2024_001\na @\n"),
+        ("2", b"Samples,\"1,000,000\"\nev,ts\na,@\n"),
+        ("2", b"CPUs,\"0,1\"\nev,ts\na,@\n"),
+        ("2", b"\"id\";\"ts\";\"v\"\n\"a\";@;\"3,14\"\n"),
+        ("3", b"id,msg,ts\n1,\"a\nb\",@\n2,c,@\n"),
     ] {
         let with = |value: &str| {
             template
@@ -55,22 +61,29 @@ fn a_column_is_rewritten_and_every_other_byte_is_left_alone() {
             scratch.text("out")
         );
     }
-    let refused = |column: &str, text: &str| {
+    let convert = |column: &str, text: &str| {
         scratch.pipe(
             &format!("convert x.csv --from counter --to mono --column {column}"),
             text,
         )
     };
-    refused("2", "a,3000000000\nb\n").refuses(&["line 2", "no column 2"]);
-    refused("2", "a 3000000000 b,3000000002\n").refuses(&["--delimiter"]);
-    refused("2", "a,1.5E+9\n").refuses(&["line 1", "lost digits"]);
-    refused("b", "a,b\n\"x,3000000000\ny,3000000000\n").refuses(&["line 2", "never closed"]);
-    refused("a", "a,b\n3000000000,\"x\n3000000000,\"y\"\n").refuses(&["line 2", "never closed"]);
-    refused("b", "a;b\nx;3000000000,5\n").refuses(&["line 2", "decimal mark"]);
-    refused("b", "a;b\nx;3.000.000.000\ny;300.000\n").refuses(&["line 3", "points"]);
-    refused("b", "a,b\nx,2027-01-01T00:00:00Z\n").refuses(&["line 2", "--from realtime"]);
-    refused("1", "3000000000,a\n#N/A,b\n").refuses(&["line 2", "#N/A"]);
-    refused("when", "a,b\n1,2\n").refuses(&["no line has"]);
+    for (header, row) in [("", "a;3.000.000.000"), ("id;ts\n", "a;300 000 000")] {
+        let ran = convert("2", &format!("{header}{row}\n"));
+        assert!(
+            ran.exits(0).starts_with(&format!("{header}a;100")),
+            "{ran:?}"
+        );
+    }
+    convert("2", "a,3000000000\nb\n").refuses(&["line 2", "no column 2"]);
+    convert("2", "a 3000000000 b,3000000002\n").refuses(&["--delimiter"]);
+    convert("2", "a,1.5E+9\n").refuses(&["line 1", "lost digits"]);
+    convert("b", "a,b\n\"x,3000000000\ny,3000000000\n").refuses(&["line 2", "never closed"]);
+    convert("a", "a,b\n3000000000,\"x\n3000000000,\"y\"\n").refuses(&["line 2", "never closed"]);
+    convert("b", "a;b\nx;3000000000,5\n").refuses(&["line 2", "decimal mark"]);
+    convert("b", "a;b\nx;3.000.000.000\ny;300.000\n").refuses(&["line 3", "points"]);
+    convert("b", "a,b\nx,2027-01-01T00:00:00Z\n").refuses(&["line 2", "--from realtime"]);
+    convert("1", "3000000000,a\n#N/A,b\n").refuses(&["line 2", "#N/A"]);
+    convert("when", "a,b\n1,2\n").refuses(&["no line has"]);
 }
 
 /// The converted counter is as good a counter: it is the clock, at 1 GHz.
