@@ -115,6 +115,7 @@ impl ColumnFinder {
         let index = number.get() - 1;
         let mut guesses = Vec::new();
         let mut unfinished = None;
+        let mut has_spaced_digits = false;
         for cells in &mut self.splitters {
             cells.split(header);
             let headings = cells.count();
@@ -132,6 +133,13 @@ impl ColumnFinder {
                 is_plain_number(&guess.text)
                     || (is_csv && is_saved_number(&guess.text, fits_header))
             }));
+            let is_spaced =
+                |guess: &Guess| guess.position.delimiter == delimiter && guess.text.contains(' ');
+            has_spaced_digits |= fits_header && headings > 1 && guesses.iter().any(is_spaced);
+        }
+        // Under a header that fits, `1 234` is one number and not two words.
+        if has_spaced_digits {
+            guesses.retain(|guess| guess.position.delimiter != Delimiter::Blanks);
         }
         // `1,234` is two cells of a row rather than one with grouped digits, unless another
         // delimiter stands beside it.
