@@ -1,5 +1,6 @@
 //! A seeded machine with known truth, which produces the observations that a recorder would.
 
+pub mod log;
 mod observe;
 mod truth;
 
