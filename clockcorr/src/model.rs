@@ -6,7 +6,7 @@ use crate::{
     base::{Clock, Error, Nanos, Ticks},
     conversion::{Converter, Route, RouteError},
     diagnosis::report::Report,
-    evidence::{Analyzer, Evidence},
+    evidence::{Analyzer, Evidence, fit::Detail},
     recording::{ReadError, pairs, pairs::TableOptions},
 };
 
@@ -56,7 +56,7 @@ impl Model {
     /// # Errors
     /// As for [`Self::load`].
     pub fn try_read(source: impl Read, options: &TableOptions) -> Result<Self, ReadError> {
-        Evidence::read(source, options).map(|evidence| Self { evidence })
+        Evidence::read(source, options, Detail::Pieces).map(|evidence| Self { evidence })
     }
 
     /// Fits readings of your own: a time, a counter value read after it, and a time after that.

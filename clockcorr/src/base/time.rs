@@ -49,6 +49,13 @@ impl Ticks {
         i128::from(self.0) - i128::from(earlier.0)
     }
 
+    /// [`Self::since`] as a float, without the library call that 128 bits would take.
+    #[inline]
+    pub(crate) fn ticks_since(self, earlier: Self) -> f64 {
+        let ticks = self.0.abs_diff(earlier.0) as f64;
+        if self < earlier { -ticks } else { ticks }
+    }
+
     pub(crate) fn plus(self, ticks: i64) -> Self {
         Self(self.0.saturating_add_signed(ticks))
     }

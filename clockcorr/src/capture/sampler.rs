@@ -138,6 +138,7 @@ impl Sampler {
                 .as_ref()
                 .map_or(CounterReader::Userspace, Probe::counter_reader),
             fallback,
+            counter_wrap: None,
             counter_bits: page
                 .and_then(|page| page.time_mask.0.count_ones().try_into().ok())
                 .filter(|&bits| bits < 64),

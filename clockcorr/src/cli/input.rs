@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 use super::values;
 use crate::{
     base::Clock,
-    evidence::Evidence,
+    evidence::{Evidence, fit::Detail},
     model::Model,
     recording::{
         ReadError, bundle,
@@ -146,7 +146,7 @@ impl Input {
     }
 
     pub fn analyze(self, options: &TableOptions) -> Result<Evidence> {
-        self.read(|source| Evidence::read(source, options))
+        self.read(|source| Evidence::read(source, options, Detail::Summary))
     }
 
     pub fn model(self, options: &TableOptions) -> Result<Model> {
@@ -180,7 +180,7 @@ impl Input {
             (file, TableOptions::default())
         };
         file.rewind()?;
-        let evidence = Evidence::read(&file, &options).context(name)?;
+        let evidence = Evidence::read(&file, &options, Detail::Summary).context(name)?;
         file.rewind()?;
         Ok((evidence, file))
     }

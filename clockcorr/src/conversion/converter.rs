@@ -1,15 +1,15 @@
 //! Conversion between the counter and a clock, in exact integers and with a bound.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use super::{
-    ClockModel, Line, Segment,
+    Line, Segment,
     stretches::{Ambiguity, Axis, CounterRange, Place, Stretch, Stretches},
 };
 use crate::base::{
     Clock, Error, Interval, Nanos, Ticks,
-    arithmetic::{nearest_congruent, round, round_up},
-    identity::{Boot, ClockId},
+    arithmetic::{round, round_up},
+    identity::ClockId,
     units,
 };
 
@@ -19,11 +19,15 @@ use crate::base::{
 pub struct Converted<T> {
     /// The result.
     pub value: T,
-    /// The true value is within this many nanoseconds, if the clocks were linear between samples.
+    /// The true value is within this many nanoseconds, if the clocks bent no more between samples
+    /// than the samples nearby show.
     pub bound_ns: u64,
     /// The value lies outside the recording. The bound then assumes that nothing happened
     /// meanwhile.
     pub extrapolated: bool,
+    /// No line holds here, or samples are missing. The bound then rests on the samples on either
+    /// side, and on how the clock bent nearby.
+    pub interpolated: bool,
 }
 
 /// Converts between the counter and one clock. [`Model::converter`](crate::model::Model::converter)
@@ -31,25 +35,47 @@ pub struct Converted<T> {
 #[derive(Clone, Debug)]
 pub struct Converter {
     id: ClockId,
-    stretches: Stretches,
+    stretches: Arc<Stretches>,
     /// Only bulk conversion and the C header need these.
     ranges: OnceLock<Vec<CounterRange>>,
-    /// The valid bits of a counter that wraps.
-    mask: Option<u64>,
+    /// The value at which the counter wraps to zero.
+    modulus: Option<u64>,
+    /// The least and the greatest counter value that was sampled.
+    counters: (i128, i128),
     /// When the recording began, for messages.
     started: Nanos,
+    /// If not, its bounds are only as wide as the samples are apart, and a route claims none.
+    has_bounds: bool,
 }
 
 impl Converter {
-    pub(crate) fn new(boot: &Boot, model: &ClockModel, mask: Option<u64>, started: Nanos) -> Self {
-        let stretches = Stretches::new(&model.segments);
+    pub(crate) fn new(
+        id: ClockId,
+        stretches: Stretches,
+        modulus: Option<u64>,
+        started: Nanos,
+    ) -> Self {
         Self {
-            id: boot.clock(model.clock),
+            id,
             ranges: OnceLock::new(),
-            stretches,
-            mask,
+            counters: stretches.span(Axis::Counter),
+            stretches: Arc::new(stretches),
+            modulus,
             started,
+            has_bounds: true,
         }
+    }
+
+    pub(crate) fn without_bounds(self) -> Self {
+        Self {
+            has_bounds: false,
+            ..self
+        }
+    }
+
+    #[inline]
+    pub(crate) fn has_bounds(&self) -> bool {
+        self.has_bounds
     }
 
     /// The clock's time at a counter value.
@@ -65,6 +91,7 @@ impl Converter {
             value: self.fit_time(place.piece.line.time(unwrapped), counter.0.into())?,
             bound_ns: round_up(place.piece.bound_at(unwrapped)),
             extrapolated: place.extrapolated,
+            interpolated: place.is_interpolated(),
         })
     }
 
@@ -81,11 +108,12 @@ impl Converter {
                 .map_err(|_| beyond_counter(time.0.into(), ticks))?,
         );
         Ok(Converted {
-            value: Ticks(counter.0 & self.mask.unwrap_or(u64::MAX)),
-            bound_ns: round_up(
-                place.piece.bound_at(counter) + place.piece.line.ns_per_tick() / 2.0,
-            ),
+            value: self
+                .modulus
+                .map_or(counter, |modulus| Ticks(counter.0 % modulus)),
+            bound_ns: round_up(place.bound_near(counter) + place.piece.line.ns_per_tick() / 2.0),
             extrapolated: place.extrapolated,
+            interpolated: place.is_interpolated(),
         })
     }
 
@@ -107,11 +135,12 @@ impl Converter {
                 value: time,
                 bound_ns: 0,
                 extrapolated: false,
+                interpolated: false,
             });
         }
         // Even if the counter had this value twice, the time tells which occasion is meant.
         let is_concurrent = |theirs: &Stretch| {
-            other.stretches.0.len() == 1 || theirs.during.overlaps(ours.stretch.during)
+            other.stretches.all.len() == 1 || theirs.during.overlaps(ours.stretch.during)
         };
         let theirs = other.stretches.locate(Axis::Counter, ticks, is_concurrent);
         let theirs =
@@ -128,15 +157,16 @@ impl Converter {
             });
         }
 
-        let share_a_line = self.id.kind.follows_monotonic()
-            && other.id.kind.follows_monotonic()
-            && (from.line.counter_ref, from.line.mult) == (to.line.counter_ref, to.line.mult);
+        let is_one_fit = self.id.boot.has_same_input(&other.id.boot)
+            || (from.line.counter_ref, from.line.mult) == (to.line.counter_ref, to.line.mult);
+        let share_a_line =
+            self.id.kind.follows_monotonic() && other.id.kind.follows_monotonic() && is_one_fit;
         let (result, bound_ns) = if share_a_line {
             // The line's own error cancels, and leaves that of the offsets.
-            let offset = i128::from(to.line.ns_ref.0) - i128::from(from.line.ns_ref.0);
+            let offset = i128::from(to.offset.middle().0) - i128::from(from.offset.middle().0);
             (
                 i128::from(time.0) + offset,
-                from.offset_bound_ns + to.offset_bound_ns,
+                from.offset_bound_ns() + to.offset_bound_ns(),
             )
         } else {
             let counter = Ticks(
@@ -149,13 +179,14 @@ impl Converter {
             let within_tick = round((i128::from(time.0) - from.line.time(counter)) as f64 * speed);
             (
                 to.line.time(counter) + i128::from(within_tick),
-                from.bound_at(counter) * speed + to.bound_at(counter),
+                ours.bound_near(counter) * speed + to.bound_at(counter),
             )
         };
         Ok(Converted {
             value: other.fit_time(result, time.0.into())?,
             bound_ns: round_up(bound_ns),
             extrapolated,
+            interpolated: !share_a_line && (ours.is_interpolated() || theirs.is_interpolated()),
         })
     }
 
@@ -205,8 +236,8 @@ impl Converter {
             ..range
         };
         let is_plain = self
-            .mask
-            .is_none_or(|mask| !range.extrapolated && self.span(Axis::Counter).1 <= mask.into());
+            .modulus
+            .is_none_or(|modulus| !range.extrapolated && self.counters.1 < modulus.into());
         (is_plain && (range.first..=range.last).contains(&counter.0)).then_some(range)
     }
 
@@ -218,9 +249,23 @@ impl Converter {
         self.ranges.get_or_init(|| self.stretches.ranges())
     }
 
-    /// The segments and the bridges between them, in the order in which they were recorded.
+    /// In the order in which they were recorded.
     pub(crate) fn pieces(&self) -> impl Iterator<Item = &Segment> {
-        self.stretches.0.iter().flat_map(|stretch| &stretch.pieces)
+        self.stretches
+            .all
+            .iter()
+            .flat_map(|stretch| &stretch.pieces)
+    }
+
+    /// Those that overlap a time.
+    pub(crate) fn pieces_during(&self, during: Interval<Nanos>) -> impl Iterator<Item = &Segment> {
+        let all = &self.stretches.all;
+        let stretches =
+            all[all.partition_point(|stretch| stretch.during.max < during.min)..].iter();
+        let pieces = stretches.flat_map(move |Stretch { pieces, .. }| {
+            &pieces[pieces.partition_point(|piece| piece.during.max < during.min)..]
+        });
+        pieces.take_while(move |piece| piece.during.min <= during.max)
     }
 
     /// The line that was sampled at a counter value, at some time `during`.
@@ -236,10 +281,7 @@ impl Converter {
 
     /// The least and the greatest value that was sampled.
     pub(crate) fn span(&self, axis: Axis) -> (i128, i128) {
-        let spans = self.stretches.0.iter().map(|stretch| stretch.span(axis));
-        spans.fold((i128::MAX, i128::MIN), |all, span| {
-            (all.0.min(span.0), all.1.max(span.1))
-        })
+        self.stretches.span(axis)
     }
 
     /// The pieces from one time to another, with their counter values, if no jump lies between.
@@ -274,24 +316,25 @@ impl Converter {
     /// unwrapped.
     #[inline]
     fn unwrap(&self, counter: Ticks) -> Result<Ticks, Error> {
-        let Some(mask) = self.mask.filter(|&mask| counter.0 <= mask) else {
+        let Some(modulus) = self.modulus.filter(|&modulus| counter.0 < modulus) else {
             return Ok(counter);
         };
-        let ((first, last), modulus) = (self.span(Axis::Counter), i128::from(mask) + 1);
-        if first + (i128::from(counter.0) - first).rem_euclid(modulus) + modulus <= last {
-            let cause = format!(
-                "the {}-bit counter wrapped and had this value more than once",
-                mask.count_ones()
-            );
+        let ((first, last), wrap) = (self.counters, i128::from(modulus));
+        let earliest = first + (i128::from(counter.0) - first).rem_euclid(wrap);
+        if earliest + wrap <= last {
+            let which = if modulus.is_power_of_two() {
+                format!("{}-bit ", modulus.ilog2())
+            } else {
+                String::new()
+            };
             return Err(Error::Ambiguous {
                 value: counter.0.into(),
-                cause,
+                cause: format!("the {which}counter wrapped and had this value more than once"),
             });
         }
-        let middle = Ticks(first.midpoint(last).try_into().unwrap_or_default());
-        Ok(nearest_congruent(counter, middle, mask)
-            .try_into()
-            .map_or(counter, Ticks))
+        let is_before_start = earliest - last > first - (earliest - wrap);
+        let nearest = earliest - if is_before_start { wrap } else { 0 };
+        Ok(nearest.try_into().map_or(counter, Ticks))
     }
 
     #[inline]
@@ -325,6 +368,10 @@ impl Converter {
                     self.id.kind
                 )
             }
+            Ambiguity::PastUnfitted => format!(
+                "it is beyond the recording, and {} or the counter jumped or stood still at that end",
+                self.id.kind
+            ),
         };
         Error::Ambiguous { value, cause }
     }

@@ -7,7 +7,7 @@
 //! `mult` is below 2^63 and the difference below 2^64, so 128 bits hold the product at any uptime.
 
 use crate::base::{
-    arithmetic::{power_of_two, round},
+    arithmetic::{power_of_two, round, saturate},
     time::{Nanos, Ticks},
 };
 
@@ -29,8 +29,8 @@ pub struct Triple {
 }
 
 impl Line {
-    /// Counters from under 1 Hz to 1000 THz. Anything else is not a clock.
-    const SLOPES: std::ops::Range<f64> = 1e-6..4e9;
+    /// Counters from a tick an hour to 1000 THz. Anything else is not a clock.
+    const SLOPES: std::ops::Range<f64> = 1e-6..4e12;
 
     pub fn new(counter_ref: Ticks, ns_ref: Nanos, ns_per_tick: f64) -> Option<Self> {
         if !Self::SLOPES.contains(&ns_per_tick) {
@@ -94,7 +94,7 @@ impl Line {
 
     /// This line minus another, at one counter value.
     pub fn minus(&self, other: &Self, counter: Ticks) -> f64 {
-        (self.time(counter) - other.time(counter)) as f64
+        saturate(self.time(counter) - other.time(counter)) as f64
     }
 
     /// The perf-compatible form that meets this line at `anchor`.

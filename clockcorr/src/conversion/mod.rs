@@ -18,10 +18,12 @@ pub use self::{
     graph::{Graph, RouteError},
     line::{Line, Triple},
     route::{Route, Routed},
-    segment::{ROUNDING_NS, Segment},
+    segment::{ROUNDING_NS, Segment, Support},
     stated::StatedLine,
-    stretches::{Axis, CounterRange},
+    stretches::{Axis, CounterRange, Stretches},
 };
+use std::sync::Arc;
+
 use crate::base::{Clock, Nanos};
 
 /// One clock against the counter.
@@ -30,8 +32,11 @@ pub struct ClockModel {
     pub clock: Clock,
     /// `None` where the model holds for all CPUs.
     pub cpu: Option<u16>,
-    /// In the order in which they were recorded. Never empty.
+    /// What a report shows, in the order in which it was recorded. Never empty.
     pub segments: Vec<Segment>,
+    /// What values are converted by: from each jump to the next they leave no gap. Empty if only a
+    /// report was wanted, and for a clock that is derived from another's pieces.
+    pub pieces: Arc<[Segment]>,
 }
 
 impl ClockModel {

@@ -15,11 +15,13 @@ pub struct Route {
 pub struct Routed {
     /// The result.
     pub value: Timestamp,
-    /// As [`Converted::bound_ns`]. `None` if a part of the way was stated by another program, and
-    /// not measured.
+    /// As [`Converted::bound_ns`]. `None` if a part of the way was stated by another program and
+    /// not measured, or rests on too few bare times to tell.
     pub bound_ns: Option<u64>,
     /// As [`Converted::extrapolated`].
     pub extrapolated: bool,
+    /// As [`Converted::interpolated`].
+    pub interpolated: bool,
 }
 
 /// A link, crossed in one direction.
@@ -80,6 +82,7 @@ impl Route {
                     .zip(next.bound_ns)
                     .map(|(a, b)| a.saturating_add(b)),
                 extrapolated: total.extrapolated || next.extrapolated,
+                interpolated: total.interpolated || next.interpolated,
             };
         }
         Ok(total)
@@ -94,11 +97,13 @@ impl Step {
     )]
     fn apply(&self, value: Timestamp) -> Result<Routed, Error> {
         Ok(match self {
-            Self::MeasuredTime(to) => Routed::measured(to.time(as_ticks(value)?)?),
+            Self::MeasuredTime(to) => Routed::measured(to.time(as_ticks(value)?)?, to),
             Self::StatedTime(to) => Routed::stated(to.time(as_ticks(value)?)?),
-            Self::MeasuredCounter(from) => Routed::measured(from.counter(as_nanos(value)?)?),
+            Self::MeasuredCounter(from) => Routed::measured(from.counter(as_nanos(value)?)?, from),
             Self::StatedCounter(from) => Routed::stated(from.counter(value)?.into()),
-            Self::Across(both) => Routed::measured(both[0].time_in(&both[1], as_nanos(value)?)?),
+            Self::Across(both) => {
+                Routed::measured(both[0].time_in(&both[1], as_nanos(value)?)?, &both[0])
+            }
             Self::Offset(offset) => Routed::stated(Timestamp(value.0 + offset)),
             Self::SameCounter => Routed::exact(as_ticks(value)?.into()),
         })
@@ -112,6 +117,7 @@ impl Routed {
             value,
             bound_ns: Some(0),
             extrapolated: false,
+            interpolated: false,
         }
     }
 
@@ -120,15 +126,17 @@ impl Routed {
             value,
             bound_ns: None,
             extrapolated: false,
+            interpolated: false,
         }
     }
 
     #[inline]
-    fn measured(converted: Converted<impl Into<Timestamp>>) -> Self {
+    fn measured(converted: Converted<impl Into<Timestamp>>, by: &Converter) -> Self {
         Self {
             value: converted.value.into(),
-            bound_ns: Some(converted.bound_ns),
+            bound_ns: by.has_bounds().then_some(converted.bound_ns),
             extrapolated: converted.extrapolated,
+            interpolated: converted.interpolated,
         }
     }
 }

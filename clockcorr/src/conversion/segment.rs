@@ -3,12 +3,23 @@
 use super::{Line, Triple};
 use crate::base::{
     Interval, Span,
-    arithmetic::{round, saturate},
+    arithmetic::round,
     time::{Nanos, Ticks},
 };
 
 /// Rounding of `ns_ref` and of each converted value, half a nanosecond apiece.
 pub const ROUNDING_NS: f64 = 1.0;
+
+/// What a segment's bound rests on, from the most to the least.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub enum Support {
+    /// A line through three samples or more.
+    Line,
+    /// The two samples at its ends, and the bend that those nearby show.
+    Neighbours,
+    /// The same, where the samples in between are missing.
+    Hole,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Segment {
@@ -19,24 +30,24 @@ pub struct Segment {
     pub during: Interval<Nanos>,
     /// Between `counter_start` and `counter_end` the clock is within this of the line.
     pub bound_ns: f64,
-    /// How fast the bound grows beyond them, in ns per tick, if the clock stays linear.
+    /// How fast the bound grows beyond them, in ns per tick, if the clock goes on as it did. It is
+    /// infinite where the line must not be carried on.
     pub bound_growth: f64,
-    /// The bound over the samples after `counter_end` that fitted the next segment as well.
-    pub tail_bound_ns: f64,
-    /// The part of the bound that is due to an offset from MONOTONIC.
-    pub offset_bound_ns: f64,
+    /// For a clock that is MONOTONIC plus an offset, that offset. It is part of line and bound.
+    pub offset: Interval<Span>,
     /// The 95% interval of the rate, as a fraction of it.
     pub rate_uncertainty: f64,
     /// The median distance of a bracket's middle from the line.
     pub residual_ns: f64,
     pub samples: u64,
+    pub support: Support,
     /// The clock came from the previous segment by a change of rate, not by a jump.
     pub continues: bool,
 }
 
 impl Segment {
     pub fn ticks(&self) -> f64 {
-        self.counter_end.since(self.counter_start) as f64
+        self.counter_end.ticks_since(self.counter_start)
     }
 
     pub fn duration_ns(&self) -> f64 {
@@ -68,6 +79,17 @@ impl Segment {
         self.bound_ns + self.bound_growth * beyond as f64
     }
 
+    /// The worst line runs from one side of the bound to the other, which gives the growth.
+    pub fn set_bound(&mut self, bound_ns: f64) {
+        self.bound_ns = bound_ns;
+        self.bound_growth = 2.0 * bound_ns / self.ticks();
+    }
+
+    /// The part of the bound that is due to the offset.
+    pub fn offset_bound_ns(&self) -> f64 {
+        (self.offset.width().as_f64() / 2.0).ceil()
+    }
+
     /// The hard limit on the error of the rate.
     pub fn rate_bound_ppb(&self) -> f64 {
         self.bound_growth / self.line.ns_per_tick() * 1e9
@@ -94,69 +116,6 @@ impl Segment {
         self.bound_ns + apart[0].max(apart[1])
     }
 
-    /// One segment for this one and the `next`, which continues it. The bound pays for the bend.
-    pub fn merged(&self, next: &Self) -> Self {
-        let (start, end) = (self.counter_start, next.counter_end);
-        let ticks = end.since(start) as f64;
-        let rise = (next.line.time(end) - self.line.time(start)) as f64;
-        let chord = Line::new(start, Nanos(saturate(self.line.time(start))), rise / ticks);
-        let bridge = self.bridge_to(next);
-        let bound_of = |line: &Line| {
-            self.bound_of(line)
-                .max(bridge.bound_of(line))
-                .max(next.bound_of(line))
-        };
-        let lines = [Some(self.line), Some(next.line), chord]
-            .into_iter()
-            .flatten();
-        let line = lines
-            .min_by(|a, b| bound_of(a).total_cmp(&bound_of(b)))
-            .unwrap_or(self.line);
-        let bound_ns = bound_of(&line) + ROUNDING_NS;
-        let bound_growth = 2.0 * bound_ns / ticks;
-        Self {
-            line,
-            counter_end: end,
-            during: Interval {
-                min: self.during.min,
-                max: next.during.max,
-            },
-            bound_ns,
-            bound_growth,
-            tail_bound_ns: bound_ns.max(next.tail_bound_ns + next.bound_of(&line) - next.bound_ns),
-            rate_uncertainty: bound_growth / line.ns_per_tick(),
-            residual_ns: self.residual_ns.max(next.residual_ns),
-            samples: self.samples + next.samples,
-            ..*self
-        }
-    }
-
-    /// The stretch between this segment and the `next`, which continues it. This line is carried
-    /// on, with a bound that holds wherever in the stretch the rate changed.
-    pub fn bridge_to(&self, next: &Self) -> Self {
-        let (counter_start, counter_end) = (self.counter_end, next.counter_start);
-        let by_next = [counter_start, counter_end]
-            .map(|counter| next.bound_ns + next.line.minus(&self.line, counter).abs());
-        let bound_ns = self
-            .tail_bound_ns
-            .max(self.bound_ns)
-            .max(by_next[0])
-            .max(by_next[1]);
-        let during = Interval {
-            min: self.during.max,
-            max: next.during.min,
-        };
-        Self {
-            counter_start,
-            counter_end,
-            during,
-            bound_ns,
-            samples: 0,
-            continues: true,
-            ..*self
-        }
-    }
-
     /// The part of a MONOTONIC segment that falls in `during`, moved by an `offset`.
     pub fn shifted_part(&self, during: Interval<Nanos>, offset: Interval<Span>) -> Option<Self> {
         let during = self.during.intersect(during)?;
@@ -168,8 +127,7 @@ impl Segment {
             Some(counter.max(self.counter_start).min(self.counter_end))
         };
         let share = during.width().as_f64() / self.during.width().as_f64().max(1.0);
-        let offset_bound_ns = (offset.width().as_f64() / 2.0).ceil();
-        let part = Self {
+        let mut part = Self {
             line: Line {
                 ns_ref: self.line.ns_ref.plus(offset.middle()),
                 ..self.line
@@ -177,12 +135,11 @@ impl Segment {
             counter_start: counter_at(during.min, self.during.min, self.counter_start)?,
             counter_end: counter_at(during.max, self.during.max, self.counter_end)?,
             during,
-            bound_ns: self.bound_ns + offset_bound_ns,
-            tail_bound_ns: self.tail_bound_ns + offset_bound_ns,
-            offset_bound_ns,
+            offset,
             samples: round(self.samples as f64 * share).cast_unsigned(),
             ..*self
         };
-        (part.counter_start < part.counter_end).then_some(part)
+        part.bound_ns += part.offset_bound_ns();
+        (part.counter_start < part.counter_end || during == self.during).then_some(part)
     }
 }

@@ -5,8 +5,16 @@
 //! forwards. What lies between two stretches is refused, since the jump could be on either side of
 //! it.
 
-use super::Segment;
-use crate::base::{Interval, Nanos, Ticks, arithmetic::round, time::MICROSECOND};
+use super::{Segment, Support};
+use crate::base::{Interval, Nanos, Span, Ticks, arithmetic::round, time::MICROSECOND};
+
+/// After a reset, a value can be both before the first stretch and after the last. It belongs to
+/// one of them if it is this many times nearer to that.
+const MUCH_NEARER: i128 = 16;
+/// The sample after a jump is taken to come no more than this many periods late. If there was
+/// a pause anyway, it is taken to be no more than this many times as long as it surely was.
+const LATEST_PERIODS: f64 = 4.0;
+const LONGEST_PER_SHORTEST: f64 = 8.0;
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Axis {
@@ -35,7 +43,6 @@ struct Extent {
 
 #[derive(Clone, Debug)]
 pub struct Stretch {
-    /// Its segments, and the bridges between them.
     pub pieces: Vec<Segment>,
     pub during: Interval<Nanos>,
     extents: [Extent; 2],
@@ -48,28 +55,35 @@ pub struct Place<'a> {
     pub extrapolated: bool,
 }
 
+impl Place<'_> {
+    #[inline]
+    pub fn is_interpolated(&self) -> bool {
+        !self.extrapolated && self.piece.support != Support::Line
+    }
+
+    /// The bound at the counter value that a time placed here came to. Two lines meet only within
+    /// their bounds, so that value may be a little outside the piece and still inside the samples.
+    pub fn bound_near(&self, counter: Ticks) -> f64 {
+        if self.extrapolated || self.piece.bound_growth.is_finite() {
+            self.piece.bound_at(counter)
+        } else {
+            self.piece.bound_ns
+        }
+    }
+}
+
 /// Why a value has no place.
 #[derive(Clone, Copy, Debug)]
 pub enum Ambiguity {
     /// It occurred in both of these.
     Twice([Interval<Nanos>; 2]),
     AtJump,
+    /// It is beyond an end whose samples give no line.
+    PastUnfitted,
 }
 
 impl Stretch {
-    fn new(segments: &[Segment]) -> Self {
-        let mut pieces = vec![segments[0]];
-        for [old, new] in segments.array_windows() {
-            // The bridge leaves the old segment its last counter value.
-            let bridge = Segment {
-                counter_start: old.counter_end.plus(1),
-                ..old.bridge_to(new)
-            };
-            if bridge.counter_start < new.counter_start {
-                pieces.push(bridge);
-            }
-            pieces.push(*new);
-        }
+    fn new(pieces: &[Segment]) -> Self {
         let last = &pieces[pieces.len() - 1];
         let extents = [Axis::Counter, Axis::Time].map(|axis| {
             // Two lines meet only within their bounds, so one may begin a little before the other.
@@ -89,7 +103,7 @@ impl Stretch {
                 min: pieces[0].during.min,
                 max: last.during.max,
             },
-            pieces,
+            pieces: pieces.to_vec(),
             extents,
         }
     }
@@ -105,6 +119,20 @@ impl Stretch {
         (extent.starts[0], extent.end)
     }
 
+    /// `side` is 0 before it and 1 after.
+    fn set_fringe(&mut self, side: usize, ns: f64) {
+        let ns_per_tick = [&self.pieces[0], self.last()][side].line.ns_per_tick();
+        self.extents[Axis::Counter as usize].fringes[side] = round(ns / ns_per_tick).into();
+        self.extents[Axis::Time as usize].fringes[side] = round(ns).into();
+    }
+
+    /// The same, with the fringes.
+    fn reach(&self, axis: Axis) -> (i128, i128) {
+        let ((start, end), [before, after]) =
+            (self.span(axis), self.extents[axis as usize].fringes);
+        (start - before, end + after)
+    }
+
     #[inline]
     fn place(&self, axis: Axis, value: i128, extrapolated: bool) -> Place<'_> {
         let after = self.extents[axis as usize]
@@ -118,37 +146,51 @@ impl Stretch {
     }
 }
 
-/// In the order in which they were recorded. Never empty.
+/// A stretch's place in the order of their reaches along one axis.
+#[derive(Clone, Copy, Debug)]
+struct Ranked {
+    start: i128,
+    /// The highest end of this stretch and those ranked before it.
+    farthest: i128,
+    index: usize,
+}
+
 #[derive(Clone, Debug)]
-pub struct Stretches(pub Vec<Stretch>);
+pub struct Stretches {
+    /// In the order in which they were recorded. Never empty.
+    pub all: Vec<Stretch>,
+    ranked: [Vec<Ranked>; 2],
+}
 
 impl Stretches {
-    pub fn new(segments: &[Segment]) -> Self {
+    /// There must be a piece. `period` is the time between samples.
+    pub fn new(pieces: &[Segment], period: Span) -> Self {
         let joined =
-            |old: &Segment, new: &Segment| new.continues && old.counter_end < new.counter_start;
-        let mut stretches: Vec<Stretch> = segments.chunk_by(joined).map(Stretch::new).collect();
+            |old: &Segment, new: &Segment| new.continues && old.counter_end <= new.counter_start;
+        let mut stretches: Vec<Stretch> = pieces.chunk_by(joined).map(Stretch::new).collect();
         for index in 1..stretches.len() {
             let (old, new) = (*stretches[index - 1].last(), stretches[index].pieces[0]);
-            let ns_per_tick = old.line.ns_per_tick();
-            // A table's times include the step itself, so there the counter tells how long it was.
-            let by_counter = new.counter_start.since(old.counter_end) as f64 * ns_per_tick;
-            let by_clock = new.during.min.since(old.during.max).as_f64();
-            let unsampled_ns = if by_counter > 0.0 {
-                by_counter.min(by_clock)
-            } else {
-                by_clock
-            };
             // The samples at either end are themselves beyond doubt.
-            let reach_ns = (unsampled_ns - MICROSECOND as f64).max(0.0);
-            for (axis, reach) in [
-                (Axis::Counter, reach_ns / ns_per_tick),
-                (Axis::Time, reach_ns),
-            ] {
-                stretches[index - 1].extents[axis as usize].fringes[1] = round(reach).into();
-                stretches[index].extents[axis as usize].fringes[0] = round(reach).into();
+            let mut reach_ns = (unsampled_ns(&old, &new, period) - MICROSECOND as f64).max(0.0);
+            // Unless it is not known when they were taken: a lone one may have been held up, and a
+            // slow counter does not tell.
+            let lone = [old, new].into_iter().filter(|end| end.ticks() == 0.0);
+            reach_ns += lone.map(|end| 2.0 * end.bound_ns).sum::<f64>();
+            if old.line.ns_per_tick() > period.as_f64() / LATEST_PERIODS {
+                reach_ns += 2.0 * old.line.ns_per_tick();
             }
+            stretches[index - 1].set_fringe(1, reach_ns);
+            stretches[index].set_fringe(0, reach_ns);
         }
-        Self(stretches)
+        // A value that is just outside the recording by a line's error may really be inside.
+        let last = stretches.len() - 1;
+        let bounds = [stretches[0].pieces[0], *stretches[last].last()].map(|end| end.bound_ns);
+        stretches[0].set_fringe(0, bounds[0]);
+        stretches[last].set_fringe(1, bounds[1]);
+        Self {
+            ranked: [Axis::Counter, Axis::Time].map(|axis| rank(&stretches, axis)),
+            all: stretches,
+        }
     }
 
     /// The place of `value`, among the stretches that are `eligible`.
@@ -160,7 +202,7 @@ impl Stretches {
         eligible: impl Fn(&Stretch) -> bool,
     ) -> Result<Place<'_>, Ambiguity> {
         // Most recordings have no jump, and most values lie inside them.
-        if let [only] = &self.0[..]
+        if let [only] = &self.all[..]
             && eligible(only)
         {
             let (start, end) = only.span(axis);
@@ -179,36 +221,88 @@ impl Stretches {
         eligible: impl Fn(&Stretch) -> bool,
     ) -> Result<Place<'_>, Ambiguity> {
         let mut found: Option<(&Stretch, bool)> = None;
-        for stretch in self.0.iter().filter(|stretch| eligible(stretch)) {
-            let ((start, end), [before, after]) =
-                (stretch.span(axis), stretch.extents[axis as usize].fringes);
-            if (start - before..=end + after).contains(&value) {
-                let is_sure = (start..=end).contains(&value);
-                if let Some((other, other_is_sure)) = found.replace((stretch, is_sure)) {
-                    let twice = Ambiguity::Twice([other.during, stretch.during]);
-                    return Err(if is_sure || other_is_sure {
-                        twice
-                    } else {
-                        Ambiguity::AtJump
-                    });
-                }
+        let ranked = &self.ranked[axis as usize];
+        let begun = &ranked[..ranked.partition_point(|ranked| ranked.start <= value)];
+        for ranked in begun
+            .iter()
+            .rev()
+            .take_while(|ranked| ranked.farthest >= value)
+        {
+            let stretch = &self.all[ranked.index];
+            if !eligible(stretch) || value > stretch.reach(axis).1 {
+                continue;
+            }
+            let (start, end) = stretch.span(axis);
+            let is_sure = (start..=end).contains(&value);
+            if let Some((other, other_is_sure)) = found.replace((stretch, is_sure)) {
+                let mut both = [other.during, stretch.during];
+                both.sort_by_key(|during| during.min);
+                return Err(if is_sure || other_is_sure {
+                    Ambiguity::Twice(both)
+                } else {
+                    Ambiguity::AtJump
+                });
             }
         }
-        let (first, last) = (&self.0[0], &self.0[self.0.len() - 1]);
-        let is_past = eligible(first) && value < first.span(axis).0;
-        let is_future = eligible(last) && value > last.span(axis).1;
-        match (found, is_past, is_future) {
-            (Some((stretch, true)), ..) => Ok(stretch.place(axis, value, false)),
-            (None, true, true) => Err(Ambiguity::Twice([first.during, last.during])),
-            (None, true, false) => Ok(first.place(axis, value, true)),
-            (None, false, true) => Ok(last.place(axis, value, true)),
-            _ => Err(Ambiguity::AtJump),
+        match found {
+            Some((stretch, true)) => Ok(stretch.place(axis, value, false)),
+            Some((stretch, false)) if !self.is_at_outer_end(stretch, axis, value) => {
+                Err(Ambiguity::AtJump)
+            }
+            _ => self.beyond(axis, value, eligible),
         }
+    }
+
+    fn is_at_outer_end(&self, stretch: &Stretch, axis: Axis, value: i128) -> bool {
+        let (first, last) = self.ends();
+        let end = if value < stretch.span(axis).0 {
+            first
+        } else {
+            last
+        };
+        std::ptr::eq(stretch, end)
+    }
+
+    /// The place of a value that no stretch holds.
+    fn beyond(
+        &self,
+        axis: Axis,
+        value: i128,
+        eligible: impl Fn(&Stretch) -> bool,
+    ) -> Result<Place<'_>, Ambiguity> {
+        let (first, last) = self.ends();
+        let before = Some(first.span(axis).0 - value).filter(|&by| by > 0 && eligible(first));
+        let after = Some(value - last.span(axis).1).filter(|&by| by > 0 && eligible(last));
+        let stretch = match (before, after) {
+            (Some(before), Some(after)) if before * MUCH_NEARER <= after => first,
+            (Some(before), Some(after)) if after * MUCH_NEARER <= before => last,
+            (Some(_), Some(_)) => return Err(Ambiguity::Twice([first.during, last.during])),
+            (Some(_), None) => first,
+            (None, Some(_)) => last,
+            (None, None) => return Err(Ambiguity::AtJump),
+        };
+        let place = stretch.place(axis, value, true);
+        if place.piece.bound_growth.is_infinite() {
+            return Err(Ambiguity::PastUnfitted);
+        }
+        Ok(place)
+    }
+
+    /// The least and the greatest value that was sampled.
+    pub fn span(&self, axis: Axis) -> (i128, i128) {
+        let spans = self.all.iter().map(|stretch| stretch.span(axis));
+        spans.fold((i128::MAX, i128::MIN), |all, span| {
+            (all.0.min(span.0), all.1.max(span.1))
+        })
+    }
+
+    fn ends(&self) -> (&Stretch, &Stretch) {
+        (&self.all[0], &self.all[self.all.len() - 1])
     }
 
     /// Every counter value that has a place, as ascending ranges with one piece each.
     pub fn ranges(&self) -> Vec<CounterRange> {
-        let edges = self.0.iter().flat_map(|stretch| {
+        let edges = self.all.iter().flat_map(|stretch| {
             let Extent {
                 starts,
                 end,
@@ -219,7 +313,15 @@ impl Stretches {
                 .copied()
                 .chain([starts[0] - fringes[0], end + 1, end + fringes[1] + 1])
         });
+        let (first, last) = self.ends();
+        let (start, end) = (first.span(Axis::Counter).0, last.span(Axis::Counter).1);
+        let near = (start - end) / (MUCH_NEARER + 1);
         let mut edges: Vec<u64> = edges
+            .chain(
+                [start - near, end + near + 1]
+                    .into_iter()
+                    .filter(|_| end < start),
+            )
             .filter_map(|edge| edge.try_into().ok())
             .chain([0])
             .collect();
@@ -237,6 +339,36 @@ impl Stretches {
         };
         edges.iter().zip(lasts).filter_map(range).collect()
     }
+}
+
+/// How long may have passed between the samples on either side of a jump. Either the counter or the
+/// clock tells, and it is not known which, except that the sampler seldom pauses just then.
+fn unsampled_ns(old: &Segment, new: &Segment, period: Span) -> f64 {
+    let by_counter = new.counter_start.ticks_since(old.counter_end) * old.line.ns_per_tick();
+    let by_clock = new.during.min.since(old.during.max).as_f64();
+    let (shorter, longer) = (by_counter.min(by_clock), by_counter.max(by_clock));
+    let has_paused = shorter > LATEST_PERIODS * period.as_f64();
+    let is_possible = by_counter < 0.0
+        || longer - shorter <= LATEST_PERIODS * period.as_f64()
+        || (has_paused && longer <= LONGEST_PER_SHORTEST * shorter);
+    if is_possible { longer } else { shorter }
+}
+
+fn rank(stretches: &[Stretch], axis: Axis) -> Vec<Ranked> {
+    let mut ranked = Vec::new();
+    for (index, stretch) in stretches.iter().enumerate() {
+        let (start, farthest) = stretch.reach(axis);
+        ranked.push(Ranked {
+            start,
+            farthest,
+            index,
+        });
+    }
+    ranked.sort_by_key(|ranked| ranked.start);
+    for index in 1..ranked.len() {
+        ranked[index].farthest = ranked[index].farthest.max(ranked[index - 1].farthest);
+    }
+    ranked
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -14,11 +14,7 @@ use crate::{
 
 impl Report {
     pub(crate) fn new(evidence: &Evidence) -> Self {
-        let stability = evidence
-            .clocks
-            .iter()
-            .flat_map(|sampled| stability::of(sampled, evidence))
-            .collect();
+        let stability = evidence.clocks.iter().flat_map(stability::of).collect();
         Self {
             stability,
             plots: Plots::of(evidence),

@@ -1,15 +1,16 @@
 //! Gathers the [`Evidence`], one observation at a time.
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap};
 
 use super::{
     Evidence, Pages, Phase, ProbeOrder, Sampled, Skews, State,
     attendance::Attendance,
     converters, declared, derived,
     envelope::Envelope,
-    fit::{Resolution, SeriesFit},
+    fit::{Detail, Fitted, Resolution, SeriesFit},
     gaps::Gaps,
     kernel_log, note,
+    unseen::UnseenSteering,
 };
 use crate::{
     base::{Clock, Interval, Nanos, Span, Ticks, arithmetic::nearest_congruent},
@@ -25,16 +26,19 @@ const MAX_SERIES: usize = 16;
 /// PTP devices do not state their resolution. The coarsest common ones count in steps of 40 ns.
 const DEVICE_RESOLUTION: Span = Span(64);
 
+/// For a recording whose start is lost: the period of a default run's slower clocks.
+const UNKNOWN_PERIOD: Span = Span::from_millis(10);
+
 #[derive(Clone, Debug)]
 struct Series {
     fit: SeriesFit,
-    phase: Phase,
     envelope: Envelope,
 }
 
 /// Takes observations in the order in which they were recorded.
 #[derive(Clone, Debug, Default)]
 pub struct Analyzer {
+    detail: Detail,
     start: Start,
     latest: Option<Nanos>,
     series: BTreeMap<(Clock, SampleSource), Series>,
@@ -52,12 +56,19 @@ pub struct Analyzer {
 }
 
 impl Analyzer {
+    pub fn new(detail: Detail) -> Self {
+        Self {
+            detail,
+            ..Self::default()
+        }
+    }
+
     pub fn push(&mut self, observation: &Observation) {
         match observation {
             Observation::Start(start) => {
                 self.start = (**start).clone();
                 self.gaps = Gaps::new(start.period_ns);
-                self.start.tick_ns = start.tick_ns.clamp(Span::ZERO, Span::from_secs(10));
+                self.start.tick_ns = start.tick_ns.clamp(Span::ZERO, Span::from_secs(4000));
             }
             Observation::Samples(batch) => self.samples(batch),
             Observation::Poll(poll) => {
@@ -127,39 +138,46 @@ impl Analyzer {
         }
         let resolution = self.resolution(batch.clock);
         let is_main = self.start.is_main(batch.clock, batch.source);
-        let series = self.series.entry(key).or_insert_with(|| Series {
-            fit: SeriesFit::default(),
-            phase: Phase::new(
-                if is_main {
-                    self.start.period_ns
-                } else {
-                    self.start.slow_period_ns
-                },
-                self.start.pace().is_some(),
-            ),
-            envelope: Envelope::default(),
-        });
-        let mask = self.start.wrapping_mask();
-        let weights = series.fit.weigh(&batch.samples, resolution);
-        for (mut sample, weight) in batch.samples.iter().copied().zip(weights) {
-            if batch.clock == Clock::Perf {
-                self.pages.compare(&sample, self.start.tick_ns);
+        let series = self.series.entry(key).or_insert_with(|| {
+            let stated = if is_main {
+                self.start.period_ns
+            } else {
+                self.start.slow_period_ns
+            };
+            let period = if stated > Span::ZERO {
+                stated
+            } else {
+                UNKNOWN_PERIOD
+            };
+            let phase = Phase::new(period, self.start.pace().is_some());
+            Series {
+                fit: SeriesFit::new(period, self.detail, phase),
+                envelope: Envelope::default(),
             }
-            if let Some(mask) = mask {
+        });
+        if batch.clock == Clock::Perf {
+            for sample in &batch.samples {
+                self.pages.compare(sample, self.start.tick_ns);
+            }
+        }
+        let mut samples = Cow::Borrowed(&batch.samples[..]);
+        if let Some(mask) = self.start.wrapping_mask() {
+            for sample in samples.to_mut() {
                 let near = self.unwrapped.unwrap_or(sample.counter);
                 sample.counter = nearest_congruent(sample.counter, near, mask)
                     .try_into()
                     .map_or(sample.counter, Ticks);
                 self.unwrapped = Some(sample.counter);
             }
-            series.fit.push(&sample, weight, resolution);
-            series.phase.push(&sample);
+        }
+        series.fit.push(&samples, resolution);
+        for sample in samples.iter() {
             series
                 .envelope
-                .push(&sample, || series.fit.rough_ns_per_tick(sample.cpu));
+                .push(sample, || series.fit.rough_ns_per_tick(sample.cpu));
             if is_main {
                 self.gaps.push(sample.at);
-                self.attendance.push(&sample);
+                self.attendance.push(sample);
             }
         }
         if let Some(last) = batch
@@ -173,23 +191,8 @@ impl Analyzer {
 
     /// `damage` says what is wrong with the file that the observations came from.
     pub fn finish(self, damage: Option<String>) -> Evidence {
-        let mut clocks = Vec::new();
-        let mut witness = None;
         let mut skews = Skews::from_syncs(&self.syncs);
-        for ((clock, source), series) in self.series {
-            let fitted = series.fit.finish(clock, skews.any_proven());
-            if clock == Clock::Monotonic && !self.start.is_main(clock, source) {
-                witness = Some(fitted);
-            } else {
-                clocks.push(Sampled {
-                    clock,
-                    source,
-                    fitted,
-                    phase: series.phase,
-                    bands: series.envelope.finish(),
-                });
-            }
-        }
+        let (clocks, witness) = finish_fits(self.series, &self.start, skews.any_proven());
         let mut models: Vec<ClockModel> = clocks
             .iter()
             .flat_map(|sampled| sampled.fitted.models.clone())
@@ -197,7 +200,10 @@ impl Analyzer {
         models.extend(derived::models(&models, &self.state));
         models.sort_by_key(|model| (model.clock, model.cpu));
         if skews.by_cpu.is_empty() && !self.start.has_kernel_state() {
-            skews = Skews::from_models(&models);
+            skews = clocks
+                .first()
+                .map(|main| Skews::from_fits(&main.fitted))
+                .unwrap_or_default();
         }
         let mut evidence = Evidence {
             boot: converters::identify_boot(&self.start, &self.state, &models),
@@ -226,4 +232,40 @@ impl Analyzer {
         evidence.declared = declared::choose(&evidence);
         evidence
     }
+}
+
+/// The sampled clocks, and the witness if there is one.
+fn finish_fits(
+    series: BTreeMap<(Clock, SampleSource), Series>,
+    start: &Start,
+    is_skewed: bool,
+) -> (Vec<Sampled>, Option<Fitted>) {
+    // RAW tells which of MONOTONIC's jumps were slews, so it goes first.
+    let mut series: Vec<_> = series.into_iter().collect();
+    series.sort_by_key(|((clock, _), _)| *clock != Clock::MonotonicRaw);
+    let (mut clocks, mut witness) = (Vec::<Sampled>::new(), None);
+    for ((clock, source), series) in series {
+        let raw = clocks
+            .first()
+            .filter(|first| first.clock == Clock::MonotonicRaw);
+        let steering = UnseenSteering {
+            clock,
+            raw: raw.map(|raw| &raw.fitted),
+        };
+        let fitted = (series.fit).finish(clock, is_skewed, &|during, is_hole| {
+            steering.during(during, is_hole)
+        });
+        if clock == Clock::Monotonic && !start.is_main(clock, source) {
+            witness = Some(fitted);
+        } else {
+            clocks.push(Sampled {
+                clock,
+                source,
+                fitted,
+                bands: series.envelope.finish(),
+            });
+        }
+    }
+    clocks.sort_by_key(|sampled| (sampled.clock, sampled.source));
+    (clocks, witness)
 }

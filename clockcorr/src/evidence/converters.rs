@@ -1,11 +1,14 @@
 //! The fitted clocks as converters, and as links between the clocks of one boot.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::{
+    borrow::Cow,
+    hash::{DefaultHasher, Hash, Hasher},
+};
 
-use super::{Evidence, State};
+use super::{Evidence, Sampled, State, derived};
 use crate::{
-    base::{Clock, identity::Boot},
-    conversion::{ClockModel, Converter, Graph, Route, RouteError},
+    base::{Clock, Span, identity::Boot},
+    conversion::{ClockModel, Converter, Graph, Route, RouteError, Stretches},
     recording::observation::Start,
 };
 
@@ -39,12 +42,11 @@ impl Evidence {
 
     /// Converts between `clock` and the counter of `cpu`.
     pub fn converter(&self, clock: Clock, cpu: Option<u16>) -> Result<Converter, RouteError> {
-        let Some(first) = self.model(clock) else {
-            return Err(RouteError::NoModel {
-                clock,
-                available: self.modelled_clocks(),
-            });
+        let no_model = || RouteError::NoModel {
+            clock,
+            available: self.modelled_clocks(),
         };
+        let first = self.model(clock).ok_or_else(no_model)?;
         let cpus = self.cpus_to_choose_from(clock);
         let model = match cpu {
             _ if cpus.is_empty() => Some(first),
@@ -52,12 +54,34 @@ impl Evidence {
             _ => None,
         };
         let model = model.ok_or(RouteError::CpusOutOfStep { clock, cpus })?;
-        Ok(Converter::new(
-            &self.boot,
-            model,
-            self.start.counter_mask(),
-            self.start.at,
-        ))
+        let pieces = if self.sampled(clock).is_some() {
+            Cow::Borrowed(&model.pieces[..])
+        } else {
+            let monotonic = self.model_on(Clock::Monotonic, model.cpu.unwrap_or(0));
+            let pieces = monotonic.map_or(&[][..], |monotonic| &monotonic.pieces);
+            Cow::Owned(derived::shifted(pieces, clock, &self.state))
+        };
+        if pieces.is_empty() {
+            return Err(no_model());
+        }
+        let fitted = self
+            .sampled(clock)
+            .or(self.main())
+            .map(|sampled| &sampled.fitted);
+        let stretches = Stretches::new(&pieces, fitted.map_or(Span::ZERO, |fitted| fitted.period));
+        let modulus = self.start.counter_modulus();
+        let converter = Converter::new(self.boot.clock(clock), stretches, modulus, self.start.at);
+        Ok(if self.can_bound() {
+            converter
+        } else {
+            converter.without_bounds()
+        })
+    }
+
+    /// False for a table of so few bare times that nothing shows how good they are.
+    pub fn can_bound(&self) -> bool {
+        let is_enough = |main: &Sampled| main.fitted.samples >= Start::FEWEST_BARE_ROWS as u64;
+        !self.start.estimated_brackets || self.main().is_some_and(is_enough)
     }
 
     /// A converter for each clock that has one on the first CPU.

@@ -45,7 +45,7 @@ pub fn choose(evidence: &Evidence) -> Option<Declared> {
             "pvclock",
         ),
     ];
-    let plausible = |hz: &f64| (1.0..1e15).contains(hz);
+    let plausible = |hz: &f64| (2.5e-4..1e15).contains(hz);
     let hardware = evidence
         .start
         .host

@@ -1,10 +1,12 @@
 //! BOOTTIME, REALTIME and TAI. The kernel computes each as MONOTONIC plus an offset, and so does
 //! this.
 
+use std::sync::Arc;
+
 use super::State;
 use crate::{
     base::{Clock, Interval, Nanos},
-    conversion::ClockModel,
+    conversion::{ClockModel, Segment},
 };
 
 pub fn models(sampled: &[ClockModel], state: &State) -> Vec<ClockModel> {
@@ -13,41 +15,47 @@ pub fn models(sampled: &[ClockModel], state: &State) -> Vec<ClockModel> {
         .iter()
         .filter(|model| model.clock == Clock::Monotonic)
     {
-        for (clock, history) in state.offsets() {
-            let mut segments = Vec::new();
-            for (index, held) in history.0.iter().enumerate() {
-                // Between the polls on either side of a step, neither offset can be vouched for.
-                let during = Interval {
-                    min: if index == 0 {
-                        Nanos::MIN
-                    } else {
-                        held.seen.min
-                    },
-                    max: if index + 1 == history.0.len() {
-                        Nanos::MAX
-                    } else {
-                        held.seen.max
-                    },
-                };
-                let first = segments.len();
-                segments.extend(
-                    monotonic
-                        .segments
-                        .iter()
-                        .filter_map(|segment| segment.shifted_part(during, held.value)),
-                );
-                if let Some(after_step) = segments.get_mut(first) {
-                    after_step.continues = false;
-                }
-            }
+        for (clock, _) in state.offsets() {
+            let segments = shifted(&monotonic.segments, clock, state);
             if !segments.is_empty() {
                 models.push(ClockModel {
                     clock,
                     cpu: monotonic.cpu,
                     segments,
+                    pieces: Arc::default(),
                 });
             }
         }
     }
     models
+}
+
+/// Segments of MONOTONIC as those of `clock`.
+pub fn shifted(monotonic: &[Segment], clock: Clock, state: &State) -> Vec<Segment> {
+    let Some((_, history)) = state.offsets().into_iter().find(|(own, _)| *own == clock) else {
+        return Vec::new();
+    };
+    let mut segments = Vec::new();
+    for (index, held) in history.0.iter().enumerate() {
+        // Between the polls on either side of a step, neither offset can be vouched for.
+        let during = Interval {
+            min: if index == 0 {
+                Nanos::MIN
+            } else {
+                held.seen.min
+            },
+            max: if index + 1 == history.0.len() {
+                Nanos::MAX
+            } else {
+                held.seen.max
+            },
+        };
+        let first = segments.len();
+        let parts = monotonic.iter();
+        segments.extend(parts.filter_map(|segment| segment.shifted_part(during, held.value)));
+        if let Some(after_step) = segments.get_mut(first) {
+            after_step.continues = false;
+        }
+    }
+    segments
 }

@@ -1,4 +1,4 @@
-//! Observations to [`Evidence`], in one pass and bounded memory. Nothing here touches the machine,
+//! Observations to [`Evidence`], in one pass. Nothing here touches the machine,
 //! so a live run, a replay and a simulation get the same answer.
 
 mod analyzer;
@@ -12,14 +12,15 @@ pub mod fit;
 mod gaps;
 mod kernel_log;
 mod pages;
-mod phase;
+pub mod phase;
 mod skew;
 mod state;
 mod steering;
+mod unseen;
 
 use std::{collections::BTreeMap, io::Read};
 
-use self::fit::Fitted;
+use self::fit::{Detail, Fitted};
 pub use self::{
     analyzer::Analyzer,
     clocksource::Oscillator,
@@ -88,7 +89,6 @@ pub struct Sampled {
     pub clock: Clock,
     pub source: SampleSource,
     pub fitted: Fitted,
-    pub phase: Phase,
     pub bands: Vec<Band>,
 }
 
@@ -117,8 +117,12 @@ impl ProbeOrder {
 
 impl Evidence {
     /// Analyses a recording or a pairs table.
-    pub fn read(source: impl Read, options: &TableOptions) -> Result<Self, ReadError> {
-        let mut analyzer = Analyzer::default();
+    pub fn read(
+        source: impl Read,
+        options: &TableOptions,
+        detail: Detail,
+    ) -> Result<Self, ReadError> {
+        let mut analyzer = Analyzer::new(detail);
         let damage = input::read(source, options, |observation| analyzer.push(&observation))?;
         Ok(analyzer.finish(damage))
     }

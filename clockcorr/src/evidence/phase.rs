@@ -1,68 +1,207 @@
-//! One CPU's samples on an even grid, for the stability statistics.
+//! One CPU's samples as a phase series on an even grid, for the stability statistics.
+//!
+//! The series is kept at every power of ten of the grid's step, for as long as each fits in memory.
+//! Those that have outgrown it still add up their shortest taus as the samples pass.
 
-use crate::{
-    base::{Span, arithmetic::round},
-    recording::observation::Sample,
-};
+use crate::base::{Nanos, Span, Ticks, arithmetic::round};
 
-/// A full grid is decimated tenfold, which keeps the taus at 1, 2 and 5 times a power of ten.
-const MAX_SLOTS: usize = 20_000;
-const DECIMATION: usize = 10;
+const MAX_SLOTS: i64 = 20_000;
+const DECIMATION: i64 = 10;
+/// The taus that each level adds up, in its own steps.
+pub const SHORT_TAUS: [usize; 3] = [1, 2, 5];
+const LONGEST_LAG: usize = 5;
+/// Enough for a second difference at the longest of them.
+const RECENT: usize = 16;
+
+/// The phase at a grid point, in nanoseconds.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Point {
+    pub slot: i64,
+    /// Goes up at each jump. Phases of different stretches have nothing to do with each other.
+    pub stretch: u32,
+    pub ns: f64,
+}
+
+/// The series at one step.
+#[derive(Clone, Debug)]
+pub struct Level {
+    /// The whole series, unless it has outgrown [`MAX_SLOTS`].
+    pub points: Option<Vec<Point>>,
+    recent: [Option<Point>; RECENT],
+    /// For each of [`SHORT_TAUS`], the sum of the squared second differences and their number.
+    pub squares: [(f64, usize); SHORT_TAUS.len()],
+    /// For each lag from one, the least and the greatest change of phase.
+    pub changes: [(f64, f64); LONGEST_LAG],
+}
+
+impl Level {
+    fn new() -> Self {
+        Self {
+            points: Some(Vec::new()),
+            recent: [None; RECENT],
+            squares: Default::default(),
+            changes: [(f64::INFINITY, f64::NEG_INFINITY); LONGEST_LAG],
+        }
+    }
+
+    fn push(&mut self, point: Point) {
+        self.points.take_if(|_| point.slot >= MAX_SLOTS);
+        if let Some(points) = &mut self.points {
+            points.push(point);
+        }
+        let place = usize::try_from(point.slot).unwrap_or(0);
+        let back = |lag: usize| {
+            let earlier = self.recent[place.checked_sub(lag)? % RECENT]?;
+            let is_that = usize::try_from(point.slot - earlier.slot) == Ok(lag);
+            (is_that && earlier.stretch == point.stretch).then_some(earlier.ns)
+        };
+        for (lag, (least, greatest)) in (1..).zip(&mut self.changes) {
+            if let Some(earlier) = back(lag) {
+                *least = least.min(point.ns - earlier);
+                *greatest = greatest.max(point.ns - earlier);
+            }
+        }
+        for (lag, (sum, terms)) in SHORT_TAUS.into_iter().zip(&mut self.squares) {
+            if let Some((middle, first)) = back(lag).zip(back(2 * lag)) {
+                *sum += (point.ns - 2.0 * middle + first).powi(2);
+                *terms += 1;
+            }
+        }
+        self.recent[place % RECENT] = Some(point);
+    }
+}
+
+/// A bracket's middle.
+#[derive(Clone, Copy, Debug)]
+pub struct Middle {
+    pub at: Nanos,
+    pub counter: Ticks,
+    pub low: Nanos,
+    pub half_width: f64,
+}
+
+/// The sample nearest to a grid point so far.
+#[derive(Clone, Copy, Debug)]
+struct Candidate {
+    slot: i64,
+    /// From it to the grid point.
+    offset_ns: i64,
+    middle: Middle,
+}
 
 #[derive(Clone, Debug)]
 pub struct Phase {
-    /// The narrowest sample nearest to each grid point.
-    pub slots: Vec<Option<Sample>>,
     pub step_ns: i64,
-    /// The step before any decimation.
-    pub first_step_ns: i64,
-    origin: Option<Sample>,
+    /// From the finest. The last has its whole series.
+    pub levels: Vec<Level>,
+    origin: Option<Nanos>,
+    candidate: Option<Candidate>,
+    /// Phase is measured against this rate. No statistic depends on it.
+    base_rate: Option<f64>,
+    /// The last sample that gave a point, and its own phase.
+    last: Option<(Middle, f64)>,
+    local_rate: Option<f64>,
+    stretch: u32,
 }
 
 impl Phase {
     pub fn new(period: Span, is_paced: bool) -> Self {
-        let period_ns = period.0.max(1);
-        // A table sets its own pace. A live sampler jitters, so a round step loses nothing.
-        let step_ns = if is_paced {
-            round(10f64.powf((period_ns as f64).log10().ceil()))
-        } else {
-            period_ns
-        };
+        let period_ns = period.0.max(1) as f64;
+        // A live sampler jitters, so a round step loses nothing. A table sets its own pace.
+        let unit = 10f64.powf(period_ns.log10().ceil() - if is_paced { 0.0 } else { 4.0 });
+        let step_ns = round((period_ns / unit).round().max(1.0) * unit).max(1);
         Self {
-            slots: Vec::new(),
             step_ns,
-            first_step_ns: step_ns,
+            levels: vec![Level::new()],
             origin: None,
+            candidate: None,
+            base_rate: None,
+            last: None,
+            local_rate: None,
+            stretch: 0,
         }
     }
 
+    /// `rate` gives the clock's present nanoseconds per tick.
     #[inline]
-    pub fn push(&mut self, sample: &Sample) {
-        let origin = self.origin.get_or_insert(*sample);
-        if sample.cpu != origin.cpu {
-            return;
+    pub fn push(&mut self, middle: Middle, rate: impl FnOnce() -> Option<f64>) {
+        let elapsed_ns = middle.at.since(*self.origin.get_or_insert(middle.at)).0;
+        let slot = elapsed_ns.saturating_add(self.step_ns / 2) / self.step_ns;
+        let new = Candidate {
+            slot,
+            offset_ns: (slot * self.step_ns).saturating_sub(elapsed_ns),
+            middle,
+        };
+        match self.candidate {
+            Some(old) if old.slot > slot => return,
+            Some(old) if old.slot == slot && old.offset_ns.abs() <= new.offset_ns.abs() => return,
+            Some(old) if old.slot < slot => {
+                let rate = rate();
+                self.base_rate = self.base_rate.or(rate);
+                self.local_rate = self.local_rate.or(rate);
+                self.place(old);
+                self.local_rate = rate;
+            }
+            _ => {}
         }
-        let elapsed_ns = sample
-            .at
-            .since(origin.at)
-            .0
-            .saturating_add(self.first_step_ns / 2);
-        let Ok(mut slot) = usize::try_from(elapsed_ns / self.step_ns) else {
+        self.candidate = Some(new);
+    }
+
+    /// The clock jumps after the samples so far, or they were the last.
+    pub fn end_stretch(&mut self) {
+        if let Some(candidate) = self.candidate.take() {
+            self.place(candidate);
+        }
+        (self.last, self.local_rate) = (None, None);
+        self.stretch += 1;
+    }
+
+    /// Carries a sample's phase to its grid point, along the clock's rate at the time.
+    fn place(&mut self, candidate: Candidate) {
+        let Some((base_rate, local_rate)) = self.base_rate.zip(self.local_rate) else {
             return;
         };
-        while slot >= MAX_SLOTS {
-            self.slots = self.slots.iter().copied().step_by(DECIMATION).collect();
-            self.step_ns = self.step_ns.saturating_mul(10);
-            slot /= DECIMATION;
-        }
-        // Decimation drops the samples between grid points; it does not pick the best of them.
-        if elapsed_ns % self.step_ns >= self.first_step_ns {
+        let new = candidate.middle;
+        let own_ns = self.last.map_or(0.0, |(old, old_ns)| {
+            let elapsed_ns = new.low.since(old.low).as_f64() + new.half_width - old.half_width;
+            let ticks = new.counter.0.wrapping_sub(old.counter.0).cast_signed();
+            old_ns + elapsed_ns - ticks as f64 * base_rate
+        });
+        self.last = Some((new, own_ns));
+        let mut point = Point {
+            slot: candidate.slot,
+            stretch: self.stretch,
+            ns: own_ns + candidate.offset_ns as f64 * (1.0 - base_rate / local_rate),
+        };
+        if !point.ns.is_finite() || point.slot < 0 {
             return;
         }
-        self.slots.resize(self.slots.len().max(slot + 1), None);
-        let width = |sample: &Sample| sample.after.since(sample.before);
-        if self.slots[slot].is_none_or(|held| width(sample) < width(&held)) {
-            self.slots[slot] = Some(*sample);
+        self.make_room(point.slot);
+        for level in &mut self.levels {
+            level.push(point);
+            if point.slot % DECIMATION != 0 {
+                break;
+            }
+            point.slot /= DECIMATION;
+        }
+    }
+
+    /// Adds coarser levels until the last can hold this slot of the first.
+    fn make_room(&mut self, slot: i64) {
+        let mut slot = self.levels[1..]
+            .iter()
+            .fold(slot, |slot, _| slot / DECIMATION);
+        while slot >= MAX_SLOTS {
+            let mut coarser = Level::new();
+            let finer = self.levels.last_mut().and_then(|level| level.points.take());
+            for mut point in finer.into_iter().flatten() {
+                if point.slot % DECIMATION == 0 {
+                    point.slot /= DECIMATION;
+                    coarser.push(point);
+                }
+            }
+            self.levels.push(coarser);
+            slot /= DECIMATION;
         }
     }
 }

@@ -3,9 +3,9 @@
 
 use std::collections::BTreeMap;
 
+use super::fit::Fitted;
 use crate::{
-    base::{Interval, TickSpan, Ticks, arithmetic::round},
-    conversion::ClockModel,
+    base::{Interval, TickSpan},
     recording::observation::CpuSync,
 };
 
@@ -89,33 +89,23 @@ impl Skews {
 
     /// A table has no such comparisons, but CPUs that need different lines for its one clock are
     /// out of step.
-    pub fn from_models(models: &[ClockModel]) -> Self {
-        let Some((first, others)) = models.split_first() else {
-            return Self::default();
+    pub fn from_fits(fitted: &Fitted) -> Self {
+        let combined = |(cpu, offsets): &(u16, Vec<Interval<TickSpan>>)| {
+            let mut skew = Skew::measured(*offsets.first()?);
+            for &ticks in offsets {
+                skew.combine(Skew::measured(ticks));
+            }
+            Some((*cpu, skew))
         };
-        let by_cpu = others
-            .iter()
-            .filter_map(|model| Some((model.cpu?, between_models(model, first)?)));
         Self {
-            reference: first.cpu.unwrap_or(0),
-            by_cpu: by_cpu.collect(),
+            reference: fitted
+                .models
+                .first()
+                .and_then(|model| model.cpu)
+                .unwrap_or(0),
+            by_cpu: fitted.cpu_offsets.iter().filter_map(combined).collect(),
         }
     }
-}
-
-/// The two counters at the time of the middle of `model`'s longest segment.
-fn between_models(model: &ClockModel, reference: &ClockModel) -> Option<Skew> {
-    let own = model.longest();
-    let reference = reference.longest();
-    let time = own.line.time(own.middle());
-    let theirs = Ticks(reference.line.counter(time)?.try_into().ok()?);
-    let ahead = TickSpan(own.middle().since(theirs).try_into().ok()?);
-    let bound_ns = own.bound_ns + reference.bound_at(theirs);
-    let bound = TickSpan(round((bound_ns / own.line.ns_per_tick()).ceil()));
-    Some(Skew {
-        ticks: Interval::exactly(ahead).widen(bound),
-        has_changed: false,
-    })
 }
 
 #[cfg(test)]

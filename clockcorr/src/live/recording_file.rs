@@ -9,7 +9,7 @@ use std::{
 use anyhow::Result;
 
 use crate::{
-    evidence::Analyzer,
+    evidence::{Analyzer, fit::Detail},
     recording::{mcap::Writer, observation::Observation},
 };
 
@@ -57,7 +57,7 @@ impl RecordingFile {
         mut self,
         polls: impl Iterator<Item = Vec<Observation>>,
     ) -> (Analyzer, io::Result<()>) {
-        let mut analyzer = Analyzer::default();
+        let mut analyzer = Analyzer::new(Detail::Summary);
         for observations in polls {
             let written = self.write(&observations);
             analyzer.extend(&observations);

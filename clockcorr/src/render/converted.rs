@@ -55,8 +55,12 @@ pub fn json(
     let bound = serde_json::json!(routed.bound_ns);
     write!(
         text,
-        r#"","bound_ns":{bound},"extrapolated":{}}}"#,
+        r#"","bound_ns":{bound},"extrapolated":{}"#,
         routed.extrapolated
     )?;
+    if routed.interpolated {
+        text.extend_from_slice(br#","interpolated":true"#);
+    }
+    text.push(b'}');
     Ok(())
 }

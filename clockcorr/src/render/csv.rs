@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use crate::{
     base::Clock,
-    evidence::Analyzer,
+    evidence::{Analyzer, fit::Detail},
     recording::{
         observation::{Batch, Observation, SampleSource, Start},
         pairs::TableWriter,
@@ -25,7 +25,7 @@ impl<W: Write> SampleExport<W> {
             clock,
             table: TableWriter::new(sink),
             start: Start::default(),
-            analyzer: Analyzer::default(),
+            analyzer: Analyzer::new(Detail::Summary),
         }
     }
 

@@ -118,8 +118,7 @@ pub fn write(
         let during = piece.during;
         converters
             .iter()
-            .flat_map(Converter::pieces)
-            .filter(move |other| other.during.overlaps(during))
+            .flat_map(move |converter| converter.pieces_during(during))
     };
     // How far the clocks move apart in a piece.
     let divergence_ns = |piece: &Segment| {

@@ -4,7 +4,7 @@ use super::{Advice, Outcome, Root};
 use crate::{
     base::{Clock, Span, time::MICROSECOND, units},
     diagnosis::report::{Explanation, Incident, IncidentKind, Severity},
-    evidence::{Evidence, LogMeaning},
+    evidence::{Evidence, LogMeaning, fit::Change},
 };
 
 /// A hypervisor that refreshes its guest's clock can move it by a few microseconds.
@@ -62,7 +62,10 @@ fn jumps(evidence: &Evidence, incidents: &[Incident], outcome: &mut Outcome) {
         } else {
             Severity::Fail
         };
-        let (cause, next_step) = if jump.kind == IncidentKind::Step {
+        let wrap = wrap_advice(evidence).filter(|_| is_table);
+        let (cause, next_step) = if let Some(advice) = &wrap {
+            ("The counter wrapped.", advice.as_str())
+        } else if jump.kind == IncidentKind::Step {
             (
                 "A clock that nothing may set has jumped: its clocksource misbehaved.",
                 "See the kernel log, and try another clocksource.",
@@ -70,7 +73,8 @@ fn jumps(evidence: &Evidence, incidents: &[Incident], outcome: &mut Outcome) {
         } else if is_table {
             (
                 "The counter was reset or stopped, or it wrapped.",
-                "If it is narrower than 64 bits, give its width with --counter-bits.",
+                "If it wraps, give its width with --counter-bits, or the value with \
+ --counter-wrap.",
             )
         } else {
             (
@@ -91,6 +95,41 @@ fn jumps(evidence: &Evidence, incidents: &[Incident], outcome: &mut Outcome) {
             },
         );
     }
+}
+
+/// If every jump takes the counter back by one round number, the option that undoes them.
+fn wrap_advice(evidence: &Evidence) -> Option<String> {
+    const SIGNIFICANT_DIGITS: f64 = 3.0;
+    let main = evidence.main()?;
+    let segments = &main.fitted.models.first()?.segments;
+    let highest = segments.iter().map(|segment| segment.counter_end).max()?;
+    let longest = evidence.longest(main.clock)?;
+    let unsure_ns =
+        4.0 * longest.bound_ns + longest.rate_bound_ppb() * main.fitted.period.as_secs_f64();
+    let unsure = unsure_ns / longest.line.ns_per_tick();
+    let lost = main
+        .fitted
+        .breaks
+        .iter()
+        .filter_map(|found| match found.change {
+            Change::Jump { ticks, .. } => Some(ticks),
+            _ => None,
+        });
+    let first = lost
+        .clone()
+        .next()
+        .filter(|&ticks| ticks > 100.0 * unsure)?;
+    let place = 10f64.powf(first.log10().ceil() - SIGNIFICANT_DIGITS);
+    let fits = |wrap: f64| {
+        wrap > highest.0 as f64 && lost.clone().all(|ticks| (ticks - wrap).abs() <= unsure)
+    };
+    let (bits, decimal) = (first.log2().round(), (first / place).round() * place);
+    let option = if fits(bits.exp2()) {
+        format!("--counter-bits {bits}")
+    } else {
+        fits(decimal).then(|| format!("--counter-wrap {decimal:.0}"))?
+    };
+    Some(format!("Give {option}."))
 }
 
 /// Notes what is no fault, and still affects timestamps.

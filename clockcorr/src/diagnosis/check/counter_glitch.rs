@@ -84,20 +84,24 @@ fn lone_reads(evidence: &Evidence, have_known_cause: bool, outcome: &mut Outcome
     let outliers = evidence
         .main()
         .map_or(&[][..], |main| &main.fitted.outliers);
-    for (cpu, outlier) in outliers.iter().take(LISTED) {
+    for outlier in outliers.iter().take(LISTED) {
         let (at, miss) = (
             units::ns(evidence.elapsed(outlier.at)),
             units::signed(&units::span(-outlier.miss_ns)),
         );
         outcome.detail(format!(
-            "at {at} CPU {cpu} read {:#x}, {miss} off the line; it was left out of the fit",
-            outlier.counter.0
+            "at {at} CPU {} read {:#x}, {miss} off the line; it was left out of the fit",
+            outlier.cpu, outlier.counter.0
         ));
+    }
+    let glitches = evidence.main().map_or(0, |main| main.fitted.glitches);
+    if glitches > LISTED as u64 {
+        outcome.detail(format!("{} such reads in all", units::count(glitches)));
     }
     let worst = outliers
         .iter()
-        .max_by(|a, b| a.1.miss_ns.abs().total_cmp(&b.1.miss_ns.abs()));
-    if let Some((cpu, outlier)) = worst.filter(|_| !have_known_cause) {
+        .max_by(|a, b| a.miss_ns.abs().total_cmp(&b.miss_ns.abs()));
+    if let Some(outlier) = worst.filter(|_| !have_known_cause) {
         let miss = units::span(outlier.miss_ns.abs());
         // Without brackets, a late timestamp cannot be told from a bad read.
         let (severity, cause) = if evidence.start.estimated_brackets {
@@ -119,8 +123,8 @@ fn lone_reads(evidence: &Evidence, have_known_cause: bool, outcome: &mut Outcome
             format!("a lone read was {miss} off"),
             Advice {
                 evidence: format!(
-                    "CPU {cpu} read {:#x}, {miss} off the line that its neighbours follow.",
-                    outlier.counter.0
+                    "CPU {} read {:#x}, {miss} off the line that its neighbours follow.",
+                    outlier.cpu, outlier.counter.0
                 ),
                 cause,
                 next_step: NEXT_STEP,

@@ -55,6 +55,20 @@ pub fn check(evidence: &Evidence, cpus: &[CpuOffset]) -> Outcome {
     }
 
     worst_skew(evidence, cpus, &mut outcome);
+    let has_own_lines = evidence.models.iter().any(|model| model.cpu.is_some());
+    if has_own_lines && !evidence.start.has_kernel_state() && !evidence.skews.any_proven() {
+        outcome.find(
+            Severity::Warn,
+            Root::Skew,
+            "no one line serves all CPUs",
+            Advice {
+                evidence: "The CPUs' rows do not lie on one line, so each CPU has a model."
+                    .to_owned(),
+                cause: "Their counters may be out of step, by less than their own rows can prove.",
+                next_step: "Sample every CPU all the time, as `clockcorr record` does.",
+            },
+        );
+    }
     outcome
 }
 

@@ -5,7 +5,7 @@ use crate::{base::units, diagnosis::report::Severity, evidence::Evidence};
 
 /// With fewer, the regression has too few blocks and a single bad read weighs too much.
 const FEWEST_SAMPLES: u64 = 16;
-/// Slews and bad reads cost a few samples. Past this share, the line is not a fair account.
+/// Jumps and bad reads cost a few samples. Past this share, the model is not a fair account.
 const MOST_REJECTED: f64 = 0.1;
 /// Ten times the slowest clocksource under emulation. A wider bound hides most faults.
 const WIDEST_BRACKET_NS: u64 = 200_000;
@@ -13,6 +13,7 @@ const WIDEST_BRACKET_NS: u64 = 200_000;
 pub fn check(evidence: &Evidence) -> Outcome {
     let fitted = evidence.main().map(|main| &main.fitted);
     let (samples, rejected) = fitted.map_or((0, 0), |fitted| (fitted.samples, fitted.rejected));
+    let unfit = rejected + fitted.map_or(0, |fitted| fitted.erratic);
     let width = |percent| {
         fitted
             .and_then(|fitted| fitted.widths.percentile(percent))
@@ -63,10 +64,10 @@ pub fn check(evidence: &Evidence) -> Outcome {
             "The input is very short.",
             more,
         );
-    } else if rejected as f64 > MOST_REJECTED * samples as f64 {
+    } else if unfit as f64 > MOST_REJECTED * samples as f64 {
         let summary = format!(
             "{} of {} samples fit no line",
-            units::count(rejected),
+            units::count(unfit.min(samples)),
             units::count(samples)
         );
         warn(

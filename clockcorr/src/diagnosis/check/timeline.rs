@@ -16,8 +16,6 @@ use crate::{
 
 /// Changing the clocksource loses the moment between reading the old one and the new.
 const LARGEST_SWITCH_LOSS_NS: f64 = 10.0 * MILLISECOND as f64;
-/// `tick` lets a daemon steer by up to a tenth.
-const HARDEST_STEERING: f64 = 0.1;
 /// An unstable `sched_clock` is corrected at every tick. Past this many, a side clock's breaks are
 /// one event.
 const SIDE_BREAKS_LISTED: usize = 4;
@@ -39,7 +37,7 @@ pub fn incidents(evidence: &Evidence) -> Vec<Incident> {
         main.fitted
             .breaks
             .iter()
-            .for_each(|found| timeline.main_break(main.clock, found));
+            .for_each(|found| timeline.main_break(main, found));
         for sampled in others {
             timeline.side_breaks(sampled);
         }
@@ -191,7 +189,8 @@ impl Timeline<'_> {
         (incident.size_ppb, incident.clock, incident.count) = (Some(ppb), Some(clock), count);
     }
 
-    fn main_break(&mut self, clock: Clock, found: &Break) {
+    fn main_break(&mut self, main: &Sampled, found: &Break) {
+        let (clock, spacing_ns) = (main.clock, main.fitted.period.as_f64());
         let (earliest_ns, latest_ns) = (
             self.evidence.elapsed(found.during.min),
             self.evidence.elapsed(found.during.max),
@@ -199,10 +198,12 @@ impl Timeline<'_> {
         let (causes, is_jump): (&[IncidentKind], _) = match found.change {
             Change::Slew { count: 1, .. } => (&[IncidentKind::Clocksource], false),
             Change::Slew { .. } => (&[], false),
-            Change::Jump { ns, .. } if ns.abs() < LARGEST_SWITCH_LOSS_NS => {
+            Change::Jump { ns, .. } | Change::BriefSlew { ns }
+                if ns.abs() < LARGEST_SWITCH_LOSS_NS =>
+            {
                 (&[IncidentKind::Suspend, IncidentKind::Clocksource], true)
             }
-            Change::Jump { .. } => (&[IncidentKind::Suspend], true),
+            Change::Jump { .. } | Change::BriefSlew { .. } => (&[IncidentKind::Suspend], true),
         };
         if let Some(cause) = self.overlapping(causes, found.during) {
             // Samples are closer together than polls, so they place the event better.
@@ -212,7 +213,7 @@ impl Timeline<'_> {
             );
             match found.change {
                 Change::Slew { ppb, .. } => cause.size_ppb = Some(ppb),
-                Change::Jump { ns, .. } => {
+                Change::Jump { ns, .. } | Change::BriefSlew { ns } => {
                     cause.size_ns = cause.size_ns.or(is_jump.then_some(Span::rounded(ns)));
                 }
             }
@@ -220,16 +221,11 @@ impl Timeline<'_> {
         }
         match found.change {
             Change::Slew { ppb, count } => self.slew(clock, found.during, ppb, count),
-            Change::Jump { ns, .. } if self.is_brief_slew(clock, found, ns) => {
-                let summary = format!("a brief slew moved {clock} by {}", signed(&units::span(ns)));
-                let incident = self.add(IncidentKind::Slew, found.during, summary);
-                (incident.size_ns, incident.clock) = (Some(Span::rounded(ns)), Some(clock));
-            }
+            Change::BriefSlew { ns } => self.brief_slew(clock, found.during, ns),
             Change::Jump {
                 ns,
                 ticks,
                 clock_step_ns,
-                spacing_ns,
             } => {
                 // Whichever of the two kept the sampler's pace across the jump is the sound one.
                 let counter_kept_pace =
@@ -251,16 +247,10 @@ impl Timeline<'_> {
         }
     }
 
-    /// A slew that starts and ends between two samples looks like a jump, but leaves RAW alone.
-    fn is_brief_slew(&self, clock: Clock, found: &Break, ns: f64) -> bool {
-        let raw = self
-            .evidence
-            .model(Clock::MonotonicRaw)
-            .and_then(|model| model.during(found.during.min));
-        let raw_runs_on = raw.is_some_and(|segment| segment.during.contains(found.during.max));
-        clock == Clock::Monotonic
-            && raw_runs_on
-            && ns.abs() <= HARDEST_STEERING * found.during.width().as_f64()
+    fn brief_slew(&mut self, clock: Clock, during: Interval<Nanos>, ns: f64) {
+        let summary = format!("a brief slew moved {clock} by {}", signed(&units::span(ns)));
+        let incident = self.add(IncidentKind::Slew, during, summary);
+        (incident.size_ns, incident.clock) = (Some(Span::rounded(ns)), Some(clock));
     }
 
     /// Breaks of the other sampled clocks that no event accounts for yet.
@@ -300,6 +290,7 @@ impl Timeline<'_> {
         for found in own {
             match found.change {
                 Change::Slew { ppb, count } => self.slew(clock, found.during, ppb, count),
+                Change::BriefSlew { ns } => self.brief_slew(clock, found.during, ns),
                 Change::Jump { ns, .. } => self.step(clock, found.during, Span::rounded(ns)),
             }
         }

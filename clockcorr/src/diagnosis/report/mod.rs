@@ -188,7 +188,7 @@ pub struct ReportedSegment {
     pub drift_uncertainty_ppb: f64,
     /// The time that the drift adds up to in a day.
     pub gain_per_day_ns: Option<f64>,
-    /// Within the segment, the clock is this close to the line.
+    /// Within the segment, holes aside, the clock is this close to the line.
     pub bound_ns: u64,
     /// How long past its end the line stays within 1 us, at 95%, if the rate holds.
     pub good_to_1us_s: f64,
@@ -375,7 +375,7 @@ pub struct Stability {
     pub tau_s: f64,
     /// The overlapping Allan deviation.
     pub oadev: f64,
-    /// The maximum time interval error, with the fitted rate taken out.
+    /// The maximum time interval error, with the mean rate taken out.
     pub mtie_ns: f64,
     /// The number of second differences behind `oadev`.
     pub terms: usize,

@@ -1,89 +1,124 @@
-//! The stability statistics of one sampled clock.
+//! The stability statistics of one sampled clock. They come from the samples, and owe nothing to the
+//! model's segments.
 
 use super::Stability;
 use crate::{
-    base::{
-        stability::{mtie, oadev, one_two_five},
-        stats::median,
+    base::stability::{mtie, oadev, one_two_five},
+    evidence::{
+        Sampled,
+        phase::{Level, Point, SHORT_TAUS},
     },
-    conversion::ClockModel,
-    evidence::{Evidence, Sampled},
-    recording::observation::Sample,
 };
 
-/// A bracket this many times wider than the median was interrupted: its middle says more about the
-/// scheduler than about the clock.
-const WIDEST_USABLE: f64 = 2.0;
 /// Fewer second differences than this make no estimate.
 const FEWEST_TERMS: usize = 2;
 
-pub fn of(sampled: &Sampled, evidence: &Evidence) -> Vec<Stability> {
-    let first = sampled.phase.slots.iter().flatten().next();
-    let Some(model) = first.and_then(|sample| evidence.model_on(sampled.clock, sample.cpu)) else {
-        return Vec::new();
-    };
-    let pieces = pieces(sampled, model, evidence.start.estimated_brackets);
-    let step_ns = sampled.phase.step_ns;
-    let longest = pieces.iter().map(Vec::len).max().unwrap_or(0);
-    let at = |steps: usize| {
-        let (deviation, terms) =
-            oadev(&pieces, steps).filter(|&(_, terms)| terms >= FEWEST_TERMS)?;
-        Some(Stability {
-            clock: sampled.clock,
-            tau_s: steps as f64 * step_ns as f64 / 1e9,
-            oadev: deviation / step_ns as f64,
-            mtie_ns: mtie(&pieces, steps),
-            terms,
-            decimation: step_ns / sampled.phase.first_step_ns,
-        })
-    };
-    one_two_five()
-        .take_while(|steps| 2 * steps < longest)
-        .filter_map(at)
-        .collect()
+/// The statistics at one tau, in a level's own steps.
+struct AtTau {
+    steps: usize,
+    deviation: f64,
+    terms: usize,
+    mtie_ns: f64,
 }
 
-/// The clock minus the line of its longest segment, in nanoseconds, split at jumps.
-fn pieces(sampled: &Sampled, model: &ClockModel, estimated_brackets: bool) -> Vec<Vec<f64>> {
-    let width = |sample: &Sample| sample.after.since(sample.before).as_f64();
-    let widest = WIDEST_USABLE
-        * median(sampled.phase.slots.iter().flatten().map(width)).unwrap_or(0.0)
-        + 2.0;
-    let ns_per_tick = model.longest().line.ns_per_tick();
-    let mut jumps = sampled
-        .fitted
-        .breaks
-        .iter()
-        .filter(|found| found.is_jump())
-        .map(|jump| jump.during)
-        .peekable();
-    let mut pieces = vec![Vec::new()];
-    let mut origin: Option<Sample> = None;
-    for slot in &sampled.phase.slots {
-        let phase = slot
-            .filter(|sample| width(sample) <= widest)
-            .and_then(|sample| {
-                while jumps.next_if(|jump| jump.max <= sample.at).is_some() {
-                    pieces.push(Vec::new());
-                    origin = None;
-                }
-                let off_line = model.during(sample.at).is_some_and(|segment| {
-                    let miss = (segment.line.time(sample.counter)
-                        - i128::from(sample.before.midpoint(sample.after).0))
-                    .abs();
-                    miss as f64 > segment.bound_ns + width(&sample) && !estimated_brackets
-                });
-                if off_line || jumps.peek().is_some_and(|jump| jump.min < sample.at) {
-                    return None;
-                }
-                let origin = origin.get_or_insert(sample);
-                let elapsed_ns = (sample.before.since(origin.before).as_f64())
-                    .midpoint(sample.after.since(origin.after).as_f64());
-                Some(elapsed_ns - sample.counter.since(origin.counter) as f64 * ns_per_tick)
+pub fn of(sampled: &Sampled) -> Vec<Stability> {
+    let Some(phase) = &sampled.fitted.phase else {
+        return Vec::new();
+    };
+    let coarsest = phase
+        .levels
+        .last()
+        .and_then(|level| level.points.as_deref());
+    let Some(coarse_slope) = coarsest.and_then(mean_slope) else {
+        return Vec::new();
+    };
+    let decimations = std::iter::successors(Some(1_i64), |finer| finer.checked_mul(10));
+    let decimations: Vec<i64> = decimations.take(phase.levels.len()).collect();
+    let coarsest_decimation = decimations[decimations.len() - 1];
+
+    let mut results = Vec::new();
+    let mut mtie_ns = 0.0_f64;
+    for (level, decimation) in phase.levels.iter().zip(decimations) {
+        let slope = coarse_slope * decimation as f64 / coarsest_decimation as f64;
+        let step_ns = phase.step_ns as f64 * decimation as f64;
+        let taus = match &level.points {
+            Some(points) => of_whole(points, slope),
+            None => of_sums(level, slope),
+        };
+        for at in taus.into_iter().filter(|at| at.terms >= FEWEST_TERMS) {
+            // A longer window holds the shorter ones, whose samples are closer together.
+            mtie_ns = mtie_ns.max(at.mtie_ns);
+            results.push(Stability {
+                clock: sampled.clock,
+                tau_s: at.steps as f64 * step_ns / 1e9,
+                oadev: at.deviation / step_ns,
+                mtie_ns,
+                terms: at.terms,
+                decimation,
             });
-        if let Some(piece) = pieces.last_mut() {
-            piece.push(phase.unwrap_or(f64::NAN));
         }
     }
-    pieces
+    results
+}
+
+fn stretches(points: &[Point]) -> impl Iterator<Item = &[Point]> {
+    points.chunk_by(|old, new| old.stretch == new.stretch)
+}
+
+/// The least-squares slope in nanoseconds per step, with an offset for each stretch.
+fn mean_slope(points: &[Point]) -> Option<f64> {
+    let (mut products, mut squares) = (0.0, 0.0);
+    for stretch in stretches(points) {
+        let count = stretch.len() as f64;
+        let slot = stretch.iter().map(|point| point.slot as f64).sum::<f64>() / count;
+        let ns = stretch.iter().map(|point| point.ns).sum::<f64>() / count;
+        for point in stretch {
+            products += (point.slot as f64 - slot) * (point.ns - ns);
+            squares += (point.slot as f64 - slot).powi(2);
+        }
+    }
+    (squares > 0.0).then(|| products / squares)
+}
+
+fn of_whole(points: &[Point], slope: f64) -> Vec<AtTau> {
+    let mut pieces = Vec::new();
+    for stretch in stretches(points) {
+        let mut piece = Vec::new();
+        for point in stretch {
+            let steps = usize::try_from(point.slot - stretch[0].slot).unwrap_or(0);
+            piece.resize(steps, f64::NAN);
+            piece.push(point.ns - slope * steps as f64);
+        }
+        pieces.push(piece);
+    }
+    let longest = pieces.iter().map(Vec::len).max().unwrap_or(0);
+    let at = |steps: usize| {
+        let (deviation, terms) = oadev(&pieces, steps)?;
+        Some(AtTau {
+            steps,
+            deviation,
+            terms,
+            mtie_ns: mtie(&pieces, steps),
+        })
+    };
+    let taus = one_two_five().take_while(|steps| 2 * steps < longest);
+    taus.filter_map(at).collect()
+}
+
+fn of_sums(level: &Level, slope: f64) -> Vec<AtTau> {
+    let at = |(steps, (sum, terms)): (usize, (f64, usize))| {
+        let swings = (1..=steps)
+            .zip(level.changes)
+            .map(|(lag, (least, greatest))| {
+                let expected = slope * lag as f64;
+                (greatest - expected).max(expected - least)
+            });
+        AtTau {
+            steps,
+            deviation: (sum / (2.0 * terms as f64)).sqrt() / steps as f64,
+            terms,
+            mtie_ns: swings.fold(0.0, f64::max),
+        }
+    };
+    SHORT_TAUS.into_iter().zip(level.squares).map(at).collect()
 }

@@ -10,7 +10,7 @@ use super::report::{self, IncidentKind, Report, Status, name_of};
 use crate::{
     base::{Clock, Interval, Nanos, Span},
     diagnosis::report::{CheckId, Totals},
-    evidence::Analyzer,
+    evidence::{Analyzer, fit::Detail},
     recording::observation::{Observation, Start},
 };
 
@@ -72,7 +72,7 @@ impl Watcher {
         Self {
             pace,
             start: Start::default(),
-            analyzer: Analyzer::default(),
+            analyzer: Analyzer::new(Detail::Summary),
             carried: Carried::new(pace.overlap_samples),
             now: Nanos::default(),
             opened: Nanos::default(),
@@ -222,7 +222,7 @@ impl Watcher {
     /// new.
     pub fn turn(&mut self) -> (Observation, Vec<Observation>) {
         let opening = self.carried.opening();
-        self.analyzer = Analyzer::default();
+        self.analyzer = Analyzer::new(Detail::Summary);
         self.analyzer.extend(&opening);
         self.begin_window(if let Some(Observation::Start(start)) = opening.first() {
             start.at

@@ -33,10 +33,27 @@ pub struct Gate {
     pub high: i64,
 }
 
+impl Gate {
+    /// Its low and its high end.
+    #[inline]
+    pub fn ends(self) -> (Point, Point) {
+        let Self { x, low, high } = self;
+        (Point { x, y: low }, Point { x, y: high })
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default)]
-struct Point {
-    x: i64,
-    y: i64,
+pub struct Point {
+    pub x: i64,
+    pub y: i64,
+}
+
+impl Point {
+    /// Its height over a line through the origin.
+    #[inline]
+    pub fn over(self, slope: f64) -> f64 {
+        self.y as f64 - slope * self.x as f64
+    }
 }
 
 /// A line through two points, the first to the left of the second.
@@ -50,6 +67,11 @@ impl Edge {
         let Self(a, b) = self;
         i128::from(b.x - a.x) * i128::from(point.y - a.y)
             - i128::from(b.y - a.y) * i128::from(point.x - a.x)
+    }
+
+    fn slope(self) -> f64 {
+        let Self(a, b) = self;
+        (b.y - a.y) as f64 / (b.x - a.x) as f64
     }
 
     fn at(self, x: i64) -> f64 {
@@ -85,16 +107,7 @@ pub struct Corridor {
 
 impl Corridor {
     pub fn new(gate: Gate) -> Self {
-        let (low, high) = (
-            Point {
-                x: gate.x,
-                y: gate.low,
-            },
-            Point {
-                x: gate.x,
-                y: gate.high,
-            },
-        );
+        let (low, high) = gate.ends();
         Self {
             lows: [low].into(),
             highs: [high].into(),
@@ -116,16 +129,7 @@ impl Corridor {
     /// returns false and changes nothing.
     #[inline]
     pub fn narrow(&mut self, gate: Gate) -> bool {
-        let (low, high) = (
-            Point {
-                x: gate.x,
-                y: gate.low,
-            },
-            Point {
-                x: gate.x,
-                y: gate.high,
-            },
-        );
+        let (low, high) = gate.ends();
         let (lowers_steepest, raises_shallowest) = match self.extremes {
             Some(Extremes {
                 steepest,
@@ -147,13 +151,29 @@ impl Corridor {
             extremes.shallowest = Edge(tangent(&mut self.highs, low, -1), low);
         }
         if lowers_steepest {
-            extend_hull(&mut self.highs, high, -1);
+            extend(&mut self.highs, high, -1);
         }
         if raises_shallowest {
-            extend_hull(&mut self.lows, low, 1);
+            extend(&mut self.lows, low, 1);
         }
         self.last_x = gate.x;
         true
+    }
+
+    /// The slope of the line in its middle.
+    pub fn rough_slope(&self) -> Option<f64> {
+        let Extremes {
+            steepest,
+            shallowest,
+        } = self.extremes?;
+        Some(steepest.slope().midpoint(shallowest.slope()))
+    }
+
+    /// How far a line of this slope can be moved up and down within the corridor.
+    pub fn clearance(&self, slope: f64) -> f64 {
+        let over = |point: &Point| point.over(slope);
+        self.highs.iter().map(over).fold(f64::MAX, f64::min)
+            - self.lows.iter().map(over).fold(f64::MIN, f64::max)
     }
 
     /// How far a gate at any `x` lies from the corridor: above it if positive. Between the first
@@ -183,13 +203,23 @@ fn tangent(hull: &mut VecDeque<Point>, target: Point, bulge: i128) -> Point {
     hull[0]
 }
 
-fn extend_hull(hull: &mut VecDeque<Point>, point: Point, bulge: i128) {
-    while hull.len() > 1
-        && Edge(hull[hull.len() - 2], point).side(hull[hull.len() - 1]) * bulge <= 0
-    {
-        hull.pop_back();
-    }
+fn extend(hull: &mut VecDeque<Point>, point: Point, bulge: i128) {
+    hull.truncate(vertices_kept(|index| hull[index], hull.len(), point, bulge));
     hull.push_back(point);
+}
+
+/// How many of a hull's vertices are still on it once it is extended to `point`.
+#[inline]
+pub fn vertices_kept(
+    vertex: impl Fn(usize) -> Point,
+    mut count: usize,
+    point: Point,
+    bulge: i128,
+) -> usize {
+    while count > 1 && Edge(vertex(count - 2), point).side(vertex(count - 1)) * bulge <= 0 {
+        count -= 1;
+    }
+    count
 }
 
 #[cfg(test)]

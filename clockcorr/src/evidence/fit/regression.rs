@@ -22,6 +22,10 @@
 //! where `r` is the lag-1 autocorrelation of the residuals. With few blocks, `c` is zero and the
 //! degrees of freedom are `n - 2`.
 //!
+//! Errors that last longer than a block show in the scatter of eight groups of blocks, so the 95%
+//! interval is the wider of the two. The correction `c bw` rests on `c` holding over the whole run
+//! as it does from block to block, so all of it is added as a further uncertainty.
+//!
 //! **Why blocks.** The error of a bracket's middle is not independent from sample to sample: it
 //! follows cache state and load. The scatter of block means includes that, so it gives an honest
 //! uncertainty where the scatter of single samples would give far too small a one.
@@ -44,6 +48,8 @@ const FEWEST_DEGREES_OF_FREEDOM: usize = 2;
 /// Estimated from a few dozen blocks, a higher autocorrelation is mostly chance. This one triples
 /// the interval.
 const LARGEST_AUTOCORRELATION: f64 = 0.8;
+/// As few as leave Student's t of use.
+const GROUPS: usize = 8;
 /// With fewer blocks, the width is left out.
 const BLOCKS_TO_USE_WIDTH: usize = 8;
 
@@ -158,7 +164,10 @@ impl Regression {
             let variance = long_run_squares(&residuals) / freedom as f64;
             let slope_variance =
                 variance * (x_squares.recip() + width_trend.powi(2) * per_width_squares);
-            slope_uncertainty = Some(student_t95(freedom) * slope_variance.sqrt());
+            let by_blocks = student_t95(freedom) * slope_variance.sqrt();
+            let rest = |block: &Block| y_rest(block) - width_coefficient * width_rest(block);
+            let by_scatter = by_blocks.max(by_groups(blocks, x, rest));
+            slope_uncertainty = Some(by_scatter.hypot(width_coefficient * width_trend));
         }
         Self {
             x,
@@ -170,6 +179,15 @@ impl Regression {
         }
     }
 
+    /// The line through the same point with a slope that is known from elsewhere.
+    pub fn with_slope(self, slope: f64) -> Self {
+        Self {
+            slope,
+            slope_uncertainty: None,
+            ..self
+        }
+    }
+
     pub fn at(&self, x: f64) -> f64 {
         self.y + self.slope * (x - self.x)
     }
@@ -178,6 +196,24 @@ impl Regression {
     pub fn residual(&self, block: &Block) -> f64 {
         block.y - self.width_coefficient * (block.width - self.narrowest) - self.at(block.x)
     }
+}
+
+/// The 95% interval of the slope by what a few groups of blocks leave over. `x` is the blocks' mean.
+fn by_groups(blocks: &[Block], x: f64, rest: impl Fn(&Block) -> f64) -> f64 {
+    if blocks.len() < 2 * GROUPS {
+        return 0.0;
+    }
+    let (mut rest_squares, mut x_squares) = (0.0, 0.0);
+    for index in 0..GROUPS {
+        let group = &blocks[index * blocks.len() / GROUPS..(index + 1) * blocks.len() / GROUPS];
+        let weight: f64 = group.iter().map(|block| block.weight).sum();
+        let rests: f64 = group.iter().map(|block| block.weight * rest(block)).sum();
+        let xs: f64 = group.iter().map(|block| block.weight * (block.x - x)).sum();
+        rest_squares += rests * rests / weight;
+        x_squares += xs * xs / weight;
+    }
+    let freedom = GROUPS - 2;
+    student_t95(freedom) * (rest_squares / freedom as f64 / x_squares).sqrt()
 }
 
 /// The sum of squares, raised for their lag-1 autocorrelation as for a first-order autoregression.

@@ -1,37 +1,34 @@
 //! Fits one clock on many CPUs: together if one line serves them all, otherwise each alone.
 
 use super::{
-    Bracket,
+    Bracket, agreement,
     breaks::Break,
-    track::{Outlier, Pieces, Track},
+    hindsight::{Steering, look_back},
+    track::{Outlier, Track, Tracked},
+    weights::Weights,
 };
 use crate::{
-    base::{Clock, Interval, Nanos, Span, stats::Histogram},
-    conversion::ClockModel,
-    evidence::fit::weights::Weights,
+    base::{Clock, Interval, Nanos, Span, TickSpan, stats::Histogram},
+    conversion::{ClockModel, Support},
+    evidence::Phase,
     recording::observation::Sample,
 };
 
-/// Past these numbers, neighbouring segments are merged and their bounds grow.
+/// A report shows no more segments than this. Conversions do not go by them.
 const MAX_SHARED_SEGMENTS: usize = 128;
 const MAX_CPU_SEGMENTS: usize = 32;
-/// A CPU's own line is too uncertain to be compared until it rests on this many samples.
-const SAMPLES_TO_COMPARE: u64 = 32;
-
-/// Where a break falls among the CPUs' samples, the shared fit can see a jump or two that no single
-/// CPU does.
-const SPARE_SHARED_JUMPS: usize = 2;
-/// The shared fit has failed if it keeps under one in this many of the samples that the CPUs' own
-/// fits keep. Milder failures are left to the comparison of the lines.
-const SHARED_SAMPLES_ONE_IN: u64 = 4;
-/// How far a CPU's own line may be from the shared one, as a share of the latter's bound. Where the
-/// clock is linear, two fits of it agree far better than their bounds.
-const LINEAR_TOLERANCE: f64 = 0.75;
-/// The same with a proven skew. A model for each CPU is always true, so any doubt decides for it.
-const SKEWED_TOLERANCE: f64 = 0.25;
-
 /// Breaks past this number, over all CPUs, are not listed.
 const MAX_LISTED_BREAKS: usize = 1024;
+
+/// How much of a fit is kept.
+#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
+pub enum Detail {
+    /// Enough to convert by. Memory grows with the number of times that the rate changes.
+    #[default]
+    Pieces,
+    /// Enough for a report, in bounded memory.
+    Summary,
+}
 
 /// How coarse the two things being compared are.
 #[derive(Clone, Copy, Debug, Default)]
@@ -60,80 +57,128 @@ pub struct Fitted {
     pub models: Vec<ClockModel>,
     pub breaks: Vec<Break>,
     pub omitted_breaks: u64,
-    /// With the CPU of each.
-    pub outliers: Vec<(u16, Outlier)>,
+    /// The first few of the `glitches`.
+    pub outliers: Vec<Outlier>,
+    pub glitches: u64,
     pub samples: u64,
     pub rejected: u64,
+    /// Samples at which the rate changed by more than a daemon usually steers.
+    pub erratic: u64,
     /// Of the brackets as they were read, in nanoseconds.
     pub widths: Histogram,
+    /// Where each CPU has a model: its counter minus the first's, at several times.
+    pub cpu_offsets: Vec<(u16, Vec<Interval<TickSpan>>)>,
+    /// The time between a CPU's samples.
+    pub period: Span,
+    /// Of the first CPU that gave a sample.
+    pub phase: Option<Box<Phase>>,
 }
 
 #[derive(Clone, Debug)]
 pub struct SeriesFit {
-    shared: Track,
+    period: Span,
+    detail: Detail,
+    /// For the first CPU.
+    phase: Option<Box<Phase>>,
+    /// Of all CPUs, once there are two and for as long as they seem to follow one line.
+    shared: Option<Box<Track>>,
     by_cpu: Vec<Option<Box<Track>>>,
     samples: u64,
     inverted: u64,
+    /// Of the last sample, and how often it has changed.
+    cpu: u16,
+    turns: u64,
     weights: Weights,
     widths: Histogram,
 }
 
-impl Default for SeriesFit {
-    fn default() -> Self {
-        let shared = Track::new(MAX_SHARED_SEGMENTS);
+impl SeriesFit {
+    /// `period` is the time between a CPU's samples.
+    pub fn new(period: Span, detail: Detail, phase: Phase) -> Self {
         Self {
-            shared,
+            period,
+            detail,
+            phase: Some(Box::new(phase)),
+            shared: None,
             by_cpu: Vec::new(),
             samples: 0,
             inverted: 0,
+            cpu: 0,
+            turns: 0,
             weights: Weights::default(),
             widths: Histogram::default(),
         }
     }
-}
 
-impl SeriesFit {
-    /// The weight of each of the next samples. A weight is a long chain of divisions, and those of
-    /// a whole batch overlap where one at a time would hold up the fit.
-    pub fn weigh(&mut self, samples: &[Sample], resolution: Resolution) -> Vec<i64> {
-        let weight = |sample: &Sample| {
-            if sample.after < sample.before {
-                0
-            } else {
-                self.weights.next(resolution.widen(sample).width())
+    pub fn push(&mut self, samples: &[Sample], resolution: Resolution) {
+        let own = self.by_cpu.iter().flatten().map(|track| track.counts());
+        self.shared
+            .take_if(|shared| agreement::is_fragmented(shared.counts(), own));
+        for bracket in &self.brackets(samples, resolution) {
+            match self.by_cpu.get_mut(usize::from(bracket.cpu)) {
+                Some(Some(own)) => own.push(bracket),
+                _ => self.add_cpu(bracket.cpu).push(bracket),
             }
-        };
-        samples.iter().map(weight).collect()
+            if let Some(shared) = &mut self.shared {
+                shared.push(bracket);
+            }
+        }
     }
 
-    #[inline]
-    pub fn push(&mut self, sample: &Sample, weight: i64, resolution: Resolution) {
-        let Ok(width) = u64::try_from(sample.after.since(sample.before).0) else {
-            self.inverted += 1;
-            return;
-        };
-        self.samples += 1;
-        self.widths.add(width);
-        let Interval {
-            min: low,
-            max: high,
-        } = resolution.widen(sample);
-        let bracket = Bracket {
-            counter: sample.counter,
-            low,
-            high,
-            at: sample.at,
-            weight,
-        };
-
-        self.shared.push(&bracket);
-        let cpu = usize::from(sample.cpu);
-        if cpu >= self.by_cpu.len() {
-            self.by_cpu.resize(cpu + 1, None);
+    /// A weight is a long chain of divisions, and those of a whole batch overlap where one at a time
+    /// would hold up the fit.
+    fn brackets(&mut self, samples: &[Sample], resolution: Resolution) -> Vec<Bracket> {
+        self.weights.seed(
+            samples
+                .iter()
+                .map(|sample| resolution.widen(sample).width()),
+        );
+        let mut brackets = Vec::with_capacity(samples.len());
+        for sample in samples {
+            let Ok(width) = u64::try_from(sample.after.since(sample.before).0) else {
+                self.inverted += 1;
+                continue;
+            };
+            self.widths.add(width);
+            self.turns += u64::from(std::mem::replace(&mut self.cpu, sample.cpu) != sample.cpu);
+            let widened = resolution.widen(sample);
+            brackets.push(Bracket {
+                cpu: sample.cpu,
+                counter: sample.counter,
+                low: widened.min,
+                high: widened.max,
+                at: sample.at,
+                weight: self.weights.next(widened.width()),
+            });
         }
-        self.by_cpu[cpu]
-            .get_or_insert_with(|| Box::new(Track::new(MAX_CPU_SEGMENTS)))
-            .push(&bracket);
+        self.samples += brackets.len() as u64;
+        brackets
+    }
+
+    /// Until there is a second CPU, the first one's track is the shared one.
+    #[cold]
+    fn add_cpu(&mut self, cpu: u16) -> &mut Track {
+        let mut tracks = self.by_cpu.iter_mut().flatten();
+        if let (Some(only), None) = (tracks.next(), tracks.next()) {
+            let mut shared = only.clone();
+            shared.phase = None;
+            self.shared = Some(shared);
+            only.set_most_segments(MAX_CPU_SEGMENTS);
+        }
+        let phase = self.phase.take();
+        let most_segments = if phase.is_some() {
+            MAX_SHARED_SEGMENTS
+        } else {
+            MAX_CPU_SEGMENTS
+        };
+        let keeps_pieces = self.detail == Detail::Pieces;
+        let usual_width = self.weights.first_width_ns();
+        let mut track = Track::new(self.period, usual_width, most_segments, keeps_pieces);
+        track.phase = phase;
+
+        let cpu = usize::from(cpu);
+        self.by_cpu.resize(self.by_cpu.len().max(cpu + 1), None);
+        self.by_cpu[cpu].insert(Box::new(track))
     }
 
     /// The present rate on one CPU, as far as it is known.
@@ -144,98 +189,69 @@ impl SeriesFit {
             .rough_ns_per_tick()
     }
 
-    /// `is_skewed`: the CPUs' counters are known to be out of step.
-    pub fn finish(self, clock: Clock, is_skewed: bool) -> Fitted {
-        let shared = self.shared.finish();
-        let by_cpu: Vec<(u16, Pieces)> = (0..)
+    /// `is_skewed`: the CPUs' counters are known to be out of step. `steering` is what other evidence
+    /// allows of the clock's rate.
+    pub fn finish(self, clock: Clock, is_skewed: bool, steering: &Steering) -> Fitted {
+        let mut by_cpu: Vec<(u16, Tracked)> = (0..)
             .zip(self.by_cpu)
             .filter_map(|(cpu, track)| Some((cpu, track?.finish())))
             .collect();
-        let outliers = by_cpu
-            .iter()
-            .flat_map(|(cpu, own)| own.outliers.iter().map(|outlier| (*cpu, *outlier)))
-            .collect();
-        let chosen: Vec<(Option<u16>, Pieces)> =
-            if by_cpu.len() < 2 || serves_all(clock, &shared, &by_cpu, is_skewed) {
-                vec![(None, shared)]
-            } else {
-                by_cpu
-                    .into_iter()
-                    .map(|(cpu, own)| (Some(cpu), own))
-                    .collect()
-            };
+        let phase = by_cpu.iter_mut().find_map(|(_, own)| own.phase.take());
+        let shared = (self.shared.map(|shared| shared.finish()))
+            .filter(|shared| !shared.counts.handovers.are_rough(self.turns, self.samples))
+            .filter(|shared| agreement::serves_all(shared, &by_cpu, is_skewed));
+
+        let mut cpu_offsets = Vec::new();
+        let mut chosen: Vec<(Option<u16>, Tracked)> = if let Some(shared) = shared {
+            vec![(None, shared)]
+        } else {
+            for (cpu, own) in by_cpu.iter().skip(1) {
+                cpu_offsets.push((*cpu, agreement::offsets(own, &by_cpu[0].1, Support::Hole)));
+            }
+            let is_alone = by_cpu.len() == 1;
+            let name = |(cpu, own)| ((!is_alone).then_some(cpu), own);
+            by_cpu.into_iter().map(name).collect()
+        };
+        for (_, tracked) in &mut chosen {
+            look_back(tracked, self.period, steering);
+        }
+
+        let all = || chosen.iter().map(|(_, tracked)| tracked);
         Fitted {
             breaks: union_of_breaks(&chosen),
-            omitted_breaks: chosen
-                .iter()
-                .map(|(_, pieces)| pieces.omitted_breaks)
-                .max()
+            omitted_breaks: (all().map(|tracked| tracked.summary.breaks.omitted).max())
                 .unwrap_or(0),
-            outliers,
+            outliers: all()
+                .flat_map(|tracked| &tracked.outliers)
+                .copied()
+                .collect(),
+            glitches: all().map(|tracked| tracked.counts.glitches).sum(),
             samples: self.samples + self.inverted,
-            rejected: self.inverted
-                + chosen
-                    .iter()
-                    .map(|(_, pieces)| pieces.rejected)
-                    .sum::<u64>(),
+            rejected: self.inverted + all().map(|tracked| tracked.counts.rejected).sum::<u64>(),
+            erratic: all().map(|tracked| tracked.counts.erratic).sum(),
             widths: self.widths,
-            models: (chosen
-                .into_iter()
-                .filter(|(_, pieces)| !pieces.segments.is_empty()))
-            .map(|(cpu, pieces)| ClockModel {
-                clock,
-                cpu,
-                segments: pieces.segments,
-            })
-            .collect(),
+            cpu_offsets,
+            period: self.period,
+            phase,
+            models: (chosen.into_iter())
+                .filter(|(_, tracked)| !tracked.summary.segments.is_empty())
+                .map(|(cpu, tracked)| ClockModel {
+                    clock,
+                    cpu,
+                    segments: tracked.summary.segments,
+                    pieces: tracked.pieces.into(),
+                })
+                .collect(),
         }
     }
 }
 
-/// Whether the fit of all CPUs together is true of each of them.
-fn serves_all(clock: Clock, shared: &Pieces, by_cpu: &[(u16, Pieces)], is_skewed: bool) -> bool {
-    let jumps = |pieces: &Pieces| pieces.breaks.iter().filter(|found| found.is_jump()).count();
-    let kept = |pieces: &Pieces| {
-        pieces
-            .segments
-            .iter()
-            .map(|segment| segment.samples)
-            .sum::<u64>()
-    };
-    // CPUs that take turns on different lines make the shared fit jump about, or keep few samples.
-    let most_jumps = by_cpu.iter().map(|(_, own)| jumps(own)).max().unwrap_or(0);
-    if jumps(shared) > most_jumps + SPARE_SHARED_JUMPS
-        || kept(shared)
-            < by_cpu.iter().map(|(_, own)| kept(own)).sum::<u64>() / SHARED_SAMPLES_ONE_IN
-    {
-        return false;
-    }
-    let model = ClockModel {
-        clock,
-        cpu: None,
-        segments: shared.segments.clone(),
-    };
-    let mut own_segments = by_cpu.iter().flat_map(|(_, own)| &own.segments);
-    own_segments.all(|own| {
-        let Some(common) = model.during(own.during.middle()) else {
-            return true;
-        };
-        let is_linear = shared.breaks.is_empty() && own.samples >= SAMPLES_TO_COMPARE;
-        let tolerance = match (is_skewed, is_linear) {
-            (true, _) => SKEWED_TOLERANCE * common.bound_ns,
-            (false, true) => LINEAR_TOLERANCE * common.bound_ns,
-            (false, false) => common.bound_at(own.middle()) + own.bound_ns,
-        };
-        own.line.minus(&common.line, own.middle()).abs() <= tolerance
-    })
-}
-
 /// Each break once, however many CPUs showed it.
-fn union_of_breaks(tracks: &[(Option<u16>, Pieces)]) -> Vec<Break> {
+fn union_of_breaks(tracks: &[(Option<u16>, Tracked)]) -> Vec<Break> {
     let mut union: Vec<Break> = Vec::new();
-    for (cpu, pieces) in tracks {
+    for (cpu, tracked) in tracks {
         let known = union.len();
-        for found in &pieces.breaks {
+        for found in &tracked.summary.breaks.listed {
             let same = union[..known].iter_mut().find(|other| {
                 other.is_jump() == found.is_jump() && other.during.overlaps(found.during)
             });

@@ -4,7 +4,7 @@
 //! one was held up on one side, and its middle is off by half the excess.
 
 use super::regression::WEIGHT_SCALE;
-use crate::base::{Span, arithmetic::round};
+use crate::base::{Span, arithmetic::round, stats::quantile};
 
 /// The standard deviation of an undisturbed bracket's middle, as a share of its width.
 const JITTER_PER_WIDTH: f64 = 1.0 / 16.0;
@@ -13,26 +13,38 @@ const LEAST_VARIANCE_NS2: f64 = 1.0;
 /// The running median of the widths moves by one part in the count of samples, down to one in this
 /// many.
 const MEDIAN_SETTLES_AFTER: u64 = 64;
+const SEED_WIDTHS: usize = 9;
 
 #[derive(Clone, Debug, Default)]
 pub struct Weights {
     count: u64,
     /// A running median: it takes a step towards each width.
     typical_width_ns: f64,
+    first_width_ns: Option<f64>,
 }
 
 impl Weights {
+    /// Starts from the median of the first few widths, unless even that was held up.
+    pub fn seed(&mut self, widths: impl Iterator<Item = Span>) {
+        if self.first_width_ns.is_none() {
+            let mut first: Vec<f64> = widths.take(SEED_WIDTHS).map(Span::as_f64).collect();
+            let [low, median] = [0.25, 0.5].map(|share| quantile(&mut first, share));
+            self.first_width_ns = low.zip(median).map(|(low, median)| median.min(2.0 * low));
+            self.typical_width_ns = self.first_width_ns();
+        }
+    }
+
+    pub fn first_width_ns(&self) -> f64 {
+        self.first_width_ns.unwrap_or(0.0).max(1.0)
+    }
+
     /// [`WEIGHT_SCALE`] over the variance expected of the next bracket's middle.
     #[inline]
     pub fn next(&mut self, width: Span) -> i64 {
         let width_ns = width.as_f64();
         self.count += 1;
         let step = 1.0 + 1.0 / self.count.min(MEDIAN_SETTLES_AFTER) as f64;
-        let old = if self.count == 1 {
-            width_ns
-        } else {
-            self.typical_width_ns
-        };
+        let old = self.typical_width_ns;
         let typical = width_ns.min(old * step).max(old / step).max(1.0);
         self.typical_width_ns = typical;
 

@@ -80,6 +80,9 @@ pub struct Start {
     /// The width at which the counter wraps, if it is under 64 bits. A table's samples come
     /// unwrapped.
     pub counter_bits: Option<u8>,
+    /// The same as a value, where that is no power of two.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub counter_wrap: Option<u64>,
     /// The brackets were inferred from scatter, not observed.
     pub estimated_brackets: bool,
     /// The PTP devices sampled.
@@ -89,16 +92,24 @@ pub struct Start {
 }
 
 impl Start {
+    /// Fewer bare times than this show no scatter to infer brackets from.
+    pub(crate) const FEWEST_BARE_ROWS: usize = 8;
+
     /// [`Self::tick_ns`] for a rate that is known to a percent.
     pub(crate) fn tick_from(ns_per_tick: f64) -> Span {
         Span::rounded((ns_per_tick * 1.01).ceil())
     }
 
-    /// The valid bits of a counter that wraps.
-    pub(crate) fn counter_mask(&self) -> Option<u64> {
-        self.counter_bits
-            .filter(|bits| (1..64).contains(bits))
-            .map(|bits| (1 << bits) - 1)
+    /// The value at which the counter wraps to zero.
+    pub(crate) fn counter_modulus(&self) -> Option<u64> {
+        Self::modulus_of(self.counter_bits, self.counter_wrap)
+    }
+
+    pub(crate) fn modulus_of(bits: Option<u8>, wrap: Option<u64>) -> Option<u64> {
+        let by_bits = bits.filter(|bits| (1..64).contains(bits));
+        by_bits
+            .map(|bits| 1 << bits)
+            .or(wrap.filter(|&wrap| wrap > 1))
     }
 
     /// Whether the kernel's state was polled beside the samples, and its CPUs compared.
@@ -112,10 +123,10 @@ impl Start {
         self.has_kernel_state().then_some(self.period_ns)
     }
 
-    /// [`Self::counter_mask`], if the samples have yet to be unwrapped by it.
+    /// The valid bits of the counter, if the samples have yet to be unwrapped by them.
     pub(crate) fn wrapping_mask(&self) -> Option<u64> {
-        self.counter_mask()
-            .filter(|_| self.counter_reader != CounterReader::Table)
+        let modulus = Self::modulus_of(self.counter_bits, None)?;
+        (self.counter_reader != CounterReader::Table).then_some(modulus - 1)
     }
 
     /// Whether `clock` was read from a device, on the first CPU.

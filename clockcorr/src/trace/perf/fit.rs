@@ -91,6 +91,9 @@ fn wall_times_apart(
     (apart_ns > predicted.bound_ns.saturating_add(CLOCK_DATA_TOLERANCE_NS)).then_some(apart_ns)
 }
 
+/// Each is held against every piece.
+const LINES_TRIED: usize = 16;
+
 /// The conversion for a span of time, and the most that it is off there. `None` if the clock jumps
 /// in the span, or the span is before the counter's zero.
 pub fn one_line(converter: &Converter, span: Interval<Nanos>) -> Option<(Triple, f64)> {
@@ -113,8 +116,11 @@ pub fn one_line(converter: &Converter, span: Interval<Nanos>) -> Option<(Triple,
         });
         corners.fold(at(first, start).max(at(last, end)), f64::max) + 2.0 * ROUNDING_NS
     };
-    let lines = pieces
-        .iter()
+    let mut longest: Vec<&Segment> = pieces.iter().collect();
+    longest.sort_by(|a, b| b.ticks().total_cmp(&a.ticks()));
+    let lines = longest
+        .into_iter()
+        .take(LINES_TRIED)
         .map(|piece| piece.line)
         .chain(chord.filter(|_| pieces.len() > 1));
     let triples = lines.map(|line| line.triple(start.midpoint(end)));

@@ -1,15 +1,16 @@
 //! The fit against simulated truth. `Machine::report` itself fails if any bound misses the truth.
 
+use clockcorr::{Clock, Model, TableOptions};
 use clockcorr_tests::{
     MILLISECOND, SECOND,
-    json::{float, int, items},
-    sim::{Fault, Machine},
+    json::{Report, float, int, items},
+    sim::{Fault, Machine, Truth},
 };
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 /// A daemon that changes the rate every `every_ms`, by up to `wander_ppb`, around `ppb`.
-fn disciplined(seed: u64, seconds: i64, every_ms: i64, ppb: f64, wander_ppb: f64) -> Machine {
+pub fn disciplined(seed: u64, seconds: i64, every_ms: i64, ppb: f64, wander_ppb: f64) -> Machine {
     let mut random = ChaCha8Rng::seed_from_u64(seed);
     let steer = |index| {
         (
@@ -150,7 +151,8 @@ fn a_slew_is_sized_and_placed_whatever_its_size() {
 
 #[test]
 fn one_bad_read_splits_nothing_wherever_it_falls_and_however_small() {
-    for at_us in [0, 500, 1000, 1500, 2500, 4000, 9000, 400_000, 999_000] {
+    // The very first read has no neighbour before it, and is a jump for all that can be told.
+    for at_us in [500, 1000, 1500, 2500, 4000, 9000, 400_000, 999_000] {
         for ticks in [130, -160, 250, -400, -2048, 1 << 55] {
             let faults = vec![(at_us * 1000, Fault::BadRead(ticks))];
             let report = Machine {
@@ -201,4 +203,49 @@ fn a_short_counter_is_followed_across_its_wrap() {
     report.assert_passed(&["userpage", "kernel_conversion", "bpf_clock"]);
     assert_eq!(report.segments("perf").len(), 1);
     assert_eq!(report["models"][0]["source"], "userspace");
+}
+
+#[test]
+fn a_daemon_that_steers_between_any_two_samples_raises_no_alarm() {
+    for (seed, (every_ms, period_ms)) in (0..12).zip([(50, 1), (50, 100), (500, 1000)].repeat(4)) {
+        let machine = Machine {
+            period_ns: period_ms * MILLISECOND,
+            ..disciplined(seed, 4 + period_ms / 10, every_ms, 0.0, 50_000.0)
+        };
+        machine
+            .report()
+            .assert_passed(&["counter_glitch", "continuity", "sampling"]);
+    }
+}
+
+#[test]
+fn values_in_a_lost_chunk_of_a_steered_recording_are_marked_and_true() {
+    for seed in 0..8 {
+        let machine = disciplined(seed, 8, 200, 0.0, 5000.0);
+        let mut bytes = machine.recording();
+        let middle = bytes.len() / 2;
+        bytes[middle] ^= 1;
+        let model = Model::read(bytes.as_slice(), &TableOptions::default()).unwrap();
+        let report = Report::parse(model.report_json().as_bytes());
+        report.assert_only(&[], &["sampling"]);
+
+        let (converter, truth) = (
+            model.converter(Clock::Monotonic, None).unwrap(),
+            Truth::new(&machine),
+        );
+        let mut marked = 0;
+        for t in (1..7999).map(|ms| f64::from(ms) * 1e6) {
+            let answer = converter.time(truth.counter(t, 0)).unwrap();
+            let error = answer
+                .value
+                .0
+                .abs_diff(truth.read(Clock::Monotonic, t, 0).0);
+            assert!(
+                error <= answer.bound_ns,
+                "seed {seed} at {t}: {error}, {answer:?}"
+            );
+            marked += i32::from(answer.interpolated);
+        }
+        assert!((300..1000).contains(&marked), "{marked}");
+    }
 }

@@ -169,16 +169,17 @@ fn drift_is_given_in_plain_terms() {
 }
 
 #[test]
-fn a_long_recording_is_decimated_and_says_so() {
+fn a_long_recording_is_decimated_for_its_long_taus_and_says_so() {
     let scratch = Scratch::with_recording(&Machine {
         cpus: 1,
         duration_ns: 30 * SECOND,
         ..Machine::default()
     });
-    let first = &scratch.report("x.mcap")["stability"][0].clone();
+    let report = scratch.report("x.mcap");
+    let taus = [0, 3].map(|index| &report["stability"][index]);
     assert_eq!(
-        (&first["tau_s"], &first["decimation"]),
-        (&0.01.into(), &10.into())
+        taus.map(|at| (at["tau_s"].as_f64(), at["decimation"].as_i64())),
+        [(Some(0.001), Some(1)), (Some(0.01), Some(10))]
     );
     assert_mentions(
         scratch.run("report x.mcap --format html").exits(0),
