@@ -10,6 +10,7 @@ mod interval;
 pub mod stability;
 pub mod stats;
 pub mod time;
+mod time_unit;
 pub mod timestamp;
 pub mod units;
 pub mod userpage;
@@ -19,6 +20,7 @@ pub use self::{
     error::Error,
     interval::Interval,
     time::{Nanos, Span, TickSpan, Ticks},
+    time_unit::TimeUnit,
     timestamp::{Timestamp, TimestampError},
     userpage::{EventTimes, Userpage},
 };

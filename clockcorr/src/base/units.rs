@@ -80,6 +80,17 @@ pub fn megahertz(hz: f64) -> String {
     }
 }
 
+/// A frequency of any size, to three digits.
+pub fn hertz(hz: f64) -> String {
+    const UNITS: [(f64, f64, &str); 4] = [
+        (999.5e6, 1e9, "GHz"),
+        (999.5e3, 1e6, "MHz"),
+        (999.5, 1e3, "kHz"),
+        (0.0, 1.0, "Hz"),
+    ];
+    scaled(hz, &UNITS)
+}
+
 /// A counter's valid bits.
 pub fn mask(mask: u64) -> String {
     format!("{mask:#x}  ({} bits)", mask.count_ones())

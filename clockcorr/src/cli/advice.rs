@@ -33,8 +33,15 @@ fn with_remedy(cause: &(dyn Error + 'static)) -> String {
     if cause.is::<PerfRouteError>() {
         return format!("{cause}; add --recording, made by `clockcorr record` on that machine");
     }
-    if let Some(ReadError::PerfData) = cause.downcast_ref() {
-        return format!("{cause}; try `clockcorr perf show`");
+    match cause.downcast_ref() {
+        Some(ReadError::PerfData) => return format!("{cause}; try `clockcorr perf show`"),
+        Some(ReadError::NoHeader { headings, .. }) if !headings.is_empty() => {
+            return format!("{cause}; choose among them with --counter-column and --time-column");
+        }
+        Some(ReadError::NotNanoseconds { .. } | ReadError::LineInSeconds { .. }) => {
+            return format!("{cause}: give --time-unit");
+        }
+        _ => {}
     }
     match cause.downcast_ref() {
         Some(CaptureError::Device { .. }) => return format!("--ptp {cause}"),

@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 
 use super::values;
 use crate::{
-    base::Clock,
+    base::{Clock, TimeUnit},
     evidence::{Evidence, fit::Detail},
     model::Model,
     recording::{
@@ -42,9 +42,22 @@ pub struct TableArguments {
     /// The width at which the table's counter wraps
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(8..=64))]
     counter_bits: Option<u8>,
+    /// The value at which the table's counter wraps to zero, where that is no power of two
+    #[arg(long, value_name = "N", conflicts_with = "counter_bits", value_parser = values::wrap)]
+    counter_wrap: Option<u64>,
     /// The counter's declared frequency, to measure drift from
     #[arg(long, value_name = "HZ", value_parser = values::frequency)]
     counter_hz: Option<f64>,
+    /// The heading of the counter's column [default: counter]
+    #[arg(long, value_name = "NAME", value_parser = values::heading)]
+    counter_column: Option<&'static str>,
+    /// The heading of the column of times [default: time_ns]
+    #[arg(long, value_name = "NAME", value_parser = values::heading)]
+    #[expect(clippy::doc_markdown, reason = "this is the help text")]
+    time_column: Option<&'static str>,
+    /// The unit of the table's times [default: the one that ends --time-column, else ns]
+    #[arg(long, value_enum, value_name = "UNIT")]
+    time_unit: Option<TimeUnit>,
 }
 
 impl TableArguments {
@@ -53,6 +66,10 @@ impl TableArguments {
             clock: self.clock,
             counter_bits: self.counter_bits,
             counter_hz: self.counter_hz,
+            counter_wrap: self.counter_wrap,
+            counter_column: self.counter_column,
+            time_column: self.time_column,
+            time_unit: self.time_unit,
         }
     }
 }
@@ -152,7 +169,12 @@ impl Input {
     pub fn model(self, options: &TableOptions) -> Result<Model> {
         let model = self.read(|source| Model::try_read(source, options))?;
         self.warn_of(model.damage());
-        if model.evidence.start.estimated_brackets {
+        if !model.evidence.can_bound() {
+            super::tell(format_args!(
+                "note: {} has no brackets and too few rows for estimates, so no bound is known",
+                self.name
+            ));
+        } else if model.evidence.start.estimated_brackets {
             super::tell(format_args!(
                 "note: {} has no brackets, so bounds are estimates",
                 self.name

@@ -5,8 +5,12 @@ use std::time::Duration;
 use clap::builder::PossibleValue;
 
 use crate::{
-    base::arithmetic::{round, round_up},
+    base::{
+        TimeUnit,
+        arithmetic::{round, round_up},
+    },
     capture::MAX_RATE_HZ,
+    recording::delimited::number::{self, Number},
     render::Format,
 };
 
@@ -31,6 +35,36 @@ impl clap::ValueEnum for Format {
         };
         Some(PossibleValue::new(name).help(help))
     }
+}
+
+impl clap::ValueEnum for TimeUnit {
+    fn value_variants<'a>() -> &'a [Self] {
+        &Self::ALL
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(PossibleValue::new(self.symbol()))
+    }
+}
+
+/// A column's heading. The options that hold it are `Copy`, and last as long as the process.
+pub fn heading(text: &str) -> Result<&'static str, &'static str> {
+    match text.trim() {
+        "" => Err("a heading cannot be empty"),
+        heading => Ok(heading.to_owned().leak()),
+    }
+}
+
+/// `3600000000`, `3_600_000_000`, `3.6e9`, `0x10000`
+pub fn wrap(text: &str) -> Result<u64, &'static str> {
+    let exact = match number::parse(text.trim()) {
+        Ok(Number::Whole(value) | Number::Grouped(value, _)) => u64::try_from(value).ok(),
+        _ => None,
+    };
+    let float = text.trim().parse::<f64>().ok();
+    let float = float.filter(|value| value.fract() == 0.0 && (0.0..2f64.powi(53)).contains(value));
+    let wrap = exact.or(float.map(round_up)).filter(|&wrap| wrap > 1);
+    wrap.ok_or("not a whole number above 1, such as 3600000000")
 }
 
 /// `10s`, `500ms`, `1h30m`, `7d`; a bare number is seconds.
@@ -73,7 +107,7 @@ fn quantity(text: &str, unit: &str, kilo: f64) -> Option<f64> {
 /// `24000000`, `24MHz`, `2.4G`
 pub fn frequency(text: &str) -> Result<f64, String> {
     quantity(text, "hz", 1e3)
-        .filter(|hz| (1.0..1e15).contains(hz))
+        .filter(|hz| (2.5e-4..1e15).contains(hz))
         .ok_or_else(|| "not a frequency such as 24000000 or 24MHz".to_owned())
 }
 

@@ -3,7 +3,7 @@
 use std::io;
 
 use super::mcap::FORMAT_VERSION;
-use crate::base::{Error, Ticks, escape::quoted};
+use crate::base::{Error, Ticks, escape::quoted, units};
 
 /// Why a recording or a pairs table gave no model.
 #[derive(Debug, thiserror::Error)]
@@ -17,14 +17,17 @@ pub enum ReadError {
     Empty,
     /// It is no recording, and no line is the header of a table.
     #[error(
-        "neither a recording nor a pairs table: no line names the columns counter and time_ns (or \
-         before_ns and after_ns); it begins {}",
-        quoted(first_line)
+        "neither a recording nor a pairs table: no line names {missing}; {}",
+        found(first_line, headings)
     )]
     #[non_exhaustive]
     NoHeader {
         /// Its first line that is neither blank nor a comment.
         first_line: String,
+        /// The columns that are not there, in words.
+        missing: String,
+        /// The cells of the line that is most like a header, if any is.
+        headings: Vec<String>,
     },
     /// It is a perf.data file.
     #[error("this is a perf.data file, which holds no counter samples")]
@@ -60,6 +63,15 @@ pub enum ReadError {
         /// What is wrong with it.
         cause: String,
     },
+    /// A time has more decimals than nanoseconds can, and no other unit was given.
+    #[error("line {line}: {cause}")]
+    #[non_exhaustive]
+    LineInSeconds {
+        /// Counted from one.
+        line: u64,
+        /// The value, in words.
+        cause: String,
+    },
     /// The table has fewer than two rows.
     #[error("a line needs two rows, and the table has {rows}")]
     #[non_exhaustive]
@@ -82,16 +94,47 @@ pub enum ReadError {
         /// The width.
         bits: u8,
     },
+    /// A counter value is not below the one at which the counter was said to wrap.
+    #[error("counter {counter} is not below {wrap}, where it wraps")]
+    #[non_exhaustive]
+    CounterPastWrap {
+        /// The value.
+        counter: Ticks,
+        /// Where it wraps.
+        wrap: u64,
+    },
+    /// The table's times must be in a coarser unit than the nanoseconds that they were taken for.
+    #[error(
+        "with its times in nanoseconds, the counter would run at {}; they could be {readings}",
+        units::hertz(*hz)
+    )]
+    #[non_exhaustive]
+    NotNanoseconds {
+        /// The frequency that nanoseconds would imply.
+        hz: f64,
+        /// The units that would fit, in words.
+        readings: String,
+    },
     /// With its wraps added back, the counter passes 2^64.
     #[error("the unwrapped counter outgrows 64 bits")]
     CounterOverflow,
+}
+
+fn found(first_line: &str, headings: &[String]) -> String {
+    if headings.is_empty() {
+        return format!("it begins {}", quoted(first_line));
+    }
+    let headings: Vec<String> = headings.iter().map(|heading| quoted(heading)).collect();
+    format!("the headings are {}", headings.join(", "))
 }
 
 impl From<ReadError> for Error {
     fn from(error: ReadError) -> Self {
         match error {
             ReadError::Io(error) => Self::Io(error),
-            ReadError::Line { line, cause } => Self::Line { line, cause },
+            ReadError::Line { line, cause } | ReadError::LineInSeconds { line, cause } => {
+                Self::Line { line, cause }
+            }
             other => Self::Input(other.to_string()),
         }
     }

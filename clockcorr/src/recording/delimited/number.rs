@@ -44,6 +44,31 @@ pub fn parse(cell: &str) -> Result<Number, &'static str> {
     })
 }
 
+/// A decimal fraction times `10^places`, rounded to the nearest. `None` for any other spelling,
+/// `1,234` among them.
+pub fn scaled(cell: &str, places: u32) -> Option<i128> {
+    let cell = cell
+        .trim_start_matches('=')
+        .trim_matches(['"', '\''])
+        .trim();
+    let (sign, text) = match cell.strip_prefix(['-', '−']) {
+        Some(rest) => (-1, rest),
+        None => (1, cell.strip_prefix('+').unwrap_or(cell)),
+    };
+    // Programs print small floats so.
+    let (text, smaller) = match text.split_once("e-").or(text.split_once("E-")) {
+        Some((mantissa, exponent)) => (mantissa, exponent.parse::<u8>().ok()?.into()),
+        None if text.contains(',') && matches!(parse(text), Ok(Number::Ambiguous(..))) => {
+            return None;
+        }
+        None => (text.contains(['.', ',']).then_some(text)?, 0),
+    };
+    let (whole, fraction) = text.split_once(['.', ',']).unwrap_or((text, ""));
+    let all = digits(&format!("{whole}{fraction}"))?.checked_mul(10i128.pow(places))?;
+    let divisor = 10i128.checked_pow(u32::try_from(fraction.len()).ok()? + smaller)?;
+    Some(sign * (all.checked_add(divisor / 2)? / divisor))
+}
+
 fn unsigned(text: &str) -> Result<Number, &'static str> {
     const NOT_A_NUMBER: &str = "is not a whole number (hexadecimal needs 0x)";
     if text.is_empty() {
@@ -140,6 +165,21 @@ mod tests {
         }
         assert_eq!(parse("-1234.5"), Ok(Fraction(-1235)));
         assert_eq!(parse("1.234"), Ok(Ambiguous(1234, '.')));
+    }
+
+    #[test]
+    fn fractions_of_a_coarser_unit_keep_every_digit() {
+        for (text, ns) in [
+            ("1700000000.123456789", Some(1_700_000_000_123_456_789)),
+            ("1700000000,1234567896", Some(1_700_000_000_123_456_790)),
+            ("-1.234", Some(-1_234_000_000)),
+            ("2.5e-05", Some(25_000)),
+            ("1,234", None),
+            ("1.234.567", None),
+            ("1.7E+9", None),
+        ] {
+            assert_eq!(scaled(text, 9), ns, "{text}");
+        }
     }
 
     #[test]

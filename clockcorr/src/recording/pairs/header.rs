@@ -1,6 +1,24 @@
 //! Recognises the header of a pairs table, and with it the delimiter.
 
-use crate::recording::delimited::{self, Delimiter, Splitter};
+use super::TableOptions;
+use crate::{
+    base::escape::quoted,
+    recording::delimited::{self, Delimiter, Splitter, cell_text},
+};
+
+/// An error lists no more headings than this.
+const MOST_LISTED: usize = 40;
+
+/// What a table's times say of the clock when the counter was read.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Times {
+    /// It was between two of them.
+    Brackets,
+    /// It was about one.
+    Bare,
+    /// It was no later than one.
+    Arrivals,
+}
 
 /// What a column can hold.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -42,8 +60,34 @@ impl Field {
         }
     }
 
+    /// The heading that the user gave it.
+    fn chosen(self, options: &TableOptions) -> Option<&'static str> {
+        match self {
+            Self::Counter => options.counter_column,
+            Self::Time => options.time_column,
+            _ => None,
+        }
+    }
+
     /// The columns that could hold it.
-    fn columns(self, cells: &Splitter) -> Vec<usize> {
+    fn columns(self, cells: &Splitter, options: &TableOptions) -> Vec<usize> {
+        if let Some(chosen) = self.chosen(options) {
+            let is_exact = |heading: &[u8]| cell_text(heading).trim() == chosen;
+            let exact = cells
+                .cells()
+                .enumerate()
+                .filter(|(_, heading)| is_exact(heading));
+            let exact: Vec<usize> = exact.map(|(index, _)| index).collect();
+            if !exact.is_empty() || letters(chosen.as_bytes()).next().is_none() {
+                return exact;
+            }
+            return columns_named(&[chosen], cells);
+        }
+        // A chosen time is the table's only one.
+        let is_bracket = matches!(self, Self::Before | Self::After);
+        if is_bracket && options.time_column.is_some() {
+            return Vec::new();
+        }
         let standard = columns_named(&[self.name()], cells);
         if standard.is_empty() {
             columns_named(self.aliases(), cells)
@@ -92,26 +136,70 @@ impl Header {
         self.column(field).is_some()
     }
 
-    pub fn has_brackets(&self) -> bool {
-        self.has(Field::Before) && self.has(Field::After)
+    /// `None` if it has no column of times.
+    pub fn times(&self) -> Option<Times> {
+        match [Field::Before, Field::After, Field::Time].map(|field| self.has(field)) {
+            [true, true, _] => Some(Times::Brackets),
+            [_, _, true] => Some(Times::Bare),
+            [false, true, false] => Some(Times::Arrivals),
+            _ => None,
+        }
     }
 }
 
 /// Tries a line with each of the usual delimiters.
-pub struct HeaderFinder([Splitter; Delimiter::USUAL.len()]);
+pub struct HeaderFinder {
+    splitters: [Splitter; Delimiter::USUAL.len()],
+    options: TableOptions,
+    /// The line that came nearest to being a header, and how near.
+    nearest: Option<(Nearness, Header, Vec<String>)>,
+}
+
+/// The known headings in a line, whether it has several words and no number, and whether they are
+/// set apart by more than blanks.
+type Nearness = (usize, bool, bool);
 
 impl HeaderFinder {
-    pub fn new() -> Self {
-        Self(Delimiter::USUAL.map(Splitter::new))
+    pub fn new(options: &TableOptions) -> Self {
+        Self {
+            splitters: Delimiter::USUAL.map(Splitter::new),
+            options: *options,
+            nearest: None,
+        }
     }
 
-    /// A header names the counter, and a time or both ends of a bracket. It may be a comment. The
+    /// The columns that no line had.
+    pub fn missing(&self) -> String {
+        let header = self.nearest.as_ref().map(|(_, header, _)| header);
+        let counter = Field::Counter
+            .chosen(&self.options)
+            .map_or("counter".to_owned(), quoted);
+        let usual_times = "time_ns (or before_ns and after_ns)".to_owned();
+        let time = Field::Time
+            .chosen(&self.options)
+            .map_or(usual_times, quoted);
+        match header.map(|header| (header.has(Field::Counter), header.times().is_some())) {
+            Some((true, false)) => format!("the column {time}"),
+            Some((false, true)) => format!("the column {counter}"),
+            _ => format!("the columns {counter} and {time}"),
+        }
+    }
+
+    /// Those of the line that came nearest to being a header.
+    pub fn headings(&self) -> Vec<String> {
+        self.nearest
+            .as_ref()
+            .map(|(_, _, headings)| headings.clone())
+            .unwrap_or_default()
+    }
+
+    /// A header names the counter, and some times. It may be a comment. The
     /// error is a field that two of its columns could hold.
     pub fn recognise(&mut self, line: &[u8]) -> Result<Option<Header>, Field> {
         let comment = delimited::comment(line);
-        for cells in &mut self.0 {
+        for cells in &mut self.splitters {
             cells.split(comment.unwrap_or(line));
-            let candidates = Field::ALL.map(|field| field.columns(cells));
+            let candidates = Field::ALL.map(|field| field.columns(cells, &self.options));
             let header = Header {
                 delimiter: cells.delimiter(),
                 width: cells.count(),
@@ -119,9 +207,25 @@ impl HeaderFinder {
                     .each_ref()
                     .map(|columns| columns.first().copied()),
             };
-            let is_complete =
-                header.has(Field::Counter) && (header.has(Field::Time) || header.has_brackets());
-            if cells.is_open() || !is_complete || (comment.is_some() && is_sentence(cells)) {
+            let is_chosen = self
+                .options
+                .counter_column
+                .or(self.options.time_column)
+                .is_some();
+            if cells.is_open() || (comment.is_some() && !is_chosen && is_sentence(cells)) {
+                continue;
+            }
+            if !header.has(Field::Counter) || header.times().is_none() {
+                let nearness = nearness(&header, cells);
+                let best = self
+                    .nearest
+                    .as_ref()
+                    .map_or((0, false, true), |nearest| nearest.0);
+                if nearness > best {
+                    let headings = cells.cells().take(MOST_LISTED);
+                    let headings = headings.map(|heading| cell_text(heading).trim().to_owned());
+                    self.nearest = Some((nearness, header, headings.collect()));
+                }
                 continue;
             }
             return match candidates.iter().position(|columns| columns.len() > 1) {
@@ -131,6 +235,17 @@ impl HeaderFinder {
         }
         Ok(None)
     }
+}
+
+fn nearness(header: &Header, cells: &Splitter) -> Nearness {
+    let is_word = |cell: &[u8]| {
+        letters(cell)
+            .next()
+            .is_none_or(|first| !first.is_ascii_digit())
+    };
+    let is_words = cells.count() > 1 && cells.cells().all(is_word);
+    let known = header.columns.iter().flatten().count();
+    (known, is_words, header.delimiter != Delimiter::Blanks)
 }
 
 /// A sentence that mentions the columns has words that name none.

@@ -1,15 +1,23 @@
 //! Pairs tables: anyone's counter beside anyone's clock. docs/formats.md says what is accepted.
 
+mod arrivals;
+mod batches;
 mod header;
+mod lanes;
+mod late;
+mod order;
+mod resolution;
 mod row;
 mod samples;
+mod scatter;
 mod table;
+mod wrap;
 
 use std::io::{self, Read, Write};
 
-use super::observation::{Observation, Sample};
+use super::observation::{Observation, Sample, Start};
 use crate::{
-    base::{Clock, Nanos, Span, Ticks},
+    base::{Clock, Nanos, Span, Ticks, TimeUnit},
     recording::ReadError,
 };
 
@@ -23,6 +31,18 @@ pub struct TableOptions {
     pub counter_bits: Option<u8>,
     /// The counter's declared frequency, which drift is measured from.
     pub counter_hz: Option<f64>,
+    /// The value at which the counter wraps to zero, where that is no power of two.
+    pub(crate) counter_wrap: Option<u64>,
+    /// The headings of the counter and of a bare time, where they are not the usual ones.
+    pub(crate) counter_column: Option<&'static str>,
+    pub(crate) time_column: Option<&'static str>,
+    pub(crate) time_unit: Option<TimeUnit>,
+}
+
+impl TableOptions {
+    fn modulus(&self) -> Option<u64> {
+        Start::modulus_of(self.counter_bits, self.counter_wrap)
+    }
 }
 
 /// Passes the table to `sink` as the observations of a recording.
@@ -31,7 +51,7 @@ pub fn read(
     options: &TableOptions,
     sink: impl FnMut(Observation),
 ) -> Result<(), ReadError> {
-    samples::emit(table::parse(source)?, options, sink)
+    samples::emit(table::parse(source, options)?, options, sink)
 }
 
 /// The same for a time, a counter value and a later time that come from a program.
@@ -56,8 +76,12 @@ pub fn from_readings(
             })
     };
     let rows: Vec<Sample> = (1..).zip(readings).map(row).collect::<Result<_, _>>()?;
-    let has_brackets = rows.iter().any(|row| row.before != row.after);
-    samples::emit(table::Table { rows, has_brackets }, options, sink)
+    let table = table::Table {
+        rows,
+        times: header::Times::Brackets,
+        unit: Some(TimeUnit::Nanoseconds),
+    };
+    samples::emit(table, options, sink)
 }
 
 /// Writes a table that [`read`] accepts.

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::header::{Field, Header};
+use super::header::{Field, Header, Times};
 use crate::{
-    base::{Nanos, Ticks, cpus::MAX_CPUS, escape::quoted},
+    base::{Nanos, Ticks, TimeUnit, cpus::MAX_CPUS, escape::quoted},
     recording::{
         ReadError,
         delimited::{
@@ -66,6 +66,10 @@ impl LongValues {
 /// Reads rows, and remembers what only the whole table can settle.
 #[derive(Default)]
 pub struct RowReader {
+    /// Of the times, if it was stated.
+    unit: Option<TimeUnit>,
+    /// The last line on which a time seemed to be in seconds.
+    seconds_line: Option<u64>,
     /// The characters seen to group digits beyond doubt.
     grouping: BTreeSet<char>,
     /// The first for each separator.
@@ -74,6 +78,13 @@ pub struct RowReader {
 }
 
 impl RowReader {
+    pub fn new(unit: Option<TimeUnit>) -> Self {
+        Self {
+            unit,
+            ..Self::default()
+        }
+    }
+
     /// The error says what is wrong with the row.
     pub fn read(&mut self, header: &Header, cells: &Splitter, line: u64) -> Result<Sample, String> {
         let is_value =
@@ -94,11 +105,10 @@ impl RowReader {
 
         let counter = Ticks(self.value(Field::Counter, cell(Field::Counter), line)?);
         let mut time = |field| self.value(field, cell(field), line).map(Nanos);
-        let (before, after) = if header.has_brackets() {
-            (time(Field::Before)?, time(Field::After)?)
-        } else {
-            let time = time(Field::Time)?;
-            (time, time)
+        let (before, after) = match header.times() {
+            Some(Times::Brackets) => (time(Field::Before)?, time(Field::After)?),
+            Some(Times::Arrivals) => time(Field::After).map(|time| (time, time))?,
+            _ => time(Field::Time).map(|time| (time, time))?,
         };
         let cpu = match header.column(Field::Cpu) {
             Some(_) => self.value(Field::Cpu, cell(Field::Cpu), line)?,
@@ -131,11 +141,25 @@ impl RowReader {
         let text = text.trim();
         let complaint = |cause: &str| format!("{} {} {cause}", field.name(), quoted(text));
         let decimals = || text.rsplit(['.', ',']).next().map_or(0, str::len);
+        let is_time = !matches!(field, Field::Counter | Field::Cpu);
+        let scale = self.unit.filter(|_| is_time).map_or(1, TimeUnit::ns);
+        if let Some(ns) = (scale > 1)
+            .then(|| number::scaled(text, scale.ilog10()))
+            .flatten()
+        {
+            return T::try_from(ns).map_err(|_| complaint("is out of range"));
+        }
         let value = match number::parse(text).map_err(complaint)? {
-            Number::Fraction(_) if matches!(field, Field::Counter | Field::Cpu) => {
+            Number::Fraction(_) if scale > 1 => {
+                return Err(complaint(
+                    "has both grouped digits and a fraction: remove the grouping",
+                ));
+            }
+            Number::Fraction(_) if !is_time => {
                 return Err(complaint("is not a whole number"));
             }
-            Number::Fraction(_) if decimals() > MOST_DECIMALS => {
+            Number::Fraction(_) if decimals() > MOST_DECIMALS && self.unit.is_none() => {
+                self.seconds_line = Some(line);
                 return Err(complaint(
                     "looks like seconds; the column is in nanoseconds",
                 ));
@@ -163,7 +187,16 @@ impl RowReader {
             }
         };
         self.long[field as usize].add(value, line);
-        T::try_from(value).map_err(|_| complaint("is out of range"))
+        T::try_from(value.saturating_mul(scale.into())).map_err(|_| complaint("is out of range"))
+    }
+
+    /// The error for what [`Self::read`] said of a line.
+    pub fn error(&self, line: u64, cause: String) -> ReadError {
+        if self.seconds_line == Some(line) {
+            ReadError::LineInSeconds { line, cause }
+        } else {
+            ReadError::Line { line, cause }
+        }
     }
 
     /// Refuses the table if its rows together leave a value in doubt.

@@ -1,15 +1,11 @@
 //! Turns a table's rows into what a recording would hold: ordered, unwrapped, bracketed samples.
 
-use std::collections::BTreeMap;
-
-use super::{TableOptions, table::Table};
+use super::{
+    TableOptions, arrivals, batches, header::Times, lanes::Lanes, late, order, resolution, scatter,
+    table::Table, wrap,
+};
 use crate::{
-    base::{
-        Clock, Span, Ticks,
-        arithmetic::round,
-        stats::{median, quantile},
-        time::MICROSECOND,
-    },
+    base::{Clock, Span, TimeUnit, units},
     recording::{
         ReadError,
         observation::{
@@ -18,10 +14,11 @@ use crate::{
     },
 };
 
-/// An inferred bracket reaches this many times the 90th percentile of the scatter to each side. For
-/// Gaussian noise that is six standard deviations.
-const SCATTER_TO_BRACKET: f64 = 3.0;
 const BATCH_ROWS: usize = 4096;
+/// No counter is faster. A table that says so has its times in a coarser unit than nanoseconds.
+const FASTEST_HZ: f64 = 2e10;
+/// A declared frequency that is off by a unit's factor is off by no more than this besides.
+const DECLARED_TOLERANCE: f64 = 0.1;
 
 pub fn emit(
     table: Table,
@@ -30,7 +27,8 @@ pub fn emit(
 ) -> Result<(), ReadError> {
     let Table {
         mut rows,
-        has_brackets,
+        mut times,
+        unit,
     } = table;
     let clock = options.clock.unwrap_or(Clock::Monotonic);
     if clock == Clock::Counter {
@@ -39,35 +37,40 @@ pub fn emit(
     if rows.len() < 2 {
         return Err(ReadError::TooFewRows { rows: rows.len() });
     }
-    let by_counter = options.counter_bits.is_none() && clock_went_back(&rows, clock);
-    if by_counter {
-        rows.sort_by_key(|row| (row.counter, row.before));
+    order::arrange(&mut rows, clock, options.modulus().is_some());
+    wrap::unwrap(&mut rows, options)?;
+    let (ns_per_tick, batch_pause) = find_rate(&mut rows, times)?;
+    if unit.is_none() {
+        check_unit(1e9 / ns_per_tick, options.counter_hz)?;
+    }
+    if times == Times::Arrivals {
+        rows = arrivals::earliest(&rows, ns_per_tick);
+    }
+
+    let lanes = Lanes::of(&rows);
+    if times == Times::Brackets
+        && rows.iter().all(|row| row.before == row.after)
+        && !resolution::explains_empty_brackets(&rows, &lanes)
+    {
+        times = Times::Bare;
+    }
+    let period = Lanes::period(&rows, ns_per_tick);
+    let tick_ns = resolution::of_counter(&rows, &lanes, ns_per_tick, times);
+    let clock_step = resolution::of_clock(&rows, &lanes, times);
+    let last_digit = resolution::of_digits(&rows, unit);
+    // Where the rows show no step that explains it, a time may have been rounded either way.
+    let (earlier, later) = if last_digit > clock_step {
+        (last_digit, last_digit)
     } else {
-        rows.sort_by_key(|row| (row.before, row.counter, row.cpu));
-    }
-    let spacings = steps(&rows).map(|(a, b)| b.before.since(a.before).as_f64());
-    let period_ns = Span::rounded(median(spacings.filter(|&ns| ns > 0.0)).unwrap_or(0.0));
-    if by_counter {
-        for index in 1..rows.len() {
-            let step = rows[index].before.since(rows[index - 1].before);
-            rows[index].at =
-                rows[index - 1]
-                    .at
-                    .plus(if step < Span::ZERO { period_ns } else { step });
-        }
-    }
-    if let Some(bits) = options.counter_bits.filter(|&bits| bits < 64) {
-        unwrap(&mut rows, bits)?;
-    }
-    let slopes = steps(&rows)
-        .map(|(a, b)| b.before.since(a.before).as_f64() / b.counter.since(a.counter) as f64);
-    let ns_per_tick = median(slopes.filter(|slope| slope.is_finite() && *slope > 0.0));
-    let ns_per_tick = ns_per_tick.ok_or(ReadError::NoAdvance)?;
-    let (earlier, later) = if has_brackets {
-        (Span::ZERO, coarseness(&rows))
-    } else {
-        scatter(&rows)
+        (Span::ZERO, clock_step - Span::NANOSECOND)
     };
+    if times != Times::Brackets {
+        bracket_bare_times(&mut rows, &lanes, ns_per_tick, period, batch_pause);
+    }
+    for row in &mut rows {
+        (row.before, row.after) = (row.before.plus(-earlier), row.after.plus(later));
+    }
+    order::keep_pace(&mut rows, period, ns_per_tick);
 
     let declared = options.counter_hz.map(|hz| Declared {
         hz,
@@ -75,13 +78,14 @@ pub fn emit(
     });
     sink(Observation::Start(Box::new(Start {
         at: rows[0].at,
-        period_ns,
-        slow_period_ns: period_ns,
-        tick_ns: Start::tick_from(ns_per_tick),
+        period_ns: period,
+        slow_period_ns: period,
+        tick_ns,
         backend: Backend::Import,
         counter_reader: CounterReader::Table,
         counter_bits: options.counter_bits,
-        estimated_brackets: !has_brackets,
+        counter_wrap: options.counter_wrap,
+        estimated_brackets: times != Times::Brackets,
         host: Host {
             declared,
             ..Host::default()
@@ -89,88 +93,73 @@ pub fn emit(
         ..Start::default()
     })));
     for rows in rows.chunks(BATCH_ROWS) {
-        let widen = |row: &Sample| Sample {
-            before: row.before.plus(-earlier),
-            after: row.after.plus(later),
-            ..*row
-        };
         sink(Observation::Samples(Batch {
             clock,
             source: SampleSource::User,
-            samples: rows.iter().map(widen).collect(),
+            samples: rows.to_vec(),
         }));
     }
     Ok(())
 }
 
-/// Each row with the one before it on the same CPU.
-fn steps(rows: &[Sample]) -> impl Iterator<Item = (&Sample, &Sample)> {
-    let mut latest = BTreeMap::new();
-    rows.iter()
-        .filter_map(move |row| Some((latest.insert(row.cpu, row)?, row)))
-}
-
-/// Rows go in order of time, unless it is the time that was set back while the counter ran on.
-fn clock_went_back(rows: &[Sample], clock: Clock) -> bool {
-    let times_in_order = steps(rows).all(|(a, b)| a.before <= b.before);
-    !times_in_order && (clock.can_be_stepped() || steps(rows).all(|(a, b)| a.counter <= b.counter))
-}
-
-/// Adds the wraps back. The rate between neighbouring rows tells how many fit into a longer pause.
-fn unwrap(rows: &mut [Sample], bits: u8) -> Result<(), ReadError> {
-    let modulus = 1i128 << bits;
-    if let Some(row) = rows.iter().find(|row| i128::from(row.counter.0) >= modulus) {
-        return Err(ReadError::CounterTooWide {
-            counter: row.counter,
-            bits,
-        });
+/// The rough nanoseconds per tick, and how long the rows may have waited for their batch. Of
+/// arrivals, only those that did not are kept.
+fn find_rate(rows: &mut Vec<Sample>, times: Times) -> Result<(f64, Span), ReadError> {
+    let lanes = Lanes::of(rows);
+    let ns_per_tick = lanes.rate(rows).ok_or(ReadError::NoAdvance)?;
+    let is_impossible = 1e9 / ns_per_tick > FASTEST_HZ;
+    let has_width = rows.iter().any(|row| row.before != row.after);
+    let Some(batches) =
+        batches::find(rows, &lanes, ns_per_tick, is_impossible).filter(|_| !has_width)
+    else {
+        return Ok((ns_per_tick, Span::ZERO));
+    };
+    if times == Times::Arrivals {
+        *rows = batches.lasts.iter().map(|&place| rows[place]).collect();
+        return Ok((batches.ns_per_tick, Span::ZERO));
     }
-    let ticks = |a: &Sample, b: &Sample| b.counter.since(a.counter).rem_euclid(modulus);
-    let rates = steps(rows).map(|(a, b)| ticks(a, b) as f64 / b.before.since(a.before).as_f64());
-    let ticks_per_ns = median(rates.filter(|rate| rate.is_finite())).unwrap_or(0.0);
-    let mut previous = rows[0];
-    let mut total = i128::from(previous.counter.0);
-    for row in rows {
-        let step = ticks(&previous, row);
-        let wraps = round(
-            (row.before.since(previous.before).as_f64() * ticks_per_ns - step as f64)
-                / modulus as f64,
-        );
-        // A step back past zero is a reset, not a wrap undone.
-        total += step + i128::from(wraps) * modulus;
-        total += if total < 0 { modulus } else { 0 };
-        previous = *row;
-        row.counter = Ticks(total.try_into().map_err(|_| ReadError::CounterOverflow)?);
-    }
-    Ok(())
+    Ok((batches.ns_per_tick, batches.pause))
 }
 
-/// A microsecond clock written in nanoseconds may be almost a microsecond later than it reads.
-fn coarseness(rows: &[Sample]) -> Span {
-    let in_microseconds = rows
-        .iter()
-        .all(|row| row.before.0 % MICROSECOND == 0 && row.after.0 % MICROSECOND == 0);
-    if in_microseconds {
-        Span::MICROSECOND - Span::NANOSECOND
+/// Too few rows show no scatter. All that is known of each is that it lies between the others.
+fn bracket_bare_times(
+    rows: &mut [Sample],
+    lanes: &Lanes,
+    ns_per_tick: f64,
+    period: Span,
+    least: Span,
+) {
+    let reach = if rows.len() < Start::FEWEST_BARE_ROWS {
+        period.max(least)
     } else {
-        Span::ZERO
+        let reach = scatter::reach(rows, lanes, period).max(least);
+        late::widen(rows, lanes, ns_per_tick, reach.as_f64());
+        reach
+    };
+    for row in rows {
+        (row.before, row.after) = (row.before.plus(-reach), row.after.plus(reach));
     }
 }
 
-/// How far to either side of a bare time the clock is taken to be, judged by how far each row lies
-/// from the line through its neighbours.
-fn scatter(rows: &[Sample]) -> (Span, Span) {
-    let mut latest = BTreeMap::new();
-    let triples = steps(rows).filter_map(|(b, c)| Some((latest.insert(b.cpu, b)?, b, c)));
-    let off_line = triples.map(|(a, b, c)| {
-        let along = b.counter.since(a.counter) as f64 / c.counter.since(a.counter) as f64;
-        (b.before.since(a.before).as_f64() - along * c.before.since(a.before).as_f64()).abs()
-    });
-    let mut off_line: Vec<f64> = off_line.filter(|ns| ns.is_finite()).collect();
-    // In a short table one jump would reach the 90th percentile; it does not reach the median.
-    let cap = 20.0 * quantile(&mut off_line, 0.5).unwrap_or(0.0) + MICROSECOND as f64;
-    let reach =
-        Span::rounded(SCATTER_TO_BRACKET * quantile(&mut off_line, 0.9).unwrap_or(0.0).min(cap))
-            + Span::NANOSECOND;
-    (reach, reach)
+/// Refuses times that were taken for nanoseconds and cannot be.
+fn check_unit(hz: f64, declared_hz: Option<f64>) -> Result<(), ReadError> {
+    let fits = |unit: &TimeUnit| {
+        let hz = hz / unit.ns() as f64;
+        match declared_hz {
+            Some(declared) => (hz / declared - 1.0).abs() < DECLARED_TOLERANCE,
+            None => hz <= FASTEST_HZ,
+        }
+    };
+    let units: Vec<TimeUnit> = TimeUnit::ALL.into_iter().filter(fits).collect();
+    if units.is_empty() || units.contains(&TimeUnit::Nanoseconds) {
+        return Ok(());
+    }
+    let reading = |unit: &TimeUnit| {
+        let hz = units::hertz(hz / unit.ns() as f64);
+        format!("{} ({hz})", unit.plural())
+    };
+    Err(ReadError::NotNanoseconds {
+        hz,
+        readings: units.iter().map(reading).collect::<Vec<_>>().join(" or "),
+    })
 }

@@ -3,9 +3,11 @@
 use std::io::Read;
 
 use super::{
-    header::{Header, HeaderFinder},
+    TableOptions,
+    header::{Header, HeaderFinder, Times},
     row::RowReader,
 };
+use crate::base::TimeUnit;
 use crate::recording::{
     ReadError,
     delimited::{self, LineError, Lines, Splitter, TextLine},
@@ -22,15 +24,20 @@ const MAX_PREAMBLE_LINES: u64 = 10_000;
 pub struct Table {
     /// In the order of the file. Without brackets, `before` and `after` are both the time.
     pub rows: Vec<Sample>,
-    pub has_brackets: bool,
+    pub times: Times,
+    /// What the times were written in, if that was stated.
+    pub unit: Option<TimeUnit>,
 }
 
-pub fn parse(source: impl Read) -> Result<Table, ReadError> {
+pub fn parse(source: impl Read, options: &TableOptions) -> Result<Table, ReadError> {
     let mut lines = Lines::new(source, MAX_LINE_BYTES)?;
-    let mut finder = HeaderFinder::new();
+    let mut finder = HeaderFinder::new(options);
     let mut header = find_header(&mut lines, &mut finder)?;
     let mut cells = Splitter::new(header.delimiter);
-    let mut reader = RowReader::default();
+    let unit = options
+        .time_unit
+        .or(options.time_column.and_then(unit_in_heading));
+    let mut reader = RowReader::new(unit);
     let mut rows = Vec::new();
     let mut record = Vec::new();
     while let Some(line) = next_record(&mut lines, &mut cells, &mut record)? {
@@ -45,21 +52,33 @@ pub fn parse(source: impl Read) -> Result<Table, ReadError> {
             Err(_) if cells.is_decoration() => {}
             // Joined files repeat their header, and what seemed the header may have been a title.
             Err(cause) => match finder.recognise(&record) {
-                Ok(Some(next))
-                    if rows.is_empty() || next.has_brackets() == header.has_brackets() =>
-                {
+                Ok(Some(next)) if rows.is_empty() || next.times() == header.times() => {
                     header = next;
                     cells = Splitter::new(header.delimiter);
                 }
-                _ => return Err(ReadError::Line { line, cause }),
+                _ => return Err(reader.error(line, cause)),
             },
         }
     }
     reader.finish()?;
     Ok(Table {
         rows,
-        has_brackets: header.has_brackets(),
+        times: header.times().unwrap_or(Times::Bare),
+        unit,
     })
+}
+
+/// As in `time_us` or `Time [s]`.
+fn unit_in_heading(heading: &str) -> Option<TimeUnit> {
+    let words = heading.split(|character: char| !character.is_alphanumeric());
+    let last = words
+        .filter(|word| !word.is_empty())
+        .skip(1)
+        .last()?
+        .replace(['µ', 'μ'], "u");
+    let is_named =
+        |unit: &TimeUnit| [unit.symbol(), unit.plural()].contains(&last.to_lowercase().as_str());
+    TimeUnit::ALL.into_iter().find(is_named)
 }
 
 fn find_header(lines: &mut Lines, finder: &mut HeaderFinder) -> Result<Header, ReadError> {
@@ -86,6 +105,8 @@ fn find_header(lines: &mut Lines, finder: &mut HeaderFinder) -> Result<Header, R
     Err(
         first_line.map_or(ReadError::Empty, |first_line| ReadError::NoHeader {
             first_line,
+            missing: finder.missing(),
+            headings: finder.headings(),
         }),
     )
 }

@@ -1,3 +1,4 @@
 mod bundle;
+mod devices;
 mod mcap;
 pub mod pairs;

@@ -1,0 +1,41 @@
+//! Arrival times: each event was no later than its stamp. Delay is never negative, so the clock
+//! follows the earliest arrivals, and the others say nothing of it.
+
+use super::lanes::Lanes;
+use crate::recording::observation::Sample;
+
+/// Longer blocks have earlier minima, and shorter ones follow a wandering clock better.
+const LONGEST_BLOCK: usize = 64;
+const FEWEST_BLOCKS: usize = 16;
+/// A block ends at a pause of this many periods.
+const PAUSE_PERIODS: f64 = 8.0;
+
+/// The earliest arrival of each block of rows, in their order.
+pub fn earliest(rows: &[Sample], ns_per_tick: f64) -> Vec<Sample> {
+    let lanes = Lanes::of(rows);
+    let pause_ns = PAUSE_PERIODS * Lanes::period(rows, ns_per_tick).as_f64();
+    let due_ns = |a: usize, b: usize| rows[b].counter.ticks_since(rows[a].counter) * ns_per_tick;
+    let mut kept = Vec::new();
+    for lane in &lanes.0 {
+        let size = (lane.len() / FEWEST_BLOCKS).min(lane.len().isqrt());
+        let size = size.clamp(1, LONGEST_BLOCK);
+        for stretch in lane.chunk_by(|&a, &b| (0.0..=pause_ns).contains(&due_ns(a, b))) {
+            let blocks = stretch.len().div_ceil(size);
+            for index in 0..blocks {
+                let block =
+                    &stretch[index * stretch.len() / blocks..(index + 1) * stretch.len() / blocks];
+                let delay = |&place: &usize| {
+                    rows[place].after.since(rows[block[0]].after).as_f64() - due_ns(block[0], place)
+                };
+                kept.extend(
+                    block
+                        .iter()
+                        .copied()
+                        .min_by(|a, b| delay(a).total_cmp(&delay(b))),
+                );
+            }
+        }
+    }
+    kept.sort_unstable();
+    kept.into_iter().map(|place| rows[place]).collect()
+}

@@ -1,0 +1,72 @@
+//! Stamps that are taken in batches make a staircase: within a batch they tell how fast the host
+//! read, and only from one batch to the next how fast the counter runs.
+
+use super::lanes::Lanes;
+use crate::{
+    base::{Span, stats::median},
+    recording::observation::Sample,
+};
+
+/// A staircase with longer treads than this is a clock that was stepped.
+pub const LONGEST_BATCH: usize = 128;
+/// The counter is at least this many times slower than it seems to be within a batch.
+const STEEP: f64 = 4.0;
+/// Batches, and the pauses between them, are within this factor of their usual size.
+const EVEN: f64 = 1.5;
+
+pub struct Batches {
+    pub ns_per_tick: f64,
+    /// How late the first row of a batch can be.
+    pub pause: Span,
+    /// The place of each batch's last row, which waited least.
+    pub lasts: Vec<usize>,
+}
+
+/// `ns_per_tick` is the rate between most rows. One pause is as likely a step, unless that rate
+/// `is_impossible`.
+pub fn find(
+    rows: &[Sample],
+    lanes: &Lanes,
+    ns_per_tick: f64,
+    is_impossible: bool,
+) -> Option<Batches> {
+    let [lane] = &lanes.0[..] else { return None };
+    let ticks = |a: usize, b: usize| rows[b].counter.ticks_since(rows[a].counter);
+    let ns = |a: usize, b: usize| rows[b].before.since(rows[a].before).as_f64();
+    let end = lane.len() - 1;
+    let mean = ns(0, end) / ticks(0, end);
+    if !mean.is_finite() || mean < STEEP * ns_per_tick {
+        return None;
+    }
+    let is_pause =
+        |&place: &usize| ns(place, place + 1) > (ticks(place, place + 1) * mean).max(0.0);
+    let mut lasts: Vec<usize> = (0..end).filter(is_pause).collect();
+    let (&first, &last) = lasts.first().zip(lasts.last())?;
+    let pauses = || lasts.iter().map(|&place| ns(place, place + 1));
+    let sizes = || lasts.array_windows().map(|[one, next]| (next - one) as f64);
+    let (pause, size) = (
+        median(pauses())?,
+        median(sizes()).unwrap_or(first as f64 + 1.0),
+    );
+
+    // The last batch may be cut short, and a pause is as long as the batch that follows it.
+    let is_even = pauses()
+        .rev()
+        .skip(1)
+        .all(|ns| (pause / EVEN..pause * EVEN).contains(&ns))
+        && sizes()
+            .chain([first as f64, (end - last) as f64])
+            .all(|rows| rows <= EVEN * size);
+    if !is_even || size > LONGEST_BATCH as f64 || (lasts.len() < 2 && !is_impossible) {
+        return None;
+    }
+    let longest = Span::rounded(pauses().fold(0.0, f64::max));
+    lasts.push(end);
+    let until = if last > first { last } else { end };
+    Some(Batches {
+        ns_per_tick: Some(ns(first, until) / ticks(first, until))
+            .filter(|rate| rate.is_normal() && *rate > 0.0)?,
+        pause: longest,
+        lasts,
+    })
+}

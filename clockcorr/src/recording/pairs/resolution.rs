@@ -1,0 +1,136 @@
+//! The steps in which a table's counter and clock move. A table cannot state them.
+//!
+//! Values that are all multiples of some number prove nothing: rows that are taken at a set pace
+//! have those too. It takes a sign that readings were cut down to such a multiple.
+
+use super::{header::Times, lanes::Lanes, order::steps, scatter};
+use crate::{
+    base::{Span, TimeUnit, stats::median, time::MICROSECOND},
+    recording::observation::{Sample, Start},
+};
+
+/// Readings that are cut down to a step scatter by this share of it.
+const SCATTER_PER_STEP: std::ops::Range<f64> = 0.125..1.5;
+/// One row in this many is more than a logger's odd duplicate.
+const COMMON_ONE_IN: usize = 20;
+
+/// The time for which the counter holds one value, rounded up.
+pub fn of_counter(rows: &[Sample], lanes: &Lanes, ns_per_tick: f64, times: Times) -> Span {
+    let ticks = || steps(rows).map(|(a, b)| b.counter.since(a.counter).unsigned_abs());
+    let repeats = steps(rows).filter(|(a, b)| a.counter == b.counter && a.before != b.before);
+    let has_repeats = is_common(repeats.count(), rows);
+    let step_ns = divisor(ticks()) as f64 * ns_per_tick;
+
+    // A pulse that is counted and stamped has the time of the counter's edge.
+    let counts_events = !has_repeats && is_common(ticks().filter(|&by| by == 1).count() / 10, rows);
+    if times != Times::Brackets
+        && counts_events
+        && scatter::at_lag(rows, lanes, 1) < SCATTER_PER_STEP.start * ns_per_tick
+    {
+        return Span::NANOSECOND;
+    }
+    let widths = rows.iter().map(|row| row.after.since(row.before).as_f64());
+    // Bare times get brackets from their scatter, which includes the step.
+    let is_step = has_repeats
+        || (times == Times::Brackets
+            && (median(widths).is_some_and(|width| step_ns <= width / 2.0)
+                || shows(step_ns, rows, lanes)
+                || may_hide(step_ns, rows, lanes, ns_per_tick)));
+    Start::tick_from(if is_step {
+        step_ns.max(ns_per_tick)
+    } else {
+        ns_per_tick
+    })
+}
+
+/// The clock may be almost this much later than it reads.
+pub fn of_clock(rows: &[Sample], lanes: &Lanes, times: Times) -> Span {
+    let width = |row: &Sample| row.after.since(row.before).0;
+    let common = common_time(rows);
+
+    let step = if times == Times::Brackets {
+        let in_microseconds = (rows.iter())
+            .all(|row| row.before.0 % MICROSECOND == 0 && row.after.0 % MICROSECOND == 0);
+        let has_empty = is_common(rows.iter().filter(|row| width(row) == 0).count(), rows);
+        if has_empty && common == 1 {
+            rows.iter()
+                .map(width)
+                .filter(|&ns| ns > 0)
+                .min()
+                .unwrap_or(1)
+        } else if has_empty || rows.iter().any(|row| width(row) != width(&rows[0])) {
+            common
+        } else if in_microseconds {
+            MICROSECOND
+        } else {
+            1
+        }
+    } else {
+        let repeats = steps(rows).filter(|(a, b)| a.before == b.before && a.counter != b.counter);
+        let is_cut = is_common(repeats.count(), rows) || shows(common as f64, rows, lanes);
+        if is_cut { common } else { 1 }
+    };
+    Span(step)
+}
+
+/// The place of the last digit that times in a coarse unit use. They were cut or rounded to it.
+pub fn of_digits(rows: &[Sample], unit: Option<TimeUnit>) -> Span {
+    let mut place = unit.map_or(1, TimeUnit::ns);
+    for time in rows.iter().flat_map(|row| [row.before, row.after]) {
+        while time.0 % place != 0 {
+            place /= 10;
+        }
+    }
+    Span(place)
+}
+
+/// Whether a clock's step explains why no bracket has any width.
+pub fn explains_empty_brackets(rows: &[Sample], lanes: &Lanes) -> bool {
+    let step_ns = common_time(rows) as f64;
+    rows.len() >= Start::FEWEST_BARE_ROWS
+        && step_ns > 1.0
+        && shows(step_ns, rows, lanes)
+        && scatter::at_lag(rows, lanes, 1) <= step_ns
+}
+
+/// What all the times differ by multiples of.
+fn common_time(rows: &[Sample]) -> i64 {
+    let advances = steps(rows).map(|(a, b)| b.before.since(a.before));
+    let all = advances.chain(rows.iter().map(|row| row.after.since(row.before)));
+    let common = divisor(all.map(|span| span.0.unsigned_abs().into()));
+    i64::try_from(common).unwrap_or(1).max(1)
+}
+
+fn is_common(count: usize, rows: &[Sample]) -> bool {
+    count > 1 && count * COMMON_ONE_IN >= rows.len()
+}
+
+/// Whether the rows scatter as a step of this size would make them.
+fn shows(step_ns: f64, rows: &[Sample], lanes: &Lanes) -> bool {
+    let widths = rows.iter().map(|row| row.after.since(row.before).as_f64());
+    let by_brackets = median(widths).unwrap_or(0.0) / 8.0;
+    scatter::lags(lanes).any(|lag| {
+        let scatter = scatter::at_lag(rows, lanes, lag);
+        scatter > by_brackets && SCATTER_PER_STEP.contains(&(scatter / step_ns))
+    })
+}
+
+/// Whether the step is no mere pace, and the clock bends too much to rule it out.
+fn may_hide(step_ns: f64, rows: &[Sample], lanes: &Lanes, ns_per_tick: f64) -> bool {
+    step_ns < SCATTER_PER_STEP.start * Lanes::period(rows, ns_per_tick).as_f64()
+        && scatter::at_lag(rows, lanes, 1) > SCATTER_PER_STEP.start * step_ns
+}
+
+/// The greatest common divisor.
+fn divisor(values: impl Iterator<Item = u128>) -> u128 {
+    let mut common = 0;
+    for mut value in values {
+        while value != 0 {
+            (common, value) = (value, common % value);
+        }
+        if common == 1 {
+            break;
+        }
+    }
+    common
+}

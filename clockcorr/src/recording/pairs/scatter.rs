@@ -1,0 +1,91 @@
+//! Brackets for times that have none, from how far each row lies from the line through others.
+
+use super::{
+    batches::LONGEST_BATCH,
+    lanes::{LAGS_IN_A_TABLE, Lanes},
+};
+use crate::{
+    base::{
+        Span,
+        stats::{median, quantile},
+        time::MICROSECOND,
+    },
+    recording::observation::Sample,
+};
+
+/// An inferred bracket reaches this many times the 90th percentile of the scatter to each side. For
+/// Gaussian noise that is six standard deviations.
+const SCATTER_TO_BRACKET: f64 = 3.0;
+/// One jump reaches the 90th percentile of a short table, but not its median.
+const MOST_PER_MEDIAN: f64 = 20.0;
+/// What the scatter may grow by when the rows are twice as far apart. Delay that lasts over many
+/// rows levels off. A wandering clock's bend grows 2.8 to 4 times, and is no noise.
+const LEVELLED_OFF: f64 = 1.15;
+const WANDER: f64 = 2.3;
+
+/// The median and the 90th percentile of how far rows are off.
+#[derive(Clone, Copy)]
+struct Scatter {
+    usual: f64,
+    large: f64,
+}
+
+impl Scatter {
+    /// Without what jumps add.
+    fn common(self) -> f64 {
+        self.large
+            .min(MOST_PER_MEDIAN * self.usual + MICROSECOND as f64)
+    }
+}
+
+/// How far to either side of a bare time the clock is taken to be.
+pub fn reach(rows: &[Sample], lanes: &Lanes, period: Span) -> Span {
+    let mut last = measure(rows, lanes, 1);
+    let mut noise = last.common();
+    for lag in lags(lanes).skip(1) {
+        let scatter = measure(rows, lanes, lag);
+        if scatter.usual > WANDER * last.usual + 1.0 && scatter.large > WANDER * last.large {
+            break;
+        }
+        let may_be_delay = scatter.large <= MOST_PER_MEDIAN * noise
+            || (lag <= LONGEST_BATCH && scatter.large <= lag as f64 * period.as_f64());
+        let is_common = scatter.large <= scatter.common();
+        if scatter.large <= LEVELLED_OFF * last.large && is_common && may_be_delay {
+            noise = noise.max(scatter.large);
+        }
+        last = scatter;
+    }
+    Span::rounded(SCATTER_TO_BRACKET * noise) + Span::NANOSECOND
+}
+
+/// 1, 2, 4, ...
+pub fn lags(lanes: &Lanes) -> impl Iterator<Item = usize> {
+    let longest = lanes.longest() / LAGS_IN_A_TABLE;
+    std::iter::successors(Some(1), |lag| Some(lag * 2))
+        .take_while(move |&lag| lag <= longest.max(1))
+}
+
+/// How far a row's middle commonly is from the line through the rows `lag` before and after it.
+pub fn at_lag(rows: &[Sample], lanes: &Lanes, lag: usize) -> f64 {
+    measure(rows, lanes, lag).common()
+}
+
+fn measure(rows: &[Sample], lanes: &Lanes, lag: usize) -> Scatter {
+    let width = |row: &Sample| row.after.since(row.before).as_f64();
+    let usual = median(lanes.spaced(rows, 1).map(|[row]| width(row))).unwrap_or(0.0);
+    let is_undisturbed = |three: &[&Sample; 3]| three.iter().all(|row| width(row) <= 2.0 * usual);
+    let off_line = lanes
+        .spaced(rows, lag)
+        .filter(is_undisturbed)
+        .map(|[a, b, c]| {
+            let since_first = |row: &Sample| {
+                let ends = [row.before.since(a.before), row.after.since(a.after)];
+                ends[0].as_f64().midpoint(ends[1].as_f64())
+            };
+            let along = b.counter.ticks_since(a.counter) / c.counter.ticks_since(a.counter);
+            (since_first(b) - along * since_first(c)).abs()
+        });
+    let mut off_line: Vec<f64> = off_line.filter(|ns| ns.is_finite()).collect();
+    let [usual, large] = [0.5, 0.9].map(|share| quantile(&mut off_line, share).unwrap_or(0.0));
+    Scatter { usual, large }
+}
