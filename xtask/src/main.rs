@@ -32,7 +32,7 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<OsString>,
     },
-    /// Run all tests, or the named tiers
+    /// Run all tests but the soak tier, or the named tiers
     Test { tiers: Vec<tiers::Tier> },
     /// Run the tests that boot QEMU guests, one guest at a time
     Vm {

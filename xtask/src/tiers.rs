@@ -29,10 +29,13 @@ pub enum Tier {
     Guests,
     /// The main job after `cargo install`, from a package and from git, and from the .deb
     Installs,
+    /// Thousands of simulated scenarios. It runs only when it is named
+    Soak,
 }
 
 /// An ignored test belongs to the first of these whose text is in its path.
-const IGNORED_TESTS: [(&str, Tier); 5] = [
+const IGNORED_TESTS: [(&str, Tier); 6] = [
+    ("::soak_", Tier::Soak),
     ("guests", Tier::Guests),
     ("capture::", Tier::Live),
     ("recipes::", Tier::Live),
@@ -41,11 +44,10 @@ const IGNORED_TESTS: [(&str, Tier); 5] = [
 ];
 
 pub fn run(tiers: &[Tier]) -> Result<()> {
-    for tier in if tiers.is_empty() {
-        Tier::value_variants()
-    } else {
-        tiers
-    } {
+    let usual = Tier::value_variants()
+        .iter()
+        .filter(|&&tier| tier != Tier::Soak);
+    for tier in usual.filter(|_| tiers.is_empty()).chain(tiers) {
         let started = Instant::now();
         match tier {
             Tier::Lint => lint()?,
@@ -63,6 +65,7 @@ pub fn run(tiers: &[Tier]) -> Result<()> {
                 ignored_tests(*tier, &[])?.run()?;
             }
             Tier::Guests => guests(&[])?,
+            Tier::Soak => ignored_tests(*tier, &[])?.arg("--nocapture").run()?,
             Tier::Installs => installs::test()?,
         }
         eprintln!(

@@ -1,5 +1,9 @@
 //! Real kernels under QEMU, with real faults. Run them with `cargo xtask vm`.
 
+use clockcorr::{
+    Clock, Model, TableOptions,
+    internals::{Observation, read_recording},
+};
 use clockcorr_tests::{
     guest::{Guest, Outputs, tsc_khz_option},
     json::{Report, assert_mentions, float, int, items, time_at},
@@ -89,18 +93,59 @@ fn wrong_calibration_fails_the_page_on_both_kernels() {
     }
 }
 
+/// Another process's brackets, taken at other moments, are the truth.
+fn assert_steering_is_followed(outputs: &Outputs) {
+    outputs.ran("steered").exits(0);
+    let model = Model::read(&outputs.0["steered.mcap"][..], &TableOptions::default()).unwrap();
+    let report = Report::parse(model.report_json().as_bytes());
+    report.assert_passed(&["counter_glitch", "continuity", "sampling"]);
+    let slews = report
+        .events("slew")
+        .into_iter()
+        .map(|slew| int(&slew["count"]));
+    assert!(slews.sum::<i128>() >= 10, "{}", report.digest());
+
+    let converter = model.converter(Clock::Monotonic, None).unwrap();
+    let mut compared = 0;
+    let compare = |observation| {
+        let Observation::Samples(batch) = observation else {
+            return;
+        };
+        for sample in batch
+            .samples
+            .iter()
+            .filter(|_| batch.clock == Clock::Monotonic)
+        {
+            let time = converter.time(sample.counter).unwrap();
+            let miss = (sample.before.0 - time.value.0).max(time.value.0 - sample.after.0);
+            assert!(
+                miss <= time.bound_ns.cast_signed(),
+                "{time:?} misses {sample:?}"
+            );
+            compared += 1;
+        }
+    };
+    read_recording(&outputs.0["witness.mcap"][..], compare).unwrap();
+    assert!(compared > 200, "{compared}");
+}
+
 #[test]
 #[ignore = "boots a guest: cargo xtask vm"]
-fn a_step_hotplug_and_a_clocksource_switch_are_each_named() {
+fn a_step_hotplug_steering_and_a_clocksource_switch_are_each_named() {
     let scenario = r#"settle
         during step 'date -s "@$(($(date +%s) + 100))" >/dev/null'
         CPU=/sys/devices/system/cpu/cpu1/online
         during hotplug "echo 0 >$CPU; sleep 1; echo 1 >$CPU"
         echo 0 >$CPU
         during latecomer "echo 1 >$CPU"
+        (while [ ! -e calm ]; do adjtimex -q -f $((RANDOM * 200 - 3276800)); sleep 0.03; done) &
+        record steered -- clockcorr record --backend user -F 137 -d 4s -o witness.mcap
+        touch calm; wait; adjtimex -q -f 0
         during switch "echo acpi_pm >$CLOCKSOURCE/current_clocksource"
         clockcorr export --format csv hotplug.mcap | grep ',1$' | tail -n 1 >last-of-cpu-1"#;
     let outputs = Guest::boot("x86-6.12", "", "", scenario).finish();
+
+    assert_steering_is_followed(&outputs);
 
     let step = outputs.report("step");
     step.assert_healthy();

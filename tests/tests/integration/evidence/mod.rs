@@ -1,1 +1,10 @@
+#![expect(
+    clippy::cast_possible_truncation,
+    clippy::cast_sign_loss,
+    reason = "numbers of rows are worked out from real-valued times"
+)]
+
+mod audit;
+mod logs;
 mod machines;
+mod mixed;

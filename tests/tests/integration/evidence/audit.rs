@@ -1,0 +1,157 @@
+//! Holds a model of a simulated log against its truth.
+
+use clockcorr::{Clock, Converter, Model};
+use clockcorr_tests::{
+    json::Report,
+    sim::log::{Logged, Row, Stamps, Upset},
+};
+
+/// Where between two rows the truth is asked for.
+const PROBES: [f64; 4] = [0.0, 0.23, 0.5, 0.81];
+
+#[derive(Debug)]
+pub struct Audit {
+    pub report: Report,
+    /// Values outside their bound, and values that were refused for no reason.
+    pub complaints: Vec<String>,
+    /// Both sorted, in nanoseconds.
+    pub errors: Vec<u64>,
+    pub bounds: Vec<u64>,
+    pub refused: usize,
+}
+
+impl Audit {
+    pub fn of(logged: &Logged) -> Self {
+        Self::of_model(logged, &logged.model())
+    }
+
+    pub fn of_model(logged: &Logged, model: &Model) -> Self {
+        let mut audit = Self {
+            report: Report::parse(model.report_json().as_bytes()),
+            complaints: Vec::new(),
+            errors: Vec::new(),
+            bounds: Vec::new(),
+            refused: 0,
+        };
+        for cpu in 0..logged.log.cpus {
+            let converter = match model.converter(Clock::Monotonic, Some(cpu)) {
+                Ok(converter) => converter,
+                Err(error) => {
+                    audit.complaints.push(error.to_string());
+                    continue;
+                }
+            };
+            let rows: Vec<&Row> = logged.rows.iter().filter(|row| row.cpu == cpu).collect();
+            for [row, next] in rows.array_windows() {
+                audit.ask_for_row(logged, &converter, row);
+                // The bounds assume that brackets are true, unless they are seen not to be.
+                if (row.is_bad || next.is_bad) && audit.report["verdict"] == "pass" {
+                    continue;
+                }
+                for along in PROBES {
+                    audit.ask(logged, &converter, row.t + along * (next.t - row.t), cpu);
+                }
+            }
+        }
+        audit.errors.sort_unstable();
+        audit.bounds.sort_unstable();
+        audit
+    }
+
+    /// The invariant: what a row's counter converts to meets its bracket.
+    fn ask_for_row(&mut self, logged: &Logged, converter: &Converter, row: &Row) {
+        let Ok(time) = converter.time(row.counter) else {
+            return;
+        };
+        let after = row.after.0 + logged.log.clock_step;
+        let miss = (row.before.0 - time.value.0).max(time.value.0 - after);
+        let is_bracket = matches!(logged.log.stamps, Stamps::Brackets { .. });
+        if is_bracket && !row.is_bad && miss > time.bound_ns.cast_signed() {
+            self.complaints.push(format!("{time:?} misses {row:?}"));
+        }
+    }
+
+    fn ask(&mut self, logged: &Logged, converter: &Converter, t: f64, cpu: u16) {
+        let (counter, time) = (logged.counter(t, cpu), logged.time(t));
+        let row = t / logged.log.period;
+        match converter.time(counter) {
+            Ok(answer) => {
+                let error = answer.value.0.abs_diff(time.0);
+                if error > answer.bound_ns {
+                    (self.complaints).push(format!("at row {row:.2}, {error} ns off: {answer:?}"));
+                }
+                self.errors.push(error);
+                self.bounds.push(answer.bound_ns);
+            }
+            Err(error) => {
+                self.refused += 1;
+                if !is_near_a_jump(logged, t) {
+                    self.complaints.push(format!("at row {row:.2}: {error}"));
+                }
+            }
+        }
+        // After a step back that is too small to be seen, either occasion is a true answer.
+        let is_step_back = |(_, upset): &(f64, Upset)| matches!(upset, Upset::Step(..0.0));
+        if logged.log.upsets.iter().any(is_step_back) && self.report["verdict"] == "pass" {
+            return;
+        }
+        if let Ok(answer) = converter.counter(time) {
+            // The counter is read a part of a tick before `t`.
+            let ticks = answer.value.0.abs_diff(counter.0).saturating_sub(1);
+            let error = ticks as f64 / logged.log.hz * 1e9;
+            if error > answer.bound_ns as f64 * 1.001 {
+                (self.complaints).push(format!("at row {row:.2}, {error} ns off: {answer:?}"));
+            }
+        }
+    }
+
+    pub fn median_bound(&self) -> u64 {
+        self.bounds[self.bounds.len() / 2]
+    }
+
+    pub fn worst_error(&self) -> u64 {
+        self.errors[self.errors.len() - 1]
+    }
+
+    /// Every value is within its bound, and none is refused except at a jump.
+    #[track_caller]
+    pub fn assert_true(&self) -> &Self {
+        assert!(
+            self.complaints.is_empty() && !self.bounds.is_empty(),
+            "{} complaints, such as {:?}\n{}",
+            self.complaints.len(),
+            self.complaints.first(),
+            self.report.digest()
+        );
+        self
+    }
+}
+
+/// Whether the rows cannot tell which side of a jump `t` is on, or the counter had its value twice.
+/// A bad read among the rows at an end is a jump for all that anyone can tell.
+fn is_near_a_jump(logged: &Logged, t: f64) -> bool {
+    let log = &logged.log;
+    let place = |t: f64| logged.rows.partition_point(|row| row.t < t);
+    let rows_of_doubt = match log.stamps {
+        Stamps::Brackets { interrupted, .. } if interrupted > 0.0 => 12,
+        _ => 3,
+    } * usize::from(log.cpus)
+        * ((log.counter_step as f64 * 1e9 / log.hz).max(log.clock_step as f64) / log.period).ceil()
+            as usize;
+    // A small step cannot be told from a counter that lost as much.
+    let cycle = (log.period * f64::from(log.cpus)).max(3e9 / log.hz);
+    log.upsets.iter().any(|&(at, upset)| {
+        let widened = |row: usize| logged.rows[row.min(logged.rows.len() - 1)].t;
+        let unsampled = widened(place(at)) - widened(place(at).saturating_sub(1));
+        let twice_ns = match upset {
+            Upset::CounterJump(ns) => (-ns).max(0.0),
+            Upset::Step(ns) if ns.abs() > 5.0 * cycle.max(unsampled) => 0.0,
+            Upset::Step(ns) | Upset::BadRead(ns) => ns.abs(),
+        };
+        let twice_ns = twice_ns + 4e9 / log.hz;
+        let (first, last) = (place(at - twice_ns), place(at + twice_ns));
+        let (from, to) = (first.saturating_sub(rows_of_doubt), last + rows_of_doubt);
+        let slack = unsampled;
+        (widened(from) - slack..=widened(to) + slack).contains(&t)
+    })
+}
