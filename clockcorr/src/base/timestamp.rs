@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Clock, Error, Nanos, Ticks, escape::quoted, time::SECOND};
+use super::{Clock, Error, Nanos, Ticks, TimeUnit, escape::quoted, time::SECOND};
 
 /// A value of a clock that is chosen at run time: ticks for the counter, nanoseconds for any other.
 #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
@@ -24,26 +24,75 @@ impl Timestamp {
     /// # Errors
     /// If the text is not exactly one value of that clock.
     pub fn parse(text: &str, clock: Clock) -> Result<Self, TimestampError> {
+        let reader = ValueReader { clock, unit: None };
+        Ok(reader.read(text)?.value)
+    }
+}
+
+/// A value, and the unit that its number was taken to be in. Ticks and dates have none.
+#[derive(Clone, Copy, Debug)]
+pub struct Typed {
+    pub value: Timestamp,
+    pub unit: Option<TimeUnit>,
+}
+
+/// Reads the values of one clock.
+#[derive(Clone, Copy, Debug)]
+pub struct ValueReader {
+    pub clock: Clock,
+    /// If `None`, a whole number is nanoseconds and a fraction is seconds.
+    pub unit: Option<TimeUnit>,
+}
+
+impl ValueReader {
+    pub fn read(self, text: &str) -> Result<Typed, TimestampError> {
         let second = i128::from(SECOND);
-        match (parse(text)?, clock) {
+        match (parse(text)?, self.clock) {
+            (Written::Integer(value), _) => Ok(self.whole(value)),
             (Written::Seconds(billionths), Clock::Counter) if billionths % second == 0 => {
-                Ok(Self(billionths / second))
+                Ok(self.whole(billionths / second))
             }
             (Written::Seconds(_), Clock::Counter) => {
                 Err(TimestampError::PartOfATick(text.to_owned()))
             }
-            (Written::Integer(value) | Written::Seconds(value), _)
-            | (Written::Date(value), Clock::Realtime) => Ok(Self(value)),
+            (Written::Seconds(billionths), _) => {
+                let unit = self.unit.unwrap_or(TimeUnit::Seconds);
+                let per_ns = second / i128::from(unit.ns());
+                if billionths % per_ns != 0 {
+                    return Err(TimestampError::TooFine(text.to_owned()));
+                }
+                Ok(Typed {
+                    value: Timestamp(billionths / per_ns),
+                    unit: Some(unit),
+                })
+            }
+            (Written::Date(value), Clock::Realtime) => Ok(Typed {
+                value: Timestamp(value),
+                unit: None,
+            }),
             (Written::Date(_), _) => Err(TimestampError::DateOnOtherClock(text.to_owned())),
         }
     }
 
-    /// [`Self::parse`], with a short cut for the plain digits that fill a long stream.
+    /// [`Self::read`], with a short cut for the plain digits that fill a long stream.
     #[inline]
-    pub(crate) fn parse_bytes(text: &[u8], clock: Clock) -> Result<Self, TimestampError> {
+    pub fn read_bytes(self, text: &[u8]) -> Result<Typed, TimestampError> {
         match plain_digits(text) {
-            Some(value) => Ok(Self(value.into())),
-            None => Self::parse(&String::from_utf8_lossy(text), clock),
+            Some(value) => Ok(self.whole(value.into())),
+            None => self.read(&String::from_utf8_lossy(text)),
+        }
+    }
+
+    #[inline]
+    pub fn whole(self, value: i128) -> Typed {
+        let unit =
+            (self.clock != Clock::Counter).then(|| self.unit.unwrap_or(TimeUnit::Nanoseconds));
+        Typed {
+            value: Timestamp(match self.unit {
+                Some(unit) => value.saturating_mul(unit.ns().into()),
+                None => value,
+            }),
+            unit,
         }
     }
 }

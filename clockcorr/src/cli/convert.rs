@@ -14,8 +14,13 @@ use super::{
     values::TextOrJson,
 };
 use crate::{
-    base::{Clock, Error, Timestamp, units},
+    base::{
+        Clock, Error, TimeUnit,
+        timestamp::{Typed, ValueReader},
+        units,
+    },
     conversion::{Route, Routed},
+    diagnosis::plausible::{Covered, Implausible, Plausibility},
     recording::{delimited::Delimiter, input::Kind},
     render::converted::{self, Notation},
     trace::text::{self, Column},
@@ -34,6 +39,9 @@ pub struct Arguments {
     /// Decimal, 0x hexadecimal, seconds.fraction or RFC 3339 [default: lines of standard input]
     #[arg(value_name = "VALUE", allow_negative_numbers = true)]
     values: Vec<String>,
+    /// The unit of the values [default: ns, and s for those with a fraction]
+    #[arg(long, value_enum)]
+    unit: Option<TimeUnit>,
     /// The CPU that the values are from, where the CPUs' counters are out of step
     #[arg(long, value_name = "N")]
     cpu: Option<u16>,
@@ -55,8 +63,8 @@ pub struct Arguments {
     /// For a perf.data file: a recording of the same boot, to reach the other clocks
     #[arg(long, value_name = "FILE")]
     recording: Option<PathBuf>,
-    /// Use the recording even if it does not match the perf.data file
-    #[arg(long, requires = "recording")]
+    /// Convert implausible values too, and use a recording or a conversion record that does not fit
+    #[arg(long)]
     force: bool,
     #[command(flatten)]
     table: TableArguments,
@@ -80,6 +88,10 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
         !arguments.seconds || arguments.to != Clock::Counter,
         "the counter is in ticks, so --seconds does not apply"
     );
+    ensure!(
+        arguments.unit.is_none() || arguments.from != Clock::Counter,
+        "the counter is in ticks, so --unit does not apply"
+    );
     let takes_stdin = std::iter::once(&arguments.input)
         .chain(&arguments.recording)
         .any(|path| input::is_standard_stream(path));
@@ -87,25 +99,30 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
         !takes_stdin || !arguments.values.is_empty(),
         "standard input cannot hold both a model and the values"
     );
+    let (route, covered) = route(arguments)?;
+    let plausibility = Plausibility::new(arguments.from, covered, arguments.unit.is_some());
     let mut job = Job {
         arguments,
-        route: route(arguments)?,
-        extrapolated: 0,
-        widest_bound_ns: 0,
+        route,
+        plausibility: plausibility.filter(|_| !arguments.force),
+        extrapolated: Tally::default(),
+        interpolated: Tally::default(),
     };
     let result = output::write(None, &[], |sink| job.run(sink));
-    if job.extrapolated > 0 && arguments.format == TextOrJson::Text {
-        let count = units::plural(job.extrapolated, "value");
-        let bound = units::span(job.widest_bound_ns as f64);
-        tell(format_args!(
-            "note: extrapolated {count} beyond the recording, to within {bound} if the clocks \
-             held steady"
-        ));
+    if arguments.format == TextOrJson::Text {
+        job.extrapolated
+            .tell("extrapolated", "beyond the recording", "held steady");
+        job.interpolated.tell(
+            "interpolated",
+            "where no line holds",
+            "bent as they did nearby",
+        );
     }
     result.map(|()| Exit::Done)
 }
 
-fn route(arguments: &Arguments) -> Result<Route> {
+/// The route, and the values that the input covers.
+fn route(arguments: &Arguments) -> Result<(Route, Vec<Covered>)> {
     let &Arguments {
         from,
         to,
@@ -120,12 +137,20 @@ fn route(arguments: &Arguments) -> Result<Route> {
             arguments.recording.is_none(),
             "--recording goes with a perf.data file; this input has its own model"
         );
-        return Ok(source.model(&options)?.route(from, to, cpu)?);
+        let model = source.model(&options)?;
+        return Ok((
+            model.route(from, to, cpu)?,
+            Covered::by_models(&model.evidence),
+        ));
     }
-    let (data, _) = source.perf_data()?;
+    let (mut data, _) = source.perf_data()?;
     if let Some(path) = &arguments.recording {
         let model = perf::matching_model(path, &options, &data, cpu, force)?;
-        return Ok(data.route_with(&model.evidence, from, to, cpu)?);
+        let route = data.route_with(&model.evidence, from, to, cpu)?;
+        return Ok((route, Covered::by_models(&model.evidence)));
+    }
+    if force && let Some(fault) = data.force_time_conv() {
+        tell(format_args!("warning: the TIME_CONV record {fault}"));
     }
     if [from, to]
         .iter()
@@ -136,29 +161,96 @@ fn route(arguments: &Arguments) -> Result<Route> {
             data.meaning_of(Clock::Perf)
         ));
     }
-    Ok(data.route(from, to)?)
+    Ok((data.route(from, to)?, data.covered()))
 }
 
-/// One run of the command, and what it has extrapolated so far.
+/// The results that have some mark.
+#[derive(Clone, Copy, Default)]
+struct Tally {
+    count: u64,
+    widest_bound_ns: Option<u64>,
+}
+
+impl Tally {
+    #[inline]
+    fn add(&mut self, routed: Routed) {
+        self.count += 1;
+        self.widest_bound_ns = self.widest_bound_ns.max(routed.bound_ns);
+    }
+
+    fn tell(self, verb: &str, place: &str, assumption: &str) {
+        let within = self.widest_bound_ns.map_or(String::new(), |ns| {
+            format!(
+                ", to within {} if the clocks {assumption}",
+                units::span(ns as f64)
+            )
+        });
+        if self.count > 0 {
+            let count = units::plural(self.count, "value");
+            tell(format_args!("note: {verb} {count} {place}{within}"));
+        }
+    }
+}
+
+#[cold]
+fn refusal(typed: Typed, from: Clock, doubt: Implausible) -> Error {
+    let side = if doubt.distance_ns < 0.0 {
+        "before"
+    } else {
+        "after"
+    };
+    let distance = units::span(doubt.distance_ns.abs());
+    let reading = typed
+        .unit
+        .map_or(String::new(), |unit| format!(" in {}", unit.plural()));
+    let remedy = match doubt.fits {
+        Some((clock, Some(unit))) if clock == from => {
+            format!(
+                "; it fits as {}: give --unit {}, or",
+                unit.plural(),
+                unit.symbol()
+            )
+        }
+        Some((clock, Some(unit))) => format!(
+            "; it fits {clock} in {}: give --from {clock} --unit {}, or",
+            unit.plural(),
+            unit.symbol()
+        ),
+        Some((clock, None)) => format!("; it fits the {clock}: give --from {clock}, or"),
+        None => "; give".to_owned(),
+    };
+    Error::Input(format!(
+        "as {from}{reading}, this value is {distance} {side} the input's{remedy} --force to \
+         convert it as it is"
+    ))
+}
+
+/// One run of the command.
 struct Job<'a> {
     arguments: &'a Arguments,
     route: Route,
-    extrapolated: u64,
-    widest_bound_ns: u64,
+    plausibility: Option<Plausibility>,
+    extrapolated: Tally,
+    interpolated: Tally,
 }
 
 impl Job<'_> {
     fn run(&mut self, sink: &mut dyn Write) -> Result<()> {
         let Arguments {
             from,
+            unit,
             values,
             column,
             delimiter,
             ..
         } = self.arguments;
+        let reader = ValueReader {
+            clock: *from,
+            unit: *unit,
+        };
         for text in values {
             let mut line = Vec::new();
-            self.line(Timestamp::parse(text, *from)?, text.as_bytes(), &mut line)?;
+            self.line(reader.read(text)?, text.as_bytes(), &mut line)?;
             sink.write_all(&line)?;
         }
         if let Some(column) = column {
@@ -170,11 +262,11 @@ impl Job<'_> {
                 sink,
                 column.clone(),
                 *delimiter,
-                *from,
+                reader,
                 cell,
             )?;
         } else if values.is_empty() {
-            text::convert_list(io::stdin().lock(), sink, *from, |value, text, line| {
+            text::convert_list(io::stdin().lock(), sink, reader, |value, text, line| {
                 self.line(value, text, line)
             })?;
         }
@@ -186,17 +278,26 @@ impl Job<'_> {
         clippy::inline_always,
         reason = "copying the result through memory takes longer than computing it"
     )]
-    fn convert(&mut self, value: Timestamp) -> Result<Routed, Error> {
-        let routed = self.route.convert(value)?;
+    fn convert(&mut self, typed: Typed) -> Result<Routed, Error> {
+        let routed = self.route.convert(typed.value);
+        let doubt = self
+            .plausibility
+            .as_ref()
+            .and_then(|judge| judge.doubt(typed));
+        if let Some(doubt) = doubt.filter(|doubt| routed.is_ok() || doubt.fits.is_some()) {
+            return Err(refusal(typed, self.arguments.from, doubt));
+        }
+        let routed = routed?;
         if routed.extrapolated {
-            self.extrapolated += 1;
-            self.widest_bound_ns = self.widest_bound_ns.max(routed.bound_ns.unwrap_or(0));
+            self.extrapolated.add(routed);
+        } else if routed.interpolated {
+            self.interpolated.add(routed);
         }
         Ok(routed)
     }
 
     #[inline]
-    fn line(&mut self, value: Timestamp, input: &[u8], line: &mut Vec<u8>) -> Result<(), Error> {
+    fn line(&mut self, value: Typed, input: &[u8], line: &mut Vec<u8>) -> Result<(), Error> {
         let routed = self.convert(value)?;
         match self.arguments.format {
             TextOrJson::Text => converted::value(routed.value, self.notation(), line)?,

@@ -5,6 +5,7 @@ pub mod check;
 pub mod diff;
 pub mod identify;
 mod judge;
+pub mod plausible;
 pub mod report;
 pub mod userpage;
 pub mod watch;

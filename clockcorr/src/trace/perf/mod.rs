@@ -1,6 +1,7 @@
 //! perf.data, as far as it concerns time (tools/perf/Documentation/perf.data-file-format.txt).
 
 mod container;
+mod covered;
 pub mod fit;
 mod inject;
 mod records;
@@ -73,11 +74,24 @@ impl PerfData {
             .map(|conversion| conversion.line())
     }
 
+    /// Has an impossible `TIME_CONV` record used all the same. Returns what is wrong with it.
+    pub fn force_time_conv(&mut self) -> Option<String> {
+        let conversion = self.time_conv.as_mut()?;
+        let fault = conversion.impossibility()?;
+        conversion.is_forced = true;
+        Some(fault)
+    }
+
     /// Why the file cannot convert counter values by itself, if it cannot.
     pub fn lack(&self) -> Option<String> {
         let cause = match (self.time_conv, self.clock_id) {
             (Some(conversion), _) if conversion.is_usable() => return None,
-            (Some(_), _) => return Some("its TIME_CONV record is marked invalid".to_owned()),
+            (Some(conversion), _) => {
+                let fault = conversion
+                    .impossibility()
+                    .unwrap_or("is marked invalid".to_owned());
+                return Some(format!("its TIME_CONV record {fault}"));
+            }
             (None, Some(_)) => "it was recorded with a clock id (-k)",
             (None, None) => "its kernel published no userpage time, as in a KVM guest",
         };

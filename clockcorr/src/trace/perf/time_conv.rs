@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::{clock_id, clock_of, word};
 use crate::{
-    base::{Clock, Nanos, Ticks, arithmetic::implied_hz},
+    base::{Clock, Nanos, Ticks, arithmetic::implied_hz, units},
     conversion::{StatedLine, Triple},
 };
 
@@ -28,6 +28,9 @@ pub struct TimeConv {
     pub time_mask: Ticks,
     pub cap_user_time_zero: bool,
     pub cap_user_time_short: bool,
+    /// It is used even if it is impossible.
+    #[serde(skip)]
+    pub is_forced: bool,
 }
 
 impl TimeConv {
@@ -50,6 +53,7 @@ impl TimeConv {
             // perf wrote the short form only when the bit was set.
             cap_user_time_zero: long.is_none_or(|long| long[48] != 0),
             cap_user_time_short: long.is_some_and(|long| long[49] != 0),
+            is_forced: false,
         })
     }
 
@@ -82,7 +86,27 @@ impl TimeConv {
     }
 
     pub fn is_usable(&self) -> bool {
-        self.cap_user_time_zero && self.time_mult != 0
+        let is_claimed = self.cap_user_time_zero && self.time_mult != 0;
+        is_claimed && (self.is_forced || self.impossibility().is_none())
+    }
+
+    /// Completes "the record ...", if no kernel can have published it. Programs that must write
+    /// the record and have nothing to put in it leave such values.
+    pub fn impossibility(&self) -> Option<String> {
+        const COUNTER_HZ: std::ops::Range<f64> = 0.2..1e11;
+        let mask = self.time_mask.0;
+        if !self.cap_user_time_zero || self.time_mult == 0 {
+            None
+        } else if self.cap_user_time_short && (mask == 0 || mask & mask.wrapping_add(1) != 0) {
+            Some(format!("is impossible: no counter has the mask {mask:#x}"))
+        } else if !COUNTER_HZ.contains(&self.hz()) {
+            Some(format!(
+                "is impossible: no counter runs at {}",
+                units::hertz(self.hz())
+            ))
+        } else {
+            None
+        }
     }
 
     pub fn hz(&self) -> f64 {

@@ -4,7 +4,10 @@ use std::ops::Range;
 
 use super::LineProblem;
 use crate::{
-    base::{Clock, Timestamp},
+    base::{
+        Clock,
+        timestamp::{Typed, ValueReader},
+    },
     recording::delimited::{
         Splitter, cell_text,
         number::{self, Number},
@@ -35,23 +38,23 @@ pub fn value_in(record: &[u8], cells: &Splitter, index: usize) -> Option<Range<u
 
 /// Reads the values of one column.
 pub struct CellReader {
-    clock: Clock,
+    reader: ValueReader,
     has_points_before_fractions: bool,
     has_points_between_thousands: bool,
 }
 
 impl CellReader {
-    pub fn new(clock: Clock) -> Self {
+    pub fn new(reader: ValueReader) -> Self {
         Self {
-            clock,
+            reader,
             has_points_before_fractions: false,
             has_points_between_thousands: false,
         }
     }
 
     #[inline]
-    pub fn read(&mut self, value: &[u8]) -> Result<Timestamp, LineProblem> {
-        let timestamp = match Timestamp::parse_bytes(value, self.clock) {
+    pub fn read(&mut self, value: &[u8]) -> Result<Typed, LineProblem> {
+        let timestamp = match self.reader.read_bytes(value) {
             Ok(timestamp) => {
                 self.has_points_before_fractions |= value.contains(&b'.');
                 timestamp
@@ -69,8 +72,8 @@ impl CellReader {
 
     /// A table's heading says that its times are nanoseconds. Here a decimal mark could as well
     /// mean seconds, so only the counter may have one.
-    fn read_as_in_a_table(&mut self, text: &str) -> Result<Option<Timestamp>, LineProblem> {
-        let is_counter = self.clock == Clock::Counter;
+    fn read_as_in_a_table(&mut self, text: &str) -> Result<Option<Typed>, LineProblem> {
+        let is_counter = self.reader.clock == Clock::Counter;
         let (value, separator) = match number::parse(text) {
             Ok(Number::Whole(value)) => (value, None),
             Ok(Number::Grouped(value, separator)) => (value, Some(separator)),
@@ -87,6 +90,6 @@ impl CellReader {
             return Err(LineProblem::UnclearMark(text.to_owned()));
         }
         self.has_points_between_thousands |= separator == Some('.');
-        Ok(Some(Timestamp(value)))
+        Ok(Some(self.reader.whole(value)))
     }
 }

@@ -13,23 +13,26 @@ use super::{
     find::{ColumnFinder, Position},
 };
 use crate::{
-    base::{Clock, Error, Timestamp},
+    base::{
+        Error,
+        timestamp::{Typed, ValueReader},
+    },
     recording::delimited::{self, Delimiter, Splitter, TextLine},
 };
 
 /// A record is split afresh after each stray CR, so only a short one may go on past it.
 const MAX_BYTES_BEFORE_RETURN: usize = 4096;
 
-/// `convert` appends what is to stand in place of a timestamp of `clock`.
+/// `convert` appends what is to stand in place of a timestamp.
 pub fn rewrite_column(
     input: impl Read,
     output: &mut dyn Write,
     column: Column,
     delimiter: Option<Delimiter>,
-    clock: Clock,
-    mut convert: impl FnMut(Timestamp, &mut Vec<u8>) -> Result<(), Error>,
+    reader: ValueReader,
+    mut convert: impl FnMut(Typed, &mut Vec<u8>) -> Result<(), Error>,
 ) -> Result<(), TextError> {
-    let mut scanner = Scanner::new(ColumnFinder::new(column, delimiter), clock);
+    let mut scanner = Scanner::new(ColumnFinder::new(column, delimiter), reader);
     each_line(input, output, |line, copy| {
         let found = scanner
             .push(line)
@@ -55,7 +58,7 @@ enum Found {
     Unfinished,
     /// It is a title, a header, a comment or a rule, or its cell is empty.
     Nothing,
-    Timestamp(Range<usize>, Timestamp),
+    Timestamp(Range<usize>, Typed),
 }
 
 /// How the latest line left its record.
@@ -87,10 +90,10 @@ struct Scanner {
 }
 
 impl Scanner {
-    fn new(finder: ColumnFinder, clock: Clock) -> Self {
+    fn new(finder: ColumnFinder, reader: ValueReader) -> Self {
         Self {
             finder,
-            values: CellReader::new(clock),
+            values: CellReader::new(reader),
             position: None,
             cells: Splitter::words(),
             header: Vec::new(),

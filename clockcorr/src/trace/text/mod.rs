@@ -11,7 +11,11 @@ use std::io::{self, Read, Write};
 
 pub use self::{column::rewrite_column, find::Column};
 use crate::{
-    base::{Clock, Error, Timestamp, TimestampError, escape::quoted},
+    base::{
+        Error, TimestampError,
+        escape::quoted,
+        timestamp::{Typed, ValueReader},
+    },
     recording::delimited::{self, LineError, Lines, TextLine},
 };
 
@@ -81,15 +85,15 @@ impl LineProblem {
 pub fn convert_list(
     input: impl Read,
     output: &mut dyn Write,
-    clock: Clock,
-    mut convert: impl FnMut(Timestamp, &[u8], &mut Vec<u8>) -> Result<(), Error>,
+    reader: ValueReader,
+    mut convert: impl FnMut(Typed, &[u8], &mut Vec<u8>) -> Result<(), Error>,
 ) -> Result<(), TextError> {
     each_line(input, output, |line, result| {
         let text = delimited::trimmed(line.text);
         if text.is_empty() || delimited::is_hash_comment(text) {
             return Ok(());
         }
-        let converted = match Timestamp::parse_bytes(text, clock) {
+        let converted = match reader.read_bytes(text) {
             Ok(value) => convert(value, text, result).map_err(LineProblem::from),
             Err(error) => Err(error.into()),
         };

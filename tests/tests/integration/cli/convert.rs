@@ -173,3 +173,47 @@ fn skewed_cpus_need_to_be_named() {
         "1800000001000000000\n"
     );
 }
+
+#[test]
+fn a_value_in_the_wrong_unit_or_clock_is_refused_with_the_reading_that_fits() {
+    let scratch = Scratch::with_recording(&Machine::default());
+    let convert = |options: &str| scratch.run(&format!("convert x.mcap --to realtime {options}"));
+    for (options, remedy) in [
+        ("--from realtime 1800000001", "--unit s"),
+        ("--from realtime 1790000001000", "--unit ms"),
+        ("--from mono 3601000000", "--unit us"),
+        ("--from mono 3601000000.125", "--unit us"),
+        ("--from mono --unit s 3601000000000", "--unit ns"),
+        ("--from mono 1800000001000000000", "--from realtime"),
+        ("--from counter 1000000000000000000", "--force"),
+    ] {
+        convert(options).refuses(&[remedy]);
+    }
+    for options in [
+        "--from realtime --unit s 1800000001",
+        "--from mono --unit ms 3601000.0",
+        "--from mono --unit us 3601000000",
+    ] {
+        assert_eq!(convert(options).exits(0), "1800000001000000000\n");
+    }
+    // Early in the boot is no other unit's time, and the user may know better anyway.
+    for options in [
+        "--from mono 12000000000",
+        "--from mono --unit ns 3601000000",
+        "--from realtime --force 1800000001000",
+    ] {
+        let ran = scratch.run(&format!("convert x.mcap --to boottime {options}"));
+        ran.exits(0);
+        assert_mentions(&ran.stderr, &["extrapolated"]);
+    }
+    let column = "convert x.mcap --from mono --to realtime --column ts";
+    let trace = "ts,name\n3601000000.125,a\n";
+    scratch
+        .pipe(column, trace)
+        .refuses(&["line 2", "--unit us"]);
+    assert_eq!(
+        scratch.pipe(&format!("{column} --unit us"), trace).exits(0),
+        "ts,name\n1800000001000000125,a\n"
+    );
+    convert("--from counter --unit us 5").refuses(&["ticks"]);
+}

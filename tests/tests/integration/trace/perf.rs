@@ -330,3 +330,27 @@ fn damage_and_bombs_are_errors_under_a_memory_cap() {
             .refuses(&[cause]);
     }
 }
+
+#[test]
+fn a_placeholder_conversion_is_a_warning_and_converts_nothing() {
+    let scratch = Scratch::default();
+    for (time_conv, fault) in [
+        (vec![21, 1, 1, 1, 0, 0x101], "mask"),
+        (vec![21, 1, 1], "GHz"),
+    ] {
+        let file = PerfFile {
+            time_conv,
+            ..PerfFile::default()
+        };
+        scratch.write("x.data", file.bytes());
+        assert_mentions(
+            scratch.run("perf show x.data").exits(0),
+            &["impossible", fault],
+        );
+        let convert = "convert x.data --from counter --to perf 5";
+        scratch.run(convert).refuses(&["impossible", "--recording"]);
+        let forced = scratch.run(&format!("{convert} --force"));
+        assert_eq!(forced.exits(0), "1\n");
+        assert_mentions(&forced.stderr, &["impossible"]);
+    }
+}

@@ -1,0 +1,154 @@
+//! Whether a value can be meant as it was read, judged by how far it is from what was recorded.
+
+use crate::{
+    base::{Clock, Span, TimeUnit, time::SECOND, timestamp::Typed},
+    evidence::Evidence,
+};
+
+/// No clock holds steady for this long, and a unit's factor puts a wall time farther away.
+const FARTHEST_NS: f64 = 10.0 * 365.25 * 86_400.0 * SECOND as f64;
+/// Another unit fits if it brings the value this many times nearer.
+const MUCH_NEARER: f64 = 4.0;
+/// Another clock fits if the value is this near to its readings.
+const NEAR_NS: f64 = 30.0 * 86_400.0 * SECOND as f64;
+
+/// The values of one clock that an input covers.
+#[derive(Clone, Copy, Debug)]
+pub struct Covered {
+    pub clock: Clock,
+    pub first: i128,
+    pub last: i128,
+    /// One for any clock but the counter.
+    pub ns_per_step: f64,
+}
+
+/// A value that is hardly meant.
+#[derive(Clone, Copy, Debug)]
+pub struct Implausible {
+    /// After the input if positive.
+    pub distance_ns: f64,
+    /// The clock and unit in which it would be near.
+    pub fits: Option<(Clock, Option<TimeUnit>)>,
+}
+
+impl Covered {
+    pub fn by_models(evidence: &Evidence) -> Vec<Self> {
+        let mut all: Vec<Self> = Vec::new();
+        for model in &evidence.models {
+            let ns_per_tick = model.longest().line.ns_per_tick();
+            for segment in &model.segments {
+                for counter in segment.ends() {
+                    Self::include(&mut all, model.clock, segment.line.time(counter), 1.0);
+                    Self::include(&mut all, Clock::Counter, counter.0.into(), ns_per_tick);
+                }
+            }
+        }
+        // Any value of a counter that wraps can be near.
+        if let Some(modulus) = evidence.start.counter_modulus() {
+            for value in [0, modulus.into()] {
+                Self::include(&mut all, Clock::Counter, value, 1.0);
+            }
+        }
+        all
+    }
+
+    pub fn include(all: &mut Vec<Self>, clock: Clock, value: i128, ns_per_step: f64) {
+        match all.iter_mut().find(|known| known.clock == clock) {
+            Some(known) => {
+                (known.first, known.last) = (known.first.min(value), known.last.max(value));
+            }
+            None => all.push(Self {
+                clock,
+                first: value,
+                last: value,
+                ns_per_step,
+            }),
+        }
+    }
+
+    fn distance_ns(&self, value: i128) -> f64 {
+        (value - value.clamp(self.first, self.last)) as f64 * self.ns_per_step
+    }
+
+    /// The unit in which the number that was typed comes nearest to this clock, and how near.
+    fn nearest(&self, typed: Typed) -> (Option<TimeUnit>, f64) {
+        let read_in = i128::from(typed.unit.map_or(1, TimeUnit::ns));
+        let in_unit = |unit: Option<TimeUnit>| {
+            let value = typed
+                .value
+                .0
+                .saturating_mul(unit.map_or(1, TimeUnit::ns).into())
+                / read_in;
+            (unit, self.distance_ns(value).abs())
+        };
+        if self.clock == Clock::Counter {
+            return in_unit(None);
+        }
+        let readings = TimeUnit::ALL.map(Some).map(in_unit).into_iter();
+        readings
+            .min_by(|a, b| a.1.total_cmp(&b.1))
+            .unwrap_or((None, f64::MAX))
+    }
+}
+
+/// Judges the values of one clock.
+#[derive(Clone, Debug)]
+pub struct Plausibility {
+    own: Covered,
+    all: Vec<Covered>,
+    /// The user has said what unit the values are in.
+    is_unit_stated: bool,
+}
+
+impl Plausibility {
+    /// `None` if the input covers no values of the clock.
+    pub fn new(clock: Clock, all: Vec<Covered>, is_unit_stated: bool) -> Option<Self> {
+        Some(Self {
+            own: *all.iter().find(|covered| covered.clock == clock)?,
+            all,
+            is_unit_stated,
+        })
+    }
+
+    #[inline]
+    pub fn doubt(&self, typed: Typed) -> Option<Implausible> {
+        if (self.own.first..=self.own.last).contains(&typed.value.0) {
+            return None;
+        }
+        self.doubt_outside(typed)
+    }
+
+    fn doubt_outside(&self, typed: Typed) -> Option<Implausible> {
+        let distance_ns = self.own.distance_ns(typed.value.0);
+        let is_far = distance_ns.abs() > FARTHEST_NS;
+        if !is_far && (self.is_unit_stated || distance_ns.abs() < Span::SECOND.as_f64()) {
+            return None;
+        }
+        let (unit, nearest_ns) = self.own.nearest(typed);
+        let other_unit_fits = typed.unit.is_some()
+            && MUCH_NEARER * nearest_ns < distance_ns.abs()
+            && nearest_ns < if is_far { FARTHEST_NS } else { f64::MAX }
+            && (distance_ns < 0.0 || MUCH_NEARER * nearest_ns < self.own.last.abs() as f64);
+        let fits = if other_unit_fits {
+            Some((self.own.clock, unit))
+        } else if is_far {
+            self.other_clock(typed)
+        } else {
+            return None;
+        };
+        Some(Implausible { distance_ns, fits })
+    }
+
+    fn other_clock(&self, typed: Typed) -> Option<(Clock, Option<TimeUnit>)> {
+        let readings = self.all.iter().map(|covered| {
+            let (unit, distance_ns) = covered.nearest(typed);
+            let since_zero_ns = covered.last.abs() as f64 * covered.ns_per_step;
+            let is_near = distance_ns < NEAR_NS.min(since_zero_ns / MUCH_NEARER);
+            is_near.then_some((covered.clock, unit, distance_ns))
+        });
+        // Clocks that are less than a minute apart keep the order of how commonly they are used.
+        let minutes = |ns: f64| Span::rounded(ns).0 / (60 * SECOND);
+        let nearest = readings.flatten().min_by_key(|reading| minutes(reading.2));
+        nearest.map(|(clock, unit, _)| (clock, unit))
+    }
+}
