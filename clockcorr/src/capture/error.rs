@@ -22,6 +22,8 @@ pub enum CaptureError {
         needed: u64,
         limit: u64,
     },
+    #[error("cannot start a thread for CPU {cpu}: {cause}; raise the limit on tasks")]
+    NoThread { cpu: u16, cause: String },
     #[error("at most {MAX_DEVICES} PTP devices can be sampled at once")]
     TooManyDevices,
     #[error("{}: {cause}", path.display())]

@@ -170,13 +170,17 @@ impl Sampler {
 
     /// Samples until `duration` is over, `wait` breaks or `sink` fails. `wait` passes the time
     /// until an instant, and `sink` takes the observations of each poll.
-    pub fn run<E>(
+    pub fn run<E: From<CaptureError>>(
         mut self,
         duration: Option<Duration>,
         mut wait: impl FnMut(Instant) -> ControlFlow<()>,
         mut sink: impl FnMut(Vec<Observation>) -> Result<(), E>,
     ) -> Result<(), E> {
-        sink(self.begin())?;
+        let first = self.begin();
+        let devices = self.device_samplers.iter().map(|device| &device.thread);
+        let mut threads = self.workers.values().map(Worker::thread).chain(devices);
+        threads.try_for_each(Pinned::started)?;
+        sink(first)?;
         let spent = self.clocks.now().since(self.start.at).to_duration();
         let deadline = duration
             .and_then(|duration| Instant::now().checked_add(duration.saturating_sub(spent)));

@@ -19,6 +19,7 @@ use std::{io::Write, process::ExitCode};
 
 use clap::{Parser, Subcommand};
 
+pub use crate::capture::sys::memory::Allocator;
 use crate::{
     base::escape::printable,
     diagnosis::report::{Report, Verdict},

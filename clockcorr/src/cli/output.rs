@@ -10,8 +10,24 @@ use anyhow::{Context, Result, ensure};
 use super::input::is_standard_stream;
 use crate::live::files::{io_error, protect, replace};
 
+/// Whoever reads the result has seen enough, as `head` has. Any other closed pipe is a failure.
+#[derive(Debug, thiserror::Error)]
+#[error("the result's reader has gone")]
+struct ReaderGone;
+
 /// Has `fill` write to `path`, or else to standard output.
 pub fn write(
+    path: Option<&Path>,
+    inputs: &[&Path],
+    fill: impl FnOnce(&mut dyn Write) -> Result<()>,
+) -> Result<()> {
+    write_all(path, inputs, fill).map_err(|error| match io_error(&error) {
+        Some(cause) if cause.kind() == ErrorKind::BrokenPipe => ReaderGone.into(),
+        _ => error,
+    })
+}
+
+fn write_all(
     path: Option<&Path>,
     inputs: &[&Path],
     fill: impl FnOnce(&mut dyn Write) -> Result<()>,
@@ -54,5 +70,5 @@ pub fn print(text: &str) -> Result<()> {
 }
 
 pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    io_error(error).is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
+    error.is::<ReaderGone>()
 }

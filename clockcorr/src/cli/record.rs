@@ -1,15 +1,16 @@
 //! `clockcorr record`
 
-use std::{ffi::OsString, fs::File, path::PathBuf, time::Duration};
+use std::{ffi::OsString, fs::File, os::unix::fs::MetadataExt, path::PathBuf, time::Duration};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{Exit, input, output, sampling::Sampling, tell, values};
 use crate::{
     diagnosis::report::Report,
     live::{
-        files,
+        coverage::Coverage,
+        files::Provisional,
         recording_file::{self, RecordingFile},
         session::Session,
         workload::Workload,
@@ -18,6 +19,8 @@ use crate::{
 };
 
 const DEFAULT_DURATION: Duration = Duration::from_secs(10);
+/// Sampling begins before a command does, by no more than this part of a set duration.
+const LEAD_IN_ONE_IN: u32 = 4;
 /// With a poll's delay on top, a crash loses under a second.
 const FLUSH_INTERVAL: Duration = Duration::from_millis(600);
 
@@ -49,13 +52,13 @@ pub struct Arguments {
     command: Vec<OsString>,
 }
 
-fn create(named: Option<PathBuf>, force: bool) -> Result<(PathBuf, File)> {
+fn create(named: Option<PathBuf>, force: bool) -> Result<(Provisional, File)> {
     if let Some(path) = named {
         ensure!(
             !input::is_standard_stream(&path),
             "standard output is for the report; give -o a file for the recording"
         );
-        return files::create(&path, force).map(|file| (path, file));
+        return Provisional::create(&path, force);
     }
     // Two recorders may start within one second.
     let stem = format!("clockcorr-{}", recording_file::timestamp());
@@ -65,9 +68,9 @@ fn create(named: Option<PathBuf>, force: bool) -> Result<(PathBuf, File)> {
         } else {
             format!("{stem}-{attempt}.mcap")
         });
-        match files::create(&path, false) {
+        match Provisional::create(&path, false) {
             Err(_) if path.symlink_metadata().is_ok() => {}
-            created => return created.map(|file| (path, file)),
+            created => return created,
         }
     }
     unreachable!("some name is free")
@@ -87,40 +90,56 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
     let duration = duration.or(command.is_empty().then_some(DEFAULT_DURATION));
     let mut session = Session::new()?;
     let sampler = sampling.open(frequency, None)?;
-    let (path, file) = create(output, force)?;
+    let (mut output, file) = create(output, force)?;
+    let path = output.path.clone();
+    let same_file = file.try_clone()?;
     let file = RecordingFile::new(file, FLUSH_INTERVAL)
         .with_context(|| format!("cannot write {}", path.display()))?;
 
-    let mut workload = Ok(None);
+    let (mut workload, coverage) = (None, Coverage::default());
     let stop = async {
-        workload = Workload::start(&command, command_as_root, format != Format::Text);
-        match &mut workload {
-            Ok(Some(workload)) if duration.is_none() => workload.ended().await,
+        match duration {
+            _ if command.is_empty() => {}
+            None => coverage.renewed().await,
+            Some(duration) => {
+                _ = tokio::time::timeout(duration / LEAD_IN_ONE_IN, coverage.renewed()).await;
+            }
+        }
+        let started = Workload::start(&command, command_as_root, format != Format::Text);
+        match workload.insert(started.and_then(|started| output.keep().map(|()| started))) {
+            Ok(Some(workload)) if duration.is_none() => {
+                workload.ended().await;
+                coverage.renewed().await;
+            }
             Ok(_) => std::future::pending().await,
             Err(_) => {}
         }
     };
     let bar = progress_bar(duration.filter(|_| command.is_empty()));
-    let recorded = session.run(sampler, duration, stop, |polls| {
-        bar.reset_elapsed();
-        let advance = |_: &_| bar.set_position(milliseconds(bar.elapsed()));
-        file.write_and_analyze(polls.into_iter().inspect(advance))
-    });
+    let recorded = session.run(
+        sampler,
+        duration,
+        stop,
+        |polled| coverage.note(polled),
+        |polls| {
+            bar.reset_elapsed();
+            let advance = |_: &_| bar.set_position(milliseconds(bar.elapsed()));
+            file.write_and_analyze(polls.into_iter().inspect(advance))
+        },
+    );
     bar.finish_and_clear();
     let (analyzer, written) =
         recorded.with_context(|| format!("no report of {}", path.display()))?;
 
-    let command_result = match workload {
-        Ok(Some(workload)) => session
+    let command_result = match workload.transpose()? {
+        Some(Some(workload)) => session
             .runtime
             .block_on(workload.finish(session.interrupts.seen)),
-        Ok(None) => Ok(()),
-        Err(error) => {
-            // Nothing was recorded, and the file would be in the way of the next try.
-            if path.is_file() {
-                let _ = std::fs::remove_file(&path);
-            }
-            return Err(error);
+        Some(None) => Ok(()),
+        None if command.is_empty() => output.keep(),
+        None => {
+            written.with_context(|| format!("cannot write {}", path.display()))?;
+            bail!("stopped before the command was started; nothing was recorded")
         }
     };
     let damage = written
@@ -128,10 +147,17 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
         .err()
         .map(|error| format!("writing it failed: {error}"));
     let report = Report::new(&analyzer.finish(damage));
-    if written.is_ok() {
+    let metadata = same_file.metadata()?;
+    let is_removed = metadata.is_file() && metadata.nlink() == 0;
+    if written.is_ok() && !is_removed {
         tell(format_args!("recorded to {}", path.display()));
     }
     output::print(&render(&report, format))?;
+    ensure!(
+        !is_removed,
+        "{} was removed while it was being written",
+        path.display()
+    );
     written.with_context(|| {
         format!(
             "cannot write {}; what was written before is readable",

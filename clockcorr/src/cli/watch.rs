@@ -57,9 +57,13 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
         tell(format_args!("serving http://{address}/metrics"));
     }
     let keeper = Keeper::open(&output, max_disk, rotate, metrics, textfile)?;
-    let watched = session.run(sampler, duration, std::future::pending(), |polls| {
-        keeper.run(polls)
-    });
+    let watched = session.run(
+        sampler,
+        duration,
+        std::future::pending(),
+        |_| (),
+        |polls| keeper.run(polls),
+    );
     let totals =
         watched.with_context(|| format!("the watch of {} ended early", output.display()))??;
     Ok(if totals.has_failed {

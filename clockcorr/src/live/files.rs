@@ -13,6 +13,7 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use rustix::fs::{AtFlags, CWD};
+use tempfile::TempPath;
 
 use crate::{
     base::Error,
@@ -80,9 +81,13 @@ fn hand_over(file: &File) {
     }
 }
 
+fn is_descriptor(path: &Path) -> bool {
+    path == Path::new("/dev/stdout") || path.starts_with("/dev/fd")
+}
+
 /// Opens `path` if it is a stream such as `/dev/null`, which is written to and never replaced.
 fn open_stream(path: &Path) -> Result<Option<File>> {
-    if path == Path::new("/dev/stdout") || path.starts_with("/dev/fd") {
+    if is_descriptor(path) {
         return Ok(Some(File::options().append(true).open(path)?));
     }
     let Ok(kind) = fs::symlink_metadata(path).map(|metadata| metadata.file_type()) else {
@@ -104,15 +109,12 @@ fn open_stream(path: &Path) -> Result<Option<File>> {
         .transpose()?)
 }
 
-/// A new file that is written as it goes. An existing one is replaced only by `force`.
-pub fn create(path: &Path, force: bool) -> Result<File> {
+/// A new file that is written as it goes.
+pub fn create(path: &Path) -> Result<File> {
     let create = || {
         folder_of(path)?;
         if let Some(stream) = open_stream(path)? {
             return Ok(stream);
-        }
-        if force && path.symlink_metadata().is_ok() {
-            fs::remove_file(path)?;
         }
         // O_EXCL never follows a link.
         match File::create_new(path) {
@@ -121,6 +123,59 @@ pub fn create(path: &Path, force: bool) -> Result<File> {
         }
     };
     create().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// A file that is removed again unless it is kept. Only then does it replace one that was there.
+pub struct Provisional {
+    pub path: PathBuf,
+    /// Where it is so far. `None` once it is kept, and for a stream.
+    current: Option<TempPath>,
+    replaces: bool,
+}
+
+impl Provisional {
+    /// An existing file is an error, unless it `may_replace` that.
+    pub fn create(path: &Path, may_replace: bool) -> Result<(Self, File)> {
+        let created = create(path);
+        let replaces = may_replace && created.as_ref().is_err_and(anyhow::Error::is::<FileError>);
+        let (file, current) = if replaces {
+            let mut builder = tempfile::Builder::new();
+            let beside = builder
+                .prefix(".clockcorr-")
+                .make_in(folder_of(path)?, |name| File::create_new(name));
+            let (file, name) = beside
+                .with_context(|| format!("cannot write {}", path.display()))?
+                .into_parts();
+            hand_over(&file);
+            (file, Some(name))
+        } else {
+            let file = created?;
+            let is_own = !is_descriptor(path) && file.metadata()?.is_file();
+            (
+                file,
+                is_own.then(|| TempPath::try_from_path(path)).transpose()?,
+            )
+        };
+        let path = path.to_owned();
+        Ok((
+            Self {
+                path,
+                current,
+                replaces,
+            },
+            file,
+        ))
+    }
+
+    pub fn keep(&mut self) -> Result<()> {
+        let kept = match self.current.take() {
+            Some(current) if self.replaces => current.persist(&self.path),
+            Some(current) => current.keep().map(drop),
+            None => Ok(()),
+        };
+        kept.map_err(|failure| failure.error)
+            .with_context(|| format!("cannot write {}", self.path.display()))
+    }
 }
 
 pub fn create_folder(path: &Path) -> Result<()> {

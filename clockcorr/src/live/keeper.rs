@@ -86,7 +86,12 @@ impl Keeper {
         }
         let is_last = matches!(observations.last(), Some(Observation::End { .. }));
         self.judge(is_last);
-        if !is_last && (self.watcher.is_due() || self.store.is_full()) {
+        let is_orphaned = self.store.is_orphaned();
+        if is_orphaned {
+            self.screen
+                .log(None, "the open recording was removed; starting another");
+        }
+        if !is_last && (self.watcher.is_due() || self.store.is_full() || is_orphaned) {
             let (end, opening) = self.watcher.turn();
             let finished = self.store.write(&[end]).and_then(|()| self.store.finish());
             let begun = self.store.begin().and_then(|()| self.store.write(&opening));

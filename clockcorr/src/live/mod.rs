@@ -1,5 +1,6 @@
 //! Running against this machine for a while: what `record` and `watch` are made of.
 
+pub mod coverage;
 pub mod files;
 pub mod keeper;
 pub mod recording_file;

@@ -49,7 +49,9 @@ pub fn start(address: &str, metrics: watch::Receiver<Arc<str>>) -> Result<Socket
         let _inside = runtime.enter();
         TcpListener::from_std(listener)?
     };
-    std::thread::Builder::new().spawn(move || runtime.block_on(accept(listener, metrics)))?;
+    std::thread::Builder::new()
+        .spawn(move || runtime.block_on(accept(listener, metrics)))
+        .context("cannot start the server's thread")?;
     Ok(bound)
 }
 

@@ -14,10 +14,22 @@ use anyhow::{Context, Result, anyhow};
 use tokio::runtime::Runtime;
 
 use super::signals::{self, Interrupts};
-use crate::{capture::Sampler, recording::observation::Observation};
+use crate::{
+    capture::{CaptureError, Sampler},
+    recording::observation::Observation,
+};
 
 /// Polls that may wait for a slow disk before sampling is held up: half a minute's worth.
 const BACKLOG: usize = 300;
+
+#[derive(Debug, thiserror::Error)]
+enum Halt {
+    #[error(transparent)]
+    Capture(#[from] CaptureError),
+    /// Its result says why.
+    #[error("the consumer has returned")]
+    Consumer,
+}
 
 pub struct Session {
     pub runtime: Runtime,
@@ -36,12 +48,13 @@ impl Session {
     }
 
     /// Samples until `duration` is over, a signal comes, `stop` resolves or `consume` returns.
-    /// `stop` is first polled once sampling has begun.
+    /// `stop` is first polled once sampling has begun. `watch` sees each poll first, on this thread.
     pub fn run<T: Send>(
         &mut self,
         sampler: Sampler,
         duration: Option<Duration>,
         stop: impl Future<Output = ()>,
+        mut watch: impl FnMut(&[Observation]),
         consume: impl FnOnce(Receiver<Vec<Observation>>) -> T + Send,
     ) -> Result<T> {
         let mut stop = pin!(stop);
@@ -59,12 +72,18 @@ impl Session {
         thread::scope(|scope| {
             let consumer = thread::Builder::new()
                 .spawn_scoped(scope, || consume(receiver))
-                .context("cannot start a thread")?;
-            // Sending fails only if the consumer has returned, and its result says why.
-            let _ = sampler.run(duration, wait, move |observations| {
-                sender.send(observations)
+                .context("cannot start a thread; the limit on tasks may be too low")?;
+            let halt = sampler.run(duration, wait, move |observations| {
+                watch(&observations);
+                sender.send(observations).map_err(|_| Halt::Consumer)
             });
-            consumer.join().map_err(|_| anyhow!("the analysis failed"))
+            let result = consumer
+                .join()
+                .map_err(|_| anyhow!("the analysis failed"))?;
+            match halt {
+                Err(Halt::Capture(error)) => Err(error.into()),
+                Ok(()) | Err(Halt::Consumer) => Ok(result),
+            }
         })
     }
 }

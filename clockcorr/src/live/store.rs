@@ -2,6 +2,7 @@
 
 use std::{
     fs::{self, File},
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -24,7 +25,8 @@ pub struct Store {
     folder: PathBuf,
     cap_bytes: u64,
     current: Option<(String, RecordingFile)>,
-    _lock: File,
+    /// The folder, held open and locked.
+    lock: File,
 }
 
 struct Entry {
@@ -34,19 +36,22 @@ struct Entry {
     path: PathBuf,
 }
 
+fn claim(folder: &Path) -> Result<File> {
+    files::create_folder(folder)?;
+    let lock = File::open(folder).with_context(|| format!("cannot open {}", folder.display()))?;
+    if matches!(lock.try_lock(), Err(fs::TryLockError::WouldBlock)) {
+        return Err(FileError::FolderInUse(folder.to_owned()).into());
+    }
+    Ok(lock)
+}
+
 impl Store {
     pub fn open(folder: &Path, cap_bytes: u64) -> Result<Self> {
-        files::create_folder(folder)?;
-        let lock =
-            File::open(folder).with_context(|| format!("cannot open {}", folder.display()))?;
-        if matches!(lock.try_lock(), Err(fs::TryLockError::WouldBlock)) {
-            return Err(FileError::FolderInUse(folder.to_owned()).into());
-        }
         Ok(Self {
             folder: folder.to_owned(),
             cap_bytes,
             current: None,
-            _lock: lock,
+            lock: claim(folder)?,
         })
     }
 
@@ -75,6 +80,10 @@ impl Store {
 
     /// Makes room, and starts the next recording.
     pub fn begin(&mut self) -> Result<()> {
+        let identity = |metadata: fs::Metadata| (metadata.dev(), metadata.ino());
+        if fs::metadata(&self.folder).map(identity).ok() != Some(identity(self.lock.metadata()?)) {
+            self.lock = claim(&self.folder)?;
+        }
         let mut entries = self.entries()?;
         let serial = entries
             .iter()
@@ -95,7 +104,7 @@ impl Store {
             recording_file::timestamp()
         );
         let path = self.folder.join(&name);
-        let file = RecordingFile::new(files::create(&path, false)?, FLUSH_INTERVAL)
+        let file = RecordingFile::new(files::create(&path)?, FLUSH_INTERVAL)
             .inspect_err(|_| _ = fs::remove_file(&path));
         self.current = Some((
             name,
@@ -106,6 +115,12 @@ impl Store {
 
     pub fn is_recording(&self) -> bool {
         self.current.is_some()
+    }
+
+    /// Whether someone has removed or moved the open recording.
+    pub fn is_orphaned(&self) -> bool {
+        let is_gone = |(name, _): &(String, _)| !self.folder.join(name).exists();
+        self.current.as_ref().is_some_and(is_gone)
     }
 
     pub fn is_full(&self) -> bool {

@@ -95,7 +95,7 @@ fn open(path: &Path) -> Result<OpenDevice, String> {
 
 pub struct DeviceSampler {
     outbox: Arc<Outbox>,
-    _thread: Pinned<()>,
+    pub thread: Pinned<()>,
 }
 
 impl DeviceSampler {
@@ -154,10 +154,7 @@ impl OpenDevice {
                 failures < FAILURES_TO_GIVE_UP
             });
         });
-        DeviceSampler {
-            outbox,
-            _thread: thread,
-        }
+        DeviceSampler { outbox, thread }
     }
 }
 

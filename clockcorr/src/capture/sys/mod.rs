@@ -5,6 +5,8 @@ pub mod affinity;
 pub mod bpf;
 pub mod clocks;
 pub mod counter;
+#[cfg(feature = "cli")]
+pub mod memory;
 pub mod page;
 pub mod perf;
 pub mod ptp;

@@ -11,7 +11,7 @@ use std::{
 
 use rustix::process::Pid;
 
-use crate::capture::sys::affinity;
+use crate::capture::{CaptureError, sys::affinity};
 
 /// What a pinned thread sees of itself.
 #[derive(Debug)]
@@ -60,6 +60,7 @@ impl Context {
 pub struct Pinned<T> {
     context: Arc<Context>,
     handle: Option<JoinHandle<T>>,
+    failure: Option<String>,
 }
 
 impl<T: Send + 'static> Pinned<T> {
@@ -87,8 +88,19 @@ impl<T: Send + 'static> Pinned<T> {
             });
         Self {
             context,
+            failure: handle.as_ref().err().map(ToString::to_string),
             handle: handle.ok(),
         }
+    }
+
+    /// An error if the system had no thread to give.
+    pub fn started(&self) -> Result<(), CaptureError> {
+        self.failure.clone().map_or(Ok(()), |cause| {
+            Err(CaptureError::NoThread {
+                cpu: self.context.cpu,
+                cause,
+            })
+        })
     }
 
     /// The thread's result, if it ends by `deadline`.

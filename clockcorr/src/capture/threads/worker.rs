@@ -136,6 +136,10 @@ impl Worker {
         self.shared.outbox.empty_into(collected);
     }
 
+    pub fn thread(&self) -> &Pinned<()> {
+        &self.thread
+    }
+
     pub fn into_thread(self) -> Pinned<()> {
         self.thread
     }

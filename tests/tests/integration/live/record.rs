@@ -226,3 +226,68 @@ fn a_recording_does_not_name_the_machine() {
         assert!(!text.contains(&format!("\"{}", secret.trim())), "{file}");
     }
 }
+
+#[test]
+fn an_old_recording_is_replaced_only_once_the_command_runs() {
+    let scratch = Scratch::default();
+    scratch.write("old.mcap", "precious");
+    scratch
+        .run("record --backend user --force -o old.mcap -- ./typo")
+        .refuses(&["cannot run ./typo"]);
+    assert_eq!(
+        (scratch.names(), scratch.text("old.mcap")),
+        (vec!["old.mcap".to_owned()], "precious".to_owned())
+    );
+    let report = scratch
+        .run("record --backend user --format json --force -o old.mcap -- true")
+        .report();
+    assert_eq!(
+        (scratch.names().len(), scratch.report("old.mcap")),
+        (1, report)
+    );
+}
+
+#[test]
+fn a_recording_into_a_pipe_that_closes_is_a_failure() {
+    let script = "mkfifo p; head -c 100 p >/dev/null & clockcorr record -d 1h --backend user -o p";
+    Scratch::default()
+        .shell(script)
+        .refuses(&["cannot write p"]);
+}
+
+#[test]
+fn a_command_s_first_and_last_moments_are_inside_the_recording() {
+    let scratch = Scratch::default();
+    scratch
+        .shell("clockcorr record -F 10 --backend user --format json -o x.mcap -- sh -c 'date +%s%N >at; sleep 0.25; date +%s%N >>at'")
+        .report();
+    let ran = scratch.shell("clockcorr convert x.mcap --from realtime --to raw --format json <at");
+    assert_eq!(
+        ran.exits(0).matches(r#""extrapolated":false"#).count(),
+        2,
+        "{ran:?}"
+    );
+}
+
+#[test]
+fn having_no_thread_or_memory_to_spare_is_an_error_with_its_cause() {
+    let scratch = Scratch::default();
+    for command in ["record -d 1s", "watch -d 1s", "watch --listen 127.0.0.1:0"] {
+        scratch
+            .shell(&format!(
+                "$NOBODY prlimit --nproc=1 clockcorr {command} --backend user"
+            ))
+            .refuses(&["thread"]);
+    }
+    assert!(!scratch.names().iter().any(|name| name.contains(".mcap")));
+    scratch
+        .shell("ulimit -v 200000; { echo counter,time_ns; seq -f %.0f,1 9000000 || :; } | clockcorr report -")
+        .refuses(&["out of memory"]);
+}
+
+#[test]
+fn a_recording_that_is_removed_meanwhile_is_no_success() {
+    Scratch::default()
+        .run("record --backend user -o x.mcap -- rm x.mcap")
+        .refuses(&["x.mcap was removed"]);
+}

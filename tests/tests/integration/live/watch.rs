@@ -185,3 +185,23 @@ fn a_full_disk_is_logged_and_the_watch_goes_on() {
     assert_mentions(ran.exits(0), &["still watching"]);
     assert_mentions(&scratch.text("m.prom"), &["clockcorr_recording_ok 0"]);
 }
+
+#[test]
+fn it_records_again_after_its_folder_is_removed() {
+    let scratch = Scratch::default();
+    let watch = scratch.start("watch --backend user -o w");
+    let is_recording = || {
+        scratch
+            .path("w")
+            .read_dir()
+            .is_ok_and(|mut files| files.next().is_some())
+    };
+    wait_until("it records", is_recording);
+    std::fs::remove_dir_all(scratch.path("w")).unwrap();
+    wait_until("it records again", is_recording);
+    scratch
+        .run("watch --backend user -o w")
+        .refuses(&["another watch"]);
+    assert_eq!(watch.end(Signal::TERM).code, Some(0));
+    scratch.shell("clockcorr report w/* --format json").report();
+}
