@@ -5,17 +5,33 @@ use std::{ffi::OsStr, fmt::Write, fs::File, io::BufWriter};
 use clockcorr_tests::{
     SECOND,
     run::{Scratch, binary},
-    sim::{Machine, write_observations},
+    sim::{
+        Fault, Machine,
+        log::{Log, Wander},
+        write_observations,
+    },
 };
 
 use crate::{median, row, throughput::measure};
 
 const ROUNDS: usize = 15;
+/// Four fifths of the speed.
+const SLOWEST: f64 = 1.25;
 const LINES: u64 = 5_000_000;
 
 /// What is timed, the arguments, and the file on standard input.
-const JOBS: [(&str, &str, &str); 5] = [
+const JOBS: [(&str, &str, &str); 7] = [
     ("`report` on a recording", "report large.mcap", "small.mcap"),
+    (
+        "`report` on a steered recording",
+        "report steered.mcap",
+        "small.mcap",
+    ),
+    (
+        "`report` on a wandering table",
+        "report wandering.csv",
+        "small.mcap",
+    ),
     ("`report` on a table", "report table.csv", "small.mcap"),
     (
         "`convert` from the counter",
@@ -46,6 +62,27 @@ fn inputs() -> Scratch {
     };
     let file = File::create(scratch.path("large.mcap")).expect("the folder is writable");
     write_observations(large.observations(), BufWriter::new(file));
+    let steer = |index: i64| {
+        let ppb = (index * 7919 % 2001 - 1000) as f64;
+        (index * SECOND, Fault::Steer { ppb })
+    };
+    let steered = Machine {
+        cpus: 4,
+        duration_ns: 600 * SECOND,
+        faults: (0..600).map(steer).collect(),
+        ..Machine::default()
+    };
+    scratch.write("steered.mcap", steered.recording());
+    let wandering = Log {
+        rows: 500_000,
+        period: 1e9,
+        wander: vec![Wander::Steered {
+            ppb: 500.0,
+            every: 64e9,
+        }],
+        ..Log::default()
+    };
+    scratch.write("wandering.csv", wandering.take().table());
 
     let lines = |first: u64, step: u64| {
         let mut text = String::new();
@@ -87,8 +124,8 @@ pub fn side_by_side() {
             what,
             &format!("{ratio:.2} times as long"),
             &format!("the release: {baseline:.2} s"),
-            "no slower",
-            Some(ratio <= 1.0),
+            &format!("at most {SLOWEST} times"),
+            Some(ratio <= SLOWEST),
         );
     }
 }

@@ -33,7 +33,8 @@ pub fn measure(command: &mut Command) -> (f64, f64) {
         });
         peak_kb = high_water.unwrap_or(peak_kb);
         if let Some(status) = child.try_wait().expect("it can be waited for") {
-            assert!(status.success(), "{command:?}");
+            // A check that fails is a job done too.
+            assert!(matches!(status.code(), Some(0 | 1)), "{command:?}");
             return (started.elapsed().as_secs_f64(), peak_kb * 1024.0 / 1e6);
         }
         std::thread::sleep(Duration::from_millis(2));
