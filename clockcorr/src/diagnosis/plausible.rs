@@ -11,6 +11,8 @@ const FARTHEST_NS: f64 = 10.0 * 365.25 * 86_400.0 * SECOND as f64;
 const MUCH_NEARER: f64 = 4.0;
 /// Another clock fits if the value is this near to its readings.
 const NEAR_NS: f64 = 30.0 * 86_400.0 * SECOND as f64;
+const SAME_HOUR_NS: f64 = 3600.0 * SECOND as f64;
+const UNIT_FACTOR: f64 = 1000.0;
 
 /// The values of one clock that an input covers.
 #[derive(Clone, Copy, Debug)]
@@ -125,18 +127,34 @@ impl Plausibility {
             return None;
         }
         let (unit, nearest_ns) = self.own.nearest(typed);
+        // Any number is near an input that begins at zero, in a unit that is fine enough.
+        let (first, last) = (self.own.first as f64, self.own.last as f64);
+        let is_finer_telling = first > last / UNIT_FACTOR
+            && distance_ns > last * UNIT_FACTOR / 10.0
+            && MUCH_NEARER * nearest_ns < last;
         let other_unit_fits = typed.unit.is_some()
             && MUCH_NEARER * nearest_ns < distance_ns.abs()
-            && nearest_ns < if is_far { FARTHEST_NS } else { f64::MAX }
-            && (distance_ns < 0.0 || MUCH_NEARER * nearest_ns < self.own.last.abs() as f64);
+            && nearest_ns < FARTHEST_NS
+            && (distance_ns < 0.0 || is_finer_telling);
         let fits = if other_unit_fits {
             Some((self.own.clock, unit))
         } else if is_far {
             self.other_clock(typed)
         } else {
-            return None;
+            Some(self.as_wall_time(typed)?)
         };
         Some(Implausible { distance_ns, fits })
+    }
+
+    /// A wall time in a coarse unit is a small number, and next to none that is not one comes near.
+    fn as_wall_time(&self, typed: Typed) -> Option<(Clock, Option<TimeUnit>)> {
+        let wall = self
+            .all
+            .iter()
+            .find(|covered| covered.clock == Clock::Realtime)?;
+        let (unit, distance_ns) = wall.nearest(typed);
+        let is_date = wall.first as f64 > FARTHEST_NS && self.own.clock != Clock::Counter;
+        (is_date && unit != typed.unit && distance_ns < SAME_HOUR_NS).then_some((wall.clock, unit))
     }
 
     fn other_clock(&self, typed: Typed) -> Option<(Clock, Option<TimeUnit>)> {

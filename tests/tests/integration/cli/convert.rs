@@ -181,6 +181,7 @@ fn a_value_in_the_wrong_unit_or_clock_is_refused_with_the_reading_that_fits() {
     for (options, remedy) in [
         ("--from realtime 1800000001", "--unit s"),
         ("--from realtime 1790000001000", "--unit ms"),
+        ("--from mono 1800000001", "--from realtime --unit s"),
         ("--from mono 3601000000", "--unit us"),
         ("--from mono 3601000000.125", "--unit us"),
         ("--from mono --unit s 3601000000000", "--unit ns"),
@@ -216,4 +217,15 @@ fn a_value_in_the_wrong_unit_or_clock_is_refused_with_the_reading_that_fits() {
         "ts,name\n1800000001000000125,a\n"
     );
     convert("--from counter --unit us 5").refuses(&["ticks"]);
+}
+
+#[test]
+fn a_value_past_a_table_that_begins_at_zero_is_in_no_other_unit() {
+    let scratch = Scratch::default();
+    scratch.write(
+        "x.csv",
+        "counter,before_ns,after_ns\n0,-5,5\n100000000,99999999995,100000000005\n",
+    );
+    let ran = scratch.run("convert x.csv --from mono --to counter 101.0 36000.5");
+    assert_eq!(ran.exits(0), "101000000\n36000500000\n");
 }
