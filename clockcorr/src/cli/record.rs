@@ -19,8 +19,10 @@ use crate::{
 };
 
 const DEFAULT_DURATION: Duration = Duration::from_secs(10);
-/// Sampling begins before a command does, by no more than this part of a set duration.
+/// A command starts, and an old recording goes, once there are samples. They are waited for no longer
+/// than this part of a set duration.
 const LEAD_IN_ONE_IN: u32 = 4;
+const SHORTEST_WITH_LEAD_IN: Duration = Duration::from_millis(200);
 /// With a poll's delay on top, a crash loses under a second.
 const FLUSH_INTERVAL: Duration = Duration::from_millis(600);
 
@@ -99,8 +101,8 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
     let (mut workload, coverage) = (None, Coverage::default());
     let stop = async {
         match duration {
-            _ if command.is_empty() => {}
             None => coverage.renewed().await,
+            Some(duration) if duration < SHORTEST_WITH_LEAD_IN => {}
             Some(duration) => {
                 _ = tokio::time::timeout(duration / LEAD_IN_ONE_IN, coverage.renewed()).await;
             }
@@ -131,22 +133,24 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
     let (analyzer, written) =
         recorded.with_context(|| format!("no report of {}", path.display()))?;
 
-    let command_result = match workload.transpose()? {
-        Some(Some(workload)) => session
-            .runtime
-            .block_on(workload.finish(session.interrupts.seen)),
-        Some(None) => Ok(()),
-        None if command.is_empty() => output.keep(),
-        None => {
-            written.with_context(|| format!("cannot write {}", path.display()))?;
-            bail!("stopped before the command was started; nothing was recorded")
-        }
-    };
     let damage = written
         .as_ref()
         .err()
         .map(|error| format!("writing it failed: {error}"));
     let report = Report::new(&analyzer.finish(damage));
+    let command_result = match workload.transpose()? {
+        Some(Some(workload)) => session
+            .runtime
+            .block_on(workload.finish(session.interrupts.seen)),
+        Some(None) => Ok(()),
+        None if command.is_empty() && (report.capture.samples > 0 || !output.replaces) => {
+            output.keep()
+        }
+        None => {
+            written.with_context(|| format!("cannot write {}", path.display()))?;
+            bail!("stopped before it had begun; nothing was recorded")
+        }
+    };
     let metadata = same_file.metadata()?;
     let is_removed = metadata.is_file() && metadata.nlink() == 0;
     if written.is_ok() && !is_removed {

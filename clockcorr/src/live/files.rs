@@ -130,7 +130,7 @@ pub struct Provisional {
     pub path: PathBuf,
     /// Where it is so far. `None` once it is kept, and for a stream.
     current: Option<TempPath>,
-    replaces: bool,
+    pub replaces: bool,
 }
 
 impl Provisional {
