@@ -26,16 +26,8 @@ pub fn parse(cell: &str) -> Result<Number, &'static str> {
     if let Some(value) = digits(cell) {
         return Ok(Number::Whole(value));
     }
-    // `="123"` and `'123` are how a spreadsheet is kept from rounding a number.
-    let cell = cell
-        .trim_start_matches('=')
-        .trim_matches(['"', '\''])
-        .trim();
-    let cell = cell.strip_suffix("ns").map_or(cell, str::trim_end);
-    let (sign, text) = match cell.strip_prefix(['-', '−']) {
-        Some(rest) => (-1, rest),
-        None => (1, cell.strip_prefix('+').unwrap_or(cell)),
-    };
+    let (sign, text) = signed(cell);
+    let text = text.strip_suffix("ns").map_or(text, str::trim_end);
     Ok(match unsigned(text)? {
         Number::Whole(value) => Number::Whole(sign * value),
         Number::Fraction(value) => Number::Fraction(sign * value),
@@ -44,29 +36,42 @@ pub fn parse(cell: &str) -> Result<Number, &'static str> {
     })
 }
 
-/// A decimal fraction times `10^places`, rounded to the nearest. `None` for any other spelling,
-/// `1,234` among them.
+/// A number with a fraction, times `10^places` and rounded to the nearest. `None` for any other
+/// spelling, `1,234` among them.
 pub fn scaled(cell: &str, places: u32) -> Option<i128> {
+    let (sign, text) = signed(cell);
+    if text.contains(',') && matches!(unsigned(text), Ok(Number::Ambiguous(..))) {
+        return None;
+    }
+    let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+    let exponent: i32 = exponent.parse::<i8>().ok()?.into();
+    let (whole, fraction) = mantissa.rsplit_once(['.', ',']).unwrap_or((mantissa, ""));
+    let whole = match unsigned(if mantissa.starts_with('.') { "0" } else { whole }).ok()? {
+        Number::Whole(value) if !whole.contains(['x', 'X', '.', ',']) => value,
+        Number::Grouped(value, separator) | Number::Ambiguous(value, separator)
+            if !mantissa[whole.len()..].starts_with(separator) =>
+        {
+            value
+        }
+        _ => return None,
+    };
+    let decimals = u32::try_from(i32::try_from(fraction.len()).ok()? - exponent).ok();
+    let divisor = 10i128.checked_pow(decimals.filter(|&decimals| decimals > 0)?)?;
+    let all = digits(&format!("{whole}{fraction}"))?.checked_mul(10i128.pow(places))?;
+    Some(sign * (all.checked_add(divisor / 2)? / divisor))
+}
+
+/// A cell's sign, and what follows it.
+fn signed(cell: &str) -> (i128, &str) {
+    // `="123"` and `'123` are how a spreadsheet is kept from rounding a number.
     let cell = cell
         .trim_start_matches('=')
         .trim_matches(['"', '\''])
         .trim();
-    let (sign, text) = match cell.strip_prefix(['-', '−']) {
+    match cell.strip_prefix(['-', '−']) {
         Some(rest) => (-1, rest),
         None => (1, cell.strip_prefix('+').unwrap_or(cell)),
-    };
-    // Programs print small floats so.
-    let (text, smaller) = match text.split_once("e-").or(text.split_once("E-")) {
-        Some((mantissa, exponent)) => (mantissa, exponent.parse::<u8>().ok()?.into()),
-        None if text.contains(',') && matches!(parse(text), Ok(Number::Ambiguous(..))) => {
-            return None;
-        }
-        None => (text.contains(['.', ',']).then_some(text)?, 0),
-    };
-    let (whole, fraction) = text.split_once(['.', ',']).unwrap_or((text, ""));
-    let all = digits(&format!("{whole}{fraction}"))?.checked_mul(10i128.pow(places))?;
-    let divisor = 10i128.checked_pow(u32::try_from(fraction.len()).ok()? + smaller)?;
-    Some(sign * (all.checked_add(divisor / 2)? / divisor))
+    }
 }
 
 fn unsigned(text: &str) -> Result<Number, &'static str> {
@@ -174,6 +179,9 @@ mod tests {
             ("1700000000,1234567896", Some(1_700_000_000_123_456_790)),
             ("-1.234", Some(-1_234_000_000)),
             ("2.5e-05", Some(25_000)),
+            ("5.000000003E+03", Some(5_000_000_003_000)),
+            ("5,000.000003", Some(5_000_000_003_000)),
+            ("5.000,000003", Some(5_000_000_003_000)),
             ("1,234", None),
             ("1.234.567", None),
             ("1.7E+9", None),

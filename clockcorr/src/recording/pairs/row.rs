@@ -142,7 +142,11 @@ impl RowReader {
         let complaint = |cause: &str| format!("{} {} {cause}", field.name(), quoted(text));
         let decimals = || text.rsplit(['.', ',']).next().map_or(0, str::len);
         let is_time = !matches!(field, Field::Counter | Field::Cpu);
-        let scale = self.unit.filter(|_| is_time).map_or(1, TimeUnit::ns);
+        let unit = self.unit.filter(|_| is_time);
+        let scale = unit.map_or(1, TimeUnit::ns);
+        let text = unit
+            .and_then(|unit| text.strip_suffix(unit.symbol()))
+            .map_or(text, str::trim_end);
         if let Some(ns) = (scale > 1)
             .then(|| number::scaled(text, scale.ilog10()))
             .flatten()
@@ -151,9 +155,7 @@ impl RowReader {
         }
         let value = match number::parse(text).map_err(complaint)? {
             Number::Fraction(_) if scale > 1 => {
-                return Err(complaint(
-                    "has both grouped digits and a fraction: remove the grouping",
-                ));
+                return Err(complaint("is no plain decimal fraction"));
             }
             Number::Fraction(_) if !is_time => {
                 return Err(complaint("is not a whole number"));
