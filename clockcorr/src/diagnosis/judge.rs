@@ -14,7 +14,11 @@ use crate::{
 
 impl Report {
     pub(crate) fn new(evidence: &Evidence) -> Self {
-        let stability = evidence.clocks.iter().flat_map(stability::of).collect();
+        let stability = evidence
+            .clocks
+            .iter()
+            .flat_map(|sampled| stability::of(sampled, evidence))
+            .collect();
         Self {
             stability,
             plots: Plots::of(evidence),

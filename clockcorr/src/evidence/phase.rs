@@ -147,6 +147,11 @@ impl Phase {
         self.candidate = Some(new);
     }
 
+    /// How much the phase of a clock with this rate gains in a step.
+    pub fn slope_at(&self, ns_per_tick: f64) -> Option<f64> {
+        Some(self.step_ns as f64 * (1.0 - self.base_rate? / ns_per_tick))
+    }
+
     /// The clock jumps after the samples so far, or they were the last.
     pub fn end_stretch(&mut self) {
         if let Some(candidate) = self.candidate.take() {

@@ -1,11 +1,11 @@
-//! The stability statistics of one sampled clock. They come from the samples, and owe nothing to the
-//! model's segments.
+//! The stability statistics of one sampled clock. They come from the samples, and owe nothing to
+//! where the model's segments begin and end.
 
 use super::Stability;
 use crate::{
     base::stability::{mtie, oadev, one_two_five},
     evidence::{
-        Sampled,
+        Evidence, Sampled,
         phase::{Level, Point, SHORT_TAUS},
     },
 };
@@ -21,7 +21,7 @@ struct AtTau {
     mtie_ns: f64,
 }
 
-pub fn of(sampled: &Sampled) -> Vec<Stability> {
+pub fn of(sampled: &Sampled, evidence: &Evidence) -> Vec<Stability> {
     let Some(phase) = &sampled.fitted.phase else {
         return Vec::new();
     };
@@ -36,10 +36,21 @@ pub fn of(sampled: &Sampled) -> Vec<Stability> {
     let decimations: Vec<i64> = decimations.take(phase.levels.len()).collect();
     let coarsest_decimation = decimations[decimations.len() - 1];
 
+    // A clock with one segment has a fitted rate, which weighs the samples better. The grid is in
+    // the time of the main clock.
+    let is_main = evidence.start.is_main(sampled.clock, sampled.source);
+    let fitted_slope = match &sampled.fitted.models[..] {
+        [model] if is_main && model.segments.len() == 1 => {
+            phase.slope_at(model.longest().line.ns_per_tick())
+        }
+        _ => None,
+    };
+    let first_slope = fitted_slope.unwrap_or(coarse_slope / coarsest_decimation as f64);
+
     let mut results = Vec::new();
     let mut mtie_ns = 0.0_f64;
     for (level, decimation) in phase.levels.iter().zip(decimations) {
-        let slope = coarse_slope * decimation as f64 / coarsest_decimation as f64;
+        let slope = first_slope * decimation as f64;
         let step_ns = phase.step_ns as f64 * decimation as f64;
         let taus = match &level.points {
             Some(points) => of_whole(points, slope),

@@ -46,7 +46,13 @@ pub fn scaled(cell: &str, places: u32) -> Option<i128> {
     let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
     let exponent: i32 = exponent.parse::<i8>().ok()?.into();
     let (whole, fraction) = mantissa.rsplit_once(['.', ',']).unwrap_or((mantissa, ""));
-    let whole = match unsigned(if mantissa.starts_with('.') { "0" } else { whole }).ok()? {
+    let whole = match unsigned(if mantissa.starts_with('.') {
+        "0"
+    } else {
+        whole
+    })
+    .ok()?
+    {
         Number::Whole(value) if !whole.contains(['x', 'X', '.', ',']) => value,
         Number::Grouped(value, separator) | Number::Ambiguous(value, separator)
             if !mantissa[whole.len()..].starts_with(separator) =>
