@@ -24,7 +24,8 @@ const CHECKPOINTS_PER_OCTAVE: u64 = 16;
 /// In a longer run, only knots get a checkpoint.
 const SAMPLES_ALL_MARKED: u64 = 64;
 /// Checkpoints are thinned in batches of this many.
-const THINNING_INTERVAL: u64 = 128;
+const THINNING_INTERVAL: u64 = 64;
+const MOST_GROWTH: usize = 48;
 
 /// The index of the last checkpoint that even a short run lends to finding the break before it.
 const LAST_LENT_INDEX: u64 = 3;
@@ -186,6 +187,11 @@ impl Run {
             return;
         };
         let index = self.last().index + 1;
+        // Doubling would leave much unused, on each of a thousand tracks.
+        if self.checkpoints.len() == self.checkpoints.capacity() {
+            self.checkpoints
+                .reserve_exact(self.checkpoints.len().min(MOST_GROWTH));
+        }
         self.checkpoints.push(Checkpoint {
             index,
             gate,

@@ -51,12 +51,15 @@ impl Entries {
     }
 
     pub fn push(&mut self, lead: Option<Segment>, shown: Segment) {
+        if self.entries.len() == self.most {
+            self.entries.reserve_exact(self.most / 2);
+        }
         self.entries.push(Entry {
             lead,
             shown,
             outline: Outline::of(&shown),
         });
-        if self.entries.len() >= 2 * self.most {
+        if self.entries.len() >= self.most + self.most / 2 {
             self.shorten();
         }
     }
@@ -103,7 +106,7 @@ impl Entries {
                 (kept[index], kept[index + 1]) = (Some(joined), None);
             }
         }
-        self.entries = kept.into_iter().flatten().collect();
+        self.entries.extend(kept.into_iter().flatten());
         has_merged
     }
 
