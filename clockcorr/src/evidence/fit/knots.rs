@@ -3,7 +3,7 @@
 //! A rate needs two narrow brackets that are well apart. Samples that were interrupted, that come
 //! hard on another's heels or that repeat its counter ride along between two such knots.
 
-use super::Bracket;
+use super::{Bracket, weights::within};
 use crate::base::Span;
 
 /// A bracket this many times wider than usual was held up.
@@ -86,15 +86,14 @@ impl Knots {
     #[inline]
     fn weigh_width(&mut self, width: f64) -> bool {
         let usual = self.usual_width;
-        // The width itself, within a step. `f64::min` would pay for NaNs that cannot occur.
+        // The width itself, within a step.
         let mut least = usual * (1.0 - MEDIAN_STEP);
         if 3.0 * width < usual {
             std::hint::cold_path();
             least = 0.75 * usual;
         }
         let most = usual * (1.0 + MEDIAN_STEP) + SMALLEST_STEP_NS;
-        let capped = if width < most { width } else { most };
-        self.usual_width = if capped > least { capped } else { least };
+        self.usual_width = within(width, least, most);
 
         let is_wide = width > WIDE * usual + 2.0;
         if is_wide {

@@ -43,9 +43,18 @@ impl Weights {
     pub fn next(&mut self, width: Span) -> i64 {
         let width_ns = width.as_f64();
         self.count += 1;
-        let step = 1.0 + 1.0 / self.count.min(MEDIAN_SETTLES_AFTER) as f64;
-        let old = self.typical_width_ns;
-        let typical = width_ns.min(old * step).max(old / step).max(1.0);
+        // Each sample waits for the median of the one before, so no division may be part of that.
+        let (up, down) = if self.count < MEDIAN_SETTLES_AFTER {
+            std::hint::cold_path();
+            steps(self.count)
+        } else {
+            const { steps(MEDIAN_SETTLES_AFTER) }
+        };
+        let typical = within(
+            width_ns.max(1.0),
+            self.typical_width_ns * down,
+            self.typical_width_ns * up,
+        );
         self.typical_width_ns = typical;
 
         let excess = (width_ns - typical).max(0.0);
@@ -53,4 +62,17 @@ impl Weights {
             LEAST_VARIANCE_NS2 + (typical * JITTER_PER_WIDTH).powi(2) + (excess / 2.0).powi(2);
         round(WEIGHT_SCALE / variance).max(1)
     }
+}
+
+/// The most that the running median is multiplied by at this count of samples, and the least.
+const fn steps(count: u64) -> (f64, f64) {
+    let up = 1.0 + 1.0 / count as f64;
+    (up, 1.0 / up)
+}
+
+/// `f64::clamp`, without paying for NaNs and crossed limits that cannot occur.
+#[inline]
+pub fn within(value: f64, least: f64, most: f64) -> f64 {
+    let capped = if value < most { value } else { most };
+    if capped > least { capped } else { least }
 }

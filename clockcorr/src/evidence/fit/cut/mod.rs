@@ -53,7 +53,8 @@ impl Growing {
     }
 
     /// Takes a sample beyond the last, unless no line passes through it and all the others.
-    #[inline]
+    #[inline(always)]
+    #[expect(clippy::inline_always, reason = "nearly every sample takes this way")]
     pub fn extend(&mut self, reading: &Reading, is_knot: bool) -> bool {
         if !self.run.add(&reading.bracket, !reading.is_wide, is_knot) {
             return false;

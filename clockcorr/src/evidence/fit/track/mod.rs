@@ -110,7 +110,8 @@ impl Track {
         }
     }
 
-    #[inline]
+    #[inline(always)]
+    #[expect(clippy::inline_always, reason = "nearly every sample takes this way")]
     fn take_unscreened(&mut self, reading: &Reading, is_knot: bool) -> bool {
         if !self.cutter.take_unscreened(reading, is_knot) {
             return false;
