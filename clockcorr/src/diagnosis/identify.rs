@@ -4,20 +4,14 @@ use serde::Serialize;
 
 use crate::{
     base::{
-        Clock, Nanos, Span, Ticks,
+        Clock, Nanos, Span, Ticks, TimeUnit,
         arithmetic::{round, saturate},
-        time::{MICROSECOND, MILLISECOND, SECOND},
+        time::{MILLISECOND, SECOND},
     },
     conversion::{Axis, Converter},
     evidence::Evidence,
 };
 
-const UNITS: [(&str, i64); 4] = [
-    ("ns", 1),
-    ("us", MICROSECOND),
-    ("ms", MILLISECOND),
-    ("s", SECOND),
-];
 const DAY: i128 = 86_400 * SECOND as i128;
 /// A wall time is believed up to this far from the recording: twenty years.
 const WALL_REACH_NS: i128 = 7305 * DAY;
@@ -44,12 +38,14 @@ pub fn candidates(evidence: &Evidence, billionths: i128) -> Vec<Candidate> {
         .find(|converter| converter.clock() == Clock::Realtime);
     let mut found = Vec::new();
     for converter in &converters {
-        for (unit, size) in UNITS {
+        for unit in TimeUnit::ALL {
             let scaled = billionths
-                .checked_mul(size.into())
+                .checked_mul(unit.ns().into())
                 .filter(|scaled| scaled % i128::from(SECOND) == 0);
             let time = scaled.and_then(|scaled| (scaled / i128::from(SECOND)).try_into().ok());
-            found.extend(time.and_then(|time| as_time(converter, realtime, Nanos(time), unit)));
+            found.extend(
+                time.and_then(|time| as_time(converter, realtime, Nanos(time), unit.symbol())),
+            );
         }
     }
     if billionths % i128::from(SECOND) == 0 {

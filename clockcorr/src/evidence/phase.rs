@@ -169,8 +169,7 @@ impl Phase {
         let new = candidate.middle;
         let own_ns = self.last.map_or(0.0, |(old, old_ns)| {
             let elapsed_ns = new.low.since(old.low).as_f64() + new.half_width - old.half_width;
-            let ticks = new.counter.0.wrapping_sub(old.counter.0).cast_signed();
-            old_ns + elapsed_ns - ticks as f64 * base_rate
+            old_ns + elapsed_ns - new.counter.ticks_since(old.counter) * base_rate
         });
         self.last = Some((new, own_ns));
         let mut point = Point {
