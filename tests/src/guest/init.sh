@@ -11,15 +11,19 @@ mount -t devtmpfs devtmpfs /dev
 cd /out || exit
 export CLOCKSOURCE=/sys/devices/system/clocksource/clocksource0
 
-# Waits for the TSC's calibration to be refined, which takes a few seconds from boot.
+# Waits for the TSC's calibration to be refined, which takes a few seconds from boot. From then on
+# the console shows only the kernel's errors, since printing is slow.
 settle() {
     while grep -q tsc-early "$CLOCKSOURCE/current_clocksource" "$CLOCKSOURCE/available_clocksource"; do sleep 0.1; done
+    dmesg -n 4
+    echo "@settled"
 }
 
 # keep NAME COMMAND...: keeps a command's output and exit status.
 keep() {
     local name="$1"
     shift
+    echo "running $name"
     "$@" >"$name.stdout" 2>"$name.stderr"
     echo "$?" >"$name.status"
 }
@@ -41,6 +45,7 @@ during() {
 # shellcheck source=/dev/null
 . /scenario
 
+dmesg -n 1
 for file in *; do
     echo "@file $file"
     xxd -p -c 120 "$file"

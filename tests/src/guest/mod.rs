@@ -19,6 +19,9 @@ use crate::{
 };
 
 const TIME_LIMIT: Duration = Duration::from_secs(400);
+/// A boot takes a tenth of this, or it has hung.
+const BOOT_LIMIT: Duration = Duration::from_secs(100);
+const BOOT_ATTEMPTS: u32 = 3;
 
 /// The kernel option that tells an x86 guest its TSC's frequency times `factor`. The guest's TSC is
 /// the host's, and calibrating it under emulation can fail.
@@ -50,7 +53,22 @@ impl Drop for Guest {
 
 impl Guest {
     /// Boots an image, such as `x86-6.1`, with extra kernel options and QEMU arguments.
+    ///
+    /// A scenario calls `settle` before it runs clockcorr. A guest that hangs or dies before that
+    /// says nothing about clockcorr, so it is booted again. Nothing later is ever repeated.
+    #[track_caller]
     pub fn boot(image: &str, kernel_options: &str, qemu_arguments: &str, scenario: &str) -> Self {
+        for attempt in 1..=BOOT_ATTEMPTS {
+            let mut guest = Self::start(image, kernel_options, qemu_arguments, scenario);
+            match guest.printed("@settled", Instant::now() + BOOT_LIMIT) {
+                Ok(_) => return guest,
+                Err(failure) => eprintln!("boot {attempt} of {image} failed: {failure}"),
+            }
+        }
+        panic!("{image} does not boot");
+    }
+
+    fn start(image: &str, kernel_options: &str, qemu_arguments: &str, scenario: &str) -> Self {
         let images = std::env::var_os("CLOCKCORR_GUESTS")
             .expect("run the guest tests with `cargo xtask vm`");
         let (folder, scratch) = (PathBuf::from(images).join(image), Scratch::default());
@@ -94,7 +112,7 @@ impl Guest {
         ]);
         arguments.extend([
             "-append".to_owned(),
-            format!("{options} loglevel=1 panic=-1 {kernel_options}"),
+            format!("{options} loglevel=7 panic=-1 {kernel_options}"),
         ]);
         let qemu = start(&scratch, &arguments, &[]);
         Self {
@@ -108,19 +126,29 @@ impl Guest {
     /// Waits until the guest has printed `marker`, and returns all that it has printed.
     #[track_caller]
     pub fn wait_for(&mut self, marker: &str) -> String {
+        match self.printed(marker, self.deadline) {
+            Ok(console) => console,
+            Err(failure) => panic!("{failure}"),
+        }
+    }
+
+    fn printed(&mut self, marker: &str, deadline: Instant) -> Result<String, String> {
+        const LINES_SHOWN: usize = 40;
         loop {
-            let console = String::from_utf8_lossy(
-                &fs::read(self.scratch.path("console")).unwrap_or_default(),
-            )
-            .into_owned();
+            let ended = self.qemu.try_wait().expect("QEMU is a child");
+            let console = fs::read(self.scratch.path("console")).unwrap_or_default();
+            let console = String::from_utf8_lossy(&console).into_owned();
             if console.contains(marker) {
-                return console;
+                return Ok(console);
             }
-            let is_running = self.qemu.try_wait().is_ok_and(|status| status.is_none());
-            assert!(
-                is_running && Instant::now() < self.deadline,
-                "the guest never printed {marker}: {console}"
-            );
+            if ended.is_some() || Instant::now() > deadline {
+                let state = ended.map_or("still running".to_owned(), |status| status.to_string());
+                let lines: Vec<&str> = console.lines().collect();
+                let last = lines[lines.len().saturating_sub(LINES_SHOWN)..].join("\n");
+                return Err(format!(
+                    "the guest never printed {marker} (QEMU: {state}):\n{last}"
+                ));
+            }
             std::thread::sleep(Duration::from_millis(100));
         }
     }

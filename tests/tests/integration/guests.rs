@@ -485,9 +485,8 @@ END
 #[test]
 #[ignore = "boots a guest: cargo xtask vm"]
 fn sparse_cpus_are_all_sampled_under_a_low_descriptor_limit() {
-    let scenario = "settle; for cpu in 1 2 5; do echo 0 >/sys/devices/system/cpu/cpu$cpu/online; \
-                    done
-        ulimit -n 20; record sparse -d 3s -F 100; record offline -C 2";
+    let scenario = "for cpu in 1 2 5; do echo 0 >/sys/devices/system/cpu/cpu$cpu/online; done
+        settle; ulimit -n 20; record sparse -d 3s -F 100; record offline -C 2";
     let outputs = Guest::boot("x86-6.1", "", "-smp 8", scenario).finish();
     let report = outputs.report("sparse");
     report.assert_healthy();
