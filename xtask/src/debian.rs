@@ -39,20 +39,26 @@ pub struct Archive {
 
 impl Archive {
     pub fn open(architecture: Option<&str>) -> Result<Self> {
+        Self::with_suite(architecture, None)
+    }
+
+    /// The same, with one more suite, such as another release.
+    pub fn with_suite(architecture: Option<&str>, suite: Option<&str>) -> Result<Self> {
         ensure!(
             find_program("apt-get").is_some(),
             "this task takes its tools from Debian and needs apt-get"
         );
-        let state = cache_dir().join(format!("apt-{}", architecture.unwrap_or("host")));
+        let name = format!("apt-{}", architecture.unwrap_or("host"));
+        let state = cache_dir().join(name).join(suite.unwrap_or_default());
         fs::create_dir_all(state.join("lists/partial"))?;
         let (mirror, release) = configured_mirror()?;
         let backports = format!("{release}-backports");
-        let system_list = fs::read_to_string("/etc/apt/sources.list").unwrap_or_default();
+        let mut list = fs::read_to_string("/etc/apt/sources.list").unwrap_or_default();
+        for suite in [backports.as_str()].into_iter().chain(suite) {
+            list.extend(["\ndeb ", &mirror, " ", suite, " main\n"]);
+        }
         let sources = state.join("sources.list");
-        fs::write(
-            &sources,
-            format!("{system_list}\ndeb {mirror} {backports} main\n"),
-        )?;
+        fs::write(&sources, list)?;
 
         let mut options = vec![
             format!("Dir::Etc::SourceList={}", sources.display()),
@@ -98,19 +104,26 @@ impl Archive {
             .run()
     }
 
-    /// The versioned package that a kernel metapackage stands for.
+    /// The versioned package that holds the image of a kernel metapackage. Newer kernels have it
+    /// one step further on, in `linux-binary-VERSION`.
     pub fn kernel_behind(&self, metapackage: &str) -> Result<String> {
+        let image = self
+            .dependency(metapackage, "linux-image-")?
+            .with_context(|| format!("{metapackage} names no kernel image"))?;
+        Ok(self.dependency(&image, "linux-binary-")?.unwrap_or(image))
+    }
+
+    fn dependency(&self, package: &str, prefix: &str) -> Result<Option<String>> {
         let depends = self
             .configure(&mut command("apt-cache depends"))
-            .arg(metapackage)
+            .arg(package)
             .read()?;
-        let image = depends
+        let mut names = depends
             .lines()
-            .filter_map(|line| line.trim().strip_prefix("Depends: "))
-            .find(|name| name.starts_with("linux-image-"));
-        Ok(image
-            .with_context(|| format!("{metapackage} names no kernel image"))?
-            .to_owned())
+            .filter_map(|line| Some(line.split_once("Depends: ")?.1));
+        Ok(names
+            .find(|name| name.starts_with(prefix))
+            .map(str::to_owned))
     }
 
     /// Extracts the members of `package` that match `patterns` into `folder`, without their

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use crate::{
     debian,
-    shell::{Run, cargo, target_dir},
+    shell::{Run, cargo, command, target_dir},
     toolchain,
 };
 
@@ -39,11 +39,7 @@ pub fn cross_cargo(subcommand: &str, architecture: Architecture) -> Result<std::
     ));
     cargo.env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+crt-static");
     if toolchain::host_target()? != target {
-        let compiler = format!("gcc-{}-linux-gnu", architecture.rust.replace('_', "-"));
-        debian::install(&[
-            &compiler,
-            &format!("libc6-dev-{}-cross", architecture.debian),
-        ])?;
+        install_cross_compiler(architecture)?;
         let variable = format!(
             "CARGO_TARGET_{}_LINKER",
             target.to_uppercase().replace('-', "_")
@@ -58,6 +54,21 @@ pub fn cross_cargo(subcommand: &str, architecture: Architecture) -> Result<std::
         }
     }
     Ok(cargo)
+}
+
+fn install_cross_compiler(architecture: Architecture) -> Result<()> {
+    let compiler = format!("gcc-{}-linux-gnu", architecture.rust.replace('_', "-"));
+    debian::install(&[
+        &compiler,
+        &format!("libc6-dev-{}-cross", architecture.debian),
+    ])
+}
+
+pub fn c_compiler(architecture: Architecture) -> Result<std::process::Command> {
+    if toolchain::host_target()? != architecture.target() {
+        install_cross_compiler(architecture)?;
+    }
+    Ok(command(&format!("{}-linux-gnu-gcc", architecture.rust)))
 }
 
 pub fn build(architecture: Architecture) -> Result<PathBuf> {

@@ -15,40 +15,63 @@ use crate::{
 
 /// Older versions have no network card with a working PTP clock.
 const OLDEST_QEMU: u32 = 10;
+pub const TIME_SERVER: &str = "tests/src/guest/time_server.c";
 
 struct Guest {
     name: &'static str,
     architecture: Architecture,
+    /// A metapackage, with `/SUITE` if it is not of the system's release.
     kernel: &'static str,
+    /// They go to `/lib`.
+    modules: &'static [&'static str],
     extras: Extras,
 }
 
-#[derive(Clone, Copy, Eq, PartialEq)]
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
 enum Extras {
     None,
-    /// The igb driver, linuxptp's `phc_ctl`, and `chrt`.
+    /// linuxptp's `phc_ctl`, and `chrt`.
     Tools,
     /// The host's systemd.
     Systemd,
+    /// chronyd, systemd-timesyncd, and a server for them.
+    Daemons,
 }
 
-const GUESTS: [Guest; 3] = [
+const GUESTS: [Guest; 5] = [
+    Guest {
+        name: "x86-5.10",
+        architecture: X86_64,
+        kernel: "linux-image-amd64/bullseye",
+        modules: &["pps_core", "ptp", "dca", "i2c-algo-bit", "igb"],
+        extras: Extras::Systemd,
+    },
     Guest {
         name: "x86-6.1",
         architecture: X86_64,
         kernel: "linux-image-amd64",
+        modules: &["dca", "i2c-algo-bit", "igb"],
         extras: Extras::Tools,
     },
     Guest {
         name: "x86-6.12",
         architecture: X86_64,
         kernel: "linux-image-6.12-amd64",
-        extras: Extras::Systemd,
+        modules: &[],
+        extras: Extras::None,
+    },
+    Guest {
+        name: "x86-7",
+        architecture: X86_64,
+        kernel: "linux-image-amd64/trixie-backports",
+        modules: &[],
+        extras: Extras::Daemons,
     },
     Guest {
         name: "arm64-6.1",
         architecture: AARCH64,
         kernel: "linux-image-arm64",
+        modules: &[],
         extras: Extras::None,
     },
 ];
@@ -64,9 +87,10 @@ pub fn prepare() -> Result<PathBuf> {
     }
     let images = target_dir().join("guests");
     for guest in &GUESTS {
-        let parts = cached(&format!("guest-{}", guest.name), |folder| {
-            download(guest, folder)
-        })?;
+        let parts = cached(
+            &format!("guest-{}-{:?}", guest.name, guest.extras),
+            |folder| download(guest, folder),
+        )?;
         let folder = images.join(guest.name);
         let root = folder.join("root");
         recreate(&root)?;
@@ -79,6 +103,20 @@ pub fn prepare() -> Result<PathBuf> {
             .arg(&root)
             .run()?;
         fs::copy(dist::build(guest.architecture)?, root.join("bin/clockcorr"))?;
+        if guest.extras == Extras::Daemons {
+            dist::c_compiler(guest.architecture)?
+                .args([
+                    "-static",
+                    "-O2",
+                    "-Wall",
+                    "-Wextra",
+                    "-Werror",
+                    TIME_SERVER,
+                    "-o",
+                ])
+                .arg(root.join("bin/time_server"))
+                .run()?;
+        }
         command("sh -c")
             .arg("find . | cpio --quiet -o -H newc -R 0:0 > ../root.cpio")
             .current_dir(&root)
@@ -96,42 +134,60 @@ fn is_recent_qemu(program: &str) -> bool {
 }
 
 fn download(guest: &Guest, folder: &Path) -> Result<()> {
-    let archive = Archive::open(Some(guest.architecture.debian))?;
-    let subfolder = |name: &str| -> Result<PathBuf> {
-        let path = folder.join("root").join(name);
-        fs::create_dir_all(&path)?;
-        Ok(path)
-    };
-    let bin = subfolder("bin")?;
+    let architecture = Some(guest.architecture.debian);
+    let archive = Archive::open(architecture)?;
+    let (bin, lib) = (subfolder(folder, "bin")?, subfolder(folder, "lib")?);
     archive.extract("busybox-static", &["*/bin/busybox"], &bin)?;
-    let kernel = archive.kernel_behind(guest.kernel)?;
-    if guest.extras == Extras::Systemd {
-        debian::install(&["systemd"])?;
-        let copy = "program=/lib/systemd/systemd; cp -L --parents $program $(ldd $program | grep \
-                    -o '/[^ ]*') root";
-        command("sh -ec").arg(copy).current_dir(folder).run()?;
+
+    let suite = guest.kernel.split_once('/').map(|(_, suite)| suite);
+    let kernels = Archive::with_suite(architecture, suite)?;
+    let modules = || guest.modules.iter().map(|module| format!("{module}.ko"));
+    let mut members = vec!["*/vmlinuz*".to_owned()];
+    members.extend(modules().map(|module| format!("*/{module}")));
+    let members: Vec<&str> = members.iter().map(String::as_str).collect();
+    kernels.extract(&kernels.kernel_behind(guest.kernel)?, &members, folder)?;
+    for module in modules() {
+        fs::rename(folder.join(&module), lib.join(&module))?;
     }
-    if guest.extras != Extras::Tools {
-        return archive.extract(&kernel, &["*/vmlinuz-*"], folder);
+
+    match guest.extras {
+        Extras::None => Ok(()),
+        Extras::Tools => {
+            archive.extract("linuxptp", &["*/sbin/phc_ctl"], &bin)?;
+            archive.extract("util-linux", &["*/bin/chrt"], &bin)?;
+            let loader = "ld-linux-x86-64.so.2";
+            let libraries = ["*/libc.so.6", "*/libm.so.6", &format!("*-gnu/{loader}")];
+            archive.extract("libc6", &libraries, &lib)?;
+            fs::copy(lib.join(loader), subfolder(folder, "lib64")?.join(loader))?;
+            Ok(())
+        }
+        Extras::Systemd => {
+            debian::install(&["systemd"])?;
+            let program = "/lib/systemd/systemd";
+            command(&format!("cp --parents {program} root"))
+                .current_dir(folder)
+                .run()?;
+            copy_libraries(program, folder)
+        }
+        Extras::Daemons => {
+            // The daemons are only unpacked: an installed one would steer this machine's clock.
+            debian::install(&["systemd", "libgnutls30", "libnettle8", "libseccomp2"])?;
+            archive.extract("chrony", &["*/sbin/chronyd"], &bin)?;
+            archive.extract("systemd-timesyncd", &["*/systemd/systemd-timesyncd"], &bin)?;
+            archive.extract("libsystemd-shared", &["*/libsystemd-shared-*.so"], &lib)?;
+            copy_libraries("root/bin/chronyd root/bin/systemd-timesyncd", folder)
+        }
     }
-    let modules = ["dca.ko", "i2c-algo-bit.ko", "igb.ko"];
-    archive.extract(
-        &kernel,
-        &["*/vmlinuz-*", "*/dca.ko", "*/i2c-algo-bit.ko", "*/igb.ko"],
-        folder,
-    )?;
-    let lib = subfolder("lib")?;
-    for module in modules {
-        fs::rename(folder.join(module), lib.join(module))?;
-    }
-    archive.extract("linuxptp", &["*/sbin/phc_ctl"], &bin)?;
-    archive.extract("util-linux", &["*/bin/chrt"], &bin)?;
-    let loader = "ld-linux-x86-64.so.2";
-    archive.extract(
-        "libc6",
-        &["*/libc.so.6", "*/libm.so.6", &format!("*-gnu/{loader}")],
-        &lib,
-    )?;
-    fs::copy(lib.join(loader), subfolder("lib64")?.join(loader))?;
-    Ok(())
+}
+
+fn subfolder(folder: &Path, name: &str) -> Result<PathBuf> {
+    let path = folder.join("root").join(name);
+    fs::create_dir_all(&path)?;
+    Ok(path)
+}
+
+/// Copies the host's libraries that `programs` need, to the same places in the guest.
+fn copy_libraries(programs: &str, folder: &Path) -> Result<()> {
+    let copy = format!("cp -L --parents $(ldd {programs} | grep -o '\\s/[^ ]*' | sort -u) root");
+    command("sh -ec").arg(copy).current_dir(folder).run()
 }

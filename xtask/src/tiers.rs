@@ -122,6 +122,7 @@ fn lint() -> Result<()> {
         "cppcheck --quiet --error-exitcode=1 --enable=warning,style,portability tests/readers \
          clockcorr/src/render/c_header.h",
     )
+    .arg(guests::TIME_SERVER)
     .run()
 }
 
