@@ -92,12 +92,13 @@ impl PerfData {
                     .unwrap_or("is marked invalid".to_owned());
                 return Some(format!("its TIME_CONV record {fault}"));
             }
-            (None, Some(_)) => "it was recorded with a clock id (-k)",
-            (None, None) => "its kernel published no userpage time, as in a KVM guest",
+            (None, Some(_)) if self.architecture.as_deref() == Some("x86_64") => {
+                ": on x86, perf writes none for events with a clock id (-k)"
+            }
+            (None, Some(_)) => "; the cause is unknown, as a clock id (-k) explains it only on x86",
+            (None, None) => "; the cause is unknown, as the file does not say",
         };
-        Some(format!(
-            "it has no TIME_CONV record, most likely because {cause}"
-        ))
+        Some(format!("it has no TIME_CONV record{cause}"))
     }
 }
 
