@@ -24,6 +24,7 @@ pub use crate::{
     capture::sys::counter::read as read_counter,
     diagnosis::watch::{Notice, Pace, Watcher},
     recording::{
+        damage::{Damage, DamageKind},
         mcap::{Writer, read as read_recording},
         observation::*,
     },

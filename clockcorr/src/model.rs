@@ -7,7 +7,7 @@ use crate::{
     conversion::{Converter, Route, RouteError},
     diagnosis::report::Report,
     evidence::{Analyzer, Evidence, fit::Detail},
-    recording::{ReadError, pairs, pairs::TableOptions},
+    recording::{ReadError, damage, pairs, pairs::TableOptions},
 };
 
 /// Every clock of a recording or a pairs table, as a function of the counter.
@@ -22,7 +22,13 @@ impl Model {
     /// # Errors
     /// If it cannot be read, or is neither. A damaged recording is no error: see [`Self::damage`].
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
-        Self::read(File::open(path)?, &TableOptions::default())
+        let file = File::open(path)?;
+        let is_being_written = damage::is_being_written(&file);
+        let mut model = Self::read(file, &TableOptions::default())?;
+        if is_being_written {
+            model.evidence.note_being_written();
+        }
+        Ok(model)
     }
 
     /// Fits a recording or a pairs table from any source.
@@ -84,7 +90,7 @@ impl Model {
     /// What is wrong with the file, if only a part of it could be read.
     #[must_use]
     pub fn damage(&self) -> Option<&str> {
-        self.evidence.damage.as_deref()
+        Some(&self.evidence.damage.as_ref()?.text)
     }
 
     /// The report, as `clockcorr report --format json` gives it.

@@ -16,6 +16,7 @@ use crate::{
     model::Model,
     recording::{
         ReadError, bundle,
+        damage::{self, Damage},
         input::{self, Kind},
         mcap::Writer,
         observation::Observation,
@@ -85,6 +86,7 @@ pub struct Input {
     /// What has been read of `file` so far.
     start: Vec<u8>,
     file: File,
+    is_being_written: bool,
 }
 
 impl Input {
@@ -115,6 +117,7 @@ impl Input {
             name,
             kind,
             start,
+            is_being_written: kind == Kind::Recording && damage::is_being_written(&file),
             file,
         })
     }
@@ -136,7 +139,7 @@ impl Input {
     }
 
     /// For commands whose output has no place to say so.
-    fn warn_of(&self, damage: Option<&str>) {
+    fn warn_of(&self, damage: Option<&Damage>) {
         if let Some(damage) = damage {
             super::tell(format_args!(
                 "warning: {} is incomplete: {damage}",
@@ -157,18 +160,31 @@ impl Input {
                 written = sink(observation);
             }
         };
-        let damage = self.read(|source| input::read(source, options, pass_on))?;
-        self.warn_of(damage.as_deref());
+        let mut damage = self.read(|source| input::read(source, options, pass_on))?;
+        if self.is_being_written {
+            damage = damage.map(Damage::while_being_written);
+        }
+        self.warn_of(damage.as_ref());
         Ok(written?)
     }
 
+    fn evidence(&self, options: &TableOptions, detail: Detail) -> Result<Evidence> {
+        let mut evidence = self.read(|source| Evidence::read(source, options, detail))?;
+        if self.is_being_written {
+            evidence.note_being_written();
+        }
+        Ok(evidence)
+    }
+
     pub fn analyze(self, options: &TableOptions) -> Result<Evidence> {
-        self.read(|source| Evidence::read(source, options, Detail::Summary))
+        self.evidence(options, Detail::Summary)
     }
 
     pub fn model(self, options: &TableOptions) -> Result<Model> {
-        let model = self.read(|source| Model::try_read(source, options))?;
-        self.warn_of(model.damage());
+        let model = Model {
+            evidence: self.evidence(options, Detail::Pieces)?,
+        };
+        self.warn_of(model.evidence.damage.as_ref());
         if !model.evidence.can_bound() {
             super::tell(format_args!(
                 "note: {} has no brackets and too few rows for estimates, so no bound is known",
@@ -191,7 +207,7 @@ impl Input {
 
     /// The evidence, and the input as a recording: byte for byte if it is one.
     pub fn with_recording(self, options: &TableOptions) -> Result<(Evidence, File)> {
-        let name = self.name.clone();
+        let (name, is_being_written) = (self.name.clone(), self.is_being_written);
         let (mut file, options) = if self.kind == Kind::Recording {
             (self.seekable()?, *options)
         } else {
@@ -202,7 +218,10 @@ impl Input {
             (file, TableOptions::default())
         };
         file.rewind()?;
-        let evidence = Evidence::read(&file, &options, Detail::Summary).context(name)?;
+        let mut evidence = Evidence::read(&file, &options, Detail::Summary).context(name)?;
+        if is_being_written {
+            evidence.note_being_written();
+        }
         file.rewind()?;
         Ok((evidence, file))
     }

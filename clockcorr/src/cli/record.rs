@@ -15,6 +15,7 @@ use crate::{
         session::Session,
         workload::Workload,
     },
+    recording::damage::{Damage, DamageKind},
     render::{Format, render},
 };
 
@@ -133,10 +134,10 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
     let (analyzer, written) =
         recorded.with_context(|| format!("no report of {}", path.display()))?;
 
-    let damage = written
-        .as_ref()
-        .err()
-        .map(|error| format!("writing it failed: {error}"));
+    let damage = written.as_ref().err().map(|error| Damage {
+        kind: DamageKind::Unwritten,
+        text: format!("writing it failed: {error}"),
+    });
     let report = Report::new(&analyzer.finish(damage));
     let command_result = match workload.transpose()? {
         Some(Some(workload)) => session

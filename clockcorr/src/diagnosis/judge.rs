@@ -87,7 +87,7 @@ fn capture(evidence: &Evidence) -> CaptureSummary {
         rejected: evidence.main().map_or(0, |main| main.fitted.rejected),
         duration_ns: evidence.during.width(),
         truncated: evidence.damage.is_some(),
-        damage: evidence.damage.clone(),
+        damage: evidence.damage.as_ref().map(ToString::to_string),
         bounds_estimated: start.estimated_brackets,
     }
 }

@@ -15,6 +15,7 @@ use super::{
 use crate::{
     base::{Clock, Interval, Nanos, Span, Ticks, arithmetic::nearest_congruent},
     conversion::ClockModel,
+    recording::damage::Damage,
     recording::observation::{
         Batch, ClockError, CpuSync, GlitchScan, LogLine, Observation, SampleSource, Start,
     },
@@ -190,7 +191,7 @@ impl Analyzer {
     }
 
     /// `damage` says what is wrong with the file that the observations came from.
-    pub fn finish(self, damage: Option<String>) -> Evidence {
+    pub fn finish(self, damage: Option<Damage>) -> Evidence {
         let mut skews = Skews::from_syncs(&self.syncs);
         let (clocks, witness) = finish_fits(self.series, &self.start, skews.any_proven());
         let mut models: Vec<ClockModel> = clocks

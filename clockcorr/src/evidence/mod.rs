@@ -36,7 +36,9 @@ use crate::{
     base::{Clock, Interval, Nanos, Span, cpus::CpuList, identity::Boot},
     conversion::{ClockModel, Segment},
     recording::{
-        ReadError, input,
+        ReadError,
+        damage::Damage,
+        input,
         observation::{ClockError, CpuSync, Declared, GlitchScan, Sample, SampleSource, Start},
         pairs::TableOptions,
     },
@@ -61,7 +63,7 @@ pub struct Evidence {
     /// From the start to the last observation.
     pub during: Interval<Nanos>,
     /// What is wrong with the file, if anything.
-    pub damage: Option<String>,
+    pub damage: Option<Damage>,
     /// The sampled clocks, the main one first.
     pub clocks: Vec<Sampled>,
     /// MONOTONIC as userspace saw it, where the probe gave the main model.
@@ -125,6 +127,11 @@ impl Evidence {
         let mut analyzer = Analyzer::new(detail);
         let damage = input::read(source, options, |observation| analyzer.push(&observation))?;
         Ok(analyzer.finish(damage))
+    }
+
+    /// Takes note that a recorder had the file open.
+    pub fn note_being_written(&mut self) {
+        self.damage = self.damage.take().map(Damage::while_being_written);
     }
 
     /// The clock with the most samples: MONOTONIC, or a table's.

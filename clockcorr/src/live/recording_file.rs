@@ -23,6 +23,10 @@ pub struct RecordingFile {
 
 impl RecordingFile {
     pub fn new(file: File, flush_interval: Duration) -> Result<Self> {
+        // Readers ask for the lock to tell a recording in progress from one that was cut off.
+        if file.metadata()?.is_file() {
+            let _ = file.try_lock();
+        }
         let mut writer = Writer::new(BufWriter::new(file.try_clone()?))?;
         writer.flush()?;
         Ok(Self {
@@ -75,6 +79,7 @@ impl RecordingFile {
 
     pub fn finish(self) -> io::Result<()> {
         self.writer.finish()?;
+        let _ = self.file.unlock();
         sync(&self.file)
     }
 }

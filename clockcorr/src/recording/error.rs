@@ -41,6 +41,9 @@ pub enum ReadError {
     /// It is a recording that is damaged throughout.
     #[error("nothing in this recording is intact")]
     NothingIntact,
+    /// It is several recordings in a row, as `cat` makes them.
+    #[error("this file is several recordings joined end to end; give each by itself")]
+    Joined,
     /// It is a recording by a later clockcorr.
     #[error(
         "this recording is of format version {version}, and this clockcorr reads up to \

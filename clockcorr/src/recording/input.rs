@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use super::{mcap, observation::Observation, pairs::TableOptions};
+use super::{damage::Damage, mcap, observation::Observation, pairs::TableOptions};
 use crate::recording::ReadError;
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -39,7 +39,7 @@ pub fn read(
     mut source: impl Read,
     options: &TableOptions,
     sink: impl FnMut(Observation),
-) -> Result<Option<String>, ReadError> {
+) -> Result<Option<Damage>, ReadError> {
     let (kind, start) = recognise(&mut source)?;
     let source = start.chain(source);
     match kind {

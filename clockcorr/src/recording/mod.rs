@@ -2,6 +2,7 @@
 
 #[cfg(feature = "cli")]
 pub mod bundle;
+pub mod damage;
 pub mod delimited;
 mod error;
 pub mod input;

@@ -1,7 +1,12 @@
 //! Is the evidence good enough?
 
 use super::{Advice, Outcome, Root};
-use crate::{base::units, diagnosis::report::Severity, evidence::Evidence};
+use crate::{
+    base::units,
+    diagnosis::report::Severity,
+    evidence::Evidence,
+    recording::damage::{Damage, DamageKind},
+};
 
 /// With fewer, the regression has too few blocks and a single bad read weighs too much.
 const FEWEST_SAMPLES: u64 = 16;
@@ -93,19 +98,38 @@ pub fn check(evidence: &Evidence) -> Outcome {
         );
     }
     if let Some(damage) = &evidence.damage {
-        outcome.find(
-            Severity::Warn,
-            Root::Own,
-            "the recording is incomplete",
-            Advice {
-                evidence: format!("The recording is incomplete: {damage}."),
-                cause: "The recorder was killed, the disk filled up, or the file was damaged \
-                        later. The report covers what is intact.",
-                next_step: "If the missing part matters, record again.",
-            },
-        );
+        incomplete(damage, &mut outcome);
     }
     outcome
+}
+
+fn incomplete(damage: &Damage, outcome: &mut Outcome) {
+    const AGAIN: &str = "The report covers what is intact. If the rest matters, record again.";
+    let (severity, cause, next_step) = match damage.kind {
+        DamageKind::InProgress => (
+            Severity::Info,
+            "A recorder has it open.",
+            "The report covers what has been written so far.",
+        ),
+        DamageKind::CutOff => (
+            Severity::Warn,
+            "Unknown. A copy of a file that is still being written looks like this, and so does \
+             the file of a recorder that did not end in order.",
+            AGAIN,
+        ),
+        DamageKind::Unwritten => (Severity::Warn, "The recorder could not write it.", AGAIN),
+        DamageKind::Corrupt => (
+            Severity::Warn,
+            "A part of the file is not as it was written.",
+            AGAIN,
+        ),
+    };
+    let advice = Advice {
+        evidence: format!("The recording is incomplete: {damage}."),
+        cause,
+        next_step,
+    };
+    outcome.find(severity, Root::Own, "the recording is incomplete", advice);
 }
 
 fn list_losses(evidence: &Evidence, outcome: &mut Outcome) {

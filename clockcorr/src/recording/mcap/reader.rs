@@ -10,7 +10,11 @@ use mcap::records::{Record, op};
 use super::{EVENTS_CHANNEL, FORMAT_VERSION, MAGIC, PROFILE_PREFIX, SAMPLES_CHANNEL, codec};
 use crate::{
     base::units,
-    recording::{ReadError, observation::Observation},
+    recording::{
+        ReadError,
+        damage::{Damage, DamageKind},
+        observation::{Observation, Start},
+    },
 };
 
 /// The largest record, compressed or not. The writer's chunks are about 1 MiB, and 4 at the most.
@@ -47,13 +51,14 @@ impl<R: Read> Lookahead<R> {
         Ok(&self.bytes[self.position..self.bytes.len().min(self.position + length)])
     }
 
-    /// Moves on by at least a byte, to the next chunk or the end. Returns the distance.
+    /// Moves on by at least a byte, to the next chunk, the closing magic or the end. Returns the distance.
     fn resynchronise(&mut self) -> io::Result<u64> {
         let (offset, signature) = SIGNATURE;
         let mut skipped = 0;
         loop {
             let ahead = self.peek(offset + signature.len())?;
             if ahead.is_empty()
+                || (skipped > 0 && ahead == MAGIC)
                 || (skipped > 0 && ahead[0] == op::CHUNK && ahead.get(offset..) == Some(signature))
             {
                 return Ok(skipped);
@@ -76,8 +81,12 @@ fn frame(bytes: &[u8]) -> Option<(u8, usize)> {
 struct Progress {
     observations: u64,
     undecodable: u64,
-    started: bool,
+    start: Option<Box<Start>>,
+    /// That of the latest message. A writer counts them from one.
+    sequence: u32,
     ended: bool,
+    /// A second recording has begun.
+    is_joined: bool,
 }
 
 impl Progress {
@@ -122,25 +131,33 @@ impl Progress {
     }
 
     fn message(&mut self, body: &[u8], sink: &mut impl FnMut(Observation)) {
-        let observation = match mcap::parse_record(op::MESSAGE, body) {
-            Ok(Record::Message { header, data }) => match header.channel_id {
-                SAMPLES_CHANNEL => codec::decode(&data).map(Observation::Samples),
-                EVENTS_CHANNEL if data.len() <= MAX_JSON_BYTES => {
-                    serde_json::from_slice(&data).ok()
-                }
-                EVENTS_CHANNEL => None,
-                _ => return,
-            },
-            _ => None,
+        let Ok(Record::Message { header, data }) = mcap::parse_record(op::MESSAGE, body) else {
+            self.undecodable += 1;
+            return;
         };
-        match observation {
-            Some(Observation::Start(_)) if std::mem::replace(&mut self.started, true) => {}
-            Some(observation) => {
-                self.observations += 1;
-                self.ended |= matches!(observation, Observation::End { .. });
-                sink(observation);
+        let observation = match header.channel_id {
+            SAMPLES_CHANNEL => codec::decode(&data).map(Observation::Samples),
+            EVENTS_CHANNEL if data.len() <= MAX_JSON_BYTES => serde_json::from_slice(&data).ok(),
+            EVENTS_CHANNEL => None,
+            _ => return,
+        };
+        let has_restarted = header.sequence < self.sequence;
+        self.sequence = header.sequence;
+        let Some(observation) = observation else {
+            self.undecodable += 1;
+            return;
+        };
+        if let Observation::Start(start) = &observation {
+            if let Some(first) = &self.start {
+                self.is_joined |= has_restarted || first != start;
+                return;
             }
-            None => self.undecodable += 1,
+            self.start = Some(start.clone());
+        }
+        if !self.is_joined {
+            self.observations += 1;
+            self.ended |= matches!(observation, Observation::End { .. });
+            sink(observation);
         }
     }
 }
@@ -167,11 +184,11 @@ fn check_header(body: &[u8]) -> Result<bool, ReadError> {
 /// anything.
 ///
 /// # Errors
-/// If reading fails, or no observation at all can be read.
+/// If reading fails, no observation at all can be read, or a second recording follows.
 pub fn read(
     source: impl Read,
     mut sink: impl FnMut(Observation),
-) -> Result<Option<String>, ReadError> {
+) -> Result<Option<Damage>, ReadError> {
     let mut window = Lookahead {
         source,
         bytes: Vec::new(),
@@ -179,6 +196,7 @@ pub fn read(
     };
     let mut progress = Progress::default();
     let (mut is_ours, mut has_footer, mut skipped) = (false, false, 0);
+    let mut is_corrupt = false;
     window.position += window.peek(MAGIC.len())?.len();
     loop {
         if window.peek(MAGIC.len() + 1)? == MAGIC {
@@ -208,6 +226,10 @@ pub fn read(
             window.position += FRAME_BYTES + length;
         } else {
             skipped += window.resynchronise()?;
+            is_corrupt |= !window.peek(1)?.is_empty();
+        }
+        if progress.is_joined {
+            return Err(ReadError::Joined);
         }
     }
 
@@ -234,5 +256,13 @@ pub fn read(
             units::plural(progress.undecodable, "message")
         ));
     }
-    Ok((!problems.is_empty()).then(|| problems.join(", and ")))
+    let kind = if is_corrupt || progress.undecodable > 0 {
+        DamageKind::Corrupt
+    } else {
+        DamageKind::CutOff
+    };
+    Ok((!problems.is_empty()).then(|| Damage {
+        kind,
+        text: problems.join(", and "),
+    }))
 }

@@ -71,8 +71,14 @@ fn after_sigkill_a_restart_leaves_what_was_written() {
             .stdout
             .contains(',')
     });
-    drop(watch);
     let first = scratch.shell("ls w/*.mcap").exits(0).trim().to_owned();
+    let open = scratch.report(&first);
+    assert_eq!(open.finding("still being written")["severity"], "info");
+    drop(watch);
+    assert_eq!(
+        scratch.report(&first).finding("ends early")["severity"],
+        "warn"
+    );
     let written = scratch.read(&first);
     scratch.run("watch --backend user -o w -d 1s").exits(0);
     assert_eq!(

@@ -2,12 +2,12 @@
 
 use clockcorr::{
     Model, TableOptions,
-    internals::{Observation, read_recording},
+    internals::{DamageKind, Observation, read_recording},
 };
 use clockcorr_tests::{
     SECOND,
     json::{Report, assert_mentions, float, int},
-    run::repository,
+    run::{Scratch, repository},
     sim::Machine,
 };
 
@@ -113,4 +113,31 @@ fn a_recording_of_format_version_1_opens_whole() {
             ["monotonic", "perf", "realtime", "ptp0"].map(hz)
         ),
     );
+}
+
+#[test]
+fn recordings_that_were_joined_are_refused() {
+    let scratch = Scratch::default();
+    let first = tiny().recording();
+    let other = Machine { cpus: 3, ..tiny() }.recording();
+    for head in [&first[..], &first[..first.len() / 2]] {
+        for tail in [&first, &other] {
+            scratch.write("joined.mcap", [head, tail].concat());
+            scratch
+                .run("report joined.mcap")
+                .refuses(&["several recordings joined"]);
+        }
+    }
+}
+
+#[test]
+fn a_file_that_is_cut_off_is_told_from_one_that_is_corrupt() {
+    let whole = tiny().recording();
+    let kind = |bytes: &[u8]| read_recording(bytes, drop).unwrap().unwrap().kind;
+    assert_eq!(kind(&whole[..whole.len() / 2]), DamageKind::CutOff);
+    for at in [whole.len() / 2, whole.len() * 9 / 10] {
+        let mut changed = whole.clone();
+        changed[at] ^= 0x55;
+        assert_eq!(kind(&changed), DamageKind::Corrupt);
+    }
 }
