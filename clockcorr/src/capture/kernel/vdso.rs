@@ -44,8 +44,13 @@ const PVCLOCK_SHIFT_AT: usize = 28;
 const PVCLOCK_FLAGS_AT: usize = 29;
 const PVCLOCK_TSC_STABLE: u8 = 1;
 
-/// `VDSO_CLOCKMODE_TSC` on x86, `VDSO_CLOCKMODE_ARCHTIMER` on arm64.
-const MODE_COUNTER: u32 = 1;
+/// `VDSO_CLOCKMODE_TSC` on x86. On arm64, `VDSO_CLOCKMODE_ARCHTIMER` and its `_NOCOMPAT`, which
+/// only keeps 32-bit programs out, as on Neoverse N1 (erratum 1418040).
+const COUNTER_MODES: &[u32] = if cfg!(target_arch = "aarch64") {
+    &[1, 2]
+} else {
+    &[1]
+};
 
 #[derive(Clone, Copy, Debug)]
 struct VdsoLayout {
@@ -71,7 +76,7 @@ fn field<const N: usize>(bytes: &[u8], offset: usize) -> Option<[u8; N]> {
 fn decode(bytes: &[u8], has_max_cycles: bool, clock: libc::clockid_t) -> Option<VdsoClock> {
     let u64_at = |at| field(bytes, at).map(u64::from_ne_bytes);
     let u32_at = |at| field(bytes, at).map(u32::from_ne_bytes);
-    if !u32_at(SEQUENCE_AT)?.is_multiple_of(2) || u32_at(MODE_AT)? != MODE_COUNTER {
+    if !u32_at(SEQUENCE_AT)?.is_multiple_of(2) || !COUNTER_MODES.contains(&u32_at(MODE_AT)?) {
         return None;
     }
     let mask_at = if has_max_cycles {
