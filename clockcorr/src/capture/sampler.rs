@@ -12,6 +12,7 @@ use super::{
     ebpf::probe::Probe,
     kernel::{files, host, limits, poller::Poller},
     references::ptp,
+    sys::affinity,
     threads::{
         pinned::Pinned,
         survey,
@@ -36,7 +37,7 @@ const FEW_CPUS: usize = 16;
 pub struct Config {
     /// Samples per second on each CPU.
     pub rate_hz: u32,
-    /// `None` for all CPUs that are not isolated, including any that come online later.
+    /// `None` for all CPUs that are allowed and not isolated, including any that come online later.
     pub cpus: Option<CpuList>,
     /// `None` for eBPF where it works, and threads otherwise.
     pub backend: Option<Backend>,
@@ -86,11 +87,13 @@ impl Sampler {
         }
         let mut host = host::describe();
         let online = files::online_cpus();
-        let cpus = if let Some(named) = &config.cpus {
+        // To be confined to isolated CPUs is as good as naming them.
+        if config.cpus.is_some() || default_cpus(&online, &host.spared_cpus).0.is_empty() {
             host.spared_cpus = CpuList::default();
-            named.clone()
-        } else {
-            online.without(&host.spared_cpus)
+        }
+        let cpus = match &config.cpus {
+            Some(named) => named.clone(),
+            None => default_cpus(&online, &host.spared_cpus),
         };
         let missing = cpus.without(&online);
         if cpus.0.is_empty() {
@@ -206,7 +209,7 @@ impl Sampler {
     fn selected(&self, online: &CpuList) -> CpuList {
         match &self.named_cpus {
             Some(named) => CpuList(&named.0 & &online.0),
-            None => online.without(&self.start.host.spared_cpus),
+            None => default_cpus(online, &self.start.host.spared_cpus),
         }
     }
 
@@ -318,5 +321,14 @@ impl Sampler {
         observations.extend(self.log.read().into_iter().map(Observation::KernelLog));
         observations.push(Observation::End { at });
         observations
+    }
+}
+
+/// The CPUs to sample if none is named. A cpuset or `taskset` may allow only some.
+fn default_cpus(online: &CpuList, spared: &CpuList) -> CpuList {
+    let usable = online.without(spared);
+    match affinity::allowed() {
+        Ok(allowed) => CpuList(&usable.0 & &allowed.0),
+        Err(_) => usable,
     }
 }

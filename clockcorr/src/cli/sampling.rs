@@ -22,7 +22,7 @@ enum BackendChoice {
 
 #[derive(clap::Args)]
 pub struct Sampling {
-    /// The CPUs to sample, such as 0-3,8 [default: all that are not isolated]
+    /// The CPUs to sample, such as 0-3,8 [default: all that are allowed and not isolated]
     #[arg(short = 'C', long)]
     cpus: Option<CpuList>,
     /// What reads the counter

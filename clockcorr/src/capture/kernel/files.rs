@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::base::cpus::CpuList;
+use crate::{base::cpus::CpuList, capture::sys::affinity};
 
 pub const CLOCKSOURCE_FOLDER: &str = "/sys/devices/system/clocksource/clocksource0";
 
@@ -26,10 +26,7 @@ pub fn online_cpus() -> CpuList {
         return online;
     }
     // Without sysfs, the CPUs that this process may use will have to do.
-    let status = read_text("/proc/self/status");
-    value_of(&status, "Cpus_allowed_list")
-        .and_then(|list| list.parse().ok())
-        .unwrap_or_default()
+    affinity::allowed().unwrap_or_default()
 }
 
 /// The value of the first `key: value` line.

@@ -3,7 +3,7 @@
 use std::io;
 
 use super::check;
-use crate::base::cpus::MAX_CPUS;
+use crate::base::cpus::{CpuList, MAX_CPUS};
 
 type Mask = [u64; MAX_CPUS as usize / 64];
 
@@ -18,6 +18,22 @@ fn set(thread: libc::pid_t, mask: &Mask) -> io::Result<()> {
         )
     })
     .map(drop)
+}
+
+/// The CPUs that the calling thread may run on.
+pub fn allowed() -> io::Result<CpuList> {
+    let mut mask: Mask = [0; _];
+    // SAFETY: the kernel writes at most the given size to the pointer.
+    check(unsafe {
+        libc::syscall(
+            libc::SYS_sched_getaffinity,
+            0,
+            size_of::<Mask>(),
+            mask.as_mut_ptr(),
+        )
+    })?;
+    let is_set = |cpu: &u16| mask[usize::from(cpu / 64)] >> (cpu % 64) & 1 == 1;
+    Ok((0..MAX_CPUS).filter(is_set).collect())
 }
 
 /// Moves the calling thread to `cpu`. It returns once the thread has run there.
