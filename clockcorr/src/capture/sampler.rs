@@ -43,6 +43,8 @@ pub struct Config {
     pub backend: Option<Backend>,
     /// PTP devices to sample too.
     pub ptp: Vec<PathBuf>,
+    /// Samples per second of each of them. `None` for a rate that any device allows.
+    pub ptp_rate_hz: Option<u32>,
     /// Whether the probe may read kernel memory.
     pub use_btf: bool,
     /// Counter reads per tick of the probe. With none it is an empty probe, as a baseline.
@@ -58,6 +60,7 @@ impl Default for Config {
             cpus: None,
             backend: None,
             ptp: Vec::new(),
+            ptp_rate_hz: None,
             use_btf: true,
             probe_reads: 3,
             survey_interval: None,
@@ -102,7 +105,10 @@ impl Sampler {
         if !missing.0.is_empty() {
             return Err(CaptureError::OfflineCpus { missing, online });
         }
-        let devices = ptp::open_all(&config.ptp)?;
+        let ptp_rate_hz = config
+            .ptp_rate_hz
+            .unwrap_or(ptp::DEFAULT_RATE_HZ.min(config.rate_hz));
+        let devices = ptp::open_all(&config.ptp, Span(SECOND / i64::from(ptp_rate_hz.max(1))))?;
         limits::reserve_descriptors(cpus.0.len())?;
 
         let clocks = SystemClocks::new(host.time_namespace);
@@ -234,11 +240,10 @@ impl Sampler {
         let mut observations = vec![Observation::Start(Box::new(self.start.clone()))];
         observations.extend(survey);
         let cpu = self.start.cpus.iter().next().unwrap_or(0);
-        let period = self.start.slow_period_ns.to_duration();
         self.device_samplers = self
             .devices
             .drain(..)
-            .map(|device| device.start(cpu, period, self.clocks))
+            .map(|device| device.start(cpu, self.clocks))
             .collect();
         observations.extend(self.poll());
         observations

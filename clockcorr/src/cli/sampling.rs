@@ -31,6 +31,10 @@ pub struct Sampling {
     /// Also sample this PTP clock, such as /dev/ptp0; may be repeated
     #[arg(long, value_name = "DEVICE")]
     ptp: Vec<PathBuf>,
+    /// Samples per second of each PTP clock, at three reads each [default: 25, or -F if lower]
+    #[arg(long, value_name = "HZ", requires = "ptp")]
+    #[arg(value_parser = super::values::sample_rate, allow_hyphen_values = true)]
+    ptp_rate: Option<u32>,
     /// Keep the probe from reading kernel memory; the counter's base is measured instead
     #[arg(long)]
     no_btf: bool,
@@ -72,6 +76,7 @@ impl Sampling {
             cpus: self.cpus,
             backend,
             ptp: self.ptp,
+            ptp_rate_hz: self.ptp_rate,
             use_btf: !self.no_btf,
             probe_reads: self.probe_reads,
             ..Config::default()

@@ -140,11 +140,7 @@ impl Analyzer {
         let resolution = self.resolution(batch.clock);
         let is_main = self.start.is_main(batch.clock, batch.source);
         let series = self.series.entry(key).or_insert_with(|| {
-            let stated = if is_main {
-                self.start.period_ns
-            } else {
-                self.start.slow_period_ns
-            };
+            let stated = self.start.period_of(batch.clock, batch.source);
             let period = if stated > Span::ZERO {
                 stated
             } else {

@@ -73,6 +73,7 @@ impl Observer<'_> {
             clock: Clock::Ptp(0),
             method: "a simulated ioctl".to_owned(),
             paravirtual: false,
+            period_ns: None,
         };
         Observation::Start(Box::new(Start {
             version: "simulated".to_owned(),

@@ -9,7 +9,6 @@ use std::{
     os::unix::fs::{FileTypeExt, MetadataExt},
     path::{Path, PathBuf},
     sync::Arc,
-    time::Duration,
 };
 
 use crate::{
@@ -27,6 +26,8 @@ use crate::{
 };
 
 pub const MAX_DEVICES: usize = 12;
+/// A sample takes three reads, and the clock of AWS's ENA fails all past 125 a second (`ena.rst`).
+pub const DEFAULT_RATE_HZ: u32 = 25;
 /// A device may be busy once. This many failures in a row mean that it is gone.
 const FAILURES_TO_GIVE_UP: u32 = 3;
 /// How much faster than last measured the device is allowed to run.
@@ -36,14 +37,15 @@ pub struct OpenDevice {
     pub description: observation::Device,
     file: File,
     method: Method,
+    period: Span,
 }
 
-pub fn open_all(paths: &[PathBuf]) -> Result<Vec<OpenDevice>, CaptureError> {
+pub fn open_all(paths: &[PathBuf], period: Span) -> Result<Vec<OpenDevice>, CaptureError> {
     if paths.len() > MAX_DEVICES {
         return Err(CaptureError::TooManyDevices);
     }
     let named = |path: &PathBuf| {
-        open(path).map_err(|cause| CaptureError::Device {
+        open(path, period).map_err(|cause| CaptureError::Device {
             path: path.clone(),
             cause,
         })
@@ -54,7 +56,7 @@ pub fn open_all(paths: &[PathBuf]) -> Result<Vec<OpenDevice>, CaptureError> {
     Ok(devices)
 }
 
-fn open(path: &Path) -> Result<OpenDevice, String> {
+fn open(path: &Path, period: Span) -> Result<OpenDevice, String> {
     // Merely opening some other device can have effects, so sysfs is asked first.
     let metadata = fs::metadata(path).map_err(|error| error.to_string())?;
     let (major, minor) = (
@@ -85,11 +87,13 @@ fn open(path: &Path) -> Result<OpenDevice, String> {
         paravirtual: ["kvm", "hyperv", "vmw", "vmclock"]
             .iter()
             .any(|hypervisor| name.contains(hypervisor)),
+        period_ns: Some(period),
     };
     Ok(OpenDevice {
         description,
         file,
         method,
+        period,
     })
 }
 
@@ -105,7 +109,7 @@ impl DeviceSampler {
 }
 
 impl OpenDevice {
-    pub fn start(self, cpu: u16, period: Duration, clocks: SystemClocks) -> DeviceSampler {
+    pub fn start(self, cpu: u16, clocks: SystemClocks) -> DeviceSampler {
         let outbox = Arc::new(Outbox::default());
         let own = Arc::clone(&outbox);
         let (clock, system_clock) = (self.description.clock, self.method.system_clock());
@@ -117,7 +121,7 @@ impl OpenDevice {
             } else {
                 clocks
             };
-            context.every(period, || {
+            context.every(self.period.to_duration(), || {
                 let (first, readings, last) = (
                     system.bracket(system_clock),
                     self.method.read(&self.file),
@@ -201,7 +205,7 @@ mod tests {
     fn other_files_and_devices_are_refused_unopened() {
         for path in ["/dev/null", "/proc/self/status"] {
             assert!(
-                open(Path::new(path))
+                open(Path::new(path), Span::SECOND)
                     .err()
                     .unwrap()
                     .contains("not a PTP clock")

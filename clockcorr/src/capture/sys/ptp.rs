@@ -10,7 +10,7 @@ use crate::base::{Nanos, time::SECOND};
 /// `PTP_MAX_SAMPLES`
 const MAX_SAMPLES: usize = 25;
 /// Readings per call. The narrowest is kept.
-const SAMPLES: u32 = 5;
+const SAMPLES: u32 = 3;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]

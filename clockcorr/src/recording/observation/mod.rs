@@ -134,6 +134,17 @@ impl Start {
         matches!(clock, Clock::Ptp(_)) && self.has_kernel_state()
     }
 
+    /// The time between two samples of a clock on one CPU; zero if the start is lost.
+    pub(crate) fn period_of(&self, clock: Clock, source: SampleSource) -> Span {
+        if self.is_main(clock, source) {
+            return self.period_ns;
+        }
+        let device = self.devices.iter().find(|device| device.clock == clock);
+        device
+            .and_then(|device| device.period_ns)
+            .unwrap_or(self.slow_period_ns)
+    }
+
     /// Whether these are the samples that the main model is fitted to.
     pub(crate) fn is_main(&self, clock: Clock, source: SampleSource) -> bool {
         match self.counter_reader {
@@ -185,6 +196,9 @@ pub struct Device {
     pub method: String,
     /// It relays a hypervisor's clock, which may well run on this same counter.
     pub paravirtual: bool,
+    /// The time between its samples, where that is not [`Start::slow_period_ns`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub period_ns: Option<Span>,
 }
 
 /// `before <= clock(counter) <= after`, up to the resolution of clock and counter.
