@@ -10,7 +10,7 @@ use std::{
 use super::{
     CaptureError, SystemClocks, UserpageReader,
     ebpf::probe::Probe,
-    kernel::{files, host, limits, poller::Poller},
+    kernel::{files, host, limits, poller::Poller, topology},
     references::ptp,
     sys::affinity,
     threads::{
@@ -104,6 +104,9 @@ impl Sampler {
         }
         if !missing.0.is_empty() {
             return Err(CaptureError::OfflineCpus { missing, online });
+        }
+        if host.has_flag("tsc_adjust") {
+            host.tsc_adjust = topology::tsc_adjust(&cpus);
         }
         let ptp_rate_hz = config
             .ptp_rate_hz

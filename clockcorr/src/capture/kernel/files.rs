@@ -13,6 +13,16 @@ pub fn read_text(path: &str) -> String {
         .unwrap_or_default()
 }
 
+/// The names in a folder, in order; none if it cannot be read.
+pub fn names_in(folder: &str) -> Vec<String> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut names: Vec<String> = entries
+        .map(|entry| entry.file_name().to_string_lossy().into_owned())
+        .collect();
+    names.sort();
+    names
+}
+
 /// One of the lists in `/sys/devices/system/cpu`.
 pub fn cpu_list(name: &str) -> CpuList {
     read_text(&format!("/sys/devices/system/cpu/{name}"))

@@ -5,7 +5,10 @@ use std::{fs::File, io::Read};
 
 use sha2::{Digest, Sha256};
 
-use super::files::{CLOCKSOURCE_FOLDER, cpu_list, read_text, value_of};
+use super::{
+    files::{CLOCKSOURCE_FOLDER, cpu_list, names_in, online_cpus, read_text, value_of},
+    topology,
+};
 use crate::{
     base::{Span, identity::BootToken, time::SECOND},
     capture::sys::counter,
@@ -103,6 +106,10 @@ pub fn describe() -> Host {
             .collect(),
         declared: counter::declared(),
         time_namespace: time_namespace(&read_text("/proc/self/timens_offsets")),
+        cpuid: counter::cpuid(),
+        sockets: topology::sockets(&online_cpus()),
+        tsc_adjust: Vec::new(),
+        ptp_clocks: Some(names_in("/sys/class/ptp")),
     }
 }
 

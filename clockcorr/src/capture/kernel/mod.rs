@@ -7,4 +7,5 @@ pub mod limits;
 pub mod log;
 pub mod page_reader;
 pub mod poller;
+pub mod topology;
 pub mod vdso;

@@ -2,7 +2,10 @@
 
 use std::arch::asm;
 
-use crate::{base::Ticks, recording::observation::Declared};
+use crate::{
+    base::Ticks,
+    recording::observation::{Cpuid, Declared},
+};
 
 /// The counter, read after all earlier instructions and before all later ones.
 #[inline]
@@ -47,27 +50,45 @@ pub fn declared() -> Option<Declared> {
     })
 }
 
+#[cfg(target_arch = "aarch64")]
+pub fn cpuid() -> Option<Cpuid> {
+    None
+}
+
 /// Nothing at EL0 tells.
 #[cfg(target_arch = "aarch64")]
 pub fn hypervisor() -> Option<String> {
     None
 }
 
+/// `None` if the CPU fills neither leaf.
+#[cfg(target_arch = "x86_64")]
+pub fn cpuid() -> Option<Cpuid> {
+    use std::arch::x86_64::__cpuid;
+    const CRYSTAL_LEAF: u32 = 0x15;
+    const FREQUENCY_LEAF: u32 = 0x16;
+    let leaf = |number| (__cpuid(0).eax >= number).then(|| __cpuid(number));
+    let crystal = leaf(CRYSTAL_LEAF)?;
+    let cpuid = Cpuid {
+        crystal_hz: crystal.ecx,
+        tsc_numerator: crystal.ebx,
+        tsc_denominator: crystal.eax,
+        base_mhz: leaf(FREQUENCY_LEAF).map_or(0, |leaf| leaf.eax & 0xffff),
+    };
+    (cpuid != Cpuid::default()).then_some(cpuid)
+}
+
 #[cfg(target_arch = "x86_64")]
 pub fn declared() -> Option<Declared> {
     use std::arch::x86_64::__cpuid;
     const TIMING_LEAF: u32 = 0x4000_0010;
-    const CRYSTAL_LEAF: u32 = 0x15;
     let has_timing_leaf =
         hypervisor().is_some() && (TIMING_LEAF..0x4000_0100).contains(&__cpuid(0x4000_0000).eax);
     let from_hypervisor =
         has_timing_leaf.then(|| (f64::from(__cpuid(TIMING_LEAF).eax) * 1e3, "the hypervisor"));
-    let crystal = (__cpuid(0).eax >= CRYSTAL_LEAF).then(|| __cpuid(CRYSTAL_LEAF));
-    let from_crystal = crystal.map(|leaf| {
-        (
-            f64::from(leaf.ecx) * f64::from(leaf.ebx) / f64::from(leaf.eax),
-            "CPUID",
-        )
+    let from_crystal = cpuid().map(|cpuid| {
+        let multiplied = f64::from(cpuid.crystal_hz) * f64::from(cpuid.tsc_numerator);
+        (multiplied / f64::from(cpuid.tsc_denominator), "CPUID")
     });
     let (hz, source) = from_hypervisor
         .into_iter()

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::{Span, cpus::CpuList};
+use crate::base::{Span, TickSpan, cpus::CpuList};
 
 /// Facts about the recorded machine. A fact that could not be read is empty.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
@@ -33,6 +33,68 @@ pub struct Host {
     pub declared: Option<Declared>,
     /// The recorder's time namespace, if it shifts any clock.
     pub time_namespace: Option<TimeNamespace>,
+    /// What CPUID says about the TSC's frequency.
+    pub cpuid: Option<Cpuid>,
+    /// The online CPUs of each socket.
+    pub sockets: Vec<Socket>,
+    /// The values of the `IA32_TSC_ADJUST` register, on the sampled CPUs where it could be read.
+    pub tsc_adjust: Vec<TscAdjust>,
+    /// The machine's PTP clocks, sampled or not; null if they were not looked for.
+    pub ptp_clocks: Option<Vec<String>>,
+}
+
+impl Host {
+    pub(crate) fn has_flag(&self, flag: &str) -> bool {
+        self.cpu_flags.iter().any(|own| own == flag)
+    }
+
+    /// The value of a boot option. Of several, the kernel takes the last.
+    pub(crate) fn boot_option(&self, name: &str) -> Option<&str> {
+        let mut options = self.boot_options.iter().rev();
+        options.find_map(|option| option.strip_prefix(name)?.strip_prefix('='))
+    }
+
+    pub(crate) fn tsc_adjust_of(&self, cpu: u16) -> Option<TickSpan> {
+        let group = self
+            .tsc_adjust
+            .iter()
+            .find(|group| group.cpus.0.contains(&cpu));
+        group.map(|group| group.ticks)
+    }
+}
+
+/// Leaves 0x15 and 0x16 of CPUID. A value that the CPU does not give is zero.
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
+pub struct Cpuid {
+    /// The nominal frequency of the core crystal.
+    pub crystal_hz: u32,
+    /// The TSC runs at the crystal's frequency times this, over the denominator.
+    pub tsc_numerator: u32,
+    /// See `tsc_numerator`.
+    pub tsc_denominator: u32,
+    /// The processor's base frequency.
+    pub base_mhz: u32,
+}
+
+/// One physical package.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
+pub struct Socket {
+    /// Its number.
+    pub id: i64,
+    /// Its CPUs.
+    pub cpus: CpuList,
+}
+
+/// The CPUs whose TSC has been moved by one amount since reset.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
+pub struct TscAdjust {
+    /// The amount.
+    pub ticks: TickSpan,
+    /// The CPUs.
+    pub cpus: CpuList,
 }
 
 /// A statement of the counter's frequency. It is a claim, not a measurement.

@@ -10,7 +10,7 @@ mod published;
 use serde::{Deserialize, Serialize};
 
 pub use self::{
-    host::{Declared, Host, TimeNamespace},
+    host::{Cpuid, Declared, Host, Socket, TimeNamespace, TscAdjust},
     poll::{BpfClock, Losses, Offsets, Poll, Timex},
     published::{Pvclock, Vdso, VdsoClock},
 };
