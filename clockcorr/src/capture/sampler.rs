@@ -114,8 +114,7 @@ impl Sampler {
         let devices = ptp::open_all(&config.ptp, Span(SECOND / i64::from(ptp_rate_hz.max(1))))?;
         limits::reserve_descriptors(cpus.0.len())?;
 
-        let clocks = SystemClocks::new(host.time_namespace);
-        let ns_per_tick = clocks.rough_ns_per_tick();
+        let ns_per_tick = SystemClocks::new(None).rough_ns_per_tick();
         let period_ns = Span(SECOND / i64::from(config.rate_hz));
         let (probe, fallback) = match config.backend {
             Some(Backend::User | Backend::Import) => (None, None),
@@ -125,6 +124,10 @@ impl Sampler {
                 Err(reason) => (None, Some(reason)),
             },
         };
+        if !host::is_proc_visible() {
+            host.time_namespace = probe.as_ref().and_then(Probe::measure_namespace);
+        }
+        let clocks = SystemClocks::new(host.time_namespace);
         let page = UserpageReader::open()
             .and_then(|reader| reader.read())
             .ok()

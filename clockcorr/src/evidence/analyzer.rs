@@ -194,7 +194,7 @@ impl Analyzer {
             .iter()
             .flat_map(|sampled| sampled.fitted.models.clone())
             .collect();
-        models.extend(derived::models(&models, &self.state));
+        models.extend(derived::models(&models, &self.start, &self.state));
         models.sort_by_key(|model| (model.clock, model.cpu));
         if skews.by_cpu.is_empty() && !self.start.has_kernel_state() {
             skews = clocks

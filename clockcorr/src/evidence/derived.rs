@@ -7,15 +7,23 @@ use super::State;
 use crate::{
     base::{Clock, Interval, Nanos},
     conversion::{ClockModel, Segment},
+    recording::observation::{SampleSource, Start},
 };
 
-pub fn models(sampled: &[ClockModel], state: &State) -> Vec<ClockModel> {
+pub fn models(sampled: &[ClockModel], start: &Start, state: &State) -> Vec<ClockModel> {
     let mut models = Vec::new();
+    // The offsets are from this process's MONOTONIC, and say nothing about another.
+    if start.is_main(Clock::Monotonic, SampleSource::Probe) && state.bpf.is_another_clock() {
+        return models;
+    }
     for monotonic in sampled
         .iter()
         .filter(|model| model.clock == Clock::Monotonic)
     {
         for (clock, _) in state.offsets() {
+            if clock == Clock::Boottime && !start.host.knows_boottime() {
+                continue;
+            }
             let segments = shifted(&monotonic.segments, clock, state);
             if !segments.is_empty() {
                 models.push(ClockModel {

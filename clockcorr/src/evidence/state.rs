@@ -3,7 +3,7 @@
 use super::{clocksource, gaps::Gaps, note, steering::Steering};
 use crate::{
     base::{Clock, Interval, Nanos, Span, cpus::CpuList, stats::Thinned},
-    recording::observation::{Losses, Poll, Pvclock, Vdso},
+    recording::observation::{BpfClock, Losses, Poll, Pvclock, Vdso},
 };
 
 /// A value, and the first and last time that it was seen without a change between.
@@ -87,6 +87,13 @@ pub struct BpfAgreement {
     pub narrowest: Span,
     /// MONOTONIC and the BPF clock at the first and the latest reading.
     pub ends: Option<[(Nanos, Nanos); 2]>,
+}
+
+impl BpfAgreement {
+    /// A thread that moves between skewed CPUs can miss once; another clock misses all the time.
+    pub fn is_another_clock(&self) -> bool {
+        self.misses > self.readings / 2 && self.worst_miss.abs() > BpfClock::TOLERANCE
+    }
 }
 
 #[derive(Clone, Debug, Default)]

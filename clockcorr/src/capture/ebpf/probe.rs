@@ -27,13 +27,15 @@ use super::{
     btf,
 };
 use crate::{
-    base::{Nanos, Ticks, cpus::CpuList},
+    base::{Interval, Nanos, Span, Ticks, cpus::CpuList},
     capture::{
         Config, SystemClocks,
         kernel::{files, limits},
         sys,
     },
-    recording::observation::{BpfClock, CounterReader, Losses, Sample, SampleSource},
+    recording::observation::{
+        BpfClock, CounterReader, Losses, Sample, SampleSource, TimeNamespace,
+    },
 };
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!(concat!(
@@ -326,14 +328,29 @@ impl Probe {
             let after = clocks.now();
             ran.ok()?;
             Some(BpfClock {
-                before,
+                before: before.plus(-clocks.doubt()),
                 bpf: Nanos(self.now.get(&0, 0).ok()?.cast_signed()),
-                after,
+                after: after.plus(clocks.doubt()),
             })
         };
         (0..2)
             .filter_map(attempt)
             .min_by_key(|reading| reading.after.since(reading.before))
+    }
+
+    /// The time namespace that this process is in, going by the BPF clock, which ignores it.
+    pub fn measure_namespace(&self) -> Option<TimeNamespace> {
+        const READINGS: usize = 16;
+        let unshifted = SystemClocks::new(None);
+        let readings = (0..READINGS).filter_map(|_| self.read_clock(unshifted));
+        let best = readings.min_by_key(|reading| reading.after.since(reading.before))?;
+        let shift = Interval::between(best.before.since(best.bpf), best.after.since(best.bpf));
+        let is_shifted = shift.miss(Span::ZERO).abs() > BpfClock::TOLERANCE;
+        is_shifted.then(|| TimeNamespace {
+            monotonic_ns: shift.middle(),
+            boottime_ns: Span::ZERO,
+            measured_within_ns: Some(Span(shift.width().0 / 2 + 1)),
+        })
     }
 }
 

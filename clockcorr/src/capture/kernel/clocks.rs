@@ -67,8 +67,18 @@ impl SystemClocks {
         self.read(CLOCK_MONOTONIC)
     }
 
+    /// How far a reading of MONOTONIC or RAW may be off, because its shift was only measured.
+    pub fn doubt(self) -> Span {
+        self.0.measured_within_ns.unwrap_or_default()
+    }
+
     pub fn bracket(self, clock: clockid_t) -> Bracketed {
-        bracket(|| Some(self.read(clock))).expect("the reads cannot fail")
+        let read = bracket(|| Some(self.read(clock))).expect("the reads cannot fail");
+        Bracketed {
+            before: read.before.plus(-self.doubt()),
+            after: read.after.plus(self.doubt()),
+            ..read
+        }
     }
 
     /// Good to a percent, which is enough to turn a few ticks of slack into nanoseconds.
@@ -134,8 +144,8 @@ impl SystemClocks {
             Offsets {
                 raw,
                 boottime,
-                realtime: narrowed(realtime, exact),
-                tai: narrowed(tai, exact.map(|ns| ns + leap_seconds)),
+                realtime: narrowed(realtime, exact).widen(self.doubt()),
+                tai: narrowed(tai, exact.map(|ns| ns + leap_seconds)).widen(self.doubt()),
             }
         };
         // A step or a suspend between the reads would show in one clock a poll before the others.

@@ -113,6 +113,11 @@ pub fn describe() -> Host {
     }
 }
 
+/// Whether [`describe`] could have seen a time namespace.
+pub fn is_proc_visible() -> bool {
+    !read_text("/proc/self/status").is_empty()
+}
+
 /// The boot id is a UUID that journals and other programs show, so only a hash of it is kept.
 pub fn boot_token() -> Option<BootToken> {
     let id = read_text("/proc/sys/kernel/random/boot_id");
@@ -157,6 +162,7 @@ fn time_namespace(offsets: &str) -> Option<TimeNamespace> {
     let namespace = TimeNamespace {
         monotonic_ns: offset(["monotonic", "1"])?,
         boottime_ns: offset(["boottime", "7"])?,
+        measured_within_ns: None,
     };
     (namespace != TimeNamespace::default()).then_some(namespace)
 }

@@ -5,47 +5,34 @@ use crate::{
     base::{Clock, Span, units},
     diagnosis::report::Severity,
     evidence::Evidence,
-    recording::observation::Backend,
+    recording::observation::{Backend, BpfClock, TimeNamespace},
 };
 
-/// `ktime_get_mono_fast_ns` may be a few nanoseconds out of order around a timekeeping update.
-const TOLERANCE: Span = Span::MICROSECOND;
+const TOLERANCE: Span = BpfClock::TOLERANCE;
+/// No broken timekeeper is known to be off by a steady amount as large as this.
+const SMALLEST_NAMESPACE_SHIFT: Span = Span::MILLISECOND;
 /// No suspend is shorter, and no reading of the offset is as uncertain.
 const SHORTEST_SLEEP: Span = Span::MILLISECOND;
+const MOUNT_PROC: &str = "Record with /proc mounted, or outside the container.";
 
 pub fn check(evidence: &Evidence) -> Outcome {
     let mut outcome = if evidence.start.backend != Backend::Ebpf {
         Outcome::unavailable("the eBPF backend was not used")
     } else if evidence.state.bpf.readings == 0 && against_witness(evidence).is_none() {
         Outcome::unavailable("the BPF clock was never read beside this process's")
+    } else if let Some(shift) = unexplained_shift(evidence) {
+        unseen_namespace(shift)
     } else {
         compare(evidence)
     };
     if let Some(namespace) = evidence.start.host.time_namespace {
-        let [monotonic, boottime] =
-            [namespace.monotonic_ns, namespace.boottime_ns].map(|ns| units::signed(&units::ns(ns)));
-        let summary = format!("a time namespace shifts MONOTONIC by {monotonic}");
-        outcome.find(
-            Severity::Warn,
-            Root::Own,
-            summary,
-            Advice {
-                evidence: format!(
-                    "This process's MONOTONIC is {monotonic} from BPF's, and its BOOTTIME \
-                     {boottime}."
-                ),
-                cause: "It runs in a time namespace, which BPF and perf timestamps ignore. The \
-                        models are of the clocks outside it.",
-                next_step: "Add the offsets in /proc/PID/timens_offsets to BPF times before \
-                            comparing them with that process's.",
-            },
-        );
+        time_namespace(namespace, &mut outcome);
     }
     let asleep = evidence
         .state
         .boottime
         .at(evidence.during.min)
-        .filter(|offset| offset.min > SHORTEST_SLEEP);
+        .filter(|offset| offset.min > SHORTEST_SLEEP && evidence.start.host.knows_boottime());
     if let Some(asleep) = asleep {
         outcome.inform(Advice {
             evidence: format!(
@@ -57,6 +44,56 @@ pub fn check(evidence: &Evidence) -> Outcome {
             next_step: "Use bpf_ktime_get_boot_ns for times that are to be turned into wall time.",
         });
     }
+    outcome
+}
+
+fn time_namespace(namespace: TimeNamespace, outcome: &mut Outcome) {
+    let [monotonic, boottime] =
+        [namespace.monotonic_ns, namespace.boottime_ns].map(|ns| units::signed(&units::ns(ns)));
+    let advice = match namespace.measured_within_ns {
+        None => Advice {
+            evidence: format!(
+                "This process's MONOTONIC is {monotonic} from BPF's, and its BOOTTIME {boottime}."
+            ),
+            cause: "It runs in a time namespace, which BPF and perf timestamps ignore. The models \
+                    are of the clocks outside it.",
+            next_step: "Add the offsets in /proc/PID/timens_offsets to BPF times before comparing \
+                        them with that process's.",
+        },
+        Some(within) => Advice {
+            evidence: format!(
+                "This process's MONOTONIC is {monotonic} from BPF's, measured to {}.",
+                units::ns(within)
+            ),
+            cause: "A time namespace does that, and /proc, which would confirm it, is hidden. The \
+                    models go by BPF's clock, and BOOTTIME has none.",
+            next_step: MOUNT_PROC,
+        },
+    };
+    let summary = format!("a time namespace shifts MONOTONIC by {monotonic}");
+    outcome.find(Severity::Warn, Root::Own, summary, advice);
+}
+
+/// This process's MONOTONIC minus BPF's, if that is steady and the recorder saw nothing of /proc.
+/// Recorders before the one that measures such a shift leave this.
+fn unexplained_shift(evidence: &Evidence) -> Option<Span> {
+    let (host, bpf) = (&evidence.start.host, &evidence.state.bpf);
+    let [first, last] = bpf.ends?.map(|(own, bpf)| own.since(bpf));
+    let is_steady = (last - first).abs() < SMALLEST_NAMESPACE_SHIFT;
+    let is_blind = host.cpu_model.is_empty() && host.time_namespace.is_none();
+    (is_blind && is_steady && last.abs() > SMALLEST_NAMESPACE_SHIFT).then_some(last)
+}
+
+fn unseen_namespace(shift: Span) -> Outcome {
+    let shift = units::signed(&units::ns(shift));
+    let mut outcome = Outcome::unavailable("");
+    let advice = Advice {
+        evidence: format!("This process's MONOTONIC is a steady {shift} from BPF's."),
+        cause: "A time namespace does that, and /proc, which would confirm it, was hidden.",
+        next_step: MOUNT_PROC,
+    };
+    let summary = format!("MONOTONIC is shifted by {shift}");
+    outcome.find(Severity::Warn, Root::BpfClock, summary, advice);
     outcome
 }
 
@@ -97,8 +134,7 @@ fn compare(evidence: &Evidence) -> Outcome {
 
     let fits_differ =
         fits.filter(|(difference, bounds)| difference.abs() > bounds + TOLERANCE.as_f64());
-    // A thread that moves between skewed CPUs can miss once; a broken clock misses all the time.
-    if bpf.misses > bpf.readings / 2 && bpf.worst_miss.abs() > TOLERANCE {
+    if bpf.is_another_clock() {
         let miss = units::signed(&units::ns(bpf.worst_miss));
         let lengths = bpf.ends.map_or(String::new(), |[first, last]| {
             format!(

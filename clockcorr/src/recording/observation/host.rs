@@ -44,6 +44,12 @@ pub struct Host {
 }
 
 impl Host {
+    /// Whether the recorded BOOTTIME is that of the initial time namespace.
+    pub(crate) fn knows_boottime(&self) -> bool {
+        self.time_namespace
+            .is_none_or(|namespace| namespace.measured_within_ns.is_none())
+    }
+
     pub(crate) fn has_flag(&self, flag: &str) -> bool {
         self.cpu_flags.iter().any(|own| own == flag)
     }
@@ -115,4 +121,8 @@ pub struct TimeNamespace {
     pub monotonic_ns: Span,
     /// Added to BOOTTIME.
     pub boottime_ns: Span,
+    /// Present if the offsets could not be read. MONOTONIC's was then measured against the BPF
+    /// clock, to within this, and BOOTTIME's is not known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub measured_within_ns: Option<Span>,
 }

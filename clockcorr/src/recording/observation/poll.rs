@@ -92,6 +92,11 @@ pub struct BpfClock {
     pub after: Nanos,
 }
 
+impl BpfClock {
+    /// `ktime_get_mono_fast_ns` may be a few nanoseconds out of order around a timekeeping update.
+    pub(crate) const TOLERANCE: Span = Span::MICROSECOND;
+}
+
 /// What the probe did not deliver.
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]

@@ -295,7 +295,7 @@ fn the_offsets_between_all_clocks_are_stated() {
 fn a_time_namespace_is_named_with_its_offset() {
     let time_namespace = Some(TimeNamespace {
         monotonic_ns: Span(3 * 86_400 * SECOND),
-        boottime_ns: Span(0),
+        ..TimeNamespace::default()
     });
     let report = Machine {
         time_namespace,
