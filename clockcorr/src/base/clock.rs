@@ -35,6 +35,8 @@ pub enum Clock {
     Tai,
     /// The clock of `/dev/ptpN`.
     Ptp(u16),
+    /// The battery-backed real-time clock, which counts whole seconds on a crystal of its own.
+    Rtc,
 }
 
 impl Clock {
@@ -48,7 +50,12 @@ impl Clock {
 
     /// Whether a program may set this clock.
     pub(crate) fn can_be_stepped(self) -> bool {
-        matches!(self, Self::Realtime | Self::Tai | Self::Ptp(_))
+        matches!(self, Self::Realtime | Self::Tai) || self.is_device()
+    }
+
+    /// Whether this clock is a piece of hardware, and no work of the kernel's.
+    pub(crate) fn is_device(self) -> bool {
+        matches!(self, Self::Ptp(_) | Self::Rtc)
     }
 }
 
@@ -62,6 +69,7 @@ impl fmt::Display for Clock {
             Self::Boottime => "boottime",
             Self::Realtime => "realtime",
             Self::Tai => "tai",
+            Self::Rtc => "rtc",
             Self::Ptp(index) => return f.pad(&format!("ptp{index}")),
         })
     }
@@ -84,6 +92,7 @@ impl FromStr for Clock {
             "boottime" | "boot" => Self::Boottime,
             "realtime" | "real" | "wall" | "utc" | "unix" => Self::Realtime,
             "tai" => Self::Tai,
+            "rtc" => Self::Rtc,
             _ => match name
                 .strip_prefix("ptp")
                 .and_then(|index| index.parse().ok())

@@ -111,6 +111,9 @@ impl Span {
     }
 }
 
+/// Since the leap second of 2016.
+pub(crate) const TAI_MINUS_UTC: Span = Span::from_secs(37);
+
 impl ops::Mul<i64> for Span {
     type Output = Self;
 

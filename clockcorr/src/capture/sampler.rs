@@ -11,7 +11,7 @@ use super::{
     CaptureError, SystemClocks, UserpageReader,
     ebpf::probe::Probe,
     kernel::{files, host, limits, poller::Poller, topology},
-    references::ptp,
+    references::{DeviceSampler, ptp, rtc::Rtc},
     sys::affinity,
     threads::{
         pinned::Pinned,
@@ -45,6 +45,8 @@ pub struct Config {
     pub ptp: Vec<PathBuf>,
     /// Samples per second of each of them. `None` for a rate that any device allows.
     pub ptp_rate_hz: Option<u32>,
+    /// Whether to sample the RTC, if there is one.
+    pub use_rtc: bool,
     /// Whether the probe may read kernel memory.
     pub use_btf: bool,
     /// Counter reads per tick of the probe. With none it is an empty probe, as a baseline.
@@ -61,6 +63,7 @@ impl Default for Config {
             backend: None,
             ptp: Vec::new(),
             ptp_rate_hz: None,
+            use_rtc: true,
             use_btf: true,
             probe_reads: 3,
             survey_interval: None,
@@ -78,7 +81,9 @@ pub struct Sampler {
     poller: Poller,
     log: KernelLog,
     devices: Vec<ptp::OpenDevice>,
-    device_samplers: Vec<ptp::DeviceSampler>,
+    rtc: Option<Rtc>,
+    ns_per_tick: f64,
+    device_samplers: Vec<DeviceSampler>,
     workers: BTreeMap<u16, Worker>,
 }
 
@@ -132,6 +137,7 @@ impl Sampler {
             .and_then(|reader| reader.read())
             .ok()
             .filter(|page| page.cap_user_time_short);
+        let rtc = if config.use_rtc { Rtc::find() } else { None };
         let start = Start {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             boot: host::boot_token(),
@@ -162,6 +168,7 @@ impl Sampler {
                 .iter()
                 .map(|device| device.description.clone())
                 .collect(),
+            rtc: rtc.as_ref().map(|rtc| rtc.driver.clone()),
             host,
         };
         Ok(Self {
@@ -173,6 +180,8 @@ impl Sampler {
             clocks,
             probe,
             devices,
+            rtc,
+            ns_per_tick,
             device_samplers: Vec::new(),
             workers: BTreeMap::new(),
         })
@@ -251,6 +260,10 @@ impl Sampler {
             .drain(..)
             .map(|device| device.start(cpu, self.clocks))
             .collect();
+        if let Some(rtc) = self.rtc.take() {
+            let sampler = rtc.start(cpu, self.clocks, self.ns_per_tick);
+            self.device_samplers.push(sampler);
+        }
         observations.extend(self.poll());
         observations
     }

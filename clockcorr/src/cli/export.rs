@@ -62,9 +62,13 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
         output::refuse_terminal(arguments.output.as_deref())?;
     }
     let converters = |model: &Model| -> Result<Vec<Converter>> {
-        let clocks = chosen
+        let mut clocks = chosen
             .filter(|_| arguments.format == ExportFormat::C)
             .map_or_else(|| model.clocks(), |clock| vec![clock]);
+        // No trace is stamped by the RTC, and its bound would become that of all the clocks.
+        if arguments.format == ExportFormat::Perfetto && clocks.len() > 1 {
+            clocks.retain(|&clock| clock != Clock::Rtc);
+        }
         ensure!(
             !clocks.is_empty(),
             "no clock could be fitted, so there is no model to export"

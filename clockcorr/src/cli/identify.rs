@@ -69,6 +69,7 @@ fn glance() -> Result<Model> {
     capture::sample(
         &Config {
             backend: Some(Backend::User),
+            use_rtc: false,
             ..Config::default()
         },
         GLANCE,

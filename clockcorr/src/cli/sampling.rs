@@ -35,6 +35,9 @@ pub struct Sampling {
     #[arg(long, value_name = "HZ", requires = "ptp")]
     #[arg(value_parser = super::values::sample_rate, allow_hyphen_values = true)]
     ptp_rate: Option<u32>,
+    /// Leave the real-time clock unread
+    #[arg(long)]
+    no_rtc: bool,
     /// Keep the probe from reading kernel memory; the counter's base is measured instead
     #[arg(long)]
     no_btf: bool,
@@ -77,6 +80,7 @@ impl Sampling {
             backend,
             ptp: self.ptp,
             ptp_rate_hz: self.ptp_rate,
+            use_rtc: !self.no_rtc,
             use_btf: !self.no_btf,
             probe_reads: self.probe_reads,
             ..Config::default()

@@ -3,7 +3,7 @@
 use std::{borrow::Cow, collections::BTreeMap};
 
 use super::{
-    Evidence, Pages, Phase, ProbeOrder, Sampled, Skews, State,
+    Evidence, Pages, Phase, ProbeOrder, Rtc, Sampled, Skews, State,
     attendance::Attendance,
     converters, declared, derived,
     envelope::Envelope,
@@ -21,8 +21,8 @@ use crate::{
     },
 };
 
-/// The four system clocks and a dozen PTP devices.
-const MAX_SERIES: usize = 16;
+/// The four system clocks, the RTC and a dozen PTP devices.
+const MAX_SERIES: usize = 17;
 
 /// PTP devices do not state their resolution. The coarsest common ones count in steps of 40 ns.
 const DEVICE_RESOLUTION: Span = Span(64);
@@ -47,6 +47,7 @@ pub struct Analyzer {
     unwrapped: Option<Ticks>,
     state: State,
     pages: Pages,
+    rtc: Rtc,
     probe: ProbeOrder,
     gaps: Gaps,
     attendance: Attendance,
@@ -96,6 +97,7 @@ impl Analyzer {
             }
             Observation::KernelLog(line) => note(&mut self.log, line.clone()),
             Observation::ClockError(error) => note(&mut self.errors, error.clone()),
+            Observation::RtcGivenUp { reason } => self.rtc.given_up = Some(reason.clone()),
             Observation::End { at } => self.reached(*at),
             Observation::Unknown => {}
         }
@@ -167,6 +169,9 @@ impl Analyzer {
                 self.unwrapped = Some(sample.counter);
             }
         }
+        if batch.clock == Clock::Rtc && !is_main {
+            samples.iter().for_each(|sample| self.rtc.push(sample));
+        }
         series.fit.push(&samples, resolution);
         for sample in samples.iter() {
             series
@@ -217,6 +222,7 @@ impl Analyzer {
             declared: None,
             state: self.state,
             pages: self.pages,
+            rtc: self.rtc,
             probe: self.probe,
             gaps: self.gaps.found,
             sampled_cpus: self.attendance.cpus(),

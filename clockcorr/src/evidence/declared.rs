@@ -21,7 +21,7 @@ pub fn choose(evidence: &Evidence) -> Option<Declared> {
         .iter()
         .rev()
         .find_map(|entry| match entry.meaning {
-            LogMeaning::Frequency { hz } => Some(hz),
+            LogMeaning::Frequency { hz, .. } => Some(hz),
             _ => None,
         });
     let candidates = [

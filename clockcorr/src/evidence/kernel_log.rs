@@ -14,6 +14,8 @@ use crate::{
 pub enum LogMeaning {
     Frequency {
         hz: f64,
+        /// It was measured against the HPET or the PM timer.
+        is_refined: bool,
     },
     /// The kernel stopped trusting a clocksource.
     Distrusted,
@@ -49,7 +51,7 @@ pub fn decode(lines: &[LogLine]) -> Vec<LogEntry> {
         let Some((meaning, plain)) = explain(&line.text, &lines[index + 1..], hz) else {
             continue;
         };
-        if let LogMeaning::Frequency { hz: stated } = meaning {
+        if let LogMeaning::Frequency { hz: stated, .. } = meaning {
             hz = Some(stated);
         }
         // The watchdog's verdict is followed by the TSC driver's acknowledgement.
@@ -73,7 +75,10 @@ fn explain(text: &str, following: &[LogLine], hz: Option<f64>) -> Option<(LogMea
     let frequency = |label, verb| {
         let hz = (number_after::<f64>(text, label)? * 1e6).round();
         Some((
-            LogMeaning::Frequency { hz },
+            LogMeaning::Frequency {
+                hz,
+                is_refined: text.contains("Refined"),
+            },
             format!("the kernel {verb} {}", units::megahertz(hz)),
         ))
     };

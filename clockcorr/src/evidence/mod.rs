@@ -5,6 +5,7 @@ mod analyzer;
 mod attendance;
 mod clocksource;
 mod converters;
+mod daemon;
 mod declared;
 mod derived;
 mod envelope;
@@ -13,6 +14,7 @@ mod gaps;
 mod kernel_log;
 mod pages;
 pub mod phase;
+mod rtc;
 mod skew;
 mod state;
 mod steering;
@@ -24,10 +26,12 @@ use self::fit::{Detail, Fitted};
 pub use self::{
     analyzer::Analyzer,
     clocksource::Oscillator,
+    daemon::Correction,
     envelope::Band,
     kernel_log::{LogEntry, LogMeaning},
     pages::Pages,
     phase::Phase,
+    rtc::{HertzRange, Rtc},
     skew::{Skew, Skews},
     state::State,
     steering::SteeringWindow,
@@ -73,6 +77,7 @@ pub struct Evidence {
     pub declared: Option<Declared>,
     pub state: State,
     pub pages: Pages,
+    pub rtc: Rtc,
     pub probe: ProbeOrder,
     pub gaps: Vec<Interval<Nanos>>,
     pub sampled_cpus: CpuList,

@@ -2,7 +2,7 @@
 
 use super::{clocksource, gaps::Gaps, note, steering::Steering};
 use crate::{
-    base::{Clock, Interval, Nanos, Span, cpus::CpuList, stats::Thinned},
+    base::{Clock, Interval, Nanos, Span, arithmetic::round, cpus::CpuList, stats::Thinned},
     recording::observation::{BpfClock, Losses, Poll, Pvclock, Vdso},
 };
 
@@ -106,6 +106,8 @@ pub struct State {
     pub pvclock: History<Pvclock>,
     pub vdso: Thinned<(Nanos, Vdso)>,
     pub steering: Steering,
+    /// Whether `adjtimex` showed a daemon at work.
+    pub timekeeping: History<bool>,
     pub bpf: BpfAgreement,
     pub losses: Losses,
     /// A recording that a watch began has the totals of the ones before it.
@@ -143,6 +145,10 @@ impl State {
             self.vdso.push((poll.at, vdso));
         }
         self.steering.push(poll, resolution);
+        if let Some(timex) = poll.timex {
+            self.timekeeping
+                .push(poll, &timex.shows_timekeeping(), same);
+        }
         if let Some(reading) = poll.bpf_clock {
             let bracket = Interval {
                 min: reading.before,
@@ -170,6 +176,12 @@ impl State {
         self.clocksource
             .last()
             .map_or(Span::NANOSECOND, |name| clocksource::resolution(name))
+    }
+
+    /// The kernel's TAI minus REALTIME at the end, in seconds. It is zero until a daemon sets it.
+    pub fn tai_offset_s(&self) -> Option<i64> {
+        let offset = self.tai.last()?.middle() - self.realtime.last()?.middle();
+        Some(round(offset.as_secs_f64()))
     }
 
     /// The clocks that are MONOTONIC plus an offset.

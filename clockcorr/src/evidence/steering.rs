@@ -1,5 +1,6 @@
 //! MONOTONIC against RAW, beside what `adjtimex` says it should be, one window at a time.
 
+use super::daemon::{self, Correction, Handovers};
 use crate::{
     base::{Interval, Nanos, Span, stats::Thinned},
     recording::observation::{Poll, Timex},
@@ -12,9 +13,12 @@ const SHORTEST_WINDOW: Span = Span::from_millis(250);
 
 #[derive(Clone, Copy, Debug)]
 pub struct SteeringWindow {
+    pub during: Interval<Nanos>,
     /// How much faster than RAW MONOTONIC ran, and the most that this can be off.
     pub measured_ppb: f64,
     pub measurement_bound_ppb: f64,
+    /// The part of that bound that is due to reading the clocks, whatever the rate.
+    pub resolution_ppb: f64,
     /// The range that the settings seen in the window allow.
     pub expected_ppb: (f64, f64),
     /// The settings at its end.
@@ -36,11 +40,17 @@ pub struct Steering {
     earlier_slew_limit_ppb: f64,
     closed: Thinned<SteeringWindow>,
     partial: Option<SteeringWindow>,
+    handovers: Handovers,
+    /// The settings at the latest poll.
+    pub timex: Option<Timex>,
 }
 
 impl Steering {
     pub fn push(&mut self, poll: &Poll, resolution: Span) {
         let Some(timex) = poll.timex else { return };
+        if let Some(previous) = self.timex.replace(timex) {
+            self.handovers.push(poll, previous, timex);
+        }
         let (steady, raw_offset) = (timex.steady_ppb(), poll.offsets.raw.widen(resolution));
         let fresh = Open {
             at: poll.at,
@@ -59,13 +69,16 @@ impl Steering {
         let raw_gain = raw_offset.minus(open.raw_offset);
         let raw_ns = length.as_f64() + raw_gain.middle().as_f64();
         let measured_ppb = -raw_gain.middle().as_f64() / raw_ns * 1e9;
+        let resolution_ppb = raw_gain.width().as_f64() / 2.0 / raw_ns * 1e9;
         // The offsets were read some time within their polls.
         let timing_ppb = measured_ppb.abs() * (poll.took_ns.as_f64() / raw_ns + 1e-3);
         // The PLL's phase term was a third larger before the kernel took this second's share off.
         let slew = 2.0 * open.slew_limit_ppb.max(self.earlier_slew_limit_ppb);
         let window = SteeringWindow {
+            during: Interval::between(open.at, poll.at),
             measured_ppb,
-            measurement_bound_ppb: raw_gain.width().as_f64() / 2.0 / raw_ns * 1e9 + timing_ppb,
+            measurement_bound_ppb: resolution_ppb + timing_ppb,
+            resolution_ppb,
             expected_ppb: (open.steady_ppb.0 - slew, open.steady_ppb.1 + slew),
             timex,
         };
@@ -82,6 +95,11 @@ impl Steering {
         self.windows().iter().any(|window| {
             window.expected_ppb.0.abs().max(window.expected_ppb.1.abs()) >= f64::EPSILON
         })
+    }
+
+    /// The part of the steering that is more than an offset being worked off.
+    pub fn standing_correction(&self) -> Option<Correction> {
+        daemon::standing_correction(self.windows(), &self.handovers)
     }
 
     pub fn windows(&self) -> &[SteeringWindow] {

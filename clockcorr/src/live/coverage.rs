@@ -43,7 +43,8 @@ impl Coverage {
                     }
                 }
                 Observation::Poll(poll) => seen.poll = Some((poll.at, Instant::now())),
-                Observation::Samples(batch) => {
+                // No command's events are stamped by the RTC, and two of its samples take seconds.
+                Observation::Samples(batch) if batch.clock != Clock::Rtc => {
                     let latest = seen.latest.entry((batch.clock, batch.source));
                     let latest = latest.or_insert([Nanos::MIN; 2]);
                     for sample in &batch.samples[batch.samples.len().saturating_sub(2)..] {

@@ -87,6 +87,7 @@ fn clock_id(clock: Clock) -> u32 {
         Clock::Counter => 9,
         Clock::Perf => 10,
         Clock::Tai => 128,
+        Clock::Rtc => 1 << 17,
         Clock::Ptp(index) => 129 + u32::from(index),
     }
 }

@@ -13,7 +13,7 @@ const COLUMNS: usize = 80;
 const ROWS: usize = 23;
 const EVENTS_LISTED: usize = 4;
 
-/// What may be left out to make room. Faults and warnings never are.
+/// What may be left out to make room. Faults, warnings and remarks never are.
 #[derive(Clone, Copy, Eq, PartialEq)]
 enum Cut {
     BlankLines,
@@ -164,19 +164,19 @@ fn lines(report: &Report, cuts: &[Cut]) -> Vec<String> {
 }
 
 fn findings(report: &Report, cuts: &[Cut]) -> Vec<String> {
-    let shown = report
-        .findings
-        .iter()
-        .filter(|finding| finding.severity > Severity::Info || !cuts.contains(&Cut::Notes));
-    let lines = shown.flat_map(|finding| {
+    let mut lines = Vec::new();
+    for finding in &report.findings {
+        let is_cut = finding.severity == Severity::Info && cuts.contains(&Cut::Notes);
         let label = format!("{}: ", words::severity(finding.severity));
-        [
-            wrapped(&label, 2, &finding.evidence),
-            wrapped("  Cause: ", 4, &finding.cause),
-            wrapped("  Next: ", 4, &finding.next_step),
-        ]
-    });
-    lines.flatten().collect()
+        if finding.is_remark || !is_cut {
+            lines.extend(wrapped(&label, 2, &finding.evidence));
+        }
+        if !finding.is_remark && !is_cut {
+            lines.extend(wrapped("  Cause: ", 4, &finding.cause));
+            lines.extend(wrapped("  Next: ", 4, &finding.next_step));
+        }
+    }
+    lines
 }
 
 fn events(report: &Report) -> Vec<String> {

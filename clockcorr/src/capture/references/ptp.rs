@@ -8,19 +8,16 @@ use std::{
     fs::{self, File},
     os::unix::fs::{FileTypeExt, MetadataExt},
     path::{Path, PathBuf},
-    sync::Arc,
 };
 
+use super::DeviceSampler;
 use crate::{
     base::{Clock, Nanos, Span, arithmetic::round},
     capture::{
         CaptureError, SystemClocks,
         kernel::{clocks::Bracketed, files::read_text},
         sys::ptp::{DeviceReading, Method},
-        threads::{
-            pinned::Pinned,
-            worker::{Collected, Outbox},
-        },
+        threads::worker::Collected,
     },
     recording::observation::{self, ClockError, Observation},
 };
@@ -97,23 +94,10 @@ fn open(path: &Path, period: Span) -> Result<OpenDevice, String> {
     })
 }
 
-pub struct DeviceSampler {
-    outbox: Arc<Outbox>,
-    pub thread: Pinned<()>,
-}
-
-impl DeviceSampler {
-    pub fn collect_into(&self, collected: &mut Collected) {
-        self.outbox.empty_into(collected);
-    }
-}
-
 impl OpenDevice {
     pub fn start(self, cpu: u16, clocks: SystemClocks) -> DeviceSampler {
-        let outbox = Arc::new(Outbox::default());
-        let own = Arc::clone(&outbox);
         let (clock, system_clock) = (self.description.clock, self.method.system_clock());
-        let thread = Pinned::spawn(cpu, move |context| {
+        DeviceSampler::spawn(cpu, move |context, outbox| {
             let (mut previous, mut failures, mut collected) = (None, 0, Collected::default());
             // The ioctls ignore time namespaces; only `clock_gettime` is shifted by them.
             let system = if self.method == Method::ClockGettime {
@@ -154,11 +138,10 @@ impl OpenDevice {
                         }
                     }
                 }
-                own.deliver(&mut collected);
+                outbox.deliver(&mut collected);
                 failures < FAILURES_TO_GIVE_UP
             });
-        });
-        DeviceSampler { outbox, thread }
+        })
     }
 }
 

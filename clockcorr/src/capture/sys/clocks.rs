@@ -26,6 +26,8 @@ pub fn read(clock: libc::clockid_t) -> io::Result<Nanos> {
 
 /// The two modes of `adjtimex` that change nothing.
 pub fn timex() -> io::Result<Timex> {
+    // `NTP_PHASE_LIMIT`. The errors are at it from boot, and the maximum grows back to it in 9 h.
+    const NO_ERROR_STATED_US: i64 = 16_000_000;
     let query = |modes| {
         // SAFETY: the structure is plain integers.
         let mut timex = libc::timex {
@@ -47,5 +49,13 @@ pub fn timex() -> io::Result<Timex> {
         adjtime_us: query(libc::ADJ_OFFSET_SS_READ)?.offset,
         constant: state.constant,
         status: state.status,
+        // phc2sys states only the maximum.
+        estimated_error_us: (state.maxerror < NO_ERROR_STATED_US).then_some(
+            if state.esterror < NO_ERROR_STATED_US {
+                state.esterror
+            } else {
+                0
+            },
+        ),
     })
 }

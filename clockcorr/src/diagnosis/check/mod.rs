@@ -4,16 +4,25 @@ mod bpf_clock;
 mod continuity;
 mod counter_glitch;
 mod cpu_sync;
+mod devices;
 mod kernel_conversion;
 mod ntp;
 mod rate;
+mod references;
 mod sampling;
 mod timeline;
 mod userpage;
 
 pub use self::userpage::why_no_time;
 use super::report::{Check, Comparison, CpuOffset, Finding, Incident, Severity, Status};
-use crate::{diagnosis::report::CheckId, evidence::Evidence};
+use crate::{
+    base::{Span, time::MICROSECOND, units},
+    diagnosis::report::CheckId,
+    evidence::Evidence,
+};
+
+/// Ten times the slowest clocksource under emulation. A coarser reading hides most faults.
+const COARSEST: Span = Span(200 * MICROSECOND);
 
 pub struct Diagnosis {
     pub checks: Vec<Check>,
@@ -33,7 +42,7 @@ enum Root {
     Calibration,
     /// The same, but seen in the userpage alone.
     PageRate,
-    /// NTP at its limit, which a wrong frequency brings about.
+    /// A large standing correction, which a wrong frequency brings about.
     Saturation,
     /// Readings that do not add up, as any fault of the counter or the BPF clock makes them.
     Disorder,
@@ -111,6 +120,7 @@ impl Outcome {
             evidence,
             cause: cause.into(),
             next_step: next_step.into(),
+            is_remark: false,
         };
         self.findings.push((root, finding));
     }
@@ -118,6 +128,29 @@ impl Outcome {
     /// Adds a finding that is no fault.
     fn inform(&mut self, advice: Advice) {
         self.find(Severity::Info, Root::Own, "", advice);
+    }
+
+    /// Adds a finding that is no fault, and that its evidence alone tells well enough.
+    fn remark(&mut self, advice: Advice) {
+        self.inform(advice);
+        if let Some((_, finding)) = self.findings.last_mut() {
+            finding.is_remark = true;
+        }
+    }
+
+    /// Withdraws a pass, because only a fault larger than `resolution` could have shown.
+    fn too_coarse(&mut self, resolution: &str) {
+        if self.status == Status::Pass {
+            self.status = Status::Unavailable;
+            self.summary = format!("too coarse to tell: the readings resolve only {resolution}");
+        }
+    }
+
+    /// The same, if a time is known no better than [`COARSEST`].
+    fn resolves(&mut self, ns: f64) {
+        if ns > COARSEST.as_f64() {
+            self.too_coarse(&units::span(ns));
+        }
     }
 }
 
@@ -130,6 +163,7 @@ pub fn diagnose(evidence: &Evidence) -> Diagnosis {
     let sync = cpu_sync::check(evidence, &cpus);
     let glitch = counter_glitch::check(evidence, sync.status == Status::Fail);
     let counter_is_sound = sync.status == Status::Pass && glitch.status == Status::Pass;
+    let (rate, counter) = rate::check(evidence);
     let needs_host = |outcome| {
         if evidence.start.has_kernel_state() {
             outcome
@@ -149,8 +183,8 @@ pub fn diagnose(evidence: &Evidence) -> Diagnosis {
         (CheckId::BpfClock, needs_host(bpf_clock::check(evidence))),
         (CheckId::CpuSync, sync),
         (CheckId::CounterGlitch, glitch),
-        (CheckId::Rate, rate::check(evidence)),
-        (CheckId::Ntp, needs_host(ntp::check(evidence))),
+        (CheckId::Rate, rate),
+        (CheckId::Ntp, needs_host(ntp::check(evidence, &counter))),
         (
             CheckId::Continuity,
             continuity::check(evidence, &incidents, counter_is_sound),

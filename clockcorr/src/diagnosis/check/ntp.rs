@@ -1,10 +1,14 @@
-//! Does MONOTONIC against RAW match what `adjtimex` says, and is the correction sane?
+//! Does MONOTONIC against RAW match what `adjtimex` says, and is the standing correction sane?
 
-use super::{Advice, Outcome, Root};
+use super::{
+    Advice, Outcome, Root,
+    rate::{self, Counter},
+    references::Kind,
+};
 use crate::{
-    base::{stats::median, units},
+    base::{Span, stats::median, time::TAI_MINUS_UTC, units},
     diagnosis::report::Severity,
-    evidence::{Evidence, SteeringWindow},
+    evidence::{Correction, Evidence, Oscillator, SteeringWindow},
     recording::observation::Timex,
 };
 
@@ -12,118 +16,189 @@ use crate::{
 const TOLERANCE_PPB: f64 = 1000.0;
 /// `freq` is clamped to 500 ppm (`MAXFREQ`), and daemons stop a hair short of it.
 const SATURATED_PPB: f64 = 499_000.0;
-/// `freq` at its limit with an `adjtime` slew on top. No oscillator needs more.
-const SANE_PPB: f64 = 1_000_000.0;
-const STA_UNSYNC: i32 = 0x40;
 
-pub fn check(evidence: &Evidence) -> Outcome {
-    let windows = evidence.state.steering.windows();
+pub fn check(evidence: &Evidence, counter: &Counter) -> Outcome {
+    let mut outcome = steering(evidence, counter);
+    if evidence.state.tai_offset_s() == Some(0) {
+        outcome.remark(Advice {
+            evidence: format!(
+                "The kernel's TAI offset is unset, so CLOCK_TAI is {} behind TAI.",
+                units::ns(TAI_MINUS_UTC)
+            ),
+            cause: "No daemon has set it. That matters only to programs that use CLOCK_TAI.",
+            next_step: "If any does, give the time daemon a list of leap seconds.",
+        });
+    }
+    outcome
+}
+
+fn signed_rate(ppb: f64) -> String {
+    units::signed(&units::rate(ppb))
+}
+
+fn steering(evidence: &Evidence, counter: &Counter) -> Outcome {
+    let steering = &evidence.state.steering;
+    let windows = steering.windows();
     let (Some(last), Some(typical_ppb)) = (
         windows.last(),
         median(windows.iter().map(|window| window.measured_ppb)),
     ) else {
         return Outcome::unavailable("adjtimex was not read for long enough");
     };
-    let most = |count: usize| 2 * count > windows.len();
-    let correction = units::signed(&units::rate(typical_ppb));
-
-    let mut outcome = Outcome::pass(if evidence.state.steering.is_active() {
-        format!("MONOTONIC is steered {correction}, as adjtimex says")
+    let typical = signed_rate(typical_ppb);
+    let standing = steering.standing_correction();
+    let is_passing = standing.is_some_and(|standing| standing.certain_ppb() <= rate::WARN_PPB);
+    let mut outcome = Outcome::pass(if is_passing && typical_ppb.abs() > rate::WARN_PPB {
+        format!("an offset is being worked off, at {typical}")
+    } else if steering.is_active() {
+        format!("MONOTONIC is steered {typical}, as adjtimex says")
     } else {
         "MONOTONIC is not being steered, and follows RAW".to_owned()
     });
-    let synchronised = if last.timex.status & STA_UNSYNC == 0 {
-        "synchronised"
-    } else {
-        "not synchronised"
-    };
     outcome.detail(format!(
-        "adjtimex: {}, {synchronised}; MONOTONIC ran {correction} against RAW",
-        settings(last.timex)
+        "adjtimex: {}, {}; MONOTONIC ran {typical} against RAW",
+        settings(last.timex),
+        sync_state(last.timex)
     ));
-
-    let hard: Vec<_> = windows
-        .iter()
-        .filter(|window| window.measured_ppb.abs() - window.measurement_bound_ppb > SANE_PPB)
-        .collect();
-    let pinned = windows
-        .iter()
-        .filter(|window| window.timex.freq_ppb().abs() >= SATURATED_PPB)
-        .count();
-    let mismatches: Vec<_> = windows.iter().filter(|window| !is_as_set(window)).collect();
-
-    // The first window may carry a slew that was off the books before the run began.
-    if mismatches.len() >= 2 && most(mismatches.len()) {
-        let window = mismatches[mismatches.len() - 1];
-        let [measured, expected] = [window.measured_ppb, window.timex.steady_ppb()]
-            .map(|ppb| units::signed(&units::rate(ppb)));
-        outcome.find(
-            Severity::Fail,
-            Root::Own,
-            format!("MONOTONIC runs {measured}; adjtimex says {expected}"),
-            Advice {
-                evidence: format!(
-                    "MONOTONIC runs {measured} against RAW, but {} should give {expected}.",
-                    settings(window.timex)
-                ),
-                cause: "The kernel is not applying the correction that it reports.",
-                next_step: "Stop the time daemon and record again. If it persists, report it to \
-                            the timekeeping maintainers.",
-            },
-        );
-    } else if let Some(window) = hard
-        .iter()
-        .max_by(|a, b| a.measured_ppb.abs().total_cmp(&b.measured_ppb.abs()))
+    let pending = windows.iter().map(|window| window.timex.pending_offset());
+    if let Some(offset) = pending
+        .max_by_key(|offset| offset.abs())
+        .filter(|&ns| ns != Span::ZERO)
     {
-        let severity = if most(hard.len()) {
-            Severity::Fail
-        } else {
-            Severity::Warn
-        };
-        let size = units::signed(&units::rate(window.measured_ppb));
-        outcome.find(
-            severity,
-            Root::Saturation,
-            format!("steered {size}: {}", settings(window.timex)),
-            Advice {
-                evidence: format!(
-                    "MONOTONIC runs {size} against RAW, with {}.",
-                    settings(window.timex)
-                ),
-                cause: "A time daemon asked for this rate. RAW is not steered, so the counter is \
-                        not what changed it.",
-                next_step: "Find the daemon, and whether two are competing or one is slewing away \
-                            a large offset.",
-            },
-        );
-    } else if most(pinned) {
-        outcome.find(
-            Severity::Fail,
-            Root::Saturation,
-            format!("saturated: {}", settings(last.timex)),
-            Advice {
-                evidence: format!(
-                    "NTP's correction is saturated at the kernel's limit: {}.",
-                    settings(last.timex)
-                ),
-                cause: "The clocksource's declared frequency is probably off by more than 500 \
-                        ppm, so time keeps drifting.",
-                next_step: "Measure it with --ptp or against the daemon's offsets, then correct \
-                            the firmware or device tree.",
-            },
-        );
-    } else if most(mismatches.len()) {
-        return Outcome::unavailable("too short a run to tell a passing slew from a fault");
+        let offset = units::signed(&units::ns(offset));
+        outcome.detail(format!(
+            "the kernel had an offset of up to {offset} to work off"
+        ));
+    }
+
+    let mismatches: Vec<_> = windows.iter().filter(|window| !is_as_set(window)).collect();
+    let is_mostly_off = 2 * mismatches.len() > windows.len();
+    match mismatches[..] {
+        // The first window may carry a slew that was off the books before the run began.
+        [_] if is_mostly_off => {
+            return Outcome::unavailable("too short a run to tell a passing slew from a fault");
+        }
+        [.., window] if is_mostly_off => not_as_set(window, &mut outcome),
+        _ => {
+            if let Some(standing) = standing {
+                large_correction(evidence, standing, counter, &mut outcome);
+            }
+        }
+    }
+    let resolution_ppb = median(windows.iter().map(|window| window.resolution_ppb));
+    if let Some(ppb) = resolution_ppb.filter(|&ppb| ppb > rate::WARN_PPB) {
+        outcome.too_coarse(&units::rate(ppb));
     }
     outcome
+}
+
+fn not_as_set(window: &SteeringWindow, outcome: &mut Outcome) {
+    let [measured, expected] = [window.measured_ppb, window.timex.steady_ppb()].map(signed_rate);
+    outcome.find(
+        Severity::Fail,
+        Root::Own,
+        format!("MONOTONIC runs {measured}; adjtimex says {expected}"),
+        Advice {
+            evidence: format!(
+                "MONOTONIC runs {measured} against RAW, but {} should give {expected}.",
+                settings(window.timex)
+            ),
+            cause: "The kernel is not applying the correction that it reports, or something \
+                    changes it back and forth between two polls.",
+            next_step: "Stop any time daemon and record again. If it persists, report it to the \
+                        timekeeping maintainers.",
+        },
+    );
+}
+
+/// Either the hardware needs it, or the daemon is wrong.
+fn large_correction(
+    evidence: &Evidence,
+    standing: Correction,
+    counter: &Counter,
+    outcome: &mut Outcome,
+) {
+    const CHECK_DAEMON: &str =
+        "See the daemon's drift file and sources, and whether two daemons are running.";
+    let Some(severity) = rate::severity(standing.certain_ppb()) else {
+        return;
+    };
+    let clocksource = evidence.state.clocksource.last();
+    let other_timer = clocksource.filter(|name| Oscillator::of(name) == Oscillator::Independent);
+    // A counter that runs fast is corrected downwards.
+    let is_needed = |hz: f64| {
+        let declared = evidence.declared.as_ref();
+        declared.is_some_and(|declared| (hz > declared.hz) == (standing.ppb < 0.0))
+    };
+    let (root, cause, next_step) = match (counter, other_timer) {
+        (Counter::Wrong(witness), _) if is_needed(witness.hz) => {
+            (Root::Saturation, "The counter needs it.".to_owned(), "")
+        }
+        (Counter::Right(witness), Some(timer)) if witness.kind == Kind::Daemon => (
+            Root::Own,
+            format!("The daemon agrees with the counter, so {timer} is what needs it."),
+            "Use another clocksource.",
+        ),
+        (Counter::Right(witness), None) => (
+            Root::Own,
+            format!(
+                "The counter agrees with {}, so it is the daemon's correction that is wrong.",
+                witness.name
+            ),
+            CHECK_DAEMON,
+        ),
+        _ => (
+            Root::Own,
+            "Either the clocksource is off by that much, or the daemon that set it is wrong. \
+             Nothing in the recording shows which."
+                .to_owned(),
+            CHECK_DAEMON,
+        ),
+    };
+    let is_pinned = standing.timex.freq_ppb().abs() >= SATURATED_PPB;
+    let saturated = if is_pinned {
+        ", which is saturated"
+    } else {
+        ""
+    };
+    let size = signed_rate(standing.ppb);
+    let advice = Advice {
+        evidence: format!(
+            "The clock's frequency has a standing correction of {size}, with {}{saturated}; {}.",
+            settings(standing.timex),
+            sync_state(standing.timex)
+        ),
+        cause: &cause,
+        next_step,
+    };
+    // Some daemons slew at a few hundred ppm, and show no sign of it.
+    match severity {
+        Severity::Fail => {
+            outcome.find(
+                severity,
+                root,
+                format!("a standing correction of {size}"),
+                advice,
+            );
+        }
+        _ => outcome.find(Severity::Info, root, "", advice),
+    }
 }
 
 fn settings(timex: Timex) -> String {
     format!(
         "tick {}, freq {}",
         timex.tick,
-        units::signed(&units::rate(timex.freq_ppb()))
+        signed_rate(timex.freq_ppb())
     )
+}
+
+fn sync_state(timex: Timex) -> &'static str {
+    if timex.is_synchronised() {
+        "synchronised"
+    } else {
+        "not synchronised"
+    }
 }
 
 /// Whether MONOTONIC's rate was one that the settings allow.

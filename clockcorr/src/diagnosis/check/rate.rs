@@ -1,17 +1,20 @@
 //! Does the declared frequency agree with an independent oscillator?
 
-use super::{Advice, Outcome, Root};
+use super::{
+    Advice, Outcome, Root, devices,
+    references::{self, Kind, Reference},
+};
 use crate::{
-    base::{Clock, units},
-    conversion::Segment,
+    base::units,
     diagnosis::report::Severity,
     evidence::{Evidence, Oscillator},
+    recording::observation::Declared,
 };
 
 /// Ordinary crystals are specified to 100 ppm each, so two healthy ones can be this far apart.
-const WARN_PPB: f64 = 200_000.0;
-/// The most that the kernel lets NTP correct through `freq`.
-const FAIL_PPB: f64 = 500_000.0;
+pub const WARN_PPB: f64 = 200_000.0;
+/// The kernel lets NTP correct 500 ppm through `freq`, and daemons stop a hair short of it.
+const FAIL_PPB: f64 = 498_000.0;
 
 /// How grave a certain difference between two oscillators is.
 pub fn severity(ppb: f64) -> Option<Severity> {
@@ -22,188 +25,308 @@ pub fn severity(ppb: f64) -> Option<Severity> {
     }
 }
 
-/// The counter measured against each clock that does not run on it.
-fn references(evidence: &Evidence) -> Vec<(String, &Segment)> {
-    if !evidence.start.has_kernel_state() {
-        return evidence
-            .models
-            .first()
-            .map(|model| (model.clock.to_string(), model.longest()))
-            .into_iter()
-            .collect();
-    }
-    let devices = evidence
-        .start
-        .devices
-        .iter()
-        .filter_map(|device| Some((device.clock.to_string(), evidence.longest(device.clock)?)));
-    let independent = evidence
-        .state
-        .clocksource
-        .0
-        .iter()
-        .filter(|held| Oscillator::of(&held.value) == Oscillator::Independent);
-    let segments = evidence
-        .model(Clock::MonotonicRaw)
-        .map_or(&[][..], |model| &model.segments);
-    let overlaps = independent.flat_map(|held| {
-        segments
-            .iter()
-            .filter_map(move |s| Some((s.during.intersect(held.seen)?.width(), held, s)))
-    });
-    let clocksource = overlaps
-        .max_by_key(|(overlap, ..)| *overlap)
-        .map(|(_, held, segment)| (held.value.clone(), segment));
-    devices.chain(clocksource).collect()
+/// What the references say of the counter, and the one that says it best.
+#[derive(Clone, Debug)]
+pub enum Counter {
+    Right(Reference),
+    Wrong(Reference),
+    Unknown,
 }
 
-pub fn check(evidence: &Evidence) -> Outcome {
-    let mut outcome = compare(evidence);
-    for device in &evidence.start.devices {
-        let clock = device.clock;
-        let caveat = if device.paravirtual {
-            "; it relays the host's clock, which is independent only if NTP steers it"
-        } else {
-            ""
-        };
-        outcome.detail(format!("{clock} was read with {}{caveat}", device.method));
-        if let Some(failure) = evidence.errors.iter().find(|error| error.clock == clock) {
-            let at = units::ns(evidence.elapsed(failure.at));
-            outcome.find(
-                Severity::Warn,
-                Root::Own,
-                format!("{clock} stopped answering at {at}"),
-                Advice {
-                    evidence: format!(
-                        "{clock} stopped answering {at} into the run: {}.",
-                        failure.error
-                    ),
-                    cause: "The device was removed or reset, or its driver unloaded. Its samples \
-                            until then are kept.",
-                    next_step: "See the kernel log for the device, and record again.",
-                },
-            );
-        } else if let Some(fitted) = evidence
-            .sampled(clock)
-            .map(|sampled| &sampled.fitted)
-            .filter(|fit| fit.models.is_empty() && fit.samples > 1)
-        {
-            outcome.find(
-                Severity::Warn,
-                Root::Own,
-                format!("{clock} is stuck, and no use as a reference"),
-                Advice {
-                    evidence: format!(
-                        "{clock} did not advance over {}.",
-                        units::plural(fitted.samples, "reading")
-                    ),
-                    cause: "The device's clock is not running. Some run only while their \
-                            interface is up.",
-                    next_step: "Bring the interface up, or choose another device.",
-                },
-            );
+/// The references, set against the declared frequency.
+struct Votes<'a> {
+    declared: &'a Declared,
+    /// The nearest to the declared frequency first.
+    references: Vec<Reference>,
+}
+
+impl<'a> Votes<'a> {
+    fn of(evidence: &Evidence, declared: &'a Declared) -> Self {
+        let mut references = references::all(evidence, declared.hz, WARN_PPB);
+        references.sort_by(|a, b| {
+            a.certain_ppb(declared.hz)
+                .total_cmp(&b.certain_ppb(declared.hz))
+        });
+        Self {
+            declared,
+            references,
         }
     }
-    outcome
-}
 
-fn compare(evidence: &Evidence) -> Outcome {
-    let references = references(evidence);
-    if references.is_empty() {
-        return Outcome::unavailable(
-            match evidence
-                .state
-                .clocksource
-                .last()
-                .map(|name| (name, Oscillator::of(name)))
-            {
-                Some((name, Oscillator::Counter | Oscillator::Paravirtual)) => {
-                    format!("circular: all clocks run on {name}; try --ptp")
-                }
-                _ => "no independent oscillator was measured; try --ptp".to_owned(),
-            },
-        );
+    fn severity(&self, reference: &Reference) -> Option<Severity> {
+        severity(reference.certain_ppb(self.declared.hz))
     }
-    let Some(declared) = &evidence.declared else {
-        return Outcome::unavailable("no frequency is declared for the counter");
-    };
-    let error_ppb = |segment: &Segment| (segment.line.hz() / declared.hz - 1.0) * 1e9;
-    let certain_ppb = |segment: &Segment| error_ppb(segment).abs() - segment.rate_bound_ppb();
-    let describe = |(name, segment): &(String, &Segment)| {
-        let size = if error_ppb(segment).abs() < 1e7 {
-            units::rate(error_ppb(segment))
+
+    fn dissenting(&self) -> impl Iterator<Item = &Reference> {
+        let references = self.references.iter();
+        references.filter(|reference| self.severity(reference).is_some())
+    }
+
+    /// The timer that gave the frequency agrees with it whether or not it is right.
+    fn agreeing(&self) -> impl Iterator<Item = &Reference> {
+        self.references.iter().filter(|reference| {
+            self.severity(reference).is_none()
+                && reference.bound_ppb < WARN_PPB
+                && reference.kind != Kind::Calibrator
+        })
+    }
+
+    fn counter(&self) -> Counter {
+        let by_bound = |a: &&Reference, b: &&Reference| a.bound_ppb.total_cmp(&b.bound_ppb);
+        let nearest_dissenter = self.dissenting().next();
+        // Those that disagree with the counter count together only if they agree with each other.
+        let dissenters = || {
+            self.dissenting().filter(|other| {
+                nearest_dissenter
+                    .is_some_and(|first| other.certain_ppb(first.hz) <= WARN_PPB + first.bound_ppb)
+            })
+        };
+        if dissenters().count() > self.agreeing().count() {
+            return dissenters()
+                .min_by(by_bound)
+                .cloned()
+                .map_or(Counter::Unknown, Counter::Wrong);
+        }
+        // A daemon may follow a source that runs on this very counter. So a small correction can
+        // outvote another reference, and proves nothing by itself.
+        let clocks = self
+            .agreeing()
+            .filter(|reference| reference.kind != Kind::Daemon);
+        let witness = clocks.min_by(by_bound);
+        let witness = witness.or(nearest_dissenter.and(self.agreeing().next()));
+        witness.cloned().map_or(Counter::Unknown, Counter::Right)
+    }
+
+    fn describe(&self, reference: &Reference) -> String {
+        let ppb = reference.error_ppb(self.declared.hz);
+        let size = if ppb.abs() < 1e7 {
+            units::rate(ppb)
         } else {
-            format!("{:.0} ppm", error_ppb(segment) / 1e3)
+            format!("{:.0} ppm", ppb / 1e3)
         };
         format!(
-            "{} from its declared rate against {name}",
-            units::signed(&size)
+            "{} from its declared rate against {}",
+            units::signed(&size),
+            reference.name
+        )
+    }
+}
+
+pub fn check(evidence: &Evidence) -> (Outcome, Counter) {
+    let (mut outcome, counter) = match &evidence.declared {
+        Some(declared) => compare(evidence, &Votes::of(evidence, declared)),
+        None => (
+            Outcome::unavailable("no frequency is declared for the counter"),
+            Counter::Unknown,
+        ),
+    };
+    devices::describe(evidence, &mut outcome);
+    (outcome, counter)
+}
+
+fn compare(evidence: &Evidence, votes: &Votes) -> (Outcome, Counter) {
+    let counter = votes.counter();
+    let mut outcome = match &counter {
+        Counter::Right(witness) | Counter::Wrong(witness) => {
+            Outcome::pass(format!("counter is {}", votes.describe(witness)))
+        }
+        Counter::Unknown => Outcome::unavailable(why_unknown(evidence, votes)),
+    };
+    if !votes.references.is_empty() {
+        let Declared { hz, source } = votes.declared;
+        outcome.detail(format!("{} is declared by {source}", units::megahertz(*hz)));
+    }
+    for reference in &votes.references {
+        let (said, within) = (votes.describe(reference), units::rate(reference.bound_ppb));
+        outcome.detail(format!("the counter is {said}, to within {within}"));
+    }
+    match &counter {
+        Counter::Wrong(witness) => wrong_counter(evidence, votes, witness, &mut outcome),
+        Counter::Right(witness) => {
+            // A daemon that is outvoted is for the `ntp` check to tell of.
+            for odd in votes.dissenting().filter(|odd| odd.kind != Kind::Daemon) {
+                outvoted(votes, odd, witness, &mut outcome);
+            }
+        }
+        Counter::Unknown => {}
+    }
+    (outcome, counter)
+}
+
+fn why_unknown(evidence: &Evidence, votes: &Votes) -> String {
+    let of_kind = |kind| {
+        votes
+            .references
+            .iter()
+            .find(|reference| reference.kind == kind)
+    };
+    let clocksource = evidence.state.clocksource.last();
+    let runs_on_counter = |name: &&String| {
+        matches!(
+            Oscillator::of(name),
+            Oscillator::Counter | Oscillator::Paravirtual
         )
     };
-    let conclusive = references
-        .iter()
-        .filter(|(_, s)| s.rate_bound_ppb() < WARN_PPB || certain_ppb(s) > WARN_PPB);
-    // If any reference agrees with the counter, the fault is more likely in the one that does not.
-    let Some(closest) = conclusive.min_by(|a, b| certain_ppb(a.1).total_cmp(&certain_ppb(b.1)))
-    else {
-        return Outcome::unavailable("too short a run to judge the rate");
+    let is_reading_rtc = evidence.start.rtc.is_some() && evidence.rtc.given_up.is_none();
+    let reason = if let Some(timer) = of_kind(Kind::Calibrator) {
+        format!(
+            "circular: the frequency was calibrated against {}'s crystal",
+            timer.name
+        )
+    } else if of_kind(Kind::Chosen).is_some() {
+        return "too short a run to judge the rate".to_owned();
+    } else if let Some(name) = clocksource.filter(runs_on_counter) {
+        format!("circular: all clocks run on {name}")
+    } else {
+        "no independent oscillator was measured".to_owned()
     };
-    let summary = format!("counter is {}", describe(closest));
-    let mut outcome = Outcome::pass(summary.clone());
-    outcome.detail(format!(
-        "{} is declared by {}",
-        units::megahertz(declared.hz),
-        declared.source
-    ));
-    outcome.details.extend(
-        references
+    match unsampled_ptp_clock(evidence) {
+        _ if is_reading_rtc => format!("{reason}; rtc needs a longer run"),
+        Some(name) => format!("{reason}; try --ptp /dev/{name}"),
+        None => reason,
+    }
+}
+
+/// One that the machine has, and that was not asked for.
+pub fn unsampled_ptp_clock(evidence: &Evidence) -> Option<&String> {
+    let start = &evidence.start;
+    let is_sampled = |name: &str| {
+        start
+            .devices
             .iter()
-            .map(|reference| format!("the counter is {}", describe(reference))),
-    );
-    if let Some(severity) = severity(certain_ppb(closest.1)) {
-        let (name, segment) = closest;
-        outcome.find(
-            severity,
-            Root::Calibration,
-            summary,
-            Advice {
-                evidence: format!(
-                    "The counter is {}: {} measured, {} declared by {}.",
-                    describe(closest),
-                    units::megahertz(segment.line.hz()),
-                    units::megahertz(declared.hz),
-                    declared.source,
-                ),
-                cause: &format!(
-                    "Most likely wrong calibration or firmware. One comparison cannot prove that \
-                     {name} is not the wrong one."
-                ),
-                next_step: "Confirm against NTP or a second reference; then correct the firmware, \
-                            device tree or tsc_early_khz=.",
-            },
-        );
-    } else if let Some(odd) = references
+            .any(|device| device.clock.to_string() == name)
+    };
+    start
+        .host
+        .ptp_clocks
         .iter()
-        .find(|(_, segment)| severity(certain_ppb(segment)).is_some())
+        .flatten()
+        .find(|name| !is_sampled(name))
+}
+
+fn wrong_counter(evidence: &Evidence, votes: &Votes, witness: &Reference, outcome: &mut Outcome) {
+    let Some(severity) = votes.severity(witness) else {
+        return;
+    };
+    let (origin, remedy) = origin(evidence, votes.declared);
+    let others: Vec<&str> = (votes.dissenting())
+        .filter(|other| {
+            other.name != witness.name
+                && other.certain_ppb(witness.hz) <= WARN_PPB + witness.bound_ppb
+        })
+        .map(|other| other.name.as_str())
+        .collect();
+    let support = if !others.is_empty() {
+        format!("It is also wrong against {}.", others.join(" and "))
+    } else if witness.kind == Kind::Daemon {
+        "The daemon is synchronised and corrects it steadily, so the counter is wrong unless the \
+         daemon's source is."
+            .to_owned()
+    } else {
+        format!(
+            "One comparison cannot prove that {} is not the wrong one.",
+            witness.name
+        )
+    };
+    let confirm = match unsampled_ptp_clock(evidence) {
+        Some(name) if others.is_empty() => format!("Confirm it with --ptp /dev/{name}. "),
+        _ => String::new(),
+    };
+    let per_day = units::ns_per_day(witness.error_ppb(votes.declared.hz)).abs();
+    let advice = Advice {
+        evidence: format!(
+            "The counter is {} ({} a day): {} measured, {} declared by {}.",
+            votes.describe(witness),
+            units::span(per_day),
+            units::megahertz(witness.hz),
+            units::megahertz(votes.declared.hz),
+            votes.declared.source,
+        ),
+        cause: &format!("{origin} {support}"),
+        next_step: &format!("{confirm}{remedy}"),
+    };
+    let summary = outcome.summary.clone();
+    outcome.find(severity, Root::Calibration, summary, advice);
+}
+
+/// Where the declared frequency came from, and how to correct it there.
+fn origin(evidence: &Evidence, declared: &Declared) -> (String, &'static str) {
+    /// `tsc_khz` is in whole kilohertz, and hardware states round figures.
+    const SAME: f64 = 2e-6;
+    let host = &evidence.start.host;
+    let is_declared = |hz: f64| (hz / declared.hz - 1.0).abs() < SAME;
+    let option = host.boot_option("tsc_early_khz");
+    if let Some(khz) = option.filter(|khz| khz.parse().is_ok_and(|khz: f64| is_declared(khz * 1e3)))
     {
-        outcome.find(
-            Severity::Warn,
-            Root::Own,
-            format!("{} disagrees with the counter and {}", odd.0, closest.0),
-            Advice {
-                evidence: format!(
-                    "The counter is {}, but agrees with {}.",
-                    describe(odd),
-                    closest.0
-                ),
-                cause: &format!(
-                    "Two oscillators agree, so {} is the likely one to be wrong, or is being \
-                     steered.",
-                    odd.0
-                ),
-                next_step: "Check that device's driver, and any daemon that adjusts it.",
-            },
+        return (
+            format!(
+                "The boot option tsc_early_khz={khz} set that frequency, in place of a calibration."
+            ),
+            "Remove or correct the option.",
         );
     }
-    outcome
+    let stated = host
+        .declared
+        .as_ref()
+        .filter(|stated| is_declared(stated.hz));
+    let is_relayed = evidence
+        .state
+        .pvclock
+        .last()
+        .is_some_and(|pvclock| is_declared(pvclock.hz()));
+    if !evidence.start.has_kernel_state() {
+        (
+            "The frequency is as it was given.".to_owned(),
+            "Check it against the device's data sheet.",
+        )
+    } else if is_relayed || (stated.is_some() && !host.hypervisor.is_empty()) {
+        (
+            "The hypervisor states that frequency.".to_owned(),
+            "Report it to the host's operator.",
+        )
+    } else if let Some(stated) = stated {
+        (
+            format!("The kernel took that frequency from {}.", stated.source),
+            "Check the firmware's clock settings, and report it to the vendor.",
+        )
+    } else if references::is_calibrated_by_kernel(evidence) {
+        (
+            "That frequency is the kernel's own calibration at boot.".to_owned(),
+            "See whether another boot calibrates it differently, and report both.",
+        )
+    } else {
+        (
+            "The recording does not show where that frequency came from.".to_owned(),
+            "See the kernel's boot messages about the counter.",
+        )
+    }
+}
+
+fn outvoted(votes: &Votes, odd: &Reference, witness: &Reference, outcome: &mut Outcome) {
+    // Nobody asked for the RTC, and nothing but the next boot depends on it.
+    let severity = if odd.kind == Kind::Rtc {
+        Severity::Info
+    } else {
+        Severity::Warn
+    };
+    outcome.find(
+        severity,
+        Root::Own,
+        format!(
+            "{} disagrees with the counter and {}",
+            odd.name, witness.name
+        ),
+        Advice {
+            evidence: format!(
+                "The counter is {}, but agrees with {}.",
+                votes.describe(odd),
+                witness.name
+            ),
+            cause: &format!(
+                "Two oscillators agree, so {} is the likely one to be wrong, or is being steered.",
+                odd.name
+            ),
+            next_step: "Check that device's driver, and any daemon that adjusts it.",
+        },
+    );
 }

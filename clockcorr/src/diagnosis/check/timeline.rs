@@ -38,7 +38,8 @@ pub fn incidents(evidence: &Evidence) -> Vec<Incident> {
             .breaks
             .iter()
             .for_each(|found| timeline.main_break(main, found));
-        for sampled in others {
+        // An RTC is set as a matter of routine, and nothing is timed by it.
+        for sampled in others.iter().filter(|sampled| sampled.clock != Clock::Rtc) {
             timeline.side_breaks(sampled);
         }
     }

@@ -443,6 +443,9 @@ pub struct Finding {
     pub cause: String,
     /// What to do.
     pub next_step: String,
+    /// It is a lasting state that one line tells.
+    #[serde(skip)]
+    pub is_remark: bool,
 }
 
 /// How much a finding matters.

@@ -49,7 +49,9 @@ impl Carried {
     pub fn push(&mut self, observation: &Observation) {
         match observation {
             Observation::Start(start) => self.start = (**start).clone(),
-            Observation::KernelLog(_) | Observation::ClockError(_) => {
+            Observation::KernelLog(_)
+            | Observation::ClockError(_)
+            | Observation::RtcGivenUp { .. } => {
                 if self.remarks.len() == MAX_REMARKS {
                     self.remarks.remove(MAX_REMARKS / 2);
                 }

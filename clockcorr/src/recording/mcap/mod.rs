@@ -16,3 +16,5 @@ pub const FORMAT_VERSION: u32 = 1;
 /// Channel ids are fixed, so that a chunk can be read even if the one that declared them is lost.
 const EVENTS_CHANNEL: u16 = 1;
 const SAMPLES_CHANNEL: u16 = 2;
+/// The first release takes a clock that it does not know for damage, but skips a whole channel.
+const MORE_SAMPLES_CHANNEL: u16 = 3;

@@ -7,7 +7,10 @@ use std::io::{self, Read};
 
 use mcap::records::{Record, op};
 
-use super::{EVENTS_CHANNEL, FORMAT_VERSION, MAGIC, PROFILE_PREFIX, SAMPLES_CHANNEL, codec};
+use super::{
+    EVENTS_CHANNEL, FORMAT_VERSION, MAGIC, MORE_SAMPLES_CHANNEL, PROFILE_PREFIX, SAMPLES_CHANNEL,
+    codec,
+};
 use crate::{
     base::units,
     recording::{
@@ -137,6 +140,10 @@ impl Progress {
         };
         let observation = match header.channel_id {
             SAMPLES_CHANNEL => codec::decode(&data).map(Observation::Samples),
+            // A later version may put clocks of its own here.
+            MORE_SAMPLES_CHANNEL => {
+                Some(codec::decode(&data).map_or(Observation::Unknown, Observation::Samples))
+            }
             EVENTS_CHANNEL if data.len() <= MAX_JSON_BYTES => serde_json::from_slice(&data).ok(),
             EVENTS_CHANNEL => None,
             _ => return,

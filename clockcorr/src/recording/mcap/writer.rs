@@ -7,8 +7,10 @@ use std::{
 
 use mcap::{McapError, WriteOptions, records::MessageHeader, write::NoSeek};
 
-use super::{EVENTS_CHANNEL, FORMAT_VERSION, PROFILE_PREFIX, SAMPLES_CHANNEL, codec};
-use crate::recording::observation::Observation;
+use super::{
+    EVENTS_CHANNEL, FORMAT_VERSION, MORE_SAMPLES_CHANNEL, PROFILE_PREFIX, SAMPLES_CHANNEL, codec,
+};
+use crate::{base::Clock, recording::observation::Observation};
 
 /// Higher levels gain two percent, and could not keep up with many CPUs at a high rate.
 const ZSTD_LEVEL: u32 = 6;
@@ -87,6 +89,7 @@ impl<W: Write> Writer<W> {
         for (id, topic, encoding) in [
             (EVENTS_CHANNEL, "events", "json"),
             (SAMPLES_CHANNEL, "samples", "clockcorr-samples"),
+            (MORE_SAMPLES_CHANNEL, "more_samples", "clockcorr-samples"),
         ] {
             let added = writer
                 .mcap
@@ -115,12 +118,15 @@ impl<W: Write> Writer<W> {
         };
         self.latest.log_time = self.latest.log_time.max(at.try_into().unwrap_or(0));
         if let Observation::Samples(batch) = observation {
+            let channel = if batch.clock == Clock::Rtc {
+                MORE_SAMPLES_CHANNEL
+            } else {
+                SAMPLES_CHANNEL
+            };
             return batch
                 .samples
                 .chunks(codec::MAX_BATCH)
-                .try_for_each(|samples| {
-                    self.message(SAMPLES_CHANNEL, &codec::encode(batch, samples))
-                });
+                .try_for_each(|samples| self.message(channel, &codec::encode(batch, samples)));
         }
         let json = serde_json::to_vec(observation)?;
         self.message(EVENTS_CHANNEL, &json)?;

@@ -42,6 +42,11 @@ pub enum Observation {
     KernelLog(LogLine),
     /// A clock could not be read.
     ClockError(ClockError),
+    /// The RTC is no longer read. That is no fault, since nobody asked for it.
+    RtcGivenUp {
+        /// What it did, as a phrase.
+        reason: String,
+    },
     /// Comes last, unless the recorder was killed.
     End {
         /// When sampling stopped.
@@ -87,6 +92,9 @@ pub struct Start {
     pub estimated_brackets: bool,
     /// The PTP devices sampled.
     pub devices: Vec<Device>,
+    /// The driver of the RTC, if that was sampled.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rtc: Option<String>,
     /// Facts about the machine.
     pub host: Host,
 }
@@ -131,13 +139,16 @@ impl Start {
 
     /// Whether `clock` was read from a device, on the first CPU.
     pub(crate) fn reads_device(&self, clock: Clock) -> bool {
-        matches!(clock, Clock::Ptp(_)) && self.has_kernel_state()
+        clock.is_device() && self.has_kernel_state()
     }
 
     /// The time between two samples of a clock on one CPU; zero if the start is lost.
     pub(crate) fn period_of(&self, clock: Clock, source: SampleSource) -> Span {
         if self.is_main(clock, source) {
             return self.period_ns;
+        }
+        if clock == Clock::Rtc {
+            return Span::SECOND;
         }
         let device = self.devices.iter().find(|device| device.clock == clock);
         device

@@ -58,9 +58,35 @@ pub struct Timex {
     pub constant: i64,
     /// The `STA_*` bits.
     pub status: i32,
+    /// What a daemon says of the wall clock's error; absent where none does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub estimated_error_us: Option<i64>,
 }
 
 impl Timex {
+    /// Whether a daemon says that it follows some source. chrony clears `STA_UNSYNC` only if it is
+    /// told to keep the RTC set, but it always states its error (`set_sync_status`, sys_timex.c).
+    pub(crate) fn is_synchronised(&self) -> bool {
+        const STA_UNSYNC: i32 = 0x40;
+        self.status & STA_UNSYNC == 0 || self.estimated_error_us.is_some()
+    }
+
+    /// What the kernel has been asked to slew away, and has not yet.
+    pub(crate) fn pending_offset(&self) -> Span {
+        Span(self.offset_ns) + Span::MICROSECOND * self.adjtime_us
+    }
+
+    /// Whether a change of MONOTONIC's rate is part of keeping the wall clock on time.
+    pub(crate) fn shows_timekeeping(&self) -> bool {
+        self.is_synchronised() || self.pending_offset() != Span::ZERO
+    }
+
+    /// The rate at which the PLL is slewing: a fixed share of its offset each second.
+    pub(crate) fn pll_slew_ppb(&self) -> f64 {
+        const SHIFT_PLL: f64 = 2.0;
+        (self.offset_ns as f64).abs() / (SHIFT_PLL + self.constant as f64).exp2()
+    }
+
     /// The part of the correction that `freq` makes.
     pub(crate) fn freq_ppb(&self) -> f64 {
         self.freq as f64 * 1e3 / 65_536.0
@@ -74,10 +100,8 @@ impl Timex {
 
     /// The most that slews in progress can add or take away (`second_overflow`).
     pub(crate) fn slew_limit_ppb(&self) -> f64 {
-        const SHIFT_PLL: f64 = 2.0;
         const MAX_TICKADJ_US: f64 = 500.0;
-        let pll = (self.offset_ns as f64).abs() / (SHIFT_PLL + self.constant as f64).exp2();
-        pll + (self.adjtime_us as f64).abs().min(MAX_TICKADJ_US) * 1e3
+        self.pll_slew_ppb() + (self.adjtime_us as f64).abs().min(MAX_TICKADJ_US) * 1e3
     }
 }
 

@@ -1,0 +1,303 @@
+//! Pairs the real-time clock with the counter.
+//!
+//! An RTC shows only whole seconds, so what is sampled is the edge at which it turns to the next.
+//! That lies between the start of the last read of the old second and the end of the first read of
+//! the new one. Reads come close together only where an edge is expected.
+//!
+//! They go through sysfs, because `/dev/rtc0` admits one program at a time.
+
+use std::{fs::File, io, os::unix::fs::FileExt, thread};
+
+use super::DeviceSampler;
+use crate::{
+    base::{Clock, Interval, Nanos, Span, Ticks, time::MICROSECOND, units},
+    capture::{
+        SystemClocks,
+        kernel::{
+            clocks::Bracketed,
+            files::{names_in, read_text},
+        },
+        sys::{affinity, counter},
+        threads::worker::Collected,
+    },
+    recording::observation::Observation,
+};
+
+const FOLDER: &str = "/sys/class/rtc";
+/// These drivers compute their time from the system's.
+const WITHOUT_A_CRYSTAL: [&str; 2] = ["meson-vrtc", "rtc-test"];
+/// An RTC that shows no new second for this long is given up.
+const PATIENCE: Span = Span::from_secs(4);
+/// So is one whose first reads all take longer than this, as some through firmware do.
+const SLOWEST_READ: Span = Span::from_millis(10);
+const TRIAL_READS: u32 = 4;
+/// The pause between two reads near an edge. A CMOS clock's update itself takes 244 us.
+const SHORTEST_PAUSE: Span = Span(100 * MICROSECOND);
+/// The same while it is unknown where the edge is.
+const SEARCHING_PAUSE: Span = Span::MILLISECOND;
+/// How far from a second the first period may be and still be caught closely.
+const FIRST_PERIOD_DOUBT: Span = Span::from_millis(25);
+/// How much faster than last measured the RTC is allowed to run.
+const RATE_MARGIN: f64 = 1.05;
+
+pub struct Rtc {
+    pub driver: String,
+    since_epoch: File,
+}
+
+impl Rtc {
+    /// The first one that has a crystal. It is not read yet.
+    pub fn find() -> Option<Self> {
+        names_in(FOLDER).iter().find_map(|device| {
+            // The driver's name is followed by the device's address.
+            let name = read_text(&format!("{FOLDER}/{device}/name"));
+            let driver = name.split(' ').next()?.to_owned();
+            let since_epoch = File::open(format!("{FOLDER}/{device}/since_epoch")).ok()?;
+            (!WITHOUT_A_CRYSTAL.contains(&driver.as_str())).then_some(Self {
+                driver,
+                since_epoch,
+            })
+        })
+    }
+
+    fn read(&self, clocks: SystemClocks) -> io::Result<Reading> {
+        let mut text = [0; 32];
+        let (min, first) = (clocks.read(libc::CLOCK_MONOTONIC_RAW), counter::read());
+        let length = self.since_epoch.read_at(&mut text, 0)?;
+        let (last, max) = (counter::read(), clocks.read(libc::CLOCK_MONOTONIC_RAW));
+        let seconds = String::from_utf8_lossy(&text[..length]).trim().parse();
+        Ok(Reading {
+            seconds: seconds.map_err(io::Error::other)?,
+            during: Interval { min, max },
+            counters: [first, last],
+        })
+    }
+
+    pub fn start(self, cpu: u16, clocks: SystemClocks, ns_per_tick: f64) -> DeviceSampler {
+        DeviceSampler::spawn(cpu, move |context, outbox| {
+            let now = || clocks.read(libc::CLOCK_MONOTONIC_RAW);
+            let mut edges = Edges::new(now(), ns_per_tick);
+            let mut collected = Collected::default();
+            while !context.is_stopped() {
+                if !context.arrive() {
+                    thread::park_timeout(Span::SECOND.to_duration());
+                    continue;
+                }
+                let reading = self.read(clocks);
+                if !affinity::is_on(cpu) {
+                    continue;
+                }
+                let outcome = edges.push(reading, now());
+                match &outcome {
+                    Ok(samples) => {
+                        for &sample in samples {
+                            collected.sample(Clock::Rtc, cpu, clocks.now(), sample);
+                        }
+                    }
+                    Err(reason) => collected.observations.push(Observation::RtcGivenUp {
+                        reason: reason.clone(),
+                    }),
+                }
+                outbox.deliver(&mut collected);
+                if outcome.is_err() {
+                    return;
+                }
+                thread::park_timeout(edges.pause(now()).to_duration());
+            }
+        })
+    }
+}
+
+/// One read, or the stretch from one read to the next in which the RTC turned to `seconds`.
+#[derive(Clone, Copy, Debug)]
+struct Reading {
+    seconds: i64,
+    /// On RAW.
+    during: Interval<Nanos>,
+    counters: [Ticks; 2],
+}
+
+impl Reading {
+    fn counter(&self) -> Ticks {
+        self.counters[0].midpoint(self.counters[1])
+    }
+
+    /// An edge as a sample.
+    fn bracketed(&self, ns_per_tick: f64) -> Bracketed {
+        let ticks = self.counters[1].ticks_since(self.counters[0]) / 2.0 + 1.0;
+        let reach = Span::rounded((ticks * ns_per_tick * RATE_MARGIN).ceil());
+        let time = Nanos(0).plus(Span::SECOND * self.seconds);
+        Bracketed {
+            before: time.plus(-reach),
+            counter: self.counter(),
+            after: time.plus(reach),
+        }
+    }
+}
+
+/// Finds the edges among the reads, and says when to read next.
+struct Edges {
+    ns_per_tick: f64,
+    reads: u32,
+    fastest_read: Span,
+    previous: Option<Reading>,
+    /// When the RTC last showed a new second.
+    progress: Nanos,
+    /// The latest edge, and the one a second before it.
+    latest: Option<Reading>,
+    earlier: Option<Reading>,
+}
+
+impl Edges {
+    fn new(now: Nanos, ns_per_tick: f64) -> Self {
+        Self {
+            ns_per_tick,
+            reads: 0,
+            fastest_read: Span(i64::MAX),
+            previous: None,
+            progress: now,
+            latest: None,
+            earlier: None,
+        }
+    }
+
+    /// The new samples, or why the RTC is of no use.
+    fn push(&mut self, reading: io::Result<Reading>, now: Nanos) -> Result<Vec<Bracketed>, String> {
+        let is_overdue = now.since(self.progress) > PATIENCE;
+        let reading = match reading {
+            Ok(reading) => reading,
+            Err(error) if is_overdue => return Err(format!("cannot be read: {error}")),
+            Err(_) => return Ok(Vec::new()),
+        };
+        self.reads = self.reads.saturating_add(1);
+        self.fastest_read = self.fastest_read.min(reading.during.width());
+        if self.reads >= TRIAL_READS && self.fastest_read > SLOWEST_READ {
+            return Err(format!("takes {} to read", units::ns(self.fastest_read)));
+        }
+        match self.previous.replace(reading) {
+            Some(old) if old.seconds == reading.seconds && is_overdue => {
+                Err("does not advance".to_owned())
+            }
+            Some(old) if old.seconds == reading.seconds => Ok(Vec::new()),
+            old => {
+                self.progress = now;
+                Ok(old.map_or(Vec::new(), |old| self.turned(old, reading)))
+            }
+        }
+    }
+
+    fn turned(&mut self, old: Reading, new: Reading) -> Vec<Bracketed> {
+        let follows = |old: &Reading| {
+            old.seconds.checked_add(1) == Some(new.seconds) && old.counters[0] < new.counters[1]
+        };
+        // It was set, or the machine slept.
+        if !follows(&old) {
+            (self.earlier, self.latest) = (None, None);
+            return Vec::new();
+        }
+        let edge = Reading {
+            seconds: new.seconds,
+            during: Interval {
+                min: old.during.min,
+                max: new.during.max,
+            },
+            counters: [old.counters[0], new.counters[1]],
+        };
+        let was_sampled = self.earlier.is_some();
+        self.earlier = self.latest.replace(edge).filter(follows);
+        // The width of an edge in the RTC's time takes the RTC's rate, so it takes two edges.
+        let Some(earlier) = self.earlier else {
+            return Vec::new();
+        };
+        let ticks = edge.counter().ticks_since(earlier.counter()).max(1.0);
+        let ns_per_tick = self.ns_per_tick.max(Span::SECOND.as_f64() / ticks);
+        let edges = if was_sampled {
+            &[edge][..]
+        } else {
+            &[earlier, edge]
+        };
+        edges
+            .iter()
+            .map(|edge| edge.bracketed(ns_per_tick))
+            .collect()
+    }
+
+    /// How long to wait before the next read.
+    fn pause(&self, now: Nanos) -> Span {
+        const READS_WHILE_IN_DOUBT: i64 = 32;
+        let Some(latest) = self.latest.map(|edge| edge.during) else {
+            return SEARCHING_PAUSE;
+        };
+        let (period, period_doubt) = match self.earlier.map(|edge| edge.during) {
+            Some(earlier) => (latest.middle().since(earlier.middle()), earlier.width()),
+            None => (Span::SECOND, FIRST_PERIOD_DOUBT),
+        };
+        let doubt = latest.width() + period_doubt;
+        let closest = Span(doubt.0 / READS_WHILE_IN_DOUBT).clamp(SHORTEST_PAUSE, SEARCHING_PAUSE);
+        let distance = latest.middle().plus(period).since(now).abs() - doubt;
+        Span(distance.0 / 2).clamp(closest, Span::from_millis(500))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Reads for 12 s an RTC whose time in nanoseconds is `rtc` of the system's. The counter counts
+    /// the system's nanoseconds. Returns the samples and the number of reads.
+    fn sampled(read_ns: i64, rtc: impl Fn(i64) -> i64) -> Result<(Vec<Bracketed>, u32), String> {
+        let (mut now, mut samples) = (Nanos(0), Vec::new());
+        let mut edges = Edges::new(now, 1.0);
+        while now < Nanos(12_000_000_000) {
+            let end = now.plus(Span(read_ns));
+            let reading = Reading {
+                seconds: rtc(now.0 + read_ns / 3) / 1_000_000_000,
+                during: Interval { min: now, max: end },
+                counters: [now, end].map(|time| Ticks(time.0.cast_unsigned())),
+            };
+            samples.extend(edges.push(Ok(reading), end)?);
+            now = end.plus(edges.pause(end));
+        }
+        Ok((samples, edges.reads))
+    }
+
+    #[test]
+    fn edges_are_bracketed_closely_with_few_reads_at_any_rate_and_across_a_setting() {
+        for (per_mille, set_by) in [
+            (1000, 0),
+            (1015, 0),
+            (985, 0),
+            (1250, 0),
+            (1000, -350_000_000),
+        ] {
+            let rtc = |ns: i64| {
+                let setting = if ns > 4_700_000_000 { set_by } else { 0 };
+                7_400_000_000 + ns / 1000 * per_mille + setting
+            };
+            let (samples, reads) = sampled(30_000, rtc).unwrap();
+            assert!(samples.len() >= 10 && reads < 2500, "{per_mille}: {reads}");
+            for sample in &samples {
+                let truth = Nanos(rtc(sample.counter.0.cast_signed()));
+                assert!(
+                    (sample.before..=sample.after).contains(&truth),
+                    "{sample:?}"
+                );
+            }
+            let last = samples.last().unwrap();
+            assert!(last.after.since(last.before) < Span(400_000), "{last:?}");
+        }
+    }
+
+    #[test]
+    fn a_stuck_slow_or_unreadable_rtc_is_given_up() {
+        assert_eq!(sampled(30_000, |_| 5).unwrap_err(), "does not advance");
+        assert_eq!(
+            sampled(80_000_000, |ns| ns).unwrap_err(),
+            "takes 80 ms to read"
+        );
+        let mut edges = Edges::new(Nanos(0), 1.0);
+        let mut fail_at = |ns| edges.push(Err(io::Error::other("no")), Nanos(ns));
+        assert!(fail_at(1_000_000_000).is_ok());
+        assert_eq!(fail_at(5_000_000_000).unwrap_err(), "cannot be read: no");
+    }
+}

@@ -1,0 +1,149 @@
+//! The oscillators that the counter's frequency was measured against.
+
+use crate::{
+    base::{Clock, Span},
+    conversion::Segment,
+    evidence::{Evidence, HertzRange, LogMeaning, Oscillator},
+};
+
+/// An emulated RTC turns its seconds by a timer, which can be this late.
+const RTC_JITTER: Span = Span::from_millis(2);
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Kind {
+    /// A PTP clock, a table's clock, or another clocksource.
+    Chosen,
+    /// A clocksource that the counter's frequency was calibrated against.
+    Calibrator,
+    Rtc,
+    /// The source that a synchronised daemon follows.
+    Daemon,
+}
+
+#[derive(Clone, Debug)]
+pub struct Reference {
+    pub name: String,
+    pub kind: Kind,
+    /// The counter's frequency by it.
+    pub hz: f64,
+    /// The hard limit on the error of that.
+    pub bound_ppb: f64,
+}
+
+impl Reference {
+    fn fitted(name: String, kind: Kind, segment: &Segment) -> Self {
+        Self {
+            name,
+            kind,
+            hz: segment.line.hz(),
+            bound_ppb: segment.rate_bound_ppb(),
+        }
+    }
+
+    pub fn error_ppb(&self, declared_hz: f64) -> f64 {
+        (self.hz / declared_hz - 1.0) * 1e9
+    }
+
+    /// The least that the counter can be from its declared frequency.
+    pub fn certain_ppb(&self, declared_hz: f64) -> f64 {
+        self.error_ppb(declared_hz).abs() - self.bound_ppb
+    }
+}
+
+/// `tolerance_ppb` is how far from `declared_hz` a healthy counter may seem.
+pub fn all(evidence: &Evidence, declared_hz: f64, tolerance_ppb: f64) -> Vec<Reference> {
+    let of_clock = |clock: Clock| {
+        let segment = evidence.longest(clock)?;
+        Some(Reference::fitted(clock.to_string(), Kind::Chosen, segment))
+    };
+    if !evidence.start.has_kernel_state() {
+        return Vec::from_iter(
+            evidence
+                .models
+                .first()
+                .and_then(|model| of_clock(model.clock)),
+        );
+    }
+    let devices = evidence.start.devices.iter();
+    let mut references: Vec<Reference> = devices
+        .filter_map(|device| of_clock(device.clock))
+        .collect();
+    references.extend(clocksource(evidence));
+    references.extend(rtc(evidence, declared_hz, tolerance_ppb));
+    references.extend(daemon(evidence));
+    references
+}
+
+/// RAW, for the longest stretch in which it did not run on the counter.
+fn clocksource(evidence: &Evidence) -> Option<Reference> {
+    let segments = &evidence.model(Clock::MonotonicRaw)?.segments;
+    let independent = (evidence.state.clocksource.0.iter())
+        .filter(|held| Oscillator::of(&held.value) == Oscillator::Independent);
+    let overlaps = independent.flat_map(|held| {
+        segments
+            .iter()
+            .filter_map(move |s| Some((s.during.intersect(held.seen)?.width(), held, s)))
+    });
+    let (_, held, segment) = overlaps.max_by_key(|(overlap, ..)| *overlap)?;
+    let kind = if is_calibrated_by_kernel(evidence) {
+        Kind::Calibrator
+    } else {
+        Kind::Chosen
+    };
+    Some(Reference::fitted(held.value.clone(), kind, segment))
+}
+
+/// x86 measures the TSC against the PIT, the HPET or the PM timer, which share a crystal, unless
+/// something states its frequency (`tsc_refine_calibration_work`).
+pub fn is_calibrated_by_kernel(evidence: &Evidence) -> bool {
+    let host = &evidence.start.host;
+    let is_logged = (evidence.log.iter()).any(|entry| {
+        matches!(
+            entry.meaning,
+            LogMeaning::Frequency {
+                is_refined: true,
+                ..
+            }
+        )
+    });
+    let is_stated = host.has_flag("tsc_known_freq")
+        || host.declared.is_some()
+        || host.boot_option("tsc_early_khz").is_some();
+    is_logged || (host.architecture == "x86_64" && !is_stated)
+}
+
+/// A setting of the RTC cannot make a wrong counter look right, short of a coincidence. It can make
+/// a right one look wrong, so a disagreement must hold up with a setting allowed for.
+fn rtc(evidence: &Evidence, declared_hz: f64, tolerance_ppb: f64) -> Option<Reference> {
+    let rate = evidence.rtc.rate()?;
+    let hz = rate.if_never_set.unwrap_or(rate.if_set_once).middle();
+    let within = |range: HertzRange| Reference {
+        name: Clock::Rtc.to_string(),
+        kind: Kind::Rtc,
+        hz,
+        bound_ppb: (range.max - hz).max(hz - range.min) / hz * 1e9,
+    };
+    let agrees = |reference: &Reference| reference.certain_ppb(declared_hz) <= tolerance_ppb;
+    if let Some(reference) = rate.if_never_set.map(within).filter(agrees) {
+        return Some(reference);
+    }
+    let mut reference = within(rate.if_set_once);
+    let jitter_ppb = RTC_JITTER.as_f64() / rate.length.as_secs_f64();
+    if !agrees(&reference) && reference.certain_ppb(declared_hz) < jitter_ppb {
+        reference.bound_ppb += jitter_ppb;
+    }
+    Some(reference)
+}
+
+/// A daemon that has left the frequency alone has not measured it yet.
+fn daemon(evidence: &Evidence) -> Option<Reference> {
+    let correction = evidence.state.steering.standing_correction()?;
+    let raw = evidence.longest(Clock::MonotonicRaw)?;
+    let has_measured = correction.timex.is_synchronised() && correction.ppb.abs() >= f64::EPSILON;
+    has_measured.then(|| Reference {
+        name: "the time daemon".to_owned(),
+        kind: Kind::Daemon,
+        hz: raw.line.hz() / (1.0 + correction.ppb / 1e9),
+        bound_ppb: correction.doubt_ppb + raw.rate_bound_ppb(),
+    })
+}

@@ -1,0 +1,121 @@
+//! The counter's frequency by the RTC.
+//!
+//! The kernel sets a synchronised machine's RTC every 11 minutes, and any program may. A small
+//! setting among a few coarse samples looks just like a wrong rate. So the samples are taken a
+//! minute at a time, and the frequency is also worked out with one setting allowed anywhere.
+
+use crate::{
+    base::{Span, stats::Thinned},
+    recording::observation::Sample,
+};
+
+const WINDOW_SAMPLES: usize = 60;
+
+/// The least and the most that a frequency can be.
+#[derive(Clone, Copy, Debug)]
+pub struct HertzRange {
+    pub min: f64,
+    pub max: f64,
+}
+
+impl HertzRange {
+    const ANY: Self = Self {
+        min: 0.0,
+        max: f64::INFINITY,
+    };
+
+    pub fn middle(self) -> f64 {
+        self.min.midpoint(self.max)
+    }
+
+    fn between(earlier: &Sample, later: &Sample) -> Self {
+        let ticks = later.counter.ticks_since(earlier.counter);
+        let hz = |time: Span| ticks / time.as_secs_f64().max(f64::MIN_POSITIVE);
+        Self {
+            min: hz(later.after.since(earlier.before)),
+            max: hz(later.before.since(earlier.after)),
+        }
+    }
+
+    fn intersect(self, other: Self) -> Self {
+        Self {
+            min: self.min.max(other.min),
+            max: self.max.min(other.max),
+        }
+    }
+
+    fn is_possible(&self) -> bool {
+        self.min <= self.max
+    }
+}
+
+/// What some consecutive samples say.
+#[derive(Clone, Copy, Debug)]
+pub struct RtcRate {
+    /// `None` if the RTC was surely set.
+    pub if_never_set: Option<HertzRange>,
+    pub if_set_once: HertzRange,
+    /// From the first sample to the last.
+    pub length: Span,
+}
+
+impl RtcRate {
+    /// `None` if the samples are too few, or more than one setting lies among them.
+    fn of(samples: &[Sample]) -> Option<Self> {
+        // What the first n samples allow, and what those from the nth on do.
+        let (mut heads, mut tails) = (vec![HertzRange::ANY], vec![HertzRange::ANY]);
+        for index in 0..samples.len() {
+            let with_earlier = (samples[..index].iter())
+                .map(|earlier| HertzRange::between(earlier, &samples[index]));
+            heads.push(with_earlier.fold(heads[index], HertzRange::intersect));
+            let (first, rest) = samples[samples.len() - 1 - index..].split_first()?;
+            let with_later = rest.iter().map(|later| HertzRange::between(first, later));
+            tails.push(with_later.fold(tails[index], HertzRange::intersect));
+        }
+        tails.reverse();
+        let by_setting = heads
+            .iter()
+            .zip(&tails)
+            .map(|(head, &tail)| head.intersect(tail));
+        let if_set_once = by_setting
+            .filter(HertzRange::is_possible)
+            .reduce(|one, other| HertzRange {
+                min: one.min.min(other.min),
+                max: one.max.max(other.max),
+            })
+            .filter(|range| range.min > 0.0 && range.max < 2.0 * range.min)?;
+        Some(Self {
+            if_never_set: Some(tails[0]).filter(HertzRange::is_possible),
+            if_set_once,
+            length: samples.last()?.after.since(samples.first()?.after).abs(),
+        })
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Rtc {
+    open: Vec<Sample>,
+    closed: Thinned<RtcRate>,
+    /// Why the recorder stopped reading it.
+    pub given_up: Option<String>,
+}
+
+impl Rtc {
+    pub fn push(&mut self, sample: &Sample) {
+        self.open.push(*sample);
+        if self.open.len() == WINDOW_SAMPLES {
+            if let Some(rate) = RtcRate::of(&self.open) {
+                self.closed.push(rate);
+            }
+            self.open.clear();
+        }
+    }
+
+    /// That of the median minute, or of what there is.
+    pub fn rate(&self) -> Option<RtcRate> {
+        let mut rates = self.closed.items().to_vec();
+        rates.sort_by(|a, b| a.if_set_once.middle().total_cmp(&b.if_set_once.middle()));
+        let median = rates.get(rates.len() / 2).copied();
+        median.or_else(|| RtcRate::of(&self.open))
+    }
+}
