@@ -3,8 +3,8 @@
 use super::{
     check,
     report::{
-        CaptureSummary, Plots, PublishedPage, Report, SCHEMA_VERSION, Status, Verdict, models,
-        stability,
+        CaptureSummary, ClocksourceStretch, Daemon, Plots, PublishedPage, Report, SCHEMA_VERSION,
+        Status, Verdict, models, stability,
     },
 };
 use crate::{
@@ -62,6 +62,14 @@ impl Report {
             checks: diagnosis.checks,
             findings: diagnosis.findings,
             kernel_log: log.collect(),
+            kernel_log_lines: evidence.log_lines.clone(),
+            clocksource_stretches: clocksource_stretches(evidence),
+            daemon: evidence.state.steering.timex.map(|timex| Daemon {
+                synchronised: timex.is_synchronised(),
+                correction_ppb: timex.steady_ppb(),
+                pending_offset_ns: timex.pending_offset(),
+                tai_offset_s: evidence.state.tai_offset_s(),
+            }),
             plots: Plots::default(),
         }
     }
@@ -90,6 +98,20 @@ fn capture(evidence: &Evidence) -> CaptureSummary {
         damage: evidence.damage.as_ref().map(ToString::to_string),
         bounds_estimated: start.estimated_brackets,
     }
+}
+
+fn clocksource_stretches(evidence: &Evidence) -> Vec<ClocksourceStretch> {
+    let stretches = evidence
+        .state
+        .clocksource
+        .0
+        .iter()
+        .map(|held| ClocksourceStretch {
+            clocksource: held.value.clone(),
+            start_ns: evidence.elapsed(held.seen.min),
+            end_ns: evidence.elapsed(held.seen.max.max(held.seen.min)),
+        });
+    stretches.collect()
 }
 
 fn userpage(evidence: &Evidence) -> Option<PublishedPage> {

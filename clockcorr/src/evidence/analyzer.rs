@@ -3,13 +3,14 @@
 use std::{borrow::Cow, collections::BTreeMap};
 
 use super::{
-    Evidence, Pages, Phase, ProbeOrder, Rtc, Sampled, Skews, State,
+    Evidence, MAX_NOTES, Pages, Phase, ProbeOrder, Rtc, Sampled, Skews, State,
     attendance::Attendance,
     converters, declared, derived,
     envelope::Envelope,
     fit::{Detail, Fitted, Resolution, SeriesFit},
     gaps::Gaps,
-    kernel_log, note,
+    kernel_log::{self, LogClock, ReadLine},
+    note,
     unseen::UnseenSteering,
 };
 use crate::{
@@ -53,7 +54,9 @@ pub struct Analyzer {
     attendance: Attendance,
     syncs: Vec<CpuSync>,
     scans: BTreeMap<u16, GlitchScan>,
-    log: Vec<LogLine>,
+    log: Vec<ReadLine>,
+    /// When the latest poll began, and the one before it.
+    polled: [Option<Nanos>; 2],
     errors: Vec<ClockError>,
 }
 
@@ -76,6 +79,7 @@ impl Analyzer {
             Observation::Poll(poll) => {
                 self.state.push(poll);
                 self.reached(poll.at);
+                self.polled = [Some(poll.at), self.polled[0]];
             }
             Observation::Userpage(reading) => self.pages.push(reading),
             Observation::CpuSync(sync) => note(&mut self.syncs, sync.clone()),
@@ -95,7 +99,7 @@ impl Analyzer {
                         .collect();
                 }
             }
-            Observation::KernelLog(line) => note(&mut self.log, line.clone()),
+            Observation::KernelLog(line) => self.log_line(line),
             Observation::ClockError(error) => note(&mut self.errors, error.clone()),
             Observation::RtcGivenUp { reason } => self.rtc.given_up = Some(reason.clone()),
             Observation::End { at } => self.reached(*at),
@@ -120,6 +124,22 @@ impl Analyzer {
             clock,
             tick: self.start.tick_ns,
         }
+    }
+
+    fn log_line(&mut self, line: &LogLine) {
+        if self.log.len() == MAX_NOTES
+            && let Some(routine) = self.log.iter().position(|read| read.line.is_routine())
+        {
+            self.log.remove(routine);
+        }
+        // The log is read after each poll.
+        let [latest, before] = self.polled;
+        let appeared = before.zip(latest);
+        let read = ReadLine {
+            line: line.clone(),
+            appeared: appeared.map(|(before, latest)| Interval::between(before, latest)),
+        };
+        note(&mut self.log, read);
     }
 
     fn reached(&mut self, at: Nanos) {
@@ -207,6 +227,12 @@ impl Analyzer {
                 .map(|main| Skews::from_fits(&main.fitted))
                 .unwrap_or_default();
         }
+        let counter_hz = models.first().map(|model| model.longest().line.hz());
+        let log = kernel_log::decode(
+            &self.log,
+            counter_hz,
+            &LogClock::new(&models, self.start.at),
+        );
         let mut evidence = Evidence {
             boot: converters::identify_boot(&self.start, &self.state, &models),
             during: Interval {
@@ -229,7 +255,8 @@ impl Analyzer {
             syncs: self.syncs,
             skews,
             scans: self.scans,
-            log: kernel_log::decode(&self.log),
+            log,
+            log_lines: self.log.into_iter().map(|read| read.line).collect(),
             errors: self.errors,
         };
         evidence.declared = declared::choose(&evidence);

@@ -28,7 +28,7 @@ pub use self::{
     clocksource::Oscillator,
     daemon::Correction,
     envelope::Band,
-    kernel_log::{LogEntry, LogMeaning},
+    kernel_log::{Distrust, LogClock, LogEntry, LogMeaning},
     pages::Pages,
     phase::Phase,
     rtc::{HertzRange, Rtc},
@@ -43,7 +43,9 @@ use crate::{
         ReadError,
         damage::Damage,
         input,
-        observation::{ClockError, CpuSync, Declared, GlitchScan, Sample, SampleSource, Start},
+        observation::{
+            ClockError, CpuSync, Declared, GlitchScan, LogLine, Sample, SampleSource, Start,
+        },
         pairs::TableOptions,
     },
 };
@@ -87,6 +89,7 @@ pub struct Evidence {
     pub skews: Skews,
     pub scans: BTreeMap<u16, GlitchScan>,
     pub log: Vec<LogEntry>,
+    pub log_lines: Vec<LogLine>,
     pub errors: Vec<ClockError>,
 }
 
@@ -176,6 +179,10 @@ impl Evidence {
             .realtime
             .at(at)
             .map(|offset| at.plus(offset.middle()))
+    }
+
+    pub fn log_clock(&self) -> LogClock<'_> {
+        LogClock::new(&self.models, self.start.at)
     }
 
     /// The time since the start.

@@ -73,6 +73,12 @@ impl<T: Clone> History<T> {
             .map(|held| &held.value)
     }
 
+    /// The value, if it is known to have been the same all through `during`.
+    pub fn throughout(&self, during: Interval<Nanos>) -> Option<&T> {
+        let is_steady = !self.changes().any(|(change, ..)| change.overlaps(during));
+        self.at(during.min).filter(|_| is_steady)
+    }
+
     pub fn last(&self) -> Option<&T> {
         self.0.last().map(|held| &held.value)
     }
@@ -112,6 +118,9 @@ pub struct State {
     pub losses: Losses,
     /// A recording that a watch began has the totals of the ones before it.
     first_losses: Option<Losses>,
+    /// The stretches between two polls in which the ring buffer overflowed.
+    pub overflows: Vec<Interval<Nanos>>,
+    polled: Option<Nanos>,
     /// Times when even the polls stopped.
     pub stalls: Gaps,
 }
@@ -166,9 +175,15 @@ impl State {
             let pair = (reading.before, reading.bpf);
             bpf.ends = Some([bpf.ends.map_or(pair, |ends| ends[0]), pair]);
         }
-        self.losses = poll
+        let losses = poll
             .losses
             .since(*self.first_losses.get_or_insert(poll.losses));
+        if let Some(before) = self.polled.replace(poll.at)
+            && losses.ring_full > self.losses.ring_full
+        {
+            note(&mut self.overflows, Interval::between(before, poll.at));
+        }
+        self.losses = losses;
         self.stalls.push(poll.at);
     }
 
@@ -176,6 +191,20 @@ impl State {
         self.clocksource
             .last()
             .map_or(Span::NANOSECOND, |name| clocksource::resolution(name))
+    }
+
+    /// The clocksource of a stretch, if the polls saw just one in it. A stretch that ends at a switch
+    /// ends between two polls.
+    pub fn clocksource_of(&self, during: Interval<Nanos>) -> Option<&String> {
+        let mut seen = self
+            .clocksource
+            .0
+            .iter()
+            .filter(|held| held.seen.overlaps(during));
+        match (seen.next(), seen.next()) {
+            (Some(only), None) => Some(&only.value),
+            _ => self.clocksource.throughout(during),
+        }
     }
 
     /// The kernel's TAI minus REALTIME at the end, in seconds. It is zero until a daemon sets it.

@@ -74,6 +74,25 @@ impl Page {
         }
     }
 
+    /// The last of `lines` that fit, as an indented code block, which no text can end.
+    fn verbatim(&mut self, share: usize, lines: &[String]) {
+        const INDENT: &str = "    ";
+        let mut room = share.min(BUDGET_BYTES.saturating_sub(self.0.len()));
+        let fits = |line: &&String| {
+            let left = room.checked_sub(INDENT.len() + line.len() + 1);
+            room = left.unwrap_or(0);
+            left.is_some()
+        };
+        let omitted = lines.len() - lines.iter().rev().take_while(fits).count();
+        for line in &lines[omitted..] {
+            self.0.extend([INDENT, line, "\n"]);
+        }
+        if omitted > 0 {
+            self.0.extend(["\n", &words::more(omitted), "\n"]);
+        }
+        self.0.push('\n');
+    }
+
     fn folded(&mut self, title: &str, fill: impl FnOnce(&mut Self)) {
         let before = self.0.len();
         self.0
@@ -115,6 +134,13 @@ pub fn render(report: &Report) -> String {
     page.table(2000, &tables::checks(report));
 
     page.folded("Events", |page| page.table(2000, &tables::events(report)));
+    page.folded("Clocksource of each stretch", |page| {
+        page.table(400, &tables::clocksources(report));
+    });
+    page.folded("Kernel log", |page| {
+        page.verbatim(4000, &tables::log_lines(report));
+        page.table(1200, &tables::kernel_log(report));
+    });
     page.folded("Conversions", |page| {
         page.table(1000, &tables::conversions(report));
     });
@@ -124,9 +150,6 @@ pub fn render(report: &Report) -> String {
     page.folded("CPU offsets", |page| page.table(600, &tables::cpus(report)));
     page.folded("Offsets between clocks", |page| {
         page.table(800, &tables::offsets(report));
-    });
-    page.folded("Kernel log", |page| {
-        page.table(1200, &tables::kernel_log(report));
     });
     page.folded("Stability", |page| {
         page.table(2000, &tables::stability(report));

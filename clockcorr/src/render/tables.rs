@@ -28,6 +28,7 @@ pub fn facts(report: &Report) -> TextTable {
     let capture = &report.capture;
     let recording = [
         ("recording", words::run(report)),
+        ("time daemon", words::daemon(report).unwrap_or_default()),
         ("why not eBPF", capture.fallback.clone().unwrap_or_default()),
         ("started", capture.started.clone().unwrap_or_default()),
         ("clockcorr", capture.recorder.clone()),
@@ -78,15 +79,40 @@ pub fn details(report: &Report) -> TextTable {
 
 pub fn events(report: &Report) -> TextTable {
     table(
-        ["at", "kind", "what happened"],
+        ["at", "wall time", "log time", "kind", "what happened"],
         report.events.iter().map(|event| {
             [
                 words::when(event),
+                event.wall_time.clone().unwrap_or_default(),
+                event.log_time_ns.map(words::log_time).unwrap_or_default(),
                 name_of(event.kind),
                 event.summary.clone(),
             ]
         }),
     )
+}
+
+pub fn clocksources(report: &Report) -> TextTable {
+    let rows = report.clocksource_stretches.iter().map(|stretch| {
+        let [start, end] =
+            [stretch.start_ns, stretch.end_ns].map(|ns| format!("{:.2} s", ns.as_secs_f64()));
+        [stretch.clocksource.clone(), start, end]
+    });
+    table(["clocksource", "from", "to"], rows)
+}
+
+/// As `dmesg` prints them.
+pub fn log_lines(report: &Report) -> Vec<String> {
+    let lines = report.kernel_log_lines.iter();
+    lines
+        .map(|line| {
+            format!(
+                "[{:>12}] {}",
+                words::log_time(line.logged),
+                words::clipped(&line.text)
+            )
+        })
+        .collect()
 }
 
 pub fn conversions(report: &Report) -> TextTable {
@@ -169,7 +195,7 @@ pub fn matrix(report: &Report) -> TextTable {
 
 pub fn kernel_log(report: &Report) -> TextTable {
     table(
-        ["the kernel's log, latest first"],
+        ["in plain units, latest first"],
         report.kernel_log.iter().rev().map(|line| [line.clone()]),
     )
 }

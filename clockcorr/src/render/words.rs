@@ -2,7 +2,7 @@
 
 use crate::{
     base::{
-        Clock, Span,
+        Clock, Nanos, Span,
         cpus::CpuList,
         escape::printable,
         units::{self, signed},
@@ -132,6 +132,25 @@ pub fn when(event: &Incident) -> String {
     } else {
         format!("{earliest}..{latest} s")
     }
+}
+
+/// Seconds to the microsecond, as the kernel's log has them.
+pub fn log_time(time: Nanos) -> String {
+    format!("{:.6}", (time.0 / 1000) as f64 / 1e6)
+}
+
+pub fn daemon(report: &Report) -> Option<String> {
+    let daemon = report.daemon.as_ref()?;
+    Some(format!(
+        "{}, correction {}, offset to work off {}",
+        if daemon.synchronised {
+            "synchronised"
+        } else {
+            "not synchronised"
+        },
+        signed(&units::rate(daemon.correction_ppb)),
+        signed(&units::ns(daemon.pending_offset_ns))
+    ))
 }
 
 pub fn clock_headings(report: &Report) -> [&'static str; 6] {

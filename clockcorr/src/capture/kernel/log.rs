@@ -12,13 +12,19 @@ use crate::{
 };
 
 /// Only kernel log lines with one of these in them are recorded.
-const LOG_TOPICS: [&str; 6] = [
+const LOG_TOPICS: [&str; 12] = [
     "clocksource",
     "tsc:",
     "TSC",
     "arch_timer:",
     "sched_clock:",
     "kvm-clock: using sched",
+    "hpet0:",
+    LogLine::SUSPEND_ENTRY,
+    LogLine::SUSPEND_EXIT,
+    "PM: hibernation: hibernation entry",
+    "PM: hibernation: hibernation exit",
+    "Timekeeping suspended for",
 ];
 
 /// The kernel's messages about its clocks, if this process may read them.

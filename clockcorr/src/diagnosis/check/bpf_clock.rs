@@ -171,6 +171,7 @@ fn compare(evidence: &Evidence) -> Outcome {
             advice,
         );
     }
+    outcome.resolves(within);
     if evidence.probe.worst_backward > TOLERANCE.max(evidence.state.resolution()) {
         let step = units::ns(evidence.probe.worst_backward);
         outcome.find(

@@ -7,8 +7,7 @@ use crate::{
     evidence::Evidence,
 };
 
-const NEXT_STEP: &str =
-    "Look for a counter erratum of this CPU and its kernel workaround, and attach this recording.";
+const REPORT_IT: &str = "Report it with this recording, and in a guest tell the host's operator.";
 const LISTED: usize = 8;
 
 /// `cpus_are_skewed`: the kernel holds the clock still on a CPU whose counter is behind its last
@@ -24,8 +23,8 @@ pub fn check(evidence: &Evidence, cpus_are_skewed: bool) -> Outcome {
             "none in {} back-to-back reads",
             units::count(reads)
         ))
-    } else if evidence.models.is_empty() {
-        Outcome::unavailable("no readings to judge")
+    } else if evidence.models.is_empty() || !super::has_neighbours(evidence) {
+        Outcome::unavailable("too few readings to judge")
     } else {
         Outcome::pass(format!(
             "none in {}; no tight-loop scan",
@@ -55,6 +54,16 @@ pub fn check(evidence: &Evidence, cpus_are_skewed: bool) -> Outcome {
             "{}, up to {step} ticks",
             units::plural(count, "backward step")
         );
+        let (cause, next_step) = if pair.into_iter().any(is_at_rollover) {
+            (
+                "One of the two ends in a run of equal bits: the counter's bits do not all change \
+                 at once, so a read at a rollover is wrong.",
+                "Look for a counter erratum of this CPU and its kernel workaround, and attach this \
+                 recording.",
+            )
+        } else {
+            ("Unknown. The readings show no pattern.", REPORT_IT)
+        };
         outcome.find(
             Severity::Fail,
             Root::Glitch,
@@ -65,9 +74,8 @@ pub fn check(evidence: &Evidence, cpus_are_skewed: bool) -> Outcome {
                     units::count(reads),
                     hex(&pair)
                 ),
-                cause: "The counter's bits do not all change at once, so a read at a rollover is \
-                        wrong.",
-                next_step: NEXT_STEP,
+                cause,
+                next_step,
             },
         );
         true
@@ -77,6 +85,12 @@ pub fn check(evidence: &Evidence, cpus_are_skewed: bool) -> Outcome {
 
     lone_reads(evidence, scan_failed || cpus_are_skewed, &mut outcome);
     outcome
+}
+
+/// The known errata leave ten low bits or more all alike. By chance, one read in 128 has eight.
+fn is_at_rollover(reading: Ticks) -> bool {
+    const ALIKE_BITS: u32 = 8;
+    reading.0.trailing_zeros().max(reading.0.trailing_ones()) >= ALIKE_BITS
 }
 
 /// Samples far off the line. If they `have_known_cause`, they are only listed.
@@ -127,7 +141,11 @@ fn lone_reads(evidence: &Evidence, have_known_cause: bool, outcome: &mut Outcome
                     outlier.cpu, outlier.counter.0
                 ),
                 cause,
-                next_step: NEXT_STEP,
+                next_step: if evidence.start.has_kernel_state() {
+                    REPORT_IT
+                } else {
+                    "Look at that row and its neighbours."
+                },
             },
         );
     }

@@ -2,22 +2,26 @@
 
 use super::{Advice, Outcome, Root};
 use crate::{
-    base::{Interval, TickSpan, cpus::CpuList, units},
+    base::{Interval, Span, TickSpan, cpus::CpuList, time::MICROSECOND, units},
     diagnosis::report::{CpuOffset, Severity},
     evidence::Evidence,
 };
 
-const NEXT_STEP: &str = "Update the firmware, or on a guest pin the vCPUs and report it to the \
-                         host. Do not compare raw counter values across these CPUs.";
+/// A cache line crosses the largest machine in under a microsecond, and an emulated one in a few. A
+/// wider interval means that the two threads never ran at once.
+const COARSEST: Span = Span(20 * MICROSECOND);
 
 pub fn check(evidence: &Evidence, cpus: &[CpuOffset]) -> Outcome {
     let measured: CpuList = cpus.iter().map(|cpu| cpu.cpu).collect();
-    let unreached = evidence
+    let mut unreached = evidence
         .syncs
         .iter()
         .flat_map(|sync| sync.unreachable.iter())
         .collect::<CpuList>()
         .without(&measured);
+    if !cpus.is_empty() {
+        unreached.0.remove(&evidence.skews.reference);
+    }
     let widest = cpus
         .iter()
         .map(|cpu| cpu.offset_ticks_max.max(-cpu.offset_ticks_min))
@@ -28,10 +32,10 @@ pub fn check(evidence: &Evidence, cpus: &[CpuOffset]) -> Outcome {
             widest.0,
             in_time(evidence, widest)
         )),
-        Some(widest) => Outcome::pass(format!(
-            "in step to {}; {} not reached",
-            in_time(evidence, widest),
-            unreached.named()
+        Some(widest) => Outcome::unavailable(format!(
+            "{} not reached; the rest are within {}",
+            unreached.named(),
+            in_time(evidence, widest)
         )),
         None if !unreached.0.is_empty() => {
             Outcome::unavailable(format!("could not run on {}", unreached.named()))
@@ -41,10 +45,16 @@ pub fn check(evidence: &Evidence, cpus: &[CpuOffset]) -> Outcome {
         }
         None => Outcome::unavailable("only one CPU was sampled"),
     };
+    if let Some(widest) = widest
+        && ns_of(evidence, widest).is_some_and(|ns| ns > COARSEST.as_f64())
+    {
+        outcome.too_coarse(&in_time(evidence, widest));
+    }
     if !unreached.0.is_empty() {
         outcome.detail(format!(
-            "no thread ran in time on CPUs {unreached}: outside the cpuset, or held by a \
-             real-time task"
+            "no thread ran in time on {}, as outside the cpuset, beside a real-time task or on a \
+             crowded host",
+            unreached.named()
         ));
     }
     let spared = &evidence.start.host.spared_cpus;
@@ -124,13 +134,21 @@ fn worst_skew(evidence: &Evidence, cpus: &[CpuOffset], outcome: &mut Outcome) {
     let (trend, cause) = if worst.growing {
         (
             "and changed during the run",
-            "The counters run at different rates, or one was stopped or rewritten.",
+            "The counters run at different rates, or one was stopped or rewritten.".to_owned(),
         )
     } else {
-        (
-            "and steady",
-            "Firmware or the hypervisor left that counter offset.",
-        )
+        ("and steady", steady_cause(evidence, worst, &skewed))
+    };
+    let next_step = match &evidence.start {
+        start if !start.has_kernel_state() => {
+            "Convert each CPU's values by its own model, with --cpu."
+        }
+        start if start.host.hypervisor.is_empty() => {
+            "Do not compare raw counter values across these CPUs. Report it with this recording."
+        }
+        _ => {
+            "Do not compare raw counter values across these CPUs. Report it to the host's operator."
+        }
     };
     let evidence = format!(
         "{summary}: {}..{} ticks, {trend}.{company}",
@@ -142,15 +160,45 @@ fn worst_skew(evidence: &Evidence, cpus: &[CpuOffset], outcome: &mut Outcome) {
         summary,
         Advice {
             evidence,
-            cause,
-            next_step: NEXT_STEP,
+            cause: &cause,
+            next_step,
         },
     );
 }
 
-fn in_time(evidence: &Evidence, ticks: TickSpan) -> String {
-    match evidence.models.first() {
-        Some(model) => units::span(ticks.as_f64() * model.longest().line.ns_per_tick()),
-        None => format!("{} ticks", ticks.0),
+fn steady_cause(evidence: &Evidence, worst: &CpuOffset, skewed: &[&CpuOffset]) -> String {
+    let (host, reference) = (&evidence.start.host, evidence.skews.reference);
+    let adjustments = host
+        .tsc_adjust_of(worst.cpu)
+        .zip(host.tsc_adjust_of(reference));
+    if let Some((own, other)) = adjustments
+        && worst.ticks().contains(own - other)
+    {
+        return format!(
+            "The TSC was written to: TSC_ADJUST is {} on CPU {} and {} on CPU {reference}.",
+            own.0, worst.cpu, other.0
+        );
     }
+    let socket_of = |cpu: u16| {
+        host.sockets
+            .iter()
+            .position(|socket| socket.cpus.0.contains(&cpu))
+    };
+    let is_remote = |cpu: &u16| socket_of(*cpu) != socket_of(reference);
+    let remote = evidence.skews.by_cpu.keys().copied().filter(is_remote);
+    if remote.eq(skewed.iter().map(|cpu| cpu.cpu)) {
+        format!(
+            "The sockets' counters are apart: those CPUs are just the ones not on CPU {reference}'s."
+        )
+    } else {
+        "Unknown. It was so before the recording began.".to_owned()
+    }
+}
+
+fn ns_of(evidence: &Evidence, ticks: TickSpan) -> Option<f64> {
+    Some(ticks.as_f64() * evidence.models.first()?.longest().line.ns_per_tick())
+}
+
+fn in_time(evidence: &Evidence, ticks: TickSpan) -> String {
+    ns_of(evidence, ticks).map_or(format!("{} ticks", ticks.0), units::span)
 }

@@ -105,6 +105,9 @@ pub fn check(evidence: &Evidence, comparison: Option<&Comparison>) -> Outcome {
     for clock in [Clock::Monotonic, Clock::MonotonicRaw] {
         vdso(evidence, clock, &mut outcome);
     }
+    if let Some(segment) = comparison.and_then(|comparison| evidence.longest(comparison.clock)) {
+        outcome.resolves(segment.bound_ns);
+    }
     // Both clocks come from one page, so one finding tells it.
     outcome.findings.truncate(1);
     pvclock(evidence, comparison.is_none(), &mut outcome);
@@ -174,10 +177,13 @@ fn pvclock(evidence: &Evidence, is_only_source: bool, outcome: &mut Outcome) {
     );
     if is_only_source {
         *outcome = Outcome::pass(format!("RAW runs {size} against pvclock"));
+        if raw.rate_bound_ppb() > rate::WARN_PPB {
+            outcome.too_coarse(&units::rate(raw.rate_bound_ppb()));
+        }
     }
     let certain_ppb = ppb.abs() - raw.rate_bound_ppb();
     let reason = if certain_ppb <= PVCLOCK_ROUNDING_PPB {
-        ", from rounding one frequency in two ways"
+        ", which rounding one frequency in two ways can give"
     } else {
         ""
     };
@@ -199,10 +205,10 @@ fn pvclock(evidence: &Evidence, is_only_source: bool, outcome: &mut Outcome) {
                 evidence: format!(
                     "MONOTONIC_RAW runs {size} against the hypervisor's clock: {per_day} a day."
                 ),
-                cause: "The guest and its host go by different TSC frequencies, as after a \
-                        migration without TSC scaling.",
-                next_step: "Fix the guest's TSC frequency on the host, or use clocksource \
-                            kvm-clock.",
+                cause: "The guest's clocksource and its host go by different frequencies. The \
+                        recording does not show which is right.",
+                next_step: "Ask the host's operator whether the guest was migrated, and what TSC \
+                            frequency it is given.",
             },
         );
     }

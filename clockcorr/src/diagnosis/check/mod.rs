@@ -138,12 +138,18 @@ impl Outcome {
         }
     }
 
-    /// Withdraws a pass, because only a fault larger than `resolution` could have shown.
-    fn too_coarse(&mut self, resolution: &str) {
+    /// Withdraws a pass that could hardly have been anything else.
+    fn withdraw(&mut self, reason: String) {
         if self.status == Status::Pass {
-            self.status = Status::Unavailable;
-            self.summary = format!("too coarse to tell: the readings resolve only {resolution}");
+            (self.status, self.summary) = (Status::Unavailable, reason);
         }
+    }
+
+    /// The same, because only a fault larger than `resolution` could have shown.
+    fn too_coarse(&mut self, resolution: &str) {
+        self.withdraw(format!(
+            "too coarse to tell: the readings resolve only {resolution}"
+        ));
     }
 
     /// The same, if a time is known no better than [`COARSEST`].
@@ -152,6 +158,11 @@ impl Outcome {
             self.too_coarse(&units::span(ns));
         }
     }
+}
+
+/// Whether there are enough samples for one to be judged by two on either side.
+fn has_neighbours(evidence: &Evidence) -> bool {
+    evidence.main().is_some_and(|main| main.fitted.samples >= 5)
 }
 
 pub fn diagnose(evidence: &Evidence) -> Diagnosis {

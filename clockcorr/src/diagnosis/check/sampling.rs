@@ -1,6 +1,6 @@
 //! Is the evidence good enough?
 
-use super::{Advice, Outcome, Root};
+use super::{Advice, COARSEST, Outcome, Root};
 use crate::{
     base::units,
     diagnosis::report::Severity,
@@ -12,8 +12,6 @@ use crate::{
 const FEWEST_SAMPLES: u64 = 16;
 /// Jumps and bad reads cost a few samples. Past this share, the model is not a fair account.
 const MOST_REJECTED: f64 = 0.1;
-/// Ten times the slowest clocksource under emulation. A wider bound hides most faults.
-const WIDEST_BRACKET_NS: u64 = 200_000;
 
 pub fn check(evidence: &Evidence) -> Outcome {
     let fitted = evidence.main().map(|main| &main.fitted);
@@ -78,7 +76,7 @@ pub fn check(evidence: &Evidence) -> Outcome {
         warn(
             Root::Disorder,
             summary,
-            "The counter or the clock is erratic or stuck, or the brackets do not contain the \
+            "Unknown. The counter or the clock is erratic or stuck, or the brackets do not contain the \
              reads.",
             "Look at the raw samples with `clockcorr export --format csv`.",
         );
@@ -86,10 +84,11 @@ pub fn check(evidence: &Evidence) -> Outcome {
         warn(
             Root::Own,
             format!("no samples from {}", silent.named()),
-            "They are outside this process's cpuset, or held by a real-time task.",
-            "Use the eBPF backend, or leave them out with -C.",
+            "Unknown. A CPU that is outside this process's cpuset, or held by a real-time task, \
+             runs no thread of it.",
+            "Leave them out with -C.",
         );
-    } else if width(50) > WIDEST_BRACKET_NS && !is_table {
+    } else if width(50) as f64 > COARSEST.as_f64() && !is_table {
         warn(
             Root::Own,
             format!("the median bracket is {median} wide"),

@@ -3,15 +3,16 @@
 use crate::{
     base::{
         Clock, Interval, Nanos, Span,
-        time::MILLISECOND,
+        time::{MILLISECOND, SECOND},
+        timestamp,
         units::{self, signed},
     },
     diagnosis::report::{Explanation, Incident, IncidentKind},
     evidence::{
-        Evidence, LogMeaning, Sampled,
+        Distrust, Evidence, LogMeaning, Oscillator, Sampled,
         fit::{Break, Change},
     },
-    recording::observation::Backend,
+    recording::{damage::DamageKind, observation::CounterReader},
 };
 
 /// Changing the clocksource loses the moment between reading the old one and the new.
@@ -19,16 +20,25 @@ const LARGEST_SWITCH_LOSS_NS: f64 = 10.0 * MILLISECOND as f64;
 /// An unstable `sched_clock` is corrected at every tick. Past this many, a side clock's breaks are
 /// one event.
 const SIDE_BREAKS_LISTED: usize = 4;
+/// The kernel may time a sleep by the RTC's whole seconds, so BOOTTIME can miss one this short.
+const LONGEST_UNCOUNTED_SLEEP: Span = Span::from_secs(2);
+/// The kernel switches clocksource in a thread of its own, after its verdict.
+const SWITCH_DELAY: Span = Span::from_secs(2);
+/// A daemon's settings show at the poll after it has made them.
+const POLL_DELAY: Span = Span::from_millis(250);
 
 struct Timeline<'a> {
     evidence: &'a Evidence,
     incidents: Vec<Incident>,
+    /// From each entry into a suspend that the log has to its exit.
+    logged_suspends: Vec<Interval<Nanos>>,
 }
 
 pub fn incidents(evidence: &Evidence) -> Vec<Incident> {
     let mut timeline = Timeline {
         evidence,
         incidents: Vec::new(),
+        logged_suspends: logged_suspends(evidence),
     };
     timeline.suspends_and_steps();
     timeline.clocksources();
@@ -43,11 +53,44 @@ pub fn incidents(evidence: &Evidence) -> Vec<Incident> {
             timeline.side_breaks(sampled);
         }
     }
+    timeline.other_logged_suspends();
     evidence.gaps.iter().for_each(|gap| timeline.gap(*gap));
+    for incident in &mut timeline.incidents {
+        date(evidence, incident);
+    }
     timeline
         .incidents
         .sort_by_key(|incident| (incident.earliest_ns, incident.kind));
     timeline.incidents
+}
+
+fn logged_suspends(evidence: &Evidence) -> Vec<Interval<Nanos>> {
+    let (mut suspends, mut entered) = (Vec::new(), None);
+    for entry in &evidence.log {
+        match entry.meaning {
+            LogMeaning::SuspendEntry => entered = Some(entry.during.min),
+            LogMeaning::SuspendExit => {
+                suspends.extend(
+                    entered
+                        .take()
+                        .map(|at| Interval::between(at, entry.during.max)),
+                );
+            }
+            _ => {}
+        }
+    }
+    suspends.retain(|suspend| suspend.max > evidence.during.min);
+    suspends
+}
+
+/// Gives an incident the times by which it can be found in other logs.
+fn date(evidence: &Evidence, incident: &mut Incident) {
+    let at = evidence.during.min.plus(incident.earliest_ns);
+    if incident.latest_ns >= Span::ZERO {
+        let wall = evidence.wall_time(at);
+        incident.wall_time = wall.and_then(|wall| timestamp::date(wall.0.into()));
+        incident.log_time_ns = incident.log_time_ns.or(evidence.log_clock().log_time(at));
+    }
 }
 
 impl Timeline<'_> {
@@ -65,6 +108,8 @@ impl Timeline<'_> {
             kind,
             earliest_ns,
             latest_ns,
+            wall_time: None,
+            log_time_ns: None,
             size_ppb: None,
             size_ns: None,
             clock: None,
@@ -93,12 +138,27 @@ impl Timeline<'_> {
     }
 
     fn step(&mut self, clock: Clock, during: Interval<Nanos>, ns: Span) {
-        let incident = self.add(
-            IncidentKind::Step,
-            during,
-            format!("{clock} stepped by {}", signed(&units::ns(ns))),
-        );
+        let is_leap = clock == Clock::Realtime && self.is_leap_second(during, ns);
+        let summary = format!("{clock} stepped by {}", signed(&units::ns(ns)));
+        let incident = self.add(IncidentKind::Step, during, summary);
         (incident.size_ns, incident.clock) = (Some(ns), Some(clock));
+        if is_leap {
+            incident.explanation = Explanation::LeapSecond;
+        }
+    }
+
+    /// One second, at midnight UTC.
+    fn is_leap_second(&self, during: Interval<Nanos>, ns: Span) -> bool {
+        const DAY: i64 = 86_400 * SECOND;
+        let is_at_midnight = |wall: Nanos| {
+            let reach = during.width() + Span::from_secs(2);
+            Span(wall.plus(reach).0.rem_euclid(DAY)) <= reach * 2
+        };
+        (ns.abs() - Span::SECOND).abs() < Span::MILLISECOND
+            && self
+                .evidence
+                .wall_time(during.min)
+                .is_some_and(is_at_midnight)
     }
 
     fn suspends_and_steps(&mut self) {
@@ -143,24 +203,84 @@ impl Timeline<'_> {
                 switch.explanation = Explanation::EveryBoot;
             }
         }
-        for entry in evidence
-            .log
-            .iter()
-            .filter(|entry| entry.meaning == LogMeaning::Distrusted)
-        {
-            // The log is on the perf clock, which keeps close to MONOTONIC; the switch follows the
-            // verdict.
-            let logged = Interval::exactly(entry.logged);
-            match self.overlapping(
-                &[IncidentKind::Clocksource],
-                logged.widen(Span::from_secs(2)),
-            ) {
-                Some(switch) => {
-                    switch.summary = format!("{}; {}", switch.summary, entry.plain);
-                    switch.explanation = Explanation::Plain;
-                }
-                None => _ = self.add(IncidentKind::Clocksource, logged, entry.plain.clone()),
+        for entry in &evidence.log {
+            let Some(distrust) = entry.distrust() else {
+                continue;
+            };
+            let until_switched = Interval {
+                min: entry.during.min.plus(-POLL_DELAY),
+                max: entry.during.max.plus(SWITCH_DELAY),
+            };
+            let switch = self.overlapping(&[IncidentKind::Clocksource], until_switched);
+            let incident = if let Some(switch) = switch {
+                switch.summary = format!("{}; {}", switch.summary, entry.plain);
+                switch
+            } else {
+                let logged = self.add(IncidentKind::Clocksource, entry.during, entry.plain.clone());
+                logged.log_time_ns = Some(entry.logged);
+                logged
+            };
+            // A verdict that follows a rule outweighs it.
+            if distrust != Distrust::Policy
+                || !matches!(incident.explanation, Explanation::Distrust(_))
+            {
+                incident.explanation = Explanation::Distrust(distrust);
             }
+        }
+    }
+
+    /// Whether the counter gained `ns` on the main clock in a sleep that BOOTTIME did not count.
+    fn is_short_suspend(&self, during: Interval<Nanos>, ns: f64) -> bool {
+        if self
+            .logged_suspends
+            .iter()
+            .any(|logged| logged.overlaps(during))
+        {
+            return true;
+        }
+        // A clock that runs on the counter is left behind by it only while timekeeping is
+        // suspended. In s2idle the perf clock goes on, where a jump would have parted it too.
+        let clocksource = self.evidence.state.clocksource.throughout(during);
+        let runs_on_counter =
+            clocksource.is_some_and(|name| Oscillator::of(name) == Oscillator::Counter);
+        let parted = |other: &Break| {
+            matches!(other.change, Change::Jump { ns: own, .. } if own.abs() > ns / 2.0)
+                && other.during.overlaps(during)
+        };
+        let perf = self.evidence.sampled(Clock::Perf);
+        runs_on_counter
+            && (0.0..LONGEST_UNCOUNTED_SLEEP.as_f64()).contains(&ns)
+            && perf.is_some_and(|perf| !perf.fitted.breaks.iter().any(parted))
+    }
+
+    fn short_suspend(&mut self, during: Interval<Nanos>, asleep: Option<Span>) {
+        let summary = match asleep {
+            Some(asleep) => format!(
+                "suspended for {}, which BOOTTIME did not count",
+                units::ns(asleep)
+            ),
+            None => "the log has a suspend that was given up, or too short to count".to_owned(),
+        };
+        self.add(IncidentKind::Suspend, during, summary).size_ns = asleep;
+    }
+
+    fn other_logged_suspends(&mut self) {
+        for logged in self.logged_suspends.clone() {
+            if self.overlapping(&[IncidentKind::Suspend], logged).is_none() {
+                self.short_suspend(logged, None);
+            }
+        }
+    }
+
+    fn explain_slew(&self, clock: Clock, during: Interval<Nanos>) -> Explanation {
+        let history = &self.evidence.state.timekeeping;
+        let is_timekeeping = [during.min, during.max.plus(POLL_DELAY)]
+            .into_iter()
+            .any(|at| history.at(at) == Some(&true));
+        if clock == Clock::Monotonic && is_timekeeping {
+            Explanation::Timekeeping
+        } else {
+            Explanation::Plain
         }
     }
 
@@ -186,7 +306,9 @@ impl Timeline<'_> {
             1 => format!("{clock} changed its rate by {size}"),
             _ => format!("{count} small changes of {clock}'s rate, the largest {size}"),
         };
+        let explanation = self.explain_slew(clock, during);
         let incident = self.add(IncidentKind::Slew, during, summary);
+        incident.explanation = explanation;
         (incident.size_ppb, incident.clock, incident.count) = (Some(ppb), Some(clock), count);
     }
 
@@ -223,6 +345,9 @@ impl Timeline<'_> {
         match found.change {
             Change::Slew { ppb, count } => self.slew(clock, found.during, ppb, count),
             Change::BriefSlew { ns } => self.brief_slew(clock, found.during, ns),
+            Change::Jump { ns, .. } if self.is_short_suspend(found.during, -ns) => {
+                self.short_suspend(found.during, (ns < 0.0).then(|| Span::rounded(-ns)));
+            }
             Change::Jump {
                 ns,
                 ticks,
@@ -258,7 +383,7 @@ impl Timeline<'_> {
     fn side_breaks(&mut self, sampled: &Sampled) {
         use IncidentKind::{Clocksource, CounterJump, Slew, Suspend};
         let (clock, mut own) = (sampled.clock, Vec::new());
-        let is_device = matches!(clock, Clock::Ptp(_));
+        let is_device = clock.is_device();
         for found in &sampled.fitted.breaks {
             let causes: &[IncidentKind] = if is_device {
                 &[Suspend, CounterJump]
@@ -302,30 +427,40 @@ impl Timeline<'_> {
         let inside = gap.widen(-Span::NANOSECOND);
         let is_step = !self.evidence.start.has_kernel_state()
             && self.overlapping(&[IncidentKind::Step], inside).is_some();
-        if is_step || self.overlapping(&[Suspend, CounterJump], inside).is_some() {
+        let is_suspending = self
+            .logged_suspends
+            .iter()
+            .any(|logged| logged.overlaps(inside));
+        if is_step || is_suspending || self.overlapping(&[Suspend, CounterJump], inside).is_some() {
             return;
         }
-        let stalled = self
-            .evidence
-            .state
-            .stalls
-            .found
-            .iter()
-            .any(|stall| stall.overlaps(inside));
-        let (cause, explanation) = match self.evidence.start.backend {
-            Backend::Ebpf if !stalled => (
-                "the probe was throttled, or its ring buffer was full",
-                Explanation::Plain,
-            ),
-            Backend::User if !stalled => (
-                "the sampling threads did not get to run",
-                Explanation::Plain,
-            ),
-            _ => ("cause unknown", Explanation::Unknown),
-        };
+        let (cause, explanation) = gap_cause(self.evidence, inside);
         let summary = format!("no samples for {}: {cause}", units::ns(gap.width()));
         let incident = self.add(IncidentKind::Gap, gap, summary);
         incident.size_ns = Some(gap.width());
         incident.explanation = explanation;
     }
+}
+
+fn gap_cause(evidence: &Evidence, gap: Interval<Nanos>) -> (&'static str, Explanation) {
+    let state = &evidence.state;
+    let meets = |stretches: &[Interval<Nanos>]| stretches.iter().any(|other| other.overlaps(gap));
+    let online = state.online.at(gap.middle());
+    let is_offline = online.is_some_and(|online| online.0.is_disjoint(&evidence.sampled_cpus.0));
+    let is_corrupt =
+        (evidence.damage.as_ref()).is_some_and(|damage| damage.kind == DamageKind::Corrupt);
+    let cause = if meets(&state.overflows) {
+        "the probe's ring buffer was full"
+    } else if is_offline {
+        "the sampled CPUs were offline"
+    } else if is_corrupt {
+        "they may be in the damaged part of the file"
+    } else if meets(&state.stalls.found) || !evidence.start.has_kernel_state() {
+        return ("cause unknown", Explanation::Unknown);
+    } else if evidence.start.counter_reader == CounterReader::Userspace {
+        "the sampling threads did not get to run"
+    } else {
+        "the probe gave none while this process ran on, as when it is throttled"
+    };
+    (cause, Explanation::Plain)
 }

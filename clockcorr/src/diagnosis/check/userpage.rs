@@ -4,7 +4,7 @@ use super::{Advice, Outcome, Root, rate};
 use crate::{
     base::{Clock, Nanos, Span, Ticks, arithmetic::saturate, cpus::CpuList, units},
     diagnosis::report::{Comparison, Publisher, ReportedTriple, Severity},
-    evidence::{Evidence, LogMeaning, Oscillator},
+    evidence::{Evidence, Oscillator},
     recording::observation::Host,
 };
 
@@ -48,14 +48,17 @@ pub fn why_no_time(host: &Host, tsc_distrusted: bool) -> String {
     let has_tsc = host.clocksources.iter().any(|name| name.starts_with("tsc"));
     match paravirtual {
         _ if host.architecture == "aarch64" => {
-            "a timer erratum workaround, or no Arm PMU driver".to_owned()
+            "cause unknown; a timer erratum or no Arm PMU driver would do it".to_owned()
         }
         Some(name) => format!("sched_clock is paravirtual ({name})"),
         None if host.hypervisor == "VMware" && has_tsc => {
             "sched_clock is paravirtual (VMware)".to_owned()
         }
-        None if tsc_distrusted || !has_tsc => "the kernel has marked the TSC unstable".to_owned(),
-        None => "the kernel does not hold sched_clock to be stable".to_owned(),
+        None if tsc_distrusted => "the kernel has marked the TSC unstable".to_owned(),
+        None if !has_tsc && !host.clocksources.is_empty() => {
+            "the kernel does not offer the TSC, as when it holds it unstable".to_owned()
+        }
+        None => "cause unknown; sched_clock is not the TSC, or not held stable".to_owned(),
     }
 }
 
@@ -77,6 +80,9 @@ pub fn check(evidence: &Evidence, comparison: Option<&Comparison>) -> Outcome {
     predictions(evidence, &mut outcome);
     rate_against_raw(evidence, &mut outcome);
     self_monitoring(evidence, &mut outcome);
+    if let Some(perf) = evidence.sampled(Clock::Perf) {
+        outcome.resolves(perf.fitted.widths.percentile(50).unwrap_or(0) as f64);
+    }
     if let Some(at) = pages.withdrawn {
         let at = units::ns(evidence.elapsed(at));
         outcome.find(
@@ -127,10 +133,7 @@ fn unavailable(evidence: &Evidence) -> Outcome {
     {
         return Outcome::unavailable("no perf timestamp was recorded");
     }
-    let distrusted = evidence
-        .log
-        .iter()
-        .any(|entry| entry.meaning == LogMeaning::Distrusted);
+    let distrusted = evidence.log.iter().any(|entry| entry.distrust().is_some());
     let mut outcome = Outcome::unavailable(format!(
         "none published: {}",
         why_no_time(&evidence.start.host, distrusted)

@@ -16,7 +16,8 @@ pub use self::{
 };
 use crate::{
     base::{Clock, Nanos, Span, TickSpan, Ticks},
-    recording::observation::{Backend, CounterReader, Declared, Host, Losses},
+    evidence::Distrust,
+    recording::observation::{Backend, CounterReader, Declared, Host, LogLine, Losses},
 };
 
 /// Raised only by a change that would break a reader; new keys do not raise it.
@@ -59,6 +60,12 @@ pub struct Report {
     pub findings: Vec<Finding>,
     /// What the kernel has logged about its clocks, in plain units.
     pub kernel_log: Vec<String>,
+    /// The lines that were recorded of it, as the kernel wrote them.
+    pub kernel_log_lines: Vec<LogLine>,
+    /// Each clocksource that was in use, in order.
+    pub clocksource_stretches: Vec<ClocksourceStretch>,
+    /// What a time daemon had the kernel do; null where `adjtimex` was not read.
+    pub daemon: Option<Daemon>,
     /// Series for the HTML report.
     #[serde(skip)]
     pub plots: Plots,
@@ -120,6 +127,32 @@ pub struct CaptureSummary {
     pub bounds_estimated: bool,
 }
 
+/// A time in which the system clocks ran on one clocksource.
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
+pub struct ClocksourceStretch {
+    /// Its name.
+    pub clocksource: String,
+    /// When it was first seen, since the start of the recording.
+    pub start_ns: Span,
+    /// When it was last seen.
+    pub end_ns: Span,
+}
+
+/// The steering of the system clocks, at the end of the recording.
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
+pub struct Daemon {
+    /// Whether a daemon says that it follows some source.
+    pub synchronised: bool,
+    /// How much faster than RAW the settings of `tick` and `freq` make MONOTONIC.
+    pub correction_ppb: f64,
+    /// What the kernel has yet to slew away.
+    pub pending_offset_ns: Span,
+    /// The kernel's TAI minus REALTIME; zero if it is unset.
+    pub tai_offset_s: Option<i64>,
+}
+
 /// One clock as a function of the counter.
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(
@@ -169,6 +202,8 @@ pub struct ReportedSegment {
     pub start_ns: Span,
     /// When the last was.
     pub end_ns: Span,
+    /// The clocksource meanwhile; null if it changed, or is not known.
+    pub clocksource: Option<String>,
     /// The line passes through this counter value and `ns_ref`.
     pub counter_ref: Ticks,
     /// The clock at `counter_ref`.
@@ -306,6 +341,10 @@ pub struct Incident {
     pub earliest_ns: Span,
     /// And no later than this.
     pub latest_ns: Span,
+    /// The wall time at `earliest_ns`, in RFC 3339; null for an event before the recording.
+    pub wall_time: Option<String>,
+    /// The same on the clock of the kernel's log; null if that clock was not sampled.
+    pub log_time_ns: Option<Nanos>,
     /// The change of rate.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub size_ppb: Option<f64>,
@@ -334,6 +373,12 @@ pub enum Explanation {
     Plain,
     /// Every machine goes through it as it boots.
     EveryBoot,
+    /// The kernel's log says why it gave up on a clocksource.
+    Distrust(Distrust),
+    /// A time daemon was keeping the wall clock on time.
+    Timekeeping,
+    /// The wall clock repeated or skipped the last second of a day.
+    LeapSecond,
     /// Nothing in the recording accounts for it.
     Unknown,
 }

@@ -55,6 +55,7 @@ fn segment(segment: &Segment, evidence: &Evidence) -> ReportedSegment {
         counter_end: segment.counter_end,
         start_ns: evidence.elapsed(segment.during.min),
         end_ns: evidence.elapsed(segment.during.max),
+        clocksource: evidence.state.clocksource_of(segment.during).cloned(),
         counter_ref: segment.line.counter_ref,
         ns_ref: segment.line.ns_ref,
         line_mult: segment.line.mult.to_string(),

@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use super::{
-    Comparison, CpuOffset, Incident, IncidentKind, Offset, Report, ReportedModel, ReportedSegment,
-    Status,
+    Comparison, CpuOffset, Explanation, Incident, IncidentKind, Offset, Report, ReportedModel,
+    ReportedSegment, Status,
 };
 use crate::{
     base::{
@@ -12,7 +12,7 @@ use crate::{
         units::{self, signed},
     },
     diagnosis::report::CheckId,
-    evidence::{Skew, Skews, fit::SMALL_SLEW_PPB},
+    evidence::{Distrust, Skew, Skews, fit::SMALL_SLEW_PPB},
 };
 
 /// The name that a unit variant has in JSON.
@@ -170,10 +170,18 @@ impl Incident {
         }
     }
 
-    /// Anything but the daily work of a time daemon.
+    /// Whether it is a change of rate that would show in a duration.
+    pub fn is_large_slew(&self) -> bool {
+        self.kind == IncidentKind::Slew
+            && self.size_ppb.is_some_and(|ppb| ppb.abs() >= SMALL_SLEW_PPB)
+    }
+
+    /// Anything but the daily work of a time daemon, and what the kernel does at every boot.
     pub fn is_notable(&self) -> bool {
-        self.kind != IncidentKind::Slew
-            || self.size_ppb.is_some_and(|ppb| ppb.abs() >= SMALL_SLEW_PPB)
+        match self.explanation {
+            Explanation::Timekeeping | Explanation::Distrust(Distrust::Policy) => false,
+            _ => self.kind != IncidentKind::Slew || self.is_large_slew(),
+        }
     }
 }
 

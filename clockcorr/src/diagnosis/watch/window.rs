@@ -53,7 +53,10 @@ impl Carried {
             | Observation::ClockError(_)
             | Observation::RtcGivenUp { .. } => {
                 if self.remarks.len() == MAX_REMARKS {
-                    self.remarks.remove(MAX_REMARKS / 2);
+                    let routine = self.remarks.iter().position(
+                        |remark| matches!(remark, Observation::KernelLog(line) if line.is_routine()),
+                    );
+                    self.remarks.remove(routine.unwrap_or(MAX_REMARKS / 2));
                 }
                 self.remarks.push(observation.clone());
             }

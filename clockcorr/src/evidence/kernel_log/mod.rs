@@ -1,16 +1,30 @@
-//! The kernel's TSC and clocksource-watchdog messages, in plain units.
+//! The kernel's messages about its clocks: what they mean, and when they were logged.
 //!
 //! The formats are those of `arch/x86/kernel/tsc.c`, `tsc_sync.c` and kernel/time/clocksource.c.
-//! The watchdog's have changed often, so each number is looked for by its label and may be absent.
 
-use std::str::FromStr;
+mod clock;
+mod watchdog;
 
+use std::{collections::BTreeMap, str::FromStr};
+
+pub use self::clock::LogClock;
 use crate::{
-    base::{Nanos, units},
+    base::{Interval, Nanos, units},
     recording::observation::LogLine,
 };
 
-#[derive(Clone, Debug, PartialEq)]
+/// The reasons for `mark_tsc_unstable` that rest on a rule, and on no measurement.
+const POLICIES: [&str; 7] = [
+    "boot parameter",
+    "running on Hyper-V",
+    "TSCs unsynchronized",
+    "TSC halts in",
+    "cpufreq changes",
+    "UV BIOS",
+    "Unsupported UV",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum LogMeaning {
     Frequency {
         hz: f64,
@@ -18,51 +32,122 @@ pub enum LogMeaning {
         is_refined: bool,
     },
     /// The kernel stopped trusting a clocksource.
-    Distrusted,
+    Distrusted(Distrust),
+    SuspendEntry,
+    SuspendExit,
     Other,
+}
+
+/// Why the kernel stopped trusting a clocksource.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Distrust {
+    /// It disagreed with another one.
+    Watchdog,
+    /// The kernel trusts none on such a machine, or was told not to.
+    Policy,
+    /// For the reason that the line gives, such as a failed test at boot.
+    Stated,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct LogEntry {
     pub logged: Nanos,
+    /// When that was on MONOTONIC.
+    pub during: Interval<Nanos>,
     pub meaning: LogMeaning,
     pub plain: String,
+}
+
+impl LogEntry {
+    pub fn distrust(&self) -> Option<Distrust> {
+        match self.meaning {
+            LogMeaning::Distrusted(distrust) => Some(distrust),
+            _ => None,
+        }
+    }
+}
+
+/// A line, and the polls between which it appeared. One that was there at the start has none.
+#[derive(Clone, Debug)]
+pub struct ReadLine {
+    pub line: LogLine,
+    pub appeared: Option<Interval<Nanos>>,
 }
 
 fn word_after<'a>(text: &'a str, label: &str) -> Option<&'a str> {
     text.split_once(label)?.1.split_whitespace().next()
 }
 
+/// The number may have a unit or a punctuation mark after it.
 fn number_after<T: FromStr>(text: &str, label: &str) -> Option<T> {
     word_after(text, label)?
-        .trim_end_matches([',', '.', ':'])
+        .trim_end_matches(|c: char| !c.is_ascii_digit())
         .parse()
         .ok()
+}
+
+fn hex_after(text: &str, label: &str) -> Option<u64> {
+    let digits = word_after(text, label)?.trim_end_matches(',');
+    u64::from_str_radix(digits.trim_start_matches("0x"), 16).ok()
 }
 
 fn first_quoted(text: &str) -> Option<&str> {
     text.split('\'').nth(1)
 }
 
-pub fn decode(lines: &[LogLine]) -> Vec<LogEntry> {
+/// The frequencies of the clocksources, as far as the log has told them.
+struct Frequencies {
+    tsc: Option<f64>,
+    registered: BTreeMap<String, f64>,
+}
+
+impl Frequencies {
+    fn of(&self, clocksource: &str) -> Option<f64> {
+        const ACPI_PM_HZ: f64 = 3_579_545.0;
+        let known = match clocksource {
+            "tsc" | "tsc-early" => self.tsc,
+            "acpi_pm" => Some(ACPI_PM_HZ),
+            _ => None,
+        };
+        known.or(self.registered.get(clocksource).copied())
+    }
+
+    /// A clocksource is registered with the time that `max_cycles` take, at 11% under its rate and
+    /// halved (`clocks_calc_max_nsecs`).
+    fn learn(&mut self, text: &str) -> Option<()> {
+        const IDLE_SHARE: f64 = 0.89 / 2.0;
+        let name = word_after(text, "clocksource:")?.strip_suffix(':')?;
+        let cycles = hex_after(text, "max_cycles:")? as f64;
+        let idle_ns: f64 = number_after(text, "max_idle_ns:")?;
+        let hz = Some(cycles * IDLE_SHARE / idle_ns * 1e9).filter(|hz| hz.is_normal())?;
+        self.registered.insert(name.to_owned(), hz);
+        Some(())
+    }
+}
+
+/// `counter_hz` stands in for the TSC's frequency once the lines that gave it have left the log.
+pub fn decode(lines: &[ReadLine], counter_hz: Option<f64>, clock: &LogClock) -> Vec<LogEntry> {
+    let texts: Vec<&str> = lines.iter().map(|read| read.line.text.as_str()).collect();
     let mut entries: Vec<LogEntry> = Vec::new();
-    let mut hz = None;
-    for (index, line) in lines.iter().enumerate() {
-        let Some((meaning, plain)) = explain(&line.text, &lines[index + 1..], hz) else {
+    let mut frequencies = Frequencies {
+        tsc: counter_hz,
+        registered: BTreeMap::new(),
+    };
+    for (index, read) in lines.iter().enumerate() {
+        let text = texts[index];
+        frequencies.learn(text);
+        let Some((meaning, plain)) = explain(text, &texts[index + 1..], &frequencies) else {
             continue;
         };
-        if let LogMeaning::Frequency { hz: stated, .. } = meaning {
-            hz = Some(stated);
+        if let LogMeaning::Frequency { hz, .. } = meaning {
+            frequencies.tsc = Some(hz);
         }
         // The watchdog's verdict is followed by the TSC driver's acknowledgement.
-        let repeats = meaning == LogMeaning::Distrusted
-            && line.text.contains("due to clocksource watchdog")
-            && entries
-                .iter()
-                .any(|entry| entry.meaning == LogMeaning::Distrusted);
-        if !repeats {
+        let is_verdict = |entry: &LogEntry| entry.distrust() == Some(Distrust::Watchdog);
+        if !(text.contains("due to clocksource watchdog") && entries.iter().any(is_verdict)) {
             entries.push(LogEntry {
-                logged: line.logged,
+                logged: read.line.logged,
+                during: clock.place(read),
                 meaning,
                 plain,
             });
@@ -71,119 +156,81 @@ pub fn decode(lines: &[LogLine]) -> Vec<LogEntry> {
     entries
 }
 
-fn explain(text: &str, following: &[LogLine], hz: Option<f64>) -> Option<(LogMeaning, String)> {
-    let frequency = |label, verb| {
+fn explain(
+    text: &str,
+    following: &[&str],
+    frequencies: &Frequencies,
+) -> Option<(LogMeaning, String)> {
+    let frequency = |label, verb, is_refined| {
         let hz = (number_after::<f64>(text, label)? * 1e6).round();
         Some((
-            LogMeaning::Frequency {
-                hz,
-                is_refined: text.contains("Refined"),
-            },
+            LogMeaning::Frequency { hz, is_refined },
             format!("the kernel {verb} {}", units::megahertz(hz)),
         ))
     };
-    let in_time = |ticks: f64| {
-        hz.map_or(String::new(), |hz| {
-            format!(" ({})", units::span(ticks / hz * 1e9))
-        })
-    };
-    let other = |plain: String| Some((LogMeaning::Other, plain));
-
     if text.contains("Refined TSC clocksource calibration:") {
-        frequency("calibration:", "refined the TSC frequency to")
+        frequency("calibration:", "refined the TSC frequency to", true)
     } else if text.starts_with("tsc: Detected") {
-        frequency("Detected", "took the TSC to run at")
-    } else if text.contains("timer") && text.contains("running at") {
-        // It is printed to 10 kHz only, so it does not count as a declaration.
-        other(format!(
-            "the kernel took the counter to run at about {}",
-            word_after(text, "running at")?
-        ))
+        frequency("Detected", "took the TSC to run at", false)
     } else if text.contains("Marking clocksource") && text.contains("unstable") {
-        let name = first_quoted(text).or(word_after(text, "Marking clocksource"))?;
-        let reason =
-            watchdog_skew(following, hz).or_else(|| Some(text.split_once("due to ")?.1.to_owned()));
-        let reason = reason.unwrap_or_else(|| "it disagreed with the watchdog's clock".to_owned());
-        Some((
-            LogMeaning::Distrusted,
-            format!("the watchdog dropped clocksource {name}: {reason}"),
-        ))
+        let plain = watchdog::verdict(text, following, frequencies)?;
+        Some((LogMeaning::Distrusted(Distrust::Watchdog), plain))
     } else if let Some((_, reason)) = text.split_once("Marking TSC unstable due to ") {
+        let distrust = if reason.starts_with("clocksource watchdog") {
+            Distrust::Watchdog
+        } else if POLICIES.iter().any(|policy| reason.starts_with(policy)) {
+            Distrust::Policy
+        } else {
+            Distrust::Stated
+        };
+        let plain = format!("the kernel marked the TSC unstable: {reason}");
+        Some((LogMeaning::Distrusted(distrust), plain))
+    } else if text.contains(LogLine::SUSPEND_ENTRY) || text.contains("hibernation entry") {
         Some((
-            LogMeaning::Distrusted,
-            format!("the kernel marked the TSC unstable: {reason}"),
+            LogMeaning::SuspendEntry,
+            "the kernel began to suspend".to_owned(),
         ))
-    } else if text.contains("TSC warp between CPUs") {
-        let ticks: f64 = number_after(text, "Measured")?;
-        other(format!(
-            "the kernel found the TSCs of two CPUs {ticks} ticks apart{}",
-            in_time(ticks)
-        ))
-    } else if text.contains("TSC ADJUST") {
-        other(format!("firmware had moved a CPU's TSC: {text}"))
-    } else if text.contains("read-back delay of") {
-        let delay: f64 = word_after(text, "read-back delay of")?
-            .trim_end_matches(|c: char| !c.is_ascii_digit())
-            .parse()
-            .ok()?;
-        other(format!(
-            "a watchdog check was held up for {}",
-            units::span(delay)
-        ))
-    } else if text.contains("Long readout interval") {
-        other(format!(
-            "the watchdog skipped a check that came {} after the last",
-            units::span(number_after(text, "wd_nsec:")?)
-        ))
+    } else if text.contains(LogLine::SUSPEND_EXIT) || text.contains("hibernation exit") {
+        Some((LogMeaning::SuspendExit, "the kernel had resumed".to_owned()))
     } else {
-        other(format!(
-            "the kernel switched to clocksource {}",
-            word_after(text, "Switched to clocksource")?
-        ))
+        Some((LogMeaning::Other, other(text, frequencies)?))
     }
 }
 
-/// The lines after the watchdog's verdict give the same interval as measured by both clocks.
-fn watchdog_skew(following: &[LogLine], hz: Option<f64>) -> Option<String> {
-    const ACPI_PM_HZ: f64 = 3_579_545.0;
-    let find = |label: &str| {
-        following
-            .iter()
-            .take(4)
-            .map(|line| line.text.as_str())
-            .find(|text| text.contains(label))
-    };
-    let (watchdog_line, suspect_line) = (find("wd_now:")?, find("cs_now:")?);
-    let watchdog = first_quoted(watchdog_line)?;
-    // Before 5.13 there are only raw counts, which need a known frequency.
-    let interval_ns = |line: &str, prefix: &str, hz: Option<f64>| {
-        number_after(line, &format!("{prefix}_nsec:")).or_else(|| {
-            let hex = |label: &str| u64::from_str_radix(word_after(line, label)?, 16).ok();
-            let ticks = hex(&format!("{prefix}_now:"))?
-                .wrapping_sub(hex(&format!("{prefix}_last:"))?)
-                & hex("mask:")?;
-            Some(ticks as f64 / hz? * 1e9)
-        })
-    };
-    let suspect_ns: f64 = interval_ns(suspect_line, "cs", hz)?;
-    let Some(watchdog_ns) = interval_ns(
-        watchdog_line,
-        "wd",
-        (watchdog == "acpi_pm").then_some(ACPI_PM_HZ),
-    ) else {
-        return Some(format!(
-            "it disagreed with {watchdog} over {}",
-            units::span(suspect_ns)
-        ));
-    };
-    let skew_ns = suspect_ns - watchdog_ns;
-    Some(format!(
-        "it {} {} on {watchdog} in {} ({})",
-        if skew_ns < 0.0 { "lost" } else { "gained" },
-        units::span(skew_ns.abs()),
-        units::span(watchdog_ns),
-        units::rate(skew_ns.abs() / watchdog_ns * 1e9),
-    ))
+fn other(text: &str, frequencies: &Frequencies) -> Option<String> {
+    Some(if text.contains("timer") && text.contains("running at") {
+        // It is printed to 10 kHz only, so it does not count as a declaration.
+        format!(
+            "the kernel took the counter to run at about {}",
+            word_after(text, "running at")?
+        )
+    } else if text.contains("TSC warp between CPUs") {
+        let ticks = number_after(text, "Measured")?;
+        format!(
+            "the kernel found the TSCs of two CPUs {}",
+            ticks_apart(ticks, frequencies.tsc)
+        )
+    } else if text.contains("TSC ADJUST") {
+        format!("the kernel found a CPU's TSC moved: {text}")
+    } else if text.contains("read-back delay of") {
+        let delay = units::span(number_after(text, "read-back delay of")?);
+        format!("a watchdog check was held up for {delay}")
+    } else if text.contains("Long readout interval") {
+        let interval = units::span(number_after(text, "wd_nsec:")?);
+        format!("the watchdog skipped a check that came {interval} after the last")
+    } else {
+        format!(
+            "the kernel switched to clocksource {}",
+            word_after(text, "Switched to clocksource")?
+        )
+    })
+}
+
+fn ticks_apart(ticks: f64, hz: Option<f64>) -> String {
+    let in_time = hz.map_or(String::new(), |hz| {
+        format!(" ({})", units::span(ticks / hz * 1e9))
+    });
+    format!("{ticks} ticks apart{in_time}")
 }
 
 #[cfg(test)]
@@ -193,14 +240,15 @@ mod tests {
     use super::*;
 
     fn plain(texts: &[&str]) -> Vec<String> {
-        let lines: Vec<_> = texts
-            .iter()
-            .map(|text| LogLine {
+        let read = |text: &&str| ReadLine {
+            line: LogLine {
                 logged: Nanos(0),
                 text: (*text).to_owned(),
-            })
-            .collect();
-        decode(&lines)
+            },
+            appeared: None,
+        };
+        let lines: Vec<_> = texts.iter().map(read).collect();
+        decode(&lines, None, &LogClock::new(&[], Nanos(0)))
             .into_iter()
             .map(|entry| entry.plain)
             .collect()
@@ -239,12 +287,53 @@ mod tests {
         ]);
         assert_eq!(
             decoded[1],
-            "the watchdog dropped clocksource tsc: it lost 500 ms on acpi_pm in 1 s (50%)"
+            "the watchdog dropped clocksource tsc: it made 500 ms while acpi_pm made 1 s, and so lost 500 ms"
         );
         assert_eq!(
             decoded[2],
             "the kernel found the TSCs of two CPUs 220 ticks apart (110 ns)"
         );
+    }
+
+    #[test]
+    fn an_hpet_that_gives_only_counts_is_timed_by_its_registration() {
+        let decoded = plain(&[
+            "tsc: Detected 2500.000 MHz processor",
+            "clocksource: hpet: mask: 0xffffffff max_cycles: 0xffffffff, max_idle_ns: 79635855245 ns",
+            VERDICT,
+            "clocksource: 'hpet' wd_now: e4e1b00 wd_last: ffffff00 mask: ffffffff",
+            "clocksource: 'tsc' cs_now: 4a817c80 cs_last: 0 mask: ffffffffffffffff",
+        ]);
+        assert!(
+            decoded[1].ends_with("it made 500 ms while hpet made 10 s, and so lost 9.5 s"),
+            "{decoded:?}"
+        );
+    }
+
+    #[test]
+    fn a_tsc_that_went_back_is_told_by_its_counts() {
+        let lines = [
+            "tsc: Detected 2000.000 MHz processor",
+            VERDICT,
+            "clocksource: 'hpet' wd_nsec: 500000000 wd_now: 7a3b wd_last: 6a3b mask: ffffffff",
+            "clocksource: 'tsc' cs_nsec: 0 cs_now: 0 cs_last: b2d05e00 mask: ffffffffffffffff",
+        ];
+        assert!(plain(&lines)[1].ends_with("it went back 1.5 s while hpet made 500 ms"));
+        assert!(plain(&lines[1..])[0].contains("went back 3000000000 ticks"));
+    }
+
+    #[test]
+    fn the_verdicts_of_linux_7_are_decoded() {
+        let decoded = plain(&[
+            "tsc: Detected 2000.000 MHz processor",
+            "clocksource: Marking clocksource tsc unstable due to frequency skew",
+            "clocksource: Watchdog                    hpet interval:        504000000ns",
+            "clocksource: Clocksource                  tsc interval:        503496000ns",
+            "clocksource: Marking clocksource tsc unstable due to inter CPU skew",
+            "clocksource: CPU1       7000001000 < CPU0       7000005000 (cycles)",
+        ]);
+        assert!(decoded[1].ends_with("it lost 504 us on hpet in 504 ms (1000 ppm)"));
+        assert!(decoded[2].ends_with("CPU1 was behind CPU0, at least 4000 ticks apart (2 us)"));
     }
 
     proptest! {

@@ -328,11 +328,28 @@ pub struct GlitchScan {
 
 /// A line of the kernel log.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
 pub struct LogLine {
     /// The log's own timestamp, which is on the perf clock.
     pub logged: Nanos,
     /// The message.
     pub text: String,
+}
+
+impl LogLine {
+    pub(crate) const SUSPEND_ENTRY: &str = "PM: suspend entry";
+    pub(crate) const SUSPEND_EXIT: &str = "PM: suspend exit";
+
+    /// Whether a kernel may log such a line again and again. These must not push out the rest.
+    pub(crate) fn is_routine(&self) -> bool {
+        let routine = [
+            "PM: ",
+            "Long readout interval",
+            "read-back delay",
+            "read timed out",
+        ];
+        routine.iter().any(|phrase| self.text.contains(phrase))
+    }
 }
 
 /// A clock that stopped answering, or never did.

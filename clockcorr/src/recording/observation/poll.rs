@@ -65,7 +65,7 @@ pub struct Timex {
 
 impl Timex {
     /// Whether a daemon says that it follows some source. chrony clears `STA_UNSYNC` only if it is
-    /// told to keep the RTC set, but it always states its error (`set_sync_status`, sys_timex.c).
+    /// told to keep the RTC set, but it always states its error (`set_sync_status`, `sys_timex.c`).
     pub(crate) fn is_synchronised(&self) -> bool {
         const STA_UNSYNC: i32 = 0x40;
         self.status & STA_UNSYNC == 0 || self.estimated_error_us.is_some()

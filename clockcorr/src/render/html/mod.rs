@@ -103,7 +103,14 @@ pub fn render(report: &Report) -> String {
                 (folded("Exact offsets between clocks", &tables::offsets(report)))
                 (folded("CPU offsets", &tables::cpus(report)))
                 (folded("Allan deviation and MTIE", &tables::stability(report)))
-                (folded("Kernel log", &tables::kernel_log(report)))
+                (folded("Clocksource of each stretch", &tables::clocksources(report)))
+                @if !report.kernel_log_lines.is_empty() {
+                    details {
+                        summary { "Kernel log" }
+                        div.scroll { pre { (tables::log_lines(report).join("\n")) } }
+                        (table("", &tables::kernel_log(report)))
+                    }
+                }
             }
         }
     };

@@ -1,0 +1,156 @@
+//! Jumps that should not have happened.
+
+use super::{largest, of_kind};
+use crate::{
+    base::{Clock, Span, time::MICROSECOND, units},
+    diagnosis::{
+        check::{Advice, Outcome, Root},
+        report::{Incident, IncidentKind, Severity},
+    },
+    evidence::{Evidence, fit::Change},
+};
+
+/// A hypervisor that refreshes its guest's clock can move it by a few microseconds.
+const SMALLEST_FAILING_JUMP: Span = Span(10 * MICROSECOND);
+/// A boot or a resume can bring two steps: a rough one, and the daemon's.
+const STEPS_THAT_REPEAT: usize = 3;
+const REPEATING_WITHIN: Span = Span::from_secs(600);
+
+pub fn unexplained(evidence: &Evidence, incidents: &[Incident], outcome: &mut Outcome) {
+    let unsettable_steps = of_kind(incidents, IncidentKind::Step).filter(|incident| {
+        incident
+            .clock
+            .is_some_and(|c| !c.can_be_stepped() && c != Clock::Perf)
+    });
+    let jumps = of_kind(incidents, IncidentKind::CounterJump).chain(unsettable_steps);
+    let Some((jump, told)) = largest(jumps) else {
+        return;
+    };
+    let is_small = jump
+        .size_ns
+        .is_some_and(|ns| ns.abs() < SMALLEST_FAILING_JUMP);
+    let severity = if is_small || evidence.start.estimated_brackets {
+        Severity::Warn
+    } else {
+        Severity::Fail
+    };
+    let wrap = wrap_advice(evidence).filter(|_| !evidence.start.has_kernel_state());
+    let (cause, next_step) = match &wrap {
+        Some(advice) => ("The counter wrapped.", advice.as_str()),
+        None => cause_of(evidence, jump),
+    };
+    let advice = Advice {
+        evidence: told,
+        cause,
+        next_step,
+    };
+    outcome.find(severity, Root::Disorder, jump.summary.clone(), advice);
+}
+
+fn cause_of(evidence: &Evidence, jump: &Incident) -> (&'static str, &'static str) {
+    let host = &evidence.start.host;
+    let fell_behind = jump
+        .size_ns
+        .is_some_and(|ns| ns < Span::ZERO && -ns <= jump.during().width());
+    if !evidence.start.has_kernel_state() {
+        if jump.kind == IncidentKind::Step {
+            (
+                "Unknown. Nothing may set this clock, so the times may be on another.",
+                "If they are wall times, give --clock realtime.",
+            )
+        } else {
+            (
+                "Unknown. A counter that is reset, stopped or wraps looks like this.",
+                "If it wraps, give its width with --counter-bits, or the value with --counter-wrap.",
+            )
+        }
+    } else if jump.kind == IncidentKind::Step {
+        (
+            "Nothing may set that clock, so the jump came from its clocksource.",
+            "See the kernel log for that time.",
+        )
+    } else if !host.hypervisor.is_empty() {
+        (
+            "Unknown. This is a guest, and its host can move the counter, as at a migration or a \
+             restore.",
+            "Convert counter values segment by segment; ask the host's operator what happened then.",
+        )
+    } else if fell_behind && host.has_flag("tsc") && !host.has_flag("nonstop_tsc") {
+        (
+            "The counter stood still, and this CPU lacks nonstop_tsc: its TSC stops in deep idle \
+             states.",
+            "Do not time anything by the raw counter here, or limit the idle states.",
+        )
+    } else {
+        (
+            "Unknown. Nothing in the recording accounts for it.",
+            "Convert counter values segment by segment, and report it with this recording.",
+        )
+    }
+}
+
+/// If every jump takes the counter back by one round number, the option that undoes them.
+fn wrap_advice(evidence: &Evidence) -> Option<String> {
+    const SIGNIFICANT_DIGITS: f64 = 3.0;
+    let main = evidence.main()?;
+    let segments = &main.fitted.models.first()?.segments;
+    let highest = segments.iter().map(|segment| segment.counter_end).max()?;
+    let longest = evidence.longest(main.clock)?;
+    let unsure_ns =
+        4.0 * longest.bound_ns + longest.rate_bound_ppb() * main.fitted.period.as_secs_f64();
+    let unsure = unsure_ns / longest.line.ns_per_tick();
+    let lost = main
+        .fitted
+        .breaks
+        .iter()
+        .filter_map(|found| match found.change {
+            Change::Jump { ticks, .. } => Some(ticks),
+            _ => None,
+        });
+    let first = lost
+        .clone()
+        .next()
+        .filter(|&ticks| ticks > 100.0 * unsure)?;
+    let place = 10f64.powf(first.log10().ceil() - SIGNIFICANT_DIGITS);
+    let fits = |wrap: f64| {
+        wrap > highest.0 as f64 && lost.clone().all(|ticks| (ticks - wrap).abs() <= unsure)
+    };
+    let (bits, decimal) = (first.log2().round(), (first / place).round() * place);
+    let option = if fits(bits.exp2()) {
+        format!("--counter-bits {bits}")
+    } else {
+        fits(decimal).then(|| format!("--counter-wrap {decimal:.0}"))?
+    };
+    Some(format!("Give {option}."))
+}
+
+pub fn repeated_steps(incidents: &[Incident], outcome: &mut Outcome) {
+    let steps: Vec<&Incident> = of_kind(incidents, IncidentKind::Step)
+        .filter(|step| step.clock == Some(Clock::Realtime))
+        .collect();
+    let spans = steps.array_windows::<STEPS_THAT_REPEAT>();
+    let closest = spans
+        .map(|[first, .., last]| last.latest_ns - first.latest_ns)
+        .min();
+    let Some(closest) = closest.filter(|&span| span < REPEATING_WITHIN) else {
+        return;
+    };
+    let sizes = steps.iter().filter_map(|step| step.size_ns);
+    let total = sizes.fold(Span::ZERO, |sum, size| sum + size);
+    let every = units::span(closest.as_f64() / (STEPS_THAT_REPEAT - 1) as f64);
+    let advice = Advice {
+        evidence: format!(
+            "The wall clock was set {} times, as often as every {every}, by {} in all.",
+            steps.len(),
+            units::signed(&units::ns(total))
+        ),
+        cause: "Something keeps setting it. The recording does not show which program.",
+        next_step: "Look for a second time daemon, a guest agent or a timed job.",
+    };
+    outcome.find(
+        Severity::Warn,
+        Root::Own,
+        "something keeps setting the wall clock",
+        advice,
+    );
+}

@@ -1,0 +1,136 @@
+//! A verdict of the clocksource watchdog, in one sentence.
+//!
+//! The lines after it give one interval by both clocks. Before Linux 5.13 they have only raw counts.
+//! Then came nanoseconds too, clamped to zero for a clock that went back. Linux 7 has only those.
+
+use super::{Frequencies, first_quoted, hex_after, number_after, ticks_apart, word_after};
+use crate::base::units;
+
+/// The most lines that belong to a verdict.
+const DETAIL_LINES: usize = 4;
+/// Past this share of the interval, a difference is no matter of rate.
+const LARGEST_RATE_ERROR: f64 = 0.1;
+
+/// How far one clock moved between two checks.
+struct Movement<'a> {
+    clock: &'a str,
+    ns: Option<f64>,
+    ticks: Option<f64>,
+}
+
+impl<'a> Movement<'a> {
+    /// `prefix` begins the labels of older kernels, and `role` the line of newer ones.
+    fn find(
+        lines: &[&'a str],
+        prefix: &str,
+        role: &str,
+        frequencies: &Frequencies,
+    ) -> Option<Self> {
+        if let Some(line) = lines
+            .iter()
+            .find(|line| line.contains(role) && line.contains(" interval:"))
+        {
+            // A clock that went back leaves a difference of nearly 2^64.
+            let ns: u64 = number_after(line, "interval:")?;
+            return Some(Self {
+                clock: word_after(line, role)?,
+                ns: Some(ns.cast_signed() as f64),
+                ticks: None,
+            });
+        }
+        let label = |name: &str| format!("{prefix}_{name}:");
+        let line = lines.iter().find(|line| line.contains(&label("now")))?;
+        let clock = first_quoted(line)?;
+        let stated: Option<f64> = number_after(line, &label("nsec"));
+        let ticks = || {
+            let mask = hex_after(line, "mask:")?;
+            let ticks = hex_after(line, &label("now"))?
+                .wrapping_sub(hex_after(line, &label("last"))?)
+                & mask;
+            // A narrow counter may well have run for over half its range.
+            let went_back = ticks > mask / 2 && (mask == u64::MAX || stated == Some(0.0));
+            Some(if went_back {
+                -((mask - ticks + 1) as f64)
+            } else {
+                ticks as f64
+            })
+        };
+        let ticks = ticks();
+        let counted = ticks
+            .zip(frequencies.of(clock))
+            .map(|(ticks, hz)| ticks / hz * 1e9);
+        let is_stated_wrongly = ticks.is_some_and(|ticks| ticks < 0.0);
+        Some(Self {
+            clock,
+            ns: stated.filter(|_| !is_stated_wrongly).or(counted),
+            ticks,
+        })
+    }
+
+    fn in_words(&self) -> Option<String> {
+        let (amount, size) = match (self.ns, self.ticks) {
+            (Some(ns), _) => (ns, units::span(ns.abs())),
+            (None, ticks) => (ticks?, format!("{} ticks", ticks?.abs())),
+        };
+        let verb = if amount < 0.0 { "went back" } else { "made" };
+        Some(format!("{verb} {size}"))
+    }
+}
+
+pub fn verdict(text: &str, following: &[&str], frequencies: &Frequencies) -> Option<String> {
+    let name = first_quoted(text).or(word_after(text, "Marking clocksource"))?;
+    let details = following.iter().take(DETAIL_LINES).copied();
+    let details: Vec<&str> = details
+        .take_while(|line| !line.contains("Marking clocksource"))
+        .collect();
+    let reason = against_watchdog(&details, frequencies)
+        .or_else(|| between_cpus(&details, frequencies.of(name)))
+        .or_else(|| Some(text.split_once("due to ")?.1.to_owned()))
+        .unwrap_or_else(|| "it disagreed with the watchdog's clock".to_owned());
+    Some(format!("the watchdog dropped clocksource {name}: {reason}"))
+}
+
+fn against_watchdog(details: &[&str], frequencies: &Frequencies) -> Option<String> {
+    let watchdog = Movement::find(details, "wd", "Watchdog ", frequencies)?;
+    let suspect = Movement::find(details, "cs", "Clocksource ", frequencies)?;
+    let both = format!(
+        "it {} while {} {}",
+        suspect.in_words()?,
+        watchdog.clock,
+        watchdog.in_words()?
+    );
+    let Some((suspect_ns @ 0.0.., watchdog_ns @ 0.0..)) = suspect.ns.zip(watchdog.ns) else {
+        return Some(both);
+    };
+    let skew_ns = (suspect_ns - watchdog_ns).abs();
+    let verb = if suspect_ns < watchdog_ns {
+        "lost"
+    } else {
+        "gained"
+    };
+    let skew = format!("{verb} {}", units::span(skew_ns));
+    Some(if skew_ns >= LARGEST_RATE_ERROR * watchdog_ns {
+        format!("{both}, and so {skew}")
+    } else {
+        let rate = units::rate(skew_ns / watchdog_ns * 1e9);
+        format!(
+            "it {skew} on {} in {} ({rate})",
+            watchdog.clock,
+            units::span(watchdog_ns)
+        )
+    })
+}
+
+/// `CPU1 READING < CPU0 READING (cycles)`, of which the lower reading was the later.
+fn between_cpus(details: &[&str], hz: Option<f64>) -> Option<String> {
+    let line = details.iter().find(|line| line.ends_with("(cycles)"))?;
+    let words: Vec<&str> = line.split_whitespace().collect();
+    let [.., behind, low, "<", ahead, high, _] = words[..] else {
+        return None;
+    };
+    let ticks = high.parse::<u64>().ok()?.checked_sub(low.parse().ok()?)?;
+    Some(format!(
+        "{behind} was behind {ahead}, at least {}",
+        ticks_apart(ticks as f64, hz)
+    ))
+}
