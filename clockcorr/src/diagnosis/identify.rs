@@ -6,7 +6,7 @@ use crate::{
     base::{
         Clock, Nanos, Span, Ticks, TimeUnit,
         arithmetic::{round, saturate},
-        time::{MILLISECOND, SECOND},
+        time::{MILLISECOND, SECOND, TAI_MINUS_UTC},
     },
     conversion::{Axis, Converter},
     evidence::Evidence,
@@ -15,6 +15,9 @@ use crate::{
 const DAY: i128 = 86_400 * SECOND as i128;
 /// A wall time is believed up to this far from the recording: twenty years.
 const WALL_REACH_NS: i128 = 7305 * DAY;
+const UNSET_TAI: &str =
+    "that is TAI itself; the kernel's TAI offset is unset, so its CLOCK_TAI is not";
+const SCALED: &str = "that is the counter scaled to time, from its own zero";
 /// Readings this close in distance, or within a factor of two, are equally likely.
 const TIE: Span = Span::SECOND;
 
@@ -28,34 +31,54 @@ pub struct Candidate {
     pub distance_ns: Span,
     /// It is one of several best readings that cannot be told apart.
     pub tied: bool,
+    /// How it was read, where clock and unit do not say it all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<&'static str>,
 }
 
 /// The plausible readings of `billionths / 10^9`, the nearest to the recording first.
 pub fn candidates(evidence: &Evidence, billionths: i128) -> Vec<Candidate> {
-    let converters = evidence.first_converters();
+    let mut converters = evidence.first_converters();
+    // The RTC stamps nothing, and would tie with the wall clock.
+    if converters.len() > 1 {
+        converters.retain(|converter| converter.clock() != Clock::Rtc);
+    }
     let realtime = converters
         .iter()
         .find(|converter| converter.clock() == Clock::Realtime);
+    let in_unit = |unit: TimeUnit| {
+        let scaled = billionths.checked_mul(unit.ns().into())?;
+        let time = (scaled / i128::from(SECOND)).try_into().ok()?;
+        (scaled % i128::from(SECOND) == 0).then_some((Nanos(time), unit.symbol()))
+    };
+    let times: Vec<_> = TimeUnit::ALL.into_iter().filter_map(in_unit).collect();
+    let is_tai_unset = evidence.state.tai_offset_s() == Some(0);
     let mut found = Vec::new();
     for converter in &converters {
-        for unit in TimeUnit::ALL {
-            let scaled = billionths
-                .checked_mul(unit.ns().into())
-                .filter(|scaled| scaled % i128::from(SECOND) == 0);
-            let time = scaled.and_then(|scaled| (scaled / i128::from(SECOND)).try_into().ok());
-            found.extend(
-                time.and_then(|time| as_time(converter, realtime, Nanos(time), unit.symbol())),
-            );
+        for &(time, unit) in &times {
+            let candidate = as_time(converter, realtime, time, unit);
+            if converter.clock() == Clock::Tai && is_tai_unset {
+                let true_tai = as_time(converter, realtime, time.plus(-TAI_MINUS_UTC), unit);
+                let true_tai = true_tai.map(|tai| Candidate {
+                    note: Some(UNSET_TAI),
+                    ..tai
+                });
+                let both = candidate.into_iter().chain(true_tai);
+                found.extend(both.min_by_key(|candidate| candidate.distance_ns.abs()));
+            } else {
+                found.extend(candidate);
+            }
         }
     }
-    if billionths % i128::from(SECOND) == 0 {
-        let counter = (billionths / i128::from(SECOND)).try_into().ok().map(Ticks);
-        found.extend(
-            converters
-                .first()
-                .zip(counter)
-                .and_then(|(main, counter)| as_counter(main, realtime, counter)),
-        );
+    if let Some(main) = converters.first() {
+        if billionths % i128::from(SECOND) == 0
+            && let Ok(ticks) = (billionths / i128::from(SECOND)).try_into()
+        {
+            found.extend(as_counter(main, realtime, Ticks(ticks)));
+        }
+        for &(time, unit) in &times {
+            found.extend(as_scaled_counter(evidence, main, realtime, time, unit));
+        }
     }
     // Clocks that are nanoseconds apart keep the order of how commonly they are used.
     found.sort_by_key(|candidate| candidate.distance_ns.abs().0 / MILLISECOND);
@@ -106,6 +129,7 @@ fn as_time(
         wall_ns: wall(),
         distance_ns: Span(saturate(distance_ns)),
         tied: false,
+        note: None,
     })
 }
 
@@ -122,5 +146,27 @@ fn as_counter(main: &Converter, realtime: Option<&Converter>, counter: Ticks) ->
         wall_ns: realtime.and_then(|realtime| Some(realtime.time(counter).ok()?.value)),
         distance_ns: Span(distance_ns),
         tied: false,
+        note: None,
+    })
+}
+
+/// Drivers and loggers divide the counter by its nominal frequency, and add no offset.
+fn as_scaled_counter(
+    evidence: &Evidence,
+    main: &Converter,
+    realtime: Option<&Converter>,
+    time: Nanos,
+    unit: &'static str,
+) -> Option<Candidate> {
+    let fitted_hz = main.pieces().next()?.line.hz();
+    let hz = evidence
+        .declared
+        .as_ref()
+        .map_or(fitted_hz, |declared| declared.hz);
+    let ticks = round(time.since(Nanos(0)).as_secs_f64() * hz);
+    Some(Candidate {
+        unit,
+        note: Some(SCALED),
+        ..as_counter(main, realtime, Ticks(ticks.try_into().ok()?))?
     })
 }

@@ -89,6 +89,14 @@ pub fn text(identified: &Identified, is_live: bool) -> String {
         .map(row)
         .collect();
     let mut lines = text::wrapped("", 2, &verdict);
+    let best = identified.candidates.iter().take(tied.len().max(1));
+    for (dated, note) in best.filter_map(|dated| Some((dated, dated.candidate.note?))) {
+        lines.extend(text::wrapped(
+            "",
+            2,
+            &format!("As {}, {note}.", name(dated)),
+        ));
+    }
     lines.extend(text::table(
         ["clock", "unit", "wall time", "when"],
         &rows,
