@@ -4,6 +4,7 @@ mod advice;
 mod convert;
 mod diff;
 mod export;
+mod gate;
 mod identify;
 mod input;
 mod output;
@@ -19,11 +20,8 @@ use std::{io::Write, process::ExitCode};
 
 use clap::{Parser, Subcommand};
 
+use crate::base::escape::printable;
 pub use crate::capture::sys::memory::Allocator;
-use crate::{
-    base::escape::printable,
-    diagnosis::report::{Report, Verdict},
-};
 
 /// Measures the CPU's counter against Linux's clocks, checks the kernel's conversions, and names
 /// faults
@@ -69,16 +67,6 @@ enum Command {
 enum Exit {
     Done = 0,
     CheckFailed = 1,
-}
-
-impl Exit {
-    fn of(report: &Report) -> Self {
-        if report.verdict == Verdict::Fail {
-            Self::CheckFailed
-        } else {
-            Self::Done
-        }
-    }
 }
 
 /// A line on standard error. A closed one is no reason to stop.

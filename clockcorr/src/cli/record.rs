@@ -5,7 +5,7 @@ use std::{ffi::OsString, fs::File, os::unix::fs::MetadataExt, path::PathBuf, tim
 use anyhow::{Context, Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{Exit, input, output, sampling::Sampling, tell, values};
+use super::{Exit, gate::Gate, input, output, sampling::Sampling, tell, values};
 use crate::{
     diagnosis::report::Report,
     live::{
@@ -47,6 +47,8 @@ pub struct Arguments {
     /// The format of the report on standard output
     #[arg(long, value_enum, default_value_t)]
     format: Format,
+    #[command(flatten)]
+    gate: Gate,
     /// Run COMMAND as root, not as the user who ran sudo
     #[arg(long, requires = "command")]
     command_as_root: bool,
@@ -87,6 +89,7 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
         output,
         force,
         format,
+        gate,
         command_as_root,
         command,
     } = arguments;
@@ -169,7 +172,7 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
             path.display()
         )
     })?;
-    command_result.map(|()| Exit::of(&report))
+    command_result.map(|()| gate.judge(&report))
 }
 
 fn milliseconds(duration: Duration) -> u64 {

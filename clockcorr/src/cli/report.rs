@@ -9,6 +9,7 @@ use anyhow::Result;
 
 use super::{
     Exit,
+    gate::Gate,
     input::{Input, InputArguments},
     output,
 };
@@ -30,6 +31,8 @@ pub struct Arguments {
     /// Also write a zip file of the recording and the report in every format
     #[arg(long, value_name = "FILE.zip")]
     bundle: Option<PathBuf>,
+    #[command(flatten)]
+    gate: Gate,
     #[command(flatten)]
     input: InputArguments,
 }
@@ -60,7 +63,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
         &inputs,
         &render(&report, format),
     )?;
-    Ok(Exit::of(&report))
+    Ok(arguments.gate.judge(&report))
 }
 
 fn write_bundle(path: &Path, recording: &File, report: &Report) -> Result<()> {

@@ -445,6 +445,11 @@ pub struct Check {
 
 /// The checks, in the order in which a report lists them.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+#[cfg_attr(
+    feature = "cli",
+    derive(clap::ValueEnum),
+    value(rename_all = "snake_case")
+)]
 #[serde(rename_all = "snake_case")]
 pub enum CheckId {
     Userpage,
