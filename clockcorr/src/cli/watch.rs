@@ -5,7 +5,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 use anyhow::{Context, Result};
 
 use super::{Exit, sampling::Sampling, tell, values};
-use crate::live::{keeper::Keeper, server, session::Session};
+use crate::live::{keeper::Keeper, screen::LogFormat, server, session::Session};
 
 /// Comparing and scanning the CPUs keeps each busy for some 25 ms.
 const SURVEY_INTERVAL: Duration = Duration::from_mins(1);
@@ -18,6 +18,9 @@ pub struct Arguments {
     /// Keep the metrics in this file, for the textfile collector of the node exporter
     #[arg(long, value_name = "FILE")]
     textfile: Option<PathBuf>,
+    /// The format of the log on standard output
+    #[arg(long, value_enum, value_name = "FORMAT", default_value_t)]
+    log_format: LogFormat,
     /// The folder for recordings
     #[arg(short, long, value_name = "DIR", default_value = "clockcorr-watch")]
     output: PathBuf,
@@ -42,6 +45,7 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
     let Arguments {
         listen,
         textfile,
+        log_format,
         output,
         max_disk,
         rotate,
@@ -56,7 +60,7 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
         let address = server::start(&address, served)?;
         tell(format_args!("serving http://{address}/metrics"));
     }
-    let keeper = Keeper::open(&output, max_disk, rotate, metrics, textfile)?;
+    let keeper = Keeper::open(&output, max_disk, rotate, metrics, textfile, log_format)?;
     let watched = session.run(
         sampler,
         duration,

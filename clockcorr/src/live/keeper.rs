@@ -10,12 +10,16 @@ use std::{
 
 use anyhow::Result;
 
-use super::{files, screen::Screen, store::Store};
+use super::{
+    files,
+    screen::{LogFormat, Screen},
+    store::Store,
+};
 use crate::{
     base::Span,
     diagnosis::{
         report::Totals,
-        watch::{Pace, Watcher},
+        watch::{Pace, Subject, Watcher},
     },
     recording::observation::Observation,
     render::metrics,
@@ -45,6 +49,7 @@ impl Keeper {
         rotate: Duration,
         metrics: tokio::sync::watch::Sender<Arc<str>>,
         textfile: Option<PathBuf>,
+        log_format: LogFormat,
     ) -> Result<Self> {
         if let Some(path) = &textfile {
             files::protect(path, &[])?;
@@ -59,7 +64,7 @@ impl Keeper {
         let mut keeper = Self {
             watcher: Watcher::new(pace),
             store: Store::open(folder, max_disk)?,
-            screen: Screen::new(),
+            screen: Screen::new(log_format),
             metrics,
             textfile,
             complaint: None,
@@ -88,8 +93,11 @@ impl Keeper {
         self.judge(is_last);
         let is_orphaned = self.store.is_orphaned();
         if is_orphaned {
-            self.screen
-                .log(None, "the open recording was removed; starting another");
+            self.screen.log(
+                None,
+                "the open recording was removed; starting another",
+                &Subject::Error,
+            );
         }
         if !is_last && (self.watcher.is_due() || self.store.is_full() || is_orphaned) {
             let (end, opening) = self.watcher.turn();
@@ -110,12 +118,13 @@ impl Keeper {
             Ok(None)
         };
         for notice in &notices {
-            self.screen.log(notice.wall, &notice.text);
+            self.screen.log(notice.wall, &notice.text, &notice.subject);
         }
         let kept = kept.map(|path| {
             if let Some(path) = path {
-                self.screen
-                    .log(None, &format!("evidence: {}", path.display()));
+                let path = path.display().to_string();
+                let text = format!("evidence: {path}");
+                self.screen.log(None, &text, &Subject::Evidence { path });
             }
         });
         let published = self.publish(self.store.is_recording());
@@ -145,7 +154,8 @@ impl Keeper {
         let Err(error) = result else { return };
         let complaint = format!("error: {error:#}; still watching");
         if self.complaint.as_ref() != Some(&complaint) {
-            self.screen.log(None, self.complaint.insert(complaint));
+            self.screen
+                .log(None, self.complaint.insert(complaint), &Subject::Error);
         }
     }
 }

@@ -4,7 +4,7 @@ pub mod coverage;
 pub mod files;
 pub mod keeper;
 pub mod recording_file;
-mod screen;
+pub mod screen;
 pub mod server;
 pub mod session;
 mod signals;

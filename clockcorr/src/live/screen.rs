@@ -5,15 +5,38 @@ use std::{
     io::{self, IsTerminal, Write},
 };
 
+use serde::Serialize;
+
 use crate::{
     base::{Nanos, escape::printable, units},
-    diagnosis::report::{Report, Totals},
-    render::{text, words},
+    diagnosis::{
+        report::{Report, Totals},
+        watch::Subject,
+    },
+    render::{json_line, text, words},
 };
 
 const NOTICES_SHOWN: usize = 5;
 
+#[derive(Clone, Copy, Default, Eq, PartialEq, clap::ValueEnum)]
+pub enum LogFormat {
+    /// A live table on a terminal, and lines of text anywhere else
+    #[default]
+    Text,
+    /// One object on each line, with exact sizes
+    Json,
+}
+
+#[derive(Serialize)]
+struct JsonLine<'a> {
+    time: String,
+    message: &'a str,
+    #[serde(flatten)]
+    subject: &'a Subject,
+}
+
 pub struct Screen {
+    format: LogFormat,
     /// The latest lines of the log, if there is a terminal.
     recent: Option<VecDeque<String>>,
 }
@@ -27,16 +50,25 @@ fn print(text: &str) {
 }
 
 impl Screen {
-    pub fn new() -> Self {
+    pub fn new(format: LogFormat) -> Self {
+        let has_table = format == LogFormat::Text && io::stdout().is_terminal();
         Self {
-            recent: io::stdout().is_terminal().then(VecDeque::new),
+            format,
+            recent: has_table.then(VecDeque::new),
         }
     }
 
-    pub fn log(&mut self, wall: Option<Nanos>, text: &str) {
+    pub fn log(&mut self, wall: Option<Nanos>, text: &str, subject: &Subject) {
         let when = wall
             .and_then(|wall| jiff::Timestamp::from_nanosecond(wall.0.into()).ok())
             .unwrap_or_else(jiff::Timestamp::now);
+        if self.format == LogFormat::Json {
+            return print(&json_line(&JsonLine {
+                time: format!("{when:.9}"),
+                message: text,
+                subject,
+            }));
+        }
         let line = format!("{when:.3} {}", printable(text));
         if let Some(recent) = &mut self.recent {
             recent.push_front(line);

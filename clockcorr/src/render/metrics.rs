@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use super::words;
 use crate::{
-    base::TickSpan,
+    base::{Clock, TickSpan},
     diagnosis::report::{IncidentKind, Report, ReportedSegment, Status, Totals, name_of},
 };
 
@@ -91,10 +91,12 @@ pub fn render(
     };
     text.family(
         "events_total",
-        "Events, leaving out the small slews of a time daemon.",
+        "Events, leaving out the slews of a time daemon.",
         IncidentKind::ALL.map(count),
     );
+    steps(totals, &mut text);
     let Some(report) = report else { return text.0 };
+    daemon(report, &mut text);
 
     let (backend, clocksource) = (
         name_of(report.capture.backend),
@@ -161,4 +163,49 @@ pub fn render(
         proven.map(TickSpan::as_f64),
     );
     text.0
+}
+
+fn steps(totals: &Totals, text: &mut Exposition) {
+    let mut steps = totals.steps.clone();
+    // A counter that first appears with a value shows no increase.
+    steps.entry(Clock::Realtime).or_default();
+    let of_clock = |clock: &Clock| labels(&[("clock", &clock.to_string())]);
+    text.family(
+        "stepped_seconds_total",
+        "How far the clock has been stepped, forwards and backwards alike.",
+        steps
+            .iter()
+            .map(|(clock, steps)| (of_clock(clock), steps.distance.as_secs_f64())),
+    );
+    text.family(
+        "last_step_seconds",
+        "The size of the clock's latest step.",
+        steps
+            .iter()
+            .map(|(clock, steps)| (of_clock(clock), steps.latest.as_secs_f64())),
+    );
+}
+
+fn daemon(report: &Report, text: &mut Exposition) {
+    let Some(daemon) = &report.daemon else { return };
+    text.single(
+        "daemon_synchronised",
+        "Whether a time daemon says that it follows some source.",
+        Some(daemon.synchronised.into()),
+    );
+    text.single(
+        "daemon_correction_ratio",
+        "How much faster than MONOTONIC_RAW the kernel has been told to run MONOTONIC.",
+        Some(daemon.correction_ppb / 1e9),
+    );
+    text.single(
+        "daemon_offset_seconds",
+        "What the kernel has yet to slew away.",
+        Some(daemon.pending_offset_ns.as_secs_f64()),
+    );
+    text.single(
+        "tai_offset_seconds",
+        "The kernel's TAI minus REALTIME; 0 if it is unset.",
+        daemon.tai_offset_s.map(|seconds| seconds as f64),
+    );
 }

@@ -50,9 +50,18 @@ pub fn render(report: &Report, format: Format) -> String {
     }
 }
 
-/// Pretty JSON with a final newline. Characters that a terminal would act on are escaped.
+/// Pretty JSON with a final newline.
 pub fn json(value: &impl serde::Serialize) -> String {
-    let text = serde_json::to_string_pretty(value).expect("reports have string keys only");
+    terminal_safe(&serde_json::to_string_pretty(value).expect("reports have string keys only"))
+}
+
+/// JSON as one line.
+pub fn json_line(value: &impl serde::Serialize) -> String {
+    terminal_safe(&serde_json::to_string(value).expect("reports have string keys only"))
+}
+
+/// Escapes the characters that a terminal would act on, and ends the last line.
+fn terminal_safe(text: &str) -> String {
     let mut safe = String::with_capacity(text.len() + 1);
     for character in text.chars() {
         if character != '\n' && is_unprintable(character) {

@@ -5,8 +5,10 @@ mod window;
 
 use std::collections::{BTreeMap, VecDeque};
 
+use serde::Serialize;
+
 use self::window::Carried;
-use super::report::{self, IncidentKind, Report, Status, name_of};
+use super::report::{Finding, Incident, IncidentKind, Report, Status, Verdict, name_of};
 use crate::{
     base::{Clock, Interval, Nanos, Span},
     diagnosis::report::{CheckId, Totals},
@@ -45,6 +47,30 @@ pub struct Notice {
     pub text: String,
     /// Whether the recording should be kept for it.
     pub is_evidence: bool,
+    pub(crate) subject: Subject,
+}
+
+/// What a line of the log is about, with its exact figures.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "snake_case", tag = "type")]
+pub enum Subject {
+    /// The first judgement.
+    Watching {
+        verdict: Verdict,
+    },
+    Event(Incident),
+    /// A check has changed its status.
+    Check {
+        check: CheckId,
+        status: Status,
+        finding: Option<Finding>,
+    },
+    /// A recording is kept.
+    Evidence {
+        path: String,
+    },
+    /// The watch goes on despite it.
+    Error,
 }
 
 /// The state of a watch.
@@ -133,14 +159,19 @@ impl Watcher {
         {
             let [min, max] =
                 [incident.earliest_ns, incident.latest_ns].map(|ns| evidence.start.at.plus(ns));
+            // Each window repeats the kernel's old lines, and places them a little differently.
+            if max < evidence.start.at && self.report.is_some() {
+                continue;
+            }
             if max > settled && !is_last {
                 is_settling = true;
             } else if self.is_new(incident, Interval { min, max }) {
-                *self.totals.events.entry(incident.kind).or_default() += 1;
+                self.totals.count(incident);
                 notices.push(Notice {
                     wall: evidence.wall_time(max),
                     text: format!("{}: {}", name_of(incident.kind), incident.summary),
                     is_evidence: true,
+                    subject: Subject::Event(incident.clone()),
                 });
             }
         }
@@ -157,7 +188,7 @@ impl Watcher {
         Some(notices)
     }
 
-    fn is_new(&mut self, incident: &report::Incident, during: Interval<Nanos>) -> bool {
+    fn is_new(&mut self, incident: &Incident, during: Interval<Nanos>) -> bool {
         let is_told = self.told.iter().any(|told| {
             (told.0, told.1) == (incident.kind, incident.clock) && told.2.overlaps(during)
         });
@@ -176,6 +207,9 @@ impl Watcher {
                 wall,
                 text: format!("watching: {}", report.headline()),
                 is_evidence: false,
+                subject: Subject::Watching {
+                    verdict: report.verdict,
+                },
             });
         }
         for check in &report.checks {
@@ -203,6 +237,11 @@ impl Watcher {
                     wall,
                     text,
                     is_evidence,
+                    subject: Subject::Check {
+                        check: check.id,
+                        status: check.status,
+                        finding: finding.cloned(),
+                    },
                 });
             }
         }
