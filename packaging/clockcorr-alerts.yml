@@ -26,7 +26,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "clockcorr watch has stopped, or gets no samples"
+          summary: "clockcorr watch gets no samples"
       - alert: ClockcorrNotRecording
         expr: clockcorr_recording_ok == 0
         for: 15m
@@ -34,3 +34,14 @@ groups:
           severity: warning
         annotations:
           summary: "clockcorr watch cannot write its recordings"
+      # The first half is a text file that is no longer renewed, the second a target that is down.
+      - alert: ClockcorrGone
+        expr: >
+          time() - clockcorr_last_update_timestamp_seconds > 300
+          or (last_over_time(clockcorr_last_update_timestamp_seconds[1d])
+          unless clockcorr_last_update_timestamp_seconds) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "clockcorr watch was running within the last day, and is gone"

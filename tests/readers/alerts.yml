@@ -37,3 +37,23 @@ tests:
             value: 1
           - labels: ALERTS{alertname="ClockcorrNotRecording",alertstate="firing",severity="warning"}
             value: 1
+  - name: a watch that is gone is noticed, whether it was scraped or left a text file
+    interval: 1m
+    input_series:
+      - series: clockcorr_last_update_timestamp_seconds{instance="running"}
+        values: 0+60x60
+      - series: clockcorr_last_update_timestamp_seconds{instance="scraped"}
+        values: 0+60x19 stale
+      - series: clockcorr_last_update_timestamp_seconds{instance="textfile"}
+        values: 0+60x19 1140x40
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 19m
+        exp_samples: []
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 40m
+        exp_samples:
+          - labels: ALERTS{alertname="ClockcorrGone",alertstate="firing",instance="scraped",severity="warning"}
+            value: 1
+          - labels: ALERTS{alertname="ClockcorrGone",alertstate="firing",instance="textfile",severity="warning"}
+            value: 1

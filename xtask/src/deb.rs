@@ -54,6 +54,13 @@ pub fn build(architecture: Architecture, binary: &Path) -> Result<PathBuf> {
         architecture.debian
     );
     fs::write(tree.join("DEBIAN/control"), control)?;
+    for script in ["postinst", "prerm"] {
+        install(
+            "755",
+            &Path::new("packaging").join(script),
+            &format!("DEBIAN/{script}"),
+        )?;
+    }
     command("chmod -R u=rwX,go=rX").arg(&tree).run()?;
     let package = binary.with_file_name(format!("clockcorr_{VERSION}_{}.deb", architecture.debian));
     command("dpkg-deb --root-owner-group --build")

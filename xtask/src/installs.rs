@@ -67,15 +67,18 @@ pub fn test() -> Result<()> {
     let system = folder.join("deb");
     fs::create_dir_all(system.join("var/lib/dpkg"))?;
     let package = deb::build(architecture, &dist::build(architecture)?)?;
-    command("dpkg --force-not-root --force-bad-path --log=/dev/null --root")
-        .arg(&system)
-        .arg("--install")
-        .arg(package)
-        .run()?;
+    command(
+        "dpkg --force-not-root --force-bad-path --force-script-chrootless --log=/dev/null --root",
+    )
+    .arg(&system)
+    .arg("--install")
+    .arg(package)
+    .run()?;
     for file in [
         "usr/share/man/man1/clockcorr-perf-inject.1.gz",
         "usr/share/bash-completion/completions/clockcorr",
         "lib/systemd/system/clockcorr-watch.service",
+        "var/lib/dpkg/info/clockcorr.prerm",
     ] {
         ensure!(system.join(file).is_file(), "the package lacks {file}");
     }

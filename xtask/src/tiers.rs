@@ -116,7 +116,10 @@ fn lint() -> Result<()> {
         "mypy",
         "--config-file tests/readers/pyproject.toml --cache-dir=/dev/null tests/readers",
     )?;
-    tool("shellcheck", ".ci/run tests/src/guest/init.sh")?;
+    tool(
+        "shellcheck",
+        ".ci/run tests/src/guest/init.sh packaging/postinst packaging/prerm",
+    )?;
     debian::install(&["cppcheck"])?;
     command(
         "cppcheck --quiet --error-exitcode=1 --enable=warning,style,portability tests/readers \
