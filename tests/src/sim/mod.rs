@@ -86,6 +86,8 @@ pub struct Machine {
     pub ptp_speed: Option<f64>,
     /// The share of brackets that an interrupt widens.
     pub interrupted: f64,
+    /// Whether a time daemon says that it follows a source.
+    pub synchronised: bool,
     /// How long it slept before the recording.
     pub slept_ns: i64,
     /// The recorder's time namespace.
@@ -115,6 +117,7 @@ impl Default for Machine {
             bpf_speed: 1.0,
             ptp_speed: None,
             interrupted: 0.002,
+            synchronised: false,
             slept_ns: 0,
             time_namespace: None,
             faults: Vec::new(),
@@ -200,6 +203,15 @@ impl Machine {
     /// Its report, for a machine whose clocks lie.
     pub fn unchecked_report(&self) -> Report {
         Report::parse(self.model().report_json().as_bytes())
+    }
+
+    /// Its report, with each observation changed first.
+    pub fn edited_report(&self, mut edit: impl FnMut(&mut Observation)) -> Report {
+        let observations = self.observations().map(|mut observation| {
+            edit(&mut observation);
+            observation
+        });
+        Report::parse(model(observations).report_json().as_bytes())
     }
 
     /// Its model.

@@ -17,6 +17,8 @@ use super::{
 };
 use crate::{MILLISECOND, SECOND};
 
+const STA_UNSYNC: i32 = 0x40;
+
 struct Observer<'a> {
     machine: &'a Machine,
     truth: Truth<'a>,
@@ -378,6 +380,11 @@ impl Observer<'_> {
             timex: Some(Timex {
                 tick: 10_000 + ticks as i64,
                 freq,
+                status: if self.machine.synchronised {
+                    0
+                } else {
+                    STA_UNSYNC
+                },
                 ..Timex::default()
             }),
             clocksource: epoch.clocksource.to_owned(),

@@ -1,7 +1,7 @@
 //! The probe on this machine's kernel, as root. Nothing here changes a clock.
 
 use clockcorr_tests::{
-    json::{Report, assert_mentions, int},
+    json::{Report, assert_mentions, int, items},
     run::{Scratch, wait_until},
 };
 use rustix::process::Signal;
@@ -50,6 +50,32 @@ fn a_time_namespace_is_named_and_is_the_only_finding() {
         .report();
     report.assert_only(&[], &["bpf_clock"]);
     assert_mentions(report.finding("time namespace"), &["+3 days"]);
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test live"]
+fn a_time_namespace_is_measured_where_proc_is_hidden() {
+    let scratch = Scratch::default();
+    let script = format!(
+        "unshare --time --mount --fork --monotonic 259200 sh -c 'mount -t tmpfs none /proc; \
+         clockcorr {RECORD} -o inside'"
+    );
+    let inside = scratch.shell(&script).report();
+    inside.assert_only(&[], &["bpf_clock"]);
+    assert_mentions(inside.finding("time namespace"), &["+3 days", "hidden"]);
+    let outside = scratch.run(RECORD).report();
+    let wall = |report: &Report| {
+        let mut offsets = items(&report["offsets"]).iter();
+        let wall = offsets
+            .find(|offset| offset["clock"] == "realtime")
+            .unwrap();
+        [&wall["offset_ns"], &wall["bound_ns"]].map(int)
+    };
+    let ([ours, our_bound], [theirs, their_bound]) = (wall(&inside), wall(&outside));
+    assert!(
+        (ours - theirs).abs() <= our_bound + their_bound,
+        "{ours} against {theirs}"
+    );
 }
 
 #[test]

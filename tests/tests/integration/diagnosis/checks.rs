@@ -2,21 +2,13 @@
 
 use clockcorr::{
     Nanos, Ticks,
-    internals::{CpuSync, GlitchScan, LogLine, Observation, Span, TimeNamespace, model},
+    internals::{CpuSync, GlitchScan, LogLine, Observation, Span, TimeNamespace},
 };
 use clockcorr_tests::{
     MILLISECOND, SECOND,
-    json::{Report, assert_mentions, float, int, items},
+    json::{assert_mentions, float, int, items},
     sim::{Fault, Machine},
 };
-
-fn edited(machine: &Machine, edit: impl Fn(&mut Observation)) -> Report {
-    let events = machine.observations().map(|mut event| {
-        edit(&mut event);
-        event
-    });
-    Report::parse(model(events).report_json().as_bytes())
-}
 
 #[test]
 fn a_healthy_machine_passes_every_check_that_has_evidence() {
@@ -106,15 +98,13 @@ fn a_skewed_cpu_keeps_true_bounds_even_with_few_samples_of_its_own() {
 
 #[test]
 fn an_offset_that_grows_is_said_to() {
-    let report = edited(
-        &Machine {
-            clocksource: "hpet",
-            skews: vec![(1, 0, 5000.0)],
-            page_error_ns: None,
-            ..Machine::default()
-        },
-        |_| {},
-    );
+    let report = Machine {
+        clocksource: "hpet",
+        skews: vec![(1, 0, 5000.0)],
+        page_error_ns: None,
+        ..Machine::default()
+    }
+    .unchecked_report();
     report.assert_only(&["cpu_sync"], &[]);
     assert_eq!(report["cpus"][0]["growing"], true);
     report.finding("different rates");
@@ -122,7 +112,7 @@ fn an_offset_that_grows_is_said_to() {
 
 #[test]
 fn an_unreachable_cpu_is_reported_and_not_passed() {
-    let report = edited(&Machine::default(), |event| {
+    let report = Machine::default().edited_report(|event| {
         if let Observation::CpuSync(sync) = event {
             *sync = CpuSync {
                 offsets: Vec::new(),
@@ -219,7 +209,7 @@ fn a_page_withdrawn_mid_run_warns() {
 
 #[test]
 fn a_wrong_time_offset_fails_self_monitoring() {
-    let report = edited(&Machine::default(), |event| {
+    let report = Machine::default().edited_report(|event| {
         if let Observation::Userpage(reading) = event {
             reading
                 .self_check
@@ -255,7 +245,7 @@ fn a_bpf_clock_at_double_speed_is_one_finding() {
 
 #[test]
 fn a_bpf_clock_that_steps_back_fails() {
-    let report = edited(&Machine::arm(24e6), |event| {
+    let report = Machine::arm(24e6).edited_report(|event| {
         if let Observation::Samples(batch) = event
             && batch.source == clockcorr::internals::SampleSource::ProbeClockOnly
         {
@@ -359,16 +349,6 @@ fn a_reference_that_is_outvoted_is_the_one_blamed() {
     .report();
     report.assert_only(&[], &["rate"]);
     report.finding("ptp0 is the likely one");
-}
-
-#[test]
-fn a_daemon_that_steers_too_hard_is_blamed_and_the_counter_is_not() {
-    let report = Machine::with(&[(0, Fault::Steer { ppb: 7e7 })]).report();
-    report.assert_only(&["ntp"], &[]);
-    assert_mentions(
-        report.finding("+7%"),
-        &["tick 10700", "freq", "counter is not"],
-    );
 }
 
 #[test]

@@ -1,11 +1,11 @@
 //! `identify`
 
-use clockcorr::Clock;
+use clockcorr::{Clock, internals::Observation};
 use clockcorr_tests::{
     MILLISECOND, SECOND,
     json::{Report, assert_mentions, int, items},
     run::Scratch,
-    sim::{Machine, Truth},
+    sim::{Machine, Truth, write_observations},
 };
 
 #[test]
@@ -60,7 +60,10 @@ fn identify_ranks_clocks_and_units_and_admits_ties() {
         ["realtime ms"]
     );
     assert_eq!(best(truth.counter(2e9, 0).to_string()), ["counter ticks"]);
-    assert_eq!(best("3602.000011".to_owned()), ["monotonic s", "perf s"]);
+    assert_eq!(
+        best("3602.000011".to_owned()),
+        ["monotonic s", "perf s", "counter s"]
+    );
     assert_mentions(
         scratch.run("identify 3602.0 --recording x.mcap").exits(0),
         &["cannot be told apart", "2027-01-15T"],
@@ -78,5 +81,47 @@ fn identify_knows_this_machines_wall_clock() {
             .shell("clockcorr identify $(date +%s%6N) | head -n 3")
             .exits(0),
         &["realtime in us"],
+    );
+}
+
+#[test]
+fn identify_tries_the_counter_scaled_to_time() {
+    let scratch = Scratch::default();
+    let row = |index: i64| {
+        format!(
+            "{},{}\n",
+            (50_230 + index) * 3_125_000,
+            5000 * SECOND + index * SECOND / 10
+        )
+    };
+    scratch.write(
+        "x.csv",
+        "counter,time_ns\n".to_owned() + &(0..100).map(row).collect::<String>(),
+    );
+    assert_mentions(
+        scratch
+            .run("identify 5028000000000 --recording x.csv")
+            .exits(0),
+        &["Most likely counter in ns", "scaled"],
+    );
+}
+
+#[test]
+fn identify_knows_tai_where_the_kernels_offset_is_unset() {
+    let (scratch, mut recording) = (Scratch::default(), Vec::new());
+    let machine = Machine::default();
+    let unset = machine.observations().map(|mut observation| {
+        if let Observation::Poll(poll) = &mut observation {
+            poll.offsets.tai = poll.offsets.realtime;
+        }
+        observation
+    });
+    write_observations(unset, &mut recording);
+    scratch.write("x.mcap", recording);
+    assert_mentions(
+        scratch
+            .run("identify 1800000039.5 --recording x.mcap")
+            .exits(0),
+        &["Most likely tai in s", "unset", "2027-01-15T08:00:02.5"],
     );
 }

@@ -1,6 +1,9 @@
 //! What a watch notices, in simulated time.
 
-use clockcorr::internals::{Observation, Pace, Span, Watcher, model};
+use clockcorr::{
+    Nanos,
+    internals::{LogLine, Observation, Pace, Span, Watcher, model},
+};
 use clockcorr_tests::{
     SECOND,
     json::Report,
@@ -98,4 +101,39 @@ fn a_time_daemon_is_not_worth_a_line_and_a_lasting_fault_only_one() {
         "{log:#?}"
     );
     assert!(recordings.len() > 2 && recordings[1..].iter().all(|(is_kept, _)| !is_kept));
+}
+
+#[test]
+fn a_synchronised_daemons_hardest_slew_keeps_no_recording() {
+    let slew = [
+        (20_000, Fault::Steer { ppb: 5e6 }),
+        (21_000, Fault::Steer { ppb: 0.0 }),
+    ];
+    let (log, recordings) = watch(&Machine {
+        synchronised: true,
+        ..for_two_minutes(&slew)
+    });
+    assert!(
+        log.len() == 1 && recordings.iter().all(|(is_kept, _)| !is_kept),
+        "{log:#?}"
+    );
+}
+
+#[test]
+fn a_verdict_from_before_the_watch_is_told_once_although_the_logs_clock_drifts() {
+    let verdict = Observation::KernelLog(LogLine {
+        logged: Nanos(SECOND),
+        text: "tsc: Marking TSC unstable due to clocksource watchdog".to_owned(),
+    });
+    let (log, _) = watch(&Machine {
+        extra: vec![verdict],
+        ..for_two_minutes(&[])
+    });
+    assert_eq!(
+        log.iter()
+            .filter(|line| line.starts_with("clocksource"))
+            .count(),
+        1,
+        "{log:#?}"
+    );
 }
