@@ -439,7 +439,7 @@ fn a_slew_and_a_suspend_reach_the_log_the_metrics_and_the_evidence_of_a_watch() 
 #[test]
 #[ignore = "boots a guest: cargo xtask vm"]
 fn watch_makes_every_check_under_the_restrictions_of_its_unit() {
-    let unit = include_str!("../../../packaging/clockcorr-watch.service");
+    let unit = include_str!("../../../../packaging/clockcorr-watch.service");
     // The first stage hands over to systemd, which runs /init again for the second.
     let scenario = format!(
         r#"if [ $$ = 1 ]; then
