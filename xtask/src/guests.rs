@@ -163,11 +163,11 @@ fn download(guest: &Guest, folder: &Path) -> Result<()> {
         }
         Extras::Systemd => {
             debian::install(&["systemd"])?;
-            let program = "/lib/systemd/systemd";
-            command(&format!("cp --parents {program} root"))
+            let programs = "/lib/systemd/systemd /bin/systemctl";
+            command(&format!("cp --parents {programs} root"))
                 .current_dir(folder)
                 .run()?;
-            copy_libraries(program, folder)
+            copy_libraries(programs, folder)
         }
         Extras::Daemons => {
             // The daemons are only unpacked: an installed one would steer this machine's clock.

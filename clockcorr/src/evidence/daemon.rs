@@ -24,6 +24,8 @@ const PLL_DOUBT_PER_SLEW: f64 = 32.0;
 const CHRONY_TOP_RATE_PPB: f64 = 1e9 / 12.0;
 /// The standing correction that may come on top of it.
 const CHRONY_TOP_RATE_SLACK_PPB: f64 = 500_000.0;
+/// Settings are seen once a window, so they may have been held for half as long as it seems.
+const HOLDING_MARGIN: f64 = 2.0;
 /// A correction that begins late in a long recording is judged on this many windows.
 const RECENT_WINDOWS: usize = 16;
 /// So many offsets in a row must tell of one frequency. Two can be a resume and its aftermath.
@@ -72,15 +74,12 @@ fn by_settings(windows: &[SteeringWindow]) -> Option<Correction> {
         .collect();
     let length = windows.last()?.during.max.since(windows[0].during.min);
     let held_s = length.as_secs_f64() * alike.len() as f64 / windows.len() as f64;
-    let stated_us = alike
-        .iter()
-        .filter_map(|timex| timex.estimated_error_us)
-        .max();
+    let stated = windows.iter().map(|window| window.stated_error).max()?;
     // An offset can account for a rate only for so long. A nanosecond a second is a ppb.
     let slew_ppb = if (ppb.abs() - CHRONY_TOP_RATE_PPB).abs() < CHRONY_TOP_RATE_SLACK_PPB {
         ppb.abs()
     } else {
-        stated_us.unwrap_or(0).max(0) as f64 * 1e3 / held_s
+        HOLDING_MARGIN * stated.as_f64() / held_s
     };
     let pll_ppb = PLL_DOUBT_PER_SLEW * median(alike.iter().map(Timex::pll_slew_ppb))?;
     Some(Correction {

@@ -21,6 +21,8 @@ pub struct SteeringWindow {
     pub resolution_ppb: f64,
     /// The range that the settings seen in the window allow.
     pub expected_ppb: (f64, f64),
+    /// The largest error of the wall clock that a daemon stated in it.
+    pub stated_error: Span,
     /// The settings at its end.
     pub timex: Timex,
 }
@@ -31,6 +33,7 @@ struct Open {
     raw_offset: Interval<Span>,
     steady_ppb: (f64, f64),
     slew_limit_ppb: f64,
+    stated_error: Span,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -57,10 +60,12 @@ impl Steering {
             raw_offset,
             steady_ppb: (steady, steady),
             slew_limit_ppb: timex.slew_limit_ppb(),
+            stated_error: Span::MICROSECOND * timex.estimated_error_us.unwrap_or(0).max(0),
         };
         let open = self.open.get_or_insert(fresh);
         open.steady_ppb = (open.steady_ppb.0.min(steady), open.steady_ppb.1.max(steady));
         open.slew_limit_ppb = open.slew_limit_ppb.max(fresh.slew_limit_ppb);
+        open.stated_error = open.stated_error.max(fresh.stated_error);
 
         let length = poll.at.since(open.at);
         if length < SHORTEST_WINDOW {
@@ -80,6 +85,7 @@ impl Steering {
             measurement_bound_ppb: resolution_ppb + timing_ppb,
             resolution_ppb,
             expected_ppb: (open.steady_ppb.0 - slew, open.steady_ppb.1 + slew),
+            stated_error: open.stated_error,
             timex,
         };
         self.partial = Some(window);

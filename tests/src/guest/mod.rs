@@ -84,16 +84,22 @@ impl Guest {
         .exits(0);
 
         let (machine, options) = if image.starts_with("x86") {
+            // Under emulation the kernel does not trust the TSC unless it is told to.
+            let trust = if kernel_options.contains("tsc=") {
+                ""
+            } else {
+                "tsc=reliable"
+            };
             (
                 "qemu-system-x86_64 -M q35 -cpu max",
                 format!(
-                    "console=ttyS0 tsc=reliable no_timer_check {}",
+                    "console=ttyS0 {trust} no_timer_check {}",
                     tsc_khz_option(1.0)
                 ),
             )
         } else {
             (
-                "qemu-system-aarch64 -M virt -cpu cortex-a57",
+                "qemu-system-aarch64 -M virt -cpu neoverse-n1,midr=0x413fd0c1",
                 "console=ttyAMA0".to_owned(),
             )
         };

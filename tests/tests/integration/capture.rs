@@ -80,6 +80,18 @@ fn a_time_namespace_is_measured_where_proc_is_hidden() {
 
 #[test]
 #[ignore = "needs root: cargo xtask test live"]
+fn a_recorder_that_is_held_up_blames_its_ring_buffer() {
+    let scratch = Scratch::default();
+    // An idle CPU's probe would be throttled before it could fill the ring.
+    let script = "clockcorr record --backend ebpf --format json -F 10000 -C 0 -o x.mcap -- \
+                  taskset -c 0 sh -c 'kill -STOP $PPID; timeout 4 sh -c \"while :; do :; done\"; \
+                  kill -CONT $PPID; sleep 1'";
+    let report = scratch.shell(script).report();
+    assert_mentions(&report["events"], &["ring buffer was full"]);
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test live"]
 fn two_probes_at_once_do_not_disturb_each_other() {
     let scratch = Scratch::default();
     let script = format!(

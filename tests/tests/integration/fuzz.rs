@@ -262,6 +262,6 @@ fn bundles() {
     let bundle = scratch.read("x.zip");
     // Most of a bundle is reports, which are never read; the recording and the directory are at the
     // end.
-    let (start, end) = bundle.split_at(bundle.len() - 1200);
+    let (start, end) = bundle.split_at(bundle.len() - 1600);
     fuzz(|random| [start, &mutate_bytes(random, end)].concat());
 }

@@ -22,7 +22,7 @@ const LARGEST_SWITCH_LOSS_NS: f64 = 10.0 * MILLISECOND as f64;
 const SIDE_BREAKS_LISTED: usize = 4;
 /// The kernel may time a sleep by the RTC's whole seconds, so BOOTTIME can miss one this short.
 const LONGEST_UNCOUNTED_SLEEP: Span = Span::from_secs(2);
-/// The kernel switches clocksource in a thread of its own, after its verdict.
+/// The kernel switches clocksource in a thread of its own, soon after its verdict.
 const SWITCH_DELAY: Span = Span::from_secs(2);
 /// A daemon's settings show at the poll after it has made them.
 const POLL_DELAY: Span = Span::from_millis(250);
@@ -207,10 +207,7 @@ impl Timeline<'_> {
             let Some(distrust) = entry.distrust() else {
                 continue;
             };
-            let until_switched = Interval {
-                min: entry.during.min.plus(-POLL_DELAY),
-                max: entry.during.max.plus(SWITCH_DELAY),
-            };
+            let until_switched = entry.during.widen(SWITCH_DELAY);
             let switch = self.overlapping(&[IncidentKind::Clocksource], until_switched);
             let incident = if let Some(switch) = switch {
                 switch.summary = format!("{}; {}", switch.summary, entry.plain);

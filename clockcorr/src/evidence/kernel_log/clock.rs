@@ -9,6 +9,9 @@ use crate::{
     conversion::{ClockModel, Segment},
 };
 
+/// How long after a poll the log may be read.
+const READING_DELAY: Span = Span::from_millis(100);
+
 pub struct LogClock<'a> {
     perf: &'a [Segment],
     monotonic: &'a [Segment],
@@ -60,7 +63,12 @@ impl<'a> LogClock<'a> {
     /// When a line was logged. Before the recording, the distance is that on the log's own clock.
     pub(super) fn place(&self, read: &ReadLine) -> Interval<Nanos> {
         let since_boot = Interval::between(Nanos(0), self.started.plus(-Span::NANOSECOND));
+        // The line may be from a CPU whose clock is out of step.
+        let is_possible = |placed: &Interval<Nanos>| {
+            (read.appeared).is_none_or(|appeared| appeared.widen(READING_DELAY).overlaps(*placed))
+        };
         self.by_models(read.line.logged)
+            .filter(is_possible)
             .or(read.appeared)
             .unwrap_or(since_boot)
     }

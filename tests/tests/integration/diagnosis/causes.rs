@@ -224,15 +224,17 @@ fn a_maintainers_facts_are_in_every_full_format() {
     assert_eq!(clocksources.collect::<Vec<_>>(), ["tsc", "acpi_pm"]);
     let event = report.event("clocksource");
     assert_mentions(&event["wall_time"], &["2027-01-15T08:00:02.0"]);
-    let logged = Truth::new(&machine).read(Clock::Perf, 2.05e9, 0).0;
+    let logged = Truth::new(&machine)
+        .read(Clock::Perf, int(&event["earliest_ns"]) as f64, 0)
+        .0;
     assert!(
-        (int(&event["log_time_ns"]) - i128::from(logged)).abs() < 5_000_000,
+        (int(&event["log_time_ns"]) - i128::from(logged)).abs() < 50_000,
         "{event}"
     );
 
     let shown = [
         "2027-01-15T08:00:02.0",
-        "3602.06",
+        "3602.012",
         "Clocksource of each stretch",
     ];
     for (format, line) in [

@@ -1,5 +1,11 @@
 //! What time daemons do, and what it says about the machine. Real ones run in `guests::daemons`.
 
+#![expect(
+    clippy::cast_possible_truncation,
+    clippy::cast_sign_loss,
+    reason = "small, positive figures"
+)]
+
 use clockcorr::internals::{Observation, Span, Timex};
 use clockcorr_tests::{
     MILLISECOND, SECOND,
@@ -113,7 +119,7 @@ fn a_reference_says_whether_the_counter_or_the_daemon_is_wrong() {
 fn chronys_slews_pass_for_as_long_as_its_stated_error_can_account_for_them() {
     let stating = |error_us| {
         with_timex(&steered(1000.0, false), |_, timex| {
-            timex.estimated_error_us = Some(error_us)
+            timex.estimated_error_us = Some(error_us);
         })
     };
     stating(40_000).assert_healthy();

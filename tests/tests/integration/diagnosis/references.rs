@@ -148,7 +148,7 @@ fn a_boot_option_is_the_cause_only_of_the_frequency_that_it_gave() {
     let machine = with_rtc(counter_off_by(0.015), |n| n);
     let blames_option = |option: &str| {
         let report = with_start(&machine, |start| {
-            start.host.boot_options = vec![option.to_owned()]
+            start.host.boot_options = vec![option.to_owned()];
         });
         report
             .finding("against rtc")

@@ -1,5 +1,9 @@
 //! Real kernels under QEMU, with real faults. Run them with `cargo xtask vm`.
 
+mod daemons;
+mod kernels;
+mod unit;
+
 use clockcorr::{
     Clock, Model, TableOptions,
     internals::{Observation, read_recording},
@@ -73,7 +77,7 @@ fn linux_6_12_publishes_a_true_page_even_while_slewed() {
 
 #[test]
 #[ignore = "boots a guest: cargo xtask vm"]
-fn arm64_publishes_a_true_short_counter_page() {
+fn neoverse_n1_publishes_a_true_short_counter_page() {
     let report = page_and_slew("arm64-6.1");
     assert_eq!(int(&report["userpage"]["time_mask"]), (1 << 57) - 1);
     assert_eq!(report["capture"]["counter_reader"], "userspace");
@@ -141,7 +145,7 @@ fn a_step_hotplug_steering_and_a_clocksource_switch_are_each_named() {
         (while [ ! -e calm ]; do adjtimex -q -f $((RANDOM * 200 - 3276800)); sleep 0.03; done) &
         record steered -- clockcorr record --backend user -F 137 -d 4s -o witness.mcap
         touch calm; wait; adjtimex -q -f 0
-        during switch "echo acpi_pm >$CLOCKSOURCE/current_clocksource"
+        during switch "echo acpi_pm >$CLOCKSOURCE/current_clocksource" --no-rtc
         clockcorr export --format csv hotplug.mcap | grep ',1$' | tail -n 1 >last-of-cpu-1"#;
     let outputs = Guest::boot("x86-6.12", "", "", scenario).finish();
 
@@ -186,7 +190,14 @@ fn a_step_hotplug_steering_and_a_clocksource_switch_are_each_named() {
     let switch = outputs.report("switch");
     switch.assert_only(&[], &["continuity"]);
     assert_mentions(switch.event("clocksource"), &["from tsc to acpi_pm"]);
-    switch.assert_passed(&["rate", "userpage"]);
+    switch.assert_passed(&["userpage"]);
+    assert_mentions(
+        switch.check("rate"),
+        &["unavailable", "circular", "acpi_pm"],
+    );
+    let stretches = items(&switch["clocksource_stretches"]).iter();
+    let names: Vec<_> = stretches.map(|stretch| &stretch["clocksource"]).collect();
+    assert_eq!(names, ["tsc", "acpi_pm"]);
 }
 
 #[test]
@@ -286,6 +297,7 @@ fn a_ptp_clock_is_modelled_and_agrees_with_linuxptp() {
         during ptp 'for i in 1 2 3 4 5; do phc_ctl -q /dev/ptp0 cmp; done >/out/phc_ctl' --ptp \
          /dev/ptp0
         during stepped 'phc_ctl -q /dev/ptp0 adj 5' --ptp /dev/ptp0
+        phc_ctl -q /dev/ptp0 -- adj -70000000; keep far clockcorr record -d 1s --ptp /dev/ptp0 -o /tmp/far
         during vanished 'rmmod igb || basename /sys/bus/pci/drivers/igb/0000:* \
          >/sys/bus/pci/drivers/igb/unbind' --ptp /dev/ptp0"
     );
@@ -320,6 +332,18 @@ fn a_ptp_clock_is_modelled_and_agrees_with_linuxptp() {
         outputs.text("phc_ctl")
     );
 
+    // A sample takes three reads.
+    let samples: i128 = report
+        .segments("ptp0")
+        .iter()
+        .map(|s| int(&s["samples"]))
+        .sum();
+    assert!(3 * samples * 1_000_000_000 < 100 * int(&report["capture"]["duration_ns"]));
+    assert_mentions(
+        outputs.ran("far").exits(0),
+        &["(69999995 s) behind the wall clock"],
+    );
+
     let stepped = outputs.report("stepped");
     stepped.assert_healthy();
     assert_mentions(stepped.event("step"), &["ptp0 stepped by +5 s"]);
@@ -330,16 +354,29 @@ fn a_ptp_clock_is_modelled_and_agrees_with_linuxptp() {
 
 #[test]
 #[ignore = "boots a guest: cargo xtask vm"]
-fn only_a_ptp_clock_shows_wrong_calibration_on_clocksource_tsc() {
-    let scenario =
-        format!("{LOAD_IGB}; settle; record alone -d 2s; record with-ptp -d 3s --ptp /dev/ptp0");
-    let outputs = Guest::boot("x86-6.1", &tsc_khz_option(1.02), IGB, &scenario).finish();
+fn only_another_oscillator_shows_wrong_calibration_on_clocksource_tsc() {
+    let scenario = format!(
+        "{LOAD_IGB}; settle; record alone -d 2s --no-rtc; record default -d 10s
+        record with-ptp -d 3s --ptp /dev/ptp0 --no-rtc"
+    );
+    let outputs = Guest::boot("x86-6.1", &tsc_khz_option(1.015), IGB, &scenario).finish();
     let alone = outputs.report("alone");
     alone.assert_healthy();
-    assert_mentions(alone.check("rate"), &["unavailable", "circular"]);
-    let with_ptp = outputs.report("with-ptp");
-    with_ptp.assert_only(&["rate"], &[]);
-    assert_mentions(with_ptp.check("rate"), &["-196", "ppm", "ptp0"]);
+    assert_mentions(
+        alone.check("rate"),
+        &["unavailable", "circular", "--ptp /dev/ptp0"],
+    );
+    for (name, reference) in [("default", "rtc"), ("with-ptp", "ptp0")] {
+        let report = outputs.report(name);
+        report.assert_only(&["rate"], &[]);
+        let summary = report.check("rate")["summary"].as_str().unwrap();
+        let ppm: f64 = summary.split(' ').nth(2).unwrap().parse().unwrap();
+        assert!(
+            (ppm / -14_778.0 - 1.0).abs() < 0.1 && summary.ends_with(reference),
+            "{summary}"
+        );
+        report.finding("The boot option tsc_early_khz=");
+    }
 }
 
 #[test]
@@ -387,9 +424,9 @@ fn an_isolated_cpu_is_spared_and_a_hogged_one_is_not_waited_for() {
     assert_mentions(spared.check("cpu_sync"), &["left alone"]);
     assert_mentions(hogged.check("cpu_sync"), &["unavailable", "CPU 1"]);
     // The kernel was also told to distrust its TSC.
-    named.assert_only(&[], &["continuity"]);
+    named.assert_healthy();
     assert_mentions(named.check("userpage"), &["unavailable", "unstable"]);
-    named.finding("marked the TSC unstable");
+    assert_mentions(named.finding("marked the TSC unstable"), &["policy"]);
 }
 
 /// Waits until `$1` is in the metrics.
@@ -438,58 +475,12 @@ fn a_slew_and_a_suspend_reach_the_log_the_metrics_and_the_evidence_of_a_watch() 
 
 #[test]
 #[ignore = "boots a guest: cargo xtask vm"]
-fn watch_makes_every_check_under_the_restrictions_of_its_unit() {
-    let unit = include_str!("../../../../packaging/clockcorr-watch.service");
-    // The first stage hands over to systemd, which runs /init again for the second.
-    let scenario = format!(
-        r#"if [ $$ = 1 ]; then
-            settle; mkdir /new; mount -t tmpfs -o mode=755 none /new; cp -a /bin /lib* /usr /init /scenario /new; cd /new
-            mkdir -p etc/systemd/system etc/default var/lib var/tmp tmp usr/bin; cp bin/clockcorr usr/bin; echo ID=test >etc/os-release
-            echo 'OPTIONS="--listen 127.0.0.1:9797"' >etc/default/clockcorr-watch; cd etc/systemd/system
-            cat >clockcorr-watch.service <<'END'
-{unit}
-END
-            for target in sysinit basic shutdown; do printf '[Unit]\nDescription=empty\n' >$target.target; done
-            printf '[Unit]\nWants=clockcorr-watch.service\n[Service]\nExecStart=/init\nStandardOutput=tty\n' >test.service
-            exec switch_root /new /lib/systemd/systemd --unit=test.service --show-status=no --log-target=console --log-level=warning
-        fi
-        {UNTIL_SERVED}; served '"ntp",status="pass"}} 1'
-        cp /proc/$(pidof clockcorr)/status /proc/sys/kernel/perf_event_paranoid .
-        kill $(pidof clockcorr); while pidof clockcorr >/dev/null; do sleep 1; done
-        keep evidence clockcorr report --format json /var/lib/clockcorr/*.mcap"#
-    );
-    let outputs = Guest::boot("x86-6.12", "", "", &scenario).finish();
-    assert_mentions(
-        &outputs.text("status"),
-        &["Seccomp:\t2", "NoNewPrivs:\t1", "CapEff:\t000000c400200000"],
-    );
-    assert!(
-        !outputs.text("status").contains("Uid:\t0") && outputs.text("perf_event_paranoid") == "3\n"
-    );
-    let report = outputs.ran("evidence").report();
-    report.assert_passed(&[
-        "userpage",
-        "kernel_conversion",
-        "bpf_clock",
-        "cpu_sync",
-        "counter_glitch",
-        "ntp",
-        "continuity",
-    ]);
-    assert!(
-        report["capture"]["counter_reader"] == "probe_btf"
-            && !items(&report["kernel_log"]).is_empty()
-    );
-}
-
-#[test]
-#[ignore = "boots a guest: cargo xtask vm"]
-fn sparse_cpus_are_all_sampled_under_a_low_descriptor_limit() {
+fn eight_sparse_cpus_are_all_sampled_under_a_low_descriptor_limit() {
     let scenario = "for cpu in 1 2 5; do echo 0 >/sys/devices/system/cpu/cpu$cpu/online; done
         settle; ulimit -n 20; record sparse -d 3s -F 100; record offline -C 2";
-    let outputs = Guest::boot("x86-6.1", "", "-smp 8", scenario).finish();
+    let outputs = Guest::boot("x86-6.1", "", "-smp 11", scenario).finish();
     let report = outputs.report("sparse");
     report.assert_healthy();
-    assert_eq!(report["capture"]["cpus"], "0,3-4,6-7");
-    outputs.ran("offline").refuses(&["CPU 2", "0,3-4,6-7"]);
+    assert_eq!(report["capture"]["cpus"], "0,3-4,6-10");
+    outputs.ran("offline").refuses(&["CPU 2", "0,3-4,6-10"]);
 }
