@@ -214,7 +214,8 @@ impl Analyzer {
     /// `damage` says what is wrong with the file that the observations came from.
     pub fn finish(self, damage: Option<Damage>) -> Evidence {
         let mut skews = Skews::from_syncs(&self.syncs);
-        let (clocks, witness) = finish_fits(self.series, &self.start, skews.any_proven());
+        let (clocks, witness) =
+            finish_fits(self.series, &self.start, &self.state, skews.any_proven());
         let mut models: Vec<ClockModel> = clocks
             .iter()
             .flat_map(|sampled| sampled.fitted.models.clone())
@@ -268,6 +269,7 @@ impl Analyzer {
 fn finish_fits(
     series: BTreeMap<(Clock, SampleSource), Series>,
     start: &Start,
+    state: &State,
     is_skewed: bool,
 ) -> (Vec<Sampled>, Option<Fitted>) {
     // RAW tells which of MONOTONIC's jumps were slews, so it goes first.
@@ -281,6 +283,7 @@ fn finish_fits(
         let steering = UnseenSteering {
             clock,
             raw: raw.map(|raw| &raw.fitted),
+            polled: state.steering.range(),
         };
         let fitted = (series.fit).finish(clock, is_skewed, &|during, is_hole| {
             steering.during(during, is_hole)

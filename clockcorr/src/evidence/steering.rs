@@ -44,6 +44,8 @@ pub struct Steering {
     closed: Thinned<SteeringWindow>,
     partial: Option<SteeringWindow>,
     handovers: Handovers,
+    /// The least and the greatest rate that the settings have ever allowed.
+    extremes_ppb: Option<(f64, f64)>,
     /// The settings at the latest poll.
     pub timex: Option<Timex>,
 }
@@ -62,6 +64,9 @@ impl Steering {
             slew_limit_ppb: timex.slew_limit_ppb(),
             stated_error: Span::MICROSECOND * timex.estimated_error_us.unwrap_or(0).max(0),
         };
+        let (slowest, fastest) = (steady - fresh.slew_limit_ppb, steady + fresh.slew_limit_ppb);
+        let extremes = self.extremes_ppb.get_or_insert((slowest, fastest));
+        *extremes = (extremes.0.min(slowest), extremes.1.max(fastest));
         let open = self.open.get_or_insert(fresh);
         open.steady_ppb = (open.steady_ppb.0.min(steady), open.steady_ppb.1.max(steady));
         open.slew_limit_ppb = open.slew_limit_ppb.max(fresh.slew_limit_ppb);
@@ -101,6 +106,12 @@ impl Steering {
         self.windows().iter().any(|window| {
             window.expected_ppb.0.abs().max(window.expected_ppb.1.abs()) >= f64::EPSILON
         })
+    }
+
+    /// By what share of its rate `adjtimex` shows MONOTONIC to have been steered to and fro.
+    pub fn range(&self) -> f64 {
+        self.extremes_ppb
+            .map_or(0.0, |(slowest, fastest)| (fastest - slowest) / 1e9)
     }
 
     /// The part of the steering that is more than an offset being worked off.

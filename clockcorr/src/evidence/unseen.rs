@@ -12,6 +12,8 @@ pub struct UnseenSteering<'a> {
     pub clock: Clock,
     /// The fit of RAW, which is never steered.
     pub raw: Option<&'a Fitted>,
+    /// By what share of its rate the polls saw MONOTONIC steered.
+    pub polled: f64,
 }
 
 impl UnseenSteering<'_> {
@@ -20,6 +22,10 @@ impl UnseenSteering<'_> {
         let is_steerable = !matches!(self.clock, Clock::MonotonicRaw | Clock::Perf);
         match self.raw {
             Some(raw) if self.clock == Clock::Monotonic && runs_on(raw, during) => HARDEST_STEERING,
+            // RAW may have no sample beyond one at either end.
+            Some(raw) if self.clock == Clock::Monotonic && !jumps_during(raw, during) => {
+                self.polled.max(if is_expected { WANDER } else { 0.0 })
+            }
             _ if !is_expected => 0.0,
             None if is_steerable => DAEMON,
             _ => WANDER,
@@ -35,8 +41,12 @@ fn runs_on(fitted: &Fitted, during: Interval<Nanos>) -> bool {
             first.during.min <= during.min && during.max <= last.during.max
         })
     });
+    is_sampled && !jumps_during(fitted, during)
+}
+
+/// Jumps that were too many to list may be anywhere.
+fn jumps_during(fitted: &Fitted, during: Interval<Nanos>) -> bool {
     let jumps = || fitted.breaks.iter().filter(|found| found.is_jump());
-    is_sampled
-        && (fitted.omitted_breaks == 0 || jumps().count() < fitted.breaks.len())
-        && !jumps().any(|jump| jump.during.overlaps(during))
+    (fitted.omitted_breaks > 0 && jumps().count() == fitted.breaks.len())
+        || jumps().any(|jump| jump.during.overlaps(during))
 }

@@ -124,6 +124,13 @@ fn lone_reads(evidence: &Evidence, have_known_cause: bool, outcome: &mut Outcome
                 "One read was wrong, or the program was interrupted between reading counter and \
                  clock.",
             )
+        } else if outlier.miss_ns.abs()
+            <= evidence.state.steering.range() * evidence.start.period_ns.as_f64()
+        {
+            (
+                Severity::Info,
+                "The clock was steered hard enough to move that far and back between samples.",
+            )
         } else {
             (
                 Severity::Fail,
@@ -141,10 +148,10 @@ fn lone_reads(evidence: &Evidence, have_known_cause: bool, outcome: &mut Outcome
                     outlier.cpu, outlier.counter.0
                 ),
                 cause,
-                next_step: if evidence.start.has_kernel_state() {
+                next_step: if severity == Severity::Fail && evidence.start.has_kernel_state() {
                     REPORT_IT
                 } else {
-                    "Look at that row and its neighbours."
+                    "Look at that sample and its neighbours."
                 },
             },
         );

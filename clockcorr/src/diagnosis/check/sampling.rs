@@ -4,7 +4,7 @@ use super::{Advice, COARSEST, Outcome, Root};
 use crate::{
     base::units,
     diagnosis::report::Severity,
-    evidence::Evidence,
+    evidence::{Evidence, fit::USUAL_STEERING},
     recording::damage::{Damage, DamageKind},
 };
 
@@ -16,7 +16,11 @@ const MOST_REJECTED: f64 = 0.1;
 pub fn check(evidence: &Evidence) -> Outcome {
     let fitted = evidence.main().map(|main| &main.fitted);
     let (samples, rejected) = fitted.map_or((0, 0), |fitted| (fitted.samples, fitted.rejected));
-    let unfit = rejected + fitted.map_or(0, |fitted| fitted.erratic);
+    let is_steered_hard = evidence.state.steering.range() > USUAL_STEERING / 2.0;
+    let erratic = fitted
+        .filter(|_| !is_steered_hard)
+        .map_or(0, |fitted| fitted.erratic);
+    let unfit = rejected + erratic;
     let width = |percent| {
         fitted
             .and_then(|fitted| fitted.widths.percentile(percent))

@@ -36,6 +36,7 @@ mod weights;
 pub use self::{
     breaks::{Break, Change, SMALL_SLEW_PPB},
     hindsight::HARDEST_STEERING,
+    screen::USUAL_STEERING,
     series::{Detail, Fitted, Resolution, SeriesFit},
 };
 use crate::base::{Nanos, Ticks};

@@ -164,7 +164,15 @@ impl Sides<'_> {
         let [before, after] =
             [self.past, &self.ahead].map(|side| usual_change(&[side], 0.5, &chord));
         let tolerance = GLITCH_PER_CHANGE * before.max(after);
-        let bend_ns = (tolerance + JUMP_PER_CHANGE * left.apart(right)) * chord.ticks / 2.0;
+        // At an end, no link shows whether the rate changed at this very knot. A change that leaves
+        // the chord within the tolerance puts the knot up to twice as far off as two would.
+        let is_at_an_end = self.past.is_empty() || self.ahead.is_empty();
+        let own_change = if is_at_an_end {
+            2.0 * tolerance
+        } else {
+            tolerance
+        };
+        let bend_ns = (own_change + JUMP_PER_CHANGE * left.apart(right)) * chord.ticks / 2.0;
         let miss_ns = miss_of_chord(knot, from, next);
         let is_off = is_far(
             knot,

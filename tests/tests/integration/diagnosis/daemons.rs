@@ -168,3 +168,27 @@ fn only_one_second_at_midnight_is_a_leap_second() {
     assert!(says_leap(-SECOND, 16));
     assert!(!says_leap(-SECOND, 3) && !says_leap(-3840 * MILLISECOND, 16));
 }
+
+/// As chrony does it: at its top rate, and then by half as much at each poll.
+#[test]
+fn a_slowly_sampled_slew_passes_wherever_the_recording_ends() {
+    let steer = |index: i32| {
+        let ppb = 8.3333e7 * 0.5f64.powi(index);
+        (
+            1_230_000_000 + i64::from(index) * 507 * MILLISECOND,
+            Fault::Steer { ppb },
+        )
+    };
+    for polls in 12..80 {
+        let machine = Machine {
+            duration_ns: polls * 100 * MILLISECOND,
+            period_ns: 100 * MILLISECOND,
+            faults: (0..12).map(steer).collect(),
+            ..Machine::default()
+        };
+        with_timex(&machine, |_, timex| {
+            timex.estimated_error_us = Some((timex.tick - 10_000) * 100 + timex.freq / 65_536);
+        })
+        .assert_healthy();
+    }
+}
