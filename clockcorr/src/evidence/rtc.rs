@@ -44,6 +44,13 @@ impl HertzRange {
         }
     }
 
+    fn hull(self, other: Self) -> Self {
+        Self {
+            min: self.min.min(other.min),
+            max: self.max.max(other.max),
+        }
+    }
+
     fn is_possible(&self) -> bool {
         self.min <= self.max
     }
@@ -73,16 +80,16 @@ impl RtcRate {
             tails.push(with_later.fold(tails[index], HertzRange::intersect));
         }
         tails.reverse();
-        let by_setting = heads
-            .iter()
-            .zip(&tails)
-            .map(|(head, &tail)| head.intersect(tail));
-        let if_set_once = by_setting
-            .filter(HertzRange::is_possible)
-            .reduce(|one, other| HertzRange {
-                min: one.min.min(other.min),
-                max: one.max.max(other.max),
-            })
+        let with_one_setting = |left_out: usize| {
+            let sides = heads.iter().zip(&tails[left_out..]);
+            let ranges = sides.map(|(head, &tail)| head.intersect(tail));
+            ranges
+                .filter(HertzRange::is_possible)
+                .reduce(HertzRange::hull)
+        };
+        // A setting to the next second is itself taken for an edge, and that sample fits neither side.
+        let if_set_once = with_one_setting(0)
+            .or_else(|| with_one_setting(1))
             .filter(|range| range.min > 0.0 && range.max < 2.0 * range.min)?;
         Some(Self {
             if_never_set: Some(tails[0]).filter(HertzRange::is_possible),
@@ -109,6 +116,12 @@ impl Rtc {
             }
             self.open.clear();
         }
+    }
+
+    /// Whether there are samples enough for a rate, and they give none.
+    pub fn is_unsteady(&self) -> bool {
+        const ENOUGH_SAMPLES: usize = 6;
+        self.open.len() >= ENOUGH_SAMPLES && self.rate().is_none()
     }
 
     /// That of the median minute, or of what there is.

@@ -181,6 +181,7 @@ fn why_unknown(evidence: &Evidence, votes: &Votes) -> String {
         "no independent oscillator was measured".to_owned()
     };
     match unsampled_ptp_clock(evidence) {
+        _ if evidence.rtc.is_unsteady() => format!("{reason}; rtc kept no steady rate"),
         _ if is_reading_rtc => format!("{reason}; rtc needs a longer run"),
         Some(name) => format!("{reason}; try --ptp /dev/{name}"),
         None => reason,

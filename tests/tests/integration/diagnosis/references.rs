@@ -83,6 +83,17 @@ fn an_rtc_that_is_set_raises_no_alarm_and_hides_no_fault() {
 }
 
 #[test]
+fn a_setting_that_looks_like_an_edge_leaves_the_rest_to_judge_by() {
+    let edge = |n: f64| match n {
+        ..4.5 => n,
+        ..5.5 => n - 0.7,
+        _ => n - 1.2,
+    };
+    let report = with_rtc(counter_off_by(0.015), edge).unchecked_report();
+    report.assert_only(&["rate"], &[]);
+}
+
+#[test]
 fn a_bad_rtc_is_outvoted_by_a_daemon_that_has_settled() {
     let machine = Machine {
         synchronised: true,
