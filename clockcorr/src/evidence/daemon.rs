@@ -75,10 +75,12 @@ fn by_settings(windows: &[SteeringWindow]) -> Option<Correction> {
     let length = windows.last()?.during.max.since(windows[0].during.min);
     let held_s = length.as_secs_f64() * alike.len() as f64 / windows.len() as f64;
     let stated = windows.iter().map(|window| window.stated_error).max()?;
-    // An offset can account for a rate only for so long. A nanosecond a second is a ppb.
-    let slew_ppb = if (ppb.abs() - CHRONY_TOP_RATE_PPB).abs() < CHRONY_TOP_RATE_SLACK_PPB {
+    let is_steady = 2 * alike.len() > windows.len();
+    let is_top_rate = (ppb.abs() - CHRONY_TOP_RATE_PPB).abs() < CHRONY_TOP_RATE_SLACK_PPB;
+    let slew_ppb = if is_top_rate || !is_steady {
         ppb.abs()
     } else {
+        // An offset can account for a rate only for so long. A nanosecond a second is a ppb.
         HOLDING_MARGIN * stated.as_f64() / held_s
     };
     let pll_ppb = PLL_DOUBT_PER_SLEW * median(alike.iter().map(Timex::pll_slew_ppb))?;

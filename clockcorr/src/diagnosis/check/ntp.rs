@@ -49,7 +49,7 @@ fn steering(evidence: &Evidence, counter: &Counter) -> Outcome {
     let standing = steering.standing_correction();
     let is_passing = standing.is_some_and(|standing| standing.certain_ppb() <= rate::WARN_PPB);
     let mut outcome = Outcome::pass(if is_passing && typical_ppb.abs() > rate::WARN_PPB {
-        format!("an offset is being worked off, at {typical}")
+        format!("steered {typical}, as for an offset being worked off")
     } else if steering.is_active() {
         format!("MONOTONIC is steered {typical}, as adjtimex says")
     } else {

@@ -190,5 +190,9 @@ fn a_slowly_sampled_slew_passes_wherever_the_recording_ends() {
             timex.estimated_error_us = Some((timex.tick - 10_000) * 100 + timex.freq / 65_536);
         })
         .assert_healthy();
+        // Older recordings lack the error, and the slew is told by not holding its rate.
+        if polls > 60 {
+            machine.unchecked_report().assert_healthy();
+        }
     }
 }
