@@ -144,9 +144,14 @@ fn lines(report: &Report, cuts: &[Cut]) -> Vec<String> {
         table(words::CONVERSION_HEADINGS, &rows, 2)
     };
 
+    let mut findings = findings(report, cuts);
+    // A remark is not worth the blank line that would set it apart.
+    if report.findings.iter().all(|finding| finding.is_remark) {
+        head.append(&mut findings);
+    }
     let sections = [
         head,
-        findings(report, cuts),
+        findings,
         events(report),
         clocks,
         conversions,
