@@ -2,8 +2,7 @@
 
 use super::{
     Advice, Outcome, Root,
-    rate::{self, Counter},
-    references::Kind,
+    rate::{self, Counter, Kind},
 };
 use crate::{
     base::{Span, stats::median, time::TAI_MINUS_UTC, units},

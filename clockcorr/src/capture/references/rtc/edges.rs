@@ -1,31 +1,12 @@
-//! Pairs the real-time clock with the counter.
-//!
-//! An RTC shows only whole seconds, so what is sampled is the edge at which it turns to the next.
-//! That lies between the start of the last read of the old second and the end of the first read of
-//! the new one. Reads come close together only where an edge is expected.
-//!
-//! They go through sysfs, because `/dev/rtc0` admits one program at a time.
+//! Finds the moments at which an RTC turns to its next second, in few reads.
 
-use std::{fs::File, io, os::unix::fs::FileExt, thread};
+use std::io;
 
-use super::DeviceSampler;
 use crate::{
-    base::{Clock, Interval, Nanos, Span, Ticks, time::MICROSECOND, units},
-    capture::{
-        SystemClocks,
-        kernel::{
-            clocks::Bracketed,
-            files::{names_in, read_text},
-        },
-        sys::{affinity, counter},
-        threads::worker::Collected,
-    },
-    recording::observation::Observation,
+    base::{Interval, Nanos, Span, Ticks, time::MICROSECOND, units},
+    capture::kernel::clocks::Bracketed,
 };
 
-const FOLDER: &str = "/sys/class/rtc";
-/// These drivers compute their time from the system's.
-const WITHOUT_A_CRYSTAL: [&str; 2] = ["meson-vrtc", "rtc-test"];
 /// An RTC that shows no new second for this long is given up.
 const PATIENCE: Span = Span::from_secs(4);
 /// So is one whose first reads all take longer than this, as some through firmware do.
@@ -40,81 +21,13 @@ const FIRST_PERIOD_DOUBT: Span = Span::from_millis(25);
 /// How much faster than last measured the RTC is allowed to run.
 const RATE_MARGIN: f64 = 1.05;
 
-pub struct Rtc {
-    pub driver: String,
-    since_epoch: File,
-}
-
-impl Rtc {
-    /// The first one that has a crystal. It is not read yet.
-    pub fn find() -> Option<Self> {
-        names_in(FOLDER).iter().find_map(|device| {
-            // The driver's name is followed by the device's address.
-            let name = read_text(&format!("{FOLDER}/{device}/name"));
-            let driver = name.split(' ').next()?.to_owned();
-            let since_epoch = File::open(format!("{FOLDER}/{device}/since_epoch")).ok()?;
-            (!WITHOUT_A_CRYSTAL.contains(&driver.as_str())).then_some(Self {
-                driver,
-                since_epoch,
-            })
-        })
-    }
-
-    fn read(&self, clocks: SystemClocks) -> io::Result<Reading> {
-        let mut text = [0; 32];
-        let (min, first) = (clocks.read(libc::CLOCK_MONOTONIC_RAW), counter::read());
-        let length = self.since_epoch.read_at(&mut text, 0)?;
-        let (last, max) = (counter::read(), clocks.read(libc::CLOCK_MONOTONIC_RAW));
-        let seconds = String::from_utf8_lossy(&text[..length]).trim().parse();
-        Ok(Reading {
-            seconds: seconds.map_err(io::Error::other)?,
-            during: Interval { min, max },
-            counters: [first, last],
-        })
-    }
-
-    pub fn start(self, cpu: u16, clocks: SystemClocks, ns_per_tick: f64) -> DeviceSampler {
-        DeviceSampler::spawn(cpu, move |context, outbox| {
-            let now = || clocks.read(libc::CLOCK_MONOTONIC_RAW);
-            let mut edges = Edges::new(now(), ns_per_tick);
-            let mut collected = Collected::default();
-            while !context.is_stopped() {
-                if !context.arrive() {
-                    thread::park_timeout(Span::SECOND.to_duration());
-                    continue;
-                }
-                let reading = self.read(clocks);
-                if !affinity::is_on(cpu) {
-                    continue;
-                }
-                let outcome = edges.push(reading, now());
-                match &outcome {
-                    Ok(samples) => {
-                        for &sample in samples {
-                            collected.sample(Clock::Rtc, cpu, clocks.now(), sample);
-                        }
-                    }
-                    Err(reason) => collected.observations.push(Observation::RtcGivenUp {
-                        reason: reason.clone(),
-                    }),
-                }
-                outbox.deliver(&mut collected);
-                if outcome.is_err() {
-                    return;
-                }
-                thread::park_timeout(edges.pause(now()).to_duration());
-            }
-        })
-    }
-}
-
 /// One read, or the stretch from one read to the next in which the RTC turned to `seconds`.
 #[derive(Clone, Copy, Debug)]
-struct Reading {
-    seconds: i64,
+pub struct Reading {
+    pub seconds: i64,
     /// On RAW.
-    during: Interval<Nanos>,
-    counters: [Ticks; 2],
+    pub during: Interval<Nanos>,
+    pub counters: [Ticks; 2],
 }
 
 impl Reading {
@@ -136,7 +49,7 @@ impl Reading {
 }
 
 /// Finds the edges among the reads, and says when to read next.
-struct Edges {
+pub struct Edges {
     ns_per_tick: f64,
     reads: u32,
     fastest_read: Span,
@@ -149,7 +62,7 @@ struct Edges {
 }
 
 impl Edges {
-    fn new(now: Nanos, ns_per_tick: f64) -> Self {
+    pub fn new(now: Nanos, ns_per_tick: f64) -> Self {
         Self {
             ns_per_tick,
             reads: 0,
@@ -162,7 +75,11 @@ impl Edges {
     }
 
     /// The new samples, or why the RTC is of no use.
-    fn push(&mut self, reading: io::Result<Reading>, now: Nanos) -> Result<Vec<Bracketed>, String> {
+    pub fn push(
+        &mut self,
+        reading: io::Result<Reading>,
+        now: Nanos,
+    ) -> Result<Vec<Bracketed>, String> {
         let is_overdue = now.since(self.progress) > PATIENCE;
         let reading = match reading {
             Ok(reading) => reading,
@@ -223,7 +140,7 @@ impl Edges {
     }
 
     /// How long to wait before the next read.
-    fn pause(&self, now: Nanos) -> Span {
+    pub fn pause(&self, now: Nanos) -> Span {
         const READS_WHILE_IN_DOUBT: i64 = 32;
         let Some(latest) = self.latest.map(|edge| edge.during) else {
             return SEARCHING_PAUSE;

@@ -1,5 +1,8 @@
 //! Gives each break in the models its cause, and adds what the polls and the kernel log saw.
 
+mod gaps;
+mod suspends;
+
 use crate::{
     base::{
         Clock, Interval, Nanos, Span,
@@ -9,10 +12,9 @@ use crate::{
     },
     diagnosis::report::{Explanation, Incident, IncidentKind},
     evidence::{
-        Distrust, Evidence, LogMeaning, Oscillator, Sampled,
+        Distrust, Evidence, Sampled,
         fit::{Break, Change},
     },
-    recording::{damage::DamageKind, observation::CounterReader},
 };
 
 /// Changing the clocksource loses the moment between reading the old one and the new.
@@ -20,8 +22,6 @@ const LARGEST_SWITCH_LOSS_NS: f64 = 10.0 * MILLISECOND as f64;
 /// An unstable `sched_clock` is corrected at every tick. Past this many, a side clock's breaks are
 /// one event.
 const SIDE_BREAKS_LISTED: usize = 4;
-/// The kernel may time a sleep by the RTC's whole seconds, so BOOTTIME can miss one this short.
-const LONGEST_UNCOUNTED_SLEEP: Span = Span::from_secs(2);
 /// The kernel switches clocksource in a thread of its own, soon after its verdict.
 const SWITCH_DELAY: Span = Span::from_secs(2);
 /// A daemon's settings show at the poll after it has made them.
@@ -38,7 +38,7 @@ pub fn incidents(evidence: &Evidence) -> Vec<Incident> {
     let mut timeline = Timeline {
         evidence,
         incidents: Vec::new(),
-        logged_suspends: logged_suspends(evidence),
+        logged_suspends: suspends::logged_suspends(evidence),
     };
     timeline.suspends_and_steps();
     timeline.clocksources();
@@ -62,25 +62,6 @@ pub fn incidents(evidence: &Evidence) -> Vec<Incident> {
         .incidents
         .sort_by_key(|incident| (incident.earliest_ns, incident.kind));
     timeline.incidents
-}
-
-fn logged_suspends(evidence: &Evidence) -> Vec<Interval<Nanos>> {
-    let (mut suspends, mut entered) = (Vec::new(), None);
-    for entry in &evidence.log {
-        match entry.meaning {
-            LogMeaning::SuspendEntry => entered = Some(entry.during.min),
-            LogMeaning::SuspendExit => {
-                suspends.extend(
-                    entered
-                        .take()
-                        .map(|at| Interval::between(at, entry.during.max)),
-                );
-            }
-            _ => {}
-        }
-    }
-    suspends.retain(|suspend| suspend.max > evidence.during.min);
-    suspends
 }
 
 /// Gives an incident the times by which it can be found in other logs.
@@ -222,49 +203,6 @@ impl Timeline<'_> {
                 || !matches!(incident.explanation, Explanation::Distrust(_))
             {
                 incident.explanation = Explanation::Distrust(distrust);
-            }
-        }
-    }
-
-    /// Whether the counter gained `ns` on the main clock in a sleep that BOOTTIME did not count.
-    fn is_short_suspend(&self, during: Interval<Nanos>, ns: f64) -> bool {
-        if self
-            .logged_suspends
-            .iter()
-            .any(|logged| logged.overlaps(during))
-        {
-            return true;
-        }
-        // A clock that runs on the counter is left behind by it only while timekeeping is
-        // suspended. In s2idle the perf clock goes on, where a jump would have parted it too.
-        let clocksource = self.evidence.state.clocksource.throughout(during);
-        let runs_on_counter =
-            clocksource.is_some_and(|name| Oscillator::of(name) == Oscillator::Counter);
-        let parted = |other: &Break| {
-            matches!(other.change, Change::Jump { ns: own, .. } if own.abs() > ns / 2.0)
-                && other.during.overlaps(during)
-        };
-        let perf = self.evidence.sampled(Clock::Perf);
-        runs_on_counter
-            && (0.0..LONGEST_UNCOUNTED_SLEEP.as_f64()).contains(&ns)
-            && perf.is_some_and(|perf| !perf.fitted.breaks.iter().any(parted))
-    }
-
-    fn short_suspend(&mut self, during: Interval<Nanos>, asleep: Option<Span>) {
-        let summary = match asleep {
-            Some(asleep) => format!(
-                "suspended for {}, which BOOTTIME did not count",
-                units::ns(asleep)
-            ),
-            None => "the log has a suspend that was given up, or too short to count".to_owned(),
-        };
-        self.add(IncidentKind::Suspend, during, summary).size_ns = asleep;
-    }
-
-    fn other_logged_suspends(&mut self) {
-        for logged in self.logged_suspends.clone() {
-            if self.overlapping(&[IncidentKind::Suspend], logged).is_none() {
-                self.short_suspend(logged, None);
             }
         }
     }
@@ -418,46 +356,4 @@ impl Timeline<'_> {
             }
         }
     }
-
-    fn gap(&mut self, gap: Interval<Nanos>) {
-        use IncidentKind::{CounterJump, Suspend};
-        let inside = gap.widen(-Span::NANOSECOND);
-        let is_step = !self.evidence.start.has_kernel_state()
-            && self.overlapping(&[IncidentKind::Step], inside).is_some();
-        let is_suspending = self
-            .logged_suspends
-            .iter()
-            .any(|logged| logged.overlaps(inside));
-        if is_step || is_suspending || self.overlapping(&[Suspend, CounterJump], inside).is_some() {
-            return;
-        }
-        let (cause, explanation) = gap_cause(self.evidence, inside);
-        let summary = format!("no samples for {}: {cause}", units::ns(gap.width()));
-        let incident = self.add(IncidentKind::Gap, gap, summary);
-        incident.size_ns = Some(gap.width());
-        incident.explanation = explanation;
-    }
-}
-
-fn gap_cause(evidence: &Evidence, gap: Interval<Nanos>) -> (&'static str, Explanation) {
-    let state = &evidence.state;
-    let meets = |stretches: &[Interval<Nanos>]| stretches.iter().any(|other| other.overlaps(gap));
-    let online = state.online.at(gap.middle());
-    let is_offline = online.is_some_and(|online| online.0.is_disjoint(&evidence.sampled_cpus.0));
-    let is_corrupt =
-        (evidence.damage.as_ref()).is_some_and(|damage| damage.kind == DamageKind::Corrupt);
-    let cause = if meets(&state.overflows) {
-        "the probe's ring buffer was full"
-    } else if is_offline {
-        "the sampled CPUs were offline"
-    } else if is_corrupt {
-        "they may be in the damaged part of the file"
-    } else if meets(&state.stalls.found) || !evidence.start.has_kernel_state() {
-        return ("cause unknown", Explanation::Unknown);
-    } else if evidence.start.counter_reader == CounterReader::Userspace {
-        "the sampling threads did not get to run"
-    } else {
-        "the probe gave none while this process ran on, as when it is throttled"
-    };
-    (cause, Explanation::Plain)
 }

@@ -1,0 +1,95 @@
+//! Pairs the real-time clock with the counter.
+//!
+//! An RTC shows only whole seconds, so what is sampled is the edge at which it turns to the next.
+//! That lies between the start of the last read of the old second and the end of the first read of
+//! the new one. Reads come close together only where an edge is expected.
+//!
+//! They go through sysfs, because `/dev/rtc0` admits one program at a time.
+
+mod edges;
+
+use std::{fs::File, io, os::unix::fs::FileExt, thread};
+
+use self::edges::{Edges, Reading};
+use super::DeviceSampler;
+use crate::{
+    base::{Clock, Interval, Span},
+    capture::{
+        SystemClocks,
+        kernel::files::{names_in, read_text},
+        sys::{affinity, counter},
+        threads::worker::Collected,
+    },
+    recording::observation::Observation,
+};
+
+const FOLDER: &str = "/sys/class/rtc";
+/// These drivers compute their time from the system's.
+const WITHOUT_A_CRYSTAL: [&str; 2] = ["meson-vrtc", "rtc-test"];
+pub struct Rtc {
+    pub driver: String,
+    since_epoch: File,
+}
+
+impl Rtc {
+    /// The first one that has a crystal. It is not read yet.
+    pub fn find() -> Option<Self> {
+        names_in(FOLDER).iter().find_map(|device| {
+            // The driver's name is followed by the device's address.
+            let name = read_text(&format!("{FOLDER}/{device}/name"));
+            let driver = name.split(' ').next()?.to_owned();
+            let since_epoch = File::open(format!("{FOLDER}/{device}/since_epoch")).ok()?;
+            (!WITHOUT_A_CRYSTAL.contains(&driver.as_str())).then_some(Self {
+                driver,
+                since_epoch,
+            })
+        })
+    }
+
+    fn read(&self, clocks: SystemClocks) -> io::Result<Reading> {
+        let mut text = [0; 32];
+        let (min, first) = (clocks.read(libc::CLOCK_MONOTONIC_RAW), counter::read());
+        let length = self.since_epoch.read_at(&mut text, 0)?;
+        let (last, max) = (counter::read(), clocks.read(libc::CLOCK_MONOTONIC_RAW));
+        let seconds = String::from_utf8_lossy(&text[..length]).trim().parse();
+        Ok(Reading {
+            seconds: seconds.map_err(io::Error::other)?,
+            during: Interval { min, max },
+            counters: [first, last],
+        })
+    }
+
+    pub fn start(self, cpu: u16, clocks: SystemClocks, ns_per_tick: f64) -> DeviceSampler {
+        DeviceSampler::spawn(cpu, move |context, outbox| {
+            let now = || clocks.read(libc::CLOCK_MONOTONIC_RAW);
+            let mut edges = Edges::new(now(), ns_per_tick);
+            let mut collected = Collected::default();
+            while !context.is_stopped() {
+                if !context.arrive() {
+                    thread::park_timeout(Span::SECOND.to_duration());
+                    continue;
+                }
+                let reading = self.read(clocks);
+                if !affinity::is_on(cpu) {
+                    continue;
+                }
+                let outcome = edges.push(reading, now());
+                match &outcome {
+                    Ok(samples) => {
+                        for &sample in samples {
+                            collected.sample(Clock::Rtc, cpu, clocks.now(), sample);
+                        }
+                    }
+                    Err(reason) => collected.observations.push(Observation::RtcGivenUp {
+                        reason: reason.clone(),
+                    }),
+                }
+                outbox.deliver(&mut collected);
+                if outcome.is_err() {
+                    return;
+                }
+                thread::park_timeout(edges.pause(now()).to_duration());
+            }
+        })
+    }
+}
