@@ -94,6 +94,18 @@ fn a_setting_that_looks_like_an_edge_leaves_the_rest_to_judge_by() {
 }
 
 #[test]
+fn an_rtc_that_is_too_coarse_to_contradict_a_daemon_does_not_outvote_it() {
+    let machine = Machine {
+        synchronised: true,
+        faults: vec![(0, Fault::Steer { ppb: -215_000.0 })],
+        ..counter_off_by(215e-6)
+    };
+    let report = with_rtc(machine, |n| n * (1.0 - 30e-6)).unchecked_report();
+    report.assert_only(&[], &["rate"]);
+    report.finding("against the time daemon");
+}
+
+#[test]
 fn a_bad_rtc_is_outvoted_by_a_daemon_that_has_settled() {
     let machine = Machine {
         synchronised: true,

@@ -126,11 +126,8 @@ fn wrong_counter(evidence: &Evidence, votes: &Votes, witness: &Reference, outcom
         return;
     };
     let (origin, remedy) = origin(evidence, votes.declared);
-    let others: Vec<&str> = (votes.dissenting())
-        .filter(|other| {
-            other.name != witness.name
-                && other.certain_ppb(witness.hz) <= WARN_PPB + witness.bound_ppb
-        })
+    let others: Vec<&str> = (votes.dissenting_with(witness))
+        .filter(|other| other.name != witness.name)
         .map(|other| other.name.as_str())
         .collect();
     let support = if !others.is_empty() {

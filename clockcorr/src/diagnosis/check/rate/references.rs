@@ -48,6 +48,11 @@ impl Reference {
     pub fn certain_ppb(&self, declared_hz: f64) -> f64 {
         self.error_ppb(declared_hz).abs() - self.bound_ppb
     }
+
+    /// The least that the two can be apart.
+    pub fn certain_ppb_from(&self, other: &Self) -> f64 {
+        self.certain_ppb(other.hz) - other.bound_ppb
+    }
 }
 
 /// `tolerance_ppb` is how far from `declared_hz` a healthy counter may seem.

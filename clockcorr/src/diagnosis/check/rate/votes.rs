@@ -1,7 +1,7 @@
 //! Weighs the references against each other.
 
 use super::{
-    WARN_PPB,
+    FAIL_PPB, WARN_PPB,
     references::{self, Kind, Reference},
     severity,
 };
@@ -46,30 +46,37 @@ impl<'a> Votes<'a> {
         references.filter(|reference| self.severity(reference).is_some())
     }
 
-    /// The timer that gave the frequency agrees with it whether or not it is right.
+    /// Those that rule out a wrong counter, and whatever the nearest dissenter says. The timer that
+    /// gave the frequency agrees with it whether or not it is right.
     fn agreeing(&self) -> impl Iterator<Item = &Reference> {
         self.references.iter().filter(|reference| {
+            let most_ppb = reference.error_ppb(self.declared.hz).abs() + reference.bound_ppb;
+            let contradicts = |dissenter| reference.certain_ppb_from(dissenter) > WARN_PPB / 2.0;
             self.severity(reference).is_none()
                 && reference.bound_ppb < WARN_PPB
+                && most_ppb < FAIL_PPB
                 && reference.kind != Kind::Calibrator
+                && self.dissenting().next().is_none_or(contradicts)
         })
+    }
+
+    /// The references against the counter that agree with one of them, itself included.
+    pub fn dissenting_with<'b>(
+        &'b self,
+        one: &'b Reference,
+    ) -> impl Iterator<Item = &'b Reference> {
+        self.dissenting()
+            .filter(|other| other.certain_ppb_from(one) <= WARN_PPB)
     }
 
     pub fn counter(&self) -> Counter {
         let by_bound = |a: &&Reference, b: &&Reference| a.bound_ppb.total_cmp(&b.bound_ppb);
         let nearest_dissenter = self.dissenting().next();
-        // Those that disagree with the counter count together only if they agree with each other.
-        let dissenters = || {
-            self.dissenting().filter(|other| {
-                nearest_dissenter
-                    .is_some_and(|first| other.certain_ppb(first.hz) <= WARN_PPB + first.bound_ppb)
-            })
-        };
-        if dissenters().count() > self.agreeing().count() {
-            return dissenters()
-                .min_by(by_bound)
-                .cloned()
-                .map_or(Counter::Unknown, Counter::Wrong);
+        if let Some(first) = nearest_dissenter
+            && self.dissenting_with(first).count() > self.agreeing().count()
+        {
+            let witness = self.dissenting_with(first).min_by(by_bound);
+            return Counter::Wrong(witness.unwrap_or(first).clone());
         }
         // A daemon may follow a source that runs on this very counter. So a small correction can
         // outvote another reference, and proves nothing by itself.
