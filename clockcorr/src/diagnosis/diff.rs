@@ -44,6 +44,12 @@ impl Diff {
         for ((name, old), (_, new)) in reports[0].facts().into_iter().zip(reports[1].facts()) {
             diff.fact(name, [old, new]);
         }
+        let [old, new] = reports.each_ref().map(Report::further_facts);
+        for ((name, old), (_, new)) in old.into_iter().zip(new) {
+            if !old.is_empty() && !new.is_empty() {
+                diff.fact(name, [old, new]);
+            }
+        }
         let page = |report: &Report| {
             report
                 .userpage

@@ -36,6 +36,7 @@ pub fn facts(report: &Report) -> TextTable {
     let facts = report
         .facts()
         .into_iter()
+        .chain(report.further_facts())
         .chain(recording)
         .filter(|(_, value)| !value.is_empty());
     table(

@@ -54,36 +54,17 @@ impl Report {
     }
 
     /// The facts about the machine, by name. One that is not known is empty.
-    pub fn facts(&self) -> [(&'static str, String); 17] {
+    pub fn facts(&self) -> [(&'static str, String); 13] {
         let host = &self.host;
         let namespace = host
             .time_namespace
             .map(|shift| format!("monotonic {}", signed(&units::ns(shift.monotonic_ns))));
-        let cpuid = host.cpuid.map(|cpuid| {
-            format!(
-                "crystal {} Hz, TSC ratio {}/{}, base {} MHz",
-                cpuid.crystal_hz, cpuid.tsc_numerator, cpuid.tsc_denominator, cpuid.base_mhz
-            )
-        });
-        let sockets: Vec<String> = (host.sockets.iter())
-            .map(|socket| format!("{}: {}", socket.id, socket.cpus.named()))
-            .collect();
-        let tsc_adjust: Vec<String> = (host.tsc_adjust.iter())
-            .map(|group| format!("{} on {}", group.ticks.0, group.cpus.named()))
-            .collect();
         [
             ("kernel", host.kernel.clone()),
             ("architecture", host.architecture.clone()),
             ("CPU", host.cpu_model.clone()),
             ("microcode", host.microcode.clone()),
             ("CPU flags", host.cpu_flags.join(" ")),
-            ("CPUID", cpuid.unwrap_or_default()),
-            ("sockets", sockets.join("; ")),
-            ("TSC_ADJUST", tsc_adjust.join("; ")),
-            (
-                "PTP clocks",
-                host.ptp_clocks.clone().unwrap_or_default().join(" "),
-            ),
             ("hypervisor", host.hypervisor.clone()),
             ("BIOS", host.bios.clone()),
             ("clocksource", self.clocksource.clone().unwrap_or_default()),
@@ -98,6 +79,32 @@ impl Report {
             ),
             ("isolated CPUs", host.spared_cpus.to_string()),
             ("time namespace", namespace.unwrap_or_default()),
+        ]
+    }
+
+    /// Facts that an older or unprivileged recorder leaves out, whatever the machine.
+    pub fn further_facts(&self) -> [(&'static str, String); 4] {
+        let host = &self.host;
+        let cpuid = host.cpuid.map(|cpuid| {
+            format!(
+                "crystal {} Hz, TSC ratio {}/{}, base {} MHz",
+                cpuid.crystal_hz, cpuid.tsc_numerator, cpuid.tsc_denominator, cpuid.base_mhz
+            )
+        });
+        let sockets: Vec<String> = (host.sockets.iter())
+            .map(|socket| format!("{}: {}", socket.id, socket.cpus.named()))
+            .collect();
+        let tsc_adjust: Vec<String> = (host.tsc_adjust.iter())
+            .map(|group| format!("{} on {}", group.ticks.0, group.cpus.named()))
+            .collect();
+        [
+            ("CPUID", cpuid.unwrap_or_default()),
+            ("sockets", sockets.join("; ")),
+            ("TSC_ADJUST", tsc_adjust.join("; ")),
+            (
+                "PTP clocks",
+                host.ptp_clocks.clone().unwrap_or_default().join(" "),
+            ),
         ]
     }
 }
