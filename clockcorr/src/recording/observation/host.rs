@@ -116,6 +116,7 @@ pub struct Declared {
 /// What a time namespace adds to the clocks inside it.
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
+#[allow(clippy::struct_field_names, reason = "they are JSON keys")]
 pub struct TimeNamespace {
     /// Added to MONOTONIC and `MONOTONIC_RAW`.
     pub monotonic_ns: Span,
