@@ -94,6 +94,7 @@ fn by_settings(windows: &[SteeringWindow]) -> Option<Correction> {
 /// A new offset for the PLL.
 #[derive(Clone, Copy, Debug)]
 struct Handover {
+    /// On RAW.
     at: Nanos,
     /// How far the daemon's source was ahead of RAW, up to a constant.
     source_lead: Span,
@@ -116,7 +117,7 @@ impl Handovers {
             self.0.pop_front();
         }
         self.0.push_back(Handover {
-            at: poll.at,
+            at: poll.at.plus(poll.offsets.raw.middle()),
             source_lead: Span(new) - poll.offsets.raw.middle(),
             timex,
         });
@@ -130,15 +131,18 @@ impl Handovers {
             (new.source_lead - old.source_lead).as_f64() / new.at.since(old.at).as_secs_f64()
         };
         let rates: Vec<f64> = self.0.iter().zip(self.0.iter().skip(1)).map(rate).collect();
-        let ppb = median(rates.iter().copied())?;
-        let doubt_ppb = rates
+        let (first, last) = (self.0.front()?, self.0.back()?);
+        let ppb = rate((first, last));
+        let spread_ppb = rates
             .iter()
             .map(|rate| (rate - ppb).abs())
             .fold(0.0, f64::max);
-        (doubt_ppb <= ALIKE * ppb.abs() && ppb.is_finite()).then_some(Correction {
+        // A second's share of an offset may have been off the books, and not yet in the clock.
+        let unbooked_ns = 2.0 * (first.timex.pll_slew_ppb() + last.timex.pll_slew_ppb());
+        (spread_ppb <= ALIKE * ppb.abs() && ppb.is_finite()).then_some(Correction {
             ppb,
-            doubt_ppb,
-            timex: self.0.back()?.timex,
+            doubt_ppb: spread_ppb + unbooked_ns / last.at.since(first.at).as_secs_f64(),
+            timex: last.timex,
         })
     }
 }

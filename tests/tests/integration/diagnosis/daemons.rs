@@ -70,7 +70,10 @@ fn offsets_that_keep_coming_at_one_rate_are_a_wrong_frequency() {
     // 500 ppm of `freq`, and 32 ms in 32 s.
     let report = pll(&[32e6; 5], 140);
     report.assert_only(&["rate", "ntp"], &[]);
-    assert_mentions(report.check("rate"), &["-14", "ppm", "time daemon"]);
+    assert_mentions(report.check("rate"), &["time daemon"]);
+    let summary = report.check("rate")["summary"].as_str().unwrap();
+    let ppm: f64 = summary.split(' ').nth(2).unwrap().parse().unwrap();
+    assert!((ppm + 1484.0).abs() < 50.0, "{summary}");
     pll(&[1e6, 40e6, 300e6, -16e6, 8e6], 140).assert_healthy();
 }
 
