@@ -50,6 +50,10 @@ impl Correction {
     }
 }
 
+pub fn is_chronys_top_rate(ppb: f64) -> bool {
+    (ppb.abs() - CHRONY_TOP_RATE_PPB).abs() < CHRONY_TOP_RATE_SLACK_PPB
+}
+
 /// The largest that the evidence proves.
 pub fn standing_correction(
     windows: &[SteeringWindow],
@@ -76,8 +80,9 @@ fn by_settings(windows: &[SteeringWindow]) -> Option<Correction> {
     let held_s = length.as_secs_f64() * alike.len() as f64 / windows.len() as f64;
     let stated = windows.iter().map(|window| window.stated_error).max()?;
     let is_steady = 2 * alike.len() > windows.len();
-    let is_top_rate = (ppb.abs() - CHRONY_TOP_RATE_PPB).abs() < CHRONY_TOP_RATE_SLACK_PPB;
-    let slew_ppb = if is_top_rate || !is_steady {
+    let timex = *alike.last()?;
+    let is_error_unrecorded = timex.is_synchronised() && timex.estimated_error_us.is_none();
+    let slew_ppb = if !is_steady || (is_error_unrecorded && is_chronys_top_rate(ppb)) {
         ppb.abs()
     } else {
         // An offset can account for a rate only for so long. A nanosecond a second is a ppb.
@@ -87,7 +92,7 @@ fn by_settings(windows: &[SteeringWindow]) -> Option<Correction> {
     Some(Correction {
         ppb,
         doubt_ppb: slew_ppb + pll_ppb,
-        timex: *alike.last()?,
+        timex,
     })
 }
 

@@ -26,7 +26,7 @@ use self::fit::{Detail, Fitted};
 pub use self::{
     analyzer::Analyzer,
     clocksource::Oscillator,
-    daemon::Correction,
+    daemon::{Correction, is_chronys_top_rate},
     envelope::Band,
     kernel_log::{Distrust, LogClock, LogEntry, LogMeaning},
     pages::Pages,

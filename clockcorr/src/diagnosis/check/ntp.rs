@@ -7,7 +7,7 @@ use super::{
 use crate::{
     base::{Span, stats::median, time::TAI_MINUS_UTC, units},
     diagnosis::report::Severity,
-    evidence::{Correction, Evidence, Oscillator, SteeringWindow},
+    evidence::{Correction, Evidence, Oscillator, SteeringWindow, is_chronys_top_rate},
     recording::observation::Timex,
 };
 
@@ -55,9 +55,10 @@ fn steering(evidence: &Evidence, counter: &Counter) -> Outcome {
         "MONOTONIC is not being steered, and follows RAW".to_owned()
     });
     outcome.detail(format!(
-        "adjtimex: {}, {}; MONOTONIC ran {typical} against RAW",
+        "adjtimex at the end: {}, {}; MONOTONIC last ran {} against RAW",
         settings(last.timex),
-        sync_state(last.timex)
+        sync_state(last.timex),
+        signed_rate(last.measured_ppb)
     ));
     let pending = windows.iter().map(|window| window.timex.pending_offset());
     if let Some(offset) = pending
@@ -118,10 +119,17 @@ fn large_correction(
     outcome: &mut Outcome,
 ) {
     const CHECK_DAEMON: &str =
-        "See the daemon's drift file and sources, and whether two daemons are running.";
-    let Some(severity) = rate::severity(standing.certain_ppb()) else {
+        "See the daemon's offset, drift file and sources, and whether two daemons are running.";
+    let Some(mut severity) = rate::severity(standing.certain_ppb()) else {
         return;
     };
+    let is_adrift = !standing.timex.is_synchronised();
+    if is_adrift && is_chronys_top_rate(standing.ppb) {
+        severity = Severity::Warn;
+    } else if severity == Severity::Warn {
+        // Some daemons slew at a few hundred ppm, and show no sign of it.
+        severity = Severity::Info;
+    }
     let clocksource = evidence.state.clocksource.last();
     let other_timer = clocksource.filter(|name| Oscillator::of(name) == Oscillator::Independent);
     // A counter that runs fast is corrected downwards.
@@ -129,7 +137,7 @@ fn large_correction(
         let declared = evidence.declared.as_ref();
         declared.is_some_and(|declared| (hz > declared.hz) == (standing.ppb < 0.0))
     };
-    let (root, cause, next_step) = match (counter, other_timer) {
+    let (root, mut cause, next_step) = match (counter, other_timer) {
         (Counter::Wrong(witness), _) if is_needed(witness.hz) => {
             (Root::Saturation, "The counter needs it.".to_owned(), "")
         }
@@ -141,7 +149,7 @@ fn large_correction(
         (Counter::Right(witness), None) => (
             Root::Own,
             format!(
-                "The counter agrees with {}, so it is the daemon's correction that is wrong.",
+                "The counter agrees with {}, so it does not need that correction.",
                 witness.name
             ),
             CHECK_DAEMON,
@@ -154,6 +162,9 @@ fn large_correction(
             CHECK_DAEMON,
         ),
     };
+    if is_adrift {
+        cause.push_str(" chrony also looks like this while it slews away an offset of over 16 s.");
+    }
     let is_pinned = standing.timex.freq_ppb().abs() >= SATURATED_PPB;
     let saturated = if is_pinned {
         ", which is saturated"
@@ -170,18 +181,12 @@ fn large_correction(
         cause: &cause,
         next_step,
     };
-    // Some daemons slew at a few hundred ppm, and show no sign of it.
-    match severity {
-        Severity::Fail => {
-            outcome.find(
-                severity,
-                root,
-                format!("a standing correction of {size}"),
-                advice,
-            );
-        }
-        _ => outcome.find(Severity::Info, root, "", advice),
-    }
+    outcome.find(
+        severity,
+        root,
+        format!("a standing correction of {size}"),
+        advice,
+    );
 }
 
 fn settings(timex: Timex) -> String {

@@ -106,7 +106,7 @@ fn a_reference_says_whether_the_counter_or_the_daemon_is_wrong() {
         };
         let report = machine.report();
         report.assert_only(&["ntp"], &[]);
-        report.finding("it is the daemon's correction that is wrong");
+        report.finding("so it does not need that correction");
 
         let slow = Machine {
             hz: machine.declared_hz * (1.0 - 700e-6),
@@ -127,7 +127,10 @@ fn chronys_slews_pass_for_as_long_as_its_stated_error_can_account_for_them() {
     };
     stating(40_000).assert_healthy();
     stating(100).assert_only(&["rate", "ntp"], &[]);
-    steered(-83_333.3, false).report().assert_healthy();
+    steered(-83_333.3, true).report().assert_healthy();
+    let unstated = steered(-83_333.3, false).report();
+    unstated.assert_only(&[], &["ntp"]);
+    unstated.finding("an offset of over 16 s");
 }
 
 #[test]
