@@ -7,7 +7,7 @@ use super::{
     attendance::Attendance,
     converters, declared, derived,
     envelope::Envelope,
-    fit::{Detail, Fitted, Resolution, SeriesFit},
+    fit::{Cpus, Detail, Fitted, Resolution, SeriesFit},
     gaps::Gaps,
     kernel_log::{self, LogClock, ReadLine},
     note,
@@ -214,8 +214,7 @@ impl Analyzer {
     /// `damage` says what is wrong with the file that the observations came from.
     pub fn finish(self, damage: Option<Damage>) -> Evidence {
         let mut skews = Skews::from_syncs(&self.syncs);
-        let (clocks, witness) =
-            finish_fits(self.series, &self.start, &self.state, skews.any_proven());
+        let (clocks, witness) = finish_fits(self.series, &self.start, &self.state, &skews);
         let mut models: Vec<ClockModel> = clocks
             .iter()
             .flat_map(|sampled| sampled.fitted.models.clone())
@@ -270,7 +269,7 @@ fn finish_fits(
     series: BTreeMap<(Clock, SampleSource), Series>,
     start: &Start,
     state: &State,
-    is_skewed: bool,
+    skews: &Skews,
 ) -> (Vec<Sampled>, Option<Fitted>) {
     // RAW tells which of MONOTONIC's jumps were slews, so it goes first.
     let mut series: Vec<_> = series.into_iter().collect();
@@ -285,7 +284,16 @@ fn finish_fits(
             raw: raw.map(|raw| &raw.fitted),
             polled: state.steering.range(),
         };
-        let fitted = (series.fit).finish(clock, is_skewed, &|during, is_hole| {
+        // Under hard steering, CPUs that are sampled at different moments seem to disagree.
+        let were_all_compared = skews.by_cpu.len() + 1 >= start.cpus.0.len();
+        let cpus = if skews.any_proven() {
+            Cpus::OutOfStep
+        } else if clock == Clock::Monotonic && state.steering.is_hard() && were_all_compared {
+            Cpus::AsOne
+        } else {
+            Cpus::Unsettled
+        };
+        let fitted = (series.fit).finish(clock, cpus, &|during, is_hole| {
             steering.during(during, is_hole)
         });
         if clock == Clock::Monotonic && !start.is_main(clock, source) {

@@ -1,6 +1,9 @@
 //! MONOTONIC against RAW, beside what `adjtimex` says it should be, one window at a time.
 
-use super::daemon::{self, Correction, Handovers};
+use super::{
+    daemon::{self, Correction, Handovers},
+    fit::USUAL_STEERING,
+};
 use crate::{
     base::{Interval, Nanos, Span, stats::Thinned},
     recording::observation::{Poll, Timex},
@@ -112,6 +115,11 @@ impl Steering {
     pub fn range(&self) -> f64 {
         self.extremes_ppb
             .map_or(0.0, |(slowest, fastest)| (fastest - slowest) / 1e9)
+    }
+
+    /// Whether that is more than the fit takes for steering by itself.
+    pub fn is_hard(&self) -> bool {
+        self.range() > USUAL_STEERING / 2.0
     }
 
     /// The part of the steering that is more than an offset being worked off.

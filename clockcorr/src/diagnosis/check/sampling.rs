@@ -4,7 +4,7 @@ use super::{Advice, COARSEST, Outcome, Root};
 use crate::{
     base::units,
     diagnosis::report::Severity,
-    evidence::{Evidence, fit::USUAL_STEERING},
+    evidence::Evidence,
     recording::damage::{Damage, DamageKind},
 };
 
@@ -16,7 +16,7 @@ const MOST_REJECTED: f64 = 0.1;
 pub fn check(evidence: &Evidence) -> Outcome {
     let fitted = evidence.main().map(|main| &main.fitted);
     let (samples, rejected) = fitted.map_or((0, 0), |fitted| (fitted.samples, fitted.rejected));
-    let is_steered_hard = evidence.state.steering.range() > USUAL_STEERING / 2.0;
+    let is_steered_hard = evidence.state.steering.is_hard();
     let erratic = fitted
         .filter(|_| !is_steered_hard)
         .map_or(0, |fitted| fitted.erratic);

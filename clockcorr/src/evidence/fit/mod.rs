@@ -37,7 +37,7 @@ pub use self::{
     breaks::{Break, Change, SMALL_SLEW_PPB},
     hindsight::HARDEST_STEERING,
     screen::USUAL_STEERING,
-    series::{Detail, Fitted, Resolution, SeriesFit},
+    series::{Cpus, Detail, Fitted, Resolution, SeriesFit},
 };
 use crate::base::{Nanos, Ticks};
 

@@ -189,17 +189,19 @@ impl SeriesFit {
             .rough_ns_per_tick()
     }
 
-    /// `is_skewed`: the CPUs' counters are known to be out of step. `steering` is what other evidence
-    /// allows of the clock's rate.
-    pub fn finish(self, clock: Clock, is_skewed: bool, steering: &Steering) -> Fitted {
+    /// `steering` is what other evidence allows of the clock's rate.
+    pub fn finish(self, clock: Clock, cpus: Cpus, steering: &Steering) -> Fitted {
         let mut by_cpu: Vec<(u16, Tracked)> = (0..)
             .zip(self.by_cpu)
             .filter_map(|(cpu, track)| Some((cpu, track?.finish())))
             .collect();
         let phase = by_cpu.iter_mut().find_map(|(_, own)| own.phase.take());
+        let serves_all = |shared: &Tracked| {
+            !shared.counts.handovers.are_rough(self.turns, self.samples)
+                && agreement::serves_all(shared, &by_cpu, cpus == Cpus::OutOfStep)
+        };
         let shared = (self.shared.map(|shared| shared.finish()))
-            .filter(|shared| !shared.counts.handovers.are_rough(self.turns, self.samples))
-            .filter(|shared| agreement::serves_all(shared, &by_cpu, is_skewed));
+            .filter(|shared| cpus == Cpus::AsOne || serves_all(shared));
 
         let mut cpu_offsets = Vec::new();
         let mut chosen: Vec<(Option<u16>, Tracked)> = if let Some(shared) = shared {
@@ -268,4 +270,14 @@ fn union_of_breaks(tracks: &[(Option<u16>, Tracked)]) -> Vec<Break> {
     }
     union.sort_by_key(|found| found.during.min);
     union
+}
+
+/// What other evidence says of the CPUs.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Cpus {
+    /// One model serves them, however rough its samples are.
+    AsOne,
+    OutOfStep,
+    /// The samples must show it.
+    Unsettled,
 }

@@ -70,6 +70,7 @@ fn offsets_that_keep_coming_at_one_rate_are_a_wrong_frequency() {
     // 500 ppm of `freq`, and 32 ms in 32 s.
     let report = pll(&[32e6; 5], 140);
     report.assert_only(&["rate", "ntp"], &[]);
+    assert!(pll(&[390e6; 5], 140)["models"][0]["cpu"].is_null());
     assert_mentions(report.check("rate"), &["time daemon"]);
     let summary = report.check("rate")["summary"].as_str().unwrap();
     let ppm: f64 = summary.split(' ').nth(2).unwrap().parse().unwrap();
