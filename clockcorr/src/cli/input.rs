@@ -185,6 +185,12 @@ impl Input {
             evidence: self.evidence(options, Detail::Pieces)?,
         };
         self.warn_of(model.evidence.damage.as_ref());
+        if model.evidence.start.host.time_namespace.is_some() {
+            super::tell(format_args!(
+                "note: {} was recorded in a time namespace, and its clocks are those outside it",
+                self.name
+            ));
+        }
         if !model.evidence.can_bound() {
             super::tell(format_args!(
                 "note: {} has no brackets and too few rows for estimates, so no bound is known",

@@ -17,6 +17,7 @@ const DAY: i128 = 86_400 * SECOND as i128;
 const WALL_REACH_NS: i128 = 7305 * DAY;
 const UNSET_TAI: &str =
     "that is TAI itself; the kernel's TAI offset is unset, so its CLOCK_TAI is not";
+const IN_NAMESPACE: &str = "that is inside the time namespace; convert takes times outside it";
 const SCALED: &str = "that is the counter scaled to time, from its own zero";
 /// Readings this close in distance, or within a factor of two, are equally likely.
 const TIE: Span = Span::SECOND;
@@ -52,22 +53,18 @@ pub fn candidates(evidence: &Evidence, billionths: i128) -> Vec<Candidate> {
         (scaled % i128::from(SECOND) == 0).then_some((Nanos(time), unit.symbol()))
     };
     let times: Vec<_> = TimeUnit::ALL.into_iter().filter_map(in_unit).collect();
-    let is_tai_unset = evidence.state.tai_offset_s() == Some(0);
     let mut found = Vec::new();
     for converter in &converters {
         for &(time, unit) in &times {
             let candidate = as_time(converter, realtime, time, unit);
-            if converter.clock() == Clock::Tai && is_tai_unset {
-                let true_tai = as_time(converter, realtime, time.plus(-TAI_MINUS_UTC), unit);
-                let true_tai = true_tai.map(|tai| Candidate {
-                    note: Some(UNSET_TAI),
-                    ..tai
-                });
-                let both = candidate.into_iter().chain(true_tai);
-                found.extend(both.min_by_key(|candidate| candidate.distance_ns.abs()));
-            } else {
-                found.extend(candidate);
-            }
+            let shifted = other_reading(evidence, converter.clock()).and_then(|(shift, note)| {
+                Some(Candidate {
+                    note: Some(note),
+                    ..as_time(converter, realtime, time.plus(-shift), unit)?
+                })
+            });
+            let both = candidate.into_iter().chain(shifted);
+            found.extend(both.min_by_key(|candidate| candidate.distance_ns.abs()));
         }
     }
     if let Some(main) = converters.first() {
@@ -92,6 +89,17 @@ pub fn candidates(evidence: &Evidence, billionths: i128) -> Vec<Candidate> {
         .take(tied)
         .for_each(|candidate| candidate.tied = tied > 1);
     found
+}
+
+/// How far ahead of its model a clock may also be read, and by whom.
+fn other_reading(evidence: &Evidence, clock: Clock) -> Option<(Span, &'static str)> {
+    let namespace = evidence.start.host.time_namespace;
+    match clock {
+        Clock::Tai if evidence.state.tai_offset_s() == Some(0) => Some((TAI_MINUS_UTC, UNSET_TAI)),
+        Clock::Monotonic | Clock::MonotonicRaw => Some((namespace?.monotonic_ns, IN_NAMESPACE)),
+        Clock::Boottime => Some((namespace?.boottime_ns, IN_NAMESPACE)),
+        _ => None,
+    }
 }
 
 fn distance((first, last): (i128, i128), value: i128) -> i128 {

@@ -1,6 +1,9 @@
 //! `identify`
 
-use clockcorr::{Clock, internals::Observation};
+use clockcorr::{
+    Clock,
+    internals::{Observation, Span, TimeNamespace},
+};
 use clockcorr_tests::{
     MILLISECOND, SECOND,
     json::{Report, assert_mentions, int, items},
@@ -123,5 +126,20 @@ fn identify_knows_tai_where_the_kernels_offset_is_unset() {
             .run("identify 1800000039.5 --recording x.mcap")
             .exits(0),
         &["Most likely tai in s", "unset", "2027-01-15T08:00:02.5"],
+    );
+}
+
+#[test]
+fn identify_knows_the_clocks_inside_a_time_namespace() {
+    let scratch = Scratch::with_recording(&Machine {
+        time_namespace: Some(TimeNamespace {
+            boottime_ns: Span(90_000 * SECOND),
+            ..TimeNamespace::default()
+        }),
+        ..Machine::default()
+    });
+    assert_mentions(
+        scratch.run("identify 93602.0 --recording x.mcap").exits(0),
+        &["Most likely boottime in s", "inside the time namespace"],
     );
 }
