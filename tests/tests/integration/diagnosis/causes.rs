@@ -50,7 +50,7 @@ fn the_kernels_policy_is_a_note_and_only_its_watchdog_is_called_one() {
     let failed_test = report("check_tsc_sync_source failed");
     failed_test.assert_only(&[], &["continuity"]);
     failed_test.finding("no watchdog was involved");
-    report("clocksource watchdog").finding("The watchdog saw");
+    report("clocksource watchdog").finding("the watchdog's verdict");
 }
 
 #[test]
@@ -97,6 +97,7 @@ fn a_jump_is_a_suspend_only_inside_one_that_the_log_has() {
     inside.assert_healthy();
     assert_mentions(inside.event("suspend"), &["8.33 ms"]);
     let outside = around(1000);
+    outside.finding("No clock shows that it slept");
     outside.assert_only(&["continuity"], &[]);
     assert_mentions(&outside.finding("counter jumped")["cause"], &["Unknown"]);
     assert!(!outside["findings"].to_string().contains("migration"));

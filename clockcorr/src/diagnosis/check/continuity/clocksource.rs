@@ -36,7 +36,7 @@ pub fn switches(
     for (distrust, reason) in [
         (
             Distrust::Watchdog,
-            "The watchdog saw two readings disagree, and cannot tell which was wrong.",
+            "That is the watchdog's verdict, which a slow or faulty clock of its own also brings about.",
         ),
         (
             Distrust::Stated,

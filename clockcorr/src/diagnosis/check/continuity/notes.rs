@@ -22,9 +22,14 @@ pub fn explained(evidence: &Evidence, incidents: &[Incident], outcome: &mut Outc
     };
     let of = |kind| of_kind(incidents, kind);
     inform(
-        largest(of(IncidentKind::Suspend)),
+        largest(of(IncidentKind::Suspend).filter(|suspend| suspend.size_ns.is_some())),
         "The machine slept. MONOTONIC and BPF times stand still meanwhile; BOOTTIME and REALTIME go on.",
         "Use bpf_ktime_get_boot_ns or BOOTTIME for times that must count the sleep.",
+    );
+    inform(
+        largest(of(IncidentKind::Suspend).filter(|suspend| suspend.size_ns.is_none())),
+        "The kernel began to suspend, which holds up every program. No clock shows that it slept.",
+        "See the kernel log for that time.",
     );
 
     let steps = of(IncidentKind::Step);
