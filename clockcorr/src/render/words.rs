@@ -170,8 +170,15 @@ pub fn clock_headings(report: &Report) -> [&'static str; 6] {
 
 /// One of a model's segments, under [`clock_headings`].
 pub fn clock_row(model: &ReportedModel, segment: &ReportedSegment) -> [String; 6] {
-    let or_dash =
-        |quantity: Option<String>| quantity.map_or("-".to_owned(), |quantity| signed(&quantity));
+    /// Past a crystal's tolerance, a drift is shown only if its first digit is known.
+    const VAGUE_PPB: f64 = 100_000.0;
+    let uncertainty = segment.drift_uncertainty_ppb;
+    let is_noise = |ppb: f64| uncertainty > VAGUE_PPB && uncertainty > ppb.abs() / 10.0;
+    let is_shown = !segment.drift_ppb.is_some_and(is_noise);
+    let or_dash = |quantity: Option<String>| match quantity {
+        Some(quantity) if is_shown => signed(&quantity),
+        _ => "-".to_owned(),
+    };
     [
         model.cpu.map_or(model.clock.to_string(), |cpu| {
             format!("{}@{cpu}", model.clock)
