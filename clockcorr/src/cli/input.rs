@@ -211,23 +211,31 @@ impl Input {
         Ok((crate::trace::perf::read(&file).context(name)?, file))
     }
 
-    /// The evidence, and the input as a recording: byte for byte if it is one.
+    /// The evidence, and the input as a recording: byte for byte if it is a finished one.
     pub fn with_recording(self, options: &TableOptions) -> Result<(Evidence, File)> {
-        let (name, is_being_written) = (self.name.clone(), self.is_being_written);
-        let (mut file, options) = if self.kind == Kind::Recording {
+        let (name, is_open) = (self.name.clone(), self.is_being_written);
+        let (mut file, options) = if self.kind == Kind::Recording && !is_open {
             (self.seekable()?, *options)
         } else {
             let file = temporary()?;
             let mut writer = Writer::new(io::BufWriter::new(&file))?;
-            self.observations(options, |observation| writer.write(&observation))?;
+            let mut missing_end = None;
+            self.observations(options, |observation| {
+                match &observation {
+                    Observation::Poll(poll) => missing_end = Some(poll.at),
+                    Observation::End { .. } => missing_end = None,
+                    _ => {}
+                }
+                writer.write(&observation)
+            })?;
+            if let Some(at) = missing_end {
+                writer.write(&Observation::End { at })?;
+            }
             writer.finish()?;
             (file, TableOptions::default())
         };
         file.rewind()?;
-        let mut evidence = Evidence::read(&file, &options, Detail::Summary).context(name)?;
-        if is_being_written {
-            evidence.note_being_written();
-        }
+        let evidence = Evidence::read(&file, &options, Detail::Summary).context(name)?;
         file.rewind()?;
         Ok((evidence, file))
     }

@@ -74,6 +74,8 @@ fn after_sigkill_a_restart_leaves_what_was_written() {
     let first = scratch.shell("ls w/*.mcap").exits(0).trim().to_owned();
     let open = scratch.report(&first);
     assert_eq!(open.finding("still being written")["severity"], "info");
+    let bundled = scratch.report(&format!("{first} --bundle open.zip"));
+    assert_eq!(scratch.report("open.zip"), bundled);
     drop(watch);
     assert_eq!(
         scratch.report(&first).finding("ends early")["severity"],
