@@ -64,6 +64,8 @@ fn short_suspends_a_cpuset_a_meddler_and_a_troubled_rtc() {
         echo +cpuset >/sys/fs/cgroup/cgroup.subtree_control; echo 1 >$GROUP/cpuset.cpus
         keep confined sh -c "echo 0 >$GROUP/cgroup.procs; exec clockcorr record -d 1s --backend user --format json -o confined.mcap"
 
+        keep blind unshare -m sh -c 'umount -l /proc; exec clockcorr record -d 1s --format json -o blind.mcap'
+
         record meddled -F 100 -- sh -ec 'for i in 1 2 3; do sleep 1; date -s "@$(($(date +%s) - 2))" >/dev/null; done'
 
         echo 0 >/sys/module/suspend/parameters/pm_test_delay; echo core >/sys/power/pm_test
@@ -82,6 +84,7 @@ fn short_suspends_a_cpuset_a_meddler_and_a_troubled_rtc() {
     for report in [&set, &stuck, &absent, &confined, &naps] {
         report.assert_healthy();
     }
+    outputs.report("blind").assert_healthy();
     outputs.ran("rtc-set").exits(0);
     assert!(
         !set.segments("rtc").is_empty() && set.events("step").is_empty(),
