@@ -32,7 +32,7 @@ fn on_linux_7_daemons_that_work_off_an_offset_raise_no_alarm_and_wrong_ones_do()
         r#"{DAEMONS}
         record plain -d 8s
         clockcorr watch --backend ebpf --log-format json --textfile metrics -o /tmp/watch >log & watch=$!
-        for name in chrony timesyncd; do for ms in 1 40 300; do
+        for name in chrony timesyncd; do for ms in 1 -40 300; do
             record $name-$ms -F 200 -d 9s & recorder=$!
             sleep 1; serve $ms; $name 0; wait $recorder; stop
         done; done
@@ -51,7 +51,7 @@ fn on_linux_7_daemons_that_work_off_an_offset_raise_no_alarm_and_wrong_ones_do()
     assert_eq!(previous["capture"]["counter_reader"], "probe_btf");
 
     for daemon in ["chrony", "timesyncd"] {
-        for ms in [1, 40, 300] {
+        for ms in [1, -40, 300] {
             let report = outputs.report(&format!("{daemon}-{ms}"));
             report.assert_healthy();
             report.assert_passed(&["ntp"]);
@@ -64,7 +64,7 @@ fn on_linux_7_daemons_that_work_off_an_offset_raise_no_alarm_and_wrong_ones_do()
             // Emulation delays a packet by about a millisecond.
             let gained_ms = (monotonic_minus_raw(&report) - monotonic_minus_raw(&previous)) / 1e6;
             assert!(
-                ms == 1 || gained_ms > 0.2 * f64::from(ms),
+                ms == 1 || gained_ms / f64::from(ms) > 0.2,
                 "{daemon} made {gained_ms} of {ms} ms"
             );
             previous = report;

@@ -145,10 +145,13 @@ fn daemon(evidence: &Evidence) -> Option<Reference> {
     let correction = evidence.state.steering.standing_correction()?;
     let raw = evidence.longest(Clock::MonotonicRaw)?;
     let has_measured = correction.timex.is_synchronised() && correction.ppb.abs() >= f64::EPSILON;
+    // The frequency goes with the inverse of the correction, so it moves most on the slow side.
+    let per_raw_hz = |ppb: f64| 1.0 / (1.0 + ppb / 1e9).max(f64::EPSILON);
+    let doubt = per_raw_hz(correction.ppb - correction.doubt_ppb) - per_raw_hz(correction.ppb);
     has_measured.then(|| Reference {
         name: "the time daemon".to_owned(),
         kind: Kind::Daemon,
-        hz: raw.line.hz() / (1.0 + correction.ppb / 1e9),
-        bound_ppb: correction.doubt_ppb + raw.rate_bound_ppb(),
+        hz: raw.line.hz() * per_raw_hz(correction.ppb),
+        bound_ppb: doubt * 1e9 + raw.rate_bound_ppb(),
     })
 }
