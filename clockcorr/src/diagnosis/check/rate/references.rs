@@ -75,7 +75,7 @@ pub fn all(evidence: &Evidence, declared_hz: f64, tolerance_ppb: f64) -> Vec<Ref
         .collect();
     references.extend(clocksource(evidence));
     references.extend(rtc(evidence, declared_hz, tolerance_ppb));
-    references.extend(daemon(evidence));
+    references.extend(daemon(evidence, tolerance_ppb));
     references
 }
 
@@ -140,11 +140,15 @@ fn rtc(evidence: &Evidence, declared_hz: f64, tolerance_ppb: f64) -> Option<Refe
     Some(reference)
 }
 
-/// A daemon that has left the frequency alone has not measured it yet.
-fn daemon(evidence: &Evidence) -> Option<Reference> {
+/// A daemon that has left the frequency alone has not measured it yet, and one that may only be working
+/// off an offset says nothing.
+fn daemon(evidence: &Evidence, tolerance_ppb: f64) -> Option<Reference> {
     let correction = evidence.state.steering.standing_correction()?;
     let raw = evidence.longest(Clock::MonotonicRaw)?;
     let has_measured = correction.timex.is_synchronised() && correction.ppb.abs() >= f64::EPSILON;
+    if correction.doubt_ppb >= correction.ppb.abs().max(tolerance_ppb) {
+        return None;
+    }
     // The frequency goes with the inverse of the correction, so it moves most on the slow side.
     let per_raw_hz = |ppb: f64| 1.0 / (1.0 + ppb / 1e9).max(f64::EPSILON);
     let doubt = per_raw_hz(correction.ppb - correction.doubt_ppb) - per_raw_hz(correction.ppb);
