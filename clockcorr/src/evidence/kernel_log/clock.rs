@@ -44,7 +44,8 @@ fn beside<'a>(others: &'a [Segment], segment: &Segment, counter: Ticks) -> Optio
     let concurrent = others
         .iter()
         .filter(|other| other.during.overlaps(segment.during));
-    concurrent.min_by_key(distance)
+    let nearest = concurrent.min_by_key(distance);
+    nearest.or_else(|| others.iter().min_by_key(distance))
 }
 
 impl<'a> LogClock<'a> {
