@@ -21,7 +21,7 @@ const MOST_RIDERS: u32 = 1024;
 pub enum Role {
     Knot,
     Rider,
-    /// One more reading of the last knot's tick, which adds nothing.
+    /// One more reading of the last knot's tick, which adds nothing; or one that came late.
     Spare,
 }
 
@@ -117,6 +117,11 @@ impl Knots {
         let since = bracket.at.since(last.at).abs();
         if since.0 < self.period.0 / 2 || self.repeats(bracket) {
             return Role::Rider;
+        }
+        // A thread that was held up delivers its sample after other CPUs' later ones. That is no
+        // jump, and its own CPU's track has it in order.
+        if bracket.cpu != last.cpu && bracket.at < last.at && bracket.counter < last.counter {
+            return Role::Spare;
         }
         if !is_wide || bracket.width() <= self.bend_ns {
             return Role::Knot;

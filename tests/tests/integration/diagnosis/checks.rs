@@ -519,3 +519,26 @@ fn a_stuck_stepped_or_vanished_ptp_device_leaves_the_rest_standing() {
     vanished.finding("No such device");
     assert!(int(&vanished.segments("ptp0")[0]["samples"]) >= 199);
 }
+
+#[test]
+fn samples_that_a_held_up_thread_delivers_late_are_no_jump() {
+    let (mut held, mut batches) = (None, 0);
+    let report = Machine::arm(62.5e6).edited_report(|observation| {
+        if let Observation::Samples(batch) = observation
+            && batch.source == clockcorr::internals::SampleSource::User
+            && batch.clock == clockcorr::Clock::Monotonic
+        {
+            batches += 1;
+            if let Some(late) = held.take() {
+                batch.samples.insert(0, late);
+            } else if batches % 5 == 1 {
+                held = batch.samples.iter().find(|sample| sample.cpu == 1).copied();
+                batch.samples.retain(|sample| sample.cpu == 0);
+                // On a busy machine, the sample before it was often interrupted too.
+                batch.samples.last_mut().unwrap().after.0 += 30_000;
+            }
+        }
+    });
+    report.assert_healthy();
+    assert!(items(&report["events"]).is_empty(), "{}", report.digest());
+}
