@@ -534,11 +534,12 @@ fn samples_that_a_held_up_thread_delivers_late_are_no_jump() {
             } else if batches % 5 == 1 {
                 held = batch.samples.iter().find(|sample| sample.cpu == 1).copied();
                 batch.samples.retain(|sample| sample.cpu == 0);
-                // On a busy machine, the sample before it was often interrupted too.
-                batch.samples.last_mut().unwrap().after.0 += 30_000;
+                // On a busy machine the other CPU has holes too, after which no line is settled.
+                batch.samples.drain(70..98);
             }
         }
     });
     report.assert_healthy();
     assert!(items(&report["events"]).is_empty(), "{}", report.digest());
+    assert!(report["models"][0]["cpu"].is_null());
 }
