@@ -55,8 +55,6 @@ pub struct Analyzer {
     syncs: Vec<CpuSync>,
     scans: BTreeMap<u16, GlitchScan>,
     log: Vec<ReadLine>,
-    /// When the latest poll began, and the one before it.
-    polled: [Option<Nanos>; 2],
     errors: Vec<ClockError>,
 }
 
@@ -79,7 +77,6 @@ impl Analyzer {
             Observation::Poll(poll) => {
                 self.state.push(poll);
                 self.reached(poll.at);
-                self.polled = [Some(poll.at), self.polled[0]];
             }
             Observation::Userpage(reading) => self.pages.push(reading),
             Observation::CpuSync(sync) => note(&mut self.syncs, sync.clone()),
@@ -133,11 +130,9 @@ impl Analyzer {
             self.log.remove(routine);
         }
         // The log is read after each poll.
-        let [latest, before] = self.polled;
-        let appeared = before.zip(latest);
         let read = ReadLine {
             line: line.clone(),
-            appeared: appeared.map(|(before, latest)| Interval::between(before, latest)),
+            appeared: self.state.between_polls,
         };
         note(&mut self.log, read);
     }

@@ -121,6 +121,8 @@ pub struct State {
     /// The stretches between two polls in which the ring buffer overflowed.
     pub overflows: Vec<Interval<Nanos>>,
     polled: Option<Nanos>,
+    /// From the start of the last poll but one to the start of the last.
+    pub between_polls: Option<Interval<Nanos>>,
     /// Times when even the polls stopped.
     pub stalls: Gaps,
 }
@@ -178,10 +180,12 @@ impl State {
         let losses = poll
             .losses
             .since(*self.first_losses.get_or_insert(poll.losses));
-        if let Some(before) = self.polled.replace(poll.at)
+        let before = self.polled.replace(poll.at);
+        self.between_polls = before.map(|before| Interval::between(before, poll.at));
+        if let Some(between_polls) = self.between_polls
             && losses.ring_full > self.losses.ring_full
         {
-            note(&mut self.overflows, Interval::between(before, poll.at));
+            note(&mut self.overflows, between_polls);
         }
         self.losses = losses;
         self.stalls.push(poll.at);
