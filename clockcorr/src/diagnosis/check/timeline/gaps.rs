@@ -14,10 +14,7 @@ impl Timeline<'_> {
         let inside = gap.widen(-Span::NANOSECOND);
         let is_step = !self.evidence.start.has_kernel_state()
             && self.overlapping(&[IncidentKind::Step], inside).is_some();
-        let is_suspending = self
-            .logged_suspends
-            .iter()
-            .any(|logged| logged.overlaps(inside));
+        let is_suspending = self.meets_logged_suspend(inside);
         if is_step || is_suspending || self.overlapping(&[Suspend, CounterJump], inside).is_some() {
             return;
         }

@@ -33,13 +33,14 @@ pub fn logged_suspends(evidence: &Evidence) -> Vec<Interval<Nanos>> {
 }
 
 impl Timeline<'_> {
+    pub(super) fn meets_logged_suspend(&self, during: Interval<Nanos>) -> bool {
+        let mut logged = self.logged_suspends.iter();
+        logged.any(|logged| logged.overlaps(during))
+    }
+
     /// Whether the counter gained `ns` on the main clock in a sleep that BOOTTIME did not count.
     pub(super) fn is_short_suspend(&self, during: Interval<Nanos>, ns: f64) -> bool {
-        if self
-            .logged_suspends
-            .iter()
-            .any(|logged| logged.overlaps(during))
-        {
+        if self.meets_logged_suspend(during) {
             return true;
         }
         // A clock that runs on the counter is left behind by it only while timekeeping is
