@@ -37,6 +37,9 @@ pub enum Clock {
     Ptp(u16),
     /// The battery-backed real-time clock, which counts whole seconds on a crystal of its own.
     Rtc,
+    /// ftrace's default clock, `local`. It is the scheduler clock without the offset that the perf
+    /// clock has, and can be seconds from that.
+    TraceLocal,
 }
 
 impl Clock {
@@ -46,6 +49,16 @@ impl Clock {
             self,
             Self::Monotonic | Self::Boottime | Self::Realtime | Self::Tai
         )
+    }
+
+    /// Whether this is `sched_clock`, with or without an offset. No time daemon steers it.
+    pub(crate) fn is_scheduler_clock(self) -> bool {
+        matches!(self, Self::Perf | Self::TraceLocal)
+    }
+
+    /// Whether this clock is sampled unasked and for one use, so that its jumps are no finding.
+    pub(crate) fn is_incidental(self) -> bool {
+        matches!(self, Self::Rtc | Self::TraceLocal)
     }
 
     /// Whether a program may set this clock.
@@ -70,6 +83,7 @@ impl fmt::Display for Clock {
             Self::Realtime => "realtime",
             Self::Tai => "tai",
             Self::Rtc => "rtc",
+            Self::TraceLocal => "trace_local",
             Self::Ptp(index) => return f.pad(&format!("ptp{index}")),
         })
     }
@@ -85,10 +99,11 @@ impl FromStr for Clock {
             .or(name.strip_prefix("/dev/"))
             .unwrap_or(&name);
         Ok(match name {
-            "counter" | "tsc" | "cntvct" | "cycles" | "ticks" => Self::Counter,
+            "counter" | "tsc" | "x86_tsc" | "cntvct" | "cycles" | "ticks" => Self::Counter,
             "monotonic" | "mono" | "bpf" | "ktime" => Self::Monotonic,
             "monotonic_raw" | "mono_raw" | "raw" => Self::MonotonicRaw,
-            "perf" | "sched" | "sched_clock" | "local" => Self::Perf,
+            "perf" | "sched" | "sched_clock" | "global" => Self::Perf,
+            "trace_local" | "local" => Self::TraceLocal,
             "boottime" | "boot" => Self::Boottime,
             "realtime" | "real" | "wall" | "utc" | "unix" => Self::Realtime,
             "tai" => Self::Tai,

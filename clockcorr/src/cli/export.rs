@@ -65,9 +65,9 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
         let mut clocks = chosen
             .filter(|_| arguments.format == ExportFormat::C)
             .map_or_else(|| model.clocks(), |clock| vec![clock]);
-        // No trace is stamped by the RTC, and its bound would become that of all the clocks.
+        // Perfetto knows neither of these, and their bounds would become those of all the clocks.
         if arguments.format == ExportFormat::Perfetto && clocks.len() > 1 {
-            clocks.retain(|&clock| clock != Clock::Rtc);
+            clocks.retain(|&clock| !clock.is_incidental());
         }
         ensure!(
             !clocks.is_empty(),

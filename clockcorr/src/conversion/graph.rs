@@ -14,7 +14,7 @@ use crate::base::{
 #[non_exhaustive]
 pub enum RouteError {
     /// The input says nothing of a clock.
-    #[error("there is no model of {clock}; the input has {}", listed(available))]
+    #[error("there is no model of {clock}; the input has {}{}", listed(available), instead(*clock))]
     #[non_exhaustive]
     NoModel {
         /// The clock that was asked for.
@@ -55,6 +55,15 @@ fn listed(clocks: &[Clock]) -> String {
         .map(Clock::to_string)
         .collect::<Vec<_>>()
         .join(", ")
+}
+
+/// What to do about a clock that is missing for a common reason.
+fn instead(clock: Clock) -> &'static str {
+    if clock != Clock::TraceLocal {
+        return "";
+    }
+    ". ftrace's default clock is measured only by a recorder that may read tracefs or debugfs, as \
+     root may. Record as root, or trace with trace_clock set to mono, mono_raw, boot, perf or x86-tsc"
 }
 
 impl From<RouteError> for Error {

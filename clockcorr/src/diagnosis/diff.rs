@@ -275,7 +275,7 @@ fn wander_ppb(clock: Clock, both: [&Evidence; 2]) -> f64 {
             .is_some_and(|name| Oscillator::of(name) != Oscillator::Counter);
         match clock {
             _ if !evidence.start.has_kernel_state() => false,
-            Clock::Perf => false,
+            Clock::Perf | Clock::TraceLocal => false,
             Clock::Monotonic => has_own_crystal || state.steering.is_active(),
             Clock::MonotonicRaw => has_own_crystal,
             _ => true,

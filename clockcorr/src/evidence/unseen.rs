@@ -19,7 +19,7 @@ pub struct UnseenSteering<'a> {
 impl UnseenSteering<'_> {
     /// The share of the clock's rate.
     pub fn during(&self, during: Interval<Nanos>, is_expected: bool) -> f64 {
-        let is_steerable = !matches!(self.clock, Clock::MonotonicRaw | Clock::Perf);
+        let is_steerable = self.clock != Clock::MonotonicRaw && !self.clock.is_scheduler_clock();
         match self.raw {
             Some(raw) if self.clock == Clock::Monotonic && runs_on(raw, during) => HARDEST_STEERING,
             // RAW may have no sample beyond one at either end.

@@ -88,6 +88,7 @@ fn clock_id(clock: Clock) -> u32 {
         Clock::Perf => 10,
         Clock::Tai => 128,
         Clock::Rtc => 1 << 17,
+        Clock::TraceLocal => 1 << 18,
         Clock::Ptp(index) => 129 + u32::from(index),
     }
 }

@@ -84,6 +84,8 @@ pub struct Machine {
     pub bpf_speed: f64,
     /// How fast a PTP device's clock runs.
     pub ptp_speed: Option<f64>,
+    /// Whether the recorder may read ftrace's clock.
+    pub has_tracefs: bool,
     /// The share of brackets that an interrupt widens.
     pub interrupted: f64,
     /// Whether a time daemon says that it follows a source.
@@ -116,6 +118,7 @@ impl Default for Machine {
             skews: Vec::new(),
             bpf_speed: 1.0,
             ptp_speed: None,
+            has_tracefs: false,
             interrupted: 0.002,
             synchronised: false,
             slept_ns: 0,

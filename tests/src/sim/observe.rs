@@ -192,6 +192,7 @@ impl Observer<'_> {
                 }
                 let least_ns = match clock {
                     Clock::Perf | Clock::Ptp(_) => 400.0,
+                    Clock::TraceLocal => 900.0,
                     _ if Truth::runs_on_counter(epoch) => 42.0,
                     _ => 600.0,
                 };
@@ -277,6 +278,7 @@ impl Observer<'_> {
         }));
         let clocks = [Clock::MonotonicRaw, Clock::Perf]
             .into_iter()
+            .chain(machine.has_tracefs.then_some(Clock::TraceLocal))
             .chain(machine.ptp_speed.map(|_| Clock::Ptp(0)));
         observations.extend(
             clocks.filter_map(|clock| self.batch(clock, SampleSource::User, slow, from, to)),

@@ -11,6 +11,7 @@ use crate::SECOND;
 const FIRST_MONOTONIC: i64 = 3600 * SECOND;
 const FIRST_RAW: i64 = FIRST_MONOTONIC - 20_500_000_000;
 const FIRST_PERF: i64 = FIRST_MONOTONIC + 12_345_678;
+const TRACE_LOCAL_LEAD: i64 = 52_118_800;
 const FIRST_PTP: i64 = 1_800_000_037 * SECOND;
 const FIRST_WALL_OFFSET: i64 = 1_800_000_000 * SECOND - FIRST_MONOTONIC;
 pub(super) const TAI_OFFSET: i64 = 37 * SECOND;
@@ -173,6 +174,9 @@ impl<'a> Truth<'a> {
 
     /// A clock as a CPU reads it.
     pub fn read(&self, clock: Clock, t: f64, cpu: u16) -> Nanos {
+        if clock == Clock::TraceLocal {
+            return Nanos(self.read(Clock::Perf, t, cpu).0 + TRACE_LOCAL_LEAD);
+        }
         let epoch = self.epoch(t);
         let (ticks, ns_per_tick) = (self.ticks(t, cpu), 1e9 / self.machine.hz);
         let since_epoch = match clock {

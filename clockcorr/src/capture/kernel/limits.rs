@@ -6,7 +6,7 @@ use crate::capture::CaptureError;
 
 /// Makes sure that sampling will not run out of descriptors half-way through the CPUs.
 pub fn reserve_descriptors(cpus: usize) -> Result<(), CaptureError> {
-    const PER_CPU: u64 = 4;
+    const PER_CPU: u64 = 7;
     const OTHERS: u64 = 48;
     let needed = cpus as u64 * PER_CPU + OTHERS;
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);

@@ -8,4 +8,5 @@ pub mod log;
 pub mod page_reader;
 pub mod poller;
 pub mod topology;
+pub mod trace_clock;
 pub mod vdso;

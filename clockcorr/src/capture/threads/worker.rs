@@ -14,7 +14,10 @@ use crate::{
     capture::{
         SystemClocks, UserpageReader,
         ebpf::base::{self, BaseReading},
-        kernel::clocks::{Bracketed, bracket},
+        kernel::{
+            clocks::{Bracketed, bracket},
+            trace_clock::TraceClock,
+        },
         sys::affinity,
     },
     recording::observation::{ClockError, CounterReader, Observation, PageReading, Sample, Start},
@@ -163,6 +166,8 @@ fn work(context: &Context, plan: Plan, shared: &Shared) {
                 }));
         })
         .ok();
+    // Each thread has files of its own: the kernel lets one reader at a time into an open file.
+    let trace_clock = TraceClock::open();
     let mut turn = 0u64;
     context.every(plan.period, || {
         let monotonic = clocks.bracket(libc::CLOCK_MONOTONIC);
@@ -172,6 +177,9 @@ fn work(context: &Context, plan: Plan, shared: &Shared) {
             collected.sample(Clock::MonotonicRaw, cpu, clocks.now(), raw);
             if let Some(perf) = &mut perf {
                 perf.sample(cpu, clocks, &mut collected);
+            }
+            if let Some(bracketed) = trace_clock.as_ref().and_then(TraceClock::bracket) {
+                collected.sample(Clock::TraceLocal, cpu, clocks.now(), bracketed);
             }
             let tsc_event = shared.tsc_event.lock().ok().and_then(|slot| slot.clone());
             collected

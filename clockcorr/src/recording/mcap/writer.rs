@@ -118,7 +118,7 @@ impl<W: Write> Writer<W> {
         };
         self.latest.log_time = self.latest.log_time.max(at.try_into().unwrap_or(0));
         if let Observation::Samples(batch) = observation {
-            let channel = if batch.clock == Clock::Rtc {
+            let channel = if matches!(batch.clock, Clock::Rtc | Clock::TraceLocal) {
                 MORE_SAMPLES_CHANNEL
             } else {
                 SAMPLES_CHANNEL

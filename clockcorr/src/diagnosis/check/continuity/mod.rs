@@ -6,7 +6,7 @@ mod notes;
 
 use super::Outcome;
 use crate::{
-    base::{Span, units},
+    base::{Clock, Span, units},
     diagnosis::report::{Incident, IncidentKind},
     evidence::Evidence,
 };
@@ -25,6 +25,7 @@ pub fn check(evidence: &Evidence, incidents: &[Incident], counter_is_sound: bool
     let omitted: u64 = evidence
         .clocks
         .iter()
+        .filter(|sampled| sampled.clock != Clock::TraceLocal)
         .map(|sampled| sampled.fitted.omitted_breaks)
         .sum();
     if omitted > 0 {
