@@ -55,25 +55,27 @@ pub fn report_schema() -> String {
 pub fn exercise(bytes: &[u8]) -> bool {
     let mut unpacked = Vec::new();
     match input::recognise(&mut &bytes[..]) {
-        Ok((Kind::PerfData, _)) => perf::read(Cursor::new(bytes)).is_ok_and(|data| {
-            let _ = data.time_conv.map(|conversion| {
-                (
-                    conversion.line().time(Ticks(u64::MAX)),
-                    conversion.line().counter(Nanos::MAX.into()),
+        Ok((Kind::PerfData, _)) => {
+            perf::read(Cursor::new(bytes), None, &mut |_| Ok(())).is_ok_and(|data| {
+                let _ = data.time_conv.map(|conversion| {
+                    (
+                        conversion.line().time(Ticks(u64::MAX)),
+                        conversion.line().counter(Nanos::MAX.into()),
+                    )
+                });
+                perf::inject(
+                    Cursor::new(bytes),
+                    &data,
+                    Triple {
+                        mult: 1,
+                        shift: 0,
+                        offset_ns: 0,
+                    },
+                    &mut sink(),
                 )
-            });
-            perf::inject(
-                Cursor::new(bytes),
-                &data,
-                Triple {
-                    mult: 1,
-                    shift: 0,
-                    offset_ns: 0,
-                },
-                &mut sink(),
-            )
-            .is_ok()
-        }),
+                .is_ok()
+            })
+        }
         Ok((Kind::Bundle, _)) => {
             bundle::extract(Cursor::new(bytes), &mut unpacked).is_ok() && exercise(&unpacked)
         }

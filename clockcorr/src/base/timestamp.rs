@@ -247,6 +247,17 @@ pub fn date(ns: i128) -> Option<String> {
         .map(|date| format!("{date:.9}"))
 }
 
+/// To the second, in this machine's time zone.
+pub fn local_date(wall: Nanos) -> String {
+    match jiff::Timestamp::from_nanosecond(wall.0.into()) {
+        Ok(time) => {
+            let local = time.to_zoned_datetime(jiff::tz::TimeZone::system());
+            local.strftime("%Y-%m-%d %H:%M:%S %Z").to_string()
+        }
+        Err(_) => seconds(wall.0.into()),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -8,7 +8,7 @@ use crate::{
     capture::CaptureError,
     conversion::RouteError,
     live::files::FileError,
-    recording::ReadError,
+    recording::{ReadError, folder::FolderError},
     trace::{perf::PerfRouteError, text::LineProblem},
 };
 
@@ -29,6 +29,9 @@ fn with_remedy(cause: &(dyn Error + 'static)) -> String {
         Some(LineProblem::Timestamp(error)) => return with_remedy(error),
         Some(LineProblem::UnclearDelimiter { .. }) => return format!("{cause}: give --delimiter"),
         _ => {}
+    }
+    if let Some(FolderError::UnclearBoot { .. }) = cause.downcast_ref() {
+        return format!("{cause}: give --boot, with a number from `clockcorr list`");
     }
     if cause.is::<PerfRouteError>() {
         return format!("{cause}; add --recording, made by `clockcorr record` on that machine");

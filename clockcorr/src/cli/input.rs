@@ -7,12 +7,15 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
-use super::values;
+use super::{
+    recordings::{Chosen, Recordings},
+    values,
+};
 use crate::{
     base::{Clock, TimeUnit},
-    evidence::{Evidence, fit::Detail},
+    evidence::{Analyzer, Evidence, fit::Detail},
     model::Model,
     recording::{
         ReadError, bundle,
@@ -22,12 +25,12 @@ use crate::{
         observation::Observation,
         pairs::TableOptions,
     },
-    trace::perf::PerfData,
+    trace::perf::{self, PerfData},
 };
 
 #[derive(clap::Args)]
 pub struct InputArguments {
-    /// A recording, a bundle or a pairs table; - for standard input
+    /// A recording, a folder of them, a bundle or a pairs table; - for standard input
     #[arg(value_name = "INPUT")]
     pub path: PathBuf,
     #[command(flatten)]
@@ -83,59 +86,133 @@ pub fn is_standard_stream(path: &Path) -> bool {
 pub struct Input {
     name: String,
     pub kind: Kind,
+    content: Content,
+}
+
+enum Content {
+    Single(Stream),
+    Several(Chosen),
+}
+
+/// A file or a pipe whose kind is known.
+struct Stream {
+    path: Option<PathBuf>,
     /// What has been read of `file` so far.
     start: Vec<u8>,
     file: File,
     is_being_written: bool,
 }
 
-impl Input {
-    pub fn open(path: &Path) -> Result<Self> {
-        let (name, file) = if is_standard_stream(path) {
-            (
-                "standard input".to_owned(),
-                io::stdin().as_fd().try_clone_to_owned().map(File::from),
-            )
-        } else {
-            (path.display().to_string(), File::open(path))
-        };
-        let file = file.with_context(|| format!("cannot open {name}"))?;
-        let source = Self::of(name, file)?;
-        if source.kind != Kind::Bundle {
-            return Ok(source);
-        }
-        let (name, mut recording) = (source.name.clone(), temporary()?);
-        bundle::extract(source.seekable()?, &mut recording).with_context(|| name.clone())?;
-        recording.rewind()?;
-        Self::of(name, recording)
-    }
-
-    fn of(name: String, mut file: File) -> Result<Self> {
-        let (kind, start) =
-            input::recognise(&mut file).with_context(|| format!("cannot read {name}"))?;
-        Ok(Self {
-            name,
-            kind,
-            start,
-            is_being_written: kind == Kind::Recording && damage::is_being_written(&file),
-            file,
-        })
-    }
-
-    /// The input as a file at its start. A stream is copied to a temporary one.
+impl Stream {
+    /// As a file at its start. A pipe is copied to a temporary one.
     fn seekable(mut self) -> Result<File> {
         if self.file.stream_position().ok() != Some(self.start.len() as u64) {
             let mut copy = temporary()?;
-            io::copy(&mut self.start.chain(&self.file), &mut copy)
-                .with_context(|| format!("cannot copy {}", self.name))?;
+            io::copy(&mut self.start.chain(&self.file), &mut copy).context("cannot copy it")?;
             self.file = copy;
         }
         self.file.rewind()?;
         Ok(self.file)
     }
 
-    fn read<T>(&self, read: impl FnOnce(&mut dyn Read) -> Result<T, ReadError>) -> Result<T> {
-        read(&mut self.start.chain(&self.file)).with_context(|| self.name.clone())
+    fn read(
+        &self,
+        options: &TableOptions,
+        sink: impl FnMut(Observation),
+    ) -> Result<Option<Damage>, ReadError> {
+        let damage = input::read(self.start.chain(&self.file), options, sink)?;
+        if self.is_being_written {
+            return Ok(damage.map(Damage::while_being_written));
+        }
+        Ok(damage)
+    }
+}
+
+/// What a file holds, if it can be read.
+pub fn kind_of(path: &Path) -> Option<Kind> {
+    Some(input::recognise(&mut File::open(path).ok()?).ok()?.0)
+}
+
+/// Whether it is a folder, and none that perf wrote.
+pub fn is_folder_of_recordings(path: &Path) -> bool {
+    path.is_dir() && perf::head_in(path).is_none()
+}
+
+impl Input {
+    /// Of a folder with several boots, the latest.
+    pub fn open(path: &Path) -> Result<Self> {
+        if is_folder_of_recordings(path) {
+            return Ok(Recordings::open(&[path.to_owned()], None)?.latest());
+        }
+        let head = perf::head_in(path);
+        let (name, file) = if is_standard_stream(path) {
+            (
+                "standard input".to_owned(),
+                io::stdin().as_fd().try_clone_to_owned().map(File::from),
+            )
+        } else {
+            (
+                path.display().to_string(),
+                File::open(head.as_deref().unwrap_or(path)),
+            )
+        };
+        let file = file.with_context(|| format!("cannot open {name}"))?;
+        let source = Self::of(name, Some(head.unwrap_or(path.to_owned())), file)?;
+        if source.kind != Kind::Bundle {
+            return Ok(source);
+        }
+        let (name, mut recording) = (source.name.clone(), temporary()?);
+        bundle::extract(source.seekable()?, &mut recording).with_context(|| name.clone())?;
+        recording.rewind()?;
+        Self::of(name, None, recording)
+    }
+
+    fn of(name: String, path: Option<PathBuf>, mut file: File) -> Result<Self> {
+        let (kind, start) =
+            input::recognise(&mut file).with_context(|| format!("cannot read {name}"))?;
+        let stream = Stream {
+            path,
+            start,
+            is_being_written: kind == Kind::Recording && damage::is_being_written(&file),
+            file,
+        };
+        Ok(Self {
+            name,
+            kind,
+            content: Content::Single(stream),
+        })
+    }
+
+    pub fn several(name: String, chosen: Chosen) -> Self {
+        Self {
+            name,
+            kind: Kind::Recording,
+            content: Content::Several(chosen),
+        }
+    }
+
+    /// The input as one file, at its start.
+    pub fn seekable(self) -> Result<File> {
+        match self.content {
+            Content::Single(stream) => stream.seekable().context(self.name),
+            Content::Several(_) => bail!("{} is a folder of recordings", self.name),
+        }
+    }
+
+    fn read(
+        &self,
+        options: &TableOptions,
+        sink: impl FnMut(Observation),
+    ) -> Result<Option<Damage>> {
+        match &self.content {
+            Content::Single(stream) => stream
+                .read(options, sink)
+                .with_context(|| self.name.clone()),
+            Content::Several(_) if *options != TableOptions::default() => {
+                Err(ReadError::TableOptionsOnRecording).with_context(|| self.name.clone())
+            }
+            Content::Several(chosen) => chosen.read(sink),
+        }
     }
 
     /// For commands whose output has no place to say so.
@@ -155,25 +232,19 @@ impl Input {
         mut sink: impl FnMut(Observation) -> io::Result<()>,
     ) -> Result<()> {
         let mut written = Ok(());
-        let pass_on = |observation| {
+        let damage = self.read(options, |observation| {
             if written.is_ok() {
                 written = sink(observation);
             }
-        };
-        let mut damage = self.read(|source| input::read(source, options, pass_on))?;
-        if self.is_being_written {
-            damage = damage.map(Damage::while_being_written);
-        }
+        })?;
         self.warn_of(damage.as_ref());
         Ok(written?)
     }
 
     fn evidence(&self, options: &TableOptions, detail: Detail) -> Result<Evidence> {
-        let mut evidence = self.read(|source| Evidence::read(source, options, detail))?;
-        if self.is_being_written {
-            evidence.note_being_written();
-        }
-        Ok(evidence)
+        let mut analyzer = Analyzer::new(detail);
+        let damage = self.read(options, |observation| analyzer.push(&observation))?;
+        Ok(analyzer.finish(damage))
     }
 
     pub fn analyze(self, options: &TableOptions) -> Result<Evidence> {
@@ -207,14 +278,21 @@ impl Input {
 
     pub fn perf_data(self) -> Result<(PerfData, File)> {
         let name = self.name.clone();
+        let path = match &self.content {
+            Content::Single(stream) => stream.path.clone(),
+            Content::Several(_) => None,
+        };
         let file = self.seekable()?;
-        Ok((crate::trace::perf::read(&file).context(name)?, file))
+        let data = perf::read(&file, path.as_deref(), &mut |_| Ok(()));
+        Ok((data.context(name)?, file))
     }
 
     /// The evidence, and the input as a recording: byte for byte if it is a finished one.
     pub fn with_recording(self, options: &TableOptions) -> Result<(Evidence, File)> {
-        let (name, is_open) = (self.name.clone(), self.is_being_written);
-        let (mut file, options) = if self.kind == Kind::Recording && !is_open {
+        let name = self.name.clone();
+        let is_finished =
+            matches!(&self.content, Content::Single(stream) if !stream.is_being_written);
+        let (mut file, options) = if self.kind == Kind::Recording && is_finished {
             (self.seekable()?, *options)
         } else {
             let file = temporary()?;

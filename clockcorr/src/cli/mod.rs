@@ -7,9 +7,12 @@ mod export;
 mod gate;
 mod identify;
 mod input;
+mod list;
 mod output;
 mod perf;
+mod period;
 mod record;
+mod recordings;
 mod report;
 mod sampling;
 mod userpage;
@@ -45,6 +48,8 @@ enum Command {
     Record(record::Arguments),
     /// Print the report of a recording or a pairs table
     Report(report::Arguments),
+    /// Show the span, boot and verdict of each recording in a folder
+    List(list::Arguments),
     /// Convert timestamps from one clock to another
     Convert(convert::Arguments),
     /// Say which clock and unit a number could be in
@@ -121,6 +126,7 @@ pub fn main() -> ExitCode {
     let result = match cli.command {
         Command::Record(arguments) => record::run(arguments),
         Command::Report(arguments) => report::run(&arguments),
+        Command::List(arguments) => list::run(&arguments),
         Command::Convert(arguments) => convert::run(&arguments),
         Command::Identify(arguments) => identify::run(&arguments),
         Command::Diff(arguments) => diff::run(&arguments),

@@ -10,8 +10,10 @@ use anyhow::Result;
 use super::{
     Exit,
     gate::Gate,
-    input::{Input, InputArguments},
+    input::{Input, TableArguments},
     output,
+    period::Period,
+    recordings::{self, BootArgument, Recordings},
 };
 use crate::{
     diagnosis::report::Report,
@@ -33,16 +35,21 @@ pub struct Arguments {
     bundle: Option<PathBuf>,
     #[command(flatten)]
     gate: Gate,
+    /// A recording, a bundle or a pairs table; - for standard input. A folder that `watch` wrote,
+    /// or several recordings of one boot, count as one
+    #[arg(value_name = "INPUT", required = true)]
+    inputs: Vec<PathBuf>,
     #[command(flatten)]
-    input: InputArguments,
+    period: Period,
+    #[command(flatten)]
+    boot: BootArgument,
+    #[command(flatten)]
+    table: TableArguments,
 }
 
 pub fn run(arguments: &Arguments) -> Result<Exit> {
-    let (path, options) = (
-        arguments.input.path.as_path(),
-        arguments.input.table.options(),
-    );
-    let (source, mut inputs) = (Input::open(path)?, vec![path]);
+    let (source, options) = (open(arguments)?, arguments.table.options());
+    let mut inputs: Vec<&Path> = arguments.inputs.iter().map(PathBuf::as_path).collect();
     let report = if let Some(bundle) = &arguments.bundle {
         files::protect(bundle, &inputs)?;
         let (evidence, recording) = source.with_recording(&options)?;
@@ -64,6 +71,22 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
         &render(&report, format),
     )?;
     Ok(arguments.gate.judge(&report))
+}
+
+fn open(arguments: &Arguments) -> Result<Input> {
+    let Arguments {
+        inputs,
+        period,
+        boot,
+        ..
+    } = arguments;
+    if period.is_given() {
+        Recordings::open(inputs, boot.boot)?.during(period)
+    } else if recordings::is_single(inputs) && boot.boot.is_none() {
+        Input::open(&inputs[0])
+    } else {
+        Ok(Recordings::open(inputs, boot.boot)?.latest())
+    }
 }
 
 fn write_bundle(path: &Path, recording: &File, report: &Report) -> Result<()> {

@@ -90,7 +90,7 @@ impl Converter {
         Ok(Converted {
             value: self.fit_time(place.piece.line.time(unwrapped), counter.0.into())?,
             bound_ns: round_up(place.piece.bound_at(unwrapped)),
-            extrapolated: place.extrapolated,
+            extrapolated: place.is_unrecorded(),
             interpolated: place.is_interpolated(),
         })
     }
@@ -112,7 +112,7 @@ impl Converter {
                 .modulus
                 .map_or(counter, |modulus| Ticks(counter.0 % modulus)),
             bound_ns: round_up(place.bound_near(counter) + place.piece.line.ns_per_tick() / 2.0),
-            extrapolated: place.extrapolated,
+            extrapolated: place.is_unrecorded(),
             interpolated: place.is_interpolated(),
         })
     }
@@ -146,7 +146,7 @@ impl Converter {
         let theirs =
             theirs.map_err(|ambiguity| other.explain(ambiguity, Axis::Counter, time.0.into()))?;
         let (from, to) = (ours.piece, theirs.piece);
-        let extrapolated = ours.extrapolated || theirs.extrapolated;
+        let extrapolated = ours.is_unrecorded() || theirs.is_unrecorded();
         // Two recordings of one boot have the same counter values if it was reset between them.
         let is_one_occasion = extrapolated || theirs.stretch.during.overlaps(ours.stretch.during);
         if !is_one_occasion && !self.id.boot.has_same_input(&other.id.boot) {

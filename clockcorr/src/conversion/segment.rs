@@ -19,6 +19,8 @@ pub enum Support {
     Neighbours,
     /// The same, where the samples in between are missing.
     Hole,
+    /// The same, where nothing was recorded at all.
+    Pause,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

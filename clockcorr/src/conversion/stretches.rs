@@ -58,7 +58,13 @@ pub struct Place<'a> {
 impl Place<'_> {
     #[inline]
     pub fn is_interpolated(&self) -> bool {
-        !self.extrapolated && self.piece.support != Support::Line
+        !self.is_unrecorded() && self.piece.support != Support::Line
+    }
+
+    /// Whether it is beyond the recording, or between two that were joined.
+    #[inline]
+    pub fn is_unrecorded(&self) -> bool {
+        self.extrapolated || self.piece.support == Support::Pause
     }
 
     /// The bound at the counter value that a time placed here came to. Two lines meet only within

@@ -3,6 +3,7 @@
 
 pub mod check;
 pub mod diff;
+pub mod excerpt;
 pub mod identify;
 mod judge;
 pub mod plausible;

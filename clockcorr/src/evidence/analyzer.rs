@@ -22,8 +22,11 @@ use crate::{
     },
 };
 
-/// The four system clocks, the RTC and a dozen PTP devices.
-const MAX_SERIES: usize = 17;
+/// The four system clocks, ftrace's, the RTC and a dozen PTP devices.
+const MAX_SERIES: usize = 18;
+
+/// More than the files of any folder. It keeps a damaged file from exhausting memory.
+const MAX_PAUSES: usize = 1 << 16;
 
 /// PTP devices do not state their resolution. The coarsest common ones count in steps of 40 ns.
 const DEVICE_RESOLUTION: Span = Span(64);
@@ -51,6 +54,7 @@ pub struct Analyzer {
     rtc: Rtc,
     probe: ProbeOrder,
     gaps: Gaps,
+    pauses: Vec<Interval<Nanos>>,
     attendance: Attendance,
     syncs: Vec<CpuSync>,
     scans: BTreeMap<u16, GlitchScan>,
@@ -99,6 +103,7 @@ impl Analyzer {
             Observation::KernelLog(line) => self.log_line(line),
             Observation::ClockError(error) => note(&mut self.errors, error.clone()),
             Observation::RtcGivenUp { reason } => self.rtc.given_up = Some(reason.clone()),
+            Observation::Pause { during } => self.pause(*during),
             Observation::End { at } => self.reached(*at),
             Observation::Unknown => {}
         }
@@ -135,6 +140,16 @@ impl Analyzer {
             appeared: self.state.between_polls,
         };
         note(&mut self.log, read);
+    }
+
+    /// No sample or poll was due, and nothing is known of the steering meanwhile.
+    fn pause(&mut self, during: Interval<Nanos>) {
+        if self.pauses.len() < MAX_PAUSES {
+            self.pauses.push(during);
+        }
+        self.gaps.pause();
+        self.attendance.pause(self.start.pace());
+        self.state.pause();
     }
 
     fn reached(&mut self, at: Nanos) {
@@ -246,6 +261,7 @@ impl Analyzer {
             rtc: self.rtc,
             probe: self.probe,
             gaps: self.gaps.found,
+            pauses: self.pauses,
             sampled_cpus: self.attendance.cpus(),
             syncs: self.syncs,
             skews,

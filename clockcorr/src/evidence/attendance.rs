@@ -5,25 +5,39 @@ use crate::{
     recording::observation::Sample,
 };
 
-/// Each CPU's first and latest sample, and their count.
 #[derive(Clone, Debug, Default)]
-pub struct Attendance(Vec<Option<(Nanos, Nanos, u64)>>);
+pub struct Attendance {
+    /// Each CPU's first and latest sample since the last pause, and their count.
+    by_cpu: Vec<Option<(Nanos, Nanos, u64)>>,
+    earlier_cpus: CpuList,
+    earlier_absent: u64,
+}
 
 impl Attendance {
     #[inline]
     pub fn push(&mut self, sample: &Sample) {
         let cpu = usize::from(sample.cpu);
-        if cpu >= self.0.len() {
-            self.0.resize(cpu + 1, None);
+        if cpu >= self.by_cpu.len() {
+            self.by_cpu.resize(cpu + 1, None);
         }
-        let (_, latest, count) = self.0[cpu].get_or_insert((sample.at, sample.at, 0));
+        let (_, latest, count) = self.by_cpu[cpu].get_or_insert((sample.at, sample.at, 0));
         (*latest, *count) = (sample.at, *count + 1);
+    }
+
+    /// No sample is due until the next one comes.
+    pub fn pause(&mut self, pace: Option<Span>) {
+        *self = Self {
+            by_cpu: Vec::new(),
+            earlier_cpus: self.cpus(),
+            earlier_absent: self.absent(pace),
+        };
     }
 
     pub fn cpus(&self) -> CpuList {
         (0..)
-            .zip(&self.0)
+            .zip(&self.by_cpu)
             .filter_map(|(cpu, seen)| seen.map(|_| cpu))
+            .chain(self.earlier_cpus.iter())
             .collect()
     }
 
@@ -36,10 +50,10 @@ impl Attendance {
         let absent = |&(first, latest, count): &(Nanos, Nanos, u64)| {
             (latest.0.abs_diff(first.0) / period_ns).saturating_sub(count - 1)
         };
-        self.0
+        self.by_cpu
             .iter()
             .flatten()
             .map(absent)
-            .fold(0, u64::saturating_add)
+            .fold(self.earlier_absent, u64::saturating_add)
     }
 }

@@ -8,7 +8,7 @@ use std::{
 use super::{Evidence, Sampled, State, derived};
 use crate::{
     base::{Clock, Span, identity::Boot},
-    conversion::{ClockModel, Converter, Graph, Route, RouteError, Stretches},
+    conversion::{ClockModel, Converter, Graph, Route, RouteError, Stretches, Support},
     recording::observation::Start,
 };
 
@@ -54,7 +54,7 @@ impl Evidence {
             _ => None,
         };
         let model = model.ok_or(RouteError::CpusOutOfStep { clock, cpus })?;
-        let pieces = if self.sampled(clock).is_some() {
+        let mut pieces = if self.sampled(clock).is_some() {
             Cow::Borrowed(&model.pieces[..])
         } else {
             let monotonic = self.model_on(Clock::Monotonic, model.cpu.unwrap_or(0));
@@ -63,6 +63,13 @@ impl Evidence {
         };
         if pieces.is_empty() {
             return Err(no_model());
+        }
+        for pause in &self.pauses {
+            for piece in pieces.to_mut() {
+                if piece.during.contains(pause.middle()) {
+                    piece.support = Support::Pause;
+                }
+            }
         }
         let fitted = self
             .sampled(clock)

@@ -32,6 +32,11 @@ impl Gaps {
         }
     }
 
+    /// The time until the next sample is no gap.
+    pub fn pause(&mut self) {
+        self.latest = None;
+    }
+
     #[inline]
     pub fn push(&mut self, at: Nanos) {
         if let Some(latest) = self

@@ -82,6 +82,8 @@ pub struct Evidence {
     pub rtc: Rtc,
     pub probe: ProbeOrder,
     pub gaps: Vec<Interval<Nanos>>,
+    /// The stretches between recordings that were joined.
+    pub pauses: Vec<Interval<Nanos>>,
     pub sampled_cpus: CpuList,
     /// Samples that were due and are not there, for whatever reason.
     pub absent: u64,
@@ -183,6 +185,10 @@ impl Evidence {
 
     pub fn log_clock(&self) -> LogClock<'_> {
         LogClock::new(&self.models, self.start.at)
+    }
+
+    pub fn meets_pause(&self, during: Interval<Nanos>) -> bool {
+        self.pauses.iter().any(|pause| pause.overlaps(during))
     }
 
     /// The time since the start.

@@ -118,6 +118,8 @@ pub struct State {
     pub losses: Losses,
     /// A recording that a watch began has the totals of the ones before it.
     first_losses: Option<Losses>,
+    /// Those before the last pause.
+    earlier_losses: Losses,
     /// The stretches between two polls in which the ring buffer overflowed.
     pub overflows: Vec<Interval<Nanos>>,
     polled: Option<Nanos>,
@@ -179,7 +181,8 @@ impl State {
         }
         let losses = poll
             .losses
-            .since(*self.first_losses.get_or_insert(poll.losses));
+            .since(*self.first_losses.get_or_insert(poll.losses))
+            .plus(self.earlier_losses);
         let before = self.polled.replace(poll.at);
         self.between_polls = before.map(|before| Interval::between(before, poll.at));
         if let Some(between_polls) = self.between_polls
@@ -189,6 +192,15 @@ impl State {
         }
         self.losses = losses;
         self.stalls.push(poll.at);
+    }
+
+    /// The next poll is another recorder's, after a time in which nobody looked.
+    pub fn pause(&mut self) {
+        self.steering.pause();
+        self.stalls.pause();
+        self.polled = None;
+        self.first_losses = None;
+        self.earlier_losses = self.losses;
     }
 
     pub fn resolution(&self) -> Span {

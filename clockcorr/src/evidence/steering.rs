@@ -104,6 +104,12 @@ impl Steering {
         }
     }
 
+    /// No window reaches across a time in which the settings were not polled.
+    pub fn pause(&mut self) {
+        self.open = None;
+        self.timex = None;
+    }
+
     /// Whether `adjtimex` ever showed a correction.
     pub fn is_active(&self) -> bool {
         self.windows().iter().any(|window| {

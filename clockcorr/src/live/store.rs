@@ -10,11 +10,16 @@ use std::{
 use anyhow::{Context, Result};
 
 use super::{files, recording_file, recording_file::RecordingFile};
-use crate::{live::files::FileError, recording::observation::Observation};
+use crate::{
+    live::files::FileError,
+    recording::{
+        folder::{WATCH_PREFIX, serial_in},
+        observation::Observation,
+    },
+};
 
-/// A name is this, a serial number, the time, and one of the two endings. The serial number gives
+/// A name is a prefix, a serial number, the time, and one of the two endings. The serial number gives
 /// the order, because the wall clock is among the things that go wrong.
-const PREFIX: &str = "clockcorr-watch-";
 const ROUTINE: &str = ".mcap";
 const FAULT: &str = "-fault.mcap";
 /// The open recording may take this share of the cap. Twice that is kept free for it.
@@ -63,7 +68,7 @@ impl Store {
                 .into_string()
                 .ok()
                 .filter(|name| name.ends_with(ROUTINE))?;
-            let serial = name.strip_prefix(PREFIX)?.split_once('-')?.0.parse().ok()?;
+            let serial = serial_in(&name)?;
             let bytes = entry.metadata().ok().filter(fs::Metadata::is_file)?.len();
             Some(Entry {
                 is_fault: name.ends_with(FAULT),
@@ -100,7 +105,7 @@ impl Store {
             }
         }
         let name = format!(
-            "{PREFIX}{serial:06}-{}{ROUTINE}",
+            "{WATCH_PREFIX}{serial:06}-{}{ROUTINE}",
             recording_file::timestamp()
         );
         let path = self.folder.join(&name);

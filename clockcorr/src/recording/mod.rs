@@ -5,6 +5,7 @@ pub mod bundle;
 pub mod damage;
 pub mod delimited;
 mod error;
+pub mod folder;
 pub mod input;
 pub mod mcap;
 pub mod observation;

@@ -7,6 +7,7 @@ pub mod csv;
 pub mod diff;
 mod html;
 pub mod identify;
+pub mod list;
 mod markdown;
 pub mod metrics;
 pub mod perf;

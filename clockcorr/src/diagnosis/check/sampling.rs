@@ -43,6 +43,14 @@ pub fn check(evidence: &Evidence) -> Outcome {
         "98% of the brackets are between {narrow} and {wide} wide"
     ));
     list_losses(evidence, &mut outcome);
+    if !evidence.pauses.is_empty() {
+        let lengths = evidence.pauses.iter().map(|pause| pause.width().as_f64());
+        outcome.detail(format!(
+            "nothing was recorded for {}, in {} between files",
+            units::span(lengths.sum()),
+            units::plural(evidence.pauses.len() as u64, "pause")
+        ));
+    }
 
     let mut warn = |root, summary: String, cause: &str, next_step: &str| {
         let evidence = format!("Little to go on: {summary}.");

@@ -91,6 +91,13 @@ impl Carried {
         }
     }
 
+    /// Has the next window begin at a time, with nothing from before it.
+    pub fn resume_at(&mut self, at: Nanos) {
+        self.recent.clear();
+        self.recent_samples = 0;
+        self.start.at = at;
+    }
+
     /// The first observations of the next window.
     pub fn opening(&self) -> Vec<Observation> {
         let mut start = self.start.clone();

@@ -47,6 +47,11 @@ pub enum Observation {
         /// What it did, as a phrase.
         reason: String,
     },
+    /// Nothing was recorded for a time, between two recordings that were joined.
+    Pause {
+        /// From the end of the one to the start of the other.
+        during: Interval<Nanos>,
+    },
     /// Comes last, unless the recorder was killed.
     End {
         /// When sampling stopped.

@@ -30,6 +30,13 @@ pub struct Poll {
     pub losses: Losses,
 }
 
+impl Poll {
+    /// REALTIME when the reading began.
+    pub(crate) fn wall_time(&self) -> Nanos {
+        self.at.plus(self.offsets.realtime.middle())
+    }
+}
+
 /// Other clocks minus MONOTONIC.
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
 pub struct Offsets {
@@ -143,6 +150,15 @@ impl Losses {
             read_failed: self.read_failed.saturating_sub(earlier.read_failed),
             base_moved: self.base_moved.saturating_sub(earlier.base_moved),
             reopened: self.reopened.saturating_sub(earlier.reopened),
+        }
+    }
+
+    pub(crate) fn plus(self, other: Self) -> Self {
+        Self {
+            ring_full: self.ring_full.saturating_add(other.ring_full),
+            read_failed: self.read_failed.saturating_add(other.read_failed),
+            base_moved: self.base_moved.saturating_add(other.base_moved),
+            reopened: self.reopened.saturating_add(other.reopened),
         }
     }
 

@@ -1,22 +1,26 @@
 //! The two containers of perf's records: a file with sections, and a pipe with nothing but records.
 
-use std::io::{BufReader, Read, Seek, SeekFrom};
+use std::{
+    fs::File,
+    io::{BufReader, Read, Seek, SeekFrom},
+    path::{Path, PathBuf},
+};
 
 use super::{
     PerfData, damaged, half_word,
-    records::{self, Contents, RECORD_HEADER_BYTES},
+    records::{self, Contents, Listener, RECORD_HEADER_BYTES},
     time_conv, word,
 };
 use crate::base::Error;
 
 const PIPE_HEADER_BYTES: u64 = 16;
-const FILE_HEADER_BYTES: u64 = 104;
+pub const FILE_HEADER_BYTES: u64 = 104;
 /// Where the header keeps the offset and size of each section, and the bitmap of features.
 const ATTRIBUTES_AT: u64 = 24;
 pub const DATA_AT: u64 = 40;
 const EVENT_TYPES_AT: u64 = 56;
 const FEATURES_AT: usize = 72;
-const SECTION_BYTES: u64 = 16;
+pub const SECTION_BYTES: u64 = 16;
 const FEATURE_AUXTRACE: u64 = 18;
 /// The most that is read into memory at once. It holds the trace index of a file of many terabytes.
 const MAX_SECTION_BYTES: u64 = 64 << 20;
@@ -27,6 +31,13 @@ struct SectionReader<R> {
 }
 
 impl<R: Read + Seek> SectionReader<R> {
+    fn new(mut reader: R) -> Result<Self, Error> {
+        Ok(Self {
+            length: reader.seek(SeekFrom::End(0))?,
+            reader: BufReader::new(reader),
+        })
+    }
+
     fn bytes(&mut self, (offset, size): (u64, u64), what: &str) -> Result<Vec<u8>, Error> {
         if offset.checked_add(size).is_none_or(|end| end > self.length) {
             return Err(damaged(format_args!(
@@ -54,12 +65,15 @@ impl<R: Read + Seek> SectionReader<R> {
 }
 
 /// Reads the whole file once, in constant memory.
-pub fn read(mut reader: impl Read + Seek) -> Result<PerfData, Error> {
-    let length = reader.seek(SeekFrom::End(0))?;
-    let mut source = SectionReader {
-        reader: BufReader::new(reader),
-        length,
-    };
+///
+/// If it is the head of a folder, its `path` leads to the other files. `listener` sees each item.
+pub fn read(
+    reader: impl Read + Seek,
+    path: Option<&Path>,
+    listener: Listener,
+) -> Result<PerfData, Error> {
+    let mut source = SectionReader::new(reader)?;
+    let length = source.length;
     let start = source.bytes((0, length.min(PIPE_HEADER_BYTES)), "its header")?;
     if !start.starts_with(b"PERFILE2") {
         let is_swapped = start.starts_with(b"2ELIFREP");
@@ -70,7 +84,7 @@ pub fn read(mut reader: impl Read + Seek) -> Result<PerfData, Error> {
         };
         return Err(Error::Input(cause.to_owned()));
     }
-    let mut contents = Contents::default();
+    let mut contents = Contents::new(listener);
     match word(&start, 8) {
         Some(PIPE_HEADER_BYTES) => {
             contents.data.is_pipe = true;
@@ -79,7 +93,38 @@ pub fn read(mut reader: impl Read + Seek) -> Result<PerfData, Error> {
         Some(FILE_HEADER_BYTES) => file(&mut source, &mut contents)?,
         _ => return Err(damaged("its header is cut off, or of no known size")),
     }
+    if contents.data.is_folder {
+        contents.data.layout.obstacle = Some("it is one of the files of a folder");
+        for part in parts_beside(path)? {
+            contents.begin_part();
+            let mut source = SectionReader::new(File::open(&part)?)?;
+            let length = source.length;
+            scan(&mut source, 0, length, &mut contents)
+                .map_err(|error| Error::Input(format!("{}: {error}", part.display())))?;
+        }
+    }
     contents.finish()
+}
+
+/// The head of a folder that `perf record --threads` or `--kcore` wrote.
+pub fn head_in(folder: &Path) -> Option<PathBuf> {
+    Some(folder.join("data")).filter(|head| head.is_file())
+}
+
+/// `data.0`, `data.1` and so on, which hold nothing but records.
+fn parts_beside(head: Option<&Path>) -> Result<Vec<PathBuf>, Error> {
+    let numbered = |number: u32| Some(head?.with_file_name(format!("data.{number}")));
+    let parts: Vec<PathBuf> = (0..u32::MAX)
+        .map_while(|number| numbered(number).filter(|part| part.is_file()))
+        .collect();
+    if parts.is_empty() {
+        return Err(Error::Input(
+            "this is the head of a folder that perf wrote, and its samples are in the files \
+             data.0, data.1... that belong beside it"
+                .to_owned(),
+        ));
+    }
+    Ok(parts)
 }
 
 fn file<R: Read + Seek>(
@@ -125,7 +170,7 @@ fn file<R: Read + Seek>(
                 &mut contents.data,
             );
         } else if records::FEATURES.contains(&feature) {
-            contents.feature(feature, &source.bytes(section, "a feature")?);
+            contents.feature(feature, &source.bytes(section, "a feature")?)?;
         }
     }
     scan(source, start, end, contents)
@@ -181,6 +226,7 @@ fn scan<R: Read + Seek>(
         if !contents.data.is_pipe || !records::is_preamble(kind) {
             insert_at.get_or_insert(at);
         }
+        contents.at = at;
         contents.record(kind, &record)?;
         at += size as u64 + payload;
     }

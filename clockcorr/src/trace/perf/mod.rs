@@ -10,7 +10,12 @@ mod time_conv;
 
 use serde::Serialize;
 
-pub use self::{container::read, inject::inject, route::PerfRouteError, time_conv::TimeConv};
+pub use self::{
+    container::{head_in, read},
+    inject::inject,
+    route::PerfRouteError,
+    time_conv::TimeConv,
+};
 use crate::{
     base::{Clock, Error, Interval, Nanos},
     conversion::StatedLine,
@@ -21,6 +26,8 @@ use crate::{
 pub struct PerfData {
     pub is_pipe: bool,
     pub is_compressed: bool,
+    /// Its records go on in other files.
+    is_folder: bool,
     pub kernel: Option<String>,
     pub architecture: Option<String>,
     /// The `clockid` of its events; `None` for the perf clock.

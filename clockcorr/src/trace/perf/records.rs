@@ -11,7 +11,7 @@ use crate::base::{Error, Interval, Nanos};
 
 pub const RECORD_HEADER_BYTES: usize = 8;
 
-const SAMPLE: u32 = 9;
+pub const SAMPLE: u32 = 9;
 /// The kernel's types end here, and those that the perf tool makes begin.
 const ATTRIBUTE: u32 = 64;
 const TRACING_DATA: u32 = 66;
@@ -21,10 +21,24 @@ const FEATURE: u32 = 80;
 const COMPRESSED: u32 = 81;
 const COMPRESSED2: u32 = 83;
 
+pub const BUILD_IDS: u64 = 2;
 const OS_RELEASE: u64 = 4;
-const ARCHITECTURE: u64 = 6;
+pub const ARCHITECTURE: u64 = 6;
+pub const EVENT_NAMES: u64 = 12;
+const FOLDER: u64 = 24;
 const CLOCK_DATA: u64 = 29;
-pub const FEATURES: [u64; 3] = [OS_RELEASE, ARCHITECTURE, CLOCK_DATA];
+pub const FEATURES: [u64; 6] = [
+    BUILD_IDS,
+    OS_RELEASE,
+    ARCHITECTURE,
+    EVENT_NAMES,
+    FOLDER,
+    CLOCK_DATA,
+];
+
+/// The flag of an event whose times are not on the perf clock, and where an attribute has it.
+pub const USE_CLOCKID: u64 = 1 << 25;
+pub const FLAGS_AT: usize = 40;
 
 /// A compressed record is at most 64 KiB, and real ones expand by less than a hundred times.
 const MAX_EXPANDED_BYTES: usize = 64 << 20;
@@ -58,9 +72,39 @@ struct TimeField {
     in_trailer: Option<usize>,
 }
 
-#[derive(Default)]
-pub struct Contents {
+/// What a file holds, whichever container it is in.
+#[derive(Clone, Copy, Debug)]
+pub enum Item<'a> {
+    /// `struct perf_event_attr`, and the ids of its events.
+    Attribute {
+        attribute: &'a [u8],
+        ids: &'a [u8],
+    },
+    Feature {
+        number: u64,
+        bytes: &'a [u8],
+    },
+    Record(KernelRecord<'a>),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct KernelRecord<'a> {
+    pub kind: u32,
+    /// With its header.
+    pub bytes: &'a [u8],
+    /// Its time, and where in `bytes` that is.
+    pub time: Option<(u64, usize)>,
+    /// Where it is in the file, or the compressed record that it came from.
+    pub at: u64,
+}
+
+pub type Listener<'a> = &'a mut dyn FnMut(Item) -> Result<(), Error>;
+
+pub struct Contents<'a> {
     pub data: PerfData,
+    /// Where the record that is being read begins.
+    pub at: u64,
+    listener: Listener<'a>,
     first_field: Option<TimeField>,
     /// The events whose field is elsewhere than the first event's, by id.
     other_fields: BTreeMap<u64, TimeField>,
@@ -69,7 +113,25 @@ pub struct Contents {
     expanded: Vec<u8>,
 }
 
-impl Contents {
+impl<'a> Contents<'a> {
+    pub fn new(listener: Listener<'a>) -> Self {
+        Self {
+            data: PerfData::default(),
+            at: 0,
+            listener,
+            first_field: None,
+            other_fields: BTreeMap::new(),
+            decoder: None,
+            expanded: Vec::new(),
+        }
+    }
+
+    /// Each file of a folder is compressed by itself.
+    pub fn begin_part(&mut self) {
+        self.decoder = None;
+        self.expanded.clear();
+    }
+
     /// `struct perf_event_attr`, and the ids of its events.
     pub fn attribute(&mut self, attribute: &[u8], ids: &[u8]) -> Result<(), Error> {
         const TIME: u64 = 1 << 2;
@@ -77,9 +139,8 @@ impl Contents {
         const IP_AND_TID: u64 = 0b11;
         const ID_CPU_AND_STREAM: u64 = 1 << 6 | 1 << 7 | 1 << 9;
         const SAMPLE_ID_ALL: u64 = 1 << 18;
-        const USE_CLOCKID: u64 = 1 << 25;
         let (sample_type, flags) = word(attribute, 24)
-            .zip(word(attribute, 40))
+            .zip(word(attribute, FLAGS_AT))
             .ok_or_else(|| damaged("an event is cut off"))?;
         if flags & USE_CLOCKID != 0 {
             self.data.clock_id = half_word(attribute, 92);
@@ -105,10 +166,10 @@ impl Contents {
                     .map(|id| (u64::from_le_bytes(*id), field)),
             );
         }
-        Ok(())
+        (self.listener)(Item::Attribute { attribute, ids })
     }
 
-    pub fn feature(&mut self, feature: u64, bytes: &[u8]) {
+    pub fn feature(&mut self, feature: u64, bytes: &[u8]) -> Result<(), Error> {
         const LONGEST_NAME: usize = 256;
         let text = || {
             let name = bytes.get(4..)?.split(|&byte| byte == 0).next()?;
@@ -127,8 +188,13 @@ impl Contents {
             OS_RELEASE => self.data.kernel = text(),
             ARCHITECTURE => self.data.architecture = text(),
             CLOCK_DATA if half_word(bytes, 0) == Some(1) => self.data.clock_data = clock_data(),
+            FOLDER => self.data.is_folder = !self.data.is_pipe,
             _ => {}
         }
+        (self.listener)(Item::Feature {
+            number: feature,
+            bytes,
+        })
     }
 
     /// `record` includes its header.
@@ -140,14 +206,23 @@ impl Contents {
             ))
         };
         match kind {
-            ..ATTRIBUTE => self.timestamp(kind, record),
+            ..ATTRIBUTE => {
+                let time = self.timestamp(kind, record);
+                let (bytes, at) = (record, self.at);
+                (self.listener)(Item::Record(KernelRecord {
+                    kind,
+                    bytes,
+                    time,
+                    at,
+                }))?;
+            }
             ATTRIBUTE => {
                 let parts =
                     half_word(body, 4).and_then(|size| body.split_at_checked(size as usize));
                 let (attribute, ids) = parts.ok_or_else(too_short)?;
                 self.attribute(attribute, ids)?;
             }
-            FEATURE => self.feature(word(body, 0).ok_or_else(too_short)?, &body[8..]),
+            FEATURE => self.feature(word(body, 0).ok_or_else(too_short)?, &body[8..])?,
             time_conv::RECORD_TYPE => {
                 let conversion = TimeConv::decode(record);
                 self.data.time_conv =
@@ -173,7 +248,8 @@ impl Contents {
         Ok(())
     }
 
-    fn timestamp(&mut self, kind: u32, record: &[u8]) {
+    /// Notes the record's time, and returns it with its place.
+    fn timestamp(&mut self, kind: u32, record: &[u8]) -> Option<(u64, usize)> {
         // Where events differ, perf puts the id first in a sample and last in any other record.
         let id = word(
             record,
@@ -196,13 +272,14 @@ impl Contents {
                 .and_then(|back| record.len().checked_sub(back))
         };
         // Records that perf made up for what was already running have no time.
-        if let Some(time @ 1..) = at.and_then(|at| word(record, at)).map(u64::cast_signed) {
-            let span = self.data.span.get_or_insert(Interval::exactly(Nanos(time)));
-            *span = Interval {
-                min: span.min.min(Nanos(time)),
-                max: span.max.max(Nanos(time)),
-            };
-        }
+        let time = word(record, at?).filter(|time| time.cast_signed() > 0)?;
+        let moment = Nanos(time.cast_signed());
+        let span = self.data.span.get_or_insert(Interval::exactly(moment));
+        *span = Interval {
+            min: span.min.min(moment),
+            max: span.max.max(moment),
+        };
+        Some((time, at?))
     }
 
     /// All compressed records together are one zstd stream of further records.

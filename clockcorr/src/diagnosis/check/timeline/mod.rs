@@ -44,12 +44,11 @@ pub fn incidents(evidence: &Evidence) -> Vec<Incident> {
     timeline.clocksources();
     timeline.hotplug();
     if let Some((main, others)) = evidence.clocks.split_first() {
-        main.fitted
-            .breaks
-            .iter()
-            .for_each(|found| timeline.main_break(main, found));
-        // An RTC is set as a matter of routine, and nothing is timed by it.
-        for sampled in others.iter().filter(|sampled| sampled.clock != Clock::Rtc) {
+        for found in observed_breaks(evidence, main) {
+            timeline.main_break(main, found);
+        }
+        // An RTC is set as a matter of routine, and the kernel promises nothing of ftrace's clock.
+        for sampled in others.iter().filter(|other| !other.clock.is_incidental()) {
             timeline.side_breaks(sampled);
         }
     }
@@ -62,6 +61,15 @@ pub fn incidents(evidence: &Evidence) -> Vec<Incident> {
         .incidents
         .sort_by_key(|incident| (incident.earliest_ns, incident.kind));
     timeline.incidents
+}
+
+/// Across a pause between recordings, a clock that was steered looks like one that jumped.
+fn observed_breaks<'a>(
+    evidence: &'a Evidence,
+    sampled: &'a Sampled,
+) -> impl Iterator<Item = &'a Break> {
+    let breaks = sampled.fitted.breaks.iter();
+    breaks.filter(|found| !evidence.meets_pause(found.during))
 }
 
 /// Gives an incident the times by which it can be found in other logs.
@@ -319,7 +327,7 @@ impl Timeline<'_> {
         use IncidentKind::{Clocksource, CounterJump, Slew, Suspend};
         let (clock, mut own) = (sampled.clock, Vec::new());
         let is_device = clock.is_device();
-        for found in &sampled.fitted.breaks {
+        for found in observed_breaks(self.evidence, sampled) {
             let causes: &[IncidentKind] = if is_device {
                 &[Suspend, CounterJump]
             } else {

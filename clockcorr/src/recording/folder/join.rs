@@ -1,0 +1,174 @@
+//! The files of one boot as the observations of one recording.
+//!
+//! A watch repeats the last seconds of each file in the next, and a `record` may run beside it.
+//! Of any moment, only the earlier file's observations are passed on.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use super::{BootFiles, FolderError};
+use crate::{
+    base::{Clock, Interval, Nanos},
+    recording::{
+        damage::{Damage, DamageKind},
+        observation::{Backend, CounterReader, Observation, SampleSource, Start},
+    },
+};
+
+/// A file repeats no more log lines, errors and scans than this of the one before.
+const REMEMBERED: usize = 16_384;
+
+/// What is observed again and again, in order of time.
+#[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
+enum Series {
+    Samples(Clock, SampleSource),
+    Polls,
+    Pages,
+    Syncs,
+}
+
+#[derive(Default)]
+struct Joiner {
+    /// How far each series came in the earlier files, and in all so far.
+    covered: BTreeMap<Series, Nanos>,
+    reached: BTreeMap<Series, Nanos>,
+    /// The latest observations that have no time of their own.
+    untimed: VecDeque<Observation>,
+    /// The probe's samples are of no use where only some files have them.
+    drops_probe: bool,
+    end: Option<Nanos>,
+}
+
+impl Joiner {
+    fn is_new(&mut self, series: Series, at: Nanos) -> bool {
+        let reached = self.reached.entry(series).or_insert(at);
+        *reached = at.max(*reached);
+        self.covered
+            .get(&series)
+            .is_none_or(|&covered| at > covered)
+    }
+
+    /// What is new in an observation.
+    fn news(&mut self, mut observation: Observation) -> Option<Observation> {
+        let is_new = match &mut observation {
+            Observation::Start(_) => false,
+            Observation::End { at } => {
+                self.end = self.end.max(Some(*at));
+                false
+            }
+            Observation::Samples(batch)
+                if self.drops_probe && batch.source == SampleSource::Probe =>
+            {
+                false
+            }
+            Observation::Samples(batch) => {
+                let series = Series::Samples(batch.clock, batch.source);
+                batch
+                    .samples
+                    .retain(|sample| self.is_new(series, sample.at));
+                !batch.samples.is_empty()
+            }
+            Observation::Poll(poll) => {
+                self.end = self.end.max(Some(poll.at));
+                self.is_new(Series::Polls, poll.at)
+            }
+            Observation::Userpage(reading) => self.is_new(Series::Pages, reading.at),
+            Observation::CpuSync(sync) => self.is_new(Series::Syncs, sync.at),
+            _ => self.remember(&observation),
+        };
+        is_new.then_some(observation)
+    }
+
+    /// Returns whether it is new.
+    fn remember(&mut self, observation: &Observation) -> bool {
+        if self.untimed.contains(observation) {
+            return false;
+        }
+        if self.untimed.len() == REMEMBERED {
+            self.untimed.pop_front();
+        }
+        self.untimed.push_back(observation.clone());
+        true
+    }
+}
+
+impl BootFiles {
+    /// The first file's start, with no more promised than every file keeps.
+    fn joint_start(&self) -> Start {
+        let mut known = self
+            .0
+            .iter()
+            .map(|part| &part.start)
+            .filter(|start| !start.version.is_empty());
+        let mut joint = known.next().unwrap_or(&self.0[0].start).clone();
+        joint.at = self.0[0].start.at;
+        for start in known {
+            joint.period_ns = joint.period_ns.max(start.period_ns);
+            joint.slow_period_ns = joint.slow_period_ns.max(start.slow_period_ns);
+            joint.cpus.0.extend(start.cpus.iter());
+            joint.rtc = joint.rtc.or(start.rtc.clone());
+            for device in &start.devices {
+                match joint
+                    .devices
+                    .iter_mut()
+                    .find(|known| known.clock == device.clock)
+                {
+                    Some(known) => known.period_ns = known.period_ns.max(device.period_ns),
+                    None => joint.devices.push(device.clone()),
+                }
+            }
+            let readers = [joint.counter_reader, start.counter_reader];
+            if readers[0] != readers[1] && readers.contains(&CounterReader::Userspace) {
+                joint.counter_reader = CounterReader::Userspace;
+                joint.backend = Backend::User;
+                joint.period_ns = joint.slow_period_ns;
+            }
+        }
+        joint
+    }
+
+    /// Passes on the observations, and returns what is wrong with the worst of the files.
+    pub fn read(&self, mut sink: impl FnMut(Observation)) -> Result<Option<Damage>, FolderError> {
+        if let [only] = &self.0[..] {
+            return only.read(sink);
+        }
+        let start = self.joint_start();
+        let mut joiner = Joiner {
+            drops_probe: start.counter_reader == CounterReader::Userspace,
+            ..Joiner::default()
+        };
+        sink(Observation::Start(Box::new(start)));
+        let mut worst: Option<Damage> = None;
+        for part in &self.0 {
+            if let Some(end) = joiner.end.filter(|&end| end < part.start.at) {
+                let during = Interval::between(end, part.start.at);
+                sink(Observation::Pause { during });
+            }
+            let damage = part.read(|observation| {
+                if let Some(news) = joiner.news(observation) {
+                    sink(news);
+                }
+            })?;
+            joiner.covered = joiner.reached.clone();
+            if let Some(Damage { kind, text }) = damage
+                && worst
+                    .as_ref()
+                    .is_none_or(|worst| gravity(worst.kind) < gravity(kind))
+            {
+                let text = format!("{}: {text}", part.name());
+                worst = Some(Damage { kind, text });
+            }
+        }
+        if let Some(at) = joiner.end {
+            sink(Observation::End { at });
+        }
+        Ok(worst)
+    }
+}
+
+fn gravity(kind: DamageKind) -> u8 {
+    match kind {
+        DamageKind::InProgress => 0,
+        DamageKind::CutOff | DamageKind::Unwritten => 1,
+        DamageKind::Corrupt => 2,
+    }
+}
