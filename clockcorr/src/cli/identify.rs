@@ -1,11 +1,12 @@
 //! `clockcorr identify`
 
-use std::{path::PathBuf, time::Duration};
+use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 
 use super::{
     Exit,
+    glance::glance,
     input::{Input, TableArguments},
     output,
     values::TextOrJson,
@@ -15,16 +16,9 @@ use crate::{
         time::SECOND,
         timestamp::{self, Written},
     },
-    capture::{self, Config},
     diagnosis::identify,
-    evidence::Analyzer,
-    model::Model,
-    recording::observation::Backend,
     render::{self, identify::Identified},
 };
-
-/// Enough for every clock's offset, and for the counter's rate to a part in a million.
-const GLANCE: Duration = Duration::from_millis(250);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -62,23 +56,4 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
         TextOrJson::Json => render::json(&identified),
     })?;
     Ok(Exit::Done)
-}
-
-fn glance() -> Result<Model> {
-    let mut analyzer = Analyzer::default();
-    capture::sample(
-        &Config {
-            backend: Some(Backend::User),
-            use_rtc: false,
-            ..Config::default()
-        },
-        GLANCE,
-        |observations| {
-            analyzer.extend(&observations);
-            Ok(())
-        },
-    )?;
-    Ok(Model {
-        evidence: analyzer.finish(None),
-    })
 }

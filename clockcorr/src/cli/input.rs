@@ -25,7 +25,10 @@ use crate::{
         observation::Observation,
         pairs::TableOptions,
     },
-    trace::perf::{self, PerfData},
+    trace::{
+        perf::{self, PerfData},
+        source::temporary,
+    },
 };
 
 #[derive(clap::Args)]
@@ -317,8 +320,4 @@ impl Input {
         file.rewind()?;
         Ok((evidence, file))
     }
-}
-
-fn temporary() -> Result<File> {
-    tempfile::tempfile().context("cannot make a temporary file; TMPDIR says where")
 }

@@ -5,16 +5,20 @@ mod convert;
 mod diff;
 mod export;
 mod gate;
+mod glance;
 mod identify;
 mod input;
 mod list;
+mod merge;
 mod output;
 mod perf;
 mod period;
 mod record;
 mod recordings;
 mod report;
+mod retime;
 mod sampling;
+mod traces;
 mod userpage;
 mod values;
 mod watch;
@@ -52,6 +56,10 @@ enum Command {
     List(list::Arguments),
     /// Convert timestamps from one clock to another
     Convert(convert::Arguments),
+    /// Write a trace again, on another clock
+    Retime(retime::Arguments),
+    /// Put the events of several traces on one timeline, each with its bound
+    Merge(merge::Arguments),
     /// Say which clock and unit a number could be in
     Identify(identify::Arguments),
     /// Show what changed between two recordings
@@ -128,6 +136,8 @@ pub fn main() -> ExitCode {
         Command::Report(arguments) => report::run(&arguments),
         Command::List(arguments) => list::run(&arguments),
         Command::Convert(arguments) => convert::run(&arguments),
+        Command::Retime(arguments) => retime::run(&arguments),
+        Command::Merge(arguments) => merge::run(&arguments),
         Command::Identify(arguments) => identify::run(&arguments),
         Command::Diff(arguments) => diff::run(&arguments),
         Command::Export(arguments) => export::run(&arguments),

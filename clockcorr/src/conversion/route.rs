@@ -112,7 +112,7 @@ impl Step {
 
 impl Routed {
     #[inline]
-    fn exact(value: Timestamp) -> Self {
+    pub(crate) fn exact(value: Timestamp) -> Self {
         Self {
             value,
             bound_ns: Some(0),

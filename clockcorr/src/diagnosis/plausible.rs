@@ -54,6 +54,26 @@ impl Covered {
         all
     }
 
+    /// The same, from the boot on: all that a look at this machine can stand for.
+    pub fn since_boot(evidence: &Evidence) -> Vec<Self> {
+        let mut all = Self::by_models(evidence);
+        let is_uptime =
+            |covered: &&Self| matches!(covered.clock, Clock::Monotonic | Clock::Boottime);
+        let uptime = all
+            .iter()
+            .filter(is_uptime)
+            .map(|covered| covered.last)
+            .max();
+        for covered in &mut all {
+            covered.first = if covered.clock.can_be_stepped() {
+                covered.first - uptime.unwrap_or(0)
+            } else {
+                0
+            };
+        }
+        all
+    }
+
     pub fn include(all: &mut Vec<Self>, clock: Clock, value: i128, ns_per_step: f64) {
         match all.iter_mut().find(|known| known.clock == clock) {
             Some(known) => {

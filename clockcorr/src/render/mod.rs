@@ -14,6 +14,7 @@ pub mod perf;
 pub mod perfetto;
 mod tables;
 pub mod text;
+pub mod timeline;
 pub mod userpage;
 pub mod words;
 

@@ -5,105 +5,19 @@
 
 use std::io::{self, Write};
 
-use prost::Message;
-
 use crate::{
     base::{Clock, Nanos, Span, Ticks, arithmetic::round, time::SECOND},
     conversion::{Converter, Segment},
     diagnosis::report::ClockPlot,
+    trace::perfetto::messages::{
+        ClockReading, Packet, SEQUENCE, Snapshot, TYPE_COUNTER, TrackDescriptor, TrackEvent,
+        clock_id, emit,
+    },
 };
 
 const TOLERANCE_NS: f64 = 20.0;
 /// About 20 MB. Past this, snapshots are spread out and the stated bound grows.
 const MAX_SNAPSHOTS: f64 = 200_000.0;
-/// Any number that no traced producer is likely to have: "corr".
-const SEQUENCE: u32 = 0x636f_7272;
-
-// The messages and field numbers are those of protos/perfetto/trace.
-
-#[derive(Message)]
-struct Trace {
-    #[prost(message, optional, tag = 1)]
-    packet: Option<Packet>,
-}
-
-#[derive(Message)]
-struct Packet {
-    #[prost(message, optional, tag = 6)]
-    clock_snapshot: Option<Snapshot>,
-    #[prost(uint64, optional, tag = 8)]
-    timestamp: Option<u64>,
-    #[prost(uint32, tag = 10)]
-    trusted_sequence_id: u32,
-    #[prost(message, optional, tag = 11)]
-    track_event: Option<TrackEvent>,
-    #[prost(uint32, optional, tag = 58)]
-    timestamp_clock_id: Option<u32>,
-    #[prost(message, optional, tag = 60)]
-    track_descriptor: Option<TrackDescriptor>,
-}
-
-#[derive(Message)]
-struct Snapshot {
-    #[prost(message, repeated, tag = 1)]
-    clocks: Vec<ClockReading>,
-}
-
-#[derive(Message)]
-struct ClockReading {
-    #[prost(uint32, required, tag = 1)]
-    clock_id: u32,
-    #[prost(uint64, required, tag = 2)]
-    timestamp: u64,
-}
-
-#[derive(Message)]
-struct TrackDescriptor {
-    #[prost(uint64, tag = 1)]
-    uuid: u64,
-    #[prost(string, tag = 2)]
-    name: String,
-    #[prost(message, optional, tag = 8)]
-    counter: Option<()>,
-}
-
-#[derive(Message)]
-struct TrackEvent {
-    #[prost(int32, tag = 9)]
-    kind: i32,
-    #[prost(uint64, tag = 11)]
-    track_uuid: u64,
-    #[prost(double, required, tag = 44)]
-    double_counter_value: f64,
-}
-
-/// `BuiltinClock`, and from 128 up the ids left to users.
-fn clock_id(clock: Clock) -> u32 {
-    match clock {
-        Clock::Realtime => 1,
-        Clock::Monotonic => 3,
-        Clock::MonotonicRaw => 5,
-        Clock::Boottime => 6,
-        Clock::Counter => 9,
-        Clock::Perf => 10,
-        Clock::Tai => 128,
-        Clock::Rtc => 1 << 17,
-        Clock::TraceLocal => 1 << 18,
-        Clock::Ptp(index) => 129 + u32::from(index),
-    }
-}
-
-fn emit(packet: Packet, sink: &mut dyn Write) -> io::Result<()> {
-    sink.write_all(
-        &Trace {
-            packet: Some(Packet {
-                trusted_sequence_id: SEQUENCE,
-                ..packet
-            }),
-        }
-        .encode_to_vec(),
-    )
-}
 
 /// The first converter is that of the main clock, which was `started` at the plots' time zero.
 /// Returns the bound on converting between any two clocks by these snapshots.
@@ -196,7 +110,6 @@ fn residuals(
     started: Nanos,
     sink: &mut dyn Write,
 ) -> io::Result<()> {
-    const TYPE_COUNTER: i32 = 4;
     for (side, end, points) in [(0, "at least", &plot.floor), (1, "at most", &plot.ceiling)] {
         let uuid = u64::from(SEQUENCE) << 32 | u64::from(clock_id(plot.clock)) << 1 | side;
         let name = format!("clockcorr: {} residual, {end} (ns)", plot.clock);
@@ -221,7 +134,8 @@ fn residuals(
                 track_event: Some(TrackEvent {
                     kind: TYPE_COUNTER,
                     track_uuid: uuid,
-                    double_counter_value: residual_ns,
+                    double_counter_value: Some(residual_ns),
+                    ..TrackEvent::default()
                 }),
                 ..Packet::default()
             };

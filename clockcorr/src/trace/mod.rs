@@ -1,4 +1,79 @@
 //! Other tools' files: what they say about time, and copies of them with other times.
+//!
+//! A [`Trace`] is read at least twice. The first pass checks all of it and finds the range of its
+//! stamps, from which its clock is inferred. Only then is anything converted or written.
 
+mod chrome;
+mod format;
+pub mod infer;
+mod lines;
+pub mod merge;
+mod pcap;
 pub mod perf;
+pub mod perfetto;
+mod recognise;
+pub mod source;
+pub mod stamp;
+mod survey;
 pub mod text;
+pub mod timing;
+
+use std::io::Write;
+
+use anyhow::{Context, Result};
+
+use self::{format::Format, source::Source, survey::Survey, timing::Timing};
+pub use self::{
+    lines::NeedsDay,
+    recognise::{Locator, Options, TraceError},
+};
+
+/// A trace that has been read once, and found whole.
+pub struct Trace {
+    source: Source,
+    format: Box<dyn Format>,
+    survey: Survey,
+}
+
+impl Trace {
+    pub fn open(source: &Source, options: &Options) -> Result<Self> {
+        let open = || {
+            let format = recognise::recognise(source, options)?;
+            let survey = Survey::of(format.as_ref(), source)?;
+            anyhow::Ok(Self {
+                source: source.clone(),
+                format,
+                survey,
+            })
+        };
+        open().with_context(|| source.name().to_owned())
+    }
+
+    pub fn name(&self) -> &str {
+        self.source.name()
+    }
+
+    pub fn format_name(&self) -> &'static str {
+        self.format.habits().name
+    }
+
+    pub fn events(&self) -> u64 {
+        self.survey.events
+    }
+
+    /// The lines that are no event, no part of one and none of the format's own headings.
+    pub fn other_lines(&self) -> u64 {
+        self.survey.other_lines
+    }
+
+    /// Whether a copy of it is not for a terminal.
+    pub fn is_binary(&self) -> bool {
+        self.format.habits().is_binary()
+    }
+
+    /// Writes it again, with other times.
+    pub fn rewrite(&self, timing: &mut Timing, sink: &mut dyn Write) -> Result<()> {
+        let written = self.format.rewrite(&self.source, timing, sink);
+        written.with_context(|| self.name().to_owned())
+    }
+}

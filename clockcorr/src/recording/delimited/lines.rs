@@ -37,7 +37,7 @@ pub struct Lines<'a> {
 
 /// `encoding_rs_io` decodes by the byte order mark. UTF-16 without one, which it cannot know, shows
 /// itself by the zero half of each ASCII character, and is given the mark.
-fn decoded<'a>(mut source: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
+pub fn decoded<'a>(mut source: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
     let mut start = Vec::new();
     source.by_ref().take(2).read_to_end(&mut start)?;
     let missing_mark: &[u8] = match start[..] {

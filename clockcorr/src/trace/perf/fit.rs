@@ -22,8 +22,22 @@ const CLOCK_DATA_TOLERANCE_NS: u64 = 100 * MILLISECOND.unsigned_abs();
 /// names no boot, so these are all there is to go by.
 pub fn mismatches(data: &PerfData, evidence: &Evidence, cpu: Option<u16>) -> Vec<String> {
     let converter = |clock| evidence.converter(clock, cpu.or(evidence.first_cpu())).ok();
-    let mut signs = Vec::new();
+    let mut signs = signs_of_other_boot(data, evidence, cpu);
+    if let Some(apart) = spans_apart(data, evidence, converter)
+        && apart > FARTHEST
+    {
+        signs.push(format!(
+            "the file's time span is {} from the recording's",
+            units::ns(apart)
+        ));
+    }
+    signs
+}
 
+/// Those of the signs that hold however far apart in time the two were made.
+pub fn signs_of_other_boot(data: &PerfData, evidence: &Evidence, cpu: Option<u16>) -> Vec<String> {
+    let converter = |clock| evidence.converter(clock, cpu.or(evidence.first_cpu())).ok();
+    let mut signs = Vec::new();
     let ours = &evidence.start.host.kernel;
     if let Some(theirs) = &data.kernel
         && !ours.is_empty()
@@ -33,14 +47,6 @@ pub fn mismatches(data: &PerfData, evidence: &Evidence, cpu: Option<u16>) -> Vec
             "the file is from kernel {}, and the recording from {}",
             quoted(theirs),
             quoted(ours)
-        ));
-    }
-    if let Some(apart) = spans_apart(data, evidence, converter)
-        && apart > FARTHEST
-    {
-        signs.push(format!(
-            "the file's time span is {} from the recording's",
-            units::ns(apart)
         ));
     }
     if let Some(apart_ns) = wall_times_apart(data, converter) {

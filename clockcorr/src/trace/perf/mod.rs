@@ -2,8 +2,10 @@
 
 mod container;
 mod covered;
+mod events;
 pub mod fit;
 mod inject;
+mod plain;
 mod records;
 mod route;
 mod time_conv;
@@ -12,6 +14,7 @@ use serde::Serialize;
 
 pub use self::{
     container::{head_in, read},
+    events::PerfFormat,
     inject::inject,
     route::PerfRouteError,
     time_conv::TimeConv,
@@ -118,7 +121,7 @@ const CLOCK_IDS: [(u8, Clock); 5] = [
     (11, Clock::Tai),
 ];
 
-fn clock_of(id: u32) -> Option<Clock> {
+pub fn clock_of(id: u32) -> Option<Clock> {
     CLOCK_IDS
         .iter()
         .find(|(known, _)| u32::from(*known) == id)

@@ -11,6 +11,8 @@ use crate::base::{Error, Interval, Nanos};
 
 pub const RECORD_HEADER_BYTES: usize = 8;
 
+pub const COMM: u32 = 3;
+pub const FORK: u32 = 7;
 pub const SAMPLE: u32 = 9;
 /// The kernel's types end here, and those that the perf tool makes begin.
 const ATTRIBUTE: u32 = 64;

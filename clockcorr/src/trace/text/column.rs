@@ -32,22 +32,40 @@ pub fn rewrite_column(
     reader: ValueReader,
     mut convert: impl FnMut(Typed, &mut Vec<u8>) -> Result<(), Error>,
 ) -> Result<(), TextError> {
-    let mut scanner = Scanner::new(ColumnFinder::new(column, delimiter), reader);
-    each_line(input, output, |line, copy| {
-        let found = scanner
-            .push(line)
-            .map_err(|problem| problem.in_line(scanner.first_line))?;
-        match found {
-            Found::Unfinished => {}
-            Found::Nothing => copy.extend(&scanner.record),
-            Found::Timestamp(place, value) => {
-                copy.extend(&scanner.record[..place.start]);
-                convert(value, copy)
-                    .map_err(|error| LineProblem::from(error).in_line(scanner.first_line))?;
-                copy.extend(&scanner.record[place.end..]);
-            }
-        }
+    let finder = ColumnFinder::new(column, delimiter);
+    each_record(input, output, finder, reader, |record, found, copy| {
+        let Some((place, value)) = found else {
+            copy.extend(record);
+            return Ok(());
+        };
+        copy.extend(&record[..place.start]);
+        convert(value, copy)?;
+        copy.extend(&record[place.end..]);
         Ok(())
+    })
+}
+
+/// Has `answer` append the output for each record, given its timestamp and the place of that.
+#[inline]
+pub fn each_record(
+    input: impl Read,
+    output: &mut dyn Write,
+    finder: ColumnFinder,
+    reader: ValueReader,
+    mut answer: impl FnMut(
+        &[u8],
+        Option<(Range<usize>, Typed)>,
+        &mut Vec<u8>,
+    ) -> Result<(), LineProblem>,
+) -> Result<(), TextError> {
+    let mut scanner = Scanner::new(finder, reader);
+    each_line(input, output, |line, copy| {
+        let answered = scanner.push(line).and_then(|found| match found {
+            Found::Unfinished => Ok(()),
+            Found::Nothing => answer(&scanner.record, None, copy),
+            Found::Timestamp(place, value) => answer(&scanner.record, Some((place, value)), copy),
+        });
+        answered.map_err(|problem| problem.in_line(scanner.first_line))
     })?;
     scanner.finish()
 }

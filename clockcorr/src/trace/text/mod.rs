@@ -9,7 +9,10 @@ mod find;
 
 use std::io::{self, Read, Write};
 
-pub use self::{column::rewrite_column, find::Column};
+pub use self::{
+    column::{each_record, rewrite_column},
+    find::{Column, ColumnFinder},
+};
 use crate::{
     base::{
         Error, TimestampError,
@@ -20,7 +23,7 @@ use crate::{
 };
 
 /// A log line with a stack trace in it is shorter.
-const MAX_LINE_BYTES: usize = 1 << 20;
+pub const MAX_LINE_BYTES: usize = 1 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum TextError {
@@ -69,6 +72,8 @@ pub enum LineProblem {
     Timestamp(#[from] TimestampError),
     #[error(transparent)]
     Conversion(#[from] Error),
+    #[error(transparent)]
+    Other(anyhow::Error),
 }
 
 impl LineProblem {

@@ -1,0 +1,166 @@
+//! `clockcorr merge`
+
+use std::{
+    ffi::OsString,
+    io::Write,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Result, bail, ensure};
+
+use super::{
+    Exit, input, output,
+    traces::{self, BasisArguments, Named, Request, Syntax},
+};
+use crate::{
+    base::{Clock, escape::quoted},
+    recording::input::Kind,
+    render::timeline::{Style, Timeline},
+    trace::{Trace, merge::merge, perfetto::Archive, timing::Timing},
+};
+
+/// Each has a descriptor and a thread.
+const MAX_TRACES: usize = 500;
+
+#[derive(Clone, Copy, Eq, PartialEq, clap::ValueEnum)]
+enum MergeFormat {
+    /// A line for each event
+    Text,
+    /// An object on each line
+    Json,
+    /// One file for the Perfetto UI
+    Perfetto,
+}
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "After a trace's name, @ says what the file does not: its clock, its unit, and for a log \
+    where its times are.\n\n  \
+    trace.txt@local   app.csv@tsc,column=2   app.jsonl@mono,unit=us,key=at   'app.log@pattern=t=(\\d+)'"
+)]
+pub struct Arguments {
+    /// Whatever `retime` takes, or a perf.data file or folder; - for standard input
+    #[arg(value_name = "TRACE[@CLOCK]", required = true)]
+    traces: Vec<OsString>,
+    /// A recording, a folder of them, a bundle or a pairs table; may be repeated [default: sample
+    /// this machine for a moment]
+    #[arg(short, long = "recording", value_name = "[MACHINE=]INPUT")]
+    recordings: Vec<PathBuf>,
+    /// The clock of the timeline [default: monotonic]
+    #[arg(long, value_name = "CLOCK")]
+    to: Option<Clock>,
+    /// The format of the timeline [default: by the extension of --output, else text]
+    #[arg(long, value_enum)]
+    format: Option<MergeFormat>,
+    /// Write here, not to standard output; packed if the name ends in .gz
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    basis: BasisArguments,
+}
+
+fn implied_format(path: &Path) -> Option<MergeFormat> {
+    let path = if traces::is_gzip_name(path) {
+        Path::new(path.file_stem()?)
+    } else {
+        path
+    };
+    match path.extension()?.to_str()?.to_ascii_lowercase().as_str() {
+        "json" | "jsonl" | "ndjson" => Some(MergeFormat::Json),
+        "zip" | "pftrace" | "perfetto" | "perfetto-trace" => Some(MergeFormat::Perfetto),
+        _ => None,
+    }
+}
+
+/// The recordings without their `MACHINE=`, and that name if they have one.
+fn one_machine(arguments: &[PathBuf]) -> Result<(Vec<PathBuf>, Option<&str>)> {
+    let (mut paths, mut machine) = (Vec::new(), None);
+    for argument in arguments {
+        let named = argument.to_str().and_then(|text| text.split_once('='));
+        let Some((name, path)) = named.filter(|_| !argument.exists()) else {
+            paths.push(argument.clone());
+            continue;
+        };
+        if let Some(other) = machine.replace(name).filter(|&other| other != name) {
+            bail!(
+                "nothing relates the clocks of {} to those of {}",
+                quoted(other),
+                quoted(name)
+            );
+        }
+        paths.push(path.into());
+    }
+    Ok((paths, machine))
+}
+
+pub fn run(arguments: &Arguments) -> Result<Exit> {
+    let path = arguments.output.as_deref();
+    let format = arguments
+        .format
+        .or(path.and_then(implied_format))
+        .unwrap_or(MergeFormat::Text);
+    if format == MergeFormat::Perfetto {
+        output::refuse_terminal(path)?;
+    }
+    ensure!(
+        arguments.traces.len() <= MAX_TRACES,
+        "at most {MAX_TRACES} traces can be merged at once"
+    );
+    let (mut recordings, machine) = one_machine(&arguments.recordings)?;
+    let mut traces = Vec::new();
+    for argument in &arguments.traces {
+        let named = Named::parse(argument)?;
+        if let Some(name) = named
+            .machine
+            .as_deref()
+            .filter(|&name| Some(name) != machine)
+        {
+            bail!(
+                "no recording is named {}: give -r {name}=INPUT",
+                quoted(name)
+            );
+        }
+        // The shell makes several arguments of `-r *.mcap`.
+        if named.path.is_file() && input::kind_of(&named.path) == Some(Kind::Recording) {
+            recordings.push(named.path);
+        } else {
+            traces.push(named);
+        }
+    }
+    ensure!(
+        !traces.is_empty(),
+        "only recordings were given, and no trace"
+    );
+    let request = Request {
+        traces,
+        recordings,
+        basis: &arguments.basis,
+        to: arguments.to,
+        is_fine: true,
+        syntax: Syntax::Suffix,
+    };
+    let mut prepared = request.prepare()?;
+    for (_, timing) in &mut prepared.traces {
+        timing.refuse_repeated_times(&prepared.basis.evidence)?;
+    }
+    prepared.write(path, |traces, sink| match format {
+        MergeFormat::Text => timeline(traces, Style::Text, sink),
+        MergeFormat::Json => timeline(traces, Style::JsonLines, sink),
+        MergeFormat::Perfetto => Archive::write(traces, sink),
+    })?;
+    Ok(Exit::Done)
+}
+
+fn timeline(traces: &mut [(Trace, Timing)], style: Style, sink: &mut dyn Write) -> Result<()> {
+    let names: Vec<&str> = traces.iter().map(|(trace, _)| trace.name()).collect();
+    let timing = &traces[0].1;
+    let mut timeline = Timeline::new(
+        style,
+        timing.target(),
+        timing.target_ns_per_step(),
+        &names,
+        sink,
+    );
+    merge(traces, style.escape(), |event| Ok(timeline.push(&event)?))?;
+    Ok(timeline.flush()?)
+}

@@ -1,0 +1,282 @@
+//! What `retime` and `merge` share: from the traces that are named to their conversions.
+
+mod named;
+mod remedy;
+
+use std::{
+    fs::File,
+    io::{self, Write},
+    os::fd::AsFd,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::SystemTime,
+};
+
+use anyhow::{Context, Result, bail};
+use flate2::{Compression, write::GzEncoder};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+pub use self::{
+    named::{LogArguments, Named},
+    remedy::Syntax,
+};
+use super::{
+    glance::glance,
+    input::{TableArguments, is_standard_stream},
+    output,
+    recordings::{self, BootArgument, Recordings},
+    tell,
+};
+use crate::{
+    base::{Clock, Interval, Nanos, Span, arithmetic::saturate, units},
+    trace::{
+        NeedsDay, Options, Trace,
+        infer::{Basis, Decision},
+        perf,
+        source::Source,
+        timing::{Target, Timing},
+    },
+};
+
+/// Less is done before a bar could be read.
+const LONG_BYTES: u64 = 64 << 20;
+
+#[derive(clap::Args)]
+pub struct BasisArguments {
+    /// The CPU of events that name none, where the CPUs' counters are out of step
+    #[arg(long, value_name = "N")]
+    cpu: Option<u16>,
+    /// Convert a trace that is far from the recording, or shows signs of another boot
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    boot: BootArgument,
+    #[command(flatten)]
+    table: TableArguments,
+}
+
+pub struct Request<'a> {
+    pub traces: Vec<Named>,
+    /// With none, this machine is sampled.
+    pub recordings: Vec<PathBuf>,
+    pub basis: &'a BasisArguments,
+    /// `None` for MONOTONIC, or a table's clock.
+    pub to: Option<Clock>,
+    pub is_fine: bool,
+    pub syntax: Syntax,
+}
+
+pub struct Prepared {
+    pub traces: Vec<(Trace, Timing)>,
+    pub basis: Basis,
+    decisions: Vec<Vec<Decision>>,
+    /// They must not be written over.
+    inputs: Vec<PathBuf>,
+    bar: ProgressBar,
+}
+
+/// Shown only on a terminal. Each trace is read twice.
+fn progress_bar(traces: &[Named]) -> ProgressBar {
+    let bytes: u64 = traces
+        .iter()
+        .filter_map(|named| Some(named.path.metadata().ok()?.len()))
+        .sum();
+    if bytes < LONG_BYTES {
+        return ProgressBar::hidden();
+    }
+    let style = ProgressStyle::with_template("reading [{bar:40}] {percent:>3}%");
+    let style = style.unwrap_or_else(|_| ProgressStyle::default_bar());
+    ProgressBar::new(2 * bytes)
+        .with_style(style.progress_chars("=> "))
+        .with_finish(ProgressFinish::AndClear)
+}
+
+fn source_of(path: &Path, bar: &ProgressBar) -> Result<Source> {
+    let bar = bar.clone();
+    let progress = Arc::new(move |bytes| bar.inc(bytes));
+    if is_standard_stream(path) {
+        let file = io::stdin().as_fd().try_clone_to_owned()?.into();
+        return Source::new("standard input".to_owned(), None, file, progress);
+    }
+    let name = path.display().to_string();
+    let head = match perf::head_in(path) {
+        Some(head) => head,
+        None if path.is_dir() => bail!("{name} is a folder, and none that perf wrote"),
+        None => path.to_owned(),
+    };
+    let file = File::open(&head).with_context(|| format!("cannot open {name}"))?;
+    Source::new(name, Some(head), file, progress)
+}
+
+impl Request<'_> {
+    pub fn prepare(self) -> Result<Prepared> {
+        let paths = self.traces.iter().map(|named| &named.path);
+        let inputs: Vec<PathBuf> = paths.chain(&self.recordings).cloned().collect();
+        if inputs
+            .iter()
+            .filter(|path| is_standard_stream(path))
+            .count()
+            > 1
+        {
+            bail!("standard input can hold only one of the inputs");
+        }
+        let bar = progress_bar(&self.traces);
+        let mut opened = Vec::new();
+        for named in &self.traces {
+            let source = source_of(&named.path, &bar)?;
+            let trace = self.open(named, &source);
+            opened.push(trace.map_err(|error| self.syntax.advise(source.name(), error))?);
+        }
+        let basis = bar.suspend(|| self.basis(&opened))?;
+        let evidence = &basis.evidence;
+        let main = evidence.main().map_or(Clock::Monotonic, |main| main.clock);
+        let target = Target {
+            clock: self.to.unwrap_or(main),
+            cpu: self.basis.cpu,
+            is_fine: self.is_fine,
+        };
+
+        let (mut traces, mut decisions) = (Vec::new(), Vec::new());
+        for (named, trace) in self.traces.iter().zip(opened) {
+            let name = trace.name().to_owned();
+            let decided = trace
+                .decide(named.given, &basis, self.basis.force)
+                .context(name.clone());
+            let decided = decided.map_err(|error| self.syntax.advise(&name, error))?;
+            let timing = Timing::new(&trace, &decided, evidence, target).context(name)?;
+            traces.push((trace, timing));
+            decisions.push(decided);
+        }
+        Ok(Prepared {
+            traces,
+            basis,
+            decisions,
+            inputs,
+            bar,
+        })
+    }
+
+    fn open(&self, named: &Named, source: &Source) -> Result<Trace> {
+        let mut options = Options {
+            locator: named.locator.clone(),
+            day: None,
+        };
+        match Trace::open(source, &options) {
+            Err(error) if error.is::<NeedsDay>() => {
+                options.day = Some(self.day(source).context(error)?);
+                Trace::open(source, &options)
+            }
+            opened => opened,
+        }
+    }
+
+    /// The wall times of the recording, or else those of the hours before the trace was written.
+    fn day(&self, source: &Source) -> Result<Interval<Nanos>> {
+        if self
+            .recordings
+            .iter()
+            .any(|path| !path.is_file() && !path.is_dir())
+        {
+            bail!("the day cannot be taken from a recording in a pipe");
+        }
+        if !self.recordings.is_empty() {
+            return Recordings::open(&self.recordings, self.basis.boot.boot)?.wall_span();
+        }
+        let written = jiff::Timestamp::try_from(source.modified().unwrap_or_else(SystemTime::now))?;
+        let written = Nanos(saturate(written.as_nanosecond()));
+        Ok(Interval::between(
+            written.plus(-Span::from_secs(23 * 3600)),
+            written,
+        ))
+    }
+
+    fn basis(&self, traces: &[Trace]) -> Result<Basis> {
+        if self.recordings.is_empty() {
+            tell(
+                "note: with no recording, the traces are taken to be of this boot of this machine",
+            );
+            return Ok(Basis::glanced(glance()?.evidence));
+        }
+        let named = self.traces.iter().zip(traces);
+        let sets: Vec<_> = named
+            .flat_map(|(named, trace)| trace.wanted(named.given))
+            .collect();
+        let input = recordings::open_for(&self.recordings, self.basis.boot.boot, &sets)?;
+        Ok(Basis::recorded(
+            input.model(&self.basis.table.options())?.evidence,
+        ))
+    }
+}
+
+pub fn is_gzip_name(path: &Path) -> bool {
+    path.extension()
+        .is_some_and(|extension| extension.eq_ignore_ascii_case("gz"))
+}
+
+impl Prepared {
+    /// Has `fill` write the result, packed if the file's name asks for it, and says what was done.
+    pub fn write(
+        mut self,
+        path: Option<&Path>,
+        fill: impl FnOnce(&mut [(Trace, Timing)], &mut dyn Write) -> Result<()>,
+    ) -> Result<()> {
+        let inputs: Vec<&Path> = self.inputs.iter().map(PathBuf::as_path).collect();
+        let written = output::write(path, &inputs, |sink| {
+            if !path.is_some_and(is_gzip_name) {
+                return fill(&mut self.traces, sink);
+            }
+            let mut packer = GzEncoder::new(sink, Compression::fast());
+            fill(&mut self.traces, &mut packer)?;
+            packer.finish()?;
+            Ok(())
+        });
+        self.bar.finish_and_clear();
+        written?;
+        for ((trace, timing), decisions) in self.traces.iter().zip(&self.decisions) {
+            tell(summary(trace, timing, decisions));
+        }
+        Ok(())
+    }
+}
+
+fn summary(trace: &Trace, timing: &Timing, decisions: &[Decision]) -> String {
+    let clocks = decisions
+        .iter()
+        .map(|decision| format!("{} ({})", decision.readings[0], decision.reason));
+    let tally = timing.tally;
+    let bound = if tally.lacks_bound {
+        "with no known bound".to_owned()
+    } else {
+        format!(
+            "within {}",
+            units::span(tally.widest_bound_ns.saturating_add(tally.rounding_ns) as f64)
+        )
+    };
+    let mut parts = vec![format!(
+        "{}: {} of {}, from {} to {}, {bound}",
+        trace.name(),
+        units::plural(trace.events(), "event"),
+        trace.format_name(),
+        clocks.collect::<Vec<_>>().join(" and "),
+        timing.target()
+    )];
+    if tally.extrapolated > 0 {
+        parts.push(format!(
+            "{} extrapolated, if the clocks held steady",
+            units::count(tally.extrapolated)
+        ));
+    }
+    if tally.interpolated > 0 {
+        parts.push(format!(
+            "{} interpolated where no line holds",
+            units::count(tally.interpolated)
+        ));
+    }
+    if trace.other_lines() > 0 {
+        parts.push(format!(
+            "{} with no time",
+            units::plural(trace.other_lines(), "other line")
+        ));
+    }
+    parts.join("; ")
+}

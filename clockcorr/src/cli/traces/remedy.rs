@@ -1,0 +1,70 @@
+//! What to add to the command, where a trace leaves something open.
+
+use anyhow::anyhow;
+
+use crate::{
+    base::escape::printable,
+    cli::advice,
+    trace::{TraceError, infer::ClockError, stamp::Reading},
+};
+
+/// How a command takes what is said of one trace.
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub enum Syntax {
+    /// `--from CLOCK --unit us`
+    Options,
+    /// `FILE@CLOCK,unit=us`
+    Suffix,
+}
+
+impl Syntax {
+    fn reading(self, name: &str, reading: Reading, with_unit: bool) -> String {
+        let (clock, unit) = (reading.clock, reading.unit.symbol());
+        match (self, with_unit) {
+            (Self::Options, false) => format!("--from {clock}"),
+            (Self::Options, true) => format!("--from {clock} --unit {unit}"),
+            (Self::Suffix, false) => format!("{name}@{clock}"),
+            (Self::Suffix, true) => format!("{name}@{clock},unit={unit}"),
+        }
+    }
+
+    fn choices(self, name: &str, fitting: &[Reading]) -> String {
+        let choice = |reading: &Reading| {
+            let with_unit = fitting
+                .iter()
+                .filter(|other| other.clock == reading.clock)
+                .count()
+                > 1;
+            self.reading(name, *reading, with_unit)
+        };
+        fitting.iter().map(choice).collect::<Vec<_>>().join(" or ")
+    }
+
+    /// The error of the trace with this name, and after it the remedy if there is one.
+    pub fn advise(self, name: &str, error: anyhow::Error) -> anyhow::Error {
+        let name = printable(if name == "standard input" { "-" } else { name });
+        let is_suffix = self == Self::Suffix;
+        let remedy = match (error.downcast_ref(), error.downcast_ref()) {
+            (Some(ClockError::Unclear { fitting }), _) => {
+                format!("give {}", self.choices(&name, fitting))
+            }
+            (Some(ClockError::NoFit { .. }), _) if is_suffix => {
+                format!("if you know its clock, give {name}@CLOCK")
+            }
+            (Some(ClockError::NoFit { .. }), _) => "if you know its clock, give --from".to_owned(),
+            (Some(ClockError::Far { .. } | ClockError::OtherBoot(_)), _) => {
+                "--force converts it all the same".to_owned()
+            }
+            (_, Some(TraceError::UnclearKey(_))) if is_suffix => format!("give {name}@key=KEY"),
+            (_, Some(TraceError::UnclearKey(_))) => "give --key".to_owned(),
+            (_, Some(TraceError::Unrecognised)) if is_suffix => {
+                format!("say where its times are with {name}@column=N, @key=KEY or @pattern=REGEX")
+            }
+            (_, Some(TraceError::Unrecognised)) => {
+                "say where its times are with --column, --key or --pattern".to_owned()
+            }
+            (None, None) => return error,
+        };
+        anyhow!("{}; {remedy}", advice::explain(&error))
+    }
+}

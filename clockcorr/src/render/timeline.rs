@@ -1,0 +1,226 @@
+//! Merged events, as text and as JSON lines.
+
+use std::io::{self, Write};
+
+use super::json_line;
+use crate::{
+    base::{Clock, arithmetic::round_up, escape::printable},
+    trace::{
+        merge::{Escape, Merged},
+        stamp::Number,
+    },
+};
+
+const WRITE_BYTES: usize = 1 << 16;
+/// Bounds of up to a millisecond line up.
+const BOUND_WIDTH: usize = 6;
+/// Names of more characters do not widen the column of the others.
+const SOURCE_WIDTH: usize = 24;
+
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub enum Style {
+    Text,
+    JsonLines,
+}
+
+impl Style {
+    pub fn escape(self) -> Escape {
+        match self {
+            Self::Text => as_text,
+            Self::JsonLines => as_json,
+        }
+    }
+}
+
+/// Without an early exit, so that many bytes are looked at together.
+#[inline]
+fn has_any(text: &[u8], is_special: impl Fn(u8) -> bool) -> bool {
+    text.iter()
+        .fold(false, |found, &byte| found | is_special(byte))
+}
+
+/// The further lines of an event are indented, so that none can pass for an event.
+fn as_text(text: &[u8], shown: &mut Vec<u8>) {
+    let text = text.trim_ascii();
+    if !has_any(text, |byte| !(b' '..=b'~').contains(&byte)) {
+        return shown.extend_from_slice(text);
+    }
+    let text = String::from_utf8_lossy(text);
+    for (index, line) in text.split('\n').enumerate() {
+        if index > 0 {
+            shown.extend_from_slice(b"\n\t");
+        }
+        let parts: Vec<String> = line
+            .trim_start_matches('\t')
+            .split('\t')
+            .map(printable)
+            .collect();
+        shown.extend_from_slice(parts.join("\t").as_bytes());
+    }
+}
+
+/// With its quotes.
+fn as_json(text: &[u8], shown: &mut Vec<u8>) {
+    let text = text.trim_ascii();
+    if has_any(text, |byte| {
+        !(b' '..=b'~').contains(&byte) || byte == b'"' || byte == b'\\'
+    }) {
+        return shown.extend_from_slice(
+            json_line(&String::from_utf8_lossy(text))
+                .trim_end()
+                .as_bytes(),
+        );
+    }
+    shown.push(b'"');
+    shown.extend_from_slice(text);
+    shown.push(b'"');
+}
+
+pub struct Timeline<'a> {
+    style: Style,
+    sink: &'a mut dyn Write,
+    unwritten: Vec<u8>,
+    /// For each trace, what stands between an event's marks and its text.
+    sources: Vec<String>,
+    decimals: i8,
+    steps_per_ns: f64,
+    /// The latest time that any event so far may have had.
+    reach: i128,
+}
+
+impl<'a> Timeline<'a> {
+    /// `ns_per_step` is one, for any clock but the counter.
+    pub fn new(
+        style: Style,
+        clock: Clock,
+        ns_per_step: f64,
+        names: &[&str],
+        sink: &'a mut dyn Write,
+    ) -> Self {
+        let is_counter = clock == Clock::Counter;
+        let widths = names.iter().map(|name| name.chars().count());
+        let width = widths
+            .filter(|&width| width <= SOURCE_WIDTH)
+            .max()
+            .unwrap_or(0);
+        let source = |name: &&str| match style {
+            Style::Text => format!(" {:width$}  ", printable(name)),
+            Style::JsonLines => format!(r#","source":{},"text":"#, json_line(name).trim_end()),
+        };
+        let heading = match style {
+            Style::Text => format!(
+                "# {} on {clock}, bound in ns, marks, source, event\n\
+                 # ~ overlaps an event above, so their order is not known; * is extrapolated\n",
+                if is_counter { "ticks" } else { "seconds" }
+            ),
+            Style::JsonLines => String::new(),
+        };
+        Self {
+            style,
+            sink,
+            unwritten: heading.into_bytes(),
+            sources: names.iter().map(source).collect(),
+            decimals: if is_counter || style == Style::JsonLines {
+                0
+            } else {
+                9
+            },
+            steps_per_ns: 1.0 / ns_per_step,
+            reach: i128::MIN,
+        }
+    }
+
+    #[inline]
+    pub fn push(&mut self, event: &Merged) -> io::Result<()> {
+        match self.style {
+            Style::Text => self.text(event),
+            Style::JsonLines => self.json(event),
+        }
+        if self.unwritten.len() >= WRITE_BYTES {
+            self.flush()?;
+        }
+        Ok(())
+    }
+
+    pub fn flush(&mut self) -> io::Result<()> {
+        self.sink.write_all(&self.unwritten)?;
+        self.unwritten.clear();
+        Ok(())
+    }
+
+    #[inline]
+    fn text(
+        &mut self,
+        Merged {
+            trace,
+            routed,
+            text,
+        }: &Merged,
+    ) {
+        let time = routed.value.0;
+        let reach = i128::from(round_up(
+            routed.bound_ns.unwrap_or(0) as f64 * self.steps_per_ns,
+        ));
+        let overlaps =
+            time - reach <= self.reach || (routed.bound_ns.is_none() && self.reach > i128::MIN);
+        self.reach = self.reach.max(time + reach);
+
+        let line = &mut self.unwritten;
+        Number {
+            digits: time,
+            decimals: self.decimals,
+        }
+        .write(line);
+        let mut digits = itoa::Buffer::new();
+        let bound = routed.bound_ns.map_or("?", |bound| digits.format(bound));
+        line.resize(
+            line.len() + 1 + BOUND_WIDTH.saturating_sub(bound.len()),
+            b' ',
+        );
+        line.extend_from_slice("±".as_bytes());
+        line.extend_from_slice(bound.as_bytes());
+        let marks = [
+            b' ',
+            if overlaps { b'~' } else { b' ' },
+            if routed.extrapolated { b'*' } else { b' ' },
+        ];
+        line.extend_from_slice(&marks);
+        line.extend_from_slice(self.sources[*trace].as_bytes());
+        line.extend_from_slice(text);
+        line.push(b'\n');
+    }
+
+    #[inline]
+    fn json(
+        &mut self,
+        Merged {
+            trace,
+            routed,
+            text,
+        }: &Merged,
+    ) {
+        let line = &mut self.unwritten;
+        line.extend_from_slice(br#"{"time":""#);
+        Number::whole(routed.value.0).write(line);
+        line.extend_from_slice(br#"","bound_ns":"#);
+        let mut digits = itoa::Buffer::new();
+        line.extend_from_slice(
+            routed
+                .bound_ns
+                .map_or("null", |bound| digits.format(bound))
+                .as_bytes(),
+        );
+        line.extend_from_slice(br#","extrapolated":"#);
+        line.extend_from_slice(if routed.extrapolated {
+            b"true"
+        } else {
+            b"false"
+        });
+        if routed.interpolated {
+            line.extend_from_slice(br#","interpolated":true"#);
+        }
+        line.extend_from_slice(self.sources[*trace].as_bytes());
+        line.extend_from_slice(text);
+        line.extend_from_slice(b"}\n");
+    }
+}

@@ -1,0 +1,250 @@
+//! Chrome's trace event format: JSON whose `ts` and `dur` are in microseconds.
+
+mod object;
+mod scanner;
+
+use std::{io::Write, ops::Range};
+
+use anyhow::{Context, Result, bail};
+
+pub use self::object::Object;
+use self::scanner::Piece;
+use super::{
+    format::{ANY_CLOCK, Event, Format, Habits, Visit},
+    perfetto::Archive,
+    source::Source,
+    stamp::{Number, Stamp},
+    timing::Timing,
+};
+use crate::{
+    base::{Clock, TimeUnit, escape::quoted},
+    recording::delimited,
+};
+
+/// `PyTorch`'s profiler counts its times from this wall time.
+const BASE_KEY: &str = "baseTimeNanoseconds";
+/// Chrome names its clock under this key of `metadata`, as `LINUX_CLOCK_MONOTONIC`.
+const DOMAIN_KEY: &str = "clock-domain";
+
+#[derive(Default)]
+pub struct Chrome {
+    stated: Option<Clock>,
+    /// In microseconds.
+    base: Option<Number>,
+}
+
+/// The times of one event, and where they are in its text.
+struct Times {
+    start: (Range<usize>, Stamp),
+    duration: Option<(Range<usize>, Number)>,
+}
+
+fn number_at(text: &[u8], place: Range<usize>) -> Result<Number> {
+    let value = &text[place];
+    Number::parse(value)
+        .with_context(|| format!("{} is no time", quoted(&String::from_utf8_lossy(value))))
+}
+
+/// Appends `text` with other bytes in some places.
+fn splice(text: &[u8], mut edits: Vec<(Range<usize>, Vec<u8>)>, copy: &mut Vec<u8>) {
+    edits.sort_by_key(|(place, _)| place.start);
+    let mut copied = 0;
+    for (place, bytes) in edits {
+        copy.extend(&text[copied..place.start]);
+        copy.extend(bytes);
+        copied = place.end;
+    }
+    copy.extend(&text[copied..]);
+}
+
+fn written(number: Number) -> Vec<u8> {
+    let mut text = Vec::new();
+    number.write(&mut text);
+    text
+}
+
+impl Chrome {
+    /// Whether a text that begins so is such a trace, and neither JSON lines nor a log.
+    pub fn begins(head: &[u8]) -> bool {
+        let text = delimited::trimmed(head);
+        match text {
+            [b'[', rest @ ..] => matches!(rest.trim_ascii_start(), [b'{' | b']', ..]),
+            [b'{', ..] => {
+                let first_line = text.split(|&byte| byte == b'\n').next().unwrap_or_default();
+                match Object::parse(first_line) {
+                    Ok(object) => object.get("traceEvents").is_some(),
+                    Err(_) => memchr::memmem::find(text, b"\"traceEvents\"").is_some(),
+                }
+            }
+            _ => false,
+        }
+    }
+
+    /// What concerns the times of all events may come after them, so the whole file is read.
+    pub fn open(source: &Source) -> Result<Self> {
+        let mut chrome = Self::default();
+        scanner::scan(source.reader()?, &mut |piece, text| {
+            match piece {
+                Piece::Value { key: BASE_KEY } => {
+                    let ns = number_at(text, 0..text.len())?.value(TimeUnit::Nanoseconds);
+                    let decimals = if ns % 1000 == 0 { 0 } else { 3 };
+                    chrome.base =
+                        (ns != 0).then(|| Number::nearest(ns, TimeUnit::Microseconds, decimals));
+                }
+                Piece::Value { key: "metadata" } => {
+                    let domain = Object::parse(text)
+                        .ok()
+                        .and_then(|metadata| metadata.get(DOMAIN_KEY));
+                    let name = domain
+                        .and_then(|domain| str::from_utf8(domain.strip_prefix(b"LINUX_")?).ok());
+                    chrome.stated = name.and_then(|name| name.parse().ok());
+                }
+                Piece::Value {
+                    key: key @ ("systemTraceEvents" | "powerTraceAsString"),
+                } if text.len() > "null".len() => {
+                    bail!(
+                        "{key} holds another trace, whose times would stay as they are: put it in a file of its own"
+                    )
+                }
+                _ => {}
+            }
+            Ok(())
+        })?;
+        Ok(chrome)
+    }
+
+    /// `None` for what names a process or a thread, or is empty.
+    fn times(&self, text: &[u8]) -> Result<Option<Times>> {
+        let event = Object::parse(text).context("an event is no JSON object")?;
+        if event.get("ph") == Some(b"M") || event.keys().is_empty() {
+            return Ok(None);
+        }
+        let place = event.place("ts").context("an event has no \"ts\"")?;
+        let mut number = number_at(text, place.clone())?;
+        if let Some(base) = self.base {
+            number = number.plus(base);
+        }
+        let duration = match event.place("dur") {
+            Some(place) => Some((place.clone(), number_at(text, place)?)),
+            None => None,
+        };
+        Ok(Some(Times {
+            start: (place, Stamp::bare(number)),
+            duration,
+        }))
+    }
+
+    /// With `moves_ends`, each slice ends where its end converts to, and so nests as it did.
+    fn copy(
+        &self,
+        source: &Source,
+        timing: &mut Timing,
+        moves_ends: bool,
+        sink: &mut dyn Write,
+    ) -> Result<()> {
+        let is_idle = timing.is_idle();
+        let mut copy = Vec::new();
+        scanner::scan(source.reader()?, &mut |piece, text| {
+            let mut edits = Vec::new();
+            match piece {
+                Piece::Event => edits = self.edits(text, timing, moves_ends)?,
+                Piece::Value { key: BASE_KEY } => edits.push((0..text.len(), b"0".to_vec())),
+                Piece::Value { key: "metadata" } => {
+                    let name = format!("LINUX_CLOCK_{}", timing.target()).to_uppercase();
+                    let place = Object::parse(text)
+                        .ok()
+                        .and_then(|metadata| metadata.place(DOMAIN_KEY));
+                    edits.extend(
+                        place
+                            .filter(|place| text[place.start - 1] == b'"')
+                            .map(|place| (place, name.into_bytes())),
+                    );
+                }
+                _ => {}
+            }
+            if is_idle {
+                edits.clear();
+            }
+            copy.clear();
+            splice(text, edits, &mut copy);
+            Ok(sink.write_all(&copy)?)
+        })
+    }
+
+    fn edits(
+        &self,
+        text: &[u8],
+        timing: &mut Timing,
+        moves_ends: bool,
+    ) -> Result<Vec<(Range<usize>, Vec<u8>)>> {
+        let Some(Times {
+            start: (place, stamp),
+            duration,
+        }) = self.times(text)?
+        else {
+            return Ok(Vec::new());
+        };
+        let start = timing.number(&stamp)?;
+        let mut edits = vec![(place, written(start))];
+        // Some writers give a slice that has not ended a length of -1.
+        let duration = duration.filter(|(_, duration)| duration.digits >= 0);
+        if let Some((place, duration)) = duration.filter(|_| moves_ends) {
+            let counted = timing.tally;
+            let end = timing.number(&Stamp::bare(stamp.number.plus(duration)))?;
+            timing.tally.extrapolated = counted.extrapolated;
+            timing.tally.interpolated = counted.interpolated;
+            edits.push((
+                place,
+                written(Number {
+                    digits: (end.digits - start.digits).max(0),
+                    ..end
+                }),
+            ));
+        }
+        Ok(edits)
+    }
+}
+
+impl Format for Chrome {
+    fn habits(&self) -> Habits {
+        let base = self
+            .base
+            .map(|_| (Clock::Realtime, "as its base time says"));
+        let usual = base.or(self.stated.map(|clock| (clock, "as its metadata says")));
+        Habits {
+            name: "Chrome trace JSON",
+            usual,
+            clocks: if usual.is_some() { &[] } else { ANY_CLOCK },
+            unit: Some(TimeUnit::Microseconds),
+        }
+    }
+
+    fn events(&self, source: &Source, visit: Visit) -> Result<u64> {
+        let mut line = Vec::new();
+        scanner::scan(source.reader()?, &mut |piece, text| {
+            if let Piece::Event = piece
+                && let Some(times) = self.times(text)?
+            {
+                line.clear();
+                // JSON has line breaks only between its tokens.
+                for part in text.split(|byte| b"\r\n".contains(byte)) {
+                    line.extend(part.trim_ascii());
+                }
+                visit(Event::described(times.start.1, &line))?;
+            }
+            Ok(())
+        })?;
+        Ok(0)
+    }
+
+    fn rewrite(&self, source: &Source, timing: &mut Timing, sink: &mut dyn Write) -> Result<()> {
+        self.copy(source, timing, timing.changes_unit(), sink)
+    }
+
+    fn import(&self, source: &Source, timing: &mut Timing, archive: &mut Archive) -> Result<bool> {
+        archive.add_unless_empty("json", b"", |member| {
+            self.copy(source, timing, true, member)
+        })?;
+        Ok(true)
+    }
+}

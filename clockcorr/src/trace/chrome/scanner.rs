@@ -1,0 +1,192 @@
+//! Takes a trace in Chrome's JSON format apart as it is read, however large it is.
+//!
+//! It is a list of events, or an object with such a list under `traceEvents`. The bare list may
+//! lack its closing bracket, so that a program can write it until it dies.
+
+use std::io::Read;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde::de::IgnoredAny;
+
+use crate::{
+    recording::delimited::{self, BYTE_ORDER_MARK},
+    trace::format::{MAX_EVENT_BYTES, Position},
+};
+
+const READ_BYTES: usize = 1 << 16;
+/// The keys whose values are lists of objects with a `ts`.
+const EVENT_LISTS: [&str; 2] = ["traceEvents", "samples"];
+
+/// What a piece of the file is. All the pieces together are the file.
+#[derive(Clone, Copy)]
+pub enum Piece<'a> {
+    Event,
+    /// The value of another key of the outer object.
+    Value {
+        key: &'a str,
+    },
+    Punctuation,
+}
+
+type Take<'a> = &'a mut dyn FnMut(Piece, &[u8]) -> Result<()>;
+
+struct Scanner<'a> {
+    source: Box<dyn Read + 'a>,
+    take: Take<'a>,
+    buffer: Vec<u8>,
+    /// How much of the buffer has been passed on.
+    used: usize,
+    /// Where in the file the buffer begins.
+    offset: u64,
+}
+
+pub fn scan<'a>(source: impl Read + 'a, take: Take<'a>) -> Result<()> {
+    let source = delimited::decoded(source)?;
+    let mut scanner = Scanner {
+        source,
+        take,
+        buffer: Vec::new(),
+        used: 0,
+        offset: 0,
+    };
+    scanner
+        .file()
+        .map_err(|error| error.context(Position::Byte(scanner.offset + scanner.used as u64)))
+}
+
+impl Scanner<'_> {
+    /// Returns whether there was more. Twice as much is read each time that a value goes on.
+    fn read_more(&mut self) -> Result<bool> {
+        self.buffer.drain(..self.used);
+        self.offset += std::mem::take(&mut self.used) as u64;
+        ensure!(
+            self.buffer.len() <= MAX_EVENT_BYTES,
+            "one value is longer than {MAX_EVENT_BYTES} bytes"
+        );
+        let wanted = self.buffer.len().max(READ_BYTES) as u64;
+        Ok(self
+            .source
+            .by_ref()
+            .take(wanted)
+            .read_to_end(&mut self.buffer)?
+            > 0)
+    }
+
+    fn pass(&mut self, piece: Piece, length: usize) -> Result<()> {
+        (self.take)(piece, &self.buffer[self.used..][..length])?;
+        self.used += length;
+        Ok(())
+    }
+
+    /// The next byte that is no white space.
+    fn peek(&mut self) -> Result<Option<u8>> {
+        loop {
+            let rest = &self.buffer[self.used..];
+            self.pass(
+                Piece::Punctuation,
+                rest.len() - rest.trim_ascii_start().len(),
+            )?;
+            if let Some(&byte) = self.buffer.get(self.used) {
+                return Ok(Some(byte));
+            }
+            if !self.read_more()? {
+                return Ok(None);
+            }
+        }
+    }
+
+    /// Passes on a mark, if it comes next.
+    fn accept(&mut self, mark: u8) -> Result<bool> {
+        let is_next = self.peek()? == Some(mark);
+        self.pass(Piece::Punctuation, is_next.into())?;
+        Ok(is_next)
+    }
+
+    fn expect(&mut self, mark: u8) -> Result<()> {
+        ensure!(self.peek()?.is_some(), "the file is cut off");
+        ensure!(
+            self.accept(mark)?,
+            "this is no JSON: {} should come here",
+            char::from(mark)
+        );
+        Ok(())
+    }
+
+    /// The length of the value that comes next.
+    fn measure(&mut self) -> Result<usize> {
+        self.peek()?;
+        loop {
+            let rest = &self.buffer[self.used..];
+            let mut values = serde_json::Deserializer::from_slice(rest).into_iter::<IgnoredAny>();
+            let is_whole = match values.next() {
+                Some(Err(error)) if !error.is_eof() => {
+                    return Err(anyhow!("this is no JSON: {error} of the value"));
+                }
+                Some(Ok(_)) => true,
+                _ => false,
+            };
+            let length = values.byte_offset();
+            // A number may go on in what has yet to be read.
+            if is_whole && (length < rest.len() || rest.ends_with(b"}")) {
+                return Ok(length);
+            }
+            ensure!(self.read_more()?, "the file is cut off in this value");
+        }
+    }
+
+    fn file(&mut self) -> Result<()> {
+        self.read_more()?;
+        if self.buffer.starts_with(BYTE_ORDER_MARK) {
+            self.pass(Piece::Punctuation, BYTE_ORDER_MARK.len())?;
+        }
+        if self.peek()? == Some(b'[') {
+            self.events(true)?;
+        } else {
+            self.object()?;
+        }
+        ensure!(self.peek()?.is_none(), "more follows the end of the trace");
+        Ok(())
+    }
+
+    fn events(&mut self, may_be_open: bool) -> Result<()> {
+        self.expect(b'[')?;
+        let mut follows_event = false;
+        loop {
+            if self.accept(b']')? || (may_be_open && self.peek()?.is_none()) {
+                return Ok(());
+            }
+            if follows_event {
+                self.expect(b',')?;
+            } else {
+                let length = self.measure()?;
+                self.pass(Piece::Event, length)?;
+            }
+            follows_event = !follows_event;
+        }
+    }
+
+    fn object(&mut self) -> Result<()> {
+        self.expect(b'{')?;
+        while !self.accept(b'}')? {
+            let length = self.measure()?;
+            let key = serde_json::from_slice(&self.buffer[self.used..][..length]);
+            let key: String = key
+                .ok()
+                .context("this is no JSON: a key should come here")?;
+            self.pass(Piece::Punctuation, length)?;
+            self.expect(b':')?;
+            if EVENT_LISTS.contains(&key.as_str()) && self.peek()? == Some(b'[') {
+                self.events(false)?;
+            } else {
+                let length = self.measure()?;
+                self.pass(Piece::Value { key: &key }, length)?;
+            }
+            match self.peek()? {
+                Some(b'}') => {}
+                Some(_) => self.expect(b',')?,
+                None => bail!("the file is cut off"),
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,379 @@
+//! Which clock a trace is on: the one that it or the user names, or else the one that puts its
+//! events inside the recording.
+
+use anyhow::{Result, bail};
+
+use super::{
+    Trace,
+    format::{Habits, Kinship},
+    stamp::Reading,
+    survey::Group,
+};
+use crate::{
+    base::{Clock, Span, TimeUnit, Timestamp, units},
+    diagnosis::plausible::Covered,
+    evidence::Evidence,
+    recording::folder::Wanted,
+};
+
+/// A clock is inferred only if it puts the events this near to the recording.
+const NEAR: Span = Span::SECOND;
+/// One that is known may put them this far. Beyond, a reboot may well lie between the two.
+const FARTHEST: Span = Span::from_secs(60);
+/// Two clocks that differ by more give different answers, even where the bounds are wider.
+const ALIKE: Span = Span(10_000);
+
+/// What the user has said of a trace.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Given {
+    pub clock: Option<Clock>,
+    pub unit: Option<TimeUnit>,
+}
+
+/// What traces are converted by.
+pub struct Basis {
+    pub evidence: Evidence,
+    covered: Vec<Covered>,
+    /// It was sampled just now, and stands for all of this boot so far.
+    is_glance: bool,
+}
+
+impl Basis {
+    pub fn recorded(evidence: Evidence) -> Self {
+        Self {
+            covered: Covered::by_models(&evidence),
+            evidence,
+            is_glance: false,
+        }
+    }
+
+    pub fn glanced(evidence: Evidence) -> Self {
+        Self {
+            covered: Covered::since_boot(&evidence),
+            evidence,
+            is_glance: true,
+        }
+    }
+
+    fn name(&self) -> &'static str {
+        if self.is_glance {
+            "this boot so far"
+        } else {
+            "the recording"
+        }
+    }
+
+    /// How far the stamps are after what is covered, or before it if negative.
+    fn distance_ns(&self, group: &Group, reading: Reading) -> Option<f64> {
+        let covered = self
+            .covered
+            .iter()
+            .find(|covered| covered.clock == reading.clock)?;
+        let Wanted { first, last, .. } = wanted(group, reading);
+        let steps = (first - covered.last).max(0) + (last - covered.first).min(0);
+        Some(steps as f64 * covered.ns_per_step)
+    }
+
+    fn is_within(&self, group: &Group, reading: Reading, reach: Span) -> bool {
+        // Nothing that has been read can have happened after a glance.
+        let reach = if self.is_glance { NEAR } else { reach };
+        self.distance_ns(group, reading)
+            .is_some_and(|ns| ns.abs() <= reach.as_f64())
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ClockError {
+    #[error(
+        "its times fit {}, which would give different answers",
+        listed(fitting)
+    )]
+    Unclear { fitting: Vec<Reading> },
+    #[error(
+        "no clock puts its events inside {basis}: it is of another boot or time, or on a clock that was not recorded"
+    )]
+    NoFit { basis: &'static str },
+    #[error("on {reading}, its events are {} {} {basis}, so it may be of another boot", units::span(distance_ns.abs()), side(*distance_ns))]
+    Far {
+        reading: Reading,
+        distance_ns: f64,
+        basis: &'static str,
+    },
+    #[error("it is of another boot or machine: {0}")]
+    OtherBoot(String),
+}
+
+fn side(distance_ns: f64) -> &'static str {
+    if distance_ns < 0.0 { "before" } else { "after" }
+}
+
+fn listed(readings: &[Reading]) -> String {
+    let has_one_unit = readings
+        .iter()
+        .all(|reading| reading.unit == readings[0].unit);
+    let name = |reading: &Reading| {
+        if has_one_unit {
+            reading.clock.to_string()
+        } else {
+            reading.to_string()
+        }
+    };
+    readings.iter().map(name).collect::<Vec<_>>().join(", ")
+}
+
+/// How one group of a trace's stamps is read.
+#[derive(Clone, Debug)]
+pub struct Decision {
+    pub group: Group,
+    /// The first is taken. The others fit too and give the same answers, within their bounds.
+    pub readings: Vec<Reading>,
+    /// A phrase.
+    pub reason: String,
+}
+
+fn wanted(group: &Group, reading: Reading) -> Wanted {
+    Wanted {
+        clock: reading.clock,
+        first: group.least.value(reading.unit),
+        last: group.greatest.value(reading.unit),
+    }
+}
+
+/// The ways in which the numbers could be times of one clock.
+fn readings_on(clock: Clock, group: &Group, habits: Habits, given: Given) -> Vec<Reading> {
+    let is_whole = group.decimals == 0;
+    let is_counter = clock == Clock::Counter;
+    let units = match (given.unit, habits.unit) {
+        (Some(given), _) => vec![given],
+        (None, Some(TimeUnit::Nanoseconds)) => vec![TimeUnit::Nanoseconds],
+        (None, Some(TimeUnit::Seconds)) if is_counter && is_whole => vec![TimeUnit::Nanoseconds],
+        (None, Some(usual)) if is_counter => vec![TimeUnit::Nanoseconds, usual],
+        (None, Some(usual)) => vec![usual],
+        (None, None) if is_counter => vec![TimeUnit::Nanoseconds],
+        (None, None) => TimeUnit::ALL.to_vec(),
+    };
+    units
+        .into_iter()
+        .map(|unit| Reading { clock, unit })
+        .collect()
+}
+
+/// The judgement of one group of stamps.
+struct Inference<'a> {
+    group: &'a Group,
+    habits: Habits,
+    given: Given,
+    basis: &'a Basis,
+    /// The trace is to be taken for one of this boot, however far from the recording.
+    is_trusted: bool,
+}
+
+impl Inference<'_> {
+    fn readings(&self, clock: Clock) -> Vec<Reading> {
+        match self.group.reading {
+            Some(stated) => vec![stated],
+            None => readings_on(clock, self.group, self.habits, self.given),
+        }
+    }
+
+    fn fitting(&self, clock: Clock, reach: Span) -> Vec<Reading> {
+        let mut fitting = self.readings(clock);
+        fitting.retain(|&reading| self.basis.is_within(self.group, reading, reach));
+        // Any number of seconds is also a time just after the boot, in a finer unit.
+        if self.group.decimals > 0
+            && fitting
+                .iter()
+                .any(|reading| reading.unit == TimeUnit::Seconds)
+        {
+            fitting.retain(|reading| reading.unit == TimeUnit::Seconds);
+        }
+        fitting
+    }
+
+    /// The reading of a clock that is known. Only its unit is open.
+    fn on(&self, clock: Clock) -> Result<Reading> {
+        let evidence = &self.basis.evidence;
+        if clock != Clock::Counter {
+            evidence.route(clock, Clock::Counter, evidence.first_cpu())?;
+        }
+        for reach in [NEAR, FARTHEST] {
+            match &self.fitting(clock, reach)[..] {
+                [] => {}
+                [only] => return Ok(*only),
+                several => bail!(ClockError::Unclear {
+                    fitting: several.to_vec()
+                }),
+            }
+        }
+        let distance_ns = |reading: Reading| {
+            self.basis
+                .distance_ns(self.group, reading)
+                .unwrap_or(f64::MAX)
+        };
+        let readings = self.readings(clock);
+        // A whole number is nanoseconds and a fraction is seconds, unless something speaks against it.
+        let plainest = if self.group.decimals > 0 {
+            readings[readings.len() - 1]
+        } else {
+            readings[0]
+        };
+        let is_date = |reading: &&Reading| {
+            let years_ns = Span::from_secs(10 * 365 * 86_400).as_f64();
+            clock.can_be_stepped() && distance_ns(**reading).abs() < years_ns
+        };
+        let reading = *readings.iter().find(is_date).unwrap_or(&plainest);
+        if self.is_trusted {
+            return Ok(reading);
+        }
+        bail!(ClockError::Far {
+            reading,
+            distance_ns: distance_ns(reading),
+            basis: self.basis.name()
+        })
+    }
+
+    fn among(&self, clocks: &[Clock]) -> Result<Vec<Reading>> {
+        let evidence = &self.basis.evidence;
+        let devices = evidence.start.devices.iter().map(|device| device.clock);
+        let devices = devices.filter(|_| self.habits.unit.is_none());
+        let mut fitting = Vec::new();
+        for clock in clocks.iter().copied().chain(devices) {
+            fitting.extend(self.fitting(clock, NEAR));
+        }
+        // ftrace's default clock is near the others, so a fit does not show that it is not meant.
+        let is_unmeasured = evidence.model(Clock::TraceLocal).is_none();
+        let is_since_boot =
+            |reading: &Reading| reading.clock != Clock::Counter && !reading.clock.can_be_stepped();
+        if clocks.contains(&Clock::TraceLocal) && is_unmeasured && fitting.iter().any(is_since_boot)
+        {
+            fitting.insert(0, self.readings(Clock::TraceLocal)[0]);
+        }
+        let Some((&first, rivals)) = fitting.split_first() else {
+            bail!(ClockError::NoFit {
+                basis: self.basis.name()
+            });
+        };
+        if !rivals.iter().all(|&rival| self.agree(first, rival)) {
+            bail!(ClockError::Unclear { fitting });
+        }
+        Ok(fitting)
+    }
+
+    /// Whether two readings put both ends of the trace at the same moments, as far as can be told.
+    fn agree(&self, one: Reading, other: Reading) -> bool {
+        let evidence = &self.basis.evidence;
+        let Ok(route) = evidence.route(other.clock, one.clock, evidence.first_cpu()) else {
+            return false;
+        };
+        let is_same = |value: i128| {
+            route.convert(Timestamp(value)).is_ok_and(|routed| {
+                let bound = i128::from(routed.bound_ns.unwrap_or(0));
+                (routed.value.0 - value).abs() <= bound.min(ALIKE.0.into())
+            })
+        };
+        let Wanted { first, last, .. } = wanted(self.group, other);
+        one.unit == other.unit && is_same(first) && is_same(last)
+    }
+
+    fn decide(&self) -> Result<(Vec<Reading>, String)> {
+        if let Some(stated) = self.group.reading {
+            return Ok((vec![self.on(stated.clock)?], "as the file says".to_owned()));
+        }
+        if let Some(clock) = self.given.clock {
+            return Ok((vec![self.on(clock)?], "as given".to_owned()));
+        }
+        let inferred = self.among(self.habits.clocks);
+        if let Some((clock, reason)) = self.habits.usual {
+            let usual = self.on(clock);
+            let fits_no_other = matches!(&inferred, Err(error) if matches!(error.downcast_ref(), Some(ClockError::NoFit { .. })));
+            if usual.is_ok() || fits_no_other {
+                return Ok((vec![usual?], reason.to_owned()));
+            }
+        }
+        let readings = inferred?;
+        let reason = match &readings[1..] {
+            [] => format!("the only clock that puts it inside {}", self.basis.name()),
+            rivals => format!(
+                "which puts it inside {}; {} would give the same",
+                self.basis.name(),
+                listed(rivals)
+            ),
+        };
+        Ok((readings, reason))
+    }
+}
+
+impl Trace {
+    /// For each group of its stamps, their range in every reading that they may have.
+    pub fn wanted(&self, given: Given) -> Vec<Vec<Wanted>> {
+        let habits = self.format.habits();
+        let usual = habits.usual.map(|(clock, _)| clock);
+        let clocks: Vec<Clock> = match given.clock {
+            Some(clock) => vec![clock],
+            None => usual
+                .into_iter()
+                .chain(habits.clocks.iter().copied())
+                .collect(),
+        };
+        let ranges = |group: &Group| {
+            let readings = match group.reading {
+                Some(stated) => vec![stated],
+                None => clocks
+                    .iter()
+                    .flat_map(|&clock| readings_on(clock, group, habits, given))
+                    .collect(),
+            };
+            readings
+                .into_iter()
+                .map(|reading| wanted(group, reading))
+                .collect()
+        };
+        self.survey.groups.iter().map(ranges).collect()
+    }
+
+    /// With `force`, no sign of another boot counts.
+    pub fn decide(&self, given: Given, basis: &Basis, force: bool) -> Result<Vec<Decision>> {
+        let (groups, habits) = (&self.survey.groups, self.format.habits());
+        if let Some(clock) = given.clock
+            && let Some(stated) = groups[0].reading
+            && groups
+                .iter()
+                .all(|group| group.reading.is_some_and(|own| own.clock != clock))
+        {
+            bail!(
+                "the file says that it is on {}, and not on {clock}",
+                stated.clock
+            );
+        }
+        // What a trace shows of its boot is in times of its own clock.
+        let is_on_own_clock = given
+            .clock
+            .zip(habits.usual)
+            .is_none_or(|(given, (usual, _))| given == usual);
+        let mut is_trusted = force;
+        if is_on_own_clock && !force {
+            match self.format.kinship(&self.source, &basis.evidence)? {
+                Kinship::OtherBoot(sign) => bail!(ClockError::OtherBoot(sign)),
+                Kinship::SameBoot => is_trusted = true,
+                Kinship::Unknown => {}
+            }
+        }
+        let mut decisions = Vec::new();
+        for group in groups {
+            let (readings, reason) = Inference {
+                group,
+                habits,
+                given,
+                basis,
+                is_trusted,
+            }
+            .decide()?;
+            decisions.push(Decision {
+                group: *group,
+                readings,
+                reason,
+            });
+        }
+        Ok(decisions)
+    }
+}

@@ -1,0 +1,98 @@
+//! A CSV file or a log with its stamps in one column.
+
+use std::{
+    io::{self, Write},
+    ops::Range,
+};
+
+use anyhow::Result;
+
+use crate::{
+    base::{
+        Clock, TimeUnit,
+        timestamp::{Typed, ValueReader},
+    },
+    trace::{
+        format::{Event, Format, Habits, Visit},
+        source::Source,
+        stamp::{Number, Reading, Stamp},
+        text::{self, Column, ColumnFinder, LineProblem},
+        timing::Timing,
+    },
+};
+
+pub struct InColumn(pub Column);
+
+/// `typed` has the cell's number in billionths, or its date in nanoseconds.
+fn stamp(cell: &[u8], typed: Typed) -> Stamp {
+    let decimals = match &cell.split(|&byte| byte == b'.').collect::<Vec<_>>()[..] {
+        [_, fraction] => super::run_of(fraction, u8::is_ascii_digit),
+        // More points than one are between thousands.
+        _ => 0,
+    };
+    let number = Number::from_billionths(typed.value.0, decimals.try_into().unwrap_or(i8::MAX));
+    Stamp {
+        reading: typed.unit.is_none().then_some(Reading::WALL_SECONDS),
+        ..Stamp::bare(number)
+    }
+}
+
+impl InColumn {
+    fn walk(
+        &self,
+        source: &Source,
+        sink: &mut dyn Write,
+        mut take: impl FnMut(&[u8], Option<(Range<usize>, Stamp)>, &mut Vec<u8>) -> Result<()>,
+    ) -> Result<()> {
+        let reader = ValueReader {
+            clock: Clock::Realtime,
+            unit: Some(TimeUnit::Seconds),
+        };
+        let finder = ColumnFinder::new(self.0.clone(), None);
+        text::each_record(
+            source.reader()?,
+            sink,
+            finder,
+            reader,
+            |record, found, copy| {
+                let found =
+                    found.map(|(place, typed)| (place.clone(), stamp(&record[place], typed)));
+                take(record, found, copy).map_err(LineProblem::Other)
+            },
+        )?;
+        Ok(())
+    }
+}
+
+impl Format for InColumn {
+    fn habits(&self) -> Habits {
+        Habits::of_log("a table")
+    }
+
+    fn events(&self, source: &Source, visit: Visit) -> Result<u64> {
+        let mut other_lines = 0;
+        self.walk(source, &mut io::sink(), |record, found, _| {
+            let text = record.trim_ascii_end();
+            let Some((place, stamp)) = found else {
+                other_lines += u64::from(!text.is_empty());
+                return Ok(());
+            };
+            let place = place.start..place.end.min(text.len());
+            visit(Event { stamp, text, place })
+        })?;
+        Ok(other_lines)
+    }
+
+    fn rewrite(&self, source: &Source, timing: &mut Timing, sink: &mut dyn Write) -> Result<()> {
+        self.walk(source, sink, |record, found, copy| {
+            let mut rest = record;
+            if let Some((place, stamp)) = found {
+                copy.extend(&record[..place.start]);
+                rest = &record[place.end..];
+                timing.rewrite(&stamp, &record[place], copy)?;
+            }
+            copy.extend(rest);
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,218 @@
+//! The text of tracefs's `trace` and `trace_pipe`, and of `trace-cmd report`.
+//!
+//! A line is `TASK-PID (TGID) [CPU] FLAGS TIME: EVENT`, where TGID and flags depend on options
+//! (`trace_print_context` in `kernel/trace/trace_output.c`).
+
+use std::ops::Range;
+
+use anyhow::Result;
+
+use super::{Dialect, Role, after_spaces, run_of};
+use crate::{
+    base::{Clock, TimeUnit},
+    trace::{
+        format::{Event, Format, Habits},
+        perfetto::Archive,
+        source::Source,
+        stamp::{Number, Stamp},
+        timing::Timing,
+    },
+};
+
+/// A task's name is padded to this width, and is itself shorter.
+const NAME_WIDTH: usize = 16;
+
+#[derive(Clone)]
+pub struct Ftrace;
+
+struct Head {
+    /// Where the hyphen before the PID is.
+    name_end: usize,
+    /// Just after the CPU's bracket.
+    cpu_end: usize,
+    place: Range<usize>,
+    stamp: Stamp,
+}
+
+/// Where the name ends, in what comes before the CPU.
+#[inline]
+fn name_end(before: &[u8]) -> Option<usize> {
+    let mut rest = before.strip_suffix(b" ")?.trim_ascii_end();
+    if rest.ends_with(b")") {
+        rest = rest[..memchr::memrchr(b'(', rest)?].trim_ascii_end();
+    }
+    let digits = rest
+        .iter()
+        .rev()
+        .take_while(|byte| byte.is_ascii_digit())
+        .count();
+    let hyphen = rest.len().checked_sub(digits + 1)?;
+    (digits > 0 && rest[hyphen] == b'-').then_some(hyphen)
+}
+
+/// A number and a colon.
+#[inline]
+fn time_at(line: &[u8], at: usize) -> Option<(Range<usize>, Number)> {
+    let (number, length) = Number::leading(&line[at..])?;
+    (line.get(at + length) == Some(&b':')).then_some((at..at + length, number))
+}
+
+/// If the CPU's bracket opens at `open`.
+#[inline]
+fn head_at(line: &[u8], open: usize) -> Option<Head> {
+    let (cpu, digits) = Number::leading(&line[open + 1..])?;
+    let cpu_end = open + digits + 2;
+    if line.get(cpu_end - 1) != Some(&b']') {
+        return None;
+    }
+    let name_end = name_end(&line[..open])?;
+    let next = after_spaces(line, cpu_end);
+    let (place, number) = time_at(line, next).or_else(|| {
+        let flags = run_of(&line[next..], |&byte| byte != b' ');
+        time_at(line, after_spaces(line, next + flags))
+    })?;
+    let stamp = Stamp {
+        cpu: cpu.digits.try_into().ok(),
+        ..Stamp::bare(number)
+    };
+    Some(Head {
+        name_end,
+        cpu_end,
+        place,
+        stamp,
+    })
+}
+
+#[inline]
+fn head(line: &[u8]) -> Option<Head> {
+    let mut heads = memchr::memchr_iter(b'[', line).filter_map(|open| head_at(line, open));
+    let first = heads.next()?;
+    // A task can give itself a name that reads like the start of a line.
+    if first.place.end <= NAME_WIDTH {
+        return heads
+            .find(|head| head.name_end == NAME_WIDTH)
+            .or(Some(first));
+    }
+    Some(first)
+}
+
+/// `TIME |  CPU) ...`, of the function graph tracer with the option `funcgraph-abstime`.
+fn graph_head(line: &[u8]) -> Option<Role> {
+    let at = after_spaces(line, 0);
+    let (number, length) = Number::leading(&line[at..])?;
+    let rest = line[at + length..].strip_prefix(b" |")?.trim_ascii_start();
+    let (cpu, digits) = Number::leading(rest)?;
+    let stamp = Stamp {
+        cpu: cpu.digits.try_into().ok(),
+        ..Stamp::bare(number)
+    };
+    rest[digits..]
+        .starts_with(b")")
+        .then_some(Role::Event(at..at + length, stamp))
+}
+
+impl Dialect for Ftrace {
+    fn habits(&self) -> Habits {
+        Habits {
+            name: "ftrace text",
+            usual: None,
+            clocks: &[
+                Clock::TraceLocal,
+                Clock::Monotonic,
+                Clock::Boottime,
+                Clock::MonotonicRaw,
+                Clock::Perf,
+                Clock::Tai,
+                Clock::Realtime,
+                Clock::Counter,
+            ],
+            unit: Some(TimeUnit::Seconds),
+        }
+    }
+
+    #[inline]
+    fn role(&mut self, line: &[u8]) -> Result<Role> {
+        const REMARKS: [&str; 5] = ["#", "CPU:", "CPU ", "cpus=", "version = "];
+        if line[0] != b'#'
+            && let Some(head) = head(line)
+        {
+            return Ok(Role::Event(head.place, head.stamp));
+        }
+        let text = line.trim_ascii_start();
+        Ok(if let Some(role) = graph_head(line) {
+            role
+        } else if text.starts_with(b"=>") {
+            Role::Continuation
+        } else if REMARKS
+            .iter()
+            .any(|remark| line.starts_with(remark.as_bytes()))
+        {
+            Role::Remark
+        } else {
+            Role::Unknown
+        })
+    }
+
+    fn import(
+        format: &dyn Format,
+        source: &Source,
+        timing: &mut Timing,
+        archive: &mut Archive,
+    ) -> Result<()> {
+        // Two accounts of one CPU's switches contradict each other, if only by a nanosecond.
+        let takes_scheduler = !archive.has_scheduler;
+        let mut has_scheduler = false;
+        let mut line = Vec::new();
+        archive.add_unless_empty("systrace", b"# tracer: nop\n", |member| {
+            format.events(source, &mut |event| {
+                let Some((head, body, is_scheduler)) = importable(&event) else {
+                    return Ok(());
+                };
+                if is_scheduler && !takes_scheduler {
+                    return Ok(());
+                }
+                has_scheduler |= is_scheduler;
+                line.clear();
+                line.extend(head);
+                // The importer takes the first digits of the time for flags, where there are none.
+                line.extend(b" .... ");
+                Number::nearest(timing.unsigned(&event.stamp)?.into(), TimeUnit::Seconds, 9)
+                    .write(&mut line);
+                line.extend([b": ", body, b"\n"].concat());
+                Ok(member.write_all(&line)?)
+            })?;
+            Ok(())
+        })?;
+        archive.has_scheduler |= has_scheduler;
+        Ok(())
+    }
+}
+
+/// For an event that Perfetto makes more of than a mark: its line up to the CPU, what follows the
+/// time, and whether it is the scheduler's.
+fn importable<'a>(event: &Event<'a>) -> Option<(&'a [u8], &'a [u8], bool)> {
+    // trace-cmd words some events differently, unless it is given -N.
+    const SCHEDULER: [(&str, &str); 4] = [
+        ("sched_switch:", "prev_comm="),
+        ("sched_waking:", "comm="),
+        ("cpu_idle:", "state="),
+        ("cpu_frequency:", "state="),
+    ];
+    let first_line = event.text.split(|&byte| byte == b'\n').next()?;
+    let head = head(first_line)?;
+    let body = first_line[head.place.end + 1..].trim_ascii_start();
+    let body = body
+        .strip_prefix(b"print:")
+        .map_or(body, <[u8]>::trim_ascii_start);
+    let fields = |name: &str| Some(body.strip_prefix(name.as_bytes())?.trim_ascii_start());
+    let is_scheduler = SCHEDULER.iter().any(|(name, start)| {
+        fields(name).is_some_and(|fields| fields.starts_with(start.as_bytes()))
+    });
+    let is_slice = fields("tracing_mark_write:").is_some_and(|mark| {
+        matches!(
+            mark,
+            b"E" | [b'B' | b'E' | b'C' | b'S' | b'F', b'|', b'0'..=b'9', ..]
+        )
+    });
+    (is_scheduler || is_slice).then_some((&first_line[..head.cpu_end], body, is_scheduler))
+}

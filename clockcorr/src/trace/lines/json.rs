@@ -1,0 +1,80 @@
+//! JSON lines: an object on each line, with its stamp under one key.
+
+use anyhow::{Context, Result, bail};
+
+use super::{Dialect, Role, calendar::Calendar, quoted_line};
+use crate::{
+    base::escape::quoted,
+    trace::{TraceError, chrome::Object, format::Habits},
+};
+
+/// An object that has just one of these needs no key to be given.
+const USUAL_KEYS: [&str; 12] = [
+    "ts",
+    "t",
+    "time",
+    "timestamp",
+    "@timestamp",
+    "time_ns",
+    "timestamp_ns",
+    "ts_ns",
+    "nsecs",
+    "tsc",
+    "ticks",
+    "counter",
+];
+
+#[derive(Clone)]
+pub struct JsonLines {
+    key: String,
+    calendar: Calendar,
+}
+
+impl JsonLines {
+    pub fn new(key: String, calendar: Calendar) -> Self {
+        Self { key, calendar }
+    }
+
+    pub fn recognise(line: &[u8], calendar: &Calendar) -> Result<Option<Self>> {
+        let Ok(object) = Object::parse(line) else {
+            return Ok(None);
+        };
+        let usual: Vec<&str> = USUAL_KEYS
+            .into_iter()
+            .filter(|key| object.get(key).is_some())
+            .collect();
+        match usual[..] {
+            [key] => Ok(Some(Self::new(key.to_owned(), calendar.clone()))),
+            [] => bail!(TraceError::UnclearKey(format!(
+                "no usual key for a time, only {}",
+                quoted(&object.keys().join(", "))
+            ))),
+            _ => bail!(TraceError::UnclearKey(format!(
+                "several keys that may be the time, {}",
+                usual.join(" and ")
+            ))),
+        }
+    }
+}
+
+impl Dialect for JsonLines {
+    const IS_STRICT: bool = false;
+
+    fn habits(&self) -> Habits {
+        Habits::of_log("JSON lines")
+    }
+
+    fn role(&mut self, line: &[u8]) -> Result<Role> {
+        if !line.trim_ascii_start().starts_with(b"{") {
+            return Ok(Role::Unknown);
+        }
+        let object = Object::parse(line).context("this is no JSON object")?;
+        let place = object
+            .find(&self.key)
+            .with_context(|| format!("it has no key {}", quoted(&self.key)))?;
+        let value = &line[place.clone()];
+        let stamp = self.calendar.read(value)?;
+        let stamp = stamp.with_context(|| format!("{} is no time", quoted_line(value)))?;
+        Ok(Role::Event(place, stamp))
+    }
+}

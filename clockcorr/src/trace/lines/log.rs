@@ -1,0 +1,135 @@
+//! Any other log: its stamps begin its lines, or a pattern finds them.
+
+use std::ops::Range;
+
+use anyhow::{Context, Result, bail};
+use regex::bytes::Regex;
+
+use super::{
+    Dialect, Role, after_spaces,
+    calendar::{Calendar, stamp_length},
+    quoted_line, run_of,
+};
+use crate::trace::format::Habits;
+
+/// A title may begin with a count, but seldom with one as long as this.
+const SHORTEST_STAMP: usize = 6;
+/// No clock gains more digits than this from one event to the next.
+const MAX_GROWTH: usize = 3;
+
+#[derive(Clone)]
+pub struct Leading {
+    calendar: Calendar,
+    /// The digits before the point, in the latest stamp.
+    digits: usize,
+}
+
+fn place(line: &[u8]) -> Option<Range<usize>> {
+    let mut at = run_of(line, u8::is_ascii_whitespace);
+    if matches!(line.get(at), Some(b'[' | b'(' | b'"')) {
+        at = after_spaces(line, at + 1);
+    }
+    let sign = usize::from(line.get(at) == Some(&b'-'));
+    line.get(at + sign).filter(|byte| byte.is_ascii_digit())?;
+    Some(at..at + stamp_length(&line[at..]))
+}
+
+fn whole_digits(stamp: &[u8]) -> usize {
+    run_of(stamp, |&byte| byte != b'.')
+}
+
+/// What a line that begins with a stamp is the first of.
+pub enum Beginning {
+    Log(Leading),
+    /// A delimiter or a quote follows the stamp.
+    Table,
+}
+
+impl Leading {
+    pub fn recognise(line: &[u8], calendar: &Calendar) -> Result<Option<Beginning>> {
+        let Some(place) = place(line).filter(|place| place.len() >= SHORTEST_STAMP) else {
+            return Ok(None);
+        };
+        let text = &line[place.clone()];
+        let Some(stamp) = calendar.clone().read(text)? else {
+            return Ok(None);
+        };
+        if stamp.reading.is_none() && matches!(line.get(place.end), Some(b',' | b';' | b'"')) {
+            return Ok(Some(Beginning::Table));
+        }
+        Ok(Some(Beginning::Log(Self {
+            calendar: calendar.clone(),
+            digits: whole_digits(text),
+        })))
+    }
+}
+
+impl Dialect for Leading {
+    // A program's other output may hold anything. What begins with a digit is judged below.
+    const IS_STRICT: bool = false;
+
+    fn habits(&self) -> Habits {
+        Habits::of_log("a log")
+    }
+
+    fn role(&mut self, line: &[u8]) -> Result<Role> {
+        let Some(place) = place(line) else {
+            return Ok(Role::Unknown);
+        };
+        let text = &line[place.clone()];
+        let digits = whole_digits(text);
+        match self.calendar.read(text)? {
+            Some(stamp) if digits.abs_diff(self.digits) <= MAX_GROWTH => {
+                self.digits = digits;
+                Ok(Role::Event(place, stamp))
+            }
+            _ if line[0].is_ascii_whitespace() && place.len() < SHORTEST_STAMP => {
+                Ok(Role::Continuation)
+            }
+            _ => bail!(
+                "{} looks like an event, and its time is unlike the others",
+                quoted_line(line)
+            ),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Matched {
+    pattern: Regex,
+    calendar: Calendar,
+}
+
+impl Matched {
+    pub fn new(pattern: Regex, calendar: Calendar) -> Self {
+        Self { pattern, calendar }
+    }
+}
+
+impl Dialect for Matched {
+    const IS_STRICT: bool = false;
+
+    fn habits(&self) -> Habits {
+        Habits::of_log("a log")
+    }
+
+    fn role(&mut self, line: &[u8]) -> Result<Role> {
+        let Some(groups) = self.pattern.captures(line) else {
+            return Ok(Role::Unknown);
+        };
+        // Of alternatives with a group each, one has matched.
+        let first = || groups.iter().skip(1).flatten().next();
+        let time = groups
+            .name("time")
+            .or_else(first)
+            .unwrap_or(groups.get_match());
+        let stamp = self.calendar.read(time.as_bytes())?;
+        let stamp = stamp.with_context(|| {
+            format!(
+                "the pattern finds {}, which is no time",
+                quoted_line(time.as_bytes())
+            )
+        })?;
+        Ok(Role::Event(time.range(), stamp))
+    }
+}

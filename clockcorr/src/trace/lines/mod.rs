@@ -1,0 +1,266 @@
+//! Traces that are lines of text. A [`Dialect`] finds the stamp in a line, and the rest is common.
+
+mod calendar;
+mod column;
+mod dmesg;
+mod ftrace;
+mod json;
+mod log;
+mod perf_script;
+mod recognise;
+mod wall;
+
+use std::{io::Write, ops::Range};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+
+pub use self::{calendar::NeedsDay, recognise::recognise};
+use super::{
+    format::{Event, Format, Habits, Kinship, MAX_EVENT_BYTES, Position, Visit},
+    perfetto::Archive,
+    source::Source,
+    stamp::{Number, Stamp},
+    text::{LineProblem, MAX_LINE_BYTES},
+    timing::Timing,
+};
+use crate::{
+    base::escape::quoted,
+    evidence::Evidence,
+    recording::delimited::{BYTE_ORDER_MARK, LineError, Lines, TextLine},
+};
+
+const WRITE_BYTES: usize = 1 << 16;
+
+/// What a line is.
+enum Role {
+    /// With the place of its stamp.
+    Event(Range<usize>, Stamp),
+    /// More of the event above, such as a frame of its call chain.
+    Continuation,
+    /// One of the format's own headings or notices.
+    Remark,
+    /// None of those. It is kept as it is, unless it looks like an event.
+    Unknown,
+}
+
+/// Each pass over a file begins with a clone of the one that recognised it.
+trait Dialect: Clone + Send + Sync {
+    /// Whether a line that it does not know may be a damaged event.
+    const IS_STRICT: bool = true;
+
+    fn habits(&self) -> Habits;
+
+    /// The line is not blank.
+    fn role(&mut self, line: &[u8]) -> Result<Role>;
+
+    fn kinship(_format: &dyn Format, _source: &Source, _evidence: &Evidence) -> Result<Kinship> {
+        Ok(Kinship::Unknown)
+    }
+
+    /// As [`Format::import`], for some of the events.
+    fn import(
+        _format: &dyn Format,
+        _source: &Source,
+        _timing: &mut Timing,
+        _archive: &mut Archive,
+    ) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// How many bytes at the start of `text` are of some kind.
+#[inline]
+fn run_of(text: &[u8], is_of_kind: impl Fn(&u8) -> bool) -> usize {
+    text.iter().take_while(|byte| is_of_kind(byte)).count()
+}
+
+/// The first place from `at` on that is no space.
+#[inline]
+fn after_spaces(line: &[u8], at: usize) -> usize {
+    at + run_of(&line[at..], |&byte| byte == b' ')
+}
+
+/// `[001]`
+fn cpu_in(word: &[u8]) -> Option<u16> {
+    let digits = word.strip_prefix(b"[")?.strip_suffix(b"]")?;
+    str::from_utf8(digits).ok()?.parse().ok()
+}
+
+/// Whether a line has a CPU in brackets, or a time as tracers print it.
+fn looks_like_event(line: &[u8]) -> bool {
+    let is_cpu = |word: &[u8]| word.len() >= "[000]".len() && cpu_in(word).is_some();
+    let is_time = |word: &[u8]| {
+        let word = word.strip_prefix(b"[").unwrap_or(word);
+        let mut parts = word.split(|&byte| byte == b':');
+        parts.any(|part| Number::leading(part).is_some_and(|(number, _)| number.decimals >= 6))
+    };
+    line.split(u8::is_ascii_whitespace)
+        .any(|word| is_cpu(word) || is_time(word))
+}
+
+fn quoted_line(line: &[u8]) -> String {
+    quoted(String::from_utf8_lossy(line).trim())
+}
+
+struct Text<D>(D);
+
+impl<D: Dialect> Text<D> {
+    /// Passes on each line with its role. A byte order mark counts as a line.
+    #[inline]
+    fn walk(
+        &self,
+        source: &Source,
+        mut take: impl FnMut(TextLine, Role) -> Result<()>,
+    ) -> Result<()> {
+        let mut dialect = self.0.clone();
+        let mut lines = Lines::new(source.reader()?, MAX_LINE_BYTES)?;
+        let (mut number, mut has_line_feeds, mut follows_stray_return) = (0, false, false);
+        loop {
+            let mut line = match lines.next() {
+                Ok(Some(line)) => line,
+                Ok(None) => return Ok(()),
+                Err(LineError::Io(error)) => return Err(error).context(Position::Line(number + 1)),
+                Err(LineError::TooLong { line }) => {
+                    return Err(LineProblem::TooLong).context(Position::Line(line));
+                }
+            };
+            number = line.number;
+            if number == 1
+                && let Some(text) = line.text.strip_prefix(BYTE_ORDER_MARK)
+            {
+                take(
+                    TextLine {
+                        text: BYTE_ORDER_MARK,
+                        ending: b"",
+                        ..line
+                    },
+                    Role::Remark,
+                )?;
+                line.text = text;
+            }
+            let role = Self::role(&mut dialect, line, follows_stray_return);
+            follows_stray_return = has_line_feeds && line.ending == b"\r";
+            has_line_feeds |= line.ending.ends_with(b"\n");
+            take(line, role.with_context(|| Position::Line(number))?)?;
+        }
+    }
+
+    #[inline]
+    fn role(dialect: &mut D, line: TextLine, follows_stray_return: bool) -> Result<Role> {
+        let text = line.text;
+        if text.iter().rev().all(u8::is_ascii_whitespace) {
+            return Ok(Role::Remark);
+        }
+        let role = dialect.role(text)?;
+        if !matches!(role, Role::Unknown) {
+            return Ok(role);
+        }
+        if text.contains(&0) {
+            bail!(LineProblem::Binary);
+        }
+        if text.starts_with(b"#") {
+            return Ok(Role::Remark);
+        }
+        if follows_stray_return {
+            return Ok(Role::Continuation);
+        }
+        if D::IS_STRICT {
+            let (name, quote) = (dialect.habits().name, quoted_line(text));
+            ensure!(!line.ending.is_empty(), "the file is cut off in {quote}");
+            ensure!(
+                !looks_like_event(text),
+                "{quote} looks like an event, and is not one of {name}"
+            );
+        }
+        Ok(if text[0].is_ascii_whitespace() {
+            Role::Continuation
+        } else {
+            Role::Unknown
+        })
+    }
+}
+
+/// The event whose lines are being gathered.
+#[derive(Default)]
+struct Open {
+    text: Vec<u8>,
+    /// Its first line, and its stamp with the place of that.
+    start: Option<(u64, Range<usize>, Stamp)>,
+}
+
+impl Open {
+    #[inline]
+    fn close(&mut self, visit: Visit) -> Result<()> {
+        if let Some((line, place, stamp)) = self.start.take() {
+            visit(Event {
+                stamp,
+                text: &self.text,
+                place,
+            })
+            .with_context(|| Position::Line(line))?;
+        }
+        self.text.clear();
+        Ok(())
+    }
+}
+
+impl<D: Dialect> Format for Text<D> {
+    fn habits(&self) -> Habits {
+        self.0.habits()
+    }
+
+    fn events(&self, source: &Source, visit: Visit) -> Result<u64> {
+        let (mut open, mut other_lines) = (Open::default(), 0);
+        self.walk(source, |line, role| {
+            match role {
+                Role::Event(place, stamp) => {
+                    open.close(visit)?;
+                    open.start = Some((line.number, place, stamp));
+                }
+                Role::Continuation if open.start.is_some() => open.text.push(b'\n'),
+                Role::Remark => return open.close(visit),
+                Role::Continuation | Role::Unknown => {
+                    other_lines += 1;
+                    return open.close(visit);
+                }
+            }
+            open.text.extend_from_slice(line.text);
+            if open.text.len() > MAX_EVENT_BYTES {
+                let error = anyhow!("one event is longer than {MAX_EVENT_BYTES} bytes");
+                return Err(error.context(Position::Line(line.number)));
+            }
+            Ok(())
+        })?;
+        open.close(visit)?;
+        Ok(other_lines)
+    }
+
+    fn rewrite(&self, source: &Source, timing: &mut Timing, sink: &mut dyn Write) -> Result<()> {
+        let mut copy = Vec::new();
+        self.walk(source, |line, role| {
+            let mut rest = line.text;
+            if let Role::Event(place, stamp) = role {
+                copy.extend_from_slice(&line.text[..place.start]);
+                rest = &line.text[place.end..];
+                let written = timing.rewrite(&stamp, &line.text[place], &mut copy);
+                written.with_context(|| Position::Line(line.number))?;
+            }
+            copy.extend_from_slice(rest);
+            copy.extend_from_slice(line.ending);
+            if copy.len() >= WRITE_BYTES {
+                sink.write_all(&copy)?;
+                copy.clear();
+            }
+            Ok(())
+        })?;
+        Ok(sink.write_all(&copy)?)
+    }
+
+    fn kinship(&self, source: &Source, evidence: &Evidence) -> Result<Kinship> {
+        D::kinship(self, source, evidence)
+    }
+
+    fn import(&self, source: &Source, timing: &mut Timing, archive: &mut Archive) -> Result<bool> {
+        D::import(self, source, timing, archive).map(|()| false)
+    }
+}

@@ -1,0 +1,197 @@
+//! What `perf script` prints: `COMM PID [CPU] TIME: EVENT`, and under it perhaps a call chain.
+
+use std::ops::Range;
+
+use anyhow::Result;
+
+use super::{Dialect, Role, cpu_in, run_of};
+use crate::{
+    base::{Clock, TimeUnit},
+    trace::{
+        format::{ANY_CLOCK, Format, Habits},
+        perf::clock_of,
+        perfetto::Archive,
+        source::Source,
+        stamp::{Number, Stamp},
+        timing::Timing,
+    },
+};
+
+#[derive(Clone)]
+pub struct PerfScript {
+    /// The clock that the header names.
+    stated: Option<Clock>,
+}
+
+struct Head {
+    place: Range<usize>,
+    stamp: Stamp,
+    /// A PID or a CPU comes before the time, so it is no part of a name.
+    is_sure: bool,
+}
+
+/// `123`, `123/456` or `-1`
+fn is_task(word: &[u8]) -> bool {
+    word.last().is_some_and(u8::is_ascii_digit)
+        && word.iter().all(|byte| b"0123456789/-".contains(byte))
+}
+
+fn head_before(line: &[u8], colon: usize) -> Option<Head> {
+    let start = line[..colon]
+        .iter()
+        .rposition(|&byte| byte == b' ')
+        .map_or(0, |space| space + 1);
+    let (number, length) = Number::leading(&line[start..colon])?;
+    // A retimed copy may have ticks.
+    let is_time = matches!(number.decimals, 6 | 9) || (number.decimals == 0 && length >= 9);
+    if start + length != colon || !is_time {
+        return None;
+    }
+    // The option `misc` puts a word between the CPU and the time.
+    let mut before = line[..start]
+        .rsplit(|&byte| byte == b' ')
+        .filter(|word| !word.is_empty());
+    let (previous, earlier) = (before.next(), before.next());
+    let cpu = previous.and_then(cpu_in).or(earlier.and_then(cpu_in));
+    Some(Head {
+        place: start..colon,
+        stamp: Stamp {
+            cpu,
+            ..Stamp::bare(number)
+        },
+        is_sure: cpu.is_some() || previous.is_some_and(is_task),
+    })
+}
+
+fn head(line: &[u8]) -> Option<Head> {
+    let mut heads = memchr::memchr_iter(b':', line).filter_map(|colon| head_before(line, colon));
+    let first = heads.next()?;
+    if first.is_sure || first.stamp.number.digits == 0 {
+        return Some(first);
+    }
+    // Only a name can come before the time, and that is short.
+    let is_in_name = |head: &Head| head.place.end <= "0123456789abcdef".len();
+    if is_in_name(&first) && !line[..first.place.start].trim_ascii().is_empty() {
+        return heads.find(|head| head.is_sure).or(Some(first));
+    }
+    Some(first)
+}
+
+impl PerfScript {
+    /// If the line is an event, with a PID or a CPU before its time or an event's name after it.
+    /// `above` are the lines before it.
+    pub fn recognise(line: &[u8], above: &[&[u8]]) -> Option<Self> {
+        let head = head(line)?;
+        let has_name = !line[..head.place.start].trim_ascii().is_empty();
+        let names_event = line[head.place.end + 1..]
+            .split(|&byte| byte == b' ')
+            .any(|word| word.ends_with(b":"));
+        (head.is_sure || (has_name && names_event)).then(|| Self {
+            stated: stated_clock(above, head.stamp.number),
+        })
+    }
+}
+
+/// The clock in the output of `--header`. That of a retimed copy no longer has its first time.
+fn stated_clock(header: &[&[u8]], first: Number) -> Option<Clock> {
+    const MICROSECOND: i128 = 1000;
+    let lines = || header.iter().filter_map(|line| str::from_utf8(line).ok());
+    let stated_first = lines().find_map(|line| line.strip_prefix("# time of first sample : "))?;
+    let stated_first = Number::parse(stated_first.trim().as_bytes())?;
+    if (stated_first.billionths() - first.billionths()).abs() >= MICROSECOND {
+        return None;
+    }
+    let event = lines().find(|line| line.starts_with("# event : "))?;
+    if !event.contains("use_clockid = 1") {
+        return Some(Clock::Perf);
+    }
+    // perf leaves out a field that is zero, and REALTIME's id is.
+    let id = event
+        .split_once(", clockid = ")
+        .map_or("0", |(_, rest)| rest);
+    clock_of(
+        id[..run_of(id.as_bytes(), u8::is_ascii_digit)]
+            .parse()
+            .ok()?,
+    )
+}
+
+impl Dialect for PerfScript {
+    fn habits(&self) -> Habits {
+        Habits {
+            name: "perf script text",
+            usual: self.stated.map(|clock| (clock, "as its header says")),
+            clocks: if self.stated.is_some() {
+                &[]
+            } else {
+                ANY_CLOCK
+            },
+            unit: Some(TimeUnit::Seconds),
+        }
+    }
+
+    fn role(&mut self, line: &[u8]) -> Result<Role> {
+        if line[0] == b'\t' {
+            return Ok(Role::Continuation);
+        }
+        Ok(match head(line) {
+            _ if line.starts_with(b"# ") => Role::Remark,
+            // The records that perf makes up for what was already running have no time.
+            Some(head) if head.stamp.number.digits == 0 => Role::Remark,
+            Some(head) => Role::Event(head.place, head.stamp),
+            None => Role::Unknown,
+        })
+    }
+
+    /// Perfetto reads the samples that have a call chain, in one layout.
+    fn import(
+        format: &dyn Format,
+        source: &Source,
+        timing: &mut Timing,
+        archive: &mut Archive,
+    ) -> Result<()> {
+        let mut sample = Vec::new();
+        archive.add_unless_empty("perf.txt", b"", |member| {
+            format.events(source, &mut |event| {
+                let head = &event.text[..event.place.start];
+                let mut frames = event
+                    .text
+                    .split(|&byte| byte == b'\n')
+                    .skip(1)
+                    .filter(|line| is_frame(line))
+                    .peekable();
+                if frames.peek().is_none() || !has_name_and_task(head) {
+                    return Ok(());
+                }
+                sample.clear();
+                sample.extend(head.trim_ascii_start());
+                Number::nearest(timing.unsigned(&event.stamp)?.into(), TimeUnit::Seconds, 9)
+                    .write(&mut sample);
+                sample.extend(b": 1 sample:\n");
+                for frame in frames {
+                    sample.extend([frame, b"\n"].concat());
+                }
+                sample.push(b'\n');
+                Ok(member.write_all(&sample)?)
+            })?;
+            Ok(())
+        })
+    }
+}
+
+/// `ADDRESS SYMBOL (FILE)`
+fn is_frame(line: &[u8]) -> bool {
+    let words = line.trim_ascii().split(|&byte| byte == b' ').count();
+    line.starts_with(b"\t") && line.ends_with(b")") && line.contains(&b'(') && words >= 3
+}
+
+fn has_name_and_task(head: &[u8]) -> bool {
+    let words = head
+        .rsplit(|&byte| byte == b' ')
+        .filter(|word| !word.is_empty());
+    let mut words = words.skip_while(|word| cpu_in(word).is_some());
+    words
+        .next()
+        .is_some_and(|task| is_task(task) && !task.contains(&b'-'))
+        && words.next().is_some()
+}

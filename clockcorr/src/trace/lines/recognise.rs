@@ -1,0 +1,82 @@
+//! Which dialect a text is in. The first line that any of them takes for an event decides.
+
+use std::num::NonZeroUsize;
+
+use anyhow::{Result, bail};
+
+use super::{
+    Dialect, Role, Text,
+    calendar::Calendar,
+    column::InColumn,
+    dmesg::Dmesg,
+    ftrace::Ftrace,
+    json::JsonLines,
+    log::{Beginning, Leading, Matched},
+    perf_script::PerfScript,
+    wall::WallText,
+};
+use crate::{
+    recording::delimited::BYTE_ORDER_MARK,
+    trace::{Locator, Options, TraceError, format::Format, text::Column},
+};
+
+/// `head` is the start of the text, in UTF-8.
+pub fn recognise(head: &[u8], options: &Options) -> Result<Box<dyn Format>> {
+    let calendar = Calendar::new(options.day);
+    match options.locator.clone() {
+        Some(Locator::Key(key)) => return Ok(Box::new(Text(JsonLines::new(key, calendar)))),
+        Some(Locator::Column(column)) => return Ok(Box::new(InColumn(column))),
+        Some(Locator::Pattern(pattern)) => {
+            return Ok(Box::new(Text(Matched::new(pattern, calendar))));
+        }
+        None => {}
+    }
+    let head = head.strip_prefix(BYTE_ORDER_MARK).unwrap_or(head);
+    let mut above = Vec::new();
+    for line in head.split(|byte| b"\r\n".contains(byte)) {
+        if line.contains(&0) {
+            bail!("it is binary data of no known kind");
+        }
+        if line.trim_ascii().is_empty() {
+            continue;
+        }
+        if !line.starts_with(b"#")
+            && let Some(format) = by_line(line, &above, &calendar)?
+        {
+            return Ok(format);
+        }
+        above.push(line);
+    }
+    if above
+        .first()
+        .is_some_and(|line| line.starts_with(b"# tracer: "))
+        && above.iter().all(|line| line.starts_with(b"#"))
+    {
+        return Ok(Box::new(Text(Ftrace)));
+    }
+    bail!(TraceError::Unrecognised)
+}
+
+fn by_line(line: &[u8], above: &[&[u8]], calendar: &Calendar) -> Result<Option<Box<dyn Format>>> {
+    // A JSON object may hold another tool's line.
+    if let Some(dialect) = JsonLines::recognise(line, calendar)? {
+        return Ok(Some(Box::new(Text(dialect))));
+    }
+    if let Some(dialect) = Dmesg::recognise(line) {
+        return Ok(Some(Box::new(Text(dialect))));
+    }
+    if let Some(dialect) = WallText::recognise(line, calendar) {
+        return Ok(Some(Box::new(Text(dialect))));
+    }
+    if let Role::Event(..) = Ftrace.role(line)? {
+        return Ok(Some(Box::new(Text(Ftrace))));
+    }
+    if let Some(dialect) = PerfScript::recognise(line, above) {
+        return Ok(Some(Box::new(Text(dialect))));
+    }
+    Ok(match Leading::recognise(line, calendar)? {
+        Some(Beginning::Log(dialect)) => Some(Box::new(Text(dialect))),
+        Some(Beginning::Table) => Some(Box::new(InColumn(Column::Number(NonZeroUsize::MIN)))),
+        None => None,
+    })
+}

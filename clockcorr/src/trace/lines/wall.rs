@@ -1,0 +1,155 @@
+//! The text of strace and of tcpdump. Each begins a line with the wall time, in seconds since 1970
+//! or as a time of day, and strace may put a PID before that.
+
+use std::ops::Range;
+
+use anyhow::Result;
+
+use super::{
+    Dialect, Role, after_spaces,
+    calendar::{Calendar, stamp_length},
+    run_of,
+};
+use crate::{
+    base::TimeUnit,
+    trace::{format::Habits, stamp::Stamp},
+};
+
+#[derive(Clone, Copy, Eq, PartialEq)]
+enum Tool {
+    Strace,
+    Tcpdump,
+}
+
+#[derive(Clone)]
+pub struct WallText {
+    tool: Tool,
+    calendar: Calendar,
+}
+
+/// After strace's `[pid 123]` or `123`, or the number that tcpdump gives a packet with `-#`.
+fn after_number(line: &[u8]) -> usize {
+    if line.starts_with(b"[pid ") {
+        return memchr::memchr(b']', line).map_or(0, |close| after_spaces(line, close + 1));
+    }
+    let start = after_spaces(line, 0);
+    let mut end = start + run_of(&line[start..], u8::is_ascii_digit);
+    // `strace -Y` adds the command's name.
+    if end > start && line.get(end) == Some(&b'<') {
+        end = memchr::memchr(b'>', line).map_or(end, |close| end.max(close + 1));
+    }
+    let next = after_spaces(line, end);
+    let is_time_next = next > end && line.get(next).is_some_and(u8::is_ascii_digit);
+    // Nine digits are ticks, and the number after them is tcpdump's first address.
+    let is_short = run_of(&line[start..], u8::is_ascii_digit) < 9;
+    if end > start && is_time_next && is_short {
+        next
+    } else {
+        start
+    }
+}
+
+fn place(line: &[u8]) -> Option<Range<usize>> {
+    let at = after_number(line);
+    let end = at + stamp_length(&line[at..]);
+    (line.get(at)?.is_ascii_digit() && line.get(end) == Some(&b' ')).then_some(at..end)
+}
+
+fn tool_of(body: &[u8]) -> Option<Tool> {
+    const PROTOCOLS: [&[u8]; 4] = [b"IP", b"IP6", b"ARP,", b"ethertype"];
+    let name = run_of(body, |byte| {
+        byte.is_ascii_lowercase() || byte.is_ascii_digit() || *byte == b'_'
+    });
+    let is_call = name > 0
+        && body.get(name) == Some(&b'(')
+        && (body.contains(&b'=') || body.ends_with(b"...>"));
+    if is_call
+        || [&b"--- SIG"[..], b"+++ ", b"<... "]
+            .iter()
+            .any(|start| body.starts_with(start))
+    {
+        return Some(Tool::Strace);
+    }
+    let words = body
+        .split(|&byte| byte == b' ')
+        .filter(|word| !word.is_empty());
+    let has_protocol = words.take(5).any(|word| PROTOCOLS.contains(&word));
+    let has_packet = [&b" > "[..], b"length ", b"length: "]
+        .iter()
+        .any(|sign| memchr::memmem::find(body, sign).is_some());
+    (has_protocol && has_packet).then_some(Tool::Tcpdump)
+}
+
+impl WallText {
+    pub fn recognise(line: &[u8], calendar: &Calendar) -> Option<Self> {
+        let place = place(line).filter(|place| place.len() >= "00:00:00".len())?;
+        let tool = tool_of(line[place.end..].trim_ascii())?;
+        Some(Self {
+            tool,
+            calendar: calendar.clone(),
+        })
+    }
+
+    fn event(&mut self, line: &[u8]) -> Result<Option<(Range<usize>, Stamp)>> {
+        let Some(place) = place(line) else {
+            return Ok(None);
+        };
+        // tcpdump's closing lines begin with counts.
+        let is_count = place.len() < 9 && line[place.clone()].iter().all(u8::is_ascii_digit);
+        if is_count {
+            return Ok(None);
+        }
+        let Some(mut stamp) = self.calendar.read(&line[place.clone()])? else {
+            return Ok(None);
+        };
+        // Asked for nanoseconds, tcpdump adds zeros to the microseconds of a file.
+        if self.tool == Tool::Tcpdump
+            && stamp.number.decimals == 9
+            && stamp.number.digits % 1000 == 0
+        {
+            stamp.coarseness = 1000;
+        }
+        Ok(Some((place, stamp)))
+    }
+}
+
+impl Dialect for WallText {
+    fn habits(&self) -> Habits {
+        let name = match self.tool {
+            Tool::Strace => "strace text",
+            Tool::Tcpdump => "tcpdump text",
+        };
+        Habits::of_wall_clock(name, TimeUnit::Seconds)
+    }
+
+    fn role(&mut self, line: &[u8]) -> Result<Role> {
+        const REMARKS: [&str; 7] = [
+            "strace: ",
+            "tcpdump: ",
+            "listening on ",
+            "reading from file ",
+            " captured",
+            " by filter",
+            " by kernel",
+        ];
+        // What tcpdump says under a packet, and strace under a call with -k or -e write.
+        let is_indented = line[0] == b'\t' || line.starts_with(b" > ") || line.starts_with(b" | ");
+        let is_detail = self.tool == Tool::Tcpdump
+            && line.starts_with(b"    ")
+            && after_number(line) == after_spaces(line, 0);
+        if is_indented || is_detail {
+            return Ok(Role::Continuation);
+        }
+        if let Some((place, stamp)) = self.event(line)? {
+            return Ok(Role::Event(place, stamp));
+        }
+        let is_remark = |remark: &&str| {
+            line.starts_with(remark.as_bytes()) || line.ends_with(remark.as_bytes())
+        };
+        Ok(if REMARKS.iter().any(is_remark) {
+            Role::Remark
+        } else {
+            Role::Unknown
+        })
+    }
+}

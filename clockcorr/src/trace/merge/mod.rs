@@ -1,0 +1,177 @@
+//! The events of several traces in one order, in constant memory.
+//!
+//! A trace that is in order is read and converted by a thread of its own. Any other is first sorted
+//! into runs on the disk. One heap then merges the threads and the runs.
+
+mod batch;
+mod spill;
+
+use std::{
+    cmp::Reverse,
+    collections::{BinaryHeap, binary_heap::PeekMut},
+    sync::mpsc::{Receiver, SyncSender, sync_channel},
+    thread,
+};
+
+use anyhow::{Context, Result, anyhow};
+
+use self::{
+    batch::BATCH_BYTES,
+    spill::{Run, Spill},
+};
+use super::{Trace, timing::Timing};
+use crate::{base::Timestamp, conversion::Routed};
+
+/// How many batches a thread may be ahead.
+const BATCHES_AHEAD: usize = 4;
+
+/// Appends an event's text in the form in which it is to be shown.
+pub type Escape = fn(&[u8], &mut Vec<u8>);
+
+pub struct Merged<'a> {
+    /// The index of its trace.
+    pub trace: usize,
+    pub routed: Routed,
+    pub text: &'a [u8],
+}
+
+enum Supply {
+    Thread(Receiver<Result<Vec<u8>>>),
+    Disk(Run),
+}
+
+/// Events of one trace, in order.
+struct Stream {
+    trace: usize,
+    supply: Supply,
+    batch: Vec<u8>,
+    /// Where in the batch the next event is.
+    at: usize,
+}
+
+impl Stream {
+    fn new(trace: usize, supply: Supply) -> Self {
+        Self {
+            trace,
+            supply,
+            batch: Vec::new(),
+            at: 0,
+        }
+    }
+
+    /// The time of the next event.
+    #[inline]
+    fn peek(&mut self, spill: &Spill) -> Result<Option<Timestamp>> {
+        loop {
+            if let Some(event) = batch::first(&self.batch[self.at..]) {
+                return Ok(Some(event.routed.value));
+            }
+            let next = match &mut self.supply {
+                Supply::Thread(receiver) => receiver.recv().ok().transpose()?,
+                Supply::Disk(run) => spill.next_batch(run)?,
+            };
+            let Some(next) = next else {
+                return Ok(None);
+            };
+            (self.batch, self.at) = (next, 0);
+        }
+    }
+}
+
+/// Passes on every event. Those of equal times keep the order of their traces, and within each.
+pub fn merge(
+    traces: &mut [(Trace, Timing)],
+    escape: Escape,
+    mut take: impl FnMut(Merged) -> Result<()>,
+) -> Result<()> {
+    thread::scope(|scope| {
+        let (mut streams, mut spill) = (Vec::new(), Spill::default());
+        for (index, (trace, timing)) in traces.iter_mut().enumerate() {
+            let trace = &*trace;
+            if trace.survey.is_in_order && timing.keeps_order() {
+                let (sender, receiver) = sync_channel(BATCHES_AHEAD);
+                thread::Builder::new().spawn_scoped(scope, move || {
+                    if let Err(error) = send(trace, timing, escape, &sender) {
+                        // Nobody listens once the merge has failed.
+                        let _ = sender.send(Err(error.context(trace.name().to_owned())));
+                    }
+                })?;
+                streams.push(Stream::new(index, Supply::Thread(receiver)));
+            } else {
+                let runs = sort(trace, timing, escape, &mut spill)
+                    .with_context(|| trace.name().to_owned())?;
+                streams.extend(
+                    runs.into_iter()
+                        .map(|run| Stream::new(index, Supply::Disk(run))),
+                );
+            }
+        }
+        spill.unsorted = Vec::new();
+
+        let mut heap = BinaryHeap::new();
+        for (index, stream) in streams.iter_mut().enumerate() {
+            heap.extend(stream.peek(&spill)?.map(|time| Reverse((time, index))));
+        }
+        while let Some(mut earliest) = heap.peek_mut() {
+            let Reverse((_, index)) = *earliest;
+            let stream = &mut streams[index];
+            let event = batch::first(&stream.batch[stream.at..]).context("an event has gone")?;
+            stream.at += event.whole.len();
+            take(Merged {
+                trace: stream.trace,
+                routed: event.routed,
+                text: event.text,
+            })?;
+            match stream.peek(&spill)? {
+                Some(time) => *earliest = Reverse((time, index)),
+                None => drop(PeekMut::pop(earliest)),
+            }
+        }
+        Ok(())
+    })
+}
+
+fn send(
+    trace: &Trace,
+    timing: &mut Timing,
+    escape: Escape,
+    sender: &SyncSender<Result<Vec<u8>>>,
+) -> Result<()> {
+    let empty = || Vec::with_capacity(BATCH_BYTES + BATCH_BYTES / 8);
+    let pass_on = |batch| {
+        sender
+            .send(Ok(batch))
+            .map_err(|_| anyhow!("the merge has ended"))
+    };
+    let (mut batch, mut latest) = (empty(), Timestamp(i128::MIN));
+    trace.format.events(&trace.source, &mut |event| {
+        let mut routed = timing.convert(&event.stamp)?;
+        // Two lines of a model meet only within their bounds, and the trace's own order is known.
+        if routed.value < latest {
+            routed = timing.moved(routed, latest);
+        }
+        latest = routed.value;
+        batch::push(routed, &mut batch, |batch| escape(event.text, batch));
+        if batch.len() >= BATCH_BYTES {
+            pass_on(std::mem::replace(&mut batch, empty()))?;
+        }
+        Ok(())
+    })?;
+    pass_on(batch)
+}
+
+fn sort(trace: &Trace, timing: &mut Timing, escape: Escape, spill: &mut Spill) -> Result<Vec<Run>> {
+    let mut runs = Vec::new();
+    trace.format.events(&trace.source, &mut |event| {
+        let routed = timing.convert(&event.stamp)?;
+        batch::push(routed, &mut spill.unsorted, |batch| {
+            escape(event.text, batch);
+        });
+        if spill.is_full() {
+            runs.push(spill.write_run()?);
+        }
+        Ok(())
+    })?;
+    runs.push(spill.write_run()?);
+    Ok(runs)
+}

@@ -1,0 +1,65 @@
+//! Sorts the events of a trace that is out of order: in runs that fit in memory, kept on the disk.
+
+use std::{collections::VecDeque, fs::File, io::Write, os::unix::fs::FileExt};
+
+use anyhow::{Context, Result};
+
+use super::batch::{self, BATCH_BYTES};
+use crate::trace::source::temporary;
+
+const RUN_BYTES: usize = 16 << 20;
+
+/// The place and length of each batch of one sorted run.
+pub type Run = VecDeque<(u64, usize)>;
+
+#[derive(Default)]
+pub struct Spill {
+    file: Option<File>,
+    length: u64,
+    /// The events that are in no run yet.
+    pub unsorted: Vec<u8>,
+}
+
+impl Spill {
+    pub fn is_full(&self) -> bool {
+        self.unsorted.len() >= RUN_BYTES
+    }
+
+    /// Events of equal times keep their order.
+    pub fn write_run(&mut self) -> Result<Run> {
+        let mut events = Vec::new();
+        let mut rest = &self.unsorted[..];
+        while let Some(event) = batch::first(rest) {
+            events.push((event.routed.value, event.whole));
+            rest = &rest[event.whole.len()..];
+        }
+        events.sort_by_key(|(time, _)| *time);
+        let file = match &mut self.file {
+            Some(file) => file,
+            none => none.insert(temporary()?),
+        };
+        let (mut run, mut batch) = (Run::new(), Vec::new());
+        for (index, (_, event)) in events.iter().enumerate() {
+            batch.extend_from_slice(event);
+            if batch.len() >= BATCH_BYTES || index + 1 == events.len() {
+                file.write_all(&batch)
+                    .context("cannot write a temporary file; TMPDIR says where")?;
+                run.push_back((self.length, batch.len()));
+                self.length += batch.len() as u64;
+                batch.clear();
+            }
+        }
+        self.unsorted.clear();
+        Ok(run)
+    }
+
+    /// Takes the first batch off a run.
+    pub fn next_batch(&self, run: &mut Run) -> Result<Option<Vec<u8>>> {
+        let Some(((at, length), file)) = run.pop_front().zip(self.file.as_ref()) else {
+            return Ok(None);
+        };
+        let mut batch = vec![0; length];
+        file.read_exact_at(&mut batch, at)?;
+        Ok(Some(batch))
+    }
+}

@@ -1,0 +1,130 @@
+//! The messages that clockcorr writes. Their field numbers are those of `protos/perfetto/trace`.
+
+use std::io::{self, Write};
+
+use prost::Message;
+
+use crate::base::Clock;
+
+/// Any number that no traced producer is likely to have: "corr".
+pub const SEQUENCE: u32 = 0x636f_7272;
+
+#[derive(Message)]
+struct Trace {
+    #[prost(message, optional, tag = 1)]
+    packet: Option<Packet>,
+}
+
+#[derive(Message)]
+pub struct Packet {
+    #[prost(message, optional, tag = 6)]
+    pub clock_snapshot: Option<Snapshot>,
+    #[prost(uint64, optional, tag = 8)]
+    pub timestamp: Option<u64>,
+    #[prost(uint32, tag = 10)]
+    pub trusted_sequence_id: u32,
+    #[prost(message, optional, tag = 11)]
+    pub track_event: Option<TrackEvent>,
+    #[prost(uint32, optional, tag = 58)]
+    pub timestamp_clock_id: Option<u32>,
+    #[prost(message, optional, tag = 60)]
+    pub track_descriptor: Option<TrackDescriptor>,
+}
+
+#[derive(Message)]
+pub struct Snapshot {
+    #[prost(message, repeated, tag = 1)]
+    pub clocks: Vec<ClockReading>,
+}
+
+#[derive(Message)]
+pub struct ClockReading {
+    #[prost(uint32, required, tag = 1)]
+    pub clock_id: u32,
+    #[prost(uint64, required, tag = 2)]
+    pub timestamp: u64,
+}
+
+#[derive(Message)]
+pub struct TrackDescriptor {
+    #[prost(uint64, tag = 1)]
+    pub uuid: u64,
+    #[prost(string, tag = 2)]
+    pub name: String,
+    #[prost(message, optional, tag = 8)]
+    pub counter: Option<()>,
+}
+
+#[derive(Message)]
+pub struct TrackEvent {
+    #[prost(message, repeated, tag = 4)]
+    pub annotations: Vec<Annotation>,
+    #[prost(int32, tag = 9)]
+    pub kind: i32,
+    #[prost(uint64, tag = 11)]
+    pub track_uuid: u64,
+    #[prost(string, optional, tag = 23)]
+    pub name: Option<String>,
+    #[prost(double, optional, tag = 44)]
+    pub double_counter_value: Option<f64>,
+}
+
+pub const TYPE_INSTANT: i32 = 3;
+pub const TYPE_COUNTER: i32 = 4;
+
+#[derive(Message)]
+pub struct Annotation {
+    #[prost(bool, optional, tag = 2)]
+    pub flag: Option<bool>,
+    #[prost(uint64, optional, tag = 3)]
+    pub number: Option<u64>,
+    #[prost(string, optional, tag = 6)]
+    pub text: Option<String>,
+    #[prost(string, tag = 10)]
+    pub name: String,
+}
+
+/// `BuiltinClock`, and from 128 up the ids left to users.
+pub fn clock_id(clock: Clock) -> u32 {
+    match clock {
+        Clock::Realtime => 1,
+        Clock::Monotonic => 3,
+        Clock::MonotonicRaw => 5,
+        Clock::Boottime => 6,
+        Clock::Counter => 9,
+        Clock::Perf => 10,
+        Clock::Tai => 128,
+        Clock::Rtc => 1 << 17,
+        Clock::TraceLocal => 1 << 18,
+        Clock::Ptp(index) => 129 + u32::from(index),
+    }
+}
+
+/// A snapshot by which Perfetto takes a time on any of these clocks as it is.
+pub fn as_one_clock(clocks: &[Clock]) -> Packet {
+    let mut ids: Vec<u32> = clocks.iter().map(|&clock| clock_id(clock)).collect();
+    ids.sort_unstable();
+    ids.dedup();
+    let clocks = ids.into_iter().map(|clock_id| ClockReading {
+        clock_id,
+        timestamp: 0,
+    });
+    Packet {
+        clock_snapshot: Some(Snapshot {
+            clocks: clocks.collect(),
+        }),
+        ..Packet::default()
+    }
+}
+
+pub fn emit(packet: Packet, sink: &mut dyn Write) -> io::Result<()> {
+    sink.write_all(
+        &Trace {
+            packet: Some(Packet {
+                trusted_sequence_id: SEQUENCE,
+                ..packet
+            }),
+        }
+        .encode_to_vec(),
+    )
+}

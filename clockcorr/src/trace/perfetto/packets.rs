@@ -1,0 +1,301 @@
+//! Finds every time in a Perfetto trace, and copies the trace with others in their place
+//! (`protos/perfetto/trace/trace_packet.proto`).
+
+use std::{
+    collections::HashMap,
+    io::{BufRead, BufReader, Read, Write},
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use flate2::read::ZlibDecoder;
+use prost::encoding::decode_varint;
+
+use super::{
+    clocks::{Clocks, stamp_on, written_as},
+    fields::{self, Fields, put_bytes, put_number},
+    ftrace,
+    messages::SEQUENCE,
+};
+use crate::{
+    base::Clock,
+    trace::{
+        format::{MAX_EVENT_BYTES, Position},
+        stamp::Stamp,
+    },
+};
+
+const PACKET: u32 = 1;
+
+const FTRACE_EVENTS: u32 = 1;
+const CHROME_EVENTS: u32 = 5;
+const CLOCK_SNAPSHOT: u32 = 6;
+const TIMESTAMP: u32 = 8;
+const SEQUENCE_ID: u32 = 10;
+const TRACK_EVENT: u32 = 11;
+const INTERNED_DATA: u32 = 12;
+const SEQUENCE_FLAGS: u32 = 13;
+const ZLIB_PACKETS: u32 = 50;
+const CLOCK_ID: u32 = 58;
+const DEFAULTS: u32 = 59;
+const MACHINE_ID: u32 = 98;
+const ZSTD_PACKETS: u32 = 133;
+
+/// What happens at the time of its packet. Other packets describe the trace.
+const OTHER_EVENTS: [(u32, &str); 9] = [
+    (7, "system statistics"),
+    (9, "process statistics"),
+    (38, "battery counters"),
+    (46, "trigger"),
+    (52, "GPU counters"),
+    (53, "GPU render stage"),
+    (66, "perf sample"),
+    (76, "frame timeline event"),
+    (117, "task state"),
+];
+/// These have times of their own inside them, on clocks that they do not name.
+const UNSUPPORTED: [(u32, &str); 9] = [
+    (37, "a heap profile"),
+    (39, "Android's log"),
+    (40, "power rails"),
+    (54, "a streaming profile"),
+    (74, "streaming allocations"),
+    (84, "statsd atoms"),
+    (92, "a bundle of network packets"),
+    (95, "ETW events"),
+    (107, "another machine's clocks"),
+];
+
+const MAX_SEQUENCES: usize = 1 << 16;
+/// Past this many bytes of names, an event goes by the number of its name.
+const MAX_NAME_BYTES: usize = 16 << 20;
+
+pub trait Job {
+    /// Returns the new time. `text` puts an event in words; a stamp that is no event's has none.
+    fn stamp(&mut self, stamp: &Stamp, text: Option<&dyn Fn() -> String>) -> Result<u64>;
+
+    /// That of the new times.
+    fn clock_id(&self) -> u32;
+}
+
+/// What one writer has said for its later packets.
+#[derive(Default)]
+struct Sequence {
+    default_clock: u64,
+    clocks: Clocks,
+    names: HashMap<u64, String>,
+}
+
+struct Walk<'a> {
+    job: &'a mut dyn Job,
+    sink: &'a mut dyn Write,
+    sequences: HashMap<u64, Sequence>,
+    name_bytes: usize,
+    /// The clock of all its times, if the trace is a copy that was retimed before.
+    retimed_to: Option<Clock>,
+}
+
+/// Reads one packet, and returns how many bytes that took. `None` at the end.
+pub fn read(source: &mut dyn BufRead, packet: &mut Vec<u8>) -> Result<Option<u64>> {
+    const LONGEST_VARINT: usize = 10;
+    let mut frame = Vec::new();
+    for byte in source.bytes().take(1 + LONGEST_VARINT) {
+        frame.push(byte?);
+        if frame.len() > 1 && frame[frame.len() - 1] < 0x80 {
+            break;
+        }
+    }
+    let Some((&key, mut length)) = frame.split_first() else {
+        return Ok(None);
+    };
+    ensure!(key == b'\n', "no packet begins here");
+    let length = decode_varint(&mut length)
+        .ok()
+        .context("the file is cut off")?;
+    ensure!(
+        length <= MAX_EVENT_BYTES as u64,
+        "it is longer than {MAX_EVENT_BYTES} bytes"
+    );
+    packet.clear();
+    source.take(length).read_to_end(packet)?;
+    ensure!(packet.len() as u64 == length, "the file is cut off");
+    Ok(Some(frame.len() as u64 + length))
+}
+
+pub fn walk(mut source: impl BufRead, job: &mut dyn Job, sink: &mut dyn Write) -> Result<()> {
+    let mut walk = Walk {
+        job,
+        sink,
+        sequences: HashMap::new(),
+        name_bytes: 0,
+        retimed_to: None,
+    };
+    walk.packets(&mut source, false)
+}
+
+fn refuse_unsupported(packet: &Fields) -> Result<()> {
+    let mut kind = UNSUPPORTED
+        .iter()
+        .find(|(tag, _)| packet.has(*tag))
+        .map(|(_, kind)| *kind);
+    let (chrome, event) = (packet.message(CHROME_EVENTS)?, packet.message(TRACK_EVENT)?);
+    if [1, 4, 5].iter().any(|&tag| chrome.has(tag)) || [1, 16].iter().any(|&tag| event.has(tag)) {
+        kind = Some("events in Chrome's old encoding");
+    }
+    if packet.number(MACHINE_ID).unwrap_or(0) != 0 {
+        kind = Some("another machine's events");
+    }
+    match kind {
+        Some(kind) => bail!(
+            "it holds {kind}, whose times cannot be converted: trace without that data source"
+        ),
+        None => Ok(()),
+    }
+}
+
+fn describe(event: &Fields, names: &HashMap<u64, String>) -> String {
+    const KIND: u32 = 9;
+    const NAME_ID: u32 = 10;
+    const TRACK: u32 = 11;
+    const NAME: u32 = 23;
+    let kind = match event.number(KIND) {
+        Some(1) => "begin",
+        Some(2) => "end",
+        Some(3) => "instant",
+        Some(4) => "counter",
+        _ => "event",
+    };
+    let interned = event
+        .number(NAME_ID)
+        .map(|id| names.get(&id).cloned().unwrap_or_else(|| format!("#{id}")));
+    let name = event.text(NAME).or(interned);
+    let track = event.number(TRACK).map(|track| format!("on track {track}"));
+    let words: Vec<String> = [Some(kind.to_owned()), name, track]
+        .into_iter()
+        .flatten()
+        .collect();
+    words.join(" ")
+}
+
+impl Walk<'_> {
+    fn packets(&mut self, source: &mut dyn BufRead, is_inner: bool) -> Result<()> {
+        let mut packet = Vec::new();
+        let mut byte = 0;
+        for number in 1.. {
+            let position = Position::Packet { number, byte };
+            let Some(length) = read(source, &mut packet).context(position)? else {
+                break;
+            };
+            self.packet(&packet, is_inner).context(position)?;
+            byte += length;
+        }
+        Ok(())
+    }
+
+    fn packet(&mut self, bytes: &[u8], is_inner: bool) -> Result<()> {
+        let packet = fields::parse(bytes)?;
+        if let Some(field) = packet
+            .all(ZLIB_PACKETS)
+            .chain(packet.all(ZSTD_PACKETS))
+            .next()
+        {
+            ensure!(!is_inner, "compressed packets are compressed again");
+            let inner: Box<dyn Read> = match field.tag {
+                ZLIB_PACKETS => Box::new(ZlibDecoder::new(field.bytes)),
+                _ => Box::new(zstd::Decoder::new(field.bytes)?),
+            };
+            return self
+                .packets(&mut BufReader::new(inner), true)
+                .context("in its compressed packets");
+        }
+        refuse_unsupported(&packet)?;
+        let id = packet.number(SEQUENCE_ID).unwrap_or(0);
+        if id == u64::from(SEQUENCE) && packet.has(CLOCK_SNAPSHOT) && packet.has(CLOCK_ID) {
+            self.retimed_to = packet.number(CLOCK_ID).and_then(written_as);
+            return Ok(());
+        }
+        self.learn(id, &packet)?;
+
+        let mut copy =
+            packet.without(&[FTRACE_EVENTS, CLOCK_SNAPSHOT, TIMESTAMP, CLOCK_ID, DEFAULTS]);
+        let clock_id = self.job.clock_id().into();
+        if let Some(time) = self.time_of(id, &packet)? {
+            put_number(TIMESTAMP, time, &mut copy);
+            put_number(CLOCK_ID, clock_id, &mut copy);
+        }
+        if packet.has(DEFAULTS) {
+            put_bytes(
+                DEFAULTS,
+                &packet.message(DEFAULTS)?.without(&[CLOCK_ID]),
+                &mut copy,
+            );
+        }
+        for bundle in packet.all(FTRACE_EVENTS) {
+            let bundle = ftrace::retimed(&fields::parse(bundle.bytes)?, self.retimed_to, self.job)?;
+            put_bytes(FTRACE_EVENTS, &bundle, &mut copy);
+        }
+        let mut framed = Vec::new();
+        put_bytes(PACKET, &copy, &mut framed);
+        Ok(self.sink.write_all(&framed)?)
+    }
+
+    fn learn(&mut self, id: u64, packet: &Fields) -> Result<()> {
+        const STATE_CLEARED: u64 = 1;
+        const EVENT_NAMES: u32 = 2;
+        ensure!(
+            self.sequences.len() < MAX_SEQUENCES,
+            "it has more than {MAX_SEQUENCES} writers"
+        );
+        let sequence = self.sequences.entry(id).or_default();
+        if packet.number(SEQUENCE_FLAGS).unwrap_or(0) & STATE_CLEARED != 0 {
+            sequence.default_clock = 0;
+            self.name_bytes -= sequence
+                .names
+                .drain()
+                .map(|(_, name)| name.len() + size_of::<String>())
+                .sum::<usize>();
+        }
+        if packet.has(DEFAULTS) {
+            sequence.default_clock = packet.message(DEFAULTS)?.number(CLOCK_ID).unwrap_or(0);
+        }
+        sequence.clocks.learn(&packet.message(CLOCK_SNAPSHOT)?)?;
+        for name in packet.message(INTERNED_DATA)?.all(EVENT_NAMES) {
+            let name = fields::parse(name.bytes)?;
+            if let Some((id, name)) = name
+                .number(1)
+                .zip(name.text(2))
+                .filter(|_| self.name_bytes < MAX_NAME_BYTES)
+            {
+                self.name_bytes += name.len() + size_of::<String>();
+                sequence.names.insert(id, name);
+            }
+        }
+        Ok(())
+    }
+
+    /// The packet's new time, if it has one.
+    fn time_of(&mut self, id: u64, packet: &Fields) -> Result<Option<u64>> {
+        let (Some(timestamp), Some(sequence)) =
+            (packet.number(TIMESTAMP), self.sequences.get_mut(&id))
+        else {
+            return Ok(None);
+        };
+        let clock = packet.number(CLOCK_ID).unwrap_or(sequence.default_clock);
+        let stamp = match self.retimed_to {
+            Some(clock) => stamp_on(Some(clock), timestamp),
+            None => sequence.clocks.stamp(clock, timestamp)?,
+        };
+        let other = OTHER_EVENTS.iter().find(|(tag, _)| packet.has(*tag));
+        let time = if packet.has(TRACK_EVENT) {
+            let event = packet.message(TRACK_EVENT)?;
+            self.job
+                .stamp(&stamp, Some(&|| describe(&event, &sequence.names)))?
+        } else if let Some((_, name)) = other {
+            self.job.stamp(&stamp, Some(&|| (*name).to_owned()))?
+        } else if stamp.number.digits == 0 {
+            0
+        } else {
+            self.job.stamp(&stamp, None)?
+        };
+        Ok(Some(time))
+    }
+}

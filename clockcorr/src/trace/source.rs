@@ -1,0 +1,165 @@
+//! The bytes of a trace, which can be read again and again.
+
+use std::{
+    fs::File,
+    io::{self, BufRead, BufReader, Read, Seek, Write},
+    os::unix::fs::FileExt,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex},
+    time::SystemTime,
+};
+
+use anyhow::{Context, Result};
+use flate2::read::MultiGzDecoder;
+
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+const READ_BYTES: usize = 1 << 16;
+
+/// Is told how many bytes have just been read.
+pub type Progress = Arc<dyn Fn(u64) + Send + Sync>;
+
+#[derive(Clone)]
+pub struct Source(Arc<Shared>);
+
+struct Shared {
+    name: String,
+    path: Option<PathBuf>,
+    modified: Option<SystemTime>,
+    /// The trace, or as much of a pipe as has been read.
+    file: File,
+    extent: Mutex<Extent>,
+    progress: Progress,
+}
+
+struct Extent {
+    /// A file that is still growing is read no further than it reached when it was opened.
+    length: u64,
+    /// The rest of a pipe.
+    unread: Option<File>,
+}
+
+pub fn temporary() -> Result<File> {
+    tempfile::tempfile().context("cannot make a temporary file; TMPDIR says where")
+}
+
+impl Source {
+    pub fn new(
+        name: String,
+        path: Option<PathBuf>,
+        mut file: File,
+        progress: Progress,
+    ) -> Result<Self> {
+        let metadata = file.metadata()?;
+        // The files of tracefs and procfs claim to be empty.
+        let is_plain = metadata.is_file() && metadata.len() > 0 && file.stream_position()? == 0;
+        let (file, extent) = if is_plain {
+            (
+                file,
+                Extent {
+                    length: metadata.len(),
+                    unread: None,
+                },
+            )
+        } else {
+            (
+                temporary()?,
+                Extent {
+                    length: 0,
+                    unread: Some(file),
+                },
+            )
+        };
+        Ok(Self(Arc::new(Shared {
+            name,
+            path,
+            modified: metadata.modified().ok().filter(|_| is_plain),
+            file,
+            extent: Mutex::new(extent),
+            progress,
+        })))
+    }
+
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    pub fn path(&self) -> Option<&Path> {
+        self.0.path.as_deref()
+    }
+
+    pub fn modified(&self) -> Option<SystemTime> {
+        self.0.modified
+    }
+
+    fn stored(&self) -> Stored<'_> {
+        Stored {
+            shared: &self.0,
+            position: 0,
+        }
+    }
+
+    fn is_gzip(&self) -> io::Result<bool> {
+        let mut start = Vec::new();
+        self.stored().take(2).read_to_end(&mut start)?;
+        Ok(start == GZIP_MAGIC)
+    }
+
+    /// From the start, and unpacked if it is gzip.
+    pub fn reader(&self) -> io::Result<impl BufRead + '_> {
+        let reader: Box<dyn Read> = if self.is_gzip()? {
+            Box::new(MultiGzDecoder::new(self.stored()))
+        } else {
+            Box::new(self.stored())
+        };
+        Ok(BufReader::with_capacity(READ_BYTES, reader))
+    }
+
+    /// For a format whose parts point at each other. Its position is shared with the other copies.
+    pub fn seekable(&self) -> Result<File> {
+        if self.is_gzip()? {
+            let mut copy = temporary()?;
+            io::copy(&mut self.reader()?, &mut copy)?;
+            return Ok(copy);
+        }
+        io::copy(&mut self.stored(), &mut io::sink())?;
+        Ok(self.0.file.try_clone()?)
+    }
+}
+
+/// One pass over the bytes as they are stored.
+struct Stored<'a> {
+    shared: &'a Shared,
+    position: u64,
+}
+
+impl Read for Stored<'_> {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        let Shared {
+            file,
+            extent,
+            progress,
+            ..
+        } = self.shared;
+        let mut extent = extent.lock().map_err(|_| io::ErrorKind::Other)?;
+        let left = extent.length - self.position;
+        let count = match &mut extent.unread {
+            Some(pipe) if left == 0 && !bytes.is_empty() => {
+                let count = pipe.read(bytes)?;
+                (&*file).write_all(&bytes[..count])?;
+                extent.length += count as u64;
+                if count == 0 {
+                    extent.unread = None;
+                }
+                count
+            }
+            _ => {
+                let wanted = bytes.len().min(left.try_into().unwrap_or(usize::MAX));
+                file.read_exact_at(&mut bytes[..wanted], self.position)?;
+                wanted
+            }
+        };
+        self.position += count as u64;
+        progress(count as u64);
+        Ok(count)
+    }
+}

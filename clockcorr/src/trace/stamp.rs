@@ -1,0 +1,316 @@
+//! A time as a trace writes it, before it is known which clock and unit that is in.
+
+use std::fmt;
+
+use crate::base::{Clock, TimeUnit};
+
+/// More are finer than a nanosecond in any unit, and are dropped.
+const MAX_DECIMALS: i8 = 9;
+/// No more digits fit 64 bits.
+const MAX_WHOLE_DIGITS: i8 = 20;
+
+#[inline]
+fn power_of_ten(exponent: i8) -> i128 {
+    const POWERS: [i128; 39] = {
+        let mut powers = [1; 39];
+        let mut index = 1;
+        while index < powers.len() {
+            powers[index] = powers[index - 1] * 10;
+            index += 1;
+        }
+        powers
+    };
+    POWERS[usize::from(exponent.unsigned_abs())]
+}
+
+/// The decimals that give nanoseconds in a unit.
+#[inline]
+pub fn full_decimals(unit: TimeUnit) -> i8 {
+    match unit {
+        TimeUnit::Nanoseconds => 0,
+        TimeUnit::Microseconds => 3,
+        TimeUnit::Milliseconds => 6,
+        TimeUnit::Seconds => 9,
+    }
+}
+
+/// `digits / 10^decimals`. Scientific notation can make the decimals negative.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub struct Number {
+    pub digits: i128,
+    pub decimals: i8,
+}
+
+impl Number {
+    pub fn whole(value: impl Into<i128>) -> Self {
+        Self {
+            digits: value.into(),
+            decimals: 0,
+        }
+    }
+
+    /// Digits with or without a fraction, at the start of `text`. Also returns their length.
+    #[inline]
+    pub fn leading(text: &[u8]) -> Option<(Self, usize)> {
+        let mut whole = 0u64;
+        let mut length = 0;
+        while let Some(digit @ b'0'..=b'9') = text.get(length) {
+            whole = whole.checked_mul(10)?.checked_add((digit - b'0').into())?;
+            length += 1;
+        }
+        if length == 0 {
+            return None;
+        }
+        if !matches!(text[length..], [b'.', b'0'..=b'9', ..]) {
+            return Some((Self::whole(whole), length));
+        }
+        length += 1;
+        let (mut fraction, mut decimals) = (0u32, 0);
+        while let Some(digit @ b'0'..=b'9') = text.get(length) {
+            if decimals < MAX_DECIMALS {
+                fraction = fraction * 10 + u32::from(digit - b'0');
+                decimals += 1;
+            }
+            length += 1;
+        }
+        let digits = i128::from(whole) * power_of_ten(decimals) + i128::from(fraction);
+        Some((Self { digits, decimals }, length))
+    }
+
+    /// All of `text`, which may also have a sign or an exponent, or be hexadecimal.
+    pub fn parse(text: &[u8]) -> Option<Self> {
+        if let Some(hex) = text.strip_prefix(b"0x") {
+            return Some(Self::whole(
+                u64::from_str_radix(str::from_utf8(hex).ok()?, 16).ok()?,
+            ));
+        }
+        let (sign, text) = text.strip_prefix(b"-").map_or((1, text), |rest| (-1, rest));
+        let (number, length) = Self::leading(text)?;
+        let number = match &text[length..] {
+            [] => number,
+            [b'e' | b'E', exponent @ ..] => Self::scientific(&text[..length], exponent)?,
+            _ => return None,
+        };
+        Some(Self {
+            digits: sign * number.digits,
+            ..number
+        })
+    }
+
+    fn scientific(mantissa: &[u8], exponent: &[u8]) -> Option<Self> {
+        let exponent: i8 = str::from_utf8(exponent).ok()?.parse().ok()?;
+        let mantissa = str::from_utf8(mantissa).ok()?;
+        let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+        let digits: u64 = format!("{whole}{fraction}").parse().ok()?;
+        let decimals = i8::try_from(fraction.len()).ok()?.checked_sub(exponent)?;
+        if !(-MAX_WHOLE_DIGITS..=MAX_WHOLE_DIGITS + MAX_DECIMALS).contains(&decimals) {
+            return None;
+        }
+        if decimals < 0 {
+            u64::try_from(i128::from(digits).checked_mul(power_of_ten(decimals))?).ok()?;
+        }
+        let kept = decimals.min(MAX_DECIMALS);
+        let digits = i128::from(digits) / power_of_ten(decimals - kept);
+        Some(Self {
+            digits,
+            decimals: kept,
+        })
+    }
+
+    /// The number whose billionths these are, cut to some decimals.
+    pub fn from_billionths(billionths: i128, decimals: i8) -> Self {
+        let decimals = decimals.min(MAX_DECIMALS);
+        Self {
+            digits: billionths / power_of_ten(MAX_DECIMALS - decimals),
+            decimals,
+        }
+    }
+
+    /// For comparing numbers with different decimals.
+    #[inline]
+    pub fn billionths(self) -> i128 {
+        self.value(TimeUnit::Seconds)
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        let decimals = self.decimals.max(other.decimals);
+        Self::from_billionths(self.billionths() + other.billionths(), decimals)
+    }
+
+    /// In nanoseconds.
+    #[inline]
+    pub fn value(self, unit: TimeUnit) -> i128 {
+        match full_decimals(unit) - self.decimals {
+            missing @ 0.. => self.digits * power_of_ten(missing),
+            surplus => self.digits / power_of_ten(surplus),
+        }
+    }
+
+    /// How far [`Self::value`] may be from what was rounded or cut to give this number.
+    #[inline]
+    pub fn step(self, unit: TimeUnit) -> u64 {
+        const MANTISSA_BITS: u32 = 52;
+        let mut step = match full_decimals(unit) - self.decimals {
+            0 => 0,
+            missing @ 1.. => power_of_ten(missing),
+            _ => 1,
+        };
+        // Tools print whole thousandths. Other decimals come from a float, which has steps too.
+        if self.decimals % 3 != 0 {
+            step += self.value(unit).abs() >> MANTISSA_BITS;
+        }
+        step.try_into().unwrap_or(u64::MAX)
+    }
+
+    /// The nearest to a time in nanoseconds, with no more than the unit's [`full_decimals`].
+    #[inline]
+    pub fn nearest(ns: i128, unit: TimeUnit, decimals: i8) -> Self {
+        let step = power_of_ten(full_decimals(unit) - decimals);
+        let digits = match (u64::try_from(ns + step / 2), u64::try_from(step)) {
+            _ if step == 1 => ns,
+            // Dividing 64 bits is several times as quick.
+            (Ok(ns), Ok(step)) => (ns / step).into(),
+            _ => (ns + step / 2).div_euclid(step),
+        };
+        Self { digits, decimals }
+    }
+
+    /// The decimals must not be negative.
+    #[inline]
+    pub fn write(self, text: &mut Vec<u8>) {
+        let mut buffer = itoa::Buffer::new();
+        let digits = match u64::try_from(self.digits.unsigned_abs()) {
+            Ok(short) => buffer.format(short),
+            Err(_) => buffer.format(self.digits.unsigned_abs()),
+        };
+        if self.digits < 0 {
+            text.push(b'-');
+        }
+        let decimals = usize::from(self.decimals.unsigned_abs());
+        let (whole, fraction) = digits
+            .as_bytes()
+            .split_at(digits.len().saturating_sub(decimals));
+        text.extend_from_slice(if whole.is_empty() { b"0" } else { whole });
+        if decimals > 0 {
+            text.push(b'.');
+            text.resize(text.len() + decimals - fraction.len(), b'0');
+            text.extend_from_slice(fraction);
+        }
+    }
+}
+
+/// A clock, and the unit of its numbers. For the counter, a nanosecond stands for a tick:
+/// trace-cmd prints ticks as if they were nanoseconds, and so do some writers of JSON.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub struct Reading {
+    pub clock: Clock,
+    pub unit: TimeUnit,
+}
+
+impl Reading {
+    pub fn nanoseconds(clock: Clock) -> Self {
+        Self {
+            clock,
+            unit: TimeUnit::Nanoseconds,
+        }
+    }
+
+    /// As a date has it.
+    pub const WALL_SECONDS: Self = Self {
+        clock: Clock::Realtime,
+        unit: TimeUnit::Seconds,
+    };
+}
+
+impl fmt::Display for Reading {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.clock, self.unit) {
+            (Clock::Counter, TimeUnit::Nanoseconds) => write!(f, "counter"),
+            (Clock::Counter, unit) => write!(f, "counter in units of {} ticks", unit.ns()),
+            (clock, unit) => write!(f, "{clock} in {}", unit.plural()),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub struct Stamp {
+    pub number: Number,
+    /// If the file says it of this stamp.
+    pub reading: Option<Reading>,
+    pub cpu: Option<u16>,
+    /// In nanoseconds or ticks, where the stamp is coarser than its digits show.
+    pub coarseness: u32,
+}
+
+impl Stamp {
+    #[inline]
+    pub fn bare(number: Number) -> Self {
+        Self {
+            number,
+            reading: None,
+            cpu: None,
+            coarseness: 0,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn read(text: &str, unit: TimeUnit) -> Option<(i128, u64)> {
+        Number::parse(text.as_bytes()).map(|number| (number.value(unit), number.step(unit)))
+    }
+
+    #[test]
+    fn a_number_is_as_coarse_as_its_last_digit() {
+        assert_eq!(
+            read("12.000345", TimeUnit::Seconds),
+            Some((12_000_345_000, 1000))
+        );
+        assert_eq!(read("12.345", TimeUnit::Microseconds), Some((12_345, 0)));
+        assert_eq!(
+            read("-12", TimeUnit::Milliseconds),
+            Some((-12_000_000, 1_000_000))
+        );
+        assert_eq!(read("1.25e3", TimeUnit::Nanoseconds), Some((1250, 10)));
+        assert_eq!(read("0x10", TimeUnit::Nanoseconds), Some((16, 0)));
+    }
+
+    #[test]
+    fn a_float_is_no_finer_than_its_mantissa() {
+        let (_, step) = read("1800000000.1234567", TimeUnit::Seconds).unwrap();
+        assert!((338..1000).contains(&step), "{step}");
+    }
+
+    #[test]
+    fn what_is_no_number_of_64_bits_is_refused() {
+        for text in [
+            "",
+            "-",
+            "1.",
+            ".5",
+            "1e",
+            "1e30",
+            "18446744073709551616",
+            "1,5",
+            "1e-128",
+        ] {
+            assert_eq!(Number::parse(text.as_bytes()), None, "{text}");
+        }
+    }
+
+    proptest! {
+        #[test]
+        fn what_is_written_reads_back_within_half_a_step(ns in any::<i64>(), decimals in 0..=9i8) {
+            let mut text = Vec::new();
+            Number::nearest(ns.into(), TimeUnit::Seconds, decimals).write(&mut text);
+            let number = Number::parse(&text).unwrap();
+            prop_assert_eq!(number.decimals, decimals);
+            let error = number.value(TimeUnit::Seconds) - i128::from(ns);
+            prop_assert!(2 * error.abs() <= power_of_ten(9 - decimals));
+        }
+    }
+}

@@ -1,0 +1,335 @@
+//! The stamps of one trace, converted.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, bail};
+
+use super::{
+    Trace,
+    infer::Decision,
+    stamp::{Number, Reading, Stamp, full_decimals},
+};
+use crate::{
+    base::{Clock, TimeUnit, Timestamp, arithmetic::round_up},
+    conversion::{Route, RouteError, Routed},
+    evidence::Evidence,
+};
+
+/// What traces are converted to.
+#[derive(Clone, Copy, Debug)]
+pub struct Target {
+    pub clock: Clock,
+    /// For events that name no CPU, where the CPUs' counters are out of step.
+    pub cpu: Option<u16>,
+    /// Times are written to the nanosecond, however coarse they were.
+    pub is_fine: bool,
+}
+
+/// What has been converted.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tally {
+    pub extrapolated: u64,
+    pub interpolated: u64,
+    pub lacks_bound: bool,
+    pub widest_bound_ns: u64,
+    /// The most that writing a result has moved it.
+    pub rounding_ns: u64,
+}
+
+#[derive(Clone)]
+enum Routes {
+    /// The stamps are on the target already.
+    None,
+    One(Route),
+    ByCpu(BTreeMap<u16, Route>, RouteError),
+}
+
+/// From one reading to the target.
+#[derive(Clone)]
+struct Way {
+    reading: Reading,
+    routes: Routes,
+    /// One, for any clock but the counter.
+    ns_per_step: f64,
+}
+
+impl Way {
+    fn new(reading: Reading, evidence: &Evidence, to: Clock) -> Result<Self, RouteError> {
+        let routes = match evidence.route(reading.clock, to, None) {
+            _ if reading.clock == to => Routes::None,
+            Ok(route) => Routes::One(route),
+            Err(error @ RouteError::CpusOutOfStep { .. }) => {
+                let route = |cpu| Some((cpu, evidence.route(reading.clock, to, Some(cpu)).ok()?));
+                Routes::ByCpu(
+                    evidence.sampled_cpus.iter().filter_map(route).collect(),
+                    error,
+                )
+            }
+            Err(error) => return Err(error),
+        };
+        let ns_per_step = if reading.clock == Clock::Counter {
+            ns_per_tick(evidence)
+        } else {
+            1.0
+        };
+        Ok(Self {
+            reading,
+            routes,
+            ns_per_step,
+        })
+    }
+
+    #[inline]
+    fn convert(&self, stamp: &Stamp, default_cpu: Option<u16>) -> Result<Routed> {
+        let value = Timestamp(stamp.number.value(self.reading.unit));
+        let mut routed = match &self.routes {
+            Routes::None => Routed::exact(value),
+            Routes::One(route) => route.convert(value)?,
+            Routes::ByCpu(routes, error) => {
+                let route = stamp.cpu.or(default_cpu).and_then(|cpu| routes.get(&cpu));
+                route.ok_or_else(|| error.clone())?.convert(value)?
+            }
+        };
+        let mut step = stamp
+            .number
+            .step(self.reading.unit)
+            .max(stamp.coarseness.into());
+        if self.reading.clock == Clock::Counter {
+            step = round_up(step as f64 * self.ns_per_step);
+        }
+        routed.bound_ns = routed.bound_ns.map(|bound| bound.saturating_add(step));
+        Ok(routed)
+    }
+}
+
+fn ns_per_tick(evidence: &Evidence) -> f64 {
+    let main = evidence.models.first();
+    main.map_or(1.0, |model| model.longest().line.ns_per_tick())
+}
+
+/// For the stamps that say the same of their clock.
+#[derive(Clone)]
+struct Plan {
+    stated: Option<Reading>,
+    way: Way,
+    /// The other clocks that the stamps may be on. A bound holds whichever it is.
+    rivals: Vec<Way>,
+    /// How results are written.
+    unit: TimeUnit,
+    decimals: i8,
+}
+
+#[derive(Clone)]
+pub struct Timing {
+    target: Target,
+    target_ns_per_step: f64,
+    plans: Vec<Plan>,
+    /// From every clock that has a model, for a binary format.
+    other_ways: Vec<Way>,
+    first_cpu: Option<u16>,
+    /// From the target back to MONOTONIC, if a result must have occurred only once.
+    way_back: Option<Route>,
+    pub tally: Tally,
+}
+
+impl Timing {
+    pub fn new(
+        trace: &Trace,
+        decisions: &[Decision],
+        evidence: &Evidence,
+        target: Target,
+    ) -> Result<Self> {
+        let mut plans = Vec::new();
+        for Decision {
+            group, readings, ..
+        } in decisions
+        {
+            let way = |&reading| Way::new(reading, evidence, target.clock);
+            let (unit, decimals) = match readings[0] {
+                _ if target.clock == Clock::Counter => (TimeUnit::Nanoseconds, 0),
+                Reading {
+                    clock: Clock::Counter,
+                    ..
+                } => {
+                    let unit = trace.format.habits().unit.unwrap_or(TimeUnit::Nanoseconds);
+                    (unit, full_decimals(unit))
+                }
+                Reading { unit, .. } if target.is_fine => (unit, full_decimals(unit)),
+                Reading { unit, .. } => (unit, group.decimals.min(full_decimals(unit))),
+            };
+            plans.push(Plan {
+                stated: group.reading,
+                way: way(&readings[0])?,
+                rivals: readings[1..].iter().map(way).collect::<Result<_, _>>()?,
+                unit,
+                decimals,
+            });
+        }
+        let is_counter = target.clock == Clock::Counter;
+        let clocks = evidence
+            .modelled_clocks()
+            .into_iter()
+            .chain([Clock::Counter])
+            .filter(|_| trace.is_binary());
+        let other_ways = clocks
+            .filter_map(|clock| Way::new(Reading::nanoseconds(clock), evidence, target.clock).ok());
+        Ok(Self {
+            target,
+            target_ns_per_step: if is_counter {
+                ns_per_tick(evidence)
+            } else {
+                1.0
+            },
+            plans,
+            other_ways: other_ways.collect(),
+            first_cpu: evidence.first_cpu(),
+            way_back: None,
+            tally: Tally::default(),
+        })
+    }
+
+    /// Refuses a time that the target showed twice: it would put events out of order.
+    pub fn refuse_repeated_times(&mut self, evidence: &Evidence) -> Result<()> {
+        let Target { clock, cpu, .. } = self.target;
+        let can_go_back = clock.can_be_stepped() || clock == Clock::Counter;
+        if can_go_back && evidence.model(Clock::Monotonic).is_some() {
+            self.way_back =
+                Some(evidence.route(clock, Clock::Monotonic, cpu.or(evidence.first_cpu()))?);
+        }
+        Ok(())
+    }
+
+    pub fn target(&self) -> Clock {
+        self.target.clock
+    }
+
+    pub fn is_fine(&self) -> bool {
+        self.target.is_fine
+    }
+
+    /// Whether stamps that are in order stay so, but for the bounds.
+    pub fn keeps_order(&self) -> bool {
+        self.plans
+            .iter()
+            .all(|plan| !matches!(plan.way.routes, Routes::ByCpu(..)))
+    }
+
+    /// Whether no stamp changes.
+    pub fn is_idle(&self) -> bool {
+        !self.target.is_fine
+            && self
+                .plans
+                .iter()
+                .all(|plan| plan.way.reading.clock == self.target.clock)
+    }
+
+    /// Whether a length of time must be written differently too.
+    pub fn changes_unit(&self) -> bool {
+        let is_counter = |clock| clock == Clock::Counter;
+        self.plans.iter().any(|plan| {
+            let from = plan.way.reading;
+            is_counter(from.clock) != is_counter(self.target.clock) || from.unit != plan.unit
+        })
+    }
+
+    #[inline]
+    fn plan(&self, stamp: &Stamp) -> Result<&Plan> {
+        match self.plans.iter().find(|plan| plan.stated == stamp.reading) {
+            Some(plan) => Ok(plan),
+            None => bail!("the file has changed while it was read"),
+        }
+    }
+
+    /// The bound includes the stamp's own resolution.
+    #[inline]
+    pub fn convert(&mut self, stamp: &Stamp) -> Result<Routed> {
+        let plan = self.plan(stamp)?;
+        let mut routed = plan.way.convert(stamp, self.target.cpu)?;
+        for rival in &plan.rivals {
+            let other = rival.convert(stamp, self.target.cpu)?;
+            let apart_ns = (other.value.0 - routed.value.0).abs() as f64 * self.target_ns_per_step;
+            let bounds = routed.bound_ns.zip(other.bound_ns);
+            routed.bound_ns =
+                bounds.map(|(own, other)| own.max(other.saturating_add(round_up(apart_ns))));
+            routed.extrapolated |= other.extrapolated;
+        }
+        if let Some(way_back) = &self.way_back {
+            let back = way_back.convert(routed.value);
+            let moment =
+                back.with_context(|| format!("it has no one place on {}", self.target.clock))?;
+            routed.extrapolated |= moment.extrapolated;
+        }
+        self.tally.extrapolated += u64::from(routed.extrapolated);
+        self.tally.interpolated += u64::from(routed.interpolated && !routed.extrapolated);
+        self.tally.lacks_bound |= routed.bound_ns.is_none();
+        self.tally.widest_bound_ns = self.tally.widest_bound_ns.max(routed.bound_ns.unwrap_or(0));
+        Ok(routed)
+    }
+
+    /// A result at another time, with a bound that still holds.
+    pub fn moved(&mut self, mut routed: Routed, to: Timestamp) -> Routed {
+        let by_ns = round_up((to.0 - routed.value.0).abs() as f64 * self.target_ns_per_step);
+        routed.value = to;
+        routed.bound_ns = routed.bound_ns.map(|bound| bound.saturating_add(by_ns));
+        self.tally.widest_bound_ns = self.tally.widest_bound_ns.max(routed.bound_ns.unwrap_or(0));
+        routed
+    }
+
+    /// One, for any target but the counter.
+    pub fn target_ns_per_step(&self) -> f64 {
+        self.target_ns_per_step
+    }
+
+    /// The result, in the unit and with the decimals that the trace is to have.
+    #[inline]
+    pub fn number(&mut self, stamp: &Stamp) -> Result<Number> {
+        let value = self.convert(stamp)?.value.0;
+        let &Plan { unit, decimals, .. } = self.plan(stamp)?;
+        let number = Number::nearest(value, unit, decimals);
+        self.note_rounding(number.value(unit) - value);
+        Ok(number)
+    }
+
+    #[inline]
+    pub fn note_rounding(&mut self, ns: i128) {
+        let ns = ns.unsigned_abs().try_into().unwrap_or(u64::MAX);
+        self.tally.rounding_ns = self.tally.rounding_ns.max(ns);
+    }
+
+    /// Appends what is to stand in place of a stamp that was written as `old`.
+    #[inline]
+    pub fn rewrite(&mut self, stamp: &Stamp, old: &[u8], text: &mut Vec<u8>) -> Result<()> {
+        let number = self.number(stamp)?;
+        if self.is_idle() {
+            text.extend_from_slice(old);
+        } else {
+            number.write(text);
+        }
+        Ok(())
+    }
+
+    /// The result, for a format that has no negative times.
+    pub fn unsigned(&mut self, stamp: &Stamp) -> Result<u64> {
+        let routed = self.convert(stamp)?;
+        self.as_unsigned(routed)
+    }
+
+    /// The same for a stamp that is no event's, and so was not surveyed and is not counted.
+    pub fn aside(&self, stamp: &Stamp) -> Result<u64> {
+        let surveyed = self.plan(stamp).map(|plan| &plan.way).ok();
+        let stated = stamp
+            .reading
+            .unwrap_or(Reading::nanoseconds(Clock::Boottime));
+        let way = surveyed.or(self.other_ways.iter().find(|way| way.reading == stated));
+        let way = way.with_context(|| format!("there is no model of {}", stated.clock))?;
+        self.as_unsigned(way.convert(stamp, self.target.cpu.or(self.first_cpu))?)
+    }
+
+    pub fn as_unsigned(&self, routed: Routed) -> Result<u64> {
+        let (value, clock) = (routed.value, self.target.clock);
+        let unsigned = u64::try_from(value.0).ok();
+        unsigned.with_context(|| {
+            format!("on {clock} its time is {value}, which the format cannot hold")
+        })
+    }
+}
