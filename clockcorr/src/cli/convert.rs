@@ -3,14 +3,18 @@
 use std::{
     io::{self, Write},
     path::PathBuf,
+    slice,
 };
 
 use anyhow::{Result, ensure};
 
 use super::{
     Exit,
+    glance::glance,
     input::{self, TableArguments},
-    output, perf, tell,
+    output, perf,
+    recordings::{self, BootArgument},
+    tell,
     values::TextOrJson,
 };
 use crate::{
@@ -20,16 +24,18 @@ use crate::{
         units,
     },
     conversion::{Route, Routed},
-    diagnosis::plausible::{Covered, Implausible, Plausibility},
-    recording::{delimited::Delimiter, input::Kind},
+    diagnosis::plausible::{Covered, Implausible, Plausibility, TopByte},
+    recording::{delimited::Delimiter, folder::Wanted, input::Kind},
     render::converted::{self, Notation},
     trace::text::{self, Column},
 };
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A recording, a bundle, a pairs table or a perf.data file
-    input: PathBuf,
+    /// A recording, a folder of them, a bundle, a pairs table or a perf.data file [default: sample
+    /// this machine for a moment]
+    #[arg(allow_negative_numbers = true)]
+    input: Option<PathBuf>,
     /// The clock of the values
     #[arg(long, value_name = "CLOCK")]
     from: Clock,
@@ -67,7 +73,48 @@ pub struct Arguments {
     #[arg(long)]
     force: bool,
     #[command(flatten)]
+    boot: BootArgument,
+    #[command(flatten)]
     table: TableArguments,
+}
+
+impl Arguments {
+    fn reader(&self) -> ValueReader {
+        ValueReader {
+            clock: self.from,
+            unit: self.unit,
+        }
+    }
+
+    /// What stands in the place of INPUT is the first value, if it is one and no file has that name.
+    fn settle_input(&mut self) -> Result<()> {
+        let reader = self.reader();
+        let is_value = |path: &mut PathBuf| {
+            !path.exists() && path.to_str().is_some_and(|text| reader.read(text).is_ok())
+        };
+        if let Some(value) = self.input.take_if(is_value) {
+            ensure!(
+                self.column.is_none(),
+                "--column copies standard input, and takes no values"
+            );
+            self.values.insert(0, value.to_string_lossy().into_owned());
+        }
+        Ok(())
+    }
+
+    /// Each value on the command line, for the choice among the files of a folder.
+    fn wanted(&self) -> Vec<Vec<Wanted>> {
+        let values = self.values.iter();
+        let typed = values.filter_map(|text| self.reader().read(text).ok());
+        let alone = |Typed { value, .. }| {
+            vec![Wanted {
+                clock: self.from,
+                first: value.0,
+                last: value.0,
+            }]
+        };
+        typed.map(alone).collect()
+    }
 }
 
 fn delimiter(text: &str) -> Result<Delimiter, &'static str> {
@@ -79,7 +126,9 @@ fn delimiter(text: &str) -> Result<Delimiter, &'static str> {
     }
 }
 
-pub fn run(arguments: &Arguments) -> Result<Exit> {
+pub fn run(mut arguments: Arguments) -> Result<Exit> {
+    arguments.settle_input()?;
+    let arguments = &arguments;
     ensure!(
         !arguments.rfc3339 || arguments.to == Clock::Realtime,
         "--rfc3339 needs --to realtime"
@@ -92,7 +141,9 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
         arguments.unit.is_none() || arguments.from != Clock::Counter,
         "the counter is in ticks, so --unit does not apply"
     );
-    let takes_stdin = std::iter::once(&arguments.input)
+    let takes_stdin = arguments
+        .input
+        .iter()
         .chain(&arguments.recording)
         .any(|path| input::is_standard_stream(path));
     ensure!(
@@ -100,18 +151,31 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
         "standard input cannot hold both a model and the values"
     );
     let (route, covered) = route(arguments)?;
+    let top_byte = TopByte::of(arguments.from, &covered).filter(|_| arguments.input.is_some());
     let plausibility = Plausibility::new(arguments.from, covered, arguments.unit.is_some());
     let mut job = Job {
         arguments,
         route,
         plausibility: plausibility.filter(|_| !arguments.force),
+        top_byte: top_byte.filter(|_| !arguments.force),
+        restored: 0,
         extrapolated: Tally::default(),
         interpolated: Tally::default(),
     };
     let result = output::write(None, &[], |sink| job.run(sink));
+    if job.restored > 0 {
+        tell(format_args!(
+            "note: restored the top byte of {}, which had the counter's lower 56 bits as Intel PT \
+             gives them",
+            units::plural(job.restored, "value")
+        ));
+    }
     if arguments.format == TextOrJson::Text {
-        job.extrapolated
-            .tell("extrapolated", "beyond the recording", "held steady");
+        let place = match arguments.input {
+            Some(_) => "beyond the recording",
+            None => "from a moment's samples of this machine",
+        };
+        job.extrapolated.tell("extrapolated", place, "held steady");
         job.interpolated.tell(
             "interpolated",
             "where no line holds",
@@ -131,7 +195,22 @@ fn route(arguments: &Arguments) -> Result<(Route, Vec<Covered>)> {
         ..
     } = arguments;
     let options = arguments.table.options();
-    let source = input::Input::open(&arguments.input)?;
+    let Some(path) = &arguments.input else {
+        ensure!(
+            arguments.recording.is_none(),
+            "--recording goes with a perf.data file; a recording alone is the INPUT"
+        );
+        let model = glance(&options, arguments.boot.boot)?;
+        return Ok((
+            model.route(from, to, cpu)?,
+            Covered::since_boot(&model.evidence),
+        ));
+    };
+    let source = recordings::open_for(
+        slice::from_ref(path),
+        arguments.boot.boot,
+        &arguments.wanted(),
+    )?;
     if source.kind != Kind::PerfData {
         ensure!(
             arguments.recording.is_none(),
@@ -230,6 +309,9 @@ struct Job<'a> {
     arguments: &'a Arguments,
     route: Route,
     plausibility: Option<Plausibility>,
+    top_byte: Option<TopByte>,
+    /// The values that lacked it.
+    restored: u64,
     extrapolated: Tally,
     interpolated: Tally,
 }
@@ -237,17 +319,12 @@ struct Job<'a> {
 impl Job<'_> {
     fn run(&mut self, sink: &mut dyn Write) -> Result<()> {
         let Arguments {
-            from,
-            unit,
             values,
             column,
             delimiter,
             ..
         } = self.arguments;
-        let reader = ValueReader {
-            clock: *from,
-            unit: *unit,
-        };
+        let reader = self.arguments.reader();
         for text in values {
             let mut line = Vec::new();
             self.line(reader.read(text)?, text.as_bytes(), &mut line)?;
@@ -278,7 +355,11 @@ impl Job<'_> {
         clippy::inline_always,
         reason = "copying the result through memory takes longer than computing it"
     )]
-    fn convert(&mut self, typed: Typed) -> Result<Routed, Error> {
+    fn convert(&mut self, mut typed: Typed) -> Result<Routed, Error> {
+        if let Some(whole) = self.top_byte.and_then(|byte| byte.restore(typed.value)) {
+            typed.value = whole;
+            self.restored += 1;
+        }
         let routed = self.route.convert(typed.value);
         let doubt = self
             .plausibility

@@ -91,8 +91,12 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
                 let model = source.model(&options)?;
                 let (plots, started) = (Plots::of(&model.evidence), model.evidence.start.at);
                 let bound_ns = perfetto::write(&converters(&model)?, &plots.clocks, started, sink)?;
+                tell(
+                    "note: Perfetto takes a tick for a nanosecond, so put a trace that has \
+                     counter stamps through `clockcorr retime` first",
+                );
                 tell(format_args!(
-                    "by these snapshots, any two clocks convert to within {:.0} ns",
+                    "by these snapshots, any two clocks but the counter convert to within {:.0} ns",
                     bound_ns.ceil()
                 ));
                 Ok(())

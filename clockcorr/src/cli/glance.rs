@@ -2,19 +2,24 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use crate::{
     capture::{self, Config},
     evidence::Analyzer,
     model::Model,
-    recording::observation::Backend,
+    recording::{observation::Backend, pairs::TableOptions},
 };
 
 /// Enough for every clock's offset, and for the counter's rate to a part in a million.
 const GLANCE: Duration = Duration::from_millis(250);
 
-pub fn glance() -> Result<Model> {
+/// `table` and `boot` are what the user has said of an input, and so must say nothing.
+pub fn glance(table: &TableOptions, boot: Option<usize>) -> Result<Model> {
+    ensure!(
+        *table == TableOptions::default() && boot.is_none(),
+        "the options describe a pairs table or a folder, and none is given"
+    );
     let mut analyzer = Analyzer::default();
     capture::sample(
         &Config {

@@ -45,7 +45,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
     };
     let model = match &arguments.recording {
         Some(path) => Input::open(path)?.model(&arguments.table.options())?,
-        None => glance()?,
+        None => glance(&arguments.table.options(), None)?,
     };
     let identified = Identified::new(
         arguments.value.trim(),

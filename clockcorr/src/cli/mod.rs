@@ -135,7 +135,7 @@ pub fn main() -> ExitCode {
         Command::Record(arguments) => record::run(arguments),
         Command::Report(arguments) => report::run(&arguments),
         Command::List(arguments) => list::run(&arguments),
-        Command::Convert(arguments) => convert::run(&arguments),
+        Command::Convert(arguments) => convert::run(arguments),
         Command::Retime(arguments) => retime::run(&arguments),
         Command::Merge(arguments) => merge::run(&arguments),
         Command::Identify(arguments) => identify::run(&arguments),

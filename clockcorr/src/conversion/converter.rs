@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use super::{
-    Line, Segment,
+    Segment,
     stretches::{Ambiguity, Axis, CounterRange, Place, Stretch, Stretches},
 };
 use crate::base::{
@@ -268,15 +268,15 @@ impl Converter {
         pieces.take_while(move |piece| piece.during.min <= during.max)
     }
 
-    /// The line that was sampled at a counter value, at some time `during`.
-    pub(crate) fn line_at(&self, counter: Ticks, during: Interval<Nanos>) -> Option<Line> {
+    /// The piece that holds, or else is nearest to, a counter value at some time `during`.
+    pub(crate) fn piece_at(&self, counter: Ticks, during: Interval<Nanos>) -> Option<&Segment> {
         let place = self
             .stretches
             .locate(Axis::Counter, counter.0.into(), |stretch| {
-                stretch.during.overlaps(during)
+                self.stretches.all.len() == 1 || stretch.during.overlaps(during)
             })
             .ok()?;
-        (!place.extrapolated).then_some(place.piece.line)
+        Some(place.piece)
     }
 
     /// The least and the greatest value that was sampled.

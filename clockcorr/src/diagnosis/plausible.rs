@@ -1,7 +1,10 @@
 //! Whether a value can be meant as it was read, judged by how far it is from what was recorded.
 
 use crate::{
-    base::{Clock, Span, TimeUnit, time::SECOND, timestamp::Typed},
+    base::{
+        Clock, Span, Ticks, TimeUnit, Timestamp, arithmetic::nearest_congruent, time::SECOND,
+        timestamp::Typed,
+    },
     evidence::Evidence,
 };
 
@@ -110,6 +113,33 @@ impl Covered {
         readings
             .min_by(|a, b| a.1.total_cmp(&b.1))
             .unwrap_or((None, f64::MAX))
+    }
+}
+
+/// Completes the counter's values that have only 56 bits, as those in Intel PT's TSC packets do.
+/// At 3 GHz the counter passes that after 278 days.
+#[derive(Clone, Copy, Debug)]
+pub struct TopByte(Covered);
+
+impl TopByte {
+    const BELOW: u64 = (1 << 56) - 1;
+
+    /// `None` unless the values are a counter's that has passed 56 bits.
+    pub fn of(clock: Clock, all: &[Covered]) -> Option<Self> {
+        let counter = all.iter().find(|covered| covered.clock == Clock::Counter)?;
+        (clock == Clock::Counter && counter.last > Self::BELOW.into()).then_some(Self(*counter))
+    }
+
+    /// The whole value, if that is within a day of the input and this one is not.
+    #[inline]
+    pub fn restore(self, value: Timestamp) -> Option<Timestamp> {
+        let is_near = |value| self.0.distance_ns(value).abs() < Span::from_secs(86_400).as_f64();
+        let short = u64::try_from(value.0)
+            .ok()
+            .filter(|&short| short <= Self::BELOW)?;
+        let last = Ticks(self.0.last.try_into().ok()?);
+        let whole = nearest_congruent(Ticks(short), last, Self::BELOW);
+        (is_near(whole) && !is_near(value.0)).then_some(Timestamp(whole))
     }
 }
 

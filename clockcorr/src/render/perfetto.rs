@@ -20,7 +20,8 @@ const TOLERANCE_NS: f64 = 20.0;
 const MAX_SNAPSHOTS: f64 = 200_000.0;
 
 /// The first converter is that of the main clock, which was `started` at the plots' time zero.
-/// Returns the bound on converting between any two clocks by these snapshots.
+/// Returns the bound on converting between any two clocks by these snapshots. It does not hold for
+/// the counter, whose ticks Perfetto takes for nanoseconds.
 pub fn write(
     converters: &[Converter],
     plots: &[ClockPlot],
@@ -46,6 +47,9 @@ pub fn write(
     let total_ns: f64 = main.pieces().map(Segment::duration_ns).sum();
     let longest_ns = (total_ns / MAX_SNAPSHOTS).max(SECOND as f64);
 
+    let mut widest_ns: f64 = 0.0;
+    // The snapshots in a row that could not be made. The one before them has to last.
+    let (mut missing, mut most_missing) = (0u32, 0);
     for piece in main.pieces() {
         let steps = round(
             (divergence_ns(piece) / tolerance_ns)
@@ -65,43 +69,45 @@ pub fn write(
         counters.sort_unstable();
         counters.dedup();
         for counter in counters {
-            let lines = converters.iter().filter_map(|converter| {
-                Some((converter.clock(), converter.line_at(counter, piece.during)?))
-            });
-            let times = lines
-                .map(|(clock, line)| (clock, line.time(counter)))
-                .chain([(Clock::Counter, counter.0.into())]);
-            let clocks = times.filter_map(|(clock, time)| {
-                Some(ClockReading {
-                    clock_id: clock_id(clock),
-                    timestamp: time.try_into().ok()?,
-                })
-            });
-            emit(
-                Packet {
-                    clock_snapshot: Some(Snapshot {
-                        clocks: clocks.collect(),
-                    }),
-                    ..Packet::default()
-                },
-                sink,
-            )?;
+            let Some((snapshot, bound_ns)) = snapshot(converters, piece, counter) else {
+                missing = missing.saturating_add(1);
+                most_missing = most_missing.max(missing);
+                continue;
+            };
+            missing = 0;
+            widest_ns = widest_ns.max(bound_ns);
+            let packet = Packet {
+                clock_snapshot: Some(snapshot),
+                ..Packet::default()
+            };
+            emit(packet, sink)?;
         }
     }
     for plot in plots {
         residuals(plot, main.clock(), started, sink)?;
     }
-    let mut bounds: Vec<f64> = converters
-        .iter()
-        .map(|converter| {
-            converter
-                .pieces()
-                .map(|piece| piece.bound_ns)
-                .fold(0.0, f64::max)
-        })
-        .collect();
+    Ok(tolerance_ns * (1.0 + f64::from(most_missing)) + widest_ns)
+}
+
+/// Every clock at one value of the counter, in a piece of the main clock, and the bound between any
+/// two. Perfetto relates two clocks by the snapshots of one set of clocks alone, so there is none
+/// unless it has them all.
+fn snapshot(converters: &[Converter], main: &Segment, counter: Ticks) -> Option<(Snapshot, f64)> {
+    let (mut clocks, mut bounds) = (Vec::new(), Vec::new());
+    for converter in converters {
+        let piece = converter.piece_at(counter, main.during)?;
+        bounds.push(piece.bound_at(counter));
+        clocks.push(ClockReading {
+            clock_id: clock_id(converter.clock()),
+            timestamp: piece.line.time(counter).try_into().ok()?,
+        });
+    }
+    clocks.push(ClockReading {
+        clock_id: clock_id(Clock::Counter),
+        timestamp: counter.0,
+    });
     bounds.sort_by(|a, b| b.total_cmp(a));
-    Ok(tolerance_ns + bounds.iter().take(2).sum::<f64>())
+    Some((Snapshot { clocks }, bounds.iter().take(2).sum()))
 }
 
 fn residuals(

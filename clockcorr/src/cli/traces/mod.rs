@@ -195,7 +195,8 @@ impl Request<'_> {
             tell(
                 "note: with no recording, the traces are taken to be of this boot of this machine",
             );
-            return Ok(Basis::glanced(glance()?.evidence));
+            let model = glance(&self.basis.table.options(), self.basis.boot.boot)?;
+            return Ok(Basis::glanced(model.evidence));
         }
         let named = self.traces.iter().zip(traces);
         let sets: Vec<_> = named
