@@ -21,6 +21,7 @@ pub use self::{
     remedy::Syntax,
 };
 use super::{
+    advice,
     glance::glance,
     input::{TableArguments, is_standard_stream},
     output,
@@ -128,8 +129,10 @@ impl Request<'_> {
             opened.push(trace.map_err(|error| self.syntax.advise(source.name(), error))?);
         }
         let basis = bar.suspend(|| self.basis(&opened))?;
-        let evidence = &basis.evidence;
-        let main = evidence.main().map_or(Clock::Monotonic, |main| main.clock);
+        let main = basis
+            .evidence
+            .main()
+            .map_or(Clock::Monotonic, |main| main.clock);
         let target = Target {
             clock: self.to.unwrap_or(main),
             cpu: self.basis.cpu,
@@ -137,15 +140,23 @@ impl Request<'_> {
         };
 
         let (mut traces, mut decisions) = (Vec::new(), Vec::new());
+        let mut failure = None;
         for (named, trace) in self.traces.iter().zip(opened) {
-            let name = trace.name().to_owned();
-            let decided = trace
-                .decide(named.given, &basis, self.basis.force)
-                .context(name.clone());
-            let decided = decided.map_err(|error| self.syntax.advise(&name, error))?;
-            let timing = Timing::new(&trace, &decided, evidence, target).context(name)?;
-            traces.push((trace, timing));
-            decisions.push(decided);
+            match self.plan(named, &trace, &basis, target) {
+                Ok((timing, decided)) => {
+                    traces.push((trace, timing));
+                    decisions.push(decided);
+                }
+                // One run shows all that is left open.
+                Err(error) => {
+                    if let Some(earlier) = failure.replace(error) {
+                        bar.suspend(|| tell(format_args!("error: {}", advice::explain(&earlier))));
+                    }
+                }
+            }
+        }
+        if let Some(error) = failure {
+            return Err(error);
         }
         Ok(Prepared {
             traces,
@@ -154,6 +165,22 @@ impl Request<'_> {
             inputs,
             bar,
         })
+    }
+
+    fn plan(
+        &self,
+        named: &Named,
+        trace: &Trace,
+        basis: &Basis,
+        target: Target,
+    ) -> Result<(Timing, Vec<Decision>)> {
+        let plan = || {
+            let decided = trace.decide(named.given, basis, self.basis.force)?;
+            let timing = Timing::new(trace, &decided, &basis.evidence, target)?;
+            anyhow::Ok((timing, decided))
+        };
+        let planned = plan().with_context(|| trace.name().to_owned());
+        planned.map_err(|error| self.syntax.advise(trace.name(), error))
     }
 
     fn open(&self, named: &Named, source: &Source) -> Result<Trace> {

@@ -11,7 +11,8 @@ use linux_perf_event_reader::{
 
 use super::{
     PerfData, fit, half_word, plain,
-    records::{COMM, EVENT_NAMES, FORK, Item, KernelRecord, RECORD_HEADER_BYTES, SAMPLE},
+    records::{EVENT_NAMES, Item, KernelRecord, RECORD_HEADER_BYTES, SAMPLE},
+    tasks::{Tasks, text_of},
     word,
 };
 use crate::{
@@ -26,8 +27,6 @@ use crate::{
     },
 };
 
-/// Linux has no more PIDs.
-const MAX_TASKS: usize = 1 << 22;
 /// Every tracepoint of a kernel, several times over.
 const MAX_KINDS: usize = 1 << 14;
 
@@ -45,9 +44,7 @@ pub struct PerfFormat {
     pub(super) kinds: Vec<Kind>,
     kind_by_id: HashMap<u64, usize>,
     pub(super) features: Vec<(u64, Vec<u8>)>,
-    /// The first name that each task had. Those of the tasks that perf found running come in no order
-    /// with the samples of a folder.
-    first_names: HashMap<i32, String>,
+    tasks: Tasks,
 }
 
 /// Reads the file, and ends at the first error of `take`.
@@ -99,33 +96,10 @@ fn event_names(feature: &[u8]) -> Option<Vec<String>> {
     Some(names)
 }
 
-/// Up to the first zero.
-fn text_of(bytes: &[u8]) -> String {
-    let text = bytes.split(|&byte| byte == 0).next().unwrap_or_default();
-    String::from_utf8_lossy(text).into_owned()
-}
-
-/// The task and the name in a `COMM` record.
-fn naming(record: &KernelRecord) -> Option<(i32, String)> {
-    const LONGEST_NAME: usize = 16;
-    let name = record
-        .bytes
-        .get(RECORD_HEADER_BYTES + 8..)
-        .filter(|_| record.kind == COMM)?;
-    let task = half_word(record.bytes, RECORD_HEADER_BYTES + 4)?.cast_signed();
-    Some((task, text_of(&name[..name.len().min(LONGEST_NAME)])))
-}
-
-/// The child and its parent in a `FORK` record.
-fn forking(record: &KernelRecord) -> Option<[i32; 2]> {
-    let task = |at| Some(half_word(record.bytes, RECORD_HEADER_BYTES + at)?.cast_signed());
-    Some([task(8)?, task(12)?]).filter(|_| record.kind == FORK)
-}
-
 impl PerfFormat {
     pub fn open(source: &Source) -> Result<Self> {
         let file = source.seekable()?;
-        let (mut kinds, mut features, mut first_names) = (Vec::new(), Vec::new(), HashMap::new());
+        let (mut kinds, mut features, mut tasks) = (Vec::new(), Vec::new(), Tasks::default());
         let data = each_item(&file, source, |item| {
             match item {
                 Item::Attribute { attribute, ids } => {
@@ -143,12 +117,8 @@ impl PerfFormat {
                     features.retain(|(known, _)| *known != number);
                     features.push((number, bytes.to_vec()));
                 }
-                Item::Record(record) if first_names.len() < MAX_TASKS => {
-                    if let Some((task, name)) = naming(&record) {
-                        first_names.entry(task).or_insert(name);
-                    }
-                }
-                _ => {}
+                Item::Record(record) => tasks.learn(&record),
+                Item::Feature { .. } => {}
             }
             Ok(())
         })?;
@@ -170,7 +140,7 @@ impl PerfFormat {
             kinds,
             kind_by_id,
             features,
-            first_names,
+            tasks,
         })
     }
 
@@ -222,28 +192,16 @@ impl PerfFormat {
         self.raw(record).1.common_data().ok()?.cpu?.try_into().ok()
     }
 
-    fn describe(
-        &self,
-        record: &KernelRecord,
-        tasks: &HashMap<i32, String>,
-        events: &[String],
-    ) -> Result<String> {
+    fn describe(&self, record: &KernelRecord, events: &[String]) -> Result<String> {
         let (index, raw) = self.raw(record);
         let Ok(EventRecord::Sample(sample)) = raw.parse() else {
             bail!("a sample is too short for its contents");
         };
-        let mut text = events
-            .get(index)
-            .map_or("sample", String::as_str)
-            .to_owned();
+        let mut text = format!("{}:", events.get(index).map_or("sample", String::as_str));
         if let Some((process, task)) = sample.pid.zip(sample.tid) {
-            let name = tasks.get(&task).or(self.first_names.get(&task));
+            let name = self.tasks.name(task, sample.timestamp.unwrap_or(0));
             let unknown = if task == 0 { "swapper" } else { "?" };
-            write!(
-                text,
-                " {} {process}/{task}",
-                name.map_or(unknown, String::as_str)
-            )?;
+            write!(text, " {} {process}/{task}", name.unwrap_or(unknown))?;
         }
         if let Some(cpu) = sample.cpu {
             write!(text, " [{cpu:03}]")?;
@@ -273,21 +231,13 @@ impl Format for PerfFormat {
         let events = feature
             .and_then(|(_, bytes)| event_names(bytes))
             .unwrap_or_default();
-        let mut tasks: HashMap<i32, String> = HashMap::new();
         self.records(source, |record, stamp| {
-            if record.kind == SAMPLE {
-                let stamp = stamp.context("a sample has no time: give `perf record` -T")?;
-                return visit(Event::described(
-                    stamp,
-                    self.describe(record, &tasks, &events)?.as_bytes(),
-                ));
+            if record.kind != SAMPLE {
+                return Ok(());
             }
-            let inherited = forking(record)
-                .and_then(|[child, parent]| Some((child, tasks.get(&parent)?.clone())));
-            if tasks.len() < MAX_TASKS {
-                tasks.extend(naming(record).or(inherited));
-            }
-            Ok(())
+            let stamp = stamp.context("a sample has no time: give `perf record` -T")?;
+            let text = self.describe(record, &events)?;
+            visit(Event::described(stamp, text.as_bytes()))
         })?;
         Ok(0)
     }

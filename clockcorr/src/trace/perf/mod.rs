@@ -8,6 +8,7 @@ mod inject;
 mod plain;
 mod records;
 mod route;
+mod tasks;
 mod time_conv;
 
 use serde::Serialize;
