@@ -1,7 +1,8 @@
 use std::{
     borrow::Cow,
     hint::black_box,
-    io::{Cursor, sink},
+    io::{Cursor, Seek, Write, sink},
+    sync::Arc,
 };
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, generate::SchemaSettings, json_schema};
@@ -16,8 +17,19 @@ use crate::{
         input::{self, Kind},
         pairs::TableOptions,
     },
-    render::{Format, c_header, perfetto, render},
-    trace::{perf, perf::fit},
+    render::{
+        Format, c_header, perfetto, render,
+        timeline::{self, Style},
+    },
+    trace::{
+        Options, Trace,
+        infer::{Basis, Given},
+        perf,
+        perf::fit,
+        perfetto::Archive,
+        source::{Source, temporary},
+        timing::{Target, Timing},
+    },
 };
 pub use crate::{
     base::{Interval, Span, TickSpan, cpus::CpuList, identity::BootToken},
@@ -83,6 +95,54 @@ pub fn exercise(bytes: &[u8]) -> bool {
             .inspect(exercise_model)
             .is_ok(),
     }
+}
+
+/// Does with a trace whatever `retime` and `merge` would. Returns whether it was converted.
+#[must_use]
+pub fn exercise_trace(bytes: &[u8], model: &crate::model::Model) -> bool {
+    let evidence = &model.evidence;
+    let job = || -> anyhow::Result<()> {
+        let mut file = temporary()?;
+        file.write_all(bytes)?;
+        file.rewind()?;
+        let source = Source::new(String::new(), None, file, Arc::new(|_| {}))?;
+        let wall = evidence.wall_time(evidence.start.at);
+        let options = Options {
+            locator: None,
+            day: wall.map(|wall| Interval::between(wall, wall)),
+        };
+        let trace = Trace::open(&source, &options)?;
+        let basis = Basis::recorded(evidence.clone());
+        let given = Given {
+            clock: Some(Clock::Perf),
+            unit: None,
+        };
+        let inferred = trace.decide(Given::default(), &basis, false);
+        let forced = inferred.or_else(|_| trace.decide(Given::default(), &basis, true));
+        let decisions = forced.or_else(|_| trace.decide(given, &basis, true))?;
+        let timing = |clock, is_fine| {
+            let target = Target {
+                clock,
+                cpu: None,
+                is_fine,
+            };
+            Timing::new(&trace, &decisions, evidence, target)
+        };
+        for (clock, is_fine) in [
+            (Clock::Counter, false),
+            (Clock::Realtime, false),
+            (Clock::Perf, true),
+        ] {
+            let _ = trace.rewrite(&mut timing(clock, is_fine)?, &mut sink());
+        }
+        let timing = timing(Clock::Monotonic, true)?;
+        let mut traces = [(trace, timing)];
+        for style in [Style::Text, Style::JsonLines] {
+            timeline::write(&mut traces, style, &mut sink())?;
+        }
+        Archive::write(&mut traces, &mut sink())
+    };
+    job().is_ok()
 }
 
 fn exercise_model(model: &crate::model::Model) {

@@ -15,6 +15,9 @@ pub mod json;
 pub mod perf_data;
 pub mod run;
 pub mod sim;
+pub mod timeline;
+pub mod traces;
+pub mod workload;
 
 /// In nanoseconds.
 pub const MILLISECOND: i64 = 1_000_000;

@@ -16,6 +16,7 @@ use crate::{
 /// Older versions have no network card with a working PTP clock.
 const OLDEST_QEMU: u32 = 10;
 pub const TIME_SERVER: &str = "tests/src/guest/time_server.c";
+const WORKLOAD: &str = "tests/readers/workload.c";
 
 struct Guest {
     name: &'static str,
@@ -36,9 +37,14 @@ enum Extras {
     Systemd,
     /// chronyd, systemd-timesyncd, and a server for them.
     Daemons,
+    /// The host's tracers, and a program for them to trace.
+    Tracers,
 }
 
-const GUESTS: [Guest; 5] = [
+/// Debian's packages of the tracers whose output the tests merge.
+pub const TRACERS: [&str; 5] = ["bpftrace", "linux-perf", "strace", "tcpdump", "trace-cmd"];
+
+const GUESTS: [Guest; 6] = [
     Guest {
         name: "x86-5.10",
         architecture: X86_64,
@@ -52,6 +58,13 @@ const GUESTS: [Guest; 5] = [
         kernel: "linux-image-amd64",
         modules: &["dca", "i2c-algo-bit", "igb"],
         extras: Extras::Tools,
+    },
+    Guest {
+        name: "x86-tracers",
+        architecture: X86_64,
+        kernel: "linux-image-amd64",
+        modules: &[],
+        extras: Extras::Tracers,
     },
     Guest {
         name: "x86-6.12",
@@ -103,18 +116,17 @@ pub fn prepare() -> Result<PathBuf> {
             .arg(&root)
             .run()?;
         fs::copy(dist::build(guest.architecture)?, root.join("bin/clockcorr"))?;
-        if guest.extras == Extras::Daemons {
+        let own_program = match guest.extras {
+            Extras::Daemons => Some((TIME_SERVER, "bin/time_server")),
+            Extras::Tracers => Some((WORKLOAD, "bin/workload")),
+            _ => None,
+        };
+        if let Some((source, program)) = own_program {
             dist::c_compiler(guest.architecture)?
                 .args([
-                    "-static",
-                    "-O2",
-                    "-Wall",
-                    "-Wextra",
-                    "-Werror",
-                    TIME_SERVER,
-                    "-o",
+                    "-static", "-O2", "-Wall", "-Wextra", "-Werror", source, "-o",
                 ])
-                .arg(root.join("bin/time_server"))
+                .arg(root.join(program))
                 .run()?;
         }
         command("sh -c")
@@ -176,6 +188,15 @@ fn download(guest: &Guest, folder: &Path) -> Result<()> {
             archive.extract("systemd-timesyncd", &["*/systemd/systemd-timesyncd"], &bin)?;
             archive.extract("libsystemd-shared", &["*/libsystemd-shared-*.so"], &lib)?;
             copy_libraries("root/bin/chronyd root/bin/systemd-timesyncd", folder)
+        }
+        Extras::Tracers => {
+            debian::install(&TRACERS)?;
+            let programs = ["bpftrace", "perf", "strace", "tcpdump", "trace-cmd"];
+            for program in programs {
+                fs::copy(Path::new("/usr/bin").join(program), bin.join(program))?;
+            }
+            let copies = programs.map(|program| format!("root/bin/{program}"));
+            copy_libraries(&copies.join(" "), folder)
         }
     }
 }

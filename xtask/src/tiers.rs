@@ -55,6 +55,7 @@ pub fn run(tiers: &[Tier]) -> Result<()> {
             Tier::Live => live()?,
             Tier::Readers => ignored_tests(*tier, &[])?
                 .env("PATH", tools::readers_path()?)
+                .envs(tools::trace_processor()?)
                 .run()?,
             Tier::PerfFiles if std::env::var_os("CLOCKCORR_PERF_DATA").is_none() => {
                 eprintln!("xtask: tier {tier:?} SKIPPED: CLOCKCORR_PERF_DATA is not set");
@@ -80,6 +81,7 @@ pub fn guests(filters: &[String]) -> Result<()> {
     let images = guests::prepare()?;
     ignored_tests(Tier::Guests, filters)?
         .env("CLOCKCORR_GUESTS", images)
+        .envs(tools::trace_processor()?)
         .run()
 }
 
@@ -118,8 +120,13 @@ fn lint() -> Result<()> {
     )?;
     tool(
         "shellcheck",
-        ".ci/run tests/src/guest/init.sh packaging/postinst packaging/prerm",
+        ".ci/run tests/src/guest/init.sh tests/src/guest/trace_workload.sh packaging/postinst \
+         packaging/prerm",
     )?;
+    tools::eslint()?
+        .arg("--max-warnings=0")
+        .current_dir(root().join("tests/readers"))
+        .run()?;
     debian::install(&["cppcheck"])?;
     command(
         "cppcheck --quiet --error-exitcode=1 --enable=warning,style,portability tests/readers \
@@ -148,8 +155,10 @@ fn unit() -> Result<()> {
 }
 
 fn live() -> Result<()> {
-    debian::install(&["bpftrace", "linux-perf", "util-linux"])?;
+    debian::install(&guests::TRACERS)?;
+    debian::install(&["iproute2", "util-linux"])?;
     let mut tests = ignored_tests(Tier::Live, &[])?;
+    tests.envs(tools::trace_processor()?);
     if !is_root() {
         let host = toolchain::host_target()?.to_uppercase().replace('-', "_");
         tests.env(format!("CARGO_TARGET_{host}_RUNNER"), "sudo -E");

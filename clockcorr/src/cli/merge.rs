@@ -2,7 +2,6 @@
 
 use std::{
     ffi::OsString,
-    io::Write,
     path::{Path, PathBuf},
 };
 
@@ -15,8 +14,8 @@ use super::{
 use crate::{
     base::{Clock, escape::quoted},
     recording::input::Kind,
-    render::timeline::{Style, Timeline},
-    trace::{Trace, merge::merge, perfetto::Archive, timing::Timing},
+    render::timeline::{self, Style},
+    trace::perfetto::Archive,
 };
 
 /// Each has a descriptor and a thread.
@@ -144,23 +143,9 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
         timing.refuse_repeated_times(&prepared.basis.evidence)?;
     }
     prepared.write(path, |traces, sink| match format {
-        MergeFormat::Text => timeline(traces, Style::Text, sink),
-        MergeFormat::Json => timeline(traces, Style::JsonLines, sink),
+        MergeFormat::Text => timeline::write(traces, Style::Text, sink),
+        MergeFormat::Json => timeline::write(traces, Style::JsonLines, sink),
         MergeFormat::Perfetto => Archive::write(traces, sink),
     })?;
     Ok(Exit::Done)
-}
-
-fn timeline(traces: &mut [(Trace, Timing)], style: Style, sink: &mut dyn Write) -> Result<()> {
-    let names: Vec<&str> = traces.iter().map(|(trace, _)| trace.name()).collect();
-    let timing = &traces[0].1;
-    let mut timeline = Timeline::new(
-        style,
-        timing.target(),
-        timing.target_ns_per_step(),
-        &names,
-        sink,
-    );
-    merge(traces, style.escape(), |event| Ok(timeline.push(&event)?))?;
-    Ok(timeline.flush()?)
 }

@@ -2,18 +2,22 @@
 
 use std::io::{self, Write};
 
+use anyhow::Result;
+
 use super::json_line;
 use crate::{
     base::{Clock, arithmetic::round_up, escape::printable},
     trace::{
-        merge::{Escape, Merged},
+        Trace,
+        merge::{Escape, Merged, merge},
         stamp::Number,
+        timing::Timing,
     },
 };
 
 const WRITE_BYTES: usize = 1 << 16;
 /// Bounds of up to a millisecond line up.
-const BOUND_WIDTH: usize = 6;
+const BOUND_WIDTH: usize = 7;
 /// Names of more characters do not widen the column of the others.
 const SOURCE_WIDTH: usize = 24;
 
@@ -24,7 +28,7 @@ pub enum Style {
 }
 
 impl Style {
-    pub fn escape(self) -> Escape {
+    fn escape(self) -> Escape {
         match self {
             Self::Text => as_text,
             Self::JsonLines => as_json,
@@ -76,7 +80,22 @@ fn as_json(text: &[u8], shown: &mut Vec<u8>) {
     shown.push(b'"');
 }
 
-pub struct Timeline<'a> {
+/// There is at least one trace.
+pub fn write(traces: &mut [(Trace, Timing)], style: Style, sink: &mut dyn Write) -> Result<()> {
+    let names: Vec<&str> = traces.iter().map(|(trace, _)| trace.name()).collect();
+    let timing = &traces[0].1;
+    let mut timeline = Timeline::new(
+        style,
+        timing.target(),
+        timing.target_ns_per_step(),
+        &names,
+        sink,
+    );
+    merge(traces, style.escape(), |event| Ok(timeline.push(&event)?))?;
+    Ok(timeline.flush()?)
+}
+
+struct Timeline<'a> {
     style: Style,
     sink: &'a mut dyn Write,
     unwritten: Vec<u8>,
@@ -90,7 +109,7 @@ pub struct Timeline<'a> {
 
 impl<'a> Timeline<'a> {
     /// `ns_per_step` is one, for any clock but the counter.
-    pub fn new(
+    fn new(
         style: Style,
         clock: Clock,
         ns_per_step: f64,
@@ -131,7 +150,7 @@ impl<'a> Timeline<'a> {
     }
 
     #[inline]
-    pub fn push(&mut self, event: &Merged) -> io::Result<()> {
+    fn push(&mut self, event: &Merged) -> io::Result<()> {
         match self.style {
             Style::Text => self.text(event),
             Style::JsonLines => self.json(event),
@@ -142,7 +161,7 @@ impl<'a> Timeline<'a> {
         Ok(())
     }
 
-    pub fn flush(&mut self) -> io::Result<()> {
+    fn flush(&mut self) -> io::Result<()> {
         self.sink.write_all(&self.unwritten)?;
         self.unwritten.clear();
         Ok(())

@@ -4,14 +4,15 @@
 use std::panic;
 
 use clockcorr::{
-    Nanos, Ticks,
-    internals::{LogLine, Observation, exercise},
+    Clock, Nanos, Ticks,
+    internals::{LogLine, Observation, exercise, exercise_trace},
 };
 use clockcorr_tests::{
     MILLISECOND, SECOND,
     perf_data::{PerfFile, SampleTimes},
     run::Scratch,
     sim::{Fault, Machine, write_observations},
+    traces::{TEXTS, pcap, pcapng, perfetto_ftrace, perfetto_slices, readings},
 };
 use rand::{RngExt, SeedableRng, seq::IndexedRandom};
 use rand_chacha::ChaCha8Rng;
@@ -20,6 +21,13 @@ use serde_json::Value;
 /// Fails if an input panics, or if so few are accepted that the code behind the parser goes
 /// untried.
 fn fuzz(make: impl Fn(&mut ChaCha8Rng) -> Vec<u8> + panic::RefUnwindSafe) {
+    fuzz_with(exercise, make);
+}
+
+fn fuzz_with(
+    exercise: impl Fn(&[u8]) -> bool + panic::RefUnwindSafe,
+    make: impl Fn(&mut ChaCha8Rng) -> Vec<u8> + panic::RefUnwindSafe,
+) {
     let rounds =
         std::env::var("CLOCKCORR_FUZZ_ROUNDS").map_or(1500, |rounds| rounds.parse().unwrap());
     let outcomes: Vec<_> = (0..rounds)
@@ -264,4 +272,76 @@ fn bundles() {
     // end.
     let (start, end) = bundle.split_at(bundle.len() - 1600);
     fuzz(|random| [start, &mutate_bytes(random, end)].concat());
+}
+
+fn traced_machine() -> Machine {
+    Machine {
+        has_tracefs: true,
+        period_ns: 50 * MILLISECOND,
+        ..Machine::with(&[(2000, Fault::Step(SECOND))])
+    }
+}
+
+/// A machine's readings at four moments, or now and then any numbers at all.
+fn stamps(random: &mut ChaCha8Rng, machine: &Machine, clock: Clock) -> Vec<i128> {
+    let mut stamps = readings(machine, clock);
+    for stamp in &mut stamps {
+        if random.random_ratio(1, 12) {
+            *stamp = extreme(random, 0).cast_unsigned().into();
+        }
+    }
+    stamps
+}
+
+#[test]
+fn text_traces() {
+    let machine = traced_machine();
+    let model = panic::AssertUnwindSafe(machine.model());
+    fuzz_with(
+        |bytes| exercise_trace(bytes, &model),
+        |random| {
+            let trace = TEXTS.choose(random).unwrap();
+            let text = trace.text(&stamps(random, &machine, trace.clock));
+            let dated = "2027-01-15T08:00:01.5+00:00 a\n[2027-01-15 08:00:02,250] b\n08:00:03 c\n";
+            let text = if random.random_ratio(1, 10) {
+                dated
+            } else {
+                &text
+            };
+            mutate_bytes(random, text.as_bytes())
+        },
+    );
+}
+
+#[test]
+fn binary_traces() {
+    let machine = traced_machine();
+    let model = panic::AssertUnwindSafe(machine.model());
+    fuzz_with(
+        |bytes| exercise_trace(bytes, &model),
+        |random| {
+            let [wall, boot, ticks] = [Clock::Realtime, Clock::Boottime, Clock::Counter]
+                .map(|clock| stamps(random, &machine, clock));
+            let first = i64::try_from(readings(&machine, Clock::Monotonic)[0]).unwrap();
+            let perf = PerfFile {
+                is_pipe: random.random(),
+                is_compressed: random.random(),
+                clock_id: Some(1),
+                span: SampleTimes {
+                    min: first,
+                    max: first + SECOND,
+                },
+                ..PerfFile::default()
+            };
+            let traces = [
+                pcap(&wall, 1000, random.random()),
+                pcapng(&wall),
+                perfetto_slices(&ticks, 9),
+                perfetto_ftrace(&boot),
+                perf.bytes(),
+            ];
+            let trace = traces.choose(random).unwrap();
+            mutate_bytes(random, trace)
+        },
+    );
 }

@@ -6,10 +6,11 @@ mod baseline;
 mod overhead;
 mod release;
 mod throughput;
+mod traces;
 
 use std::process::ExitCode;
 
-const GROUPS: [(&str, fn()); 8] = [
+const GROUPS: [(&str, fn()); 9] = [
     ("short", accuracy::short_runs),
     ("long", accuracy::long_runs),
     ("overhead", overhead::backends),
@@ -17,6 +18,7 @@ const GROUPS: [(&str, fn()); 8] = [
     ("limit", overhead::highest_rate),
     ("report", throughput::report),
     ("convert", throughput::convert),
+    ("traces", traces::retime_and_merge),
     ("release", release::side_by_side),
 ];
 

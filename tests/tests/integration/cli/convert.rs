@@ -2,11 +2,13 @@
 
 use std::io::{BufRead, BufReader, Write};
 
+use clockcorr::Clock;
 use clockcorr_tests::{
-    MILLISECOND,
+    MILLISECOND, SECOND,
     json::{Report, assert_mentions, int},
     run::Scratch,
     sim::{Machine, Truth},
+    traces::readings,
 };
 
 use crate::common::exact;
@@ -228,4 +230,50 @@ fn a_value_past_a_table_that_begins_at_zero_is_in_no_other_unit() {
     );
     let ran = scratch.run("convert x.csv --from mono --to counter 101.0 36000.5");
     assert_eq!(ran.exits(0), "101000000\n36000500000\n");
+}
+
+#[test]
+fn with_no_input_this_machine_is_sampled_and_results_are_marked() {
+    let now = |clock| {
+        let time = rustix::time::clock_gettime(clock);
+        i128::from(time.tv_sec) * i128::from(SECOND) + i128::from(time.tv_nsec)
+    };
+    let raw = || now(rustix::time::ClockId::MonotonicRaw);
+    let (before, value, after) = (raw(), now(rustix::time::ClockId::Monotonic), raw());
+    let ran = Scratch::default().run(&format!(
+        "convert --from mono --to raw --format json {value}"
+    ));
+    let result = Report::parse(ran.exits(0).as_bytes());
+    // A time daemon may change the rate by 500 ppm meanwhile.
+    let slack = int(&result["bound_ns"]) + (raw() - before) / 1000;
+    assert!(
+        (before - slack..=after + slack).contains(&int(&result["output"])),
+        "{}",
+        result.0
+    );
+    assert_eq!(result["extrapolated"], true);
+    Scratch::default()
+        .run("convert absent.mcap --from mono --to raw 1")
+        .refuses(&["cannot open absent.mcap"]);
+}
+
+#[test]
+fn a_counter_value_of_56_bits_gets_its_top_byte_back() {
+    let machine = Machine {
+        first_counter: (3 << 56) - 2_400_000_000,
+        ..Machine::default()
+    };
+    let scratch = Scratch::with_recording(&machine);
+    let ticks = readings(&machine, Clock::Counter);
+    let convert = |mask: i128| {
+        let values: Vec<String> = ticks
+            .iter()
+            .map(|ticks| (ticks & mask).to_string())
+            .collect();
+        scratch.pipe("convert x.mcap --from counter --to perf", values.join("\n"))
+    };
+    let (whole, short) = (convert(-1), convert((1 << 56) - 1));
+    assert_eq!(short.exits(0), whole.exits(0));
+    assert_mentions(&short.stderr, &["top byte of 4 values"]);
+    assert_eq!(whole.stderr, "");
 }

@@ -2,6 +2,7 @@
 
 mod daemons;
 mod kernels;
+mod tracers;
 mod unit;
 
 use clockcorr::{

@@ -1,4 +1,5 @@
 mod bundle;
 mod devices;
+mod folder;
 mod mcap;
 pub mod pairs;

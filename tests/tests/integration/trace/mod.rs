@@ -1,4 +1,9 @@
+mod capture;
+mod clocks;
 mod column;
+mod merge;
 mod perf;
 mod perf_files;
+mod readers;
 mod recipes;
+mod retime;

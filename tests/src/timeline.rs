@@ -1,0 +1,74 @@
+//! What `merge` writes, as a program reads it and as Perfetto does.
+
+use serde_json::Value;
+
+use crate::{
+    json::{int, items},
+    run::{Ran, Scratch, repository},
+};
+
+/// A line of `merge --format json`.
+#[derive(Clone, Debug)]
+pub struct Event {
+    /// In nanoseconds, or ticks.
+    pub time: i128,
+    /// How far that may be from the truth.
+    pub bound_ns: i128,
+    /// Whether it lies outside the recording.
+    pub extrapolated: bool,
+    /// The name of its trace.
+    pub source: String,
+    /// What the trace says of it.
+    pub text: String,
+}
+
+impl Event {
+    /// Fails unless `truth` is within the bound.
+    #[track_caller]
+    pub fn assert_at(&self, truth: impl Into<i128>) {
+        let error = self.time - truth.into();
+        assert!(error.abs() <= self.bound_ns, "{error} ns off: {self:?}");
+    }
+}
+
+/// The events that `merge` gives for some arguments, which must be in order.
+#[track_caller]
+pub fn merged(scratch: &Scratch, arguments: &str) -> Vec<Event> {
+    let ran = scratch.run(&format!("merge --format json {arguments}"));
+    let event = |line: &str| {
+        let object: Value = serde_json::from_str(line).expect("each line is JSON");
+        let text = |key: &str| object[key].as_str().expect("it is a string").to_owned();
+        Event {
+            time: int(&object["time"]),
+            bound_ns: int(&object["bound_ns"]),
+            extrapolated: object["extrapolated"] == true,
+            source: text("source"),
+            text: text("text"),
+        }
+    };
+    let events: Vec<Event> = ran.exits(0).lines().map(event).collect();
+    assert!(events.is_sorted_by_key(|event| event.time));
+    events
+}
+
+/// The rows that Perfetto's trace processor gives for each query. It must import the file with no
+/// error and lose nothing.
+#[track_caller]
+pub fn ask_perfetto<const N: usize>(
+    scratch: &Scratch,
+    file: &str,
+    queries: [&str; N],
+) -> [Vec<Value>; N] {
+    const ERRORS: &str = "select name, value from stats where severity != 'info' and value > 0";
+    let python = std::env::var_os("CLOCKCORR_PYTHON").expect("run this test with `cargo xtask`");
+    let ran = Ran::of(
+        scratch
+            .program(python)
+            .arg(repository().join("tests/readers/perfetto_query.py"))
+            .args([file, ERRORS])
+            .args(queries),
+    );
+    let answers: Value = serde_json::from_str(ran.exits(0)).expect("it prints JSON");
+    assert!(items(&answers[0]).is_empty(), "{}", answers[0]);
+    std::array::from_fn(|index| items(&answers[index + 1]).to_vec())
+}
