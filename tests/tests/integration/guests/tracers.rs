@@ -28,7 +28,7 @@ SCRIPT
         mkdir /etc; echo root:x:0:0::/:/bin/sh >/etc/passwd
         ln -s /bin/workload .
         settle
-        record clocks --rate 100 -- sh -c 'sh /all.sh >&2'
+        record clocks -F 100 -- sh -c 'sh /all.sh >&2'
         dmesg | tail -n 20 >dmesg.txt
         rm workload"#
     );

@@ -62,7 +62,7 @@ fn each_form_of_perf_data_has_the_samples_that_perf_script_prints() {
         cat >all.sh <<'END'
         sample() { perf record -q -N -e cpu-clock -F 500 -g "$@" timeout 0.2 sh -c 'while :; do :; done'; }
         sample -o plain.data; sample -z -o packed.data; sample -o - >pipe.data
-        sample --threads -o folder.data; sample -k mono -o mono.data
+        sample --threads -o folder.data; sample -k mono -o mono.data; true
 END
         clockcorr record -o x.mcap -- sh all.sh
         for data in *.data; do perf script --ns -i $data >$data.txt; done
