@@ -1,15 +1,16 @@
-//! The recipes of docs/recipes.md, run as they are written, with real perf and bpftrace.
+//! The recipes of docs/recipes.md, run as they are written, with the real tools.
 
 use std::time::SystemTime;
 
 use clockcorr::UserpageReader;
 use clockcorr_tests::{
-    json::assert_mentions,
+    json::{assert_mentions, int},
     run::{Ran, Scratch, repository},
+    timeline::ask_perfetto,
 };
 
-/// Runs the shell blocks under a heading.
-fn recipe(scratch: &Scratch, heading: &str, preamble: &str) -> Ran {
+/// The shell blocks under a heading.
+fn blocks_under(heading: &str) -> String {
     let recipes = std::fs::read_to_string(repository().join("docs/recipes.md")).unwrap();
     let section = recipes
         .split("\n## ")
@@ -19,7 +20,11 @@ fn recipe(scratch: &Scratch, heading: &str, preamble: &str) -> Ran {
         .split("```sh\n")
         .skip(1)
         .map(|block| block.split("```").next().unwrap());
-    scratch.shell(&format!("{preamble}\n{}", blocks.collect::<String>()))
+    blocks.collect()
+}
+
+fn recipe(scratch: &Scratch, heading: &str, preamble: &str) -> Ran {
+    scratch.shell(&format!("{preamble}\n{}", blocks_under(heading)))
 }
 
 /// Fails unless `date` lies between `started` and now.
@@ -36,6 +41,33 @@ fn assert_recent(scratch: &Scratch, date: &str, started: SystemTime) {
             .as_secs_f64()
     });
     assert!((first..=last).contains(&seconds), "{date}");
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+#[ignore = "needs root and the tracers: cargo xtask test live"]
+fn several_tracers_share_a_timeline_in_which_each_packet_follows_its_call() {
+    let scratch = Scratch::default();
+    scratch.write("recipe.sh", blocks_under("Several"));
+    let script = r#"export HOME=$PWD
+        gcc -O2 -o workload "$REPOSITORY"/tests/readers/workload.c
+        printf '#!/bin/sh\nexec ./workload counter.log' >app; chmod +x app
+        unshare --mount --net sh -ec 'ip link set lo up; . ./recipe.sh'"#;
+    let ran = scratch.shell(script);
+    let packets = ran.exits(0).matches(": UDP, length").count();
+
+    let timeline = String::from_utf8(scratch.read("timeline.txt")).unwrap();
+    assert_mentions(&timeline, &["sched_switch", "cpu-clock"]);
+    let sources: Vec<bool> = timeline
+        .lines()
+        .filter(|line| line.contains(" sendto(") || line.contains(" packets.pcap "))
+        .map(|line| line.contains(" strace.txt "))
+        .collect();
+    assert!(packets > 10, "{packets}");
+    assert_eq!(sources, [true, false].repeat(packets), "{timeline}");
+    let counts = "select (select count(*) from sched) as runs, count(*) as stacks from perf_sample";
+    let [counts] = ask_perfetto(&scratch, "timeline.zip", [counts]);
+    assert!(int(&counts[0][0]) > 0 && int(&counts[0][1]) > 0);
 }
 
 #[test]
