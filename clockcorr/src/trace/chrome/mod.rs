@@ -134,19 +134,24 @@ impl Chrome {
         }))
     }
 
-    /// With `moves_ends`, each slice ends where its end converts to, and so nests as it did.
     fn copy(
         &self,
         source: &Source,
         timing: &mut Timing,
-        moves_ends: bool,
+        is_for_perfetto: bool,
         sink: &mut dyn Write,
     ) -> Result<()> {
+        // A slice that ends where its end converts to nests as it did.
+        let moves_ends = is_for_perfetto || timing.changes_unit();
         let is_idle = timing.is_idle();
         let mut copy = Vec::new();
         scanner::scan(source.reader()?, &mut |piece, text| {
             let mut edits = Vec::new();
             match piece {
+                // Perfetto tells JSON by its first bytes.
+                Piece::Punctuation if is_for_perfetto && delimited::trimmed(text).is_empty() => {
+                    return Ok(());
+                }
                 Piece::Event => edits = self.edits(text, timing, moves_ends)?,
                 Piece::Value { key: BASE_KEY } => edits.push((0..text.len(), b"0".to_vec())),
                 Piece::Value { key: "metadata" } => {
@@ -238,7 +243,7 @@ impl Format for Chrome {
     }
 
     fn rewrite(&self, source: &Source, timing: &mut Timing, sink: &mut dyn Write) -> Result<()> {
-        self.copy(source, timing, timing.changes_unit(), sink)
+        self.copy(source, timing, false, sink)
     }
 
     fn import(&self, source: &Source, timing: &mut Timing, archive: &mut Archive) -> Result<bool> {

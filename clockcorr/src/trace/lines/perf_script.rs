@@ -143,7 +143,7 @@ impl Dialect for PerfScript {
         })
     }
 
-    /// Perfetto reads the samples that have a call chain, in one layout.
+    /// Perfetto reads the samples that have a call chain, in one layout, and with six decimals only.
     fn import(
         format: &dyn Format,
         source: &Source,
@@ -165,7 +165,7 @@ impl Dialect for PerfScript {
                 }
                 sample.clear();
                 sample.extend(head.trim_ascii_start());
-                Number::nearest(timing.unsigned(&event.stamp)?.into(), TimeUnit::Seconds, 9)
+                Number::nearest(timing.unsigned(&event.stamp)?.into(), TimeUnit::Seconds, 6)
                     .write(&mut sample);
                 sample.extend(b": 1 sample:\n");
                 for frame in frames {

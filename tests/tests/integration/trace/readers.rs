@@ -45,10 +45,8 @@ fn slices_stacks_and_counters_survive_a_merge_at_their_true_times() {
     };
     scratch.write("app.pftrace", perfetto_slices(&at(Clock::Counter), TSC));
     scratch.write("kernel.pftrace", perfetto_ftrace(&at(Clock::Boottime)));
-    scratch.write(
-        "chrome.json",
-        text_of("Chrome trace JSON").replace("work", "task"),
-    );
+    let chrome = text_of("Chrome trace JSON").replace("work", "task");
+    scratch.write("chrome.json", format!("\u{feff}{chrome}"));
     scratch.write("perf.txt", text_of("perf script text"));
     let marker = TextTrace {
         event: "             app-42      [001] ..... {}: tracing_mark_write: B|42|frame\n",
