@@ -4,9 +4,8 @@ use std::time::SystemTime;
 
 use clockcorr::UserpageReader;
 use clockcorr_tests::{
-    json::{assert_mentions, int},
+    json::assert_mentions,
     run::{Ran, Scratch, repository},
-    timeline::ask_perfetto,
 };
 
 /// The shell blocks under a heading.
@@ -47,6 +46,8 @@ fn assert_recent(scratch: &Scratch, date: &str, started: SystemTime) {
 #[cfg(target_arch = "x86_64")]
 #[ignore = "needs root and the tracers: cargo xtask test live"]
 fn several_tracers_share_a_timeline_in_which_each_packet_follows_its_call() {
+    use clockcorr_tests::{json::int, timeline::ask_perfetto};
+
     let scratch = Scratch::default();
     scratch.write("recipe.sh", blocks_under("Several"));
     let script = r#"export HOME=$PWD
