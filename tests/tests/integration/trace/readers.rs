@@ -65,7 +65,8 @@ fn slices_stacks_and_counters_survive_a_merge_at_their_true_times() {
             "select ts from slice where name = 'task' and dur between 20400 and 20600 order by ts",
             "select ts from slice where name = 'frame' order by ts",
             "select ts from cpu_profile_stack_sample join stack_profile_callsite as site on site.id \
-             = callsite_id where depth = 1 order by ts",
+             = callsite_id join stack_profile_frame as frame on frame.id = frame_id where name = \
+             'clear_page' and parent_id is not null order by ts",
             "select ts from counter join cpu_counter_track as track on track.id = track_id order by ts",
             "select cast(min(value) as int) as least from counter join track on track.id = track_id where name \
              = 'app.pftrace: bound (ns)'",
