@@ -41,7 +41,7 @@ fn inputs_that_are_something_else_are_named() {
     scratch
         .run("report missing")
         .refuses(&["cannot open missing"]);
-    scratch.run("report .").refuses(&["directory"]);
+    scratch.run("report .").refuses(&["holds no recording"]);
 }
 
 #[test]
