@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::{
-    json::{int, items},
+    json::int,
     run::{Ran, Scratch, repository},
 };
 
@@ -51,24 +51,32 @@ pub fn merged(scratch: &Scratch, arguments: &str) -> Vec<Event> {
     events
 }
 
-/// The rows that Perfetto's trace processor gives for each query. It must import the file with no
-/// error and lose nothing.
+/// What Perfetto counts as wrong or lost in a trace.
+pub const PERFETTO_ERRORS: &str =
+    "select name, value from stats where severity != 'info' and value > 0 order by name";
+
+/// The rows that Perfetto's trace processor gives for each query.
+#[track_caller]
+pub fn perfetto_answers(scratch: &Scratch, file: &str, queries: &[&str]) -> Vec<Vec<Value>> {
+    let python = std::env::var_os("CLOCKCORR_PYTHON").expect("run this test with `cargo xtask`");
+    let ran = Ran::of(
+        scratch
+            .program(python)
+            .arg(repository().join("tests/readers/perfetto_query.py"))
+            .arg(file)
+            .args(queries),
+    );
+    serde_json::from_str(ran.exits(0)).expect("it prints JSON")
+}
+
+/// The same, for a file that it must import with no error.
 #[track_caller]
 pub fn ask_perfetto<const N: usize>(
     scratch: &Scratch,
     file: &str,
     queries: [&str; N],
 ) -> [Vec<Value>; N] {
-    const ERRORS: &str = "select name, value from stats where severity != 'info' and value > 0";
-    let python = std::env::var_os("CLOCKCORR_PYTHON").expect("run this test with `cargo xtask`");
-    let ran = Ran::of(
-        scratch
-            .program(python)
-            .arg(repository().join("tests/readers/perfetto_query.py"))
-            .args([file, ERRORS])
-            .args(queries),
-    );
-    let answers: Value = serde_json::from_str(ran.exits(0)).expect("it prints JSON");
-    assert!(items(&answers[0]).is_empty(), "{}", answers[0]);
-    std::array::from_fn(|index| items(&answers[index + 1]).to_vec())
+    let answers = perfetto_answers(scratch, file, &[&[PERFETTO_ERRORS], &queries[..]].concat());
+    assert!(answers[0].is_empty(), "{:?}", answers[0]);
+    std::array::from_fn(|index| answers[index + 1].clone())
 }

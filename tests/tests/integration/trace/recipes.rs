@@ -46,7 +46,7 @@ fn assert_recent(scratch: &Scratch, date: &str, started: SystemTime) {
 #[cfg(target_arch = "x86_64")]
 #[ignore = "needs root and the tracers: cargo xtask test live"]
 fn several_tracers_share_a_timeline_in_which_each_packet_follows_its_call() {
-    use clockcorr_tests::{json::int, timeline::ask_perfetto};
+    use clockcorr_tests::{json::int, timeline::{PERFETTO_ERRORS, perfetto_answers}};
 
     let scratch = Scratch::default();
     scratch.write("recipe.sh", blocks_under("Several"));
@@ -67,8 +67,11 @@ fn several_tracers_share_a_timeline_in_which_each_packet_follows_its_call() {
     assert!(packets > 10, "{packets}");
     assert_eq!(sources, [true, false].repeat(packets), "{timeline}");
     let counts = "select (select count(*) from sched) as runs, count(*) as stacks from perf_sample";
-    let [counts] = ask_perfetto(&scratch, "timeline.zip", [counts]);
-    assert!(int(&counts[0][0]) > 0 && int(&counts[0][1]) > 0);
+    let answers = perfetto_answers(&scratch, "timeline.zip", &[counts, PERFETTO_ERRORS]);
+    assert!(int(&answers[0][0][0]) > 0 && int(&answers[0][0][1]) > 0);
+    // Some kernels leave switches out of their trace, and Perfetto counts each as an error.
+    let of_original = perfetto_answers(&scratch, "ftrace.txt", &[PERFETTO_ERRORS]);
+    assert_eq!(answers[1], of_original[0]);
 }
 
 #[test]
