@@ -268,9 +268,15 @@ impl Prepared {
 }
 
 fn summary(trace: &Trace, timing: &Timing, decisions: &[Decision]) -> String {
-    let clocks = decisions
-        .iter()
-        .map(|decision| format!("{} ({})", decision.readings[0], decision.reason));
+    let clocks = decisions.iter().map(|decision| {
+        let (reading, reason) = (decision.readings[0], &decision.reason);
+        // A binary format leaves no doubt of its unit.
+        if trace.is_binary() {
+            format!("{} ({reason})", reading.clock)
+        } else {
+            format!("{reading} ({reason})")
+        }
+    });
     let tally = timing.tally;
     let bound = if tally.lacks_bound {
         "with no known bound".to_owned()
