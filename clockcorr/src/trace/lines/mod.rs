@@ -94,7 +94,7 @@ fn looks_like_event(line: &[u8]) -> bool {
         let mut parts = word.split(|&byte| byte == b':');
         parts.any(|part| Number::leading(part).is_some_and(|(number, _)| number.decimals >= 6))
     };
-    line.split(u8::is_ascii_whitespace)
+    line.split(|byte| !byte.is_ascii_graphic())
         .any(|word| is_cpu(word) || is_time(word))
 }
 

@@ -200,10 +200,14 @@ fn a_damaged_trace_gives_its_position_and_leaves_no_output() {
     let ftrace = text_of("ftrace text");
     scratch.write("long", ftrace.repeat(2000));
     scratch.shell("gzip long").exits(0);
-    let damaged: [(Vec<u8>, &[&str]); 12] = [
+    let damaged: [(Vec<u8>, &[&str]); 13] = [
         (cut(ftrace.clone().into(), 55), &["line 7", "cut off"]),
         (
             format!("{ftrace}  sh-1 [001] d..3. 3601,500000: a\n").into(),
+            &["line 8", "looks like an event"],
+        ),
+        (
+            format!("{ftrace}sh-1\u{a0}[001]\u{a0}d..3.\u{a0}3601.500000:\u{a0}a\n").into(),
             &["line 8", "looks like an event"],
         ),
         (format!("{ftrace}\0\0\0\0\n").into(), &["line 8", "binary"]),
