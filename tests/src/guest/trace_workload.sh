@@ -4,7 +4,7 @@
 set -eu
 
 ip link set lo up
-mount -t tracefs tracefs /sys/kernel/tracing
+[ -d /sys/kernel/tracing/instances ] || mount -t tracefs tracefs /sys/kernel/tracing
 instances=/sys/kernel/tracing/instances/clockcorr-test-$$
 trap 'rmdir "$instances"-*' EXIT
 
