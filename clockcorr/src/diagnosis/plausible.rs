@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// No clock holds steady for this long, and a unit's factor puts a wall time farther away.
-const FARTHEST_NS: f64 = 10.0 * 365.25 * 86_400.0 * SECOND as f64;
+pub const FARTHEST_NS: f64 = 10.0 * 365.25 * 86_400.0 * SECOND as f64;
 /// Another unit fits if it brings the value this many times nearer.
 const MUCH_NEARER: f64 = 4.0;
 /// Another clock fits if the value is this near to its readings.
@@ -91,7 +91,8 @@ impl Covered {
         }
     }
 
-    fn distance_ns(&self, value: i128) -> f64 {
+    /// After what is covered, or before it if negative.
+    pub fn distance_ns(&self, value: i128) -> f64 {
         (value - value.clamp(self.first, self.last)) as f64 * self.ns_per_step
     }
 

@@ -128,11 +128,20 @@ pub enum Kinship {
     OtherBoot(String),
 }
 
+/// What a text has besides its events.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Remainder {
+    /// The lines that are no event, no part of one and none of the format's own headings.
+    pub other_lines: u64,
+    /// Its last line has no line ending. An editor may save it so, or it may be cut off.
+    pub is_unended: bool,
+}
+
 pub trait Format: Send + Sync {
     fn habits(&self) -> Habits;
 
-    /// In the order of the file. Returns the number of lines that it made nothing of.
-    fn events(&self, source: &Source, visit: Visit) -> Result<u64>;
+    /// In the order of the file.
+    fn events(&self, source: &Source, visit: Visit) -> Result<Remainder>;
 
     fn rewrite(&self, source: &Source, timing: &mut Timing, sink: &mut dyn Write) -> Result<()>;
 

@@ -7,6 +7,7 @@ use super::{
     Trace,
     format::{Habits, Kinship},
     stamp::Reading,
+    stray,
     survey::Group,
 };
 use crate::{
@@ -74,6 +75,17 @@ impl Basis {
         Some(steps as f64 * covered.ns_per_step)
     }
 
+    /// Any small number is a time just after the boot, so in a glance that is no sign of a clock.
+    fn is_at_boot(&self, group: &Group, reading: Reading) -> bool {
+        const PARTS_OF_UPTIME: i128 = 100;
+        let is_early = |covered: &Covered| {
+            covered.clock == reading.clock
+                && covered.first == 0
+                && wanted(group, reading).last < covered.last / PARTS_OF_UPTIME
+        };
+        self.is_glance && self.covered.iter().any(is_early)
+    }
+
     fn is_within(&self, group: &Group, reading: Reading, reach: Span) -> bool {
         // Nothing that has been read can have happened after a glance.
         let reach = if self.is_glance { NEAR } else { reach };
@@ -99,6 +111,8 @@ pub enum ClockError {
         distance_ns: f64,
         basis: &'static str,
     },
+    #[error("on {reading}, its time is {} {}", units::span(distance_ns.abs()), if *distance_ns < 0.0 { "before the boot" } else { "after the recording" })]
+    Stray { reading: Reading, distance_ns: f64 },
     #[error("it is of another boot or machine: {0}")]
     OtherBoot(String),
 }
@@ -240,6 +254,10 @@ impl Inference<'_> {
         for clock in clocks.iter().copied().chain(devices) {
             fitting.extend(self.fitting(clock, NEAR));
         }
+        let is_at_boot = |&reading: &Reading| self.basis.is_at_boot(self.group, reading);
+        if fitting.iter().all(is_at_boot) {
+            fitting.clear();
+        }
         // ftrace's default clock is near the others, so a fit does not show that it is not meant.
         let is_unmeasured = evidence.model(Clock::TraceLocal).is_none();
         let is_since_boot =
@@ -368,11 +386,15 @@ impl Trace {
                 is_trusted,
             }
             .decide()?;
-            decisions.push(Decision {
+            let decision = Decision {
                 group: *group,
                 readings,
                 reason,
-            });
+            };
+            if !force {
+                stray::refuse(self, &decision, &basis.evidence)?;
+            }
+            decisions.push(decision);
         }
         Ok(decisions)
     }

@@ -14,6 +14,7 @@ pub mod perfetto;
 mod recognise;
 pub mod source;
 pub mod stamp;
+mod stray;
 mod survey;
 pub mod text;
 pub mod timing;
@@ -22,7 +23,12 @@ use std::io::Write;
 
 use anyhow::{Context, Result};
 
-use self::{format::Format, source::Source, survey::Survey, timing::Timing};
+use self::{
+    format::{Format, Remainder},
+    source::Source,
+    survey::Survey,
+    timing::Timing,
+};
 pub use self::{
     lines::NeedsDay,
     recognise::{Locator, Options, TraceError},
@@ -61,9 +67,8 @@ impl Trace {
         self.survey.events
     }
 
-    /// The lines that are no event, no part of one and none of the format's own headings.
-    pub fn other_lines(&self) -> u64 {
-        self.survey.other_lines
+    pub fn remainder(&self) -> Remainder {
+        self.survey.remainder
     }
 
     /// Whether a copy of it is not for a terminal.

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 
 use super::{
-    format::Format,
+    format::{Format, Remainder},
     source::Source,
     stamp::{Number, Reading},
 };
@@ -23,7 +23,7 @@ pub struct Survey {
     /// Never empty.
     pub groups: Vec<Group>,
     pub events: u64,
-    pub other_lines: u64,
+    pub remainder: Remainder,
     /// It has one group, and no stamp is less than the one before.
     pub is_in_order: bool,
 }
@@ -32,7 +32,7 @@ impl Survey {
     pub fn of(format: &dyn Format, source: &Source) -> Result<Self> {
         let mut groups: Vec<Group> = Vec::new();
         let (mut events, mut is_in_order) = (0, true);
-        let other_lines = format.events(source, &mut |event| {
+        let remainder = format.events(source, &mut |event| {
             let (number, reading) = (event.stamp.number, event.stamp.reading);
             events += 1;
             let Some(group) = groups.iter_mut().find(|group| group.reading == reading) else {
@@ -65,7 +65,7 @@ impl Survey {
             is_in_order: is_in_order && groups.len() == 1,
             groups,
             events,
-            other_lines,
+            remainder,
         })
     }
 }

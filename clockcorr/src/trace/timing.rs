@@ -283,11 +283,30 @@ impl Timing {
     /// The result, in the unit and with the decimals that the trace is to have.
     #[inline]
     pub fn number(&mut self, stamp: &Stamp) -> Result<Number> {
-        let value = self.convert(stamp)?.value.0;
         let &Plan { unit, decimals, .. } = self.plan(stamp)?;
+        self.rounded(stamp, unit, decimals)
+    }
+
+    /// The same with no decimals.
+    pub fn whole_number(&mut self, stamp: &Stamp) -> Result<i128> {
+        Ok(self.rounded(stamp, self.plan(stamp)?.unit, 0)?.digits)
+    }
+
+    #[inline]
+    fn rounded(&mut self, stamp: &Stamp, unit: TimeUnit, decimals: i8) -> Result<Number> {
+        let value = self.convert(stamp)?.value.0;
         let number = Number::nearest(value, unit, decimals);
         self.note_rounding(number.value(unit) - value);
         Ok(number)
+    }
+
+    /// For a further time of one event: its bound counts, but it is not counted as an event.
+    pub fn uncounted<T>(&mut self, convert: impl FnOnce(&mut Self) -> T) -> T {
+        let counted = self.tally;
+        let result = convert(self);
+        self.tally.extrapolated = counted.extrapolated;
+        self.tally.interpolated = counted.interpolated;
+        result
     }
 
     #[inline]
@@ -316,13 +335,25 @@ impl Timing {
 
     /// The same for a stamp that is no event's, and so was not surveyed and is not counted.
     pub fn aside(&self, stamp: &Stamp) -> Result<u64> {
+        self.as_unsigned(self.convert_aside(stamp)?)
+    }
+
+    /// Such a stamp in whole microseconds, where it is a sample's and so its bound counts.
+    pub fn sample_microseconds(&mut self, stamp: &Stamp) -> Result<i128> {
+        let routed = self.convert_aside(stamp)?;
+        let number = Number::nearest(routed.value.0, TimeUnit::Microseconds, 0);
+        self.moved(routed, Timestamp(number.value(TimeUnit::Microseconds)));
+        Ok(number.digits)
+    }
+
+    fn convert_aside(&self, stamp: &Stamp) -> Result<Routed> {
         let surveyed = self.plan(stamp).map(|plan| &plan.way).ok();
         let stated = stamp
             .reading
             .unwrap_or(Reading::nanoseconds(Clock::Boottime));
         let way = surveyed.or(self.other_ways.iter().find(|way| way.reading == stated));
         let way = way.with_context(|| format!("there is no model of {}", stated.clock))?;
-        self.as_unsigned(way.convert(stamp, self.target.cpu.or(self.first_cpu))?)
+        way.convert(stamp, self.target.cpu.or(self.first_cpu))
     }
 
     pub fn as_unsigned(&self, routed: Routed) -> Result<u64> {

@@ -1,5 +1,6 @@
 //! What `retime` and `merge` share: from the traces that are named to their conversions.
 
+mod day;
 mod named;
 mod remedy;
 
@@ -9,7 +10,6 @@ use std::{
     os::fd::AsFd,
     path::{Path, PathBuf},
     sync::Arc,
-    time::SystemTime,
 };
 
 use anyhow::{Context, Result, bail};
@@ -25,11 +25,11 @@ use super::{
     glance::glance,
     input::{TableArguments, is_standard_stream},
     output,
-    recordings::{self, BootArgument, Recordings},
+    recordings::{self, BootArgument},
     tell,
 };
 use crate::{
-    base::{Clock, Interval, Nanos, Span, arithmetic::saturate, units},
+    base::{Clock, units},
     trace::{
         NeedsDay, Options, Trace,
         infer::{Basis, Decision},
@@ -190,31 +190,11 @@ impl Request<'_> {
         };
         match Trace::open(source, &options) {
             Err(error) if error.is::<NeedsDay>() => {
-                options.day = Some(self.day(source).context(error)?);
+                options.day = Some(day::of(source, &self.recordings, self.basis).context(error)?);
                 Trace::open(source, &options)
             }
             opened => opened,
         }
-    }
-
-    /// The wall times of the recording, or else those of the hours before the trace was written.
-    fn day(&self, source: &Source) -> Result<Interval<Nanos>> {
-        if self
-            .recordings
-            .iter()
-            .any(|path| !path.is_file() && !path.is_dir())
-        {
-            bail!("the day cannot be taken from a recording in a pipe");
-        }
-        if !self.recordings.is_empty() {
-            return Recordings::open(&self.recordings, self.basis.boot.boot)?.wall_span();
-        }
-        let written = jiff::Timestamp::try_from(source.modified().unwrap_or_else(SystemTime::now))?;
-        let written = Nanos(saturate(written.as_nanosecond()));
-        Ok(Interval::between(
-            written.plus(-Span::from_secs(23 * 3600)),
-            written,
-        ))
     }
 
     fn basis(&self, traces: &[Trace]) -> Result<Basis> {
@@ -306,11 +286,15 @@ fn summary(trace: &Trace, timing: &Timing, decisions: &[Decision]) -> String {
             units::count(tally.interpolated)
         ));
     }
-    if trace.other_lines() > 0 {
+    let remainder = trace.remainder();
+    if remainder.other_lines > 0 {
         parts.push(format!(
             "{} with no time",
-            units::plural(trace.other_lines(), "other line")
+            units::plural(remainder.other_lines, "other line")
         ));
+    }
+    if remainder.is_unended {
+        parts.push("its last line has no end, so it may be cut off".to_owned());
     }
     parts.join("; ")
 }

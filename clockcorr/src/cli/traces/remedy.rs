@@ -52,9 +52,10 @@ impl Syntax {
                 format!("if you know its clock, give {name}@CLOCK")
             }
             (Some(ClockError::NoFit { .. }), _) => "if you know its clock, give --from".to_owned(),
-            (Some(ClockError::Far { .. } | ClockError::OtherBoot(_)), _) => {
-                "--force converts it all the same".to_owned()
-            }
+            (
+                Some(ClockError::Far { .. } | ClockError::Stray { .. } | ClockError::OtherBoot(_)),
+                _,
+            ) => "--force converts it all the same".to_owned(),
             (_, Some(TraceError::UnclearKey(_))) if is_suffix => format!("give {name}@key=KEY"),
             (_, Some(TraceError::UnclearKey(_))) => "give --key".to_owned(),
             (_, Some(TraceError::Unrecognised)) if is_suffix => {

@@ -2,15 +2,20 @@
 
 mod object;
 mod scanner;
+pub mod v8;
 
 use std::{io::Write, ops::Range};
 
 use anyhow::{Context, Result, bail};
 
 pub use self::object::Object;
-use self::scanner::Piece;
+use self::{
+    object::{Edit, splice},
+    scanner::Piece,
+    v8::{ProfileId, Profiles},
+};
 use super::{
-    format::{ANY_CLOCK, Event, Format, Habits, Visit},
+    format::{ANY_CLOCK, Event, Format, Habits, Remainder, Visit},
     perfetto::Archive,
     source::Source,
     stamp::{Number, Stamp},
@@ -37,24 +42,14 @@ pub struct Chrome {
 struct Times {
     start: (Range<usize>, Stamp),
     duration: Option<(Range<usize>, Number)>,
+    /// The part of a V8 profile that it holds.
+    profile: Option<(Range<usize>, ProfileId)>,
 }
 
 fn number_at(text: &[u8], place: Range<usize>) -> Result<Number> {
     let value = &text[place];
     Number::parse(value)
         .with_context(|| format!("{} is no time", quoted(&String::from_utf8_lossy(value))))
-}
-
-/// Appends `text` with other bytes in some places.
-fn splice(text: &[u8], mut edits: Vec<(Range<usize>, Vec<u8>)>, copy: &mut Vec<u8>) {
-    edits.sort_by_key(|(place, _)| place.start);
-    let mut copied = 0;
-    for (place, bytes) in edits {
-        copy.extend(&text[copied..place.start]);
-        copy.extend(bytes);
-        copied = place.end;
-    }
-    copy.extend(&text[copied..]);
 }
 
 fn written(number: Number) -> Vec<u8> {
@@ -100,7 +95,7 @@ impl Chrome {
                     chrome.stated = name.and_then(|name| name.parse().ok());
                 }
                 Piece::Value {
-                    key: key @ ("systemTraceEvents" | "powerTraceAsString"),
+                    key: key @ ("systemTraceEvents" | "powerTraceAsString" | "samples"),
                 } if text.len() > "null".len() => {
                     bail!(
                         "{key} holds another trace, whose times would stay as they are: put it in a file of its own"
@@ -128,9 +123,16 @@ impl Chrome {
             Some(place) => Some((place.clone(), number_at(text, place)?)),
             None => None,
         };
+        let text_of =
+            |key| String::from_utf8_lossy(event.get(key).unwrap_or_default()).into_owned();
+        let profile = match event.get("ph") {
+            Some(b"P") => event.find("args.data"),
+            _ => None,
+        };
         Ok(Some(Times {
             start: (place, Stamp::bare(number)),
             duration,
+            profile: profile.map(|place| (place, (text_of("pid"), text_of("id")))),
         }))
     }
 
@@ -141,10 +143,8 @@ impl Chrome {
         is_for_perfetto: bool,
         sink: &mut dyn Write,
     ) -> Result<()> {
-        // A slice that ends where its end converts to nests as it did.
-        let moves_ends = is_for_perfetto || timing.changes_unit();
         let is_idle = timing.is_idle();
-        let mut copy = Vec::new();
+        let (mut copy, mut profiles) = (Vec::new(), Profiles::default());
         scanner::scan(source.reader()?, &mut |piece, text| {
             let mut edits = Vec::new();
             match piece {
@@ -152,7 +152,7 @@ impl Chrome {
                 Piece::Punctuation if is_for_perfetto && delimited::trimmed(text).is_empty() => {
                     return Ok(());
                 }
-                Piece::Event => edits = self.edits(text, timing, moves_ends)?,
+                Piece::Event => edits = self.edits(text, timing, is_for_perfetto, &mut profiles)?,
                 Piece::Value { key: BASE_KEY } => edits.push((0..text.len(), b"0".to_vec())),
                 Piece::Value { key: "metadata" } => {
                     let name = format!("LINUX_CLOCK_{}", timing.target()).to_uppercase();
@@ -180,24 +180,35 @@ impl Chrome {
         &self,
         text: &[u8],
         timing: &mut Timing,
-        moves_ends: bool,
-    ) -> Result<Vec<(Range<usize>, Vec<u8>)>> {
+        is_for_perfetto: bool,
+        profiles: &mut Profiles,
+    ) -> Result<Vec<Edit>> {
         let Some(Times {
             start: (place, stamp),
             duration,
+            profile,
         }) = self.times(text)?
         else {
             return Ok(Vec::new());
         };
-        let start = timing.number(&stamp)?;
+        // Perfetto reads a fraction as a float, whose steps in a wall time would make slices overlap.
+        let is_whole = is_for_perfetto && timing.target().can_be_stepped();
+        let convert = |timing: &mut Timing, stamp: &Stamp| {
+            if is_whole {
+                timing.whole_number(stamp).map(Number::whole)
+            } else {
+                timing.number(stamp)
+            }
+        };
+        let start = convert(timing, &stamp)?;
         let mut edits = vec![(place, written(start))];
         // Some writers give a slice that has not ended a length of -1.
         let duration = duration.filter(|(_, duration)| duration.digits >= 0);
+        // A slice that ends where its end converts to nests as it did.
+        let moves_ends = is_for_perfetto || timing.changes_unit();
         if let Some((place, duration)) = duration.filter(|_| moves_ends) {
-            let counted = timing.tally;
-            let end = timing.number(&Stamp::bare(stamp.number.plus(duration)))?;
-            timing.tally.extrapolated = counted.extrapolated;
-            timing.tally.interpolated = counted.interpolated;
+            let end = Stamp::bare(stamp.number.plus(duration));
+            let end = timing.uncounted(|timing| convert(timing, &end))?;
             edits.push((
                 place,
                 written(Number {
@@ -205,6 +216,14 @@ impl Chrome {
                     ..end
                 }),
             ));
+        }
+        if let Some((place, id)) = profile {
+            let mut convert = |time| {
+                let stamp = Stamp::bare(Number::whole(time));
+                timing.uncounted(|timing| timing.whole_number(&stamp))
+            };
+            let data = profiles.retimed(id, &text[place.clone()], &mut convert)?;
+            edits.push((place, data));
         }
         Ok(edits)
     }
@@ -224,7 +243,7 @@ impl Format for Chrome {
         }
     }
 
-    fn events(&self, source: &Source, visit: Visit) -> Result<u64> {
+    fn events(&self, source: &Source, visit: Visit) -> Result<Remainder> {
         let mut line = Vec::new();
         scanner::scan(source.reader()?, &mut |piece, text| {
             if let Piece::Event = piece
@@ -239,7 +258,7 @@ impl Format for Chrome {
             }
             Ok(())
         })?;
-        Ok(0)
+        Ok(Remainder::default())
     }
 
     fn rewrite(&self, source: &Source, timing: &mut Timing, sink: &mut dyn Write) -> Result<()> {

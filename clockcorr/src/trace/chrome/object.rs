@@ -4,6 +4,21 @@ use std::{collections::BTreeMap, ops::Range};
 
 use serde_json::value::RawValue;
 
+/// A place, and what is to stand there.
+pub type Edit = (Range<usize>, Vec<u8>);
+
+/// Appends `text` with other bytes in some places.
+pub fn splice(text: &[u8], mut edits: Vec<Edit>, copy: &mut Vec<u8>) {
+    edits.sort_by_key(|(place, _)| place.start);
+    let mut copied = 0;
+    for (place, bytes) in edits {
+        copy.extend(&text[copied..place.start]);
+        copy.extend(bytes);
+        copied = place.end;
+    }
+    copy.extend(&text[copied..]);
+}
+
 pub struct Object<'a> {
     /// What places are counted from.
     text: &'a [u8],

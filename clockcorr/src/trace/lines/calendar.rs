@@ -3,7 +3,10 @@
 use anyhow::{Context, Result, bail, ensure};
 use jiff::{SignedDuration, Timestamp, ToSpan, civil, tz::TimeZone};
 
-use super::{quoted_line, run_of};
+use super::{
+    quoted_line, run_of,
+    written::{self, Form, Suffix, Zone},
+};
 use crate::{
     base::{Interval, Nanos, Span, arithmetic::saturate},
     trace::stamp::{Number, Reading, Stamp},
@@ -11,7 +14,8 @@ use crate::{
 
 /// A trace may begin this long before the recording.
 const LEAD: Span = Span::from_secs(60);
-const DATE_BYTES: usize = "2027-01-31".len();
+
+const OTHER_ZONE: &str = "its time zone is not this machine's: set TZ to the one it was written in";
 
 /// The trace can be read once [`Options::day`](crate::trace::Options::day) is given.
 #[derive(Debug, thiserror::Error)]
@@ -27,41 +31,12 @@ pub struct Calendar {
     latest: Option<Timestamp>,
 }
 
-fn is_date(text: &[u8]) -> bool {
-    matches!(text, [b'1' | b'2', _, _, _, b'-', _, _, b'-', ..])
-}
-
-fn is_time_of_day(text: &[u8]) -> bool {
-    matches!(text, [b'0'..=b'2', b'0'..=b'9', b':', _, _, b':', ..])
-}
-
-/// The length of the stamp that `text` may begin with.
-pub fn stamp_length(text: &[u8]) -> usize {
-    let word = |text: &[u8]| {
-        run_of(text, |byte| {
-            byte.is_ascii_alphanumeric() || b".:+-".contains(byte)
-        })
+fn in_24_hours(time: civil::Time, suffix: &Suffix) -> Result<civil::Time> {
+    let Some(is_afternoon) = suffix.is_afternoon else {
+        return Ok(time);
     };
-    let mut length = word(text);
-    if length == DATE_BYTES
-        && is_date(text)
-        && text.get(length) == Some(&b' ')
-        && is_time_of_day(&text[length + 1..])
-    {
-        length += 1 + word(&text[length + 1..]);
-    }
-    // Python's logging puts a comma before the milliseconds.
-    let has_fraction = text[..length].contains(&b'.');
-    if (is_date(text) || is_time_of_day(text))
-        && !has_fraction
-        && matches!(text[length..], [b',', b'0'..=b'9', ..])
-    {
-        length += 1 + word(&text[length + 1..]);
-    }
-    text[..length]
-        .iter()
-        .rposition(|&byte| byte != b':')
-        .map_or(0, |last| last + 1)
+    let hour = time.hour() % 12 + 12 * i8::from(is_afternoon);
+    Ok(time.with().hour(hour).build()?)
 }
 
 impl Calendar {
@@ -75,21 +50,25 @@ impl Calendar {
 
     /// `None` if the text is not meant as a time.
     pub fn read(&mut self, text: &[u8]) -> Result<Option<Stamp>> {
-        if !is_date(text) && !is_time_of_day(text) {
+        let form = Form::of(text);
+        if let Form::Number(_) = form {
             return Ok(Number::parse(text).map(Stamp::bare));
         }
         let no_time = || format!("{} is no valid time", quoted_line(text));
-        let written = str::from_utf8(text).with_context(no_time)?;
-        let time = if is_time_of_day(text) {
-            self.on_its_day(written.parse().with_context(no_time)?)?
-        } else if let Ok(time) = written.parse() {
+        let (text, suffix) = written::without_suffix(text);
+        let digits = str::from_utf8(text).with_context(no_time)?;
+        let time = if form == Form::TimeOfDay {
+            let time = in_24_hours(digits.parse().with_context(no_time)?, &suffix)?;
+            let moment = self.on_its_day(time)?;
+            ensure!(self.is_local(moment, suffix.zone), OTHER_ZONE);
+            moment
+        } else if let Ok(time) = digits.parse() {
             time
         } else {
-            ensure!(text.len() > DATE_BYTES, no_time());
-            let local = self
-                .zone
-                .to_ambiguous_timestamp(written.parse().with_context(no_time)?);
-            local.unambiguous().context("the local time changed then")?
+            ensure!(written::has_time(text), no_time());
+            let date: civil::DateTime = digits.parse().with_context(no_time)?;
+            let time = in_24_hours(date.time(), &suffix)?;
+            self.moment_of(date.date().to_datetime(time), suffix.zone)?
         };
         let fraction = text
             .rsplitn(2, |byte| b".,".contains(byte))
@@ -101,6 +80,28 @@ impl Calendar {
             reading: Some(Reading::WALL_SECONDS),
             ..Stamp::bare(number)
         }))
+    }
+
+    /// Whether a zone, if there is one, is this machine's at that moment.
+    fn is_local(&self, moment: Timestamp, zone: Option<Zone>) -> bool {
+        match zone {
+            None => true,
+            Some(Zone::Fixed(offset)) => self.zone.to_offset(moment) == offset,
+            Some(Zone::Named(name)) => self.zone.to_offset_info(moment).abbreviation() == name,
+        }
+    }
+
+    fn moment_of(&self, date: civil::DateTime, zone: Option<Zone>) -> Result<Timestamp> {
+        let local = self.zone.to_ambiguous_timestamp(date);
+        match zone {
+            None => local.unambiguous().context("the local time changed then"),
+            Some(Zone::Fixed(offset)) => Ok(offset.to_timestamp(date)?),
+            // A name does not settle an offset: CST is that of Chicago, Havana and Shanghai.
+            Some(Zone::Named(_)) => [local.earlier()?, local.later()?]
+                .into_iter()
+                .find(|&moment| self.is_local(moment, zone))
+                .context(OTHER_ZONE),
+        }
     }
 
     /// Every moment with this time of day, from the day before `near` to the day after.

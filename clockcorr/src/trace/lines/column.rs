@@ -13,7 +13,7 @@ use crate::{
         timestamp::{Typed, ValueReader},
     },
     trace::{
-        format::{Event, Format, Habits, Visit},
+        format::{Event, Format, Habits, Remainder, Visit},
         source::Source,
         stamp::{Number, Reading, Stamp},
         text::{self, Column, ColumnFinder, LineProblem},
@@ -69,18 +69,19 @@ impl Format for InColumn {
         Habits::of_log("a table")
     }
 
-    fn events(&self, source: &Source, visit: Visit) -> Result<u64> {
-        let mut other_lines = 0;
+    fn events(&self, source: &Source, visit: Visit) -> Result<Remainder> {
+        let mut remainder = Remainder::default();
         self.walk(source, &mut io::sink(), |record, found, _| {
             let text = record.trim_ascii_end();
+            remainder.is_unended = !record.ends_with(b"\n") && !record.ends_with(b"\r");
             let Some((place, stamp)) = found else {
-                other_lines += u64::from(!text.is_empty());
+                remainder.other_lines += u64::from(!text.is_empty());
                 return Ok(());
             };
             let place = place.start..place.end.min(text.len());
             visit(Event { stamp, text, place })
         })?;
-        Ok(other_lines)
+        Ok(remainder)
     }
 
     fn rewrite(&self, source: &Source, timing: &mut Timing, sink: &mut dyn Write) -> Result<()> {

@@ -132,7 +132,7 @@ impl Dialect for Ftrace {
 
     #[inline]
     fn role(&mut self, line: &[u8]) -> Result<Role> {
-        const REMARKS: [&str; 5] = ["#", "CPU:", "CPU ", "cpus=", "version = "];
+        const REMARKS: [&str; 4] = ["#", "CPU ", "cpus=", "version = "];
         if line[0] != b'#'
             && let Some(head) = head(line)
         {
@@ -143,6 +143,9 @@ impl Dialect for Ftrace {
             role
         } else if text.starts_with(b"=>") {
             Role::Continuation
+        } else if line.starts_with(b"CPU:") {
+            // It tells of lost events.
+            Role::Other
         } else if REMARKS
             .iter()
             .any(|remark| line.starts_with(remark.as_bytes()))

@@ -7,21 +7,22 @@ use regex::bytes::Regex;
 
 use super::{
     Dialect, Role, after_spaces,
-    calendar::{Calendar, stamp_length},
+    calendar::Calendar,
     quoted_line, run_of,
+    written::{Form, stamp_length},
 };
 use crate::trace::format::Habits;
 
 /// A title may begin with a count, but seldom with one as long as this.
 const SHORTEST_STAMP: usize = 6;
-/// No clock gains more digits than this from one event to the next.
-const MAX_GROWTH: usize = 3;
 
 #[derive(Clone)]
 pub struct Leading {
     calendar: Calendar,
-    /// The digits before the point, in the latest stamp.
-    digits: usize,
+    /// That of the latest stamp.
+    form: Form,
+    /// The first event's.
+    lead: Option<u8>,
 }
 
 fn place(line: &[u8]) -> Option<Range<usize>> {
@@ -34,8 +35,9 @@ fn place(line: &[u8]) -> Option<Range<usize>> {
     Some(at..at + stamp_length(&line[at..]))
 }
 
-fn whole_digits(stamp: &[u8]) -> usize {
-    run_of(stamp, |&byte| byte != b'.')
+/// The tab or the bracket that a line begins with.
+fn lead(line: &[u8]) -> Option<u8> {
+    line.first().copied().filter(|byte| b"\t[(".contains(byte))
 }
 
 /// What a line that begins with a stamp is the first of.
@@ -59,7 +61,8 @@ impl Leading {
         }
         Ok(Some(Beginning::Log(Self {
             calendar: calendar.clone(),
-            digits: whole_digits(text),
+            form: Form::of(text),
+            lead: lead(line),
         })))
     }
 }
@@ -77,20 +80,34 @@ impl Dialect for Leading {
             return Ok(Role::Unknown);
         };
         let text = &line[place.clone()];
-        let digits = whole_digits(text);
-        match self.calendar.read(text)? {
-            Some(stamp) if digits.abs_diff(self.digits) <= MAX_GROWTH => {
-                self.digits = digits;
-                Ok(Role::Event(place, stamp))
-            }
-            _ if line[0].is_ascii_whitespace() && place.len() < SHORTEST_STAMP => {
-                Ok(Role::Continuation)
-            }
-            _ => bail!(
-                "{} looks like an event, and its time is unlike the others",
-                quoted_line(line)
-            ),
+        let form = Form::of(text);
+        let is_alike = form.is_like(self.form);
+        // Such as the frames of a call chain, and the rows of bpftrace's histograms.
+        match lead(line).filter(|&lead| Some(lead) != self.lead) {
+            Some(b'\t') => return Ok(Role::Continuation),
+            Some(_) if !is_alike || text.len() < SHORTEST_STAMP => return Ok(Role::Other),
+            _ => {}
         }
+        let has_lost_digits =
+            matches!((form, self.form), (Form::Number(own), Form::Number(latest)) if own < latest);
+        let may_be_count = text.len() < SHORTEST_STAMP && (has_lost_digits || !is_alike);
+        if may_be_count && (!is_alike || line[0].is_ascii_whitespace()) {
+            return Ok(Role::Unknown);
+        }
+        if is_alike
+            && !may_be_count
+            && let Some(stamp) = self.calendar.read(text)?
+        {
+            self.form = form;
+            return Ok(Role::Event(place, stamp));
+        }
+        if line[0].is_ascii_whitespace() && text.len() < SHORTEST_STAMP {
+            return Ok(Role::Continuation);
+        }
+        bail!(
+            "{} looks like an event, and its time is unlike the others",
+            quoted_line(line)
+        )
     }
 }
 

@@ -9,6 +9,7 @@ mod log;
 mod perf_script;
 mod recognise;
 mod wall;
+mod written;
 
 use std::{io::Write, ops::Range};
 
@@ -16,7 +17,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 
 pub use self::{calendar::NeedsDay, recognise::recognise};
 use super::{
-    format::{Event, Format, Habits, Kinship, MAX_EVENT_BYTES, Position, Visit},
+    format::{Event, Format, Habits, Kinship, MAX_EVENT_BYTES, Position, Remainder, Visit},
     perfetto::Archive,
     source::Source,
     stamp::{Number, Stamp},
@@ -39,7 +40,9 @@ enum Role {
     Continuation,
     /// One of the format's own headings or notices.
     Remark,
-    /// None of those. It is kept as it is, unless it looks like an event.
+    /// Surely no event, whatever it looks like. It is kept as it is, and counted.
+    Other,
+    /// None of those. It goes as [`Self::Other`], unless it looks like an event.
     Unknown,
 }
 
@@ -209,9 +212,10 @@ impl<D: Dialect> Format for Text<D> {
         self.0.habits()
     }
 
-    fn events(&self, source: &Source, visit: Visit) -> Result<u64> {
-        let (mut open, mut other_lines) = (Open::default(), 0);
+    fn events(&self, source: &Source, visit: Visit) -> Result<Remainder> {
+        let (mut open, mut remainder) = (Open::default(), Remainder::default());
         self.walk(source, |line, role| {
+            remainder.is_unended = line.ending.is_empty();
             match role {
                 Role::Event(place, stamp) => {
                     open.close(visit)?;
@@ -219,8 +223,8 @@ impl<D: Dialect> Format for Text<D> {
                 }
                 Role::Continuation if open.start.is_some() => open.text.push(b'\n'),
                 Role::Remark => return open.close(visit),
-                Role::Continuation | Role::Unknown => {
-                    other_lines += 1;
+                Role::Continuation | Role::Other | Role::Unknown => {
+                    remainder.other_lines += 1;
                     return open.close(visit);
                 }
             }
@@ -232,7 +236,7 @@ impl<D: Dialect> Format for Text<D> {
             Ok(())
         })?;
         open.close(visit)?;
-        Ok(other_lines)
+        Ok(remainder)
     }
 
     fn rewrite(&self, source: &Source, timing: &mut Timing, sink: &mut dyn Write) -> Result<()> {

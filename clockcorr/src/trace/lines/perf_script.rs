@@ -137,7 +137,7 @@ impl Dialect for PerfScript {
         Ok(match head(line) {
             _ if line.starts_with(b"# ") => Role::Remark,
             // The records that perf makes up for what was already running have no time.
-            Some(head) if head.stamp.number.digits == 0 => Role::Remark,
+            Some(head) if head.stamp.number.digits == 0 => Role::Other,
             Some(head) => Role::Event(head.place, head.stamp),
             None => Role::Unknown,
         })

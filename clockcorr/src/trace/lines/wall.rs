@@ -3,17 +3,15 @@
 
 use std::ops::Range;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::{
     Dialect, Role, after_spaces,
-    calendar::{Calendar, stamp_length},
-    run_of,
+    calendar::Calendar,
+    quoted_line, run_of,
+    written::{Form, stamp_length},
 };
-use crate::{
-    base::TimeUnit,
-    trace::{format::Habits, stamp::Stamp},
-};
+use crate::{base::TimeUnit, trace::format::Habits};
 
 #[derive(Clone, Copy, Eq, PartialEq)]
 enum Tool {
@@ -25,6 +23,9 @@ enum Tool {
 pub struct WallText {
     tool: Tool,
     calendar: Calendar,
+    /// Those of the first event. The tools write every stamp in one way.
+    form: Form,
+    decimals: usize,
 }
 
 /// After strace's `[pid 123]` or `123`, or the number that tcpdump gives a packet with `-#`.
@@ -53,6 +54,10 @@ fn place(line: &[u8]) -> Option<Range<usize>> {
     let at = after_number(line);
     let end = at + stamp_length(&line[at..]);
     (line.get(at)?.is_ascii_digit() && line.get(end) == Some(&b' ')).then_some(at..end)
+}
+
+fn decimals(stamp: &[u8]) -> usize {
+    memchr::memchr(b'.', stamp).map_or(0, |point| run_of(&stamp[point + 1..], u8::is_ascii_digit))
 }
 
 fn tool_of(body: &[u8]) -> Option<Tool> {
@@ -87,19 +92,31 @@ impl WallText {
         Some(Self {
             tool,
             calendar: calendar.clone(),
+            form: Form::of(&line[place.clone()]),
+            decimals: decimals(&line[place]),
         })
     }
 
-    fn event(&mut self, line: &[u8]) -> Result<Option<(Range<usize>, Stamp)>> {
+    /// `None` if the line begins with no time.
+    fn timed(&mut self, line: &[u8]) -> Result<Option<Role>> {
         let Some(place) = place(line) else {
             return Ok(None);
         };
+        let text = &line[place.clone()];
         // tcpdump's closing lines begin with counts.
-        let is_count = place.len() < 9 && line[place.clone()].iter().all(u8::is_ascii_digit);
-        if is_count {
+        if text.len() < 9 && text.iter().all(u8::is_ascii_digit) {
             return Ok(None);
         }
-        let Some(mut stamp) = self.calendar.read(&line[place.clone()])? else {
+        // strace's summary, a packet's payload and a program's own output may begin with a number.
+        if !Form::of(text).is_like(self.form) || decimals(text) != self.decimals {
+            ensure!(
+                tool_of(line[place.end..].trim_ascii()).is_none(),
+                "{} looks like an event, and its time is unlike the others",
+                quoted_line(line)
+            );
+            return Ok(Some(Role::Other));
+        }
+        let Some(mut stamp) = self.calendar.read(text)? else {
             return Ok(None);
         };
         // Asked for nanoseconds, tcpdump adds zeros to the microseconds of a file.
@@ -109,7 +126,7 @@ impl WallText {
         {
             stamp.coarseness = 1000;
         }
-        Ok(Some((place, stamp)))
+        Ok(Some(Role::Event(place, stamp)))
     }
 }
 
@@ -140,8 +157,8 @@ impl Dialect for WallText {
         if is_indented || is_detail {
             return Ok(Role::Continuation);
         }
-        if let Some((place, stamp)) = self.event(line)? {
-            return Ok(Role::Event(place, stamp));
+        if let Some(role) = self.timed(line)? {
+            return Ok(role);
         }
         let is_remark = |remark: &&str| {
             line.starts_with(remark.as_bytes()) || line.ends_with(remark.as_bytes())

@@ -9,7 +9,7 @@ use super::{MAX_PACKET_BYTES, converted, stamp, summary, unreadable};
 use crate::{
     base::{TimeUnit, time::SECOND},
     trace::{
-        format::{Event, Format, Habits, Position, Visit},
+        format::{Event, Format, Habits, Position, Remainder, Visit},
         source::Source,
         stamp::Stamp,
         timing::Timing,
@@ -70,12 +70,12 @@ impl Format for Pcap {
         Habits::of_wall_clock("a pcap file", TimeUnit::Nanoseconds)
     }
 
-    fn events(&self, source: &Source, visit: Visit) -> Result<u64> {
+    fn events(&self, source: &Source, visit: Visit) -> Result<Remainder> {
         self.walk(source, |packet, stamp| {
             let text = summary::of(self.0.datalink, &packet.data, packet.orig_len);
             visit(Event::described(stamp, text.as_bytes()))
         })?;
-        Ok(0)
+        Ok(Remainder::default())
     }
 
     fn rewrite(&self, source: &Source, timing: &mut Timing, sink: &mut dyn Write) -> Result<()> {

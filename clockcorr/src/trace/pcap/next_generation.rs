@@ -18,7 +18,7 @@ use super::{MAX_PACKET_BYTES, converted, stamp, summary, unreadable};
 use crate::{
     base::{TimeUnit, time::SECOND},
     trace::{
-        format::{Event, Format, Habits, Position, Visit},
+        format::{Event, Format, Habits, Position, Remainder, Visit},
         source::Source,
         stamp::Stamp,
         timing::Timing,
@@ -182,7 +182,7 @@ impl Format for PcapNg {
         Habits::of_wall_clock("a pcapng file", TimeUnit::Nanoseconds)
     }
 
-    fn events(&self, source: &Source, visit: Visit) -> Result<u64> {
+    fn events(&self, source: &Source, visit: Visit) -> Result<Remainder> {
         walk(open(source)?, |block, state| {
             match Timed::of(&block, state)? {
                 Some(statistics) if block.type_ == STATISTICS => {
@@ -195,7 +195,7 @@ impl Format for PcapNg {
                 None => Ok(()),
             }
         })?;
-        Ok(0)
+        Ok(Remainder::default())
     }
 
     fn rewrite(&self, source: &Source, timing: &mut Timing, sink: &mut dyn Write) -> Result<()> {

@@ -19,7 +19,7 @@ use crate::{
     base::{Error, TimeUnit},
     evidence::Evidence,
     trace::{
-        format::{Event, Format, Habits, Kinship, Position, Visit},
+        format::{Event, Format, Habits, Kinship, Position, Remainder, Visit},
         perfetto::Archive,
         source::Source,
         stamp::{Number, Reading, Stamp},
@@ -223,7 +223,7 @@ impl Format for PerfFormat {
         }
     }
 
-    fn events(&self, source: &Source, visit: Visit) -> Result<u64> {
+    fn events(&self, source: &Source, visit: Visit) -> Result<Remainder> {
         let feature = self
             .features
             .iter()
@@ -239,7 +239,7 @@ impl Format for PerfFormat {
             let text = self.describe(record, &events)?;
             visit(Event::described(stamp, text.as_bytes()))
         })?;
-        Ok(0)
+        Ok(Remainder::default())
     }
 
     fn rewrite(&self, _: &Source, _: &mut Timing, _: &mut dyn Write) -> Result<()> {

@@ -6,6 +6,7 @@ mod fields;
 mod ftrace;
 pub mod messages;
 mod packets;
+mod v8;
 
 use std::io::{self, Write};
 
@@ -17,7 +18,7 @@ use self::{
     packets::Job,
 };
 use super::{
-    format::{ANY_CLOCK, Event, Format, Habits, Visit},
+    format::{ANY_CLOCK, Event, Format, Habits, Remainder, Visit},
     source::Source,
     stamp::Stamp,
     timing::Timing,
@@ -53,6 +54,10 @@ impl Job for Listing<'_> {
         Ok(0)
     }
 
+    fn sample_microseconds(&mut self, _stamp: &Stamp) -> Result<i128> {
+        Ok(0)
+    }
+
     fn clock_id(&self) -> u32 {
         0
     }
@@ -66,6 +71,10 @@ impl Job for Retiming<'_> {
             Some(_) => self.0.unsigned(stamp),
             None => self.0.aside(stamp),
         }
+    }
+
+    fn sample_microseconds(&mut self, stamp: &Stamp) -> Result<i128> {
+        self.0.sample_microseconds(stamp)
     }
 
     fn clock_id(&self) -> u32 {
@@ -83,18 +92,19 @@ impl Format for Protobuf {
         }
     }
 
-    fn events(&self, source: &Source, visit: Visit) -> Result<u64> {
+    fn events(&self, source: &Source, visit: Visit) -> Result<Remainder> {
         packets::walk(source.reader()?, &mut Listing(visit), &mut io::sink())?;
-        Ok(0)
+        Ok(Remainder::default())
     }
 
-    /// Perfetto shows every time on BOOTTIME, and ftrace events cannot name another clock. So the
-    /// copy begins with a snapshot that makes the target and BOOTTIME one, and has no other.
+    /// Perfetto shows every time on BOOTTIME. ftrace events cannot name another clock, nor V8's
+    /// profiles another than MONOTONIC. So the copy begins with a snapshot that makes those two and
+    /// the target one, and has no other.
     fn rewrite(&self, source: &Source, timing: &mut Timing, sink: &mut dyn Write) -> Result<()> {
         let target = timing.target();
         let mark = Packet {
             timestamp_clock_id: Some(clock_id(target)),
-            ..as_one_clock(&[Clock::Boottime, target])
+            ..as_one_clock(&[Clock::Boottime, Clock::Monotonic, target])
         };
         emit(mark, sink)?;
         packets::walk(source.reader()?, &mut Retiming(timing), sink)

@@ -15,10 +15,12 @@ use super::{
     fields::{self, Fields, put_bytes, put_number},
     ftrace,
     messages::SEQUENCE,
+    v8,
 };
 use crate::{
     base::Clock,
     trace::{
+        chrome::v8::Profiles,
         format::{MAX_EVENT_BYTES, Position},
         stamp::Stamp,
     },
@@ -37,6 +39,7 @@ const SEQUENCE_FLAGS: u32 = 13;
 const ZLIB_PACKETS: u32 = 50;
 const CLOCK_ID: u32 = 58;
 const DEFAULTS: u32 = 59;
+const TRACK_DESCRIPTOR: u32 = 60;
 const MACHINE_ID: u32 = 98;
 const ZSTD_PACKETS: u32 = 133;
 
@@ -73,6 +76,9 @@ pub trait Job {
     /// Returns the new time. `text` puts an event in words; a stamp that is no event's has none.
     fn stamp(&mut self, stamp: &Stamp, text: Option<&dyn Fn() -> String>) -> Result<u64>;
 
+    /// The new time of a sample inside an event.
+    fn sample_microseconds(&mut self, stamp: &Stamp) -> Result<i128>;
+
     /// That of the new times.
     fn clock_id(&self) -> u32;
 }
@@ -83,6 +89,7 @@ struct Sequence {
     default_clock: u64,
     clocks: Clocks,
     names: HashMap<u64, String>,
+    pid: u64,
 }
 
 struct Walk<'a> {
@@ -90,6 +97,7 @@ struct Walk<'a> {
     sink: &'a mut dyn Write,
     sequences: HashMap<u64, Sequence>,
     name_bytes: usize,
+    profiles: Profiles,
     /// The clock of all its times, if the trace is a copy that was retimed before.
     retimed_to: Option<Clock>,
 }
@@ -127,6 +135,7 @@ pub fn walk(mut source: impl BufRead, job: &mut dyn Job, sink: &mut dyn Write) -
         sink,
         sequences: HashMap::new(),
         name_bytes: 0,
+        profiles: Profiles::default(),
         retimed_to: None,
     };
     walk.packets(&mut source, false)
@@ -215,8 +224,13 @@ impl Walk<'_> {
         }
         self.learn(id, &packet)?;
 
-        let mut copy =
-            packet.without(&[FTRACE_EVENTS, CLOCK_SNAPSHOT, TIMESTAMP, CLOCK_ID, DEFAULTS]);
+        let mut replaced = vec![FTRACE_EVENTS, CLOCK_SNAPSHOT, TIMESTAMP, CLOCK_ID, DEFAULTS];
+        let profile = self.profile_in(id, &packet)?;
+        replaced.extend(profile.is_some().then_some(TRACK_EVENT));
+        let mut copy = packet.without(&replaced);
+        if let Some(event) = profile {
+            put_bytes(TRACK_EVENT, &event, &mut copy);
+        }
         let clock_id = self.job.clock_id().into();
         if let Some(time) = self.time_of(id, &packet)? {
             put_number(TIMESTAMP, time, &mut copy);
@@ -241,6 +255,8 @@ impl Walk<'_> {
     fn learn(&mut self, id: u64, packet: &Fields) -> Result<()> {
         const STATE_CLEARED: u64 = 1;
         const EVENT_NAMES: u32 = 2;
+        const THREAD: u32 = 4;
+        const PID: u32 = 1;
         ensure!(
             self.sequences.len() < MAX_SEQUENCES,
             "it has more than {MAX_SEQUENCES} writers"
@@ -257,6 +273,8 @@ impl Walk<'_> {
         if packet.has(DEFAULTS) {
             sequence.default_clock = packet.message(DEFAULTS)?.number(CLOCK_ID).unwrap_or(0);
         }
+        let thread = packet.message(TRACK_DESCRIPTOR)?.message(THREAD)?;
+        sequence.pid = thread.number(PID).unwrap_or(sequence.pid);
         sequence.clocks.learn(&packet.message(CLOCK_SNAPSHOT)?)?;
         for name in packet.message(INTERNED_DATA)?.all(EVENT_NAMES) {
             let name = fields::parse(name.bytes)?;
@@ -270,6 +288,17 @@ impl Walk<'_> {
             }
         }
         Ok(())
+    }
+
+    /// A copy of the packet's event, if that is a part of a V8 profile.
+    fn profile_in(&mut self, id: u64, packet: &Fields) -> Result<Option<Vec<u8>>> {
+        let event = packet.message(TRACK_EVENT)?;
+        if !v8::is_profile(&event)? {
+            return Ok(None);
+        }
+        let pid = self.sequences.get(&id).map_or(0, |sequence| sequence.pid);
+        let clock = self.retimed_to.unwrap_or(Clock::Monotonic);
+        v8::retimed(&event, pid, clock, &mut self.profiles, self.job).map(Some)
     }
 
     /// The packet's new time, if it has one.

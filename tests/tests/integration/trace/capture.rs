@@ -37,6 +37,9 @@ fn every_tracers_events_fall_between_the_counter_readings_around_them() {
         let holds = known.source == "strace.txt" || (known.time - guessed.time).abs() <= bound_ns;
         assert!(guessed.extrapolated && holds, "{known:?} and {guessed:?}");
     }
+    // ftrace's `uptime` clock counts jiffies, which as ticks would be in the boot's first moment.
+    let jiffies = scratch.pipe("merge -", "sh-1 [000] .... 86226: a\n");
+    jiffies.refuses(&["no clock puts"]);
 }
 
 #[test]

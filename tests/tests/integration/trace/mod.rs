@@ -7,3 +7,4 @@ mod perf_files;
 mod readers;
 mod recipes;
 mod retime;
+mod texts;
