@@ -291,6 +291,65 @@ pub fn perfetto_slices(times: &[i128], clock_id: u64) -> Vec<u8> {
     bytes
 }
 
+/// The `data` of the two events of a V8 profile. It starts at the first time and has a sample at each
+/// of the others.
+fn v8_profile(times: &[i128]) -> [String; 2] {
+    let steps = times.windows(2).map(|pair| pair[1] / 1000 - pair[0] / 1000);
+    let steps: Vec<i128> = steps.collect();
+    let nodes = r#"[{"id":1,"callFrame":{"functionName":"spin","scriptId":0}}]"#;
+    let samples = vec![1; steps.len()];
+    [
+        format!(r#"{{"startTime":{}}}"#, times[0] / 1000),
+        format!(
+            r#"{{"cpuProfile":{{"nodes":{nodes},"samples":{samples:?}}},"timeDeltas":{steps:?}}}"#
+        ),
+    ]
+}
+
+/// Such a profile in Chrome's JSON, on MONOTONIC.
+pub fn chrome_profile(times: &[i128]) -> String {
+    let events = v8_profile(times).map(|data| {
+        let ts = times[0] / 1000;
+        format!(r#"{{"ph":"P","name":"Profile","id":"0x1","pid":7,"tid":7,"ts":{ts},"args":{{"data":{data}}}}}"#)
+    });
+    format!(
+        r#"{{"traceEvents":[{}],"metadata":{{"clock-domain":"LINUX_CLOCK_MONOTONIC"}}}}"#,
+        events.join(",")
+    )
+}
+
+/// The same in protobuf, where each event comes from another thread.
+pub fn perfetto_profile(times: &[i128]) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    for (writer, data) in (1..).zip(v8_profile(times)) {
+        let thread = message(4, &[number(1, 7), number(2, 7 + writer)]);
+        let track = message(60, &[number(1, writer), thread]);
+        let defaults = message(59, &[message(11, &[number(11, writer)])]);
+        bytes.extend(message(
+            1,
+            &[track, defaults, number(10, writer), number(13, 1)],
+        ));
+        let annotation = [number(1, 1), message(9, &[data.into()])];
+        let event = [
+            message(4, &annotation),
+            message(6, &[number(2, b'P'.into()), number(6, 1)]),
+            message(23, &[b"Profile".into()]),
+        ];
+        let packet = [
+            number(8, times[0] as u64),
+            number(58, 3),
+            number(10, writer),
+            message(
+                12,
+                &[message(3, &[number(1, 1), message(2, &[b"data".into()])])],
+            ),
+            message(11, &event),
+        ];
+        bytes.extend(message(1, &packet));
+    }
+    bytes
+}
+
 /// A Perfetto trace of ftrace's events on BOOTTIME. CPU 0 changes its frequency at each time.
 pub fn perfetto_ftrace(times: &[i128]) -> Vec<u8> {
     let mut bundle = vec![number(1, 0)];

@@ -12,7 +12,10 @@ use clockcorr_tests::{
     perf_data::{PerfFile, SampleTimes},
     run::Scratch,
     sim::{Fault, Machine, write_observations},
-    traces::{TEXTS, pcap, pcapng, perfetto_ftrace, perfetto_slices, readings},
+    traces::{
+        TEXTS, chrome_profile, pcap, pcapng, perfetto_ftrace, perfetto_profile, perfetto_slices,
+        readings,
+    },
 };
 use rand::{RngExt, SeedableRng, seq::IndexedRandom};
 use rand_chacha::ChaCha8Rng;
@@ -302,11 +305,14 @@ fn text_traces() {
         |random| {
             let trace = TEXTS.choose(random).unwrap();
             let text = trace.text(&stamps(random, &machine, trace.clock));
-            let dated = "2027-01-15T08:00:01.5+00:00 a\n[2027-01-15 08:00:02,250] b\n08:00:03 c\n";
-            let text = if random.random_ratio(1, 10) {
-                dated
-            } else {
-                &text
+            let dated = "2027-01-15T08:00:01.5+00:00 a\n[2027-01-15 08:00:02,250] b\n\
+                2027-01-15 03:00:03 AM -0500 EST c\n";
+            let profile = chrome_profile(&stamps(random, &machine, Clock::Monotonic));
+            let text = match random.random_range(0..12) {
+                0 => dated,
+                1 => "08:00:03 UTC a\n08:00:04,250 b\n",
+                2 => &profile,
+                _ => &text,
             };
             mutate_bytes(random, text.as_bytes())
         },
@@ -338,6 +344,7 @@ fn binary_traces() {
                 pcapng(&wall),
                 perfetto_slices(&ticks, 9),
                 perfetto_ftrace(&boot),
+                perfetto_profile(&boot),
                 perf.bytes(),
             ];
             let trace = traces.choose(random).unwrap();

@@ -7,7 +7,10 @@ use clockcorr_tests::{
     run::Scratch,
     sim::{Fault, Machine},
     timeline::ask_perfetto,
-    traces::{FTRACE, TEXTS, TextTrace, pcap, pcapng, perfetto_ftrace, perfetto_slices, readings},
+    traces::{
+        FTRACE, TEXTS, TextTrace, chrome_profile, pcap, pcapng, perfetto_ftrace, perfetto_profile,
+        perfetto_slices, readings,
+    },
 };
 use serde_json::Value;
 
@@ -78,6 +81,50 @@ fn slices_stacks_and_counters_survive_a_merge_at_their_true_times() {
     assert_near(&frequencies, &truth, 200);
     assert_near(&frames, &truth, 2000);
     assert_near(&stacks, &truth, 2000);
+}
+
+#[test]
+#[ignore = "needs outside programs: cargo xtask test readers"]
+fn each_sample_of_a_v8_profile_moves_with_its_trace() {
+    const SAMPLES: &str = "select ts from cpu_profile_stack_sample order by ts";
+    let machine = steered();
+    let scratch = Scratch::with_recording(&machine);
+    let times = readings(&machine, Clock::Monotonic);
+    scratch.write("v8.json", chrome_profile(&times));
+    scratch.write("v8.pftrace", perfetto_profile(&times));
+    for (command, clock, output) in [
+        ("retime v8.json", Clock::MonotonicRaw, "copy.json"),
+        ("retime v8.pftrace", Clock::MonotonicRaw, "copy.pftrace"),
+        ("merge v8.json", Clock::Realtime, "json.zip"),
+        ("merge copy.pftrace", Clock::Realtime, "twice.zip"),
+    ] {
+        scratch
+            .run(&format!("{command} -r x.mcap --to {clock} -o {output}"))
+            .exits(0);
+        let [samples] = ask_perfetto(&scratch, output, [SAMPLES]);
+        assert_near(&samples, &readings(&machine, clock)[1..], 2200);
+    }
+}
+
+#[test]
+#[ignore = "needs outside programs: cargo xtask test readers"]
+fn slices_that_end_together_still_nest_on_the_wall_clock() {
+    let machine = steered();
+    let scratch = Scratch::with_recording(&machine);
+    let first = readings(&machine, Clock::Monotonic)[0] / 1000;
+    let slices = (0..100).map(|depth| {
+        let (ts, dur) = (first + depth * 13, 2000 - depth * 13);
+        format!(r#"{{"ph":"X","name":"work","pid":1,"tid":1,"ts":{ts},"dur":{dur}}}"#)
+    });
+    scratch.write(
+        "json",
+        format!("[{}]", slices.collect::<Vec<_>>().join(",")),
+    );
+    scratch
+        .run("merge json@mono -r x.mcap --to realtime -o all.zip")
+        .exits(0);
+    let [depth] = ask_perfetto(&scratch, "all.zip", ["select max(depth) from slice"]);
+    assert_eq!(depth[0][0], 99);
 }
 
 #[test]

@@ -46,7 +46,10 @@ fn assert_recent(scratch: &Scratch, date: &str, started: SystemTime) {
 #[cfg(target_arch = "x86_64")]
 #[ignore = "needs root and the tracers: cargo xtask test live"]
 fn several_tracers_share_a_timeline_in_which_each_packet_follows_its_call() {
-    use clockcorr_tests::{json::int, timeline::{PERFETTO_ERRORS, perfetto_answers}};
+    use clockcorr_tests::{
+        json::int,
+        timeline::{PERFETTO_ERRORS, perfetto_answers},
+    };
 
     let scratch = Scratch::default();
     scratch.write("recipe.sh", blocks_under("Several"));
