@@ -294,6 +294,11 @@ impl Converter {
         Some((first.stretch.pieces.get(from?..=to?)?, counters))
     }
 
+    #[inline(always)]
+    #[expect(
+        clippy::inline_always,
+        reason = "copying the result through memory takes longer than computing it"
+    )]
     fn ticks_at(&self, time: Nanos) -> Result<(Place<'_>, i128), Error> {
         let place = self.locate(Axis::Time, time.0.into())?;
         let ticks = place.piece.line.counter(time.0.into());

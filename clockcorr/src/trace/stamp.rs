@@ -50,7 +50,11 @@ impl Number {
     }
 
     /// Digits with or without a fraction, at the start of `text`. Also returns their length.
-    #[inline]
+    #[inline(always)]
+    #[expect(
+        clippy::inline_always,
+        reason = "copying the result through memory takes longer than computing it"
+    )]
     pub fn leading(text: &[u8]) -> Option<(Self, usize)> {
         let mut whole = 0u64;
         let mut length = 0;

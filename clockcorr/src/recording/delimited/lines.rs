@@ -70,6 +70,7 @@ impl<'a> Lines<'a> {
     }
 
     /// The next line, read if need be.
+    #[inline]
     pub fn next(&mut self) -> Result<Option<TextLine<'_>>, LineError> {
         loop {
             if let Some(lengths) = self.find_line() {
