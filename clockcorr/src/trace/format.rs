@@ -145,6 +145,12 @@ pub trait Format: Send + Sync {
 
     fn rewrite(&self, source: &Source, timing: &mut Timing, sink: &mut dyn Write) -> Result<()>;
 
+    /// A place in some bytes from the middle of the trace, such that what comes before and what
+    /// comes after can be read apart, with the same events and the same copy as the whole.
+    fn cut(&self, _bytes: &[u8]) -> Option<usize> {
+        None
+    }
+
     fn kinship(&self, _source: &Source, _evidence: &Evidence) -> Result<Kinship> {
         Ok(Kinship::Unknown)
     }

@@ -8,6 +8,7 @@ mod format;
 pub mod infer;
 mod lines;
 pub mod merge;
+mod parts;
 mod pcap;
 pub mod perf;
 pub mod perfetto;
@@ -19,12 +20,13 @@ mod survey;
 pub mod text;
 pub mod timing;
 
-use std::io::Write;
+use std::io::{self, Write};
 
 use anyhow::{Context, Result};
 
 use self::{
     format::{Format, Remainder},
+    parts::{PART_BYTES, Parts},
     source::Source,
     survey::Survey,
     timing::Timing,
@@ -78,7 +80,38 @@ impl Trace {
 
     /// Writes it again, with other times.
     pub fn rewrite(&self, timing: &mut Timing, sink: &mut dyn Write) -> Result<()> {
-        let written = self.format.rewrite(&self.source, timing, sink);
+        let written = Parts::of(self.format.as_ref(), &self.source).and_then(|parts| match parts {
+            Some(parts) => self.rewrite_parts(&parts, timing, sink),
+            None => self.format.rewrite(&self.source, timing, sink),
+        });
         written.with_context(|| self.name().to_owned())
+    }
+
+    fn rewrite_parts(
+        &self,
+        parts: &Parts,
+        timing: &mut Timing,
+        sink: &mut dyn Write,
+    ) -> Result<()> {
+        let unused = timing.clone();
+        parts.share_out(
+            |part| {
+                let mut own = unused.clone();
+                let mut copy = Vec::with_capacity(2 * PART_BYTES as usize);
+                self.format.rewrite(part, &mut own, &mut copy)?;
+                anyhow::Ok((copy, own.tally))
+            },
+            |result| match result {
+                Ok((copy, tally)) => {
+                    timing.tally.add(tally);
+                    Ok(sink.write_all(&copy)?)
+                }
+                // Only a pass from the start can say in which line the fault is.
+                Err(error) => self
+                    .format
+                    .rewrite(&self.source, timing, &mut io::sink())
+                    .and(Err(error)),
+            },
+        )
     }
 }

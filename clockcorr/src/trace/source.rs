@@ -3,6 +3,7 @@
 use std::{
     fs::File,
     io::{self, BufRead, BufReader, Read, Seek, Write},
+    ops::Range,
     os::unix::fs::FileExt,
     path::{Path, PathBuf},
     sync::{Arc, Mutex},
@@ -19,7 +20,11 @@ const READ_BYTES: usize = 1 << 16;
 pub type Progress = Arc<dyn Fn(u64) + Send + Sync>;
 
 #[derive(Clone)]
-pub struct Source(Arc<Shared>);
+pub struct Source {
+    shared: Arc<Shared>,
+    /// The bytes that belong to it. All do, unless it is a [`Self::part`].
+    range: Range<u64>,
+}
 
 struct Shared {
     name: String,
@@ -69,32 +74,65 @@ impl Source {
                 },
             )
         };
-        Ok(Self(Arc::new(Shared {
+        let shared = Arc::new(Shared {
             name,
             path,
             modified: metadata.modified().ok().filter(|_| is_plain),
             file,
             extent: Mutex::new(extent),
             progress,
-        })))
+        });
+        Ok(Self {
+            shared,
+            range: 0..u64::MAX,
+        })
     }
 
     pub fn name(&self) -> &str {
-        &self.0.name
+        &self.shared.name
     }
 
     pub fn path(&self) -> Option<&Path> {
-        self.0.path.as_deref()
+        self.shared.path.as_deref()
     }
 
     pub fn modified(&self) -> Option<SystemTime> {
-        self.0.modified
+        self.shared.modified
+    }
+
+    /// `None` for gzip, and for a pipe that has not ended.
+    pub fn plain_length(&self) -> io::Result<Option<u64>> {
+        if self.is_gzip()? {
+            return Ok(None);
+        }
+        let extent = self
+            .shared
+            .extent
+            .lock()
+            .map_err(|_| io::ErrorKind::Other)?;
+        Ok(extent.unread.is_none().then_some(extent.length))
+    }
+
+    /// Some bytes within its [`Self::plain_length`].
+    pub fn peek(&self, at: u64, count: usize) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; count];
+        self.shared.file.read_exact_at(&mut bytes, at)?;
+        Ok(bytes)
+    }
+
+    /// Some bytes within its [`Self::plain_length`], to be read as if they were all.
+    pub fn part(&self, range: Range<u64>) -> Self {
+        Self {
+            shared: Arc::clone(&self.shared),
+            range,
+        }
     }
 
     fn stored(&self) -> Stored<'_> {
         Stored {
-            shared: &self.0,
-            position: 0,
+            shared: &self.shared,
+            position: self.range.start,
+            end: self.range.end,
         }
     }
 
@@ -122,7 +160,7 @@ impl Source {
             return Ok(copy);
         }
         io::copy(&mut self.stored(), &mut io::sink())?;
-        Ok(self.0.file.try_clone()?)
+        Ok(self.shared.file.try_clone()?)
     }
 }
 
@@ -130,6 +168,7 @@ impl Source {
 struct Stored<'a> {
     shared: &'a Shared,
     position: u64,
+    end: u64,
 }
 
 impl Read for Stored<'_> {
@@ -141,7 +180,7 @@ impl Read for Stored<'_> {
             ..
         } = self.shared;
         let mut extent = extent.lock().map_err(|_| io::ErrorKind::Other)?;
-        let left = extent.length - self.position;
+        let left = extent.length.min(self.end) - self.position;
         let count = match &mut extent.unread {
             Some(pipe) if left == 0 && !bytes.is_empty() => {
                 let count = pipe.read(bytes)?;
@@ -153,6 +192,7 @@ impl Read for Stored<'_> {
                 count
             }
             _ => {
+                drop(extent);
                 let wanted = bytes.len().min(left.try_into().unwrap_or(usize::MAX));
                 file.read_exact_at(&mut bytes[..wanted], self.position)?;
                 wanted

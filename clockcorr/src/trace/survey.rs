@@ -1,9 +1,12 @@
 //! The first pass over a trace: it is whole, and these are its stamps.
 
+use std::cmp::{max_by_key, min_by_key};
+
 use anyhow::{Result, ensure};
 
 use super::{
     format::{Format, Remainder},
+    parts::Parts,
     source::Source,
     stamp::{Number, Reading},
 };
@@ -30,6 +33,60 @@ pub struct Survey {
 
 impl Survey {
     pub fn of(format: &dyn Format, source: &Source) -> Result<Self> {
+        let survey = match Parts::of(format, source)?.map(|parts| Self::of_parts(format, &parts)) {
+            Some(Ok(survey)) => survey,
+            // Only a pass from the start can say in which line a fault is.
+            Some(Err(_)) | None => Self::in_one_pass(format, source)?,
+        };
+        ensure!(
+            survey.events > 0,
+            "it is {} with no event in it",
+            format.habits().name
+        );
+        Ok(survey)
+    }
+
+    fn of_parts(format: &dyn Format, parts: &Parts) -> Result<Self> {
+        let mut whole = Self {
+            groups: Vec::new(),
+            events: 0,
+            remainder: Remainder::default(),
+            is_in_order: true,
+        };
+        parts.share_out(
+            |part| Self::in_one_pass(format, part),
+            |survey| {
+                whole.append(survey?);
+                Ok(())
+            },
+        )?;
+        Ok(whole)
+    }
+
+    fn append(&mut self, next: Self) {
+        for group in next.groups {
+            let Some(own) = self
+                .groups
+                .iter_mut()
+                .find(|own| own.reading == group.reading)
+            else {
+                self.groups.push(group);
+                continue;
+            };
+            self.is_in_order &= group.least.billionths() >= own.greatest.billionths();
+            own.least = min_by_key(own.least, group.least, |number| number.billionths());
+            own.greatest = max_by_key(own.greatest, group.greatest, |number| number.billionths());
+            own.decimals = own.decimals.max(group.decimals);
+        }
+        self.is_in_order &= next.is_in_order && self.groups.len() <= 1;
+        self.events += next.events;
+        self.remainder = Remainder {
+            other_lines: self.remainder.other_lines + next.remainder.other_lines,
+            is_unended: next.remainder.is_unended,
+        };
+    }
+
+    fn in_one_pass(format: &dyn Format, source: &Source) -> Result<Self> {
         let mut groups: Vec<Group> = Vec::new();
         let (mut events, mut is_in_order) = (0, true);
         let remainder = format.events(source, &mut |event| {
@@ -56,13 +113,8 @@ impl Survey {
             }
             Ok(())
         })?;
-        ensure!(
-            events > 0,
-            "it is {} with no event in it",
-            format.habits().name
-        );
         Ok(Self {
-            is_in_order: is_in_order && groups.len() == 1,
+            is_in_order: is_in_order && groups.len() <= 1,
             groups,
             events,
             remainder,

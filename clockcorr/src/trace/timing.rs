@@ -36,6 +36,16 @@ pub struct Tally {
     pub rounding_ns: u64,
 }
 
+impl Tally {
+    pub fn add(&mut self, other: Self) {
+        self.extrapolated += other.extrapolated;
+        self.interpolated += other.interpolated;
+        self.lacks_bound |= other.lacks_bound;
+        self.widest_bound_ns = self.widest_bound_ns.max(other.widest_bound_ns);
+        self.rounding_ns = self.rounding_ns.max(other.rounding_ns);
+    }
+}
+
 #[derive(Clone)]
 enum Routes {
     /// The stamps are on the target already.
@@ -79,7 +89,11 @@ impl Way {
         })
     }
 
-    #[inline]
+    #[inline(always)]
+    #[expect(
+        clippy::inline_always,
+        reason = "copying the result through memory takes longer than computing it"
+    )]
     fn convert(&self, stamp: &Stamp, default_cpu: Option<u16>) -> Result<Routed> {
         let value = Timestamp(stamp.number.value(self.reading.unit));
         let mut routed = match &self.routes {
@@ -241,7 +255,11 @@ impl Timing {
     }
 
     /// The bound includes the stamp's own resolution.
-    #[inline]
+    #[inline(always)]
+    #[expect(
+        clippy::inline_always,
+        reason = "copying the result through memory takes longer than computing it"
+    )]
     pub fn convert(&mut self, stamp: &Stamp) -> Result<Routed> {
         let plan = self.plan(stamp)?;
         let mut routed = plan.way.convert(stamp, self.target.cpu)?;

@@ -3,6 +3,11 @@
 //! A line is `TASK-PID (TGID) [CPU] FLAGS TIME: EVENT`, where TGID and flags depend on options
 //! (`trace_print_context` in `kernel/trace/trace_output.c`).
 
+#![expect(
+    clippy::inline_always,
+    reason = "copying a result through memory takes longer than computing it"
+)]
+
 use std::ops::Range;
 
 use anyhow::Result;
@@ -30,12 +35,22 @@ struct Head {
     name_end: usize,
     /// Just after the CPU's bracket.
     cpu_end: usize,
+    cpu: Number,
     place: Range<usize>,
-    stamp: Stamp,
+    time: Number,
+}
+
+#[inline(always)]
+fn event(place: Range<usize>, time: Number, cpu: Number) -> Role {
+    let stamp = Stamp {
+        cpu: cpu.digits.try_into().ok(),
+        ..Stamp::bare(time)
+    };
+    Role::Event(place, stamp)
 }
 
 /// Where the name ends, in what comes before the CPU.
-#[inline]
+#[inline(always)]
 fn name_end(before: &[u8]) -> Option<usize> {
     let mut rest = before.strip_suffix(b" ")?.trim_ascii_end();
     if rest.ends_with(b")") {
@@ -51,14 +66,14 @@ fn name_end(before: &[u8]) -> Option<usize> {
 }
 
 /// A number and a colon.
-#[inline]
+#[inline(always)]
 fn time_at(line: &[u8], at: usize) -> Option<(Range<usize>, Number)> {
     let (number, length) = Number::leading(&line[at..])?;
     (line.get(at + length) == Some(&b':')).then_some((at..at + length, number))
 }
 
 /// If the CPU's bracket opens at `open`.
-#[inline]
+#[inline(always)]
 fn head_at(line: &[u8], open: usize) -> Option<Head> {
     let (cpu, digits) = Number::leading(&line[open + 1..])?;
     let cpu_end = open + digits + 2;
@@ -67,27 +82,35 @@ fn head_at(line: &[u8], open: usize) -> Option<Head> {
     }
     let name_end = name_end(&line[..open])?;
     let next = after_spaces(line, cpu_end);
-    let (place, number) = time_at(line, next).or_else(|| {
+    let (place, time) = if let Some(found) = time_at(line, next) {
+        found
+    } else {
         let flags = run_of(&line[next..], |&byte| byte != b' ');
-        time_at(line, after_spaces(line, next + flags))
-    })?;
-    let stamp = Stamp {
-        cpu: cpu.digits.try_into().ok(),
-        ..Stamp::bare(number)
+        time_at(line, after_spaces(line, next + flags))?
     };
     Some(Head {
         name_end,
         cpu_end,
+        cpu,
         place,
-        stamp,
+        time,
     })
 }
 
-#[inline]
+#[inline(always)]
 fn head(line: &[u8]) -> Option<Head> {
+    let open = memchr::memchr(b'[', line)?;
+    match head_at(line, open) {
+        Some(head) if head.place.end > NAME_WIDTH => Some(head),
+        _ => head_after_odd_name(line),
+    }
+}
+
+/// A task can give itself a name with a bracket, or one that reads like the start of a line.
+#[cold]
+fn head_after_odd_name(line: &[u8]) -> Option<Head> {
     let mut heads = memchr::memchr_iter(b'[', line).filter_map(|open| head_at(line, open));
     let first = heads.next()?;
-    // A task can give itself a name that reads like the start of a line.
     if first.place.end <= NAME_WIDTH {
         return heads
             .find(|head| head.name_end == NAME_WIDTH)
@@ -102,16 +125,14 @@ fn graph_head(line: &[u8]) -> Option<Role> {
     let (number, length) = Number::leading(&line[at..])?;
     let rest = line[at + length..].strip_prefix(b" |")?.trim_ascii_start();
     let (cpu, digits) = Number::leading(rest)?;
-    let stamp = Stamp {
-        cpu: cpu.digits.try_into().ok(),
-        ..Stamp::bare(number)
-    };
     rest[digits..]
         .starts_with(b")")
-        .then_some(Role::Event(at..at + length, stamp))
+        .then(|| event(at..at + length, number, cpu))
 }
 
 impl Dialect for Ftrace {
+    const HAS_MEMORY: bool = false;
+
     fn habits(&self) -> Habits {
         Habits {
             name: "ftrace text",
@@ -130,13 +151,13 @@ impl Dialect for Ftrace {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn role(&mut self, line: &[u8]) -> Result<Role> {
         const REMARKS: [&str; 4] = ["#", "CPU ", "cpus=", "version = "];
         if line[0] != b'#'
             && let Some(head) = head(line)
         {
-            return Ok(Role::Event(head.place, head.stamp));
+            return Ok(event(head.place, head.time, head.cpu));
         }
         let text = line.trim_ascii_start();
         Ok(if let Some(role) = graph_head(line) {

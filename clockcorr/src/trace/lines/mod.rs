@@ -32,7 +32,8 @@ use crate::{
 
 const WRITE_BYTES: usize = 1 << 16;
 
-/// What a line is.
+/// What a line is. With its tag apart from its stamp, it is much quicker to pass on.
+#[repr(u8)]
 enum Role {
     /// With the place of its stamp.
     Event(Range<usize>, Stamp),
@@ -50,6 +51,8 @@ enum Role {
 trait Dialect: Clone + Send + Sync {
     /// Whether a line that it does not know may be a damaged event.
     const IS_STRICT: bool = true;
+    /// Whether a line's role can depend on the lines above it.
+    const HAS_MEMORY: bool = true;
 
     fn habits(&self) -> Habits;
 
@@ -148,7 +151,11 @@ impl<D: Dialect> Text<D> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
+    #[expect(
+        clippy::inline_always,
+        reason = "copying the result through memory takes longer than computing it"
+    )]
     fn role(dialect: &mut D, line: TextLine, follows_stray_return: bool) -> Result<Role> {
         let text = line.text;
         if text.iter().rev().all(u8::is_ascii_whitespace) {
@@ -184,21 +191,31 @@ impl<D: Dialect> Text<D> {
 }
 
 /// The event whose lines are being gathered.
-#[derive(Default)]
 struct Open {
     text: Vec<u8>,
-    /// Its first line, and its stamp with the place of that.
-    start: Option<(u64, Range<usize>, Stamp)>,
+    /// The number of its first line. `None` between events.
+    line: Option<u64>,
+    place: Range<usize>,
+    stamp: Stamp,
 }
 
 impl Open {
+    fn none() -> Self {
+        Self {
+            text: Vec::new(),
+            line: None,
+            place: 0..0,
+            stamp: Stamp::bare(Number::whole(0)),
+        }
+    }
+
     #[inline]
     fn close(&mut self, visit: Visit) -> Result<()> {
-        if let Some((line, place, stamp)) = self.start.take() {
+        if let Some(line) = self.line.take() {
             visit(Event {
-                stamp,
+                stamp: self.stamp,
                 text: &self.text,
-                place,
+                place: self.place.clone(),
             })
             .with_context(|| Position::Line(line))?;
         }
@@ -213,15 +230,15 @@ impl<D: Dialect> Format for Text<D> {
     }
 
     fn events(&self, source: &Source, visit: Visit) -> Result<Remainder> {
-        let (mut open, mut remainder) = (Open::default(), Remainder::default());
+        let (mut open, mut remainder) = (Open::none(), Remainder::default());
         self.walk(source, |line, role| {
             remainder.is_unended = line.ending.is_empty();
             match role {
                 Role::Event(place, stamp) => {
                     open.close(visit)?;
-                    open.start = Some((line.number, place, stamp));
+                    (open.line, open.place, open.stamp) = (Some(line.number), place, stamp);
                 }
-                Role::Continuation if open.start.is_some() => open.text.push(b'\n'),
+                Role::Continuation if open.line.is_some() => open.text.push(b'\n'),
                 Role::Remark => return open.close(visit),
                 Role::Continuation | Role::Other | Role::Unknown => {
                     remainder.other_lines += 1;
@@ -258,6 +275,25 @@ impl<D: Dialect> Format for Text<D> {
             Ok(())
         })?;
         Ok(sink.write_all(&copy)?)
+    }
+
+    fn cut(&self, bytes: &[u8]) -> Option<usize> {
+        if D::HAS_MEMORY {
+            return None;
+        }
+        let feeds = memchr::memchr_iter(b'\n', bytes);
+        let mut lines = feeds
+            .clone()
+            .zip(feeds.skip(1))
+            .map(|(above, own)| above + 1..own);
+        let line = lines.find(|line| {
+            let text = &bytes[line.clone()];
+            let text = text.strip_suffix(b"\r").unwrap_or(text);
+            // Other bytes could pass for a line ending, a byte order mark or gzip.
+            let is_plain = !text.is_empty() && text.iter().all(|byte| (b' '..=b'~').contains(byte));
+            is_plain && matches!(self.0.clone().role(text), Ok(Role::Event(..)))
+        })?;
+        Some(line.start)
     }
 
     fn kinship(&self, source: &Source, evidence: &Evidence) -> Result<Kinship> {

@@ -1,6 +1,7 @@
 mod capture;
 mod clocks;
 mod column;
+mod long;
 mod merge;
 mod perf;
 mod perf_files;

@@ -1,0 +1,75 @@
+//! Shares out a long trace among the CPUs, in parts that can each be read alone.
+
+use std::{
+    num::NonZero,
+    sync::mpsc::{Receiver, sync_channel},
+    thread,
+};
+
+use anyhow::{Context, Result};
+
+use super::{format::Format, source::Source};
+
+pub const PART_BYTES: u64 = 2 << 20;
+/// How far a place to cut is looked for. With none, two parts stay one.
+const SEARCH_BYTES: usize = 4 << 10;
+/// Each holds the results of two parts.
+const MAX_THREADS: usize = 4;
+/// A longer part's result would take too much memory.
+const MAX_PART_BYTES: u64 = 3 * PART_BYTES;
+
+/// Two or more, which together are the whole trace.
+pub struct Parts(Vec<Source>);
+
+impl Parts {
+    /// `None` if it is short, or can only be read from the start.
+    pub fn of(format: &dyn Format, source: &Source) -> Result<Option<Self>> {
+        let Some(length) = source.plain_length()? else {
+            return Ok(None);
+        };
+        let (mut parts, mut start) = (Vec::new(), 0);
+        for near in (1..length / PART_BYTES).map(|index| index * PART_BYTES) {
+            if near - start >= MAX_PART_BYTES {
+                return Ok(None);
+            }
+            if let Some(cut) = format.cut(&source.peek(near, SEARCH_BYTES)?) {
+                let end = near + cut as u64;
+                parts.push(source.part(start..end));
+                start = end;
+            }
+        }
+        parts.push(source.part(start..length));
+        Ok((parts.len() > 1).then_some(Self(parts)))
+    }
+
+    /// Has `work` done on each part, and passes on the results in order.
+    ///
+    /// A position in an error of `work` counts from the start of its part.
+    pub fn share_out<T: Send>(
+        &self,
+        work: impl Fn(&Source) -> T + Sync,
+        mut take: impl FnMut(T) -> Result<()>,
+    ) -> Result<()> {
+        let cpus = thread::available_parallelism().map_or(1, NonZero::get);
+        let threads = cpus.min(MAX_THREADS);
+        thread::scope(|scope| {
+            let mut results: Vec<Receiver<T>> = Vec::new();
+            for first in 0..threads {
+                let (sender, receiver) = sync_channel(1);
+                let (share, work) = (self.0.iter().skip(first).step_by(threads), &work);
+                thread::Builder::new().spawn_scoped(scope, move || {
+                    for part in share {
+                        if sender.send(work(part)).is_err() {
+                            break;
+                        }
+                    }
+                })?;
+                results.push(receiver);
+            }
+            for receiver in results.iter().cycle().take(self.0.len()) {
+                take(receiver.recv().context("a thread has failed")?)?;
+            }
+            Ok(())
+        })
+    }
+}
