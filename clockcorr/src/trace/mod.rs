@@ -97,7 +97,7 @@ impl Trace {
         parts.share_out(
             |part| {
                 let mut own = unused.clone();
-                let mut copy = Vec::with_capacity(2 * PART_BYTES as usize);
+                let mut copy = Vec::with_capacity(usize::try_from(2 * PART_BYTES)?);
                 self.format.rewrite(part, &mut own, &mut copy)?;
                 anyhow::Ok((copy, own.tally))
             },

@@ -222,7 +222,7 @@ impl Chrome {
                 let stamp = Stamp::bare(Number::whole(time));
                 timing.uncounted(|timing| timing.whole_number(&stamp))
             };
-            let data = profiles.retimed(id, &text[place.clone()], &mut convert)?;
+            let data = profiles.retimed(&id, &text[place.clone()], &mut convert)?;
             edits.push((place, data));
         }
         Ok(edits)

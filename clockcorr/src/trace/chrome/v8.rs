@@ -27,7 +27,7 @@ impl Profiles {
     /// A copy of an event's `data`, with each time as `convert` gives it.
     pub fn retimed(
         &mut self,
-        id: ProfileId,
+        id: &ProfileId,
         data: &[u8],
         convert: &mut dyn FnMut(i128) -> Result<i128>,
     ) -> Result<Vec<u8>> {
@@ -52,7 +52,7 @@ impl Profiles {
             }
         }
         // Without its start, which a ring buffer may have lost, a profile has no times.
-        if let Some((place, latest)) = object.place("timeDeltas").zip(self.0.get_mut(&id)) {
+        if let Some((place, latest)) = object.place("timeDeltas").zip(self.0.get_mut(id)) {
             let steps: Vec<i64> = serde_json::from_slice(&data[place.clone()]).context(FAULT)?;
             let mut new_steps = Vec::new();
             for step in steps {

@@ -44,7 +44,7 @@ pub fn retimed(
         let annotation = fields::parse(annotation.bytes)?;
         let mut new = annotation.without(&[JSON_VALUE]);
         for json in annotation.all(JSON_VALUE) {
-            let json = profiles.retimed(id.clone(), json.bytes, &mut convert)?;
+            let json = profiles.retimed(&id, json.bytes, &mut convert)?;
             put_bytes(JSON_VALUE, &json, &mut new);
         }
         put_bytes(ANNOTATIONS, &new, &mut copy);

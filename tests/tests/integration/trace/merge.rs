@@ -36,7 +36,9 @@ fn every_kind_of_trace_together_is_one_ordered_timeline() {
         .chunks(TEXTS.len() + 1)
         .zip(readings(&machine, Clock::Realtime))
     {
-        together.iter().for_each(|event| event.assert_at(truth));
+        for event in together {
+            event.assert_at(truth);
+        }
     }
 }
 
