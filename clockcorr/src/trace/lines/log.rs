@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use regex::bytes::Regex;
 
 use super::{
     Dialect, Role, after_spaces,
     calendar::Calendar,
-    quoted_line, run_of,
+    quoted_line, run_of, unlike_the_others,
     written::{Form, stamp_length},
 };
 use crate::trace::format::Habits;
@@ -82,32 +82,31 @@ impl Dialect for Leading {
         let text = &line[place.clone()];
         let form = Form::of(text);
         let is_alike = form.is_like(self.form);
+        let is_short = text.len() < SHORTEST_STAMP;
+        let is_indented = line[0].is_ascii_whitespace();
         // Such as the frames of a call chain, and the rows of bpftrace's histograms.
         match lead(line).filter(|&lead| Some(lead) != self.lead) {
             Some(b'\t') => return Ok(Role::Continuation),
-            Some(_) if !is_alike || text.len() < SHORTEST_STAMP => return Ok(Role::Other),
+            Some(_) if !is_alike || is_short => return Ok(Role::Other),
             _ => {}
         }
         let has_lost_digits =
             matches!((form, self.form), (Form::Number(own), Form::Number(latest)) if own < latest);
-        let may_be_count = text.len() < SHORTEST_STAMP && (has_lost_digits || !is_alike);
-        if may_be_count && (!is_alike || line[0].is_ascii_whitespace()) {
+        let is_count = is_short && (!is_alike || (has_lost_digits && is_indented));
+        if is_count {
             return Ok(Role::Unknown);
         }
-        if is_alike
-            && !may_be_count
-            && let Some(stamp) = self.calendar.read(text)?
-        {
-            self.form = form;
-            return Ok(Role::Event(place, stamp));
+        if !is_alike || (is_short && has_lost_digits) {
+            return Err(unlike_the_others(line));
         }
-        if line[0].is_ascii_whitespace() && text.len() < SHORTEST_STAMP {
-            return Ok(Role::Continuation);
+        match self.calendar.read(text)? {
+            Some(stamp) => {
+                self.form = form;
+                Ok(Role::Event(place, stamp))
+            }
+            None if is_indented && is_short => Ok(Role::Continuation),
+            None => Err(unlike_the_others(line)),
         }
-        bail!(
-            "{} looks like an event, and its time is unlike the others",
-            quoted_line(line)
-        )
     }
 }
 

@@ -108,6 +108,11 @@ fn quoted_line(line: &[u8]) -> String {
     quoted(String::from_utf8_lossy(line).trim())
 }
 
+fn unlike_the_others(line: &[u8]) -> anyhow::Error {
+    let quote = quoted_line(line);
+    anyhow!("{quote} looks like an event, and its time is unlike the others")
+}
+
 struct Text<D>(D);
 
 impl<D: Dialect> Text<D> {

@@ -3,12 +3,12 @@
 
 use std::ops::Range;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::{
     Dialect, Role, after_spaces,
     calendar::Calendar,
-    quoted_line, run_of,
+    run_of, unlike_the_others,
     written::{Form, stamp_length},
 };
 use crate::{base::TimeUnit, trace::format::Habits};
@@ -109,12 +109,10 @@ impl WallText {
         }
         // strace's summary, a packet's payload and a program's own output may begin with a number.
         if !Form::of(text).is_like(self.form) || decimals(text) != self.decimals {
-            ensure!(
-                tool_of(line[place.end..].trim_ascii()).is_none(),
-                "{} looks like an event, and its time is unlike the others",
-                quoted_line(line)
-            );
-            return Ok(Some(Role::Other));
+            return match tool_of(line[place.end..].trim_ascii()) {
+                Some(_) => Err(unlike_the_others(line)),
+                None => Ok(Some(Role::Other)),
+            };
         }
         let Some(mut stamp) = self.calendar.read(text)? else {
             return Ok(None);
