@@ -10,10 +10,51 @@ use anyhow::{Context, Result, ensure};
 use super::input::is_standard_stream;
 use crate::live::files::{io_error, protect, replace};
 
+const NO_STDOUT: &str = "cannot write to standard output";
+
 /// Whoever reads the result has seen enough, as `head` has. Any other closed pipe is a failure.
 #[derive(Debug, thiserror::Error)]
 #[error("the result's reader has gone")]
 struct ReaderGone;
+
+/// Keeps a sink's own failure, which the writer would pass on as one of its input.
+struct Watched<'a> {
+    sink: &'a mut dyn Write,
+    failure: Option<io::Error>,
+}
+
+impl<'a> Watched<'a> {
+    /// The outer error is the sink's.
+    fn fill(
+        sink: &'a mut dyn Write,
+        fill: impl FnOnce(&mut dyn Write) -> Result<()>,
+    ) -> io::Result<Result<()>> {
+        let mut watched = Self {
+            sink,
+            failure: None,
+        };
+        let filled = fill(&mut watched);
+        watched.failure.map_or(Ok(filled), Err)
+    }
+
+    fn keep(&mut self, error: io::Error) -> io::Error {
+        let kind = error.kind();
+        if kind != ErrorKind::Interrupted {
+            self.failure = Some(error);
+        }
+        kind.into()
+    }
+}
+
+impl Write for Watched<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.sink.write(bytes).map_err(|error| self.keep(error))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.sink.flush().map_err(|error| self.keep(error))
+    }
+}
 
 /// Has `fill` write to `path`, or else to standard output.
 pub fn write(
@@ -34,11 +75,11 @@ fn write_all(
 ) -> Result<()> {
     if let Some(path) = path.filter(|path| !is_standard_stream(path)) {
         protect(path, inputs)?;
-        return replace(path, |file| fill(file));
+        return replace(path, |file| Watched::fill(file, fill)?);
     }
     let mut stdout = BufWriter::with_capacity(1 << 16, io::stdout().lock());
-    let filled = fill(&mut stdout);
-    let flushed = stdout.flush().context("cannot write to standard output");
+    let filled = Watched::fill(&mut stdout, fill).context(NO_STDOUT)?;
+    let flushed = stdout.flush().context(NO_STDOUT);
     filled.and(flushed)
 }
 

@@ -106,3 +106,17 @@ fn a_fault_in_a_later_part_is_named_by_its_line_in_the_file() {
         assert!(!scratch.path("out").exists());
     }
 }
+
+#[test]
+fn a_full_disk_is_not_laid_to_the_trace() {
+    let machine = Machine::default();
+    let scratch = Scratch::with_recording(&machine);
+    scratch.write("t", lines(&machine, Clock::Perf, PART_LINES).concat());
+    for command in ["retime", "merge"] {
+        let command = format!("clockcorr {command} t@perf -r x.mcap --to raw");
+        let ran = scratch.shell(&format!("{command} >/dev/full"));
+        ran.refuses(&["cannot write to standard output: No space"]);
+        let ran = scratch.shell(&format!("{command} -o /dev/full"));
+        ran.refuses(&["/dev/full: No space"]);
+    }
+}
