@@ -42,7 +42,12 @@ impl Syntax {
 
     /// The error of the trace with this name, and after it the remedy if there is one.
     pub fn advise(self, name: &str, error: anyhow::Error) -> anyhow::Error {
-        let name = printable(if name == "standard input" { "-" } else { name });
+        // `-@CLOCK` would be read as an option.
+        let name = printable(if name == "standard input" {
+            "/dev/stdin"
+        } else {
+            name
+        });
         let is_suffix = self == Self::Suffix;
         let remedy = match (error.downcast_ref(), error.downcast_ref()) {
             (Some(ClockError::Unclear { fitting }), _) => {

@@ -149,3 +149,15 @@ fn the_cell_after_a_date_is_no_fraction_of_it() {
     let ran = scratch.shell(&format!("TZ=UTC0 clockcorr retime {arguments} --ns"));
     assert_eq!(ran.exits(0), "time,size\n1800000000.000000000,345\n");
 }
+
+#[test]
+fn the_clock_that_is_offered_for_standard_input_can_be_given() {
+    let machine = traced_machine();
+    let scratch = Scratch::with_recording(&machine);
+    let stamp = seconds(readings(&machine, Clock::Perf)[0], 6);
+    let text = format!("sh-1 [000] .... {stamp}: a\n");
+    let unclear = scratch.pipe("merge - -r x.mcap", &text);
+    unclear.refuses(&["/dev/stdin@perf"]);
+    let given = scratch.pipe("merge /dev/stdin@perf -r x.mcap", &text);
+    assert!(given.exits(0).ends_with(&text));
+}
