@@ -50,7 +50,9 @@ mod trace;
 #[cfg(feature = "capture")]
 pub use crate::capture::{UserpageReader, record};
 pub use crate::{
-    base::{Clock, Error, EventTimes, Nanos, Ticks, Timestamp, TimestampError, Userpage},
+    base::{
+        Clock, Error, EventTimes, Nanos, ServerName, Ticks, Timestamp, TimestampError, Userpage,
+    },
     conversion::{Converted, Converter, Route, RouteError, Routed},
     model::Model,
     recording::{ReadError, pairs::TableOptions},

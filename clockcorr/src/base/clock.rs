@@ -4,7 +4,7 @@ use std::{borrow::Cow, fmt, str::FromStr};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use super::Error;
+use super::{Error, ServerName};
 
 /// A source of timestamps.
 ///
@@ -40,9 +40,43 @@ pub enum Clock {
     /// ftrace's default clock, `local`. It is the scheduler clock without the offset that the perf
     /// clock has, and can be seconds from that.
     TraceLocal,
+    /// The clock of an NTP server, by the name that the recording gives it. Of these names, only
+    /// `ntp0`, `ntp1` and so on parse.
+    Server(ServerName),
 }
 
 impl Clock {
+    /// Any clock that a recording can have: a word that names no other is taken for a server's name.
+    pub(crate) fn named(text: &str) -> Result<Self, Error> {
+        let server = ServerName::new(text).map(Self::Server);
+        server.or_else(|_| text.parse())
+    }
+
+    /// One of a machine's own clocks, by any of its names.
+    pub(super) fn built_in(text: &str) -> Option<Self> {
+        let name = text.trim().to_ascii_lowercase().replace('-', "_");
+        let name = name
+            .strip_prefix("clock_")
+            .or(name.strip_prefix("/dev/"))
+            .unwrap_or(&name);
+        Some(match name {
+            "counter" | "tsc" | "x86_tsc" | "cntvct" | "cycles" | "ticks" => Self::Counter,
+            "monotonic" | "mono" | "bpf" | "ktime" => Self::Monotonic,
+            "monotonic_raw" | "mono_raw" | "raw" => Self::MonotonicRaw,
+            "perf" | "sched" | "sched_clock" | "global" => Self::Perf,
+            "trace_local" | "local" => Self::TraceLocal,
+            "boottime" | "boot" => Self::Boottime,
+            "realtime" | "real" | "wall" | "utc" | "unix" => Self::Realtime,
+            "tai" => Self::Tai,
+            "rtc" => Self::Rtc,
+            _ => Self::Ptp(name.strip_prefix("ptp")?.parse().ok()?),
+        })
+    }
+
+    pub(crate) fn is_server(self) -> bool {
+        matches!(self, Self::Server(_))
+    }
+
     /// Whether the kernel computes this clock as MONOTONIC plus an offset.
     pub(crate) fn follows_monotonic(self) -> bool {
         matches!(
@@ -61,14 +95,19 @@ impl Clock {
         matches!(self, Self::Rtc | Self::TraceLocal)
     }
 
+    /// Whether several machines can read this very clock.
+    pub(crate) fn can_be_shared(self) -> bool {
+        matches!(self, Self::Ptp(_) | Self::Server(_))
+    }
+
     /// Whether a program may set this clock.
     pub(crate) fn can_be_stepped(self) -> bool {
         matches!(self, Self::Realtime | Self::Tai) || self.is_device()
     }
 
-    /// Whether this clock is a piece of hardware, and no work of the kernel's.
+    /// Whether this clock is a piece of hardware or another machine's, and no work of the kernel's.
     pub(crate) fn is_device(self) -> bool {
-        matches!(self, Self::Ptp(_) | Self::Rtc)
+        matches!(self, Self::Ptp(_) | Self::Rtc | Self::Server(_))
     }
 }
 
@@ -85,6 +124,7 @@ impl fmt::Display for Clock {
             Self::Rtc => "rtc",
             Self::TraceLocal => "trace_local",
             Self::Ptp(index) => return f.pad(&format!("ptp{index}")),
+            Self::Server(name) => return name.fmt(f),
         })
     }
 }
@@ -93,29 +133,9 @@ impl FromStr for Clock {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        let name = text.trim().to_ascii_lowercase().replace('-', "_");
-        let name = name
-            .strip_prefix("clock_")
-            .or(name.strip_prefix("/dev/"))
-            .unwrap_or(&name);
-        Ok(match name {
-            "counter" | "tsc" | "x86_tsc" | "cntvct" | "cycles" | "ticks" => Self::Counter,
-            "monotonic" | "mono" | "bpf" | "ktime" => Self::Monotonic,
-            "monotonic_raw" | "mono_raw" | "raw" => Self::MonotonicRaw,
-            "perf" | "sched" | "sched_clock" | "global" => Self::Perf,
-            "trace_local" | "local" => Self::TraceLocal,
-            "boottime" | "boot" => Self::Boottime,
-            "realtime" | "real" | "wall" | "utc" | "unix" => Self::Realtime,
-            "tai" => Self::Tai,
-            "rtc" => Self::Rtc,
-            _ => match name
-                .strip_prefix("ptp")
-                .and_then(|index| index.parse().ok())
-            {
-                Some(index) => Self::Ptp(index),
-                None => return Err(Error::UnknownClock(text.to_owned())),
-            },
-        })
+        let server = ServerName::new(text).ok().filter(ServerName::is_numbered);
+        let clock = Self::built_in(text).or(server.map(Self::Server));
+        clock.ok_or_else(|| Error::UnknownClock(text.to_owned()))
     }
 }
 
@@ -127,8 +147,6 @@ impl Serialize for Clock {
 
 impl<'de> Deserialize<'de> for Clock {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Cow::<str>::deserialize(deserializer)?
-            .parse()
-            .map_err(de::Error::custom)
+        Self::named(&Cow::<str>::deserialize(deserializer)?).map_err(de::Error::custom)
     }
 }

@@ -15,7 +15,7 @@ pub enum Error {
     /// The text names no clock.
     #[error(
         "{} is not a clock; the clocks are counter, perf, monotonic, monotonic_raw, \
-         boottime, realtime, tai, trace_local, ptp0...",
+         boottime, realtime, tai, trace_local, ptp0..., ntp0...",
         quoted(.0)
     )]
     UnknownClock(String),

@@ -7,6 +7,7 @@ mod error;
 pub mod escape;
 pub mod identity;
 mod interval;
+mod server_name;
 pub mod stability;
 pub mod stats;
 pub mod time;
@@ -19,6 +20,7 @@ pub use self::{
     clock::Clock,
     error::Error,
     interval::Interval,
+    server_name::ServerName,
     time::{Nanos, Span, TickSpan, Ticks},
     time_unit::TimeUnit,
     timestamp::{Timestamp, TimestampError},

@@ -58,6 +58,30 @@ pub fn ns(length: Span) -> String {
     span(length.as_f64())
 }
 
+/// From one length to another, rounded outwards to two digits of the distance between them.
+pub fn range(least: Span, most: Span) -> String {
+    const UNITS: [(u32, &str); 4] = [(9, "s"), (6, "ms"), (3, "us"), (0, "ns")];
+    let digits_of = |ns: Span| ns.0.unsigned_abs().checked_ilog10().unwrap_or(0);
+    let size = digits_of(least).max(digits_of(most));
+    let (power, unit) = UNITS
+        .into_iter()
+        .find(|(power, _)| size >= *power)
+        .unwrap_or(UNITS[3]);
+    let dropped = digits_of(most - least).saturating_sub(1).min(power);
+    let step = 10_i128.pow(dropped);
+    let written = |steps: i128| {
+        let decimals = (power - dropped) as usize;
+        let digits = format!("{:0width$}", steps.abs(), width = decimals + 1);
+        let (whole, fraction) = digits.split_at(digits.len() - decimals);
+        let sign = if steps < 0 { '-' } else { '+' };
+        let point = if decimals > 0 { "." } else { "" };
+        format!("{sign}{}{point}{fraction}", grouped(whole))
+    };
+    let floor = i128::from(least.0).div_euclid(step);
+    let ceiling = (i128::from(most.0) + step - 1).div_euclid(step);
+    format!("{} to {} {unit}", written(floor), written(ceiling))
+}
+
 /// A difference in rate.
 pub fn rate(ppb: f64) -> String {
     if ppb.abs() >= 1e7 {
@@ -157,6 +181,18 @@ mod tests {
             [-0.001, 31.0, 1e5, 2.5e6, 7e7].map(rate),
             ["0 ppb", "31 ppb", "100 ppm", "2500 ppm", "7%"]
         );
+    }
+
+    #[test]
+    fn a_range_is_rounded_outwards() {
+        for (least, most, text) in [
+            (-912, 830, "-1000 to +900 ns"),
+            (-1912, 30, "-2.0 to +0.1 us"),
+            (0, 0, "+0 to +0 ns"),
+            (4_000_000_049, 4_000_251_000, "+4.00000 to +4.00026 s"),
+        ] {
+            assert_eq!(range(Span(least), Span(most)).replace(',', ""), text);
+        }
     }
 
     #[test]

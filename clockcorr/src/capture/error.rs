@@ -3,7 +3,10 @@
 use std::path::PathBuf;
 
 use super::{MAX_RATE_HZ, references::ptp::MAX_DEVICES};
-use crate::base::{Error, cpus::CpuList};
+use crate::{
+    base::{Error, ServerName, cpus::CpuList, escape::quoted},
+    recording::observation::Server,
+};
 
 #[derive(Debug, thiserror::Error)]
 pub enum CaptureError {
@@ -28,6 +31,12 @@ pub enum CaptureError {
     TooManyDevices,
     #[error("{}: {cause}", path.display())]
     Device { path: PathBuf, cause: String },
+    #[error("at most {} NTP servers can be asked at once", Server::MOST)]
+    TooManyServers,
+    #[error("two servers are named {name}")]
+    RepeatedName { name: ServerName },
+    #[error("cannot reach the server {}: {cause}", quoted(host))]
+    Server { host: String, cause: String },
     /// eBPF was insisted on. The reason is the one that a recording gives for doing without it.
     #[error("{reason}")]
     NoEbpf { reason: String },

@@ -13,5 +13,6 @@ pub use self::{
     blocking::{record, sample},
     error::CaptureError,
     kernel::{clocks::SystemClocks, host::describe as describe_host, page_reader::UserpageReader},
+    references::ntp::ServerAddress,
     sampler::{Config, MAX_RATE_HZ, Sampler},
 };

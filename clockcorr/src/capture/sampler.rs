@@ -11,7 +11,7 @@ use super::{
     CaptureError, SystemClocks, UserpageReader,
     ebpf::probe::Probe,
     kernel::{files, host, limits, poller::Poller, topology},
-    references::{DeviceSampler, ptp, rtc::Rtc},
+    references::{DeviceSampler, ntp, ptp, rtc::Rtc},
     sys::affinity,
     threads::{
         pinned::Pinned,
@@ -29,6 +29,8 @@ use crate::{
 pub const MAX_RATE_HZ: u32 = 100_000;
 /// How often the ring is drained and the kernel's state polled.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// How long the threads get to close their events.
+const CLOSING: Duration = Duration::from_millis(20);
 /// Up to this many CPUs, the side clocks are sampled at 100 Hz on each; on more, at 10 Hz.
 const FEW_CPUS: usize = 16;
 
@@ -45,6 +47,10 @@ pub struct Config {
     pub ptp: Vec<PathBuf>,
     /// Samples per second of each of them. `None` for a rate that any device allows.
     pub ptp_rate_hz: Option<u32>,
+    /// NTP servers to ask.
+    pub servers: Vec<ntp::ServerAddress>,
+    /// The time between two requests to each. `None` for what a public pool allows.
+    pub server_period: Option<Duration>,
     /// Whether to sample the RTC, if there is one.
     pub use_rtc: bool,
     /// Whether the probe may read kernel memory.
@@ -63,6 +69,8 @@ impl Default for Config {
             backend: None,
             ptp: Vec::new(),
             ptp_rate_hz: None,
+            servers: Vec::new(),
+            server_period: None,
             use_rtc: true,
             use_btf: true,
             probe_reads: 3,
@@ -81,9 +89,11 @@ pub struct Sampler {
     poller: Poller,
     log: KernelLog,
     devices: Vec<ptp::OpenDevice>,
+    servers: Vec<ntp::OpenServer>,
     rtc: Option<Rtc>,
     ns_per_tick: f64,
     device_samplers: Vec<DeviceSampler>,
+    server_samplers: Vec<DeviceSampler>,
     workers: BTreeMap<u16, Worker>,
 }
 
@@ -137,6 +147,7 @@ impl Sampler {
             .and_then(|reader| reader.read())
             .ok()
             .filter(|page| page.cap_user_time_short);
+        let servers = ntp::open_all(&config.servers, config.server_period, clocks, ns_per_tick)?;
         let rtc = if config.use_rtc { Rtc::find() } else { None };
         let start = Start {
             version: env!("CARGO_PKG_VERSION").to_owned(),
@@ -168,6 +179,10 @@ impl Sampler {
                 .iter()
                 .map(|device| device.description.clone())
                 .collect(),
+            servers: servers
+                .iter()
+                .map(|server| server.description.clone())
+                .collect(),
             rtc: rtc.as_ref().map(|rtc| rtc.driver.clone()),
             host,
         };
@@ -180,9 +195,11 @@ impl Sampler {
             clocks,
             probe,
             devices,
+            servers,
             rtc,
             ns_per_tick,
             device_samplers: Vec::new(),
+            server_samplers: Vec::new(),
             workers: BTreeMap::new(),
         })
     }
@@ -201,9 +218,7 @@ impl Sampler {
         mut sink: impl FnMut(Vec<Observation>) -> Result<(), E>,
     ) -> Result<(), E> {
         let first = self.begin();
-        let devices = self.device_samplers.iter().map(|device| &device.thread);
-        let mut threads = self.workers.values().map(Worker::thread).chain(devices);
-        threads.try_for_each(Pinned::started)?;
+        self.check_threads()?;
         sink(first)?;
         let spent = self.clocks.now().since(self.start.at).to_duration();
         let deadline = duration
@@ -225,6 +240,16 @@ impl Sampler {
             }
             sink(observations)?;
         }
+    }
+
+    fn check_threads(&self) -> Result<(), CaptureError> {
+        let devices = self.references().map(|device| &device.thread);
+        let mut threads = self.workers.values().map(Worker::thread).chain(devices);
+        threads.try_for_each(Pinned::started)
+    }
+
+    fn references(&self) -> impl Iterator<Item = &DeviceSampler> {
+        self.device_samplers.iter().chain(&self.server_samplers)
     }
 
     fn selected(&self, online: &CpuList) -> CpuList {
@@ -265,6 +290,11 @@ impl Sampler {
             self.device_samplers.push(sampler);
         }
         observations.extend(self.poll());
+        self.server_samplers = self
+            .servers
+            .drain(..)
+            .map(|server| server.start(cpu))
+            .collect();
         observations
     }
 
@@ -292,8 +322,7 @@ impl Sampler {
         self.workers
             .values()
             .for_each(|worker| worker.collect_into(&mut collected));
-        self.device_samplers
-            .iter()
+        self.references()
             .for_each(|sampler| sampler.collect_into(&mut collected));
         let from_probe = self
             .probe
@@ -331,8 +360,12 @@ impl Sampler {
 
     /// Stops sampling and surveys the CPUs again. Returns the last observations of the recording.
     fn end(mut self) -> Vec<Observation> {
+        let mut last_exchanges = Collected::default();
+        let servers = std::mem::take(&mut self.server_samplers);
+        DeviceSampler::finish_all(servers, 2 * ntp::LAST_WAIT, &mut last_exchanges);
         let at = self.clocks.now();
         let mut observations = self.collect();
+        observations.extend(last_exchanges.observations);
         self.probe = None;
         self.device_samplers.clear();
         Pinned::stop_all(
@@ -340,6 +373,7 @@ impl Sampler {
                 .into_values()
                 .map(Worker::into_thread)
                 .collect(),
+            CLOSING,
         );
         observations.extend(self.survey(false));
         observations.extend(self.log.read().into_iter().map(Observation::KernelLog));

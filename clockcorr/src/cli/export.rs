@@ -65,9 +65,9 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
         let mut clocks = chosen
             .filter(|_| arguments.format == ExportFormat::C)
             .map_or_else(|| model.clocks(), |clock| vec![clock]);
-        // Perfetto knows neither of these, and their bounds would become those of all the clocks.
+        // Perfetto knows none of these, and their bounds would become those of all the clocks.
         if arguments.format == ExportFormat::Perfetto && clocks.len() > 1 {
-            clocks.retain(|&clock| !clock.is_incidental());
+            clocks.retain(|&clock| !clock.is_incidental() && !clock.is_server());
         }
         ensure!(
             !clocks.is_empty(),
@@ -110,6 +110,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
 fn csv(source: Input, options: &TableOptions, wanted: Clock, sink: &mut dyn Write) -> Result<()> {
     let mut table = SampleExport::new(wanted, sink);
     source.observations(options, |observation| table.push(&observation))?;
+    table.finish()?;
     ensure!(
         !table.is_empty(),
         "the input has no samples of {wanted}; boottime, realtime and tai are derived from \

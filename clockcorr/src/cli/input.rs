@@ -44,7 +44,7 @@ pub struct InputArguments {
 #[command(next_help_heading = "Pairs tables")]
 pub struct TableArguments {
     /// The clock of the table's times [default: monotonic]
-    #[arg(long)]
+    #[arg(long, value_parser = Clock::named)]
     pub clock: Option<Clock>,
     /// The width at which the table's counter wraps
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(8..=64))]
@@ -207,6 +207,10 @@ impl Input {
         options: &TableOptions,
         sink: impl FnMut(Observation),
     ) -> Result<Option<Damage>> {
+        // A table names no servers, so an unknown word is a slip.
+        if let Some(clock) = options.clock {
+            clock.to_string().parse::<Clock>()?;
+        }
         match &self.content {
             Content::Single(stream) => stream
                 .read(options, sink)

@@ -18,6 +18,7 @@ mod recordings;
 mod report;
 mod retime;
 mod sampling;
+mod server;
 mod traces;
 mod userpage;
 mod values;

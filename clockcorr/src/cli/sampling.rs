@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use crate::{
     base::cpus::CpuList,
-    capture::{Config, Sampler},
+    capture::{Config, Sampler, ServerAddress},
     recording::observation::Backend,
 };
 
@@ -35,6 +35,15 @@ pub struct Sampling {
     #[arg(long, value_name = "HZ", requires = "ptp")]
     #[arg(value_parser = super::values::sample_rate, allow_hyphen_values = true)]
     ptp_rate: Option<u32>,
+    /// Also measure against this NTP server; may be repeated. Recordings that give a server the same
+    /// NAME can be converted into each other
+    #[arg(long, value_name = "[NAME=]HOST[:PORT]", value_parser = super::server::address)]
+    ntp: Vec<ServerAddress>,
+    /// Requests per second to each server, for a server of your own [default: four in 6 s, then one
+    /// in 64 s, as public pools allow]
+    #[arg(long = "ntp-rate", value_name = "HZ", requires = "ntp")]
+    #[arg(value_parser = super::server::period, allow_hyphen_values = true)]
+    ntp_period: Option<Duration>,
     /// Leave the real-time clock unread
     #[arg(long)]
     no_rtc: bool,
@@ -80,6 +89,8 @@ impl Sampling {
             backend,
             ptp: self.ptp,
             ptp_rate_hz: self.ptp_rate,
+            servers: self.ntp,
+            server_period: self.ntp_period,
             use_rtc: !self.no_rtc,
             use_btf: !self.no_btf,
             probe_reads: self.probe_reads,

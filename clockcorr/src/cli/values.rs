@@ -89,7 +89,7 @@ pub fn duration(text: &str) -> Result<Duration, String> {
 }
 
 /// A positive number with an optional prefix (k, M, G) and `unit`, in any letter case.
-fn quantity(text: &str, unit: &str, kilo: f64) -> Option<f64> {
+pub fn quantity(text: &str, unit: &str, kilo: f64) -> Option<f64> {
     let text = text.trim().to_ascii_lowercase();
     let text = text
         .strip_suffix(unit)

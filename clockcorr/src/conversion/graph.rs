@@ -59,6 +59,9 @@ fn listed(clocks: &[Clock]) -> String {
 
 /// What to do about a clock that is missing for a common reason.
 fn instead(clock: Clock) -> &'static str {
+    if clock.is_server() {
+        return ". That is no name of a clock, nor of a server that gave usable times";
+    }
     if clock != Clock::TraceLocal {
         return "";
     }

@@ -4,7 +4,7 @@ use super::{
     check,
     report::{
         CaptureSummary, ClocksourceStretch, Daemon, Plots, PublishedPage, Report, SCHEMA_VERSION,
-        Status, Verdict, models, stability,
+        Status, Verdict, models, servers, stability,
     },
 };
 use crate::{
@@ -70,6 +70,7 @@ impl Report {
                 pending_offset_ns: timex.pending_offset(),
                 tai_offset_s: evidence.state.tai_offset_s(),
             }),
+            servers: servers::all(evidence),
             plots: Plots::default(),
         }
     }

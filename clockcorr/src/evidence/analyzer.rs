@@ -3,14 +3,14 @@
 use std::{borrow::Cow, collections::BTreeMap};
 
 use super::{
-    Evidence, MAX_NOTES, Pages, Phase, ProbeOrder, Rtc, Sampled, Skews, State,
+    Evidence, MAX_NOTES, Pages, Phase, ProbeOrder, Rtc, Sampled, ServerLog, Skews, State,
     attendance::Attendance,
     converters, declared, derived,
     envelope::Envelope,
     fit::{Cpus, Detail, Fitted, Resolution, SeriesFit},
     gaps::Gaps,
     kernel_log::{self, LogClock, ReadLine},
-    note,
+    note, servers,
     unseen::UnseenSteering,
 };
 use crate::{
@@ -18,12 +18,13 @@ use crate::{
     conversion::ClockModel,
     recording::damage::Damage,
     recording::observation::{
-        Batch, ClockError, CpuSync, GlitchScan, LogLine, Observation, SampleSource, Start,
+        Batch, ClockError, CpuSync, Exchange, GlitchScan, LogLine, Observation, Sample,
+        SampleSource, Server, Start,
     },
 };
 
-/// The four system clocks, ftrace's, the RTC and a dozen PTP devices.
-const MAX_SERIES: usize = 18;
+/// The four system clocks, ftrace's, the RTC, a dozen PTP devices and the servers.
+const MAX_SERIES: usize = 18 + Server::MOST;
 
 /// More than the files of any folder. It keeps a damaged file from exhausting memory.
 const MAX_PAUSES: usize = 1 << 16;
@@ -52,6 +53,7 @@ pub struct Analyzer {
     state: State,
     pages: Pages,
     rtc: Rtc,
+    servers: BTreeMap<Clock, ServerLog>,
     probe: ProbeOrder,
     gaps: Gaps,
     pauses: Vec<Interval<Nanos>>,
@@ -102,6 +104,7 @@ impl Analyzer {
             }
             Observation::KernelLog(line) => self.log_line(line),
             Observation::ClockError(error) => note(&mut self.errors, error.clone()),
+            Observation::Exchange(exchange) => self.exchange(exchange),
             Observation::RtcGivenUp { reason } => self.rtc.given_up = Some(reason.clone()),
             Observation::Pause { during } => self.pause(*during),
             Observation::End { at } => self.reached(*at),
@@ -119,12 +122,45 @@ impl Analyzer {
     pub fn resolution(&self, clock: Clock) -> Resolution {
         let clock = match clock {
             Clock::Monotonic | Clock::MonotonicRaw => self.state.resolution(),
+            // The round trip may be longer than a coarse system clock showed, at either end.
+            Clock::Server(_) => self.state.resolution() * 2,
             _ if self.start.reads_device(clock) => DEVICE_RESOLUTION,
             _ => Span::NANOSECOND,
         };
         Resolution {
             clock,
             tick: self.start.tick_ns,
+        }
+    }
+
+    fn exchange(&mut self, exchange: &Exchange) {
+        let clock = exchange.clock;
+        let has_room = self.servers.len() < Server::MOST || self.servers.contains_key(&clock);
+        if clock.is_server() && has_room {
+            let log = self.servers.entry(clock);
+            let log = log.or_insert_with(|| ServerLog::new(clock, &self.start));
+            let samples = log.push(exchange);
+            self.server_samples(clock, samples);
+        }
+    }
+
+    fn flush_servers(&mut self) {
+        let held = self
+            .servers
+            .iter_mut()
+            .map(|(&clock, log)| (clock, log.flush()));
+        for (clock, samples) in held.collect::<Vec<_>>() {
+            self.server_samples(clock, samples);
+        }
+    }
+
+    fn server_samples(&mut self, clock: Clock, samples: Vec<Sample>) {
+        if !samples.is_empty() {
+            self.samples(&Batch {
+                clock,
+                source: SampleSource::User,
+                samples,
+            });
         }
     }
 
@@ -172,7 +208,10 @@ impl Analyzer {
         let resolution = self.resolution(batch.clock);
         let is_main = self.start.is_main(batch.clock, batch.source);
         let series = self.series.entry(key).or_insert_with(|| {
-            let stated = self.start.period_of(batch.clock, batch.source);
+            let stated = match self.start.server(batch.clock) {
+                Some(server) => servers::spacing(server.period_ns),
+                None => self.start.period_of(batch.clock, batch.source),
+            };
             let period = if stated > Span::ZERO {
                 stated
             } else {
@@ -222,9 +261,11 @@ impl Analyzer {
     }
 
     /// `damage` says what is wrong with the file that the observations came from.
-    pub fn finish(self, damage: Option<Damage>) -> Evidence {
+    pub fn finish(mut self, damage: Option<Damage>) -> Evidence {
+        self.flush_servers();
         let mut skews = Skews::from_syncs(&self.syncs);
-        let (clocks, witness) = finish_fits(self.series, &self.start, &self.state, &skews);
+        let (mut clocks, witness) = finish_fits(self.series, &self.start, &self.state, &skews);
+        conclude_servers(&mut self.servers, &mut clocks, &self.state);
         let mut models: Vec<ClockModel> = clocks
             .iter()
             .flat_map(|sampled| sampled.fitted.models.clone())
@@ -259,6 +300,7 @@ impl Analyzer {
             state: self.state,
             pages: self.pages,
             rtc: self.rtc,
+            servers: self.servers,
             probe: self.probe,
             gaps: self.gaps.found,
             pauses: self.pauses,
@@ -272,6 +314,20 @@ impl Analyzer {
         };
         evidence.declared = declared::choose(&evidence);
         evidence
+    }
+}
+
+fn conclude_servers(
+    servers: &mut BTreeMap<Clock, ServerLog>,
+    clocks: &mut [Sampled],
+    state: &State,
+) {
+    let last_step = state.realtime.changes().last();
+    let steady_since = last_step.map_or(Nanos::MIN, |(during, ..)| during.max);
+    for (&clock, log) in servers {
+        let sampled = clocks.iter_mut().find(|sampled| sampled.clock == clock);
+        let fitted = sampled.map(|sampled| &mut sampled.fitted);
+        log.conclude(fitted, steady_since, state.resolution() * 2);
     }
 }
 

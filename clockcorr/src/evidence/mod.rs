@@ -15,6 +15,7 @@ mod kernel_log;
 mod pages;
 pub mod phase;
 mod rtc;
+mod servers;
 mod skew;
 mod state;
 mod steering;
@@ -32,6 +33,7 @@ pub use self::{
     pages::Pages,
     phase::Phase,
     rtc::{HertzRange, Rtc},
+    servers::{Falsehood, ServerLog},
     skew::{Skew, Skews},
     state::State,
     steering::SteeringWindow,
@@ -80,6 +82,7 @@ pub struct Evidence {
     pub state: State,
     pub pages: Pages,
     pub rtc: Rtc,
+    pub servers: BTreeMap<Clock, ServerLog>,
     pub probe: ProbeOrder,
     pub gaps: Vec<Interval<Nanos>>,
     /// The stretches between recordings that were joined.
@@ -147,6 +150,16 @@ impl Evidence {
     /// The clock with the most samples: MONOTONIC, or a table's.
     pub fn main(&self) -> Option<&Sampled> {
         self.clocks.first()
+    }
+
+    pub fn main_clock(&self) -> Clock {
+        self.main().map_or(Clock::Monotonic, |main| main.clock)
+    }
+
+    /// One, for any clock but the counter.
+    pub fn ns_per_step(&self, clock: Clock) -> f64 {
+        let main = self.models.first().filter(|_| clock == Clock::Counter);
+        main.map_or(1.0, |model| model.longest().line.ns_per_tick())
     }
 
     pub fn sampled(&self, clock: Clock) -> Option<&Sampled> {

@@ -2,7 +2,10 @@
 
 use std::io::{self, Write};
 
-use crate::conversion::{Converter, CounterRange, Line, Segment};
+use crate::{
+    base::Clock,
+    conversion::{Converter, CounterRange, Line, Segment},
+};
 
 pub fn write(converters: &[Converter], sink: &mut dyn Write) -> io::Result<()> {
     let (head, tail) = include_str!("c_header.h")
@@ -11,7 +14,10 @@ pub fn write(converters: &[Converter], sink: &mut dyn Write) -> io::Result<()> {
     write!(sink, "{}", head.trim_end())?;
     writeln!(sink)?;
     for converter in converters {
-        let clock = converter.clock();
+        let clock = match converter.clock() {
+            Clock::Server(name) => format!("server_{}", name.as_word()),
+            other => other.to_string(),
+        };
         writeln!(
             sink,
             "\nstatic inline int clockcorr_{clock}(uint64_t counter, int64_t *ns, double \

@@ -4,9 +4,9 @@ use std::io::{self, Write};
 
 use crate::{
     base::Clock,
-    evidence::{Analyzer, fit::Detail},
+    evidence::{Analyzer, ServerLog, fit::Detail},
     recording::{
-        observation::{Batch, Observation, SampleSource, Start},
+        observation::{Batch, Observation, Sample, SampleSource, Start},
         pairs::TableWriter,
     },
 };
@@ -17,6 +17,7 @@ pub struct SampleExport<W> {
     start: Start,
     /// It sees no samples. It follows the clocksource, for the resolution.
     analyzer: Analyzer,
+    server: Option<ServerLog>,
 }
 
 impl<W: Write> SampleExport<W> {
@@ -26,6 +27,7 @@ impl<W: Write> SampleExport<W> {
             table: TableWriter::new(sink),
             start: Start::default(),
             analyzer: Analyzer::new(Detail::Summary),
+            server: None,
         }
     }
 
@@ -39,12 +41,32 @@ impl<W: Write> SampleExport<W> {
                     resolution,
                 );
             }
-            Observation::Samples(_) => return Ok(()),
+            Observation::Exchange(exchange) if exchange.clock == self.clock => {
+                let log = self
+                    .server
+                    .get_or_insert_with(|| ServerLog::new(self.clock, &self.start));
+                let samples = log.push(exchange);
+                return self.write_exchanges(&samples);
+            }
+            Observation::Samples(_) | Observation::Exchange(_) => return Ok(()),
             Observation::Start(start) => self.start = (**start).clone(),
             _ => {}
         }
         self.analyzer.push(observation);
         Ok(())
+    }
+
+    pub fn finish(&mut self) -> io::Result<()> {
+        let held = self.server.as_mut().map(ServerLog::flush);
+        self.write_exchanges(&held.unwrap_or_default())
+    }
+
+    fn write_exchanges(&mut self, samples: &[Sample]) -> io::Result<()> {
+        if samples.is_empty() {
+            return Ok(());
+        }
+        let resolution = self.analyzer.resolution(self.clock).clock;
+        self.table.write(samples, true, resolution)
     }
 
     pub fn is_empty(&self) -> bool {

@@ -97,6 +97,7 @@ pub fn render(
     steps(totals, &mut text);
     let Some(report) = report else { return text.0 };
     daemon(report, &mut text);
+    servers(report, &mut text);
 
     let (backend, clocksource) = (
         name_of(report.capture.backend),
@@ -207,5 +208,26 @@ fn daemon(report: &Report, text: &mut Exposition) {
         "tai_offset_seconds",
         "The kernel's TAI minus REALTIME; 0 if it is unset.",
         daemon.tai_offset_s.map(|seconds| seconds as f64),
+    );
+}
+
+fn servers(report: &Report, text: &mut Exposition) {
+    let (mut least, mut most) = (Vec::new(), Vec::new());
+    for server in &report.servers {
+        if let Some(offset) = server.wall_offset {
+            let clock = labels(&[("clock", &server.clock.to_string())]);
+            least.push((clock.clone(), offset.min_ns.0 as f64 / 1e9));
+            most.push((clock, offset.max_ns.0 as f64 / 1e9));
+        }
+    }
+    text.family(
+        "wall_offset_min_seconds",
+        "The least that the wall clock can be ahead of the NTP server.",
+        least,
+    );
+    text.family(
+        "wall_offset_max_seconds",
+        "The most that the wall clock can be ahead of the NTP server.",
+        most,
     );
 }

@@ -37,6 +37,11 @@ pub fn facts(report: &Report) -> TextTable {
         .facts()
         .into_iter()
         .chain(report.further_facts())
+        .chain(
+            words::wall_offsets(report)
+                .into_iter()
+                .map(|offset| ("NTP server", offset)),
+        )
         .chain(recording)
         .filter(|(_, value)| !value.is_empty());
     table(

@@ -137,6 +137,10 @@ fn lines(report: &Report, cuts: &[Cut]) -> Vec<String> {
             .flat_map(|caveat| wrapped("", 2, caveat)),
     );
 
+    for offset in words::wall_offsets(report) {
+        clocks.extend(wrapped("", 2, &offset));
+    }
+
     let rows = words::conversion_rows(report);
     let conversions = if rows.is_empty() || cuts.contains(&Cut::Conversions) {
         Vec::new()

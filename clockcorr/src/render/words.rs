@@ -9,7 +9,7 @@ use crate::{
     },
     diagnosis::report::{
         CheckId, Incident, ModelSource, Publisher, Report, ReportedModel, ReportedSegment,
-        Severity, Status, name_of,
+        ReportedServer, Severity, Status, name_of,
     },
     recording::observation::{Backend, CounterReader},
 };
@@ -151,6 +151,20 @@ pub fn daemon(report: &Report) -> Option<String> {
         signed(&units::rate(daemon.correction_ppb)),
         signed(&units::ns(daemon.pending_offset_ns))
     ))
+}
+
+/// For each server that gave a time, how far the wall clock is from it.
+pub fn wall_offsets(report: &Report) -> Vec<String> {
+    let sentence = |server: &ReportedServer| {
+        let offset = server.wall_offset?;
+        Some(format!(
+            "The wall clock minus {} is {}, at {:.1} s",
+            server.clock,
+            units::range(Span(offset.min_ns.0), Span(offset.max_ns.0)),
+            offset.at_ns.as_secs_f64()
+        ))
+    };
+    report.servers.iter().filter_map(sentence).collect()
 }
 
 pub fn clock_headings(report: &Report) -> [&'static str; 6] {

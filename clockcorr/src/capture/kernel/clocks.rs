@@ -96,7 +96,7 @@ impl SystemClocks {
     }
 
     /// A clock minus MONOTONIC.
-    fn offset(self, clock: clockid_t) -> Interval<Span> {
+    pub fn offset(self, clock: clockid_t) -> Interval<Span> {
         let attempt = |_| {
             let cpu = rustix::thread::sched_getcpu();
             let (before, other, after) = (self.now(), self.read(clock), self.now());

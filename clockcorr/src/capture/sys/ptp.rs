@@ -30,6 +30,11 @@ impl Time {
     }
 }
 
+/// The device's time alone.
+pub fn time(device: &File) -> io::Result<Nanos> {
+    clocks::read(!device.as_raw_fd() << 3 | 3)
+}
+
 /// From the best to the worst.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Method {
@@ -120,10 +125,9 @@ impl Method {
                     .collect()
             }
             Self::ClockGettime => {
-                let dynamic_clock = !device.as_raw_fd() << 3 | 3;
                 let system = || clocks::read(self.system_clock());
                 (0..count)
-                    .map(|_| Ok([system()?, clocks::read(dynamic_clock)?, system()?]))
+                    .map(|_| Ok([system()?, time(device)?, system()?]))
                     .collect::<io::Result<_>>()?
             }
         })

@@ -112,10 +112,10 @@ impl<T: Send + 'static> Pinned<T> {
         self.handle.take()?.join().ok()
     }
 
-    /// Stops them all, and gives them a moment to close their events.
-    pub fn stop_all(threads: Vec<Self>) {
+    /// Stops them all, and waits up to `limit` for them to end.
+    pub fn stop_all(threads: Vec<Self>, limit: Duration) {
         threads.iter().for_each(Self::stop);
-        let deadline = Instant::now() + Duration::from_millis(20);
+        let deadline = Instant::now() + limit;
         for thread in threads {
             drop(thread.wait(deadline));
         }

@@ -4,6 +4,7 @@
 pub mod models;
 mod plots;
 mod queries;
+pub mod servers;
 pub mod stability;
 mod totals;
 
@@ -12,6 +13,7 @@ use serde::Serialize;
 pub use self::{
     plots::{ClockPlot, Plots},
     queries::name_of,
+    servers::ReportedServer,
     totals::Totals,
 };
 use crate::{
@@ -66,6 +68,8 @@ pub struct Report {
     pub clocksource_stretches: Vec<ClocksourceStretch>,
     /// What a time daemon had the kernel do; null where `adjtimex` was not read.
     pub daemon: Option<Daemon>,
+    /// The NTP servers that were asked.
+    pub servers: Vec<ReportedServer>,
     /// Series for the HTML report.
     #[serde(skip)]
     pub plots: Plots,

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     base::{
-        Interval, Span, TickSpan,
+        Clock, Interval, Span, TickSpan,
         units::{self, signed},
     },
     diagnosis::report::CheckId,
@@ -187,6 +187,10 @@ impl Incident {
     pub fn is_notable(&self) -> bool {
         match self.explanation {
             Explanation::Timekeeping | Explanation::Distrust(Distrust::Policy) => false,
+            // chronyd serves each correction that it makes at once, as a small step.
+            _ if self.clock.is_some_and(Clock::is_server) => self
+                .size_ns
+                .is_some_and(|ns| ns.abs() >= Span::from_millis(10)),
             _ => self.kind != IncidentKind::Slew || self.is_large_slew(),
         }
     }

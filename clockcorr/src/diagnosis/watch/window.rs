@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 
 use crate::{
     base::{Nanos, Span},
-    recording::observation::{Observation, Start},
+    recording::observation::{Answer, Observation, Start},
 };
 
 const OVERLAP: Span = Span::from_secs(10);
@@ -58,6 +58,10 @@ impl Carried {
                     );
                     self.remarks.remove(routine.unwrap_or(MAX_REMARKS / 2));
                 }
+                self.remarks.push(observation.clone());
+            }
+            Observation::Exchange(exchange) if exchange.answer == Answer::Denied => {
+                self.remarks.truncate(MAX_REMARKS - 1);
                 self.remarks.push(observation.clone());
             }
             Observation::CpuSync(_) => self.survey = vec![observation.clone()],

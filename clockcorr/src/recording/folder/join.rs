@@ -21,6 +21,7 @@ const REMEMBERED: usize = 16_384;
 #[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
 enum Series {
     Samples(Clock, SampleSource),
+    Exchanges(Clock),
     Polls,
     Pages,
     Syncs,
@@ -71,6 +72,9 @@ impl Joiner {
                 self.end = self.end.max(Some(poll.at));
                 self.is_new(Series::Polls, poll.at)
             }
+            Observation::Exchange(exchange) => {
+                self.is_new(Series::Exchanges(exchange.clock), exchange.at)
+            }
             Observation::Userpage(reading) => self.is_new(Series::Pages, reading.at),
             Observation::CpuSync(sync) => self.is_new(Series::Syncs, sync.at),
             _ => self.remember(&observation),
@@ -114,6 +118,13 @@ impl BootFiles {
                 {
                     Some(known) => known.period_ns = known.period_ns.max(device.period_ns),
                     None => joint.devices.push(device.clone()),
+                }
+            }
+            for server in &start.servers {
+                let mut known = joint.servers.iter_mut();
+                match known.find(|known| known.clock == server.clock) {
+                    Some(known) => known.period_ns = known.period_ns.min(server.period_ns),
+                    None => joint.servers.push(server.clone()),
                 }
             }
             let readers = [joint.counter_reader, start.counter_reader];

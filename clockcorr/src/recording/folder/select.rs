@@ -5,6 +5,8 @@ use crate::base::{Clock, Span, arithmetic::round};
 
 /// A file's first values are known to this, and a value needs samples on both sides.
 const MARGIN: Span = Span::from_secs(2);
+/// The same for a server that is asked at the default rate.
+const SERVER_MARGIN: Span = Span::from_secs(70);
 
 /// The values of one clock that are to be converted, if they are on that clock.
 #[derive(Clone, Copy, Debug)]
@@ -27,6 +29,10 @@ impl Part {
     /// Whether some wanted value may lie between this file's start and the `length` after it.
     fn may_hold(&self, wanted: Wanted, length: Option<Span>, next: Option<&Self>) -> bool {
         let clock = wanted.clock;
+        // A file's start does not show a server's time, which may come a minute later.
+        if self.start.server(clock).is_some() {
+            return true;
+        }
         let Some(&first) = self.firsts.get(&clock) else {
             return false;
         };
@@ -40,7 +46,8 @@ impl Part {
             least = least.min(end - advance);
             greatest = greatest.max(end);
         }
-        let margin = self.advance(clock, MARGIN);
+        let has_servers = !self.start.servers.is_empty();
+        let margin = self.advance(clock, if has_servers { SERVER_MARGIN } else { MARGIN });
         wanted.first <= greatest + margin && least - margin <= wanted.last
     }
 }

@@ -3,6 +3,7 @@
 //! MONOTONIC, `MONOTONIC_RAW` and BOOTTIME are always those of the initial time namespace; a
 //! recorder inside another one subtracts [`Host::time_namespace`]. Every `at` is a MONOTONIC time.
 
+mod exchange;
 mod host;
 mod poll;
 mod published;
@@ -10,6 +11,7 @@ mod published;
 use serde::{Deserialize, Serialize};
 
 pub use self::{
+    exchange::{Answer, Exchange, Reply, Server, ServerState, Stamper},
     host::{Cpuid, Declared, Host, Socket, TimeNamespace, TscAdjust},
     poll::{BpfClock, Losses, Offsets, Poll, Timex},
     published::{Pvclock, Vdso, VdsoClock},
@@ -42,6 +44,8 @@ pub enum Observation {
     KernelLog(LogLine),
     /// A clock could not be read.
     ClockError(ClockError),
+    /// An NTP server was asked for its time.
+    Exchange(Box<Exchange>),
     /// The RTC is no longer read. That is no fault, since nobody asked for it.
     RtcGivenUp {
         /// What it did, as a phrase.
@@ -97,6 +101,9 @@ pub struct Start {
     pub estimated_brackets: bool,
     /// The PTP devices sampled.
     pub devices: Vec<Device>,
+    /// The NTP servers asked.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub servers: Vec<Server>,
     /// The driver of the RTC, if that was sampled.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rtc: Option<String>,
@@ -159,6 +166,10 @@ impl Start {
         device
             .and_then(|device| device.period_ns)
             .unwrap_or(self.slow_period_ns)
+    }
+
+    pub(crate) fn server(&self, clock: Clock) -> Option<&Server> {
+        self.servers.iter().find(|server| server.clock == clock)
     }
 
     /// Whether these are the samples that the main model is fitted to.

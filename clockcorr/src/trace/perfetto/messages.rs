@@ -96,6 +96,8 @@ pub fn clock_id(clock: Clock) -> u32 {
         Clock::Tai => 128,
         Clock::Rtc => 1 << 17,
         Clock::TraceLocal => 1 << 18,
+        // The name does not fit, so a copy that is on a server's clock cannot be retimed again.
+        Clock::Server(_) => 1 << 19,
         Clock::Ptp(index) => 129 + u32::from(index),
     }
 }

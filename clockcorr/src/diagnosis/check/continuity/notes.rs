@@ -32,8 +32,16 @@ pub fn explained(evidence: &Evidence, incidents: &[Incident], outcome: &mut Outc
         "See the kernel log for that time.",
     );
 
-    let steps = of(IncidentKind::Step);
+    let is_servers = |step: &&Incident| step.clock.is_some_and(Clock::is_server);
+    let steps = of(IncidentKind::Step).filter(|step| !is_servers(step));
     let step = largest(steps.filter(|step| step.clock.is_some_and(Clock::can_be_stepped)));
+    let (cause, next_step) = step
+        .as_ref()
+        .map(|(step, _)| of_step(evidence, step))
+        .unwrap_or_default();
+    inform(step, cause, next_step);
+
+    let step = largest(of(IncidentKind::Step).filter(is_servers));
     let (cause, next_step) = step
         .as_ref()
         .map(|(step, _)| of_step(evidence, step))
@@ -65,6 +73,10 @@ pub fn explained(evidence: &Evidence, incidents: &[Incident], outcome: &mut Outc
 fn of_step(evidence: &Evidence, step: &Incident) -> (&'static str, &'static str) {
     const SEE_LOG: &str = "If nobody meant to, see the time daemon's log.";
     match step.clock {
+        Some(Clock::Server(_)) if step.explanation == Explanation::LeapSecond => (
+            "A leap second: it was one second, and the server had announced it.",
+            "Times in that second are refused.",
+        ),
         _ if step.explanation == Explanation::LeapSecond => (
             "A leap second: it was one second, at midnight UTC.",
             "Use TAI or MONOTONIC for times across it.",
@@ -73,6 +85,11 @@ fn of_step(evidence: &Evidence, step: &Incident) -> (&'static str, &'static str)
             ("A program set the kernel's TAI offset.", SEE_LOG)
         }
         Some(Clock::Ptp(_)) => ("A program set the clock, or its driver reset it.", SEE_LOG),
+        Some(Clock::Server(_)) => (
+            "Unknown. The server's clock was corrected, or this machine's counter stood still or \
+             jumped with all its clocks, as when a guest is paused.",
+            "See the server's log. Times at the step are refused.",
+        ),
         _ => ("A program set the clock.", SEE_LOG),
     }
 }

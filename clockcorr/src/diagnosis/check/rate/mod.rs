@@ -2,6 +2,7 @@
 
 mod devices;
 mod references;
+mod servers;
 mod votes;
 
 pub use self::{references::Kind, votes::Counter};
@@ -37,6 +38,7 @@ pub fn check(evidence: &Evidence) -> (Outcome, Counter) {
         ),
     };
     devices::describe(evidence, &mut outcome);
+    servers::describe(evidence, &mut outcome);
     (outcome, counter)
 }
 
@@ -91,6 +93,8 @@ fn why_unknown(evidence: &Evidence, votes: &Votes) -> String {
         )
     } else if of_kind(Kind::Chosen).is_some() {
         return "too short a run to judge the rate".to_owned();
+    } else if let Some(server) = evidence.start.servers.first() {
+        return format!("{} gave too few steady times for a rate", server.clock);
     } else if let Some(name) = clocksource.filter(runs_on_counter) {
         format!("circular: all clocks run on {name}")
     } else {
@@ -100,6 +104,7 @@ fn why_unknown(evidence: &Evidence, votes: &Votes) -> String {
         _ if evidence.rtc.is_unsteady() => format!("{reason}; rtc kept no steady rate"),
         _ if is_reading_rtc => format!("{reason}; rtc needs a longer run"),
         Some(name) => format!("{reason}; try --ptp /dev/{name}"),
+        None if evidence.start.has_kernel_state() => format!("{reason}; try --ntp"),
         None => reason,
     }
 }
@@ -240,7 +245,7 @@ fn outvoted(votes: &Votes, odd: &Reference, witness: &Reference, outcome: &mut O
                 "Two oscillators agree, so {} is the likely one to be wrong, or is being steered.",
                 odd.name
             ),
-            next_step: "Check that device's driver, and any daemon that adjusts it.",
+            next_step: "Check that clock's driver or server, and any daemon that adjusts it.",
         },
     );
 }

@@ -11,7 +11,7 @@ const RTC_JITTER: Span = Span::from_millis(2);
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Kind {
-    /// A PTP clock, a table's clock, or another clocksource.
+    /// A PTP clock, an NTP server, a table's clock, or another clocksource.
     Chosen,
     /// A clocksource that the counter's frequency was calibrated against.
     Calibrator,
@@ -73,10 +73,42 @@ pub fn all(evidence: &Evidence, declared_hz: f64, tolerance_ppb: f64) -> Vec<Ref
     let mut references: Vec<Reference> = devices
         .filter_map(|device| of_clock(device.clock))
         .collect();
+    for &clock in evidence.servers.keys() {
+        references.extend(server(evidence, clock, declared_hz, tolerance_ppb));
+    }
     references.extend(clocksource(evidence));
     references.extend(rtc(evidence, declared_hz, tolerance_ppb));
     references.extend(daemon(evidence, tolerance_ppb));
     references
+}
+
+/// A step between two exchanges looks like a rate, so a disagreement must hold over a third, and
+/// for most of the time.
+fn server(
+    evidence: &Evidence,
+    clock: Clock,
+    declared_hz: f64,
+    tolerance_ppb: f64,
+) -> Option<Reference> {
+    const FEWEST_EXCHANGES: u64 = 3;
+    let model = evidence.model(clock)?;
+    let reference = |segment| Reference::fitted(clock.to_string(), Kind::Chosen, segment);
+    let longest = Some(reference(model.longest())).filter(|own| own.bound_ppb.is_finite())?;
+    if longest.certain_ppb(declared_hz) <= tolerance_ppb {
+        return Some(longest);
+    }
+    let (mut exchanges, mut lead_ns) = (0, 0.0);
+    for segment in &model.segments {
+        let own = reference(segment);
+        let dissents = own.certain_ppb(declared_hz) > tolerance_ppb;
+        if dissents && own.certain_ppb_from(&longest) <= tolerance_ppb {
+            exchanges += segment.samples;
+            lead_ns += segment.duration_ns();
+        } else {
+            lead_ns -= segment.duration_ns();
+        }
+    }
+    (exchanges >= FEWEST_EXCHANGES && lead_ns > 0.0).then_some(longest)
 }
 
 /// RAW, for the longest stretch in which it did not run on the counter.

@@ -26,6 +26,12 @@ const SIDE_BREAKS_LISTED: usize = 4;
 const SWITCH_DELAY: Span = Span::from_secs(2);
 /// A daemon's settings show at the poll after it has made them.
 const POLL_DELAY: Span = Span::from_millis(250);
+/// A step of a server's clock is measured no better than the path allows.
+const LEAP_BY_NETWORK: Span = Span::from_millis(100);
+
+fn is_one_second(step: Span, within: Span) -> bool {
+    (step.abs() - Span::SECOND).abs() < within
+}
 
 struct Timeline<'a> {
     evidence: &'a Evidence,
@@ -127,7 +133,10 @@ impl Timeline<'_> {
     }
 
     fn step(&mut self, clock: Clock, during: Interval<Nanos>, ns: Span) {
-        let is_leap = clock == Clock::Realtime && self.is_leap_second(during, ns);
+        let is_leap = match self.evidence.servers.get(&clock) {
+            Some(log) => log.has_announced_leap && is_one_second(ns, LEAP_BY_NETWORK),
+            None => clock == Clock::Realtime && self.is_leap_second(during, ns),
+        };
         let summary = format!("{clock} stepped by {}", signed(&units::ns(ns)));
         let incident = self.add(IncidentKind::Step, during, summary);
         (incident.size_ns, incident.clock) = (Some(ns), Some(clock));
@@ -143,7 +152,7 @@ impl Timeline<'_> {
             let reach = during.width() + Span::from_secs(2);
             Span(wall.plus(reach).0.rem_euclid(DAY)) <= reach * 2
         };
-        (ns.abs() - Span::SECOND).abs() < Span::MILLISECOND
+        is_one_second(ns, Span::MILLISECOND)
             && self
                 .evidence
                 .wall_time(during.min)

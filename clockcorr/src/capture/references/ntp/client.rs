@@ -1,0 +1,257 @@
+//! Sends one server its requests, and matches what comes back to them.
+
+use std::{
+    collections::VecDeque,
+    io,
+    net::SocketAddr,
+    time::{Duration, Instant},
+};
+
+use super::{
+    moments::{Moments, Readings},
+    packet::{Packet, Standing, Time},
+    schedule::Schedule,
+    socket::{Socket, Stamps},
+};
+use crate::{
+    base::Clock,
+    capture::SystemClocks,
+    recording::observation::{Answer, Exchange, Observation, Reply},
+};
+
+/// A reply that takes longer is of no use, and counts as lost.
+const TIMEOUT: Duration = Duration::from_millis(1900);
+/// A flood of packets must not keep the thread from its other work.
+const MOST_PACKETS_AT_ONCE: usize = 64;
+
+struct Request {
+    packet: Packet,
+    sent: Instant,
+    before: Readings,
+    stamps: Stamps,
+}
+
+pub struct Client {
+    clock: Clock,
+    clocks: SystemClocks,
+    /// The one in use comes first. Once it has answered it stays, since the others may be other
+    /// machines.
+    addresses: VecDeque<SocketAddr>,
+    socket: Socket,
+    pub schedule: Schedule,
+    pending: VecDeque<Request>,
+    /// When the server received the latest request that it answered.
+    latest_receive: Option<Time>,
+    pub has_answered: bool,
+    pub is_denied: bool,
+    strays: u32,
+    error: Option<io::Error>,
+    pub observations: Vec<Observation>,
+}
+
+impl Client {
+    /// Takes the first of the addresses to which there is a route.
+    pub fn new(
+        clock: Clock,
+        clocks: SystemClocks,
+        mut addresses: VecDeque<SocketAddr>,
+        schedule: Schedule,
+    ) -> io::Result<Self> {
+        Ok(Self {
+            clock,
+            clocks,
+            socket: connect(&mut addresses)?,
+            addresses,
+            schedule,
+            pending: VecDeque::new(),
+            latest_receive: None,
+            has_answered: false,
+            is_denied: false,
+            strays: 0,
+            error: None,
+            observations: Vec::new(),
+        })
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        !self.pending.is_empty()
+    }
+
+    /// How long it is until the next request is due.
+    pub fn wait(&self) -> Duration {
+        self.schedule.wait(Instant::now(), !self.is_waiting())
+    }
+
+    /// No request will ask when the reply to this one left, so that reply has to say so itself.
+    pub fn ask_last(&mut self) {
+        self.latest_receive = None;
+        self.ask();
+    }
+
+    pub fn ask(&mut self) {
+        self.schedule.note_request(Instant::now());
+        if let Err(error) = self.send() {
+            self.error = Some(error);
+            self.note_missing();
+        }
+    }
+
+    fn send(&mut self) -> io::Result<()> {
+        // chronyd notes when its reply leaves only if the request has some origin.
+        let origin = self.latest_receive.map_or_else(Time::nonce, Ok)?;
+        let packet = Packet::request(self.schedule.poll(), origin)?;
+        let sent = Instant::now();
+        let before = Readings::before(self.clocks, self.socket.card.as_ref());
+        self.socket.send(packet.bytes())?;
+        self.pending.push_back(Request {
+            packet,
+            sent,
+            before,
+            stamps: Stamps::default(),
+        });
+        Ok(())
+    }
+
+    /// Waits for up to `limit`, and takes what has come. A reply that is read on another CPU is lost.
+    pub fn listen(&mut self, limit: Duration, is_on_cpu: impl Fn() -> bool) {
+        self.socket.wait(limit);
+        for _ in 0..MOST_PACKETS_AT_ONCE {
+            match self.socket.receive() {
+                Ok(Some((bytes, stamps))) => {
+                    let after = Readings::after(self.clocks, self.socket.card.as_ref());
+                    self.take_departures();
+                    if is_on_cpu() {
+                        self.take_reply(&bytes, stamps, &after);
+                    }
+                }
+                Ok(None) => break,
+                Err(error) => self.error = Some(error),
+            }
+        }
+        self.take_departures();
+        let is_overdue = |request: &mut Request| request.sent.elapsed() > TIMEOUT;
+        while self.pending.pop_front_if(is_overdue).is_some() {
+            self.note_missing();
+        }
+    }
+
+    /// Counts the requests that are still open as lost.
+    pub fn give_up(&mut self) {
+        while self.pending.pop_front().is_some() {
+            self.note_missing();
+        }
+    }
+
+    fn take_departures(&mut self) {
+        while let Some((bytes, stamps)) = self.socket.departure() {
+            self.note_stamps(stamps);
+            let is_it = |request: &&mut Request| {
+                memchr::memmem::find(&bytes, request.packet.bytes()).is_some()
+            };
+            if let Some(request) = self.pending.iter_mut().rfind(is_it) {
+                // A packet may be stamped by each device that it passes, and the last is the best.
+                request.stamps.kernel = stamps.kernel.or(request.stamps.kernel);
+                request.stamps.hardware = stamps.hardware.or(request.stamps.hardware);
+            }
+        }
+    }
+
+    fn note_stamps(&mut self, stamps: Stamps) {
+        if let Some(card) = &mut self.socket.card {
+            card.is_stamping |= stamps.hardware.is_some();
+        }
+    }
+
+    fn take_reply(&mut self, bytes: &[u8], stamps: Stamps, after: &Readings) {
+        self.note_stamps(stamps);
+        let Some((reply, request)) = self.matched(bytes) else {
+            self.strays = self.strays.saturating_add(1);
+            return;
+        };
+        self.has_answered = true;
+        self.error = None;
+        let answer = match reply.standing() {
+            Standing::Synchronised => {
+                self.latest_receive = Some(reply.receive);
+                let moments = Moments::of(&request.before, request.stamps, stamps, after);
+                times(&request.packet, &reply, moments).map_or(Answer::Blank, Answer::Time)
+            }
+            Standing::Unsynchronised => Answer::Unsynchronised,
+            Standing::SlowDown => {
+                self.schedule.slow_down(reply.poll);
+                Answer::SlowDown
+            }
+            Standing::Denied => {
+                self.is_denied = true;
+                self.pending.clear();
+                Answer::Denied
+            }
+        };
+        self.note(answer);
+    }
+
+    /// A request takes one reply, so a copy of that matches none.
+    fn matched(&mut self, bytes: &[u8]) -> Option<(Packet, Request)> {
+        let reply = Packet::reply(bytes)?;
+        let is_answered = |Request { packet, .. }: &Request| {
+            [packet.receive, packet.transmit].contains(&reply.origin)
+        };
+        let index = self.pending.iter().position(is_answered)?;
+        Some((reply, self.pending.remove(index)?))
+    }
+
+    fn note_missing(&mut self) {
+        let error = self.error.as_ref().map(ToString::to_string);
+        self.note(Answer::Missing { error });
+        if !self.has_answered && self.addresses.len() > 1 {
+            self.addresses.rotate_left(1);
+            if let Ok(socket) = connect(&mut self.addresses) {
+                self.socket = socket;
+                self.pending.clear();
+            }
+        }
+    }
+
+    fn note(&mut self, answer: Answer) {
+        let exchange = Exchange {
+            clock: self.clock,
+            at: self.clocks.now(),
+            answer,
+            strays: std::mem::take(&mut self.strays),
+        };
+        self.observations
+            .push(Observation::Exchange(Box::new(exchange)));
+    }
+}
+
+/// Leaves the address that it took at the front.
+fn connect(addresses: &mut VecDeque<SocketAddr>) -> io::Result<Socket> {
+    let mut failure = io::Error::other("it has no address");
+    for _ in 0..addresses.len() {
+        match Socket::connect(addresses[0]) {
+            Ok(socket) => return Ok(socket),
+            Err(error) => failure = error,
+        }
+        addresses.rotate_left(1);
+    }
+    Err(failure)
+}
+
+fn times(request: &Packet, reply: &Packet, moments: Moments) -> Option<Reply> {
+    let transmitted = reply.transmit.nanos()?;
+    let (server_sent, earlier) = if reply.origin == request.receive {
+        (None, Some([request.origin.nanos()?, transmitted]))
+    } else {
+        (Some(transmitted), None)
+    };
+    Some(Reply {
+        sent: moments.sent,
+        received: moments.received,
+        wall: moments.wall,
+        stampers: moments.stampers,
+        server_received: reply.receive.nanos()?,
+        server_sent,
+        earlier,
+        state: reply.state(),
+    })
+}

@@ -1,0 +1,147 @@
+//! Asks NTP servers for their time, each from a thread of its own. It serves and steers nothing.
+
+mod card;
+mod client;
+mod moments;
+mod packet;
+mod schedule;
+mod socket;
+
+use std::{
+    net::ToSocketAddrs,
+    thread,
+    time::{Duration, Instant},
+};
+
+use self::{client::Client, schedule::Schedule};
+use super::DeviceSampler;
+use crate::{
+    base::{Clock, ServerName, Span},
+    capture::{
+        CaptureError, SystemClocks,
+        sys::affinity,
+        threads::{
+            pinned::Context,
+            worker::{Collected, Outbox},
+        },
+    },
+    recording::observation::Server,
+};
+
+/// How long the end of a recording waits for the last reply.
+pub const LAST_WAIT: Duration = Duration::from_millis(500);
+/// A thread that waits for a reply looks this often whether it is to stop.
+const LISTENING: Duration = Duration::from_millis(20);
+
+/// A server, as the user gave it.
+#[derive(Clone, Debug)]
+pub struct ServerAddress {
+    pub name: Option<ServerName>,
+    pub host: String,
+    pub port: u16,
+}
+
+pub struct OpenServer {
+    pub description: Server,
+    client: Client,
+}
+
+/// Looks the hosts up, and sends them nothing yet. With no `period`, it is one that a pool allows.
+pub fn open_all(
+    addresses: &[ServerAddress],
+    period: Option<Duration>,
+    clocks: SystemClocks,
+    ns_per_tick: f64,
+) -> Result<Vec<OpenServer>, CaptureError> {
+    let schedule = Schedule::new(period);
+    let mut servers = Vec::new();
+    for (name, address) in names(addresses)?.into_iter().zip(addresses) {
+        let clock = Clock::Server(name);
+        let client = (address.host.as_str(), address.port)
+            .to_socket_addrs()
+            .and_then(|found| Client::new(clock, clocks, found.collect(), schedule));
+        let client = client.map_err(|error| CaptureError::Server {
+            host: address.host.clone(),
+            cause: error.to_string(),
+        })?;
+        let description = Server {
+            clock,
+            period_ns: Span::rounded(schedule.pause().as_secs_f64() * 1e9),
+            ns_per_tick,
+        };
+        servers.push(OpenServer {
+            description,
+            client,
+        });
+    }
+    Ok(servers)
+}
+
+/// Those that have none are numbered.
+fn names(addresses: &[ServerAddress]) -> Result<Vec<ServerName>, CaptureError> {
+    if addresses.len() > Server::MOST {
+        return Err(CaptureError::TooManyServers);
+    }
+    let mut names: Vec<ServerName> = Vec::new();
+    let mut unnamed = 0;
+    for address in addresses {
+        let name = address.name.unwrap_or(ServerName::numbered(unnamed));
+        unnamed += u16::from(address.name.is_none());
+        if names.iter().any(|other| other.as_word() == name.as_word()) {
+            return Err(CaptureError::RepeatedName { name });
+        }
+        names.push(name);
+    }
+    Ok(names)
+}
+
+impl OpenServer {
+    pub fn start(mut self, cpu: u16) -> DeviceSampler {
+        DeviceSampler::spawn(cpu, move |context, outbox| {
+            while !context.is_stopped() && !self.client.is_denied {
+                self.take_turn(context);
+                self.deliver(outbox);
+            }
+            self.close(cpu);
+            self.deliver(outbox);
+        })
+    }
+
+    fn take_turn(&mut self, context: &Context) {
+        let client = &mut self.client;
+        let wait = client.wait();
+        if wait.is_zero() && context.arrive() {
+            // A kiss-o'-death may be waiting.
+            client.listen(Duration::ZERO, || affinity::is_on(context.cpu));
+            if client.wait().is_zero() && !client.is_denied {
+                client.ask();
+            }
+        } else if wait.is_zero() {
+            thread::park_timeout(LISTENING);
+        } else if client.is_waiting() {
+            client.listen(wait.min(LISTENING), || affinity::is_on(context.cpu));
+        } else {
+            thread::park_timeout(wait);
+        }
+    }
+
+    /// One more exchange puts the whole recording between two of them.
+    fn close(&mut self, cpu: u16) {
+        let (client, now) = (&mut self.client, Instant::now());
+        let is_welcome = client.has_answered && !client.is_denied;
+        if is_welcome && client.schedule.allows_last(now) && affinity::is_on(cpu) {
+            client.ask_last();
+        }
+        while client.is_waiting() && now.elapsed() < LAST_WAIT {
+            client.listen(LISTENING, || affinity::is_on(cpu));
+        }
+        client.give_up();
+    }
+
+    fn deliver(&mut self, outbox: &Outbox) {
+        outbox.deliver(&mut Collected {
+            observations: std::mem::take(&mut self.client.observations),
+            ..Collected::default()
+        });
+    }
+}

@@ -1,0 +1,151 @@
+//! A server's replies as samples of its clock, `S`.
+//!
+//! A request arrives after it has left, and so does a reply. Whatever either path takes:
+//!
+//! ```text
+//! S(sent) <= server_received        server_sent <= S(received)
+//! ```
+//!
+//! A sample needs both ends at one counter value, so the first is carried on to `received` at the
+//! fastest rate that the server can have had. The exchanges around it limit that rate.
+
+use std::collections::VecDeque;
+
+use crate::{
+    base::{Interval, Nanos, Span},
+    recording::observation::{Reply, Sample},
+};
+
+/// A rate is taken over at least this long, so that the path's jitter counts for little.
+const BASELINE: Span = Span::SECOND;
+/// More than the fastest recorder gets in that time. No file can make it hold more.
+const MOST_HELD: usize = 8192;
+/// In one round trip the server may be steered this much faster than in the seconds around it.
+const RATE_MARGIN: f64 = 1.0005;
+/// A rate this many times the local clock's is believed only if it lasts. Otherwise it was a step.
+const FASTEST_SLEW: f64 = 1.25;
+
+#[derive(Clone, Copy, Debug)]
+struct Held {
+    at: Nanos,
+    reply: Reply,
+    /// The reply left no earlier than this.
+    left: Nanos,
+}
+
+/// A reply, and what it says of the server's clock.
+#[derive(Clone, Copy, Debug)]
+pub struct Bracket {
+    pub sample: Sample,
+    /// REALTIME minus the server's clock.
+    pub wall_offset: Interval<Span>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Brackets {
+    /// By the local clock. Zero if the start of the recording is lost.
+    ns_per_tick: f64,
+    cpu: u16,
+    held: VecDeque<Held>,
+    /// The fastest that the server can have run on average, before those.
+    earlier_rate: Option<f64>,
+    /// Replies that left before their request came, or were held for longer than the round trip.
+    pub impossible: u64,
+}
+
+impl Brackets {
+    pub fn new(ns_per_tick: f64, cpu: u16) -> Self {
+        Self {
+            ns_per_tick,
+            cpu,
+            ..Self::default()
+        }
+    }
+
+    /// Returns those whose later neighbours have now come.
+    pub fn push(&mut self, at: Nanos, reply: &Reply) -> Vec<Bracket> {
+        if let Some([received, left]) = reply.earlier {
+            let mut latest_first = self.held.iter_mut().rev();
+            if let Some(held) = latest_first.find(|held| held.reply.server_received == received) {
+                held.left = left;
+            }
+        }
+        // The counter was reset meanwhile, which is no fault of the server's.
+        if reply.received < reply.sent {
+            return Vec::new();
+        }
+        self.held.push_back(Held {
+            at,
+            reply: *reply,
+            left: reply.server_sent.unwrap_or(reply.server_received),
+        });
+        if self.held.len() >= MOST_HELD {
+            return self.finish();
+        }
+        if at.since(self.held[0].at) < BASELINE * 2 {
+            return Vec::new();
+        }
+        self.release_until(at.plus(-BASELINE))
+    }
+
+    /// Returns all that are held.
+    pub fn finish(&mut self) -> Vec<Bracket> {
+        self.release_until(Nanos::MAX)
+    }
+
+    fn release_until(&mut self, last: Nanos) -> Vec<Bracket> {
+        let rate = self.fastest_rate();
+        let mut brackets = Vec::new();
+        while let Some(held) = self.held.pop_front_if(|held| held.at <= last) {
+            match held.bracket(rate, self.cpu) {
+                Some(bracket) => brackets.push(bracket),
+                None => self.impossible += 1,
+            }
+        }
+        brackets
+    }
+
+    /// In nanoseconds per tick. A step back makes a mean rate too low, so the local clock's is the
+    /// least that is taken.
+    fn fastest_rate(&mut self) -> f64 {
+        let own = self.mean_rate();
+        let earlier = std::mem::replace(&mut self.earlier_rate, own);
+        let [one, other] = [own.or(earlier), earlier.or(own)].map(|rate| rate.unwrap_or(0.0));
+        let passing = one.max(other).min(FASTEST_SLEW * self.ns_per_tick);
+        let lasting = one.min(other);
+        RATE_MARGIN * self.ns_per_tick.max(passing).max(lasting)
+    }
+
+    /// The most that it can be, from the first reply that is held to the last request.
+    fn mean_rate(&self) -> Option<f64> {
+        let (first, last) = (self.held.front()?, &self.held.back()?.reply);
+        let ticks = last.sent.ticks_since(first.reply.received);
+        let resolutions = first.reply.state.resolution() + last.state.resolution();
+        let advance = last.server_received.since(first.left) + resolutions;
+        (ticks > 0.0).then(|| advance.as_f64() / ticks)
+    }
+}
+
+impl Held {
+    /// `None` if its times cannot be true.
+    fn bracket(&self, fastest_rate: f64, cpu: u16) -> Option<Bracket> {
+        let reply = &self.reply;
+        let resolution = reply.state.resolution();
+        let round_trip = Span::rounded(reply.received.ticks_since(reply.sent) * fastest_rate);
+        let time = Interval {
+            min: self.left.plus(-resolution),
+            max: reply.server_received.plus(round_trip + resolution),
+        };
+        let is_in_order = reply.server_received.plus(-resolution) <= self.left.plus(resolution);
+        (is_in_order && time.min <= time.max).then(|| Bracket {
+            sample: Sample {
+                cpu,
+                counter: reply.received,
+                before: time.min,
+                after: time.max,
+                at: self.at,
+            },
+            wall_offset: Interval::exactly(reply.wall).minus(time),
+        })
+    }
+}

@@ -1,0 +1,209 @@
+//! What each NTP server answered.
+
+mod brackets;
+mod marks;
+mod selection;
+
+use std::collections::VecDeque;
+
+use self::{
+    brackets::{Bracket, Brackets},
+    selection::Selection,
+};
+pub use self::{
+    marks::{Likeness, Marks},
+    selection::spacing,
+};
+use super::fit::Fitted;
+use crate::{
+    base::{Clock, Interval, Nanos, Span},
+    recording::observation::{Answer, Exchange, Reply, Sample, ServerState, Stamper, Start},
+};
+
+/// The wall clock's offset is that of the narrowest exchange in this time before the end, or among
+/// this many where they are rarer.
+const RECENT: Span = Span::from_secs(10);
+const FEWEST_RECENT: usize = 4;
+const MOST_RECENT: usize = 16_384;
+/// A step in the middle of an exchange makes one impossible reply. This many are no accident, and
+/// nor is one in so many.
+const IMPOSSIBLE_BY_HABIT: u64 = 3;
+const REPLIES_PER_IMPOSSIBLE: u64 = 8;
+
+/// How many requests got each kind of answer.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Counts {
+    pub requests: u64,
+    pub times: u64,
+    /// Of those, the ones that told when an earlier reply left.
+    pub interleaved: u64,
+    /// Those that got none, after the first that did.
+    pub lost: u64,
+    pub blank: u64,
+    pub unsynchronised: u64,
+    pub slow_downs: u64,
+    /// Packets that answered no request.
+    pub strays: u64,
+}
+
+/// Why none of a server's times is used.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Falsehood {
+    /// This many replies contradict themselves.
+    Impossible(u64),
+    /// Many contradict their neighbours.
+    Erratic,
+}
+
+/// REALTIME minus the server's clock, at one exchange.
+#[derive(Clone, Copy, Debug)]
+pub struct WallOffset {
+    pub at: Nanos,
+    pub offset: Interval<Span>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ServerLog {
+    pub counts: Counts,
+    /// As of its latest time.
+    pub state: Option<ServerState>,
+    pub has_announced_leap: bool,
+    /// The best that stamped a request, and a reply.
+    pub stampers: Option<[Stamper; 2]>,
+    pub denied_at: Option<Nanos>,
+    /// The requests since its last answer, and when the first of them was given up.
+    pub silence: Option<(u64, Nanos)>,
+    /// The latest that the system had to say about those.
+    pub error: Option<String>,
+    pub marks: Marks,
+    pub falsehood: Option<Falsehood>,
+    pub wall_offset: Option<WallOffset>,
+    brackets: Brackets,
+    selection: Selection,
+    recent: VecDeque<Bracket>,
+}
+
+impl ServerLog {
+    pub fn new(clock: Clock, start: &Start) -> Self {
+        let server = start.server(clock);
+        let ns_per_tick = server.map_or(0.0, |own| own.ns_per_tick);
+        Self {
+            brackets: Brackets::new(ns_per_tick, start.cpus.iter().next().unwrap_or(0)),
+            selection: Selection::new(server.map_or(Span::ZERO, |own| own.period_ns)),
+            ..Self::default()
+        }
+    }
+
+    pub fn has_answered(&self) -> bool {
+        self.silence
+            .is_none_or(|(requests, _)| requests < self.counts.requests)
+    }
+
+    pub fn impossible(&self) -> u64 {
+        self.brackets.impossible
+    }
+
+    /// Returns the samples that are to be fitted. They come a few exchanges late.
+    pub fn push(&mut self, exchange: &Exchange) -> Vec<Sample> {
+        let had_answered = self.counts.requests > 0 && self.has_answered();
+        self.counts.requests += 1;
+        self.counts.strays += u64::from(exchange.strays);
+        let silence = self.silence.take();
+        match &exchange.answer {
+            Answer::Time(reply) => return self.take_time(exchange.at, reply),
+            Answer::Missing { error } => {
+                let (requests, since) = silence.unwrap_or((0, exchange.at));
+                self.silence = Some((requests + 1, since));
+                self.error.clone_from(error);
+                self.counts.lost += u64::from(had_answered);
+            }
+            Answer::Blank => self.counts.blank += 1,
+            Answer::Unsynchronised => self.counts.unsynchronised += 1,
+            Answer::SlowDown => self.counts.slow_downs += 1,
+            Answer::Denied => self.denied_at = Some(exchange.at),
+        }
+        Vec::new()
+    }
+
+    fn take_time(&mut self, at: Nanos, reply: &Reply) -> Vec<Sample> {
+        self.counts.times += 1;
+        self.counts.interleaved += u64::from(reply.earlier.is_some());
+        self.state = Some(reply.state);
+        self.has_announced_leap |= reply.state.leap_pending;
+        let known = self.stampers.unwrap_or(reply.stampers);
+        self.stampers = Some([0, 1].map(|end| known[end].max(reply.stampers[end])));
+        self.marks.push(reply);
+        let brackets = self.brackets.push(at, reply);
+        self.keep(brackets)
+    }
+
+    /// Returns the samples that were held back.
+    pub fn flush(&mut self) -> Vec<Sample> {
+        let brackets = self.brackets.finish();
+        let mut samples = self.keep(brackets);
+        self.selection.finish(&mut samples);
+        samples
+    }
+
+    fn keep(&mut self, brackets: Vec<Bracket>) -> Vec<Sample> {
+        let mut samples = Vec::new();
+        for bracket in brackets {
+            self.selection.push(bracket.sample, &mut samples);
+            self.recent.push_back(bracket);
+            while self.recent.len() > FEWEST_RECENT
+                && (bracket.sample.at.since(self.recent[0].sample.at) > RECENT
+                    || self.recent.len() > MOST_RECENT)
+            {
+                self.recent.pop_front();
+            }
+        }
+        samples
+    }
+
+    /// Decides whether its times can be believed, and takes its models away if not. The wall clock
+    /// has not been stepped since `steady_since`, and moves in steps of `resolution`.
+    pub fn conclude(&mut self, fitted: Option<&mut Fitted>, steady_since: Nanos, resolution: Span) {
+        let recent = std::mem::take(&mut self.recent);
+        self.falsehood = self.find_falsehood(fitted.as_deref());
+        let Some(fitted) = fitted else { return };
+        if self.falsehood.is_some() {
+            fitted.models.clear();
+            fitted.breaks.clear();
+            fitted.omitted_breaks = 0;
+            return;
+        }
+        let jumps = fitted.breaks.iter().filter(|found| found.is_jump());
+        let since = jumps.fold(steady_since, |since, jump| since.max(jump.during.max));
+        let is_usable =
+            |bracket: &&Bracket| bracket.sample.at >= since && !is_glitch(&bracket.sample, fitted);
+        let narrowest =
+            (recent.iter().filter(is_usable)).min_by_key(|bracket| bracket.wall_offset.width());
+        self.wall_offset = narrowest.map(|bracket| WallOffset {
+            at: bracket.sample.at,
+            offset: bracket.wall_offset.widen(resolution),
+        });
+    }
+
+    fn find_falsehood(&self, fitted: Option<&Fitted>) -> Option<Falsehood> {
+        let (impossible, times) = (self.impossible(), self.counts.times);
+        let is_frequent = |count: u64, of: u64| count > 0 && count * REPLIES_PER_IMPOSSIBLE >= of;
+        if impossible >= IMPOSSIBLE_BY_HABIT || is_frequent(impossible, times) {
+            return Some(Falsehood::Impossible(impossible));
+        }
+        let fitted = fitted?;
+        let jumps = fitted.breaks.iter().filter(|found| found.is_jump()).count();
+        let erratic = fitted.erratic + fitted.glitches + jumps as u64;
+        (erratic >= IMPOSSIBLE_BY_HABIT && is_frequent(erratic, fitted.samples))
+            .then_some(Falsehood::Erratic)
+    }
+}
+
+fn is_glitch(sample: &Sample, fitted: &Fitted) -> bool {
+    let model = fitted.models.first();
+    let segment = model.and_then(|model| model.during(sample.at));
+    segment.is_some_and(|segment| {
+        let time = segment.line.time(sample.counter);
+        let miss = (i128::from(sample.before.0) - time).max(time - i128::from(sample.after.0));
+        fitted.glitches > 0 && miss as f64 > segment.bound_ns
+    })
+}
