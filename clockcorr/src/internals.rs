@@ -11,7 +11,7 @@ use crate::{
     base::{Clock, Nanos, Ticks},
     conversion::{Segment, Triple},
     diagnosis::{diff::Diff, identify, report::Report},
-    evidence::Analyzer,
+    evidence::{Analyzer, network::Network},
     recording::{
         bundle,
         input::{self, Kind},
@@ -126,7 +126,12 @@ pub fn exercise_trace(bytes: &[u8], model: &crate::model::Model) -> bool {
                 cpu: None,
                 is_fine,
             };
-            Timing::new(&trace, &decisions, evidence, target)
+            Timing::new(
+                &trace,
+                &decisions,
+                Network::of_one(evidence).origin(0),
+                target,
+            )
         };
         for (clock, is_fine) in [
             (Clock::Counter, false),
@@ -199,7 +204,7 @@ macro_rules! string_schema {
 }
 
 string_schema! {
-    Clock: "^[a-z_]+[0-9]*$",
+    Clock: "^[a-z][-a-z_0-9]*$",
     CpuList: "^[-,0-9]*$",
     Nanos: "^-?[0-9]+$",
     Ticks: "^[0-9]+$",

@@ -7,6 +7,7 @@ use crate::{
     base::TimestampError,
     capture::CaptureError,
     conversion::RouteError,
+    evidence::network::LinkError,
     live::files::FileError,
     recording::{ReadError, folder::FolderError},
     trace::{perf::PerfRouteError, text::LineProblem},
@@ -33,6 +34,9 @@ fn with_remedy(cause: &(dyn Error + 'static)) -> String {
     if let Some(FolderError::UnclearBoot { .. }) = cause.downcast_ref() {
         return format!("{cause}: give --boot, with a number from `clockcorr list`");
     }
+    if let Some(error) = cause.downcast_ref() {
+        return with_link_remedy(error);
+    }
     if cause.is::<PerfRouteError>() {
         return format!("{cause}; add --recording, made by `clockcorr record` on that machine");
     }
@@ -57,5 +61,24 @@ fn with_remedy(cause: &(dyn Error + 'static)) -> String {
         Some(FileError::Exists) => format!("{cause}; --force replaces it"),
         Some(FileError::FolderInUse(_)) => format!("{cause}; give this one its own folder with -o"),
         None => cause.to_string(),
+    }
+}
+
+fn with_link_remedy(error: &LinkError) -> String {
+    const RECORD: &str =
+        "record on every machine at the same time, with the same `--ntp NAME=HOST`";
+    match error {
+        LinkError::Unlinked {
+            namesake: Some(clock),
+            ..
+        } => format!(
+            "{error}. If {clock} is the same clock in both, give --same-clock {clock}; or {RECORD}"
+        ),
+        LinkError::Unlinked { .. } => format!("{error}: {RECORD}"),
+        LinkError::TwoClocks { .. } | LinkError::Apart { .. } => format!(
+            "{error}. Give every machine the address of one server, not a pool's name; --force \
+             converts all the same"
+        ),
+        LinkError::Unusable { .. } | LinkError::Twice { .. } => error.to_string(),
     }
 }

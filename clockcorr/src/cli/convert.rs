@@ -2,16 +2,17 @@
 
 use std::{
     io::{self, Write},
-    path::PathBuf,
+    path::{Path, PathBuf},
     slice,
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::{
     Exit,
     glance::glance,
-    input::{self, TableArguments},
+    input::{self, Input, TableArguments},
+    machines::{self, SameClockArgument},
     output, perf,
     recordings::{self, BootArgument},
     tell,
@@ -25,6 +26,7 @@ use crate::{
     },
     conversion::{Route, Routed},
     diagnosis::plausible::{Covered, Implausible, Plausibility, TopByte},
+    evidence::network::{Machine, Network},
     recording::{delimited::Delimiter, folder::Wanted, input::Kind},
     render::converted::{self, Notation},
     trace::text::{self, Column},
@@ -37,10 +39,10 @@ pub struct Arguments {
     #[arg(allow_negative_numbers = true)]
     input: Option<PathBuf>,
     /// The clock of the values
-    #[arg(long, value_name = "CLOCK")]
+    #[arg(long, value_name = "CLOCK", value_parser = Clock::named)]
     from: Clock,
     /// The clock to convert them to
-    #[arg(long, value_name = "CLOCK")]
+    #[arg(long, value_name = "CLOCK", value_parser = Clock::named)]
     to: Clock,
     /// Decimal, 0x hexadecimal, seconds.fraction or RFC 3339 [default: lines of standard input]
     #[arg(value_name = "VALUE", allow_negative_numbers = true)]
@@ -69,6 +71,11 @@ pub struct Arguments {
     /// For a perf.data file: a recording of the same boot, to reach the other clocks
     #[arg(long, value_name = "FILE")]
     recording: Option<PathBuf>,
+    /// Give the time on another machine: its recording, made against the same NTP server
+    #[arg(long, value_name = "INPUT", conflicts_with = "recording")]
+    onto: Option<PathBuf>,
+    #[command(flatten)]
+    same: SameClockArgument,
     /// Convert implausible values too, and use a recording or a conversion record that does not fit
     #[arg(long)]
     force: bool,
@@ -145,12 +152,20 @@ pub fn run(mut arguments: Arguments) -> Result<Exit> {
         .input
         .iter()
         .chain(&arguments.recording)
+        .chain(&arguments.onto)
         .any(|path| input::is_standard_stream(path));
     ensure!(
         !takes_stdin || !arguments.values.is_empty(),
         "standard input cannot hold both a model and the values"
     );
-    let (route, covered) = route(arguments)?;
+    ensure!(
+        arguments.same.same_clock.is_empty() || arguments.onto.is_some(),
+        "--same-clock goes with --onto"
+    );
+    let (route, covered) = match &arguments.onto {
+        Some(onto) => route_onto(arguments, onto)?,
+        None => route(arguments)?,
+    };
     let top_byte = TopByte::of(arguments.from, &covered).filter(|_| arguments.input.is_some());
     let plausibility = Plausibility::new(arguments.from, covered, arguments.unit.is_some());
     let mut job = Job {
@@ -241,6 +256,31 @@ fn route(arguments: &Arguments) -> Result<(Route, Vec<Covered>)> {
         ));
     }
     Ok((data.route(from, to)?, data.covered()))
+}
+
+/// The same, to a clock of another machine.
+fn route_onto(arguments: &Arguments, onto: &Path) -> Result<(Route, Vec<Covered>)> {
+    let path = arguments.input.as_ref();
+    let path = path.context("--onto needs an INPUT too: the recording of the values' machine")?;
+    let source = recordings::open_for(
+        slice::from_ref(path),
+        arguments.boot.boot,
+        &arguments.wanted(),
+    )?;
+    let source = machines::evidence(source, &arguments.table)?;
+    let destination = machines::evidence(Input::open(onto)?, &arguments.table)?;
+    let names = [path.as_path(), onto].map(|path| path.display().to_string());
+    let both = names.iter().zip([&source, &destination]);
+    let both = both.map(|(name, evidence)| Machine { name, evidence });
+    let network = Network::new(
+        both.collect(),
+        1,
+        arguments.same.assurances(arguments.force),
+    )?;
+    let route = network
+        .origin(0)
+        .route(arguments.from, arguments.to, arguments.cpu)?;
+    Ok((route, Covered::by_models(&source)))
 }
 
 /// The results that have some mark.

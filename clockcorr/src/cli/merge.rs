@@ -5,14 +5,15 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 
 use super::{
-    Exit, input, output,
-    traces::{self, BasisArguments, Named, Request, Syntax},
+    Exit, input,
+    machines::SameClockArgument,
+    output,
+    traces::{self, BasisArguments, Destination, Machines, Named, Request, Syntax},
 };
 use crate::{
-    base::{Clock, escape::quoted},
     recording::input::Kind,
     render::timeline::{self, Style},
     trace::perfetto::Archive,
@@ -35,25 +36,29 @@ enum MergeFormat {
 #[command(
     after_help = "After a trace's name, @ says what the file does not: its clock, its unit, and for a log \
     where its times are.\n\n  \
-    trace.txt@local   app.csv@tsc,column=2   app.jsonl@mono,unit=us,key=at   'app.log@pattern=t=(\\d+)'"
+    trace.txt@local   app.csv@tsc,column=2   app.jsonl@mono,unit=us,key=at   'app.log@pattern=t=(\\d+)'\n\n\
+    Machines that were recorded with the same --ntp NAME=HOST are merged by naming them:\n\n  \
+    clockcorr merge -r a=a.mcap -r b=b.mcap a.pcap@a: b.txt@b:local"
 )]
 pub struct Arguments {
     /// Whatever `retime` takes, or a perf.data file or folder; - for standard input
-    #[arg(value_name = "TRACE[@CLOCK]", required = true)]
+    #[arg(value_name = "TRACE[@[MACHINE:]CLOCK]", required = true)]
     traces: Vec<OsString>,
     /// A recording, a folder of them, a bundle or a pairs table; may be repeated [default: sample
     /// this machine for a moment]
     #[arg(short, long = "recording", value_name = "[MACHINE=]INPUT")]
     recordings: Vec<PathBuf>,
-    /// The clock of the timeline [default: monotonic]
-    #[arg(long, value_name = "CLOCK")]
-    to: Option<Clock>,
+    /// The clock of the timeline [default: monotonic, of the first machine]
+    #[arg(long, value_name = "[MACHINE:]CLOCK", value_parser = Destination::parse)]
+    to: Option<Destination>,
     /// The format of the timeline [default: by the extension of --output, else text]
     #[arg(long, value_enum)]
     format: Option<MergeFormat>,
     /// Write here, not to standard output; packed if the name ends in .gz
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    #[command(flatten)]
+    same: SameClockArgument,
     #[command(flatten)]
     basis: BasisArguments,
 }
@@ -71,27 +76,6 @@ fn implied_format(path: &Path) -> Option<MergeFormat> {
     }
 }
 
-/// The recordings without their `MACHINE=`, and that name if they have one.
-fn one_machine(arguments: &[PathBuf]) -> Result<(Vec<PathBuf>, Option<&str>)> {
-    let (mut paths, mut machine) = (Vec::new(), None);
-    for argument in arguments {
-        let named = argument.to_str().and_then(|text| text.split_once('='));
-        let Some((name, path)) = named.filter(|_| !argument.exists()) else {
-            paths.push(argument.clone());
-            continue;
-        };
-        if let Some(other) = machine.replace(name).filter(|&other| other != name) {
-            bail!(
-                "nothing relates the clocks of {} to those of {}",
-                quoted(other),
-                quoted(name)
-            );
-        }
-        paths.push(path.into());
-    }
-    Ok((paths, machine))
-}
-
 pub fn run(arguments: &Arguments) -> Result<Exit> {
     let path = arguments.output.as_deref();
     let format = arguments
@@ -105,23 +89,13 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
         arguments.traces.len() <= MAX_TRACES,
         "at most {MAX_TRACES} traces can be merged at once"
     );
-    let (mut recordings, machine) = one_machine(&arguments.recordings)?;
+    let mut machines = Machines::parse(&arguments.recordings)?;
     let mut traces = Vec::new();
     for argument in &arguments.traces {
         let named = Named::parse(argument)?;
-        if let Some(name) = named
-            .machine
-            .as_deref()
-            .filter(|&name| Some(name) != machine)
-        {
-            bail!(
-                "no recording is named {}: give -r {name}=INPUT",
-                quoted(name)
-            );
-        }
         // The shell makes several arguments of `-r *.mcap`.
         if named.path.is_file() && input::kind_of(&named.path) == Some(Kind::Recording) {
-            recordings.push(named.path);
+            machines.add_unnamed(named.path)?;
         } else {
             traces.push(named);
         }
@@ -132,15 +106,16 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
     );
     let request = Request {
         traces,
-        recordings,
+        machines,
         basis: &arguments.basis,
-        to: arguments.to,
+        to: arguments.to.clone().unwrap_or_default(),
+        same: &arguments.same,
         is_fine: true,
         syntax: Syntax::Suffix,
     };
     let mut prepared = request.prepare()?;
     for (_, timing) in &mut prepared.traces {
-        timing.refuse_repeated_times(&prepared.basis.evidence)?;
+        timing.refuse_repeated_times(&prepared.destination.evidence)?;
     }
     prepared.write(path, |traces, sink| match format {
         MergeFormat::Text => timeline::write(traces, Style::Text, sink),

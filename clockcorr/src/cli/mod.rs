@@ -9,6 +9,7 @@ mod glance;
 mod identify;
 mod input;
 mod list;
+mod machines;
 mod merge;
 mod output;
 mod perf;

@@ -137,6 +137,12 @@ impl Recordings {
         Ok(self.into_input(files, None))
     }
 
+    /// Every file of the boot that holds the values.
+    pub fn boot_of(self, sets: &[Vec<Wanted>]) -> Result<Input> {
+        let files = self.catalog.boot_for(sets)?.clone();
+        Ok(self.into_input(files, None))
+    }
+
     /// From the wall time of the first poll to that of the last.
     pub fn wall_span(&self) -> Result<Interval<Nanos>> {
         let boots = &self.catalog.boots;

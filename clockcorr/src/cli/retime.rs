@@ -5,8 +5,10 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 
 use super::{
-    Exit, output,
-    traces::{BasisArguments, LogArguments, Named, Request, Syntax},
+    Exit,
+    machines::SameClockArgument,
+    output,
+    traces::{BasisArguments, Destination, LogArguments, Machines, Named, Request, Syntax},
 };
 use crate::base::Clock;
 
@@ -20,10 +22,10 @@ pub struct Arguments {
     #[arg(short, long = "recording", value_name = "INPUT")]
     recordings: Vec<PathBuf>,
     /// The clock to put the trace on
-    #[arg(long, value_name = "CLOCK")]
+    #[arg(long, value_name = "CLOCK", value_parser = Clock::named)]
     to: Clock,
     /// The clock that it is on [default: what it says, or the one that puts it inside the recording]
-    #[arg(long, value_name = "CLOCK")]
+    #[arg(long, value_name = "CLOCK", value_parser = Clock::named)]
     from: Option<Clock>,
     /// Write here, not to standard output; packed if the name ends in .gz
     #[arg(short, long, value_name = "FILE")]
@@ -47,14 +49,19 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
             .is_none_or(|(one, other)| one == other),
         "--from and the trace's @CLOCK name different clocks"
     );
+    named.machine = None;
     named.given.clock = named.given.clock.or(arguments.from);
     named.given.unit = named.given.unit.or(arguments.log.unit);
     named.locator = named.locator.or(arguments.log.locator());
     let request = Request {
         traces: vec![named],
-        recordings: arguments.recordings.clone(),
+        machines: Machines::one(arguments.recordings.clone()),
         basis: &arguments.basis,
-        to: Some(arguments.to),
+        to: Destination {
+            machine: None,
+            clock: Some(arguments.to),
+        },
+        same: &SameClockArgument::default(),
         is_fine: arguments.ns,
         syntax: Syntax::Options,
     };

@@ -7,6 +7,7 @@
 
 mod converter;
 mod graph;
+mod handover;
 mod line;
 mod route;
 mod segment;
@@ -16,6 +17,7 @@ mod stretches;
 pub use self::{
     converter::{Converted, Converter, beyond_counter},
     graph::{Graph, RouteError},
+    handover::{Alternatives, Handover},
     line::{Line, Triple},
     route::{Route, Routed},
     segment::{ROUNDING_NS, Segment, Support},

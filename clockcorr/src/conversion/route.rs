@@ -1,6 +1,6 @@
 //! Carries values along one path of the [`Graph`](super::Graph), and adds up the bounds on the way.
 
-use super::{Converted, Converter, StatedLine};
+use super::{Alternatives, Converted, Converter, Handover, StatedLine};
 use crate::base::{Error, Nanos, Ticks, Timestamp};
 
 /// Converts from one clock to another. [`Model::route`](crate::Model::route) makes one.
@@ -39,6 +39,20 @@ pub(super) enum Step {
     /// Adds nanoseconds.
     Offset(i128),
     SameCounter,
+    Handover(Box<Handover>),
+    Alternatives(Alternatives),
+}
+
+impl From<Handover> for Route {
+    fn from(handover: Handover) -> Self {
+        Self::new(vec![Step::Handover(Box::new(handover))])
+    }
+}
+
+impl From<Alternatives> for Route {
+    fn from(alternatives: Alternatives) -> Self {
+        Self::new(vec![Step::Alternatives(alternatives)])
+    }
 }
 
 impl Route {
@@ -106,6 +120,8 @@ impl Step {
             }
             Self::Offset(offset) => Routed::stated(Timestamp(value.0 + offset)),
             Self::SameCounter => Routed::exact(as_ticks(value)?.into()),
+            Self::Handover(handover) => handover.convert(value)?,
+            Self::Alternatives(alternatives) => alternatives.convert(value)?,
         })
     }
 }

@@ -12,6 +12,7 @@ mod envelope;
 pub mod fit;
 mod gaps;
 mod kernel_log;
+pub mod network;
 mod pages;
 pub mod phase;
 mod rtc;

@@ -122,6 +122,7 @@ fn residuals(
         emit(
             Packet {
                 track_descriptor: Some(TrackDescriptor {
+                    parent_uuid: None,
                     uuid,
                     name,
                     counter: Some(()),

@@ -80,17 +80,17 @@ fn as_json(text: &[u8], shown: &mut Vec<u8>) {
     shown.push(b'"');
 }
 
+/// The keys that say where an event is from, and that of its text.
+fn json_source(trace: &Trace, timing: &Timing) -> String {
+    let member = |key: &str, value: &str| format!(r#","{key}":{}"#, json_line(&value).trim_end());
+    let machine = timing.machine.as_ref();
+    let machine = machine.map_or(String::new(), |own| member("machine", &own.name));
+    format!(r#"{machine}{},"text":"#, member("source", trace.name()))
+}
+
 /// There is at least one trace.
 pub fn write(traces: &mut [(Trace, Timing)], style: Style, sink: &mut dyn Write) -> Result<()> {
-    let names: Vec<&str> = traces.iter().map(|(trace, _)| trace.name()).collect();
-    let timing = &traces[0].1;
-    let mut timeline = Timeline::new(
-        style,
-        timing.target(),
-        timing.target_ns_per_step(),
-        &names,
-        sink,
-    );
+    let mut timeline = Timeline::new(style, traces, sink);
     merge(traces, style.escape(), |event| Ok(timeline.push(&event)?))?;
     Ok(timeline.flush()?)
 }
@@ -108,23 +108,19 @@ struct Timeline<'a> {
 }
 
 impl<'a> Timeline<'a> {
-    /// `ns_per_step` is one, for any clock but the counter.
-    fn new(
-        style: Style,
-        clock: Clock,
-        ns_per_step: f64,
-        names: &[&str],
-        sink: &'a mut dyn Write,
-    ) -> Self {
+    fn new(style: Style, traces: &[(Trace, Timing)], sink: &'a mut dyn Write) -> Self {
+        let (clock, ns_per_step) = (traces[0].1.target(), traces[0].1.target_ns_per_step());
         let is_counter = clock == Clock::Counter;
-        let widths = names.iter().map(|name| name.chars().count());
+        let widths = traces
+            .iter()
+            .map(|(trace, timing)| timing.label_of(trace).chars().count());
         let width = widths
             .filter(|&width| width <= SOURCE_WIDTH)
             .max()
             .unwrap_or(0);
-        let source = |name: &&str| match style {
-            Style::Text => format!(" {:width$}  ", printable(name)),
-            Style::JsonLines => format!(r#","source":{},"text":"#, json_line(name).trim_end()),
+        let source = |(trace, timing): &(Trace, Timing)| match style {
+            Style::Text => format!(" {:width$}  ", printable(&timing.label_of(trace))),
+            Style::JsonLines => json_source(trace, timing),
         };
         let heading = match style {
             Style::Text => format!(
@@ -138,7 +134,7 @@ impl<'a> Timeline<'a> {
             style,
             sink,
             unwritten: heading.into_bytes(),
-            sources: names.iter().map(source).collect(),
+            sources: traces.iter().map(source).collect(),
             decimals: if is_counter || style == Style::JsonLines {
                 0
             } else {

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     base::{Clock, TimeUnit, Timestamp, arithmetic::round_up},
     conversion::{Route, RouteError, Routed},
-    evidence::Evidence,
+    evidence::{Evidence, network::Origin},
 };
 
 /// What traces are converted to.
@@ -64,12 +64,13 @@ struct Way {
 }
 
 impl Way {
-    fn new(reading: Reading, evidence: &Evidence, to: Clock) -> Result<Self, RouteError> {
-        let routes = match evidence.route(reading.clock, to, None) {
-            _ if reading.clock == to => Routes::None,
+    fn new(reading: Reading, origin: Origin, to: Clock) -> Result<Self, RouteError> {
+        let evidence = origin.evidence();
+        let routes = match origin.route(reading.clock, to, None) {
+            _ if reading.clock == to && origin.is_destination() => Routes::None,
             Ok(route) => Routes::One(route),
             Err(error @ RouteError::CpusOutOfStep { .. }) => {
-                let route = |cpu| Some((cpu, evidence.route(reading.clock, to, Some(cpu)).ok()?));
+                let route = |cpu| Some((cpu, origin.route(reading.clock, to, Some(cpu)).ok()?));
                 Routes::ByCpu(
                     evidence.sampled_cpus.iter().filter_map(route).collect(),
                     error,
@@ -77,15 +78,10 @@ impl Way {
             }
             Err(error) => return Err(error),
         };
-        let ns_per_step = if reading.clock == Clock::Counter {
-            ns_per_tick(evidence)
-        } else {
-            1.0
-        };
         Ok(Self {
             reading,
             routes,
-            ns_per_step,
+            ns_per_step: evidence.ns_per_step(reading.clock),
         })
     }
 
@@ -116,9 +112,14 @@ impl Way {
     }
 }
 
-fn ns_per_tick(evidence: &Evidence) -> f64 {
-    let main = evidence.models.first();
-    main.map_or(1.0, |model| model.longest().line.ns_per_tick())
+/// Which of several machines a trace is from.
+#[derive(Clone, Debug)]
+pub struct MachineTag {
+    /// Counted from zero.
+    pub number: u32,
+    pub name: String,
+    /// Its release.
+    pub kernel: String,
 }
 
 /// For the stamps that say the same of their clock.
@@ -137,6 +138,8 @@ struct Plan {
 pub struct Timing {
     target: Target,
     target_ns_per_step: f64,
+    /// `None` if there is only one.
+    pub machine: Option<MachineTag>,
     plans: Vec<Plan>,
     /// From every clock that has a model, for a binary format.
     other_ways: Vec<Way>,
@@ -150,15 +153,16 @@ impl Timing {
     pub fn new(
         trace: &Trace,
         decisions: &[Decision],
-        evidence: &Evidence,
+        origin: Origin,
         target: Target,
     ) -> Result<Self> {
+        let evidence = origin.evidence();
         let mut plans = Vec::new();
         for Decision {
             group, readings, ..
         } in decisions
         {
-            let way = |&reading| Way::new(reading, evidence, target.clock);
+            let way = |&reading| Way::new(reading, origin, target.clock);
             let (unit, decimals) = match readings[0] {
                 _ if target.clock == Clock::Counter => (TimeUnit::Nanoseconds, 0),
                 Reading {
@@ -179,21 +183,21 @@ impl Timing {
                 decimals,
             });
         }
-        let is_counter = target.clock == Clock::Counter;
         let clocks = evidence
             .modelled_clocks()
             .into_iter()
             .chain([Clock::Counter])
             .filter(|_| trace.is_binary());
         let other_ways = clocks
-            .filter_map(|clock| Way::new(Reading::nanoseconds(clock), evidence, target.clock).ok());
+            .filter_map(|clock| Way::new(Reading::nanoseconds(clock), origin, target.clock).ok());
         Ok(Self {
             target,
-            target_ns_per_step: if is_counter {
-                ns_per_tick(evidence)
-            } else {
-                1.0
-            },
+            target_ns_per_step: origin.destination().ns_per_step(target.clock),
+            machine: origin.label().map(|(number, name)| MachineTag {
+                number,
+                name: name.to_owned(),
+                kernel: evidence.start.host.kernel.clone(),
+            }),
             plans,
             other_ways: other_ways.collect(),
             first_cpu: evidence.first_cpu(),
@@ -217,6 +221,19 @@ impl Timing {
         self.target.clock
     }
 
+    /// The trace's machine, if there are several and it is not the first.
+    pub fn further_machine(&self) -> Option<&MachineTag> {
+        self.machine.as_ref().filter(|machine| machine.number > 0)
+    }
+
+    /// The trace's name, after its machine's if there are several.
+    pub fn label_of(&self, trace: &Trace) -> String {
+        match &self.machine {
+            Some(machine) => format!("{}:{}", machine.name, trace.name()),
+            None => trace.name().to_owned(),
+        }
+    }
+
     pub fn is_fine(&self) -> bool {
         self.target.is_fine
     }
@@ -234,7 +251,7 @@ impl Timing {
             && self
                 .plans
                 .iter()
-                .all(|plan| plan.way.reading.clock == self.target.clock)
+                .all(|plan| matches!(plan.way.routes, Routes::None))
     }
 
     /// Whether a length of time must be written differently too.

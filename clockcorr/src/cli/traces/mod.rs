@@ -1,6 +1,7 @@
 //! What `retime` and `merge` share: from the traces that are named to their conversions.
 
 mod day;
+mod machine;
 mod named;
 mod remedy;
 
@@ -17,6 +18,7 @@ use flate2::{Compression, write::GzEncoder};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 pub use self::{
+    machine::{Destination, Machines},
     named::{LogArguments, Named},
     remedy::Syntax,
 };
@@ -24,12 +26,14 @@ use super::{
     advice,
     glance::glance,
     input::{TableArguments, is_standard_stream},
+    machines::{self, SameClockArgument},
     output,
-    recordings::{self, BootArgument},
+    recordings::{self, BootArgument, Recordings},
     tell,
 };
 use crate::{
-    base::{Clock, units},
+    base::units,
+    evidence::network::{Machine, Network, Origin},
     trace::{
         NeedsDay, Options, Trace,
         infer::{Basis, Decision},
@@ -58,18 +62,18 @@ pub struct BasisArguments {
 
 pub struct Request<'a> {
     pub traces: Vec<Named>,
-    /// With none, this machine is sampled.
-    pub recordings: Vec<PathBuf>,
+    pub machines: Machines,
     pub basis: &'a BasisArguments,
-    /// `None` for MONOTONIC, or a table's clock.
-    pub to: Option<Clock>,
+    pub to: Destination,
+    pub same: &'a SameClockArgument,
     pub is_fine: bool,
     pub syntax: Syntax,
 }
 
 pub struct Prepared {
     pub traces: Vec<(Trace, Timing)>,
-    pub basis: Basis,
+    /// Of the machine whose clock they are put on.
+    pub destination: Basis,
     decisions: Vec<Vec<Decision>>,
     /// They must not be written over.
     inputs: Vec<PathBuf>,
@@ -109,10 +113,18 @@ fn source_of(path: &Path, bar: &ProgressBar) -> Result<Source> {
     Source::new(name, Some(head), file, progress)
 }
 
+/// A trace that has been read once.
+struct Opened<'a> {
+    named: &'a Named,
+    machine: usize,
+    trace: Trace,
+}
+
 impl Request<'_> {
     pub fn prepare(self) -> Result<Prepared> {
         let paths = self.traces.iter().map(|named| &named.path);
-        let inputs: Vec<PathBuf> = paths.chain(&self.recordings).cloned().collect();
+        let recordings = self.machines.0.iter().flat_map(|own| &own.recordings);
+        let inputs: Vec<PathBuf> = paths.chain(recordings).cloned().collect();
         if inputs
             .iter()
             .filter(|path| is_standard_stream(path))
@@ -121,30 +133,35 @@ impl Request<'_> {
         {
             bail!("standard input can hold only one of the inputs");
         }
+        let destination = match &self.to.machine {
+            Some(name) => self.machines.index_of(name)?,
+            None => 0,
+        };
+        let owners = self.traces.iter().map(|named| self.machine_of(named));
+        let owners = owners.collect::<Result<Vec<_>>>()?;
         let bar = progress_bar(&self.traces);
         let mut opened = Vec::new();
-        for named in &self.traces {
+        for (named, machine) in self.traces.iter().zip(owners) {
             let source = source_of(&named.path, &bar)?;
-            let trace = self.open(named, &source);
-            opened.push(trace.map_err(|error| self.syntax.advise(source.name(), error))?);
+            let trace = self.open(named, machine, &source);
+            opened.push(Opened {
+                named,
+                machine,
+                trace: trace.map_err(|error| self.advise(named, source.name(), error))?,
+            });
         }
-        let basis = bar.suspend(|| self.basis(&opened))?;
-        let main = basis
-            .evidence
-            .main()
-            .map_or(Clock::Monotonic, |main| main.clock);
-        let target = Target {
-            clock: self.to.unwrap_or(main),
-            cpu: self.basis.cpu,
-            is_fine: self.is_fine,
-        };
+        let mut bases = Vec::new();
+        for machine in 0..self.machines.0.len() {
+            bases.push(bar.suspend(|| self.basis(machine, machine == destination, &opened))?);
+        }
+        let network = self.network(&bases, destination)?;
 
         let (mut traces, mut decisions) = (Vec::new(), Vec::new());
         let mut failure = None;
-        for (named, trace) in self.traces.iter().zip(opened) {
-            match self.plan(named, &trace, &basis, target) {
+        for own in opened {
+            match self.plan(&own, &bases[own.machine], network.origin(own.machine)) {
                 Ok((timing, decided)) => {
-                    traces.push((trace, timing));
+                    traces.push((own.trace, timing));
                     decisions.push(decided);
                 }
                 // One run shows all that is left open.
@@ -160,59 +177,107 @@ impl Request<'_> {
         }
         Ok(Prepared {
             traces,
-            basis,
+            destination: bases.swap_remove(destination),
             decisions,
             inputs,
             bar,
         })
     }
 
+    fn machine_of(&self, named: &Named) -> Result<usize> {
+        match &named.machine {
+            Some(name) => self.machines.index_of(name),
+            None if self.machines.are_several() => {
+                let path = named.path.display();
+                bail!("there are several machines, so say whose {path} is: {path}@MACHINE:")
+            }
+            None => Ok(0),
+        }
+    }
+
+    fn network<'b>(&'b self, bases: &'b [Basis], destination: usize) -> Result<Network<'b>> {
+        let machines = self
+            .machines
+            .0
+            .iter()
+            .zip(bases)
+            .map(|(own, basis)| Machine {
+                name: &own.name,
+                evidence: &basis.evidence,
+            });
+        let assurances = self.same.assurances(self.basis.force);
+        Ok(Network::new(machines.collect(), destination, assurances)?)
+    }
+
+    fn advise(&self, named: &Named, name: &str, error: anyhow::Error) -> anyhow::Error {
+        self.syntax.advise(name, named.machine.as_deref(), error)
+    }
+
     fn plan(
         &self,
-        named: &Named,
-        trace: &Trace,
+        opened: &Opened,
         basis: &Basis,
-        target: Target,
+        origin: Origin,
     ) -> Result<(Timing, Vec<Decision>)> {
+        let Opened { named, trace, .. } = opened;
+        let target = Target {
+            clock: self.to.clock.unwrap_or(origin.destination().main_clock()),
+            cpu: self.basis.cpu,
+            is_fine: self.is_fine,
+        };
         let plan = || {
             let decided = trace.decide(named.given, basis, self.basis.force)?;
-            let timing = Timing::new(trace, &decided, &basis.evidence, target)?;
+            let timing = Timing::new(trace, &decided, origin, target)?;
             anyhow::Ok((timing, decided))
         };
         let planned = plan().with_context(|| trace.name().to_owned());
-        planned.map_err(|error| self.syntax.advise(trace.name(), error))
+        planned.map_err(|error| self.advise(named, trace.name(), error))
     }
 
-    fn open(&self, named: &Named, source: &Source) -> Result<Trace> {
+    fn open(&self, named: &Named, machine: usize, source: &Source) -> Result<Trace> {
         let mut options = Options {
             locator: named.locator.clone(),
             day: None,
         };
         match Trace::open(source, &options) {
             Err(error) if error.is::<NeedsDay>() => {
-                options.day = Some(day::of(source, &self.recordings, self.basis).context(error)?);
+                let recordings = &self.machines.0[machine].recordings;
+                options.day = Some(day::of(source, recordings, self.basis).context(error)?);
                 Trace::open(source, &options)
             }
             opened => opened,
         }
     }
 
-    fn basis(&self, traces: &[Trace]) -> Result<Basis> {
-        if self.recordings.is_empty() {
+    fn basis(&self, machine: usize, is_destination: bool, traces: &[Opened]) -> Result<Basis> {
+        let (recordings, boot) = (&self.machines.0[machine].recordings, self.basis.boot.boot);
+        if recordings.is_empty() {
             tell(
                 "note: with no recording, the traces are taken to be of this boot of this machine",
             );
-            let model = glance(&self.basis.table.options(), self.basis.boot.boot)?;
+            let model = glance(&self.basis.table.options(), boot)?;
             return Ok(Basis::glanced(model.evidence));
         }
-        let named = self.traces.iter().zip(traces);
-        let sets: Vec<_> = named
-            .flat_map(|(named, trace)| trace.wanted(named.given))
+        let own = traces.iter().filter(|own| own.machine == machine);
+        let sets: Vec<_> = own
+            .flat_map(|own| own.trace.wanted(own.named.given))
             .collect();
-        let input = recordings::open_for(&self.recordings, self.basis.boot.boot, &sets)?;
-        Ok(Basis::recorded(
-            input.model(&self.basis.table.options())?.evidence,
-        ))
+        if !self.machines.are_several() {
+            let input = recordings::open_for(recordings, boot, &sets)?;
+            return Ok(Basis::recorded(
+                input.model(&self.basis.table.options())?.evidence,
+            ));
+        }
+        // The other machines' events may be anywhere in the destination's files.
+        let input = if is_destination && !recordings::is_single(recordings) {
+            Recordings::open(recordings, boot)?.boot_of(&sets)?
+        } else {
+            recordings::open_for(recordings, boot, &sets)?
+        };
+        Ok(Basis::recorded(machines::evidence(
+            input,
+            &self.basis.table,
+        )?))
     }
 }
 
@@ -268,7 +333,7 @@ fn summary(trace: &Trace, timing: &Timing, decisions: &[Decision]) -> String {
     };
     let mut parts = vec![format!(
         "{}: {} of {}, from {} to {}, {bound}",
-        trace.name(),
+        timing.label_of(trace),
         units::plural(trace.events(), "event"),
         trace.format_name(),
         clocks.collect::<Vec<_>>().join(" and "),

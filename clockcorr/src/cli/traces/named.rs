@@ -11,7 +11,7 @@ use clap::ValueEnum;
 use regex::bytes::Regex;
 
 use crate::{
-    base::{TimeUnit, escape::quoted},
+    base::{Clock, TimeUnit, escape::quoted},
     trace::{Locator, infer::Given, text::Column},
 };
 
@@ -100,7 +100,7 @@ impl Named {
                     let (machine, clock) = setting.split_once(':').unzip();
                     self.machine = machine.map(str::to_owned);
                     let clock = Some(clock.unwrap_or(setting)).filter(|clock| !clock.is_empty());
-                    self.given.clock = clock.map(str::parse).transpose()?;
+                    self.given.clock = clock.map(Clock::named).transpose()?;
                 }
             }
         }
@@ -111,7 +111,6 @@ impl Named {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::base::Clock;
 
     #[test]
     fn settings_follow_the_longest_name_that_is_a_file() {

@@ -18,53 +18,62 @@ pub enum Syntax {
 }
 
 impl Syntax {
-    fn reading(self, name: &str, reading: Reading, with_unit: bool) -> String {
+    fn reading(self, prefix: &str, reading: Reading, with_unit: bool) -> String {
         let (clock, unit) = (reading.clock, reading.unit.symbol());
         match (self, with_unit) {
             (Self::Options, false) => format!("--from {clock}"),
             (Self::Options, true) => format!("--from {clock} --unit {unit}"),
-            (Self::Suffix, false) => format!("{name}@{clock}"),
-            (Self::Suffix, true) => format!("{name}@{clock},unit={unit}"),
+            (Self::Suffix, false) => format!("{prefix}{clock}"),
+            (Self::Suffix, true) => format!("{prefix}{clock},unit={unit}"),
         }
     }
 
-    fn choices(self, name: &str, fitting: &[Reading]) -> String {
+    fn choices(self, prefix: &str, fitting: &[Reading]) -> String {
         let choice = |reading: &Reading| {
             let with_unit = fitting
                 .iter()
                 .filter(|other| other.clock == reading.clock)
                 .count()
                 > 1;
-            self.reading(name, *reading, with_unit)
+            self.reading(prefix, *reading, with_unit)
         };
         fitting.iter().map(choice).collect::<Vec<_>>().join(" or ")
     }
 
     /// The error of the trace with this name, and after it the remedy if there is one.
-    pub fn advise(self, name: &str, error: anyhow::Error) -> anyhow::Error {
+    pub fn advise(self, name: &str, machine: Option<&str>, error: anyhow::Error) -> anyhow::Error {
         // `-@CLOCK` would be read as an option.
         let name = printable(if name == "standard input" {
             "/dev/stdin"
         } else {
             name
         });
+        let machine = machine.map(printable);
+        let before_clock = machine
+            .as_ref()
+            .map_or(format!("{name}@"), |own| format!("{name}@{own}:"));
+        let before_setting = machine.map_or(format!("{name}@"), |own| format!("{name}@{own}:,"));
         let is_suffix = self == Self::Suffix;
         let remedy = match (error.downcast_ref(), error.downcast_ref()) {
             (Some(ClockError::Unclear { fitting }), _) => {
-                format!("give {}", self.choices(&name, fitting))
+                format!("give {}", self.choices(&before_clock, fitting))
             }
             (Some(ClockError::NoFit { .. }), _) if is_suffix => {
-                format!("if you know its clock, give {name}@CLOCK")
+                format!("if you know its clock, give {before_clock}CLOCK")
             }
             (Some(ClockError::NoFit { .. }), _) => "if you know its clock, give --from".to_owned(),
             (
                 Some(ClockError::Far { .. } | ClockError::Stray { .. } | ClockError::OtherBoot(_)),
                 _,
             ) => "--force converts it all the same".to_owned(),
-            (_, Some(TraceError::UnclearKey(_))) if is_suffix => format!("give {name}@key=KEY"),
+            (_, Some(TraceError::UnclearKey(_))) if is_suffix => {
+                format!("give {before_setting}key=KEY")
+            }
             (_, Some(TraceError::UnclearKey(_))) => "give --key".to_owned(),
             (_, Some(TraceError::Unrecognised)) if is_suffix => {
-                format!("say where its times are with {name}@column=N, @key=KEY or @pattern=REGEX")
+                format!(
+                    "say where its times are with {before_setting}column=N, key=KEY or pattern=REGEX"
+                )
             }
             (_, Some(TraceError::Unrecognised)) => {
                 "say where its times are with --column, --key or --pattern".to_owned()

@@ -1,5 +1,6 @@
 //! Chrome's trace event format: JSON whose `ts` and `dur` are in microseconds.
 
+mod apart;
 mod object;
 mod scanner;
 pub mod v8;
@@ -10,6 +11,7 @@ use anyhow::{Context, Result, bail};
 
 pub use self::object::Object;
 use self::{
+    apart::Apart,
     object::{Edit, splice},
     scanner::Piece,
     v8::{ProfileId, Profiles},
@@ -145,6 +147,7 @@ impl Chrome {
     ) -> Result<()> {
         let is_idle = timing.is_idle();
         let (mut copy, mut profiles) = (Vec::new(), Profiles::default());
+        let mut apart = timing.machine.clone().map(Apart::new);
         scanner::scan(source.reader()?, &mut |piece, text| {
             let mut edits = Vec::new();
             match piece {
@@ -152,7 +155,12 @@ impl Chrome {
                 Piece::Punctuation if is_for_perfetto && delimited::trimmed(text).is_empty() => {
                     return Ok(());
                 }
-                Piece::Event => edits = self.edits(text, timing, is_for_perfetto, &mut profiles)?,
+                Piece::Event => {
+                    edits = self.edits(text, timing, is_for_perfetto, &mut profiles)?;
+                    if let Some(apart) = &mut apart {
+                        edits.extend(apart.edits(text));
+                    }
+                }
                 Piece::Value { key: BASE_KEY } => edits.push((0..text.len(), b"0".to_vec())),
                 Piece::Value { key: "metadata" } => {
                     let name = format!("LINUX_CLOCK_{}", timing.target()).to_uppercase();

@@ -17,7 +17,7 @@ use crate::{
     base::{Clock, TimeUnit},
     trace::{
         format::{Event, Format, Habits},
-        perfetto::Archive,
+        perfetto::{Archive, remote},
         source::Source,
         stamp::{Number, Stamp},
         timing::Timing,
@@ -183,11 +183,16 @@ impl Dialect for Ftrace {
         timing: &mut Timing,
         archive: &mut Archive,
     ) -> Result<()> {
+        let machine = timing.further_machine().cloned();
+        let number = machine.as_ref().map_or(0, |machine| machine.number);
         // Two accounts of one CPU's switches contradict each other, if only by a nanosecond.
-        let takes_scheduler = !archive.has_scheduler;
+        let takes_scheduler = !archive.with_scheduler.contains(&number);
         let mut has_scheduler = false;
-        let mut line = Vec::new();
-        archive.add_unless_empty("systrace", b"# tracer: nop\n", |member| {
+        let (extension, header) = match &machine {
+            Some(machine) => ("pftrace", remote::introduction(machine)?),
+            None => ("systrace", b"# tracer: nop\n".to_vec()),
+        };
+        archive.add_unless_empty(extension, &header, |member| {
             format.events(source, &mut |event| {
                 let Some((head, body, is_scheduler)) = importable(&event) else {
                     return Ok(());
@@ -196,20 +201,43 @@ impl Dialect for Ftrace {
                     return Ok(());
                 }
                 has_scheduler |= is_scheduler;
-                line.clear();
-                line.extend(head);
-                // The importer takes the first digits of the time for flags, where there are none.
-                line.extend(b" .... ");
-                Number::nearest(timing.unsigned(&event.stamp)?.into(), TimeUnit::Seconds, 9)
-                    .write(&mut line);
-                line.extend([b": ", body, b"\n"].concat());
-                Ok(member.write_all(&line)?)
+                let time = timing.unsigned(&event.stamp)?;
+                let Some(machine) = &machine else {
+                    return Ok(member.write_all(&for_importer(head, time, body))?);
+                };
+                let line = remote::Line {
+                    time,
+                    cpu: event.stamp.cpu.unwrap_or(0),
+                    pid: pid_in(head).unwrap_or(0),
+                    body: &String::from_utf8_lossy(body),
+                };
+                Ok(line.write(machine, member)?)
             })?;
             Ok(())
         })?;
-        archive.has_scheduler |= has_scheduler;
+        if has_scheduler {
+            archive.with_scheduler.insert(number);
+        }
         Ok(())
     }
+}
+
+fn for_importer(head: &[u8], time: u64, body: &[u8]) -> Vec<u8> {
+    // The importer takes the first digits of the time for flags, where there are none.
+    let mut line = [head, b" .... "].concat();
+    Number::nearest(time.into(), TimeUnit::Seconds, 9).write(&mut line);
+    line.extend([b": ", body, b"\n"].concat());
+    line
+}
+
+/// In the start of a line, up to its CPU.
+fn pid_in(head: &[u8]) -> Option<u32> {
+    let hyphen = name_end(&head[..memchr::memrchr(b'[', head)?])?;
+    Number::leading(&head[hyphen + 1..])?
+        .0
+        .digits
+        .try_into()
+        .ok()
 }
 
 /// For an event that Perfetto makes more of than a mark: its line up to the CPU, what follows the

@@ -150,6 +150,10 @@ impl Dialect for PerfScript {
         timing: &mut Timing,
         archive: &mut Archive,
     ) -> Result<()> {
+        // Perfetto would take them for the first machine's.
+        if timing.further_machine().is_some() {
+            return Ok(());
+        }
         let mut sample = Vec::new();
         archive.add_unless_empty("perf.txt", b"", |member| {
             format.events(source, &mut |event| {

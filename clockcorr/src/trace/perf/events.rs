@@ -258,6 +258,10 @@ impl Format for PerfFormat {
     }
 
     fn import(&self, source: &Source, timing: &mut Timing, archive: &mut Archive) -> Result<bool> {
+        // Perfetto would take its samples for the first machine's.
+        if timing.further_machine().is_some() {
+            return Ok(false);
+        }
         archive.add_unless_empty("perf.data", b"", |member| {
             plain::write(self, source, timing, member)
         })?;

@@ -5,6 +5,7 @@
 //! for its file, and so is each line of a tracer's text, with its bound among its arguments.
 
 use std::{
+    collections::BTreeSet,
     fs::File,
     io::{self, BufWriter, Seek, Write},
 };
@@ -29,8 +30,8 @@ const LONGEST_NAME: usize = 48;
 pub struct Archive {
     zip: ZipWriter<BufWriter<File>>,
     members: u32,
-    /// One of the members has the scheduler's events.
-    pub(in crate::trace) has_scheduler: bool,
+    /// The machines whose scheduler's events are in one of the members.
+    pub(in crate::trace) with_scheduler: BTreeSet<u32>,
 }
 
 /// A file that is in the archive once something is written to it.
@@ -63,7 +64,7 @@ impl Archive {
         let mut archive = Self {
             zip,
             members: 0,
-            has_scheduler: false,
+            with_scheduler: BTreeSet::new(),
         };
         for (index, (trace, timing)) in (0..).zip(traces) {
             ensure!(
@@ -104,27 +105,13 @@ impl Archive {
         let uuid = u64::from(SEQUENCE) << 32 | 1 << 31 | index;
         self.add_unless_empty("marks.pftrace", b"", |sink| {
             emit(as_one_clock(&ASSUMED_CLOCKS), sink)?;
-            let file = printable(trace.name());
-            let descriptor = if is_imported {
-                TrackDescriptor {
-                    uuid,
-                    name: format!("{file}: bound (ns)"),
-                    counter: Some(()),
-                }
-            } else {
-                TrackDescriptor {
-                    uuid,
-                    name: file,
-                    counter: None,
-                }
-            };
-            emit(
-                Packet {
+            for descriptor in tracks(uuid, trace, timing, is_imported) {
+                let packet = Packet {
                     track_descriptor: Some(descriptor),
                     ..Packet::default()
-                },
-                sink,
-            )?;
+                };
+                emit(packet, sink)?;
+            }
             let mut shown = None;
             trace.format.events(&trace.source, &mut |event| {
                 let routed = timing.convert(&event.stamp)?;
@@ -151,6 +138,27 @@ impl Archive {
             Ok(())
         })
     }
+}
+
+/// The track of a trace's marks or bounds, after that of its machine.
+fn tracks(uuid: u64, trace: &Trace, timing: &Timing, is_imported: bool) -> Vec<TrackDescriptor> {
+    let machine = timing.machine.as_ref().map(|machine| TrackDescriptor {
+        uuid: u64::from(SEQUENCE) << 32 | 3 << 30 | u64::from(machine.number),
+        name: printable(&machine.name),
+        ..TrackDescriptor::default()
+    });
+    let file = printable(&timing.label_of(trace));
+    let own = TrackDescriptor {
+        uuid,
+        name: if is_imported {
+            format!("{file}: bound (ns)")
+        } else {
+            file
+        },
+        parent_uuid: machine.as_ref().map(|machine| machine.uuid),
+        counter: is_imported.then_some(()),
+    };
+    machine.into_iter().chain([own]).collect()
 }
 
 /// A value of the track of bounds, unless the one that was `shown` last holds on.

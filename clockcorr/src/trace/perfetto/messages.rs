@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use prost::Message;
 
+use super::remote::{Bundle, SystemInfo};
 use crate::base::Clock;
 
 /// Any number that no traced producer is likely to have: "corr".
@@ -17,6 +18,8 @@ struct Trace {
 
 #[derive(Message)]
 pub struct Packet {
+    #[prost(message, optional, tag = 1)]
+    pub ftrace_events: Option<Bundle>,
     #[prost(message, optional, tag = 6)]
     pub clock_snapshot: Option<Snapshot>,
     #[prost(uint64, optional, tag = 8)]
@@ -25,10 +28,14 @@ pub struct Packet {
     pub trusted_sequence_id: u32,
     #[prost(message, optional, tag = 11)]
     pub track_event: Option<TrackEvent>,
+    #[prost(message, optional, tag = 45)]
+    pub system_info: Option<SystemInfo>,
     #[prost(uint32, optional, tag = 58)]
     pub timestamp_clock_id: Option<u32>,
     #[prost(message, optional, tag = 60)]
     pub track_descriptor: Option<TrackDescriptor>,
+    #[prost(uint32, optional, tag = 98)]
+    pub machine_id: Option<u32>,
 }
 
 #[derive(Message)]
@@ -51,6 +58,8 @@ pub struct TrackDescriptor {
     pub uuid: u64,
     #[prost(string, tag = 2)]
     pub name: String,
+    #[prost(uint64, optional, tag = 5)]
+    pub parent_uuid: Option<u64>,
     #[prost(message, optional, tag = 8)]
     pub counter: Option<()>,
 }

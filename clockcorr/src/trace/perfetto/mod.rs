@@ -6,6 +6,7 @@ mod fields;
 mod ftrace;
 pub mod messages;
 mod packets;
+pub mod remote;
 mod v8;
 
 use std::io::{self, Write};
@@ -61,6 +62,10 @@ impl Job for Listing<'_> {
     fn clock_id(&self) -> u32 {
         0
     }
+
+    fn machine_id(&self) -> Option<u32> {
+        None
+    }
 }
 
 struct Retiming<'a>(&'a mut Timing);
@@ -79,6 +84,10 @@ impl Job for Retiming<'_> {
 
     fn clock_id(&self) -> u32 {
         clock_id(self.0.target())
+    }
+
+    fn machine_id(&self) -> Option<u32> {
+        self.0.further_machine().map(|machine| machine.number)
     }
 }
 
@@ -104,6 +113,7 @@ impl Format for Protobuf {
         let target = timing.target();
         let mark = Packet {
             timestamp_clock_id: Some(clock_id(target)),
+            machine_id: Retiming(timing).machine_id(),
             ..as_one_clock(&[Clock::Boottime, Clock::Monotonic, target])
         };
         emit(mark, sink)?;

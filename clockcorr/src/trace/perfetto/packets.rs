@@ -81,6 +81,9 @@ pub trait Job {
 
     /// That of the new times.
     fn clock_id(&self) -> u32;
+
+    /// What keeps the copy apart from other machines' traces.
+    fn machine_id(&self) -> Option<u32>;
 }
 
 /// What one writer has said for its later packets.
@@ -246,6 +249,9 @@ impl Walk<'_> {
         for bundle in packet.all(FTRACE_EVENTS) {
             let bundle = ftrace::retimed(&fields::parse(bundle.bytes)?, self.retimed_to, self.job)?;
             put_bytes(FTRACE_EVENTS, &bundle, &mut copy);
+        }
+        if let Some(id) = self.job.machine_id() {
+            put_number(MACHINE_ID, id.into(), &mut copy);
         }
         let mut framed = Vec::new();
         put_bytes(PACKET, &copy, &mut framed);

@@ -1,0 +1,83 @@
+//! The steps of a [`Route`] that lead from one machine to another.
+
+use super::{Route, Routed};
+use crate::base::{Error, Timestamp, arithmetic::round_up, units};
+
+/// Two routes that meet at a clock.
+#[derive(Clone, Debug)]
+pub struct Handover {
+    pub there: Route,
+    /// From that clock to itself, by the recording that `there` rests on. The other recording may
+    /// not have seen the clock go back, and would take one occasion of a time for another.
+    pub once: Route,
+    pub onward: Route,
+    /// One, unless `onward` ends at a counter.
+    pub ns_per_step: f64,
+}
+
+impl Handover {
+    /// The first part gives an interval, and both its ends are carried on. So the bound is the sum of
+    /// both parts', also where the clocks run at different rates or a jump is near.
+    pub(super) fn convert(&self, value: Timestamp) -> Result<Routed, Error> {
+        let middle = self.there.convert(value)?;
+        self.once.convert(middle.value)?;
+        let mut result = self.onward.convert(middle.value)?;
+        result.extrapolated |= middle.extrapolated;
+        result.interpolated |= middle.interpolated;
+        let Some(reach) = middle.bound_ns.map(i128::from) else {
+            result.bound_ns = None;
+            return Ok(result);
+        };
+        for end in [middle.value.0 - reach, middle.value.0 + reach] {
+            let end = self.onward.convert(Timestamp(end))?;
+            let apart_ns = apart_ns(end, result, self.ns_per_step);
+            let bounds = result.bound_ns.zip(end.bound_ns);
+            result.bound_ns = bounds.map(|(own, end)| own.max(end.saturating_add(apart_ns)));
+        }
+        Ok(result)
+    }
+}
+
+/// Routes between the same two clocks, each with the name of what it goes through.
+#[derive(Clone, Debug)]
+pub struct Alternatives {
+    pub routes: Vec<(String, Route)>,
+    pub ns_per_step: f64,
+}
+
+impl Alternatives {
+    /// The narrowest answer, unless two contradict each other.
+    pub(super) fn convert(&self, value: Timestamp) -> Result<Routed, Error> {
+        let (mut answers, mut refusal) = (Vec::new(), None);
+        for (name, route) in &self.routes {
+            match route.convert(value) {
+                Ok(routed) => answers.push((name, routed)),
+                Err(error) => refusal = refusal.or(Some(error)),
+            }
+        }
+        let reach = |routed: &Routed| routed.bound_ns.unwrap_or(u64::MAX);
+        answers.sort_by_key(|(_, routed)| (routed.extrapolated, reach(routed)));
+        let Some(&(best_name, best)) = answers.first() else {
+            return Err(refusal.expect("there is a route"));
+        };
+        for &(name, other) in &answers[1..] {
+            let apart_ns = apart_ns(best, other, self.ns_per_step);
+            let is_weaker = other.extrapolated && !best.extrapolated;
+            if !is_weaker && apart_ns > reach(&best).saturating_add(reach(&other)) {
+                return Err(Error::Ambiguous {
+                    value: value.0,
+                    cause: format!(
+                        "through {best_name} and through {name} the results are {} apart, so one \
+                         of those is not the same in both recordings",
+                        units::span(apart_ns as f64)
+                    ),
+                });
+            }
+        }
+        Ok(best)
+    }
+}
+
+fn apart_ns(one: Routed, other: Routed, ns_per_step: f64) -> u64 {
+    round_up((one.value.0 - other.value.0).abs() as f64 * ns_per_step)
+}

@@ -1,0 +1,211 @@
+//! What relates the clocks of two recordings, and whether it can be believed.
+
+use super::Machine;
+use crate::{
+    base::{Clock, Interval, Nanos, Span, arithmetic::saturate, units},
+    evidence::{Evidence, servers::Likeness},
+};
+
+/// Recordings that are farther apart on a clock have no time in common.
+const FARTHEST: Span = Span::from_secs(60);
+/// Two wall clocks that daemons keep on time are nearer than this.
+const SYNCHRONISED_WITHIN: Span = Span::SECOND;
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Link {
+    /// They are of one boot, and so have one counter.
+    Boot,
+    /// One clock, by its name in each.
+    Shared([Clock; 2]),
+}
+
+/// What the user has said.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Assurances<'a> {
+    /// These are names of one clock.
+    pub same_clock: &'a [Clock],
+    /// A shared clock is to be used, whatever speaks against it.
+    pub force: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum LinkError {
+    #[error("nothing relates the clocks of {} to those of {}", names[0], names[1])]
+    Unlinked {
+        names: [String; 2],
+        /// Both have a clock of this name, which need not be the same one.
+        namesake: Option<Clock>,
+    },
+    #[error("{name} has no usable times of {clock}, and its report says why")]
+    Unusable { name: String, clock: Clock },
+    #[error("{name} has both {} and {}, so they are not one clock", clocks[0], clocks[1])]
+    Twice { name: String, clocks: [Clock; 2] },
+    #[error("{clock} is not the same clock in {} and in {}: {sign}", names[0], names[1])]
+    TwoClocks {
+        names: [String; 2],
+        clock: Clock,
+        sign: String,
+    },
+    #[error(
+        "on {clock}, {} and {} are {} apart: they were recorded at different times, or that is the \
+         name of two clocks",
+        names[0], names[1], units::ns(*distance)
+    )]
+    Apart {
+        names: [String; 2],
+        clock: Clock,
+        distance: Span,
+    },
+}
+
+pub struct Pair<'a>(pub [Machine<'a>; 2]);
+
+impl Pair<'_> {
+    fn names(&self) -> [String; 2] {
+        self.0.map(|machine| machine.name.to_owned())
+    }
+
+    fn evidence(&self) -> [&Evidence; 2] {
+        self.0.map(|machine| machine.evidence)
+    }
+
+    fn is_one_boot(&self) -> bool {
+        let [one, other] = self.evidence();
+        one.boot.is(&other.boot)
+    }
+
+    fn likeness(&self, clocks: [Clock; 2]) -> Likeness {
+        let [one, other] = self.evidence();
+        match one
+            .servers
+            .get(&clocks[0])
+            .zip(other.servers.get(&clocks[1]))
+        {
+            Some((one, other)) => one.marks.likeness(&other.marks),
+            None => Likeness::Unknown,
+        }
+    }
+
+    /// The servers and PTP clocks that have a model in both, under one name.
+    fn namesakes(&self) -> Vec<Clock> {
+        let [one, other] = self.evidence();
+        let mut clocks = one.modelled_clocks();
+        clocks.retain(|&clock| clock.can_be_shared() && other.model(clock).is_some());
+        clocks
+    }
+
+    pub fn links(&self, assurances: Assurances) -> Result<Vec<Link>, LinkError> {
+        let mut shared = Vec::new();
+        for clock in self.namesakes() {
+            // A number is only a place on a command line, so the server must show that it is the same.
+            if let Clock::Server(name) = clock
+                && (!name.is_numbered() || self.likeness([clock; 2]) == Likeness::Same)
+            {
+                shared.push([clock; 2]);
+            }
+        }
+        let [one, other] = self.0.map(|own| declared(own, assurances.same_clock));
+        if let Some(clocks) = one?.zip(other?).map(<[Clock; 2]>::from)
+            && !shared.contains(&clocks)
+        {
+            shared.push(clocks);
+        }
+
+        let mut links = Vec::from_iter(self.is_one_boot().then_some(Link::Boot));
+        for clocks in shared {
+            match self.check(clocks) {
+                Err(LinkError::Apart { .. }) if self.is_one_boot() => {}
+                Err(error) if !assurances.force => return Err(error),
+                _ => links.push(Link::Shared(clocks)),
+            }
+        }
+        Ok(links)
+    }
+
+    fn check(&self, clocks: [Clock; 2]) -> Result<(), LinkError> {
+        let two_clocks = |sign: String| LinkError::TwoClocks {
+            names: self.names(),
+            clock: clocks[0],
+            sign,
+        };
+        if let Likeness::Different(what) = self.likeness(clocks) {
+            return Err(two_clocks(format!(
+                "at the same time, the servers gave different {what}"
+            )));
+        }
+        let both = self.evidence();
+        let [one, other] = [0, 1].map(|side| synchronised_offset(both[side], clocks[side]));
+        if let Some((one, other)) = one.zip(other) {
+            let distance = one.minus(other).miss(Span::ZERO).abs();
+            if distance > SYNCHRONISED_WITHIN {
+                return Err(two_clocks(format!(
+                    "daemons keep both wall clocks on time, and by it they are {} apart",
+                    units::ns(distance)
+                )));
+            }
+        }
+        let [one, other] = [0, 1].map(|side| covered(both[side], clocks[side]));
+        let distance = one.minus(other).miss(Span::ZERO).abs();
+        if distance > FARTHEST {
+            return Err(LinkError::Apart {
+                names: self.names(),
+                clock: clocks[0],
+                distance,
+            });
+        }
+        Ok(())
+    }
+
+    /// Why there is no link.
+    pub fn lack(&self) -> LinkError {
+        for [own, other] in [self.0, [self.0[1], self.0[0]]] {
+            let is_unusable = |&&clock: &&Clock| {
+                own.evidence.model(clock).is_none() && other.evidence.servers.contains_key(&clock)
+            };
+            if let Some(&clock) = own.evidence.servers.keys().find(is_unusable) {
+                let name = own.name.to_owned();
+                return LinkError::Unusable { name, clock };
+            }
+        }
+        LinkError::Unlinked {
+            names: self.names(),
+            namesake: self.namesakes().first().copied(),
+        }
+    }
+}
+
+/// The one of `names` that a machine has.
+fn declared(machine: Machine, names: &[Clock]) -> Result<Option<Clock>, LinkError> {
+    let mut own = machine.evidence.modelled_clocks();
+    own.retain(|clock| names.contains(clock));
+    match own[..] {
+        [first, second, ..] => Err(LinkError::Twice {
+            name: machine.name.to_owned(),
+            clocks: [first, second],
+        }),
+        _ => Ok(own.pop()),
+    }
+}
+
+/// The wall clock minus a server's, if a daemon keeps the former on time.
+fn synchronised_offset(evidence: &Evidence, clock: Clock) -> Option<Interval<Span>> {
+    let timex = evidence.state.steering.timex?;
+    let found = evidence.servers.get(&clock)?.wall_offset?;
+    timex.is_synchronised().then_some(found.offset)
+}
+
+/// The least and the greatest time that a clock was seen to show.
+fn covered(evidence: &Evidence, clock: Clock) -> Interval<Nanos> {
+    let mut covered = Interval {
+        min: Nanos::MAX,
+        max: Nanos::MIN,
+    };
+    for segment in evidence.model(clock).iter().flat_map(|own| &own.segments) {
+        for counter in segment.ends() {
+            let time = Nanos(saturate(segment.line.time(counter)));
+            covered.min = covered.min.min(time);
+            covered.max = covered.max.max(time);
+        }
+    }
+    covered
+}

@@ -1,0 +1,206 @@
+//! Several machines' recordings, and the way from the clocks of each to those of one of them.
+
+mod link;
+
+use std::collections::VecDeque;
+
+pub use self::link::{Assurances, LinkError};
+use self::link::{Link, Pair};
+use super::Evidence;
+use crate::{
+    base::Clock,
+    conversion::{Alternatives, Graph, Handover, Route, RouteError},
+};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Machine<'a> {
+    /// For messages.
+    pub name: &'a str,
+    pub evidence: &'a Evidence,
+}
+
+/// From one machine to the next on the way.
+#[derive(Clone, Debug)]
+struct Hop {
+    next: usize,
+    /// Never empty.
+    links: Vec<Link>,
+}
+
+#[derive(Debug)]
+pub struct Network<'a> {
+    machines: Vec<Machine<'a>>,
+    destination: usize,
+    /// For each machine but the destination.
+    hops: Vec<Option<Hop>>,
+}
+
+impl<'a> Network<'a> {
+    /// Finds each machine's way to the `destination` over the fewest others.
+    pub fn new(
+        machines: Vec<Machine<'a>>,
+        destination: usize,
+        assurances: Assurances,
+    ) -> Result<Self, LinkError> {
+        let pair = |from: usize, to: usize| Pair([machines[from], machines[to]]);
+        let mut hops = vec![None; machines.len()];
+        let mut unreached: Vec<usize> = (0..machines.len()).collect();
+        unreached.remove(destination);
+        let mut queue = VecDeque::from([destination]);
+        while let Some(next) = queue.pop_front() {
+            for index in std::mem::take(&mut unreached) {
+                let links = pair(index, next).links(assurances)?;
+                if links.is_empty() {
+                    unreached.push(index);
+                } else {
+                    hops[index] = Some(Hop { next, links });
+                    queue.push_back(index);
+                }
+            }
+        }
+        if let Some(&index) = unreached.first() {
+            return Err(pair(index, destination).lack());
+        }
+        Ok(Self {
+            machines,
+            destination,
+            hops,
+        })
+    }
+
+    #[cfg(feature = "internals")]
+    pub fn of_one(evidence: &'a Evidence) -> Self {
+        Self {
+            machines: vec![Machine { name: "", evidence }],
+            destination: 0,
+            hops: vec![None],
+        }
+    }
+
+    pub fn origin(&self, machine: usize) -> Origin<'_> {
+        Origin {
+            network: self,
+            machine,
+        }
+    }
+}
+
+/// One machine of a network, as the start of conversions.
+#[derive(Clone, Copy, Debug)]
+pub struct Origin<'a> {
+    network: &'a Network<'a>,
+    machine: usize,
+}
+
+impl<'a> Origin<'a> {
+    pub fn evidence(self) -> &'a Evidence {
+        self.network.machines[self.machine].evidence
+    }
+
+    pub fn destination(self) -> &'a Evidence {
+        self.network.machines[self.network.destination].evidence
+    }
+
+    pub fn is_destination(self) -> bool {
+        self.machine == self.network.destination
+    }
+
+    /// Its place among several machines, and its name.
+    pub fn label(self) -> Option<(u32, &'a str)> {
+        let machines = &self.network.machines;
+        let number = u32::try_from(self.machine).ok()?;
+        (machines.len() > 1).then(|| (number, machines[self.machine].name))
+    }
+
+    /// From one of its clocks to one of the destination's. Only here is there a choice of `cpu`: on
+    /// any other machine whose CPUs are out of step, it is the first.
+    pub fn route(self, from: Clock, to: Clock, cpu: Option<u16>) -> Result<Route, RouteError> {
+        let Some(mut hop) = self.network.hops[self.machine].as_ref() else {
+            return self.evidence().route(from, to, cpu);
+        };
+        let mut start = End {
+            evidence: self.evidence(),
+            clock: from,
+            cpu,
+        };
+        let mut so_far: Option<Route> = None;
+        loop {
+            let evidence = self.network.machines[hop.next].evidence;
+            let following = self.network.hops[hop.next].as_ref();
+            let end = End {
+                evidence,
+                clock: following.map_or(to, |_| evidence.main_clock()),
+                cpu: evidence.first_cpu(),
+            };
+            let mut route = start.across(&hop.links, end)?;
+            if let Some(there) = so_far {
+                route = Route::from(Handover {
+                    there,
+                    once: start.to_own(start.clock)?,
+                    onward: route,
+                    ns_per_step: end.ns_per_step(),
+                });
+            }
+            let Some(following) = following else {
+                return Ok(route);
+            };
+            (so_far, start, hop) = (Some(route), end, following);
+        }
+    }
+}
+
+/// A clock of one machine.
+#[derive(Clone, Copy)]
+struct End<'a> {
+    evidence: &'a Evidence,
+    clock: Clock,
+    cpu: Option<u16>,
+}
+
+impl End<'_> {
+    fn ns_per_step(self) -> f64 {
+        self.evidence.ns_per_step(self.clock)
+    }
+
+    fn to_own(self, to: Clock) -> Result<Route, RouteError> {
+        self.evidence.route(self.clock, to, self.cpu)
+    }
+
+    fn across(self, links: &[Link], to: Self) -> Result<Route, RouteError> {
+        let mut routes = Vec::new();
+        for &link in links {
+            routes.push(match link {
+                Link::Boot => ("the counter".to_owned(), self.by_counter(to)?),
+                Link::Shared(clocks) => (clocks[0].to_string(), self.by_clock(clocks, to)?),
+            });
+        }
+        if routes.len() == 1 {
+            return Ok(routes.remove(0).1);
+        }
+        Ok(Route::from(Alternatives {
+            routes,
+            ns_per_step: to.ns_per_step(),
+        }))
+    }
+
+    fn by_clock(self, [ours, theirs]: [Clock; 2], to: Self) -> Result<Route, RouteError> {
+        Ok(Route::from(Handover {
+            there: self.to_own(ours)?,
+            once: self.evidence.route(ours, ours, self.evidence.first_cpu())?,
+            onward: to.evidence.route(theirs, to.clock, to.cpu)?,
+            ns_per_step: to.ns_per_step(),
+        }))
+    }
+
+    fn by_counter(self, to: Self) -> Result<Route, RouteError> {
+        let mut graph = Graph::default();
+        let boot = &self.evidence.boot;
+        for end in [self, to] {
+            if end.clock != Clock::Counter {
+                let converter = end.evidence.converter(end.clock, end.cpu)?;
+                graph.add_measured(boot.clock(end.clock), Ok(converter));
+            }
+        }
+        graph.route(&boot.clock(self.clock), &boot.clock(to.clock))
+    }
+}

@@ -1,0 +1,146 @@
+//! ftrace's text as the events of a further machine. Perfetto's own importer of that text takes all
+//! of it for one machine's, and would mix their CPUs and processes.
+
+use std::{
+    io::{self, Write},
+    sync::LazyLock,
+};
+
+use prost::Message;
+use regex::Regex;
+
+use super::messages::{Packet, emit};
+use crate::trace::timing::MachineTag;
+
+#[derive(Message)]
+pub struct Bundle {
+    #[prost(uint32, required, tag = 1)]
+    cpu: u32,
+    #[prost(message, required, tag = 2)]
+    event: FtraceEvent,
+}
+
+#[derive(Message)]
+struct FtraceEvent {
+    #[prost(uint64, required, tag = 1)]
+    timestamp: u64,
+    #[prost(uint32, required, tag = 2)]
+    pid: u32,
+    #[prost(message, optional, tag = 3)]
+    print: Option<Print>,
+    #[prost(message, optional, tag = 4)]
+    switch: Option<Switch>,
+}
+
+#[derive(Message)]
+struct Print {
+    #[prost(string, tag = 2)]
+    text: String,
+}
+
+#[derive(Message)]
+struct Switch {
+    #[prost(string, tag = 1)]
+    previous_name: String,
+    #[prost(int32, required, tag = 2)]
+    previous_pid: i32,
+    #[prost(int32, required, tag = 3)]
+    previous_priority: i32,
+    #[prost(int64, required, tag = 4)]
+    previous_state: i64,
+    #[prost(string, tag = 5)]
+    next_name: String,
+    #[prost(int32, required, tag = 6)]
+    next_pid: i32,
+    #[prost(int32, required, tag = 7)]
+    next_priority: i32,
+}
+
+#[derive(Message)]
+pub struct SystemInfo {
+    #[prost(message, required, tag = 1)]
+    kernel: Kernel,
+}
+
+#[derive(Message)]
+struct Kernel {
+    #[prost(string, tag = 1)]
+    name: String,
+    #[prost(string, tag = 3)]
+    release: String,
+}
+
+/// The first packet, since Perfetto reads a task's state by the kernel's version.
+pub fn introduction(machine: &MachineTag) -> io::Result<Vec<u8>> {
+    let kernel = Kernel {
+        name: "Linux".to_owned(),
+        release: machine.kernel.clone(),
+    };
+    let packet = Packet {
+        system_info: Some(SystemInfo { kernel }),
+        machine_id: Some(machine.number),
+        ..Packet::default()
+    };
+    let mut bytes = Vec::new();
+    emit(packet, &mut bytes)?;
+    Ok(bytes)
+}
+
+/// One line of ftrace's text.
+pub struct Line<'a> {
+    pub time: u64,
+    pub cpu: u16,
+    pub pid: u32,
+    /// From the event's name on.
+    pub body: &'a str,
+}
+
+impl Line<'_> {
+    /// Writes nothing unless it is a marker or a switch of tasks.
+    pub fn write(&self, machine: &MachineTag, sink: &mut dyn Write) -> io::Result<()> {
+        let marker = self.body.strip_prefix("tracing_mark_write:");
+        let event = FtraceEvent {
+            timestamp: self.time,
+            pid: self.pid,
+            print: marker.map(|text| Print {
+                text: format!("{}\n", text.trim()),
+            }),
+            switch: switch(self.body),
+        };
+        if event.print.is_none() && event.switch.is_none() {
+            return Ok(());
+        }
+        let cpu = self.cpu.into();
+        let packet = Packet {
+            ftrace_events: Some(Bundle { cpu, event }),
+            machine_id: Some(machine.number),
+            ..Packet::default()
+        };
+        emit(packet, sink)
+    }
+}
+
+fn switch(body: &str) -> Option<Switch> {
+    static FIELDS: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r"^sched_switch: +prev_comm=(.*) prev_pid=(\d+) prev_prio=(-?\d+) prev_state=(\S+) ==> next_comm=(.*) next_pid=(\d+) next_prio=(-?\d+)";
+        Regex::new(pattern).expect("it is well formed")
+    });
+    let fields = FIELDS.captures(body)?;
+    Some(Switch {
+        previous_name: fields[1].to_owned(),
+        previous_pid: fields[2].parse().ok()?,
+        previous_priority: fields[3].parse().ok()?,
+        previous_state: state_bits(&fields[4]),
+        next_name: fields[5].to_owned(),
+        next_pid: fields[6].parse().ok()?,
+        next_priority: fields[7].parse().ok()?,
+    })
+}
+
+/// As `include/trace/events/sched.h` prints them, since Linux 4.14. `R` has no bit.
+fn state_bits(letters: &str) -> i64 {
+    let bits = letters
+        .chars()
+        .filter_map(|letter| "SDTtXZPI+".find(letter));
+    bits.fold(0, |state, bit| state | 1 << bit)
+}
