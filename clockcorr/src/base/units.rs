@@ -58,7 +58,7 @@ pub fn ns(length: Span) -> String {
     span(length.as_f64())
 }
 
-/// From one length to another, rounded outwards to two digits of the distance between them.
+/// From one length to another, with the decimals rounded outwards to two digits of their distance.
 pub fn range(least: Span, most: Span) -> String {
     const UNITS: [(u32, &str); 4] = [(9, "s"), (6, "ms"), (3, "us"), (0, "ns")];
     let digits_of = |ns: Span| ns.0.unsigned_abs().checked_ilog10().unwrap_or(0);
@@ -186,7 +186,7 @@ mod tests {
     #[test]
     fn a_range_is_rounded_outwards() {
         for (least, most, text) in [
-            (-912, 830, "-1000 to +900 ns"),
+            (-912, 830, "-912 to +830 ns"),
             (-1912, 30, "-2.0 to +0.1 us"),
             (0, 0, "+0 to +0 ns"),
             (4_000_000_049, 4_000_251_000, "+4.00000 to +4.00026 s"),

@@ -37,8 +37,10 @@ pub struct Counts {
     pub times: u64,
     /// Of those, the ones that told when an earlier reply left.
     pub interleaved: u64,
-    /// Those that got none, after the first that did.
+    /// Requests that got no answer, between two that did.
     pub lost: u64,
+    /// Those since its last answer.
+    pub unanswered: u64,
     pub blank: u64,
     pub unsynchronised: u64,
     pub slow_downs: u64,
@@ -71,9 +73,9 @@ pub struct ServerLog {
     /// The best that stamped a request, and a reply.
     pub stampers: Option<[Stamper; 2]>,
     pub denied_at: Option<Nanos>,
-    /// The requests since its last answer, and when the first of them was given up.
-    pub silence: Option<(u64, Nanos)>,
-    /// The latest that the system had to say about those.
+    /// From its first answer of any kind to its last.
+    pub answered: Option<Interval<Nanos>>,
+    /// The latest that the system had to say about a request that got none.
     pub error: Option<String>,
     pub marks: Marks,
     pub falsehood: Option<Falsehood>,
@@ -94,28 +96,26 @@ impl ServerLog {
         }
     }
 
-    pub fn has_answered(&self) -> bool {
-        self.silence
-            .is_none_or(|(requests, _)| requests < self.counts.requests)
-    }
-
     pub fn impossible(&self) -> u64 {
         self.brackets.impossible
     }
 
     /// Returns the samples that are to be fitted. They come a few exchanges late.
     pub fn push(&mut self, exchange: &Exchange) -> Vec<Sample> {
-        let had_answered = self.counts.requests > 0 && self.has_answered();
         self.counts.requests += 1;
         self.counts.strays += u64::from(exchange.strays);
-        let silence = self.silence.take();
+        if !matches!(exchange.answer, Answer::Missing { .. }) {
+            self.note_answer(exchange.at);
+        }
         match &exchange.answer {
             Answer::Time(reply) => return self.take_time(exchange.at, reply),
-            Answer::Missing { error } => {
-                let (requests, since) = silence.unwrap_or((0, exchange.at));
-                self.silence = Some((requests + 1, since));
+            Answer::Missing { asked, error } => {
                 self.error.clone_from(error);
-                self.counts.lost += u64::from(had_answered);
+                // A request is given up long after the next ones have been answered.
+                match self.answered {
+                    Some(answered) if *asked < answered.max => self.counts.lost += 1,
+                    _ => self.counts.unanswered += 1,
+                }
             }
             Answer::Blank => self.counts.blank += 1,
             Answer::Unsynchronised => self.counts.unsynchronised += 1,
@@ -123,6 +123,18 @@ impl ServerLog {
             Answer::Denied => self.denied_at = Some(exchange.at),
         }
         Vec::new()
+    }
+
+    /// What it left unanswered before its first answer may have gone to another of its addresses.
+    fn note_answer(&mut self, at: Nanos) {
+        let unanswered = std::mem::take(&mut self.counts.unanswered);
+        match &mut self.answered {
+            Some(answered) => {
+                answered.max = at;
+                self.counts.lost += unanswered;
+            }
+            None => self.answered = Some(Interval::exactly(at)),
+        }
     }
 
     fn take_time(&mut self, at: Nanos, reply: &Reply) -> Vec<Sample> {

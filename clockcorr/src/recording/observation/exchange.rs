@@ -41,6 +41,8 @@ pub enum Answer {
     Time(Reply),
     /// Nothing came.
     Missing {
+        /// When the request was sent.
+        asked: Nanos,
         /// What the system said of the network meanwhile.
         error: Option<String>,
     },
@@ -99,7 +101,7 @@ pub struct ServerState {
     pub source: u8,
     /// When its source last corrected it.
     pub updated: Nanos,
-    /// The most that it takes itself to be from UTC.
+    /// The most that it takes itself to be from the clock at the root of its sources.
     pub root_distance_ns: Span,
     /// It announces a leap second.
     pub leap_pending: bool,

@@ -14,19 +14,19 @@ use super::{
     socket::{Socket, Stamps},
 };
 use crate::{
-    base::Clock,
+    base::{Clock, Nanos, Span},
     capture::SystemClocks,
     recording::observation::{Answer, Exchange, Observation, Reply},
 };
 
 /// A reply that takes longer is of no use, and counts as lost.
-const TIMEOUT: Duration = Duration::from_millis(1900);
+const TIMEOUT: Span = Span::from_millis(1900);
 /// A flood of packets must not keep the thread from its other work.
 const MOST_PACKETS_AT_ONCE: usize = 64;
 
 struct Request {
     packet: Packet,
-    sent: Instant,
+    asked: Nanos,
     before: Readings,
     stamps: Stamps,
 }
@@ -92,7 +92,7 @@ impl Client {
         self.schedule.note_request(Instant::now());
         if let Err(error) = self.send() {
             self.error = Some(error);
-            self.note_missing();
+            self.note_missing(self.clocks.now());
         }
     }
 
@@ -100,12 +100,12 @@ impl Client {
         // chronyd notes when its reply leaves only if the request has some origin.
         let origin = self.latest_receive.map_or_else(Time::nonce, Ok)?;
         let packet = Packet::request(self.schedule.poll(), origin)?;
-        let sent = Instant::now();
+        let asked = self.clocks.now();
         let before = Readings::before(self.clocks, self.socket.card.as_ref());
         self.socket.send(packet.bytes())?;
         self.pending.push_back(Request {
             packet,
-            sent,
+            asked,
             before,
             stamps: Stamps::default(),
         });
@@ -129,16 +129,17 @@ impl Client {
             }
         }
         self.take_departures();
-        let is_overdue = |request: &mut Request| request.sent.elapsed() > TIMEOUT;
-        while self.pending.pop_front_if(is_overdue).is_some() {
-            self.note_missing();
+        let now = self.clocks.now();
+        let is_overdue = |request: &mut Request| now.since(request.asked) > TIMEOUT;
+        while let Some(request) = self.pending.pop_front_if(is_overdue) {
+            self.note_missing(request.asked);
         }
     }
 
     /// Counts the requests that are still open as lost.
     pub fn give_up(&mut self) {
-        while self.pending.pop_front().is_some() {
-            self.note_missing();
+        while let Some(request) = self.pending.pop_front() {
+            self.note_missing(request.asked);
         }
     }
 
@@ -200,9 +201,9 @@ impl Client {
         Some((reply, self.pending.remove(index)?))
     }
 
-    fn note_missing(&mut self) {
+    fn note_missing(&mut self, asked: Nanos) {
         let error = self.error.as_ref().map(ToString::to_string);
-        self.note(Answer::Missing { error });
+        self.note(Answer::Missing { asked, error });
         if !self.has_answered && self.addresses.len() > 1 {
             self.addresses.rotate_left(1);
             if let Ok(socket) = connect(&mut self.addresses) {

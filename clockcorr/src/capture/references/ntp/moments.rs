@@ -82,13 +82,13 @@ impl Chord {
             return None;
         }
         let share = |from: Nanos, to: Nanos| time.since(from).as_f64() / to.since(from).as_f64();
-        let least = share(first.after, last.after);
-        let most = share(first.before, last.before);
-        let slack = self.slack_ns(least) / last.before.since(first.after).as_f64();
+        let earliest = share(first.after, last.after);
+        let latest = share(first.before, last.before);
+        let slack = self.slack_ns(earliest) / last.before.since(first.after).as_f64();
         let counter = |along: f64| first.counter.plus(round(along * self.ticks()));
         Some([
-            counter(least - slack).plus(-1),
-            counter(most + slack).plus(1),
+            counter(earliest - slack).plus(-1),
+            counter(latest + slack).plus(1),
         ])
     }
 

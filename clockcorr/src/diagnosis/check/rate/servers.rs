@@ -11,9 +11,9 @@ use crate::{
 
 /// Any network loses a packet now and then. One request in this many is worth a word.
 const REQUESTS_PER_LOSS: u64 = 20;
-/// This many in a row at the end are more than loss.
+/// This many in a row at the end are more than loss, unless the loss so far gives them this chance.
 const REQUESTS_OF_SILENCE: u64 = 3;
-const SILENCE_PER_LOSS: f64 = 1e-4;
+const LEAST_CHANCE: f64 = 1e-4;
 
 struct Server<'a> {
     clock: Clock,
@@ -52,14 +52,14 @@ impl Server<'_> {
             return;
         };
         outcome.detail(format!(
-            "{clock} answered {}, at stratum {} and by its own account within {} of UTC; it is \
+            "{clock} answered {}, at stratum {} and by its own account within {} of its source; it is \
              independent only if it does not run on this machine's counter",
             self.share(counts.times),
             state.stratum,
             units::ns(state.root_distance_ns)
         ));
         // The first reply is never interleaved, and with some servers nor is the second.
-        if counts.interleaved == 0 && counts.times > 2 {
+        if counts.interleaved == 0 && counts.times > 2 && self.log.falsehood.is_none() {
             outcome.remark(Advice {
                 evidence: format!("{clock} has no interleaved mode, so its bound is wider."),
                 cause: "It stamps a reply before it sends it, and the time to send counts as delay.",
@@ -77,26 +77,27 @@ impl Server<'_> {
 
     fn silence(&self, outcome: &mut Outcome) {
         let (clock, counts) = (self.clock, self.log.counts);
-        let (unanswered, since) = self.log.silence.unwrap_or_default();
         let error = self.log.error.as_ref();
         let error = error.map_or(String::new(), |error| format!(": {error}"));
-        let lost_before = counts.lost.saturating_sub(unanswered);
-        let loss = lost_before as f64 / (counts.requests - unanswered).max(1) as f64;
-        let is_by_chance = loss.powf(unanswered as f64) > SILENCE_PER_LOSS;
-        let (summary, evidence) = if !self.log.has_answered() {
-            let requests = units::plural(unanswered, "request");
-            (
+        let loss = counts.lost as f64 / (counts.requests - counts.unanswered).max(1) as f64;
+        let is_by_chance = counts.unanswered < REQUESTS_OF_SILENCE
+            || loss.powf(counts.unanswered as f64) > LEAST_CHANCE;
+        let (summary, evidence) = match self.log.answered {
+            None => (
                 format!("{clock} did not answer"),
-                format!("{clock} did not answer in {requests}{error}."),
-            )
-        } else if unanswered >= REQUESTS_OF_SILENCE && !is_by_chance {
-            let at = units::ns(self.evidence.elapsed(since));
-            (
+                format!(
+                    "{clock} did not answer {}{error}.",
+                    units::plural(counts.requests, "request")
+                ),
+            ),
+            Some(_) if is_by_chance => return self.losses(outcome),
+            Some(answered) => (
                 format!("{clock} stopped answering"),
-                format!("{clock} stopped answering, as was seen {at} into the run{error}."),
-            )
-        } else {
-            return self.losses(outcome);
+                format!(
+                    "{clock} stopped answering {} into the run{error}.",
+                    units::ns(self.evidence.elapsed(answered.max))
+                ),
+            ),
         };
         let advice = Advice {
             evidence,
@@ -109,9 +110,10 @@ impl Server<'_> {
 
     fn losses(&self, outcome: &mut Outcome) {
         let counts = self.log.counts;
-        if counts.lost > 0 && counts.lost * REQUESTS_PER_LOSS >= counts.requests {
+        let lost = counts.lost + counts.unanswered;
+        if lost > 0 && lost * REQUESTS_PER_LOSS >= counts.requests {
             outcome.inform(Advice {
-                evidence: format!("{} lost {}.", self.clock, self.share(counts.lost)),
+                evidence: format!("{} lost {}.", self.clock, self.share(lost)),
                 cause: "Unknown. The network drops packets, or the server limits this client's \
                         rate. The bounds allow for the gaps.",
                 next_step: "If the server is not yours, ask it less often.",
