@@ -53,6 +53,15 @@ pub fn model(observations: impl IntoIterator<Item = Observation>) -> crate::mode
     }
 }
 
+/// A clock by its name, which may be a server's.
+///
+/// # Panics
+/// If it is no name.
+#[must_use]
+pub fn named_clock(name: &str) -> Clock {
+    Clock::named(name).expect("it is a name")
+}
+
 /// The JSON Schema of the report.
 #[must_use]
 pub fn report_schema() -> String {

@@ -37,7 +37,7 @@ enum Extras {
     Systemd,
     /// chronyd, systemd-timesyncd, and a server for them.
     Daemons,
-    /// The host's tracers, and a program for them to trace.
+    /// The host's tracers, a program for them to trace, and linuxptp's `hwstamp_ctl`.
     Tracers,
 }
 
@@ -63,7 +63,7 @@ const GUESTS: [Guest; 6] = [
         name: "x86-tracers",
         architecture: X86_64,
         kernel: "linux-image-amd64",
-        modules: &[],
+        modules: &["dca", "i2c-algo-bit", "igb"],
         extras: Extras::Tracers,
     },
     Guest {
@@ -101,7 +101,12 @@ pub fn prepare() -> Result<PathBuf> {
     let images = target_dir().join("guests");
     for guest in &GUESTS {
         let parts = cached(
-            &format!("guest-{}-{:?}", guest.name, guest.extras),
+            &format!(
+                "guest-{}-{:?}-{}",
+                guest.name,
+                guest.extras,
+                guest.modules.len()
+            ),
             |folder| download(guest, folder),
         )?;
         let folder = images.join(guest.name);
@@ -191,6 +196,7 @@ fn download(guest: &Guest, folder: &Path) -> Result<()> {
         }
         Extras::Tracers => {
             debian::install(&TRACERS)?;
+            archive.extract("linuxptp", &["*/sbin/hwstamp_ctl"], &bin)?;
             let programs = ["bpftrace", "perf", "strace", "tcpdump", "trace-cmd"];
             for program in programs {
                 fs::copy(Path::new("/usr/bin").join(program), bin.join(program))?;

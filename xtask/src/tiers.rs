@@ -34,10 +34,11 @@ pub enum Tier {
 }
 
 /// An ignored test belongs to the first of these whose text is in its path.
-const IGNORED_TESTS: [(&str, Tier); 6] = [
+const IGNORED_TESTS: [(&str, Tier); 7] = [
     ("::soak_", Tier::Soak),
     ("guests", Tier::Guests),
     ("capture::", Tier::Live),
+    ("client::", Tier::Live),
     ("recipes::", Tier::Live),
     ("readers::", Tier::Readers),
     ("perf_files::", Tier::PerfFiles),
@@ -79,10 +80,9 @@ pub fn run(tiers: &[Tier]) -> Result<()> {
 
 pub fn guests(filters: &[String]) -> Result<()> {
     let images = guests::prepare()?;
-    ignored_tests(Tier::Guests, filters)?
-        .env("CLOCKCORR_GUESTS", images)
-        .envs(tools::trace_processor()?)
-        .run()
+    let mut tests = ignored_tests(Tier::Guests, filters)?;
+    tests.env("CLOCKCORR_GUESTS", images);
+    run_as_root(tests)
 }
 
 fn lint() -> Result<()> {
@@ -156,9 +156,14 @@ fn unit() -> Result<()> {
 
 fn live() -> Result<()> {
     debian::install(&guests::TRACERS)?;
-    debian::install(&["iproute2", "util-linux"])?;
-    let mut tests = ignored_tests(Tier::Live, &[])?;
-    tests.envs(tools::trace_processor()?);
+    run_as_root(ignored_tests(Tier::Live, &[])?)
+}
+
+/// For tests that load the probe or make network namespaces.
+fn run_as_root(mut tests: Command) -> Result<()> {
+    tests
+        .envs(tools::trace_processor()?)
+        .envs([tools::chronyd()?]);
     if !is_root() {
         let host = toolchain::host_target()?.to_uppercase().replace('-', "_");
         tests.env(format!("CARGO_TARGET_{host}_RUNNER"), "sudo -E");

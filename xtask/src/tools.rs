@@ -84,6 +84,22 @@ pub fn trace_processor() -> Result<[(&'static str, PathBuf); 2]> {
     ])
 }
 
+/// The environment variable that names a chronyd. It is only unpacked: an installed one would steer
+/// this machine's clock.
+pub fn chronyd() -> Result<(&'static str, PathBuf)> {
+    debian::install(&[
+        "iproute2",
+        "libgnutls30",
+        "libnettle8",
+        "libseccomp2",
+        "util-linux",
+    ])?;
+    let folder = cached("chronyd", |folder| {
+        Archive::open(None)?.extract("chrony", &["*/sbin/chronyd"], folder)
+    })?;
+    Ok(("CLOCKCORR_CHRONYD", folder.join("chronyd")))
+}
+
 fn node() -> Result<()> {
     if find_program("npm").is_none() {
         debian::install(&["nodejs", "npm"])?;

@@ -2,11 +2,12 @@
 
 pub mod log;
 mod observe;
+mod server;
 mod truth;
 
-use clockcorr::internals::{Observation, TimeNamespace, Writer, model};
+use clockcorr::internals::{Observation, TimeNamespace, Writer, model, named_clock};
 
-pub use self::truth::Truth;
+pub use self::{server::Server, truth::Truth};
 use crate::{
     MILLISECOND, SECOND,
     json::{Report, int, items, time_at},
@@ -84,6 +85,12 @@ pub struct Machine {
     pub bpf_speed: f64,
     /// How fast a PTP device's clock runs.
     pub ptp_speed: Option<f64>,
+    /// The NTP servers that the recorder asks.
+    pub servers: Vec<Server>,
+    /// How far its wall clock is ahead of true time at the start.
+    pub wall_error_ns: i64,
+    /// What tells it from other machines.
+    pub boot: Option<u16>,
     /// Whether the recorder may read ftrace's clock.
     pub has_tracefs: bool,
     /// The share of brackets that an interrupt widens.
@@ -118,6 +125,9 @@ impl Default for Machine {
             skews: Vec::new(),
             bpf_speed: 1.0,
             ptp_speed: None,
+            servers: Vec::new(),
+            wall_error_ns: 0,
+            boot: None,
             has_tracefs: false,
             interrupted: 0.002,
             synchronised: false,
@@ -164,6 +174,20 @@ impl Machine {
                 .map(|&(ms, fault)| (ms * MILLISECOND, fault))
                 .collect(),
             ..Self::default()
+        }
+    }
+
+    /// One of many, which differ in their counters and wall clocks, and ask these servers.
+    pub fn numbered(number: u16, servers: &[Server]) -> Self {
+        let usual = Self::default();
+        Self {
+            seed: number.into(),
+            boot: Some(number),
+            hz: usual.hz * (1.0 + f64::from(number) * 1e-6),
+            first_counter: usual.first_counter * (u64::from(number) + 1),
+            wall_error_ns: i64::from(number) * 1000 * SECOND / 7,
+            servers: servers.to_vec(),
+            ..usual
         }
     }
 
@@ -228,10 +252,7 @@ impl Machine {
         let truth = Truth::new(self);
         let mut compared = 0;
         for model in items(&report["models"]) {
-            let clock = model["clock"]
-                .as_str()
-                .and_then(|name| name.parse().ok())
-                .expect("a clock's name");
+            let clock = named_clock(model["clock"].as_str().expect("a clock's name"));
             let cpus = self
                 .skews
                 .iter()

@@ -3,9 +3,9 @@
 use clockcorr::{
     Clock, EventTimes, Nanos, Ticks, Userpage,
     internals::{
-        Backend, Batch, BpfClock, ClockError, CounterReader, CpuList, CpuSync, Declared, Device,
-        GlitchScan, Host, Interval, Observation, Offsets, PageReading, Poll, Pvclock, Sample,
-        SampleSource, SelfCheck, Span, Start, TickSpan, Timex, Vdso, VdsoClock,
+        Backend, Batch, BootToken, BpfClock, ClockError, CounterReader, CpuList, CpuSync, Declared,
+        Device, GlitchScan, Host, Interval, Observation, Offsets, PageReading, Poll, Pvclock,
+        Sample, SampleSource, SelfCheck, Server, Span, Start, TickSpan, Timex, Vdso, VdsoClock,
     },
 };
 use rand::{RngExt, SeedableRng};
@@ -26,6 +26,8 @@ struct Observer<'a> {
     bad_reads: Vec<(i64, i64)>,
     slow_period_ns: i64,
     reported_vanishing: bool,
+    /// Of each server, those that are still to come.
+    exchanges: Vec<Vec<(f64, Observation)>>,
 }
 
 pub(super) fn observations(machine: &Machine) -> impl Iterator<Item = Observation> {
@@ -45,7 +47,12 @@ pub(super) fn observations(machine: &Machine) -> impl Iterator<Item = Observatio
             .period_ns
             .max(if machine.cpus <= 16 { 10 } else { 100 } * MILLISECOND),
         reported_vanishing: false,
+        exchanges: Vec::new(),
     };
+    for server in &machine.servers {
+        let own = server.exchanges(&observer.truth, machine.duration_ns, &mut observer.random);
+        observer.exchanges.push(own);
+    }
     let end = machine.duration_ns as f64;
     let mut first = vec![observer.start()];
     first.extend(observer.sync(0.0));
@@ -77,6 +84,11 @@ impl Observer<'_> {
             paravirtual: false,
             period_ns: None,
         };
+        let servers = machine.servers.iter().map(|server| Server {
+            clock: server.clock(),
+            period_ns: server.shortest_period(),
+            ns_per_tick: 1e9 / machine.declared_hz,
+        });
         Observation::Start(Box::new(Start {
             version: "simulated".to_owned(),
             at: self.truth.started(),
@@ -92,6 +104,8 @@ impl Observer<'_> {
             },
             counter_bits: machine.arm_bits,
             devices: machine.ptp_speed.map(|_| device).into_iter().collect(),
+            boot: machine.boot.map(|number| BootToken(number.to_string())),
+            servers: servers.collect(),
             host: Host {
                 kernel: "6.12.0-simulated".to_owned(),
                 architecture: if is_arm { "aarch64" } else { "x86_64" }.to_owned(),
@@ -283,6 +297,11 @@ impl Observer<'_> {
         observations.extend(
             clocks.filter_map(|clock| self.batch(clock, SampleSource::User, slow, from, to)),
         );
+        for exchanges in &mut self.exchanges {
+            while let Some((_, exchange)) = exchanges.pop_if(|(ended, _)| *ended <= t) {
+                observations.push(exchange);
+            }
+        }
         if epoch.ptp_vanished && !std::mem::replace(&mut self.reported_vanishing, true) {
             let at = self.truth.read(Clock::Monotonic, t, 0);
             observations.push(Observation::ClockError(ClockError {

@@ -50,7 +50,7 @@ impl<'a> Truth<'a> {
     pub fn new(machine: &'a Machine) -> Self {
         let first = Epoch {
             boot_offset: machine.slept_ns,
-            wall_offset: FIRST_WALL_OFFSET,
+            wall_offset: FIRST_WALL_OFFSET + machine.wall_error_ns,
             clocksource: machine.clocksource,
             online: machine.cpu_numbers().collect(),
             ..Epoch::default()
@@ -174,6 +174,9 @@ impl<'a> Truth<'a> {
 
     /// A clock as a CPU reads it.
     pub fn read(&self, clock: Clock, t: f64, cpu: u16) -> Nanos {
+        if let Some(server) = self.machine.servers.iter().find(|own| own.clock() == clock) {
+            return server.read(t);
+        }
         if clock == Clock::TraceLocal {
             return Nanos(self.read(Clock::Perf, t, cpu).0 + TRACE_LOCAL_LEAD);
         }

@@ -11,7 +11,7 @@ use clockcorr_tests::{
     MILLISECOND, SECOND,
     perf_data::{PerfFile, SampleTimes},
     run::Scratch,
-    sim::{Fault, Machine, write_observations},
+    sim::{Fault, Machine, Server, write_observations},
     traces::{
         TEXTS, chrome_profile, pcap, pcapng, perfetto_ftrace, perfetto_profile, perfetto_slices,
         readings,
@@ -148,6 +148,14 @@ fn machine(random: &mut ChaCha8Rng) -> Machine {
     let base = [
         Machine::default(),
         Machine::arm(24e6),
+        Machine {
+            servers: vec![Server {
+                period_ns: Some(50 * MILLISECOND),
+                loss: 0.1,
+                ..Server::default()
+            }],
+            ..Machine::default()
+        },
         Machine {
             page_error_ns: None,
             ptp_speed: Some(1.0),

@@ -1,5 +1,5 @@
 //! The end-to-end tests, in one program so that they are linked once. The modules mirror the
-//! folders of `clockcorr/src`; `fuzz`, `guests` and `release_1` cut across them.
+//! folders of `clockcorr/src`; `fuzz`, `guests`, `machines` and `release_1` cut across them.
 
 mod capture;
 mod cli;
@@ -10,6 +10,7 @@ mod evidence;
 mod fuzz;
 mod guests;
 mod live;
+mod machines;
 mod recording;
 mod release_1;
 mod render;

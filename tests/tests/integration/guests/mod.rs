@@ -2,6 +2,7 @@
 
 mod daemons;
 mod kernels;
+mod network;
 mod tracers;
 mod unit;
 

@@ -96,7 +96,7 @@ fn the_name_of_the_output_chooses_its_format() {
     }
     scratch
         .run("merge -r a=x.csv -r b=x.csv log")
-        .refuses(&["nothing relates"]);
+        .refuses(&["log@MACHINE:"]);
     scratch
         .run("merge -r x.csv log --to tsc -o b.zip")
         .refuses(&["ticks"]);

@@ -1,0 +1,79 @@
+//! A bad network between one client and a server, on loopback.
+
+use std::{
+    net::{SocketAddr, UdpSocket},
+    sync::{Arc, OnceLock, Weak},
+    thread,
+    time::Duration,
+};
+
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+/// What happens to the packets of one direction.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Path {
+    /// The least that each is held up.
+    pub delay: Duration,
+    /// It is held for up to this much longer, so that some overtake others.
+    pub jitter: Duration,
+    /// The share that is dropped.
+    pub loss: f64,
+}
+
+/// It relays until it is dropped.
+#[derive(Debug)]
+pub struct Relay {
+    /// What the client takes for the server.
+    pub address: SocketAddr,
+    _client: Arc<OnceLock<SocketAddr>>,
+}
+
+impl Relay {
+    /// The paths are that of requests and that of replies.
+    pub fn start(server: SocketAddr, [out, back]: [Path; 2]) -> Self {
+        let [front, rear] = ["127.0.0.1:0", "0.0.0.0:0"].map(|address| {
+            let socket = UdpSocket::bind(address).expect("the network is up");
+            let limit = Some(Duration::from_millis(100));
+            socket.set_read_timeout(limit).expect("it is a socket");
+            Arc::new(socket)
+        });
+        let client = Arc::new(OnceLock::new());
+        let address = front.local_addr().expect("it is bound");
+        let sockets = [Arc::clone(&front), Arc::clone(&rear)];
+        carry(sockets, Some(server), out, Arc::downgrade(&client));
+        carry([rear, front], None, back, Arc::downgrade(&client));
+        Self {
+            address,
+            _client: client,
+        }
+    }
+}
+
+/// With no `destination`, to the client.
+fn carry(
+    [from, to]: [Arc<UdpSocket>; 2],
+    destination: Option<SocketAddr>,
+    path: Path,
+    client: Weak<OnceLock<SocketAddr>>,
+) {
+    thread::spawn(move || {
+        let mut random = ChaCha8Rng::seed_from_u64(destination.is_some().into());
+        while let Some(client) = client.upgrade() {
+            let mut packet = [0; 48];
+            let Ok((_, sender)) = from.recv_from(&mut packet) else {
+                continue;
+            };
+            let client = *client.get_or_init(|| sender);
+            if random.random_bool(path.loss) {
+                continue;
+            }
+            let delay = path.delay + path.jitter.mul_f64(random.random());
+            let to = Arc::clone(&to);
+            thread::spawn(move || {
+                thread::sleep(delay);
+                let _ = to.send_to(&packet, destination.unwrap_or(client));
+            });
+        }
+    });
+}

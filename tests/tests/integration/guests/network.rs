@@ -1,0 +1,125 @@
+//! A guest whose clocks are all wrong, and its host, on one timeline.
+
+use std::time::Duration;
+
+use clockcorr_tests::{
+    guest::{Guest, tsc_khz_option},
+    json::{float, int},
+    ntp::{Lab, Path, Relay},
+    run::{Daemon, Scratch, wait_until},
+    timeline::{Event, merged},
+};
+use rustix::process::Signal;
+
+use super::LOAD_IGB;
+
+/// QEMU passes the guest's packets on from the namespace that it runs in. For the guest, that
+/// namespace's loopback is 10.0.2.2.
+const NETWORK: &str = "-m 1500 -netdev user,id=n -device igb,netdev=n,romfile=";
+
+/// One side's packets to a port, and those from it.
+fn by_direction(events: &[Event], source: &str, port: u16) -> [Vec<Event>; 2] {
+    let own = events.iter().filter(|event| event.source == source);
+    let is_request = |event: &Event| {
+        let (_, destination) = event.text.split_once('>').unwrap();
+        destination.contains(&port.to_string())
+    };
+    let (requests, replies) = own.cloned().partition(is_request);
+    [requests, replies]
+}
+
+#[test]
+#[ignore = "boots a guest: cargo xtask vm"]
+fn no_packet_between_a_guest_and_its_host_arrives_before_it_was_sent() {
+    let (lab, scratch) = (Lab::start(), Scratch::default());
+    let (outputs, port) = lab.enter(|| {
+        // The packets that are captured take a way of their own, and have no part in the link.
+        let traffic = Relay::start(Lab::SERVER, [Path::default(); 2]);
+        let port = traffic.address.port();
+        let capture = format!("-Z root --immediate-mode -U --nano udp port {port}");
+        let scenario = format!(
+            r#"{LOAD_IGB}; mkdir /etc; echo root:x:0:0::/:/bin/sh >/etc/passwd
+            ip address add 10.0.2.15/24 dev eth0; ip link set eth0 up; ip route add default via 10.0.2.2
+            date -s '2011-03-04 05:06:07' >/dev/null
+            until [ "$(cat /sys/class/net/eth0/carrier)" = 1 ]; do sleep 0.2; done
+            settle
+            tcpdump -i eth0 -w guest.pcap {capture} 2>/tmp/log & capture=$!
+            until grep -q listening /tmp/log; do sleep 0.2; done
+            echo @ready; read -r _
+            record guest -F 100 --no-rtc --ntp lab={server} --ntp-rate 20 -- sh -c \
+                'sleep 2; clockcorr record -d 4s -F 10 --backend user --no-rtc -o /tmp/x \
+                    --ntp 10.0.2.2:{port} --ntp-rate 10 >/dev/null; sleep 2'
+            kill $capture; wait $capture
+            hwstamp_ctl -i eth0 -t 1 -r 1 >&2
+            record stamped -d 4s -F 100 --no-rtc --ntp lab={server} --ntp-rate 20"#,
+            server = Lab::SERVER
+        );
+        let mut guest = Guest::boot("x86-tracers", &tsc_khz_option(1.0 / 1.015), NETWORK, &scenario);
+        let mut tcpdump = scratch.program("tcpdump");
+        tcpdump.args(["-i", "lo", "-w", "host.pcap"]).args(capture.split(' '));
+        let tcpdump = Daemon::start(&mut tcpdump);
+        let recorder = scratch.start(&format!(
+            "record -d 10m -F 100 --backend user -o host.mcap --ntp lab={} --ntp-rate 20",
+            Lab::SERVER
+        ));
+        wait_until("tcpdump captures", || scratch.path("host.pcap").exists());
+        scratch.wait_for_samples("host.mcap", 100);
+        guest.wait_for("@ready");
+        guest.press_enter();
+        let outputs = guest.finish();
+        recorder.end(Signal::INT);
+        tcpdump.end(Signal::INT).exits(0);
+        (outputs, port)
+    });
+    for (name, bytes) in &outputs.0 {
+        scratch.write(name, bytes);
+    }
+
+    let true_hz = float(&scratch.report("host.mcap").segments("lab")[0]["hz"]);
+    for name in ["guest", "stamped"] {
+        let report = outputs.report(name);
+        report.assert_only(&["rate"], &[]);
+        report.finding("against lab");
+        let model = &report.segments("lab")[0];
+        let doubt = 2.0 * float(&model["bound_ns"])
+            / (int(&model["end_ns"]) - int(&model["start_ns"])) as f64;
+        assert!(
+            (float(&model["hz"]) / true_hz - 1.0).abs() <= 1.1 * doubt,
+            "{model}"
+        );
+        assert!((float(&model["hz"]) / float(&report["declared"]["hz"]) - 1.015).abs() < 2e-3);
+        let behind = -int(&report["servers"][0]["wall_offset"]["max_ns"]);
+        assert!(behind > Duration::from_hours(10 * 365 * 24).as_nanos().cast_signed());
+        eprintln!("{name}: {} {model}", report["servers"][0]);
+    }
+    // QEMU's card stamps what it sends, and of what it receives only PTP.
+    let stamps = |name| outputs.report(name)["servers"][0]["stamps"][0].clone();
+    assert_eq!([stamps("guest"), stamps("stamped")], ["kernel", "hardware"]);
+
+    let events = merged(
+        &scratch,
+        "-r host=host.mcap -r guest=guest.mcap host.pcap@host: guest.pcap@guest:",
+    );
+    let [asked, answered] = by_direction(&events, "guest.pcap", port);
+    let [heard, told] = by_direction(&events, "host.pcap", port);
+    for (sent, arrived) in [(asked, heard), (told, answered)] {
+        assert!(
+            sent.len() >= 10 && sent.len() == arrived.len(),
+            "{events:?}"
+        );
+        let mut quickest = i128::MAX;
+        for (sent, arrived) in sent.iter().zip(&arrived) {
+            let (delay, reach) = (arrived.time - sent.time, sent.bound_ns + arrived.bound_ns);
+            assert!(
+                delay >= -reach && !sent.extrapolated,
+                "{sent:?} {arrived:?}"
+            );
+            quickest = quickest.min(delay);
+        }
+        eprintln!(
+            "{} packets, the quickest in {quickest} ns, within {} ns",
+            sent.len(),
+            sent[5].bound_ns + arrived[5].bound_ns
+        );
+    }
+}

@@ -1,0 +1,6 @@
+//! NTP servers, and conversion from one machine to another.
+
+mod client;
+mod links;
+mod models;
+mod readers;
