@@ -65,6 +65,8 @@ fn main() -> Result<()> {
             debian::install(&["linux-perf"])?;
             cargo("build --release --package clockcorr-tests --bins").run()?;
             let mut bench = elevated("env");
+            let (name, chronyd) = tools::chronyd()?;
+            bench.arg(format!("{name}={}", chronyd.display()));
             if groups.is_empty() || groups.iter().any(|group| group == "release") {
                 bench.arg(format!(
                     "CLOCKCORR_RELEASE={}",

@@ -3,6 +3,7 @@
 
 mod accuracy;
 mod baseline;
+mod machines;
 mod overhead;
 mod release;
 mod throughput;
@@ -10,7 +11,7 @@ mod traces;
 
 use std::process::ExitCode;
 
-const GROUPS: [(&str, fn()); 9] = [
+const GROUPS: [(&str, fn()); 11] = [
     ("short", accuracy::short_runs),
     ("long", accuracy::long_runs),
     ("overhead", overhead::backends),
@@ -19,6 +20,8 @@ const GROUPS: [(&str, fn()); 9] = [
     ("report", throughput::report),
     ("convert", throughput::convert),
     ("traces", traces::retime_and_merge),
+    ("server", machines::against_chronyd),
+    ("machines", machines::many_machines),
     ("release", release::side_by_side),
 ];
 
