@@ -5,11 +5,12 @@ use std::time::SystemTime;
 use clockcorr::UserpageReader;
 use clockcorr_tests::{
     json::assert_mentions,
+    ntp::Lab,
     run::{Ran, Scratch, repository},
 };
 
 /// The shell blocks under a heading.
-fn blocks_under(heading: &str) -> String {
+fn blocks_under(heading: &str) -> Vec<String> {
     let recipes = std::fs::read_to_string(repository().join("docs/recipes.md")).unwrap();
     let section = recipes
         .split("\n## ")
@@ -18,12 +19,12 @@ fn blocks_under(heading: &str) -> String {
     let blocks = section
         .split("```sh\n")
         .skip(1)
-        .map(|block| block.split("```").next().unwrap());
+        .map(|block| block.split("```").next().unwrap().to_owned());
     blocks.collect()
 }
 
 fn recipe(scratch: &Scratch, heading: &str, preamble: &str) -> Ran {
-    scratch.shell(&format!("{preamble}\n{}", blocks_under(heading)))
+    scratch.shell(&format!("{preamble}\n{}", blocks_under(heading).concat()))
 }
 
 /// Fails unless `date` lies between `started` and now.
@@ -52,7 +53,7 @@ fn several_tracers_share_a_timeline_in_which_each_packet_follows_its_call() {
     };
 
     let scratch = Scratch::default();
-    scratch.write("recipe.sh", blocks_under("Several"));
+    scratch.write("recipe.sh", blocks_under("Several tracers").concat());
     let script = r#"export HOME=$PWD
         gcc -O2 -o workload "$REPOSITORY"/tests/readers/workload.c
         printf '#!/bin/sh\nexec ./workload counter.log' >app; chmod +x app
@@ -75,6 +76,34 @@ fn several_tracers_share_a_timeline_in_which_each_packet_follows_its_call() {
     // Some kernels leave switches out of their trace, and Perfetto counts each as an error.
     let of_original = perfetto_answers(&scratch, "ftrace.txt", &[PERFETTO_ERRORS]);
     assert_eq!(answers[1], of_original[0]);
+}
+
+/// Both recordings are of one boot here, so the counter checks the link through the server.
+#[test]
+#[ignore = "needs root, tcpdump and chronyd: cargo xtask test live"]
+fn several_machines_share_a_timeline_in_which_both_saw_a_packet_at_once() {
+    let (lab, scratch) = (Lab::start(), Scratch::default());
+    let [record, merge] = blocks_under("Several machines").try_into().unwrap();
+    let script = format!(
+        r#"SERVER={}
+        cat >app <<'END'
+#!/bin/bash
+touch ready.$PPID; until [ "$(ls ready.* | wc -l)" = 2 ]; do sleep 0.1; done
+for _ in $(seq 20); do echo >/dev/udp/127.0.0.1/9; sleep 0.1; done
+END
+        chmod +x app
+        each() {{ {record} }}
+        NAME=web each >web.txt & until [ -e web.mcap ]; do sleep 0.1; done
+        NAME=db each >db.txt; wait $!
+        {merge}"#,
+        Lab::SERVER.ip()
+    );
+    lab.enter(|| scratch.shell(&script)).exits(0);
+    let timeline = scratch.text("timeline.txt");
+    let lines = timeline.lines().filter(|line| line.contains(":9, length"));
+    let (unordered, ordered): (Vec<_>, Vec<_>) = lines.partition(|line| line.contains(" ~ "));
+    assert!(unordered.len() >= 10 && ordered.len() >= 10, "{timeline}");
+    assert_mentions(&timeline, &["web:web.pcap", "db:db.pcap"]);
 }
 
 #[test]
