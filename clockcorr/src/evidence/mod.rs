@@ -11,6 +11,7 @@ mod derived;
 mod envelope;
 pub mod fit;
 mod gaps;
+mod hertz;
 mod kernel_log;
 pub mod network;
 mod pages;
@@ -30,10 +31,11 @@ pub use self::{
     clocksource::Oscillator,
     daemon::{Correction, is_chronys_top_rate},
     envelope::Band,
+    hertz::HertzRange,
     kernel_log::{Distrust, LogClock, LogEntry, LogMeaning},
     pages::Pages,
     phase::Phase,
-    rtc::{HertzRange, Rtc},
+    rtc::Rtc,
     servers::{Falsehood, ServerLog},
     skew::{Skew, Skews},
     state::State,

@@ -4,57 +4,13 @@
 //! setting among a few coarse samples looks just like a wrong rate. So the samples are taken a
 //! minute at a time, and the frequency is also worked out with one setting allowed anywhere.
 
+use super::HertzRange;
 use crate::{
     base::{Span, stats::Thinned},
     recording::observation::Sample,
 };
 
 const WINDOW_SAMPLES: usize = 60;
-
-/// The least and the most that a frequency can be.
-#[derive(Clone, Copy, Debug)]
-pub struct HertzRange {
-    pub min: f64,
-    pub max: f64,
-}
-
-impl HertzRange {
-    const ANY: Self = Self {
-        min: 0.0,
-        max: f64::INFINITY,
-    };
-
-    pub fn middle(self) -> f64 {
-        self.min.midpoint(self.max)
-    }
-
-    fn between(earlier: &Sample, later: &Sample) -> Self {
-        let ticks = later.counter.ticks_since(earlier.counter);
-        let hz = |time: Span| ticks / time.as_secs_f64().max(f64::MIN_POSITIVE);
-        Self {
-            min: hz(later.after.since(earlier.before)),
-            max: hz(later.before.since(earlier.after)),
-        }
-    }
-
-    fn intersect(self, other: Self) -> Self {
-        Self {
-            min: self.min.max(other.min),
-            max: self.max.min(other.max),
-        }
-    }
-
-    fn hull(self, other: Self) -> Self {
-        Self {
-            min: self.min.min(other.min),
-            max: self.max.max(other.max),
-        }
-    }
-
-    fn is_possible(&self) -> bool {
-        self.min <= self.max
-    }
-}
 
 /// What some consecutive samples say.
 #[derive(Clone, Copy, Debug)]

@@ -1,0 +1,48 @@
+//! What two brackets allow the counter's frequency to be.
+
+use crate::{base::Span, recording::observation::Sample};
+
+/// The least and the most that a frequency can be.
+#[derive(Clone, Copy, Debug)]
+pub struct HertzRange {
+    pub min: f64,
+    pub max: f64,
+}
+
+impl HertzRange {
+    pub(super) const ANY: Self = Self {
+        min: 0.0,
+        max: f64::INFINITY,
+    };
+
+    pub fn middle(self) -> f64 {
+        self.min.midpoint(self.max)
+    }
+
+    pub(super) fn between(earlier: &Sample, later: &Sample) -> Self {
+        let ticks = later.counter.ticks_since(earlier.counter);
+        let hz = |time: Span| ticks / time.as_secs_f64().max(f64::MIN_POSITIVE);
+        Self {
+            min: hz(later.after.since(earlier.before)),
+            max: hz(later.before.since(earlier.after)),
+        }
+    }
+
+    pub(super) fn intersect(self, other: Self) -> Self {
+        Self {
+            min: self.min.max(other.min),
+            max: self.max.min(other.max),
+        }
+    }
+
+    pub(super) fn hull(self, other: Self) -> Self {
+        Self {
+            min: self.min.min(other.min),
+            max: self.max.max(other.max),
+        }
+    }
+
+    pub(super) fn is_possible(&self) -> bool {
+        self.min <= self.max
+    }
+}
