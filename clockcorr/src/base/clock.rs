@@ -77,6 +77,11 @@ impl Clock {
         matches!(self, Self::Server(_))
     }
 
+    /// Whether this clock counts from 1970 in UTC.
+    pub(crate) fn has_dates(self) -> bool {
+        matches!(self, Self::Realtime | Self::Server(_))
+    }
+
     /// Whether the kernel computes this clock as MONOTONIC plus an offset.
     pub(crate) fn follows_monotonic(self) -> bool {
         matches!(

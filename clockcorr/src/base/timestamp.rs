@@ -66,7 +66,7 @@ impl ValueReader {
                     unit: Some(unit),
                 })
             }
-            (Written::Date(value), Clock::Realtime) => Ok(Typed {
+            (Written::Date(value), clock) if clock.has_dates() => Ok(Typed {
                 value: Timestamp(value),
                 unit: None,
             }),
@@ -128,8 +128,8 @@ pub enum TimestampError {
     /// It begins like a date, and is not a whole one with a time zone.
     #[error("{} is not a date with a time zone, such as 2027-01-31T12:00:00.5Z", quoted(.0))]
     IncompleteDate(String),
-    /// It is a date, and the clock is not REALTIME.
-    #[error("{} is a date, which only realtime has", quoted(.0))]
+    /// It is a date, and the clock has none.
+    #[error("{} is a date, which only realtime has, or a server", quoted(.0))]
     DateOnOtherClock(String),
     /// It does not fit in 64 bits.
     #[error("{} does not fit in 64 bits", quoted(.0))]

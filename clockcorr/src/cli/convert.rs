@@ -59,7 +59,7 @@ pub struct Arguments {
     /// Print seconds.fraction, not nanoseconds
     #[arg(long)]
     seconds: bool,
-    /// Print realtime as a date and time in UTC
+    /// Print realtime or a server's time as a date and time in UTC
     #[arg(long, conflicts_with = "seconds")]
     rfc3339: bool,
     /// Copy standard input, converting only this column: a number from 1, or a heading
@@ -137,8 +137,8 @@ pub fn run(mut arguments: Arguments) -> Result<Exit> {
     arguments.settle_input()?;
     let arguments = &arguments;
     ensure!(
-        !arguments.rfc3339 || arguments.to == Clock::Realtime,
-        "--rfc3339 needs --to realtime"
+        !arguments.rfc3339 || arguments.to.has_dates(),
+        "--rfc3339 needs --to realtime, or a server"
     );
     ensure!(
         !arguments.seconds || arguments.to != Clock::Counter,
