@@ -118,6 +118,32 @@ impl Segment {
         self.bound_ns + apart[0].max(apart[1])
     }
 
+    /// The parts before and after a counter value, if it lies inside.
+    pub fn cut(&self, counter: Ticks) -> Option<[Self; 2]> {
+        if counter <= self.counter_start || self.counter_end <= counter {
+            return None;
+        }
+        let share = counter.ticks_since(self.counter_start) / self.ticks();
+        let at = (self.during.min).plus(Span::rounded(share * self.during.width().as_f64()));
+        let (mut before, mut after) = (*self, *self);
+        (before.counter_end, before.during.max) = (counter, at);
+        (after.counter_start, after.during.min) = (counter, at);
+        after.continues = true;
+        Some([before, after])
+    }
+
+    /// Cuts each piece that has the counter value inside.
+    pub fn cut_among(pieces: &mut Vec<Self>, counter: Ticks) {
+        let parts = |piece: &Self| piece.cut(counter).map_or(vec![*piece], Vec::from);
+        *pieces = pieces.iter().flat_map(parts).collect();
+    }
+
+    /// About the counter's value at a time of `during`.
+    pub fn counter_near(&self, at: Nanos) -> Ticks {
+        let share = at.since(self.during.min).as_f64() / self.during.width().as_f64();
+        Ticks((self.counter_start.0).saturating_add_signed(round(share * self.ticks())))
+    }
+
     /// The part of a MONOTONIC segment that falls in `during`, moved by an `offset`.
     pub fn shifted_part(&self, during: Interval<Nanos>, offset: Interval<Span>) -> Option<Self> {
         let during = self.during.intersect(during)?;

@@ -7,8 +7,8 @@ use std::{
 
 use super::{Evidence, Sampled, State, derived};
 use crate::{
-    base::{Clock, Span, identity::Boot},
-    conversion::{ClockModel, Converter, Graph, Route, RouteError, Stretches, Support},
+    base::{Clock, Interval, Nanos, Span, identity::Boot},
+    conversion::{ClockModel, Converter, Graph, Route, RouteError, Segment, Stretches, Support},
     recording::observation::Start,
 };
 
@@ -22,6 +22,25 @@ pub fn identify_boot(start: &Start, state: &State, models: &[ClockModel]) -> Boo
     }
     let wall_offsets = state.realtime.0.iter().map(|held| held.value);
     Boot::new(start.boot.clone(), wall_offsets, digest.finish())
+}
+
+/// A line of a clock that is seldom sampled may run on through a pause, and only that part is marked.
+fn mark_pause(pieces: &mut Vec<Segment>, pause: Interval<Nanos>) {
+    let is_in = |piece: &Segment| piece.during.contains(pause.middle());
+    let Some(index) = pieces.iter().position(is_in) else {
+        return;
+    };
+    let piece = pieces[index];
+    let mut parts = vec![piece];
+    if piece.support == Support::Line {
+        for at in [pause.min, pause.max] {
+            Segment::cut_among(&mut parts, piece.counter_near(at));
+        }
+    }
+    for part in parts.iter_mut().filter(|part| is_in(part)) {
+        part.support = Support::Pause;
+    }
+    pieces.splice(index..=index, parts);
 }
 
 impl Evidence {
@@ -64,12 +83,8 @@ impl Evidence {
         if pieces.is_empty() {
             return Err(no_model());
         }
-        for pause in &self.pauses {
-            for piece in pieces.to_mut() {
-                if piece.during.contains(pause.middle()) {
-                    piece.support = Support::Pause;
-                }
-            }
+        for &pause in &self.pauses {
+            mark_pause(pieces.to_mut(), pause);
         }
         let fitted = self
             .sampled(clock)

@@ -10,7 +10,7 @@ use clockcorr_tests::{
     SECOND,
     json::{Report, assert_mentions, int, items},
     run::Scratch,
-    sim::{Fault, Machine, write_observations},
+    sim::{Fault, Machine, Server, write_observations},
     timeline::merged,
     traces::{readings_at, seconds},
 };
@@ -135,6 +135,25 @@ fn a_time_where_a_file_is_missing_is_marked_and_is_no_fault() {
         [false, true, false]
     );
     events[1].assert_at(readings_at(&quiet, Clock::Monotonic, &[75_000])[0]);
+}
+
+#[test]
+fn a_line_that_runs_through_a_pause_is_marked_only_there() {
+    let asking = Machine {
+        faults: Vec::new(),
+        servers: vec![Server {
+            period_ns: Some(10 * SECOND),
+            ..Server::default()
+        }],
+        ..machine()
+    };
+    let scratch = Scratch::default();
+    let names = watch(&scratch, &asking, 1);
+    fs::remove_file(scratch.path(&names[2])).unwrap();
+    log_at(&scratch, &[10_000, 57_000, 75_000, 85_000, 140_000]);
+    let events = merged(&scratch, "-r w log --to lab");
+    let marks = events.iter().map(|event| event.extrapolated);
+    assert!(marks.eq([false, false, true, false, false]), "{events:?}");
 }
 
 #[test]
