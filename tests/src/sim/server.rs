@@ -1,5 +1,7 @@
 //! An NTP server, and the path to it from one machine.
 
+use std::ops::Range;
+
 use clockcorr::{
     Clock, Nanos,
     internals::{Answer, Exchange, Observation, Reply, ServerState, Span, Stamper, named_clock},
@@ -31,6 +33,10 @@ pub struct Server {
     pub delays_ns: [f64; 2],
     /// The mean of the further delay of each, which is exponential.
     pub jitters_ns: [f64; 2],
+    /// From which true time to which it is slewed, and by what share of its rate.
+    pub slew: (Range<i64>, f64),
+    /// The true times at which it is asked.
+    pub answers: Range<i64>,
     /// The share of requests that get no reply.
     pub loss: f64,
     /// Each reply's times are off together by up to this much.
@@ -52,6 +58,8 @@ impl Default for Server {
             steps: Vec::new(),
             delays_ns: [5000.0; 2],
             jitters_ns: [2000.0; 2],
+            slew: (0..0, 0.0),
+            answers: 0..i64::MAX,
             loss: 0.0,
             scatter_ns: 0.0,
             late_ns: 0,
@@ -75,9 +83,12 @@ impl Server {
         let (swing_ppb, cycle_s) = self.wander;
         let turn = std::f64::consts::TAU / cycle_s;
         let gained = self.ppb * t / 1e9 + swing_ppb / turn * (turn * t / 1e9).sin();
+        let (slewed, share) = &self.slew;
+        let slewed =
+            share * (t.clamp(slewed.start as f64, slewed.end as f64) - slewed.start as f64);
         let steps = self.steps.iter().filter(|(when, _)| *when as f64 <= t);
         let stepped: i64 = steps.map(|(_, ns)| ns).sum();
-        Nanos(FIRST_TIME + self.lead_ns + stepped + (t + gained).floor() as i64)
+        Nanos(FIRST_TIME + self.lead_ns + stepped + (t + gained + slewed).floor() as i64)
     }
 
     pub(super) fn shortest_period(&self) -> Span {
@@ -93,7 +104,8 @@ impl Server {
         };
         let times = (0..).map(|index| 2 * MILLISECOND + nth(index));
         let in_time = times.take_while(|t| t + self.shortest_period().0 <= last);
-        in_time.chain([last]).collect()
+        let all = in_time.chain([last]);
+        all.filter(|t| self.answers.contains(t)).collect()
     }
 
     /// Each exchange with the true time of its end, the latest first.
