@@ -96,8 +96,12 @@ pub struct ClockId {
 }
 
 impl ClockId {
+    /// Two recordings of one boot may have given one name to two servers.
+    #[inline]
     pub fn is(&self, other: &Self) -> bool {
-        self.kind == other.kind && self.boot.is(&other.boot)
+        self.kind == other.kind
+            && self.boot.is(&other.boot)
+            && (!self.kind.is_server() || self.boot.has_same_input(&other.boot))
     }
 
     /// The counter of the same boot.

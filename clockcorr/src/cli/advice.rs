@@ -79,6 +79,7 @@ fn with_link_remedy(error: &LinkError) -> String {
             "{error}. Give every machine the address of one server, not a pool's name; --force \
              converts all the same"
         ),
+        LinkError::Unknown { .. } => format!("{error} (--same-clock)"),
         LinkError::Unusable { .. } | LinkError::Twice { .. } => error.to_string(),
     }
 }

@@ -130,7 +130,7 @@ impl Converter {
             });
         }
         let (ours, ticks) = self.ticks_at(time)?;
-        if self.id.kind == other.id.kind {
+        if self.id.is(&other.id) {
             return Ok(Converted {
                 value: time,
                 bound_ns: 0,
@@ -284,6 +284,11 @@ impl Converter {
         self.stretches.span(axis)
     }
 
+    /// As [`Stretches::jumps`].
+    pub(crate) fn jumps(&self) -> impl Iterator<Item = (i128, i128)> {
+        self.stretches.jumps()
+    }
+
     /// The pieces from one time to another, with their counter values, if no jump lies between.
     pub(crate) fn between(&self, times: Interval<Nanos>) -> Option<(&[Segment], [Ticks; 2])> {
         let [first, last] = [times.min, times.max].map(|time| self.ticks_at(time).ok());
@@ -368,8 +373,8 @@ impl Converter {
             }
             Ambiguity::AtJump => {
                 format!(
-                    "it falls where {} or the counter jumped, or the machine slept; the report \
-                     lists the event",
+                    "it falls where {} or the counter jumped, or the machine slept; see the \
+                     report's events and pauses",
                     self.id.kind
                 )
             }

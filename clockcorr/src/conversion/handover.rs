@@ -1,15 +1,14 @@
 //! The steps of a [`Route`] that lead from one machine to another.
 
-use super::{Route, Routed};
+use super::{Route, Routed, SharedJumps};
 use crate::base::{Error, Timestamp, arithmetic::round_up, units};
 
 /// Two routes that meet at a clock.
 #[derive(Clone, Debug)]
 pub struct Handover {
     pub there: Route,
-    /// From that clock to itself, by the recording that `there` rests on. The other recording may
-    /// not have seen the clock go back, and would take one occasion of a time for another.
-    pub once: Route,
+    /// `None` where both routes know that clock from one recording.
+    pub jumps: Option<SharedJumps>,
     pub onward: Route,
     /// One, unless `onward` ends at a counter.
     pub ns_per_step: f64,
@@ -20,11 +19,14 @@ impl Handover {
     /// both parts', also where the clocks run at different rates or a jump is near.
     pub(super) fn convert(&self, value: Timestamp) -> Result<Routed, Error> {
         let middle = self.there.convert(value)?;
-        self.once.convert(middle.value)?;
+        let reach = middle.bound_ns.map(i128::from);
+        if let Some(jumps) = &self.jumps {
+            jumps.check(value, middle.value, reach.unwrap_or(0))?;
+        }
         let mut result = self.onward.convert(middle.value)?;
         result.extrapolated |= middle.extrapolated;
         result.interpolated |= middle.interpolated;
-        let Some(reach) = middle.bound_ns.map(i128::from) else {
+        let Some(reach) = reach else {
             result.bound_ns = None;
             return Ok(result);
         };

@@ -8,6 +8,7 @@
 mod converter;
 mod graph;
 mod handover;
+mod jumps;
 mod line;
 mod route;
 mod segment;
@@ -18,6 +19,7 @@ pub use self::{
     converter::{Converted, Converter, beyond_counter},
     graph::{Graph, RouteError},
     handover::{Alternatives, Handover},
+    jumps::SharedJumps,
     line::{Line, Triple},
     route::{Route, Routed},
     segment::{ROUNDING_NS, Segment, Support},

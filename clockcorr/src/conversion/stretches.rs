@@ -302,6 +302,17 @@ impl Stretches {
         })
     }
 
+    /// For each jump, the times that the clock skipped or repeated, or may have.
+    pub fn jumps(&self) -> impl Iterator<Item = (i128, i128)> {
+        self.all.array_windows().map(|[old, new]| {
+            let (end, start) = (old.span(Axis::Time).1, new.span(Axis::Time).0);
+            (
+                end.min(new.reach(Axis::Time).0),
+                start.max(old.reach(Axis::Time).1),
+            )
+        })
+    }
+
     fn ends(&self) -> (&Stretch, &Stretch) {
         (&self.all[0], &self.all[self.all.len() - 1])
     }

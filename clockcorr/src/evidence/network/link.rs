@@ -36,6 +36,8 @@ pub enum LinkError {
         /// Both have a clock of this name, which need not be the same one.
         namesake: Option<Clock>,
     },
+    #[error("none of the recordings has {clock}")]
+    Unknown { clock: Clock },
     #[error("{name} has no usable times of {clock}, and its report says why")]
     Unusable { name: String, clock: Clock },
     #[error("{name} has both {} and {}, so they are not one clock", clocks[0], clocks[1])]

@@ -8,8 +8,8 @@ pub use self::link::{Assurances, LinkError};
 use self::link::{Link, Pair};
 use super::Evidence;
 use crate::{
-    base::Clock,
-    conversion::{Alternatives, Graph, Handover, Route, RouteError},
+    base::{Clock, identity::ClockId},
+    conversion::{Alternatives, Converter, Graph, Handover, Route, RouteError, SharedJumps},
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -17,6 +17,12 @@ pub struct Machine<'a> {
     /// For messages.
     pub name: &'a str,
     pub evidence: &'a Evidence,
+}
+
+impl Machine<'_> {
+    fn has(self, clock: Clock) -> bool {
+        self.evidence.model(clock).is_some() || self.evidence.servers.contains_key(&clock)
+    }
 }
 
 /// From one machine to the next on the way.
@@ -42,6 +48,10 @@ impl<'a> Network<'a> {
         destination: usize,
         assurances: Assurances,
     ) -> Result<Self, LinkError> {
+        let is_unknown = |&&clock: &&Clock| !machines.iter().any(|own| own.has(clock));
+        if let Some(&clock) = assurances.same_clock.iter().find(is_unknown) {
+            return Err(LinkError::Unknown { clock });
+        }
         let pair = |from: usize, to: usize| Pair([machines[from], machines[to]]);
         let mut hops = vec![None; machines.len()];
         let mut unreached: Vec<usize> = (0..machines.len()).collect();
@@ -136,7 +146,7 @@ impl<'a> Origin<'a> {
             if let Some(there) = so_far {
                 route = Route::from(Handover {
                     there,
-                    once: start.to_own(start.clock)?,
+                    jumps: None,
                     onward: route,
                     ns_per_step: end.ns_per_step(),
                 });
@@ -158,12 +168,16 @@ struct End<'a> {
 }
 
 impl End<'_> {
+    fn id(self) -> ClockId {
+        self.evidence.boot.clock(self.clock)
+    }
+
     fn ns_per_step(self) -> f64 {
         self.evidence.ns_per_step(self.clock)
     }
 
-    fn to_own(self, to: Clock) -> Result<Route, RouteError> {
-        self.evidence.route(self.clock, to, self.cpu)
+    fn shared(self, clock: Clock) -> Result<Converter, RouteError> {
+        self.evidence.converter(clock, self.evidence.first_cpu())
     }
 
     fn across(self, links: &[Link], to: Self) -> Result<Route, RouteError> {
@@ -185,8 +199,8 @@ impl End<'_> {
 
     fn by_clock(self, [ours, theirs]: [Clock; 2], to: Self) -> Result<Route, RouteError> {
         Ok(Route::from(Handover {
-            there: self.to_own(ours)?,
-            once: self.evidence.route(ours, ours, self.evidence.first_cpu())?,
+            there: self.evidence.route(self.clock, ours, self.cpu)?,
+            jumps: Some(SharedJumps::of([&self.shared(ours)?, &to.shared(theirs)?])),
             onward: to.evidence.route(theirs, to.clock, to.cpu)?,
             ns_per_step: to.ns_per_step(),
         }))
@@ -194,13 +208,12 @@ impl End<'_> {
 
     fn by_counter(self, to: Self) -> Result<Route, RouteError> {
         let mut graph = Graph::default();
-        let boot = &self.evidence.boot;
         for end in [self, to] {
             if end.clock != Clock::Counter {
                 let converter = end.evidence.converter(end.clock, end.cpu)?;
-                graph.add_measured(boot.clock(end.clock), Ok(converter));
+                graph.add_measured(end.id(), Ok(converter));
             }
         }
-        graph.route(&boot.clock(self.clock), &boot.clock(to.clock))
+        graph.route(&self.id(), &to.id())
     }
 }

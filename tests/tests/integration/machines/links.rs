@@ -111,6 +111,7 @@ fn with_no_link_it_refuses_and_says_how_to_get_one() {
         "--same-clock lab,other",
     );
     onto([&a, &a], 2000, "--same-clock realtime").refuses(&["of its own"]);
+    onto([&a, &a], 2000, "--same-clock lab,lba").refuses(&["none of the recordings has lba"]);
 }
 
 #[test]
@@ -121,6 +122,23 @@ fn recordings_of_one_boot_need_no_server() {
         ..a.clone()
     };
     assert!(assert_converts([&a, &again], 2000, "") < 500);
+}
+
+#[test]
+fn one_number_in_two_recordings_of_one_boot_may_be_two_servers() {
+    let [a, b] = [0, 5 * SECOND].map(|lead_ns| {
+        let server = Server {
+            lead_ns,
+            ..named("ntp0")
+        };
+        Machine::numbered(1, &[server])
+    });
+    let [value, truth] = [&a, &b].map(|own| own.servers[0].read(2e9).0);
+    let ran = recorded(&[&a, &b]).run(&format!(
+        "convert a.mcap --onto b.mcap --from ntp0 --to ntp0 --format json {value}"
+    ));
+    let answer = Report::parse(ran.exits(0).as_bytes());
+    assert!((int(&answer["output"]) - i128::from(truth)).abs() <= int(&answer["bound_ns"]));
 }
 
 #[test]
@@ -197,21 +215,43 @@ fn of_two_servers_the_nearer_is_taken_and_the_other_stands_in_at_a_step() {
     let both = [1, 2].map(|number| Machine::numbered(number, &[near.clone(), far.clone()]));
     assert!(assert_converts(both.each_ref(), 3500, "") < 30_000);
     assert!(assert_converts(both.each_ref(), 1800, "") > 2_000_000);
+}
 
-    // The second machine sees only the later occasion of the times that the server repeats.
-    let after_step = Server {
-        lead_ns: -500 * MILLISECOND,
-        ..named("near")
+#[test]
+fn a_step_that_only_one_machine_saw_is_a_step_for_both() {
+    for step_ns in [-10 * SECOND, -500 * MILLISECOND, 500 * MILLISECOND] {
+        let server = Server {
+            steps: vec![(2 * SECOND, step_ns)],
+            ..Server::default()
+        };
+        let whole = Machine::numbered(1, std::slice::from_ref(&server));
+        let [early, late] = [0..1500 * MILLISECOND, 2500 * MILLISECOND..i64::MAX].map(|answers| {
+            let server = Server {
+                answers,
+                ..server.clone()
+            };
+            Machine::numbered(2, &[server])
+        });
+        for (part, unseen) in [(&early, [2200, 3500]), (&late, [1000, 1800])] {
+            for ms in unseen {
+                onto([&whole, part], ms, "").refuses(&["lab"]);
+            }
+        }
+        if step_ns.abs() < SECOND {
+            assert_converts([&whole, &early], 1000, "");
+            assert_converts([&late, &whole], 3500, "");
+        }
+    }
+
+    // The second saw the server go back to the very times that the first had recorded before.
+    let stepping = |answers| Server {
+        steps: vec![(3 * SECOND, -3 * SECOND)],
+        answers,
+        ..Server::default()
     };
-    onto(
-        [
-            &Machine::numbered(1, &[near]),
-            &Machine::numbered(2, &[after_step]),
-        ],
-        1800,
-        "",
-    )
-    .refuses(&["twice"]);
+    let before = Machine::numbered(1, &[stepping(0..2 * SECOND)]);
+    let across = Machine::numbered(2, &[stepping(2 * SECOND..i64::MAX)]);
+    onto([&before, &across], 500, "").refuses(&["saw lab jump"]);
 }
 
 #[test]
