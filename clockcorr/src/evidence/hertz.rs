@@ -42,6 +42,14 @@ impl HertzRange {
         }
     }
 
+    pub(super) fn narrower(self, other: Self) -> Self {
+        if other.max - other.min < self.max - self.min {
+            other
+        } else {
+            self
+        }
+    }
+
     pub(super) fn is_possible(&self) -> bool {
         self.min <= self.max
     }

@@ -36,7 +36,7 @@ pub use self::{
     pages::Pages,
     phase::Phase,
     rtc::Rtc,
-    servers::{Falsehood, ServerLog},
+    servers::{Falsehood, ServerLog, spacing},
     skew::{Skew, Skews},
     state::State,
     steering::SteeringWindow,

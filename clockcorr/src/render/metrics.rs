@@ -212,12 +212,16 @@ fn daemon(report: &Report, text: &mut Exposition) {
 }
 
 fn servers(report: &Report, text: &mut Exposition) {
-    let (mut least, mut most) = (Vec::new(), Vec::new());
+    let (mut least, mut most, mut ages) = (Vec::new(), Vec::new(), Vec::new());
     for server in &report.servers {
         if let Some(offset) = server.wall_offset {
             let clock = labels(&[("clock", &server.clock.to_string())]);
             least.push((clock.clone(), offset.min_ns.0 as f64 / 1e9));
-            most.push((clock, offset.max_ns.0 as f64 / 1e9));
+            most.push((clock.clone(), offset.max_ns.0 as f64 / 1e9));
+            ages.push((
+                clock,
+                (report.capture.duration_ns - offset.at_ns).as_secs_f64(),
+            ));
         }
     }
     text.family(
@@ -229,5 +233,10 @@ fn servers(report: &Report, text: &mut Exposition) {
         "wall_offset_max_seconds",
         "The most that the wall clock can be ahead of the NTP server.",
         most,
+    );
+    text.family(
+        "wall_offset_age_seconds",
+        "How long ago the wall clock's offset from the NTP server was measured.",
+        ages,
     );
 }

@@ -2,13 +2,17 @@
 
 mod brackets;
 mod marks;
+mod rates;
 mod selection;
+mod steps;
 
 use std::collections::VecDeque;
 
 use self::{
     brackets::{Bracket, Brackets},
+    rates::{Landmarks, ServerRate},
     selection::Selection,
+    steps::Steps,
 };
 pub use self::{
     marks::{Likeness, Marks},
@@ -17,18 +21,20 @@ pub use self::{
 use super::fit::Fitted;
 use crate::{
     base::{Clock, Interval, Nanos, Span},
-    recording::observation::{Answer, Exchange, Reply, Sample, ServerState, Stamper, Start},
+    recording::observation::{
+        Answer, Exchange, Reply, Sample, Server, ServerState, Stamper, Start,
+    },
 };
 
-/// The wall clock's offset is that of the narrowest exchange in this time before the end, or among
-/// this many where they are rarer.
+/// The wall clock's offset is that of the narrowest exchange in this time before the last one.
 const RECENT: Span = Span::from_secs(10);
-const FEWEST_RECENT: usize = 4;
 const MOST_RECENT: usize = 16_384;
 /// A step in the middle of an exchange makes one impossible reply. This many are no accident, and
 /// nor is one in so many.
 const IMPOSSIBLE_BY_HABIT: u64 = 3;
 const REPLIES_PER_IMPOSSIBLE: u64 = 8;
+/// A fast slew looks like a row of jumps, so more of those are allowed.
+const SAMPLES_PER_ERRATIC: u64 = 3;
 
 /// How many requests got each kind of answer.
 #[derive(Clone, Copy, Debug, Default)]
@@ -80,8 +86,12 @@ pub struct ServerLog {
     pub marks: Marks,
     pub falsehood: Option<Falsehood>,
     pub wall_offset: Option<WallOffset>,
+    /// In the order of time. Empty if its times cannot be believed.
+    pub rates: Vec<ServerRate>,
     brackets: Brackets,
     selection: Selection,
+    landmarks: Landmarks,
+    steps: Steps,
     recent: VecDeque<Bracket>,
 }
 
@@ -146,28 +156,32 @@ impl ServerLog {
         self.stampers = Some([0, 1].map(|end| known[end].max(reply.stampers[end])));
         self.marks.push(reply);
         let brackets = self.brackets.push(at, reply);
-        self.keep(brackets)
+        self.keep(brackets, false)
     }
 
     /// Returns the samples that were held back.
     pub fn flush(&mut self) -> Vec<Sample> {
         let brackets = self.brackets.finish();
-        let mut samples = self.keep(brackets);
-        self.selection.finish(&mut samples);
-        samples
+        self.keep(brackets, true)
     }
 
-    fn keep(&mut self, brackets: Vec<Bracket>) -> Vec<Sample> {
+    fn keep(&mut self, brackets: Vec<Bracket>, are_last: bool) -> Vec<Sample> {
         let mut samples = Vec::new();
         for bracket in brackets {
             self.selection.push(bracket.sample, &mut samples);
+            self.landmarks.push(bracket.sample);
             self.recent.push_back(bracket);
-            while self.recent.len() > FEWEST_RECENT
-                && (bracket.sample.at.since(self.recent[0].sample.at) > RECENT
-                    || self.recent.len() > MOST_RECENT)
+            while bracket.sample.at.since(self.recent[0].sample.at) > RECENT
+                || self.recent.len() > MOST_RECENT
             {
                 self.recent.pop_front();
             }
+        }
+        if are_last {
+            self.selection.finish(&mut samples);
+        }
+        for sample in &samples {
+            self.steps.push(sample);
         }
         samples
     }
@@ -175,39 +189,58 @@ impl ServerLog {
     /// Decides whether its times can be believed, and takes its models away if not. The wall clock
     /// has not been stepped since `steady_since`, and moves in steps of `resolution`.
     pub fn conclude(&mut self, fitted: Option<&mut Fitted>, steady_since: Nanos, resolution: Span) {
-        let recent = std::mem::take(&mut self.recent);
+        let mut recent = std::mem::take(&mut self.recent);
         self.falsehood = self.find_falsehood(fitted.as_deref());
         let Some(fitted) = fitted else { return };
-        if self.falsehood.is_some() {
+        if self.falsehood.is_none() {
+            let jumps = fitted.breaks.iter().filter(|found| found.is_jump());
+            let since = jumps.fold(steady_since, |since, jump| since.max(jump.during.max));
+            recent.retain(|own| own.sample.at >= since && !is_glitch(&own.sample, fitted));
+            self.wall_offset = latest_wall_offset(&recent, resolution);
+            self.rates = self.landmarks.rates(resolution);
+        }
+        // Of three samples with a jump among them, nothing shows which two are on one side.
+        let is_too_short = fitted.samples < Server::FEWEST_TIMES + count_jumps(fitted);
+        if self.falsehood.is_some() || is_too_short {
             fitted.models.clear();
             fitted.breaks.clear();
             fitted.omitted_breaks = 0;
-            return;
         }
-        let jumps = fitted.breaks.iter().filter(|found| found.is_jump());
-        let since = jumps.fold(steady_since, |since, jump| since.max(jump.during.max));
-        let is_usable =
-            |bracket: &&Bracket| bracket.sample.at >= since && !is_glitch(&bracket.sample, fitted);
-        let narrowest =
-            (recent.iter().filter(is_usable)).min_by_key(|bracket| bracket.wall_offset.width());
-        self.wall_offset = narrowest.map(|bracket| WallOffset {
-            at: bracket.sample.at,
-            offset: bracket.wall_offset.widen(resolution),
-        });
+        if let Some(model) = fitted.models.first_mut() {
+            std::mem::take(&mut self.steps).allow_for(model, resolution);
+        }
     }
 
     fn find_falsehood(&self, fitted: Option<&Fitted>) -> Option<Falsehood> {
         let (impossible, times) = (self.impossible(), self.counts.times);
-        let is_frequent = |count: u64, of: u64| count > 0 && count * REPLIES_PER_IMPOSSIBLE >= of;
-        if impossible >= IMPOSSIBLE_BY_HABIT || is_frequent(impossible, times) {
+        let is_frequent = impossible > 0 && impossible * REPLIES_PER_IMPOSSIBLE >= times;
+        if impossible >= IMPOSSIBLE_BY_HABIT || is_frequent {
             return Some(Falsehood::Impossible(impossible));
         }
         let fitted = fitted?;
-        let jumps = fitted.breaks.iter().filter(|found| found.is_jump()).count();
-        let erratic = fitted.erratic + fitted.glitches + jumps as u64;
-        (erratic >= IMPOSSIBLE_BY_HABIT && is_frequent(erratic, fitted.samples))
+        let erratic = fitted.erratic + fitted.glitches + count_jumps(fitted);
+        (erratic >= IMPOSSIBLE_BY_HABIT && erratic * SAMPLES_PER_ERRATIC >= fitted.samples)
             .then_some(Falsehood::Erratic)
     }
+}
+
+fn count_jumps(fitted: &Fitted) -> u64 {
+    fitted.breaks.iter().filter(|found| found.is_jump()).count() as u64
+}
+
+/// The narrowest that no later one contradicts: the wall clock may be drifting, or being slewed.
+fn latest_wall_offset(recent: &VecDeque<Bracket>, resolution: Span) -> Option<WallOffset> {
+    let mut narrowest: Option<WallOffset> = None;
+    for bracket in recent {
+        let offset = bracket.wall_offset.widen(resolution);
+        let still_holds =
+            |old: WallOffset| old.offset.overlaps(offset) && old.offset.width() < offset.width();
+        if !narrowest.is_some_and(still_holds) {
+            let at = bracket.sample.at;
+            narrowest = Some(WallOffset { at, offset });
+        }
+    }
+    narrowest
 }
 
 fn is_glitch(sample: &Sample, fitted: &Fitted) -> bool {

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 
 use crate::{
     base::{Span, arithmetic::round},
-    recording::observation::Sample,
+    recording::observation::{Sample, Server},
 };
 
 /// Of this many exchanges the narrowest is taken, if they come within [`LONGEST_BLOCK`].
@@ -67,7 +67,7 @@ impl Selection {
     pub fn finish(&mut self, fitted: &mut Vec<Sample>) {
         let last = self.open.take();
         self.chosen.extend(last.map(|[_, narrowest]| narrowest));
-        while is_needless(self.chosen.iter().rev()) {
+        while self.can_spare() && is_needless(self.chosen.iter().rev()) {
             self.chosen.pop_back();
         }
         self.trim_start();
@@ -75,10 +75,14 @@ impl Selection {
     }
 
     fn trim_start(&mut self) {
-        let has_begun = std::mem::replace(&mut self.has_begun, true);
-        if !has_begun && is_needless(self.chosen.iter()) {
+        if !self.has_begun && self.can_spare() && is_needless(self.chosen.iter()) {
             self.chosen.pop_front();
         }
+        self.has_begun = true;
+    }
+
+    fn can_spare(&self) -> bool {
+        self.has_begun || self.chosen.len() as u64 > Server::FEWEST_TIMES
     }
 }
 

@@ -18,6 +18,8 @@ pub struct Server {
 impl Server {
     /// The most that one recording has.
     pub(crate) const MOST: usize = 8;
+    /// The fewest times that give a model. Between two, a step would pass for a rate.
+    pub(crate) const FEWEST_TIMES: u64 = 3;
 }
 
 /// One request.

@@ -243,6 +243,17 @@ pub struct Sample {
     pub at: Nanos,
 }
 
+impl Sample {
+    /// At either end.
+    pub(crate) fn widened(&self, by: Span) -> Self {
+        Self {
+            before: self.before.plus(-by),
+            after: self.after.plus(by),
+            ..*self
+        }
+    }
+}
+
 /// Samples of one clock from one source, in order of `at`.
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub struct Batch {

@@ -1,9 +1,9 @@
 //! A simulated server as a clock, against its truth.
 
-use clockcorr::Model;
+use clockcorr::{Clock, Model};
 use clockcorr_tests::{
     MILLISECOND, SECOND,
-    json::{assert_mentions, float, int},
+    json::{Report, assert_mentions, float, int},
     run::Scratch,
     sim::{Fault, Machine, Server, Truth},
 };
@@ -24,8 +24,9 @@ fn audit(machine: &Machine, model: &Model) -> Result<(usize, Vec<u64>), String> 
     let converter = model.converter(server.clock(), None);
     let converter = converter.map_err(|error| error.to_string())?;
     let (mut refused, mut bounds) = (0, Vec::new());
-    for step in 0..400 {
-        let t = (machine.duration_ns / 400 * step) as f64;
+    let evenly = (0..400).map(|index| machine.duration_ns / 400 * index);
+    let at_steps = server.steps.iter().flat_map(|&(t, _)| [t - 1, t + 1]);
+    for t in evenly.chain(at_steps).map(|t| t as f64) {
         match converter.time(truth.counter(t, 0)) {
             Ok(time) if time.extrapolated => {}
             Ok(time) if time.value.0.abs_diff(server.read(t).0) > time.bound_ns => {
@@ -88,8 +89,7 @@ fn audit_networks(seeds: std::ops::Range<u64>) {
             }
             Ok(_) => {
                 let t = float(&offset["at_ns"]) * machine.declared_hz / machine.hz;
-                let ahead =
-                    truth.read(clockcorr::Clock::Realtime, t, 0).0 - machine.servers[0].read(t).0;
+                let ahead = truth.read(Clock::Realtime, t, 0).0 - machine.servers[0].read(t).0;
                 if (int(&offset["min_ns"])..=int(&offset["max_ns"])).contains(&ahead.into()) {
                     continue;
                 }
@@ -122,7 +122,7 @@ fn soak_networks() {
 
 #[test]
 fn the_bound_is_near_half_the_shortest_round_trip() {
-    for period_ns in [Some(10 * MILLISECOND), None] {
+    for (period_ns, most_ns) in [(Some(10 * MILLISECOND), 125_000), (None, 250_000)] {
         let machine = Machine {
             duration_ns: 10 * SECOND,
             ..asking(Server {
@@ -134,7 +134,7 @@ fn the_bound_is_near_half_the_shortest_round_trip() {
         let (refused, bounds) = audit(&machine, &machine.model()).unwrap();
         assert_eq!(refused, 0);
         assert!(
-            bounds[0] >= 100_000 && bounds[bounds.len() / 2] < 125_000,
+            bounds[0] >= 100_000 && bounds[bounds.len() / 2] < most_ns,
             "{bounds:?}"
         );
         machine.report().assert_passed(&["rate"]);
@@ -160,6 +160,103 @@ fn a_wrong_counter_fails_rate_with_its_size_at_any_pace() {
             let hz = float(&report.segments("lab")[0]["hz"]);
             assert!((hz / machine.hz - 1.0).abs() < 2e-6);
             report.finding("against lab");
+        }
+    }
+}
+
+#[test]
+fn a_small_error_of_rate_shows_over_a_long_path_at_a_pools_pace() {
+    for seed in 0..10 {
+        let machine = Machine {
+            seed,
+            hz: 2.4e9 * (1.0 + 900e-6),
+            period_ns: 200 * MILLISECOND,
+            duration_ns: 900 * SECOND,
+            ..asking(Server {
+                period_ns: None,
+                delays_ns: [12e6; 2],
+                jitters_ns: [2e6; 2],
+                ..Server::default()
+            })
+        };
+        machine.unchecked_report().assert_only(&["rate"], &[]);
+    }
+}
+
+#[test]
+fn a_server_that_slews_for_a_part_of_the_run_fails_no_machine() {
+    for (period_ns, seconds) in [
+        (100 * MILLISECOND, 20),
+        (SECOND, 60),
+        (10 * MILLISECOND, 10),
+    ] {
+        for share in [1e-3, -1e-3, 1.0 / 12.0, -1.0 / 12.0] {
+            for tenths in [0..8, 2..10, 1..8, 4..6] {
+                let [from, to] = [tenths.start, tenths.end].map(|own| own * seconds * SECOND / 10);
+                let machine = Machine {
+                    period_ns: 100 * MILLISECOND,
+                    duration_ns: seconds * SECOND,
+                    ..asking(Server {
+                        period_ns: Some(period_ns),
+                        slew: (from..to, share),
+                        ..Server::default()
+                    })
+                };
+                let case = format!("{:?}", machine.servers[0]);
+                let report = machine.unchecked_report();
+                assert_eq!(report["verdict"], "pass", "{case}: {}", report.digest());
+                audit(&machine, &machine.model()).expect(&case);
+            }
+        }
+    }
+}
+
+#[test]
+fn two_exchanges_give_an_offset_and_no_model() {
+    let machine = Machine {
+        duration_ns: 3 * SECOND,
+        ..asking(Server {
+            period_ns: None,
+            steps: vec![(SECOND, 50 * MILLISECOND)],
+            ..Server::default()
+        })
+    };
+    let (report, clock) = (machine.report(), machine.servers[0].clock());
+    report.assert_healthy();
+    report.finding("lab gave too few times");
+    assert_offset_holds_at_the_end(&machine, &report);
+    assert!(!machine.model().clocks().contains(&clock));
+}
+
+#[track_caller]
+fn assert_offset_holds_at_the_end(machine: &Machine, report: &Report) {
+    let (offset, t) = (
+        &report["servers"][0]["wall_offset"],
+        machine.duration_ns as f64,
+    );
+    let ahead = Truth::new(machine).read(Clock::Realtime, t, 0).0 - machine.servers[0].read(t).0;
+    assert!(
+        (int(&offset["min_ns"])..=int(&offset["max_ns"])).contains(&ahead.into()),
+        "{ahead} is not in {offset}: {:?}",
+        machine.servers[0]
+    );
+}
+
+#[test]
+fn the_offset_is_from_after_a_step_that_too_few_exchanges_follow_to_prove() {
+    for (seconds, step_at) in [(10, 9), (600, 595)] {
+        for seed in 0..8 {
+            let machine = Machine {
+                seed,
+                period_ns: 200 * MILLISECOND,
+                duration_ns: seconds * SECOND,
+                ..asking(Server {
+                    period_ns: None,
+                    steps: vec![(step_at * SECOND, 3 * MILLISECOND)],
+                    ..Server::default()
+                })
+            };
+            assert_offset_holds_at_the_end(&machine, &machine.unchecked_report());
         }
     }
 }
@@ -201,6 +298,56 @@ fn a_step_of_the_server_is_no_fault_of_the_machines_and_no_bound_is_false() {
             }
         }
     }
+}
+
+/// A network as above, whose server steps once by a microsecond to ten seconds.
+fn audit_steps(seeds: std::ops::Range<u64>) {
+    let paces: [(Option<i64>, &[i64]); 4] = [
+        (None, &[5, 7, 10, 140, 400, 900]),
+        (Some(SECOND), &[6, 18, 100]),
+        (Some(100 * MILLISECOND), &[3, 30]),
+        (Some(10 * MILLISECOND), &[1, 10]),
+    ];
+    let (count, mut modelled) = (seeds.end - seeds.start, 0);
+    for seed in seeds {
+        let mut random = ChaCha8Rng::seed_from_u64(!seed);
+        let &(period_ns, lengths) = paces.choose(&mut random).unwrap();
+        let duration_ns = lengths.choose(&mut random).unwrap() * SECOND;
+        let size = 10f64.powf(random.random_range(3.0..10.0)) as i64;
+        let when = random.random_range(0..duration_ns);
+        let network = random_network(seed);
+        let server = Server {
+            period_ns,
+            loss: network.servers[0].loss * f64::from(period_ns.is_some()),
+            steps: vec![(when, if random.random() { size } else { -size })],
+            ..network.servers[0].clone()
+        };
+        let case = format!("seed {seed}: {duration_ns} ns of {server:?}");
+        let machine = Machine {
+            duration_ns,
+            servers: vec![server],
+            ..network
+        };
+        let model = machine.model();
+        let report = Report::parse(model.report_json().as_bytes());
+        assert_ne!(report["verdict"], "fail", "{case}: {}", report.digest());
+        if model.clocks().contains(&machine.servers[0].clock()) {
+            audit(&machine, &model).expect(&case);
+            modelled += 1;
+        }
+    }
+    assert!(10 * modelled > 9 * count, "{modelled}");
+}
+
+#[test]
+fn a_step_of_any_size_at_any_pace_makes_no_bound_false() {
+    audit_steps(0..600);
+}
+
+#[test]
+#[ignore = "takes minutes: cargo xtask test soak"]
+fn soak_steps() {
+    audit_steps(600..12_600);
 }
 
 #[test]
@@ -295,6 +442,11 @@ fn the_offset_is_on_every_page_and_the_server_is_a_clock_for_every_command() {
         scratch.run("export x.mcap --format c").exits(0),
         &["clockcorr_server_lab_1("],
     );
+    let date = "2027-01-15T08:00:02.000000000Z";
+    let ran = scratch.run(&format!(
+        "convert x.mcap --from lab-1 --to lab-1 --rfc3339 {date}"
+    ));
+    assert_eq!(ran.exits(0).trim(), date);
     scratch
         .run("convert x.mcap --from tsc --to lab 1")
         .refuses(&["no model of lab", "lab-1"]);

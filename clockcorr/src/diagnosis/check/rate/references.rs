@@ -3,7 +3,7 @@
 use crate::{
     base::{Clock, Span},
     conversion::Segment,
-    evidence::{Evidence, HertzRange, LogMeaning, Oscillator},
+    evidence::{Evidence, HertzRange, LogMeaning, Oscillator, ServerLog},
 };
 
 /// An emulated RTC turns its seconds by a timer, which can be this late.
@@ -40,6 +40,15 @@ impl Reference {
         }
     }
 
+    fn within(name: String, kind: Kind, hz: f64, range: HertzRange) -> Self {
+        Self {
+            name,
+            kind,
+            hz,
+            bound_ppb: (range.max - hz).max(hz - range.min) / hz * 1e9,
+        }
+    }
+
     pub fn error_ppb(&self, declared_hz: f64) -> f64 {
         (self.hz / declared_hz - 1.0) * 1e9
     }
@@ -73,8 +82,8 @@ pub fn all(evidence: &Evidence, declared_hz: f64, tolerance_ppb: f64) -> Vec<Ref
     let mut references: Vec<Reference> = devices
         .filter_map(|device| of_clock(device.clock))
         .collect();
-    for &clock in evidence.servers.keys() {
-        references.extend(server(evidence, clock, declared_hz, tolerance_ppb));
+    for (&clock, log) in &evidence.servers {
+        references.extend(server(clock, log, declared_hz, tolerance_ppb));
     }
     references.extend(clocksource(evidence));
     references.extend(rtc(evidence, declared_hz, tolerance_ppb));
@@ -82,33 +91,39 @@ pub fn all(evidence: &Evidence, declared_hz: f64, tolerance_ppb: f64) -> Vec<Ref
     references
 }
 
-/// A step between two exchanges looks like a rate, so a disagreement must hold over a third, and
-/// for most of the time.
+/// As with the RTC, a step or a slew of the server can make a right counter look wrong, and hardly
+/// the reverse. So a disagreement must hold up with a step allowed for, and for most of the time,
+/// and no other stretch may contradict it.
 fn server(
-    evidence: &Evidence,
     clock: Clock,
+    log: &ServerLog,
     declared_hz: f64,
     tolerance_ppb: f64,
 ) -> Option<Reference> {
-    const FEWEST_EXCHANGES: u64 = 3;
-    let model = evidence.model(clock)?;
-    let reference = |segment| Reference::fitted(clock.to_string(), Kind::Chosen, segment);
-    let longest = Some(reference(model.longest())).filter(|own| own.bound_ppb.is_finite())?;
-    if longest.certain_ppb(declared_hz) <= tolerance_ppb {
-        return Some(longest);
-    }
-    let (mut exchanges, mut lead_ns) = (0, 0.0);
-    for segment in &model.segments {
-        let own = reference(segment);
-        let dissents = own.certain_ppb(declared_hz) > tolerance_ppb;
-        if dissents && own.certain_ppb_from(&longest) <= tolerance_ppb {
-            exchanges += segment.samples;
-            lead_ns += segment.duration_ns();
-        } else {
-            lead_ns -= segment.duration_ns();
+    let (mut agreeing, mut dissenting) = (Vec::new(), Vec::new());
+    for rate in &log.rates {
+        let hz = rate.if_never_stepped.middle();
+        let [plain, wary] = [rate.if_never_stepped, rate.if_stepped_once]
+            .map(|range| Reference::within(clock.to_string(), Kind::Chosen, hz, range));
+        if plain.certain_ppb(declared_hz) <= tolerance_ppb {
+            agreeing.push(plain);
+        } else if wary.certain_ppb(declared_hz) > tolerance_ppb {
+            dissenting.push((wary, rate.share));
         }
     }
-    (exchanges >= FEWEST_EXCHANGES && lead_ns > 0.0).then_some(longest)
+    let by_bound = |a: &Reference, b: &Reference| a.bound_ppb.total_cmp(&b.bound_ppb);
+    let best = agreeing.into_iter().min_by(by_bound);
+    let Some((longest, _)) = dissenting.iter().max_by(|a, b| a.1.total_cmp(&b.1)) else {
+        return best;
+    };
+    let is_contradicted = (best.as_ref()).is_some_and(|best| best.certain_ppb_from(longest) > 0.0);
+    let alike =
+        (dissenting.iter()).filter(|(own, _)| own.certain_ppb_from(longest) <= tolerance_ppb);
+    let share: f64 = alike.map(|(_, share)| share).sum();
+    if share > 0.5 && !is_contradicted {
+        return Some(longest.clone());
+    }
+    best
 }
 
 /// RAW, for the longest stretch in which it did not run on the counter.
@@ -154,12 +169,7 @@ pub fn is_calibrated_by_kernel(evidence: &Evidence) -> bool {
 fn rtc(evidence: &Evidence, declared_hz: f64, tolerance_ppb: f64) -> Option<Reference> {
     let rate = evidence.rtc.rate()?;
     let hz = rate.if_never_set.unwrap_or(rate.if_set_once).middle();
-    let within = |range: HertzRange| Reference {
-        name: Clock::Rtc.to_string(),
-        kind: Kind::Rtc,
-        hz,
-        bound_ppb: (range.max - hz).max(hz - range.min) / hz * 1e9,
-    };
+    let within = |range| Reference::within(Clock::Rtc.to_string(), Kind::Rtc, hz, range);
     let agrees = |reference: &Reference| reference.certain_ppb(declared_hz) <= tolerance_ppb;
     if let Some(reference) = rate.if_never_set.map(within).filter(agrees) {
         return Some(reference);

@@ -32,6 +32,7 @@ pub fn describe(evidence: &Evidence, outcome: &mut Outcome) {
         server.silence(outcome);
         server.refusals(outcome);
         server.false_times(outcome);
+        server.brevity(outcome);
         server.oddities(outcome);
     }
 }
@@ -181,6 +182,17 @@ impl Server<'_> {
             next_step: "Use another server.",
         };
         warn(outcome, format!("{clock} gives false times"), advice);
+    }
+
+    fn brevity(&self, outcome: &mut Outcome) {
+        let has_times = self.log.counts.times > 0 && self.log.falsehood.is_none();
+        if has_times && self.evidence.model(self.clock).is_none() {
+            outcome.inform(Advice {
+                evidence: format!("{} gave too few times for a model.", self.clock),
+                cause: "With so few that are well apart, a step would pass for a rate.",
+                next_step: "Record for longer.",
+            });
+        }
     }
 
     fn oddities(&self, outcome: &mut Outcome) {

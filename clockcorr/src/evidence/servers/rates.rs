@@ -1,0 +1,102 @@
+//! The counter's frequency by a server, for each stretch in which the server ran steadily.
+//!
+//! Two brackets limit the mean rate between them, however the clock bent meanwhile. That is far
+//! narrower than what a model of rare exchanges can say.
+
+use crate::{base::Span, evidence::HertzRange, recording::observation::Sample};
+
+const MOST_LANDMARKS: usize = 128;
+/// Within a steady stretch, a frequency may wander by this share.
+const WANDER: f64 = 10e-6;
+
+#[derive(Clone, Copy, Debug)]
+pub struct ServerRate {
+    pub if_never_stepped: HertzRange,
+    /// It holds what each of two parts of the stretch says, and one step can be in only one of them.
+    pub if_stepped_once: HertzRange,
+    /// The stretch's share of the time in which the server gave times.
+    pub share: f64,
+}
+
+/// Of each so many samples, the narrowest.
+#[derive(Clone, Debug, Default)]
+pub struct Landmarks {
+    kept: Vec<Sample>,
+    seen: u64,
+    halvings: u32,
+}
+
+fn narrower(one: Sample, other: Sample) -> Sample {
+    std::cmp::min_by_key(one, other, |sample| sample.after.since(sample.before))
+}
+
+impl Landmarks {
+    pub fn push(&mut self, sample: Sample) {
+        let is_first = self.seen.is_multiple_of(1 << self.halvings);
+        self.seen += 1;
+        if let Some(last) = self.kept.last_mut().filter(|_| !is_first) {
+            *last = narrower(*last, sample);
+            return;
+        }
+        if self.kept.len() == MOST_LANDMARKS {
+            let (pairs, _) = self.kept.as_chunks();
+            self.kept = pairs.iter().map(|&[a, b]| narrower(a, b)).collect();
+            self.halvings += 1;
+        }
+        self.kept.push(sample);
+    }
+
+    /// Each bracket may be too narrow by `resolution`, at either end.
+    pub fn rates(&self, resolution: Span) -> Vec<ServerRate> {
+        let widened = |sample: &Sample| sample.widened(resolution);
+        let samples: Vec<Sample> = self.kept.iter().map(widened).collect();
+        let (mut rates, mut rest) = (Vec::new(), &samples[..]);
+        while rest.len() > 1 {
+            let length = steady_length(rest);
+            rates.extend(rate_of(&rest[..length], &samples));
+            rest = &rest[length - 1..];
+        }
+        rates
+    }
+}
+
+/// How many of the first samples have one frequency. Any two have.
+fn steady_length(samples: &[Sample]) -> usize {
+    let mut common = HertzRange::ANY;
+    for (index, later) in samples.iter().enumerate() {
+        for earlier in &samples[..index] {
+            common = common.intersect(HertzRange::between(earlier, later));
+        }
+        if common.min > common.max * (1.0 + WANDER) {
+            return index.max(2);
+        }
+    }
+    samples.len()
+}
+
+/// `None` unless there are three samples that give one.
+fn rate_of(samples: &[Sample], all: &[Sample]) -> Option<ServerRate> {
+    // The narrowest from the samples up to each, and from each on.
+    let mut heads = vec![HertzRange::ANY; samples.len()];
+    let mut tails = heads.clone();
+    for later in 1..samples.len() {
+        let ranges = (samples[..later].iter()).map(|own| HertzRange::between(own, &samples[later]));
+        heads[later] = ranges.fold(heads[later - 1], HertzRange::narrower);
+    }
+    for earlier in (0..samples.len() - 1).rev() {
+        let ranges =
+            (samples[earlier + 1..].iter()).map(|own| HertzRange::between(&samples[earlier], own));
+        tails[earlier] = ranges.fold(tails[earlier + 1], HertzRange::narrower);
+    }
+    let splits = heads
+        .iter()
+        .zip(&tails)
+        .map(|(head, &tail)| head.hull(tail));
+    let if_stepped_once = splits.fold(HertzRange::ANY, HertzRange::narrower);
+    let lasted = |own: &[Sample]| own[own.len() - 1].at.since(own[0].at).as_f64();
+    (if_stepped_once.min > 0.0 && if_stepped_once.max.is_finite()).then(|| ServerRate {
+        if_never_stepped: tails[0],
+        if_stepped_once,
+        share: lasted(samples) / lasted(all),
+    })
+}
