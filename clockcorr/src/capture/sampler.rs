@@ -4,6 +4,7 @@ use std::{
     collections::BTreeMap,
     ops::ControlFlow,
     path::PathBuf,
+    thread,
     time::{Duration, Instant},
 };
 
@@ -29,8 +30,6 @@ use crate::{
 pub const MAX_RATE_HZ: u32 = 100_000;
 /// How often the ring is drained and the kernel's state polled.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
-/// How long the threads get to close their events.
-const CLOSING: Duration = Duration::from_millis(20);
 /// Up to this many CPUs, the side clocks are sampled at 100 Hz on each; on more, at 10 Hz.
 const FEW_CPUS: usize = 16;
 
@@ -228,6 +227,7 @@ impl Sampler {
             let next_poll = Instant::now() + POLL_INTERVAL;
             let end = deadline.filter(|&deadline| deadline <= next_poll);
             if wait(end.unwrap_or(next_poll)).is_break() || end.is_some() {
+                self.close_servers(&mut sink)?;
                 return sink(self.end());
             }
             let mut observations = self.poll();
@@ -240,6 +240,28 @@ impl Sampler {
             }
             sink(observations)?;
         }
+    }
+
+    /// Samples on until each server has had its last exchange.
+    fn close_servers<E>(
+        &mut self,
+        mut sink: impl FnMut(Vec<Observation>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        const GLANCE: Duration = Duration::from_millis(5);
+        let (began, mut polled) = (Instant::now(), Instant::now());
+        for server in &self.server_samplers {
+            server.thread.stop();
+        }
+        while began.elapsed() < ntp::LONGEST_CLOSING
+            && !(self.server_samplers.iter()).all(|server| server.thread.is_finished())
+        {
+            thread::sleep(GLANCE);
+            if polled.elapsed() >= POLL_INTERVAL {
+                polled = Instant::now();
+                sink(self.poll())?;
+            }
+        }
+        Ok(())
     }
 
     fn check_threads(&self) -> Result<(), CaptureError> {
@@ -360,12 +382,8 @@ impl Sampler {
 
     /// Stops sampling and surveys the CPUs again. Returns the last observations of the recording.
     fn end(mut self) -> Vec<Observation> {
-        let mut last_exchanges = Collected::default();
-        let servers = std::mem::take(&mut self.server_samplers);
-        DeviceSampler::finish_all(servers, 2 * ntp::LAST_WAIT, &mut last_exchanges);
         let at = self.clocks.now();
         let mut observations = self.collect();
-        observations.extend(last_exchanges.observations);
         self.probe = None;
         self.device_samplers.clear();
         Pinned::stop_all(
@@ -373,7 +391,6 @@ impl Sampler {
                 .into_values()
                 .map(Worker::into_thread)
                 .collect(),
-            CLOSING,
         );
         observations.extend(self.survey(false));
         observations.extend(self.log.read().into_iter().map(Observation::KernelLog));

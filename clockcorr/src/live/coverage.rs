@@ -10,6 +10,7 @@ use std::{
 
 use crate::{
     base::{Clock, Nanos, Span},
+    evidence::spacing,
     recording::observation::{Observation, SampleSource},
 };
 
@@ -22,6 +23,8 @@ pub struct Coverage(RefCell<Seen>);
 #[derive(Default)]
 struct Seen {
     slow_period: Duration,
+    /// Only some of a server's frequent exchanges are fitted. This long a time surely has one.
+    server_lead: Duration,
     /// When the last poll was, by MONOTONIC as the samples have it and by this process's clock.
     poll: Option<(Nanos, Instant)>,
     /// The last sample but one of each series, and the last. The last may have been held up.
@@ -35,6 +38,11 @@ impl Coverage {
             match observation {
                 Observation::Start(start) => {
                     seen.slow_period = start.slow_period_ns.to_duration();
+                    let leads = start.servers.iter().filter_map(|server| {
+                        let spacing = spacing(server.period_ns);
+                        (spacing > server.period_ns).then(|| 2 * spacing.to_duration())
+                    });
+                    seen.server_lead = leads.max().unwrap_or_default();
                     for source in [SampleSource::User, SampleSource::Probe] {
                         if start.is_main(Clock::Monotonic, source) {
                             seen.latest
@@ -69,6 +77,7 @@ impl Coverage {
             let deadline = Instant::now() + PATIENCE + 3 * seen.slow_period;
             (seen.poll.map_or(Nanos::MIN, since), deadline)
         };
+        let earliest = Instant::now() + self.0.borrow().server_lead;
         let check = |_: &mut std::task::Context| {
             let is_covered = self
                 .0
@@ -76,7 +85,7 @@ impl Coverage {
                 .latest
                 .values()
                 .all(|latest| latest[0] > now);
-            if is_covered || Instant::now() > deadline {
+            if Instant::now() >= earliest && (is_covered || Instant::now() > deadline) {
                 Poll::Ready(())
             } else {
                 Poll::Pending

@@ -4,7 +4,7 @@ pub mod ntp;
 pub mod ptp;
 pub mod rtc;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use super::threads::{
     pinned::{Context, Pinned},
@@ -23,16 +23,6 @@ impl DeviceSampler {
         let own = Arc::clone(&outbox);
         let thread = Pinned::spawn(cpu, move |context| work(context, &own));
         Self { outbox, thread }
-    }
-
-    /// Stops them, waits up to `limit` for their last readings, and collects those.
-    pub fn finish_all(samplers: Vec<Self>, limit: Duration, collected: &mut Collected) {
-        let parts = samplers.into_iter().map(|own| (own.outbox, own.thread));
-        let (outboxes, threads): (Vec<_>, Vec<_>) = parts.unzip();
-        Pinned::stop_all(threads, limit);
-        for outbox in outboxes {
-            outbox.empty_into(collected);
-        }
     }
 
     pub fn collect_into(&self, collected: &mut Collected) {

@@ -112,10 +112,10 @@ impl<T: Send + 'static> Pinned<T> {
         self.handle.take()?.join().ok()
     }
 
-    /// Stops them all, and waits up to `limit` for them to end.
-    pub fn stop_all(threads: Vec<Self>, limit: Duration) {
+    /// Stops them all, and gives them a moment to close their events.
+    pub fn stop_all(threads: Vec<Self>) {
         threads.iter().for_each(Self::stop);
-        let deadline = Instant::now() + limit;
+        let deadline = Instant::now() + Duration::from_millis(20);
         for thread in threads {
             drop(thread.wait(deadline));
         }
@@ -123,7 +123,11 @@ impl<T: Send + 'static> Pinned<T> {
 }
 
 impl<T> Pinned<T> {
-    fn stop(&self) {
+    pub fn is_finished(&self) -> bool {
+        self.handle.as_ref().is_none_or(JoinHandle::is_finished)
+    }
+
+    pub fn stop(&self) {
         self.context.stop.store(true, Ordering::Relaxed);
         self.handle
             .iter()

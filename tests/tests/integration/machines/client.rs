@@ -136,8 +136,24 @@ fn unasked_for_a_rate_it_keeps_to_a_pools() {
     let scratch = Scratch::default();
     let ran = scratch.run(&format!("{RECORD} -d 11s --ntp {}", mock.address));
     let report = ran.report();
-    assert!((2..=5).contains(&mock.requests().len()));
+    assert!((3..=5).contains(&mock.requests().len()));
     assert_leads(&scratch, &report, "ntp0", 0);
+}
+
+#[test]
+fn a_short_command_lies_between_exchanges_at_any_pace() {
+    for pace in ["", "--ntp-rate 10"] {
+        let (mock, scratch) = (Mock::start(|_| {}), Scratch::default());
+        let script = format!(
+            "clockcorr {RECORD} {pace} --ntp {} -- sh -c 'date +%s%N >stamp' >report
+            clockcorr convert x.mcap --from realtime --to ntp0 --format json <stamp",
+            mock.address
+        );
+        let answer = Report::parse(scratch.shell(&script).exits(0).as_bytes());
+        assert_eq!(answer["extrapolated"], false, "{answer:?}");
+        assert!((int(&answer["output"]) - int(&answer["input"])).abs() <= int(&answer["bound_ns"]));
+        assert!(!pace.is_empty() || mock.requests().len() <= 5);
+    }
 }
 
 #[test]
@@ -157,6 +173,7 @@ fn a_watch_has_the_offset_among_its_metrics_and_its_files_join() {
         line.unwrap().parse().unwrap()
     };
     assert!((value("min")..=value("max")).contains(&-7.0), "{metrics}");
+    assert!(value("age") >= 0.0, "{metrics}");
     let joined = scratch.report("w");
     assert_eq!(server(&joined, "lab")["requests"], mock.requests().len());
 }

@@ -42,7 +42,9 @@ pub struct Client {
     pending: VecDeque<Request>,
     /// When the server received the latest request that it answered.
     latest_receive: Option<Time>,
-    pub has_answered: bool,
+    has_answered: bool,
+    /// The replies that had its time.
+    pub times: u64,
     pub is_denied: bool,
     strays: u32,
     error: Option<io::Error>,
@@ -66,6 +68,7 @@ impl Client {
             pending: VecDeque::new(),
             latest_receive: None,
             has_answered: false,
+            times: 0,
             is_denied: false,
             strays: 0,
             error: None,
@@ -188,6 +191,7 @@ impl Client {
                 Answer::Denied
             }
         };
+        self.times += u64::from(matches!(answer, Answer::Time(_)));
         self.note(answer);
     }
 

@@ -13,7 +13,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use self::{client::Client, schedule::Schedule};
+use self::{
+    client::Client,
+    schedule::{BURST_PERIOD, Schedule},
+};
 use super::DeviceSampler;
 use crate::{
     base::{Clock, ServerName, Span},
@@ -28,8 +31,10 @@ use crate::{
     recording::observation::Server,
 };
 
-/// How long the end of a recording waits for the last reply.
-pub const LAST_WAIT: Duration = Duration::from_millis(500);
+/// How long the end of a recording waits for a reply.
+const LAST_WAIT: Duration = Duration::from_millis(500);
+/// The longest that a thread takes to end, if it gets to run: it may be two exchanges short.
+pub const LONGEST_CLOSING: Duration = BURST_PERIOD.saturating_add(LAST_WAIT).saturating_mul(2);
 /// A thread that waits for a reply looks this often whether it is to stop.
 const LISTENING: Duration = Duration::from_millis(20);
 
@@ -125,17 +130,41 @@ impl OpenServer {
         }
     }
 
-    /// One more exchange puts the whole recording between two of them.
+    /// One more exchange puts the whole recording between two of them. A short one gets as many as a
+    /// model needs.
     fn close(&mut self, cpu: u16) {
-        let (client, now) = (&mut self.client, Instant::now());
-        let is_welcome = client.has_answered && !client.is_denied;
-        if is_welcome && client.schedule.allows_last(now) && affinity::is_on(cpu) {
-            client.ask_last();
+        self.await_replies(cpu);
+        loop {
+            let times = self.client.times;
+            if times == 0 || !self.await_closing_turn(cpu) {
+                break;
+            }
+            self.client.ask_last();
+            self.await_replies(cpu);
+            if self.client.times == times || self.client.times >= Server::FEWEST_TIMES {
+                break;
+            }
         }
-        while client.is_waiting() && now.elapsed() < LAST_WAIT {
-            client.listen(LISTENING, || affinity::is_on(cpu));
+        self.client.give_up();
+    }
+
+    /// False if the server wants no more requests.
+    fn await_closing_turn(&mut self, cpu: u16) -> bool {
+        let client = &mut self.client;
+        while let Some(turn) = client.schedule.closing_turn().filter(|_| !client.is_denied) {
+            let Some(wait) = turn.checked_duration_since(Instant::now()) else {
+                return affinity::is_on(cpu);
+            };
+            client.listen(wait.min(LISTENING), || affinity::is_on(cpu));
         }
-        client.give_up();
+        false
+    }
+
+    fn await_replies(&mut self, cpu: u16) {
+        let since = Instant::now();
+        while self.client.is_waiting() && since.elapsed() < LAST_WAIT {
+            self.client.listen(LISTENING, || affinity::is_on(cpu));
+        }
     }
 
     fn deliver(&mut self, outbox: &Outbox) {

@@ -6,7 +6,7 @@ use crate::base::arithmetic::round;
 
 /// What public pools allow: a few requests two seconds apart, and then one in 64 seconds.
 const BURST_REQUESTS: u32 = 4;
-const BURST_PERIOD: Duration = Duration::from_secs(2);
+pub const BURST_PERIOD: Duration = Duration::from_secs(2);
 const POOL_PERIOD: Duration = Duration::from_secs(64);
 /// At this period or a shorter one, every second request follows the reply to the first at once. It
 /// finds both machines awake and their caches warm, and its delay is far shorter.
@@ -68,10 +68,10 @@ impl Schedule {
         due.saturating_duration_since(now)
     }
 
-    /// Whether one more may be sent, ahead of its time, because the recording ends.
-    pub fn allows_last(&self, now: Instant) -> bool {
-        let least = self.period.min(BURST_PERIOD);
-        !self.was_slowed && self.last.is_some_and(|last| now - last >= least)
+    /// When one more may be sent, ahead of its time, because the recording ends.
+    pub fn closing_turn(&self) -> Option<Instant> {
+        let last = self.last.filter(|_| !self.was_slowed)?;
+        Some(last + self.period.min(BURST_PERIOD))
     }
 
     pub fn note_request(&mut self, now: Instant) {
