@@ -50,7 +50,7 @@ fn no_packet_between_a_guest_and_its_host_arrives_before_it_was_sent() {
                 'sleep 2; clockcorr record -d 4s -F 10 --backend user --no-rtc -o /tmp/x \
                     --ntp 10.0.2.2:{port} --ntp-rate 10 >/dev/null; sleep 2'
             kill $capture; wait $capture
-            hwstamp_ctl -i eth0 -t 1 -r 1 >&2
+            keep stamping hwstamp_ctl -i eth0 -t 1 -r 0
             record stamped -d 4s -F 100 --no-rtc --ntp lab={server} --ntp-rate 20"#,
             server = Lab::SERVER
         );
@@ -93,6 +93,7 @@ fn no_packet_between_a_guest_and_its_host_arrives_before_it_was_sent() {
         eprintln!("{name}: {} {model}", report["servers"][0]);
     }
     // QEMU's card stamps what it sends, and of what it receives only PTP.
+    outputs.ran("stamping").exits(0);
     let stamps = |name| outputs.report(name)["servers"][0]["stamps"][0].clone();
     assert_eq!([stamps("guest"), stamps("stamped")], ["kernel", "hardware"]);
 
