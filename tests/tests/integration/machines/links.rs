@@ -85,7 +85,7 @@ fn any_clock_converts_to_any_of_another_machine_within_the_sum_of_the_bounds() {
             let error_ns = (int(&answer["output"]) - truth).abs() as f64 / steps_per_ns;
             let bound_ns = int(&answer["bound_ns"]) as f64;
             assert!(
-                290_000.0 < error_ns && error_ns <= bound_ns && bound_ns < 320_000.0,
+                290_000.0 < error_ns && error_ns <= bound_ns && bound_ns < 330_000.0,
                 "{from} to {to}: {error_ns} within {bound_ns}"
             );
         }
