@@ -4,3 +4,4 @@ mod client;
 mod links;
 mod models;
 mod readers;
+mod steps;
