@@ -90,7 +90,6 @@ fn no_packet_between_a_guest_and_its_host_arrives_before_it_was_sent() {
         assert!((float(&model["hz"]) / float(&report["declared"]["hz"]) - 1.015).abs() < 2e-3);
         let behind = -int(&report["servers"][0]["wall_offset"]["max_ns"]);
         assert!(behind > Duration::from_hours(10 * 365 * 24).as_nanos().cast_signed());
-        eprintln!("{name}: {} {model}", report["servers"][0]);
     }
     // QEMU's card stamps what it sends, and of what it receives only PTP.
     outputs.ran("stamping").exits(0);
@@ -108,19 +107,12 @@ fn no_packet_between_a_guest_and_its_host_arrives_before_it_was_sent() {
             sent.len() >= 10 && sent.len() == arrived.len(),
             "{events:?}"
         );
-        let mut quickest = i128::MAX;
         for (sent, arrived) in sent.iter().zip(&arrived) {
             let (delay, reach) = (arrived.time - sent.time, sent.bound_ns + arrived.bound_ns);
             assert!(
                 delay >= -reach && !sent.extrapolated,
                 "{sent:?} {arrived:?}"
             );
-            quickest = quickest.min(delay);
         }
-        eprintln!(
-            "{} packets, the quickest in {quickest} ns, within {} ns",
-            sent.len(),
-            sent[5].bound_ns + arrived[5].bound_ns
-        );
     }
 }
