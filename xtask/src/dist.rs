@@ -29,6 +29,15 @@ impl Architecture {
     fn target(self) -> String {
         format!("{}-unknown-linux-gnu", self.rust)
     }
+
+    /// Building the standard library changes how procedural macros are built. In one folder, the
+    /// two architectures would rebuild everything at each turn.
+    fn build_folder(self) -> Result<PathBuf> {
+        if toolchain::host_target()? == self.target() {
+            return Ok(target_dir());
+        }
+        Ok(target_dir().join("cross"))
+    }
 }
 
 /// A cargo command for `architecture`, with a cross compiler and standard library if it needs them.
@@ -37,6 +46,7 @@ pub fn cross_cargo(subcommand: &str, architecture: Architecture) -> Result<std::
     let mut cargo = cargo(&format!(
         "{subcommand} --locked --release --package clockcorr --target {target}"
     ));
+    cargo.arg("--target-dir").arg(architecture.build_folder()?);
     cargo.env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+crt-static");
     if toolchain::host_target()? != target {
         install_cross_compiler(architecture)?;
@@ -77,7 +87,8 @@ pub fn build(architecture: Architecture) -> Result<PathBuf> {
     fs::create_dir_all(&folder)?;
     let binary = folder.join(format!("clockcorr-{}", architecture.rust));
     fs::copy(
-        target_dir()
+        architecture
+            .build_folder()?
             .join(architecture.target())
             .join("release/clockcorr"),
         &binary,
