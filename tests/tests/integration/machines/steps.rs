@@ -141,6 +141,7 @@ fn audit_steps(seeds: std::ops::Range<u64>) {
         let mut random = ChaCha8Rng::seed_from_u64(!seed);
         let &(period_ns, lengths) = paces.choose(&mut random).unwrap();
         let duration_ns = lengths.choose(&mut random).unwrap() * SECOND;
+        #[expect(clippy::cast_possible_truncation, reason = "at most ten seconds")]
         let size = 10f64.powf(random.random_range(3.0..10.0)) as i64;
         let when = random.random_range(0..duration_ns);
         let network = random_network(seed);
