@@ -219,7 +219,7 @@ impl Analyzer {
             };
             let phase = Phase::new(period, self.start.pace().is_some());
             Series {
-                fit: SeriesFit::new(period, self.detail, phase),
+                fit: SeriesFit::new(batch.clock, period, self.detail, phase),
                 envelope: Envelope::default(),
             }
         });

@@ -39,6 +39,8 @@ pub struct Cutter {
     pub cuts: Vec<Cut>,
     /// Samples that clearly missed a run that went on.
     pub strays: u64,
+    /// A line through all the brackets does not show that such a clock is straight.
+    pub hides_steps: bool,
 }
 
 impl Cutter {
@@ -51,6 +53,7 @@ impl Cutter {
             rate: None,
             cuts: Vec::new(),
             strays: 0,
+            hides_steps: false,
         }
     }
 
@@ -185,7 +188,8 @@ impl Cutter {
             self.turn(held, false);
         }
         if let Some(growing) = self.current.take() {
-            self.cuts.extend(growing.finish(self.rate, true));
+            let may_be_straight = !self.hides_steps;
+            self.cuts.extend(growing.finish(self.rate, may_be_straight));
         }
     }
 }

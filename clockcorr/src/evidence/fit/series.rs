@@ -78,6 +78,7 @@ pub struct Fitted {
 pub struct SeriesFit {
     period: Span,
     detail: Detail,
+    hides_steps: bool,
     /// For the first CPU.
     phase: Option<Box<Phase>>,
     /// Of all CPUs, once there are two and for as long as they seem to follow one line.
@@ -94,10 +95,12 @@ pub struct SeriesFit {
 
 impl SeriesFit {
     /// `period` is the time between a CPU's samples.
-    pub fn new(period: Span, detail: Detail, phase: Phase) -> Self {
+    pub fn new(clock: Clock, period: Span, detail: Detail, phase: Phase) -> Self {
         Self {
             period,
             detail,
+            // A round trip is wide enough for a server's step to pass for a change of delay.
+            hides_steps: matches!(clock, Clock::Server(_)),
             phase: Some(Box::new(phase)),
             shared: None,
             by_cpu: Vec::new(),
@@ -175,6 +178,7 @@ impl SeriesFit {
         let usual_width = self.weights.first_width_ns();
         let mut track = Track::new(self.period, usual_width, most_segments, keeps_pieces);
         track.phase = phase;
+        track.set_hides_steps(self.hides_steps);
 
         let cpu = usize::from(cpu);
         self.by_cpu.resize(self.by_cpu.len().max(cpu + 1), None);

@@ -129,15 +129,16 @@ fn a_step_of_the_server_is_no_fault_of_the_machines_and_no_bound_is_false() {
 }
 
 /// A network as above, whose server steps once by a microsecond to ten seconds.
-fn audit_steps(seeds: std::ops::Range<u64>) {
+fn audit_steps(seeds: impl IntoIterator<Item = u64>) {
     let paces: [(Option<i64>, &[i64]); 4] = [
         (None, &[5, 7, 10, 140, 400, 900]),
         (Some(SECOND), &[6, 18, 100]),
         (Some(100 * MILLISECOND), &[3, 30]),
         (Some(10 * MILLISECOND), &[1, 10]),
     ];
-    let (count, mut modelled) = (seeds.end - seeds.start, 0);
+    let (mut count, mut modelled) = (0, 0);
     for seed in seeds {
+        count += 1;
         let mut random = ChaCha8Rng::seed_from_u64(!seed);
         let &(period_ns, lengths) = paces.choose(&mut random).unwrap();
         let duration_ns = lengths.choose(&mut random).unwrap() * SECOND;
@@ -171,6 +172,12 @@ fn audit_steps(seeds: std::ops::Range<u64>) {
 #[test]
 fn a_step_of_any_size_at_any_pace_makes_no_bound_false() {
     audit_steps(0..600);
+}
+
+/// In these, one line passes through every bracket on both sides of the step.
+#[test]
+fn a_step_that_hides_in_a_long_run_is_inside_the_bound() {
+    audit_steps([4449, 4884, 14_753, 16_941, 17_438, 18_927, 23_863]);
 }
 
 #[test]

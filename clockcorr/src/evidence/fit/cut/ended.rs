@@ -38,8 +38,9 @@ pub struct Cut {
 }
 
 impl Growing {
-    /// `rate` is the usual one hereabouts. `None` for a run that adds nothing to the one before.
-    pub fn finish(mut self, rate: Option<f64>, ends_stretch: bool) -> Option<Cut> {
+    /// `rate` is the usual one hereabouts. Only a run that ends its stretch `may_be_straight`. `None`
+    /// for a run that adds nothing to the one before.
+    pub fn finish(mut self, rate: Option<f64>, may_be_straight: bool) -> Option<Cut> {
         if self.second.is_none() && self.continues {
             return None;
         }
@@ -57,7 +58,7 @@ impl Growing {
                 run: self.run,
             });
         };
-        let is_straight = ends_stretch
+        let is_straight = may_be_straight
             && !self.continues
             && self.knots >= STRAIGHT_KNOTS
             && self.hole_ticks < fit.segment.ticks() / 2.0;

@@ -81,6 +81,10 @@ impl Track {
         self.findings.summary.set_most_segments(most);
     }
 
+    pub fn set_hides_steps(&mut self, hides_steps: bool) {
+        self.cutter.hides_steps = hides_steps;
+    }
+
     pub fn counts(&self) -> Counts {
         self.findings.counts
     }
