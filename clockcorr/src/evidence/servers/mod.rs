@@ -1,6 +1,7 @@
 //! What each NTP server answered.
 
 mod brackets;
+mod flight;
 mod marks;
 mod rates;
 mod selection;

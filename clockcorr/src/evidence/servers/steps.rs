@@ -5,9 +5,10 @@
 
 use std::collections::VecDeque;
 
+use super::flight;
 use crate::{
-    base::{Span, Ticks, arithmetic::round},
-    conversion::{ClockModel, Line, ROUNDING_NS, Segment},
+    base::Span,
+    conversion::{ClockModel, ROUNDING_NS, Segment},
     evidence::HertzRange,
     recording::observation::Sample,
 };
@@ -56,8 +57,7 @@ impl Steps {
         for later in 1..SIDE {
             self.judge(later);
         }
-        let stretches = model.pieces.chunk_by(|_, new| new.continues);
-        let mut pieces: Vec<Segment> = stretches.flat_map(|own| self.shortened(own)).collect();
+        let mut pieces = flight::allow_for(&model.pieces, self.widest);
         // A step that hides in the brackets tilts a line, which then strays between two samples.
         for piece in pieces.iter_mut().chain(&mut model.segments) {
             piece.bound_ns *= 1.0 + 2.0 / self.seen.max(HANDFUL) as f64;
@@ -73,24 +73,6 @@ impl Steps {
         }
         model.pieces = pieces.into();
     }
-
-    /// A stretch without its last reply's time on the way, in which the server may have stepped.
-    fn shortened(&self, stretch: &[Segment]) -> Vec<Segment> {
-        let last = stretch[stretch.len() - 1];
-        let flight_ns = self.widest.as_f64().min(2.0 * last.bound_ns);
-        let end = before(last.counter_end, flight_ns, &last.line);
-        let mut pieces = stretch.to_vec();
-        pieces.truncate(1.max(stretch.partition_point(|piece| piece.counter_start < end)));
-        if let Some(piece) = pieces.last_mut() {
-            *piece = piece.cut(end).map_or(*piece, |[head, _]| head);
-            piece.bound_growth = piece.bound_growth.max(last.bound_growth);
-        }
-        pieces
-    }
-}
-
-fn before(counter: Ticks, ns: f64, line: &Line) -> Ticks {
-    Ticks((counter.0).saturating_sub_signed(round(ns / line.ns_per_tick())))
 }
 
 fn range_of([earlier, later]: &[Sample; 2]) -> HertzRange {
@@ -151,7 +133,7 @@ impl Gap {
         };
         let [first, last] = self.ends;
         let flight_ns = first.after.since(first.before).as_f64();
-        let start = before(first.counter, flight_ns, &line);
+        let start = flight::before(first.counter, flight_ns, &line);
         for counter in [start, last.counter] {
             Segment::cut_among(pieces, counter);
         }
