@@ -17,8 +17,11 @@ use crate::{
 const HANDFUL: usize = 16;
 /// The samples on each side of a gap by which it is judged.
 const SIDE: usize = 8;
+/// The fit may spread a step over the gaps beside it, and a wide bracket may hide which it was in.
+/// So a gap is crossed from this many samples on each side.
+const NEAR: usize = 2;
 /// Where there are more, the fit takes them for the clock's habit.
-const MOST_GAPS: usize = 256;
+const MOST_GAPS: usize = 768;
 
 #[derive(Clone, Debug, Default)]
 pub struct Steps {
@@ -86,7 +89,7 @@ struct Gap {
     ends: [Sample; 2],
     /// The pair that leaves the least room for a step.
     witnesses: [Sample; 2],
-    /// Its own rate is surely above those on both sides, or below them.
+    /// A rate across it is surely above those on both sides, or below them.
     stands_out: bool,
 }
 
@@ -94,7 +97,6 @@ impl Gap {
     /// From the samples before it and those after.
     fn between(sides: [&[Sample]; 2]) -> Option<Self> {
         let ends = [*sides[0].last()?, *sides[1].first()?];
-        let own = range_of(&ends);
         let middles = ends.map(|end| end.before.midpoint(end.after));
         let line_hz = ends[1].counter.ticks_since(ends[0].counter)
             / middles[1].since(middles[0]).as_secs_f64();
@@ -104,11 +106,22 @@ impl Gap {
         };
         let by_room = |a: &[Sample; 2], b: &[Sample; 2]| room(a).total_cmp(&room(b));
         let best = sides.map(|side| pairs(side).min_by(by_room));
-        let around = (best.iter().flatten().map(range_of)).reduce(HertzRange::hull)?;
+        let nearest = (best.iter().flatten().map(range_of)).reduce(HertzRange::hull)?;
+        let narrowest_of = |side| {
+            pairs(side)
+                .map(|pair| range_of(&pair))
+                .reduce(HertzRange::narrower)
+        };
+        let narrowest = (sides.into_iter().filter_map(narrowest_of)).reduce(HertzRange::hull)?;
+        let around = nearest.intersect(narrowest);
+        let mut across = sides[0].iter().rev().take(NEAR).flat_map(|earlier| {
+            let near = sides[1].iter().take(NEAR);
+            near.map(move |later| HertzRange::between(earlier, later))
+        });
         Some(Self {
             ends,
             witnesses: best.into_iter().flatten().min_by(by_room)?,
-            stands_out: !own.intersect(around).is_possible(),
+            stands_out: across.any(|own| !own.intersect(around).is_possible()),
         })
     }
 
