@@ -5,69 +5,75 @@
 
 use crate::{
     base::{Span, Ticks, arithmetic::round},
-    conversion::{Line, Segment},
+    conversion::Segment,
 };
 
-/// The pieces with that allowed for, if no reply took longer than `longest`.
-pub fn allow_for(pieces: &[Segment], longest: Span) -> Vec<Segment> {
-    let stretches = pieces.chunk_by(|_, new| new.continues);
-    let stretches: Vec<Vec<Segment>> = stretches
-        .map(|stretch| shortened(widened_early(stretch, longest), longest))
-        .collect();
-    let mut pieces = stretches.concat();
-    // No line may be carried across a jump into a stretch of which nothing is left.
-    for (stretch, end) in [
-        (stretches.first(), 0),
-        (stretches.last(), pieces.len().saturating_sub(1)),
-    ] {
-        if let Some(piece) = pieces.get_mut(end)
-            && stretch.is_some_and(Vec::is_empty)
-        {
-            piece.bound_growth = f64::INFINITY;
+#[derive(Clone, Copy, Debug)]
+pub struct Flights {
+    /// No reply was on its way for longer.
+    pub longest: Span,
+    /// The usual one. A piece across a step is far steeper, and would make a flight too few ticks.
+    pub ns_per_tick: f64,
+}
+
+impl Flights {
+    pub fn allow_for(self, pieces: &[Segment]) -> Vec<Segment> {
+        let stretches = pieces.chunk_by(|_, new| new.continues);
+        let stretches: Vec<Vec<Segment>> = stretches
+            .map(|stretch| self.shortened(self.widened_early(stretch)))
+            .collect();
+        let mut pieces = stretches.concat();
+        // No line may be carried across a jump into a stretch of which nothing is left.
+        for (stretch, end) in [
+            (stretches.first(), 0),
+            (stretches.last(), pieces.len().saturating_sub(1)),
+        ] {
+            if let Some(piece) = pieces.get_mut(end)
+                && stretch.is_some_and(Vec::is_empty)
+            {
+                piece.bound_growth = f64::INFINITY;
+            }
         }
+        pieces
     }
-    pieces
-}
 
-pub fn before(counter: Ticks, ns: f64, line: &Line) -> Ticks {
-    Ticks((counter.0).saturating_sub_signed(round(ns / line.ns_per_tick())))
-}
+    /// The earliest that a reply left, if its bracket is no wider than `width_ns`.
+    pub fn departure(self, arrival: Ticks, width_ns: f64) -> Ticks {
+        let ticks = self.longest.as_f64().min(width_ns) / self.ns_per_tick;
+        Ticks((arrival.0).saturating_sub_signed(round(ticks)))
+    }
 
-/// The earliest that a reply left which arrived at `counter`, in a piece.
-fn departure(counter: Ticks, piece: &Segment, longest: Span) -> Ticks {
-    let flight_ns = longest.as_f64().min(2.0 * piece.bound_ns);
-    before(counter, flight_ns, &piece.line)
-}
-
-/// What each piece allows is allowed from when its first reply left.
-fn widened_early(stretch: &[Segment], longest: Span) -> Vec<Segment> {
-    let mut pieces: Vec<Segment> = Vec::new();
-    for piece in stretch {
-        let start = departure(piece.counter_start, piece, longest);
-        let mut reached = pieces.split_off(pieces.partition_point(|old| old.counter_end <= start));
-        Segment::cut_among(&mut reached, start);
-        for old in reached.iter_mut().filter(|old| old.counter_start >= start) {
-            let early = Segment {
-                counter_start: old.counter_start,
-                counter_end: old.counter_end,
-                ..*piece
-            };
-            old.bound_ns = old.bound_ns.max(early.bound_of(&old.line));
+    /// What each piece allows is allowed from when its first reply left.
+    fn widened_early(self, stretch: &[Segment]) -> Vec<Segment> {
+        let mut pieces: Vec<Segment> = Vec::new();
+        for piece in stretch {
+            let start = self.departure(piece.counter_start, 2.0 * piece.bound_ns);
+            let unreached = pieces.partition_point(|old| old.counter_end <= start);
+            let mut reached = pieces.split_off(unreached);
+            Segment::cut_among(&mut reached, start);
+            for old in reached.iter_mut().filter(|old| old.counter_start >= start) {
+                let early = Segment {
+                    counter_start: old.counter_start,
+                    counter_end: old.counter_end,
+                    ..*piece
+                };
+                old.bound_ns = old.bound_ns.max(early.bound_of(&old.line));
+            }
+            pieces.extend(reached);
+            pieces.push(*piece);
         }
-        pieces.extend(reached);
-        pieces.push(*piece);
+        pieces
     }
-    pieces
-}
 
-/// A stretch up to when its last reply left, which may be before its first arrived.
-fn shortened(mut pieces: Vec<Segment>, longest: Span) -> Vec<Segment> {
-    let last = pieces[pieces.len() - 1];
-    let end = departure(last.counter_end, &last, longest);
-    pieces.truncate(pieces.partition_point(|piece| piece.counter_start < end));
-    if let Some(piece) = pieces.last_mut() {
-        *piece = piece.cut(end).map_or(*piece, |[head, _]| head);
-        piece.bound_growth = piece.bound_growth.max(last.bound_growth);
+    /// A stretch up to when its last reply left, which may be before its first arrived.
+    fn shortened(self, mut pieces: Vec<Segment>) -> Vec<Segment> {
+        let last = pieces[pieces.len() - 1];
+        let end = self.departure(last.counter_end, 2.0 * last.bound_ns);
+        pieces.truncate(pieces.partition_point(|piece| piece.counter_start < end));
+        if let Some(piece) = pieces.last_mut() {
+            *piece = piece.cut(end).map_or(*piece, |[head, _]| head);
+            piece.bound_growth = piece.bound_growth.max(last.bound_growth);
+        }
+        pieces
     }
-    pieces
 }

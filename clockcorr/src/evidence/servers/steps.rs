@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use super::flight;
+use super::flight::Flights;
 use crate::{
     base::Span,
     conversion::{ClockModel, ROUNDING_NS, Segment},
@@ -60,7 +60,11 @@ impl Steps {
         for later in 1..SIDE {
             self.judge(later);
         }
-        let mut pieces = flight::allow_for(&model.pieces, self.widest);
+        let flights = Flights {
+            longest: self.widest + resolution * 2,
+            ns_per_tick: model.longest().line.ns_per_tick(),
+        };
+        let mut pieces = flights.allow_for(&model.pieces);
         // A step that hides in the brackets tilts a line, which then strays between two samples.
         for piece in pieces.iter_mut().chain(&mut model.segments) {
             piece.bound_ns *= 1.0 + 2.0 / self.seen.max(HANDFUL) as f64;
@@ -68,7 +72,7 @@ impl Steps {
         for gap in &self.gaps {
             if gap.stands_out || self.seen <= HANDFUL {
                 let gap = gap.widened(resolution);
-                gap.widen_pieces(&mut pieces);
+                gap.widen_pieces(&mut pieces, flights);
                 for segment in model.segments.iter_mut().filter(|own| gap.is_in(own)) {
                     gap.widen(segment);
                 }
@@ -140,13 +144,13 @@ impl Gap {
     }
 
     /// Those in the gap, which begins as the first reply leaves the server.
-    fn widen_pieces(&self, pieces: &mut Vec<Segment>) {
-        let Some(&Segment { line, .. }) = pieces.iter().find(|own| self.is_in(own)) else {
+    fn widen_pieces(&self, pieces: &mut Vec<Segment>, flights: Flights) {
+        if !pieces.iter().any(|own| self.is_in(own)) {
             return;
-        };
+        }
         let [first, last] = self.ends;
         let flight_ns = first.after.since(first.before).as_f64();
-        let start = flight::before(first.counter, flight_ns, &line);
+        let start = flights.departure(first.counter, flight_ns);
         for counter in [start, last.counter] {
             Segment::cut_among(pieces, counter);
         }

@@ -181,6 +181,16 @@ fn a_step_that_hides_in_a_long_run_is_inside_the_bound() {
 }
 
 #[test]
+fn a_step_while_a_reply_is_on_its_way_is_inside_the_bound_or_refused() {
+    audit_steps([36_602, 78_226, 257_664]);
+}
+
+#[test]
+fn a_step_that_the_fit_spreads_over_two_gaps_is_inside_the_bound() {
+    audit_steps([80_894, 83_122, 130_011]);
+}
+
+#[test]
 #[ignore = "takes minutes: cargo xtask test soak"]
 fn soak_steps() {
     audit_steps(600..12_600);
