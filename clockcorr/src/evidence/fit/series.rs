@@ -100,7 +100,7 @@ impl SeriesFit {
             period,
             detail,
             // A round trip is wide enough for a server's step to pass for a change of delay.
-            hides_steps: matches!(clock, Clock::Server(_)),
+            hides_steps: clock.is_server(),
             phase: Some(Box::new(phase)),
             shared: None,
             by_cpu: Vec::new(),
@@ -138,7 +138,7 @@ impl SeriesFit {
         );
         let mut brackets = Vec::with_capacity(samples.len());
         for sample in samples {
-            let Ok(width) = u64::try_from(sample.after.since(sample.before).0) else {
+            let Ok(width) = u64::try_from(sample.width().0) else {
                 self.inverted += 1;
                 continue;
             };

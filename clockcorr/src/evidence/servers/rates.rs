@@ -26,21 +26,17 @@ pub struct Landmarks {
     halvings: u32,
 }
 
-fn narrower(one: Sample, other: Sample) -> Sample {
-    std::cmp::min_by_key(one, other, |sample| sample.after.since(sample.before))
-}
-
 impl Landmarks {
     pub fn push(&mut self, sample: Sample) {
         let is_first = self.seen.is_multiple_of(1 << self.halvings);
         self.seen += 1;
         if let Some(last) = self.kept.last_mut().filter(|_| !is_first) {
-            *last = narrower(*last, sample);
+            *last = last.narrower(sample);
             return;
         }
         if self.kept.len() == MOST_LANDMARKS {
             let (pairs, _) = self.kept.as_chunks();
-            self.kept = pairs.iter().map(|&[a, b]| narrower(a, b)).collect();
+            self.kept = pairs.iter().map(|&[a, b]| a.narrower(b)).collect();
             self.halvings += 1;
         }
         self.kept.push(sample);

@@ -35,10 +35,6 @@ pub struct Selection {
     has_begun: bool,
 }
 
-fn width(sample: &Sample) -> Span {
-    sample.after.since(sample.before)
-}
-
 impl Selection {
     pub fn new(period: Span) -> Self {
         Self {
@@ -51,7 +47,7 @@ impl Selection {
     pub fn push(&mut self, sample: Sample, fitted: &mut Vec<Sample>) {
         match &mut self.open {
             Some([first, narrowest]) if sample.at.since(first.at) < self.block => {
-                *narrowest = std::cmp::min_by_key(*narrowest, sample, width);
+                *narrowest = narrowest.narrower(sample);
             }
             open => {
                 let closed = open.replace([sample; 2]);
@@ -101,10 +97,10 @@ fn is_needless<'a>(mut inwards: impl Iterator<Item = &'a Sample>) -> bool {
                 .map(|far| carried(far, near, end)),
         );
     }
-    let best = predictions.into_iter().min_by_key(width);
+    let best = predictions.into_iter().min_by_key(Sample::width);
     best.is_some_and(|best| {
         let agrees = end.before <= best.after && best.before <= end.after;
-        agrees && width(end).as_f64() > MUCH_WIDER * width(&best).as_f64().abs()
+        agrees && end.width().as_f64() > MUCH_WIDER * best.width().as_f64().abs()
     })
 }
 

@@ -36,7 +36,7 @@ pub struct Steps {
 impl Steps {
     /// Takes each sample that is fitted.
     pub fn push(&mut self, sample: &Sample) {
-        self.widest = self.widest.max(sample.after.since(sample.before));
+        self.widest = self.widest.max(sample.width());
         self.seen += 1;
         self.latest.push_back(*sample);
         if self.latest.len() > 2 * SIDE {
@@ -149,8 +149,7 @@ impl Gap {
             return;
         }
         let [first, last] = self.ends;
-        let flight_ns = first.after.since(first.before).as_f64();
-        let start = flights.departure(first.counter, flight_ns);
+        let start = flights.departure(first.counter, first.width().as_f64());
         for counter in [start, last.counter] {
             Segment::cut_among(pieces, counter);
         }

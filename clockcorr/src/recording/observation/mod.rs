@@ -244,6 +244,16 @@ pub struct Sample {
 }
 
 impl Sample {
+    #[inline]
+    pub(crate) fn width(&self) -> Span {
+        self.after.since(self.before)
+    }
+
+    /// This one, if they are equally wide.
+    pub(crate) fn narrower(self, other: Self) -> Self {
+        std::cmp::min_by_key(self, other, Self::width)
+    }
+
     /// At either end.
     pub(crate) fn widened(&self, by: Span) -> Self {
         Self {

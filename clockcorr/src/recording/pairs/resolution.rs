@@ -29,7 +29,7 @@ pub fn of_counter(rows: &[Sample], lanes: &Lanes, ns_per_tick: f64, times: Times
     {
         return Span::NANOSECOND;
     }
-    let widths = rows.iter().map(|row| row.after.since(row.before).as_f64());
+    let widths = rows.iter().map(|row| row.width().as_f64());
     // Bare times get brackets from their scatter, which includes the step.
     let is_step = has_repeats
         || (times == Times::Brackets
@@ -45,7 +45,7 @@ pub fn of_counter(rows: &[Sample], lanes: &Lanes, ns_per_tick: f64, times: Times
 
 /// The clock may be almost this much later than it reads.
 pub fn of_clock(rows: &[Sample], lanes: &Lanes, times: Times) -> Span {
-    let width = |row: &Sample| row.after.since(row.before).0;
+    let width = |row: &Sample| row.width().0;
     let common = common_time(rows);
 
     let step = if times == Times::Brackets {
@@ -96,7 +96,7 @@ pub fn explains_empty_brackets(rows: &[Sample], lanes: &Lanes) -> bool {
 /// What all the times differ by multiples of.
 fn common_time(rows: &[Sample]) -> i64 {
     let advances = steps(rows).map(|(a, b)| b.before.since(a.before));
-    let all = advances.chain(rows.iter().map(|row| row.after.since(row.before)));
+    let all = advances.chain(rows.iter().map(Sample::width));
     let common = divisor(all.map(|span| span.0.unsigned_abs().into()));
     i64::try_from(common).unwrap_or(1).max(1)
 }
@@ -107,7 +107,7 @@ fn is_common(count: usize, rows: &[Sample]) -> bool {
 
 /// Whether the rows scatter as a step of this size would make them.
 fn shows(step_ns: f64, rows: &[Sample], lanes: &Lanes) -> bool {
-    let widths = rows.iter().map(|row| row.after.since(row.before).as_f64());
+    let widths = rows.iter().map(|row| row.width().as_f64());
     let by_brackets = median(widths).unwrap_or(0.0) / 8.0;
     scatter::lags(lanes).any(|lag| {
         let scatter = scatter::at_lag(rows, lanes, lag);

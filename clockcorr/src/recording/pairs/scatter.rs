@@ -71,7 +71,7 @@ pub fn at_lag(rows: &[Sample], lanes: &Lanes, lag: usize) -> f64 {
 }
 
 fn measure(rows: &[Sample], lanes: &Lanes, lag: usize) -> Scatter {
-    let width = |row: &Sample| row.after.since(row.before).as_f64();
+    let width = |row: &Sample| row.width().as_f64();
     let usual = median(lanes.spaced(rows, 1).map(|[row]| width(row))).unwrap_or(0.0);
     let is_undisturbed = |three: &[&Sample; 3]| three.iter().all(|row| width(row) <= 2.0 * usual);
     let off_line = lanes
