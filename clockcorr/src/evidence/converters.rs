@@ -61,9 +61,11 @@ impl Evidence {
 
     /// Converts between `clock` and the counter of `cpu`.
     pub fn converter(&self, clock: Clock, cpu: Option<u16>) -> Result<Converter, RouteError> {
-        let no_model = || RouteError::NoModel {
-            clock,
-            available: self.modelled_clocks(),
+        let no_model = || {
+            // It may have a model for the report, and no piece to convert by.
+            let mut available = self.modelled_clocks();
+            available.retain(|&other| other != clock);
+            RouteError::NoModel { clock, available }
         };
         let first = self.model(clock).ok_or_else(no_model)?;
         let cpus = self.cpus_to_choose_from(clock);

@@ -197,6 +197,23 @@ fn soak_steps() {
 }
 
 #[test]
+fn a_server_with_no_time_left_to_convert_is_not_offered_in_the_refusal() {
+    let machine = Machine {
+        duration_ns: 2 * SECOND,
+        ..asking(Server {
+            period_ns: Some(100 * MILLISECOND),
+            delays_ns: [150e6, 5000.0],
+            steps: vec![(1650 * MILLISECOND, 15 * SECOND)],
+            ..Server::default()
+        })
+    };
+    let (model, clock) = (machine.model(), machine.servers[0].clock());
+    assert!(model.clocks().contains(&clock));
+    let refusal = model.converter(clock, None).unwrap_err().to_string();
+    assert_eq!(refusal.matches("lab").count(), 1, "{refusal}");
+}
+
+#[test]
 fn an_announced_leap_second_is_named() {
     let mut server = Server {
         steps: vec![(2 * SECOND, -SECOND)],
