@@ -31,6 +31,8 @@ pub struct Server {
     pub steps: Vec<(i64, i64)>,
     /// The least delay of a request, and of a reply.
     pub delays_ns: [f64; 2],
+    /// The least time from a request's arrival to the reply.
+    pub hold_ns: f64,
     /// The mean of the further delay of each, which is exponential.
     pub jitters_ns: [f64; 2],
     /// From which true time to which it is slewed, and by what share of its rate.
@@ -57,6 +59,7 @@ impl Default for Server {
             wander: (0.0, 1.0),
             steps: Vec::new(),
             delays_ns: [5000.0; 2],
+            hold_ns: 20_000.0,
             jitters_ns: [2000.0; 2],
             slew: (0..0, 0.0),
             answers: 0..i64::MAX,
@@ -121,7 +124,7 @@ impl Server {
                 self.delays_ns[way] - self.jitters_ns[way] * (1.0 - random.random::<f64>()).ln()
             });
             let sent = sent as f64;
-            let left = sent + out + random.random_range(20_000.0..200_000.0);
+            let left = sent + out + random.random_range(self.hold_ns..self.hold_ns + 180_000.0);
             let arrived = left + back;
             if !truth.is_running(sent) || !truth.is_running(arrived) {
                 continue;

@@ -12,7 +12,7 @@
 use std::collections::VecDeque;
 
 use crate::{
-    base::{Interval, Nanos, Span},
+    base::{Interval, Nanos, Span, Ticks},
     recording::observation::{Reply, Sample},
 };
 
@@ -39,6 +39,10 @@ pub struct Bracket {
     pub sample: Sample,
     /// REALTIME minus the server's clock.
     pub wall_offset: Interval<Span>,
+    /// When the request left.
+    pub sent: Ticks,
+    /// From the server's time of receipt to its time of sending.
+    pub hold: Span,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -146,6 +150,8 @@ impl Held {
                 at: self.at,
             },
             wall_offset: Interval::exactly(reply.wall).minus(time),
+            sent: reply.sent,
+            hold: self.left.since(reply.server_received),
         })
     }
 }

@@ -6,6 +6,7 @@ mod marks;
 mod rates;
 mod selection;
 mod steps;
+mod wall_offset;
 
 use std::collections::VecDeque;
 
@@ -18,6 +19,7 @@ use self::{
 pub use self::{
     marks::{Likeness, Marks},
     selection::spacing,
+    wall_offset::WallOffset,
 };
 use super::fit::Fitted;
 use crate::{
@@ -62,13 +64,6 @@ pub enum Falsehood {
     Impossible(u64),
     /// Many contradict their neighbours.
     Erratic,
-}
-
-/// REALTIME minus the server's clock, at one exchange.
-#[derive(Clone, Copy, Debug)]
-pub struct WallOffset {
-    pub at: Nanos,
-    pub offset: Interval<Span>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -197,7 +192,7 @@ impl ServerLog {
             let jumps = fitted.breaks.iter().filter(|found| found.is_jump());
             let since = jumps.fold(steady_since, |since, jump| since.max(jump.during.max));
             recent.retain(|own| own.sample.at >= since && !is_glitch(&own.sample, fitted));
-            self.wall_offset = latest_wall_offset(&recent, resolution);
+            self.wall_offset = WallOffset::latest(&recent, resolution);
             self.rates = self.landmarks.rates(resolution);
         }
         // Of three samples with a jump among them, nothing shows which two are on one side.
@@ -227,21 +222,6 @@ impl ServerLog {
 
 fn count_jumps(fitted: &Fitted) -> u64 {
     fitted.breaks.iter().filter(|found| found.is_jump()).count() as u64
-}
-
-/// The narrowest that no later one contradicts: the wall clock may be drifting, or being slewed.
-fn latest_wall_offset(recent: &VecDeque<Bracket>, resolution: Span) -> Option<WallOffset> {
-    let mut narrowest: Option<WallOffset> = None;
-    for bracket in recent {
-        let offset = bracket.wall_offset.widen(resolution);
-        let still_holds =
-            |old: WallOffset| old.offset.overlaps(offset) && old.offset.width() < offset.width();
-        if !narrowest.is_some_and(still_holds) {
-            let at = bracket.sample.at;
-            narrowest = Some(WallOffset { at, offset });
-        }
-    }
-    narrowest
 }
 
 fn is_glitch(sample: &Sample, fitted: &Fitted) -> bool {

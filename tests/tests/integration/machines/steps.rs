@@ -90,6 +90,26 @@ fn the_offset_is_from_after_a_step_that_too_few_exchanges_follow_to_prove() {
 }
 
 #[test]
+fn a_step_while_the_server_holds_a_request_gives_no_false_offset() {
+    for period_ns in [MILLISECOND, 100 * MILLISECOND] {
+        for (hold_ns, step_ns) in [(2e6, 16_000_000), (10e6, 16_000_000), (2e6, 11_000_000)] {
+            let machine = Machine {
+                duration_ns: 2 * SECOND,
+                ..asking(Server {
+                    period_ns: Some(period_ns),
+                    delays_ns: [10e6; 2],
+                    hold_ns,
+                    // A request leaves at 1,002 ms.
+                    steps: vec![(1013 * MILLISECOND, step_ns)],
+                    ..Server::default()
+                })
+            };
+            assert_offset_holds_at_the_end(&machine, &machine.unchecked_report());
+        }
+    }
+}
+
+#[test]
 fn a_step_of_the_server_is_no_fault_of_the_machines_and_no_bound_is_false() {
     for (period_ns, seconds) in [(Some(10 * MILLISECOND), 4), (None, 10), (None, 600)] {
         for step_ns in [
