@@ -12,7 +12,13 @@ mod threads;
 pub use self::{
     blocking::{record, sample},
     error::CaptureError,
-    kernel::{clocks::SystemClocks, host::describe as describe_host, page_reader::UserpageReader},
+    kernel::{
+        clocks::SystemClocks,
+        host::{boot_id, describe as describe_host, own_time_namespace, usable_cpus},
+        page_reader::UserpageReader,
+        steps::StepAlarm,
+    },
     references::ntp::ServerAddress,
     sampler::{Config, MAX_RATE_HZ, Sampler},
+    threads::survey::quick_offset,
 };

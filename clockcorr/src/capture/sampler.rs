@@ -11,9 +11,14 @@ use std::{
 use super::{
     CaptureError, SystemClocks, UserpageReader,
     ebpf::probe::Probe,
-    kernel::{files, host, limits, poller::Poller, topology},
+    kernel::{
+        files,
+        host::{self, default_cpus},
+        limits,
+        poller::Poller,
+        topology,
+    },
     references::{DeviceSampler, ntp, ptp, rtc::Rtc},
-    sys::affinity,
     threads::{
         pinned::Pinned,
         survey,
@@ -396,14 +401,5 @@ impl Sampler {
         observations.extend(self.log.read().into_iter().map(Observation::KernelLog));
         observations.push(Observation::End { at });
         observations
-    }
-}
-
-/// The CPUs to sample if none is named. A cpuset or `taskset` may allow only some.
-fn default_cpus(online: &CpuList, spared: &CpuList) -> CpuList {
-    let usable = online.without(spared);
-    match affinity::allowed() {
-        Ok(allowed) => CpuList(&usable.0 & &allowed.0),
-        Err(_) => usable,
     }
 }

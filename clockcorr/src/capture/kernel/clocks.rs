@@ -124,34 +124,35 @@ impl SystemClocks {
         (before == after).then(|| realtime.since(before))
     }
 
-    pub fn offsets(self) -> Offsets {
+    /// A step or a suspend meanwhile may show in only some of them.
+    pub fn offsets_once(self) -> Offsets {
         let narrowed = |offset: Interval<Span>, exact: Option<Span>| {
             exact
                 .filter(|&ns| offset.contains(ns))
                 .map_or(offset, Interval::exactly)
         };
-        let read = || {
-            let exact = self.exact_realtime_offset();
-            let [boottime, realtime, tai, raw] = [
-                CLOCK_BOOTTIME,
-                CLOCK_REALTIME,
-                CLOCK_TAI,
-                CLOCK_MONOTONIC_RAW,
-            ]
-            .map(|clock| self.offset(clock));
-            let leap_seconds =
-                Span::from_secs(round((tai.middle() - realtime.middle()).as_secs_f64()));
-            Offsets {
-                raw,
-                boottime,
-                realtime: narrowed(realtime, exact).widen(self.doubt()),
-                tai: narrowed(tai, exact.map(|ns| ns + leap_seconds)).widen(self.doubt()),
-            }
-        };
+        let exact = self.exact_realtime_offset();
+        let [boottime, realtime, tai, raw] = [
+            CLOCK_BOOTTIME,
+            CLOCK_REALTIME,
+            CLOCK_TAI,
+            CLOCK_MONOTONIC_RAW,
+        ]
+        .map(|clock| self.offset(clock));
+        let leap_seconds = Span::from_secs(round((tai.middle() - realtime.middle()).as_secs_f64()));
+        Offsets {
+            raw,
+            boottime,
+            realtime: narrowed(realtime, exact).widen(self.doubt()),
+            tai: narrowed(tai, exact.map(|ns| ns + leap_seconds)).widen(self.doubt()),
+        }
+    }
+
+    pub fn offsets(self) -> Offsets {
         // A step or a suspend between the reads would show in one clock a poll before the others.
-        let mut offsets = read();
+        let mut offsets = self.offsets_once();
         for _ in 0..ATTEMPTS {
-            let earlier = std::mem::replace(&mut offsets, read());
+            let earlier = std::mem::replace(&mut offsets, self.offsets_once());
             if earlier.boottime.overlaps(offsets.boottime)
                 && earlier.realtime.overlaps(offsets.realtime)
             {
@@ -159,5 +160,22 @@ impl SystemClocks {
             }
         }
         offsets
+    }
+
+    /// The step in which the clocks move, if it is longer than a read; a bracket covers a shorter
+    /// one. It is a scheduler tick on clocksource `jiffies`.
+    pub fn visible_resolution(self) -> Span {
+        // They take longer than the longest tick.
+        const MOST_READS: u32 = 10_000_000;
+        let readings: [Nanos; 2 * ATTEMPTS] = std::array::from_fn(|_| self.now());
+        if readings.array_windows().all(|[one, next]| one != next) {
+            return Span::ZERO;
+        }
+        let step = |_| {
+            let first = self.now();
+            let mut later = (0..MOST_READS).map(|_| self.now().since(first));
+            later.find(|&passed| passed > Span::ZERO)
+        };
+        (0..2).filter_map(step).min().unwrap_or_default()
     }
 }

@@ -1,7 +1,10 @@
 //! Facts about this machine, from procfs and sysfs. Only named facts are taken, so
 //! no hostname, serial number, UUID or address can get in.
 
-use std::{fs::File, io::Read};
+use std::{
+    fs::{self, File},
+    io::{self, Read},
+};
 
 use sha2::{Digest, Sha256};
 
@@ -10,8 +13,8 @@ use super::{
     topology,
 };
 use crate::{
-    base::{Span, identity::BootToken, time::SECOND},
-    capture::sys::counter,
+    base::{Span, cpus::CpuList, identity::BootToken, time::SECOND},
+    capture::sys::{affinity, counter},
     recording::observation::{Host, TimeNamespace},
 };
 
@@ -100,12 +103,9 @@ pub fn describe() -> Host {
             .map(str::to_owned)
             .collect(),
         boot_options: boot_options(&read_text("/proc/cmdline")),
-        spared_cpus: cpu_list("isolated")
-            .iter()
-            .chain(cpu_list("nohz_full").iter())
-            .collect(),
+        spared_cpus: spared_cpus(),
         declared: counter::declared(),
-        time_namespace: time_namespace(&read_text("/proc/self/timens_offsets")),
+        time_namespace: own_time_namespace(),
         cpuid: counter::cpuid(),
         sockets: topology::sockets(&online_cpus()),
         tsc_adjust: Vec::new(),
@@ -118,12 +118,41 @@ pub fn is_proc_visible() -> bool {
     !read_text("/proc/self/status").is_empty()
 }
 
+/// The CPUs that the system keeps free of other work.
+fn spared_cpus() -> CpuList {
+    let (isolated, tickless) = (cpu_list("isolated"), cpu_list("nohz_full"));
+    isolated.iter().chain(tickless.iter()).collect()
+}
+
+/// The CPUs to sample if none is named. A cpuset or `taskset` may allow only some.
+pub fn default_cpus(online: &CpuList, spared: &CpuList) -> CpuList {
+    let usable = online.without(spared);
+    match affinity::allowed() {
+        Ok(allowed) => CpuList(&usable.0 & &allowed.0),
+        Err(_) => usable,
+    }
+}
+
+/// [`default_cpus`], as the machine is now.
+pub fn usable_cpus() -> CpuList {
+    default_cpus(&online_cpus(), &spared_cpus())
+}
+
+pub fn own_time_namespace() -> Option<TimeNamespace> {
+    time_namespace(&read_text("/proc/self/timens_offsets"))
+}
+
+pub fn boot_id() -> io::Result<String> {
+    const PATH: &str = "/proc/sys/kernel/random/boot_id";
+    match fs::read_to_string(PATH) {
+        Ok(id) => Ok(id.trim().to_owned()),
+        Err(error) => Err(io::Error::new(error.kind(), format!("{PATH}: {error}"))),
+    }
+}
+
 /// The boot id is a UUID that journals and other programs show, so only a hash of it is kept.
 pub fn boot_token() -> Option<BootToken> {
-    let id = read_text("/proc/sys/kernel/random/boot_id");
-    if id.is_empty() {
-        return None;
-    }
+    let id = boot_id().ok().filter(|id| !id.is_empty())?;
     let hash = Sha256::digest(format!("clockcorr boot token\n{id}"));
     Some(BootToken(format!(
         "{:032x}",

@@ -7,6 +7,7 @@ pub mod limits;
 pub mod log;
 pub mod page_reader;
 pub mod poller;
+pub mod steps;
 pub mod topology;
 pub mod trace_clock;
 pub mod vdso;

@@ -39,6 +39,27 @@ pub fn read() -> Ticks {
     }
 }
 
+/// The counter, for the least that reading it costs. Only arm64 keeps a barrier, without which the
+/// read could be made arbitrarily early.
+#[inline]
+#[must_use]
+pub fn read_quickly() -> Ticks {
+    #[cfg(target_arch = "x86_64")]
+    {
+        // SAFETY: Linux lets programs read the TSC, and the instruction touches only registers.
+        Ticks(unsafe { std::arch::x86_64::_rdtsc() })
+    }
+    #[cfg(target_arch = "aarch64")]
+    {
+        let ticks: u64;
+        // SAFETY: Linux lets EL0 read CNTVCT_EL0, or emulates the read.
+        unsafe {
+            asm!("isb", "mrs {}, cntvct_el0", out(reg) ticks, options(nostack, preserves_flags))
+        };
+        Ticks(ticks)
+    }
+}
+
 #[cfg(target_arch = "aarch64")]
 pub fn declared() -> Option<Declared> {
     let hz: u64;

@@ -10,7 +10,9 @@ pub mod memory;
 pub mod page;
 pub mod perf;
 pub mod ptp;
+pub mod shared;
 pub mod signals;
+mod truncation;
 pub mod vvar;
 
 use std::io;

@@ -17,6 +17,8 @@ use crate::{
 
 /// The interval stops narrowing after a few thousand rounds, which take a millisecond or two.
 const ROUNDS: u64 = 8192;
+/// These leave it a little wider, and take a tenth of a millisecond.
+const QUICK_ROUNDS: u64 = 512;
 const EXCHANGE_TIME: Duration = Duration::from_millis(3);
 /// How long two threads may take to be running at once. It covers many time slices of a busy CPU.
 const PATIENCE: Duration = Duration::from_millis(150);
@@ -31,6 +33,7 @@ const EXAMPLES: usize = 4;
 #[derive(Default)]
 #[repr(align(128))]
 struct Mailbox {
+    rounds: u64,
     /// Odd when it is the responder's turn.
     turn: AtomicU64,
     counter: AtomicU64,
@@ -62,7 +65,7 @@ impl Mailbox {
     fn exchange(&self, first_turn: u64, context: &Context, deadline: Instant) -> Option<TickSpan> {
         let mut least: Option<TickSpan> = None;
         let mut exchanging_since = None;
-        for turn in (first_turn..2 * ROUNDS).step_by(2) {
+        for turn in (first_turn..2 * self.rounds).step_by(2) {
             let Some(theirs) = self.receive(turn, context, deadline) else {
                 break;
             };
@@ -85,8 +88,12 @@ impl Mailbox {
 }
 
 /// An interval that contains `cpu`'s counter minus `reference`'s.
-fn offset(reference: u16, cpu: u16, patience: Duration) -> Option<Interval<TickSpan>> {
-    let (mailbox, deadline) = (Arc::new(Mailbox::default()), Instant::now() + patience);
+fn offset(reference: u16, cpu: u16, rounds: u64, patience: Duration) -> Option<Interval<TickSpan>> {
+    let mailbox = Arc::new(Mailbox {
+        rounds,
+        ..Mailbox::default()
+    });
+    let deadline = Instant::now() + patience;
     let side = |cpu, first_turn| {
         let mailbox = Arc::clone(&mailbox);
         Pinned::spawn(cpu, move |context| {
@@ -103,6 +110,11 @@ fn offset(reference: u16, cpu: u16, patience: Duration) -> Option<Interval<TickS
         max: responder.wait(grace)??,
         min: -initiator.wait(grace)??,
     })
+}
+
+/// [`offset`], at a cost that a program can bear again and again.
+pub fn quick_offset(reference: u16, cpu: u16) -> Option<Interval<TickSpan>> {
+    offset(reference, cpu, QUICK_ROUNDS, SHORT_PATIENCE)
 }
 
 /// Each CPU against the first that can be reached, one after another.
@@ -135,7 +147,7 @@ pub fn cpu_sync(cpus: &CpuList, at: Nanos) -> Option<CpuSync> {
     if let Some(reference) = reference {
         for cpu in cpus.iter().filter(|&cpu| cpu > reference) {
             patiently(&mut |patience| {
-                offset(reference, cpu, patience)
+                offset(reference, cpu, ROUNDS, patience)
                     .map(|offset| offsets.push((cpu, offset)))
                     .is_some()
             });
