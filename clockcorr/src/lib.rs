@@ -24,7 +24,8 @@
 //! # Features
 //!
 //! With `default-features = false` the crate only reads, fits and converts, and needs neither aya,
-//! tokio nor clap. `capture` adds `record` and `UserpageReader`, for Linux on x86-64 and arm64.
+//! tokio nor clap. `capture` adds `record`, `UserpageReader` and `LiveModel`, which converts
+//! this machine's counter as it runs. They are for Linux on x86-64 and arm64, and need no tokio.
 //! `cli`, the default, adds the `clockcorr` command.
 // Without the command line, the parts that only it reaches are left for the linker to drop.
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
@@ -40,6 +41,8 @@ mod diagnosis;
 mod evidence;
 #[cfg(feature = "cli")]
 mod live;
+#[cfg(feature = "capture")]
+mod live_model;
 mod model;
 mod recording;
 #[cfg(feature = "cli")]
@@ -47,15 +50,19 @@ mod render;
 #[cfg(feature = "cli")]
 mod trace;
 
-#[cfg(feature = "capture")]
-pub use crate::capture::{UserpageReader, record};
 pub use crate::{
     base::{
-        Clock, Error, EventTimes, Nanos, ServerName, Ticks, Timestamp, TimestampError, Userpage,
+        Clock, Error, EventTimes, LiveError, Nanos, ServerName, Ticks, Timestamp, TimestampError,
+        Userpage,
     },
     conversion::{Converted, Converter, Route, RouteError, Routed},
     model::Model,
     recording::{ReadError, pairs::TableOptions},
+};
+#[cfg(feature = "capture")]
+pub use crate::{
+    capture::{UserpageReader, record},
+    live_model::LiveModel,
 };
 
 /// What the project's own simulator and benchmark need. It may change in any release.

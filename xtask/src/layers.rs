@@ -8,7 +8,7 @@ use proc_macro2::{TokenStream, TokenTree};
 use crate::shell::root;
 
 /// A folder may import those before it.
-const LAYERS: [&str; 12] = [
+const LAYERS: [&str; 13] = [
     "base",
     "conversion",
     "recording",
@@ -17,13 +17,14 @@ const LAYERS: [&str; 12] = [
     "diagnosis",
     "trace",
     "model",
+    "live_model",
     "render",
     "live",
     "cli",
     "internals",
 ];
 /// What lies between `capture` and these is pure: it gives the same result on any machine.
-const MAY_CAPTURE: [&str; 4] = ["capture", "live", "cli", "internals"];
+const MAY_CAPTURE: [&str; 5] = ["capture", "live_model", "live", "cli", "internals"];
 
 pub fn check() -> Result<()> {
     let mut faults = Vec::new();

@@ -3,7 +3,7 @@
 use std::io;
 
 use super::escape::quoted;
-use crate::base::Clock;
+use crate::base::{Clock, LiveError};
 
 /// An error whose message says what was tried, what was found, and what to do.
 #[derive(Debug, thiserror::Error)]
@@ -65,4 +65,7 @@ pub enum Error {
     /// This machine cannot be sampled as asked.
     #[error("{0}")]
     Capture(String),
+    /// A live model gives no time, or its page cannot be used.
+    #[error(transparent)]
+    Live(#[from] LiveError),
 }

@@ -7,6 +7,7 @@ mod error;
 pub mod escape;
 pub mod identity;
 mod interval;
+mod live_error;
 mod server_name;
 pub mod stability;
 pub mod stats;
@@ -20,6 +21,7 @@ pub use self::{
     clock::Clock,
     error::Error,
     interval::Interval,
+    live_error::LiveError,
     server_name::ServerName,
     time::{Nanos, Span, TickSpan, Ticks},
     time_unit::TimeUnit,

@@ -1,0 +1,401 @@
+//! Turns readings of the clocks into the entries of a page. It reads no clock itself.
+//!
+//! Each reading gives one entry, whose lines begin a moment later and no lower than the old ones
+//! end. So a counter value converts to the same time whenever it is asked for. Later readings only
+//! replace its bound by a measured one, or show that it must be refused.
+
+mod offsets;
+mod runs;
+#[cfg(test)]
+mod simulation;
+#[cfg(test)]
+mod tests;
+mod track;
+
+use std::{collections::VecDeque, sync::Arc};
+
+pub use self::track::Knot;
+use self::{
+    offsets::HeldOffsets,
+    runs::Runs,
+    track::{Rate, Terms, Track, whole},
+};
+use super::page::{Bound, Entry, Line, Page, Reason, SystemClock, writer::Writer};
+use crate::{
+    base::{Nanos, Span, Ticks, arithmetic::round},
+    recording::observation::Offsets,
+};
+
+/// The time between readings. A wake-up costs some 40 us in a guest, which sets it.
+pub const PERIOD: Span = Span::from_millis(100);
+/// The least time between readings, which is where it starts from.
+pub const SHORTEST_PERIOD: Span = Span::from_millis(5);
+/// From a reading to the start of its lines. They must be published in that time.
+pub const LEAD: Span = Span::from_millis(2);
+/// How long a line serves if no other follows. A busy machine seldom holds a thread up for so long.
+const LIFETIME: Span = Span::SECOND;
+/// Two gaps must agree on the counter's rate before there is a line.
+const FEWEST_KNOTS: usize = 3;
+/// After this many readings without a line, there is no more hurry.
+const HURRIED_READINGS: u32 = 16;
+/// A bound can still widen for this many readings, if the clock turns out to be restless.
+const HINDSIGHT: usize = 8;
+/// Assumed of MONOTONIC, as a share of its rate: from one end of `adjtimex`'s frequency range to the
+/// other, or a reversal of `adjtime`.
+const STEERING: f64 = 1000e-6;
+/// Assumed of RAW. It can be on another crystal than the counter, and those drift with temperature.
+const WANDER: f64 = 10e-6;
+
+/// The clocks at one moment.
+#[derive(Clone, Copy, Debug)]
+pub struct Reading {
+    /// The counter before anything else was read. The rest was read in this order.
+    pub began: Ticks,
+    pub offsets: Offsets,
+    pub monotonic: Knot,
+    pub raw: Knot,
+    /// The kernel says that the wall clock was set since the last reading that was taken in.
+    pub was_set: bool,
+    pub are_cpus_out_of_step: bool,
+}
+
+/// A published entry whose bounds may still change.
+#[derive(Clone, Copy, Debug)]
+struct Recent {
+    number: u64,
+    entry: Entry,
+    reading: Reading,
+    held: HeldOffsets,
+}
+
+/// Why the lines cannot go on from one reading to the next.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+enum Break {
+    CounterJump,
+    Suspend,
+    /// The readings are too far apart to say what the clocks did between them.
+    Hole,
+}
+
+#[derive(Debug)]
+pub struct History {
+    writer: Writer<Page>,
+    monotonic: Track,
+    raw: Track,
+    /// One for each of the latest knots, oldest first.
+    recent: VecDeque<Recent>,
+    runs: Runs,
+    held: HeldOffsets,
+    last: Option<Reading>,
+    /// RAW's rate as of the latest line. It turns times into ticks.
+    rate: Option<Rate>,
+    /// The latest MONOTONIC and RAW that a reader may have been given before the last break.
+    floors: [Nanos; 2],
+    /// Entries before this one are withdrawn.
+    oldest: u64,
+    /// RAW at the first knot since the last break.
+    since: Nanos,
+    readings_without_line: u32,
+}
+
+impl History {
+    pub fn new(page: Arc<Page>) -> Self {
+        Self {
+            writer: Writer::new(page),
+            monotonic: Track::default(),
+            raw: Track::default(),
+            recent: VecDeque::with_capacity(HINDSIGHT + 1),
+            runs: Runs::default(),
+            held: HeldOffsets::default(),
+            last: None,
+            rate: None,
+            floors: [Nanos::MIN; 2],
+            oldest: 0,
+            since: Nanos::MIN,
+            readings_without_line: 0,
+        }
+    }
+
+    pub fn has_line(&self) -> bool {
+        !self.recent.is_empty()
+    }
+
+    pub fn close(&self) {
+        self.writer.close();
+    }
+
+    /// How long to wait for the next reading. A young line is checked again at twice its age.
+    pub fn pause(&self) -> Span {
+        match (self.readings_without_line, &self.last) {
+            (0, Some(last)) => (last.raw.time.min.since(self.since)).clamp(SHORTEST_PERIOD, PERIOD),
+            (..HURRIED_READINGS, _) => SHORTEST_PERIOD,
+            _ => PERIOD,
+        }
+    }
+
+    /// Returns whether the reading was taken in; it is not if it got stale meanwhile. `counter`
+    /// reads the counter.
+    pub fn refresh(&mut self, reading: &Reading, counter: impl Fn() -> Ticks) -> bool {
+        self.readings_without_line = self.readings_without_line.saturating_add(1);
+        if let Some(last) = self.last
+            && let Some(found) = self.find_break(&last, reading)
+        {
+            self.restart(&last, reading, found, counter);
+        } else if !self.extend(reading, counter) {
+            return false;
+        }
+        self.held = self.held.updated(&reading.offsets);
+        self.last = Some(*reading);
+        true
+    }
+
+    fn find_break(&self, last: &Reading, reading: &Reading) -> Option<Break> {
+        let counters = [
+            last.raw.counter,
+            reading.began,
+            reading.monotonic.counter,
+            reading.raw.counter,
+        ];
+        let has_advanced = counters.is_sorted() && reading.began > last.raw.counter;
+        if !has_advanced || self.raw.has_jumped(&reading.raw) {
+            Some(Break::CounterJump)
+        } else if self.held.has_moved(SystemClock::Boottime, &reading.offsets) {
+            Some(Break::Suspend)
+        } else if reading.raw.time.max.since(last.raw.time.min) >= LIFETIME - LEAD {
+            Some(Break::Hole)
+        } else {
+            None
+        }
+    }
+
+    fn extend(&mut self, reading: &Reading, counter: impl Fn() -> Ticks) -> bool {
+        if self.raw.len() == 0 {
+            self.since = reading.raw.time.min;
+        }
+        self.monotonic.push(reading.monotonic);
+        self.raw.push(reading.raw);
+        let Some(next) = self.plan(reading) else {
+            return !self.has_line() || self.take_back();
+        };
+        // A reader's counter may be a little ahead of this one, or be read a little late.
+        let deadline = next.entry.sampled.midpoint(next.entry.start);
+        let is_in_time = || (next.entry.sampled..deadline).contains(&counter());
+        if !self.writer.take_over(&next.entry, is_in_time) {
+            return self.take_back();
+        }
+        if let Some(previous) = self.recent.back_mut() {
+            for line in &mut previous.entry.lines {
+                line.until = line.until.min(next.entry.start);
+            }
+        }
+        self.refuse_steps(reading);
+        if self.recent.len() > HINDSIGHT {
+            self.recent.pop_front();
+        }
+        self.recent.push_back(next);
+        self.oldest = next.entry.oldest;
+        self.rate = self.raw.rate();
+        self.readings_without_line = 0;
+        // An entry ends after the next knot, so it takes the one after that to measure it.
+        self.measure(2);
+        true
+    }
+
+    fn take_back(&mut self) -> bool {
+        self.monotonic.pop();
+        self.raw.pop();
+        false
+    }
+
+    /// The entry for the newest knots, if they give a rate.
+    fn plan(&self, reading: &Reading) -> Option<Recent> {
+        if self.raw.len() < FEWEST_KNOTS {
+            return None;
+        }
+        let (raw_rate, steered_rate) = (self.raw.rate()?, self.monotonic.rate()?.estimate);
+        let start = reading.raw.counter.plus(ticks_in(LEAD, raw_rate));
+        let mut entry = self.refusal(reading, start, raw_rate, Reason::Unmeasured);
+        let mut until = entry.expires;
+        if reading.are_cpus_out_of_step {
+            until = start;
+        } else if let Some(repeated) = self.runs.first_repeated(&self.writer, start) {
+            until = until.min(repeated);
+            entry.reason = Reason::Jump;
+        }
+
+        let [monotonic_floor, raw_floor] = self.floors_at(start);
+        let terms = |floor, steering| Terms {
+            start,
+            until,
+            floor,
+            catch_up_ticks: ticks_in(PERIOD, raw_rate) as f64,
+            steering,
+        };
+        // Whatever steering there is now may also stop.
+        let steering = STEERING * raw_rate.estimate + (steered_rate - raw_rate.estimate).abs();
+        let monotonic = self.monotonic.line(terms(monotonic_floor, steering))?;
+        let raw = self
+            .raw
+            .line(terms(raw_floor, WANDER * raw_rate.estimate))?;
+        let held = self.held.updated(&reading.offsets);
+        entry.lines = SystemClock::ALL.map(|clock| {
+            let mut line = if clock == SystemClock::Raw {
+                raw
+            } else {
+                monotonic
+            };
+            line.base = line.base.plus(held.value(clock));
+            line.bound.ns = whole(f64::from(line.bound.ns) + held.error(clock, &reading.offsets));
+            line
+        });
+        Some(Recent {
+            number: self.writer.sequence,
+            entry,
+            reading: *reading,
+            held,
+        })
+    }
+
+    /// An entry that converts nothing.
+    fn refusal(&self, reading: &Reading, start: Ticks, rate: Rate, reason: Reason) -> Entry {
+        let sampled = reading.raw.counter;
+        let mut entry = Entry {
+            start,
+            sampled,
+            expires: sampled.plus(ticks_in(LIFETIME, rate)),
+            run_first: self.runs.first,
+            oldest: self.oldest,
+            reason,
+            lines: [Line::default(); _],
+        };
+        // Nothing shows since when they have been, so the history goes too.
+        if reading.are_cpus_out_of_step {
+            entry.reason = Reason::CpusOutOfStep;
+            entry.oldest = self.writer.sequence;
+        }
+        entry
+    }
+
+    /// The latest MONOTONIC and RAW that a reader may have been given for values up to `reach`.
+    fn floors_at(&self, reach: Ticks) -> [Nanos; 2] {
+        let Some(Recent { entry, .. }) = self.recent.back() else {
+            return self.floors;
+        };
+        let passed = reach.min(entry.expires).0.saturating_sub(entry.start.0);
+        [SystemClock::Monotonic, SystemClock::Raw]
+            .map(|clock| entry.lines[clock as usize].after(passed))
+    }
+
+    fn refuse_steps(&mut self, reading: &Reading) {
+        for clock in [SystemClock::Realtime, SystemClock::Tai] {
+            if reading.was_set || self.held.has_moved(clock, &reading.offsets) {
+                self.refuse_last_gap(&[clock], Reason::Jump);
+            }
+        }
+    }
+
+    /// Refuses what came after the newest of the recent readings. That begins in the entry before.
+    fn refuse_last_gap(&mut self, clocks: &[SystemClock], reason: Reason) {
+        let Some(from) = self.recent.back().map(|recent| recent.reading.began) else {
+            return;
+        };
+        for Recent { number, entry, .. } in self.recent.iter_mut().rev().take(2) {
+            if entry.reason == Reason::Unmeasured {
+                entry.reason = reason;
+            }
+            self.writer.refuse_from(*number, clocks, from, entry.reason);
+            for &clock in clocks {
+                let line = &mut entry.lines[clock as usize];
+                line.until = line.until.min(from);
+            }
+        }
+    }
+
+    /// Gives a measured bound to each recent entry that at least `least_age` knots have followed.
+    fn measure(&mut self, least_age: usize) {
+        let tracks = [&self.monotonic, &self.raw];
+        let restlessness = tracks.map(Track::restlessness);
+        for age in least_age..self.recent.len() {
+            let index = self.recent.len() - 1 - age;
+            let next_offsets = self.recent[index + 1].reading.offsets;
+            let Recent {
+                number,
+                entry,
+                reading,
+                held,
+            } = &mut self.recent[index];
+            for clock in SystemClock::ALL {
+                let line = &mut entry.lines[clock as usize];
+                if line.until <= entry.start {
+                    continue;
+                }
+                let own = usize::from(clock == SystemClock::Raw);
+                let without_offset = Line {
+                    base: line.base.plus(-held.value(clock)),
+                    ..*line
+                };
+                let error =
+                    tracks[own].error_of(&without_offset, entry.start, age, restlessness[own]);
+                let offset_error = f64::max(
+                    held.error(clock, &reading.offsets),
+                    held.error(clock, &next_offsets),
+                );
+                let ns = whole(error + offset_error);
+                if line.bound.growth != 0 || ns > line.bound.ns {
+                    line.bound = Bound { ns, growth: 0 };
+                    self.writer.set_bound(*number, clock, line.bound);
+                }
+            }
+        }
+    }
+
+    /// Refuses all from the last reading on, until there are knots for a new line.
+    fn restart(
+        &mut self,
+        last: &Reading,
+        reading: &Reading,
+        found: Break,
+        counter: impl Fn() -> Ticks,
+    ) {
+        let reason = match found {
+            Break::CounterJump | Break::Suspend => Reason::Jump,
+            Break::Hole => Reason::Unmeasured,
+        };
+        self.refuse_last_gap(&SystemClock::ALL, reason);
+        self.measure(1);
+        if let Some(rate) = self.rate {
+            // RAW stands still in a suspend, as do the programs that read the counter.
+            let awake = reading
+                .raw
+                .time
+                .max
+                .since(last.raw.time.min)
+                .max(Span::ZERO);
+            let awake_ticks = rate.most_ticks_in(awake.as_f64());
+            let reach_before = last.raw.counter.plus(awake_ticks);
+            let least_after = reading.raw.counter.plus(-awake_ticks);
+
+            // Unless the counter jumped right past the old lines, they have been in use until now.
+            let newest = self.recent.back();
+            let was_in_use = newest.is_some_and(|newest| least_after < newest.entry.expires);
+            let used_until = if was_in_use { counter() } else { reach_before };
+            self.floors = self.floors_at(used_until.max(reach_before));
+
+            let mut start = reading.raw.counter;
+            if found == Break::CounterJump {
+                self.runs.begin(&self.writer, reach_before);
+                start = least_after;
+            }
+            let entry = self.refusal(reading, start, rate, reason);
+            self.oldest = entry.oldest;
+            self.writer.append(&entry);
+        }
+        self.monotonic.clear();
+        self.raw.clear();
+        self.recent.clear();
+    }
+}
+
+fn ticks_in(span: Span, rate: Rate) -> i64 {
+    round(span.as_f64() / rate.estimate)
+}

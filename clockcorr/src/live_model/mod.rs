@@ -1,0 +1,137 @@
+//! A model of this machine's clocks that is kept current. docs/live.md says what it promises.
+
+mod history;
+pub mod page;
+pub mod refresher;
+mod surveyor;
+
+use std::{path::Path, sync::Arc};
+
+use self::{
+    page::{Page, SystemClock, file::Source, reader},
+    refresher::Refresher,
+};
+use crate::{
+    base::{Clock, Error, LiveError, Nanos, Span, Ticks},
+    capture::{own_time_namespace, sys::counter},
+    conversion::Converted,
+};
+
+/// Converts this machine's counter to its system clocks, as they run.
+///
+/// Stamp an event with [`LiveModel::counter`], and convert the stamp with [`LiveModel::time`], at
+/// once or up to ten minutes later. Both work from any thread, without locks, allocation or system
+/// calls.
+///
+/// ```
+/// use clockcorr::{Clock, LiveModel};
+///
+/// let model = LiveModel::start()?;
+/// let stamp = LiveModel::counter();
+/// match model.time(Clock::Realtime, stamp) {
+///     Ok(time) => println!("{} ns since 1970, +-{}", time.value, time.bound_ns),
+///     Err(refusal) => println!("{stamp} ticks: {refusal}"),
+/// }
+/// # Ok::<(), clockcorr::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct LiveModel {
+    page: Arc<Page>,
+    /// What this process's time namespace adds to each clock.
+    shifts: [Span; SystemClock::ALL.len()],
+    origin: Origin,
+}
+
+#[derive(Debug)]
+enum Origin {
+    Thread(#[expect(dead_code, reason = "it runs until it is dropped")] Refresher),
+    File(Source),
+}
+
+impl LiveModel {
+    /// Measures the clocks for some 15 ms, and then keeps the model current from the background
+    /// until it is dropped. It needs no privileges.
+    ///
+    /// Its threads inherit the caller's CPUs and priority, so call it before pinning. They do not
+    /// follow a `fork`.
+    ///
+    /// # Errors
+    ///
+    /// If the system has no memory, descriptor or thread to give.
+    pub fn start() -> Result<Self, Error> {
+        let page = Arc::new(Page::private()?);
+        let (refresher, _detached) = Refresher::start(Arc::clone(&page))?;
+        Ok(Self::new(page, Origin::Thread(refresher)))
+    }
+
+    /// Maps the page that `clockcorr watch --publish` keeps. The systemd unit's is
+    /// `/run/clockcorr/page`. It starts no thread, and follows a publisher that is restarted.
+    ///
+    /// So that a file which is cut short does not kill the process, the first call installs a
+    /// handler for `SIGBUS`. That passes on every signal that is not about a page.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Io`] if the file cannot be mapped, and [`Error::Live`] if it is no page of this boot.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let (source, page) = Source::open(path.as_ref())?;
+        Ok(Self::new(Arc::new(page), Origin::File(source)))
+    }
+
+    fn new(page: Arc<Page>, origin: Origin) -> Self {
+        let namespace = own_time_namespace().unwrap_or_default();
+        let shifts = SystemClock::ALL.map(|clock| match clock {
+            SystemClock::Monotonic | SystemClock::Raw => namespace.monotonic_ns,
+            SystemClock::Boottime => namespace.boottime_ns,
+            SystemClock::Realtime | SystemClock::Tai => Span::ZERO,
+        });
+        Self {
+            page,
+            shifts,
+            origin,
+        }
+    }
+
+    /// Reads the counter. On x86-64 this is a bare `rdtsc`, which does not wait for the instructions
+    /// before it.
+    #[inline]
+    #[must_use]
+    pub fn counter() -> Ticks {
+        counter::read_quickly()
+    }
+
+    /// What this process's `clock_gettime` showed at a counter value.
+    ///
+    /// A value always converts to the same time, and a later value to no earlier one unless the
+    /// clock was stepped. For up to 200 ms it is marked as `extrapolated`: its bound then grows with
+    /// its age, and assumes no step, no suspend, and no new steering of more than 1,000 ppm. After
+    /// that the bound is a measured one.
+    ///
+    /// # Errors
+    ///
+    /// Wherever no true bound can be given; see [`LiveError`]. While a page is stale or damaged, a
+    /// call may make a few system calls to look for a new one.
+    #[inline]
+    pub fn time(&self, clock: Clock, ticks: Ticks) -> Result<Converted<Nanos>, LiveError> {
+        let clock = SystemClock::of(clock).ok_or(LiveError::NoSuchClock)?;
+        let mut converted = match reader::by_newest(&*self.page, clock, ticks) {
+            Some(converted) => converted,
+            None => self.search(clock, ticks)?,
+        };
+        converted.value.0 = (converted.value.0).wrapping_add(self.shifts[clock as usize].0);
+        Ok(converted)
+    }
+
+    #[cold]
+    fn search(&self, clock: SystemClock, ticks: Ticks) -> Result<Converted<Nanos>, LiveError> {
+        let search = || reader::by_history(&*self.page, clock, ticks, counter::read);
+        let result = search();
+        if let Origin::File(source) = &self.origin
+            && matches!(result, Err(LiveError::Stale | LiveError::Damaged))
+            && source.reopen(&self.page)
+        {
+            return search();
+        }
+        result
+    }
+}

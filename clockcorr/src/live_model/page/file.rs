@@ -1,0 +1,145 @@
+//! A page in a file.
+
+use std::{
+    ffi::CString,
+    fs::File,
+    io,
+    os::{
+        fd::AsFd,
+        unix::{ffi::OsStringExt, fs::FileExt},
+    },
+    path::{self, Path},
+    sync::atomic::{AtomicI64, Ordering},
+};
+
+use rustix::fs::{FallocateFlags, Mode, OFlags};
+
+use super::{BOOT_AT, MAGIC, MAGIC_AT, Page, SEQUENCE_AT, VERSION, VERSION_AT, WORDS};
+use crate::{
+    base::{Error, LiveError, Span},
+    capture::{SystemClocks, boot_id},
+};
+
+const WORD_BYTES: usize = size_of::<u64>();
+const PAGE_BYTES: u64 = (WORDS * WORD_BYTES) as u64;
+/// The 36 characters of a boot id, filled up with zeros.
+const BOOT_WORDS: usize = 5;
+/// While a page is stale, its path is opened again at most this often.
+const REOPEN_INTERVAL: Span = Span::from_millis(20);
+
+/// The words that say what a page is.
+type Identity = [u64; BOOT_AT + BOOT_WORDS];
+
+fn own_identity() -> io::Result<Identity> {
+    let mut identity = Identity::default();
+    identity[MAGIC_AT] = MAGIC;
+    identity[VERSION_AT] = VERSION;
+    let text: &mut [u8] = bytemuck::cast_slice_mut(&mut identity[BOOT_AT..]);
+    for (place, byte) in text.iter_mut().zip(boot_id()?.bytes()) {
+        *place = byte;
+    }
+    Ok(identity)
+}
+
+/// Whether a file is a whole page of this version and this boot.
+fn check(file: &File, own: &Identity) -> Result<(), LiveError> {
+    let mut found = Identity::default();
+    let read = file.read_exact_at(bytemuck::cast_slice_mut(&mut found), 0);
+    if read.is_err() || found[MAGIC_AT] != MAGIC {
+        return Err(LiveError::Damaged);
+    }
+    if found[VERSION_AT] != VERSION {
+        return Err(LiveError::OtherVersion);
+    }
+    if !file.metadata().is_ok_and(|own| own.len() >= PAGE_BYTES) {
+        return Err(LiveError::Damaged);
+    }
+    if found != *own {
+        return Err(LiveError::OtherBoot);
+    }
+    Ok(())
+}
+
+/// The path that a reader's page came from, and where a new publisher's will be.
+#[derive(Debug)]
+pub struct Source {
+    path: CString,
+    identity: Identity,
+    /// On MONOTONIC.
+    next_attempt: AtomicI64,
+}
+
+impl Source {
+    pub fn open(path: &Path) -> Result<(Self, Page), Error> {
+        let path = path::absolute(path)?.into_os_string().into_vec();
+        let source = Self {
+            path: CString::new(path).map_err(io::Error::from)?,
+            identity: own_identity()?,
+            next_attempt: AtomicI64::new(i64::MIN),
+        };
+        let file = source.open_file()?;
+        check(&file, &source.identity)?;
+        let page = Page::of_file(file.as_fd(), false)?;
+        Ok((source, page))
+    }
+
+    /// Maps what is at the path now in the place of `page`. Returns whether it did.
+    pub fn reopen(&self, page: &Page) -> bool {
+        let now = SystemClocks::new(None).now();
+        let take_turn = |due: i64| (now.0 >= due).then(|| now.plus(REOPEN_INTERVAL).0);
+        let order = Ordering::Relaxed;
+        if self
+            .next_attempt
+            .fetch_update(order, order, take_turn)
+            .is_err()
+        {
+            return false;
+        }
+        match self.open_file() {
+            Ok(file) if check(&file, &self.identity).is_ok() => {
+                page.switch_to(file.as_fd());
+                true
+            }
+            _ => false,
+        }
+    }
+
+    fn open_file(&self) -> io::Result<File> {
+        // A named pipe must not hold the reader up.
+        let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOCTTY;
+        Ok(rustix::fs::open(self.path.as_c_str(), flags, Mode::empty())?.into())
+    }
+}
+
+/// Makes an empty file a page without entries.
+pub fn create(file: &File) -> io::Result<Page> {
+    // A full disk is then an error here, and no fault later.
+    rustix::fs::fallocate(file, FallocateFlags::empty(), 0, PAGE_BYTES).or_else(
+        |error| match error {
+            rustix::io::Errno::OPNOTSUPP => rustix::fs::ftruncate(file, PAGE_BYTES),
+            _ => Err(error),
+        },
+    )?;
+    file.write_all_at(bytemuck::cast_slice(&own_identity()?), 0)?;
+    Page::of_file(file.as_fd(), true)
+}
+
+/// Whether readers can open the file that is mapped as `page`, and see what is written there.
+pub fn is_intact(file: &File, page: &Page) -> bool {
+    page.load(MAGIC_AT) == MAGIC && own_identity().is_ok_and(|own| check(file, &own).is_ok())
+}
+
+/// Whether a file is a page, or what damage may have left of one.
+pub fn resembles_page(file: &File) -> io::Result<bool> {
+    let mut first = [0; WORD_BYTES];
+    let read = file.read_at(&mut first, 0)?;
+    Ok(first[..read] == MAGIC.to_ne_bytes()[..read] || file.metadata()?.len() == PAGE_BYTES)
+}
+
+/// Makes the page of a publisher that has died stale at once, so that its readers look for the next.
+pub fn close(file: &File) -> io::Result<()> {
+    if check(file, &own_identity()?).is_ok() {
+        file.write_all_at(&[0; WORD_BYTES], (SEQUENCE_AT * WORD_BYTES) as u64)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,214 @@
+//! The page: a header, and a ring of entries under one sequence count. It is a released format,
+//! which docs/page.md defines and `include/clockcorr.h` reads too.
+
+pub mod file;
+#[cfg(test)]
+mod model_check;
+pub mod reader;
+pub mod writer;
+
+use std::sync::atomic::{self, Ordering};
+
+use crate::{
+    base::{Clock, Nanos, Ticks},
+    capture::sys::shared::Shared,
+};
+
+/// At ten a second, over thirteen minutes.
+const ENTRIES: usize = 8192;
+const HEADER_WORDS: usize = 32;
+const ENTRY_WORDS: usize = 32;
+const LINE_WORDS: usize = 5;
+const WORDS: usize = HEADER_WORDS + ENTRIES * ENTRY_WORDS;
+
+const MAGIC: u64 = u64::from_ne_bytes(*b"clkcpage");
+const VERSION: u64 = 1;
+
+// The words of the header.
+const MAGIC_AT: usize = 0;
+const VERSION_AT: usize = 1;
+const BOOT_AT: usize = 2;
+const SEQUENCE_AT: usize = 16;
+
+// The words of an entry.
+const START_AT: usize = 0;
+const SAMPLED_AT: usize = 1;
+const EXPIRES_AT: usize = 2;
+const RUN_FIRST_AT: usize = 3;
+const OLDEST_AT: usize = 4;
+const REASON_AT: usize = 5;
+const LINES_AT: usize = 7;
+
+// The words of a line.
+const UNTIL_AT: usize = 0;
+const BASE_AT: usize = 1;
+const MULT_AT: usize = 2;
+const BOUND_AT: usize = 3;
+const CHECK_AT: usize = 4;
+
+/// Binary places of a line's rate. They keep a second's rounding to about a nanosecond.
+pub const MULT_SHIFT: u32 = 32;
+/// Binary places of the rate at which a bound grows.
+pub const GROWTH_SHIFT: u32 = 20;
+
+pub type Page = Shared<WORDS>;
+
+/// The memory of a page. The model checker has a kind of its own, with a shorter ring.
+pub trait Memory {
+    const ENTRIES: u64;
+
+    /// Relaxed.
+    fn load(&self, word: usize) -> u64;
+    /// Relaxed.
+    fn store(&self, word: usize, value: u64);
+    fn fence(order: Ordering);
+
+    /// The first word of an entry. Entries are numbered in the order in which they were published.
+    #[inline]
+    #[expect(clippy::cast_possible_truncation, reason = "the ring is short")]
+    fn entry_at(number: u64) -> usize {
+        HEADER_WORDS + (number % Self::ENTRIES) as usize * ENTRY_WORDS
+    }
+
+    #[inline]
+    fn line_at(number: u64, clock: SystemClock) -> usize {
+        Self::entry_at(number) + LINES_AT + clock as usize * LINE_WORDS
+    }
+
+    /// The first entry that is still whole once `sequence` have been published. The one before it is
+    /// the next to be overwritten.
+    fn oldest_whole(sequence: u64) -> u64 {
+        sequence.saturating_sub(Self::ENTRIES - 1)
+    }
+}
+
+impl Memory for Page {
+    const ENTRIES: u64 = ENTRIES as u64;
+
+    #[inline]
+    fn load(&self, word: usize) -> u64 {
+        Shared::load(self, word)
+    }
+
+    fn store(&self, word: usize, value: u64) {
+        Shared::store(self, word, value);
+    }
+
+    #[inline]
+    fn fence(order: Ordering) {
+        atomic::fence(order);
+    }
+}
+
+/// The clocks of a page, in the order of an entry's lines.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum SystemClock {
+    Realtime,
+    Monotonic,
+    Raw,
+    Boottime,
+    Tai,
+}
+
+impl SystemClock {
+    pub const ALL: [Self; 5] = [
+        Self::Realtime,
+        Self::Monotonic,
+        Self::Raw,
+        Self::Boottime,
+        Self::Tai,
+    ];
+
+    #[inline]
+    pub fn of(clock: Clock) -> Option<Self> {
+        match clock {
+            Clock::Realtime => Some(Self::Realtime),
+            Clock::Monotonic => Some(Self::Monotonic),
+            Clock::MonotonicRaw => Some(Self::Raw),
+            Clock::Boottime => Some(Self::Boottime),
+            Clock::Tai => Some(Self::Tai),
+            _ => None,
+        }
+    }
+}
+
+/// Why the values of an entry that lie beyond a line's end are refused.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Reason {
+    Unmeasured = 0,
+    Jump = 1,
+    CpusOutOfStep = 2,
+}
+
+/// How far a line may be wrong. It is one word, so that it changes all at once.
+#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
+pub struct Bound {
+    pub ns: u32,
+    /// For each tick after the entry's start. Zero once the bound has been measured.
+    pub growth: u32,
+}
+
+impl Bound {
+    #[inline]
+    #[expect(clippy::cast_possible_truncation, reason = "it splits the word")]
+    fn from_word(word: u64) -> Self {
+        Self {
+            ns: word as u32,
+            growth: (word >> 32) as u32,
+        }
+    }
+
+    fn to_word(self) -> u64 {
+        u64::from(self.growth) << 32 | u64::from(self.ns)
+    }
+
+    #[inline]
+    fn after(self, ticks: u64) -> u64 {
+        u64::from(self.ns) + (ticks.wrapping_mul(self.growth.into()) >> GROWTH_SHIFT)
+    }
+}
+
+/// One clock, from an entry's start on.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Line {
+    /// The first counter value that it does not convert.
+    pub until: Ticks,
+    /// The time at the start.
+    pub base: Nanos,
+    pub mult: u64,
+    pub bound: Bound,
+}
+
+impl Line {
+    /// The time at so many ticks after the start.
+    #[inline]
+    pub fn after(&self, ticks: u64) -> Nanos {
+        let passed = ticks.wrapping_mul(self.mult) >> MULT_SHIFT;
+        Nanos(self.base.0.wrapping_add_unsigned(passed))
+    }
+
+    /// A sum of all that decides a time, by which damage is noticed.
+    #[inline]
+    fn check(&self, number: u64, start: Ticks) -> u64 {
+        let place = number.wrapping_add(start.0);
+        place
+            .wrapping_add_signed(self.base.0)
+            .wrapping_add(self.mult)
+    }
+}
+
+/// What one refresh publishes.
+#[derive(Clone, Copy, Debug)]
+pub struct Entry {
+    /// The first counter value that it speaks for. The next entry of its run takes over from it.
+    pub start: Ticks,
+    /// The page is stale unless the counter is between these two, as of the newest entry.
+    pub sampled: Ticks,
+    pub expires: Ticks,
+    /// The first entry since the counter last jumped. Within such a run, the starts increase.
+    pub run_first: u64,
+    /// Entries before this one are withdrawn.
+    pub oldest: u64,
+    pub reason: Reason,
+    pub lines: [Line; SystemClock::ALL.len()],
+}

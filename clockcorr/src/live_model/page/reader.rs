@@ -1,0 +1,168 @@
+//! Converts by a page that is being written, and that may hold anything at all.
+//!
+//! A reader loads the sequence count, then what it needs, then the count again. The writer only
+//! fills a slot that the count does not include yet, so there is no state in which readers must
+//! wait for it.
+
+use std::sync::atomic::Ordering;
+
+use super::{
+    BASE_AT, BOUND_AT, Bound, CHECK_AT, EXPIRES_AT, Line, MAGIC, MAGIC_AT, MULT_AT, Memory,
+    OLDEST_AT, REASON_AT, RUN_FIRST_AT, Reason, SAMPLED_AT, SEQUENCE_AT, START_AT, SystemClock,
+    UNTIL_AT,
+};
+use crate::{
+    base::{LiveError, Nanos, Ticks},
+    conversion::Converted,
+};
+
+/// The count changes ten times a second, so a second attempt is already rare.
+const ATTEMPTS: usize = 8;
+
+/// The quick way, for a value that the newest entry converts.
+#[inline]
+pub fn by_newest<M: Memory>(
+    page: &M,
+    clock: SystemClock,
+    ticks: Ticks,
+) -> Option<Converted<Nanos>> {
+    let sequence = begin(page);
+    let converted = by_entry(page, sequence.wrapping_sub(1), clock, ticks).ok()??;
+    is_unchanged(page, sequence).then_some(converted)
+}
+
+/// The whole way. `counter` reads the counter.
+pub fn by_history<M: Memory>(
+    page: &M,
+    clock: SystemClock,
+    ticks: Ticks,
+    counter: impl Fn() -> Ticks,
+) -> Result<Converted<Nanos>, LiveError> {
+    let settled = (0..ATTEMPTS).find_map(|_| attempt(page, clock, ticks, &counter));
+    settled.unwrap_or(Err(LiveError::Stale))
+}
+
+/// `None` if the page changed meanwhile.
+pub(super) fn attempt<M: Memory>(
+    page: &M,
+    clock: SystemClock,
+    ticks: Ticks,
+    counter: impl Fn() -> Ticks,
+) -> Option<Result<Converted<Nanos>, LiveError>> {
+    let sequence = begin(page);
+    let result = search(page, sequence, clock, ticks, counter());
+    is_unchanged(page, sequence).then_some(result)
+}
+
+#[inline]
+fn begin<M: Memory>(page: &M) -> u64 {
+    let sequence = page.load(SEQUENCE_AT);
+    // Pairs with the fence in `Writer::publish`.
+    M::fence(Ordering::Acquire);
+    sequence
+}
+
+#[inline]
+fn is_unchanged<M: Memory>(page: &M, sequence: u64) -> bool {
+    // Pairs with the fence in `Writer::fill`.
+    M::fence(Ordering::Acquire);
+    page.load(SEQUENCE_AT) == sequence
+}
+
+fn field<M: Memory>(page: &M, number: u64, word: usize) -> u64 {
+    page.load(M::entry_at(number) + word)
+}
+
+/// `None` if the value is outside the entry's line.
+#[inline]
+fn by_entry<M: Memory>(
+    page: &M,
+    number: u64,
+    clock: SystemClock,
+    ticks: Ticks,
+) -> Result<Option<Converted<Nanos>>, LiveError> {
+    let at = M::line_at(number, clock);
+    let start = Ticks(page.load(M::entry_at(number) + START_AT));
+    let bound = Bound::from_word(page.load(at + BOUND_AT));
+    // Pairs with the fence in `Writer::set_bound`.
+    M::fence(Ordering::Acquire);
+    let line = Line {
+        until: Ticks(page.load(at + UNTIL_AT)),
+        base: Nanos(page.load(at + BASE_AT).cast_signed()),
+        mult: page.load(at + MULT_AT),
+        bound,
+    };
+    if page.load(at + CHECK_AT) != line.check(number, start) {
+        return Err(LiveError::Damaged);
+    }
+    if ticks < start || ticks >= line.until {
+        return Ok(None);
+    }
+    let passed = ticks.0 - start.0;
+    Ok(Some(Converted {
+        value: line.after(passed),
+        bound_ns: bound.after(passed),
+        extrapolated: bound.growth != 0,
+        interpolated: false,
+    }))
+}
+
+fn search<M: Memory>(
+    page: &M,
+    sequence: u64,
+    clock: SystemClock,
+    ticks: Ticks,
+    now: Ticks,
+) -> Result<Converted<Nanos>, LiveError> {
+    if page.load(MAGIC_AT) != MAGIC {
+        return Err(LiveError::Damaged);
+    }
+    let newest = sequence.checked_sub(1).ok_or(LiveError::Stale)?;
+    // With nobody to notice a reset of the counter, a new value could pass for an old one.
+    if now.0 < field(page, newest, SAMPLED_AT) || now.0 >= field(page, newest, EXPIRES_AT) {
+        return Err(LiveError::Stale);
+    }
+    if field(page, newest, REASON_AT) == Reason::CpusOutOfStep as u64 {
+        return Err(LiveError::CpusOutOfStep);
+    }
+    let number = find_entry(page, sequence, ticks)?;
+    if let Some(converted) = by_entry(page, number, clock, ticks)? {
+        return Ok(converted);
+    }
+    // Pairs with the fence in `Writer::refuse_from`.
+    M::fence(Ordering::Acquire);
+    Err(match field(page, number, REASON_AT) {
+        reason if reason == Reason::Jump as u64 => LiveError::Jump,
+        reason if reason == Reason::CpusOutOfStep as u64 => LiveError::CpusOutOfStep,
+        _ if number == newest => LiveError::Stale,
+        _ => LiveError::OutOfRange,
+    })
+}
+
+/// The last entry that starts at or before the value, in the latest run that reaches over it.
+fn find_entry<M: Memory>(page: &M, sequence: u64, ticks: Ticks) -> Result<u64, LiveError> {
+    let mut last = sequence - 1;
+    let oldest = field(page, last, OLDEST_AT).max(M::oldest_whole(sequence));
+    let mut first = loop {
+        let first = field(page, last, RUN_FIRST_AT).max(oldest);
+        if first > last {
+            return Err(LiveError::Damaged);
+        }
+        if field(page, first, START_AT) <= ticks.0 && ticks.0 < field(page, last, EXPIRES_AT) {
+            break first;
+        }
+        if first == oldest {
+            return Err(LiveError::OutOfRange);
+        }
+        last = first - 1;
+    };
+    while first < last {
+        let middle = last - (last - first) / 2;
+        if field(page, middle, START_AT) <= ticks.0 {
+            first = middle;
+        } else {
+            last = middle - 1;
+        }
+    }
+    Ok(first)
+}

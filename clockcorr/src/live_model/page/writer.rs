@@ -1,0 +1,118 @@
+//! Writes a page in an order that leaves it true after every single store, so that a writer may be
+//! held up or killed anywhere.
+
+use std::sync::{Arc, atomic::Ordering};
+
+use super::{
+    BASE_AT, BOUND_AT, Bound, CHECK_AT, EXPIRES_AT, Entry, MAGIC, MAGIC_AT, MULT_AT, Memory,
+    OLDEST_AT, REASON_AT, RUN_FIRST_AT, Reason, SAMPLED_AT, SEQUENCE_AT, START_AT, SystemClock,
+    UNTIL_AT, VERSION, VERSION_AT,
+};
+use crate::base::Ticks;
+
+#[derive(Debug)]
+pub struct Writer<M> {
+    page: Arc<M>,
+    /// The number of entries published, which is also the number of the next.
+    pub sequence: u64,
+}
+
+impl<M: Memory> Writer<M> {
+    /// Takes a page that has no entries yet.
+    pub fn new(page: Arc<M>) -> Self {
+        page.store(MAGIC_AT, MAGIC);
+        page.store(VERSION_AT, VERSION);
+        Self { page, sequence: 0 }
+    }
+
+    /// Publishes an entry that takes over from no line.
+    pub fn append(&mut self, entry: &Entry) {
+        self.fill(entry);
+        self.publish();
+    }
+
+    /// Publishes an entry that takes over from the newest, unless it is too late for that.
+    ///
+    /// No value may be converted by both. So the old lines are ended first, and `is_in_time` then
+    /// tells whether the counter is still short of the new start.
+    pub fn take_over(&mut self, entry: &Entry, is_in_time: impl FnOnce() -> bool) -> bool {
+        self.fill(entry);
+        let mut old_ends = [None; SystemClock::ALL.len()];
+        if let Some(newest) = self.sequence.checked_sub(1) {
+            old_ends = SystemClock::ALL.map(|clock| Some(self.end(newest, clock, entry.start)));
+        }
+        M::fence(Ordering::SeqCst);
+        if is_in_time() {
+            self.publish();
+            return true;
+        }
+        for (word, until) in old_ends.into_iter().flatten() {
+            self.page.store(word, until);
+        }
+        false
+    }
+
+    /// Ends these lines of an entry early. Readers go by that once this returns.
+    pub fn refuse_from(&self, number: u64, clocks: &[SystemClock], from: Ticks, reason: Reason) {
+        self.page
+            .store(M::entry_at(number) + REASON_AT, reason as u64);
+        M::fence(Ordering::Release);
+        for &clock in clocks {
+            self.end(number, clock, from);
+        }
+        M::fence(Ordering::SeqCst);
+    }
+
+    /// A measured bound holds only up to where its line was ended, so it is seen after that end.
+    pub fn set_bound(&self, number: u64, clock: SystemClock, bound: Bound) {
+        M::fence(Ordering::Release);
+        self.page
+            .store(M::line_at(number, clock) + BOUND_AT, bound.to_word());
+    }
+
+    /// The least counter value that the entries from `first` to `last` still speak for.
+    pub fn start_of(&self, first: u64, last: u64) -> Option<Ticks> {
+        let first = first.max(M::oldest_whole(self.sequence));
+        (first <= last).then(|| Ticks(self.page.load(M::entry_at(first) + START_AT)))
+    }
+
+    /// Makes the page stale at once.
+    pub fn close(&self) {
+        self.page.store(SEQUENCE_AT, 0);
+    }
+
+    /// Returns the word that holds the line's end, and what it held.
+    fn end(&self, number: u64, clock: SystemClock, at: Ticks) -> (usize, u64) {
+        let word = M::line_at(number, clock) + UNTIL_AT;
+        let until = self.page.load(word);
+        self.page.store(word, until.min(at.0));
+        (word, until)
+    }
+
+    fn fill(&self, entry: &Entry) {
+        // Whoever sees the slot change also sees the count that gave it up.
+        M::fence(Ordering::Release);
+        let at = M::entry_at(self.sequence);
+        self.page.store(at + START_AT, entry.start.0);
+        self.page.store(at + SAMPLED_AT, entry.sampled.0);
+        self.page.store(at + EXPIRES_AT, entry.expires.0);
+        self.page.store(at + RUN_FIRST_AT, entry.run_first);
+        self.page.store(at + OLDEST_AT, entry.oldest);
+        self.page.store(at + REASON_AT, entry.reason as u64);
+        for (clock, line) in SystemClock::ALL.into_iter().zip(&entry.lines) {
+            let at = M::line_at(self.sequence, clock);
+            let check = line.check(self.sequence, entry.start);
+            self.page.store(at + UNTIL_AT, line.until.0);
+            self.page.store(at + BASE_AT, line.base.0.cast_unsigned());
+            self.page.store(at + MULT_AT, line.mult);
+            self.page.store(at + BOUND_AT, line.bound.to_word());
+            self.page.store(at + CHECK_AT, check);
+        }
+    }
+
+    fn publish(&mut self) {
+        self.sequence += 1;
+        M::fence(Ordering::Release);
+        self.page.store(SEQUENCE_AT, self.sequence);
+    }
+}
