@@ -5,7 +5,9 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 use anyhow::{Context, Result};
 
 use super::{Exit, sampling::Sampling, tell, values};
-use crate::live::{keeper::Keeper, screen::LogFormat, server, session::Session};
+use crate::live::{
+    keeper::Keeper, publisher::Publisher, screen::LogFormat, server, session::Session,
+};
 
 /// Comparing and scanning the CPUs keeps each busy for some 25 ms.
 const SURVEY_INTERVAL: Duration = Duration::from_mins(1);
@@ -18,6 +20,10 @@ pub struct Arguments {
     /// Keep the metrics in this file, for the textfile collector of the node exporter
     #[arg(long, value_name = "FILE")]
     textfile: Option<PathBuf>,
+    /// Keep a live model in this file, for programs to convert the counter by. Put it in memory, as
+    /// under /run or /dev/shm
+    #[arg(long, value_name = "FILE")]
+    publish: Option<PathBuf>,
     /// The format of the log on standard output
     #[arg(long, value_enum, value_name = "FORMAT", default_value_t)]
     log_format: LogFormat,
@@ -45,6 +51,7 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
     let Arguments {
         listen,
         textfile,
+        publish,
         log_format,
         output,
         max_disk,
@@ -60,7 +67,10 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
         let address = server::start(&address, served)?;
         tell(format_args!("serving http://{address}/metrics"));
     }
-    let keeper = Keeper::open(&output, max_disk, rotate, metrics, textfile, log_format)?;
+    let publisher = publish.as_deref().map(Publisher::start).transpose()?;
+    let keeper = Keeper::open(
+        &output, max_disk, rotate, metrics, textfile, publisher, log_format,
+    )?;
     let watched = session.run(
         sampler,
         duration,

@@ -65,7 +65,7 @@ fn refuse_planted_links(folder: &Path, depth: u32) -> Result<()> {
     Ok(())
 }
 
-fn folder_of(path: &Path) -> Result<&Path> {
+pub fn folder_of(path: &Path) -> Result<&Path> {
     let folder = path
         .parent()
         .filter(|folder| !folder.as_os_str().is_empty())

@@ -12,6 +12,7 @@ use anyhow::Result;
 
 use super::{
     files,
+    publisher::Publisher,
     screen::{LogFormat, Screen},
     store::Store,
 };
@@ -36,6 +37,7 @@ pub struct Keeper {
     screen: Screen,
     metrics: tokio::sync::watch::Sender<Arc<str>>,
     textfile: Option<PathBuf>,
+    publisher: Option<Publisher>,
     /// The last failure that was logged.
     complaint: Option<String>,
 }
@@ -49,6 +51,7 @@ impl Keeper {
         rotate: Duration,
         metrics: tokio::sync::watch::Sender<Arc<str>>,
         textfile: Option<PathBuf>,
+        publisher: Option<Publisher>,
         log_format: LogFormat,
     ) -> Result<Self> {
         if let Some(path) = &textfile {
@@ -67,6 +70,7 @@ impl Keeper {
             screen: Screen::new(log_format),
             metrics,
             textfile,
+            publisher,
             complaint: None,
         };
         keeper.publish(true)?;
@@ -128,7 +132,8 @@ impl Keeper {
             }
         });
         let published = self.publish(self.store.is_recording());
-        self.survive(kept.and(published));
+        let repaired = self.repair_page();
+        self.survive(kept.and(published).and(repaired));
         self.watcher
             .report
             .iter()
@@ -147,6 +152,17 @@ impl Keeper {
         self.textfile
             .iter()
             .try_for_each(|path| files::replace(path, |file| Ok(file.write_all(text.as_bytes())?)))
+    }
+
+    fn repair_page(&mut self) -> Result<()> {
+        if let Some(publisher) = &mut self.publisher
+            && publisher.repair()?
+        {
+            let path = publisher.path.display();
+            let text = format!("{path} was removed or damaged; publishing a new page");
+            self.screen.log(None, &text, &Subject::Error);
+        }
+        Ok(())
     }
 
     /// A full disk must not end the watch, nor fill the log.

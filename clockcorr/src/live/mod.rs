@@ -3,6 +3,7 @@
 pub mod coverage;
 pub mod files;
 pub mod keeper;
+pub mod publisher;
 pub mod recording_file;
 pub mod screen;
 pub mod server;

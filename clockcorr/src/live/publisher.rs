@@ -1,0 +1,112 @@
+//! Keeps the live model in a file, for other processes to map.
+
+use std::{
+    fs::{self, File, Permissions, TryLockError},
+    io::ErrorKind,
+    os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt},
+    path::{Path, PathBuf},
+    sync::Arc,
+    thread::JoinHandle,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::files;
+use crate::live_model::{
+    page::{self, Page},
+    refresher::Refresher,
+};
+
+/// Dropping it leaves the page stale.
+pub struct Publisher {
+    pub path: PathBuf,
+    /// Locked, so that no other publisher takes its place.
+    file: File,
+    page: Arc<Page>,
+    running: Option<(Refresher, JoinHandle<()>)>,
+}
+
+impl Publisher {
+    /// The page appears whole, and converts from then on. It replaces nothing but an earlier page.
+    pub fn start(path: &Path) -> Result<Self> {
+        let start = || {
+            files::create_folder(files::folder_of(path)?)?;
+            let earlier = take_earlier(path)?;
+            Self::create(path, earlier.is_some())
+        };
+        start().with_context(|| format!("cannot publish to {}", path.display()))
+    }
+
+    /// Publishes a new page if this one was removed or damaged. Returns whether it did.
+    pub fn repair(&mut self) -> Result<bool> {
+        let own = self.file.metadata()?;
+        let is_own = |found: fs::Metadata| (found.dev(), found.ino()) == (own.dev(), own.ino());
+        *self = if !fs::symlink_metadata(&self.path).is_ok_and(is_own) {
+            Self::start(&self.path)?
+        } else if page::file::is_intact(&self.file, &self.page) {
+            return Ok(false);
+        } else {
+            Self::create(&self.path, true)
+                .with_context(|| format!("cannot publish to {}", self.path.display()))?
+        };
+        Ok(true)
+    }
+
+    /// A page is always a new file: readers may still have the last one mapped.
+    fn create(path: &Path, replaces: bool) -> Result<Self> {
+        let mut builder = tempfile::Builder::new();
+        let beside = builder
+            .prefix(".clockcorr-")
+            .make_in(files::folder_of(path)?, |name| File::create_new(name))?;
+        let (file, name) = beside.into_parts();
+        file.try_lock()?;
+        file.set_permissions(Permissions::from_mode(0o644))?;
+        let page = Arc::new(page::file::create(&file)?);
+        let publisher = Self {
+            path: path.to_owned(),
+            file,
+            running: Some(Refresher::start(Arc::clone(&page))?),
+            page,
+        };
+        let placed = if replaces {
+            name.persist(path)
+        } else {
+            name.persist_noclobber(path)
+        };
+        placed.map_err(|failure| failure.error)?;
+        Ok(publisher)
+    }
+}
+
+impl Drop for Publisher {
+    fn drop(&mut self) {
+        if let Some((refresher, thread)) = self.running.take() {
+            drop(refresher);
+            let _ = thread.join();
+        }
+    }
+}
+
+/// Locks and closes the page that an earlier publisher left, if there is one.
+fn take_earlier(path: &Path) -> Result<Option<File>> {
+    match fs::symlink_metadata(path) {
+        Ok(found) => ensure!(found.is_file(), "it is not a plain file"),
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        Err(error) => return Err(error.into()),
+    }
+    let file = File::options()
+        .read(true)
+        .write(true)
+        .custom_flags(libc::O_NOFOLLOW)
+        .open(path)?;
+    ensure!(
+        page::file::resembles_page(&file)?,
+        "it exists, and is not a page; remove it first if it is not wanted"
+    );
+    match file.try_lock() {
+        Ok(()) => page::file::close(&file)?,
+        Err(TryLockError::WouldBlock) => bail!("another watch is publishing there"),
+        Err(TryLockError::Error(error)) => return Err(error.into()),
+    }
+    Ok(Some(file))
+}
