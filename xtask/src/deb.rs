@@ -33,6 +33,11 @@ pub fn build(architecture: Architecture, binary: &Path) -> Result<PathBuf> {
             "packaging/clockcorr-alerts.yml",
             "usr/share/doc/clockcorr/clockcorr-alerts.yml",
         ),
+        ("clockcorr/include/clockcorr.h", "usr/include/clockcorr.h"),
+        (
+            "clockcorr/examples/logger.c",
+            "usr/share/doc/clockcorr/examples/logger.c",
+        ),
         ("LICENSE-MIT", "usr/share/doc/clockcorr/copyright"),
         ("README.md", "usr/share/doc/clockcorr/README.md"),
     ] {

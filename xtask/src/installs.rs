@@ -77,6 +77,7 @@ pub fn test() -> Result<()> {
     for file in [
         "usr/share/man/man1/clockcorr-perf-inject.1.gz",
         "usr/share/bash-completion/completions/clockcorr",
+        "usr/include/clockcorr.h",
         "lib/systemd/system/clockcorr-watch.service",
         "var/lib/dpkg/info/clockcorr.prerm",
     ] {
