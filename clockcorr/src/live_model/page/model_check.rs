@@ -30,7 +30,7 @@ impl Checked {
     /// Each read takes the counter on by 100. The counter is no memory, and orders nothing by
     /// itself, but a read that gives more was made later.
     fn read_counter(&self) -> Ticks {
-        Ticks(self.counter.fetch_add(100, Ordering::AcqRel))
+        Ticks(self.counter.fetch_add(100, Ordering::Relaxed))
     }
 
     fn time(&self, ticks: Ticks) -> Result<Converted<Nanos>, LiveError> {
