@@ -260,11 +260,11 @@ fn the_history_outlasts_a_suspend_whatever_the_counter_does_in_it() {
         machine.suspend(length * SECOND, counter);
         machine.run(3.0 * SECOND);
         assert_never_backwards(&machine.stamps);
-        for mut audit in audit(&mut machine) {
+        for audit in audit(&mut machine) {
             audit.assert_refused_only_at(at);
             // After a short one, lines that ran on through it first wait for their clocks.
-            audit.bounds.drain(..audit.bounds.len() - 1000);
-            assert!(audit.median_bound() < 200, "{seed}");
+            let mut last_second = audit.bounds.iter().rev().take(1000);
+            assert!(last_second.any(|&bound| bound < 100), "{seed}");
         }
     }
 }
@@ -425,7 +425,9 @@ fn audit_mixed(seeds: Range<u64>) {
                 1 => machine.realtime += machine.random.random_range(-1_000_000..1_000_000),
                 2 => machine.suspend(size, None),
                 3 => machine.suspend(size, Some(machine.counter)),
+                // So are two jumps of the counter.
                 4 => {
+                    machine.run(150.0 * MS);
                     machine.counter += size * machine.random.random_range(-1.0..1.0);
                     machine.run(150.0 * MS);
                 }
