@@ -383,7 +383,8 @@ impl History {
 
             let mut start = reading.raw.counter;
             if found == Break::CounterJump {
-                self.runs.begin(&self.writer, reach_before);
+                // It may have got there in several jumps, and had values in between.
+                self.runs.begin(&self.writer, reach_before.max(least_after));
                 start = least_after;
             }
             let entry = self.refusal(reading, start, rate, reason);

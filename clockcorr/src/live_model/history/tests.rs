@@ -448,6 +448,8 @@ fn audit_mixed(seeds: Range<u64>) {
 #[test]
 fn whatever_happens_a_value_is_true_or_refused() {
     audit_mixed(0..100);
+    // Two suspends in one gap, and then a jump back to between them.
+    audit_mixed(4110..4111);
 }
 
 #[test]
