@@ -12,6 +12,7 @@
 
 pub mod guest;
 pub mod json;
+pub mod live;
 pub mod ntp;
 pub mod perf_data;
 pub mod run;

@@ -16,6 +16,7 @@ use crate::{
 /// Older versions have no network card with a working PTP clock.
 const OLDEST_QEMU: u32 = 10;
 pub const TIME_SERVER: &str = "tests/src/guest/time_server.c";
+const LIVE_READER: &str = "tests/readers/live_reader.c";
 const WORKLOAD: &str = "tests/readers/workload.c";
 
 struct Guest {
@@ -126,8 +127,10 @@ pub fn prepare() -> Result<PathBuf> {
             Extras::Tracers => Some((WORKLOAD, "bin/workload")),
             _ => None,
         };
-        if let Some((source, program)) = own_program {
+        let live_reader = (LIVE_READER, "bin/live_reader");
+        for (source, program) in own_program.into_iter().chain([live_reader]) {
             dist::c_compiler(guest.architecture)?
+                .arg("-Iclockcorr/include")
                 .args([
                     "-static", "-O2", "-Wall", "-Wextra", "-Werror", source, "-o",
                 ])

@@ -129,8 +129,9 @@ fn lint() -> Result<()> {
         .run()?;
     debian::install(&["cppcheck"])?;
     command(
-        "cppcheck --quiet --error-exitcode=1 --enable=warning,style,portability tests/readers \
-         clockcorr/src/render/c_header.h",
+        "cppcheck --quiet --error-exitcode=1 --enable=warning,style,portability \
+         -Iclockcorr/include -D__linux__ -D__LP64__ -D__x86_64__ tests/readers tests/src/bin \
+         clockcorr/examples clockcorr/src/render/c_header.h",
     )
     .arg(guests::TIME_SERVER)
     .run()

@@ -58,8 +58,20 @@ impl Guest {
     /// says nothing about clockcorr, so it is booted again. Nothing later is ever repeated.
     #[track_caller]
     pub fn boot(image: &str, kernel_options: &str, qemu_arguments: &str, scenario: &str) -> Self {
+        Self::boot_with(image, kernel_options, qemu_arguments, &[], scenario)
+    }
+
+    /// [`Self::boot`], with some of the host's programs in `/bin`.
+    #[track_caller]
+    pub fn boot_with(
+        image: &str,
+        kernel_options: &str,
+        qemu_arguments: &str,
+        programs: &[PathBuf],
+        scenario: &str,
+    ) -> Self {
         for attempt in 1..=BOOT_ATTEMPTS {
-            let mut guest = Self::start(image, kernel_options, qemu_arguments, scenario);
+            let mut guest = Self::start(image, kernel_options, qemu_arguments, programs, scenario);
             match guest.printed("@settled", Instant::now() + BOOT_LIMIT) {
                 Ok(_) => return guest,
                 Err(failure) => eprintln!("boot {attempt} of {image} failed: {failure}"),
@@ -68,18 +80,30 @@ impl Guest {
         panic!("{image} does not boot");
     }
 
-    fn start(image: &str, kernel_options: &str, qemu_arguments: &str, scenario: &str) -> Self {
+    fn start(
+        image: &str,
+        kernel_options: &str,
+        qemu_arguments: &str,
+        programs: &[PathBuf],
+        scenario: &str,
+    ) -> Self {
         let images = std::env::var_os("CLOCKCORR_GUESTS")
             .expect("run the guest tests with `cargo xtask vm`");
         let (folder, scratch) = (PathBuf::from(images).join(image), Scratch::default());
         scratch.write("init", include_str!("init.sh"));
         scratch.write("scenario", scenario);
-        let pack = r#"chmod +x init; { cat "$0"; printf 'init\nscenario\n' | cpio --quiet -o -H newc; } > initrd"#;
+        let pack = r#"chmod +x init; mkdir -p root/bin; mv init scenario root; cd root
+            for program; do
+                strip -o "bin/${program##*/}" "$program"
+                cp -L --parents $(ldd "$program" | grep -o '\s/[^ ]*') .
+            done
+            { cat "$0"; find . -mindepth 1 | cpio --quiet -o -H newc; } >../initrd"#;
         Ran::of(
             scratch
                 .program("sh")
                 .args(["-ec", pack])
-                .arg(folder.join("root.cpio")),
+                .arg(folder.join("root.cpio"))
+                .args(programs),
         )
         .exits(0);
 

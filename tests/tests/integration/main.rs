@@ -10,6 +10,7 @@ mod evidence;
 mod fuzz;
 mod guests;
 mod live;
+mod live_model;
 mod machines;
 mod recording;
 mod release_1;

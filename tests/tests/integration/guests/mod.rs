@@ -2,6 +2,7 @@
 
 mod daemons;
 mod kernels;
+mod live_model;
 mod network;
 mod tracers;
 mod unit;
@@ -15,17 +16,24 @@ use clockcorr_tests::{
     json::{Report, assert_mentions, float, int, items, time_at},
 };
 
+use self::live_model::{PUBLISH, STAMP_IN_C, assert_stamps_in_c_hold};
+
 const IGB: &str = "-netdev hubport,id=n,hubid=0 -device igb,netdev=n,romfile=";
 const LOAD_IGB: &str = "for module in dca i2c-algo-bit igb; do insmod /lib/$module.ko; done";
 
-/// A scenario that every kernel goes through: as it is, self-monitoring, and slewed by 100 ppm.
+/// A scenario that every kernel goes through: as it is, self-monitoring, slewed by 100 ppm, and
+/// publishing.
 fn page_and_slew(image: &str) -> Report {
-    let scenario = "settle
+    let scenario = format!(
+        "settle
         record plain -d 3s
         keep page clockcorr userpage --format json
         during slew 'adjtimex -q -f 6553600'
-        record slewed -d 3s";
-    let outputs = Guest::boot(image, "", "", scenario).finish();
+        record slewed -d 3s
+        {PUBLISH}; {STAMP_IN_C}"
+    );
+    let outputs = Guest::boot(image, "", "", &scenario).finish();
+    assert_stamps_in_c_hold(&outputs);
     let [plain, slew, slewed] = ["plain", "slew", "slewed"].map(|name| outputs.report(name));
     for report in [&plain, &slew, &slewed] {
         report.assert_healthy();

@@ -5,7 +5,7 @@ use clockcorr_tests::{
     json::{assert_mentions, items},
 };
 
-use super::{IGB, UNTIL_SERVED};
+use super::{IGB, STAMP_IN_C, UNTIL_SERVED, assert_stamps_in_c_hold};
 
 #[test]
 #[ignore = "boots a guest: cargo xtask vm"]
@@ -29,6 +29,8 @@ END
         fi
         {UNTIL_SERVED}; served '"rate",status="pass"}} 1'; served '"ntp",status="pass"}} 1'
         cp /proc/$(pidof clockcorr)/status /proc/sys/kernel/perf_event_paranoid .; ulimit -l >locked
+        stat -c %A /run/clockcorr /run/clockcorr/page >modes
+        ln -s /run/clockcorr/page /tmp/page; {STAMP_IN_C}
         sh -s remove <<'END'
 {prerm}
 END
@@ -44,6 +46,8 @@ END
     assert!(!outputs.text("status").contains("Uid:\t0"));
     let facts = ["perf_event_paranoid", "locked", "survivors"].map(|name| outputs.text(name));
     assert_eq!(facts.each_ref().map(|fact| fact.trim()), ["3", "64", ""]);
+    assert_eq!(outputs.text("modes"), "drwxr-xr-x\n-rw-r--r--\n");
+    assert_stamps_in_c_hold(&outputs);
 
     let watched = outputs.ran("evidence").report();
     assert!(!watched.segments("ptp0").is_empty() && watched["capture"]["truncated"] == false);
