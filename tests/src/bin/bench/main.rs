@@ -3,6 +3,7 @@
 
 mod accuracy;
 mod baseline;
+mod live_model;
 mod machines;
 mod overhead;
 mod release;
@@ -11,7 +12,7 @@ mod traces;
 
 use std::process::ExitCode;
 
-const GROUPS: [(&str, fn()); 11] = [
+const GROUPS: [(&str, fn()); 12] = [
     ("short", accuracy::short_runs),
     ("long", accuracy::long_runs),
     ("overhead", overhead::backends),
@@ -22,6 +23,7 @@ const GROUPS: [(&str, fn()); 11] = [
     ("traces", traces::retime_and_merge),
     ("server", machines::against_chronyd),
     ("machines", machines::many_machines),
+    ("live", live_model::all),
     ("release", release::side_by_side),
 ];
 

@@ -47,7 +47,7 @@ fn every_value_is_within_its_bound_or_refused_at_a_jump() {
     let programs = ["witness", "example-logger"].map(own_program);
     let mut guest = Guest::boot_with("x86-6.12", "", cpu, &programs, &scenario);
     guest.wait_for("@jump");
-    guest.shift_tsc(&[0, 1], 50_000_000_000);
+    guest.shift_tsc(&[0, 1], -3_000_000_000);
     guest.press_enter();
     guest.wait_for("@skew");
     guest.shift_tsc(&[1], 100_000);
@@ -56,9 +56,10 @@ fn every_value_is_within_its_bound_or_refused_at_a_jump() {
 
     let faults = witnessed(&outputs, "faults");
     assert!(int(&faults["jumps"]) >= 2 && int(&faults["own"]["refused"]) > 0);
+    // The slew alone takes quanta 500 us off.
     assert!(int(&faults["quanta_error_at_end_ns"]).abs() > 100_000);
     let jump = witnessed(&outputs, "jump");
-    assert!(int(&jump["jumps"]) >= 1 && int(&jump["own"]["refused"]) > 0);
+    assert!(jump["has_counter_gone_back"] == true && int(&jump["own"]["refused"]) > 0);
     assert_mentions(outputs.ran("skewed").exits(0), &["out of step"]);
 }
 
