@@ -26,7 +26,7 @@ use crate::{
     recording::observation::Offsets,
 };
 
-/// The time between readings. A wake-up costs some 40 us in a guest, which sets it.
+/// The time between readings. A refresh costs some 60 us in a guest, half of it for waking up.
 pub const PERIOD: Span = Span::from_millis(100);
 /// The least time between readings, which is where it starts from.
 pub const SHORTEST_PERIOD: Span = Span::from_millis(5);
@@ -315,7 +315,10 @@ impl History {
     fn measure(&mut self, least_age: usize) {
         let tracks = [&self.monotonic, &self.raw];
         let restlessness = tracks.map(Track::restlessness);
-        for age in least_age..self.recent.len() {
+        // Nothing else can widen a bound that has been measured.
+        let is_restless = restlessness.iter().any(|&own| own > 0.0);
+        let most_age = if is_restless { HINDSIGHT } else { least_age };
+        for age in least_age..self.recent.len().min(most_age + 1) {
             let index = self.recent.len() - 1 - age;
             let next_offsets = self.recent[index + 1].reading.offsets;
             let Recent {

@@ -164,6 +164,12 @@ fn refresh() {
         let number = line.and_then(|line| line.split_whitespace().next()?.parse::<i64>().ok());
         number.expect("it has the figure")
     };
+    let began = cpu_seconds();
+    for _ in 0..100 {
+        thread::sleep(Duration::from_millis(100));
+    }
+    let bare_percent = (cpu_seconds() - began) / 10.0 * 100.0;
+
     let without = resident_kb();
     let _model = LiveModel::start().expect("it starts");
     thread::sleep(Duration::from_secs(15));
@@ -177,7 +183,7 @@ fn refresh() {
             "{percent:.3}% of a CPU; {} kB, and {grown_kb} kB more after a minute",
             first_kb - without
         ),
-        "",
+        &format!("only waking as often: {bare_percent:.3}%"),
         "0.1%, constant memory",
         Some(percent < 0.1 && grown_kb <= 0),
     );
