@@ -140,7 +140,7 @@ fn judge(rounds: &[Round], index: usize, reader: &mut Reader) -> Value {
             let mut fault = |what| {
                 tally
                     .faults
-                    .push(format!("{what}: {stamp:?} {at_once:?} {later:?}"))
+                    .push(format!("{what}: {stamp:?} {at_once:?} {later:?}"));
             };
             if let Ok(time) = at_once {
                 if stamp.miss(time.value) > time.bound_ns && !is_at_jump {

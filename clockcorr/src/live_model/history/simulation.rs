@@ -62,12 +62,12 @@ pub struct Machine {
 
 impl Machine {
     /// It has been up for a day.
-    pub fn new(seed: u64) -> Self {
+    pub fn new(seed: usize) -> Self {
         let page = Arc::new(Page::private().unwrap());
         Self {
             history: History::new(Arc::clone(&page)),
             page,
-            random: ChaCha8Rng::seed_from_u64(seed),
+            random: ChaCha8Rng::seed_from_u64(seed as u64),
             stamps: Vec::new(),
             stamp_period: MS,
             now: 0.0,

@@ -183,7 +183,7 @@ fn the_fastest_slews_and_the_briefest_are_inside_the_measured_bound() {
         let mut machine = Machine::new(seed).started();
         for _ in 0..4 {
             machine.run(SECOND);
-            machine.steering = [1.0 / 12.0, -1.0 / 12.0, 500e-6, -500e-6][seed as usize % 4];
+            machine.steering = [1.0 / 12.0, -1.0 / 12.0, 500e-6, -500e-6][seed % 4];
             let length = *[MS, 30.0 * MS, SECOND].choose(&mut machine.random).unwrap();
             machine.run(length);
             machine.steering = 0.0;
@@ -200,7 +200,7 @@ fn a_clock_that_is_steered_several_times_in_each_gap_is_inside_the_measured_boun
         machine.run(2.0 * SECOND);
         for _ in 0..200 {
             machine.steering = machine.random.random_range(-50e-6..50e-6);
-            machine.run([30.0 * MS, 10.0 * MS][seed as usize % 2]);
+            machine.run([30.0 * MS, 10.0 * MS][seed % 2]);
         }
         assert_true_at_once(&machine.stamps);
         assert_never_backwards(&machine.stamps);
@@ -255,8 +255,8 @@ fn the_history_outlasts_a_suspend_whatever_the_counter_does_in_it() {
         let mut machine = Machine::new(seed).started();
         machine.run(SECOND + seed as f64 * 1.13 * MS);
         let at = machine.now;
-        let counter = [None, Some(machine.counter), Some(1e9)][seed as usize % 3];
-        let length = [3600.0, 4.0, 0.6, 0.02, 1e-5][seed as usize % 5];
+        let counter = [None, Some(machine.counter), Some(1e9)][seed % 3];
+        let length = [3600.0, 4.0, 0.6, 0.02, 1e-5][seed % 5];
         machine.suspend(length * SECOND, counter);
         machine.run(3.0 * SECOND);
         assert_never_backwards(&machine.stamps);
@@ -404,11 +404,11 @@ fn ten_minutes_are_kept_and_older_values_and_future_ones_are_refused() {
 }
 
 /// Faults of every kind, as close together as chance has it.
-fn audit_mixed(seeds: Range<u64>) {
+fn audit_mixed(seeds: Range<usize>) {
     for seed in seeds {
         println!("seed {seed}");
         let mut machine = Machine::new(seed);
-        machine.bracket_ns = [40.0, 2000.0][seed as usize % 2];
+        machine.bracket_ns = [40.0, 2000.0][seed % 2];
         let mut machine = machine.started();
         machine.late_share = 0.1;
         let mut steered = 0.0;

@@ -64,8 +64,8 @@ fn every_value_is_within_its_bound_or_refused_at_a_jump() {
 }
 
 /// A scenario's part that stamps each clock, and converts the stamps a second later.
-pub const STAMP_IN_C: &str = r#"for clock in 0 1 4 7 11; do echo $clock 0; done | live_reader /tmp/page | tail -n 5 >stamps
-    sleep 1; printf '0\n1\n4\n7\n11\n' | paste -d ' ' - stamps | cut -d ' ' -f 1,6 | live_reader /tmp/page | tail -n 5 >times"#;
+pub const STAMP_IN_C: &str = r"for clock in 0 1 4 7 11; do echo $clock 0; done | live_reader /tmp/page | tail -n 5 >stamps
+    sleep 1; printf '0\n1\n4\n7\n11\n' | paste -d ' ' - stamps | cut -d ' ' -f 1,6 | live_reader /tmp/page | tail -n 5 >times";
 
 #[track_caller]
 pub fn assert_stamps_in_c_hold(outputs: &Outputs) {

@@ -25,18 +25,18 @@ fn assert_follows_the_clocks(reader: &mut Reader) {
     wait_until("a stamp of each clock is measured", || {
         let stamps = CLOCKS.map(Stamp::now);
         thread::sleep(Duration::from_millis(300));
-        stamps.iter().all(|stamp| {
-            let time = reader.time(stamp.clock, stamp.ticks);
-            let measured = time.ok().filter(|time| !time.extrapolated);
-            measured
-                .inspect(|time| {
+        for stamp in stamps {
+            match reader.time(stamp.clock, stamp.ticks) {
+                Ok(time) if !time.extrapolated => {
                     assert!(
                         stamp.miss(time.value) <= time.bound_ns,
                         "{stamp:?} {time:?}"
-                    )
-                })
-                .is_some()
-        })
+                    );
+                }
+                _ => return false,
+            }
+        }
+        true
     });
 }
 
