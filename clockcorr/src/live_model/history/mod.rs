@@ -5,6 +5,7 @@
 //! replace its bound by a measured one, or show that it must be refused.
 
 mod offsets;
+mod recent;
 mod runs;
 #[cfg(test)]
 mod simulation;
@@ -12,15 +13,16 @@ mod simulation;
 mod tests;
 mod track;
 
-use std::{collections::VecDeque, sync::Arc};
+use std::sync::Arc;
 
 pub use self::track::Knot;
 use self::{
     offsets::HeldOffsets,
+    recent::{Published, Recent},
     runs::Runs,
     track::{Rate, Terms, Track, whole},
 };
-use super::page::{Bound, Entry, Line, Page, Reason, SystemClock, writer::Writer};
+use super::page::{Entry, Line, Page, Reason, SystemClock, writer::Writer};
 use crate::{
     base::{Nanos, Span, Ticks, arithmetic::round},
     recording::observation::Offsets,
@@ -38,8 +40,6 @@ const LIFETIME: Span = Span::SECOND;
 const FEWEST_KNOTS: usize = 3;
 /// After this many readings without a line, there is no more hurry.
 const HURRIED_READINGS: u32 = 16;
-/// A bound can still widen for this many readings, if the clock turns out to be restless.
-const HINDSIGHT: usize = 8;
 /// Assumed of MONOTONIC, as a share of its rate: from one end of `adjtimex`'s frequency range to the
 /// other, or a reversal of `adjtime`.
 const STEERING: f64 = 1000e-6;
@@ -59,15 +59,6 @@ pub struct Reading {
     pub are_cpus_out_of_step: bool,
 }
 
-/// A published entry whose bounds may still change.
-#[derive(Clone, Copy, Debug)]
-struct Recent {
-    number: u64,
-    entry: Entry,
-    reading: Reading,
-    held: HeldOffsets,
-}
-
 /// Why the lines cannot go on from one reading to the next.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 enum Break {
@@ -82,8 +73,7 @@ pub struct History {
     writer: Writer<Page>,
     monotonic: Track,
     raw: Track,
-    /// One for each of the latest knots, oldest first.
-    recent: VecDeque<Recent>,
+    recent: Recent,
     runs: Runs,
     held: HeldOffsets,
     last: Option<Reading>,
@@ -104,7 +94,7 @@ impl History {
             writer: Writer::new(page),
             monotonic: Track::default(),
             raw: Track::default(),
-            recent: VecDeque::with_capacity(HINDSIGHT + 1),
+            recent: Recent::default(),
             runs: Runs::default(),
             held: HeldOffsets::default(),
             last: None,
@@ -117,7 +107,7 @@ impl History {
     }
 
     pub fn has_line(&self) -> bool {
-        !self.recent.is_empty()
+        self.recent.newest().is_some()
     }
 
     pub fn close(&self) {
@@ -175,40 +165,37 @@ impl History {
         self.monotonic.push(reading.monotonic);
         self.raw.push(reading.raw);
         let Some(next) = self.plan(reading) else {
-            return !self.has_line() || self.take_back();
+            if self.has_line() {
+                self.take_back();
+                return false;
+            }
+            return true;
         };
         // A reader's counter may be a little ahead of this one, or be read a little late.
         let deadline = next.entry.sampled.midpoint(next.entry.start);
         let is_in_time = || (next.entry.sampled..deadline).contains(&counter());
         if !self.writer.take_over(&next.entry, is_in_time) {
-            return self.take_back();
-        }
-        if let Some(previous) = self.recent.back_mut() {
-            for line in &mut previous.entry.lines {
-                line.until = line.until.min(next.entry.start);
-            }
+            self.take_back();
+            return false;
         }
         self.refuse_steps(reading);
-        if self.recent.len() > HINDSIGHT {
-            self.recent.pop_front();
-        }
-        self.recent.push_back(next);
+        self.recent.push(&next);
         self.oldest = next.entry.oldest;
         self.rate = self.raw.rate();
         self.readings_without_line = 0;
         // An entry ends after the next knot, so it takes the one after that to measure it.
-        self.measure(2);
+        self.recent
+            .measure(&self.writer, [&self.monotonic, &self.raw], 2);
         true
     }
 
-    fn take_back(&mut self) -> bool {
+    fn take_back(&mut self) {
         self.monotonic.pop();
         self.raw.pop();
-        false
     }
 
     /// The entry for the newest knots, if they give a rate.
-    fn plan(&self, reading: &Reading) -> Option<Recent> {
+    fn plan(&self, reading: &Reading) -> Option<Published> {
         if self.raw.len() < FEWEST_KNOTS {
             return None;
         }
@@ -248,7 +235,7 @@ impl History {
             line.bound.ns = whole(f64::from(line.bound.ns) + held.error(clock, &reading.offsets));
             line
         });
-        Some(Recent {
+        Some(Published {
             number: self.writer.sequence,
             entry,
             reading: *reading,
@@ -278,7 +265,7 @@ impl History {
 
     /// The latest MONOTONIC and RAW that a reader may have been given for values up to `reach`.
     fn floors_at(&self, reach: Ticks) -> [Nanos; 2] {
-        let Some(Recent { entry, .. }) = self.recent.back() else {
+        let Some(entry) = self.recent.newest() else {
             return self.floors;
         };
         let passed = reach.min(entry.expires).0.saturating_sub(entry.start.0);
@@ -289,65 +276,8 @@ impl History {
     fn refuse_steps(&mut self, reading: &Reading) {
         for clock in [SystemClock::Realtime, SystemClock::Tai] {
             if reading.was_set || self.held.has_moved(clock, &reading.offsets) {
-                self.refuse_last_gap(&[clock], Reason::Jump);
-            }
-        }
-    }
-
-    /// Refuses what came after the newest of the recent readings. That begins in the entry before.
-    fn refuse_last_gap(&mut self, clocks: &[SystemClock], reason: Reason) {
-        let Some(from) = self.recent.back().map(|recent| recent.reading.began) else {
-            return;
-        };
-        for Recent { number, entry, .. } in self.recent.iter_mut().rev().take(2) {
-            if entry.reason == Reason::Unmeasured {
-                entry.reason = reason;
-            }
-            self.writer.refuse_from(*number, clocks, from, entry.reason);
-            for &clock in clocks {
-                let line = &mut entry.lines[clock as usize];
-                line.until = line.until.min(from);
-            }
-        }
-    }
-
-    /// Gives a measured bound to each recent entry that at least `least_age` knots have followed.
-    fn measure(&mut self, least_age: usize) {
-        let tracks = [&self.monotonic, &self.raw];
-        let restlessness = tracks.map(Track::restlessness);
-        // Nothing else can widen a bound that has been measured.
-        let is_restless = restlessness.iter().any(|&own| own > 0.0);
-        let most_age = if is_restless { HINDSIGHT } else { least_age };
-        for age in least_age..self.recent.len().min(most_age + 1) {
-            let index = self.recent.len() - 1 - age;
-            let next_offsets = self.recent[index + 1].reading.offsets;
-            let Recent {
-                number,
-                entry,
-                reading,
-                held,
-            } = &mut self.recent[index];
-            for clock in SystemClock::ALL {
-                let line = &mut entry.lines[clock as usize];
-                if line.until <= entry.start {
-                    continue;
-                }
-                let own = usize::from(clock == SystemClock::Raw);
-                let without_offset = Line {
-                    base: line.base.plus(-held.value(clock)),
-                    ..*line
-                };
-                let error =
-                    tracks[own].error_of(&without_offset, entry.start, age, restlessness[own]);
-                let offset_error = f64::max(
-                    held.error(clock, &reading.offsets),
-                    held.error(clock, &next_offsets),
-                );
-                let ns = whole(error + offset_error);
-                if line.bound.growth != 0 || ns > line.bound.ns {
-                    line.bound = Bound { ns, growth: 0 };
-                    self.writer.set_bound(*number, clock, line.bound);
-                }
+                self.recent
+                    .refuse_last_gap(&self.writer, &[clock], Reason::Jump);
             }
         }
     }
@@ -364,23 +294,20 @@ impl History {
             Break::CounterJump | Break::Suspend => Reason::Jump,
             Break::Hole => Reason::Unmeasured,
         };
-        self.refuse_last_gap(&SystemClock::ALL, reason);
-        self.measure(1);
+        self.recent
+            .refuse_last_gap(&self.writer, &SystemClock::ALL, reason);
+        self.recent
+            .measure(&self.writer, [&self.monotonic, &self.raw], 1);
         if let Some(rate) = self.rate {
             // RAW stands still in a suspend, as do the programs that read the counter.
-            let awake = reading
-                .raw
-                .time
-                .max
-                .since(last.raw.time.min)
-                .max(Span::ZERO);
-            let awake_ticks = rate.most_ticks_in(awake.as_f64());
+            let awake = reading.raw.time.minus(last.raw.time).max;
+            let awake_ticks = rate.most_ticks_in(awake.as_f64().max(0.0));
             let reach_before = last.raw.counter.plus(awake_ticks);
             let least_after = reading.raw.counter.plus(-awake_ticks);
 
             // Unless the counter jumped right past the old lines, they have been in use until now.
-            let newest = self.recent.back();
-            let was_in_use = newest.is_some_and(|newest| least_after < newest.entry.expires);
+            let newest = self.recent.newest();
+            let was_in_use = newest.is_some_and(|newest| least_after < newest.expires);
             let used_until = if was_in_use { counter() } else { reach_before };
             self.floors = self.floors_at(used_until.max(reach_before));
 
