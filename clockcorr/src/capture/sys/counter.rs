@@ -54,7 +54,7 @@ pub fn read_quickly() -> Ticks {
         let ticks: u64;
         // SAFETY: Linux lets EL0 read CNTVCT_EL0, or emulates the read.
         unsafe {
-            asm!("isb", "mrs {}, cntvct_el0", out(reg) ticks, options(nostack, preserves_flags))
+            asm!("isb", "mrs {}, cntvct_el0", out(reg) ticks, options(nostack, preserves_flags));
         };
         Ticks(ticks)
     }
