@@ -14,6 +14,7 @@ pub use self::{
     error::CaptureError,
     kernel::{
         clocks::SystemClocks,
+        files::current_clocksource,
         host::{boot_id, describe as describe_host, own_time_namespace, usable_cpus},
         page_reader::UserpageReader,
         steps::StepAlarm,

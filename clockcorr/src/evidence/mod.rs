@@ -3,7 +3,7 @@
 
 mod analyzer;
 mod attendance;
-mod clocksource;
+pub mod clocksource;
 mod converters;
 mod daemon;
 mod declared;

@@ -50,7 +50,8 @@ enum Origin {
 
 impl LiveModel {
     /// Measures the clocks for some 15 ms, and then keeps the model current from the background
-    /// until it is dropped. It needs no privileges.
+    /// until it is dropped. It needs no privileges. Where the counter is not the clocksource, it
+    /// also waits up to 2 s for all CPUs to be compared.
     ///
     /// Its threads inherit the caller's CPUs and priority, so call it before pinning. They do not
     /// follow a `fork`.

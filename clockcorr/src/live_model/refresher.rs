@@ -17,13 +17,17 @@ use super::{
 };
 use crate::{
     base::{Interval, Span},
-    capture::{StepAlarm, SystemClocks, own_time_namespace, sys::counter},
+    capture::{StepAlarm, SystemClocks, current_clocksource, own_time_namespace, sys::counter},
+    evidence::clocksource::{self, Oscillator},
 };
 
-/// How long a start waits for the CPUs to be compared. The comparison goes on after that.
+/// How long a start waits for the CPUs to be compared while the counter is the clocksource. The
+/// comparison goes on after that: each CPU's clocks follow its own counter, so no time is false.
 const SURVEY_PATIENCE: Duration = Duration::from_millis(25);
-/// How long it waits for a line. Without one by then, readers get errors until there is.
-const LINE_PATIENCE: Duration = Duration::from_secs(2);
+/// How long it waits otherwise, and for a line. Without a line, readers get errors until there is one.
+const PATIENCE: Duration = Duration::from_secs(2);
+/// How often the clocksource is looked up.
+const LOOK_UP_INTERVAL: Duration = Duration::from_secs(5);
 
 /// Dropping it makes the thread close the page and end, within a period. It does not wait for
 /// that: in the child of a fork there is no thread.
@@ -37,11 +41,12 @@ impl Refresher {
     pub fn start(page: Arc<Page>) -> io::Result<(Self, JoinHandle<()>)> {
         let started = Instant::now();
         let mut worker = Worker::new(page)?;
+        let runs_on_counter = Oscillator::of(&current_clocksource()) == Oscillator::Counter;
         loop {
-            let is_surveyed =
-                worker.surveyor.has_made_round() || started.elapsed() >= SURVEY_PATIENCE;
+            let is_surveyed = worker.surveyor.has_made_round()
+                || (runs_on_counter && started.elapsed() >= SURVEY_PATIENCE);
             let is_current = worker.refresh() && worker.history.has_line();
-            if (is_current && is_surveyed) || started.elapsed() >= LINE_PATIENCE {
+            if (is_current && is_surveyed) || started.elapsed() >= PATIENCE {
                 break;
             }
             worker.wait(SHORTEST_PERIOD);
@@ -66,8 +71,8 @@ impl Drop for Refresher {
 struct Worker {
     history: History,
     clocks: SystemClocks,
-    /// How far apart the values of the clocks are, if that shows.
-    resolution: Span,
+    /// The clocksource's, and when that was looked up.
+    resolution: (Span, Instant),
     alarm: StepAlarm,
     was_set: bool,
     surveyor: Surveyor,
@@ -79,7 +84,7 @@ impl Worker {
         Ok(Self {
             history: History::new(page),
             clocks,
-            resolution: clocks.visible_resolution(),
+            resolution: look_up_resolution(),
             alarm: StepAlarm::new()?,
             was_set: false,
             surveyor: Surveyor::start()?,
@@ -110,10 +115,13 @@ impl Worker {
         if is_taken {
             self.was_set = false;
         }
-        // A suspend or a jump may have parted the CPUs, and a new clocksource looks like a jump.
-        if had_line && !self.history.has_line() {
+        // A suspend or a jump may have parted the CPUs, and a coarse clocksource begins with one.
+        let has_broken = had_line && !self.history.has_line();
+        if has_broken {
             self.surveyor.ask_for_round();
-            self.resolution = self.clocks.visible_resolution();
+        }
+        if has_broken || self.resolution.1.elapsed() >= LOOK_UP_INTERVAL {
+            self.resolution = look_up_resolution();
         }
         is_taken
     }
@@ -123,7 +131,7 @@ impl Worker {
             let bracketed = self.clocks.bracket(clock);
             Knot {
                 counter: bracketed.counter,
-                time: Interval::between(bracketed.before, bracketed.after).widen(self.resolution),
+                time: Interval::between(bracketed.before, bracketed.after).widen(self.resolution.0),
             }
         };
         Reading {
@@ -135,4 +143,11 @@ impl Worker {
             are_cpus_out_of_step: self.surveyor.are_out_of_step(),
         }
     }
+}
+
+fn look_up_resolution() -> (Span, Instant) {
+    (
+        clocksource::resolution(&current_clocksource()),
+        Instant::now(),
+    )
 }

@@ -21,6 +21,8 @@ use crate::{
 const INTERVAL: Duration = Duration::from_secs(10);
 /// The least time between two rounds, however often the counter jumps.
 const REST: Duration = Duration::from_secs(1);
+/// In a round, a comparison that a busy machine spoils is tried this often.
+const ATTEMPTS: usize = 12;
 
 #[derive(Debug, Default)]
 struct Flags {
@@ -81,9 +83,12 @@ fn survey(flags: &Flags) {
             if flags.is_stopped.load(Ordering::Relaxed) {
                 return;
             }
-            if (is_round || index == turn % pairs.len())
-                && let Some(offset) = quick_offset(pair.0, pair.1)
-            {
+            let attempts = if is_round {
+                ATTEMPTS
+            } else {
+                usize::from(index == turn % pairs.len())
+            };
+            if let Some(offset) = (0..attempts).find_map(|_| quick_offset(pair.0, pair.1)) {
                 skews.note(pair, offset);
             }
             if !skews.0.is_empty() {

@@ -161,21 +161,4 @@ impl SystemClocks {
         }
         offsets
     }
-
-    /// The step in which the clocks move, if it is longer than a read; a bracket covers a shorter
-    /// one. It is a scheduler tick on clocksource `jiffies`.
-    pub fn visible_resolution(self) -> Span {
-        // They take longer than the longest tick.
-        const MOST_READS: u32 = 10_000_000;
-        let readings: [Nanos; 2 * ATTEMPTS] = std::array::from_fn(|_| self.now());
-        if readings.array_windows().all(|[one, next]| one != next) {
-            return Span::ZERO;
-        }
-        let step = |_| {
-            let first = self.now();
-            let mut later = (0..MOST_READS).map(|_| self.now().since(first));
-            later.find(|&passed| passed > Span::ZERO)
-        };
-        (0..2).filter_map(step).min().unwrap_or_default()
-    }
 }

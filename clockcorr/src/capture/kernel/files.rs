@@ -13,6 +13,10 @@ pub fn read_text(path: &str) -> String {
         .unwrap_or_default()
 }
 
+pub fn current_clocksource() -> String {
+    read_text(&format!("{CLOCKSOURCE_FOLDER}/current_clocksource"))
+}
+
 /// The names in a folder, in order; none if it cannot be read.
 pub fn names_in(folder: &str) -> Vec<String> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();

@@ -27,10 +27,7 @@ impl Poller {
         let at = self.clocks.now();
         let offsets = self.clocks.offsets();
         let timex = sys::clocks::timex().ok();
-        let clocksource = files::read_text(&format!(
-            "{}/current_clocksource",
-            files::CLOCKSOURCE_FOLDER
-        ));
+        let clocksource = files::current_clocksource();
         self.online = files::online_cpus();
         Poll {
             at,

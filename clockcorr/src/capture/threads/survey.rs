@@ -41,6 +41,13 @@ struct Mailbox {
 }
 
 impl Mailbox {
+    fn for_rounds(rounds: u64) -> Arc<Self> {
+        Arc::new(Self {
+            rounds,
+            ..Self::default()
+        })
+    }
+
     /// The counter value that came with `turn`, unless the exchange ends first.
     #[inline]
     fn receive(&self, turn: u64, context: &Context, deadline: Instant) -> Option<Ticks> {
@@ -88,14 +95,15 @@ impl Mailbox {
 }
 
 /// An interval that contains `cpu`'s counter minus `reference`'s.
-fn offset(reference: u16, cpu: u16, rounds: u64, patience: Duration) -> Option<Interval<TickSpan>> {
-    let mailbox = Arc::new(Mailbox {
-        rounds,
-        ..Mailbox::default()
-    });
+fn offset(
+    reference: u16,
+    cpu: u16,
+    mailbox: &Arc<Mailbox>,
+    patience: Duration,
+) -> Option<Interval<TickSpan>> {
     let deadline = Instant::now() + patience;
     let side = |cpu, first_turn| {
-        let mailbox = Arc::clone(&mailbox);
+        let mailbox = Arc::clone(mailbox);
         Pinned::spawn(cpu, move |context| {
             let least = context
                 .arrive()
@@ -112,9 +120,22 @@ fn offset(reference: u16, cpu: u16, rounds: u64, patience: Duration) -> Option<I
     })
 }
 
-/// [`offset`], at a cost that a program can bear again and again.
+/// [`offset`], at a cost that a program can bear again and again. `None` unless it proves a skew, or
+/// the two threads ran at once for long enough to have shown one.
 pub fn quick_offset(reference: u16, cpu: u16) -> Option<Interval<TickSpan>> {
-    offset(reference, cpu, QUICK_ROUNDS, SHORT_PATIENCE)
+    // One side would spin for as long as the other is kept off its CPU.
+    if !answers(reference, SHORT_PATIENCE) || !answers(cpu, SHORT_PATIENCE) {
+        return None;
+    }
+    let mailbox = Mailbox::for_rounds(QUICK_ROUNDS);
+    let offset = offset(reference, cpu, &mailbox, SHORT_PATIENCE)?;
+    let has_made_half = mailbox.turn.load(Ordering::Relaxed) >= QUICK_ROUNDS;
+    (has_made_half || !offset.contains(TickSpan::ZERO)).then_some(offset)
+}
+
+/// Whether a thread gets to run on a CPU.
+fn answers(cpu: u16, patience: Duration) -> bool {
+    Pinned::spawn(cpu, Context::arrive).wait(Instant::now() + patience) == Some(true)
 }
 
 /// Each CPU against the first that can be reached, one after another.
@@ -137,9 +158,6 @@ pub fn cpu_sync(cpus: &CpuList, at: Nanos) -> Option<CpuSync> {
         };
         succeeded
     };
-    let answers = |cpu, patience| {
-        Pinned::spawn(cpu, Context::arrive).wait(Instant::now() + patience) == Some(true)
-    };
     let reference = cpus
         .iter()
         .find(|&cpu| patiently(&mut |patience| answers(cpu, patience)));
@@ -147,7 +165,7 @@ pub fn cpu_sync(cpus: &CpuList, at: Nanos) -> Option<CpuSync> {
     if let Some(reference) = reference {
         for cpu in cpus.iter().filter(|&cpu| cpu > reference) {
             patiently(&mut |patience| {
-                offset(reference, cpu, ROUNDS, patience)
+                offset(reference, cpu, &Mailbox::for_rounds(ROUNDS), patience)
                     .map(|offset| offsets.push((cpu, offset)))
                     .is_some()
             });
