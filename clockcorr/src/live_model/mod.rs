@@ -1,5 +1,6 @@
 //! A model of this machine's clocks that is kept current. docs/live.md says what it promises.
 
+mod background;
 mod history;
 pub mod page;
 pub mod refresher;

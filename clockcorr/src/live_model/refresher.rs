@@ -11,6 +11,7 @@ use std::{
 };
 
 use super::{
+    background,
     history::{History, Knot, LEAD, Reading, SHORTEST_PERIOD},
     page::Page,
     surveyor::Surveyor,
@@ -54,8 +55,7 @@ impl Refresher {
 
         let is_stopped = Arc::new(AtomicBool::new(false));
         let own = Arc::clone(&is_stopped);
-        let builder = thread::Builder::new().name("clockcorr-live".to_owned());
-        let thread = builder.spawn(move || worker.run(&own))?;
+        let thread = background::spawn("clockcorr-live", move || worker.run(&own))?;
         // The first line starts a moment after it is published.
         thread::sleep(LEAD.to_duration());
         Ok((Self { is_stopped }, thread))

@@ -12,6 +12,7 @@ use std::{
     time::Duration,
 };
 
+use super::background;
 use crate::{
     base::{Interval, TickSpan, cpus::CpuList},
     capture::{quick_offset, usable_cpus},
@@ -44,8 +45,8 @@ impl Surveyor {
     pub fn start() -> io::Result<Self> {
         let flags = Arc::new(Flags::default());
         let own = Arc::clone(&flags);
-        let builder = thread::Builder::new().name("clockcorr-cpus".to_owned());
-        let thread = builder.spawn(move || survey(&own))?.thread().clone();
+        let handle = background::spawn("clockcorr-cpus", move || survey(&own))?;
+        let thread = handle.thread().clone();
         Ok(Self { flags, thread })
     }
 
