@@ -95,6 +95,8 @@ impl Keeper {
         }
         let is_last = matches!(observations.last(), Some(Observation::End { .. }));
         self.judge(is_last);
+        let repaired = self.repair_page();
+        self.survive(repaired);
         let is_orphaned = self.store.is_orphaned();
         if is_orphaned {
             self.screen.log(
@@ -132,8 +134,7 @@ impl Keeper {
             }
         });
         let published = self.publish(self.store.is_recording());
-        let repaired = self.repair_page();
-        self.survive(kept.and(published).and(repaired));
+        self.survive(kept.and(published));
         self.watcher
             .report
             .iter()

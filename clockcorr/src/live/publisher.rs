@@ -7,6 +7,7 @@ use std::{
     path::{Path, PathBuf},
     sync::Arc,
     thread::JoinHandle,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, bail, ensure};
@@ -17,12 +18,15 @@ use crate::live_model::{
     refresher::Refresher,
 };
 
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+
 /// Dropping it leaves the page stale.
 pub struct Publisher {
     pub path: PathBuf,
     /// Locked, so that no other publisher takes its place.
     file: File,
     page: Arc<Page>,
+    checked: Instant,
     running: Option<(Refresher, JoinHandle<()>)>,
 }
 
@@ -39,6 +43,10 @@ impl Publisher {
 
     /// Publishes a new page if this one was removed or damaged. Returns whether it did.
     pub fn repair(&mut self) -> Result<bool> {
+        if self.checked.elapsed() < CHECK_INTERVAL {
+            return Ok(false);
+        }
+        self.checked = Instant::now();
         let own = self.file.metadata()?;
         let is_own = |found: fs::Metadata| (found.dev(), found.ino()) == (own.dev(), own.ino());
         *self = if !fs::symlink_metadata(&self.path).is_ok_and(is_own) {
@@ -65,6 +73,7 @@ impl Publisher {
         let publisher = Self {
             path: path.to_owned(),
             file,
+            checked: Instant::now(),
             running: Some(Refresher::start(Arc::clone(&page))?),
             page,
         };

@@ -133,7 +133,7 @@ pub fn is_intact(file: &File, page: &Page) -> bool {
 pub fn resembles_page(file: &File) -> io::Result<bool> {
     let mut first = [0; WORD_BYTES];
     let read = file.read_at(&mut first, 0)?;
-    Ok(first[..read] == MAGIC.to_ne_bytes()[..read] || file.metadata()?.len() == PAGE_BYTES)
+    Ok(read == 0 || first == MAGIC.to_ne_bytes() || file.metadata()?.len() == PAGE_BYTES)
 }
 
 /// Makes the page of a publisher that has died stale at once, so that its readers look for the next.

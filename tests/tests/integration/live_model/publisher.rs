@@ -12,7 +12,7 @@ use rustix::process::Signal;
 
 use super::{Open, assert_follows_the_clocks};
 
-const WATCH: &str = "watch --backend user --no-rtc";
+const WATCH: &str = "watch --backend user --no-rtc -F 1";
 
 /// Returns once `page` converts.
 pub fn publish(scratch: &Scratch) -> Daemon {
@@ -84,7 +84,7 @@ fn a_page_replaces_nothing_but_a_page_that_nobody_keeps() {
     let scratch = Scratch::default();
     let _watch = publish(&scratch);
     scratch
-        .shell("echo mine >notes; ln -s notes link; mkdir folder")
+        .shell("printf c >notes; ln -s notes link; mkdir folder")
         .exits(0);
     for (target, cause) in [
         ("page", "another watch"),
@@ -96,7 +96,7 @@ fn a_page_replaces_nothing_but_a_page_that_nobody_keeps() {
         let ran = scratch.run(&format!("{WATCH} -d 1s -o other --publish {target}"));
         ran.refuses(&["cannot publish to", target, cause]);
     }
-    assert_eq!(scratch.text("notes"), "mine\n");
+    assert_eq!(scratch.text("notes"), "c");
     assert_eq!(scratch.names(), ["folder", "link", "notes", "page", "w"]);
     assert_follows_the_clocks(&mut Reader::in_rust(&scratch.path("page")).unwrap());
 }
