@@ -43,6 +43,7 @@ struct clockcorr;
  *   EBADMSG  the file is no page, or is damaged
  *   ENOTSUP  the page has a layout that this header does not know
  *   ENXIO    the page is of another boot or another machine
+ *   ENOENT   also if /proc does not show this process's boot and time namespace
  * So that a file which is cut short does not kill the process, the first call installs a handler
  * for SIGBUS. That passes on every signal that is not about a page.
  */
@@ -475,14 +476,25 @@ static inline int clockcorr_impl_read_identity(struct clockcorr_impl_identity *i
 	return fields == 1 ? 0 : -EIO;
 }
 
-static inline void clockcorr_impl_read_shifts(uint64_t *shifts)
+/* Returns 0 or -errno. The offsets that /proc shows are those for the process's children. */
+static inline int clockcorr_impl_read_shifts(uint64_t *shifts)
 {
-	FILE *file = fopen("/proc/self/timens_offsets", "re");
+	char own[32] = "", childrens[32] = "", name[16];
 	long long seconds, ns;
-	char name[16];
+	FILE *file;
 
+	/* A kernel without time namespaces still has the others. */
+	if (readlink("/proc/self/ns/time", own, sizeof own - 1) < 0)
+		return readlink("/proc/self/ns/mnt", own, sizeof own - 1) < 0 ? -errno : 0;
+	/* The initial one, PROC_TIME_INIT_INO. */
+	if (!strcmp(own, "time:[4026531834]"))
+		return 0;
+	if (readlink("/proc/self/ns/time_for_children", childrens, sizeof childrens - 1) < 0 ||
+	    strcmp(own, childrens))
+		return -ENOENT;
+	file = fopen("/proc/self/timens_offsets", "re");
 	if (!file)
-		return;
+		return -errno;
 	while (fscanf(file, "%15s %lld %lld", name, &seconds, &ns) == 3) {
 		uint64_t shift = (uint64_t)seconds * 1000000000u + (uint64_t)ns;
 
@@ -493,6 +505,7 @@ static inline void clockcorr_impl_read_shifts(uint64_t *shifts)
 			shifts[3] = shift;
 	}
 	fclose(file);
+	return 0;
 }
 
 /* Returns 0 or -errno. */
@@ -520,8 +533,9 @@ static inline struct clockcorr *clockcorr_open(const char *path)
 
 	if (!page)
 		return NULL;
-	clockcorr_impl_read_shifts(page->shifts);
 	error = clockcorr_impl_keep_path(page, path);
+	if (!error)
+		error = clockcorr_impl_read_shifts(page->shifts);
 	if (!error)
 		error = clockcorr_impl_read_identity(&page->identity);
 	if (!error)

@@ -13,9 +13,12 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 
 use super::files;
-use crate::live_model::{
-    page::{self, Page},
-    refresher::Refresher,
+use crate::{
+    capture::{SystemClocks, own_time_namespace},
+    live_model::{
+        page::{self, Page},
+        refresher::Refresher,
+    },
 };
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
@@ -70,11 +73,12 @@ impl Publisher {
         file.try_lock()?;
         file.set_permissions(Permissions::from_mode(0o644))?;
         let page = Arc::new(page::file::create(&file)?);
+        let clocks = SystemClocks::new(own_time_namespace()?);
         let publisher = Self {
             path: path.to_owned(),
             file,
             checked: Instant::now(),
-            running: Some(Refresher::start(Arc::clone(&page))?),
+            running: Some(Refresher::start(Arc::clone(&page), clocks)?),
             page,
         };
         let placed = if replaces {

@@ -14,7 +14,7 @@ use self::{
 };
 use crate::{
     base::{Clock, Error, LiveError, Nanos, Span, Ticks},
-    capture::{own_time_namespace, sys::counter},
+    capture::{SystemClocks, own_time_namespace, sys::counter},
     conversion::Converted,
 };
 
@@ -62,8 +62,13 @@ impl LiveModel {
     /// If the system has no memory, descriptor or thread to give.
     pub fn start() -> Result<Self, Error> {
         let page = Arc::new(Page::private()?);
-        let (refresher, _detached) = Refresher::start(Arc::clone(&page))?;
-        Ok(Self::new(page, Origin::Thread(refresher)))
+        // Nobody else reads this page, so it can hold the clocks as this process sees them.
+        let (refresher, _detached) = Refresher::start(Arc::clone(&page), SystemClocks::new(None))?;
+        Ok(Self {
+            page,
+            shifts: Default::default(),
+            origin: Origin::Thread(refresher),
+        })
     }
 
     /// Maps the page that `clockcorr watch --publish` keeps. The systemd unit's is
@@ -74,24 +79,21 @@ impl LiveModel {
     ///
     /// # Errors
     ///
-    /// [`Error::Io`] if the file cannot be mapped, and [`Error::Live`] if it is no page of this boot.
+    /// [`Error::Io`] if the file cannot be mapped, or if `/proc` does not show this process's boot
+    /// and time namespace. [`Error::Live`] if the file is no page of this boot.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let (source, page) = Source::open(path.as_ref())?;
-        Ok(Self::new(Arc::new(page), Origin::File(source)))
-    }
-
-    fn new(page: Arc<Page>, origin: Origin) -> Self {
-        let namespace = own_time_namespace().unwrap_or_default();
+        let namespace = own_time_namespace()?.unwrap_or_default();
         let shifts = SystemClock::ALL.map(|clock| match clock {
             SystemClock::Monotonic | SystemClock::Raw => namespace.monotonic_ns,
             SystemClock::Boottime => namespace.boottime_ns,
             SystemClock::Realtime | SystemClock::Tai => Span::ZERO,
         });
-        Self {
-            page,
+        Ok(Self {
+            page: Arc::new(page),
             shifts,
-            origin,
-        }
+            origin: Origin::File(source),
+        })
     }
 
     /// Reads the counter. On x86-64 this is a bare `rdtsc`, which does not wait for the instructions

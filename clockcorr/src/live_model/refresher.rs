@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     base::{Interval, Span},
-    capture::{StepAlarm, SystemClocks, current_clocksource, own_time_namespace, sys::counter},
+    capture::{StepAlarm, SystemClocks, current_clocksource, sys::counter},
     evidence::clocksource::{self, Oscillator},
 };
 
@@ -39,9 +39,9 @@ pub struct Refresher {
 
 impl Refresher {
     /// Returns once the page converts.
-    pub fn start(page: Arc<Page>) -> io::Result<(Self, JoinHandle<()>)> {
+    pub fn start(page: Arc<Page>, clocks: SystemClocks) -> io::Result<(Self, JoinHandle<()>)> {
         let started = Instant::now();
-        let mut worker = Worker::new(page)?;
+        let mut worker = Worker::new(page, clocks)?;
         let runs_on_counter = Oscillator::of(&current_clocksource()) == Oscillator::Counter;
         loop {
             let is_surveyed = worker.surveyor.has_made_round()
@@ -79,8 +79,7 @@ struct Worker {
 }
 
 impl Worker {
-    fn new(page: Arc<Page>) -> io::Result<Self> {
-        let clocks = SystemClocks::new(own_time_namespace());
+    fn new(page: Arc<Page>, clocks: SystemClocks) -> io::Result<Self> {
         Ok(Self {
             history: History::new(page),
             clocks,

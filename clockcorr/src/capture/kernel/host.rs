@@ -105,7 +105,7 @@ pub fn describe() -> Host {
         boot_options: boot_options(&read_text("/proc/cmdline")),
         spared_cpus: spared_cpus(),
         declared: counter::declared(),
-        time_namespace: own_time_namespace(),
+        time_namespace: own_time_namespace().ok().flatten(),
         cpuid: counter::cpuid(),
         sockets: topology::sockets(&online_cpus()),
         tsc_adjust: Vec::new(),
@@ -138,8 +138,23 @@ pub fn usable_cpus() -> CpuList {
     default_cpus(&online_cpus(), &spared_cpus())
 }
 
-pub fn own_time_namespace() -> Option<TimeNamespace> {
-    time_namespace(&read_text("/proc/self/timens_offsets"))
+/// An error if /proc cannot tell. The offsets that it shows are those for the process's children.
+pub fn own_time_namespace() -> io::Result<Option<TimeNamespace>> {
+    /// `PROC_TIME_INIT_INO`
+    const INITIAL: &str = "time:[4026531834]";
+    let namespace = |name| fs::read_link(format!("/proc/self/ns/{name}")).ok();
+    match namespace("time") {
+        Some(own) if own.as_os_str() == INITIAL => Ok(None),
+        Some(own) if Some(&own) == namespace("time_for_children").as_ref() => Ok(time_namespace(
+            &fs::read_to_string("/proc/self/timens_offsets")?,
+        )),
+        // This kernel has no time namespaces.
+        None if namespace("mnt").is_some() => Ok(None),
+        _ => Err(io::Error::new(
+            io::ErrorKind::NotFound,
+            "/proc/self does not show how this process's time namespace shifts its clocks",
+        )),
+    }
 }
 
 pub fn boot_id() -> io::Result<String> {
