@@ -59,6 +59,7 @@ static inline uint64_t clockcorr_counter(void);
  *   -ERANGE   the value is older than the history, in the future, or from an unmeasured time
  *   -EDOM     it lies at a step, a suspend or a jump of the counter
  *   -EXDEV    the counters of the CPUs are out of step
+ *   -ENODEV   the clocksource is jiffies, whose clocks keep to no bound
  *   -EBADMSG  the page is damaged
  *   -EINVAL   the clock is not CLOCK_REALTIME, _MONOTONIC, _MONOTONIC_RAW, _BOOTTIME or _TAI
  * It makes system calls only while the page is stale or damaged, to look for a new one.
@@ -83,6 +84,7 @@ static inline void clockcorr_close(struct clockcorr *page);
 #define CLOCKCORR_IMPL_VERSION 1u
 #define CLOCKCORR_IMPL_JUMP 1u
 #define CLOCKCORR_IMPL_OUT_OF_STEP 2u
+#define CLOCKCORR_IMPL_COARSE 3u
 
 struct clockcorr_impl_identity {
 	uint64_t magic, version;
@@ -240,19 +242,20 @@ static inline int clockcorr_impl_search(const struct clockcorr *page, uint64_t s
 	if (sequence == 0 || now < clockcorr_impl_load(&newest->sampled) ||
 	    now >= clockcorr_impl_load(&newest->expires))
 		return -ESTALE;
-	if (clockcorr_impl_load(&newest->reason) == CLOCKCORR_IMPL_OUT_OF_STEP)
-		return -EXDEV;
+	switch (clockcorr_impl_load(&newest->reason)) {
+	case CLOCKCORR_IMPL_OUT_OF_STEP: return -EXDEV;
+	case CLOCKCORR_IMPL_COARSE: return -ENODEV;
+	default: break;
+	}
 	error = clockcorr_impl_find(map, sequence, ticks, &number);
 	if (error)
 		return error;
 	error = clockcorr_impl_by_entry(map, number, place, ticks, result);
 	if (error != -ERANGE)
 		return error;
-	switch (clockcorr_impl_load(&clockcorr_impl_entry_at(map, number)->reason)) {
-	case CLOCKCORR_IMPL_JUMP: return -EDOM;
-	case CLOCKCORR_IMPL_OUT_OF_STEP: return -EXDEV;
-	default: return number == sequence - 1 ? -ESTALE : -ERANGE;
-	}
+	if (clockcorr_impl_load(&clockcorr_impl_entry_at(map, number)->reason) == CLOCKCORR_IMPL_JUMP)
+		return -EDOM;
+	return number == sequence - 1 ? -ESTALE : -ERANGE;
 }
 
 static inline int clockcorr_impl_by_history(const struct clockcorr *page, int place, uint64_t ticks,

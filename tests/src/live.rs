@@ -28,7 +28,8 @@ pub const CLOCKS: [Clock; 5] = [
 ];
 
 /// What `clockcorr.h` says for each error.
-const ERRNOS: [(Errno, LiveError); 8] = [
+const ERRNOS: [(Errno, LiveError); 9] = [
+    (Errno::NODEV, LiveError::CoarseClocksource),
     (Errno::STALE, LiveError::Stale),
     (Errno::RANGE, LiveError::OutOfRange),
     (Errno::DOM, LiveError::Jump),

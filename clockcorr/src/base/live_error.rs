@@ -20,6 +20,9 @@ pub enum LiveError {
     /// A value means different times on different CPUs.
     #[error("the counters of the CPUs are out of step, so a value stands for no one time")]
     CpusOutOfStep,
+    /// The system clocks run on timer interrupts, which can be any amount late.
+    #[error("the clocksource is jiffies, whose clocks keep to no bound")]
+    CoarseClocksource,
     /// The clock is none of the five system clocks.
     #[error("a live model has only realtime, monotonic, monotonic_raw, boottime and tai")]
     NoSuchClock,

@@ -13,7 +13,7 @@ use std::{
 use super::{
     background,
     history::{History, Knot, LEAD, Reading, SHORTEST_PERIOD},
-    page::Page,
+    page::{Page, Reason},
     surveyor::Surveyor,
 };
 use crate::{
@@ -27,8 +27,8 @@ use crate::{
 const SURVEY_PATIENCE: Duration = Duration::from_millis(25);
 /// How long it waits otherwise, and for a line. Without a line, readers get errors until there is one.
 const PATIENCE: Duration = Duration::from_secs(2);
-/// How often the clocksource is looked up.
-const LOOK_UP_INTERVAL: Duration = Duration::from_secs(5);
+/// Clocks that stand still for this long run on timer interrupts.
+const COARSE: Span = Span::MILLISECOND;
 
 /// Dropping it makes the thread close the page and end, within a period. It does not wait for
 /// that: in the child of a fork there is no thread.
@@ -71,8 +71,8 @@ impl Drop for Refresher {
 struct Worker {
     history: History,
     clocks: SystemClocks,
-    /// The clocksource's, and when that was looked up.
-    resolution: (Span, Instant),
+    /// The clocksource's.
+    resolution: Span,
     alarm: StepAlarm,
     was_set: bool,
     surveyor: Surveyor,
@@ -110,43 +110,53 @@ impl Worker {
     /// Returns whether the reading was taken in.
     fn refresh(&mut self) -> bool {
         let had_line = self.history.has_line();
-        let is_taken = self.history.refresh(&self.read(), counter::read);
+        let reading = self.read();
+        let is_taken = self.history.refresh(&reading, counter::read);
         if is_taken {
             self.was_set = false;
         }
-        // A suspend or a jump may have parted the CPUs, and a coarse clocksource begins with one.
+        // A suspend or a jump may have parted the CPUs, or have come with another clocksource.
         let has_broken = had_line && !self.history.has_line();
         if has_broken {
             self.surveyor.ask_for_round();
         }
-        if has_broken || self.resolution.1.elapsed() >= LOOK_UP_INTERVAL {
+        if has_broken || self.resolution >= COARSE {
             self.resolution = look_up_resolution();
         }
         is_taken
     }
 
-    fn read(&self) -> Reading {
-        let knot = |clock| {
-            let bracketed = self.clocks.bracket(clock);
-            Knot {
-                counter: bracketed.counter,
-                time: Interval::between(bracketed.before, bracketed.after).widen(self.resolution.0),
-            }
+    fn read(&mut self) -> Reading {
+        let (began, first) = (counter::read(), self.clocks.now());
+        let offsets = self.clocks.offsets_once();
+        let [monotonic, raw] = [libc::CLOCK_MONOTONIC, libc::CLOCK_MONOTONIC_RAW]
+            .map(|clock| self.clocks.bracket(clock));
+        // Only a coarse clock stands still for so many reads.
+        if monotonic.after == first {
+            self.resolution = look_up_resolution();
+        }
+        let [monotonic, raw] = [monotonic, raw].map(|bracketed| Knot {
+            counter: bracketed.counter,
+            time: Interval::between(bracketed.before, bracketed.after).widen(self.resolution),
+        });
+        let unfit = if self.resolution >= COARSE {
+            Some(Reason::CoarseClocksource)
+        } else {
+            self.surveyor
+                .are_out_of_step()
+                .then_some(Reason::CpusOutOfStep)
         };
         Reading {
-            began: counter::read(),
-            offsets: self.clocks.offsets_once(),
-            monotonic: knot(libc::CLOCK_MONOTONIC),
-            raw: knot(libc::CLOCK_MONOTONIC_RAW),
+            began,
+            offsets,
+            monotonic,
+            raw,
             was_set: self.was_set,
-            are_cpus_out_of_step: self.surveyor.are_out_of_step(),
+            unfit,
         }
     }
 }
 
-fn look_up_resolution() -> (Span, Instant) {
-    (
-        clocksource::resolution(&current_clocksource()),
-        Instant::now(),
-    )
+fn look_up_resolution() -> Span {
+    clocksource::resolution(&current_clocksource())
 }

@@ -56,7 +56,8 @@ pub struct Reading {
     pub raw: Knot,
     /// The kernel says that the wall clock was set since the last reading that was taken in.
     pub was_set: bool,
-    pub are_cpus_out_of_step: bool,
+    /// What keeps this machine from having any true bound.
+    pub unfit: Option<Reason>,
 }
 
 /// Why the lines cannot go on from one reading to the next.
@@ -203,7 +204,7 @@ impl History {
         let start = reading.raw.counter.plus(ticks_in(LEAD, raw_rate));
         let mut entry = self.refusal(reading, start, raw_rate, Reason::Unmeasured);
         let mut until = entry.expires;
-        if reading.are_cpus_out_of_step {
+        if reading.unfit.is_some() {
             until = start;
         } else if let Some(repeated) = self.runs.first_repeated(&self.writer, start) {
             until = until.min(repeated);
@@ -255,9 +256,9 @@ impl History {
             reason,
             lines: [Line::default(); _],
         };
-        // Nothing shows since when they have been, so the history goes too.
-        if reading.are_cpus_out_of_step {
-            entry.reason = Reason::CpusOutOfStep;
+        // Nothing shows since when it has been so, so the history goes too.
+        if let Some(reason) = reading.unfit {
+            entry.reason = reason;
             entry.oldest = self.writer.sequence;
         }
         entry

@@ -14,7 +14,7 @@ use super::{History, Knot, Reading};
 use crate::{
     base::{Interval, LiveError, Nanos, Span, Ticks},
     conversion::Converted,
-    live_model::page::{Page, SystemClock, reader},
+    live_model::page::{Page, Reason, SystemClock, reader},
     recording::observation::Offsets,
 };
 
@@ -191,7 +191,7 @@ impl Machine {
             monotonic: self.knot(SystemClock::Monotonic),
             raw: self.knot(SystemClock::Raw),
             was_set: self.was_set,
-            are_cpus_out_of_step: self.are_cpus_out_of_step,
+            unfit: self.are_cpus_out_of_step.then_some(Reason::CpusOutOfStep),
         };
         let is_late = self.random.random_bool(self.late_share);
         self.pass(if is_late { 8.0 * MS } else { 20_000.0 });

@@ -138,6 +138,7 @@ pub enum Reason {
     Unmeasured = 0,
     Jump = 1,
     CpusOutOfStep = 2,
+    CoarseClocksource = 3,
 }
 
 /// How far a line may be wrong. It is one word, so that it changes all at once.

@@ -122,8 +122,12 @@ fn search<M: Memory>(
     if now.0 < field(page, newest, SAMPLED_AT) || now.0 >= field(page, newest, EXPIRES_AT) {
         return Err(LiveError::Stale);
     }
-    if field(page, newest, REASON_AT) == Reason::CpusOutOfStep as u64 {
-        return Err(LiveError::CpusOutOfStep);
+    match field(page, newest, REASON_AT) {
+        reason if reason == Reason::CpusOutOfStep as u64 => return Err(LiveError::CpusOutOfStep),
+        reason if reason == Reason::CoarseClocksource as u64 => {
+            return Err(LiveError::CoarseClocksource);
+        }
+        _ => {}
     }
     let number = find_entry(page, sequence, ticks)?;
     if let Some(converted) = by_entry(page, number, clock, ticks)? {
@@ -133,7 +137,6 @@ fn search<M: Memory>(
     M::fence(Ordering::Acquire);
     Err(match field(page, number, REASON_AT) {
         reason if reason == Reason::Jump as u64 => LiveError::Jump,
-        reason if reason == Reason::CpusOutOfStep as u64 => LiveError::CpusOutOfStep,
         _ if number == newest => LiveError::Stale,
         _ => LiveError::OutOfRange,
     })

@@ -83,3 +83,22 @@ pub fn assert_stamps_in_c_hold(outputs: &Outputs) {
         );
     }
 }
+
+#[test]
+#[ignore = "boots a guest: cargo xtask vm"]
+fn clocks_that_run_on_timer_interrupts_are_refused_for_as_long_as_they_do() {
+    let scenario = format!(
+        r#"settle; {PUBLISH}
+        echo jiffies >$CLOCKSOURCE/current_clocksource; until [ "$(now)" = 19 ]; do sleep 0.2; done
+        echo tsc >$CLOCKSOURCE/current_clocksource; until [ "$(now)" = 0 ]; do sleep 0.2; done
+        sleep 1; {STAMP_IN_C}"#
+    );
+    let outputs = Guest::boot("x86-6.12", "nohz=off highres=off", "", &scenario).finish();
+    assert_stamps_in_c_hold(&outputs);
+    let times = outputs.text("times");
+    let mut bounds = times.lines().filter_map(|line| line.split(' ').nth(2));
+    assert!(
+        bounds.all(|ns| ns.parse::<u64>().unwrap() < 1_000_000),
+        "{times}"
+    );
+}

@@ -152,6 +152,7 @@ pub fn assert_layout_is_read(open: Open) {
     for (at, word, error) in [
         (newest + 32, 5001, LiveError::OutOfRange),
         (newest + 40, 2, LiveError::CpusOutOfStep),
+        (newest + 40, 3, LiveError::CoarseClocksource),
         (newest + 16, now, LiveError::Stale),
         (128, 0, LiveError::Stale),
         (0, 0, LiveError::Damaged),
