@@ -107,7 +107,7 @@ impl LiveModel {
     /// What this process's `clock_gettime` showed at a counter value.
     ///
     /// A value always converts to the same time, and a later value to no earlier one unless the
-    /// clock was stepped. For up to 200 ms it is marked as `extrapolated`: its bound then grows with
+    /// clock was stepped. Normally for up to 200 ms, it is marked as `extrapolated`: its bound then grows with
     /// its age, and assumes no step, no suspend, and no new steering of more than 1,000 ppm. After
     /// that the bound is a measured one.
     ///
