@@ -8,9 +8,12 @@ use std::{
     process::Command,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
-use crate::shell::{Run, cache_dir, command, elevated, find_program};
+use crate::{
+    shell::{Run, cache_dir, command, elevated, find_program},
+    skips::{or_unavailable, unavailable},
+};
 
 /// Installs those of `packages` that are missing.
 pub fn install(packages: &[&str]) -> Result<()> {
@@ -28,7 +31,30 @@ pub fn install(packages: &[&str]) -> Result<()> {
     if missing.is_empty() {
         return Ok(());
     }
+    if !is_debian() {
+        return unavailable(format!(
+            "this is not Debian, and it takes Debian's {}",
+            missing.join(", ")
+        ));
+    }
     Archive::open(None)?.install(&missing, None)
+}
+
+/// Makes sure of programs, each given with its package. Any system's own will do.
+pub fn provide(programs: &[(&str, &str)]) -> Result<()> {
+    let is_missing = |(program, _): &(&str, &str)| find_program(program).is_none();
+    let (missing, packages): (Vec<&str>, Vec<&str>) =
+        programs.iter().copied().filter(is_missing).unzip();
+    if !missing.is_empty() && !is_debian() {
+        return unavailable(format!("these are not installed: {}", missing.join(", ")));
+    }
+    install(&packages)
+}
+
+/// Its derivatives have apt too, but other packages and suites.
+pub fn is_debian() -> bool {
+    let system = fs::read_to_string("/etc/os-release").unwrap_or_default();
+    system.lines().any(|line| line == "ID=debian") && find_program("apt-get").is_some()
 }
 
 /// Up-to-date package lists of the system's Debian release and its backports.
@@ -44,14 +70,13 @@ impl Archive {
 
     /// The same, with one more suite, such as another release.
     pub fn with_suite(architecture: Option<&str>, suite: Option<&str>) -> Result<Self> {
-        ensure!(
-            find_program("apt-get").is_some(),
-            "this task takes its tools from Debian and needs apt-get"
-        );
+        if !is_debian() {
+            return unavailable("this is not Debian, whose packages it takes");
+        }
         let name = format!("apt-{}", architecture.unwrap_or("host"));
         let state = cache_dir().join(name).join(suite.unwrap_or_default());
         fs::create_dir_all(state.join("lists/partial"))?;
-        let (mirror, release) = configured_mirror()?;
+        let (mirror, release) = or_unavailable(configured_mirror())?;
         let backports = format!("{release}-backports");
         let mut list = fs::read_to_string("/etc/apt/sources.list").unwrap_or_default();
         for suite in [backports.as_str()].into_iter().chain(suite) {
@@ -90,6 +115,10 @@ impl Archive {
     }
 
     fn install(&self, packages: &[&str], suite: Option<&str>) -> Result<()> {
+        eprintln!(
+            "xtask: installing with apt-get, as root: {}",
+            packages.join(" ")
+        );
         let mut apt = elevated("env");
         apt.args([
             "DEBIAN_FRONTEND=noninteractive",
@@ -100,8 +129,12 @@ impl Archive {
         ]);
         self.configure(&mut apt)
             .args(suite.iter().flat_map(|suite| ["-t", suite]))
-            .args(packages)
-            .run()
+            .args(packages);
+        let installed = apt.status().is_ok_and(|status| status.success());
+        if !installed {
+            return unavailable(format!("apt-get could not install {}", packages.join(", ")));
+        }
+        Ok(())
     }
 
     /// The versioned package that holds the image of a kernel metapackage. Newer kernels have it

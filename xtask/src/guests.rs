@@ -11,6 +11,7 @@ use crate::{
     debian::{self, Archive},
     dist::{self, AARCH64, Architecture, X86_64},
     shell::{Run, cached, command, recreate, target_dir},
+    skips::unavailable,
 };
 
 /// Older versions have no network card with a working PTP clock.
@@ -42,8 +43,14 @@ enum Extras {
     Tracers,
 }
 
-/// Debian's packages of the tracers whose output the tests merge.
-pub const TRACERS: [&str; 5] = ["bpftrace", "linux-perf", "strace", "tcpdump", "trace-cmd"];
+/// The tracers whose output the tests merge, and Debian's package of each.
+pub const TRACERS: [(&str, &str); 5] = [
+    ("bpftrace", "bpftrace"),
+    ("perf", "linux-perf"),
+    ("strace", "strace"),
+    ("tcpdump", "tcpdump"),
+    ("trace-cmd", "trace-cmd"),
+];
 
 const GUESTS: [Guest; 6] = [
     Guest {
@@ -92,6 +99,9 @@ const GUESTS: [Guest; 6] = [
 
 /// Returns a folder that holds `NAME/vmlinuz` and `NAME/root.cpio` for each guest.
 pub fn prepare() -> Result<PathBuf> {
+    if !debian::is_debian() || !cfg!(target_arch = "x86_64") {
+        return unavailable("guests are made of the packages of a Debian host on x86-64");
+    }
     debian::install(&["cpio"])?;
     if !["qemu-system-x86_64", "qemu-system-aarch64"]
         .into_iter()
@@ -198,9 +208,9 @@ fn download(guest: &Guest, folder: &Path) -> Result<()> {
             copy_libraries("root/bin/chronyd root/bin/systemd-timesyncd", folder)
         }
         Extras::Tracers => {
-            debian::install(&TRACERS)?;
+            debian::install(&TRACERS.map(|(_, package)| package))?;
             archive.extract("linuxptp", &["*/sbin/hwstamp_ctl"], &bin)?;
-            let programs = ["bpftrace", "perf", "strace", "tcpdump", "trace-cmd"];
+            let programs = TRACERS.map(|(program, _)| program);
             for program in programs {
                 fs::copy(Path::new("/usr/bin").join(program), bin.join(program))?;
             }

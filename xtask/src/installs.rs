@@ -7,11 +7,12 @@ use anyhow::{Result, ensure};
 
 use crate::{
     deb::{self, VERSION},
-    dist,
+    debian, dist,
     shell::{Run, cargo, command, elevated, root, target_dir},
+    skips::{Skips, unavailable},
 };
 
-pub fn test() -> Result<()> {
+pub fn test(skips: &mut Skips) -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let folder = scratch.path();
     let install = |name: &str| {
@@ -25,13 +26,18 @@ pub fn test() -> Result<()> {
         install
     };
 
-    install("git")
-        .arg("--locked")
-        .arg("--git")
-        .arg(format!("file://{}", root().display()))
-        .arg("clockcorr")
-        .run()?;
-    main_job(&folder.join("git/bin/clockcorr"))?;
+    if skips
+        .allow("the install from git", check_clone())?
+        .is_some()
+    {
+        install("git")
+            .arg("--locked")
+            .arg("--git")
+            .arg(format!("file://{}", root().display()))
+            .arg("clockcorr")
+            .run()?;
+        main_job(&folder.join("git/bin/clockcorr"))?;
+    }
 
     cargo(
         "package --quiet --locked --allow-dirty --no-verify --package clockcorr-common --package \
@@ -59,6 +65,21 @@ pub fn test() -> Result<()> {
         .run()?;
     main_job(&folder.join("crate/bin/clockcorr"))?;
 
+    skips.allow("the install from the .deb", from_deb(folder))?;
+    Ok(())
+}
+
+fn check_clone() -> Result<()> {
+    if !root().join(".git").exists() {
+        return unavailable("this is no git clone");
+    }
+    Ok(())
+}
+
+fn from_deb(folder: &Path) -> Result<()> {
+    if !debian::is_debian() {
+        return unavailable("this is not Debian");
+    }
     let architecture = if cfg!(target_arch = "x86_64") {
         dist::X86_64
     } else {

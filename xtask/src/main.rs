@@ -6,9 +6,12 @@ mod dist;
 mod guests;
 mod installs;
 mod layers;
+mod lint;
+mod needs;
 mod probe;
 mod release;
 mod shell;
+mod skips;
 mod tiers;
 mod toolchain;
 mod tools;
@@ -32,7 +35,9 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<OsString>,
     },
-    /// Run all tests but the soak tier, or the named tiers
+    /// Run the usual tiers of tests, or the named ones
+    ///
+    /// What this machine cannot run is skipped and listed. With CI set, a skip fails.
     Test { tiers: Vec<tiers::Tier> },
     /// Run the tests that boot QEMU guests, one guest at a time
     Vm {
@@ -59,10 +64,10 @@ fn main() -> Result<()> {
                 .exec();
             Err(error).context("could not start clockcorr as root")
         }
-        Task::Test { tiers } => tiers::run(&tiers),
-        Task::Vm { filters } => tiers::guests(&filters),
+        Task::Test { tiers } => tiers::run(&tiers, &[]),
+        Task::Vm { filters } => tiers::run(&[tiers::Tier::Guests], &filters),
         Task::Bench { groups } => {
-            debian::install(&["linux-perf"])?;
+            debian::provide(&[("perf", "linux-perf"), ("gcc", "gcc")])?;
             cargo("build --release --package clockcorr-tests --bins").run()?;
             let mut bench = elevated("env");
             let (name, chronyd) = tools::chronyd()?;

@@ -7,6 +7,7 @@ use sha2::{Digest, Sha256};
 
 use crate::{
     shell::{Run, cargo, root, target_dir},
+    skips::unavailable,
     toolchain,
 };
 
@@ -36,21 +37,21 @@ pub fn verify() -> Result<()> {
         sources == sources_line()?,
         "the probe's sources have changed: {REMEDY}"
     );
-    if pinned == toolchain_line()? {
-        ensure!(
-            build()? == fs::read(root().join(OBJECT))?,
-            "{OBJECT} differs from a fresh build: {REMEDY}"
-        );
-        eprintln!("xtask: the committed probe equals a fresh build");
-    } else {
-        eprintln!(
-            "xtask: the probe's sources are unchanged; SKIPPED the rebuild, which needs {pinned}"
-        );
+    if pinned != toolchain_line()? {
+        return unavailable(format!(
+            "it takes {pinned}; the probe's sources are unchanged"
+        ));
     }
+    ensure!(
+        build()? == fs::read(root().join(OBJECT))?,
+        "{OBJECT} differs from a fresh build: {REMEDY}"
+    );
+    eprintln!("xtask: the committed probe equals a fresh build");
     Ok(())
 }
 
 pub fn clippy() -> Result<()> {
+    toolchain::linters()?;
     probe_cargo("clippy")?.args(["--", "-Dwarnings"]).run()
 }
 

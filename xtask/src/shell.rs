@@ -11,6 +11,8 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
+use crate::skips::or_unavailable;
+
 pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
         .parent()
@@ -35,9 +37,9 @@ pub fn cached(name: &str, make: impl FnOnce(&Path) -> Result<()>) -> Result<Path
     let folder = cache_dir().join(name);
     let done = folder.join(".complete");
     if !done.exists() {
-        eprintln!("xtask: setting up {name}");
+        eprintln!("xtask: fetching {name} into {}", cache_dir().display());
         recreate(&folder)?;
-        make(&folder).with_context(|| format!("could not set up {name}"))?;
+        or_unavailable(make(&folder).with_context(|| format!("{name} could not be set up")))?;
         fs::write(done, "")?;
     }
     Ok(folder)
@@ -86,8 +88,10 @@ pub fn elevated(program: impl AsRef<OsStr>) -> Command {
     sudo
 }
 
+/// Tests that run as root also have the folders of root's own programs.
 pub fn find_program(name: &str) -> Option<PathBuf> {
     env::split_paths(&env::var_os("PATH")?)
+        .chain(["/usr/sbin".into()])
         .map(|folder| folder.join(name))
         .find(|path| path.is_file())
 }

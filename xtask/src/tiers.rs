@@ -1,5 +1,5 @@
-//! The test tiers. A test that needs more than plain `cargo test` is `#[ignore]`d with its reason;
-//! its tier provides what it needs and runs it, and there it fails rather than skips.
+//! The test tiers. A test that needs more than plain `cargo test` is `#[ignore]`d with its reason.
+//! Its tier provides what it needs and runs it, or else lists it as skipped.
 
 use std::{process::Command, time::Instant};
 
@@ -7,9 +7,11 @@ use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 
 use crate::{
-    debian, dist, guests, installs, layers, probe,
-    shell::{Run, cargo, command, is_root, root},
-    toolchain, tools,
+    installs, lint,
+    needs::{self, Need, Provisions},
+    shell::{Run, cargo, is_root},
+    skips::Skips,
+    toolchain,
 };
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq, ValueEnum)]
@@ -23,13 +25,15 @@ pub enum Tier {
     Live,
     /// Other projects' programs reading what clockcorr writes
     Readers,
-    /// Real perf.data files, from the folder that `CLOCKCORR_PERF_DATA` names
+    /// Real perf.data files, from the folder that `CLOCKCORR_PERF_DATA` names. Without that, it
+    /// runs only when it is named
     PerfFiles,
     /// Real kernels under QEMU, with injected faults
     Guests,
     /// The main job after `cargo install`, from a package and from git, and from the .deb
     Installs,
-    /// Thousands of simulated scenarios. It runs only when it is named
+    /// Every kernel, every daemon, and long runs of the simulations, properties and fuzzer. It runs
+    /// only when it is named
     Soak,
 }
 
@@ -44,97 +48,55 @@ const IGNORED_TESTS: [(&str, Tier); 7] = [
     ("perf_files::", Tier::PerfFiles),
 ];
 
-pub fn run(tiers: &[Tier]) -> Result<()> {
-    let usual = Tier::value_variants()
-        .iter()
-        .filter(|&&tier| tier != Tier::Soak);
-    for tier in usual.filter(|_| tiers.is_empty()).chain(tiers) {
-        let started = Instant::now();
+/// Runs the named tiers, or else the usual ones. Any `filters` choose among their ignored tests.
+pub fn run(named: &[Tier], filters: &[String]) -> Result<()> {
+    let mut tiers = named.to_vec();
+    let mut left_out = Vec::new();
+    if named.is_empty() {
+        (tiers, left_out) = Tier::value_variants()
+            .iter()
+            .partition(|&&tier| is_usual(tier));
+    }
+    let (mut skips, mut provisions) = (Skips::for_this_machine(), Provisions::default());
+    for tier in tiers {
+        let (started, skipped_before) = (Instant::now(), skips.count());
         match tier {
-            Tier::Lint => lint()?,
+            Tier::Lint => lint::run(&mut skips)?,
             Tier::Unit => unit()?,
-            Tier::Live => live()?,
-            Tier::Readers => ignored_tests(*tier, &[])?
-                .env("PATH", tools::readers_path()?)
-                .envs(tools::trace_processor()?)
-                .run()?,
-            Tier::PerfFiles if std::env::var_os("CLOCKCORR_PERF_DATA").is_none() => {
-                eprintln!("xtask: tier {tier:?} SKIPPED: CLOCKCORR_PERF_DATA is not set");
-                continue;
+            Tier::Installs => {
+                if skips
+                    .allow("the installs", provisions.provide(Need::Root))?
+                    .is_some()
+                {
+                    installs::test(&mut skips)?;
+                }
             }
-            Tier::PerfFiles => {
-                debian::install(&["linux-perf"])?;
-                ignored_tests(*tier, &[])?.run()?;
-            }
-            Tier::Guests => guests(&[])?,
-            Tier::Soak => ignored_tests(*tier, &[])?.arg("--nocapture").run()?,
-            Tier::Installs => installs::test()?,
+            _ => ignored_tests(tier, filters, &mut provisions, &mut skips)?,
         }
-        eprintln!(
-            "xtask: tier {tier:?} passed in {} s",
-            started.elapsed().as_secs()
-        );
+        if tier == Tier::Soak {
+            long_properties()?;
+        }
+        let seconds = started.elapsed().as_secs();
+        match skips.count() - skipped_before {
+            0 => eprintln!("xtask: tier {tier:?} passed in {seconds} s"),
+            count => {
+                eprintln!("xtask: tier {tier:?} SKIPPED {count}; nothing failed in {seconds} s");
+            }
+        }
+    }
+    skips.print();
+    if !left_out.is_empty() {
+        eprintln!("xtask: not asked for: {left_out:?}; see `cargo xtask test --help`");
     }
     Ok(())
 }
 
-pub fn guests(filters: &[String]) -> Result<()> {
-    let images = guests::prepare()?;
-    let mut tests = ignored_tests(Tier::Guests, filters)?;
-    tests.env("CLOCKCORR_GUESTS", images);
-    run_as_root(tests)
-}
-
-fn lint() -> Result<()> {
-    toolchain::linters()?;
-    cargo("fmt --all --check").run()?;
-    layers::check()?;
-    cargo("clippy --locked --workspace --all-targets --all-features -- -Dwarnings").run()?;
-    for features in ["", "--features capture"] {
-        cargo(&format!(
-            "clippy --locked --package clockcorr --no-default-features {features} -- -Dwarnings"
-        ))
-        .run()?;
+fn is_usual(tier: Tier) -> bool {
+    match tier {
+        Tier::Soak => false,
+        Tier::PerfFiles => needs::has_perf_data(),
+        _ => true,
     }
-    dist::cross_cargo("clippy", dist::AARCH64)?
-        .args(["--", "-Dwarnings"])
-        .run()?;
-    cargo("doc --locked --no-deps --package clockcorr")
-        .env("RUSTDOCFLAGS", "-Dwarnings")
-        .run()?;
-    probe::clippy()?;
-    probe::verify()?;
-
-    let python = tools::python()?;
-    let tool = |name: &str, arguments: &str| {
-        Command::new(python.join(name))
-            .args(arguments.split(' '))
-            .current_dir(root())
-            .run()
-    };
-    tool("ruff", "check --no-cache tests")?;
-    tool("ruff", "format --no-cache --check tests")?;
-    tool(
-        "mypy",
-        "--config-file tests/readers/pyproject.toml --cache-dir=/dev/null tests/readers",
-    )?;
-    tool(
-        "shellcheck",
-        ".ci/run tests/src/guest/init.sh tests/src/guest/trace_workload.sh packaging/postinst \
-         packaging/prerm",
-    )?;
-    tools::eslint()?
-        .arg("--max-warnings=0")
-        .current_dir(root().join("tests/readers"))
-        .run()?;
-    debian::install(&["cppcheck"])?;
-    command(
-        "cppcheck --quiet --error-exitcode=1 --enable=warning,style,portability \
-         -Iclockcorr/include -D__linux__ -D__LP64__ -D__x86_64__ tests/readers tests/src/bin \
-         clockcorr/examples clockcorr/src/render/c_header.h",
-    )
-    .arg(guests::TIME_SERVER)
-    .run()
 }
 
 fn unit() -> Result<()> {
@@ -155,27 +117,25 @@ fn unit() -> Result<()> {
     Ok(())
 }
 
-fn live() -> Result<()> {
-    debian::install(&guests::TRACERS)?;
-    run_as_root(ignored_tests(Tier::Live, &[])?)
+/// The unit tier again, with many times the cases for each property and for the fuzzer.
+fn long_properties() -> Result<()> {
+    cargo("test --locked --workspace --tests")
+        .env("PROPTEST_CASES", "4096")
+        .env("CLOCKCORR_FUZZ_ROUNDS", "15000")
+        .run()
 }
 
-/// For tests that load the probe or make network namespaces.
-fn run_as_root(mut tests: Command) -> Result<()> {
-    tests
-        .envs(tools::trace_processor()?)
-        .envs([tools::chronyd()?]);
-    if !is_root() {
-        let host = toolchain::host_target()?.to_uppercase().replace('-', "_");
-        tests.env(format!("CARGO_TARGET_{host}_RUNNER"), "sudo -E");
-    }
-    tests.run()
+fn test_programs() -> Command {
+    cargo("test --locked --workspace --tests -- --ignored")
 }
 
-/// The ignored tests that belong to a tier, one at a time: they measure clocks and compete for
-/// CPUs. Any `filters` choose among them.
-fn ignored_tests(tier: Tier, filters: &[String]) -> Result<Command> {
-    let test_programs = || cargo("test --locked --workspace --tests -- --ignored");
+/// Runs a tier's tests one at a time: they measure clocks and compete for CPUs.
+fn ignored_tests(
+    tier: Tier,
+    filters: &[String],
+    provisions: &mut Provisions,
+    skips: &mut Skips,
+) -> Result<()> {
     let listing = test_programs().args(["--list", "--format=terse"]).read()?;
     let mut chosen = Vec::new();
     for name in listing
@@ -191,9 +151,29 @@ fn ignored_tests(tier: Tier, filters: &[String]) -> Result<Command> {
         !chosen.is_empty(),
         "no test of the tier {tier:?} is selected"
     );
+    let mut runnable = Vec::new();
+    for name in chosen {
+        let provided = needs::of_test(name).try_for_each(|need| provisions.provide(need));
+        if skips.allow(name, provided)?.is_some() {
+            runnable.push(name);
+        }
+    }
+    if runnable.is_empty() {
+        return Ok(());
+    }
+
     let mut tests = test_programs();
-    tests.args(["--test-threads=1", "--exact"]).args(chosen);
-    Ok(tests)
+    tests.args(["--test-threads=1", "--exact"]).args(&runnable);
+    provisions.apply_to(&mut tests)?;
+    let mut all_needs = runnable.iter().flat_map(|name| needs::of_test(name));
+    if !is_root() && all_needs.any(|need| need == Need::Root) {
+        let host = toolchain::host_target()?.to_uppercase().replace('-', "_");
+        tests.env(format!("CARGO_TARGET_{host}_RUNNER"), "sudo -E");
+    }
+    if tier == Tier::Soak {
+        tests.arg("--nocapture");
+    }
+    tests.run()
 }
 
 /// An ignored test that no tier claims would never run, so it is an error.

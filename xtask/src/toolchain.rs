@@ -9,7 +9,10 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-use crate::shell::{Run, cached, cargo, command, find_program};
+use crate::{
+    shell::{Run, cached, cargo, command, find_program},
+    skips::or_unavailable,
+};
 
 const BPF_LINKER_VERSION: &str = "0.13.0";
 const LIBRARY: &str = "lib/rustlib/src/rust/library";
@@ -47,7 +50,12 @@ pub fn linters() -> Result<()> {
     if present("fmt") && present("clippy") {
         return Ok(());
     }
-    command("rustup component add rustfmt clippy").run()
+    add_components("rustfmt clippy")
+}
+
+fn add_components(names: &str) -> Result<()> {
+    eprintln!("xtask: installing with rustup: {names}");
+    or_unavailable(command(&format!("rustup component add {names}")).run())
 }
 
 /// Makes a cargo command build the standard library's `crates` from source, on stable Rust.
@@ -65,7 +73,7 @@ fn rust_src() -> Result<PathBuf> {
         return Ok(in_sysroot);
     }
     if find_program("micromamba").is_none() {
-        command("rustup component add rust-src").run()?;
+        add_components("rust-src")?;
         return Ok(in_sysroot);
     }
     let version = rustc_version()?;

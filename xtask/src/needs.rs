@@ -1,0 +1,154 @@
+//! What each ignored test needs, and how to provide it.
+
+use std::{
+    collections::BTreeMap,
+    env,
+    ffi::OsString,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::Result;
+
+use crate::{
+    debian, guests,
+    shell::{Run, elevated},
+    skips::{Unavailable, or_unavailable, unavailable},
+    tools,
+};
+
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub enum Need {
+    /// Root of the whole machine, on a kernel that can load the probe.
+    Root,
+    Gcc,
+    Python,
+    TraceProcessor,
+    Chromium,
+    Prometheus,
+    Systemd,
+    PacketTools,
+    Perf,
+    Tracers,
+    Chronyd,
+    PerfData,
+    Guests,
+}
+
+/// A test needs what every row has whose text is in its path.
+const NEEDS: [(&str, &[Need]); 19] = {
+    use Need::{
+        Chromium, Chronyd, Gcc, Guests, PacketTools, Perf, PerfData, Prometheus, Python, Root,
+        Systemd, TraceProcessor, Tracers,
+    };
+    [
+        ("guests", &[Root, Guests, TraceProcessor, Chronyd]),
+        ("capture::", &[Root, Gcc]),
+        ("trace::capture::", &[Tracers, TraceProcessor]),
+        ("client::", &[Root, Chronyd]),
+        ("recipes::", &[Root, Gcc, Tracers, TraceProcessor, Chronyd]),
+        ("perf_files::", &[PerfData, Perf]),
+        ("live_model::readers::", &[Gcc]),
+        ("machines::readers::", &[TraceProcessor]),
+        ("trace::readers::", &[TraceProcessor]),
+        ("readers::tcpdump", &[PacketTools]),
+        ("readers::chromium", &[Chromium]),
+        ("readers::prometheus", &[Prometheus]),
+        ("readers::systemd", &[Systemd]),
+        ("readers::the_c_header", &[Gcc]),
+        ("readers::allan", &[Python]),
+        ("readers::perfettos", &[Python]),
+        ("readers::pythons", &[Python]),
+        ("readers::real_reports", &[Python]),
+        ("readers::the_mcap", &[Python]),
+    ]
+};
+
+pub fn of_test(name: &str) -> impl Iterator<Item = Need> {
+    let rows = NEEDS.iter().filter(move |(part, _)| name.contains(part));
+    rows.flat_map(|(_, needs)| needs.iter().copied())
+}
+
+/// Provides each need once, and gathers the environment in which tests find them.
+#[derive(Debug, Default)]
+pub struct Provisions {
+    outcomes: BTreeMap<Need, Option<Unavailable>>,
+    variables: Vec<(&'static str, PathBuf)>,
+    /// They go first on the search path.
+    folders: Vec<PathBuf>,
+}
+
+impl Provisions {
+    pub fn provide(&mut self, need: Need) -> Result<()> {
+        if !self.outcomes.contains_key(&need) {
+            let outcome = match self.set_up(need) {
+                Ok(()) => None,
+                Err(error) => Some(error.downcast::<Unavailable>()?),
+            };
+            self.outcomes.insert(need, outcome);
+        }
+        match &self.outcomes[&need] {
+            None => Ok(()),
+            Some(reason) => Err(reason.clone().into()),
+        }
+    }
+
+    pub fn apply_to(&self, command: &mut Command) -> Result<()> {
+        let path: OsString = env::var_os("PATH").unwrap_or_default();
+        let folders = self.folders.iter().cloned().chain(env::split_paths(&path));
+        command.env("PATH", env::join_paths(folders)?);
+        command.envs(self.variables.iter().cloned());
+        Ok(())
+    }
+
+    fn set_up(&mut self, need: Need) -> Result<()> {
+        match need {
+            Need::Root => check_root()?,
+            Need::Gcc => debian::provide(&[("gcc", "gcc"), ("g++", "g++")])?,
+            Need::Python => self.folders.push(tools::python()?),
+            Need::TraceProcessor => self.variables.extend(tools::trace_processor()?),
+            Need::Chromium => debian::provide(&[("chromium", "chromium")])?,
+            Need::Prometheus => self.folders.extend(tools::prometheus()?),
+            Need::Systemd => debian::provide(&[("systemd-analyze", "systemd")])?,
+            Need::PacketTools => {
+                debian::provide(&[("tcpdump", "tcpdump"), ("editcap", "wireshark-common")])?;
+            }
+            Need::Perf => debian::provide(&[("perf", "linux-perf")])?,
+            Need::Tracers => debian::provide(&guests::TRACERS)?,
+            Need::Chronyd => self.variables.push(tools::chronyd()?),
+            Need::PerfData if has_perf_data() => {}
+            Need::PerfData => return unavailable("CLOCKCORR_PERF_DATA is not set"),
+            Need::Guests => self
+                .variables
+                .push(("CLOCKCORR_GUESTS", guests::prepare()?)),
+        }
+        Ok(())
+    }
+}
+
+pub fn has_perf_data() -> bool {
+    env::var_os("CLOCKCORR_PERF_DATA").is_some()
+}
+
+/// This asks the system and not clockcorr, so that a fault of clockcorr's never passes for a skip.
+fn check_root() -> Result<()> {
+    const CAP_SYS_ADMIN: u64 = 1 << 21;
+    let facts = elevated("cat")
+        .args(["/proc/self/uid_map", "/proc/self/status"])
+        .read();
+    let facts = or_unavailable(facts.map_err(|error| error.context("root cannot be had")))?;
+    let has_every_user = facts
+        .split_whitespace()
+        .take(3)
+        .eq(["0", "0", "4294967295"]);
+    let capabilities = facts
+        .lines()
+        .find_map(|line| u64::from_str_radix(line.strip_prefix("CapEff:")?.trim(), 16).ok());
+    if !has_every_user || capabilities.unwrap_or(0) & CAP_SYS_ADMIN == 0 {
+        return unavailable("root is confined here, as in a container");
+    }
+    if !Path::new("/sys/kernel/btf/vmlinux").exists() {
+        return unavailable("this kernel has no BTF");
+    }
+    Ok(())
+}
