@@ -28,11 +28,23 @@ fn monotonic_minus_raw(report: &Report) -> f64 {
 #[test]
 #[ignore = "boots a guest: cargo xtask vm"]
 fn on_linux_7_daemons_that_work_off_an_offset_raise_no_alarm_and_wrong_ones_do() {
+    assert_daemons_are_judged(&[-40]);
+}
+
+#[test]
+#[ignore = "takes minutes: cargo xtask test soak"]
+fn soak_each_daemon_with_small_and_large_offsets() {
+    assert_daemons_are_judged(&[1, -40, 300]);
+}
+
+fn assert_daemons_are_judged(offsets_ms: &[i32]) {
+    let listed: Vec<String> = offsets_ms.iter().map(i32::to_string).collect();
+    let listed = listed.join(" ");
     let scenario = format!(
         r#"{DAEMONS}
         record plain -d 8s
         clockcorr watch --backend ebpf --log-format json --textfile metrics -o /tmp/watch >log & watch=$!
-        for name in chrony timesyncd; do for ms in 1 -40 300; do
+        for name in chrony timesyncd; do for ms in {listed}; do
             record $name-$ms -F 200 -d 9s & recorder=$!
             sleep 1; serve $ms; $name 0; wait $recorder; stop
         done; done
@@ -51,7 +63,7 @@ fn on_linux_7_daemons_that_work_off_an_offset_raise_no_alarm_and_wrong_ones_do()
     assert_eq!(previous["capture"]["counter_reader"], "probe_btf");
 
     for daemon in ["chrony", "timesyncd"] {
-        for ms in [1, -40, 300] {
+        for &ms in offsets_ms {
             let report = outputs.report(&format!("{daemon}-{ms}"));
             report.assert_healthy();
             report.assert_passed(&["ntp"]);

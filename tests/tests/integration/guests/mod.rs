@@ -77,12 +77,14 @@ fn linux_6_1_publishes_a_true_page_even_while_slewed() {
 }
 
 #[test]
-#[ignore = "boots a guest: cargo xtask vm"]
-fn linux_6_12_publishes_a_true_page_even_while_slewed() {
-    assert_eq!(
-        page_and_slew("x86-6.12")["capture"]["counter_reader"],
-        "probe_btf"
-    );
+#[ignore = "boots six guests: cargo xtask test soak"]
+fn soak_every_other_kernel_publishes_a_true_page_and_fails_a_wrong_calibration() {
+    for image in ["x86-5.10", "x86-6.12", "x86-7"] {
+        println!("{image}");
+        let report = page_and_slew(image);
+        assert_eq!(report["capture"]["counter_reader"], "probe_btf");
+        assert_wrong_calibration_fails(image);
+    }
 }
 
 #[test]
@@ -94,17 +96,19 @@ fn neoverse_n1_publishes_a_true_short_counter_page() {
     assert!((float(&report.segments("perf")[0]["hz"]) / 62.5e6 - 1.0).abs() < 1e-5);
 }
 
+fn assert_wrong_calibration_fails(image: &str) {
+    let options = format!("{} clocksource=hpet", tsc_khz_option(1.02));
+    let outputs = Guest::boot(image, &options, "", "settle; record wrong -d 3s").finish();
+    outputs.ran("wrong").exits(1);
+    let report = outputs.report("wrong");
+    report.assert_only(&["userpage", "rate"], &[]);
+    assert_mentions(report.finding("calibration"), &["-196", "ppm", "hpet"]);
+}
+
 #[test]
 #[ignore = "boots a guest: cargo xtask vm"]
-fn wrong_calibration_fails_the_page_on_both_kernels() {
-    for image in ["x86-6.1", "x86-6.12"] {
-        let options = format!("{} clocksource=hpet", tsc_khz_option(1.02));
-        let outputs = Guest::boot(image, &options, "", "settle; record wrong -d 3s").finish();
-        outputs.ran("wrong").exits(1);
-        let report = outputs.report("wrong");
-        report.assert_only(&["userpage", "rate"], &[]);
-        assert_mentions(report.finding("calibration"), &["-196", "ppm", "hpet"]);
-    }
+fn wrong_calibration_fails_the_page() {
+    assert_wrong_calibration_fails("x86-6.1");
 }
 
 /// Another process's brackets, taken at other moments, are the truth.
