@@ -1,16 +1,22 @@
 //! `clockcorr record`
 
-use std::{ffi::OsString, fs::File, os::unix::fs::MetadataExt, path::PathBuf, time::Duration};
+use std::{
+    ffi::OsString,
+    fs::File,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use anyhow::{Context, Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{Exit, gate::Gate, input, output, sampling::Sampling, tell, values};
+use super::{Exit, gate::Gate, input, output, report, sampling::Sampling, tell, values};
 use crate::{
     diagnosis::report::Report,
     live::{
         coverage::Coverage,
-        files::Provisional,
+        files::{self, Provisional},
         recording_file::{self, RecordingFile},
         session::Session,
         workload::Workload,
@@ -41,6 +47,9 @@ pub struct Arguments {
     /// Where to write the recording [default: clockcorr-DATE-TIME.mcap]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// Also write a zip file of the recording and its report, to attach to a bug report
+    #[arg(long, value_name = "FILE.zip")]
+    bundle: Option<PathBuf>,
     /// Replace the recording if it exists
     #[arg(long)]
     force: bool,
@@ -87,6 +96,7 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
         frequency,
         sampling,
         output,
+        bundle,
         force,
         format,
         gate,
@@ -99,6 +109,10 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
     let (mut output, file) = create(output, force)?;
     let path = output.path.clone();
     let same_file = file.try_clone()?;
+    warn_of_misleading_name(&path);
+    if let Some(bundle) = &bundle {
+        check_bundle(bundle, &path, &same_file)?;
+    }
     let file = RecordingFile::new(file, FLUSH_INTERVAL)
         .with_context(|| format!("cannot write {}", path.display()))?;
 
@@ -172,7 +186,44 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
             path.display()
         )
     })?;
+    if let Some(bundle) = &bundle {
+        report::write_bundle(bundle, &same_file, &report)?;
+        tell(format_args!("attach {}", bundle.display()));
+    }
     command_result.map(|()| gate.judge(&report))
+}
+
+fn warn_of_misleading_name(path: &Path) {
+    let is_zip = path
+        .extension()
+        .is_some_and(|own| own.eq_ignore_ascii_case("zip"));
+    let remedy = if is_zip {
+        "--bundle makes a zip file"
+    } else if report::format_of_name(path).is_some() {
+        "`clockcorr report RECORDING -o FILE` writes a report to a file"
+    } else {
+        return;
+    };
+    tell(format_args!(
+        "warning: -o names the recording, not the report, so {} will be a binary MCAP file; {remedy}",
+        path.display()
+    ));
+}
+
+/// What would stop a bundle from being written is better found before the run.
+fn check_bundle(bundle: &Path, recording: &Path, file: &File) -> Result<()> {
+    ensure!(
+        file.metadata()?.is_file() && !files::is_descriptor(recording),
+        "--bundle reads the recording back, so -o must name a plain file"
+    );
+    files::protect(bundle, &[recording])?;
+    let folder = files::folder_of(bundle)?;
+    ensure!(
+        folder.is_dir() && !bundle.is_dir(),
+        "cannot write {}: it is a folder, or its folder is missing",
+        bundle.display()
+    );
+    Ok(())
 }
 
 fn milliseconds(duration: Duration) -> u64 {

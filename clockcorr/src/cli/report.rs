@@ -60,10 +60,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
     } else {
         Report::new(&source.analyze(&options)?)
     };
-    let extension = arguments.output.as_deref().and_then(Path::extension);
-    let implied = Format::ALL.into_iter().find(|format| {
-        extension.is_some_and(|given| given.eq_ignore_ascii_case(format.extension()))
-    });
+    let implied = arguments.output.as_deref().and_then(format_of_name);
     let format = arguments.format.or(implied).unwrap_or_default();
     output::text(
         arguments.output.as_deref(),
@@ -71,6 +68,12 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
         &render(&report, format),
     )?;
     Ok(arguments.gate.judge(&report))
+}
+
+pub fn format_of_name(path: &Path) -> Option<Format> {
+    let extension = path.extension()?;
+    let mut formats = Format::ALL.into_iter();
+    formats.find(|format| extension.eq_ignore_ascii_case(format.extension()))
 }
 
 fn open(arguments: &Arguments) -> Result<Input> {
@@ -89,7 +92,7 @@ fn open(arguments: &Arguments) -> Result<Input> {
     }
 }
 
-fn write_bundle(path: &Path, recording: &File, report: &Report) -> Result<()> {
+pub fn write_bundle(path: &Path, recording: &File, report: &Report) -> Result<()> {
     let reports = Format::ALL.map(|format| {
         (
             format!("report.{}", format.extension()),

@@ -81,7 +81,7 @@ fn hand_over(file: &File) {
     }
 }
 
-fn is_descriptor(path: &Path) -> bool {
+pub fn is_descriptor(path: &Path) -> bool {
     path == Path::new("/dev/stdout") || path.starts_with("/dev/fd")
 }
 

@@ -291,3 +291,33 @@ fn a_recording_that_is_removed_meanwhile_is_no_success() {
         .run("record --backend user -o x.mcap -- rm x.mcap")
         .refuses(&["x.mcap was removed"]);
 }
+
+#[test]
+fn one_command_makes_the_attachment_and_a_bad_place_for_it_is_found_first() {
+    let scratch = Scratch::default();
+    let record = |more: &str| scratch.run(&format!("record --backend user --format json {more}"));
+    let recorded = record("-d 300ms -o x.mcap --bundle x.zip").report();
+    assert_eq!(scratch.report("x.zip")["checks"], recorded["checks"]);
+
+    for (more, cause) in [
+        ("-o y.mcap --bundle y.mcap", "it is an input"),
+        ("-o y.mcap --bundle x.mcap", "it is a recording"),
+        ("-o y.mcap --bundle nowhere/y.zip", "its folder is missing"),
+        ("-o /dev/null --bundle y.zip", "a plain file"),
+    ] {
+        record(&format!("-d 1h {more}")).refuses(&[cause]);
+    }
+    assert_eq!(scratch.names(), ["x.mcap", "x.zip"]);
+}
+
+#[test]
+fn a_recording_with_the_name_of_a_report_gets_a_warning() {
+    let scratch = Scratch::default();
+    for (name, is_warned) in [("r.html", true), ("r.ZIP", true), ("r.mcap", false)] {
+        let ran = scratch.run(&format!("record --backend user -d 100ms -o {name}"));
+        assert_eq!(
+            ran.stderr.contains("names the recording, not the report"),
+            is_warned
+        );
+    }
+}
