@@ -19,6 +19,8 @@ pub struct ChartAxis {
     is_logarithmic: bool,
     /// Tick labels are in multiples of this.
     unit: f64,
+    /// Ticks are at least this many units apart.
+    least_step: f64,
 }
 
 fn extent(values: impl IntoIterator<Item = f64>) -> (f64, f64) {
@@ -43,6 +45,15 @@ impl ChartAxis {
             max: max + margin,
             is_logarithmic: false,
             unit: 1.0,
+            least_step: 0.0,
+        }
+    }
+
+    /// For things that are numbered from 0 to `last`.
+    pub fn numbering(label: &str, last: u16) -> Self {
+        Self {
+            least_step: 1.0,
+            ..Self::linear(label, [-0.5, f64::from(last) + 0.5], 0.0)
         }
     }
 
@@ -70,6 +81,7 @@ impl ChartAxis {
             max,
             is_logarithmic: true,
             unit: 1.0,
+            least_step: 1.0,
         }
     }
 
@@ -91,11 +103,7 @@ impl ChartAxis {
     /// About five round values, as percentages along the axis and labels.
     fn ticks(&self) -> Vec<(f64, String)> {
         let (min, max) = (self.min / self.unit, self.max / self.unit);
-        let rough = if self.is_logarithmic {
-            ((max - min) / 6.0).max(1.0)
-        } else {
-            (max - min) / 6.0
-        };
+        let rough = ((max - min) / 6.0).max(self.least_step);
         let decade = rough.log10().floor();
         let steps = [1.0, 2.0, 5.0, 10.0].map(|digit| digit * 10f64.powf(decade));
         let step = steps
@@ -175,26 +183,37 @@ impl Chart {
         }
     }
 
-    /// A vertical line. Its label is left out where it would run into the one before.
+    /// A vertical line with a label.
     pub fn mark(&mut self, x: f64, label: &str) {
-        const ROOM: f64 = 16.0;
         let place = 100.0 * self.x.place(x);
-        let is_crowded = self
-            .marks
-            .iter()
-            .any(|(other, label)| !label.is_empty() && (place - other).abs() < ROOM);
-        self.marks.push((
-            place,
-            if is_crowded {
-                String::new()
-            } else {
-                label.to_owned()
-            },
-        ));
+        let index = self.marks.partition_point(|(other, _)| *other <= place);
+        self.marks.insert(index, (place, label.to_owned()));
+    }
+
+    /// Marks that are too close for a label each share one. Returns each label with its place, and
+    /// with what it stands for if it has no room to say so.
+    fn mark_labels(&self) -> Vec<(f64, String, Option<String>)> {
+        /// The longest label, in percent of a plot on a phone.
+        const ROOM: f64 = 26.0;
+        let (mut labels, mut rest) = (Vec::new(), &self.marks[..]);
+        while let Some((first, name)) = rest.first() {
+            let group;
+            (group, rest) = rest.split_at(rest.partition_point(|(place, _)| place - first < ROOM));
+            let mut names: Vec<&str> = group.iter().map(|(_, name)| name.as_str()).collect();
+            names.sort_unstable();
+            names.dedup();
+            labels.push(match (group.len(), names.len()) {
+                (1, _) => (*first, name.clone(), None),
+                (count, 1) => (*first, format!("{count} x {name}"), None),
+                (count, _) => (*first, format!("{count} events"), Some(names.join(", "))),
+            });
+        }
+        labels
     }
 
     pub fn figure(&self, title: &str, how_to_read: &str) -> Markup {
         let percent = |place: f64| format!("{place:.1}%");
+        let labels = self.mark_labels();
         html! {
             figure {
                 h3 { (title) }
@@ -215,8 +234,10 @@ impl Chart {
                         svg viewBox={ "0 0 " (GRID) " " (GRID) } preserveAspectRatio="none" {
                             @for (class, data) in &self.paths { path class=(class) d=(data) {} }
                         }
-                        @for (place, label) in &self.marks {
+                        @for (place, _) in &self.marks {
                             line.event x1=(percent(*place)) x2=(percent(*place)) y1="0" y2="100%" {}
+                        }
+                        @for (place, label, _) in &labels {
                             text.event x=(percent(*place)) y="-5" text-anchor="middle" { (label) }
                         }
                     }
@@ -225,6 +246,9 @@ impl Chart {
                 div.legend {
                     @for (class, name) in &self.legend {
                         span { svg { path class=(class) d="M2 6h24" {} } (name) }
+                    }
+                    @for (_, label, names) in &labels {
+                        @if let Some(names) = names { span.warn { (label) ": " (names) } }
                     }
                 }
                 figcaption { (how_to_read) }

@@ -141,7 +141,7 @@ pub fn cpus(report: &Report) -> Markup {
             .map(|ticks| (f64::from(cpu.cpu), ticks.as_f64()))
     };
     let last = report.cpus.iter().map(|cpu| cpu.cpu).max().unwrap_or(0);
-    let x = ChartAxis::linear("CPU", [0.0, f64::from(last.max(4))], 0.02);
+    let x = ChartAxis::numbering("CPU", last);
     let y = ChartAxis::linear(
         "ahead of the first CPU (ticks)",
         report
