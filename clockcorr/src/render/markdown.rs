@@ -1,6 +1,6 @@
 //! The report for pasting into a tracker: what matters first, the rest folded.
 
-use super::{tables, words};
+use super::{summary, tables, words};
 use crate::diagnosis::report::Report;
 
 /// Mailing lists and trackers take 16 KB. The rest is for the lines that close each section.
@@ -113,6 +113,7 @@ pub fn render(report: &Report) -> String {
         report.headline(),
         words::gist(report)
     ));
+    page.items(600, [escaped(&summary::reliance(report))]);
     let findings = report.findings.iter().map(|finding| {
         let [evidence, cause, next_step] =
             [&finding.evidence, &finding.cause, &finding.next_step].map(|text| escaped(text));
@@ -127,12 +128,12 @@ pub fn render(report: &Report) -> String {
     }
     page.table(2500, &tables::facts(report));
     page.table(1500, &tables::clocks(report));
-    let notes = words::clock_caveat(report)
-        .into_iter()
-        .chain([words::DRIFT_EXPLAINED.to_owned()]);
-    page.items(500, notes.map(|note| escaped(&note)));
+    if let Some(caveat) = words::clock_caveat(report) {
+        page.items(500, [escaped(&caveat)]);
+    }
     page.table(2000, &tables::checks(report));
 
+    page.folded("Terms", |page| page.table(1200, &tables::terms()));
     page.folded("Events", |page| page.table(2000, &tables::events(report)));
     page.folded("Clocksource of each stretch", |page| {
         page.table(400, &tables::clocksources(report));

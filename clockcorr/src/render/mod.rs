@@ -12,6 +12,7 @@ mod markdown;
 pub mod metrics;
 pub mod perf;
 pub mod perfetto;
+pub mod summary;
 mod tables;
 pub mod text;
 pub mod timeline;

@@ -1,8 +1,11 @@
 //! The tables that Markdown and HTML share. No cell is escaped yet.
 
-use super::words;
+use super::{summary, words};
 use crate::{
-    base::units::{self, signed},
+    base::{
+        Span,
+        units::{self, signed},
+    },
     diagnosis::report::{Offset, Report, name_of},
 };
 
@@ -85,10 +88,10 @@ pub fn details(report: &Report) -> TextTable {
 
 pub fn events(report: &Report) -> TextTable {
     table(
-        ["at", "wall time", "log time", "kind", "what happened"],
+        ["when", "wall time", "log time", "kind", "what happened"],
         report.events.iter().map(|event| {
             [
-                words::when(event),
+                event.when(),
                 event.wall_time.clone().unwrap_or_default(),
                 event.log_time_ns.map(words::log_time).unwrap_or_default(),
                 name_of(event.kind),
@@ -167,12 +170,19 @@ pub fn offsets(report: &Report) -> TextTable {
 
 /// Each clock against each other.
 pub fn matrix(report: &Report) -> TextTable {
+    /// Clocks that are farther apart count from different origins, such as the boot and 1970.
+    const FARTHEST: Span = Span::from_secs(730 * 86_400);
     let names = report.offsets.iter().map(|offset| offset.clock.to_string());
     let row = |own: &Offset| {
         let cell = |other: &Offset| {
             let (ns, ppb) = own.against(other);
             if own.clock == other.clock {
                 String::new()
+            } else if ns.abs() > FARTHEST {
+                format!(
+                    "other\u{a0}origin, {}",
+                    signed(&units::rate(ppb)).replace(' ', "\u{a0}")
+                )
             } else {
                 [units::ns(ns), units::rate(ppb)]
                     .map(|size| signed(&size).replace(' ', "\u{a0}"))
@@ -222,4 +232,9 @@ pub fn stability(report: &Report) -> TextTable {
         ]
     });
     table(["clock", "tau", "Allan deviation", "MTIE", "samples"], rows)
+}
+
+pub fn terms() -> TextTable {
+    let rows = summary::TERMS.map(|(term, meaning)| [term.to_owned(), meaning.to_owned()]);
+    table(["term", "meaning"], rows)
 }

@@ -2,10 +2,10 @@
 
 use textwrap::Options;
 
-use super::words;
+use super::{summary, words};
 use crate::{
     base::escape::printable,
-    diagnosis::report::{Check, Report, Severity, Status, name_of},
+    diagnosis::report::{Check, Finding, Incident, Report, Severity, Status, name_of},
 };
 
 const COLUMNS: usize = 80;
@@ -13,32 +13,45 @@ const COLUMNS: usize = 80;
 const ROWS: usize = 23;
 const EVENTS_LISTED: usize = 4;
 
+const COLUMNS_EXPLAINED: &str = "Bound: the worst error here. 1 us for: how long after the recording it \
+                                 stays under 1 us. `clockcorr help report` explains the other terms.";
+
 /// What may be left out to make room. Faults, warnings and remarks never are.
 #[derive(Clone, Copy, Eq, PartialEq)]
 enum Cut {
     BlankLines,
+    /// Those of the checks that passed.
+    PassSummaries,
     CheckSummaries,
     Conversions,
+    /// How to read the table, and how to attach the report.
+    Help,
+    /// Their causes and next steps.
+    NoteDetails,
     Notes,
 }
 
 pub fn render(report: &Report) -> String {
-    use Cut::{BlankLines, CheckSummaries, Conversions, Notes};
-    let attempts: [&[Cut]; 6] = [
+    use Cut::{BlankLines, CheckSummaries, Conversions, Help, NoteDetails, Notes, PassSummaries};
+    let attempts: [&[Cut]; 9] = [
         &[],
         &[BlankLines],
-        &[CheckSummaries],
+        &[PassSummaries],
+        &[PassSummaries, BlankLines],
         &[CheckSummaries, BlankLines],
         &[CheckSummaries, BlankLines, Conversions],
-        &[CheckSummaries, BlankLines, Notes],
+        &[CheckSummaries, BlankLines, Conversions, Help],
+        &[CheckSummaries, BlankLines, Conversions, Help, NoteDetails],
+        &[CheckSummaries, BlankLines, Conversions, Help, Notes],
     ];
-    let fitting = attempts
-        .into_iter()
-        .map(|cuts| lines(report, cuts))
-        .find(|lines| lines.len() <= ROWS);
-    let lines =
-        fitting.unwrap_or_else(|| lines(report, &[CheckSummaries, BlankLines, Conversions, Notes]));
-    lines.into_iter().map(|line| line + "\n").collect()
+    let mut shown = Vec::new();
+    for cuts in attempts {
+        shown = lines(report, cuts);
+        if shown.len() <= ROWS {
+            break;
+        }
+    }
+    shown.into_iter().map(|line| line + "\n").collect()
 }
 
 /// Text with a hanging indent.
@@ -107,15 +120,21 @@ fn lines(report: &Report, cuts: &[Cut]) -> Vec<String> {
         2,
         &format!("{}: {}", report.headline(), words::gist(report)),
     );
+    let reliance = summary::reliance(report);
+    if !reliance.is_empty() {
+        head.extend(wrapped("", 0, &reliance));
+    }
+
     // The CPU's name comes last, and is the first thing to go.
-    head.extend(
+    let mut run = Vec::new();
+    run.extend(
         wrapped("", 0, &words::machine(report))
             .into_iter()
             .next()
             .filter(|line| !line.is_empty()),
     );
-    head.extend(wrapped("", 2, &words::run(report)));
-    head.extend(
+    run.extend(wrapped("", 2, &words::run(report)));
+    run.extend(
         report
             .capture
             .fallback
@@ -137,6 +156,13 @@ fn lines(report: &Report, cuts: &[Cut]) -> Vec<String> {
             .flat_map(|caveat| wrapped("", 2, caveat)),
     );
 
+    let mut help = Vec::new();
+    if !cuts.contains(&Cut::Help) {
+        if !rows.is_empty() {
+            clocks.extend(wrapped("", 0, COLUMNS_EXPLAINED));
+        }
+        help = wrapped("", 2, summary::HOW_TO_ATTACH);
+    }
     for offset in words::wall_offsets(report) {
         clocks.extend(wrapped("", 2, &offset));
     }
@@ -156,10 +182,11 @@ fn lines(report: &Report, cuts: &[Cut]) -> Vec<String> {
     let sections = [
         head,
         findings,
-        events(report),
-        clocks,
+        events(report, cuts),
+        [run, clocks].concat(),
         conversions,
         checks(report, cuts),
+        help,
     ];
     let sections: Vec<Vec<String>> = sections
         .into_iter()
@@ -172,14 +199,19 @@ fn lines(report: &Report, cuts: &[Cut]) -> Vec<String> {
     }
 }
 
+fn shown_findings<'a>(report: &'a Report, cuts: &[Cut]) -> Vec<&'a Finding> {
+    let is_shown = |finding: &&Finding| {
+        finding.severity != Severity::Info || finding.is_remark || !cuts.contains(&Cut::Notes)
+    };
+    report.findings.iter().filter(is_shown).collect()
+}
+
 fn findings(report: &Report, cuts: &[Cut]) -> Vec<String> {
     let mut lines = Vec::new();
-    for finding in &report.findings {
-        let is_cut = finding.severity == Severity::Info && cuts.contains(&Cut::Notes);
+    for finding in shown_findings(report, cuts) {
         let label = format!("{}: ", words::severity(finding.severity));
-        if finding.is_remark || !is_cut {
-            lines.extend(wrapped(&label, 2, &finding.evidence));
-        }
+        lines.extend(wrapped(&label, 2, &finding.evidence));
+        let is_cut = finding.severity == Severity::Info && cuts.contains(&Cut::NoteDetails);
         if !finding.is_remark && !is_cut {
             lines.extend(wrapped("  Cause: ", 4, &finding.cause));
             lines.extend(wrapped("  Next: ", 4, &finding.next_step));
@@ -188,23 +220,32 @@ fn findings(report: &Report, cuts: &[Cut]) -> Vec<String> {
     lines
 }
 
-fn events(report: &Report) -> Vec<String> {
-    let listed = if report.events.len() > EVENTS_LISTED {
+/// Those that no finding above them tells of.
+fn events(report: &Report, cuts: &[Cut]) -> Vec<String> {
+    let findings = shown_findings(report, cuts);
+    let is_told = |event| {
+        findings
+            .iter()
+            .any(|finding| finding.event.as_ref() == Some(event))
+    };
+    let events: Vec<&Incident> = report
+        .events
+        .iter()
+        .filter(|&event| !is_told(event))
+        .collect();
+    let listed = if events.len() > EVENTS_LISTED {
         EVENTS_LISTED - 1
     } else {
         EVENTS_LISTED
     };
-    let describe = |event| wrapped(&format!("At {}: ", words::when(event)), 2, &event.summary);
-    let mut lines: Vec<String> = report
-        .events
-        .iter()
-        .take(listed)
-        .flat_map(describe)
-        .collect();
-    if report.events.len() > listed {
+    let mut lines = Vec::new();
+    for event in events.iter().take(listed) {
+        lines.extend(wrapped(&format!("{}: ", event.when()), 2, &event.summary));
+    }
+    if events.len() > listed {
         lines.push(format!(
             "... and {} more events; --format json lists them",
-            report.events.len() - listed
+            events.len() - listed
         ));
     }
     lines
@@ -214,34 +255,34 @@ fn prefix(status: Status) -> String {
     format!("{:<5}", words::status(status))
 }
 
+fn with_summary(check: &Check) -> Vec<String> {
+    let name = format!("{}{:<18}", prefix(check.status), name_of(check.id));
+    wrapped(&name, 23, &check.summary)
+}
+
 pub fn each_check(report: &Report) -> Vec<String> {
-    let line = |check: &Check| {
-        wrapped(
-            &format!("{}{:<18}", prefix(check.status), name_of(check.id)),
-            23,
-            &check.summary,
-        )
-    };
-    report.checks.iter().flat_map(line).collect()
+    report.checks.iter().flat_map(with_summary).collect()
 }
 
 fn checks(report: &Report, cuts: &[Cut]) -> Vec<String> {
-    if !cuts.contains(&Cut::CheckSummaries) {
+    let are_all_cut = cuts.contains(&Cut::CheckSummaries);
+    if !are_all_cut && !cuts.contains(&Cut::PassSummaries) {
         return each_check(report);
     }
-    let by_status = [
+    let mut lines = Vec::new();
+    for status in [
         Status::Fail,
         Status::Warn,
         Status::Pass,
         Status::Unavailable,
-    ]
-    .map(|status| {
+    ] {
         let ids = report.checks_with(status);
-        if ids.is_empty() {
-            Vec::new()
-        } else {
-            wrapped(&prefix(status), 5, &words::check_names(&ids, " "))
+        if !are_all_cut && status != Status::Pass {
+            let checks = report.checks.iter().filter(|check| check.status == status);
+            lines.extend(checks.flat_map(with_summary));
+        } else if !ids.is_empty() {
+            lines.extend(wrapped(&prefix(status), 5, &words::check_names(&ids, " ")));
         }
-    });
-    by_status.concat()
+    }
+    lines
 }

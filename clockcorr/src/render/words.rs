@@ -8,15 +8,11 @@ use crate::{
         units::{self, signed},
     },
     diagnosis::report::{
-        CheckId, Incident, ModelSource, Publisher, Report, ReportedModel, ReportedSegment,
-        ReportedServer, Severity, Status, name_of,
+        CheckId, ModelSource, Publisher, Report, ReportedModel, ReportedSegment, ReportedServer,
+        Severity, Status, name_of,
     },
     recording::observation::{Backend, CounterReader},
 };
-
-pub const DRIFT_EXPLAINED: &str = "Drift is how much faster a clock runs than the counter at its \
-                                   declared frequency. The last column is how long after the \
-                                   recording the model stays within 1 us, if the rate holds.";
 
 /// Text of any origin, printable and of bounded length.
 pub fn clipped(text: &str) -> String {
@@ -118,22 +114,6 @@ pub fn severity(severity: Severity) -> &'static str {
     }
 }
 
-/// When an event happened, in seconds since the start.
-pub fn when(event: &Incident) -> String {
-    let decimals = if event.during().width() < Span::from_millis(10) {
-        3
-    } else {
-        2
-    };
-    let [earliest, latest] =
-        [event.earliest_ns, event.latest_ns].map(|ns| format!("{:.decimals$}", ns.as_secs_f64()));
-    if earliest == latest {
-        format!("{latest} s")
-    } else {
-        format!("{earliest}..{latest} s")
-    }
-}
-
 /// Seconds to the microsecond, as the kernel's log has them.
 pub fn log_time(time: Nanos) -> String {
     format!("{:.6}", (time.0 / 1000) as f64 / 1e6)
@@ -170,15 +150,15 @@ pub fn wall_offsets(report: &Report) -> Vec<String> {
 pub fn clock_headings(report: &Report) -> [&'static str; 6] {
     [
         "clock",
-        "counter in Hz",
-        "drift",
-        "per day",
         if report.capture.bounds_estimated {
             "estimate"
         } else {
             "bound"
         },
+        "drift",
+        "per day",
         "1 us for",
+        "counter in Hz",
     ]
 }
 
@@ -197,15 +177,15 @@ pub fn clock_row(model: &ReportedModel, segment: &ReportedSegment) -> [String; 6
         model.cpu.map_or(model.clock.to_string(), |cpu| {
             format!("{}@{cpu}", model.clock)
         }),
-        units::measured(segment.hz, segment.hz_uncertainty),
+        units::span(segment.bound_ns as f64),
         or_dash(segment.drift_ppb.map(units::rate)),
         or_dash(segment.gain_per_day_ns.map(units::span)),
-        units::span(segment.bound_ns as f64),
         if segment.good_to_1us_s > 0.0 {
             units::span(segment.good_to_1us_s * 1e9)
         } else {
             "-".to_owned()
         },
+        units::measured(segment.hz, segment.hz_uncertainty),
     ]
 }
 

@@ -119,6 +119,7 @@ impl Outcome {
             cause: cause.into(),
             next_step: next_step.into(),
             is_remark: false,
+            event: None,
         };
         self.findings.push((root, finding));
     }
@@ -133,6 +134,13 @@ impl Outcome {
         self.inform(advice);
         if let Some((_, finding)) = self.findings.last_mut() {
             finding.is_remark = true;
+        }
+    }
+
+    /// Ties the latest finding to the event that it tells of.
+    fn tie_to(&mut self, event: &Incident) {
+        if let Some((_, finding)) = self.findings.last_mut() {
+            finding.event = Some(event.clone());
         }
     }
 
@@ -253,6 +261,10 @@ fn one_per_cause(mut findings: Vec<(Root, Finding)>) -> Vec<Finding> {
             causes.push((root, finding));
         }
     }
-    causes.sort_by_key(|(_, finding)| std::cmp::Reverse(finding.severity));
+    // The gravest come first. Among equals, those of events follow the rest in the events' order.
+    causes.sort_by_key(|(_, finding)| {
+        let time = finding.event.as_ref().map(|event| event.latest_ns);
+        (std::cmp::Reverse(finding.severity), time)
+    });
     causes.into_iter().map(|(_, finding)| finding).collect()
 }

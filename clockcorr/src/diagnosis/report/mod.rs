@@ -500,6 +500,9 @@ pub struct Finding {
     /// It is a lasting state that one line tells.
     #[serde(skip)]
     pub is_remark: bool,
+    /// The event that it tells of.
+    #[serde(skip)]
+    pub event: Option<Incident>,
 }
 
 /// How much a finding matters.

@@ -24,17 +24,19 @@ pub fn name_of(value: impl Serialize) -> String {
 }
 
 impl Report {
-    /// "PASS, 7 of 9 checked"
+    /// "PASS (7 passed, 0 failed, 2 unchecked)"
     pub fn headline(&self) -> String {
-        let checked = self
-            .checks
-            .iter()
-            .filter(|check| check.status != Status::Unavailable)
-            .count();
+        let count = |status| self.checks_with(status).len();
+        let warned = match count(Status::Warn) {
+            0 => String::new(),
+            warned => format!(" {warned} warned,"),
+        };
         format!(
-            "{}, {checked} of {} checked",
+            "{} ({} passed,{warned} {} failed, {} unchecked)",
             name_of(self.verdict).to_uppercase(),
-            self.checks.len()
+            count(Status::Pass),
+            count(Status::Fail),
+            count(Status::Unavailable)
         )
     }
 
@@ -174,6 +176,25 @@ impl Incident {
         Interval {
             min: self.earliest_ns,
             max: self.latest_ns,
+        }
+    }
+
+    /// The same in words, as a sentence begins.
+    pub fn when(&self) -> String {
+        let width = self.during().width();
+        if self.latest_ns < Span::ZERO && width > Span::SECOND {
+            return "Before the run".to_owned();
+        }
+        if self.latest_ns < Span::ZERO {
+            return format!("{} before the run", units::ns(-self.latest_ns));
+        }
+        let decimals = if width < Span::from_millis(10) { 3 } else { 2 };
+        let [earliest, latest] =
+            [self.earliest_ns, self.latest_ns].map(|ns| format!("{:.decimals$}", ns.as_secs_f64()));
+        if earliest == latest {
+            format!("At {latest} s")
+        } else {
+            format!("At {earliest}..{latest} s")
         }
     }
 

@@ -7,6 +7,7 @@ mod style;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::{
+    summary,
     tables::{self, TextTable},
     words::{self, clipped},
 };
@@ -67,6 +68,7 @@ pub fn render(report: &Report) -> String {
                     "clockcorr: " span class=(name_of(report.verdict)) { (report.headline()) }
                     ": " (words::gist(report))
                 }
+                p { (clipped(&summary::reliance(report))) }
                 div.note { (clipped(&words::machine(report))) }
                 div.note { (clipped(&words::run(report))) }
                 @for finding in report.findings.iter().take(MAX_ROWS) {
@@ -81,10 +83,8 @@ pub fn render(report: &Report) -> String {
                 }
                 @if !report.models.is_empty() {
                     (section("Clocks", "figures", &tables::clocks(report)))
-                    p.note {
-                        (words::clock_caveat(report).unwrap_or_default())
-                        " " (words::DRIFT_EXPLAINED)
-                    }
+                    p.note { (words::clock_caveat(report).unwrap_or_default()) }
+                    (folded("What the terms mean", &tables::terms()))
                     div.charts {
                         (figures::drift(report))
                         @for plot in &report.plots.clocks { (figures::residuals(report, plot)) }

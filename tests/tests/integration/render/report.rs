@@ -198,3 +198,45 @@ fn the_committed_schema_is_the_generated_one() {
         "run this test with CLOCKCORR_UPDATE=1"
     );
 }
+
+#[test]
+fn what_can_be_relied_on_follows_the_checks() {
+    let reliance = |machine: &Machine| {
+        let markdown = Scratch::with_recording(machine).run("report x.mcap --format markdown");
+        markdown.stdout.lines().nth(2).unwrap().to_owned()
+    };
+    let with_ptp = |speed| Machine {
+        ptp_speed: Some(speed),
+        ..Machine::default()
+    };
+    assert_mentions(
+        &reliance(&with_ptp(1.0)),
+        &["to within", "agrees", "normal"],
+    );
+    let wrong_rate = reliance(&with_ptp(1.01));
+    assert!(
+        wrong_rate.contains("Do not rely on its declared frequency")
+            && !wrong_rate.contains("normal")
+    );
+}
+
+#[test]
+fn html_has_no_offsets_in_years_no_cpu_past_the_last_and_a_label_for_each_marker() {
+    let machine = Machine::with(&[
+        (300, Fault::Step(SECOND)),
+        (600, Fault::Step(SECOND)),
+        (1700, Fault::Step(SECOND)),
+        (2000, Fault::Suspend(SECOND)),
+    ]);
+    let ran = Scratch::with_recording(&machine).run("report x.mcap --format html");
+    assert_mentions(
+        &ran.stdout,
+        &["2 x step", "2 events: step, suspend", "other\u{a0}origin"],
+    );
+    assert!(!ran.stdout.contains("years"));
+    let (_, chart) = ran.stdout.split_once("Offsets between CPUs").unwrap();
+    let (chart, _) = chart.split_once("</figure>").unwrap();
+    let labels = chart.split(r#"text-anchor="middle">"#).skip(1);
+    let labels: Vec<&str> = labels.filter_map(|rest| rest.split('<').next()).collect();
+    assert_eq!(labels, ["0", "1"]);
+}

@@ -43,7 +43,7 @@ pub fn switches(
             "The kernel gives that reason, and no watchdog was involved.",
         ),
     ] {
-        if let Some((_, told)) = told(Explanation::Distrust(distrust)) {
+        if let Some((switch, told)) = told(Explanation::Distrust(distrust)) {
             let advice = Advice {
                 evidence: told,
                 cause: &format!("{reason} {finding}"),
@@ -51,14 +51,16 @@ pub fn switches(
             };
             let summary = format!("the kernel gave up on a clocksource; now on {current}");
             outcome.find(Severity::Warn, Root::Disorder, summary, advice);
+            outcome.tie_to(switch);
         }
     }
-    if let Some((_, told)) = told(Explanation::Distrust(Distrust::Policy)) {
+    if let Some((switch, told)) = told(Explanation::Distrust(Distrust::Policy)) {
         outcome.inform(Advice {
             evidence: told,
             cause: "That is the kernel's policy for such a machine or boot option. It measured no fault.",
             next_step: &format!("Nothing needs mending; the system clocks run on {current}."),
         });
+        outcome.tie_to(switch);
     }
     if let Some((switch, told)) = told(Explanation::Plain) {
         let cause = if evidence.log_lines.is_empty() {
@@ -73,5 +75,6 @@ pub fn switches(
             next_step: "If nobody meant to, see the kernel log for that time.",
         };
         outcome.find(Severity::Warn, Root::Own, switch.summary.clone(), advice);
+        outcome.tie_to(switch);
     }
 }

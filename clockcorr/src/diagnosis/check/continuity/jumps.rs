@@ -45,6 +45,7 @@ pub fn unexplained(evidence: &Evidence, incidents: &[Incident], outcome: &mut Ou
         next_step,
     };
     outcome.find(severity, Root::Disorder, jump.summary.clone(), advice);
+    outcome.tie_to(jump);
 }
 
 fn cause_of(evidence: &Evidence, jump: &Incident) -> (&'static str, &'static str) {

@@ -63,13 +63,7 @@ fn largest<'a>(incidents: impl Iterator<Item = &'a Incident>) -> Option<(&'a Inc
         .iter()
         .rev()
         .max_by(|a, b| size(a).total_cmp(&size(b)))?;
-    let when = if largest.latest_ns < Span::ZERO && largest.during().width() > Span::SECOND {
-        "Before the run".to_owned()
-    } else if largest.latest_ns < Span::ZERO {
-        format!("{} before the run", units::ns(-largest.latest_ns))
-    } else {
-        format!("At {}", units::ns(largest.latest_ns))
-    };
+    let when = largest.when();
     let others = if incidents.len() > 1 {
         format!(" (one of {} such events)", incidents.len())
     } else {

@@ -12,12 +12,13 @@ use crate::{
 
 pub fn explained(evidence: &Evidence, incidents: &[Incident], outcome: &mut Outcome) {
     let mut inform = |found: Option<(&Incident, String)>, cause: &str, next_step: &str| {
-        if let Some((_, evidence)) = found {
+        if let Some((event, evidence)) = found {
             outcome.inform(Advice {
                 evidence,
                 cause,
                 next_step,
             });
+            outcome.tie_to(event);
         }
     };
     let of = |kind| of_kind(incidents, kind);

@@ -1,0 +1,123 @@
+//! What a report comes to, in a few plain sentences, and the terms that the rest of it uses.
+
+use super::words;
+use crate::{
+    base::units,
+    diagnosis::report::{CheckId, IncidentKind, Report, Status},
+};
+
+/// The tolerance of an ordinary crystal, which is also what a time daemon then has to correct.
+const NORMAL_DRIFT_PPB: f64 = 50_000.0;
+
+pub const HOW_TO_ATTACH: &str =
+    "To attach this to a bug report: clockcorr report FILE --bundle report.zip";
+
+pub const TERMS: [(&str, &str); 9] = [
+    (
+        "counter",
+        "The CPU's own count of ticks: the TSC, or Arm's generic timer.",
+    ),
+    (
+        "bound",
+        "The most that a time converted from the counter can be wrong, within the recording.",
+    ),
+    (
+        "drift",
+        "How much faster a clock runs than the counter at its declared frequency, in parts per \
+         million or billion.",
+    ),
+    (
+        "per day",
+        "The same as time gained. Up to 4 s is normal.",
+    ),
+    (
+        "1 us for",
+        "How long after the recording a conversion stays within 1 us, if the rate holds.",
+    ),
+    (
+        "bracket",
+        "Two readings of a clock with one of the counter between them. Narrow is good.",
+    ),
+    (
+        "userpage",
+        "The page in which the kernel publishes its conversion of the counter to perf's clock.",
+    ),
+    ("vDSO", "The kernel's code and data behind clock_gettime."),
+    (
+        "circular",
+        "Every clock at hand is driven by the counter, so none can show its frequency to be wrong.",
+    ),
+];
+
+fn status_of(report: &Report, id: CheckId) -> Status {
+    let check = report.checks.iter().find(|check| check.id == id);
+    check.map_or(Status::Unavailable, |check| check.status)
+}
+
+/// What the reader can rely on.
+pub fn reliance(report: &Report) -> String {
+    let sentences = [conversion(report), rate(report)];
+    sentences
+        .into_iter()
+        .flatten()
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
+fn conversion(report: &Report) -> Option<String> {
+    if status_of(report, CheckId::CounterGlitch) == Status::Fail {
+        return Some("Do not rely on a single value of this counter.".to_owned());
+    }
+    if status_of(report, CheckId::CpuSync) == Status::Fail {
+        return Some("Do not compare counter values from different CPUs.".to_owned());
+    }
+    let clock = words::sampled_models(report).next()?.clock;
+    let models: Vec<_> = report
+        .models
+        .iter()
+        .filter(|model| model.clock == clock)
+        .collect();
+    let segments = models.iter().flat_map(|model| &model.segments);
+    let widest_ns = segments.map(|segment| segment.bound_ns).max()?;
+    let within = if report.capture.bounds_estimated {
+        "about"
+    } else {
+        "within"
+    };
+    let per_cpu = if models.len() > 1 { ", CPU by CPU" } else { "" };
+    let has_jump = report.events.iter().any(|event| match event.kind {
+        IncidentKind::Suspend | IncidentKind::CounterJump => true,
+        IncidentKind::Step => event.clock == Some(clock),
+        _ => false,
+    });
+    let except = if has_jump { ", except at a jump" } else { "" };
+    Some(format!(
+        "In this recording the counter converts to {clock} to {within} {}{per_cpu}{except}.",
+        units::span(widest_ns as f64)
+    ))
+}
+
+fn rate(report: &Report) -> Option<String> {
+    let status = status_of(report, CheckId::Rate);
+    if status == Status::Fail {
+        return Some("Do not rely on its declared frequency.".to_owned());
+    }
+    let mut drifts = words::sampled_models(report).filter_map(|model| {
+        let segment = model.longest();
+        Some(segment.drift_ppb?.abs() - segment.drift_uncertainty_ppb)
+    });
+    let first = drifts.next()?;
+    let is_small = drifts.fold(first, f64::max) < NORMAL_DRIFT_PPB;
+    let is_doubted = [status, status_of(report, CheckId::Ntp)]
+        .iter()
+        .any(|status| matches!(status, Status::Warn | Status::Fail));
+    let sentence = match (is_small && !is_doubted, status) {
+        (true, Status::Pass) => {
+            "Its rate agrees with another clock's, and the drift below is normal."
+        }
+        (true, _) => "The drift below is normal, but its true rate is unchecked.",
+        (false, Status::Unavailable) => "Its true rate is unchecked.",
+        (false, _) => return None,
+    };
+    Some(sentence.to_owned())
+}
