@@ -6,6 +6,7 @@ mod diff;
 mod export;
 mod gate;
 mod glance;
+mod help;
 mod identify;
 mod input;
 mod list;
@@ -27,7 +28,7 @@ mod watch;
 
 use std::{io::Write, process::ExitCode};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::base::escape::printable;
 pub use crate::capture::sys::memory::Allocator;
@@ -118,17 +119,17 @@ impl log::Log for Logger {
     fn flush(&self) {}
 }
 
-/// The definition of the command line, for its manual pages and completions.
-#[cfg(feature = "internals")]
+/// The definition of the command line. Its manual pages and completions are made from it too.
 #[must_use]
 pub fn definition() -> clap::Command {
-    <Cli as clap::CommandFactory>::command()
+    help::complete(Cli::command())
 }
 
 /// Runs the command in the process's arguments.
 #[must_use]
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli =
+        Cli::from_arg_matches(&definition().get_matches()).unwrap_or_else(|error| error.exit());
     crate::capture::sys::signals::survive_file_size_limit();
     if cli.verbose && log::set_logger(&Logger).is_ok() {
         log::set_max_level(log::LevelFilter::Debug);
