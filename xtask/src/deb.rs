@@ -39,6 +39,7 @@ pub fn build(architecture: Architecture, binary: &Path) -> Result<PathBuf> {
             "usr/share/doc/clockcorr/examples/logger.c",
         ),
         ("LICENSE-MIT", "usr/share/doc/clockcorr/copyright"),
+        ("CONTRIBUTING.md", "usr/share/doc/clockcorr/CONTRIBUTING.md"),
         ("README.md", "usr/share/doc/clockcorr/README.md"),
     ] {
         install("644", Path::new(from), to)?;

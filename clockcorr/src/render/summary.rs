@@ -26,10 +26,7 @@ pub const TERMS: [(&str, &str); 9] = [
         "How much faster a clock runs than the counter at its declared frequency, in parts per \
          million or billion.",
     ),
-    (
-        "per day",
-        "The same as time gained. Up to 4 s is normal.",
-    ),
+    ("per day", "The same as time gained. Up to 4 s is normal."),
     (
         "1 us for",
         "How long after the recording a conversion stays within 1 us, if the rate holds.",

@@ -1,5 +1,5 @@
 //! Real perf.data files from other projects' test data, which are not copied into this one.
-//! docs/architecture.md says where they come from; `CLOCKCORR_PERF_DATA` names their folder.
+//! CONTRIBUTING.md says where they come from; `CLOCKCORR_PERF_DATA` names their folder.
 
 use clockcorr_tests::{
     json::{Report, assert_mentions, int},
