@@ -28,7 +28,7 @@ fn monotonic_minus_raw(report: &Report) -> f64 {
 #[test]
 #[ignore = "boots a guest: cargo xtask vm"]
 fn on_linux_7_daemons_that_work_off_an_offset_raise_no_alarm_and_wrong_ones_do() {
-    assert_daemons_are_judged(&[300]);
+    assert_daemons_are_judged(&[-40, 300]);
 }
 
 #[test]
@@ -37,7 +37,7 @@ fn soak_each_daemon_with_small_and_large_offsets() {
     assert_daemons_are_judged(&[1, -40, 300]);
 }
 
-/// The last offset is large and positive, so that timesyncd ends up steering forwards.
+/// The kernel's PLL changes the frequency from its second offset on, and the last must raise it.
 fn assert_daemons_are_judged(offsets_ms: &[i32]) {
     let listed: Vec<String> = offsets_ms.iter().map(i32::to_string).collect();
     let listed = listed.join(" ");
