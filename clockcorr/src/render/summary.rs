@@ -82,12 +82,18 @@ fn conversion(report: &Report) -> Option<String> {
         "within"
     };
     let per_cpu = if models.len() > 1 { ", CPU by CPU" } else { "" };
-    let has_jump = report.events.iter().any(|event| match event.kind {
-        IncidentKind::Suspend | IncidentKind::CounterJump => true,
-        IncidentKind::Step => event.clock == Some(clock),
-        _ => false,
-    });
-    let except = if has_jump { ", except at a jump" } else { "" };
+    // A segment's bound says nothing of the values between it and the next.
+    let is_broken = models.iter().any(|model| model.segments.len() > 1)
+        || report.events.iter().any(|event| match event.kind {
+            IncidentKind::Suspend | IncidentKind::CounterJump | IncidentKind::Gap => true,
+            IncidentKind::Step | IncidentKind::Slew => event.clock == Some(clock),
+            _ => false,
+        });
+    let except = if is_broken {
+        ", except at a slew, jump or gap"
+    } else {
+        ""
+    };
     Some(format!(
         "In this recording the counter converts to {clock} to {within} {}{per_cpu}{except}.",
         units::span(widest_ns as f64)

@@ -213,6 +213,8 @@ fn what_can_be_relied_on_follows_the_checks() {
         &reliance(&with_ptp(1.0)),
         &["to within", "agrees", "normal"],
     );
+    let slewed = reliance(&Machine::eventful());
+    assert_mentions(&slewed, &["except at a slew, jump or gap"]);
     let wrong_rate = reliance(&with_ptp(1.01));
     assert!(
         wrong_rate.contains("Do not rely on its declared frequency")
