@@ -125,6 +125,22 @@ pub fn create(path: &Path) -> Result<File> {
     create().with_context(|| format!("cannot write {}", path.display()))
 }
 
+fn temporary_names() -> tempfile::Builder<'static, 'static> {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(".clockcorr-");
+    builder
+}
+
+/// A new file under a hidden name, to be renamed into place.
+pub fn create_temporary(folder: &Path) -> io::Result<(File, TempPath)> {
+    let named = temporary_names().make_in(folder, |name| File::create_new(name))?;
+    Ok(named.into_parts())
+}
+
+pub fn is_same_file(one: &fs::Metadata, other: &fs::Metadata) -> bool {
+    (one.dev(), one.ino()) == (other.dev(), other.ino())
+}
+
 /// A file that is removed again unless it is kept. Only then does it replace one that was there.
 pub struct Provisional {
     pub path: PathBuf,
@@ -139,13 +155,8 @@ impl Provisional {
         let created = create(path);
         let replaces = may_replace && created.as_ref().is_err_and(anyhow::Error::is::<FileError>);
         let (file, current) = if replaces {
-            let mut builder = tempfile::Builder::new();
-            let beside = builder
-                .prefix(".clockcorr-")
-                .make_in(folder_of(path)?, |name| File::create_new(name));
-            let (file, name) = beside
-                .with_context(|| format!("cannot write {}", path.display()))?
-                .into_parts();
+            let (file, name) = create_temporary(folder_of(path)?)
+                .with_context(|| format!("cannot write {}", path.display()))?;
             hand_over(&file);
             (file, Some(name))
         } else {
@@ -200,10 +211,8 @@ pub fn protect(path: &Path, inputs: &[&Path]) -> Result<()> {
     let Some(target) = fs::metadata(path).ok().filter(fs::Metadata::is_file) else {
         return Ok(());
     };
-    let is_target = |input: &&Path| {
-        fs::metadata(input)
-            .is_ok_and(|input| (input.dev(), input.ino()) == (target.dev(), target.ino()))
-    };
+    let is_target =
+        |input: &&Path| fs::metadata(input).is_ok_and(|input| is_same_file(&input, &target));
     ensure!(
         !inputs.iter().any(is_target),
         "cannot write {}: it is an input",
@@ -252,11 +261,9 @@ pub fn replace(path: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> Result<(
             file,
         )
     });
-    let mut builder = tempfile::Builder::new();
-    builder.prefix(".clockcorr-");
     let written = if let Some((link, file)) = unnamed.filter(|(link, _)| link.exists()) {
         write(&file)?;
-        let name = |name: &Path| {
+        let link_as = |name: &Path| {
             Ok(rustix::fs::linkat(
                 CWD,
                 &link,
@@ -265,16 +272,16 @@ pub fn replace(path: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> Result<(
                 AtFlags::SYMLINK_FOLLOW,
             )?)
         };
-        let named = builder.make_in(folder, name).with_context(cannot_write)?;
-        hand_over(&file);
-        named.into_temp_path()
-    } else {
-        let named = builder
-            .make_in(folder, |name| File::create_new(name))
+        let linked = temporary_names()
+            .make_in(folder, link_as)
             .with_context(cannot_write)?;
-        write(named.as_file())?;
-        hand_over(named.as_file());
-        named.into_temp_path()
+        hand_over(&file);
+        linked.into_temp_path()
+    } else {
+        let (temporary, name) = create_temporary(folder).with_context(cannot_write)?;
+        write(&temporary)?;
+        hand_over(&temporary);
+        name
     };
     written
         .persist(path)

@@ -3,7 +3,7 @@
 use std::{
     fs::{self, File, Permissions, TryLockError},
     io::ErrorKind,
-    os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt},
+    os::unix::fs::{OpenOptionsExt, PermissionsExt},
     path::{Path, PathBuf},
     sync::Arc,
     thread::JoinHandle,
@@ -51,7 +51,7 @@ impl Publisher {
         }
         self.checked = Instant::now();
         let own = self.file.metadata()?;
-        let is_own = |found: fs::Metadata| (found.dev(), found.ino()) == (own.dev(), own.ino());
+        let is_own = |found| files::is_same_file(&found, &own);
         *self = if !fs::symlink_metadata(&self.path).is_ok_and(is_own) {
             Self::start(&self.path)?
         } else if page::file::is_intact(&self.file, &self.page) {
@@ -65,11 +65,7 @@ impl Publisher {
 
     /// A page is always a new file: readers may still have the last one mapped.
     fn create(path: &Path, replaces: bool) -> Result<Self> {
-        let mut builder = tempfile::Builder::new();
-        let beside = builder
-            .prefix(".clockcorr-")
-            .make_in(files::folder_of(path)?, |name| File::create_new(name))?;
-        let (file, name) = beside.into_parts();
+        let (file, name) = files::create_temporary(files::folder_of(path)?)?;
         file.try_lock()?;
         file.set_permissions(Permissions::from_mode(0o644))?;
         let page = Arc::new(page::file::create(&file)?);

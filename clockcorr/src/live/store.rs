@@ -2,7 +2,6 @@
 
 use std::{
     fs::{self, File},
-    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -85,8 +84,8 @@ impl Store {
 
     /// Makes room, and starts the next recording.
     pub fn begin(&mut self) -> Result<()> {
-        let identity = |metadata: fs::Metadata| (metadata.dev(), metadata.ino());
-        if fs::metadata(&self.folder).map(identity).ok() != Some(identity(self.lock.metadata()?)) {
+        let locked = self.lock.metadata()?;
+        if !fs::metadata(&self.folder).is_ok_and(|found| files::is_same_file(&found, &locked)) {
             self.lock = claim(&self.folder)?;
         }
         let mut entries = self.entries()?;
