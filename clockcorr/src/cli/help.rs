@@ -95,17 +95,35 @@ const USERS_OF_TERMS: [&str; 4] = ["record", "report", "diff", "watch"];
 
 /// Adds the text to a command and to all below it.
 pub fn complete(command: Command) -> Command {
+    let shared = Shared {
+        clocks: section("Clocks", &CLOCKS),
+        terms: section("Terms", &TERMS),
+        exit_codes: section("Exit status", &EXIT_CODES),
+    };
+    complete_with(command, &shared)
+}
+
+/// The sections that several commands have. Every start of the program lays them out.
+struct Shared {
+    clocks: String,
+    terms: String,
+    exit_codes: String,
+}
+
+fn complete_with(command: Command, shared: &Shared) -> Command {
     let name = command.get_name();
     let mut text = String::from("Examples:\n");
     for (_, examples) in EXAMPLES.iter().filter(|(own, _)| *own == name) {
         text.extend(examples.iter().flat_map(|example| ["  ", example, "\n"]));
     }
-    text += &section("Clocks", &CLOCKS);
+    text += &shared.clocks;
     if USERS_OF_TERMS.contains(&name) {
-        text += &section("Terms", &TERMS);
+        text += &shared.terms;
     }
-    text += &section("Exit status", &EXIT_CODES);
-    command.after_long_help(text).mut_subcommands(complete)
+    text += &shared.exit_codes;
+    command
+        .after_long_help(text)
+        .mut_subcommands(|below| complete_with(below, shared))
 }
 
 fn section(title: &str, rows: &[(&str, &str)]) -> String {
