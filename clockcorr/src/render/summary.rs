@@ -47,7 +47,7 @@ pub const TERMS: [(&str, &str); 9] = [
 ];
 
 fn status_of(report: &Report, id: CheckId) -> Status {
-    let check = report.checks.iter().find(|check| check.id == id);
+    let check = report.check(id);
     check.map_or(Status::Unavailable, |check| check.status)
 }
 

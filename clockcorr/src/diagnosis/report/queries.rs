@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use super::{
-    Comparison, CpuOffset, Explanation, Incident, IncidentKind, Offset, Report, ReportedModel,
-    ReportedSegment, Status,
+    Check, Comparison, CpuOffset, Explanation, Incident, IncidentKind, Offset, Report,
+    ReportedModel, ReportedSegment, Status,
 };
 use crate::{
     base::{
@@ -38,6 +38,10 @@ impl Report {
             count(Status::Fail),
             count(Status::Unavailable)
         )
+    }
+
+    pub fn check(&self, id: CheckId) -> Option<&Check> {
+        self.checks.iter().find(|check| check.id == id)
     }
 
     pub fn checks_with(&self, status: Status) -> Vec<CheckId> {

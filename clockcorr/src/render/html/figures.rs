@@ -105,9 +105,7 @@ pub fn page_error(report: &Report) -> Markup {
     let points = &report.plots.page_error;
     if points.is_empty() {
         let reason = report
-            .checks
-            .iter()
-            .find(|check| check.id == CheckId::Userpage)
+            .check(CheckId::Userpage)
             .map_or(String::new(), |check| super::words::clipped(&check.summary));
         return html! {
             figure { h3 { "Error of the userpage" } p { "Nothing to plot: " (reason) "." } }
