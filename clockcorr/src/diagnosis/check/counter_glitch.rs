@@ -2,7 +2,7 @@
 
 use super::{Advice, Outcome, Root};
 use crate::{
-    base::{Ticks, units},
+    base::{Nanos, Ticks, units},
     diagnosis::report::Severity,
     evidence::Evidence,
 };
@@ -93,6 +93,14 @@ fn is_at_rollover(reading: Ticks) -> bool {
     reading.0.trailing_zeros().max(reading.0.trailing_ones()) >= ALIKE_BITS
 }
 
+/// The kernel reads the old clocksource and then the new, and loses the time between
+/// (`change_clocksource` in kernel/time/timekeeping.c). With the change of rate, that step can leave
+/// one sample off the line that the others follow.
+fn is_at_a_switch(evidence: &Evidence, at: Nanos) -> bool {
+    let mut switches = evidence.state.clocksource.changes();
+    switches.any(|(during, ..)| during.widen(evidence.start.period_ns).contains(at))
+}
+
 /// Samples far off the line. If they `have_known_cause`, they are only listed.
 fn lone_reads(evidence: &Evidence, have_known_cause: bool, outcome: &mut Outcome) {
     let outliers = evidence
@@ -103,8 +111,13 @@ fn lone_reads(evidence: &Evidence, have_known_cause: bool, outcome: &mut Outcome
             units::ns(evidence.elapsed(outlier.at)),
             units::signed(&units::span(-outlier.miss_ns)),
         );
+        let occasion = if is_at_a_switch(evidence, outlier.at) {
+            " as the clocksource changed"
+        } else {
+            ""
+        };
         outcome.detail(format!(
-            "at {at} CPU {} read {:#x}, {miss} off the line; it was left out of the fit",
+            "at {at} CPU {} read {:#x}, {miss} off the line{occasion}; it was left out of the fit",
             outlier.cpu, outlier.counter.0
         ));
     }
@@ -114,6 +127,7 @@ fn lone_reads(evidence: &Evidence, have_known_cause: bool, outcome: &mut Outcome
     }
     let worst = outliers
         .iter()
+        .filter(|outlier| !is_at_a_switch(evidence, outlier.at))
         .max_by(|a, b| a.miss_ns.abs().total_cmp(&b.miss_ns.abs()));
     if let Some(outlier) = worst.filter(|_| !have_known_cause) {
         let miss = units::span(outlier.miss_ns.abs());

@@ -404,6 +404,25 @@ fn unstable_counter_bits_fail_with_raw_readings_and_leave_the_fit_alone() {
 }
 
 #[test]
+fn a_lone_sample_is_no_glitch_at_a_switch_of_clocksource_but_is_one_elsewhere() {
+    let report = |bad_read_ms| {
+        let mut faults = [
+            (2050, Fault::Switch("acpi_pm")),
+            (bad_read_ms, Fault::BadRead(24_000)),
+        ];
+        faults.sort_by_key(|(ms, _)| *ms);
+        Machine::with(&faults).report()
+    };
+    let at_switch = report(2048);
+    at_switch.assert_only(&[], &["continuity"]);
+    assert_mentions(
+        at_switch.check("counter_glitch"),
+        &["as the clocksource changed"],
+    );
+    report(1500).assert_only(&["counter_glitch"], &["continuity"]);
+}
+
+#[test]
 fn a_counter_moved_by_a_migration_starts_a_new_segment() {
     for ticks in [-4_800_000_000, 2_400_000, 1 << 50] {
         let report = Machine {
