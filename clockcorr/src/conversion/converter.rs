@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::{
     Segment,
+    bulk::BulkLine,
     stretches::{Ambiguity, Axis, CounterRange, Place, Stretch, Stretches},
 };
 use crate::base::{
@@ -195,29 +196,16 @@ impl Converter {
     ///
     /// # Errors
     /// As for [`Self::time`]. The times before the offending value have been appended.
-    pub fn times(&self, mut counters: &[Ticks], times: &mut Vec<Nanos>) -> Result<(), Error> {
+    pub fn times(&self, counters: &[Ticks], times: &mut Vec<Nanos>) -> Result<(), Error> {
         const BLOCK: usize = 256;
-        while !counters.is_empty() {
-            let (block, rest) = counters.split_at(counters.len().min(BLOCK));
-            counters = rest;
-            let length = times.len();
-            if let Some(CounterRange {
-                first,
-                last,
-                piece: Segment { line, .. },
-                ..
-            }) = self.plain_range(block[0])
-            {
-                let mut farthest = 0;
-                times.extend(block.iter().map(|&counter| {
-                    farthest = counter.0.wrapping_sub(first).max(farthest);
-                    line.time_nearby(counter)
-                }));
-                if farthest <= last - first {
-                    continue;
-                }
+        let mut line: Option<BulkLine> = None;
+        for block in counters.chunks(BLOCK) {
+            if !line.is_some_and(|line| line.covers(block[0])) {
+                line = self.bulk_line(block[0]);
             }
-            times.truncate(length);
+            if line.is_some_and(|line| line.append(block, times)) {
+                continue;
+            }
             for &counter in block {
                 times.push(self.time(counter)?.value);
             }
@@ -225,20 +213,14 @@ impl Converter {
         Ok(())
     }
 
-    /// The values around `counter` that need one line, no unwrapping and no more than 64 bits.
-    fn plain_range(&self, counter: Ticks) -> Option<CounterRange> {
+    /// For the values around `counter` that need one line and no unwrapping.
+    fn bulk_line(&self, counter: Ticks) -> Option<BulkLine> {
         let ranges = self.ranges();
-        let range = *ranges.get(ranges.partition_point(|range| range.last < counter.0))?;
-        let (first, last) = range.piece.line.nearby();
-        let range = CounterRange {
-            first: range.first.max(first.0),
-            last: range.last.min(last.0),
-            ..range
-        };
+        let range = ranges.get(ranges.partition_point(|range| range.last < counter.0))?;
         let is_plain = self
             .modulus
             .is_none_or(|modulus| !range.extrapolated && self.counters.1 < modulus.into());
-        (is_plain && (range.first..=range.last).contains(&counter.0)).then_some(range)
+        BulkLine::new(&range.piece.line, Ticks(range.first), Ticks(range.last)).filter(|_| is_plain)
     }
 
     pub(crate) fn clock(&self) -> Clock {

@@ -60,29 +60,6 @@ impl Line {
         i128::from(self.ns_ref.0) + ((product + (1 << (self.shift - 1))) >> self.shift)
     }
 
-    /// The counter values for which [`Self::time_nearby`] cannot overflow.
-    pub fn nearby(&self) -> (Ticks, Ticks) {
-        let room_ns = (i64::MAX - self.ns_ref.0.saturating_abs()) / 2;
-        let reach = round(room_ns as f64 / self.ns_per_tick()).min(i64::MAX / 2);
-        (self.counter_ref.plus(-reach), self.counter_ref.plus(reach))
-    }
-
-    /// [`Self::time`] in one multiplication.
-    #[inline]
-    #[expect(
-        clippy::cast_possible_truncation,
-        reason = "it fits for values that are nearby"
-    )]
-    pub fn time_nearby(&self, counter: Ticks) -> Nanos {
-        let product = i128::from(counter.0.wrapping_sub(self.counter_ref.0).cast_signed())
-            * i128::from(self.mult);
-        Nanos(
-            self.ns_ref
-                .0
-                .wrapping_add(((product + (1 << (self.shift - 1))) >> self.shift) as i64),
-        )
-    }
-
     /// The counter value nearest to a time. It may be negative, or past 2^64.
     pub fn counter(&self, time: i128) -> Option<i128> {
         let scaled = time

@@ -5,6 +5,7 @@
 //! [`Segment`]. A [`Converter`] applies it. Converters, and conversions that other programs state,
 //! are the links of a [`Graph`] of clocks, and a [`Route`] is a path through that.
 
+mod bulk;
 mod converter;
 mod graph;
 mod handover;
