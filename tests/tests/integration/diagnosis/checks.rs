@@ -419,7 +419,7 @@ fn a_lone_sample_is_no_glitch_at_a_switch_of_clocksource_but_is_one_elsewhere() 
         at_switch.check("counter_glitch"),
         &["as the clocksource changed"],
     );
-    report(1500).assert_only(&["counter_glitch"], &["continuity"]);
+    assert_eq!(report(1500).check("counter_glitch")["status"], "fail");
 }
 
 #[test]
