@@ -1,4 +1,4 @@
-"""Reads a recording with the mcap package, by docs/formats.md alone, and prints its probe samples."""
+"""Reads a recording with the mcap package, by docs/formats.md alone, and prints the probe's MONOTONIC."""
 
 import io
 import json
@@ -20,11 +20,11 @@ def take(stream: io.BytesIO) -> int:
 def probe_rows(data: bytes) -> list[str]:
     stream = io.BytesIO(data)
     slope, source, *lengths = (take(stream) for _ in range(8))
-    _name, cpus, counters, befores, widths, _ats = (io.BytesIO(stream.read(n)) for n in lengths)
+    name, cpus, counters, befores, widths, _ats = (io.BytesIO(stream.read(n)) for n in lengths)
     rows: list[str] = []
     cpu, counter, before = 0, 0, 0
     history: dict[int, tuple[int, int]] = {}
-    while source == 0 and cpus.tell() < lengths[1]:
+    while source == 0 and name.getvalue() == b"monotonic" and cpus.tell() < lengths[1]:
         cpu += take(cpus)
         previous = counter
         counter = (sum(history[cpu]) if cpu in history else previous) + take(counters)

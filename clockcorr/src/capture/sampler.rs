@@ -26,7 +26,7 @@ use super::{
     },
 };
 use crate::{
-    base::{Clock, Span, cpus::CpuList, time::SECOND},
+    base::{Span, cpus::CpuList, time::SECOND},
     capture::kernel::log::KernelLog,
     recording::observation::{Backend, Batch, CounterReader, Observation, SampleSource, Start},
 };
@@ -135,9 +135,11 @@ impl Sampler {
 
         let ns_per_tick = SystemClocks::new(None).rough_ns_per_tick();
         let period_ns = Span(SECOND / i64::from(config.rate_hz));
+        let slow_period_ms = if cpus.0.len() <= FEW_CPUS { 10 } else { 100 };
+        let slow_period_ns = period_ns.max(Span::from_millis(slow_period_ms));
         let (probe, fallback) = match config.backend {
             Some(Backend::User | Backend::Import) => (None, None),
-            wanted => match Probe::load(config, &cpus, ns_per_tick) {
+            wanted => match Probe::load(config, &cpus, slow_period_ns, ns_per_tick) {
                 Ok(probe) => (Some(probe), None),
                 Err(reason) if wanted.is_some() => return Err(CaptureError::NoEbpf { reason }),
                 Err(reason) => (None, Some(reason)),
@@ -158,11 +160,7 @@ impl Sampler {
             boot: host::boot_token(),
             at: clocks.now(),
             period_ns,
-            slow_period_ns: period_ns.max(Span::from_millis(if cpus.0.len() <= FEW_CPUS {
-                10
-            } else {
-                100
-            })),
+            slow_period_ns,
             tick_ns: Start::tick_from(ns_per_tick),
             cpus,
             backend: if probe.is_some() {
@@ -327,9 +325,10 @@ impl Sampler {
 
     /// Collects what has been observed since the last call, and restarts sampling where it stopped.
     fn poll(&mut self) -> Vec<Observation> {
-        let mut observations = self.collect();
+        let mut observations = self.collect(false);
         let selected = self.selected(&self.poller.online);
-        let plan = Plan::of(&self.start, self.clocks);
+        let has_perf_clock = self.probe.as_ref().is_some_and(Probe::reads_perf_clock);
+        let plan = Plan::of(&self.start, self.clocks, !has_perf_clock);
         for cpu in selected.iter() {
             self.workers
                 .entry(cpu)
@@ -344,7 +343,7 @@ impl Sampler {
         observations
     }
 
-    fn collect(&mut self) -> Vec<Observation> {
+    fn collect(&mut self, is_last: bool) -> Vec<Observation> {
         let mut collected = Collected::default();
         self.workers
             .values()
@@ -354,20 +353,13 @@ impl Sampler {
         let from_probe = self
             .probe
             .as_mut()
-            .map(|probe| probe.drain(&collected.bases));
+            .map(|probe| probe.drain(&collected.bases, is_last));
         // The poll goes first: it tells how coarse the clocksource of the samples is.
         let mut observations = vec![Observation::Poll(Box::new(
             self.poller.poll(self.probe.as_mut()),
         ))];
         observations.extend(collected.observations);
-        let mut batches = Vec::new();
-        if let Some((source, samples)) = from_probe {
-            batches.push(Batch {
-                clock: Clock::Monotonic,
-                source,
-                samples,
-            });
-        }
+        let mut batches: Vec<Batch> = from_probe.into_iter().flatten().collect();
         for (clock, samples) in collected.samples {
             batches.push(Batch {
                 clock,
@@ -388,7 +380,7 @@ impl Sampler {
     /// Stops sampling and surveys the CPUs again. Returns the last observations of the recording.
     fn end(mut self) -> Vec<Observation> {
         let at = self.clocks.now();
-        let mut observations = self.collect();
+        let mut observations = self.collect(true);
         self.probe = None;
         self.device_samplers.clear();
         Pinned::stop_all(

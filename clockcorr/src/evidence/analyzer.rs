@@ -37,6 +37,7 @@ const UNKNOWN_PERIOD: Span = Span::from_millis(10);
 
 #[derive(Clone, Debug)]
 struct Series {
+    source: SampleSource,
     fit: SeriesFit,
     envelope: Envelope,
 }
@@ -193,13 +194,13 @@ impl Analyzer {
     }
 
     fn samples(&mut self, batch: &Batch) {
-        if batch.source != SampleSource::User {
+        if batch.clock == Clock::Monotonic && batch.source != SampleSource::User {
             batch
                 .samples
                 .iter()
                 .for_each(|sample| self.probe.push(sample));
         }
-        let key = (batch.clock, batch.source);
+        let key = batch.series();
         let is_full = self.series.len() == MAX_SERIES && !self.series.contains_key(&key);
         if batch.source == SampleSource::ProbeClockOnly || batch.clock == Clock::Counter || is_full
         {
@@ -219,6 +220,7 @@ impl Analyzer {
             };
             let phase = Phase::new(period, self.start.pace().is_some());
             Series {
+                source: batch.source,
                 fit: SeriesFit::new(batch.clock, period, self.detail, phase),
                 envelope: Envelope::default(),
             }
@@ -342,7 +344,8 @@ fn finish_fits(
     let mut series: Vec<_> = series.into_iter().collect();
     series.sort_by_key(|((clock, _), _)| *clock != Clock::MonotonicRaw);
     let (mut clocks, mut witness) = (Vec::<Sampled>::new(), None);
-    for ((clock, source), series) in series {
+    for ((clock, _), series) in series {
+        let source = series.source;
         let raw = clocks
             .first()
             .filter(|first| first.clock == Clock::MonotonicRaw);

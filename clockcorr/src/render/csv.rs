@@ -76,7 +76,7 @@ impl<W: Write> SampleExport<W> {
     fn is_wanted(&self, batch: &Batch) -> bool {
         let is_fitted = match self.clock {
             Clock::Monotonic => self.start.is_main(self.clock, batch.source),
-            _ => batch.source == SampleSource::User,
+            _ => batch.source != SampleSource::ProbeClockOnly,
         };
         batch.clock == self.clock && is_fitted
     }

@@ -2,4 +2,7 @@
 
 pub mod base;
 pub mod btf;
+mod confirm;
+mod perf_clock;
 pub mod probe;
+mod readings;

@@ -20,22 +20,21 @@ use aya::{
 };
 use aya_log::EbpfLogger;
 use bytemuck::Zeroable;
-use clockcorr_common::{Layout, Reading, Settings, mode};
+use clockcorr_common::{BURST_TICKS, Burst, Layout, Reading, Settings, mode};
 
 use super::{
-    base::{BaseReading, Rebaser},
-    btf,
+    base::BaseReading,
+    btf, confirm, perf_clock,
+    readings::{Readings, Record},
 };
 use crate::{
-    base::{Interval, Nanos, Span, Ticks, cpus::CpuList},
+    base::{Interval, Nanos, Span, cpus::CpuList, time::SECOND},
     capture::{
         Config, SystemClocks,
         kernel::{files, limits},
         sys,
     },
-    recording::observation::{
-        BpfClock, CounterReader, Losses, Sample, SampleSource, TimeNamespace,
-    },
+    recording::observation::{Batch, BpfClock, CounterReader, Losses, TimeNamespace},
 };
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!(concat!(
@@ -45,6 +44,8 @@ static OBJECT: &[u8] = aya::include_bytes_aligned!(concat!(
 
 /// A CPU that has been silent for this long, and for three periods, gets new events.
 const SILENCE: Duration = Duration::from_millis(90);
+/// The perf clock is read at the end of a burst, which may come this much before its time.
+const BURST_JITTER: Span = Span::MILLISECOND;
 
 type Failure = Box<dyn Error + Send + Sync>;
 
@@ -60,27 +61,38 @@ pub struct Probe {
     mode: u32,
     msr_pmu: Option<u32>,
     period: Duration,
-    ns_per_tick: f64,
+    reads_perf_clock: bool,
     ring: RingBuf<MapData>,
     drops: PerCpuArray<MapData, [u64; 2]>,
     now: Array<MapData, u64>,
     logger: EbpfLogger<&'static dyn log::Log>,
-    rebasers: BTreeMap<u16, Rebaser>,
+    readings: Readings,
     reopened: u64,
 }
 
 impl Probe {
     /// Loads the probe in the best mode that works. The error says why none does, and what to do.
-    pub fn load(config: &Config, cpus: &CpuList, ns_per_tick: f64) -> Result<Self, String> {
+    /// The perf clock is read once in each `slow_period`.
+    pub fn load(
+        config: &Config,
+        cpus: &CpuList,
+        slow_period: Span,
+        ns_per_tick: f64,
+    ) -> Result<Self, String> {
         limits::unlock_memory();
         let msr_pmu = files::read_text("/sys/bus/event_source/devices/msr/type")
             .parse()
             .ok();
+        let period = Span(SECOND / i64::from(config.rate_hz));
+        // A tick that comes a little early is still the one that was meant.
+        let least_ns = |interval: Span| (interval.0 - period.0 / 2).max(0).cast_unsigned();
         let attempt = |mode, layout| {
             let settings = Settings {
                 mode,
                 reads: config.probe_reads,
                 layout,
+                burst_interval_ns: least_ns(confirm::LONGEST_BURST),
+                perf_interval_ns: least_ns(slow_period - BURST_JITTER),
             };
             let mut probe = Self::load_with(settings, config.rate_hz, cpus, msr_pmu, ns_per_tick)?;
             probe.try_out(cpus)?;
@@ -114,25 +126,20 @@ impl Probe {
         msr_pmu: Option<u32>,
         ns_per_tick: f64,
     ) -> Result<Self, Failure> {
-        // Room for a second of records and their headers; the size must be a power of two.
-        let ring_bytes =
-            u64::from(rate_hz) * cpus.0.len() as u64 * (size_of::<Reading>() as u64 + 8);
+        // The size must be a power of two.
+        let ring_bytes = bytes_per_second(settings.mode, rate_hz) * cpus.0.len() as u64;
         let ring_bytes = u32::try_from(ring_bytes.clamp(1 << 18, 1 << 28).next_power_of_two())?;
         let possible: CpuList = files::read_text("/sys/devices/system/cpu/possible").parse()?;
+        let last_cpu = possible.iter().chain(cpus.iter()).max();
+        let slots = last_cpu.map_or(1, |last| u32::from(last) + 1);
         let log_level = log::max_level() as u8;
         let mut ebpf = EbpfLoader::new()
             .btf(None)
             .override_global("SETTINGS", bytemuck::bytes_of(&settings), true)
             .override_global("AYA_LOG_LEVEL", &log_level, true)
             .map_max_entries("READINGS", ring_bytes)
-            .map_max_entries(
-                "COUNTERS",
-                possible
-                    .iter()
-                    .chain(cpus.iter())
-                    .max()
-                    .map_or(1, |last| u32::from(last) + 1),
-            )
+            .map_max_entries("COUNTERS", slots)
+            .map_max_entries("PERF_CLOCKS", slots)
             .load(OBJECT)?;
         program::<PerfEvent>(&mut ebpf, "clockcorr_tick")?.load()?;
         program::<SocketFilter>(&mut ebpf, "clockcorr_now")?.load()?;
@@ -149,9 +156,9 @@ impl Probe {
             mode: settings.mode,
             msr_pmu,
             period: Duration::from_secs(1) / rate_hz,
-            ns_per_tick,
+            reads_perf_clock: settings.mode == mode::ABSOLUTE,
             attached: BTreeMap::new(),
-            rebasers: BTreeMap::new(),
+            readings: Readings::new(settings.mode, ns_per_tick),
             reopened: 0,
         })
     }
@@ -160,22 +167,39 @@ impl Probe {
     fn try_out(&mut self, cpus: &CpuList) -> Result<(), Failure> {
         const TRIAL_PERIOD: Duration = Duration::from_micros(500);
         let cpu = cpus.iter().next().ok_or("no CPU is selected")?;
+        let first_stamp = self.reads_perf_clock.then(perf_clock::stamp).flatten();
         let attachment = self.attach(cpu, TRIAL_PERIOD)?;
         let deadline = Instant::now() + SILENCE;
-        while self.ring.next().is_none()
-            && self.losses().read_failed == 0
-            && Instant::now() < deadline
-        {
+        let mut record = None;
+        while record.is_none() && self.losses().read_failed == 0 && Instant::now() < deadline {
             std::thread::sleep(TRIAL_PERIOD);
+            record = self.ring.next().and_then(|bytes| Record::decode(&bytes));
         }
+        let last_stamp = self.reads_perf_clock.then(perf_clock::stamp).flatten();
         drop(attachment);
         while self.ring.next().is_some() {}
         self.logger.flush();
         if self.losses().read_failed > 0 {
-            Err("its reads of the counter fail".into())
-        } else {
-            Ok(())
+            return Err("its reads of the counter fail".into());
         }
+
+        let is_perf_clock = match (
+            first_stamp,
+            record.and_then(|record| record.perf),
+            last_stamp,
+        ) {
+            (Some(first), Some(read), Some(last)) => perf_clock::lies_between(first, &read, last),
+            _ => false,
+        };
+        if self.reads_perf_clock && !is_perf_clock {
+            log::info!("the probe's perf clock is not confirmed by records, so threads read those");
+            self.reads_perf_clock = false;
+        }
+        Ok(())
+    }
+
+    pub fn reads_perf_clock(&self) -> bool {
+        self.reads_perf_clock
     }
 
     pub fn counter_reader(&self) -> CounterReader {
@@ -186,6 +210,13 @@ impl Probe {
         }
     }
 
+    /// The map keeps the event alive until another takes its place.
+    fn store(&self, name: &str, cpu: u16, event: &File) -> Result<(), Failure> {
+        let map = self.ebpf.map(name);
+        let map = map.ok_or_else(|| format!("the probe has no map {name}"))?;
+        Ok(sys::bpf::store_event(map, cpu.into(), event.as_fd())?)
+    }
+
     fn attach(
         &mut self,
         cpu: u16,
@@ -194,17 +225,15 @@ impl Probe {
         let tsc_event = match self.msr_pmu.filter(|_| self.mode != mode::CLOCK_ONLY) {
             Some(pmu) => {
                 let event = sys::perf::open_tsc(pmu, cpu)?;
-                sys::bpf::store_event(
-                    self.ebpf
-                        .map("COUNTERS")
-                        .ok_or("the probe has no map COUNTERS")?,
-                    cpu.into(),
-                    event.as_fd(),
-                )?;
+                self.store("COUNTERS", cpu, &event)?;
                 Some(Arc::new(event))
             }
             None => None,
         };
+        if self.reads_perf_clock {
+            self.store("PERF_CLOCKS", cpu, &sys::perf::open_perf_clock(cpu)?)?;
+        }
+        self.readings.restart(cpu);
         let tick = program::<PerfEvent>(&mut self.ebpf, "clockcorr_tick")?;
         let link = tick.attach(
             PerfEventConfig::Software(SoftwareEvent::CpuClock),
@@ -251,57 +280,26 @@ impl Probe {
     }
 
     /// The samples that are ready, given the latest measurements of the bases.
-    pub fn drain(&mut self, bases: &[BaseReading]) -> (SampleSource, Vec<Sample>) {
+    pub fn drain(&mut self, bases: &[BaseReading], is_last: bool) -> [Batch; 2] {
         self.logger.flush();
-        let (mut samples, now) = (Vec::new(), Instant::now());
-        while let Some(record) = self.ring.next() {
-            let Ok(reading) = bytemuck::try_pod_read_unaligned::<Reading>(&record) else {
+        let now = Instant::now();
+        while let Some(bytes) = self.ring.next() {
+            let Some(mut record) = Record::decode(&bytes) else {
                 continue;
             };
-            let Ok(cpu) = u16::try_from(reading.cpu) else {
-                continue;
-            };
-            let (before, after) = (
-                Nanos(reading.before_ns.cast_signed()),
-                Nanos(reading.after_ns.cast_signed()),
-            );
-            let sample = Sample {
-                cpu,
-                counter: Ticks(reading.counter),
-                before,
-                after,
-                at: before,
-            };
-            if let Some(attachment) = self.attached.get_mut(&cpu) {
+            if let Some(attachment) = self.attached.get_mut(&record.cpu) {
                 attachment.heard = now;
             }
-            if self.mode == mode::RELATIVE {
-                self.rebasers.entry(cpu).or_default().hold(sample);
-            } else {
-                samples.push(sample);
-            }
+            // The trial's event is still in the map.
+            record.perf = record.perf.filter(|_| self.reads_perf_clock);
+            self.readings.push(record);
         }
-        for reading in bases {
-            self.rebasers.entry(reading.cpu).or_default().release(
-                reading,
-                self.ns_per_tick,
-                &mut samples,
-            );
-        }
-        (
-            if self.mode == mode::CLOCK_ONLY {
-                SampleSource::ProbeClockOnly
-            } else {
-                SampleSource::Probe
-            },
-            samples,
-        )
+        self.readings.take(bases, is_last)
     }
 
     pub fn losses(&self) -> Losses {
-        let base_moved = self.rebasers.values().map(|rebaser| rebaser.dropped).sum();
         let mut losses = Losses {
-            base_moved,
+            base_moved: self.readings.dropped(),
             reopened: self.reopened,
             ..Losses::default()
         };
@@ -352,6 +350,17 @@ impl Probe {
             measured_within_ns: Some(Span(shift.width().0 / 2 + 1)),
         })
     }
+}
+
+/// What one CPU submits, with the header of each record.
+fn bytes_per_second(mode: u32, rate_hz: u32) -> u64 {
+    const HEADER_BYTES: usize = 8;
+    let ticks = u64::from(rate_hz);
+    if mode != mode::ABSOLUTE {
+        return ticks * (HEADER_BYTES + size_of::<Reading>()) as u64;
+    }
+    let by_time = ticks.min((SECOND / confirm::LONGEST_BURST.0).unsigned_abs());
+    by_time.max(ticks / BURST_TICKS as u64) * (HEADER_BYTES + size_of::<Burst>()) as u64
 }
 
 fn program<'a, P>(ebpf: &'a mut Ebpf, name: &str) -> Result<&'a mut P, Failure>

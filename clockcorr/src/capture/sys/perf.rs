@@ -46,6 +46,13 @@ pub fn open_tsc(msr_pmu: u32, cpu: u16) -> io::Result<File> {
     open(&mut attr, -1, cpu.into())
 }
 
+/// An event that counts a CPU's perf clock, and takes no samples.
+pub fn open_perf_clock(cpu: u16) -> io::Result<File> {
+    let mut attr = attributes(abi::PERF_TYPE_SOFTWARE, abi::PERF_COUNT_SW_CPU_CLOCK.into());
+    attr.set_pinned(1);
+    open(&mut attr, -1, cpu.into())
+}
+
 fn read_words<const N: usize>(mut event: &File) -> io::Result<[u64; N]> {
     let mut words = [0u64; N];
     event.read_exact(bytemuck::cast_slice_mut(&mut words))?;

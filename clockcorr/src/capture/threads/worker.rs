@@ -1,5 +1,5 @@
-//! One pinned thread per CPU: the userspace backend, and under eBPF the clocks that BPF cannot
-//! read.
+//! One pinned thread per CPU: the userspace backend, and under eBPF the userpage, the clocks that
+//! BPF cannot read, and a second view of MONOTONIC.
 
 use std::{
     collections::BTreeMap,
@@ -89,10 +89,12 @@ pub struct Plan {
     /// MONOTONIC is sampled at each turn, and the other clocks at every `slow_every`th.
     period: Duration,
     slow_every: u64,
+    /// Whether the perf clock is read from records, which every other perf session sees too.
+    stamps_records: bool,
 }
 
 impl Plan {
-    pub fn of(start: &Start, clocks: SystemClocks) -> Self {
+    pub fn of(start: &Start, clocks: SystemClocks, stamps_records: bool) -> Self {
         let period_ns = if start.counter_reader == CounterReader::Userspace {
             start.period_ns
         } else {
@@ -102,6 +104,7 @@ impl Plan {
             clocks,
             period: period_ns.to_duration(),
             slow_every: (start.slow_period_ns.0 / period_ns.0).unsigned_abs(),
+            stamps_records,
         }
     }
 }
@@ -176,7 +179,7 @@ fn work(context: &Context, plan: Plan, shared: &Shared) {
             let raw = clocks.bracket(libc::CLOCK_MONOTONIC_RAW);
             collected.sample(Clock::MonotonicRaw, cpu, clocks.now(), raw);
             if let Some(perf) = &mut perf {
-                perf.sample(cpu, clocks, &mut collected);
+                perf.sample(cpu, plan, &mut collected);
             }
             if let Some(bracketed) = trace_clock.as_ref().and_then(TraceClock::bracket) {
                 collected.sample(Clock::TraceLocal, cpu, clocks.now(), bracketed);
@@ -207,10 +210,13 @@ struct PerfSampler {
 }
 
 impl PerfSampler {
-    fn sample(&mut self, cpu: u16, clocks: SystemClocks, collected: &mut Collected) -> Option<()> {
+    fn sample(&mut self, cpu: u16, plan: Plan, collected: &mut Collected) -> Option<()> {
         let page = self.reader.read().ok()?;
-        let bracketed = bracket(|| self.reader.timestamp())?;
-        let at = clocks.now();
+        let mut bracketed = None;
+        if plan.stamps_records {
+            bracketed = Some(bracket(|| self.reader.timestamp())?);
+        }
+        let at = plan.clocks.now();
         // If the page changed meanwhile, there is no telling which one the timestamps go with.
         if !self.reader.read_with_counter().ok()?.0.converts_like(&page) {
             return None;
@@ -230,7 +236,7 @@ impl PerfSampler {
                 }));
             self.recorded = Some((at, page));
         }
-        collected.sample(Clock::Perf, cpu, at, bracketed);
+        collected.sample(Clock::Perf, cpu, at, bracketed?);
         Some(())
     }
 }

@@ -20,7 +20,7 @@ const REMEMBERED: usize = 16_384;
 /// What is observed again and again, in order of time.
 #[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
 enum Series {
-    Samples(Clock, SampleSource),
+    Samples((Clock, SampleSource)),
     Exchanges(Clock),
     Polls,
     Pages,
@@ -57,12 +57,12 @@ impl Joiner {
                 false
             }
             Observation::Samples(batch)
-                if self.drops_probe && batch.source == SampleSource::Probe =>
+                if self.drops_probe && batch.series().1 == SampleSource::Probe =>
             {
                 false
             }
             Observation::Samples(batch) => {
-                let series = Series::Samples(batch.clock, batch.source);
+                let series = Series::Samples(batch.series());
                 batch
                     .samples
                     .retain(|sample| self.is_new(series, sample.at));

@@ -176,7 +176,7 @@ impl Start {
     pub(crate) fn is_main(&self, clock: Clock, source: SampleSource) -> bool {
         match self.counter_reader {
             CounterReader::ProbeBtf | CounterReader::ProbeMeasuredBase => {
-                source == SampleSource::Probe
+                clock == Clock::Monotonic && source == SampleSource::Probe
             }
             CounterReader::Userspace => clock == Clock::Monotonic && source == SampleSource::User,
             CounterReader::Table => true,
@@ -273,6 +273,17 @@ pub struct Batch {
     pub source: SampleSource,
     /// The samples.
     pub samples: Vec<Sample>,
+}
+
+impl Batch {
+    /// Batches of one series are fitted together. Only MONOTONIC is sampled by two sources at once;
+    /// any other clock's source can differ between recordings that were joined.
+    pub(crate) fn series(&self) -> (Clock, SampleSource) {
+        match self.clock {
+            Clock::Monotonic => (self.clock, self.source),
+            _ => (self.clock, SampleSource::User),
+        }
+    }
 }
 
 /// Who took a sample.
