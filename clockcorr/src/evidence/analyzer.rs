@@ -12,6 +12,7 @@ use super::{
     kernel_log::{self, LogClock, ReadLine},
     note, servers,
     unseen::UnseenSteering,
+    witness,
 };
 use crate::{
     base::{Clock, Interval, Nanos, Span, Ticks, arithmetic::nearest_congruent},
@@ -266,7 +267,15 @@ impl Analyzer {
     pub fn finish(mut self, damage: Option<Damage>) -> Evidence {
         self.flush_servers();
         let mut skews = Skews::from_syncs(&self.syncs);
-        let (mut clocks, witness) = finish_fits(self.series, &self.start, &self.state, &skews);
+        let (mut clocks, threads) = finish_fits(self.series, &self.start, &self.state, &skews);
+        let mut fits_apart = None;
+        let main = clocks
+            .first_mut()
+            .filter(|main| main.clock == Clock::Monotonic);
+        if let Some((probe, threads)) = main.zip(threads) {
+            fits_apart = witness::compare(&probe.fitted, &threads);
+            witness::narrow(&mut probe.fitted, &threads);
+        }
         conclude_servers(&mut self.servers, &mut clocks, &self.state);
         let mut models: Vec<ClockModel> = clocks
             .iter()
@@ -296,7 +305,7 @@ impl Analyzer {
             start: self.start,
             damage,
             clocks,
-            witness,
+            fits_apart,
             models,
             declared: None,
             state: self.state,
@@ -333,7 +342,7 @@ fn conclude_servers(
     }
 }
 
-/// The sampled clocks, and the witness if there is one.
+/// The sampled clocks, and the threads' MONOTONIC if the probe's is among those.
 fn finish_fits(
     series: BTreeMap<(Clock, SampleSource), Series>,
     start: &Start,

@@ -22,6 +22,7 @@ mod skew;
 mod state;
 mod steering;
 mod unseen;
+mod witness;
 
 use std::{collections::BTreeMap, io::Read};
 
@@ -40,6 +41,7 @@ pub use self::{
     skew::{Skew, Skews},
     state::State,
     steering::SteeringWindow,
+    witness::FitsApart,
 };
 use crate::{
     base::{Clock, Interval, Nanos, Span, cpus::CpuList, identity::Boot},
@@ -77,8 +79,8 @@ pub struct Evidence {
     pub damage: Option<Damage>,
     /// The sampled clocks, the main one first.
     pub clocks: Vec<Sampled>,
-    /// MONOTONIC as userspace saw it, where the probe gave the main model.
-    pub witness: Option<Fitted>,
+    /// The probe's MONOTONIC against that of threads, where both gave a model.
+    pub fits_apart: Option<FitsApart>,
     /// The models of the sampled clocks, then of those that are MONOTONIC plus an offset.
     pub models: Vec<ClockModel>,
     pub declared: Option<Declared>,

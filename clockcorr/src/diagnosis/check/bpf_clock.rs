@@ -2,7 +2,7 @@
 
 use super::{Advice, Outcome, Root};
 use crate::{
-    base::{Clock, Span, units},
+    base::{Span, units},
     diagnosis::report::Severity,
     evidence::Evidence,
     recording::observation::{Backend, BpfClock, TimeNamespace},
@@ -18,7 +18,7 @@ const MOUNT_PROC: &str = "Record with /proc mounted, or outside the container.";
 pub fn check(evidence: &Evidence) -> Outcome {
     let mut outcome = if evidence.start.backend != Backend::Ebpf {
         Outcome::unavailable("the eBPF backend was not used")
-    } else if evidence.state.bpf.readings == 0 && against_witness(evidence).is_none() {
+    } else if evidence.state.bpf.readings == 0 && evidence.fits_apart.is_none() {
         Outcome::unavailable("the BPF clock was never read beside this process's")
     } else if let Some(shift) = unexplained_shift(evidence) {
         unseen_namespace(shift)
@@ -97,29 +97,15 @@ fn unseen_namespace(shift: Span) -> Outcome {
     outcome
 }
 
-/// The probe's fit minus userspace's, and the sum of their bounds.
-fn against_witness(evidence: &Evidence) -> Option<(f64, f64)> {
-    let witness = evidence.witness.as_ref()?.models.first()?;
-    let theirs = witness.longest();
-    let ours = evidence
-        .model_on(Clock::Monotonic, witness.cpu.unwrap_or(0))?
-        .during(theirs.during.middle())?;
-    let counter = theirs.middle();
-    Some((
-        ours.line.minus(&theirs.line, counter),
-        ours.bound_at(counter) + theirs.bound_ns,
-    ))
-}
-
 fn compare(evidence: &Evidence) -> Outcome {
     const CAUSE: &str =
         "bpf_ktime_get_ns does not follow CLOCK_MONOTONIC: the kernel's fast timekeeper is broken.";
     const NEXT_STEP: &str = "Report it to the timekeeping maintainers with this recording, and \
                              distrust BPF timestamps here.";
     let bpf = &evidence.state.bpf;
-    let fits = against_witness(evidence);
-    let within = fits.map_or(bpf.narrowest.as_f64(), |(difference, bounds)| {
-        difference.abs() + bounds
+    let fits = evidence.fits_apart;
+    let within = fits.map_or(bpf.narrowest.as_f64(), |fits| {
+        fits.difference_ns.abs() + fits.bounds_ns
     });
     let mut outcome = Outcome::pass(format!(
         "monotonic, and within {} of CLOCK_MONOTONIC",
@@ -133,7 +119,7 @@ fn compare(evidence: &Evidence) -> Outcome {
     ));
 
     let fits_differ =
-        fits.filter(|(difference, bounds)| difference.abs() > bounds + TOLERANCE.as_f64());
+        fits.filter(|fits| fits.difference_ns.abs() > fits.bounds_ns + TOLERANCE.as_f64());
     if bpf.is_another_clock() {
         let miss = units::signed(&units::ns(bpf.worst_miss));
         let lengths = bpf.ends.map_or(String::new(), |[first, last]| {
@@ -155,8 +141,8 @@ fn compare(evidence: &Evidence) -> Outcome {
             format!("up to {miss} from CLOCK_MONOTONIC"),
             advice,
         );
-    } else if let Some((difference, _)) = fits_differ {
-        let difference = units::signed(&units::span(difference));
+    } else if let Some(fits) = fits_differ {
+        let difference = units::signed(&units::span(fits.difference_ns));
         let evidence =
             format!("At one counter value, the probe's clock is {difference} from this process's.");
         let advice = Advice {
