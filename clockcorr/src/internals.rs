@@ -34,7 +34,7 @@ use crate::{
 pub use crate::{
     base::{Interval, Span, TickSpan, cpus::CpuList, identity::BootToken},
     capture::sys::counter::read as read_counter,
-    diagnosis::watch::{Notice, Pace, Watcher},
+    diagnosis::watch::{Notice, Pace, Watcher, thin::Thinner},
     recording::{
         damage::{Damage, DamageKind},
         mcap::{Writer, read as read_recording},

@@ -5,7 +5,7 @@ use crate::{
     base::{Interval, Nanos},
     recording::{
         damage::{Damage, DamageKind},
-        observation::{Observation, Poll},
+        observation::{Observation, Poll, Thinning},
     },
 };
 
@@ -24,6 +24,9 @@ pub struct Excerpt {
     wall: Interval<Nanos>,
     stage: Stage,
     has_begun: bool,
+    /// The end of the latest thinned stretch. Its samples follow all its polls, so it is taken whole
+    /// or not at all.
+    thinned_until: Nanos,
 }
 
 impl Excerpt {
@@ -32,6 +35,7 @@ impl Excerpt {
             wall,
             stage: Stage::Before(Box::new(Carried::new(0)), None),
             has_begun: false,
+            thinned_until: Nanos::MIN,
         }
     }
 
@@ -46,11 +50,16 @@ impl Excerpt {
     }
 
     pub fn push(&mut self, observation: Observation, sink: &mut dyn FnMut(Observation)) {
-        if let Observation::Poll(poll) = &observation {
-            self.advance(poll, sink);
+        match &observation {
+            Observation::Poll(poll) if poll.at >= self.thinned_until => self.advance(poll, sink),
+            Observation::Thinned(thinning) => self.enter_thinned(thinning, sink),
+            _ => {}
         }
         match (&mut self.stage, observation) {
             (Stage::Before(_, previous), Observation::Pause { .. }) => *previous = None,
+            (Stage::Before(..), Observation::Thinned(_)) => {}
+            (Stage::Before(..), Observation::Samples(batch))
+                if (batch.samples.last()).is_some_and(|last| last.at <= self.thinned_until) => {}
             (Stage::Before(carried, _), observation) => carried.push(&observation),
             (Stage::Closing(at), Observation::Pause { .. }) => {
                 sink(Observation::End { at: *at });
@@ -58,6 +67,20 @@ impl Excerpt {
             }
             (Stage::Inside | Stage::Closing(_), observation) => sink(observation),
             (Stage::Over, _) => {}
+        }
+    }
+
+    /// A stretch begins with a poll, which has come by now.
+    fn enter_thinned(&mut self, thinning: &Thinning, sink: &mut dyn FnMut(Observation)) {
+        self.thinned_until = thinning.during.max;
+        if let Stage::Before(carried, Some(wall)) = &self.stage
+            && self
+                .wall
+                .overlaps(Interval::between(*wall, wall.plus(thinning.during.width())))
+        {
+            carried.opening().into_iter().for_each(sink);
+            self.stage = Stage::Inside;
+            self.has_begun = true;
         }
     }
 

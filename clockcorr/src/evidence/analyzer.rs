@@ -11,6 +11,7 @@ use super::{
     gaps::Gaps,
     kernel_log::{self, LogClock, ReadLine},
     note, servers,
+    thinned::ThinnedStretches,
     unseen::UnseenSteering,
     witness,
 };
@@ -59,6 +60,7 @@ pub struct Analyzer {
     probe: ProbeOrder,
     gaps: Gaps,
     pauses: Vec<Interval<Nanos>>,
+    thinned: ThinnedStretches,
     attendance: Attendance,
     syncs: Vec<CpuSync>,
     scans: BTreeMap<u16, GlitchScan>,
@@ -109,6 +111,7 @@ impl Analyzer {
             Observation::Exchange(exchange) => self.exchange(exchange),
             Observation::RtcGivenUp { reason } => self.rtc.given_up = Some(reason.clone()),
             Observation::Pause { during } => self.pause(*during),
+            Observation::Thinned(thinning) => self.thinned.push(thinning),
             Observation::End { at } => self.reached(*at),
             Observation::Unknown => {}
         }
@@ -244,15 +247,23 @@ impl Analyzer {
         if batch.clock == Clock::Rtc && !is_main {
             samples.iter().for_each(|sample| self.rtc.push(sample));
         }
+        let spacing = self.thinned.spacing_of(batch);
+        if !self.thinned.is_empty() {
+            series.fit.set_spacing(spacing);
+        }
         series.fit.push(&samples, resolution);
         for sample in samples.iter() {
             series
                 .envelope
                 .push(sample, || series.fit.rough_ns_per_tick(sample.cpu));
-            if is_main {
+            if is_main && spacing.is_none() {
                 self.gaps.push(sample.at);
                 self.attendance.push(sample);
             }
+        }
+        if is_main && spacing.is_some() {
+            self.gaps.pause();
+            self.attendance.excuse(&samples, self.start.pace());
         }
         if let Some(last) = batch
             .samples
@@ -268,6 +279,10 @@ impl Analyzer {
         self.flush_servers();
         let mut skews = Skews::from_syncs(&self.syncs);
         let (mut clocks, threads) = finish_fits(self.series, &self.start, &self.state, &skews);
+        let fits = clocks.iter_mut().map(|sampled| &mut sampled.fitted);
+        for model in fits.flat_map(|fitted| &mut fitted.models) {
+            self.thinned.widen(model);
+        }
         let mut fits_apart = None;
         let main = clocks
             .first_mut()
@@ -315,6 +330,7 @@ impl Analyzer {
             probe: self.probe,
             gaps: self.gaps.found,
             pauses: self.pauses,
+            thinned: self.thinned.length,
             sampled_cpus: self.attendance.cpus(),
             syncs: self.syncs,
             skews,

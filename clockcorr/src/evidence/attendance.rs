@@ -33,6 +33,13 @@ impl Attendance {
         };
     }
 
+    /// The samples between these were removed, so none counts as absent.
+    pub fn excuse(&mut self, samples: &[Sample], pace: Option<Span>) {
+        self.pause(pace);
+        let cpus = samples.iter().map(|sample| sample.cpu);
+        self.earlier_cpus.0.extend(cpus);
+    }
+
     pub fn cpus(&self) -> CpuList {
         (0..)
             .zip(&self.by_cpu)

@@ -21,6 +21,7 @@ mod servers;
 mod skew;
 mod state;
 mod steering;
+mod thinned;
 mod unseen;
 mod witness;
 
@@ -92,6 +93,8 @@ pub struct Evidence {
     pub gaps: Vec<Interval<Nanos>>,
     /// The stretches between recordings that were joined.
     pub pauses: Vec<Interval<Nanos>>,
+    /// For how long most samples were removed to save room.
+    pub thinned: Span,
     pub sampled_cpus: CpuList,
     /// Samples that were due and are not there, for whatever reason.
     pub absent: u64,

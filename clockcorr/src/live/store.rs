@@ -1,7 +1,9 @@
-//! A folder of recordings under a cap. Those that hold a fault are the last to go.
+//! A folder of recordings under a cap. Quiet ones are thinned before any is removed, and those that
+//! hold a fault stay whole and are the last to go.
 
 use std::{
     fs::{self, File},
+    io::Write,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -10,19 +12,25 @@ use anyhow::{Context, Result};
 
 use super::{files, recording_file, recording_file::RecordingFile};
 use crate::{
+    diagnosis::watch::thin::Thinner,
     live::files::FileError,
     recording::{
         folder::{WATCH_PREFIX, serial_in},
+        mcap,
         observation::Observation,
     },
 };
 
-/// A name is a prefix, a serial number, the time, and one of the two endings. The serial number gives
+/// A name is a prefix, a serial number, the time, and one of the three endings. The serial number gives
 /// the order, because the wall clock is among the things that go wrong.
 const ROUTINE: &str = ".mcap";
+const THIN: &str = "-thin.mcap";
 const FAULT: &str = "-fault.mcap";
-/// The open recording may take this share of the cap. Twice that is kept free for it.
+/// The open recording may take this share of the cap. Twice that is kept free for it, and the latest
+/// recordings stay whole within as much.
 const SHARES: u64 = 8;
+/// Sampling waits for a watch that falls far behind, so no more than these are read at one turn.
+const MOST_THINNED_AT_ONCE: usize = 4;
 const FLUSH_INTERVAL: Duration = Duration::from_millis(800);
 
 pub struct Store {
@@ -31,13 +39,53 @@ pub struct Store {
     current: Option<(String, RecordingFile)>,
     /// The folder, held open and locked.
     lock: File,
+    /// The latest recording that has been thinned, or was found unfit for it.
+    tried: u64,
 }
 
 struct Entry {
     is_fault: bool,
+    is_thin: bool,
     serial: u64,
     bytes: u64,
     path: PathBuf,
+}
+
+impl Entry {
+    /// Puts a thinned recording in its place, if it is intact and quiet and that at least halves it.
+    fn thin(&mut self) -> Result<()> {
+        let mut thinner = Thinner::default();
+        let file = File::open(&self.path)?;
+        let damage = mcap::read(file, |observation| thinner.push(&observation))?;
+        let Some(observations) = thinner.finish().filter(|_| damage.is_none()) else {
+            return Ok(());
+        };
+        let mut bytes = Vec::new();
+        let mut writer = mcap::Writer::new(&mut bytes)?;
+        for observation in &observations {
+            writer.write(observation)?;
+        }
+        writer.finish()?;
+        if bytes.len() as u64 > self.bytes / 2 {
+            return Ok(());
+        }
+
+        files::replace(&self.path, |file| {
+            file.write_all(&bytes)?;
+            file.flush()?;
+            Ok(file.get_ref().sync_data()?)
+        })?;
+        self.bytes = bytes.len() as u64;
+        let name = self.path.file_name().unwrap_or_default().to_string_lossy();
+        let renamed = self.path.with_file_name(name.replace(ROUTINE, THIN));
+        fs::rename(&self.path, &renamed)?;
+        self.path = renamed;
+        Ok(())
+    }
+}
+
+fn total_bytes(entries: &[Entry]) -> u64 {
+    entries.iter().map(|entry| entry.bytes).sum()
 }
 
 fn claim(folder: &Path) -> Result<File> {
@@ -56,6 +104,7 @@ impl Store {
             cap_bytes,
             current: None,
             lock: claim(folder)?,
+            tried: 0,
         })
     }
 
@@ -71,6 +120,7 @@ impl Store {
             let bytes = entry.metadata().ok().filter(fs::Metadata::is_file)?.len();
             Some(Entry {
                 is_fault: name.ends_with(FAULT),
+                is_thin: name.ends_with(THIN),
                 serial,
                 bytes,
                 path: entry.path(),
@@ -95,9 +145,10 @@ impl Store {
             .max()
             .unwrap_or(1);
         entries.sort_by_key(|entry| (entry.is_fault, entry.serial));
-        let mut used: u64 = entries.iter().map(|entry| entry.bytes).sum();
+        self.thin_oldest(&mut entries);
+        let mut used = total_bytes(&entries);
         for entry in entries {
-            if used > self.cap_bytes / SHARES * (SHARES - 2) {
+            if used > self.room_bytes() {
                 fs::remove_file(&entry.path)
                     .with_context(|| format!("cannot remove {}", entry.path.display()))?;
                 used -= entry.bytes;
@@ -115,6 +166,33 @@ impl Store {
             file.with_context(|| format!("cannot write {}", path.display()))?,
         ));
         Ok(())
+    }
+
+    fn room_bytes(&self) -> u64 {
+        self.cap_bytes / SHARES * (SHARES - 2)
+    }
+
+    /// Thins whole routine recordings until all have room. The `entries` are in order of age.
+    fn thin_oldest(&mut self, entries: &mut [Entry]) {
+        let mut used = total_bytes(entries);
+        let thin = entries.iter().filter(|entry| entry.is_thin);
+        self.tried = thin.map(|entry| entry.serial).fold(self.tried, u64::max);
+        let is_untried = |entry: &&mut Entry| !entry.is_fault && entry.serial > self.tried;
+        let untried: Vec<&mut Entry> = entries.iter_mut().filter(is_untried).collect();
+        let mut newer_bytes: u64 = untried.iter().map(|entry| entry.bytes).sum();
+        for entry in untried.into_iter().take(MOST_THINNED_AT_ONCE) {
+            if used <= self.room_bytes() || newer_bytes <= self.cap_bytes / SHARES {
+                return;
+            }
+            self.tried = entry.serial;
+            newer_bytes -= entry.bytes;
+            used -= entry.bytes;
+            // One that cannot be thinned stays as it is until it is the oldest.
+            if let Err(error) = entry.thin() {
+                log::info!("cannot thin {}: {error:#}", entry.path.display());
+            }
+            used += entry.bytes;
+        }
     }
 
     pub fn is_recording(&self) -> bool {

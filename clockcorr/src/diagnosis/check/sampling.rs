@@ -2,7 +2,7 @@
 
 use super::{Advice, COARSEST, Outcome, Root};
 use crate::{
-    base::units,
+    base::{Span, units},
     diagnosis::report::Severity,
     evidence::Evidence,
     recording::damage::{Damage, DamageKind},
@@ -49,6 +49,12 @@ pub fn check(evidence: &Evidence) -> Outcome {
             "nothing was recorded for {}, in {} between files",
             units::span(lengths.sum()),
             units::plural(evidence.pauses.len() as u64, "pause")
+        ));
+    }
+    if evidence.thinned > Span::ZERO {
+        outcome.detail(format!(
+            "{} of it was thinned to save room, and the bounds there are wider for that",
+            units::ns(evidence.thinned)
         ));
     }
 

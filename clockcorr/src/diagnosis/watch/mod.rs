@@ -1,6 +1,7 @@
 //! Judges an endless stream of observations in constant memory, and says what is new. It touches
 //! neither the machine nor the disk, so a week can be simulated.
 
+pub mod thin;
 pub(super) mod window;
 
 use std::collections::{BTreeMap, VecDeque};

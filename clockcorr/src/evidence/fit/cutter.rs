@@ -57,6 +57,10 @@ impl Cutter {
         }
     }
 
+    pub fn set_period(&mut self, period: Span) {
+        self.longest_gap = period * HOLE_PERIODS;
+    }
+
     /// The slope of the present run.
     pub fn rough_ns_per_tick(&self) -> Option<f64> {
         self.current.as_ref()?.run.rough_ns_per_tick()

@@ -34,7 +34,7 @@ pub struct Reading {
 
 #[derive(Clone, Debug)]
 pub struct Knots {
-    period: Span,
+    pub period: Span,
     usual_width: f64,
     /// Where the clock bends by more than this between samples, a bracket as wide is still of use.
     pub bend_ns: f64,

@@ -77,6 +77,8 @@ pub struct Fitted {
 #[derive(Clone, Debug)]
 pub struct SeriesFit {
     period: Span,
+    /// The period, or what it has become where samples were removed.
+    spacing: Span,
     detail: Detail,
     hides_steps: bool,
     /// For the first CPU.
@@ -98,6 +100,7 @@ impl SeriesFit {
     pub fn new(clock: Clock, period: Span, detail: Detail, phase: Phase) -> Self {
         Self {
             period,
+            spacing: period,
             detail,
             // A round trip is wide enough for a server's step to pass for a change of delay.
             hides_steps: clock.is_server(),
@@ -110,6 +113,14 @@ impl SeriesFit {
             turns: 0,
             weights: Weights::default(),
             widths: Histogram::default(),
+        }
+    }
+
+    /// The time between a CPU's samples from here on, if that is not the period.
+    pub fn set_spacing(&mut self, spacing: Option<Span>) {
+        self.spacing = spacing.unwrap_or_default().max(self.period);
+        for track in self.by_cpu.iter_mut().flatten().chain(&mut self.shared) {
+            track.set_period(self.spacing);
         }
     }
 
@@ -176,7 +187,7 @@ impl SeriesFit {
         };
         let keeps_pieces = self.detail == Detail::Pieces;
         let usual_width = self.weights.first_width_ns();
-        let mut track = Track::new(self.period, usual_width, most_segments, keeps_pieces);
+        let mut track = Track::new(self.spacing, usual_width, most_segments, keeps_pieces);
         track.phase = phase;
         track.set_hides_steps(self.hides_steps);
 

@@ -52,6 +52,7 @@ impl Joiner {
     fn news(&mut self, mut observation: Observation) -> Option<Observation> {
         let is_new = match &mut observation {
             Observation::Start(_) => false,
+            Observation::Thinned(_) => true,
             Observation::End { at } => {
                 self.end = self.end.max(Some(*at));
                 false

@@ -56,6 +56,8 @@ pub enum Observation {
         /// From the end of the one to the start of the other.
         during: Interval<Nanos>,
     },
+    /// Most samples of a stretch were removed to save room. Comes before those that are left.
+    Thinned(Thinning),
     /// Comes last, unless the recorder was killed.
     End {
         /// When sampling stopped.
@@ -283,6 +285,24 @@ impl Batch {
             Clock::Monotonic => (self.clock, self.source),
             _ => (self.clock, SampleSource::User),
         }
+    }
+}
+
+/// What is known of the samples that were removed from a stretch.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Thinning {
+    /// The stretch.
+    pub during: Interval<Nanos>,
+    /// The time between the samples that are left of each clock on a CPU.
+    pub spacing_ns: Span,
+    /// What must be added to a bound of each clock, for all that those samples do not show.
+    pub margins_ns: Vec<(Clock, Span)>,
+}
+
+impl Thinning {
+    /// An RTC's samples are few and a server's rest on each other, so those stay.
+    pub(crate) fn applies_to(clock: Clock) -> bool {
+        clock != Clock::Rtc && !clock.is_server()
     }
 }
 

@@ -81,6 +81,11 @@ impl Track {
         self.findings.summary.set_most_segments(most);
     }
 
+    pub fn set_period(&mut self, period: Span) {
+        self.knots.period = period;
+        self.cutter.set_period(period);
+    }
+
     pub fn set_hides_steps(&mut self, hides_steps: bool) {
         self.cutter.hides_steps = hides_steps;
     }
