@@ -145,7 +145,7 @@ impl Sampler {
                 Err(reason) => (None, Some(reason)),
             },
         };
-        if !host::is_proc_visible() {
+        if host::own_time_namespace().is_err() {
             host.time_namespace = probe.as_ref().and_then(Probe::measure_namespace);
         }
         let clocks = SystemClocks::new(host.time_namespace);

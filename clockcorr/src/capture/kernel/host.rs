@@ -113,11 +113,6 @@ pub fn describe() -> Host {
     }
 }
 
-/// Whether [`describe`] could have seen a time namespace.
-pub fn is_proc_visible() -> bool {
-    !read_text("/proc/self/status").is_empty()
-}
-
 /// The CPUs that the system keeps free of other work.
 fn spared_cpus() -> CpuList {
     let (isolated, tickless) = (cpu_list("isolated"), cpu_list("nohz_full"));
