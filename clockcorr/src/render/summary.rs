@@ -107,10 +107,12 @@ fn rate(report: &Report) -> Option<String> {
     }
     let mut drifts = words::sampled_models(report).filter_map(|model| {
         let segment = model.longest();
-        Some(segment.drift_ppb?.abs() - segment.drift_uncertainty_ppb)
+        Some((segment.drift_ppb?.abs(), segment.drift_uncertainty_ppb))
     });
-    let first = drifts.next()?;
-    let is_small = drifts.fold(first, f64::max) < NORMAL_DRIFT_PPB;
+    // The main clock's must be known to be small. Another's may be too coarse to tell.
+    let (main_ppb, main_uncertainty_ppb) = drifts.next()?;
+    let is_small = main_ppb + main_uncertainty_ppb < NORMAL_DRIFT_PPB
+        && drifts.all(|(ppb, uncertainty_ppb)| ppb - uncertainty_ppb < NORMAL_DRIFT_PPB);
     let is_doubted = [status, status_of(report, CheckId::Ntp)]
         .iter()
         .any(|status| matches!(status, Status::Warn | Status::Fail));

@@ -13,8 +13,10 @@ const COLUMNS: usize = 80;
 const ROWS: usize = 23;
 const EVENTS_LISTED: usize = 4;
 
-const COLUMNS_EXPLAINED: &str = "Bound: the worst error here. 1 us for: how long after the recording it \
-                                 stays under 1 us. `clockcorr help report` explains the other terms.";
+const BOUND_EXPLAINED: &str = "Bound: the worst error here.";
+const ESTIMATE_EXPLAINED: &str = "Estimate: the likely worst error here.";
+const REST_EXPLAINED: &str = "1 us for: how long after the recording it stays under 1 us. \
+                              `clockcorr help report` explains the other terms.";
 
 /// What may be left out to make room. Faults, warnings and remarks never are.
 #[derive(Clone, Copy, Eq, PartialEq)]
@@ -159,7 +161,12 @@ fn lines(report: &Report, cuts: &[Cut]) -> Vec<String> {
     let mut help = Vec::new();
     if !cuts.contains(&Cut::Help) {
         if !rows.is_empty() {
-            clocks.extend(wrapped("", 0, COLUMNS_EXPLAINED));
+            let error = if report.capture.bounds_estimated {
+                ESTIMATE_EXPLAINED
+            } else {
+                BOUND_EXPLAINED
+            };
+            clocks.extend(wrapped("", 0, &format!("{error} {REST_EXPLAINED}")));
         }
         help = wrapped("", 2, summary::HOW_TO_ATTACH);
     }
