@@ -5,7 +5,9 @@ mod observe;
 mod server;
 mod truth;
 
-use clockcorr::internals::{Observation, TimeNamespace, Writer, model, named_clock};
+use clockcorr::internals::{
+    Observation, Pace, Span, TimeNamespace, Watcher, Writer, model, named_clock,
+};
 
 pub use self::{server::Server, truth::Truth};
 use crate::{
@@ -81,6 +83,9 @@ pub struct Machine {
     pub vdso_error_ns: i64,
     /// A CPU, its counter's offset in ticks, and the growth of that in ticks per second.
     pub skews: Vec<(u16, i64, f64)>,
+    /// The least time from a read of the counter to one of a clock, in the probe. If given, the probe
+    /// reads the perf clock too.
+    pub probe_delay_ns: Option<f64>,
     /// How fast the BPF clock runs.
     pub bpf_speed: f64,
     /// How fast a PTP device's clock runs.
@@ -123,6 +128,7 @@ impl Default for Machine {
             page_error_ns: Some(0),
             vdso_error_ns: 0,
             skews: Vec::new(),
+            probe_delay_ns: None,
             bpf_speed: 1.0,
             ptp_speed: None,
             servers: Vec::new(),
@@ -217,6 +223,30 @@ impl Machine {
         let mut bytes = Vec::new();
         write_observations(self.observations(), &mut bytes);
         bytes
+    }
+
+    /// The recordings of a watch that turns every `window_ns`.
+    pub fn watched(&self, window_ns: i64) -> Vec<Vec<Observation>> {
+        let mut watcher = Watcher::new(Pace {
+            window: Span(window_ns),
+            judging: Span(window_ns / 30),
+            overlap_samples: 10_000,
+        });
+        let (mut recordings, mut open) = (Vec::new(), Vec::new());
+        for observation in self.observations() {
+            if matches!(observation, Observation::Poll(_)) {
+                watcher.judge(false);
+                if watcher.is_due() {
+                    let (end, opening) = watcher.turn();
+                    open.push(end);
+                    recordings.push(std::mem::replace(&mut open, opening));
+                }
+            }
+            watcher.push(&observation);
+            open.push(observation);
+        }
+        recordings.push(open);
+        recordings
     }
 
     /// Its report, after making sure that every bound in it contains the truth.

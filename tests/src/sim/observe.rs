@@ -204,7 +204,11 @@ impl Observer<'_> {
                 {
                     continue;
                 }
+                let in_probe = machine
+                    .probe_delay_ns
+                    .filter(|_| source == SampleSource::Probe);
                 let least_ns = match clock {
+                    _ if let Some(ns) = in_probe.filter(|_| Truth::runs_on_counter(epoch)) => ns,
                     Clock::Perf | Clock::Ptp(_) => 400.0,
                     Clock::TraceLocal => 900.0,
                     _ if Truth::runs_on_counter(epoch) => 42.0,
@@ -217,7 +221,7 @@ impl Observer<'_> {
                 }
                 let mut ends = [early, late].map(|t| self.truth.read(clock, t, cpu));
                 let mut counter = self.truth.counter(t, cpu);
-                if source != SampleSource::User {
+                if source != SampleSource::User && clock == Clock::Monotonic {
                     ends = ends.map(|end| self.bpf(end));
                 }
                 if period_ns == machine.period_ns
@@ -294,9 +298,14 @@ impl Observer<'_> {
             .into_iter()
             .chain(machine.has_tracefs.then_some(Clock::TraceLocal))
             .chain(machine.ptp_speed.map(|_| Clock::Ptp(0)));
-        observations.extend(
-            clocks.filter_map(|clock| self.batch(clock, SampleSource::User, slow, from, to)),
-        );
+        for clock in clocks {
+            let source = if clock == Clock::Perf && machine.probe_delay_ns.is_some() {
+                SampleSource::Probe
+            } else {
+                SampleSource::User
+            };
+            observations.extend(self.batch(clock, source, slow, from, to));
+        }
         for exchanges in &mut self.exchanges {
             while let Some((_, exchange)) = exchanges.pop_if(|(ended, _)| *ended <= t) {
                 observations.push(exchange);

@@ -6,5 +6,6 @@
 
 mod audit;
 mod logs;
-mod machines;
+pub mod machines;
 mod mixed;
+mod witness;

@@ -2,10 +2,7 @@
 
 use std::fs;
 
-use clockcorr::{
-    Clock,
-    internals::{BootToken, Observation, Pace, Span, Watcher},
-};
+use clockcorr::{Clock, internals::Observation};
 use clockcorr_tests::{
     SECOND,
     json::{Report, assert_mentions, int, items},
@@ -29,27 +26,11 @@ fn machine() -> Machine {
 
 /// Writes the files of a watch that turns every 30 s into `w`, and returns their names.
 fn watch(scratch: &Scratch, machine: &Machine, boot: usize) -> Vec<String> {
-    let mut watcher = Watcher::new(Pace {
-        window: Span(30 * SECOND),
-        judging: Span(SECOND),
-        overlap_samples: 10_000,
-    });
-    let mut recordings = vec![Vec::new()];
-    for mut observation in machine.observations() {
-        if let Observation::Start(start) = &mut observation {
-            start.boot = Some(BootToken(boot.to_string()));
-        }
-        if matches!(observation, Observation::Poll(_)) {
-            watcher.judge(false);
-            if watcher.is_due() {
-                let (end, start) = watcher.turn();
-                recordings.last_mut().unwrap().push(end);
-                recordings.push(start);
-            }
-        }
-        watcher.push(&observation);
-        recordings.last_mut().unwrap().push(observation);
-    }
+    let machine = Machine {
+        boot: Some(boot.try_into().unwrap()),
+        ..machine.clone()
+    };
+    let recordings = machine.watched(30 * SECOND);
     fs::create_dir_all(scratch.path("w")).unwrap();
     let write = |(serial, recording): (usize, Vec<Observation>)| {
         let name = format!("w/clockcorr-watch-{serial:06}-time.mcap");

@@ -3,3 +3,4 @@ mod devices;
 mod folder;
 mod mcap;
 pub mod pairs;
+mod thinned;
