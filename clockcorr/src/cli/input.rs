@@ -249,9 +249,7 @@ impl Input {
     }
 
     fn evidence(&self, options: &TableOptions, detail: Detail) -> Result<Evidence> {
-        let mut analyzer = Analyzer::new(detail);
-        let damage = self.read(options, |observation| analyzer.push(&observation))?;
-        Ok(analyzer.finish(damage))
+        Analyzer::run(detail, |sink| self.read(options, sink))
     }
 
     pub fn analyze(self, options: &TableOptions) -> Result<Evidence> {

@@ -10,7 +10,9 @@ use super::{
     fit::{Cpus, Detail, Fitted, Resolution, SeriesFit},
     gaps::Gaps,
     kernel_log::{self, LogClock, ReadLine},
-    note, servers,
+    note,
+    relay::relay,
+    servers,
     thinned::ThinnedStretches,
     unseen::UnseenSteering,
     witness,
@@ -48,6 +50,7 @@ struct Series {
 #[derive(Clone, Debug, Default)]
 pub struct Analyzer {
     detail: Detail,
+    uses_threads: bool,
     start: Start,
     latest: Option<Nanos>,
     series: BTreeMap<(Clock, SampleSource), Series>,
@@ -74,6 +77,20 @@ impl Analyzer {
             detail,
             ..Self::default()
         }
+    }
+
+    /// Analyses all that `read` passes on, using other threads if there is much of it. `read` returns
+    /// what is wrong with its file.
+    pub fn run<E>(
+        detail: Detail,
+        read: impl FnOnce(&mut dyn FnMut(Observation)) -> Result<Option<Damage>, E>,
+    ) -> Result<Evidence, E> {
+        let mut analyzer = Self {
+            uses_threads: true,
+            ..Self::new(detail)
+        };
+        let damage = relay(read, |observation| analyzer.push(observation))?;
+        Ok(analyzer.finish(damage))
     }
 
     pub fn push(&mut self, observation: &Observation) {
@@ -223,9 +240,11 @@ impl Analyzer {
                 UNKNOWN_PERIOD
             };
             let phase = Phase::new(period, self.start.pace().is_some());
+            let mut fit = SeriesFit::new(batch.clock, period, self.detail, phase);
+            fit.uses_threads = self.uses_threads;
             Series {
                 source: batch.source,
-                fit: SeriesFit::new(batch.clock, period, self.detail, phase),
+                fit,
                 envelope: Envelope::default(),
             }
         });

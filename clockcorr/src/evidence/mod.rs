@@ -16,6 +16,7 @@ mod kernel_log;
 pub mod network;
 mod pages;
 pub mod phase;
+mod relay;
 mod rtc;
 mod servers;
 mod skew;

@@ -67,12 +67,13 @@ impl Handovers {
     }
 }
 
-fn troubles(counts: Counts) -> u64 {
+pub fn troubles(counts: Counts) -> u64 {
     counts.runs + counts.strays + counts.glitches
 }
 
-pub fn is_fragmented(shared: Counts, own: impl Iterator<Item = Counts>) -> bool {
-    troubles(shared) > TROUBLES_PER_OWN * own.map(troubles).sum::<u64>() + SPARE_TROUBLES
+/// The most that the shared fit may have, beside these fits of each CPU.
+pub fn most_troubles(own: impl Iterator<Item = Counts>) -> u64 {
+    TROUBLES_PER_OWN * own.map(troubles).sum::<u64>() + SPARE_TROUBLES
 }
 
 /// Whether the fit of all CPUs together is true of each of them. `is_skewed`: their counters are
@@ -86,7 +87,7 @@ pub fn serves_all(shared: &Tracked, by_cpu: &[(u16, Tracked)], is_skewed: bool) 
         let offsets = offsets(own, &by_cpu[0].1, Support::Neighbours);
         offsets.iter().any(|ticks| !ticks.contains(TickSpan::ZERO))
     };
-    !is_fragmented(shared.counts, all().map(|own| own.counts))
+    troubles(shared.counts) <= most_troubles(all().map(|own| own.counts))
         && shared.summary.breaks.jumps <= own_jumps + spare_jumps
         && shared.counts.glitches <= own_glitches + own_jumps + spare_jumps - SPARE_JUMPS
         && !all().any(is_apart)

@@ -29,6 +29,7 @@ mod regression;
 mod run;
 mod screen;
 mod series;
+mod shared;
 mod summary;
 mod track;
 mod weights;

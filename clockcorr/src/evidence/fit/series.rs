@@ -4,6 +4,7 @@ use super::{
     Bracket, agreement,
     breaks::Break,
     hindsight::{Steering, look_back},
+    shared::{SharedTrack, Step},
     track::{Outlier, Track, Tracked},
     weights::Weights,
 };
@@ -84,7 +85,8 @@ pub struct SeriesFit {
     /// For the first CPU.
     phase: Option<Box<Phase>>,
     /// Of all CPUs, once there are two and for as long as they seem to follow one line.
-    shared: Option<Box<Track>>,
+    shared: Option<SharedTrack>,
+    pub uses_threads: bool,
     by_cpu: Vec<Option<Box<Track>>>,
     samples: u64,
     inverted: u64,
@@ -106,6 +108,7 @@ impl SeriesFit {
             hides_steps: clock.is_server(),
             phase: Some(Box::new(phase)),
             shared: None,
+            uses_threads: false,
             by_cpu: Vec::new(),
             samples: 0,
             inverted: 0,
@@ -119,23 +122,36 @@ impl SeriesFit {
     /// The time between a CPU's samples from here on, if that is not the period.
     pub fn set_spacing(&mut self, spacing: Option<Span>) {
         self.spacing = spacing.unwrap_or_default().max(self.period);
-        for track in self.by_cpu.iter_mut().flatten().chain(&mut self.shared) {
+        for track in self.by_cpu.iter_mut().flatten() {
             track.set_period(self.spacing);
         }
     }
 
     pub fn push(&mut self, samples: &[Sample], resolution: Resolution) {
         let own = self.by_cpu.iter().flatten().map(|track| track.counts());
-        self.shared
-            .take_if(|shared| agreement::is_fragmented(shared.counts(), own));
-        for bracket in &self.brackets(samples, resolution) {
-            match self.by_cpu.get_mut(usize::from(bracket.cpu)) {
-                Some(Some(own)) => own.push(bracket),
-                _ => self.add_cpu(bracket.cpu).push(bracket),
+        let mut most_troubles = agreement::most_troubles(own);
+        let mut brackets = self.brackets(samples, resolution);
+        // The shared track begins as a copy of the first CPU's, which has had the brackets up to there.
+        let mut copied = 0;
+        for (index, bracket) in brackets.iter().enumerate() {
+            if let Some(Some(own)) = self.by_cpu.get_mut(usize::from(bracket.cpu)) {
+                own.push(bracket);
+                continue;
             }
-            if let Some(shared) = &mut self.shared {
-                shared.push(bracket);
+            if self.shared.is_none() {
+                copied = index;
+                most_troubles = u64::MAX;
             }
+            self.add_cpu(bracket.cpu).push(bracket);
+        }
+        if let Some(shared) = &mut self.shared {
+            brackets.drain(..copied);
+            let step = Step {
+                brackets,
+                period: self.spacing,
+                most_troubles,
+            };
+            shared.push(step, self.uses_threads);
         }
     }
 
@@ -176,7 +192,7 @@ impl SeriesFit {
         if let (Some(only), None) = (tracks.next(), tracks.next()) {
             let mut shared = only.clone();
             shared.phase = None;
-            self.shared = Some(shared);
+            self.shared = Some(SharedTrack::new(shared));
             only.set_most_segments(MAX_CPU_SEGMENTS);
         }
         let phase = self.phase.take();
@@ -215,7 +231,7 @@ impl SeriesFit {
             !shared.counts.handovers.are_rough(self.turns, self.samples)
                 && agreement::serves_all(shared, &by_cpu, cpus == Cpus::OutOfStep)
         };
-        let shared = (self.shared.map(|shared| shared.finish()))
+        let shared = (self.shared.and_then(SharedTrack::finish))
             .filter(|shared| cpus == Cpus::AsOne || serves_all(shared));
 
         let mut cpu_offsets = Vec::new();
