@@ -37,6 +37,8 @@ pub const MAX_RATE_HZ: u32 = 100_000;
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// Up to this many CPUs, the side clocks are sampled at 100 Hz on each; on more, at 10 Hz.
 const FEW_CPUS: usize = 16;
+/// ftrace's clock is by far the dearest to read, and no rate makes it finer than a microsecond.
+const TRACE_PERIOD: Span = Span::from_millis(50);
 
 /// How to sample.
 #[derive(Clone, Debug)]
@@ -161,6 +163,7 @@ impl Sampler {
             at: clocks.now(),
             period_ns,
             slow_period_ns,
+            trace_period_ns: (TRACE_PERIOD > slow_period_ns).then_some(TRACE_PERIOD),
             tick_ns: Start::tick_from(ns_per_tick),
             cpus,
             backend: if probe.is_some() {

@@ -20,7 +20,9 @@ use crate::{
         },
         sys::affinity,
     },
-    recording::observation::{ClockError, CounterReader, Observation, PageReading, Sample, Start},
+    recording::observation::{
+        ClockError, CounterReader, Observation, PageReading, Sample, SampleSource, Start,
+    },
 };
 
 /// An unchanged page is recorded this often.
@@ -86,9 +88,11 @@ impl Outbox {
 #[derive(Clone, Copy, Debug)]
 pub struct Plan {
     clocks: SystemClocks,
-    /// MONOTONIC is sampled at each turn, and the other clocks at every `slow_every`th.
+    /// MONOTONIC is sampled at each turn, ftrace's clock at every `trace_every`th, and the other
+    /// clocks at every `slow_every`th.
     period: Duration,
     slow_every: u64,
+    trace_every: u64,
     /// Whether the perf clock is read from records, which every other perf session sees too.
     stamps_records: bool,
 }
@@ -100,10 +104,12 @@ impl Plan {
         } else {
             start.slow_period_ns
         };
+        let trace_period = start.period_of(Clock::TraceLocal, SampleSource::User);
         Self {
             clocks,
             period: period_ns.to_duration(),
             slow_every: (start.slow_period_ns.0 / period_ns.0).unsigned_abs(),
+            trace_every: (trace_period.0 / period_ns.0).unsigned_abs(),
             stamps_records,
         }
     }
@@ -181,13 +187,15 @@ fn work(context: &Context, plan: Plan, shared: &Shared) {
             if let Some(perf) = &mut perf {
                 perf.sample(cpu, plan, &mut collected);
             }
-            if let Some(bracketed) = trace_clock.as_ref().and_then(TraceClock::bracket) {
-                collected.sample(Clock::TraceLocal, cpu, clocks.now(), bracketed);
-            }
             let tsc_event = shared.tsc_event.lock().ok().and_then(|slot| slot.clone());
             collected
                 .bases
                 .extend(tsc_event.and_then(|event| base::measure(cpu, &event, clocks)));
+        }
+        if turn.is_multiple_of(plan.trace_every)
+            && let Some(bracketed) = trace_clock.as_ref().and_then(TraceClock::bracket)
+        {
+            collected.sample(Clock::TraceLocal, cpu, clocks.now(), bracketed);
         }
         turn += 1;
         if affinity::is_on(cpu) {

@@ -109,6 +109,7 @@ impl BootFiles {
         for start in known {
             joint.period_ns = joint.period_ns.max(start.period_ns);
             joint.slow_period_ns = joint.slow_period_ns.max(start.slow_period_ns);
+            joint.trace_period_ns = joint.trace_period_ns.max(start.trace_period_ns);
             joint.cpus.0.extend(start.cpus.iter());
             joint.rtc = joint.rtc.or(start.rtc.clone());
             for device in &start.devices {

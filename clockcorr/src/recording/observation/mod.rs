@@ -83,6 +83,9 @@ pub struct Start {
     pub period_ns: Span,
     /// The same for the other clocks.
     pub slow_period_ns: Span,
+    /// The same for ftrace's clock, where that is longer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace_period_ns: Option<Span>,
     /// One tick of the counter, generously rounded up.
     pub tick_ns: Span,
     /// The CPUs selected at the start.
@@ -163,6 +166,11 @@ impl Start {
         }
         if clock == Clock::Rtc {
             return Span::SECOND;
+        }
+        if clock == Clock::TraceLocal {
+            return self
+                .slow_period_ns
+                .max(self.trace_period_ns.unwrap_or_default());
         }
         let device = self.devices.iter().find(|device| device.clock == clock);
         device
