@@ -30,7 +30,12 @@ fn the_probe_finds_this_machine_healthy_with_and_without_btf() {
             "{}",
             report.digest()
         );
-        assert_mentions(&ran.stderr, &["probe: CPU 0: first tick"]);
+        if report["capture"]["counter_reader"] == "probe_btf" {
+            assert_mentions(&ran.stderr, &["probe: CPU 0: first tick"]);
+            let mut models = items(&report["models"]).iter();
+            let perf = models.find(|model| model["clock"] == "perf").unwrap();
+            assert_eq!(perf["source"], "probe", "{}", ran.stderr);
+        }
         assert_eq!(
             scratch
                 .shell("$NOBODY clockcorr report x.mcap --format json")

@@ -137,20 +137,12 @@ pub fn long_runs() {
         Some(apart <= 0.3),
     );
     let [exact, _] = typical(|run| float(&vdso(&run.report)["difference_ns"]).abs());
-    let measured = format!("{:.0} ns ({exact:.0} ns from the vDSO)", offset[0]);
     row(
-        "Offset error",
-        &measured,
-        "an independent userspace fit",
-        "10 ns",
-        Some(offset[0] <= 10.0),
-    );
-    row(
-        "Hard bound",
-        &format!("{:.0} ns", bound[0]),
-        "",
-        "50 ns",
-        Some(bound[0] <= 50.0),
+        "Offset from the vDSO's exact conversion",
+        &format!("{exact:.0} ns"),
+        &format!("from an independent userspace fit: {:.0} ns", offset[0]),
+        "5 ns",
+        Some(exact <= 5.0),
     );
     for (what, [idle, busy], unit) in [
         ("rate error", rate, "ppb"),

@@ -3,6 +3,8 @@
 
 mod accuracy;
 mod baseline;
+mod bounds;
+mod disk;
 mod live_model;
 mod machines;
 mod overhead;
@@ -12,12 +14,14 @@ mod traces;
 
 use std::process::ExitCode;
 
-const GROUPS: [(&str, fn()); 12] = [
+const GROUPS: [(&str, fn()); 14] = [
     ("short", accuracy::short_runs),
     ("long", accuracy::long_runs),
+    ("bounds", bounds::against_threads),
     ("overhead", overhead::backends),
     ("probe", overhead::probe),
     ("limit", overhead::highest_rate),
+    ("watch", disk::days_of_watch),
     ("report", throughput::report),
     ("convert", throughput::convert),
     ("traces", traces::retime_and_merge),

@@ -4,7 +4,7 @@ use std::{fs, thread::sleep, time::Duration};
 
 use clockcorr_tests::{
     SECOND,
-    json::{Report, float, int},
+    json::{float, int},
     run::{Daemon, Scratch},
     sim::Machine,
 };
@@ -131,49 +131,31 @@ pub fn probe() {
                 recorder.id()
             ))
             .stdout;
-        (
-            number_after(&ticks, "run_time_ns:") / number_after(&ticks, "run_cnt:"),
-            recorder.end(Signal::INT).report(),
-        )
+        recorder.end(Signal::INT);
+        number_after(&ticks, "run_time_ns:") / number_after(&ticks, "run_cnt:")
     };
     let options = [
-        "--probe-reads 0",
         "",
-        "-F 20k --probe-reads 0",
+        "--no-btf --probe-reads 1",
+        "--probe-reads 0",
         "-F 20k",
-        "--probe-reads 1",
-        "--probe-reads 2",
-        "--probe-reads 3",
-        "--probe-reads 5",
+        "-F 20k --no-btf --probe-reads 1",
+        "-F 20k --probe-reads 0",
     ];
-    let rounds: Vec<[(f64, Report); 8]> = (0..7).map(|_| options.map(cost)).collect();
-    let ns = |index: usize| median(rounds.iter().map(|round| round[index].0));
-    for (rate, empty) in [("1 kHz", 0), ("20 kHz", 2)] {
-        let (more, baseline) = (
-            ns(empty + 1) - ns(empty),
-            format!("an empty probe: {:.0} ns", ns(empty)),
-        );
+    let rounds: Vec<[f64; 6]> = (0..9).map(|_| options.map(cost)).collect();
+    for (rate, first) in [("1 kHz", 0), ("20 kHz", 3)] {
+        let [ours, one_read, empty] =
+            [0, 1, 2].map(|index| median(rounds.iter().map(|round| round[first + index])));
+        let ratio = median(rounds.iter().map(|round| round[first] / round[first + 1]));
+        let has_target = first == 0;
         row(
             &format!("Probe cost at {rate}"),
-            &format!("{more:.0} ns more"),
-            &baseline,
-            "under 1000 ns more",
-            Some(more < 1000.0),
-        );
-    }
-    for (index, reads) in (4..).zip([1, 2, 3, 5]) {
-        let bound = median(
-            rounds
-                .iter()
-                .map(|round| float(&round[index].1.segments("monotonic")[0]["bound_ns"])),
-        );
-        let measured = format!("{:.0} ns more, bound {bound:.0} ns", ns(index) - ns(0));
-        row(
-            &format!("At 1 kHz, with reads a tick set to {reads}"),
-            &measured,
-            "",
-            "",
-            None,
+            &format!("{ours:.0} ns, {ratio:.2} times as much"),
+            &format!(
+                "one that reads once and submits: {one_read:.0} ns; an empty one: {empty:.0} ns"
+            ),
+            if has_target { "within 1.2 times" } else { "" },
+            has_target.then_some(ratio <= 1.2),
         );
     }
 }

@@ -15,8 +15,9 @@ use clockcorr_tests::{
 use crate::{median, row, throughput::measure};
 
 const ROUNDS: usize = 15;
-/// Four fifths of the speed.
-const SLOWEST: f64 = 1.25;
+/// The least speed, as a multiple of the release's: for a report on a recording, and for the rest.
+const FASTER: f64 = 1.5;
+const NOT_MUCH_SLOWER: f64 = 0.8;
 const LINES: u64 = 5_000_000;
 
 /// What is timed, the arguments, and the file on standard input.
@@ -118,14 +119,16 @@ pub fn side_by_side() {
             .0
         };
         let rounds = [(); ROUNDS].map(|()| (seconds(binary().as_os_str()), seconds(&release)));
-        let ratio = median(rounds.map(|(ours, theirs)| ours / theirs));
+        let speed = median(rounds.map(|(ours, theirs)| theirs / ours));
+        let is_report = arguments.starts_with("report") && arguments.contains(".mcap");
+        let least = if is_report { FASTER } else { NOT_MUCH_SLOWER };
         let baseline = median(rounds.map(|(_, theirs)| theirs));
         row(
             what,
-            &format!("{ratio:.2} times as long"),
+            &format!("{speed:.2} times as fast"),
             &format!("the release: {baseline:.2} s"),
-            &format!("at most {SLOWEST} times"),
-            Some(ratio <= SLOWEST),
+            &format!("at least {least} times"),
+            Some(speed >= least),
         );
     }
 }

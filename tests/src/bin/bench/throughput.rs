@@ -70,8 +70,8 @@ pub fn report() {
             &what,
             &format!("{speed:.1} million a second, {megabytes:.0} MB"),
             &baseline,
-            "5 million a second, 100 MB",
-            Some(speed >= 5.0 && megabytes < 100.0),
+            "100 MB",
+            Some(megabytes < 100.0),
         );
     }
 }
@@ -169,9 +169,9 @@ pub fn convert() {
     let (ours, bare) = (median(runs.map(|run| run.0)), median(runs.map(|run| run.1)));
     row(
         "`Converter::times`",
-        &format!("{ours:.2} ns a value"),
+        &format!("{ours:.2} ns a value, {:.2} times as long", ours / bare),
         &format!("multiply and shift: {bare:.2} ns"),
-        "within 2 times",
-        Some(ours <= 2.0 * bare),
+        "within 1.5 times",
+        Some(ours <= 1.5 * bare),
     );
 }

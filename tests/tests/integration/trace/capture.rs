@@ -85,3 +85,22 @@ END
         }
     }
 }
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+#[ignore = "needs root and the tracers: cargo xtask test live"]
+fn the_probe_leaves_no_records_in_a_perf_session_beside_it() {
+    let records = |backend: &str| -> u32 {
+        let script = format!(
+            "export HOME=$PWD
+            clockcorr record --backend {backend} -- perf record -q -a -e dummy -- sleep 1 >/dev/null
+            perf script --show-task-events | grep -c 'PERF_RECORD_COMM: clockcorr'"
+        );
+        let count = Scratch::default().shell(&script).stdout;
+        count.trim().parse().unwrap()
+    };
+    // perf itself writes one for each thread that it finds running.
+    let threads = u32::try_from(std::thread::available_parallelism().unwrap().get()).unwrap() + 8;
+    assert!(records("ebpf") <= threads);
+    assert!(records("user") > 2 * threads);
+}
