@@ -26,7 +26,11 @@ fn put(bytes: &mut Vec<u8>, value: i64) {
 
 #[inline]
 fn take(bytes: &mut &[u8]) -> Option<i64> {
-    let (value, length) = i64::decode_var(bytes)?;
+    // Most values take one byte, and the general way is many times slower for them.
+    let (value, length) = match **bytes {
+        [byte @ ..0x80, ..] => (i64::from(byte >> 1) ^ -i64::from(byte & 1), 1),
+        _ => i64::decode_var(bytes)?,
+    };
     *bytes = &bytes[length..];
     Some(value)
 }
