@@ -38,7 +38,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// Up to this many CPUs, the side clocks are sampled at 100 Hz on each; on more, at 10 Hz.
 const FEW_CPUS: usize = 16;
 /// ftrace's clock is by far the dearest to read, and no rate makes it finer than a microsecond.
-const TRACE_PERIOD: Span = Span::from_millis(50);
+const TRACE_PERIOD: Span = Span::from_millis(20);
 
 /// How to sample.
 #[derive(Clone, Debug)]

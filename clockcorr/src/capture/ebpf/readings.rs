@@ -46,7 +46,7 @@ impl Record {
             cpu,
             monotonic,
             base: burst.base,
-            perf: (burst.perf.after_ns != 0).then_some(perf),
+            perf: (burst.perf.after_ns != 0).then(|| perf.with_rough_at()),
         })
     }
 }

@@ -48,13 +48,15 @@ impl Collected {
             after,
         }: Bracketed,
     ) {
-        self.samples.entry(clock).or_default().push(Sample {
+        let sample = Sample {
             cpu,
             counter,
             before,
             after,
             at,
-        });
+        };
+        let samples = self.samples.entry(clock).or_default();
+        samples.push(sample.with_rough_at());
     }
 
     fn take_from(&mut self, other: &mut Self) {

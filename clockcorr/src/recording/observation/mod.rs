@@ -264,6 +264,17 @@ impl Sample {
         std::cmp::min_by_key(self, other, Self::width)
     }
 
+    /// With `at` up to 4 us later, at a round distance from `before`. It only orders the samples, and
+    /// its last bits would take a twentieth of a recording.
+    pub(crate) fn with_rough_at(self) -> Self {
+        const STEP_NS: i64 = 4096;
+        let to_next_step = self.before.since(self.at).0.rem_euclid(STEP_NS);
+        Self {
+            at: self.at.plus(Span(to_next_step)),
+            ..self
+        }
+    }
+
     /// At either end.
     pub(crate) fn widened(&self, by: Span) -> Self {
         Self {
