@@ -250,7 +250,7 @@ impl Analyzer {
         });
         if batch.clock == Clock::Perf {
             for sample in &batch.samples {
-                self.pages.compare(sample, self.start.tick_ns);
+                self.pages.compare(sample, batch.source, self.start.tick_ns);
             }
         }
         let mut samples = Cow::Borrowed(&batch.samples[..]);

@@ -4,20 +4,47 @@ use std::collections::{BTreeMap, VecDeque};
 
 use crate::{
     base::{Interval, Nanos, Span, Userpage, stats::Thinned},
-    recording::observation::{PageReading, Sample},
+    recording::observation::{PageReading, Sample, SampleSource},
 };
 
 /// Pages arrive a little ahead of the samples they go with.
 const RECENT_PAGES: usize = 4;
 
-#[derive(Clone, Debug, Default)]
-pub struct CpuPages {
-    recent: VecDeque<(Nanos, Userpage)>,
+/// How some timestamps compared.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tally {
     pub compared: u64,
     pub missed: u64,
     /// Predicted minus real, for the worst miss.
     pub worst_miss: Span,
     pub worst_at: Nanos,
+}
+
+impl Tally {
+    fn plus(self, other: Self) -> Self {
+        let worse = std::cmp::max_by_key(self, other, |tally| tally.worst_miss.abs());
+        Self {
+            compared: self.compared + other.compared,
+            missed: self.missed + other.missed,
+            ..worse
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct CpuPages {
+    /// Each with its first and its last reading.
+    recent: VecDeque<(Interval<Nanos>, Userpage)>,
+    sure: Tally,
+    /// The probe's timestamps since the last reading. It runs while no thread can, as after a resume,
+    /// so they count for nothing if the next reading finds another page.
+    provisional: Tally,
+}
+
+impl CpuPages {
+    pub fn tally(&self) -> Tally {
+        self.sure.plus(self.provisional)
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -36,10 +63,16 @@ pub struct Pages {
 
 impl Pages {
     pub fn push(&mut self, reading: &PageReading) {
-        let recent = &mut self.cpus.entry(reading.cpu).or_default().recent;
-        let old = recent.back().map(|(_, old)| *old);
-        if old.is_none_or(|old| !old.converts_like(&reading.page)) {
-            if old.is_some_and(|old| old.cap_user_time_zero) {
+        let cpu = self.cpus.entry(reading.cpu).or_default();
+        let provisional = std::mem::take(&mut cpu.provisional);
+        let recent = &mut cpu.recent;
+        if let Some((seen, old)) = recent.back_mut()
+            && old.converts_like(&reading.page)
+        {
+            seen.max = reading.at;
+            cpu.sure = cpu.sure.plus(provisional);
+        } else {
+            if recent.back().is_some_and(|(_, old)| old.cap_user_time_zero) {
                 self.changed = true;
                 if !reading.page.cap_user_time_zero {
                     self.withdrawn.get_or_insert(reading.at);
@@ -48,7 +81,7 @@ impl Pages {
             if recent.len() == RECENT_PAGES {
                 recent.pop_front();
             }
-            recent.push_back((reading.at, reading.page));
+            recent.push_back((Interval::exactly(reading.at), reading.page));
         }
         if let Some(check) = &reading.self_check {
             let miss = check.miss(&reading.page);
@@ -60,26 +93,34 @@ impl Pages {
         self.readings.push(reading.clone());
     }
 
-    pub fn compare(&mut self, sample: &Sample, tick: Span) {
-        let Some(cpu) = self.cpus.get_mut(&sample.cpu) else {
-            return;
-        };
-        let page = cpu.recent.iter().rfind(|(at, _)| *at <= sample.at);
-        let Some(predicted) = page.and_then(|(_, page)| page.perf_time(sample.counter)) else {
-            return;
-        };
+    pub fn compare(&mut self, sample: &Sample, source: SampleSource, tick: Span) -> Option<()> {
+        let cpu = self.cpus.get_mut(&sample.cpu)?;
+        let index = cpu
+            .recent
+            .iter()
+            .rposition(|(seen, _)| seen.min <= sample.at)?;
+        let (seen, page) = cpu.recent[index];
+        let predicted = page.perf_time(sample.counter)?;
         let real = Interval {
             min: sample.before,
             max: sample.after,
         };
-        cpu.compared += 1;
+        let mut one = Tally {
+            compared: 1,
+            ..Tally::default()
+        };
         if !real.widen(Userpage::ROUNDING + tick).contains(predicted) {
-            cpu.missed += 1;
-            let error = predicted.since(real.middle());
-            if error.abs() >= cpu.worst_miss.abs() {
-                (cpu.worst_miss, cpu.worst_at) = (error, sample.at);
-            }
+            one.missed = 1;
+            one.worst_at = sample.at;
+            one.worst_miss = predicted.since(real.middle());
         }
+        // A thread looks at the page before and after each of its own timestamps.
+        if source == SampleSource::User || sample.at <= seen.max {
+            cpu.sure = cpu.sure.plus(one);
+        } else if index + 1 == cpu.recent.len() {
+            cpu.provisional = cpu.provisional.plus(one);
+        }
+        Some(())
     }
 
     /// A page that published a conversion, as near before `at` as there is one.

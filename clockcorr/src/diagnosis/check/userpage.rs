@@ -64,7 +64,7 @@ pub fn why_no_time(host: &Host, tsc_distrusted: bool) -> String {
 
 pub fn check(evidence: &Evidence, comparison: Option<&Comparison>) -> Outcome {
     let pages = &evidence.pages;
-    let compared: u64 = pages.cpus.values().map(|cpu| cpu.compared).sum();
+    let compared: u64 = pages.cpus.values().map(|cpu| cpu.tally().compared).sum();
     if compared == 0 {
         return unavailable(evidence);
     }
@@ -113,11 +113,12 @@ fn cpus(evidence: &Evidence, wanted: impl Fn(f64) -> bool) -> CpuList {
         .pages
         .cpus
         .iter()
-        .filter(|(_, cpu)| cpu.compared > 0);
+        .map(|(&cpu, pages)| (cpu, pages.tally()))
+        .filter(|(_, tally)| tally.compared > 0);
     // One miss is never enough, however few were compared.
     compared
-        .filter(|(_, cpu)| wanted((cpu.missed as f64 - 1.0) / cpu.compared as f64))
-        .map(|(&cpu, _)| cpu)
+        .filter(|(_, tally)| wanted((tally.missed as f64 - 1.0) / tally.compared as f64))
+        .map(|(cpu, _)| cpu)
         .collect()
 }
 
@@ -160,7 +161,7 @@ fn predictions(evidence: &Evidence, outcome: &mut Outcome) {
     let wrong = cpus(evidence, |missed| missed > TOLERATED_MISSES);
     let errors = wrong
         .iter()
-        .map(|cpu| (cpu, evidence.pages.cpus[&cpu].worst_miss));
+        .map(|cpu| (cpu, evidence.pages.cpus[&cpu].tally().worst_miss));
     let errors: Vec<String> = errors
         .map(|(cpu, ns)| format!("{} on CPU {cpu}", units::signed(&units::ns(ns))))
         .collect();

@@ -3,7 +3,7 @@
 use crate::{
     base::{Clock, Nanos, Ticks},
     conversion::{ClockModel, Segment},
-    evidence::{Band, Evidence, Sampled},
+    evidence::{Band, CpuPages, Evidence, Sampled},
     recording::observation::Sample,
 };
 
@@ -64,6 +64,7 @@ impl Plots {
             .pages
             .cpus
             .values()
+            .map(CpuPages::tally)
             .filter(|cpu| cpu.missed > 0)
             .map(|cpu| (seconds(evidence, cpu.worst_at), cpu.worst_miss.as_f64()));
         Self {
