@@ -137,8 +137,8 @@ impl Sampler {
 
         let ns_per_tick = SystemClocks::new(None).rough_ns_per_tick();
         let period_ns = Span(SECOND / i64::from(config.rate_hz));
-        let slow_period_ms = if cpus.0.len() <= FEW_CPUS { 10 } else { 100 };
-        let slow_period_ns = period_ns.max(Span::from_millis(slow_period_ms));
+        let shortest_ms = if cpus.0.len() <= FEW_CPUS { 10 } else { 100 };
+        let slow_period_ns = period_ns.max(Span::from_millis(shortest_ms));
         let (probe, fallback) = match config.backend {
             Some(Backend::User | Backend::Import) => (None, None),
             wanted => match Probe::load(config, &cpus, slow_period_ns, ns_per_tick) {

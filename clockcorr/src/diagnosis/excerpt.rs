@@ -57,7 +57,7 @@ impl Excerpt {
         }
         match (&mut self.stage, observation) {
             (Stage::Before(_, previous), Observation::Pause { .. }) => *previous = None,
-            (Stage::Before(..), Observation::Thinned(_)) => {}
+            (Stage::Before(..), Observation::Thinned(_)) | (Stage::Over, _) => {}
             (Stage::Before(..), Observation::Samples(batch))
                 if (batch.samples.last()).is_some_and(|last| last.at <= self.thinned_until) => {}
             (Stage::Before(carried, _), observation) => carried.push(&observation),
@@ -66,7 +66,6 @@ impl Excerpt {
                 self.stage = Stage::Over;
             }
             (Stage::Inside | Stage::Closing(_), observation) => sink(observation),
-            (Stage::Over, _) => {}
         }
     }
 

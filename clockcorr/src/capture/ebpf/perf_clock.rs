@@ -29,11 +29,11 @@ pub fn lies_between(first: Bracketed, sample: &Sample, last: Bracketed) -> bool 
         min: along(first.before, last.before),
         max: along(first.after, last.after),
     };
-    let read = Interval {
+    let probed = Interval {
         min: sample.before,
         max: sample.after,
     };
-    (0.0..=1.0).contains(&share) && real.overlaps(read)
+    (0.0..=1.0).contains(&share) && real.overlaps(probed)
 }
 
 #[cfg(test)]

@@ -43,20 +43,7 @@ pub fn check(evidence: &Evidence) -> Outcome {
         "98% of the brackets are between {narrow} and {wide} wide"
     ));
     list_losses(evidence, &mut outcome);
-    if !evidence.pauses.is_empty() {
-        let lengths = evidence.pauses.iter().map(|pause| pause.width().as_f64());
-        outcome.detail(format!(
-            "nothing was recorded for {}, in {} between files",
-            units::span(lengths.sum()),
-            units::plural(evidence.pauses.len() as u64, "pause")
-        ));
-    }
-    if evidence.thinned > Span::ZERO {
-        outcome.detail(format!(
-            "{} of it was thinned to save room, and the bounds there are wider for that",
-            units::ns(evidence.thinned)
-        ));
-    }
+    list_stretches(evidence, &mut outcome);
 
     let mut warn = |root, summary: String, cause: &str, next_step: &str| {
         let evidence = format!("Little to go on: {summary}.");
@@ -171,5 +158,23 @@ fn list_losses(evidence: &Evidence, outcome: &mut Outcome) {
         if count > 0 {
             outcome.detail(format!("{} {what}", units::count(count)));
         }
+    }
+}
+
+/// Those with few samples or none, for reasons that are not the machine's.
+fn list_stretches(evidence: &Evidence, outcome: &mut Outcome) {
+    if !evidence.pauses.is_empty() {
+        let lengths = evidence.pauses.iter().map(|pause| pause.width().as_f64());
+        outcome.detail(format!(
+            "nothing was recorded for {}, in {} between files",
+            units::span(lengths.sum()),
+            units::plural(evidence.pauses.len() as u64, "pause")
+        ));
+    }
+    if evidence.thinned > Span::ZERO {
+        outcome.detail(format!(
+            "{} of it was thinned to save room, and the bounds there are wider for that",
+            units::ns(evidence.thinned)
+        ));
     }
 }

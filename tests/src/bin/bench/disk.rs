@@ -28,16 +28,16 @@ pub fn days_of_watch() {
     let Some(observations) = thinner.finish() else {
         return row(&what, "the run was not quiet", "", "30 days", Some(false));
     };
-    let mut thinned = Vec::new();
-    let mut writer = Writer::new(&mut thinned).expect("a vector takes any bytes");
+    let mut small = Vec::new();
+    let mut writer = Writer::new(&mut small).expect("a vector takes any bytes");
     for observation in &observations {
         writer.write(observation).expect("a vector takes any bytes");
     }
     writer.finish().expect("a vector takes any bytes");
-    scratch.write("thinned.mcap", &thinned);
+    scratch.write("thinned.mcap", &small);
 
     let days = |room: f64, bytes: &[u8]| room / bytes.len() as f64 * MINUTES / (24.0 * 60.0);
-    let ours = days(WHOLE_BYTES, &whole) + days(THINNED_BYTES, &thinned);
+    let ours = days(WHOLE_BYTES, &whole) + days(THINNED_BYTES, &small);
     let bound_ns = |report: Report| float(&report.segments("monotonic")[0]["bound_ns"]);
     let [whole_ns, thinned_ns] =
         ["whole.mcap", "thinned.mcap"].map(|name| bound_ns(scratch.report(name)));
