@@ -28,7 +28,7 @@ use crate::{
 };
 
 /// The four system clocks, ftrace's, the RTC, a dozen PTP devices and the servers.
-const MAX_SERIES: usize = 18 + Server::MOST;
+pub(super) const MAX_SERIES: usize = 18 + Server::MOST;
 
 /// More than the files of any folder. It keeps a damaged file from exhausting memory.
 const MAX_PAUSES: usize = 1 << 16;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::analyzer::MAX_SERIES;
 use crate::{
     base::{Clock, Interval, Nanos, Span},
     conversion::{ClockModel, Segment},
@@ -37,7 +38,7 @@ impl ThinnedStretches {
         self.length = self.length + max.since(covered).max(Span::ZERO);
         let spacing = thinning.spacing_ns.clamp(Span::NANOSECOND, WIDEST_SPACING);
         self.latest = Some((max.max(covered), spacing));
-        for &(clock, ns) in &thinning.margins_ns {
+        for &(clock, ns) in thinning.margins_ns.iter().take(MAX_SERIES) {
             let during = thinning.during;
             let ns = ns.max(Span::ZERO);
             self.add(clock, Margin { during, ns });
@@ -47,7 +48,10 @@ impl ThinnedStretches {
     fn add(&mut self, clock: Clock, mut new: Margin) {
         let is_full = self.count >= MAX_MARGINS;
         let Some((_, margins)) = self.margins.iter_mut().find(|(own, _)| *own == clock) else {
-            return self.margins.push((clock, vec![new]));
+            if self.margins.len() < MAX_SERIES {
+                self.margins.push((clock, vec![new]));
+            }
+            return;
         };
         // Each file repeats the end of the one before, and the list must stay in order.
         while let Some(old) =

@@ -5,13 +5,13 @@ use std::panic;
 
 use clockcorr::{
     Clock, Nanos, Ticks,
-    internals::{LogLine, Observation, exercise, exercise_trace},
+    internals::{Interval, LogLine, Observation, Span, Thinning, exercise, exercise_trace},
 };
 use clockcorr_tests::{
     MILLISECOND, SECOND,
     perf_data::{PerfFile, SampleTimes},
     run::Scratch,
-    sim::{Fault, Machine, Server, write_observations},
+    sim::{Fault, Machine, Server, Truth, write_observations},
     traces::{
         TEXTS, chrome_profile, pcap, pcapng, perfetto_ftrace, perfetto_profile, perfetto_slices,
         readings,
@@ -145,9 +145,19 @@ fn machine(random: &mut ChaCha8Rng) -> Machine {
         "clocksource: 'tsc' cs_now: 9f00 cs_last: 1f00 mask: ffffffffffffffff",
         "tsc: Detected 2400.000 MHz processor",
     ];
+    let logged = |text: &str| {
+        Observation::KernelLog(LogLine {
+            logged: Nanos(SECOND),
+            text: text.to_owned(),
+        })
+    };
     let base = [
         Machine::default(),
         Machine::arm(24e6),
+        Machine {
+            probe_delay_ns: Some(84.0),
+            ..Machine::default()
+        },
         Machine {
             servers: vec![Server {
                 period_ns: Some(50 * MILLISECOND),
@@ -163,18 +173,23 @@ fn machine(random: &mut ChaCha8Rng) -> Machine {
             ..Machine::default()
         },
     ];
+    let mut extra: Vec<Observation> = log.map(logged).into();
+    if random.random_ratio(1, 4) {
+        let started = Truth::new(&Machine::default()).started();
+        extra.push(Observation::Thinned(Thinning {
+            during: Interval {
+                min: started,
+                max: Nanos(started.0 + SECOND),
+            },
+            spacing_ns: Span(100 * MILLISECOND),
+            margins_ns: vec![(Clock::Monotonic, Span(300)), (Clock::Perf, Span(900))],
+        }));
+    }
     Machine {
         duration_ns: 3 * SECOND / 2,
         period_ns: 50 * MILLISECOND,
         faults: vec![(700 * MILLISECOND, *faults.choose(random).unwrap())],
-        extra: log
-            .map(|text| {
-                Observation::KernelLog(LogLine {
-                    logged: Nanos(SECOND),
-                    text: text.to_owned(),
-                })
-            })
-            .into(),
+        extra,
         ..base.choose(random).unwrap().clone()
     }
 }
