@@ -336,19 +336,13 @@ impl Timeline<'_> {
         use IncidentKind::{Clocksource, CounterJump, Slew, Suspend};
         let (clock, mut own) = (sampled.clock, Vec::new());
         let is_device = clock.is_device();
-        // Samples that are out of order can part a fit where the clock shows no step to speak of.
-        let usual_width_ns = sampled.fitted.widths.percentile(50).unwrap_or(0) as f64;
         for found in observed_breaks(self.evidence, sampled) {
             let causes: &[IncidentKind] = if is_device {
                 &[Suspend, CounterJump]
             } else {
                 &[Suspend, CounterJump, Clocksource, Slew]
             };
-            let is_within_a_bracket = matches!(
-                found.change,
-                Change::Jump { ns, .. } if !is_device && ns.abs() < usual_width_ns / 2.0
-            );
-            if !is_within_a_bracket && self.overlapping(causes, found.during).is_none() {
+            if self.overlapping(causes, found.during).is_none() {
                 own.push(found);
             }
         }
