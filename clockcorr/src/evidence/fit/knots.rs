@@ -40,6 +40,8 @@ pub struct Knots {
     pub bend_ns: f64,
     last: Option<Bracket>,
     riders: u32,
+    /// CPUs that have had a sample excused as late since the last knot.
+    held_up: Vec<u16>,
     wide_in_a_row: u32,
     narrowest_wide: f64,
 }
@@ -52,6 +54,7 @@ impl Knots {
             bend_ns: 0.0,
             last: None,
             riders: 0,
+            held_up: Vec::new(),
             wide_in_a_row: 0,
             narrowest_wide: f64::MAX,
         }
@@ -63,6 +66,7 @@ impl Knots {
         let role = self.role(bracket, is_wide);
         if role == Role::Knot {
             (self.last, self.riders) = (Some(*bracket), 0);
+            self.held_up.clear();
         } else {
             self.riders = self.riders.saturating_add(1);
         }
@@ -120,8 +124,16 @@ impl Knots {
         }
         // A thread that was held up delivers its sample after other CPUs' later ones. That is no
         // jump, and its own CPU's track has it in order.
-        if bracket.cpu != last.cpu && bracket.at < last.at && bracket.counter < last.counter {
-            return Role::Spare;
+        if bracket.cpu != last.cpu && bracket.counter < last.counter {
+            if bracket.at < last.at {
+                return Role::Spare;
+            }
+            // A side clock's `at` is read after its bracket, so the delay can come between the
+            // two. If the CPU's next sample is behind as well, the clock did go back.
+            if bracket.low < last.low && !self.held_up.contains(&bracket.cpu) {
+                self.held_up.push(bracket.cpu);
+                return Role::Spare;
+            }
         }
         if !is_wide || bracket.width() <= self.bend_ns {
             return Role::Knot;

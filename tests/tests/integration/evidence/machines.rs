@@ -1,6 +1,6 @@
 //! The fit against simulated truth. `Machine::report` itself fails if any bound misses the truth.
 
-use clockcorr::{Clock, Model, TableOptions};
+use clockcorr::{Clock, Model, TableOptions, internals::Observation};
 use clockcorr_tests::{
     MILLISECOND, SECOND,
     json::{Report, float, int, items},
@@ -173,6 +173,33 @@ fn one_bad_read_splits_nothing_wherever_it_falls_and_however_small() {
                 report.digest()
             );
         }
+    }
+}
+
+#[test]
+fn a_thread_that_is_held_up_after_reading_a_side_clock_splits_nothing() {
+    for delay_ms in [8, 18, 28, 48] {
+        let mut batches = 0;
+        let report = Machine::default().edited_report(|observation| {
+            if let Observation::Samples(batch) = observation
+                && batch.clock == Clock::Perf
+            {
+                batches += 1;
+                if batches % 7 == 3 {
+                    // Its thread takes no other sample while it waits.
+                    let mut late = batch.samples.remove(1);
+                    late.at.0 += delay_ms * MILLISECOND;
+                    batch
+                        .samples
+                        .retain(|other| other.cpu != late.cpu || other.at > late.at);
+                    batch.samples.push(late);
+                    batch.samples.sort_by_key(|sample| sample.at);
+                }
+            }
+        });
+        report.assert_healthy();
+        assert_eq!(report.segments("perf").len(), 1, "{}", report.digest());
+        assert!(items(&report["events"]).is_empty(), "{}", report.digest());
     }
 }
 
