@@ -22,7 +22,7 @@ use crate::{
         workload::Workload,
     },
     recording::damage::{Damage, DamageKind},
-    render::{Format, render},
+    render::{Format, render, text},
 };
 
 const DEFAULT_DURATION: Duration = Duration::from_secs(10);
@@ -174,7 +174,11 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
     if written.is_ok() && !is_removed {
         tell(format_args!("recorded to {}", path.display()));
     }
-    output::print(&render(&report, format))?;
+    output::print(&if bundle.is_some() && format == Format::Text {
+        text::render_beside_bundle(&report)
+    } else {
+        render(&report, format)
+    })?;
     ensure!(
         !is_removed,
         "{} was removed while it was being written",

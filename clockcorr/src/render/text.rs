@@ -28,12 +28,22 @@ enum Cut {
     Conversions,
     /// How to read the table, and how to attach the report.
     Help,
+    HowToAttach,
     /// Their causes and next steps.
     NoteDetails,
     Notes,
 }
 
 pub fn render(report: &Report) -> String {
+    on_one_screen(report, &[])
+}
+
+/// For someone who is making a bundle already.
+pub fn render_beside_bundle(report: &Report) -> String {
+    on_one_screen(report, &[Cut::HowToAttach])
+}
+
+fn on_one_screen(report: &Report, unwanted: &[Cut]) -> String {
     use Cut::{BlankLines, CheckSummaries, Conversions, Help, NoteDetails, Notes, PassSummaries};
     let attempts: [&[Cut]; 9] = [
         &[],
@@ -48,7 +58,7 @@ pub fn render(report: &Report) -> String {
     ];
     let mut shown = Vec::new();
     for cuts in attempts {
-        shown = lines(report, cuts);
+        shown = lines(report, &[cuts, unwanted].concat());
         if shown.len() <= ROWS {
             break;
         }
@@ -168,7 +178,9 @@ fn lines(report: &Report, cuts: &[Cut]) -> Vec<String> {
             };
             clocks.extend(wrapped("", 0, &format!("{error} {REST_EXPLAINED}")));
         }
-        help = wrapped("", 2, summary::HOW_TO_ATTACH);
+        if !cuts.contains(&Cut::HowToAttach) {
+            help = wrapped("", 2, summary::HOW_TO_ATTACH);
+        }
     }
     for offset in words::wall_offsets(report) {
         clocks.extend(wrapped("", 2, &offset));

@@ -308,6 +308,10 @@ fn one_command_makes_the_attachment_and_a_bad_place_for_it_is_found_first() {
         record(&format!("-d 1h {more}")).refuses(&[cause]);
     }
     assert_eq!(scratch.names(), ["x.mcap", "x.zip"]);
+
+    let screen = scratch.run("record --backend user -d 300ms -o y.mcap --bundle y.zip");
+    assert!(screen.stderr.contains("attach y.zip"), "{}", screen.stderr);
+    assert!(!screen.stdout.contains("--bundle"), "{}", screen.stdout);
 }
 
 #[test]
