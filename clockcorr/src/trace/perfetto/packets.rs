@@ -229,7 +229,9 @@ impl Walk<'_> {
 
         let mut replaced = vec![FTRACE_EVENTS, CLOCK_SNAPSHOT, TIMESTAMP, CLOCK_ID, DEFAULTS];
         let profile = self.profile_in(id, &packet)?;
-        replaced.extend(profile.is_some().then_some(TRACK_EVENT));
+        if profile.is_some() {
+            replaced.push(TRACK_EVENT);
+        }
         let mut copy = packet.without(&replaced);
         if let Some(event) = profile {
             put_bytes(TRACK_EVENT, &event, &mut copy);

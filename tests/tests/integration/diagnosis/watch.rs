@@ -25,7 +25,9 @@ fn watch(machine: &Machine) -> (Vec<String>, Vec<(bool, Vec<Observation>)>) {
                 recordings.last_mut().unwrap().0 |= notice.is_evidence;
                 log.push(notice.text);
             }
-            recordings.extend(watcher.is_due().then(|| (false, watcher.turn().1)));
+            if watcher.is_due() {
+                recordings.push((false, watcher.turn().1));
+            }
         }
         watcher.push(&event);
         recordings.last_mut().unwrap().1.push(event);
