@@ -89,11 +89,19 @@ fn by_settings(windows: &[SteeringWindow]) -> Option<Correction> {
         HOLDING_MARGIN * stated.as_f64() / held_s
     };
     let pll_ppb = PLL_DOUBT_PER_SLEW * median(alike.iter().map(Timex::pll_slew_ppb))?;
+    let unapplied_ppb = median(windows.iter().map(|window| unapplied_ppb(window, ppb)))?;
     Some(Correction {
         ppb,
-        doubt_ppb: slew_ppb + pll_ppb,
+        doubt_ppb: slew_ppb + pll_ppb + unapplied_ppb,
         timex,
     })
+}
+
+/// How much of a correction did not show in the clock. A setting that changes faster than it is
+/// polled can happen to be the same at the end of each window.
+fn unapplied_ppb(window: &SteeringWindow, ppb: f64) -> f64 {
+    let slack_ppb = window.measurement_bound_ppb + 2.0 * window.timex.slew_limit_ppb();
+    ((window.measured_ppb - ppb).abs() - slack_ppb).max(0.0)
 }
 
 /// A new offset for the PLL.

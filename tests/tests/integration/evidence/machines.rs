@@ -246,6 +246,17 @@ fn a_daemon_that_steers_between_any_two_samples_raises_no_alarm() {
 }
 
 #[test]
+fn a_setting_that_every_poll_happens_to_see_is_no_standing_correction() {
+    // A window of the check ends at every tenth poll, and the mean rate is zero.
+    let steer = |index: i64| {
+        let ppb = if index % 2 == 0 { 500e3 } else { -500e3 };
+        (index * 100 + 50, Fault::Steer { ppb })
+    };
+    let faults: Vec<_> = (0..39).map(steer).collect();
+    Machine::with(&faults).report().assert_passed(&["ntp"]);
+}
+
+#[test]
 fn values_in_a_lost_chunk_of_a_steered_recording_are_marked_and_true() {
     for seed in 0..8 {
         let machine = disciplined(seed, 8, 200, 0.0, 5000.0);
