@@ -183,11 +183,16 @@ impl Converter {
                 ours.bound_near(counter) * speed + to.bound_at(counter),
             )
         };
+        let interpolated = if share_a_line {
+            ours.is_unpolled() || theirs.is_unpolled()
+        } else {
+            ours.is_interpolated() || theirs.is_interpolated()
+        };
         Ok(Converted {
             value: other.fit_time(result, time.0.into())?,
             bound_ns: round_up(bound_ns),
             extrapolated,
-            interpolated: !share_a_line && (ours.is_interpolated() || theirs.is_interpolated()),
+            interpolated,
         })
     }
 

@@ -19,7 +19,9 @@ pub enum Support {
     Neighbours,
     /// The same, where the samples in between are missing.
     Hole,
-    /// The same, where nothing was recorded at all.
+    /// Any of those, where the offset from MONOTONIC was not polled for a while.
+    Unpolled,
+    /// The samples at its ends, where nothing was recorded at all.
     Pause,
 }
 

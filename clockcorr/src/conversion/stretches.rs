@@ -61,6 +61,12 @@ impl Place<'_> {
         !self.is_unrecorded() && self.piece.support != Support::Line
     }
 
+    /// Whether its clock's offset from MONOTONIC is known only from long before and after.
+    #[inline]
+    pub fn is_unpolled(&self) -> bool {
+        !self.extrapolated && self.piece.support == Support::Unpolled
+    }
+
     /// Whether it is beyond the recording, or between two that were joined.
     #[inline]
     pub fn is_unrecorded(&self) -> bool {

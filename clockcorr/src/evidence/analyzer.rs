@@ -18,7 +18,7 @@ use super::{
     witness,
 };
 use crate::{
-    base::{Clock, Interval, Nanos, Span, Ticks, arithmetic::nearest_congruent},
+    base::{Clock, Interval, Nanos, Span, Ticks, arithmetic::nearest_congruent, stats::Thinned},
     conversion::ClockModel,
     recording::damage::Damage,
     recording::observation::{
@@ -61,6 +61,8 @@ pub struct Analyzer {
     rtc: Rtc,
     servers: BTreeMap<Clock, ServerLog>,
     probe: ProbeOrder,
+    /// Some of the threads' samples of MONOTONIC, where the probe has its own.
+    witnessed: Thinned<Sample>,
     gaps: Gaps,
     pauses: Vec<Interval<Nanos>>,
     thinned: ThinnedStretches,
@@ -102,6 +104,9 @@ impl Analyzer {
             }
             Observation::Samples(batch) => self.samples(batch),
             Observation::Poll(poll) => {
+                if self.thinned.reaches(poll.at) {
+                    self.state.stalls.pause();
+                }
                 self.state.push(poll);
                 self.reached(poll.at);
             }
@@ -248,9 +253,10 @@ impl Analyzer {
                 envelope: Envelope::default(),
             }
         });
-        if batch.clock == Clock::Perf {
-            for sample in &batch.samples {
-                self.pages.compare(sample, batch.source, self.start.tick_ns);
+        self.pages.push_samples(batch, self.start.tick_ns);
+        if key == (Clock::Monotonic, SampleSource::User) && !is_main {
+            for &sample in &batch.samples {
+                self.witnessed.push(sample);
             }
         }
         let mut samples = Cow::Borrowed(&batch.samples[..]);
@@ -307,7 +313,7 @@ impl Analyzer {
             .first_mut()
             .filter(|main| main.clock == Clock::Monotonic);
         if let Some((probe, threads)) = main.zip(threads) {
-            fits_apart = witness::compare(&probe.fitted, &threads);
+            fits_apart = witness::compare(&probe.fitted, &threads, self.witnessed.items());
             witness::narrow(&mut probe.fitted, &threads);
         }
         conclude_servers(&mut self.servers, &mut clocks, &self.state);

@@ -80,7 +80,8 @@ impl Evidence {
         } else {
             let monotonic = self.model_on(Clock::Monotonic, model.cpu.unwrap_or(0));
             let pieces = monotonic.map_or(&[][..], |monotonic| &monotonic.pieces);
-            Cow::Owned(derived::shifted(pieces, clock, &self.state))
+            let shifted = derived::shifted(pieces, clock, &self.state);
+            Cow::Owned(derived::mark_unpolled(&shifted, &self.state.unpolled()))
         };
         if pieces.is_empty() {
             return Err(no_model());

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::State;
 use crate::{
     base::{Clock, Interval, Nanos},
-    conversion::{ClockModel, Segment},
+    conversion::{ClockModel, Segment, Support},
     recording::observation::{SampleSource, Start},
 };
 
@@ -66,4 +66,33 @@ pub fn shifted(monotonic: &[Segment], clock: Clock, state: &State) -> Vec<Segmen
         }
     }
     segments
+}
+
+/// The probe samples MONOTONIC while the recorder is stopped, but then nobody sees the offset.
+/// The `stalls` are in order.
+pub fn mark_unpolled(pieces: &[Segment], stalls: &[Interval<Nanos>]) -> Vec<Segment> {
+    let mut parts = Vec::with_capacity(pieces.len());
+    for piece in pieces {
+        let mut rest = *piece;
+        let first = stalls.partition_point(|stall| stall.max <= piece.during.min);
+        let later = stalls[first..].iter();
+        for stall in later.take_while(|stall| stall.min < piece.during.max) {
+            let [start, end] = [stall.min, stall.max].map(|at| piece.counter_near(at));
+            if end <= rest.counter_start || rest.counter_end <= start {
+                continue;
+            }
+            if let Some([before, after]) = rest.cut(start) {
+                parts.push(before);
+                rest = after;
+            }
+            rest.support = Support::Unpolled;
+            if let Some([inside, after]) = rest.cut(end) {
+                parts.push(inside);
+                rest = after;
+                rest.support = piece.support;
+            }
+        }
+        parts.push(rest);
+    }
+    parts
 }

@@ -36,7 +36,7 @@ pub use self::{
     envelope::Band,
     hertz::HertzRange,
     kernel_log::{Distrust, LogClock, LogEntry, LogMeaning},
-    pages::{CpuPages, Pages},
+    pages::Pages,
     phase::Phase,
     rtc::Rtc,
     servers::{Falsehood, ServerLog, spacing},

@@ -3,12 +3,14 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use crate::{
-    base::{Interval, Nanos, Span, Userpage, stats::Thinned},
-    recording::observation::{PageReading, Sample, SampleSource},
+    base::{Clock, Interval, Nanos, Span, Userpage, stats::Thinned},
+    recording::observation::{Batch, PageReading, Sample, SampleSource},
 };
 
 /// Pages arrive a little ahead of the samples they go with.
 const RECENT_PAGES: usize = 4;
+/// A thread looks every 100 ms at least, unless the recorder is stopped.
+const MOST_UNCONFIRMED: usize = 1024;
 
 /// How some timestamps compared.
 #[derive(Clone, Copy, Debug, Default)]
@@ -35,15 +37,17 @@ impl Tally {
 pub struct CpuPages {
     /// Each with its first and its last reading.
     recent: VecDeque<(Interval<Nanos>, Userpage)>,
-    sure: Tally,
-    /// The probe's timestamps since the last reading. It runs while no thread can, as after a resume,
-    /// so they count for nothing if the next reading finds another page.
-    provisional: Tally,
+    pub tally: Tally,
+    /// The probe runs while no thread can, as after a resume. So its timestamps count only once a
+    /// thread has found the same page after them.
+    unconfirmed: VecDeque<(Nanos, Tally)>,
 }
 
 impl CpuPages {
-    pub fn tally(&self) -> Tally {
-        self.sure.plus(self.provisional)
+    fn confirm_until(&mut self, until: Nanos) {
+        while let Some((_, one)) = self.unconfirmed.pop_front_if(|(at, _)| *at <= until) {
+            self.tally = self.tally.plus(one);
+        }
     }
 }
 
@@ -64,14 +68,14 @@ pub struct Pages {
 impl Pages {
     pub fn push(&mut self, reading: &PageReading) {
         let cpu = self.cpus.entry(reading.cpu).or_default();
-        let provisional = std::mem::take(&mut cpu.provisional);
         let recent = &mut cpu.recent;
         if let Some((seen, old)) = recent.back_mut()
             && old.converts_like(&reading.page)
         {
             seen.max = reading.at;
-            cpu.sure = cpu.sure.plus(provisional);
+            cpu.confirm_until(reading.at);
         } else {
+            cpu.unconfirmed.clear();
             if recent.back().is_some_and(|(_, old)| old.cap_user_time_zero) {
                 self.changed = true;
                 if !reading.page.cap_user_time_zero {
@@ -93,7 +97,20 @@ impl Pages {
         self.readings.push(reading.clone());
     }
 
-    pub fn compare(&mut self, sample: &Sample, source: SampleSource, tick: Span) -> Option<()> {
+    /// `tick` is the length of one of the counter's.
+    pub fn push_samples(&mut self, batch: &Batch, tick: Span) {
+        if batch.clock == Clock::Perf {
+            for sample in &batch.samples {
+                self.compare(sample, batch.source, tick);
+            }
+        } else if batch.clock == Clock::MonotonicRaw {
+            for sample in &batch.samples {
+                self.confirm_by(sample);
+            }
+        }
+    }
+
+    fn compare(&mut self, sample: &Sample, source: SampleSource, tick: Span) -> Option<()> {
         let cpu = self.cpus.get_mut(&sample.cpu)?;
         let index = cpu
             .recent
@@ -116,11 +133,18 @@ impl Pages {
         }
         // A thread looks at the page before and after each of its own timestamps.
         if source == SampleSource::User || sample.at <= seen.max {
-            cpu.sure = cpu.sure.plus(one);
-        } else if index + 1 == cpu.recent.len() {
-            cpu.provisional = cpu.provisional.plus(one);
+            cpu.tally = cpu.tally.plus(one);
+        } else if index + 1 == cpu.recent.len() && cpu.unconfirmed.len() < MOST_UNCONFIRMED {
+            cpu.unconfirmed.push_back((sample.at, one));
         }
         Some(())
+    }
+
+    /// A thread looks at its page after each sample of RAW, and records it at once if it has changed.
+    fn confirm_by(&mut self, raw: &Sample) {
+        if let Some(cpu) = self.cpus.get_mut(&raw.cpu) {
+            cpu.confirm_until(raw.at);
+        }
     }
 
     /// A page that published a conversion, as near before `at` as there is one.

@@ -6,6 +6,9 @@ use crate::{
     recording::observation::{BpfClock, Losses, Poll, Pvclock, Vdso},
 };
 
+/// Eight polls, as a hole is eight periods.
+const LONG_STALL: Span = Span::from_millis(800);
+
 /// A value, and the first and last time that it was seen without a change between.
 #[derive(Clone, Debug)]
 pub struct Held<T> {
@@ -201,6 +204,12 @@ impl State {
         self.polled = None;
         self.first_losses = None;
         self.earlier_losses = self.losses;
+    }
+
+    /// The stalls in which a clock could well have been stepped and stepped back.
+    pub fn unpolled(&self) -> Vec<Interval<Nanos>> {
+        let stalls = self.stalls.found.iter().copied();
+        stalls.filter(|stall| stall.width() > LONG_STALL).collect()
     }
 
     pub fn resolution(&self) -> Span {

@@ -73,6 +73,11 @@ impl ThinnedStretches {
         (is_inside && Thinning::applies_to(batch.clock)).then_some(spacing)
     }
 
+    /// Whether the polls before this time may have been removed.
+    pub fn reaches(&self, at: Nanos) -> bool {
+        self.latest.is_some_and(|(end, _)| at <= end)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.latest.is_none()
     }

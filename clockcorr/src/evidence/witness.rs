@@ -9,6 +9,7 @@ use super::fit::Fitted;
 use crate::{
     base::Span,
     conversion::{ClockModel, Segment, Support},
+    recording::observation::Sample,
 };
 
 /// The probe's model may reach this many of the threads' periods farther than theirs.
@@ -22,18 +23,35 @@ pub struct FitsApart {
     pub bounds_ns: f64,
 }
 
-pub fn compare(probe: &Fitted, threads: &Fitted) -> Option<FitsApart> {
+impl FitsApart {
+    fn excess_ns(&self) -> f64 {
+        self.difference_ns.abs() - self.bounds_ns
+    }
+}
+
+/// The typical result at some of the threads' `samples`. Anywhere else, the threads may have been
+/// stopped while the clock was steered.
+pub fn compare(probe: &Fitted, threads: &Fitted, samples: &[Sample]) -> Option<FitsApart> {
     let witness = threads.models.first()?;
     let theirs = witness.longest();
     let cpu = witness.cpu.unwrap_or(0);
     let mut models = probe.models.iter();
     let model = models.find(|model| model.cpu.is_none_or(|own| own == cpu))?;
-    let ours = model.during(theirs.during.middle())?;
-    let counter = theirs.middle();
-    Some(FitsApart {
-        difference_ns: ours.line.minus(&theirs.line, counter),
-        bounds_ns: ours.bound_at(counter) + theirs.bound_ns,
-    })
+
+    let mut results = Vec::new();
+    for sample in samples {
+        if witness.cpu.is_none_or(|own| own == sample.cpu)
+            && theirs.during.contains(sample.at)
+            && let Some(ours) = model.during(sample.at)
+        {
+            results.push(FitsApart {
+                difference_ns: ours.line.minus(&theirs.line, sample.counter),
+                bounds_ns: ours.bound_at(sample.counter) + theirs.bound_at(sample.counter),
+            });
+        }
+    }
+    results.sort_by(|a, b| a.excess_ns().total_cmp(&b.excess_ns()));
+    results.get(results.len() / 2).copied()
 }
 
 pub fn narrow(probe: &mut Fitted, threads: &Fitted) {

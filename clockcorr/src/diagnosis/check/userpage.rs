@@ -64,7 +64,7 @@ pub fn why_no_time(host: &Host, tsc_distrusted: bool) -> String {
 
 pub fn check(evidence: &Evidence, comparison: Option<&Comparison>) -> Outcome {
     let pages = &evidence.pages;
-    let compared: u64 = pages.cpus.values().map(|cpu| cpu.tally().compared).sum();
+    let compared: u64 = pages.cpus.values().map(|cpu| cpu.tally.compared).sum();
     if compared == 0 {
         return unavailable(evidence);
     }
@@ -113,7 +113,7 @@ fn cpus(evidence: &Evidence, wanted: impl Fn(f64) -> bool) -> CpuList {
         .pages
         .cpus
         .iter()
-        .map(|(&cpu, pages)| (cpu, pages.tally()))
+        .map(|(&cpu, pages)| (cpu, pages.tally))
         .filter(|(_, tally)| tally.compared > 0);
     // One miss is never enough, however few were compared.
     compared
@@ -161,7 +161,7 @@ fn predictions(evidence: &Evidence, outcome: &mut Outcome) {
     let wrong = cpus(evidence, |missed| missed > TOLERATED_MISSES);
     let errors = wrong
         .iter()
-        .map(|cpu| (cpu, evidence.pages.cpus[&cpu].tally().worst_miss));
+        .map(|cpu| (cpu, evidence.pages.cpus[&cpu].tally.worst_miss));
     let errors: Vec<String> = errors
         .map(|(cpu, ns)| format!("{} on CPU {cpu}", units::signed(&units::ns(ns))))
         .collect();

@@ -3,7 +3,7 @@
 use crate::{
     base::{Clock, Nanos, Ticks},
     conversion::{ClockModel, Segment},
-    evidence::{Band, CpuPages, Evidence, Sampled},
+    evidence::{Band, Evidence, Sampled},
     recording::observation::Sample,
 };
 
@@ -64,7 +64,7 @@ impl Plots {
             .pages
             .cpus
             .values()
-            .map(CpuPages::tally)
+            .map(|cpu| cpu.tally)
             .filter(|cpu| cpu.missed > 0)
             .map(|cpu| (seconds(evidence, cpu.worst_at), cpu.worst_miss.as_f64()));
         Self {

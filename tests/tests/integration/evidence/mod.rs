@@ -8,4 +8,5 @@ mod audit;
 mod logs;
 pub mod machines;
 mod mixed;
+mod stopped;
 mod witness;

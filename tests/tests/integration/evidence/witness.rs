@@ -1,7 +1,7 @@
 //! The probe's brackets and the threads' in one model.
 
 use clockcorr::{
-    Clock, Model, Nanos,
+    Clock, Model,
     internals::{Observation, SampleSource, model},
 };
 use clockcorr_tests::{
@@ -13,7 +13,7 @@ use clockcorr_tests::{
 use super::machines::disciplined;
 
 /// Its probe's brackets are twice as wide as a thread's.
-fn with_slow_probe(machine: Machine) -> Machine {
+pub fn with_slow_probe(machine: Machine) -> Machine {
     Machine {
         probe_delay_ns: Some(84.0),
         ..machine
@@ -122,18 +122,4 @@ fn the_probes_perf_clock_shows_a_page_that_is_300_ns_wrong() {
     report(0).assert_healthy();
     report(300).assert_only(&["userpage"], &[]);
     report(-300).assert_only(&["userpage"], &[]);
-}
-
-#[test]
-fn the_probe_is_not_held_against_a_page_that_no_thread_could_read_again() {
-    let machine = with_slow_probe(Machine::with(&[(1200, Fault::CounterJump(5_000_000))]));
-    let started = Truth::new(&machine).started();
-    let is_frozen =
-        |at: Nanos| (1100 * MILLISECOND..2900 * MILLISECOND).contains(&(at.0 - started.0));
-    let report = machine.edited_report(|observation| {
-        if matches!(observation, Observation::Userpage(reading) if is_frozen(reading.at)) {
-            *observation = Observation::Unknown;
-        }
-    });
-    report.assert_passed(&["userpage"]);
 }

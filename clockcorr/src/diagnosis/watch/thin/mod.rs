@@ -51,7 +51,8 @@ impl Thinner {
     pub fn finish(self) -> Option<Vec<Observation>> {
         let whole = self.analyzer.finish(None);
         let report = Report::brief(&whole);
-        if whole.thinned > Span::ZERO || !whole.pauses.is_empty() || !is_quiet(&whole, &report) {
+        let is_unbroken = whole.pauses.is_empty() && whole.state.unpolled().is_empty();
+        if whole.thinned > Span::ZERO || !is_unbroken || !is_quiet(&whole, &report) {
             return None;
         }
         let sparse_enough = |selection: &Selection| selection.spacing > whole.start.period_ns * 2;

@@ -1,0 +1,82 @@
+//! A recorder that is stopped for a while, as its probe ticks on.
+
+use std::ops::Range;
+
+use clockcorr::{
+    Clock, Model, Nanos,
+    internals::{Observation, SampleSource, model},
+};
+use clockcorr_tests::{
+    MILLISECOND,
+    json::Report,
+    sim::{Fault, Machine, Truth},
+};
+
+use super::witness::with_slow_probe;
+
+fn stopped(machine: &Machine, during_ms: Range<i64>) -> Model {
+    let started = Truth::new(machine).started();
+    let is_stopped = |at: Nanos| during_ms.contains(&((at.0 - started.0) / MILLISECOND));
+    model(machine.observations().filter_map(|mut observation| {
+        match &mut observation {
+            Observation::Poll(poll) if is_stopped(poll.at) => return None,
+            Observation::Userpage(reading) if is_stopped(reading.at) => return None,
+            Observation::Samples(batch) if batch.source == SampleSource::User => {
+                batch.samples.retain(|sample| !is_stopped(sample.at));
+            }
+            _ => {}
+        }
+        Some(observation)
+    }))
+}
+
+fn report(model: &Model) -> Report {
+    Report::parse(model.report_json().as_bytes())
+}
+
+#[test]
+fn the_probe_is_not_held_against_a_page_that_no_thread_has_seen_since() {
+    let machine = with_slow_probe(Machine::with(&[(1200, Fault::CounterJump(5_000_000))]));
+    report(&stopped(&machine, 1100..5000)).assert_passed(&["userpage"]);
+}
+
+#[test]
+fn a_wrong_page_fails_in_a_run_that_is_too_short_to_record_it_twice() {
+    let machine = with_slow_probe(Machine {
+        page_error_ns: Some(1000),
+        duration_ns: 400 * MILLISECOND,
+        ..Machine::default()
+    });
+    assert_eq!(machine.report().check("userpage")["status"], "fail");
+}
+
+#[test]
+fn a_slew_that_only_the_probe_saw_is_no_fault_of_its_clock() {
+    for (seed, ppb) in (0..12).zip([20_000.0, -100_000.0, 5000.0].repeat(4)) {
+        let machine = with_slow_probe(Machine {
+            seed,
+            ..Machine::with(&[
+                (1600, Fault::Steer { ppb }),
+                (2000, Fault::Steer { ppb: -ppb }),
+                (2400, Fault::Steer { ppb: 0.0 }),
+            ])
+        });
+        report(&stopped(&machine, 1500..2500)).assert_passed(&["bpf_clock"]);
+    }
+}
+
+#[test]
+fn a_wall_time_from_when_nobody_polled_its_offset_is_marked() {
+    let machine = with_slow_probe(Machine::default());
+    let (model, truth) = (stopped(&machine, 1500..2900), Truth::new(&machine));
+    let [monotonic, realtime] =
+        [Clock::Monotonic, Clock::Realtime].map(|clock| model.converter(clock, None).unwrap());
+    for (ms, is_unpolled) in [(1400, false), (1600, true), (2800, true), (3100, false)] {
+        let counter = truth.counter(f64::from(ms) * 1e6, 0);
+        let time = monotonic.time(counter).unwrap();
+        assert!(!time.interpolated);
+        assert_eq!(realtime.time(counter).unwrap().interpolated, is_unpolled);
+        let across = monotonic.time_in(&realtime, time.value).unwrap();
+        assert_eq!(across.interpolated, is_unpolled, "{ms}");
+    }
+}
