@@ -174,11 +174,7 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
     if written.is_ok() && !is_removed {
         tell(format_args!("recorded to {}", path.display()));
     }
-    output::print(&if bundle.is_some() && format == Format::Text {
-        text::render_beside_bundle(&report)
-    } else {
-        render(&report, format)
-    })?;
+    output::print(&shown(&report, format, bundle.as_deref()))?;
     ensure!(
         !is_removed,
         "{} was removed while it was being written",
@@ -195,6 +191,14 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
         tell(format_args!("attach {}", bundle.display()));
     }
     command_result.map(|()| gate.judge(&report))
+}
+
+fn shown(report: &Report, format: Format, bundle: Option<&Path>) -> String {
+    if bundle.is_some() && format == Format::Text {
+        text::render_beside_bundle(report)
+    } else {
+        render(report, format)
+    }
 }
 
 fn warn_of_misleading_name(path: &Path) {
