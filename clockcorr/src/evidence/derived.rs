@@ -73,26 +73,22 @@ pub fn shifted(monotonic: &[Segment], clock: Clock, state: &State) -> Vec<Segmen
 pub fn mark_unpolled(pieces: &[Segment], stalls: &[Interval<Nanos>]) -> Vec<Segment> {
     let mut parts = Vec::with_capacity(pieces.len());
     for piece in pieces {
-        let mut rest = *piece;
+        parts.push(*piece);
         let first = stalls.partition_point(|stall| stall.max <= piece.during.min);
         let later = stalls[first..].iter();
         for stall in later.take_while(|stall| stall.min < piece.during.max) {
             let [start, end] = [stall.min, stall.max].map(|at| piece.counter_near(at));
-            if end <= rest.counter_start || rest.counter_end <= start {
-                continue;
-            }
-            if let Some([before, after]) = rest.cut(start) {
-                parts.push(before);
-                rest = after;
-            }
-            rest.support = Support::Unpolled;
-            if let Some([inside, after]) = rest.cut(end) {
-                parts.push(inside);
-                rest = after;
-                rest.support = piece.support;
+            // The earlier parts end before this stall.
+            let mut rest = parts.split_off(parts.len() - 1);
+            Segment::cut_among(&mut rest, start);
+            Segment::cut_among(&mut rest, end);
+            for mut part in rest {
+                if start < part.counter_end && part.counter_start < end {
+                    part.support = Support::Unpolled;
+                }
+                parts.push(part);
             }
         }
-        parts.push(rest);
     }
     parts
 }

@@ -68,12 +68,12 @@ impl ThinnedStretches {
 
     /// The time between these samples, if they are what is left of the latest stretch.
     pub fn spacing_of(&self, batch: &Batch) -> Option<Span> {
-        let (end, spacing) = self.latest?;
-        let is_inside = batch.samples.last()?.at <= end;
+        let (_, spacing) = self.latest?;
+        let is_inside = self.reaches(batch.samples.last()?.at);
         (is_inside && Thinning::applies_to(batch.clock)).then_some(spacing)
     }
 
-    /// Whether the polls before this time may have been removed.
+    /// Whether the polls and samples before this time may have been removed.
     pub fn reaches(&self, at: Nanos) -> bool {
         self.latest.is_some_and(|(end, _)| at <= end)
     }
