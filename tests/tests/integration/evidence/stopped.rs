@@ -37,7 +37,10 @@ fn report(model: &Model) -> Report {
 #[test]
 fn the_probe_is_not_held_against_a_page_that_no_thread_has_seen_since() {
     let machine = with_slow_probe(Machine::with(&[(1200, Fault::CounterJump(5_000_000))]));
-    report(&stopped(&machine, 1100..5000)).assert_passed(&["userpage"]);
+    // The threads come back and find another page, or the recording ends first.
+    for until_ms in [3000, 5000] {
+        report(&stopped(&machine, 1100..until_ms)).assert_passed(&["userpage"]);
+    }
 }
 
 #[test]

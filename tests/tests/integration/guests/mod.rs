@@ -93,10 +93,7 @@ fn neoverse_n1_publishes_a_true_short_counter_page() {
     let report = page_and_slew("arm64-6.1");
     assert_eq!(int(&report["userpage"]["time_mask"]), (1 << 57) - 1);
     assert_eq!(report["capture"]["counter_reader"], "userspace");
-    let segments = report.segments("perf").iter();
-    let longest = segments.max_by_key(|segment| int(&segment["samples"]));
-    let hz = float(&longest.unwrap()["hz"]);
-    assert!((hz / 62.5e6 - 1.0).abs() < 1e-5, "{}", report.digest());
+    assert!((float(&report.segments("perf")[0]["hz"]) / 62.5e6 - 1.0).abs() < 1e-5);
 }
 
 fn assert_wrong_calibration_fails(image: &str) {
