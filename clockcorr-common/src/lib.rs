@@ -2,6 +2,8 @@
 //! and has no stable API.
 #![no_std]
 
+pub mod hooks;
+
 use bytemuck::{Pod, Zeroable};
 
 /// `before_ns <= clock(counter) <= after_ns`

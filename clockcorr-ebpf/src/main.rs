@@ -1,9 +1,12 @@
-//! The eBPF half of clockcorr. `cargo xtask build-ebpf` builds it.
+//! The eBPF probe that samples the counter. `cargo xtask build-ebpf` builds it.
 #![cfg_attr(target_arch = "bpf", no_std, no_main)]
 
 #[cfg(target_arch = "bpf")]
 #[expect(unsafe_code, reason = "BPF helpers are unsafe functions")]
 mod probe;
+#[cfg(target_arch = "bpf")]
+#[expect(unsafe_code, reason = "BPF helpers are unsafe functions")]
+mod support;
 
 /// Lets workspace-wide cargo commands run on a host target.
 #[cfg(not(target_arch = "bpf"))]

@@ -7,9 +7,7 @@
 use aya_ebpf::{
     Global,
     bindings::{BPF_F_CURRENT_CPU, BPF_RB_NO_WAKEUP},
-    helpers::{
-        bpf_get_smp_processor_id, bpf_ktime_get_ns, bpf_perf_event_read, bpf_probe_read_kernel,
-    },
+    helpers::{bpf_get_smp_processor_id, bpf_perf_event_read},
     macros::{map, perf_event, socket_filter},
     maps::{Array, PerCpuArray, PerfEventArray, RingBuf},
     programs::{PerfEventContext, SkBuffContext},
@@ -18,6 +16,8 @@ use aya_log_ebpf::{debug, warn};
 use clockcorr_common::{
     BURST_TICKS, Bracket, Burst, Drops, Layout, MAX_READS, Reading, Settings, mode,
 };
+
+use crate::support::{kernel_word, now_ns};
 
 /// Frozen before loading, so the verifier prunes the modes that are not in use. That is what lets
 /// the probe load under lockdown, where `bpf_probe_read_kernel` does not exist.
@@ -269,29 +269,7 @@ fn base(events: &PerfEventArray<()>, layout: &Layout, latest_count: u64) -> Resu
     Ok(kernel_word(event, layout.event_prev_count)?.wrapping_sub(latest_count))
 }
 
-fn kernel_word(address: u64, offset: u32) -> Result<u64, i64> {
-    // SAFETY: the helper catches faults, and any bytes are a valid u64.
-    unsafe { bpf_probe_read_kernel((address + u64::from(offset)) as *const u64) }
-        .map_err(|e| -i64::from(e))
-}
-
-fn now_ns() -> u64 {
-    // SAFETY: the helper has no preconditions.
-    unsafe { bpf_ktime_get_ns() }
-}
-
 fn cpu() -> u64 {
     // SAFETY: the helper has no preconditions.
     u64::from(unsafe { bpf_get_smp_processor_id() })
 }
-
-#[panic_handler]
-fn panic(_: &core::panic::PanicInfo) -> ! {
-    // The verifier rejects this loop, so a probe that could panic does not load.
-    loop {}
-}
-
-/// Reading perf events and kernel memory is reserved for GPL-compatible programs.
-#[unsafe(link_section = "license")]
-#[unsafe(no_mangle)]
-static LICENSE: [u8; 13] = *b"Dual MIT/GPL\0";

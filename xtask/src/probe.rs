@@ -11,19 +11,25 @@ use crate::{
     toolchain,
 };
 
-const OBJECT: &str = "clockcorr/probe/clockcorr.bpf.o";
+/// Each program of `clockcorr-ebpf`, and the committed object that it builds.
+const OBJECTS: [(&str, &str); 2] = [
+    ("clockcorr-ebpf", "clockcorr/probe/clockcorr.bpf.o"),
+    ("clockcorr-hooks", "clockcorr/probe/hooks.bpf.o"),
+];
 /// Names the toolchain that built the object, which pins it, and the sources it was built from.
 const STAMP: &str = "clockcorr/probe/built-from.txt";
 const SOURCE_CRATES: [&str; 2] = ["clockcorr-common", "clockcorr-ebpf"];
 const TARGET: &str = "bpfel-unknown-none";
 
 pub fn update() -> Result<()> {
-    fs::write(root().join(OBJECT), build()?)?;
+    for (program, object) in OBJECTS {
+        fs::write(root().join(object), build(program)?)?;
+        eprintln!("xtask: wrote {object}");
+    }
     fs::write(
         root().join(STAMP),
         format!("{}\n{}\n", toolchain_line()?, sources_line()?),
     )?;
-    eprintln!("xtask: wrote {OBJECT}");
     Ok(())
 }
 
@@ -42,10 +48,12 @@ pub fn verify() -> Result<()> {
             "it takes {pinned}; the probe's sources are unchanged"
         ));
     }
-    ensure!(
-        build()? == fs::read(root().join(OBJECT))?,
-        "{OBJECT} differs from a fresh build: {REMEDY}"
-    );
+    for (program, object) in OBJECTS {
+        ensure!(
+            build(program)? == fs::read(root().join(object))?,
+            "{object} differs from a fresh build: {REMEDY}"
+        );
+    }
     eprintln!("xtask: the committed probe equals a fresh build");
     Ok(())
 }
@@ -60,8 +68,8 @@ fn probe_cargo(subcommand: &str) -> Result<Command> {
         "{subcommand} --locked --package clockcorr-ebpf --profile probe --target {TARGET}"
     ));
     toolchain::build_std(&mut cargo, "core")?;
-    // The probe touches no registers, so one object serves both architectures. It carries no debug
-    // information either, which keeps the builder's folders out of it.
+    // The programs name no register, so each object serves both architectures. They carry no debug
+    // information either, which keeps the builder's folders out of them.
     cargo
         .env("AYA_BPF_TARGET_ARCH", "x86_64")
         .env("CARGO_ENCODED_RUSTFLAGS", "-Zlocation-detail=none");
@@ -69,15 +77,16 @@ fn probe_cargo(subcommand: &str) -> Result<Command> {
     Ok(cargo)
 }
 
-fn build() -> Result<Vec<u8>> {
+fn build(program: &str) -> Result<Vec<u8>> {
     probe_cargo("build")?
+        .args(["--bin", program])
         .env(
             "CARGO_TARGET_BPFEL_UNKNOWN_NONE_LINKER",
             toolchain::bpf_linker()?,
         )
         .env("LD_LIBRARY_PATH", toolchain::sysroot()?.join("lib"))
         .run()?;
-    let object = fs::read(target_dir().join(TARGET).join("probe/clockcorr-ebpf"))?;
+    let object = fs::read(target_dir().join(TARGET).join("probe").join(program))?;
     let text = String::from_utf8_lossy(&object);
     for path in [&*root().to_string_lossy(), "/.cargo/", "/rustlib/"] {
         ensure!(

@@ -1,6 +1,7 @@
 //! Samples this machine and turns what it sees into [`Observation`]s. It draws no conclusions.
 
 mod blocking;
+mod config;
 mod ebpf;
 mod error;
 mod kernel;
@@ -11,6 +12,7 @@ mod threads;
 
 pub use self::{
     blocking::{record, sample},
+    config::{Config, HookChoice, MAX_RATE_HZ},
     error::CaptureError,
     kernel::{
         clocks::SystemClocks,
@@ -20,6 +22,6 @@ pub use self::{
         steps::StepAlarm,
     },
     references::ntp::ServerAddress,
-    sampler::{Config, MAX_RATE_HZ, Sampler},
+    sampler::Sampler,
     threads::survey::quick_offset,
 };

@@ -3,14 +3,15 @@
 use std::{
     collections::BTreeMap,
     ops::ControlFlow,
-    path::PathBuf,
+    sync::mpsc::{self, Receiver},
     thread,
     time::{Duration, Instant},
 };
 
 use super::{
     CaptureError, SystemClocks, UserpageReader,
-    ebpf::probe::Probe,
+    config::{Config, HookChoice, MAX_RATE_HZ},
+    ebpf::{hooks::CallHooks, names::Names, probe::Probe},
     kernel::{
         files,
         host::{self, default_cpus},
@@ -18,7 +19,7 @@ use super::{
         poller::Poller,
         topology,
     },
-    references::{DeviceSampler, ntp, ptp, rtc::Rtc},
+    references::{DeviceSampler, hypervisor::HostClocks, ntp, ptp, rtc::Rtc},
     threads::{
         pinned::Pinned,
         survey,
@@ -28,62 +29,17 @@ use super::{
 use crate::{
     base::{Span, cpus::CpuList, time::SECOND},
     capture::kernel::log::KernelLog,
-    recording::observation::{Backend, Batch, CounterReader, Observation, SampleSource, Start},
+    recording::observation::{
+        Backend, Batch, CounterReader, Hooks, Host, Observation, SampleSource, Start,
+    },
 };
 
-/// The kernel raises any shorter cpu-clock period to 10 us.
-pub const MAX_RATE_HZ: u32 = 100_000;
 /// How often the ring is drained and the kernel's state polled.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// Up to this many CPUs, the side clocks are sampled at 100 Hz on each; on more, at 10 Hz.
 const FEW_CPUS: usize = 16;
 /// ftrace's clock is by far the dearest to read, and no rate makes it finer than a microsecond.
 const TRACE_PERIOD: Span = Span::from_millis(20);
-
-/// How to sample.
-#[derive(Clone, Debug)]
-pub struct Config {
-    /// Samples per second on each CPU.
-    pub rate_hz: u32,
-    /// `None` for all CPUs that are allowed and not isolated, including any that come online later.
-    pub cpus: Option<CpuList>,
-    /// `None` for eBPF where it works, and threads otherwise.
-    pub backend: Option<Backend>,
-    /// PTP devices to sample too.
-    pub ptp: Vec<PathBuf>,
-    /// Samples per second of each of them. `None` for a rate that any device allows.
-    pub ptp_rate_hz: Option<u32>,
-    /// NTP servers to ask.
-    pub servers: Vec<ntp::ServerAddress>,
-    /// The time between two requests to each. `None` for what a public pool allows.
-    pub server_period: Option<Duration>,
-    /// Whether to sample the RTC, if there is one.
-    pub use_rtc: bool,
-    /// Whether the probe may read kernel memory.
-    pub use_btf: bool,
-    /// Counter reads per tick of the probe. With none it is an empty probe, as a baseline.
-    pub probe_reads: u32,
-    /// How often the CPUs are compared and scanned, besides at the start and the end.
-    pub survey_interval: Option<Duration>,
-}
-
-impl Default for Config {
-    fn default() -> Self {
-        Self {
-            rate_hz: 1000,
-            cpus: None,
-            backend: None,
-            ptp: Vec::new(),
-            ptp_rate_hz: None,
-            servers: Vec::new(),
-            server_period: None,
-            use_rtc: true,
-            use_btf: true,
-            probe_reads: 3,
-            survey_interval: None,
-        }
-    }
-}
 
 /// A capture that has everything it needs, and has not begun.
 pub struct Sampler {
@@ -92,6 +48,9 @@ pub struct Sampler {
     named_cpus: Option<CpuList>,
     survey_interval: Option<Duration>,
     probe: Option<Probe>,
+    hooks: Option<CallHooks>,
+    introductions: Receiver<String>,
+    host_clocks: HostClocks,
     poller: Poller,
     log: KernelLog,
     devices: Vec<ptp::OpenDevice>,
@@ -109,26 +68,7 @@ impl Sampler {
         if !(1..=MAX_RATE_HZ).contains(&config.rate_hz) {
             return Err(CaptureError::Rate { hz: config.rate_hz });
         }
-        let mut host = host::describe();
-        let online = files::online_cpus();
-        // To be confined to isolated CPUs is as good as naming them.
-        if config.cpus.is_some() || default_cpus(&online, &host.spared_cpus).0.is_empty() {
-            host.spared_cpus = CpuList::default();
-        }
-        let cpus = match &config.cpus {
-            Some(named) => named.clone(),
-            None => default_cpus(&online, &host.spared_cpus),
-        };
-        let missing = cpus.without(&online);
-        if cpus.0.is_empty() {
-            return Err(CaptureError::NoCpus { online });
-        }
-        if !missing.0.is_empty() {
-            return Err(CaptureError::OfflineCpus { missing, online });
-        }
-        if host.has_flag("tsc_adjust") {
-            host.tsc_adjust = topology::tsc_adjust(&cpus);
-        }
+        let (mut host, cpus) = host_and_cpus(config)?;
         let ptp_rate_hz = config
             .ptp_rate_hz
             .unwrap_or(ptp::DEFAULT_RATE_HZ.min(config.rate_hz));
@@ -155,7 +95,16 @@ impl Sampler {
             .and_then(|reader| reader.read())
             .ok()
             .filter(|page| page.cap_user_time_short);
-        let servers = ntp::open_all(&config.servers, config.server_period, clocks, ns_per_tick)?;
+        let servers = ntp::open_all(
+            &config.servers,
+            config.server_period,
+            config.waits_for_servers,
+            clocks,
+            ns_per_tick,
+        )?;
+        let (names, introductions) = Names::new(config.records_names);
+        let hooks = load_hooks(config, probe.is_some(), names);
+        let host_clocks = HostClocks::find();
         let rtc = if config.use_rtc { Rtc::find() } else { None };
         let start = Start {
             version: env!("CARGO_PKG_VERSION").to_owned(),
@@ -189,6 +138,15 @@ impl Sampler {
                 .map(|server| server.description.clone())
                 .collect(),
             rtc: rtc.as_ref().map(|rtc| rtc.driver.clone()),
+            host_clocks: host_clocks.descriptions(),
+            hooks: Some(match &hooks {
+                Ok(hooks) => hooks.method.clone(),
+                Err(reason) => Hooks::None {
+                    reason: reason.clone(),
+                },
+            }),
+            max_offset_ns: config.max_offset,
+            labels: config.labels.clone(),
             host,
         };
         Ok(Self {
@@ -199,6 +157,9 @@ impl Sampler {
             start,
             clocks,
             probe,
+            hooks: hooks.ok(),
+            introductions,
+            host_clocks,
             devices,
             servers,
             rtc,
@@ -212,6 +173,12 @@ impl Sampler {
     /// Why the eBPF backend is not in use, if it was wanted.
     pub fn fallback(&self) -> Option<&str> {
         self.start.fallback.as_deref()
+    }
+
+    /// A sentence on each program that moves a clock, as it is first seen. These hold private names
+    /// and command lines, so they are for the person at the machine and for no recording.
+    pub fn take_introductions(&mut self) -> Receiver<String> {
+        std::mem::replace(&mut self.introductions, mpsc::channel().1)
     }
 
     /// Samples until `duration` is over, `wait` breaks or `sink` fails. `wait` passes the time
@@ -357,10 +324,17 @@ impl Sampler {
             .probe
             .as_mut()
             .map(|probe| probe.drain(&collected.bases, is_last));
+        let mut poll = self.poller.poll(self.probe.as_mut());
+        let calls = self
+            .hooks
+            .as_mut()
+            .map(CallHooks::drain)
+            .unwrap_or_default();
+        poll.losses.anonymous_calls = self.hooks.as_ref().map_or(0, CallHooks::anonymous_calls);
         // The poll goes first: it tells how coarse the clocksource of the samples is.
-        let mut observations = vec![Observation::Poll(Box::new(
-            self.poller.poll(self.probe.as_mut()),
-        ))];
+        let mut observations = vec![Observation::Poll(Box::new(poll))];
+        observations.extend(calls.into_iter().map(Box::new).map(Observation::ClockCall));
+        observations.extend(self.host_clocks.read(self.clocks, is_last));
         observations.extend(collected.observations);
         let mut batches: Vec<Batch> = from_probe.into_iter().flatten().collect();
         for (clock, samples) in collected.samples {
@@ -396,5 +370,40 @@ impl Sampler {
         observations.extend(self.log.read().into_iter().map(Observation::KernelLog));
         observations.push(Observation::End { at });
         observations
+    }
+}
+
+/// The facts about the machine, and the CPUs to sample on it.
+fn host_and_cpus(config: &Config) -> Result<(Host, CpuList), CaptureError> {
+    let mut host = host::describe();
+    let online = files::online_cpus();
+    // To be confined to isolated CPUs is as good as naming them.
+    if config.cpus.is_some() || default_cpus(&online, &host.spared_cpus).0.is_empty() {
+        host.spared_cpus = CpuList::default();
+    }
+    let cpus = match &config.cpus {
+        Some(named) => named.clone(),
+        None => default_cpus(&online, &host.spared_cpus),
+    };
+    let missing = cpus.without(&online);
+    if cpus.0.is_empty() {
+        return Err(CaptureError::NoCpus { online });
+    }
+    if !missing.0.is_empty() {
+        return Err(CaptureError::OfflineCpus { missing, online });
+    }
+    if host.has_flag("tsc_adjust") {
+        host.tsc_adjust = topology::tsc_adjust(&cpus);
+    }
+    Ok((host, cpus))
+}
+
+/// The error says why nobody's calls are watched.
+fn load_hooks(config: &Config, has_ebpf: bool, names: Names) -> Result<CallHooks, String> {
+    match config.hooks {
+        HookChoice::Off => Err("the hooks were turned off".to_owned()),
+        _ if !has_ebpf => Err("that takes eBPF, and so root".to_owned()),
+        _ if !config.use_btf => Err("the hooks were not allowed to read kernel memory".to_owned()),
+        choice => CallHooks::load(choice == HookChoice::Auto, names),
     }
 }

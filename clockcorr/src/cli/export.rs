@@ -89,7 +89,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
             )?),
             ExportFormat::Perfetto => {
                 let model = source.model(&options)?;
-                let (plots, started) = (Plots::of(&model.evidence), model.evidence.start.at);
+                let (plots, started) = (Plots::of(&model.evidence, &[]), model.evidence.start.at);
                 let bound_ns = perfetto::write(&converters(&model)?, &plots.clocks, started, sink)?;
                 tell(
                     "note: Perfetto takes a tick for a nanosecond, so put a trace that has \

@@ -29,7 +29,13 @@ const EXAMPLES: [(&str, &[&str]); 15] = [
             "clockcorr report /var/lib/clockcorr --since 03:10 --until 03:15",
         ],
     ),
-    ("list", &["clockcorr list /var/lib/clockcorr"]),
+    (
+        "list",
+        &[
+            "clockcorr list /var/lib/clockcorr",
+            "clockcorr list --groups web1.zip web2.zip db.json",
+        ],
+    ),
     (
         "convert",
         &[

@@ -19,7 +19,7 @@ use crate::{
     model::Model,
     recording::{
         ReadError, bundle,
-        damage::{self, Damage},
+        damage::{self, Damage, DamageKind},
         input::{self, Kind},
         mcap::Writer,
         observation::Observation,
@@ -232,12 +232,12 @@ impl Input {
         }
     }
 
-    /// Passes each observation to `sink`, until that fails.
+    /// Passes each observation to `sink`, until that fails. Returns what is wrong with the input.
     pub fn observations(
         self,
         options: &TableOptions,
         mut sink: impl FnMut(Observation) -> io::Result<()>,
-    ) -> Result<()> {
+    ) -> Result<Option<Damage>> {
         let mut written = Ok(());
         let damage = self.read(options, |observation| {
             if written.is_ok() {
@@ -245,7 +245,8 @@ impl Input {
             }
         })?;
         self.warn_of(damage.as_ref());
-        Ok(written?)
+        written?;
+        Ok(damage)
     }
 
     fn evidence(&self, options: &TableOptions, detail: Detail) -> Result<Evidence> {
@@ -303,7 +304,7 @@ impl Input {
             let file = temporary()?;
             let mut writer = Writer::new(io::BufWriter::new(&file))?;
             let mut missing_end = None;
-            self.observations(options, |observation| {
+            let damage = self.observations(options, |observation| {
                 match &observation {
                     Observation::Poll(poll) => missing_end = Some(poll.at),
                     Observation::End { .. } => missing_end = None,
@@ -311,6 +312,10 @@ impl Input {
                 }
                 writer.write(&observation)
             })?;
+            // A copy of what is intact must not pass for a whole recording.
+            if let Some(damage) = damage.filter(|damage| damage.kind != DamageKind::InProgress) {
+                writer.write(&Observation::Damage(damage))?;
+            }
             if let Some(at) = missing_end {
                 writer.write(&Observation::End { at })?;
             }

@@ -55,7 +55,7 @@ enum Command {
     Record(record::Arguments),
     /// Print the report of a recording or a pairs table
     Report(report::Arguments),
-    /// Show the span, boot and verdict of each recording in a folder
+    /// Show the verdicts of many recordings, bundles or JSON reports, and what they have in common
     List(list::Arguments),
     /// Convert timestamps from one clock to another
     Convert(convert::Arguments),

@@ -13,6 +13,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{Exit, gate::Gate, input, output, report, sampling::Sampling, tell, values};
 use crate::{
+    capture::Config,
     diagnosis::report::Report,
     live::{
         coverage::Coverage,
@@ -105,7 +106,11 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
     } = arguments;
     let duration = duration.or(command.is_empty().then_some(DEFAULT_DURATION));
     let mut session = Session::new()?;
-    let sampler = sampling.open(frequency, None)?;
+    let mut sampler = sampling.open(Config {
+        rate_hz: frequency,
+        ..Config::default()
+    })?;
+    let introductions = sampler.take_introductions();
     let (mut output, file) = create(output, force)?;
     let path = output.path.clone();
     let same_file = file.try_clone()?;
@@ -151,10 +156,9 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
     let (analyzer, written) =
         recorded.with_context(|| format!("no report of {}", path.display()))?;
 
-    let damage = written.as_ref().err().map(|error| Damage {
-        kind: DamageKind::Unwritten,
-        text: format!("writing it failed: {error}"),
-    });
+    let unwritten =
+        |error| Damage::new(DamageKind::Unwritten, format!("writing it failed: {error}"));
+    let damage = written.as_ref().err().map(unwritten);
     let report = Report::new(&analyzer.finish(damage));
     let command_result = match workload.transpose()? {
         Some(Some(workload)) => session
@@ -175,6 +179,7 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
         tell(format_args!("recorded to {}", path.display()));
     }
     output::print(&shown(&report, format, bundle.as_deref()))?;
+    introductions.try_iter().for_each(tell);
     ensure!(
         !is_removed,
         "{} was removed while it was being written",

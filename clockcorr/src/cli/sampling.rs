@@ -1,14 +1,16 @@
 //! The sampling options that `record` and `watch` share.
 
-use std::{path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use crate::{
-    base::cpus::CpuList,
-    capture::{Config, Sampler, ServerAddress},
+    base::{Span, cpus::CpuList},
+    capture::{Config, HookChoice, Sampler, ServerAddress},
     recording::observation::Backend,
 };
+
+const MOST_LABELS: usize = 32;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum BackendChoice {
@@ -47,7 +49,21 @@ pub struct Sampling {
     /// Leave the real-time clock unread
     #[arg(long)]
     no_rtc: bool,
-    /// Keep the probe from reading kernel memory; the counter's base is measured instead
+    /// How far the wall clock may be from a reference, beyond that reference's own error [default:
+    /// 500ms]
+    #[arg(long, value_name = "DURATION", value_parser = super::values::span)]
+    #[arg(allow_hyphen_values = true)]
+    max_offset: Option<Span>,
+    /// How to watch for programs that step or steer a clock
+    #[arg(long, value_enum, value_name = "HOW", default_value = "auto")]
+    hooks: HookChoice,
+    /// Record the name of every such program, and not only of the well-known ones
+    #[arg(long)]
+    names: bool,
+    /// Add your own key and value to the recording, such as host=web1; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = super::values::label)]
+    label: Vec<(String, String)>,
+    /// Keep eBPF from reading kernel memory; the counter's base is measured, and authors go unwatched
     #[arg(long)]
     no_btf: bool,
     /// For the benchmark.
@@ -56,12 +72,10 @@ pub struct Sampling {
 }
 
 impl Sampling {
-    /// Checks the request and loads the probe, or says why it is not used.
-    pub fn open(self, rate_hz: u32, survey_interval: Option<Duration>) -> Result<Sampler> {
-        let sampler = Sampler::open(&Config {
-            survey_interval,
-            ..self.config(rate_hz)
-        })?;
+    /// Checks the request and loads the probe, or says why it is not used. `rest` has the settings
+    /// that these options do not give.
+    pub fn open(self, rest: Config) -> Result<Sampler> {
+        let sampler = Sampler::open(&self.config(rest)?)?;
         if let Some(reason) = sampler.fallback() {
             // The recording holds the reason, and must not hold a path.
             let own = std::env::current_exe()
@@ -77,14 +91,22 @@ impl Sampling {
         Ok(sampler)
     }
 
-    fn config(self, rate_hz: u32) -> Config {
+    fn config(self, rest: Config) -> Result<Config> {
+        ensure!(
+            self.label.len() <= MOST_LABELS,
+            "a recording can have at most {MOST_LABELS} labels"
+        );
+        let mut labels = BTreeMap::new();
+        for (key, value) in self.label {
+            ensure!(!labels.contains_key(&key), "the label {key} is given twice");
+            labels.insert(key, value);
+        }
         let backend = match self.backend {
             BackendChoice::Auto => None,
             BackendChoice::Ebpf => Some(Backend::Ebpf),
             BackendChoice::User => Some(Backend::User),
         };
-        Config {
-            rate_hz,
+        Ok(Config {
             cpus: self.cpus,
             backend,
             ptp: self.ptp,
@@ -94,7 +116,11 @@ impl Sampling {
             use_rtc: !self.no_rtc,
             use_btf: !self.no_btf,
             probe_reads: self.probe_reads,
-            ..Config::default()
-        }
+            hooks: self.hooks,
+            records_names: self.names,
+            max_offset: self.max_offset,
+            labels,
+            ..rest
+        })
     }
 }

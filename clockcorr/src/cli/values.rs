@@ -6,7 +6,7 @@ use clap::builder::PossibleValue;
 
 use crate::{
     base::{
-        TimeUnit,
+        Span, TimeUnit,
         arithmetic::{round, round_up},
     },
     capture::MAX_RATE_HZ,
@@ -86,6 +86,27 @@ pub fn duration(text: &str) -> Result<Duration, String> {
         .ok()
         .filter(|duration| (Duration::from_millis(1)..=LONGEST).contains(duration));
     duration.ok_or_else(|| "a duration must be from 1ms to 3650d".to_owned())
+}
+
+/// A [`duration`] in nanoseconds.
+pub fn span(text: &str) -> Result<Span, String> {
+    let ns = duration(text)?.as_nanos();
+    Ok(Span(ns.try_into().unwrap_or(i64::MAX)))
+}
+
+/// `KEY=VALUE`
+pub fn label(text: &str) -> Result<(String, String), String> {
+    const LONGEST_BYTES: usize = 256;
+    match text
+        .split_once('=')
+        .map(|(key, value)| (key.trim(), value.trim()))
+    {
+        _ if text.len() > LONGEST_BYTES => {
+            Err(format!("a label has at most {LONGEST_BYTES} bytes"))
+        }
+        Some((key, value)) if !key.is_empty() => Ok((key.to_owned(), value.to_owned())),
+        _ => Err("a label is KEY=VALUE, such as host=web1".to_owned()),
+    }
 }
 
 /// A positive number with an optional prefix (k, M, G) and `unit`, in any letter case.

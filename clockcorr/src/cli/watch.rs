@@ -5,8 +5,9 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 use anyhow::{Context, Result};
 
 use super::{Exit, sampling::Sampling, tell, values};
-use crate::live::{
-    keeper::Keeper, publisher::Publisher, screen::LogFormat, server, session::Session,
+use crate::{
+    capture::Config,
+    live::{keeper::Keeper, publisher::Publisher, screen::LogFormat, server, session::Session},
 };
 
 /// Comparing and scanning the CPUs keeps each busy for some 25 ms.
@@ -61,7 +62,13 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
         sampling,
     } = arguments;
     let mut session = Session::new()?;
-    let sampler = sampling.open(frequency, Some(SURVEY_INTERVAL))?;
+    let mut sampler = sampling.open(Config {
+        rate_hz: frequency,
+        survey_interval: Some(SURVEY_INTERVAL),
+        waits_for_servers: true,
+        ..Config::default()
+    })?;
+    let introductions = sampler.take_introductions();
     let (metrics, served) = tokio::sync::watch::channel(Arc::from(""));
     if let Some(address) = listen {
         let address = server::start(&address, served)?;
@@ -76,7 +83,7 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
         duration,
         std::future::pending(),
         |_| (),
-        |polls| keeper.run(polls),
+        |polls| keeper.run(polls, introductions),
     );
     let totals =
         watched.with_context(|| format!("the watch of {} ended early", output.display()))??;

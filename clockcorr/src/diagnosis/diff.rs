@@ -3,12 +3,17 @@
 //! A measured difference counts only past the sum of the two hard bounds. By the 95% intervals, one
 //! pair of healthy runs in twenty would differ.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
-use super::report::{Incident, IncidentKind, Report, Status, name_of};
+use super::{
+    check::WARN_PPB,
+    report::{Incident, IncidentKind, Report, Status, name_of},
+};
 use crate::{
     base::{
-        Clock, Interval, TickSpan,
+        Clock, Interval, Span, TickSpan,
         cpus::CpuList,
         units::{self, signed},
     },
@@ -72,12 +77,19 @@ impl Diff {
             "events",
             reports.each_ref().map(|report| events(&report.events)),
         );
+        if reports.iter().all(Report::has_watched_authors) {
+            diff.fact(
+                "programs that stepped a clock",
+                reports.each_ref().map(authors),
+            );
+        }
         before
             .clocks
             .iter()
             .for_each(|sampled| _ = diff.rate(sampled.clock, [before, after]));
         diff.continuity([before, after]);
         diff.offsets([before, after]);
+        diff.wall_clock(&reports, [before, after]);
         diff.cpus(&reports);
         diff
     }
@@ -226,6 +238,32 @@ impl Diff {
         }
     }
 
+    /// The offset from each reference that both have.
+    fn wall_clock(&mut self, [before, after]: &[Report; 2], both: [&Evidence; 2]) {
+        // Two clocks that nothing ties together drift apart, and a daemon only keeps them close.
+        let [earlier, later] = both.map(|own| own.wall_time(own.during.max).unwrap_or_default());
+        let drift_ns = later.since(earlier).abs().as_secs_f64() * WARN_PPB;
+        for old in &before.references {
+            let Some(new) = after.references.iter().find(|new| new.clock == old.clock) else {
+                continue;
+            };
+            let change = new.offset().minus(old.offset());
+            let size = |offset: Interval<Span>| signed(&units::ns(offset.middle()));
+            let own_errors = (old.own_error_ns + new.own_error_ns).as_f64();
+            let mut tolerance = change.width().as_f64() / 2.0 + own_errors + drift_ns;
+            if old.agrees && new.agrees {
+                tolerance = tolerance.max((before.max_offset_ns + after.max_offset_ns).as_f64());
+            }
+            self.measurement(
+                format!("the wall clock minus {new}"),
+                [size(old.offset()), size(new.offset())],
+                change.middle().as_f64(),
+                tolerance,
+                units::span,
+            );
+        }
+    }
+
     fn cpus(&mut self, [before, after]: &[Report; 2]) {
         let pairs = before.cpus.iter().filter_map(|old| {
             let new = &after.cpus[after
@@ -286,6 +324,13 @@ fn wander_ppb(clock: Clock, both: [&Evidence; 2]) -> f64 {
     } else {
         0.0
     }
+}
+
+/// A daemon may make no call in a short run, so only those that stepped a clock count.
+fn authors(report: &Report) -> String {
+    let steppers = report.authors.iter().filter(|author| author.steps > 0);
+    let names: BTreeSet<&str> = steppers.map(|author| author.name.as_str()).collect();
+    Vec::from_iter(names).join(", ")
 }
 
 /// The notable events by kind. A gap is left out: any busy machine has one now and then.

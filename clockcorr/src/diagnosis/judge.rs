@@ -4,12 +4,13 @@ use super::{
     check,
     report::{
         CaptureSummary, ClocksourceStretch, Daemon, Plots, PublishedPage, Report, SCHEMA_VERSION,
-        Status, Verdict, models, servers, stability,
+        Status, Verdict, authors, models, references, servers, stability,
     },
 };
 use crate::{
     base::{Nanos, time::SECOND, units},
     evidence::Evidence,
+    recording::observation::Losses,
 };
 
 impl Report {
@@ -19,10 +20,11 @@ impl Report {
             .iter()
             .flat_map(|sampled| stability::of(sampled, evidence))
             .collect();
+        let brief = Self::brief(evidence);
         Self {
             stability,
-            plots: Plots::of(evidence),
-            ..Self::brief(evidence)
+            plots: Plots::of(evidence, &brief.references),
+            ..brief
         }
     }
 
@@ -45,6 +47,7 @@ impl Report {
             schema_version: SCHEMA_VERSION,
             verdict,
             capture: capture(evidence),
+            labels: evidence.start.labels.clone(),
             host: evidence.start.host.clone(),
             clocksource: evidence.state.clocksource.last().cloned(),
             declared: evidence.declared.clone(),
@@ -71,6 +74,11 @@ impl Report {
                 tai_offset_s: evidence.state.tai_offset_s(),
             }),
             servers: servers::all(evidence),
+            references: diagnosis.references,
+            max_offset_ns: references::max_offset(evidence),
+            authors: authors::all(evidence),
+            read_cost_ns: evidence.state.read_cost.typical(),
+            reads_enter_kernel: evidence.state.read_cost.enters_kernel,
             plots: Plots::default(),
         }
     }
@@ -85,13 +93,18 @@ fn capture(evidence: &Evidence) -> CaptureSummary {
         backend: start.backend,
         counter_reader: start.counter_reader,
         fallback: start.fallback.clone(),
+        hooks: start.hooks.clone(),
         recorder: start.version.clone(),
         started: started.map(|timestamp| timestamp.to_string()),
         cpus: evidence.sampled_cpus.to_string(),
         period_ns: start.period_ns,
         samples: evidence.main().map_or(0, |main| main.fitted.samples),
         lost: evidence.state.losses.samples(),
-        losses: evidence.state.losses,
+        losses: Losses {
+            anonymous_calls: (evidence.state.losses.anonymous_calls)
+                .saturating_add(evidence.authors.unlisted_calls),
+            ..evidence.state.losses
+        },
         missed: evidence.missed(),
         rejected: evidence.main().map_or(0, |main| main.fitted.rejected),
         duration_ns: evidence.during.width(),

@@ -3,13 +3,14 @@
 use std::{borrow::Cow, collections::BTreeMap};
 
 use super::{
-    Evidence, MAX_NOTES, Pages, Phase, ProbeOrder, Rtc, Sampled, ServerLog, Skews, State,
+    Authors, Evidence, MAX_NOTES, Pages, Phase, ProbeOrder, Rtc, Sampled, ServerLog, Skews, State,
     attendance::Attendance,
     converters, declared, derived,
     envelope::Envelope,
     fit::{Cpus, Detail, Fitted, Resolution, SeriesFit},
     gaps::Gaps,
     kernel_log::{self, LogClock, ReadLine},
+    leads::Leads,
     note,
     relay::relay,
     servers,
@@ -60,6 +61,8 @@ pub struct Analyzer {
     pages: Pages,
     rtc: Rtc,
     servers: BTreeMap<Clock, ServerLog>,
+    leads: Leads,
+    authors: Authors,
     probe: ProbeOrder,
     /// Some of the threads' samples of MONOTONIC, where the probe has its own.
     witnessed: Thinned<Sample>,
@@ -107,6 +110,7 @@ impl Analyzer {
                 if self.thinned.reaches(poll.at) {
                     self.state.stalls.pause();
                 }
+                self.close_log_lines(poll.at);
                 self.state.push(poll);
                 self.reached(poll.at);
             }
@@ -131,11 +135,13 @@ impl Analyzer {
             Observation::KernelLog(line) => self.log_line(line),
             Observation::ClockError(error) => note(&mut self.errors, error.clone()),
             Observation::Exchange(exchange) => self.exchange(exchange),
+            Observation::ClockCall(call) => self.authors.push(call),
+            Observation::TimeReading(reading) => self.leads.push_reading(reading),
             Observation::RtcGivenUp { reason } => self.rtc.given_up = Some(reason.clone()),
             Observation::Pause { during } => self.pause(*during),
             Observation::Thinned(thinning) => self.thinned.push(thinning),
             Observation::End { at } => self.reached(*at),
-            Observation::Unknown => {}
+            Observation::Damage(_) | Observation::Unknown => {}
         }
     }
 
@@ -197,12 +203,23 @@ impl Analyzer {
         {
             self.log.remove(routine);
         }
-        // The log is read after each poll.
         let read = ReadLine {
             line: line.clone(),
-            appeared: self.state.between_polls,
+            appeared: (self.state.between_polls).map(|polls| Interval {
+                max: Nanos::MAX,
+                ..polls
+            }),
         };
         note(&mut self.log, read);
+    }
+
+    /// The log is read some time after each poll. The recorder may be frozen in between, as by a
+    /// suspend, so only the next poll shows by when a line had appeared.
+    fn close_log_lines(&mut self, at: Nanos) {
+        let appearances = (self.log.iter_mut().rev()).filter_map(|read| read.appeared.as_mut());
+        for appeared in appearances.take_while(|appeared| appeared.max == Nanos::MAX) {
+            appeared.max = at.max(appeared.min);
+        }
     }
 
     /// No sample or poll was due, and nothing is known of the steering meanwhile.
@@ -269,6 +286,7 @@ impl Analyzer {
                 self.unwrapped = Some(sample.counter);
             }
         }
+        self.leads.push_samples(batch.clock, &samples);
         if batch.clock == Clock::Rtc && !is_main {
             samples.iter().for_each(|sample| self.rtc.push(sample));
         }
@@ -302,6 +320,7 @@ impl Analyzer {
     /// `damage` says what is wrong with the file that the observations came from.
     pub fn finish(mut self, damage: Option<Damage>) -> Evidence {
         self.flush_servers();
+        self.close_log_lines(self.latest.unwrap_or_default());
         let mut skews = Skews::from_syncs(&self.syncs);
         let (mut clocks, threads) = finish_fits(self.series, &self.start, &self.state, &skews);
         let fits = clocks.iter_mut().map(|sampled| &mut sampled.fitted);
@@ -342,6 +361,8 @@ impl Analyzer {
                 max: self.latest.unwrap_or_default().max(self.start.at),
             },
             absent: self.attendance.absent(self.start.pace()),
+            leads: self.leads.finish(&models, &self.state),
+            authors: self.authors,
             start: self.start,
             damage,
             clocks,

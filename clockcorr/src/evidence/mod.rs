@@ -3,6 +3,7 @@
 
 mod analyzer;
 mod attendance;
+mod authors;
 pub mod clocksource;
 mod converters;
 mod daemon;
@@ -13,9 +14,11 @@ pub mod fit;
 mod gaps;
 mod hertz;
 mod kernel_log;
+mod leads;
 pub mod network;
 mod pages;
 pub mod phase;
+mod read_cost;
 mod relay;
 mod rtc;
 mod servers;
@@ -31,11 +34,13 @@ use std::{collections::BTreeMap, io::Read};
 use self::fit::{Detail, Fitted};
 pub use self::{
     analyzer::Analyzer,
+    authors::{Act, Authors},
     clocksource::Oscillator,
     daemon::{Correction, is_chronys_top_rate},
     envelope::Band,
     hertz::HertzRange,
-    kernel_log::{Distrust, LogClock, LogEntry, LogMeaning},
+    kernel_log::{Distrust, LogClock, LogEntry, LogMeaning, Suspect},
+    leads::Lead,
     pages::Pages,
     phase::Phase,
     rtc::Rtc,
@@ -90,6 +95,9 @@ pub struct Evidence {
     pub pages: Pages,
     pub rtc: Rtc,
     pub servers: BTreeMap<Clock, ServerLog>,
+    /// What each reference clock showed, in order of time.
+    pub leads: BTreeMap<Clock, Vec<Lead>>,
+    pub authors: Authors,
     pub probe: ProbeOrder,
     pub gaps: Vec<Interval<Nanos>>,
     /// The stretches between recordings that were joined.
@@ -203,6 +211,21 @@ impl Evidence {
             .realtime
             .at(at)
             .map(|offset| at.plus(offset.middle()))
+    }
+
+    /// REALTIME minus BOOTTIME at a MONOTONIC time. Only a step of the wall clock changes it.
+    pub fn wall_lead(&self, at: Nanos) -> Option<Interval<Span>> {
+        Some((self.state.realtime.at(at)?).minus(*self.state.boottime.at(at)?))
+    }
+
+    pub fn is_guest(&self) -> bool {
+        let host = &self.start.host;
+        !host.hypervisor.is_empty()
+            || !self.start.host_clocks.is_empty()
+            || self
+                .log
+                .iter()
+                .any(|own| own.meaning == LogMeaning::Restored)
     }
 
     pub fn log_clock(&self) -> LogClock<'_> {

@@ -1,6 +1,6 @@
 //! The history of what the polls saw.
 
-use super::{clocksource, gaps::Gaps, note, steering::Steering};
+use super::{clocksource, gaps::Gaps, note, read_cost::ReadCost, steering::Steering};
 use crate::{
     base::{Clock, Interval, Nanos, Span, arithmetic::round, cpus::CpuList, stats::Thinned},
     recording::observation::{BpfClock, Losses, Poll, Pvclock, Vdso},
@@ -115,8 +115,13 @@ pub struct State {
     pub pvclock: History<Pvclock>,
     pub vdso: Thinned<(Nanos, Vdso)>,
     pub steering: Steering,
+    /// RAW minus MONOTONIC, at the first poll and the latest.
+    raw_offsets: Option<[Span; 2]>,
+    pub read_cost: ReadCost,
     /// Whether `adjtimex` showed a daemon at work.
     pub timekeeping: History<bool>,
+    /// Whether the kernel had an offset to slew away.
+    pub slewing: History<bool>,
     pub bpf: BpfAgreement,
     pub losses: Losses,
     /// A recording that a watch began has the totals of the ones before it.
@@ -161,9 +166,14 @@ impl State {
             self.vdso.push((poll.at, vdso));
         }
         self.steering.push(poll, resolution);
+        let raw_offset = poll.offsets.raw.middle();
+        self.raw_offsets.get_or_insert([raw_offset; 2])[1] = raw_offset;
+        self.read_cost.push(poll);
         if let Some(timex) = poll.timex {
             self.timekeeping
                 .push(poll, &timex.shows_timekeeping(), same);
+            let is_slewing = timex.pending_offset() != Span::ZERO;
+            self.slewing.push(poll, &is_slewing, same);
         }
         if let Some(reading) = poll.bpf_clock {
             let bracket = Interval {
@@ -210,6 +220,11 @@ impl State {
     pub fn unpolled(&self) -> Vec<Interval<Nanos>> {
         let stalls = self.stalls.found.iter().copied();
         stalls.filter(|stall| stall.width() > LONG_STALL).collect()
+    }
+
+    /// How much MONOTONIC has gained on RAW in the recording, by being steered.
+    pub fn steered_by(&self) -> Span {
+        (self.raw_offsets).map_or(Span::ZERO, |[first, last]| first - last)
     }
 
     pub fn resolution(&self) -> Span {

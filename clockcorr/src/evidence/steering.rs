@@ -49,6 +49,8 @@ pub struct Steering {
     handovers: Handovers,
     /// The least and the greatest rate that the settings have ever allowed.
     extremes_ppb: Option<(f64, f64)>,
+    /// The farthest that the wall clock was off, by a time daemon's own account.
+    pub stated_offset: Span,
     /// The settings at the latest poll.
     pub timex: Option<Timex>,
 }
@@ -56,6 +58,7 @@ pub struct Steering {
 impl Steering {
     pub fn push(&mut self, poll: &Poll, resolution: Span) {
         let Some(timex) = poll.timex else { return };
+        self.stated_offset = self.stated_offset.max(timex.stated_offset());
         if let Some(previous) = self.timex.replace(timex) {
             self.handovers.push(poll, previous, timex);
         }

@@ -4,7 +4,7 @@
 use std::{
     io::Write,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, mpsc::Receiver},
     time::Duration,
 };
 
@@ -78,9 +78,22 @@ impl Keeper {
         Ok(keeper)
     }
 
-    /// Takes the observations of each poll, to the end.
-    pub fn run(mut self, polls: impl IntoIterator<Item = Vec<Observation>>) -> Result<Totals> {
+    /// Takes the observations of each poll, to the end. The `introductions` of the programs that move a
+    /// clock go to the log alone.
+    #[expect(
+        clippy::needless_pass_by_value,
+        reason = "a receiver cannot be shared with this thread"
+    )]
+    pub fn run(
+        mut self,
+        polls: impl IntoIterator<Item = Vec<Observation>>,
+        introductions: Receiver<String>,
+    ) -> Result<Totals> {
         for observations in polls {
+            for text in introductions.try_iter() {
+                self.screen
+                    .log(None, &format!("author: {text}"), &Subject::Author);
+            }
             self.take(&observations);
         }
         self.store.finish()?;

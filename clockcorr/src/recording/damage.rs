@@ -2,17 +2,23 @@
 
 use std::{fmt, fs::File, fs::TryLockError};
 
+use serde::{Deserialize, Serialize};
+
 /// What is wrong with a recording of which a part could be read.
-#[derive(Clone, Debug, Eq, PartialEq)]
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
 pub struct Damage {
     /// How it came about, as far as is known.
     pub kind: DamageKind,
     /// In words.
     pub text: String,
+    /// Among several files, the name of the damaged one. No recording holds it.
+    #[serde(skip)]
+    pub file: Option<String>,
 }
 
 /// How a recording came to be incomplete.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum DamageKind {
     /// It is whole up to some point, and nothing follows.
     CutOff,
@@ -25,20 +31,28 @@ pub enum DamageKind {
 }
 
 impl Damage {
+    pub(crate) fn new(kind: DamageKind, text: impl Into<String>) -> Self {
+        Self {
+            kind,
+            text: text.into(),
+            file: None,
+        }
+    }
+
     /// The same damage, in a file that was being written when it was opened.
     pub(crate) fn while_being_written(self) -> Self {
         if self.kind != DamageKind::CutOff {
             return self;
         }
-        Self {
-            kind: DamageKind::InProgress,
-            text: "it is still being written".to_owned(),
-        }
+        Self::new(DamageKind::InProgress, "it is still being written")
     }
 }
 
 impl fmt::Display for Damage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(file) = &self.file {
+            write!(f, "{file}: ")?;
+        }
         f.write_str(&self.text)
     }
 }

@@ -1,7 +1,7 @@
 //! The report for pasting into a tracker: what matters first, the rest folded.
 
 use super::{summary, tables, words};
-use crate::diagnosis::report::Report;
+use crate::diagnosis::report::{Report, name_of};
 
 /// Mailing lists and trackers take 16 KB. The rest is for the lines that close each section.
 const BUDGET_BYTES: usize = 14_000;
@@ -111,21 +111,25 @@ pub fn render(report: &Report) -> String {
     let mut page = Page(format!(
         "## clockcorr: {}: {}\n\n",
         report.headline(),
-        words::gist(report)
+        escaped(&words::gist(report))
     ));
-    page.items(600, [escaped(&summary::reliance(report))]);
+    let sentences = summary::sentences(report);
+    let sentences: Vec<String> = sentences.iter().map(|own| escaped(own)).collect();
+    page.items(1200, [sentences.join(" ")]);
     let findings = report.findings.iter().map(|finding| {
         let [evidence, cause, next_step] =
             [&finding.evidence, &finding.cause, &finding.next_step].map(|text| escaped(text));
         let severity = words::severity(finding.severity);
         let checks = words::check_names(&finding.checks, ", ");
+        let code = name_of(finding.code);
         format!(
-            "- **{severity}** ({checks}): {evidence}\n  - Cause: {cause}\n  - Next: {next_step}"
+            "- **{severity}** `{code}` ({checks}): {evidence}\n  - Cause: {cause}\n  - Next: {next_step}"
         )
     });
     if !report.findings.is_empty() {
         page.items(4500, findings);
     }
+    page.table(800, &tables::authors(report));
     page.table(2500, &tables::facts(report));
     page.table(1500, &tables::clocks(report));
     if let Some(caveat) = words::clock_caveat(report) {

@@ -5,8 +5,10 @@ use std::fmt::Write;
 
 use super::words;
 use crate::{
-    base::{Clock, TickSpan},
-    diagnosis::report::{IncidentKind, Report, ReportedSegment, Status, Totals, name_of},
+    base::{Clock, Span, TickSpan},
+    diagnosis::report::{
+        IncidentKind, ReferenceOffset, Report, ReportedSegment, Status, Totals, name_of,
+    },
 };
 
 #[derive(Default)]
@@ -98,6 +100,7 @@ pub fn render(
     let Some(report) = report else { return text.0 };
     daemon(report, &mut text);
     servers(report, &mut text);
+    wall_clock(report, &mut text);
 
     let (backend, clocksource) = (
         name_of(report.capture.backend),
@@ -208,6 +211,25 @@ fn daemon(report: &Report, text: &mut Exposition) {
         "tai_offset_seconds",
         "The kernel's TAI minus REALTIME; 0 if it is unset.",
         daemon.tai_offset_s.map(|seconds| seconds as f64),
+    );
+}
+
+fn wall_clock(report: &Report, text: &mut Exposition) {
+    let offset = |own: &ReferenceOffset| {
+        (
+            labels(&[("clock", &own.clock.to_string())]),
+            own.offset().middle().as_secs_f64(),
+        )
+    };
+    text.family(
+        "wall_clock_offset_seconds",
+        "How far the wall clock is ahead of the reference, with TAI and local time allowed for.",
+        report.references.iter().map(offset),
+    );
+    text.single(
+        "read_cost_seconds",
+        "What one clock_gettime takes.",
+        report.read_cost_ns.map(Span::as_secs_f64),
     );
 }
 

@@ -3,7 +3,10 @@
 use super::words;
 use crate::{
     base::units,
-    diagnosis::report::{CheckId, IncidentKind, Report, Status},
+    diagnosis::report::{
+        CheckId, Code, IncidentKind, Publisher, ReferenceKind, Report, ReportedAuthor, Status,
+    },
+    recording::observation::Hooks,
 };
 
 /// The tolerance of an ordinary crystal, which is also what a time daemon then has to correct.
@@ -52,13 +55,69 @@ fn status_of(report: &Report, id: CheckId) -> Status {
 }
 
 /// What the reader can rely on.
-pub fn reliance(report: &Report) -> String {
-    let sentences = [conversion(report), rate(report)];
-    sentences
-        .into_iter()
-        .flatten()
-        .collect::<Vec<_>>()
-        .join(" ")
+pub fn sentences(report: &Report) -> Vec<String> {
+    let sentences = [
+        wall_clock(report),
+        authors(report),
+        conversion(report),
+        rate(report),
+        userpage(report),
+    ];
+    sentences.into_iter().flatten().collect()
+}
+
+/// A server's offset has a line of its own.
+fn wall_clock(report: &Report) -> Option<String> {
+    let best = report.references.first()?;
+    let offset = best.offset();
+    let is_told = best.kind == ReferenceKind::Server || !best.agrees;
+    (!is_told && status_of(report, CheckId::WallClock) == Status::Pass).then(|| {
+        let within = units::ns(offset.min.abs().max(offset.max.abs()));
+        format!("The wall clock is within {within} of {best}.")
+    })
+}
+
+fn authors(report: &Report) -> Option<String> {
+    const NAMED: usize = 3;
+    if let Hooks::None { reason } = report.capture.hooks.as_ref()? {
+        return Some(format!("Who moves the clock was not watched: {reason}."));
+    }
+    let deeds = |author: &ReportedAuthor| {
+        let counts = [(author.steps, "step"), (author.adjustments, "adjustment")];
+        let counts = counts.into_iter().filter(|(count, _)| *count > 0);
+        let counts: Vec<String> = counts
+            .map(|(count, noun)| units::plural(count, noun))
+            .collect();
+        format!("{} made {}", author.description, counts.join(" and "))
+    };
+    let mut named: Vec<String> = report.authors.iter().take(NAMED).map(deeds).collect();
+    if let Some(rest @ 1..) = report.authors.len().checked_sub(NAMED) {
+        named.push(format!("the JSON report has {rest} more"));
+    }
+    if let calls @ 1.. = report.capture.losses.anonymous_calls {
+        named.push(format!(
+            "{} came too fast to be traced",
+            units::plural(calls, "more call")
+        ));
+    }
+    Some(if named.is_empty() {
+        "No program set or steered a clock during the run.".to_owned()
+    } else {
+        format!("During the run, {}.", named.join("; "))
+    })
+}
+
+/// The page is held against the fit, and the fit against real timestamps, so both errors count.
+fn userpage(report: &Report) -> Option<String> {
+    let page = (report.comparisons.iter()).find(|own| own.source == Publisher::Userpage)?;
+    let fit = words::sampled_models(report).find(|model| model.clock == page.clock)?;
+    (status_of(report, CheckId::Userpage) == Status::Pass).then(|| {
+        format!(
+            "The kernel's userpage predicted perf's timestamps to {}, measured to {}.",
+            units::ns(page.difference_ns.abs()),
+            units::span(fit.longest().bound_ns as f64)
+        )
+    })
 }
 
 fn conversion(report: &Report) -> Option<String> {
@@ -115,7 +174,8 @@ fn rate(report: &Report) -> Option<String> {
         && drifts.all(|(ppb, uncertainty_ppb)| ppb - uncertainty_ppb < NORMAL_DRIFT_PPB);
     let is_doubted = [status, status_of(report, CheckId::Ntp)]
         .iter()
-        .any(|status| matches!(status, Status::Warn | Status::Fail));
+        .any(|status| matches!(status, Status::Warn | Status::Fail))
+        || report.findings.iter().any(|own| own.code == Code::FastSlew);
     let sentence = match (is_small && !is_doubted, status) {
         (true, Status::Pass) => {
             "Its rate agrees with another clock's, and the drift below is normal."

@@ -31,6 +31,7 @@ pub fn facts(report: &Report) -> TextTable {
     let capture = &report.capture;
     let recording = [
         ("recording", words::run(report)),
+        ("labels", words::labels(&report.labels).join(", ")),
         ("time daemon", words::daemon(report).unwrap_or_default()),
         ("why not eBPF", capture.fallback.clone().unwrap_or_default()),
         ("started", capture.started.clone().unwrap_or_default()),
@@ -99,6 +100,21 @@ pub fn events(report: &Report) -> TextTable {
             ]
         }),
     )
+}
+
+pub fn authors(report: &Report) -> TextTable {
+    let rows = report.authors.iter().map(|author| {
+        let clocks: Vec<String> = author.clocks.iter().map(ToString::to_string).collect();
+        let [first, last] = [author.first_ns, author.last_ns].map(Span::as_secs_f64);
+        [
+            author.description.clone(),
+            clocks.join(", "),
+            units::count(author.steps),
+            units::count(author.adjustments),
+            format!("{first:.2} to {last:.2} s"),
+        ]
+    });
+    table(["program", "moved", "steps", "adjustments", "when"], rows)
 }
 
 pub fn clocksources(report: &Report) -> TextTable {

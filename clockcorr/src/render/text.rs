@@ -18,7 +18,7 @@ const ESTIMATE_EXPLAINED: &str = "Estimate: the likely worst error here.";
 const REST_EXPLAINED: &str = "1 us for: how long after the recording it stays under 1 us. \
                               `clockcorr help report` explains the other terms.";
 
-/// What may be left out to make room. Faults, warnings and remarks never are.
+/// What may be left out to make room. Faults and warnings never are, nor their causes and next steps.
 #[derive(Clone, Copy, Eq, PartialEq)]
 enum Cut {
     BlankLines,
@@ -29,7 +29,11 @@ enum Cut {
     /// How to read the table, and how to attach the report.
     Help,
     HowToAttach,
-    /// Their causes and next steps.
+    /// The table of the clocks' rates and bounds.
+    Clocks,
+    /// Those that no finding tells of.
+    Events,
+    /// The causes and next steps of the notes.
     NoteDetails,
     Notes,
 }
@@ -44,21 +48,26 @@ pub fn render_beside_bundle(report: &Report) -> String {
 }
 
 fn on_one_screen(report: &Report, unwanted: &[Cut]) -> String {
-    use Cut::{BlankLines, CheckSummaries, Conversions, Help, NoteDetails, Notes, PassSummaries};
-    let attempts: [&[Cut]; 9] = [
-        &[],
-        &[BlankLines],
-        &[PassSummaries],
-        &[PassSummaries, BlankLines],
-        &[CheckSummaries, BlankLines],
-        &[CheckSummaries, BlankLines, Conversions],
-        &[CheckSummaries, BlankLines, Conversions, Help],
-        &[CheckSummaries, BlankLines, Conversions, Help, NoteDetails],
-        &[CheckSummaries, BlankLines, Conversions, Help, Notes],
+    use Cut::{
+        BlankLines, CheckSummaries, Clocks, Conversions, Events, Help, NoteDetails, Notes,
+        PassSummaries,
+    };
+    let further = [
+        Conversions,
+        Help,
+        CheckSummaries,
+        Clocks,
+        Events,
+        NoteDetails,
+        Notes,
     ];
+    let mut attempts = vec![vec![], vec![BlankLines], vec![PassSummaries]];
+    for count in 0..=further.len() {
+        attempts.push([&[PassSummaries, BlankLines], &further[..count]].concat());
+    }
     let mut shown = Vec::new();
     for cuts in attempts {
-        shown = lines(report, &[cuts, unwanted].concat());
+        shown = lines(report, &[&cuts, unwanted].concat());
         if shown.len() <= ROWS {
             break;
         }
@@ -127,15 +136,13 @@ pub fn table<const N: usize>(
 }
 
 fn lines(report: &Report, cuts: &[Cut]) -> Vec<String> {
-    let mut head = wrapped(
+    let head = wrapped(
         "",
         2,
         &format!("{}: {}", report.headline(), words::gist(report)),
     );
-    let reliance = summary::reliance(report);
-    if !reliance.is_empty() {
-        head.extend(wrapped("", 0, &reliance));
-    }
+    let reliance = Some(summary::sentences(report).join(" ")).filter(|text| !text.is_empty());
+    let reliance = reliance.map_or(Vec::new(), |text| wrapped("", 0, &text));
 
     // The CPU's name comes last, and is the first thing to go.
     let mut run = Vec::new();
@@ -146,6 +153,10 @@ fn lines(report: &Report, cuts: &[Cut]) -> Vec<String> {
             .filter(|line| !line.is_empty()),
     );
     run.extend(wrapped("", 2, &words::run(report)));
+    if !report.labels.is_empty() {
+        let labels = words::clipped(&words::labels(&report.labels).join(", "));
+        run.extend(wrapped("Labels: ", 2, &labels));
+    }
     run.extend(
         report
             .capture
@@ -167,6 +178,10 @@ fn lines(report: &Report, cuts: &[Cut]) -> Vec<String> {
             .iter()
             .flat_map(|caveat| wrapped("", 2, caveat)),
     );
+
+    if cuts.contains(&Cut::Clocks) {
+        clocks.clear();
+    }
 
     let mut help = Vec::new();
     if !cuts.contains(&Cut::Help) {
@@ -193,14 +208,10 @@ fn lines(report: &Report, cuts: &[Cut]) -> Vec<String> {
         table(words::CONVERSION_HEADINGS, &rows, 2)
     };
 
-    let mut findings = findings(report, cuts);
-    // A remark is not worth the blank line that would set it apart.
-    if report.findings.iter().all(|finding| finding.is_remark) {
-        head.append(&mut findings);
-    }
     let sections = [
         head,
-        findings,
+        findings(report, cuts),
+        reliance,
         events(report, cuts),
         [run, clocks].concat(),
         conversions,
@@ -218,11 +229,16 @@ fn lines(report: &Report, cuts: &[Cut]) -> Vec<String> {
     }
 }
 
+/// A note is left out if it is minor, or if a warning tells of the same event.
 fn shown_findings<'a>(report: &'a Report, cuts: &[Cut]) -> Vec<&'a Finding> {
-    let is_shown = |finding: &&Finding| {
-        finding.severity != Severity::Info || finding.is_remark || !cuts.contains(&Cut::Notes)
+    let (faults, notes): (Vec<&Finding>, Vec<&Finding>) =
+        (report.findings.iter()).partition(|finding| finding.severity > Severity::Info);
+    let is_shown = |note: &&Finding| {
+        let is_told = note.event.is_some() && faults.iter().any(|fault| fault.event == note.event);
+        !note.code.is_minor() && !is_told && !cuts.contains(&Cut::Notes)
     };
-    report.findings.iter().filter(is_shown).collect()
+    let notes: Vec<&Finding> = notes.into_iter().filter(is_shown).collect();
+    [faults, notes].concat()
 }
 
 fn findings(report: &Report, cuts: &[Cut]) -> Vec<String> {
@@ -231,7 +247,7 @@ fn findings(report: &Report, cuts: &[Cut]) -> Vec<String> {
         let label = format!("{}: ", words::severity(finding.severity));
         lines.extend(wrapped(&label, 2, &finding.evidence));
         let is_cut = finding.severity == Severity::Info && cuts.contains(&Cut::NoteDetails);
-        if !finding.is_remark && !is_cut {
+        if !is_cut {
             lines.extend(wrapped("  Cause: ", 4, &finding.cause));
             lines.extend(wrapped("  Next: ", 4, &finding.next_step));
         }
@@ -241,6 +257,9 @@ fn findings(report: &Report, cuts: &[Cut]) -> Vec<String> {
 
 /// Those that no finding above them tells of.
 fn events(report: &Report, cuts: &[Cut]) -> Vec<String> {
+    if cuts.contains(&Cut::Events) {
+        return Vec::new();
+    }
     let findings = shown_findings(report, cuts);
     let is_told = |event| {
         findings

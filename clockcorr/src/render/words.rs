@@ -1,5 +1,7 @@
 //! The phrases and table cells that all formats share. None of them is escaped yet.
 
+use std::collections::BTreeMap;
+
 use crate::{
     base::{
         Clock, Nanos, Span,
@@ -30,17 +32,26 @@ pub fn more(rows: usize) -> String {
     format!("... and {rows} more; the JSON report has them all.")
 }
 
-/// What follows the verdict.
+/// What follows the verdict: the problem, in words.
 pub fn gist(report: &Report) -> String {
-    let failed = report.checks_with(Status::Fail);
-    let warned = report.checks_with(Status::Warn);
-    if !failed.is_empty() {
-        format!("{} failed", check_names(&failed, ", "))
-    } else if !warned.is_empty() {
-        format!("see {}", check_names(&warned, ", "))
-    } else {
-        "no fault found".to_owned()
+    let faults = (report.findings.iter()).filter(|finding| finding.severity > Severity::Info);
+    gist_of(&faults.map(|fault| &*fault.summary).collect::<Vec<_>>())
+}
+
+/// From the summaries of the warnings and failures, the gravest first.
+pub fn gist_of(faults: &[&str]) -> String {
+    match faults {
+        [] => "no fault found".to_owned(),
+        [only] => (*only).to_owned(),
+        [first, second] => format!("{first}; {second}"),
+        [first, second, rest @ ..] => format!("{first}; {second}; and {} more", rest.len()),
     }
+}
+
+/// Each as `KEY=VALUE`.
+pub fn labels(labels: &BTreeMap<String, String>) -> Vec<String> {
+    let pairs = labels.iter();
+    pairs.map(|(key, value)| format!("{key}={value}")).collect()
 }
 
 pub fn check_names(ids: &[CheckId], separator: &str) -> String {

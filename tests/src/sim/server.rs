@@ -138,6 +138,7 @@ impl Server {
                 server_received: Nanos(self.read(sent + out).0 + error),
                 server_sent: Some(Nanos(self.read(left).0 + error + self.late_ns)),
                 earlier: None,
+                asked_for_earlier: false,
                 state: self.state,
             };
             let exchange = Exchange {

@@ -1,9 +1,14 @@
-//! Finds the kernel structure members that lead the probe to the absolute TSC.
+//! Finds the kernel structure members that the eBPF programs read.
 //!
-//! The BTF crates decode every type of the kernel, which takes a third of a second. Four offsets
+//! The BTF crates decode every type of the kernel, which takes a third of a second. A few offsets
 //! need only an index (`Documentation/bpf/btf.rst`).
 
-use clockcorr_common::Layout;
+use std::sync::LazyLock;
+
+use clockcorr_common::{
+    Layout,
+    hooks::{Abi, HookLayout},
+};
 
 /// `BTF_KIND_*`
 mod kind {
@@ -137,24 +142,105 @@ impl<'a> Types<'a> {
     }
 }
 
-pub fn layout() -> Result<Layout, String> {
+/// The file has megabytes, so it is read once for both programs.
+static LAYOUTS: LazyLock<Result<Layouts, String>> = LazyLock::new(|| {
     const PATH: &str = "/sys/kernel/btf/vmlinux";
     let bytes = std::fs::read(PATH).map_err(|error| format!("{PATH}: {error}"))?;
     let types = Types::index(&bytes).ok_or(format!("{PATH} is cut off"))?;
-    let offset = |structure: &str, path: &[&str]| {
+    Ok(Layouts {
+        probe: types.probe_layout(),
+        hooks: types.hook_layout(),
+    })
+});
+
+#[derive(Clone)]
+struct Layouts {
+    probe: Result<Layout, String>,
+    hooks: Result<HookLayout, String>,
+}
+
+pub fn probe_layout() -> Result<Layout, String> {
+    LAYOUTS.clone()?.probe
+}
+
+pub fn hook_layout() -> Result<HookLayout, String> {
+    LAYOUTS.clone()?.hooks
+}
+
+impl Types<'_> {
+    fn member(&self, structure: &str, path: &[&str]) -> Result<u32, String> {
         // Functions and enumerators share these names, so the kind matters.
-        let mut named = types
+        let mut named = self
             .records
             .iter()
-            .filter(|(kind, record)| *kind == kind::STRUCT && types.is_named(record, structure));
+            .filter(|(kind, record)| *kind == kind::STRUCT && self.is_named(record, structure));
         named
-            .find_map(|(_, record)| types.offset(record, path))
+            .find_map(|(_, record)| self.offset(record, path))
             .ok_or_else(|| format!("BTF has no {structure}.{}", path.join(".")))
-    };
-    Ok(Layout {
-        array_ptrs: offset("bpf_array", &["ptrs"])?,
-        entry_event: offset("bpf_event_entry", &["event"])?,
-        event_count: offset("perf_event", &["count"])?,
-        event_prev_count: offset("perf_event", &["hw", "prev_count"])?,
-    })
+    }
+
+    fn probe_layout(&self) -> Result<Layout, String> {
+        Ok(Layout {
+            array_ptrs: self.member("bpf_array", &["ptrs"])?,
+            entry_event: self.member("bpf_event_entry", &["event"])?,
+            event_count: self.member("perf_event", &["count"])?,
+            event_prev_count: self.member("perf_event", &["hw", "prev_count"])?,
+        })
+    }
+
+    fn hook_layout(&self) -> Result<HookLayout, String> {
+        let task = |member| self.member("task_struct", &[member]);
+        Ok(HookLayout {
+            task_flags: task("flags")?,
+            task_tgid: task("tgid")?,
+            task_comm: task("comm")?,
+            task_real_parent: task("real_parent")?,
+            task_group_leader: task("group_leader")?,
+            task_thread_pid: task("thread_pid")?,
+            task_mm: task("mm")?,
+            task_files: task("files")?,
+            task_cgroups: task("cgroups")?,
+            pid_level: self.member("pid", &["level"])?,
+            mm_arg_start: self.member("mm_struct", &["arg_start"])?,
+            mm_arg_end: self.member("mm_struct", &["arg_end"])?,
+            files_fdt: self.member("files_struct", &["fdt"])?,
+            fdtable_fd: self.member("fdtable", &["fd"])?,
+            file_inode: self.member("file", &["f_inode"])?,
+            inode_rdev: self.member("inode", &["i_rdev"])?,
+            css_set_dfl_cgrp: self.member("css_set", &["dfl_cgrp"])?,
+            cgroup_kn: self.member("cgroup", &["kn"])?,
+            kernfs_node_name: self.member("kernfs_node", &["name"])?,
+            abi: ABI,
+        })
+    }
 }
+
+/// The registers are `di`, `si`, `ax` and `cs`, which is 0x33 in a 64-bit program and 0x23 in another.
+#[cfg(target_arch = "x86_64")]
+const ABI: Abi = Abi {
+    first_argument: 112,
+    second_argument: 104,
+    result: 80,
+    mode_register: 136,
+    mode_bit: 0x10,
+    native_mode: 0x10,
+    adjtimex: 159,
+    settimeofday: 164,
+    clock_settime: 227,
+    clock_adjtime: 305,
+};
+
+/// The registers are `x0`, `x1`, `x0` again, and `pstate` with its `PSR_MODE32_BIT`.
+#[cfg(target_arch = "aarch64")]
+const ABI: Abi = Abi {
+    first_argument: 0,
+    second_argument: 8,
+    result: 0,
+    mode_register: 264,
+    mode_bit: 0x10,
+    native_mode: 0,
+    adjtimex: 171,
+    settimeofday: 170,
+    clock_settime: 112,
+    clock_adjtime: 266,
+};

@@ -24,7 +24,9 @@ use clockcorr_common::{BURST_TICKS, Burst, Layout, Reading, Settings, mode};
 
 use super::{
     base::BaseReading,
-    btf, confirm, perf_clock,
+    btf, confirm,
+    loading::{Failure, chain, program, system_error, take_map},
+    perf_clock,
     readings::{Readings, Record},
 };
 use crate::{
@@ -46,8 +48,6 @@ static OBJECT: &[u8] = aya::include_bytes_aligned!(concat!(
 const SILENCE: Duration = Duration::from_millis(90);
 /// The perf clock is read at the end of a burst, which may come this much before its time.
 const BURST_JITTER: Span = Span::MILLISECOND;
-
-type Failure = Box<dyn Error + Send + Sync>;
 
 struct Attachment {
     _link: PerfEventLink,
@@ -108,7 +108,7 @@ impl Probe {
         if plain_mode != mode::RELATIVE || !config.use_btf {
             return Ok(plain);
         }
-        Ok(btf::layout()
+        Ok(btf::probe_layout()
             .map_err(Failure::from)
             .and_then(|layout| attempt(mode::ABSOLUTE, layout))
             .unwrap_or_else(|error| {
@@ -143,14 +143,10 @@ impl Probe {
             .load(OBJECT)?;
         program::<PerfEvent>(&mut ebpf, "clockcorr_tick")?.load()?;
         program::<SocketFilter>(&mut ebpf, "clockcorr_now")?.load()?;
-        let mut map = |name: &str| {
-            ebpf.take_map(name)
-                .ok_or_else(|| format!("the probe has no map {name}"))
-        };
         Ok(Self {
-            ring: map("READINGS")?.try_into()?,
-            drops: map("DROPS")?.try_into()?,
-            now: map("NOW")?.try_into()?,
+            ring: take_map(&mut ebpf, "READINGS")?,
+            drops: take_map(&mut ebpf, "DROPS")?,
+            now: take_map(&mut ebpf, "NOW")?,
             logger: EbpfLogger::init(&mut ebpf)?,
             ebpf,
             mode: settings.mode,
@@ -363,30 +359,9 @@ fn bytes_per_second(mode: u32, rate_hz: u32) -> u64 {
     by_time.max(ticks / BURST_TICKS as u64) * (HEADER_BYTES + size_of::<Burst>()) as u64
 }
 
-fn program<'a, P>(ebpf: &'a mut Ebpf, name: &str) -> Result<&'a mut P, Failure>
-where
-    &'a mut P: TryFrom<&'a mut aya::programs::Program, Error = aya::programs::ProgramError>,
-{
-    Ok(ebpf
-        .program_mut(name)
-        .ok_or_else(|| format!("the probe has no program {name}"))?
-        .try_into()?)
-}
-
-fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
-    std::iter::successors(Some(error), |error| (*error).source())
-}
-
-fn chain(error: &(dyn Error + 'static)) -> String {
-    causes(error)
-        .map(ToString::to_string)
-        .collect::<Vec<_>>()
-        .join(": ")
-}
-
 fn explain(error: &(dyn Error + 'static)) -> String {
     log::info!("the probe did not load: {}", chain(error));
-    let system = causes(error).find_map(|cause| cause.downcast_ref::<io::Error>());
+    let system = system_error(error);
     let is_refusal = system.is_some_and(|system| system.kind() == io::ErrorKind::PermissionDenied);
     let reason = system.map_or_else(|| error.to_string(), ToString::to_string);
     match (is_refusal, rustix::process::geteuid().is_root()) {

@@ -92,7 +92,7 @@ pub fn describe() -> Host {
             .filter(|flag| CPU_FLAGS.contains(flag))
             .map(str::to_owned)
             .collect(),
-        hypervisor: counter::hypervisor().unwrap_or_else(|| read_text("/sys/hypervisor/type")),
+        hypervisor: counter::hypervisor().unwrap_or_else(hypervisor_by_firmware),
         bios: ["bios_vendor", "bios_version", "bios_date"]
             .map(dmi)
             .join(" ")
@@ -110,6 +110,29 @@ pub fn describe() -> Host {
         sockets: topology::sockets(&online_cpus()),
         tsc_adjust: Vec::new(),
         ptp_clocks: Some(names_in("/sys/class/ptp")),
+    }
+}
+
+/// arm64 has no instruction that names the hypervisor, but its firmware describes the machine.
+fn hypervisor_by_firmware() -> String {
+    const MACHINES: [(&str, &str); 7] = [
+        ("dummy-virt", "QEMU or KVM"),
+        ("QEMU", "QEMU or KVM"),
+        ("Google Compute Engine", "KVM"),
+        ("Microsoft Corporation Virtual Machine", "Hyper-V"),
+        ("VMware", "VMware"),
+        ("Parallels", "Parallels"),
+        ("Apple Virtualization", "Apple"),
+    ];
+    let files = [
+        "/sys/class/dmi/id/sys_vendor",
+        "/sys/class/dmi/id/product_name",
+        "/sys/firmware/devicetree/base/compatible",
+    ];
+    let described = files.map(read_text).join(" ");
+    match MACHINES.iter().find(|(word, _)| described.contains(word)) {
+        Some((_, name)) => (*name).to_owned(),
+        None => read_text("/sys/hypervisor/type"),
     }
 }
 

@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// Only kernel log lines with one of these in them are recorded.
-const LOG_TOPICS: [&str; 12] = [
+const LOG_TOPICS: [&str; 14] = [
     "clocksource",
     "tsc:",
     "TSC",
@@ -22,6 +22,8 @@ const LOG_TOPICS: [&str; 12] = [
     "hpet0:",
     LogLine::SUSPEND_ENTRY,
     LogLine::SUSPEND_EXIT,
+    LogLine::RESTORED,
+    LogLine::SET_FROM_RTC,
     "PM: hibernation: hibernation entry",
     "PM: hibernation: hibernation exit",
     "Timekeeping suspended for",
@@ -71,6 +73,8 @@ fn log_line(record: &str) -> Option<LogLine> {
     let is_wanted = LOG_TOPICS.iter().any(|topic| text.contains(topic))
         && !text.contains('=')
         && !text.contains('/');
+    // That line begins with the RTC's address on its bus.
+    let text = &text[text.find(LogLine::SET_FROM_RTC).unwrap_or(0)..];
     (priority < 8 && is_wanted).then(|| LogLine {
         logged: Nanos(microseconds.saturating_mul(MICROSECOND)),
         text: text.to_owned(),

@@ -2,14 +2,25 @@
 
 use super::{files, vdso::KernelPages};
 use crate::{
-    base::cpus::CpuList,
+    base::{Nanos, Span, cpus::CpuList},
     capture::{SystemClocks, ebpf::probe::Probe, sys},
     recording::observation::Poll,
 };
 
+/// The vDSO can stop serving a clocksource that stays in use, as when kvm-clock loses its stable bit.
+const VDSO_TRIAL_PERIOD: Span = Span::from_secs(60);
+
+/// Whether reading a clock entered the kernel, as of one time and clocksource.
+struct VdsoTrial {
+    at: Nanos,
+    clocksource: String,
+    enters_kernel: Option<bool>,
+}
+
 pub struct Poller {
     clocks: SystemClocks,
     pages: Option<KernelPages>,
+    trial: Option<VdsoTrial>,
     /// As of the latest poll.
     pub online: CpuList,
 }
@@ -19,6 +30,7 @@ impl Poller {
         Self {
             clocks,
             pages: KernelPages::find(),
+            trial: None,
             online: CpuList::default(),
         }
     }
@@ -34,6 +46,7 @@ impl Poller {
             took_ns: self.clocks.now().since(at),
             offsets,
             timex,
+            reads_enter_kernel: self.reads_enter_kernel(at, &clocksource),
             clocksource,
             online: self.online.clone(),
             vdso: self
@@ -46,5 +59,18 @@ impl Poller {
                 .and_then(|probe| probe.read_clock(self.clocks)),
             losses: probe.map(|probe| probe.losses()).unwrap_or_default(),
         }
+    }
+
+    fn reads_enter_kernel(&mut self, at: Nanos, clocksource: &str) -> Option<bool> {
+        let is_current = |trial: &VdsoTrial| {
+            trial.clocksource == clocksource && at.since(trial.at) < VDSO_TRIAL_PERIOD
+        };
+        let trial = self.trial.take().filter(is_current);
+        let trial = trial.unwrap_or_else(|| VdsoTrial {
+            at,
+            clocksource: clocksource.to_owned(),
+            enters_kernel: sys::seccomp::reading_enters_kernel(),
+        });
+        self.trial.insert(trial).enters_kernel
     }
 }

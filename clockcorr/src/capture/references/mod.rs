@@ -1,5 +1,6 @@
 //! Clocks that run on an oscillator of their own.
 
+pub mod hypervisor;
 pub mod ntp;
 pub mod ptp;
 pub mod rtc;

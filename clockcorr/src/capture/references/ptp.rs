@@ -6,16 +6,17 @@
 
 use std::{
     fs::{self, File},
+    io,
     os::unix::fs::{FileTypeExt, MetadataExt},
     path::{Path, PathBuf},
 };
 
-use super::DeviceSampler;
+use super::{DeviceSampler, hypervisor};
 use crate::{
     base::{Clock, Nanos, Span, arithmetic::round},
     capture::{
         CaptureError, SystemClocks,
-        kernel::{clocks::Bracketed, files::read_text},
+        kernel::clocks::Bracketed,
         sys::ptp::{DeviceReading, Method},
         threads::worker::Collected,
     },
@@ -66,24 +67,19 @@ fn open(path: &Path, period: Span) -> Result<OpenDevice, String> {
     let clock = folder
         .as_ref()
         .and_then(|folder| folder.file_name()?.to_str()?.parse().ok());
-    let (Some(folder), Some(clock @ Clock::Ptp(_))) = (folder, clock) else {
+    let Some(clock @ Clock::Ptp(_)) = clock else {
         return Err("not a PTP clock; they are listed in /sys/class/ptp".to_owned());
     };
     let file = File::open(path).map_err(|error| format!("{error}; reading it may take sudo"))?;
-    let method = Method::ALL
-        .into_iter()
-        .find(|method| method.read(&file).is_ok());
-    let method = method.ok_or("the device does not answer; its interface may be down")?;
-    let name = read_text(&format!("{}/clock_name", folder.display())).to_lowercase();
+    let method =
+        Method::best_for(&file).ok_or("the device does not answer; its interface may be down")?;
     let description = observation::Device {
         clock,
         method: format!(
             "{}, with the counter interpolated between reads on either side",
             method.name()
         ),
-        paravirtual: ["kvm", "hyperv", "vmw", "vmclock"]
-            .iter()
-            .any(|hypervisor| name.contains(hypervisor)),
+        paravirtual: hypervisor::describe(&clock.to_string()).is_some(),
         period_ns: Some(period),
     };
     Ok(OpenDevice {
@@ -95,46 +91,30 @@ fn open(path: &Path, period: Span) -> Result<OpenDevice, String> {
 }
 
 impl OpenDevice {
-    pub fn start(self, cpu: u16, clocks: SystemClocks) -> DeviceSampler {
-        let (clock, system_clock) = (self.description.clock, self.method.system_clock());
+    pub fn start(mut self, cpu: u16, clocks: SystemClocks) -> DeviceSampler {
+        let clock = self.description.clock;
         DeviceSampler::spawn(cpu, move |context, outbox| {
             let (mut previous, mut failures, mut collected) = (None, 0, Collected::default());
-            // The ioctls ignore time namespaces; only `clock_gettime` is shifted by them.
-            let system = if self.method == Method::ClockGettime {
-                SystemClocks::new(None)
-            } else {
-                clocks
-            };
             context.every(self.period.to_duration(), || {
-                let (first, readings, last) = (
-                    system.bracket(system_clock),
-                    self.method.read(&self.file),
-                    system.bracket(system_clock),
-                );
-                match readings.map(|readings| {
-                    readings
-                        .into_iter()
-                        .min_by_key(|[before, _, after]| after.since(*before).abs())
-                }) {
-                    Ok(reading) => {
-                        let paired = reading.zip(std::mem::replace(&mut previous, reading));
-                        if let Some(sample) = paired
-                            .and_then(|(reading, previous)| pair(first, last, reading, previous))
-                        {
+                match self.sample(clocks, &mut previous) {
+                    Ok(sample) => {
+                        if let Some(sample) = sample {
                             collected.sample(clock, cpu, clocks.now(), sample);
                         }
                         failures = 0;
                     }
                     Err(error) => {
                         failures += 1;
-                        if failures == FAILURES_TO_GIVE_UP {
-                            collected
-                                .observations
-                                .push(Observation::ClockError(ClockError {
-                                    at: clocks.now(),
-                                    clock,
-                                    error: format!("{}: {error}", self.method.name()),
-                                }));
+                        // `PTP_SYS_OFFSET_PRECISE` works only on some clocksources.
+                        if let Some(method) = Method::best_for(&self.file) {
+                            (self.method, previous, failures) = (method, None, 0);
+                        } else if failures == FAILURES_TO_GIVE_UP {
+                            let error = ClockError {
+                                at: clocks.now(),
+                                clock,
+                                error: format!("{}: {error}", self.method.name()),
+                            };
+                            collected.observations.push(Observation::ClockError(error));
                         }
                     }
                 }
@@ -142,6 +122,27 @@ impl OpenDevice {
                 failures < FAILURES_TO_GIVE_UP
             });
         })
+    }
+
+    /// A sample takes the `previous` reading too, which this one then replaces.
+    fn sample(
+        &self,
+        clocks: SystemClocks,
+        previous: &mut Option<DeviceReading>,
+    ) -> io::Result<Option<Bracketed>> {
+        // The ioctls ignore time namespaces; only `clock_gettime` is shifted by them.
+        let system = if self.method == Method::ClockGettime {
+            SystemClocks::new(None)
+        } else {
+            clocks
+        };
+        let first = system.bracket(self.method.system_clock());
+        let readings = self.method.read(&self.file)?;
+        let last = system.bracket(self.method.system_clock());
+        let reading =
+            (readings.into_iter()).min_by_key(|[before, _, after]| after.since(*before).abs());
+        let paired = reading.zip(std::mem::replace(previous, reading));
+        Ok(paired.and_then(|(reading, previous)| pair(first, last, reading, previous)))
     }
 }
 

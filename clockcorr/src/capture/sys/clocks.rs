@@ -28,6 +28,8 @@ pub fn read(clock: libc::clockid_t) -> io::Result<Nanos> {
 pub fn timex() -> io::Result<Timex> {
     // `NTP_PHASE_LIMIT`. The errors are at it from boot, and the maximum grows back to it in 9 h.
     const NO_ERROR_STATED_US: i64 = 16_000_000;
+    // `MAXFREQ`
+    const AGEING_US_PER_S: i64 = 500;
     let query = |modes| {
         // SAFETY: the structure is plain integers.
         let mut timex = libc::timex {
@@ -38,6 +40,7 @@ pub fn timex() -> io::Result<Timex> {
         check(unsafe { libc::adjtimex(&raw mut timex) }).map(|_| timex)
     };
     let state = query(0)?;
+    let is_error_stated = state.maxerror < NO_ERROR_STATED_US;
     Ok(Timex {
         tick: state.tick,
         freq: state.freq,
@@ -50,12 +53,11 @@ pub fn timex() -> io::Result<Timex> {
         constant: state.constant,
         status: state.status,
         // phc2sys states only the maximum.
-        estimated_error_us: (state.maxerror < NO_ERROR_STATED_US).then_some(
-            if state.esterror < NO_ERROR_STATED_US {
-                state.esterror
-            } else {
-                0
-            },
-        ),
+        estimated_error_us: is_error_stated.then_some(if state.esterror < NO_ERROR_STATED_US {
+            state.esterror
+        } else {
+            0
+        }),
+        statement_age_s: is_error_stated.then_some(state.maxerror / AGEING_US_PER_S + 1),
     })
 }

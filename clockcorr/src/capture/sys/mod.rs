@@ -10,6 +10,7 @@ pub mod memory;
 pub mod page;
 pub mod perf;
 pub mod ptp;
+pub mod seccomp;
 pub mod shared;
 pub mod signals;
 mod truncation;

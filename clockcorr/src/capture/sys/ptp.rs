@@ -50,13 +50,19 @@ pub enum Method {
 pub type DeviceReading = [Nanos; 3];
 
 impl Method {
-    pub const ALL: [Self; 5] = [
+    const ALL: [Self; 5] = [
         Self::Precise,
         Self::ExtendedRaw,
         Self::Extended,
         Self::Basic,
         Self::ClockGettime,
     ];
+
+    /// The first that the device answers to. As for [`Self::read`], it must be a PTP clock.
+    pub fn best_for(device: &File) -> Option<Self> {
+        let mut methods = Self::ALL.into_iter();
+        methods.find(|method| method.read(device).is_ok())
+    }
 
     pub fn name(self) -> &'static str {
         match self {

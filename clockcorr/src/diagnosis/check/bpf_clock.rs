@@ -1,9 +1,9 @@
 //! Is `bpf_ktime_get_ns` monotonic, and equal to this process's MONOTONIC?
 
-use super::{Advice, Outcome, Root};
+use super::{Advice, Outcome};
 use crate::{
     base::{Span, units},
-    diagnosis::report::Severity,
+    diagnosis::report::{Code, Severity},
     evidence::Evidence,
     recording::observation::{Backend, BpfClock, TimeNamespace},
 };
@@ -34,7 +34,7 @@ pub fn check(evidence: &Evidence) -> Outcome {
         .at(evidence.during.min)
         .filter(|offset| offset.min > SHORTEST_SLEEP && evidence.start.host.knows_boottime());
     if let Some(asleep) = asleep {
-        outcome.inform(Advice {
+        outcome.inform(Code::TimeAsleep, Advice {
             evidence: format!(
                 "BOOTTIME is {} ahead of MONOTONIC.",
                 units::ns(asleep.middle())
@@ -71,7 +71,7 @@ fn time_namespace(namespace: TimeNamespace, outcome: &mut Outcome) {
         },
     };
     let summary = format!("a time namespace shifts MONOTONIC by {monotonic}");
-    outcome.find(Severity::Warn, Root::Own, summary, advice);
+    outcome.find(Severity::Warn, Code::TimeNamespace, summary, advice);
 }
 
 /// This process's MONOTONIC minus BPF's, if that is steady and the recorder saw nothing of /proc.
@@ -93,7 +93,7 @@ fn unseen_namespace(shift: Span) -> Outcome {
         next_step: MOUNT_PROC,
     };
     let summary = format!("MONOTONIC is shifted by {shift}");
-    outcome.find(Severity::Warn, Root::BpfClock, summary, advice);
+    outcome.find(Severity::Warn, Code::BpfClockShifted, summary, advice);
     outcome
 }
 
@@ -137,8 +137,8 @@ fn compare(evidence: &Evidence) -> Outcome {
         };
         outcome.find(
             Severity::Fail,
-            Root::BpfClock,
-            format!("up to {miss} from CLOCK_MONOTONIC"),
+            Code::BpfClockWrong,
+            format!("the BPF clock is up to {miss} from CLOCK_MONOTONIC"),
             advice,
         );
     } else if let Some(fits) = fits_differ {
@@ -152,8 +152,8 @@ fn compare(evidence: &Evidence) -> Outcome {
         };
         outcome.find(
             Severity::Fail,
-            Root::BpfClock,
-            format!("{difference} from CLOCK_MONOTONIC"),
+            Code::BpfClockWrong,
+            format!("the BPF clock is {difference} from CLOCK_MONOTONIC"),
             advice,
         );
     }
@@ -162,8 +162,8 @@ fn compare(evidence: &Evidence) -> Outcome {
         let step = units::ns(evidence.probe.worst_backward);
         outcome.find(
             Severity::Fail,
-            Root::Disorder,
-            format!("ran backwards by {step}"),
+            Code::BpfClockBackwards,
+            format!("the BPF clock ran backwards by {step}"),
             Advice {
                 evidence: format!(
                     "The BPF clock ran backwards by {step} on one CPU; an unsigned difference \

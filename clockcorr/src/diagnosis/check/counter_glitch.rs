@@ -1,9 +1,9 @@
 //! Does a single read ever jump or run backwards?
 
-use super::{Advice, Outcome, Root};
+use super::{Advice, Outcome};
 use crate::{
     base::{Nanos, Ticks, units},
-    diagnosis::report::Severity,
+    diagnosis::report::{Code, Severity},
     evidence::Evidence,
 };
 
@@ -66,8 +66,8 @@ pub fn check(evidence: &Evidence, cpus_are_skewed: bool) -> Outcome {
         };
         outcome.find(
             Severity::Fail,
-            Root::Glitch,
-            summary.clone(),
+            Code::CounterBackwards,
+            format!("the counter made {summary}"),
             Advice {
                 evidence: format!(
                     "In {} reads: {summary}. CPU {cpu} read {} in a row.",
@@ -154,8 +154,8 @@ fn lone_reads(evidence: &Evidence, have_known_cause: bool, outcome: &mut Outcome
         };
         outcome.find(
             severity,
-            Root::Disorder,
-            format!("a lone read was {miss} off"),
+            Code::BadRead,
+            format!("a lone read of the counter was {miss} off"),
             Advice {
                 evidence: format!(
                     "CPU {} read {:#x}, {miss} off the line that its neighbours follow.",

@@ -1,9 +1,9 @@
 //! Are the counters of all CPUs in step?
 
-use super::{Advice, Outcome, Root};
+use super::{Advice, Outcome};
 use crate::{
     base::{Interval, Span, TickSpan, cpus::CpuList, time::MICROSECOND, units},
-    diagnosis::report::{CpuOffset, Severity},
+    diagnosis::report::{Code, CpuOffset, Severity},
     evidence::Evidence,
 };
 
@@ -69,8 +69,8 @@ pub fn check(evidence: &Evidence, cpus: &[CpuOffset]) -> Outcome {
     if has_own_lines && !evidence.start.has_kernel_state() && !evidence.skews.any_proven() {
         outcome.find(
             Severity::Warn,
-            Root::Skew,
-            "no one line serves all CPUs",
+            Code::CpuSkew,
+            "the CPUs' counters may be out of step",
             Advice {
                 evidence: "The CPUs' rows do not lie on one line, so each CPU has a model."
                     .to_owned(),
@@ -156,8 +156,8 @@ fn worst_skew(evidence: &Evidence, cpus: &[CpuOffset], outcome: &mut Outcome) {
     );
     outcome.find(
         Severity::Fail,
-        Root::Skew,
-        summary,
+        Code::CpuSkew,
+        format!("the counter on {summary}"),
         Advice {
             evidence,
             cause: &cause,

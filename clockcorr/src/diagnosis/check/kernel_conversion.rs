@@ -1,10 +1,10 @@
 //! Does the fit agree with the other conversions that the kernel publishes?
 
-use super::{Advice, Outcome, Root, rate};
+use super::{Advice, Outcome, rate};
 use crate::{
     base::{Clock, Nanos, Span, arithmetic::saturate, units},
     conversion::{Segment, Triple},
-    diagnosis::report::{Comparison, Publisher, Severity},
+    diagnosis::report::{Code, Comparison, Publisher, Severity},
     evidence::{Evidence, Oscillator},
     recording::observation::{Vdso, VdsoClock},
 };
@@ -142,7 +142,7 @@ fn vdso(evidence: &Evidence, clock: Clock, outcome: &mut Outcome) {
     if misses > 1 && misses as f64 > TOLERATED_MISSES * compared.len() as f64 {
         outcome.find(
             Severity::Fail,
-            Root::Disorder,
+            Code::VdsoMismatch,
             format!("the {clock} fit is up to {worst} from the vDSO"),
             Advice {
                 evidence: format!(
@@ -199,8 +199,8 @@ fn pvclock(evidence: &Evidence, is_only_source: bool, outcome: &mut Outcome) {
     if let Some(severity) = rate::severity(certain_ppb) {
         outcome.find(
             severity,
-            Root::PageRate,
-            format!("RAW runs {size} against pvclock"),
+            Code::PvclockRate,
+            format!("MONOTONIC_RAW runs {size} against pvclock, the hypervisor's clock"),
             Advice {
                 evidence: format!(
                     "MONOTONIC_RAW runs {size} against the hypervisor's clock: {per_day} a day."

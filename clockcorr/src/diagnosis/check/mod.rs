@@ -7,12 +7,17 @@ mod cpu_sync;
 mod kernel_conversion;
 mod ntp;
 mod rate;
+mod read_cost;
 mod sampling;
 mod timeline;
 mod userpage;
+mod wall_clock;
 
-pub use self::userpage::why_no_time;
-use super::report::{Check, Comparison, CpuOffset, Finding, Incident, Severity, Status};
+pub use self::{rate::WARN_PPB, userpage::why_no_time};
+use super::report::{
+    Check, Code, Comparison, CpuOffset, Finding, Incident, ReferenceOffset, Severity, Status,
+    references,
+};
 use crate::{
     base::{Span, time::MICROSECOND, units},
     diagnosis::report::CheckId,
@@ -22,12 +27,16 @@ use crate::{
 /// Ten times the slowest clocksource under emulation. A coarser reading hides most faults.
 const COARSEST: Span = Span(200 * MICROSECOND);
 
+const WATCH_FOR_STEPS: &str = "To see whether something keeps setting the clock, and what, leave \
+                               `sudo clockcorr watch` running for some minutes.";
+
 pub struct Diagnosis {
     pub checks: Vec<Check>,
     pub findings: Vec<Finding>,
     pub incidents: Vec<Incident>,
     pub cpus: Vec<CpuOffset>,
     pub comparisons: Vec<Comparison>,
+    pub references: Vec<ReferenceOffset>,
 }
 
 /// What a finding comes down to.
@@ -40,8 +49,8 @@ enum Root {
     Calibration,
     /// The same, but seen in the userpage alone.
     PageRate,
-    /// A large standing correction, which a wrong frequency brings about.
-    Saturation,
+    /// A large standing correction or a growing offset, which a wrong frequency brings about.
+    Drift,
     /// Readings that do not add up, as any fault of the counter or the BPF clock makes them.
     Disorder,
     /// Stands by itself.
@@ -49,13 +58,32 @@ enum Root {
 }
 
 impl Root {
+    fn of(code: Code) -> Self {
+        match code {
+            Code::CounterBackwards => Self::Glitch,
+            Code::CpuSkew => Self::Skew,
+            Code::BpfClockShifted | Code::BpfClockWrong => Self::BpfClock,
+            Code::WrongFrequency => Self::Calibration,
+            Code::UserpageRate | Code::PvclockRate => Self::PageRate,
+            Code::NeededCorrection | Code::WallClockDrifted => Self::Drift,
+            Code::VdsoMismatch
+            | Code::BpfClockBackwards
+            | Code::BadRead
+            | Code::UnexplainedJump
+            | Code::WatchdogVerdict
+            | Code::TscUnstable
+            | Code::UnfitSamples => Self::Disorder,
+            _ => Self::Own,
+        }
+    }
+
     fn explains(self, other: Self) -> bool {
         matches!(
             (self, other),
             (Self::Glitch | Self::Skew | Self::BpfClock, Self::Disorder)
                 | (
                     Self::Calibration | Self::PageRate,
-                    Self::PageRate | Self::Saturation
+                    Self::PageRate | Self::Drift
                 )
         )
     }
@@ -66,7 +94,7 @@ struct Outcome {
     status: Status,
     summary: String,
     details: Vec<String>,
-    findings: Vec<(Root, Finding)>,
+    findings: Vec<Finding>,
 }
 
 /// The three parts of a finding.
@@ -97,49 +125,37 @@ impl Outcome {
         self.details.push(detail.into());
     }
 
-    /// Adds a finding. The first of the gravest ones supplies the check's summary.
-    fn find(&mut self, severity: Severity, root: Root, summary: impl Into<String>, advice: Advice) {
-        let status = match severity {
-            Severity::Info => Status::Unavailable,
-            Severity::Warn => Status::Warn,
-            Severity::Fail => Status::Fail,
+    /// Adds a finding. `summary` states it in a few words that can stand alone as a headline, and
+    /// the first of the gravest ones is the check's summary too.
+    fn find(&mut self, severity: Severity, code: Code, summary: impl Into<String>, advice: Advice) {
+        let (status, summary) = match severity {
+            Severity::Info => (Status::Unavailable, advice.evidence.clone()),
+            Severity::Warn => (Status::Warn, summary.into()),
+            Severity::Fail => (Status::Fail, summary.into()),
         };
         if status > self.status {
-            (self.status, self.summary) = (status, summary.into());
+            (self.status, self.summary) = (status, summary.clone());
         }
-        let Advice {
-            evidence,
-            cause,
-            next_step,
-        } = advice;
-        let finding = Finding {
+        self.findings.push(Finding {
+            code,
             severity,
             checks: Vec::new(),
-            evidence,
-            cause: cause.into(),
-            next_step: next_step.into(),
-            is_remark: false,
+            summary,
+            evidence: advice.evidence,
+            cause: advice.cause.into(),
+            next_step: advice.next_step.into(),
             event: None,
-        };
-        self.findings.push((root, finding));
+        });
     }
 
     /// Adds a finding that is no fault.
-    fn inform(&mut self, advice: Advice) {
-        self.find(Severity::Info, Root::Own, "", advice);
-    }
-
-    /// Adds a finding that is no fault, and that its evidence alone tells well enough.
-    fn remark(&mut self, advice: Advice) {
-        self.inform(advice);
-        if let Some((_, finding)) = self.findings.last_mut() {
-            finding.is_remark = true;
-        }
+    fn inform(&mut self, code: Code, advice: Advice) {
+        self.find(Severity::Info, code, "", advice);
     }
 
     /// Ties the latest finding to the event that it tells of.
     fn tie_to(&mut self, event: &Incident) {
-        if let Some((_, finding)) = self.findings.last_mut() {
+        if let Some(finding) = self.findings.last_mut() {
             finding.event = Some(event.clone());
         }
     }
@@ -171,8 +187,16 @@ fn has_neighbours(evidence: &Evidence) -> bool {
     evidence.main().is_some_and(|main| main.fitted.samples >= 5)
 }
 
+/// "8.33% slow"
+fn pace(ppb: f64) -> String {
+    let direction = if ppb < 0.0 { "slow" } else { "fast" };
+    format!("{} {direction}", units::rate(ppb.abs()))
+}
+
 pub fn diagnose(evidence: &Evidence) -> Diagnosis {
-    let incidents = timeline::incidents(evidence);
+    let references = references::all(evidence);
+    let (rate, counter) = rate::check(evidence);
+    let incidents = timeline::incidents(evidence, &references, &counter);
     let cpus = CpuOffset::all(&evidence.skews);
     let page_comparison = userpage::comparison(evidence);
     let vdso_comparison = kernel_conversion::comparison(evidence);
@@ -180,7 +204,6 @@ pub fn diagnose(evidence: &Evidence) -> Diagnosis {
     let sync = cpu_sync::check(evidence, &cpus);
     let glitch = counter_glitch::check(evidence, sync.status == Status::Fail);
     let counter_is_sound = sync.status == Status::Pass && glitch.status == Status::Pass;
-    let (rate, counter) = rate::check(evidence);
     let needs_host = |outcome| {
         if evidence.start.has_kernel_state() {
             outcome
@@ -201,40 +224,42 @@ pub fn diagnose(evidence: &Evidence) -> Diagnosis {
         (CheckId::CpuSync, sync),
         (CheckId::CounterGlitch, glitch),
         (CheckId::Rate, rate),
-        (CheckId::Ntp, needs_host(ntp::check(evidence, &counter))),
+        (
+            CheckId::Ntp,
+            needs_host(ntp::check(evidence, &counter, &references)),
+        ),
         (
             CheckId::Continuity,
-            continuity::check(evidence, &incidents, counter_is_sound),
+            continuity::check(evidence, &incidents, &references, counter_is_sound),
         ),
         (CheckId::Sampling, sampling::check(evidence)),
+        (
+            CheckId::WallClock,
+            needs_host(wall_clock::check(
+                evidence,
+                &references,
+                &incidents,
+                &counter,
+            )),
+        ),
+        (
+            CheckId::ReadCost,
+            needs_host(read_cost::check(evidence, counter_is_sound)),
+        ),
     ];
 
     let mut checks = Vec::new();
     let mut findings = Vec::new();
-    for (
-        id,
-        Outcome {
-            status,
-            summary,
-            details,
-            findings: found,
-        },
-    ) in outcomes
-    {
+    for (id, outcome) in outcomes {
         checks.push(Check {
             id,
-            status,
-            summary,
-            details,
+            status: outcome.status,
+            summary: outcome.summary,
+            details: outcome.details,
         });
-        findings.extend(found.into_iter().map(|(root, finding)| {
-            (
-                root,
-                Finding {
-                    checks: vec![id],
-                    ..finding
-                },
-            )
+        findings.extend(outcome.findings.into_iter().map(|finding| Finding {
+            checks: vec![id],
+            ..finding
         }));
     }
     let comparisons = page_comparison.into_iter().chain(vdso_comparison).collect();
@@ -244,27 +269,29 @@ pub fn diagnose(evidence: &Evidence) -> Diagnosis {
         incidents,
         cpus,
         comparisons,
+        references,
     }
 }
 
 /// Folds each symptom into the finding that explains it.
-fn one_per_cause(mut findings: Vec<(Root, Finding)>) -> Vec<Finding> {
-    findings.sort_by_key(|(root, _)| *root);
-    let mut causes: Vec<(Root, Finding)> = Vec::new();
-    for (root, finding) in findings {
-        if let Some((_, cause)) = causes.iter_mut().find(|(known, _)| known.explains(root)) {
+fn one_per_cause(mut findings: Vec<Finding>) -> Vec<Finding> {
+    findings.sort_by_key(|finding| Root::of(finding.code));
+    let mut causes: Vec<Finding> = Vec::new();
+    for finding in findings {
+        let explains = |cause: &&mut Finding| Root::of(cause.code).explains(Root::of(finding.code));
+        if let Some(cause) = causes.iter_mut().find(explains) {
             cause.severity = cause.severity.max(finding.severity);
             cause.checks.extend(finding.checks);
             cause.checks.sort();
             cause.checks.dedup();
         } else {
-            causes.push((root, finding));
+            causes.push(finding);
         }
     }
     // The gravest come first. Among equals, those of events follow the rest in the events' order.
-    causes.sort_by_key(|(_, finding)| {
+    causes.sort_by_key(|finding| {
         let time = finding.event.as_ref().map(|event| event.latest_ns);
         (std::cmp::Reverse(finding.severity), time)
     });
-    causes.into_iter().map(|(_, finding)| finding).collect()
+    causes
 }

@@ -1,12 +1,12 @@
 //! Does MONOTONIC against RAW match what `adjtimex` says, and is the standing correction sane?
 
 use super::{
-    Advice, Outcome, Root,
+    Advice, Outcome, WATCH_FOR_STEPS, pace,
     rate::{self, Counter, Kind},
 };
 use crate::{
-    base::{Span, stats::median, time::TAI_MINUS_UTC, units},
-    diagnosis::report::Severity,
+    base::{Clock, Span, stats::median, time::TAI_MINUS_UTC, units},
+    diagnosis::report::{Code, ReferenceOffset, Severity},
     evidence::{Correction, Evidence, Oscillator, SteeringWindow, is_chronys_top_rate},
     recording::observation::Timex,
 };
@@ -15,18 +15,27 @@ use crate::{
 const TOLERANCE_PPB: f64 = 1000.0;
 /// `freq` is clamped to 500 ppm (`MAXFREQ`), and daemons stop a hair short of it.
 const SATURATED_PPB: f64 = 499_000.0;
+/// Twice what `freq` can hold. A second by such a clock is wrong by a millisecond, which people notice.
+pub const FAST_SLEW_PPB: f64 = 1_000_000.0;
 
-pub fn check(evidence: &Evidence, counter: &Counter) -> Outcome {
-    let mut outcome = steering(evidence, counter);
+pub fn check(evidence: &Evidence, counter: &Counter, references: &[ReferenceOffset]) -> Outcome {
+    let is_caught_up = |own: &ReferenceOffset| !own.agrees && own.is_being_caught_up(evidence);
+    let mut outcome = steering(evidence, counter, references.iter().any(is_caught_up));
+    if outcome.findings.is_empty() {
+        fast_slew(evidence, &mut outcome);
+    }
     if evidence.state.tai_offset_s() == Some(0) {
-        outcome.remark(Advice {
-            evidence: format!(
-                "The kernel's TAI offset is unset, so CLOCK_TAI is {} behind TAI.",
-                units::ns(TAI_MINUS_UTC)
-            ),
-            cause: "No daemon has set it. That matters only to programs that use CLOCK_TAI.",
-            next_step: "If any does, give the time daemon a list of leap seconds.",
-        });
+        outcome.inform(
+            Code::TaiUnset,
+            Advice {
+                evidence: format!(
+                    "The kernel's TAI offset is unset, so CLOCK_TAI is {} behind TAI.",
+                    units::ns(TAI_MINUS_UTC)
+                ),
+                cause: "No daemon has set it. That matters only to programs that use CLOCK_TAI.",
+                next_step: "If any does, give the time daemon a list of leap seconds.",
+            },
+        );
     }
     outcome
 }
@@ -35,7 +44,51 @@ fn signed_rate(ppb: f64) -> String {
     units::signed(&units::rate(ppb))
 }
 
-fn steering(evidence: &Evidence, counter: &Counter) -> Outcome {
+/// No fault of the daemon's, and yet every duration that was measured meanwhile is wrong.
+fn fast_slew(evidence: &Evidence, outcome: &mut Outcome) {
+    let windows = evidence.state.steering.windows();
+    let is_fast =
+        |own: &&SteeringWindow| own.measured_ppb.abs() - own.measurement_bound_ppb > FAST_SLEW_PPB;
+    let by_size = |a: &&SteeringWindow, b: &&SteeringWindow| {
+        a.measured_ppb.abs().total_cmp(&b.measured_ppb.abs())
+    };
+    let Some(fastest) = windows.iter().filter(is_fast).max_by(by_size) else {
+        return;
+    };
+    // A long recording keeps only some of its windows, so each stands for an equal share of it.
+    let share = windows.iter().filter(is_fast).count() as f64 / windows.len() as f64;
+    let length = evidence.during.width();
+    let author = (evidence.authors).adjusted_by(Clock::Realtime, fastest.during.middle());
+    let author = author.map(|(_, author)| author.to_string());
+    let cause = match author {
+        _ if !evidence.state.steering.is_active() => {
+            "Unknown. adjtimex does not show it.".to_owned()
+        }
+        _ if evidence.state.timekeeping.0.iter().any(|held| held.value) => format!(
+            "That is how {} works off an offset.",
+            author.as_deref().unwrap_or("a time daemon")
+        ),
+        _ => format!(
+            "It was steered by {}.",
+            author.as_deref().unwrap_or("a program")
+        ),
+    };
+    let advice = Advice {
+        evidence: format!(
+            "For about {:.0} s of the run's {}, the clock ran up to {}, and so did every duration \
+             measured by it.",
+            (share * length.as_secs_f64()).max(1.0),
+            units::ns(length),
+            pace(fastest.measured_ppb)
+        ),
+        cause: &cause,
+        next_step: WATCH_FOR_STEPS,
+    };
+    outcome.inform(Code::FastSlew, advice);
+}
+
+/// `is_catching_up`: a reference shows an offset that the steering is working off.
+fn steering(evidence: &Evidence, counter: &Counter, is_catching_up: bool) -> Outcome {
     let steering = &evidence.state.steering;
     let windows = steering.windows();
     let (Some(last), Some(typical_ppb)) = (
@@ -45,8 +98,12 @@ fn steering(evidence: &Evidence, counter: &Counter) -> Outcome {
         return Outcome::unavailable("adjtimex was not read for long enough");
     };
     let typical = signed_rate(typical_ppb);
-    let standing = steering.standing_correction();
-    let is_passing = standing.is_some_and(|standing| standing.certain_ppb() <= rate::WARN_PPB);
+    // Past an offset of 16 s chrony states none, so only a reference tells its slew from a bad setting.
+    let is_explained = |standing: &Correction| is_catching_up && is_chronys_top_rate(standing.ppb);
+    let standing = steering
+        .standing_correction()
+        .filter(|own| !is_explained(own));
+    let is_passing = standing.is_none_or(|standing| standing.certain_ppb() <= rate::WARN_PPB);
     let mut outcome = Outcome::pass(if is_passing && typical_ppb.abs() > rate::WARN_PPB {
         format!("steered {typical}, as for an offset being worked off")
     } else if steering.is_active() {
@@ -96,7 +153,7 @@ fn not_as_set(window: &SteeringWindow, outcome: &mut Outcome) {
     let [measured, expected] = [window.measured_ppb, window.timex.steady_ppb()].map(signed_rate);
     outcome.find(
         Severity::Fail,
-        Root::Own,
+        Code::SteeringNotApplied,
         format!("MONOTONIC runs {measured}; adjtimex says {expected}"),
         Advice {
             evidence: format!(
@@ -137,17 +194,19 @@ fn large_correction(
         let declared = evidence.declared.as_ref();
         declared.is_some_and(|declared| (hz > declared.hz) == (standing.ppb < 0.0))
     };
-    let (root, mut cause, next_step) = match (counter, other_timer) {
-        (Counter::Wrong(witness), _) if is_needed(witness.hz) => {
-            (Root::Saturation, "The counter needs it.".to_owned(), "")
-        }
+    let (code, mut cause, next_step) = match (counter, other_timer) {
+        (Counter::Wrong(witness), _) if is_needed(witness.hz) => (
+            Code::NeededCorrection,
+            "The counter needs it.".to_owned(),
+            "",
+        ),
         (Counter::Right(witness), Some(timer)) if witness.kind == Kind::Daemon => (
-            Root::Own,
+            Code::StandingCorrection,
             format!("The daemon agrees with the counter, so {timer} is what needs it."),
             "Use another clocksource.",
         ),
         (Counter::Right(witness), None) => (
-            Root::Own,
+            Code::StandingCorrection,
             format!(
                 "The counter agrees with {}, so it does not need that correction.",
                 witness.name
@@ -155,7 +214,7 @@ fn large_correction(
             CHECK_DAEMON,
         ),
         _ => (
-            Root::Own,
+            Code::StandingCorrection,
             "Either the clocksource is off by that much, or the daemon that set it is wrong. \
              Nothing in the recording shows which."
                 .to_owned(),
@@ -183,8 +242,8 @@ fn large_correction(
     };
     outcome.find(
         severity,
-        root,
-        format!("a standing correction of {size}"),
+        code,
+        format!("the clock's frequency has a standing correction of {size}"),
         advice,
     );
 }

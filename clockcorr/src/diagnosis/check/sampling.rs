@@ -1,9 +1,9 @@
 //! Is the evidence good enough?
 
-use super::{Advice, COARSEST, Outcome, Root};
+use super::{Advice, COARSEST, Outcome};
 use crate::{
     base::{Span, units},
-    diagnosis::report::Severity,
+    diagnosis::report::{Code, Severity},
     evidence::Evidence,
     recording::damage::{Damage, DamageKind},
 };
@@ -45,11 +45,11 @@ pub fn check(evidence: &Evidence) -> Outcome {
     list_losses(evidence, &mut outcome);
     list_stretches(evidence, &mut outcome);
 
-    let mut warn = |root, summary: String, cause: &str, next_step: &str| {
+    let mut warn = |code, summary: String, cause: &str, next_step: &str| {
         let evidence = format!("Little to go on: {summary}.");
         outcome.find(
             Severity::Warn,
-            root,
+            code,
             summary,
             Advice {
                 evidence,
@@ -67,8 +67,8 @@ pub fn check(evidence: &Evidence) -> Outcome {
     let silent = evidence.start.cpus.without(&evidence.sampled_cpus);
     if samples < FEWEST_SAMPLES {
         warn(
-            Root::Own,
-            format!("only {}", units::plural(samples, "sample")),
+            Code::FewSamples,
+            format!("the input has only {}", units::plural(samples, "sample")),
             "The input is very short.",
             more,
         );
@@ -79,7 +79,7 @@ pub fn check(evidence: &Evidence) -> Outcome {
             units::count(samples)
         );
         warn(
-            Root::Disorder,
+            Code::UnfitSamples,
             summary,
             "Unknown. The counter or the clock is erratic or stuck, or the brackets do not contain the \
              reads.",
@@ -87,15 +87,15 @@ pub fn check(evidence: &Evidence) -> Outcome {
         );
     } else if !silent.0.is_empty() {
         warn(
-            Root::Own,
-            format!("no samples from {}", silent.named()),
+            Code::SilentCpus,
+            format!("there are no samples from {}", silent.named()),
             "Unknown. A CPU that is outside this process's cpuset, or held by a real-time task, \
              runs no thread of it.",
             "Leave them out with -C.",
         );
     } else if width(50) as f64 > COARSEST.as_f64() && !is_table {
         warn(
-            Root::Own,
+            Code::WideBrackets,
             format!("the median bracket is {median} wide"),
             "Reading the clock is very slow here.",
             "Check the clocksource.",
@@ -133,7 +133,12 @@ fn incomplete(damage: &Damage, outcome: &mut Outcome) {
         cause,
         next_step,
     };
-    outcome.find(severity, Root::Own, "the recording is incomplete", advice);
+    outcome.find(
+        severity,
+        Code::IncompleteRecording,
+        "the recording is incomplete",
+        advice,
+    );
 }
 
 fn list_losses(evidence: &Evidence, outcome: &mut Outcome) {

@@ -1,9 +1,9 @@
 //! Does the page predict real perf timestamps on every CPU, and does its rate agree with RAW?
 
-use super::{Advice, Outcome, Root, rate};
+use super::{Advice, Outcome, rate};
 use crate::{
     base::{Clock, Nanos, Span, Ticks, arithmetic::saturate, cpus::CpuList, units},
-    diagnosis::report::{Comparison, Publisher, ReportedTriple, Severity},
+    diagnosis::report::{Code, Comparison, Publisher, ReportedTriple, Severity},
     evidence::{Evidence, Oscillator},
     recording::observation::Host,
 };
@@ -87,8 +87,8 @@ pub fn check(evidence: &Evidence, comparison: Option<&Comparison>) -> Outcome {
         let at = units::ns(evidence.elapsed(at));
         outcome.find(
             Severity::Warn,
-            Root::Own,
-            format!("withdrawn {at} into the run"),
+            Code::UserpageWithdrawn,
+            format!("the userpage was withdrawn {at} into the run"),
             Advice {
                 evidence: format!(
                     "The userpage stopped publishing a conversion {at} into the run."
@@ -168,8 +168,8 @@ fn predictions(evidence: &Evidence, outcome: &mut Outcome) {
     let Some(first) = errors.first() else { return };
     outcome.find(
         Severity::Fail,
-        Root::Own,
-        format!("mispredicts perf timestamps: {first}"),
+        Code::UserpageWrong,
+        format!("the userpage mispredicts perf timestamps: {first}"),
         Advice {
             evidence: format!(
                 "Predicted minus real perf time reaches {}{}.",
@@ -225,12 +225,12 @@ fn rate_against_raw(evidence: &Evidence, outcome: &mut Outcome) {
     };
     let Some(severity) = severity else { return };
     let summary = format!(
-        "its rate is {} from MONOTONIC_RAW's",
+        "the userpage's rate is {} from MONOTONIC_RAW's",
         units::rate(ppb.abs())
     );
     outcome.find(
         severity,
-        Root::PageRate,
+        Code::UserpageRate,
         summary,
         Advice {
             evidence: format!(
@@ -262,8 +262,8 @@ fn self_monitoring(evidence: &Evidence, outcome: &mut Outcome) {
         let error = units::signed(&units::ns(pages.self_check_worst_miss));
         outcome.find(
             Severity::Fail,
-            Root::Own,
-            format!("extrapolated time_enabled is {error} off"),
+            Code::UserpageTimeEnabled,
+            format!("the userpage's extrapolated time_enabled is {error} off"),
             Advice {
                 evidence: format!(
                     "time_enabled extrapolated from the userpage is up to {error} from what \

@@ -1,25 +1,35 @@
 //! The conclusions. Renderers format a [`Report`] and compute nothing; serialised, it is the JSON
 //! report.
 
+pub mod authors;
+mod code;
 pub mod models;
 mod plots;
 mod queries;
+pub mod references;
 pub mod servers;
 pub mod stability;
 mod totals;
 
-use serde::Serialize;
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
 
 pub use self::{
+    authors::ReportedAuthor,
+    code::Code,
     plots::{ClockPlot, Plots},
     queries::name_of,
+    references::{ReferenceKind, ReferenceOffset},
     servers::ReportedServer,
     totals::Totals,
 };
 use crate::{
     base::{Clock, Nanos, Span, TickSpan, Ticks},
     evidence::Distrust,
-    recording::observation::{Backend, CounterReader, Declared, Host, LogLine, Losses},
+    recording::observation::{
+        Author, Backend, CounterReader, Declared, Hooks, Host, LogLine, Losses,
+    },
 };
 
 /// Raised only by a change that would break a reader; new keys do not raise it.
@@ -36,6 +46,8 @@ pub struct Report {
     pub verdict: Verdict,
     /// How the evidence was gathered.
     pub capture: CaptureSummary,
+    /// The keys and values that the user gave with `--label`.
+    pub labels: BTreeMap<String, String>,
     /// The recorded machine.
     pub host: Host,
     /// The clocksource at the end of the recording.
@@ -70,13 +82,23 @@ pub struct Report {
     pub daemon: Option<Daemon>,
     /// The NTP servers that were asked.
     pub servers: Vec<ReportedServer>,
+    /// The wall clock against each reference at the end, the most trusted first.
+    pub references: Vec<ReferenceOffset>,
+    /// How far the wall clock may be from a reference, beyond that reference's own error.
+    pub max_offset_ns: Span,
+    /// The programs that stepped or steered a clock, in the order in which they were first seen.
+    pub authors: Vec<ReportedAuthor>,
+    /// What one `clock_gettime` takes on the last clocksource; null for a table.
+    pub read_cost_ns: Option<Span>,
+    /// Whether that call enters the kernel; null if the recorder did not find out.
+    pub reads_enter_kernel: Option<bool>,
     /// Series for the HTML report.
     #[serde(skip)]
     pub plots: Plots,
 }
 
 /// The outcome as a whole.
-#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 #[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
@@ -102,6 +124,8 @@ pub struct CaptureSummary {
     pub counter_reader: CounterReader,
     /// Why the eBPF backend was not used, and the remedy.
     pub fallback: Option<String>,
+    /// How the calls that move a clock were watched; null for a table and for format 1.
+    pub hooks: Option<Hooks>,
     /// The version of clockcorr that recorded.
     pub recorder: String,
     /// The wall time at the start, in RFC 3339.
@@ -352,7 +376,7 @@ pub struct Incident {
     /// The change of rate.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub size_ppb: Option<f64>,
-    /// The size of a jump, or the length of a suspend or a gap.
+    /// The size of a jump, the length of a suspend or a gap, or the time that a guest lost.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub size_ns: Option<Span>,
     /// The clock, if it concerns only one.
@@ -361,7 +385,14 @@ pub struct Incident {
     /// The CPU, if it concerns only one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cpu: Option<u16>,
-    /// How many small changes it stands for; the size is then the largest one's.
+    /// For a step or a slew, the name of the program that caused it, as in `authors`.
+    #[serde(
+        skip_serializing_if = "Option::is_none",
+        serialize_with = "authors::name_alone"
+    )]
+    #[cfg_attr(feature = "internals", schemars(with = "Option<String>"))]
+    pub author: Option<Author>,
+    /// How many changes it stands for. The size is then the largest slew's, or all the steps' together.
     pub count: u64,
     /// In words.
     pub summary: String,
@@ -412,6 +443,10 @@ pub enum IncidentKind {
     CounterJump,
     /// No CPU gave a sample.
     Gap,
+    /// A guest was stopped, and its clocks did not count that time.
+    VmPause,
+    /// A guest was restored from a snapshot, or cloned.
+    VmRestore,
 }
 
 /// The stability of the counter against a clock, at one averaging time.
@@ -465,6 +500,8 @@ pub enum CheckId {
     Ntp,
     Continuity,
     Sampling,
+    WallClock,
+    ReadCost,
 }
 
 /// The outcome of a check.
@@ -486,27 +523,28 @@ pub enum Status {
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
 pub struct Finding {
+    /// What it is about.
+    pub code: Code,
     /// How much it matters.
     pub severity: Severity,
     /// The checks that it shows in.
     #[cfg_attr(feature = "internals", schemars(with = "Vec<String>"))]
     pub checks: Vec<CheckId>,
+    /// The finding in one line.
+    pub summary: String,
     /// The deciding number.
     pub evidence: String,
     /// The likely cause.
     pub cause: String,
     /// What to do.
     pub next_step: String,
-    /// It is a lasting state that one line tells.
-    #[serde(skip)]
-    pub is_remark: bool,
     /// The event that it tells of.
     #[serde(skip)]
     pub event: Option<Incident>,
 }
 
 /// How much a finding matters.
-#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 #[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Severity {

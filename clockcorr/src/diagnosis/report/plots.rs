@@ -1,9 +1,10 @@
 //! The series that the HTML report draws. Times are seconds since the start.
 
+use super::ReferenceOffset;
 use crate::{
-    base::{Clock, Nanos, Ticks},
+    base::{Clock, Nanos, Span, Ticks},
     conversion::{ClockModel, Segment},
-    evidence::{Band, Evidence, Sampled},
+    evidence::{Band, Evidence, Lead, Sampled},
     recording::observation::Sample,
 };
 
@@ -11,6 +12,8 @@ type Points = Vec<(f64, f64)>;
 
 #[derive(Clone, Debug, Default)]
 pub struct Plots {
+    /// For each reference, the wall clock minus that reference in nanoseconds.
+    pub wall_offsets: Vec<(Clock, Points)>,
     pub clocks: Vec<ClockPlot>,
     /// The userpage minus the fitted perf clock, in nanoseconds.
     pub page_error: Points,
@@ -33,7 +36,7 @@ pub struct ClockPlot {
 }
 
 impl Plots {
-    pub fn of(evidence: &Evidence) -> Self {
+    pub fn of(evidence: &Evidence, references: &[ReferenceOffset]) -> Self {
         let page_error = evidence
             .pages
             .readings
@@ -67,7 +70,9 @@ impl Plots {
             .map(|cpu| cpu.tally)
             .filter(|cpu| cpu.missed > 0)
             .map(|cpu| (seconds(evidence, cpu.worst_at), cpu.worst_miss.as_f64()));
+        let against = |own: &ReferenceOffset| (own.clock, wall_offsets(evidence, own));
         Self {
+            wall_offsets: references.iter().map(against).collect(),
             clocks: evidence
                 .clocks
                 .iter()
@@ -83,6 +88,22 @@ impl Plots {
 
 fn seconds(evidence: &Evidence, at: Nanos) -> f64 {
     evidence.elapsed(at).as_secs_f64()
+}
+
+/// A single read of the RTC is a second wide, and is drawn only where there is nothing better.
+fn wall_offsets(evidence: &Evidence, reference: &ReferenceOffset) -> Points {
+    let leads = &evidence.leads[&reference.clock];
+    let is_sharp = |lead: &Lead| lead.lead.width() < Span::SECOND;
+    let has_sharp = leads.iter().any(is_sharp);
+    let point = |lead: &Lead| {
+        let offset = evidence.wall_lead(lead.at)?.minus(lead.lead).middle();
+        Some((
+            seconds(evidence, lead.at),
+            (offset + reference.timescale_ns).as_f64(),
+        ))
+    };
+    let drawn = leads.iter().filter(|lead| is_sharp(lead) || !has_sharp);
+    drawn.filter_map(point).collect()
 }
 
 fn clock(sampled: &Sampled, evidence: &Evidence) -> Option<ClockPlot> {

@@ -13,6 +13,7 @@ use crate::{
     },
     diagnosis::report::CheckId,
     evidence::{Distrust, Skew, Skews, fit::SMALL_SLEW_PPB},
+    recording::observation::Hooks,
 };
 
 /// The name that a unit variant has in JSON.
@@ -50,6 +51,13 @@ impl Report {
             .filter(|check| check.status == status)
             .map(|check| check.id)
             .collect()
+    }
+
+    pub fn has_watched_authors(&self) -> bool {
+        matches!(
+            self.capture.hooks,
+            Some(Hooks::KernelFunctions | Hooks::SystemCalls)
+        )
     }
 
     /// The first model of each clock.
@@ -183,10 +191,19 @@ impl Incident {
         }
     }
 
-    /// The same in words, as a sentence begins.
+    /// One that is only known to lie between the boot and the first reading counts too.
+    pub fn is_before_the_run(&self) -> bool {
+        self.latest_ns < Span::ZERO || (self.is_vm_stop() && self.earliest_ns < -Span::SECOND)
+    }
+
+    pub fn is_vm_stop(&self) -> bool {
+        matches!(self.kind, IncidentKind::VmPause | IncidentKind::VmRestore)
+    }
+
+    /// When it happened, in words, as a sentence begins.
     pub fn when(&self) -> String {
         let width = self.during().width();
-        if self.latest_ns < Span::ZERO && width > Span::SECOND {
+        if self.is_before_the_run() && width > Span::SECOND {
             return "Before the run".to_owned();
         }
         if self.latest_ns < Span::ZERO {
@@ -212,6 +229,8 @@ impl Incident {
     pub fn is_notable(&self) -> bool {
         match self.explanation {
             Explanation::Timekeeping | Explanation::Distrust(Distrust::Policy) => false,
+            // Many guests are started from a snapshot, and their log says so ever after.
+            _ if self.is_vm_stop() => !self.is_before_the_run(),
             // chronyd serves each correction that it makes at once, as a small step.
             _ if self.clock.is_some_and(Clock::is_server) => self
                 .size_ns
@@ -222,7 +241,7 @@ impl Incident {
 }
 
 impl IncidentKind {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 10] = [
         Self::Slew,
         Self::Step,
         Self::Suspend,
@@ -231,5 +250,7 @@ impl IncidentKind {
         Self::CpuOnline,
         Self::CounterJump,
         Self::Gap,
+        Self::VmPause,
+        Self::VmRestore,
     ];
 }

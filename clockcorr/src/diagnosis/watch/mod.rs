@@ -9,10 +9,10 @@ use std::collections::{BTreeMap, VecDeque};
 use serde::Serialize;
 
 use self::window::Carried;
-use super::report::{Finding, Incident, IncidentKind, Report, Status, Verdict, name_of};
+use super::report::{Finding, Incident, IncidentKind, Report, Severity, Status, Verdict, name_of};
 use crate::{
     base::{Clock, Interval, Nanos, Span},
-    diagnosis::report::{CheckId, Totals},
+    diagnosis::report::{CheckId, Code, Totals},
     evidence::{Analyzer, fit::Detail},
     recording::observation::{Observation, Start},
 };
@@ -66,6 +66,8 @@ pub enum Subject {
         status: Status,
         finding: Option<Finding>,
     },
+    /// A program was first seen to move a clock. The message says who it is.
+    Author,
     /// A recording is kept.
     Evidence {
         path: String,
@@ -86,7 +88,8 @@ pub struct Watcher {
     next_judgement: Nanos,
     last_fault: Option<Nanos>,
     told: VecDeque<(IncidentKind, Option<Clock>, Interval<Nanos>)>,
-    statuses: BTreeMap<CheckId, Status>,
+    /// Each check's status, and the gravest of its findings that is more than a note.
+    statuses: BTreeMap<CheckId, (Status, Option<Code>)>,
     pub(crate) totals: Totals,
     /// The latest judgement.
     pub(crate) report: Option<Report>,
@@ -161,7 +164,7 @@ impl Watcher {
             let [min, max] =
                 [incident.earliest_ns, incident.latest_ns].map(|ns| evidence.start.at.plus(ns));
             // Each window repeats the kernel's old lines, and places them a little differently.
-            if max < evidence.start.at && self.report.is_some() {
+            if incident.is_before_the_run() && self.report.is_some() {
                 continue;
             }
             if max > settled && !is_last {
@@ -215,16 +218,15 @@ impl Watcher {
         }
         for check in &report.checks {
             self.totals.has_failed |= check.status == Status::Fail;
-            let old = self
-                .statuses
-                .insert(check.id, check.status)
-                .unwrap_or(Status::Pass);
-            if old != check.status && old.max(check.status) > Status::Pass {
-                let is_evidence = check.status > old;
-                let finding = report
-                    .findings
-                    .iter()
-                    .find(|finding| is_evidence && finding.checks.contains(&check.id));
+            let finding = report.findings.iter().find(|finding| {
+                finding.severity > Severity::Info && finding.checks.contains(&check.id)
+            });
+            let code = finding.map(|finding| finding.code);
+            let (old, old_code) = (self.statuses.insert(check.id, (check.status, code)))
+                .unwrap_or((Status::Pass, None));
+            if (old, old_code) != (check.status, code) && old.max(check.status) > Status::Pass {
+                let is_evidence = check.status >= old;
+                let finding = finding.filter(|_| is_evidence);
                 let advice = finding.map_or(String::new(), |finding| {
                     format!(". Cause: {} Next: {}", finding.cause, finding.next_step)
                 });

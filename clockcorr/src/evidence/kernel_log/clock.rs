@@ -9,7 +9,7 @@ use crate::{
     conversion::{ClockModel, Segment},
 };
 
-/// How long after a poll the log may be read.
+/// A line is stamped a moment before it can be read.
 const READING_DELAY: Span = Span::from_millis(100);
 
 pub struct LogClock<'a> {

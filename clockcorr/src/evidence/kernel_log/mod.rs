@@ -7,9 +7,9 @@ mod watchdog;
 
 use std::{collections::BTreeMap, str::FromStr};
 
-pub use self::clock::LogClock;
+pub use self::{clock::LogClock, watchdog::Suspect};
 use crate::{
-    base::{Interval, Nanos, units},
+    base::{Interval, Nanos, Span, units},
     recording::observation::LogLine,
 };
 
@@ -35,6 +35,10 @@ pub enum LogMeaning {
     Distrusted(Distrust),
     SuspendEntry,
     SuspendExit,
+    /// The guest was restored from a snapshot, or cloned.
+    Restored,
+    /// At boot, the kernel set the wall clock to this from the RTC.
+    SetFromRtc(Nanos),
     Other,
 }
 
@@ -42,7 +46,7 @@ pub enum LogMeaning {
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Distrust {
     /// It disagreed with another one.
-    Watchdog,
+    Watchdog(Suspect),
     /// The kernel trusts none on such a machine, or was told not to.
     Policy,
     /// For the reason that the line gives, such as a failed test at boot.
@@ -143,7 +147,7 @@ pub fn decode(lines: &[ReadLine], counter_hz: Option<f64>, clock: &LogClock) -> 
             frequencies.tsc = Some(hz);
         }
         // The watchdog's verdict is followed by the TSC driver's acknowledgement.
-        let is_verdict = |entry: &LogEntry| entry.distrust() == Some(Distrust::Watchdog);
+        let is_verdict = |entry: &LogEntry| matches!(entry.distrust(), Some(Distrust::Watchdog(_)));
         if !(text.contains("due to clocksource watchdog") && entries.iter().any(is_verdict)) {
             entries.push(LogEntry {
                 logged: read.line.logged,
@@ -173,11 +177,11 @@ fn explain(
     } else if text.starts_with("tsc: Detected") {
         frequency("Detected", "took the TSC to run at", false)
     } else if text.contains("Marking clocksource") && text.contains("unstable") {
-        let plain = watchdog::verdict(text, following, frequencies)?;
-        Some((LogMeaning::Distrusted(Distrust::Watchdog), plain))
+        let (suspect, plain) = watchdog::verdict(text, following, frequencies)?;
+        Some((LogMeaning::Distrusted(Distrust::Watchdog(suspect)), plain))
     } else if let Some((_, reason)) = text.split_once("Marking TSC unstable due to ") {
         let distrust = if reason.starts_with("clocksource watchdog") {
-            Distrust::Watchdog
+            Distrust::Watchdog(Suspect::Either)
         } else if POLICIES.iter().any(|policy| reason.starts_with(policy)) {
             Distrust::Policy
         } else {
@@ -192,6 +196,15 @@ fn explain(
         ))
     } else if text.contains(LogLine::SUSPEND_EXIT) || text.contains("hibernation exit") {
         Some((LogMeaning::SuspendExit, "the kernel had resumed".to_owned()))
+    } else if text.contains(LogLine::RESTORED) {
+        let plain = "the guest was restored from a snapshot, or cloned";
+        Some((LogMeaning::Restored, plain.to_owned()))
+    } else if text.contains(LogLine::SET_FROM_RTC) {
+        // The RTC shows whole seconds, so the kernel adds half of one (`rtc_hctosys`).
+        let second = Span::from_secs(number_after(text, "UTC (")?);
+        let time = Nanos(0).plus(second + Span::from_millis(500));
+        let plain = "the kernel set the wall clock from the RTC";
+        Some((LogMeaning::SetFromRtc(time), plain.to_owned()))
     } else {
         Some((LogMeaning::Other, other(text, frequencies)?))
     }
@@ -334,6 +347,21 @@ mod tests {
         ]);
         assert!(decoded[1].ends_with("it lost 504 us on hpet in 504 ms (1000 ppm)"));
         assert!(decoded[2].ends_with("CPU1 was behind CPU0, at least 4000 ticks apart (2 us)"));
+    }
+
+    #[test]
+    fn a_skew_of_whole_turns_of_the_watchdog_is_no_gain_of_the_tsc() {
+        let decoded = plain(&[
+            "tsc: Detected 2596.098 MHz processor",
+            VERDICT,
+            "clocksource: 'acpi_pm' wd_now: 3c6868 wd_last: 100000 mask: ffffff",
+            "clocksource: 'tsc' cs_now: b555d987c0 cs_last: b202c850c8 mask: ffffffffffffffff",
+        ]);
+        assert_eq!(
+            decoded[1],
+            "the watchdog dropped clocksource tsc: acpi_pm wraps every 4.69 s, and its two readings \
+             were 5.5 s apart; tsc gained nothing"
+        );
     }
 
     proptest! {

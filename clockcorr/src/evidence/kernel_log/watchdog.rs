@@ -11,11 +11,27 @@ const DETAIL_LINES: usize = 4;
 /// Past this share of the interval, a difference is no matter of rate.
 const LARGEST_RATE_ERROR: f64 = 0.1;
 
+/// A skew counts as whole turns of the watchdog's counter if it is within this share of one turn.
+const TURN_TOLERANCE: f64 = 0.005;
+
+/// Which of the two clocks a verdict's own figures speak against.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Suspect {
+    /// The figures do not tell.
+    Either,
+    /// Neither: the watchdog's counter wrapped between two readings that were too far apart.
+    LateReading,
+    /// The watchdog, which counts timer interrupts and so falls behind whenever one is lost.
+    Jiffies,
+}
+
 /// How far one clock moved between two checks.
 struct Movement<'a> {
     clock: &'a str,
     ns: Option<f64>,
     ticks: Option<f64>,
+    /// The time in which its counter wraps.
+    turn_ns: Option<f64>,
 }
 
 impl<'a> Movement<'a> {
@@ -32,10 +48,12 @@ impl<'a> Movement<'a> {
         {
             // A clock that went back leaves a difference of nearly 2^64.
             let ns: u64 = number_after(line, "interval:")?;
+            let clock = word_after(line, role)?;
             return Some(Self {
-                clock: word_after(line, role)?,
+                clock,
                 ns: Some(ns.cast_signed() as f64),
                 ticks: None,
+                turn_ns: turn_ns(clock, None, frequencies),
             });
         }
         let label = |name: &str| format!("{prefix}_{name}:");
@@ -64,6 +82,7 @@ impl<'a> Movement<'a> {
             clock,
             ns: stated.filter(|_| !is_stated_wrongly).or(counted),
             ticks,
+            turn_ns: turn_ns(clock, hex_after(line, "mask:"), frequencies),
         })
     }
 
@@ -77,33 +96,75 @@ impl<'a> Movement<'a> {
     }
 }
 
-pub fn verdict(text: &str, following: &[&str], frequencies: &Frequencies) -> Option<String> {
+/// The PM timer has 24 bits, unless the line gives another mask.
+fn turn_ns(clock: &str, mask: Option<u64>, frequencies: &Frequencies) -> Option<f64> {
+    let mask = mask.or((clock == "acpi_pm").then_some(0xff_ffff))?;
+    Some((mask as f64 + 1.0) / frequencies.of(clock)? * 1e9)
+}
+
+pub fn verdict(
+    text: &str,
+    following: &[&str],
+    frequencies: &Frequencies,
+) -> Option<(Suspect, String)> {
     let name = first_quoted(text).or(word_after(text, "Marking clocksource"))?;
     let details = following.iter().take(DETAIL_LINES).copied();
     let details: Vec<&str> = details
         .take_while(|line| !line.contains("Marking clocksource"))
         .collect();
-    let reason = against_watchdog(&details, frequencies)
-        .or_else(|| between_cpus(&details, frequencies.of(name)))
-        .or_else(|| Some(text.split_once("due to ")?.1.to_owned()))
-        .unwrap_or_else(|| "it disagreed with the watchdog's clock".to_owned());
-    Some(format!("the watchdog dropped clocksource {name}: {reason}"))
+    let (suspect, reason) = against_watchdog(&details, frequencies).unwrap_or_else(|| {
+        let reason = between_cpus(&details, frequencies.of(name))
+            .or_else(|| Some(text.split_once("due to ")?.1.to_owned()))
+            .unwrap_or_else(|| "it disagreed with the watchdog's clock".to_owned());
+        (Suspect::Either, reason)
+    });
+    let plain = format!("the watchdog dropped clocksource {name}: {reason}");
+    Some((suspect, plain))
 }
 
-fn against_watchdog(details: &[&str], frequencies: &Frequencies) -> Option<String> {
+fn against_watchdog(details: &[&str], frequencies: &Frequencies) -> Option<(Suspect, String)> {
     let watchdog = Movement::find(details, "wd", "Watchdog ", frequencies)?;
-    let suspect = Movement::find(details, "cs", "Clocksource ", frequencies)?;
+    let watched = Movement::find(details, "cs", "Clocksource ", frequencies)?;
+    if let Some(reason) = wrapped(&watchdog, &watched) {
+        return Some((Suspect::LateReading, reason));
+    }
+    let has_fallen_behind = watched.ticks.is_some_and(|ticks| ticks < 0.0)
+        || (watched.ns.zip(watchdog.ns)).is_some_and(|(own, other)| own < other);
+    let suspect = if watchdog.clock.contains("jiffies") && !has_fallen_behind {
+        Suspect::Jiffies
+    } else {
+        Suspect::Either
+    };
+    Some((suspect, skew(&watchdog, &watched)?))
+}
+
+/// `None` unless the two differ by just some whole turns of the watchdog's counter.
+fn wrapped(watchdog: &Movement, watched: &Movement) -> Option<String> {
+    let turns = (watched.ns? - watchdog.ns?) / watchdog.turn_ns?;
+    if turns.round() < 1.0 || (turns - turns.round()).abs() > TURN_TOLERANCE {
+        return None;
+    }
+    Some(format!(
+        "{} wraps every {}, and its two readings were {} apart; {} gained nothing",
+        watchdog.clock,
+        units::span(watchdog.turn_ns?),
+        units::span(watched.ns?),
+        watched.clock
+    ))
+}
+
+fn skew(watchdog: &Movement, watched: &Movement) -> Option<String> {
     let both = format!(
         "it {} while {} {}",
-        suspect.in_words()?,
+        watched.in_words()?,
         watchdog.clock,
         watchdog.in_words()?
     );
-    let Some((suspect_ns @ 0.0.., watchdog_ns @ 0.0..)) = suspect.ns.zip(watchdog.ns) else {
+    let Some((watched_ns @ 0.0.., watchdog_ns @ 0.0..)) = watched.ns.zip(watchdog.ns) else {
         return Some(both);
     };
-    let skew_ns = (suspect_ns - watchdog_ns).abs();
-    let verb = if suspect_ns < watchdog_ns {
+    let skew_ns = (watched_ns - watchdog_ns).abs();
+    let verb = if watched_ns < watchdog_ns {
         "lost"
     } else {
         "gained"

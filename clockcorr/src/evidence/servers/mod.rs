@@ -46,6 +46,8 @@ pub struct Counts {
     pub times: u64,
     /// Of those, the ones that told when an earlier reply left.
     pub interleaved: u64,
+    /// And the ones that were asked to.
+    pub asked_to_interleave: u64,
     /// Requests that got no answer, between two that did.
     pub lost: u64,
     /// Those since its last answer.
@@ -72,6 +74,8 @@ pub struct ServerLog {
     /// As of its latest time.
     pub state: Option<ServerState>,
     pub has_announced_leap: bool,
+    /// The farthest that it has said it may be from its source.
+    pub largest_root_distance: Span,
     /// The best that stamped a request, and a reply.
     pub stampers: Option<[Stamper; 2]>,
     pub denied_at: Option<Nanos>,
@@ -146,7 +150,9 @@ impl ServerLog {
     fn take_time(&mut self, at: Nanos, reply: &Reply) -> Vec<Sample> {
         self.counts.times += 1;
         self.counts.interleaved += u64::from(reply.earlier.is_some());
+        self.counts.asked_to_interleave += u64::from(reply.asked_for_earlier);
         self.state = Some(reply.state);
+        self.largest_root_distance = (self.largest_root_distance).max(reply.state.root_distance_ns);
         self.has_announced_leap |= reply.state.leap_pending;
         let known = self.stampers.unwrap_or(reply.stampers);
         self.stampers = Some([0, 1].map(|end| known[end].max(reply.stampers[end])));

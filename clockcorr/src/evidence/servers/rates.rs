@@ -3,7 +3,11 @@
 //! Two brackets limit the mean rate between them, however the clock bent meanwhile. That is far
 //! narrower than what a model of rare exchanges can say.
 
-use crate::{base::Span, evidence::HertzRange, recording::observation::Sample};
+use crate::{
+    base::Span,
+    evidence::HertzRange,
+    recording::observation::{Sample, Server},
+};
 
 const MOST_LANDMARKS: usize = 128;
 /// Within a steady stretch, a frequency may wander by this share.
@@ -13,7 +17,10 @@ const WANDER: f64 = 10e-6;
 pub struct ServerRate {
     pub if_never_stepped: HertzRange,
     /// It holds what each of two parts of the stretch says, and one step can be in only one of them.
-    pub if_stepped_once: HertzRange,
+    /// A stretch of two samples has no two parts.
+    pub if_stepped_once: Option<HertzRange>,
+    /// From the stretch's first sample to its last.
+    pub length: Span,
     /// The stretch's share of the time in which the server gave times.
     pub share: f64,
 }
@@ -70,7 +77,7 @@ fn steady_length(samples: &[Sample]) -> usize {
     samples.len()
 }
 
-/// `None` unless there are three samples that give one.
+/// `None` unless the samples give one, and there are enough of them in all.
 fn rate_of(samples: &[Sample], all: &[Sample]) -> Option<ServerRate> {
     // The narrowest from the samples up to each, and from each on.
     let mut heads = vec![HertzRange::ANY; samples.len()];
@@ -89,10 +96,12 @@ fn rate_of(samples: &[Sample], all: &[Sample]) -> Option<ServerRate> {
         .zip(&tails)
         .map(|(head, &tail)| head.hull(tail));
     let if_stepped_once = splits.fold(HertzRange::ANY, HertzRange::narrower);
-    let lasted = |own: &[Sample]| own[own.len() - 1].at.since(own[0].at).as_f64();
-    (if_stepped_once.min > 0.0 && if_stepped_once.max.is_finite()).then(|| ServerRate {
+    let lasted = |own: &[Sample]| own[own.len() - 1].at.since(own[0].at);
+    let is_finite = |range: &HertzRange| range.min > 0.0 && range.max.is_finite();
+    (is_finite(&tails[0]) && all.len() as u64 >= Server::FEWEST_TIMES).then(|| ServerRate {
         if_never_stepped: tails[0],
-        if_stepped_once,
-        share: lasted(samples) / lasted(all),
+        if_stepped_once: Some(if_stepped_once).filter(is_finite),
+        length: lasted(samples),
+        share: lasted(samples).as_f64() / lasted(all).as_f64(),
     })
 }

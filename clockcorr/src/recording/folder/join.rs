@@ -10,7 +10,7 @@ use crate::{
     base::{Clock, Interval, Nanos},
     recording::{
         damage::{Damage, DamageKind},
-        observation::{Backend, CounterReader, Observation, SampleSource, Start},
+        observation::{Backend, CounterReader, Hooks, Observation, SampleSource, Start},
     },
 };
 
@@ -22,6 +22,8 @@ const REMEMBERED: usize = 16_384;
 enum Series {
     Samples((Clock, SampleSource)),
     Exchanges(Clock),
+    Readings(Clock),
+    Calls,
     Polls,
     Pages,
     Syncs,
@@ -76,6 +78,14 @@ impl Joiner {
             Observation::Exchange(exchange) => {
                 self.is_new(Series::Exchanges(exchange.clock), exchange.at)
             }
+            Observation::TimeReading(reading) => {
+                self.is_new(Series::Readings(reading.clock), reading.during.max)
+            }
+            // Two recorders that run at once see the same call return a moment apart.
+            Observation::ClockCall(call) => {
+                let is_new = self.is_new(Series::Calls, call.during.min);
+                self.is_new(Series::Calls, call.during.max) && is_new
+            }
             Observation::Userpage(reading) => self.is_new(Series::Pages, reading.at),
             Observation::CpuSync(sync) => self.is_new(Series::Syncs, sync.at),
             _ => self.remember(&observation),
@@ -112,6 +122,14 @@ impl BootFiles {
             joint.trace_period_ns = joint.trace_period_ns.max(start.trace_period_ns);
             joint.cpus.0.extend(start.cpus.iter());
             joint.rtc = joint.rtc.or(start.rtc.clone());
+            joint.labels.extend(start.labels.clone());
+            joint.max_offset_ns = start.max_offset_ns;
+            if joint.host_clocks.is_empty() {
+                joint.host_clocks.clone_from(&start.host_clocks);
+            }
+            if start.hooks.is_none() || matches!(start.hooks, Some(Hooks::None { .. })) {
+                joint.hooks.clone_from(&start.hooks);
+            }
             for device in &start.devices {
                 match joint
                     .devices
@@ -162,13 +180,13 @@ impl BootFiles {
                 }
             })?;
             joiner.covered = joiner.reached.clone();
-            if let Some(Damage { kind, text }) = damage
+            if let Some(damage) = damage
                 && worst
                     .as_ref()
-                    .is_none_or(|worst| gravity(worst.kind) < gravity(kind))
+                    .is_none_or(|worst| gravity(worst.kind) < gravity(damage.kind))
             {
-                let text = format!("{}: {text}", part.name());
-                worst = Some(Damage { kind, text });
+                let file = Some(part.name());
+                worst = Some(Damage { file, ..damage });
             }
         }
         if let Some(at) = joiner.end {

@@ -11,10 +11,10 @@ pub const MAGIC: &[u8] = mcap::MAGIC;
 
 /// The header's profile is this, followed by the format version.
 const PROFILE_PREFIX: &str = "clockcorr/";
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 
 /// Channel ids are fixed, so that a chunk can be read even if the one that declared them is lost.
 const EVENTS_CHANNEL: u16 = 1;
 const SAMPLES_CHANNEL: u16 = 2;
-/// The first release takes a clock that it does not know for damage, but skips a whole channel.
-const MORE_SAMPLES_CHANNEL: u16 = 3;
+/// Format 1 kept some of its samples in a channel of their own.
+const FORMAT_1_SAMPLES_CHANNEL: u16 = 3;

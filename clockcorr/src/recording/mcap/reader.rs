@@ -8,8 +8,8 @@ use std::io::{self, Read};
 use mcap::records::{Record, op};
 
 use super::{
-    EVENTS_CHANNEL, FORMAT_VERSION, MAGIC, MORE_SAMPLES_CHANNEL, PROFILE_PREFIX, SAMPLES_CHANNEL,
-    codec,
+    EVENTS_CHANNEL, FORMAT_1_SAMPLES_CHANNEL, FORMAT_VERSION, MAGIC, PROFILE_PREFIX,
+    SAMPLES_CHANNEL, codec,
 };
 use crate::{
     base::units,
@@ -90,6 +90,8 @@ struct Progress {
     ended: bool,
     /// A second recording has begun.
     is_joined: bool,
+    /// That of the recordings which this one was copied from.
+    inherited: Option<Damage>,
 }
 
 impl Progress {
@@ -139,10 +141,8 @@ impl Progress {
             return;
         };
         let observation = match header.channel_id {
-            SAMPLES_CHANNEL => codec::decode(&data).map(Observation::Samples),
-            // A later version may put clocks of its own here.
-            MORE_SAMPLES_CHANNEL => {
-                Some(codec::decode(&data).map_or(Observation::Unknown, Observation::Samples))
+            SAMPLES_CHANNEL | FORMAT_1_SAMPLES_CHANNEL => {
+                codec::decode(&data).map(Observation::Samples)
             }
             EVENTS_CHANNEL if data.len() <= MAX_JSON_BYTES => serde_json::from_slice(&data).ok(),
             EVENTS_CHANNEL => None,
@@ -161,7 +161,9 @@ impl Progress {
             }
             self.start = Some(start.clone());
         }
-        if !self.is_joined {
+        if let Observation::Damage(damage) = observation {
+            self.inherited = Some(damage);
+        } else if !self.is_joined {
             self.observations += 1;
             self.ended |= matches!(observation, Observation::End { .. });
             sink(observation);
@@ -268,8 +270,6 @@ pub fn read(
     } else {
         DamageKind::CutOff
     };
-    Ok((!problems.is_empty()).then(|| Damage {
-        kind,
-        text: problems.join(", and "),
-    }))
+    let own = (!problems.is_empty()).then(|| Damage::new(kind, problems.join(", and ")));
+    Ok(own.or(progress.inherited))
 }

@@ -7,13 +7,8 @@ use std::{
 
 use mcap::{McapError, WriteOptions, records::MessageHeader, write::NoSeek};
 
-use super::{
-    EVENTS_CHANNEL, FORMAT_VERSION, MORE_SAMPLES_CHANNEL, PROFILE_PREFIX, SAMPLES_CHANNEL, codec,
-};
-use crate::{
-    base::Clock,
-    recording::observation::{Batch, Observation, SampleSource},
-};
+use super::{EVENTS_CHANNEL, FORMAT_VERSION, PROFILE_PREFIX, SAMPLES_CHANNEL, codec};
+use crate::recording::observation::Observation;
 
 /// Higher levels gain two percent, and could not keep up with many CPUs at a high rate.
 const ZSTD_LEVEL: u32 = 6;
@@ -53,7 +48,6 @@ pub struct Writer<W: Write> {
     latest: MessageHeader,
     /// Everything else depends on the start observation, so the next chunk has it again.
     start: Option<Vec<u8>>,
-    is_thinned: bool,
 }
 
 impl<W: Write> Writer<W> {
@@ -89,12 +83,10 @@ impl<W: Write> Writer<W> {
             error,
             latest,
             start: None,
-            is_thinned: false,
         };
         for (id, topic, encoding) in [
             (EVENTS_CHANNEL, "events", "json"),
             (SAMPLES_CHANNEL, "samples", "clockcorr-samples"),
-            (MORE_SAMPLES_CHANNEL, "more_samples", "clockcorr-samples"),
         ] {
             let added = writer
                 .mcap
@@ -123,33 +115,19 @@ impl<W: Write> Writer<W> {
         };
         self.latest.log_time = self.latest.log_time.max(at.try_into().unwrap_or(0));
         if let Observation::Samples(batch) = observation {
-            let channel = self.channel_of(batch);
             return batch
                 .samples
                 .chunks(codec::MAX_BATCH)
-                .try_for_each(|samples| self.message(channel, &codec::encode(batch, samples)));
+                .try_for_each(|samples| {
+                    self.message(SAMPLES_CHANNEL, &codec::encode(batch, samples))
+                });
         }
-        self.is_thinned |= matches!(observation, Observation::Thinned(_));
         let json = serde_json::to_vec(observation)?;
         self.message(EVENTS_CHANNEL, &json)?;
         if matches!(observation, Observation::Start(_)) {
             self.start = Some(json);
         }
         Ok(())
-    }
-
-    /// The first release would misread any other batch, and skips their channel.
-    fn channel_of(&self, batch: &Batch) -> u16 {
-        let is_known = match batch.clock {
-            Clock::Rtc | Clock::TraceLocal => false,
-            Clock::Monotonic => true,
-            _ => batch.source == SampleSource::User,
-        };
-        if is_known && !self.is_thinned {
-            SAMPLES_CHANNEL
-        } else {
-            MORE_SAMPLES_CHANNEL
-        }
     }
 
     fn message(&mut self, channel_id: u16, data: &[u8]) -> io::Result<()> {

@@ -75,6 +75,9 @@ pub struct Reply {
     pub server_sent: Option<Nanos>,
     /// The `server_received` of an earlier reply, and when that reply really left.
     pub earlier: Option<[Nanos; 2]>,
+    /// Whether the request asked for `earlier`.
+    #[serde(default)]
+    pub asked_for_earlier: bool,
     /// What the server says of itself.
     pub state: ServerState,
 }

@@ -3,6 +3,7 @@
 //! MONOTONIC, `MONOTONIC_RAW` and BOOTTIME are always those of the initial time namespace; a
 //! recorder inside another one subtracts [`Host::time_namespace`]. Every `at` is a MONOTONIC time.
 
+mod call;
 mod exchange;
 mod host;
 mod poll;
@@ -13,13 +14,15 @@ mod start;
 use serde::{Deserialize, Serialize};
 
 pub use self::{
+    call::{Action, Author, ClockCall, Hooks, Role},
     exchange::{Answer, Exchange, Reply, Server, ServerState, Stamper},
     host::{Cpuid, Declared, Host, Socket, TimeNamespace, TscAdjust},
     poll::{BpfClock, Losses, Offsets, Poll, Timex},
     published::{Pvclock, Vdso, VdsoClock},
     sample::{Batch, Sample, SampleSource, Thinning},
-    start::{Backend, CounterReader, Device, Start},
+    start::{Backend, CounterReader, Device, HostClock, Start},
 };
+use super::damage::Damage;
 use crate::base::{
     Clock, Interval, Nanos, Span, TickSpan, Ticks,
     cpus::CpuList,
@@ -49,6 +52,10 @@ pub enum Observation {
     ClockError(ClockError),
     /// An NTP server was asked for its time.
     Exchange(Box<Exchange>),
+    /// A program stepped or steered a clock.
+    ClockCall(Box<ClockCall>),
+    /// The time by a reference clock, read once.
+    TimeReading(TimeReading),
     /// The RTC is no longer read. That is no fault, since nobody asked for it.
     RtcGivenUp {
         /// What it did, as a phrase.
@@ -61,6 +68,8 @@ pub enum Observation {
     },
     /// Most samples of a stretch were removed to save room. Comes before those that are left.
     Thinned(Thinning),
+    /// This recording was copied from damaged ones. A reader reports it as the file's own damage.
+    Damage(Damage),
     /// Comes last, unless the recorder was killed.
     End {
         /// When sampling stopped.
@@ -69,6 +78,17 @@ pub enum Observation {
     /// Written by a later version.
     #[serde(other)]
     Unknown,
+}
+
+/// At some moment of `during`, the clock showed a time within `time`.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+pub struct TimeReading {
+    /// The RTC, or a hypervisor's PTP clock.
+    pub clock: Clock,
+    /// When it was read.
+    pub during: Interval<Nanos>,
+    /// What it showed. An RTC's is a second wide.
+    pub time: Interval<Nanos>,
 }
 
 /// A userpage, refreshed on `cpu`.
@@ -161,11 +181,16 @@ pub struct LogLine {
 impl LogLine {
     pub(crate) const SUSPEND_ENTRY: &str = "PM: suspend entry";
     pub(crate) const SUSPEND_EXIT: &str = "PM: suspend exit";
+    /// The kernel logs this when the hypervisor changes the guest's generation id.
+    pub(crate) const RESTORED: &str = "crng reseeded due to virtual machine fork";
+    /// The kernel logs this, with the time, when it sets the wall clock from the RTC at boot.
+    pub(crate) const SET_FROM_RTC: &str = "setting system clock to";
 
     /// Whether a kernel may log such a line again and again. These must not push out the rest.
     pub(crate) fn is_routine(&self) -> bool {
         let routine = [
             "PM: ",
+            Self::RESTORED,
             "Long readout interval",
             "read-back delay",
             "read timed out",

@@ -18,6 +18,9 @@ pub struct Poll {
     pub timex: Option<Timex>,
     /// The current clocksource.
     pub clocksource: String,
+    /// Whether `clock_gettime` makes a system call, if that could be found out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reads_enter_kernel: Option<bool>,
     /// The online CPUs.
     pub online: CpuList,
     /// The vDSO's data, if it converts the counter and reproduced `clock_gettime`.
@@ -68,6 +71,10 @@ pub struct Timex {
     /// What a daemon says of the wall clock's error; absent where none does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub estimated_error_us: Option<i64>,
+    /// A daemon last stated that error at most this many seconds ago. It is `maxerror` over 500 us,
+    /// which is what the kernel adds to `maxerror` each second.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub statement_age_s: Option<i64>,
 }
 
 impl Timex {
@@ -81,6 +88,12 @@ impl Timex {
     /// What the kernel has been asked to slew away, and has not yet.
     pub(crate) fn pending_offset(&self) -> Span {
         Span(self.offset_ns) + Span::MICROSECOND * self.adjtime_us
+    }
+
+    /// How far off the wall clock is by the daemon's own account.
+    pub(crate) fn stated_offset(&self) -> Span {
+        let error = Span::MICROSECOND * self.estimated_error_us.unwrap_or(0);
+        error.max(self.pending_offset().abs())
     }
 
     /// Whether a change of MONOTONIC's rate is part of keeping the wall clock on time.
@@ -128,7 +141,7 @@ impl BpfClock {
     pub(crate) const TOLERANCE: Span = Span::MICROSECOND;
 }
 
-/// What the probe did not deliver.
+/// What the probe and the hooks did not deliver.
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
 #[serde(default)]
@@ -141,6 +154,8 @@ pub struct Losses {
     pub base_moved: u64,
     /// Times a silent CPU's events were opened again.
     pub reopened: u64,
+    /// Calls that moved a clock, and came in such a flood that their authors are not known.
+    pub anonymous_calls: u64,
 }
 
 impl Losses {
@@ -150,6 +165,7 @@ impl Losses {
             read_failed: self.read_failed.saturating_sub(earlier.read_failed),
             base_moved: self.base_moved.saturating_sub(earlier.base_moved),
             reopened: self.reopened.saturating_sub(earlier.reopened),
+            anonymous_calls: self.anonymous_calls.saturating_sub(earlier.anonymous_calls),
         }
     }
 
@@ -159,6 +175,7 @@ impl Losses {
             read_failed: self.read_failed.saturating_add(other.read_failed),
             base_moved: self.base_moved.saturating_add(other.base_moved),
             reopened: self.reopened.saturating_add(other.reopened),
+            anonymous_calls: self.anonymous_calls.saturating_add(other.anonymous_calls),
         }
     }
 

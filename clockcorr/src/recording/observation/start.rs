@@ -1,8 +1,10 @@
 //! The first observation of a recording.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
-use super::{Host, SampleSource, Server};
+use super::{Hooks, Host, SampleSource, Server};
 use crate::base::{Clock, Nanos, Span, cpus::CpuList, identity::BootToken};
 
 /// The machine, and how it was sampled.
@@ -49,6 +51,18 @@ pub struct Start {
     /// The driver of the RTC, if that was sampled.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rtc: Option<String>,
+    /// The hypervisor's PTP clocks, whose time was read without being asked for.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub host_clocks: Vec<HostClock>,
+    /// How the calls that move a clock were watched. Format 1 has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hooks: Option<Hooks>,
+    /// How far the wall clock may be from a reference, if the user said so.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_offset_ns: Option<Span>,
+    /// The user's own keys and values.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
     /// Facts about the machine.
     pub host: Host,
 }
@@ -173,4 +187,13 @@ pub struct Device {
     /// The time between its samples, where that is not [`Start::slow_period_ns`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub period_ns: Option<Span>,
+}
+
+/// A PTP clock through which a hypervisor gives its guest the host's time.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+pub struct HostClock {
+    /// The name its readings go by.
+    pub clock: Clock,
+    /// Whether it is known to keep UTC. Otherwise it may keep TAI.
+    pub keeps_utc: bool,
 }

@@ -2,11 +2,11 @@
 
 use maud::{Markup, html};
 
-use super::chart::{Chart, ChartAxis};
-use crate::{
-    base::Span,
-    diagnosis::report::{CheckId, ClockPlot, CpuOffset, Report, name_of},
+use super::{
+    chart::{Chart, ChartAxis},
+    clipped,
 };
+use crate::diagnosis::report::{CheckId, ClockPlot, CpuOffset, Report, name_of};
 
 /// An axis reaches at least this far, so that the noise of a fit does not look like a trend.
 const NOISE_NS: f64 = 100.0;
@@ -29,12 +29,54 @@ fn timeline(report: &Report, y: ChartAxis) -> Chart {
     for event in report
         .events
         .iter()
-        .filter(|event| event.latest_ns >= Span::ZERO)
+        .filter(|event| !event.is_before_the_run())
         .take(EVENTS_MARKED)
     {
-        chart.mark(event.during().middle().as_secs_f64(), &name_of(event.kind));
+        let label = match &event.author {
+            Some(author) => format!("{}: {}", name_of(event.kind), clipped(&author.name)),
+            None => name_of(event.kind),
+        };
+        chart.mark(event.during().middle().as_secs_f64(), &label);
     }
     chart
+}
+
+/// A table has no wall clock to plot.
+pub fn wall_clock(report: &Report) -> Markup {
+    const TITLE: &str = "The wall clock against its references";
+    let lines = &report.plots.wall_offsets;
+    if report.daemon.is_none() && lines.is_empty() {
+        return html! {};
+    }
+    let limit = report.max_offset_ns.as_f64();
+    let offsets = lines.iter().flat_map(|(_, line)| line).map(|point| point.1);
+    let y = ChartAxis::of_time("wall clock minus reference", offsets.chain([-limit, limit]));
+    let mut chart = timeline(report, y);
+    let end = report.capture.duration_ns.as_secs_f64();
+    let allowed = [(0.0, limit), (end, limit), (end, -limit), (0.0, -limit)];
+    chart.draw("band", "allowed", [allowed]);
+    for (index, (clock, line)) in lines.iter().enumerate() {
+        chart.draw(&style(index), &clock.to_string(), [line]);
+    }
+    // A daemon that steers gently makes no event, and is marked where it was first seen.
+    let has_event = |name: &String| {
+        let mut authors = report
+            .events
+            .iter()
+            .filter_map(|event| event.author.as_ref());
+        authors.any(|author| author.name == *name)
+    };
+    for author in report.authors.iter().filter(|own| !has_event(&own.name)) {
+        chart.mark(author.first_ns.as_secs_f64(), &clipped(&author.name));
+    }
+    let how = if lines.is_empty() {
+        "This machine has no other clock that tells the time, so only the events are marked. \
+         Record with --ntp HOST to add one."
+    } else {
+        "Above zero the wall clock is ahead. Each reference's own error comes on top of the band, \
+         and the marks name who stepped or steered the clock."
+    };
+    chart.figure(TITLE, how)
 }
 
 pub fn drift(report: &Report) -> Markup {
@@ -106,7 +148,7 @@ pub fn page_error(report: &Report) -> Markup {
     if points.is_empty() {
         let reason = report
             .check(CheckId::Userpage)
-            .map_or(String::new(), |check| super::words::clipped(&check.summary));
+            .map_or(String::new(), |check| clipped(&check.summary));
         return html! {
             figure { h3 { "Error of the userpage" } p { "Nothing to plot: " (reason) "." } }
         };

@@ -66,9 +66,9 @@ pub fn render(report: &Report) -> String {
             body {
                 h1 {
                     "clockcorr: " span class=(name_of(report.verdict)) { (report.headline()) }
-                    ": " (words::gist(report))
+                    ": " (clipped(&words::gist(report)))
                 }
-                p { (clipped(&summary::reliance(report))) }
+                p { @for sentence in summary::sentences(report) { (clipped(&sentence)) " " } }
                 div.note { (clipped(&words::machine(report))) }
                 div.note { (clipped(&words::run(report))) }
                 @for finding in report.findings.iter().take(MAX_ROWS) {
@@ -81,11 +81,14 @@ pub fn render(report: &Report) -> String {
                         p { b { "Next: " } (clipped(&finding.next_step)) }
                     }
                 }
+                (section("Checks", "", &tables::checks(report)))
+                (section("Who moved a clock", "", &tables::authors(report)))
                 @if !report.models.is_empty() {
                     (section("Clocks", "figures", &tables::clocks(report)))
                     p.note { (words::clock_caveat(report).unwrap_or_default()) }
                     (folded("What the terms mean", &tables::terms()))
                     div.charts {
+                        (figures::wall_clock(report))
                         (figures::drift(report))
                         @for plot in &report.plots.clocks { (figures::residuals(report, plot)) }
                         (figures::page_error(report))
@@ -94,7 +97,6 @@ pub fn render(report: &Report) -> String {
                         (figures::allan(report))
                     }
                 }
-                (section("Checks", "", &tables::checks(report)))
                 (section("Events", "", &tables::events(report)))
                 (section("Offsets and rates between clocks, at the end", "", &matrix))
                 (section("Conversions", "figures", &tables::conversions(report)))

@@ -27,6 +27,7 @@ const MOST_PACKETS_AT_ONCE: usize = 64;
 struct Request {
     packet: Packet,
     asked: Nanos,
+    asks_for_earlier: bool,
     before: Readings,
     stamps: Stamps,
 }
@@ -100,8 +101,7 @@ impl Client {
     }
 
     fn send(&mut self) -> io::Result<()> {
-        // chronyd notes when its reply leaves only if the request has some origin.
-        let origin = self.latest_receive.map_or_else(Time::nonce, Ok)?;
+        let origin = self.latest_receive.map_or_else(Time::first_origin, Ok)?;
         let packet = Packet::request(self.schedule.poll(), origin)?;
         let asked = self.clocks.now();
         let before = Readings::before(self.clocks, self.socket.card.as_ref());
@@ -109,6 +109,7 @@ impl Client {
         self.pending.push_back(Request {
             packet,
             asked,
+            asks_for_earlier: self.latest_receive.is_some(),
             before,
             stamps: Stamps::default(),
         });
@@ -177,8 +178,9 @@ impl Client {
         let answer = match reply.standing() {
             Standing::Synchronised => {
                 self.latest_receive = Some(reply.receive);
+                self.schedule.note_time();
                 let moments = Moments::of(&request.before, request.stamps, stamps, after);
-                times(&request.packet, &reply, moments).map_or(Answer::Blank, Answer::Time)
+                times(&request, &reply, moments).map_or(Answer::Blank, Answer::Time)
             }
             Standing::Unsynchronised => Answer::Unsynchronised,
             Standing::SlowDown => {
@@ -242,10 +244,10 @@ fn connect(addresses: &mut VecDeque<SocketAddr>) -> io::Result<Socket> {
     Err(failure)
 }
 
-fn times(request: &Packet, reply: &Packet, moments: Moments) -> Option<Reply> {
+fn times(request: &Request, reply: &Packet, moments: Moments) -> Option<Reply> {
     let transmitted = reply.transmit.nanos()?;
-    let (server_sent, earlier) = if reply.origin == request.receive {
-        (None, Some([request.origin.nanos()?, transmitted]))
+    let (server_sent, earlier) = if reply.origin == request.packet.receive {
+        (None, Some([request.packet.origin.nanos()?, transmitted]))
     } else {
         (Some(transmitted), None)
     };
@@ -257,6 +259,7 @@ fn times(request: &Packet, reply: &Packet, moments: Moments) -> Option<Reply> {
         server_received: reply.receive.nanos()?,
         server_sent,
         earlier,
+        asked_for_earlier: request.asks_for_earlier,
         state: reply.state(),
     })
 }

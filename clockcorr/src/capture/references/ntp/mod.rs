@@ -8,6 +8,7 @@ mod schedule;
 mod socket;
 
 use std::{
+    io,
     net::ToSocketAddrs,
     thread,
     time::{Duration, Instant},
@@ -28,7 +29,7 @@ use crate::{
             worker::{Collected, Outbox},
         },
     },
-    recording::observation::Server,
+    recording::observation::{Answer, Exchange, Observation, Server},
 };
 
 /// How long the end of a recording waits for a reply.
@@ -37,6 +38,8 @@ const LAST_WAIT: Duration = Duration::from_millis(500);
 pub const LONGEST_CLOSING: Duration = BURST_PERIOD.saturating_add(LAST_WAIT).saturating_mul(2);
 /// A thread that waits for a reply looks this often whether it is to stop.
 const LISTENING: Duration = Duration::from_millis(20);
+/// The longest wait between two attempts to look a server up. The first is a second, and each doubles.
+const LONGEST_RETRY: Duration = Duration::from_secs(64);
 
 /// A server, as the user gave it.
 #[derive(Clone, Debug)]
@@ -48,36 +51,44 @@ pub struct ServerAddress {
 
 pub struct OpenServer {
     pub description: Server,
-    client: Client,
+    address: ServerAddress,
+    clocks: SystemClocks,
+    schedule: Schedule,
+    /// `None` until the host has been looked up.
+    client: Option<Client>,
 }
 
-/// Looks the hosts up, and sends them nothing yet. With no `period`, it is one that a pool allows.
+/// Sends the servers nothing yet. With no `period`, it is one that a pool allows. A host that cannot
+/// be looked up or has no route is an error, unless the recorder is to `wait_for` it.
 pub fn open_all(
     addresses: &[ServerAddress],
     period: Option<Duration>,
+    wait_for: bool,
     clocks: SystemClocks,
     ns_per_tick: f64,
 ) -> Result<Vec<OpenServer>, CaptureError> {
     let schedule = Schedule::new(period);
     let mut servers = Vec::new();
     for (name, address) in names(addresses)?.into_iter().zip(addresses) {
-        let clock = Clock::Server(name);
-        let client = (address.host.as_str(), address.port)
-            .to_socket_addrs()
-            .and_then(|found| Client::new(clock, clocks, found.collect(), schedule));
-        let client = client.map_err(|error| CaptureError::Server {
-            host: address.host.clone(),
-            cause: error.to_string(),
-        })?;
-        let description = Server {
-            clock,
-            period_ns: Span::rounded(schedule.pause().as_secs_f64() * 1e9),
-            ns_per_tick,
+        let mut server = OpenServer {
+            description: Server {
+                clock: Clock::Server(name),
+                period_ns: Span::rounded(schedule.pause().as_secs_f64() * 1e9),
+                ns_per_tick,
+            },
+            address: address.clone(),
+            clocks,
+            schedule,
+            client: None,
         };
-        servers.push(OpenServer {
-            description,
-            client,
-        });
+        if !wait_for {
+            let client = server.connect().map_err(|error| CaptureError::Server {
+                host: address.host.clone(),
+                cause: error.to_string(),
+            })?;
+            server.client = Some(client);
+        }
+        servers.push(server);
     }
     Ok(servers)
 }
@@ -103,15 +114,58 @@ fn names(addresses: &[ServerAddress]) -> Result<Vec<ServerName>, CaptureError> {
 impl OpenServer {
     pub fn start(mut self, cpu: u16) -> DeviceSampler {
         DeviceSampler::spawn(cpu, move |context, outbox| {
-            while !context.is_stopped() && !self.client.is_denied {
-                self.take_turn(context);
-                self.deliver(outbox);
+            let client = self.client.take();
+            let Some(client) = client.or_else(|| self.keep_connecting(context, outbox)) else {
+                return;
+            };
+            let mut asker = Asker { client };
+            while !context.is_stopped() && !asker.client.is_denied {
+                asker.take_turn(context);
+                asker.deliver(outbox);
             }
-            self.close(cpu);
-            self.deliver(outbox);
+            asker.close(cpu);
+            asker.deliver(outbox);
         })
     }
 
+    fn connect(&self) -> io::Result<Client> {
+        let found = (self.address.host.as_str(), self.address.port).to_socket_addrs()?;
+        let clock = self.description.clock;
+        Client::new(clock, self.clocks, found.collect(), self.schedule)
+    }
+
+    /// Each failure is recorded as a request that got no answer. `None` if the recording ends first.
+    fn keep_connecting(&self, context: &Context, outbox: &Outbox) -> Option<Client> {
+        let mut wait = Duration::from_secs(1);
+        while !context.is_stopped() {
+            let asked = self.clocks.now();
+            let error = match self.connect() {
+                Ok(client) => return Some(client),
+                Err(error) => Some(error.to_string()),
+            };
+            let exchange = Exchange {
+                clock: self.description.clock,
+                at: self.clocks.now(),
+                answer: Answer::Missing { asked, error },
+                strays: 0,
+            };
+            outbox.deliver(&mut Collected {
+                observations: vec![Observation::Exchange(Box::new(exchange))],
+                ..Collected::default()
+            });
+            thread::park_timeout(wait);
+            wait = LONGEST_RETRY.min(2 * wait);
+        }
+        None
+    }
+}
+
+/// Paces one server's requests, from the first to the last.
+struct Asker {
+    client: Client,
+}
+
+impl Asker {
     fn take_turn(&mut self, context: &Context) {
         let client = &mut self.client;
         let wait = client.wait();

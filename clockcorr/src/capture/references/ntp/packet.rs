@@ -30,6 +30,14 @@ impl Time {
         Ok(Self(bytes))
     }
 
+    /// An origin for a request that follows no reply. chronyd notes when its reply leaves only if the
+    /// origin's lowest bit is set, as it is in every time of receipt that chronyd gives out.
+    pub fn first_origin() -> io::Result<Self> {
+        let mut origin = Self::nonce()?;
+        origin.0[7] |= 1;
+        Ok(origin)
+    }
+
     /// The seconds wrap in 2036. They are taken to be from 1970 to 2106, whatever this machine's
     /// clock says, so that every machine reads them alike. Zero stands for no time.
     pub fn nanos(self) -> Option<Nanos> {

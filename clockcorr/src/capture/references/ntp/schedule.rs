@@ -11,28 +11,34 @@ const POOL_PERIOD: Duration = Duration::from_secs(64);
 /// At this period or a shorter one, every second request follows the reply to the first at once. It
 /// finds both machines awake and their caches warm, and its delay is far shorter.
 const PAIRING_PERIOD: Duration = Duration::from_millis(50);
-/// The longest that NTP knows, which is a day and a half.
-const LONGEST_POLL: i8 = 17;
+/// A kiss-o'-death may be forged or mistaken, so the wait that it asks for is capped (RFC 8633, 5.4).
+/// This is 17 minutes, which is the longest that time daemons wait by default.
+const LONGEST_POLL: i8 = 10;
+/// After a kiss, so many good replies in a row halve the period, down to the one that was wanted.
+const REPLIES_TO_RECOVER: u32 = 4;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Schedule {
     period: Duration,
+    /// The period before any kiss-o'-death.
+    wanted: Duration,
     /// The requests that are still to be followed by [`BURST_PERIOD`].
     burst: u32,
     /// When the last request was sent, or the first of the last pair.
     last: Option<Instant>,
     is_pair_open: bool,
-    was_slowed: bool,
+    good_replies: u32,
 }
 
 impl Schedule {
     pub fn new(period: Option<Duration>) -> Self {
         Self {
             period: period.unwrap_or(POOL_PERIOD),
+            wanted: period.unwrap_or(POOL_PERIOD),
             burst: BURST_REQUESTS,
             last: None,
             is_pair_open: false,
-            was_slowed: false,
+            good_replies: 0,
         }
     }
 
@@ -70,7 +76,7 @@ impl Schedule {
 
     /// When one more may be sent, ahead of its time, because the recording ends.
     pub fn closing_turn(&self) -> Option<Instant> {
-        let last = self.last.filter(|_| !self.was_slowed)?;
+        let last = self.last.filter(|_| self.period == self.wanted)?;
         Some(last + self.period.min(BURST_PERIOD))
     }
 
@@ -86,9 +92,19 @@ impl Schedule {
     pub fn slow_down(&mut self, poll: i8) {
         let period_of = |poll: i8| Duration::from_secs(1 << poll.clamp(1, LONGEST_POLL));
         self.period = (2 * self.period).clamp(period_of(poll), period_of(LONGEST_POLL));
+        self.period = self.period.max(self.wanted);
         self.burst = 0;
         self.is_pair_open = false;
-        self.was_slowed = true;
+        self.good_replies = 0;
+    }
+
+    /// The server has answered with its time.
+    pub fn note_time(&mut self) {
+        self.good_replies += 1;
+        if self.good_replies == REPLIES_TO_RECOVER {
+            self.good_replies = 0;
+            self.period = self.wanted.max(self.period / 2);
+        }
     }
 }
 
@@ -130,5 +146,18 @@ mod tests {
         assert_eq!(seconds_of_requests(schedule, 2), [0, 16]);
         schedule.slow_down(i8::MAX);
         assert_eq!(schedule.poll(), LONGEST_POLL);
+    }
+
+    #[test]
+    fn the_longest_kiss_gives_a_capped_wait_and_then_the_old_pace() {
+        let mut schedule = Schedule::new(None);
+        schedule.slow_down(17);
+        let pauses = [(); 21].map(|()| {
+            let pause = schedule.pause().as_secs();
+            schedule.note_time();
+            pause
+        });
+        let every_fourth: Vec<u64> = pauses.into_iter().step_by(4).collect();
+        assert_eq!(every_fourth, [1024, 512, 256, 128, 64, 64]);
     }
 }

@@ -74,6 +74,11 @@ impl Edges {
         }
     }
 
+    /// Whether this is the second of the last read, or the one after.
+    pub fn expects(&self, seconds: i64) -> bool {
+        (self.previous).is_some_and(|old| matches!(seconds.checked_sub(old.seconds), Some(0 | 1)))
+    }
+
     /// The new samples, or why the RTC is of no use.
     pub fn push(
         &mut self,

@@ -4,7 +4,10 @@
 //! That lies between the start of the last read of the old second and the end of the first read of
 //! the new one. Reads come close together only where an edge is expected.
 //!
-//! They go through sysfs, because `/dev/rtc0` admits one program at a time.
+//! The first read, and any at which the RTC has jumped, is recorded as it is. So its time is known
+//! to a second at once, and a jump is placed closely.
+//!
+//! The reads go through sysfs, because `/dev/rtc0` admits one program at a time.
 
 mod edges;
 
@@ -13,14 +16,14 @@ use std::{fs::File, io, os::unix::fs::FileExt, thread};
 use self::edges::{Edges, Reading};
 use super::DeviceSampler;
 use crate::{
-    base::{Clock, Interval, Span},
+    base::{Clock, Interval, Nanos, Span},
     capture::{
         SystemClocks,
         kernel::files::{names_in, read_text},
         sys::{affinity, counter},
         threads::worker::Collected,
     },
-    recording::observation::Observation,
+    recording::observation::{Observation, TimeReading},
 };
 
 const FOLDER: &str = "/sys/class/rtc";
@@ -69,9 +72,22 @@ impl Rtc {
                     thread::park_timeout(Span::SECOND.to_duration());
                     continue;
                 }
-                let reading = self.read(clocks);
+                let (before, reading, after) = (clocks.now(), self.read(clocks), clocks.now());
                 if !affinity::is_on(cpu) {
                     continue;
+                }
+                if let Ok(Reading { seconds, .. }) = reading
+                    && !edges.expects(seconds)
+                {
+                    let second = Nanos(0).plus(Span::SECOND * seconds);
+                    let reading = TimeReading {
+                        clock: Clock::Rtc,
+                        during: Interval::between(before, after),
+                        time: Interval::between(second, second.plus(Span::SECOND)),
+                    };
+                    collected
+                        .observations
+                        .push(Observation::TimeReading(reading));
                 }
                 let outcome = edges.push(reading, now());
                 match &outcome {

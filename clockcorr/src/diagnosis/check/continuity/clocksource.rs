@@ -3,10 +3,10 @@
 use super::{largest, of_kind};
 use crate::{
     diagnosis::{
-        check::{Advice, Outcome, Root},
-        report::{Explanation, Incident, IncidentKind, Severity},
+        check::{Advice, Outcome},
+        report::{Code, Explanation, Incident, IncidentKind, Severity},
     },
-    evidence::{Distrust, Evidence, fit::Break},
+    evidence::{Distrust, Evidence, Suspect, fit::Break},
 };
 
 pub fn switches(
@@ -33,33 +33,55 @@ pub fn switches(
             "Leave the kernel on the clocksource that it chose.",
         )
     };
-    for (distrust, reason) in [
+    let verdicts = [
         (
-            Distrust::Watchdog,
+            Distrust::Watchdog(Suspect::Either),
             "That is the watchdog's verdict, which a slow or faulty clock of its own also brings about.",
+            next_step,
+        ),
+        (
+            Distrust::Watchdog(Suspect::LateReading),
+            "The verdict was false. The watchdog was held up for so long, as by a stall of this \
+             machine or its host, that its own timer wrapped.",
+            "Find what stalled the machine at that time. The boot option tsc=nowatchdog keeps the \
+             TSC through such a stall.",
+        ),
+        (
+            Distrust::Watchdog(Suspect::Jiffies),
+            "The watchdog's clock was jiffies, which counts timer interrupts and falls behind \
+             whenever one is lost. So jiffies is the suspect, and not the TSC.",
+            "Look for what holds up interrupts, such as a slow console or a busy host. The boot \
+             option tsc=nowatchdog keeps the TSC.",
         ),
         (
             Distrust::Stated,
             "The kernel gives that reason, and no watchdog was involved.",
+            next_step,
         ),
-    ] {
+    ];
+    for (distrust, reason, next_step) in verdicts {
         if let Some((switch, told)) = told(Explanation::Distrust(distrust)) {
             let advice = Advice {
                 evidence: told,
                 cause: &format!("{reason} {finding}"),
                 next_step,
             };
-            let summary = format!("the kernel gave up on a clocksource; now on {current}");
-            outcome.find(Severity::Warn, Root::Disorder, summary, advice);
+            let code = match distrust {
+                Distrust::Watchdog(_) => Code::WatchdogVerdict,
+                _ => Code::TscUnstable,
+            };
+            let summary = format!("the kernel gave up on a clocksource, and is now on {current}");
+            outcome.find(Severity::Warn, code, summary, advice);
             outcome.tie_to(switch);
         }
     }
     if let Some((switch, told)) = told(Explanation::Distrust(Distrust::Policy)) {
-        outcome.inform(Advice {
+        let advice = Advice {
             evidence: told,
             cause: "That is the kernel's policy for such a machine or boot option. It measured no fault.",
-            next_step: &format!("Nothing needs mending; the system clocks run on {current}."),
-        });
+            next_step: &format!("The check read_cost tells whether {current} is slow to read."),
+        };
+        outcome.inform(Code::ClocksourcePolicy, advice);
         outcome.tie_to(switch);
     }
     if let Some((switch, told)) = told(Explanation::Plain) {
@@ -74,7 +96,12 @@ pub fn switches(
             cause,
             next_step: "If nobody meant to, see the kernel log for that time.",
         };
-        outcome.find(Severity::Warn, Root::Own, switch.summary.clone(), advice);
+        outcome.find(
+            Severity::Warn,
+            Code::ClocksourceChanged,
+            switch.summary.clone(),
+            advice,
+        );
         outcome.tie_to(switch);
     }
 }

@@ -1,13 +1,14 @@
 //! Jumps that should not have happened.
 
-use super::{largest, of_kind};
+use super::{fights::how_to_stop, largest, of_kind, unnamed_author};
 use crate::{
     base::{Clock, Span, time::MICROSECOND, units},
     diagnosis::{
-        check::{Advice, Outcome, Root},
-        report::{Incident, IncidentKind, Severity},
+        check::{Advice, Outcome},
+        report::{Code, Incident, IncidentKind, Severity},
     },
     evidence::{Evidence, fit::Change},
+    recording::observation::Role,
 };
 
 /// A hypervisor that refreshes its guest's clock can move it by a few microseconds.
@@ -44,7 +45,12 @@ pub fn unexplained(evidence: &Evidence, incidents: &[Incident], outcome: &mut Ou
         cause,
         next_step,
     };
-    outcome.find(severity, Root::Disorder, jump.summary.clone(), advice);
+    outcome.find(
+        severity,
+        Code::UnexplainedJump,
+        jump.summary.clone(),
+        advice,
+    );
     outcome.tie_to(jump);
 }
 
@@ -125,7 +131,7 @@ fn wrap_advice(evidence: &Evidence) -> Option<String> {
     Some(format!("Give {option}."))
 }
 
-pub fn repeated_steps(incidents: &[Incident], outcome: &mut Outcome) {
+pub fn repeated_steps(evidence: &Evidence, incidents: &[Incident], outcome: &mut Outcome) {
     let steps: Vec<&Incident> = of_kind(incidents, IncidentKind::Step)
         .filter(|step| step.clock == Some(Clock::Realtime))
         .collect();
@@ -139,19 +145,41 @@ pub fn repeated_steps(incidents: &[Incident], outcome: &mut Outcome) {
     let sizes = steps.iter().filter_map(|step| step.size_ns);
     let total = sizes.fold(Span::ZERO, |sum, size| sum + size);
     let every = units::span(closest.as_f64() / (STEPS_THAT_REPEAT - 1) as f64);
+    let count = (steps.iter()).fold(0_u64, |sum, step| sum.saturating_add(step.count));
+    let authors = || steps.iter().filter_map(|step| step.author.as_ref());
+    let busiest = authors().max_by_key(|&author| authors().filter(|&own| own == author).count());
+    let (who, cause, next_step) = match busiest {
+        Some(author) if author.role == Role::Daemon => (
+            author.to_string(),
+            format!("It is {author} that sets it, because it keeps finding a large offset."),
+            "See its log and its sources, and whether this machine keeps being paused.".to_owned(),
+        ),
+        Some(author) => (
+            author.to_string(),
+            format!("It is {author} that sets it."),
+            format!(
+                "{} A time daemon keeps the clock right without steps.",
+                how_to_stop(author)
+            ),
+        ),
+        None => (
+            "something".to_owned(),
+            unnamed_author(evidence),
+            "Look for a second time daemon, a guest agent or a timed job.".to_owned(),
+        ),
+    };
     let advice = Advice {
         evidence: format!(
             "The wall clock was set {} times, as often as every {every}, by {} in all.",
-            steps.len(),
+            units::count(count),
             units::signed(&units::ns(total))
         ),
-        cause: "Something keeps setting it. The recording does not show which program.",
-        next_step: "Look for a second time daemon, a guest agent or a timed job.",
+        cause: &cause,
+        next_step: &next_step,
     };
-    outcome.find(
-        Severity::Warn,
-        Root::Own,
-        "something keeps setting the wall clock",
-        advice,
-    );
+    let summary = format!("{who} keeps setting the wall clock");
+    outcome.find(Severity::Warn, Code::RepeatedSteps, summary, advice);
+    if let Some((step, _)) = largest(steps.into_iter()) {
+        outcome.tie_to(step);
+    }
 }

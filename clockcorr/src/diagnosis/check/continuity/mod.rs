@@ -1,17 +1,24 @@
 //! Did anything jump that a suspend or a requested step does not explain?
 
 mod clocksource;
+mod fights;
 mod jumps;
 mod notes;
 
 use super::Outcome;
 use crate::{
     base::{Clock, Span, units},
-    diagnosis::report::{Incident, IncidentKind},
+    diagnosis::report::{Incident, IncidentKind, ReferenceOffset},
     evidence::Evidence,
+    recording::observation::Hooks,
 };
 
-pub fn check(evidence: &Evidence, incidents: &[Incident], counter_is_sound: bool) -> Outcome {
+pub fn check(
+    evidence: &Evidence,
+    incidents: &[Incident],
+    references: &[ReferenceOffset],
+    counter_is_sound: bool,
+) -> Outcome {
     if evidence.models.is_empty() {
         return Outcome::unavailable("no model to judge");
     }
@@ -35,13 +42,33 @@ pub fn check(evidence: &Evidence, incidents: &[Incident], counter_is_sound: bool
         ));
     }
     jumps::unexplained(evidence, incidents, &mut outcome);
-    jumps::repeated_steps(incidents, &mut outcome);
+    if !fights::find(evidence, incidents, &mut outcome) {
+        jumps::repeated_steps(evidence, incidents, &mut outcome);
+    }
     clocksource::switches(evidence, incidents, counter_is_sound, &mut outcome);
-    notes::explained(evidence, incidents, &mut outcome);
+    notes::explained(evidence, incidents, references, &mut outcome);
     if !super::has_neighbours(evidence) {
         outcome.withdraw("too few samples to show a jump".to_owned());
     }
     outcome
+}
+
+/// Why a step has no author.
+fn unnamed_author(evidence: &Evidence) -> String {
+    match &evidence.start.hooks {
+        Some(Hooks::KernelFunctions) => {
+            "Unknown. The hooks saw no call that set the clock.".to_owned()
+        }
+        Some(Hooks::SystemCalls) => {
+            "No system call of a 64-bit program set the clock, so a driver \
+                                     in the kernel or a 32-bit program did."
+                .to_owned()
+        }
+        Some(Hooks::None { reason }) => {
+            format!("A program set the clock. Its name was not watched for: {reason}.")
+        }
+        None => "A program set the clock. The recording does not show which.".to_owned(),
+    }
 }
 
 fn of_kind(incidents: &[Incident], kind: IncidentKind) -> impl Iterator<Item = &Incident> {

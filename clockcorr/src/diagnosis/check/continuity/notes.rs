@@ -1,111 +1,156 @@
 //! Events that are no fault, and still affect timestamps.
 
-use super::{largest, of_kind};
+use super::{largest, of_kind, unnamed_author};
 use crate::{
     base::Clock,
     diagnosis::{
-        check::{Advice, Outcome, rate},
-        report::{Explanation, Incident, IncidentKind},
+        check::{Advice, Outcome, WATCH_FOR_STEPS, rate},
+        report::{Code, Explanation, Incident, IncidentKind, ReferenceKind, ReferenceOffset},
     },
     evidence::{Evidence, Oscillator},
 };
 
-pub fn explained(evidence: &Evidence, incidents: &[Incident], outcome: &mut Outcome) {
-    let mut inform = |found: Option<(&Incident, String)>, cause: &str, next_step: &str| {
-        if let Some((event, evidence)) = found {
-            outcome.inform(Advice {
-                evidence,
-                cause,
-                next_step,
-            });
-            outcome.tie_to(event);
-        }
-    };
+/// The likely cause of an event, and the next step.
+type Account = (String, String);
+
+fn account(cause: &str, next_step: &str) -> Account {
+    (cause.to_owned(), next_step.to_owned())
+}
+
+pub fn explained(
+    evidence: &Evidence,
+    incidents: &[Incident],
+    references: &[ReferenceOffset],
+    outcome: &mut Outcome,
+) {
+    let mut inform =
+        |code, found: Option<(&Incident, String)>, read: &dyn Fn(&Incident) -> Account| {
+            if let Some((event, evidence)) = found {
+                let (cause, next_step) = read(event);
+                let advice = Advice {
+                    evidence,
+                    cause: &cause,
+                    next_step: &next_step,
+                };
+                outcome.inform(code, advice);
+                outcome.tie_to(event);
+            }
+        };
     let of = |kind| of_kind(incidents, kind);
+    let (slept, tried): (Vec<_>, Vec<_>) =
+        of(IncidentKind::Suspend).partition(|suspend| suspend.size_ns.is_some());
+    inform(Code::Suspend, largest(slept.into_iter()), &of_suspend);
+    inform(Code::Suspend, largest(tried.into_iter()), &of_suspend);
+    let of_stop = |stop: &Incident| of_vm_stop(stop, references);
+    inform(Code::VmPause, largest(of(IncidentKind::VmPause)), &of_stop);
     inform(
-        largest(of(IncidentKind::Suspend).filter(|suspend| suspend.size_ns.is_some())),
-        "The machine slept. MONOTONIC and BPF times stand still meanwhile; BOOTTIME and REALTIME go on.",
-        "Use bpf_ktime_get_boot_ns or BOOTTIME for times that must count the sleep.",
-    );
-    inform(
-        largest(of(IncidentKind::Suspend).filter(|suspend| suspend.size_ns.is_none())),
-        "The kernel began to suspend, which holds up every program. No clock shows that it slept.",
-        "See the kernel log for that time.",
+        Code::VmRestore,
+        largest(of(IncidentKind::VmRestore)),
+        &of_stop,
     );
 
-    let is_servers = |step: &&Incident| step.clock.is_some_and(Clock::is_server);
-    let steps = of(IncidentKind::Step).filter(|step| !is_servers(step));
-    let step = largest(steps.filter(|step| step.clock.is_some_and(Clock::can_be_stepped)));
-    let (cause, next_step) = step
-        .as_ref()
-        .map(|(step, _)| of_step(evidence, step))
-        .unwrap_or_default();
-    inform(step, cause, next_step);
-
-    let step = largest(of(IncidentKind::Step).filter(is_servers));
-    let (cause, next_step) = step
-        .as_ref()
-        .map(|(step, _)| of_step(evidence, step))
-        .unwrap_or_default();
-    inform(step, cause, next_step);
+    let steps = of(IncidentKind::Step).filter(|step| step.clock.is_some_and(Clock::can_be_stepped));
+    let (servers, own): (Vec<_>, Vec<_>) =
+        steps.partition(|step| step.clock.is_some_and(Clock::is_server));
+    let of_step = |step: &Incident| of_step(evidence, step);
+    inform(Code::Step, largest(own.into_iter()), &of_step);
+    inform(Code::ServerStep, largest(servers.into_iter()), &of_step);
 
     let slew = largest(incidents.iter().filter(|incident| incident.is_large_slew()));
-    let (cause, next_step) = slew
-        .as_ref()
-        .map(|(slew, _)| of_slew(evidence, slew))
-        .unwrap_or_default();
-    inform(slew, cause, next_step);
+    inform(Code::Slew, slew, &|slew| of_slew(evidence, slew));
 
-    if evidence.start.has_kernel_state() {
-        inform(
-            largest(of(IncidentKind::Gap).filter(|gap| gap.explanation == Explanation::Unknown)),
+    let gaps = of(IncidentKind::Gap).filter(|gap| gap.explanation == Explanation::Unknown);
+    let gap = largest(gaps).filter(|_| evidence.start.has_kernel_state());
+    inform(Code::Gap, gap, &|_| {
+        account(
             "Unknown. The machine or this process was paused, or the counter jumped and took every \
              clock with it.",
             &how_to_tell_a_pause(evidence),
-        );
-    }
-    inform(
-        largest(of(IncidentKind::CpuOffline).chain(of(IncidentKind::CpuOnline))),
-        "CPU hotplug. A CPU's perf events die with it; clockcorr opens its own again.",
-        "Restart any other per-CPU profiler that was running.",
-    );
+        )
+    });
+    let hotplug = largest(of(IncidentKind::CpuOffline).chain(of(IncidentKind::CpuOnline)));
+    inform(Code::CpuHotplug, hotplug, &|_| {
+        account(
+            "CPU hotplug. A CPU's perf events die with it; clockcorr opens its own again.",
+            "Restart any other per-CPU profiler that was running.",
+        )
+    });
 }
 
-fn of_step(evidence: &Evidence, step: &Incident) -> (&'static str, &'static str) {
+fn of_suspend(suspend: &Incident) -> Account {
+    match suspend.size_ns {
+        Some(_) => account(
+            "The machine slept. MONOTONIC and BPF times stand still meanwhile; BOOTTIME and REALTIME go on.",
+            "Use bpf_ktime_get_boot_ns or BOOTTIME for times that must count the sleep.",
+        ),
+        None => account(
+            "The kernel began to suspend, which holds up every program. No clock shows that it slept.",
+            "See the kernel log for that time.",
+        ),
+    }
+}
+
+fn of_vm_stop(stop: &Incident, references: &[ReferenceOffset]) -> Account {
+    let cause = if stop.kind == IncidentKind::VmRestore {
+        "The kernel logged a fork of the virtual machine. No clock in a guest need count the time \
+         for which its snapshot was stored."
+    } else {
+        "A clock outside the guest went on while all those inside stood still. A step of the \
+         host's own clock would look the same."
+    };
+    let next_step = match references.iter().find(|own| own.kind != ReferenceKind::Ptp) {
+        Some(best) if best.agrees => format!("The wall clock now agrees with {best}."),
+        Some(_) => "Have a time daemon or the hypervisor's agent step the wall clock afterwards."
+            .to_owned(),
+        None => "To see whether the wall clock is right now, record with --ntp HOST.".to_owned(),
+    };
+    (cause.to_owned(), next_step)
+}
+
+fn of_step(evidence: &Evidence, step: &Incident) -> Account {
     const SEE_LOG: &str = "If nobody meant to, see the time daemon's log.";
-    match step.clock {
-        Some(Clock::Server(_)) if step.explanation == Explanation::LeapSecond => (
+    let is_live = evidence.start.has_kernel_state();
+    match (step.clock, &step.author) {
+        (Some(Clock::Server(_)), _) if step.explanation == Explanation::LeapSecond => account(
             "A leap second: it was one second, and the server had announced it.",
             "Times in that second are refused.",
         ),
-        _ if step.explanation == Explanation::LeapSecond => (
+        _ if step.explanation == Explanation::LeapSecond => account(
             "A leap second: it was one second, at midnight UTC.",
             "Use TAI or MONOTONIC for times across it.",
         ),
-        Some(Clock::Tai) if evidence.start.has_kernel_state() => {
-            ("A program set the kernel's TAI offset.", SEE_LOG)
+        (Some(Clock::Tai), _) if is_live => {
+            account("A program set the kernel's TAI offset.", SEE_LOG)
         }
-        Some(Clock::Ptp(_)) => ("A program set the clock, or its driver reset it.", SEE_LOG),
-        Some(Clock::Server(_)) => (
+        (Some(Clock::Server(_)), _) => account(
             "Unknown. The server's clock was corrected, or this machine's counter stood still or \
              jumped with all its clocks, as when a guest is paused.",
             "See the server's log. Times at the step are refused.",
         ),
-        _ => ("A program set the clock.", SEE_LOG),
+        (_, Some(author)) => account(
+            &format!("It was {author} that set the clock."),
+            WATCH_FOR_STEPS,
+        ),
+        (Some(Clock::Ptp(_)), _) => {
+            account("A program set the clock, or its driver reset it.", SEE_LOG)
+        }
+        _ if is_live => account(&unnamed_author(evidence), WATCH_FOR_STEPS),
+        _ => account("A program set the clock.", SEE_LOG),
     }
 }
 
-fn of_slew(evidence: &Evidence, slew: &Incident) -> (&'static str, &'static str) {
+fn of_slew(evidence: &Evidence, slew: &Incident) -> Account {
     const USE_RAW: &str = "For durations that must not be steered, use MONOTONIC_RAW.";
+    let is_steered = slew.clock == Some(Clock::Monotonic) && evidence.state.steering.is_active();
     if slew.explanation == Explanation::Timekeeping {
-        (
+        account(
             "A time daemon steered the clock to keep it on time.",
             USE_RAW,
         )
-    } else if slew.clock == Some(Clock::Monotonic) && evidence.state.steering.is_active() {
-        ("A program steered the clock through adjtimex.", USE_RAW)
+    } else if is_steered || slew.author.is_some() {
+        account("A program steered the clock through adjtimex.", USE_RAW)
     } else {
-        (
+        account(
             "Unknown. The clock was steered, or it or the counter changed its rate.",
             "Convert segment by segment; one rate does not hold throughout.",
         )

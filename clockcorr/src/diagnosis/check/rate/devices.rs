@@ -1,20 +1,14 @@
 //! What the reference clocks themselves did.
 
-use super::{Advice, Outcome, Root};
+use super::{Advice, Outcome};
 use crate::{
-    base::{Clock, Span, arithmetic::saturate, time::TAI_MINUS_UTC, units},
-    diagnosis::report::Severity,
+    base::units,
+    diagnosis::report::{Code, Severity},
     evidence::Evidence,
 };
 
-/// A clock that anything synchronises is nearer than this.
-const FAR_FROM_THE_WALL_CLOCK: Span = Span::SECOND;
-
 pub fn describe(evidence: &Evidence, outcome: &mut Outcome) {
     ptp_clocks(evidence, outcome);
-    for device in &evidence.start.devices {
-        far_from_the_wall_clock(evidence, device.clock, outcome);
-    }
     rtc(evidence, outcome);
 }
 
@@ -31,7 +25,7 @@ fn ptp_clocks(evidence: &Evidence, outcome: &mut Outcome) {
             let at = units::ns(evidence.elapsed(failure.at));
             outcome.find(
                 Severity::Warn,
-                Root::Own,
+                Code::PtpStopped,
                 format!("{clock} stopped answering at {at}"),
                 Advice {
                     evidence: format!(
@@ -49,7 +43,7 @@ fn ptp_clocks(evidence: &Evidence, outcome: &mut Outcome) {
         {
             outcome.find(
                 Severity::Warn,
-                Root::Own,
+                Code::PtpStuck,
                 format!("{clock} is stuck, and no use as a reference"),
                 Advice {
                     evidence: format!(
@@ -65,52 +59,10 @@ fn ptp_clocks(evidence: &Evidence, outcome: &mut Outcome) {
     }
 }
 
-/// A PTP clock may rightly keep UTC or TAI.
-fn far_from_the_wall_clock(evidence: &Evidence, clock: Clock, outcome: &mut Outcome) {
-    let Some(lead) = lead_on_the_wall_clock(evidence, clock) else {
-        return;
-    };
-    let kernels_tai = Span::SECOND * evidence.state.tai_offset_s().unwrap_or(0);
-    let is_near = |offset: &Span| (lead - *offset).abs() < FAR_FROM_THE_WALL_CLOCK;
-    if [Span::ZERO, TAI_MINUS_UTC, kernels_tai].iter().any(is_near) {
-        return;
-    }
-    let direction = if lead < Span::ZERO {
-        "behind"
-    } else {
-        "ahead of"
-    };
-    outcome.remark(Advice {
-        evidence: format!(
-            "{clock} is {} ({:.0} s) {direction} the wall clock.",
-            units::ns(lead.abs()),
-            lead.abs().as_secs_f64()
-        ),
-        cause: "It keeps neither this machine's UTC nor its TAI.",
-        next_step: "Convert its timestamps before comparing them with system times, or \
-                    synchronise the two clocks.",
-    });
-}
-
-/// At the clock's last sample.
-fn lead_on_the_wall_clock(evidence: &Evidence, clock: Clock) -> Option<Span> {
-    let last = evidence.model(clock)?.segments.last()?;
-    let wall = evidence.wall_time(last.during.max)?;
-    Some(Span(saturate(
-        last.line.time(last.counter_end) - i128::from(wall.0),
-    )))
-}
-
 fn rtc(evidence: &Evidence, outcome: &mut Outcome) {
     let Some(driver) = &evidence.start.rtc else {
         return;
     };
-    if let Some(lead) = lead_on_the_wall_clock(evidence, Clock::Rtc) {
-        let lead = units::signed(&units::span((lead.as_f64() / 1e6).round() * 1e6));
-        outcome.detail(format!(
-            "rtc ({driver}) is about {lead} from the wall clock"
-        ));
-    }
     if evidence
         .rtc
         .rate()

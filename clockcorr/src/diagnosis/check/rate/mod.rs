@@ -7,10 +7,10 @@ mod votes;
 
 pub use self::{references::Kind, votes::Counter};
 use self::{references::Reference, votes::Votes};
-use super::{Advice, Outcome, Root};
+use super::{Advice, Outcome};
 use crate::{
     base::units,
-    diagnosis::report::Severity,
+    diagnosis::report::{Code, Severity},
     evidence::{Evidence, Oscillator},
     recording::observation::Declared,
 };
@@ -165,7 +165,7 @@ fn wrong_counter(evidence: &Evidence, votes: &Votes, witness: &Reference, outcom
         next_step: &format!("{confirm}{remedy}"),
     };
     let summary = outcome.summary.clone();
-    outcome.find(severity, Root::Calibration, summary, advice);
+    outcome.find(severity, Code::WrongFrequency, summary, advice);
 }
 
 /// Where the declared frequency came from, and how to correct it there.
@@ -230,7 +230,7 @@ fn outvoted(votes: &Votes, odd: &Reference, witness: &Reference, outcome: &mut O
     };
     outcome.find(
         severity,
-        Root::Own,
+        Code::ReferenceRate,
         format!(
             "{} disagrees with the counter and {}",
             odd.name, witness.name

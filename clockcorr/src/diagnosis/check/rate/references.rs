@@ -92,23 +92,34 @@ pub fn all(evidence: &Evidence, declared_hz: f64, tolerance_ppb: f64) -> Vec<Ref
 }
 
 /// As with the RTC, a step or a slew of the server can make a right counter look wrong, and hardly
-/// the reverse. So a disagreement must hold up with a step allowed for, and for most of the time,
-/// and no other stretch may contradict it.
+/// the reverse. So a disagreement must hold up with a step allowed for, and with the distance from its
+/// source that the server states, which it may be working off. It must last for most of the time, and
+/// the server must not have shown another rate.
 fn server(
     clock: Clock,
     log: &ServerLog,
     declared_hz: f64,
     tolerance_ppb: f64,
 ) -> Option<Reference> {
-    let (mut agreeing, mut dissenting) = (Vec::new(), Vec::new());
+    /// A step makes one gap look like another rate. So a third rate counts only if it takes up this
+    /// share of the time.
+    const LEAST_SHARE: f64 = 0.2;
+    let (mut agreeing, mut dissenting, mut others) = (Vec::new(), Vec::new(), Vec::new());
     for rate in &log.rates {
         let hz = rate.if_never_stepped.middle();
-        let [plain, wary] = [rate.if_never_stepped, rate.if_stepped_once]
-            .map(|range| Reference::within(clock.to_string(), Kind::Chosen, hz, range));
-        if plain.certain_ppb(declared_hz) <= tolerance_ppb {
-            agreeing.push(plain);
-        } else if wary.certain_ppb(declared_hz) > tolerance_ppb {
-            dissenting.push((wary, rate.share));
+        let within = |range| Reference::within(clock.to_string(), Kind::Chosen, hz, range);
+        let plain = within(rate.if_never_stepped);
+        let wary = rate.if_stepped_once.map(within).map(|mut wary| {
+            wary.bound_ppb += 2.0 * log.largest_root_distance.as_f64() / rate.length.as_secs_f64();
+            wary
+        });
+        match wary {
+            _ if plain.certain_ppb(declared_hz) <= tolerance_ppb => agreeing.push(plain),
+            Some(wary) if wary.certain_ppb(declared_hz) > tolerance_ppb => {
+                dissenting.push((wary, rate.share));
+            }
+            _ if rate.share >= LEAST_SHARE => others.push(plain),
+            _ => {}
         }
     }
     let by_bound = |a: &Reference, b: &Reference| a.bound_ppb.total_cmp(&b.bound_ppb);
@@ -116,7 +127,8 @@ fn server(
     let Some((longest, _)) = dissenting.iter().max_by(|a, b| a.1.total_cmp(&b.1)) else {
         return best;
     };
-    let is_contradicted = (best.as_ref()).is_some_and(|best| best.certain_ppb_from(longest) > 0.0);
+    let is_contradicted = (best.iter()).any(|best| best.certain_ppb_from(longest) > 0.0)
+        || (others.iter()).any(|other| other.certain_ppb_from(longest) > tolerance_ppb);
     let alike =
         (dissenting.iter()).filter(|(own, _)| own.certain_ppb_from(longest) <= tolerance_ppb);
     let share: f64 = alike.map(|(_, share)| share).sum();

@@ -1,10 +1,10 @@
 //! How the NTP servers behaved. What one of them does is no fault of this machine's, so nothing
 //! here fails.
 
-use super::{Advice, Outcome, Root};
+use super::{Advice, Outcome};
 use crate::{
     base::{Clock, units},
-    diagnosis::report::Severity,
+    diagnosis::report::{Code, Severity},
     evidence::{Evidence, Falsehood, ServerLog},
     recording::observation::Stamper,
 };
@@ -37,8 +37,8 @@ pub fn describe(evidence: &Evidence, outcome: &mut Outcome) {
     }
 }
 
-fn warn(outcome: &mut Outcome, summary: String, advice: Advice) {
-    outcome.find(Severity::Warn, Root::Own, summary, advice);
+fn warn(outcome: &mut Outcome, code: Code, summary: String, advice: Advice) {
+    outcome.find(Severity::Warn, code, summary, advice);
 }
 
 impl Server<'_> {
@@ -59,16 +59,17 @@ impl Server<'_> {
             state.stratum,
             units::ns(state.root_distance_ns)
         ));
-        // The first reply is never interleaved, and with some servers nor is the second.
-        if counts.interleaved == 0 && counts.times > 2 && self.log.falsehood.is_none() {
-            outcome.remark(Advice {
+        // Some servers begin to keep the times of their replies only once they are asked for one.
+        if counts.interleaved == 0 && counts.asked_to_interleave > 1 && self.log.falsehood.is_none()
+        {
+            outcome.inform(Code::ServerNotInterleaved, Advice {
                 evidence: format!("{clock} has no interleaved mode, so its bound is wider."),
                 cause: "It stamps a reply before it sends it, and the time to send counts as delay.",
                 next_step: "For the narrowest bound, use a server that has it, such as chronyd.",
             });
         }
         if stampers.contains(&Stamper::User) {
-            outcome.remark(Advice {
+            outcome.inform(Code::ServerUnstamped, Advice {
                 evidence: format!("The kernel did not stamp {clock}'s packets, so its bound is wider."),
                 cause: "The interface's driver takes no stamps, or net.core.tstamp_allow_data is 0.",
                 next_step: "`ethtool -T` shows what an interface can stamp.",
@@ -106,19 +107,22 @@ impl Server<'_> {
                     may drop the packets. The rest of the recording stands.",
             next_step: "Check the address, and that the server allows this machine.",
         };
-        warn(outcome, summary, advice);
+        warn(outcome, Code::ServerSilent, summary, advice);
     }
 
     fn losses(&self, outcome: &mut Outcome) {
         let counts = self.log.counts;
         let lost = counts.lost + counts.unanswered;
         if lost > 0 && lost * REQUESTS_PER_LOSS >= counts.requests {
-            outcome.inform(Advice {
-                evidence: format!("{} lost {}.", self.clock, self.share(lost)),
-                cause: "Unknown. The network drops packets, or the server limits this client's \
+            outcome.inform(
+                Code::ServerLoss,
+                Advice {
+                    evidence: format!("{} lost {}.", self.clock, self.share(lost)),
+                    cause: "Unknown. The network drops packets, or the server limits this client's \
                         rate. The bounds allow for the gaps.",
-                next_step: "If the server is not yours, ask it less often.",
-            });
+                    next_step: "If the server is not yours, ask it less often.",
+                },
+            );
         }
     }
 
@@ -130,7 +134,12 @@ impl Server<'_> {
                 cause: "It sent a kiss-o'-death, DENY or RSTR.",
                 next_step: "Ask its operator, or use another server.",
             };
-            warn(outcome, format!("{clock} denied access"), advice);
+            warn(
+                outcome,
+                Code::ServerDenied,
+                format!("{clock} denied access"),
+                advice,
+            );
         }
         if counts.slow_downs > 0 {
             let advice = Advice {
@@ -138,7 +147,12 @@ impl Server<'_> {
                 cause: "It sent the kiss-o'-death RATE, so there are few samples from then on.",
                 next_step: "Ask it less often, or raise its limit if it is yours.",
             };
-            warn(outcome, format!("{clock} limits the rate"), advice);
+            warn(
+                outcome,
+                Code::ServerRateLimit,
+                format!("{clock} limits the rate"),
+                advice,
+            );
         }
         if counts.unsynchronised > 0 {
             let advice = Advice {
@@ -149,7 +163,12 @@ impl Server<'_> {
                 cause: "It has just started, or has lost its own source.",
                 next_step: "Wait until it has one. On a network with none, give chronyd `local`.",
             };
-            warn(outcome, format!("{clock} is unsynchronised"), advice);
+            warn(
+                outcome,
+                Code::ServerUnsynchronised,
+                format!("{clock} is unsynchronised"),
+                advice,
+            );
         }
     }
 
@@ -181,17 +200,25 @@ impl Server<'_> {
             cause,
             next_step: "Use another server.",
         };
-        warn(outcome, format!("{clock} gives false times"), advice);
+        warn(
+            outcome,
+            Code::ServerFalseTimes,
+            format!("{clock} gives false times"),
+            advice,
+        );
     }
 
     fn brevity(&self, outcome: &mut Outcome) {
         let has_times = self.log.counts.times > 0 && self.log.falsehood.is_none();
         if has_times && self.evidence.model(self.clock).is_none() {
-            outcome.inform(Advice {
-                evidence: format!("{} gave too few times for a model.", self.clock),
-                cause: "With so few that are well apart, a step would pass for a rate.",
-                next_step: "Record for longer.",
-            });
+            outcome.inform(
+                Code::ServerFewTimes,
+                Advice {
+                    evidence: format!("{} gave too few times for a model.", self.clock),
+                    cause: "With so few that are well apart, a step would pass for a rate.",
+                    next_step: "Record for longer.",
+                },
+            );
         }
     }
 
@@ -200,7 +227,7 @@ impl Server<'_> {
         let sampled = self.evidence.sampled(clock);
         let odd = self.log.impossible() + sampled.map_or(0, |sampled| sampled.fitted.glitches);
         if odd > 0 && self.log.falsehood.is_none() {
-            outcome.inform(Advice {
+            outcome.inform(Code::ServerOddTimes, Advice {
                 evidence: format!(
                     "{clock} gave a time that cannot be true in answer to {}.",
                     self.share(odd)
@@ -210,21 +237,27 @@ impl Server<'_> {
             });
         }
         if self.log.counts.strays > 0 {
-            outcome.remark(Advice {
-                evidence: format!(
-                    "Dropped {} from {clock} that matched no request.",
-                    units::plural(self.log.counts.strays, "packet")
-                ),
-                cause: "They were late, copies, malformed or forged.",
-                next_step: "Nothing: they were not used.",
-            });
+            outcome.inform(
+                Code::ServerStrayPackets,
+                Advice {
+                    evidence: format!(
+                        "Dropped {} from {clock} that matched no request.",
+                        units::plural(self.log.counts.strays, "packet")
+                    ),
+                    cause: "They were late, copies, malformed or forged.",
+                    next_step: "Nothing: they were not used.",
+                },
+            );
         }
         if self.log.has_announced_leap {
-            outcome.remark(Advice {
-                evidence: format!("{clock} announces a leap second."),
-                cause: "Its clock will repeat or skip a second at midnight UTC.",
-                next_step: "Expect times in that second to be refused.",
-            });
+            outcome.inform(
+                Code::ServerLeapSecond,
+                Advice {
+                    evidence: format!("{clock} announces a leap second."),
+                    cause: "Its clock will repeat or skip a second at midnight UTC.",
+                    next_step: "Expect times in that second to be refused.",
+                },
+            );
         }
     }
 }

@@ -1,8 +1,12 @@
 //! Gives each break in the models its cause, and adds what the polls and the kernel log saw.
 
+mod authors;
 mod gaps;
+mod pauses;
 mod suspends;
 
+pub use self::pauses::set_since_boot;
+use super::rate::Counter;
 use crate::{
     base::{
         Clock, Interval, Nanos, Span,
@@ -10,10 +14,10 @@ use crate::{
         timestamp,
         units::{self, signed},
     },
-    diagnosis::report::{Explanation, Incident, IncidentKind},
+    diagnosis::report::{Explanation, Incident, IncidentKind, ReferenceOffset},
     evidence::{
         Distrust, Evidence, Sampled,
-        fit::{Break, Change},
+        fit::{Break, Change, HARDEST_STEERING},
     },
 };
 
@@ -40,7 +44,11 @@ struct Timeline<'a> {
     logged_suspends: Vec<Interval<Nanos>>,
 }
 
-pub fn incidents(evidence: &Evidence) -> Vec<Incident> {
+pub fn incidents(
+    evidence: &Evidence,
+    references: &[ReferenceOffset],
+    counter: &Counter,
+) -> Vec<Incident> {
     let mut timeline = Timeline {
         evidence,
         incidents: Vec::new(),
@@ -53,12 +61,14 @@ pub fn incidents(evidence: &Evidence) -> Vec<Incident> {
         for found in observed_breaks(evidence, main) {
             timeline.main_break(main, found);
         }
+        timeline.vm_stops(references, matches!(counter, Counter::Wrong(_)));
         // An RTC is set as a matter of routine, and the kernel promises nothing of ftrace's clock.
         for sampled in others.iter().filter(|other| !other.clock.is_incidental()) {
             timeline.side_breaks(sampled);
         }
     }
     timeline.other_logged_suspends();
+    timeline.name_authors();
     evidence.gaps.iter().for_each(|gap| timeline.gap(*gap));
     for incident in &mut timeline.incidents {
         date(evidence, incident);
@@ -78,10 +88,20 @@ fn observed_breaks<'a>(
     breaks.filter(|found| !evidence.meets_pause(found.during))
 }
 
+/// Only equal rates on both sides tell a step from a slew that begins or ends. So a jump proves no step
+/// if one side has too few samples for a line, and steering could have moved the clock that far.
+fn may_be_a_slew(sampled: &Sampled, jump: &Break, ns: f64) -> bool {
+    let models = sampled.fitted.models.iter();
+    let lines = || models.clone().flat_map(|model| &model.segments);
+    let has_both_sides = lines().any(|line| line.during.min < jump.during.min)
+        && lines().any(|line| line.during.max > jump.during.max);
+    !has_both_sides && ns.abs() < HARDEST_STEERING * jump.during.width().as_f64()
+}
+
 /// Gives an incident the times by which it can be found in other logs.
 fn date(evidence: &Evidence, incident: &mut Incident) {
     let at = evidence.during.min.plus(incident.earliest_ns);
-    if incident.latest_ns >= Span::ZERO {
+    if !incident.is_before_the_run() {
         let wall = evidence.wall_time(at);
         incident.wall_time = wall.and_then(|wall| timestamp::date(wall.0.into()));
         incident.log_time_ns = incident.log_time_ns.or(evidence.log_clock().log_time(at));
@@ -109,6 +129,7 @@ impl Timeline<'_> {
             size_ns: None,
             clock: None,
             cpu: None,
+            author: None,
             count: 1,
             summary,
             explanation: Explanation::Plain,
@@ -137,12 +158,25 @@ impl Timeline<'_> {
             Some(log) => log.has_announced_leap && is_one_second(ns, LEAP_BY_NETWORK),
             None => clock == Clock::Realtime && self.is_leap_second(during, ns),
         };
-        let summary = format!("{clock} stepped by {}", signed(&units::ns(ns)));
-        let incident = self.add(IncidentKind::Step, during, summary);
-        (incident.size_ns, incident.clock) = (Some(ns), Some(clock));
+        let incident = self.sized_step(clock, during, Some(ns));
         if is_leap {
             incident.explanation = Explanation::LeapSecond;
         }
+    }
+
+    fn sized_step(
+        &mut self,
+        clock: Clock,
+        during: Interval<Nanos>,
+        size: Option<Span>,
+    ) -> &mut Incident {
+        let summary = match size {
+            Some(size) => format!("{clock} stepped by {}", signed(&units::ns(size))),
+            None => format!("{clock} was set"),
+        };
+        let incident = self.add(IncidentKind::Step, during, summary);
+        (incident.size_ns, incident.clock) = (size, Some(clock));
+        incident
     }
 
     /// One second, at midnight UTC.
@@ -342,7 +376,8 @@ impl Timeline<'_> {
             } else {
                 &[Suspend, CounterJump, Clocksource, Slew]
             };
-            if self.overlapping(causes, found.during).is_none() {
+            let is_at_a_stop = is_device && found.is_jump() && self.meets_vm_stop(found.during);
+            if self.overlapping(causes, found.during).is_none() && !is_at_a_stop {
                 own.push(found);
             }
         }
@@ -369,6 +404,14 @@ impl Timeline<'_> {
             match found.change {
                 Change::Slew { ppb, count } => self.slew(clock, found.during, ppb, count),
                 Change::BriefSlew { ns } => self.brief_slew(clock, found.during, ns),
+                Change::Jump { ns, .. } if may_be_a_slew(sampled, found, ns) => {
+                    let summary = format!(
+                        "{clock} moved by {}, in a step or by changing its rate",
+                        signed(&units::span(ns))
+                    );
+                    let incident = self.add(Slew, found.during, summary);
+                    (incident.size_ns, incident.clock) = (Some(Span::rounded(ns)), Some(clock));
+                }
                 Change::Jump { ns, .. } => self.step(clock, found.during, Span::rounded(ns)),
             }
         }

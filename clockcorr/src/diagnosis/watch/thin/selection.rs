@@ -54,6 +54,8 @@ pub struct Selection {
     passed_polls: VecDeque<Poll>,
     /// Each CPU's latest page that was kept.
     pages: BTreeMap<u16, (Nanos, Userpage)>,
+    /// When each reference's latest reading that was kept was taken.
+    readings: BTreeMap<Clock, Nanos>,
 }
 
 impl Selection {
@@ -65,6 +67,7 @@ impl Selection {
             kept_poll: None,
             passed_polls: VecDeque::new(),
             pages: BTreeMap::new(),
+            readings: BTreeMap::new(),
         }
     }
 
@@ -78,6 +81,13 @@ impl Selection {
                 });
                 if !is_known {
                     self.pages.insert(reading.cpu, (reading.at, reading.page));
+                    self.keep(observation.clone());
+                }
+            }
+            Observation::TimeReading(reading) if reading.clock != Clock::Rtc => {
+                let (kept, at) = (self.readings.get(&reading.clock), reading.during.min);
+                if kept.is_none_or(|kept| at.since(*kept) >= self.spacing) {
+                    self.readings.insert(reading.clock, at);
                     self.keep(observation.clone());
                 }
             }

@@ -1,0 +1,214 @@
+//! Loads the hooks that see each call that steps or steers a clock, and drains them.
+
+use std::collections::BTreeMap;
+
+use aya::{
+    Ebpf, EbpfLoader,
+    maps::{HashMap, MapData, PerCpuArray, RingBuf},
+    programs::{KProbe, RawTracePoint},
+};
+use clockcorr_common::hooks::{Budget, BudgetKey, Call, Request, modes};
+
+use super::{
+    btf,
+    loading::{Failure, chain, program, system_error, take_map},
+    names::Names,
+};
+use crate::{
+    base::{
+        Clock, Interval, Nanos, Span,
+        time::{MICROSECOND, SECOND},
+    },
+    recording::observation::{Action, Author, ClockCall, Hooks},
+};
+
+static OBJECT: &[u8] =
+    aya::include_bytes_aligned!(concat!(env!("CARGO_MANIFEST_DIR"), "/probe/hooks.bpf.o"));
+
+/// Every step and every adjustment passes through one of these kernel functions, whichever system
+/// call or driver it comes from. Each is given with the program for its entry.
+const FUNCTIONS: [(&str, &str); 4] = [
+    ("do_adjtimex", "enter_adjust"),
+    ("do_settimeofday64", "enter_set"),
+    ("pc_clock_adjtime", "enter_ptp_adjust"),
+    ("pc_clock_settime", "enter_ptp_set"),
+];
+/// Past this many threads, the older half of their authors is forgotten.
+const MOST_THREADS: usize = 4096;
+
+/// A [`BudgetKey`] and a [`Budget`], in types that aya accepts.
+type Budgets = HashMap<MapData, [u32; 3], [u64; 8]>;
+
+pub struct CallHooks {
+    _ebpf: Ebpf,
+    pub method: Hooks,
+    ring: RingBuf<MapData>,
+    budgets: Budgets,
+    skipped: PerCpuArray<MapData, u64>,
+    names: Names,
+    /// Who each thread was at its latest call, and when that was.
+    threads: BTreeMap<u32, (Author, u64)>,
+    /// How many of each budget's skipped calls have been passed on.
+    passed_on: BTreeMap<BudgetKey, u64>,
+    skipped_in_all: u64,
+    attributed_in_all: u64,
+}
+
+impl CallHooks {
+    /// Hooks the kernel's functions where that is allowed and `may_hook_functions` is set, and
+    /// otherwise the system calls. The error says why neither works.
+    pub fn load(may_hook_functions: bool, names: Names) -> Result<Self, String> {
+        let layout = btf::hook_layout()
+            .map_err(|error| format!("the kernel's type information is lacking ({error})"))?;
+        let attempt = |attach: fn(&mut Ebpf) -> Result<Hooks, Failure>| {
+            let mut ebpf = EbpfLoader::new()
+                .btf(None)
+                .override_global("LAYOUT", bytemuck::bytes_of(&layout), true)
+                .load(OBJECT)?;
+            let method = attach(&mut ebpf).inspect_err(|error| {
+                log::info!("a hook was refused: {}", chain(&**error));
+            })?;
+            Ok::<_, Failure>((ebpf, method))
+        };
+        let on_functions = may_hook_functions.then(|| attempt(hook_functions).ok());
+        let hooked = on_functions
+            .flatten()
+            .map_or_else(|| attempt(hook_system_calls), Ok);
+        hooked
+            .and_then(|(ebpf, method)| Self::new(ebpf, method, names))
+            .map_err(|error| {
+                let cause = system_error(&*error).map_or(error.to_string(), ToString::to_string);
+                format!("the kernel refuses both kprobes and tracepoints ({cause})")
+            })
+    }
+
+    fn new(mut ebpf: Ebpf, method: Hooks, names: Names) -> Result<Self, Failure> {
+        Ok(Self {
+            ring: take_map(&mut ebpf, "CALLS")?,
+            budgets: take_map(&mut ebpf, "BUDGETS")?,
+            skipped: take_map(&mut ebpf, "SKIPPED")?,
+            _ebpf: ebpf,
+            method,
+            names,
+            threads: BTreeMap::new(),
+            passed_on: BTreeMap::new(),
+            skipped_in_all: 0,
+            attributed_in_all: 0,
+        })
+    }
+
+    /// The calls since the last time, in order.
+    pub fn drain(&mut self) -> Vec<ClockCall> {
+        // More than the ring holds. It ends the loop while a flood keeps filling the ring.
+        const MOST_AT_ONCE: usize = 1024;
+        let mut calls = Vec::new();
+        for _ in 0..MOST_AT_ONCE {
+            let Some(bytes) = self.ring.next() else { break };
+            let Ok(call) = bytemuck::try_pod_read_unaligned::<Call>(&bytes) else {
+                continue;
+            };
+            let author = self.names.author_of(&call);
+            calls.extend(observed(&call.request, &author, 1));
+            self.threads
+                .insert(call.thread, (author, call.request.returned_ns));
+        }
+        self.drain_skipped(&mut calls);
+        if self.threads.len() > MOST_THREADS {
+            let mut times: Vec<u64> = self.threads.values().map(|(_, at)| *at).collect();
+            let middle = *times.select_nth_unstable(MOST_THREADS / 2).1;
+            self.threads.retain(|_, (_, at)| *at > middle);
+        }
+        calls.sort_by_key(|call| call.during.max);
+        calls
+    }
+
+    /// Adds the calls that the hooks only counted.
+    fn drain_skipped(&mut self, calls: &mut Vec<ClockCall>) {
+        let per_cpu = self.skipped.get(&0, 0);
+        let skipped: u64 = per_cpu.iter().flat_map(|cpus| cpus.iter()).sum();
+        if std::mem::replace(&mut self.skipped_in_all, skipped) == skipped {
+            return;
+        }
+        let passed_before = std::mem::take(&mut self.passed_on);
+        for (key, budget) in self.budgets.iter().flatten() {
+            let (key, budget): (BudgetKey, Budget) = (bytemuck::cast(key), bytemuck::cast(budget));
+            let Some((author, _)) = self.threads.get(&key.thread) else {
+                continue;
+            };
+            let is_first_sight = self.passed_on.insert(key, budget.skipped).is_none();
+            let before = passed_before.get(&key).copied().unwrap_or(0);
+            let count = budget.skipped.saturating_sub(before);
+            if is_first_sight && count > 0 {
+                calls.extend(observed(&budget.latest, author, count));
+                self.attributed_in_all += count;
+            }
+        }
+    }
+
+    /// The calls so far of which only the number is known.
+    pub fn anonymous_calls(&self) -> u64 {
+        self.skipped_in_all.saturating_sub(self.attributed_in_all)
+    }
+}
+
+/// The hook at the return goes first, so that no call is left open.
+fn hook_functions(ebpf: &mut Ebpf) -> Result<Hooks, Failure> {
+    program::<KProbe>(ebpf, "leave_function")?.load()?;
+    for (function, entry) in FUNCTIONS {
+        program::<KProbe>(ebpf, "leave_function")?.attach(function, 0)?;
+        let entry = program::<KProbe>(ebpf, entry)?;
+        entry.load()?;
+        entry.attach(function, 0)?;
+    }
+    Ok(Hooks::KernelFunctions)
+}
+
+/// Raw tracepoints need no tracefs, which containers and small guests do not mount.
+fn hook_system_calls(ebpf: &mut Ebpf) -> Result<Hooks, Failure> {
+    for (name, tracepoint) in [
+        ("leave_system_call", "sys_exit"),
+        ("enter_system_call", "sys_enter"),
+    ] {
+        let hook = program::<RawTracePoint>(ebpf, name)?;
+        hook.load()?;
+        hook.attach(tracepoint)?;
+    }
+    Ok(Hooks::SystemCalls)
+}
+
+/// One call can ask for several things.
+fn observed(request: &Request, author: &Author, count: u64) -> Vec<ClockCall> {
+    /// The kernel's device numbers have the minor, which is a PTP clock's index, in the low bits.
+    const MINOR_MASK: u32 = (1 << 20) - 1;
+    let asks = |bits: u32| request.modes & bits != 0;
+    let clock = match request.device {
+        0 => Clock::Realtime,
+        device => Clock::Ptp((device & MINOR_MASK).try_into().unwrap_or(u16::MAX)),
+    };
+    let unit = if asks(modes::NANO) { 1 } else { MICROSECOND };
+    let time = Span(SECOND) * request.seconds + Span(unit) * request.fraction;
+
+    let mut actions = Vec::new();
+    if asks(modes::SET_TIME) {
+        actions.push((clock, Action::SetTo(Nanos(time.0))));
+    }
+    // chronyd steps by nothing as it starts, to see whether it may.
+    if asks(modes::STEP) && time != Span::ZERO {
+        actions.push((clock, Action::StepBy(time)));
+    }
+    if asks(modes::STEER) {
+        actions.push((clock, Action::Adjust));
+    }
+    if asks(modes::SET_TAI) && clock == Clock::Realtime {
+        actions.push((Clock::Tai, Action::Adjust));
+    }
+    let [min, max] = [request.entered_ns, request.returned_ns].map(|ns| Nanos(ns.cast_signed()));
+    let call = |(clock, action)| ClockCall {
+        during: Interval::between(min, max),
+        author: author.clone(),
+        clock,
+        action,
+        count,
+    };
+    actions.into_iter().map(call).collect()
+}

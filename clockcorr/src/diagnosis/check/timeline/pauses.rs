@@ -1,0 +1,212 @@
+//! Pauses and restores of a guest.
+//!
+//! While a guest is stopped, its counter and all of its clocks can stand still together. Only a clock
+//! outside the guest shows that, by leaping ahead, and only the kernel's log tells a restore.
+
+use super::Timeline;
+use crate::{
+    base::{Clock, Interval, Nanos, Span, units},
+    diagnosis::report::{
+        Explanation, Incident, IncidentKind, ReferenceKind, ReferenceOffset, references::max_offset,
+    },
+    evidence::{Evidence, Lead, LogMeaning, fit::HARDEST_STEERING},
+    recording::observation::Role,
+};
+
+const STOPS: [IncidentKind; 2] = [IncidentKind::VmPause, IncidentKind::VmRestore];
+/// A shorter leap may be a correction of the host's own clock.
+const SHORTEST_PAUSE: Span = Span::from_millis(500);
+/// An RTC that is set from the wall clock ends up within a second of it.
+const RTC_SETTING_ERROR: Span = Span::from_millis(1100);
+/// The kernel logs a restore from a worker, soon after the guest runs again.
+const LOG_DELAY: Span = Span::from_secs(2);
+/// The RTC has whole seconds, and early in a boot the log's clock can be a second from BOOTTIME.
+const BOOT_ANCHOR_ERROR: Span = Span::from_millis(2500);
+/// The most that two healthy crystals can be apart, which is also all that `freq` can correct.
+const FASTEST_DRIFT: f64 = 500e-6;
+
+/// A reference gained this much on BOOTTIME between two readings.
+struct Leap<'a> {
+    reference: &'a ReferenceOffset,
+    during: Interval<Nanos>,
+    gain: Interval<Span>,
+    /// Its lead afterwards.
+    lead: Interval<Span>,
+}
+
+/// How far the wall clock was stepped, in all, between the boot and the start of the recording. It is
+/// known if the log tells what the kernel set the clock to at boot.
+pub fn set_since_boot(evidence: &Evidence) -> Option<Span> {
+    let at_boot = evidence.log.iter().find_map(|entry| match entry.meaning {
+        LogMeaning::SetFromRtc(time) => Some(time.since(entry.logged)),
+        _ => None,
+    })?;
+    let set = evidence.wall_lead(evidence.during.min)?.middle() - at_boot;
+    Some(if set.abs() > BOOT_ANCHOR_ERROR {
+        set
+    } else {
+        Span::ZERO
+    })
+}
+
+/// A single read of the RTC is a second wide. The edge that follows it tells the same lead far better.
+fn sharpened(leads: &[Lead]) -> Vec<Lead> {
+    let mut leads = leads.to_vec();
+    for index in 1..leads.len() {
+        let (earlier, later) = (leads[index - 1].lead, leads[index].lead);
+        if earlier.width() >= Span::SECOND && earlier.overlaps(later) {
+            leads[index - 1].lead = later;
+        }
+    }
+    leads
+}
+
+/// The best measured comes first.
+fn leaps<'a>(evidence: &Evidence, references: &'a [ReferenceOffset]) -> Vec<Leap<'a>> {
+    let mut leaps = Vec::new();
+    for reference in references {
+        for [old, new] in sharpened(&evidence.leads[&reference.clock]).array_windows() {
+            let (during, gain) = (Interval::between(old.at, new.at), new.lead.minus(old.lead));
+            let by_steering = Span::rounded(HARDEST_STEERING * during.width().as_f64());
+            if gain.min > SHORTEST_PAUSE + by_steering {
+                leaps.push(Leap {
+                    reference,
+                    during: during.widen(-Span::NANOSECOND),
+                    gain,
+                    lead: new.lead,
+                });
+            }
+        }
+    }
+    leaps.sort_by_key(|leap| leap.gain.width() + Span(leap.during.width().0 / 100));
+    leaps
+}
+
+fn with_loss(stop: &mut Incident, lost: Span) {
+    stop.size_ns = Some(lost);
+    stop.summary = format!("{}, and its clocks lost {}", stop.summary, units::ns(lost));
+}
+
+impl Timeline<'_> {
+    /// `is_counter_wrong`: the clock then drifts faster than any crystal does.
+    pub(super) fn vm_stops(&mut self, references: &[ReferenceOffset], is_counter_wrong: bool) {
+        let evidence = self.evidence;
+        if !evidence.is_guest() {
+            return;
+        }
+        for entry in &evidence.log {
+            if entry.meaning == LogMeaning::Restored {
+                let summary = "the guest was restored from a snapshot".to_owned();
+                let restore = self.add(IncidentKind::VmRestore, entry.during, summary);
+                restore.log_time_ns = Some(entry.logged);
+            }
+        }
+        let mut leaps = leaps(evidence, references);
+        leaps.retain(|leap| {
+            self.overlapping(&[IncidentKind::Suspend], leap.during)
+                .is_none()
+        });
+        for leap in &leaps {
+            self.leap(leap, &leaps);
+        }
+        if !is_counter_wrong {
+            self.loss_before_the_run(references);
+        }
+    }
+
+    /// One that is only known to lie somewhere since the boot does not count.
+    pub(super) fn meets_vm_stop(&self, during: Interval<Nanos>) -> bool {
+        let [min, max] =
+            [during.min, during.max.plus(LOG_DELAY)].map(|at| self.evidence.elapsed(at));
+        let mut stops = self.incidents.iter().filter(|own| own.is_vm_stop());
+        stops.any(|stop| !stop.is_before_the_run() && stop.during().overlaps(Interval { min, max }))
+    }
+
+    fn leap(&mut self, leap: &Leap, all: &[Leap]) {
+        let until_logged = Interval {
+            max: leap.during.max.plus(LOG_DELAY),
+            ..leap.during
+        };
+        if let Some(restore) = self.overlapping(&[IncidentKind::VmRestore], until_logged) {
+            if restore.size_ns.is_none() {
+                with_loss(restore, leap.gain.middle());
+            }
+            return;
+        }
+        let is_seconded = all.iter().any(|other| {
+            other.reference.clock != leap.reference.clock
+                && other.during.overlaps(leap.during)
+                && other.gain.widen(SHORTEST_PAUSE).overlaps(leap.gain)
+        });
+        let is_proof = match leap.reference.kind {
+            ReferenceKind::Hypervisor => true,
+            ReferenceKind::Rtc => !self.is_rtc_setting(leap),
+            ReferenceKind::Server | ReferenceKind::Ptp => false,
+        };
+        if (is_proof || is_seconded) && self.overlapping(&STOPS, leap.during).is_none() {
+            let summary = "the guest was paused".to_owned();
+            let pause = self.add(IncidentKind::VmPause, leap.during, summary);
+            with_loss(pause, leap.gain.middle());
+        }
+    }
+
+    /// An RTC that lands on the wall clock was set from it, unless the hypervisor's agent has just set
+    /// the wall clock, as agents do when a guest resumes.
+    fn is_rtc_setting(&self, leap: &Leap) -> bool {
+        let Some(wall) = self.evidence.wall_lead(leap.during.max) else {
+            return true;
+        };
+        let lead = leap.lead.widen(RTC_SETTING_ERROR);
+        let is_agents_step = self.evidence.authors.acts().any(|(act, author)| {
+            (act.clock == Clock::Realtime && act.is_step() && act.during.overlaps(leap.during))
+                && matches!(author.role, Role::GuestAgent | Role::Kernel)
+        });
+        lead.contains(wall.middle() + leap.reference.timescale_ns) && !is_agents_step
+    }
+
+    /// The kernel starts the wall clock from the RTC, which in a guest is the host's time. What such a
+    /// reference has gained since, beyond drift and steps, went by while the guest stood still.
+    fn loss_before_the_run(&mut self, references: &[ReferenceOffset]) -> Option<()> {
+        let evidence = self.evidence;
+        let reference = (references.iter()).find(|own| own.kind != ReferenceKind::Ptp)?;
+        let first = *sharpened(&evidence.leads[&reference.clock]).first()?;
+        let wall = evidence.wall_lead(evidence.during.min)?;
+        let behind = first.lead.minus(wall).middle() - reference.timescale_ns;
+        let set = set_since_boot(evidence);
+        let lost = behind + set.unwrap_or(Span::ZERO);
+        let by_drift = Span::rounded(FASTEST_DRIFT * first.at.since(Nanos(0)).as_f64());
+
+        let is_earlier_restore = |event: &&mut Incident| {
+            event.kind == IncidentKind::VmRestore && event.latest_ns < Span::ZERO
+        };
+        if let Some(restore) = self.incidents.iter_mut().rfind(is_earlier_restore) {
+            if lost > BOOT_ANCHOR_ERROR + by_drift {
+                with_loss(restore, lost);
+            }
+            return Some(());
+        }
+
+        let is_hosts = |own: &ReferenceOffset| {
+            matches!(own.kind, ReferenceKind::Rtc | ReferenceKind::Hypervisor) && !own.agrees
+        };
+        let is_kept_on_time = evidence.state.steering.timex.is_some_and(|timex| {
+            timex.is_synchronised() && evidence.state.steering.stated_offset <= max_offset(evidence)
+        });
+        let lost = lost.min(behind);
+        if lost <= BOOT_ANCHOR_ERROR + by_drift
+            || is_kept_on_time
+            || !references.iter().any(is_hosts)
+        {
+            return None;
+        }
+        let (summary, explanation) = match set {
+            Some(_) => ("the guest was paused", Explanation::Plain),
+            None => ("the guest was most likely paused", Explanation::Unknown),
+        };
+        let since_boot = Interval::between(Nanos(0), first.at);
+        let pause = self.add(IncidentKind::VmPause, since_boot, summary.to_owned());
+        pause.explanation = explanation;
+        with_loss(pause, lost);
+        Some(())
+    }
+}

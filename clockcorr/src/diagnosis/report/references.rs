@@ -1,0 +1,186 @@
+//! How far the wall clock is from each reference at the end of a recording.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::{
+    base::{Clock, Interval, Nanos, Span, arithmetic::round, time::TAI_MINUS_UTC},
+    evidence::{Evidence, Lead},
+};
+
+/// No working time daemon leaves a clock this far off: ntpd steps it at 128 ms and systemd-timesyncd
+/// at 400 ms. A server that smears a leap second stays within it too.
+pub const DEFAULT_MAX_OFFSET: Span = Span::from_millis(500);
+/// An RTC is set and read in whole seconds, and the kernel lets the wall clock get this far from it
+/// over its suspends before it corrects for that (`timekeeping_suspend`).
+const RTC_ERROR: Span = Span::from_secs(2);
+/// No crystal is this far off, so a clock that is steered at this rate is working off an offset.
+const SMALLEST_CATCHING_UP_PPB: f64 = 1e7;
+
+/// What kind of clock a reference is, from the least to the most trusted.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+#[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum ReferenceKind {
+    /// A PTP device, which may never have been synchronised.
+    Ptp,
+    /// The real-time clock.
+    Rtc,
+    /// The clock of a guest's host.
+    Hypervisor,
+    /// An NTP server.
+    Server,
+}
+
+/// The wall clock against one reference.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
+pub struct ReferenceOffset {
+    /// The reference.
+    pub clock: Clock,
+    /// What kind of clock that is.
+    pub kind: ReferenceKind,
+    /// The least that the wall clock can be ahead of it, after allowing for `timescale_ns`.
+    pub min_ns: Nanos,
+    /// The most.
+    pub max_ns: Nanos,
+    /// How far ahead of UTC the reference is taken to be by design, because it keeps TAI or local time.
+    pub timescale_ns: Span,
+    /// How far the reference may itself be wrong.
+    pub own_error_ns: Span,
+    /// Whether the offset may be within `own_error_ns` and the report's `max_offset_ns` together.
+    pub agrees: bool,
+    /// It would agree if it had kept pace with the counter since its first reading.
+    #[serde(skip)]
+    pub has_parted: bool,
+}
+
+impl ReferenceOffset {
+    pub fn offset(&self) -> Interval<Span> {
+        Interval::between(Span(self.min_ns.0), Span(self.max_ns.0))
+    }
+
+    /// Whether the clock is being steered towards this reference too fast for any other reason.
+    pub fn is_being_caught_up(&self, evidence: &Evidence) -> bool {
+        is_catching_up(evidence, self.offset().middle())
+    }
+}
+
+/// As a sentence names it.
+impl fmt::Display for ReferenceOffset {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let clock = self.clock;
+        match self.kind {
+            ReferenceKind::Ptp => write!(f, "{clock}"),
+            ReferenceKind::Rtc => f.write_str("the RTC"),
+            ReferenceKind::Hypervisor => write!(f, "the host's clock ({clock})"),
+            ReferenceKind::Server => write!(f, "the server {clock}"),
+        }
+    }
+}
+
+pub fn max_offset(evidence: &Evidence) -> Span {
+    evidence.start.max_offset_ns.unwrap_or(DEFAULT_MAX_OFFSET)
+}
+
+/// The most trusted comes first.
+pub fn all(evidence: &Evidence) -> Vec<ReferenceOffset> {
+    let references = evidence.leads.iter();
+    let mut offsets: Vec<ReferenceOffset> = references
+        .filter_map(|(&clock, leads)| compare(evidence, clock, leads))
+        .collect();
+    offsets.sort_by_key(|offset| std::cmp::Reverse(offset.kind));
+    offsets
+}
+
+/// `None` for a clock that is stuck, was given up or gives false times.
+fn kind_of(evidence: &Evidence, clock: Clock) -> Option<ReferenceKind> {
+    let start = &evidence.start;
+    let is_paravirtual = (start.devices.iter()).any(|own| own.clock == clock && own.paravirtual);
+    if let Some(log) = evidence.servers.get(&clock) {
+        log.falsehood.is_none().then_some(ReferenceKind::Server)
+    } else if clock == Clock::Rtc {
+        evidence
+            .rtc
+            .given_up
+            .is_none()
+            .then_some(ReferenceKind::Rtc)
+    } else if is_paravirtual || start.host_clocks.iter().any(|own| own.clock == clock) {
+        Some(ReferenceKind::Hypervisor)
+    } else {
+        evidence.model(clock).map(|_| ReferenceKind::Ptp)
+    }
+}
+
+fn compare(evidence: &Evidence, clock: Clock, leads: &[Lead]) -> Option<ReferenceOffset> {
+    let kind = kind_of(evidence, clock)?;
+    let (first, last) = (leads.first()?.lead, leads.last()?.lead);
+    let wall_at_end = evidence.wall_lead(Nanos::MAX)?;
+    let at_start = evidence.wall_lead(evidence.during.min)?.minus(first);
+    let server = evidence.servers.get(&clock);
+    // A server's last sample may be a false one, which its own offset leaves out.
+    let at_end = server
+        .and_then(|log| Some(log.wall_offset?.offset))
+        .unwrap_or(wall_at_end.minus(last));
+
+    let own_error = match server.and_then(|log| log.state) {
+        Some(state) => state.root_distance_ns,
+        None if kind == ReferenceKind::Rtc => RTC_ERROR,
+        None => Span::ZERO,
+    };
+    let tolerance = own_error + max_offset(evidence);
+    let agrees =
+        |offset: Interval<Span>, timescale: Span| offset.widen(tolerance).contains(-timescale);
+    // The start decides if it can, so that a step of just an hour does not pass for a time zone.
+    let timescale = [at_start, at_end].into_iter().find_map(|offset| {
+        let mut timescales = timescales(evidence, clock, offset.middle()).into_iter();
+        timescales.find(|&timescale| agrees(offset, timescale))
+    });
+    let timescale = timescale.unwrap_or(Span::ZERO);
+    let if_kept_pace = wall_at_end
+        .minus(first)
+        .minus(Interval::exactly(-evidence.state.steered_by()));
+    Some(ReferenceOffset {
+        clock,
+        kind,
+        min_ns: Nanos((at_end.min + timescale).0),
+        max_ns: Nanos((at_end.max + timescale).0),
+        timescale_ns: timescale,
+        own_error_ns: own_error,
+        agrees: agrees(at_end, timescale),
+        has_parted: !agrees(at_end, timescale) && agrees(if_kept_pace, timescale),
+    })
+}
+
+/// How far ahead of UTC a reference may be by design, if the wall clock is `offset` ahead of it.
+fn timescales(evidence: &Evidence, clock: Clock, offset: Span) -> Vec<Span> {
+    let mut host_clocks = evidence.start.host_clocks.iter();
+    let keeps_utc = clock.is_server() || host_clocks.any(|own| own.clock == clock && own.keeps_utc);
+    let mut timescales = vec![Span::ZERO];
+    // A daemon that is working off the difference does not take it to be by design.
+    if keeps_utc || is_catching_up(evidence, offset) {
+        return timescales;
+    }
+    if clock == Clock::Rtc {
+        timescales.extend(nearest_time_zone(-offset));
+    } else {
+        let kernels_tai = Span::SECOND * evidence.state.tai_offset_s().unwrap_or(0);
+        timescales.extend([kernels_tai, TAI_MINUS_UTC]);
+    }
+    timescales
+}
+
+/// Zones are whole or half hours from UTC-12 to UTC+14, but for those of Nepal, Eucla and Chatham.
+fn nearest_time_zone(lead: Span) -> Option<Span> {
+    const ODD_QUARTERS: [i64; 4] = [23, 35, 51, 55];
+    const QUARTER_HOUR: Span = Span::from_secs(900);
+    let quarters = round(lead.as_f64() / QUARTER_HOUR.as_f64());
+    let is_zone = quarters % 2 == 0 || ODD_QUARTERS.contains(&quarters);
+    (is_zone && (-48..=56).contains(&quarters)).then_some(QUARTER_HOUR * quarters)
+}
+
+fn is_catching_up(evidence: &Evidence, offset: Span) -> bool {
+    let ppb = (evidence.state.steering.timex).map_or(0.0, |timex| timex.steady_ppb());
+    ppb.abs() > SMALLEST_CATCHING_UP_PPB && (ppb < 0.0) == (offset > Span::ZERO)
+}

@@ -1,0 +1,107 @@
+//! Calls that step or steer a clock, and who made them.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::{Clock, Interval, Nanos, Span};
+
+/// How the recorder watched for such calls.
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case", tag = "method")]
+pub enum Hooks {
+    /// Kprobes on the kernel's own functions, which see every caller.
+    KernelFunctions,
+    /// The system call tracepoints, which miss the kernel's own steps and 32-bit programs.
+    SystemCalls,
+    /// It did not watch.
+    None {
+        /// Why not, as a phrase.
+        reason: String,
+    },
+}
+
+/// A call that succeeded, or several alike that came too fast to be listed one by one.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct ClockCall {
+    /// From the start of the call to its return. Of several, it is the latest one's.
+    pub during: Interval<Nanos>,
+    /// Who called.
+    pub author: Author,
+    /// `realtime`, `tai` or a PTP clock. Steering `realtime` steers MONOTONIC too.
+    pub clock: Clock,
+    /// What was asked for. Of several calls, it is what the latest asked for.
+    pub action: Action,
+    /// How many calls it stands for.
+    pub count: u64,
+}
+
+/// What a call does to a clock.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    /// It sets the clock to this time.
+    SetTo(Nanos),
+    /// It adds this to the clock.
+    StepBy(Span),
+    /// It sets the clock's rate, an offset to slew away, or the distance from UTC to TAI.
+    Adjust,
+}
+
+/// A program that moves a clock. No private name is in it, unless the user asked for names.
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+pub struct Author {
+    /// The name of a well-known time program or a kernel thread, or else "program 1" and so on.
+    pub name: String,
+    /// What kind of program it is.
+    pub role: Role,
+    /// For a tool, the name of the program that ran it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<String>,
+    /// Whether it runs in a PID namespace other than the machine's first.
+    pub in_container: bool,
+    /// Tells apart the processes of one daemon, in the order in which they were seen.
+    pub instance: u32,
+}
+
+/// What kind of program an author is.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    /// A time daemon, which follows a source for as long as it runs.
+    Daemon,
+    /// A hypervisor's agent, which copies the host's time.
+    GuestAgent,
+    /// A thread of the kernel, such as the worker of Hyper-V's time service.
+    Kernel,
+    /// A command such as `date`, which sets the clock once for whoever ran it.
+    Tool,
+    /// Any other program.
+    Other,
+}
+
+impl Author {
+    /// Whether one program is behind both. A tool acts for the program that ran it.
+    pub(crate) fn acts_with(&self, other: &Self) -> bool {
+        let principal = |author: &Self| {
+            let name = author.parent.as_ref().unwrap_or(&author.name);
+            (name.clone(), author.in_container, author.instance)
+        };
+        principal(self) == principal(other)
+    }
+}
+
+impl fmt::Display for Author {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = &self.name;
+        match (&self.parent, self.in_container) {
+            _ if self.role == Role::Kernel => write!(f, "the kernel thread {name}"),
+            (Some(parent), true) => write!(f, "{name} (run by {parent} in a container)"),
+            (Some(parent), false) => write!(f, "{name} (run by {parent})"),
+            (None, true) => write!(f, "{name} (in a container)"),
+            (None, false) => f.write_str(name),
+        }
+    }
+}
