@@ -14,8 +14,16 @@ groups:
           severity: warning
         annotations:
           summary: "Check {{ $labels.check }} keeps warning"
+      # A time daemon gets five minutes to correct it.
+      - alert: ClockcorrWallClockWrong
+        expr: clockcorr_check_status{check="wall_clock",status=~"warn|fail"} == 1
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "The wall clock is wrong; clockcorr_wall_clock_offset_seconds says by how much"
       - alert: ClockcorrDiscontinuity
-        expr: increase(clockcorr_events_total{kind=~"counter_jump|clocksource|step"}[15m]) > 0
+        expr: increase(clockcorr_events_total{kind=~"counter_jump|clocksource|step|vm_pause|vm_restore"}[15m]) > 0
         labels:
           severity: warning
         annotations:

@@ -37,6 +37,24 @@ tests:
             value: 1
           - labels: ALERTS{alertname="ClockcorrNotRecording",alertstate="firing",severity="warning"}
             value: 1
+  - name: a wall clock that stays wrong is an alert of its own, and so is the pause behind it
+    interval: 1m
+    input_series:
+      - series: clockcorr_check_status{check="wall_clock",status="warn"}
+        values: 0x4 1x2 0x11 1x30
+      - series: clockcorr_events_total{kind="vm_pause"}
+        values: 0x19 1x30
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 19m
+        exp_samples: []
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 27m
+        exp_samples:
+          - labels: ALERTS{alertname="ClockcorrWallClockWrong",alertstate="firing",check="wall_clock",severity="critical",status="warn"}
+            value: 1
+          - labels: ALERTS{alertname="ClockcorrDiscontinuity",alertstate="firing",kind="vm_pause",severity="warning"}
+            value: 1
   - name: a watch that is gone is noticed, whether it was scraped or left a text file
     interval: 1m
     input_series:

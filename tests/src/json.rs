@@ -114,6 +114,33 @@ impl Report {
         finding.unwrap_or_else(|| panic!("no finding mentions {phrase:?}: {}", self.digest()))
     }
 
+    /// The finding with this code.
+    #[track_caller]
+    pub fn coded(&self, code: &str) -> &Value {
+        let mut findings = items(&self["findings"]).iter();
+        let finding = findings.find(|finding| finding["code"] == code);
+        finding.unwrap_or_else(|| panic!("no finding is {code}: {}", self.digest()))
+    }
+
+    /// Fails unless the warnings and failures have just these codes, in any order.
+    #[track_caller]
+    pub fn assert_faults(&self, codes: &[&str]) {
+        let faults = items(&self["findings"]).iter();
+        let faults = faults.filter(|finding| finding["severity"] != "info");
+        let mut found: Vec<&str> = faults.filter_map(|own| own["code"].as_str()).collect();
+        let mut expected = codes.to_vec();
+        found.sort_unstable();
+        expected.sort_unstable();
+        assert_eq!(found, expected, "{}", self.digest());
+        assert_eq!(self["verdict"] == "pass", codes.is_empty());
+    }
+
+    /// The names of the programs that moved a clock, in the order in which they were first seen.
+    pub fn authors(&self) -> Vec<&str> {
+        let authors = items(&self["authors"]).iter();
+        authors.filter_map(|own| own["name"].as_str()).collect()
+    }
+
     /// Fails unless these checks have passed.
     #[track_caller]
     pub fn assert_passed(&self, ids: &[&str]) {
@@ -162,7 +189,7 @@ impl Report {
 
     /// What a failed assertion should show.
     pub fn digest(&self) -> String {
-        let lines = ["checks", "events", "findings", "cpus"]
+        let lines = ["checks", "events", "findings", "authors", "cpus"]
             .into_iter()
             .flat_map(|key| items(&self[key]).iter().take(12));
         lines.fold(self["capture"].to_string(), |digest, line| {

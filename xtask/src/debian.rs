@@ -146,6 +146,12 @@ impl Archive {
         Ok(self.dependency(&image, "linux-binary-")?.unwrap_or(image))
     }
 
+    /// The versioned package that holds its modules. Only newer kernels have one apart.
+    pub fn modules_behind(&self, metapackage: &str) -> Result<String> {
+        let kernel = self.kernel_behind(metapackage)?;
+        Ok(kernel.replace("linux-binary-", "linux-modules-"))
+    }
+
     fn dependency(&self, package: &str, prefix: &str) -> Result<Option<String>> {
         let depends = self
             .configure(&mut command("apt-cache depends"))

@@ -72,7 +72,11 @@ fn main() -> Result<()> {
             let mut bench = elevated("env");
             let (name, chronyd) = tools::chronyd()?;
             bench.arg(format!("{name}={}", chronyd.display()));
-            if groups.is_empty() || groups.iter().any(|group| group == "release") {
+            let is_wanted = |name| groups.is_empty() || groups.iter().any(|group| group == name);
+            if is_wanted("hooks") {
+                bench.arg(format!("CLOCKCORR_GUESTS={}", guests::prepare()?.display()));
+            }
+            if is_wanted("release") {
                 bench.arg(format!(
                     "CLOCKCORR_RELEASE={}",
                     release::binary()?.display()

@@ -5,7 +5,7 @@ use textwrap::Options;
 use super::{summary, words};
 use crate::{
     base::escape::printable,
-    diagnosis::report::{Check, Finding, Incident, Report, Severity, Status, name_of},
+    diagnosis::report::{Check, Code, Finding, Incident, Report, Severity, Status, name_of},
 };
 
 const COLUMNS: usize = 80;
@@ -246,7 +246,10 @@ fn findings(report: &Report, cuts: &[Cut]) -> Vec<String> {
     for finding in shown_findings(report, cuts) {
         let label = format!("{}: ", words::severity(finding.severity));
         lines.extend(wrapped(&label, 2, &finding.evidence));
-        let is_cut = finding.severity == Severity::Info && cuts.contains(&Cut::NoteDetails);
+        // A step's next step is how to find out whether there are more.
+        let is_cut = finding.severity == Severity::Info
+            && finding.code != Code::Step
+            && cuts.contains(&Cut::NoteDetails);
         if !is_cut {
             lines.extend(wrapped("  Cause: ", 4, &finding.cause));
             lines.extend(wrapped("  Next: ", 4, &finding.next_step));

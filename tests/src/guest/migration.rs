@@ -1,9 +1,11 @@
-//! Moves a guest's TSC. QEMU ignores writes to the TSC's MSR, so the guest is saved, the offset in
+//! Pauses a guest, restores it from a snapshot, or moves its TSC. QEMU ignores writes to the TSC's MSR, so the guest is saved, the offset in
 //! its saved state is changed, and it is restored.
 
 use std::{
     io::{BufRead, BufReader, Write},
     os::unix::net::UnixStream,
+    thread::sleep,
+    time::Duration,
 };
 
 use serde_json::{Value, json};
@@ -54,17 +56,24 @@ impl Monitor {
 }
 
 impl Guest {
-    /// Adds `ticks` to the TSC of each of `cpus`.
-    pub fn shift_tsc(&mut self, cpus: &[u32], ticks: i64) {
+    /// Stops the guest for at least this long.
+    pub fn pause(&mut self, duration: Duration) {
         let mut monitor = Monitor::connect(self);
         monitor.execute("stop", &json!({}));
-        monitor.execute("migrate", &json!({ "uri": "file:state" }));
-        monitor.wait_for_migration();
-        self.qemu
-            .kill()
-            .and_then(|()| self.qemu.wait())
-            .expect("QEMU can be ended");
+        sleep(duration);
+        monitor.execute("cont", &json!({}));
+    }
 
+    /// Saves the guest, and has another QEMU restore it after this long.
+    pub fn restore_after(&mut self, duration: Duration) {
+        self.save();
+        sleep(duration);
+        self.restore();
+    }
+
+    /// Adds `ticks` to the TSC of each of `cpus`.
+    pub fn shift_tsc(&mut self, cpus: &[u32], ticks: i64) {
+        self.save();
         let mut state = self.scratch.read("state");
         for &cpu in cpus {
             let at = tsc_offset_position(&state, cpu);
@@ -74,7 +83,21 @@ impl Guest {
             *field = i64::from_be_bytes(*field).wrapping_add(ticks).to_be_bytes();
         }
         self.scratch.write("state", state);
+        self.restore();
+    }
 
+    fn save(&mut self) {
+        let mut monitor = Monitor::connect(self);
+        monitor.execute("stop", &json!({}));
+        monitor.execute("migrate", &json!({ "uri": "file:state" }));
+        monitor.wait_for_migration();
+        self.qemu
+            .kill()
+            .and_then(|()| self.qemu.wait())
+            .expect("QEMU can be ended");
+    }
+
+    fn restore(&mut self) {
         self.qemu = start(&self.scratch, &self.arguments, &["-incoming", "file:state"]);
         let mut monitor = Monitor::connect(self);
         monitor.wait_for_migration();

@@ -221,3 +221,33 @@ fn the_userpage_command_gives_a_reason_for_each_missing_capability() {
         decoded["page"]["cap_user_time"] == true
     );
 }
+
+#[test]
+#[ignore = "needs root: cargo xtask test live"]
+fn a_container_needs_the_capabilities_that_the_docs_name_and_no_others() {
+    let paranoia = std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").unwrap();
+    let more = if paranoia.trim().parse::<i32>().unwrap() >= 3 {
+        ",+sys_admin"
+    } else {
+        ""
+    };
+    let contained = |capabilities: &str| {
+        let script = format!(
+            "unshare --pid --fork --mount-proc --net --uts --ipc --cgroup \
+             setpriv --inh-caps -all --bounding-set -all{capabilities} \
+             clockcorr record -d 1s --format json -o x.mcap"
+        );
+        Scratch::default().shell(&script).report()
+    };
+    let able = contained(&format!(",+bpf,+perfmon,+syslog{more}"));
+    able.assert_healthy();
+    able.assert_passed(&["bpf_clock", "read_cost"]);
+    assert_ne!(able["capture"]["hooks"]["method"], "none");
+    assert_eq!(able["reads_enter_kernel"], false);
+    assert!(!items(&able["kernel_log_lines"]).is_empty());
+
+    let bare = contained("");
+    bare.assert_healthy();
+    bare.assert_passed(&["read_cost", "continuity"]);
+    assert_mentions(&bare["capture"]["hooks"], &["none", "takes eBPF"]);
+}

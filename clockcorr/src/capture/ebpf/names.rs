@@ -51,6 +51,7 @@ const TOOLS: [&str; 10] = [
     "sntp",
     "systemd-timedated",
 ];
+const INTERPRETERS: [&str; 7] = ["java", "lua", "node", "perl", "php", "python", "ruby"];
 /// `TASK_COMM_LEN`, less the closing zero. The kernel cuts longer names off.
 const NAME_BYTES: usize = 15;
 /// `PF_KTHREAD`
@@ -104,7 +105,7 @@ impl Names {
             self.introduced.clear();
         }
         let process = &call.process;
-        let (name, role) = self.name_of(process, script_of(&arguments(call)));
+        let (name, role) = self.name_of(process, script_of(call));
         let instance = match well_known(process) {
             Some((name, Role::Daemon)) => self.number_of(Identity::Daemon {
                 name,
@@ -187,10 +188,13 @@ fn arguments(call: &Call) -> Vec<String> {
         .collect()
 }
 
-/// The first argument, if it may name a script: it is neither an option nor a number.
-fn script_of(arguments: &[String]) -> Option<String> {
-    let first = arguments.get(1)?;
-    (!first.starts_with('-') && first.contains(char::is_alphabetic)).then(|| first.clone())
+/// For an interpreter, its first argument that is no option.
+fn script_of(call: &Call) -> Option<String> {
+    let name = text_of(&call.process.name);
+    let without_version = name.trim_end_matches(|own: char| own.is_ascii_digit() || own == '.');
+    let mut arguments = arguments(call).into_iter().skip(1);
+    let script = arguments.find(|argument| !argument.starts_with('-'));
+    script.filter(|_| INTERPRETERS.contains(&without_version))
 }
 
 fn introduction(author: &Author, call: &Call) -> String {
@@ -262,8 +266,8 @@ mod tests {
             call("python3", 3, "python3 a.py"),
             call("date", 4, "date -s noon"),
             call("systemd-timesyn", 5, "/lib/systemd/systemd-timesyncd"),
-            call("date-fixer", 6, "date-fixer 17"),
-            call("date-fixer", 7, "date-fixer 18"),
+            call("date-fixer", 6, "date-fixer noon"),
+            call("date-fixer", 7, "date-fixer dusk"),
             worker,
         ];
         assert_eq!(

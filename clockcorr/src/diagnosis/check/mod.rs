@@ -281,6 +281,10 @@ fn one_per_cause(mut findings: Vec<Finding>) -> Vec<Finding> {
         let explains = |cause: &&mut Finding| Root::of(cause.code).explains(Root::of(finding.code));
         if let Some(cause) = causes.iter_mut().find(explains) {
             cause.severity = cause.severity.max(finding.severity);
+            // The size of the damage is no mere symptom.
+            if finding.code == Code::WallClockDrifted {
+                cause.evidence = format!("{} {}", cause.evidence, finding.evidence);
+            }
             cause.checks.extend(finding.checks);
             cause.checks.sort();
             cause.checks.dedup();
@@ -288,10 +292,15 @@ fn one_per_cause(mut findings: Vec<Finding>) -> Vec<Finding> {
             causes.push(finding);
         }
     }
-    // The gravest come first. Among equals, those of events follow the rest in the events' order.
+    // The gravest come first. Among equals a fight leads, since no other remedy lasts until it ends.
+    // Those of events follow the rest, in the events' order.
     causes.sort_by_key(|finding| {
         let time = finding.event.as_ref().map(|event| event.latest_ns);
-        (std::cmp::Reverse(finding.severity), time)
+        (
+            std::cmp::Reverse(finding.severity),
+            finding.code != Code::ClockFight,
+            time,
+        )
     });
     causes
 }

@@ -20,8 +20,9 @@ pub const FAST_SLEW_PPB: f64 = 1_000_000.0;
 
 pub fn check(evidence: &Evidence, counter: &Counter, references: &[ReferenceOffset]) -> Outcome {
     let is_caught_up = |own: &ReferenceOffset| !own.agrees && own.is_being_caught_up(evidence);
-    let mut outcome = steering(evidence, counter, references.iter().any(is_caught_up));
-    if outcome.findings.is_empty() {
+    let is_catching_up = references.iter().any(is_caught_up);
+    let mut outcome = steering(evidence, counter, is_catching_up);
+    if outcome.findings.is_empty() && !is_catching_up {
         fast_slew(evidence, &mut outcome);
     }
     if evidence.state.tai_offset_s() == Some(0) {
@@ -73,12 +74,15 @@ fn fast_slew(evidence: &Evidence, outcome: &mut Outcome) {
             author.as_deref().unwrap_or("a program")
         ),
     };
+    let how_long = if share < 1.0 {
+        let seconds = (share * length.as_secs_f64()).max(1.0);
+        format!("about {seconds:.0} s of the run's {}", units::ns(length))
+    } else {
+        "the whole run".to_owned()
+    };
     let advice = Advice {
         evidence: format!(
-            "For about {:.0} s of the run's {}, the clock ran up to {}, and so did every duration \
-             measured by it.",
-            (share * length.as_secs_f64()).max(1.0),
-            units::ns(length),
+            "For {how_long}, the clock ran up to {}, which distorts every duration measured by it.",
             pace(fastest.measured_ppb)
         ),
         cause: &cause,

@@ -130,12 +130,10 @@ fn against_watchdog(details: &[&str], frequencies: &Frequencies) -> Option<(Susp
     }
     let has_fallen_behind = watched.ticks.is_some_and(|ticks| ticks < 0.0)
         || (watched.ns.zip(watchdog.ns)).is_some_and(|(own, other)| own < other);
-    let suspect = if watchdog.clock.contains("jiffies") && !has_fallen_behind {
-        Suspect::Jiffies
-    } else {
-        Suspect::Either
-    };
-    Some((suspect, skew(&watchdog, &watched)?))
+    if watchdog.clock.contains("jiffies") && !has_fallen_behind {
+        return Some((Suspect::Jiffies, both_in_words(&watchdog, &watched)?));
+    }
+    Some((Suspect::Either, skew(&watchdog, &watched)?))
 }
 
 /// `None` unless the two differ by just some whole turns of the watchdog's counter.
@@ -153,13 +151,17 @@ fn wrapped(watchdog: &Movement, watched: &Movement) -> Option<String> {
     ))
 }
 
-fn skew(watchdog: &Movement, watched: &Movement) -> Option<String> {
-    let both = format!(
+fn both_in_words(watchdog: &Movement, watched: &Movement) -> Option<String> {
+    Some(format!(
         "it {} while {} {}",
         watched.in_words()?,
         watchdog.clock,
         watchdog.in_words()?
-    );
+    ))
+}
+
+fn skew(watchdog: &Movement, watched: &Movement) -> Option<String> {
+    let both = both_in_words(watchdog, watched)?;
     let Some((watched_ns @ 0.0.., watchdog_ns @ 0.0..)) = watched.ns.zip(watchdog.ns) else {
         return Some(both);
     };

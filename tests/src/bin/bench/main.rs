@@ -5,6 +5,7 @@ mod accuracy;
 mod baseline;
 mod bounds;
 mod disk;
+mod hooks;
 mod live_model;
 mod machines;
 mod overhead;
@@ -14,12 +15,13 @@ mod traces;
 
 use std::process::ExitCode;
 
-const GROUPS: [(&str, fn()); 14] = [
+const GROUPS: [(&str, fn()); 15] = [
     ("short", accuracy::short_runs),
     ("long", accuracy::long_runs),
     ("bounds", bounds::against_threads),
     ("overhead", overhead::backends),
     ("probe", overhead::probe),
+    ("hooks", hooks::on_system_calls),
     ("limit", overhead::highest_rate),
     ("watch", disk::days_of_watch),
     ("report", throughput::report),

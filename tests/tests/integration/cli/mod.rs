@@ -1,2 +1,3 @@
 mod convert;
 mod files;
+mod list;

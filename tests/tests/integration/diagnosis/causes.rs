@@ -263,3 +263,62 @@ fn gates_fail_on_a_warning_or_on_a_check_that_could_not_be_made() {
     assert_mentions(&ran.stderr, &["bpf_clock is required"]);
     ran.exits(1);
 }
+
+#[test]
+fn a_verdict_that_its_own_figures_refute_does_not_blame_the_tsc() {
+    const VERDICT: &str = "clocksource: timekeeping watchdog on CPU1: Marking clocksource 'tsc' as \
+                           unstable because the skew is too large:";
+    // At 2.4 GHz the TSC made 5.5 s, which is one turn of the PM timer and its 0x2c6868 ticks.
+    let tsc = "clocksource: 'tsc' cs_now: 312c80400 cs_last: 0 mask: ffffffffffffffff";
+    for (watchdog, phrases) in [
+        (
+            "'acpi_pm' wd_now: 3c6868 wd_last: 100000 mask: ffffff",
+            ["tsc gained nothing", "The verdict was false"],
+        ),
+        (
+            "'acpi_pm' wd_now: 2c6868 wd_last: 100000 mask: ffffff",
+            ["and so gained 4.98 s", "That is the watchdog's verdict"],
+        ),
+        (
+            "'refined-jiffies' wd_now: fffb805f wd_last: fffb8000 mask: ffffffff",
+            ["refined-jiffies made 95 ticks", "jiffies is the suspect"],
+        ),
+    ] {
+        let watchdog = format!("clocksource: {watchdog}");
+        let lines = [VERDICT, &watchdog, tsc].map(|text| (-60_000, text));
+        let report = logging(Machine::default(), &lines).report();
+        assert_mentions(report.coded("watchdog_verdict"), &phrases);
+    }
+}
+
+/// The recorder reads the log some time after each poll, and can be frozen in between. The lines of
+/// the suspend then follow a poll from before it.
+#[test]
+fn a_suspend_that_woke_at_once_is_no_jump_of_the_counter_whenever_its_lines_were_read() {
+    let machine = Machine {
+        page_error_ns: None,
+        ..Machine::with(&[
+            (2000, Fault::Stall(800 * MILLISECOND)),
+            (2400, Fault::CounterJump(8_544_000)),
+        ])
+    };
+    let truth = Truth::new(&machine);
+    let mut lines = [
+        (2200, "PM: suspend entry (deep)"),
+        (2700, "PM: suspend exit"),
+    ]
+    .map(|(ms, text)| line(truth.read(Clock::Perf, f64::from(ms) * 1e6, 0), text))
+    .to_vec();
+    let frozen = truth.read(Clock::Monotonic, 2e9, 0);
+    let mut observations = Vec::new();
+    for observation in machine.observations() {
+        if matches!(&observation, Observation::Poll(poll) if poll.at > frozen) {
+            observations.append(&mut lines);
+        }
+        observations.push(observation);
+    }
+    let report = clockcorr::internals::model(observations).report_json();
+    let report = Report::parse(report.as_bytes());
+    report.assert_healthy();
+    assert_mentions(report.event("suspend"), &["suspended for 3.56 ms"]);
+}

@@ -1,7 +1,10 @@
+mod authors;
 mod causes;
 mod checks;
 mod daemons;
 mod diff;
 mod identify;
+mod read_cost;
 mod references;
+mod wall_clock;
 mod watch;

@@ -207,6 +207,6 @@ fn a_ptp_clock_far_from_the_wall_clock_is_on_the_first_screen() {
         ])
     });
     let ran = scratch.run("report x.mcap");
-    assert_mentions(ran.exits(0), &["(70000000 s) behind the wall clock"]);
+    assert_mentions(ran.exits(0), &["(70,000,000 s) ahead of ptp0"]);
     assert!(ran.stdout.lines().count() < 24, "{}", ran.stdout);
 }

@@ -92,7 +92,7 @@ fn a_time_daemon_is_not_worth_a_line_and_a_lasting_fault_only_one() {
         .collect();
     assert_eq!(
         watch(&for_two_minutes(&steering)).0,
-        ["watching: PASS (8 passed, 0 failed, 1 unchecked)"]
+        ["watching: PASS (9 passed, 0 failed, 2 unchecked)"]
     );
     let (log, recordings) = watch(&Machine {
         skews: vec![(1, 50_000, 0.0)],

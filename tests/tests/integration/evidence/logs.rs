@@ -147,7 +147,7 @@ fn a_cpu_that_is_ahead_is_sized_while_the_clock_is_steered() {
         audit.assert_true().report.assert_only(&["cpu_sync"], &[]);
         let summary = audit.report.check("cpu_sync")["summary"].as_str().unwrap();
         let ns = summary
-            .strip_prefix("CPU 5 is ")
+            .strip_prefix("the counter on CPU 5 is ")
             .and_then(|rest| rest.split_once(" ns ahead"));
         assert!(
             (260.0..340.0).contains(&ns.unwrap().0.parse::<f64>().unwrap()),

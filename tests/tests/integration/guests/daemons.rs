@@ -6,7 +6,7 @@ use clockcorr_tests::{
 };
 
 /// `chrony PPM` starts from a drift file, and `serve MS [PPM]` is the server. `stop` ends both.
-const DAEMONS: &str = r#"settle; ip link set lo up
+pub const DAEMONS: &str = r#"settle; ip link set lo up
     mkdir -p /etc/systemd /run/systemd /run/chrony /var/lib/systemd/timesync
     printf 'root:x:0:0::/:\nsystemd-timesync:x:100:100::/:\n' >/etc/passwd
     printf '[Time]\nNTP=127.0.0.1\nFallbackNTP=\n' >/etc/systemd/timesyncd.conf

@@ -1,11 +1,13 @@
 //! Real kernels under QEMU, with real faults. Run them with `cargo xtask vm`.
 
+mod authors;
 mod daemons;
 mod kernels;
 mod live_model;
 mod network;
 mod tracers;
 mod unit;
+mod wall_clock;
 
 use clockcorr::{
     Clock, Model, TableOptions,
@@ -19,7 +21,8 @@ use clockcorr_tests::{
 use self::live_model::{PUBLISH, STAMP_IN_C, assert_stamps_in_c_hold};
 
 const IGB: &str = "-netdev hubport,id=n,hubid=0 -device igb,netdev=n,romfile=";
-const LOAD_IGB: &str = "for module in dca i2c-algo-bit igb; do insmod /lib/$module.ko; done";
+const LOAD_IGB: &str = "for module in pps_core ptp dca i2c-algo-bit igb; do
+    [ ! -e /lib/$module.ko ] || insmod /lib/$module.ko; done";
 
 /// A scenario that every kernel goes through: as it is, self-monitoring, slewed by 100 ppm, and
 /// publishing.
@@ -151,7 +154,7 @@ fn assert_steering_is_followed(outputs: &Outputs) {
 #[ignore = "boots a guest: cargo xtask vm"]
 fn a_step_hotplug_steering_and_a_clocksource_switch_are_each_named() {
     let scenario = r#"settle
-        during step 'date -s "@$(($(date +%s) + 100))" >/dev/null'
+        during step 'date -s "@$(($(date +%s) + 100))" >/dev/null'; hwclock -w
         CPU=/sys/devices/system/cpu/cpu1/online
         during hotplug "echo 0 >$CPU; sleep 1; echo 1 >$CPU"
         echo 0 >$CPU
@@ -166,7 +169,7 @@ fn a_step_hotplug_steering_and_a_clocksource_switch_are_each_named() {
     assert_steering_is_followed(&outputs);
 
     let step = outputs.report("step");
-    step.assert_healthy();
+    step.assert_only(&[], &["wall_clock"]);
     assert!(
         (90e9..=100e9).contains(&(int(&step.event("step")["size_ns"]) as f64)),
         "{}",
@@ -202,7 +205,7 @@ fn a_step_hotplug_steering_and_a_clocksource_switch_are_each_named() {
     assert_eq!(latecomer["capture"]["cpus"], "0-1");
 
     let switch = outputs.report("switch");
-    switch.assert_only(&[], &["continuity"]);
+    switch.assert_faults(&["clocksource_changed", "slow_clock_read"]);
     assert_mentions(switch.event("clocksource"), &["from tsc to acpi_pm"]);
     switch.assert_passed(&["userpage"]);
     assert_mentions(
@@ -355,7 +358,7 @@ fn a_ptp_clock_is_modelled_and_agrees_with_linuxptp() {
     assert!(3 * samples * 1_000_000_000 < 100 * int(&report["capture"]["duration_ns"]));
     assert_mentions(
         outputs.ran("far").exits(0),
-        &["(69999995 s) behind the wall clock"],
+        &["(69,999,995 s) ahead of ptp0"],
     );
 
     let stepped = outputs.report("stepped");

@@ -51,7 +51,9 @@ fn no_packet_between_a_guest_and_its_host_arrives_before_it_was_sent() {
                     --ntp 10.0.2.2:{port} --ntp-rate 10 >/dev/null; sleep 2'
             kill $capture; wait $capture
             keep stamping hwstamp_ctl -i eth0 -t 1 -r 0
-            record stamped -d 4s -F 100 --no-rtc --ntp lab={server} --ntp-rate 20"#,
+            record stamped -d 4s -F 100 --no-rtc --ntp lab={server} --ntp-rate 20
+            keep refused strace -f -o /dev/null --seccomp-bpf -P /dev/ptp0 -e trace=ioctl -e inject=ioctl:error=ENODEV:when=20+ \
+                clockcorr record -d 3s -F 100 --backend user --no-rtc --ptp /dev/ptp0 --format json -o refused.mcap"#,
             server = Lab::SERVER
         );
         let mut guest = Guest::boot("x86-tracers", &tsc_khz_option(1.0 / 1.015), NETWORK, &scenario);
@@ -91,6 +93,16 @@ fn no_packet_between_a_guest_and_its_host_arrives_before_it_was_sent() {
         let behind = -int(&report["servers"][0]["wall_offset"]["max_ns"]);
         assert!(behind > Duration::from_hours(10 * 365 * 24).as_nanos().cast_signed());
     }
+    // From its twentieth on, every ioctl of the thread that reads the card's clock was made to fail.
+    let refused = outputs.report("refused");
+    let sampled = refused.segments("ptp0").last().unwrap();
+    assert!(
+        int(&sampled["end_ns"]) > 2_500_000_000,
+        "{}",
+        refused.digest()
+    );
+    assert!(!refused.to_string().contains("ptp_stopped"));
+
     // QEMU's card stamps what it sends, and of what it receives only PTP.
     outputs.ran("stamping").exits(0);
     let stamps = |name| outputs.report(name)["servers"][0]["stamps"][0].clone();

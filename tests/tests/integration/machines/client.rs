@@ -178,6 +178,37 @@ fn a_watch_has_the_offset_among_its_metrics_and_its_files_join() {
     assert_eq!(server(&joined, "lab")["requests"], mock.requests().len());
 }
 
+/// A host name with an empty label is refused before any resolver is asked.
+#[test]
+fn a_server_that_cannot_be_looked_up_stops_a_recording_and_not_a_watch() {
+    let scratch = Scratch::default();
+    let ran = scratch.run(&format!("{RECORD} -d 1s --ntp lab=no..name"));
+    ran.refuses(&["cannot reach the server"]);
+    let watch = "watch --backend user --no-rtc -d 4s -o w --ntp lab=no..name";
+    assert_mentions(&scratch.run(watch).stdout, &["lab did not answer"]);
+    let report = scratch.report("w");
+    assert!(int(&server(&report, "lab")["requests"]) >= 2);
+    assert!(!report.to_string().contains("no..name"));
+}
+
+#[test]
+#[ignore = "needs root and chronyd: cargo xtask test live"]
+fn chronyd_gives_no_note_in_a_short_run_and_is_interleaved_from_the_second_request() {
+    let (lab, scratch) = (Lab::start(), Scratch::default());
+    let record = |options: &str| {
+        let command = format!("{RECORD} --force {options} --ntp {}", Lab::SERVER);
+        lab.enter(|| scratch.run(&command).report())
+    };
+    let short = record("-d 1s");
+    assert!(!short["findings"].to_string().contains("ntp0"), "{short:?}");
+    for _ in 0..8 {
+        let report = record("-d 500ms --ntp-rate 10");
+        let server = server(&report, "ntp0");
+        // Only the first request and the closing one do not ask.
+        assert_eq!(int(&server["interleaved"]), int(&server["replies"]) - 2);
+    }
+}
+
 #[test]
 fn a_bad_request_is_refused_before_anything_is_sent() {
     let (mock, scratch) = (Mock::start(|_| {}), Scratch::default());

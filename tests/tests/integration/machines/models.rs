@@ -156,7 +156,13 @@ fn a_wrong_counter_fails_rate_with_its_size_at_any_pace() {
                 })
             };
             let report = machine.report();
-            report.assert_only(&["rate"], &[]);
+            // In ten minutes the clock drifts by 9 s.
+            let failed: &[&str] = if seconds == 600 {
+                &["rate", "wall_clock"]
+            } else {
+                &["rate"]
+            };
+            report.assert_only(failed, &[]);
             let hz = float(&report.segments("lab")[0]["hz"]);
             assert!((hz / machine.hz - 1.0).abs() < 2e-6);
             report.finding("against lab");
@@ -179,7 +185,12 @@ fn a_small_error_of_rate_shows_over_a_long_path_at_a_pools_pace() {
                 ..Server::default()
             })
         };
-        machine.unchecked_report().assert_only(&["rate"], &[]);
+        let report = machine.unchecked_report();
+        report.assert_only(&["rate", "wall_clock"], &[]);
+        assert_mentions(
+            report.coded("wrong_frequency"),
+            &["ms ahead of the server lab"],
+        );
     }
 }
 
@@ -224,7 +235,11 @@ fn what_happens_to_the_machine_is_not_laid_to_the_server() {
         };
         let report = machine.report();
         report.assert_passed(&["rate"]);
-        assert_eq!(report["verdict"], alone.report()["verdict"]);
+        if let Fault::Step(_) = fault {
+            report.assert_only(&["wall_clock"], &[]);
+        } else {
+            assert_eq!(report["verdict"], alone.report()["verdict"]);
+        }
         assert!(!report["events"].to_string().contains("lab"), "{fault:?}");
     }
 }

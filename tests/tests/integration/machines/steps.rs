@@ -40,6 +40,46 @@ fn a_server_that_slews_for_a_part_of_the_run_fails_no_machine() {
 }
 
 #[test]
+fn a_server_that_starts_to_slew_at_a_pools_pace_neither_fails_the_machine_nor_stepped() {
+    for start_ms in (100..8000).step_by(100) {
+        let machine = Machine {
+            period_ns: 50 * MILLISECOND,
+            duration_ns: 8100 * MILLISECOND,
+            ..asking(Server {
+                period_ns: None,
+                slew: (start_ms * MILLISECOND..i64::MAX, -5e-3),
+                ..Server::default()
+            })
+        };
+        let report = machine.unchecked_report();
+        report.assert_healthy();
+        assert!(
+            report.events("step").is_empty(),
+            "{start_ms}: {}",
+            report.digest()
+        );
+    }
+}
+
+#[test]
+fn a_server_has_no_vote_against_the_counter_within_the_distance_that_it_states() {
+    for (distance_ms, verdict) in [(95, "pass"), (1, "fail")] {
+        let mut server = Server {
+            ppb: 600_000.0,
+            period_ns: Some(SECOND),
+            ..Server::default()
+        };
+        server.state.root_distance_ns = clockcorr::internals::Span(distance_ms * MILLISECOND);
+        let machine = Machine {
+            period_ns: 100 * MILLISECOND,
+            duration_ns: 160 * SECOND,
+            ..asking(server)
+        };
+        assert_eq!(machine.unchecked_report()["verdict"], verdict);
+    }
+}
+
+#[test]
 fn two_exchanges_give_an_offset_and_no_model() {
     let machine = Machine {
         duration_ns: 3 * SECOND,

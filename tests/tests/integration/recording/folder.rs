@@ -206,3 +206,26 @@ fn boots_are_listed_apart_and_never_mixed() {
         .run("report a.mcap b.mcap")
         .refuses(&["different boots"]);
 }
+
+#[test]
+fn the_bundle_of_a_damaged_folder_warns_as_the_folder_does() {
+    let scratch = Scratch::default();
+    let names = watch(&scratch, &machine(), 1);
+    let whole = scratch.read(&names[1]);
+    scratch.write(&names[1], &whole[..whole.len() / 2]);
+    scratch.write(&names[3], "");
+    for input in ["w", "w --bundle x.zip", "x.zip"] {
+        let ran = scratch.run(&format!("report --fail-on warn --format json {input}"));
+        let report = Report::parse(ran.exits(1).as_bytes());
+        assert_mentions(
+            report.coded("incomplete_recording"),
+            &["warn", "ends early"],
+        );
+    }
+    assert!(
+        !scratch
+            .report("x.zip")
+            .to_string()
+            .contains("clockcorr-watch")
+    );
+}

@@ -115,6 +115,29 @@ fn a_recording_of_format_version_1_opens_whole() {
     );
 }
 
+/// The counts are those that the versions which wrote the files read from them.
+#[test]
+fn a_thinned_recording_of_format_1_and_one_of_format_2_open_whole() {
+    let open = |name: &str| {
+        let model = Model::load(repository().join("tests/fixtures").join(name)).unwrap();
+        assert_eq!(model.damage(), None);
+        Report::parse(model.report_json().as_bytes())
+    };
+    let thinned = open("format-1-thinned.mcap");
+    thinned.assert_healthy();
+    assert_mentions(thinned.check("sampling"), &["was thinned"]);
+    let samples = |clock| int(&thinned.segments(clock)[0]["samples"]);
+    assert_eq!(
+        ["monotonic", "perf", "trace_local"].map(samples),
+        [42, 42, 42]
+    );
+
+    let fight = open("format-2.mcap");
+    assert_eq!(fight.authors(), ["chronyd", "date"]);
+    fight.coded("clock_fight");
+    fight.event("vm_restore");
+}
+
 #[test]
 fn recordings_that_were_joined_are_refused() {
     let scratch = Scratch::default();

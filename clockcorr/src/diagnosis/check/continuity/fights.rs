@@ -177,6 +177,8 @@ fn tell(evidence: &Evidence, fight: &Fight, steps: &[&Incident], outcome: &mut O
         }),
         None => steering_in_words(evidence, fight.clock),
     };
+    let is_daemon = keep.is_none_or(|keep| keep.role == Role::Daemon);
+    let keeper = if is_daemon { &kept } else { "one time daemon" };
     let summary = format!("{stop} and {kept} are fighting over {clock}");
     let advice = Advice {
         evidence: format!(
@@ -185,7 +187,7 @@ fn tell(evidence: &Evidence, fight: &Fight, steps: &[&Incident], outcome: &mut O
             deeds(keep)
         ),
         cause: "Each undoes what the other does, so the clock never settles.",
-        next_step: &format!("{} Leave the clock to {kept}.", how_to_stop(stop)),
+        next_step: &format!("{} Leave the clock to {keeper}.", how_to_stop(stop)),
     };
     outcome.find(Severity::Warn, Code::ClockFight, summary, advice);
     if let Some(step) = own_steps(stop) {

@@ -181,7 +181,9 @@ impl Timeline<'_> {
         };
         if let Some(restore) = self.incidents.iter_mut().rfind(is_earlier_restore) {
             if lost > BOOT_ANCHOR_ERROR + by_drift {
+                // Every earlier stop is in that figure too.
                 with_loss(restore, lost);
+                restore.summary.push_str(" in all");
             }
             return Some(());
         }

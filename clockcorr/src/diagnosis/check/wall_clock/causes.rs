@@ -19,43 +19,86 @@ pub struct Origin<'a> {
     pub event: Option<&'a Incident>,
 }
 
-pub fn origin<'a>(case: &Case<'a>, reference: &ReferenceOffset) -> Origin<'a> {
-    let offset = reference.offset().middle();
-    // It went the same way as the offset, and makes up half of it or more.
-    let explains = |moved: Span| moved.as_f64() / offset.as_f64() >= 0.5;
-    let proven = |sentence, event| Origin {
-        sentence,
-        is_proven: true,
-        event,
-    };
-    for event in case.incidents.iter().rev() {
-        let moved = match (event.kind, event.size_ns) {
-            (IncidentKind::Step, Some(size)) if event.clock == Some(Clock::Realtime) => size,
-            (_, Some(lost)) if event.is_vm_stop() => -lost,
-            _ => continue,
+/// Something that moved the wall clock against true time.
+struct Move<'a> {
+    by: Span,
+    sentence: String,
+    event: Option<&'a Incident>,
+}
+
+/// The stops and the settings that the recording knows of, the earliest first.
+fn moves<'a>(case: &Case<'a>) -> Vec<Move<'a>> {
+    let told = |event: &Incident| format!("{}, {}.", event.when(), event.summary);
+    let mut moves = Vec::new();
+    for stop in case.incidents.iter().filter(|event| event.is_vm_stop()) {
+        let doubt = if stop.explanation == Explanation::Unknown {
+            " A setting of either clock before the run would look the same."
+        } else {
+            ""
         };
-        if explains(moved) {
-            let doubt = if event.explanation == Explanation::Unknown {
-                " A setting of either clock before the run would look the same."
-            } else {
-                ""
-            };
-            let sentence = format!("{}, {}.{doubt}", event.when(), event.summary);
-            return proven(sentence, Some(event));
+        moves.push(Move {
+            by: -stop.size_ns.unwrap_or(Span::ZERO),
+            sentence: told(stop) + doubt,
+            event: Some(stop),
+        });
+    }
+    if let Some(by) = set_since_boot(case.evidence) {
+        let size = units::signed(&units::ns(by));
+        moves.push(Move {
+            by,
+            sentence: format!("Between the boot and the run, the clock was set by {size}."),
+            event: None,
+        });
+    }
+    let is_step =
+        |own: &&Incident| own.kind == IncidentKind::Step && own.clock == Some(Clock::Realtime);
+    let steps: Vec<&Incident> = case.incidents.iter().filter(is_step).collect();
+    let by = (steps.iter().filter_map(|step| step.size_ns)).fold(Span::ZERO, |sum, own| sum + own);
+    let (sentence, event) = match steps[..] {
+        [only] => (told(only), Some(only)),
+        _ => {
+            let size = units::signed(&units::ns(by));
+            (
+                format!("During the run it was stepped by {size} in all."),
+                None,
+            )
         }
+    };
+    moves.push(Move {
+        by,
+        sentence,
+        event,
+    });
+    moves
+}
+
+pub fn origin<'a>(case: &Case<'a>, reference: &ReferenceOffset) -> Origin<'a> {
+    /// Together, the moves must account for this share of the offset.
+    const LEAST_EXPLAINED: f64 = 0.5;
+    /// One is left unsaid if it is less than this share of the largest.
+    const LEAST_TOLD: f64 = 0.25;
+    const MOST_TOLD: usize = 3;
+    let mut moves = moves(case);
+    let moved_ns: f64 = moves.iter().map(|own| own.by.as_f64()).sum();
+    if moved_ns / reference.offset().middle().as_f64() >= LEAST_EXPLAINED {
+        let largest = moves.iter().map(|own| own.by.abs()).max();
+        let least_ns = LEAST_TOLD * largest.unwrap_or_default().as_f64();
+        moves.retain(|own| own.by.abs().as_f64() >= least_ns);
+        let told = moves
+            .iter()
+            .take(MOST_TOLD)
+            .map(|own| own.sentence.as_str());
+        return Origin {
+            sentence: told.collect::<Vec<_>>().join(" "),
+            is_proven: true,
+            event: moves.iter().find_map(|own| own.event),
+        };
     }
-    if let Counter::Wrong(_) = case.counter {
-        let sentence = "The counter does not run at its declared frequency, so the clock drifts.";
-        return proven(sentence.to_owned(), None);
-    }
-    if let Some(set) = set_since_boot(case.evidence).filter(|&set| explains(set)) {
-        let sentence = format!(
-            "It was set by {} between the boot and this run.",
-            units::signed(&units::ns(set))
-        );
-        return proven(sentence, None);
-    }
+    let is_counter_wrong = matches!(case.counter, Counter::Wrong(_));
     let sentence = match reference.kind {
+        _ if is_counter_wrong => {
+            "The counter does not run at its declared frequency, so the clock drifts."
+        }
         ReferenceKind::Server if reference.has_parted => {
             "Unknown. The two agreed at first. Then this guest was paused, or the server's clock \
              was moved."
@@ -65,7 +108,7 @@ pub fn origin<'a>(case: &Case<'a>, reference: &ReferenceOffset) -> Origin<'a> {
     };
     Origin {
         sentence: sentence.to_owned(),
-        is_proven: false,
+        is_proven: is_counter_wrong,
         event: None,
     }
 }

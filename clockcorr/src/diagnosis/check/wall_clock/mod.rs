@@ -4,7 +4,7 @@ mod causes;
 
 use super::{Advice, Outcome, rate::Counter};
 use crate::{
-    base::{Nanos, Span, units},
+    base::{Nanos, Span, arithmetic::round, units},
     diagnosis::report::{
         Code, Incident, ReferenceKind, ReferenceOffset, Severity, references::max_offset,
     },
@@ -53,19 +53,41 @@ pub fn check(
     outcome
 }
 
-/// "the wall clock is 48 s behind the RTC"
-fn statement(reference: &ReferenceOffset) -> String {
-    format!("the wall clock is {}", distance(reference))
-}
-
-fn distance(reference: &ReferenceOffset) -> String {
-    let offset = reference.offset().middle();
-    let direction = if offset < Span::ZERO {
+fn direction(reference: &ReferenceOffset) -> &'static str {
+    if reference.offset().middle() < Span::ZERO {
         "behind"
     } else {
         "ahead of"
+    }
+}
+
+/// "the wall clock is 48 s behind the RTC"
+fn statement(reference: &ReferenceOffset) -> String {
+    let size = units::ns(reference.offset().middle().abs());
+    format!(
+        "the wall clock is {size} {} {reference}",
+        direction(reference)
+    )
+}
+
+/// "60 min (3,600 s) ahead of the RTC"
+fn distance(reference: &ReferenceOffset) -> String {
+    /// From here on a length is given in larger units, whose three digits can hide a round number.
+    const LONG: Span = Span::from_secs(120);
+    let size = reference.offset().middle().abs();
+    let seconds = if size >= LONG {
+        format!(
+            " ({} s)",
+            units::count(round(size.as_secs_f64()).unsigned_abs())
+        )
+    } else {
+        String::new()
     };
-    format!("{} {direction} {reference}", units::ns(offset.abs()))
+    format!(
+        "{}{seconds} {} {reference}",
+        units::ns(size),
+        direction(reference)
+    )
 }
 
 fn describe(reference: &ReferenceOffset, outcome: &mut Outcome) {
