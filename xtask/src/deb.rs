@@ -40,6 +40,7 @@ pub fn build(architecture: Architecture, binary: &Path) -> Result<PathBuf> {
         ),
         ("LICENSE-MIT", "usr/share/doc/clockcorr/copyright"),
         ("CONTRIBUTING.md", "usr/share/doc/clockcorr/CONTRIBUTING.md"),
+        ("CHANGELOG.md", "usr/share/doc/clockcorr/CHANGELOG.md"),
         ("README.md", "usr/share/doc/clockcorr/README.md"),
     ] {
         install("644", Path::new(from), to)?;

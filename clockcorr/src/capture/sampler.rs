@@ -91,10 +91,6 @@ impl Sampler {
             host.time_namespace = probe.as_ref().and_then(Probe::measure_namespace);
         }
         let clocks = SystemClocks::new(host.time_namespace);
-        let page = UserpageReader::open()
-            .and_then(|reader| reader.read())
-            .ok()
-            .filter(|page| page.cap_user_time_short);
         let servers = ntp::open_all(
             &config.servers,
             config.server_period,
@@ -125,9 +121,7 @@ impl Sampler {
                 .map_or(CounterReader::Userspace, Probe::counter_reader),
             fallback,
             counter_wrap: None,
-            counter_bits: page
-                .and_then(|page| page.time_mask.0.count_ones().try_into().ok())
-                .filter(|&bits| bits < 64),
+            counter_bits: short_counter_bits(),
             estimated_brackets: false,
             devices: devices
                 .iter()
@@ -359,6 +353,9 @@ impl Sampler {
         let at = self.clocks.now();
         let mut observations = self.collect(true);
         self.probe = None;
+        // The kernel takes about half a second to remove kprobes, which the report need not wait for.
+        let hooks = self.hooks.take();
+        let _ = thread::Builder::new().spawn(move || drop(hooks));
         self.device_samplers.clear();
         Pinned::stop_all(
             std::mem::take(&mut self.workers)
@@ -396,6 +393,15 @@ fn host_and_cpus(config: &Config) -> Result<(Host, CpuList), CaptureError> {
         host.tsc_adjust = topology::tsc_adjust(&cpus);
     }
     Ok((host, cpus))
+}
+
+/// The counter's width, if the userpage says that it is under 64 bits.
+fn short_counter_bits() -> Option<u8> {
+    let page = UserpageReader::open()
+        .and_then(|reader| reader.read())
+        .ok()?;
+    let bits = page.time_mask.0.count_ones().try_into().ok()?;
+    (page.cap_user_time_short && bits < 64).then_some(bits)
 }
 
 /// The error says why nobody's calls are watched.

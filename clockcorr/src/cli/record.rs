@@ -106,7 +106,7 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
     } = arguments;
     let duration = duration.or(command.is_empty().then_some(DEFAULT_DURATION));
     let mut session = Session::new()?;
-    let mut sampler = sampling.open(Config {
+    let mut sampler = sampling.open(&Config {
         rate_hz: frequency,
         ..Config::default()
     })?;
@@ -180,17 +180,9 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
     }
     output::print(&shown(&report, format, bundle.as_deref()))?;
     introductions.try_iter().for_each(tell);
-    ensure!(
-        !is_removed,
-        "{} was removed while it was being written",
-        path.display()
-    );
-    written.with_context(|| {
-        format!(
-            "cannot write {}; what was written before is readable",
-            path.display()
-        )
-    })?;
+    let name = path.display();
+    ensure!(!is_removed, "{name} was removed while it was being written");
+    written.with_context(|| format!("cannot write {name}; what was written before is readable"))?;
     if let Some(bundle) = &bundle {
         report::write_bundle(bundle, &same_file, &report)?;
         tell(format_args!("attach {}", bundle.display()));

@@ -74,7 +74,7 @@ pub struct Sampling {
 impl Sampling {
     /// Checks the request and loads the probe, or says why it is not used. `rest` has the settings
     /// that these options do not give.
-    pub fn open(self, rest: Config) -> Result<Sampler> {
+    pub fn open(self, rest: &Config) -> Result<Sampler> {
         let sampler = Sampler::open(&self.config(rest)?)?;
         if let Some(reason) = sampler.fallback() {
             // The recording holds the reason, and must not hold a path.
@@ -91,7 +91,7 @@ impl Sampling {
         Ok(sampler)
     }
 
-    fn config(self, rest: Config) -> Result<Config> {
+    fn config(self, rest: &Config) -> Result<Config> {
         ensure!(
             self.label.len() <= MOST_LABELS,
             "a recording can have at most {MOST_LABELS} labels"
@@ -120,7 +120,7 @@ impl Sampling {
             records_names: self.names,
             max_offset: self.max_offset,
             labels,
-            ..rest
+            ..*rest
         })
     }
 }

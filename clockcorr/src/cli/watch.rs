@@ -62,7 +62,7 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
         sampling,
     } = arguments;
     let mut session = Session::new()?;
-    let mut sampler = sampling.open(Config {
+    let mut sampler = sampling.open(&Config {
         rate_hz: frequency,
         survey_interval: Some(SURVEY_INTERVAL),
         waits_for_servers: true,

@@ -132,6 +132,11 @@ pub fn render(
         statuses,
     );
 
+    models(report, &mut text);
+    text.0
+}
+
+fn models(report: &Report, text: &mut Exposition) {
     let mut by_clock = |name: &str, help: &str, value: fn(&ReportedSegment) -> Option<f64>| {
         let latest = words::sampled_models(report).filter_map(|model| {
             Some((
@@ -166,7 +171,6 @@ pub fn render(
         "The largest offset between CPUs that is proven; 0 if all may be in step.",
         proven.map(TickSpan::as_f64),
     );
-    text.0
 }
 
 fn steps(totals: &Totals, text: &mut Exposition) {

@@ -33,7 +33,9 @@ enum Cut {
     Clocks,
     /// Those that no finding tells of.
     Events,
-    /// The causes and next steps of the notes.
+    /// The causes and next steps of the notes on what happened before the run.
+    PastDetails,
+    /// Those of all notes.
     NoteDetails,
     Notes,
 }
@@ -50,7 +52,7 @@ pub fn render_beside_bundle(report: &Report) -> String {
 fn on_one_screen(report: &Report, unwanted: &[Cut]) -> String {
     use Cut::{
         BlankLines, CheckSummaries, Clocks, Conversions, Events, Help, NoteDetails, Notes,
-        PassSummaries,
+        PassSummaries, PastDetails,
     };
     let further = [
         Conversions,
@@ -61,9 +63,16 @@ fn on_one_screen(report: &Report, unwanted: &[Cut]) -> String {
         NoteDetails,
         Notes,
     ];
-    let mut attempts = vec![vec![], vec![BlankLines], vec![PassSummaries]];
-    for count in 0..=further.len() {
-        attempts.push([&[PassSummaries, BlankLines], &further[..count]].concat());
+    let tight = [PassSummaries, BlankLines];
+    let mut attempts = vec![
+        vec![],
+        vec![BlankLines],
+        vec![PassSummaries],
+        tight.to_vec(),
+        vec![PassSummaries, BlankLines, PastDetails],
+    ];
+    for count in 1..=further.len() {
+        attempts.push([&tight, &further[..count]].concat());
     }
     let mut shown = Vec::new();
     for cuts in attempts {
@@ -247,9 +256,10 @@ fn findings(report: &Report, cuts: &[Cut]) -> Vec<String> {
         let label = format!("{}: ", words::severity(finding.severity));
         lines.extend(wrapped(&label, 2, &finding.evidence));
         // A step's next step is how to find out whether there are more.
+        let is_past = (finding.event.as_ref()).is_some_and(Incident::is_before_the_run);
         let is_cut = finding.severity == Severity::Info
             && finding.code != Code::Step
-            && cuts.contains(&Cut::NoteDetails);
+            && (cuts.contains(&Cut::NoteDetails) || is_past && cuts.contains(&Cut::PastDetails));
         if !is_cut {
             lines.extend(wrapped("  Cause: ", 4, &finding.cause));
             lines.extend(wrapped("  Next: ", 4, &finding.next_step));

@@ -5,7 +5,10 @@ use std::panic;
 
 use clockcorr::{
     Clock, Nanos, Ticks,
-    internals::{Interval, LogLine, Observation, Span, Thinning, exercise, exercise_trace},
+    internals::{
+        Action, Author, ClockCall, Interval, LogLine, Observation, Role, Span, Thinning,
+        TimeReading, exercise, exercise_trace,
+    },
 };
 use clockcorr_tests::{
     MILLISECOND, SECOND,
@@ -130,6 +133,47 @@ fn mutate_json(random: &mut ChaCha8Rng, value: &mut Value) {
     }
 }
 
+/// Two programs take turns at the wall clock, and the RTC leaps ahead of it.
+fn calls_and_readings(started: Nanos) -> Vec<Observation> {
+    let actions = [
+        Action::Adjust,
+        Action::StepBy(Span(-SECOND)),
+        Action::SetTo(Nanos(1_800_000_000 * SECOND)),
+    ];
+    let exactly = |at| Interval { min: at, max: at };
+    let observe = |(index, action): (i64, Action)| {
+        let during = exactly(Nanos(started.0 + (1 + index) * 350 * MILLISECOND));
+        let (name, role) = if index == 1 {
+            ("date", Role::Tool)
+        } else {
+            ("chronyd", Role::Daemon)
+        };
+        let call = ClockCall {
+            during,
+            author: Author {
+                name: name.to_owned(),
+                role,
+                parent: None,
+                in_container: false,
+                instance: 0,
+            },
+            clock: Clock::Realtime,
+            action,
+            count: 1,
+        };
+        let reading = TimeReading {
+            clock: Clock::Rtc,
+            during,
+            time: exactly(Nanos((1_800_000_000 + 10 * index) * SECOND)),
+        };
+        [
+            Observation::ClockCall(Box::new(call)),
+            Observation::TimeReading(reading),
+        ]
+    };
+    (0..).zip(actions).flat_map(observe).collect()
+}
+
 fn machine(random: &mut ChaCha8Rng) -> Machine {
     let faults = [
         Fault::Steer { ppb: 2e5 },
@@ -144,6 +188,8 @@ fn machine(random: &mut ChaCha8Rng) -> Machine {
         "clocksource: 'acpi_pm' wd_nsec: 500000000 wd_now: 7a3b wd_last: 6a3b mask: ffffff",
         "clocksource: 'tsc' cs_now: 9f00 cs_last: 1f00 mask: ffffffffffffffff",
         "tsc: Detected 2400.000 MHz processor",
+        "rtc_cmos 00:01: setting system clock to 2027-01-15T08:00:00 UTC (1800000000)",
+        "random: crng reseeded due to virtual machine fork",
     ];
     let logged = |text: &str| {
         Observation::KernelLog(LogLine {
@@ -174,8 +220,9 @@ fn machine(random: &mut ChaCha8Rng) -> Machine {
         },
     ];
     let mut extra: Vec<Observation> = log.map(logged).into();
+    let started = Truth::new(&Machine::default()).started();
+    extra.extend(calls_and_readings(started));
     if random.random_ratio(1, 4) {
-        let started = Truth::new(&Machine::default()).started();
         extra.push(Observation::Thinned(Thinning {
             during: Interval {
                 min: started,

@@ -21,7 +21,7 @@ use super::report::{
 use crate::{
     base::{Span, time::MICROSECOND, units},
     diagnosis::report::CheckId,
-    evidence::Evidence,
+    evidence::{Evidence, fit::Break},
 };
 
 /// Ten times the slowest clocksource under emulation. A coarser reading hides most faults.
@@ -193,6 +193,30 @@ fn pace(ppb: f64) -> String {
     format!("{} {direction}", units::rate(ppb.abs()))
 }
 
+/// Whether the CPUs' counters are in step and free of jumps, as a clocksource must be.
+#[derive(Clone, Copy, Eq, PartialEq)]
+enum Soundness {
+    Sound,
+    Unchecked,
+    Faulty,
+}
+
+impl Soundness {
+    fn of(evidence: &Evidence, checks: [Status; 2]) -> Self {
+        let mut breaks = evidence
+            .main()
+            .into_iter()
+            .flat_map(|main| &main.fitted.breaks);
+        if checks.contains(&Status::Fail) || breaks.any(Break::is_jump) {
+            Self::Faulty
+        } else if checks == [Status::Pass; 2] {
+            Self::Sound
+        } else {
+            Self::Unchecked
+        }
+    }
+}
+
 pub fn diagnose(evidence: &Evidence) -> Diagnosis {
     let references = references::all(evidence);
     let (rate, counter) = rate::check(evidence);
@@ -203,7 +227,7 @@ pub fn diagnose(evidence: &Evidence) -> Diagnosis {
 
     let sync = cpu_sync::check(evidence, &cpus);
     let glitch = counter_glitch::check(evidence, sync.status == Status::Fail);
-    let counter_is_sound = sync.status == Status::Pass && glitch.status == Status::Pass;
+    let soundness = Soundness::of(evidence, [sync.status, glitch.status]);
     let needs_host = |outcome| {
         if evidence.start.has_kernel_state() {
             outcome
@@ -230,7 +254,7 @@ pub fn diagnose(evidence: &Evidence) -> Diagnosis {
         ),
         (
             CheckId::Continuity,
-            continuity::check(evidence, &incidents, &references, counter_is_sound),
+            continuity::check(evidence, &incidents, &references, soundness),
         ),
         (CheckId::Sampling, sampling::check(evidence)),
         (
@@ -244,7 +268,7 @@ pub fn diagnose(evidence: &Evidence) -> Diagnosis {
         ),
         (
             CheckId::ReadCost,
-            needs_host(read_cost::check(evidence, counter_is_sound)),
+            needs_host(read_cost::check(evidence, soundness)),
         ),
     ];
 

@@ -1,6 +1,6 @@
 //! Is `clock_gettime` as cheap as it should be?
 
-use super::{Advice, Outcome};
+use super::{Advice, Outcome, Soundness};
 use crate::{
     base::{Span, units},
     diagnosis::report::{Code, Severity},
@@ -18,7 +18,7 @@ const FAST_CLOCKSOURCES: [&str; 4] = [
 ];
 const SWITCH: &str = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
 
-pub fn check(evidence: &Evidence, counter_is_sound: bool) -> Outcome {
+pub fn check(evidence: &Evidence, soundness: Soundness) -> Outcome {
     let state = &evidence.state;
     let (Some(clocksource), Some(cost)) = (state.clocksource.last(), state.read_cost.typical())
     else {
@@ -55,7 +55,13 @@ pub fn check(evidence: &Evidence, counter_is_sound: bool) -> Outcome {
     } else {
         return outcome;
     };
-    let (cause, next_step) = choice(evidence, clocksource, counter_is_sound);
+    let (cause, mut next_step) = choice(evidence, clocksource, soundness);
+    if soundness == Soundness::Faulty {
+        next_step = format!(
+            "Stay on {clocksource} for now, because the counter is faulty. {}",
+            at_the_source(evidence)
+        );
+    }
     let advice = Advice {
         evidence: found,
         cause: &cause,
@@ -66,7 +72,7 @@ pub fn check(evidence: &Evidence, counter_is_sound: bool) -> Outcome {
 }
 
 /// Why the kernel is on this clocksource, and what this machine offers instead.
-fn choice(evidence: &Evidence, clocksource: &str, counter_is_sound: bool) -> (String, String) {
+fn choice(evidence: &Evidence, clocksource: &str, soundness: Soundness) -> (String, String) {
     let host = &evidence.start.host;
     let forces_it = |option: &&String| {
         ["tsc=unstable", "notsc"].contains(&option.as_str())
@@ -99,27 +105,31 @@ fn choice(evidence: &Evidence, clocksource: &str, counter_is_sound: bool) -> (St
             "The kernel also offers {fast}. Write that name to {SWITCH}, or boot with \
              clocksource={fast}."
         ),
-        None => without_a_fast_one(evidence, verdict, counter_is_sound),
+        None => without_a_fast_one(evidence, verdict, soundness),
     };
     (cause, remedy)
+}
+
+fn at_the_source(evidence: &Evidence) -> &'static str {
+    if evidence.is_guest() {
+        "Ask the host's operator for a stable, invariant counter, or for a paravirtual clock such \
+         as kvm-clock."
+    } else {
+        "Look for a firmware update."
+    }
 }
 
 fn without_a_fast_one(
     evidence: &Evidence,
     verdict: Option<&LogEntry>,
-    counter_is_sound: bool,
+    soundness: Soundness,
 ) -> String {
-    let at_the_source = if evidence.is_guest() {
-        "Ask the host's operator for a stable, invariant counter, or for a paravirtual clock such \
-         as kvm-clock."
-    } else {
-        "Look for a firmware update."
-    };
+    let at_the_source = at_the_source(evidence);
     match verdict.and_then(LogEntry::distrust) {
         Some(Distrust::Watchdog(_)) => {
             format!("A reboot brings the TSC back. If it is dropped again: {at_the_source}")
         }
-        Some(Distrust::Policy) if counter_is_sound => format!(
+        Some(Distrust::Policy) if soundness == Soundness::Sound => format!(
             "{at_the_source} In this run the TSC was in step and free of jumps. If a long \
              `clockcorr watch` agrees, the boot option tsc=reliable overrules the kernel."
         ),

@@ -11,7 +11,7 @@ use crate::{
 
 /// No working time daemon leaves a clock this far off: ntpd steps it at 128 ms and systemd-timesyncd
 /// at 400 ms. A server that smears a leap second stays within it too.
-pub const DEFAULT_MAX_OFFSET: Span = Span::from_millis(500);
+const DEFAULT_MAX_OFFSET: Span = Span::from_millis(500);
 /// An RTC is set and read in whole seconds, and the kernel lets the wall clock get this far from it
 /// over its suspends before it corrects for that (`timekeeping_suspend`).
 const RTC_ERROR: Span = Span::from_secs(2);
@@ -59,6 +59,11 @@ pub struct ReferenceOffset {
 impl ReferenceOffset {
     pub fn offset(&self) -> Interval<Span> {
         Interval::between(Span(self.min_ns.0), Span(self.max_ns.0))
+    }
+
+    pub fn greatest_distance(&self) -> Span {
+        let offset = self.offset();
+        offset.min.abs().max(offset.max.abs())
     }
 
     /// Whether the clock is being steered towards this reference too fast for any other reason.

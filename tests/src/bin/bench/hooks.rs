@@ -64,7 +64,7 @@ fn on_this_machine() {
 /// had an audit context it keeps it, so each loop is a new process.
 fn in_a_guest() {
     let scenario = format!(
-        r#"settle; mkdir -p /etc/audit /run /var/run
+        r"settle; mkdir -p /etc/audit /run /var/run
         printf 'log_file = /tmp/audit.log\nspace_left = 2\nadmin_space_left = 1\n' >/etc/audit/auditd.conf
         echo 'for i in 1 2 3 4 5 6; do meddler loop 100000; done | sort -n | head -n 1 >>/out/costs' >/tmp/loops
         beside() {{ clockcorr record -F 10 --no-rtc --hooks $1 --force -o /tmp/x --format json -- sh /tmp/loops 2>/dev/null >$1.json; }}
@@ -72,7 +72,7 @@ fn in_a_guest() {
         auditd -n & until auditctl -s | grep -q '^pid [1-9]'; do sleep 0.5; done
         auditctl -a always,exit -F arch=b64 -S adjtimex,settimeofday,clock_settime,clock_adjtime
         mv costs hooked; for round in $(seq {ROUNDS}); do beside off; done; mv costs audited
-        meddler step 1; sleep 1; cp /tmp/audit.log ."#
+        meddler step 1; sleep 1; cp /tmp/audit.log ."
     );
     let outputs = Guest::boot("x86-audit", "", "", &scenario).finish();
     assert!(outputs.text("auto.json").contains("kernel_functions"));

@@ -11,15 +11,19 @@ use clockcorr_tests::{
 
 /// A machine on which a read takes 1,600 ns in the kernel.
 fn slow(clocksource: &'static str, offered: &[&str], option: &str, logged: &str) -> Report {
+    let machine = Machine {
+        clocksource,
+        ..Machine::default()
+    };
+    slowed(machine, offered, option, logged)
+}
+
+fn slowed(mut machine: Machine, offered: &[&str], option: &str, logged: &str) -> Report {
     let line = LogLine {
         logged: Nanos(1),
         text: logged.to_owned(),
     };
-    let machine = Machine {
-        clocksource,
-        extra: vec![Observation::KernelLog(line)],
-        ..Machine::default()
-    };
+    machine.extra = vec![Observation::KernelLog(line)];
     machine.edited_report(|observation| match observation {
         Observation::Start(start) => {
             start.host.clocksources = offered.iter().map(|&name| name.to_owned()).collect();
@@ -62,4 +66,18 @@ fn a_slow_clocksource_warns_with_its_reason_and_this_machines_remedy() {
         assert!(!report.to_string().contains("Nothing needs mending"));
     }
     Machine::default().report().assert_passed(&["read_cost"]);
+}
+
+#[test]
+fn a_faulty_counter_is_not_recommended() {
+    let skewed = Machine {
+        clocksource: "hpet",
+        skews: vec![(1, 50_000, 0.0)],
+        ..Machine::default()
+    };
+    for option in ["", "clocksource=hpet"] {
+        let report = slowed(skewed.clone(), &["tsc", "hpet"], option, "");
+        report.assert_faults(&["cpu_skew", "slow_clock_read"]);
+        assert_mentions(report.coded("slow_clock_read"), &["Stay on hpet"]);
+    }
 }

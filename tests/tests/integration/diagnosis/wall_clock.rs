@@ -2,7 +2,10 @@
 
 use clockcorr::{
     Clock, Nanos,
-    internals::{HostClock, Interval, LogLine, Observation, Span, TimeReading},
+    internals::{
+        Action, Author, ClockCall, HostClock, Interval, LogLine, Observation, Role, Span,
+        TimeReading,
+    },
 };
 use clockcorr_tests::{
     MILLISECOND, SECOND,
@@ -207,6 +210,40 @@ fn a_ptp_clock_may_keep_tai_but_the_clock_of_a_kvm_host_may_not() {
         report.check("wall_clock"),
         &["37 s behind the host's clock"],
     );
+}
+
+#[test]
+fn the_rtc_outvotes_a_ptp_clock_that_runs_free_but_not_one_that_a_daemon_steers() {
+    let device = Machine {
+        ptp_speed: Some(1.0),
+        faults: vec![(0, Fault::PtpStep(500 * SECOND))],
+        ..guest(0)
+    };
+    device.report().assert_faults(&["wall_clock_offset"]);
+    let mut machine = with_rtc(device, 0);
+    let free = machine.report();
+    free.assert_healthy();
+    assert_mentions(free.coded("reference_offset"), &["agrees with the RTC"]);
+
+    let at = Nanos(Truth::new(&machine).started().0 + SECOND);
+    machine
+        .extra
+        .push(Observation::ClockCall(Box::new(ClockCall {
+            during: Interval { min: at, max: at },
+            author: Author {
+                name: "ptp4l".to_owned(),
+                role: Role::Daemon,
+                parent: None,
+                in_container: false,
+                instance: 1,
+            },
+            clock: Clock::Ptp(0),
+            action: Action::Adjust,
+            count: 1,
+        })));
+    let steered = machine.report();
+    steered.assert_faults(&["wall_clock_offset"]);
+    assert_mentions(steered.coded("wall_clock_offset"), &["phc2sys"]);
 }
 
 #[test]

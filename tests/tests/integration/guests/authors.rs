@@ -14,7 +14,7 @@ use super::{IGB, LOAD_IGB, daemons::DAEMONS};
 const SCRIPT: &str = r#"cat >/bin/secret-script <<'END'
 #!/bin/sh -e
 pause() { sleep 0.5; }
-pause; date -s "@$(($(date +%s) + 100))" >/dev/null
+pause; /bin/date -s "@$(($(date +%s) + 100))" >/dev/null
 pause; meddler step 7000
 pause; meddler offset -1250
 pause; meddler undo 30000
@@ -26,7 +26,7 @@ END
 /// The script under both kinds of hook, and then three real daemons, one after the other.
 fn scenario(more: &str) -> String {
     format!(
-        r#"{LOAD_IGB}; {DAEMONS}
+        r"{LOAD_IGB}; {DAEMONS}
         {SCRIPT}
         serve 300; record daemons -F 100 -d 1h --no-rtc & recorder=$!
         until [ -s daemons.mcap ]; do sleep 0.2; done; sleep 1
@@ -40,7 +40,7 @@ fn scenario(more: &str) -> String {
         for hooks in auto syscalls; do
             record $hooks -F 100 --hooks $hooks --ptp /dev/ptp0 --no-rtc -- secret-script
         done
-        {more}"#
+        {more}"
     )
 }
 
@@ -88,13 +88,13 @@ fn assert_script_is_named(outputs: &Outputs, name: &str, method: &str) {
             "program 2 is `meddler step 7000`, pid",
         ],
     );
-    let mut everything = report.to_string();
+    let mut everything = vec![report.to_string()];
     read_recording(&outputs.0[&format!("{name}.mcap")][..], |observation| {
-        everything += &format!("{observation:?}");
+        everything.push(format!("{observation:?}"));
     })
     .unwrap();
     for private in ["secret", "meddler", "onlooker"] {
-        assert!(!everything.contains(private), "{private}");
+        assert!(!everything.concat().contains(private), "{private}");
     }
 }
 

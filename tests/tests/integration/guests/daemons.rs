@@ -52,6 +52,7 @@ fn assert_daemons_are_judged(offsets_ms: &[i32]) {
         cp metrics steered; ls /tmp/watch >kept
         date -s "@$(($(date +%s) + 100))" >/dev/null; adjtimex -q -f 0
         until grep -q '"step"}} 1' metrics; do sleep 1; done; kill $watch; wait $watch
+        hwclock -w
 
         chrony 700; sleep 2; record adrift -F 200 -d 8s; stop
         serve 0 -1500; chrony 1500; sleep 8; record following -F 200 -d 5s --no-rtc; stop"#

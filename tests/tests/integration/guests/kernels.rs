@@ -68,6 +68,7 @@ fn short_suspends_a_cpuset_a_meddler_and_a_troubled_rtc() {
         keep blind unshare -m sh -c 'umount -l /proc; exec clockcorr record -d 1s --format json -o blind.mcap'
 
         record meddled -F 100 -- sh -ec 'for i in 1 2 3; do sleep 1; date -s "@$(($(date +%s) - 2))" >/dev/null; done'
+        hwclock -s
 
         echo 0 >/sys/module/suspend/parameters/pm_test_delay; echo core >/sys/power/pm_test
         record naps -F 200 -- sh -ec 'for i in 1 2 3; do sleep 1; echo mem >/sys/power/state; done; sleep 1'"#;
@@ -96,7 +97,7 @@ fn short_suspends_a_cpuset_a_meddler_and_a_troubled_rtc() {
     assert!(!absent.check("rate").to_string().contains("rtc"));
     assert_eq!(confined["capture"]["cpus"], "1");
     assert_eq!(confined["host"]["sockets"][0]["cpus"], "0-1");
-    meddled.assert_only(&[], &["continuity"]);
-    meddled.finding("keeps setting");
+    meddled.assert_faults(&["repeated_steps", "wall_clock_offset"]);
+    assert_mentions(meddled.check("continuity"), &["date", "keeps setting"]);
     assert!(naps.events("suspend").len() >= 3, "{}", naps.digest());
 }

@@ -104,7 +104,10 @@ fn assert_wrong_calibration_fails(image: &str) {
     let outputs = Guest::boot(image, &options, "", "settle; record wrong -d 3s").finish();
     outputs.ran("wrong").exits(1);
     let report = outputs.report("wrong");
-    report.assert_only(&["userpage", "rate"], &[]);
+    report.assert_faults(&["slow_clock_read", "wrong_frequency"]);
+    for check in ["userpage", "rate"] {
+        assert_eq!(report.check(check)["status"], "fail");
+    }
     assert_mentions(report.finding("calibration"), &["-196", "ppm", "hpet"]);
 }
 
@@ -257,12 +260,16 @@ fn with_shifted_tsc(options: &str, cpus: &[u32], ticks: i64, scenario: &str) -> 
 #[test]
 #[ignore = "boots a guest: cargo xtask vm"]
 fn an_offset_on_one_cpu_is_inside_the_reported_interval() {
-    let scenario = "sh -c \"$SHIFT\"; record skewed -d 3s; echo hpet \
+    let scenario = "sh -c \"$SHIFT\"; hwclock -w; record skewed -d 3s; echo hpet \
                     >$CLOCKSOURCE/current_clocksource; record on-hpet -d 3s";
     let outputs = with_shifted_tsc("", &[1], 50_000, scenario);
+    outputs.report("skewed").assert_only(&["cpu_sync"], &[]);
+    let on_hpet = outputs.report("on-hpet");
+    on_hpet.assert_faults(&["cpu_skew", "slow_clock_read"]);
+    assert_mentions(on_hpet.coded("slow_clock_read"), &["Stay on hpet"]);
     for name in ["skewed", "on-hpet"] {
         let report = outputs.report(name);
-        report.assert_only(&["cpu_sync"], &[]);
+        assert_eq!(report.check("cpu_sync")["status"], "fail");
         let cpu = &report["cpus"][0];
         assert!(
             (int(&cpu["offset_ticks_min"])..=int(&cpu["offset_ticks_max"])).contains(&50_000),
@@ -270,7 +277,7 @@ fn an_offset_on_one_cpu_is_inside_the_reported_interval() {
         );
         report.finding("ahead of CPU 0");
     }
-    let models = items(&outputs.report("on-hpet")["models"])
+    let models = items(&on_hpet["models"])
         .iter()
         .filter(|model| model["clock"] == "monotonic")
         .count();
@@ -284,9 +291,11 @@ fn an_offset_on_one_cpu_is_inside_the_reported_interval() {
 #[ignore = "boots a guest: cargo xtask vm"]
 fn a_counter_jump_is_named_on_hpet_and_is_an_honest_gap_on_tsc() {
     const TICKS: i64 = 5_000_000_000;
-    let scenario = "during jump \"$SHIFT\"";
+    // The debugger pauses the guest for as long as it needs, which the RTC would show.
+    let scenario = "during jump \"$SHIFT\" --no-rtc";
     let on_hpet = with_shifted_tsc("clocksource=hpet", &[0, 1], TICKS, scenario).report("jump");
-    on_hpet.assert_only(&["continuity"], &[]);
+    on_hpet.assert_faults(&["unexplained_jump", "slow_clock_read"]);
+    assert_eq!(on_hpet["verdict"], "fail");
     let jump_ns = TICKS as f64 / float(&on_hpet.segments("monotonic")[0]["hz"]) * 1e9;
     assert!(
         (int(&on_hpet.event("counter_jump")["size_ns"]) as f64 / jump_ns - 1.0).abs() < 0.01,
@@ -422,9 +431,11 @@ fn under_lockdown_or_without_btf_the_base_is_measured() {
 #[test]
 #[ignore = "boots a guest: cargo xtask vm"]
 fn an_isolated_cpu_is_spared_and_a_hogged_one_is_not_waited_for() {
+    // A hog that starts while its CPU still has deferred work stalls RCU, and with it the whole kernel.
     let scenario = "settle
         record spared -d 1s
         record named -d 1s -C 0-1
+        sleep 3
         echo -1 >/proc/sys/kernel/sched_rt_runtime_us
         taskset 2 chrt -f 50 sh -c 'while :; do :; done' &
         sleep 1; record hogged -d 2s -C 0-1; kill -9 $!";
@@ -441,7 +452,11 @@ fn an_isolated_cpu_is_spared_and_a_hogged_one_is_not_waited_for() {
     assert_mentions(spared.check("cpu_sync"), &["left alone"]);
     assert_mentions(hogged.check("cpu_sync"), &["unavailable", "CPU 1"]);
     // The kernel was also told to distrust its TSC.
-    named.assert_healthy();
+    named.assert_faults(&["slow_clock_read"]);
+    assert_mentions(
+        named.coded("slow_clock_read"),
+        &["boot option tsc=unstable"],
+    );
     assert_mentions(named.check("userpage"), &["unavailable", "unstable"]);
     assert_mentions(named.finding("marked the TSC unstable"), &["policy"]);
 }

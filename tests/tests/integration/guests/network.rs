@@ -80,7 +80,10 @@ fn no_packet_between_a_guest_and_its_host_arrives_before_it_was_sent() {
     let true_hz = float(&scratch.report("host.mcap").segments("lab")[0]["hz"]);
     for name in ["guest", "stamped"] {
         let report = outputs.report(name);
-        report.assert_only(&["rate"], &[]);
+        report.assert_faults(&["wrong_frequency", "wall_clock_offset"]);
+        for check in ["rate", "wall_clock"] {
+            assert_eq!(report.check(check)["status"], "fail");
+        }
         report.finding("against lab");
         let model = &report.segments("lab")[0];
         let doubt = 2.0 * float(&model["bound_ns"])

@@ -37,7 +37,7 @@ fn a_pause_a_restore_a_fight_and_a_wrong_hour_each_reach_the_first_screen() {
 
         cat >/bin/fix-time <<'END'
 #!/bin/sh
-while :; do sleep 4; date -s "@$(($(date +%s) + 2))" >/dev/null; done
+while :; do sleep 4; /bin/date -s "@$(($(date +%s) + 2))" >/dev/null; done
 END
         chmod +x /bin/fix-time; serve 0; chrony 0; fix-time & script=$!; sleep 5
         keep fight clockcorr record -F 100 -d 10s -o fight.mcap --bundle /tmp/report.zip

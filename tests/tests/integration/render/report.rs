@@ -200,6 +200,16 @@ fn the_committed_schema_is_the_generated_one() {
 }
 
 #[test]
+fn the_docs_explain_every_code() {
+    let schema: serde_json::Value = serde_json::from_str(&report_schema()).unwrap();
+    let docs = std::fs::read_to_string(repository().join("docs/findings.md")).unwrap();
+    for code in schema["$defs"]["Code"]["enum"].as_array().unwrap() {
+        let code = code.as_str().unwrap();
+        assert!(docs.contains(&format!("`{code}`")), "{code}");
+    }
+}
+
+#[test]
 fn what_can_be_relied_on_follows_the_checks() {
     let reliance = |machine: &Machine| {
         let markdown = Scratch::with_recording(machine).run("report x.mcap --format markdown");

@@ -3,16 +3,16 @@
 use super::{largest, of_kind};
 use crate::{
     diagnosis::{
-        check::{Advice, Outcome},
+        check::{Advice, Outcome, Soundness},
         report::{Code, Explanation, Incident, IncidentKind, Severity},
     },
-    evidence::{Distrust, Evidence, Suspect, fit::Break},
+    evidence::{Distrust, Evidence, Suspect},
 };
 
 pub fn switches(
     evidence: &Evidence,
     incidents: &[Incident],
-    counter_is_sound: bool,
+    soundness: Soundness,
     outcome: &mut Outcome,
 ) {
     let told = |explanation| {
@@ -21,8 +21,7 @@ pub fn switches(
     };
     let current = evidence.state.clocksource.last();
     let current = current.map_or("another clocksource", String::as_str);
-    let jumps = (evidence.main()).is_some_and(|main| main.fitted.breaks.iter().any(Break::is_jump));
-    let (finding, next_step) = if counter_is_sound && !jumps {
+    let (finding, next_step) = if soundness == Soundness::Sound {
         (
             "In this run the counter was in step and free of jumps.",
             "Run `clockcorr watch` to catch it happening before you overrule the kernel.",

@@ -151,12 +151,12 @@ fn claim(author: &Author) -> (u8, bool) {
 }
 
 fn tell(evidence: &Evidence, fight: &Fight, steps: &[&Incident], outcome: &mut Outcome) {
-    let (stop, keep) = match fight.other {
+    let (intruder, keep) = match fight.other {
         Some(other) if claim(other) < claim(fight.one) => (other, Some(fight.one)),
         other => (fight.one, other),
     };
     let kept = match keep.map(ToString::to_string) {
-        Some(name) if name == stop.to_string() => format!("a second {name}"),
+        Some(name) if name == intruder.to_string() => format!("a second {name}"),
         Some(name) => name,
         None => "a time daemon".to_owned(),
     };
@@ -179,18 +179,18 @@ fn tell(evidence: &Evidence, fight: &Fight, steps: &[&Incident], outcome: &mut O
     };
     let is_daemon = keep.is_none_or(|keep| keep.role == Role::Daemon);
     let keeper = if is_daemon { &kept } else { "one time daemon" };
-    let summary = format!("{stop} and {kept} are fighting over {clock}");
+    let summary = format!("{intruder} and {kept} are fighting over {clock}");
     let advice = Advice {
         evidence: format!(
-            "Two programs are fighting over {clock}: {stop} {}, and {kept} {}.",
-            deeds(Some(stop)),
+            "Two programs are fighting over {clock}: {intruder} {}, and {kept} {}.",
+            deeds(Some(intruder)),
             deeds(keep)
         ),
         cause: "Each undoes what the other does, so the clock never settles.",
-        next_step: &format!("{} Leave the clock to {keeper}.", how_to_stop(stop)),
+        next_step: &format!("{} Leave the clock to {keeper}.", how_to_stop(intruder)),
     };
     outcome.find(Severity::Warn, Code::ClockFight, summary, advice);
-    if let Some(step) = own_steps(stop) {
+    if let Some(step) = own_steps(intruder) {
         outcome.tie_to(step);
     }
 }

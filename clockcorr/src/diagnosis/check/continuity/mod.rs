@@ -5,7 +5,7 @@ mod fights;
 mod jumps;
 mod notes;
 
-use super::Outcome;
+use super::{Outcome, Soundness};
 use crate::{
     base::{Clock, Span, units},
     diagnosis::report::{Incident, IncidentKind, ReferenceOffset},
@@ -17,7 +17,7 @@ pub fn check(
     evidence: &Evidence,
     incidents: &[Incident],
     references: &[ReferenceOffset],
-    counter_is_sound: bool,
+    soundness: Soundness,
 ) -> Outcome {
     if evidence.models.is_empty() {
         return Outcome::unavailable("no model to judge");
@@ -45,7 +45,7 @@ pub fn check(
     if !fights::find(evidence, incidents, &mut outcome) {
         jumps::repeated_steps(evidence, incidents, &mut outcome);
     }
-    clocksource::switches(evidence, incidents, counter_is_sound, &mut outcome);
+    clocksource::switches(evidence, incidents, soundness, &mut outcome);
     notes::explained(evidence, incidents, references, &mut outcome);
     if !super::has_neighbours(evidence) {
         outcome.withdraw("too few samples to show a jump".to_owned());

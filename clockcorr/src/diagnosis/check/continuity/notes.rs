@@ -2,7 +2,7 @@
 
 use super::{largest, of_kind, unnamed_author};
 use crate::{
-    base::Clock,
+    base::{Clock, units},
     diagnosis::{
         check::{Advice, Outcome, WATCH_FOR_STEPS, rate},
         report::{Code, Explanation, Incident, IncidentKind, ReferenceKind, ReferenceOffset},
@@ -41,12 +41,16 @@ pub fn explained(
         of(IncidentKind::Suspend).partition(|suspend| suspend.size_ns.is_some());
     inform(Code::Suspend, largest(slept.into_iter()), &of_suspend);
     inform(Code::Suspend, largest(tried.into_iter()), &of_suspend);
-    let of_stop = |stop: &Incident| of_vm_stop(stop, references);
-    inform(Code::VmPause, largest(of(IncidentKind::VmPause)), &of_stop);
+    let of_standstill = |stop: &Incident| of_vm_stop(stop, references);
+    inform(
+        Code::VmPause,
+        largest(of(IncidentKind::VmPause)),
+        &of_standstill,
+    );
     inform(
         Code::VmRestore,
         largest(of(IncidentKind::VmRestore)),
-        &of_stop,
+        &of_standstill,
     );
 
     let steps = of(IncidentKind::Step).filter(|step| step.clock.is_some_and(Clock::can_be_stepped));
@@ -99,7 +103,10 @@ fn of_vm_stop(stop: &Incident, references: &[ReferenceOffset]) -> Account {
          host's own clock would look the same."
     };
     let next_step = match references.iter().find(|own| own.kind != ReferenceKind::Ptp) {
-        Some(best) if best.agrees => format!("The wall clock now agrees with {best}."),
+        Some(best) if best.agrees => {
+            let within = units::ns(best.greatest_distance());
+            format!("Nothing for now: the wall clock is within {within} of {best}.")
+        }
         Some(_) => "Have a time daemon or the hypervisor's agent step the wall clock afterwards."
             .to_owned(),
         None => "To see whether the wall clock is right now, record with --ntp HOST.".to_owned(),

@@ -156,12 +156,12 @@ impl Timeline<'_> {
         let Some(wall) = self.evidence.wall_lead(leap.during.max) else {
             return true;
         };
-        let lead = leap.lead.widen(RTC_SETTING_ERROR);
+        let landing = leap.lead.widen(RTC_SETTING_ERROR);
         let is_agents_step = self.evidence.authors.acts().any(|(act, author)| {
             (act.clock == Clock::Realtime && act.is_step() && act.during.overlaps(leap.during))
                 && matches!(author.role, Role::GuestAgent | Role::Kernel)
         });
-        lead.contains(wall.middle() + leap.reference.timescale_ns) && !is_agents_step
+        landing.contains(wall.middle() + leap.reference.timescale_ns) && !is_agents_step
     }
 
     /// The kernel starts the wall clock from the RTC, which in a guest is the host's time. What such a

@@ -54,16 +54,12 @@ fn moves<'a>(case: &Case<'a>) -> Vec<Move<'a>> {
         |own: &&Incident| own.kind == IncidentKind::Step && own.clock == Some(Clock::Realtime);
     let steps: Vec<&Incident> = case.incidents.iter().filter(is_step).collect();
     let by = (steps.iter().filter_map(|step| step.size_ns)).fold(Span::ZERO, |sum, own| sum + own);
-    let (sentence, event) = match steps[..] {
-        [only] => (told(only), Some(only)),
-        _ => {
-            let size = units::signed(&units::ns(by));
-            (
-                format!("During the run it was stepped by {size} in all."),
-                None,
-            )
-        }
-    };
+    let event = steps.first().copied().filter(|_| steps.len() == 1);
+    let size = units::signed(&units::ns(by));
+    let sentence = event.map_or(
+        format!("During the run it was stepped by {size} in all."),
+        told,
+    );
     moves.push(Move {
         by,
         sentence,
@@ -156,10 +152,14 @@ pub fn correction(case: &Case, reference: &ReferenceOffset) -> (String, String) 
     }
     let once = match reference.kind {
         ReferenceKind::Rtc => " If the RTC is right, `hwclock --hctosys` sets the clock from it.",
-        _ => "",
+        ReferenceKind::Ptp => " If the PTP clock is right, phc2sys keeps the wall clock to it.",
+        ReferenceKind::Hypervisor | ReferenceKind::Server => "",
     };
     (
         "No time daemon is correcting it.".to_owned(),
-        format!("Run a time daemon, such as chronyd or systemd-timesyncd.{once}"),
+        format!(
+            "Run a time daemon, such as chronyd or systemd-timesyncd, and see that it reaches a \
+             server.{once}"
+        ),
     )
 }

@@ -9,6 +9,7 @@ use crate::{
         Code, Incident, ReferenceKind, ReferenceOffset, Severity, references::max_offset,
     },
     evidence::Evidence,
+    recording::observation::Role,
 };
 
 /// A network card's clock starts from 1970 unless its driver sets it. This is the year 2000.
@@ -117,8 +118,7 @@ fn describe(reference: &ReferenceOffset, outcome: &mut Outcome) {
 impl Case<'_> {
     fn without_findings(&self) -> Outcome {
         if let Some(best) = self.references.iter().find(|reference| reference.agrees) {
-            let offset = best.offset();
-            let within = units::ns(offset.min.abs().max(offset.max.abs()));
+            let within = units::ns(best.greatest_distance());
             return Outcome::pass(format!("within {within} of {best}"));
         }
         if self.references.is_empty() {
@@ -147,9 +147,15 @@ impl Case<'_> {
     /// Why a reference that disagrees is more likely to be wrong than the wall clock is.
     fn excuse(&self, odd: &ReferenceOffset) -> Option<String> {
         let is_server = odd.kind == ReferenceKind::Server;
-        let outvotes = |other: &&ReferenceOffset| {
-            other.agrees && other.kind >= ReferenceKind::Hypervisor && other.kind >= odd.kind
+        // The wall clock starts from the RTC, so their agreement only outvotes a PTP clock that
+        // runs free.
+        let mut acts = self.evidence.authors.acts();
+        let is_steered = acts.any(|(act, own)| act.clock == odd.clock && own.role == Role::Daemon);
+        let least_trusted = match odd.kind {
+            ReferenceKind::Ptp if !is_steered => ReferenceKind::Rtc,
+            kind => kind.max(ReferenceKind::Hypervisor),
         };
+        let outvotes = |other: &&ReferenceOffset| other.agrees && other.kind >= least_trusted;
         let is_alike = |other: &&ReferenceOffset| {
             let near = odd.offset().widen(max_offset(self.evidence));
             !other.agrees && other.kind == odd.kind && other.offset().overlaps(near)
