@@ -175,6 +175,15 @@ impl Sampler {
         std::mem::replace(&mut self.introductions, mpsc::channel().1)
     }
 
+    /// For a process that ends with its capture: any kprobes stay until then, and it does not wait
+    /// for their removal.
+    #[cfg(feature = "cli")]
+    pub fn keep_kprobes_until_exit(&mut self) {
+        if let Some(kprobes) = self.hooks.as_mut().and_then(CallHooks::take_kprobes) {
+            super::sys::exit::close_after_exit(kprobes);
+        }
+    }
+
     /// Samples until `duration` is over, `wait` breaks or `sink` fails. `wait` passes the time
     /// until an instant, and `sink` takes the observations of each poll.
     pub fn run<E: From<CaptureError>>(
@@ -353,9 +362,6 @@ impl Sampler {
         let at = self.clocks.now();
         let mut observations = self.collect(true);
         self.probe = None;
-        // The kernel takes about half a second to remove kprobes, which the report need not wait for.
-        let hooks = self.hooks.take();
-        let _ = thread::Builder::new().spawn(move || drop(hooks));
         self.device_samplers.clear();
         Pinned::stop_all(
             std::mem::take(&mut self.workers)

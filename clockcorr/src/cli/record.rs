@@ -185,7 +185,10 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
     written.with_context(|| format!("cannot write {name}; what was written before is readable"))?;
     if let Some(bundle) = &bundle {
         report::write_bundle(bundle, &same_file, &report)?;
-        tell(format_args!("attach {}", bundle.display()));
+        tell(format_args!(
+            "attach {} to your bug report",
+            bundle.display()
+        ));
     }
     command_result.map(|()| gate.judge(&report))
 }

@@ -75,7 +75,8 @@ impl Sampling {
     /// Checks the request and loads the probe, or says why it is not used. `rest` has the settings
     /// that these options do not give.
     pub fn open(self, rest: &Config) -> Result<Sampler> {
-        let sampler = Sampler::open(&self.config(rest)?)?;
+        let mut sampler = Sampler::open(&self.config(rest)?)?;
+        sampler.keep_kprobes_until_exit();
         if let Some(reason) = sampler.fallback() {
             // The recording holds the reason, and must not hold a path.
             let own = std::env::current_exe()

@@ -227,6 +227,11 @@ impl State {
         (self.raw_offsets).map_or(Span::ZERO, |[first, last]| first - last)
     }
 
+    /// The same since the boot.
+    pub fn steered_since_boot(&self) -> Span {
+        (self.raw_offsets).map_or(Span::ZERO, |[_, last]| -last)
+    }
+
     pub fn resolution(&self) -> Span {
         self.clocksource
             .last()

@@ -6,7 +6,7 @@ use crate::{
     diagnosis::report::{
         CheckId, Code, IncidentKind, Publisher, ReferenceKind, Report, ReportedAuthor, Status,
     },
-    recording::observation::Hooks,
+    recording::observation::{Hooks, NUMBERED},
 };
 
 /// The tolerance of an ordinary crystal, which is also what a time daemon then has to correct.
@@ -15,7 +15,11 @@ const NORMAL_DRIFT_PPB: f64 = 50_000.0;
 pub const HOW_TO_ATTACH: &str =
     "To attach this to a bug report: clockcorr report FILE --bundle report.zip";
 
-pub const TERMS: [(&str, &str); 9] = [
+pub const TERMS: [(&str, &str); 10] = [
+    (
+        "RTC",
+        "The hardware clock, from which the wall clock is set at boot. In a guest it runs on the host.",
+    ),
     (
         "counter",
         "The CPU's own count of ticks: the TSC, or Arm's generic timer.",
@@ -58,6 +62,7 @@ fn status_of(report: &Report, id: CheckId) -> Status {
 pub fn sentences(report: &Report) -> Vec<String> {
     let sentences = [
         wall_clock(report),
+        private_names(report),
         authors(report),
         conversion(report),
         rate(report),
@@ -69,12 +74,22 @@ pub fn sentences(report: &Report) -> Vec<String> {
 /// A server's offset has a line of its own.
 fn wall_clock(report: &Report) -> Option<String> {
     let best = report.references.first()?;
-    let offset = best.offset();
     let is_told = best.kind == ReferenceKind::Server || !best.agrees;
     (!is_told && status_of(report, CheckId::WallClock) == Status::Pass).then(|| {
-        let within = units::ns(offset.min.abs().max(offset.max.abs()));
+        let within = units::ns(best.greatest_distance());
         format!("The wall clock is within {within} of {best}.")
     })
+}
+
+/// "program 1" reads like a pid unless it is explained.
+fn private_names(report: &Report) -> Option<String> {
+    let authors = report.authors.iter();
+    let mut names = authors.flat_map(|own| own.parent.iter().chain([&own.name]));
+    let numbered = names.find(|name| name.starts_with(NUMBERED))?;
+    Some(format!(
+        "\"{numbered}\" stands for a private name, which is not recorded: `record` prints it \
+         below this report, and `watch` logs it."
+    ))
 }
 
 fn authors(report: &Report) -> Option<String> {

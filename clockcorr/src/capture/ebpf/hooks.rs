@@ -40,7 +40,7 @@ const MOST_THREADS: usize = 4096;
 type Budgets = HashMap<MapData, [u32; 3], [u64; 8]>;
 
 pub struct CallHooks {
-    _ebpf: Ebpf,
+    programs: Option<Ebpf>,
     pub method: Hooks,
     ring: RingBuf<MapData>,
     budgets: Budgets,
@@ -87,7 +87,7 @@ impl CallHooks {
             ring: take_map(&mut ebpf, "CALLS")?,
             budgets: take_map(&mut ebpf, "BUDGETS")?,
             skipped: take_map(&mut ebpf, "SKIPPED")?,
-            _ebpf: ebpf,
+            programs: Some(ebpf),
             method,
             names,
             threads: BTreeMap::new(),
@@ -95,6 +95,12 @@ impl CallHooks {
             skipped_in_all: 0,
             attributed_in_all: 0,
         })
+    }
+
+    /// They stay attached for as long as the result lives.
+    #[cfg(feature = "cli")]
+    pub fn take_kprobes(&mut self) -> Option<Ebpf> {
+        (self.programs).take_if(|_| self.method == Hooks::KernelFunctions)
     }
 
     /// The calls since the last time, in order.

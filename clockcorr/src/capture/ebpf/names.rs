@@ -13,7 +13,7 @@ use clockcorr_common::hooks::{Call, Process};
 
 use crate::{
     capture::kernel::files::read_text,
-    recording::observation::{Author, Role},
+    recording::observation::{Author, NUMBERED, Role},
 };
 
 const DAEMONS: [&str; 14] = [
@@ -145,7 +145,7 @@ impl Names {
             script,
             in_container: process.namespace_depth > 0,
         });
-        (format!("program {number}"), Role::Other)
+        (format!("{NUMBERED}{number}"), Role::Other)
     }
 
     fn number_of(&mut self, identity: Identity) -> u32 {

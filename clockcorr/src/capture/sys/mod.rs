@@ -6,6 +6,8 @@ pub mod bpf;
 pub mod clocks;
 pub mod counter;
 #[cfg(feature = "cli")]
+pub mod exit;
+#[cfg(feature = "cli")]
 pub mod memory;
 pub mod page;
 pub mod perf;

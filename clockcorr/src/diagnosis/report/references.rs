@@ -185,7 +185,8 @@ fn nearest_time_zone(lead: Span) -> Option<Span> {
     (is_zone && (-48..=56).contains(&quarters)).then_some(QUARTER_HOUR * quarters)
 }
 
-fn is_catching_up(evidence: &Evidence, offset: Span) -> bool {
+/// Whether the clock is being steered fast in the direction that undoes this offset.
+pub fn is_catching_up(evidence: &Evidence, offset: Span) -> bool {
     let ppb = (evidence.state.steering.timex).map_or(0.0, |timex| timex.steady_ppb());
     ppb.abs() > SMALLEST_CATCHING_UP_PPB && (ppb < 0.0) == (offset > Span::ZERO)
 }

@@ -49,6 +49,9 @@ pub enum Action {
     Adjust,
 }
 
+/// How the stand-in for a private name begins.
+pub const NUMBERED: &str = "program ";
+
 /// A program that moves a clock. No private name is in it, unless the user asked for names.
 #[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
 pub struct Author {

@@ -14,7 +14,7 @@ mod start;
 use serde::{Deserialize, Serialize};
 
 pub use self::{
-    call::{Action, Author, ClockCall, Hooks, Role},
+    call::{Action, Author, ClockCall, Hooks, NUMBERED, Role},
     exchange::{Answer, Exchange, Reply, Server, ServerState, Stamper},
     host::{Cpuid, Declared, Host, Socket, TimeNamespace, TscAdjust},
     poll::{BpfClock, Losses, Offsets, Poll, Timex},

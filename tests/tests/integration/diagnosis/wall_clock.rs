@@ -73,6 +73,25 @@ fn with_host_clock(machine: &Machine, keeps_utc: bool) -> Report {
     })
 }
 
+fn adjusted_by(mut machine: Machine, daemon: &str, clock: Clock) -> Machine {
+    let at = Nanos(Truth::new(&machine).started().0 + SECOND);
+    let call = ClockCall {
+        during: Interval { min: at, max: at },
+        author: Author {
+            name: daemon.to_owned(),
+            role: Role::Daemon,
+            parent: None,
+            in_container: false,
+            instance: 1,
+        },
+        clock,
+        action: Action::Adjust,
+        count: 1,
+    };
+    machine.extra.push(Observation::ClockCall(Box::new(call)));
+    machine
+}
+
 fn logged(mut machine: Machine, seconds_after_boot: i64, text: &str) -> Machine {
     machine.extra.push(Observation::KernelLog(LogLine {
         logged: Nanos(seconds_after_boot * SECOND),
@@ -196,6 +215,22 @@ fn an_offset_explains_chronys_top_rate() {
 }
 
 #[test]
+fn steering_is_a_cause_and_a_daemon_that_steers_away_is_not_told_to_step() {
+    // In its first hour, every simulated machine was steered 20.5 s ahead.
+    let steered = with_rtc(guest(21 * SECOND), 0).report();
+    assert_mentions(steered.coded("wall_clock_offset"), &["steered by +20.5 s"]);
+
+    let slewing = Machine {
+        faults: vec![(0, Fault::Steer { ppb: -1e9 / 12.0 })],
+        ..guest(-100 * SECOND)
+    };
+    let report = adjusted_by(with_rtc(slewing, 0), "chronyd", Clock::Realtime).report();
+    let finding = report.coded("wall_clock_offset");
+    assert_mentions(finding, &["its source disagrees with the RTC"]);
+    assert!(!finding.to_string().contains("makestep"), "{finding}");
+}
+
+#[test]
 fn a_ptp_clock_may_keep_tai_but_the_clock_of_a_kvm_host_may_not() {
     let device = Machine {
         ptp_speed: Some(1.0),
@@ -220,28 +255,12 @@ fn the_rtc_outvotes_a_ptp_clock_that_runs_free_but_not_one_that_a_daemon_steers(
         ..guest(0)
     };
     device.report().assert_faults(&["wall_clock_offset"]);
-    let mut machine = with_rtc(device, 0);
+    let machine = with_rtc(device, 0);
     let free = machine.report();
     free.assert_healthy();
     assert_mentions(free.coded("reference_offset"), &["agrees with the RTC"]);
 
-    let at = Nanos(Truth::new(&machine).started().0 + SECOND);
-    machine
-        .extra
-        .push(Observation::ClockCall(Box::new(ClockCall {
-            during: Interval { min: at, max: at },
-            author: Author {
-                name: "ptp4l".to_owned(),
-                role: Role::Daemon,
-                parent: None,
-                in_container: false,
-                instance: 1,
-            },
-            clock: Clock::Ptp(0),
-            action: Action::Adjust,
-            count: 1,
-        })));
-    let steered = machine.report();
+    let steered = adjusted_by(machine, "ptp4l", Clock::Ptp(0)).report();
     steered.assert_faults(&["wall_clock_offset"]);
     assert_mentions(steered.coded("wall_clock_offset"), &["phc2sys"]);
 }

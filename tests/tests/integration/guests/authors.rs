@@ -82,7 +82,7 @@ fn assert_script_is_named(outputs: &Outputs, name: &str, method: &str) {
     assert_mentions(
         &outputs.ran(name).stderr,
         &[
-            "date is `date -s @",
+            "date is `/bin/date -s @",
             "program 1 is `",
             "secret-script",
             "program 2 is `meddler step 7000`, pid",

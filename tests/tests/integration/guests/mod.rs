@@ -431,11 +431,9 @@ fn under_lockdown_or_without_btf_the_base_is_measured() {
 #[test]
 #[ignore = "boots a guest: cargo xtask vm"]
 fn an_isolated_cpu_is_spared_and_a_hogged_one_is_not_waited_for() {
-    // A hog that starts while its CPU still has deferred work stalls RCU, and with it the whole kernel.
     let scenario = "settle
         record spared -d 1s
         record named -d 1s -C 0-1
-        sleep 3
         echo -1 >/proc/sys/kernel/sched_rt_runtime_us
         taskset 2 chrt -f 50 sh -c 'while :; do :; done' &
         sleep 1; record hogged -d 2s -C 0-1; kill -9 $!";

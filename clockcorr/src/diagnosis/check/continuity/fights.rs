@@ -164,18 +164,25 @@ fn tell(evidence: &Evidence, fight: &Fight, steps: &[&Incident], outcome: &mut O
         Clock::Realtime => "the wall clock".to_owned(),
         clock => clock.to_string(),
     };
-    let own_steps = |author: &Author| {
-        let is_own = |step: &Incident| {
+    let steps_of = |author: &Author| -> Vec<&Incident> {
+        let is_own = |step: &&Incident| {
             step.clock == Some(fight.clock) && step.author.as_ref() == Some(author)
         };
-        let own = steps.iter().copied().filter(|step| is_own(step));
-        own.max_by_key(|step| step.size_ns.map(Span::abs))
+        steps.iter().copied().filter(is_own).collect()
     };
-    let deeds = |author: Option<&Author>| match author.and_then(own_steps) {
-        Some(step) => step.size_ns.map_or("set it".to_owned(), |size| {
-            format!("stepped it by {}", units::signed(&units::ns(size)))
-        }),
-        None => steering_in_words(evidence, fight.clock),
+    let deeds = |author: Option<&Author>| {
+        let own = author.map(steps_of).unwrap_or_default();
+        let count = own
+            .iter()
+            .fold(0, |sum: u64, step| sum.saturating_add(step.count));
+        let Some((step, _)) = super::largest(own.into_iter()) else {
+            return steering_in_words(evidence, fight.clock);
+        };
+        match step.size_ns.map(|size| units::signed(&units::ns(size))) {
+            None => "set it".to_owned(),
+            Some(size) if count == 1 => format!("stepped it by {size}"),
+            Some(size) => format!("stepped it {} times, by up to {size}", units::count(count)),
+        }
     };
     let is_daemon = keep.is_none_or(|keep| keep.role == Role::Daemon);
     let keeper = if is_daemon { &kept } else { "one time daemon" };
@@ -190,7 +197,7 @@ fn tell(evidence: &Evidence, fight: &Fight, steps: &[&Incident], outcome: &mut O
         next_step: &format!("{} Leave the clock to {keeper}.", how_to_stop(intruder)),
     };
     outcome.find(Severity::Warn, Code::ClockFight, summary, advice);
-    if let Some(step) = own_steps(intruder) {
+    if let Some((step, _)) = super::largest(steps_of(intruder).into_iter()) {
         outcome.tie_to(step);
     }
 }

@@ -49,6 +49,11 @@ pub fn set_since_boot(evidence: &Evidence) -> Option<Span> {
     })
 }
 
+/// The most that a healthy crystal can have gained or lost by this time on MONOTONIC.
+pub fn drift_since_boot(at: Nanos) -> Span {
+    Span::rounded(FASTEST_DRIFT * at.since(Nanos(0)).as_f64())
+}
+
 /// A single read of the RTC is a second wide. The edge that follows it tells the same lead far better.
 fn sharpened(leads: &[Lead]) -> Vec<Lead> {
     let mut leads = leads.to_vec();
@@ -174,7 +179,7 @@ impl Timeline<'_> {
         let behind = first.lead.minus(wall).middle() - reference.timescale_ns;
         let set = set_since_boot(evidence);
         let lost = behind + set.unwrap_or(Span::ZERO);
-        let by_drift = Span::rounded(FASTEST_DRIFT * first.at.since(Nanos(0)).as_f64());
+        let by_drift = drift_since_boot(first.at);
 
         let is_earlier_restore = |event: &&mut Incident| {
             event.kind == IncidentKind::VmRestore && event.latest_ns < Span::ZERO

@@ -4,12 +4,17 @@ use super::Case;
 use crate::{
     base::{Clock, Span, units},
     diagnosis::{
-        check::{rate::Counter, timeline::set_since_boot},
-        report::{Explanation, Incident, IncidentKind, ReferenceKind, ReferenceOffset},
+        check::{
+            rate::Counter,
+            timeline::{drift_since_boot, set_since_boot},
+        },
+        report::{Explanation, Incident, IncidentKind, ReferenceKind, ReferenceOffset, references},
     },
     evidence::Evidence,
     recording::observation::{Author, Role},
 };
+
+const SEE_SOURCES: &str = "Check that the daemon follows a good server.";
 
 /// How an offset came about.
 pub struct Origin<'a> {
@@ -68,24 +73,42 @@ fn moves<'a>(case: &Case<'a>) -> Vec<Move<'a>> {
     moves
 }
 
+/// Steering that makes up for the counter's own error moves nothing. So it counts only if it is more
+/// than a crystal needs, and brings the `moves` closer to the `offset`.
+fn steering<'a>(case: &Case, moves: &[Move], offset: Span) -> Option<Move<'a>> {
+    let by = case.evidence.state.steered_since_boot();
+    let unexplained = moves.iter().fold(offset, |rest, own| rest - own.by);
+    let size = units::signed(&units::ns(by));
+    let is_closer = (unexplained - by).abs() < unexplained.abs();
+    (is_closer && by.abs() > drift_since_boot(case.evidence.during.max)).then(|| Move {
+        by,
+        sentence: format!("Since the boot, the clock has been steered by {size} in all."),
+        event: None,
+    })
+}
+
 pub fn origin<'a>(case: &Case<'a>, reference: &ReferenceOffset) -> Origin<'a> {
     /// Together, the moves must account for this share of the offset.
     const LEAST_EXPLAINED: f64 = 0.5;
-    /// One is left unsaid if it is less than this share of the largest.
+    /// One is left unsaid if it added less than this share of what the largest did.
     const LEAST_TOLD: f64 = 0.25;
     const MOST_TOLD: usize = 3;
+    /// Past this share, the reader would wonder where the rest went.
+    const MOST_UNREMARKED: f64 = 1.25;
+    let offset = reference.offset().middle();
+    let share = |own: &Move| own.by.as_f64() / offset.as_f64();
     let mut moves = moves(case);
-    let moved_ns: f64 = moves.iter().map(|own| own.by.as_f64()).sum();
-    if moved_ns / reference.offset().middle().as_f64() >= LEAST_EXPLAINED {
-        let largest = moves.iter().map(|own| own.by.abs()).max();
-        let least_ns = LEAST_TOLD * largest.unwrap_or_default().as_f64();
-        moves.retain(|own| own.by.abs().as_f64() >= least_ns);
-        let told = moves
-            .iter()
-            .take(MOST_TOLD)
-            .map(|own| own.sentence.as_str());
+    moves.extend(steering(case, &moves, offset));
+    if moves.iter().map(share).sum::<f64>() >= LEAST_EXPLAINED {
+        let largest = moves.iter().map(share).fold(0.0, f64::max);
+        moves.retain(|own| share(own) >= LEAST_TOLD * largest);
+        moves.truncate(MOST_TOLD);
+        let mut told: Vec<&str> = moves.iter().map(|own| own.sentence.as_str()).collect();
+        if moves.iter().map(share).sum::<f64>() > MOST_UNREMARKED {
+            told.push("Other changes of the clock made up for part of that.");
+        }
         return Origin {
-            sentence: told.collect::<Vec<_>>().join(" "),
+            sentence: told.join(" "),
             is_proven: true,
             event: moves.iter().find_map(|own| own.event),
         };
@@ -145,10 +168,23 @@ pub fn correction(case: &Case, reference: &ReferenceOffset) -> (String, String) 
         );
         return (state, step_now);
     }
+    if daemon(evidence).is_some()
+        && !matches!(case.counter, Counter::Wrong(_))
+        && references::is_catching_up(evidence, -reference.offset().middle())
+    {
+        let pace = super::super::pace(timex.steady_ppb());
+        return (
+            format!(
+                "{name} makes it worse by running the clock {pace}, so its source disagrees with \
+                 {reference}."
+            ),
+            format!("Find out which of the two is right. {SEE_SOURCES}"),
+        );
+    }
     let is_synchronised = evidence.state.timekeeping.last() == Some(&true);
     if is_synchronised || daemon(evidence).is_some() {
         let state = format!("So far {name} has not corrected it.");
-        return (state, format!("Check the daemon's sources. {step_now}"));
+        return (state, format!("{SEE_SOURCES} {step_now}"));
     }
     let once = match reference.kind {
         ReferenceKind::Rtc => " If the RTC is right, `hwclock --hctosys` sets the clock from it.",

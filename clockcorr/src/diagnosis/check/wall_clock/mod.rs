@@ -84,8 +84,12 @@ fn distance(reference: &ReferenceOffset) -> String {
     } else {
         String::new()
     };
+    let gloss = match reference.kind {
+        ReferenceKind::Rtc => " (the hardware clock)",
+        _ => "",
+    };
     format!(
-        "{}{seconds} {} {reference}",
+        "{}{seconds} {} {reference}{gloss}",
         units::ns(size),
         direction(reference)
     )
