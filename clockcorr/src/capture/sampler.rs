@@ -132,6 +132,7 @@ impl Sampler {
                 .map(|server| server.description.clone())
                 .collect(),
             rtc: rtc.as_ref().map(|rtc| rtc.driver.clone()),
+            rtc_keeps_utc: rtc.as_ref().and_then(|_| Rtc::keeps_utc()),
             host_clocks: host_clocks.descriptions(),
             hooks: Some(match &hooks {
                 Ok(hooks) => hooks.method.clone(),

@@ -79,8 +79,8 @@ fn leave_out(error: &anyhow::Error) {
     ));
 }
 
-/// Its recordings by boot, and then its bundles and reports by name. If it `is_alone`, the files
-/// are shown without the folder.
+/// Its recordings by boot, and then its bundles, reports and folders by name. If it `is_alone`, its
+/// own files are shown without the folder.
 fn in_folder(folder: &Path, is_alone: bool) -> Result<Vec<Listed>> {
     let shown = |path: &Path| match path.file_name() {
         Some(name) if is_alone => name.display().to_string(),
@@ -94,7 +94,10 @@ fn in_folder(folder: &Path, is_alone: bool) -> Result<Vec<Listed>> {
         path.is_file() && (path.extension()).is_some_and(|own| own.eq_ignore_ascii_case(wanted))
     };
     let has_recordings = paths.iter().any(|path| has_extension(path, "mcap"));
-    paths.retain(|path| has_extension(path, "zip") || has_extension(path, "json"));
+    let is_folder = |path: &Path| path.is_dir() && !path.is_symlink();
+    paths.retain(|path| {
+        has_extension(path, "zip") || has_extension(path, "json") || is_folder(path)
+    });
 
     let mut listed = Vec::new();
     match Recordings::open(&[folder.to_owned()], None) {
@@ -119,8 +122,13 @@ fn in_folder(folder: &Path, is_alone: bool) -> Result<Vec<Listed>> {
         Err(_) => {}
     }
     for path in paths {
-        match of_file(&path, shown(&path)) {
-            Ok(file) => listed.push(file),
+        let found = if is_folder(&path) {
+            in_folder(&path, false)
+        } else {
+            of_file(&path, shown(&path)).map(|file| vec![file])
+        };
+        match found {
+            Ok(files) => listed.extend(files),
             Err(error) => leave_out(&error),
         }
     }

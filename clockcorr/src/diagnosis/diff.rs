@@ -247,7 +247,10 @@ impl Diff {
             let Some(new) = after.references.iter().find(|new| new.clock == old.clock) else {
                 continue;
             };
-            let change = new.offset().minus(old.offset());
+            // As read, so that a step of an hour does not hide behind a guess at a time zone.
+            let [old_offset, new_offset] =
+                [old, new].map(|own| own.offset().minus(Interval::exactly(own.timescale_ns)));
+            let change = new_offset.minus(old_offset);
             let size = |offset: Interval<Span>| signed(&units::ns(offset.middle()));
             let own_errors = (old.own_error_ns + new.own_error_ns).as_f64();
             let mut tolerance = change.width().as_f64() / 2.0 + own_errors + drift_ns;
@@ -256,7 +259,7 @@ impl Diff {
             }
             self.measurement(
                 format!("the wall clock minus {new}"),
-                [size(old.offset()), size(new.offset())],
+                [size(old_offset), size(new_offset)],
                 change.middle().as_f64(),
                 tolerance,
                 units::span,

@@ -51,6 +51,8 @@ pub struct Steering {
     extremes_ppb: Option<(f64, f64)>,
     /// The farthest that the wall clock was off, by a time daemon's own account.
     pub stated_offset: Span,
+    /// Whether a daemon has stated its error afresh, as it does after each measurement.
+    pub is_restated: bool,
     /// The settings at the latest poll.
     pub timex: Option<Timex>,
 }
@@ -61,6 +63,8 @@ impl Steering {
         self.stated_offset = self.stated_offset.max(timex.stated_offset());
         if let Some(previous) = self.timex.replace(timex) {
             self.handovers.push(poll, previous, timex);
+            let [old, new] = [previous, timex].map(|own| own.statement_age_s.unwrap_or(i64::MAX));
+            self.is_restated |= new < old;
         }
         let (steady, raw_offset) = (timex.steady_ppb(), poll.offsets.raw.widen(resolution));
         let fresh = Open {

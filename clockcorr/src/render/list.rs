@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     base::{Nanos, Span, timestamp, units},
-    diagnosis::report::{Finding, Report, Severity, Verdict, name_of},
+    diagnosis::report::{Code, Finding, Report, Severity, Verdict, name_of},
     evidence::Evidence,
     recording::observation::Host,
 };
@@ -145,11 +145,18 @@ pub struct Group<'a> {
     files: Vec<&'a str>,
 }
 
+/// A minor note is on most machines, and would head the list as if it were their common cause.
+fn notable_findings(listed: &Listed) -> Vec<String> {
+    let is_minor = |name: &str| serde_json::from_value(name.into()).is_ok_and(Code::is_minor);
+    let codes = listed.findings.iter().filter(|name| !is_minor(name));
+    codes.cloned().collect()
+}
+
 /// Within each kind, the largest group comes first.
 pub fn groups(files: &[Listed]) -> Vec<Group<'_>> {
     type Values = fn(&Listed) -> Vec<String>;
     let kinds: [(&str, Values); 5] = [
-        ("finding", |own| own.findings.clone()),
+        ("finding", notable_findings),
         ("kernel", |own| vec![own.kernel.clone()]),
         ("cpu", |own| vec![own.cpu.clone()]),
         ("hypervisor", |own| vec![own.hypervisor.clone()]),

@@ -2,7 +2,7 @@
 
 use super::words;
 use crate::{
-    base::units,
+    base::{Span, units},
     diagnosis::report::{
         CheckId, Code, IncidentKind, Publisher, ReferenceKind, Report, ReportedAuthor, Status,
     },
@@ -77,7 +77,14 @@ fn wall_clock(report: &Report) -> Option<String> {
     let is_told = best.kind == ReferenceKind::Server || !best.agrees;
     (!is_told && status_of(report, CheckId::WallClock) == Status::Pass).then(|| {
         let within = units::ns(best.greatest_distance());
-        format!("The wall clock is within {within} of {best}.")
+        let allowed = match best.timescale_ns {
+            Span::ZERO => String::new(),
+            lead => format!(
+                ", if that is {} from UTC by design",
+                units::signed(&units::ns(lead))
+            ),
+        };
+        format!("The wall clock is within {within} of {best}{allowed}.")
     })
 }
 

@@ -5,10 +5,10 @@ use super::{
     rate::{self, Counter, Kind},
 };
 use crate::{
-    base::{Clock, Span, stats::median, time::TAI_MINUS_UTC, units},
+    base::{Clock, Nanos, Span, stats::median, time::TAI_MINUS_UTC, units},
     diagnosis::report::{Code, ReferenceOffset, Severity},
     evidence::{Correction, Evidence, Oscillator, SteeringWindow, is_chronys_top_rate},
-    recording::observation::Timex,
+    recording::observation::{Role, Timex},
 };
 
 /// The multipliers of MONOTONIC and RAW are rounded, and the former is dithered: 0.3 ppm at worst.
@@ -179,8 +179,8 @@ fn large_correction(
     counter: &Counter,
     outcome: &mut Outcome,
 ) {
-    const CHECK_DAEMON: &str =
-        "See the daemon's offset, drift file and sources, and whether two daemons are running.";
+    const CHECK_DAEMON: &str = "See the daemon's offset, drift file and sources, and whether two daemons are running. \
+         Without a daemon, `adjtimex -t 10000 -f 0` takes the correction back.";
     let Some(mut severity) = rate::severity(standing.certain_ppb()) else {
         return;
     };
@@ -198,7 +198,7 @@ fn large_correction(
         let declared = evidence.declared.as_ref();
         declared.is_some_and(|declared| (hz > declared.hz) == (standing.ppb < 0.0))
     };
-    let (code, mut cause, next_step) = match (counter, other_timer) {
+    let (code, mut cause, mut next_step) = match (counter, other_timer) {
         (Counter::Wrong(witness), _) if is_needed(witness.hz) => (
             Code::NeededCorrection,
             "The counter needs it.".to_owned(),
@@ -225,7 +225,13 @@ fn large_correction(
             CHECK_DAEMON,
         ),
     };
-    if is_adrift {
+    let adjuster = (evidence.authors).adjusted_by(Clock::Realtime, Nanos::MAX);
+    if let Some((_, tool)) = adjuster.filter(|(_, own)| own.role == Role::Tool)
+        && next_step == CHECK_DAEMON
+    {
+        cause = format!("It was {tool} that set it.");
+        next_step = "Unless the counter needs that, `adjtimex -t 10000 -f 0` takes it back.";
+    } else if is_adrift {
         cause.push_str(" chrony also looks like this while it slews away an offset of over 16 s.");
     }
     let is_pinned = standing.timex.freq_ppb().abs() >= SATURATED_PPB;

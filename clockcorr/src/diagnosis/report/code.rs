@@ -1,9 +1,9 @@
 //! The stable names of findings. docs/findings.md says what each means.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// What a finding is about. A code is never renamed, and never used for something else.
-#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, Deserialize, Serialize)]
 #[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Code {
@@ -75,8 +75,7 @@ impl Code {
     pub fn is_minor(self) -> bool {
         matches!(
             self,
-            Self::RtcLocalTime
-                | Self::TimeAsleep
+            Self::TimeAsleep
                 | Self::ServerStrayPackets
                 | Self::ServerNotInterleaved
                 | Self::ServerUnstamped

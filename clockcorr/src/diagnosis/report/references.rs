@@ -7,6 +7,7 @@ use serde::Serialize;
 use crate::{
     base::{Clock, Interval, Nanos, Span, arithmetic::round, time::TAI_MINUS_UTC},
     evidence::{Evidence, Lead},
+    recording::observation::Role,
 };
 
 /// No working time daemon leaves a clock this far off: ntpd steps it at 128 ms and systemd-timesyncd
@@ -15,6 +16,8 @@ const DEFAULT_MAX_OFFSET: Span = Span::from_millis(500);
 /// An RTC is set and read in whole seconds, and the kernel lets the wall clock get this far from it
 /// over its suspends before it corrects for that (`timekeeping_suspend`).
 const RTC_ERROR: Span = Span::from_secs(2);
+/// What remains of that without suspends: the kernel starts the wall clock in the middle of a second.
+const RTC_ERROR_AWAKE: Span = Span::from_millis(500);
 /// No crystal is this far off, so a clock that is steered at this rate is working off an offset.
 const SMALLEST_CATCHING_UP_PPB: f64 = 1e7;
 
@@ -54,6 +57,9 @@ pub struct ReferenceOffset {
     /// It would agree if it had kept pace with the counter since its first reading.
     #[serde(skip)]
     pub has_parted: bool,
+    /// It was set from the wall clock after that had left it, so its earlier time is the one compared.
+    #[serde(skip)]
+    pub was_set: bool,
 }
 
 impl ReferenceOffset {
@@ -125,12 +131,17 @@ fn compare(evidence: &Evidence, clock: Clock, leads: &[Lead]) -> Option<Referenc
     let at_start = evidence.wall_lead(evidence.during.min)?.minus(first);
     let server = evidence.servers.get(&clock);
     // A server's last sample may be a false one, which its own offset leaves out.
-    let at_end = server
+    let mut at_end = server
         .and_then(|log| Some(log.wall_offset?.offset))
         .unwrap_or(wall_at_end.minus(last));
 
+    // A leap that the run itself saw is no suspend's rounding.
+    let has_leapt = evidence.is_guest()
+        && evidence.state.boottime.changes().next().is_none()
+        && last.minus(first).min > max_offset(evidence);
     let own_error = match server.and_then(|log| log.state) {
         Some(state) => state.root_distance_ns,
+        None if kind == ReferenceKind::Rtc && has_leapt => RTC_ERROR_AWAKE,
         None if kind == ReferenceKind::Rtc => RTC_ERROR,
         None => Span::ZERO,
     };
@@ -143,6 +154,15 @@ fn compare(evidence: &Evidence, clock: Clock, leads: &[Lead]) -> Option<Referenc
         timescales.find(|&timescale| agrees(offset, timescale))
     });
     let timescale = timescale.unwrap_or(Span::ZERO);
+    let has_followed =
+        kind == ReferenceKind::Rtc && agrees(at_start, timescale) && agrees(at_end, timescale);
+    let mut pairs = leads.array_windows().filter(|_| has_followed);
+    let before_setting = pairs.rfind(|[old, new]| {
+        !agrees(wall_at_end.minus(old.lead), timescale) && is_after_step(evidence, old, new)
+    });
+    if let Some([before, _]) = before_setting {
+        at_end = wall_at_end.minus(before.lead);
+    }
     let if_kept_pace = wall_at_end
         .minus(first)
         .minus(Interval::exactly(-evidence.state.steered_by()));
@@ -155,13 +175,30 @@ fn compare(evidence: &Evidence, clock: Clock, leads: &[Lead]) -> Option<Referenc
         own_error_ns: own_error,
         agrees: agrees(at_end, timescale),
         has_parted: !agrees(at_end, timescale) && agrees(if_kept_pace, timescale),
+        was_set: before_setting.is_some(),
     })
+}
+
+/// Whether the wall clock had been stepped when the RTC moved between these readings, so that the RTC
+/// followed it and cannot vouch for it. After a pause the RTC moves first, and only a daemon, an agent
+/// or `hwclock` steps the wall clock so soon that the readings do not show the order.
+fn is_after_step(evidence: &Evidence, old: &Lead, new: &Lead) -> bool {
+    let [before, at_end] = [old.at, Nanos::MAX].map(|at| evidence.wall_lead(at));
+    let is_earlier = before.zip(at_end).is_some_and(|(a, b)| a.overlaps(b));
+    is_earlier
+        || evidence.authors.acts().any(|(act, author)| {
+            (act.is_step() && act.clock == Clock::Realtime)
+                && act.during.overlaps(Interval::between(old.at, new.at))
+                && (matches!(author.role, Role::Tool | Role::Other) && author.name != "hwclock")
+        })
 }
 
 /// How far ahead of UTC a reference may be by design, if the wall clock is `offset` ahead of it.
 fn timescales(evidence: &Evidence, clock: Clock, offset: Span) -> Vec<Span> {
     let mut host_clocks = evidence.start.host_clocks.iter();
-    let keeps_utc = clock.is_server() || host_clocks.any(|own| own.clock == clock && own.keeps_utc);
+    let keeps_utc = clock.is_server()
+        || clock == Clock::Rtc && evidence.start.rtc_keeps_utc == Some(true)
+        || host_clocks.any(|own| own.clock == clock && own.keeps_utc);
     let mut timescales = vec![Span::ZERO];
     // A daemon that is working off the difference does not take it to be by design.
     if keeps_utc || is_catching_up(evidence, offset) {
@@ -177,7 +214,7 @@ fn timescales(evidence: &Evidence, clock: Clock, offset: Span) -> Vec<Span> {
 }
 
 /// Zones are whole or half hours from UTC-12 to UTC+14, but for those of Nepal, Eucla and Chatham.
-fn nearest_time_zone(lead: Span) -> Option<Span> {
+pub fn nearest_time_zone(lead: Span) -> Option<Span> {
     const ODD_QUARTERS: [i64; 4] = [23, 35, 51, 55];
     const QUARTER_HOUR: Span = Span::from_secs(900);
     let quarters = round(lead.as_f64() / QUARTER_HOUR.as_f64());

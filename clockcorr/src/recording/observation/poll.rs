@@ -81,8 +81,13 @@ impl Timex {
     /// Whether a daemon says that it follows some source. chrony clears `STA_UNSYNC` only if it is
     /// told to keep the RTC set, but it always states its error (`set_sync_status`, `sys_timex.c`).
     pub(crate) fn is_synchronised(&self) -> bool {
+        self.keeps_rtc_set() || self.estimated_error_us.is_some()
+    }
+
+    /// Whether the kernel copies the wall clock to the RTC every 11 minutes (`sync_hw_clock`).
+    pub(crate) fn keeps_rtc_set(&self) -> bool {
         const STA_UNSYNC: i32 = 0x40;
-        self.status & STA_UNSYNC == 0 || self.estimated_error_us.is_some()
+        self.status & STA_UNSYNC == 0
     }
 
     /// What the kernel has been asked to slew away, and has not yet.

@@ -51,6 +51,9 @@ pub struct Start {
     /// The driver of the RTC, if that was sampled.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rtc: Option<String>,
+    /// Whether the system takes the RTC to keep UTC and not local time, if it says.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rtc_keeps_utc: Option<bool>,
     /// The hypervisor's PTP clocks, whose time was read without being asked for.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub host_clocks: Vec<HostClock>,

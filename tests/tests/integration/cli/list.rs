@@ -69,6 +69,28 @@ fn recordings_bundles_and_reports_are_listed_alike_and_grouped() {
 }
 
 #[test]
+fn folders_within_a_folder_are_listed_and_minor_notes_make_no_group() {
+    let scratch = reports();
+    std::fs::create_dir(scratch.path("in/more")).unwrap();
+    let json = scratch.text("in/c.json");
+    scratch.write(
+        "in/more/d.json",
+        json.replace("wall_clock_offset", "tai_unset"),
+    );
+    let listed = json_of(&scratch, "in");
+    assert_eq!(listed[3]["file"], "in/more/d.json");
+    assert_eq!(listed[3]["findings"][0], "tai_unset");
+    assert!(
+        !json_of(&scratch, "--groups in")
+            .to_string()
+            .contains("tai_unset")
+    );
+    scratch
+        .run("report in/c.json")
+        .refuses(&["JSON report holds no samples"]);
+}
+
+#[test]
 fn a_report_is_read_however_it_was_saved_and_one_without_codes_too() {
     let scratch = reports();
     let text = scratch.text("in/c.json");

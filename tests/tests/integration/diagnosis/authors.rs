@@ -246,3 +246,25 @@ fn a_fast_slew_for_a_third_of_the_run_is_on_the_first_screen() {
     );
     assert!(!screen.contains("is normal"), "{screen}");
 }
+
+#[test]
+fn a_slew_is_nobodys_while_an_offset_is_worked_off_and_two_programs_steer() {
+    let timesyncd = author("systemd-timesyncd", Role::Daemon);
+    let machine = moved_by(&[
+        (1000, AT_REST, chronyd()),
+        (2000, AT_REST, timesyncd),
+        (3000, TOP_RATE, chronyd()),
+    ]);
+    assert_eq!(machine.report().event("slew")["author"], "chronyd");
+    let report = machine.edited_report(|observation| {
+        if let Observation::Poll(poll) = observation {
+            poll.timex.as_mut().unwrap().offset_ns = 1000;
+        }
+    });
+    assert!(report.event("slew")["author"].is_null());
+    let fight = report.coded("clock_fight").to_string();
+    assert!(
+        fight.contains("chronyd steered it.") && !fight.contains('%'),
+        "{fight}"
+    );
+}

@@ -297,6 +297,88 @@ fn a_stale_rtc_is_outvoted_unless_the_daemon_was_stopped_with_the_guest() {
 }
 
 #[test]
+fn a_silent_daemon_does_not_outvote_an_rtc_that_has_leapt_since_the_boot() {
+    const STA_UNSYNC: i32 = 0x40;
+    let behind = with_rtc(guest(-12 * SECOND), 0);
+    let [paused, stale_at_boot] = [-12, 0].map(|error_s| booted(behind.clone(), error_s));
+    for (machine, status, age_s, verdict) in [
+        (&paused, STA_UNSYNC, 60, "warn"),
+        (&paused, 0, 60, "warn"),
+        // The kernel keeps the RTC set, so it cannot be stale.
+        (&behind, 0, 60, "warn"),
+        (&behind, STA_UNSYNC, 60, "pass"),
+        (&stale_at_boot, STA_UNSYNC, 60, "pass"),
+        (&stale_at_boot, 0, 60, "pass"),
+        (&paused, 0, 1, "pass"),
+    ] {
+        let report = machine.edited_report(|observation| {
+            if let Observation::Poll(poll) = observation {
+                let timex = poll.timex.as_mut().unwrap();
+                (timex.status, timex.statement_age_s) = (status, Some(age_s));
+                timex.estimated_error_us = Some(10);
+            }
+        });
+        let digest = report.digest();
+        assert_eq!(report["verdict"], verdict, "{status} {age_s}: {digest}");
+        assert_eq!(report.events("vm_pause").is_empty(), verdict == "pass");
+    }
+}
+
+#[test]
+fn an_rtc_that_is_set_to_match_a_step_does_not_vouch_for_it() {
+    let stepped = Machine {
+        faults: vec![(SECOND, Fault::Step(20 * SECOND))],
+        ..guest(0)
+    };
+    let report = reading(stepped.clone(), Clock::Rtc, leap).report();
+    report.assert_faults(&["wall_clock_offset"]);
+    assert_mentions(
+        report.coded("wall_clock_offset"),
+        &["20 s ahead of the RTC", "set to match"],
+    );
+    let by_a_daemon = Machine {
+        synchronised: true,
+        ..stepped
+    };
+    (reading(by_a_daemon, Clock::Rtc, leap).report()).assert_healthy();
+}
+
+#[test]
+fn a_short_pause_does_not_hide_in_the_rtcs_own_error() {
+    let short_leap = |t| leap(t) / 20 * 3 / 2;
+    let report = reading(guest(0), Clock::Rtc, short_leap).report();
+    report.assert_faults(&["wall_clock_offset"]);
+    assert_mentions(report.event("vm_pause"), &["lost 1.5 s"]);
+}
+
+#[test]
+fn the_system_says_whether_the_rtc_keeps_local_time_or_else_the_screen_shows_the_doubt() {
+    let machine = with_rtc(guest(HOUR), 0);
+    let told = |keeps_utc| {
+        machine.edited_report(|observation| {
+            if let Observation::Start(start) = observation {
+                start.rtc_keeps_utc = Some(keeps_utc);
+            }
+        })
+    };
+    told(true).assert_faults(&["wall_clock_offset"]);
+    told(false).assert_passed(&["wall_clock"]);
+    assert!(!told(false).to_string().contains("rtc_local_time"));
+    let screen = Scratch::with_recording(&machine).run("report x.mcap");
+    let words: Vec<&str> = screen.exits(0).split_whitespace().collect();
+    assert_mentions(
+        &words.join(" "),
+        &["or the wall clock is wrong by that much"],
+    );
+
+    let local_at_boot = with_rtc(asking(guest(2 * HOUR), &[("lab", 0)]), 2 * HOUR).report();
+    assert_mentions(
+        local_at_boot.coded("wall_clock_offset"),
+        &["fail", "most likely keeps local time", "--systohc --utc"],
+    );
+}
+
+#[test]
 fn servers_outvote_each_other() {
     let (right, wrong) = (0, 100 * SECOND);
     let one_odd = asking(guest(0), &[("a", right), ("b", wrong)]).report();
@@ -363,7 +445,7 @@ fn the_kernels_log_tells_a_pause_before_the_run_from_a_setting() {
     let unknown = behind.report();
     assert_mentions(unknown.event("vm_pause"), &["most likely", "lost 20 s"]);
     let paused = booted(behind.clone(), -20).report();
-    assert_mentions(paused.event("vm_pause"), &["was paused", "lost 20 s"]);
+    assert_mentions(paused.event("vm_pause"), &["most likely", "lost 20 s"]);
     let set = booted(behind, 0).report();
     assert!(set.events("vm_pause").is_empty(), "{}", set.digest());
     assert_mentions(set.coded("wall_clock_offset"), &["was set by -20"]);
@@ -391,7 +473,12 @@ fn a_restore_is_a_note_unless_the_clock_is_now_wrong() {
 #[test]
 fn a_diff_tells_by_how_much_the_offset_grew() {
     let scratch = Scratch::default();
-    for (name, error_s) in [("before", -20), ("after", -48)] {
+    for (name, error_s) in [
+        ("before", -20),
+        ("after", -48),
+        ("right", 0),
+        ("hour", 3600),
+    ] {
         scratch.write(name, with_rtc(guest(error_s * SECOND), 0).recording());
     }
     let diff = |after| {
@@ -400,6 +487,7 @@ fn a_diff_tells_by_how_much_the_offset_grew() {
     };
     assert_mentions(&diff("after"), &["the wall clock minus the RTC", "\"-28 s"]);
     assert_eq!(diff("before"), "[]");
+    assert_mentions(scratch.run("diff right hour").exits(0), &["+60 min"]);
 }
 
 #[test]

@@ -157,7 +157,7 @@ fn assert_steering_is_followed(outputs: &Outputs) {
 #[ignore = "boots a guest: cargo xtask vm"]
 fn a_step_hotplug_steering_and_a_clocksource_switch_are_each_named() {
     let scenario = r#"settle
-        during step 'date -s "@$(($(date +%s) + 100))" >/dev/null'; hwclock -w
+        during step 'date -s "@$(($(date +%s) + 100))" >/dev/null; hwclock -w'
         CPU=/sys/devices/system/cpu/cpu1/online
         during hotplug "echo 0 >$CPU; sleep 1; echo 1 >$CPU"
         echo 0 >$CPU
@@ -173,6 +173,7 @@ fn a_step_hotplug_steering_and_a_clocksource_switch_are_each_named() {
 
     let step = outputs.report("step");
     step.assert_only(&[], &["wall_clock"]);
+    assert_mentions(step.coded("wall_clock_offset"), &["set to match"]);
     assert!(
         (90e9..=100e9).contains(&(int(&step.event("step")["size_ns"]) as f64)),
         "{}",
@@ -431,9 +432,12 @@ fn under_lockdown_or_without_btf_the_base_is_measured() {
 #[test]
 #[ignore = "boots a guest: cargo xtask vm"]
 fn an_isolated_cpu_is_spared_and_a_hogged_one_is_not_waited_for() {
+    // A hog that starts while the kernel is still clearing up after a run stalls RCU from the outset,
+    // and then no perf event can be opened.
     let scenario = "settle
         record spared -d 1s
         record named -d 1s -C 0-1
+        sleep 3
         echo -1 >/proc/sys/kernel/sched_rt_runtime_us
         taskset 2 chrt -f 50 sh -c 'while :; do :; done' &
         sleep 1; record hogged -d 2s -C 0-1; kill -9 $!";

@@ -35,6 +35,17 @@ pub struct Rtc {
 }
 
 impl Rtc {
+    /// `hwclock` and systemd go by the third line of /etc/adjtime, and systemd takes UTC without it.
+    pub fn keeps_utc() -> Option<bool> {
+        match read_text("/etc/adjtime").lines().nth(2).map(str::trim) {
+            Some("LOCAL") => Some(false),
+            Some("UTC") => Some(true),
+            _ => std::fs::exists("/run/systemd/system")
+                .ok()
+                .filter(|&is_up| is_up),
+        }
+    }
+
     /// The first one that has a crystal. It is not read yet.
     pub fn find() -> Option<Self> {
         names_in(FOLDER).iter().find_map(|device| {

@@ -170,13 +170,16 @@ fn tell(evidence: &Evidence, fight: &Fight, steps: &[&Incident], outcome: &mut O
         };
         steps.iter().copied().filter(is_own).collect()
     };
+    // The clock's pace is one program's doing only if the other just steps it.
+    let mut acts = evidence.authors.acts();
+    let do_both_steer = acts.any(|(act, own)| !act.is_step() && own == intruder);
     let deeds = |author: Option<&Author>| {
         let own = author.map(steps_of).unwrap_or_default();
         let count = own
             .iter()
             .fold(0, |sum: u64, step| sum.saturating_add(step.count));
         let Some((step, _)) = super::largest(own.into_iter()) else {
-            return steering_in_words(evidence, fight.clock);
+            return steering_in_words(evidence, fight.clock == Clock::Realtime && !do_both_steer);
         };
         match step.size_ns.map(|size| units::signed(&units::ns(size))) {
             None => "set it".to_owned(),
@@ -202,10 +205,10 @@ fn tell(evidence: &Evidence, fight: &Fight, steps: &[&Incident], outcome: &mut O
     }
 }
 
-fn steering_in_words(evidence: &Evidence, clock: Clock) -> String {
+fn steering_in_words(evidence: &Evidence, is_pace_its_own: bool) -> String {
     let rates = (evidence.state.steering.windows().iter()).map(|window| window.measured_ppb);
     match rates.max_by(|a, b| a.abs().total_cmp(&b.abs())) {
-        Some(ppb) if clock == Clock::Realtime && ppb.abs() > FAST_SLEW_PPB => {
+        Some(ppb) if is_pace_its_own && ppb.abs() > FAST_SLEW_PPB => {
             format!("steered it, to as much as {}", pace(ppb))
         }
         _ => "steered it".to_owned(),

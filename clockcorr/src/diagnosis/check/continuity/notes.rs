@@ -8,6 +8,7 @@ use crate::{
         report::{Code, Explanation, Incident, IncidentKind, ReferenceKind, ReferenceOffset},
     },
     evidence::{Evidence, Oscillator},
+    recording::observation::Role,
 };
 
 /// The likely cause of an event, and the next step.
@@ -149,7 +150,8 @@ fn of_step(evidence: &Evidence, step: &Incident) -> Account {
 fn of_slew(evidence: &Evidence, slew: &Incident) -> Account {
     const USE_RAW: &str = "For durations that must not be steered, use MONOTONIC_RAW.";
     let is_steered = slew.clock == Some(Clock::Monotonic) && evidence.state.steering.is_active();
-    if slew.explanation == Explanation::Timekeeping {
+    let may_be_a_daemon = (slew.author.as_ref()).is_none_or(|own| own.role != Role::Tool);
+    if slew.explanation == Explanation::Timekeeping && may_be_a_daemon {
         account(
             "A time daemon steered the clock to keep it on time.",
             USE_RAW,

@@ -125,8 +125,16 @@ fn adjuster<'a>(
     };
     let (act, author) = evidence.authors.adjusted_by(clock, during.max)?;
     // While the kernel works off an offset that it was given, it changes the rate by itself.
-    let is_working_off = |at: Nanos| evidence.state.slewing.at(at) == Some(&true);
-    let is_its_offset = clock == Clock::Realtime
-        && (is_working_off(during.min) || is_working_off(during.min.plus(-SLEW_DELAY * 2)));
-    (act.during.max.plus(SLEW_DELAY) >= during.min || is_its_offset).then_some(author)
+    let lately = Interval::between(during.min.plus(-SLEW_DELAY * 2), during.min);
+    let mut history = evidence.state.slewing.0.iter();
+    let working_off = history.rfind(|held| held.value && held.seen.overlaps(lately));
+    let Some(held) = working_off.filter(|_| clock == Clock::Realtime) else {
+        return (act.during.max.plus(SLEW_DELAY) >= during.min).then_some(author);
+    };
+    // Then any of those who have adjusted the clock since may be behind the change.
+    let since = Interval::between(held.seen.min.plus(-SLEW_DELAY), during.max);
+    let is_contested = evidence.authors.acts().any(|(own, other)| {
+        own.clock == clock && !own.is_step() && own.during.overlaps(since) && other != author
+    });
+    (!is_contested).then_some(author)
 }

@@ -5,7 +5,7 @@ mod gaps;
 mod pauses;
 mod suspends;
 
-pub use self::pauses::{drift_since_boot, set_since_boot};
+pub use self::pauses::{daemon_spoke_by, set_since_boot, steered_beyond_drift};
 use super::rate::Counter;
 use crate::{
     base::{

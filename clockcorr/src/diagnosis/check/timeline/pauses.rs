@@ -18,6 +18,8 @@ const STOPS: [IncidentKind; 2] = [IncidentKind::VmPause, IncidentKind::VmRestore
 const SHORTEST_PAUSE: Span = Span::from_millis(500);
 /// An RTC that is set from the wall clock ends up within a second of it.
 const RTC_SETTING_ERROR: Span = Span::from_millis(1100);
+/// The kernel sets it this often, while a daemon asks for that.
+const RTC_SETTING_PERIOD: Span = Span::from_secs(660);
 /// The kernel logs a restore from a worker, soon after the guest runs again.
 const LOG_DELAY: Span = Span::from_secs(2);
 /// The RTC has whole seconds, and early in a boot the log's clock can be a second from BOOTTIME.
@@ -49,9 +51,23 @@ pub fn set_since_boot(evidence: &Evidence) -> Option<Span> {
     })
 }
 
-/// The most that a healthy crystal can have gained or lost by this time on MONOTONIC.
-pub fn drift_since_boot(at: Nanos) -> Span {
-    Span::rounded(FASTEST_DRIFT * at.since(Nanos(0)).as_f64())
+fn drift_in(length: Span) -> Span {
+    Span::rounded(FASTEST_DRIFT * length.as_f64())
+}
+
+/// How far the clock has been steered since the boot, if that is more than any crystal needs.
+pub fn steered_beyond_drift(evidence: &Evidence) -> Option<Span> {
+    let steered = evidence.state.steered_since_boot();
+    (steered.abs() > drift_in(evidence.during.max.since(Nanos(0)))).then_some(steered)
+}
+
+/// The time daemon is known to have measured the clock at or after this time since the start of the
+/// run. It is zero if the daemon did so during the run.
+pub fn daemon_spoke_by(evidence: &Evidence) -> Span {
+    let steering = &evidence.state.steering;
+    let age_s = steering.timex.and_then(|timex| timex.statement_age_s);
+    let age = Span::from_secs(age_s.filter(|_| !steering.is_restated).unwrap_or(0));
+    (evidence.during.width() - age).min(Span::ZERO)
 }
 
 /// A single read of the RTC is a second wide. The edge that follows it tells the same lead far better.
@@ -178,16 +194,17 @@ impl Timeline<'_> {
         let wall = evidence.wall_lead(evidence.during.min)?;
         let behind = first.lead.minus(wall).middle() - reference.timescale_ns;
         let set = set_since_boot(evidence);
-        let lost = behind + set.unwrap_or(Span::ZERO);
-        let by_drift = drift_since_boot(first.at);
+        let steered = steered_beyond_drift(evidence).unwrap_or(Span::ZERO);
+        let gained = behind + set.unwrap_or(Span::ZERO) + steered.min(Span::ZERO);
+        let uptime = first.at.since(Nanos(0));
 
         let is_earlier_restore = |event: &&mut Incident| {
             event.kind == IncidentKind::VmRestore && event.latest_ns < Span::ZERO
         };
         if let Some(restore) = self.incidents.iter_mut().rfind(is_earlier_restore) {
-            if lost > BOOT_ANCHOR_ERROR + by_drift {
+            if gained > BOOT_ANCHOR_ERROR + drift_in(uptime) {
                 // Every earlier stop is in that figure too.
-                with_loss(restore, lost);
+                with_loss(restore, gained);
                 restore.summary.push_str(" in all");
             }
             return Some(());
@@ -196,24 +213,34 @@ impl Timeline<'_> {
         let is_hosts = |own: &ReferenceOffset| {
             matches!(own.kind, ReferenceKind::Rtc | ReferenceKind::Hypervisor) && !own.agrees
         };
-        let is_kept_on_time = evidence.state.steering.timex.is_some_and(|timex| {
-            timex.is_synchronised() && evidence.state.steering.stated_offset <= max_offset(evidence)
-        });
-        let lost = lost.min(behind);
-        if lost <= BOOT_ANCHOR_ERROR + by_drift
-            || is_kept_on_time
-            || !references.iter().any(is_hosts)
+        let timex = evidence.state.steering.timex.unwrap_or_default();
+        // An RTC that the kernel keeps setting has had little time to drift, and forgets the boot.
+        let is_rtc_kept = reference.kind == ReferenceKind::Rtc && timex.keeps_rtc_set();
+        let (lost, least) = if is_rtc_kept && gained.abs() > BOOT_ANCHOR_ERROR {
+            (
+                behind + steered.min(Span::ZERO),
+                drift_in(uptime.min(RTC_SETTING_PERIOD)),
+            )
+        } else {
+            (gained.min(behind), drift_in(uptime))
+        };
+        // A daemon that has been silent may not have seen the pause. Its word still counts unless the
+        // RTC is known not to have been stale all along.
+        let is_kept_on_time = timex.is_synchronised()
+            && evidence.state.steering.stated_offset <= max_offset(evidence)
+            && (daemon_spoke_by(evidence) == Span::ZERO || set.is_none() && !is_rtc_kept);
+        if lost <= BOOT_ANCHOR_ERROR + least || is_kept_on_time || !references.iter().any(is_hosts)
         {
             return None;
         }
-        let (summary, explanation) = match set {
-            Some(_) => ("the guest was paused", Explanation::Plain),
-            None => ("the guest was most likely paused", Explanation::Unknown),
-        };
         let since_boot = Interval::between(Nanos(0), first.at);
-        let pause = self.add(IncidentKind::VmPause, since_boot, summary.to_owned());
-        pause.explanation = explanation;
+        let summary = "the guest was most likely paused".to_owned();
+        let pause = self.add(IncidentKind::VmPause, since_boot, summary);
+        pause.explanation = Explanation::Unknown;
         with_loss(pause, lost);
+        if gained > lost + BOOT_ANCHOR_ERROR || steered > Span::ZERO {
+            pause.summary.push_str(" or more");
+        }
         Some(())
     }
 }

@@ -6,7 +6,7 @@ use crate::{
     diagnosis::{
         check::{
             rate::Counter,
-            timeline::{drift_since_boot, set_since_boot},
+            timeline::{daemon_spoke_by, set_since_boot, steered_beyond_drift},
         },
         report::{Explanation, Incident, IncidentKind, ReferenceKind, ReferenceOffset, references},
     },
@@ -31,13 +31,13 @@ struct Move<'a> {
     event: Option<&'a Incident>,
 }
 
-/// The stops and the settings that the recording knows of, the earliest first.
+/// The stops that the recording knows of, and then its steps.
 fn moves<'a>(case: &Case<'a>) -> Vec<Move<'a>> {
     let told = |event: &Incident| format!("{}, {}.", event.when(), event.summary);
     let mut moves = Vec::new();
     for stop in case.incidents.iter().filter(|event| event.is_vm_stop()) {
         let doubt = if stop.explanation == Explanation::Unknown {
-            " A setting of either clock before the run would look the same."
+            " A setting of a clock before the run can look the same."
         } else {
             ""
         };
@@ -45,14 +45,6 @@ fn moves<'a>(case: &Case<'a>) -> Vec<Move<'a>> {
             by: -stop.size_ns.unwrap_or(Span::ZERO),
             sentence: told(stop) + doubt,
             event: Some(stop),
-        });
-    }
-    if let Some(by) = set_since_boot(case.evidence) {
-        let size = units::signed(&units::ns(by));
-        moves.push(Move {
-            by,
-            sentence: format!("Between the boot and the run, the clock was set by {size}."),
-            event: None,
         });
     }
     let is_step =
@@ -73,18 +65,28 @@ fn moves<'a>(case: &Case<'a>) -> Vec<Move<'a>> {
     moves
 }
 
-/// Steering that makes up for the counter's own error moves nothing. So it counts only if it is more
-/// than a crystal needs, and brings the `moves` closer to the `offset`.
-fn steering<'a>(case: &Case, moves: &[Move], offset: Span) -> Option<Move<'a>> {
-    let by = case.evidence.state.steered_since_boot();
-    let unexplained = moves.iter().fold(offset, |rest, own| rest - own.by);
-    let size = units::signed(&units::ns(by));
-    let is_closer = (unexplained - by).abs() < unexplained.abs();
-    (is_closer && by.abs() > drift_since_boot(case.evidence.during.max)).then(|| Move {
-        by,
-        sentence: format!("Since the boot, the clock has been steered by {size} in all."),
-        event: None,
-    })
+/// Adds the setting and the steering since the boot. Either may have put the clock right, so each counts
+/// only if it brings the `moves` closer to the `offset`.
+fn add_since_boot(evidence: &Evidence, moves: &mut Vec<Move>, offset: Span) {
+    for (by, deed) in [
+        (
+            set_since_boot(evidence),
+            "Between the boot and the run, the clock was set",
+        ),
+        (
+            steered_beyond_drift(evidence),
+            "Since the boot, the clock has been steered",
+        ),
+    ] {
+        let unexplained = moves.iter().fold(offset, |rest, own| rest - own.by);
+        if let Some(by) = by.filter(|&by| (unexplained - by).abs() < unexplained.abs()) {
+            moves.push(Move {
+                by,
+                sentence: format!("{deed} by {}.", units::signed(&units::ns(by))),
+                event: None,
+            });
+        }
+    }
 }
 
 pub fn origin<'a>(case: &Case<'a>, reference: &ReferenceOffset) -> Origin<'a> {
@@ -98,7 +100,7 @@ pub fn origin<'a>(case: &Case<'a>, reference: &ReferenceOffset) -> Origin<'a> {
     let offset = reference.offset().middle();
     let share = |own: &Move| own.by.as_f64() / offset.as_f64();
     let mut moves = moves(case);
-    moves.extend(steering(case, &moves, offset));
+    add_since_boot(case.evidence, &mut moves, offset);
     if moves.iter().map(share).sum::<f64>() >= LEAST_EXPLAINED {
         let largest = moves.iter().map(share).fold(0.0, f64::max);
         moves.retain(|own| share(own) >= LEAST_TOLD * largest);
@@ -122,6 +124,13 @@ pub fn origin<'a>(case: &Case<'a>, reference: &ReferenceOffset) -> Origin<'a> {
             "Unknown. The two agreed at first. Then this guest was paused, or the server's clock \
              was moved."
         }
+        _ if rtc_is_as_wrong(case) && is_a_time_zone(case, reference) => {
+            "The RTC is just as far off, and the wall clock starts from it at boot. As that is a \
+             whole time zone, the RTC most likely keeps local time, which the kernel takes for UTC."
+        }
+        _ if rtc_is_as_wrong(case) => {
+            "The RTC is just as far off, and the wall clock starts from it at boot."
+        }
         ReferenceKind::Server => "Nothing in the recording shows how it got there.",
         _ => "Unknown. Either of the two may have drifted or been set.",
     };
@@ -130,6 +139,23 @@ pub fn origin<'a>(case: &Case<'a>, reference: &ReferenceOffset) -> Origin<'a> {
         is_proven: is_counter_wrong,
         event: None,
     }
+}
+
+/// For a wall clock that is known to be wrong.
+fn rtc_is_as_wrong(case: &Case) -> bool {
+    let mut references = case.references.iter();
+    references
+        .any(|own| own.kind == ReferenceKind::Rtc && own.agrees && own.timescale_ns == Span::ZERO)
+}
+
+fn is_a_time_zone(case: &Case, reference: &ReferenceOffset) -> bool {
+    /// The RTC's whole seconds, and some drift.
+    const SLACK: Span = Span::from_secs(5);
+    let offset = reference
+        .offset()
+        .widen(SLACK + references::max_offset(case.evidence));
+    let zone = references::nearest_time_zone(offset.middle());
+    zone.is_some_and(|zone| zone != Span::ZERO && offset.contains(zone))
 }
 
 fn daemon(evidence: &Evidence) -> Option<&Author> {
@@ -183,12 +209,22 @@ pub fn correction(case: &Case, reference: &ReferenceOffset) -> (String, String) 
     }
     let is_synchronised = evidence.state.timekeeping.last() == Some(&true);
     if is_synchronised || daemon(evidence).is_some() {
-        let state = format!("So far {name} has not corrected it.");
+        let state = if daemon_spoke_by(evidence) == Span::ZERO || daemon(evidence).is_some() {
+            format!("So far {name} has not corrected it.")
+        } else {
+            "A time daemon claims to keep the clock, but showed no sign of life in the run."
+                .to_owned()
+        };
         return (state, format!("{SEE_SOURCES} {step_now}"));
     }
     let once = match reference.kind {
+        ReferenceKind::Rtc if reference.was_set => "",
         ReferenceKind::Rtc => " If the RTC is right, `hwclock --hctosys` sets the clock from it.",
         ReferenceKind::Ptp => " If the PTP clock is right, phc2sys keeps the wall clock to it.",
+        _ if rtc_is_as_wrong(case) => {
+            " Then keep the RTC in UTC: run `hwclock --systohc --utc`, or for a guest, change the \
+             hypervisor's setting."
+        }
         ReferenceKind::Hypervisor | ReferenceKind::Server => "",
     };
     (

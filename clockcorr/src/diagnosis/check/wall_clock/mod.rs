@@ -2,7 +2,7 @@
 
 mod causes;
 
-use super::{Advice, Outcome, rate::Counter};
+use super::{Advice, Outcome, rate::Counter, timeline};
 use crate::{
     base::{Nanos, Span, arithmetic::round, units},
     diagnosis::report::{
@@ -38,11 +38,12 @@ pub fn check(
     };
     let mut outcome = case.without_findings();
     for reference in references {
-        describe(reference, &mut outcome);
+        describe(evidence, reference, &mut outcome);
     }
     let mut against = Vec::new();
     for reference in references.iter().filter(|reference| !reference.agrees) {
         match case.excuse(reference) {
+            Some(_) if reference.was_set => {}
             Some(excuse) => case.odd_reference(reference, &excuse, &mut outcome),
             None => against.push(reference),
         }
@@ -85,6 +86,7 @@ fn distance(reference: &ReferenceOffset) -> String {
         String::new()
     };
     let gloss = match reference.kind {
+        ReferenceKind::Rtc if reference.was_set => ", as that ran until it was set to match",
         ReferenceKind::Rtc => " (the hardware clock)",
         _ => "",
     };
@@ -95,7 +97,7 @@ fn distance(reference: &ReferenceOffset) -> String {
     )
 }
 
-fn describe(reference: &ReferenceOffset, outcome: &mut Outcome) {
+fn describe(evidence: &Evidence, reference: &ReferenceOffset, outcome: &mut Outcome) {
     let offset = reference.offset();
     let timescale = units::signed(&units::ns(reference.timescale_ns));
     let allowed = match reference.timescale_ns {
@@ -106,13 +108,15 @@ fn describe(reference: &ReferenceOffset, outcome: &mut Outcome) {
         "the wall clock minus {reference} is {}{allowed}",
         units::range(offset.min, offset.max)
     ));
-    if reference.kind == ReferenceKind::Rtc && reference.timescale_ns != Span::ZERO {
+    let is_a_guess = evidence.start.rtc_keeps_utc.is_none();
+    if reference.kind == ReferenceKind::Rtc && reference.timescale_ns != Span::ZERO && is_a_guess {
         let advice = Advice {
             evidence: format!(
-                "The RTC is {timescale} from UTC, so it is taken to keep local time."
+                "The RTC is {timescale} from the wall clock. Either it keeps local time, or the \
+                 wall clock is wrong by that much."
             ),
-            cause: "Machines that also run Windows often do. A wall clock that is wrong by just \
-                    that much would look the same.",
+            cause: "The RTC of a machine that also runs Windows often keeps local time, and \
+                    /etc/adjtime does not say whether this one does.",
             next_step: "To tell the two apart, record with --ntp HOST.",
         };
         outcome.inform(Code::RtcLocalTime, advice);
@@ -140,8 +144,7 @@ impl Case<'_> {
         let Some(timex) = self.evidence.state.steering.timex else {
             return false;
         };
-        let age = Span::from_secs(timex.statement_age_s.unwrap_or(0));
-        let since = (self.evidence.during.width() - age).min(Span::ZERO);
+        let since = timeline::daemon_spoke_by(self.evidence);
         let mut stops = self.incidents.iter().filter(|event| event.is_vm_stop());
         timex.is_synchronised()
             && timex.stated_offset() <= max_offset(self.evidence)
@@ -231,7 +234,11 @@ impl Case<'_> {
         outcome: &mut Outcome,
     ) {
         let origin = causes::origin(self, reference);
-        let (state, remedy) = causes::correction(self, reference);
+        let (state, mut remedy) = causes::correction(self, reference);
+        let author = origin.event.and_then(|event| event.author.as_ref());
+        if let Some(author) = author.filter(|own| own.role != Role::Daemon) {
+            remedy = format!("Find out why {author} sets the clock. {remedy}");
+        }
         // A server that jumped may have been corrected itself.
         let is_proven = !reference.has_parted || origin.is_proven;
         let severity = if reference.kind == ReferenceKind::Server && is_proven {
