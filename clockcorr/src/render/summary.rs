@@ -89,13 +89,12 @@ fn wall_clock(report: &Report) -> Option<String> {
 }
 
 /// "program 1" reads like a pid unless it is explained.
-fn private_names(report: &Report) -> Option<String> {
+pub fn private_names(report: &Report) -> Option<String> {
     let authors = report.authors.iter();
     let mut names = authors.flat_map(|own| own.parent.iter().chain([&own.name]));
     let numbered = names.find(|name| name.starts_with(NUMBERED))?;
     Some(format!(
-        "\"{numbered}\" stands for a private name, which is not recorded: `record` prints it \
-         below this report, and `watch` logs it."
+        "\"{numbered}\" hides a private name, which `record` prints after its report and `watch` logs."
     ))
 }
 

@@ -38,6 +38,10 @@ enum Cut {
     /// Those of all notes.
     NoteDetails,
     Notes,
+    /// The names of the checks. The headline counts them.
+    Checks,
+    /// The sentences on what can be relied on.
+    Reliance,
 }
 
 pub fn render(report: &Report) -> String {
@@ -62,6 +66,8 @@ fn on_one_screen(report: &Report, unwanted: &[Cut]) -> String {
         Events,
         NoteDetails,
         Notes,
+        Cut::Checks,
+        Cut::Reliance,
     ];
     let tight = [PassSummaries, BlankLines];
     let mut attempts = vec![
@@ -150,7 +156,11 @@ fn lines(report: &Report, cuts: &[Cut]) -> Vec<String> {
         2,
         &format!("{}: {}", report.headline(), words::gist(report)),
     );
-    let reliance = Some(summary::sentences(report).join(" ")).filter(|text| !text.is_empty());
+    let reliance = if cuts.contains(&Cut::Reliance) {
+        summary::private_names(report)
+    } else {
+        Some(summary::sentences(report).join(" ")).filter(|text| !text.is_empty())
+    };
     let reliance = reliance.map_or(Vec::new(), |text| wrapped("", 0, &text));
 
     // The CPU's name comes last, and is the first thing to go.
@@ -316,6 +326,9 @@ pub fn each_check(report: &Report) -> Vec<String> {
 }
 
 fn checks(report: &Report, cuts: &[Cut]) -> Vec<String> {
+    if cuts.contains(&Cut::Checks) {
+        return Vec::new();
+    }
     let are_all_cut = cuts.contains(&Cut::CheckSummaries);
     if !are_all_cut && !cuts.contains(&Cut::PassSummaries) {
         return each_check(report);

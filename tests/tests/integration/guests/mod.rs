@@ -463,6 +463,23 @@ fn an_isolated_cpu_is_spared_and_a_hogged_one_is_not_waited_for() {
     assert_mentions(named.finding("marked the TSC unstable"), &["policy"]);
 }
 
+#[test]
+#[ignore = "boots a guest: cargo xtask vm"]
+fn record_ends_even_if_the_kernel_cannot_remove_its_kprobes() {
+    // With that option RCU needs a thread on each CPU, which the hog starves.
+    let scenario = "settle; echo -1 >/proc/sys/kernel/sched_rt_runtime_us
+        record stalled -F 100 -d 4s & recorder=$!
+        until [ -s stalled.mcap ]; do sleep 0.2; done; sleep 1
+        taskset 2 chrt -f 50 sh -c 'while :; do :; done' & hog=$!
+        wait $recorder; sleep 1; pidof clockcorr >waiting; kill -9 $hog
+        while pidof clockcorr >/dev/null; do sleep 0.2; done";
+    let options = "isolcpus=1 rcutree.use_softirq=0";
+    let outputs = Guest::boot("x86-6.1", options, "", scenario).finish();
+    let report = outputs.report("stalled");
+    assert_eq!(report["capture"]["hooks"]["method"], "kernel_functions");
+    assert!(!outputs.text("waiting").is_empty(), "RCU was not stalled");
+}
+
 /// Waits until `$1` is in the metrics.
 const UNTIL_SERVED: &str = r#"served() { until wget -qO metrics http://127.0.0.1:9797/metrics && grep -q "$1" metrics; do sleep 1; done; }"#;
 

@@ -200,7 +200,9 @@ fn chronyd_gives_no_note_in_a_short_run_and_is_interleaved_from_the_second_reque
         lab.enter(|| scratch.run(&command).report())
     };
     let short = record("-d 1s");
-    assert!(!short["findings"].to_string().contains("ntp0"), "{short:?}");
+    short.assert_healthy();
+    let findings = short["findings"].to_string();
+    assert!(!findings.contains(r#""code":"server_"#), "{findings}");
     for _ in 0..8 {
         let report = record("-d 500ms --ntp-rate 10");
         let server = server(&report, "ntp0");

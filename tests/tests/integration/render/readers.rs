@@ -239,7 +239,7 @@ fn chromium_renders_every_plot_from_one_file() {
              --blink-settings=preferredColorScheme={scheme} --screenshot=x.png --dump-dom x.html"
         );
         let ran = scratch.shell(&script);
-        assert_eq!(ran.exits(0).matches("<figcaption>").count(), 8, "{name}");
+        assert_eq!(ran.exits(0).matches("<figcaption>").count(), 9, "{name}");
         // A blank page of this size compresses to a few kilobytes.
         assert!(scratch.read("x.png").len() > 100_000);
         keep(&format!("{name}.png"), &scratch.read("x.png"));
@@ -276,7 +276,7 @@ fn prometheus_scrapes_watch_and_promtool_accepts_metrics_and_alerts() {
     let query =
         format!("promtool query instant http://{address} 'count(clockcorr_check_status == 1)'");
     wait_until("Prometheus has a status for each check", || {
-        scratch.shell(&query).stdout.contains("=> 9 @")
+        scratch.shell(&query).stdout.contains("=> 11 @")
     });
     scratch
         .shell(
