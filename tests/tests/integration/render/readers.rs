@@ -7,6 +7,7 @@ use clockcorr::{Clock, Ticks};
 use clockcorr_tests::{
     SECOND,
     json::{Report, assert_mentions, float, int, items},
+    ntp::Mock,
     run::{Daemon, Scratch, keep, wait_until},
     sim::{Fault, Machine, Truth},
 };
@@ -249,8 +250,12 @@ fn chromium_renders_every_plot_from_one_file() {
 #[test]
 #[ignore = "needs outside programs: cargo xtask test readers"]
 fn prometheus_scrapes_watch_and_promtool_accepts_metrics_and_alerts() {
-    let scratch = Scratch::default();
-    let mut watch = scratch.start("watch --listen 127.0.0.1:0 --textfile m.prom");
+    // The wall clock has an offset only if there is a reference.
+    let (scratch, server) = (Scratch::default(), Mock::start(|_| {}));
+    let mut watch = scratch.start(&format!(
+        "watch --listen 127.0.0.1:0 --textfile m.prom --ntp {} --ntp-rate 10",
+        server.address
+    ));
     let target = watch.address();
     scratch.write(
         "p.yml",
