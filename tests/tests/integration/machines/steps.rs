@@ -3,7 +3,7 @@
 use clockcorr::Clock;
 use clockcorr_tests::{
     MILLISECOND, SECOND,
-    json::{Report, assert_mentions, int},
+    json::{Report, assert_mentions, int, items},
     sim::{Machine, Server, Truth},
 };
 use rand::{RngExt, SeedableRng, seq::IndexedRandom};
@@ -220,7 +220,19 @@ fn audit_steps(seeds: impl IntoIterator<Item = u64>) {
         };
         let model = machine.model();
         let report = Report::parse(model.report_json().as_bytes());
-        assert_ne!(report["verdict"], "fail", "{case}: {}", report.digest());
+        if report["verdict"] == "fail" {
+            // A few replies do not outvote all the rest, by which the wall clock is wrong throughout.
+            let is_at_once = period_ns.is_some_and(|period| when < 8 * period);
+            assert!(
+                is_at_once && size > 500 * MILLISECOND,
+                "{case}: {}",
+                report.digest()
+            );
+            for check in items(&report["checks"]) {
+                let has_failed = check["status"] == "fail";
+                assert_eq!(has_failed, check["id"] == "wall_clock", "{case}: {check}");
+            }
+        }
         if model.clocks().contains(&machine.servers[0].clock()) {
             audit(&machine, &model).expect(&case);
             modelled += 1;
@@ -283,4 +295,9 @@ fn an_announced_leap_second_is_named() {
     let report = asking(server).report();
     report.assert_healthy();
     assert_mentions(report.finding("lab stepped"), &["leap second"]);
+}
+
+#[test]
+fn a_large_step_among_the_first_replies_fails_the_wall_clock_at_most() {
+    audit_steps([715]);
 }
