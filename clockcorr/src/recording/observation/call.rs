@@ -88,11 +88,17 @@ pub enum Role {
 impl Author {
     /// Whether one program is behind both. A tool acts for the program that ran it.
     pub(crate) fn acts_with(&self, other: &Self) -> bool {
-        let principal = |author: &Self| {
-            let name = author.parent.as_ref().unwrap_or(&author.name);
-            (name.clone(), author.in_container, author.instance)
-        };
-        principal(self) == principal(other)
+        self.principal() == other.principal()
+    }
+
+    fn principal(&self) -> (&str, bool, u32) {
+        let name = self.parent.as_ref().unwrap_or(&self.name);
+        (name, self.in_container, self.instance)
+    }
+
+    /// Whether it copies the host's time on behalf of a hypervisor.
+    pub(crate) fn is_agent(&self) -> bool {
+        matches!(self.role, Role::GuestAgent | Role::Kernel)
     }
 }
 

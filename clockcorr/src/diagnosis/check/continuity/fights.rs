@@ -76,7 +76,7 @@ fn taking_turns(evidence: &Evidence) -> Vec<Fight<'_>> {
             let is_back = earlier.any(|(_, own, ended)| {
                 own.acts_with(author) && act.during.min.since(*ended) < LONGEST_ABSENCE
             });
-            if is_back && !is_agent(last) {
+            if is_back && !last.is_agent() {
                 fights.push(Fight {
                     clock: act.clock,
                     one: last,
@@ -87,10 +87,6 @@ fn taking_turns(evidence: &Evidence) -> Vec<Fight<'_>> {
         turns.push((act.clock, author, act.during.max));
     }
     fights
-}
-
-fn is_agent(author: &Author) -> bool {
-    matches!(author.role, Role::GuestAgent | Role::Kernel)
 }
 
 /// A step that another program steps back, or that a daemon slews away.

@@ -10,7 +10,6 @@ use crate::{
         Explanation, Incident, IncidentKind, ReferenceKind, ReferenceOffset, references::max_offset,
     },
     evidence::{Evidence, Lead, LogMeaning, fit::HARDEST_STEERING},
-    recording::observation::Role,
 };
 
 const STOPS: [IncidentKind; 2] = [IncidentKind::VmPause, IncidentKind::VmRestore];
@@ -180,7 +179,7 @@ impl Timeline<'_> {
         let landing = leap.lead.widen(RTC_SETTING_ERROR);
         let is_agents_step = self.evidence.authors.acts().any(|(act, author)| {
             (act.clock == Clock::Realtime && act.is_step() && act.during.overlaps(leap.during))
-                && matches!(author.role, Role::GuestAgent | Role::Kernel)
+                && author.is_agent()
         });
         landing.contains(wall.middle() + leap.reference.timescale_ns) && !is_agents_step
     }

@@ -5,6 +5,7 @@ use crate::{
     base::{Clock, Span, units},
     diagnosis::{
         check::{
+            pace,
             rate::Counter,
             timeline::{daemon_spoke_by, set_since_boot, steered_beyond_drift},
         },
@@ -172,9 +173,9 @@ pub fn daemon_name(evidence: &Evidence) -> String {
 /// What is being done about the offset, and the user's next step.
 pub fn correction(case: &Case, reference: &ReferenceOffset) -> (String, String) {
     let evidence = case.evidence;
-    let timex = evidence.state.steering.timex.unwrap_or_default();
-    let name = daemon_name(evidence);
-    let step_now = match daemon(evidence).map(|daemon| daemon.name.as_str()) {
+    let ppb = (evidence.state.steering.timex).map_or(0.0, |timex| timex.steady_ppb());
+    let (seen, name) = (daemon(evidence), daemon_name(evidence));
+    let step_now = match seen.map(|daemon| daemon.name.as_str()) {
         Some("chronyd") => {
             "Step the clock now with `chronyc makestep`. With `makestep 1 -1` in chrony.conf, \
              chronyd steps away any large offset by itself."
@@ -185,20 +186,19 @@ pub fn correction(case: &Case, reference: &ReferenceOffset) -> (String, String) 
             .to_owned(),
     };
     if reference.is_being_caught_up(evidence) {
-        let ppb = timex.steady_ppb();
         let left_ns = reference.offset().middle().as_f64() / ppb * 1e9;
         let state = format!(
             "That offset is why {name} runs the clock {}, which takes {} more.",
-            super::super::pace(ppb),
+            pace(ppb),
             units::span(left_ns.abs())
         );
         return (state, step_now);
     }
-    if daemon(evidence).is_some()
+    if seen.is_some()
         && !matches!(case.counter, Counter::Wrong(_))
         && references::is_catching_up(evidence, -reference.offset().middle())
     {
-        let pace = super::super::pace(timex.steady_ppb());
+        let pace = pace(ppb);
         return (
             format!(
                 "{name} makes it worse by running the clock {pace}, so its source disagrees with \
@@ -208,8 +208,8 @@ pub fn correction(case: &Case, reference: &ReferenceOffset) -> (String, String) 
         );
     }
     let is_synchronised = evidence.state.timekeeping.last() == Some(&true);
-    if is_synchronised || daemon(evidence).is_some() {
-        let state = if daemon_spoke_by(evidence) == Span::ZERO || daemon(evidence).is_some() {
+    if is_synchronised || seen.is_some() {
+        let state = if daemon_spoke_by(evidence) == Span::ZERO || seen.is_some() {
             format!("So far {name} has not corrected it.")
         } else {
             "A time daemon claims to keep the clock, but showed no sign of life in the run."

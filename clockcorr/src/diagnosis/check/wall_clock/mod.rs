@@ -192,12 +192,12 @@ impl Case<'_> {
             && reference.kind == ReferenceKind::Server
             && !self.references.iter().any(|other| other.agrees);
         matches!(self.counter, Counter::Wrong(_))
-            || is_behind && (is_unwitnessed_guest || self.stop_in_the_run().is_some())
+            || is_behind && (is_unwitnessed_guest || self.was_stopped_in_the_run())
     }
 
-    fn stop_in_the_run(&self) -> Option<&Incident> {
+    fn was_stopped_in_the_run(&self) -> bool {
         let mut incidents = self.incidents.iter();
-        incidents.rfind(|event| event.is_vm_stop() && event.earliest_ns >= Span::ZERO)
+        incidents.any(|event| event.is_vm_stop() && event.earliest_ns >= Span::ZERO)
     }
 
     fn odd_reference(&self, odd: &ReferenceOffset, excuse: &str, outcome: &mut Outcome) {
