@@ -122,6 +122,7 @@ impl BootFiles {
             joint.trace_period_ns = joint.trace_period_ns.max(start.trace_period_ns);
             joint.cpus.0.extend(start.cpus.iter());
             joint.rtc = joint.rtc.or(start.rtc.clone());
+            joint.rtc_keeps_utc = joint.rtc_keeps_utc.or(start.rtc_keeps_utc);
             joint.labels.extend(start.labels.clone());
             joint.max_offset_ns = start.max_offset_ns;
             if joint.host_clocks.is_empty() {

@@ -177,8 +177,16 @@ fn each_reference_has_its_own_error_on_top_of_the_limit() {
 #[test]
 fn an_rtc_may_keep_local_time_but_a_step_of_an_hour_is_no_time_zone() {
     for minutes in [60, -300, 330, 345, 840] {
-        let report = with_rtc(guest(0), minutes * 60 * SECOND).report();
-        report.assert_passed(&["wall_clock"]);
+        let machine = with_rtc(guest(0), minutes * 60 * SECOND);
+        let declared = machine.edited_report(|observation| {
+            if let Observation::Start(start) = observation {
+                start.rtc_keeps_utc = Some(false);
+            }
+        });
+        declared.assert_passed(&["wall_clock"]);
+        let report = machine.report();
+        report.assert_healthy();
+        assert_eq!(report.check("wall_clock")["status"], "unavailable");
         report.coded("rtc_local_time");
     }
     for minutes in [15, 75, 900] {

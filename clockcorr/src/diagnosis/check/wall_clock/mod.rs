@@ -97,6 +97,13 @@ fn distance(reference: &ReferenceOffset) -> String {
     )
 }
 
+/// Whether the RTC's time zone is known only from the wall clock, for which it then cannot vouch.
+fn is_zone_guessed(evidence: &Evidence, reference: &ReferenceOffset) -> bool {
+    reference.kind == ReferenceKind::Rtc
+        && reference.timescale_ns != Span::ZERO
+        && evidence.start.rtc_keeps_utc.is_none()
+}
+
 fn describe(evidence: &Evidence, reference: &ReferenceOffset, outcome: &mut Outcome) {
     let offset = reference.offset();
     let timescale = units::signed(&units::ns(reference.timescale_ns));
@@ -108,8 +115,7 @@ fn describe(evidence: &Evidence, reference: &ReferenceOffset, outcome: &mut Outc
         "the wall clock minus {reference} is {}{allowed}",
         units::range(offset.min, offset.max)
     ));
-    let is_a_guess = evidence.start.rtc_keeps_utc.is_none();
-    if reference.kind == ReferenceKind::Rtc && reference.timescale_ns != Span::ZERO && is_a_guess {
+    if is_zone_guessed(evidence, reference) {
         let advice = Advice {
             evidence: format!(
                 "The RTC is {timescale} from the wall clock. Either it keeps local time, or the \
@@ -125,7 +131,8 @@ fn describe(evidence: &Evidence, reference: &ReferenceOffset, outcome: &mut Outc
 
 impl Case<'_> {
     fn without_findings(&self) -> Outcome {
-        if let Some(best) = self.references.iter().find(|reference| reference.agrees) {
+        let agreeing = || self.references.iter().filter(|reference| reference.agrees);
+        if let Some(best) = agreeing().find(|own| !is_zone_guessed(self.evidence, own)) {
             let within = units::ns(best.greatest_distance());
             return Outcome::pass(format!("within {within} of {best}"));
         }
@@ -133,6 +140,8 @@ impl Case<'_> {
             Outcome::unavailable("no other clock tells the time here; add --ntp HOST")
         } else if self.is_daemon_trusted() {
             Outcome::pass("a synchronised time daemon keeps it")
+        } else if agreeing().next().is_some() {
+            Outcome::unavailable("the RTC is a time zone away; add --ntp HOST")
         } else {
             Outcome::unavailable("no reference kept a steady time")
         }
