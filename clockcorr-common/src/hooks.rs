@@ -4,8 +4,14 @@ use bytemuck::{Pod, Zeroable};
 
 /// Bits of `timex.modes` (`include/uapi/linux/timex.h`).
 pub mod modes {
-    /// `ADJ_OFFSET`, `ADJ_FREQUENCY` and `ADJ_TICK`, each of which changes the clock's rate.
-    pub const STEER: u32 = 0x0001 | 0x0002 | 0x4000;
+    /// `ADJ_OFFSET`
+    pub const OFFSET: u32 = 0x0001;
+    /// `ADJ_FREQUENCY`
+    pub const FREQUENCY: u32 = 0x0002;
+    /// `ADJ_TICK`
+    pub const TICK: u32 = 0x4000;
+    /// Each of those changes the clock's rate.
+    pub const STEER: u32 = OFFSET | FREQUENCY | TICK;
     /// `ADJ_TAI`
     pub const SET_TAI: u32 = 0x0080;
     /// `ADJ_SETOFFSET`
@@ -30,6 +36,10 @@ pub struct Request {
     pub seconds: i64,
     /// The rest of it.
     pub fraction: i64,
+    /// `timex.tick`
+    pub tick: i64,
+    /// `timex.freq`
+    pub freq: i64,
     /// See [`modes`].
     pub modes: u32,
     /// The kernel's device number of a PTP clock, or zero for the system clock.

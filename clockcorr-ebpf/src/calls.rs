@@ -158,6 +158,8 @@ fn request(modes: u32, [seconds, fraction]: [i64; 2]) -> Request {
         returned_ns: 0,
         seconds,
         fraction,
+        tick: 0,
+        freq: 0,
         modes,
         device: 0,
     }
@@ -166,16 +168,19 @@ fn request(modes: u32, [seconds, fraction]: [i64; 2]) -> Request {
 /// `None` if the `timex` only reads the clock, or only sets its status.
 #[inline(always)]
 fn adjustment(memory: Memory, timex: u64) -> Option<Request> {
+    const FREQ_AT: u64 = 16;
     const TIME_AT: u64 = 72;
+    const TICK_AT: u64 = 88;
     let asked: u32 = memory.read(timex)?;
     let moves_the_clock = asked & (modes::STEER | modes::STEP | modes::SET_TAI) != 0;
     if !moves_the_clock || asked & modes::READ_SLEW == modes::READ_SLEW {
         return None;
     }
-    Some(request(
-        asked & !modes::SET_TIME,
-        memory.read(timex + TIME_AT)?,
-    ))
+    Some(Request {
+        tick: memory.read(timex + TICK_AT)?,
+        freq: memory.read(timex + FREQ_AT)?,
+        ..request(asked & !modes::SET_TIME, memory.read(timex + TIME_AT)?)
+    })
 }
 
 /// `None` for the null pointer of a `settimeofday` that sets only the time zone.

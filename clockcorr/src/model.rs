@@ -74,7 +74,7 @@ impl Model {
         readings: impl IntoIterator<Item = (Nanos, Ticks, Nanos)>,
         options: &TableOptions,
     ) -> Result<Self, Error> {
-        let mut analyzer = Analyzer::default();
+        let mut analyzer = Analyzer::default().with_max_wander(options.max_wander_ppm);
         pairs::from_readings(readings, options, |observation| analyzer.push(&observation))?;
         Ok(Self {
             evidence: analyzer.finish(None),

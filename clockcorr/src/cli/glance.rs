@@ -17,10 +17,10 @@ const GLANCE: Duration = Duration::from_millis(250);
 /// `table` and `boot` are what the user has said of an input, and so must say nothing.
 pub fn glance(table: &TableOptions, boot: Option<usize>) -> Result<Model> {
     ensure!(
-        *table == TableOptions::default() && boot.is_none(),
+        !table.describes_a_table() && boot.is_none(),
         "the options describe a pairs table or a folder, and none is given"
     );
-    let mut analyzer = Analyzer::default();
+    let mut analyzer = Analyzer::default().with_max_wander(table.max_wander_ppm);
     capture::sample(
         &Config {
             backend: Some(Backend::User),

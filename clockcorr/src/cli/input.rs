@@ -65,6 +65,10 @@ pub struct TableArguments {
     /// The unit of the table's times [default: the one that ends --time-column, else ns]
     #[arg(long, value_enum, value_name = "UNIT")]
     time_unit: Option<TimeUnit>,
+    /// The most that a clock's rate varies between two samples, in ppm, of a recording too
+    /// [default: what the kernel states, else what the samples show]
+    #[arg(long, value_name = "PPM", value_parser = values::ppm, help_heading = None)]
+    max_wander: Option<f64>,
 }
 
 impl TableArguments {
@@ -77,6 +81,7 @@ impl TableArguments {
             counter_column: self.counter_column,
             time_column: self.time_column,
             time_unit: self.time_unit,
+            max_wander_ppm: self.max_wander,
         }
     }
 }
@@ -215,7 +220,7 @@ impl Input {
             Content::Single(stream) => stream
                 .read(options, sink)
                 .with_context(|| self.name.clone()),
-            Content::Several(_) if *options != TableOptions::default() => {
+            Content::Several(_) if options.describes_a_table() => {
                 Err(ReadError::TableOptionsOnRecording).with_context(|| self.name.clone())
             }
             Content::Several(chosen) => chosen.read(sink),
@@ -250,7 +255,9 @@ impl Input {
     }
 
     fn evidence(&self, options: &TableOptions, detail: Detail) -> Result<Evidence> {
-        Analyzer::run(detail, |sink| self.read(options, sink))
+        Analyzer::new(detail)
+            .with_max_wander(options.max_wander_ppm)
+            .run(|sink| self.read(options, sink))
     }
 
     pub fn analyze(self, options: &TableOptions) -> Result<Evidence> {

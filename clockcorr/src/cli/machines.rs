@@ -6,7 +6,7 @@ use super::input::{Input, TableArguments};
 use crate::{
     base::Clock,
     evidence::{Evidence, network::Assurances},
-    recording::{input::Kind, pairs::TableOptions},
+    recording::input::Kind,
 };
 
 #[derive(Default, clap::Args)]
@@ -40,7 +40,7 @@ pub fn evidence(input: Input, table: &TableArguments) -> Result<Evidence> {
     let options = if input.kind == Kind::Table {
         table.options()
     } else {
-        TableOptions::default()
+        table.options().for_a_recording()
     };
     Ok(input.model(&options)?.evidence)
 }

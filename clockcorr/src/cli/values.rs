@@ -150,6 +150,13 @@ pub fn sample_rate(text: &str) -> Result<u32, String> {
         .ok_or_else(|| format!("the rate must be a whole number from 1 to {MAX_RATE_HZ} Hz"))
 }
 
+/// A number of parts per million, with or without that unit.
+pub fn ppm(text: &str) -> Result<f64, String> {
+    let number = text.trim().trim_end_matches("ppm").trim_end().parse().ok();
+    let ppm = number.filter(|ppm| (0.0..=1e6).contains(ppm));
+    ppm.ok_or_else(|| "give a number of ppm from 0 to 1000000, such as 0.5".to_owned())
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

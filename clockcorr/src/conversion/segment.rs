@@ -19,6 +19,8 @@ pub enum Support {
     Neighbours,
     /// The same, where the samples in between are missing.
     Hole,
+    /// Nothing limits the clock's rate here.
+    Unbounded,
     /// Any of those, where the offset from MONOTONIC was not polled for a while.
     Unpolled,
     /// The samples at its ends, where nothing was recorded at all.
@@ -110,14 +112,6 @@ impl Segment {
         let slope = f64::from(triple.mult) / f64::from(triple.shift).exp2();
         let rounded_rate = (slope - self.line.ns_per_tick()).abs() * self.ticks() / 2.0;
         (triple, self.bound_ns + rounded_rate + 2.0 * ROUNDING_NS)
-    }
-
-    /// The most that `line` can be from the clock anywhere in this segment.
-    pub fn bound_of(&self, line: &Line) -> f64 {
-        let apart = self
-            .ends()
-            .map(|counter| self.line.minus(line, counter).abs());
-        self.bound_ns + apart[0].max(apart[1])
     }
 
     /// The parts before and after a counter value, if it lies inside.

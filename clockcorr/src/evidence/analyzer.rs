@@ -6,24 +6,20 @@ use super::{
     Authors, Evidence, MAX_NOTES, Pages, Phase, ProbeOrder, Rtc, Sampled, ServerLog, Skews, State,
     attendance::Attendance,
     converters, declared, derived,
-    envelope::Envelope,
-    fit::{Cpus, Detail, Fitted, Resolution, SeriesFit},
+    fit::{Detail, Input, Plan, Resolution, SeriesFit, StatedLimits, name_brief_slews},
     gaps::Gaps,
     kernel_log::{self, LogClock, ReadLine},
     leads::Leads,
     note,
     relay::relay,
     servers,
-    thinned::ThinnedStretches,
-    unseen::UnseenSteering,
-    witness,
 };
 use crate::{
-    base::{Clock, Interval, Nanos, Span, Ticks, arithmetic::nearest_congruent, stats::Thinned},
+    base::{Clock, Interval, Nanos, Span, Ticks, arithmetic::nearest_congruent},
     conversion::ClockModel,
     recording::damage::Damage,
     recording::observation::{
-        Batch, ClockError, CpuSync, Exchange, GlitchScan, LogLine, Observation, Sample,
+        Batch, ClockError, CpuSync, Exchange, GlitchScan, Hooks, LogLine, Observation, Sample,
         SampleSource, Server, Start,
     },
 };
@@ -44,17 +40,16 @@ const UNKNOWN_PERIOD: Span = Span::from_millis(10);
 struct Series {
     source: SampleSource,
     fit: SeriesFit,
-    envelope: Envelope,
 }
 
 /// Takes observations in the order in which they were recorded.
 #[derive(Clone, Debug, Default)]
 pub struct Analyzer {
     detail: Detail,
-    uses_threads: bool,
     start: Start,
     latest: Option<Nanos>,
-    series: BTreeMap<(Clock, SampleSource), Series>,
+    series: BTreeMap<Clock, Series>,
+    limits: StatedLimits,
     /// The latest value of a short counter, unwrapped.
     unwrapped: Option<Ticks>,
     state: State,
@@ -64,13 +59,11 @@ pub struct Analyzer {
     leads: Leads,
     authors: Authors,
     probe: ProbeOrder,
-    /// Some of the threads' samples of MONOTONIC, where the probe has its own.
-    witnessed: Thinned<Sample>,
     gaps: Gaps,
     pauses: Vec<Interval<Nanos>>,
-    thinned: ThinnedStretches,
     attendance: Attendance,
     syncs: Vec<CpuSync>,
+    is_skew_proven: bool,
     scans: BTreeMap<u16, GlitchScan>,
     log: Vec<ReadLine>,
     errors: Vec<ClockError>,
@@ -84,18 +77,19 @@ impl Analyzer {
         }
     }
 
-    /// Analyses all that `read` passes on, using other threads if there is much of it. `read` returns
-    /// what is wrong with its file.
+    /// States the most that any clock's rate varies between two samples.
+    pub fn with_max_wander(mut self, ppm: Option<f64>) -> Self {
+        self.limits.by_user = ppm.filter(|ppm| *ppm >= 0.0).map(|ppm| ppm / 1e6);
+        self
+    }
+
+    /// Analyses all that `read` passes on, on another thread. `read` returns what is wrong with its file.
     pub fn run<E>(
-        detail: Detail,
+        mut self,
         read: impl FnOnce(&mut dyn FnMut(Observation)) -> Result<Option<Damage>, E>,
     ) -> Result<Evidence, E> {
-        let mut analyzer = Self {
-            uses_threads: true,
-            ..Self::new(detail)
-        };
-        let damage = relay(read, |observation| analyzer.push(observation))?;
-        Ok(analyzer.finish(damage))
+        let damage = relay(read, |observation| self.push(observation))?;
+        Ok(self.finish(damage))
     }
 
     pub fn push(&mut self, observation: &Observation) {
@@ -104,18 +98,27 @@ impl Analyzer {
                 self.start = (**start).clone();
                 self.gaps = Gaps::new(start.period_ns);
                 self.start.tick_ns = start.tick_ns.clamp(Span::ZERO, Span::from_secs(4000));
+                self.limits.is_table = !start.has_kernel_state();
+                self.limits.has_hooks = matches!(
+                    start.hooks,
+                    Some(Hooks::KernelFunctions | Hooks::SystemCalls)
+                );
             }
             Observation::Samples(batch) => self.samples(batch),
             Observation::Poll(poll) => {
-                if self.thinned.reaches(poll.at) {
-                    self.state.stalls.pause();
+                if self.limits.thinned.reaches(poll.at) {
+                    self.state.excuse_stall();
                 }
                 self.close_log_lines(poll.at);
                 self.state.push(poll);
+                self.limits.push_poll(poll);
                 self.reached(poll.at);
             }
             Observation::Userpage(reading) => self.pages.push(reading),
-            Observation::CpuSync(sync) => note(&mut self.syncs, sync.clone()),
+            Observation::CpuSync(sync) => {
+                self.is_skew_proven |= Skews::from_syncs(std::slice::from_ref(sync)).any_proven();
+                note(&mut self.syncs, sync.clone());
+            }
             Observation::GlitchScan(scan) => {
                 let total = self.scans.entry(scan.cpu).or_insert_with(|| GlitchScan {
                     cpu: scan.cpu,
@@ -135,11 +138,14 @@ impl Analyzer {
             Observation::KernelLog(line) => self.log_line(line),
             Observation::ClockError(error) => note(&mut self.errors, error.clone()),
             Observation::Exchange(exchange) => self.exchange(exchange),
-            Observation::ClockCall(call) => self.authors.push(call),
+            Observation::ClockCall(call) => {
+                self.authors.push(call);
+                self.limits.push_call(call);
+            }
             Observation::TimeReading(reading) => self.leads.push_reading(reading),
             Observation::RtcGivenUp { reason } => self.rtc.given_up = Some(reason.clone()),
             Observation::Pause { during } => self.pause(*during),
-            Observation::Thinned(thinning) => self.thinned.push(thinning),
+            Observation::Thinned(thinning) => self.limits.thinned.push(thinning),
             Observation::End { at } => self.reached(*at),
             Observation::Damage(_) | Observation::Unknown => {}
         }
@@ -149,6 +155,12 @@ impl Analyzer {
         for observation in observations {
             self.push(observation);
         }
+    }
+
+    /// How far a clock may have strayed between the samples that were left around a time.
+    pub fn thinning_margin(&self, clock: Clock, at: Nanos) -> Span {
+        let margin = self.limits.thinned.margin(clock, Interval::exactly(at));
+        margin.unwrap_or_default()
     }
 
     /// How coarse a clock and the counter are at this point of the recording.
@@ -230,6 +242,7 @@ impl Analyzer {
         self.gaps.pause();
         self.attendance.pause(self.start.pace());
         self.state.pause();
+        self.limits.pause();
     }
 
     fn reached(&mut self, at: Nanos) {
@@ -243,17 +256,19 @@ impl Analyzer {
                 .iter()
                 .for_each(|sample| self.probe.push(sample));
         }
-        let key = batch.series();
-        let is_full = self.series.len() == MAX_SERIES && !self.series.contains_key(&key);
+        let is_full = self.series.len() == MAX_SERIES && !self.series.contains_key(&batch.clock);
         if batch.source == SampleSource::ProbeClockOnly || batch.clock == Clock::Counter || is_full
         {
             return;
         }
         let resolution = self.resolution(batch.clock);
         let is_main = self.start.is_main(batch.clock, batch.source);
-        let series = self.series.entry(key).or_insert_with(|| {
+        // Only MONOTONIC is sampled by two sources at once.
+        let is_beside_probe = batch.clock == Clock::Monotonic && !is_main;
+        let series = self.series.entry(batch.clock).or_insert_with(|| {
             let stated = match self.start.server(batch.clock) {
                 Some(server) => servers::spacing(server.period_ns),
+                None if is_beside_probe => self.start.period_ns,
                 None => self.start.period_of(batch.clock, batch.source),
             };
             let period = if stated > Span::ZERO {
@@ -262,20 +277,26 @@ impl Analyzer {
                 UNKNOWN_PERIOD
             };
             let phase = Phase::new(period, self.start.pace().is_some());
-            let mut fit = SeriesFit::new(batch.clock, period, self.detail, phase);
-            fit.uses_threads = self.uses_threads;
+            let input = match (self.start.has_kernel_state(), self.start.estimated_brackets) {
+                (true, _) => Input::Recording,
+                (false, false) => Input::Brackets,
+                (false, true) => Input::BareTimes,
+            };
+            let plan = Plan {
+                clock: batch.clock,
+                period,
+                input,
+                detail: self.detail,
+            };
             Series {
                 source: batch.source,
-                fit,
-                envelope: Envelope::default(),
+                fit: SeriesFit::new(plan, phase),
             }
         });
-        self.pages.push_samples(batch, self.start.tick_ns);
-        if key == (Clock::Monotonic, SampleSource::User) && !is_main {
-            for &sample in &batch.samples {
-                self.witnessed.push(sample);
-            }
+        if is_main {
+            series.source = batch.source;
         }
+        self.pages.push_samples(batch, self.start.tick_ns);
         let mut samples = Cow::Borrowed(&batch.samples[..]);
         if let Some(mask) = self.start.wrapping_mask() {
             for sample in samples.to_mut() {
@@ -290,21 +311,18 @@ impl Analyzer {
         if batch.clock == Clock::Rtc && !is_main {
             samples.iter().for_each(|sample| self.rtc.push(sample));
         }
-        let spacing = self.thinned.spacing_of(batch);
-        if !self.thinned.is_empty() {
-            series.fit.set_spacing(spacing);
-        }
-        series.fit.push(&samples, resolution);
-        for sample in samples.iter() {
-            series
-                .envelope
-                .push(sample, || series.fit.rough_ns_per_tick(sample.cpu));
-            if is_main && spacing.is_none() {
+        // On the counter as clocksource, each CPU's system clocks follow its own counter alike.
+        let follows_counter = matches!(batch.clock, Clock::Monotonic | Clock::MonotonicRaw)
+            && self.state.is_on_counter();
+        series.fit.are_cpus_apart |= self.is_skew_proven && !follows_counter;
+        self.limits.settle();
+        (series.fit).push(&samples, !is_beside_probe, resolution, &self.limits);
+        if is_main && !self.limits.thinned.holds(batch) {
+            for sample in samples.iter() {
                 self.gaps.push(sample.at);
                 self.attendance.push(sample);
             }
-        }
-        if is_main && spacing.is_some() {
+        } else if is_main {
             self.gaps.pause();
             self.attendance.excuse(&samples, self.start.pace());
         }
@@ -322,19 +340,8 @@ impl Analyzer {
         self.flush_servers();
         self.close_log_lines(self.latest.unwrap_or_default());
         let mut skews = Skews::from_syncs(&self.syncs);
-        let (mut clocks, threads) = finish_fits(self.series, &self.start, &self.state, &skews);
-        let fits = clocks.iter_mut().map(|sampled| &mut sampled.fitted);
-        for model in fits.flat_map(|fitted| &mut fitted.models) {
-            self.thinned.widen(model);
-        }
-        let mut fits_apart = None;
-        let main = clocks
-            .first_mut()
-            .filter(|main| main.clock == Clock::Monotonic);
-        if let Some((probe, threads)) = main.zip(threads) {
-            fits_apart = witness::compare(&probe.fitted, &threads, self.witnessed.items());
-            witness::narrow(&mut probe.fitted, &threads);
-        }
+        self.limits.settle();
+        let mut clocks = finish_fits(self.series, &self.limits, &self.state);
         conclude_servers(&mut self.servers, &mut clocks, &self.state);
         let mut models: Vec<ClockModel> = clocks
             .iter()
@@ -366,7 +373,6 @@ impl Analyzer {
             start: self.start,
             damage,
             clocks,
-            fits_apart,
             models,
             declared: None,
             state: self.state,
@@ -376,7 +382,7 @@ impl Analyzer {
             probe: self.probe,
             gaps: self.gaps.found,
             pauses: self.pauses,
-            thinned: self.thinned.length,
+            thinned: self.limits.thinned.length,
             sampled_cpus: self.attendance.cpus(),
             syncs: self.syncs,
             skews,
@@ -404,50 +410,31 @@ fn conclude_servers(
     }
 }
 
-/// The sampled clocks, and the threads' MONOTONIC if the probe's is among those.
 fn finish_fits(
-    series: BTreeMap<(Clock, SampleSource), Series>,
-    start: &Start,
+    series: BTreeMap<Clock, Series>,
+    limits: &StatedLimits,
     state: &State,
-    skews: &Skews,
-) -> (Vec<Sampled>, Option<Fitted>) {
+) -> Vec<Sampled> {
     // RAW tells which of MONOTONIC's jumps were slews, so it goes first.
     let mut series: Vec<_> = series.into_iter().collect();
-    series.sort_by_key(|((clock, _), _)| *clock != Clock::MonotonicRaw);
-    let (mut clocks, mut witness) = (Vec::<Sampled>::new(), None);
-    for ((clock, _), series) in series {
-        let source = series.source;
+    series.sort_by_key(|(clock, _)| *clock != Clock::MonotonicRaw);
+    let mut clocks = Vec::<Sampled>::new();
+    for (clock, Series { source, fit }) in series {
+        let mut fitted = fit.finish(limits);
+        if fitted.samples == 0 {
+            continue;
+        }
         let raw = clocks
             .first()
             .filter(|first| first.clock == Clock::MonotonicRaw);
-        let steering = UnseenSteering {
+        let raw = raw.map(|raw| &raw.fitted);
+        name_brief_slews(&mut fitted, clock, raw, state.steering.range());
+        clocks.push(Sampled {
             clock,
-            raw: raw.map(|raw| &raw.fitted),
-            polled: state.steering.range(),
-        };
-        // Under hard steering, CPUs that are sampled at different moments seem to disagree.
-        let were_all_compared = skews.by_cpu.len() + 1 >= start.cpus.0.len();
-        let cpus = if skews.any_proven() {
-            Cpus::OutOfStep
-        } else if clock == Clock::Monotonic && state.steering.is_hard() && were_all_compared {
-            Cpus::AsOne
-        } else {
-            Cpus::Unsettled
-        };
-        let fitted = (series.fit).finish(clock, cpus, &|during, is_hole| {
-            steering.during(during, is_hole)
+            source,
+            fitted,
         });
-        if clock == Clock::Monotonic && !start.is_main(clock, source) {
-            witness = Some(fitted);
-        } else {
-            clocks.push(Sampled {
-                clock,
-                source,
-                fitted,
-                bands: series.envelope.finish(),
-            });
-        }
     }
-    clocks.sort_by_key(|sampled| (sampled.clock, sampled.source));
-    (clocks, witness)
+    clocks.sort_by_key(|sampled| sampled.clock);
+    clocks
 }

@@ -32,7 +32,7 @@ fn mark_pause(pieces: &mut Vec<Segment>, pause: Interval<Nanos>) {
     };
     let piece = pieces[index];
     let mut parts = vec![piece];
-    if piece.support == Support::Line {
+    if piece.support != Support::Hole {
         for at in [pause.min, pause.max] {
             Segment::cut_among(&mut parts, piece.counter_near(at));
         }
@@ -81,7 +81,7 @@ impl Evidence {
             let monotonic = self.model_on(Clock::Monotonic, model.cpu.unwrap_or(0));
             let pieces = monotonic.map_or(&[][..], |monotonic| &monotonic.pieces);
             let shifted = derived::shifted(pieces, clock, &self.state);
-            Cow::Owned(derived::mark_unpolled(&shifted, &self.state.unpolled()))
+            Cow::Owned(derived::mark_unpolled(&shifted, &self.state.unpolled))
         };
         if pieces.is_empty() {
             return Err(no_model());

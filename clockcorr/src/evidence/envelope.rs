@@ -62,15 +62,15 @@ impl Default for Envelope {
 
 impl Envelope {
     #[inline]
-    pub fn push(&mut self, sample: &Sample, ns_per_tick: impl Fn() -> Option<f64>) {
+    pub fn push(&mut self, sample: &Sample, ns_per_tick: Option<f64>) {
         if let Some(band) = self.bands.last_mut().filter(|_| sample.at < self.until) {
-            band.ns_per_tick = band.ns_per_tick.or_else(ns_per_tick);
+            band.ns_per_tick = band.ns_per_tick.or(ns_per_tick);
             return band.absorb(sample, sample);
         }
         let index = sample.at.0.div_euclid(self.band_ns);
         self.bands.push(Band {
             index,
-            ns_per_tick: ns_per_tick(),
+            ns_per_tick,
             floor: *sample,
             ceiling: *sample,
         });

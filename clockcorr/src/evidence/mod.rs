@@ -26,8 +26,6 @@ mod skew;
 mod state;
 mod steering;
 mod thinned;
-mod unseen;
-mod witness;
 
 use std::{collections::BTreeMap, io::Read};
 
@@ -48,7 +46,6 @@ pub use self::{
     skew::{Skew, Skews},
     state::State,
     steering::SteeringWindow,
-    witness::FitsApart,
 };
 use crate::{
     base::{Clock, Interval, Nanos, Span, cpus::CpuList, identity::Boot},
@@ -86,8 +83,6 @@ pub struct Evidence {
     pub damage: Option<Damage>,
     /// The sampled clocks, the main one first.
     pub clocks: Vec<Sampled>,
-    /// The probe's MONOTONIC against that of threads, where both gave a model.
-    pub fits_apart: Option<FitsApart>,
     /// The models of the sampled clocks, then of those that are MONOTONIC plus an offset.
     pub models: Vec<ClockModel>,
     pub declared: Option<Declared>,
@@ -121,7 +116,6 @@ pub struct Sampled {
     pub clock: Clock,
     pub source: SampleSource,
     pub fitted: Fitted,
-    pub bands: Vec<Band>,
 }
 
 /// Whether the probe's clock ever ran backwards on a CPU.
@@ -154,7 +148,7 @@ impl Evidence {
         options: &TableOptions,
         detail: Detail,
     ) -> Result<Self, ReadError> {
-        let mut analyzer = Analyzer::new(detail);
+        let mut analyzer = Analyzer::new(detail).with_max_wander(options.max_wander_ppm);
         let damage = input::read(source, options, |observation| analyzer.push(&observation))?;
         Ok(analyzer.finish(damage))
     }

@@ -3,7 +3,10 @@
 //! The series is kept at every power of ten of the grid's step, for as long as each fits in memory.
 //! Those that have outgrown it still add up their shortest taus as the samples pass.
 
-use crate::base::{Nanos, Span, Ticks, arithmetic::round};
+use crate::{
+    base::{Nanos, Span, arithmetic::round},
+    recording::observation::Sample,
+};
 
 const MAX_SLOTS: i64 = 20_000;
 const DECIMATION: i64 = 10;
@@ -71,22 +74,13 @@ impl Level {
     }
 }
 
-/// A bracket's middle.
-#[derive(Clone, Copy, Debug)]
-pub struct Middle {
-    pub at: Nanos,
-    pub counter: Ticks,
-    pub low: Nanos,
-    pub half_width: f64,
-}
-
 /// The sample nearest to a grid point so far.
 #[derive(Clone, Copy, Debug)]
 struct Candidate {
     slot: i64,
     /// From it to the grid point.
     offset_ns: i64,
-    middle: Middle,
+    sample: Sample,
 }
 
 #[derive(Clone, Debug)]
@@ -99,7 +93,7 @@ pub struct Phase {
     /// Phase is measured against this rate. No statistic depends on it.
     base_rate: Option<f64>,
     /// The last sample that gave a point, and its own phase.
-    last: Option<(Middle, f64)>,
+    last: Option<(Sample, f64)>,
     local_rate: Option<f64>,
     stretch: u32,
 }
@@ -122,21 +116,20 @@ impl Phase {
         }
     }
 
-    /// `rate` gives the clock's present nanoseconds per tick.
+    /// `rate` is the clock's present nanoseconds per tick.
     #[inline]
-    pub fn push(&mut self, middle: Middle, rate: impl FnOnce() -> Option<f64>) {
-        let elapsed_ns = middle.at.since(*self.origin.get_or_insert(middle.at)).0;
+    pub fn push(&mut self, sample: &Sample, rate: Option<f64>) {
+        let elapsed_ns = sample.at.since(*self.origin.get_or_insert(sample.at)).0;
         let slot = elapsed_ns.saturating_add(self.step_ns / 2) / self.step_ns;
         let new = Candidate {
             slot,
             offset_ns: (slot * self.step_ns).saturating_sub(elapsed_ns),
-            middle,
+            sample: *sample,
         };
         match self.candidate {
             Some(old) if old.slot > slot => return,
             Some(old) if old.slot == slot && old.offset_ns.abs() <= new.offset_ns.abs() => return,
             Some(old) if old.slot < slot => {
-                let rate = rate();
                 self.base_rate = self.base_rate.or(rate);
                 self.local_rate = self.local_rate.or(rate);
                 self.place(old);
@@ -166,10 +159,9 @@ impl Phase {
         let Some((base_rate, local_rate)) = self.base_rate.zip(self.local_rate) else {
             return;
         };
-        let new = candidate.middle;
+        let new = candidate.sample;
         let own_ns = self.last.map_or(0.0, |(old, old_ns)| {
-            let elapsed_ns = new.low.since(old.low).as_f64() + new.half_width - old.half_width;
-            old_ns + elapsed_ns - new.counter.ticks_since(old.counter) * base_rate
+            old_ns + new.middle_since(&old) - new.counter.ticks_since(old.counter) * base_rate
         });
         self.last = Some((new, own_ns));
         let mut point = Point {

@@ -1,13 +1,16 @@
 //! The history of what the polls saw.
 
-use super::{clocksource, gaps::Gaps, note, read_cost::ReadCost, steering::Steering};
+use super::{Oscillator, clocksource, gaps::Gaps, note, read_cost::ReadCost, steering::Steering};
 use crate::{
     base::{Clock, Interval, Nanos, Span, arithmetic::round, cpus::CpuList, stats::Thinned},
     recording::observation::{BpfClock, Losses, Poll, Pvclock, Vdso},
 };
 
 /// Eight polls, as a hole is eight periods.
-const LONG_STALL: Span = Span::from_millis(800);
+pub const LONG_STALL: Span = Span::from_millis(800);
+
+/// Past this many stalls, the latest is extended to take in the next.
+const MOST_UNPOLLED: usize = 1 << 16;
 
 /// A value, and the first and last time that it was seen without a change between.
 #[derive(Clone, Debug)]
@@ -135,6 +138,9 @@ pub struct State {
     pub between_polls: Option<Interval<Nanos>>,
     /// Times when even the polls stopped.
     pub stalls: Gaps,
+    /// The stalls in which the wall clock could have been stepped and stepped back unseen, in order.
+    pub unpolled: Vec<Interval<Nanos>>,
+    is_stall_excused: bool,
 }
 
 impl State {
@@ -151,8 +157,10 @@ impl State {
                 .or(a.overlaps(b.widen(resolution)).then_some(*a))
         };
         self.boottime.push(poll, &poll.offsets.boottime, overlap);
-        self.realtime.push(poll, &poll.offsets.realtime, overlap);
-        self.tai.push(poll, &poll.offsets.tai, overlap);
+        // A step that was undone leaves the offset as it was, and still is a break.
+        let unless_set = |a: &_, b: &_| overlap(a, b).filter(|_| poll.was_set != Some(true));
+        self.realtime.push(poll, &poll.offsets.realtime, unless_set);
+        self.tai.push(poll, &poll.offsets.tai, unless_set);
         if !poll.clocksource.is_empty() {
             self.clocksource.push(poll, &poll.clocksource, same);
         }
@@ -205,6 +213,28 @@ impl State {
         }
         self.losses = losses;
         self.stalls.push(poll.at);
+        let is_excused = std::mem::take(&mut self.is_stall_excused) || poll.was_set.is_some();
+        if let Some(stall) = self
+            .between_polls
+            .filter(|own| own.width() > LONG_STALL && !is_excused)
+        {
+            let is_full = self.unpolled.len() == MOST_UNPOLLED;
+            match self.unpolled.last_mut() {
+                Some(last) if is_full => last.max = stall.max,
+                _ => self.unpolled.push(stall),
+            }
+        }
+    }
+
+    /// The polls before the next one were removed to save room.
+    pub fn excuse_stall(&mut self) {
+        self.stalls.pause();
+        self.is_stall_excused = true;
+    }
+
+    /// Whether the kernel computes its clocks from the counter at present.
+    pub fn is_on_counter(&self) -> bool {
+        (self.clocksource.last()).is_some_and(|name| Oscillator::of(name) == Oscillator::Counter)
     }
 
     /// The next poll is another recorder's, after a time in which nobody looked.
@@ -214,12 +244,6 @@ impl State {
         self.polled = None;
         self.first_losses = None;
         self.earlier_losses = self.losses;
-    }
-
-    /// The stalls in which a clock could well have been stepped and stepped back.
-    pub fn unpolled(&self) -> Vec<Interval<Nanos>> {
-        let stalls = self.stalls.found.iter().copied();
-        stalls.filter(|stall| stall.width() > LONG_STALL).collect()
     }
 
     /// How much MONOTONIC has gained on RAW in the recording, by being steered.

@@ -2,7 +2,7 @@
 
 use super::{
     daemon::{self, Correction, Handovers},
-    fit::USUAL_STEERING,
+    fit::limits::USUAL_STEERING,
 };
 use crate::{
     base::{Interval, Nanos, Span, stats::Thinned},

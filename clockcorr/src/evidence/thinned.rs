@@ -1,18 +1,13 @@
-//! The stretches of a recording that were thinned, and what that adds to the bounds.
-
-use std::sync::Arc;
+//! The stretches of a recording that were thinned, and how far each clock strayed in them.
 
 use super::analyzer::MAX_SERIES;
 use crate::{
     base::{Clock, Interval, Nanos, Span},
-    conversion::{ClockModel, Segment},
     recording::observation::{Batch, Thinning},
 };
 
 /// A month of stretches of a minute, for each of six clocks. Any more are merged with the last.
 const MAX_MARGINS: usize = 1 << 18;
-/// No watch thins further, and a damaged file must not overflow a time.
-const WIDEST_SPACING: Span = Span::from_secs(3600);
 
 #[derive(Clone, Copy, Debug)]
 struct Margin {
@@ -25,8 +20,8 @@ pub struct ThinnedStretches {
     /// In order of time, for each clock.
     margins: Vec<(Clock, Vec<Margin>)>,
     count: usize,
-    /// The end of the latest, and its spacing.
-    latest: Option<(Nanos, Span)>,
+    /// The end of the latest.
+    latest: Option<Nanos>,
     /// How long they are together.
     pub length: Span,
 }
@@ -34,10 +29,9 @@ pub struct ThinnedStretches {
 impl ThinnedStretches {
     pub fn push(&mut self, thinning: &Thinning) {
         let Interval { min, max } = thinning.during;
-        let covered = self.latest.map_or(min, |(end, _)| end.max(min));
+        let covered = self.latest.map_or(min, |end| end.max(min));
         self.length = self.length + max.since(covered).max(Span::ZERO);
-        let spacing = thinning.spacing_ns.clamp(Span::NANOSECOND, WIDEST_SPACING);
-        self.latest = Some((max.max(covered), spacing));
+        self.latest = Some(max.max(covered));
         for &(clock, ns) in thinning.margins_ns.iter().take(MAX_SERIES) {
             let during = thinning.during;
             let ns = ns.max(Span::ZERO);
@@ -66,36 +60,27 @@ impl ThinnedStretches {
         self.count += 1;
     }
 
-    /// The time between these samples, if they are what is left of the latest stretch.
-    pub fn spacing_of(&self, batch: &Batch) -> Option<Span> {
-        let (_, spacing) = self.latest?;
-        let is_inside = self.reaches(batch.samples.last()?.at);
-        (is_inside && Thinning::applies_to(batch.clock)).then_some(spacing)
+    /// Whether these samples are what is left of the latest stretch.
+    pub fn holds(&self, batch: &Batch) -> bool {
+        Thinning::applies_to(batch.clock)
+            && batch
+                .samples
+                .last()
+                .is_some_and(|last| self.reaches(last.at))
     }
 
     /// Whether the polls and samples before this time may have been removed.
     pub fn reaches(&self, at: Nanos) -> bool {
-        self.latest.is_some_and(|(end, _)| at <= end)
+        self.latest.is_some_and(|end| at <= end)
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.latest.is_none()
-    }
-
-    pub fn widen(&self, model: &mut ClockModel) {
-        let Some((_, margins)) = self.margins.iter().find(|(own, _)| *own == model.clock) else {
-            return;
-        };
-        let widen = |segment: &mut Segment| {
-            let during = segment.during;
-            let first = margins.partition_point(|margin| margin.during.max < during.min);
-            let later = margins[first..].iter();
-            let met = later.take_while(|margin| margin.during.min <= during.max);
-            let widest = met.map(|margin| margin.ns).max();
-            segment.bound_ns += widest.unwrap_or_default().as_f64();
-        };
-        model.segments.iter_mut().for_each(widen);
-        Arc::make_mut(&mut model.pieces).iter_mut().for_each(widen);
+    /// The widest margin of a clock in a time, if any part of that was thinned.
+    pub fn margin(&self, clock: Clock, during: Interval<Nanos>) -> Option<Span> {
+        let (_, margins) = self.margins.iter().find(|(own, _)| *own == clock)?;
+        let first = margins.partition_point(|margin| margin.during.max < during.min);
+        let later = margins[first..].iter();
+        let met = later.take_while(|margin| margin.during.min <= during.max);
+        met.map(|margin| margin.ns).max()
     }
 }
 

@@ -43,9 +43,7 @@ pub fn read(
     let (kind, start) = recognise(&mut source)?;
     let source = start.chain(source);
     match kind {
-        Kind::Recording if *options != TableOptions::default() => {
-            Err(ReadError::TableOptionsOnRecording)
-        }
+        Kind::Recording if options.describes_a_table() => Err(ReadError::TableOptionsOnRecording),
         Kind::Recording => mcap::read(source, sink),
         Kind::Table => super::pairs::read(source, options, sink).map(|()| None),
         Kind::PerfData => Err(ReadError::PerfData),

@@ -35,8 +35,12 @@ impl<W: Write> SampleExport<W> {
         match observation {
             Observation::Samples(batch) if self.is_wanted(batch) => {
                 let resolution = self.analyzer.resolution(self.clock).clock;
+                // A table has no other place for what the removed samples showed.
+                let with_margin = |sample: &Sample| {
+                    sample.widened(self.analyzer.thinning_margin(self.clock, sample.at))
+                };
                 return self.table.write(
-                    &batch.samples,
+                    &batch.samples.iter().map(with_margin).collect::<Vec<_>>(),
                     !self.start.estimated_brackets,
                     resolution,
                 );

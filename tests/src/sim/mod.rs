@@ -98,6 +98,8 @@ pub struct Machine {
     pub boot: Option<u16>,
     /// Whether the recorder may read ftrace's clock.
     pub has_tracefs: bool,
+    /// Whether the recorder sees each call that steers the clock.
+    pub has_hooks: bool,
     /// The share of brackets that an interrupt widens.
     pub interrupted: f64,
     /// Whether a time daemon says that it follows a source.
@@ -135,6 +137,7 @@ impl Default for Machine {
             wall_error_ns: 0,
             boot: None,
             has_tracefs: false,
+            has_hooks: false,
             interrupted: 0.002,
             synchronised: false,
             slept_ns: 0,

@@ -3,9 +3,10 @@
 use clockcorr::{
     Clock, EventTimes, Nanos, Ticks, Userpage,
     internals::{
-        Backend, Batch, BootToken, BpfClock, ClockError, CounterReader, CpuList, CpuSync, Declared,
-        Device, GlitchScan, Host, Interval, Observation, Offsets, PageReading, Poll, Pvclock,
-        Sample, SampleSource, SelfCheck, Server, Span, Start, TickSpan, Timex, Vdso, VdsoClock,
+        Action, Author, Backend, Batch, BootToken, BpfClock, ClockCall, ClockError, CounterReader,
+        CpuList, CpuSync, Declared, Device, GlitchScan, Hooks, Host, Interval, Observation,
+        Offsets, PageReading, Poll, Pvclock, Role, Sample, SampleSource, SelfCheck, Server, Span,
+        Start, TickSpan, Timex, Vdso, VdsoClock,
     },
 };
 use rand::{RngExt, SeedableRng};
@@ -74,6 +75,19 @@ pub(super) fn observations(machine: &Machine) -> impl Iterator<Item = Observatio
     first.into_iter().chain(rounds).chain(last)
 }
 
+/// The `tick` and `freq` of a rate. Like chrony, it moves to `tick` what `freq` cannot hold.
+fn settings(ppb: f64) -> (i64, i64) {
+    let ticks = if ppb.abs() > 500_000.0 {
+        (ppb / 1e5).round()
+    } else {
+        0.0
+    };
+    (
+        10_000 + ticks as i64,
+        ((ppb - ticks * 1e5) * 65.536).round() as i64,
+    )
+}
+
 impl Observer<'_> {
     fn start(&self) -> Observation {
         let machine = self.machine;
@@ -106,6 +120,7 @@ impl Observer<'_> {
             devices: machine.ptp_speed.map(|_| device).into_iter().collect(),
             boot: machine.boot.map(|number| BootToken(number.to_string())),
             servers: servers.collect(),
+            hooks: machine.has_hooks.then_some(Hooks::KernelFunctions),
             host: Host {
                 kernel: "6.12.0-simulated".to_owned(),
                 architecture: if is_arm { "aarch64" } else { "x86_64" }.to_owned(),
@@ -264,6 +279,7 @@ impl Observer<'_> {
             .then(|| self.poll(t))
             .into_iter()
             .collect();
+        observations.extend(self.calls(from, to));
         // A recorder notes the page twice a second, and whenever it has changed.
         let changes = machine.faults.iter().filter(|(when, fault)| {
             (from..to).contains(when)
@@ -320,6 +336,39 @@ impl Observer<'_> {
             }));
         }
         observations
+    }
+
+    /// The steering between two times, as the hooks see it.
+    fn calls(&self, from: i64, to: i64) -> Vec<Observation> {
+        let mut calls = Vec::new();
+        for &(t, fault) in self
+            .machine
+            .faults
+            .iter()
+            .filter(|_| self.machine.has_hooks)
+        {
+            let (Fault::Steer { ppb }, true) = (fault, (from..to).contains(&t)) else {
+                continue;
+            };
+            let [min, max] = [t - 1, t].map(|t| self.truth.read(Clock::Monotonic, t as f64, 0));
+            let (tick, freq) = settings(ppb);
+            calls.push(Observation::ClockCall(Box::new(ClockCall {
+                during: Interval { min, max },
+                author: Author {
+                    name: "chronyd".to_owned(),
+                    role: Role::Daemon,
+                    parent: None,
+                    in_container: false,
+                    instance: 0,
+                },
+                clock: Clock::Realtime,
+                action: Action::Adjust,
+                tick: Some(tick),
+                freq: Some(freq),
+                count: 1,
+            })));
+        }
+        calls
     }
 
     fn page(&self, t: f64, cpu: u16) -> Observation {
@@ -381,13 +430,7 @@ impl Observer<'_> {
             min: Span(ns - reach),
             max: Span(ns + reach),
         };
-        // Like chrony, it moves to `tick` what `freq` cannot hold.
-        let ticks = if epoch.reported_ppb.abs() > 500_000.0 {
-            (epoch.reported_ppb / 1e5).round()
-        } else {
-            0.0
-        };
-        let freq = ((epoch.reported_ppb - ticks * 1e5) * 65.536).round() as i64;
+        let (tick, freq) = settings(epoch.reported_ppb);
         let vdso = Truth::runs_on_counter(epoch).then(|| Vdso {
             counter: self.truth.counter(t, 0),
             monotonic: self.vdso_clock(epoch, Clock::Monotonic, t),
@@ -408,7 +451,7 @@ impl Observer<'_> {
                 tai: around(epoch.wall_offset + TAI_OFFSET, 0),
             },
             timex: Some(Timex {
-                tick: 10_000 + ticks as i64,
+                tick,
                 freq,
                 status: if self.machine.synchronised {
                     0

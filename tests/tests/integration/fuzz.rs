@@ -149,6 +149,8 @@ fn calls_and_readings(started: Nanos) -> Vec<Observation> {
             ("chronyd", Role::Daemon)
         };
         let call = ClockCall {
+            tick: None,
+            freq: None,
             during,
             author: Author {
                 name: name.to_owned(),

@@ -209,7 +209,11 @@ fn observed(request: &Request, author: &Author, count: u64) -> Vec<ClockCall> {
         actions.push((Clock::Tai, Action::Adjust));
     }
     let [min, max] = [request.entered_ns, request.returned_ns].map(|ns| Nanos(ns.cast_signed()));
+    // An offset changes the rate in ways that the call does not state.
+    let states = |mode: u32, action| action == Action::Adjust && asks(mode) && !asks(modes::OFFSET);
     let call = |(clock, action)| ClockCall {
+        tick: states(modes::TICK, action).then_some(request.tick),
+        freq: states(modes::FREQUENCY, action).then_some(request.freq),
         during: Interval::between(min, max),
         author: author.clone(),
         clock,

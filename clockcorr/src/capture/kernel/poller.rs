@@ -1,6 +1,8 @@
 //! Reads the timekeeping state that is not per CPU.
 
-use super::{files, vdso::KernelPages};
+use std::time::Duration;
+
+use super::{files, steps::StepAlarm, vdso::KernelPages};
 use crate::{
     base::{Nanos, Span, cpus::CpuList},
     capture::{SystemClocks, ebpf::probe::Probe, sys},
@@ -21,6 +23,7 @@ pub struct Poller {
     clocks: SystemClocks,
     pages: Option<KernelPages>,
     trial: Option<VdsoTrial>,
+    alarm: Option<StepAlarm>,
     /// As of the latest poll.
     pub online: CpuList,
 }
@@ -31,12 +34,14 @@ impl Poller {
             clocks,
             pages: KernelPages::find(),
             trial: None,
+            alarm: StepAlarm::new().ok(),
             online: CpuList::default(),
         }
     }
 
     pub fn poll(&mut self, probe: Option<&mut Probe>) -> Poll {
         let at = self.clocks.now();
+        let was_set = self.alarm.as_ref().map(|alarm| alarm.wait(Duration::ZERO));
         let offsets = self.clocks.offsets();
         let timex = sys::clocks::timex().ok();
         let clocksource = files::current_clocksource();
@@ -45,6 +50,7 @@ impl Poller {
             at,
             took_ns: self.clocks.now().since(at),
             offsets,
+            was_set,
             timex,
             reads_enter_kernel: self.reads_enter_kernel(at, &clocksource),
             clocksource,

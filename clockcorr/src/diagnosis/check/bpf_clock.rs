@@ -4,7 +4,7 @@ use super::{Advice, Outcome};
 use crate::{
     base::{Span, units},
     diagnosis::report::{Code, Severity},
-    evidence::Evidence,
+    evidence::{Evidence, fit::Offset},
     recording::observation::{Backend, BpfClock, TimeNamespace},
 };
 
@@ -18,7 +18,7 @@ const MOUNT_PROC: &str = "Record with /proc mounted, or outside the container.";
 pub fn check(evidence: &Evidence) -> Outcome {
     let mut outcome = if evidence.start.backend != Backend::Ebpf {
         Outcome::unavailable("the eBPF backend was not used")
-    } else if evidence.state.bpf.readings == 0 && evidence.fits_apart.is_none() {
+    } else if evidence.state.bpf.readings == 0 && probe_offset(evidence).is_none() {
         Outcome::unavailable("the BPF clock was never read beside this process's")
     } else if let Some(shift) = unexplained_shift(evidence) {
         unseen_namespace(shift)
@@ -97,15 +97,19 @@ fn unseen_namespace(shift: Span) -> Outcome {
     outcome
 }
 
+fn probe_offset(evidence: &Evidence) -> Option<Offset> {
+    evidence.main()?.fitted.probe_offset
+}
+
 fn compare(evidence: &Evidence) -> Outcome {
     const CAUSE: &str =
         "bpf_ktime_get_ns does not follow CLOCK_MONOTONIC: the kernel's fast timekeeper is broken.";
     const NEXT_STEP: &str = "Report it to the timekeeping maintainers with this recording, and \
                              distrust BPF timestamps here.";
     let bpf = &evidence.state.bpf;
-    let fits = evidence.fits_apart;
+    let fits = probe_offset(evidence);
     let within = fits.map_or(bpf.narrowest.as_f64(), |fits| {
-        fits.difference_ns.abs() + fits.bounds_ns
+        fits.ns.abs() + fits.uncertainty_ns
     });
     let mut outcome = Outcome::pass(format!(
         "monotonic, and within {} of CLOCK_MONOTONIC",
@@ -118,8 +122,7 @@ fn compare(evidence: &Evidence) -> Outcome {
         bpf.readings,
     ));
 
-    let fits_differ =
-        fits.filter(|fits| fits.difference_ns.abs() > fits.bounds_ns + TOLERANCE.as_f64());
+    let fits_differ = fits.filter(|fits| fits.ns.abs() > fits.uncertainty_ns + TOLERANCE.as_f64());
     if bpf.is_another_clock() {
         let miss = units::signed(&units::ns(bpf.worst_miss));
         let lengths = bpf.ends.map_or(String::new(), |[first, last]| {
@@ -142,7 +145,7 @@ fn compare(evidence: &Evidence) -> Outcome {
             advice,
         );
     } else if let Some(fits) = fits_differ {
-        let difference = units::signed(&units::span(fits.difference_ns));
+        let difference = units::signed(&units::span(fits.ns));
         let evidence =
             format!("At one counter value, the probe's clock is {difference} from this process's.");
         let advice = Advice {

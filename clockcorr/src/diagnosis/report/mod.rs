@@ -27,6 +27,7 @@ pub use self::{
 use crate::{
     base::{Clock, Nanos, Span, TickSpan, Ticks},
     evidence::Distrust,
+    evidence::fit::LimitSource,
     recording::observation::{
         Author, Backend, CounterReader, Declared, Hooks, Host, LogLine, Losses,
     },
@@ -195,8 +196,25 @@ pub struct ReportedModel {
     pub cpu: Option<u16>,
     /// Where the readings came from.
     pub source: ModelSource,
+    /// The widest bound that any counter value gets, on any CPU. Null for a derived clock, and where
+    /// there are only estimates.
+    pub widest_bound_ns: Option<u64>,
+    /// What the bounds rest on, for the longest time first. A derived clock has MONOTONIC's.
+    pub rate_limits: Vec<RateLimit>,
     /// In the order in which they were recorded.
     pub segments: Vec<ReportedSegment>,
+}
+
+/// A limit on how far a clock's rate varies between two samples.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
+pub struct RateLimit {
+    /// Where it comes from.
+    pub source: LimitSource,
+    /// The share of the clock's time that it applies to, from 0 to 1.
+    pub share: f64,
+    /// The largest that it is between any two samples.
+    pub largest_ppb: f64,
 }
 
 /// Where a model's readings came from.

@@ -1,6 +1,6 @@
 //! Models as the report states them.
 
-use super::{ModelSource, Offset, ReportedModel, ReportedSegment, ReportedTriple};
+use super::{ModelSource, Offset, RateLimit, ReportedModel, ReportedSegment, ReportedTriple};
 use crate::{
     base::{
         Nanos,
@@ -9,7 +9,7 @@ use crate::{
         units,
     },
     conversion::{ClockModel, Segment, Triple},
-    evidence::Evidence,
+    evidence::{Evidence, fit::Fitted},
     recording::observation::{CounterReader, SampleSource},
 };
 
@@ -35,12 +35,35 @@ pub fn describe(model: &ClockModel, evidence: &Evidence) -> ReportedModel {
         .iter()
         .map(|fitted| segment(fitted, evidence))
         .collect();
+    let fitted = evidence.sampled(model.clock).map(|sampled| &sampled.fitted);
+    let bounded = fitted.filter(|_| !evidence.start.estimated_brackets);
+    let limited = fitted.or(evidence.main().map(|main| &main.fitted));
     ReportedModel {
+        widest_bound_ns: bounded.and_then(|fitted| fitted.widest_ns).map(round_up),
+        rate_limits: limited.map(rate_limits).unwrap_or_default(),
         clock: model.clock,
         cpu: model.cpu,
         source,
         segments,
     }
+}
+
+pub fn rate_limits(fitted: &Fitted) -> Vec<RateLimit> {
+    let total_ns: f64 = fitted
+        .limits
+        .values()
+        .map(|used| used.length.as_f64())
+        .sum();
+    let mut limits = Vec::new();
+    for (&source, used) in &fitted.limits {
+        limits.push(RateLimit {
+            source,
+            share: used.length.as_f64() / total_ns.max(1.0),
+            largest_ppb: used.largest * 1e9,
+        });
+    }
+    limits.sort_by(|a, b| b.share.total_cmp(&a.share));
+    limits
 }
 
 fn segment(segment: &Segment, evidence: &Evidence) -> ReportedSegment {

@@ -119,6 +119,7 @@ fn clock(sampled: &Sampled, evidence: &Evidence) -> Option<ClockPlot> {
             ))
         };
         sampled
+            .fitted
             .bands
             .iter()
             .map(pick)

@@ -12,7 +12,7 @@ use crate::{
         units::{self, signed},
     },
     diagnosis::report::CheckId,
-    evidence::{Distrust, Skew, Skews, fit::SMALL_SLEW_PPB},
+    evidence::{Distrust, Skew, Skews, fit::limits::SMALL_SLEW},
     recording::observation::Hooks,
 };
 
@@ -222,7 +222,9 @@ impl Incident {
     /// Whether it is a change of rate that would show in a duration.
     pub fn is_large_slew(&self) -> bool {
         self.kind == IncidentKind::Slew
-            && self.size_ppb.is_some_and(|ppb| ppb.abs() >= SMALL_SLEW_PPB)
+            && self
+                .size_ppb
+                .is_some_and(|ppb| ppb.abs() >= SMALL_SLEW * 1e9)
     }
 
     /// Anything but the daily work of a time daemon, and what the kernel does at every boot.

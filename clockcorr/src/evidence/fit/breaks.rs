@@ -1,14 +1,11 @@
 //! What happened between two runs, as far as their lines can tell.
 
+use super::limits::{HABIT, SMALL_SLEW};
 use crate::{
-    base::{Interval, Nanos},
+    base::{Interval, Nanos, Span},
     conversion::Segment,
 };
 
-/// Time daemons in their steady state, and leap-second smears (11.6 ppm), stay well below this.
-pub const SMALL_SLEW_PPB: f64 = 50_000.0;
-/// This many small slews in a row are a daemon at work, and become one break.
-const SLEWS_TO_COALESCE: u64 = 3;
 /// Breaks past this number are counted but not described.
 const MAX_BREAKS: usize = 256;
 
@@ -54,13 +51,29 @@ impl Break {
         }
     }
 
+    /// The change of rate from one segment to the next, at some time `during`. It came where the two
+    /// lines cross, as nearly as their bounds tell.
+    pub fn slew(old: &Segment, new: &Segment, during: Interval<Nanos>) -> Self {
+        let (start, rate) = (new.counter_start, new.line.ns_per_tick());
+        let closing = (old.line.ns_per_tick() - rate) / rate;
+        let crossing = Span::rounded(new.line.minus(&old.line, start) / closing);
+        let reach = Span::rounded((old.bound_at(start) + new.bound_ns) / closing.abs());
+        let crossing = Interval::exactly(new.during.min.plus(crossing)).widen(reach);
+        let ppb = new.drift_ppb(old.line.hz());
+        Self {
+            during: during.intersect(crossing).unwrap_or(during),
+            change: Change::Slew { ppb, count: 1 },
+            cpu: None,
+        }
+    }
+
     pub fn is_jump(&self) -> bool {
         matches!(self.change, Change::Jump { .. })
     }
 
     fn small_slews(&self) -> Option<(f64, u64)> {
         match self.change {
-            Change::Slew { ppb, count } if ppb.abs() < SMALL_SLEW_PPB => Some((ppb, count)),
+            Change::Slew { ppb, count } if ppb.abs() < SMALL_SLEW * 1e9 => Some((ppb, count)),
             _ => None,
         }
     }
@@ -97,11 +110,25 @@ impl Break {
 pub struct Breaks {
     pub listed: Vec<Break>,
     pub omitted: u64,
-    /// Listed or not.
-    pub jumps: u64,
+    /// The lowest rate that a steady run was surely under, and the highest that one was surely over.
+    extreme_rates: Option<(f64, f64)>,
 }
 
 impl Breaks {
+    pub fn note_steady(&mut self, run: &Segment) {
+        let (rate, uncertainty) = (run.line.ns_per_tick(), run.bound_growth);
+        let (lowest, highest) = self.extreme_rates.unwrap_or((f64::MAX, 0.0));
+        self.extreme_rates = Some((
+            lowest.min(rate + uncertainty),
+            highest.max(rate - uncertainty),
+        ));
+    }
+
+    /// How far the rate is proven to have varied, as a share of it.
+    pub fn rate_range(&self) -> f64 {
+        (self.extreme_rates).map_or(0.0, |(lowest, highest)| (highest / lowest - 1.0).max(0.0))
+    }
+
     pub fn push(&mut self, found: Break) {
         if self
             .listed
@@ -110,7 +137,6 @@ impl Breaks {
         {
             return;
         }
-        self.jumps += u64::from(found.is_jump());
         self.listed.push(found);
         self.coalesce();
         if self.listed.len() > MAX_BREAKS {
@@ -120,12 +146,12 @@ impl Breaks {
         }
     }
 
-    /// Folds the small slews at the end into one, if they are enough.
+    /// Small slews in a row are a daemon at work, and become one break.
     fn coalesce(&mut self) {
         let breaks = &mut self.listed;
         let slews: Vec<(f64, u64)> = breaks.iter().rev().map_while(Break::small_slews).collect();
         let count = slews.iter().map(|slew| slew.1).sum();
-        if count < SLEWS_TO_COALESCE {
+        if count < HABIT {
             return;
         }
         let ppb = slews
@@ -144,5 +170,21 @@ impl Breaks {
             change: Change::Slew { ppb, count },
             cpu: None,
         });
+    }
+}
+
+/// Adds the breaks of one CPU's track to `all`, so that each is there once however many showed it.
+pub fn add_unless_known(all: &mut Vec<Break>, breaks: &[Break], cpu: Option<u16>) {
+    let known = all.len();
+    for found in breaks {
+        let is_same = |other: &&mut Break| {
+            other.is_jump() == found.is_jump() && other.during.overlaps(found.during)
+        };
+        if let Some(other) = all[..known].iter_mut().find(is_same) {
+            other.during = other.during.intersect(found.during).unwrap_or(other.during);
+            other.cpu = None;
+        } else if all.len() < 4 * MAX_BREAKS {
+            all.push(Break { cpu, ..*found });
+        }
     }
 }

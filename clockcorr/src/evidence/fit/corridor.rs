@@ -22,37 +22,48 @@
 
 use std::collections::VecDeque;
 
+use crate::{
+    base::{Span, arithmetic::saturate},
+    recording::observation::Sample,
+};
+
 /// Coordinates up to this size cannot overflow a cross product.
 pub const LIMIT: i64 = 1 << 61;
 
-/// A vertical interval.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Gate {
-    pub x: i64,
-    pub low: i64,
-    pub high: i64,
-}
-
-impl Gate {
-    /// Its low and its high end.
-    #[inline]
-    pub fn ends(self) -> (Point, Point) {
-        let Self { x, low, high } = self;
-        (Point { x, y: low }, Point { x, y: high })
-    }
-}
-
+/// In ticks and nanoseconds from a sample's counter and the low end of its bracket.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Point {
-    pub x: i64,
-    pub y: i64,
+    x: i64,
+    y: i64,
 }
 
 impl Point {
-    /// Its height over a line through the origin.
+    fn new(x: i64, y: i64) -> Self {
+        let [x, y] = [x, y].map(|value| value.clamp(-LIMIT, LIMIT));
+        Self { x, y }
+    }
+
+    /// The low and the high end of a bracket. Samples before the `origin` are mirrored to after it.
     #[inline]
-    pub fn over(self, slope: f64) -> f64 {
-        self.y as f64 - slope * self.x as f64
+    pub fn ends_of(sample: &Sample, origin: &Sample) -> (Self, Self) {
+        let x = saturate(sample.counter.since(origin.counter).abs());
+        let [low, high] = [sample.before, sample.after].map(|end| end.since(origin.before).0);
+        (Self::new(x, low), Self::new(x, high))
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        Self::new(self.x + other.x, self.y + other.y)
+    }
+
+    /// As a bracket of no width.
+    pub fn as_sample(self, origin: &Sample) -> Sample {
+        let time = origin.before.plus(Span(self.y));
+        Sample {
+            counter: origin.counter.plus(self.x),
+            before: time,
+            after: time,
+            ..*origin
+        }
     }
 }
 
@@ -68,129 +79,61 @@ impl Edge {
         i128::from(b.x - a.x) * i128::from(point.y - a.y)
             - i128::from(b.y - a.y) * i128::from(point.x - a.x)
     }
-
-    fn slope(self) -> f64 {
-        let Self(a, b) = self;
-        (b.y - a.y) as f64 / (b.x - a.x) as f64
-    }
-
-    fn at(self, x: i64) -> f64 {
-        let Self(a, b) = self;
-        a.y as f64 + (b.y - a.y) as f64 * ((x - a.x) as f64 / (b.x - a.x) as f64)
-    }
 }
 
-/// The steepest and the shallowest line of a corridor with at least two gates.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Extremes {
-    steepest: Edge,
-    shallowest: Edge,
+/// How many of the samples one line passes through, from the first on. The counter must rise from
+/// each to the next, or else fall.
+pub fn straight_length<'a>(samples: impl IntoIterator<Item = &'a Sample>) -> usize {
+    let mut samples = samples.into_iter();
+    let Some(origin) = samples.next() else {
+        return 0;
+    };
+    let (low, high) = Point::ends_of(origin, origin);
+    let mut corridor = Corridor {
+        lows: [low].into(),
+        highs: [high].into(),
+        extremes: None,
+    };
+    let gates = samples.map(|sample| Point::ends_of(sample, origin));
+    1 + gates
+        .take_while(|&(low, high)| corridor.narrow(low, high))
+        .count()
 }
 
-impl Extremes {
-    /// The least and greatest value of any line in the corridor, at an `x` not between its gates.
-    pub fn range(&self, x: i64) -> (f64, f64) {
-        let (a, b) = (self.steepest.at(x), self.shallowest.at(x));
-        (a.min(b), a.max(b))
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct Corridor {
+struct Corridor {
     /// The upper hull of the gates' low ends, and the lower hull of their high ends.
     lows: VecDeque<Point>,
     highs: VecDeque<Point>,
-    extremes: Option<Extremes>,
-    first_x: i64,
-    last_x: i64,
+    /// The steepest and the shallowest line, once there are two gates.
+    extremes: Option<(Edge, Edge)>,
 }
 
 impl Corridor {
-    pub fn new(gate: Gate) -> Self {
-        let (low, high) = gate.ends();
-        Self {
-            lows: [low].into(),
-            highs: [high].into(),
-            extremes: None,
-            first_x: gate.x,
-            last_x: gate.x,
-        }
-    }
-
-    pub fn extremes(&self) -> Option<Extremes> {
-        self.extremes
-    }
-
-    pub fn last_x(&self) -> i64 {
-        self.last_x
-    }
-
-    /// Narrows the corridor by a gate to the right of all others. If no line could pass it too,
-    /// returns false and changes nothing.
+    /// Narrows the corridor by a gate to the right of all others. Returns whether any line is left.
     #[inline]
-    pub fn narrow(&mut self, gate: Gate) -> bool {
-        let (low, high) = gate.ends();
-        let (lowers_steepest, raises_shallowest) = match self.extremes {
-            Some(Extremes {
-                steepest,
-                shallowest,
-            }) if steepest.side(low) > 0 || shallowest.side(high) < 0 => {
+    fn narrow(&mut self, low: Point, high: Point) -> bool {
+        let (mut lowers_steepest, mut raises_shallowest) = (true, true);
+        if let Some((steepest, shallowest)) = self.extremes {
+            if steepest.side(low) > 0 || shallowest.side(high) < 0 {
                 return false;
             }
-            Some(Extremes {
-                steepest,
-                shallowest,
-            }) => (steepest.side(high) < 0, shallowest.side(low) > 0),
-            None => (true, true),
-        };
-        let extremes = self.extremes.get_or_insert_default();
+            (lowers_steepest, raises_shallowest) =
+                (steepest.side(high) < 0, shallowest.side(low) > 0);
+        }
+        let (steepest, shallowest) = self.extremes.get_or_insert_default();
         if lowers_steepest {
-            extremes.steepest = Edge(tangent(&mut self.lows, high, 1), high);
+            *steepest = Edge(tangent(&mut self.lows, high, 1), high);
         }
         if raises_shallowest {
-            extremes.shallowest = Edge(tangent(&mut self.highs, low, -1), low);
+            *shallowest = Edge(tangent(&mut self.highs, low, -1), low);
         }
         if lowers_steepest {
-            extend(&mut self.highs, high, -1);
+            extend_hull(&mut self.highs, high, -1);
         }
         if raises_shallowest {
-            extend(&mut self.lows, low, 1);
+            extend_hull(&mut self.lows, low, 1);
         }
-        self.last_x = gate.x;
         true
-    }
-
-    /// The slope of the line in its middle.
-    pub fn rough_slope(&self) -> Option<f64> {
-        let Extremes {
-            steepest,
-            shallowest,
-        } = self.extremes?;
-        Some(steepest.slope().midpoint(shallowest.slope()))
-    }
-
-    /// How far a line of this slope can be moved up and down within the corridor.
-    pub fn clearance(&self, slope: f64) -> f64 {
-        let over = |point: &Point| point.over(slope);
-        self.highs.iter().map(over).fold(f64::MAX, f64::min)
-            - self.lows.iter().map(over).fold(f64::MIN, f64::max)
-    }
-
-    /// How far a gate at any `x` lies from the corridor: above it if positive. Between the first
-    /// and last gates the corridor is taken to be straight-sided, which errs towards zero.
-    pub fn miss(&self, gate: Gate) -> Option<f64> {
-        let extremes = self.extremes?;
-        let (least, greatest) = if (self.first_x..self.last_x).contains(&gate.x) {
-            let along = (gate.x - self.first_x) as f64 / (self.last_x - self.first_x) as f64;
-            let (first, last) = (extremes.range(self.first_x), extremes.range(self.last_x));
-            (
-                first.0 + (last.0 - first.0) * along,
-                first.1 + (last.1 - first.1) * along,
-            )
-        } else {
-            extremes.range(gate.x)
-        };
-        Some((gate.low as f64 - greatest).max(0.0) + (gate.high as f64 - least).min(0.0))
     }
 }
 
@@ -203,23 +146,21 @@ fn tangent(hull: &mut VecDeque<Point>, target: Point, bulge: i128) -> Point {
     hull[0]
 }
 
-fn extend(hull: &mut VecDeque<Point>, point: Point, bulge: i128) {
-    hull.truncate(vertices_kept(|index| hull[index], hull.len(), point, bulge));
-    hull.push_back(point);
-}
-
-/// How many of a hull's vertices are still on it once it is extended to `point`.
+/// Adds a point that is not to the left of the others to a hull that bulges up (1) or down (-1).
 #[inline]
-pub fn vertices_kept(
-    vertex: impl Fn(usize) -> Point,
-    mut count: usize,
-    point: Point,
-    bulge: i128,
-) -> usize {
-    while count > 1 && Edge(vertex(count - 2), point).side(vertex(count - 1)) * bulge <= 0 {
-        count -= 1;
+pub fn extend_hull(hull: &mut VecDeque<Point>, point: Point, bulge: i128) {
+    if let Some(last) = hull.back().filter(|last| last.x == point.x) {
+        if i128::from(point.y - last.y) * bulge <= 0 {
+            return;
+        }
+        hull.pop_back();
     }
-    count
+    while let count @ 2.. = hull.len()
+        && Edge(hull[count - 2], point).side(hull[count - 1]) * bulge <= 0
+    {
+        hull.pop_back();
+    }
+    hull.push_back(point);
 }
 
 #[cfg(test)]
@@ -227,24 +168,15 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::base::{Nanos, Ticks};
 
     /// If any line passes every gate, then one through the ends of two of them does.
-    fn passing_lines(gates: &[Gate]) -> Vec<Edge> {
-        let ends = || {
-            gates
-                .iter()
-                .flat_map(|gate| [gate.low, gate.high].map(|y| Point { x: gate.x, y }))
-        };
-        let passes = |edge: &Edge| {
-            gates.iter().all(|g| {
-                edge.side(Point { x: g.x, y: g.low }) <= 0
-                    && edge.side(Point { x: g.x, y: g.high }) >= 0
-            })
-        };
-        ends()
-            .flat_map(|a| ends().filter(move |b| a.x < b.x).map(move |b| Edge(a, b)))
-            .filter(passes)
-            .collect()
+    fn is_passable(samples: &[Sample]) -> bool {
+        let gates = || samples.iter().map(|own| Point::ends_of(own, &samples[0]));
+        let ends = || gates().flat_map(<[Point; 2]>::from);
+        let passes =
+            |edge: Edge| gates().all(|(low, high)| edge.side(low) <= 0 && edge.side(high) >= 0);
+        ends().any(|a| ends().any(|b| a.x < b.x && passes(Edge(a, b))))
     }
 
     proptest! {
@@ -252,38 +184,21 @@ mod tests {
         fn agrees_with_brute_force(
             shapes in prop::collection::vec((1..9i64, -12..12i64, 0..25i64), 2..14),
         ) {
-            let mut gates = vec![Gate {
-                x: 0,
-                low: 0,
-                high: 20,
-            }];
-            let mut corridor = Corridor::new(gates[0]);
+            let (mut samples, mut x) = (Vec::new(), 0);
             for (step, offset, width) in shapes {
-                let x = corridor.last_x() + step;
-                gates.push(Gate {
-                    x,
-                    low: 3 * x + offset,
-                    high: 3 * x + offset + width,
+                x += step;
+                samples.push(Sample {
+                    counter: Ticks(0).plus(x),
+                    before: Nanos(3 * x + offset),
+                    after: Nanos(3 * x + offset + width),
+                    ..Sample::default()
                 });
-                let passable = !passing_lines(&gates).is_empty();
-                prop_assert_eq!(corridor.narrow(gates[gates.len() - 1]), passable);
-                if !passable {
-                    gates.pop();
-                }
             }
-            for x in [0, corridor.last_x() + 5] {
-                let values: Vec<f64> = passing_lines(&gates)
-                    .iter()
-                    .map(|edge| edge.at(x))
-                    .collect();
-                let (least, greatest) = corridor.extremes().unwrap().range(x);
-                prop_assert!(
-                    (values.iter().copied().fold(f64::MAX, f64::min) - least).abs() < 1e-9
-                );
-                prop_assert!(
-                    (values.iter().copied().fold(f64::MIN, f64::max) - greatest).abs() < 1e-9
-                );
-            }
+            let forwards = (2..=samples.len()).rfind(|&count| is_passable(&samples[..count]));
+            prop_assert_eq!(Some(straight_length(&samples)), forwards);
+            let backwards =
+                (2..=samples.len()).rfind(|&count| is_passable(&samples[samples.len() - count..]));
+            prop_assert_eq!(Some(straight_length(samples.iter().rev())), backwards);
         }
     }
 }

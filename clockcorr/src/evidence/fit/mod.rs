@@ -1,80 +1,69 @@
-//! Brackets to piecewise linear models, in one pass. docs/model.md gives the reasons.
+//! Fits one clock to the counter in one pass, and bounds the result. docs/model.md has the proof.
 //!
-//! Each sample says that the clock, at one counter value, lay in an interval. A [`track`] takes one
-//! ordered stream of them through these stages:
+//! A sample says that the clock lay in an interval, its bracket, at one value of the counter. A
+//! [`series`] gives each stream of samples to a [`track`], which takes it through these stages:
 //!
-//! 1. [`knots`] picks the samples that are narrow and far enough apart to give a rate.
-//! 2. [`screen`] tells glitches and jumps from changes of rate, by the rates on either side.
-//! 3. [`bend`] says how far the clock may have left the chord between two knots.
-//! 4. The [`cutter`] puts every sample on a [`run`], which is a line through all its brackets. Each
-//!    run begins at the last sample of the one before.
-//! 5. The runs become the pieces that values are converted by, and a [`summary`] of bounded size
-//!    for the report. [`hindsight`] has the last word on both.
+//! 1. [`select`] picks the narrowest samples, and checks the others against them.
+//! 2. [`screen`] names the glitches and the jumps.
+//! 3. [`stretch`] cuts the samples between two jumps into [`run`]s, and fits a line to each run.
+//! 4. The [`rule`] bounds that line between each two samples, by the rate limit that is [`stated`]
+//!    or that the samples show.
+//! 5. A [`summary`] merges the runs into the few segments of a report, and lists the [`breaks`].
 //!
-//! [`series`] keeps a track for all CPUs together and one for each, and takes the former if
-//! [`agreement`] finds it true of each.
+//! Every physical limit and every threshold is in [`limits`].
 
-mod agreement;
-mod bend;
 mod breaks;
+mod brief_slews;
+mod compare;
 mod corridor;
-mod cut;
-mod cutter;
-mod hindsight;
-mod knots;
-mod link;
-mod merge;
-mod reach;
+pub mod limits;
+mod pieces;
 mod regression;
+pub mod rule;
 mod run;
 mod screen;
+mod select;
 mod series;
-mod shared;
+mod stated;
+mod stretch;
 mod summary;
 mod track;
-mod weights;
 
 pub use self::{
-    breaks::{Break, Change, SMALL_SLEW_PPB},
-    hindsight::HARDEST_STEERING,
-    screen::USUAL_STEERING,
-    series::{Cpus, Detail, Fitted, Resolution, SeriesFit},
+    breaks::{Break, Change},
+    brief_slews::name_brief_slews,
+    compare::Offset,
+    series::{Fitted, Resolution, SeriesFit},
+    stated::{LimitSource, StatedLimits},
 };
-use crate::base::{Nanos, Ticks};
+use crate::base::{Clock, Span};
 
-/// A gap between samples is a hole if it is longer than this many periods.
-const HOLE_PERIODS: i64 = 8;
-
-/// A sample, widened by the resolution of clock and counter so that it surely contains the clock.
+/// What a fit is told before it begins.
 #[derive(Clone, Copy, Debug)]
-struct Bracket {
-    cpu: u16,
-    counter: Ticks,
-    low: Nanos,
-    high: Nanos,
-    at: Nanos,
-    /// [`regression::WEIGHT_SCALE`] over the variance expected of its middle.
-    weight: i64,
+pub struct Plan {
+    pub clock: Clock,
+    /// The time between two samples on one CPU.
+    pub period: Span,
+    pub input: Input,
+    pub detail: Detail,
 }
 
-impl Bracket {
-    #[inline]
-    fn width(&self) -> f64 {
-        self.high.since(self.low).as_f64()
-    }
-
-    #[inline]
-    fn mark(&self) -> Mark {
-        Mark {
-            counter: self.counter,
-            at: self.at,
-        }
-    }
+/// Where the samples come from.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Input {
+    Recording,
+    /// A table of brackets.
+    Brackets,
+    /// A table of single times, whose brackets are inferred from their scatter.
+    BareTimes,
 }
 
-/// Where a sample was taken.
-#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
-struct Mark {
-    counter: Ticks,
-    at: Nanos,
+/// How much of a fit is kept.
+#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
+pub enum Detail {
+    /// Enough to convert by. Memory grows with the number of times that the bound changes.
+    #[default]
+    Pieces,
+    /// Enough for a report, in bounded memory.
+    Summary,
 }

@@ -1,13 +1,13 @@
 //! Weighted least squares on the means of blocks of samples.
 //!
 //! Block `i` has a mean counter value `x`, a mean bracket middle `y`, a mean bracket width `w` and
-//! a weight `p`, the inverse of its expected variance. With `w0` the narrowest width, the model is
+//! a weight `p`, the inverse of its expected variance. The model is
 //!
 //! ```text
-//! y = a + b x + c (w - w0) + error
+//! y = a + b x + c w + error
 //! ```
 //!
-//! and the clock is `a + b x`. Let `by` and `bw` be the weighted slopes of `y` and `w` on `x`, `ry`
+//! and the clock's rate is `b`. Let `by` and `bw` be the weighted slopes of `y` and `w` on `x`, `ry`
 //! and `rw` what those two lines leave over, `n` the number of blocks and `Sxx = sum p (x - mean
 //! x)^2`:
 //!
@@ -31,171 +31,185 @@
 //! uncertainty where the scatter of single samples would give far too small a one.
 //!
 //! **Why the width.** A read does not sit in the middle of its bracket, so when a CPU slows down
-//! and its brackets stretch, their middles move. The line is that of the narrowest brackets.
+//! and its brackets stretch, their middles move, which would look like a rate.
 
-use super::corridor::Gate;
-use crate::base::stats::student_t95;
+use super::select::Weighted;
+use crate::{
+    base::{Nanos, Span, Ticks, stats::student_t95},
+    recording::observation::Sample,
+};
 
-/// Weights are integers so that sums are exact and can be subtracted from each other.
-pub const WEIGHT_SCALE: f64 = (1u64 << 36) as f64;
-
-/// The size of `c` that is expected before any sample is seen. It sets the ridge term.
-const USUAL_WIDTH_COEFFICIENT: f64 = 0.25;
-/// A read is inside its bracket, so the middle moves by at most half of what the width does.
+/// A regression has between this many blocks and twice as many, if there are samples enough.
+pub const BLOCKS: usize = 16;
+/// The weight of a sample that is to count only where there is no other. It is left out of the
+/// number of samples.
+pub const LEAST_WEIGHT: f32 = 1e-20;
+/// The standard deviation of an undisturbed bracket's middle, as a share of its width.
+const JITTER_PER_WIDTH: f64 = 1.0 / 16.0;
+/// A read is inside its bracket, so the middle moves by at most half of what the width does. Half of
+/// that is expected before any sample is seen, which sets the ridge term.
 const LARGEST_WIDTH_COEFFICIENT: f64 = 0.5;
-/// Student's t is too wide to be of use with fewer degrees of freedom.
-const FEWEST_DEGREES_OF_FREEDOM: usize = 2;
+const USUAL_WIDTH_COEFFICIENT: f64 = LARGEST_WIDTH_COEFFICIENT / 2.0;
 /// Estimated from a few dozen blocks, a higher autocorrelation is mostly chance. This one triples
 /// the interval.
 const LARGEST_AUTOCORRELATION: f64 = 0.8;
-/// As few as leave Student's t of use.
-const GROUPS: usize = 8;
-/// With fewer blocks, the width is left out.
-const BLOCKS_TO_USE_WIDTH: usize = 8;
+/// As few as leave Student's t of use. With fewer blocks than this, the width is left out.
+const GROUPS: usize = BLOCKS / 2;
 
-/// Running totals over samples.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Sums {
-    pub samples: u64,
-    weight: i128,
-    weighted_x: i128,
-    /// Of `low + high`, which is twice the middle.
-    weighted_y: i128,
-    weighted_width: i128,
+/// The inverse of the variance that is expected of a bracket's middle. One that is wider than usual
+/// was held up on one side, and its middle is off by half the excess.
+#[inline]
+#[expect(clippy::cast_possible_truncation, reason = "a weight needs few digits")]
+pub fn weight(width_ns: f64, usual_ns: f64) -> f32 {
+    let excess_ns = (width_ns - usual_ns).max(0.0);
+    let variance = 1.0 + (usual_ns * JITTER_PER_WIDTH).powi(2) + (excess_ns / 2.0).powi(2);
+    (variance as f32).recip().max(2.0 * LEAST_WEIGHT)
 }
 
 /// The weighted mean of some consecutive samples.
 #[derive(Clone, Copy, Debug)]
 pub struct Block {
+    /// `x` and `y` are relative to its counter and its middle.
+    pub first: Sample,
+    /// Those that count, and all.
+    pub samples: u64,
+    all_samples: u64,
     x: f64,
     y: f64,
     width: f64,
     weight: f64,
 }
 
-impl Sums {
-    #[inline]
-    pub fn add(&mut self, Gate { x, low, high }: Gate, weight: i64) {
-        let weight = i128::from(weight);
-        self.samples += 1;
-        self.weight += weight;
-        self.weighted_x = self.weighted_x.wrapping_add(weight * i128::from(x));
-        self.weighted_y = self
-            .weighted_y
-            .wrapping_add(weight * i128::from(low + high));
-        self.weighted_width = self
-            .weighted_width
-            .wrapping_add(weight * i128::from(high - low));
-    }
-
-    /// The samples added since `earlier`.
-    pub fn since(&self, earlier: &Self) -> Block {
-        let weight = (self.weight - earlier.weight) as f64;
-        Block {
-            x: self.weighted_x.wrapping_sub(earlier.weighted_x) as f64 / weight,
-            y: self.weighted_y.wrapping_sub(earlier.weighted_y) as f64 / (2.0 * weight),
-            width: self.weighted_width.wrapping_sub(earlier.weighted_width) as f64 / weight,
+impl Block {
+    pub fn single(sample: &Sample, weight: f64) -> Self {
+        Self {
+            first: *sample,
+            samples: 1,
+            all_samples: 1,
+            x: 0.0,
+            y: 0.0,
+            width: sample.width().as_f64(),
             weight,
         }
     }
-}
 
-impl Block {
-    /// The standard error that the widths of its brackets lead one to expect of `y`.
-    pub fn expected_error(&self) -> f64 {
-        (WEIGHT_SCALE / self.weight).sqrt()
-    }
-}
-
-pub struct Regression {
-    /// A point of the line.
-    x: f64,
-    y: f64,
-    pub slope: f64,
-    /// The 95% interval of the slope, if there were blocks enough to tell.
-    pub slope_uncertainty: Option<f64>,
-    /// How far a middle moves for each nanosecond that its bracket is wider than the narrowest.
-    width_coefficient: f64,
-    narrowest: f64,
-}
-
-impl Regression {
-    pub fn through(blocks: &[Block], narrowest: f64) -> Self {
-        let sum = |term: &dyn Fn(&Block) -> f64| {
-            blocks
+    /// There must be a sample.
+    pub fn of(samples: &[Weighted]) -> Self {
+        let first = samples[0].sample;
+        let (mut x, mut y, mut width, mut total) = (0.0, 0.0, 0.0, 0.0);
+        for Weighted { sample, weight, .. } in samples {
+            let weight = f64::from(*weight);
+            x += weight * sample.counter.ticks_since(first.counter);
+            y += weight * sample.middle_since(&first);
+            width += weight * sample.width().as_f64();
+            total += weight;
+        }
+        Self {
+            first,
+            samples: samples
                 .iter()
-                .map(|block| block.weight * term(block))
-                .sum::<f64>()
-        };
-        let weight = sum(&|_| 1.0);
-        let x = sum(&|block| block.x) / weight;
-        let y = sum(&|block| block.y) / weight;
-        let width = sum(&|block| block.width) / weight;
-        let x_squares = sum(&|block| (block.x - x).powi(2));
-        let y_trend = sum(&|block| (block.x - x) * (block.y - y)) / x_squares;
-        let width_trend = sum(&|block| (block.x - x) * (block.width - width)) / x_squares;
-        let y_rest = |block: &Block| block.y - y - y_trend * (block.x - x);
-        let width_rest = |block: &Block| block.width - width - width_trend * (block.x - x);
-
-        // The ridge term keeps the coefficient near zero where the widths hardly vary, or explain
-        // nothing.
-        let uses_width = blocks.len() >= BLOCKS_TO_USE_WIDTH;
-        let ridge = sum(&|block| y_rest(block).powi(2))
-            / blocks.len() as f64
-            / USUAL_WIDTH_COEFFICIENT.powi(2);
-        let width_squares = sum(&|block| width_rest(block).powi(2)) + ridge;
-        let per_width_squares = if uses_width && width_squares > 0.0 {
-            width_squares.recip()
-        } else {
-            0.0
-        };
-        let width_coefficient = (sum(&|block| y_rest(block) * width_rest(block))
-            * per_width_squares)
-            .clamp(-LARGEST_WIDTH_COEFFICIENT, LARGEST_WIDTH_COEFFICIENT);
-
-        let parameters = if uses_width { 3 } else { 2 };
-        let freedom = blocks.len().saturating_sub(parameters);
-        let mut slope_uncertainty = None;
-        if freedom >= FEWEST_DEGREES_OF_FREEDOM {
-            let residual = |block: &Block| {
-                (y_rest(block) - width_coefficient * width_rest(block)) * block.weight.sqrt()
-            };
-            let residuals: Vec<f64> = blocks.iter().map(residual).collect();
-            let variance = long_run_squares(&residuals) / freedom as f64;
-            let slope_variance =
-                variance * (x_squares.recip() + width_trend.powi(2) * per_width_squares);
-            let by_blocks = student_t95(freedom) * slope_variance.sqrt();
-            let rest = |block: &Block| y_rest(block) - width_coefficient * width_rest(block);
-            let by_scatter = by_blocks.max(by_groups(blocks, x, rest));
-            slope_uncertainty = Some(by_scatter.hypot(width_coefficient * width_trend));
+                .filter(|own| own.weight > LEAST_WEIGHT)
+                .count() as u64,
+            all_samples: samples.len() as u64,
+            x: x / total,
+            y: y / total,
+            width: width / total,
+            weight: total,
         }
+    }
+
+    /// The same block, relative to another sample.
+    fn relative_to(&self, first: &Sample) -> Self {
         Self {
-            x,
-            y: y - width_coefficient * (width - narrowest),
-            slope: y_trend - width_coefficient * width_trend,
-            slope_uncertainty,
-            width_coefficient,
-            narrowest,
+            first: *first,
+            x: self.x + self.first.counter.ticks_since(first.counter),
+            y: self.y + self.first.middle_since(first),
+            ..*self
         }
     }
 
-    /// The line through the same point with a slope that is known from elsewhere.
-    pub fn with_slope(self, slope: f64) -> Self {
-        Self {
-            slope,
-            slope_uncertainty: None,
-            ..self
+    pub fn absorb(&mut self, other: &Self) {
+        let other = other.relative_to(&self.first);
+        self.samples += other.samples;
+        self.all_samples += other.all_samples;
+        self.weight += other.weight;
+        let share = other.weight / self.weight;
+        self.x += share * (other.x - self.x);
+        self.y += share * (other.y - self.y);
+        self.width += share * (other.width - self.width);
+    }
+
+    /// The time at a counter value, on the line of this slope through the block's mean.
+    pub fn carried_to(&self, counter: Ticks, slope: f64) -> Nanos {
+        let ticks = counter.ticks_since(self.first.counter) - self.x;
+        let ns = self.first.width().as_f64() / 2.0 + self.y + slope * ticks;
+        self.first.before.plus(Span::rounded(ns))
+    }
+}
+
+/// The same samples in blocks of about equal size, as many as a regression has.
+pub fn regrouped(blocks: &[Block]) -> Vec<Block> {
+    let samples: u64 = blocks.iter().map(|block| block.all_samples).sum();
+    let size = samples.div_ceil(2 * BLOCKS as u64);
+    let mut groups: Vec<Block> = Vec::new();
+    for block in blocks {
+        match groups.last_mut() {
+            Some(group) if group.all_samples < size => group.absorb(block),
+            _ => groups.push(*block),
         }
     }
+    groups
+}
 
-    pub fn at(&self, x: f64) -> f64 {
-        self.y + self.slope * (x - self.x)
-    }
+/// The clock's rate in nanoseconds per tick, and its 95% interval if there are blocks enough to tell.
+pub fn slope(blocks: &[Block]) -> (f64, Option<f64>) {
+    let relative = blocks
+        .iter()
+        .map(|block| block.relative_to(&blocks[0].first));
+    let blocks: Vec<Block> = relative.collect();
+    let sum = |term: &dyn Fn(&Block) -> f64| {
+        let terms = blocks.iter().map(|block| block.weight * term(block));
+        terms.sum::<f64>()
+    };
+    let weight = sum(&|_| 1.0);
+    let x = sum(&|block| block.x) / weight;
+    let y = sum(&|block| block.y) / weight;
+    let width = sum(&|block| block.width) / weight;
+    let x_squares = sum(&|block| (block.x - x).powi(2));
+    let y_trend = sum(&|block| (block.x - x) * (block.y - y)) / x_squares;
+    let width_trend = sum(&|block| (block.x - x) * (block.width - width)) / x_squares;
+    let y_rest = |block: &Block| block.y - y - y_trend * (block.x - x);
+    let width_rest = |block: &Block| block.width - width - width_trend * (block.x - x);
 
-    /// How far a block is from the line, allowing for its width.
-    pub fn residual(&self, block: &Block) -> f64 {
-        block.y - self.width_coefficient * (block.width - self.narrowest) - self.at(block.x)
+    // The ridge term keeps the coefficient near zero where the widths hardly vary, or explain nothing.
+    let uses_width = blocks.len() >= GROUPS;
+    let ridge =
+        sum(&|block| y_rest(block).powi(2)) / blocks.len() as f64 / USUAL_WIDTH_COEFFICIENT.powi(2);
+    let width_squares = sum(&|block| width_rest(block).powi(2)) + ridge;
+    let per_width_squares = if uses_width && width_squares > 0.0 {
+        width_squares.recip()
+    } else {
+        0.0
+    };
+    let width_coefficient = (sum(&|block| y_rest(block) * width_rest(block)) * per_width_squares)
+        .clamp(-LARGEST_WIDTH_COEFFICIENT, LARGEST_WIDTH_COEFFICIENT);
+    let slope = y_trend - width_coefficient * width_trend;
+
+    // With one degree of freedom, Student's t is too wide to be of use.
+    let freedom = blocks.len().saturating_sub(if uses_width { 3 } else { 2 });
+    if freedom < 2 {
+        return (slope, None);
     }
+    let rest = |block: &Block| y_rest(block) - width_coefficient * width_rest(block);
+    let residuals = blocks.iter().map(|block| rest(block) * block.weight.sqrt());
+    let variance = long_run_squares(&residuals.collect::<Vec<_>>()) / freedom as f64;
+    let slope_variance = variance * (x_squares.recip() + width_trend.powi(2) * per_width_squares);
+    let by_blocks = student_t95(freedom) * slope_variance.sqrt();
+    let by_scatter = by_blocks.max(by_groups(&blocks, x, rest));
+    (
+        slope,
+        Some(by_scatter.hypot(width_coefficient * width_trend)),
+    )
 }
 
 /// The 95% interval of the slope by what a few groups of blocks leave over. `x` is the blocks' mean.

@@ -1,196 +1,214 @@
 //! Tells a glitch and a jump from a change of rate.
 //!
-//! However the rate changes between two knots, their mean rate lies between the rates before and
+//! If the rate changes once between two samples, their mean rate lies between the rates before and
 //! after. It can lie outside only if the rate changed twice, and that is believed as far as the
 //! changes nearby make it likely.
 
 use super::{
-    Bracket,
-    link::{self, Link, miss_of_chord},
+    corridor::LIMIT,
+    limits::{
+        FEWEST_ON_A_LINE, HARDEST_STEERING, NEIGHBOURS, OUTSTANDING, SMALLEST_GLITCH_NS,
+        TICK_STEERING, USUAL_STEERING,
+    },
+    rule::{Chord, Rate},
 };
-use crate::base::stats::quantile;
-
-/// The links on each side that a knot is judged by.
-pub const WINDOW: usize = 12;
-/// A bracket that misses by less than this, or than its own width, is noise: the kernel's fast
-/// clock is itself a few nanoseconds off around each timekeeping update.
-const OUTLIER_NS: f64 = 500.0;
-/// `tick` lets a daemon steer by a tenth either way. No rate changes by more than this share.
-const WILDEST_CHANGE: f64 = 0.25;
-/// With nothing on one side to go by, a change up to this share is taken for steering. A kernel's
-/// PLL and `adjtime` together reach half of it.
-pub const USUAL_STEERING: f64 = 2e-3;
-/// A jump is this many times the upper quartile of the changes nearby, and a glitch their median.
-const JUMP_PER_CHANGE: f64 = 8.0;
-const GLITCH_PER_CHANGE: f64 = 12.0;
-/// Fewer links have no median, and fewer changes no quartile, to speak of.
-const FEWEST_LINKS: usize = 3;
-const FEWEST_CHANGES: usize = 6;
+use crate::{base::stats::quantile, recording::observation::Sample};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Verdict {
-    Joined(Link),
-    /// The clock read this much later than its neighbours on both sides predict.
-    Glitch {
-        miss_ns: f64,
-    },
-    /// With the usual rate hereabouts, if there is one.
+    /// The clock got here by running, at this rate.
+    Joined(Rate),
+    /// The sample was taken before the last one, by a thread that was then held up.
+    Late,
+    /// The clock read this much later than the samples on both sides predict.
+    Glitch { miss_ns: f64 },
     Jump {
+        /// The usual rate here, if there is one.
         rate: Option<f64>,
+        /// The most that the step can be, if it is so small that steering could have made it.
+        step_ns: Option<f64>,
     },
 }
 
-/// Whether a bracket that misses a line by this much is more than noise.
-pub fn is_far(bracket: &Bracket, miss_ns: f64, bend_ns: f64) -> bool {
-    miss_ns.abs() > OUTLIER_NS.max(bracket.width()) + bend_ns
+/// The rate from one sample to a later one, if the counter advanced and the clock may have.
+#[inline]
+pub fn rate_of(from: &Sample, to: &Sample) -> Option<Rate> {
+    let ticks = i64::try_from(to.counter.since(from.counter)).ok()?;
+    let most_ns = to.after.since(from.before).0;
+    ((1..LIMIT).contains(&ticks) && (0..LIMIT).contains(&most_ns)).then(|| Rate::between(from, to))
 }
 
-/// Judges the `knot` after `from`. The `past` links led up to `from`, and the `later` knots follow.
+/// Judges the `sample` after `from`. The `past` rates led up to `from`, and the `later` samples follow.
 pub fn judge<'a>(
-    past: &[Link],
-    from: &Bracket,
-    knot: &'a Bracket,
-    later: impl Iterator<Item = &'a Bracket>,
+    past: &[Rate],
+    from: &Sample,
+    sample: &'a Sample,
+    later: impl Iterator<Item = &'a Sample>,
 ) -> Verdict {
-    let past = &past[past.len().saturating_sub(WINDOW)..];
-    let own = Link::between(from, knot);
+    let past = &past[past.len().saturating_sub(NEIGHBOURS)..];
+    let own = rate_of(from, sample);
     if let Some((own, left)) = own.zip(past.last())
-        && own.apart(left) == 0.0
-        && !left.is_coarse()
+        && own.distance(left) == 0.0
+        && !is_coarse(left)
     {
         return Verdict::Joined(own);
     }
 
-    let knots: Vec<&Bracket> = std::iter::once(knot).chain(later.take(WINDOW)).collect();
-    let ahead: Vec<Option<Link>> = knots
+    let samples: Vec<&Sample> = [sample].into_iter().chain(later.take(NEIGHBOURS)).collect();
+    let ahead = samples
         .array_windows()
-        .map(|[one, next]| Link::between(one, next))
-        .collect();
-    let Some(usual) = UsualRates::of(past, own, &ahead) else {
-        return Verdict::Jump { rate: None };
+        .map(|[one, next]| rate_of(one, next));
+    let ahead: Vec<Option<Rate>> = ahead.collect();
+    let Some(usual) = usual_rates(past, own, &ahead) else {
+        return Verdict::Jump {
+            rate: None,
+            step_ns: None,
+        };
     };
     let sides_from = |first: usize| {
-        let links = ahead.iter().skip(first).flatten().copied();
-        Sides {
-            past,
-            ahead: links.filter(|link| !usual.is_wild(link)).collect(),
-            usual,
-        }
+        let rates = ahead.iter().skip(first).flatten().copied();
+        let ahead = rates.filter(|rate| !is_impossible(rate, &usual)).collect();
+        Sides { past, ahead, usual }
     };
-    if let Some(next) = knots.get(1)
-        && let Some(miss_ns) = sides_from(1).glitch(from, knot, next)
+    let is_behind = |own: &Sample| own.counter < from.counter && own.before < from.before;
+    if let Some(next) = samples.iter().skip(1).find(|next| !is_behind(next))
+        && is_behind(sample)
+        && sample.cpu != from.cpu
+        && rate_of(from, next).is_none_or(|across| !is_impossible(&across, &usual))
+    {
+        return Verdict::Late;
+    }
+    if let Some(next) = samples.get(1)
+        && let Some(miss_ns) = sides_from(1).glitch(from, sample, next)
     {
         return Verdict::Glitch { miss_ns };
     }
+    let (sides, own) = (sides_from(0), own.filter(|own| !is_impossible(own, &usual)));
     match own {
-        Some(own) if !usual.is_wild(&own) && sides_from(0).allow(&own) => Verdict::Joined(own),
+        Some(own) if sides.explain(&own) => Verdict::Joined(own),
         _ => Verdict::Jump {
-            rate: Some(usual.before.rate),
+            rate: Some(usual[0].mean),
+            step_ns: own.map(|own| {
+                let [left, right] = sides.nearest().map(|side| own.greatest_distance(side));
+                left.max(right) * own.ticks
+            }),
         },
     }
 }
 
-/// The usual links before and after a knot. They differ much if the counter changed its frequency.
-#[derive(Clone, Copy)]
-struct UsualRates {
-    before: Link,
-    after: Link,
+/// Whether it is too uncertain to show even the hardest steering, as where the counter is slow.
+fn is_coarse(rate: &Rate) -> bool {
+    rate.uncertainty > TICK_STEERING * rate.mean
 }
 
-impl UsualRates {
-    fn of(past: &[Link], own: Option<Link>, ahead: &[Option<Link>]) -> Option<Self> {
-        let ahead: Vec<Link> = ahead.iter().flatten().copied().collect();
-        let median = |links: &[Link]| link::usual(links).filter(|_| links.len() >= FEWEST_LINKS);
-        let pooled = || link::usual(&[past, own.as_slice(), &ahead].concat());
-        let (before, after) = (median(past), median(&ahead));
-        Some(Self {
-            before: before.or(after).or_else(pooled)?,
-            after: after.or(before).or_else(pooled)?,
-        })
+/// The least by which a rate lies outside the range between two others.
+fn outside(rate: &Rate, [one, other]: [&Rate; 2]) -> f64 {
+    if (rate.mean - one.mean) * (rate.mean - other.mean) <= 0.0 {
+        return 0.0;
     }
-
-    fn rate(&self) -> f64 {
-        self.before.rate.max(self.after.rate)
-    }
-
-    fn is_wild(&self, link: &Link) -> bool {
-        link.outside(&self.before, &self.after) > WILDEST_CHANGE * self.rate()
-    }
+    rate.distance(one).min(rate.distance(other))
 }
 
-/// The links on either side of a stretch in question.
+fn is_impossible(rate: &Rate, usual: &[Rate; 2]) -> bool {
+    outside(rate, usual.each_ref()) > HARDEST_STEERING * usual[0].mean.max(usual[1].mean)
+}
+
+/// The usual rates before and after a sample. They differ much if the counter changed its frequency.
+fn usual_rates(past: &[Rate], own: Option<Rate>, ahead: &[Option<Rate>]) -> Option<[Rate; 2]> {
+    let ahead: Vec<Rate> = ahead.iter().flatten().copied().collect();
+    let of_side = |rates: &[Rate]| usual(rates).filter(|_| rates.len() + 1 >= FEWEST_ON_A_LINE);
+    let pooled = || usual(&[past, own.as_slice(), &ahead].concat());
+    let (before, after) = (of_side(past), of_side(&ahead));
+    Some([
+        before.or(after).or_else(pooled)?,
+        after.or(before).or_else(pooled)?,
+    ])
+}
+
+/// The median rate. Of two, it is the slower.
+fn usual(rates: &[Rate]) -> Option<Rate> {
+    let middle = rates.len().checked_sub(1)? / 2;
+    let mut rates = rates.to_vec();
+    let median = *(rates.select_nth_unstable_by(middle, |a, b| a.mean.total_cmp(&b.mean))).1;
+    if !is_coarse(&median) {
+        return Some(median);
+    }
+    // Over a chain of gaps, all brackets but those at its ends cancel.
+    rates.retain(|rate| rate.distance(&median) == 0.0);
+    let ticks: f64 = rates.iter().map(|rate| rate.ticks).sum();
+    let ns: f64 = rates.iter().map(|rate| rate.mean * rate.ticks).sum();
+    Some(Rate {
+        ticks,
+        mean: ns / ticks,
+        uncertainty: median.uncertainty * median.ticks / ticks,
+    })
+}
+
+/// The rates on either side of the gaps in question.
 struct Sides<'a> {
-    past: &'a [Link],
-    ahead: Vec<Link>,
-    usual: UsualRates,
+    past: &'a [Rate],
+    ahead: Vec<Rate>,
+    usual: [Rate; 2],
 }
 
 impl Sides<'_> {
-    /// The nearest link on each side. The usual one stands in at an end, and for a coarse one.
-    fn neighbours(&self) -> (&Link, &Link) {
-        let is_telling = |link: &&Link| !link.is_coarse();
-        (
-            self.past
-                .last()
-                .filter(is_telling)
-                .unwrap_or(&self.usual.before),
-            self.ahead
-                .first()
-                .filter(is_telling)
-                .unwrap_or(&self.usual.after),
-        )
+    /// The nearest rate on each side. The usual one stands in at an end, and for a coarse one.
+    fn nearest(&self) -> [&Rate; 2] {
+        let nearest = [self.past.last(), self.ahead.first()];
+        [0, 1].map(|side| {
+            (nearest[side].filter(|rate| !is_coarse(rate))).unwrap_or(&self.usual[side])
+        })
     }
 
-    /// Whether changes of rate explain the link.
-    fn allow(&self, link: &Link) -> bool {
-        let (left, right) = self.neighbours();
-        let has_few = self.past.len() + self.ahead.len() < FEWEST_CHANGES + 2;
+    /// Whether changes of rate explain the gap.
+    fn explain(&self, own: &Rate) -> bool {
+        let [left, right] = self.nearest();
+        let has_few = self.past.len() + self.ahead.len() < 2 * FEWEST_ON_A_LINE;
         let rank = if has_few { 1.0 } else { 0.75 };
-        let usual_change = usual_change(&[self.past, &self.ahead], rank, link);
-        let mut tolerance = JUMP_PER_CHANGE * usual_change.max(left.apart(right));
+        // A clock that jumped runs as before right up to the jump, and from it on.
+        let beside = [self.past.last_chunk(), self.ahead.first_chunk()];
+        let beside = beside
+            .iter()
+            .flatten()
+            .map(|[one, next]| one.distance(next));
+        let usual = usual_change(&[self.past, &self.ahead], rank, own).max(left.distance(right));
+        let mut tolerance = OUTSTANDING * beside.fold(usual, f64::max);
         if has_few || self.past.is_empty() || self.ahead.is_empty() {
-            tolerance = tolerance.max(USUAL_STEERING * self.usual.rate());
+            tolerance = tolerance.max(USUAL_STEERING * left.mean.max(right.mean));
         }
-        link.outside(left, right) <= tolerance
+        outside(own, [left, right]) <= tolerance
     }
 
-    /// How far `knot` is off, if its neighbours agree without it and no change of rate explains it.
-    fn glitch(&self, from: &Bracket, knot: &Bracket, next: &Bracket) -> Option<f64> {
-        let chord = Link::between(from, next).filter(|chord| !self.usual.is_wild(chord))?;
+    /// How far `sample` is off, if its neighbours agree without it and no change of rate explains it.
+    fn glitch(&self, from: &Sample, sample: &Sample, next: &Sample) -> Option<f64> {
+        let across = rate_of(from, next).filter(|rate| !is_impossible(rate, &self.usual))?;
         if self.past.is_empty() && self.ahead.is_empty() {
             return None;
         }
-        let (left, right) = self.neighbours();
+        let [left, right] = self.nearest();
         let [before, after] =
-            [self.past, &self.ahead].map(|side| usual_change(&[side], 0.5, &chord));
-        let tolerance = GLITCH_PER_CHANGE * before.max(after);
-        // At an end, no link shows whether the rate changed at this very knot. A change that leaves
-        // the chord within the tolerance puts the knot up to twice as far off as two would.
+            [self.past, &self.ahead].map(|side| usual_change(&[side], 0.5, &across));
+        let tolerance = OUTSTANDING * before.max(after);
+        // At an end, no rate shows whether the clock turned at this very sample. One turn that keeps
+        // the rate across within the tolerance puts the sample up to twice as far off as two would.
         let is_at_an_end = self.past.is_empty() || self.ahead.is_empty();
-        let own_change = if is_at_an_end {
-            2.0 * tolerance
-        } else {
-            tolerance
-        };
-        let bend_ns = (own_change + JUMP_PER_CHANGE * left.apart(right)) * chord.ticks / 2.0;
-        let miss_ns = miss_of_chord(knot, from, next);
-        let is_off = is_far(
-            knot,
-            miss_ns,
-            bend_ns.min(chord.rate.abs() * chord.ticks / 2.0),
-        );
-        (chord.outside(left, right) <= tolerance && is_off).then_some(miss_ns)
+        let turn = tolerance * if is_at_an_end { 2.0 } else { 1.0 };
+        let turn = (turn + OUTSTANDING * left.distance(right)).min(across.mean.abs());
+        let miss_ns = Chord::new(from, next).miss(sample);
+        let noise_ns = SMALLEST_GLITCH_NS.max(sample.width().as_f64());
+        let is_off = miss_ns.abs() > noise_ns + turn * across.ticks / 2.0;
+        (is_off && outside(&across, [left, right]) <= tolerance).then_some(miss_ns)
     }
 }
 
-/// The change of rate that this share of the knots between the links stay under. What the brackets
-/// do not prove of a change may be noise. It counts for half, and for less beside a longer link.
-fn usual_change(sides: &[&[Link]], share: f64, own: &Link) -> f64 {
-    let change = |[one, next]: &[Link; 2]| {
-        let proven = one.apart(next);
-        let unproven = (one.rate - next.rate).abs() - proven;
+/// The change of rate that this share of the changes on the `sides` stay under. What the brackets do
+/// not prove of a change may be noise. It counts for half, and for less beside a longer gap.
+fn usual_change(sides: &[&[Rate]], share: f64, own: &Rate) -> f64 {
+    let change = |[one, next]: &[Rate; 2]| {
+        let proven = one.distance(next);
+        let unproven = (one.mean - next.mean).abs() - proven;
         proven + unproven * ((one.ticks + next.ticks) / own.ticks).min(1.0) / 2.0
     };
-    let knots = sides.iter().flat_map(|links| links.array_windows());
-    quantile(&mut knots.map(change).collect::<Vec<_>>(), share).unwrap_or(0.0)
+    let pairs = sides.iter().flat_map(|rates| rates.array_windows());
+    quantile(&mut pairs.map(change).collect::<Vec<_>>(), share).unwrap_or(0.0)
 }

@@ -1,35 +1,33 @@
-//! Fits one clock on many CPUs: together if one line serves them all, otherwise each alone.
+//! Fits one clock on many CPUs: together for as long as they agree, and from then on each alone.
+
+use std::collections::BTreeMap;
 
 use super::{
-    Bracket, agreement,
-    breaks::Break,
-    hindsight::{Steering, look_back},
-    shared::{SharedTrack, Step},
-    track::{Outlier, Track, Tracked},
-    weights::Weights,
+    Input, Plan,
+    breaks::{self, Break},
+    compare::{self, Offset},
+    limits::INTERRUPTED,
+    pieces::LimitUse,
+    regression,
+    select::Weighted,
+    stated::{LimitSource, StatedLimits},
+    track::{Misfits, Outlier, Track},
 };
 use crate::{
-    base::{Clock, Interval, Nanos, Span, TickSpan, stats::Histogram},
-    conversion::{ClockModel, Support},
-    evidence::Phase,
+    base::{
+        Clock, Interval, Span, TickSpan,
+        arithmetic::round,
+        stats::{Histogram, Thinned, median},
+    },
+    conversion::ClockModel,
+    evidence::{Band, Phase, envelope::Envelope},
     recording::observation::Sample,
 };
 
-/// A report shows no more segments than this. Conversions do not go by them.
-const MAX_SHARED_SEGMENTS: usize = 128;
-const MAX_CPU_SEGMENTS: usize = 32;
-/// Breaks past this number, over all CPUs, are not listed.
-const MAX_LISTED_BREAKS: usize = 1024;
-
-/// How much of a fit is kept.
-#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
-pub enum Detail {
-    /// Enough to convert by. Memory grows with the number of times that the rate changes.
-    #[default]
-    Pieces,
-    /// Enough for a report, in bounded memory.
-    Summary,
-}
+/// Samples are gathered until there are this many, so that CPUs and sources can be compared.
+const BATCH: usize = 4096;
+/// The usual width of a bracket is taken anew for this many samples.
+const SAMPLES_PER_WIDTH: usize = 256;
 
 /// How coarse the two things being compared are.
 #[derive(Clone, Copy, Debug, Default)]
@@ -40,25 +38,20 @@ pub struct Resolution {
     pub tick: Span,
 }
 
-impl Resolution {
-    /// The times between which the clock surely was.
-    #[inline]
-    fn widen(self, sample: &Sample) -> Interval<Nanos> {
-        Interval {
-            min: sample.before.plus(-self.tick),
-            max: sample.after.plus(self.tick + self.clock - Span::NANOSECOND),
-        }
-    }
-}
-
 /// The result for one clock.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Fitted {
     /// One for all CPUs, or one for each; none if the samples fit no rising line.
     pub models: Vec<ClockModel>,
+    /// The widest bound that a counter value gets.
+    pub widest_ns: Option<f64>,
+    /// What those bounds rest on.
+    pub limits: BTreeMap<LimitSource, LimitUse>,
     pub breaks: Vec<Break>,
     pub omitted_breaks: u64,
-    /// The first few of the `glitches`.
+    /// How far the rate is proven to have varied, as a share of it.
+    pub rate_range: f64,
+    /// Some of the `glitches`.
     pub outliers: Vec<Outlier>,
     pub glitches: u64,
     pub samples: u64,
@@ -67,248 +60,253 @@ pub struct Fitted {
     pub erratic: u64,
     /// Of the brackets as they were read, in nanoseconds.
     pub widths: Histogram,
+    pub bands: Vec<Band>,
     /// Where each CPU has a model: its counter minus the first's, at several times.
     pub cpu_offsets: Vec<(u16, Vec<Interval<TickSpan>>)>,
+    /// Where threads sampled beside the probe: the typical offset of the probe's clock from theirs.
+    pub probe_offset: Option<Offset>,
     /// The time between a CPU's samples.
     pub period: Span,
-    /// Of the first CPU that gave a sample.
+    /// Of the first CPU.
     pub phase: Option<Box<Phase>>,
 }
 
 #[derive(Clone, Debug)]
 pub struct SeriesFit {
-    period: Span,
-    /// The period, or what it has become where samples were removed.
-    spacing: Span,
-    detail: Detail,
-    hides_steps: bool,
-    /// For the first CPU.
-    phase: Option<Box<Phase>>,
-    /// Of all CPUs, once there are two and for as long as they seem to follow one line.
-    shared: Option<SharedTrack>,
-    pub uses_threads: bool,
-    by_cpu: Vec<Option<Box<Track>>>,
-    samples: u64,
-    inverted: u64,
-    /// Of the last sample, and how often it has changed.
-    cpu: u16,
-    turns: u64,
-    weights: Weights,
-    widths: Histogram,
+    plan: Plan,
+    /// Whether other evidence shows that the CPUs need a model each.
+    pub are_cpus_apart: bool,
+    /// The main source's samples that wait to be fitted, and those of threads beside the probe.
+    waiting: [Vec<Sample>; 2],
+    /// The track of all CPUs has no key.
+    tracks: BTreeMap<Option<u16>, Track>,
+    first_cpu: Option<u16>,
+    /// For each CPU, its offsets from the first.
+    cpu_offsets: BTreeMap<u16, Thinned<Offset>>,
+    probe_offsets: Thinned<Offset>,
+    do_sources_differ: bool,
+    envelope: Envelope,
+    /// The counts so far.
+    fitted: Fitted,
 }
 
 impl SeriesFit {
-    /// `period` is the time between a CPU's samples.
-    pub fn new(clock: Clock, period: Span, detail: Detail, phase: Phase) -> Self {
+    pub fn new(plan: Plan, phase: Phase) -> Self {
+        let mut track = Track::new(&plan);
+        track.phase = Some(Box::new(phase));
         Self {
-            period,
-            spacing: period,
-            detail,
-            // A round trip is wide enough for a server's step to pass for a change of delay.
-            hides_steps: clock.is_server(),
-            phase: Some(Box::new(phase)),
-            shared: None,
-            uses_threads: false,
-            by_cpu: Vec::new(),
-            samples: 0,
-            inverted: 0,
-            cpu: 0,
-            turns: 0,
-            weights: Weights::default(),
-            widths: Histogram::default(),
+            plan,
+            are_cpus_apart: false,
+            waiting: Default::default(),
+            tracks: [(None, track)].into(),
+            first_cpu: None,
+            cpu_offsets: BTreeMap::new(),
+            probe_offsets: Thinned::default(),
+            do_sources_differ: false,
+            envelope: Envelope::default(),
+            fitted: Fitted {
+                period: plan.period,
+                ..Fitted::default()
+            },
         }
     }
 
-    /// The time between a CPU's samples from here on, if that is not the period.
-    pub fn set_spacing(&mut self, spacing: Option<Span>) {
-        self.spacing = spacing.unwrap_or_default().max(self.period);
-        for track in self.by_cpu.iter_mut().flatten() {
-            track.set_period(self.spacing);
+    /// Takes samples in order of time. Threads that sample beside the probe are not `is_main`: their
+    /// brackets are narrower and bound the clock, while the probe's many more give its rate.
+    pub fn push(
+        &mut self,
+        samples: &[Sample],
+        is_main: bool,
+        resolution: Resolution,
+        limits: &StatedLimits,
+    ) {
+        let own = usize::from(!is_main);
+        if self.waiting.iter().map(Vec::len).sum::<usize>() >= BATCH
+            && let Some(first) = samples.first()
+        {
+            let other = &mut self.waiting[1 - own];
+            let later = other.split_off(other.partition_point(|sample| sample.at < first.at));
+            self.fit_waiting(limits, false);
+            self.waiting[1 - own].extend(later);
         }
-    }
-
-    pub fn push(&mut self, samples: &[Sample], resolution: Resolution) {
-        let own = self.by_cpu.iter().flatten().map(|track| track.counts());
-        let mut most_troubles = agreement::most_troubles(own);
-        let mut brackets = self.brackets(samples, resolution);
-        // The shared track begins as a copy of the first CPU's, which has had the brackets up to there.
-        let mut copied = 0;
-        for (index, bracket) in brackets.iter().enumerate() {
-            if let Some(Some(own)) = self.by_cpu.get_mut(usize::from(bracket.cpu)) {
-                own.push(bracket);
-                continue;
-            }
-            if self.shared.is_none() {
-                copied = index;
-                most_troubles = u64::MAX;
-            }
-            self.add_cpu(bracket.cpu).push(bracket);
-        }
-        if let Some(shared) = &mut self.shared {
-            brackets.drain(..copied);
-            let step = Step {
-                brackets,
-                period: self.spacing,
-                most_troubles,
-            };
-            shared.push(step, self.uses_threads);
-        }
-    }
-
-    /// A weight is a long chain of divisions, and those of a whole batch overlap where one at a time
-    /// would hold up the fit.
-    fn brackets(&mut self, samples: &[Sample], resolution: Resolution) -> Vec<Bracket> {
-        self.weights.seed(
-            samples
-                .iter()
-                .map(|sample| resolution.widen(sample).width()),
+        let (earlier, later) = (
+            resolution.tick,
+            resolution.tick + resolution.clock - Span::NANOSECOND,
         );
-        let mut brackets = Vec::with_capacity(samples.len());
         for sample in samples {
-            let Ok(width) = u64::try_from(sample.width().0) else {
-                self.inverted += 1;
-                continue;
-            };
-            self.widths.add(width);
-            self.turns += u64::from(std::mem::replace(&mut self.cpu, sample.cpu) != sample.cpu);
-            let widened = resolution.widen(sample);
-            brackets.push(Bracket {
-                cpu: sample.cpu,
-                counter: sample.counter,
-                low: widened.min,
-                high: widened.max,
-                at: sample.at,
-                weight: self.weights.next(widened.width()),
-            });
-        }
-        self.samples += brackets.len() as u64;
-        brackets
-    }
-
-    /// Until there is a second CPU, the first one's track is the shared one.
-    #[cold]
-    fn add_cpu(&mut self, cpu: u16) -> &mut Track {
-        let mut tracks = self.by_cpu.iter_mut().flatten();
-        if let (Some(only), None) = (tracks.next(), tracks.next()) {
-            let mut shared = only.clone();
-            shared.phase = None;
-            self.shared = Some(SharedTrack::new(shared));
-            only.set_most_segments(MAX_CPU_SEGMENTS);
-        }
-        let phase = self.phase.take();
-        let most_segments = if phase.is_some() {
-            MAX_SHARED_SEGMENTS
-        } else {
-            MAX_CPU_SEGMENTS
-        };
-        let keeps_pieces = self.detail == Detail::Pieces;
-        let usual_width = self.weights.first_width_ns();
-        let mut track = Track::new(self.spacing, usual_width, most_segments, keeps_pieces);
-        track.phase = phase;
-        track.set_hides_steps(self.hides_steps);
-
-        let cpu = usize::from(cpu);
-        self.by_cpu.resize(self.by_cpu.len().max(cpu + 1), None);
-        self.by_cpu[cpu].insert(Box::new(track))
-    }
-
-    /// The present rate on one CPU, as far as it is known.
-    pub fn rough_ns_per_tick(&self, cpu: u16) -> Option<f64> {
-        self.by_cpu
-            .get(usize::from(cpu))?
-            .as_ref()?
-            .rough_ns_per_tick()
-    }
-
-    /// `steering` is what other evidence allows of the clock's rate.
-    pub fn finish(self, clock: Clock, cpus: Cpus, steering: &Steering) -> Fitted {
-        let mut by_cpu: Vec<(u16, Tracked)> = (0..)
-            .zip(self.by_cpu)
-            .filter_map(|(cpu, track)| Some((cpu, track?.finish())))
-            .collect();
-        let phase = by_cpu.iter_mut().find_map(|(_, own)| own.phase.take());
-        let serves_all = |shared: &Tracked| {
-            !shared.counts.handovers.are_rough(self.turns, self.samples)
-                && agreement::serves_all(shared, &by_cpu, cpus == Cpus::OutOfStep)
-        };
-        let shared = (self.shared.and_then(SharedTrack::finish))
-            .filter(|shared| cpus == Cpus::AsOne || serves_all(shared));
-
-        let mut cpu_offsets = Vec::new();
-        let mut chosen: Vec<(Option<u16>, Tracked)> = if let Some(shared) = shared {
-            vec![(None, shared)]
-        } else {
-            for (cpu, own) in by_cpu.iter().skip(1) {
-                cpu_offsets.push((*cpu, agreement::offsets(own, &by_cpu[0].1, Support::Hole)));
+            let width = u64::try_from(sample.width().0);
+            if is_main {
+                self.fitted.samples += 1;
+                match width {
+                    Ok(width) => self.fitted.widths.add(width),
+                    Err(_) => self.fitted.rejected += 1,
+                }
             }
-            let is_alone = by_cpu.len() == 1;
-            let name = |(cpu, own)| ((!is_alone).then_some(cpu), own);
-            by_cpu.into_iter().map(name).collect()
-        };
-        for (_, tracked) in &mut chosen {
-            look_back(tracked, self.period, steering);
-        }
-
-        let all = || chosen.iter().map(|(_, tracked)| tracked);
-        Fitted {
-            breaks: union_of_breaks(&chosen),
-            omitted_breaks: (all().map(|tracked| tracked.summary.breaks.omitted).max())
-                .unwrap_or(0),
-            outliers: all()
-                .flat_map(|tracked| &tracked.outliers)
-                .copied()
-                .collect(),
-            glitches: all().map(|tracked| tracked.counts.glitches).sum(),
-            samples: self.samples + self.inverted,
-            rejected: self.inverted + all().map(|tracked| tracked.counts.rejected).sum::<u64>(),
-            erratic: all().map(|tracked| tracked.counts.erratic).sum(),
-            widths: self.widths,
-            cpu_offsets,
-            period: self.period,
-            phase,
-            models: (chosen.into_iter())
-                .filter(|(_, tracked)| !tracked.summary.segments.is_empty())
-                .map(|(cpu, tracked)| ClockModel {
-                    clock,
-                    cpu,
-                    segments: tracked.summary.segments,
-                    pieces: tracked.pieces.into(),
-                })
-                .collect(),
-        }
-    }
-}
-
-/// Each break once, however many CPUs showed it.
-fn union_of_breaks(tracks: &[(Option<u16>, Tracked)]) -> Vec<Break> {
-    let mut union: Vec<Break> = Vec::new();
-    for (cpu, tracked) in tracks {
-        let known = union.len();
-        for found in &tracked.summary.breaks.listed {
-            let same = union[..known].iter_mut().find(|other| {
-                other.is_jump() == found.is_jump() && other.during.overlaps(found.during)
-            });
-            if let Some(other) = same {
-                other.during = other.during.intersect(found.during).unwrap_or(other.during);
-                other.cpu = None;
-            } else if union.len() < MAX_LISTED_BREAKS {
-                union.push(Break {
-                    cpu: *cpu,
-                    ..*found
+            if width.is_ok() {
+                self.waiting[own].push(Sample {
+                    before: sample.before.plus(-earlier),
+                    after: sample.after.plus(later),
+                    ..*sample
                 });
             }
         }
     }
-    union.sort_by_key(|found| found.during.min);
-    union
+
+    fn fit_waiting(&mut self, limits: &StatedLimits, are_last: bool) {
+        let [mut main, mut threads] = std::mem::take(&mut self.waiting);
+        self.compare(&main, &threads);
+        if self.do_sources_differ {
+            threads.clear();
+        }
+        let merged = self.weigh_and_merge(&main, &threads);
+        if self.are_cpus_apart && self.cpu_offsets.len() > 1 {
+            self.part_cpus();
+            let mut by_cpu: BTreeMap<u16, Vec<Weighted>> = BTreeMap::new();
+            for own in merged {
+                by_cpu.entry(own.sample.cpu).or_default().push(own);
+            }
+            for (cpu, track) in &mut self.tracks {
+                let own = cpu.and_then(|cpu| by_cpu.remove(&cpu));
+                track.push(own.unwrap_or_default(), limits, are_last);
+            }
+        } else if let Some(track) = self.tracks.get_mut(&None) {
+            track.push(merged, limits, are_last);
+        }
+        let rate = self.tracks.values().find_map(Track::rough_rate);
+        for sample in &main {
+            self.envelope.push(sample, rate);
+        }
+        main.clear();
+        self.waiting[0] = main;
+    }
+
+    fn compare(&mut self, main: &[Sample], threads: &[Sample]) {
+        let mut by_cpu: Vec<Vec<&Sample>> = Vec::new();
+        for sample in main {
+            let cpu = usize::from(sample.cpu);
+            if by_cpu.len() <= cpu {
+                by_cpu.resize(cpu + 1, Vec::new());
+            }
+            by_cpu[cpu].push(sample);
+        }
+        let sampled = || (0..).zip(&by_cpu).filter(|(_, own)| !own.is_empty());
+        self.first_cpu = self.first_cpu.or(sampled().next().map(|(cpu, _)| cpu));
+        let first = self.first_cpu.and_then(|cpu| by_cpu.get(usize::from(cpu)));
+        let first = first.map_or(&[][..], Vec::as_slice);
+        for (cpu, own) in sampled() {
+            let known = self.cpu_offsets.entry(cpu).or_default();
+            if Some(cpu) != self.first_cpu {
+                for offset in compare::offsets(own, first) {
+                    self.are_cpus_apart |= offset.excess_ns() > 0.0;
+                    known.push(offset);
+                }
+            }
+        }
+        let threads = threads.iter().filter(|own| Some(own.cpu) == self.first_cpu);
+        for offset in compare::offsets(&threads.collect::<Vec<_>>(), first) {
+            self.do_sources_differ |= offset.excess_ns() > 0.0;
+            self.probe_offsets.push(offset);
+        }
+    }
+
+    /// Gives each CPU a track. What was fitted while they agreed holds for each of them.
+    fn part_cpus(&mut self) {
+        let shared = self.tracks.remove(&None);
+        for &cpu in self.cpu_offsets.keys() {
+            self.tracks.entry(Some(cpu)).or_insert_with(|| {
+                let mut track = shared.clone().unwrap_or_else(|| Track::new(&self.plan));
+                if Some(cpu) != self.first_cpu {
+                    (track.phase, track.misfits) = (None, Misfits::default());
+                }
+                track
+            });
+        }
+    }
+
+    fn weigh_and_merge(&self, main: &[Sample], threads: &[Sample]) -> Vec<Weighted> {
+        let mut merged = Vec::with_capacity(main.len() + threads.len());
+        let beside = |&sample: &Sample| Weighted {
+            sample,
+            weight: regression::LEAST_WEIGHT,
+            is_for_phase: false,
+        };
+        let mut threads = threads.iter().peekable();
+        for samples in main.chunks(SAMPLES_PER_WIDTH) {
+            let some = samples
+                .iter()
+                .step_by(samples.len().div_ceil(regression::BLOCKS));
+            let usual_ns = median(some.map(|own| own.width().as_f64())).unwrap_or(0.0);
+            for &sample in samples {
+                while let Some(earlier) = threads.next_if(|own| own.at < sample.at) {
+                    merged.push(beside(earlier));
+                }
+                let width_ns = sample.width().as_f64();
+                merged.push(Weighted {
+                    sample,
+                    weight: regression::weight(width_ns, usual_ns),
+                    is_for_phase: Some(sample.cpu) == self.first_cpu
+                        && (width_ns <= INTERRUPTED * usual_ns
+                            || self.plan.input == Input::BareTimes),
+                });
+            }
+        }
+        merged.extend(threads.map(beside));
+        merged
+    }
+
+    pub fn finish(mut self, limits: &StatedLimits) -> Fitted {
+        self.fit_waiting(limits, true);
+        let mut fitted = self.fitted;
+        fitted.bands = self.envelope.finish();
+        let mut probe_offsets = self.probe_offsets.items().to_vec();
+        probe_offsets.sort_by(|a, b| a.excess_ns().total_cmp(&b.excess_ns()));
+        fitted.probe_offset = probe_offsets.get(probe_offsets.len() / 2).copied();
+        for (cpu, track) in self.tracks {
+            fitted.add(self.plan.clock, cpu, track);
+        }
+        fitted.breaks.sort_by_key(|found| found.during.min);
+        if let [first, _, ..] = &fitted.models[..] {
+            let rate = first.longest().line.ns_per_tick();
+            let in_ticks = |offset: &Offset| {
+                let reach = TickSpan(round((offset.uncertainty_ns / rate).ceil()));
+                Interval::exactly(TickSpan(round(offset.ns / rate))).widen(reach)
+            };
+            for (cpu, offsets) in self.cpu_offsets {
+                (fitted.cpu_offsets).push((cpu, offsets.items().iter().map(in_ticks).collect()));
+            }
+        }
+        fitted
+    }
 }
 
-/// What other evidence says of the CPUs.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub enum Cpus {
-    /// One model serves them, however rough its samples are.
-    AsOne,
-    OutOfStep,
-    /// The samples must show it.
-    Unsettled,
+impl Fitted {
+    fn add(&mut self, clock: Clock, cpu: Option<u16>, track: Track) {
+        let (found, segments) = (&track.summary.breaks, track.summary.segments());
+        breaks::add_unless_known(&mut self.breaks, &found.listed, cpu);
+        self.omitted_breaks = self.omitted_breaks.max(found.omitted);
+        self.rate_range = self.rate_range.max(found.rate_range());
+        self.outliers.extend(track.misfits.outliers);
+        self.glitches += track.misfits.glitches;
+        self.rejected += track.misfits.rejected;
+        self.erratic += track.misfits.erratic;
+        self.phase = self.phase.take().or(track.phase);
+        self.widest_ns = self
+            .widest_ns
+            .into_iter()
+            .chain(track.pieces.widest_ns)
+            .reduce(f64::max);
+        for (&source, used) in &track.pieces.limits {
+            let all = self.limits.entry(source).or_default();
+            (all.length, all.largest) = (all.length + used.length, all.largest.max(used.largest));
+        }
+        if !segments.is_empty() {
+            let pieces = track.pieces.finish().into();
+            self.models.push(ClockModel {
+                clock,
+                cpu,
+                segments,
+                pieces,
+            });
+        }
+    }
 }

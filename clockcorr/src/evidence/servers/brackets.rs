@@ -13,6 +13,7 @@ use std::collections::VecDeque;
 
 use crate::{
     base::{Interval, Nanos, Span, Ticks},
+    evidence::fit::limits::{FREQUENCY_STEERING, HARDEST_STEERING},
     recording::observation::{Reply, Sample},
 };
 
@@ -20,10 +21,6 @@ use crate::{
 const BASELINE: Span = Span::SECOND;
 /// More than the fastest recorder gets in that time. No file can make it hold more.
 const MOST_HELD: usize = 8192;
-/// In one round trip the server may be steered this much faster than in the seconds around it.
-const RATE_MARGIN: f64 = 1.0005;
-/// A rate this many times the local clock's is believed only if it lasts. Otherwise it was a step.
-const FASTEST_SLEW: f64 = 1.25;
 
 #[derive(Clone, Copy, Debug)]
 struct Held {
@@ -115,9 +112,13 @@ impl Brackets {
         let own = self.mean_rate();
         let earlier = std::mem::replace(&mut self.earlier_rate, own);
         let [one, other] = [own.or(earlier), earlier.or(own)].map(|rate| rate.unwrap_or(0.0));
-        let passing = one.max(other).min(FASTEST_SLEW * self.ns_per_tick);
+        // A rate beyond any steering is believed only if it lasts. Otherwise it was a step.
+        let passing = one
+            .max(other)
+            .min((1.0 + HARDEST_STEERING) * self.ns_per_tick);
         let lasting = one.min(other);
-        RATE_MARGIN * self.ns_per_tick.max(passing).max(lasting)
+        // In one round trip the server may be steered faster than in the seconds around it.
+        (1.0 + FREQUENCY_STEERING) * self.ns_per_tick.max(passing).max(lasting)
     }
 
     /// The most that it can be, from the first reply that is held to the last request.

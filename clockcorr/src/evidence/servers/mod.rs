@@ -1,11 +1,9 @@
 //! What each NTP server answered.
 
 mod brackets;
-mod flight;
 mod marks;
 mod rates;
 mod selection;
-mod steps;
 mod wall_offset;
 
 use std::collections::VecDeque;
@@ -14,14 +12,13 @@ use self::{
     brackets::{Bracket, Brackets},
     rates::{Landmarks, ServerRate},
     selection::Selection,
-    steps::Steps,
 };
 pub use self::{
     marks::{Likeness, Marks},
     selection::spacing,
     wall_offset::WallOffset,
 };
-use super::fit::Fitted;
+use super::fit::{Fitted, limits::HABIT};
 use crate::{
     base::{Clock, Interval, Nanos, Span},
     recording::observation::{
@@ -32,12 +29,8 @@ use crate::{
 /// The wall clock's offset is that of the narrowest exchange in this time before the last one.
 const RECENT: Span = Span::from_secs(10);
 const MOST_RECENT: usize = 16_384;
-/// A step in the middle of an exchange makes one impossible reply. This many are no accident, and
-/// nor is one in so many.
-const IMPOSSIBLE_BY_HABIT: u64 = 3;
+/// A step in the middle of an exchange makes one impossible reply. One in this many is no accident.
 const REPLIES_PER_IMPOSSIBLE: u64 = 8;
-/// A fast slew looks like a row of jumps, so more of those are allowed.
-const SAMPLES_PER_ERRATIC: u64 = 3;
 
 /// How many requests got each kind of answer.
 #[derive(Clone, Copy, Debug, Default)]
@@ -91,7 +84,6 @@ pub struct ServerLog {
     brackets: Brackets,
     selection: Selection,
     landmarks: Landmarks,
-    steps: Steps,
     recent: VecDeque<Bracket>,
 }
 
@@ -170,7 +162,7 @@ impl ServerLog {
     fn keep(&mut self, brackets: Vec<Bracket>, are_last: bool) -> Vec<Sample> {
         let mut samples = Vec::new();
         for bracket in brackets {
-            self.selection.push(bracket.sample, &mut samples);
+            samples.extend(self.selection.push(bracket.sample));
             self.landmarks.push(bracket.sample);
             self.recent.push_back(bracket);
             while bracket.sample.at.since(self.recent[0].sample.at) > RECENT
@@ -180,10 +172,7 @@ impl ServerLog {
             }
         }
         if are_last {
-            self.selection.finish(&mut samples);
-        }
-        for sample in &samples {
-            self.steps.push(sample);
+            samples.extend(self.selection.finish());
         }
         samples
     }
@@ -208,21 +197,18 @@ impl ServerLog {
             fitted.breaks.clear();
             fitted.omitted_breaks = 0;
         }
-        if let Some(model) = fitted.models.first_mut() {
-            std::mem::take(&mut self.steps).allow_for(model, resolution);
-        }
     }
 
     fn find_falsehood(&self, fitted: Option<&Fitted>) -> Option<Falsehood> {
         let (impossible, times) = (self.impossible(), self.counts.times);
         let is_frequent = impossible > 0 && impossible * REPLIES_PER_IMPOSSIBLE >= times;
-        if impossible >= IMPOSSIBLE_BY_HABIT || is_frequent {
+        if impossible >= HABIT || is_frequent {
             return Some(Falsehood::Impossible(impossible));
         }
         let fitted = fitted?;
+        // A fast slew looks like a row of jumps, so a third of the samples may be erratic.
         let erratic = fitted.erratic + fitted.glitches + count_jumps(fitted);
-        (erratic >= IMPOSSIBLE_BY_HABIT && erratic * SAMPLES_PER_ERRATIC >= fitted.samples)
-            .then_some(Falsehood::Erratic)
+        (erratic >= HABIT && erratic * HABIT >= fitted.samples).then_some(Falsehood::Erratic)
     }
 }
 

@@ -5,13 +5,11 @@
 
 use crate::{
     base::Span,
-    evidence::HertzRange,
+    evidence::{HertzRange, fit::limits::CRYSTAL_WANDER},
     recording::observation::{Sample, Server},
 };
 
 const MOST_LANDMARKS: usize = 128;
-/// Within a steady stretch, a frequency may wander by this share.
-const WANDER: f64 = 10e-6;
 
 #[derive(Clone, Copy, Debug)]
 pub struct ServerRate {
@@ -70,7 +68,7 @@ fn steady_length(samples: &[Sample]) -> usize {
         for earlier in &samples[..index] {
             common = common.intersect(HertzRange::between(earlier, later));
         }
-        if common.min > common.max * (1.0 + WANDER) {
+        if common.min > common.max * (1.0 + CRYSTAL_WANDER) {
             return index.max(2);
         }
     }

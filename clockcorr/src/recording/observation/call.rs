@@ -33,6 +33,12 @@ pub struct ClockCall {
     pub clock: Clock,
     /// What was asked for. Of several calls, it is what the latest asked for.
     pub action: Action,
+    /// The `tick` that an adjustment set, as in [`Timex`](super::Timex).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tick: Option<i64>,
+    /// The `freq` that it set. One that hands the kernel an offset to slew away has neither.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub freq: Option<i64>,
     /// How many calls it stands for.
     pub count: u64,
 }

@@ -14,6 +14,9 @@ pub struct Poll {
     pub took_ns: Span,
     /// Other clocks minus MONOTONIC.
     pub offsets: Offsets,
+    /// Whether the kernel says that the wall clock was set since the last poll, if it could be asked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub was_set: Option<bool>,
     /// What `adjtimex` said, if it could be called.
     pub timex: Option<Timex>,
     /// The current clocksource.
@@ -106,10 +109,15 @@ impl Timex {
         self.is_synchronised() || self.pending_offset() != Span::ZERO
     }
 
-    /// The rate at which the PLL is slewing: a fixed share of its offset each second.
-    pub(crate) fn pll_slew_ppb(&self) -> f64 {
+    /// The PLL slews away one part in this many of its offset each second.
+    pub(crate) fn pll_parts(&self) -> f64 {
         const SHIFT_PLL: f64 = 2.0;
-        (self.offset_ns as f64).abs() / (SHIFT_PLL + self.constant as f64).exp2()
+        (SHIFT_PLL + self.constant as f64).exp2()
+    }
+
+    /// The rate at which the PLL is slewing.
+    pub(crate) fn pll_slew_ppb(&self) -> f64 {
+        (self.offset_ns as f64).abs() / self.pll_parts()
     }
 
     /// The part of the correction that `freq` makes.

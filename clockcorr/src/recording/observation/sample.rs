@@ -25,6 +25,19 @@ impl Sample {
         self.after.since(self.before)
     }
 
+    pub(crate) fn bracket(&self) -> Interval<Nanos> {
+        Interval {
+            min: self.before,
+            max: self.after,
+        }
+    }
+
+    /// From the middle of another bracket to the middle of this one, in nanoseconds.
+    #[inline]
+    pub(crate) fn middle_since(&self, other: &Self) -> f64 {
+        (self.before.since(other.before).as_f64()).midpoint(self.after.since(other.after).as_f64())
+    }
+
     /// This one, if they are equally wide.
     pub(crate) fn narrower(self, other: Self) -> Self {
         std::cmp::min_by_key(self, other, Self::width)

@@ -1,5 +1,6 @@
 //! Bare times that were stamped far too late, or too early. Such a row gets a bracket that reaches
-//! to where the rows around it put the clock, so it is neither believed nor thrown away.
+//! to where the rows around it put the clock, so it is neither believed nor thrown away. The
+//! bracket grows on both sides, so that its middle stays the time that the table gives.
 
 use super::lanes::Lanes;
 use crate::{base::Span, recording::observation::Sample};
@@ -58,10 +59,7 @@ pub fn widen(rows: &mut [Sample], lanes: &Lanes, ns_per_tick: f64, reach_ns: f64
         widen_queued(rows, lane, ns_per_tick, reach_ns);
     }
     for Stray { place, ns, .. } in strays {
-        let row = &mut rows[place];
-        let expected = row.after.plus(-Span::rounded(ns));
-        (row.before, row.after) = (row.before.min(expected), row.after.max(expected));
-        row.at = row.before;
+        rows[place] = rows[place].widened(Span::rounded(ns.abs()));
     }
 }
 
@@ -143,7 +141,8 @@ fn widen_queued(rows: &mut [Sample], lane: &[usize], ns_per_tick: f64, reach_ns:
             let row = &mut rows[place];
             let due = last.after.plus(-Span::rounded(due_ns(row, &last)));
             if row.after.since(due).as_f64() > reach_ns {
-                (row.before, row.at) = (due, due);
+                *row = row.widened(row.after.since(due));
+                row.at = due;
             }
         }
     }

@@ -31,6 +31,9 @@ pub struct TableOptions {
     pub counter_bits: Option<u8>,
     /// The counter's declared frequency, which drift is measured from.
     pub counter_hz: Option<f64>,
+    /// The most that any clock's rate varies between two samples, in ppm, for a recording too. The
+    /// bounds then rest on this, except where the samples refute it.
+    pub max_wander_ppm: Option<f64>,
     /// The value at which the counter wraps to zero, where that is no power of two.
     pub(crate) counter_wrap: Option<u64>,
     /// The headings of the counter and of a bare time, where they are not the usual ones.
@@ -40,6 +43,18 @@ pub struct TableOptions {
 }
 
 impl TableOptions {
+    /// Those of the options that apply to a recording too.
+    pub(crate) fn for_a_recording(&self) -> Self {
+        Self {
+            max_wander_ppm: self.max_wander_ppm,
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn describes_a_table(&self) -> bool {
+        *self != self.for_a_recording()
+    }
+
     fn modulus(&self) -> Option<u64> {
         Start::modulus_of(self.counter_bits, self.counter_wrap)
     }

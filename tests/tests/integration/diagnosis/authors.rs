@@ -46,6 +46,8 @@ fn moved_by(deeds: &[(i64, Fault, Author)]) -> Machine {
         let read = |clock| truth.read(clock, (ms * MILLISECOND) as f64, 0);
         let at = read(Clock::Monotonic);
         Observation::ClockCall(Box::new(ClockCall {
+            tick: None,
+            freq: None,
             during: Interval {
                 min: Nanos(at.0 - 1000),
                 max: Nanos(at.0 + 1000),
@@ -220,6 +222,8 @@ fn a_flood_is_counted_and_does_not_push_out_another_authors_step() {
     let flood = (1..=100_000).map(|index| {
         let at = Nanos(started.0 + 100 * MILLISECOND + index * 90_000);
         Observation::ClockCall(Box::new(ClockCall {
+            tick: None,
+            freq: None,
             during: Interval { min: at, max: at },
             author: author("program 2", Role::Other),
             clock: Clock::Ptp(0),

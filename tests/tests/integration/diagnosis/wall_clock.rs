@@ -76,6 +76,8 @@ fn with_host_clock(machine: &Machine, keeps_utc: bool) -> Report {
 fn adjusted_by(mut machine: Machine, daemon: &str, clock: Clock) -> Machine {
     let at = Nanos(Truth::new(&machine).started().0 + SECOND);
     let call = ClockCall {
+        tick: None,
+        freq: None,
         during: Interval { min: at, max: at },
         author: Author {
             name: daemon.to_owned(),

@@ -17,7 +17,7 @@ use crate::{
     diagnosis::report::{Explanation, Incident, IncidentKind, ReferenceOffset},
     evidence::{
         Distrust, Evidence, Sampled,
-        fit::{Break, Change, HARDEST_STEERING},
+        fit::{Break, Change, limits::TICK_STEERING},
     },
 };
 
@@ -95,7 +95,7 @@ fn may_be_a_slew(sampled: &Sampled, jump: &Break, ns: f64) -> bool {
     let lines = || models.clone().flat_map(|model| &model.segments);
     let has_both_sides = lines().any(|line| line.during.min < jump.during.min)
         && lines().any(|line| line.during.max > jump.during.max);
-    !has_both_sides && ns.abs() < HARDEST_STEERING * jump.during.width().as_f64()
+    !has_both_sides && ns.abs() < TICK_STEERING * jump.during.width().as_f64()
 }
 
 /// Gives an incident the times by which it can be found in other logs.

@@ -9,7 +9,7 @@ use crate::{
     diagnosis::report::{
         Explanation, Incident, IncidentKind, ReferenceKind, ReferenceOffset, references::max_offset,
     },
-    evidence::{Evidence, Lead, LogMeaning, fit::HARDEST_STEERING},
+    evidence::{Evidence, Lead, LogMeaning, fit::limits::TICK_STEERING},
 };
 
 const STOPS: [IncidentKind; 2] = [IncidentKind::VmPause, IncidentKind::VmRestore];
@@ -87,7 +87,7 @@ fn leaps<'a>(evidence: &Evidence, references: &'a [ReferenceOffset]) -> Vec<Leap
     for reference in references {
         for [old, new] in sharpened(&evidence.leads[&reference.clock]).array_windows() {
             let (during, gain) = (Interval::between(old.at, new.at), new.lead.minus(old.lead));
-            let by_steering = Span::rounded(HARDEST_STEERING * during.width().as_f64());
+            let by_steering = Span::rounded(TICK_STEERING * during.width().as_f64());
             if gain.min > SHORTEST_PAUSE + by_steering {
                 leaps.push(Leap {
                     reference,

@@ -51,7 +51,7 @@ impl Thinner {
     pub fn finish(self) -> Option<Vec<Observation>> {
         let whole = self.analyzer.finish(None);
         let report = Report::brief(&whole);
-        let is_unbroken = whole.pauses.is_empty() && whole.state.unpolled().is_empty();
+        let is_unbroken = whole.pauses.is_empty() && whole.state.unpolled.is_empty();
         if whole.thinned > Span::ZERO || !is_unbroken || !is_quiet(&whole, &report) {
             return None;
         }

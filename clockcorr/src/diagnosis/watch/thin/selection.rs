@@ -117,7 +117,8 @@ impl Selection {
     fn poll(&mut self, poll: &Poll) {
         let slot = |poll: &Poll| poll.at.0.div_euclid(self.spacing.0);
         let is_wanted = (self.kept_poll.as_ref())
-            .is_none_or(|kept| slot(kept) != slot(poll) || is_steered_anew(kept, poll));
+            .is_none_or(|kept| slot(kept) != slot(poll) || is_steered_anew(kept, poll))
+            || poll.was_set == Some(true);
         if is_wanted {
             self.passed_polls.clear();
             self.keep_poll(poll.clone());

@@ -1,0 +1,65 @@
+//! A slew that starts and ends between two samples looks like a jump. Only the whole recording can
+//! tell the two apart.
+
+use super::{
+    Break, Change, Fitted,
+    limits::{CRYSTAL_WANDER, HABIT, HOLE_PERIODS, TICK_STEERING, USUAL_STEERING},
+};
+use crate::base::{Clock, Interval, Nanos};
+
+/// Renames the jumps of a `clock` that steering can have made. `raw` is the fit of RAW, which nothing
+/// steers, and `polled` the share of its rate by which the polls saw MONOTONIC steered.
+pub fn name_brief_slews(fitted: &mut Fitted, clock: Clock, raw: Option<&Fitted>, polled: f64) {
+    let is_steerable = clock != Clock::MonotonicRaw && !clock.is_scheduler_clock();
+    // Steering that is brief may be twice as hard as what was seen to last.
+    let by_habit = (2.0 * fitted.rate_range).min(TICK_STEERING);
+    // `is_expected`: there is reason to expect steering or wander that nobody saw.
+    let may_be_slew = |found: &Break, is_expected: bool| {
+        let Change::Jump {
+            ns, clock_step_ns, ..
+        } = found.change
+        else {
+            return false;
+        };
+        let unseen = if is_expected { CRYSTAL_WANDER } else { 0.0 };
+        let share = match raw.filter(|_| clock == Clock::Monotonic) {
+            Some(raw) if runs_on(raw, found.during) => TICK_STEERING,
+            // RAW may have no sample beyond one at either end.
+            Some(raw) if !jumps_during(raw, found.during) => polled.max(unseen),
+            _ if is_expected && is_steerable && raw.is_none() => USUAL_STEERING / 2.0,
+            _ => unseen,
+        };
+        ns.abs() <= share.max(by_habit) * (clock_step_ns - ns)
+    };
+    let signs_of_steering = fitted.breaks.iter().map(|found| match found.change {
+        Change::Slew { count, ppb } if ppb.abs() / 1e9 > CRYSTAL_WANDER / 4.0 => count,
+        _ => u64::from(may_be_slew(found, true)),
+    });
+    let is_habit = signs_of_steering.sum::<u64>() >= HABIT;
+    let hole = fitted.period * HOLE_PERIODS;
+    for found in &mut fitted.breaks {
+        if let Change::Jump { ns, .. } = found.change
+            && may_be_slew(found, is_habit || found.during.width() > hole)
+        {
+            found.change = Change::BriefSlew { ns };
+        }
+    }
+}
+
+/// Whether the clock was sampled on both sides of a time, and did not jump.
+fn runs_on(fitted: &Fitted, during: Interval<Nanos>) -> bool {
+    let is_sampled = fitted.models.iter().any(|model| {
+        let ends = model.segments.first().zip(model.segments.last());
+        ends.is_some_and(|(first, last)| {
+            first.during.min <= during.min && during.max <= last.during.max
+        })
+    });
+    is_sampled && !jumps_during(fitted, during)
+}
+
+/// Jumps that were too many to list may be anywhere.
+fn jumps_during(fitted: &Fitted, during: Interval<Nanos>) -> bool {
+    let jumps = || fitted.breaks.iter().filter(|found| found.is_jump());
+    (fitted.omitted_breaks > 0 && jumps().count() == fitted.breaks.len())
+        || jumps().any(|jump| jump.during.overlaps(during))
+}

@@ -1,0 +1,69 @@
+//! Whether two streams of samples follow one line: those of two CPUs, or the probe's and the threads'.
+//!
+//! Samples of each stream are held against the chords of the other. A bend of the clock moves the two
+//! sets of results in opposite directions, and only an offset between the streams moves them alike.
+
+use super::{
+    limits::{FEWEST_ON_A_LINE, NEIGHBOURS, OFFSET_PER_SCATTER},
+    rule::Rate,
+};
+use crate::{base::stats::quantile, recording::observation::Sample};
+
+/// The samples are compared in up to this many parts, so that an offset shows which changes.
+const MOST_PARTS: usize = 4;
+
+/// How far one stream's counter is ahead of another's at the same time, in nanoseconds.
+#[derive(Clone, Copy, Debug)]
+pub struct Offset {
+    pub ns: f64,
+    pub uncertainty_ns: f64,
+}
+
+impl Offset {
+    /// It is positive if the two streams surely differ.
+    pub fn excess_ns(&self) -> f64 {
+        self.ns.abs() - self.uncertainty_ns
+    }
+}
+
+/// The offsets of `own` from `reference`, in order of time.
+pub fn offsets(own: &[&Sample], reference: &[&Sample]) -> Vec<Offset> {
+    let parts = (own.len().min(reference.len()) / (2 * NEIGHBOURS)).clamp(1, MOST_PARTS);
+    let of_part = |part: usize| {
+        let (mut offsets, mut uncertainties) = (Vec::new(), Vec::new());
+        for (one, other, sign) in [(own, reference, 1.0), (reference, own, -1.0)] {
+            let samples = &one[part * one.len() / parts..(part + 1) * one.len() / parts];
+            for sample in samples.iter().step_by((samples.len() / NEIGHBOURS).max(1)) {
+                if let Some(offset) = offset_from(sample, other) {
+                    offsets.push(sign * offset.ns);
+                    uncertainties.push(offset.uncertainty_ns);
+                }
+            }
+        }
+        let [low, median, high] = [0.25, 0.5, 0.75].map(|share| quantile(&mut offsets, share));
+        let by_scatter = OFFSET_PER_SCATTER * (high? - low?);
+        let offset = Offset {
+            ns: median?,
+            uncertainty_ns: quantile(&mut uncertainties, 0.5)? + by_scatter,
+        };
+        (offsets.len() >= FEWEST_ON_A_LINE).then_some(offset)
+    };
+    (0..parts).filter_map(of_part).collect()
+}
+
+/// By the two `others` on either side of the sample, or else by the first and the last.
+fn offset_from(sample: &Sample, others: &[&Sample]) -> Option<Offset> {
+    let later = others.partition_point(|other| other.at <= sample.at);
+    let (from, to) = match (later.checked_sub(1), others.get(later)) {
+        (Some(earlier), Some(to)) => (others[earlier], *to),
+        _ => (*others.first()?, *others.last()?),
+    };
+    let rate = Rate::between(from, to).mean;
+    let along = sample.middle_since(from) / to.middle_since(from);
+    let [own, first, last] = [sample, from, to].map(|end| end.width().as_f64() / 2.0);
+    let offset = Offset {
+        ns: sample.counter.ticks_since(from.counter) * rate - sample.middle_since(from),
+        uncertainty_ns: own + (1.0 - along).abs() * first + along.abs() * last,
+    };
+    (rate > 0.0 && offset.excess_ns().is_finite()).then_some(offset)
+}

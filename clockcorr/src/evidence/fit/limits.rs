@@ -1,0 +1,70 @@
+//! Every physical limit and threshold that a bound, or the naming of an event, rests on.
+//!
+//! A rate is given as a share of the clock's own rate, so `1e-6` is one ppm.
+
+use crate::base::Span;
+
+// What the kernel and the hardware can do.
+
+/// How far a crystal's rate may move where too few samples show it. This is PHI of RFC 5905.
+pub const CRYSTAL_WANDER: f64 = 15e-6;
+/// How far `tick` can steer MONOTONIC either way (`timekeeping_validate_timex`).
+pub const TICK_STEERING: f64 = 0.1;
+/// How far the frequency correction can steer it either way (`MAXFREQ`), and so can `adjtime`
+/// (`MAX_TICKADJ`).
+pub const FREQUENCY_STEERING: f64 = 500e-6;
+/// How far the PLL can steer it: a quarter of its largest offset, 0.5 s, in a second (`MAXPHASE`,
+/// `SHIFT_PLL`).
+pub const PLL_STEERING: f64 = 0.125;
+/// All of those together. MONOTONIC's rate is never farther from RAW's.
+pub const HARDEST_STEERING: f64 = TICK_STEERING + 2.0 * FREQUENCY_STEERING + PLL_STEERING;
+/// The largest change of rate by the frequency correction and `adjtime`, which is all that a daemon
+/// uses once the clock is on time.
+pub const USUAL_STEERING: f64 = 4.0 * FREQUENCY_STEERING;
+/// One step of MONOTONIC's multiplier, where the vDSO does not show it. The kernel alternates between
+/// two multipliers (`timekeeping_adjust`), of over 2^21 for any counter (`clocks_calc_mult_shift`).
+pub const MULTIPLIER_STEP: f64 = 0.5e-6;
+/// A new rate takes effect at the next timer tick. This is two ticks at the lowest `HZ`.
+pub const TICK_DELAY: Span = Span::from_millis(20);
+/// The largest change of rate that a daemon makes in its steady state. A leap smear is 11.6 ppm.
+pub const SMALL_SLEW: f64 = 50e-6;
+
+// What the samples are taken to show of a rate that nobody states. These three are the assumption
+// behind such a bound, and are not proved.
+
+/// How many gaps on each side of a gap speak for it.
+pub const NEIGHBOURS: usize = 12;
+/// Inside a gap, the rate may vary by this many times the changes between those gaps.
+pub const MARGIN: f64 = 3.0;
+/// Where one line passes through all the brackets nearby, those changes are mostly the brackets'
+/// noise, and count by this share. It still covers one change of rate in the gap in full.
+pub const STRAIGHT_SHARE: f64 = 0.5;
+
+// Which samples and lines are used. The rule holds for any choice, so these only make a bound
+// narrower or wider.
+
+/// Under a stated limit, samples are selected this far apart, or up to [`HOLE_PERIODS`] times that.
+pub const SELECTION_SPACING: Span = Span::from_millis(25);
+/// They are selected closer together if the bend between two would exceed this share of a bracket.
+/// Neighbouring pieces share a bound if that widens it by no more than the same share.
+pub const NEGLIGIBLE: f64 = 1.0 / 16.0;
+/// A bracket that is this many times as wide as usual was interrupted.
+pub const INTERRUPTED: f64 = 1.5;
+/// Of this many exchanges with a server, the narrowest is fitted, as in RFC 5905's clock filter.
+pub const EXCHANGES_PER_SAMPLE: i64 = 8;
+
+// What an event is called. A wrong choice here gives a wrong name, and never a false bound.
+
+/// A gap is a hole if it is longer than this many periods.
+pub const HOLE_PERIODS: i64 = 8;
+/// A glitch or a jump is this many times larger than the usual change of rate nearby explains.
+pub const OUTSTANDING: f64 = 12.0;
+/// A lone sample that misses by less is no glitch, in nanoseconds. The kernel's fast clock is itself
+/// off by a few around each update, and a slow clocksource by more.
+pub const SMALLEST_GLITCH_NS: f64 = 500.0;
+/// What happens this often is a habit and no accident: a slew, or an impossible reply.
+pub const HABIT: u64 = 3;
+/// Fewer samples than this lie on a line by chance.
+pub const FEWEST_ON_A_LINE: usize = 4;
+/// Two streams differ if their median offset exceeds its interquartile range this many times.
+pub const OFFSET_PER_SCATTER: f64 = 2.0;

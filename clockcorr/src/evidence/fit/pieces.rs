@@ -1,0 +1,161 @@
+//! The pieces that values are converted by: a line and a bound for each gap, or for several alike.
+
+use std::collections::BTreeMap;
+
+use super::{limits::NEGLIGIBLE, rule, stated::LimitSource};
+use crate::{
+    base::{Interval, Nanos, Span, Ticks, arithmetic::saturate},
+    conversion::{Line, Segment, Support},
+};
+
+/// A table can have millions of rows. As its pieces approach this number, bounds that are up to twice
+/// as wide are accepted to save memory.
+const MANY_PIECES: f64 = (1 << 19) as f64;
+/// For a report, only so many are kept as a server's reply can be on its way for.
+const LATEST_PIECES: usize = 256;
+
+/// How much of a clock's time rests on one source of limits.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct LimitUse {
+    pub length: Span,
+    /// The largest spread in any gap, as a share of the rate.
+    pub largest: f64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Pieces {
+    /// All of them, or only the latest if no more than a report is wanted.
+    pub kept: Vec<Segment>,
+    /// The widest bound of any that has one.
+    pub widest_ns: Option<f64>,
+    pub limits: BTreeMap<LimitSource, LimitUse>,
+    keeps_all: bool,
+    count: usize,
+    /// The narrowest bound of the gaps in the latest piece.
+    narrowest_ns: f64,
+    /// The size of the jump after the latest piece, if one piece may bridge that.
+    step_ns: Option<f64>,
+}
+
+impl Pieces {
+    pub fn new(keeps_all: bool) -> Self {
+        Self {
+            kept: Vec::new(),
+            widest_ns: None,
+            limits: BTreeMap::new(),
+            keeps_all,
+            count: 0,
+            narrowest_ns: 0.0,
+            step_ns: None,
+        }
+    }
+
+    /// How many times wider a bound may be, if that makes the pieces fewer.
+    pub fn slack(&self) -> f64 {
+        1.0 + (self.count as f64 / MANY_PIECES).min(1.0)
+    }
+
+    /// The clock jumps after the latest piece, by no more than `step_ns` if that is given.
+    pub fn jump(&mut self, step_ns: Option<f64>) {
+        self.step_ns = step_ns;
+    }
+
+    /// Takes one gap, with the source and the spread of its limit.
+    pub fn push(&mut self, mut piece: Segment, limit: Option<(LimitSource, f64)>) {
+        if let Some(bridge) = self
+            .step_ns
+            .take()
+            .and_then(|ns| bridge(self.kept.last()?, &piece, ns))
+        {
+            self.push(bridge, None);
+            piece.continues = true;
+        }
+        if let Some((source, share)) = limit {
+            let used = self.limits.entry(source).or_default();
+            used.length = used.length + piece.during.width();
+            used.largest = used.largest.max(share);
+        }
+        if piece.support != Support::Unbounded {
+            self.widest_ns = Some(piece.bound_ns.max(self.widest_ns.unwrap_or(0.0)));
+        }
+        let narrowest_ns = self.narrowest_ns.min(piece.bound_ns);
+        let widest_ns = narrowest_ns * (self.slack() + NEGLIGIBLE);
+        if let Some(last) = self.kept.last_mut()
+            && piece.continues
+            && (last.line, last.support, last.counter_end)
+                == (piece.line, piece.support, piece.counter_start)
+            && last.bound_ns.max(piece.bound_ns) <= widest_ns
+        {
+            (last.counter_end, last.during.max) = (piece.counter_end, piece.during.max);
+            last.bound_ns = last.bound_ns.max(piece.bound_ns);
+            self.narrowest_ns = narrowest_ns;
+            return;
+        }
+        if !self.keeps_all && self.kept.len() >= 2 * LATEST_PIECES {
+            self.kept.drain(..LATEST_PIECES);
+        }
+        self.kept.push(piece);
+        self.narrowest_ns = piece.bound_ns;
+        self.count += 1;
+    }
+
+    /// The clock may have stepped by `step_ns` since a counter value, unknown to the pieces so far.
+    pub fn allow_step(&mut self, since: Ticks, step_ns: f64) {
+        let mut later = self.split_off(since);
+        for piece in &mut later {
+            piece.bound_ns += step_ns;
+            self.widest_ns = self.widest_ns.map(|ns| ns.max(piece.bound_ns));
+        }
+        self.kept.append(&mut later);
+    }
+
+    /// The clock may have jumped by any amount since a counter value. If that leaves nothing of the
+    /// latest stretch, its first value stays to keep its place, with no bound.
+    pub fn allow_jump(&mut self, since: Ticks) {
+        if let Some(&first) = self.split_off(since).first().filter(|own| !own.continues) {
+            self.kept.push(Segment {
+                counter_end: first.counter_start,
+                bound_growth: f64::INFINITY,
+                support: Support::Unbounded,
+                ..first
+            });
+        }
+    }
+
+    /// Removes and returns the part of the latest stretch from a counter value on.
+    fn split_off(&mut self, from: Ticks) -> Vec<Segment> {
+        let is_first = |piece: &Segment| !piece.continues || piece.counter_start <= from;
+        let mut later = (self.kept).split_off(self.kept.iter().rposition(is_first).unwrap_or(0));
+        if let Some([before, after]) = later.first().and_then(|first| first.cut(from)) {
+            self.kept.push(before);
+            later[0] = after;
+        }
+        later
+    }
+
+    pub fn finish(mut self) -> Vec<Segment> {
+        if !self.keeps_all {
+            self.kept.clear();
+        }
+        self.kept
+    }
+}
+
+/// The chord across a small jump. Its bound holds wherever in the gap the clock stepped or slewed.
+fn bridge(old: &Segment, new: &Segment, step_ns: f64) -> Option<Segment> {
+    let (start, end) = (old.counter_end, new.counter_start);
+    let (from, ticks) = (old.line.time(start), end.ticks_since(start));
+    let rate = (new.line.time(end) - from) as f64 / ticks;
+    let mut bridge = Segment {
+        line: Line::new(start, Nanos(saturate(from)), rate).filter(|_| start < end)?,
+        counter_start: start,
+        counter_end: end,
+        during: Interval::between(old.during.max, new.during.min),
+        support: Support::Hole,
+        continues: true,
+        ..*old
+    };
+    let spread = rule::spread_of_step(step_ns, ticks);
+    bridge.set_bound(rule::bound(old.bound_ns.max(new.bound_ns), spread, ticks));
+    Some(bridge)
+}

@@ -1,0 +1,231 @@
+//! The one rule that gives every bound.
+//!
+//! Take two samples that are `h` ticks apart, and any straight line. Let the clock's rate, in
+//! nanoseconds per tick, stay within a range of width `S` between them. `S` is called the spread.
+//! Then at every counter value between the two samples
+//!
+//! ```text
+//! |clock - line| <= far_end + S h / 4
+//! ```
+//!
+//! where `far_end` is the greatest distance from the line to an end of either bracket.
+//!
+//! **Proof.** Let `c` be the chord through the clock's true values at the two samples. Those lie in
+//! the brackets, so `|c - line| <= far_end` at both samples, and in between since both are straight.
+//! At `x` ticks after the first sample, `clock - c = (r1 - r2) x (h - x) / h`, where `r1` and `r2` are
+//! the clock's mean rates before and after `x`. They differ by at most `S`, and `x (h - x) / h` is at
+//! most `h / 4`.
+//!
+//! A step of size `d` takes the clock at most `d` from the chord, so it counts as `S = 4 d / h`.
+
+use super::limits::{CRYSTAL_WANDER, MARGIN, NEIGHBOURS};
+use crate::{
+    base::{Nanos, Span, arithmetic::saturate},
+    conversion::{Line, ROUNDING_NS},
+    recording::observation::Sample,
+};
+
+/// The most that the clock is from a line between two samples, in nanoseconds. It includes the
+/// rounding of the line's values.
+#[inline]
+pub fn bound(far_end_ns: f64, spread: f64, ticks: f64) -> f64 {
+    far_end_ns + bend(spread, ticks) + ROUNDING_NS
+}
+
+/// The most that the clock leaves the chord between two samples, in nanoseconds.
+#[inline]
+pub fn bend(spread: f64, ticks: f64) -> f64 {
+    spread * ticks / 4.0
+}
+
+/// The spread that covers a step, or any other departure from the chord, of this size.
+pub fn spread_of_step(step_ns: f64, ticks: f64) -> f64 {
+    4.0 * step_ns / ticks
+}
+
+/// The distance from a line to the farther end of a bracket, in nanoseconds.
+#[inline]
+pub fn far_end(line: &Line, sample: &Sample) -> f64 {
+    let time = Nanos(saturate(line.time(sample.counter)));
+    (time.since(sample.before).max(sample.after.since(time))).as_f64()
+}
+
+/// The bracket that `far` and `near` imply for `beyond`, which lies past `near`. It holds if the
+/// spread holds over all three, since the rate past `near` is then within `S` of the mean before it.
+pub fn carried(far: &Sample, near: &Sample, beyond: &Sample, spread: f64) -> Sample {
+    let ticks = beyond.counter.ticks_since(near.counter);
+    let ratio = ticks / near.counter.ticks_since(far.counter);
+    let least = near.before.since(far.after).as_f64() * ratio - spread * ticks.abs();
+    let most = near.after.since(far.before).as_f64() * ratio + spread * ticks.abs();
+    Sample {
+        before: near.before.plus(Span::rounded(least.floor())),
+        after: near.after.plus(Span::rounded(most.ceil())),
+        ..*beyond
+    }
+}
+
+/// The clock's mean rate between two samples, in nanoseconds per tick.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Rate {
+    pub ticks: f64,
+    /// From the middle of one bracket to the middle of the other.
+    pub mean: f64,
+    /// The brackets allow the true rate to be this far from `mean`.
+    pub uncertainty: f64,
+}
+
+impl Rate {
+    /// The counter must differ between the two. Their order does not matter.
+    #[inline]
+    pub fn between(one: &Sample, other: &Sample) -> Self {
+        let ticks = other.counter.ticks_since(one.counter);
+        let least_ns = other.before.since(one.after).as_f64();
+        let most_ns = other.after.since(one.before).as_f64();
+        let half_per_tick = 0.5 / ticks;
+        Self {
+            ticks: ticks.abs(),
+            mean: (most_ns + least_ns) * half_per_tick,
+            uncertainty: ((most_ns - least_ns) * half_per_tick).abs(),
+        }
+    }
+
+    /// The present rate: from the last of the samples back, for as far as one rate explains them.
+    pub fn latest(samples: &[Sample]) -> Option<Self> {
+        let (newest, earlier) = samples.split_last()?;
+        let mut rates = earlier.iter().rev().map(|old| Self::between(old, newest));
+        let mut rate = rates.next()?;
+        for longer in rates {
+            if longer.distance(&rate) > 0.0 {
+                break;
+            }
+            if longer.uncertainty <= rate.uncertainty {
+                rate = longer;
+            }
+        }
+        Some(rate)
+    }
+
+    /// The least by which the two true rates differ.
+    #[inline]
+    pub fn distance(&self, other: &Self) -> f64 {
+        ((self.mean - other.mean).abs() - self.uncertainty - other.uncertainty).max(0.0)
+    }
+
+    /// The most by which they differ.
+    pub fn greatest_distance(&self, other: &Self) -> f64 {
+        (self.mean - other.mean).abs() + self.uncertainty + other.uncertainty
+    }
+}
+
+/// The spread in the gap from `samples[gap]` to the next, as the samples around it show it. The
+/// counter must rise from each sample to the next. `None` if there is no other gap.
+///
+/// The clock is cut into stretches about as long as the gap, up to [`NEIGHBOURS`] on each side. The
+/// spread is [`MARGIN`] times the third largest change of the mean rate from one stretch to the next:
+/// a single step or kink makes two changes, and says nothing of other gaps. It is never less than
+/// covers a step that made the change at either end of the gap itself.
+///
+/// Among fewer stretches than that, chance could hide a change. The largest is then taken, each counts
+/// as large as the brackets outside the gap allow, and none for less than [`CRYSTAL_WANDER`].
+pub fn spread_shown(samples: &[Sample], gap: usize) -> Option<f64> {
+    let own = Rate::between(&samples[gap], &samples[gap + 1]);
+    let (mut count, mut largest) = (0, [0.0; 3]);
+    // Each is the change as it was seen, and as large as the outer stretch's brackets allow.
+    let (mut at_ends, mut largest_possible) = ([0.0_f64; 2], 0.0_f64);
+    for (mut from, stride) in [(gap, -own.ticks), (gap + 1, own.ticks)] {
+        let mut inner = own;
+        for step in 0..NEIGHBOURS {
+            let Some(to) = stride_from(samples, from, stride) else {
+                break;
+            };
+            let outer = Rate::between(&samples[from], &samples[to]);
+            if step > 0 && outer.ticks < own.ticks / 2.0 {
+                break;
+            }
+            let mut change = (outer.mean - inner.mean).abs();
+            let possible = change + outer.uncertainty;
+            if step == 0 {
+                at_ends = [at_ends[0].max(change), at_ends[1].max(possible)];
+            }
+            largest_possible = largest_possible.max(possible);
+            for place in &mut largest {
+                (*place, change) = (change.max(*place), change.min(*place));
+            }
+            (from, inner, count) = (to, outer, count + 1);
+        }
+    }
+    let (nearby, at_ends) = match count {
+        0 => return None,
+        NEIGHBOURS.. => (largest[2], at_ends[0]),
+        _ => (
+            largest_possible.max(CRYSTAL_WANDER * own.mean.abs()),
+            at_ends[1],
+        ),
+    };
+    Some(spread_of_step(at_ends * own.ticks, own.ticks).max(MARGIN * nearby))
+}
+
+/// The first sample that is three quarters of `stride` ticks or more from `samples[from]`, or else
+/// the farthest. A negative stride leads backwards. `None` if there is no sample on that side.
+#[inline]
+pub fn stride_from(samples: &[Sample], from: usize, stride: f64) -> Option<usize> {
+    let start = samples[from].counter;
+    let is_near = |sample: &Sample| sample.counter.ticks_since(start).abs() < 0.75 * stride.abs();
+    let next = if stride > 0.0 {
+        from + 1
+    } else {
+        from.checked_sub(1)?
+    };
+    if !is_near(samples.get(next)?) {
+        Some(next)
+    } else if stride > 0.0 {
+        Some((next + samples[next..].partition_point(is_near)).min(samples.len() - 1))
+    } else {
+        let nearer = samples[..next].partition_point(|sample| !is_near(sample));
+        Some(nearer.saturating_sub(1))
+    }
+}
+
+/// The straight line through the middles of two brackets.
+#[derive(Clone, Copy, Debug)]
+pub struct Chord<'a> {
+    from: &'a Sample,
+    to: &'a Sample,
+    rate: Rate,
+}
+
+impl<'a> Chord<'a> {
+    pub fn new(from: &'a Sample, to: &'a Sample) -> Self {
+        let rate = Rate::between(from, to);
+        Self { from, to, rate }
+    }
+
+    /// `None` unless the clock advances.
+    pub fn line(&self) -> Option<Line> {
+        let middle = self.from.before.midpoint(self.from.after);
+        Line::new(self.from.counter, middle, self.rate.mean)
+    }
+
+    /// How far the middle of a bracket lies above the chord, in nanoseconds.
+    #[inline]
+    pub fn height(&self, sample: &Sample) -> f64 {
+        let ticks = sample.counter.ticks_since(self.from.counter);
+        sample.middle_since(self.from) - ticks * self.rate.mean
+    }
+
+    /// How much of that height the widths of the three brackets can explain.
+    pub fn tolerance(&self, sample: &Sample) -> f64 {
+        let along = sample.counter.ticks_since(self.from.counter)
+            / self.to.counter.ticks_since(self.from.counter);
+        let [own, from, to] = [sample, self.from, self.to].map(|end| end.width().as_f64());
+        (own + (1.0 - along).abs() * from + along.abs() * to) / 2.0
+    }
+
+    /// The part of the height that they cannot explain.
+    pub fn miss(&self, sample: &Sample) -> f64 {
+        let height = self.height(sample);
+        (height.abs() - self.tolerance(sample))
+            .max(0.0)
+            .copysign(height)
+    }
+}

@@ -1,0 +1,188 @@
+//! Picks the samples that the rule is applied to.
+//!
+//! The rule holds for any subset of the samples, so each next one is that which makes the bound
+//! narrowest: a narrow bracket counts for it, and a long gap against it. A sample is passed over only
+//! if it agrees with the chord between the selected ones. It then still counts in the regression.
+
+use super::{
+    limits::{HOLE_PERIODS, NEGLIGIBLE, SELECTION_SPACING},
+    regression::{BLOCKS, Block},
+    rule::{self, Chord},
+    stated::{Limit, LimitSource, StatedLimits},
+};
+use crate::{
+    base::{Clock, Interval, Span},
+    recording::observation::Sample,
+};
+
+/// The samples that wait for the next selection are held in memory.
+const MOST_CANDIDATES: usize = 1024;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Weighted {
+    /// Widened by the resolution of clock and counter, so that it surely contains the clock.
+    pub sample: Sample,
+    /// Its weight in the regression.
+    pub weight: f32,
+    /// Whether the stability statistics use it.
+    pub is_for_phase: bool,
+}
+
+/// A selected sample, and the gap that leads up to it.
+#[derive(Clone, Debug)]
+pub struct Selected {
+    pub end: Weighted,
+    pub limit: Limit,
+    pub is_hole: bool,
+    /// The samples that were passed over, and those of them that the stability statistics use.
+    pub blocks: Vec<Block>,
+    pub for_phase: Vec<Sample>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Selector {
+    clock: Clock,
+    period: Span,
+    last: Option<Sample>,
+    waiting: Vec<Weighted>,
+    /// How many of those have been dealt with.
+    taken: usize,
+    /// How many are candidates. It halves when the clock is not straight, and doubles when it is.
+    candidates: usize,
+    seen: usize,
+}
+
+impl Selector {
+    pub fn new(clock: Clock, period: Span) -> Self {
+        Self {
+            clock,
+            period,
+            last: None,
+            waiting: Vec::new(),
+            taken: 0,
+            candidates: 1,
+            seen: 0,
+        }
+    }
+
+    pub fn extend(&mut self, samples: impl IntoIterator<Item = Weighted>) {
+        self.waiting.drain(..std::mem::take(&mut self.taken));
+        self.waiting.extend(samples);
+    }
+
+    /// `None` until more samples have come, unless these `are_last`.
+    pub fn next(&mut self, limits: &StatedLimits, are_last: bool) -> Option<Selected> {
+        let Some(last) = self.last else {
+            let first = self.waiting.get(self.taken)?.sample;
+            return Some(self.take(&first, 0, limits));
+        };
+        // A slow counter repeats its value, and CPUs that sample together arrive out of order.
+        let adds_nothing = |own: &Weighted| {
+            let Sample { before, after, .. } = own.sample;
+            own.sample.counter <= last.counter && before <= last.after && last.before <= after
+        };
+        while self.waiting.get(self.taken).is_some_and(adds_nothing) {
+            self.taken += 1;
+        }
+        let waiting = &self.waiting[self.taken..];
+        if waiting.is_empty() || (waiting.len() < self.candidates && !are_last) {
+            return None;
+        }
+        let costs = Costs::after(&last, self.clock, self.period, limits);
+        let passed = loop {
+            let candidates = &waiting[..self.candidates.min(waiting.len())];
+            let passed = costs.cheapest(candidates);
+            if costs.may_pass_over(&candidates[..passed], &candidates[passed].sample) {
+                self.candidates = (2 * self.candidates).min(MOST_CANDIDATES);
+                break passed;
+            }
+            self.candidates = passed.div_ceil(2);
+        };
+        Some(self.take(&last, passed, limits))
+    }
+
+    fn take(&mut self, last: &Sample, passed: usize, limits: &StatedLimits) -> Selected {
+        let (passed, rest) = self.waiting[self.taken..].split_at(passed);
+        let end = rest[0];
+        let during = Interval::between(last.at, end.sample.at);
+        let limit = limits.limit(self.clock, during);
+        self.seen += passed.len() + 1;
+        self.taken += passed.len() + 1;
+        self.last = Some(end.sample);
+        let for_phase = passed.iter().filter(|own| own.is_for_phase);
+        Selected {
+            end,
+            limit,
+            is_hole: passed.is_empty()
+                && during.width() > self.period * HOLE_PERIODS
+                && limit.source != LimitSource::Thinning,
+            blocks: (passed.chunks(self.seen.div_ceil(2 * BLOCKS)).map(Block::of)).collect(),
+            for_phase: for_phase.map(|own| own.sample).collect(),
+        }
+    }
+}
+
+/// What each candidate for the sample after `last` would cost in width of the bound.
+struct Costs<'a> {
+    last: &'a Sample,
+    limit: Limit,
+    /// A gap up to this long costs nothing.
+    spacing: Span,
+    longest: Span,
+}
+
+impl<'a> Costs<'a> {
+    fn after(last: &'a Sample, clock: Clock, period: Span, limits: &StatedLimits) -> Self {
+        let limit = limits.limit(clock, Interval::exactly(last.at));
+        let mut spacing = period;
+        if limit.source != LimitSource::Samples {
+            let negligible_ns = NEGLIGIBLE * last.width().as_f64();
+            let cheap = Span::rounded(negligible_ns / rule::bend(limit.share, 1.0));
+            spacing = cheap.min(SELECTION_SPACING).max(period);
+        }
+        let reach = Interval::between(last.at, last.at.plus(spacing * HOLE_PERIODS));
+        Self {
+            last,
+            limit,
+            spacing,
+            longest: limits.steady_until(clock, reach).since(last.at),
+        }
+    }
+
+    /// The index of the best candidate. It is zero if none is any good.
+    fn cheapest(&self, candidates: &[Weighted]) -> usize {
+        let gap = |own: &Weighted| own.sample.at.since(self.last.at);
+        let in_reach = &candidates[..candidates.partition_point(|own| gap(own) <= self.longest)];
+        let shortest = in_reach
+            .last()
+            .map_or(0, |own| gap(own).min(self.spacing).0 / 2);
+        let first = in_reach.partition_point(|own| gap(own).0 < shortest);
+        let (mut best, mut least) = (0, f64::MAX);
+        for (index, own) in in_reach.iter().enumerate().skip(first) {
+            let half_width = own.sample.width().as_f64() / 2.0;
+            let gap_ns = gap(own).max(self.spacing).as_f64();
+            // Without a limit, a gap twice as long is worth a bracket half as wide.
+            let cost = if self.limit.source == LimitSource::Samples {
+                half_width * gap_ns
+            } else {
+                half_width + rule::bend(self.limit.share, gap_ns)
+            };
+            if cost <= least && own.sample.counter > self.last.counter {
+                (best, least) = (index, cost);
+            }
+        }
+        best
+    }
+
+    /// Whether the samples agree with the chord to `end`. The kernel's clocks are straight, so the
+    /// chord itself must meet each bracket. Others need only meet some line through both ends.
+    fn may_pass_over(&self, passed: &[Weighted], end: &Sample) -> bool {
+        let chord = Chord::new(self.last, end);
+        let mut samples = passed.iter().map(|own| &own.sample);
+        if matches!(self.limit.source, LimitSource::Samples | LimitSource::User) {
+            samples.all(|sample| chord.miss(sample) == 0.0)
+        } else {
+            samples.all(|sample| 2.0 * chord.height(sample).abs() <= sample.width().as_f64())
+        }
+    }
+}

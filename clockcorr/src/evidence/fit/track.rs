@@ -1,0 +1,206 @@
+//! Takes one ordered stream of samples through the stages of the fit.
+
+use std::collections::VecDeque;
+
+use super::{
+    Detail, Plan,
+    limits::{NEIGHBOURS, USUAL_STEERING},
+    pieces::Pieces,
+    rule::{self, Rate},
+    screen::{self, Verdict},
+    select::{Selected, Selector, Weighted},
+    stated::{LimitSource, StatedLimits},
+    stretch::Stretch,
+    summary::Summary,
+};
+use crate::{
+    base::{Nanos, Ticks},
+    evidence::{note, phase::Phase},
+    recording::observation::Sample,
+};
+
+/// A lone sample far from the line that the samples on both sides of it follow.
+#[derive(Clone, Copy, Debug)]
+pub struct Outlier {
+    pub cpu: u16,
+    pub at: Nanos,
+    pub counter: Ticks,
+    /// How much later the clock read than the line predicts.
+    pub miss_ns: f64,
+}
+
+/// The samples that no line passes through.
+#[derive(Clone, Debug, Default)]
+pub struct Misfits {
+    /// Some of the `glitches`.
+    pub outliers: Vec<Outlier>,
+    pub glitches: u64,
+    /// Glitches, samples between two jumps, and those of a clock that stood still.
+    pub rejected: u64,
+    /// Samples at which the rate changed by more than a daemon usually steers.
+    pub erratic: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Track {
+    selector: Selector,
+    /// The screen judges each by those that follow it.
+    unscreened: VecDeque<Selected>,
+    /// The latest rates that passed the screen, the newest last.
+    rates: Vec<Rate>,
+    stretch: Stretch,
+    pub pieces: Pieces,
+    pub summary: Summary,
+    pub misfits: Misfits,
+    pub phase: Option<Box<Phase>>,
+}
+
+impl Track {
+    pub fn new(plan: &Plan) -> Self {
+        Self {
+            selector: Selector::new(plan.clock, plan.period),
+            unscreened: VecDeque::new(),
+            rates: Vec::new(),
+            stretch: Stretch::new(plan),
+            pieces: Pieces::new(plan.detail == Detail::Pieces),
+            summary: Summary::new(plan.period),
+            misfits: Misfits::default(),
+            phase: None,
+        }
+    }
+
+    /// The mean rate since the last jump or for a while, in nanoseconds per tick.
+    pub fn rough_rate(&self) -> Option<f64> {
+        match self.stretch.samples() {
+            [first, .., last] => Some(Rate::between(first, last).mean),
+            _ => self.rates.last().map(|rate| rate.mean),
+        }
+    }
+
+    pub fn push(
+        &mut self,
+        samples: impl IntoIterator<Item = Weighted>,
+        limits: &StatedLimits,
+        are_last: bool,
+    ) {
+        self.selector.extend(samples);
+        while let Some(selected) = self.selector.next(limits, are_last) {
+            self.unscreened.push_back(selected);
+            if self.unscreened.len() > NEIGHBOURS {
+                self.screen_next();
+            }
+        }
+        if are_last {
+            while !self.unscreened.is_empty() {
+                self.screen_next();
+            }
+            self.end_stretch(None);
+        }
+    }
+
+    fn screen_next(&mut self) {
+        let Some(selected) = self.unscreened.pop_front() else {
+            return;
+        };
+        let Some(&from) = self.stretch.samples().last() else {
+            return self.take(selected);
+        };
+        let sample = &selected.end.sample;
+        let later = self.unscreened.iter().map(|own| &own.end.sample);
+        let verdict = screen::judge(&self.rates, &from, sample, later);
+        // Nothing is thinned that has a glitch or a jump in it, and known steering makes no glitch.
+        let is_explained = match verdict {
+            _ if selected.limit.source == LimitSource::Thinning => true,
+            Verdict::Glitch { miss_ns } => self.unscreened.front().is_some_and(|next| {
+                let (share, ns) = (
+                    selected.limit.share + next.limit.share,
+                    next.end.sample.at.since(from.at).as_f64(),
+                );
+                miss_ns.abs() <= rule::bend(share, ns)
+            }),
+            _ => false,
+        };
+        let joined = screen::rate_of(&from, sample).filter(|_| is_explained);
+        match joined.map_or(verdict, Verdict::Joined) {
+            Verdict::Joined(rate) => {
+                self.note_rate(rate);
+                self.take(selected);
+            }
+            Verdict::Late => self.leave_out(selected, 0.0),
+            Verdict::Glitch { miss_ns } => self.glitch(&from, selected, miss_ns),
+            Verdict::Jump { rate, step_ns } => {
+                self.end_stretch(rate);
+                self.pieces
+                    .jump(step_ns.filter(|_| !self.stretch.is_remote));
+                self.take(selected);
+            }
+        }
+    }
+
+    fn note_rate(&mut self, rate: Rate) {
+        let change = self.rates.last().map_or(0.0, |last| last.distance(&rate));
+        self.misfits.erratic += u64::from(change > USUAL_STEERING * rate.mean);
+        if self.rates.len() == 2 * NEIGHBOURS {
+            self.rates.drain(..NEIGHBOURS);
+        }
+        self.rates.push(rate);
+    }
+
+    fn glitch(&mut self, from: &Sample, selected: Selected, miss_ns: f64) {
+        let sample = selected.end.sample;
+        self.misfits.glitches += 1;
+        self.misfits.rejected += 1;
+        let outlier = Outlier {
+            cpu: sample.cpu,
+            at: sample.at,
+            counter: sample.counter,
+            miss_ns,
+        };
+        note(&mut self.misfits.outliers, outlier);
+        // The clock may really have gone there and back, so the bound covers the sample if it can.
+        let is_inside =
+            |next: &&Selected| (from.counter..=next.end.sample.counter).contains(&sample.counter);
+        let stray_ns = self.unscreened.front().filter(is_inside).map(|next| {
+            let chord = rule::Chord::new(from, &next.end.sample);
+            2.0 * (chord.height(&sample).abs() + chord.tolerance(&sample))
+        });
+        self.leave_out(selected, stray_ns.unwrap_or(0.0));
+    }
+
+    /// Makes its gap a part of the next one.
+    fn leave_out(&mut self, mut selected: Selected, stray_ns: f64) {
+        let Some(next) = self.unscreened.front_mut() else {
+            return;
+        };
+        next.limit.source = next.limit.source.max(selected.limit.source);
+        next.limit.share += selected.limit.share;
+        next.limit.stray_ns += selected.limit.stray_ns + stray_ns;
+        next.is_hole |= selected.is_hole;
+        next.blocks.splice(..0, selected.blocks.drain(..));
+        next.for_phase.splice(..0, selected.for_phase.drain(..));
+    }
+
+    fn take(&mut self, mut selected: Selected) {
+        let (end, for_phase) = (selected.end, std::mem::take(&mut selected.for_phase));
+        (self.stretch).push(selected, &mut self.pieces, &mut self.summary);
+        let Some(phase) = &mut self.phase else { return };
+        let samples = self.stretch.samples();
+        let recent = &samples[samples.len().saturating_sub(NEIGHBOURS)..];
+        let rate = Rate::latest(recent).map(|rate| rate.mean);
+        for sample in &for_phase {
+            phase.push(sample, rate);
+        }
+        if end.is_for_phase {
+            phase.push(&end.sample, rate);
+        }
+    }
+
+    /// `rate` is the usual one here, for a stretch that is too short to have its own.
+    fn end_stretch(&mut self, rate: Option<f64>) {
+        let rate = rate.or(self.rough_rate());
+        self.misfits.rejected += (self.stretch).end(rate, &mut self.pieces, &mut self.summary);
+        if let Some(phase) = &mut self.phase {
+            phase.end_stretch();
+        }
+    }
+}
