@@ -18,7 +18,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("counter       {counter}");
     for clock in model.clocks() {
         let time = model.converter(clock, None)?.time(counter)?;
-        println!("{clock:13} {} +-{} ns", time.value, time.bound_ns);
+        match time.estimate_ns {
+            Some(ns) => println!("{clock:13} {} to about {ns} ns", time.value),
+            None => println!("{clock:13} {} to within {} ns", time.value, time.bound_ns),
+        }
     }
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! Measures the CPU's raw counter against Linux's clocks, and converts timestamps between them.
 //!
 //! A [`Model`] is fitted to a recording, to a pairs table, or to readings of your own. Its
-//! [`Converter`]s work in exact integers, state a bound with each answer, and refuse to guess. A
+//! [`Converter`]s work in exact integers, and each answer is bounded, estimated or refused. A
 //! [`Route`] does the same between any two clocks that are chosen at run time.
 //!
 //! ```
@@ -18,6 +18,10 @@
 //! let converted = monotonic.time(Ticks(1_250_001))?;
 //! assert_eq!(converted.value, Nanos(5_050_000_040));
 //! assert!(converted.bound_ns < 100 && !converted.extrapolated);
+//!
+//! // Beyond the readings there is no bound, only an estimate.
+//! let later = monotonic.time(Ticks(25_000_000))?;
+//! assert!(later.bound_ns == u64::MAX && later.estimate_ns.is_some());
 //! # Ok::<(), clockcorr::Error>(())
 //! ```
 //!

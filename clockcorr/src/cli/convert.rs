@@ -24,7 +24,7 @@ use crate::{
         timestamp::{Typed, ValueReader},
         units,
     },
-    conversion::{Route, Routed},
+    conversion::{Route, Routed, Widest},
     diagnosis::plausible::{Covered, Implausible, Plausibility, TopByte},
     evidence::network::{Machine, Network},
     recording::{delimited::Delimiter, folder::Wanted, input::Kind},
@@ -53,7 +53,7 @@ pub struct Arguments {
     /// The CPU that the values are from, where the CPUs' counters are out of step
     #[arg(long, value_name = "N")]
     cpu: Option<u16>,
-    /// With json, each line also has the bound and whether it is extrapolated
+    /// With json, each line also has the bound or estimate, and whether it is extrapolated
     #[arg(long, value_enum, default_value_t)]
     format: TextOrJson,
     /// Print seconds.fraction, not nanoseconds
@@ -287,26 +287,22 @@ fn route_onto(arguments: &Arguments, onto: &Path) -> Result<(Route, Vec<Covered>
 #[derive(Clone, Copy, Default)]
 struct Tally {
     count: u64,
-    widest_bound_ns: Option<u64>,
+    widest: Widest,
 }
 
 impl Tally {
     #[inline]
     fn add(&mut self, routed: Routed) {
         self.count += 1;
-        self.widest_bound_ns = self.widest_bound_ns.max(routed.bound_ns);
+        self.widest.add(routed.accuracy());
     }
 
     fn tell(self, verb: &str, place: &str, assumption: &str) {
-        let within = self.widest_bound_ns.map_or(String::new(), |ns| {
-            format!(
-                ", to within {} if the clocks {assumption}",
-                units::span(ns as f64)
-            )
-        });
         if self.count > 0 {
-            let count = units::plural(self.count, "value");
-            tell(format_args!("note: {verb} {count} {place}{within}"));
+            let (count, widest) = (units::plural(self.count, "value"), self.widest);
+            tell(format_args!(
+                "note: {verb} {count} {place}, {widest}, if the clocks {assumption}"
+            ));
         }
     }
 }

@@ -90,14 +90,13 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
             ExportFormat::Perfetto => {
                 let model = source.model(&options)?;
                 let (plots, started) = (Plots::of(&model.evidence, &[]), model.evidence.start.at);
-                let bound_ns = perfetto::write(&converters(&model)?, &plots.clocks, started, sink)?;
+                let widest = perfetto::write(&converters(&model)?, &plots.clocks, started, sink)?;
                 tell(
                     "note: Perfetto takes a tick for a nanosecond, so put a trace that has \
                      counter stamps through `clockcorr retime` first",
                 );
                 tell(format_args!(
-                    "by these snapshots, any two clocks but the counter convert to within {:.0} ns",
-                    bound_ns.ceil()
+                    "by these snapshots, any two clocks but the counter convert {widest}"
                 ));
                 Ok(())
             }

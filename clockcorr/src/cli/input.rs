@@ -15,6 +15,7 @@ use super::{
 };
 use crate::{
     base::{Clock, TimeUnit},
+    conversion::Claim,
     evidence::{Analyzer, Evidence, fit::Detail},
     model::Model,
     recording::{
@@ -275,16 +276,16 @@ impl Input {
                 self.name
             ));
         }
-        if !model.evidence.can_bound() {
-            super::tell(format_args!(
+        match model.evidence.claim() {
+            Claim::Bound => {}
+            Claim::Estimate => super::tell(format_args!(
+                "note: {} has no brackets, so its times are estimates and have no bound",
+                self.name
+            )),
+            Claim::Nothing => super::tell(format_args!(
                 "note: {} has no brackets and too few rows for estimates, so no bound is known",
                 self.name
-            ));
-        } else if model.evidence.start.estimated_brackets {
-            super::tell(format_args!(
-                "note: {} has no brackets, so bounds are estimates",
-                self.name
-            ));
+            )),
         }
         Ok(model)
     }

@@ -3,15 +3,12 @@
 use std::sync::{Arc, OnceLock};
 
 use super::{
-    Segment,
+    Accuracy, Claim, Segment,
     bulk::BulkLine,
     stretches::{Ambiguity, Axis, CounterRange, Place, Stretch, Stretches},
 };
 use crate::base::{
-    Clock, Error, Interval, Nanos, Ticks,
-    arithmetic::{round, round_up},
-    identity::ClockId,
-    units,
+    Clock, Error, Interval, Nanos, Ticks, arithmetic::round, identity::ClockId, units,
 };
 
 /// A converted value, and how far it can be trusted.
@@ -21,14 +18,37 @@ pub struct Converted<T> {
     /// The result.
     pub value: T,
     /// The true value is within this many nanoseconds, if the clocks bent no more between samples
-    /// than the samples nearby show.
+    /// than the samples nearby show. It is `u64::MAX` where there is no bound: outside the
+    /// recording, where it shows too little of the clock, and for a table of bare times.
     pub bound_ns: u64,
-    /// The value lies outside the recording. The bound then assumes that nothing happened
-    /// meanwhile.
+    /// Where there is no bound, the likely error in nanoseconds, if that is known. The true value
+    /// may be any distance away.
+    pub estimate_ns: Option<u64>,
+    /// The value lies outside the recording, so it has only an estimate, which assumes that nothing
+    /// happened meanwhile. A `LiveModel` marks its newest values so, and gives them a bound.
     pub extrapolated: bool,
-    /// No line holds here, or samples are missing. The bound then rests on the samples on either
-    /// side, and on how the clock bent nearby.
+    /// No line holds here, or samples are missing. The bound or estimate then rests on the samples
+    /// on either side, and on how the clock bent nearby.
     pub interpolated: bool,
+}
+
+impl<T> Converted<T> {
+    #[inline]
+    fn new(value: T, accuracy: Accuracy, extrapolated: bool, interpolated: bool) -> Self {
+        Self {
+            value,
+            bound_ns: accuracy.bound_ns().unwrap_or(u64::MAX),
+            estimate_ns: accuracy.estimate_ns(),
+            extrapolated,
+            interpolated,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn accuracy(&self) -> Accuracy {
+        let bound_ns = Some(self.bound_ns).filter(|&ns| ns != u64::MAX);
+        Accuracy::from_fields(bound_ns, self.estimate_ns)
+    }
 }
 
 /// Converts between the counter and one clock. [`Model::converter`](crate::model::Model::converter)
@@ -45,8 +65,8 @@ pub struct Converter {
     counters: (i128, i128),
     /// When the recording began, for messages.
     started: Nanos,
-    /// If not, its bounds are only as wide as the samples are apart, and a route claims none.
-    has_bounds: bool,
+    /// The most that its samples can claim for any value.
+    claim: Claim,
 }
 
 impl Converter {
@@ -55,6 +75,7 @@ impl Converter {
         stretches: Stretches,
         modulus: Option<u64>,
         started: Nanos,
+        claim: Claim,
     ) -> Self {
         Self {
             id,
@@ -63,20 +84,19 @@ impl Converter {
             stretches: Arc::new(stretches),
             modulus,
             started,
-            has_bounds: true,
+            claim,
         }
     }
 
-    pub(crate) fn without_bounds(self) -> Self {
-        Self {
-            has_bounds: false,
-            ..self
-        }
+    /// What the error of one of its pieces claims, for a value that is within it or is not.
+    #[inline]
+    pub(crate) fn claim_on(&self, piece: &Segment, is_within: bool) -> Claim {
+        self.claim.max(piece.claim(is_within))
     }
 
     #[inline]
-    pub(crate) fn has_bounds(&self) -> bool {
-        self.has_bounds
+    fn claim_at(&self, place: Place) -> Claim {
+        self.claim_on(place.piece, !place.extrapolated)
     }
 
     /// The clock's time at a counter value.
@@ -88,12 +108,12 @@ impl Converter {
     pub fn time(&self, counter: Ticks) -> Result<Converted<Nanos>, Error> {
         let unwrapped = self.unwrap(counter)?;
         let place = self.locate(Axis::Counter, unwrapped.0.into())?;
-        Ok(Converted {
-            value: self.fit_time(place.piece.line.time(unwrapped), counter.0.into())?,
-            bound_ns: round_up(place.piece.bound_at(unwrapped)),
-            extrapolated: place.is_unrecorded(),
-            interpolated: place.is_interpolated(),
-        })
+        Ok(Converted::new(
+            self.fit_time(place.piece.line.time(unwrapped), counter.0.into())?,
+            Accuracy::rounded_up(self.claim_at(place), place.piece.bound_at(unwrapped)),
+            place.is_unrecorded(),
+            place.is_interpolated(),
+        ))
     }
 
     /// The counter's value at one of the clock's times.
@@ -108,14 +128,14 @@ impl Converter {
                 .try_into()
                 .map_err(|_| beyond_counter(time.0.into(), ticks))?,
         );
-        Ok(Converted {
-            value: self
-                .modulus
+        let error_ns = place.bound_near(counter) + place.piece.line.ns_per_tick() / 2.0;
+        Ok(Converted::new(
+            self.modulus
                 .map_or(counter, |modulus| Ticks(counter.0 % modulus)),
-            bound_ns: round_up(place.bound_near(counter) + place.piece.line.ns_per_tick() / 2.0),
-            extrapolated: place.is_unrecorded(),
-            interpolated: place.is_interpolated(),
-        })
+            Accuracy::rounded_up(self.claim_at(place), error_ns),
+            place.is_unrecorded(),
+            place.is_interpolated(),
+        ))
     }
 
     /// What `other`'s clock showed at one of this clock's times.
@@ -132,12 +152,7 @@ impl Converter {
         }
         let (ours, ticks) = self.ticks_at(time)?;
         if self.id.is(&other.id) {
-            return Ok(Converted {
-                value: time,
-                bound_ns: 0,
-                extrapolated: false,
-                interpolated: false,
-            });
+            return Ok(Converted::new(time, Accuracy::EXACT, false, false));
         }
         // Even if the counter had this value twice, the time tells which occasion is meant.
         let is_concurrent = |theirs: &Stretch| {
@@ -162,7 +177,7 @@ impl Converter {
             || (from.line.counter_ref, from.line.mult) == (to.line.counter_ref, to.line.mult);
         let share_a_line =
             self.id.kind.follows_monotonic() && other.id.kind.follows_monotonic() && is_one_fit;
-        let (result, bound_ns) = if share_a_line {
+        let (result, error_ns) = if share_a_line {
             // The line's own error cancels, and leaves that of the offsets.
             let offset = i128::from(to.offset.middle().0) - i128::from(from.offset.middle().0);
             (
@@ -188,12 +203,13 @@ impl Converter {
         } else {
             ours.is_interpolated() || theirs.is_interpolated()
         };
-        Ok(Converted {
-            value: other.fit_time(result, time.0.into())?,
-            bound_ns: round_up(bound_ns),
+        let claim = self.claim_at(ours).max(other.claim_at(theirs));
+        Ok(Converted::new(
+            other.fit_time(result, time.0.into())?,
+            Accuracy::rounded_up(claim, error_ns),
             extrapolated,
             interpolated,
-        })
+        ))
     }
 
     /// Appends the time of each counter value to `times`, at little more than the cost of a

@@ -1,6 +1,6 @@
 //! The steps of a [`Route`] that lead from one machine to another.
 
-use super::{Route, Routed, SharedJumps};
+use super::{Accuracy, Route, Routed, SharedJumps};
 use crate::base::{Error, Timestamp, arithmetic::round_up, units};
 
 /// Two routes that meet at a clock.
@@ -19,22 +19,26 @@ impl Handover {
     /// both parts', also where the clocks run at different rates or a jump is near.
     pub(super) fn convert(&self, value: Timestamp) -> Result<Routed, Error> {
         let middle = self.there.convert(value)?;
-        let reach = middle.bound_ns.map(i128::from);
+        let reach = middle.accuracy().ns().map(i128::from);
         if let Some(jumps) = &self.jumps {
             jumps.check(value, middle.value, reach.unwrap_or(0))?;
         }
         let mut result = self.onward.convert(middle.value)?;
         result.extrapolated |= middle.extrapolated;
         result.interpolated |= middle.interpolated;
+        // The result claims no more than the first part does.
+        result.set_accuracy(
+            result
+                .accuracy()
+                .plus(Accuracy::new(middle.accuracy().claim, 0)),
+        );
         let Some(reach) = reach else {
-            result.bound_ns = None;
             return Ok(result);
         };
         for end in [middle.value.0 - reach, middle.value.0 + reach] {
             let end = self.onward.convert(Timestamp(end))?;
             let apart_ns = apart_ns(end, result, self.ns_per_step);
-            let bounds = result.bound_ns.zip(end.bound_ns);
-            result.bound_ns = bounds.map(|(own, end)| own.max(end.saturating_add(apart_ns)));
+            result.set_accuracy(result.accuracy().or(end.accuracy().widened(apart_ns)));
         }
         Ok(result)
     }
@@ -48,7 +52,7 @@ pub struct Alternatives {
 }
 
 impl Alternatives {
-    /// The narrowest answer, unless two contradict each other.
+    /// The narrowest bound, or else the narrowest estimate, unless two contradict each other.
     pub(super) fn convert(&self, value: Timestamp) -> Result<Routed, Error> {
         let (mut answers, mut refusal) = (Vec::new(), None);
         for (name, route) in &self.routes {
@@ -57,8 +61,10 @@ impl Alternatives {
                 Err(error) => refusal = refusal.or(Some(error)),
             }
         }
-        let reach = |routed: &Routed| routed.bound_ns.unwrap_or(u64::MAX);
-        answers.sort_by_key(|(_, routed)| (routed.extrapolated, reach(routed)));
+        let reach = |routed: &Routed| routed.accuracy().ns().unwrap_or(u64::MAX);
+        answers.sort_by_key(|(_, routed)| {
+            (routed.extrapolated, routed.accuracy().claim, reach(routed))
+        });
         let Some(&(best_name, best)) = answers.first() else {
             return Err(refusal.expect("there is a route"));
         };

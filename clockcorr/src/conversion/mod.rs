@@ -1,10 +1,11 @@
-//! Converts timestamps, in exact integers and with a bound. It knows nothing of where a model came
-//! from.
+//! Converts timestamps, in exact integers and with a bound or an estimate. It knows nothing of
+//! where a model came from.
 //!
 //! A [`ClockModel`] is one clock as a piecewise linear function of the counter: a [`Line`] for each
 //! [`Segment`]. A [`Converter`] applies it. Converters, and conversions that other programs state,
 //! are the links of a [`Graph`] of clocks, and a [`Route`] is a path through that.
 
+mod accuracy;
 mod bulk;
 mod converter;
 mod graph;
@@ -17,6 +18,7 @@ mod stated;
 mod stretches;
 
 pub use self::{
+    accuracy::{Accuracy, Claim, Widest},
     converter::{Converted, Converter, beyond_counter},
     graph::{Graph, RouteError},
     handover::{Alternatives, Handover},

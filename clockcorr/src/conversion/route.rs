@@ -1,6 +1,6 @@
-//! Carries values along one path of the [`Graph`](super::Graph), and adds up the bounds on the way.
+//! Carries values along one path of the [`Graph`](super::Graph), and adds up the errors on the way.
 
-use super::{Alternatives, Converted, Converter, Handover, StatedLine};
+use super::{Accuracy, Alternatives, Converted, Converter, Handover, StatedLine};
 use crate::base::{Error, Nanos, Ticks, Timestamp};
 
 /// Converts from one clock to another. [`Model::route`](crate::Model::route) makes one.
@@ -15,9 +15,12 @@ pub struct Route {
 pub struct Routed {
     /// The result.
     pub value: Timestamp,
-    /// As [`Converted::bound_ns`]. `None` if a part of the way was stated by another program and
-    /// not measured, or rests on too few bare times to tell.
+    /// As [`Converted::bound_ns`], but `None` where there is no bound. There is one only if every
+    /// link on the way has one.
     pub bound_ns: Option<u64>,
+    /// As [`Converted::estimate_ns`]: the sum of the links' bounds and likely errors. It is `None`
+    /// too if a link was stated by another program, or rests on too few bare times to tell.
+    pub estimate_ns: Option<u64>,
     /// As [`Converted::extrapolated`].
     pub extrapolated: bool,
     /// As [`Converted::interpolated`].
@@ -90,13 +93,9 @@ impl Route {
         for step in &self.steps {
             let next = step.apply(total.value)?;
             total = Routed {
-                value: next.value,
-                bound_ns: total
-                    .bound_ns
-                    .zip(next.bound_ns)
-                    .map(|(a, b)| a.saturating_add(b)),
                 extrapolated: total.extrapolated || next.extrapolated,
                 interpolated: total.interpolated || next.interpolated,
+                ..Routed::new(next.value, total.accuracy().plus(next.accuracy()))
             };
         }
         Ok(total)
@@ -111,13 +110,11 @@ impl Step {
     )]
     fn apply(&self, value: Timestamp) -> Result<Routed, Error> {
         Ok(match self {
-            Self::MeasuredTime(to) => Routed::measured(to.time(as_ticks(value)?)?, to),
+            Self::MeasuredTime(to) => Routed::measured(to.time(as_ticks(value)?)?),
             Self::StatedTime(to) => Routed::stated(to.time(as_ticks(value)?)?),
-            Self::MeasuredCounter(from) => Routed::measured(from.counter(as_nanos(value)?)?, from),
+            Self::MeasuredCounter(from) => Routed::measured(from.counter(as_nanos(value)?)?),
             Self::StatedCounter(from) => Routed::stated(from.counter(value)?.into()),
-            Self::Across(both) => {
-                Routed::measured(both[0].time_in(&both[1], as_nanos(value)?)?, &both[0])
-            }
+            Self::Across(both) => Routed::measured(both[0].time_in(&both[1], as_nanos(value)?)?),
             Self::Offset(offset) => Routed::stated(Timestamp(value.0 + offset)),
             Self::SameCounter => Routed::exact(as_ticks(value)?.into()),
             Self::Handover(handover) => handover.convert(value)?,
@@ -128,32 +125,43 @@ impl Step {
 
 impl Routed {
     #[inline]
-    pub(crate) fn exact(value: Timestamp) -> Self {
+    pub(crate) fn new(value: Timestamp, accuracy: Accuracy) -> Self {
         Self {
             value,
-            bound_ns: Some(0),
-            extrapolated: false,
-            interpolated: false,
-        }
-    }
-
-    fn stated(value: Timestamp) -> Self {
-        Self {
-            value,
-            bound_ns: None,
+            bound_ns: accuracy.bound_ns(),
+            estimate_ns: accuracy.estimate_ns(),
             extrapolated: false,
             interpolated: false,
         }
     }
 
     #[inline]
-    fn measured(converted: Converted<impl Into<Timestamp>>, by: &Converter) -> Self {
+    pub(crate) fn exact(value: Timestamp) -> Self {
+        Self::new(value, Accuracy::EXACT)
+    }
+
+    fn stated(value: Timestamp) -> Self {
+        Self::new(value, Accuracy::UNKNOWN)
+    }
+
+    #[inline]
+    fn measured(converted: Converted<impl Into<Timestamp>>) -> Self {
+        let accuracy = converted.accuracy();
         Self {
-            value: converted.value.into(),
-            bound_ns: by.has_bounds().then_some(converted.bound_ns),
             extrapolated: converted.extrapolated,
             interpolated: converted.interpolated,
+            ..Self::new(converted.value.into(), accuracy)
         }
+    }
+
+    #[inline]
+    pub(crate) fn accuracy(&self) -> Accuracy {
+        Accuracy::from_fields(self.bound_ns, self.estimate_ns)
+    }
+
+    #[inline]
+    pub(crate) fn set_accuracy(&mut self, accuracy: Accuracy) {
+        (self.bound_ns, self.estimate_ns) = (accuracy.bound_ns(), accuracy.estimate_ns());
     }
 }
 

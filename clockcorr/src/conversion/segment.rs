@@ -1,6 +1,6 @@
 //! A stretch of a clock that one line describes.
 
-use super::{Line, Triple};
+use super::{Claim, Line, Triple};
 use crate::base::{
     Interval, Span,
     arithmetic::round,
@@ -25,6 +25,14 @@ pub enum Support {
     Unpolled,
     /// The samples at its ends, where nothing was recorded at all.
     Pause,
+}
+
+impl Support {
+    /// If not, the segment's `bound_ns` is only an estimate.
+    #[inline]
+    pub fn gives_bound(self) -> bool {
+        self < Self::Unbounded
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -83,6 +91,16 @@ impl Segment {
             .saturating_sub(counter.0)
             .max(counter.0.saturating_sub(self.counter_end.0));
         self.bound_ns + self.bound_growth * beyond as f64
+    }
+
+    /// What [`Self::bound_at`] claims, for a value that is within the segment or is not.
+    #[inline]
+    pub fn claim(&self, is_within: bool) -> Claim {
+        if is_within && self.support.gives_bound() {
+            Claim::Bound
+        } else {
+            Claim::Estimate
+        }
     }
 
     /// The worst line runs from one side of the bound to the other, which gives the growth.

@@ -17,7 +17,7 @@ use crate::{
         cpus::CpuList,
         units::{self, signed},
     },
-    conversion::Segment,
+    conversion::{Claim, Segment},
     evidence::{Evidence, Oscillator},
 };
 
@@ -117,7 +117,7 @@ impl Diff {
         what: String,
         [before, after]: [String; 2],
         change: f64,
-        tolerance: f64,
+        (tolerance, claim): (f64, Claim),
         unit: fn(f64) -> String,
     ) {
         let list = if change.abs() > tolerance {
@@ -125,11 +125,17 @@ impl Diff {
         } else {
             &mut self.agreements
         };
+        let (change, tolerance) = (signed(&unit(change)), unit(tolerance));
+        let size = match claim {
+            Claim::Bound => format!("{change} +-{tolerance}"),
+            Claim::Estimate => format!("{change}, to about {tolerance}"),
+            Claim::Nothing => format!("{change}, with no known bound"),
+        };
         list.push(Difference {
             what,
             before,
             after,
-            size: Some(format!("{} +-{}", signed(&unit(change)), unit(tolerance))),
+            size: Some(size),
         });
     }
 
@@ -161,6 +167,8 @@ impl Diff {
     fn rate(&mut self, clock: Clock, both: [&Evidence; 2]) -> Option<()> {
         let [old, new] = [both[0].longest(clock)?, both[1].longest(clock)?];
         let tolerance = old.rate_bound_ppb() + new.rate_bound_ppb() + wander_ppb(clock, both);
+        let [old_claim, new_claim] = [(both[0], old), (both[1], new)]
+            .map(|(own, segment)| own.claim().max(segment.claim(true)));
         let hz = |segment: &Segment| {
             format!(
                 "{} Hz",
@@ -174,7 +182,7 @@ impl Diff {
             format!("rate of {clock} against the counter"),
             [old, new].map(hz),
             new.drift_ppb(old.line.hz()),
-            tolerance,
+            (tolerance, old_claim.max(new_claim)),
             units::rate,
         );
         Some(())
@@ -196,6 +204,10 @@ impl Diff {
         let apart_ns = counter.since(old.middle()).abs() as f64 * old.line.ns_per_tick();
         let tolerance =
             old.bound_at(counter) + new.bound_ns + apart_ns * wander_ppb(clock, both) / 1e9;
+        let accuracies = [
+            both[0].accuracy_at(old, counter),
+            both[1].accuracy_at(new, counter),
+        ];
         let times = [old, new].map(|segment| format!("{} ns", segment.line.time(counter)));
         let what =
             format!("{clock} at one counter value (moved by a reboot, suspend or migration)");
@@ -203,7 +215,7 @@ impl Diff {
             what,
             times,
             new.line.minus(&old.line, counter),
-            tolerance,
+            (tolerance, accuracies[0].claim.max(accuracies[1].claim)),
             units::span,
         );
         Some(())
@@ -232,7 +244,7 @@ impl Diff {
                 format!("{clock} minus monotonic ({meaning})"),
                 values,
                 change.middle().as_f64(),
-                change.width().as_f64() / 2.0,
+                (change.width().as_f64() / 2.0, Claim::Bound),
                 units::span,
             );
         }
@@ -261,7 +273,7 @@ impl Diff {
                 format!("the wall clock minus {new}"),
                 [size(old_offset), size(new_offset)],
                 change.middle().as_f64(),
-                tolerance,
+                (tolerance, Claim::Bound),
                 units::span,
             );
         }
@@ -300,7 +312,7 @@ impl Diff {
             format!("offset of CPU {cpu}{others}"),
             values,
             change.middle().as_f64(),
-            (change.width().as_f64() / 2.0).ceil(),
+            ((change.width().as_f64() / 2.0).ceil(), Claim::Bound),
             ticks,
         );
     }

@@ -8,7 +8,7 @@ use crate::{
         arithmetic::{round, saturate},
         time::{MILLISECOND, SECOND, TAI_MINUS_UTC},
     },
-    conversion::{Axis, Converter},
+    conversion::{Accuracy, Axis, Converted, Converter},
     evidence::Evidence,
 };
 
@@ -28,6 +28,9 @@ pub struct Candidate {
     pub unit: &'static str,
     /// The wall time that it implies, if the model can tell.
     pub wall_ns: Option<Nanos>,
+    /// That of `wall_ns`.
+    #[serde(flatten)]
+    pub accuracy: Accuracy,
     /// How long before (negative) or after the recording it lies; zero within it.
     pub distance_ns: Span,
     /// It is one of several best readings that cannot be told apart.
@@ -111,6 +114,12 @@ fn is_plausible_since_boot(distance_ns: i128, now_ns: i128) -> bool {
     distance_ns <= now_ns.max(DAY)
 }
 
+fn wall_time(converted: Option<Converted<Nanos>>) -> (Option<Nanos>, Accuracy) {
+    converted.map_or((None, Accuracy::UNKNOWN), |wall| {
+        (Some(wall.value), wall.accuracy())
+    })
+}
+
 fn as_time(
     converter: &Converter,
     realtime: Option<&Converter>,
@@ -124,17 +133,16 @@ fn as_time(
     } else {
         distance_ns == 0 || (time >= Nanos(0) && is_plausible_since_boot(distance_ns, span.1))
     };
-    let wall = || {
-        if clock == Clock::Realtime {
-            Some(time)
-        } else {
-            Some(converter.time_in(realtime?, time).ok()?.value)
-        }
+    let (wall_ns, accuracy) = if clock == Clock::Realtime {
+        (Some(time), Accuracy::EXACT)
+    } else {
+        wall_time(realtime.and_then(|realtime| converter.time_in(realtime, time).ok()))
     };
     is_plausible.then(|| Candidate {
         clock,
         unit,
-        wall_ns: wall(),
+        wall_ns,
+        accuracy,
         distance_ns: Span(saturate(distance_ns)),
         tied: false,
         note: None,
@@ -148,10 +156,12 @@ fn as_counter(main: &Converter, realtime: Option<&Converter>, counter: Ticks) ->
     );
     let [distance_ns, now_ns] =
         [distance(span, counter.0.into()), span.1].map(|ticks| round(ticks as f64 * ns_per_tick));
-    is_plausible_since_boot(distance_ns.into(), now_ns.into()).then(|| Candidate {
+    let (wall_ns, accuracy) = wall_time(realtime.and_then(|realtime| realtime.time(counter).ok()));
+    is_plausible_since_boot(distance_ns.into(), now_ns.into()).then_some(Candidate {
         clock: Clock::Counter,
         unit: "ticks",
-        wall_ns: realtime.and_then(|realtime| Some(realtime.time(counter).ok()?.value)),
+        wall_ns,
+        accuracy,
         distance_ns: Span(distance_ns),
         tied: false,
         note: None,
@@ -175,6 +185,8 @@ fn as_scaled_counter(
     Some(Candidate {
         unit,
         note: Some(SCALED),
+        // The frequency that it was scaled by is a guess.
+        accuracy: Accuracy::UNKNOWN,
         ..as_counter(main, realtime, Ticks(ticks.try_into().ok()?))?
     })
 }

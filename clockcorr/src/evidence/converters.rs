@@ -7,8 +7,11 @@ use std::{
 
 use super::{Evidence, Sampled, State, derived};
 use crate::{
-    base::{Clock, Interval, Nanos, Span, identity::Boot},
-    conversion::{ClockModel, Converter, Graph, Route, RouteError, Segment, Stretches, Support},
+    base::{Clock, Interval, Nanos, Span, Ticks, identity::Boot},
+    conversion::{
+        Accuracy, Claim, ClockModel, Converter, Graph, Route, RouteError, Segment, Stretches,
+        Support,
+    },
     recording::observation::Start,
 };
 
@@ -95,18 +98,33 @@ impl Evidence {
             .map(|sampled| &sampled.fitted);
         let stretches = Stretches::new(&pieces, fitted.map_or(Span::ZERO, |fitted| fitted.period));
         let modulus = self.start.counter_modulus();
-        let converter = Converter::new(self.boot.clock(clock), stretches, modulus, self.start.at);
-        Ok(if self.can_bound() {
-            converter
-        } else {
-            converter.without_bounds()
-        })
+        let id = self.boot.clock(clock);
+        Ok(Converter::new(
+            id,
+            stretches,
+            modulus,
+            self.start.at,
+            self.claim(),
+        ))
     }
 
-    /// False for a table of so few bare times that nothing shows how good they are.
-    pub fn can_bound(&self) -> bool {
+    /// The most that the samples can claim for any time. Bare times give an estimate, unless they
+    /// are so few that nothing shows how good they are.
+    pub fn claim(&self) -> Claim {
         let is_enough = |main: &Sampled| main.fitted.samples >= Start::FEWEST_BARE_ROWS as u64;
-        !self.start.estimated_brackets || self.main().is_some_and(is_enough)
+        if !self.start.estimated_brackets {
+            Claim::Bound
+        } else if self.main().is_some_and(is_enough) {
+            Claim::Estimate
+        } else {
+            Claim::Nothing
+        }
+    }
+
+    /// How far a segment's line may be from its clock at a counter value.
+    pub fn accuracy_at(&self, segment: &Segment, counter: Ticks) -> Accuracy {
+        let claim = self.claim().max(segment.claim(segment.covers(counter)));
+        Accuracy::rounded_up(claim, segment.bound_at(counter))
     }
 
     /// A converter for each clock that has one on the first CPU.

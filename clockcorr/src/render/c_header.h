@@ -5,10 +5,13 @@
  *    0  for a value within the recording,
  *    1  for one outside it, which is extrapolated,
  *   -1  for one that is ambiguous or out of range; nothing is stored.
+ * bound_ns is DBL_MAX where the time is an estimate and has no bound: outside the recording, where
+ * the recording shows too little of the clock, and for a table of bare times.
  */
 #ifndef CLOCKCORR_MODEL_H
 #define CLOCKCORR_MODEL_H
 
+#include <float.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -16,11 +19,10 @@ __extension__ typedef __int128 clockcorr_wide;
 
 struct clockcorr_range {
 	uint64_t first, last;   /* the counter values that it converts */
-	uint64_t start, end;    /* those that were sampled */
 	uint64_t counter_ref;
 	int64_t ns_ref, mult;
-	int shift;
-	double bound_ns, growth_per_tick;
+	int shift, extrapolated;
+	double bound_ns;
 };
 
 static inline int clockcorr_convert(const struct clockcorr_range *range, size_t count,
@@ -28,7 +30,6 @@ static inline int clockcorr_convert(const struct clockcorr_range *range, size_t 
 {
 	for (; count > 0; count--, range++) {
 		clockcorr_wide time;
-		uint64_t beyond = 0;
 
 		if (counter < range->first || counter > range->last)
 			continue;
@@ -36,14 +37,10 @@ static inline int clockcorr_convert(const struct clockcorr_range *range, size_t 
 		time = range->ns_ref + ((time + ((clockcorr_wide)1 << (range->shift - 1))) >> range->shift);
 		if (time < INT64_MIN || time > INT64_MAX)
 			return -1;
-		if (counter < range->start)
-			beyond = range->start - counter;
-		if (counter > range->end)
-			beyond = counter - range->end;
 		*ns = (int64_t)time;
 		if (bound_ns)
-			*bound_ns = range->bound_ns + range->growth_per_tick * (double)beyond;
-		return beyond > 0;
+			*bound_ns = range->bound_ns;
+		return range->extrapolated;
 	}
 	return -1;
 }

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use crate::{
     base::Clock,
-    conversion::{Converter, CounterRange, Line, Segment},
+    conversion::{Claim, Converter, CounterRange, Line, Support},
 };
 
 pub fn write(converters: &[Converter], sink: &mut dyn Write) -> io::Result<()> {
@@ -25,35 +25,34 @@ pub fn write(converters: &[Converter], sink: &mut dyn Write) -> io::Result<()> {
         )?;
         writeln!(sink, "\tstatic const struct clockcorr_range ranges[] = {{")?;
         for CounterRange {
-            first, last, piece, ..
+            first,
+            last,
+            piece,
+            extrapolated,
         } in converter.ranges()
         {
-            let Segment {
-                line:
-                    Line {
-                        counter_ref,
-                        ns_ref,
-                        mult,
-                        shift,
-                    },
-                counter_start,
-                counter_end,
-                ..
-            } = piece;
+            let Line {
+                counter_ref,
+                ns_ref,
+                mult,
+                shift,
+            } = piece.line;
             // The most negative value has no literal.
             let ns_ref = ns_ref.0.max(-i64::MAX);
+            let is_unrecorded = u8::from(*extrapolated || piece.support == Support::Pause);
+            let bound_ns = if converter.claim_on(piece, !extrapolated) == Claim::Bound {
+                format!("{:e}", piece.bound_ns)
+            } else {
+                "DBL_MAX".to_owned()
+            };
+            writeln!(sink, "\t\t{{ {first}u, {last}u,")?;
             writeln!(
                 sink,
-                "\t\t{{ {first}u, {last}u, {counter_start}u, {counter_end}u,"
-            )?;
-            writeln!(
-                sink,
-                "\t\t  {counter_ref}u, {ns_ref}, {mult}, {shift}, {:e}, {:e} }},",
-                piece.bound_ns, piece.bound_growth
+                "\t\t  {counter_ref}u, {ns_ref}, {mult}, {shift}, {is_unrecorded}, {bound_ns} }},"
             )?;
         }
         // C allows no empty array, and every value may be ambiguous.
-        writeln!(sink, "\t\t{{ 1, 0, 0, 0, 0, 0, 0, 1, 0, 0 }}\n\t}};")?;
+        writeln!(sink, "\t\t{{ 1, 0, 0, 0, 0, 1, 0, 0 }}\n\t}};")?;
         writeln!(
             sink,
             "\treturn clockcorr_convert(ranges, sizeof ranges / sizeof *ranges, counter, ns, \

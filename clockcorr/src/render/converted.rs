@@ -52,15 +52,32 @@ pub fn json(
     let input = serde_json::json!(String::from_utf8_lossy(input.trim_ascii()));
     write!(text, r#"{{"input":{input},"output":""#)?;
     value(routed.value, notation, text)?;
-    let bound = serde_json::json!(routed.bound_ns);
-    write!(
-        text,
-        r#"","bound_ns":{bound},"extrapolated":{}"#,
-        routed.extrapolated
-    )?;
+    text.push(b'"');
+    json_marks(&routed, text);
+    text.push(b'}');
+    Ok(())
+}
+
+/// Appends the members that say how far a value can be trusted, each after a comma.
+#[inline]
+pub fn json_marks(routed: &Routed, text: &mut Vec<u8>) {
+    text.extend_from_slice(br#","bound_ns":"#);
+    if routed.bound_ns.is_none() {
+        text.extend_from_slice(br#"null,"estimate_ns":"#);
+    }
+    let mut digits = itoa::Buffer::new();
+    let figure = routed
+        .accuracy()
+        .ns()
+        .map_or("null", |ns| digits.format(ns));
+    text.extend_from_slice(figure.as_bytes());
+    text.extend_from_slice(br#","extrapolated":"#);
+    text.extend_from_slice(if routed.extrapolated {
+        b"true"
+    } else {
+        b"false"
+    });
     if routed.interpolated {
         text.extend_from_slice(br#","interpolated":true"#);
     }
-    text.push(b'}');
-    Ok(())
 }

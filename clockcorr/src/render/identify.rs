@@ -78,7 +78,11 @@ pub fn text(identified: &Identified, is_live: bool) -> String {
         [
             candidate.clock.to_string(),
             candidate.unit.to_owned(),
-            wall_time.clone().unwrap_or("unknown".to_owned()),
+            match wall_time {
+                Some(time) if candidate.accuracy.bound_ns().is_some() => time.clone(),
+                Some(time) => format!("about {time}"),
+                None => "unknown".to_owned(),
+            },
             when,
         ]
     };

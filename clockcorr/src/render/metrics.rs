@@ -159,7 +159,12 @@ fn models(report: &Report, text: &mut Exposition) {
     by_clock(
         "bound_seconds",
         "The bound of the clock's model.",
-        |segment| Some(segment.bound_ns as f64 / 1e9),
+        |segment| Some(segment.accuracy.bound_ns()? as f64 / 1e9),
+    );
+    by_clock(
+        "estimate_seconds",
+        "The likely error of the clock's model, where it has no bound.",
+        |segment| Some(segment.accuracy.estimate_ns()? as f64 / 1e9),
     );
     let proven = report
         .cpus

@@ -6,8 +6,12 @@
 use std::io::{self, Write};
 
 use crate::{
-    base::{Clock, Nanos, Span, Ticks, arithmetic::round, time::SECOND},
-    conversion::{Converter, Segment},
+    base::{
+        Clock, Nanos, Span, Ticks,
+        arithmetic::{round, round_up},
+        time::SECOND,
+    },
+    conversion::{Accuracy, Claim, Converter, Segment, Widest},
     diagnosis::report::ClockPlot,
     trace::perfetto::messages::{
         ClockReading, Packet, SEQUENCE, Snapshot, TYPE_COUNTER, TrackDescriptor, TrackEvent,
@@ -20,16 +24,16 @@ const TOLERANCE_NS: f64 = 20.0;
 const MAX_SNAPSHOTS: f64 = 200_000.0;
 
 /// The first converter is that of the main clock, which was `started` at the plots' time zero.
-/// Returns the bound on converting between any two clocks by these snapshots. It does not hold for
+/// Returns the error of converting between any two clocks by these snapshots. It does not hold for
 /// the counter, whose ticks Perfetto takes for nanoseconds.
 pub fn write(
     converters: &[Converter],
     plots: &[ClockPlot],
     started: Nanos,
     sink: &mut dyn Write,
-) -> io::Result<f64> {
+) -> io::Result<Widest> {
     let Some(main) = converters.first() else {
-        return Ok(0.0);
+        return Ok(Widest::default());
     };
     let concurrent = |piece: &Segment| {
         let during = piece.during;
@@ -47,7 +51,7 @@ pub fn write(
     let total_ns: f64 = main.pieces().map(Segment::duration_ns).sum();
     let longest_ns = (total_ns / MAX_SNAPSHOTS).max(SECOND as f64);
 
-    let mut widest_ns: f64 = 0.0;
+    let mut widest = Widest::default();
     // The snapshots in a row that could not be made. The one before them has to last.
     let (mut missing, mut most_missing) = (0u32, 0);
     for piece in main.pieces() {
@@ -69,13 +73,13 @@ pub fn write(
         counters.sort_unstable();
         counters.dedup();
         for counter in counters {
-            let Some((snapshot, bound_ns)) = snapshot(converters, piece, counter) else {
+            let Some((snapshot, accuracy)) = snapshot(converters, piece, counter) else {
                 missing = missing.saturating_add(1);
                 most_missing = most_missing.max(missing);
                 continue;
             };
             missing = 0;
-            widest_ns = widest_ns.max(bound_ns);
+            widest.add(accuracy);
             let packet = Packet {
                 clock_snapshot: Some(snapshot),
                 ..Packet::default()
@@ -86,16 +90,22 @@ pub fn write(
     for plot in plots {
         residuals(plot, main.clock(), started, sink)?;
     }
-    Ok(tolerance_ns * (1.0 + f64::from(most_missing)) + widest_ns)
+    Ok(widest.widened(round_up(tolerance_ns * (1.0 + f64::from(most_missing)))))
 }
 
-/// Every clock at one value of the counter, in a piece of the main clock, and the bound between any
+/// Every clock at one value of the counter, in a piece of the main clock, and the error between any
 /// two. Perfetto relates two clocks by the snapshots of one set of clocks alone, so there is none
 /// unless it has them all.
-fn snapshot(converters: &[Converter], main: &Segment, counter: Ticks) -> Option<(Snapshot, f64)> {
+fn snapshot(
+    converters: &[Converter],
+    main: &Segment,
+    counter: Ticks,
+) -> Option<(Snapshot, Accuracy)> {
     let (mut clocks, mut bounds) = (Vec::new(), Vec::new());
+    let mut claim = Claim::Bound;
     for converter in converters {
         let piece = converter.piece_at(counter, main.during)?;
+        claim = claim.max(converter.claim_on(piece, piece.covers(counter)));
         bounds.push(piece.bound_at(counter));
         clocks.push(ClockReading {
             clock_id: clock_id(converter.clock()),
@@ -107,7 +117,8 @@ fn snapshot(converters: &[Converter], main: &Segment, counter: Ticks) -> Option<
         timestamp: counter.0,
     });
     bounds.sort_by(|a, b| b.total_cmp(a));
-    Some((Snapshot { clocks }, bounds.iter().take(2).sum()))
+    let accuracy = Accuracy::rounded_up(claim, bounds.iter().take(2).sum());
+    Some((Snapshot { clocks }, accuracy))
 }
 
 fn residuals(

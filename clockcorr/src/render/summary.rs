@@ -15,7 +15,7 @@ const NORMAL_DRIFT_PPB: f64 = 50_000.0;
 pub const HOW_TO_ATTACH: &str =
     "To attach this to a bug report: clockcorr report FILE --bundle report.zip";
 
-pub const TERMS: [(&str, &str); 10] = [
+pub const TERMS: [(&str, &str); 11] = [
     (
         "RTC",
         "The hardware clock, from which the wall clock is set at boot. In a guest it runs on the host.",
@@ -29,6 +29,10 @@ pub const TERMS: [(&str, &str); 10] = [
         "The most that a time converted from the counter can be wrong, within the recording.",
     ),
     (
+        "estimate",
+        "The likely error of a time that has no bound. It is given as \"about\", and a bound as \"within\".",
+    ),
+    (
         "drift",
         "How much faster a clock runs than the counter at its declared frequency, in parts per \
          million or billion.",
@@ -36,7 +40,7 @@ pub const TERMS: [(&str, &str); 10] = [
     ("per day", "The same as time gained. Up to 4 s is normal."),
     (
         "1 us for",
-        "How long after the recording a conversion stays within 1 us, if the rate holds.",
+        "An estimate of how long after the recording the error stays under 1 us, if the rate holds.",
     ),
     (
         "bracket",
@@ -134,9 +138,9 @@ fn userpage(report: &Report) -> Option<String> {
     let fit = words::sampled_models(report).find(|model| model.clock == page.clock)?;
     (status_of(report, CheckId::Userpage) == Status::Pass).then(|| {
         format!(
-            "The kernel's userpage predicted perf's timestamps to {}, measured to {}.",
+            "The kernel's userpage predicted perf's timestamps to {}, measured {}.",
             units::ns(page.difference_ns.abs()),
-            units::span(fit.longest().bound_ns as f64)
+            fit.longest().accuracy
         )
     })
 }

@@ -174,7 +174,7 @@ pub fn offsets(report: &Report) -> TextTable {
     let rows = report.offsets.iter().skip(1).map(|offset| {
         [
             offset.clock.to_string(),
-            format!("{:+} +-{}", offset.offset_ns.0, offset.bound_ns),
+            format!("{:+}, {}", offset.offset_ns.0, offset.accuracy),
             signed(&units::rate(offset.rate_ppb)),
         ]
     });

@@ -14,8 +14,8 @@ const ROWS: usize = 23;
 const EVENTS_LISTED: usize = 4;
 
 const BOUND_EXPLAINED: &str = "Bound: the worst error here.";
-const ESTIMATE_EXPLAINED: &str = "Estimate: the likely worst error here.";
-const REST_EXPLAINED: &str = "1 us for: how long after the recording it stays under 1 us. \
+const ESTIMATE_EXPLAINED: &str = "Estimate: the likely error, which is no bound.";
+const REST_EXPLAINED: &str = "1 us for: about how long after the recording it stays under 1 us. \
                               `clockcorr help report` explains the other terms.";
 
 /// What may be left out to make room. Faults and warnings never are, nor their causes and next steps.

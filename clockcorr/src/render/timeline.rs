@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 
-use super::json_line;
+use super::{converted::json_marks, json_line};
 use crate::{
     base::{Clock, arithmetic::round_up, escape::printable},
     trace::{
@@ -124,7 +124,8 @@ impl<'a> Timeline<'a> {
         };
         let heading = match style {
             Style::Text => format!(
-                "# {} on {clock}, bound in ns, marks, source, event\n\
+                "# {} on {clock}, error in ns, marks, source, event\n\
+                 # ± is within, a bound; ≈ is about, an estimate\n\
                  # ~ overlaps an event above, so their order is not known; * is extrapolated\n",
                 if is_counter { "ticks" } else { "seconds" }
             ),
@@ -172,12 +173,9 @@ impl<'a> Timeline<'a> {
             text,
         }: &Merged,
     ) {
-        let time = routed.value.0;
-        let reach = i128::from(round_up(
-            routed.bound_ns.unwrap_or(0) as f64 * self.steps_per_ns,
-        ));
-        let overlaps =
-            time - reach <= self.reach || (routed.bound_ns.is_none() && self.reach > i128::MIN);
+        let (time, error_ns) = (routed.value.0, routed.accuracy().ns());
+        let reach = i128::from(round_up(error_ns.unwrap_or(0) as f64 * self.steps_per_ns));
+        let overlaps = time - reach <= self.reach || (error_ns.is_none() && self.reach > i128::MIN);
         self.reach = self.reach.max(time + reach);
 
         let line = &mut self.unwritten;
@@ -187,13 +185,17 @@ impl<'a> Timeline<'a> {
         }
         .write(line);
         let mut digits = itoa::Buffer::new();
-        let bound = routed.bound_ns.map_or("?", |bound| digits.format(bound));
+        let figure = error_ns.map_or("?", |ns| digits.format(ns));
         line.resize(
-            line.len() + 1 + BOUND_WIDTH.saturating_sub(bound.len()),
+            line.len() + 1 + BOUND_WIDTH.saturating_sub(figure.len()),
             b' ',
         );
-        line.extend_from_slice("±".as_bytes());
-        line.extend_from_slice(bound.as_bytes());
+        if routed.bound_ns.is_some() {
+            line.extend_from_slice("±".as_bytes());
+        } else {
+            line.extend_from_slice("≈".as_bytes());
+        }
+        line.extend_from_slice(figure.as_bytes());
         let marks = [
             b' ',
             if overlaps { b'~' } else { b' ' },
@@ -217,23 +219,8 @@ impl<'a> Timeline<'a> {
         let line = &mut self.unwritten;
         line.extend_from_slice(br#"{"time":""#);
         Number::whole(routed.value.0).write(line);
-        line.extend_from_slice(br#"","bound_ns":"#);
-        let mut digits = itoa::Buffer::new();
-        line.extend_from_slice(
-            routed
-                .bound_ns
-                .map_or("null", |bound| digits.format(bound))
-                .as_bytes(),
-        );
-        line.extend_from_slice(br#","extrapolated":"#);
-        line.extend_from_slice(if routed.extrapolated {
-            b"true"
-        } else {
-            b"false"
-        });
-        if routed.interpolated {
-            line.extend_from_slice(br#","interpolated":true"#);
-        }
+        line.push(b'"');
+        json_marks(routed, line);
         line.extend_from_slice(self.sources[*trace].as_bytes());
         line.extend_from_slice(text);
         line.extend_from_slice(b"}\n");

@@ -188,11 +188,15 @@ pub fn clock_row(model: &ReportedModel, segment: &ReportedSegment) -> [String; 6
         model.cpu.map_or(model.clock.to_string(), |cpu| {
             format!("{}@{cpu}", model.clock)
         }),
-        units::span(segment.bound_ns as f64),
+        match (segment.accuracy.bound_ns(), segment.accuracy.estimate_ns()) {
+            (Some(ns), _) => units::span(ns as f64),
+            (None, Some(ns)) => format!("about {}", units::span(ns as f64)),
+            (None, None) => "unknown".to_owned(),
+        },
         or_dash(segment.drift_ppb.map(units::rate)),
         or_dash(segment.gain_per_day_ns.map(units::span)),
         if segment.good_to_1us_s > 0.0 {
-            units::span(segment.good_to_1us_s * 1e9)
+            format!("~{}", units::span(segment.good_to_1us_s * 1e9))
         } else {
             "-".to_owned()
         },

@@ -285,8 +285,8 @@ impl Inference<'_> {
         };
         let is_same = |value: i128| {
             route.convert(Timestamp(value)).is_ok_and(|routed| {
-                let bound = i128::from(routed.bound_ns.unwrap_or(0));
-                (routed.value.0 - value).abs() <= bound.min(ALIKE.0.into())
+                let error = i128::from(routed.accuracy().ns().unwrap_or(0));
+                (routed.value.0 - value).abs() <= error.min(ALIKE.0.into())
             })
         };
         let Wanted { first, last, .. } = wanted(self.group, other);

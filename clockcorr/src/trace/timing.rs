@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     base::{Clock, TimeUnit, Timestamp, arithmetic::round_up},
-    conversion::{Route, RouteError, Routed},
+    conversion::{Route, RouteError, Routed, Widest},
     evidence::{Evidence, network::Origin},
 };
 
@@ -30,8 +30,7 @@ pub struct Target {
 pub struct Tally {
     pub extrapolated: u64,
     pub interpolated: u64,
-    pub lacks_bound: bool,
-    pub widest_bound_ns: u64,
+    pub widest: Widest,
     /// The most that writing a result has moved it.
     pub rounding_ns: u64,
 }
@@ -40,8 +39,7 @@ impl Tally {
     pub fn add(&mut self, other: Self) {
         self.extrapolated += other.extrapolated;
         self.interpolated += other.interpolated;
-        self.lacks_bound |= other.lacks_bound;
-        self.widest_bound_ns = self.widest_bound_ns.max(other.widest_bound_ns);
+        self.widest.merge(other.widest);
         self.rounding_ns = self.rounding_ns.max(other.rounding_ns);
     }
 }
@@ -107,7 +105,7 @@ impl Way {
         if self.reading.clock == Clock::Counter {
             step = round_up(step as f64 * self.ns_per_step);
         }
-        routed.bound_ns = routed.bound_ns.map(|bound| bound.saturating_add(step));
+        routed.set_accuracy(routed.accuracy().widened(step));
         Ok(routed)
     }
 }
@@ -271,7 +269,7 @@ impl Timing {
         }
     }
 
-    /// The bound includes the stamp's own resolution.
+    /// The bound or estimate includes the stamp's own resolution.
     #[inline(always)]
     #[expect(
         clippy::inline_always,
@@ -283,9 +281,8 @@ impl Timing {
         for rival in &plan.rivals {
             let other = rival.convert(stamp, self.target.cpu)?;
             let apart_ns = (other.value.0 - routed.value.0).abs() as f64 * self.target_ns_per_step;
-            let bounds = routed.bound_ns.zip(other.bound_ns);
-            routed.bound_ns =
-                bounds.map(|(own, other)| own.max(other.saturating_add(round_up(apart_ns))));
+            let by_rival = other.accuracy().widened(round_up(apart_ns));
+            routed.set_accuracy(routed.accuracy().or(by_rival));
             routed.extrapolated |= other.extrapolated;
         }
         if let Some(way_back) = &self.way_back {
@@ -296,8 +293,7 @@ impl Timing {
         }
         self.tally.extrapolated += u64::from(routed.extrapolated);
         self.tally.interpolated += u64::from(routed.interpolated && !routed.extrapolated);
-        self.tally.lacks_bound |= routed.bound_ns.is_none();
-        self.tally.widest_bound_ns = self.tally.widest_bound_ns.max(routed.bound_ns.unwrap_or(0));
+        self.tally.widest.add(routed.accuracy());
         Ok(routed)
     }
 
@@ -305,8 +301,8 @@ impl Timing {
     pub fn moved(&mut self, mut routed: Routed, to: Timestamp) -> Routed {
         let by_ns = round_up((to.0 - routed.value.0).abs() as f64 * self.target_ns_per_step);
         routed.value = to;
-        routed.bound_ns = routed.bound_ns.map(|bound| bound.saturating_add(by_ns));
-        self.tally.widest_bound_ns = self.tally.widest_bound_ns.max(routed.bound_ns.unwrap_or(0));
+        routed.set_accuracy(routed.accuracy().widened(by_ns));
+        self.tally.widest.add(routed.accuracy());
         routed
     }
 

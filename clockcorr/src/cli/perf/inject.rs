@@ -11,7 +11,6 @@ use crate::{
         input::{self, Input, TableArguments},
         output, tell,
     },
-    conversion::Axis,
     trace::perf::{self, HardwareTrace, fit},
 };
 
@@ -53,20 +52,16 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
         .with_context(|| format!("the file's samples are on the {clock} clock"))?;
 
     let fitted = data.span.and_then(|span| fit::one_line(&converter, span));
-    let (triple, accuracy) = if let Some((span, (triple, error_ns))) = data.span.zip(fitted) {
-        let (first, last) = converter.span(Axis::Time);
-        let is_inside = first <= span.min.0.into() && last >= span.max.0.into();
-        let caveat = if is_inside {
+    let (triple, accuracy) = if let Some((span, (triple, error))) = data.span.zip(fitted) {
+        let caveat = if fit::is_recorded(&converter, span) {
             ""
         } else {
             ", if the clock held steady beyond the recording"
         };
-        let (error, length) = (units::span(error_ns.ceil()), units::ns(span.width()));
+        let length = units::ns(span.width());
         (
             triple,
-            format!(
-                "The error of this one line is at most {error} over the file's {length}{caveat}."
-            ),
+            format!("Over the file's {length}, this one line converts {error}{caveat}."),
         )
     } else {
         let objection = match data.span {

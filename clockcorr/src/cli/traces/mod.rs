@@ -323,16 +323,9 @@ fn summary(trace: &Trace, timing: &Timing, decisions: &[Decision]) -> String {
         }
     });
     let tally = timing.tally;
-    let bound = if tally.lacks_bound {
-        "with no known bound".to_owned()
-    } else {
-        format!(
-            "within {}",
-            units::span(tally.widest_bound_ns.saturating_add(tally.rounding_ns) as f64)
-        )
-    };
+    let widest = tally.widest.widened(tally.rounding_ns);
     let mut parts = vec![format!(
-        "{}: {} of {}, from {} to {}, {bound}",
+        "{}: {} of {}, from {} to {}, {widest}",
         timing.label_of(trace),
         units::plural(trace.events(), "event"),
         trace.format_name(),

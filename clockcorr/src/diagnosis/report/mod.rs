@@ -26,6 +26,7 @@ pub use self::{
 };
 use crate::{
     base::{Clock, Nanos, Span, TickSpan, Ticks},
+    conversion::Accuracy,
     evidence::Distrust,
     evidence::fit::LimitSource,
     recording::observation::{
@@ -152,7 +153,7 @@ pub struct CaptureSummary {
     pub truncated: bool,
     /// What is wrong with the file.
     pub damage: Option<String>,
-    /// Whether bounds are estimates, because the input had no brackets.
+    /// Whether the input had no brackets, so that its models have estimates and no bounds.
     pub bounds_estimated: bool,
 }
 
@@ -232,7 +233,8 @@ pub enum ModelSource {
     Derived,
 }
 
-/// A stretch of a clock that one line describes.
+/// A stretch of a clock that one line describes. Its bound or estimate says how close the clock is
+/// to the line within the stretch, holes aside.
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(
     feature = "internals",
@@ -269,9 +271,13 @@ pub struct ReportedSegment {
     pub drift_uncertainty_ppb: f64,
     /// The time that the drift adds up to in a day.
     pub gain_per_day_ns: Option<f64>,
-    /// Within the segment, holes aside, the clock is this close to the line.
+    /// It is an estimate for a table of bare times.
+    #[serde(flatten)]
+    pub accuracy: Accuracy,
+    /// The figure of `accuracy`, whatever it claims.
+    #[serde(skip)]
     pub bound_ns: u64,
-    /// How long past its end the line stays within 1 us, at 95%, if the rate holds.
+    /// An estimate of how long past its end the line stays within 1 us, at 95%, if the rate holds.
     pub good_to_1us_s: f64,
     /// The median distance of a bracket's middle from the line.
     pub residual_ns: f64,
@@ -280,8 +286,8 @@ pub struct ReportedSegment {
     /// The perf-compatible form.
     #[serde(flatten)]
     pub triple: ReportedTriple,
-    /// The bound of that form.
-    pub triple_bound_ns: u64,
+    /// The bound of that form; null where `bound_ns` is.
+    pub triple_bound_ns: Option<u64>,
 }
 
 /// `ns = offset_ns + ((counter * mult) >> shift)`
@@ -344,7 +350,7 @@ pub enum Publisher {
     Vdso,
 }
 
-/// One clock against the report's first.
+/// One clock against the report's first. The bound or estimate is that of its own model.
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
 #[expect(clippy::struct_field_names, reason = "they are JSON keys")]
@@ -353,8 +359,9 @@ pub struct Offset {
     pub clock: Clock,
     /// Its time minus the first clock's.
     pub offset_ns: Nanos,
-    /// The bound of its own model.
-    pub bound_ns: u64,
+    /// It is an estimate where the model is carried beyond its segment.
+    #[serde(flatten)]
+    pub accuracy: Accuracy,
     /// How much faster it runs than the first clock.
     pub rate_ppb: f64,
 }

@@ -8,7 +8,7 @@ use crate::{
         time::MICROSECOND,
         units,
     },
-    conversion::{ClockModel, Segment, Triple},
+    conversion::{Accuracy, ClockModel, Segment, Triple},
     evidence::{Evidence, fit::Fitted},
     recording::observation::{CounterReader, SampleSource},
 };
@@ -68,6 +68,7 @@ pub fn rate_limits(fitted: &Fitted) -> Vec<RateLimit> {
 
 fn segment(segment: &Segment, evidence: &Evidence) -> ReportedSegment {
     let (triple, triple_bound_ns) = segment.triple();
+    let accuracy = evidence.accuracy_at(segment, segment.middle());
     let drift_ppb = evidence
         .declared
         .as_ref()
@@ -88,6 +89,7 @@ fn segment(segment: &Segment, evidence: &Evidence) -> ReportedSegment {
         drift_ppb,
         drift_uncertainty_ppb,
         gain_per_day_ns: drift_ppb.map(|ppb| units::ns_per_day(ppb).round()),
+        accuracy,
         bound_ns: round_up(segment.bound_ns),
         // A ppb is a nanosecond per second.
         good_to_1us_s: ((MICROSECOND as f64 - segment.bound_ns).max(0.0) / drift_uncertainty_ppb
@@ -97,7 +99,7 @@ fn segment(segment: &Segment, evidence: &Evidence) -> ReportedSegment {
         residual_ns: (segment.residual_ns * 10.0).round() / 10.0,
         samples: segment.samples,
         triple: triple.into(),
-        triple_bound_ns: round_up(triple_bound_ns),
+        triple_bound_ns: Accuracy::rounded_up(accuracy.claim, triple_bound_ns).bound_ns(),
     }
 }
 
@@ -117,7 +119,7 @@ pub fn offsets(evidence: &Evidence) -> Vec<Offset> {
         offset_ns: Nanos(saturate(
             segment.line.time(counter) - first.line.time(counter),
         )),
-        bound_ns: round_up(segment.bound_at(counter)),
+        accuracy: evidence.accuracy_at(segment, counter),
         rate_ppb: segment.drift_ppb(first.line.hz()),
     };
     lasts.iter().map(offset).collect()

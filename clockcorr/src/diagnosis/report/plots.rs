@@ -3,7 +3,7 @@
 use super::ReferenceOffset;
 use crate::{
     base::{Clock, Nanos, Span, Ticks},
-    conversion::{ClockModel, Segment},
+    conversion::{Accuracy, ClockModel, Segment},
     evidence::{Band, Evidence, Lead, Sampled},
     recording::observation::Sample,
 };
@@ -31,8 +31,8 @@ pub struct ClockPlot {
     /// The lower and upper ends of the tightest brackets, minus the model.
     pub floor: Points,
     pub ceiling: Points,
-    /// Each segment's start, end and bound.
-    pub bounds: Vec<(f64, f64, f64)>,
+    /// Each segment's start, end, and bound or estimate.
+    pub errors: Vec<(f64, f64, Accuracy)>,
 }
 
 impl Plots {
@@ -126,11 +126,11 @@ fn clock(sampled: &Sampled, evidence: &Evidence) -> Option<ClockPlot> {
             .filter_map(residual)
             .collect()
     };
-    let bound = |s: &Segment| {
+    let error = |s: &Segment| {
         (
             seconds(evidence, s.during.min),
             seconds(evidence, s.during.max),
-            s.bound_ns,
+            evidence.accuracy_at(s, s.middle()),
         )
     };
     Some(ClockPlot {
@@ -138,7 +138,7 @@ fn clock(sampled: &Sampled, evidence: &Evidence) -> Option<ClockPlot> {
         gain: gain(model, evidence),
         floor: residuals(|band| (band.floor, band.floor.before)),
         ceiling: residuals(|band| (band.ceiling, band.ceiling.after)),
-        bounds: model.segments.iter().map(bound).collect(),
+        errors: model.segments.iter().map(error).collect(),
     })
 }
 

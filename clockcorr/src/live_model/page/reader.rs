@@ -102,6 +102,7 @@ fn by_entry<M: Memory>(
     Ok(Some(Converted {
         value: line.after(passed),
         bound_ns: bound.after(passed),
+        estimate_ns: None,
         extrapolated: bound.growth != 0,
         interpolated: false,
     }))

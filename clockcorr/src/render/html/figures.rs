@@ -6,7 +6,10 @@ use super::{
     chart::{Chart, ChartAxis},
     clipped,
 };
-use crate::diagnosis::report::{CheckId, ClockPlot, CpuOffset, Report, name_of};
+use crate::{
+    conversion::Claim,
+    diagnosis::report::{CheckId, ClockPlot, CpuOffset, Report, name_of},
+};
 
 /// An axis reaches at least this far, so that the noise of a fit does not look like a trend.
 const NOISE_NS: f64 = 100.0;
@@ -105,7 +108,8 @@ pub fn drift(report: &Report) -> Markup {
 }
 
 pub fn residuals(report: &Report, plot: &ClockPlot) -> Markup {
-    let widest = plot.bounds.iter().map(|bound| bound.2).fold(0.0, f64::max);
+    let errors = plot.errors.iter().filter_map(|error| error.2.ns());
+    let widest = errors.max().unwrap_or(0) as f64;
     // A wide bracket says nothing against the model, so only the ends that could contradict it set
     // the scale.
     let telling = plot
@@ -120,19 +124,18 @@ pub fn residuals(report: &Report, plot: &ClockPlot) -> Markup {
             telling.chain([-2.0 * widest, 2.0 * widest]),
         ),
     );
-    let boxes = plot
-        .bounds
-        .iter()
-        .map(|&(start, end, bound)| [(start, bound), (end, bound), (end, -bound), (start, -bound)]);
-    chart.draw(
-        "band",
-        if report.capture.bounds_estimated {
-            "estimated bound"
-        } else {
-            "bound"
-        },
-        boxes,
-    );
+    for (claim, label) in [(Claim::Bound, "bound"), (Claim::Estimate, "estimate")] {
+        let own = plot.errors.iter().filter(|error| error.2.claim == claim);
+        let boxes: Vec<_> = own
+            .filter_map(|&(start, end, accuracy)| {
+                let ns = accuracy.ns()? as f64;
+                Some([(start, ns), (end, ns), (end, -ns), (start, -ns)])
+            })
+            .collect();
+        if !boxes.is_empty() {
+            chart.draw("band", label, boxes);
+        }
+    }
     chart.draw("dots s0", "clock was at most", plot.ceiling.chunks(1));
     chart.draw("dots s1", "clock was at least", plot.floor.chunks(1));
     chart.figure(

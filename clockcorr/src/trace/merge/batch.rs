@@ -6,11 +6,12 @@ use crate::{base::Timestamp, conversion::Routed};
 pub const BATCH_BYTES: usize = 48 << 10;
 
 const TIME_BYTES: usize = 16;
-/// The time, the bound, the length of the text, and the flags.
+/// The time, the bound or estimate, the length of the text, and the flags.
 const HEAD_BYTES: usize = TIME_BYTES + 8 + 8 + 1;
 const EXTRAPOLATED: u8 = 1;
 const INTERPOLATED: u8 = 2;
-const UNBOUNDED: u8 = 4;
+const BOUNDED: u8 = 4;
+const ESTIMATED: u8 = 8;
 
 /// Appends an event, whose text `write_text` appends.
 #[inline]
@@ -18,10 +19,11 @@ pub fn push(routed: Routed, batch: &mut Vec<u8>, write_text: impl FnOnce(&mut Ve
     let flags = [
         (routed.extrapolated, EXTRAPOLATED),
         (routed.interpolated, INTERPOLATED),
-        (routed.bound_ns.is_none(), UNBOUNDED),
+        (routed.bound_ns.is_some(), BOUNDED),
+        (routed.estimate_ns.is_some(), ESTIMATED),
     ];
     batch.extend_from_slice(&routed.value.0.to_ne_bytes());
-    batch.extend_from_slice(&routed.bound_ns.unwrap_or(0).to_ne_bytes());
+    batch.extend_from_slice(&routed.accuracy().ns().unwrap_or(0).to_ne_bytes());
     let length_at = batch.len();
     batch.extend_from_slice(&[0; 8]);
     batch.push(flags.iter().filter(|flag| flag.0).map(|flag| flag.1).sum());
@@ -43,13 +45,14 @@ pub struct Packed<'a> {
 #[inline]
 pub fn first(bytes: &[u8]) -> Option<Packed<'_>> {
     let (time, rest) = bytes.split_first_chunk()?;
-    let (bound, rest) = rest.split_first_chunk()?;
+    let (error, rest) = rest.split_first_chunk()?;
     let (length, rest) = rest.split_first_chunk()?;
     let (&flags, rest) = rest.split_first()?;
     let text = rest.get(..u64::from_ne_bytes(*length).try_into().ok()?)?;
     let routed = Routed {
         value: Timestamp(i128::from_ne_bytes(*time)),
-        bound_ns: (flags & UNBOUNDED == 0).then_some(u64::from_ne_bytes(*bound)),
+        bound_ns: (flags & BOUNDED != 0).then_some(u64::from_ne_bytes(*error)),
+        estimate_ns: (flags & ESTIMATED != 0).then_some(u64::from_ne_bytes(*error)),
         extrapolated: flags & EXTRAPOLATED != 0,
         interpolated: flags & INTERPOLATED != 0,
     };

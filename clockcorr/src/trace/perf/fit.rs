@@ -7,7 +7,7 @@ use crate::{
         Clock, Interval, Nanos, Span, Ticks, arithmetic::saturate, escape::quoted,
         time::MILLISECOND, units,
     },
-    conversion::{Axis, Converter, Line, ROUNDING_NS, Segment, Triple},
+    conversion::{Accuracy, Axis, Converter, Line, ROUNDING_NS, Segment, Triple},
     evidence::Evidence,
 };
 
@@ -94,15 +94,16 @@ fn wall_times_apart(
         .time_in(&realtime, pair.clock_ns)
         .ok()?;
     let apart_ns = predicted.value.0.abs_diff(pair.wall_ns.0);
-    (apart_ns > predicted.bound_ns.saturating_add(CLOCK_DATA_TOLERANCE_NS)).then_some(apart_ns)
+    let tolerance = predicted.accuracy().widened(CLOCK_DATA_TOLERANCE_NS);
+    (apart_ns > tolerance.ns()?).then_some(apart_ns)
 }
 
 /// Each is held against every piece.
 const LINES_TRIED: usize = 16;
 
-/// The conversion for a span of time, and the most that it is off there. `None` if the clock jumps
+/// The conversion for a span of time, and how far it is off there. `None` if the clock jumps
 /// in the span, or the span is before the counter's zero.
-pub fn one_line(converter: &Converter, span: Interval<Nanos>) -> Option<(Triple, f64)> {
+pub fn one_line(converter: &Converter, span: Interval<Nanos>) -> Option<(Triple, Accuracy)> {
     let (pieces, [start, end]) = converter.between(span)?;
     let (first, last) = (pieces.first()?, pieces.last()?);
     let rise = (last.line.time(end) - first.line.time(start)) as f64;
@@ -130,7 +131,18 @@ pub fn one_line(converter: &Converter, span: Interval<Nanos>) -> Option<(Triple,
         .map(|piece| piece.line)
         .chain(chord.filter(|_| pieces.len() > 1));
     let triples = lines.map(|line| line.triple(start.midpoint(end)));
-    triples
+    let (triple, error_ns) = triples
         .map(|triple| (triple, error_of(&triple)))
-        .min_by(|a, b| a.1.total_cmp(&b.1))
+        .min_by(|a, b| a.1.total_cmp(&b.1))?;
+    let is_within = is_recorded(converter, span);
+    let claims = pieces
+        .iter()
+        .map(|piece| converter.claim_on(piece, is_within));
+    Some((triple, Accuracy::rounded_up(claims.max()?, error_ns)))
+}
+
+/// Whether a span of time lies between the first sample and the last.
+pub fn is_recorded(converter: &Converter, span: Interval<Nanos>) -> bool {
+    let (first, last) = converter.span(Axis::Time);
+    first <= span.min.0.into() && last >= span.max.0.into()
 }

@@ -2,7 +2,8 @@
 //!
 //! Every time in it is on the target clock already. What Perfetto has an importer for is there in
 //! its own format, so that slices and stacks survive. Any other event is a mark on a track named
-//! for its file, and so is each line of a tracer's text, with its bound among its arguments.
+//! for its file, and so is each line of a tracer's text, with its bound or its estimate among
+//! its arguments.
 
 use std::{
     collections::BTreeSet,
@@ -26,6 +27,9 @@ use crate::{
 /// Perfetto labels the times of text, JSON and perf.data with these.
 const ASSUMED_CLOCKS: [Clock; 3] = [Clock::Boottime, Clock::Monotonic, Clock::Perf];
 const LONGEST_NAME: usize = 48;
+/// What a counter track shows for an event that has no such figure. A track holds its last value
+/// until the next, so leaving the event out would give it another's.
+const NO_FIGURE: f64 = -1.0;
 
 pub struct Archive {
     zip: ZipWriter<BufWriter<File>>,
@@ -105,77 +109,113 @@ impl Archive {
         let uuid = u64::from(SEQUENCE) << 32 | 1 << 31 | index;
         self.add_unless_empty("marks.pftrace", b"", |sink| {
             emit(as_one_clock(&ASSUMED_CLOCKS), sink)?;
-            for descriptor in tracks(uuid, trace, timing, is_imported) {
-                let packet = Packet {
-                    track_descriptor: Some(descriptor),
-                    ..Packet::default()
-                };
-                emit(packet, sink)?;
-            }
-            let mut shown = None;
+            let file = printable(&timing.label_of(trace));
+            let parent_uuid = machine_track(timing, sink)?;
+            let track = |uuid, name| TrackDescriptor {
+                uuid,
+                name,
+                parent_uuid,
+                counter: is_imported.then_some(()),
+            };
+            let name = if is_imported {
+                format!("{file}: bound (ns)")
+            } else {
+                file.clone()
+            };
+            describe(track(uuid, name), sink)?;
+            // The track of estimates begins with the first event that has one.
+            let estimates_uuid = uuid | 1 << 29;
+            let (mut bounds, mut estimates) = (Shown::default(), None);
             trace.format.events(&trace.source, &mut |event| {
                 let routed = timing.convert(&event.stamp)?;
                 let time = timing.as_unsigned(routed)?;
-                let track_event = if is_imported {
-                    bound(routed, &mut shown)
-                } else {
-                    Some(mark(&event, routed))
-                };
-                let Some(track_event) = track_event else {
-                    return Ok(());
-                };
-                let packet = Packet {
-                    timestamp: Some(time),
-                    timestamp_clock_id: Some(clock_id(Clock::Boottime)),
-                    track_event: Some(TrackEvent {
-                        track_uuid: uuid,
-                        ..track_event
-                    }),
-                    ..Packet::default()
-                };
-                Ok(emit(packet, sink)?)
+                if !is_imported {
+                    return Ok(place(mark(&event, routed), uuid, time, sink)?);
+                }
+                bounds.show(routed.bound_ns, uuid, time, sink)?;
+                if routed.estimate_ns.is_some() && estimates.is_none() {
+                    describe(
+                        track(estimates_uuid, format!("{file}: estimate (ns)")),
+                        sink,
+                    )?;
+                    estimates = Some(Shown::default());
+                }
+                if let Some(estimates) = &mut estimates {
+                    estimates.show(routed.estimate_ns, estimates_uuid, time, sink)?;
+                }
+                Ok(())
             })?;
             Ok(())
         })
     }
 }
 
-/// The track of a trace's marks or bounds, after that of its machine.
-fn tracks(uuid: u64, trace: &Trace, timing: &Timing, is_imported: bool) -> Vec<TrackDescriptor> {
-    let machine = timing.machine.as_ref().map(|machine| TrackDescriptor {
-        uuid: u64::from(SEQUENCE) << 32 | 3 << 30 | u64::from(machine.number),
+/// Writes the track of a trace's machine, if there are several, and returns its id.
+fn machine_track(timing: &Timing, sink: &mut dyn Write) -> io::Result<Option<u64>> {
+    let Some(machine) = &timing.machine else {
+        return Ok(None);
+    };
+    let uuid = u64::from(SEQUENCE) << 32 | 3 << 30 | u64::from(machine.number);
+    let descriptor = TrackDescriptor {
+        uuid,
         name: printable(&machine.name),
         ..TrackDescriptor::default()
-    });
-    let file = printable(&timing.label_of(trace));
-    let own = TrackDescriptor {
-        uuid,
-        name: if is_imported {
-            format!("{file}: bound (ns)")
-        } else {
-            file
-        },
-        parent_uuid: machine.as_ref().map(|machine| machine.uuid),
-        counter: is_imported.then_some(()),
     };
-    machine.into_iter().chain([own]).collect()
+    describe(descriptor, sink)?;
+    Ok(Some(uuid))
 }
 
-/// A value of the track of bounds, unless the one that was `shown` last holds on.
-fn bound(routed: Routed, shown: &mut Option<(i128, u64)>) -> Option<TrackEvent> {
-    // Perfetto reads the times of JSON as floats.
-    let float_step = u64::try_from(routed.value.0 >> (f64::MANTISSA_DIGITS - 2)).unwrap_or(0) + 1;
-    let bound_ns = routed.bound_ns?.saturating_add(float_step);
-    let holds_on = shown.is_some_and(|(since, shown)| since <= routed.value.0 && shown == bound_ns);
-    *shown = Some((
-        shown.map_or(routed.value.0, |(latest, _)| latest.max(routed.value.0)),
-        bound_ns,
-    ));
-    (!holds_on).then(|| TrackEvent {
-        kind: TYPE_COUNTER,
-        double_counter_value: Some(bound_ns as f64),
-        ..TrackEvent::default()
-    })
+fn describe(descriptor: TrackDescriptor, sink: &mut dyn Write) -> io::Result<()> {
+    let packet = Packet {
+        track_descriptor: Some(descriptor),
+        ..Packet::default()
+    };
+    emit(packet, sink)
+}
+
+fn place(event: TrackEvent, track_uuid: u64, time: u64, sink: &mut dyn Write) -> io::Result<()> {
+    let packet = Packet {
+        timestamp: Some(time),
+        timestamp_clock_id: Some(clock_id(Clock::Boottime)),
+        track_event: Some(TrackEvent {
+            track_uuid,
+            ..event
+        }),
+        ..Packet::default()
+    };
+    emit(packet, sink)
+}
+
+/// A track of bounds or of estimates: the latest time on it, and the figure that it was given last.
+#[derive(Default)]
+struct Shown(Option<(u64, Option<u64>)>);
+
+impl Shown {
+    /// Writes an event's figure, unless the last one holds on.
+    fn show(
+        &mut self,
+        ns: Option<u64>,
+        uuid: u64,
+        time: u64,
+        sink: &mut dyn Write,
+    ) -> io::Result<()> {
+        // Perfetto reads the times of JSON as floats.
+        let float_step = (time >> (f64::MANTISSA_DIGITS - 2)) + 1;
+        let ns = ns.map(|ns| ns.saturating_add(float_step));
+        let holds_on = self
+            .0
+            .is_some_and(|(since, shown)| since <= time && shown == ns);
+        self.0 = Some((self.0.map_or(time, |(latest, _)| latest.max(time)), ns));
+        if holds_on {
+            return Ok(());
+        }
+        let event = TrackEvent {
+            kind: TYPE_COUNTER,
+            double_counter_value: Some(ns.map_or(NO_FIGURE, |ns| ns as f64)),
+            ..TrackEvent::default()
+        };
+        place(event, uuid, time, sink)
+    }
 }
 
 fn mark(event: &Event, routed: Routed) -> TrackEvent {
@@ -204,11 +244,16 @@ fn mark(event: &Event, routed: Routed) -> TrackEvent {
             ..named("extrapolated")
         },
     ];
-    if routed.bound_ns.is_some() {
-        annotations.push(Annotation {
-            number: routed.bound_ns,
-            ..named("bound_ns")
-        });
+    for (name, number) in [
+        ("bound_ns", routed.bound_ns),
+        ("estimate_ns", routed.estimate_ns),
+    ] {
+        if number.is_some() {
+            annotations.push(Annotation {
+                number,
+                ..named(name)
+            });
+        }
     }
     TrackEvent {
         kind: TYPE_INSTANT,

@@ -1,0 +1,188 @@
+//! What can be said of the error of a converted time: a bound, an estimate, or nothing.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::base::{arithmetic::round_up, units};
+
+/// What a figure says of an error, from the most to the least. A result that rests on several
+/// figures has the greatest of their claims.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub enum Claim {
+    /// The error is no greater.
+    Bound,
+    /// The error is likely to be no greater, but nothing limits it.
+    Estimate,
+    /// Not even the likely error is known.
+    Nothing,
+}
+
+/// A figure for an error, and what it claims.
+#[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize)]
+#[cfg_attr(
+    feature = "internals",
+    derive(schemars::JsonSchema),
+    schemars(with = "Keys")
+)]
+#[serde(into = "Keys")]
+pub struct Accuracy {
+    pub claim: Claim,
+    ns: u64,
+}
+
+impl Accuracy {
+    pub const EXACT: Self = Self::new(Claim::Bound, 0);
+    pub const UNKNOWN: Self = Self::new(Claim::Nothing, 0);
+
+    #[inline]
+    pub const fn new(claim: Claim, ns: u64) -> Self {
+        Self { claim, ns }
+    }
+
+    #[inline]
+    pub fn rounded_up(claim: Claim, ns: f64) -> Self {
+        Self::new(claim, round_up(ns))
+    }
+
+    /// From the two fields in which a result states it.
+    #[inline]
+    pub fn from_fields(bound_ns: Option<u64>, estimate_ns: Option<u64>) -> Self {
+        match (bound_ns, estimate_ns) {
+            (Some(ns), _) => Self::new(Claim::Bound, ns),
+            (None, Some(ns)) => Self::new(Claim::Estimate, ns),
+            (None, None) => Self::UNKNOWN,
+        }
+    }
+
+    #[inline]
+    pub fn bound_ns(self) -> Option<u64> {
+        (self.claim == Claim::Bound).then_some(self.ns)
+    }
+
+    #[inline]
+    pub fn estimate_ns(self) -> Option<u64> {
+        (self.claim == Claim::Estimate).then_some(self.ns)
+    }
+
+    /// The bound, or else the estimate.
+    #[inline]
+    pub fn ns(self) -> Option<u64> {
+        (self.claim != Claim::Nothing).then_some(self.ns)
+    }
+
+    /// With a further error of at most `ns`.
+    #[inline]
+    pub fn widened(self, ns: u64) -> Self {
+        Self::new(self.claim, self.ns.saturating_add(ns))
+    }
+
+    /// For a value that has both errors.
+    #[inline]
+    pub fn plus(self, other: Self) -> Self {
+        Self::new(self.claim.max(other.claim), self.ns).widened(other.ns)
+    }
+
+    /// For a value that has one of the two errors, and it is not known which.
+    #[inline]
+    pub fn or(self, other: Self) -> Self {
+        Self::new(self.claim.max(other.claim), self.ns.max(other.ns))
+    }
+}
+
+// An `Accuracy` as JSON has it. A doc comment would end up in the schema.
+#[derive(Serialize)]
+#[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
+struct Keys {
+    /// The most that the error can be; null where nothing bounds it.
+    bound_ns: Option<u64>,
+    /// The likely error, or null if that is not known. It is there only where `bound_ns` is null.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[expect(clippy::option_option, reason = "the key may be absent, or null")]
+    estimate_ns: Option<Option<u64>>,
+}
+
+impl From<Accuracy> for Keys {
+    fn from(accuracy: Accuracy) -> Self {
+        Self {
+            bound_ns: accuracy.bound_ns(),
+            estimate_ns: (accuracy.claim != Claim::Bound).then_some(accuracy.estimate_ns()),
+        }
+    }
+}
+
+/// "to within 48 ns", "to about 2 us" or "with no known bound".
+impl fmt::Display for Accuracy {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let span = units::span(self.ns as f64);
+        match self.claim {
+            Claim::Bound => write!(formatter, "to within {span}"),
+            Claim::Estimate => write!(formatter, "to about {span}"),
+            Claim::Nothing => formatter.write_str("with no known bound"),
+        }
+    }
+}
+
+/// The worst of many results. Those with a bound are kept apart, so that a few estimates do not
+/// hide it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Widest {
+    bounded: Option<Accuracy>,
+    estimated: Option<Accuracy>,
+}
+
+impl Widest {
+    #[inline]
+    pub fn add(&mut self, accuracy: Accuracy) {
+        let widest = if accuracy.claim == Claim::Bound {
+            &mut self.bounded
+        } else {
+            &mut self.estimated
+        };
+        *widest = Some(widest.map_or(accuracy, |widest| widest.or(accuracy)));
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        for accuracy in other.bounded.into_iter().chain(other.estimated) {
+            self.add(accuracy);
+        }
+    }
+
+    /// With a further error of at most `ns` in each result.
+    pub fn widened(self, ns: u64) -> Self {
+        Self {
+            bounded: self.bounded.map(|widest| widest.widened(ns)),
+            estimated: self.estimated.map(|widest| widest.widened(ns)),
+        }
+    }
+}
+
+impl fmt::Display for Widest {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.bounded, self.estimated) {
+            (Some(bounded), Some(estimated)) => {
+                write!(
+                    formatter,
+                    "{bounded} where bounded and elsewhere {estimated}"
+                )
+            }
+            (one, other) => one.or(other).unwrap_or(Accuracy::EXACT).fmt(formatter),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn errors_add_and_the_weakest_claim_holds() {
+        let [bound, estimate] =
+            [Claim::Bound, Claim::Estimate].map(|claim| Accuracy::new(claim, 20));
+        let fields = |sum: Accuracy| (sum.bound_ns(), sum.estimate_ns());
+        assert_eq!(fields(bound.plus(bound)), (Some(40), None));
+        assert_eq!(fields(bound.plus(estimate)), (None, Some(40)));
+        assert_eq!(fields(estimate.or(bound.widened(5))), (None, Some(25)));
+        assert_eq!(fields(estimate.plus(Accuracy::UNKNOWN)), (None, None));
+    }
+}
