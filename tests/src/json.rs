@@ -26,6 +26,22 @@ pub fn int(value: &Value) -> i128 {
     number.unwrap_or_else(|| panic!("{value} is not an integer"))
 }
 
+/// The `estimate_ns` of an object, which must claim no bound.
+#[track_caller]
+pub fn estimate(object: &Value) -> i128 {
+    assert_eq!(object.get("bound_ns"), Some(&Value::Null), "{object}");
+    int(&object["estimate_ns"])
+}
+
+/// The one or the other, for an object that may be on either side of the end of a segment.
+#[track_caller]
+pub fn bound_or_estimate(object: &Value) -> i128 {
+    match object.get("estimate_ns") {
+        Some(_) => estimate(object),
+        None => int(&object["bound_ns"]),
+    }
+}
+
 /// Any number.
 #[track_caller]
 pub fn float(value: &Value) -> f64 {

@@ -12,8 +12,10 @@ use crate::{
 pub struct Event {
     /// In nanoseconds, or ticks.
     pub time: i128,
-    /// How far that may be from the truth.
-    pub bound_ns: i128,
+    /// How far that may be from the truth, if anything limits it.
+    pub bound_ns: Option<i128>,
+    /// Otherwise, how far it is likely to be.
+    pub estimate_ns: Option<i128>,
     /// Whether it lies outside the recording.
     pub extrapolated: bool,
     /// The name of its trace.
@@ -23,11 +25,29 @@ pub struct Event {
 }
 
 impl Event {
+    /// Its bound, which it must have.
+    #[track_caller]
+    pub fn bound(&self) -> i128 {
+        match (self.bound_ns, self.estimate_ns) {
+            (Some(ns), None) => ns,
+            _ => panic!("it is not bounded: {self:?}"),
+        }
+    }
+
+    /// Its estimate. It must claim no bound.
+    #[track_caller]
+    pub fn estimate(&self) -> i128 {
+        match (self.bound_ns, self.estimate_ns) {
+            (None, Some(ns)) => ns,
+            _ => panic!("it is not estimated: {self:?}"),
+        }
+    }
+
     /// Fails unless `truth` is within the bound.
     #[track_caller]
     pub fn assert_at(&self, truth: impl Into<i128>) {
         let error = self.time - truth.into();
-        assert!(error.abs() <= self.bound_ns, "{error} ns off: {self:?}");
+        assert!(error.abs() <= self.bound(), "{error} ns off: {self:?}");
     }
 }
 
@@ -40,7 +60,8 @@ pub fn merged(scratch: &Scratch, arguments: &str) -> Vec<Event> {
         let text = |key: &str| object[key].as_str().expect("it is a string").to_owned();
         Event {
             time: int(&object["time"]),
-            bound_ns: int(&object["bound_ns"]),
+            bound_ns: object["bound_ns"].as_u64().map(i128::from),
+            estimate_ns: object["estimate_ns"].as_u64().map(i128::from),
             extrapolated: object["extrapolated"] == true,
             source: text("source"),
             text: text("text"),

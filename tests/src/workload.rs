@@ -47,10 +47,10 @@ pub fn assert_between_readings(scratch: &Scratch, traces: &[&str], widest_bound_
         assert_eq!(calls.len(), CALLS, "{trace}");
         for (call, [before, after]) in calls.into_iter().zip(readings.as_chunks().0) {
             assert!(before.text.starts_with(&format!("{} before", before.time)));
-            let bound = (call.bound_ns as f64 * ticks_per_ns).ceil() as i128;
+            let bound = (call.bound() as f64 * ticks_per_ns).ceil() as i128;
             assert!(
                 (before.time - bound..=after.time + bound).contains(&call.time)
-                    && call.bound_ns <= widest_bound_ns
+                    && call.bound() <= widest_bound_ns
                     && !call.extrapolated,
                 "{call:?} between {before:?} and {after:?}"
             );
@@ -74,7 +74,8 @@ pub fn assert_lines_up(scratch: &Scratch) {
         scratch,
         "all.zip",
         [
-            "select track.name, ts, extract_arg(arg_set_id, 'debug.bound_ns') as bound from slice \
+            "select track.name, ts, extract_arg(arg_set_id, 'debug.bound_ns') as bound, \
+             extract_arg(arg_set_id, 'debug.estimate_ns') as estimate from slice \
              join track on track.id = track_id order by ts",
             "select ts from perf_sample order by ts",
         ],
@@ -83,10 +84,17 @@ pub fn assert_lines_up(scratch: &Scratch) {
     for trace in TRACES.into_iter().chain([LOG]) {
         let ours = of_source(&events, trace);
         let theirs = marks.iter().filter(|mark| mark[0] == ours[0].source);
-        let theirs: Vec<_> = theirs.map(|mark| (int(&mark[1]), int(&mark[2]))).collect();
+        let theirs: Vec<_> = theirs
+            .map(|mark| {
+                (
+                    int(&mark[1]),
+                    [2, 3].map(|column| mark[column].as_u64().map(i128::from)),
+                )
+            })
+            .collect();
         let ours: Vec<_> = ours
             .iter()
-            .map(|event| (event.time, event.bound_ns))
+            .map(|event| (event.time, [event.bound_ns, event.estimate_ns]))
             .collect();
         assert_eq!(theirs, ours, "{trace}");
     }

@@ -1,7 +1,7 @@
 //! The probe on this machine's kernel, as root. Nothing here changes a clock.
 
 use clockcorr_tests::{
-    json::{Report, assert_mentions, int, items},
+    json::{Report, assert_mentions, bound_or_estimate, int, items},
     run::{Scratch, wait_until},
 };
 use rustix::process::Signal;
@@ -74,7 +74,7 @@ fn a_time_namespace_is_measured_where_proc_is_hidden() {
         let wall = offsets
             .find(|offset| offset["clock"] == "realtime")
             .unwrap();
-        [&wall["offset_ns"], &wall["bound_ns"]].map(int)
+        [int(&wall["offset_ns"]), bound_or_estimate(wall)]
     };
     let ([ours, our_bound], [theirs, their_bound]) = (wall(&inside), wall(&outside));
     assert!(

@@ -37,3 +37,32 @@ pub fn assert_snapshot(name: &str, text: &str) {
     settings.set_prepend_module_to_snapshot(false);
     settings.bind(|| insta::assert_snapshot!(name, text));
 }
+
+/// The bound in a message that says "to within 120 ns" or "to within 1.2 us".
+#[track_caller]
+pub fn stated_bound_ns(message: &str) -> i128 {
+    let (_, words) = message.split_once("to within ").expect(message);
+    let bound_ns = match words.split_whitespace().collect::<Vec<_>>()[..] {
+        [number, "ns", ..] => number.parse::<f64>().unwrap(),
+        [number, "us", ..] => number.parse::<f64>().unwrap() * 1e3,
+        _ => panic!("{message}"),
+    };
+    format!("{bound_ns:.0}").parse().unwrap()
+}
+
+/// The bound of a value within the recording, which must have one. For any other value it is the
+/// estimate, and no bound may be claimed.
+#[track_caller]
+pub fn allowed_ns<T: std::fmt::Debug>(converted: &clockcorr::Converted<T>) -> u64 {
+    assert_eq!(
+        converted.bound_ns == u64::MAX,
+        converted.extrapolated,
+        "{converted:?}"
+    );
+    assert_eq!(
+        converted.estimate_ns.is_some(),
+        converted.extrapolated,
+        "{converted:?}"
+    );
+    converted.estimate_ns.unwrap_or(converted.bound_ns)
+}

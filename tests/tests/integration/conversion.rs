@@ -12,6 +12,8 @@ use clockcorr_tests::{
 };
 use proptest::prelude::*;
 
+use crate::common::allowed_ns;
+
 const CLOCKS: [Clock; 6] = [
     Clock::Monotonic,
     Clock::MonotonicRaw,
@@ -67,7 +69,7 @@ fn every_answer_is_within_its_bound_of_the_truth_and_few_are_refused() {
                 let in_time = |converted: clockcorr::Converted<Nanos>, truth: Nanos| {
                     (
                         converted.value.0.abs_diff(truth.0) as f64,
-                        converted.bound_ns,
+                        allowed_ns(&converted),
                     )
                 };
                 let errors = [
@@ -80,7 +82,7 @@ fn every_answer_is_within_its_bound_of_the_truth_and_few_are_refused() {
                     converter.counter(times[from]).map(|converted| {
                         (
                             converted.value.0.abs_diff(counter.0) as f64 / machine.hz * 1e9,
-                            converted.bound_ns,
+                            allowed_ns(&converted),
                         )
                     }),
                 ];
@@ -222,7 +224,7 @@ fn converters_of_two_models_combine_only_within_one_boot() {
     let first = model_of_boot(1, Some("a"), 0);
     let own = across(&first, &first, Clock::Perf).unwrap();
     let same_boot = across(&first, &model_of_boot(2, Some("a"), 0), Clock::Perf).unwrap();
-    assert!(same_boot.value.0.abs_diff(own.value.0) <= same_boot.bound_ns + own.bound_ns);
+    assert!(same_boot.value.0.abs_diff(own.value.0) <= allowed_ns(&same_boot) + allowed_ns(&own));
     assert_eq!(
         across(&first, &model_of_boot(1, None, 0), Clock::Perf).unwrap(),
         own

@@ -5,7 +5,7 @@ use std::{fmt::Write as _, time::Instant};
 use clockcorr::Clock;
 use clockcorr_tests::{
     MILLISECOND, SECOND,
-    json::{float, int, items},
+    json::{bound_or_estimate, float, int, items},
     ntp::Lab,
     run::Scratch,
     sim::{Machine, Server},
@@ -67,7 +67,7 @@ fn run_against_chronyd() -> Run {
         rate_bound_ppb,
         is_true: (least..=most).contains(&0)
             && rate_error_ppb <= rate_bound_ppb
-            && model_error.abs() <= int(&lab_offset["bound_ns"]) + int(&wall_offset["bound_ns"]),
+            && model_error.abs() <= bound_or_estimate(lab_offset) + bound_or_estimate(wall_offset),
         chronys_error_ns: median(errors) * 1e9,
     }
 }

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, Write};
 use clockcorr::Clock;
 use clockcorr_tests::{
     MILLISECOND, SECOND,
-    json::{Report, assert_mentions, int},
+    json::{Report, assert_mentions, estimate, int},
     run::Scratch,
     sim::{Machine, Truth},
     traces::readings,
@@ -66,7 +66,7 @@ fn a_list_of_values_may_be_saved_as_a_table_may() {
 }
 
 #[test]
-fn extrapolation_is_marked_and_its_bound_grows() {
+fn extrapolation_is_marked_and_has_an_estimate_that_grows() {
     let scratch = exact();
     let ran = scratch.run(
         "convert x.csv --from counter --to mono --format json 3000000000 6000000000 60000000000",
@@ -87,16 +87,17 @@ fn extrapolation_is_marked_and_its_bound_grows() {
             .collect::<Vec<_>>(),
         [false, true, true]
     );
-    assert!(
-        lines
-            .array_windows()
-            .all(|[near, far]| 2 * int(&near["bound_ns"]) < int(&far["bound_ns"]))
-    );
+    let errors = [
+        int(&lines[0]["bound_ns"]),
+        estimate(&lines[1]),
+        estimate(&lines[2]),
+    ];
+    assert!(errors.array_windows().all(|[near, far]| 2 * near < *far));
     assert_mentions(
         &scratch
             .run("convert x.csv --from counter --to mono 6000000000")
             .stderr,
-        &["extrapolated 1 value"],
+        &["extrapolated 1 value", "to about"],
     );
 }
 
@@ -245,7 +246,7 @@ fn with_no_input_this_machine_is_sampled_and_results_are_marked() {
     ));
     let result = Report::parse(ran.exits(0).as_bytes());
     // A time daemon may change the rate by 500 ppm meanwhile.
-    let slack = int(&result["bound_ns"]) + (raw() - before) / 1000;
+    let slack = estimate(&result) + (raw() - before) / 1000;
     assert!(
         (before - slack..=after + slack).contains(&int(&result["output"])),
         "{}",

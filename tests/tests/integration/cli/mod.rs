@@ -1,3 +1,4 @@
 mod convert;
+mod estimates;
 mod files;
 mod list;

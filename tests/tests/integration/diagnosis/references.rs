@@ -11,6 +11,8 @@ use clockcorr_tests::{
     sim::{Fault, Machine, Truth, write_observations},
 };
 
+use crate::common::stated_bound_ns;
+
 /// Ten seconds of a counter that is `error` of its declared rate off.
 fn counter_off_by(error: f64) -> Machine {
     Machine {
@@ -142,8 +144,7 @@ fn the_rtc_is_a_clock_to_convert_to_and_stays_out_of_perfetto() {
     );
 
     let exported = scratch.run("export x.mcap --format perfetto -o x.pftrace");
-    let bound_ns: u32 = exported.stderr.rsplit(' ').nth(1).unwrap().parse().unwrap();
-    assert!(bound_ns < 2000, "{exported:?}");
+    assert!(stated_bound_ns(&exported.stderr) < 2000, "{exported:?}");
 }
 
 #[test]

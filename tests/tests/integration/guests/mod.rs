@@ -20,6 +20,8 @@ use clockcorr_tests::{
 
 use self::live_model::{PUBLISH, STAMP_IN_C, assert_stamps_in_c_hold};
 
+use crate::common::allowed_ns;
+
 const IGB: &str = "-netdev hubport,id=n,hubid=0 -device igb,netdev=n,romfile=";
 const LOAD_IGB: &str = "for module in pps_core ptp dca i2c-algo-bit igb; do
     [ ! -e /lib/$module.ko ] || insmod /lib/$module.ko; done";
@@ -143,7 +145,7 @@ fn assert_steering_is_followed(outputs: &Outputs) {
             let time = converter.time(sample.counter).unwrap();
             let miss = (sample.before.0 - time.value.0).max(time.value.0 - sample.after.0);
             assert!(
-                miss <= time.bound_ns.cast_signed(),
+                miss <= allowed_ns(&time).cast_signed(),
                 "{time:?} misses {sample:?}"
             );
             compared += 1;

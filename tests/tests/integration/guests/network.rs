@@ -123,7 +123,7 @@ fn no_packet_between_a_guest_and_its_host_arrives_before_it_was_sent() {
             "{events:?}"
         );
         for (sent, arrived) in sent.iter().zip(&arrived) {
-            let (delay, reach) = (arrived.time - sent.time, sent.bound_ns + arrived.bound_ns);
+            let (delay, reach) = (arrived.time - sent.time, sent.bound() + arrived.bound());
             assert!(
                 delay >= -reach && !sent.extrapolated,
                 "{sent:?} {arrived:?}"

@@ -15,6 +15,8 @@ use clockcorr_tests::{
 use rustix::process::Signal;
 use serde_json::Value;
 
+use crate::common::allowed_ns;
+
 const RECORD: &str = "record --backend user -F 100 --no-rtc --format json -o x.mcap";
 
 fn server<'a>(report: &'a Report, name: &str) -> &'a Value {
@@ -47,7 +49,10 @@ fn assert_leads(scratch: &Scratch, report: &Report, name: &str, lead_ns: i64) {
             let time = wall.time(batch.samples[0].counter).unwrap().value;
             let there = wall.time_in(&theirs, time).unwrap();
             let error = there.value.0.abs_diff(time.0 + lead_ns);
-            assert!(error <= there.bound_ns, "{name}: {error} ns off: {there:?}");
+            assert!(
+                error <= allowed_ns(&there),
+                "{name}: {error} ns off: {there:?}"
+            );
             compared += usize::from(!there.extrapolated);
         }
     })

@@ -277,7 +277,7 @@ fn a_merge_puts_each_machines_events_at_their_true_times_through_any_chain() {
         for (together, &truth) in events.chunks(3).zip(&truths) {
             for event in together {
                 event.assert_at(truth);
-                assert!(event.bound_ns < 40_000 && !event.extrapolated);
+                assert!(event.bound() < 40_000 && !event.extrapolated);
             }
         }
     }

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use clockcorr_tests::{
     SECOND,
-    json::{Report, assert_mentions, float, int, items},
+    json::{Report, assert_mentions, estimate, float, int, items},
     run::Scratch,
     sim::log::{Log, Stamps, normal},
 };
@@ -79,7 +79,7 @@ fn arrival_times_are_followed_at_their_earliest() {
     let late = int(&answer["output"]) - i128::from(WALL + 200_000_000);
     // The mean delay is over 120 us.
     assert!(
-        (0..20_000).contains(&late) && late <= int(&answer["bound_ns"]),
+        (0..20_000).contains(&late) && late <= estimate(&answer),
         "{}",
         answer.0
     );
@@ -102,11 +102,7 @@ fn a_queue_that_is_stamped_in_a_rush_is_no_jump() {
     scratch.report("x.csv").assert_healthy();
     let answer = convert(&scratch, "", logged.rows[1100].counter.0.cast_signed());
     let error = int(&answer["output"]) - i128::from(logged.time(logged.rows[1100].t).0);
-    assert!(
-        error.abs() <= int(&answer["bound_ns"]).min(5000),
-        "{}",
-        answer.0
-    );
+    assert!(error.abs() <= estimate(&answer).min(5000), "{}", answer.0);
 }
 
 #[test]
@@ -165,10 +161,7 @@ fn a_pulse_is_stamped_at_its_edge() {
         (float(&segment["drift_ppb"]) - 12_000.0).abs() < 30.0,
         "{segment}"
     );
-    assert!(
-        (300..3000).contains(&int(&segment["bound_ns"])),
-        "{segment}"
-    );
+    assert!((300..3000).contains(&estimate(segment)), "{segment}");
 }
 
 #[test]
@@ -251,9 +244,14 @@ fn too_few_bare_rows_claim_no_bound() {
         "counter,time_ns",
         [(1000, 700), (2_500_001_000, SECOND - 600)].into_iter(),
     );
-    assert!(convert(&scratch, "", 1_000_000)["bound_ns"].is_null());
     let report = scratch.report("x.csv");
-    assert!(int(&report.segments("monotonic")[0]["bound_ns"]) > 100_000_000);
+    for object in [
+        &convert(&scratch, "", 1_000_000).0,
+        &report.segments("monotonic")[0],
+    ] {
+        let figures = ["bound_ns", "estimate_ns"].map(|key| object.get(key));
+        assert_eq!(figures, [Some(&serde_json::Value::Null); 2], "{object}");
+    }
 }
 
 #[test]
@@ -273,7 +271,7 @@ fn times_in_another_unit_are_refused_until_it_is_given() {
             .refuses(&["seconds", "--time-unit"]);
         let answer = convert(&scratch, "--time-unit s", 3 * SECOND);
         let error = int(&answer["output"]) - i128::from(1_700_000_001 * SECOND + ns);
-        assert!(error.abs() <= int(&answer["bound_ns"]), "{}", answer.0);
+        assert!(error.abs() <= estimate(&answer), "{}", answer.0);
         assert!(error == 0, "{}", answer.0);
     }
     let slow = saved("counter,time_ns", (0..100).map(|i| (1000 * i, 1000 * i)));
@@ -316,11 +314,7 @@ fn a_few_batches_give_the_counter_s_rate_and_not_that_of_reading_them() {
         assert!((float(&report.segments("monotonic")[0]["hz"]) / 48e6 - 1.0).abs() < 0.15);
         let answer = convert(&scratch, "", 100_000 + 480_000 * 32);
         let error = int(&answer["output"]) - i128::from(WALL + 320_000_000);
-        assert!(
-            error.abs() <= int(&answer["bound_ns"]).max(20_000),
-            "{}",
-            answer.0
-        );
+        assert!(error.abs() <= estimate(&answer).max(20_000), "{}", answer.0);
     }
 }
 

@@ -74,7 +74,7 @@ fn the_files_together_are_the_recording_that_was_never_split() {
         .zip(readings_at(&machine(), Clock::Realtime, &moments))
     {
         event.assert_at(truth);
-        assert!(!event.extrapolated && event.bound_ns < 10_000, "{event:?}");
+        assert!(!event.extrapolated && event.bound() < 10_000, "{event:?}");
     }
 }
 
@@ -115,7 +115,8 @@ fn a_time_where_a_file_is_missing_is_marked_and_is_no_fault() {
             .collect::<Vec<_>>(),
         [false, true, false]
     );
-    events[1].assert_at(readings_at(&quiet, Clock::Monotonic, &[75_000])[0]);
+    let error = events[1].time - readings_at(&quiet, Clock::Monotonic, &[75_000])[0];
+    assert!(error.abs() <= events[1].estimate(), "{error}: {events:?}");
 }
 
 #[test]

@@ -13,6 +13,8 @@ use clockcorr_tests::{
 };
 use rand::{RngExt, SeedableRng};
 
+use crate::common::stated_bound_ns;
+
 fn python(scratch: &Scratch, script: &str) -> String {
     scratch
         .shell(&format!("python \"$REPOSITORY\"/tests/readers/{script}"))
@@ -51,7 +53,7 @@ fn perfettos_protos_parse_snapshots_that_keep_the_stated_bound() {
     let machine = Machine::with(&[(1000, Fault::Steer { ppb: 100_000.0 })]);
     let (scratch, truth) = (Scratch::with_recording(&machine), Truth::new(&machine));
     let ran = scratch.run("export x.mcap --format perfetto -o x.pb");
-    let stated: i128 = ran.stderr.rsplit(' ').nth(1).unwrap().parse().unwrap();
+    let stated = stated_bound_ns(&ran.stderr);
     let trace = Report::parse(python(&scratch, "perfetto_trace.py x.pb").as_bytes());
     for t in (2..399).map(|step| f64::from(step) * 1.000_1e7) {
         let read = |clock| i128::from(truth.read(clock, t, 0).0);
@@ -113,6 +115,10 @@ fn the_c_header_compiles_cleanly_and_agrees_to_the_nanosecond() {
         let [outcome, ns, bound] = line.split(' ').collect::<Vec<_>>()[..] else {
             panic!("{line}")
         };
+        let bound = match bound.parse::<f64>().unwrap() {
+            f64::MAX => u64::MAX.to_string(),
+            bound => bound.ceil().to_string(),
+        };
         let expected = converter
             .time(Ticks(counter))
             .map_or("-1 0 0".to_owned(), |time| {
@@ -123,11 +129,7 @@ fn the_c_header_compiles_cleanly_and_agrees_to_the_nanosecond() {
                     time.bound_ns
                 )
             });
-        assert_eq!(
-            format!("{outcome} {ns} {}", bound.parse::<f64>().unwrap().ceil()),
-            expected,
-            "{counter}"
-        );
+        assert_eq!(format!("{outcome} {ns} {bound}"), expected, "{counter}");
         outcomes[["-1", "0", "1"]
             .iter()
             .position(|known| *known == outcome)

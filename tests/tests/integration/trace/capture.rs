@@ -19,7 +19,7 @@ fn every_tracers_events_fall_between_the_counter_readings_around_them() {
     scratch.shell(script).exits(0);
     assert_lines_up(&scratch);
 
-    // With no recording, each event is within its wider bound of where the recording has it.
+    // With no recording, each event is within its estimate of where the recording has it.
     let traces = "ftrace-local.txt@local ftrace-x86-tsc.txt perf.data strace.txt --to raw";
     let [recorded, glanced] = ["-r clocks.mcap", ""].map(|recording| {
         let mut events = merged(&scratch, &format!("{recording} {traces}"));
@@ -32,9 +32,10 @@ fn every_tracers_events_fall_between_the_counter_readings_around_them() {
     });
     assert_eq!(recorded.len(), glanced.len());
     for (known, guessed) in recorded.iter().zip(&glanced) {
+        // A tracer may have events from before the recording began.
+        let error_ns = known.bound_ns.unwrap_or_else(|| known.estimate()) + guessed.estimate();
         // A time daemon may have steered the wall clock meanwhile.
-        let bound_ns = known.bound_ns + guessed.bound_ns;
-        let holds = known.source == "strace.txt" || (known.time - guessed.time).abs() <= bound_ns;
+        let holds = known.source == "strace.txt" || (known.time - guessed.time).abs() <= error_ns;
         assert!(guessed.extrapolated && holds, "{known:?} and {guessed:?}");
     }
     // ftrace's `uptime` clock counts jiffies, which as ticks would be in the boot's first moment.

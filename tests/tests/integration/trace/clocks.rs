@@ -67,7 +67,7 @@ fn the_only_clock_and_unit_that_fit_are_taken_and_named() {
             .zip(readings(&machine, Clock::Monotonic))
         {
             event.assert_at(truth);
-            assert!(event.bound_ns >= unit_ns, "{event:?}");
+            assert!(event.bound() >= unit_ns, "{event:?}");
         }
     }
 }
@@ -120,7 +120,11 @@ fn another_boots_trace_is_refused_until_it_is_forced() {
         .run("merge -r x.mcap ftrace")
         .refuses(&["another boot", "ftrace@CLOCK"]);
     let forced = merged(&scratch, "-r x.mcap ftrace@local --force");
-    assert!(forced.iter().all(|event| event.extrapolated));
+    assert!(
+        forced
+            .iter()
+            .all(|event| event.extrapolated && event.bound_ns.is_none())
+    );
 }
 
 #[test]

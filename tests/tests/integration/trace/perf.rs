@@ -87,8 +87,8 @@ fn every_form_is_decoded_and_a_conversion_for_another_clock_is_warned_of() {
             scratch.run("convert perf.data --from counter --to perf --format json 12000000003");
         assert_eq!(
             converted.exits(0),
-            "{\"input\":\"12000000003\",\"output\":\"1000000001\",\"bound_ns\":null,\"\
-             extrapolated\":false}\n"
+            "{\"input\":\"12000000003\",\"output\":\"1000000001\",\"bound_ns\":null,\
+             \"estimate_ns\":null,\"extrapolated\":false}\n"
         );
         assert_eq!(
             scratch
@@ -167,7 +167,7 @@ fn an_injected_file_is_what_perf_would_have_written_and_converts_within_its_stat
 
         let stated_us: f64 = ran
             .stdout
-            .split("at most ")
+            .split("to within ")
             .nth(1)
             .unwrap()
             .split(" us")

@@ -14,6 +14,8 @@ use clockcorr_tests::{
 };
 use serde_json::Value;
 
+use crate::common::stated_bound_ns;
+
 const TSC: u64 = 9;
 const SLICES: &str = "select ts, ts + dur as finish from slice where name = 'work' order by ts";
 
@@ -143,7 +145,7 @@ fn counter_stamps_are_times_once_retimed_and_other_clocks_need_only_the_export()
     assert_near(&slices, &at(Clock::Realtime), 200);
 
     let ran = scratch.run("export x.mcap --format perfetto -o clocks.pftrace");
-    let stated: i128 = ran.stderr.rsplit(' ').nth(1).unwrap().parse().unwrap();
+    let stated = stated_bound_ns(&ran.stderr);
     let app = perfetto_slices(&at(Clock::MonotonicRaw), MONOTONIC_RAW);
     scratch.write(
         "both.pftrace",
@@ -187,4 +189,38 @@ fn tcpdump_reads_each_kind_of_retimed_capture() {
         let times: Vec<Value> = ran.exits(0).lines().map(time).collect();
         assert_near(&times, &readings(&machine, Clock::MonotonicRaw), bound_ns);
     }
+}
+
+#[test]
+#[ignore = "needs outside programs: cargo xtask test readers"]
+fn perfetto_shows_no_bound_for_an_event_beyond_the_recording() {
+    let machine = Machine::default();
+    let scratch = Scratch::with_recording(&machine);
+    let inside = readings(&machine, Clock::Boottime)[0];
+    let times = [inside, inside + 10_000_000_000];
+    scratch.write("app.pftrace", perfetto_slices(&times, 6));
+    scratch.write("log", format!("{} a\n{} b\n", times[0], times[1]));
+    scratch
+        .run("merge -r x.mcap -o all.zip app.pftrace log@boottime")
+        .exits(0);
+    let track = |name| {
+        format!(
+            "select value > 0 as is_known from counter join track on track.id = track_id where \
+             name = 'app.pftrace: {name} (ns)' order by ts"
+        )
+    };
+    let [marks, bounds, estimates] = ask_perfetto(
+        &scratch,
+        "all.zip",
+        [
+            "select extract_arg(arg_set_id, 'debug.bound_ns') is not null as bound, \
+             extract_arg(arg_set_id, 'debug.estimate_ns') is not null as estimate from slice join \
+             track on track.id = track_id where track.name = 'log' order by ts",
+            &track("bound"),
+            &track("estimate"),
+        ],
+    );
+    assert_near(&marks, &[1, 0, 0, 1], 0);
+    assert_near(&bounds, &[1, 0], 0);
+    assert_near(&estimates, &[1], 0);
 }

@@ -56,7 +56,7 @@ fn each_kind_of_text_is_recognised_and_only_its_times_change() {
         for ((stamp, event), truth) in stamps.iter().zip(events).zip(truth) {
             assert_eq!(stamp.replace('.', ""), event.time.to_string(), "{trace:?}");
             event.assert_at(truth);
-            assert!(event.bound_ns < 5000 && !event.extrapolated, "{event:?}");
+            assert!(event.bound() < 5000 && !event.extrapolated, "{event:?}");
         }
     }
 }
