@@ -16,10 +16,12 @@ pub mod live;
 pub mod ntp;
 pub mod perf_data;
 pub mod run;
+pub mod seeds;
 pub mod sim;
 pub mod timeline;
 pub mod traces;
 pub mod workload;
+pub mod yardstick;
 
 /// In nanoseconds.
 pub const MILLISECOND: i64 = 1_000_000;

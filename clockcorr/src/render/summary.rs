@@ -6,6 +6,7 @@ use crate::{
     diagnosis::report::{
         CheckId, Code, IncidentKind, Publisher, ReferenceKind, Report, ReportedAuthor, Status,
     },
+    evidence::fit::LimitSource,
     recording::observation::{Hooks, NUMBERED},
 };
 
@@ -152,35 +153,34 @@ fn conversion(report: &Report) -> Option<String> {
     if status_of(report, CheckId::CpuSync) == Status::Fail {
         return Some("Do not compare counter values from different CPUs.".to_owned());
     }
-    let clock = words::sampled_models(report).next()?.clock;
-    let models: Vec<_> = report
-        .models
-        .iter()
-        .filter(|model| model.clock == clock)
-        .collect();
-    let segments = models.iter().flat_map(|model| &model.segments);
-    let widest_ns = segments.map(|segment| segment.bound_ns).max()?;
-    let within = if report.capture.bounds_estimated {
-        "about"
-    } else {
-        "within"
-    };
-    let per_cpu = if models.len() > 1 { ", CPU by CPU" } else { "" };
-    // A segment's bound says nothing of the values between it and the next.
-    let is_broken = models.iter().any(|model| model.segments.len() > 1)
-        || report.events.iter().any(|event| match event.kind {
-            IncidentKind::Suspend | IncidentKind::CounterJump | IncidentKind::Gap => true,
-            IncidentKind::Step | IncidentKind::Slew => event.clock == Some(clock),
-            _ => false,
-        });
-    let except = if is_broken {
-        ", except at a slew, jump or gap"
+    let model = words::sampled_models(report).next()?;
+    let (clock, widest) = (model.clock, model.widest?);
+    let per_cpu = if model.cpu.is_some() {
+        ", CPU by CPU"
     } else {
         ""
     };
+    let is_broken = report.events.iter().any(|event| match event.kind {
+        IncidentKind::Suspend | IncidentKind::CounterJump => true,
+        IncidentKind::Step => event.clock == Some(clock),
+        _ => false,
+    });
+    let except = if is_broken { ", except at a jump" } else { "" };
+    let assumed = match model
+        .rate_limits
+        .first()
+        .filter(|_| widest.bound_ns().is_some())
+    {
+        Some(limit) if limit.source == LimitSource::Samples => {
+            ", if its rate varies between samples as it does across them".to_owned()
+        }
+        Some(limit) if limit.source == LimitSource::User => {
+            format!(", given the stated {}", units::rate(limit.largest_ppb))
+        }
+        _ => String::new(),
+    };
     Some(format!(
-        "In this recording the counter converts to {clock} to {within} {}{per_cpu}{except}.",
-        units::span(widest_ns as f64)
+        "In this recording the counter converts to {clock} {widest}{per_cpu}{except}{assumed}."
     ))
 }
 

@@ -95,6 +95,8 @@ pub struct Plan {
     period: Duration,
     slow_every: u64,
     trace_every: u64,
+    /// Of so many brackets of MONOTONIC, a turn keeps the narrowest. Beside the probe, turns are rare.
+    monotonic_brackets: i64,
     /// Whether the perf clock is read from records, which every other perf session sees too.
     stamps_records: bool,
 }
@@ -112,6 +114,7 @@ impl Plan {
             period: period_ns.to_duration(),
             slow_every: (start.slow_period_ns.0 / period_ns.0).unsigned_abs(),
             trace_every: (trace_period.0 / period_ns.0).unsigned_abs(),
+            monotonic_brackets: (period_ns.0 / start.period_ns.0).clamp(1, 8),
             stamps_records,
         }
     }
@@ -181,7 +184,9 @@ fn work(context: &Context, plan: Plan, shared: &Shared) {
     let trace_clock = TraceClock::open();
     let mut turn = 0u64;
     context.every(plan.period, || {
-        let monotonic = clocks.bracket(libc::CLOCK_MONOTONIC);
+        let brackets = (0..plan.monotonic_brackets).map(|_| clocks.bracket(libc::CLOCK_MONOTONIC));
+        let monotonic = brackets.min_by_key(|own| own.after.since(own.before).abs());
+        let monotonic = monotonic.expect("there is a bracket");
         collected.sample(Clock::Monotonic, cpu, monotonic.before, monotonic);
         if turn.is_multiple_of(plan.slow_every) {
             let raw = clocks.bracket(libc::CLOCK_MONOTONIC_RAW);

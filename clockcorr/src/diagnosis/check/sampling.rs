@@ -3,8 +3,8 @@
 use super::{Advice, COARSEST, Outcome};
 use crate::{
     base::{Span, units},
-    diagnosis::report::{Code, Severity},
-    evidence::Evidence,
+    diagnosis::report::{Code, Severity, rate_limits},
+    evidence::{Evidence, Sampled, fit::LimitSource},
     recording::damage::{Damage, DamageKind},
 };
 
@@ -44,6 +44,7 @@ pub fn check(evidence: &Evidence) -> Outcome {
     ));
     list_losses(evidence, &mut outcome);
     list_stretches(evidence, &mut outcome);
+    list_rate_limits(evidence, &mut outcome);
 
     let mut warn = |code, summary: String, cause: &str, next_step: &str| {
         let evidence = format!("Little to go on: {summary}.");
@@ -167,6 +168,33 @@ fn list_losses(evidence: &Evidence, outcome: &mut Outcome) {
 }
 
 /// Those with few samples or none, for reasons that are not the machine's.
+/// Says what each clock's bounds rest on.
+fn list_rate_limits(evidence: &Evidence, outcome: &mut Outcome) {
+    for Sampled { clock, fitted, .. } in &evidence.clocks {
+        let limits = rate_limits(fitted).into_iter().map(|limit| {
+            let (share, rate) = (limit.share * 100.0, units::rate(limit.largest_ppb));
+            let basis = match limit.source {
+                LimitSource::Counter => {
+                    "none, since the kernel computes it from the counter".to_owned()
+                }
+                LimitSource::Calls => format!("up to {rate}, by the calls that steer it"),
+                LimitSource::Polls => format!("up to {rate}, by the polls of its steering"),
+                LimitSource::User => format!("up to {rate}, as the user stated"),
+                LimitSource::Thinning => format!("up to {rate}, by the samples that were removed"),
+                LimitSource::Samples => format!("up to {rate}, by the samples nearby"),
+            };
+            format!("{basis} ({share:.0}% of the time)")
+        });
+        let limits: Vec<String> = limits.collect();
+        if !limits.is_empty() && !evidence.start.estimated_brackets {
+            outcome.detail(format!(
+                "change of {clock}'s rate between two samples that its bounds allow for: {}",
+                limits.join("; ")
+            ));
+        }
+    }
+}
+
 fn list_stretches(evidence: &Evidence, outcome: &mut Outcome) {
     if !evidence.pauses.is_empty() {
         let lengths = evidence.pauses.iter().map(|pause| pause.width().as_f64());

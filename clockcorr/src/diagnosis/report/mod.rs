@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 pub use self::{
     authors::ReportedAuthor,
     code::Code,
+    models::rate_limits,
     plots::{ClockPlot, Plots},
     queries::name_of,
     references::{ReferenceKind, ReferenceOffset},
@@ -197,9 +198,8 @@ pub struct ReportedModel {
     pub cpu: Option<u16>,
     /// Where the readings came from.
     pub source: ModelSource,
-    /// The widest bound that any counter value gets, on any CPU. Null for a derived clock, and where
-    /// there are only estimates.
-    pub widest_bound_ns: Option<u64>,
+    /// The worst that any counter value within the recording gets, on any CPU. Null for a derived clock.
+    pub widest: Option<Accuracy>,
     /// What the bounds rest on, for the longest time first. A derived clock has MONOTONIC's.
     pub rate_limits: Vec<RateLimit>,
     /// In the order in which they were recorded.
@@ -274,9 +274,6 @@ pub struct ReportedSegment {
     /// It is an estimate for a table of bare times.
     #[serde(flatten)]
     pub accuracy: Accuracy,
-    /// The figure of `accuracy`, whatever it claims.
-    #[serde(skip)]
-    pub bound_ns: u64,
     /// An estimate of how long past its end the line stays within 1 us, at 95%, if the rate holds.
     pub good_to_1us_s: f64,
     /// The median distance of a bracket's middle from the line.

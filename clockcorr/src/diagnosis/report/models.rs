@@ -2,12 +2,7 @@
 
 use super::{ModelSource, Offset, RateLimit, ReportedModel, ReportedSegment, ReportedTriple};
 use crate::{
-    base::{
-        Nanos,
-        arithmetic::{round_up, saturate},
-        time::MICROSECOND,
-        units,
-    },
+    base::{Nanos, arithmetic::saturate, time::MICROSECOND, units},
     conversion::{Accuracy, ClockModel, Segment, Triple},
     evidence::{Evidence, fit::Fitted},
     recording::observation::{CounterReader, SampleSource},
@@ -36,10 +31,10 @@ pub fn describe(model: &ClockModel, evidence: &Evidence) -> ReportedModel {
         .map(|fitted| segment(fitted, evidence))
         .collect();
     let fitted = evidence.sampled(model.clock).map(|sampled| &sampled.fitted);
-    let bounded = fitted.filter(|_| !evidence.start.estimated_brackets);
+    let widest_ns = fitted.and_then(|fitted| fitted.widest_ns);
     let limited = fitted.or(evidence.main().map(|main| &main.fitted));
     ReportedModel {
-        widest_bound_ns: bounded.and_then(|fitted| fitted.widest_ns).map(round_up),
+        widest: widest_ns.map(|ns| Accuracy::rounded_up(evidence.claim(), ns)),
         rate_limits: limited.map(rate_limits).unwrap_or_default(),
         clock: model.clock,
         cpu: model.cpu,
@@ -90,7 +85,6 @@ fn segment(segment: &Segment, evidence: &Evidence) -> ReportedSegment {
         drift_uncertainty_ppb,
         gain_per_day_ns: drift_ppb.map(|ppb| units::ns_per_day(ppb).round()),
         accuracy,
-        bound_ns: round_up(segment.bound_ns),
         // A ppb is a nanosecond per second.
         good_to_1us_s: ((MICROSECOND as f64 - segment.bound_ns).max(0.0) / drift_uncertainty_ppb
             * 1e3)

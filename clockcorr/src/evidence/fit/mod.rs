@@ -16,6 +16,7 @@ mod breaks;
 mod brief_slews;
 mod compare;
 mod corridor;
+mod gaps;
 pub mod limits;
 mod pieces;
 mod regression;

@@ -20,7 +20,7 @@
 
 use super::limits::{CRYSTAL_WANDER, MARGIN, NEIGHBOURS};
 use crate::{
-    base::{Nanos, Span, arithmetic::saturate},
+    base::{Nanos, arithmetic::saturate},
     conversion::{Line, ROUNDING_NS},
     recording::observation::Sample,
 };
@@ -50,18 +50,11 @@ pub fn far_end(line: &Line, sample: &Sample) -> f64 {
     (time.since(sample.before).max(sample.after.since(time))).as_f64()
 }
 
-/// The bracket that `far` and `near` imply for `beyond`, which lies past `near`. It holds if the
-/// spread holds over all three, since the rate past `near` is then within `S` of the mean before it.
-pub fn carried(far: &Sample, near: &Sample, beyond: &Sample, spread: f64) -> Sample {
-    let ticks = beyond.counter.ticks_since(near.counter);
-    let ratio = ticks / near.counter.ticks_since(far.counter);
-    let least = near.before.since(far.after).as_f64() * ratio - spread * ticks.abs();
-    let most = near.after.since(far.before).as_f64() * ratio + spread * ticks.abs();
-    Sample {
-        before: near.before.plus(Span::rounded(least.floor())),
-        after: near.after.plus(Span::rounded(most.ceil())),
-        ..*beyond
-    }
+/// What the proof gives at one counter value, which may also lie outside the two samples if the spread
+/// holds that far. Each sample is given as its distance from that value in ticks, and its far end.
+pub fn bound_at([(first, first_ns), (last, last_ns)]: [(f64, f64); 2], spread: f64) -> f64 {
+    let by_brackets = last.abs() * first_ns + first.abs() * last_ns;
+    (by_brackets + spread * (first * last).abs()) / (last - first).abs() + ROUNDING_NS
 }
 
 /// The clock's mean rate between two samples, in nanoseconds per tick.

@@ -133,7 +133,9 @@ impl Run {
         let by_rounding = 2.0 / (ticks * (samples as f64).sqrt());
         let uncertainty =
             uncertainty.map_or(bound_growth, |own| own.max(by_rounding).min(bound_growth));
-        let residuals = blocks.iter().map(|Block { first, .. }| rule::far_end(&line, first) - first.width().as_f64() / 2.0);
+        let residuals = blocks
+            .iter()
+            .map(|Block { first, .. }| rule::far_end(&line, first) - first.width().as_f64() / 2.0);
         Some(Segment {
             line,
             counter_start: first.counter,

@@ -171,7 +171,8 @@ impl Sides<'_> {
             .iter()
             .flatten()
             .map(|[one, next]| one.distance(next));
-        let usual = usual_change(&[self.past, &self.ahead], rank, own).max(left.distance(right));
+        let usual =
+            usual_change(&[self.past, &self.ahead], rank, own).max(change(left, right, own));
         let mut tolerance = OUTSTANDING * beside.fold(usual, f64::max);
         if has_few || self.past.is_empty() || self.ahead.is_empty() {
             tolerance = tolerance.max(USUAL_STEERING * left.mean.max(right.mean));
@@ -201,14 +202,17 @@ impl Sides<'_> {
     }
 }
 
-/// The change of rate that this share of the changes on the `sides` stay under. What the brackets do
-/// not prove of a change may be noise. It counts for half, and for less beside a longer gap.
+/// The change of rate that this share of the changes on the `sides` stay under.
 fn usual_change(sides: &[&[Rate]], share: f64, own: &Rate) -> f64 {
-    let change = |[one, next]: &[Rate; 2]| {
-        let proven = one.distance(next);
-        let unproven = (one.mean - next.mean).abs() - proven;
-        proven + unproven * ((one.ticks + next.ticks) / own.ticks).min(1.0) / 2.0
-    };
     let pairs = sides.iter().flat_map(|rates| rates.array_windows());
-    quantile(&mut pairs.map(change).collect::<Vec<_>>(), share).unwrap_or(0.0)
+    let changes = pairs.map(|[one, next]| change(one, next, own));
+    quantile(&mut changes.collect::<Vec<_>>(), share).unwrap_or(0.0)
+}
+
+/// How much two rates differ, for the purpose of judging the `own` gap. What the brackets do not prove
+/// of that may be noise. It counts for half, and for less if the own gap is longer.
+fn change(one: &Rate, other: &Rate, own: &Rate) -> f64 {
+    let proven = one.distance(other);
+    let unproven = (one.mean - other.mean).abs() - proven;
+    proven + unproven * ((one.ticks + other.ticks) / own.ticks).min(1.0) / 2.0
 }

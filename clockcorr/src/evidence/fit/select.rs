@@ -105,7 +105,11 @@ impl Selector {
         let (passed, rest) = self.waiting[self.taken..].split_at(passed);
         let end = rest[0];
         let during = Interval::between(last.at, end.sample.at);
-        let limit = limits.limit(self.clock, during);
+        let mut limit = limits.limit(self.clock, during);
+        // The user's limit is for two neighbouring samples.
+        if limit.source == LimitSource::User {
+            limit.share *= (passed.len() + 1) as f64;
+        }
         self.seen += passed.len() + 1;
         self.taken += passed.len() + 1;
         self.last = Some(end.sample);
@@ -135,7 +139,7 @@ impl<'a> Costs<'a> {
     fn after(last: &'a Sample, clock: Clock, period: Span, limits: &StatedLimits) -> Self {
         let limit = limits.limit(clock, Interval::exactly(last.at));
         let mut spacing = period;
-        if limit.source != LimitSource::Samples {
+        if limit.source.is_of_the_kernel() {
             let negligible_ns = NEGLIGIBLE * last.width().as_f64();
             let cheap = Span::rounded(negligible_ns / rule::bend(limit.share, 1.0));
             spacing = cheap.min(SELECTION_SPACING).max(period);
@@ -161,11 +165,11 @@ impl<'a> Costs<'a> {
         for (index, own) in in_reach.iter().enumerate().skip(first) {
             let half_width = own.sample.width().as_f64() / 2.0;
             let gap_ns = gap(own).max(self.spacing).as_f64();
-            // Without a limit, a gap twice as long is worth a bracket half as wide.
-            let cost = if self.limit.source == LimitSource::Samples {
-                half_width * gap_ns
-            } else {
+            // On any other clock, a gap twice as long is worth a bracket half as wide.
+            let cost = if self.limit.source.is_of_the_kernel() {
                 half_width + rule::bend(self.limit.share, gap_ns)
+            } else {
+                half_width * gap_ns
             };
             if cost <= least && own.sample.counter > self.last.counter {
                 (best, least) = (index, cost);
@@ -179,10 +183,10 @@ impl<'a> Costs<'a> {
     fn may_pass_over(&self, passed: &[Weighted], end: &Sample) -> bool {
         let chord = Chord::new(self.last, end);
         let mut samples = passed.iter().map(|own| &own.sample);
-        if matches!(self.limit.source, LimitSource::Samples | LimitSource::User) {
-            samples.all(|sample| chord.miss(sample) == 0.0)
-        } else {
+        if self.limit.source.is_of_the_kernel() {
             samples.all(|sample| 2.0 * chord.height(sample).abs() <= sample.width().as_f64())
+        } else {
+            samples.all(|sample| chord.miss(sample) == 0.0)
         }
     }
 }

@@ -36,6 +36,13 @@ pub enum LimitSource {
     Samples,
 }
 
+impl LimitSource {
+    /// Whether the clock is known to be straight for most of the time.
+    pub fn is_of_the_kernel(self) -> bool {
+        !matches!(self, Self::User | Self::Samples)
+    }
+}
+
 /// What is stated of one gap.
 #[derive(Clone, Copy, Debug)]
 pub struct Limit {
@@ -43,6 +50,8 @@ pub struct Limit {
     pub source: LimitSource,
     /// The spread, as a share of the clock's rate.
     pub share: f64,
+    /// The part of that which is rounding, and so does not add up over several gaps.
+    pub rounding: f64,
     /// How far the clock may have left the chord besides, in nanoseconds.
     pub stray_ns: f64,
 }
@@ -242,8 +251,17 @@ impl StatedLimits {
         Limit {
             source,
             share,
+            rounding: if matches!(source, LimitSource::Calls | LimitSource::Polls) {
+                self.rounding()
+            } else {
+                0.0
+            },
             stray_ns,
         }
+    }
+
+    fn rounding(&self) -> f64 {
+        self.multiplier_step.unwrap_or(MULTIPLIER_STEP)
     }
 
     fn by_kernel(&self, clock: Clock, during: Interval<Nanos>) -> (LimitSource, f64) {
@@ -263,7 +281,7 @@ impl StatedLimits {
             share += change.size;
             is_complete &= change.is_complete;
         }
-        let rounded = share + self.multiplier_step.unwrap_or(MULTIPLIER_STEP);
+        let rounded = share + self.rounding();
         match (is_complete, self.has_hooks) {
             (true, true) => (LimitSource::Calls, rounded),
             (true, false) => (LimitSource::Polls, rounded),

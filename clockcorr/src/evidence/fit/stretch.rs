@@ -6,9 +6,10 @@ use std::ops::Range;
 use super::{
     Input, Plan,
     corridor::straight_length,
+    gaps::{self, Gap},
     limits::{FEWEST_ON_A_LINE, INTERRUPTED, NEIGHBOURS, STRAIGHT_SHARE},
     pieces::Pieces,
-    rule::{self, Chord, Rate},
+    rule::{self, Chord},
     run::Run,
     select::Selected,
     stated::LimitSource,
@@ -23,17 +24,6 @@ use crate::{
 /// Gaps are fitted this many at a time, with this many more on each side to judge them by.
 const BATCH: usize = 4096;
 const CONTEXT: usize = 512;
-
-/// What the rule is given for one gap.
-#[derive(Clone, Copy, Debug)]
-struct Gap {
-    ticks: f64,
-    source: LimitSource,
-    /// The part of the spread that is stated, and the part that the samples show.
-    stated: f64,
-    shown: f64,
-    support: Support,
-}
 
 #[derive(Clone, Debug)]
 pub struct Stretch {
@@ -105,13 +95,7 @@ impl Stretch {
     /// Fits the gaps up to the sample `end`. Returns whether the clock advanced in them.
     fn fit(&mut self, end: usize, pieces: &mut Pieces, summary: &mut Summary) -> bool {
         let whole = self.done..end;
-        let mut gaps = self.gaps(whole.clone());
-        if self.done == 0 {
-            self.narrow_end(&gaps, 0..=end);
-        }
-        if end + 1 == self.samples.len() {
-            self.narrow_end(&gaps, (0..=end).rev());
-        }
+        let mut gaps = gaps::of(&self.samples, &self.selected[1..], whole.clone());
         let mut runs = Vec::new();
         while let start = runs
             .last()
@@ -127,86 +111,9 @@ impl Stretch {
         has_advanced
     }
 
-    /// The limit of each gap, by the index of its first sample. It is final in the `wanted` range.
-    fn gaps(&self, wanted: Range<usize>) -> Vec<Gap> {
-        let ends = self.samples.array_windows().zip(&self.selected[1..]);
-        let as_stated = |([from, to], selected): (&[Sample; 2], &Selected)| {
-            let (rate, limit) = (Rate::between(from, to), selected.limit);
-            let fastest = rate.mean + rate.uncertainty;
-            Gap {
-                ticks: rate.ticks,
-                source: limit.source,
-                stated: limit.share * fastest + rule::spread_of_step(limit.stray_ns, rate.ticks),
-                shown: 0.0,
-                support: if selected.is_hole {
-                    Support::Hole
-                } else {
-                    Support::Line
-                },
-            }
-        };
-        let mut gaps: Vec<Gap> = ends.map(as_stated).collect();
-        let refuted: Vec<usize> = (0..gaps.len())
-            .filter(|&gap| self.refutes(&gaps, gap))
-            .collect();
-        for gap in refuted {
-            let nearby = gap.saturating_sub(NEIGHBOURS)..gaps.len().min(gap + NEIGHBOURS + 1);
-            for other in &mut gaps[nearby] {
-                other.source = LimitSource::Samples;
-            }
-        }
-        for index in wanted.start..gaps.len().min(wanted.end + NEIGHBOURS) {
-            if gaps[index].source == LimitSource::Samples {
-                match rule::spread_shown(&self.samples, index) {
-                    Some(shown) => gaps[index].shown = shown,
-                    None => gaps[index].support = Support::Unbounded,
-                }
-            }
-        }
-        gaps
-    }
-
-    /// Whether the rate in a gap differs from the rate beside it by more than is stated for both.
-    fn refutes(&self, gaps: &[Gap], gap: usize) -> bool {
-        if gaps[gap].source >= LimitSource::Thinning {
-            return false;
-        }
-        let own = Rate::between(&self.samples[gap], &self.samples[gap + 1]);
-        [(gap, -own.ticks), (gap + 1, own.ticks)]
-            .into_iter()
-            .any(|(from, stride)| {
-                let Some(to) = rule::stride_from(&self.samples, from, stride) else {
-                    return false;
-                };
-                let beside = Rate::between(&self.samples[from], &self.samples[to]);
-                total_stated(&gaps[to.min(gap)..to.max(gap + 1)])
-                    .is_some_and(|stated| own.distance(&beside) > stated)
-            })
-    }
-
-    /// The samples at an end are selected for being there, however wide they are. Under a stated
-    /// limit, the narrow ones farther in say more of the clock there than they do themselves.
-    fn narrow_end(&mut self, gaps: &[Gap], inwards: impl Iterator<Item = usize>) {
-        let inwards: Vec<usize> = inwards.take(2 * NEIGHBOURS).collect();
-        let (outermost, far) = (inwards[0], inwards[inwards.len() - 1]);
-        let Some(spread) = total_stated(&gaps[outermost.min(far)..outermost.max(far)]) else {
-            return;
-        };
-        let outer = &inwards[..inwards.len() - 1];
-        for (depth, &index) in outer.iter().enumerate() {
-            for &near in &outer[depth + 1..] {
-                let [far, near, own] = [far, near, index].map(|place| self.samples[place]);
-                let carried = rule::carried(&far, &near, &own, spread);
-                if carried.bracket().overlaps(own.bracket()) {
-                    self.samples[index] = own.narrower(carried);
-                }
-            }
-        }
-    }
-
     /// Takes the gaps that one line passes through. Returns whether that line rises.
     fn fit_run(
-        &self,
+        &mut self,
         run: &Range<usize>,
         next: Option<&Range<usize>>,
         gaps: &mut [Gap],
@@ -224,7 +131,12 @@ impl Stretch {
         }
         let certain = next.map_or(run.end, |next| self.last_apart_from(next));
         let core = self.core_of(run, certain, gaps);
-        let fitted = self.run(core.clone(), gaps);
+        let mut fitted = self.run(core.clone(), gaps);
+        if let Some(segment) = fitted.segment()
+            && gaps::narrow(&mut self.samples, gaps, run.clone(), &segment.line)
+        {
+            fitted = self.run(core.clone(), gaps);
+        }
         let Some(segment) = fitted.segment() else {
             return false;
         };
@@ -238,7 +150,7 @@ impl Stretch {
                 let widest = self.samples[index]
                     .width()
                     .max(self.samples[index + 1].width());
-                let spread = by_chord.stated + by_chord.shown;
+                let spread = by_chord.spread();
                 line_sum += bound_ns;
                 chord_sum += rule::bound(widest.as_f64() / 2.0, spread, by_chord.ticks);
             }
@@ -273,7 +185,7 @@ impl Stretch {
                 pieces.allow_step(departure(from, segment.line.ns_per_tick()), step_ns);
             }
             summary.note_piece(&piece);
-            let share = (gap.stated + gap.shown) / piece.line.ns_per_tick();
+            let share = gap.spread() / piece.line.ns_per_tick();
             pieces.push(piece, Some((gap.source, share)));
         }
 
@@ -294,7 +206,7 @@ impl Stretch {
 
     fn bound(&self, line: &Line, index: usize, gap: &Gap) -> f64 {
         let [from, to] = [index, index + 1].map(|end| rule::far_end(line, &self.samples[end]));
-        rule::bound(from.max(to), gap.stated + gap.shown, gap.ticks)
+        rule::bound(from.max(to), gap.spread(), gap.ticks)
     }
 
     /// The last sample that is surely not on the line of the `next` run. Only the first half of that
@@ -321,7 +233,7 @@ impl Stretch {
         let reach = |index: usize| {
             let (gap, ends) = (&gaps[index], &self.samples[index..index + 2]);
             let widest = ends[0].width().max(ends[1].width()).as_f64();
-            rule::bound(widest / 2.0, gap.stated + gap.shown, gap.ticks)
+            rule::bound(widest / 2.0, gap.spread(), gap.ticks)
         };
         let widest = 2.0 * INTERRUPTED * median(core.clone().map(reach)).unwrap_or(0.0);
         while core.len() > 1 && reach(core.start) > widest {
@@ -337,17 +249,11 @@ impl Stretch {
         let mut run = Run::new(&self.samples[range.start], &self.selected[range.start]);
         for index in range {
             let (gap, selected) = (&gaps[index], &self.selected[index + 1]);
-            let bend_ns = rule::bend(gap.stated + gap.shown, gap.ticks);
+            let bend_ns = rule::bend(gap.spread(), gap.ticks);
             run.extend(&self.samples[index + 1], selected, bend_ns, gap.support);
         }
         run
     }
-}
-
-/// The spread over several gaps together, if it is stated for each.
-fn total_stated(gaps: &[Gap]) -> Option<f64> {
-    let stated = |gap: &Gap| (gap.source < LimitSource::Thinning).then_some(gap.stated);
-    gaps.iter().map(stated).sum()
 }
 
 /// One sample, as a piece of this `rate` that must not be carried anywhere.

@@ -39,6 +39,15 @@ pub enum Stamps {
     },
 }
 
+/// An end of a bracket.
+#[derive(Clone, Copy, Debug)]
+pub enum End {
+    /// Its earlier time.
+    Before,
+    /// Its later time.
+    After,
+}
+
 /// Something that goes wrong.
 #[derive(Clone, Copy, Debug)]
 pub enum Upset {
@@ -73,6 +82,8 @@ pub struct Log {
     pub wander: Vec<Wander>,
     /// How the clock is read.
     pub stamps: Stamps,
+    /// The end of each bracket at which the counter is read, if it is not read in between.
+    pub read_at: Option<End>,
     /// The counter moves by this many ticks at a time.
     pub counter_step: u64,
     /// The clock moves by this many nanoseconds at a time.
@@ -99,6 +110,7 @@ impl Default for Log {
                 reach: 80.0,
                 interrupted: 0.0,
             },
+            read_at: None,
             counter_step: 1,
             clock_step: 1,
             holes: Vec::new(),
@@ -151,6 +163,11 @@ impl Log {
             let t = (index as f64 + log.jitter * random.random::<f64>()) * log.period;
             let cpu = (index / log.turn % usize::from(log.cpus)) as u16;
             let (early, late) = log.stamps.errors(&mut delay, &mut random);
+            let (early, late) = match log.read_at {
+                Some(End::Before) => (0.0, late - early),
+                Some(End::After) => (early - late, 0.0),
+                None => (early, late),
+            };
             let bad_ns = log.upsets.iter().find_map(|&(at, upset)| match upset {
                 Upset::BadRead(ns) if last_t < at && at <= t => Some(ns),
                 _ => None,
@@ -266,24 +283,5 @@ impl Logged {
     pub fn model(&self) -> Model {
         let model = Model::read(self.table().as_bytes(), &TableOptions::default());
         model.unwrap_or_else(|error| panic!("{error}: {:?}", self.log))
-    }
-
-    /// The most that the clock leaves the chord between two rows of a CPU that no hole parts.
-    pub fn bend(&self) -> f64 {
-        const PROBES: u32 = 16;
-        let cpus = usize::from(self.log.cpus);
-        let mut most = 0.0_f64;
-        for rows in self.rows.windows(cpus + 1) {
-            let (from, to) = (rows[0].t, rows[cpus].t);
-            if to - from > (cpus + 1) as f64 * self.log.period {
-                continue;
-            }
-            let (first, last) = (self.gain(from), self.gain(to));
-            for along in (1..PROBES).map(|probe| f64::from(probe) / f64::from(PROBES)) {
-                let chord = first + along * (last - first);
-                most = most.max((self.gain(from + along * (to - from)) - chord).abs());
-            }
-        }
-        most
     }
 }

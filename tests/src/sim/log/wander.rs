@@ -36,6 +36,17 @@ pub enum Wander {
         /// When.
         at: f64,
     },
+    /// The rate changes for a while. If it `returns`, it then changes the other way for as long.
+    Excursion {
+        /// By how much.
+        ppb: f64,
+        /// When it begins.
+        at: f64,
+        /// How long each part lasts.
+        length: f64,
+        /// Whether the clock gives back what it gained.
+        returns: bool,
+    },
 }
 
 /// A [`Wander`] with its dice thrown.
@@ -85,6 +96,15 @@ impl Course {
                 old + (new - old) * (steps - index as f64)
             }
             Wander::Slew { ppb, at } => ppb / 1e9 * (t - at).max(0.0),
+            Wander::Excursion {
+                ppb,
+                at,
+                length,
+                returns,
+            } => {
+                let [there, back] = [at, at + length].map(|start| (t - start).clamp(0.0, length));
+                ppb / 1e9 * (there - f64::from(returns) * back)
+            }
         }
     }
 }

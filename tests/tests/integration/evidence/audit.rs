@@ -1,6 +1,7 @@
-//! Holds a model of a simulated log against its truth.
+//! Holds a model of a simulated log against its truth. What is checked depends on the log alone, and
+//! never on what the product makes of it.
 
-use clockcorr::{Clock, Converter, Model};
+use clockcorr::{Clock, Converted, Converter, Model};
 use clockcorr_tests::{
     json::Report,
     sim::log::{Logged, Row, Stamps, Upset},
@@ -14,9 +15,10 @@ pub struct Audit {
     pub report: Report,
     /// Values outside their bound, and values that were refused for no reason.
     pub complaints: Vec<String>,
-    /// Both sorted, in nanoseconds.
+    /// Both sorted, in nanoseconds. For a log of bare times, the bounds are the estimates.
     pub errors: Vec<u64>,
     pub bounds: Vec<u64>,
+    /// Values that were refused, or were denied a bound.
     pub refused: usize,
 }
 
@@ -44,10 +46,6 @@ impl Audit {
             let rows: Vec<&Row> = logged.rows.iter().filter(|row| row.cpu == cpu).collect();
             for [row, next] in rows.array_windows() {
                 audit.ask_for_row(logged, &converter, row);
-                // The bounds assume that brackets are true, unless they are seen not to be.
-                if (row.is_bad || next.is_bad) && audit.report["verdict"] == "pass" {
-                    continue;
-                }
                 for along in PROBES {
                     audit.ask(logged, &converter, row.t + along * (next.t - row.t), cpu);
                 }
@@ -66,7 +64,7 @@ impl Audit {
         let after = row.after.0 + logged.log.clock_step;
         let miss = (row.before.0 - time.value.0).max(time.value.0 - after);
         let is_bracket = matches!(logged.log.stamps, Stamps::Brackets { .. });
-        if is_bracket && !row.is_bad && miss > time.bound_ns.cast_signed() {
+        if is_bracket && !row.is_bad && miss > 0 && miss.unsigned_abs() > time.bound_ns {
             self.complaints.push(format!("{time:?} misses {row:?}"));
         }
     }
@@ -74,32 +72,32 @@ impl Audit {
     fn ask(&mut self, logged: &Logged, converter: &Converter, t: f64, cpu: u16) {
         let (counter, time) = (logged.counter(t, cpu), logged.time(t));
         let row = t / logged.log.period;
-        match converter.time(counter) {
-            Ok(answer) => {
+        let excused_ns = by_false_brackets(logged, t);
+        match converter
+            .time(counter)
+            .map(|own| (own, claimed_ns(logged, &own)))
+        {
+            Ok((answer, Some(bound_ns))) => {
                 let error = answer.value.0.abs_diff(time.0);
-                if error > answer.bound_ns {
+                if error as f64 > bound_ns as f64 + excused_ns {
                     (self.complaints).push(format!("at row {row:.2}, {error} ns off: {answer:?}"));
                 }
                 self.errors.push(error);
-                self.bounds.push(answer.bound_ns);
+                self.bounds.push(bound_ns);
             }
-            Err(error) => {
+            refusal => {
                 self.refused += 1;
                 if !is_near_a_jump(logged, t) {
-                    self.complaints.push(format!("at row {row:.2}: {error}"));
+                    self.complaints
+                        .push(format!("at row {row:.2}: {refusal:?}"));
                 }
             }
-        }
-        // After a step back that is too small to be seen, either occasion is a true answer.
-        let is_step_back = |(_, upset): &(f64, Upset)| matches!(upset, Upset::Step(..0.0));
-        if logged.log.upsets.iter().any(is_step_back) && self.report["verdict"] == "pass" {
-            return;
         }
         if let Ok(answer) = converter.counter(time) {
             // The counter is read a part of a tick before `t`.
             let ticks = answer.value.0.abs_diff(counter.0).saturating_sub(1);
             let error = ticks as f64 / logged.log.hz * 1e9;
-            if error > answer.bound_ns as f64 * 1.001 {
+            if error > answer.bound_ns as f64 * 1.001 + excused_ns + by_repetition(logged, t) {
                 (self.complaints).push(format!("at row {row:.2}, {error} ns off: {answer:?}"));
             }
         }
@@ -125,6 +123,36 @@ impl Audit {
         );
         self
     }
+}
+
+/// The bound of a log with brackets. One of bare times must have an estimate and no bound.
+fn claimed_ns<T: std::fmt::Debug>(logged: &Logged, answer: &Converted<T>) -> Option<u64> {
+    if matches!(logged.log.stamps, Stamps::Brackets { .. }) {
+        return Some(answer.bound_ns).filter(|&ns| ns != u64::MAX);
+    }
+    assert_eq!(answer.bound_ns, u64::MAX, "{answer:?}");
+    answer.estimate_ns
+}
+
+/// A bound assumes true brackets. So a bad read may add its size, in the gaps that it can be an end of.
+fn by_false_brackets(logged: &Logged, t: f64) -> f64 {
+    let reach = 9 * usize::from(logged.log.cpus);
+    let place = logged.rows.partition_point(|row| row.t < t);
+    let nearby = &logged.rows[place.saturating_sub(reach)..logged.rows.len().min(place + reach)];
+    let sizes = logged.log.upsets.iter().map(|(_, upset)| match upset {
+        Upset::BadRead(ns) if nearby.iter().any(|row| row.is_bad) => ns.abs(),
+        _ => 0.0,
+    });
+    sizes.sum()
+}
+
+/// A time that the clock showed twice has two true counter values, this far apart.
+fn by_repetition(logged: &Logged, t: f64) -> f64 {
+    let sizes = logged.log.upsets.iter().map(|&(at, upset)| match upset {
+        Upset::Step(ns) if (t - at).abs() <= -ns => -ns,
+        _ => 0.0,
+    });
+    sizes.sum()
 }
 
 /// Whether the rows cannot tell which side of a jump `t` is on, or the counter had its value twice.

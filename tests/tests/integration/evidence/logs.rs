@@ -4,6 +4,7 @@ use clockcorr::{Clock, Ticks};
 use clockcorr_tests::{
     json::{assert_mentions, float, int, items},
     sim::log::{Log, Stamps, Upset, Wander},
+    yardstick,
 };
 
 use super::audit::Audit;
@@ -68,7 +69,7 @@ fn more_steps_than_a_report_lists_lose_no_stretch() {
 }
 
 #[test]
-fn a_wandering_crystal_that_is_seldom_read_passes_with_a_bound_near_its_bend() {
+fn a_wandering_crystal_that_is_seldom_read_passes_with_a_bound_no_wider_than_the_plain_rules() {
     let walk = Wander::Walk {
         ppb: 1.0,
         every: SECOND,
@@ -81,11 +82,8 @@ fn a_wandering_crystal_that_is_seldom_read_passes_with_a_bound_near_its_bend() {
         let logged = log.take();
         let audit = Audit::of(&logged);
         audit.assert_true().report.assert_healthy();
-        let (bound, bend) = (audit.median_bound(), logged.bend());
-        assert!(
-            bound as f64 <= 3.0 * bend.max(50.0),
-            "{bound} for a bend of {bend}"
-        );
+        let [ours, plain] = yardstick::median_bounds(&logged);
+        assert!(ours <= plain, "{ours} against {plain}");
     }
 }
 
@@ -222,7 +220,8 @@ fn a_glitch_is_left_out_and_a_hard_change_of_rate_is_not() {
         .assert_true()
         .report
         .assert_only(&["counter_glitch"], &[]);
-    assert!(glitch.median_bound() < 60);
+    assert!(glitch.median_bound() <= with(Vec::new(), 0.0).median_bound() + 1);
+    assert!(glitch.worst_error() < 60);
     with(Vec::new(), 400_000.0)
         .assert_true()
         .report

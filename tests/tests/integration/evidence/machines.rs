@@ -279,7 +279,7 @@ fn values_in_a_lost_chunk_of_a_steered_recording_are_marked_and_true() {
                 .0
                 .abs_diff(truth.read(Clock::Monotonic, t, 0).0);
             assert!(
-                error <= answer.bound_ns,
+                error <= answer.bound_ns && answer.bound_ns != u64::MAX,
                 "seed {seed} at {t}: {error}, {answer:?}"
             );
             marked += i32::from(answer.interpolated);

@@ -6,10 +6,12 @@ use clockcorr::Clock;
 use clockcorr_tests::{
     MILLISECOND,
     json::Report,
+    seeds,
     sim::{
         Fault, Machine, Truth,
-        log::{Log, Logged, Stamps, Upset, Wander},
+        log::{End, Log, Stamps, Upset, Wander},
     },
+    yardstick,
 };
 use rand::{RngExt, SeedableRng, seq::IndexedRandom};
 use rand_chacha::ChaCha8Rng;
@@ -27,7 +29,7 @@ fn signed(random: &mut ChaCha8Rng, range: Range<f64>) -> f64 {
 
 fn wander(random: &mut ChaCha8Rng, log: &Log) -> Wander {
     let period = log.period * f64::from(log.cpus);
-    match random.random_range(0..4) {
+    match random.random_range(0..5) {
         0 => Wander::Thermal {
             ppb: sized(random, 1.0..3000.0),
             period: period * sized(random, 20.0..3000.0),
@@ -39,6 +41,13 @@ fn wander(random: &mut ChaCha8Rng, log: &Log) -> Wander {
         2 => Wander::Steered {
             ppb: sized(random, 10.0..20_000.0),
             every: period * sized(random, 0.1..100.0),
+        },
+        // One that fits into a gap looks like a step, or leaves no trace at all.
+        3 => Wander::Excursion {
+            ppb: signed(random, 10.0..100_000.0),
+            at: anywhere(random, log),
+            length: period * (2.0 + log.jitter) * sized(random, 1.0..10.0),
+            returns: random.random(),
         },
         _ => Wander::Slew {
             ppb: signed(random, 10.0..500_000.0),
@@ -91,7 +100,21 @@ fn scenario(seed: u64) -> Log {
         }
         _ => {}
     }
-    if log.rows > 100 * usize::from(cpus) && random.random_bool(0.3) {
+    if matches!(log.stamps, Stamps::Brackets { .. }) {
+        log.read_at = *[None, None, Some(End::Before), Some(End::After)]
+            .choose(random)
+            .unwrap();
+    }
+    // A hole could hide a whole excursion.
+    let has_excursion = (log.wander.iter()).any(|own| matches!(own, Wander::Excursion { .. }));
+    let may_have_holes = log.rows > 100 * usize::from(cpus) && !has_excursion;
+    if may_have_holes && random.random_bool(0.1) {
+        let (burst, cycle) = (random.random_range(4..12) * usize::from(cpus), log.rows / 3);
+        log.holes = (0..3)
+            .map(|index| index * cycle + burst..(index + 1) * cycle)
+            .collect();
+        log.rows = 3 * cycle + burst;
+    } else if may_have_holes && random.random_bool(0.3) {
         for _ in 0..random.random_range(1..4) {
             let first = random.random_range(1..log.rows * 7 / 8);
             log.holes
@@ -107,67 +130,30 @@ fn scenario(seed: u64) -> Log {
     log
 }
 
-/// Half the median bracket, with the steps of counter and clock that it does not show.
-fn half_width(logged: &Logged) -> f64 {
-    let mut widths: Vec<i64> = logged
-        .rows
-        .iter()
-        .map(|row| row.after.0 - row.before.0)
-        .collect();
-    widths.sort_unstable();
-    let log = &logged.log;
-    let steps = 2.0 * log.counter_step as f64 * 1e9 / log.hz + log.clock_step as f64;
-    steps.midpoint(widths[widths.len() / 2] as f64)
-}
-
-/// What is wrong with the model of a log, and on a healthy one with brackets, its median bound over
-/// the larger of the brackets' half-width and the clock's bend.
-fn judge_log(seed: u64) -> (Option<String>, Option<f64>) {
+/// What is wrong with the model of a log.
+fn judge_log(seed: u64) -> Option<String> {
     let logged = scenario(seed).take();
     let (log, audit) = (&logged.log, Audit::of(&logged));
     let is_healthy = log.upsets.is_empty();
     let fault = if matches!(log.stamps, Stamps::Brackets { .. }) && !audit.complaints.is_empty() {
-        Some(audit.complaints[0].clone())
+        audit.complaints[0].clone()
     } else if is_healthy && (audit.report["verdict"] != "pass" || audit.refused > 0) {
-        Some(format!(
-            "{} refused, {}",
-            audit.refused,
-            audit.report.digest()
-        ))
+        format!("{} refused, {}", audit.refused, audit.report["findings"])
     } else {
-        None
+        return None;
     };
-    let is_measured = is_healthy && audit.report["capture"]["bounds_estimated"] == false;
-    let looseness = || audit.median_bound() as f64 / half_width(&logged).max(logged.bend());
-    (
-        fault.map(|fault| format!("{fault}\n{log:?}")),
-        is_measured.then(looseness),
-    )
+    Some(format!("{fault}\n{log:?}"))
 }
 
-fn assert_logs_are_sound(seeds: Range<u64>) {
-    let (faults, looseness): (Vec<_>, Vec<_>) = seeds.map(judge_log).unzip();
-    let faults: Vec<String> = faults.into_iter().flatten().collect();
+#[track_caller]
+fn assert_sound(seeds: Range<u64>, judge: fn(u64) -> Option<String>) {
+    let faults: Vec<String> = seeds.filter_map(judge).collect();
     assert!(
         faults.is_empty(),
         "{} scenarios:\n{}",
         faults.len(),
         faults.join("\n")
     );
-
-    // A short log shows less of how its clock bends than the bound must allow for.
-    let mut looseness: Vec<f64> = looseness.into_iter().flatten().collect();
-    looseness.sort_by(f64::total_cmp);
-    let tight = looseness.partition_point(|&ratio| ratio <= 3.0);
-    let (median, worst) = (
-        looseness[looseness.len() / 2],
-        looseness[looseness.len() - 1],
-    );
-    println!(
-        "{tight} of {} within 3 times; median {median:.2}, worst {worst:.2}",
-        looseness.len()
-    );
-    assert!(tight * 100 >= looseness.len() * 96 && median < 2.0 && worst < 16.0);
 }
 
 /// A machine under a daemon, with something happening at any time.
@@ -180,6 +166,7 @@ fn machine(seed: u64) -> (Machine, bool) {
         period_ns: period_ms * MILLISECOND,
         cpus: random.random_range(1..4),
         interrupted: *[0.002, 0.05].choose(random).unwrap(),
+        has_hooks: random.random(),
         clocksource: ["tsc", "hpet"].choose(random).unwrap(),
         ..disciplined(seed, seconds, every_ms, 0.0, sized(random, 10.0..50_000.0))
     };
@@ -221,50 +208,72 @@ fn judge_machine(seed: u64) -> Option<String> {
             2 * machine.period_ns.max(10 * MILLISECOND),
             machine.duration_ns / 2000,
         );
+        let mut unbounded_ns = 0;
         let times = (first / spacing..2000).map(|step| (spacing * step) as f64);
         for t in times.filter(|&t| truth.is_running(t)) {
-            let Ok(answer) = converter.time(truth.counter(t, 0)) else {
+            let answer = converter.time(truth.counter(t, 0));
+            let Some(answer) = answer.ok().filter(|own| own.bound_ns != u64::MAX) else {
+                unbounded_ns += spacing;
                 continue;
             };
             let error = answer.value.0.abs_diff(truth.read(clock, t, 0).0);
-            if error > answer.bound_ns && !answer.extrapolated {
+            if error > answer.bound_ns {
                 return Some(format!(
                     "{about}: {clock} at {t} is {error} ns off: {answer:?}"
                 ));
             }
         }
+        // A fault lasts up to 300 ms, and may repeat that many values. Each end costs two samples.
+        if unbounded_ns > 600 * MILLISECOND + 4 * first {
+            return Some(format!(
+                "{about}: {clock} has no bound for {unbounded_ns} ns"
+            ));
+        }
     }
     None
 }
 
-fn assert_machines_are_sound(seeds: Range<u64>) {
-    let faults: Vec<String> = seeds.filter_map(judge_machine).collect();
+#[test]
+fn on_logs_bounds_hold_and_healthy_clocks_pass() {
+    assert_sound(0..600, judge_log);
+}
+
+#[test]
+fn on_logs_the_median_bound_is_no_wider_than_by_the_plain_rule() {
+    let is_plain = |log: &Log| {
+        let is_fine = log.hz > 1e9 && (log.counter_step, log.clock_step) == (1, 1);
+        is_fine
+            && log.cpus == 1
+            && log.upsets.is_empty()
+            && matches!(log.stamps, Stamps::Brackets { .. })
+    };
+    let logs = (0..1500).map(scenario).filter(is_plain);
+    let ratio = |log: Log| {
+        let [ours, plain] = yardstick::median_bounds(&log.take());
+        ours / plain
+    };
+    let mut ratios: Vec<f64> = logs.map(ratio).collect();
+    ratios.sort_by(f64::total_cmp);
+    let (median, worst) = (ratios[ratios.len() / 2], ratios[ratios.len() - 1]);
     assert!(
-        faults.is_empty(),
-        "{} machines:\n{}",
-        faults.len(),
-        faults.join("\n")
+        ratios.len() > 100 && median <= 1.0 && worst <= 1.05,
+        "{ratios:.2?}"
     );
 }
 
 #[test]
-fn on_logs_bounds_hold_and_stay_tight_and_healthy_clocks_pass() {
-    assert_logs_are_sound(0..600);
-}
-
-#[test]
 fn on_machines_bounds_hold_and_healthy_ones_pass() {
-    assert_machines_are_sound(0..100);
+    assert_sound(0..100, judge_machine);
+}
+
+#[test]
+#[ignore = "takes minutes: cargo xtask test soak"]
+fn soak_logs() {
+    assert_sound(seeds::fresh(100_000), judge_log);
 }
 
 #[test]
 #[ignore = "takes a minute: cargo xtask test soak"]
-fn soak_ten_thousand_logs() {
-    assert_logs_are_sound(0..10_000);
-}
-
-#[test]
-#[ignore = "takes a minute: cargo xtask test soak"]
-fn soak_two_thousand_machines() {
-    assert_machines_are_sound(0..2000);
+fn soak_machines() {
+    assert_sound(seeds::fresh(2000), judge_machine);
 }

@@ -40,7 +40,7 @@ fn median_bound(machine: &Machine, model: &Model) -> u64 {
             .abs_diff(truth.read(Clock::Monotonic, t as f64, 0).0);
         let seed = machine.seed;
         assert!(
-            error <= answer.bound_ns,
+            error <= answer.bound_ns && answer.bound_ns != u64::MAX,
             "seed {seed} at {t}: {error}, {answer:?}"
         );
         bounds.push(answer.bound_ns);

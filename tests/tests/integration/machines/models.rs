@@ -28,7 +28,8 @@ pub(super) fn audit(machine: &Machine, model: &Model) -> Result<(usize, Vec<u64>
     let at_steps = server.steps.iter().flat_map(|&(t, _)| [t - 1, t + 1]);
     for t in evenly.chain(at_steps).map(|t| t as f64) {
         match converter.time(truth.counter(t, 0)) {
-            Ok(time) if time.extrapolated => {}
+            Ok(time) if time.extrapolated => assert_eq!(time.bound_ns, u64::MAX),
+            Ok(time) if time.bound_ns == u64::MAX => refused += 1,
             Ok(time) if time.value.0.abs_diff(server.read(t).0) > time.bound_ns => {
                 return Err(format!("at {t}, {time:?} for {}", server.read(t)));
             }
@@ -117,12 +118,13 @@ fn whatever_the_path_the_bound_holds_and_a_healthy_machine_passes() {
 #[test]
 #[ignore = "takes minutes: cargo xtask test soak"]
 fn soak_networks() {
-    audit_networks(100..3100);
+    audit_networks(clockcorr_tests::seeds::fresh(3000));
 }
 
 #[test]
 fn the_bound_is_near_half_the_shortest_round_trip() {
-    for (period_ns, most_ns) in [(Some(10 * MILLISECOND), 125_000), (None, 250_000)] {
+    // At a pool's pace there are five exchanges, and any gap may hide a step of a whole round trip.
+    for (period_ns, most_ns) in [(Some(10 * MILLISECOND), 125_000), (None, 320_000)] {
         let machine = Machine {
             duration_ns: 10 * SECOND,
             ..asking(Server {

@@ -234,8 +234,8 @@ fn audit_steps(seeds: impl IntoIterator<Item = u64>) {
             }
         }
         if model.clocks().contains(&machine.servers[0].clock()) {
-            audit(&machine, &model).expect(&case);
-            modelled += 1;
+            let (refused, _) = audit(&machine, &model).expect(&case);
+            modelled += u64::from(refused < 360);
         }
     }
     assert!(10 * modelled > 9 * count, "{modelled}");
@@ -249,7 +249,7 @@ fn a_step_of_any_size_at_any_pace_makes_no_bound_false() {
 /// In these, one line passes through every bracket on both sides of the step.
 #[test]
 fn a_step_that_hides_in_a_long_run_is_inside_the_bound() {
-    audit_steps([4449, 4884, 14_753, 16_941, 17_438, 18_927, 23_863]);
+    audit_steps([4449, 4884, 14_753, 16_941, 17_438, 18_927, 23_863, 308_246]);
 }
 
 #[test]
@@ -265,11 +265,11 @@ fn a_step_that_the_fit_spreads_over_two_gaps_is_inside_the_bound() {
 #[test]
 #[ignore = "takes minutes: cargo xtask test soak"]
 fn soak_steps() {
-    audit_steps(600..12_600);
+    audit_steps(clockcorr_tests::seeds::fresh(12_000));
 }
 
 #[test]
-fn a_server_with_no_time_left_to_convert_is_not_offered_in_the_refusal() {
+fn a_server_whose_replies_were_all_on_their_way_at_a_jump_gives_no_false_bound() {
     let machine = Machine {
         duration_ns: 2 * SECOND,
         ..asking(Server {
@@ -281,8 +281,8 @@ fn a_server_with_no_time_left_to_convert_is_not_offered_in_the_refusal() {
     };
     let (model, clock) = (machine.model(), machine.servers[0].clock());
     assert!(model.clocks().contains(&clock));
-    let refusal = model.converter(clock, None).unwrap_err().to_string();
-    assert_eq!(refusal.matches("lab").count(), 1, "{refusal}");
+    let (refused, _) = audit(&machine, &model).unwrap();
+    assert!(refused > 0);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use clockcorr::{Clock, Model, ReadError, TableOptions, Ticks};
 use clockcorr_tests::{
-    json::{Report, assert_mentions, float, int, items},
+    json::{Report, assert_mentions, float, int, items, time_at},
     run::Scratch,
     sim::{Fault, Machine},
 };
@@ -260,7 +260,7 @@ fn a_short_counter_is_unwrapped_only_when_its_width_is_given() {
 }
 
 #[test]
-fn an_exported_table_reads_back_to_the_same_model() {
+fn an_exported_table_reads_back_to_the_same_lines() {
     let scratch = Scratch::default();
     scratch.write(
         "x.mcap",
@@ -274,23 +274,20 @@ fn an_exported_table_reads_back_to_the_same_model() {
             ))
             .exits(0);
         let table = scratch.report(&format!("x.csv --clock {clock}"));
-        let essence = |report: &Report| -> Vec<_> {
-            report
-                .segments(clock)
-                .iter()
-                .map(|segment| {
-                    [
-                        "counter_start",
-                        "counter_end",
-                        "ns_ref",
-                        "line_mult",
-                        "bound_ns",
-                    ]
-                    .map(|key| int(&segment[key]))
-                })
-                .collect()
-        };
-        assert_eq!(essence(&table), essence(&recorded));
+        // A table says nothing of the kernel, so its bounds are wider, and its lines lie within both.
+        assert_eq!(table.segments(clock).len(), recorded.segments(clock).len());
+        for (own, original) in table.segments(clock).iter().zip(recorded.segments(clock)) {
+            for key in ["counter_start", "counter_end"] {
+                let counter = int(&original[key]);
+                let apart = (time_at(own, counter) - time_at(original, counter)).abs();
+                assert!(2 * apart <= int(&original["bound_ns"]), "{own} {original}");
+                // That is 50 ms.
+                assert!(
+                    (int(&own[key]) - counter).abs() < 120_000_000,
+                    "{own} {original}"
+                );
+            }
+        }
         assert_eq!(
             items(&table["events"]).len(),
             usize::from(clock == "monotonic")

@@ -1,0 +1,156 @@
+//! The spread in each gap between selected samples: what is stated, unless the samples refute that,
+//! and otherwise what they show.
+
+use std::ops::Range;
+
+use super::{
+    limits::{CRYSTAL_WANDER, NEIGHBOURS},
+    rule::{self, Rate},
+    select::Selected,
+    stated::LimitSource,
+};
+use crate::{
+    base::{Interval, Nanos, Span, arithmetic::saturate},
+    conversion::{Line, Support},
+    recording::observation::Sample,
+};
+
+/// What the rule is given for one gap. Spreads are in nanoseconds per tick.
+#[derive(Clone, Copy, Debug)]
+pub struct Gap {
+    pub ticks: f64,
+    pub source: LimitSource,
+    /// The part of the spread that is stated, and how much of that is rounding.
+    stated: f64,
+    rounding: f64,
+    /// The part that the samples show.
+    pub shown: f64,
+    pub support: Support,
+}
+
+impl Gap {
+    pub fn spread(&self) -> f64 {
+        self.stated + self.shown
+    }
+
+    /// Whether a rate limit is stated. A thinning only says how far the clock strayed.
+    fn is_stated(&self) -> bool {
+        self.source < LimitSource::Thinning
+    }
+}
+
+/// The gap after each sample but the last, which `ends` describe. Only those that are `wanted` get
+/// the spread that the samples show.
+pub fn of(samples: &[Sample], ends: &[Selected], wanted: Range<usize>) -> Vec<Gap> {
+    let mut gaps = Vec::with_capacity(ends.len());
+    for ([from, to], Selected { limit, is_hole, .. }) in samples.array_windows().zip(ends) {
+        let rate = Rate::between(from, to);
+        let fastest = rate.mean + rate.uncertainty;
+        gaps.push(Gap {
+            ticks: rate.ticks,
+            source: limit.source,
+            stated: limit.share * fastest + rule::spread_of_step(limit.stray_ns, rate.ticks),
+            rounding: limit.rounding * fastest,
+            shown: 0.0,
+            support: if *is_hole {
+                Support::Hole
+            } else {
+                Support::Line
+            },
+        });
+    }
+    let refuted: Vec<usize> = (0..gaps.len())
+        .filter(|&gap| is_refuted(samples, &gaps, gap))
+        .collect();
+    for gap in refuted {
+        let nearby = gap.saturating_sub(NEIGHBOURS)..gaps.len().min(gap + NEIGHBOURS + 1);
+        for other in &mut gaps[nearby] {
+            other.source = LimitSource::Samples;
+        }
+    }
+    for index in wanted {
+        let gap = &mut gaps[index];
+        if gap.source == LimitSource::Samples {
+            gap.shown = rule::spread_shown(samples, index).unwrap_or_else(|| {
+                gap.support = Support::Unbounded;
+                CRYSTAL_WANDER * Rate::between(&samples[index], &samples[index + 1]).mean
+            });
+        }
+    }
+    gaps
+}
+
+/// Whether the rate in a gap differs from the rate beside it by more than is stated for both.
+fn is_refuted(samples: &[Sample], gaps: &[Gap], gap: usize) -> bool {
+    if !gaps[gap].is_stated() {
+        return false;
+    }
+    let own = Rate::between(&samples[gap], &samples[gap + 1]);
+    [(gap, -own.ticks), (gap + 1, own.ticks)]
+        .into_iter()
+        .any(|(from, stride)| {
+            let Some(to) = rule::stride_from(samples, from, stride) else {
+                return false;
+            };
+            let both = &gaps[to.min(gap)..to.max(gap + 1)];
+            let stated: f64 = both.iter().map(|gap| gap.stated).sum();
+            let beside = Rate::between(&samples[from], &samples[to]);
+            both.iter().all(Gap::is_stated) && own.distance(&beside) > stated
+        })
+}
+
+/// Narrows each bracket of a `run` to what two others nearby imply, wherever a limit is stated over all
+/// three. That helps most at the ends, where samples are selected however wide they are. Returns
+/// whether any was narrowed.
+pub fn narrow(samples: &mut [Sample], gaps: &[Gap], run: Range<usize>, line: &Line) -> bool {
+    let (mut start, mut has_narrowed) = (run.start, false);
+    for gaps in gaps[run].chunk_by(|one, next| one.is_stated() == next.is_stated()) {
+        if gaps[0].is_stated() {
+            has_narrowed |= narrow_stated(&mut samples[start..=start + gaps.len()], gaps, line);
+        }
+        start += gaps.len();
+    }
+    has_narrowed
+}
+
+fn narrow_stated(samples: &mut [Sample], gaps: &[Gap], line: &Line) -> bool {
+    let rounding = gaps.iter().map(|gap| gap.rounding).fold(0.0, f64::max);
+    // For each sample, its ticks and the changes of rate since the first, and its far end.
+    let (mut ticks, mut changes) = (vec![0.0], vec![0.0]);
+    for (index, gap) in gaps.iter().enumerate() {
+        ticks.push(ticks[index] + gap.ticks);
+        changes.push(changes[index] + gap.stated - gap.rounding);
+    }
+    let far_ends: Vec<f64> = samples.iter().map(|own| rule::far_end(line, own)).collect();
+
+    let mut has_narrowed = false;
+    for (own, sample) in samples.iter_mut().enumerate() {
+        let nearby = own.saturating_sub(NEIGHBOURS)..far_ends.len().min(own + NEIGHBOURS + 1);
+        let cost = |other: usize| {
+            let spread = rounding + (changes[other] - changes[own]).abs();
+            far_ends[other] + rule::bend(spread, (ticks[other] - ticks[own]).abs())
+        };
+        let best = nearby.clone().min_by(|&a, &b| cost(a).total_cmp(&cost(b)));
+        // A bracket that the line misses may show a bend, and stays as it is.
+        let is_met = far_ends[own] <= sample.width().as_f64();
+        let Some(best) = best.filter(|&best| best != own && is_met) else {
+            continue;
+        };
+        let with_best = |other: usize| {
+            let spread = changes[own.max(best).max(other)] - changes[own.min(best).min(other)];
+            let ends = [best, other].map(|end| (ticks[end] - ticks[own], far_ends[end]));
+            rule::bound_at(ends, rounding + spread)
+        };
+        let others = nearby.filter(|&other| other != best && other != own);
+        let reach_ns = others.map(with_best).fold(f64::MAX, f64::min).ceil();
+        let time = Interval::exactly(Nanos(saturate(line.time(sample.counter))));
+        if reach_ns < far_ends[own]
+            && let Some(both) = time
+                .widen(Span::rounded(reach_ns))
+                .intersect(sample.bracket())
+        {
+            (sample.before, sample.after, has_narrowed) = (both.min, both.max, true);
+        }
+    }
+    has_narrowed
+}
