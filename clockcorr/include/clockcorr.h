@@ -325,12 +325,16 @@ static inline int clockcorr_time(struct clockcorr *page, clockid_t clock, uint64
 /* Linux's values, which a strict -std= hides. */
 #define CLOCKCORR_IMPL_MAP_ANONYMOUS 0x20
 #define CLOCKCORR_IMPL_SA_ONSTACK 0x08000000
+#define CLOCKCORR_IMPL_SA_RESTART 0x10000000
+#define CLOCKCORR_IMPL_SA_NODEFER 0x40000000
+#define CLOCKCORR_IMPL_SA_RESETHAND 0x80000000u
 
 /* Each source file that opens pages has its own, and its own handler. */
 struct clockcorr_impl_guards {
 	void *maps[CLOCKCORR_IMPL_MOST_PAGES];
 	struct sigaction previous;
-	int is_installed;
+	/* With SA_RESETHAND, the earlier handler gets one signal, and the default action the rest. */
+	int is_installed, has_passed_on;
 };
 
 static inline struct clockcorr_impl_guards *clockcorr_impl_own_guards(void)
@@ -362,6 +366,10 @@ static inline void clockcorr_impl_on_sigbus(int number, siginfo_t *info, void *c
 	if (previous->sa_handler == SIG_DFL || previous->sa_handler == SIG_IGN) {
 		sigaction(number, previous, NULL);
 		raise(number);
+	} else if (((unsigned)previous->sa_flags & CLOCKCORR_IMPL_SA_RESETHAND) &&
+		   __atomic_exchange_n(&guards->has_passed_on, 1, __ATOMIC_SEQ_CST)) {
+		signal(number, SIG_DFL);
+		raise(number);
 	} else if (previous->sa_flags & SA_SIGINFO) {
 		previous->sa_sigaction(number, info, context);
 	} else {
@@ -377,9 +385,14 @@ static inline void **clockcorr_impl_guard(void *map)
 	if (!__atomic_exchange_n(&guards->is_installed, 1, __ATOMIC_SEQ_CST)) {
 		struct sigaction action;
 
+		/* The earlier handler runs inside this one, and must find the signals blocked that
+		 * it asked for.
+		 */
 		memset(&action, 0, sizeof action);
+		sigaction(SIGBUS, NULL, &action);
 		action.sa_sigaction = clockcorr_impl_on_sigbus;
-		action.sa_flags = SA_SIGINFO | CLOCKCORR_IMPL_SA_ONSTACK;
+		action.sa_flags &= CLOCKCORR_IMPL_SA_NODEFER | CLOCKCORR_IMPL_SA_RESTART;
+		action.sa_flags |= SA_SIGINFO | CLOCKCORR_IMPL_SA_ONSTACK;
 		sigaction(SIGBUS, &action, &guards->previous);
 	}
 	for (int i = 0; i < CLOCKCORR_IMPL_MOST_PAGES; i++) {

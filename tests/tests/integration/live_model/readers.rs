@@ -46,4 +46,6 @@ fn a_bus_error_that_is_not_about_a_page_is_passed_on() {
     let program = compile(&scratch, "tests/readers/bus_error.c", "");
     assert_eq!(Ran::of(scratch.program(&program).arg("page")).code, None);
     Ran::of(scratch.program(&program).args(["page", "handled"])).exits(7);
+    let once = Ran::of(scratch.program(&program).args(["page", "once"]));
+    assert_eq!((once.code, once.stdout.as_str()), (None, "reported\n"));
 }
