@@ -96,13 +96,13 @@ struct clockcorr_impl_line {
 };
 
 struct clockcorr_impl_entry {
-	uint64_t start, sampled, expires, run_first, oldest, reason, reserved;
+	uint64_t start, sampled, expires, run_first, oldest, reason, bounds_check;
 	struct clockcorr_impl_line lines[CLOCKCORR_IMPL_CLOCKS];
 };
 
 struct clockcorr_impl_page {
 	struct clockcorr_impl_identity identity;
-	uint64_t reserved[9], sequence, reserved_too[15];
+	uint64_t reserved[9], sequence, reserved_too[7], next_bounds_check, reserved_last[7];
 	struct clockcorr_impl_entry entries[CLOCKCORR_IMPL_ENTRIES];
 };
 
@@ -195,6 +195,48 @@ static inline int clockcorr_impl_by_entry(const struct clockcorr_impl_page *map,
 	return 0;
 }
 
+/* The check that belongs to an entry's bounds as they are now. The loads are in no order. */
+static inline uint64_t clockcorr_impl_sum_bounds(const struct clockcorr_impl_entry *entry)
+{
+	return ~(__atomic_load_n(&entry->start, __ATOMIC_RELAXED) +
+		 __atomic_load_n(&entry->lines[0].bound, __ATOMIC_RELAXED) +
+		 __atomic_load_n(&entry->lines[1].bound, __ATOMIC_RELAXED) +
+		 __atomic_load_n(&entry->lines[2].bound, __ATOMIC_RELAXED) +
+		 __atomic_load_n(&entry->lines[3].bound, __ATOMIC_RELAXED) +
+		 __atomic_load_n(&entry->lines[4].bound, __ATOMIC_RELAXED));
+}
+
+/* False also while a bound is being changed. A publisher that keeps no check leaves it 0. */
+static inline int clockcorr_impl_has_whole_bounds(const struct clockcorr_impl_entry *entry)
+{
+	uint64_t stated = __atomic_load_n(&entry->bounds_check, __ATOMIC_RELAXED);
+
+	return stated == clockcorr_impl_sum_bounds(entry) || stated == 0;
+}
+
+/* Tells an entry's bounds that are damaged from those that are being changed. */
+static inline int clockcorr_impl_verify_bounds(const struct clockcorr_impl_page *map,
+					       uint64_t number)
+{
+	const struct clockcorr_impl_entry *entry = clockcorr_impl_entry_at(map, number);
+
+	/* The check changes five times in a row at most. */
+	for (int attempt = 0; attempt < 8; attempt++) {
+		uint64_t stated = clockcorr_impl_load(&entry->bounds_check);
+		uint64_t found = clockcorr_impl_load(&entry->start);
+
+		for (int place = 0; place < CLOCKCORR_IMPL_CLOCKS; place++)
+			found += clockcorr_impl_load(&entry->lines[place].bound);
+		if (stated == ~found || stated == 0 ||
+		    clockcorr_impl_load(&map->next_bounds_check) == ~found)
+			return 0;
+		/* A change that the header no longer announces has reached the entry's check. */
+		if (clockcorr_impl_load(&entry->bounds_check) == stated)
+			return -EBADMSG;
+	}
+	return -ESTALE;
+}
+
 /* Finds the last entry that starts at or before the value, in the latest run that reaches over it. */
 static inline int clockcorr_impl_find(const struct clockcorr_impl_page *map, uint64_t sequence,
 				      uint64_t ticks, uint64_t *number)
@@ -251,6 +293,8 @@ static inline int clockcorr_impl_search(const struct clockcorr *page, uint64_t s
 	if (error)
 		return error;
 	error = clockcorr_impl_by_entry(map, number, place, ticks, result);
+	if (!error)
+		return clockcorr_impl_verify_bounds(map, number);
 	if (error != -ERANGE)
 		return error;
 	if (clockcorr_impl_load(&clockcorr_impl_entry_at(map, number)->reason) == CLOCKCORR_IMPL_JUMP)
@@ -297,6 +341,8 @@ clockcorr_time_marked(struct clockcorr *page, clockid_t clock, uint64_t ticks, i
 	if (place < 0)
 		return -EINVAL;
 	error = clockcorr_impl_by_entry(map, sequence - 1, place, ticks, &result);
+	if (!clockcorr_impl_has_whole_bounds(clockcorr_impl_entry_at(map, sequence - 1)))
+		error = -EBADMSG;
 	if (__builtin_expect(error || clockcorr_impl_load(&map->sequence) != sequence, 0)) {
 		struct clockcorr_impl_time found = {0, 0, 0};
 

@@ -29,6 +29,8 @@ const MAGIC_AT: usize = 0;
 const VERSION_AT: usize = 1;
 const BOOT_AT: usize = 2;
 const SEQUENCE_AT: usize = 16;
+/// While a bound is being changed, the check that its entry is about to get. Otherwise zero.
+const NEXT_BOUNDS_CHECK_AT: usize = 24;
 
 // The words of an entry.
 const START_AT: usize = 0;
@@ -37,6 +39,8 @@ const EXPIRES_AT: usize = 2;
 const RUN_FIRST_AT: usize = 3;
 const OLDEST_AT: usize = 4;
 const REASON_AT: usize = 5;
+/// See [`bounds_check`].
+const BOUNDS_CHECK_AT: usize = 6;
 const LINES_AT: usize = 7;
 
 // The words of a line.
@@ -45,6 +49,9 @@ const BASE_AT: usize = 1;
 const MULT_AT: usize = 2;
 const BOUND_AT: usize = 3;
 const CHECK_AT: usize = 4;
+
+/// In the place of an entry's check of its bounds, if its publisher keeps none.
+const UNCHECKED: u64 = 0;
 
 /// Binary places of a line's rate. They keep a second's rounding to about a nanosecond.
 pub const MULT_SHIFT: u32 = 32;
@@ -196,6 +203,13 @@ impl Line {
             .wrapping_add_signed(self.base.0)
             .wrapping_add(self.mult)
     }
+}
+
+/// A sum of an entry's start and the words of all its bounds, by which damage to any one of them is
+/// noticed. Its bits are inverted, so that an entry of zeros is not [`UNCHECKED`].
+#[inline]
+fn bounds_check(start: Ticks, bounds: [u64; SystemClock::ALL.len()]) -> u64 {
+    !bounds.into_iter().fold(start.0, u64::wrapping_add)
 }
 
 /// What one refresh publishes.

@@ -8,8 +8,8 @@ use loom::{
 };
 
 use super::{
-    Bound, ENTRY_WORDS, Entry, HEADER_WORDS, Line, MULT_SHIFT, Memory, Reason, SystemClock, reader,
-    writer::Writer,
+    BOUND_AT, Bound, ENTRY_WORDS, Entry, HEADER_WORDS, Line, MULT_SHIFT, Memory, Reason,
+    SystemClock, reader, writer::Writer,
 };
 use crate::{
     base::{LiveError, Nanos, Ticks},
@@ -185,6 +185,42 @@ fn a_measured_bound_is_never_given_for_a_value_that_was_refused_before_it() {
         |page| page.time(Ticks(500)).map(|time| time.extrapolated),
         |(), result| {
             let allowed = [Ok(true), Err(LiveError::Jump)];
+            assert!(allowed.contains(&result), "{result:?}");
+            allowed.map(|own| own == result)
+        },
+    );
+}
+
+/// The reader also runs to its end between any two of the writer's stores, as if that were killed.
+#[test]
+fn bounds_that_are_being_changed_are_never_taken_for_damage() {
+    check(
+        |writer, _| {
+            writer.set_bound(0, CLOCK, Bound { ns: 7, growth: 0 });
+            writer.set_bound(0, SystemClock::Tai, Bound { ns: 9, growth: 0 });
+        },
+        |page| reader::by_history(page, CLOCK, Ticks(500), || Ticks(9000)),
+        |(), result| {
+            let result = result.map(|time| time.bound_ns);
+            let allowed = [Ok(1), Ok(7)];
+            assert!(allowed.contains(&result), "{result:?}");
+            allowed.map(|own| own == result)
+        },
+    );
+}
+
+#[test]
+fn a_damaged_bound_is_never_given_while_another_is_changed_or_afterwards() {
+    check(
+        |writer, page| {
+            page.store(Checked::line_at(0, CLOCK) + BOUND_AT, 0);
+            writer.set_bound(0, SystemClock::Tai, Bound { ns: 9, growth: 0 });
+            page.time(Ticks(500)).err()
+        },
+        |page| page.time(Ticks(500)).map(|time| time.bound_ns),
+        |afterwards, result| {
+            assert_eq!(afterwards, Some(LiveError::Damaged));
+            let allowed = [Ok(1), Err(LiveError::Damaged)];
             assert!(allowed.contains(&result), "{result:?}");
             allowed.map(|own| own == result)
         },

@@ -7,16 +7,17 @@
 use std::sync::atomic::Ordering;
 
 use super::{
-    BASE_AT, BOUND_AT, Bound, CHECK_AT, EXPIRES_AT, Line, MAGIC, MAGIC_AT, MULT_AT, Memory,
-    OLDEST_AT, REASON_AT, RUN_FIRST_AT, Reason, SAMPLED_AT, SEQUENCE_AT, START_AT, SystemClock,
-    UNTIL_AT,
+    BASE_AT, BOUND_AT, BOUNDS_CHECK_AT, Bound, CHECK_AT, EXPIRES_AT, Line, MAGIC, MAGIC_AT,
+    MULT_AT, Memory, NEXT_BOUNDS_CHECK_AT, OLDEST_AT, REASON_AT, RUN_FIRST_AT, Reason, SAMPLED_AT,
+    SEQUENCE_AT, START_AT, SystemClock, UNCHECKED, UNTIL_AT, bounds_check,
 };
 use crate::{
     base::{LiveError, Nanos, Ticks},
     conversion::Converted,
 };
 
-/// The count changes ten times a second, so a second attempt is already rare.
+/// The count changes ten times a second, so a second attempt is already rare. An entry's check of
+/// its bounds changes as often, and then five times in a row at most.
 const ATTEMPTS: usize = 8;
 
 /// The quick way, for a value that the newest entry converts.
@@ -27,8 +28,11 @@ pub fn by_newest<M: Memory>(
     ticks: Ticks,
 ) -> Option<Converted<Nanos>> {
     let sequence = begin(page);
-    let converted = by_entry(page, sequence.wrapping_sub(1), clock, ticks).ok()??;
-    is_unchanged(page, sequence).then_some(converted)
+    let newest = sequence.wrapping_sub(1);
+    let converted = by_entry(page, newest, clock, ticks).ok()??;
+    let stated = field(page, newest, BOUNDS_CHECK_AT);
+    let is_whole = stated == sum_bounds(page, newest) || stated == UNCHECKED;
+    (is_whole && is_unchanged(page, sequence)).then_some(converted)
 }
 
 /// The whole way. `counter` reads the counter.
@@ -69,8 +73,39 @@ fn is_unchanged<M: Memory>(page: &M, sequence: u64) -> bool {
     page.load(SEQUENCE_AT) == sequence
 }
 
+#[inline]
 fn field<M: Memory>(page: &M, number: u64, word: usize) -> u64 {
     page.load(M::entry_at(number) + word)
+}
+
+/// The check that belongs to an entry's bounds as they are now.
+#[inline]
+fn sum_bounds<M: Memory>(page: &M, number: u64) -> u64 {
+    let bounds = SystemClock::ALL.map(|clock| page.load(M::line_at(number, clock) + BOUND_AT));
+    bounds_check(Ticks(field(page, number, START_AT)), bounds)
+}
+
+/// Tells an entry's bounds that are damaged from those that are being changed. Each fence pairs with
+/// one in `Writer::set_bound`.
+fn verify_bounds<M: Memory>(page: &M, number: u64) -> Result<(), LiveError> {
+    for _ in 0..ATTEMPTS {
+        let stated = field(page, number, BOUNDS_CHECK_AT);
+        M::fence(Ordering::Acquire);
+        let found = sum_bounds(page, number);
+        if stated == found || stated == UNCHECKED {
+            return Ok(());
+        }
+        M::fence(Ordering::Acquire);
+        if page.load(NEXT_BOUNDS_CHECK_AT) == found {
+            return Ok(());
+        }
+        M::fence(Ordering::Acquire);
+        // A change that the header no longer announces has reached the entry's check.
+        if field(page, number, BOUNDS_CHECK_AT) == stated {
+            return Err(LiveError::Damaged);
+        }
+    }
+    Err(LiveError::Stale)
 }
 
 /// `None` if the value is outside the entry's line.
@@ -132,6 +167,7 @@ fn search<M: Memory>(
     }
     let number = find_entry(page, sequence, ticks)?;
     if let Some(converted) = by_entry(page, number, clock, ticks)? {
+        verify_bounds(page, number)?;
         return Ok(converted);
     }
     // Pairs with the fence in `Writer::refuse_from`.

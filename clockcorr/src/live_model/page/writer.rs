@@ -4,9 +4,9 @@
 use std::sync::{Arc, atomic::Ordering};
 
 use super::{
-    BASE_AT, BOUND_AT, Bound, CHECK_AT, EXPIRES_AT, Entry, MAGIC, MAGIC_AT, MULT_AT, Memory,
-    OLDEST_AT, REASON_AT, RUN_FIRST_AT, Reason, SAMPLED_AT, SEQUENCE_AT, START_AT, SystemClock,
-    UNTIL_AT, VERSION, VERSION_AT,
+    BASE_AT, BOUND_AT, BOUNDS_CHECK_AT, Bound, CHECK_AT, EXPIRES_AT, Entry, MAGIC, MAGIC_AT,
+    MULT_AT, Memory, NEXT_BOUNDS_CHECK_AT, OLDEST_AT, REASON_AT, RUN_FIRST_AT, Reason, SAMPLED_AT,
+    SEQUENCE_AT, START_AT, SystemClock, UNTIL_AT, VERSION, VERSION_AT, bounds_check,
 };
 use crate::base::Ticks;
 
@@ -64,10 +64,22 @@ impl<M: Memory> Writer<M> {
     }
 
     /// A measured bound holds only up to where its line was ended, so it is seen after that end.
+    ///
+    /// The bound and the entry's check are two words. The header holds the new check from before the
+    /// first of them changes until after the second has, so the bounds always match one of the two.
     pub fn set_bound(&self, number: u64, clock: SystemClock, bound: Bound) {
+        let bound_at = M::line_at(number, clock) + BOUND_AT;
+        let check_at = M::entry_at(number) + BOUNDS_CHECK_AT;
+        // To sum the bounds afresh would make a damaged one look whole.
+        let increase = bound.to_word().wrapping_sub(self.page.load(bound_at));
+        let check = self.page.load(check_at).wrapping_sub(increase);
+        self.page.store(NEXT_BOUNDS_CHECK_AT, check);
         M::fence(Ordering::Release);
-        self.page
-            .store(M::line_at(number, clock) + BOUND_AT, bound.to_word());
+        self.page.store(bound_at, bound.to_word());
+        M::fence(Ordering::Release);
+        self.page.store(check_at, check);
+        M::fence(Ordering::Release);
+        self.page.store(NEXT_BOUNDS_CHECK_AT, 0);
     }
 
     /// The least counter value that the entries from `first` to `last` still speak for.
@@ -99,6 +111,9 @@ impl<M: Memory> Writer<M> {
         self.page.store(at + RUN_FIRST_AT, entry.run_first);
         self.page.store(at + OLDEST_AT, entry.oldest);
         self.page.store(at + REASON_AT, entry.reason as u64);
+        let bounds = entry.lines.map(|line| line.bound.to_word());
+        self.page
+            .store(at + BOUNDS_CHECK_AT, bounds_check(entry.start, bounds));
         for (clock, line) in SystemClock::ALL.into_iter().zip(&entry.lines) {
             let at = M::line_at(self.sequence, clock);
             let check = line.check(self.sequence, entry.start);

@@ -124,6 +124,12 @@ fn the_library_survives_any_damage() {
 }
 
 #[test]
+fn the_library_refuses_a_damaged_bound() {
+    page::assert_damaged_bounds_are_refused(&Reader::in_rust);
+    publisher::assert_bounds_are_checked(&Reader::in_rust);
+}
+
+#[test]
 fn the_library_follows_a_publisher_through_deaths_and_restarts() {
     publisher::assert_restarts_are_followed(&Reader::in_rust);
 }

@@ -241,3 +241,47 @@ pub fn assert_damage_is_survived(open: Open) {
         assert_eq!(time_in(&mut reader, 9500, 11), Err(LiveError::Damaged));
     }
 }
+
+/// Gives an entry its `bounds_check`, and returns that.
+fn add_bounds_check(page: &mut [u8], number: u64) -> u64 {
+    let at = entry_at(number);
+    let word = |offset: usize| u64::from_le_bytes(*page[at + offset..].first_chunk().unwrap());
+    let check = ![0, 80, 120, 160, 200, 240].map(word).iter().sum::<u64>();
+    put(page, at + 48, &[check]);
+    check
+}
+
+pub fn assert_damaged_bounds_are_refused(open: Open) {
+    for (number, bound, bound_ns) in [(9500, 7, 7), (9999, 1 << 51 | 7, 12)] {
+        let (scratch, mut whole) = (Scratch::default(), page());
+        let check = add_bounds_check(&mut whole, number);
+        scratch.write("page", &whole);
+        let mut reader = open(&scratch.path("page")).unwrap();
+        let mut bound_of = |clock| {
+            let time = reader.time(clock, Ticks(start_of(number) + 11));
+            time.map(|time| time.bound_ns)
+        };
+        for (place, clock) in CLOCKS.into_iter().enumerate() {
+            let at = entry_at(number) + 80 + 40 * place;
+            for wrong in (0..64).map(|bit| bound ^ 1 << bit).chain([0, u64::MAX]) {
+                change(&scratch, at, wrong);
+                assert_eq!(bound_of(clock), Err(LiveError::Damaged), "{wrong:#x}");
+            }
+            change(&scratch, at, bound);
+            assert_eq!(bound_of(clock), Ok(bound_ns));
+        }
+
+        // The publisher may be killed after any of the four stores that change a bound.
+        let next_check = check.wrapping_add(bound).wrapping_sub(20);
+        for (at, word, expected) in [
+            (192, next_check, bound_ns),
+            (entry_at(number) + 80, 20, 20),
+            (entry_at(number) + 48, next_check, 20),
+            (192, 0, 20),
+        ] {
+            change(&scratch, at, word);
+            assert_eq!(bound_of(Clock::Realtime), Ok(expected));
+            assert_eq!(bound_of(Clock::Tai), Ok(bound_ns));
+        }
+    }
+}

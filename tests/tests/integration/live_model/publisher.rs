@@ -1,6 +1,9 @@
 //! `watch --publish`, and what may befall it.
 
-use std::{fs, os::unix::fs::PermissionsExt};
+use std::{
+    fs,
+    os::unix::fs::{FileExt, PermissionsExt},
+};
 
 use clockcorr::{Clock, LiveError, LiveModel};
 use clockcorr_tests::{
@@ -54,6 +57,39 @@ pub fn assert_restarts_are_followed(open: Open) {
     assert_eq!(now(&mut reader), Some(LiveError::Stale));
     let _watch = publish(&scratch);
     assert_follows_the_clocks(&mut reader);
+}
+
+/// The lines' own checks must stay those that the first readers of version 1 compute.
+pub fn assert_bounds_are_checked(open: Open) {
+    let scratch = Scratch::default();
+    let _watch = publish(&scratch);
+    let mut reader = open(&scratch.path("page")).unwrap();
+    let mut stamp = LiveModel::counter();
+    wait_until("a stamp has a measured bound", || {
+        let time = reader.time(Clock::Realtime, stamp);
+        if time.is_err() {
+            stamp = LiveModel::counter();
+        }
+        time.is_ok_and(|time| !time.extrapolated)
+    });
+
+    let page = scratch.read("page");
+    let word = |at: u64| {
+        let bytes = page[usize::try_from(at).unwrap()..].first_chunk();
+        u64::from_ne_bytes(*bytes.unwrap())
+    };
+    let file = fs::File::options().write(true).open(scratch.path("page"));
+    let file = file.unwrap();
+    for number in 0..word(128) {
+        let entry = 256 + 256 * number;
+        for line in [56, 96, 136, 176, 216].map(|offset| entry + offset) {
+            let terms = [word(entry), word(line + 8), word(line + 16)];
+            let check = terms.into_iter().fold(number, u64::wrapping_add);
+            assert_eq!(word(line + 32), check);
+        }
+        file.write_all_at(&1u64.to_ne_bytes(), entry + 80).unwrap();
+    }
+    assert_eq!(reader.time(Clock::Realtime, stamp), Err(LiveError::Damaged));
 }
 
 pub fn assert_repairs_are_followed(open: Open) {

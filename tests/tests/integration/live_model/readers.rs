@@ -18,6 +18,8 @@ fn the_header_does_all_that_the_library_does_with_a_page() {
     page::assert_layout_is_read(&open);
     page::assert_strangers_are_refused(&open);
     page::assert_damage_is_survived(&open);
+    page::assert_damaged_bounds_are_refused(&open);
+    publisher::assert_bounds_are_checked(&open);
     publisher::assert_restarts_are_followed(&open);
     publisher::assert_repairs_are_followed(&open);
 }
