@@ -177,7 +177,9 @@ pub fn decode(mut bytes: &[u8]) -> Option<Batch> {
         predictor.learn(sample);
         samples.push(sample);
     }
-    cpus.is_empty().then_some(Batch {
+    let columns = [cpus, counters, befores, widths, ats];
+    let is_all_read = columns.iter().all(|column| column.is_empty());
+    is_all_read.then_some(Batch {
         clock,
         source: *SOURCES.get(source)?,
         samples,

@@ -168,3 +168,58 @@ impl<W: Write> Writer<W> {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        base::{Clock, Nanos},
+        recording::{
+            damage::DamageKind,
+            mcap::{FORMAT_1_SAMPLES_CHANNEL, read},
+            observation::{Batch, Sample, SampleSource},
+        },
+    };
+
+    /// Reads a recording whose chunks are all intact, and which has this message in a channel.
+    /// Returns how many samples it gave, and its damage.
+    fn read_with(channel: u16, message: &[u8]) -> (usize, Option<DamageKind>) {
+        let mut bytes = Vec::new();
+        let mut writer = Writer::new(&mut bytes).unwrap();
+        let (id, no_metadata) = (FORMAT_1_SAMPLES_CHANNEL, BTreeMap::new());
+        let mcap = &mut writer.mcap;
+        (mcap.add_channel_with_id(id, 0, "more", "clockcorr-samples", &no_metadata)).unwrap();
+        writer.message(channel, message).unwrap();
+        writer.write(&Observation::End { at: Nanos(1) }).unwrap();
+        writer.finish().unwrap();
+        let mut samples = 0;
+        let damage = read(&bytes[..], |observation| {
+            if let Observation::Samples(batch) = observation {
+                samples += batch.samples.len();
+            }
+        });
+        (samples, damage.unwrap().map(|damage| damage.kind))
+    }
+
+    #[test]
+    fn a_batch_that_cannot_be_decoded_in_full_is_damage_in_either_channel() {
+        let batch = Batch {
+            clock: Clock::Tai,
+            source: SampleSource::User,
+            samples: vec![Sample::default(); 2],
+        };
+        let whole = codec::encode(&batch, &batch.samples);
+        let cut_short = whole[..whole.len() - 1].to_vec();
+        let mut unknown_clock = whole.clone();
+        unknown_clock[8] = b'?';
+        // The column of CPUs loses its second value to the column after it.
+        let mut uneven = whole.clone();
+        (uneven[3], uneven[4]) = (uneven[3] - 2, uneven[4] + 2);
+        for channel in [SAMPLES_CHANNEL, FORMAT_1_SAMPLES_CHANNEL] {
+            assert_eq!(read_with(channel, &whole), (2, None));
+            for message in [&cut_short, &unknown_clock, &uneven, &Vec::new()] {
+                assert_eq!(read_with(channel, message), (0, Some(DamageKind::Corrupt)));
+            }
+        }
+    }
+}
