@@ -133,7 +133,7 @@ impl Recordings {
 
     /// As for [`open_for`].
     pub fn needed_for(self, sets: &[Vec<Wanted>]) -> Result<Input> {
-        let files = self.catalog.boot_for(sets)?.needed_for(sets);
+        let files = self.catalog.boot_for(sets)?.needed_for(sets)?;
         Ok(self.into_input(files, None))
     }
 
@@ -157,16 +157,16 @@ impl Recordings {
     /// Of the latest boot that has something in the period.
     pub fn during(self, period: &Period) -> Result<Input> {
         let during = period.resolve(|| self.wall_span())?;
-        let wanted = vec![Wanted {
+        let wanted = Wanted {
             clock: Clock::Realtime,
             first: during.min.0.into(),
             last: during.max.0.into(),
-        }];
+        };
         let mut index = self.catalog.boots.len() - 1;
-        while index > 0 && !self.catalog.boots[index].may_hold(&wanted)? {
+        while index > 0 && !self.catalog.boots[index].may_hold(&[wanted])? {
             index -= 1;
         }
-        let files = self.take_boot(index).needed_for(&[wanted]);
+        let files = self.take_boot(index).during(wanted);
         Ok(self.into_input(files, Some(during)))
     }
 }

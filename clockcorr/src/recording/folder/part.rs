@@ -181,6 +181,32 @@ impl Part {
         Ok(last)
     }
 
+    /// The least value that each clock showed. The whole file is read for it.
+    pub(super) fn least_values(&self) -> Result<BTreeMap<Clock, i128>, FolderError> {
+        let mut all = BTreeMap::new();
+        let mut lower = |clock: Clock, value: Option<i128>| {
+            if let Some(value) = value {
+                let least = all.entry(clock).or_insert(value);
+                *least = value.min(*least);
+            }
+        };
+        self.read(|observation| match observation {
+            Observation::Samples(batch) if batch.source != SampleSource::ProbeClockOnly => {
+                let times = batch.samples.iter().map(|sample| sample.before.0);
+                lower(batch.clock, times.min().map(i128::from));
+                let counters = batch.samples.iter().map(|sample| sample.counter.0);
+                lower(Clock::Counter, counters.min().map(i128::from));
+            }
+            Observation::Poll(poll) => {
+                let tai = poll.at.plus(poll.offsets.tai.middle());
+                lower(Clock::Realtime, Some(poll.wall_time().0.into()));
+                lower(Clock::Tai, Some(tai.0.into()));
+            }
+            _ => {}
+        })?;
+        Ok(all)
+    }
+
     /// Without its folder.
     pub fn name(&self) -> String {
         let name = self.path.file_name().unwrap_or_default();

@@ -1,5 +1,7 @@
 //! Which boot, and which of its files, some times need.
 
+use std::collections::BTreeSet;
+
 use super::{BootFiles, Catalog, FolderError, Part};
 use crate::base::{Clock, Span, arithmetic::round};
 
@@ -17,6 +19,12 @@ pub struct Wanted {
 }
 
 impl Part {
+    /// The clocks that it records, as far as its first readings show.
+    fn clocks(&self) -> impl Iterator<Item = Clock> {
+        let servers = self.start.servers.iter().map(|server| server.clock);
+        self.firsts.keys().copied().chain(servers)
+    }
+
     /// How far a clock goes in a time. Of a counter whose rate is unknown, any distance.
     fn advance(&self, clock: Clock, time: Span) -> i128 {
         match (clock, self.ticks_per_ns) {
@@ -74,21 +82,80 @@ impl BootFiles {
         holders
     }
 
-    /// The files for some sets of values. Each set is given in every reading that it may have.
-    pub fn needed_for(&self, sets: &[Vec<Wanted>]) -> Self {
+    /// For each file, whether it or the time up to the next file may hold one of the values.
+    fn holders_of_sets(&self, sets: &[Vec<Wanted>]) -> Vec<bool> {
         // Nothing shows how far a file reaches that is no watch's.
-        let mut is_needed: Vec<bool> = self.0.iter().map(|part| part.serial.is_none()).collect();
+        let is_open_ended = |part: &Part| part.serial.is_none() || sets.is_empty();
+        let mut all: Vec<bool> = self.0.iter().map(is_open_ended).collect();
         for readings in sets {
             let holders = self.holders(readings, None);
             // The last file is endless, so what none holds is before the first.
-            is_needed[0] |= !holders.contains(&true);
-            for (is_needed, holds) in is_needed.iter_mut().zip(holders) {
-                *is_needed |= holds;
+            all[0] |= !holders.contains(&true);
+            for (holds_any, holds) in all.iter_mut().zip(holders) {
+                *holds_any |= holds;
             }
         }
-        let parts = self.0.iter().zip(is_needed);
-        let needed = parts.filter(|(_, is_needed)| *is_needed || sets.is_empty());
-        Self(needed.map(|(part, _)| part.clone()).collect())
+        all
+    }
+
+    fn only(&self, is_kept: &[bool]) -> Self {
+        let kept = self.0.iter().zip(is_kept).filter(|(_, is_kept)| **is_kept);
+        Self(kept.map(|(part, _)| part.clone()).collect())
+    }
+
+    /// The files that may have recorded something between two values of a clock.
+    pub fn during(&self, wanted: Wanted) -> Self {
+        self.only(&self.holders_of_sets(&[vec![wanted]]))
+    }
+
+    /// The files by which some sets of values convert as they do by all files. Each set is given in
+    /// every reading that it may have.
+    ///
+    /// A file may end long before the next begins, and any clock may jump meanwhile. Only readings
+    /// on both sides of a value show that. So for each clock, the nearest file that has it is needed
+    /// on either side.
+    pub fn needed_for(&self, sets: &[Vec<Wanted>]) -> Result<Self, FolderError> {
+        let mut holders = self.holders_of_sets(sets);
+        let last = self.0.len() - 1;
+        holders[last] = holders[last] || self.last_goes_back_to(sets)?;
+        let mut is_needed = holders.clone();
+        let clocks: BTreeSet<Clock> = self.0.iter().flat_map(Part::clocks).collect();
+        for clock in clocks {
+            // A file that is no watch's may lie wholly inside another, and so is on neither side.
+            let has_clock =
+                |part: &Part| part.serial.is_some() && part.clocks().any(|own| own == clock);
+            let (mut before, mut is_awaited) = (None, false);
+            for (index, part) in self.0.iter().enumerate() {
+                if has_clock(part) {
+                    is_needed[index] |= is_awaited;
+                    (before, is_awaited) = (Some(index), false);
+                }
+                if holders[index] {
+                    is_needed[before.unwrap_or(index)] = true;
+                    is_awaited = true;
+                }
+            }
+        }
+        Ok(self.only(&is_needed))
+    }
+
+    /// Whether a clock jumps back as far as one of the values in the last file. No next file shows
+    /// that, so the file itself is read.
+    fn last_goes_back_to(&self, sets: &[Vec<Wanted>]) -> Result<bool, FolderError> {
+        let never_go_back = [Clock::Monotonic, Clock::MonotonicRaw, Clock::Boottime];
+        let mut readings = sets.iter().flatten();
+        if readings
+            .clone()
+            .all(|own| never_go_back.contains(&own.clock))
+        {
+            return Ok(false);
+        }
+        let last = self.last();
+        let least = last.least_values()?;
+        Ok(readings.any(|wanted| {
+            let margin = last.advance(wanted.clock, MARGIN);
+            (least.get(&wanted.clock)).is_some_and(|least| least - margin <= wanted.last)
+        }))
     }
 
     /// Whether a file may hold one of the values. The last file is read if its length decides that.

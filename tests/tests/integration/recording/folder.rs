@@ -96,6 +96,90 @@ fn only_the_files_that_a_time_needs_are_read() {
     assert_mentions(&scratch.run("merge -r w log").stderr, &["incomplete"]);
 }
 
+/// Converts each value as an argument and on standard input, which reads every file. Returns the
+/// answers, which must be the same. `None` is a refusal.
+#[track_caller]
+fn convert_both_ways(scratch: &Scratch, clocks: &str, values: &[i128]) -> Vec<Option<Report>> {
+    let convert = |value: &i128| {
+        let command = format!("convert w {clocks} --format json");
+        let chosen = scratch.run(&format!("{command} {value}"));
+        let whole = scratch.shell(&format!("echo {value} | clockcorr {command}"));
+        assert_eq!(chosen.code, whole.code, "{chosen:?} {whole:?}");
+        (chosen.code == Some(0)).then(|| Report::parse(chosen.stdout.as_bytes()))
+    };
+    values.iter().map(convert).collect()
+}
+
+#[test]
+fn a_value_between_two_files_is_refused_if_a_clock_jumped_there() {
+    let scratch = Scratch::default();
+    let names = watch(&scratch, &machine(), 1);
+    // The step at 100 s is then in no file.
+    for name in &names[2..4] {
+        fs::remove_file(scratch.path(name)).unwrap();
+    }
+    let moments = [20_000, 80_000, 105_000, 140_000];
+    let ticks = readings_at(&machine(), Clock::Counter, &moments);
+    let answers = convert_both_ways(&scratch, "--from counter --to realtime", &ticks);
+    assert!(
+        answers
+            .iter()
+            .map(Option::is_some)
+            .eq([true, false, false, true])
+    );
+    let truths = readings_at(&machine(), Clock::Realtime, &moments);
+    for (answer, truth) in answers.iter().zip(truths) {
+        if let Some(answer) = answer {
+            assert!((int(&answer["output"]) - truth).abs() <= int(&answer["bound_ns"]));
+        }
+    }
+    log_at(&scratch, &[105_000]);
+    let merge = scratch.run("merge -r w log --to realtime");
+    assert_mentions(&merge.stderr, &["jumped"]);
+    assert!(!merge.stdout.contains("event"), "{merge:?}");
+}
+
+#[test]
+fn a_clock_that_some_files_lack_is_taken_from_both_sides() {
+    let stepped = Machine {
+        ptp_speed: Some(1.0),
+        faults: vec![(70 * SECOND, Fault::PtpStep(SECOND))],
+        ..machine()
+    };
+    let without = Machine {
+        ptp_speed: None,
+        ..stepped.clone()
+    };
+    let [scratch, other] = [(); 2].map(|()| Scratch::default());
+    let names = watch(&scratch, &stepped, 1);
+    watch(&other, &without, 1);
+    for name in &names[1..4] {
+        scratch.write(name, other.read(name));
+    }
+    let ticks = readings_at(&stepped, Clock::Counter, &[10_000, 40_000, 95_000]);
+    let answers = convert_both_ways(&scratch, "--from counter --to ptp0", &ticks);
+    assert!(answers.iter().map(Option::is_some).eq([true, false, false]));
+}
+
+#[test]
+fn a_value_that_the_last_file_comes_back_to_is_refused() {
+    for (fault, clock) in [
+        (Fault::Step(-125 * SECOND), Clock::Realtime),
+        (Fault::CounterJump(-125 * 2_400_013_000), Clock::Counter),
+    ] {
+        let back = Machine {
+            duration_ns: 145 * SECOND,
+            faults: vec![(135 * SECOND, fault)],
+            ..machine()
+        };
+        let scratch = Scratch::default();
+        watch(&scratch, &back, 1);
+        let values = readings_at(&back, clock, &[5000, 15_000]);
+        let answers = convert_both_ways(&scratch, &format!("--from {clock} --to mono"), &values);
+        assert!(answers.iter().map(Option::is_some).eq([true, false]));
+    }
+}
+
 #[test]
 fn a_time_where_a_file_is_missing_is_marked_and_is_no_fault() {
     let quiet = Machine {
