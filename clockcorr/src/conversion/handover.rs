@@ -1,7 +1,7 @@
 //! The steps of a [`Route`] that lead from one machine to another.
 
 use super::{Accuracy, Route, Routed, SharedJumps};
-use crate::base::{Error, Timestamp, arithmetic::round_up, units};
+use crate::base::{Error, Span, Timestamp, arithmetic::round_up, units};
 
 /// Two routes that meet at a clock.
 #[derive(Clone, Debug)]
@@ -9,6 +9,9 @@ pub struct Handover {
     pub there: Route,
     /// `None` where both routes know that clock from one recording.
     pub jumps: Option<SharedJumps>,
+    /// The most that the clock at which `there` ends can be from the one at which `onward` begins.
+    /// Zero if they are known to be one clock.
+    pub apart: Span,
     pub onward: Route,
     /// One, unless `onward` ends at a counter.
     pub ns_per_step: f64,
@@ -16,10 +19,11 @@ pub struct Handover {
 
 impl Handover {
     /// The first part gives an interval, and both its ends are carried on. So the bound is the sum of
-    /// both parts', also where the clocks run at different rates or a jump is near.
+    /// both parts' and `apart`, also where the clocks run at different rates or a jump is near.
     pub(super) fn convert(&self, value: Timestamp) -> Result<Routed, Error> {
         let middle = self.there.convert(value)?;
-        let reach = middle.accuracy().ns().map(i128::from);
+        let reach = middle.accuracy().ns();
+        let reach = reach.map(|ns| i128::from(ns) + i128::from(self.apart.0));
         if let Some(jumps) = &self.jumps {
             jumps.check(value, middle.value, reach.unwrap_or(0))?;
         }

@@ -15,8 +15,13 @@ const SYNCHRONISED_WITHIN: Span = Span::SECOND;
 pub enum Link {
     /// They are of one boot, and so have one counter.
     Boot,
-    /// One clock, by its name in each.
-    Shared([Clock; 2]),
+    /// A clock that both measured.
+    Shared {
+        /// Its name in each.
+        clocks: [Clock; 2],
+        /// The most that its times in the two can differ, in case it is two clocks after all.
+        apart: Span,
+    },
 }
 
 /// What the user has said.
@@ -88,6 +93,19 @@ impl Pair<'_> {
         }
     }
 
+    /// The most that two servers can differ: each is within its root distance of true time. Zero if
+    /// they are shown to be one. A PTP clock states no such distance.
+    fn apart(&self, clocks: [Clock; 2]) -> Span {
+        if self.likeness(clocks) == Likeness::Same {
+            return Span::ZERO;
+        }
+        let [one, other] = [0, 1].map(|side| {
+            let server = self.evidence()[side].servers.get(&clocks[side]);
+            server.map_or(Span::ZERO, |server| server.largest_root_distance)
+        });
+        one + other
+    }
+
     /// The servers and PTP clocks that have a model in both, under one name.
     fn namesakes(&self) -> Vec<Clock> {
         let [one, other] = self.evidence();
@@ -118,7 +136,10 @@ impl Pair<'_> {
             match self.check(clocks) {
                 Err(LinkError::Apart { .. }) if self.is_one_boot() => {}
                 Err(error) if !assurances.force => return Err(error),
-                _ => links.push(Link::Shared(clocks)),
+                _ => links.push(Link::Shared {
+                    clocks,
+                    apart: self.apart(clocks),
+                }),
             }
         }
         Ok(links)

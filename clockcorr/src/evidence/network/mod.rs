@@ -8,7 +8,7 @@ pub use self::link::{Assurances, LinkError};
 use self::link::{Link, Pair};
 use super::Evidence;
 use crate::{
-    base::{Clock, identity::ClockId},
+    base::{Clock, Span, identity::ClockId},
     conversion::{Alternatives, Converter, Graph, Handover, Route, RouteError, SharedJumps},
 };
 
@@ -147,6 +147,7 @@ impl<'a> Origin<'a> {
                 route = Route::from(Handover {
                     there,
                     jumps: None,
+                    apart: Span::ZERO,
                     onward: route,
                     ns_per_step: end.ns_per_step(),
                 });
@@ -185,7 +186,9 @@ impl End<'_> {
         for &link in links {
             routes.push(match link {
                 Link::Boot => ("the counter".to_owned(), self.by_counter(to)?),
-                Link::Shared(clocks) => (clocks[0].to_string(), self.by_clock(clocks, to)?),
+                Link::Shared { clocks, apart } => {
+                    (clocks[0].to_string(), self.by_clock(clocks, apart, to)?)
+                }
             });
         }
         if routes.len() == 1 {
@@ -197,10 +200,16 @@ impl End<'_> {
         }))
     }
 
-    fn by_clock(self, [ours, theirs]: [Clock; 2], to: Self) -> Result<Route, RouteError> {
+    fn by_clock(
+        self,
+        [ours, theirs]: [Clock; 2],
+        apart: Span,
+        to: Self,
+    ) -> Result<Route, RouteError> {
         Ok(Route::from(Handover {
             there: self.evidence.route(self.clock, ours, self.cpu)?,
             jumps: Some(SharedJumps::of([&self.shared(ours)?, &to.shared(theirs)?])),
+            apart,
             onward: to.evidence.route(theirs, to.clock, to.cpu)?,
             ns_per_step: to.ns_per_step(),
         }))

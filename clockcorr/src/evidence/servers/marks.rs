@@ -1,7 +1,7 @@
 //! What a server said of itself and when, by which two servers of one name can be told apart.
 
 use crate::{
-    base::{Interval, Nanos},
+    base::{Interval, Nanos, time::MILLISECOND},
     evidence::note,
     recording::observation::Reply,
 };
@@ -10,12 +10,16 @@ use crate::{
 #[derive(Clone, Debug, Default)]
 struct Sightings<T>(Vec<(T, Interval<Nanos>)>);
 
-impl<T: PartialEq> Sightings<T> {
+impl<T: Copy + PartialEq> Sightings<T> {
     fn push(&mut self, value: T, time: Nanos) {
         match self.0.last_mut() {
             Some((known, seen)) if *known == value && seen.max <= time => seen.max = time,
             _ => note(&mut self.0, (value, Interval::exactly(time))),
         }
+    }
+
+    fn values(&self) -> impl Iterator<Item = T> {
+        self.0.iter().map(|(value, _)| *value)
     }
 
     /// Whether most of what both saw at the same time is equal. `None` if they saw nothing so.
@@ -43,6 +47,7 @@ pub struct Marks {
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Likeness {
+    /// Both recordings were told of one correction, at a time that is no round one.
     Same,
     Unknown,
     /// With what differs, as a phrase.
@@ -64,10 +69,22 @@ impl Marks {
         if self.descriptions.agree(&other.descriptions) == Some(false) {
             return Likeness::Different("strata, sources or precisions");
         }
-        match self.updates.agree(&other.updates) {
-            Some(true) => Likeness::Same,
-            Some(false) => Likeness::Different("times of their last correction"),
-            None => Likeness::Unknown,
+        if self.updates.agree(&other.updates) == Some(false) {
+            return Likeness::Different("times of their last correction");
+        }
+        let is_theirs_too = |updated| other.updates.values().any(|theirs| theirs == updated);
+        let mut distinctive = self.updates.values().filter(|&own| is_distinctive(own));
+        if distinctive.any(is_theirs_too) {
+            Likeness::Same
+        } else {
+            Likeness::Unknown
         }
     }
+}
+
+/// Whether another server is unlikely to state the same time of its last correction. Servers that
+/// follow a pulse each second, or that count in milliseconds, state the same round times. A round
+/// time may come out a nanosecond early from NTP's binary fraction.
+fn is_distinctive(updated: Nanos) -> bool {
+    (1..MILLISECOND - 1).contains(&updated.0.rem_euclid(MILLISECOND))
 }

@@ -2,12 +2,15 @@
 
 use std::fmt::Write as _;
 
-use clockcorr::{Clock, Nanos};
+use clockcorr::{
+    Clock, Nanos,
+    internals::{Answer, Observation, Span},
+};
 use clockcorr_tests::{
     MILLISECOND, SECOND,
     json::{Report, assert_mentions, int},
     run::{Ran, Scratch},
-    sim::{Fault, Machine, Server},
+    sim::{Fault, Machine, Server, write_observations},
     timeline::merged,
     traces::{MOMENTS, pcap, readings, readings_at},
 };
@@ -200,6 +203,53 @@ fn one_name_for_two_servers_is_noticed() {
         2000,
         "--force",
     );
+}
+
+#[test]
+fn root_distances_are_in_the_bound_unless_the_server_is_shown_to_be_one() {
+    /// From the server's time of receipt to the time of its last correction.
+    type Updated = fn(Nanos) -> Nanos;
+    let bound_ms = |leads_ms: [i64; 2], updated: Updated, options: &str| {
+        let scratch = Scratch::default();
+        let [a, b] = [1, 2].map(|number: u16| {
+            let mut server = named("lab");
+            server.lead_ns = leads_ms[usize::from(number) - 1] * MILLISECOND;
+            server.state.root_distance_ns = Span(201 * MILLISECOND);
+            let machine = Machine::numbered(number, &[server]);
+            let observations = machine.observations().map(|mut observation| {
+                if let Observation::Exchange(exchange) = &mut observation
+                    && let Answer::Time(reply) = &mut exchange.answer
+                {
+                    reply.state.updated = updated(reply.server_received);
+                }
+                observation
+            });
+            let mut recording = Vec::new();
+            write_observations(observations, &mut recording);
+            scratch.write(&format!("{number}.mcap"), recording);
+            machine
+        });
+        let value = readings_at(&a, Clock::Monotonic, &[2000])[0];
+        let ran = scratch.run(&format!(
+            "convert 1.mcap --onto 2.mcap --from mono --to realtime --format json {options} {value}"
+        ));
+        let answer = Report::parse(ran.exits(0).as_bytes());
+        let error = int(&answer["output"]) - readings_at(&b, Clock::Realtime, &[2000])[0];
+        assert!(
+            error.abs() <= int(&answer["bound_ns"]),
+            "{error}: {answer:?}"
+        );
+        int(&answer["bound_ns"]) / i128::from(MILLISECOND)
+    };
+    let in_every_reply: Updated = |received| received;
+    let never: Updated = |_| Nanos(0);
+    let each_second: Updated = |received| Nanos(received.0 / SECOND * SECOND);
+    for updated in [in_every_reply, never, each_second] {
+        assert_eq!(bound_ms([-200, 200], updated, ""), 402);
+    }
+    assert_eq!(bound_ms([-200, 200], never, "--same-clock lab"), 402);
+    let once: Updated = |_| Nanos(1_799_999_987_654_321_000);
+    assert_eq!(bound_ms([200, 200], once, ""), 0);
 }
 
 #[test]
