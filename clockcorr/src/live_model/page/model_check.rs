@@ -23,6 +23,9 @@ const EXPIRES: Ticks = Ticks(10_000);
 #[derive(Debug)]
 struct Checked {
     words: Vec<AtomicU64>,
+    /// What was last stored in each word, out of loom's sight. A store that changes nothing is left
+    /// out: it gives a reader no new value, and would double the cases to try.
+    latest: Vec<std::sync::atomic::AtomicU64>,
     counter: AtomicU64,
 }
 
@@ -49,7 +52,9 @@ impl Memory for Checked {
     }
 
     fn store(&self, word: usize, value: u64) {
-        self.words[word].store(value, Ordering::Relaxed);
+        if self.latest[word].swap(value, Ordering::Relaxed) != value {
+            self.words[word].store(value, Ordering::Relaxed);
+        }
     }
 
     fn fence(order: Ordering) {
@@ -92,17 +97,21 @@ fn check<W: 'static, R: 'static, const N: usize>(
     model.max_branches = 10_000;
     model.preemption_bound = Some(2);
     model.check(move || {
-        let words = (0..HEADER_WORDS + 2 * ENTRY_WORDS).map(|_| AtomicU64::new(0));
+        let words = 0..HEADER_WORDS + 2 * ENTRY_WORDS;
         let page = Arc::new(Checked {
-            words: words.collect(),
+            words: words.clone().map(|_| AtomicU64::new(0)).collect(),
+            latest: words.map(|_| 0.into()).collect(),
             counter: AtomicU64::new(100),
         });
         let mut writer = Writer::new(Arc::clone(&page));
         writer.append(&entry(0, 0, 1));
         let theirs = Arc::clone(&page);
-        let writing = thread::spawn(move || write(&mut writer, &theirs));
-        let result = read(&page);
-        let outcomes = judge(writing.join().unwrap(), result);
+        // Loom runs this thread first, and tries another order only where an access conflicts with
+        // the last one before it. The writer loads some words before it stores them, which would
+        // hide an earlier reader, so the writer is the one to go first.
+        let reading = thread::spawn(move || read(&theirs));
+        let written = write(&mut writer, &page);
+        let outcomes = judge(written, reading.join().unwrap());
         for (seen, is_now) in own.lock().unwrap().iter_mut().zip(outcomes) {
             *seen |= is_now;
         }

@@ -54,7 +54,7 @@ pub(super) fn attempt<M: Memory>(
     counter: impl Fn() -> Ticks,
 ) -> Option<Result<Converted<Nanos>, LiveError>> {
     let sequence = begin(page);
-    let result = search(page, sequence, clock, ticks, counter());
+    let result = search(page, sequence, clock, ticks, counter()).transpose()?;
     is_unchanged(page, sequence).then_some(result)
 }
 
@@ -85,27 +85,25 @@ fn sum_bounds<M: Memory>(page: &M, number: u64) -> u64 {
     bounds_check(Ticks(field(page, number, START_AT)), bounds)
 }
 
-/// Tells an entry's bounds that are damaged from those that are being changed. Each fence pairs with
-/// one in `Writer::set_bound`.
-fn verify_bounds<M: Memory>(page: &M, number: u64) -> Result<(), LiveError> {
-    for _ in 0..ATTEMPTS {
-        let stated = field(page, number, BOUNDS_CHECK_AT);
-        M::fence(Ordering::Acquire);
-        let found = sum_bounds(page, number);
-        if stated == found || stated == UNCHECKED {
-            return Ok(());
-        }
-        M::fence(Ordering::Acquire);
-        if page.load(NEXT_BOUNDS_CHECK_AT) == found {
-            return Ok(());
-        }
-        M::fence(Ordering::Acquire);
-        // A change that the header no longer announces has reached the entry's check.
-        if field(page, number, BOUNDS_CHECK_AT) == stated {
-            return Err(LiveError::Damaged);
-        }
+/// Whether an entry's bounds match its check, or the one that it is about to get. `false` if the
+/// check changed meanwhile. Each fence pairs with one in `Writer::set_bound`.
+fn confirm_bounds<M: Memory>(page: &M, number: u64) -> Result<bool, LiveError> {
+    let stated = field(page, number, BOUNDS_CHECK_AT);
+    M::fence(Ordering::Acquire);
+    let found = sum_bounds(page, number);
+    if stated == found || stated == UNCHECKED {
+        return Ok(true);
     }
-    Err(LiveError::Stale)
+    M::fence(Ordering::Acquire);
+    if page.load(NEXT_BOUNDS_CHECK_AT) == found {
+        return Ok(true);
+    }
+    M::fence(Ordering::Acquire);
+    // A change that the header no longer announces has reached the entry's check.
+    if field(page, number, BOUNDS_CHECK_AT) == stated {
+        return Err(LiveError::Damaged);
+    }
+    Ok(false)
 }
 
 /// `None` if the value is outside the entry's line.
@@ -143,13 +141,14 @@ fn by_entry<M: Memory>(
     }))
 }
 
+/// `None` if a bound of the entry changed meanwhile.
 fn search<M: Memory>(
     page: &M,
     sequence: u64,
     clock: SystemClock,
     ticks: Ticks,
     now: Ticks,
-) -> Result<Converted<Nanos>, LiveError> {
+) -> Result<Option<Converted<Nanos>>, LiveError> {
     if page.load(MAGIC_AT) != MAGIC {
         return Err(LiveError::Damaged);
     }
@@ -167,8 +166,7 @@ fn search<M: Memory>(
     }
     let number = find_entry(page, sequence, ticks)?;
     if let Some(converted) = by_entry(page, number, clock, ticks)? {
-        verify_bounds(page, number)?;
-        return Ok(converted);
+        return Ok(confirm_bounds(page, number)?.then_some(converted));
     }
     // Pairs with the fence in `Writer::refuse_from`.
     M::fence(Ordering::Acquire);
