@@ -3,11 +3,14 @@
 //! MONOTONIC, the counter and the rest all start afresh at each boot, and two machines' wall clocks
 //! differ too. So a clock is a kind of clock within one boot of one machine.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering},
+};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Clock, Interval, Span, time::SECOND};
+use super::{Clock, Interval, Span, time::SECOND, trail::Trail};
 
 /// A one-way hash of the kernel's boot id. It tells boots apart, and does not give the id away.
 #[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
@@ -23,6 +26,12 @@ struct Marks {
     token: Option<BootToken>,
     wall_offsets: Vec<Interval<Span>>,
     digest: u64,
+    trail: Trail,
+    /// No other marks of this process have this number.
+    serial: u64,
+    /// The `serial` of the latest marks whose trail agreed with this one. A conversion between two
+    /// recordings asks for each value, and comparing trails takes far longer than converting.
+    agrees_with: AtomicU64,
 }
 
 impl Boot {
@@ -32,7 +41,9 @@ impl Boot {
         token: Option<BootToken>,
         wall_offsets: impl IntoIterator<Item = Interval<Span>>,
         digest: u64,
+        trail: Trail,
     ) -> Self {
+        static NEXT_SERIAL: AtomicU64 = AtomicU64::new(1);
         let wall_offsets = wall_offsets
             .into_iter()
             .filter(|&offset| is_distinctive(offset));
@@ -40,6 +51,9 @@ impl Boot {
             token,
             wall_offsets: wall_offsets.collect(),
             digest,
+            trail,
+            serial: NEXT_SERIAL.fetch_add(1, Ordering::Relaxed),
+            agrees_with: AtomicU64::new(0),
         }))
     }
 
@@ -49,15 +63,35 @@ impl Boot {
         self.0.digest == other.0.digest
     }
 
-    /// Whether there is evidence that the two are one boot.
+    /// Whether there is evidence that the two are one boot, and none against it.
+    #[inline]
+    pub fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0) || (self.began_as(other) && !self.contradicts(other))
+    }
+
+    /// Whether the two began as one boot and then went different ways, as copies of one guest do.
+    pub fn is_clone_of(&self, other: &Self) -> bool {
+        self.began_as(other) && self.contradicts(other)
+    }
+
+    #[inline]
+    fn contradicts(&self, other: &Self) -> bool {
+        if self.0.agrees_with.load(Ordering::Relaxed) == other.0.serial {
+            return false;
+        }
+        let contradicts = self.0.trail.contradicts(&other.0.trail);
+        if !contradicts {
+            self.0.agrees_with.store(other.0.serial, Ordering::Relaxed);
+        }
+        contradicts
+    }
+
+    /// Whether there is evidence that the two began as one boot.
     ///
     /// Without tokens, the evidence is the wall clock's offset from MONOTONIC. Steering leaves that
     /// alone to the nanosecond; a step or a suspend changes it, and the match is then lost.
     #[inline]
-    pub fn is(&self, other: &Self) -> bool {
-        if Arc::ptr_eq(&self.0, &other.0) {
-            return true;
-        }
+    fn began_as(&self, other: &Self) -> bool {
         if let (Some(ours), Some(theirs)) = (&self.0.token, &other.0.token) {
             return ours == theirs;
         }
@@ -120,6 +154,7 @@ mod tests {
             token,
             [Interval::exactly(Span(offset)).widen(Span(reach))],
             digest,
+            Trail::default(),
         )
     }
 

@@ -14,6 +14,7 @@ pub mod stats;
 pub mod time;
 mod time_unit;
 pub mod timestamp;
+pub mod trail;
 pub mod units;
 pub mod userpage;
 

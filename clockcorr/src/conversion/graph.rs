@@ -233,11 +233,11 @@ impl Graph {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::base::Timestamp;
+    use crate::base::{Timestamp, trail::Trail};
 
     /// MONOTONIC is half the counter, and REALTIME is 1000 ns ahead of it.
     fn add_boot(graph: &mut Graph, digest: u64) -> Boot {
-        let boot = Boot::new(None, [], digest);
+        let boot = Boot::new(None, [], digest, Trail::default());
         let line = StatedLine {
             clock: Clock::Monotonic,
             mult: 1,

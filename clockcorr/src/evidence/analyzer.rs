@@ -22,6 +22,7 @@ use crate::{
         Batch, ClockError, CpuSync, Exchange, GlitchScan, Hooks, LogLine, Observation, Sample,
         SampleSource, Server, Start,
     },
+    recording::trail::TrailFinder,
 };
 
 /// The four system clocks, ftrace's, the RTC, a dozen PTP devices and the servers.
@@ -67,6 +68,7 @@ pub struct Analyzer {
     scans: BTreeMap<u16, GlitchScan>,
     log: Vec<ReadLine>,
     errors: Vec<ClockError>,
+    trail: TrailFinder,
 }
 
 impl Analyzer {
@@ -93,6 +95,7 @@ impl Analyzer {
     }
 
     pub fn push(&mut self, observation: &Observation) {
+        self.trail.push(observation);
         match observation {
             Observation::Start(start) => {
                 self.start = (**start).clone();
@@ -361,8 +364,9 @@ impl Analyzer {
             counter_hz,
             &LogClock::new(&models, self.start.at),
         );
+        let trail = self.trail.finish(damage.as_ref());
         let mut evidence = Evidence {
-            boot: converters::identify_boot(&self.start, &self.state, &models),
+            boot: converters::identify_boot(&self.start, &self.state, &models, trail),
             during: Interval {
                 min: self.start.at,
                 max: self.latest.unwrap_or_default().max(self.start.at),

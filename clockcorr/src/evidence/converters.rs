@@ -7,7 +7,7 @@ use std::{
 
 use super::{Evidence, Sampled, State, derived};
 use crate::{
-    base::{Clock, Interval, Nanos, Span, Ticks, identity::Boot},
+    base::{Clock, Interval, Nanos, Span, Ticks, identity::Boot, trail::Trail},
     conversion::{
         Accuracy, Claim, ClockModel, Converter, Graph, Route, RouteError, Segment, Stretches,
         Support,
@@ -15,7 +15,7 @@ use crate::{
     recording::observation::Start,
 };
 
-pub fn identify_boot(start: &Start, state: &State, models: &[ClockModel]) -> Boot {
+pub fn identify_boot(start: &Start, state: &State, models: &[ClockModel], trail: Trail) -> Boot {
     let mut digest = DefaultHasher::new();
     for model in models {
         (model.clock, model.cpu).hash(&mut digest);
@@ -24,7 +24,7 @@ pub fn identify_boot(start: &Start, state: &State, models: &[ClockModel]) -> Boo
         }
     }
     let wall_offsets = state.realtime.0.iter().map(|held| held.value);
-    Boot::new(start.boot.clone(), wall_offsets, digest.finish())
+    Boot::new(start.boot.clone(), wall_offsets, digest.finish(), trail)
 }
 
 /// A line of a clock that is seldom sampled may run on through a pause, and only that part is marked.

@@ -10,5 +10,6 @@ pub mod input;
 pub mod mcap;
 pub mod observation;
 pub mod pairs;
+pub mod trail;
 
 pub use self::error::ReadError;

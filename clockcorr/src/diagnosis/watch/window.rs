@@ -7,12 +7,10 @@ use std::collections::VecDeque;
 
 use crate::{
     base::{Nanos, Span},
-    recording::observation::{Answer, Observation, Start},
+    recording::observation::{Answer, LogLine, Observation, Start},
 };
 
 const OVERLAP: Span = Span::from_secs(10);
-/// The kernel's messages and the clocks' errors that every window repeats.
-const MAX_REMARKS: usize = 64;
 
 pub struct Carried {
     start: Start,
@@ -52,16 +50,17 @@ impl Carried {
             Observation::KernelLog(_)
             | Observation::ClockError(_)
             | Observation::RtcGivenUp { .. } => {
-                if self.remarks.len() == MAX_REMARKS {
+                if self.remarks.len() == LogLine::MOST_REPEATED {
                     let routine = self.remarks.iter().position(
                         |remark| matches!(remark, Observation::KernelLog(line) if line.is_routine()),
                     );
-                    self.remarks.remove(routine.unwrap_or(MAX_REMARKS / 2));
+                    self.remarks
+                        .remove(routine.unwrap_or(LogLine::MOST_REPEATED / 2));
                 }
                 self.remarks.push(observation.clone());
             }
             Observation::Exchange(exchange) if exchange.answer == Answer::Denied => {
-                self.remarks.truncate(MAX_REMARKS - 1);
+                self.remarks.truncate(LogLine::MOST_REPEATED - 1);
                 self.remarks.push(observation.clone());
             }
             Observation::CpuSync(_) => self.survey = vec![observation.clone()],

@@ -3,6 +3,7 @@
 use super::Machine;
 use crate::{
     base::{Clock, Interval, Nanos, Span, arithmetic::saturate, units},
+    conversion::Route,
     evidence::{Evidence, servers::Likeness},
 };
 
@@ -76,9 +77,40 @@ impl Pair<'_> {
         self.0.map(|machine| machine.evidence)
     }
 
-    fn is_one_boot(&self) -> bool {
-        let [one, other] = self.evidence();
-        one.boot.is(&other.boot)
+    /// A recording from before a snapshot is of one boot with each of its clones. Where `all` has two
+    /// of those, the counter must not lead from one clone through that recording to the other.
+    fn is_one_boot(&self, all: &[Machine]) -> bool {
+        let [one, other] = self.evidence().map(|evidence| &evidence.boot);
+        let parts_them = |third: &Machine| {
+            let third = &third.evidence.boot;
+            third.is_clone_of(one) != third.is_clone_of(other)
+        };
+        one.is(other) && !all.iter().any(parts_them)
+    }
+
+    /// Whether both recordings measured the clock at the same MONOTONIC times, and it showed other
+    /// times in one than in the other. Clones that were started at different moments may differ in
+    /// nothing else. Three moments must show it, since a step could deceive at one.
+    fn disagree_on(&self, clocks: [Clock; 2]) -> bool {
+        let both = self.evidence();
+        let Some(common) = both[0].during.intersect(both[1].during) else {
+            return false;
+        };
+        let [Ok(one), Ok(other)] = [0, 1]
+            .map(|side| both[side].route(Clock::Monotonic, clocks[side], both[side].first_cpu()))
+        else {
+            return false;
+        };
+        let middle = common.middle();
+        let moments = [
+            common.min.midpoint(middle),
+            middle,
+            middle.midpoint(common.max),
+        ];
+        moments.into_iter().all(|at| {
+            let times = measured_time(&one, at).zip(measured_time(&other, at));
+            times.is_some_and(|(one, other)| !one.widen(self.apart(clocks)).overlaps(other))
+        })
     }
 
     fn likeness(&self, clocks: [Clock; 2]) -> Likeness {
@@ -114,7 +146,8 @@ impl Pair<'_> {
         clocks
     }
 
-    pub fn links(&self, assurances: Assurances) -> Result<Vec<Link>, LinkError> {
+    /// `all` are the machines of the network, these two among them.
+    pub fn links(&self, all: &[Machine], assurances: Assurances) -> Result<Vec<Link>, LinkError> {
         let mut shared = Vec::new();
         for clock in self.namesakes() {
             // A number is only a place on a command line, so the server must show that it is the same.
@@ -131,10 +164,24 @@ impl Pair<'_> {
             shared.push(clocks);
         }
 
-        let mut links = Vec::from_iter(self.is_one_boot().then_some(Link::Boot));
+        let mut is_one_boot = self.is_one_boot(all);
+        if is_one_boot && let Some(&clocks) = shared.iter().find(|&&own| self.disagree_on(own)) {
+            // Either the boot or the clock is two, and only a clock that is shown to be one decides.
+            if self.likeness(clocks) != Likeness::Same && !assurances.force {
+                return Err(LinkError::TwoClocks {
+                    names: self.names(),
+                    clock: clocks[0],
+                    sign: "it showed different times at the same time of one boot, unless the \
+                           recordings are of two copies of one guest"
+                        .to_owned(),
+                });
+            }
+            is_one_boot = false;
+        }
+        let mut links = Vec::from_iter(is_one_boot.then_some(Link::Boot));
         for clocks in shared {
             match self.check(clocks) {
-                Err(LinkError::Apart { .. }) if self.is_one_boot() => {}
+                Err(LinkError::Apart { .. }) if is_one_boot => {}
                 Err(error) if !assurances.force => return Err(error),
                 _ => links.push(Link::Shared {
                     clocks,
@@ -208,6 +255,16 @@ fn declared(machine: Machine, names: &[Clock]) -> Result<Option<Clock>, LinkErro
         }),
         _ => Ok(own.pop()),
     }
+}
+
+/// Where a route leads at a MONOTONIC time, unless that is outside what was recorded.
+fn measured_time(route: &Route, at: Nanos) -> Option<Interval<Nanos>> {
+    let routed = route
+        .convert(at.into())
+        .ok()
+        .filter(|own| !own.extrapolated)?;
+    let bound = Span(saturate(routed.bound_ns?.into()));
+    Some(Interval::exactly(Nanos(saturate(routed.value.0))).widen(bound))
 }
 
 /// The wall clock minus a server's, if a daemon keeps the former on time.

@@ -59,7 +59,7 @@ impl<'a> Network<'a> {
         let mut queue = VecDeque::from([destination]);
         while let Some(next) = queue.pop_front() {
             for index in std::mem::take(&mut unreached) {
-                let links = pair(index, next).links(assurances)?;
+                let links = pair(index, next).links(&machines, assurances)?;
                 if links.is_empty() {
                     unreached.push(index);
                 } else {

@@ -5,12 +5,13 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::{BootFiles, FolderError};
+use super::{BootFiles, FILES_COMPARED, FolderError, Part};
 use crate::{
-    base::{Clock, Interval, Nanos},
+    base::{Clock, Interval, Nanos, trail::Trail},
     recording::{
         damage::{Damage, DamageKind},
         observation::{Backend, CounterReader, Hooks, Observation, SampleSource, Start},
+        trail::TrailFinder,
     },
 };
 
@@ -106,6 +107,24 @@ impl Joiner {
     }
 }
 
+/// The trails of the latest files. The files were sorted into boots by their first readings alone,
+/// and may contradict each other later.
+#[derive(Default)]
+struct Trails<'a>(VecDeque<(&'a Part, Trail)>);
+
+impl<'a> Trails<'a> {
+    fn add(&mut self, part: &'a Part, trail: Trail) -> Result<(), FolderError> {
+        if let Some((other, _)) = self.0.iter().find(|(_, own)| own.contradicts(&trail)) {
+            return Err(FolderError::Clones(other.path.clone(), part.path.clone()));
+        }
+        if self.0.len() == FILES_COMPARED {
+            self.0.pop_front();
+        }
+        self.0.push_back((part, trail));
+        Ok(())
+    }
+}
+
 impl BootFiles {
     /// The first file's start, with no more promised than every file keeps.
     fn joint_start(&self) -> Start {
@@ -170,16 +189,20 @@ impl BootFiles {
         };
         sink(Observation::Start(Box::new(start)));
         let mut worst: Option<Damage> = None;
+        let mut trails = Trails::default();
         for part in &self.0 {
             if let Some(end) = joiner.end.filter(|&end| end < part.start.at) {
                 let during = Interval::between(end, part.start.at);
                 sink(Observation::Pause { during });
             }
+            let mut trail = TrailFinder::default();
             let damage = part.read(|observation| {
+                trail.push(&observation);
                 if let Some(news) = joiner.news(observation) {
                     sink(news);
                 }
             })?;
+            trails.add(part, trail.finish(damage.as_ref()))?;
             joiner.covered = joiner.reached.clone();
             if let Some(damage) = damage
                 && worst

@@ -21,6 +21,9 @@ use crate::base::{Nanos, units};
 
 /// Years of hourly files.
 const MAX_FILES: usize = 50_000;
+/// A file is compared with this many before it, for signs that they are of two copies of one guest.
+/// To compare every pair would take minutes in the largest folder.
+const FILES_COMPARED: usize = 64;
 
 #[derive(Debug, thiserror::Error)]
 pub enum FolderError {
@@ -42,6 +45,12 @@ pub enum FolderError {
         .1.display()
     )]
     DifferentBoots(PathBuf, PathBuf),
+    #[error(
+        "{} and {} contradict each other, so they are of two copies of one guest",
+        .0.display(),
+        .1.display()
+    )]
+    Clones(PathBuf, PathBuf),
     #[error("the recordings are of {boots}, and the times do not show which is meant")]
     UnclearBoot { boots: String },
     #[error("there is no boot {number}: the recordings are of {boots}")]
@@ -133,8 +142,12 @@ impl Catalog {
     }
 
     fn add(&mut self, part: Part) {
-        let is_its_boot =
-            |boot: &&mut BootFiles| boot.0.iter().any(|known| known.boot.is(&part.boot));
+        // A file from before a snapshot is of one boot with each clone, so one match is not enough.
+        let is_its_boot = |boot: &&mut BootFiles| {
+            let mut latest = boot.0.iter().rev().take(FILES_COMPARED);
+            boot.0.iter().any(|known| known.boot.is(&part.boot))
+                && !latest.any(|known| known.boot.is_clone_of(&part.boot))
+        };
         match self.boots.iter_mut().find(is_its_boot) {
             Some(boot) => boot.0.push(part),
             None => self.boots.push(BootFiles(vec![part])),

@@ -17,6 +17,7 @@ use crate::{
         input::{self, Kind},
         mcap,
         observation::{Batch, Observation, Poll, Sample, SampleSource, Start},
+        trail::TrailFinder,
     },
 };
 
@@ -129,9 +130,10 @@ impl Part {
             return Err(FolderError::NotARecording(path.to_owned()));
         }
         let is_enough = Cell::new(false);
-        let mut head = Head::default();
-        mcap::read(start.chain(Until(&file, &is_enough)), |observation| {
+        let (mut head, mut trail) = (Head::default(), TrailFinder::default());
+        let damage = mcap::read(start.chain(Until(&file, &is_enough)), |observation| {
             if !is_enough.get() {
+                trail.push(&observation);
                 head.push(observation);
                 is_enough.set(head.polls >= POLLS_READ);
             }
@@ -146,9 +148,10 @@ impl Part {
         let mut digest = DefaultHasher::new();
         path.hash(&mut digest);
         let wall_offset = poll.map(|poll| poll.offsets.realtime);
+        let trail = trail.finish(damage.as_ref());
         Ok(Self {
             path: path.to_owned(),
-            boot: Boot::new(head.start.boot.clone(), wall_offset, digest.finish()),
+            boot: Boot::new(head.start.boot.clone(), wall_offset, digest.finish(), trail),
             wall: poll.map(Poll::wall_time),
             serial: path.file_name().and_then(|name| serial_in(name.to_str()?)),
             firsts: head.firsts(),

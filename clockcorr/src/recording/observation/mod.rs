@@ -185,6 +185,8 @@ impl LogLine {
     pub(crate) const RESTORED: &str = "crng reseeded due to virtual machine fork";
     /// The kernel logs this, with the time, when it sets the wall clock from the RTC at boot.
     pub(crate) const SET_FROM_RTC: &str = "setting system clock to";
+    /// How many of the kernel's messages and the clocks' errors each file of a watch repeats.
+    pub(crate) const MOST_REPEATED: usize = 64;
 
     /// Whether a kernel may log such a line again and again. These must not push out the rest.
     pub(crate) fn is_routine(&self) -> bool {

@@ -1,6 +1,7 @@
 //! NTP servers, and conversion from one machine to another.
 
 mod client;
+mod clones;
 mod links;
 mod models;
 mod readers;
