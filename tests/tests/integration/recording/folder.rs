@@ -141,24 +141,32 @@ fn a_value_between_two_files_is_refused_if_a_clock_jumped_there() {
 
 #[test]
 fn a_clock_that_some_files_lack_is_taken_from_both_sides() {
-    let stepped = Machine {
-        ptp_speed: Some(1.0),
-        faults: vec![(70 * SECOND, Fault::PtpStep(SECOND))],
-        ..machine()
-    };
-    let without = Machine {
-        ptp_speed: None,
-        ..stepped.clone()
-    };
-    let [scratch, other] = [(); 2].map(|()| Scratch::default());
-    let names = watch(&scratch, &stepped, 1);
-    watch(&other, &without, 1);
-    for name in &names[1..4] {
-        scratch.write(name, other.read(name));
+    for step_ns in [0, SECOND] {
+        let with = Machine {
+            ptp_speed: Some(1.0),
+            faults: vec![(70 * SECOND, Fault::PtpStep(step_ns))],
+            ..machine()
+        };
+        let without = Machine {
+            ptp_speed: None,
+            ..with.clone()
+        };
+        let [scratch, other] = [(); 2].map(|()| Scratch::default());
+        let names = watch(&scratch, &with, 1);
+        watch(&other, &without, 1);
+        for name in &names[1..4] {
+            scratch.write(name, other.read(name));
+        }
+        let ticks = readings_at(&with, Clock::Counter, &[10_000, 40_000, 95_000]);
+        let answers = convert_both_ways(&scratch, "--from counter --to ptp0", &ticks);
+        let is_steady = step_ns == 0;
+        assert!(
+            answers
+                .iter()
+                .map(Option::is_some)
+                .eq([true, is_steady, is_steady])
+        );
     }
-    let ticks = readings_at(&stepped, Clock::Counter, &[10_000, 40_000, 95_000]);
-    let answers = convert_both_ways(&scratch, "--from counter --to ptp0", &ticks);
-    assert!(answers.iter().map(Option::is_some).eq([true, false, false]));
 }
 
 #[test]
