@@ -7,6 +7,7 @@ mod error;
 pub mod escape;
 pub mod identity;
 mod interval;
+pub mod limits;
 mod live_error;
 mod server_name;
 pub mod stability;

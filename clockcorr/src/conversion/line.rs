@@ -60,6 +60,16 @@ impl Line {
         i128::from(self.ns_ref.0) + ((product + (1 << (self.shift - 1))) >> self.shift)
     }
 
+    /// How far the line is above a time at a counter value, before it is rounded.
+    #[inline]
+    pub fn above(&self, counter: Ticks, time: Nanos) -> f64 {
+        let product = counter.since(self.counter_ref) * i128::from(self.mult);
+        let whole = i128::from(self.ns_ref.0) - i128::from(time.0) + (product >> self.shift);
+        // Sixteen binary places of the fraction are plenty.
+        let fraction = saturate((product >> (self.shift - 16)) & 0xffff);
+        saturate(whole) as f64 + fraction as f64 / 65_536.0
+    }
+
     /// The counter value nearest to a time. It may be negative, or past 2^64.
     pub fn counter(&self, time: i128) -> Option<i128> {
         let scaled = time

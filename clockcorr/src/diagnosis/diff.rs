@@ -15,14 +15,12 @@ use crate::{
     base::{
         Clock, Interval, Span, TickSpan,
         cpus::CpuList,
+        limits::CRYSTAL_DRIFT,
         units::{self, signed},
     },
     conversion::{Claim, Segment},
     evidence::{Evidence, Oscillator},
 };
-
-/// Temperature moves one crystal against another by this much, and a time daemon follows it.
-const WANDER_PPB: f64 = 1000.0;
 
 #[derive(Debug, Serialize)]
 pub struct Difference {
@@ -335,7 +333,7 @@ fn wander_ppb(clock: Clock, both: [&Evidence; 2]) -> f64 {
         }
     };
     if both.iter().any(wanders) {
-        WANDER_PPB
+        CRYSTAL_DRIFT * 1e9
     } else {
         0.0
     }

@@ -1,11 +1,8 @@
 //! MONOTONIC against RAW, beside what `adjtimex` says it should be, one window at a time.
 
-use super::{
-    daemon::{self, Correction, Handovers},
-    fit::limits::USUAL_STEERING,
-};
+use super::daemon::{self, Correction, Handovers};
 use crate::{
-    base::{Interval, Nanos, Span, stats::Thinned},
+    base::{Interval, Nanos, Span, limits::USUAL_STEERING, stats::Thinned},
     recording::observation::{Poll, Timex},
 };
 

@@ -108,8 +108,8 @@ impl LiveModel {
     ///
     /// A value always converts to the same time, and a later value to no earlier one unless the
     /// clock was stepped. Normally for up to 200 ms, it is marked as `extrapolated`: its bound then grows with
-    /// its age, and assumes no step, no suspend, and no new steering of more than 1,000 ppm. After
-    /// that the bound is a measured one.
+    /// its age, by all that the kernel lets a daemon steer, and assumes no step and no suspend.
+    /// After that the bound is a measured one.
     ///
     /// # Errors
     ///

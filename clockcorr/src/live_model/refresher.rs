@@ -12,14 +12,15 @@ use std::{
 
 use super::{
     background,
-    history::{History, Knot, LEAD, Reading, SHORTEST_PERIOD},
+    history::{History, LEAD, Reading, SHORTEST_PERIOD},
     page::{Page, Reason},
     surveyor::Surveyor,
 };
 use crate::{
-    base::{Interval, Span},
+    base::Span,
     capture::{StepAlarm, SystemClocks, current_clocksource, sys::counter},
     evidence::clocksource::{self, Oscillator},
+    recording::observation::Sample,
 };
 
 /// How long a start waits for the CPUs to be compared while the counter is the clocksource. The
@@ -135,9 +136,14 @@ impl Worker {
         if monotonic.after == first {
             self.resolution = look_up_resolution();
         }
-        let [monotonic, raw] = [monotonic, raw].map(|bracketed| Knot {
-            counter: bracketed.counter,
-            time: Interval::between(bracketed.before, bracketed.after).widen(self.resolution),
+        let [monotonic, raw] = [monotonic, raw].map(|read| {
+            let sample = Sample {
+                counter: read.counter,
+                before: read.before.min(read.after),
+                after: read.before.max(read.after),
+                ..Sample::default()
+            };
+            sample.widened(self.resolution)
         });
         let unfit = if self.resolution >= COARSE {
             Some(Reason::CoarseClocksource)

@@ -3,7 +3,7 @@
 use super::{Advice, COARSEST, Outcome};
 use crate::{
     base::{Span, units},
-    diagnosis::report::{Code, Severity, rate_limits},
+    diagnosis::report::{Code, Severity, models::rate_limits},
     evidence::{Evidence, Sampled, fit::LimitSource},
     recording::damage::{Damage, DamageKind},
 };

@@ -18,7 +18,6 @@ use serde::{Deserialize, Serialize};
 pub use self::{
     authors::ReportedAuthor,
     code::Code,
-    models::rate_limits,
     plots::{ClockPlot, Plots},
     queries::name_of,
     references::{ReferenceKind, ReferenceOffset},

@@ -9,10 +9,11 @@ use super::{
 use crate::{
     base::{
         Clock, Interval, Span, TickSpan,
+        limits::SMALL_SLEW,
         units::{self, signed},
     },
     diagnosis::report::CheckId,
-    evidence::{Distrust, Skew, Skews, fit::limits::SMALL_SLEW},
+    evidence::{Distrust, Skew, Skews},
     recording::observation::Hooks,
 };
 

@@ -1,8 +1,10 @@
 //! What happened between two runs, as far as their lines can tell.
 
-use super::limits::{HABIT, SMALL_SLEW};
 use crate::{
-    base::{Interval, Nanos, Span},
+    base::{
+        Interval, Nanos, Span,
+        limits::{HABIT, SMALL_SLEW},
+    },
     conversion::Segment,
 };
 

@@ -1,11 +1,16 @@
 //! A slew that starts and ends between two samples looks like a jump. Only the whole recording can
 //! tell the two apart.
 
-use super::{
-    Break, Change, Fitted,
-    limits::{CRYSTAL_WANDER, HABIT, HOLE_PERIODS, TICK_STEERING, USUAL_STEERING},
+use std::collections::HashSet;
+
+use super::{Break, Change, Fitted};
+use crate::{
+    base::{
+        Clock, Interval, Nanos, Span,
+        limits::{CRYSTAL_WANDER, HABIT, HOLE_PERIODS, TICK_STEERING, USUAL_STEERING},
+    },
+    conversion::Segment,
 };
-use crate::base::{Clock, Interval, Nanos};
 
 /// Renames the jumps of a `clock` that steering can have made. `raw` is the fit of RAW, which nothing
 /// steers, and `polled` the share of its rate by which the polls saw MONOTONIC steered.
@@ -43,6 +48,30 @@ pub fn name_brief_slews(fitted: &mut Fitted, clock: Clock, raw: Option<&Fitted>,
         {
             found.change = Change::BriefSlew { ns };
         }
+    }
+    remove_bridges_over_jumps(fitted);
+}
+
+/// Nothing is converted across a jump, since no value in its gap is known to be on one side of it.
+fn remove_bridges_over_jumps(fitted: &mut Fitted) {
+    let mut removed = HashSet::new();
+    for bridge in std::mem::take(&mut fitted.bridges) {
+        if jumps_during(fitted, bridge.during.widen(-Span::NANOSECOND)) {
+            removed.insert(bridge.ends());
+        } else {
+            fitted.widest_ns = fitted.widest_ns.map(|ns| ns.max(bridge.bound_ns));
+        }
+    }
+    for model in fitted.models.iter_mut().filter(|_| !removed.is_empty()) {
+        let (mut pieces, mut follows_jump) = (Vec::new(), false);
+        for &piece in model.pieces.iter() {
+            let continues = piece.continues && !follows_jump;
+            follows_jump = removed.contains(&piece.ends());
+            if !follows_jump {
+                pieces.push(Segment { continues, ..piece });
+            }
+        }
+        model.pieces = pieces.into();
     }
 }
 

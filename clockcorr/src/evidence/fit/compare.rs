@@ -3,11 +3,14 @@
 //! Samples of each stream are held against the chords of the other. A bend of the clock moves the two
 //! sets of results in opposite directions, and only an offset between the streams moves them alike.
 
-use super::{
-    limits::{FEWEST_ON_A_LINE, NEIGHBOURS, OFFSET_PER_SCATTER},
-    rule::Rate,
+use super::rule::Rate;
+use crate::{
+    base::{
+        limits::{FEWEST_ON_A_LINE, NEIGHBOURS, OFFSET_PER_SCATTER},
+        stats::quantile,
+    },
+    recording::observation::Sample,
 };
-use crate::{base::stats::quantile, recording::observation::Sample};
 
 /// The samples are compared in up to this many parts, so that an offset shows which changes.
 const MOST_PARTS: usize = 4;

@@ -23,7 +23,7 @@
 use std::collections::VecDeque;
 
 use crate::{
-    base::{Span, arithmetic::saturate},
+    base::{Span, arithmetic::saturate, limits::NEIGHBOURS},
     recording::observation::Sample,
 };
 
@@ -98,6 +98,11 @@ pub fn straight_length<'a>(samples: impl IntoIterator<Item = &'a Sample>) -> usi
     1 + gates
         .take_while(|&(low, high)| corridor.narrow(low, high))
         .count()
+}
+
+/// Whether one line passes through all the samples, and they are enough to judge a gap by.
+pub fn is_straight(samples: &[Sample]) -> bool {
+    samples.len() > 2 * NEIGHBOURS && straight_length(samples) == samples.len()
 }
 
 struct Corridor {

@@ -4,13 +4,16 @@
 use std::ops::Range;
 
 use super::{
-    limits::{CRYSTAL_WANDER, NEIGHBOURS},
     rule::{self, Rate},
     select::Selected,
     stated::LimitSource,
 };
 use crate::{
-    base::{Interval, Nanos, Span, arithmetic::saturate},
+    base::{
+        Interval, Nanos, Span,
+        arithmetic::saturate,
+        limits::{CRYSTAL_WANDER, NEIGHBOURS},
+    },
     conversion::{Line, Support},
     recording::observation::Sample,
 };
@@ -126,9 +129,11 @@ fn narrow_stated(samples: &mut [Sample], gaps: &[Gap], line: &Line) -> bool {
     let mut has_narrowed = false;
     for (own, sample) in samples.iter_mut().enumerate() {
         let nearby = own.saturating_sub(NEIGHBOURS)..far_ends.len().min(own + NEIGHBOURS + 1);
+        // One of the two is the narrowest that is near, and the other whichever suits it best.
         let cost = |other: usize| {
             let spread = rounding + (changes[other] - changes[own]).abs();
-            far_ends[other] + rule::bend(spread, (ticks[other] - ticks[own]).abs())
+            let by_distance = 1.0 + other.abs_diff(own) as f64 / NEIGHBOURS as f64;
+            far_ends[other] * by_distance + rule::bend(spread, (ticks[other] - ticks[own]).abs())
         };
         let best = nearby.clone().min_by(|&a, &b| cost(a).total_cmp(&cost(b)));
         // A bracket that the line misses may show a bend, and stays as it is.

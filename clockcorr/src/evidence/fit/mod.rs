@@ -7,17 +7,16 @@
 //! 2. [`screen`] names the glitches and the jumps.
 //! 3. [`stretch`] cuts the samples between two jumps into [`run`]s, and fits a line to each run.
 //! 4. The [`rule`] bounds that line between each two samples, by the rate limit that is [`stated`]
-//!    or that the samples show.
+//!    or that the samples show. [`gaps`] chooses between the two.
 //! 5. A [`summary`] merges the runs into the few segments of a report, and lists the [`breaks`].
 //!
-//! Every physical limit and every threshold is in [`limits`].
+//! Every physical limit and every threshold is in `base/limits.rs`.
 
 mod breaks;
 mod brief_slews;
 mod compare;
 mod corridor;
 mod gaps;
-pub mod limits;
 mod pieces;
 mod regression;
 pub mod rule;
@@ -34,6 +33,7 @@ pub use self::{
     breaks::{Break, Change},
     brief_slews::name_brief_slews,
     compare::Offset,
+    corridor::is_straight,
     series::{Fitted, Resolution, SeriesFit},
     stated::{LimitSource, StatedLimits},
 };

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::{limits::NEGLIGIBLE, rule, stated::LimitSource};
+use super::{Detail, Input, Plan, rule, stated::LimitSource};
 use crate::{
-    base::{Interval, Nanos, Span, Ticks, arithmetic::saturate},
+    base::{Interval, Nanos, Span, Ticks, arithmetic::saturate, limits::NEGLIGIBLE},
     conversion::{Line, Segment, Support},
 };
 
@@ -13,6 +13,8 @@ use crate::{
 const MANY_PIECES: f64 = (1 << 19) as f64;
 /// For a report, only so many are kept as a server's reply can be on its way for.
 const LATEST_PIECES: usize = 256;
+/// Further jumps are refused, whatever made them.
+const MOST_BRIDGES: usize = 1 << 14;
 
 /// How much of a clock's time rests on one source of limits.
 #[derive(Clone, Copy, Debug, Default)]
@@ -28,8 +30,12 @@ pub struct Pieces {
     pub kept: Vec<Segment>,
     /// The widest bound of any that has one.
     pub widest_ns: Option<f64>,
+    /// The pieces across small jumps, which count for that only if the jump turns out to be a slew.
+    pub bridges: Vec<Segment>,
     pub limits: BTreeMap<LimitSource, LimitUse>,
     keeps_all: bool,
+    /// Gaps share a piece if that widens their bounds by no more than this share.
+    tolerance: f64,
     count: usize,
     /// The narrowest bound of the gaps in the latest piece.
     narrowest_ns: f64,
@@ -38,12 +44,17 @@ pub struct Pieces {
 }
 
 impl Pieces {
-    pub fn new(keeps_all: bool) -> Self {
+    pub fn new(plan: &Plan) -> Self {
         Self {
             kept: Vec::new(),
             widest_ns: None,
+            bridges: Vec::new(),
             limits: BTreeMap::new(),
-            keeps_all,
+            keeps_all: plan.detail == Detail::Pieces,
+            tolerance: match plan.input {
+                Input::Brackets => 0.0,
+                Input::Recording | Input::BareTimes => NEGLIGIBLE,
+            },
             count: 0,
             narrowest_ns: 0.0,
             step_ns: None,
@@ -62,12 +73,13 @@ impl Pieces {
 
     /// Takes one gap, with the source and the spread of its limit.
     pub fn push(&mut self, mut piece: Segment, limit: Option<(LimitSource, f64)>) {
-        if let Some(bridge) = self
+        let step_ns = self
             .step_ns
             .take()
-            .and_then(|ns| bridge(self.kept.last()?, &piece, ns))
-        {
-            self.push(bridge, None);
+            .filter(|_| self.bridges.len() < MOST_BRIDGES);
+        if let Some(bridge) = step_ns.and_then(|ns| bridge(self.kept.last()?, &piece, ns)) {
+            self.bridges.push(bridge);
+            self.kept.push(bridge);
             piece.continues = true;
         }
         if let Some((source, share)) = limit {
@@ -79,7 +91,7 @@ impl Pieces {
             self.widest_ns = Some(piece.bound_ns.max(self.widest_ns.unwrap_or(0.0)));
         }
         let narrowest_ns = self.narrowest_ns.min(piece.bound_ns);
-        let widest_ns = narrowest_ns * (self.slack() + NEGLIGIBLE);
+        let widest_ns = (narrowest_ns * (self.slack() + self.tolerance)).ceil();
         if let Some(last) = self.kept.last_mut()
             && piece.continues
             && (last.line, last.support, last.counter_end)

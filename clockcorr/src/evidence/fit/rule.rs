@@ -18,12 +18,14 @@
 //!
 //! A step of size `d` takes the clock at most `d` from the chord, so it counts as `S = 4 d / h`.
 
-use super::limits::{CRYSTAL_WANDER, MARGIN, NEIGHBOURS};
 use crate::{
-    base::{Nanos, arithmetic::saturate},
-    conversion::{Line, ROUNDING_NS},
+    base::limits::{CRYSTAL_WANDER, MARGIN, NEIGHBOURS, RESTLESS_FACTOR},
+    conversion::Line,
     recording::observation::Sample,
 };
+
+/// A converted value is rounded to the nearest nanosecond.
+const ROUNDING_NS: f64 = 0.5;
 
 /// The most that the clock is from a line between two samples, in nanoseconds. It includes the
 /// rounding of the line's values.
@@ -46,8 +48,8 @@ pub fn spread_of_step(step_ns: f64, ticks: f64) -> f64 {
 /// The distance from a line to the farther end of a bracket, in nanoseconds.
 #[inline]
 pub fn far_end(line: &Line, sample: &Sample) -> f64 {
-    let time = Nanos(saturate(line.time(sample.counter)));
-    (time.since(sample.before).max(sample.after.since(time))).as_f64()
+    let above = line.above(sample.counter, sample.before);
+    above.max(sample.width().as_f64() - above)
 }
 
 /// What the proof gives at one counter value, which may also lie outside the two samples if the spread
@@ -113,49 +115,77 @@ impl Rate {
 /// The spread in the gap from `samples[gap]` to the next, as the samples around it show it. The
 /// counter must rise from each sample to the next. `None` if there is no other gap.
 ///
-/// The clock is cut into stretches about as long as the gap, up to [`NEIGHBOURS`] on each side. The
-/// spread is [`MARGIN`] times the third largest change of the mean rate from one stretch to the next:
-/// a single step or kink makes two changes, and says nothing of other gaps. It is never less than
-/// covers a step that made the change at either end of the gap itself.
+/// The clock is cut into stretches about as long as the gap, up to [`NEIGHBOURS`] on each side, and a
+/// *change* is the difference of the mean rates in two neighbouring stretches. The spread covers:
 ///
-/// Among fewer stretches than that, chance could hide a change. The largest is then taken, each counts
-/// as large as the brackets outside the gap allow, and none for less than [`CRYSTAL_WANDER`].
+/// - [`MARGIN`] times the third largest change. One step or kink makes two changes, and says nothing of
+///   other gaps. That is raised by [`RESTLESS_FACTOR`] if the changes tend to undo each other.
+/// - One step or kink in the gap itself that made the changes at its two ends.
+///
+/// Among fewer stretches than [`NEIGHBOURS`] in all, chance could hide a change. The largest is then
+/// taken, as large as the brackets outside the gap allow, and as no less than [`CRYSTAL_WANDER`].
 pub fn spread_shown(samples: &[Sample], gap: usize) -> Option<f64> {
     let own = Rate::between(&samples[gap], &samples[gap + 1]);
-    let (mut count, mut largest) = (0, [0.0; 3]);
-    // Each is the change as it was seen, and as large as the outer stretch's brackets allow.
-    let (mut at_ends, mut largest_possible) = ([0.0_f64; 2], 0.0_f64);
-    for (mut from, stride) in [(gap, -own.ticks), (gap + 1, own.ticks)] {
-        let mut inner = own;
-        for step in 0..NEIGHBOURS {
-            let Some(to) = stride_from(samples, from, stride) else {
-                break;
-            };
-            let outer = Rate::between(&samples[from], &samples[to]);
-            if step > 0 && outer.ticks < own.ticks / 2.0 {
-                break;
-            }
-            let mut change = (outer.mean - inner.mean).abs();
-            let possible = change + outer.uncertainty;
-            if step == 0 {
-                at_ends = [at_ends[0].max(change), at_ends[1].max(possible)];
-            }
-            largest_possible = largest_possible.max(possible);
-            for place in &mut largest {
-                (*place, change) = (change.max(*place), change.min(*place));
-            }
-            (from, inner, count) = (to, outer, count + 1);
+    let mut rates = [own; 2 * NEIGHBOURS + 1];
+    let (before, after) = rates.split_at_mut(NEIGHBOURS);
+    let earlier = rates_beside(samples, gap, -own.ticks, before.iter_mut().rev());
+    let later = rates_beside(samples, gap + 1, own.ticks, after[1..].iter_mut());
+    let beside = [NEIGHBOURS - earlier.min(1), NEIGHBOURS + later.min(1)].map(|own| rates[own]);
+    let rates = &rates[NEIGHBOURS - earlier..=NEIGHBOURS + later];
+
+    let (mut largest, mut persistence, mut last_proven) = ([0.0; 3], 0.0, 0.0);
+    for [old, new] in rates.array_windows() {
+        let proven = new.distance(old).copysign(new.mean - old.mean);
+        (persistence, last_proven) = (persistence + proven * last_proven, proven);
+        let mut change = (new.mean - old.mean).abs();
+        for place in &mut largest {
+            (*place, change) = (change.max(*place), change.min(*place));
         }
     }
-    let (nearby, at_ends) = match count {
-        0 => return None,
-        NEIGHBOURS.. => (largest[2], at_ends[0]),
-        _ => (
-            largest_possible.max(CRYSTAL_WANDER * own.mean.abs()),
-            at_ends[1],
-        ),
-    };
-    Some(spread_of_step(at_ends * own.ticks, own.ticks).max(MARGIN * nearby))
+    // A step makes two opposite changes of its own size, and a kink two that add up to its own.
+    let (into, out) = (own.mean - beside[0].mean, beside[1].mean - own.mean);
+    let mut step = into.abs().max(out.abs()).min((into - out).abs());
+    let mut nearby = largest[2];
+    if rates.len() <= NEIGHBOURS {
+        let others = [&rates[..earlier], &rates[earlier + 1..]].concat();
+        let uncertainty = others
+            .iter()
+            .map(|rate| rate.uncertainty)
+            .reduce(f64::max)?;
+        nearby = (largest[0] + uncertainty).max(CRYSTAL_WANDER * own.mean.abs());
+        step = into.abs().max(out.abs()) + uncertainty;
+    }
+    let margin = MARGIN
+        * if persistence < 0.0 {
+            RESTLESS_FACTOR
+        } else {
+            1.0
+        };
+    let in_the_gap = spread_of_step(step * own.ticks, own.ticks).max((into + out).abs());
+    Some(in_the_gap.max(margin * nearby))
+}
+
+/// Fills in the rates of the stretches that lead away from `samples[from]`, and returns their number.
+/// Only the first may be much shorter than the stride.
+#[inline]
+fn rates_beside<'a>(
+    samples: &[Sample],
+    mut from: usize,
+    stride: f64,
+    rates: impl Iterator<Item = &'a mut Rate>,
+) -> usize {
+    let mut count = 0;
+    for place in rates {
+        let Some(to) = stride_from(samples, from, stride) else {
+            break;
+        };
+        let rate = Rate::between(&samples[from], &samples[to]);
+        if count > 0 && rate.ticks < stride.abs() / 2.0 {
+            break;
+        }
+        (*place, from, count) = (rate, to, count + 1);
+    }
+    count
 }
 
 /// The first sample that is three quarters of `stride` ticks or more from `samples[from]`, or else

@@ -6,13 +6,18 @@
 
 use super::{
     corridor::LIMIT,
-    limits::{
-        FEWEST_ON_A_LINE, HARDEST_STEERING, NEIGHBOURS, OUTSTANDING, SMALLEST_GLITCH_NS,
-        TICK_STEERING, USUAL_STEERING,
-    },
     rule::{Chord, Rate},
 };
-use crate::{base::stats::quantile, recording::observation::Sample};
+use crate::{
+    base::{
+        limits::{
+            FEWEST_ON_A_LINE, HARDEST_STEERING, NEIGHBOURS, OUTSTANDING, SMALLEST_GLITCH_NS,
+            TICK_STEERING, USUAL_STEERING,
+        },
+        stats::quantile,
+    },
+    recording::observation::Sample,
+};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Verdict {

@@ -5,13 +5,16 @@
 //! if it agrees with the chord between the selected ones. It then still counts in the regression.
 
 use super::{
-    limits::{HOLE_PERIODS, NEGLIGIBLE, SELECTION_SPACING},
+    Input, Plan,
     regression::{BLOCKS, Block},
     rule::{self, Chord},
     stated::{Limit, LimitSource, StatedLimits},
 };
 use crate::{
-    base::{Clock, Interval, Span},
+    base::{
+        Interval, Span,
+        limits::{FEWEST_ON_A_LINE, HOLE_PERIODS, NEGLIGIBLE, SELECTION_SPACING},
+    },
     recording::observation::Sample,
 };
 
@@ -41,8 +44,7 @@ pub struct Selected {
 
 #[derive(Clone, Debug)]
 pub struct Selector {
-    clock: Clock,
-    period: Span,
+    plan: Plan,
     last: Option<Sample>,
     waiting: Vec<Weighted>,
     /// How many of those have been dealt with.
@@ -53,14 +55,13 @@ pub struct Selector {
 }
 
 impl Selector {
-    pub fn new(clock: Clock, period: Span) -> Self {
+    pub fn new(plan: Plan) -> Self {
         Self {
-            clock,
-            period,
+            plan,
             last: None,
             waiting: Vec::new(),
             taken: 0,
-            candidates: 1,
+            candidates: FEWEST_ON_A_LINE,
             seen: 0,
         }
     }
@@ -88,7 +89,11 @@ impl Selector {
         if waiting.is_empty() || (waiting.len() < self.candidates && !are_last) {
             return None;
         }
-        let costs = Costs::after(&last, self.clock, self.period, limits);
+        // Without a third sample, nothing would show how the clock bends.
+        if self.seen == 1 && are_last {
+            self.candidates = self.candidates.min(waiting.len() - 1).max(1);
+        }
+        let costs = Costs::after(&last, &self.plan, limits);
         let passed = loop {
             let candidates = &waiting[..self.candidates.min(waiting.len())];
             let passed = costs.cheapest(candidates);
@@ -105,7 +110,7 @@ impl Selector {
         let (passed, rest) = self.waiting[self.taken..].split_at(passed);
         let end = rest[0];
         let during = Interval::between(last.at, end.sample.at);
-        let mut limit = limits.limit(self.clock, during);
+        let mut limit = limits.limit(self.plan.clock, during);
         // The user's limit is for two neighbouring samples.
         if limit.source == LimitSource::User {
             limit.share *= (passed.len() + 1) as f64;
@@ -118,7 +123,7 @@ impl Selector {
             end,
             limit,
             is_hole: passed.is_empty()
-                && during.width() > self.period * HOLE_PERIODS
+                && during.width() > self.plan.period * HOLE_PERIODS
                 && limit.source != LimitSource::Thinning,
             blocks: (passed.chunks(self.seen.div_ceil(2 * BLOCKS)).map(Block::of)).collect(),
             for_phase: for_phase.map(|own| own.sample).collect(),
@@ -130,13 +135,14 @@ impl Selector {
 struct Costs<'a> {
     last: &'a Sample,
     limit: Limit,
-    /// A gap up to this long costs nothing.
-    spacing: Span,
+    /// A gap up to this long costs nothing. A table's rows may come in bursts, and each of them counts.
+    spacing: Option<Span>,
     longest: Span,
 }
 
 impl<'a> Costs<'a> {
-    fn after(last: &'a Sample, clock: Clock, period: Span, limits: &StatedLimits) -> Self {
+    fn after(last: &'a Sample, plan: &Plan, limits: &StatedLimits) -> Self {
+        let Plan { clock, period, .. } = *plan;
         let limit = limits.limit(clock, Interval::exactly(last.at));
         let mut spacing = period;
         if limit.source.is_of_the_kernel() {
@@ -148,7 +154,7 @@ impl<'a> Costs<'a> {
         Self {
             last,
             limit,
-            spacing,
+            spacing: (plan.input != Input::Brackets).then_some(spacing),
             longest: limits.steady_until(clock, reach).since(last.at),
         }
     }
@@ -157,19 +163,20 @@ impl<'a> Costs<'a> {
     fn cheapest(&self, candidates: &[Weighted]) -> usize {
         let gap = |own: &Weighted| own.sample.at.since(self.last.at);
         let in_reach = &candidates[..candidates.partition_point(|own| gap(own) <= self.longest)];
-        let shortest = in_reach
-            .last()
-            .map_or(0, |own| gap(own).min(self.spacing).0 / 2);
+        let shortest = in_reach.last().map_or(0, |own| {
+            gap(own).min(self.spacing.unwrap_or_default()).0 / 2
+        });
         let first = in_reach.partition_point(|own| gap(own).0 < shortest);
         let (mut best, mut least) = (0, f64::MAX);
         for (index, own) in in_reach.iter().enumerate().skip(first) {
             let half_width = own.sample.width().as_f64() / 2.0;
-            let gap_ns = gap(own).max(self.spacing).as_f64();
-            // On any other clock, a gap twice as long is worth a bracket half as wide.
-            let cost = if self.limit.source.is_of_the_kernel() {
-                half_width + rule::bend(self.limit.share, gap_ns)
-            } else {
-                half_width * gap_ns
+            // On a clock that is not the kernel's, a gap twice as long is worth a bracket half as wide.
+            let cost = match self.spacing.map(|spacing| gap(own).max(spacing).as_f64()) {
+                Some(ns) if self.limit.source.is_of_the_kernel() => {
+                    half_width + rule::bend(self.limit.share, ns)
+                }
+                Some(ns) => half_width * ns,
+                None => half_width * (index + 1) as f64,
             };
             if cost <= least && own.sample.counter > self.last.counter {
                 (best, least) = (index, cost);

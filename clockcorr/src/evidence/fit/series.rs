@@ -6,7 +6,6 @@ use super::{
     Input, Plan,
     breaks::{self, Break},
     compare::{self, Offset},
-    limits::INTERRUPTED,
     pieces::LimitUse,
     regression,
     select::Weighted,
@@ -17,9 +16,10 @@ use crate::{
     base::{
         Clock, Interval, Span, TickSpan,
         arithmetic::round,
+        limits::INTERRUPTED,
         stats::{Histogram, Thinned, median},
     },
-    conversion::ClockModel,
+    conversion::{ClockModel, Segment},
     evidence::{Band, Phase, envelope::Envelope},
     recording::observation::Sample,
 };
@@ -45,6 +45,8 @@ pub struct Fitted {
     pub models: Vec<ClockModel>,
     /// The widest bound that a counter value gets.
     pub widest_ns: Option<f64>,
+    /// The pieces across small jumps. Only those of slews stay.
+    pub bridges: Vec<Segment>,
     /// What those bounds rest on.
     pub limits: BTreeMap<LimitSource, LimitUse>,
     pub breaks: Vec<Break>,
@@ -289,6 +291,7 @@ impl Fitted {
         self.glitches += track.misfits.glitches;
         self.rejected += track.misfits.rejected;
         self.erratic += track.misfits.erratic;
+        self.bridges.extend(&track.pieces.bridges);
         self.phase = self.phase.take().or(track.phase);
         self.widest_ns = self
             .widest_ns

@@ -7,9 +7,12 @@ use std::collections::VecDeque;
 
 use serde::Serialize;
 
-use super::limits::{FREQUENCY_STEERING, HARDEST_STEERING, MULTIPLIER_STEP, TICK_DELAY};
 use crate::{
-    base::{Clock, Interval, Nanos, time::SECOND},
+    base::{
+        Clock, Interval, Nanos,
+        limits::{FREQUENCY_STEERING, HARDEST_STEERING, MULTIPLIER_STEP, TICK_DELAY},
+        time::SECOND,
+    },
     evidence::{Oscillator, note, state::LONG_STALL, thinned::ThinnedStretches},
     recording::observation::{Action, ClockCall, Poll, Timex},
 };
@@ -213,7 +216,8 @@ impl StatedLimits {
         self.changes.push_back(RateChange {
             polls,
             during,
-            size,
+            // The kernel steers by a share of RAW's rate, and MONOTONIC may be that much slower.
+            size: size / (1.0 - HARDEST_STEERING),
             is_complete,
         });
     }

@@ -7,7 +7,6 @@ use super::{
     Input, Plan,
     corridor::straight_length,
     gaps::{self, Gap},
-    limits::{FEWEST_ON_A_LINE, INTERRUPTED, NEIGHBOURS, STRAIGHT_SHARE},
     pieces::Pieces,
     rule::{self, Chord},
     run::Run,
@@ -16,7 +15,12 @@ use super::{
     summary::Summary,
 };
 use crate::{
-    base::{Interval, Span, Ticks, arithmetic::round, stats::median},
+    base::{
+        Interval, Span, Ticks,
+        arithmetic::round,
+        limits::{FEWEST_ON_A_LINE, INTERRUPTED, NEIGHBOURS, STRAIGHT_SHARE},
+        stats::median,
+    },
     conversion::{Line, Segment, Support},
     recording::observation::Sample,
 };
@@ -235,7 +239,7 @@ impl Stretch {
             let widest = ends[0].width().max(ends[1].width()).as_f64();
             rule::bound(widest / 2.0, gap.spread(), gap.ticks)
         };
-        let widest = 2.0 * INTERRUPTED * median(core.clone().map(reach)).unwrap_or(0.0);
+        let widest = 3.0 * INTERRUPTED * median(core.clone().map(reach)).unwrap_or(0.0);
         while core.len() > 1 && reach(core.start) > widest {
             core.start += 1;
         }

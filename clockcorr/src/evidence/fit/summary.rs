@@ -4,11 +4,13 @@
 
 use super::{
     breaks::{Break, Breaks},
-    limits::{FEWEST_ON_A_LINE, HOLE_PERIODS, SMALLEST_GLITCH_NS},
     run::Run,
 };
 use crate::{
-    base::{Interval, Nanos, Span},
+    base::{
+        Interval, Nanos, Span,
+        limits::{FEWEST_ON_A_LINE, HOLE_PERIODS, SMALLEST_GLITCH_NS},
+    },
     conversion::{Segment, Support},
 };
 

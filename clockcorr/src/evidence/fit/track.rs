@@ -3,8 +3,7 @@
 use std::collections::VecDeque;
 
 use super::{
-    Detail, Plan,
-    limits::{NEIGHBOURS, USUAL_STEERING},
+    Plan,
     pieces::Pieces,
     rule::{self, Rate},
     screen::{self, Verdict},
@@ -14,7 +13,10 @@ use super::{
     summary::Summary,
 };
 use crate::{
-    base::{Nanos, Ticks},
+    base::{
+        Nanos, Span, Ticks,
+        limits::{NEGLIGIBLE, NEIGHBOURS, USUAL_STEERING},
+    },
     evidence::{note, phase::Phase},
     recording::observation::Sample,
 };
@@ -43,6 +45,7 @@ pub struct Misfits {
 
 #[derive(Clone, Debug)]
 pub struct Track {
+    period: Span,
     selector: Selector,
     /// The screen judges each by those that follow it.
     unscreened: VecDeque<Selected>,
@@ -58,11 +61,12 @@ pub struct Track {
 impl Track {
     pub fn new(plan: &Plan) -> Self {
         Self {
-            selector: Selector::new(plan.clock, plan.period),
+            period: plan.period,
+            selector: Selector::new(*plan),
             unscreened: VecDeque::new(),
             rates: Vec::new(),
             stretch: Stretch::new(plan),
-            pieces: Pieces::new(plan.detail == Detail::Pieces),
+            pieces: Pieces::new(plan),
             summary: Summary::new(plan.period),
             misfits: Misfits::default(),
             phase: None,
@@ -126,12 +130,23 @@ impl Track {
                 self.note_rate(rate);
                 self.take(selected);
             }
-            Verdict::Late => self.leave_out(selected, 0.0),
-            Verdict::Glitch { miss_ns } => self.glitch(&from, selected, miss_ns),
+            Verdict::Glitch { miss_ns } => {
+                self.note_glitch(sample, miss_ns);
+                self.leave_out(&from, selected);
+            }
+            Verdict::Late => self.leave_out(&from, selected),
+            // Two samples of one moment show no rate. If the clock did jump, the next gap shows it too.
+            Verdict::Jump {
+                rate: Some(rate), ..
+            } if self.are_simultaneous(&from, sample, rate) => {
+                self.leave_out(&from, selected);
+            }
             Verdict::Jump { rate, step_ns } => {
                 self.end_stretch(rate);
-                self.pieces
-                    .jump(step_ns.filter(|_| !self.stretch.is_remote));
+                let (limit, gap) = (selected.limit, sample.at.since(from.at));
+                let stated_ns = rule::bend(limit.share, gap.as_f64()) + limit.stray_ns;
+                let step_ns = step_ns.filter(|_| !self.stretch.is_remote);
+                self.pieces.jump(step_ns.map(|ns| ns + stated_ns));
                 self.take(selected);
             }
         }
@@ -146,8 +161,16 @@ impl Track {
         self.rates.push(rate);
     }
 
-    fn glitch(&mut self, from: &Sample, selected: Selected, miss_ns: f64) {
-        let sample = selected.end.sample;
+    fn are_simultaneous(&self, one: &Sample, other: &Sample, rate: f64) -> bool {
+        let apart_ns = [
+            other.counter.ticks_since(one.counter) * rate,
+            other.middle_since(one),
+        ];
+        let moment_ns = NEGLIGIBLE * self.period.as_f64();
+        !self.unscreened.is_empty() && apart_ns.iter().all(|ns| ns.abs() < moment_ns)
+    }
+
+    fn note_glitch(&mut self, sample: &Sample, miss_ns: f64) {
         self.misfits.glitches += 1;
         self.misfits.rejected += 1;
         let outlier = Outlier {
@@ -157,24 +180,22 @@ impl Track {
             miss_ns,
         };
         note(&mut self.misfits.outliers, outlier);
-        // The clock may really have gone there and back, so the bound covers the sample if it can.
-        let is_inside =
-            |next: &&Selected| (from.counter..=next.end.sample.counter).contains(&sample.counter);
-        let stray_ns = self.unscreened.front().filter(is_inside).map(|next| {
-            let chord = rule::Chord::new(from, &next.end.sample);
-            2.0 * (chord.height(&sample).abs() + chord.tolerance(&sample))
-        });
-        self.leave_out(selected, stray_ns.unwrap_or(0.0));
     }
 
-    /// Makes its gap a part of the next one.
-    fn leave_out(&mut self, mut selected: Selected, stray_ns: f64) {
+    /// Makes its gap a part of the next one. The clock may really have gone to the sample and back, so
+    /// the bound covers that wherever the counter allows it.
+    fn leave_out(&mut self, from: &Sample, mut selected: Selected) {
         let Some(next) = self.unscreened.front_mut() else {
             return;
         };
+        let (sample, to) = (&selected.end.sample, &next.end.sample);
+        if (from.counter..to.counter).contains(&sample.counter) {
+            let chord = rule::Chord::new(from, to);
+            next.limit.stray_ns += 2.0 * (chord.height(sample).abs() + chord.tolerance(sample));
+        }
         next.limit.source = next.limit.source.max(selected.limit.source);
         next.limit.share += selected.limit.share;
-        next.limit.stray_ns += selected.limit.stray_ns + stray_ns;
+        next.limit.stray_ns += selected.limit.stray_ns;
         next.is_hole |= selected.is_hole;
         next.blocks.splice(..0, selected.blocks.drain(..));
         next.for_phase.splice(..0, selected.for_phase.drain(..));

@@ -12,8 +12,10 @@
 use std::collections::VecDeque;
 
 use crate::{
-    base::{Interval, Nanos, Span, Ticks},
-    evidence::fit::limits::{FREQUENCY_STEERING, HARDEST_STEERING},
+    base::{
+        Interval, Nanos, Span, Ticks,
+        limits::{FREQUENCY_STEERING, HARDEST_STEERING},
+    },
     recording::observation::{Reply, Sample},
 };
 

@@ -18,9 +18,9 @@ pub use self::{
     selection::spacing,
     wall_offset::WallOffset,
 };
-use super::fit::{Fitted, limits::HABIT};
+use super::fit::Fitted;
 use crate::{
-    base::{Clock, Interval, Nanos, Span},
+    base::{Clock, Interval, Nanos, Span, limits::HABIT},
     recording::observation::{
         Answer, Exchange, Reply, Sample, Server, ServerState, Stamper, Start,
     },

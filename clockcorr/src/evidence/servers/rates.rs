@@ -4,8 +4,8 @@
 //! narrower than what a model of rare exchanges can say.
 
 use crate::{
-    base::Span,
-    evidence::{HertzRange, fit::limits::CRYSTAL_WANDER},
+    base::{Span, limits::CRYSTAL_WANDER},
+    evidence::HertzRange,
     recording::observation::{Sample, Server},
 };
 

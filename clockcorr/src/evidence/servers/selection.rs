@@ -4,7 +4,8 @@
 //! nothing new, and the fit would take the swing of its middle for a bend of the clock.
 
 use crate::{
-    base::Span, evidence::fit::limits::EXCHANGES_PER_SAMPLE, recording::observation::Sample,
+    base::{Span, limits::EXCHANGES_PER_SAMPLE},
+    recording::observation::Sample,
 };
 
 /// The time between the samples that are fitted, if the exchanges are `period` apart. Exchanges that

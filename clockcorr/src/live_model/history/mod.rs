@@ -15,17 +15,21 @@ mod track;
 
 use std::sync::Arc;
 
-pub use self::track::Knot;
 use self::{
     offsets::HeldOffsets,
     recent::{Published, Recent},
     runs::Runs,
-    track::{Rate, Terms, Track, whole},
+    track::{Terms, Track, whole},
 };
 use super::page::{Entry, Line, Page, Reason, SystemClock, writer::Writer};
 use crate::{
-    base::{Nanos, Span, Ticks, arithmetic::round},
-    recording::observation::Offsets,
+    base::{
+        Nanos, Span, Ticks,
+        arithmetic::round,
+        limits::{COUNTER_JUMP, CRYSTAL_WANDER, HARDEST_STEERING},
+    },
+    evidence::fit::rule::Rate,
+    recording::observation::{Offsets, Sample},
 };
 
 /// The time between readings. A refresh costs some 60 us in a guest, half of it for waking up.
@@ -37,14 +41,9 @@ pub const LEAD: Span = Span::from_millis(2);
 /// How long a line serves if no other follows. A busy machine seldom holds a thread up for so long.
 const LIFETIME: Span = Span::SECOND;
 /// Two gaps must agree on the counter's rate before there is a line.
-const FEWEST_KNOTS: usize = 3;
+const FEWEST_SAMPLES: usize = 3;
 /// After this many readings without a line, there is no more hurry.
 const HURRIED_READINGS: u32 = 16;
-/// Assumed of MONOTONIC, as a share of its rate: from one end of `adjtimex`'s frequency range to the
-/// other, or a reversal of `adjtime`.
-const STEERING: f64 = 1000e-6;
-/// Assumed of RAW. It can be on another crystal than the counter, and those drift with temperature.
-const WANDER: f64 = 10e-6;
 
 /// The clocks at one moment.
 #[derive(Clone, Copy, Debug)]
@@ -52,8 +51,8 @@ pub struct Reading {
     /// The counter before anything else was read. The rest was read in this order.
     pub began: Ticks,
     pub offsets: Offsets,
-    pub monotonic: Knot,
-    pub raw: Knot,
+    pub monotonic: Sample,
+    pub raw: Sample,
     /// The kernel says that the wall clock was set since the last reading that was taken in.
     pub was_set: bool,
     /// What keeps this machine from having any true bound.
@@ -84,7 +83,7 @@ pub struct History {
     floors: [Nanos; 2],
     /// Entries before this one are withdrawn.
     oldest: u64,
-    /// RAW at the first knot since the last break.
+    /// RAW at the first sample since the last break.
     since: Nanos,
     readings_without_line: u32,
 }
@@ -118,7 +117,7 @@ impl History {
     /// How long to wait for the next reading. A young line is checked again at twice its age.
     pub fn pause(&self) -> Span {
         match (self.readings_without_line, &self.last) {
-            (0, Some(last)) => (last.raw.time.min.since(self.since)).clamp(SHORTEST_PERIOD, PERIOD),
+            (0, Some(last)) => (last.raw.before.since(self.since)).clamp(SHORTEST_PERIOD, PERIOD),
             (..HURRIED_READINGS, _) => SHORTEST_PERIOD,
             _ => PERIOD,
         }
@@ -152,7 +151,7 @@ impl History {
             Some(Break::CounterJump)
         } else if self.held.has_moved(SystemClock::Boottime, &reading.offsets) {
             Some(Break::Suspend)
-        } else if reading.raw.time.max.since(last.raw.time.min) >= LIFETIME - LEAD {
+        } else if reading.raw.after.since(last.raw.before) >= LIFETIME - LEAD {
             Some(Break::Hole)
         } else {
             None
@@ -161,7 +160,7 @@ impl History {
 
     fn extend(&mut self, reading: &Reading, counter: impl Fn() -> Ticks) -> bool {
         if self.raw.len() == 0 {
-            self.since = reading.raw.time.min;
+            self.since = reading.raw.before;
         }
         self.monotonic.push(reading.monotonic);
         self.raw.push(reading.raw);
@@ -184,7 +183,7 @@ impl History {
         self.oldest = next.entry.oldest;
         self.rate = self.raw.rate();
         self.readings_without_line = 0;
-        // An entry ends after the next knot, so it takes the one after that to measure it.
+        // An entry ends after the next sample, so it takes the one after that to measure it.
         self.recent
             .measure(&self.writer, [&self.monotonic, &self.raw], 2);
         true
@@ -195,12 +194,12 @@ impl History {
         self.raw.pop();
     }
 
-    /// The entry for the newest knots, if they give a rate.
+    /// The entry for the newest samples, if they give a rate.
     fn plan(&self, reading: &Reading) -> Option<Published> {
-        if self.raw.len() < FEWEST_KNOTS {
+        if self.raw.len() < FEWEST_SAMPLES {
             return None;
         }
-        let (raw_rate, steered_rate) = (self.raw.rate()?, self.monotonic.rate()?.estimate);
+        let (raw_rate, steered_rate) = (self.raw.rate()?, self.monotonic.rate()?.mean);
         let start = reading.raw.counter.plus(ticks_in(LEAD, raw_rate));
         let mut entry = self.refusal(reading, start, raw_rate, Reason::Unmeasured);
         let mut until = entry.expires;
@@ -219,12 +218,14 @@ impl History {
             catch_up_ticks: ticks_in(PERIOD, raw_rate) as f64,
             steering,
         };
-        // Whatever steering there is now may also stop.
-        let steering = STEERING * raw_rate.estimate + (steered_rate - raw_rate.estimate).abs();
+        // The kernel keeps MONOTONIC's rate within a share of RAW's, whatever it is now.
+        let fastest_raw = raw_rate.mean * (1.0 + CRYSTAL_WANDER) + raw_rate.uncertainty;
+        let steering = (1.0 + HARDEST_STEERING) * fastest_raw - raw_rate.mean
+            + (steered_rate - raw_rate.mean).abs();
         let monotonic = self.monotonic.line(terms(monotonic_floor, steering))?;
         let raw = self
             .raw
-            .line(terms(raw_floor, WANDER * raw_rate.estimate))?;
+            .line(terms(raw_floor, CRYSTAL_WANDER * raw_rate.mean))?;
         let held = self.held.updated(&reading.offsets);
         entry.lines = SystemClock::ALL.map(|clock| {
             let mut line = if clock == SystemClock::Raw {
@@ -283,7 +284,7 @@ impl History {
         }
     }
 
-    /// Refuses all from the last reading on, until there are knots for a new line.
+    /// Refuses all from the last reading on, until there are samples for a new line.
     fn restart(
         &mut self,
         last: &Reading,
@@ -301,8 +302,9 @@ impl History {
             .measure(&self.writer, [&self.monotonic, &self.raw], 1);
         if let Some(rate) = self.rate {
             // RAW stands still in a suspend, as do the programs that read the counter.
-            let awake = reading.raw.time.minus(last.raw.time).max;
-            let awake_ticks = rate.most_ticks_in(awake.as_f64().max(0.0));
+            let awake = reading.raw.after.since(last.raw.before);
+            let slowest = (rate.mean - rate.uncertainty) / (1.0 + COUNTER_JUMP);
+            let awake_ticks = round(awake.as_f64().max(0.0) / slowest);
             let reach_before = last.raw.counter.plus(awake_ticks);
             let least_after = reading.raw.counter.plus(-awake_ticks);
 
@@ -329,5 +331,5 @@ impl History {
 }
 
 fn ticks_in(span: Span, rate: Rate) -> i64 {
-    round(span.as_f64() / rate.estimate)
+    round(span.as_f64() / rate.mean)
 }

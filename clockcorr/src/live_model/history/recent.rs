@@ -5,15 +5,12 @@ use std::collections::VecDeque;
 use super::{
     Reading,
     offsets::HeldOffsets,
-    track::{Track, whole},
+    track::{HINDSIGHT, Track, bound_of, whole},
 };
 use crate::{
     base::Ticks,
     live_model::page::{Bound, Entry, Line, Page, Reason, SystemClock, writer::Writer},
 };
-
-/// A bound can still widen for this many readings, if the clock turns out to be restless.
-const HINDSIGHT: usize = 8;
 
 /// An entry, and what it was made from.
 #[derive(Clone, Copy, Debug)]
@@ -39,7 +36,7 @@ impl Published {
     }
 }
 
-/// One entry for each of the latest knots, oldest first, as the page has it.
+/// One entry for each of the latest samples, oldest first, as the page has it.
 #[derive(Debug, Default)]
 pub struct Recent(VecDeque<Published>);
 
@@ -82,14 +79,11 @@ impl Recent {
         }
     }
 
-    /// Gives a measured bound to each entry that at least `least_age` knots have followed. The
-    /// tracks are MONOTONIC's and RAW's.
+    /// Gives the rule's bound to each entry that at least `least_age` samples have followed, and anew
+    /// whenever twice as many have. The tracks are MONOTONIC's and RAW's.
     pub fn measure(&mut self, writer: &Writer<Page>, tracks: [&Track; 2], least_age: usize) {
-        let restlessness = tracks.map(Track::restlessness);
-        // Nothing else can widen a bound that has been measured.
-        let is_restless = restlessness.iter().any(|&own| own > 0.0);
-        let most_age = if is_restless { HINDSIGHT } else { least_age };
-        for age in least_age..self.0.len().min(most_age + 1) {
+        for age in (least_age..self.0.len()).filter(|age| age.is_power_of_two()) {
+            let gaps = tracks.map(|track| track.gaps(age));
             let index = self.0.len() - 1 - age;
             let next = self.0[index + 1].reading;
             let published = &mut self.0[index];
@@ -103,9 +97,9 @@ impl Recent {
                     base: line.base.plus(-published.held.value(clock)),
                     ..line
                 };
-                let error = tracks[own].error_of(&without_offset, start, age, restlessness[own]);
+                let error = bound_of(&without_offset, start, &gaps[own]);
                 let ns = whole(error + published.offset_error(clock, &next));
-                if line.bound.growth != 0 || ns > line.bound.ns {
+                if line.bound.growth != 0 || ns != line.bound.ns {
                     let bound = Bound { ns, growth: 0 };
                     published.entry.lines[clock as usize].bound = bound;
                     writer.set_bound(published.number, clock, bound);

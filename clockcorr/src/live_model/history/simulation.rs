@@ -10,12 +10,12 @@ use std::sync::Arc;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::{History, Knot, Reading};
+use super::{History, Reading};
 use crate::{
     base::{Interval, LiveError, Nanos, Span, Ticks},
     conversion::Converted,
     live_model::page::{Page, Reason, SystemClock, reader},
-    recording::observation::Offsets,
+    recording::observation::{Offsets, Sample},
 };
 
 pub const MS: f64 = 1e6;
@@ -166,12 +166,14 @@ impl Machine {
         })
     }
 
-    fn knot(&mut self, clock: SystemClock) -> Knot {
+    fn sample(&mut self, clock: SystemClock) -> Sample {
         self.pass(4.0 * self.bracket_ns);
         let (time, [before, after]) = (self.truth(clock), self.sides());
-        Knot {
+        Sample {
             counter: self.ticks(),
-            time: Interval::between(time.plus(-before), time.plus(after)),
+            before: time.plus(-before),
+            after: time.plus(after),
+            ..Sample::default()
         }
     }
 
@@ -188,8 +190,8 @@ impl Machine {
                 tai: Interval::exactly(Span(self.realtime + self.tai_minus_realtime)),
                 ..Offsets::default()
             },
-            monotonic: self.knot(SystemClock::Monotonic),
-            raw: self.knot(SystemClock::Raw),
+            monotonic: self.sample(SystemClock::Monotonic),
+            raw: self.sample(SystemClock::Raw),
             was_set: self.was_set,
             unfit: self.are_cpus_out_of_step.then_some(Reason::CpusOutOfStep),
         };

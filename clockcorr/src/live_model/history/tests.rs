@@ -143,12 +143,13 @@ fn a_new_value_has_a_bound_that_grows_with_its_age() {
         let bound = |stamp: Stamp| stamp.at_once[clock as usize].unwrap().bound_ns as f64;
         (bound(last) - bound(first)) / (last.at - first.at) * 1e6
     };
-    assert!((1000.0..1010.0).contains(&growth_ppm(Monotonic)));
-    assert!((10.0..20.0).contains(&growth_ppm(Raw)));
+    // `tick`, the frequency, `adjtime` and the PLL together.
+    assert!((226_000.0..226_100.0).contains(&growth_ppm(Monotonic)));
+    assert!((15.0..25.0).contains(&growth_ppm(Raw)));
 }
 
 #[test]
-fn slews_within_the_assumption_are_inside_every_bound() {
+fn usual_slews_are_inside_every_bound() {
     for seed in 0..40 {
         let mut machine = Machine::new(seed).started();
         machine.late_share = 0.05;
@@ -178,16 +179,19 @@ fn a_slew_widens_only_the_bounds_around_its_start() {
 }
 
 #[test]
-fn the_fastest_slews_and_the_briefest_are_inside_the_measured_bound() {
+fn the_fastest_slews_and_the_briefest_are_inside_every_bound() {
     for seed in 0..60 {
         let mut machine = Machine::new(seed).started();
         for _ in 0..4 {
             machine.run(SECOND);
-            machine.steering = [1.0 / 12.0, -1.0 / 12.0, 500e-6, -500e-6][seed % 4];
+            // chrony's fastest, `adjtime`, the PLL with 300 ms, and all that the kernel allows.
+            machine.steering =
+                [1.0 / 12.0, 500e-6, 0.075, 0.226][seed % 4] * [1.0, -1.0][seed / 4 % 2];
             let length = *[MS, 30.0 * MS, SECOND].choose(&mut machine.random).unwrap();
             machine.run(length);
             machine.steering = 0.0;
         }
+        assert_true_at_once(&machine.stamps);
         assert_never_backwards(&machine.stamps);
         assert!(audit(&mut machine).iter().all(|own| own.refused.is_empty()));
     }

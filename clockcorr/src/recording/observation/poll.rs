@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Pvclock, Vdso};
-use crate::base::{Interval, Nanos, Span, cpus::CpuList};
+use crate::base::{Interval, Nanos, Span, cpus::CpuList, limits::FREQUENCY_STEERING};
 
 /// One reading of everything that is not sampled per CPU.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
@@ -133,8 +133,8 @@ impl Timex {
 
     /// The most that slews in progress can add or take away (`second_overflow`).
     pub(crate) fn slew_limit_ppb(&self) -> f64 {
-        const MAX_TICKADJ_US: f64 = 500.0;
-        self.pll_slew_ppb() + (self.adjtime_us as f64).abs().min(MAX_TICKADJ_US) * 1e3
+        let by_adjtime = (self.adjtime_us as f64 / 1e6).abs().min(FREQUENCY_STEERING);
+        self.pll_slew_ppb() + by_adjtime * 1e9
     }
 }
 

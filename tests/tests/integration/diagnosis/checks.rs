@@ -536,7 +536,8 @@ fn a_stuck_stepped_or_vanished_ptp_device_leaves_the_rest_standing() {
     .report();
     vanished.assert_only(&[], &["rate"]);
     vanished.finding("No such device");
-    assert!(int(&vanished.segments("ptp0")[0]["samples"]) >= 199);
+    // Of 200, the last was interrupted, and a segment leaves out the two gaps that this widens.
+    assert!(int(&vanished.segments("ptp0")[0]["samples"]) >= 198);
 }
 
 #[test]

@@ -254,11 +254,11 @@ fn on_logs_the_median_bound_is_no_wider_than_by_the_plain_rule() {
     };
     let mut ratios: Vec<f64> = logs.map(ratio).collect();
     ratios.sort_by(f64::total_cmp);
+    // A clock that is steered more often than it is sampled gets twice the margin, and is true more often.
+    let wider = ratios.iter().filter(|&&ratio| ratio > 1.02).count();
     let (median, worst) = (ratios[ratios.len() / 2], ratios[ratios.len() - 1]);
-    assert!(
-        ratios.len() > 100 && median <= 1.0 && worst <= 1.05,
-        "{ratios:.2?}"
-    );
+    assert!(ratios.len() > 100 && median < 0.95, "{ratios:.2?}");
+    assert!(20 * wider < ratios.len() && worst <= 2.0, "{ratios:.2?}");
 }
 
 #[test]

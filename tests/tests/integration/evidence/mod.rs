@@ -8,5 +8,7 @@ mod audit;
 mod logs;
 pub mod machines;
 mod mixed;
+mod shapes;
 mod stopped;
 mod witness;
+mod worst;

@@ -69,7 +69,7 @@ fn a_slew_that_only_the_probe_saw_is_no_fault_of_its_clock() {
 }
 
 #[test]
-fn a_wall_time_from_when_nobody_polled_its_offset_is_marked() {
+fn a_wall_time_from_when_nobody_watched_its_offset_has_no_bound() {
     let machine = with_slow_probe(Machine::default());
     let (model, truth) = (stopped(&machine, 1500..2900), Truth::new(&machine));
     let [monotonic, realtime] =
@@ -81,5 +81,72 @@ fn a_wall_time_from_when_nobody_polled_its_offset_is_marked() {
         assert_eq!(realtime.time(counter).unwrap().interpolated, is_unpolled);
         let across = monotonic.time_in(&realtime, time.value).unwrap();
         assert_eq!(across.interpolated, is_unpolled, "{ms}");
+        assert_eq!(across.bound_ns == u64::MAX, is_unpolled, "{ms}");
+    }
+}
+
+/// The machine without its polls in each of these times, in milliseconds. The kernel tells each poll whether
+/// the clock was set since the one before, if it `can_tell`.
+fn unpolled(machine: &Machine, stalls: &[Range<i64>], can_tell: bool) -> Model {
+    let (started, mut last_ms) = (Truth::new(machine).started(), 0);
+    model(machine.observations().filter_map(|mut observation| {
+        if let Observation::Poll(poll) = &mut observation {
+            let ms = (poll.at.0 - started.0) / MILLISECOND;
+            if stalls.iter().any(|stall| stall.contains(&ms)) {
+                return None;
+            }
+            let since = std::mem::replace(&mut last_ms, ms)..ms;
+            let mut faults = machine.faults.iter();
+            let was_set = faults.any(|(at, _)| since.contains(&(at / MILLISECOND)));
+            poll.was_set = can_tell.then_some(was_set);
+        }
+        Some(observation)
+    }))
+}
+
+#[test]
+fn a_step_and_a_step_back_between_two_polls_are_refused() {
+    let steps = [
+        (1800, Fault::Step(5_000_000)),
+        (2400, Fault::Step(-5_000_000)),
+    ];
+    for (machine, is_stepped) in [(Machine::with(&steps), true), (Machine::default(), false)] {
+        let model = unpolled(&machine, std::slice::from_ref(&(1500..2900)), true);
+        let realtime = model.converter(Clock::Realtime, None).unwrap();
+        let at = |ms: f64| realtime.time(Truth::new(&machine).counter(ms * 1e6, 0));
+        assert_eq!(at(2000.0).is_err(), is_stepped);
+        assert!(is_stepped || at(2000.0).unwrap().bound_ns < 100);
+        assert!(
+            [1000.0, 3500.0]
+                .iter()
+                .all(|&ms| at(ms).unwrap().bound_ns < 100)
+        );
+    }
+}
+
+#[test]
+fn every_stall_of_the_polls_counts_however_many_there_are() {
+    let machine = Machine {
+        period_ns: 100 * MILLISECOND,
+        duration_ns: 1_200_000 * MILLISECOND,
+        ..Machine::default()
+    };
+    let stalls: Vec<_> = (0..600)
+        .map(|index| 2000 * index + 450..2000 * index + 1550)
+        .collect();
+    let realtime = unpolled(&machine, &stalls, false).converter(Clock::Realtime, None);
+    let (realtime, truth) = (realtime.unwrap(), Truth::new(&machine));
+    for stall in stalls {
+        let has_bound = |ms: i64| {
+            realtime
+                .time(truth.counter(ms as f64 * 1e6, 0))
+                .unwrap()
+                .bound_ns
+                < u64::MAX
+        };
+        assert!(
+            !has_bound(stall.start + 500) && has_bound(stall.end + 200),
+            "{stall:?}"
+        );
     }
 }

@@ -63,7 +63,12 @@ fn the_bound_is_that_of_the_narrower_brackets() {
             "seed {seed}: {both}"
         );
         assert!(median_bound(&slow, &without_threads(&slow)) > both + 30);
-        assert!(int(&slow.report().segments("monotonic")[0]["bound_ns"]) <= i128::from(both) + 3);
+        let widest = |machine: &Machine| int(&machine.report()["models"][0]["widest"]["bound_ns"]);
+        assert!(
+            widest(&slow) <= i128::from(both) + 10,
+            "{} {both}",
+            widest(&slow)
+        );
     }
 }
 

@@ -164,7 +164,8 @@ fn a_clock_that_some_files_lack_is_taken_from_both_sides() {
             answers
                 .iter()
                 .map(Option::is_some)
-                .eq([true, is_steady, is_steady])
+                .eq([true, is_steady, is_steady]),
+            "{step_ns}: {answers:?}"
         );
     }
 }

@@ -49,15 +49,21 @@ fn write(scratch: &Scratch, recordings: Vec<Vec<Observation>>) -> Vec<u64> {
     sizes
 }
 
-/// Converts a value every `step_ns` by the folder, and makes sure that each bound holds. Returns
+/// Converts a value every `step_ns` by the `input`, and makes sure that each bound holds. Returns
 /// them sorted.
-fn bounds(scratch: &Scratch, machine: &Machine, clock: Clock, step_ns: usize) -> Vec<i128> {
+fn bounds(
+    scratch: &Scratch,
+    input: &str,
+    machine: &Machine,
+    clock: Clock,
+    step_ns: usize,
+) -> Vec<i128> {
     let truth = Truth::new(machine);
     let moments = (SECOND..machine.duration_ns - SECOND).step_by(step_ns);
     let counters = moments
         .clone()
         .map(|t| truth.counter(t as f64, 0).0.to_string());
-    let command = format!("convert w --from counter --to {clock} --format json");
+    let command = format!("convert {input} --from counter --to {clock} --format json");
     let ran = scratch.pipe(&command, counters.collect::<Vec<_>>().join("\n"));
     let mut bounds = Vec::new();
     for (t, line) in moments.clone().zip(ran.exits(0).lines()) {
@@ -104,7 +110,7 @@ fn a_steady_machine_stays_healthy_and_within_a_microsecond_or_so() {
     );
     assert_mentions(report.check("sampling"), &["thinned"]);
     for clock in [Clock::Monotonic, Clock::MonotonicRaw, Clock::Realtime] {
-        let bounds = bounds(&scratch, &machine, clock, 730_000_000);
+        let bounds = bounds(&scratch, "w", &machine, clock, 730_000_000);
         let median = bounds[bounds.len() / 2];
         assert!(median < 1500, "{clock}: {median}");
     }
@@ -121,7 +127,7 @@ fn under_a_daemon_no_alarm_is_raised_and_every_bound_holds() {
         let machine = at_ten_hertz(disciplined(seed, 2400, every_ms, 12_000.0, wander_ppb), 4);
         let scratch = thinned_folder(&machine);
         scratch.report("w").assert_healthy();
-        bounds(&scratch, &machine, Clock::Monotonic, 130_000_000);
+        bounds(&scratch, "w", &machine, Clock::Monotonic, 130_000_000);
     }
 }
 
@@ -135,7 +141,10 @@ fn a_bend_between_the_samples_that_are_left_is_inside_the_bound() {
     ];
     let machine = at_ten_hertz(Machine::with(&there_and_back), 4);
     let scratch = thinned_folder(&machine);
-    bounds(&scratch, &machine, Clock::Monotonic, 130_000_000);
+    bounds(&scratch, "w", &machine, Clock::Monotonic, 130_000_000);
+
+    scratch.run("export w --format csv -o x.csv").exits(0);
+    bounds(&scratch, "x.csv", &machine, Clock::Monotonic, 130_000_000);
 
     let wall =
         |seconds: i64| Truth::new(&machine).read(Clock::Realtime, (seconds * SECOND) as f64, 0);

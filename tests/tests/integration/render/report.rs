@@ -224,7 +224,7 @@ fn what_can_be_relied_on_follows_the_checks() {
         &["to within", "agrees", "normal"],
     );
     let slewed = reliance(&Machine::eventful());
-    assert_mentions(&slewed, &["except at a slew, jump or gap"]);
+    assert_mentions(&slewed, &["except at a jump"]);
     let wrong_rate = reliance(&with_ptp(1.01));
     assert!(
         wrong_rate.contains("Do not rely on its declared frequency")

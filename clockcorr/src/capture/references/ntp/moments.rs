@@ -6,14 +6,14 @@
 
 use super::{card::Card, socket::Stamps};
 use crate::{
-    base::{Interval, Nanos, Span, Ticks, arithmetic::round},
+    base::{Interval, Nanos, Span, Ticks, arithmetic::round, limits::FREQUENCY_STEERING},
     capture::{SystemClocks, kernel::clocks::Bracketed, sys},
     recording::observation::Stamper,
 };
 
 /// How much a clock's rate may change in an exchange with no change of `tick` or `freq`: the
 /// kernel's PLL and `adjtime` can each start or stop a slew of 500 ppm.
-const UNSEEN_CHANGE: f64 = 1e-3;
+const UNSEEN_CHANGE: f64 = 2.0 * FREQUENCY_STEERING;
 
 /// The local clocks, just before a request or just after its reply.
 #[derive(Clone, Copy, Debug)]

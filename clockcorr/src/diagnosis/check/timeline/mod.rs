@@ -10,6 +10,7 @@ use super::rate::Counter;
 use crate::{
     base::{
         Clock, Interval, Nanos, Span,
+        limits::TICK_STEERING,
         time::{MILLISECOND, SECOND},
         timestamp,
         units::{self, signed},
@@ -17,7 +18,7 @@ use crate::{
     diagnosis::report::{Explanation, Incident, IncidentKind, ReferenceOffset},
     evidence::{
         Distrust, Evidence, Sampled,
-        fit::{Break, Change, limits::TICK_STEERING},
+        fit::{Break, Change},
     },
 };
 

@@ -5,11 +5,15 @@
 
 use super::Timeline;
 use crate::{
-    base::{Clock, Interval, Nanos, Span, units},
+    base::{
+        Clock, Interval, Nanos, Span,
+        limits::{FREQUENCY_STEERING, TICK_STEERING},
+        units,
+    },
     diagnosis::report::{
         Explanation, Incident, IncidentKind, ReferenceKind, ReferenceOffset, references::max_offset,
     },
-    evidence::{Evidence, Lead, LogMeaning, fit::limits::TICK_STEERING},
+    evidence::{Evidence, Lead, LogMeaning},
 };
 
 const STOPS: [IncidentKind; 2] = [IncidentKind::VmPause, IncidentKind::VmRestore];
@@ -23,8 +27,6 @@ const RTC_SETTING_PERIOD: Span = Span::from_secs(660);
 const LOG_DELAY: Span = Span::from_secs(2);
 /// The RTC has whole seconds, and early in a boot the log's clock can be a second from BOOTTIME.
 const BOOT_ANCHOR_ERROR: Span = Span::from_millis(2500);
-/// The most that two healthy crystals can be apart, which is also all that `freq` can correct.
-const FASTEST_DRIFT: f64 = 500e-6;
 
 /// A reference gained this much on BOOTTIME between two readings.
 struct Leap<'a> {
@@ -50,8 +52,9 @@ pub fn set_since_boot(evidence: &Evidence) -> Option<Span> {
     })
 }
 
+/// Two healthy crystals are no farther apart than the frequency correction can make up for.
 fn drift_in(length: Span) -> Span {
-    Span::rounded(FASTEST_DRIFT * length.as_f64())
+    Span::rounded(FREQUENCY_STEERING * length.as_f64())
 }
 
 /// How far the clock has been steered since the boot, if that is more than any crystal needs.

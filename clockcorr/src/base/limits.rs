@@ -2,12 +2,15 @@
 //!
 //! A rate is given as a share of the clock's own rate, so `1e-6` is one ppm.
 
-use crate::base::Span;
+use super::Span;
 
 // What the kernel and the hardware can do.
 
 /// How far a crystal's rate may move where too few samples show it. This is PHI of RFC 5905.
 pub const CRYSTAL_WANDER: f64 = 15e-6;
+/// How far temperature moves a crystal's rate from one recording to another: a ppm is some ten degrees
+/// for an AT-cut crystal near room temperature.
+pub const CRYSTAL_DRIFT: f64 = 1e-6;
 /// How far `tick` can steer MONOTONIC either way (`timekeeping_validate_timex`).
 pub const TICK_STEERING: f64 = 0.1;
 /// How far the frequency correction can steer it either way (`MAXFREQ`), and so can `adjtime`
@@ -29,15 +32,18 @@ pub const TICK_DELAY: Span = Span::from_millis(20);
 /// The largest change of rate that a daemon makes in its steady state. A leap smear is 11.6 ppm.
 pub const SMALL_SLEW: f64 = 50e-6;
 
-// What the samples are taken to show of a rate that nobody states. These three are the assumption
+// What the samples are taken to show of a rate that nobody states. These are the assumption
 // behind such a bound, and are not proved.
 
 /// How many gaps on each side of a gap speak for it.
 pub const NEIGHBOURS: usize = 12;
 /// Inside a gap, the rate may vary by this many times the changes between those gaps.
 pub const MARGIN: f64 = 3.0;
+/// The margin is this many times larger where those changes undo each other. Such a clock is steered
+/// more often than it is sampled, and most of its motion lies inside the gaps.
+pub const RESTLESS_FACTOR: f64 = 2.0;
 /// Where one line passes through all the brackets nearby, those changes are mostly the brackets'
-/// noise, and count by this share. It still covers one change of rate in the gap in full.
+/// noise, and count by this share.
 pub const STRAIGHT_SHARE: f64 = 0.5;
 
 // Which samples and lines are used. The rule holds for any choice, so these only make a bound
@@ -62,6 +68,8 @@ pub const OUTSTANDING: f64 = 12.0;
 /// A lone sample that misses by less is no glitch, in nanoseconds. The kernel's fast clock is itself
 /// off by a few around each update, and a slow clocksource by more.
 pub const SMALLEST_GLITCH_NS: f64 = 500.0;
+/// For the live model, the counter has jumped if RAW gains or loses this share of a gap on it.
+pub const COUNTER_JUMP: f64 = 200e-6;
 /// What happens this often is a habit and no accident: a slew, or an impossible reply.
 pub const HABIT: u64 = 3;
 /// Fewer samples than this lie on a line by chance.
