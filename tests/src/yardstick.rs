@@ -29,6 +29,16 @@ fn spaced<'a>(start: &'a Row, away: impl Iterator<Item = &'a Row>, ticks: u64) -
 
 /// The bound between `rows[gap]` and the next, in nanoseconds. There must be three rows, in order.
 pub fn bound(rows: &[Row], gap: usize) -> f64 {
+    let widths = rows[gap..gap + 2]
+        .iter()
+        .map(|row| row.after.0 - row.before.0);
+    let [step, nearby] = changes(rows, gap);
+    widths.fold(0, i64::max) as f64 / 2.0 + step.max(0.75 * nearby) + 2.0
+}
+
+/// The larger change of rate at the ends of a gap, and the change that speaks for the gaps nearby. Each
+/// is given as what it adds up to over the gap, in nanoseconds.
+pub fn changes(rows: &[Row], gap: usize) -> [f64; 2] {
     let (from, to) = (&rows[gap], &rows[gap + 1]);
     let ticks = to.counter.0 - from.counter.0;
     let mut chain = spaced(from, rows[..gap].iter().rev(), ticks);
@@ -49,8 +59,7 @@ pub fn bound(rows: &[Row], gap: usize) -> f64 {
     } else {
         changes[2]
     };
-    let widest = (from.after.0 - from.before.0).max(to.after.0 - to.before.0);
-    widest as f64 / 2.0 + step.max(0.75 * nearby) * ticks as f64 + 2.0
+    [step, nearby].map(|change| change * ticks as f64)
 }
 
 /// The median over the gaps, of the product's bound and of this one.

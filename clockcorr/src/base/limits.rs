@@ -38,10 +38,10 @@ pub const SMALL_SLEW: f64 = 50e-6;
 /// How many gaps on each side of a gap speak for it.
 pub const NEIGHBOURS: usize = 12;
 /// Inside a gap, the rate may vary by this many times the changes between those gaps.
-pub const MARGIN: f64 = 3.0;
-/// The margin is this many times larger where those changes undo each other. Such a clock is steered
+pub const MARGIN: f64 = 2.5;
+/// The same where those changes undo each other. Such a clock is steered
 /// more often than it is sampled, and most of its motion lies inside the gaps.
-pub const RESTLESS_FACTOR: f64 = 2.0;
+pub const RESTLESS_MARGIN: f64 = 6.0;
 /// Where one line passes through all the brackets nearby, those changes are mostly the brackets'
 /// noise, and count by this share.
 pub const STRAIGHT_SHARE: f64 = 0.5;

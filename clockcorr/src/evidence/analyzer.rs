@@ -432,7 +432,7 @@ fn finish_fits(
             .first()
             .filter(|first| first.clock == Clock::MonotonicRaw);
         let raw = raw.map(|raw| &raw.fitted);
-        name_brief_slews(&mut fitted, clock, raw, state.steering.range());
+        name_brief_slews(&mut fitted, clock, raw, limits, state.steering.range());
         clocks.push(Sampled {
             clock,
             source,

@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 
-use super::{Break, Change, Fitted};
+use super::{Break, Change, Fitted, StatedLimits};
 use crate::{
     base::{
         Clock, Interval, Nanos, Span,
@@ -14,7 +14,13 @@ use crate::{
 
 /// Renames the jumps of a `clock` that steering can have made. `raw` is the fit of RAW, which nothing
 /// steers, and `polled` the share of its rate by which the polls saw MONOTONIC steered.
-pub fn name_brief_slews(fitted: &mut Fitted, clock: Clock, raw: Option<&Fitted>, polled: f64) {
+pub fn name_brief_slews(
+    fitted: &mut Fitted,
+    clock: Clock,
+    raw: Option<&Fitted>,
+    limits: &StatedLimits,
+    polled: f64,
+) {
     let is_steerable = clock != Clock::MonotonicRaw && !clock.is_scheduler_clock();
     // Steering that is brief may be twice as hard as what was seen to last.
     let by_habit = (2.0 * fitted.rate_range).min(TICK_STEERING);
@@ -26,6 +32,7 @@ pub fn name_brief_slews(fitted: &mut Fitted, clock: Clock, raw: Option<&Fitted>,
         else {
             return false;
         };
+        let stated = limits.limit(clock, found.during).share;
         let unseen = if is_expected { CRYSTAL_WANDER } else { 0.0 };
         let share = match raw.filter(|_| clock == Clock::Monotonic) {
             Some(raw) if runs_on(raw, found.during) => TICK_STEERING,
@@ -34,7 +41,7 @@ pub fn name_brief_slews(fitted: &mut Fitted, clock: Clock, raw: Option<&Fitted>,
             _ if is_expected && is_steerable && raw.is_none() => USUAL_STEERING / 2.0,
             _ => unseen,
         };
-        ns.abs() <= share.max(by_habit) * (clock_step_ns - ns)
+        ns.abs() <= share.max(by_habit).max(stated) * (clock_step_ns - ns)
     };
     let signs_of_steering = fitted.breaks.iter().map(|found| match found.change {
         Change::Slew { count, ppb } if ppb.abs() / 1e9 > CRYSTAL_WANDER / 4.0 => count,

@@ -78,6 +78,9 @@ pub fn of(samples: &[Sample], ends: &[Selected], wanted: Range<usize>) -> Vec<Ga
                 gap.support = Support::Unbounded;
                 CRYSTAL_WANDER * Rate::between(&samples[index], &samples[index + 1]).mean
             });
+            if gap.support == Support::Hole {
+                gap.shown += rule::spread_of_hole(samples, index);
+            }
         }
     }
     gaps

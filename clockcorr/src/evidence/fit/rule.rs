@@ -19,7 +19,7 @@
 //! A step of size `d` takes the clock at most `d` from the chord, so it counts as `S = 4 d / h`.
 
 use crate::{
-    base::limits::{CRYSTAL_WANDER, MARGIN, NEIGHBOURS, RESTLESS_FACTOR},
+    base::limits::{CRYSTAL_WANDER, MARGIN, NEIGHBOURS, RESTLESS_MARGIN},
     conversion::Line,
     recording::observation::Sample,
 };
@@ -119,8 +119,8 @@ impl Rate {
 /// *change* is the difference of the mean rates in two neighbouring stretches. The spread covers:
 ///
 /// - [`MARGIN`] times the third largest change. One step or kink makes two changes, and says nothing of
-///   other gaps. That is raised by [`RESTLESS_FACTOR`] if the changes tend to undo each other.
-/// - One step or kink in the gap itself that made the changes at its two ends.
+///   other gaps. It is [`RESTLESS_MARGIN`] times if the changes tend to undo each other.
+/// - A step in the gap itself that made the changes at its two ends. That covers a kink too.
 ///
 /// Among fewer stretches than [`NEIGHBOURS`] in all, chance could hide a change. The largest is then
 /// taken, as large as the brackets outside the gap allow, and as no less than [`CRYSTAL_WANDER`].
@@ -133,18 +133,21 @@ pub fn spread_shown(samples: &[Sample], gap: usize) -> Option<f64> {
     let beside = [NEIGHBOURS - earlier.min(1), NEIGHBOURS + later.min(1)].map(|own| rates[own]);
     let rates = &rates[NEIGHBOURS - earlier..=NEIGHBOURS + later];
 
-    let (mut largest, mut persistence, mut last_proven) = ([0.0; 3], 0.0, 0.0);
+    let mut largest = [0.0; 3];
     for [old, new] in rates.array_windows() {
-        let proven = new.distance(old).copysign(new.mean - old.mean);
-        (persistence, last_proven) = (persistence + proven * last_proven, proven);
         let mut change = (new.mean - old.mean).abs();
         for place in &mut largest {
             (*place, change) = (change.max(*place), change.min(*place));
         }
     }
-    // A step makes two opposite changes of its own size, and a kink two that add up to its own.
+    let persistence = persistence(rates, largest[2]);
     let (into, out) = (own.mean - beside[0].mean, beside[1].mean - own.mean);
-    let mut step = into.abs().max(out.abs()).min((into - out).abs());
+    let mut step = into.abs().max(out.abs());
+    if persistence > 0.0 {
+        // On a curve, a step shows as the difference of the two changes. A kink makes their sum.
+        let noise = beside[0].uncertainty + beside[1].uncertainty;
+        step = step.min(((into - out).abs() + noise).max((into + out).abs() / 4.0));
+    }
     let mut nearby = largest[2];
     if rates.len() <= NEIGHBOURS {
         let others = [&rates[..earlier], &rates[earlier + 1..]].concat();
@@ -155,14 +158,37 @@ pub fn spread_shown(samples: &[Sample], gap: usize) -> Option<f64> {
         nearby = (largest[0] + uncertainty).max(CRYSTAL_WANDER * own.mean.abs());
         step = into.abs().max(out.abs()) + uncertainty;
     }
-    let margin = MARGIN
-        * if persistence < 0.0 {
-            RESTLESS_FACTOR
-        } else {
-            1.0
-        };
-    let in_the_gap = spread_of_step(step * own.ticks, own.ticks).max((into + out).abs());
-    Some(in_the_gap.max(margin * nearby))
+    let margin = if persistence < 0.0 {
+        RESTLESS_MARGIN
+    } else {
+        MARGIN
+    };
+    Some(spread_of_step(step * own.ticks, own.ticks).max(margin * nearby))
+}
+
+/// It is positive if the changes that the brackets prove tend to go on in one direction, and negative
+/// if they tend to undo each other. None counts for more than `most`.
+fn persistence(rates: &[Rate], most: f64) -> f64 {
+    let (mut sum, mut last) = (0.0, 0.0);
+    for [old, new] in rates.array_windows() {
+        let change = new.distance(old).min(most).copysign(new.mean - old.mean);
+        (sum, last) = (sum + change * last, change);
+    }
+    sum
+}
+
+/// The spread that a hole needs besides: the clock may have had any rate in it that it has nearby, and
+/// stretches as long as the hole would average those away.
+pub fn spread_of_hole(samples: &[Sample], gap: usize) -> f64 {
+    let own = Rate::between(&samples[gap], &samples[gap + 1]);
+    let mut rates = [own; 2 * NEIGHBOURS];
+    let (before, after) = rates.split_at_mut(NEIGHBOURS);
+    rates_beside(samples, gap, -own.ticks / 4.0, before.iter_mut());
+    rates_beside(samples, gap + 1, own.ticks / 4.0, after.iter_mut());
+    2.0 * rates
+        .iter()
+        .map(|rate| rate.distance(&own))
+        .fold(0.0, f64::max)
 }
 
 /// Fills in the rates of the stretches that lead away from `samples[from]`, and returns their number.

@@ -11,8 +11,8 @@ use super::{
 use crate::{
     base::{
         limits::{
-            FEWEST_ON_A_LINE, HARDEST_STEERING, NEIGHBOURS, OUTSTANDING, SMALLEST_GLITCH_NS,
-            TICK_STEERING, USUAL_STEERING,
+            FEWEST_ON_A_LINE, HARDEST_STEERING, NEIGHBOURS, OUTSTANDING, SMALL_SLEW,
+            SMALLEST_GLITCH_NS, TICK_STEERING, USUAL_STEERING,
         },
         stats::quantile,
     },
@@ -157,12 +157,21 @@ struct Sides<'a> {
 }
 
 impl Sides<'_> {
-    /// The nearest rate on each side. The usual one stands in at an end, and for a coarse one.
+    /// The nearest rate on each side that is not far more uncertain than usual.
+    fn telling(&self) -> [Option<&Rate>; 2] {
+        let usual = self.usual[0].uncertainty.max(self.usual[1].uncertainty);
+        let most = OUTSTANDING * usual.max(SMALL_SLEW * self.usual[0].mean);
+        let is_telling = |rate: &&Rate| !is_coarse(rate) && rate.uncertainty <= most;
+        [
+            self.past.iter().rfind(is_telling),
+            self.ahead.iter().find(is_telling),
+        ]
+    }
+
+    /// The same, with the usual rate for a side that has none.
     fn nearest(&self) -> [&Rate; 2] {
-        let nearest = [self.past.last(), self.ahead.first()];
-        [0, 1].map(|side| {
-            (nearest[side].filter(|rate| !is_coarse(rate))).unwrap_or(&self.usual[side])
-        })
+        let telling = self.telling();
+        [0, 1].map(|side| telling[side].unwrap_or(&self.usual[side]))
     }
 
     /// Whether changes of rate explain the gap.
@@ -179,10 +188,10 @@ impl Sides<'_> {
         let usual =
             usual_change(&[self.past, &self.ahead], rank, own).max(change(left, right, own));
         let mut tolerance = OUTSTANDING * beside.fold(usual, f64::max);
-        if has_few || self.past.is_empty() || self.ahead.is_empty() {
+        if has_few || self.telling().iter().any(Option::is_none) {
             tolerance = tolerance.max(USUAL_STEERING * left.mean.max(right.mean));
         }
-        outside(own, [left, right]) <= tolerance
+        outside(own, [left, right]) <= tolerance + own.uncertainty
     }
 
     /// How far `sample` is off, if its neighbours agree without it and no change of rate explains it.
@@ -199,7 +208,8 @@ impl Sides<'_> {
         // the rate across within the tolerance puts the sample up to twice as far off as two would.
         let is_at_an_end = self.past.is_empty() || self.ahead.is_empty();
         let turn = tolerance * if is_at_an_end { 2.0 } else { 1.0 };
-        let turn = (turn + OUTSTANDING * left.distance(right)).min(across.mean.abs());
+        let turn = (turn + OUTSTANDING * left.distance(right) + left.greatest_distance(right))
+            .min(across.mean.abs());
         let miss_ns = Chord::new(from, next).miss(sample);
         let noise_ns = SMALLEST_GLITCH_NS.max(sample.width().as_f64());
         let is_off = miss_ns.abs() > noise_ns + turn * across.ticks / 2.0;
@@ -219,5 +229,5 @@ fn usual_change(sides: &[&[Rate]], share: f64, own: &Rate) -> f64 {
 fn change(one: &Rate, other: &Rate, own: &Rate) -> f64 {
     let proven = one.distance(other);
     let unproven = (one.mean - other.mean).abs() - proven;
-    proven + unproven * ((one.ticks + other.ticks) / own.ticks).min(1.0) / 2.0
+    proven + unproven * (one.ticks.min(other.ticks) / own.ticks).min(0.5)
 }

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     base::{
         Interval, Span,
-        limits::{FEWEST_ON_A_LINE, HOLE_PERIODS, NEGLIGIBLE, SELECTION_SPACING},
+        limits::{FEWEST_ON_A_LINE, HOLE_PERIODS, INTERRUPTED, NEGLIGIBLE, SELECTION_SPACING},
     },
     recording::observation::Sample,
 };
@@ -77,32 +77,39 @@ impl Selector {
             let first = self.waiting.get(self.taken)?.sample;
             return Some(self.take(&first, 0, limits));
         };
-        // A slow counter repeats its value, and CPUs that sample together arrive out of order.
-        let adds_nothing = |own: &Weighted| {
-            let Sample { before, after, .. } = own.sample;
-            own.sample.counter <= last.counter && before <= last.after && last.before <= after
+        // A slow counter repeats its value. Another CPU's sample, or one that was interrupted before
+        // it read the counter, may have come first although its counter is ahead.
+        let adds_nothing = |Weighted { sample, .. }: &Weighted| {
+            let may_be_ahead = last.cpu != sample.cpu
+                || last.width().as_f64() > INTERRUPTED * sample.width().as_f64();
+            let is_behind =
+                sample.counter == last.counter || (may_be_ahead && sample.counter < last.counter);
+            is_behind && sample.bracket().overlaps(last.bracket())
         };
         while self.waiting.get(self.taken).is_some_and(adds_nothing) {
             self.taken += 1;
         }
         let waiting = &self.waiting[self.taken..];
-        if waiting.is_empty() || (waiting.len() < self.candidates && !are_last) {
+        let costs = Costs::after(&last, &self.plan, limits);
+        let too_near = costs.too_near(&waiting[..waiting.len().min(MOST_CANDIDATES - 1)]);
+        let mut candidates = self.candidates.max(too_near + 1);
+        if waiting.is_empty() || (waiting.len() < candidates && !are_last) {
             return None;
         }
         // Without a third sample, nothing would show how the clock bends.
-        if self.seen == 1 && are_last {
-            self.candidates = self.candidates.min(waiting.len() - 1).max(1);
-        }
-        let costs = Costs::after(&last, &self.plan, limits);
+        let reserved = usize::from(self.seen == 1 && are_last);
+        candidates = candidates.min(waiting.len() - reserved).max(1);
         let passed = loop {
-            let candidates = &waiting[..self.candidates.min(waiting.len())];
-            let passed = costs.cheapest(candidates);
-            if costs.may_pass_over(&candidates[..passed], &candidates[passed].sample) {
-                self.candidates = (2 * self.candidates).min(MOST_CANDIDATES);
+            let passed = costs.cheapest(&waiting[..candidates], too_near);
+            if costs.may_pass_over(&waiting[..passed], &waiting[passed].sample) {
                 break passed;
             }
-            self.candidates = passed.div_ceil(2);
+            candidates = passed.div_ceil(2);
+            if passed > too_near {
+                candidates = candidates.max(too_near + 1);
+            }
         };
+        self.candidates = (2 * candidates).min(MOST_CANDIDATES);
         Some(self.take(&last, passed, limits))
     }
 
@@ -118,13 +125,19 @@ impl Selector {
         self.seen += passed.len() + 1;
         self.taken += passed.len() + 1;
         self.last = Some(end.sample);
+        let (hole, mut latest) = (self.plan.period * HOLE_PERIODS, last.at);
+        let follows_hole = |own: &Weighted| {
+            own.sample
+                .at
+                .since(std::mem::replace(&mut latest, own.sample.at))
+                > hole
+        };
+        let has_hole = during.width() > hole && passed.iter().chain([&end]).any(follows_hole);
         let for_phase = passed.iter().filter(|own| own.is_for_phase);
         Selected {
             end,
             limit,
-            is_hole: passed.is_empty()
-                && during.width() > self.plan.period * HOLE_PERIODS
-                && limit.source != LimitSource::Thinning,
+            is_hole: has_hole && limit.source != LimitSource::Thinning,
             blocks: (passed.chunks(self.seen.div_ceil(2 * BLOCKS)).map(Block::of)).collect(),
             for_phase: for_phase.map(|own| own.sample).collect(),
         }
@@ -137,6 +150,7 @@ struct Costs<'a> {
     limit: Limit,
     /// A gap up to this long costs nothing. A table's rows may come in bursts, and each of them counts.
     spacing: Option<Span>,
+    shortest: Span,
     longest: Span,
 }
 
@@ -155,28 +169,40 @@ impl<'a> Costs<'a> {
             last,
             limit,
             spacing: (plan.input != Input::Brackets).then_some(spacing),
+            shortest: if plan.input == Input::Brackets {
+                Span::ZERO
+            } else {
+                Span(period.0 / 2)
+            },
             longest: limits.steady_until(clock, reach).since(last.at),
         }
     }
 
+    /// How many of the samples are too near to give a rate.
+    fn too_near(&self, samples: &[Weighted]) -> usize {
+        let is_near = |own: &&Weighted| own.sample.at.since(self.last.at).abs() < self.shortest;
+        samples.iter().take_while(is_near).count()
+    }
+
     /// The index of the best candidate. It is zero if none is any good.
-    fn cheapest(&self, candidates: &[Weighted]) -> usize {
+    fn cheapest(&self, candidates: &[Weighted], too_near: usize) -> usize {
         let gap = |own: &Weighted| own.sample.at.since(self.last.at);
-        let in_reach = &candidates[..candidates.partition_point(|own| gap(own) <= self.longest)];
-        let shortest = in_reach.last().map_or(0, |own| {
-            gap(own).min(self.spacing.unwrap_or_default()).0 / 2
-        });
+        let in_reach = candidates.partition_point(|own| gap(own) <= self.longest);
+        let in_reach = &candidates[..in_reach.max(too_near + 1).min(candidates.len())];
+        let spacing = self.spacing.unwrap_or_default();
+        let shortest = in_reach.last().map_or(0, |own| gap(own).min(spacing).0 / 2);
         let first = in_reach.partition_point(|own| gap(own).0 < shortest);
         let (mut best, mut least) = (0, f64::MAX);
         for (index, own) in in_reach.iter().enumerate().skip(first) {
             let half_width = own.sample.width().as_f64() / 2.0;
             // On a clock that is not the kernel's, a gap twice as long is worth a bracket half as wide.
+            // A table may bend by more than a bracket, and that grows with the square of the gap.
             let cost = match self.spacing.map(|spacing| gap(own).max(spacing).as_f64()) {
                 Some(ns) if self.limit.source.is_of_the_kernel() => {
                     half_width + rule::bend(self.limit.share, ns)
                 }
                 Some(ns) => half_width * ns,
-                None => half_width * (index + 1) as f64,
+                None => half_width * ((index + 1) as f64).powi(2),
             };
             if cost <= least && own.sample.counter > self.last.counter {
                 (best, least) = (index, cost);

@@ -126,10 +126,9 @@ impl Stretch {
     ) -> bool {
         let by_chords: Vec<Gap> = gaps[run.clone()].to_vec();
         if run.len() >= 2 * NEIGHBOURS {
-            for gap in gaps[run.clone()]
-                .iter_mut()
-                .filter(|gap| gap.support == Support::Line)
-            {
+            // The changes at a run's ends are what ended it, and no noise.
+            let inner = gaps[run.start + 2..run.end - 2].iter_mut();
+            for gap in inner.filter(|gap| gap.support == Support::Line) {
                 gap.shown *= STRAIGHT_SHARE;
             }
         }

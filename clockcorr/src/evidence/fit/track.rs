@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::{
-    Plan,
+    Input, Plan,
     pieces::Pieces,
     rule::{self, Rate},
     screen::{self, Verdict},
@@ -14,8 +14,8 @@ use super::{
 };
 use crate::{
     base::{
-        Nanos, Span, Ticks,
-        limits::{NEGLIGIBLE, NEIGHBOURS, USUAL_STEERING},
+        Nanos, Ticks,
+        limits::{NEGLIGIBLE, NEIGHBOURS, OUTSTANDING, USUAL_STEERING},
     },
     evidence::{note, phase::Phase},
     recording::observation::Sample,
@@ -45,7 +45,7 @@ pub struct Misfits {
 
 #[derive(Clone, Debug)]
 pub struct Track {
-    period: Span,
+    plan: Plan,
     selector: Selector,
     /// The screen judges each by those that follow it.
     unscreened: VecDeque<Selected>,
@@ -61,7 +61,7 @@ pub struct Track {
 impl Track {
     pub fn new(plan: &Plan) -> Self {
         Self {
-            period: plan.period,
+            plan: *plan,
             selector: Selector::new(*plan),
             unscreened: VecDeque::new(),
             rates: Vec::new(),
@@ -112,18 +112,7 @@ impl Track {
         let sample = &selected.end.sample;
         let later = self.unscreened.iter().map(|own| &own.end.sample);
         let verdict = screen::judge(&self.rates, &from, sample, later);
-        // Nothing is thinned that has a glitch or a jump in it, and known steering makes no glitch.
-        let is_explained = match verdict {
-            _ if selected.limit.source == LimitSource::Thinning => true,
-            Verdict::Glitch { miss_ns } => self.unscreened.front().is_some_and(|next| {
-                let (share, ns) = (
-                    selected.limit.share + next.limit.share,
-                    next.end.sample.at.since(from.at).as_f64(),
-                );
-                miss_ns.abs() <= rule::bend(share, ns)
-            }),
-            _ => false,
-        };
+        let is_explained = self.is_explained(&from, &selected, verdict);
         let joined = screen::rate_of(&from, sample).filter(|_| is_explained);
         match joined.map_or(verdict, Verdict::Joined) {
             Verdict::Joined(rate) => {
@@ -152,6 +141,43 @@ impl Track {
         }
     }
 
+    /// Whether what is stated of the clock allows for what looks like a glitch or a jump.
+    fn is_explained(&self, from: &Sample, selected: &Selected, verdict: Verdict) -> bool {
+        let (limit, sample) = (selected.limit, &selected.end.sample);
+        match (verdict, self.unscreened.front()) {
+            // Nothing is thinned that has either in it.
+            _ if limit.source == LimitSource::Thinning => true,
+            (Verdict::Glitch { miss_ns }, Some(next)) => {
+                let across_ns = next.end.sample.at.since(from.at).as_f64();
+                miss_ns.abs() <= rule::bend(limit.share + next.limit.share, across_ns)
+            }
+            // Inferred brackets can be a few times too narrow.
+            (
+                Verdict::Jump {
+                    rate: Some(rate), ..
+                },
+                _,
+            ) if self.plan.input == Input::BareTimes => {
+                let jump_ns =
+                    sample.middle_since(from) - rate * sample.counter.ticks_since(from.counter);
+                2.0 * jump_ns.abs() < OUTSTANDING * from.width().min(sample.width()).as_f64()
+            }
+            // The kernel's steering is named later, as a brief slew.
+            (
+                Verdict::Jump {
+                    step_ns: Some(_), ..
+                },
+                next,
+            ) if limit.source == LimitSource::User => {
+                let own = Rate::between(from, sample);
+                let after = next.and_then(|next| screen::rate_of(sample, &next.end.sample));
+                let mut beside = self.rates.last().into_iter().chain(&after);
+                beside.any(|rate| own.distance(rate) <= 2.0 * limit.share * own.mean)
+            }
+            _ => false,
+        }
+    }
+
     fn note_rate(&mut self, rate: Rate) {
         let change = self.rates.last().map_or(0.0, |last| last.distance(&rate));
         self.misfits.erratic += u64::from(change > USUAL_STEERING * rate.mean);
@@ -166,8 +192,8 @@ impl Track {
             other.counter.ticks_since(one.counter) * rate,
             other.middle_since(one),
         ];
-        let moment_ns = NEGLIGIBLE * self.period.as_f64();
-        !self.unscreened.is_empty() && apart_ns.iter().all(|ns| ns.abs() < moment_ns)
+        let moment_ns = NEGLIGIBLE * self.plan.period.as_f64();
+        apart_ns.iter().all(|ns| ns.abs() < moment_ns)
     }
 
     fn note_glitch(&mut self, sample: &Sample, miss_ns: f64) {

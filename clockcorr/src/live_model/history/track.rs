@@ -9,7 +9,8 @@ use crate::{
     base::{
         Nanos, Span, Ticks,
         arithmetic::{power_of_two, round, round_up},
-        limits::{COUNTER_JUMP, NEIGHBOURS, STRAIGHT_SHARE, TICK_STEERING},
+        limits::{COUNTER_JUMP, INTERRUPTED, NEIGHBOURS, STRAIGHT_SHARE, TICK_STEERING},
+        stats::median,
     },
     evidence::fit::{
         is_straight,
@@ -109,34 +110,51 @@ impl Track {
         })
     }
 
-    /// The two gaps that follow a sample, each as its two samples and its spread. `age` is the number of
-    /// samples that came after that one, and is at least one. If it is one, the first gap comes twice.
-    pub fn gaps(&self, age: usize) -> [(&[Sample], f64); 2] {
-        let first = self.samples.len() - 1 - age;
-        let share = if is_straight(&self.samples) {
+    /// The two gaps that follow a sample. `age` is the number of samples that came after that one, and
+    /// is at least one. If it is one, the first gap comes twice.
+    pub fn gaps(&self, age: usize) -> [Gap; 2] {
+        // An interrupted sample shows nothing of the rate, so only the gaps' own ends may be such.
+        let widths = self.samples.iter().map(|own| own.width().as_f64());
+        let widest = 2.0 * INTERRUPTED * median(widths).unwrap_or(0.0);
+        let is_narrow = |own: &&Sample| own.width().as_f64() <= widest;
+        let (earlier, rest) = self.samples.split_at(self.samples.len() - 1 - age);
+        let (ends, later) = rest.split_at(rest.len().min(3));
+        let mut samples: Vec<Sample> = earlier.iter().filter(is_narrow).copied().collect();
+        let first = samples.len();
+        samples.extend(ends.iter().chain(later.iter().filter(is_narrow)));
+
+        let share = if is_straight(&samples) {
             STRAIGHT_SHARE
         } else {
             1.0
         };
         [first, first + usize::from(age > 1)].map(|gap| {
-            let spread = rule::spread_shown(&self.samples, gap);
-            (
-                &self.samples[gap..gap + 2],
-                share * spread.expect("a line rests on two gaps"),
-            )
+            let by_all = || rule::spread_shown(&self.samples, earlier.len());
+            let spread = rule::spread_shown(&samples, gap).or_else(by_all);
+            Gap {
+                ends: [samples[gap], samples[gap + 1]],
+                spread: share * spread.expect("a line rests on two gaps"),
+            }
         })
     }
 }
 
+/// Two neighbouring samples, and the spread between them.
+#[derive(Clone, Copy, Debug)]
+pub struct Gap {
+    ends: [Sample; 2],
+    spread: f64,
+}
+
 /// The bound of a line that runs from `start` in the first of two gaps to just inside the second.
-pub fn bound_of(line: &Line, start: Ticks, gaps: &[(&[Sample], f64); 2]) -> f64 {
+pub fn bound_of(line: &Line, start: Ticks, gaps: &[Gap; 2]) -> f64 {
     let slope = line.mult as f64 / power_of_two(MULT_SHIFT);
     let far_end = |sample: &Sample| {
         let passed = sample.counter.ticks_since(start) * slope;
         let [low, high] = [sample.before, sample.after].map(|end| end.since(line.base).as_f64());
         (passed - low).max(high - passed)
     };
-    let bounds = gaps.map(|(ends, spread)| {
+    let bounds = gaps.map(|Gap { ends, spread }| {
         let ticks = ends[1].counter.ticks_since(ends[0].counter);
         let used = (line.until.ticks_since(ends[0].counter) / ticks).clamp(0.0, 1.0);
         let [first, last] = [far_end(&ends[0]), far_end(&ends[1])];

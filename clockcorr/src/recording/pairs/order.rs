@@ -28,7 +28,8 @@ pub fn arrange(rows: &mut [Sample], clock: Clock, wraps: bool) {
         return;
     }
     if !wraps && setbacks > 0 && (clock.can_be_stepped() || resets == 0) {
-        rows.sort_unstable_by_key(|row| (row.counter, row.before, row.cpu, row.after));
+        // Among the rows of one tick, only the file's order tells which came before a step.
+        rows.sort_by_key(|row| row.counter);
     } else {
         rows.sort_unstable_by_key(|row| (row.before, row.counter, row.cpu, row.after));
     }

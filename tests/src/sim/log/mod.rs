@@ -258,6 +258,11 @@ impl Logged {
         Ticks((FIRST_COUNTER + (t + skew + self.moved(t, jump)) * self.log.hz / 1e9) as u64)
     }
 
+    /// Whether the table has brackets. A coarse clock may leave every one of them empty.
+    pub fn has_brackets(&self) -> bool {
+        self.rows.iter().any(|row| row.before != row.after)
+    }
+
     /// The pairs table.
     pub fn table(&self) -> String {
         let columns = match self.log.stamps {

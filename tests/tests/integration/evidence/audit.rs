@@ -5,10 +5,14 @@ use clockcorr::{Clock, Converted, Converter, Model};
 use clockcorr_tests::{
     json::Report,
     sim::log::{Logged, Row, Stamps, Upset},
+    yardstick,
 };
 
 /// Where between two rows the truth is asked for.
 const PROBES: [f64; 4] = [0.0, 0.23, 0.5, 0.81];
+
+/// The least that docs/model.md takes the spread to be, as a multiple of the changes of rate nearby.
+const LEAST_MARGIN: f64 = 1.25;
 
 #[derive(Debug)]
 pub struct Audit {
@@ -20,6 +24,10 @@ pub struct Audit {
     pub bounds: Vec<u64>,
     /// Values that were refused, or were denied a bound.
     pub refused: usize,
+    /// Those of the latter that are near no jump.
+    estimated: usize,
+    /// Values outside their bound where the clock did more than the rows can show.
+    pub beyond_the_limit: usize,
 }
 
 impl Audit {
@@ -34,6 +42,8 @@ impl Audit {
             errors: Vec::new(),
             bounds: Vec::new(),
             refused: 0,
+            estimated: 0,
+            beyond_the_limit: 0,
         };
         for cpu in 0..logged.log.cpus {
             let converter = match model.converter(Clock::Monotonic, Some(cpu)) {
@@ -65,7 +75,7 @@ impl Audit {
         let miss = (row.before.0 - time.value.0).max(time.value.0 - after);
         let is_bracket = matches!(logged.log.stamps, Stamps::Brackets { .. });
         if is_bracket && !row.is_bad && miss > 0 && miss.unsigned_abs() > time.bound_ns {
-            self.complaints.push(format!("{time:?} misses {row:?}"));
+            self.complain(logged, row.t, format!("{time:?} misses {row:?}"));
         }
     }
 
@@ -80,14 +90,18 @@ impl Audit {
             Ok((answer, Some(bound_ns))) => {
                 let error = answer.value.0.abs_diff(time.0);
                 if error as f64 > bound_ns as f64 + excused_ns {
-                    (self.complaints).push(format!("at row {row:.2}, {error} ns off: {answer:?}"));
+                    self.complain(logged, t, format!("{error} ns off: {answer:?}"));
                 }
                 self.errors.push(error);
                 self.bounds.push(bound_ns);
             }
             refusal => {
                 self.refused += 1;
-                if !is_near_a_jump(logged, t) {
+                // Two rows between breaks show no rate, so a few such gaps may have only an estimate.
+                let is_elsewhere = !is_near_a_jump(logged, t);
+                self.estimated += usize::from(is_elsewhere && refusal.is_ok());
+                let most = 2 * PROBES.len() * usize::from(logged.log.cpus);
+                if is_elsewhere && (refusal.is_err() || self.estimated > most) {
                     self.complaints
                         .push(format!("at row {row:.2}: {refusal:?}"));
                 }
@@ -98,8 +112,17 @@ impl Audit {
             let ticks = answer.value.0.abs_diff(counter.0).saturating_sub(1);
             let error = ticks as f64 / logged.log.hz * 1e9;
             if error > answer.bound_ns as f64 * 1.001 + excused_ns + by_repetition(logged, t) {
-                (self.complaints).push(format!("at row {row:.2}, {error} ns off: {answer:?}"));
+                self.complain(logged, t, format!("{error} ns off: {answer:?}"));
             }
+        }
+    }
+
+    fn complain(&mut self, logged: &Logged, t: f64, complaint: String) {
+        if is_within_the_limit(logged, t) {
+            self.complaints
+                .push(format!("at row {:.2}, {complaint}", t / logged.log.period));
+        } else {
+            self.beyond_the_limit += 1;
         }
     }
 
@@ -115,7 +138,7 @@ impl Audit {
     #[track_caller]
     pub fn assert_true(&self) -> &Self {
         assert!(
-            self.complaints.is_empty() && !self.bounds.is_empty(),
+            self.complaints.is_empty() && self.beyond_the_limit == 0 && !self.bounds.is_empty(),
             "{} complaints, such as {:?}\n{}",
             self.complaints.len(),
             self.complaints.first(),
@@ -127,11 +150,46 @@ impl Audit {
 
 /// The bound of a log with brackets. One of bare times must have an estimate and no bound.
 fn claimed_ns<T: std::fmt::Debug>(logged: &Logged, answer: &Converted<T>) -> Option<u64> {
-    if matches!(logged.log.stamps, Stamps::Brackets { .. }) {
-        return Some(answer.bound_ns).filter(|&ns| ns != u64::MAX);
+    let bound_ns = Some(answer.bound_ns).filter(|&ns| ns != u64::MAX);
+    if logged.has_brackets() {
+        return bound_ns;
     }
-    assert_eq!(answer.bound_ns, u64::MAX, "{answer:?}");
-    answer.estimate_ns
+    let is_bare = !matches!(logged.log.stamps, Stamps::Brackets { .. });
+    assert!(!(is_bare && bound_ns.is_some()), "{answer:?}");
+    bound_ns.or(answer.estimate_ns)
+}
+
+/// Whether the clock kept to the limit that docs/model.md states, around a time: it left the chord between
+/// two rows by no more than the least margin allows, and made no step that is too small for them to prove.
+fn is_within_the_limit(logged: &Logged, t: f64) -> bool {
+    let (log, rows) = (&logged.log, &logged.rows);
+    let gap = rows
+        .partition_point(|row| row.t <= t)
+        .clamp(1, rows.len() - 1)
+        - 1;
+    let (from, to) = (&rows[gap], &rows[gap + 1]);
+    let ticks_ns = 2.0 * log.counter_step as f64 * 1e9 / log.hz + log.clock_step as f64;
+    let width_ns = (from.after.0 - from.before.0).max(to.after.0 - to.before.0) as f64 + ticks_ns;
+    let is_hidden = |&(at, upset): &(f64, Upset)| {
+        let (Upset::Step(ns) | Upset::CounterJump(ns)) = upset else {
+            return false;
+        };
+        ns.abs() < 2.0 * width_ns && (from.t - 2.0 * width_ns..to.t + 2.0 * width_ns).contains(&at)
+    };
+    if log.upsets.iter().any(is_hidden) {
+        return false;
+    }
+    let along = (t - from.t) / (to.t - from.t);
+    let chord = (1.0 - along) * logged.gain(from.t) + along * logged.gain(to.t);
+    // The plain rule needs a counter that rises from each row to the next.
+    let rises = |a: &Row, b: &Row| a.counter < b.counter;
+    let first = (1..=gap)
+        .rfind(|&row| !rises(&rows[row - 1], &rows[row]))
+        .unwrap_or(0);
+    let rising = rows[first..].chunk_by(rises).next().unwrap_or_default();
+    rising.len() < (gap - first + 2).max(3)
+        || (logged.gain(t) - chord).abs()
+            <= LEAST_MARGIN * yardstick::changes(rising, gap - first)[1] / 4.0
 }
 
 /// A bound assumes true brackets. So a bad read may add its size, in the gaps that it can be an end of.
@@ -176,7 +234,8 @@ fn is_near_a_jump(logged: &Logged, t: f64) -> bool {
             Upset::Step(ns) if ns.abs() > 5.0 * cycle.max(unsampled) => 0.0,
             Upset::Step(ns) | Upset::BadRead(ns) => ns.abs(),
         };
-        let twice_ns = twice_ns + 4e9 / log.hz;
+        // A slow counter shows its rate, and so the size of a jump, only over many ticks.
+        let twice_ns = twice_ns + 16e9 / log.hz;
         let (first, last) = (place(at - twice_ns), place(at + twice_ns));
         let (from, to) = (first.saturating_sub(rows_of_doubt), last + rows_of_doubt);
         let slack = unsampled;

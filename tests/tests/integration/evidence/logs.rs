@@ -87,7 +87,7 @@ fn a_wandering_crystal_that_is_seldom_read_passes_with_a_bound_no_wider_than_the
         let audit = Audit::of(&logged);
         audit.assert_true().report.assert_healthy();
         let [ours, plain] = yardstick::median_bounds(&logged);
-        assert!(ours <= plain + 1.0, "{ours} against {plain}");
+        assert!(ours <= plain, "{ours} against {plain}");
     }
 }
 

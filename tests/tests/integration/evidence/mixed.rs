@@ -105,7 +105,18 @@ fn scenario(seed: u64) -> Log {
             .choose(random)
             .unwrap();
     }
-    // A hole could hide a whole excursion.
+    // Only one in many arrivals is a sample, and so a whole excursion could fit between two.
+    if matches!(
+        log.stamps,
+        Stamps::Late {
+            as_arrivals: true,
+            ..
+        }
+    ) {
+        log.wander
+            .retain(|own| !matches!(own, Wander::Excursion { .. }));
+    }
+    // So it could in a hole.
     let has_excursion = (log.wander.iter()).any(|own| matches!(own, Wander::Excursion { .. }));
     let may_have_holes = log.rows > 100 * usize::from(cpus) && !has_excursion;
     if may_have_holes && random.random_bool(0.1) {
@@ -130,14 +141,20 @@ fn scenario(seed: u64) -> Log {
     log
 }
 
-/// What is wrong with the model of a log.
-fn judge_log(seed: u64) -> Option<String> {
+/// What is wrong with the model of a log. It counts the logs that broke a bound by leaving its limit.
+fn judge_log(seed: u64, beyond_the_limit: &mut u64) -> Option<String> {
     let logged = scenario(seed).take();
     let (log, audit) = (&logged.log, Audit::of(&logged));
-    let is_healthy = log.upsets.is_empty();
-    let fault = if matches!(log.stamps, Stamps::Brackets { .. }) && !audit.complaints.is_empty() {
+    let (is_healthy, has_brackets) = (log.upsets.is_empty(), logged.has_brackets());
+    *beyond_the_limit += u64::from(has_brackets && audit.beyond_the_limit > 0);
+    if has_brackets && audit.beyond_the_limit > 0 {
+        println!("DBG {log:?}");
+    }
+    let fault = if has_brackets && !audit.complaints.is_empty() {
         audit.complaints[0].clone()
-    } else if is_healthy && (audit.report["verdict"] != "pass" || audit.refused > 0) {
+    } else if is_healthy
+        && (audit.report["verdict"] != "pass" || audit.refused > 8 * usize::from(log.cpus))
+    {
         format!("{} refused, {}", audit.refused, audit.report["findings"])
     } else {
         return None;
@@ -146,7 +163,7 @@ fn judge_log(seed: u64) -> Option<String> {
 }
 
 #[track_caller]
-fn assert_sound(seeds: Range<u64>, judge: fn(u64) -> Option<String>) {
+fn assert_sound(seeds: Range<u64>, judge: impl FnMut(u64) -> Option<String>) {
     let faults: Vec<String> = seeds.filter_map(judge).collect();
     assert!(
         faults.is_empty(),
@@ -154,6 +171,13 @@ fn assert_sound(seeds: Range<u64>, judge: fn(u64) -> Option<String>) {
         faults.len(),
         faults.join("\n")
     );
+}
+
+fn assert_logs_are_sound(seeds: Range<u64>) {
+    let (count, mut beyond_the_limit) = (seeds.end - seeds.start, 0);
+    assert_sound(seeds, |seed| judge_log(seed, &mut beyond_the_limit));
+    println!("{beyond_the_limit} of {count} left the limit and broke a bound");
+    assert!(beyond_the_limit * 1000 <= count, "{beyond_the_limit}");
 }
 
 /// A machine under a daemon, with something happening at any time.
@@ -235,7 +259,7 @@ fn judge_machine(seed: u64) -> Option<String> {
 
 #[test]
 fn on_logs_bounds_hold_and_healthy_clocks_pass() {
-    assert_sound(0..600, judge_log);
+    assert_logs_are_sound(0..600);
 }
 
 #[test]
@@ -269,7 +293,7 @@ fn on_machines_bounds_hold_and_healthy_ones_pass() {
 #[test]
 #[ignore = "takes minutes: cargo xtask test soak"]
 fn soak_logs() {
-    assert_sound(seeds::fresh(100_000), judge_log);
+    assert_logs_are_sound(seeds::fresh(100_000));
 }
 
 #[test]

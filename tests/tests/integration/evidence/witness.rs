@@ -64,11 +64,8 @@ fn the_bound_is_that_of_the_narrower_brackets() {
         );
         assert!(median_bound(&slow, &without_threads(&slow)) > both + 30);
         let widest = |machine: &Machine| int(&machine.report()["models"][0]["widest"]["bound_ns"]);
-        assert!(
-            widest(&slow) <= i128::from(both) + 10,
-            "{} {both}",
-            widest(&slow)
-        );
+        // The probe's brackets alone reach over 90 ns, also before the first sample of a thread.
+        assert!(widest(&slow) < 80, "seed {seed}: {}", widest(&slow));
     }
 }
 
