@@ -71,10 +71,11 @@ pub fn of(samples: &[Sample], ends: &[Selected], wanted: Range<usize>) -> Vec<Ga
             other.source = LimitSource::Samples;
         }
     }
+    let is_restless = !gaps.iter().all(Gap::is_stated) && rule::is_restless(samples);
     for index in wanted {
         let gap = &mut gaps[index];
         if gap.source == LimitSource::Samples {
-            gap.shown = rule::spread_shown(samples, index).unwrap_or_else(|| {
+            gap.shown = rule::spread_shown(samples, index, is_restless).unwrap_or_else(|| {
                 gap.support = Support::Unbounded;
                 CRYSTAL_WANDER * Rate::between(&samples[index], &samples[index + 1]).mean
             });

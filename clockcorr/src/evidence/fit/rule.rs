@@ -19,7 +19,10 @@
 //! A step of size `d` takes the clock at most `d` from the chord, so it counts as `S = 4 d / h`.
 
 use crate::{
-    base::limits::{CRYSTAL_WANDER, MARGIN, NEIGHBOURS, RESTLESS_MARGIN},
+    base::{
+        limits::{CRYSTAL_WANDER, MARGIN, NEIGHBOURS, RESTLESS_MARGIN},
+        stats::quantile,
+    },
     conversion::Line,
     recording::observation::Sample,
 };
@@ -119,12 +122,13 @@ impl Rate {
 /// *change* is the difference of the mean rates in two neighbouring stretches. The spread covers:
 ///
 /// - [`MARGIN`] times the third largest change. One step or kink makes two changes, and says nothing of
-///   other gaps. It is [`RESTLESS_MARGIN`] times if the changes tend to undo each other.
+///   other gaps. It is [`RESTLESS_MARGIN`] times if those changes tend to undo each other, or if the clock
+///   `is_restless` as a whole.
 /// - A step in the gap itself that made the changes at its two ends. That covers a kink too.
 ///
 /// Among fewer stretches than [`NEIGHBOURS`] in all, chance could hide a change. The largest is then
 /// taken, as large as the brackets outside the gap allow, and as no less than [`CRYSTAL_WANDER`].
-pub fn spread_shown(samples: &[Sample], gap: usize) -> Option<f64> {
+pub fn spread_shown(samples: &[Sample], gap: usize, is_restless: bool) -> Option<f64> {
     let own = Rate::between(&samples[gap], &samples[gap + 1]);
     let mut rates = [own; 2 * NEIGHBOURS + 1];
     let (before, after) = rates.split_at_mut(NEIGHBOURS);
@@ -140,7 +144,11 @@ pub fn spread_shown(samples: &[Sample], gap: usize) -> Option<f64> {
             (*place, change) = (change.max(*place), change.min(*place));
         }
     }
-    let persistence = persistence(rates, largest[2]);
+    let persistence = if is_restless {
+        -1.0
+    } else {
+        persistence(rates, largest[2])
+    };
     let (into, out) = (own.mean - beside[0].mean, beside[1].mean - own.mean);
     let mut step = into.abs().max(out.abs());
     if persistence > 0.0 {
@@ -164,6 +172,19 @@ pub fn spread_shown(samples: &[Sample], gap: usize) -> Option<f64> {
         MARGIN
     };
     Some(spread_of_step(step * own.ticks, own.ticks).max(margin * nearby))
+}
+
+/// Whether changes that undo each other are the habit of all these samples.
+pub fn is_restless(samples: &[Sample]) -> bool {
+    let rates = samples
+        .array_windows()
+        .map(|[from, to]| Rate::between(from, to));
+    let rates: Vec<Rate> = rates.collect();
+    let mut changes: Vec<f64> = rates
+        .array_windows()
+        .map(|[old, new]| new.distance(old))
+        .collect();
+    quantile(&mut changes, 0.95).is_some_and(|most| persistence(&rates, most) < 0.0)
 }
 
 /// It is positive if the changes that the brackets prove tend to go on in one direction, and negative

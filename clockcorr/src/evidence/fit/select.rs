@@ -7,13 +7,13 @@
 use super::{
     Input, Plan,
     regression::{BLOCKS, Block},
-    rule::{self, Chord},
+    rule::{self, Chord, Rate},
     stated::{Limit, LimitSource, StatedLimits},
 };
 use crate::{
     base::{
         Interval, Span,
-        limits::{FEWEST_ON_A_LINE, HOLE_PERIODS, INTERRUPTED, NEGLIGIBLE, SELECTION_SPACING},
+        limits::{FEWEST_ON_A_LINE, HOLE_PERIODS, NEGLIGIBLE, SELECTION_SPACING},
     },
     recording::observation::Sample,
 };
@@ -46,6 +46,8 @@ pub struct Selected {
 pub struct Selector {
     plan: Plan,
     last: Option<Sample>,
+    /// In the gap before that, in nanoseconds per tick.
+    rate: f64,
     waiting: Vec<Weighted>,
     /// How many of those have been dealt with.
     taken: usize,
@@ -59,6 +61,7 @@ impl Selector {
         Self {
             plan,
             last: None,
+            rate: 0.0,
             waiting: Vec::new(),
             taken: 0,
             candidates: FEWEST_ON_A_LINE,
@@ -77,14 +80,12 @@ impl Selector {
             let first = self.waiting.get(self.taken)?.sample;
             return Some(self.take(&first, 0, limits));
         };
-        // A slow counter repeats its value. Another CPU's sample, or one that was interrupted before
-        // it read the counter, may have come first although its counter is ahead.
+        // A slow counter repeats its value, and CPUs that sample together arrive out of order.
         let adds_nothing = |Weighted { sample, .. }: &Weighted| {
-            let may_be_ahead = last.cpu != sample.cpu
-                || last.width().as_f64() > INTERRUPTED * sample.width().as_f64();
-            let is_behind =
-                sample.counter == last.counter || (may_be_ahead && sample.counter < last.counter);
-            is_behind && sample.bracket().overlaps(last.bracket())
+            let apart_ns =
+                sample.middle_since(&last) - self.rate * sample.counter.ticks_since(last.counter);
+            sample.counter <= last.counter
+                && 2.0 * apart_ns.abs() <= (sample.width() + last.width()).as_f64()
         };
         while self.waiting.get(self.taken).is_some_and(adds_nothing) {
             self.taken += 1;
@@ -125,6 +126,9 @@ impl Selector {
         self.seen += passed.len() + 1;
         self.taken += passed.len() + 1;
         self.last = Some(end.sample);
+        if end.sample.counter > last.counter {
+            self.rate = Rate::between(last, &end.sample).mean;
+        }
         let (hole, mut latest) = (self.plan.period * HOLE_PERIODS, last.at);
         let follows_hole = |own: &Weighted| {
             own.sample

@@ -123,14 +123,15 @@ impl Track {
         let first = samples.len();
         samples.extend(ends.iter().chain(later.iter().filter(is_narrow)));
 
+        let is_restless = rule::is_restless(&samples);
         let share = if is_straight(&samples) {
             STRAIGHT_SHARE
         } else {
             1.0
         };
         [first, first + usize::from(age > 1)].map(|gap| {
-            let by_all = || rule::spread_shown(&self.samples, earlier.len());
-            let spread = rule::spread_shown(&samples, gap).or_else(by_all);
+            let by_all = || rule::spread_shown(&self.samples, earlier.len(), true);
+            let spread = rule::spread_shown(&samples, gap, is_restless).or_else(by_all);
             Gap {
                 ends: [samples[gap], samples[gap + 1]],
                 spread: share * spread.expect("a line rests on two gaps"),

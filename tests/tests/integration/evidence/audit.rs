@@ -17,8 +17,10 @@ const LEAST_MARGIN: f64 = 1.25;
 #[derive(Debug)]
 pub struct Audit {
     pub report: Report,
-    /// Values outside their bound, and values that were refused for no reason.
+    /// Values outside their bound.
     pub complaints: Vec<String>,
+    /// Values that are near no jump, and were refused all the same.
+    pub needless_refusals: Vec<String>,
     /// Both sorted, in nanoseconds. For a log of bare times, the bounds are the estimates.
     pub errors: Vec<u64>,
     pub bounds: Vec<u64>,
@@ -39,6 +41,7 @@ impl Audit {
         let mut audit = Self {
             report: Report::parse(model.report_json().as_bytes()),
             complaints: Vec::new(),
+            needless_refusals: Vec::new(),
             errors: Vec::new(),
             bounds: Vec::new(),
             refused: 0,
@@ -102,7 +105,7 @@ impl Audit {
                 self.estimated += usize::from(is_elsewhere && refusal.is_ok());
                 let most = 2 * PROBES.len() * usize::from(logged.log.cpus);
                 if is_elsewhere && (refusal.is_err() || self.estimated > most) {
-                    self.complaints
+                    self.needless_refusals
                         .push(format!("at row {row:.2}: {refusal:?}"));
                 }
             }
@@ -137,6 +140,7 @@ impl Audit {
     /// Every value is within its bound, and none is refused except at a jump.
     #[track_caller]
     pub fn assert_true(&self) -> &Self {
+        assert_eq!(self.needless_refusals.first(), None);
         assert!(
             self.complaints.is_empty() && self.beyond_the_limit == 0 && !self.bounds.is_empty(),
             "{} complaints, such as {:?}\n{}",
@@ -162,7 +166,13 @@ fn claimed_ns<T: std::fmt::Debug>(logged: &Logged, answer: &Converted<T>) -> Opt
 /// Whether the clock kept to the limit that docs/model.md states, around a time: it left the chord between
 /// two rows by no more than the least margin allows, and made no step that is too small for them to prove.
 fn is_within_the_limit(logged: &Logged, t: f64) -> bool {
-    let (log, rows) = (&logged.log, &logged.rows);
+    let log = &logged.log;
+    let Stamps::Brackets { reach, .. } = log.stamps else {
+        return true;
+    };
+    // An interrupted row shows nothing of the rate.
+    let is_plain = |row: &&Row| (row.after.0 - row.before.0 - log.clock_step) as f64 <= 2.0 * reach;
+    let rows: Vec<Row> = logged.rows.iter().filter(is_plain).copied().collect();
     let gap = rows
         .partition_point(|row| row.t <= t)
         .clamp(1, rows.len() - 1)

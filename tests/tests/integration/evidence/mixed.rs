@@ -141,20 +141,26 @@ fn scenario(seed: u64) -> Log {
     log
 }
 
-/// What is wrong with the model of a log. It counts the logs that broke a bound by leaving its limit.
-fn judge_log(seed: u64, beyond_the_limit: &mut u64) -> Option<String> {
+/// What no rule can avoid altogether, and so is only capped. Each is a number of logs.
+#[derive(Debug, Default)]
+struct Rarities {
+    /// The clock did more between two rows than they show, and left its bound.
+    beyond_the_limit: u64,
+    /// Values that are far from its fault were refused.
+    refused_too_much: u64,
+}
+
+/// What is wrong with the model of a log.
+fn judge_log(seed: u64, rarities: &mut Rarities) -> Option<String> {
     let logged = scenario(seed).take();
     let (log, audit) = (&logged.log, Audit::of(&logged));
     let (is_healthy, has_brackets) = (log.upsets.is_empty(), logged.has_brackets());
-    *beyond_the_limit += u64::from(has_brackets && audit.beyond_the_limit > 0);
-    if has_brackets && audit.beyond_the_limit > 0 {
-        println!("DBG {log:?}");
-    }
+    rarities.beyond_the_limit += u64::from(has_brackets && audit.beyond_the_limit > 0);
+    rarities.refused_too_much += u64::from(!audit.needless_refusals.is_empty());
+    let is_refused = !audit.needless_refusals.is_empty();
     let fault = if has_brackets && !audit.complaints.is_empty() {
         audit.complaints[0].clone()
-    } else if is_healthy
-        && (audit.report["verdict"] != "pass" || audit.refused > 8 * usize::from(log.cpus))
-    {
+    } else if is_healthy && (audit.report["verdict"] != "pass" || is_refused) {
         format!("{} refused, {}", audit.refused, audit.report["findings"])
     } else {
         return None;
@@ -174,10 +180,10 @@ fn assert_sound(seeds: Range<u64>, judge: impl FnMut(u64) -> Option<String>) {
 }
 
 fn assert_logs_are_sound(seeds: Range<u64>) {
-    let (count, mut beyond_the_limit) = (seeds.end - seeds.start, 0);
-    assert_sound(seeds, |seed| judge_log(seed, &mut beyond_the_limit));
-    println!("{beyond_the_limit} of {count} left the limit and broke a bound");
-    assert!(beyond_the_limit * 1000 <= count, "{beyond_the_limit}");
+    let (count, mut rarities) = (seeds.end - seeds.start, Rarities::default());
+    assert_sound(seeds, |seed| judge_log(seed, &mut rarities));
+    println!("Of {count} logs: {rarities:?}");
+    assert!(rarities.beyond_the_limit * 1000 <= count && rarities.refused_too_much * 5000 <= count);
 }
 
 /// A machine under a daemon, with something happening at any time.
