@@ -9,7 +9,6 @@ mod layers;
 mod lint;
 mod needs;
 mod probe;
-mod release;
 mod shell;
 mod skips;
 mod tiers;
@@ -75,12 +74,6 @@ fn main() -> Result<()> {
             let is_wanted = |name| groups.is_empty() || groups.iter().any(|group| group == name);
             if is_wanted("hooks") {
                 bench.arg(format!("CLOCKCORR_GUESTS={}", guests::prepare()?.display()));
-            }
-            if is_wanted("release") {
-                bench.arg(format!(
-                    "CLOCKCORR_RELEASE={}",
-                    release::binary()?.display()
-                ));
             }
             bench
                 .arg(target_dir().join("release/bench"))

@@ -52,8 +52,10 @@ impl Ticks {
     /// [`Self::since`] as a float, without the library call that 128 bits would take.
     #[inline]
     pub(crate) fn ticks_since(self, earlier: Self) -> f64 {
-        let ticks = self.0.abs_diff(earlier.0) as f64;
-        if self < earlier { -ticks } else { ticks }
+        match self.0.checked_signed_diff(earlier.0) {
+            Some(ticks) => ticks as f64,
+            None => self.0 as f64 - earlier.0 as f64,
+        }
     }
 
     pub(crate) fn plus(self, ticks: i64) -> Self {

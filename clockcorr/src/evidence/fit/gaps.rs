@@ -3,11 +3,7 @@
 
 use std::ops::Range;
 
-use super::{
-    rule::{self, Rate},
-    select::Selected,
-    stated::LimitSource,
-};
+use super::{rule, select::Selected, shown::Shown, stated::LimitSource};
 use crate::{
     base::{
         Interval, Nanos, Span,
@@ -45,9 +41,8 @@ impl Gap {
 /// The gap after each sample but the last, which `ends` describe. Only those that are `wanted` get
 /// the spread that the samples show.
 pub fn of(samples: &[Sample], ends: &[Selected], wanted: Range<usize>) -> Vec<Gap> {
-    let mut gaps = Vec::with_capacity(ends.len());
-    for ([from, to], Selected { limit, is_hole, .. }) in samples.array_windows().zip(ends) {
-        let rate = Rate::between(from, to);
+    let (shown, mut gaps) = (Shown::by(samples), Vec::with_capacity(ends.len()));
+    for (rate, Selected { limit, is_hole, .. }) in shown.rates.iter().zip(ends) {
         let fastest = rate.mean + rate.uncertainty;
         gaps.push(Gap {
             ticks: rate.ticks,
@@ -63,7 +58,7 @@ pub fn of(samples: &[Sample], ends: &[Selected], wanted: Range<usize>) -> Vec<Ga
         });
     }
     let refuted: Vec<usize> = (0..gaps.len())
-        .filter(|&gap| is_refuted(samples, &gaps, gap))
+        .filter(|&gap| is_refuted(&shown, &gaps, gap))
         .collect();
     for gap in refuted {
         let nearby = gap.saturating_sub(NEIGHBOURS)..gaps.len().min(gap + NEIGHBOURS + 1);
@@ -71,16 +66,15 @@ pub fn of(samples: &[Sample], ends: &[Selected], wanted: Range<usize>) -> Vec<Ga
             other.source = LimitSource::Samples;
         }
     }
-    let is_restless = !gaps.iter().all(Gap::is_stated) && rule::is_restless(samples);
     for index in wanted {
         let gap = &mut gaps[index];
         if gap.source == LimitSource::Samples {
-            gap.shown = rule::spread_shown(samples, index, is_restless).unwrap_or_else(|| {
+            gap.shown = shown.spread(index).unwrap_or_else(|| {
                 gap.support = Support::Unbounded;
-                CRYSTAL_WANDER * Rate::between(&samples[index], &samples[index + 1]).mean
+                CRYSTAL_WANDER * shown.rates[index].mean
             });
             if gap.support == Support::Hole {
-                gap.shown += rule::spread_of_hole(samples, index);
+                gap.shown += shown.spread_of_hole(index);
             }
         }
     }
@@ -88,20 +82,19 @@ pub fn of(samples: &[Sample], ends: &[Selected], wanted: Range<usize>) -> Vec<Ga
 }
 
 /// Whether the rate in a gap differs from the rate beside it by more than is stated for both.
-fn is_refuted(samples: &[Sample], gaps: &[Gap], gap: usize) -> bool {
+fn is_refuted(shown: &Shown, gaps: &[Gap], gap: usize) -> bool {
     if !gaps[gap].is_stated() {
         return false;
     }
-    let own = Rate::between(&samples[gap], &samples[gap + 1]);
+    let own = shown.rates[gap];
     [(gap, -own.ticks), (gap + 1, own.ticks)]
         .into_iter()
         .any(|(from, stride)| {
-            let Some(to) = rule::stride_from(samples, from, stride) else {
+            let Some((to, beside)) = shown.stretch_from(from, stride) else {
                 return false;
             };
             let both = &gaps[to.min(gap)..to.max(gap + 1)];
             let stated: f64 = both.iter().map(|gap| gap.stated).sum();
-            let beside = Rate::between(&samples[from], &samples[to]);
             both.iter().all(Gap::is_stated) && own.distance(&beside) > stated
         })
 }

@@ -7,7 +7,7 @@
 //! 2. [`screen`] names the glitches and the jumps.
 //! 3. [`stretch`] cuts the samples between two jumps into [`run`]s, and fits a line to each run.
 //! 4. The [`rule`] bounds that line between each two samples, by the rate limit that is [`stated`]
-//!    or that the samples show. [`gaps`] chooses between the two.
+//!    or that is [`shown`] by the samples. [`gaps`] chooses between the two.
 //! 5. A [`summary`] merges the runs into the few segments of a report, and lists the [`breaks`].
 //!
 //! Every physical limit and every threshold is in `base/limits.rs`.
@@ -24,6 +24,7 @@ mod run;
 mod screen;
 mod select;
 mod series;
+mod shown;
 mod stated;
 mod stretch;
 mod summary;
@@ -35,6 +36,7 @@ pub use self::{
     compare::Offset,
     corridor::is_straight,
     series::{Fitted, Resolution, SeriesFit},
+    shown::Shown,
     stated::{LimitSource, StatedLimits},
 };
 use crate::base::{Clock, Span};

@@ -17,15 +17,10 @@
 //! most `h / 4`.
 //!
 //! A step of size `d` takes the clock at most `d` from the chord, so it counts as `S = 4 d / h`.
+//!
+//! `S` is stated by the kernel or the user (`stated.rs`), or else taken from the samples (`shown.rs`).
 
-use crate::{
-    base::{
-        limits::{CRYSTAL_WANDER, MARGIN, NEIGHBOURS, RESTLESS_MARGIN},
-        stats::quantile,
-    },
-    conversion::Line,
-    recording::observation::Sample,
-};
+use crate::{conversion::Line, recording::observation::Sample};
 
 /// A converted value is rounded to the nearest nanosecond.
 const ROUNDING_NS: f64 = 0.5;
@@ -112,147 +107,6 @@ impl Rate {
     /// The most by which they differ.
     pub fn greatest_distance(&self, other: &Self) -> f64 {
         (self.mean - other.mean).abs() + self.uncertainty + other.uncertainty
-    }
-}
-
-/// The spread in the gap from `samples[gap]` to the next, as the samples around it show it. The
-/// counter must rise from each sample to the next. `None` if there is no other gap.
-///
-/// The clock is cut into stretches about as long as the gap, up to [`NEIGHBOURS`] on each side, and a
-/// *change* is the difference of the mean rates in two neighbouring stretches. The spread covers:
-///
-/// - [`MARGIN`] times the third largest change. One step or kink makes two changes, and says nothing of
-///   other gaps. It is [`RESTLESS_MARGIN`] times if those changes tend to undo each other, or if the clock
-///   `is_restless` as a whole.
-/// - A step in the gap itself that made the changes at its two ends. That covers a kink too.
-///
-/// Among fewer stretches than [`NEIGHBOURS`] in all, chance could hide a change. The largest is then
-/// taken, as large as the brackets outside the gap allow, and as no less than [`CRYSTAL_WANDER`].
-pub fn spread_shown(samples: &[Sample], gap: usize, is_restless: bool) -> Option<f64> {
-    let own = Rate::between(&samples[gap], &samples[gap + 1]);
-    let mut rates = [own; 2 * NEIGHBOURS + 1];
-    let (before, after) = rates.split_at_mut(NEIGHBOURS);
-    let earlier = rates_beside(samples, gap, -own.ticks, before.iter_mut().rev());
-    let later = rates_beside(samples, gap + 1, own.ticks, after[1..].iter_mut());
-    let beside = [NEIGHBOURS - earlier.min(1), NEIGHBOURS + later.min(1)].map(|own| rates[own]);
-    let rates = &rates[NEIGHBOURS - earlier..=NEIGHBOURS + later];
-
-    let mut largest = [0.0; 3];
-    for [old, new] in rates.array_windows() {
-        let mut change = (new.mean - old.mean).abs();
-        for place in &mut largest {
-            (*place, change) = (change.max(*place), change.min(*place));
-        }
-    }
-    let persistence = if is_restless {
-        -1.0
-    } else {
-        persistence(rates, largest[2])
-    };
-    let (into, out) = (own.mean - beside[0].mean, beside[1].mean - own.mean);
-    let mut step = into.abs().max(out.abs());
-    if persistence > 0.0 {
-        // On a curve, a step shows as the difference of the two changes. A kink makes their sum.
-        let noise = beside[0].uncertainty + beside[1].uncertainty;
-        step = step.min(((into - out).abs() + noise).max((into + out).abs() / 4.0));
-    }
-    let mut nearby = largest[2];
-    if rates.len() <= NEIGHBOURS {
-        let others = [&rates[..earlier], &rates[earlier + 1..]].concat();
-        let uncertainty = others
-            .iter()
-            .map(|rate| rate.uncertainty)
-            .reduce(f64::max)?;
-        nearby = (largest[0] + uncertainty).max(CRYSTAL_WANDER * own.mean.abs());
-        step = into.abs().max(out.abs()) + uncertainty;
-    }
-    let margin = if persistence < 0.0 {
-        RESTLESS_MARGIN
-    } else {
-        MARGIN
-    };
-    Some(spread_of_step(step * own.ticks, own.ticks).max(margin * nearby))
-}
-
-/// Whether changes that undo each other are the habit of all these samples.
-pub fn is_restless(samples: &[Sample]) -> bool {
-    let rates = samples
-        .array_windows()
-        .map(|[from, to]| Rate::between(from, to));
-    let rates: Vec<Rate> = rates.collect();
-    let mut changes: Vec<f64> = rates
-        .array_windows()
-        .map(|[old, new]| new.distance(old))
-        .collect();
-    quantile(&mut changes, 0.95).is_some_and(|most| persistence(&rates, most) < 0.0)
-}
-
-/// It is positive if the changes that the brackets prove tend to go on in one direction, and negative
-/// if they tend to undo each other. None counts for more than `most`.
-fn persistence(rates: &[Rate], most: f64) -> f64 {
-    let (mut sum, mut last) = (0.0, 0.0);
-    for [old, new] in rates.array_windows() {
-        let change = new.distance(old).min(most).copysign(new.mean - old.mean);
-        (sum, last) = (sum + change * last, change);
-    }
-    sum
-}
-
-/// The spread that a hole needs besides: the clock may have had any rate in it that it has nearby, and
-/// stretches as long as the hole would average those away.
-pub fn spread_of_hole(samples: &[Sample], gap: usize) -> f64 {
-    let own = Rate::between(&samples[gap], &samples[gap + 1]);
-    let mut rates = [own; 2 * NEIGHBOURS];
-    let (before, after) = rates.split_at_mut(NEIGHBOURS);
-    rates_beside(samples, gap, -own.ticks / 4.0, before.iter_mut());
-    rates_beside(samples, gap + 1, own.ticks / 4.0, after.iter_mut());
-    2.0 * rates
-        .iter()
-        .map(|rate| rate.distance(&own))
-        .fold(0.0, f64::max)
-}
-
-/// Fills in the rates of the stretches that lead away from `samples[from]`, and returns their number.
-/// Only the first may be much shorter than the stride.
-#[inline]
-fn rates_beside<'a>(
-    samples: &[Sample],
-    mut from: usize,
-    stride: f64,
-    rates: impl Iterator<Item = &'a mut Rate>,
-) -> usize {
-    let mut count = 0;
-    for place in rates {
-        let Some(to) = stride_from(samples, from, stride) else {
-            break;
-        };
-        let rate = Rate::between(&samples[from], &samples[to]);
-        if count > 0 && rate.ticks < stride.abs() / 2.0 {
-            break;
-        }
-        (*place, from, count) = (rate, to, count + 1);
-    }
-    count
-}
-
-/// The first sample that is three quarters of `stride` ticks or more from `samples[from]`, or else
-/// the farthest. A negative stride leads backwards. `None` if there is no sample on that side.
-#[inline]
-pub fn stride_from(samples: &[Sample], from: usize, stride: f64) -> Option<usize> {
-    let start = samples[from].counter;
-    let is_near = |sample: &Sample| sample.counter.ticks_since(start).abs() < 0.75 * stride.abs();
-    let next = if stride > 0.0 {
-        from + 1
-    } else {
-        from.checked_sub(1)?
-    };
-    if !is_near(samples.get(next)?) {
-        Some(next)
-    } else if stride > 0.0 {
-        Some((next + samples[next..].partition_point(is_near)).min(samples.len() - 1))
-    } else {
-        let nearer = samples[..next].partition_point(|sample| !is_near(sample));
-        Some(nearer.saturating_sub(1))
     }
 }
 

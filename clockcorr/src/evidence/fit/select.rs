@@ -91,10 +91,13 @@ impl Selector {
             self.taken += 1;
         }
         let waiting = &self.waiting[self.taken..];
-        let costs = Costs::after(&last, &self.plan, limits);
+        let is_same_cpu = waiting.first()?.sample.cpu == last.cpu;
+        // The rows of one CPU of a table may come in bursts, and each of them counts.
+        let is_row = self.plan.input == Input::Brackets && is_same_cpu;
+        let costs = Costs::after(&last, &self.plan, is_row, limits);
         let too_near = costs.too_near(&waiting[..waiting.len().min(MOST_CANDIDATES - 1)]);
         let mut candidates = self.candidates.max(too_near + 1);
-        if waiting.is_empty() || (waiting.len() < candidates && !are_last) {
+        if waiting.len() < candidates && !are_last {
             return None;
         }
         // Without a third sample, nothing would show how the clock bends.
@@ -152,14 +155,14 @@ impl Selector {
 struct Costs<'a> {
     last: &'a Sample,
     limit: Limit,
-    /// A gap up to this long costs nothing. A table's rows may come in bursts, and each of them counts.
+    /// A gap up to this long costs nothing. Without one, gaps are measured in rows.
     spacing: Option<Span>,
     shortest: Span,
     longest: Span,
 }
 
 impl<'a> Costs<'a> {
-    fn after(last: &'a Sample, plan: &Plan, limits: &StatedLimits) -> Self {
+    fn after(last: &'a Sample, plan: &Plan, is_row: bool, limits: &StatedLimits) -> Self {
         let Plan { clock, period, .. } = *plan;
         let limit = limits.limit(clock, Interval::exactly(last.at));
         let mut spacing = period;
@@ -172,8 +175,8 @@ impl<'a> Costs<'a> {
         Self {
             last,
             limit,
-            spacing: (plan.input != Input::Brackets).then_some(spacing),
-            shortest: if plan.input == Input::Brackets {
+            spacing: (!is_row).then_some(spacing),
+            shortest: if is_row {
                 Span::ZERO
             } else {
                 Span(period.0 / 2)
@@ -197,22 +200,33 @@ impl<'a> Costs<'a> {
         let shortest = in_reach.last().map_or(0, |own| gap(own).min(spacing).0 / 2);
         let first = in_reach.partition_point(|own| gap(own).0 < shortest);
         let (mut best, mut least) = (0, f64::MAX);
+        let mut narrowest_ns = self.last.width().as_f64();
         for (index, own) in in_reach.iter().enumerate().skip(first) {
-            let half_width = own.sample.width().as_f64() / 2.0;
-            // On a clock that is not the kernel's, a gap twice as long is worth a bracket half as wide.
-            // A table may bend by more than a bracket, and that grows with the square of the gap.
-            let cost = match self.spacing.map(|spacing| gap(own).max(spacing).as_f64()) {
-                Some(ns) if self.limit.source.is_of_the_kernel() => {
-                    half_width + rule::bend(self.limit.share, ns)
-                }
-                Some(ns) => half_width * ns,
-                None => half_width * ((index + 1) as f64).powi(2),
-            };
+            let (width_ns, gap) = (own.sample.width().as_f64(), gap(own));
+            // No later sample is likely to be so much narrower that it would do better.
+            narrowest_ns = narrowest_ns.min(width_ns);
+            if self.cost((1.0 - NEGLIGIBLE) * narrowest_ns, gap, index) > least {
+                break;
+            }
+            let cost = self.cost(width_ns, gap, index);
             if cost <= least && own.sample.counter > self.last.counter {
                 (best, least) = (index, cost);
             }
         }
         best
+    }
+
+    /// On a clock that is not the kernel's, a gap twice as long is worth a bracket half as wide. A table
+    /// may bend by more than a bracket, and that grows with the square of the gap.
+    #[inline]
+    fn cost(&self, width_ns: f64, gap: Span, index: usize) -> f64 {
+        match self.spacing.map(|spacing| gap.max(spacing).as_f64()) {
+            Some(ns) if self.limit.source.is_of_the_kernel() => {
+                width_ns / 2.0 + rule::bend(self.limit.share, ns)
+            }
+            Some(ns) => width_ns * ns,
+            None => width_ns * ((index + 1) as f64).powi(2),
+        }
     }
 
     /// Whether the samples agree with the chord to `end`. The kernel's clocks are straight, so the

@@ -131,6 +131,7 @@ impl SeriesFit {
             self.fit_waiting(limits, false);
             self.waiting[1 - own].extend(later);
         }
+        self.waiting[own].reserve(samples.len());
         let (earlier, later) = (
             resolution.tick,
             resolution.tick + resolution.clock - Span::NANOSECOND,
@@ -195,17 +196,23 @@ impl SeriesFit {
         self.first_cpu = self.first_cpu.or(sampled().next().map(|(cpu, _)| cpu));
         let first = self.first_cpu.and_then(|cpu| by_cpu.get(usize::from(cpu)));
         let first = first.map_or(&[][..], Vec::as_slice);
+        // A recording has direct comparisons of its CPUs besides, and a table may be one batch.
+        let parts = if self.plan.input == Input::Recording {
+            1
+        } else {
+            4
+        };
         for (cpu, own) in sampled() {
             let known = self.cpu_offsets.entry(cpu).or_default();
             if Some(cpu) != self.first_cpu {
-                for offset in compare::offsets(own, first) {
+                for offset in compare::offsets(own, first, parts) {
                     self.are_cpus_apart |= offset.excess_ns() > 0.0;
                     known.push(offset);
                 }
             }
         }
         let threads = threads.iter().filter(|own| Some(own.cpu) == self.first_cpu);
-        for offset in compare::offsets(&threads.collect::<Vec<_>>(), first) {
+        for offset in compare::offsets(&threads.collect::<Vec<_>>(), first, 1) {
             self.do_sources_differ |= offset.excess_ns() > 0.0;
             self.probe_offsets.push(offset);
         }

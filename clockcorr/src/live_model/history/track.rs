@@ -13,7 +13,7 @@ use crate::{
         stats::median,
     },
     evidence::fit::{
-        is_straight,
+        Shown, is_straight,
         rule::{self, Rate},
     },
     live_model::page::{Bound, GROWTH_SHIFT, Line, MULT_SHIFT},
@@ -123,15 +123,15 @@ impl Track {
         let first = samples.len();
         samples.extend(ends.iter().chain(later.iter().filter(is_narrow)));
 
-        let is_restless = rule::is_restless(&samples);
+        let shown = Shown::by(&samples);
         let share = if is_straight(&samples) {
             STRAIGHT_SHARE
         } else {
             1.0
         };
         [first, first + usize::from(age > 1)].map(|gap| {
-            let by_all = || rule::spread_shown(&self.samples, earlier.len(), true);
-            let spread = rule::spread_shown(&samples, gap, is_restless).or_else(by_all);
+            let by_all = || Shown::by(&self.samples).spread(earlier.len());
+            let spread = shown.spread(gap).or_else(by_all);
             Gap {
                 ends: [samples[gap], samples[gap + 1]],
                 spread: share * spread.expect("a line rests on two gaps"),

@@ -1,12 +1,15 @@
-//! The probe's bounds beside those of threads alone, and the least fault of a page that they show.
+//! The probe's bounds beside those of threads alone, and the least fault of a page that they show. The
+//! bounds of tables beside those of the plain rule.
 
 use clockcorr::{
-    Nanos, Userpage,
-    internals::{Observation, model, read_recording},
+    Model, Nanos, TableOptions, Ticks, Userpage,
+    internals::{Observation, model, named_clock, read_recording},
 };
 use clockcorr_tests::{
-    json::{Report, float, int},
+    json::{Report, int},
     run::Scratch,
+    sim::log::{End, Log, Wander},
+    yardstick,
 };
 
 use crate::{median, row};
@@ -14,8 +17,26 @@ use crate::{median, row};
 const ROUNDS: usize = 7;
 const PAGE_ERROR_NS: i64 = 300;
 
-fn bound_ns(report: &Report, clock: &str) -> f64 {
-    float(&report.segments(clock)[0]["bound_ns"])
+/// The median bound of the conversions from the counter to a clock, evenly over a recording.
+pub fn median_bound_ns(recording: &[u8], clock: &str) -> f64 {
+    const STEPS: u64 = 1000;
+    let model = Model::read(recording, &TableOptions::default()).expect("it was just recorded");
+    let report = Report::parse(model.report_json().as_bytes());
+    let segments = report.segments(clock);
+    let ends = [
+        &segments[0]["counter_start"],
+        &segments[segments.len() - 1]["counter_end"],
+    ];
+    let [first, last] = ends.map(|end| u64::try_from(int(end)).expect("it is a counter value"));
+    let converter = model
+        .converter(named_clock(clock), Some(0))
+        .expect("it has a model");
+    let counters = (0..STEPS).map(|step| Ticks(first + (last - first) / STEPS * step));
+    median(counters.map(|counter| {
+        converter
+            .time(counter)
+            .map_or(f64::MAX, |own| own.bound_ns as f64)
+    }))
 }
 
 /// What the `userpage` check says of a recording once its pages are replaced by the fitted perf
@@ -54,21 +75,32 @@ pub fn against_threads() {
             median(
                 rounds
                     .iter()
-                    .map(|round| bound_ns(&round[backend].0, clock)),
+                    .map(|round| median_bound_ns(&round[backend].1, clock)),
             )
         })
     };
     let [monotonic, threads_monotonic] = typical("monotonic");
     row(
-        "Bound of MONOTONIC",
+        "Median bound of MONOTONIC",
         &format!("{monotonic:.0} ns"),
         &format!("threads alone: {threads_monotonic:.0} ns"),
         "no wider",
         Some(monotonic <= threads_monotonic),
     );
+    let [widest, threads_widest] = [0, 1].map(|backend| {
+        let widest = |report: &Report| int(&report["models"][0]["widest"]["bound_ns"]) as f64;
+        median(rounds.iter().map(|round| widest(&round[backend].0)))
+    });
+    row(
+        "Widest bound of MONOTONIC",
+        &format!("{widest:.0} ns"),
+        &format!("threads alone: {threads_widest:.0} ns"),
+        "no wider",
+        Some(widest <= threads_widest),
+    );
     let [perf, threads_perf] = typical("perf");
     row(
-        "Bound of the perf clock",
+        "Median bound of the perf clock",
         &format!("{perf:.0} ns, {:.1} times MONOTONIC's", perf / monotonic),
         &format!("threads alone: {threads_perf:.0} ns"),
         "within 2 times",
@@ -95,4 +127,46 @@ pub fn against_threads() {
         "all",
         Some(ours == ROUNDS),
     );
+}
+
+pub fn against_the_plain_rule() {
+    let thermal = |ppb, period| vec![Wander::Thermal { ppb, period }];
+    let steered = |every| vec![Wander::Steered { ppb: 500.0, every }];
+    let walk = vec![Wander::Walk {
+        ppb: 100.0,
+        every: 3e8,
+    }];
+    for (what, wander, read_at) in [
+        ("a calm clock", Vec::new(), None),
+        (
+            "a calm clock read at one end of its brackets",
+            Vec::new(),
+            Some(End::After),
+        ),
+        ("a slight thermal cycle", thermal(100.0, 6e11), None),
+        ("a strong thermal cycle", thermal(20_000.0, 1e11), None),
+        ("a random walk of the rate", walk, None),
+        ("a clock that is steered every 64 rows", steered(64e9), None),
+        (
+            "a clock that is steered three times between two rows",
+            steered(3e8),
+            None,
+        ),
+    ] {
+        let log = Log {
+            rows: 5000,
+            period: 1e9,
+            wander,
+            read_at,
+            ..Log::default()
+        };
+        let [ours, plain] = yardstick::median_bounds(&log.take());
+        row(
+            &format!("Median bound on a table of {what}"),
+            &format!("{ours:.0} ns"),
+            &format!("the plain rule: {plain:.0} ns"),
+            "no wider",
+            Some(ours <= plain),
+        );
+    }
 }

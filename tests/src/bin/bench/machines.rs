@@ -20,6 +20,7 @@ const RUNS: usize = 20;
 struct Run {
     width_ns: f64,
     bound_ns: f64,
+    typical_bound_ns: f64,
     rate_bound_ppb: f64,
     is_true: bool,
     /// The median of what a chronyd client gave as its own greatest error, meanwhile.
@@ -30,7 +31,7 @@ fn run_against_chronyd() -> Run {
     let (lab, scratch) = (Lab::start(), Scratch::default());
     let client = lab.start_client();
     let arguments = format!(
-        "record -d 10s --format json --ntp-rate 100 --ntp lab={}",
+        "record -d 10s --format json -o x.mcap --ntp-rate 100 --ntp lab={}",
         Lab::SERVER
     );
     let report = lab.enter(|| scratch.run(&arguments).report());
@@ -64,6 +65,7 @@ fn run_against_chronyd() -> Run {
     Run {
         width_ns: (most - least) as f64,
         bound_ns,
+        typical_bound_ns: crate::bounds::median_bound_ns(&scratch.read("x.mcap"), "lab"),
         rate_bound_ppb,
         is_true: (least..=most).contains(&0)
             && rate_error_ppb <= rate_bound_ppb
@@ -117,7 +119,21 @@ pub fn against_chronyd() {
     );
     let (bound, worst) = spread(|run| run.bound_ns / 1e3);
     let measured = format!("{bound:.2} us, at worst {worst:.2}");
-    row("Bound of the server's model", &measured, "", "", None);
+    row(
+        "Widest bound of the server's model",
+        &measured,
+        "",
+        "",
+        None,
+    );
+    let (typical, _) = spread(|run| run.typical_bound_ns / 1e3);
+    row(
+        "Median bound of a conversion to the server's clock",
+        &format!("{typical:.2} us, {:.1} times as narrow", chronys / typical),
+        &format!("chronyd's maximum error: {chronys:.2} us"),
+        "2 times",
+        Some(2.0 * typical <= chronys),
+    );
 }
 
 /// The median of three, in nanoseconds for each event.

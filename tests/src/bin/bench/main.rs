@@ -9,7 +9,7 @@ mod hooks;
 mod live_model;
 mod machines;
 mod overhead;
-mod release;
+mod report;
 mod throughput;
 mod traces;
 
@@ -19,18 +19,18 @@ const GROUPS: [(&str, fn()); 15] = [
     ("short", accuracy::short_runs),
     ("long", accuracy::long_runs),
     ("bounds", bounds::against_threads),
+    ("tables", bounds::against_the_plain_rule),
     ("overhead", overhead::backends),
     ("probe", overhead::probe),
     ("hooks", hooks::on_system_calls),
     ("limit", overhead::highest_rate),
     ("watch", disk::days_of_watch),
-    ("report", throughput::report),
+    ("report", report::all),
     ("convert", throughput::convert),
     ("traces", traces::retime_and_merge),
     ("server", machines::against_chronyd),
     ("machines", machines::many_machines),
     ("live", live_model::all),
-    ("release", release::side_by_side),
 ];
 
 /// Prints a row of a Markdown table. `is_met` is `None` where there is no target.

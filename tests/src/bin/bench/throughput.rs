@@ -1,4 +1,4 @@
-//! How fast recordings are read and values converted.
+//! How fast values are converted.
 
 use std::{
     fs::{self, File},
@@ -9,12 +9,7 @@ use std::{
 };
 
 use clockcorr::{Clock, Nanos, Ticks};
-use clockcorr_tests::{
-    SECOND,
-    json::int,
-    run::Scratch,
-    sim::{Machine, write_observations},
-};
+use clockcorr_tests::{json::int, run::Scratch, sim::Machine};
 
 use crate::{median, row};
 
@@ -38,41 +33,6 @@ pub fn measure(command: &mut Command) -> (f64, f64) {
             return (started.elapsed().as_secs_f64(), peak_kb * 1024.0 / 1e6);
         }
         std::thread::sleep(Duration::from_millis(2));
-    }
-}
-
-pub fn report() {
-    let mut smaller: Option<f64> = None;
-    for millions in [10, 100] {
-        let (scratch, machine) = (
-            Scratch::default(),
-            Machine {
-                cpus: 20,
-                duration_ns: millions * 5 * SECOND,
-                period_ns: SECOND / 10_000,
-                ..Machine::default()
-            },
-        );
-        write_observations(
-            machine.observations(),
-            BufWriter::new(File::create(scratch.path("x.mcap")).expect("the folder is writable")),
-        );
-        let runs = [(); 3].map(|()| measure(&mut scratch.command("report x.mcap")));
-        let (speed, megabytes) = (
-            millions as f64 / median(runs.map(|run| run.0)),
-            median(runs.map(|run| run.1)),
-        );
-        let baseline = smaller.replace(speed).map_or(String::new(), |smaller| {
-            format!("{:.2} times the speed at 10 million", speed / smaller)
-        });
-        let what = format!("`report` on {millions} million simulated samples");
-        row(
-            &what,
-            &format!("{speed:.1} million a second, {megabytes:.0} MB"),
-            &baseline,
-            "100 MB",
-            Some(megabytes < 100.0),
-        );
     }
 }
 
