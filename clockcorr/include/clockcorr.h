@@ -68,7 +68,7 @@ static inline int clockcorr_time(struct clockcorr *page, clockid_t clock, uint64
 				 int64_t *ns, uint64_t *bound_ns);
 
 /* The same, and sets *extrapolated to 1 for a value that is too new to have a measured bound. Its
- * bound assumes no step, no suspend, and no new steering of more than 1,000 ppm.
+ * bound holds under any steering, but assumes no step and no suspend.
  */
 static inline int clockcorr_time_marked(struct clockcorr *page, clockid_t clock, uint64_t ticks,
 					int64_t *ns, uint64_t *bound_ns, int *extrapolated);
