@@ -68,8 +68,8 @@ pub fn median_bounds(logged: &crate::sim::log::Logged) -> [f64; 2] {
     let converter = converter.expect("the log has a model");
     let (mut ours, mut plain) = (Vec::new(), Vec::new());
     for (gap, [from, to]) in logged.rows.array_windows().enumerate() {
-        let converted = converter.time(logged.counter(from.t.midpoint(to.t), 0));
-        ours.push(converted.map_or(f64::MAX, |own| own.bound_ns as f64));
+        let answer = converter.time(logged.counter(from.t.midpoint(to.t), 0));
+        ours.push(answer.map_or(f64::MAX, |own| own.bound_ns as f64));
         plain.push(bound(&logged.rows, gap).ceil());
     }
     [ours, plain].map(|mut bounds| {

@@ -151,10 +151,10 @@ impl BootFiles {
             return Ok(false);
         }
         let last = self.last();
-        let least = last.least_values()?;
+        let minima = last.least_values()?;
         Ok(readings.any(|wanted| {
             let margin = last.advance(wanted.clock, MARGIN);
-            (least.get(&wanted.clock)).is_some_and(|least| least - margin <= wanted.last)
+            (minima.get(&wanted.clock)).is_some_and(|least| least - margin <= wanted.last)
         }))
     }
 

@@ -111,7 +111,7 @@ impl Archive {
             emit(as_one_clock(&ASSUMED_CLOCKS), sink)?;
             let file = printable(&timing.label_of(trace));
             let parent_uuid = machine_track(timing, sink)?;
-            let track = |uuid, name| TrackDescriptor {
+            let descriptor = |uuid, name| TrackDescriptor {
                 uuid,
                 name,
                 parent_uuid,
@@ -122,7 +122,7 @@ impl Archive {
             } else {
                 file.clone()
             };
-            describe(track(uuid, name), sink)?;
+            describe(descriptor(uuid, name), sink)?;
             // The track of estimates begins with the first event that has one.
             let estimates_uuid = uuid | 1 << 29;
             let (mut bounds, mut estimates) = (Shown::default(), None);
@@ -135,7 +135,7 @@ impl Archive {
                 bounds.show(routed.bound_ns, uuid, time, sink)?;
                 if routed.estimate_ns.is_some() && estimates.is_none() {
                     describe(
-                        track(estimates_uuid, format!("{file}: estimate (ns)")),
+                        descriptor(estimates_uuid, format!("{file}: estimate (ns)")),
                         sink,
                     )?;
                     estimates = Some(Shown::default());

@@ -32,9 +32,10 @@ fn assert_words(text: &str, words: [&str; 2], is_bounded: bool) {
     assert_eq!(found, [is_bounded, !is_bounded], "{words:?} in {text}");
 }
 
+const WORDS: [&str; 2] = ["to within", "to about"];
+
 #[test]
-fn every_format_tells_a_bound_from_an_estimate() {
-    const WORDS: [&str; 2] = ["to within", "to about"];
+fn every_conversion_tells_a_bound_from_an_estimate() {
     let scratch = tables();
     for (table, counter, is_bounded) in [
         ("x.csv", 3 * SECOND, true),
@@ -108,7 +109,11 @@ fn every_format_tells_a_bound_from_an_estimate() {
             .find(|row| row.contains("ticks  "));
         assert_eq!(row.unwrap().contains("about 1970"), !is_bounded);
     }
+}
 
+#[test]
+fn every_report_and_export_tells_a_bound_from_an_estimate() {
+    let scratch = tables();
     for (table, is_bounded) in [("x.csv", true), ("bare.csv", false)] {
         let report = scratch.report(table);
         let segment = &report.segments("monotonic")[0];

@@ -78,7 +78,7 @@ impl Audit {
         let miss = (row.before.0 - time.value.0).max(time.value.0 - after);
         let is_bracket = matches!(logged.log.stamps, Stamps::Brackets { .. });
         if is_bracket && !row.is_bad && miss > 0 && miss.unsigned_abs() > time.bound_ns {
-            self.complain(logged, row.t, format!("{time:?} misses {row:?}"));
+            self.complain(logged, row.t, &format!("{time:?} misses {row:?}"));
         }
     }
 
@@ -93,7 +93,7 @@ impl Audit {
             Ok((answer, Some(bound_ns))) => {
                 let error = answer.value.0.abs_diff(time.0);
                 if error as f64 > bound_ns as f64 + excused_ns {
-                    self.complain(logged, t, format!("{error} ns off: {answer:?}"));
+                    self.complain(logged, t, &format!("{error} ns off: {answer:?}"));
                 }
                 self.errors.push(error);
                 self.bounds.push(bound_ns);
@@ -115,12 +115,12 @@ impl Audit {
             let ticks = answer.value.0.abs_diff(counter.0).saturating_sub(1);
             let error = ticks as f64 / logged.log.hz * 1e9;
             if error > answer.bound_ns as f64 * 1.001 + excused_ns + by_repetition(logged, t) {
-                self.complain(logged, t, format!("{error} ns off: {answer:?}"));
+                self.complain(logged, t, &format!("{error} ns off: {answer:?}"));
             }
         }
     }
 
-    fn complain(&mut self, logged: &Logged, t: f64, complaint: String) {
+    fn complain(&mut self, logged: &Logged, t: f64, complaint: &str) {
         if is_within_the_limit(logged, t) {
             self.complaints
                 .push(format!("at row {:.2}, {complaint}", t / logged.log.period));

@@ -13,8 +13,10 @@ use proptest::prelude::*;
 /// which sixteenth of the gap it turns to the other extreme, and how far the next bracket reaches each way.
 type Gap = (u32, bool, u32, [i64; 2]);
 
+type Reading = (Nanos, Ticks, Nanos);
+
 /// The clock's corners and the readings, for a counter of 1 GHz.
-fn worst_clock(gaps: &[Gap], ppm: f64) -> (Vec<(u64, f64)>, Vec<(Nanos, Ticks, Nanos)>) {
+fn worst_clock(gaps: &[Gap], ppm: f64) -> (Vec<(u64, f64)>, Vec<Reading>) {
     let (mut corners, mut readings) = (vec![(0, 0.0)], vec![(Nanos(-1), Ticks(0), Nanos(0))]);
     let (mut counter, mut time) = (0, 0.0);
     for &(micros, is_fast_first, turn, [below, above]) in gaps {
