@@ -77,7 +77,7 @@ impl Model {
         let mut analyzer = Analyzer::default().with_max_wander(options.max_wander_ppm);
         pairs::from_readings(readings, options, |observation| analyzer.push(&observation))?;
         Ok(Self {
-            evidence: analyzer.finish(None),
+            evidence: analyzer.finish(None).unless_refuted()?,
         })
     }
 

@@ -34,6 +34,6 @@ pub fn glance(table: &TableOptions, boot: Option<usize>) -> Result<Model> {
         },
     )?;
     Ok(Model {
-        evidence: analyzer.finish(None),
+        evidence: analyzer.finish(None).unless_refuted()?,
     })
 }

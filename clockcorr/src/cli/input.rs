@@ -66,8 +66,8 @@ pub struct TableArguments {
     /// The unit of the table's times [default: the one that ends --time-column, else ns]
     #[arg(long, value_enum, value_name = "UNIT")]
     time_unit: Option<TimeUnit>,
-    /// The most that a clock's rate varies between two samples, in ppm, of a recording too
-    /// [default: what the kernel states, else what the samples show]
+    /// The most that a clock's rate varies from one sample to the next, in ppm, for a clock whose
+    /// limit the kernel does not state [default: what the samples show]
     #[arg(long, value_name = "PPM", value_parser = values::ppm, help_heading = None)]
     max_wander: Option<f64>,
 }
@@ -256,9 +256,9 @@ impl Input {
     }
 
     fn evidence(&self, options: &TableOptions, detail: Detail) -> Result<Evidence> {
-        Analyzer::new(detail)
-            .with_max_wander(options.max_wander_ppm)
-            .run(|sink| self.read(options, sink))
+        let analyzer = Analyzer::new(detail).with_max_wander(options.max_wander_ppm);
+        let evidence = analyzer.run(|sink| self.read(options, sink))?;
+        evidence.unless_refuted().with_context(|| self.name.clone())
     }
 
     pub fn analyze(self, options: &TableOptions) -> Result<Evidence> {

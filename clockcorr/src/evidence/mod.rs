@@ -150,7 +150,19 @@ impl Evidence {
     ) -> Result<Self, ReadError> {
         let mut analyzer = Analyzer::new(detail).with_max_wander(options.max_wander_ppm);
         let damage = input::read(source, options, |observation| analyzer.push(&observation))?;
-        Ok(analyzer.finish(damage))
+        analyzer.finish(damage).unless_refuted()
+    }
+
+    /// Fails if the brackets contradict the rate limit that the user stated. That limit is then not to be
+    /// believed anywhere.
+    pub fn unless_refuted(self) -> Result<Self, ReadError> {
+        let refuted = |own: &Sampled| Some((own.clock, own.fitted.refuted_at?));
+        match self.clocks.iter().find_map(refuted) {
+            Some((clock, counter)) if !self.start.estimated_brackets => {
+                Err(ReadError::LimitRefuted { clock, counter })
+            }
+            _ => Ok(self),
+        }
     }
 
     /// Takes note that a recorder had the file open.

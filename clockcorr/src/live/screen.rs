@@ -82,7 +82,8 @@ impl Screen {
         const HOME_AND_CLEAR: &str = "\x1b[H\x1b[J";
         let Some(recent) = &self.recent else { return };
         let rows: Vec<_> = words::sampled_models(report)
-            .filter_map(|model| Some(words::clock_row(model, model.segments.last()?)))
+            .filter_map(|model| Some((model, model.segments.last()?)))
+            .map(|(model, latest)| words::clock_row(model, latest, latest.accuracy))
             .collect();
         let (samples, events) = (
             units::plural(totals.samples, "sample"),

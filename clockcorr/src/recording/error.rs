@@ -3,7 +3,7 @@
 use std::io;
 
 use super::mcap::FORMAT_VERSION;
-use crate::base::{Error, Ticks, escape::quoted, units};
+use crate::base::{Clock, Error, Ticks, escape::quoted, units};
 
 /// Why a recording or a pairs table gave no model.
 #[derive(Debug, thiserror::Error)]
@@ -28,6 +28,19 @@ pub enum ReadError {
         missing: String,
         /// The cells of the line that is most like a header, if any is.
         headings: Vec<String>,
+    },
+    /// The samples prove that a clock's rate varies by more than the options state.
+    #[error(
+        "the samples contradict the stated limit: near counter value {}, the rate of {clock} varies \
+         by more than that between two of them; state a larger limit, or none",
+        counter.0
+    )]
+    #[non_exhaustive]
+    LimitRefuted {
+        /// The clock.
+        clock: Clock,
+        /// The first sample at which that shows.
+        counter: Ticks,
     },
     /// It is a perf.data file.
     #[error("this is a perf.data file, which holds no counter samples")]

@@ -166,18 +166,11 @@ fn conversion(report: &Report) -> Option<String> {
         _ => false,
     });
     let except = if is_broken { ", except at a jump" } else { "" };
-    let assumed = match model
-        .rate_limits
-        .first()
-        .filter(|_| widest.bound_ns().is_some())
-    {
-        Some(limit) if limit.source == LimitSource::Samples => {
-            ", if its rate varies between samples as it does across them".to_owned()
-        }
-        Some(limit) if limit.source == LimitSource::User => {
-            format!(", given the stated {}", units::rate(limit.largest_ppb))
-        }
-        _ => String::new(),
+    let sources = model.rate_limits.iter().map(|limit| limit.source);
+    let assumed = match sources.max().filter(|_| widest.bound_ns().is_some()) {
+        Some(LimitSource::Samples) => ", if it bends between samples no more than they suggest",
+        Some(LimitSource::User) => ", if it keeps to --max-wander",
+        _ => "",
     };
     Some(format!(
         "In this recording the counter converts to {clock} {widest}{per_cpu}{except}{assumed}."

@@ -55,10 +55,7 @@ pub fn facts(report: &Report) -> TextTable {
 }
 
 pub fn clocks(report: &Report) -> TextTable {
-    table(
-        words::clock_headings(report),
-        words::sampled_models(report).map(|model| words::clock_row(model, model.longest())),
-    )
+    table(words::clock_headings(report), words::clock_rows(report))
 }
 
 pub fn checks(report: &Report) -> TextTable {

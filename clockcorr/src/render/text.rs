@@ -184,9 +184,7 @@ fn lines(report: &Report, cuts: &[Cut]) -> Vec<String> {
             .flat_map(|reason| wrapped("", 2, reason)),
     );
 
-    let rows: Vec<_> = words::sampled_models(report)
-        .map(|model| words::clock_row(model, model.longest()))
-        .collect();
+    let rows: Vec<_> = words::clock_rows(report).collect();
     let mut clocks = if rows.is_empty() {
         Vec::new()
     } else {

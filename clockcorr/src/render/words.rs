@@ -9,6 +9,7 @@ use crate::{
         escape::printable,
         units::{self, signed},
     },
+    conversion::Accuracy,
     diagnosis::report::{
         CheckId, ModelSource, Publisher, Report, ReportedModel, ReportedSegment, ReportedServer,
         Severity, Status, name_of,
@@ -174,7 +175,11 @@ pub fn clock_headings(report: &Report) -> [&'static str; 6] {
 }
 
 /// One of a model's segments, under [`clock_headings`].
-pub fn clock_row(model: &ReportedModel, segment: &ReportedSegment) -> [String; 6] {
+pub fn clock_row(
+    model: &ReportedModel,
+    segment: &ReportedSegment,
+    accuracy: Accuracy,
+) -> [String; 6] {
     /// Past a crystal's tolerance, a drift is shown only if its first digit is known.
     const VAGUE_PPB: f64 = 100_000.0;
     let uncertainty = segment.drift_uncertainty_ppb;
@@ -188,7 +193,7 @@ pub fn clock_row(model: &ReportedModel, segment: &ReportedSegment) -> [String; 6
         model.cpu.map_or(model.clock.to_string(), |cpu| {
             format!("{}@{cpu}", model.clock)
         }),
-        match (segment.accuracy.bound_ns(), segment.accuracy.estimate_ns()) {
+        match (accuracy.bound_ns(), accuracy.estimate_ns()) {
             (Some(ns), _) => units::span(ns as f64),
             (None, Some(ns)) => format!("about {}", units::span(ns as f64)),
             (None, None) => "unknown".to_owned(),
@@ -202,6 +207,14 @@ pub fn clock_row(model: &ReportedModel, segment: &ReportedSegment) -> [String; 6
         },
         units::measured(segment.hz, segment.hz_uncertainty),
     ]
+}
+
+/// For each sampled clock, the widest bound that a conversion gets and the rate of its longest segment.
+pub fn clock_rows(report: &Report) -> impl Iterator<Item = [String; 6]> {
+    sampled_models(report).map(|model| {
+        let longest = model.longest();
+        clock_row(model, longest, model.widest.unwrap_or(longest.accuracy))
+    })
 }
 
 /// One model for each clock that was itself sampled.
@@ -218,7 +231,7 @@ pub fn clock_caveat(report: &Report) -> Option<String> {
         .max()
         .unwrap_or(0);
     let caveats = [
-        (segments > 1).then(|| format!("the longest of up to {segments} segments")),
+        (segments > 1).then(|| format!("the rate of the longest of up to {segments} segments")),
         report
             .models
             .iter()

@@ -37,7 +37,7 @@ const FUNCTIONS: [(&str, &str); 4] = [
 const MOST_THREADS: usize = 4096;
 
 /// A [`BudgetKey`] and a [`Budget`], in types that aya accepts.
-type Budgets = HashMap<MapData, [u32; 3], [u64; 8]>;
+type Budgets = HashMap<MapData, [u32; size_of::<BudgetKey>() / 4], [u64; size_of::<Budget>() / 8]>;
 
 pub struct CallHooks {
     programs: Option<Ebpf>,

@@ -167,34 +167,32 @@ fn list_losses(evidence: &Evidence, outcome: &mut Outcome) {
     }
 }
 
-/// Those with few samples or none, for reasons that are not the machine's.
 /// Says what each clock's bounds rest on.
 fn list_rate_limits(evidence: &Evidence, outcome: &mut Outcome) {
     for Sampled { clock, fitted, .. } in &evidence.clocks {
         let limits = rate_limits(fitted).into_iter().map(|limit| {
             let (share, rate) = (limit.share * 100.0, units::rate(limit.largest_ppb));
             let basis = match limit.source {
-                LimitSource::Counter => {
-                    "none, since the kernel computes it from the counter".to_owned()
-                }
-                LimitSource::Calls => format!("up to {rate}, by the calls that steer it"),
-                LimitSource::Polls => format!("up to {rate}, by the polls of its steering"),
-                LimitSource::User => format!("up to {rate}, as the user stated"),
-                LimitSource::Thinning => format!("up to {rate}, by the samples that were removed"),
-                LimitSource::Samples => format!("up to {rate}, by the samples nearby"),
+                LimitSource::Counter => "the counter, from which the kernel computes it",
+                LimitSource::Calls => "the calls that steer it",
+                LimitSource::Polls => "the polls of its steering",
+                LimitSource::User => "--max-wander",
+                LimitSource::Thinning => "the samples that were removed",
+                LimitSource::Samples => "the samples nearby",
             };
-            format!("{basis} ({share:.0}% of the time)")
+            format!("{basis} for {share:.0}% of the time (in the worst gap {rate})")
         });
         let limits: Vec<String> = limits.collect();
         if !limits.is_empty() && !evidence.start.estimated_brackets {
             outcome.detail(format!(
-                "change of {clock}'s rate between two samples that its bounds allow for: {}",
-                limits.join("; ")
+                "the limit on {clock}'s rate comes from {}",
+                limits.join(", and from ")
             ));
         }
     }
 }
 
+/// Those with few samples or none, for reasons that are not the machine's.
 fn list_stretches(evidence: &Evidence, outcome: &mut Outcome) {
     if !evidence.pauses.is_empty() {
         let lengths = evidence.pauses.iter().map(|pause| pause.width().as_f64());

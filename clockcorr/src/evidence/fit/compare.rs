@@ -12,6 +12,9 @@ use crate::{
     recording::observation::Sample,
 };
 
+/// The samples are compared in up to this many parts, so that an offset shows which changes.
+const MOST_PARTS: usize = 4;
+
 /// How far one stream's counter is ahead of another's at the same time, in nanoseconds.
 #[derive(Clone, Copy, Debug)]
 pub struct Offset {
@@ -26,10 +29,9 @@ impl Offset {
     }
 }
 
-/// The offsets of `own` from `reference`, in order of time. The samples are compared in up to
-/// `most_parts` parts, so that an offset shows which changes.
-pub fn offsets(own: &[&Sample], reference: &[&Sample], most_parts: usize) -> Vec<Offset> {
-    let parts = (own.len().min(reference.len()) / (2 * NEIGHBOURS)).clamp(1, most_parts);
+/// The offsets of `own` from `reference`, in order of time.
+pub fn offsets(own: &[&Sample], reference: &[&Sample]) -> Vec<Offset> {
+    let parts = (own.len().min(reference.len()) / (2 * NEIGHBOURS)).clamp(1, MOST_PARTS);
     let of_part = |part: usize| {
         let (mut offsets, mut uncertainties) = (Vec::new(), Vec::new());
         for (one, other, sign) in [(own, reference, 1.0), (reference, own, -1.0)] {

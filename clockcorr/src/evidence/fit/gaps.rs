@@ -19,6 +19,8 @@ use crate::{
 pub struct Gap {
     pub ticks: f64,
     pub source: LimitSource,
+    /// Whether the samples contradict the limit that was stated for it.
+    pub is_refuted: bool,
     /// The part of the spread that is stated, and how much of that is rounding.
     stated: f64,
     rounding: f64,
@@ -47,6 +49,7 @@ pub fn of(samples: &[Sample], ends: &[Selected], wanted: Range<usize>) -> Vec<Ga
         gaps.push(Gap {
             ticks: rate.ticks,
             source: limit.source,
+            is_refuted: false,
             stated: limit.share * fastest + rule::spread_of_step(limit.stray_ns, rate.ticks),
             rounding: limit.rounding * fastest,
             shown: 0.0,
@@ -61,6 +64,7 @@ pub fn of(samples: &[Sample], ends: &[Selected], wanted: Range<usize>) -> Vec<Ga
         .filter(|&gap| is_refuted(&shown, &gaps, gap))
         .collect();
     for gap in refuted {
+        gaps[gap].is_refuted = true;
         let nearby = gap.saturating_sub(NEIGHBOURS)..gaps.len().min(gap + NEIGHBOURS + 1);
         for other in &mut gaps[nearby] {
             other.source = LimitSource::Samples;

@@ -11,8 +11,8 @@ use super::{
 use crate::{
     base::{
         limits::{
-            FEWEST_ON_A_LINE, HARDEST_STEERING, NEIGHBOURS, OUTSTANDING, SMALL_SLEW,
-            SMALLEST_GLITCH_NS, TICK_STEERING, USUAL_STEERING,
+            CRYSTAL_WANDER, FEWEST_ON_A_LINE, HARDEST_STEERING, NEIGHBOURS, OUTSTANDING,
+            SMALL_SLEW, SMALLEST_GLITCH_NS, TICK_STEERING, USUAL_STEERING,
         },
         stats::quantile,
     },
@@ -70,6 +70,14 @@ pub fn judge<'a>(
             step_ns: None,
         };
     };
+    // Brackets that do not even show the clock to advance cannot show it to jump.
+    if let Some(own) = own
+        && usual
+            .iter()
+            .all(|rate| rate.mean <= rate.uncertainty && own.distance(rate) == 0.0)
+    {
+        return Verdict::Joined(own);
+    }
     let sides_from = |first: usize| {
         let rates = ahead.iter().skip(first).flatten().copied();
         let ahead = rates.filter(|rate| !is_impossible(rate, &usual)).collect();
@@ -188,6 +196,9 @@ impl Sides<'_> {
         let usual =
             usual_change(&[self.past, &self.ahead], rank, own).max(change(left, right, own));
         let mut tolerance = OUTSTANDING * beside.fold(usual, f64::max);
+        if self.past.len() + self.ahead.len() <= NEIGHBOURS {
+            tolerance = tolerance.max(CRYSTAL_WANDER * left.mean);
+        }
         if has_few || self.telling().iter().any(Option::is_none) {
             tolerance = tolerance.max(USUAL_STEERING * left.mean.max(right.mean));
         }

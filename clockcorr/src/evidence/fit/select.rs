@@ -122,7 +122,7 @@ impl Selector {
         let end = rest[0];
         let during = Interval::between(last.at, end.sample.at);
         let mut limit = limits.limit(self.plan.clock, during);
-        // The user's limit is for two neighbouring samples.
+        // The user's limit is for two neighbouring samples, and the spreads of gaps add.
         if limit.source == LimitSource::User {
             limit.share *= (passed.len() + 1) as f64;
         }
@@ -157,7 +157,7 @@ struct Costs<'a> {
     limit: Limit,
     /// A gap up to this long costs nothing. Without one, gaps are measured in rows.
     spacing: Option<Span>,
-    shortest: Span,
+    period: Span,
     longest: Span,
 }
 
@@ -176,18 +176,17 @@ impl<'a> Costs<'a> {
             last,
             limit,
             spacing: (!is_row).then_some(spacing),
-            shortest: if is_row {
-                Span::ZERO
-            } else {
-                Span(period.0 / 2)
-            },
+            period,
             longest: limits.steady_until(clock, reach).since(last.at),
         }
     }
 
     /// How many of the samples are too near to give a rate.
     fn too_near(&self, samples: &[Weighted]) -> usize {
-        let is_near = |own: &&Weighted| own.sample.at.since(self.last.at).abs() < self.shortest;
+        let is_near = |Weighted { sample, .. }: &&Weighted| match self.spacing {
+            Some(_) => sample.at.since(self.last.at).abs() < Span(self.period.0 / 2),
+            None => sample.bracket().overlaps(self.last.bracket()),
+        };
         samples.iter().take_while(is_near).count()
     }
 
@@ -198,7 +197,10 @@ impl<'a> Costs<'a> {
         let in_reach = &candidates[..in_reach.max(too_near + 1).min(candidates.len())];
         let spacing = self.spacing.unwrap_or_default();
         let shortest = in_reach.last().map_or(0, |own| gap(own).min(spacing).0 / 2);
-        let first = in_reach.partition_point(|own| gap(own).0 < shortest);
+        let first = match self.spacing {
+            Some(_) => in_reach.partition_point(|own| gap(own).0 < shortest),
+            None => too_near.min(in_reach.len() - 1),
+        };
         let (mut best, mut least) = (0, f64::MAX);
         let mut narrowest_ns = self.last.width().as_f64();
         for (index, own) in in_reach.iter().enumerate().skip(first) {

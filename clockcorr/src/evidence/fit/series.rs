@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     base::{
-        Clock, Interval, Span, TickSpan,
+        Clock, Interval, Span, TickSpan, Ticks,
         arithmetic::round,
         limits::INTERRUPTED,
         stats::{Histogram, Thinned, median},
@@ -49,6 +49,8 @@ pub struct Fitted {
     pub bridges: Vec<Segment>,
     /// What those bounds rest on.
     pub limits: BTreeMap<LimitSource, LimitUse>,
+    /// Where the samples first contradict the limit that the user stated.
+    pub refuted_at: Option<Ticks>,
     pub breaks: Vec<Break>,
     pub omitted_breaks: u64,
     /// How far the rate is proven to have varied, as a share of it.
@@ -196,23 +198,17 @@ impl SeriesFit {
         self.first_cpu = self.first_cpu.or(sampled().next().map(|(cpu, _)| cpu));
         let first = self.first_cpu.and_then(|cpu| by_cpu.get(usize::from(cpu)));
         let first = first.map_or(&[][..], Vec::as_slice);
-        // A recording has direct comparisons of its CPUs besides, and a table may be one batch.
-        let parts = if self.plan.input == Input::Recording {
-            1
-        } else {
-            4
-        };
         for (cpu, own) in sampled() {
             let known = self.cpu_offsets.entry(cpu).or_default();
             if Some(cpu) != self.first_cpu {
-                for offset in compare::offsets(own, first, parts) {
+                for offset in compare::offsets(own, first) {
                     self.are_cpus_apart |= offset.excess_ns() > 0.0;
                     known.push(offset);
                 }
             }
         }
         let threads = threads.iter().filter(|own| Some(own.cpu) == self.first_cpu);
-        for offset in compare::offsets(&threads.collect::<Vec<_>>(), first, 1) {
+        for offset in compare::offsets(&threads.collect::<Vec<_>>(), first) {
             self.do_sources_differ |= offset.excess_ns() > 0.0;
             self.probe_offsets.push(offset);
         }
@@ -298,6 +294,7 @@ impl Fitted {
         self.glitches += track.misfits.glitches;
         self.rejected += track.misfits.rejected;
         self.erratic += track.misfits.erratic;
+        self.refuted_at = self.refuted_at.or(track.stretch.refuted_at);
         self.bridges.extend(&track.pieces.bridges);
         self.phase = self.phase.take().or(track.phase);
         self.widest_ns = self

@@ -13,6 +13,9 @@ use crate::{
     recording::observation::Sample,
 };
 
+/// A stretch is about as long as a gap if it has this share of its length.
+const ALIKE: f64 = 0.75;
+
 /// Samples whose counter rises from each to the next. Gap `n` follows sample `n`.
 #[derive(Debug)]
 pub struct Shown<'a> {
@@ -38,12 +41,14 @@ impl<'a> Shown<'a> {
         }
     }
 
-    /// The spread in one gap, or `None` if there is no other gap. It covers both of these:
+    /// The spread in one gap, or `None` if there is no other gap. It covers each of these:
     ///
     /// - [`MARGIN`] times the third largest change among [`NEIGHBOURS`] stretches on each side. One step
     ///   or kink makes two changes, and says nothing of other gaps. The factor is [`RESTLESS_MARGIN`] if
     ///   the changes tend to undo each other.
     /// - A step or a kink in the gap itself that made the changes at its two ends.
+    /// - [`MARGIN`] times the distance to any rate that the clock has for a shorter time, right beside
+    ///   the gap. Stretches as long as the gap would average a quick wander away.
     ///
     /// Among fewer than [`NEIGHBOURS`] stretches in all, chance could hide a change. The largest is then
     /// taken, as large as the brackets outside the gap allow, and as no less than [`CRYSTAL_WANDER`].
@@ -79,7 +84,33 @@ impl<'a> Shown<'a> {
         } else {
             MARGIN
         };
-        Some(spread_of_step(step * own.ticks, own.ticks).max(margin * nearby))
+        let by_changes = spread_of_step(step * own.ticks, own.ticks).max(margin * nearby);
+        Some(by_changes.max(MARGIN * self.farthest_brief_rate(gap)))
+    }
+
+    /// How far from a gap's mean rate the brackets prove the clock to run in the shorter gaps beside it,
+    /// taken singly and from the gap's end on.
+    fn farthest_brief_rate(&self, gap: usize) -> f64 {
+        let own = &self.rates[gap];
+        let farthest = |end: usize, others: &mut dyn Iterator<Item = (usize, usize)>| {
+            let rates = others.map(|(single, far)| {
+                [
+                    self.rates[single],
+                    Rate::between(&self.samples[end], &self.samples[far]),
+                ]
+            });
+            let brief = rates.take_while(|[_, from_end]| from_end.ticks < ALIKE * own.ticks);
+            brief
+                .flatten()
+                .map(|rate| rate.distance(own))
+                .fold(0.0, f64::max)
+        };
+        let before = farthest(gap, &mut (0..gap).rev().map(|other| (other, other)));
+        let later = gap + 1..self.rates.len();
+        before.max(farthest(
+            gap + 1,
+            &mut later.map(|other| (other, other + 1)),
+        ))
     }
 
     /// The spread that a hole needs besides. The clock may have had any rate in it that it has nearby,
@@ -117,11 +148,11 @@ impl<'a> Shown<'a> {
         count
     }
 
-    /// The first sample that is three quarters of `stride` ticks or more from sample `from`, or else the
+    /// The first sample that is about `stride` ticks or more from sample `from`, or else the
     /// farthest, and the rate between the two. A negative stride leads backwards.
     #[inline]
     pub fn stretch_from(&self, from: usize, stride: f64) -> Option<(usize, Rate)> {
-        let (is_forward, least) = (stride > 0.0, 0.75 * stride.abs());
+        let (is_forward, least) = (stride > 0.0, ALIKE * stride.abs());
         let mut to = if is_forward {
             from + 1
         } else {

@@ -249,8 +249,8 @@ impl StatedLimits {
         let (mut source, mut share) = self.by_kernel(clock, during);
         if is_thinned(during.min) && is_thinned(during.max) {
             (source, share) = (LimitSource::Thinning, 0.0);
-        } else if let Some(by_user) = self.by_user {
-            (source, share) = (LimitSource::User, share.max(by_user));
+        } else if let (Some(by_user), LimitSource::Samples) = (self.by_user, source) {
+            (source, share) = (LimitSource::User, share + by_user);
         }
         Limit {
             source,

@@ -11,7 +11,7 @@ use super::{
     rule::{self, Chord},
     run::Run,
     select::Selected,
-    stated::LimitSource,
+    stated::{Limit, LimitSource},
     summary::Summary,
 };
 use crate::{
@@ -34,6 +34,8 @@ pub struct Stretch {
     /// A server's sample stands at the arrival of its reply, and knows nothing of a step since that
     /// left. It left at most the bracket's width earlier.
     pub is_remote: bool,
+    /// Where the samples first contradict the limit that the user stated.
+    pub refuted_at: Option<Ticks>,
     /// A run's line is used unless the chords' bounds are this many times narrower.
     line_worth: f64,
     samples: Vec<Sample>,
@@ -47,6 +49,7 @@ impl Stretch {
     pub fn new(plan: &Plan) -> Self {
         Self {
             is_remote: plan.clock.is_server(),
+            refuted_at: None,
             line_worth: match plan.input {
                 Input::Recording => 1.0 + STRAIGHT_SHARE,
                 Input::Brackets => 1.0,
@@ -60,6 +63,10 @@ impl Stretch {
 
     pub fn samples(&self) -> &[Sample] {
         &self.samples
+    }
+
+    pub fn last_limit(&self) -> Option<Limit> {
+        self.selected.last().map(|last| last.limit)
     }
 
     pub fn push(&mut self, selected: Selected, pieces: &mut Pieces, summary: &mut Summary) {
@@ -100,6 +107,11 @@ impl Stretch {
     fn fit(&mut self, end: usize, pieces: &mut Pieces, summary: &mut Summary) -> bool {
         let whole = self.done..end;
         let mut gaps = gaps::of(&self.samples, &self.selected[1..], whole.clone());
+        let refutes_user = |&index: &usize| {
+            gaps[index].is_refuted && self.selected[index + 1].limit.source == LimitSource::User
+        };
+        let refuted = whole.clone().find(refutes_user);
+        self.refuted_at = (self.refuted_at).or(refuted.map(|index| self.samples[index].counter));
         let mut runs = Vec::new();
         while let start = runs
             .last()
@@ -149,7 +161,7 @@ impl Stretch {
         for (index, by_chord) in run.clone().zip(&by_chords) {
             let bound_ns = self.bound(&segment.line, index, &gaps[index]);
             by_line.push(bound_ns);
-            if by_chord.source == LimitSource::Samples {
+            if !by_chord.source.is_of_the_kernel() {
                 let widest = self.samples[index]
                     .width()
                     .max(self.samples[index + 1].width());
@@ -174,8 +186,7 @@ impl Stretch {
                 ..segment
             };
             let mut gap = gaps[index];
-            let is_stated = gap.source != LimitSource::Samples;
-            if !(uses_line || (is_line && (is_stated || is_at_an_end))) {
+            if !(uses_line || (is_line && (gap.source.is_of_the_kernel() || is_at_an_end))) {
                 gap = *by_chord;
                 piece.line = Chord::new(from, to).line().unwrap_or(segment.line);
                 piece.set_bound(self.bound(&piece.line, index, &gap));

@@ -51,7 +51,7 @@ pub struct Track {
     unscreened: VecDeque<Selected>,
     /// The latest rates that passed the screen, the newest last.
     rates: Vec<Rate>,
-    stretch: Stretch,
+    pub stretch: Stretch,
     pub pieces: Pieces,
     pub summary: Summary,
     pub misfits: Misfits,
@@ -170,9 +170,13 @@ impl Track {
                 next,
             ) if limit.source == LimitSource::User => {
                 let own = Rate::between(from, sample);
-                let after = next.and_then(|next| screen::rate_of(sample, &next.end.sample));
-                let mut beside = self.rates.last().into_iter().chain(&after);
-                beside.any(|rate| own.distance(rate) <= 2.0 * limit.share * own.mean)
+                let before = self.rates.last().copied().zip(self.stretch.last_limit());
+                let after = next.and_then(|next| {
+                    Some((screen::rate_of(sample, &next.end.sample)?, next.limit))
+                });
+                before.into_iter().chain(after).any(|(rate, beside)| {
+                    own.distance(&rate) <= (limit.share + beside.share) * own.mean
+                })
             }
             _ => false,
         }

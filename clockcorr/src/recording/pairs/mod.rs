@@ -31,8 +31,8 @@ pub struct TableOptions {
     pub counter_bits: Option<u8>,
     /// The counter's declared frequency, which drift is measured from.
     pub counter_hz: Option<f64>,
-    /// The most that any clock's rate varies between two samples, in ppm, for a recording too. The
-    /// bounds then rest on this, except where the samples refute it.
+    /// The most that a clock's rate varies from one sample to the next, in ppm, for a recording too.
+    /// Bounds rest on it wherever the kernel states no limit. Samples that contradict it are an error.
     pub max_wander_ppm: Option<f64>,
     /// The value at which the counter wraps to zero, where that is no power of two.
     pub(crate) counter_wrap: Option<u64>,

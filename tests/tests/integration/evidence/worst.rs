@@ -116,7 +116,7 @@ fn the_worst_clock_uses_nearly_all_of_its_bound_and_breaks_a_limit_that_is_too_l
 }
 
 #[test]
-fn samples_that_refute_the_users_limit_are_believed_and_the_report_says_which_holds_where() {
+fn a_limit_that_the_samples_refute_is_an_error_and_the_report_names_one_that_holds() {
     let gaps: Vec<Gap> = (0..200)
         .map(|index| {
             (
@@ -127,8 +127,6 @@ fn samples_that_refute_the_users_limit_are_believed_and_the_report_says_which_ho
             )
         })
         .collect();
-    assert!(closest_call(&gaps, 10.0, 0.001) <= 1.0);
-
     let rows = worst_clock(&gaps, 10.0).1.into_iter();
     let rows = rows.map(|(before, counter, after)| format!("{counter},{before},{after}\n"));
     let scratch = Scratch::default();
@@ -136,12 +134,19 @@ fn samples_that_refute_the_users_limit_are_believed_and_the_report_says_which_ho
         "x.csv",
         "counter,before_ns,after_ns\n".to_owned() + &rows.collect::<String>(),
     );
-    let report = scratch.report("x.csv --max-wander 0.001");
-    let [stated, shown] = items(&report["models"][0]["rate_limits"]) else {
+    for command in [
+        "report x.csv",
+        "convert x.csv --from counter --to mono 5000",
+    ] {
+        let run = scratch.run(&format!("{command} --max-wander 0.001"));
+        run.refuses(&["contradict the stated limit", "monotonic"]);
+    }
+    let report = scratch.report("x.csv --max-wander 10");
+    let [stated] = items(&report["models"][0]["rate_limits"]) else {
         panic!("{}", report["models"][0]["rate_limits"]);
     };
-    assert_eq!([&stated["source"], &shown["source"]], ["user", "samples"]);
-    assert!((float(&stated["largest_ppb"]) - 1.0).abs() < 0.01 && float(&stated["share"]) > 0.8);
+    assert_eq!(stated["source"], "user");
+    assert!((float(&stated["largest_ppb"]) - 10_000.0).abs() < 1.0);
     scratch
         .run("report x.csv --max-wander fast")
         .refuses(&["ppm"]);
