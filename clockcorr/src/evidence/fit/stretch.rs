@@ -264,7 +264,12 @@ impl Stretch {
         for index in range {
             let (gap, selected) = (&gaps[index], &self.selected[index + 1]);
             let bend_ns = rule::bend(gap.spread(), gap.ticks);
-            run.extend(&self.samples[index + 1], selected, bend_ns, gap.support);
+            // A hole hides no jump if the samples around it keep to the user's limit.
+            let support = match gap.source {
+                LimitSource::User => Support::Line,
+                _ => gap.support,
+            };
+            run.extend(&self.samples[index + 1], selected, bend_ns, support);
         }
         run
     }

@@ -1,6 +1,9 @@
 //! Every answer against a simulated machine's truth.
 
-use std::ops::Range;
+use std::{
+    hash::{BuildHasher, RandomState},
+    ops::Range,
+};
 
 use rand::{RngExt, seq::IndexedRandom};
 
@@ -459,5 +462,7 @@ fn whatever_happens_a_value_is_true_or_refused() {
 #[test]
 #[ignore = "takes minutes: cargo xtask test soak"]
 fn soak_live_models() {
-    audit_mixed(100..20_000);
+    // A failure shows each seed that was printed, and the last is the one to repeat.
+    let first = RandomState::new().hash_one(0) as u32 as usize;
+    audit_mixed(first..first + 20_000);
 }

@@ -1,10 +1,10 @@
 //! Tables of the shapes that an allowance for the bend is most likely to miss.
 
-use std::fmt::Write;
+use std::{f64::consts::TAU, fmt::Write};
 
 use clockcorr::Clock;
 use clockcorr_tests::{
-    json::{float, items},
+    json::{Report, float, int, items},
     run::Scratch,
     sim::log::{End, Log, Stamps, Wander},
 };
@@ -106,6 +106,102 @@ fn an_excursion_of_the_rate_that_lasts_two_gaps_is_no_jump() {
         audit.assert_true().report.assert_healthy();
         assert!(audit.report.events("counter_jump").is_empty());
     }
+}
+
+#[test]
+fn brackets_far_wider_than_the_gaps_between_them_show_no_jump() {
+    for (seed, rows) in (0..60).zip([20, 100, 400].into_iter().cycle()) {
+        let log = Log {
+            seed,
+            rows,
+            period: 1e5,
+            stamps: brackets(5e5),
+            ..Log::default()
+        };
+        let audit = Audit::of(&log.take());
+        let report = &audit.assert_true().report;
+        assert_ne!(report["verdict"], "fail", "{}", report.digest());
+        assert_eq!(report["capture"]["rejected"], 0);
+    }
+}
+
+/// The rows at these seconds of a clock that has gained so many nanoseconds by each, on a counter of 1 GHz.
+fn table_of(seconds: impl Iterator<Item = f64>, gain: impl Fn(f64) -> f64, reach: i64) -> Scratch {
+    let (scratch, mut table) = (
+        Scratch::default(),
+        "counter,before_ns,after_ns\n".to_owned(),
+    );
+    for second in seconds {
+        let counter = (second * SECOND) as i64 + 1;
+        let time = counter + gain(second) as i64;
+        writeln!(table, "{counter},{},{}", time - reach, time + reach).unwrap();
+    }
+    scratch.write("x.csv", table);
+    scratch
+}
+
+/// The error and the bound at one of those seconds.
+fn answer_at(scratch: &Scratch, options: &str, second: f64, gain: f64) -> [i128; 2] {
+    let counter = (second * SECOND) as i128 + 1;
+    let line = format!("convert x.csv {options} --from counter --to mono --format json {counter}");
+    let answer = Report::parse(scratch.run(&line).exits(0).as_bytes());
+    let error = int(&answer["output"]) - counter - gain as i128;
+    [error.abs(), int(&answer["bound_ns"])]
+}
+
+#[test]
+fn a_wander_that_fits_into_one_long_gap_is_inside_the_bound() {
+    for phase in 0..12 {
+        let gain = |second: f64| 5000.0 * (TAU * (second / 6.0 + f64::from(phase) / 12.0)).sin();
+        let seconds = (1..120).filter(|second| !(61..66).contains(second));
+        let scratch = table_of(seconds.map(f64::from), gain, 50);
+        for second in [61.5, 63.0, 64.5] {
+            let [error, bound] = answer_at(&scratch, "", second, gain(second));
+            assert!(error <= bound, "{phase}: {error} > {bound} at {second}");
+        }
+    }
+}
+
+#[test]
+fn under_a_stated_limit_bursts_get_the_rules_bound_and_the_first_screen_has_the_widest() {
+    let gain = |second: f64| 1.2e6 * (TAU * second / 3600.0).sin();
+    let seconds = (20..820).map(|row| f64::from(row / 20) * 60.0 + f64::from(row % 20) / 100.0);
+    let scratch = table_of(seconds, gain, 1000);
+    for minute in 1..40 {
+        let second = f64::from(minute) * 60.0 + 30.0;
+        let [error, bound] = answer_at(&scratch, "--max-wander 4", second, gain(second));
+        // A quarter of 4 ppm of a minute, and a bracket.
+        assert!(
+            error <= bound && (59_000..63_000).contains(&bound),
+            "{bound} at {second}"
+        );
+    }
+    let screen = scratch.run("report x.csv --max-wander 4");
+    let words: Vec<&str> = screen.exits(0).split_whitespace().collect();
+    let after = |word, by| words[words.iter().position(|own| *own == word).unwrap() + by];
+    assert_eq!(
+        after("within", 1),
+        after("Hz", 2),
+        "the sentence and the table"
+    );
+}
+
+#[test]
+fn a_rate_that_climbs_into_a_hole_within_the_stated_limit_is_no_jump() {
+    // It gains 450 ppm in each gap before the hole, and loses that again after it.
+    let seconds = (0..40).map(|row| f64::from(row) + if row > 20 { 100.0 } else { 0.0 });
+    let ramp = |second: f64, from: f64| (second - from).max(0.0) * 450_000.0;
+    let gain = |second: f64| {
+        let [up, down] = [[17.5, 18.5, 19.5], [121.5, 122.5, 123.5]]
+            .map(|turns| turns.iter().map(|&turn| ramp(second, turn)).sum::<f64>());
+        up - down
+    };
+    let report = table_of(seconds, gain, 10).report("x.csv --max-wander 500");
+    assert!(
+        report.events("counter_jump").is_empty(),
+        "{}",
+        report.digest()
+    );
 }
 
 /// The set of 1,000 frequencies in section 12.4 of NIST SP 1065, and the deviations of its table 31.
