@@ -237,11 +237,18 @@ impl Converter {
     /// For the values around `counter` that need one line and no unwrapping.
     fn bulk_line(&self, counter: Ticks) -> Option<BulkLine> {
         let ranges = self.ranges();
-        let range = ranges.get(ranges.partition_point(|range| range.last < counter.0))?;
+        let later = &ranges[ranges.partition_point(|range| range.last < counter.0)..];
+        // Neighbouring pieces may differ only in their bounds.
+        let is_alike = |one: &CounterRange, next: &CounterRange| {
+            (one.piece.line, one.extrapolated, one.last + 1)
+                == (next.piece.line, next.extrapolated, next.first)
+        };
+        let alike = later.chunk_by(is_alike).next()?;
+        let (range, last) = (alike.first()?, alike.last()?.last);
         let is_plain = self
             .modulus
             .is_none_or(|modulus| !range.extrapolated && self.counters.1 < modulus.into());
-        BulkLine::new(&range.piece.line, Ticks(range.first), Ticks(range.last)).filter(|_| is_plain)
+        BulkLine::new(&range.piece.line, Ticks(range.first), Ticks(last)).filter(|_| is_plain)
     }
 
     pub(crate) fn clock(&self) -> Clock {

@@ -6,7 +6,7 @@ use clockcorr::{
     internals::{Observation, model, named_clock, read_recording},
 };
 use clockcorr_tests::{
-    json::{Report, int},
+    json::{Report, int, items},
     run::Scratch,
     sim::log::{End, Log, Wander},
     yardstick,
@@ -39,9 +39,9 @@ pub fn median_bound_ns(recording: &[u8], clock: &str) -> f64 {
     }))
 }
 
-/// What the `userpage` check says of a recording once its pages are replaced by the fitted perf
+/// Whether a recording's pages are found to mispredict once they are replaced by the fitted perf
 /// clock plus an error. A guest has no page of its own, and no healthy machine a wrong one.
-fn with_page_off_by(error_ns: i64, recording: &[u8], report: &Report) -> String {
+fn is_page_faulted(error_ns: i64, recording: &[u8], report: &Report) -> bool {
     let fitted = &report.segments("perf")[0];
     let number = |key: &str| i64::try_from(int(&fitted[key])).expect("perf's form fits 64 bits");
     let mut page = Userpage::default();
@@ -60,7 +60,11 @@ fn with_page_off_by(error_ns: i64, recording: &[u8], report: &Report) -> String 
     })
     .expect("it was just recorded");
     let edited = Report::parse(model(observations).report_json().as_bytes());
-    edited.check("userpage")["status"].to_string()
+    // A paravirtual perf clock may differ from RAW in its rate, which no real page would.
+    assert_ne!(edited.check("userpage")["status"], "unavailable");
+    items(&edited["findings"])
+        .iter()
+        .any(|finding| finding["code"] == "userpage_wrong")
 }
 
 pub fn against_threads() {
@@ -108,9 +112,9 @@ pub fn against_threads() {
     );
 
     let tells_apart = |(report, recording): &(Report, Vec<u8>)| {
-        let statuses = [0, PAGE_ERROR_NS, -PAGE_ERROR_NS]
-            .map(|error_ns| with_page_off_by(error_ns, recording, report));
-        statuses == [r#""pass""#, r#""fail""#, r#""fail""#]
+        let are_faulted = [0, PAGE_ERROR_NS, -PAGE_ERROR_NS]
+            .map(|error_ns| is_page_faulted(error_ns, recording, report));
+        are_faulted == [false, true, true]
     };
     let [ours, threads] = [0, 1].map(|backend| {
         rounds
@@ -120,7 +124,7 @@ pub fn against_threads() {
     });
     row(
         &format!(
-            "A made-up page fails `userpage` if it is {PAGE_ERROR_NS} ns wrong, and passes if right"
+            "A made-up page is found to mispredict if it is {PAGE_ERROR_NS} ns wrong, and not if right"
         ),
         &format!("{ours} of {ROUNDS}"),
         &format!("threads alone: {threads}"),

@@ -130,6 +130,10 @@ fn assert_steering_is_followed(outputs: &Outputs) {
         .into_iter()
         .map(|slew| int(&slew["count"]));
     assert!(slews.sum::<i128>() >= 10, "{}", report.digest());
+    // The hooks saw each frequency that was set, so the bounds rest on those calls.
+    let limits = &report["models"][0]["rate_limits"];
+    assert_eq!(limits[0]["source"], "calls", "{limits}");
+    assert!(float(&limits[0]["largest_ppb"]) > 20_000.0, "{limits}");
 
     let converter = model.converter(Clock::Monotonic, None).unwrap();
     let mut compared = 0;
