@@ -6,7 +6,9 @@
 //! it.
 
 use super::{Segment, Support};
-use crate::base::{Interval, Nanos, Span, Ticks, arithmetic::round, time::MICROSECOND};
+use crate::base::{
+    Interval, Nanos, Span, Ticks, arithmetic::round, limits::NEGLIGIBLE, time::MICROSECOND,
+};
 
 /// After a reset, a value can be both before the first stretch and after the last. It belongs to
 /// one of them if it is this many times nearer to that.
@@ -184,10 +186,12 @@ impl Stretches {
             let (old, new) = (*stretches[index - 1].last(), stretches[index].pieces[0]);
             // The samples at either end are themselves beyond doubt.
             let mut reach_ns = (unsampled_ns(&old, &new, period) - MICROSECOND as f64).max(0.0);
-            // Unless it is not known when they were taken: a lone one may have been held up, and a
-            // slow counter does not tell.
-            let lone = [old, new].into_iter().filter(|end| end.ticks() == 0.0);
-            reach_ns += lone.map(|end| 2.0 * end.bound_ns).sum::<f64>();
+            // Unless it is not known when they were taken: they may have been held up, and a slow
+            // counter does not tell.
+            let is_unsure =
+                |end: &Segment| end.ticks() == 0.0 || end.bound_ns > NEGLIGIBLE * period.as_f64();
+            let unsure = [old, new].into_iter().filter(is_unsure);
+            reach_ns += unsure.map(|end| 2.0 * end.bound_ns).sum::<f64>();
             if old.line.ns_per_tick() > period.as_f64() / LATEST_PERIODS {
                 reach_ns += 2.0 * old.line.ns_per_tick();
             }

@@ -91,17 +91,15 @@ impl Selector {
             self.taken += 1;
         }
         let waiting = &self.waiting[self.taken..];
-        let is_same_cpu = waiting.first()?.sample.cpu == last.cpu;
-        // The rows of one CPU of a table may come in bursts, and each of them counts.
-        let is_row = self.plan.input == Input::Brackets && is_same_cpu;
-        let costs = Costs::after(&last, &self.plan, is_row, limits);
+        waiting.first()?;
+        let costs = Costs::after(&last, &self.plan, limits);
         let too_near = costs.too_near(&waiting[..waiting.len().min(MOST_CANDIDATES - 1)]);
         let mut candidates = self.candidates.max(too_near + 1);
         if waiting.len() < candidates && !are_last {
             return None;
         }
         // Without a third sample, nothing would show how the clock bends.
-        let reserved = usize::from(self.seen == 1 && are_last);
+        let reserved = usize::from(self.seen == 1 && are_last) * waiting.len() / 2;
         candidates = candidates.min(waiting.len() - reserved).max(1);
         let passed = loop {
             let passed = costs.cheapest(&waiting[..candidates], too_near);
@@ -155,14 +153,14 @@ impl Selector {
 struct Costs<'a> {
     last: &'a Sample,
     limit: Limit,
-    /// A gap up to this long costs nothing. Without one, gaps are measured in rows.
+    /// A gap up to this long costs nothing. A table has none: its rows may come in bursts, and each counts.
     spacing: Option<Span>,
     period: Span,
     longest: Span,
 }
 
 impl<'a> Costs<'a> {
-    fn after(last: &'a Sample, plan: &Plan, is_row: bool, limits: &StatedLimits) -> Self {
+    fn after(last: &'a Sample, plan: &Plan, limits: &StatedLimits) -> Self {
         let Plan { clock, period, .. } = *plan;
         let limit = limits.limit(clock, Interval::exactly(last.at));
         let mut spacing = period;
@@ -175,7 +173,7 @@ impl<'a> Costs<'a> {
         Self {
             last,
             limit,
-            spacing: (!is_row).then_some(spacing),
+            spacing: (plan.input != Input::Brackets).then_some(spacing),
             period,
             longest: limits.steady_until(clock, reach).since(last.at),
         }

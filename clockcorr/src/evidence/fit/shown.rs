@@ -79,6 +79,17 @@ impl<'a> Shown<'a> {
             let by_step = (into - out).abs() + left.uncertainty + right.uncertainty;
             step = step.min(by_step.max((into + out).abs() / 4.0));
         }
+        if rates.len() > NEIGHBOURS && earlier.min(later) == 0 {
+            // Only one change shows a step at an end, and a bend or a wide bracket may undo some of that.
+            let [next, beyond] = if earlier == 0 {
+                [1, 2]
+            } else {
+                [earlier - 1, earlier - 2]
+            }
+            .map(|place| rates[place]);
+            let hidden = nearby.max(next.distance(&beyond)) + next.uncertainty;
+            step += (hidden - 3.0 * own.uncertainty).max(0.0);
+        }
         let margin = if persistence < 0.0 {
             RESTLESS_MARGIN
         } else {

@@ -36,8 +36,11 @@ pub fn of_counter(rows: &[Sample], lanes: &Lanes, ns_per_tick: f64, times: Times
             && (median(widths).is_some_and(|width| step_ns <= width / 2.0)
                 || shows(step_ns, rows, lanes)
                 || may_hide(step_ns, rows, lanes, ns_per_tick)));
+    // The rough rate is taken between two rows, and so is off by up to a step in their distance.
+    let step_ns = step_ns.max(ns_per_tick);
+    let unsure = (step_ns / Lanes::period(rows, ns_per_tick).as_f64()).min(1.0);
     Start::tick_from(if is_step {
-        step_ns.max(ns_per_tick)
+        step_ns * (1.0 + unsure)
     } else {
         ns_per_tick
     })

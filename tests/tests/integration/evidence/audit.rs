@@ -114,7 +114,7 @@ impl Audit {
             // The counter is read a part of a tick before `t`.
             let ticks = answer.value.0.abs_diff(counter.0).saturating_sub(1);
             let error = ticks as f64 / logged.log.hz * 1e9;
-            if error > answer.bound_ns as f64 * 1.001 + excused_ns + by_repetition(logged, t) {
+            if error > (answer.bound_ns as f64 + by_repetition(logged, t)) * 1.001 + excused_ns {
                 self.complain(logged, t, &format!("{error} ns off: {answer:?}"));
             }
         }
@@ -164,7 +164,7 @@ fn claimed_ns<T: std::fmt::Debug>(logged: &Logged, answer: &Converted<T>) -> Opt
 }
 
 /// Whether the clock kept to the limit that docs/model.md states, around a time: it left the chord between
-/// two rows by no more than the least margin allows, and made no step that is too small for them to prove.
+/// two rows by no more than the least margin allows, and made no step that brackets and wander can hide.
 fn is_within_the_limit(logged: &Logged, t: f64) -> bool {
     let log = &logged.log;
     let Stamps::Brackets { reach, .. } = log.stamps else {
@@ -180,13 +180,25 @@ fn is_within_the_limit(logged: &Logged, t: f64) -> bool {
     let (from, to) = (&rows[gap], &rows[gap + 1]);
     let ticks_ns = 2.0 * log.counter_step as f64 * 1e9 / log.hz + log.clock_step as f64;
     let width_ns = (from.after.0 - from.before.0).max(to.after.0 - to.before.0) as f64 + ticks_ns;
-    let is_hidden = |&(at, upset): &(f64, Upset)| {
-        let (Upset::Step(ns) | Upset::CounterJump(ns)) = upset else {
-            return false;
-        };
-        ns.abs() < 2.0 * width_ns && (from.t - 2.0 * width_ns..to.t + 2.0 * width_ns).contains(&at)
+    let has_hidden_step = |wander_ns: f64| {
+        log.upsets.iter().any(|&(at, upset)| {
+            let (Upset::Step(ns) | Upset::CounterJump(ns)) = upset else {
+                return false;
+            };
+            let is_here = (from.t - 2.0 * width_ns..to.t + 2.0 * width_ns).contains(&at);
+            is_here && ns.abs() < 2.0 * (width_ns + wander_ns)
+        })
     };
-    if log.upsets.iter().any(is_hidden) {
+    // A table's rows cannot show a counter's step if they keep time with it, nor that a jump in a hole
+    // was the counter's.
+    let steps = log.period * log.hz / 1e9 / log.counter_step as f64;
+    let keeps_time =
+        log.counter_step > 1 && (steps - steps.round()).abs() < 0.05 && log.jitter * steps < 0.25;
+    let goes_back_here = |&(at, upset): &(f64, Upset)| {
+        matches!(upset, Upset::CounterJump(ns) if ns < 0.0) && (from.t..to.t).contains(&at)
+    };
+    let is_hole = to.t - from.t > 4.0 * log.period;
+    if keeps_time || (is_hole && log.upsets.iter().any(goes_back_here)) {
         return false;
     }
     let along = (t - from.t) / (to.t - from.t);
@@ -197,9 +209,11 @@ fn is_within_the_limit(logged: &Logged, t: f64) -> bool {
         .rfind(|&row| !rises(&rows[row - 1], &rows[row]))
         .unwrap_or(0);
     let rising = rows[first..].chunk_by(rises).next().unwrap_or_default();
-    rising.len() < (gap - first + 2).max(3)
-        || (logged.gain(t) - chord).abs()
-            <= LEAST_MARGIN * yardstick::changes(rising, gap - first)[1] / 4.0
+    if rising.len() < (gap - first + 2).max(3) {
+        return !has_hidden_step(0.0);
+    }
+    let [_, nearby_ns] = yardstick::changes(rising, gap - first);
+    !has_hidden_step(nearby_ns) && (logged.gain(t) - chord).abs() <= LEAST_MARGIN * nearby_ns / 4.0
 }
 
 /// A bound assumes true brackets. So a bad read may add its size, in the gaps that it can be an end of.

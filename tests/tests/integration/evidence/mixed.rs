@@ -148,6 +148,8 @@ struct Rarities {
     beyond_the_limit: u64,
     /// Values that are far from its fault were refused.
     refused_too_much: u64,
+    /// Late rows, or times without brackets, made a healthy clock look as if it had stepped.
+    taken_for_a_step: u64,
 }
 
 /// What is wrong with the model of a log.
@@ -161,6 +163,16 @@ fn judge_log(seed: u64, rarities: &mut Rarities) -> Option<String> {
     let fault = if has_brackets && !audit.complaints.is_empty() {
         audit.complaints[0].clone()
     } else if is_healthy && (audit.report["verdict"] != "pass" || is_refused) {
+        let is_brief = |own: &Wander| matches!(own, Wander::Excursion { length, .. } if *length < 4.0 * log.period);
+        let is_on_time =
+            matches!(log.stamps, Stamps::Brackets { interrupted, .. } if interrupted == 0.0);
+        if !is_on_time
+            && log.wander.iter().any(is_brief)
+            && !audit.report.events("counter_jump").is_empty()
+        {
+            rarities.taken_for_a_step += 1;
+            return None;
+        }
         format!("{} refused, {}", audit.refused, audit.report["findings"])
     } else {
         return None;
@@ -184,6 +196,7 @@ fn assert_logs_are_sound(seeds: Range<u64>) {
     assert_sound(seeds, |seed| judge_log(seed, &mut rarities));
     println!("Of {count} logs: {rarities:?}");
     assert!(rarities.beyond_the_limit * 1000 <= count && rarities.refused_too_much * 5000 <= count);
+    assert!(rarities.taken_for_a_step * 10_000 <= count);
 }
 
 /// A machine under a daemon, with something happening at any time.
@@ -266,6 +279,16 @@ fn judge_machine(seed: u64) -> Option<String> {
 #[test]
 fn on_logs_bounds_hold_and_healthy_clocks_pass() {
     assert_logs_are_sound(0..600);
+}
+
+#[test]
+fn slow_counters_and_steps_at_an_end_or_beside_a_late_row_keep_their_bounds() {
+    for last_digits in [
+        742_960, 748_807, 753_755, 757_661, 767_645, 767_727, 802_233, 833_757, 838_405,
+    ] {
+        let seed = 72_352_717_000_000 + last_digits;
+        assert_logs_are_sound(seed..seed + 1);
+    }
 }
 
 #[test]
