@@ -316,7 +316,12 @@ impl History {
 
             let mut start = reading.raw.counter;
             if found == Break::CounterJump {
-                // It may have got there in several jumps, and had values in between.
+                // It may have got there in several jumps, and had values in between. If an earlier
+                // run had those too, it must no longer convert them.
+                let repeated = self.runs.first_repeated(&self.writer, reach_before);
+                if repeated.is_some_and(|value| value < least_after) {
+                    self.oldest = self.oldest.max(self.runs.first);
+                }
                 self.runs.begin(&self.writer, reach_before.max(least_after));
                 start = least_after;
             }

@@ -457,6 +457,8 @@ fn whatever_happens_a_value_is_true_or_refused() {
     audit_mixed(0..100);
     // Two suspends in one gap, and then a jump back to between them.
     audit_mixed(4110..4111);
+    // A jump back, and then two suspends in one gap that pass over the values before it.
+    audit_mixed(3_398_797_292..3_398_797_293);
 }
 
 #[test]

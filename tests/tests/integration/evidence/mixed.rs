@@ -163,13 +163,14 @@ fn judge_log(seed: u64, rarities: &mut Rarities) -> Option<String> {
     let fault = if has_brackets && !audit.complaints.is_empty() {
         audit.complaints[0].clone()
     } else if is_healthy && (audit.report["verdict"] != "pass" || is_refused) {
-        let is_brief = |own: &Wander| matches!(own, Wander::Excursion { length, .. } if *length < 4.0 * log.period);
-        let is_on_time =
-            matches!(log.stamps, Stamps::Brackets { interrupted, .. } if interrupted == 0.0);
-        if !is_on_time
-            && log.wander.iter().any(is_brief)
-            && !audit.report.events("counter_jump").is_empty()
-        {
+        let is_brief = |own: &Wander| match own {
+            Wander::Excursion { length, .. } => *length < 4.0 * log.period,
+            _ => false,
+        };
+        let is_late =
+            matches!(log.stamps, Stamps::Brackets { interrupted, .. } if interrupted > 0.0);
+        let is_excused = !has_brackets || (is_late && log.wander.iter().any(is_brief));
+        if is_excused && audit.report["findings"][0]["code"] == "unexplained_jump" {
             rarities.taken_for_a_step += 1;
             return None;
         }
