@@ -465,6 +465,6 @@ fn whatever_happens_a_value_is_true_or_refused() {
 #[ignore = "takes minutes: cargo xtask test soak"]
 fn soak_live_models() {
     // A failure shows each seed that was printed, and the last is the one to repeat.
-    let first = RandomState::new().hash_one(0) as u32 as usize;
+    let first = usize::try_from(RandomState::new().hash_one(0) >> 32).unwrap();
     audit_mixed(first..first + 20_000);
 }
