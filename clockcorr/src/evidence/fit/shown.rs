@@ -8,7 +8,7 @@ use super::rule::{Rate, spread_of_step};
 use crate::{
     base::{
         limits::{CRYSTAL_WANDER, MARGIN, NEIGHBOURS, RESTLESS_MARGIN},
-        stats::quantile,
+        stats::{median, quantile},
     },
     recording::observation::Sample,
 };
@@ -88,7 +88,8 @@ impl<'a> Shown<'a> {
             }
             .map(|place| rates[place]);
             let hidden = nearby.max(next.distance(&beyond)) + next.uncertainty;
-            step += (hidden - 3.0 * own.uncertainty).max(0.0);
+            let noise = median(rates.iter().map(|rate| rate.uncertainty))?;
+            step += (hidden - 3.0 * noise).max(0.0);
         }
         let margin = if persistence < 0.0 {
             RESTLESS_MARGIN

@@ -179,7 +179,13 @@ fn is_within_the_limit(logged: &Logged, t: f64) -> bool {
         - 1;
     let (from, to) = (&rows[gap], &rows[gap + 1]);
     let ticks_ns = 2.0 * log.counter_step as f64 * 1e9 / log.hz + log.clock_step as f64;
-    let width_ns = (from.after.0 - from.before.0).max(to.after.0 - to.before.0) as f64 + ticks_ns;
+    // Past the last plain row, only the interrupted ones can show a step.
+    let beyond = logged.rows.iter().filter(|row| t > to.t && row.t > to.t);
+    let widths = [from, to]
+        .into_iter()
+        .chain(beyond)
+        .map(|row| row.after.0 - row.before.0);
+    let width_ns = widths.fold(0, i64::max) as f64 + ticks_ns;
     let has_hidden_step = |wander_ns: f64| {
         log.upsets.iter().any(|&(at, upset)| {
             let (Upset::Step(ns) | Upset::CounterJump(ns)) = upset else {

@@ -290,6 +290,7 @@ fn slow_counters_and_steps_at_an_end_or_beside_a_late_row_keep_their_bounds() {
         let seed = 72_352_717_000_000 + last_digits;
         assert_logs_are_sound(seed..seed + 1);
     }
+    assert_logs_are_sound(259_457_537_686_895..259_457_537_686_896);
 }
 
 #[test]
