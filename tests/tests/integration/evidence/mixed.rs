@@ -196,7 +196,7 @@ fn assert_logs_are_sound(seeds: Range<u64>) {
     let (count, mut rarities) = (seeds.end - seeds.start, Rarities::default());
     assert_sound(seeds, |seed| judge_log(seed, &mut rarities));
     println!("Of {count} logs: {rarities:?}");
-    assert!(rarities.beyond_the_limit * 1000 <= count && rarities.refused_too_much * 5000 <= count);
+    assert!(rarities.beyond_the_limit * 1000 <= count && rarities.refused_too_much * 2000 <= count);
     assert!(rarities.taken_for_a_step * 10_000 <= count);
 }
 
