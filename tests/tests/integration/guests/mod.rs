@@ -443,7 +443,7 @@ fn an_isolated_cpu_is_spared_and_a_hogged_one_is_not_waited_for() {
     let scenario = "settle
         record spared -d 1s
         record named -d 1s -C 0-1
-        sleep 3
+        while pidof clockcorr >/dev/null; do sleep 0.2; done; sleep 8
         echo -1 >/proc/sys/kernel/sched_rt_runtime_us
         taskset 2 chrt -f 50 sh -c 'while :; do :; done' &
         sleep 1; record hogged -d 2s -C 0-1; kill -9 $!";
