@@ -8,8 +8,8 @@ use super::Span;
 
 /// How far a crystal's rate may move where too few samples show it. This is PHI of RFC 5905.
 pub const CRYSTAL_WANDER: f64 = 15e-6;
-/// How far temperature moves a crystal's rate from one recording to another: a ppm is some ten degrees
-/// for an AT-cut crystal near room temperature.
+/// How far temperature moves a crystal's rate from one recording to another, or there and back in one
+/// gap: a ppm is some ten degrees for an AT-cut crystal near room temperature.
 pub const CRYSTAL_DRIFT: f64 = 1e-6;
 /// How far `tick` can steer MONOTONIC either way (`timekeeping_validate_timex`).
 pub const TICK_STEERING: f64 = 0.1;
@@ -37,6 +37,8 @@ pub const SMALL_SLEW: f64 = 50e-6;
 
 /// How many gaps on each side of a gap speak for it.
 pub const NEIGHBOURS: usize = 12;
+/// A row of gaps is about as long as one gap, and so can speak for it, if it has this share of its length.
+pub const ALIKE: f64 = 0.75;
 /// Inside a gap, the rate may vary by this many times the changes between those gaps.
 pub const MARGIN: f64 = 2.5;
 /// The same where those changes undo each other. Such a clock is steered
@@ -44,7 +46,7 @@ pub const MARGIN: f64 = 2.5;
 pub const RESTLESS_MARGIN: f64 = 6.0;
 /// Where one line passes through all the brackets nearby, those changes are mostly the brackets'
 /// noise, and count by this share.
-pub const STRAIGHT_SHARE: f64 = 0.5;
+pub const STRAIGHT_SHARE: f64 = 0.7;
 
 // Which samples and lines are used. The rule holds for any choice, so these only make a bound
 // narrower or wider.
@@ -54,6 +56,8 @@ pub const SELECTION_SPACING: Span = Span::from_millis(25);
 /// They are selected closer together if the bend between two would exceed this share of a bracket.
 /// Neighbouring pieces share a bound if that widens it by no more than the same share.
 pub const NEGLIGIBLE: f64 = 1.0 / 16.0;
+/// A recording's values are converted by a run's line, unless chords have bounds this many times narrower.
+pub const LINE_WORTH: f64 = 1.5;
 /// A bracket that is this many times as wide as usual was interrupted.
 pub const INTERRUPTED: f64 = 1.5;
 /// Of this many exchanges with a server, the narrowest is fitted, as in RFC 5905's clock filter.

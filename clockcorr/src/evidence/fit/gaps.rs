@@ -3,7 +3,12 @@
 
 use std::ops::Range;
 
-use super::{rule, select::Selected, shown::Shown, stated::LimitSource};
+use super::{
+    rule,
+    select::Selected,
+    shown::{Shown, Stretch},
+    stated::LimitSource,
+};
 use crate::{
     base::{
         Interval, Nanos, Span,
@@ -77,9 +82,6 @@ pub fn of(samples: &[Sample], ends: &[Selected], wanted: Range<usize>) -> Vec<Ga
                 gap.support = Support::Unbounded;
                 CRYSTAL_WANDER * shown.rates[index].mean
             });
-            if gap.support == Support::Hole {
-                gap.shown += shown.spread_of_hole(index);
-            }
         }
     }
     gaps
@@ -90,17 +92,12 @@ fn is_refuted(shown: &Shown, gaps: &[Gap], gap: usize) -> bool {
     if !gaps[gap].is_stated() {
         return false;
     }
-    let own = shown.rates[gap];
-    [(gap, -own.ticks), (gap + 1, own.ticks)]
-        .into_iter()
-        .any(|(from, stride)| {
-            let Some((to, beside)) = shown.stretch_from(from, stride) else {
-                return false;
-            };
-            let both = &gaps[to.min(gap)..to.max(gap + 1)];
-            let stated: f64 = both.iter().map(|gap| gap.stated).sum();
-            both.iter().all(Gap::is_stated) && own.distance(&beside) > stated
-        })
+    let mut nearest = (0..2).filter_map(|side| shown.beside(gap, side).next());
+    nearest.any(|Stretch { to, rate, .. }| {
+        let both = &gaps[to.min(gap)..to.max(gap + 1)];
+        let stated: f64 = both.iter().map(|gap| gap.stated).sum();
+        both.iter().all(Gap::is_stated) && shown.rates[gap].distance(&rate) > stated
+    })
 }
 
 /// Narrows each bracket of a `run` to what two others nearby imply, wherever a limit is stated over all

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     base::{
         Interval, Span,
-        limits::{FEWEST_ON_A_LINE, HOLE_PERIODS, NEGLIGIBLE, SELECTION_SPACING},
+        limits::{FEWEST_ON_A_LINE, HOLE_PERIODS, NEGLIGIBLE, SELECTION_SPACING, SMALL_SLEW},
     },
     recording::observation::Sample,
 };
@@ -153,36 +153,41 @@ impl Selector {
 struct Costs<'a> {
     last: &'a Sample,
     limit: Limit,
-    /// A gap up to this long costs nothing. A table has none: its rows may come in bursts, and each counts.
-    spacing: Option<Span>,
-    period: Span,
+    /// A gap up to this long costs nothing.
+    spacing: Span,
+    /// That of a table is `None`: its rows may come in bursts, and each counts.
+    period: Option<Span>,
     longest: Span,
 }
 
 impl<'a> Costs<'a> {
     fn after(last: &'a Sample, plan: &Plan, limits: &StatedLimits) -> Self {
-        let Plan { clock, period, .. } = *plan;
-        let limit = limits.limit(clock, Interval::exactly(last.at));
-        let mut spacing = period;
-        if limit.source.is_of_the_kernel() {
-            let negligible_ns = NEGLIGIBLE * last.width().as_f64();
-            let cheap = Span::rounded(negligible_ns / rule::bend(limit.share, 1.0));
-            spacing = cheap.min(SELECTION_SPACING).max(period);
-        }
-        let reach = Interval::between(last.at, last.at.plus(spacing * HOLE_PERIODS));
+        let limit = limits.limit(plan.clock, Interval::exactly(last.at));
+        let period = (plan.input != Input::Brackets).then_some(plan.period);
+        let negligible_ns = NEGLIGIBLE * last.width().as_f64();
+        let cheap = |share| Span::rounded(negligible_ns / rule::bend(share, 1.0));
+        let spacing = match period {
+            Some(period) if limit.source.is_of_the_kernel() => {
+                cheap(limit.share).min(SELECTION_SPACING).max(period)
+            }
+            Some(period) => period,
+            None => cheap(SMALL_SLEW).min(plan.period),
+        };
+        let farthest = spacing.max(plan.period) * HOLE_PERIODS;
+        let reach = Interval::between(last.at, last.at.plus(farthest));
         Self {
             last,
             limit,
-            spacing: (plan.input != Input::Brackets).then_some(spacing),
+            spacing,
             period,
-            longest: limits.steady_until(clock, reach).since(last.at),
+            longest: limits.steady_until(plan.clock, reach).since(last.at),
         }
     }
 
     /// How many of the samples are too near to give a rate.
     fn too_near(&self, samples: &[Weighted]) -> usize {
-        let is_near = |Weighted { sample, .. }: &&Weighted| match self.spacing {
-            Some(_) => sample.at.since(self.last.at).abs() < Span(self.period.0 / 2),
+        let is_near = |Weighted { sample, .. }: &&Weighted| match self.period {
+            Some(period) => sample.at.since(self.last.at).abs() < Span(period.0 / 2),
             None => sample.bracket().overlaps(self.last.bracket()),
         };
         samples.iter().take_while(is_near).count()
@@ -193,22 +198,26 @@ impl<'a> Costs<'a> {
         let gap = |own: &Weighted| own.sample.at.since(self.last.at);
         let in_reach = candidates.partition_point(|own| gap(own) <= self.longest);
         let in_reach = &candidates[..in_reach.max(too_near + 1).min(candidates.len())];
-        let spacing = self.spacing.unwrap_or_default();
-        let shortest = in_reach.last().map_or(0, |own| gap(own).min(spacing).0 / 2);
-        let first = match self.spacing {
-            Some(_) => in_reach.partition_point(|own| gap(own).0 < shortest),
-            None => too_near.min(in_reach.len() - 1),
+        let free = in_reach.partition_point(|own| gap(own) <= self.spacing);
+        let first = if self.period.is_some() {
+            let shortest = in_reach
+                .last()
+                .map_or(0, |own| gap(own).min(self.spacing).0 / 2);
+            in_reach.partition_point(|own| gap(own).0 < shortest)
+        } else {
+            too_near.max(free / 2).min(in_reach.len() - 1)
         };
         let (mut best, mut least) = (0, f64::MAX);
         let mut narrowest_ns = self.last.width().as_f64();
         for (index, own) in in_reach.iter().enumerate().skip(first) {
             let (width_ns, gap) = (own.sample.width().as_f64(), gap(own));
+            let rows = (index + 1).saturating_sub(free) + free.min(1);
             // No later sample is likely to be so much narrower that it would do better.
             narrowest_ns = narrowest_ns.min(width_ns);
-            if self.cost((1.0 - NEGLIGIBLE) * narrowest_ns, gap, index) > least {
+            if self.cost((1.0 - NEGLIGIBLE) * narrowest_ns, gap, rows) > least {
                 break;
             }
-            let cost = self.cost(width_ns, gap, index);
+            let cost = self.cost(width_ns, gap, rows);
             if cost <= least && own.sample.counter > self.last.counter {
                 (best, least) = (index, cost);
             }
@@ -217,15 +226,17 @@ impl<'a> Costs<'a> {
     }
 
     /// On a clock that is not the kernel's, a gap twice as long is worth a bracket half as wide. A table
-    /// may bend by more than a bracket, and that grows with the square of the gap.
+    /// may bend by more than a bracket, and that grows with the square of the gap. That is measured in
+    /// `rows`, and those within the spacing count as one.
     #[inline]
-    fn cost(&self, width_ns: f64, gap: Span, index: usize) -> f64 {
-        match self.spacing.map(|spacing| gap.max(spacing).as_f64()) {
-            Some(ns) if self.limit.source.is_of_the_kernel() => {
-                width_ns / 2.0 + rule::bend(self.limit.share, ns)
-            }
-            Some(ns) => width_ns * ns,
-            None => width_ns * ((index + 1) as f64).powi(2),
+    fn cost(&self, width_ns: f64, gap: Span, rows: usize) -> f64 {
+        let gap_ns = gap.max(self.spacing).as_f64();
+        if self.period.is_none() {
+            width_ns * (rows as f64).powi(2)
+        } else if self.limit.source.is_of_the_kernel() {
+            width_ns / 2.0 + rule::bend(self.limit.share, gap_ns)
+        } else {
+            width_ns * gap_ns
         }
     }
 

@@ -1,20 +1,22 @@
 //! The spread that the samples show, for a clock of which no limit is stated.
 //!
 //! This is an assumption and not a proof: a clock's rate varies inside a gap not much more than it does
-//! from one gap to the next nearby. A *change* here is the difference of the mean rates in two
-//! neighbouring stretches, each about as long as the gap in question.
+//! nearby. A *stretch* is a row of gaps that is about as long as the gap in question, and a *change* is
+//! the difference of the mean rates in two neighbouring stretches.
 
-use super::rule::{Rate, spread_of_step};
+use super::{
+    corridor::straight_length,
+    rule::{Rate, spread_of_step},
+};
 use crate::{
     base::{
-        limits::{CRYSTAL_WANDER, MARGIN, NEIGHBOURS, RESTLESS_MARGIN},
+        limits::{
+            ALIKE, CRYSTAL_WANDER, HOLE_PERIODS, INTERRUPTED, MARGIN, NEIGHBOURS, RESTLESS_MARGIN,
+        },
         stats::{median, quantile},
     },
     recording::observation::Sample,
 };
-
-/// A stretch is about as long as a gap if it has this share of its length.
-const ALIKE: f64 = 0.75;
 
 /// Samples whose counter rises from each to the next. Gap `n` follows sample `n`.
 #[derive(Debug)]
@@ -24,6 +26,16 @@ pub struct Shown<'a> {
     pub rates: Vec<Rate>,
     /// Whether changes that undo each other are the habit of all the samples.
     is_restless: bool,
+    /// Whether one line passes through all their brackets.
+    is_straight: bool,
+}
+
+/// The gaps from one sample to another, in either direction.
+#[derive(Clone, Copy, Debug)]
+pub struct Stretch {
+    pub from: usize,
+    pub to: usize,
+    pub rate: Rate,
 }
 
 impl<'a> Shown<'a> {
@@ -36,196 +48,160 @@ impl<'a> Shown<'a> {
         let large = quantile(&mut changes.collect::<Vec<_>>(), 0.95);
         Self {
             samples,
-            is_restless: large.is_some_and(|most| persistence(&rates, most) < 0.0),
+            is_restless: large.is_some_and(|most| changes_undo_each_other(&rates, most)),
+            is_straight: straight_length(samples) == samples.len(),
             rates,
         }
     }
 
-    /// The spread in one gap, or `None` if there is no other gap. It covers each of these:
+    /// The spread in one gap, or `None` if there is no other gap. It goes by [`NEIGHBOURS`] stretches on
+    /// each side, of which the two largest figures are left out: one step or kink makes two changes, and
+    /// says nothing of other gaps. It covers each of these:
     ///
-    /// - [`MARGIN`] times the third largest change among [`NEIGHBOURS`] stretches on each side. One step
-    ///   or kink makes two changes, and says nothing of other gaps. The factor is [`RESTLESS_MARGIN`] if
-    ///   the changes tend to undo each other.
+    /// - [`MARGIN`] times the changes, or [`RESTLESS_MARGIN`] times if they tend to undo each other.
+    /// - The spread inside the stretches, whose means would average a quick wander away. That of the two
+    ///   beside the gap is never left out.
     /// - A step or a kink in the gap itself that made the changes at its two ends.
-    /// - [`MARGIN`] times the distance to any rate that the clock has for a shorter time, right beside
-    ///   the gap. Stretches as long as the gap would average a quick wander away.
     ///
     /// Among fewer than [`NEIGHBOURS`] stretches in all, chance could hide a change. The largest is then
     /// taken, as large as the brackets outside the gap allow, and as no less than [`CRYSTAL_WANDER`].
     pub fn spread(&self, gap: usize) -> Option<f64> {
         let own = self.rates[gap];
-        let mut rates = [own; 2 * NEIGHBOURS + 1];
-        let (before, after) = rates.split_at_mut(NEIGHBOURS);
-        let earlier = self.fill(gap, -own.ticks, before.iter_mut().rev());
-        let later = self.fill(gap + 1, own.ticks, after[1..].iter_mut());
+        let (mut rates, mut counts) = ([own; 2 * NEIGHBOURS + 1], [0, 0]);
+        let (mut insides, mut inside_beside) = ([0.0; 3], 0.0_f64);
+        for (side, count) in counts.iter_mut().enumerate() {
+            for stretch in self.beside(gap, side).take(NEIGHBOURS) {
+                *count += 1;
+                rates[[NEIGHBOURS - *count, NEIGHBOURS + *count][side]] = stretch.rate;
+                if let Some(inside) = self.spread_inside(&stretch) {
+                    insides = three_largest(insides, inside);
+                    inside_beside = inside_beside.max(f64::from(*count == 1) * inside);
+                }
+            }
+        }
+        let [earlier, later] = counts;
         let (left, right) = (rates[NEIGHBOURS - 1], rates[NEIGHBOURS + 1]);
         let rates = &rates[NEIGHBOURS - earlier..=NEIGHBOURS + later];
 
-        let [largest, _, mut nearby] = three_largest_changes(rates);
-        let persistence = if self.is_restless {
-            -1.0
-        } else {
-            persistence(rates, nearby)
-        };
-        let (into, out) = (own.mean - left.mean, right.mean - own.mean);
-        let mut step = into.abs().max(out.abs());
+        let changes = (rates.array_windows()).map(|[old, new]| (new.mean - old.mean).abs());
+        let [largest, _, mut nearby] = changes.fold([0.0; 3], three_largest);
+        let is_restless = self.is_restless || changes_undo_each_other(rates, nearby);
+        let margin = if is_restless { RESTLESS_MARGIN } else { MARGIN };
+        let mut step = (own.mean - left.mean)
+            .abs()
+            .max((right.mean - own.mean).abs());
         if rates.len() <= NEIGHBOURS {
             let others = rates[..earlier].iter().chain(&rates[earlier + 1..]);
             let uncertainty = others.map(|rate| rate.uncertainty).reduce(f64::max)?;
             nearby = (largest + uncertainty).max(CRYSTAL_WANDER * own.mean.abs());
             step += uncertainty;
-        } else if persistence > 0.0 {
-            // On a curve, a step shows as the difference of the two changes, and a kink as their sum.
-            let by_step = (into - out).abs() + left.uncertainty + right.uncertainty;
-            step = step.min(by_step.max((into + out).abs() / 4.0));
+        } else if earlier == 0 || later == 0 {
+            // A step adds to one change what it takes from the next, so a bend can hide it in only one.
+            // Here there is no other. The usual noise of the three brackets is no bend.
+            let noise = 3.0 * median(rates.iter().map(|rate| rate.uncertainty))?;
+            step += (largest + left.uncertainty.max(right.uncertainty) - noise).max(0.0);
         }
-        if rates.len() > NEIGHBOURS && earlier.min(later) == 0 {
-            // Only one change shows a step at an end, and a bend or a wide bracket may undo some of that.
-            let [next, beyond] = if earlier == 0 {
-                [1, 2]
-            } else {
-                [earlier - 1, earlier - 2]
-            }
-            .map(|place| rates[place]);
-            let hidden = nearby.max(next.distance(&beyond)) + next.uncertainty;
-            let noise = median(rates.iter().map(|rate| rate.uncertainty))?;
-            step += (hidden - 3.0 * noise).max(0.0);
-        }
-        let margin = if persistence < 0.0 {
-            RESTLESS_MARGIN
-        } else {
-            MARGIN
-        };
         let by_changes = spread_of_step(step * own.ticks, own.ticks).max(margin * nearby);
-        Some(by_changes.max(MARGIN * self.farthest_brief_rate(gap)))
+        Some(by_changes.max(insides[2]).max(inside_beside) + self.unseen_in_pause(gap))
     }
 
-    /// How far from a gap's mean rate the brackets prove the clock to run in the shorter gaps beside it,
-    /// taken singly and from the gap's end on.
-    fn farthest_brief_rate(&self, gap: usize) -> f64 {
-        let own = &self.rates[gap];
-        let farthest = |end: usize, others: &mut dyn Iterator<Item = (usize, usize)>| {
-            let rates = others.map(|(single, far)| {
-                [
-                    self.rates[single],
-                    Rate::between(&self.samples[end], &self.samples[far]),
-                ]
-            });
-            let brief = rates.take_while(|[_, from_end]| from_end.ticks < ALIKE * own.ticks);
-            brief
-                .flatten()
-                .map(|rate| rate.distance(own))
-                .fold(0.0, f64::max)
+    /// The spread that a stretch had, by the samples inside it: [`MARGIN`] times what their brackets prove
+    /// of its rates, or else what it takes to reach the middles of those that were not interrupted.
+    fn spread_inside(&self, &Stretch { from, to, rate }: &Stretch) -> Option<f64> {
+        let (first, last) = (from.min(to), from.max(to));
+        let by_sample = |inner: usize| {
+            let [before, after] =
+                [first, last].map(|end| Rate::between(&self.samples[inner], &self.samples[end]));
+            let proven = [before, after, self.rates[inner]].map(|part| part.distance(&rate));
+            let height_ns = (before.mean - rate.mean).abs() * before.ticks;
+            let is_narrow =
+                self.samples[inner].width().as_f64() <= INTERRUPTED * rate.uncertainty * rate.ticks;
+            let by_middle = spread_of_step(f64::from(is_narrow) * height_ns, rate.ticks);
+            proven
+                .map(|own| MARGIN * own)
+                .into_iter()
+                .fold(by_middle, f64::max)
         };
-        let before = farthest(gap, &mut (0..gap).rev().map(|other| (other, other)));
-        let later = gap + 1..self.rates.len();
-        before.max(farthest(
-            gap + 1,
-            &mut later.map(|other| (other, other + 1)),
-        ))
+        (first + 1..last).map(by_sample).reduce(f64::max)
     }
 
-    /// The spread that a hole needs besides. The clock may have had any rate in it that it has nearby,
-    /// and stretches as long as the hole would average those away.
-    pub fn spread_of_hole(&self, gap: usize) -> f64 {
+    /// What the spread needs besides if the gap is a pause, which is far longer than most of those nearby.
+    ///
+    /// A wander that keeps step with such pauses looks far slower and smaller than it is. So a clock that
+    /// wanders at all may have any rate in a pause that a crystal can have, and that the samples right
+    /// beside the pause allow.
+    fn unseen_in_pause(&self, gap: usize) -> f64 {
         let own = self.rates[gap];
-        let mut rates = [own; 2 * NEIGHBOURS];
-        let (before, after) = rates.split_at_mut(NEIGHBOURS);
-        self.fill(gap, -own.ticks / 4.0, before.iter_mut());
-        self.fill(gap + 1, own.ticks / 4.0, after.iter_mut());
-        2.0 * rates
-            .iter()
-            .map(|rate| rate.distance(&own))
-            .fold(0.0, f64::max)
-    }
-
-    /// Fills in the rates of the stretches that lead away from a sample, and returns their number. Only
-    /// the first may be much shorter than the stride.
-    #[inline]
-    fn fill<'b>(
-        &self,
-        mut from: usize,
-        stride: f64,
-        rates: impl Iterator<Item = &'b mut Rate>,
-    ) -> usize {
-        let mut count = 0;
-        for place in rates {
-            match self.stretch_from(from, stride) {
-                Some((to, rate)) if count == 0 || 2.0 * rate.ticks >= stride.abs() => {
-                    (*place, from, count) = (rate, to, count + 1);
-                }
-                _ => break,
-            }
+        let nearby = gap.saturating_sub(NEIGHBOURS)..self.rates.len().min(gap + NEIGHBOURS + 1);
+        let is_brief = |other: &&Rate| other.ticks * (HOLE_PERIODS as f64) < own.ticks;
+        let is_pause =
+            2 * self.rates[nearby.clone()].iter().filter(is_brief).count() > nearby.len();
+        if self.is_straight || !is_pause {
+            return 0.0;
         }
-        count
+        let allowed = |Stretch { from, to, .. }| {
+            let inner = &self.samples[from.min(to) + 1..from.max(to)];
+            let parts = (inner.iter()).map(|sample| Rate::between(&self.samples[from], sample));
+            parts.map(|part| 2.0 * part.uncertainty).reduce(f64::min)
+        };
+        let sides = (0..2).filter_map(|side| allowed(self.beside(gap, side).next()?));
+        let allowed = sides.reduce(f64::max).unwrap_or(f64::MAX);
+        allowed.min(CRYSTAL_WANDER * own.mean.abs())
     }
 
-    /// The first sample that is about `stride` ticks or more from sample `from`, or else the
-    /// farthest, and the rate between the two. A negative stride leads backwards.
+    /// The stretches that lead away from a gap: backwards on `side` 0, and forwards on 1. Only the first
+    /// may be much shorter than the gap.
     #[inline]
-    pub fn stretch_from(&self, from: usize, stride: f64) -> Option<(usize, Rate)> {
-        let (is_forward, least) = (stride > 0.0, ALIKE * stride.abs());
-        let mut to = if is_forward {
+    pub fn beside(&self, gap: usize, side: usize) -> impl Iterator<Item = Stretch> {
+        let ticks = self.rates[gap].ticks;
+        let (start, mut from) = (gap + side, gap + side);
+        std::iter::from_fn(move || {
+            let stretch = self.stretch_from(from, side == 1, ALIKE * ticks)?;
+            from = stretch.to;
+            (stretch.from == start || 2.0 * stretch.rate.ticks >= ticks).then_some(stretch)
+        })
+    }
+
+    /// Up to the first sample that is at least so many ticks away, or else to the farthest.
+    #[inline]
+    fn stretch_from(&self, from: usize, is_forward: bool, ticks: f64) -> Option<Stretch> {
+        let next = if is_forward {
             from + 1
         } else {
             from.checked_sub(1)?
         };
-        let next = *self.rates.get(from.min(to))?;
-        if next.ticks >= least {
-            return Some((to, next));
-        }
-        let start = self.samples[from].counter;
-        let is_near = |sample: &Sample| sample.counter.ticks_since(start).abs() < least;
-        // It is usually one of the next few, and else a search finds it.
-        let reach = if is_forward {
-            self.samples.len() - 1 - from
-        } else {
-            from
-        };
-        let (mut near, mut far) = (1, 1);
-        let at = |steps: usize| {
-            if is_forward {
-                from + steps
+        let (mut to, mut rate) = (next, *self.rates.get(from.min(next))?);
+        if rate.ticks < ticks {
+            let start = &self.samples[from];
+            let is_far = |own: &Sample| own.counter.ticks_since(start.counter).abs() >= ticks;
+            to = if is_forward {
+                let steps = self.samples[from..].iter().position(is_far);
+                steps.map_or(self.samples.len() - 1, |steps| from + steps)
             } else {
-                from - steps
-            }
-        };
-        while far < reach && is_near(&self.samples[at(far)]) {
-            (near, far) = (far, (2 * far).min(reach));
+                self.samples[..from].iter().rposition(is_far).unwrap_or(0)
+            };
+            rate = Rate::between(start, &self.samples[to]);
         }
-        while far - near > 1 {
-            let middle = near.midpoint(far);
-            *(if is_near(&self.samples[at(middle)]) {
-                &mut near
-            } else {
-                &mut far
-            }) = middle;
-        }
-        to = at(far);
-        Some((to, Rate::between(&self.samples[from], &self.samples[to])))
+        Some(Stretch { from, to, rate })
     }
 }
 
-fn three_largest_changes(rates: &[Rate]) -> [f64; 3] {
-    let mut largest = [0.0; 3];
-    for [old, new] in rates.array_windows() {
-        let mut change = (new.mean - old.mean).abs();
-        for place in &mut largest {
-            // This is a swap if the change is larger, without the cost of `max` and its care for NaN.
-            let (larger, smaller) = if change > *place {
-                (change, *place)
-            } else {
-                (*place, change)
-            };
-            (*place, change) = (larger, smaller);
-        }
+/// The three largest of those and a value, in falling order.
+#[inline]
+fn three_largest(mut largest: [f64; 3], mut value: f64) -> [f64; 3] {
+    for place in &mut largest {
+        // This is a swap if the value is larger, without the cost of `max` and its care for NaN.
+        (*place, value) = if value > *place {
+            (value, *place)
+        } else {
+            (*place, value)
+        };
     }
     largest
 }
 
-/// It is positive if the changes that the brackets prove tend to go on in one direction, and negative
-/// if they tend to undo each other. None counts for more than `most`.
-fn persistence(rates: &[Rate], most: f64) -> f64 {
+/// Whether those that the brackets prove tend to. None counts for more than `most`.
+fn changes_undo_each_other(rates: &[Rate], most: f64) -> bool {
     let (mut sum, mut last) = (0.0, 0.0);
     for [old, new] in rates.array_windows() {
         let distance = new.distance(old);
@@ -236,5 +212,5 @@ fn persistence(rates: &[Rate], most: f64) -> f64 {
         };
         (sum, last) = (sum + change * last, change);
     }
-    sum
+    sum < 0.0
 }

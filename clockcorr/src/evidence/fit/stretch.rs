@@ -18,7 +18,7 @@ use crate::{
     base::{
         Interval, Span, Ticks,
         arithmetic::round,
-        limits::{FEWEST_ON_A_LINE, INTERRUPTED, NEIGHBOURS, STRAIGHT_SHARE},
+        limits::{FEWEST_ON_A_LINE, INTERRUPTED, LINE_WORTH, NEIGHBOURS, STRAIGHT_SHARE},
         stats::median,
     },
     conversion::{Line, Segment, Support},
@@ -51,7 +51,7 @@ impl Stretch {
             is_remote: plan.clock.is_server(),
             refuted_at: None,
             line_worth: match plan.input {
-                Input::Recording => 1.0 + STRAIGHT_SHARE,
+                Input::Recording => LINE_WORTH,
                 Input::Brackets => 1.0,
                 Input::BareTimes => f64::INFINITY,
             },

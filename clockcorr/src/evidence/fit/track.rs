@@ -15,7 +15,9 @@ use super::{
 use crate::{
     base::{
         Nanos, Ticks,
-        limits::{NEGLIGIBLE, NEIGHBOURS, OUTSTANDING, USUAL_STEERING},
+        limits::{
+            CRYSTAL_DRIFT, CRYSTAL_WANDER, NEGLIGIBLE, NEIGHBOURS, OUTSTANDING, USUAL_STEERING,
+        },
     },
     evidence::{note, phase::Phase},
     recording::observation::Sample,
@@ -141,12 +143,24 @@ impl Track {
         }
     }
 
-    /// Whether what is stated of the clock allows for what looks like a glitch or a jump.
+    /// Whether a crystal's wander, or what is stated of the clock, allows for what looks like a glitch or a jump.
     fn is_explained(&self, from: &Sample, selected: &Selected, verdict: Verdict) -> bool {
         let (limit, sample) = (selected.limit, &selected.end.sample);
+        let by_crystal = if selected.is_hole {
+            CRYSTAL_WANDER
+        } else {
+            CRYSTAL_DRIFT
+        };
+        let by_crystal_ns = by_crystal * sample.at.since(from.at).as_f64();
         match (verdict, self.unscreened.front()) {
             // Nothing is thinned that has either in it.
             _ if limit.source == LimitSource::Thinning => true,
+            (
+                Verdict::Jump {
+                    step_ns: Some(ns), ..
+                },
+                _,
+            ) if ns <= by_crystal_ns => true,
             (Verdict::Glitch { miss_ns }, Some(next)) => {
                 let across_ns = next.end.sample.at.since(from.at).as_f64();
                 miss_ns.abs() <= rule::bend(limit.share + next.limit.share, across_ns)

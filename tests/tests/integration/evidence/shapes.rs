@@ -9,6 +9,9 @@ use clockcorr_tests::{
     sim::log::{End, Log, Stamps, Wander},
 };
 
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
 use super::audit::Audit;
 
 const SECOND: f64 = 1e9;
@@ -61,6 +64,65 @@ fn one_change_of_rate_between_two_bursts_is_inside_the_bound() {
         };
         assert_eq!(Audit::of(&log.take()).assert_true().refused, 0);
     }
+}
+
+#[test]
+fn a_wander_that_keeps_step_with_bursts_of_rows_is_inside_the_bound() {
+    for (seed, seconds) in (0..120).zip([25.0, 30.0, 58.0, 60.0, 63.0, 70.0].into_iter().cycle()) {
+        let (mut random, mut rows, mut holes) = (ChaCha8Rng::seed_from_u64(seed), 20, Vec::new());
+        for _ in 0..40 {
+            let pause = random.random_range(5400..6600);
+            holes.push(rows..rows + pause);
+            rows += pause + 20;
+        }
+        let log = Log {
+            seed,
+            rows,
+            holes,
+            period: SECOND / 100.0,
+            stamps: brackets(2000.0),
+            wander: vec![Wander::Thermal {
+                ppb: 2000.0,
+                period: seconds * SECOND,
+            }],
+            ..Log::default()
+        };
+        assert_eq!(Audit::of(&log.take()).assert_true().refused, 0);
+    }
+}
+
+#[test]
+fn on_uneven_rows_a_wander_as_quick_as_the_longest_gaps_is_inside_the_bound() {
+    for seed in 0..400 {
+        let mut random = ChaCha8Rng::seed_from_u64(seed);
+        let is_missing = |_: &usize| random.random_bool(0.9);
+        let holes = (0..1500).filter(is_missing).map(|row| row..row + 1);
+        let log = Log {
+            seed,
+            rows: 1500,
+            holes: holes.collect(),
+            period: SECOND,
+            stamps: brackets(80.0),
+            read_at: [None, Some(End::Before)][seed as usize % 2],
+            wander: vec![Wander::Thermal {
+                ppb: 10f64.powf(random.random_range(0.5..3.0)),
+                period: random.random_range(40.0..100.0) * SECOND,
+            }],
+            ..Log::default()
+        };
+        Audit::of(&log.take()).assert_true().report.assert_healthy();
+    }
+}
+
+#[test]
+fn a_change_of_rate_just_before_a_hole_is_inside_the_bound() {
+    let ramp = |second: f64, from: f64| (second - from).max(0.0) * 7000.0;
+    // The mean rate in the hole is halfway back, as if the clock were on a curve.
+    let gain = |second: f64| ramp(second, 30.5) - ramp(second, 25.625) - 2.0 * ramp(second, 36.5);
+    let seconds = (1..60).filter(|second| !(27..38).contains(second));
+    let scratch = table_of(seconds.map(f64::from), gain, 50);
+    let [error, bound] = answer_at(&scratch, "", 25.625, gain(25.625));
+    assert!(error <= bound, "{error} > {bound}");
 }
 
 #[test]
