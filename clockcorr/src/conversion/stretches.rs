@@ -134,8 +134,7 @@ impl Stretch {
     }
 
     /// `side` is 0 before it and 1 after.
-    fn set_fringe(&mut self, side: usize, ns: f64) {
-        let ns_per_tick = [&self.pieces[0], self.last()][side].line.ns_per_tick();
+    fn set_fringe(&mut self, side: usize, ns: f64, ns_per_tick: f64) {
         self.extents[Axis::Counter as usize].fringes[side] = round(ns / ns_per_tick).into();
         self.extents[Axis::Time as usize].fringes[side] = round(ns).into();
     }
@@ -182,27 +181,25 @@ impl Stretches {
         let joined =
             |old: &Segment, new: &Segment| new.continues && old.counter_end <= new.counter_start;
         let mut stretches: Vec<Stretch> = pieces.chunk_by(joined).map(Stretch::new).collect();
+        // A lone sample has no rate of its own.
+        let longest = pieces.iter().max_by(|a, b| a.ticks().total_cmp(&b.ticks()));
+        let rate = |end: &Segment| {
+            let fitted = longest.filter(|_| end.ticks() == 0.0).unwrap_or(end);
+            fitted.line.ns_per_tick()
+        };
         for index in 1..stretches.len() {
             let (old, new) = (*stretches[index - 1].last(), stretches[index].pieces[0]);
-            // The samples at either end are themselves beyond doubt.
-            let mut reach_ns = (unsampled_ns(&old, &new, period) - MICROSECOND as f64).max(0.0);
-            // Unless it is not known when they were taken: they may have been held up, and a slow
-            // counter does not tell.
-            let is_unsure =
-                |end: &Segment| end.ticks() == 0.0 || end.bound_ns > NEGLIGIBLE * period.as_f64();
-            let unsure = [old, new].into_iter().filter(is_unsure);
-            reach_ns += unsure.map(|end| 2.0 * end.bound_ns).sum::<f64>();
-            if old.line.ns_per_tick() > period.as_f64() / LATEST_PERIODS {
-                reach_ns += 2.0 * old.line.ns_per_tick();
-            }
-            stretches[index - 1].set_fringe(1, reach_ns);
-            stretches[index].set_fringe(0, reach_ns);
+            let reach_ns = unsampled_ns(&old, &new, rate(&old), period)
+                + doubt_ns([&old, &new], rate(&old), period);
+            stretches[index - 1].set_fringe(1, reach_ns, rate(&old));
+            stretches[index].set_fringe(0, reach_ns, rate(&new));
         }
         // A value that is just outside the recording by a line's error may really be inside.
         let last = stretches.len() - 1;
-        let bounds = [stretches[0].pieces[0], *stretches[last].last()].map(|end| end.bound_ns);
-        stretches[0].set_fringe(0, bounds[0]);
-        stretches[last].set_fringe(1, bounds[1]);
+        let ends = [(0, stretches[0].pieces[0]), (last, *stretches[last].last())];
+        for (side, (index, end)) in ends.into_iter().enumerate() {
+            stretches[index].set_fringe(side, end.bound_ns, rate(&end));
+        }
         Self {
             ranked: [Axis::Counter, Axis::Time].map(|axis| rank(&stretches, axis)),
             all: stretches,
@@ -253,7 +250,7 @@ impl Stretches {
             if let Some((other, other_is_sure)) = found.replace((stretch, is_sure)) {
                 let mut both = [other.during, stretch.during];
                 both.sort_by_key(|during| during.min);
-                return Err(if is_sure || other_is_sure {
+                return Err(if is_sure && other_is_sure {
                     Ambiguity::Twice(both)
                 } else {
                     Ambiguity::AtJump
@@ -370,15 +367,30 @@ impl Stretches {
 
 /// How long may have passed between the samples on either side of a jump. Either the counter or the
 /// clock tells, and it is not known which, except that the sampler seldom pauses just then.
-fn unsampled_ns(old: &Segment, new: &Segment, period: Span) -> f64 {
-    let by_counter = new.counter_start.ticks_since(old.counter_end) * old.line.ns_per_tick();
+fn unsampled_ns(old: &Segment, new: &Segment, ns_per_tick: f64, period: Span) -> f64 {
+    let by_counter = new.counter_start.ticks_since(old.counter_end) * ns_per_tick;
     let by_clock = new.during.min.since(old.during.max).as_f64();
     let (shorter, longer) = (by_counter.min(by_clock), by_counter.max(by_clock));
     let has_paused = shorter > LATEST_PERIODS * period.as_f64();
     let is_possible = by_counter < 0.0
         || longer - shorter <= LATEST_PERIODS * period.as_f64()
         || (has_paused && longer <= LONGEST_PER_SHORTEST * shorter);
-    if is_possible { longer } else { shorter }
+    // The samples at either end are themselves beyond doubt.
+    (if is_possible { longer } else { shorter } - MICROSECOND as f64).max(0.0)
+}
+
+/// How much longer than that it may have been, where it is not known when the samples at the `ends` were
+/// taken: they may have been held up, and a slow counter does not tell.
+fn doubt_ns(ends: [&Segment; 2], ns_per_tick: f64, period: Span) -> f64 {
+    let is_unsure =
+        |end: &&Segment| end.ticks() == 0.0 || end.bound_ns > NEGLIGIBLE * period.as_f64();
+    let by_brackets: f64 = ends
+        .into_iter()
+        .filter(is_unsure)
+        .map(|end| end.bound_ns)
+        .sum();
+    let is_slow = ns_per_tick > period.as_f64() / LATEST_PERIODS;
+    2.0 * (by_brackets + f64::from(is_slow) * ns_per_tick)
 }
 
 fn rank(stretches: &[Stretch], axis: Axis) -> Vec<Ranked> {

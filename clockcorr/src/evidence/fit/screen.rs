@@ -222,7 +222,8 @@ impl Sides<'_> {
         let turn = (turn + OUTSTANDING * left.distance(right) + left.greatest_distance(right))
             .min(across.mean.abs());
         let miss_ns = Chord::new(from, next).miss(sample);
-        let noise_ns = SMALLEST_GLITCH_NS.max(sample.width().as_f64());
+        // A next bracket that is wider than the miss cannot show that the clock came back.
+        let noise_ns = SMALLEST_GLITCH_NS.max(sample.width().max(next.width()).as_f64());
         let is_off = miss_ns.abs() > noise_ns + turn * across.ticks / 2.0;
         (is_off && outside(&across, [left, right]) <= tolerance).then_some(miss_ns)
     }

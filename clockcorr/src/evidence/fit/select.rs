@@ -80,11 +80,13 @@ impl Selector {
             let first = self.waiting.get(self.taken)?.sample;
             return Some(self.take(&first, 0, limits));
         };
-        // A slow counter repeats its value, and CPUs that sample together arrive out of order.
+        // A slow counter repeats its value, and CPUs that sample together arrive out of order. The
+        // rows of one CPU are in order, so among those a counter that goes back has jumped.
         let adds_nothing = |Weighted { sample, .. }: &Weighted| {
             let apart_ns =
                 sample.middle_since(&last) - self.rate * sample.counter.ticks_since(last.counter);
-            sample.counter <= last.counter
+            let is_in_order = self.plan.input == Input::Brackets && sample.cpu == last.cpu;
+            (sample.counter == last.counter || (sample.counter < last.counter && !is_in_order))
                 && 2.0 * apart_ns.abs() <= (sample.width() + last.width()).as_f64()
         };
         while self.waiting.get(self.taken).is_some_and(adds_nothing) {
@@ -205,13 +207,17 @@ impl<'a> Costs<'a> {
                 .map_or(0, |own| gap(own).min(self.spacing).0 / 2);
             in_reach.partition_point(|own| gap(own).0 < shortest)
         } else {
-            too_near.max(free / 2).min(in_reach.len() - 1)
+            too_near.min(in_reach.len() - 1)
         };
         let (mut best, mut least) = (0, f64::MAX);
         let mut narrowest_ns = self.last.width().as_f64();
         for (index, own) in in_reach.iter().enumerate().skip(first) {
             let (width_ns, gap) = (own.sample.width().as_f64(), gap(own));
-            let rows = (index + 1).saturating_sub(free) + free.min(1);
+            let rows = if index < free / 2 {
+                2
+            } else {
+                (index + 1).saturating_sub(free) + free.min(1)
+            };
             // No later sample is likely to be so much narrower that it would do better.
             narrowest_ns = narrowest_ns.min(width_ns);
             if self.cost((1.0 - NEGLIGIBLE) * narrowest_ns, gap, rows) > least {
@@ -227,7 +233,8 @@ impl<'a> Costs<'a> {
 
     /// On a clock that is not the kernel's, a gap twice as long is worth a bracket half as wide. A table
     /// may bend by more than a bracket, and that grows with the square of the gap. That is measured in
-    /// `rows`, and those within the spacing count as one.
+    /// `rows`, and those within the spacing count as one. So that they are passed over, the first half
+    /// of them count as two.
     #[inline]
     fn cost(&self, width_ns: f64, gap: Span, rows: usize) -> f64 {
         let gap_ns = gap.max(self.spacing).as_f64();

@@ -90,6 +90,8 @@ impl<'a> Shown<'a> {
         let mut step = (own.mean - left.mean)
             .abs()
             .max((right.mean - own.mean).abs());
+        // What stands out from the changes nearby may be a step, and one of those may have undone as much.
+        step += (step - MARGIN / 2.0 * nearby).clamp(0.0, nearby);
         if rates.len() <= NEIGHBOURS {
             let others = rates[..earlier].iter().chain(&rates[earlier + 1..]);
             let uncertainty = others.map(|rate| rate.uncertainty).reduce(f64::max)?;

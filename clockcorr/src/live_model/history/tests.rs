@@ -465,6 +465,8 @@ fn whatever_happens_a_value_is_true_or_refused() {
 #[ignore = "takes minutes: cargo xtask test soak"]
 fn soak_live_models() {
     // A failure shows each seed that was printed, and the last is the one to repeat.
-    let first = usize::try_from(RandomState::new().hash_one(0) >> 32).unwrap();
-    audit_mixed(first..first + 20_000);
+    let number = |name| Some(std::env::var(name).ok()?.parse().expect("it is a number"));
+    let fresh = || usize::try_from(RandomState::new().hash_one(0) >> 32).unwrap();
+    let first = number("CLOCKCORR_SEED").unwrap_or_else(fresh);
+    audit_mixed(first..first + number("CLOCKCORR_SEEDS").unwrap_or(20_000));
 }

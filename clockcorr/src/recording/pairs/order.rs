@@ -5,6 +5,9 @@ use crate::{
     recording::observation::Sample,
 };
 
+/// A counter that goes back more often than once in so many rows shows that they were shuffled.
+const ROWS_PER_RESET: usize = 8;
+
 /// Each row with the one before it on the same CPU.
 pub fn steps(rows: &[Sample]) -> impl Iterator<Item = (&Sample, &Sample)> {
     let mut latest: Vec<Option<&Sample>> = Vec::new();
@@ -17,14 +20,18 @@ pub fn steps(rows: &[Sample]) -> impl Iterator<Item = (&Sample, &Sample)> {
     })
 }
 
-/// Rows go in order of time, unless it is the time that went back while the counter ran on.
+/// Rows go in order of time, unless it is the time that went back while the counter ran on. Brackets that
+/// overlap do not tell which row came first, and the file's order does.
 pub fn arrange(rows: &mut [Sample], clock: Clock, wraps: bool) {
     if rows.is_sorted_by(|a, b| a.counter < b.counter) && !wraps {
         return;
     }
     let setbacks = steps(rows).filter(|(a, b)| b.before < a.before).count();
     let resets = steps(rows).filter(|(a, b)| b.counter < a.counter).count();
-    if setbacks > 0 && resets > 0 && is_as_taken(rows, setbacks + resets) {
+    let may_be_in_order = rows.array_windows().all(|[a, b]| a.before <= b.after);
+    if (may_be_in_order && resets * ROWS_PER_RESET < rows.len())
+        || (setbacks > 0 && resets > 0 && is_as_taken(rows, setbacks + resets))
+    {
         return;
     }
     if !wraps && setbacks > 0 && (clock.can_be_stepped() || resets == 0) {

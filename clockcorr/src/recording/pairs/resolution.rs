@@ -19,7 +19,8 @@ pub fn of_counter(rows: &[Sample], lanes: &Lanes, ns_per_tick: f64, times: Times
     let ticks = || steps(rows).map(|(a, b)| b.counter.since(a.counter).unsigned_abs());
     let repeats = steps(rows).filter(|(a, b)| a.counter == b.counter && a.before != b.before);
     let has_repeats = is_common(repeats.count(), rows);
-    let step_ns = divisor(ticks()) as f64 * ns_per_tick;
+    let step = divisor(ticks());
+    let step_ns = step as f64 * ns_per_tick;
 
     // A pulse that is counted and stamped has the time of the counter's edge.
     let counts_events = !has_repeats && is_common(ticks().filter(|&by| by == 1).count() / 10, rows);
@@ -35,7 +36,7 @@ pub fn of_counter(rows: &[Sample], lanes: &Lanes, ns_per_tick: f64, times: Times
         || (times == Times::Brackets
             && (median(widths).is_some_and(|width| step_ns <= width / 2.0)
                 || shows(step_ns, rows, lanes)
-                || may_hide(step_ns, rows, lanes, ns_per_tick)));
+                || may_hide(step, rows, lanes, ns_per_tick)));
     // The rough rate is taken between two rows, and so is off by up to a step in their distance.
     let step_ns = step_ns.max(ns_per_tick);
     let unsure = (step_ns / Lanes::period(rows, ns_per_tick).as_f64()).min(1.0);
@@ -118,10 +119,13 @@ fn shows(step_ns: f64, rows: &[Sample], lanes: &Lanes) -> bool {
     })
 }
 
-/// Whether the step is no mere pace, and the clock bends too much to rule it out.
-fn may_hide(step_ns: f64, rows: &[Sample], lanes: &Lanes, ns_per_tick: f64) -> bool {
+/// Whether a step of so many ticks is no mere pace. Either the clock bends too much to rule it out, or it
+/// is a power of two, which nobody chooses for a pace.
+fn may_hide(step: u128, rows: &[Sample], lanes: &Lanes, ns_per_tick: f64) -> bool {
+    let step_ns = step as f64 * ns_per_tick;
     step_ns < SCATTER_PER_STEP.start * Lanes::period(rows, ns_per_tick).as_f64()
-        && scatter::at_lag(rows, lanes, 1) > SCATTER_PER_STEP.start * step_ns
+        && (step.is_power_of_two()
+            || scatter::at_lag(rows, lanes, 1) > SCATTER_PER_STEP.start * step_ns)
 }
 
 /// The greatest common divisor.

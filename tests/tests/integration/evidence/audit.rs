@@ -197,9 +197,14 @@ fn is_within_the_limit(logged: &Logged, t: f64) -> bool {
     };
     // A table's rows cannot show a counter's step if they keep time with it, nor that a jump in a hole
     // was the counter's.
-    let steps = log.period * log.hz / 1e9 / log.counter_step as f64;
+    let of_one_cpu = logged.rows.iter().filter(|row| row.cpu == from.cpu);
+    let counters: Vec<u64> = of_one_cpu.map(|row| row.counter.0).collect();
+    let mut advances = counters
+        .array_windows()
+        .map(|[old, new]| new.abs_diff(*old));
+    let pace = advances.clone().min().unwrap_or(0).max(1);
     let keeps_time =
-        log.counter_step > 1 && (steps - steps.round()).abs() < 0.05 && log.jitter * steps < 0.25;
+        log.counter_step > 1 && pace > log.counter_step && advances.all(|own| own % pace == 0);
     let goes_back_here = |&(at, upset): &(f64, Upset)| {
         matches!(upset, Upset::CounterJump(ns) if ns < 0.0) && (from.t..to.t).contains(&at)
     };
@@ -219,7 +224,11 @@ fn is_within_the_limit(logged: &Logged, t: f64) -> bool {
         return !has_hidden_step(0.0);
     }
     let [_, nearby_ns] = yardstick::changes(rising, gap - first);
-    !has_hidden_step(nearby_ns) && (logged.gain(t) - chord).abs() <= LEAST_MARGIN * nearby_ns / 4.0
+    // A change of rate in the very gap of a step can undo it.
+    let gained = |start: f64| logged.gain(start + to.t - from.t) - logged.gain(start);
+    let turned_ns = [2.0 * from.t - to.t, to.t].map(|start| (gained(start) - gained(from.t)).abs());
+    !has_hidden_step(turned_ns.into_iter().fold(nearby_ns, f64::max))
+        && (logged.gain(t) - chord).abs() <= LEAST_MARGIN * nearby_ns / 4.0
 }
 
 /// A bound assumes true brackets. So a bad read may add its size, in the gaps that it can be an end of.

@@ -294,6 +294,33 @@ fn slow_counters_and_steps_at_an_end_or_beside_a_late_row_keep_their_bounds() {
 }
 
 #[test]
+fn a_steered_hole_a_counter_stuck_after_its_first_row_and_a_step_of_1024_keep_their_bounds() {
+    for seed in [
+        198_406_071_479_265,
+        105_637_780_934_003,
+        105_637_780_929_991,
+    ] {
+        assert_logs_are_sound(seed..seed + 1);
+    }
+}
+
+#[test]
+fn late_rows_keep_their_places_around_a_counter_that_jumps_back() {
+    for seed in [
+        178_126_833_357_930,
+        178_126_833_361_970,
+        178_126_833_364_737,
+        150_943_348_216_207,
+        209_593_166_245_909,
+        166_078_354_187_879,
+        178_126_833_389_310,
+        92_956_817_329_039,
+    ] {
+        assert_logs_are_sound(seed..seed + 1);
+    }
+}
+
+#[test]
 fn on_logs_the_median_bound_is_no_wider_than_by_the_plain_rule() {
     let is_plain = |log: &Log| {
         let is_fine = log.hz > 1e9 && (log.counter_step, log.clock_step) == (1, 1);

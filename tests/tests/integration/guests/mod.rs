@@ -488,7 +488,7 @@ fn record_ends_even_if_the_kernel_cannot_remove_its_kprobes() {
 
 /// Waits until `$1` is in the metrics.
 const UNTIL_SERVED: &str = r#"served() {
-    for try in $(seq 150); do wget -T 20 -qO metrics http://127.0.0.1:9797/metrics && grep -q "$1" metrics && return; sleep 1; done
+    for try in $(seq 150); do timeout 20 wget -qO metrics http://127.0.0.1:9797/metrics && grep -q "$1" metrics && return; sleep 1; done
     echo "never served: $1"; grep ' 1$' metrics; exit
 }"#;
 
