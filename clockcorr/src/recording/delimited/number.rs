@@ -16,9 +16,11 @@ pub enum Number {
 }
 
 fn digits(text: &str) -> Option<i128> {
-    text.bytes()
-        .all(|byte| byte.is_ascii_digit())
-        .then(|| text.parse().ok())?
+    // `parse` takes a sign too, and is far quicker for 64 bits.
+    text.bytes().next().filter(u8::is_ascii_digit)?;
+    (text.parse::<u64>().map(i128::from))
+        .or_else(|_| text.parse())
+        .ok()
 }
 
 /// An error completes the sentence "the value ...".

@@ -112,15 +112,24 @@ impl Lanes {
         let pauses = rows
             .array_windows()
             .map(|[a, b]| by_counter((a, b)).min(by_clock((a, b))));
-        let mut gaps: Vec<f64> = pauses.filter(is_positive).collect();
-        gaps.sort_unstable_by(f64::total_cmp);
-        gaps.truncate(gaps.len().saturating_sub(HOLES));
-        let mut left = gaps.iter().sum::<f64>() / 2.0;
-        let by_time = gaps.into_iter().find(|gap| {
-            left -= gap;
-            left <= 0.0
+        let (mut long, mut short_ns) = (Vec::new(), 0.0);
+        for gap in pauses.filter(is_positive) {
+            if gap > BURST * usual {
+                long.push(gap);
+            } else {
+                short_ns += gap;
+            }
+        }
+        long.sort_unstable_by(f64::total_cmp);
+        long.truncate(long.len().saturating_sub(HOLES));
+        // It is the gap at which half of all the time has passed, if they are taken shortest first.
+        let mut left = (long.iter().sum::<f64>() - short_ns) / 2.0;
+        let between_bursts = (left > 0.0).then(|| {
+            long.into_iter().find(|gap| {
+                left -= gap;
+                left <= 0.0
+            })
         });
-        let between_bursts = by_time.filter(|&gap| gap > BURST * usual);
-        Span::rounded(between_bursts.unwrap_or(usual)).max(Span::NANOSECOND)
+        Span::rounded(between_bursts.flatten().unwrap_or(usual)).max(Span::NANOSECOND)
     }
 }

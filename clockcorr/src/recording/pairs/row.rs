@@ -42,13 +42,11 @@ struct LongValues {
 
 impl LongValues {
     fn add(&mut self, value: i128, line: u64) {
-        let digits = value
-            .unsigned_abs()
-            .checked_ilog10()
-            .map_or(0, |power| power + 1);
-        if digits < SPREADSHEET_DIGITS + ZEROS_TO_SUSPECT {
+        let shortest = const { 10u128.pow(SPREADSHEET_DIGITS + ZEROS_TO_SUSPECT - 1) };
+        if self.use_later_digits || value.unsigned_abs() < shortest {
             return;
         }
+        let digits = value.unsigned_abs().ilog10() + 1;
         if self.count == 0 {
             self.first_line = line;
         }
