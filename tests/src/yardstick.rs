@@ -1,7 +1,7 @@
 //! The rule of docs/model.md for a table, in its plainest form: chords between all rows, and every row in
 //! memory. The product's bounds are held against it.
 
-use crate::sim::log::Row;
+use crate::sim::log::{Logged, Row};
 
 const NEIGHBOURS: usize = 12;
 
@@ -63,11 +63,17 @@ pub fn changes(rows: &[Row], gap: usize) -> [f64; 2] {
 }
 
 /// The median over the gaps, of the product's bound and of this one.
-pub fn median_bounds(logged: &crate::sim::log::Logged) -> [f64; 2] {
+pub fn median_bounds(logged: &Logged) -> [f64; 2] {
+    median_bounds_in_gaps_over(0.0, logged)
+}
+
+/// The same for the gaps that are longer than so many nanoseconds.
+pub fn median_bounds_in_gaps_over(shortest_ns: f64, logged: &Logged) -> [f64; 2] {
     let converter = logged.model().converter(clockcorr::Clock::Monotonic, None);
     let converter = converter.expect("the log has a model");
     let (mut ours, mut plain) = (Vec::new(), Vec::new());
-    for (gap, [from, to]) in logged.rows.array_windows().enumerate() {
+    let gaps = logged.rows.array_windows().enumerate();
+    for (gap, [from, to]) in gaps.filter(|(_, [from, to])| to.t - from.t > shortest_ns) {
         let answer = converter.time(logged.counter(from.t.midpoint(to.t), 0));
         ours.push(answer.map_or(f64::MAX, |own| own.bound_ns as f64));
         plain.push(bound(&logged.rows, gap).ceil());

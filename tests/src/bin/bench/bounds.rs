@@ -164,13 +164,32 @@ pub fn against_the_plain_rule() {
             read_at,
             ..Log::default()
         };
-        let [ours, plain] = yardstick::median_bounds(&log.take());
-        row(
-            &format!("Median bound on a table of {what}"),
-            &format!("{ours:.0} ns"),
-            &format!("the plain rule: {plain:.0} ns"),
-            "no wider",
-            Some(ours <= plain),
+        compare(what, yardstick::median_bounds(&log.take()));
+    }
+    for (what, wander) in [
+        ("a calm clock", Vec::new()),
+        ("a slight thermal cycle", thermal(100.0, 6e11)),
+    ] {
+        let log = Log {
+            rows: 40 * 6000 + 20,
+            period: 1e7,
+            holes: (0..40).map(|n| n * 6000 + 20..(n + 1) * 6000).collect(),
+            wander,
+            ..Log::default()
+        };
+        compare(
+            &format!("{what}, between bursts of rows a minute apart"),
+            yardstick::median_bounds_in_gaps_over(1e9, &log.take()),
         );
     }
+}
+
+fn compare(what: &str, [ours, plain]: [f64; 2]) {
+    row(
+        &format!("Median bound on a table of {what}"),
+        &format!("{ours:.0} ns"),
+        &format!("the plain rule: {plain:.0} ns"),
+        "no wider",
+        Some(ours <= plain),
+    );
 }
