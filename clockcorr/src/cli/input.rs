@@ -328,7 +328,7 @@ impl Input {
                 writer.write(&Observation::End { at })?;
             }
             writer.finish()?;
-            (file, TableOptions::default())
+            (file, options.for_a_recording())
         };
         file.rewind()?;
         let evidence = Evidence::read(&file, &options, Detail::Summary).context(name)?;

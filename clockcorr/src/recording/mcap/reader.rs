@@ -95,6 +95,10 @@ struct Progress {
 }
 
 impl Progress {
+    fn is_table(&self) -> bool {
+        (self.start.as_ref()).is_some_and(|start| !start.has_kernel_state())
+    }
+
     /// `None` if the chunk is damaged.
     fn chunk(&mut self, body: &[u8], sink: &mut impl FnMut(Observation)) -> Option<()> {
         // The header holds two lengths, which are checked before the parser acts on them.
@@ -225,6 +229,11 @@ pub fn read(
             (op::HEADER, Some(body)) => {
                 is_ours = check_header(body)?;
                 is_ours && length < 256
+            }
+            // A table has no observation that ends it.
+            (op::DATA_END, Some([_, _, _, _])) if progress.is_table() => {
+                progress.ended = true;
+                true
             }
             // Only the summary holds other records. Before it, one is a chunk with a damaged
             // opcode.

@@ -8,6 +8,7 @@ fn a_bundle_reads_back_as_its_input_did() {
     scratch.run("export x.mcap --format csv -o x.csv").exits(0);
     for input in ["x.csv --clock tai --counter-hz 2.4G", "x.mcap"] {
         let report = scratch.report(&format!("{input} --bundle x.zip"));
+        assert_eq!(scratch.report(input), report);
         assert_eq!(scratch.report("x.zip"), report);
         assert_eq!(
             scratch
@@ -16,6 +17,12 @@ fn a_bundle_reads_back_as_its_input_did() {
             report
         );
     }
+    let limited = scratch.report("x.csv --max-wander 300");
+    assert_eq!(
+        scratch.report("x.csv --max-wander 300 --bundle y.zip"),
+        limited
+    );
+    assert_eq!(scratch.report("y.zip --max-wander 300"), limited);
     assert_mentions(
         scratch.run("diff x.zip x.mcap").exits(0),
         &["No differences"],
