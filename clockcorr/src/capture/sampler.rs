@@ -415,7 +415,7 @@ fn short_counter_bits() -> Option<u8> {
 fn load_hooks(config: &Config, has_ebpf: bool, names: Names) -> Result<CallHooks, String> {
     match config.hooks {
         HookChoice::Off => Err("the hooks were turned off".to_owned()),
-        _ if !has_ebpf => Err("that takes the eBPF backend, which needs root".to_owned()),
+        _ if !has_ebpf => Err("that takes the eBPF backend, which was not used".to_owned()),
         _ if !config.use_btf => Err("the hooks were not allowed to read kernel memory".to_owned()),
         choice => CallHooks::load(choice == HookChoice::Auto, names),
     }

@@ -95,6 +95,12 @@ pub enum ReadError {
         /// How many it has.
         rows: usize,
     },
+    /// No CPU has a second row in the table.
+    #[error(
+        "a line needs two rows from one CPU, and each CPU has one: leave out the cpu column if they \
+         share a counter"
+    )]
+    OneRowPerCpu,
     /// In the table, the counter or the time stands still or runs backwards.
     #[error("the counter and the time never advance together")]
     NoAdvance,

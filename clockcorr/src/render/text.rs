@@ -203,7 +203,7 @@ fn lines(report: &Report, cuts: &[Cut]) -> Vec<String> {
     let mut help = Vec::new();
     if !cuts.contains(&Cut::Help) {
         if !rows.is_empty() {
-            let error = if report.capture.bounds_estimated {
+            let error = if words::has_only_estimates(report) {
                 ESTIMATE_EXPLAINED
             } else {
                 BOUND_EXPLAINED

@@ -159,10 +159,19 @@ pub fn wall_offsets(report: &Report) -> Vec<String> {
     report.servers.iter().filter_map(sentence).collect()
 }
 
+/// Whether no clock has a bound to show.
+pub fn has_only_estimates(report: &Report) -> bool {
+    sampled_models(report).all(|model| widest(model).bound_ns().is_none())
+}
+
+fn widest(model: &ReportedModel) -> Accuracy {
+    model.widest.unwrap_or(model.longest().accuracy)
+}
+
 pub fn clock_headings(report: &Report) -> [&'static str; 6] {
     [
         "clock",
-        if report.capture.bounds_estimated {
+        if has_only_estimates(report) {
             "estimate"
         } else {
             "bound"
@@ -211,10 +220,7 @@ pub fn clock_row(
 
 /// For each sampled clock, the widest bound that a conversion gets and the rate of its longest segment.
 pub fn clock_rows(report: &Report) -> impl Iterator<Item = [String; 6]> {
-    sampled_models(report).map(|model| {
-        let longest = model.longest();
-        clock_row(model, longest, model.widest.unwrap_or(longest.accuracy))
-    })
+    sampled_models(report).map(|model| clock_row(model, model.longest(), widest(model)))
 }
 
 /// One model for each clock that was itself sampled.

@@ -106,7 +106,7 @@ fn unsigned(text: &str) -> Result<Number, &'static str> {
         let whole = digits(&format!("{whole}{more}")).ok_or(NOT_A_NUMBER)?;
         // Only a float is written this way, and a float has 53 bits.
         return if whole > 1 << 53 {
-            Err("has lost digits to floating point: write it as an integer")
+            Err("may have lost digits to floating point: write it as an integer")
         } else {
             with_fraction(whole, rest).ok_or(NOT_A_NUMBER)
         };
@@ -115,7 +115,13 @@ fn unsigned(text: &str) -> Result<Number, &'static str> {
         .chars()
         .find(|character| GROUP_SEPARATORS.contains(character))
     else {
-        return digits(text).map(Number::Whole).ok_or(NOT_A_NUMBER);
+        let is_numeric = text.bytes().all(|byte| byte.is_ascii_digit());
+        let cause = if is_numeric {
+            "is too large"
+        } else {
+            NOT_A_NUMBER
+        };
+        return digits(text).map(Number::Whole).ok_or(cause);
     };
     let decimal_marks: Vec<char> = ['.', ',']
         .into_iter()
@@ -204,6 +210,7 @@ mod tests {
             ("1.13543E+12", "lost digits"),
             ("1.700000000123456768e+18", "lost digits"),
             ("12ab", "0x"),
+            (&"9".repeat(52), "too large"),
             ("1,2,3", "whole"),
             ("", "missing"),
         ] {

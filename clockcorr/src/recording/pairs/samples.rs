@@ -58,11 +58,12 @@ pub fn emit(
     let tick_ns = resolution::of_counter(&rows, &lanes, ns_per_tick, times);
     let clock_step = resolution::of_clock(&rows, &lanes, times);
     let last_digit = resolution::of_digits(&rows, unit);
-    // Where the rows show no step that explains it, a time may have been rounded either way.
+    // A clock cuts its time down to its step, but a program may have rounded it to the nearest. Where the
+    // rows show no step that explains the last digit, it may have been rounded any way.
     let (earlier, later) = if last_digit > clock_step {
         (last_digit, last_digit)
     } else {
-        (Span::ZERO, clock_step - Span::NANOSECOND)
+        (Span(clock_step.0 / 2), clock_step - Span::NANOSECOND)
     };
     if times != Times::Brackets {
         bracket_bare_times(&mut rows, &lanes, ns_per_tick, period, batch_pause);
@@ -106,6 +107,9 @@ pub fn emit(
 /// arrivals, only those that did not are kept.
 fn find_rate(rows: &mut Vec<Sample>, times: Times) -> Result<(f64, Span), ReadError> {
     let lanes = Lanes::of(rows);
+    if lanes.longest() < 2 {
+        return Err(ReadError::OneRowPerCpu);
+    }
     let ns_per_tick = lanes.rate(rows).ok_or(ReadError::NoAdvance)?;
     let is_impossible = 1e9 / ns_per_tick > FASTEST_HZ;
     let has_width = rows.iter().any(|row| row.before != row.after);
