@@ -44,6 +44,13 @@ pub const MARGIN: f64 = 2.5;
 /// The same where those changes undo each other. Such a clock is steered
 /// more often than it is sampled, and most of its motion lies inside the gaps.
 pub const RESTLESS_MARGIN: f64 = 6.0;
+/// In judging that of many samples, no change counts for more than this share of them stay under. One
+/// step would otherwise decide it.
+pub const ORDINARY_CHANGES: f64 = 0.95;
+/// A gap is a hole if it is longer than this many periods, and a pause if it is this many times most gaps nearby.
+pub const HOLE_PERIODS: i64 = 8;
+/// A bracket that is this many times as wide as usual was interrupted, and its middle says little.
+pub const INTERRUPTED: f64 = 1.5;
 /// Where one line passes through all the brackets nearby, those changes are mostly the brackets'
 /// noise, and count by this share.
 pub const STRAIGHT_SHARE: f64 = 0.7;
@@ -58,15 +65,11 @@ pub const SELECTION_SPACING: Span = Span::from_millis(25);
 pub const NEGLIGIBLE: f64 = 1.0 / 16.0;
 /// A recording's values are converted by a run's line, unless chords have bounds this many times narrower.
 pub const LINE_WORTH: f64 = 1.5;
-/// A bracket that is this many times as wide as usual was interrupted.
-pub const INTERRUPTED: f64 = 1.5;
 /// Of this many exchanges with a server, the narrowest is fitted, as in RFC 5905's clock filter.
 pub const EXCHANGES_PER_SAMPLE: i64 = 8;
 
 // What an event is called. A wrong choice here gives a wrong name, and never a false bound.
 
-/// A gap is a hole if it is longer than this many periods.
-pub const HOLE_PERIODS: i64 = 8;
 /// A glitch or a jump is this many times larger than the usual change of rate nearby explains.
 pub const OUTSTANDING: f64 = 12.0;
 /// A lone sample that misses by less is no glitch, in nanoseconds. The kernel's fast clock is itself

@@ -1,12 +1,13 @@
 //! Whether two streams of samples follow one line: those of two CPUs, or the probe's and the threads'.
 //!
 //! Samples of each stream are held against the chords of the other. A bend of the clock moves the two
-//! sets of results in opposite directions, and only an offset between the streams moves them alike.
+//! sets of results in opposite directions, and only an offset between the streams moves them alike. A
+//! few results can be alike by chance, so their offset must also exceed what a crystal can bend.
 
-use super::rule::Rate;
+use super::rule::{self, Rate};
 use crate::{
     base::{
-        limits::{FEWEST_ON_A_LINE, NEIGHBOURS, OFFSET_PER_SCATTER},
+        limits::{CRYSTAL_WANDER, FEWEST_ON_A_LINE, NEIGHBOURS, OFFSET_PER_SCATTER},
         stats::quantile,
     },
     recording::observation::Sample,
@@ -33,11 +34,12 @@ impl Offset {
 pub fn offsets(own: &[&Sample], reference: &[&Sample]) -> Vec<Offset> {
     let parts = (own.len().min(reference.len()) / (2 * NEIGHBOURS)).clamp(1, MOST_PARTS);
     let of_part = |part: usize| {
-        let (mut offsets, mut uncertainties) = (Vec::new(), Vec::new());
+        let (mut offsets, mut uncertainties, mut most_bend_ns) = (Vec::new(), Vec::new(), 0.0);
         for (one, other, sign) in [(own, reference, 1.0), (reference, own, -1.0)] {
             let samples = &one[part * one.len() / parts..(part + 1) * one.len() / parts];
             for sample in samples.iter().step_by((samples.len() / NEIGHBOURS).max(1)) {
-                if let Some(offset) = offset_from(sample, other) {
+                if let Some((offset, bend_ns)) = offset_from(sample, other) {
+                    most_bend_ns = bend_ns.max(most_bend_ns);
                     offsets.push(sign * offset.ns);
                     uncertainties.push(offset.uncertainty_ns);
                 }
@@ -45,17 +47,19 @@ pub fn offsets(own: &[&Sample], reference: &[&Sample]) -> Vec<Offset> {
         }
         let [low, median, high] = [0.25, 0.5, 0.75].map(|share| quantile(&mut offsets, share));
         let by_scatter = OFFSET_PER_SCATTER * (high? - low?);
+        let by_chance = f64::from(offsets.len() <= NEIGHBOURS) * most_bend_ns;
         let offset = Offset {
             ns: median?,
-            uncertainty_ns: quantile(&mut uncertainties, 0.5)? + by_scatter,
+            uncertainty_ns: quantile(&mut uncertainties, 0.5)? + by_scatter + by_chance,
         };
         (offsets.len() >= FEWEST_ON_A_LINE).then_some(offset)
     };
     (0..parts).filter_map(of_part).collect()
 }
 
-/// By the two `others` on either side of the sample, or else by the first and the last.
-fn offset_from(sample: &Sample, others: &[&Sample]) -> Option<Offset> {
+/// By the two `others` on either side of the sample, or else by the first and the last. It comes with the
+/// most that a crystal bends between those two, in nanoseconds.
+fn offset_from(sample: &Sample, others: &[&Sample]) -> Option<(Offset, f64)> {
     let later = others.partition_point(|other| other.at <= sample.at);
     let (from, to) = match (later.checked_sub(1), others.get(later)) {
         (Some(earlier), Some(to)) => (others[earlier], *to),
@@ -68,5 +72,6 @@ fn offset_from(sample: &Sample, others: &[&Sample]) -> Option<Offset> {
         ns: sample.counter.ticks_since(from.counter) * rate - sample.middle_since(from),
         uncertainty_ns: own + (1.0 - along).abs() * first + along.abs() * last,
     };
-    (rate > 0.0 && offset.excess_ns().is_finite()).then_some(offset)
+    let bend_ns = rule::bend(CRYSTAL_WANDER, to.middle_since(from).abs());
+    (rate > 0.0 && offset.excess_ns().is_finite()).then_some((offset, bend_ns))
 }

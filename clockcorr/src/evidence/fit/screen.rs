@@ -11,8 +11,8 @@ use super::{
 use crate::{
     base::{
         limits::{
-            CRYSTAL_WANDER, FEWEST_ON_A_LINE, HARDEST_STEERING, NEIGHBOURS, OUTSTANDING,
-            SMALL_SLEW, SMALLEST_GLITCH_NS, TICK_STEERING, USUAL_STEERING,
+            CRYSTAL_DRIFT, CRYSTAL_WANDER, FEWEST_ON_A_LINE, HARDEST_STEERING, NEIGHBOURS,
+            OUTSTANDING, SMALL_SLEW, SMALLEST_GLITCH_NS, TICK_STEERING, USUAL_STEERING,
         },
         stats::quantile,
     },
@@ -195,7 +195,8 @@ impl Sides<'_> {
             .map(|[one, next]| one.distance(next));
         let usual =
             usual_change(&[self.past, &self.ahead], rank, own).max(change(left, right, own));
-        let mut tolerance = OUTSTANDING * beside.fold(usual, f64::max);
+        let mut tolerance =
+            (OUTSTANDING * beside.fold(usual, f64::max)).max(CRYSTAL_DRIFT * left.mean);
         if self.past.len() + self.ahead.len() <= NEIGHBOURS {
             tolerance = tolerance.max(CRYSTAL_WANDER * left.mean);
         }

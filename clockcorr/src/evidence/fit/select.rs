@@ -25,6 +25,8 @@ const MOST_CANDIDATES: usize = 1024;
 pub struct Weighted {
     /// Widened by the resolution of clock and counter, so that it surely contains the clock.
     pub sample: Sample,
+    /// Its place among the samples of all CPUs. The count wraps.
+    pub place: u32,
     /// Its weight in the regression.
     pub weight: f32,
     /// Whether the stability statistics use it.
@@ -45,7 +47,7 @@ pub struct Selected {
 #[derive(Clone, Debug)]
 pub struct Selector {
     plan: Plan,
-    last: Option<Sample>,
+    last: Option<Weighted>,
     /// In the gap before that, in nanoseconds per tick.
     rate: f64,
     waiting: Vec<Weighted>,
@@ -76,9 +78,9 @@ impl Selector {
 
     /// `None` until more samples have come, unless these `are_last`.
     pub fn next(&mut self, limits: &StatedLimits, are_last: bool) -> Option<Selected> {
-        let Some(last) = self.last else {
-            let first = self.waiting.get(self.taken)?.sample;
-            return Some(self.take(&first, 0, limits));
+        let Some(Weighted { sample: last, .. }) = self.last else {
+            self.waiting.get(self.taken)?;
+            return Some(self.take(0, limits));
         };
         // A slow counter repeats its value, and CPUs that sample together arrive out of order. The
         // rows of one CPU are in order, so among those a counter that goes back has jumped.
@@ -114,21 +116,22 @@ impl Selector {
             }
         };
         self.candidates = (2 * candidates).min(MOST_CANDIDATES);
-        Some(self.take(&last, passed, limits))
+        Some(self.take(passed, limits))
     }
 
-    fn take(&mut self, last: &Sample, passed: usize, limits: &StatedLimits) -> Selected {
+    fn take(&mut self, passed: usize, limits: &StatedLimits) -> Selected {
         let (passed, rest) = self.waiting[self.taken..].split_at(passed);
         let end = rest[0];
+        let start = self.last.replace(end).unwrap_or(end);
+        let last = &start.sample;
         let during = Interval::between(last.at, end.sample.at);
         let mut limit = limits.limit(self.plan.clock, during);
-        // The user's limit is for two neighbouring samples, and the spreads of gaps add.
+        // The user's limit is for two neighbouring samples of any CPUs, and the spreads of gaps add.
         if limit.source == LimitSource::User {
-            limit.share *= (passed.len() + 1) as f64;
+            limit.share *= f64::from(end.place.wrapping_sub(start.place));
         }
         self.seen += passed.len() + 1;
         self.taken += passed.len() + 1;
-        self.last = Some(end.sample);
         if end.sample.counter > last.counter {
             self.rate = Rate::between(last, &end.sample).mean;
         }

@@ -85,6 +85,8 @@ pub struct SeriesFit {
     /// The track of all CPUs has no key.
     tracks: BTreeMap<Option<u16>, Track>,
     first_cpu: Option<u16>,
+    /// That of the latest sample, among those of all CPUs and both sources.
+    place: u32,
     /// For each CPU, its offsets from the first.
     cpu_offsets: BTreeMap<u16, Thinned<Offset>>,
     probe_offsets: Thinned<Offset>,
@@ -104,6 +106,7 @@ impl SeriesFit {
             waiting: Default::default(),
             tracks: [(None, track)].into(),
             first_cpu: None,
+            place: 0,
             cpu_offsets: BTreeMap::new(),
             probe_offsets: Thinned::default(),
             do_sources_differ: false,
@@ -228,12 +231,16 @@ impl SeriesFit {
         }
     }
 
-    fn weigh_and_merge(&self, main: &[Sample], threads: &[Sample]) -> Vec<Weighted> {
+    fn weigh_and_merge(&mut self, main: &[Sample], threads: &[Sample]) -> Vec<Weighted> {
         let mut merged = Vec::with_capacity(main.len() + threads.len());
-        let beside = |&sample: &Sample| Weighted {
-            sample,
-            weight: regression::LEAST_WEIGHT,
-            is_for_phase: false,
+        let mut push = |sample, weight, is_for_phase| {
+            self.place = self.place.wrapping_add(1);
+            merged.push(Weighted {
+                sample,
+                place: self.place,
+                weight,
+                is_for_phase,
+            });
         };
         let mut threads = threads.iter().peekable();
         for samples in main.chunks(SAMPLES_PER_WIDTH) {
@@ -243,19 +250,15 @@ impl SeriesFit {
             let usual_ns = median(some.map(|own| own.width().as_f64())).unwrap_or(0.0);
             for &sample in samples {
                 while let Some(earlier) = threads.next_if(|own| own.at < sample.at) {
-                    merged.push(beside(earlier));
+                    push(*earlier, regression::LEAST_WEIGHT, false);
                 }
                 let width_ns = sample.width().as_f64();
-                merged.push(Weighted {
-                    sample,
-                    weight: regression::weight(width_ns, usual_ns),
-                    is_for_phase: Some(sample.cpu) == self.first_cpu
-                        && (width_ns <= INTERRUPTED * usual_ns
-                            || self.plan.input == Input::BareTimes),
-                });
+                let is_for_phase = Some(sample.cpu) == self.first_cpu
+                    && (width_ns <= INTERRUPTED * usual_ns || self.plan.input == Input::BareTimes);
+                push(sample, regression::weight(width_ns, usual_ns), is_for_phase);
             }
         }
-        merged.extend(threads.map(beside));
+        threads.for_each(|own| push(*own, regression::LEAST_WEIGHT, false));
         merged
     }
 

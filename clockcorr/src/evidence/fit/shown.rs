@@ -11,7 +11,8 @@ use super::{
 use crate::{
     base::{
         limits::{
-            ALIKE, CRYSTAL_WANDER, HOLE_PERIODS, INTERRUPTED, MARGIN, NEIGHBOURS, RESTLESS_MARGIN,
+            ALIKE, CRYSTAL_WANDER, HOLE_PERIODS, INTERRUPTED, MARGIN, NEIGHBOURS, ORDINARY_CHANGES,
+            RESTLESS_MARGIN,
         },
         stats::{median, quantile},
     },
@@ -45,7 +46,7 @@ impl<'a> Shown<'a> {
             .map(|[from, to]| Rate::between(from, to));
         let rates: Vec<Rate> = rates.collect();
         let changes = rates.array_windows().map(|[old, new]| new.distance(old));
-        let large = quantile(&mut changes.collect::<Vec<_>>(), 0.95);
+        let large = quantile(&mut changes.collect::<Vec<_>>(), ORDINARY_CHANGES);
         Self {
             samples,
             is_restless: large.is_some_and(|most| changes_undo_each_other(&rates, most)),
@@ -71,12 +72,17 @@ impl<'a> Shown<'a> {
         let (mut insides, mut inside_beside) = ([0.0; 3], 0.0_f64);
         for (side, count) in counts.iter_mut().enumerate() {
             for stretch in self.beside(gap, side).take(NEIGHBOURS) {
-                *count += 1;
-                rates[[NEIGHBOURS - *count, NEIGHBOURS + *count][side]] = stretch.rate;
                 if let Some(inside) = self.spread_inside(&stretch) {
                     insides = three_largest(insides, inside);
-                    inside_beside = inside_beside.max(f64::from(*count == 1) * inside);
+                    inside_beside = inside_beside.max(f64::from(*count == 0) * inside);
                 }
+                if self.is_mere_noise(gap, &stretch)
+                    && (self.beside(gap, 1 - side)).any(|other| !self.is_mere_noise(gap, &other))
+                {
+                    break;
+                }
+                *count += 1;
+                rates[[NEIGHBOURS - *count, NEIGHBOURS + *count][side]] = stretch.rate;
             }
         }
         let [earlier, later] = counts;
@@ -105,6 +111,15 @@ impl<'a> Shown<'a> {
         }
         let by_changes = spread_of_step(step * own.ticks, own.ticks).max(margin * nearby);
         Some(by_changes.max(insides[2]).max(inside_beside) + self.unseen_in_pause(gap))
+    }
+
+    /// Whether a stretch is too short to show a crystal's wander, and proves no other rate than the gap's, as
+    /// a burst of rows at an end of the samples does. Its rate counts only if there is no better one.
+    fn is_mere_noise(&self, gap: usize, Stretch { rate, .. }: &Stretch) -> bool {
+        let own = &self.rates[gap];
+        2.0 * rate.ticks < own.ticks
+            && rate.uncertainty > CRYSTAL_WANDER * own.mean.abs()
+            && rate.distance(own) == 0.0
     }
 
     /// The spread that a stretch had, by the samples inside it: [`MARGIN`] times what their brackets prove

@@ -15,9 +15,7 @@ use super::{
 use crate::{
     base::{
         Nanos, Ticks,
-        limits::{
-            CRYSTAL_DRIFT, CRYSTAL_WANDER, NEGLIGIBLE, NEIGHBOURS, OUTSTANDING, USUAL_STEERING,
-        },
+        limits::{CRYSTAL_WANDER, NEGLIGIBLE, NEIGHBOURS, OUTSTANDING, USUAL_STEERING},
     },
     evidence::{note, phase::Phase},
     recording::observation::Sample,
@@ -143,15 +141,10 @@ impl Track {
         }
     }
 
-    /// Whether a crystal's wander, or what is stated of the clock, allows for what looks like a glitch or a jump.
+    /// Whether a crystal's wander in a hole, or what is stated of the clock, allows for what looks like a glitch or a jump.
     fn is_explained(&self, from: &Sample, selected: &Selected, verdict: Verdict) -> bool {
         let (limit, sample) = (selected.limit, &selected.end.sample);
-        let by_crystal = if selected.is_hole {
-            CRYSTAL_WANDER
-        } else {
-            CRYSTAL_DRIFT
-        };
-        let by_crystal_ns = by_crystal * sample.at.since(from.at).as_f64();
+        let wander_ns = CRYSTAL_WANDER * sample.at.since(from.at).as_f64();
         match (verdict, self.unscreened.front()) {
             // Nothing is thinned that has either in it.
             _ if limit.source == LimitSource::Thinning => true,
@@ -160,7 +153,7 @@ impl Track {
                     step_ns: Some(ns), ..
                 },
                 _,
-            ) if ns <= by_crystal_ns => true,
+            ) if selected.is_hole && ns <= wander_ns => true,
             (Verdict::Glitch { miss_ns }, Some(next)) => {
                 let across_ns = next.end.sample.at.since(from.at).as_f64();
                 miss_ns.abs() <= rule::bend(limit.share + next.limit.share, across_ns)

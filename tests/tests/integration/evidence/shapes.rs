@@ -212,6 +212,108 @@ fn answer_at(scratch: &Scratch, options: &str, second: f64, gain: f64) -> [i128;
 }
 
 #[test]
+fn bursts_of_rows_give_about_the_bounds_that_one_row_of_each_does() {
+    for bursts in [3, 8, 40] {
+        let [single, burst] = [1, 50].map(|rows| {
+            let rows =
+                move |burst| (0..rows).map(move |row| f64::from(burst) + f64::from(row) * 25e-8);
+            let scratch = table_of((1..=bursts).flat_map(rows), |_| 0.0, 30);
+            int(&scratch.report("x.csv")["models"][0]["widest"]["bound_ns"])
+        });
+        assert!(burst <= 3 * single, "{bursts}: {burst}, and {single} alone");
+    }
+}
+
+#[test]
+fn times_that_were_rounded_to_the_nearest_step_keep_their_bounds() {
+    for step in [256, 1000] {
+        let (scratch, mut table) = (
+            Scratch::default(),
+            "counter,before_ns,after_ns\n".to_owned(),
+        );
+        let mut random = ChaCha8Rng::seed_from_u64(0);
+        for row in 1..500i64 {
+            let time = row * 10_000_000 + random.random_range(0..100_000);
+            let [before, after] = [time - 30, time + 30].map(|ns| (ns + step / 2) / step * step);
+            writeln!(table, "{},{before},{after}", time + 1).unwrap();
+        }
+        scratch.write("x.csv", table);
+        for second in [0.5, 2.0, 4.25] {
+            let [error, bound] = answer_at(&scratch, "--max-wander 0.001", second, -1.0);
+            assert!(error <= bound, "{step}: {error} > {bound}");
+        }
+    }
+}
+
+#[test]
+fn a_stated_limit_counts_for_the_rows_of_every_cpu_where_each_has_a_model() {
+    // The rate rises by nearly 5 ppm in the middle of every gap, and CPU 1 is 10 ms ahead.
+    let gain = |second: f64| {
+        (0..64)
+            .map(|row| (second - f64::from(row) - 0.5).max(0.0) * 4990.0)
+            .sum::<f64>()
+    };
+    let (scratch, mut table) = (
+        Scratch::default(),
+        "counter,before_ns,after_ns,cpu\n".to_owned(),
+    );
+    for row in 0..64i64 {
+        let (counter, cpu) = (row * 1_000_000_000 + 1, row % 4);
+        let (time, skew) = (
+            counter + gain(row as f64) as i64,
+            i64::from(cpu == 1) * 10_000_000,
+        );
+        writeln!(
+            table,
+            "{},{},{},{cpu}",
+            counter + skew,
+            time - 20,
+            time + 20
+        )
+        .unwrap();
+    }
+    scratch.write("x.csv", table);
+    for second in [2.0, 30.0, 33.5] {
+        let [error, bound] = answer_at(&scratch, "--max-wander 5 --cpu 0", second, gain(second));
+        assert!(error <= bound && bound < 25_000, "{error}, {bound}");
+    }
+}
+
+#[test]
+fn a_few_slow_rows_from_several_cpus_show_neither_skew_nor_a_jump_in_a_thermal_cycle() {
+    for seed in 0..2000 {
+        let log = Log {
+            seed,
+            cpus: 4,
+            rows: 16,
+            period: 100.0 * SECOND,
+            jitter: 0.9,
+            wander: vec![Wander::Thermal {
+                ppb: 500.0,
+                period: (200.0 + seed as f64 * 2.0) * SECOND,
+            }],
+            ..Log::default()
+        };
+        let report = Report::parse(log.take().model().report_json().as_bytes());
+        assert_ne!(report["verdict"], "fail", "{seed}: {}", report.digest());
+    }
+}
+
+#[test]
+fn a_table_of_two_rows_calls_its_figure_an_estimate() {
+    let scratch = table_of([1.0, 9.0].into_iter(), |_| 0.0, 30);
+    let screen = scratch.run("report x.csv").exits(0).to_lowercase();
+    assert!(
+        screen.contains(" estimate ") && !screen.contains("bound:"),
+        "{screen}"
+    );
+    scratch.write("x.csv", "counter,time_ns,cpu\n1000,1000,0\n9000,9000,1\n");
+    scratch
+        .run("report x.csv")
+        .refuses(&["two rows from one CPU"]);
+}
+
+#[test]
 fn a_wander_that_fits_into_one_long_gap_is_inside_the_bound() {
     for phase in 0..12 {
         let gain = |second: f64| 5000.0 * (TAU * (second / 6.0 + f64::from(phase) / 12.0)).sin();
