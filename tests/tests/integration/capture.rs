@@ -249,5 +249,5 @@ fn a_container_needs_the_capabilities_that_the_docs_name_and_no_others() {
     let bare = contained("");
     bare.assert_healthy();
     bare.assert_passed(&["read_cost", "continuity"]);
-    assert_mentions(&bare["capture"]["hooks"], &["none", "takes eBPF"]);
+    assert_mentions(&bare["capture"]["hooks"], &["none", "eBPF backend"]);
 }
