@@ -42,6 +42,14 @@ during() {
     record "$name" "$@" -- sh -ec "sleep 2; $script; sleep 2"
 }
 
+# A scenario that hangs says where, shortly before the host gives up on it.
+(
+    (
+        sleep 330
+        ps -o pid,ppid,stat,time,args | grep -v ' \[.*\]$' >/dev/console
+    ) &
+)
+
 # shellcheck source=/dev/null
 . /scenario
 

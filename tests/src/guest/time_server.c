@@ -39,6 +39,10 @@ static void stamp(uint8_t *field)
 
 int main(int count, char **arguments)
 {
+    /* The clocks are read first, so the wall clock may be set as soon as the port is open. */
+    first_time = read_clock(CLOCK_REALTIME);
+    first_raw = read_clock(CLOCK_MONOTONIC_RAW);
+
     struct sockaddr_in address = { .sin_family = AF_INET, .sin_port = htons(123) };
     address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
     int server = socket(AF_INET, SOCK_DGRAM, 0);
@@ -46,8 +50,7 @@ int main(int count, char **arguments)
         perror("time_server OFFSET_MS [PPM]");
         return 1;
     }
-    first_time = read_clock(CLOCK_REALTIME) + atoll(arguments[1]) * (SECOND / 1000);
-    first_raw = read_clock(CLOCK_MONOTONIC_RAW);
+    first_time += atoll(arguments[1]) * (SECOND / 1000);
     if (count > 2)
         speed += atof(arguments[2]) / 1e6;
 

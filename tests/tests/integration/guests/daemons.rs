@@ -10,7 +10,7 @@ pub const DAEMONS: &str = r#"settle; ip link set lo up
     mkdir -p /etc/systemd /run/systemd /run/chrony /var/lib/systemd/timesync
     printf 'root:x:0:0::/:\nsystemd-timesync:x:100:100::/:\n' >/etc/passwd
     printf '[Time]\nNTP=127.0.0.1\nFallbackNTP=\n' >/etc/systemd/timesyncd.conf
-    serve() { time_server "$@" & server=$!; }
+    serve() { time_server "$@" & server=$!; until grep -q ': 0100007F:007B' /proc/net/udp; do sleep 0.05; done; }
     chrony() {
         echo "$1 0.1" >/tmp/drift
         chronyd -d -u root 'server 127.0.0.1 minpoll -1 maxpoll -1' 'driftfile /tmp/drift' 'cmdport 0' \

@@ -6,7 +6,7 @@ use clockcorr_tests::{
     guest::{Guest, tsc_khz_option},
     json::{float, int},
     ntp::{Lab, Path, Relay},
-    run::{Daemon, Scratch, wait_until},
+    run::{Daemon, Scratch, keep, wait_until},
     timeline::{Event, merged},
 };
 use rustix::process::Signal;
@@ -73,6 +73,7 @@ fn no_packet_between_a_guest_and_its_host_arrives_before_it_was_sent() {
         tcpdump.end(Signal::INT).exits(0);
         (outputs, port)
     });
+    keep("host.mcap", &scratch.read("host.mcap"));
     for (name, bytes) in &outputs.0 {
         scratch.write(name, bytes);
     }
