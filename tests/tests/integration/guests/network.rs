@@ -37,6 +37,8 @@ fn no_packet_between_a_guest_and_its_host_arrives_before_it_was_sent() {
         let traffic = Relay::start(Lab::SERVER, [Path::default(); 2]);
         let port = traffic.address.port();
         let capture = format!("-Z root --immediate-mode -U --nano udp port {port}");
+        // Their sender keeps to one CPU, so that it compares none. QEMU's TSC gains up to a millisecond
+        // while two CPUs read it as fast as they can, which is a real step against the server.
         let scenario = format!(
             r#"{LOAD_IGB}; mkdir /etc; echo root:x:0:0::/:/bin/sh >/etc/passwd
             ip address add 10.0.2.15/24 dev eth0; ip link set eth0 up; ip route add default via 10.0.2.2
@@ -47,7 +49,7 @@ fn no_packet_between_a_guest_and_its_host_arrives_before_it_was_sent() {
             until grep -q listening /tmp/log; do sleep 0.2; done
             echo @ready; read -r _
             record guest -F 100 --no-rtc --ntp lab={server} --ntp-rate 20 -- sh -c \
-                'sleep 2; clockcorr record -d 4s -F 10 --backend user --no-rtc -o /tmp/x \
+                'sleep 2; clockcorr record -d 4s -C 0 -F 10 --backend user --no-rtc -o /tmp/x \
                     --ntp 10.0.2.2:{port} --ntp-rate 10 >/dev/null; sleep 2'
             kill $capture; wait $capture
             keep stamping hwstamp_ctl -i eth0 -t 1 -r 0
