@@ -46,7 +46,7 @@ during() {
 (
     (
         sleep 330
-        ps -o pid,ppid,stat,time,args | sed '/ \[.*\]$/d' >/dev/console
+        ps -o pid,ppid,stat,args | sed '/ \[.*\]$/d' >/dev/console
     ) &
 )
 

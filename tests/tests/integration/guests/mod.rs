@@ -440,7 +440,10 @@ fn under_lockdown_or_without_btf_the_base_is_measured() {
 fn an_isolated_cpu_is_spared_and_a_hogged_one_is_not_waited_for() {
     // A hog that starts while the kernel is still clearing up after a run stalls RCU from the outset,
     // and then no perf event can be opened.
+    // Once this kernel has woken ksoftirqd, it leaves RCU's work to that thread. If the hog starved it,
+    // grace periods would never end, and no program could attach a probe on any CPU.
     let scenario = "settle
+        chrt -f -p 60 $(grep -lx ksoftirqd/1 /proc/[0-9]*/comm | cut -d/ -f3) >/dev/null || exit
         record spared -d 1s
         record named -d 1s -C 0-1
         while pidof clockcorr >/dev/null; do sleep 0.2; done; sleep 8
