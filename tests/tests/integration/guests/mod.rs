@@ -438,10 +438,8 @@ fn under_lockdown_or_without_btf_the_base_is_measured() {
 #[test]
 #[ignore = "boots a guest: cargo xtask vm"]
 fn an_isolated_cpu_is_spared_and_a_hogged_one_is_not_waited_for() {
-    // A hog that starts while the kernel is still clearing up after a run stalls RCU from the outset,
-    // and then no perf event can be opened.
-    // Once this kernel has woken ksoftirqd, it leaves RCU's work to that thread. If the hog starved it,
-    // grace periods would never end, and no program could attach a probe on any CPU.
+    // No perf event can be opened while RCU is stalled. So the hog must not starve ksoftirqd, to which
+    // this kernel leaves RCU's work once it is awake, nor start while the kernel clears up after a run.
     let scenario = "settle
         chrt -f -p 60 $(grep -lx ksoftirqd/1 /proc/[0-9]*/comm | cut -d/ -f3) >/dev/null || exit
         record spared -d 1s
