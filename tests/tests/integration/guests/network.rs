@@ -37,8 +37,8 @@ fn no_packet_between_a_guest_and_its_host_arrives_before_it_was_sent() {
         let traffic = Relay::start(Lab::SERVER, [Path::default(); 2]);
         let port = traffic.address.port();
         let capture = format!("-Z root --immediate-mode -U --nano udp port {port}");
-        // Their sender keeps to one CPU, so that it compares none. QEMU's TSC gains up to a millisecond
-        // while two CPUs read it as fast as they can, which is a real step against the server.
+        // The inner recorder only sends those packets, and keeps to one CPU. Comparing two CPUs' counters
+        // makes QEMU's TSC gain up to a millisecond, which is a real step against the server.
         let scenario = format!(
             r#"{LOAD_IGB}; mkdir /etc; echo root:x:0:0::/:/bin/sh >/etc/passwd
             ip address add 10.0.2.15/24 dev eth0; ip link set eth0 up; ip route add default via 10.0.2.2
