@@ -141,19 +141,20 @@ fn usual_rates(past: &[Rate], own: Option<Rate>, ahead: &[Option<Rate>]) -> Opti
 /// The median rate. Of two, it is the slower.
 fn usual(rates: &[Rate]) -> Option<Rate> {
     let middle = rates.len().checked_sub(1)? / 2;
-    let mut rates = rates.to_vec();
-    let median = *(rates.select_nth_unstable_by(middle, |a, b| a.mean.total_cmp(&b.mean))).1;
+    let mut sorted = rates.to_vec();
+    let median = *(sorted.select_nth_unstable_by(middle, |a, b| a.mean.total_cmp(&b.mean))).1;
     if !is_coarse(&median) {
         return Some(median);
     }
     // Over a chain of gaps, all brackets but those at its ends cancel.
-    rates.retain(|rate| rate.distance(&median) == 0.0);
-    let ticks: f64 = rates.iter().map(|rate| rate.ticks).sum();
-    let ns: f64 = rates.iter().map(|rate| rate.mean * rate.ticks).sum();
+    let chain: Vec<&Rate> = (rates.iter().filter(|rate| rate.distance(&median) == 0.0)).collect();
+    let ticks: f64 = chain.iter().map(|rate| rate.ticks).sum();
+    let ns: f64 = chain.iter().map(|rate| rate.mean * rate.ticks).sum();
+    let ends = [chain.first()?, chain.last()?].map(|rate| rate.uncertainty * rate.ticks);
     Some(Rate {
         ticks,
         mean: ns / ticks,
-        uncertainty: median.uncertainty * median.ticks / ticks,
+        uncertainty: (ends[0] + ends[1]) / ticks,
     })
 }
 

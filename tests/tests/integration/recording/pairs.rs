@@ -297,3 +297,26 @@ fn an_exported_table_reads_back_to_the_same_lines() {
         .run("export x.mcap --format csv --clock tai")
         .refuses(&["no samples of tai"]);
 }
+
+#[test]
+fn end_brackets_that_span_a_whole_short_table_are_no_jump() {
+    let scratch = Scratch::default();
+    let (narrow, early, late) = ([20, 20], [170_000, 20], [20, 120_000]);
+    for count in [3, 5, 6, 8] {
+        for ends in [[early, late], [late, early], [late, narrow]] {
+            let row = |index: u64| {
+                let time = 1_000_000_000_000 + index * 7_500;
+                let [before, after] = match index {
+                    0 => ends[0],
+                    _ if index == count - 1 => ends[1],
+                    _ => narrow,
+                };
+                format!("{},{},{}\n", time * 5 / 2, time - before, time + after)
+            };
+            let rows: String = (0..count).map(row).collect();
+            scratch.write("x.csv", format!("counter,before_ns,after_ns\n{rows}"));
+            let report = scratch.report("x.csv");
+            assert!(items(&report["events"]).is_empty(), "{rows}");
+        }
+    }
+}
