@@ -196,7 +196,7 @@ fn rate(report: &Report) -> Option<String> {
         || report.findings.iter().any(|own| own.code == Code::FastSlew);
     let sentence = match (is_small && !is_doubted, status) {
         (true, Status::Pass) => {
-            "The counter's rate passed its check, and the drift below is normal."
+            "The rate agrees with its reference, and the drift below is normal."
         }
         (true, _) => "The drift below is normal, but its true rate is unchecked.",
         (false, Status::Unavailable) => "Its true rate is unchecked.",
