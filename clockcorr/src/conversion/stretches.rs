@@ -6,9 +6,7 @@
 //! it.
 
 use super::{Segment, Support};
-use crate::base::{
-    Interval, Nanos, Span, Ticks, arithmetic::round, limits::NEGLIGIBLE, time::MICROSECOND,
-};
+use crate::base::{Interval, Nanos, Span, Ticks, arithmetic::round, limits::NEGLIGIBLE};
 
 /// After a reset, a value can be both before the first stretch and after the last. It belongs to
 /// one of them if it is this many times nearer to that.
@@ -29,6 +27,14 @@ impl Axis {
         match self {
             Self::Counter => counter.0.into(),
             Self::Time => segment.line.time(counter),
+        }
+    }
+
+    /// A length of time in this axis's unit.
+    fn length(self, ns: f64, ns_per_tick: f64) -> i128 {
+        match self {
+            Self::Counter => round(ns / ns_per_tick).into(),
+            Self::Time => round(ns).into(),
         }
     }
 }
@@ -134,9 +140,8 @@ impl Stretch {
     }
 
     /// `side` is 0 before it and 1 after.
-    fn set_fringe(&mut self, side: usize, ns: f64, ns_per_tick: f64) {
-        self.extents[Axis::Counter as usize].fringes[side] = round(ns / ns_per_tick).into();
-        self.extents[Axis::Time as usize].fringes[side] = round(ns).into();
+    fn set_fringe(&mut self, axis: Axis, side: usize, length: i128) {
+        self.extents[axis as usize].fringes[side] = length;
     }
 
     /// The same, with the fringes.
@@ -189,16 +194,20 @@ impl Stretches {
         };
         for index in 1..stretches.len() {
             let (old, new) = (*stretches[index - 1].last(), stretches[index].pieces[0]);
-            let reach_ns = unsampled_ns(&old, &new, rate(&old), period)
-                + doubt_ns([&old, &new], rate(&old), period);
-            stretches[index - 1].set_fringe(1, reach_ns, rate(&old));
-            stretches[index].set_fringe(0, reach_ns, rate(&new));
+            let gap = Gap::between(&old, &new, rate(&old), period);
+            for axis in [Axis::Counter, Axis::Time] {
+                let advance = stretches[index].span(axis).0 - stretches[index - 1].span(axis).1;
+                stretches[index - 1].set_fringe(axis, 1, gap.fringe(axis, advance, rate(&old)));
+                stretches[index].set_fringe(axis, 0, gap.fringe(axis, advance, rate(&new)));
+            }
         }
         // A value that is just outside the recording by a line's error may really be inside.
         let last = stretches.len() - 1;
         let ends = [(0, stretches[0].pieces[0]), (last, *stretches[last].last())];
         for (side, (index, end)) in ends.into_iter().enumerate() {
-            stretches[index].set_fringe(side, end.bound_ns, rate(&end));
+            for axis in [Axis::Counter, Axis::Time] {
+                stretches[index].set_fringe(axis, side, axis.length(end.bound_ns, rate(&end)));
+            }
         }
         Self {
             ranked: [Axis::Counter, Axis::Time].map(|axis| rank(&stretches, axis)),
@@ -365,6 +374,45 @@ impl Stretches {
     }
 }
 
+/// The time between the samples on either side of a jump.
+struct Gap {
+    /// The most that can have passed, in nanoseconds.
+    longest_ns: f64,
+    /// An axis that advanced by this much did not go back. It is infinite where that cannot be told.
+    whole_ns: f64,
+    /// Before the jump.
+    ns_per_tick: f64,
+}
+
+impl Gap {
+    fn between(old: &Segment, new: &Segment, ns_per_tick: f64, period: Span) -> Self {
+        let unsampled_ns = unsampled_ns(old, new, ns_per_tick, period);
+        // It is not known just when a sample was taken if it was held up, or if the counter is slow.
+        let is_held_up = |end: &Segment| end.bound_ns > NEGLIGIBLE * period.as_f64();
+        let is_slow = ns_per_tick > period.as_f64() / LATEST_PERIODS;
+        Self {
+            longest_ns: unsampled_ns + 2.0 * (old.bound_ns + new.bound_ns + ns_per_tick),
+            whole_ns: if is_held_up(old) || is_held_up(new) || is_slow {
+                f64::INFINITY
+            } else {
+                unsampled_ns - old.bound_ns.min(new.bound_ns)
+            },
+            ns_per_tick,
+        }
+    }
+
+    /// How far a stretch may have run into the gap, along an axis that made `advance` across it. Only
+    /// on an axis that may have gone back does that reach the values of the other stretch.
+    fn fringe(&self, axis: Axis, advance: i128, ns_per_tick: f64) -> i128 {
+        let longest = axis.length(self.longest_ns, ns_per_tick);
+        if advance > 0 && advance >= axis.length(self.whole_ns, self.ns_per_tick) {
+            longest.min(advance - 1)
+        } else {
+            longest
+        }
+    }
+}
+
 /// How long may have passed between the samples on either side of a jump. Either the counter or the
 /// clock tells, and it is not known which, except that the sampler seldom pauses just then.
 fn unsampled_ns(old: &Segment, new: &Segment, ns_per_tick: f64, period: Span) -> f64 {
@@ -375,22 +423,7 @@ fn unsampled_ns(old: &Segment, new: &Segment, ns_per_tick: f64, period: Span) ->
     let is_possible = by_counter < 0.0
         || longer - shorter <= LATEST_PERIODS * period.as_f64()
         || (has_paused && longer <= LONGEST_PER_SHORTEST * shorter);
-    // The samples at either end are themselves beyond doubt.
-    (if is_possible { longer } else { shorter } - MICROSECOND as f64).max(0.0)
-}
-
-/// How much longer than that it may have been, where it is not known when the samples at the `ends` were
-/// taken: they may have been held up, and a slow counter does not tell.
-fn doubt_ns(ends: [&Segment; 2], ns_per_tick: f64, period: Span) -> f64 {
-    let is_unsure =
-        |end: &&Segment| end.ticks() == 0.0 || end.bound_ns > NEGLIGIBLE * period.as_f64();
-    let by_brackets: f64 = ends
-        .into_iter()
-        .filter(is_unsure)
-        .map(|end| end.bound_ns)
-        .sum();
-    let is_slow = ns_per_tick > period.as_f64() / LATEST_PERIODS;
-    2.0 * (by_brackets + f64::from(is_slow) * ns_per_tick)
+    (if is_possible { longer } else { shorter }).max(0.0)
 }
 
 fn rank(stretches: &[Stretch], axis: Axis) -> Vec<Ranked> {

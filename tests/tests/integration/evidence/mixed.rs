@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use clockcorr::Clock;
+use clockcorr::{Clock, Converted, Nanos};
 use clockcorr_tests::{
     MILLISECOND,
     json::Report,
@@ -317,6 +317,27 @@ fn late_rows_keep_their_places_around_a_counter_that_jumps_back() {
         92_956_817_329_039,
     ] {
         assert_logs_are_sound(seed..seed + 1);
+    }
+}
+
+#[test]
+fn a_counter_that_jumps_back_within_a_microsecond_of_a_row_has_no_bound_for_what_it_repeats() {
+    assert_logs_are_sound(214_893_097_576_941..214_893_097_576_942);
+    for after_ns in [1.0, 30.0, 400.0, 900.0] {
+        for jump_ns in [-700.0, -200_000.0, -2_500_000.0] {
+            let calm = Log::default().take();
+            let at = calm.rows[500].t + after_ns;
+            let upsets = vec![(at, Upset::CounterJump(jump_ns))];
+            let logged = Log { upsets, ..calm.log }.take();
+            let converter = logged.model().converter(Clock::Monotonic, None).unwrap();
+            let answer = converter.time(logged.counter(at, 0));
+            let is_true =
+                |own: &Converted<Nanos>| own.value.0.abs_diff(logged.time(at).0) <= own.bound_ns;
+            assert!(
+                answer.as_ref().map_or(true, is_true),
+                "{jump_ns} ns, {after_ns} ns after a row: {answer:?}"
+            );
+        }
     }
 }
 
