@@ -191,7 +191,7 @@ fn steady_cause(evidence: &Evidence, worst: &CpuOffset, skewed: &[&CpuOffset]) -
             "The sockets' counters are apart: those CPUs are just the ones not on CPU {reference}'s."
         )
     } else {
-        "Unknown. It was so before the recording began.".to_owned()
+        "Unknown. They were apart from the first sample on.".to_owned()
     }
 }
 
