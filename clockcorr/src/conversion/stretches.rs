@@ -184,7 +184,7 @@ impl Stretches {
     /// There must be a piece. `period` is the time between samples.
     pub fn new(pieces: &[Segment], period: Span) -> Self {
         let joined =
-            |old: &Segment, new: &Segment| new.continues && old.counter_end <= new.counter_start;
+            |old: &Segment, new: &Segment| new.continues && old.counter_end == new.counter_start;
         let mut stretches: Vec<Stretch> = pieces.chunk_by(joined).map(Stretch::new).collect();
         // A lone sample has no rate of its own.
         let longest = pieces.iter().max_by(|a, b| a.ticks().total_cmp(&b.ticks()));

@@ -120,11 +120,51 @@ impl Stretch {
         {
             runs.push(start..start + (straight_length(&self.samples[start..=end]) - 1).max(1));
         }
-        let mut has_advanced = false;
+        let (mut has_advanced, mut rising) = (false, None);
         for (index, run) in runs.iter().enumerate() {
-            has_advanced |= self.fit_run(run, runs.get(index + 1), &mut gaps, pieces, summary);
+            if self.fit_run(run, runs.get(index + 1), &mut gaps, pieces, summary) {
+                has_advanced = true;
+                continue;
+            }
+            let segment_of = |other: &Range<usize>| self.run(other.clone(), &gaps).segment();
+            if let Some(other) = rising.get_or_insert_with(|| runs.iter().find_map(segment_of)) {
+                self.cover(run, other, &gaps, pieces, summary);
+                has_advanced = true;
+            }
         }
         has_advanced
+    }
+
+    /// Gives pieces to gaps whose own line does not rise, as where a bracket is wider than its gap. The
+    /// rule holds for any line, so they take the slope of an `other` run.
+    fn cover(
+        &self,
+        run: &Range<usize>,
+        other: &Segment,
+        gaps: &[Gap],
+        pieces: &mut Pieces,
+        summary: &mut Summary,
+    ) {
+        for index in run.clone() {
+            let (gap, from, to) = (&gaps[index], &self.samples[index], &self.samples[index + 1]);
+            let mut piece = Segment {
+                line: Line {
+                    counter_ref: from.counter,
+                    ns_ref: from.bracket().middle(),
+                    ..other.line
+                },
+                counter_start: from.counter,
+                counter_end: to.counter,
+                during: Interval::between(from.at, to.at),
+                support: gap.support.max(Support::Neighbours),
+                continues: index > 0,
+                ..*other
+            };
+            piece.set_bound(self.bound(&piece.line, index, gap));
+            summary.note_piece(&piece);
+            let share = gap.spread() / piece.line.ns_per_tick();
+            pieces.push(piece, Some((gap.source, share)));
+        }
     }
 
     /// Takes the gaps that one line passes through. Returns whether that line rises.

@@ -342,6 +342,11 @@ fn a_counter_that_jumps_back_within_a_microsecond_of_a_row_has_no_bound_for_what
 }
 
 #[test]
+fn a_gap_that_ends_in_a_bracket_wider_than_itself_has_a_bound_of_its_own() {
+    assert_logs_are_sound(43_250_324_807_923..43_250_324_807_924);
+}
+
+#[test]
 fn on_logs_the_median_bound_is_no_wider_than_by_the_plain_rule() {
     let is_plain = |log: &Log| {
         let is_fine = log.hz > 1e9 && (log.counter_step, log.clock_step) == (1, 1);
