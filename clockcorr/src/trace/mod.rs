@@ -19,6 +19,7 @@ mod stray;
 mod survey;
 pub mod text;
 pub mod timing;
+mod way;
 
 use std::io::{self, Write};
 
