@@ -181,8 +181,13 @@ pub struct Stretches {
 }
 
 impl Stretches {
-    /// There must be a piece. `period` is the time between samples.
-    pub fn new(pieces: &[Segment], period: Span) -> Self {
+    /// There must be a piece. `period` is the time between samples, and `ran_on` tells whether the clock
+    /// is known not to have gone back between two pieces.
+    pub fn new(
+        pieces: &[Segment],
+        period: Span,
+        ran_on: impl Fn(&Segment, &Segment) -> bool,
+    ) -> Self {
         let joined =
             |old: &Segment, new: &Segment| new.continues && old.counter_end == new.counter_start;
         let mut stretches: Vec<Stretch> = pieces.chunk_by(joined).map(Stretch::new).collect();
@@ -194,8 +199,11 @@ impl Stretches {
         };
         for index in 1..stretches.len() {
             let (old, new) = (*stretches[index - 1].last(), stretches[index].pieces[0]);
-            let gap = Gap::between(&old, &new, rate(&old), period);
             for axis in [Axis::Counter, Axis::Time] {
+                let mut gap = Gap::between(&old, &new, rate(&old), period);
+                if axis == Axis::Time && ran_on(&old, &new) {
+                    gap.whole_ns = 0.0;
+                }
                 let advance = stretches[index].span(axis).0 - stretches[index - 1].span(axis).1;
                 stretches[index - 1].set_fringe(axis, 1, gap.fringe(axis, advance, rate(&old)));
                 stretches[index].set_fringe(axis, 0, gap.fringe(axis, advance, rate(&new)));

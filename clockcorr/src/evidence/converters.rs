@@ -96,7 +96,13 @@ impl Evidence {
             .sampled(clock)
             .or(self.main())
             .map(|sampled| &sampled.fitted);
-        let stretches = Stretches::new(&pieces, fitted.map_or(Span::ZERO, |fitted| fitted.period));
+        // The kernel's clocks go back only with their offset from MONOTONIC.
+        let ran_on = |old: &Segment, new: &Segment| {
+            self.start.has_kernel_state()
+                && (!clock.can_be_stepped() || new.offset.min > old.offset.max)
+        };
+        let period = fitted.map_or(Span::ZERO, |fitted| fitted.period);
+        let stretches = Stretches::new(&pieces, period, ran_on);
         let modulus = self.start.counter_modulus();
         let id = self.boot.clock(clock);
         Ok(Converter::new(

@@ -352,3 +352,17 @@ fn the_examples_run() {
         &["monotonic_raw", "realtime"],
     );
 }
+
+#[test]
+fn a_counter_that_outran_a_suspend_costs_no_wall_time_from_before_it() {
+    let machine = Machine::with(&[
+        (1550, Fault::Suspend(300 * MILLISECOND)),
+        (1551, Fault::CounterJump(1_200_000_000)),
+    ]);
+    let route = machine
+        .model()
+        .route(Clock::Realtime, Clock::Monotonic, None);
+    let at = |clock| Timestamp(clockcorr_tests::traces::readings_at(&machine, clock, &[1400])[0]);
+    let routed = route.unwrap().convert(at(Clock::Realtime)).unwrap();
+    assert_eq!(routed.value, at(Clock::Monotonic));
+}

@@ -93,9 +93,15 @@ impl<'a> Shown<'a> {
         let [largest, _, mut nearby] = changes.fold([0.0; 3], three_largest);
         let is_restless = self.is_restless || changes_undo_each_other(rates, nearby);
         let margin = if is_restless { RESTLESS_MARGIN } else { MARGIN };
-        let mut step = (own.mean - left.mean)
-            .abs()
-            .max((right.mean - own.mean).abs());
+        // A counter that went back just beside the gap repeats values in it. That makes the rate there
+        // faster, and by less if the stretch is longer, as one of two gaps is.
+        let change = |beside: Rate| match beside.mean - own.mean {
+            faster if faster > MARGIN / 2.0 * nearby => {
+                faster * (beside.ticks / own.ticks).clamp(1.0, 2.0)
+            }
+            change => change.abs(),
+        };
+        let mut step = change(left).max(change(right));
         // What stands out from the changes nearby may be a step, and one of those may have undone as much.
         step += (step - MARGIN / 2.0 * nearby).clamp(0.0, nearby);
         if rates.len() <= NEIGHBOURS {

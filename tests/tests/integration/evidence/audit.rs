@@ -214,8 +214,16 @@ fn is_within_the_limit(logged: &Logged, t: f64) -> bool {
     }
     let along = (t - from.t) / (to.t - from.t);
     let chord = (1.0 - along) * logged.gain(from.t) + along * logged.gain(to.t);
-    // The plain rule needs a counter that rises from each row to the next.
-    let rises = |a: &Row, b: &Row| a.counter < b.counter;
+    // The plain rule needs a counter that rises from each row to the next. Nor does anything beyond a
+    // jump of more than a gap's length speak for this gap.
+    let is_jump_between = |a: &Row, b: &Row, &(at, upset): &(f64, Upset)| {
+        matches!(upset, Upset::Step(ns) | Upset::CounterJump(ns) if ns.abs() > b.t - a.t)
+            && (a.t..b.t).contains(&at)
+            && a.t.total_cmp(&from.t).is_ne()
+    };
+    let rises = |a: &Row, b: &Row| {
+        a.counter < b.counter && !log.upsets.iter().any(|own| is_jump_between(a, b, own))
+    };
     let first = (1..=gap)
         .rfind(|&row| !rises(&rows[row - 1], &rows[row]))
         .unwrap_or(0);

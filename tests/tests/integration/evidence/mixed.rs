@@ -347,6 +347,11 @@ fn a_gap_that_ends_in_a_bracket_wider_than_itself_has_a_bound_of_its_own() {
 }
 
 #[test]
+fn a_counter_that_goes_back_unseen_widens_the_bound_of_the_gap_before() {
+    assert_logs_are_sound(147_403_414_378_990..147_403_414_378_991);
+}
+
+#[test]
 fn on_logs_the_median_bound_is_no_wider_than_by_the_plain_rule() {
     let is_plain = |log: &Log| {
         let is_fine = log.hz > 1e9 && (log.counter_step, log.clock_step) == (1, 1);
