@@ -134,6 +134,7 @@ pub fn exercise_trace(bytes: &[u8], model: &crate::model::Model) -> bool {
                 clock,
                 cpu: None,
                 is_fine,
+                has_dates: clock == Clock::Realtime && trace.can_hold_dates(),
             };
             Timing::new(
                 &trace,

@@ -54,7 +54,16 @@ impl Event {
 /// The events that `merge` gives for some arguments, which must be in order.
 #[track_caller]
 pub fn merged(scratch: &Scratch, arguments: &str) -> Vec<Event> {
-    let ran = scratch.run(&format!("merge --format json {arguments}"));
+    events_of(
+        scratch
+            .run(&format!("merge --format json {arguments}"))
+            .exits(0),
+    )
+}
+
+/// The same from what it printed.
+#[track_caller]
+pub fn events_of(printed: &str) -> Vec<Event> {
     let event = |line: &str| {
         let object: Value = serde_json::from_str(line).expect("each line is JSON");
         let text = |key: &str| object[key].as_str().expect("it is a string").to_owned();
@@ -67,7 +76,7 @@ pub fn merged(scratch: &Scratch, arguments: &str) -> Vec<Event> {
             text: text("text"),
         }
     };
-    let events: Vec<Event> = ran.exits(0).lines().map(event).collect();
+    let events: Vec<Event> = printed.lines().map(event).collect();
     assert!(events.is_sorted_by_key(|event| event.time));
     events
 }

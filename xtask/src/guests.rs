@@ -18,6 +18,7 @@ use crate::{
 const OLDEST_QEMU: u32 = 10;
 pub const TIME_SERVER: &str = "tests/src/guest/time_server.c";
 pub const MEDDLER: &str = "tests/src/guest/meddler.c";
+pub const STAMPER: &str = "tests/src/guest/stamper.c";
 const LIVE_READER: &str = "tests/readers/live_reader.c";
 const WORKLOAD: &str = "tests/readers/workload.c";
 
@@ -38,6 +39,8 @@ enum Extras {
     Tools,
     /// The host's systemd.
     Systemd,
+    /// The host's systemd-journald, `journalctl` and `dmesg`, and a program that logs its wall time.
+    Journal,
     /// chronyd, systemd-timesyncd, a server for them, and `phc_ctl`.
     Daemons,
     /// auditd, for the benchmark.
@@ -85,13 +88,14 @@ const LINUX_ARM: Kernel = Kernel {
     modules: &["i2c-algo-bit", "igb"],
 };
 
-const GUESTS: [(&str, Kernel, Extras); 10] = [
+const GUESTS: [(&str, Kernel, Extras); 11] = [
     ("x86-5.10", LINUX_5_10, Extras::Systemd),
     ("x86-5.10-daemons", LINUX_5_10, Extras::Daemons),
     ("x86-6.1", LINUX_6_1, Extras::Tools),
     ("x86-tracers", LINUX_6_1, Extras::Tracers),
     ("x86-6.12", LINUX_6_12, Extras::None),
     ("x86-6.12-daemons", LINUX_6_12, Extras::Daemons),
+    ("x86-journal", LINUX_6_12, Extras::Journal),
     ("x86-audit", LINUX_6_12, Extras::Audit),
     ("x86-7", LINUX_7, Extras::Daemons),
     ("arm64-6.1", LINUX_ARM, Extras::None),
@@ -145,6 +149,7 @@ pub fn prepare() -> Result<PathBuf> {
         let own_programs: &[_] = match extras {
             Extras::Daemons => &[(TIME_SERVER, "bin/time_server"), meddler],
             Extras::Audit => &[meddler],
+            Extras::Journal => &[(STAMPER, "bin/stamper")],
             Extras::Tracers => &[(WORKLOAD, "bin/workload")],
             _ => &[],
         };
@@ -233,6 +238,14 @@ fn download_programs(architecture: Architecture, extras: Extras, folder: &Path) 
         Extras::Systemd => {
             debian::install(&["systemd"])?;
             let programs = "/lib/systemd/systemd /bin/systemctl";
+            command(&format!("cp --parents {programs} root"))
+                .current_dir(folder)
+                .run()?;
+            copy_libraries(programs, folder)
+        }
+        Extras::Journal => {
+            debian::install(&["systemd"])?;
+            let programs = "/lib/systemd/systemd-journald /usr/bin/journalctl /usr/bin/dmesg";
             command(&format!("cp --parents {programs} root"))
                 .current_dir(folder)
                 .run()?;

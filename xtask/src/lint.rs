@@ -94,7 +94,7 @@ fn c() -> Result<()> {
          -Iclockcorr/include -D__linux__ -D__LP64__ -D__x86_64__ tests/readers tests/src/bin \
          clockcorr/examples clockcorr/src/render/c_header.h",
     )
-    .args([guests::TIME_SERVER, guests::MEDDLER])
+    .args([guests::TIME_SERVER, guests::MEDDLER, guests::STAMPER])
     .run()
 }
 

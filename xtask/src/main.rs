@@ -72,6 +72,9 @@ fn main() -> Result<()> {
             let (name, chronyd) = tools::chronyd()?;
             bench.arg(format!("{name}={}", chronyd.display()));
             let is_wanted = |name| groups.is_empty() || groups.iter().any(|group| group == name);
+            if is_wanted("journal") {
+                debian::install(&["systemd-journal-remote"])?;
+            }
             if is_wanted("hooks") {
                 bench.arg(format!("CLOCKCORR_GUESTS={}", guests::prepare()?.display()));
             }

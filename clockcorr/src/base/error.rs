@@ -40,6 +40,18 @@ pub enum Error {
         value: i128,
         /// What happened to the clock.
         cause: String,
+        /// The value lies at a jump, a step or a suspend, and may be on either side of it. Otherwise
+        /// the clock had it twice, or the samples contradict each other.
+        at_break: bool,
+    },
+    /// A suspend, a restore or a change of clocksource lies between a value and all that tells the time.
+    #[error("{value} cannot be placed: {cause}")]
+    #[non_exhaustive]
+    CutOff {
+        /// In ticks or nanoseconds.
+        value: i128,
+        /// Which break it is.
+        cause: String,
     },
     /// A value has no counterpart that can be represented.
     #[error("{value} is out of range: {cause}")]
@@ -68,4 +80,14 @@ pub enum Error {
     /// A live model gives no time, or its page cannot be used.
     #[error(transparent)]
     Live(#[from] LiveError),
+}
+
+impl Error {
+    /// The same refusal, of the value that the refused one was worked out from.
+    pub(crate) fn for_value(mut self, given: i128) -> Self {
+        if let Self::Ambiguous { value, .. } | Self::CutOff { value, .. } = &mut self {
+            *value = given;
+        }
+        self
+    }
 }

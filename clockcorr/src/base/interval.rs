@@ -90,6 +90,14 @@ impl<T: Endpoint> Interval<T> {
         (common.min <= common.max).then_some(common)
     }
 
+    /// The least interval that holds both.
+    pub(crate) fn hull(self, other: Self) -> Self {
+        Self {
+            min: self.min.min(other.min),
+            max: self.max.max(other.max),
+        }
+    }
+
     pub(crate) fn overlaps(self, other: Self) -> bool {
         self.intersect(other).is_some()
     }

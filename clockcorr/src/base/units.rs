@@ -127,11 +127,11 @@ pub fn count(count: u64) -> String {
 
 /// A count and its noun.
 pub fn plural(number: u64, noun: &str) -> String {
-    format!(
-        "{} {noun}{}",
-        count(number),
-        if number == 1 { "" } else { "s" }
-    )
+    match noun.strip_suffix("ry") {
+        _ if number == 1 => format!("1 {noun}"),
+        Some(stem) => format!("{} {stem}ries", count(number)),
+        None => format!("{} {noun}s", count(number)),
+    }
 }
 
 /// `value +- uncertainty`, both cut off after the uncertainty's first or second digit.

@@ -17,7 +17,9 @@ pub use self::{
     kernel::{
         clocks::SystemClocks,
         files::current_clocksource,
-        host::{boot_id, describe as describe_host, own_time_namespace, usable_cpus},
+        host::{boot_id, boot_token, describe as describe_host, own_time_namespace, usable_cpus},
+        journal::with_journal,
+        log::KernelLog,
         page_reader::UserpageReader,
         steps::StepAlarm,
     },

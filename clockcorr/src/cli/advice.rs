@@ -42,6 +42,9 @@ fn with_remedy(cause: &(dyn Error + 'static)) -> String {
     }
     match cause.downcast_ref() {
         Some(ReadError::PerfData) => return format!("{cause}; try `clockcorr perf show`"),
+        Some(ReadError::Log) => {
+            return format!("{cause}; `report`, `convert`, `retime -r` and `merge -r` take one");
+        }
         Some(ReadError::NoHeader { first_line, .. }) if first_line.starts_with('{') => {
             return "this is JSON, and a JSON report holds no samples: give the recording or the \
                     bundle, or read it with `clockcorr list`"

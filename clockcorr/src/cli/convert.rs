@@ -13,7 +13,7 @@ use super::{
     glance::glance,
     input::{self, Input, TableArguments},
     machines::{self, SameClockArgument},
-    output, perf,
+    output, past, perf,
     recordings::{self, BootArgument},
     tell,
     values::TextOrJson,
@@ -24,7 +24,7 @@ use crate::{
         timestamp::{Typed, ValueReader},
         units,
     },
-    conversion::{Route, Routed, Widest},
+    conversion::{Placement, Route, Routed, Widest},
     diagnosis::plausible::{Covered, Implausible, Plausibility, TopByte},
     evidence::network::{Machine, Network},
     recording::{delimited::Delimiter, folder::Wanted, input::Kind},
@@ -34,8 +34,8 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A recording, a folder of them, a bundle, a pairs table or a perf.data file [default: sample
-    /// this machine for a moment]
+    /// A recording, a folder of them, a bundle, a pairs table, a perf.data file, or a saved kernel log
+    /// or journal [default: sample this machine for a moment, and read its logs]
     #[arg(allow_negative_numbers = true)]
     input: Option<PathBuf>,
     /// The clock of the values
@@ -76,7 +76,8 @@ pub struct Arguments {
     onto: Option<PathBuf>,
     #[command(flatten)]
     same: SameClockArgument,
-    /// Convert implausible values too, and use a recording or a conversion record that does not fit
+    /// Convert implausible values too, and those that may be on either side of a step; use a recording
+    /// or a conversion record that does not fit
     #[arg(long)]
     force: bool,
     #[command(flatten)]
@@ -170,12 +171,13 @@ pub fn run(mut arguments: Arguments) -> Result<Exit> {
     let plausibility = Plausibility::new(arguments.from, covered, arguments.unit.is_some());
     let mut job = Job {
         arguments,
-        route,
+        route: route.strict(!arguments.force),
         plausibility: plausibility.filter(|_| !arguments.force),
         top_byte: top_byte.filter(|_| !arguments.force),
         restored: 0,
         extrapolated: Tally::default(),
         interpolated: Tally::default(),
+        logged: Tally::default(),
     };
     let result = output::write(None, &[], |sink| job.run(sink));
     if job.restored > 0 {
@@ -191,6 +193,8 @@ pub fn run(mut arguments: Arguments) -> Result<Exit> {
             None => "from a moment's samples of this machine",
         };
         job.extrapolated.tell("extrapolated", place, "held steady");
+        job.logged
+            .tell("placed", "by the logs", "did nothing that those miss");
         job.interpolated.tell(
             "interpolated",
             "where no line holds",
@@ -215,7 +219,8 @@ fn route(arguments: &Arguments) -> Result<(Route, Vec<Covered>)> {
             arguments.recording.is_none(),
             "--recording goes with a perf.data file; a recording alone is the INPUT"
         );
-        let model = glance(&options, arguments.boot.boot)?;
+        let mut model = glance(&options, arguments.boot.boot)?;
+        past::consult(&mut model.evidence, Vec::new());
         return Ok((
             model.route(from, to, cpu)?,
             Covered::since_boot(&model.evidence),
@@ -231,7 +236,8 @@ fn route(arguments: &Arguments) -> Result<(Route, Vec<Covered>)> {
             arguments.recording.is_none(),
             "--recording goes with a perf.data file; this input has its own model"
         );
-        let model = source.model(&options)?;
+        let mut model = source.model(&options)?;
+        past::consult(&mut model.evidence, Vec::new());
         return Ok((
             model.route(from, to, cpu)?,
             Covered::by_models(&model.evidence),
@@ -350,6 +356,7 @@ struct Job<'a> {
     restored: u64,
     extrapolated: Tally,
     interpolated: Tally,
+    logged: Tally,
 }
 
 impl Job<'_> {
@@ -405,7 +412,9 @@ impl Job<'_> {
             return Err(refusal(typed, self.arguments.from, doubt));
         }
         let routed = routed?;
-        if routed.extrapolated {
+        if routed.placement != Placement::Samples {
+            self.logged.add(routed);
+        } else if routed.extrapolated {
             self.extrapolated.add(routed);
         } else if routed.interpolated {
             self.interpolated.add(routed);

@@ -14,9 +14,9 @@ use super::{
     values,
 };
 use crate::{
-    base::{Clock, TimeUnit},
+    base::{Clock, TimeUnit, units},
     conversion::Claim,
-    evidence::{Analyzer, Evidence, fit::Detail},
+    evidence::{Analyzer, Evidence, Testimony, fit::Detail},
     model::Model,
     recording::{
         ReadError, bundle,
@@ -96,6 +96,8 @@ pub struct Input {
     name: String,
     pub kind: Kind,
     content: Content,
+    /// Of a saved log, counted from one. `None` for the last.
+    boot: Option<usize>,
 }
 
 enum Content {
@@ -189,6 +191,7 @@ impl Input {
             name,
             kind,
             content: Content::Single(stream),
+            boot: None,
         })
     }
 
@@ -197,7 +200,41 @@ impl Input {
             name,
             kind: Kind::Recording,
             content: Content::Several(chosen),
+            boot: None,
         }
+    }
+
+    /// `None` unless it is a saved log.
+    pub fn boot_of_log(paths: &[PathBuf], boot: Option<usize>) -> Result<Option<Self>> {
+        let [only] = paths else { return Ok(None) };
+        let is_log = only.is_file() && kind_of(only) == Some(Kind::Log);
+        is_log
+            .then(|| {
+                Ok(Self {
+                    boot,
+                    ..Self::open(only)?
+                })
+            })
+            .transpose()
+    }
+
+    fn log(&self, stream: &Stream) -> Result<Evidence> {
+        let (name, mut testimony) = (&self.name, Testimony::default());
+        let boots = testimony.read(stream.start.chain(&stream.file), self.boot);
+        let boots = boots.with_context(|| name.clone())?;
+        match self.boot {
+            Some(boot) if !(1..=boots).contains(&boot) => {
+                bail!(
+                    "{name} has no boot {boot}: it is of {}",
+                    units::plural(boots as u64, "boot")
+                )
+            }
+            None if boots > 1 => super::tell(format_args!(
+                "note: {name} is of {boots} boots, and this is the last; --boot 1 is the first"
+            )),
+            _ => {}
+        }
+        Ok(Evidence::of_log(testimony))
     }
 
     /// The input as one file, at its start.
@@ -256,6 +293,12 @@ impl Input {
     }
 
     fn evidence(&self, options: &TableOptions, detail: Detail) -> Result<Evidence> {
+        if let Content::Single(stream) = &self.content
+            && self.kind == Kind::Log
+            && !options.describes_a_table()
+        {
+            return self.log(stream);
+        }
         let analyzer = Analyzer::new(detail).with_max_wander(options.max_wander_ppm);
         let evidence = analyzer.run(|sink| self.read(options, sink))?;
         evidence.unless_refuted().with_context(|| self.name.clone())

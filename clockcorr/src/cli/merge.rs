@@ -44,13 +44,16 @@ pub struct Arguments {
     /// Whatever `retime` takes, or a perf.data file or folder; - for standard input
     #[arg(value_name = "TRACE[@[MACHINE:]CLOCK]", required = true)]
     traces: Vec<OsString>,
-    /// A recording, a folder of them, a bundle or a pairs table; may be repeated [default: sample
-    /// this machine for a moment]
+    /// A recording, a folder of them, a bundle or a pairs table, which may be repeated; or a saved kernel
+    /// log or journal [default: sample this machine for a moment, and read its logs]
     #[arg(short, long = "recording", value_name = "[MACHINE=]INPUT")]
     recordings: Vec<PathBuf>,
     /// The clock of the timeline [default: monotonic, of the first machine]
     #[arg(long, value_name = "[MACHINE:]CLOCK", value_parser = Destination::parse)]
     to: Option<Destination>,
+    /// Write times as dates in UTC; --to is then realtime, or a server
+    #[arg(long)]
+    rfc3339: bool,
     /// The format of the timeline [default: by the extension of --output, else text]
     #[arg(long, value_enum)]
     format: Option<MergeFormat>,
@@ -83,6 +86,10 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
         .or(path.and_then(implied_format))
         .unwrap_or(MergeFormat::Text);
     if format == MergeFormat::Perfetto {
+        ensure!(
+            !arguments.rfc3339,
+            "a file for Perfetto cannot hold dates; give --to realtime"
+        );
         output::refuse_terminal(path)?;
     }
     ensure!(
@@ -111,6 +118,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
         to: arguments.to.clone().unwrap_or_default(),
         same: &arguments.same,
         is_fine: true,
+        has_dates: arguments.rfc3339,
         syntax: Syntax::Suffix,
     };
     let mut prepared = request.prepare()?;

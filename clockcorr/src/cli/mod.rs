@@ -13,6 +13,7 @@ mod list;
 mod machines;
 mod merge;
 mod output;
+mod past;
 mod perf;
 mod period;
 mod record;

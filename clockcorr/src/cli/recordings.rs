@@ -27,7 +27,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct BootArgument {
-    /// Of a folder with recordings of several boots, this one, as `list` numbers them
+    /// Of a folder or a saved log with several boots, this one; they are numbered from 1, as in `list`
     #[arg(long, value_name = "N")]
     pub boot: Option<usize>,
 }
@@ -57,11 +57,20 @@ pub fn open_for(paths: &[PathBuf], boot: Option<usize>, sets: &[Vec<Wanted>]) ->
     if is_single(paths) && boot.is_none() {
         return Input::open(&paths[0]);
     }
+    if let Some(log) = Input::boot_of_log(paths, boot)? {
+        return Ok(log);
+    }
     Recordings::open(paths, boot)?.needed_for(sets)
 }
 
 /// A copy of the recording in a bundle or a pipe. `None` for a file that is one.
 fn copy_of(path: &Path) -> Result<Option<TempPath>> {
+    if path.is_file() && input::kind_of(path) == Some(Kind::Log) {
+        bail!(
+            "{} is a saved log, which must be the only INPUT and be read whole",
+            path.display()
+        );
+    }
     if path.is_dir() || (path.is_file() && input::kind_of(path) != Some(Kind::Bundle)) {
         return Ok(None);
     }

@@ -35,8 +35,8 @@ pub struct Arguments {
     bundle: Option<PathBuf>,
     #[command(flatten)]
     gate: Gate,
-    /// A recording, a bundle or a pairs table; - for standard input. A folder that `watch` wrote,
-    /// or several recordings of one boot, count as one
+    /// A recording, a bundle, a pairs table, or a saved kernel log or journal; - for standard input.
+    /// A folder that `watch` wrote, or several recordings of one boot, count as one
     #[arg(value_name = "INPUT", required = true)]
     inputs: Vec<PathBuf>,
     #[command(flatten)]
@@ -87,6 +87,8 @@ fn open(arguments: &Arguments) -> Result<Input> {
         Recordings::open(inputs, boot.boot)?.during(period)
     } else if recordings::is_single(inputs) && boot.boot.is_none() {
         Input::open(&inputs[0])
+    } else if let Some(log) = Input::boot_of_log(inputs, boot.boot)? {
+        Ok(log)
     } else {
         Ok(Recordings::open(inputs, boot.boot)?.latest())
     }

@@ -17,13 +17,13 @@ pub struct Arguments {
     /// ftrace, trace-cmd, perf script, dmesg, strace or tcpdump text, a capture, a Chrome or
     /// Perfetto trace, or a log; - for standard input
     trace: PathBuf,
-    /// A recording, a folder of them, a bundle or a pairs table; may be repeated [default: sample
-    /// this machine for a moment]
+    /// A recording, a folder of them, a bundle or a pairs table, which may be repeated; or a saved kernel
+    /// log or journal [default: sample this machine for a moment, and read its logs]
     #[arg(short, long = "recording", value_name = "INPUT")]
     recordings: Vec<PathBuf>,
     /// The clock to put the trace on
-    #[arg(long, value_name = "CLOCK", value_parser = Clock::named)]
-    to: Clock,
+    #[arg(long, value_name = "CLOCK", value_parser = Clock::named, required_unless_present = "rfc3339")]
+    to: Option<Clock>,
     /// The clock that it is on [default: what it says, or the one that puts it inside the recording]
     #[arg(long, value_name = "CLOCK", value_parser = Clock::named)]
     from: Option<Clock>,
@@ -33,6 +33,9 @@ pub struct Arguments {
     /// Write times to the nanosecond, not with the digits that they had
     #[arg(long)]
     ns: bool,
+    /// Write times as dates in UTC; --to is then realtime, or a server
+    #[arg(long)]
+    rfc3339: bool,
     #[command(flatten)]
     basis: BasisArguments,
     #[command(flatten)]
@@ -59,14 +62,22 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
         basis: &arguments.basis,
         to: Destination {
             machine: None,
-            clock: Some(arguments.to),
+            clock: arguments.to,
         },
         same: &SameClockArgument::default(),
         is_fine: arguments.ns,
+        has_dates: arguments.rfc3339,
         syntax: Syntax::Options,
     };
     let prepared = request.prepare()?;
-    if prepared.traces[0].0.is_binary() {
+    let trace = &prepared.traces[0].0;
+    ensure!(
+        !arguments.rfc3339 || trace.can_hold_dates(),
+        "{} is {}, which cannot hold dates; `clockcorr merge --rfc3339` lists its events with them",
+        trace.name(),
+        trace.format_name()
+    );
+    if trace.is_binary() {
         output::refuse_terminal(arguments.output.as_deref())?;
     }
     prepared.write(arguments.output.as_deref(), |traces, sink| {

@@ -170,6 +170,7 @@ impl Converter {
             return Err(Error::Ambiguous {
                 value: time.0.into(),
                 cause,
+                at_break: false,
             });
         }
 
@@ -350,6 +351,7 @@ impl Converter {
             return Err(Error::Ambiguous {
                 value: counter.0.into(),
                 cause: format!("the {which}counter wrapped and had this value more than once"),
+                at_break: false,
             });
         }
         let is_before_start = earliest - last > first - (earliest - wrap);
@@ -383,8 +385,8 @@ impl Converter {
             }
             Ambiguity::AtJump => {
                 format!(
-                    "it falls where {} or the counter jumped, or the machine slept; see the \
-                     report's events and pauses",
+                    "it falls at a suspend, or where {} or the counter jumped; see the report's \
+                     events and pauses",
                     self.id.kind
                 )
             }
@@ -393,7 +395,11 @@ impl Converter {
                 self.id.kind
             ),
         };
-        Error::Ambiguous { value, cause }
+        Error::Ambiguous {
+            value,
+            cause,
+            at_break: matches!(ambiguity, Ambiguity::AtJump),
+        }
     }
 }
 

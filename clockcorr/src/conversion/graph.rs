@@ -44,6 +44,15 @@ pub enum RouteError {
         /// The clock that was asked for.
         to: Clock,
     },
+    /// The input is a saved log, and has no moment at which both clocks are known.
+    #[error("nothing in this log relates {from} to {to}: {}", what_logs_have(*from, *to))]
+    #[non_exhaustive]
+    NotInLog {
+        /// The clock of the values.
+        from: Clock,
+        /// The clock that was asked for.
+        to: Clock,
+    },
 }
 
 fn listed(clocks: &[Clock]) -> String {
@@ -55,6 +64,16 @@ fn listed(clocks: &[Clock]) -> String {
         .map(Clock::to_string)
         .collect::<Vec<_>>()
         .join(", ")
+}
+
+fn what_logs_have(from: Clock, to: Clock) -> &'static str {
+    let is_logged = |clock| matches!(clock, Clock::Perf | Clock::Monotonic | Clock::Realtime);
+    if is_logged(from) && is_logged(to) {
+        "it needs the kernel's own times, with the lines of the boot or with audit records; or else \
+         the journal, as `journalctl -o json` prints it"
+    } else {
+        "logs tell of perf, which is the clock of the kernel's log, of monotonic and of realtime"
+    }
 }
 
 /// What to do about a clock that is missing for a common reason.

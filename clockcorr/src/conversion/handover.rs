@@ -30,6 +30,7 @@ impl Handover {
         let mut result = self.onward.convert(middle.value)?;
         result.extrapolated |= middle.extrapolated;
         result.interpolated |= middle.interpolated;
+        result.placement = result.placement.max(middle.placement);
         // The result claims no more than the first part does.
         result.set_accuracy(
             result
@@ -83,6 +84,7 @@ impl Alternatives {
                          of those is not the same in both recordings",
                         units::span(apart_ns as f64)
                     ),
+                    at_break: false,
                 });
             }
         }

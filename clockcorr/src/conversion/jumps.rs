@@ -56,6 +56,7 @@ impl SharedJumps {
                      wrong side of that",
                     self.clock
                 ),
+                at_break: false,
             }),
             _ => Ok(()),
         }

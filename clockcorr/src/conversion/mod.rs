@@ -6,12 +6,14 @@
 //! are the links of a [`Graph`] of clocks, and a [`Route`] is a path through that.
 
 mod accuracy;
+mod across;
 mod bulk;
 mod converter;
 mod graph;
 mod handover;
 mod jumps;
 mod line;
+pub mod past;
 mod route;
 mod segment;
 mod stated;
@@ -19,12 +21,13 @@ mod stretches;
 
 pub use self::{
     accuracy::{Accuracy, Claim, Widest},
+    across::{Crossing, JumpTimes},
     converter::{Converted, Converter, beyond_counter},
     graph::{Graph, RouteError},
     handover::{Alternatives, Handover},
     jumps::SharedJumps,
     line::{Line, Triple},
-    route::{Route, Routed},
+    route::{Placement, Route, Routed},
     segment::{ROUNDING_NS, Segment, Support},
     stated::StatedLine,
     stretches::{Axis, CounterRange, Stretches},

@@ -1,12 +1,14 @@
 //! Carries values along one path of the [`Graph`](super::Graph), and adds up the errors on the way.
 
-use super::{Accuracy, Alternatives, Converted, Converter, Handover, StatedLine};
+use super::{Accuracy, Alternatives, Converted, Converter, Handover, StatedLine, past::Recall};
 use crate::base::{Error, Nanos, Ticks, Timestamp};
 
 /// Converts from one clock to another. [`Model::route`](crate::Model::route) makes one.
 #[derive(Clone, Debug)]
 pub struct Route {
     steps: Vec<Step>,
+    /// For the values that the steps can only extrapolate to.
+    recall: Option<Box<Recall>>,
 }
 
 /// A value at the end of a [`Route`], and how far it can be trusted.
@@ -21,10 +23,20 @@ pub struct Routed {
     /// As [`Converted::estimate_ns`]: the sum of the links' bounds and likely errors. It is `None`
     /// too if a link was stated by another program, or rests on too few bare times to tell.
     pub estimate_ns: Option<u64>,
-    /// As [`Converted::extrapolated`].
+    /// The value lies outside the samples. It then has a bound only if a log gives it one.
     pub extrapolated: bool,
     /// As [`Converted::interpolated`].
     pub interpolated: bool,
+    pub(crate) placement: Placement,
+}
+
+/// What placed a value. One that rests on several has the last of them.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub enum Placement {
+    Samples,
+    Logs,
+    /// It may be on either side of a jump or a break, and its figure covers both.
+    AtBreak,
 }
 
 /// A link, crossed in one direction.
@@ -44,6 +56,14 @@ pub(super) enum Step {
     SameCounter,
     Handover(Box<Handover>),
     Alternatives(Alternatives),
+    /// By logs alone.
+    Past(Box<Recall>),
+}
+
+impl From<Recall> for Route {
+    fn from(recall: Recall) -> Self {
+        Self::new(vec![Step::Past(Box::new(recall))])
+    }
 }
 
 impl From<Handover> for Route {
@@ -72,20 +92,73 @@ impl Route {
                 }
             }
         }
-        Self { steps }
+        Self {
+            steps,
+            recall: None,
+        }
+    }
+
+    /// From a clock to itself.
+    pub(crate) fn unchanged() -> Self {
+        Self::new(Vec::new())
+    }
+
+    pub(crate) fn with_recall(mut self, recall: Option<Recall>) -> Self {
+        self.recall = recall.map(Box::new);
+        self
+    }
+
+    /// As for [`Recall::is_strict`].
+    pub(crate) fn strict(mut self, is_strict: bool) -> Self {
+        match (&mut self.steps[..], &mut self.recall) {
+            ([Step::Past(recall)], _) | (_, Some(recall)) => recall.is_strict = is_strict,
+            _ => {}
+        }
+        self
+    }
+
+    /// Whether a log places this value, and shows that the last clock went back at some time.
+    pub(crate) fn may_go_back_after(&self, value: Timestamp) -> bool {
+        let is_sampled = || self.by_steps(value).is_ok_and(|own| !own.extrapolated);
+        match (&self.steps[..], &self.recall) {
+            ([Step::Past(recall)], _) => recall.goes_back(),
+            (_, Some(recall)) => !is_sampled() && recall.goes_back(),
+            _ => false,
+        }
     }
 
     /// Converts one value.
     ///
     /// # Errors
     /// [`Error::Ambiguous`] if it could stand for more than one moment; [`Error::OutOfRange`] if it
-    /// or its result is no possible value of its clock.
+    /// or its result is no possible value of its clock; [`Error::CutOff`] if the kernel's log shows a
+    /// break between it and the samples.
     #[inline(always)]
     #[expect(
         clippy::inline_always,
         reason = "copying the result through memory takes longer than computing it"
     )]
     pub fn convert(&self, value: Timestamp) -> Result<Routed, Error> {
+        match self.by_steps(value) {
+            Ok(routed) if !routed.extrapolated => Ok(routed),
+            beyond => self.recalled(value, beyond),
+        }
+    }
+
+    #[inline(never)]
+    fn recalled(&self, value: Timestamp, by_steps: Result<Routed, Error>) -> Result<Routed, Error> {
+        match &self.recall {
+            Some(recall) => recall.convert(value, Some(by_steps)),
+            None => by_steps,
+        }
+    }
+
+    #[inline(always)]
+    #[expect(
+        clippy::inline_always,
+        reason = "copying the result through memory takes longer than computing it"
+    )]
+    fn by_steps(&self, value: Timestamp) -> Result<Routed, Error> {
         if let [only] = &self.steps[..] {
             return only.apply(value);
         }
@@ -119,6 +192,7 @@ impl Step {
             Self::SameCounter => Routed::exact(as_ticks(value)?.into()),
             Self::Handover(handover) => handover.convert(value)?,
             Self::Alternatives(alternatives) => alternatives.convert(value)?,
+            Self::Past(recall) => recall.convert(value, None)?,
         })
     }
 }
@@ -132,6 +206,7 @@ impl Routed {
             estimate_ns: accuracy.estimate_ns(),
             extrapolated: false,
             interpolated: false,
+            placement: Placement::Samples,
         }
     }
 

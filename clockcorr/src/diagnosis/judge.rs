@@ -4,7 +4,7 @@ use super::{
     check,
     report::{
         CaptureSummary, ClocksourceStretch, Daemon, Plots, PublishedPage, Report, SCHEMA_VERSION,
-        Status, Verdict, authors, models, references, servers, stability,
+        Status, Verdict, authors, history, models, references, servers, stability,
     },
 };
 use crate::{
@@ -23,12 +23,13 @@ impl Report {
         let brief = Self::brief(evidence);
         Self {
             stability,
+            history: history::all(evidence),
             plots: Plots::of(evidence, &brief.references),
             ..brief
         }
     }
 
-    /// Without the stability statistics and the plots, which take the most time.
+    /// Without the history, the stability statistics and the plots, which no verdict rests on.
     pub(crate) fn brief(evidence: &Evidence) -> Self {
         let diagnosis = check::diagnose(evidence);
         let verdict = match diagnosis.checks.iter().map(|check| check.status).max() {
@@ -37,6 +38,9 @@ impl Report {
             _ => Verdict::Pass,
         };
         let log = evidence.log.iter().map(|entry| {
+            if evidence.testimony.logged.is_none() {
+                return entry.plain.clone();
+            }
             format!(
                 "{} after boot: {}",
                 units::ns(entry.logged.since(Nanos(0))),
@@ -49,7 +53,7 @@ impl Report {
             capture: capture(evidence),
             labels: evidence.start.labels.clone(),
             host: evidence.start.host.clone(),
-            clocksource: evidence.state.clocksource.last().cloned(),
+            clocksource: evidence.clocksource().map(str::to_owned),
             declared: evidence.declared.clone(),
             models: evidence
                 .models
@@ -61,6 +65,7 @@ impl Report {
             offsets: models::offsets(evidence),
             cpus: diagnosis.cpus,
             events: diagnosis.incidents,
+            history: Vec::new(),
             stability: Vec::new(),
             checks: diagnosis.checks,
             findings: diagnosis.findings,
@@ -79,6 +84,7 @@ impl Report {
             authors: authors::all(evidence),
             read_cost_ns: evidence.state.read_cost.typical(),
             reads_enter_kernel: evidence.state.read_cost.enters_kernel,
+            log_size: [evidence.testimony.kernel_lines, evidence.testimony.entries],
             plots: Plots::default(),
         }
     }

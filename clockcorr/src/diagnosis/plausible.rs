@@ -48,6 +48,16 @@ impl Covered {
                 }
             }
         }
+        for (clock, span) in evidence.testimony.spans().filter(|_| evidence.is_log()) {
+            let first = if clock.can_be_stepped() {
+                span.min.0
+            } else {
+                0
+            };
+            for value in [first, span.max.0] {
+                Self::include(&mut all, clock, value.into(), 1.0);
+            }
+        }
         // Any value of a counter that wraps can be near.
         if let Some(modulus) = evidence.start.counter_modulus() {
             for value in [0, modulus.into()] {

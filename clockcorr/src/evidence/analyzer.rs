@@ -1,6 +1,6 @@
 //! Gathers the [`Evidence`], one observation at a time.
 
-use std::{borrow::Cow, collections::BTreeMap};
+use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
 use super::{
     Authors, Evidence, MAX_NOTES, Pages, Phase, ProbeOrder, Rtc, Sampled, ServerLog, Skews, State,
@@ -394,7 +394,10 @@ impl Analyzer {
             log,
             log_lines: self.log.into_iter().map(|read| read.line).collect(),
             errors: self.errors,
+            testimony: Arc::default(),
+            past: None,
         };
+        evidence.recall_own_log();
         evidence.declared = declared::choose(&evidence);
         evidence
     }

@@ -5,12 +5,12 @@ use std::{
     hash::{DefaultHasher, Hash, Hasher},
 };
 
-use super::{Evidence, Sampled, State, derived};
+use super::{Evidence, MAX_NOTES, Sampled, State, derived};
 use crate::{
     base::{Clock, Interval, Nanos, Span, Ticks, identity::Boot, trail::Trail},
     conversion::{
-        Accuracy, Claim, ClockModel, Converter, Graph, Route, RouteError, Segment, Stretches,
-        Support,
+        Accuracy, Claim, ClockModel, Converter, Graph, JumpTimes, Route, RouteError, Segment,
+        Stretches, Support,
     },
     recording::observation::Start,
 };
@@ -166,7 +166,29 @@ impl Evidence {
     }
 
     pub fn route(&self, from: Clock, to: Clock, cpu: Option<u16>) -> Result<Route, RouteError> {
-        self.graph(from, to, cpu)
-            .route(&self.boot.clock(from), &self.boot.clock(to))
+        self.route_with_past(&self.graph(from, to, cpu), from, to)
+    }
+
+    /// What may hide several jumps counts twice: a step that was undone, a pause between recordings, and
+    /// each change in a list that was cut short.
+    pub fn jump_times(&self) -> JumpTimes {
+        let of_offsets = self.state.offsets().map(|(_, history)| {
+            let changes = history.changes().flat_map(|(during, old, new)| {
+                let is_several = old.overlaps(*new) || history.0.len() == MAX_NOTES;
+                vec![during; 1 + usize::from(is_several)]
+            });
+            changes.collect()
+        });
+        let of_main = self
+            .sampled(Clock::Monotonic)
+            .map(|Sampled { fitted: own, .. }| {
+                let jumps = own.breaks.iter().filter(|found| found.is_jump());
+                let times = jumps
+                    .flat_map(|found| vec![found.during; 1 + usize::from(own.omitted_breaks > 0)]);
+                times
+                    .chain(self.pauses.iter().flat_map(|&pause| [pause; 2]))
+                    .collect()
+            });
+        JumpTimes(of_offsets.into_iter().chain(of_main).collect())
     }
 }

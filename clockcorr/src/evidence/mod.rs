@@ -17,6 +17,7 @@ mod kernel_log;
 mod leads;
 pub mod network;
 mod pages;
+mod past;
 pub mod phase;
 mod read_cost;
 mod relay;
@@ -27,7 +28,7 @@ mod state;
 mod steering;
 mod thinned;
 
-use std::{collections::BTreeMap, io::Read};
+use std::{collections::BTreeMap, io::Read, sync::Arc};
 
 use self::fit::{Detail, Fitted};
 pub use self::{
@@ -40,6 +41,7 @@ pub use self::{
     kernel_log::{Distrust, LogClock, LogEntry, LogMeaning, Suspect},
     leads::Lead,
     pages::Pages,
+    past::{END_OF_BOOT, Testimony},
     phase::Phase,
     rtc::Rtc,
     servers::{Falsehood, ServerLog, spacing},
@@ -49,11 +51,11 @@ pub use self::{
 };
 use crate::{
     base::{Clock, Interval, Nanos, Span, cpus::CpuList, identity::Boot},
-    conversion::{ClockModel, Segment},
+    conversion::{ClockModel, Segment, past::LazyPast},
     recording::{
         ReadError,
         damage::Damage,
-        input,
+        input::{self, Kind},
         observation::{
             ClockError, CpuSync, Declared, GlitchScan, LogLine, Sample, SampleSource, Start,
         },
@@ -108,6 +110,10 @@ pub struct Evidence {
     pub log: Vec<LogEntry>,
     pub log_lines: Vec<LogLine>,
     pub errors: Vec<ClockError>,
+    /// What a saved log says, or else the recording's own lines of the kernel's log.
+    pub testimony: Arc<Testimony>,
+    /// For the values beyond the samples. A table has none.
+    pub past: Option<LazyPast>,
 }
 
 /// One sampled clock.
@@ -142,12 +148,19 @@ impl ProbeOrder {
 }
 
 impl Evidence {
-    /// Analyses a recording or a pairs table.
+    /// Analyses a recording, a pairs table or the last boot of a saved log.
     pub fn read(
-        source: impl Read,
+        mut source: impl Read,
         options: &TableOptions,
         detail: Detail,
     ) -> Result<Self, ReadError> {
+        let (kind, start) = input::recognise(&mut source)?;
+        let source = start.chain(source);
+        if kind == Kind::Log && !options.describes_a_table() {
+            let mut testimony = Testimony::default();
+            testimony.read(source, None)?;
+            return Ok(Self::of_log(testimony));
+        }
         let mut analyzer = Analyzer::new(detail).with_max_wander(options.max_wander_ppm);
         let damage = input::read(source, options, |observation| analyzer.push(&observation))?;
         analyzer.finish(damage).unless_refuted()
@@ -232,6 +245,13 @@ impl Evidence {
                 .log
                 .iter()
                 .any(|own| own.meaning == LogMeaning::Restored)
+    }
+
+    /// The one in use at the end, by the polls or else by a saved log.
+    pub fn clocksource(&self) -> Option<&str> {
+        let mut lines = self.log_lines.iter().rev().filter(|_| self.is_log());
+        let polled = self.state.clocksource.last().map(String::as_str);
+        polled.or_else(|| lines.find_map(|line| kernel_log::switched_to(&line.text)))
     }
 
     pub fn log_clock(&self) -> LogClock<'_> {

@@ -45,6 +45,9 @@ pub enum ReadError {
     /// It is a perf.data file.
     #[error("this is a perf.data file, which holds no counter samples")]
     PerfData,
+    /// It is a kernel log or a journal, where samples are needed.
+    #[error("this is a saved log, which holds no counter samples")]
+    Log,
     /// It is a zip file, such as a bundle.
     #[error("this is a zip file: unpack it first")]
     Zip,

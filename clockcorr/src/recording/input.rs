@@ -2,14 +2,19 @@
 
 use std::io::Read;
 
-use super::{damage::Damage, mcap, observation::Observation, pairs::TableOptions};
+use super::{damage::Damage, logs, mcap, observation::Observation, pairs::TableOptions};
 use crate::recording::ReadError;
+
+/// A text is told by so many bytes at its start.
+const TEXT_BYTES: u64 = 64 << 10;
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Kind {
     Recording,
     PerfData,
     Bundle,
+    /// A saved kernel log, or what `journalctl -o json` prints.
+    Log,
     /// Anything else may be a pairs table.
     Table,
 }
@@ -28,7 +33,14 @@ pub fn recognise(source: &mut impl Read) -> Result<(Kind, Vec<u8>), ReadError> {
         }
         start if start.starts_with(b"PERFILE2") || start.starts_with(b"2ELIFREP") => Kind::PerfData,
         start if start.starts_with(b"PK\x03\x04") => Kind::Bundle,
-        _ => Kind::Table,
+        _ => {
+            source.take(TEXT_BYTES).read_to_end(&mut start)?;
+            if logs::begins(&start) {
+                Kind::Log
+            } else {
+                Kind::Table
+            }
+        }
     };
     Ok((kind, start))
 }
@@ -45,7 +57,8 @@ pub fn read(
     match kind {
         Kind::Recording if options.describes_a_table() => Err(ReadError::TableOptionsOnRecording),
         Kind::Recording => mcap::read(source, sink),
-        Kind::Table => super::pairs::read(source, options, sink).map(|()| None),
+        Kind::Log if !options.describes_a_table() => Err(ReadError::Log),
+        Kind::Log | Kind::Table => super::pairs::read(source, options, sink).map(|()| None),
         Kind::PerfData => Err(ReadError::PerfData),
         Kind::Bundle => Err(ReadError::Zip),
     }

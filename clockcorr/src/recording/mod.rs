@@ -7,6 +7,7 @@ pub mod delimited;
 mod error;
 pub mod folder;
 pub mod input;
+pub mod logs;
 pub mod mcap;
 pub mod observation;
 pub mod pairs;

@@ -139,6 +139,9 @@ pub fn render(report: &Report) -> String {
 
     page.folded("Terms", |page| page.table(1200, &tables::terms()));
     page.folded("Events", |page| page.table(2000, &tables::events(report)));
+    page.folded("History, by the logs", |page| {
+        page.table(2000, &tables::history(report));
+    });
     page.folded("Clocksource of each stretch", |page| {
         page.table(400, &tables::clocksources(report));
     });

@@ -16,6 +16,10 @@ const NORMAL_DRIFT_PPB: f64 = 50_000.0;
 pub const HOW_TO_ATTACH: &str =
     "To attach this to a bug report: clockcorr report FILE --bundle report.zip";
 
+const NOT_IN_A_LOG: &str = "Not checked, since a log cannot show it: whether the wall clock is right, the \
+                            counter's rate, its glitches, and skew between CPUs. For those, run `sudo \
+                            clockcorr record -d 10s` on that machine.";
+
 pub const TERMS: [(&str, &str); 11] = [
     (
         "RTC",
@@ -65,8 +69,12 @@ fn status_of(report: &Report, id: CheckId) -> Status {
 
 /// What the reader can rely on.
 pub fn sentences(report: &Report) -> Vec<String> {
+    if report.is_of_a_log() {
+        return vec![NOT_IN_A_LOG.to_owned()];
+    }
     let sentences = [
         wall_clock(report),
+        history(report),
         private_names(report),
         authors(report),
         conversion(report),
@@ -90,6 +98,40 @@ fn wall_clock(report: &Report) -> Option<String> {
             ),
         };
         format!("The wall clock is within {within} of {best}{allowed}.")
+    })
+}
+
+/// A restore and a verdict have findings of their own, so they alone need no sentence.
+fn history(report: &Report) -> Option<String> {
+    let count = |kind| {
+        let events = report
+            .history
+            .iter()
+            .filter(|own| own.kind == kind && !own.is_routine);
+        events.count() as u64
+    };
+    let told = [
+        (IncidentKind::Suspend, "suspend"),
+        (IncidentKind::Step, "wall clock step"),
+        (IncidentKind::VmRestore, "restore"),
+        (IncidentKind::Clocksource, "clocksource event"),
+    ];
+    let told = told.into_iter().filter(|&(kind, _)| count(kind) > 0);
+    let has_finding = |kind: IncidentKind| {
+        report
+            .events
+            .iter()
+            .any(|own| own.kind == kind && own.is_before_the_run())
+    };
+    let is_news = told.clone().any(|(kind, _)| !has_finding(kind));
+    let told: Vec<String> = told
+        .map(|(kind, noun)| units::plural(count(kind), noun))
+        .collect();
+    is_news.then(|| {
+        format!(
+            "Before the run, the kernel's log shows {}.",
+            told.join(", ")
+        )
     })
 }
 

@@ -99,6 +99,21 @@ pub fn events(report: &Report) -> TextTable {
     )
 }
 
+pub fn history(report: &Report) -> TextTable {
+    let rows = report.history.iter().map(|event| {
+        [
+            event.log_time_ns.map(words::log_time).unwrap_or_default(),
+            event.wall_time.clone().unwrap_or_default(),
+            name_of(event.kind),
+            event.summary.clone(),
+        ]
+    });
+    table(
+        ["log time", "likely wall time", "kind", "what happened"],
+        rows,
+    )
+}
+
 pub fn authors(report: &Report) -> TextTable {
     let rows = report.authors.iter().map(|author| {
         let clocks: Vec<String> = author.clocks.iter().map(ToString::to_string).collect();

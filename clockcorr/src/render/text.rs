@@ -5,13 +5,16 @@ use textwrap::Options;
 use super::{summary, words};
 use crate::{
     base::escape::printable,
-    diagnosis::report::{Check, Code, Finding, Incident, Report, Severity, Status, name_of},
+    diagnosis::report::{
+        Check, CheckId, Code, Finding, Incident, Report, Severity, Status, name_of,
+    },
 };
 
 const COLUMNS: usize = 80;
 /// A 24-line terminal, less the prompt.
 const ROWS: usize = 23;
 const EVENTS_LISTED: usize = 4;
+const HISTORY_LISTED: usize = 20;
 
 const BOUND_EXPLAINED: &str = "Bound: the worst error here.";
 const ESTIMATE_EXPLAINED: &str = "Estimate: the likely error, which is no bound.";
@@ -45,6 +48,9 @@ enum Cut {
 }
 
 pub fn render(report: &Report) -> String {
+    if report.is_of_a_log() {
+        return of_a_log(report);
+    }
     on_one_screen(report, &[])
 }
 
@@ -88,6 +94,52 @@ fn on_one_screen(report: &Report, unwanted: &[Cut]) -> String {
         }
     }
     shown.into_iter().map(|line| line + "\n").collect()
+}
+
+/// A log's history is what its reader came for, so that may run past one screen.
+fn of_a_log(report: &Report) -> String {
+    let left_out = report.history.len().saturating_sub(HISTORY_LISTED);
+    let mut history = Vec::new();
+    if left_out > 0 {
+        history.push(format!(
+            "... {left_out} earlier events; --format json lists them"
+        ));
+    }
+    for event in &report.history[left_out..] {
+        let line = format!("{} {}", words::when_logged(event), event.summary);
+        history.extend(wrapped("", 4, line.trim_start()));
+    }
+    let source = [words::run(report), words::machine(report)];
+    let source = source.join(", ending on ");
+    let checked = report
+        .checks
+        .iter()
+        .filter(|own| own.id == CheckId::Continuity);
+    let mut sections = vec![
+        headline(report),
+        findings(report, &[]),
+        [
+            wrapped("", 2, source.trim_end_matches(", ending on ")),
+            history,
+        ]
+        .concat(),
+        checked.flat_map(with_summary).collect(),
+        wrapped("", 0, &summary::sentences(report).join(" ")),
+    ];
+    sections.retain(|section| !section.is_empty());
+    sections
+        .join(&String::new())
+        .into_iter()
+        .map(|line| line + "\n")
+        .collect()
+}
+
+fn headline(report: &Report) -> Vec<String> {
+    wrapped(
+        "",
+        2,
+        &format!("{}: {}", report.headline(), words::gist(report)),
+    )
 }
 
 /// Text with a hanging indent.
@@ -151,11 +203,6 @@ pub fn table<const N: usize>(
 }
 
 fn lines(report: &Report, cuts: &[Cut]) -> Vec<String> {
-    let head = wrapped(
-        "",
-        2,
-        &format!("{}: {}", report.headline(), words::gist(report)),
-    );
     let reliance = if cuts.contains(&Cut::Reliance) {
         summary::private_names(report)
     } else {
@@ -226,7 +273,7 @@ fn lines(report: &Report, cuts: &[Cut]) -> Vec<String> {
     };
 
     let sections = [
-        head,
+        headline(report),
         findings(report, cuts),
         reliance,
         events(report, cuts),

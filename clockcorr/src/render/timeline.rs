@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::{converted::json_marks, json_line};
 use crate::{
-    base::{Clock, arithmetic::round_up, escape::printable},
+    base::{Clock, TimeUnit, arithmetic::round_up, escape::printable},
     trace::{
         Trace,
         merge::{Escape, Merged, merge},
@@ -102,6 +102,7 @@ struct Timeline<'a> {
     /// For each trace, what stands between an event's marks and its text.
     sources: Vec<String>,
     decimals: i8,
+    has_dates: bool,
     steps_per_ns: f64,
     /// The latest time that any event so far may have had.
     reach: i128,
@@ -126,8 +127,12 @@ impl<'a> Timeline<'a> {
             Style::Text => format!(
                 "# {} on {clock}, error in ns, marks, source, event\n\
                  # ± is within, a bound; ≈ is about, an estimate\n\
-                 # ~ overlaps an event above, so their order is not known; * is extrapolated\n",
-                if is_counter { "ticks" } else { "seconds" }
+                 # ~ overlaps an event above, so their order is not known; * is outside the samples\n",
+                match (is_counter, traces[0].1.has_dates()) {
+                    (true, _) => "ticks",
+                    (false, true) => "dates",
+                    (false, false) => "seconds",
+                }
             ),
             Style::JsonLines => String::new(),
         };
@@ -141,6 +146,7 @@ impl<'a> Timeline<'a> {
             } else {
                 9
             },
+            has_dates: traces[0].1.has_dates(),
             steps_per_ns: 1.0 / ns_per_step,
             reach: i128::MIN,
         }
@@ -165,6 +171,20 @@ impl<'a> Timeline<'a> {
     }
 
     #[inline]
+    fn time(&mut self, digits: i128) {
+        if self.has_dates {
+            Number {
+                digits,
+                decimals: 9,
+            }
+            .write_date(TimeUnit::Seconds, &mut self.unwritten);
+        } else {
+            let decimals = self.decimals;
+            Number { digits, decimals }.write(&mut self.unwritten);
+        }
+    }
+
+    #[inline]
     fn text(
         &mut self,
         Merged {
@@ -178,12 +198,8 @@ impl<'a> Timeline<'a> {
         let overlaps = time - reach <= self.reach || (error_ns.is_none() && self.reach > i128::MIN);
         self.reach = self.reach.max(time + reach);
 
+        self.time(time);
         let line = &mut self.unwritten;
-        Number {
-            digits: time,
-            decimals: self.decimals,
-        }
-        .write(line);
         let mut digits = itoa::Buffer::new();
         let figure = error_ns.map_or("?", |ns| digits.format(ns));
         line.resize(
@@ -216,9 +232,9 @@ impl<'a> Timeline<'a> {
             text,
         }: &Merged,
     ) {
+        self.unwritten.extend_from_slice(br#"{"time":""#);
+        self.time(routed.value.0);
         let line = &mut self.unwritten;
-        line.extend_from_slice(br#"{"time":""#);
-        Number::whole(routed.value.0).write(line);
         line.push(b'"');
         json_marks(routed, line);
         line.extend_from_slice(self.sources[*trace].as_bytes());

@@ -11,8 +11,8 @@ use crate::{
     },
     conversion::Accuracy,
     diagnosis::report::{
-        CheckId, ModelSource, Publisher, Report, ReportedModel, ReportedSegment, ReportedServer,
-        Severity, Status, name_of,
+        CheckId, ModelSource, PastEvent, Publisher, Report, ReportedModel, ReportedSegment,
+        ReportedServer, Severity, Status, name_of,
     },
     recording::observation::{Backend, CounterReader},
 };
@@ -36,7 +36,11 @@ pub fn more(rows: usize) -> String {
 /// What follows the verdict: the problem, in words.
 pub fn gist(report: &Report) -> String {
     let faults = (report.findings.iter()).filter(|finding| finding.severity > Severity::Info);
-    gist_of(&faults.map(|fault| &*fault.summary).collect::<Vec<_>>())
+    let faults: Vec<&str> = faults.map(|fault| &*fault.summary).collect();
+    if faults.is_empty() && report.is_of_a_log() {
+        return "the log shows no fault, and few can show in one".to_owned();
+    }
+    gist_of(&faults)
 }
 
 /// From the summaries of the warnings and failures, the gravest first.
@@ -94,6 +98,18 @@ pub fn method(report: &Report) -> &'static str {
 
 /// The recording in one line.
 pub fn run(report: &Report) -> String {
+    if report.is_of_a_log() {
+        return match report.log_size {
+            [lines, 0] => format!("A kernel log of {}", units::plural(lines, "line")),
+            [lines, entries] => {
+                format!(
+                    "A journal of {}, {} of them the kernel's",
+                    units::plural(entries, "entry"),
+                    units::count(lines)
+                )
+            }
+        };
+    }
     let capture = &report.capture;
     let cpus = capture.cpus.parse::<CpuList>().unwrap_or_default();
     let on = if cpus.0.is_empty() {
@@ -129,6 +145,13 @@ pub fn severity(severity: Severity) -> &'static str {
 /// Seconds to the microsecond, as the kernel's log has them.
 pub fn log_time(time: Nanos) -> String {
     format!("{:.6}", (time.0 / 1000) as f64 / 1e6)
+}
+
+/// "[8.031337] about 2027-01-02T09:16:57Z", or as much of that as is known.
+pub fn when_logged(event: &PastEvent) -> String {
+    let logged = event.log_time_ns.map(|at| format!("[{}]", log_time(at)));
+    let wall = event.wall_time.as_ref().map(|date| format!("about {date}"));
+    logged.into_iter().chain(wall).collect::<Vec<_>>().join(" ")
 }
 
 pub fn daemon(report: &Report) -> Option<String> {

@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::{perfetto::Archive, source::Source, stamp::Stamp, timing::Timing};
 use crate::{
     base::{Clock, TimeUnit},
+    conversion::Claim,
     evidence::Evidence,
 };
 
@@ -144,6 +145,26 @@ pub trait Format: Send + Sync {
     fn events(&self, source: &Source, visit: Visit) -> Result<Remainder>;
 
     fn rewrite(&self, source: &Source, timing: &mut Timing, sink: &mut dyn Write) -> Result<()>;
+
+    /// The most that can be claimed for its stamps.
+    fn claim(&self) -> Claim {
+        Claim::Bound
+    }
+
+    /// Whether its lines tell of the machine's past, and some may be of a time that nothing tells.
+    fn is_kernel_log(&self) -> bool {
+        false
+    }
+
+    /// Whether a date can stand in the place of a stamp.
+    fn can_hold_dates(&self) -> bool {
+        false
+    }
+
+    /// The clock that the stamps which name theirs are on instead, if another version of its tool wrote it.
+    fn rival_clock(&self) -> Option<Clock> {
+        None
+    }
 
     /// A place in some bytes from the middle of the trace, such that what comes before and what
     /// comes after can be read apart, with the same events and the same copy as the whole.

@@ -59,6 +59,8 @@ impl Basis {
     fn name(&self) -> &'static str {
         if self.is_glance {
             "this boot so far"
+        } else if self.evidence.is_log() {
+            "the log"
         } else {
             "the recording"
         }
@@ -207,7 +209,8 @@ impl Inference<'_> {
     /// The reading of a clock that is known. Only its unit is open.
     fn on(&self, clock: Clock) -> Result<Reading> {
         let evidence = &self.basis.evidence;
-        if clock != Clock::Counter {
+        // A clock that was not sampled may still be in the logs.
+        if clock != Clock::Counter && !evidence.is_log() && !evidence.logs_tell_of(clock) {
             evidence.route(clock, Clock::Counter, evidence.first_cpu())?;
         }
         for reach in [NEAR, FARTHEST] {
@@ -236,7 +239,7 @@ impl Inference<'_> {
             clock.can_be_stepped() && distance_ns(**reading).abs() < years_ns
         };
         let reading = *readings.iter().find(is_date).unwrap_or(&plainest);
-        if self.is_trusted {
+        if self.is_trusted || !self.basis.covered.iter().any(|own| own.clock == clock) {
             return Ok(reading);
         }
         bail!(ClockError::Far {
@@ -352,7 +355,9 @@ impl Trace {
     /// With `force`, no sign of another boot counts.
     pub fn decide(&self, given: Given, basis: &Basis, force: bool) -> Result<Vec<Decision>> {
         let (groups, habits) = (&self.survey.groups, self.format.habits());
+        let rival = self.format.rival_clock();
         if let Some(clock) = given.clock
+            && rival.is_none()
             && let Some(stated) = groups[0].reading
             && groups
                 .iter()
@@ -378,14 +383,34 @@ impl Trace {
         }
         let mut decisions = Vec::new();
         for group in groups {
-            let (readings, reason) = Inference {
-                group,
+            // Where a file's word is in doubt, the user either confirms it or overrules it.
+            let (mut believed, mut given) = (*group, given);
+            if rival.is_some() && given.clock.is_some() {
+                let is_stated = |own: &Group| own.reading.map(|own| own.clock) == given.clock;
+                if groups.iter().any(is_stated) {
+                    given.clock = given.clock.filter(|_| is_stated(group));
+                } else {
+                    believed.reading = None;
+                }
+            }
+            let (mut readings, mut reason) = Inference {
+                group: &believed,
                 habits,
                 given,
                 basis,
                 is_trusted,
             }
             .decide()?;
+            if let Some(clock) = rival.filter(|_| group.reading.is_some() && given.clock.is_none())
+            {
+                readings.push(Reading {
+                    clock,
+                    ..readings[0]
+                });
+                reason = format!(
+                    "as the kernel's lines are, unless systemd 256 or later put them on {clock}"
+                );
+            }
             let decision = Decision {
                 group: *group,
                 readings,

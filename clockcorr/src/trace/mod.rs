@@ -27,6 +27,7 @@ use anyhow::{Context, Result};
 
 use self::{
     format::{Format, Remainder},
+    infer::Given,
     parts::{PART_BYTES, Parts},
     source::Source,
     survey::Survey,
@@ -36,6 +37,7 @@ pub use self::{
     lines::NeedsDay,
     recognise::{Locator, Options, TraceError},
 };
+use crate::base::Clock;
 
 /// A trace that has been read once, and found whole.
 pub struct Trace {
@@ -77,6 +79,16 @@ impl Trace {
     /// Whether a copy of it is not for a terminal.
     pub fn is_binary(&self) -> bool {
         self.format.habits().is_binary()
+    }
+
+    pub fn can_hold_dates(&self) -> bool {
+        self.format.can_hold_dates()
+    }
+
+    /// Its bytes, if it is a kernel log with that log's own times.
+    pub fn as_kernel_log(&self, given: Given) -> Option<Source> {
+        let has_own_times = given.clock.is_none_or(|clock| clock == Clock::Perf);
+        (self.format.is_kernel_log() && has_own_times).then(|| self.source.clone())
     }
 
     /// Writes it again, with other times.

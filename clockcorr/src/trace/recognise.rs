@@ -77,7 +77,7 @@ fn binary(source: &Source, head: &[u8]) -> Result<Option<Box<dyn Format>>> {
         Kind::PerfData => return Ok(Some(Box::new(PerfFormat::open(source)?))),
         Kind::Recording => bail!("it is a recording, and no trace"),
         Kind::Bundle => bail!("it is a zip file: unpack it first"),
-        Kind::Table => {}
+        Kind::Log | Kind::Table => {}
     }
     ensure!(
         !head.starts_with(TRACE_CMD_MAGIC),

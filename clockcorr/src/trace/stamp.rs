@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use jiff::fmt::temporal::DateTimePrinter;
+
 use crate::base::{Clock, TimeUnit};
 
 /// More are finer than a nanosecond in any unit, and are dropped.
@@ -199,6 +201,19 @@ impl Number {
             text.push(b'.');
             text.resize(text.len() + decimals - fraction.len(), b'0');
             text.extend_from_slice(fraction);
+        }
+    }
+
+    /// As a date in UTC, which is as fine as the number. One that is no date stays a number.
+    pub fn write_date(self, unit: TimeUnit, text: &mut Vec<u8>) {
+        let decimals = MAX_DECIMALS - full_decimals(unit) + self.decimals;
+        let printer = DateTimePrinter::new().precision(decimals.try_into().ok());
+        let date = jiff::Timestamp::from_nanosecond(self.value(unit));
+        if date
+            .and_then(|date| printer.print_timestamp(&date, &mut *text))
+            .is_err()
+        {
+            self.write(text);
         }
     }
 }

@@ -9,8 +9,8 @@ use super::{
     way::{Routes, Way},
 };
 use crate::{
-    base::{Clock, TimeUnit, Timestamp, arithmetic::round_up},
-    conversion::{Route, Routed, Widest},
+    base::{Clock, Error, TimeUnit, Timestamp, arithmetic::round_up},
+    conversion::{Claim, Placement, Route, Routed, Widest},
     evidence::{Evidence, network::Origin},
 };
 
@@ -22,6 +22,8 @@ pub struct Target {
     pub cpu: Option<u16>,
     /// Times are written to the nanosecond, however coarse they were.
     pub is_fine: bool,
+    /// Times are written as dates.
+    pub has_dates: bool,
 }
 
 /// What has been converted.
@@ -29,15 +31,34 @@ pub struct Target {
 pub struct Tally {
     pub extrapolated: u64,
     pub interpolated: u64,
+    pub logged: u64,
+    pub at_break: u64,
+    /// Lines of a kernel log that have no time.
+    pub cut_off: u64,
     pub widest: Widest,
     /// The most that writing a result has moved it.
     pub rounding_ns: u64,
 }
 
 impl Tally {
+    /// Each result counts under one heading at most.
+    #[inline]
+    fn count(&mut self, routed: Routed) {
+        self.widest.add(routed.accuracy());
+        match routed.placement {
+            Placement::AtBreak => self.at_break += 1,
+            Placement::Logs => self.logged += 1,
+            Placement::Samples if routed.extrapolated => self.extrapolated += 1,
+            Placement::Samples => self.interpolated += u64::from(routed.interpolated),
+        }
+    }
+
     pub fn add(&mut self, other: Self) {
         self.extrapolated += other.extrapolated;
         self.interpolated += other.interpolated;
+        self.logged += other.logged;
+        self.at_break += other.at_break;
+        self.cut_off += other.cut_off;
         self.widest.merge(other.widest);
         self.rounding_ns = self.rounding_ns.max(other.rounding_ns);
     }
@@ -57,6 +78,7 @@ pub struct MachineTag {
 #[derive(Clone)]
 struct Plan {
     stated: Option<Reading>,
+    least: Number,
     way: Way,
     /// The other clocks that the stamps may be on. A bound holds whichever it is.
     rivals: Vec<Way>,
@@ -77,6 +99,9 @@ pub struct Timing {
     first_cpu: Option<u16>,
     /// From the target back to MONOTONIC, if a result must have occurred only once.
     way_back: Option<Route>,
+    is_kernel_log: bool,
+    /// Why the first of the lines that have no time has none.
+    pub first_cut_off: Option<String>,
     pub tally: Tally,
 }
 
@@ -93,7 +118,7 @@ impl Timing {
             group, readings, ..
         } in decisions
         {
-            let way = |&reading| Way::new(reading, origin, target.clock);
+            let way = |&reading| Way::new(reading, origin, target.clock, trace.format.claim());
             let (unit, decimals) = match readings[0] {
                 _ if target.clock == Clock::Counter => (TimeUnit::Nanoseconds, 0),
                 Reading {
@@ -108,6 +133,7 @@ impl Timing {
             };
             plans.push(Plan {
                 stated: group.reading,
+                least: group.least,
                 way: way(&readings[0])?,
                 rivals: readings[1..].iter().map(way).collect::<Result<_, _>>()?,
                 unit,
@@ -119,8 +145,15 @@ impl Timing {
             .into_iter()
             .chain([Clock::Counter])
             .filter(|_| trace.is_binary());
-        let other_ways = clocks
-            .filter_map(|clock| Way::new(Reading::nanoseconds(clock), origin, target.clock).ok());
+        let other_ways = clocks.filter_map(|clock| {
+            Way::new(
+                Reading::nanoseconds(clock),
+                origin,
+                target.clock,
+                Claim::Bound,
+            )
+            .ok()
+        });
         Ok(Self {
             target,
             target_ns_per_step: origin.destination().ns_per_step(target.clock),
@@ -133,6 +166,8 @@ impl Timing {
             other_ways: other_ways.collect(),
             first_cpu: evidence.first_cpu(),
             way_back: None,
+            is_kernel_log: trace.format.is_kernel_log(),
+            first_cut_off: None,
             tally: Tally::default(),
         })
     }
@@ -142,8 +177,8 @@ impl Timing {
         let Target { clock, cpu, .. } = self.target;
         let can_go_back = clock.can_be_stepped() || clock == Clock::Counter;
         if can_go_back && evidence.model(Clock::Monotonic).is_some() {
-            self.way_back =
-                Some(evidence.route(clock, Clock::Monotonic, cpu.or(evidence.first_cpu()))?);
+            let route = evidence.route(clock, Clock::Monotonic, cpu.or(evidence.first_cpu()))?;
+            self.way_back = Some(route.with_recall(None));
         }
         Ok(())
     }
@@ -165,6 +200,10 @@ impl Timing {
         }
     }
 
+    pub fn has_dates(&self) -> bool {
+        self.target.has_dates
+    }
+
     pub fn is_fine(&self) -> bool {
         self.target.is_fine
     }
@@ -173,12 +212,13 @@ impl Timing {
     pub fn keeps_order(&self) -> bool {
         self.plans
             .iter()
-            .all(|plan| !matches!(plan.way.routes, Routes::ByCpu(..)))
+            .all(|plan| plan.way.keeps_order_from(plan.least))
     }
 
     /// Whether no stamp changes.
     pub fn is_idle(&self) -> bool {
         !self.target.is_fine
+            && !self.target.has_dates
             && self
                 .plans
                 .iter()
@@ -217,17 +257,49 @@ impl Timing {
             let by_rival = other.accuracy().widened(round_up(apart_ns));
             routed.set_accuracy(routed.accuracy().or(by_rival));
             routed.extrapolated |= other.extrapolated;
+            routed.placement = routed.placement.max(other.placement);
         }
         if let Some(way_back) = &self.way_back {
-            let back = way_back.convert(routed.value);
-            let moment =
-                back.with_context(|| format!("it has no one place on {}", self.target.clock))?;
-            routed.extrapolated |= moment.extrapolated;
+            match way_back.convert(routed.value) {
+                Ok(moment) => routed.extrapolated |= moment.extrapolated,
+                Err(
+                    twice @ Error::Ambiguous {
+                        at_break: false, ..
+                    },
+                ) if routed.placement != Placement::AtBreak => {
+                    return Err(twice)
+                        .context(format!("it has no one place on {}", self.target.clock));
+                }
+                Err(_) => {}
+            }
         }
-        self.tally.extrapolated += u64::from(routed.extrapolated);
-        self.tally.interpolated += u64::from(routed.interpolated && !routed.extrapolated);
-        self.tally.widest.add(routed.accuracy());
+        self.tally.count(routed);
         Ok(routed)
+    }
+
+    /// The same, but `None` for a line of a kernel log that a break parts from all evidence.
+    #[inline(always)]
+    #[expect(
+        clippy::inline_always,
+        reason = "copying the result through memory takes longer than computing it"
+    )]
+    pub fn convert_unless_cut_off(&mut self, stamp: &Stamp) -> Result<Option<Routed>> {
+        match self.convert(stamp) {
+            Ok(routed) => Ok(Some(routed)),
+            Err(error) => self.pass_over(error).map(|()| None),
+        }
+    }
+
+    #[cold]
+    fn pass_over(&mut self, error: anyhow::Error) -> Result<()> {
+        match error.downcast_ref() {
+            Some(Error::CutOff { cause, .. }) if self.is_kernel_log => {
+                self.tally.cut_off += 1;
+                self.first_cut_off.get_or_insert_with(|| cause.clone());
+                Ok(())
+            }
+            _ => Err(error),
+        }
     }
 
     /// A result at another time, with a bound that still holds.
@@ -268,8 +340,11 @@ impl Timing {
     pub fn uncounted<T>(&mut self, convert: impl FnOnce(&mut Self) -> T) -> T {
         let counted = self.tally;
         let result = convert(self);
-        self.tally.extrapolated = counted.extrapolated;
-        self.tally.interpolated = counted.interpolated;
+        self.tally = Tally {
+            widest: self.tally.widest,
+            rounding_ns: self.tally.rounding_ns,
+            ..counted
+        };
         result
     }
 
@@ -282,9 +357,17 @@ impl Timing {
     /// Appends what is to stand in place of a stamp that was written as `old`.
     #[inline]
     pub fn rewrite(&mut self, stamp: &Stamp, old: &[u8], text: &mut Vec<u8>) -> Result<()> {
-        let number = self.number(stamp)?;
+        let number = match self.number(stamp) {
+            Ok(number) => number,
+            Err(error) => {
+                text.push(b'?');
+                return self.pass_over(error);
+            }
+        };
         if self.is_idle() {
             text.extend_from_slice(old);
+        } else if self.target.has_dates {
+            number.write_date(self.plan(stamp)?.unit, text);
         } else {
             number.write(text);
         }

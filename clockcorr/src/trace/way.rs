@@ -1,13 +1,13 @@
 //! The way from the stamps of one reading to the target clock.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::Result;
 
-use super::stamp::{Reading, Stamp};
+use super::stamp::{Number, Reading, Stamp};
 use crate::{
-    base::{Clock, Timestamp, arithmetic::round_up},
-    conversion::{Route, RouteError, Routed},
+    base::{Clock, Error, Timestamp, arithmetic::round_up},
+    conversion::{Accuracy, Claim, Crossing, Route, RouteError, Routed},
     evidence::network::Origin,
 };
 
@@ -26,10 +26,18 @@ pub struct Way {
     pub routes: Routes,
     /// One, for any clock but the counter.
     ns_per_step: f64,
+    crossing: Arc<Crossing>,
+    /// The most that the stamps themselves can claim.
+    claim: Claim,
 }
 
 impl Way {
-    pub fn new(reading: Reading, origin: Origin, to: Clock) -> Result<Self, RouteError> {
+    pub fn new(
+        reading: Reading,
+        origin: Origin,
+        to: Clock,
+        claim: Claim,
+    ) -> Result<Self, RouteError> {
         let evidence = origin.evidence();
         let routes = match origin.route(reading.clock, to, None) {
             _ if reading.clock == to && origin.is_destination() => Routes::None,
@@ -43,11 +51,52 @@ impl Way {
             }
             Err(error) => return Err(error),
         };
+        let ns_per_step = evidence.ns_per_step(reading.clock);
+        let jumps = evidence.jump_times();
+        let to_monotonic = || {
+            evidence
+                .route(reading.clock, Clock::Monotonic, evidence.first_cpu())
+                .ok()
+        };
+        let crossing = Crossing {
+            ns_per_step: [ns_per_step, origin.destination().ns_per_step(to)],
+            to_monotonic: (origin.is_destination() && jumps.has_any())
+                .then(to_monotonic)
+                .flatten(),
+            jumps,
+        };
         Ok(Self {
             reading,
             routes,
-            ns_per_step: evidence.ns_per_step(reading.clock),
+            ns_per_step,
+            crossing: Arc::new(crossing),
+            claim,
         })
+    }
+
+    /// Whether stamps that are in order from this one on stay so, but for the bounds.
+    pub fn keeps_order_from(&self, first: Number) -> bool {
+        match &self.routes {
+            Routes::None => true,
+            Routes::One(route) => {
+                !route.may_go_back_after(Timestamp(first.value(self.reading.unit)))
+            }
+            Routes::ByCpu(..) => false,
+        }
+    }
+
+    #[inline(always)]
+    #[expect(
+        clippy::inline_always,
+        reason = "copying the result through memory takes longer than computing it"
+    )]
+    fn along(&self, route: &Route, value: Timestamp) -> Result<Routed, Error> {
+        match route.convert(value) {
+            Err(error @ Error::Ambiguous { at_break: true, .. }) => {
+                self.crossing.convert(route, value).ok_or(error)
+            }
+            other => other,
+        }
     }
 
     #[inline(always)]
@@ -59,10 +108,10 @@ impl Way {
         let value = Timestamp(stamp.number.value(self.reading.unit));
         let mut routed = match &self.routes {
             Routes::None => Routed::exact(value),
-            Routes::One(route) => route.convert(value)?,
+            Routes::One(route) => self.along(route, value)?,
             Routes::ByCpu(routes, error) => {
                 let route = stamp.cpu.or(default_cpu).and_then(|cpu| routes.get(&cpu));
-                route.ok_or_else(|| error.clone())?.convert(value)?
+                self.along(route.ok_or_else(|| error.clone())?, value)?
             }
         };
         let mut step = stamp
@@ -72,7 +121,7 @@ impl Way {
         if self.reading.clock == Clock::Counter {
             step = round_up(step as f64 * self.ns_per_step);
         }
-        routed.set_accuracy(routed.accuracy().widened(step));
+        routed.set_accuracy(routed.accuracy().plus(Accuracy::new(self.claim, step)));
         Ok(routed)
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod log;
 mod observe;
+pub mod past;
 mod server;
 mod truth;
 

@@ -3,6 +3,7 @@
 pub mod clocks;
 pub mod files;
 pub mod host;
+pub mod journal;
 pub mod limits;
 pub mod log;
 pub mod page_reader;

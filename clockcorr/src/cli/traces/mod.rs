@@ -13,7 +13,7 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use flate2::{Compression, write::GzEncoder};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
@@ -27,12 +27,12 @@ use super::{
     glance::glance,
     input::{TableArguments, is_standard_stream},
     machines::{self, SameClockArgument},
-    output,
+    output, past,
     recordings::{self, BootArgument, Recordings},
     tell,
 };
 use crate::{
-    base::units,
+    base::{Clock, units},
     evidence::network::{Machine, Network, Origin},
     trace::{
         NeedsDay, Options, Trace,
@@ -67,6 +67,7 @@ pub struct Request<'a> {
     pub to: Destination,
     pub same: &'a SameClockArgument,
     pub is_fine: bool,
+    pub has_dates: bool,
     pub syntax: Syntax,
 }
 
@@ -122,6 +123,10 @@ struct Opened<'a> {
 
 impl Request<'_> {
     pub fn prepare(self) -> Result<Prepared> {
+        ensure!(
+            !self.has_dates || self.to.clock.is_none_or(Clock::has_dates),
+            "--rfc3339 needs --to realtime, or a server"
+        );
         let paths = self.traces.iter().map(|named| &named.path);
         let recordings = self.machines.0.iter().flat_map(|own| &own.recordings);
         let inputs: Vec<PathBuf> = paths.chain(recordings).cloned().collect();
@@ -152,7 +157,12 @@ impl Request<'_> {
         }
         let mut bases = Vec::new();
         for machine in 0..self.machines.0.len() {
-            bases.push(bar.suspend(|| self.basis(machine, machine == destination, &opened))?);
+            let mut own_basis =
+                bar.suspend(|| self.basis(machine, machine == destination, &opened))?;
+            let own = opened.iter().filter(|own| own.machine == machine);
+            let logs = own.filter_map(|own| own.trace.as_kernel_log(own.named.given));
+            past::consult(&mut own_basis.evidence, logs.collect());
+            bases.push(own_basis);
         }
         let network = self.network(&bases, destination)?;
 
@@ -220,10 +230,16 @@ impl Request<'_> {
         origin: Origin,
     ) -> Result<(Timing, Vec<Decision>)> {
         let Opened { named, trace, .. } = opened;
+        let usual = if self.has_dates {
+            Clock::Realtime
+        } else {
+            origin.destination().main_clock()
+        };
         let target = Target {
-            clock: self.to.clock.unwrap_or(origin.destination().main_clock()),
+            clock: self.to.clock.unwrap_or(usual),
             cpu: self.basis.cpu,
             is_fine: self.is_fine,
+            has_dates: self.has_dates,
         };
         let plan = || {
             let decided = trace.decide(named.given, basis, self.basis.force)?;
@@ -308,6 +324,16 @@ impl Prepared {
         for ((trace, timing), decisions) in self.traces.iter().zip(&self.decisions) {
             tell(summary(trace, timing, decisions));
         }
+        for (trace, timing) in &self.traces {
+            if let Some(cause) = &timing.first_cut_off {
+                let lines = units::plural(timing.tally.cut_off, "line");
+                bail!(
+                    "{}: {lines} got no time, and the rest were written. The first cannot be placed: {cause}. \
+                     If that boot has a journal, give -r with what `journalctl -o json` prints",
+                    timing.label_of(trace)
+                );
+            }
+        }
         Ok(())
     }
 }
@@ -332,17 +358,20 @@ fn summary(trace: &Trace, timing: &Timing, decisions: &[Decision]) -> String {
         clocks.collect::<Vec<_>>().join(" and "),
         timing.target()
     )];
-    if tally.extrapolated > 0 {
-        parts.push(format!(
-            "{} extrapolated, if the clocks held steady",
-            units::count(tally.extrapolated)
-        ));
-    }
-    if tally.interpolated > 0 {
-        parts.push(format!(
-            "{} interpolated where no line holds",
-            units::count(tally.interpolated)
-        ));
+    let marked = [
+        (tally.logged, "placed by the logs"),
+        (
+            tally.extrapolated,
+            "extrapolated, if the clocks held steady",
+        ),
+        (tally.interpolated, "interpolated where no line holds"),
+        (
+            tally.at_break,
+            "on either side of a jump, a step or a suspend",
+        ),
+    ];
+    for (count, words) in marked.into_iter().filter(|(count, _)| *count > 0) {
+        parts.push(format!("{} {words}", units::count(count)));
     }
     let remainder = trace.remainder();
     if remainder.other_lines > 0 {

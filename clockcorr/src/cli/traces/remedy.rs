@@ -62,10 +62,12 @@ impl Syntax {
                 format!("if you know its clock, give {before_clock}CLOCK")
             }
             (Some(ClockError::NoFit { .. }), _) => "if you know its clock, give --from".to_owned(),
-            (
-                Some(ClockError::Far { .. } | ClockError::Stray { .. } | ClockError::OtherBoot(_)),
-                _,
-            ) => "--force converts it all the same".to_owned(),
+            (Some(ClockError::OtherBoot(_)), _) => format!(
+                "give that boot's journal with -r, or the log itself: -r {name}. --force converts it all the same"
+            ),
+            (Some(ClockError::Far { .. } | ClockError::Stray { .. }), _) => {
+                "--force converts it all the same".to_owned()
+            }
             (_, Some(TraceError::UnclearKey(_))) if is_suffix => {
                 format!("give {before_setting}key=KEY")
             }

@@ -198,6 +198,8 @@ fn pace(ppb: f64) -> String {
 enum Soundness {
     Sound,
     Unchecked,
+    /// There are no samples, but only a log.
+    OnlyLogged,
     Faulty,
 }
 
@@ -220,7 +222,9 @@ impl Soundness {
 pub fn diagnose(evidence: &Evidence) -> Diagnosis {
     let references = references::all(evidence);
     let (rate, counter) = rate::check(evidence);
-    let incidents = timeline::incidents(evidence, &references, &counter);
+    let mut incidents = timeline::incidents(evidence, &references, &counter);
+    // A saved log has no run for them to lie in. They are in its history.
+    incidents.retain(|_| !evidence.is_log());
     let cpus = CpuOffset::all(&evidence.skews);
     let page_comparison = userpage::comparison(evidence);
     let vdso_comparison = kernel_conversion::comparison(evidence);
@@ -235,7 +239,7 @@ pub fn diagnose(evidence: &Evidence) -> Diagnosis {
             Outcome::unavailable("a table holds no kernel state")
         }
     };
-    let outcomes = [
+    let mut outcomes = [
         (
             CheckId::Userpage,
             needs_host(userpage::check(evidence, page_comparison.as_ref())),
@@ -271,6 +275,12 @@ pub fn diagnose(evidence: &Evidence) -> Diagnosis {
             needs_host(read_cost::check(evidence, soundness)),
         ),
     ];
+    for (id, outcome) in outcomes.iter_mut().filter(|_| evidence.is_log()) {
+        *outcome = match id {
+            CheckId::Continuity => continuity::check_log(evidence),
+            _ => Outcome::unavailable("a log holds no samples"),
+        };
+    }
 
     let mut checks = Vec::new();
     let mut findings = Vec::new();

@@ -3,6 +3,7 @@
 
 pub mod authors;
 mod code;
+pub mod history;
 pub mod models;
 mod plots;
 mod queries;
@@ -18,6 +19,7 @@ use serde::{Deserialize, Serialize};
 pub use self::{
     authors::ReportedAuthor,
     code::Code,
+    history::PastEvent,
     plots::{ClockPlot, Plots},
     queries::name_of,
     references::{ReferenceKind, ReferenceOffset},
@@ -68,6 +70,8 @@ pub struct Report {
     pub cpus: Vec<CpuOffset>,
     /// What happened, in order.
     pub events: Vec<Incident>,
+    /// What the logs tell of the time before the run, in order. For a saved log, that is all of it.
+    pub history: Vec<PastEvent>,
     /// How steady the counter is against each sampled clock.
     pub stability: Vec<Stability>,
     /// One entry for each check, whether or not it could be made.
@@ -94,6 +98,9 @@ pub struct Report {
     pub read_cost_ns: Option<Span>,
     /// Whether that call enters the kernel; null if the recorder did not find out.
     pub reads_enter_kernel: Option<bool>,
+    /// How many lines of the kernel's log and entries of the journal a saved log has.
+    #[serde(skip)]
+    pub log_size: [u64; 2],
     /// Series for the HTML report.
     #[serde(skip)]
     pub plots: Plots,

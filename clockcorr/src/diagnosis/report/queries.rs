@@ -14,7 +14,7 @@ use crate::{
     },
     diagnosis::report::CheckId,
     evidence::{Distrust, Skew, Skews},
-    recording::observation::Hooks,
+    recording::observation::{Backend, Hooks},
 };
 
 /// The name that a unit variant has in JSON.
@@ -52,6 +52,10 @@ impl Report {
             .filter(|check| check.status == status)
             .map(|check| check.id)
             .collect()
+    }
+
+    pub fn is_of_a_log(&self) -> bool {
+        self.capture.backend == Backend::Log
     }
 
     pub fn has_watched_authors(&self) -> bool {
@@ -184,6 +188,25 @@ impl CpuOffset {
 }
 
 impl Incident {
+    /// One that happened between two times, and of which nothing else is known yet.
+    pub fn new(kind: IncidentKind, [earliest_ns, latest_ns]: [Span; 2], summary: String) -> Self {
+        Self {
+            kind,
+            earliest_ns,
+            latest_ns,
+            wall_time: None,
+            log_time_ns: None,
+            size_ppb: None,
+            size_ns: None,
+            clock: None,
+            cpu: None,
+            author: None,
+            count: 1,
+            summary,
+            explanation: Explanation::Plain,
+        }
+    }
+
     /// When it happened, since the start of the recording.
     pub fn during(&self) -> Interval<Span> {
         Interval {
@@ -204,6 +227,9 @@ impl Incident {
     /// When it happened, in words, as a sentence begins.
     pub fn when(&self) -> String {
         let width = self.during().width();
+        if self.latest_ns == Span(i64::MAX) {
+            return "In the log".to_owned();
+        }
         if self.is_before_the_run() && width > Span::SECOND {
             return "Before the run".to_owned();
         }

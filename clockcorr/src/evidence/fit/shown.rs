@@ -96,7 +96,7 @@ impl<'a> Shown<'a> {
         // A counter that went back just beside the gap repeats values in it. That makes the rate there
         // faster, and by less if the stretch is longer, as one of two gaps is.
         let change = |beside: Rate| match beside.mean - own.mean {
-            faster if faster > MARGIN / 2.0 * nearby => {
+            faster if faster > MARGIN / 2.0 * nearby && beside.distance(&own) > 0.0 => {
                 faster * (beside.ticks / own.ticks).clamp(1.0, 2.0)
             }
             change => change.abs(),

@@ -33,6 +33,8 @@ pub enum LogMeaning {
     },
     /// The kernel stopped trusting a clocksource.
     Distrusted(Distrust),
+    /// It began to use another one.
+    Switched,
     SuspendEntry,
     SuspendExit,
     /// The guest was restored from a snapshot, or cloned.
@@ -51,6 +53,12 @@ pub enum Distrust {
     Policy,
     /// For the reason that the line gives, such as a failed test at boot.
     Stated,
+}
+
+impl Distrust {
+    pub fn is_by_watchdog(self) -> bool {
+        matches!(self, Self::Watchdog(_))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -147,7 +155,7 @@ pub fn decode(lines: &[ReadLine], counter_hz: Option<f64>, clock: &LogClock) -> 
             frequencies.tsc = Some(hz);
         }
         // The watchdog's verdict is followed by the TSC driver's acknowledgement.
-        let is_verdict = |entry: &LogEntry| matches!(entry.distrust(), Some(Distrust::Watchdog(_)));
+        let is_verdict = |entry: &LogEntry| entry.distrust().is_some_and(Distrust::is_by_watchdog);
         if !(text.contains("due to clocksource watchdog") && entries.iter().any(is_verdict)) {
             entries.push(LogEntry {
                 logged: read.line.logged,
@@ -158,6 +166,21 @@ pub fn decode(lines: &[ReadLine], counter_hz: Option<f64>, clock: &LogClock) -> 
         }
     }
     entries
+}
+
+/// The same for lines that no recorder saw appear.
+pub fn decode_saved(lines: &[LogLine]) -> Vec<LogEntry> {
+    let read = |line: &LogLine| ReadLine {
+        line: line.clone(),
+        appeared: None,
+    };
+    let lines: Vec<ReadLine> = lines.iter().map(read).collect();
+    decode(&lines, None, &LogClock::new(&[], Nanos(0)))
+}
+
+/// The name of the clocksource, if the line tells of a change to one.
+pub fn switched_to(text: &str) -> Option<&str> {
+    word_after(text, "Switched to clocksource")
 }
 
 fn explain(
@@ -205,6 +228,9 @@ fn explain(
         let time = Nanos(0).plus(second + Span::from_millis(500));
         let plain = "the kernel set the wall clock from the RTC";
         Some((LogMeaning::SetFromRtc(time), plain.to_owned()))
+    } else if let Some(name) = switched_to(text) {
+        let plain = format!("the kernel switched to clocksource {name}");
+        Some((LogMeaning::Switched, plain))
     } else {
         Some((LogMeaning::Other, other(text, frequencies)?))
     }
@@ -232,10 +258,7 @@ fn other(text: &str, frequencies: &Frequencies) -> Option<String> {
         let interval = units::span(number_after(text, "wd_nsec:")?);
         format!("the watchdog skipped a check that came {interval} after the last")
     } else {
-        format!(
-            "the kernel switched to clocksource {}",
-            word_after(text, "Switched to clocksource")?
-        )
+        return None;
     })
 }
 
@@ -253,15 +276,11 @@ mod tests {
     use super::*;
 
     fn plain(texts: &[&str]) -> Vec<String> {
-        let read = |text: &&str| ReadLine {
-            line: LogLine {
-                logged: Nanos(0),
-                text: (*text).to_owned(),
-            },
-            appeared: None,
+        let line = |text: &&str| LogLine {
+            logged: Nanos(0),
+            text: (*text).to_owned(),
         };
-        let lines: Vec<_> = texts.iter().map(read).collect();
-        decode(&lines, None, &LogClock::new(&[], Nanos(0)))
+        decode_saved(&texts.iter().map(line).collect::<Vec<_>>())
             .into_iter()
             .map(|entry| entry.plain)
             .collect()

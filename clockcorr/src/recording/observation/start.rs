@@ -93,7 +93,7 @@ impl Start {
 
     /// Whether the kernel's state was polled beside the samples, and its CPUs compared.
     pub(crate) fn has_kernel_state(&self) -> bool {
-        self.backend != Backend::Import
+        matches!(self.backend, Backend::Ebpf | Backend::User)
     }
 
     /// The time between two samples on a CPU, if they were due at a set pace. A table's rows come
@@ -160,6 +160,8 @@ pub enum Backend {
     User,
     /// A pairs table.
     Import,
+    /// A saved kernel log or journal, which has no samples.
+    Log,
 }
 
 /// Who reads the counter for the main model.

@@ -60,6 +60,14 @@ impl TableOptions {
     }
 }
 
+/// Whether any of the lines names a table's columns by their usual headings.
+pub fn has_header(lines: &[&str]) -> bool {
+    let mut finder = header::HeaderFinder::new(&TableOptions::default());
+    lines
+        .iter()
+        .any(|line| !matches!(finder.recognise(line.as_bytes()), Ok(None)))
+}
+
 /// Passes the table to `sink` as the observations of a recording.
 pub fn read(
     source: impl Read,

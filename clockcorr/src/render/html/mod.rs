@@ -98,6 +98,7 @@ pub fn render(report: &Report) -> String {
                     }
                 }
                 (section("Events", "", &tables::events(report)))
+                (section("History, by the logs", "", &tables::history(report)))
                 (section("Offsets and rates between clocks, at the end", "", &matrix))
                 (section("Conversions", "figures", &tables::conversions(report)))
                 (section("Machine and recording", "", &tables::facts(report)))

@@ -69,6 +69,10 @@ impl Format for InColumn {
         Habits::of_log("a table")
     }
 
+    fn can_hold_dates(&self) -> bool {
+        true
+    }
+
     fn events(&self, source: &Source, visit: Visit) -> Result<Remainder> {
         let mut remainder = Remainder::default();
         self.walk(source, &mut io::sink(), |record, found, _| {

@@ -7,18 +7,25 @@ use crate::{
     base::{
         Clock, Interval, Nanos, Span, TimeUnit, arithmetic::saturate, escape::quoted, timestamp,
     },
-    evidence::Evidence,
+    evidence::{Evidence, Testimony},
     trace::{
         format::{Format, Habits, Kinship},
         source::Source,
-        stamp::{Number, Stamp},
+        stamp::{Number, Reading, Stamp},
     },
+};
+
+const LOG_SECONDS: Reading = Reading {
+    clock: Clock::Perf,
+    unit: TimeUnit::Seconds,
 };
 
 #[derive(Clone)]
 pub struct Dmesg {
     /// `journalctl -o short-monotonic` looks the same, but has a host's name after the time.
     is_journal: bool,
+    /// The journal has not started yet, so programs too write to the kernel's log.
+    is_booting: bool,
 }
 
 /// Where the bracket opens, after the level that `dmesg -r` or `-x` puts first.
@@ -44,27 +51,40 @@ fn event(line: &[u8]) -> Option<Role> {
     is_closed.then_some(Role::Event(at..at + length, Stamp::bare(number)))
 }
 
+/// The two words after the bracket that closes at `end`. In a journal they are the host and the sender.
+fn words_after(line: &[u8], end: usize) -> [&[u8]; 2] {
+    let mut words = line[end..].split(|&byte| byte == b' ').skip(1);
+    [(); 2].map(|()| words.next().unwrap_or_default())
+}
+
 impl Dmesg {
     pub fn recognise(line: &[u8]) -> Option<Self> {
         let Role::Event(place, stamp) = event(line)? else {
             return None;
         };
-        let mut words = line[place.end..].split(|&byte| byte == b' ').skip(1);
-        let (host, sender) = (
-            words.next().unwrap_or_default(),
-            words.next().unwrap_or_default(),
-        );
+        let [host, sender] = words_after(line, place.end);
         let is_journal = !host.ends_with(b":") && (sender == b"kernel:" || sender.ends_with(b"]:"));
         // The kernel pads the seconds to five places.
         let is_padded = place.end - opening(line)? > "    0.000000".len();
-        (stamp.number.decimals == 6 && is_padded).then_some(Self { is_journal })
+        (stamp.number.decimals == 6 && is_padded).then_some(Self {
+            is_journal,
+            is_booting: false,
+        })
     }
 }
 
 impl Dialect for Dmesg {
+    const IS_KERNEL_LOG: bool = true;
+
+    /// From systemd 256 on, a line of the kernel's has the time at which the journal took it in.
+    fn rival_clock(&self) -> Option<Clock> {
+        self.is_journal.then_some(Clock::Monotonic)
+    }
+
     fn habits(&self) -> Habits {
         if self.is_journal {
             return Habits {
+                usual: Some((Clock::Monotonic, "as the journal is")),
                 unit: Some(TimeUnit::Seconds),
                 ..Habits::of_log("a journal")
             };
@@ -79,6 +99,18 @@ impl Dialect for Dmesg {
 
     fn role(&mut self, line: &[u8]) -> Result<Role> {
         Ok(match event(line) {
+            Some(Role::Event(place, mut stamp)) if self.is_journal => {
+                // A copy that was put on the wall clock has all its lines on that.
+                let is_since_boot = place.len() < "1000000000.000000".len();
+                let [_, sender] = words_after(line, place.end);
+                self.is_booting |= stamp.number.digits == 0;
+                self.is_booting &= !sender.starts_with(b"systemd-journald[");
+                // The journal knows the pid of whatever did not come through the kernel's log.
+                if is_since_boot && (self.is_booting || !sender.ends_with(b"]:")) {
+                    stamp.reading = Some(LOG_SECONDS);
+                }
+                Role::Event(place, stamp)
+            }
             Some(role) => role,
             None if line[0].is_ascii_whitespace() && !line.trim_ascii_start().starts_with(b"[") => {
                 Role::Continuation
@@ -93,7 +125,12 @@ impl Dialect for Dmesg {
         // For each of those, the time in this log that is nearest to its own.
         let mut found: Vec<Option<Nanos>> = vec![None; recorded.len()];
         let mut span: Option<Interval<Nanos>> = None;
-        if format.habits().usual.is_none() {
+        if let boots @ 2.. = Testimony::default().read(source.reader()?, None)? {
+            return Ok(Kinship::OtherBoot(format!(
+                "it has the lines of {boots} boots; keep those of one"
+            )));
+        }
+        if format.rival_clock().is_some() {
             return Ok(Kinship::Unknown);
         }
         format.events(source, &mut |event| {

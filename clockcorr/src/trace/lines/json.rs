@@ -59,6 +59,7 @@ impl JsonLines {
 
 impl Dialect for JsonLines {
     const IS_STRICT: bool = false;
+    const QUOTES_DATES: bool = true;
 
     fn habits(&self) -> Habits {
         Habits::of_log("JSON lines")

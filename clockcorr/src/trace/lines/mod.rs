@@ -2,6 +2,7 @@
 
 mod calendar;
 mod column;
+mod dated_dmesg;
 mod dmesg;
 mod ftrace;
 mod json;
@@ -25,7 +26,8 @@ use super::{
     timing::Timing,
 };
 use crate::{
-    base::escape::quoted,
+    base::{Clock, escape::quoted},
+    conversion::Claim,
     evidence::Evidence,
     recording::delimited::{BYTE_ORDER_MARK, LineError, Lines, TextLine},
 };
@@ -53,6 +55,15 @@ trait Dialect: Clone + Send + Sync {
     const IS_STRICT: bool = true;
     /// Whether a line's role can depend on the lines above it.
     const HAS_MEMORY: bool = true;
+    /// Whether a date must be in quotes, where a number need not.
+    const QUOTES_DATES: bool = false;
+    // These three are as in `Format`.
+    const CLAIM: Claim = Claim::Bound;
+    const IS_KERNEL_LOG: bool = false;
+
+    fn rival_clock(&self) -> Option<Clock> {
+        None
+    }
 
     fn habits(&self) -> Habits;
 
@@ -234,6 +245,22 @@ impl<D: Dialect> Format for Text<D> {
         self.0.habits()
     }
 
+    fn claim(&self) -> Claim {
+        D::CLAIM
+    }
+
+    fn is_kernel_log(&self) -> bool {
+        D::IS_KERNEL_LOG
+    }
+
+    fn can_hold_dates(&self) -> bool {
+        true
+    }
+
+    fn rival_clock(&self) -> Option<Clock> {
+        self.0.rival_clock()
+    }
+
     fn events(&self, source: &Source, visit: Visit) -> Result<Remainder> {
         let (mut open, mut remainder) = (Open::none(), Remainder::default());
         self.walk(source, |line, role| {
@@ -266,10 +293,18 @@ impl<D: Dialect> Format for Text<D> {
         self.walk(source, |line, role| {
             let mut rest = line.text;
             if let Role::Event(place, stamp) = role {
-                copy.extend_from_slice(&line.text[..place.start]);
+                let mut before = &line.text[..place.start];
+                let is_quoted = D::QUOTES_DATES && timing.has_dates() && !before.ends_with(b"\"");
+                // A date needs no room for further digits.
+                if timing.has_dates() && before.trim_ascii_end().ends_with(b"[") {
+                    before = before.trim_ascii_end();
+                }
+                copy.extend_from_slice(before);
+                copy.extend(is_quoted.then_some(b'"'));
                 rest = &line.text[place.end..];
                 let written = timing.rewrite(&stamp, &line.text[place], &mut copy);
                 written.with_context(|| Position::Line(line.number))?;
+                copy.extend(is_quoted.then_some(b'"'));
             }
             copy.extend_from_slice(rest);
             copy.extend_from_slice(line.ending);

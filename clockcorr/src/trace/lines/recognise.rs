@@ -8,6 +8,7 @@ use super::{
     Dialect, Role, Text,
     calendar::Calendar,
     column::InColumn,
+    dated_dmesg::DatedDmesg,
     dmesg::Dmesg,
     ftrace::Ftrace,
     json::JsonLines,
@@ -63,6 +64,9 @@ fn by_line(line: &[u8], above: &[&[u8]], calendar: &Calendar) -> Result<Option<B
         return Ok(Some(Box::new(Text(dialect))));
     }
     if let Some(dialect) = Dmesg::recognise(line) {
+        return Ok(Some(Box::new(Text(dialect))));
+    }
+    if let Some(dialect) = DatedDmesg::recognise(line, calendar) {
         return Ok(Some(Box::new(Text(dialect))));
     }
     if let Some(dialect) = WallText::recognise(line, calendar) {

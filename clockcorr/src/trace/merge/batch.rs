@@ -1,6 +1,9 @@
 //! Converted events, packed one after another, as they go between threads and to the disk.
 
-use crate::{base::Timestamp, conversion::Routed};
+use crate::{
+    base::Timestamp,
+    conversion::{Placement, Routed},
+};
 
 /// Large enough that passing it on costs little, and small enough to stay in the cache.
 pub const BATCH_BYTES: usize = 48 << 10;
@@ -55,6 +58,8 @@ pub fn first(bytes: &[u8]) -> Option<Packed<'_>> {
         estimate_ns: (flags & ESTIMATED != 0).then_some(u64::from_ne_bytes(*error)),
         extrapolated: flags & EXTRAPOLATED != 0,
         interpolated: flags & INTERPOLATED != 0,
+        // It has been counted, and is not shown.
+        placement: Placement::Samples,
     };
     Some(Packed {
         routed,

@@ -145,7 +145,9 @@ fn send(
     };
     let (mut batch, mut latest) = (empty(), Timestamp(i128::MIN));
     trace.format.events(&trace.source, &mut |event| {
-        let mut routed = timing.convert(&event.stamp)?;
+        let Some(mut routed) = timing.convert_unless_cut_off(&event.stamp)? else {
+            return Ok(());
+        };
         // Two lines of a model meet only within their bounds, and the trace's own order is known.
         if routed.value < latest {
             routed = timing.moved(routed, latest);
@@ -163,7 +165,9 @@ fn send(
 fn sort(trace: &Trace, timing: &mut Timing, escape: Escape, spill: &mut Spill) -> Result<Vec<Run>> {
     let mut runs = Vec::new();
     trace.format.events(&trace.source, &mut |event| {
-        let routed = timing.convert(&event.stamp)?;
+        let Some(routed) = timing.convert_unless_cut_off(&event.stamp)? else {
+            return Ok(());
+        };
         batch::push(routed, &mut spill.unsorted, |batch| {
             escape(event.text, batch);
         });

@@ -127,7 +127,9 @@ impl Archive {
             let estimates_uuid = uuid | 1 << 29;
             let (mut bounds, mut estimates) = (Shown::default(), None);
             trace.format.events(&trace.source, &mut |event| {
-                let routed = timing.convert(&event.stamp)?;
+                let Some(routed) = timing.convert_unless_cut_off(&event.stamp)? else {
+                    return Ok(());
+                };
                 let time = timing.as_unsigned(routed)?;
                 if !is_imported {
                     return Ok(place(mark(&event, routed), uuid, time, sink)?);

@@ -6,6 +6,7 @@ mod baseline;
 mod bounds;
 mod disk;
 mod hooks;
+mod journal;
 mod live_model;
 mod machines;
 mod overhead;
@@ -15,7 +16,7 @@ mod traces;
 
 use std::process::ExitCode;
 
-const GROUPS: [(&str, fn()); 15] = [
+const GROUPS: [(&str, fn()); 16] = [
     ("short", accuracy::short_runs),
     ("long", accuracy::long_runs),
     ("bounds", bounds::against_threads),
@@ -28,6 +29,7 @@ const GROUPS: [(&str, fn()); 15] = [
     ("report", report::all),
     ("convert", throughput::convert),
     ("traces", traces::retime_and_merge),
+    ("journal", journal::against_journalctl),
     ("server", machines::against_chronyd),
     ("machines", machines::many_machines),
     ("live", live_model::all),

@@ -61,7 +61,7 @@ fn write_trace(scratch: &Scratch, name: &str, bytes: usize, first: i128, seed: u
 }
 
 /// Each command's median seconds and greatest megabytes, in three rounds.
-fn in_turn<const N: usize>(mut commands: [Command; N]) -> [(f64, f64); N] {
+pub fn in_turn<const N: usize>(mut commands: [Command; N]) -> [(f64, f64); N] {
     let rounds = [(); 3].map(|()| commands.each_mut().map(measure));
     std::array::from_fn(|index| {
         let runs = rounds.map(|round| round[index]);

@@ -5,6 +5,7 @@ mod daemons;
 mod kernels;
 mod live_model;
 mod network;
+mod past;
 mod tracers;
 mod unit;
 mod wall_clock;

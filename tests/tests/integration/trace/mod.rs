@@ -3,6 +3,7 @@ mod clocks;
 mod column;
 mod long;
 mod merge;
+mod past;
 mod perf;
 mod perf_files;
 mod readers;

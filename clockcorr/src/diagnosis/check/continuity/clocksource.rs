@@ -19,18 +19,20 @@ pub fn switches(
         let switches = of_kind(incidents, IncidentKind::Clocksource);
         largest(switches.filter(|incident| incident.explanation == explanation))
     };
-    let current = evidence.state.clocksource.last();
-    let current = current.map_or("another clocksource", String::as_str);
-    let (finding, next_step) = if soundness == Soundness::Sound {
-        (
+    let current = evidence.clocksource().unwrap_or("another clocksource");
+    let (finding, next_step) = match soundness {
+        Soundness::Sound => (
             "In this run the counter was in step and free of jumps.",
             "Run `clockcorr watch` to catch it happening before you overrule the kernel.",
-        )
-    } else {
-        (
+        ),
+        Soundness::OnlyLogged => (
+            "A log cannot show whether the counter is sound.",
+            "Run `sudo clockcorr record -d 10s` on that machine.",
+        ),
+        Soundness::Unchecked | Soundness::Faulty => (
             "This run does not show the counter to be sound now.",
             "Leave the kernel on the clocksource that it chose.",
-        )
+        ),
     };
     let verdicts = [
         (

@@ -3,8 +3,10 @@
 mod clocksource;
 mod fights;
 mod jumps;
+mod logged;
 mod notes;
 
+pub use self::logged::check_log;
 use super::{Outcome, Soundness};
 use crate::{
     base::{Clock, Span, units},

@@ -116,26 +116,8 @@ impl Timeline<'_> {
         during: Interval<Nanos>,
         summary: String,
     ) -> &mut Incident {
-        let (earliest_ns, latest_ns) = (
-            self.evidence.elapsed(during.min),
-            self.evidence.elapsed(during.max),
-        );
-        let incident = Incident {
-            kind,
-            earliest_ns,
-            latest_ns,
-            wall_time: None,
-            log_time_ns: None,
-            size_ppb: None,
-            size_ns: None,
-            clock: None,
-            cpu: None,
-            author: None,
-            count: 1,
-            summary,
-            explanation: Explanation::Plain,
-        };
-        self.incidents.push_mut(incident)
+        let ends = [during.min, during.max].map(|at| self.evidence.elapsed(at));
+        self.incidents.push_mut(Incident::new(kind, ends, summary))
     }
 
     fn overlapping(

@@ -1,0 +1,381 @@
+//! One clock's lead over another, between the anchors at which it is known.
+//!
+//! Between two anchors the lead is taken to move one way only, so it lies between theirs. Where it
+//! is steered it may also bend, by the `S h / 4` of every other bound.
+
+use super::{Anchor, Break, BreakKind, Doubt, Footing, Placed, Witness, inverse::Reach};
+use crate::{
+    base::{
+        Error, Interval, Nanos, Span,
+        limits::{
+            CRYSTAL_WANDER, FREQUENCY_STEERING, HARDEST_STEERING, NEARLY_AT_ANCHOR, SMALL_SLEW,
+            SMALLEST_LOGGED_STEP,
+        },
+    },
+    conversion::Claim,
+};
+
+/// How a lead can change where there is no break.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Motion {
+    /// As REALTIME's over MONOTONIC.
+    Stepped,
+    /// As MONOTONIC's over the clock of the kernel's log.
+    Steered,
+    /// As REALTIME's over that clock.
+    Both,
+}
+
+#[derive(Debug)]
+pub struct Ladder {
+    motion: Motion,
+    /// In order, and apart. Never empty.
+    pub(super) anchors: Vec<Anchor>,
+    /// In order, and apart.
+    breaks: Vec<Break>,
+    /// A sleep or a step that other clocks show to lie somewhere in a time.
+    unplaced: Vec<(Interval<Nanos>, Doubt<'static>)>,
+    pub(super) reach: Reach,
+}
+
+/// What lies around a value that is in no anchor.
+struct Gap<'a> {
+    value: Nanos,
+    before: Option<&'a Anchor>,
+    after: Option<&'a Anchor>,
+    /// The breaks between those two that came before the value, that hold it, and that followed it.
+    passed: &'a [Break],
+    at: Option<&'a Break>,
+    coming: &'a [Break],
+}
+
+impl Anchor {
+    fn distance(&self, value: Nanos) -> Span {
+        self.during.miss(value).abs()
+    }
+
+    /// Its lead at another time, if that changes by no more than `rate`.
+    fn carried(&self, value: Nanos, rate: f64) -> Interval<Span> {
+        (self.lead).widen(Span::rounded(rate * self.distance(value).as_f64()))
+    }
+
+    /// One anchor that holds wherever either does.
+    pub fn joined(self, other: Self) -> Self {
+        Self {
+            during: self.during.hull(other.during),
+            lead: self.lead.hull(other.lead),
+            likely: self.likely.max(other.likely),
+            witness: self.witness,
+        }
+    }
+}
+
+impl Ladder {
+    /// `None` if there is no anchor.
+    pub fn new(motion: Motion, mut anchors: Vec<Anchor>, mut breaks: Vec<Break>) -> Option<Self> {
+        anchors.sort_by_key(|anchor| anchor.during.min);
+        anchors.dedup_by(|next, kept| {
+            let overlaps = next.during.min <= kept.during.max;
+            if overlaps {
+                *kept = kept.joined(*next);
+            }
+            overlaps
+        });
+        breaks.sort_by_key(|own| own.during.min);
+        breaks.dedup_by(|next, kept| {
+            let overlaps = next.during.min <= kept.during.max;
+            if overlaps {
+                kept.during = kept.during.hull(next.during);
+                kept.kind = BreakKind::Several;
+            }
+            overlaps
+        });
+        (!anchors.is_empty()).then(|| Self {
+            motion,
+            reach: Reach::of(&anchors),
+            anchors,
+            breaks,
+            unplaced: Vec::new(),
+        })
+    }
+
+    pub fn with_unplaced(mut self, doubts: &[Option<(Interval<Nanos>, Doubt<'static>)>]) -> Self {
+        self.unplaced.extend(doubts.iter().flatten());
+        self
+    }
+
+    /// Whether the second clock was ever set back.
+    pub fn goes_back(&self) -> bool {
+        let mut pairs = self.anchors.array_windows();
+        pairs.any(|[old, new]| new.lead.max + SMALLEST_LOGGED_STEP < old.lead.min)
+    }
+
+    /// The times on the second clock at which the anchors within `range` begin and end.
+    pub(super) fn images_within(
+        &self,
+        range: Interval<Nanos>,
+    ) -> impl Iterator<Item = Interval<Nanos>> {
+        let first = (self.anchors).partition_point(|anchor| anchor.during.max < range.min);
+        self.anchors[first..].iter().map_while(move |anchor| {
+            let during = anchor.during.intersect(range)?;
+            Some(Interval::between(
+                during.min.plus(anchor.lead.min),
+                during.max.plus(anchor.lead.max),
+            ))
+        })
+    }
+
+    /// Each two neighbouring anchors that differ with no known break between them.
+    pub fn steps(&self) -> impl Iterator<Item = [&Anchor; 2]> {
+        let pairs = self.anchors.array_windows().map(<[Anchor; 2]>::each_ref);
+        pairs.filter(|[old, new]| {
+            let gap = self.gap(new.during.min);
+            let may_have_slept = matches!(self.unplaced(&gap), Some(Doubt::Asleep(_)));
+            !self.agree(old, new) && !gap.has_break() && !may_have_slept
+        })
+    }
+
+    /// An anchor's first moment counts as part of the gap before it, so that no lone reading is trusted.
+    fn gap(&self, value: Nanos) -> Gap<'_> {
+        let index = (self.anchors).partition_point(|anchor| anchor.during.max < value);
+        let before = self.anchors[..index].last();
+        let after = self.anchors.get(index);
+        let ended_by = |time: Nanos| self.breaks.partition_point(|own| own.during.max < time);
+        let begun_by = |time: Nanos| self.breaks.partition_point(|own| own.during.min <= time);
+        let (ended, begun) = (ended_by(value), begun_by(value));
+        let first = before.map_or(0, |own| ended_by(own.during.max));
+        let end = after.map_or(self.breaks.len(), |own| begun_by(own.during.min));
+        Gap {
+            value,
+            before,
+            after,
+            passed: &self.breaks[first..ended],
+            at: self.breaks[ended..begun].first(),
+            coming: &self.breaks[begun..end.max(begun)],
+        }
+    }
+
+    /// The second clock's time at one of the first's.
+    pub fn place(&self, value: Nanos) -> Result<Placed<'_>, Error> {
+        let gap = self.gap(value);
+        if let Some(around) = gap.after.filter(|own| own.during.min < value) {
+            let is_sure = around.witness != Witness::Inferred;
+            let claim = if is_sure {
+                Claim::Bound
+            } else {
+                Claim::Estimate
+            };
+            return Ok(gap.placed(around.likely, around.lead, claim, Footing::Steady));
+        }
+        if let Some((old, new)) = gap.before.zip(gap.after)
+            && self.is_watched(&gap, old, new)
+        {
+            return Ok(self.watched(&gap, old, new));
+        }
+        let is_lost = gap.at.is_some_and(|at| at.kind == BreakKind::Several);
+        let before = gap.before.filter(|_| gap.passed.is_empty() && !is_lost);
+        let after = gap.after.filter(|_| gap.coming.is_empty() && !is_lost);
+        let doubt = gap.at.map(Doubt::At).or(self.unplaced(&gap));
+        match (before, after) {
+            (Some(old), Some(new)) => Ok(self.unwatched(&gap, old, new, doubt)),
+            (Some(only), None) | (None, Some(only)) => Ok(self.one_sided(&gap, only, doubt)),
+            (None, None) => Err(gap.cut_off()),
+        }
+    }
+
+    /// They all lie before the recording.
+    fn unplaced(&self, gap: &Gap) -> Option<Doubt<'_>> {
+        let is_earlier = !gap
+            .before
+            .is_some_and(|own| own.witness == Witness::Recording);
+        let mut doubts = self.unplaced.iter().filter(|_| is_earlier);
+        doubts.find_map(|(during, doubt)| during.contains(gap.value).then_some(*doubt))
+    }
+
+    /// Whether the lead moved one way only. A suspend adds to the wall clock's lead, so if that fell
+    /// it went both ways.
+    fn is_watched(&self, gap: &Gap, old: &Anchor, new: &Anchor) -> bool {
+        let went_both_ways =
+            self.motion != Motion::Steered && gap.has_break() && new.lead.max < old.lead.min;
+        let is_regular =
+            |own: &Anchor| matches!(own.witness, Witness::Journal | Witness::Recording);
+        is_regular(old) && is_regular(new) && !went_both_ways
+    }
+
+    /// `rate` for a lead that is steered, and else nothing.
+    fn if_steered(&self, rate: f64) -> f64 {
+        if self.motion == Motion::Stepped {
+            0.0
+        } else {
+            rate
+        }
+    }
+
+    fn agree(&self, old: &Anchor, new: &Anchor) -> bool {
+        let drifted = old.carried(new.during.min, self.if_steered(FREQUENCY_STEERING));
+        drifted.overlaps(new.lead)
+    }
+
+    /// The likely lead and its range, where it moved without a break.
+    fn between(&self, value: Nanos, old: &Anchor, new: &Anchor) -> (Span, Interval<Span>) {
+        let [since, until] = [old, new].map(|anchor| anchor.distance(value).as_f64());
+        let along = since / (since + until);
+        let bend = Span::rounded(self.if_steered(SMALL_SLEW) * along * until);
+        let likely = if self.motion != Motion::Stepped {
+            old.likely + Span::rounded((new.likely - old.likely).as_f64() * along)
+        } else if old.lead.width() < new.lead.width() {
+            old.likely
+        } else {
+            new.likely
+        };
+        (likely, old.lead.hull(new.lead).widen(bend))
+    }
+
+    fn watched<'a>(&self, gap: &Gap<'a>, old: &'a Anchor, new: &'a Anchor) -> Placed<'a> {
+        let value = gap.value;
+        let (likely, mut lead) = self.between(value, old, new);
+        let side = gap.likely_side(old, new);
+        if self.motion != Motion::Steered {
+            return if self.agree(old, new) {
+                gap.placed(likely, lead, Claim::Bound, Footing::Steady)
+            } else {
+                gap.placed(side.likely, lead, Claim::Bound, Footing::BothSides)
+            };
+        }
+        // Whatever happens, MONOTONIC does not go back.
+        let in_order = Interval::between(
+            old.lead.min - old.distance(value),
+            new.lead.max + new.distance(value),
+        );
+        let unbroken = [(old, gap.passed), (new, gap.coming)].into_iter();
+        let limits = unbroken
+            .filter(|(_, breaks)| breaks.is_empty() && gap.at.is_none())
+            .map(|(anchor, _)| anchor.carried(value, HARDEST_STEERING));
+        if gap.has_break() {
+            lead = in_order;
+        }
+        for limit in limits.chain([in_order]) {
+            lead = lead.intersect(limit).unwrap_or(lead);
+        }
+        match (gap.has_break(), gap.at) {
+            (false, _) => gap.placed(likely, lead, Claim::Bound, Footing::Steady),
+            (true, None) => gap.placed(side.likely, lead, Claim::Bound, Footing::OneSide),
+            (true, Some(_)) => gap.placed(side.likely, lead, Claim::Bound, Footing::BothSides),
+        }
+    }
+
+    /// Between anchors that are far apart, and that no break surely parts from the value.
+    fn unwatched<'a>(
+        &self,
+        gap: &Gap<'a>,
+        old: &'a Anchor,
+        new: &'a Anchor,
+        doubt: Option<Doubt<'a>>,
+    ) -> Placed<'a> {
+        let (likely, lead) = self.between(gap.value, old, new);
+        let is_logged = |own: &Anchor| matches!(own.witness, Witness::Log | Witness::Journal);
+        if gap.at.is_none() && self.agree(old, new) && is_logged(old) && is_logged(new) {
+            return gap.placed(likely, lead, Claim::Bound, Footing::Steady);
+        }
+        if gap.at.is_none() && (self.agree(old, new) || self.motion == Motion::Steered) {
+            // It could have been stepped there and back at any time since the boot.
+            let rate = self.if_steered(FREQUENCY_STEERING);
+            let near = [old, new].map(|anchor| anchor.carried(gap.value, rate));
+            let lead = (near.into_iter()).fold(lead, |all, own| all.intersect(own).unwrap_or(all));
+            return gap.placed(likely, lead, Claim::Estimate, Footing::Steady);
+        }
+        let side = gap.likely_side(old, new);
+        let whole = new.during.min.since(old.during.max).as_f64();
+        let is_nearly_at_side = side.distance(gap.value).as_f64() < NEARLY_AT_ANCHOR * whole;
+        let doubt = doubt.unwrap_or(Doubt::Step(new.likely - old.likely));
+        Placed {
+            doubt: Some(doubt).filter(|_| gap.at.is_some() || !is_nearly_at_side),
+            ..gap.placed(side.likely, lead, Claim::Estimate, Footing::BothSides)
+        }
+    }
+
+    /// No step shows with an anchor on one side only, so there is no bound.
+    fn one_sided<'a>(&self, gap: &Gap<'a>, only: &Anchor, doubt: Option<Doubt<'a>>) -> Placed<'a> {
+        let lead = only.carried(gap.value, self.if_steered(CRYSTAL_WANDER));
+        let placed = |lead, claim, footing| gap.placed(only.likely, lead, claim, footing);
+        match doubt {
+            None if only.witness == Witness::Recording => {
+                placed(lead, Claim::Estimate, Footing::Recording)
+            }
+            None => placed(lead, Claim::Estimate, Footing::OneSide),
+            Some(Doubt::Asleep(length) | Doubt::Step(length)) => {
+                let since_boot = only.during.min.since(Nanos(0)).as_f64();
+                let is_nearly_at =
+                    only.distance(gap.value).as_f64() < NEARLY_AT_ANCHOR * since_boot;
+                Placed {
+                    doubt: doubt.filter(|_| !is_nearly_at),
+                    ..placed(
+                        lead.widen(length.abs()),
+                        Claim::Estimate,
+                        Footing::BothSides,
+                    )
+                }
+            }
+            Some(_) => Placed {
+                doubt,
+                ..placed(lead, Claim::Nothing, Footing::BothSides)
+            },
+        }
+    }
+}
+
+impl<'a> Gap<'a> {
+    fn has_break(&self) -> bool {
+        self.at.is_some() || !self.passed.is_empty() || !self.coming.is_empty()
+    }
+
+    /// Clocks are mostly set soon after the boot, so where no break tells, nearness is a ratio of uptimes.
+    fn likely_side(&self, old: &'a Anchor, new: &'a Anchor) -> &'a Anchor {
+        let is_early = |start: Nanos, end: Nanos| {
+            let [start, value, end] = [start, self.value, end].map(|at| at.0.max(0) as f64);
+            value * value < start * end
+        };
+        let is_old = match (self.at, self.passed, self.coming) {
+            (Some(at), ..) => is_early(at.during.min, at.during.max),
+            (None, [], [_, ..]) => true,
+            (None, [_, ..], []) => false,
+            _ => is_early(old.during.max, new.during.min),
+        };
+        if is_old { old } else { new }
+    }
+
+    fn placed(
+        &self,
+        likely: Span,
+        lead: Interval<Span>,
+        claim: Claim,
+        footing: Footing,
+    ) -> Placed<'a> {
+        Placed {
+            value: self.value.plus(likely.clamp(lead.min, lead.max)),
+            range: Interval::between(self.value.plus(lead.min), self.value.plus(lead.max)),
+            claim,
+            footing,
+            doubt: None,
+        }
+    }
+
+    #[cold]
+    fn cut_off(&self) -> Error {
+        let cause = match (self.passed.last(), self.at, self.coming.first()) {
+            (Some(old), _, Some(new)) => format!("between {} and {}", old.name, new.name),
+            (_, Some(at), _) if at.kind == BreakKind::Several => {
+                format!("between {} and a later break", at.name)
+            }
+            (Some(old), ..) => format!("after {}", old.name),
+            (.., Some(new)) => format!("before {}", new.name),
+            _ => unreachable!(
+                "a ladder has an anchor, so only a break can leave a value without one"
+            ),
+        };
+        Error::CutOff {
+            value: self.value.0.into(),
+            cause: format!("it lies {cause}, and nothing tells the time there"),
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! What happened to the clocks before a recording, or throughout a saved log.
+
+use serde::Serialize;
+
+use super::IncidentKind;
+use crate::{
+    base::{Clock, Nanos, Span, limits::SMALLEST_LOGGED_STEP, time::SECOND, units},
+    conversion::{
+        Claim,
+        past::{Past, Witness},
+    },
+    evidence::{END_OF_BOOT, Evidence, LogEntry, LogMeaning},
+};
+
+/// Past this many events, the earliest are left out.
+const MOST_EVENTS: usize = 1024;
+
+/// Something that the kernel's log or the journal tells of.
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
+pub struct PastEvent {
+    /// Its cause.
+    pub kind: IncidentKind,
+    /// When it was logged, on the clock of the kernel's log; for a step, the first time that shows it.
+    /// Null if that is not known.
+    pub log_time_ns: Option<Nanos>,
+    /// The likely wall time then, to the second and in RFC 3339. It has no bound.
+    pub wall_time: Option<String>,
+    /// In words.
+    pub summary: String,
+    /// Whether it is the choice of a clocksource that every boot makes.
+    #[serde(skip)]
+    pub is_routine: bool,
+}
+
+/// The lines that its history is told from.
+pub fn log_of(evidence: &Evidence) -> Vec<LogEntry> {
+    if evidence.is_log() {
+        return evidence.testimony.decoded();
+    }
+    let earlier = evidence
+        .log
+        .iter()
+        .filter(|own| own.during.max < evidence.during.min);
+    earlier.cloned().collect()
+}
+
+pub fn all(evidence: &Evidence) -> Vec<PastEvent> {
+    let Some(past) = &evidence.past else {
+        return Vec::new();
+    };
+    let (log, is_timed) = (log_of(evidence), evidence.testimony.logged.is_some());
+    let mut events = Vec::new();
+    for (index, entry) in log.iter().enumerate() {
+        let (kind, summary) = match entry.meaning {
+            LogMeaning::Switched | LogMeaning::Distrusted(_) => {
+                (IncidentKind::Clocksource, entry.plain.clone())
+            }
+            LogMeaning::Restored => (IncidentKind::VmRestore, entry.plain.clone()),
+            LogMeaning::SuspendEntry => (IncidentKind::Suspend, suspend(past, &log[index..])),
+            _ => continue,
+        };
+        let logged = Some(entry.logged).filter(|_| is_timed);
+        events.push(PastEvent {
+            kind,
+            log_time_ns: logged,
+            wall_time: logged.and_then(|at| date(past, Clock::Perf, at)),
+            summary,
+            is_routine: entry.meaning == LogMeaning::Switched && entry.logged < END_OF_BOOT,
+        });
+    }
+    events.extend(steps(past, evidence));
+    events.sort_by_key(|event| event.log_time_ns.unwrap_or(Nanos::MAX));
+    events.split_off(events.len().saturating_sub(MOST_EVENTS))
+}
+
+/// Unless nothing tells on which side of a break the time is.
+fn place(past: &Past, [from, to]: [Clock; 2], at: Nanos) -> Option<(Nanos, Claim)> {
+    let placed = past
+        .relates(from, to)
+        .then(|| past.place(from, to, at))?
+        .ok()?;
+    placed
+        .doubt
+        .is_none()
+        .then_some((placed.value, placed.claim))
+}
+
+fn date(past: &Past, clock: Clock, at: Nanos) -> Option<String> {
+    let (wall, _) = place(past, [clock, Clock::Realtime], at)?;
+    Some(
+        jiff::Timestamp::from_second(wall.0.div_euclid(SECOND))
+            .ok()?
+            .to_string(),
+    )
+}
+
+/// The `log` begins with its entry.
+fn suspend(past: &Past, log: &[LogEntry]) -> String {
+    let is_of_a_suspend = |own: &&LogEntry| {
+        matches!(
+            own.meaning,
+            LogMeaning::SuspendEntry | LogMeaning::SuspendExit
+        )
+    };
+    let next = log[1..].iter().find(is_of_a_suspend);
+    let Some(exit) = next.filter(|own| own.meaning == LogMeaning::SuspendExit) else {
+        return "the kernel began to suspend, and the log does not have it resume".to_owned();
+    };
+    let wall = |own: &LogEntry| place(past, [Clock::Perf, Clock::Realtime], own.logged);
+    match (wall(&log[0]), wall(exit)) {
+        (Some((start, Claim::Bound)), Some((end, Claim::Bound))) => {
+            format!(
+                "the machine suspended, and resumed about {} later",
+                units::ns(end.since(start))
+            )
+        }
+        _ => "the machine suspended and resumed".to_owned(),
+    }
+}
+
+/// They show best against a clock that no suspend and no steering parts from the wall clock.
+fn steps(past: &Past, evidence: &Evidence) -> Vec<PastEvent> {
+    let has_monotonic = !evidence.is_log() || evidence.testimony.entries > 0;
+    let clocks = [Clock::Boottime, Clock::Monotonic, Clock::Perf].into_iter();
+    let mut clocks = clocks.filter(|&clock| has_monotonic || clock == Clock::Perf);
+    let Some((clock, ladder)) =
+        clocks.find_map(|own| Some((own, past.ladder(own, Clock::Realtime)?)))
+    else {
+        return Vec::new();
+    };
+    let mut events = Vec::new();
+    for [old, new] in ladder.steps() {
+        let size: Span = new.likely - old.likely;
+        if old.witness == Witness::Recording || size.abs() < SMALLEST_LOGGED_STEP {
+            continue;
+        }
+        let [since, until] =
+            [old.during.max, new.during.min].map(|at| units::ns(at.since(Nanos(0))));
+        let when = if since == until {
+            since
+        } else {
+            format!("between {since} and {until}")
+        };
+        let logged = place(past, [clock, Clock::Perf], new.during.min);
+        events.push(PastEvent {
+            kind: IncidentKind::Step,
+            log_time_ns: logged.map(|(at, _)| at),
+            wall_time: date(past, clock, new.during.min.plus(Span::NANOSECOND)),
+            summary: format!(
+                "the wall clock was stepped by about {}, {when} after boot",
+                units::signed(&units::ns(size))
+            ),
+            is_routine: false,
+        });
+    }
+    events
+}

@@ -1,0 +1,216 @@
+//! Builds the ladders between the clocks of one boot.
+
+use super::{
+    END_OF_BOOT, Recorded, Testimony,
+    breaks::{boot_anchor, breaks, marked_stable, rtc_anchor},
+    receipts,
+};
+use crate::{
+    base::{Clock, Interval, Nanos, Span},
+    conversion::{
+        Claim,
+        past::{Anchor, Break, BreakKind, Doubt, Footing, Ladder, Motion, Past, Witness},
+    },
+    evidence::{LogEntry, kernel_log},
+};
+
+/// A wall clock that shows a time before 2001 has not been set yet.
+const EARLIEST_DATE: Nanos = Nanos(Span::from_secs(1_000_000_000).0);
+
+/// BOOTTIME begins with no lead over MONOTONIC.
+const NO_SLEEP_YET: Anchor = Anchor {
+    during: Interval {
+        min: Nanos(0),
+        max: Nanos(0),
+    },
+    lead: Interval {
+        min: Span::ZERO,
+        max: Span::ZERO,
+    },
+    likely: Span::ZERO,
+    witness: Witness::Log,
+};
+
+impl Testimony {
+    /// What the kernel's lines mean, in order.
+    pub fn decoded(&self) -> Vec<LogEntry> {
+        kernel_log::decode_saved(&self.lines())
+    }
+
+    /// REALTIME's lead over the log's clock, by the dates in the log itself.
+    fn dates(&self, log: &[LogEntry]) -> Vec<Anchor> {
+        let rtc = rtc_anchor(log);
+        let is_after_rtc = |own: &Anchor| rtc.is_none_or(|rtc| rtc.during.min < own.during.min);
+        let all = rtc.into_iter().chain(self.audits().filter(is_after_rtc));
+        let all: Vec<Anchor> = all
+            .filter(|own| own.during.min.plus(own.likely) > EARLIEST_DATE)
+            .collect();
+        // The record of a call that took long has the date of its start.
+        let is_stale = |index: usize| {
+            let beside = [index.wrapping_sub(1), index + 1].map(|other| all.get(other));
+            beside
+                .iter()
+                .all(|other| other.is_some_and(|other| all[index].lead.max < other.lead.min))
+        };
+        (0..all.len())
+            .filter(|&index| !is_stale(index))
+            .map(|index| all[index])
+            .collect()
+    }
+
+    pub fn past(&self, recorded: Option<&Recorded>) -> Past {
+        use Clock::{Boottime, Monotonic, Perf, Realtime};
+        let log = self.logged.map_or(Vec::new(), |_| self.decoded());
+        let (breaks, dates) = (breaks(&log, self.lost_from), self.dates(&log));
+        let ladder = |ends, motion, anchors: Vec<Anchor>, breaks: Vec<Break>| {
+            let anchors = match recorded {
+                Some(recorded) => recorded.among(anchors, ends),
+                None => anchors,
+            };
+            Ladder::new(motion, anchors, breaks)
+        };
+
+        let mut leads = receipts::anchors(self, &breaks);
+        let has_receipts = !leads.is_empty();
+        let stable = self
+            .lines()
+            .iter()
+            .find_map(|line| marked_stable(&line.text));
+        leads.extend(boot_anchor(&log, stable));
+        let to_monotonic = ladder([Perf, Monotonic], Motion::Steered, leads, breaks.clone());
+
+        let via = to_monotonic.as_ref();
+        let of_kinds = |kinds: &[BreakKind]| {
+            let wanted = breaks.iter().filter(|own| kinds.contains(&own.kind));
+            carried_breaks(wanted, via)
+        };
+        let sleeps = of_kinds(&[BreakKind::Suspend, BreakKind::Several]);
+        let restores = of_kinds(&[BreakKind::Restore]);
+
+        let mut offsets = carried(&dates, via);
+        // The journal is both finer and more regular than the dates in the log.
+        let first_entry = self.offsets.iter().map(|own| own.during.min).min();
+        let last_entry = self.offsets.iter().map(|own| own.during.max).max();
+        let journaled = first_entry
+            .zip(last_entry)
+            .map(|(first, last)| Interval::between(first, last));
+        offsets.retain(|own| !journaled.is_some_and(|all| all.overlaps(own.during)));
+        offsets.extend(&self.offsets);
+
+        // The log tells of no suspend before its first line.
+        let first_line = self.logged.map_or(Nanos::MAX, |all| all.min);
+        let asleep = recorded
+            .and_then(Recorded::asleep_before)
+            .filter(|_| first_line > END_OF_BOOT);
+        let unlogged = |until| {
+            asleep.map(|length| (Interval::between(Nanos::MIN, until), Doubt::Asleep(length)))
+        };
+        let unlogged_on_monotonic = unlogged(across(via, first_line).unwrap_or(Nanos::MAX));
+
+        let boot = vec![NO_SLEEP_YET];
+        let awake = ladder([Monotonic, Boottime], Motion::Stepped, boot, sleeps.clone());
+        let awake = awake.filter(|_| recorded.is_some());
+        let awake = awake.map(|own| own.with_unplaced(&[unlogged_on_monotonic]));
+        // A suspend moves BOOTTIME and REALTIME alike, so these two show a step whenever it was.
+        let set = ladder(
+            [Boottime, Realtime],
+            Motion::Stepped,
+            carried(&offsets, awake.as_ref()),
+            carried_breaks(restores.iter(), awake.as_ref()),
+        );
+        let set = set.filter(|_| recorded.is_some_and(|own| !own.never_slept()));
+        let step = set.as_ref().and_then(step_before_recording);
+
+        let wall = ladder(
+            [Monotonic, Realtime],
+            Motion::Stepped,
+            offsets,
+            [sleeps, restores].concat(),
+        );
+        let wall = wall.map(|own| own.with_unplaced(&[unlogged_on_monotonic, step]));
+        let direct = ladder([Perf, Realtime], Motion::Both, dates, breaks.clone());
+        let direct = direct.filter(|_| !has_receipts);
+        let direct = direct.map(|own| own.with_unplaced(&[unlogged(first_line), step]));
+
+        let ladders = [
+            ([Perf, Monotonic], to_monotonic),
+            ([Perf, Realtime], direct),
+            ([Monotonic, Realtime], wall),
+            ([Monotonic, Boottime], awake),
+            ([Boottime, Realtime], set),
+        ];
+        Past {
+            ladders: ladders
+                .into_iter()
+                .filter_map(|(ends, own)| Some((ends, own?)))
+                .collect(),
+            breaks,
+        }
+    }
+}
+
+/// The step between the last anchor of a log and the recording, with the time that it lies in.
+fn step_before_recording(ladder: &Ladder) -> Option<(Interval<Nanos>, Doubt<'static>)> {
+    let [old, new] = ladder
+        .steps()
+        .find(|[_, new]| new.witness == Witness::Recording)?;
+    let since = Interval::between(old.during.max, Nanos::MAX);
+    (old.witness != Witness::Recording).then_some((since, Doubt::Step(new.likely - old.likely)))
+}
+
+/// A time on the second clock of a ladder, if it is known on which side of each break that is.
+fn across(via: Option<&Ladder>, time: Nanos) -> Option<Nanos> {
+    let placed = via?.place(time).ok()?;
+    placed.doubt.is_none().then_some(placed.value)
+}
+
+/// Anchors on the first clock of `via`, as anchors on its second.
+fn carried(anchors: &[Anchor], via: Option<&Ladder>) -> Vec<Anchor> {
+    let carry = |anchor: &Anchor| {
+        let ends = [anchor.during.min, anchor.during.max];
+        let [first, last] = ends.map(|end| {
+            let placed = via?
+                .place(end)
+                .ok()
+                .filter(|own| own.footing != Footing::BothSides)?;
+            Some((placed, placed.range.minus(Interval::exactly(end))))
+        });
+        let ((first, first_lead), (last, last_lead)) = first.zip(last)?;
+        let is_sure = first.claim.max(last.claim) == Claim::Bound;
+        Some(Anchor {
+            during: Interval::between(first.value, last.value),
+            lead: anchor.lead.minus(first_lead.hull(last_lead)),
+            likely: anchor.likely - first.value.since(ends[0]),
+            witness: if is_sure {
+                anchor.witness
+            } else {
+                Witness::Inferred
+            },
+        })
+    };
+    anchors.iter().filter_map(carry).collect()
+}
+
+/// The same for breaks, which are in order. An end that cannot be placed reaches to the next that can, so
+/// that such breaks become one.
+fn carried_breaks<'a>(breaks: impl Iterator<Item = &'a Break>, via: Option<&Ladder>) -> Vec<Break> {
+    let ends = |own: &'a Break| {
+        let outside = own.during.widen(Span::NANOSECOND);
+        (own, across(via, outside.min), across(via, outside.max))
+    };
+    let ends: Vec<_> = breaks.map(ends).collect();
+    let (mut carried, mut known) = (Vec::new(), Nanos(0));
+    for &(own, start, _) in &ends {
+        known = start.map_or(known, |at| at.plus(Span::NANOSECOND));
+        carried.push(Break {
+            during: Interval::exactly(known),
+            ..own.clone()
+        });
+    }
+    known = Nanos::MAX;
+    for (own, &(.., end)) in carried.iter_mut().zip(&ends).rev() {
+        known = end.map_or(known, |at| at.plus(-Span::NANOSECOND));
+        own.during = Interval::between(own.during.min, known);
+    }
+    carried
+}

@@ -1,0 +1,134 @@
+//! MONOTONIC's lead over the clock of the kernel's log, from the journal's copies of that log.
+//!
+//! The journal takes a line in after it was logged, so each *receipt* gives the most that the lead can
+//! be. The least rests on an assumption: of a few receipts in a row, the promptest came about as soon
+//! as the next promptest, or within [`PROMPT_RECEIPT`].
+
+use super::Testimony;
+use crate::{
+    base::{
+        Interval, Nanos, Span,
+        limits::{FREQUENCY_STEERING, HARDEST_STEERING, LONGEST_HOLDUP, MARGIN, PROMPT_RECEIPT},
+        stats::median,
+    },
+    conversion::past::{Anchor, Break, Witness},
+};
+
+/// How many receipts on each side speak for one.
+const SIDE: usize = 2;
+
+#[derive(Clone, Copy, Debug)]
+struct Receipt {
+    logged: Nanos,
+    /// The lead, plus the journal's delay.
+    most: Span,
+}
+
+impl Receipt {
+    /// What it gives at another time, if the lead changes at this rate.
+    fn carried(self, to: Nanos, rate: f64) -> Span {
+        self.most + Span::rounded(rate * to.since(self.logged).as_f64())
+    }
+
+    /// Whether no steering could make this one as prompt as the `other`.
+    fn is_late_beside(self, other: Self) -> bool {
+        let apart = self.logged.since(other.logged).abs();
+        let by_steering = Span::rounded(HARDEST_STEERING * apart.as_f64());
+        self.most > other.most + by_steering + PROMPT_RECEIPT
+    }
+}
+
+/// The `breaks` are in order.
+pub fn anchors(testimony: &Testimony, breaks: &[Break]) -> Vec<Anchor> {
+    let mut all: Vec<(Nanos, Span)> = testimony.receipts.iter().collect();
+    all.extend(testimony.last_receipt);
+    all.dedup_by_key(|(logged, _)| *logged);
+    let begun_by = |time: Nanos| breaks.partition_point(|own| own.during.min <= time);
+    // The journal is frozen in a suspend.
+    all.retain(|&(at, _)| {
+        !breaks[..begun_by(at)]
+            .last()
+            .is_some_and(|own| own.during.contains(at))
+    });
+
+    let mut anchors: Vec<Anchor> = Vec::new();
+    for unbroken in all.chunk_by(|one, next| begun_by(one.0) == begun_by(next.0)) {
+        let receipts = unbroken
+            .iter()
+            .map(|&(logged, most)| Receipt { logged, most });
+        let receipts = without_backlog(receipts);
+        for index in 0..receipts.len() {
+            let earliest = anchors.last().map(|own| own.during.max.plus(own.lead.min));
+            anchors.push(anchor(&receipts, index, earliest.unwrap_or_default()));
+        }
+    }
+    anchors
+}
+
+/// Leaves out the receipts that waited behind others, as all do that came before the journal started.
+fn without_backlog(receipts: impl Iterator<Item = Receipt>) -> Vec<Receipt> {
+    let mut kept: Vec<Receipt> = Vec::new();
+    for receipt in receipts {
+        while kept.pop_if(|last| last.is_late_beside(receipt)).is_some() {}
+        if !kept
+            .last()
+            .is_some_and(|&last| receipt.is_late_beside(last))
+        {
+            kept.push(receipt);
+        }
+    }
+    kept
+}
+
+/// The rate at which the lead changes, where enough receipts show it.
+fn drift(receipts: &[Receipt]) -> f64 {
+    let far_pairs = receipts.iter().zip(receipts.iter().skip(SIDE));
+    let rates = far_pairs
+        .map(|(old, new)| (new.most - old.most).as_f64() / new.logged.since(old.logged).as_f64());
+    let rate = median(rates).filter(|_| receipts.len() > 2 * SIDE);
+    rate.filter(|rate| rate.abs() < FREQUENCY_STEERING)
+        .unwrap_or(0.0)
+}
+
+/// MONOTONIC had reached `earliest` before.
+fn anchor(receipts: &[Receipt], index: usize, earliest: Nanos) -> Anchor {
+    let own = receipts[index];
+    let first = index
+        .saturating_sub(SIDE)
+        .min(receipts.len().saturating_sub(2 * SIDE + 1));
+    let nearby = &receipts[first..receipts.len().min(first + 2 * SIDE + 1)];
+    let rate = drift(nearby);
+    let mut leads: Vec<Span> = nearby
+        .iter()
+        .map(|other| other.carried(own.logged, rate))
+        .collect();
+    // A side that is all below this receipt may only show that the lead was lower there.
+    let (earlier, later) = (&leads[..=index - first], &leads[index - first..]);
+    let promptest = earlier
+        .iter()
+        .min()
+        .max(later.iter().min())
+        .copied()
+        .unwrap_or(own.most);
+    leads.sort_unstable();
+    let least = match leads[..] {
+        [least, next, ..] => {
+            least - Span::rounded(MARGIN * (next - least).as_f64()).max(PROMPT_RECEIPT)
+        }
+        _ => earliest.since(own.logged).min(own.most - PROMPT_RECEIPT),
+    };
+    // A journal that is held up for a while takes in many lines equally late.
+    let start = receipts.partition_point(|other| own.logged.since(other.logged) > LONGEST_HOLDUP);
+    let around = (receipts[start..].iter())
+        .take_while(|other| other.logged.since(own.logged) <= LONGEST_HOLDUP);
+    let by_steering = |other: &Receipt| {
+        let rate = FREQUENCY_STEERING.copysign(own.logged.since(other.logged).as_f64());
+        other.carried(own.logged, rate) - PROMPT_RECEIPT
+    };
+    Anchor {
+        during: Interval::exactly(own.logged),
+        lead: Interval::between(around.map(by_steering).fold(least, Span::min), own.most),
+        likely: promptest - Span(PROMPT_RECEIPT.0 / 4),
+        witness: Witness::Journal,
+    }
+}

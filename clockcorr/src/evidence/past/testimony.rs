@@ -1,0 +1,181 @@
+//! What the logs of one boot say about clocks. Nothing else of them is kept.
+
+use std::{cmp::Reverse, collections::HashSet, io::Read};
+
+use super::sieve::{MOST_KEPT, Sieve};
+use crate::{
+    base::{
+        Clock, Interval, Nanos, Span,
+        limits::{AUDIT_DELAY, JOURNAL_READ_DELAY},
+    },
+    conversion::past::{Anchor, Witness},
+    recording::{
+        ReadError,
+        logs::{self, Told, kernel},
+        observation::LogLine,
+    },
+};
+
+#[derive(Clone, Debug, Default)]
+pub struct Testimony {
+    /// The kernel's lines about clocks, in the order in which they were read.
+    lines: Vec<LogLine>,
+    known_lines: HashSet<(Nanos, String)>,
+    /// From this time on, such lines were too many to keep.
+    pub(super) lost_from: Option<Nanos>,
+    /// From the first line of the kernel's log to the last. `None` if its lines have no times.
+    pub logged: Option<Interval<Nanos>>,
+    pub kernel_lines: u64,
+    pub entries: u64,
+    /// The wall time in an audit record, less the time of its line.
+    audits: Sieve<Reverse<Span>>,
+    /// The MONOTONIC time at which the journal took in a line of the kernel's log, less that line's time.
+    pub(super) receipts: Sieve<Span>,
+    pub(super) last_receipt: Option<(Nanos, Span)>,
+    /// REALTIME's lead over MONOTONIC, for each run of entries that agree on it.
+    pub(super) offsets: Vec<Anchor>,
+}
+
+/// The date in `audit: type=1400 audit(1798881417.500:12): ...`, which has milliseconds.
+fn audit_time(text: &str) -> Option<Nanos> {
+    let record = text.strip_prefix("audit: ").unwrap_or(text);
+    let (_, stamp) = record.strip_prefix("type=")?.split_once(" audit(")?;
+    let (seconds, milliseconds) = stamp.split_once(':')?.0.split_once('.')?;
+    let time =
+        Span::from_secs(seconds.parse().ok()?) + Span::from_millis(milliseconds.parse().ok()?);
+    Some(Nanos(0).plus(time))
+}
+
+impl Testimony {
+    /// Adds one boot of a saved log: the one with this number, counted from one, or else the last.
+    /// Returns how many boots the log has.
+    pub fn read(&mut self, source: impl Read, wanted: Option<usize>) -> Result<usize, ReadError> {
+        let before = self.clone();
+        let (mut ids, mut boots, mut current) = (Vec::<String>::new(), 0, 0);
+        logs::read(source, |told| {
+            let known = match told {
+                Told::Boot(None) => None,
+                Told::Boot(Some(id)) => ids.iter().rposition(|own| own == id).map(|at| at + 1),
+                _ => Some(current).filter(|_| boots > 0),
+            };
+            current = known.unwrap_or(boots + 1);
+            if known.is_none() {
+                boots += 1;
+                if let Told::Boot(Some(id)) = told {
+                    ids.extend((ids.len() < MOST_BOOTS).then(|| id.to_owned()));
+                }
+                if wanted.is_none() && boots > 1 {
+                    self.clone_from(&before);
+                }
+            }
+            if current == wanted.unwrap_or(boots) {
+                self.push(told);
+            }
+        })?;
+        Ok(boots)
+    }
+
+    pub fn push(&mut self, told: Told) {
+        match told {
+            Told::Boot(_) => {}
+            Told::Kernel { logged, text } => self.push_line(logged, text),
+            Told::Entry {
+                monotonic,
+                realtime,
+                logged,
+            } => {
+                self.push_offset(monotonic, realtime.since(monotonic));
+                if let Some(logged) = logged {
+                    let lead = monotonic.since(logged);
+                    self.receipts.push(logged, lead);
+                    self.last_receipt = self.last_receipt.max(Some((logged, lead)));
+                }
+            }
+        }
+    }
+
+    fn push_line(&mut self, logged: Option<Nanos>, text: &str) {
+        self.kernel_lines += 1;
+        if let Some(logged) = logged {
+            let own = Interval::exactly(logged);
+            self.logged = Some(self.logged.map_or(own, |all| all.hull(own)));
+            if let Some(time) = audit_time(text) {
+                self.audits.push(logged, Reverse(time.since(logged)));
+            }
+        }
+        let Some(text) = kernel::about_clocks(text) else {
+            return;
+        };
+        let at = logged
+            .or(self.logged.map(|all| all.max))
+            .unwrap_or_default();
+        let text = text[..text.floor_char_boundary(LONGEST_LINE_BYTES)].trim();
+        if self.lines.len() == MOST_KEPT {
+            self.lost_from = Some(self.lost_from.map_or(at, |from| from.min(at)));
+        // The kernel's buffer, the journal and a saved copy may each have the same line.
+        } else if logged.is_none() || self.known_lines.insert((at, text.to_owned())) {
+            self.lines.push(LogLine {
+                logged: at,
+                text: text.to_owned(),
+            });
+        }
+    }
+
+    /// The journal reads REALTIME first, so the true lead is no less than the one that an entry shows.
+    fn push_offset(&mut self, monotonic: Nanos, lead: Span) {
+        self.entries += 1;
+        let anchor = Anchor {
+            during: Interval::exactly(monotonic),
+            lead: Interval::between(lead - Span::MICROSECOND, lead + JOURNAL_READ_DELAY),
+            likely: lead,
+            witness: Witness::Journal,
+        };
+        match self.offsets.last_mut() {
+            Some(last) if (last.likely - lead).abs() <= JOURNAL_READ_DELAY => {
+                *last = last.joined(anchor);
+            }
+            _ => self.offsets.push(anchor),
+        }
+        if self.offsets.len() > MOST_KEPT {
+            let pairs = self.offsets.chunks(2);
+            self.offsets = pairs.map(|own| own[0].joined(own[own.len() - 1])).collect();
+        }
+    }
+
+    /// The least and the greatest time that it has of each clock.
+    pub fn spans(&self) -> impl Iterator<Item = (Clock, Interval<Nanos>)> {
+        let entries = self.offsets.iter().flat_map(|own| {
+            let wall = Interval::between(
+                own.during.min.plus(own.likely),
+                own.during.max.plus(own.likely),
+            );
+            [(Clock::Monotonic, own.during), (Clock::Realtime, wall)]
+        });
+        self.logged
+            .map(|all| (Clock::Perf, all))
+            .into_iter()
+            .chain(entries)
+    }
+
+    /// In order of time.
+    pub fn lines(&self) -> Vec<LogLine> {
+        let mut lines = self.lines.clone();
+        lines.sort_by_key(|line| line.logged);
+        lines
+    }
+
+    /// REALTIME's lead over the log's clock. A record has the time at which its event began.
+    pub(super) fn audits(&self) -> impl Iterator<Item = Anchor> {
+        self.audits.iter().map(|(at, Reverse(lead))| Anchor {
+            during: Interval::exactly(at),
+            lead: Interval::between(lead - Span::MILLISECOND, lead + AUDIT_DELAY),
+            likely: lead,
+            witness: Witness::Log,
+        })
+    }
+}
+
+/// The ids of further boots are not remembered, so each of their entries counts as one.
+const MOST_BOOTS: usize = 1 << 12;
+/// The kernel itself cuts a line off at about this length.
+const LONGEST_LINE_BYTES: usize = 1024;

@@ -1,0 +1,74 @@
+//! One entry of systemd's journal, as `journalctl -o json` prints it.
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::Told;
+use crate::base::{Nanos, time::MICROSECOND};
+
+/// `-o json-seq` puts a record separator first.
+pub const OPENINGS: [char; 2] = ['{', '\x1e'];
+
+/// A field that an entry has twice is an array, and one that is no text is an array of bytes.
+#[derive(Deserialize)]
+struct Entry<'a> {
+    #[serde(borrow, rename = "__MONOTONIC_TIMESTAMP")]
+    monotonic: Option<&'a RawValue>,
+    #[serde(borrow, rename = "__REALTIME_TIMESTAMP")]
+    realtime: Option<&'a RawValue>,
+    #[serde(borrow, rename = "_BOOT_ID")]
+    boot: Option<&'a RawValue>,
+    #[serde(borrow, rename = "_TRANSPORT")]
+    transport: Option<&'a RawValue>,
+    /// For a line of the kernel's log this is that log's own time, whatever its name says.
+    #[serde(borrow, rename = "_SOURCE_MONOTONIC_TIMESTAMP")]
+    logged: Option<&'a RawValue>,
+    #[serde(borrow, rename = "SYSLOG_FACILITY")]
+    facility: Option<&'a RawValue>,
+    #[serde(borrow, rename = "MESSAGE")]
+    message: Option<&'a RawValue>,
+}
+
+pub fn is_json(start: &str) -> bool {
+    start.starts_with(OPENINGS) && start.contains("\"__REALTIME_TIMESTAMP\"")
+}
+
+fn word(field: Option<&RawValue>) -> Option<&str> {
+    Some(field?.get().trim_matches('"'))
+}
+
+fn time(field: Option<&RawValue>) -> Option<Nanos> {
+    let microseconds = i64::try_from(word(field)?.parse::<u64>().ok()?).ok()?;
+    microseconds.checked_mul(MICROSECOND).map(Nanos)
+}
+
+/// Fails with what is wrong with the line.
+pub fn tell(line: &str, sink: &mut impl FnMut(Told)) -> Result<(), String> {
+    // Such as "-- No entries --".
+    if line.starts_with("-- ") {
+        return Ok(());
+    }
+    let entry: Entry = serde_json::from_str(line.trim_start_matches('\x1e')).map_err(
+        |_| "it is no whole entry of a journal, as `journalctl -o json` prints one on each line",
+    )?;
+    let (monotonic, realtime) = (time(entry.monotonic).zip(time(entry.realtime)))
+        .ok_or("this entry lacks __MONOTONIC_TIMESTAMP or __REALTIME_TIMESTAMP in microseconds")?;
+    sink(Told::Boot(Some(word(entry.boot).unwrap_or_default())));
+    let logged =
+        time(entry.logged).filter(|_| word(entry.transport).is_none_or(|own| own == "kernel"));
+    if logged.is_some() {
+        let is_kernels_own = word(entry.facility).is_none_or(|facility| facility == "0");
+        let message = entry.message.filter(|_| is_kernels_own);
+        let text: Option<String> = message.and_then(|own| serde_json::from_str(own.get()).ok());
+        sink(Told::Kernel {
+            logged,
+            text: text.as_deref().unwrap_or_default(),
+        });
+    }
+    sink(Told::Entry {
+        monotonic,
+        realtime,
+        logged,
+    });
+    Ok(())
+}

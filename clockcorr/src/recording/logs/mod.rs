@@ -1,0 +1,87 @@
+//! What a machine logs of its own accord: the kernel's log, and systemd's journal.
+
+mod journal;
+pub mod kernel;
+
+use std::io::Read;
+
+use super::{
+    ReadError,
+    delimited::{self, LineError, Lines},
+    pairs,
+};
+use crate::base::Nanos;
+
+/// An entry of the journal can hold a core dump, but `journalctl` prints that only with `--all`.
+const MAX_LINE_BYTES: usize = 16 << 20;
+
+/// What a log tells, in its order.
+#[derive(Clone, Copy, Debug)]
+pub enum Told<'a> {
+    /// What follows is of this boot. A journal's have an id, and a kernel log's have none.
+    Boot(Option<&'a str>),
+    /// A line of the kernel's log, with its time on the perf clock unless that was left out.
+    Kernel {
+        logged: Option<Nanos>,
+        /// Empty for a line that a program wrote there.
+        text: &'a str,
+    },
+    /// The moment at which the journal took an entry in.
+    Entry {
+        monotonic: Nanos,
+        realtime: Nanos,
+        /// The entry's own time, if it is a line of the kernel's log.
+        logged: Option<Nanos>,
+    },
+}
+
+/// Whether the start of a text is that of a log. A table may follow a board's boot messages.
+pub fn begins(start: &[u8]) -> bool {
+    let mut text = Vec::new();
+    if delimited::decoded(start)
+        .and_then(|mut own| own.read_to_end(&mut text))
+        .is_err()
+    {
+        return false;
+    }
+    let text = String::from_utf8_lossy(delimited::trimmed(&text));
+    if journal::is_json(&text) {
+        return true;
+    }
+    let lines = text.split(['\n', '\r']).map(str::trim);
+    let (kernels, others): (Vec<_>, Vec<_>) =
+        lines.partition(|line| kernel::Line::parse(line).is_some());
+    !kernels.is_empty() && !pairs::has_header(&others)
+}
+
+/// Reads a saved kernel log, or what `journalctl -o json` prints.
+pub fn read(source: impl Read, mut sink: impl FnMut(Told)) -> Result<(), ReadError> {
+    let mut lines = Lines::new(source, MAX_LINE_BYTES)?;
+    let (mut kernel, mut is_journal) = (kernel::Reader::default(), None);
+    loop {
+        let line = match lines.next() {
+            Ok(Some(line)) => line,
+            Ok(None) => return Ok(()),
+            Err(LineError::Io(error)) => return Err(error.into()),
+            Err(LineError::TooLong { line }) => {
+                let cause = format!("it is longer than {MAX_LINE_BYTES} bytes");
+                return Err(ReadError::Line { line, cause });
+            }
+        };
+        let text = String::from_utf8_lossy(delimited::trimmed(line.text));
+        if text.is_empty() {
+            continue;
+        }
+        if !*is_journal.get_or_insert_with(|| text.starts_with(journal::OPENINGS)) {
+            kernel.push(&text, &mut sink);
+        } else if let Err(cause) = journal::tell(&text, &mut sink)
+            // A copy that was cut off is true as far as it goes.
+            && (!line.ending.is_empty() || line.number == 1)
+        {
+            return Err(ReadError::Line {
+                line: line.number,
+                cause,
+            });
+        }
+    }
+}

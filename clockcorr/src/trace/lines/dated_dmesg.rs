@@ -1,0 +1,53 @@
+//! The kernel's log as `dmesg -T` and `dmesg --time-format iso` print it.
+//!
+//! dmesg adds each line's time to the time of the boot as it seems at present. Any suspend, step or
+//! steering since a line was logged makes its date wrong by as much, so nothing is known of the error.
+
+use anyhow::{Context, Result};
+
+use super::{Dialect, Role, calendar::Calendar, quoted_line};
+use crate::{
+    base::{Clock, TimeUnit},
+    conversion::Claim,
+    recording::logs::kernel::date_length,
+    trace::format::Habits,
+};
+
+#[derive(Clone)]
+pub struct DatedDmesg(Calendar);
+
+impl DatedDmesg {
+    pub fn recognise(line: &[u8], calendar: &Calendar) -> Option<Self> {
+        let mut dialect = Self(calendar.clone());
+        matches!(dialect.role(line), Ok(Role::Event(..))).then_some(dialect)
+    }
+}
+
+impl Dialect for DatedDmesg {
+    const IS_STRICT: bool = false;
+    const CLAIM: Claim = Claim::Nothing;
+
+    fn habits(&self) -> Habits {
+        Habits {
+            name: "a kernel log with dmesg's own dates",
+            usual: Some((Clock::Realtime, "as dmesg works it out")),
+            clocks: &[],
+            unit: Some(TimeUnit::Seconds),
+        }
+    }
+
+    fn role(&mut self, line: &[u8]) -> Result<Role> {
+        let Some(length) = date_length(line) else {
+            return Ok(Role::Unknown);
+        };
+        let no_date = || format!("{} is no valid date", quoted_line(&line[..length]));
+        let (place, stamp) = if line[0] == b'[' {
+            let date = jiff::civil::DateTime::strptime("%a %b %e %T %Y", &line[1..length - 1]);
+            let date = date.with_context(no_date)?.to_string();
+            (1..length - 1, self.0.read(date.as_bytes())?)
+        } else {
+            (0..length, self.0.read(&line[..length])?)
+        };
+        Ok(Role::Event(place, stamp.with_context(no_date)?))
+    }
+}
