@@ -257,6 +257,10 @@ impl Inference<'_> {
         for clock in clocks.iter().copied().chain(devices) {
             fitting.extend(self.fitting(clock, NEAR));
         }
+        // A date in seconds is also a time just after the boot, in a finer unit.
+        if self.group.decimals > 0 && fitting.contains(&Reading::WALL_SECONDS) {
+            fitting.retain(|reading| reading.unit == TimeUnit::Seconds);
+        }
         let is_at_boot = |&reading: &Reading| self.basis.is_at_boot(self.group, reading);
         if fitting.iter().all(is_at_boot) {
             fitting.clear();

@@ -1,4 +1,4 @@
-//! Pauses a guest, restores it from a snapshot, or moves its TSC. QEMU ignores writes to the TSC's MSR, so the guest is saved, the offset in
+//! Pauses or wakes a guest, restores it from a snapshot, or moves its TSC. QEMU ignores writes to the TSC's MSR, so the guest is saved, the offset in
 //! its saved state is changed, and it is restored.
 
 use std::{
@@ -62,6 +62,16 @@ impl Guest {
         monitor.execute("stop", &json!({}));
         sleep(duration);
         monitor.execute("cont", &json!({}));
+    }
+
+    /// Waits until the guest has suspended itself to RAM, and wakes it after this long.
+    pub fn wake_after(&mut self, duration: Duration) {
+        let mut monitor = Monitor::connect(self);
+        wait_until("the guest suspends", || {
+            monitor.execute("query-status", &json!({}))["status"] == "suspended"
+        });
+        sleep(duration);
+        monitor.execute("system_wakeup", &json!({}));
     }
 
     /// Saves the guest, and has another QEMU restore it after this long.

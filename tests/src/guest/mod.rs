@@ -191,6 +191,17 @@ impl Guest {
         keys.read_exact(&mut [0]).expect("the guest echoes it");
     }
 
+    /// Types one after each `pause`, until the guest has printed `marker`.
+    #[track_caller]
+    pub fn press_enter_until(&mut self, marker: &str, pause: Duration) {
+        while self.printed(marker, Instant::now() + pause).is_err()
+            && Instant::now() < self.deadline
+        {
+            self.press_enter();
+        }
+        self.wait_for(marker);
+    }
+
     /// Waits for the scenario to end.
     #[track_caller]
     pub fn finish(mut self) -> Outputs {

@@ -18,7 +18,9 @@ int main(void)
     const int log = open("/dev/kmsg", O_WRONLY);
     while (log >= 0) {
         const long long before = wall_time();
-        if (dprintf(log, "MARK %lld\n", before) < 0)
+        char line[32];
+        const int length = snprintf(line, sizeof line, "MARK %lld\n", before);
+        if (write(log, line, (size_t)length) < 0)
             break;
         printf("%lld %lld\n", before, wall_time());
         fflush(stdout);

@@ -125,9 +125,17 @@ fn anchor(receipts: &[Receipt], index: usize, earliest: Nanos) -> Anchor {
         let rate = FREQUENCY_STEERING.copysign(own.logged.since(other.logged).as_f64());
         other.carried(own.logged, rate) - PROMPT_RECEIPT
     };
+    let least = around.map(by_steering).fold(least, Span::min);
+    let is_steady = promptest - least < PROMPT_RECEIPT * 2;
+    let promptest = if is_steady {
+        least + PROMPT_RECEIPT
+    } else {
+        promptest
+    };
     Anchor {
         during: Interval::exactly(own.logged),
-        lead: Interval::between(around.map(by_steering).fold(least, Span::min), own.most),
+        lead: Interval::between(least, own.most),
+        // The usual delay is less, but a value nearer to the middle has a narrower bound.
         likely: promptest - Span(PROMPT_RECEIPT.0 / 4),
         witness: Witness::Journal,
     }

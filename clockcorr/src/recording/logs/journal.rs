@@ -4,10 +4,10 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::Told;
-use crate::base::{Nanos, time::MICROSECOND};
-
-/// `-o json-seq` puts a record separator first.
-pub const OPENINGS: [char; 2] = ['{', '\x1e'];
+use crate::{
+    base::{Nanos, time::MICROSECOND},
+    recording::delimited,
+};
 
 /// A field that an entry has twice is an array, and one that is no text is an array of bytes.
 #[derive(Deserialize)]
@@ -29,8 +29,9 @@ struct Entry<'a> {
     message: Option<&'a RawValue>,
 }
 
-pub fn is_json(start: &str) -> bool {
-    start.starts_with(OPENINGS) && start.contains("\"__REALTIME_TIMESTAMP\"")
+/// Whether the text has an entry, or a part of one.
+pub fn is_json(text: &str) -> bool {
+    text.contains("\"__REALTIME_TIMESTAMP\"")
 }
 
 fn word(field: Option<&RawValue>) -> Option<&str> {
@@ -44,10 +45,11 @@ fn time(field: Option<&RawValue>) -> Option<Nanos> {
 
 /// Fails with what is wrong with the line.
 pub fn tell(line: &str, sink: &mut impl FnMut(Told)) -> Result<(), String> {
-    // Such as "-- No entries --".
-    if line.starts_with("-- ") {
+    // Such as "-- No entries --", or the end of a block in a bug report.
+    if line.starts_with("-- ") || delimited::comment(line.as_bytes()).is_some() {
         return Ok(());
     }
+    // `-o json-seq` puts a record separator first.
     let entry: Entry = serde_json::from_str(line.trim_start_matches('\x1e')).map_err(
         |_| "it is no whole entry of a journal, as `journalctl -o json` prints one on each line",
     )?;

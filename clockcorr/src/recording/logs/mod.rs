@@ -57,7 +57,7 @@ pub fn begins(start: &[u8]) -> bool {
 /// Reads a saved kernel log, or what `journalctl -o json` prints.
 pub fn read(source: impl Read, mut sink: impl FnMut(Told)) -> Result<(), ReadError> {
     let mut lines = Lines::new(source, MAX_LINE_BYTES)?;
-    let (mut kernel, mut is_journal) = (kernel::Reader::default(), None);
+    let (mut kernel, mut is_journal) = (kernel::Reader::default(), false);
     loop {
         let line = match lines.next() {
             Ok(Some(line)) => line,
@@ -72,7 +72,8 @@ pub fn read(source: impl Read, mut sink: impl FnMut(Told)) -> Result<(), ReadErr
         if text.is_empty() {
             continue;
         }
-        if !*is_journal.get_or_insert_with(|| text.starts_with(journal::OPENINGS)) {
+        is_journal = is_journal || journal::is_json(&text);
+        if !is_journal {
             kernel.push(&text, &mut sink);
         } else if let Err(cause) = journal::tell(&text, &mut sink)
             // A copy that was cut off is true as far as it goes.

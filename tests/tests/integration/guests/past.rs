@@ -13,27 +13,32 @@ use clockcorr_tests::{
 /// The kernel's log has whole microseconds.
 const LOG_STEP: i128 = 1000;
 
+const AWAY: Duration = Duration::from_secs(4);
+
+/// The second suspend is to idle, through which the log's clock runs on.
 const SCENARIO: &str = r#"settle
     mkdir -p /run/log/journal /etc; echo 0123456789abcdef0123456789abcdef >/etc/machine-id
-    /lib/systemd/systemd-journald &
-    until /usr/bin/journalctl -q | grep -q 'Journal started'; do sleep 0.2; done
-    asleep() { echo +$1 >/sys/class/rtc/rtc0/wakealarm; echo $2 >/sys/power/state; sleep 3; }
+    mount -t cgroup2 none /sys/fs/cgroup; /lib/systemd/systemd-journald & journald=$!
+    until /usr/bin/journalctl -q | grep -q 'Journal started'; do kill -0 $journald || exit; sleep 0.2; done
+    asleep() { echo "@$1"; echo mem >/sys/power/state; sleep 3; }
     stamper >marks & stamper=$!
-    sleep 3; asleep 5 mem; asleep 4 freeze
+    sleep 3; early=$(cut -d ' ' -f 1 /proc/uptime); asleep first
+    echo enabled >/sys/class/tty/ttyS0/power/wakeup; echo @idle; echo freeze >/sys/power/state
+    echo disabled >/sys/class/tty/ttyS0/power/wakeup; echo @awake; sleep 3
     date -s "@$(($(date +%s) + 3600))" >/dev/null; sleep 3
-    asleep 3 mem
-    echo @restore; head -n 1 /dev/console >/dev/null; sleep 2
+    asleep third
+    echo @restore; until dmesg | grep -q 'machine fork'; do sleep 0.5; done; sleep 2
     date -s "@$(($(date +%s) + 30))" >/dev/null; sleep 3
 
     dmesg >dmesg; keep alone clockcorr merge dmesg --to realtime --format json
     keep journaled env PATH=/bin:/usr/bin clockcorr merge dmesg --to realtime --format json
-    keep early clockcorr convert --from mono --to realtime 5.0
+    keep early clockcorr convert --from mono --to realtime $early
     /usr/bin/dmesg --time-format iso >by-dmesg
     /usr/bin/journalctl -k -o short-unix >by-journalctl
     /usr/bin/journalctl -o short-monotonic >short-monotonic
     /usr/bin/journalctl -o json >journal.json
 
-    during asleep 'echo +4 >/sys/class/rtc/rtc0/wakealarm; echo mem >/sys/power/state' -F 100
+    during asleep 'echo @recorded >/dev/console; echo mem >/sys/power/state' -F 100
     kill $stamper; dmesg >later-dmesg
     for file in *; do gzip "$file"; done"#;
 
@@ -100,13 +105,20 @@ fn merged_in_guest(scratch: &Scratch, name: &str) -> Ran {
 fn every_line_is_dated_within_its_bound_after_three_suspends_two_steps_and_a_restore() {
     let mut guest = Guest::boot(
         "x86-journal",
-        "printk.devkmsg=on",
+        "printk.devkmsg=on no_console_suspend",
         "-device vmgenid,guid=auto",
         SCENARIO,
     );
+    guest.wait_for("@first");
+    guest.wake_after(AWAY);
+    guest.wait_for("@idle");
+    guest.press_enter_until("@awake", AWAY);
+    guest.wait_for("@third");
+    guest.wake_after(AWAY);
     guest.wait_for("@restore");
-    guest.restore_after(Duration::from_secs(3));
-    guest.press_enter();
+    guest.restore_after(AWAY);
+    guest.wait_for("@recorded");
+    guest.wake_after(AWAY);
     let scratch = Scratch::default();
     for (name, bytes) in guest.finish().0 {
         scratch.write(&name, bytes);

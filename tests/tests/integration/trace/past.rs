@@ -430,6 +430,14 @@ fn of_several_boots_the_last_is_taken_unless_another_is_named() {
     scratch
         .run("retime twice -r journal --rfc3339")
         .refuses(&["2 boots"]);
+    scratch.write(
+        "pasted",
+        format!("$ journalctl -o json\n```\n{}```\n", logs.journal),
+    );
+    assert_eq!(
+        scratch.report("pasted")["history"],
+        scratch.report("journal")["history"]
+    );
     scratch.write("damaged", logs.journal.replacen("}\n", "\n", 5));
     scratch
         .run("report damaged")

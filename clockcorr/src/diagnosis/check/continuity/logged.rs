@@ -13,6 +13,9 @@ use crate::{
 const HOW_TO_DATE: &str = "To date the lines, run `clockcorr retime LOG -r LOG --rfc3339`. The output of \
                            `journalctl -o json`, given with -r, dates more of them and more closely.";
 
+const HOW_TO_DATE_BY_JOURNAL: &str =
+    "To date that boot's `dmesg`, run `clockcorr retime LOG -r JOURNAL --rfc3339`.";
+
 /// Its times count from the boot.
 fn incident(entry: &LogEntry, is_timed: bool) -> Option<Incident> {
     let (kind, explanation) = match entry.meaning {
@@ -64,7 +67,11 @@ pub fn check_log(evidence: &Evidence) -> Outcome {
             let advice = Advice {
                 evidence,
                 cause: &format!("{cause}, so `dmesg -T` may give wrong dates."),
-                next_step: HOW_TO_DATE,
+                next_step: if testimony.entries > 0 {
+                    HOW_TO_DATE_BY_JOURNAL
+                } else {
+                    HOW_TO_DATE
+                },
             };
             outcome.inform(code, advice);
         }
