@@ -118,6 +118,7 @@ pub fn exercise_trace(bytes: &[u8], model: &crate::model::Model) -> bool {
         let wall = evidence.wall_time(evidence.start.at);
         let options = Options {
             locator: None,
+            boot: None,
             day: wall.map(|wall| Interval::between(wall, wall)),
         };
         let trace = Trace::open(&source, &options)?;

@@ -57,7 +57,7 @@ pub const STRAIGHT_SHARE: f64 = 0.7;
 
 // What logs are taken to show of the past. These too are assumptions, and docs/past.md states them.
 
-/// Of a few lines of the kernel's log in a row, the journal takes in one within this time.
+/// Of a few lines of the kernel's log in a row, the journal takes in two within this time.
 pub const PROMPT_RECEIPT: Span = Span::from_millis(10);
 /// That is also judged by the lines that are up to this far away, in case the journal was held up.
 pub const LONGEST_HOLDUP: Span = Span::from_secs(30);

@@ -26,6 +26,7 @@ const EXAMPLES: [(&str, &[&str]); 15] = [
         "report",
         &[
             "clockcorr report clocks.mcap -o report.html",
+            "clockcorr report dmesg.txt",
             "clockcorr report /var/lib/clockcorr --since 03:10 --until 03:15",
         ],
     ),
@@ -45,7 +46,10 @@ const EXAMPLES: [(&str, &[&str]); 15] = [
     ),
     (
         "retime",
-        &["clockcorr retime trace.json -r clocks.mcap --to boottime -o moved.json"],
+        &[
+            "clockcorr retime trace.json -r clocks.mcap --to boottime -o moved.json",
+            "clockcorr retime dmesg.txt -r journal.json --rfc3339",
+        ],
     ),
     (
         "merge",

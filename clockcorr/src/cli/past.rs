@@ -9,16 +9,16 @@ use crate::{
 
 /// Has values beyond the samples placed by the `kernel_logs`, which are of the same boot, and by this
 /// machine's logs if that boot is the present one. They are read when the first such value comes.
-pub fn consult(evidence: &mut Evidence, kernel_logs: Vec<Source>) {
+pub fn consult(evidence: &mut Evidence, kernel_logs: Vec<(Source, Option<usize>)>) {
     let is_this_boot =
         evidence.start.boot.is_some() && evidence.start.boot == capture::boot_token();
     evidence.consult(move |testimony| {
         if is_this_boot {
             add_this_machines(testimony);
         }
-        for source in kernel_logs {
+        for (source, boot) in kernel_logs {
             // It has been read as a trace, and is read so again, which reports any fault.
-            let _ = source.reader().map(|reader| testimony.read(reader, None));
+            let _ = source.reader().map(|reader| testimony.read(reader, boot));
         }
     });
 }

@@ -112,7 +112,7 @@ fn history(report: &Report) -> Option<String> {
     };
     let told = [
         (IncidentKind::Suspend, "suspend"),
-        (IncidentKind::Step, "wall clock step"),
+        (IncidentKind::Step, "net wall clock step"),
         (IncidentKind::VmRestore, "restore"),
         (IncidentKind::Clocksource, "clocksource event"),
     ];

@@ -38,7 +38,7 @@ pub fn gist(report: &Report) -> String {
     let faults = (report.findings.iter()).filter(|finding| finding.severity > Severity::Info);
     let faults: Vec<&str> = faults.map(|fault| &*fault.summary).collect();
     if faults.is_empty() && report.is_of_a_log() {
-        return "the log shows no fault, and few can show in one".to_owned();
+        return "no fault found, but a log shows only a few kinds".to_owned();
     }
     gist_of(&faults)
 }

@@ -23,7 +23,7 @@ mod way;
 
 use std::io::{self, Write};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use self::{
     format::{Format, Remainder},
@@ -37,24 +37,38 @@ pub use self::{
     lines::NeedsDay,
     recognise::{Locator, Options, TraceError},
 };
-use crate::base::Clock;
+use crate::{base::Clock, evidence::Testimony};
 
 /// A trace that has been read once, and found whole.
 pub struct Trace {
     source: Source,
     format: Box<dyn Format>,
     survey: Survey,
+    /// Of a kernel log of several boots, the one that is read.
+    pub boot: Option<usize>,
 }
 
 impl Trace {
     pub fn open(source: &Source, options: &Options) -> Result<Self> {
         let open = || {
-            let format = recognise::recognise(source, options)?;
+            let (mut format, mut boot) = (recognise::recognise(source, options, None)?, None);
+            if format.is_kernel_log()
+                && let boots @ 2.. = Testimony::default().read(source.reader()?, None)?
+            {
+                let chosen = options.boot.unwrap_or(boots);
+                ensure!(
+                    (1..=boots).contains(&chosen),
+                    "it has no boot {chosen}: it is of {boots} boots"
+                );
+                boot = Some(chosen);
+                format = recognise::recognise(source, options, boot)?;
+            }
             let survey = Survey::of(format.as_ref(), source)?;
             anyhow::Ok(Self {
                 source: source.clone(),
                 format,
                 survey,
+                boot,
             })
         };
         open().with_context(|| source.name().to_owned())
@@ -85,10 +99,10 @@ impl Trace {
         self.format.can_hold_dates()
     }
 
-    /// Its bytes, if it is a kernel log with that log's own times.
-    pub fn as_kernel_log(&self, given: Given) -> Option<Source> {
+    /// Its bytes and its boot, if it is a kernel log with that log's own times.
+    pub fn as_kernel_log(&self, given: Given) -> Option<(Source, Option<usize>)> {
         let has_own_times = given.clock.is_none_or(|clock| clock == Clock::Perf);
-        (self.format.is_kernel_log() && has_own_times).then(|| self.source.clone())
+        (self.format.is_kernel_log() && has_own_times).then(|| (self.source.clone(), self.boot))
     }
 
     /// Writes it again, with other times.

@@ -35,6 +35,8 @@ pub struct Options {
     pub locator: Option<Locator>,
     /// The wall times among which a time of day with no date is looked for.
     pub day: Option<Interval<Nanos>>,
+    /// Of a kernel log of several boots, the one to read. `None` for the last.
+    pub boot: Option<usize>,
 }
 
 /// Something that the user can settle.
@@ -46,7 +48,11 @@ pub enum TraceError {
     UnclearKey(String),
 }
 
-pub fn recognise(source: &Source, options: &Options) -> Result<Box<dyn Format>> {
+pub fn recognise(
+    source: &Source,
+    options: &Options,
+    only_boot: Option<usize>,
+) -> Result<Box<dyn Format>> {
     let mut head = Vec::new();
     // What goes wrong further on is found again in the first pass, which knows the position.
     let read = source.reader()?.take(HEAD_BYTES).read_to_end(&mut head);
@@ -67,7 +73,7 @@ pub fn recognise(source: &Source, options: &Options) -> Result<Box<dyn Format>> 
     if options.locator.is_none() && Chrome::begins(&text) {
         return Ok(Box::new(Chrome::open(source)?));
     }
-    lines::recognise(&text, options)
+    lines::recognise(&text, options, only_boot)
 }
 
 fn binary(source: &Source, head: &[u8]) -> Result<Option<Box<dyn Format>>> {

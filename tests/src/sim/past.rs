@@ -39,6 +39,8 @@ pub struct Life {
     pub steering: f64,
     /// The share of lines that the journal takes in late, by up to 100 ms.
     pub late: f64,
+    /// How many entries follow each late one, and the boot, before another can be late.
+    pub prompt_run: u32,
     /// What happens after how much waking time, in order.
     pub happenings: Vec<(i64, Happening)>,
 }
@@ -51,6 +53,7 @@ impl Default for Life {
             period_ns: SECOND,
             steering: 12e-6,
             late: 0.05,
+            prompt_run: 0,
             happenings: Vec::new(),
         }
     }
@@ -67,6 +70,8 @@ pub struct Logs {
     pub short_monotonic: String,
     random: ChaCha8Rng,
     late: f64,
+    prompt_run: u32,
+    since_late: u32,
     /// The three clocks at present.
     logged: i64,
     monotonic: i64,
@@ -88,7 +93,9 @@ impl Logs {
     }
 
     fn entry(&mut self, mut fields: serde_json::Value) -> i64 {
-        let longest = if self.random.random_bool(self.late) {
+        let is_late = self.random.random_bool(self.late) && self.since_late >= self.prompt_run;
+        self.since_late = if is_late { 0 } else { self.since_late + 1 };
+        let longest = if is_late {
             100 * MILLISECOND
         } else {
             MILLISECOND
@@ -182,6 +189,8 @@ impl Life {
             short_monotonic: String::new(),
             random: ChaCha8Rng::seed_from_u64(self.seed),
             late: self.late,
+            prompt_run: self.prompt_run,
+            since_late: 0,
             logged: 0,
             monotonic: -40 * MILLISECOND,
             wall: BOOT_TIME,

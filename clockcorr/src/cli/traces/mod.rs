@@ -254,6 +254,7 @@ impl Request<'_> {
         let mut options = Options {
             locator: named.locator.clone(),
             day: None,
+            boot: self.basis.boot.boot,
         };
         match Trace::open(source, &options) {
             Err(error) if error.is::<NeedsDay>() => {
@@ -372,6 +373,11 @@ fn summary(trace: &Trace, timing: &Timing, decisions: &[Decision]) -> String {
     ];
     for (count, words) in marked.into_iter().filter(|(count, _)| *count > 0) {
         parts.push(format!("{} {words}", units::count(count)));
+    }
+    if let Some(boot) = trace.boot {
+        parts.push(format!(
+            "only its boot {boot} was read, and --boot chooses another"
+        ));
     }
     let remainder = trace.remainder();
     if remainder.other_lines > 0 {

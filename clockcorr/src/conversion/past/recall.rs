@@ -2,7 +2,7 @@
 
 use super::{BreakKind, Footing, LazyPast, Placed};
 use crate::{
-    base::{Clock, Error, Interval, Nanos, Timestamp},
+    base::{Clock, Error, Interval, Nanos, Span, Timestamp},
     conversion::{Accuracy, Claim, Placement, Route, Routed},
 };
 
@@ -110,7 +110,9 @@ impl Recall {
             _ => i64::try_from(recorded.value.0 - recalled.value.0).ok(),
         };
         let value = on_stand_in.map_or(placed.value, |by| Nanos(placed.value.0.saturating_add(by)));
-        if placed.footing != Footing::Steady || !placed.range.contains(value) {
+        // No log has finer times than that.
+        let is_near = placed.range.widen(Span::MICROSECOND).contains(value);
+        if placed.footing != Footing::Steady || !is_near {
             return recalled;
         }
         let is_finer = recorded

@@ -4,7 +4,12 @@ use serde::Serialize;
 
 use super::IncidentKind;
 use crate::{
-    base::{Clock, Nanos, Span, limits::SMALLEST_LOGGED_STEP, time::SECOND, units},
+    base::{
+        Clock, Nanos, Span,
+        limits::{HARDEST_STEERING, SMALLEST_LOGGED_STEP},
+        time::SECOND,
+        units,
+    },
     conversion::{
         Claim,
         past::{Past, Witness},
@@ -111,11 +116,11 @@ fn suspend(past: &Past, log: &[LogEntry]) -> String {
     match (wall(&log[0]), wall(exit)) {
         (Some((start, Claim::Bound)), Some((end, Claim::Bound))) => {
             format!(
-                "the machine suspended, and resumed about {} later",
+                "the machine suspended, or tried to, for about {}",
                 units::ns(end.since(start))
             )
         }
-        _ => "the machine suspended and resumed".to_owned(),
+        _ => "the machine suspended, or tried to".to_owned(),
     }
 }
 
@@ -137,8 +142,15 @@ fn steps(past: &Past, evidence: &Evidence) -> Vec<PastEvent> {
         }
         let [since, until] =
             [old.during.max, new.during.min].map(|at| units::ns(at.since(Nanos(0))));
+        let between = new.during.min.since(old.during.max).as_f64();
+        let is_by_journal = clock != Clock::Perf && old.witness != Witness::Inferred;
+        let how = if is_by_journal || size.abs().as_f64() > HARDEST_STEERING * between {
+            "stepped"
+        } else {
+            "stepped or slewed"
+        };
         let when = if since == until {
-            since
+            format!("at {since}")
         } else {
             format!("between {since} and {until}")
         };
@@ -148,7 +160,7 @@ fn steps(past: &Past, evidence: &Evidence) -> Vec<PastEvent> {
             log_time_ns: logged.map(|(at, _)| at),
             wall_time: date(past, clock, new.during.min.plus(Span::NANOSECOND)),
             summary: format!(
-                "the wall clock was stepped by about {}, {when} after boot",
+                "the wall clock was {how} by about {} in all, {when} on {clock}",
                 units::signed(&units::ns(size))
             ),
             is_routine: false,

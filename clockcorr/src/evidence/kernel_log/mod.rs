@@ -10,7 +10,7 @@ use std::{collections::BTreeMap, str::FromStr};
 pub use self::{clock::LogClock, watchdog::Suspect};
 use crate::{
     base::{Interval, Nanos, Span, units},
-    recording::observation::LogLine,
+    recording::{logs::kernel::OLD_VERDICT, observation::LogLine},
 };
 
 /// The reasons for `mark_tsc_unstable` that rest on a rule, and on no measurement.
@@ -180,7 +180,8 @@ pub fn decode_saved(lines: &[LogLine]) -> Vec<LogEntry> {
 
 /// The name of the clocksource, if the line tells of a change to one.
 pub fn switched_to(text: &str) -> Option<&str> {
-    word_after(text, "Switched to clocksource")
+    let mut wordings = ["Switched to clocksource", "Switching to clocksource"].into_iter();
+    wordings.find_map(|label| word_after(text, label))
 }
 
 fn explain(
@@ -202,7 +203,19 @@ fn explain(
     } else if text.contains("Marking clocksource") && text.contains("unstable") {
         let (suspect, plain) = watchdog::verdict(text, following, frequencies)?;
         Some((LogMeaning::Distrusted(Distrust::Watchdog(suspect)), plain))
-    } else if let Some((_, reason)) = text.split_once("Marking TSC unstable due to ") {
+    } else if let Some(verdict) = text.strip_prefix(OLD_VERDICT) {
+        let (name, skew_ns) = (
+            verdict.split(' ').next()?,
+            number_after::<f64>(verdict, "delta =")?,
+        );
+        let skew = units::signed(&units::span(skew_ns));
+        let plain = format!("the watchdog dropped clocksource {name}: it was off by {skew}");
+        Some((
+            LogMeaning::Distrusted(Distrust::Watchdog(Suspect::Either)),
+            plain,
+        ))
+    } else if let Some((_, reason)) = text.split_once("Marking TSC unstable due to") {
+        let reason = reason.trim_start_matches([':', ' ']);
         let distrust = if reason.starts_with("clocksource watchdog") {
             Distrust::Watchdog(Suspect::Either)
         } else if POLICIES.iter().any(|policy| reason.starts_with(policy)) {
@@ -352,6 +365,16 @@ mod tests {
         ];
         assert!(plain(&lines)[1].ends_with("it went back 1.5 s while hpet made 500 ms"));
         assert!(plain(&lines[1..])[0].contains("went back 3000000000 ticks"));
+    }
+
+    #[test]
+    fn the_words_of_linux_3_are_decoded() {
+        let decoded = plain(&[
+            "Clocksource tsc unstable (delta = -241713037 ns)",
+            "Switching to clocksource hpet",
+        ]);
+        assert!(decoded[0].ends_with("dropped clocksource tsc: it was off by -242 ms"));
+        assert_eq!(decoded[1], "the kernel switched to clocksource hpet");
     }
 
     #[test]

@@ -80,12 +80,12 @@ impl Testimony {
         let to_monotonic = ladder([Perf, Monotonic], Motion::Steered, leads, breaks.clone());
 
         let via = to_monotonic.as_ref();
-        let of_kinds = |kinds: &[BreakKind]| {
-            let wanted = breaks.iter().filter(|own| kinds.contains(&own.kind));
-            carried_breaks(wanted, via)
-        };
-        let sleeps = of_kinds(&[BreakKind::Suspend, BreakKind::Several]);
-        let restores = of_kinds(&[BreakKind::Restore]);
+        let stops = breaks
+            .iter()
+            .filter(|own| own.kind != BreakKind::Clocksource);
+        let stops = carried_breaks(stops, via);
+        let (restores, sleeps): (Vec<Break>, Vec<Break>) =
+            (stops.iter().cloned()).partition(|own| own.kind == BreakKind::Restore);
 
         let mut offsets = carried(&dates, via);
         // The journal is both finer and more regular than the dates in the log.
@@ -97,19 +97,22 @@ impl Testimony {
         offsets.retain(|own| !journaled.is_some_and(|all| all.overlaps(own.during)));
         offsets.extend(&self.offsets);
 
-        // The log tells of no suspend before its first line.
-        let first_line = self.logged.map_or(Nanos::MAX, |all| all.min);
-        let asleep = recorded
-            .and_then(Recorded::asleep_before)
-            .filter(|_| first_line > END_OF_BOOT);
+        // The log tells of no suspend before its first line, and an old kernel's of none at all.
+        let first_line = self
+            .logged
+            .filter(|_| !sleeps.is_empty())
+            .map_or(Nanos::MAX, |all| all.min);
+        let asleep = recorded.and_then(Recorded::asleep_before);
         let unlogged = |until| {
-            asleep.map(|length| (Interval::between(Nanos::MIN, until), Doubt::Asleep(length)))
+            let length = asleep.filter(|_| first_line > END_OF_BOOT)?;
+            Some((Interval::between(Nanos::MIN, until), Doubt::Asleep(length)))
         };
         let unlogged_on_monotonic = unlogged(across(via, first_line).unwrap_or(Nanos::MAX));
 
-        let boot = vec![NO_SLEEP_YET];
-        let awake = ladder([Monotonic, Boottime], Motion::Stepped, boot, sleeps.clone());
-        let awake = awake.filter(|_| recorded.is_some());
+        let (boot, sleeps) = asleep
+            .map(|_| (vec![NO_SLEEP_YET], sleeps))
+            .unwrap_or_default();
+        let awake = ladder([Monotonic, Boottime], Motion::Stepped, boot, sleeps);
         let awake = awake.map(|own| own.with_unplaced(&[unlogged_on_monotonic]));
         // A suspend moves BOOTTIME and REALTIME alike, so these two show a step whenever it was.
         let set = ladder(
@@ -118,15 +121,10 @@ impl Testimony {
             carried(&offsets, awake.as_ref()),
             carried_breaks(restores.iter(), awake.as_ref()),
         );
-        let set = set.filter(|_| recorded.is_some_and(|own| !own.never_slept()));
+        let set = set.filter(|_| asleep.is_some());
         let step = set.as_ref().and_then(step_before_recording);
 
-        let wall = ladder(
-            [Monotonic, Realtime],
-            Motion::Stepped,
-            offsets,
-            [sleeps, restores].concat(),
-        );
+        let wall = ladder([Monotonic, Realtime], Motion::Stepped, offsets, stops);
         let wall = wall.map(|own| own.with_unplaced(&[unlogged_on_monotonic, step]));
         let direct = ladder([Perf, Realtime], Motion::Both, dates, breaks.clone());
         let direct = direct.filter(|_| !has_receipts);

@@ -41,6 +41,9 @@ impl Receipt {
 /// The `breaks` are in order.
 pub fn anchors(testimony: &Testimony, breaks: &[Break]) -> Vec<Anchor> {
     let mut all: Vec<(Nanos, Span)> = testimony.receipts.iter().collect();
+    // What was logged before the journal started had to wait for that.
+    let started = testimony.offsets.iter().map(|own| own.during.min).min();
+    all.retain(|&(logged, _)| Some(logged) > started);
     all.extend(testimony.last_receipt);
     all.dedup_by_key(|(logged, _)| *logged);
     let begun_by = |time: Nanos| breaks.partition_point(|own| own.during.min <= time);
@@ -65,7 +68,7 @@ pub fn anchors(testimony: &Testimony, breaks: &[Break]) -> Vec<Anchor> {
     anchors
 }
 
-/// Leaves out the receipts that waited behind others, as all do that came before the journal started.
+/// Leaves out the receipts that waited behind others.
 fn without_backlog(receipts: impl Iterator<Item = Receipt>) -> Vec<Receipt> {
     let mut kept: Vec<Receipt> = Vec::new();
     for receipt in receipts {
@@ -88,6 +91,22 @@ fn drift(receipts: &[Receipt]) -> f64 {
     let rate = median(rates).filter(|_| receipts.len() > 2 * SIDE);
     rate.filter(|rate| rate.abs() < FREQUENCY_STEERING)
         .unwrap_or(0.0)
+}
+
+/// The lead at a time, by the line through each two receipts that are far enough apart to reach it. Late
+/// ones can tilt the [`drift`], but not the line through two that are prompt.
+fn lines_through(receipts: &[Receipt], at: Nanos) -> impl Iterator<Item = Span> {
+    let later_ones = move |(index, &old): (usize, &Receipt)| {
+        receipts[index + 1..].iter().map(move |&new| (old, new))
+    };
+    let pairs = receipts.iter().enumerate().flat_map(later_ones);
+    pairs.filter_map(move |(old, new): (Receipt, Receipt)| {
+        let both = Interval::between(old.logged, new.logged);
+        let rate = (new.most - old.most).as_f64() / both.width().as_f64();
+        let rate = rate.clamp(-FREQUENCY_STEERING, FREQUENCY_STEERING);
+        let lead = old.carried(at, rate).min(new.carried(at, rate));
+        (both.miss(at).abs() <= both.width() * 4).then_some(lead)
+    })
 }
 
 /// MONOTONIC had reached `earliest` before.
@@ -125,7 +144,11 @@ fn anchor(receipts: &[Receipt], index: usize, earliest: Nanos) -> Anchor {
         let rate = FREQUENCY_STEERING.copysign(own.logged.since(other.logged).as_f64());
         other.carried(own.logged, rate) - PROMPT_RECEIPT
     };
-    let least = around.map(by_steering).fold(least, Span::min);
+    let by_lines = lines_through(nearby, own.logged).map(|lead| lead - PROMPT_RECEIPT);
+    let least = around
+        .map(by_steering)
+        .chain(by_lines)
+        .fold(least, Span::min);
     let is_steady = promptest - least < PROMPT_RECEIPT * 2;
     let promptest = if is_steady {
         least + PROMPT_RECEIPT

@@ -104,12 +104,6 @@ impl Recorded {
         let lead = self.0[0].boottime.filter(|lead| lead.min > Span::ZERO);
         lead.map(Interval::middle)
     }
-
-    pub(super) fn never_slept(&self) -> bool {
-        self.0[1]
-            .boottime
-            .is_some_and(|lead| lead.contains(Span::ZERO))
-    }
 }
 
 impl Evidence {

@@ -24,13 +24,19 @@ const TOPICS: [&str; 14] = [
     "Timekeeping suspended for",
 ];
 
+/// How a verdict of the watchdog began before Linux 4.1.
+pub const OLD_VERDICT: &str = "Clocksource ";
+
 /// What syslog and the journal put before a message of the kernel's.
-const SENDER: &str = " kernel: ";
+pub const SENDER: &str = " kernel: ";
 /// The lines of different CPUs are never out of order by this much.
 const OUT_OF_ORDER: Span = Span::from_secs(10);
 
 /// What may be kept of a message, if it concerns clocks.
 pub fn about_clocks(text: &str) -> Option<&str> {
+    if text.starts_with(OLD_VERDICT) && text.contains(" unstable (delta = ") {
+        return Some(text);
+    }
     // The command line may mention a clocksource, along with UUIDs and addresses.
     let is_wanted = !text.contains(['=', '/']) && TOPICS.iter().any(|topic| text.contains(topic));
     // That line begins with the RTC's address on its bus.
@@ -130,8 +136,8 @@ impl<'a> Line<'a> {
 }
 
 /// Follows a saved log from line to line.
-#[derive(Default)]
-pub(super) struct Reader {
+#[derive(Clone, Default)]
+pub struct Reader {
     latest: Option<Nanos>,
     has_banner: bool,
     has_senders: bool,

@@ -7,7 +7,8 @@ use crate::{
     base::{
         Clock, Interval, Nanos, Span, TimeUnit, arithmetic::saturate, escape::quoted, timestamp,
     },
-    evidence::{Evidence, Testimony},
+    evidence::Evidence,
+    recording::logs::{Told, kernel},
     trace::{
         format::{Format, Habits, Kinship},
         source::Source,
@@ -26,9 +27,13 @@ pub struct Dmesg {
     is_journal: bool,
     /// The journal has not started yet, so programs too write to the kernel's log.
     is_booting: bool,
+    /// Of a log of several boots, the one whose lines are events.
+    only_boot: Option<usize>,
+    /// The number of the present one, and what tells when the next begins.
+    boot: (usize, kernel::Reader),
 }
 
-/// Where the bracket opens, after the level that `dmesg -r` or `-x` puts first.
+/// Where the bracket opens, after the level that `dmesg -r` or `-x` puts first, or after syslog's own words.
 fn opening(line: &[u8]) -> Option<usize> {
     let open = memchr::memchr(b'[', line)?;
     let prefix = &line[..open];
@@ -39,7 +44,12 @@ fn opening(line: &[u8]) -> Option<usize> {
             byte.is_ascii_lowercase() || b"01234567 :".contains(byte)
         }) == open
         && prefix.get(6) == Some(&b':');
-    (open == 0 || is_raw || is_decoded).then_some(open)
+    (open == 0 || is_raw || is_decoded || is_syslogs(prefix)).then_some(open)
+}
+
+/// `Jan  2 09:16:57 host kernel: `, as in `kern.log`. A line that begins with a whole date is read by that.
+fn is_syslogs(prefix: &[u8]) -> bool {
+    prefix.ends_with(kernel::SENDER.as_bytes()) && prefix[0].is_ascii_alphabetic()
 }
 
 fn event(line: &[u8]) -> Option<Role> {
@@ -58,7 +68,7 @@ fn words_after(line: &[u8], end: usize) -> [&[u8]; 2] {
 }
 
 impl Dmesg {
-    pub fn recognise(line: &[u8]) -> Option<Self> {
+    pub fn recognise(line: &[u8], only_boot: Option<usize>) -> Option<Self> {
         let Role::Event(place, stamp) = event(line)? else {
             return None;
         };
@@ -69,6 +79,8 @@ impl Dmesg {
         (stamp.number.decimals == 6 && is_padded).then_some(Self {
             is_journal,
             is_booting: false,
+            only_boot,
+            boot: (1, kernel::Reader::default()),
         })
     }
 }
@@ -98,6 +110,16 @@ impl Dialect for Dmesg {
     }
 
     fn role(&mut self, line: &[u8]) -> Result<Role> {
+        if let Some(wanted) = self.only_boot {
+            let (boot, reader) = &mut self.boot;
+            let text = String::from_utf8_lossy(line.trim_ascii());
+            reader.push(&text, &mut |told| {
+                *boot += usize::from(matches!(told, Told::Boot(_)));
+            });
+            if *boot != wanted {
+                return Ok(Role::Other);
+            }
+        }
         Ok(match event(line) {
             Some(Role::Event(place, mut stamp)) if self.is_journal => {
                 // A copy that was put on the wall clock has all its lines on that.
@@ -125,11 +147,6 @@ impl Dialect for Dmesg {
         // For each of those, the time in this log that is nearest to its own.
         let mut found: Vec<Option<Nanos>> = vec![None; recorded.len()];
         let mut span: Option<Interval<Nanos>> = None;
-        if let boots @ 2.. = Testimony::default().read(source.reader()?, None)? {
-            return Ok(Kinship::OtherBoot(format!(
-                "it has the lines of {boots} boots; keep those of one"
-            )));
-        }
         if format.rival_clock().is_some() {
             return Ok(Kinship::Unknown);
         }

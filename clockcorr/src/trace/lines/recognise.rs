@@ -21,8 +21,12 @@ use crate::{
     trace::{Locator, Options, TraceError, format::Format, text::Column},
 };
 
-/// `head` is the start of the text, in UTF-8.
-pub fn recognise(head: &[u8], options: &Options) -> Result<Box<dyn Format>> {
+/// `head` is the start of the text, in UTF-8. Of a kernel log, `only_boot` keeps one boot.
+pub fn recognise(
+    head: &[u8],
+    options: &Options,
+    only_boot: Option<usize>,
+) -> Result<Box<dyn Format>> {
     let calendar = Calendar::new(options.day);
     match options.locator.clone() {
         Some(Locator::Key(key)) => return Ok(Box::new(Text(JsonLines::new(key, calendar)))),
@@ -42,7 +46,7 @@ pub fn recognise(head: &[u8], options: &Options) -> Result<Box<dyn Format>> {
             continue;
         }
         if !line.starts_with(b"#")
-            && let Some(format) = by_line(line, &above, &calendar)?
+            && let Some(format) = by_line(line, &above, &calendar, only_boot)?
         {
             return Ok(format);
         }
@@ -58,12 +62,17 @@ pub fn recognise(head: &[u8], options: &Options) -> Result<Box<dyn Format>> {
     bail!(TraceError::Unrecognised)
 }
 
-fn by_line(line: &[u8], above: &[&[u8]], calendar: &Calendar) -> Result<Option<Box<dyn Format>>> {
+fn by_line(
+    line: &[u8],
+    above: &[&[u8]],
+    calendar: &Calendar,
+    only_boot: Option<usize>,
+) -> Result<Option<Box<dyn Format>>> {
     // A JSON object may hold another tool's line.
     if let Some(dialect) = JsonLines::recognise(line, calendar)? {
         return Ok(Some(Box::new(Text(dialect))));
     }
-    if let Some(dialect) = Dmesg::recognise(line) {
+    if let Some(dialect) = Dmesg::recognise(line, only_boot) {
         return Ok(Some(Box::new(Text(dialect))));
     }
     if let Some(dialect) = DatedDmesg::recognise(line, calendar) {

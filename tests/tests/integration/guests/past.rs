@@ -22,7 +22,7 @@ const SCENARIO: &str = r#"settle
     until /usr/bin/journalctl -q | grep -q 'Journal started'; do kill -0 $journald || exit; sleep 0.2; done
     asleep() { echo "@$1"; echo mem >/sys/power/state; sleep 3; }
     stamper >marks & stamper=$!
-    sleep 3; early=$(cut -d ' ' -f 1 /proc/uptime); asleep first
+    sleep 2; early=$(cut -d ' ' -f 1 /proc/uptime); sleep 1; asleep first
     echo enabled >/sys/class/tty/ttyS0/power/wakeup; echo @idle; echo freeze >/sys/power/state
     echo disabled >/sys/class/tty/ttyS0/power/wakeup; echo @awake; sleep 3
     date -s "@$(($(date +%s) + 3600))" >/dev/null; sleep 3
@@ -33,6 +33,7 @@ const SCENARIO: &str = r#"settle
     dmesg >dmesg; keep alone clockcorr merge dmesg --to realtime --format json
     keep journaled env PATH=/bin:/usr/bin clockcorr merge dmesg --to realtime --format json
     keep early clockcorr convert --from mono --to realtime $early
+    keep between clockcorr convert --from mono --to realtime $(echo $early | awk '{printf "%.2f", $1 + 3.5}')
     /usr/bin/dmesg --time-format iso >by-dmesg
     /usr/bin/journalctl -k -o short-unix >by-journalctl
     /usr/bin/journalctl -o short-monotonic >short-monotonic
@@ -90,7 +91,7 @@ fn show(name: &str, figures: impl Iterator<Item = i128>) -> [i128; 2] {
     both
 }
 
-fn merged_in_guest(scratch: &Scratch, name: &str) -> Ran {
+fn kept(scratch: &Scratch, name: &str) -> Ran {
     let [status, stdout, stderr] =
         ["status", "stdout", "stderr"].map(|part| scratch.text(&format!("{name}.{part}")));
     Ran {
@@ -103,10 +104,11 @@ fn merged_in_guest(scratch: &Scratch, name: &str) -> Ran {
 #[test]
 #[ignore = "boots a guest: cargo xtask vm"]
 fn every_line_is_dated_within_its_bound_after_three_suspends_two_steps_and_a_restore() {
+    // QEMU's other x86 machine can suspend to RAM only once.
     let mut guest = Guest::boot(
         "x86-journal",
         "printk.devkmsg=on no_console_suspend",
-        "-device vmgenid,guid=auto",
+        "-M pc -device vmgenid,guid=auto",
         SCENARIO,
     );
     guest.wait_for("@first");
@@ -128,7 +130,7 @@ fn every_line_is_dated_within_its_bound_after_three_suspends_two_steps_and_a_res
     let logged = scratch.text("dmesg").matches("MARK ").count();
     assert!(logged > 60, "{logged}");
 
-    let live = merged_in_guest(&scratch, "journaled");
+    let live = kept(&scratch, "journaled");
     assert_mentions(
         &live.stderr,
         &["kernel log", "journal (", "placed by the logs"],
@@ -143,7 +145,7 @@ fn every_line_is_dated_within_its_bound_after_three_suspends_two_steps_and_a_res
         assert!(median < (10 * MILLISECOND).into());
     }
 
-    let alone = merged_in_guest(&scratch, "alone");
+    let alone = kept(&scratch, "alone");
     assert_mentions(
         &alone.stderr,
         &[
@@ -162,7 +164,8 @@ fn every_line_is_dated_within_its_bound_after_three_suspends_two_steps_and_a_res
             "{judged:?}"
         );
     }
-    merged_in_guest(&scratch, "early").refuses(&["stepped by +", "--force"]);
+    assert_mentions(&kept(&scratch, "early").stderr, &["by the logs, to about"]);
+    kept(&scratch, "between").refuses(&["cannot be placed", "the suspend at"]);
 
     for name in ["by-dmesg", "by-journalctl"] {
         let ran = scratch.run(&format!(

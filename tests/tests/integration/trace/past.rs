@@ -1,5 +1,7 @@
 //! Times from before any recording, placed by the kernel's log and the journal.
 
+use std::fmt::Write;
+
 use clockcorr::{
     Clock, Error, Model, Nanos, TableOptions, Timestamp,
     internals::{LogLine, Observation},
@@ -64,7 +66,7 @@ fn recorded_later(slept_ns: i64, moved_ns: i64, lines: &[(i64, &str)]) -> (Scrat
     let boot = [(1, "clocksource: Switched to clocksource tsc"), (1, &rtc)];
     let mut dmesg = String::new();
     for &(at, text) in boot.iter().chain(lines) {
-        dmesg += &format!("[{at:5}.000000] {text}\n");
+        writeln!(dmesg, "[{at:5}.000000] {text}").unwrap();
         machine.extra.push(Observation::KernelLog(LogLine {
             logged: Nanos(at * SECOND),
             text: text.to_owned(),
@@ -100,7 +102,7 @@ fn lines_before_a_suspend_and_a_step_are_placed_by_the_logs_own_anchor() {
     let screen = scratch.run("report x.mcap").stdout.replace('\n', " ");
     assert_mentions(
         &screen,
-        &["Before the run", "1 suspend", "1 wall clock step"],
+        &["Before the run", "1 suspend", "1 net wall clock step"],
     );
 }
 
@@ -211,9 +213,9 @@ fn a_wall_time_beside_a_suspend_is_converted_or_said_to_be_at_it() {
         .filter_map(|time| route.convert(Timestamp(time)).err())
         .collect();
     assert!((80..120).contains(&refusals.len()), "{}", refusals.len());
-    refusals
-        .iter()
-        .for_each(|own| assert_mentions(own, &["at a suspend"]));
+    for refusal in &refusals {
+        assert_mentions(refusal, &["at a suspend"]);
+    }
 }
 
 #[test]
@@ -273,7 +275,7 @@ fn a_saved_log_is_reported_on_in_any_of_its_usual_forms() {
             &screen,
             &[
                 "gained 1.25 ms on hpet",
-                "suspended and resumed",
+                "suspended, or tried to",
                 "Not checked",
             ],
         );
@@ -357,8 +359,8 @@ fn a_journal_dates_every_line_and_tells_the_history() {
     assert_mentions(
         &told.concat(),
         &[
-            "about 11.1 s later",
-            "about 60 min later",
+            "for about 11.1 s",
+            "for about 60 min",
             "stepped by about -2 h",
             "restored",
         ],
@@ -426,10 +428,24 @@ fn of_several_boots_the_last_is_taken_unless_another_is_named() {
     assert!(convert("").exits(0).starts_with("1798981050."));
     assert_mentions(&convert("").stderr, &["of 2 boots"]);
     convert("--boot 3").refuses(&["no boot 3"]);
-    scratch.write("twice", logs.dmesg.repeat(2));
-    scratch
-        .run("retime twice -r journal --rfc3339")
-        .refuses(&["2 boots"]);
+    let two = logs.dmesg.clone() + &logs.dmesg.replace("17988", "17989");
+    let in_syslog = two
+        .lines()
+        .map(|line| ["Jan  2 09:16:57 host kernel: ", line, "\n"].concat());
+    scratch.write("kern.log", in_syslog.collect::<String>());
+    for (boot, first_digits) in [("--boot 1", 17988), ("", 17989)] {
+        let events = merged(
+            &scratch,
+            &format!("kern.log -r kern.log --to realtime {boot}"),
+        );
+        assert_eq!(events.len(), logs.dmesg.lines().count());
+        assert!(
+            marks(&events)
+                .iter()
+                .all(|(own, error)| *error <= own.estimate())
+        );
+        assert_eq!(events[0].time / i128::from(100_000 * SECOND), first_digits);
+    }
     scratch.write(
         "pasted",
         format!("$ journalctl -o json\n```\n{}```\n", logs.journal),
@@ -475,7 +491,7 @@ fn dates_are_written_where_a_format_can_hold_them() {
         .refuses(&["cannot hold dates"]);
 }
 
-fn life(seed: u64) -> Life {
+fn life(seed: u64, prompt_run: u32) -> Life {
     let random = &mut ChaCha8Rng::seed_from_u64(seed);
     let period_ns = *[SECOND / 20, SECOND, 60 * SECOND, HOUR]
         .choose(random)
@@ -502,14 +518,15 @@ fn life(seed: u64) -> Life {
         period_ns,
         steering: random.random_range(-100e-6..100e-6),
         late: *[0.0, 0.02].choose(random).unwrap(),
+        prompt_run,
         happenings,
     }
 }
 
-fn assert_lives_are_sound(seeds: std::ops::Range<u64>) {
+fn assert_lives_are_sound(seeds: std::ops::Range<u64>, prompt_run: u32) {
     let (mut marks, mut bounded) = (0, 0);
     for seed in seeds {
-        let (life, options) = (life(seed), TableOptions::default());
+        let (life, options) = (life(seed, prompt_run), TableOptions::default());
         let logs = life.logs();
         let model = Model::read(logs.journal.as_bytes(), &options).unwrap();
         let route = model.route(Clock::Perf, Clock::Realtime, None).unwrap();
@@ -543,11 +560,13 @@ fn assert_lives_are_sound(seeds: std::ops::Range<u64>) {
 
 #[test]
 fn on_simulated_machines_a_journals_bounds_hold_both_ways() {
-    assert_lives_are_sound(0..300);
+    assert_lives_are_sound(0..300, 0);
+    assert_lives_are_sound(65_236_678_301_490..65_236_678_301_491, 0);
 }
 
 #[test]
 #[ignore = "takes a minute: cargo xtask test soak"]
 fn soak_lives() {
-    assert_lives_are_sound(seeds::fresh(10_000));
+    // Chance would otherwise break the assumption that two of five lines are taken in promptly.
+    assert_lives_are_sound(seeds::fresh(10_000), 16);
 }

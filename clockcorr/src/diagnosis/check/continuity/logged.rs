@@ -37,7 +37,7 @@ fn incident(entry: &LogEntry, is_timed: bool) -> Option<Incident> {
 
 pub fn check_log(evidence: &Evidence) -> Outcome {
     let (log, testimony) = (history::log_of(evidence), &evidence.testimony);
-    if log.is_empty() {
+    if evidence.log_lines.is_empty() {
         return Outcome::unavailable("the log has no line of the kernel's about clocks");
     }
     let incidents = log
