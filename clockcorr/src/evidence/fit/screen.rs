@@ -227,7 +227,11 @@ impl Sides<'_> {
         // A next bracket that is wider than the miss cannot show that the clock came back.
         let noise_ns = SMALLEST_GLITCH_NS.max(sample.width().max(next.width()).as_f64());
         let is_off = miss_ns.abs() > noise_ns + turn * across.ticks / 2.0;
-        (is_off && outside(&across, [left, right]) <= tolerance).then_some(miss_ns)
+        // Nor can a long gap, in which the clock may as well have gone on from the sample.
+        let unlike_right = |rate: &Rate| (rate.mean - right.mean).abs();
+        let went_on =
+            rate_of(sample, next).is_some_and(|own| unlike_right(&own) < unlike_right(&across));
+        (is_off && !went_on && outside(&across, [left, right]) <= tolerance).then_some(miss_ns)
     }
 }
 

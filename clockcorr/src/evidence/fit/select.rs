@@ -258,7 +258,11 @@ impl<'a> Costs<'a> {
         if self.limit.source.is_of_the_kernel() {
             samples.all(|sample| 2.0 * chord.height(sample).abs() <= sample.width().as_f64())
         } else {
-            samples.all(|sample| chord.miss(sample) == 0.0)
+            // A table's counter that goes back on one CPU has jumped, however wide the brackets are.
+            let goes_back = |own: &Sample| {
+                self.period.is_none() && own.cpu == end.cpu && own.counter > end.counter
+            };
+            samples.all(|sample| chord.miss(sample) == 0.0 && !goes_back(sample))
         }
     }
 }

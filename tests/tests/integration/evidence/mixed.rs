@@ -352,6 +352,13 @@ fn a_counter_that_goes_back_unseen_widens_the_bound_of_the_gap_before() {
 }
 
 #[test]
+fn a_counter_that_goes_back_before_a_hole_or_between_wide_brackets_has_jumped() {
+    for seed in [214_897_440_828_850, 214_897_440_849_791] {
+        assert_logs_are_sound(seed..seed + 1);
+    }
+}
+
+#[test]
 fn on_logs_the_median_bound_is_no_wider_than_by_the_plain_rule() {
     let is_plain = |log: &Log| {
         let is_fine = log.hz > 1e9 && (log.counter_step, log.clock_step) == (1, 1);
