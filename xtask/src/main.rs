@@ -73,7 +73,8 @@ fn main() -> Result<()> {
             bench.arg(format!("{name}={}", chronyd.display()));
             let is_wanted = |name| groups.is_empty() || groups.iter().any(|group| group == name);
             if is_wanted("journal") {
-                debian::install(&["systemd-journal-remote"])?;
+                let (name, folder) = tools::journal_remote()?;
+                bench.arg(format!("{name}={}", folder.display()));
             }
             if is_wanted("hooks") {
                 bench.arg(format!("CLOCKCORR_GUESTS={}", guests::prepare()?.display()));

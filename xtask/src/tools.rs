@@ -115,6 +115,24 @@ pub fn chronyd() -> Result<(&'static str, PathBuf)> {
     Ok(("CLOCKCORR_CHRONYD", folder.join("chronyd")))
 }
 
+/// The environment variable that names a folder with systemd-journal-remote and its libraries. They are
+/// only unpacked, since installing them can upgrade systemd and restart its time daemon.
+pub fn journal_remote() -> Result<(&'static str, PathBuf)> {
+    debian::provide(&[("journalctl", "systemd")])?;
+    debian::install(&["libgnutls30"])?;
+    let folder = cached("journal-remote", |folder| {
+        let archive = Archive::open(None)?;
+        archive.extract(
+            "systemd-journal-remote",
+            &["*/systemd/systemd-journal-remote"],
+            folder,
+        )?;
+        archive.extract("libsystemd-shared", &["*/libsystemd-shared-*.so"], folder)?;
+        archive.extract("libmicrohttpd12", &["*/libmicrohttpd.so*"], folder)
+    })?;
+    Ok(("CLOCKCORR_JOURNAL_REMOTE", folder))
+}
+
 fn node() -> Result<()> {
     debian::provide(&[("node", "nodejs"), ("npm", "npm")])
 }

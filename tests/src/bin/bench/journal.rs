@@ -35,7 +35,9 @@ fn write_journal(scratch: &Scratch, entries: u64) {
         .expect("the folder is writable");
     }
     export.flush().expect("the folder is writable");
-    let mut import = scratch.program("/lib/systemd/systemd-journal-remote");
+    let folder = std::env::var("CLOCKCORR_JOURNAL_REMOTE").expect("`cargo xtask bench` sets it");
+    let mut import = scratch.program(format!("{folder}/systemd-journal-remote"));
+    import.env("LD_LIBRARY_PATH", folder);
     std::fs::create_dir(scratch.path("journal")).expect("the folder is writable");
     Ran::of(import.args(["-o", "journal/made.journal", "export"])).exits(0);
 }
