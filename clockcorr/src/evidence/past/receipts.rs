@@ -1,8 +1,8 @@
 //! MONOTONIC's lead over the clock of the kernel's log, from the journal's copies of that log.
 //!
 //! The journal takes a line in after it was logged, so each *receipt* gives the most that the lead can
-//! be. The least rests on an assumption: of a few receipts in a row, the promptest came about as soon
-//! as the next promptest, or within [`PROMPT_RECEIPT`].
+//! be. The least rests on an assumption: of five receipts in a row, two came within
+//! [`PROMPT_RECEIPT`], or within a few times the difference between the two promptest.
 
 use super::Testimony;
 use crate::{

@@ -359,6 +359,11 @@ fn a_counter_that_goes_back_before_a_hole_or_between_wide_brackets_has_jumped() 
 }
 
 #[test]
+fn a_step_within_the_tick_of_a_slow_counter_counts_in_the_gaps_on_both_sides() {
+    assert_logs_are_sound(199_307_413_087_349..199_307_413_087_350);
+}
+
+#[test]
 fn on_logs_the_median_bound_is_no_wider_than_by_the_plain_rule() {
     let is_plain = |log: &Log| {
         let is_fine = log.hz > 1e9 && (log.counter_step, log.clock_step) == (1, 1);
