@@ -74,7 +74,7 @@ fn assert_script_is_named(outputs: &Outputs, name: &str, method: &str) {
     for (step, (author, clock, ms)) in steps.into_iter().zip(expected) {
         let is_right = step["author"] == author && step["clock"] == clock;
         assert!(
-            is_right && ms.contains(&(int(&step["size_ns"]) / 1_000_000)),
+            is_right && ms.contains(&(int(&step["size_ns"]) + 500_000).div_euclid(1_000_000)),
             "{step}"
         );
     }
