@@ -61,11 +61,10 @@ pub const STRAIGHT_SHARE: f64 = 0.7;
 pub const PROMPT_RECEIPT: Span = Span::from_millis(10);
 /// That is also judged by the lines that are up to this far away, in case the journal was held up.
 pub const LONGEST_HOLDUP: Span = Span::from_secs(30);
-/// The journal reads MONOTONIC within this time of REALTIME. An entry that took longer stands alone, and
-/// so counts only together with its neighbours.
+/// The journal reads MONOTONIC within this time of REALTIME, unless it is held up.
 pub const JOURNAL_READ_DELAY: Span = Span::MILLISECOND;
-/// An audit record is logged within this time of the event whose date it has.
-pub const AUDIT_DELAY: Span = Span::SECOND;
+/// A date is logged within this time of being read, by the journal or for an audit record.
+pub const LOGGING_DELAY: Span = Span::SECOND;
 /// A step or a suspend of unknown time is taken not to lie in this last share of the time to an anchor.
 pub const NEARLY_AT_ANCHOR: f64 = 1e-3;
 /// A smaller change of the wall clock's lead in a log may be a delay, and is not called a step.

@@ -34,7 +34,7 @@ const NO_SLEEP_YET: Anchor = Anchor {
 impl Testimony {
     /// What the kernel's lines mean, in order.
     pub fn decoded(&self) -> Vec<LogEntry> {
-        kernel_log::decode_saved(&self.lines())
+        kernel_log::decode_saved(self.lines())
     }
 
     /// REALTIME's lead over the log's clock, by the dates in the log itself.
@@ -95,7 +95,7 @@ impl Testimony {
             .zip(last_entry)
             .map(|(first, last)| Interval::between(first, last));
         offsets.retain(|own| !journaled.is_some_and(|all| all.overlaps(own.during)));
-        offsets.extend(&self.offsets);
+        offsets.extend(self.confirmed_offsets());
 
         // The log tells of no suspend before its first line, and an old kernel's of none at all.
         let first_line = self

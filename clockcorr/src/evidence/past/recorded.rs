@@ -115,7 +115,7 @@ impl Evidence {
             ..Start::default()
         })));
         for line in testimony.lines() {
-            analyzer.push(&Observation::KernelLog(line));
+            analyzer.push(&Observation::KernelLog(line.clone()));
         }
         let mut evidence = analyzer.finish(None);
         evidence.testimony = Arc::new(testimony);

@@ -6,7 +6,7 @@ use super::sieve::{MOST_KEPT, Sieve};
 use crate::{
     base::{
         Clock, Interval, Nanos, Span,
-        limits::{AUDIT_DELAY, JOURNAL_READ_DELAY},
+        limits::{JOURNAL_READ_DELAY, LOGGING_DELAY},
     },
     conversion::past::{Anchor, Witness},
     recording::{
@@ -18,7 +18,7 @@ use crate::{
 
 #[derive(Clone, Debug, Default)]
 pub struct Testimony {
-    /// The kernel's lines about clocks, in the order in which they were read.
+    /// The kernel's lines about clocks, in order of time.
     lines: Vec<LogLine>,
     known_lines: HashSet<(Nanos, String)>,
     /// From this time on, such lines were too many to keep.
@@ -114,10 +114,12 @@ impl Testimony {
             self.lost_from = Some(self.lost_from.map_or(at, |from| from.min(at)));
         // The kernel's buffer, the journal and a saved copy may each have the same line.
         } else if logged.is_none() || self.known_lines.insert((at, text.to_owned())) {
-            self.lines.push(LogLine {
+            let line = LogLine {
                 logged: at,
                 text: text.to_owned(),
-            });
+            };
+            let place = self.lines.partition_point(|own| own.logged <= at);
+            self.lines.insert(place, line);
         }
     }
 
@@ -158,17 +160,30 @@ impl Testimony {
     }
 
     /// In order of time.
-    pub fn lines(&self) -> Vec<LogLine> {
-        let mut lines = self.lines.clone();
-        lines.sort_by_key(|line| line.logged);
-        lines
+    pub fn lines(&self) -> &[LogLine] {
+        &self.lines
+    }
+
+    /// REALTIME's lead over MONOTONIC. An entry that no other confirms may have been held up between the
+    /// two clocks, so its lead may have been that of any higher run nearby.
+    pub(super) fn confirmed_offsets(&self) -> impl Iterator<Item = Anchor> {
+        self.offsets.iter().enumerate().map(|(index, &own)| {
+            let nearby = &self.offsets[index.saturating_sub(2)..self.offsets.len().min(index + 3)];
+            let held_up = Interval::between(own.likely, own.likely + LOGGING_DELAY);
+            let is_alone = own.during.min == own.during.max;
+            let possible = (nearby.iter()).filter(|run| is_alone && held_up.contains(run.likely));
+            Anchor {
+                during: own.during,
+                ..possible.copied().fold(own, Anchor::joined)
+            }
+        })
     }
 
     /// REALTIME's lead over the log's clock. A record has the time at which its event began.
     pub(super) fn audits(&self) -> impl Iterator<Item = Anchor> {
         self.audits.iter().map(|(at, Reverse(lead))| Anchor {
             during: Interval::exactly(at),
-            lead: Interval::between(lead - Span::MILLISECOND, lead + AUDIT_DELAY),
+            lead: Interval::between(lead - Span::MILLISECOND, lead + LOGGING_DELAY),
             likely: lead,
             witness: Witness::Log,
         })

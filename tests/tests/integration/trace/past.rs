@@ -40,6 +40,10 @@ fn truth_of(text: &str) -> Option<i128> {
     text.split_once("MARK ")?.1.parse().ok()
 }
 
+fn time_of(line: &str) -> Timestamp {
+    Timestamp::parse(line[1..].split(']').next().unwrap().trim(), Clock::Perf).unwrap()
+}
+
 /// Each mark with its error.
 fn marks(events: &[Event]) -> Vec<(&Event, i128)> {
     let judged = |event: &'_ Event| Some((event.time - truth_of(&event.text)?).abs());
@@ -368,6 +372,35 @@ fn a_journal_dates_every_line_and_tells_the_history() {
 }
 
 #[test]
+fn an_entry_that_was_held_up_between_its_two_clocks_costs_no_line_its_bound() {
+    let (_, logs) = saved(&[
+        (10, Happening::Suspend(11 * SECOND)),
+        (30, Happening::Restore(0)),
+        (50, Happening::Step(HOUR)),
+    ]);
+    let entries: Vec<&str> = logs.journal.lines().collect();
+    for held_up in 5..entries.len() - 1 {
+        let mut entry: serde_json::Value = serde_json::from_str(entries[held_up]).unwrap();
+        let date = &mut entry["__REALTIME_TIMESTAMP"];
+        *date = (date.as_str().unwrap().parse::<i64>().unwrap() - 390_000)
+            .to_string()
+            .into();
+        let journal = logs.journal.replace(entries[held_up], &entry.to_string());
+        let model = Model::read(journal.as_bytes(), &TableOptions::default()).unwrap();
+        let route = model.route(Clock::Perf, Clock::Realtime, None).unwrap();
+        let lines: Vec<&str> = logs.dmesg.lines().collect();
+        for line in &lines[4..lines.len() - 1] {
+            let routed = route.convert(time_of(line)).unwrap();
+            let error = truth_of(line).map_or(0, |truth| routed.value.0.abs_diff(truth));
+            assert!(
+                Some(error) <= routed.bound_ns.map(u128::from),
+                "{line}: {routed:?} with {entry}"
+            );
+        }
+    }
+}
+
+#[test]
 fn audit_records_bound_the_lines_between_them_and_two_suspends_cut_off_the_rest() {
     let (scratch, _) = saved(&[
         (10, Happening::Suspend(HOUR)),
@@ -535,8 +568,7 @@ fn assert_lives_are_sound(seeds: std::ops::Range<u64>, prompt_run: u32) {
             let Some(truth) = truth_of(line) else {
                 continue;
             };
-            let logged =
-                Timestamp::parse(line[1..].split(']').next().unwrap().trim(), Clock::Perf).unwrap();
+            let logged = time_of(line);
             let routed = route.convert(logged).unwrap();
             let is_true = |value: Timestamp, truth: i128, bound_ns: Option<u64>| {
                 bound_ns.is_none_or(|ns| value.0.abs_diff(truth) <= u128::from(ns) + 1000)
