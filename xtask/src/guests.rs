@@ -235,22 +235,11 @@ fn download_programs(architecture: Architecture, extras: Extras, folder: &Path) 
             archive.extract("auditd", &["*/sbin/auditd", "*/sbin/auditctl"], &bin)?;
             unpack_libraries(&archive, AUDIT_LIBRARIES, folder)
         }
-        Extras::Systemd => {
-            debian::install(&["systemd"])?;
-            let programs = "/lib/systemd/systemd /bin/systemctl";
-            command(&format!("cp --parents {programs} root"))
-                .current_dir(folder)
-                .run()?;
-            copy_libraries(programs, folder)
-        }
-        Extras::Journal => {
-            debian::install(&["systemd"])?;
-            let programs = "/lib/systemd/systemd-journald /usr/bin/journalctl /usr/bin/dmesg";
-            command(&format!("cp --parents {programs} root"))
-                .current_dir(folder)
-                .run()?;
-            copy_libraries(programs, folder)
-        }
+        Extras::Systemd => copy_of_systemd("/lib/systemd/systemd /bin/systemctl", folder),
+        Extras::Journal => copy_of_systemd(
+            "/lib/systemd/systemd-journald /usr/bin/journalctl /usr/bin/dmesg",
+            folder,
+        ),
         Extras::Daemons => {
             archive.extract("linuxptp", &["*/sbin/phc_ctl"], &bin)?;
             archive.extract("chrony", &["*/sbin/chronyd"], &bin)?;
@@ -275,6 +264,15 @@ fn subfolder(folder: &Path, name: &str) -> Result<PathBuf> {
     let path = folder.join("root").join(name);
     fs::create_dir_all(&path)?;
     Ok(path)
+}
+
+/// Copies `programs` from a host that has systemd, with their libraries.
+fn copy_of_systemd(programs: &str, folder: &Path) -> Result<()> {
+    debian::install(&["systemd"])?;
+    command(&format!("cp --parents {programs} root"))
+        .current_dir(folder)
+        .run()?;
+    copy_libraries(programs, folder)
 }
 
 /// Copies the host's libraries that `programs` need, to the same places in the guest.

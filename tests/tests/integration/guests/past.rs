@@ -6,7 +6,7 @@ use clockcorr_tests::{
     MILLISECOND, SECOND,
     guest::Guest,
     json::{assert_mentions, items},
-    run::{Ran, Scratch},
+    run::Scratch,
     timeline::{Event, events_of},
 };
 
@@ -91,16 +91,6 @@ fn show(name: &str, figures: impl Iterator<Item = i128>) -> [i128; 2] {
     both
 }
 
-fn kept(scratch: &Scratch, name: &str) -> Ran {
-    let [status, stdout, stderr] =
-        ["status", "stdout", "stderr"].map(|part| scratch.text(&format!("{name}.{part}")));
-    Ran {
-        code: status.trim().parse().ok(),
-        stdout,
-        stderr,
-    }
-}
-
 #[test]
 #[ignore = "boots a guest: cargo xtask vm"]
 fn every_line_is_dated_within_its_bound_after_three_suspends_two_steps_and_a_restore() {
@@ -121,16 +111,18 @@ fn every_line_is_dated_within_its_bound_after_three_suspends_two_steps_and_a_res
     guest.restore_after(AWAY);
     guest.wait_for("@recorded");
     guest.wake_after(AWAY);
-    let scratch = Scratch::default();
-    for (name, bytes) in guest.finish().0 {
+    let (scratch, mut outputs) = (Scratch::default(), guest.finish());
+    for (name, bytes) in std::mem::take(&mut outputs.0) {
         scratch.write(&name, bytes);
+        scratch.shell(&format!("gunzip {name}")).exits(0);
+        let name = name.trim_end_matches(".gz");
+        outputs.0.insert(name.to_owned(), scratch.read(name));
     }
-    scratch.shell("gunzip ./*.gz").exits(0);
     let marks = Marks::parse(&scratch.text("marks"));
     let logged = scratch.text("dmesg").matches("MARK ").count();
     assert!(logged > 60, "{logged}");
 
-    let live = kept(&scratch, "journaled");
+    let live = outputs.ran("journaled");
     assert_mentions(
         &live.stderr,
         &["kernel log", "journal (", "placed by the logs"],
@@ -145,7 +137,7 @@ fn every_line_is_dated_within_its_bound_after_three_suspends_two_steps_and_a_res
         assert!(median < (10 * MILLISECOND).into());
     }
 
-    let alone = kept(&scratch, "alone");
+    let alone = outputs.ran("alone");
     assert_mentions(
         &alone.stderr,
         &[
@@ -164,8 +156,10 @@ fn every_line_is_dated_within_its_bound_after_three_suspends_two_steps_and_a_res
             "{judged:?}"
         );
     }
-    assert_mentions(&kept(&scratch, "early").stderr, &["by the logs, to about"]);
-    kept(&scratch, "between").refuses(&["cannot be placed", "the suspend at"]);
+    assert_mentions(&outputs.ran("early").stderr, &["by the logs, to about"]);
+    outputs
+        .ran("between")
+        .refuses(&["cannot be placed", "the suspend at"]);
 
     for name in ["by-dmesg", "by-journalctl"] {
         let ran = scratch.run(&format!(
