@@ -124,7 +124,8 @@ pub struct Sampled {
     pub fitted: Fitted,
 }
 
-/// Whether the probe's clock ever ran backwards on a CPU.
+/// Whether the probe's clock ever ran backwards on a CPU. Ticks are compared by the middles of their
+/// brackets, since those that were widened for an uncertain base can overlap.
 #[derive(Clone, Debug, Default)]
 pub struct ProbeOrder {
     latest: Vec<Nanos>,
@@ -138,11 +139,12 @@ impl ProbeOrder {
         if cpu >= self.latest.len() {
             self.latest.resize(cpu + 1, Nanos::MIN);
         }
+        let middle = sample.before.midpoint(sample.after);
         let backward = self.latest[cpu]
-            .since(sample.before)
+            .since(middle)
             .max(sample.before.since(sample.after));
         self.worst_backward = self.worst_backward.max(backward);
-        self.latest[cpu] = sample.after;
+        self.latest[cpu] = middle;
         self.ticks += 1;
     }
 }

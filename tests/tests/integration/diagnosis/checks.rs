@@ -1,8 +1,10 @@
 //! Faults from public bug reports, simulated. Each must get its own finding and no other.
 
 use clockcorr::{
-    Nanos, Ticks,
-    internals::{CpuSync, GlitchScan, LogLine, Observation, Span, TimeNamespace},
+    Clock, Nanos, Ticks,
+    internals::{
+        CpuSync, GlitchScan, LogLine, Observation, Sample, SampleSource, Span, TimeNamespace,
+    },
 };
 use clockcorr_tests::{
     MILLISECOND, SECOND,
@@ -247,13 +249,38 @@ fn a_bpf_clock_at_double_speed_is_one_finding() {
 fn a_bpf_clock_that_steps_back_fails() {
     let report = Machine::arm(24e6).edited_report(|event| {
         if let Observation::Samples(batch) = event
-            && batch.source == clockcorr::internals::SampleSource::ProbeClockOnly
+            && batch.source == SampleSource::ProbeClockOnly
         {
             batch.samples[7].after.0 -= 700 * MILLISECOND;
         }
     });
     report.assert_only(&["bpf_clock"], &[]);
     report.finding("ran backwards by 700 ms");
+}
+
+#[test]
+fn widened_brackets_that_overlap_are_no_step_back_but_ticks_out_of_order_are() {
+    let with = |edit: fn(&mut [Sample])| {
+        let machine = Machine {
+            cpus: 1,
+            ..Machine::default()
+        };
+        machine.edited_report(|event| {
+            if let Observation::Samples(batch) = event
+                && (batch.clock, batch.source) == (Clock::Monotonic, SampleSource::Probe)
+            {
+                edit(&mut batch.samples[7..9]);
+            }
+        })
+    };
+    let widened = with(|two| {
+        for sample in two {
+            sample.before.0 -= MILLISECOND * 2 / 3;
+            sample.after.0 += MILLISECOND * 2 / 3;
+        }
+    });
+    widened.assert_healthy();
+    with(<[Sample]>::reverse).coded("bpf_clock_backwards");
 }
 
 #[test]
