@@ -17,8 +17,9 @@ pub fn test(skips: &mut Skips) -> Result<()> {
     let folder = scratch.path();
     let install = |name: &str| {
         let mut install = cargo("install --quiet --root");
-        // The dependencies are those of any other release build, so they need not be built again.
+        // The two installs share their dependencies. The .deb has the optimised build, which is slow to make.
         install
+            .env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "0")
             .arg(folder.join(name))
             .arg("--target-dir")
             .arg(target_dir().join("installs"))
