@@ -6,7 +6,11 @@
 //! it.
 
 use super::{Segment, Support};
-use crate::base::{Interval, Nanos, Span, Ticks, arithmetic::round, limits::NEGLIGIBLE};
+use crate::base::{
+    Interval, Nanos, Span, Ticks,
+    arithmetic::round,
+    limits::{NEGLIGIBLE, USUAL_STEERING},
+};
 
 /// After a reset, a value can be both before the first stretch and after the last. It belongs to
 /// one of them if it is this many times nearer to that.
@@ -181,11 +185,12 @@ pub struct Stretches {
 }
 
 impl Stretches {
-    /// There must be a piece. `period` is the time between samples, and `ran_on` tells whether the clock
-    /// is known not to have gone back between two pieces.
+    /// There must be a piece. `period` is the time between samples and `tick` the counter's step. `ran_on`
+    /// tells whether the clock is known not to have gone back between two pieces.
     pub fn new(
         pieces: &[Segment],
         period: Span,
+        tick: Span,
         ran_on: impl Fn(&Segment, &Segment) -> bool,
     ) -> Self {
         let joined =
@@ -205,8 +210,16 @@ impl Stretches {
                     gap.whole_ns = 0.0;
                 }
                 let advance = stretches[index].span(axis).0 - stretches[index - 1].span(axis).1;
-                stretches[index - 1].set_fringe(axis, 1, gap.fringe(axis, advance, rate(&old)));
-                stretches[index].set_fringe(axis, 0, gap.fringe(axis, advance, rate(&new)));
+                let [after, before] = [(&old, &new), (&new, &old)].map(|(own, other)| {
+                    // A jump can come within the tick of a sample, and a line errs by its bound.
+                    let unsure_ns = match axis {
+                        Axis::Counter => f64::from(tick > Span::NANOSECOND) * tick.as_f64(),
+                        Axis::Time => other.bound_ns,
+                    };
+                    gap.fringe(axis, advance, rate(own), unsure_ns)
+                });
+                stretches[index - 1].set_fringe(axis, 1, after);
+                stretches[index].set_fringe(axis, 0, before);
             }
         }
         // A value that is just outside the recording by a line's error may really be inside.
@@ -409,12 +422,13 @@ impl Gap {
         }
     }
 
-    /// How far a stretch may have run into the gap, along an axis that made `advance` across it. Only
-    /// on an axis that may have gone back does that reach the values of the other stretch.
-    fn fringe(&self, axis: Axis, advance: i128, ns_per_tick: f64) -> i128 {
-        let longest = axis.length(self.longest_ns, ns_per_tick);
+    /// How far a stretch may have run into the gap, along an axis that made `advance` across it. Unless
+    /// that axis may have gone back, it ends at the other stretch, which is placed to within `unsure_ns`.
+    fn fringe(&self, axis: Axis, advance: i128, ns_per_tick: f64, unsure_ns: f64) -> i128 {
+        // The rate at the end of a stretch need not be the one that it had in the gap.
+        let longest = axis.length((1.0 + USUAL_STEERING) * self.longest_ns, ns_per_tick);
         if advance > 0 && advance >= axis.length(self.whole_ns, self.ns_per_tick) {
-            longest.min(advance - 1)
+            longest.min(advance - 1 + axis.length(unsure_ns, ns_per_tick))
         } else {
             longest
         }

@@ -6,7 +6,9 @@ use super::{
     Authors, Evidence, MAX_NOTES, Pages, Phase, ProbeOrder, Rtc, Sampled, ServerLog, Skews, State,
     attendance::Attendance,
     converters, declared, derived,
-    fit::{Detail, Input, Plan, Resolution, SeriesFit, StatedLimits, name_brief_slews},
+    fit::{
+        Detail, Input, Plan, Resolution, SeriesFit, StatedLimits, name_brief_slews, overlap_pieces,
+    },
     gaps::Gaps,
     kernel_log::{self, LogClock, ReadLine},
     leads::Leads,
@@ -436,6 +438,7 @@ fn finish_fits(
             .filter(|first| first.clock == Clock::MonotonicRaw);
         let raw = raw.map(|raw| &raw.fitted);
         name_brief_slews(&mut fitted, clock, raw, limits, state.steering.range());
+        overlap_pieces(&mut fitted);
         clocks.push(Sampled {
             clock,
             source,

@@ -102,7 +102,7 @@ impl Evidence {
                 && (!clock.can_be_stepped() || new.offset.min > old.offset.max)
         };
         let period = fitted.map_or(Span::ZERO, |fitted| fitted.period);
-        let stretches = Stretches::new(&pieces, period, ran_on);
+        let stretches = Stretches::new(&pieces, period, self.start.tick_ns, ran_on);
         let modulus = self.start.counter_modulus();
         let id = self.boot.clock(clock);
         Ok(Converter::new(

@@ -67,6 +67,7 @@ fn remove_bridges_over_jumps(fitted: &mut Fitted) {
             removed.insert(bridge.ends());
         } else {
             fitted.widest_ns = fitted.widest_ns.map(|ns| ns.max(bridge.bound_ns));
+            fitted.bridges.push(bridge);
         }
     }
     for model in fitted.models.iter_mut().filter(|_| !removed.is_empty()) {

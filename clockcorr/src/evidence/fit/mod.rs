@@ -8,6 +8,7 @@
 //! 3. [`stretch`] cuts the samples between two jumps into [`run`]s, and fits a line to each run.
 //! 4. The [`rule`] bounds that line between each two samples, by the rate limit that is [`stated`]
 //!    or that is [`shown`] by the samples. [`gaps`] chooses between the two.
+//!    That gives the [`pieces`] that values are converted by, with their [`overlaps`].
 //! 5. A [`summary`] merges the runs into the few segments of a report, and lists the [`breaks`].
 //!
 //! Every physical limit and every threshold is in `base/limits.rs`.
@@ -17,6 +18,7 @@ mod brief_slews;
 mod compare;
 mod corridor;
 mod gaps;
+mod overlaps;
 mod pieces;
 mod regression;
 pub mod rule;
@@ -35,6 +37,7 @@ pub use self::{
     brief_slews::name_brief_slews,
     compare::Offset,
     corridor::is_straight,
+    overlaps::overlap_pieces,
     series::{Fitted, Resolution, SeriesFit},
     shown::Shown,
     stated::{LimitSource, StatedLimits},

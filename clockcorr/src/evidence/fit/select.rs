@@ -31,6 +31,9 @@ pub struct Weighted {
     pub weight: f32,
     /// Whether the stability statistics use it.
     pub is_for_phase: bool,
+    /// Whether a table's counter is lower here than in that CPU's row before. It has then jumped, however
+    /// wide the brackets are.
+    pub went_back: bool,
 }
 
 /// A selected sample, and the gap that leads up to it.
@@ -82,13 +85,12 @@ impl Selector {
             self.waiting.get(self.taken)?;
             return Some(self.take(0, limits));
         };
-        // A slow counter repeats its value, and CPUs that sample together arrive out of order. The
-        // rows of one CPU are in order, so among those a counter that goes back has jumped.
-        let adds_nothing = |Weighted { sample, .. }: &Weighted| {
+        // A slow counter repeats its value, and CPUs that sample together arrive out of order.
+        let adds_nothing = |own: &Weighted| {
+            let sample = &own.sample;
             let apart_ns =
                 sample.middle_since(&last) - self.rate * sample.counter.ticks_since(last.counter);
-            let is_in_order = self.plan.input == Input::Brackets && sample.cpu == last.cpu;
-            (sample.counter == last.counter || (sample.counter < last.counter && !is_in_order))
+            (sample.counter == last.counter || (sample.counter < last.counter && !own.went_back))
                 && 2.0 * apart_ns.abs() <= (sample.width() + last.width()).as_f64()
         };
         while self.waiting.get(self.taken).is_some_and(adds_nothing) {
@@ -107,7 +109,7 @@ impl Selector {
         candidates = candidates.min(waiting.len() - reserved).max(1);
         let passed = loop {
             let passed = costs.cheapest(&waiting[..candidates], too_near);
-            if costs.may_pass_over(&waiting[..passed], &waiting[passed].sample) {
+            if costs.may_pass_over(&waiting[..passed], &waiting[passed]) {
                 break passed;
             }
             candidates = passed.div_ceil(2);
@@ -252,17 +254,14 @@ impl<'a> Costs<'a> {
 
     /// Whether the samples agree with the chord to `end`. The kernel's clocks are straight, so the
     /// chord itself must meet each bracket. Others need only meet some line through both ends.
-    fn may_pass_over(&self, passed: &[Weighted], end: &Sample) -> bool {
-        let chord = Chord::new(self.last, end);
-        let mut samples = passed.iter().map(|own| &own.sample);
+    fn may_pass_over(&self, passed: &[Weighted], end: &Weighted) -> bool {
+        let chord = Chord::new(self.last, &end.sample);
         if self.limit.source.is_of_the_kernel() {
+            let mut samples = passed.iter().map(|own| &own.sample);
             samples.all(|sample| 2.0 * chord.height(sample).abs() <= sample.width().as_f64())
         } else {
-            // A table's counter that goes back on one CPU has jumped, however wide the brackets are.
-            let goes_back = |own: &Sample| {
-                self.period.is_none() && own.cpu == end.cpu && own.counter > end.counter
-            };
-            samples.all(|sample| chord.miss(sample) == 0.0 && !goes_back(sample))
+            let agrees = |own: &Weighted| !own.went_back && chord.miss(&own.sample) == 0.0;
+            passed.iter().all(|own| agrees(own) && !end.went_back)
         }
     }
 }

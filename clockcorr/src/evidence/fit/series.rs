@@ -87,6 +87,8 @@ pub struct SeriesFit {
     first_cpu: Option<u16>,
     /// That of the latest sample, among those of all CPUs and both sources.
     place: u32,
+    /// In the latest row of each CPU of a table.
+    counters: BTreeMap<u16, Ticks>,
     /// For each CPU, its offsets from the first.
     cpu_offsets: BTreeMap<u16, Thinned<Offset>>,
     probe_offsets: Thinned<Offset>,
@@ -107,6 +109,7 @@ impl SeriesFit {
             tracks: [(None, track)].into(),
             first_cpu: None,
             place: 0,
+            counters: BTreeMap::new(),
             cpu_offsets: BTreeMap::new(),
             probe_offsets: Thinned::default(),
             do_sources_differ: false,
@@ -233,13 +236,16 @@ impl SeriesFit {
 
     fn weigh_and_merge(&mut self, main: &[Sample], threads: &[Sample]) -> Vec<Weighted> {
         let mut merged = Vec::with_capacity(main.len() + threads.len());
-        let mut push = |sample, weight, is_for_phase| {
+        let mut push = |sample: Sample, weight, is_for_phase| {
+            let went_back = self.plan.input == Input::Brackets
+                && self.counters.insert(sample.cpu, sample.counter) > Some(sample.counter);
             self.place = self.place.wrapping_add(1);
             merged.push(Weighted {
                 sample,
                 place: self.place,
                 weight,
                 is_for_phase,
+                went_back,
             });
         };
         let mut threads = threads.iter().peekable();

@@ -93,15 +93,8 @@ impl<'a> Shown<'a> {
         let [largest, _, mut nearby] = changes.fold([0.0; 3], three_largest);
         let is_restless = self.is_restless || changes_undo_each_other(rates, nearby);
         let margin = if is_restless { RESTLESS_MARGIN } else { MARGIN };
-        // A counter that went back just beside the gap repeats values in it. That makes the rate there
-        // faster, and by less if the stretch is longer, as one of two gaps is.
-        let change = |beside: Rate| match beside.mean - own.mean {
-            faster if faster > MARGIN / 2.0 * nearby && beside.distance(&own) > 0.0 => {
-                faster * (beside.ticks / own.ticks).clamp(1.0, 2.0)
-            }
-            change => change.abs(),
-        };
-        let mut step = (change(left).max(change(right))).max(self.step_at_start(gap));
+        let [before, after] = [left, right].map(|beside| (beside.mean - own.mean).abs());
+        let mut step = before.max(after);
         // What stands out from the changes nearby may be a step, and one of those may have undone as much.
         step += (step - MARGIN / 2.0 * nearby).clamp(0.0, nearby);
         if rates.len() <= NEIGHBOURS {
@@ -117,18 +110,6 @@ impl<'a> Shown<'a> {
         }
         let by_changes = spread_of_step(step * own.ticks, own.ticks).max(margin * nearby);
         Some(by_changes.max(insides[2]).max(inside_beside) + self.unseen_in_pause(gap))
-    }
-
-    /// A step in a shorter gap just before this one, as a rate of this one. Where a gap has only a few
-    /// ticks, the step may well have come within the tick that begins it.
-    fn step_at_start(&self, gap: usize) -> f64 {
-        let own = &self.rates[gap];
-        let before = self.rates[..gap].last();
-        let before =
-            before.filter(|other| other.ticks < own.ticks && own.ticks <= NEIGHBOURS as f64);
-        before.map_or(0.0, |other| {
-            (other.mean - own.mean).abs() * other.ticks / own.ticks
-        })
     }
 
     /// Whether a stretch is too short to show a crystal's wander, and proves no other rate than the gap's, as

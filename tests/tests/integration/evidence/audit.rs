@@ -24,7 +24,7 @@ pub struct Audit {
     /// Both sorted, in nanoseconds. For a log of bare times, the bounds are the estimates.
     pub errors: Vec<u64>,
     pub bounds: Vec<u64>,
-    /// Values that were refused, or were denied a bound.
+    /// Of the [`PROBES`], those that were refused or were denied a bound.
     pub refused: usize,
     /// Those of the latter that are near no jump.
     estimated: usize,
@@ -63,6 +63,15 @@ impl Audit {
                     audit.ask(logged, &converter, row.t + along * (next.t - row.t), cpu);
                 }
             }
+            // A step is hardest to cover right before it and right after.
+            let (sampled, refused) = (rows[0].t..rows[rows.len() - 1].t, audit.refused);
+            let upsets = logged.log.upsets.iter();
+            for t in upsets.flat_map(|(at, _)| [at - 1.0, at + 1.0]) {
+                if sampled.contains(&t) {
+                    audit.ask(logged, &converter, t, cpu);
+                }
+            }
+            audit.refused = refused;
         }
         audit.errors.sort_unstable();
         audit.bounds.sort_unstable();
@@ -191,7 +200,9 @@ fn is_within_the_limit(logged: &Logged, t: f64) -> bool {
             let (Upset::Step(ns) | Upset::CounterJump(ns)) = upset else {
                 return false;
             };
-            let is_here = (from.t - 2.0 * width_ns..to.t + 2.0 * width_ns).contains(&at);
+            // Of the rows of one turn of the CPUs, all but one may be passed over.
+            let near_ns = 2.0 * width_ns + f64::from(log.cpus - 1) * log.period;
+            let is_here = (from.t - near_ns..to.t + near_ns).contains(&at);
             is_here && ns.abs() < 2.0 * (width_ns + wander_ns)
         })
     };

@@ -67,12 +67,39 @@ fn anywhere(random: &mut ChaCha8Rng, log: &Log) -> f64 {
 }
 
 fn scenario(seed: u64) -> Log {
+    scenario_of(seed, 1500.0)
+}
+
+/// A short log whose step or jump comes right beside a row, which chance seldom arranges.
+fn upset_beside_a_row(seed: u64) -> Log {
+    let random = &mut ChaCha8Rng::seed_from_u64(!seed);
+    let mut logs = (0..).map(|_| scenario_of(random.random(), 150.0));
+    let has_brackets = |log: &Log| matches!(log.stamps, Stamps::Brackets { .. });
+    let mut log = logs.find(has_brackets).unwrap();
+    // No bound is promised for a clock that is steered as often as it is sampled.
+    let turn = log.period * f64::from(log.cpus);
+    log.wander
+        .retain(|own| !matches!(own, Wander::Steered { every, .. } if *every < 2.0 * turn));
+    let rows = log.clone().take().rows;
+    let ns = signed(random, 300.0..30.0 * log.period);
+    let reach = *[ns.abs().min(log.period), 1e9 / log.hz]
+        .choose(random)
+        .unwrap();
+    let at = rows[1..rows.len() - 1].choose(random).unwrap().t + random.random_range(-reach..reach);
+    let upset = *[Upset::Step(ns), Upset::CounterJump(ns)]
+        .choose(random)
+        .unwrap();
+    log.upsets = vec![(at, upset)];
+    log
+}
+
+fn scenario_of(seed: u64, most_rows: f64) -> Log {
     let random = &mut ChaCha8Rng::seed_from_u64(seed);
     let cpus = *[1, 1, 1, 2, 4].choose(random).unwrap();
     let mut log = Log {
         seed,
         cpus,
-        rows: usize::from(cpus) * sized(random, 30.0..1500.0) as usize,
+        rows: usize::from(cpus) * sized(random, 30.0..most_rows) as usize,
         period: sized(random, 1e5..1e11),
         jitter: *[0.001, 0.05, 0.05, 0.9].choose(random).unwrap(),
         hz: *[2.5e9, 1.000_01e9, 19.2e6, 1e6].choose(random).unwrap(),
@@ -153,8 +180,8 @@ struct Rarities {
 }
 
 /// What is wrong with the model of a log.
-fn judge_log(seed: u64, rarities: &mut Rarities) -> Option<String> {
-    let logged = scenario(seed).take();
+fn judge_log(log: Log, rarities: &mut Rarities) -> Option<String> {
+    let logged = log.take();
     let (log, audit) = (&logged.log, Audit::of(&logged));
     let (is_healthy, has_brackets) = (log.upsets.is_empty(), logged.has_brackets());
     rarities.beyond_the_limit += u64::from(has_brackets && audit.beyond_the_limit > 0);
@@ -192,9 +219,21 @@ fn assert_sound(seeds: Range<u64>, judge: impl FnMut(u64) -> Option<String>) {
     );
 }
 
+#[track_caller]
+fn assert_upsets_are_covered(seeds: Range<u64>) {
+    let (count, mut rarities) = (seeds.end - seeds.start, Rarities::default());
+    assert_sound(seeds, |seed| {
+        let fault = judge_log(upset_beside_a_row(seed), &mut rarities)?;
+        Some(format!("seed {seed}: {fault}"))
+    });
+    println!("Of {count} logs: {rarities:?}");
+    // Each of these logs has a step, and only one in five of the others.
+    assert!(rarities.beyond_the_limit * 200 <= count && rarities.refused_too_much * 400 <= count);
+}
+
 fn assert_logs_are_sound(seeds: Range<u64>) {
     let (count, mut rarities) = (seeds.end - seeds.start, Rarities::default());
-    assert_sound(seeds, |seed| judge_log(seed, &mut rarities));
+    assert_sound(seeds, |seed| judge_log(scenario(seed), &mut rarities));
     println!("Of {count} logs: {rarities:?}");
     assert!(rarities.beyond_the_limit * 1000 <= count && rarities.refused_too_much * 2000 <= count);
     assert!(rarities.taken_for_a_step * 10_000 <= count);
@@ -313,10 +352,23 @@ fn late_rows_keep_their_places_around_a_counter_that_jumps_back() {
         150_943_348_216_207,
         209_593_166_245_909,
         166_078_354_187_879,
-        178_126_833_389_310,
         92_956_817_329_039,
     ] {
         assert_logs_are_sound(seed..seed + 1);
+    }
+}
+
+#[test]
+fn a_slow_counter_that_goes_back_by_a_few_ticks_has_jumped() {
+    let logs = [178_126_833_389_310, 900_003_095].map(scenario);
+    for log in logs.into_iter().chain([upset_beside_a_row(43_304)]) {
+        let audit = Audit::of(&log.take());
+        assert_eq!(
+            (audit.complaints.first(), audit.beyond_the_limit),
+            (None, 0)
+        );
+        assert_eq!(audit.report["verdict"], "fail");
+        assert!(audit.refused < audit.bounds.len());
     }
 }
 
@@ -364,6 +416,19 @@ fn a_step_within_the_tick_of_a_slow_counter_counts_in_the_gaps_on_both_sides() {
 }
 
 #[test]
+fn a_step_right_beside_a_row_is_covered_on_both_sides_of_that_row() {
+    assert_upsets_are_covered(0..2000);
+    let unnamed = [2131, 2508, 2931, 4177, 9053, 10_464, 16_102, 16_538, 66_960];
+    let bridged = [14_697, 29_961, 75_451];
+    let named = [
+        12_015, 15_124, 17_574, 28_439, 32_370, 73_509, 123_504, 163_293,
+    ];
+    for seed in [&unnamed[..], &bridged, &named].concat() {
+        assert_upsets_are_covered(seed..seed + 1);
+    }
+}
+
+#[test]
 fn on_logs_the_median_bound_is_no_wider_than_by_the_plain_rule() {
     let is_plain = |log: &Log| {
         let is_fine = log.hz > 1e9 && (log.counter_step, log.clock_step) == (1, 1);
@@ -395,6 +460,12 @@ fn on_machines_bounds_hold_and_healthy_ones_pass() {
 #[ignore = "takes minutes: cargo xtask test soak"]
 fn soak_logs() {
     assert_logs_are_sound(seeds::fresh(100_000));
+}
+
+#[test]
+#[ignore = "takes minutes: cargo xtask test soak"]
+fn soak_steps_beside_rows() {
+    assert_upsets_are_covered(seeds::fresh(100_000));
 }
 
 #[test]
