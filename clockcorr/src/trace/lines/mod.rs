@@ -147,12 +147,17 @@ impl<D: Dialect> Text<D> {
                 }
             };
             number = line.number;
-            if number == 1
-                && let Some(text) = line.text.strip_prefix(BYTE_ORDER_MARK)
-            {
+            // A crash leaves zeros in a log, and the next boot's first line follows them.
+            let padding = if number == 1 && line.text.starts_with(BYTE_ORDER_MARK) {
+                BYTE_ORDER_MARK.len()
+            } else {
+                line.text.iter().take_while(|&&byte| byte == 0).count()
+            };
+            if padding > 0 {
+                let (padding, text) = line.text.split_at(padding);
                 take(
                     TextLine {
-                        text: BYTE_ORDER_MARK,
+                        text: padding,
                         ending: b"",
                         ..line
                     },

@@ -479,6 +479,17 @@ fn of_several_boots_the_last_is_taken_unless_another_is_named() {
         );
         assert_eq!(events[0].time / i128::from(100_000 * SECOND), first_digits);
     }
+    let whole = scratch.text("kern.log");
+    let (first, last) = whole.split_at(
+        whole
+            .rfind("Jan  2 09:16:57 host kernel: [    0.000000]")
+            .unwrap(),
+    );
+    scratch.write("crashed", [first, &"\0".repeat(3000), last].concat());
+    let [clean, crashed] = ["kern.log", "crashed"]
+        .map(|name| scratch.run(&format!("retime {name} -r {name} --rfc3339")));
+    assert_eq!(crashed.exits(0).replace('\0', ""), clean.exits(0));
+    assert_eq!(crashed.stdout.len(), clean.stdout.len() + 3000);
     scratch.write(
         "pasted",
         format!("$ journalctl -o json\n```\n{}```\n", logs.journal),
