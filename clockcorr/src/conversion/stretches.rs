@@ -196,10 +196,11 @@ impl Stretches {
         let joined =
             |old: &Segment, new: &Segment| new.continues && old.counter_end == new.counter_start;
         let mut stretches: Vec<Stretch> = pieces.chunk_by(joined).map(Stretch::new).collect();
-        // A lone sample has no rate of its own.
+        // A lone sample has no rate of its own, nor has a piece that is shorter than its bound.
         let longest = pieces.iter().max_by(|a, b| a.ticks().total_cmp(&b.ticks()));
         let rate = |end: &Segment| {
-            let fitted = longest.filter(|_| end.ticks() == 0.0).unwrap_or(end);
+            let is_unsure = end.bound_growth > end.line.ns_per_tick();
+            let fitted = longest.filter(|_| is_unsure).unwrap_or(end);
             fitted.line.ns_per_tick()
         };
         for index in 1..stretches.len() {
