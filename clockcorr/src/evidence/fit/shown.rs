@@ -93,8 +93,10 @@ impl<'a> Shown<'a> {
         let [largest, _, mut nearby] = changes.fold([0.0; 3], three_largest);
         let is_restless = self.is_restless || changes_undo_each_other(rates, nearby);
         let margin = if is_restless { RESTLESS_MARGIN } else { MARGIN };
-        let [before, after] = [left, right].map(|beside| (beside.mean - own.mean).abs());
-        let mut step = before.max(after);
+        // A stretch that ends in an interrupted bracket may differ by more than its mean shows.
+        let hidden = |beside: Rate| beside.uncertainty - 2.0 * INTERRUPTED * own.uncertainty;
+        let change = |beside: Rate| (beside.mean - own.mean).abs() + hidden(beside).max(0.0);
+        let mut step = change(left).max(change(right));
         // What stands out from the changes nearby may be a step, and one of those may have undone as much.
         step += (step - MARGIN / 2.0 * nearby).clamp(0.0, nearby);
         if rates.len() <= NEIGHBOURS {

@@ -418,7 +418,9 @@ fn a_step_within_the_tick_of_a_slow_counter_counts_in_the_gaps_on_both_sides() {
 #[test]
 fn a_step_right_beside_a_row_is_covered_on_both_sides_of_that_row() {
     assert_upsets_are_covered(0..2000);
-    let unnamed = [2131, 2508, 2931, 4177, 9053, 10_464, 16_102, 16_538, 66_960];
+    let unnamed = [
+        2131, 2508, 2931, 4177, 9053, 10_464, 16_102, 16_538, 66_960, 1_030_183,
+    ];
     let bridged = [14_697, 29_961, 75_451];
     let named = [
         12_015, 15_124, 17_574, 28_439, 32_370, 73_509, 123_504, 163_293,
