@@ -147,11 +147,12 @@ impl<D: Dialect> Text<D> {
                 }
             };
             number = line.number;
-            // A crash leaves zeros in a log, and the next boot's first line follows them.
+            // A crash leaves zeros in a kernel's log, and the next boot's first line follows them.
             let padding = if number == 1 && line.text.starts_with(BYTE_ORDER_MARK) {
                 BYTE_ORDER_MARK.len()
             } else {
-                line.text.iter().take_while(|&&byte| byte == 0).count()
+                let is_padding = |&&byte: &&u8| D::IS_KERNEL_LOG && byte == 0;
+                line.text.iter().take_while(is_padding).count()
             };
             if padding > 0 {
                 let (padding, text) = line.text.split_at(padding);
