@@ -379,7 +379,7 @@ impl Converter {
                     self.id.kind.to_string()
                 };
                 format!(
-                    "{subject} went back about {when} into the recording, so it had this value \
+                    "about {when} into the recording, {subject} went back, so it had this value \
                      twice"
                 )
             }

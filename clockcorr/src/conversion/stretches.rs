@@ -19,6 +19,8 @@ const MUCH_NEARER: i128 = 16;
 /// a pause anyway, it is taken to be no more than this many times as long as it surely was.
 const LATEST_PERIODS: f64 = 4.0;
 const LONGEST_PER_SHORTEST: f64 = 8.0;
+/// A tick that is no longer than this lies inside the bracket of the sample that read it.
+const QUICKEST_READ_NS: f64 = 2.0;
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Axis {
@@ -213,8 +215,9 @@ impl Stretches {
                 let advance = stretches[index].span(axis).0 - stretches[index - 1].span(axis).1;
                 let [after, before] = [(&old, &new), (&new, &old)].map(|(own, other)| {
                     // A jump can come within the tick of a sample, and a line errs by its bound.
+                    let tick_ns = tick.as_f64().max(rate(own));
                     let unsure_ns = match axis {
-                        Axis::Counter => f64::from(tick > Span::NANOSECOND) * tick.as_f64(),
+                        Axis::Counter => f64::from(tick_ns > QUICKEST_READ_NS) * tick_ns,
                         Axis::Time => other.bound_ns,
                     };
                     gap.fringe(axis, advance, rate(own), unsure_ns)

@@ -70,7 +70,7 @@ pub fn check(evidence: &Evidence) -> Outcome {
         warn(
             Code::FewSamples,
             format!("the input has only {}", units::plural(samples, "sample")),
-            "The input is very short.",
+            "The input has very few samples.",
             more,
         );
     } else if unfit as f64 > MOST_REJECTED * samples as f64 {

@@ -2,12 +2,12 @@
 //!
 //! Samples of each stream are held against the chords of the other. A bend of the clock moves the two
 //! sets of results in opposite directions, and only an offset between the streams moves them alike. A
-//! few results can be alike by chance, so their offset must also exceed what a crystal can bend.
+//! few results can be alike by chance, so their offset must also exceed what the clock can bend.
 
 use super::rule::{self, Rate};
 use crate::{
     base::{
-        limits::{CRYSTAL_WANDER, FEWEST_ON_A_LINE, NEIGHBOURS, OFFSET_PER_SCATTER},
+        limits::{FEWEST_ON_A_LINE, NEIGHBOURS, OFFSET_PER_SCATTER},
         stats::quantile,
     },
     recording::observation::Sample,
@@ -30,16 +30,17 @@ impl Offset {
     }
 }
 
-/// The offsets of `own` from `reference`, in order of time.
-pub fn offsets(own: &[&Sample], reference: &[&Sample]) -> Vec<Offset> {
+/// The offsets of `own` from `reference`, in order of time. Between two samples of either, the clock's rate
+/// may vary by the share `wander`.
+pub fn offsets(own: &[&Sample], reference: &[&Sample], wander: f64) -> Vec<Offset> {
     let parts = (own.len().min(reference.len()) / (2 * NEIGHBOURS)).clamp(1, MOST_PARTS);
     let of_part = |part: usize| {
         let (mut offsets, mut uncertainties, mut most_bend_ns) = (Vec::new(), Vec::new(), 0.0);
         for (one, other, sign) in [(own, reference, 1.0), (reference, own, -1.0)] {
             let samples = &one[part * one.len() / parts..(part + 1) * one.len() / parts];
             for sample in samples.iter().step_by((samples.len() / NEIGHBOURS).max(1)) {
-                if let Some((offset, bend_ns)) = offset_from(sample, other) {
-                    most_bend_ns = bend_ns.max(most_bend_ns);
+                if let Some((offset, gap_ns)) = offset_from(sample, other) {
+                    most_bend_ns = rule::bend(wander, gap_ns).max(most_bend_ns);
                     offsets.push(sign * offset.ns);
                     uncertainties.push(offset.uncertainty_ns);
                 }
@@ -58,7 +59,7 @@ pub fn offsets(own: &[&Sample], reference: &[&Sample]) -> Vec<Offset> {
 }
 
 /// By the two `others` on either side of the sample, or else by the first and the last. It comes with the
-/// most that a crystal bends between those two, in nanoseconds.
+/// time between those two, in nanoseconds.
 fn offset_from(sample: &Sample, others: &[&Sample]) -> Option<(Offset, f64)> {
     let later = others.partition_point(|other| other.at <= sample.at);
     let (from, to) = match (later.checked_sub(1), others.get(later)) {
@@ -72,6 +73,6 @@ fn offset_from(sample: &Sample, others: &[&Sample]) -> Option<(Offset, f64)> {
         ns: sample.counter.ticks_since(from.counter) * rate - sample.middle_since(from),
         uncertainty_ns: own + (1.0 - along).abs() * first + along.abs() * last,
     };
-    let bend_ns = rule::bend(CRYSTAL_WANDER, to.middle_since(from).abs());
-    (rate > 0.0 && offset.excess_ns().is_finite()).then_some((offset, bend_ns))
+    let gap_ns = to.middle_since(from).abs();
+    (rate > 0.0 && offset.excess_ns().is_finite()).then_some((offset, gap_ns))
 }

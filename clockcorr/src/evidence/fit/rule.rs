@@ -51,7 +51,8 @@ pub fn far_end(line: &Line, sample: &Sample) -> f64 {
 }
 
 /// What the proof gives at one counter value, which may also lie outside the two samples if the spread
-/// holds that far. Each sample is given as its distance from that value in ticks, and its far end.
+/// holds that far: the two rates in the proof are then those between the samples and beyond them.
+/// Each sample is given as its distance from that value in ticks, and its far end.
 pub fn bound_at([(first, first_ns), (last, last_ns)]: [(f64, f64); 2], spread: f64) -> f64 {
     let by_brackets = last.abs() * first_ns + first.abs() * last_ns;
     (by_brackets + spread * (first * last).abs()) / (last - first).abs() + ROUNDING_NS

@@ -16,7 +16,7 @@ use crate::{
     base::{
         Clock, Interval, Span, TickSpan, Ticks,
         arithmetic::round,
-        limits::INTERRUPTED,
+        limits::{CRYSTAL_WANDER, INTERRUPTED},
         stats::{Histogram, Thinned, median},
     },
     conversion::{ClockModel, Segment},
@@ -165,7 +165,7 @@ impl SeriesFit {
 
     fn fit_waiting(&mut self, limits: &StatedLimits, are_last: bool) {
         let [mut main, mut threads] = std::mem::take(&mut self.waiting);
-        self.compare(&main, &threads);
+        self.compare(&main, &threads, limits);
         if self.do_sources_differ {
             threads.clear();
         }
@@ -191,7 +191,7 @@ impl SeriesFit {
         self.waiting[0] = main;
     }
 
-    fn compare(&mut self, main: &[Sample], threads: &[Sample]) {
+    fn compare(&mut self, main: &[Sample], threads: &[Sample], limits: &StatedLimits) {
         let mut by_cpu: Vec<Vec<&Sample>> = Vec::new();
         for sample in main {
             let cpu = usize::from(sample.cpu);
@@ -202,19 +202,22 @@ impl SeriesFit {
         }
         let sampled = || (0..).zip(&by_cpu).filter(|(_, own)| !own.is_empty());
         self.first_cpu = self.first_cpu.or(sampled().next().map(|(cpu, _)| cpu));
+        // The user's limit is for two neighbouring samples of any CPUs.
+        let by_user = limits.by_user.unwrap_or(0.0) * sampled().count() as f64;
+        let wander = by_user.max(CRYSTAL_WANDER);
         let first = self.first_cpu.and_then(|cpu| by_cpu.get(usize::from(cpu)));
         let first = first.map_or(&[][..], Vec::as_slice);
         for (cpu, own) in sampled() {
             let known = self.cpu_offsets.entry(cpu).or_default();
             if Some(cpu) != self.first_cpu {
-                for offset in compare::offsets(own, first) {
+                for offset in compare::offsets(own, first, wander) {
                     self.are_cpus_apart |= offset.excess_ns() > 0.0;
                     known.push(offset);
                 }
             }
         }
         let threads = threads.iter().filter(|own| Some(own.cpu) == self.first_cpu);
-        for offset in compare::offsets(&threads.collect::<Vec<_>>(), first) {
+        for offset in compare::offsets(&threads.collect::<Vec<_>>(), first, wander) {
             self.do_sources_differ |= offset.excess_ns() > 0.0;
             self.probe_offsets.push(offset);
         }

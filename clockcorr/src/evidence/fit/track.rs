@@ -198,13 +198,13 @@ impl Track {
         self.rates.push(rate);
     }
 
+    /// The period of a table may be that of its bursts, so its rows must also nearly agree.
     fn are_simultaneous(&self, one: &Sample, other: &Sample, rate: f64) -> bool {
-        let apart_ns = [
-            other.counter.ticks_since(one.counter) * rate,
-            other.middle_since(one),
-        ];
-        let moment_ns = NEGLIGIBLE * self.plan.period.as_f64();
-        apart_ns.iter().all(|ns| ns.abs() < moment_ns)
+        let by_counter = other.counter.ticks_since(one.counter) * rate;
+        let by_clock = other.middle_since(one);
+        let noise_ns = OUTSTANDING * (one.width() + other.width()).as_f64();
+        by_counter.abs().max(by_clock.abs()) < NEGLIGIBLE * self.plan.period.as_f64()
+            && (self.plan.input != Input::Brackets || (by_clock - by_counter).abs() <= noise_ns)
     }
 
     fn note_glitch(&mut self, sample: &Sample, miss_ns: f64) {

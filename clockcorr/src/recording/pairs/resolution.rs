@@ -19,8 +19,8 @@ pub fn of_counter(rows: &[Sample], lanes: &Lanes, ns_per_tick: f64, times: Times
     let ticks = || steps(rows).map(|(a, b)| b.counter.since(a.counter).unsigned_abs());
     let repeats = steps(rows).filter(|(a, b)| a.counter == b.counter && a.before != b.before);
     let has_repeats = is_common(repeats.count(), rows);
-    let step = divisor(ticks());
-    let step_ns = step as f64 * ns_per_tick;
+    let common = divisor(ticks());
+    let step_ns = common as f64 * ns_per_tick;
 
     // A pulse that is counted and stamped has the time of the counter's edge.
     let counts_events = !has_repeats && is_common(ticks().filter(|&by| by == 1).count() / 10, rows);
@@ -36,12 +36,17 @@ pub fn of_counter(rows: &[Sample], lanes: &Lanes, ns_per_tick: f64, times: Times
         || (times == Times::Brackets
             && (median(widths).is_some_and(|width| step_ns <= width / 2.0)
                 || shows(step_ns, rows, lanes)
-                || may_hide(step, rows, lanes, ns_per_tick)));
+                || may_hide(common, rows, lanes, ns_per_tick)));
     // The rough rate is taken between two rows, and so is off by up to a step in their distance.
     let step_ns = step_ns.max(ns_per_tick);
     let unsure = (step_ns / Lanes::period(rows, ns_per_tick).as_f64()).min(1.0);
+    // A few advances share further factors by chance, so a power of two among those may be the step.
+    let binary = common & common.wrapping_neg();
+    let are_few = times == Times::Brackets && ticks().nth(Start::FEWEST_BARE_ROWS).is_none();
     Start::tick_from(if is_step {
         step_ns * (1.0 + unsure)
+    } else if are_few && may_hide(binary, rows, lanes, ns_per_tick) {
+        binary.max(1) as f64 * ns_per_tick
     } else {
         ns_per_tick
     })

@@ -3,6 +3,7 @@
 use clockcorr::{Clock, Ticks};
 use clockcorr_tests::{
     json::{assert_mentions, float, int, items},
+    run::Scratch,
     sim::log::{Log, Stamps, Upset, Wander},
     yardstick,
 };
@@ -314,4 +315,80 @@ fn a_daemon_that_corrects_in_short_bursts_makes_no_jumps() {
     let audit = Audit::of(&log(1000.0, 1000, &bursts).take());
     audit.assert_true().report.assert_healthy();
     assert!(audit.refused == 0 && audit.median_bound() < 150);
+}
+
+#[test]
+fn a_step_or_a_jump_inside_a_burst_is_named_even_in_the_last_gap() {
+    for burst in [2, 3, 5, 10] {
+        let cycle = burst + 30;
+        let rows = 11 * cycle + burst;
+        for gap in [5 * cycle + burst - 2, rows - 2] {
+            let half = SECOND / 2.0;
+            for upset in [
+                Upset::Step(half),
+                Upset::Step(-half),
+                Upset::CounterJump(half),
+                Upset::CounterJump(-2.5 * half),
+            ] {
+                let log = Log {
+                    holes: (0..11)
+                        .map(|n| n * cycle + burst..(n + 1) * cycle)
+                        .collect(),
+                    upsets: vec![((gap as f64 + 0.5) * SECOND, upset)],
+                    ..log(rows as f64, rows, &[])
+                };
+                let audit = Audit::of(&log.take());
+                let case = format!("{upset:?} in gap {gap}, with bursts of {burst}");
+                assert_eq!(audit.complaints.first(), None, "{case}");
+                assert_eq!(audit.report["verdict"], "fail", "{case}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_counter_that_changes_its_frequency_fails_and_the_hardest_steering_does_not() {
+    for (share, verdict) in [(1.0, "fail"), (-0.5, "fail"), (0.1, "pass"), (-0.2, "pass")] {
+        let change = Wander::Slew {
+            ppb: share * 1e9,
+            at: 5.0 * SECOND,
+        };
+        let audit = Audit::of(&log(10.0, 500, &[change]).take());
+        assert_eq!(audit.complaints.first(), None);
+        assert_eq!(audit.report["verdict"], verdict, "{share}");
+        assert_eq!(items(&audit.report["findings"]).len(), 1);
+    }
+}
+
+#[test]
+fn a_few_rows_give_no_false_bound_and_no_false_alarm() {
+    let scratch = Scratch::default();
+    let write = |rows: &str| {
+        let rows = rows.split_whitespace().collect::<Vec<_>>().join("\n");
+        scratch.write("t", format!("counter,before_ns,after_ns,cpu\n{rows}\n"));
+    };
+    let convert = |value| format!("convert t --from counter --to mono --format json {value}");
+
+    // The counter moves by 32, and the clock is 31 ns later at the end of a step than at its start.
+    write("0,1000,1000,0 140608,141617,141618,1 280512,281533,281534,0");
+    let answer = serde_json::from_str::<serde_json::Value>(scratch.run(&convert(2784)).exits(0));
+    let answer = answer.unwrap();
+    assert!((int(&answer["output"]) - 3815).abs() <= int(&answer["bound_ns"]));
+
+    // The clock may have been set back within the microsecond of the fourth row.
+    write(
+        "0,917,1000,0 579,580174,580272,1 766,766847,766949,2 1093,1093295,1093384,3
+         1795,533457,533566,0 3038,1776543,1776626,1",
+    );
+    scratch.run(&convert(1092)).exits(0);
+    scratch.run(&convert(1093)).refuses(&["jumped"]);
+
+    // The four CPUs share a counter, and the clock keeps to the limit.
+    write(
+        "0,997,1099,0 240043022,10004291484,10004291587,1 480244626,20015044335,20015044448,2
+         720370458,30024214380,30024214479,3 960532528,40033466427,40033466532,0
+         1200627569,50039924940,50039925031,1 1440785761,60049015455,60049015550,2
+         1680863157,70054738561,70054738644,3 1920981386,80063131170,80063131282,0",
+    );
+    scratch.run("report t --max-wander 500").exits(0);
 }

@@ -2,7 +2,7 @@
 
 use super::{fights::how_to_stop, largest, of_kind, unnamed_author};
 use crate::{
-    base::{Clock, Span, time::MICROSECOND, units},
+    base::{Clock, Span, limits::HARDEST_STEERING, time::MICROSECOND, units},
     diagnosis::{
         check::{Advice, Outcome},
         report::{Code, Incident, IncidentKind, Severity},
@@ -24,7 +24,8 @@ pub fn unexplained(evidence: &Evidence, incidents: &[Incident], outcome: &mut Ou
             .is_some_and(|c| !c.can_be_stepped() && c != Clock::Perf)
     });
     let jumps = of_kind(incidents, IncidentKind::CounterJump).chain(unsettable_steps);
-    let Some((jump, told)) = largest(jumps) else {
+    let changes = (incidents.iter()).filter(|own| is_beyond_steering(evidence, own));
+    let Some((jump, told)) = largest(jumps).or_else(|| largest(changes)) else {
         return;
     };
     let is_small = jump
@@ -54,20 +55,35 @@ pub fn unexplained(evidence: &Evidence, incidents: &[Incident], outcome: &mut Ou
     outcome.tie_to(jump);
 }
 
+/// Whether a table's clock changed its rate by more than from the slowest steering to the fastest.
+pub fn is_beyond_steering(evidence: &Evidence, incident: &Incident) -> bool {
+    let most = (1.0 + HARDEST_STEERING) / (1.0 - HARDEST_STEERING);
+    let is_beyond = |ppb: f64| !(most.recip()..most).contains(&(1.0 + ppb / 1e9));
+    incident.kind == IncidentKind::Slew
+        && incident.size_ppb.is_some_and(is_beyond)
+        && !evidence.start.has_kernel_state()
+}
+
 fn cause_of(evidence: &Evidence, jump: &Incident) -> (&'static str, &'static str) {
     let host = &evidence.start.host;
     let fell_behind = jump
         .size_ns
         .is_some_and(|ns| ns < Span::ZERO && -ns <= jump.during().width());
     if !evidence.start.has_kernel_state() {
-        if jump.kind == IncidentKind::Step {
+        if jump.kind == IncidentKind::Slew {
+            (
+                "No clock can be steered that hard, so the counter changed its frequency.",
+                "Time by a counter that does not follow the CPU's speed or its power states.",
+            )
+        } else if jump.kind == IncidentKind::Step {
             (
                 "Unknown. Nothing may set this clock, so the times may be on another.",
                 "If they are wall times, give --clock realtime.",
             )
         } else {
             (
-                "Unknown. A counter that is reset, stopped or wraps looks like this.",
+                "Unknown. A counter that is reset, stopped or wraps looks like this, and in a table so \
+                 does a small step of the clock.",
                 "If it wraps, give its width with --counter-bits, or the value with --counter-wrap.",
             )
         }

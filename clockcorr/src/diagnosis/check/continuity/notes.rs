@@ -1,6 +1,6 @@
 //! Events that are no fault, and still affect timestamps.
 
-use super::{largest, of_kind, unnamed_author};
+use super::{jumps::is_beyond_steering, largest, of_kind, unnamed_author};
 use crate::{
     base::{Clock, units},
     diagnosis::{
@@ -61,7 +61,8 @@ pub fn explained(
     inform(Code::Step, largest(own.into_iter()), &of_step);
     inform(Code::ServerStep, largest(servers.into_iter()), &of_step);
 
-    let slew = largest(incidents.iter().filter(|incident| incident.is_large_slew()));
+    let is_slew = |own: &&Incident| own.is_large_slew() && !is_beyond_steering(evidence, own);
+    let slew = largest(incidents.iter().filter(is_slew));
     inform(Code::Slew, slew, &|slew| of_slew(evidence, slew));
 
     let gaps = of(IncidentKind::Gap).filter(|gap| gap.explanation == Explanation::Unknown);

@@ -195,7 +195,7 @@ fn origin(evidence: &Evidence, declared: &Declared) -> (String, &'static str) {
         .is_some_and(|pvclock| is_declared(pvclock.hz()));
     if !evidence.start.has_kernel_state() {
         (
-            "The frequency is as it was given.".to_owned(),
+            "The counter does not run at the frequency that --counter-hz states.".to_owned(),
             "Check it against the device's data sheet.",
         )
     } else if is_relayed || (stated.is_some() && !host.hypervisor.is_empty()) {
