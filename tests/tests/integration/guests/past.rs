@@ -4,7 +4,7 @@ use std::{collections::HashMap, time::Duration};
 
 use clockcorr_tests::{
     MILLISECOND, SECOND,
-    guest::Guest,
+    guest::{Guest, Outputs},
     json::{assert_mentions, items},
     run::Scratch,
     timeline::{Event, events_of},
@@ -91,9 +91,8 @@ fn show(name: &str, figures: impl Iterator<Item = i128>) -> [i128; 2] {
     both
 }
 
-#[test]
-#[ignore = "boots a guest: cargo xtask vm"]
-fn every_line_is_dated_within_its_bound_after_three_suspends_two_steps_and_a_restore() {
+/// The guest's files, unpacked both into a folder and in memory.
+fn run_scenario() -> (Scratch, Outputs) {
     // QEMU's other x86 machine can suspend to RAM only once.
     let mut guest = Guest::boot(
         "x86-journal",
@@ -118,6 +117,13 @@ fn every_line_is_dated_within_its_bound_after_three_suspends_two_steps_and_a_res
         let name = name.trim_end_matches(".gz");
         outputs.0.insert(name.to_owned(), scratch.read(name));
     }
+    (scratch, outputs)
+}
+
+#[test]
+#[ignore = "boots a guest: cargo xtask vm"]
+fn every_line_is_dated_within_its_bound_after_three_suspends_two_steps_and_a_restore() {
+    let (scratch, outputs) = run_scenario();
     let marks = Marks::parse(&scratch.text("marks"));
     let logged = scratch.text("dmesg").matches("MARK ").count();
     assert!(logged > 60, "{logged}");
@@ -202,6 +208,10 @@ fn every_line_is_dated_within_its_bound_after_three_suspends_two_steps_and_a_res
         &["Before the run"],
     );
 
+    assert_recorded_lines_are_bounded(&scratch, &marks);
+}
+
+fn assert_recorded_lines_are_bounded(scratch: &Scratch, marks: &Marks) {
     let ran = scratch.run("merge later-dmesg -r asleep.mcap --to realtime --format json");
     let events = events_of(ran.exits(2));
     let recorded: Vec<&Event> = events.iter().filter(|own| !own.extrapolated).collect();

@@ -379,13 +379,13 @@ fn an_entry_that_was_held_up_between_its_two_clocks_costs_no_line_its_bound() {
         (50, Happening::Step(HOUR)),
     ]);
     let entries: Vec<&str> = logs.journal.lines().collect();
-    for held_up in 5..entries.len() - 1 {
-        let mut entry: serde_json::Value = serde_json::from_str(entries[held_up]).unwrap();
+    for held_up in &entries[5..entries.len() - 1] {
+        let mut entry: serde_json::Value = serde_json::from_str(held_up).unwrap();
         let date = &mut entry["__REALTIME_TIMESTAMP"];
         *date = (date.as_str().unwrap().parse::<i64>().unwrap() - 390_000)
             .to_string()
             .into();
-        let journal = logs.journal.replace(entries[held_up], &entry.to_string());
+        let journal = logs.journal.replace(held_up, &entry.to_string());
         let model = Model::read(journal.as_bytes(), &TableOptions::default()).unwrap();
         let route = model.route(Clock::Perf, Clock::Realtime, None).unwrap();
         let lines: Vec<&str> = logs.dmesg.lines().collect();
