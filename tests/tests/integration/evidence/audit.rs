@@ -200,9 +200,7 @@ fn is_within_the_limit(logged: &Logged, t: f64) -> bool {
             let (Upset::Step(ns) | Upset::CounterJump(ns)) = upset else {
                 return false;
             };
-            // Of the rows of one turn of the CPUs, all but one may be passed over.
-            let near_ns = 2.0 * width_ns + f64::from(log.cpus - 1) * log.period;
-            let is_here = (from.t - near_ns..to.t + near_ns).contains(&at);
+            let is_here = (from.t - 2.0 * width_ns..to.t + 2.0 * width_ns).contains(&at);
             is_here && ns.abs() < 2.0 * (width_ns + wander_ns)
         })
     };
