@@ -21,7 +21,8 @@ use crate::{
 const TIME_LIMIT: Duration = Duration::from_secs(400);
 /// A boot takes a tenth of this, or it has hung.
 const BOOT_LIMIT: Duration = Duration::from_secs(100);
-const BOOT_ATTEMPTS: u32 = 3;
+/// How often a guest is booted that hangs before clockcorr has run in it.
+pub const BOOT_ATTEMPTS: u32 = 3;
 
 /// The kernel option that tells an x86 guest its TSC's frequency times `factor`. The guest's TSC is
 /// the host's, and calibrating it under emulation can fail.
@@ -160,6 +161,14 @@ impl Guest {
             Ok(console) => console,
             Err(failure) => panic!("{failure}"),
         }
+    }
+
+    /// Whether the guest prints `marker` in the time that a boot may take.
+    pub fn goes_on_to(&mut self, marker: &str) -> bool {
+        let printed = self.printed(marker, Instant::now() + BOOT_LIMIT);
+        printed
+            .inspect_err(|failure| eprintln!("{failure}"))
+            .is_ok()
     }
 
     fn printed(&mut self, marker: &str, deadline: Instant) -> Result<String, String> {

@@ -4,7 +4,7 @@ use std::{collections::HashMap, time::Duration};
 
 use clockcorr_tests::{
     MILLISECOND, SECOND,
-    guest::{Guest, Outputs},
+    guest::{BOOT_ATTEMPTS, Guest, Outputs},
     json::{assert_mentions, items},
     run::Scratch,
     timeline::{Event, events_of},
@@ -91,8 +91,8 @@ fn show(name: &str, figures: impl Iterator<Item = i128>) -> [i128; 2] {
     both
 }
 
-/// The guest's files, unpacked both into a folder and in memory.
-fn run_scenario() -> (Scratch, Outputs) {
+/// `None` if the guest does not come back from a suspend to RAM. clockcorr has not run in it by then.
+fn after_three_suspends() -> Option<Guest> {
     // QEMU's other x86 machine can suspend to RAM only once.
     let mut guest = Guest::boot(
         "x86-journal",
@@ -102,11 +102,19 @@ fn run_scenario() -> (Scratch, Outputs) {
     );
     guest.wait_for("@first");
     guest.wake_after(AWAY);
-    guest.wait_for("@idle");
+    if !guest.goes_on_to("@idle") {
+        return None;
+    }
     guest.press_enter_until("@awake", AWAY);
     guest.wait_for("@third");
     guest.wake_after(AWAY);
-    guest.wait_for("@restore");
+    guest.goes_on_to("@restore").then_some(guest)
+}
+
+/// The guest's files, unpacked both into a folder and in memory.
+fn run_scenario() -> (Scratch, Outputs) {
+    let guest = (0..BOOT_ATTEMPTS).find_map(|_| after_three_suspends());
+    let mut guest = guest.expect("the guest wakes up");
     guest.restore_after(AWAY);
     guest.wait_for("@recorded");
     guest.wake_after(AWAY);
