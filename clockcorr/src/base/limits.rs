@@ -29,6 +29,8 @@ pub const USUAL_STEERING: f64 = 4.0 * FREQUENCY_STEERING;
 pub const MULTIPLIER_STEP: f64 = 0.5e-6;
 /// A new rate takes effect at the next timer tick. This is two ticks at the lowest `HZ`.
 pub const TICK_DELAY: Span = Span::from_millis(20);
+/// No clock is read in less, so a tick that is no longer lies inside the bracket around its read.
+pub const QUICKEST_READ_NS: f64 = 2.0;
 /// The largest change of rate that a daemon makes in its steady state. A leap smear is 11.6 ppm.
 pub const SMALL_SLEW: f64 = 50e-6;
 
@@ -54,6 +56,11 @@ pub const INTERRUPTED: f64 = 1.5;
 /// Where one line passes through all the brackets nearby, those changes are mostly the brackets'
 /// noise, and count by this share.
 pub const STRAIGHT_SHARE: f64 = 0.7;
+/// The sample after a jump comes no more than this many periods late, unless there was a pause.
+pub const LATEST_PERIODS: f64 = 4.0;
+/// After a reset, a value can be both before the first sample and after the last. It is estimated by
+/// one of them if it is this many times nearer to that.
+pub const MUCH_NEARER: i128 = 16;
 
 // What logs are taken to show of the past. These too are assumptions, and docs/past.md states them.
 

@@ -383,10 +383,16 @@ impl Converter {
                      twice"
                 )
             }
-            Ambiguity::AtJump => {
+            Ambiguity::AtJump(at) => {
+                let when = at.map_or(String::new(), |at| {
+                    format!(
+                        ", about {} into the recording",
+                        units::ns(at.since(self.started))
+                    )
+                });
                 format!(
-                    "it falls at a suspend, or where {} or the counter jumped; see the report's \
-                     events and pauses",
+                    "it falls at a suspend, or where {} or the counter jumped{when}; see the \
+                     report's events and pauses",
                     self.id.kind
                 )
             }
@@ -398,7 +404,7 @@ impl Converter {
         Error::Ambiguous {
             value,
             cause,
-            at_break: matches!(ambiguity, Ambiguity::AtJump),
+            at_break: matches!(ambiguity, Ambiguity::AtJump(_)),
         }
     }
 }

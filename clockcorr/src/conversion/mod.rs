@@ -30,7 +30,7 @@ pub use self::{
     route::{Placement, Route, Routed},
     segment::{ROUNDING_NS, Segment, Support},
     stated::StatedLine,
-    stretches::{Axis, CounterRange, Stretches},
+    stretches::{Axis, CounterRange, Sampling, Stretches},
 };
 use std::sync::Arc;
 

@@ -9,18 +9,10 @@ use super::{Segment, Support};
 use crate::base::{
     Interval, Nanos, Span, Ticks,
     arithmetic::round,
-    limits::{NEGLIGIBLE, USUAL_STEERING},
+    limits::{
+        HOLE_PERIODS, LATEST_PERIODS, MUCH_NEARER, NEGLIGIBLE, QUICKEST_READ_NS, USUAL_STEERING,
+    },
 };
-
-/// After a reset, a value can be both before the first stretch and after the last. It belongs to
-/// one of them if it is this many times nearer to that.
-const MUCH_NEARER: i128 = 16;
-/// The sample after a jump is taken to come no more than this many periods late. If there was
-/// a pause anyway, it is taken to be no more than this many times as long as it surely was.
-const LATEST_PERIODS: f64 = 4.0;
-const LONGEST_PER_SHORTEST: f64 = 8.0;
-/// A tick that is no longer than this lies inside the bracket of the sample that read it.
-const QUICKEST_READ_NS: f64 = 2.0;
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Axis {
@@ -43,6 +35,19 @@ impl Axis {
             Self::Time => round(ns).into(),
         }
     }
+}
+
+/// How the samples were taken.
+#[derive(Clone, Copy, Debug)]
+pub struct Sampling {
+    /// The time between two.
+    pub period: Span,
+    /// The counter's step.
+    pub tick: Span,
+    /// As it was read.
+    pub usual_bracket: Span,
+    /// With the resolutions of counter and clock added.
+    pub widest_bracket: Span,
 }
 
 /// A stretch along one axis.
@@ -103,7 +108,8 @@ impl Place<'_> {
 pub enum Ambiguity {
     /// It occurred in both of these.
     Twice([Interval<Nanos>; 2]),
-    AtJump,
+    /// It is at a jump. That was about this time on MONOTONIC, if a stretch reaches the value.
+    AtJump(Option<Nanos>),
     /// It is beyond an end whose samples give no line.
     PastUnfitted,
 }
@@ -143,6 +149,15 @@ impl Stretch {
     pub fn span(&self, axis: Axis) -> (i128, i128) {
         let extent = &self.extents[axis as usize];
         (extent.starts[0], extent.end)
+    }
+
+    /// When the first or the last sample was taken, whichever faces a value outside the stretch.
+    fn nearer_end(&self, axis: Axis, value: i128) -> Nanos {
+        if value < self.span(axis).0 {
+            self.during.min
+        } else {
+            self.during.max
+        }
     }
 
     /// `side` is 0 before it and 1 after.
@@ -187,35 +202,34 @@ pub struct Stretches {
 }
 
 impl Stretches {
-    /// There must be a piece. `period` is the time between samples and `tick` the counter's step. `ran_on`
-    /// tells whether the clock is known not to have gone back between two pieces.
+    /// There must be a piece. `ran_on` tells whether the clock is known not to have gone back between two.
     pub fn new(
         pieces: &[Segment],
-        period: Span,
-        tick: Span,
+        sampling: Sampling,
         ran_on: impl Fn(&Segment, &Segment) -> bool,
     ) -> Self {
         let joined =
             |old: &Segment, new: &Segment| new.continues && old.counter_end == new.counter_start;
         let mut stretches: Vec<Stretch> = pieces.chunk_by(joined).map(Stretch::new).collect();
-        // A lone sample has no rate of its own, nor has a piece that is shorter than its bound.
-        let longest = pieces.iter().max_by(|a, b| a.ticks().total_cmp(&b.ticks()));
+        // The piece at an end may be short or one sample. Of the rates that it allows, the one is taken
+        // that is nearest to the best known of all pieces.
+        let surest = (pieces.iter()).min_by(|a, b| a.bound_growth.total_cmp(&b.bound_growth));
         let rate = |end: &Segment| {
-            let is_unsure = end.bound_growth > end.line.ns_per_tick();
-            let fitted = longest.filter(|_| is_unsure).unwrap_or(end);
-            fitted.line.ns_per_tick()
+            let (own, unsure) = (end.line.ns_per_tick(), end.bound_growth);
+            let surest = surest.unwrap_or(end).line.ns_per_tick();
+            surest.max(own - unsure).min(own + unsure)
         };
         for index in 1..stretches.len() {
             let (old, new) = (*stretches[index - 1].last(), stretches[index].pieces[0]);
             for axis in [Axis::Counter, Axis::Time] {
-                let mut gap = Gap::between(&old, &new, rate(&old), period);
+                let mut gap = Gap::between(&old, &new, rate(&old), &sampling, axis);
                 if axis == Axis::Time && ran_on(&old, &new) {
                     gap.whole_ns = 0.0;
                 }
                 let advance = stretches[index].span(axis).0 - stretches[index - 1].span(axis).1;
                 let [after, before] = [(&old, &new), (&new, &old)].map(|(own, other)| {
                     // A jump can come within the tick of a sample, and a line errs by its bound.
-                    let tick_ns = tick.as_f64().max(rate(own));
+                    let tick_ns = sampling.tick.as_f64().max(rate(own));
                     let unsure_ns = match axis {
                         Axis::Counter => f64::from(tick_ns > QUICKEST_READ_NS) * tick_ns,
                         Axis::Time => other.bound_ns,
@@ -287,14 +301,15 @@ impl Stretches {
                 return Err(if is_sure && other_is_sure {
                     Ambiguity::Twice(both)
                 } else {
-                    Ambiguity::AtJump
+                    let unsure = if is_sure { other } else { stretch };
+                    Ambiguity::AtJump(Some(unsure.nearer_end(axis, value)))
                 });
             }
         }
         match found {
             Some((stretch, true)) => Ok(stretch.place(axis, value, false)),
             Some((stretch, false)) if !self.is_at_outer_end(stretch, axis, value) => {
-                Err(Ambiguity::AtJump)
+                Err(Ambiguity::AtJump(Some(stretch.nearer_end(axis, value))))
             }
             _ => self.beyond(axis, value, eligible),
         }
@@ -326,7 +341,7 @@ impl Stretches {
             (Some(_), Some(_)) => return Err(Ambiguity::Twice([first.during, last.during])),
             (Some(_), None) => first,
             (None, Some(_)) => last,
-            (None, None) => return Err(Ambiguity::AtJump),
+            (None, None) => return Err(Ambiguity::AtJump(None)),
         };
         let place = stretch.place(axis, value, true);
         if place.piece.bound_growth.is_infinite() {
@@ -410,17 +425,31 @@ struct Gap {
 }
 
 impl Gap {
-    fn between(old: &Segment, new: &Segment, ns_per_tick: f64, period: Span) -> Self {
+    fn between(
+        old: &Segment,
+        new: &Segment,
+        ns_per_tick: f64,
+        sampling: &Sampling,
+        axis: Axis,
+    ) -> Self {
+        let period = sampling.period;
+        // The counter at an end is a sample's own, and only its time is uncertain. A time there is a line's.
+        let unsure_ns = |end: &Segment| match axis {
+            Axis::Counter => end.bound_ns.min(sampling.widest_bracket.as_f64()),
+            Axis::Time => end.bound_ns,
+        };
+        // Counter and clock can differ by this much where neither has jumped.
+        let noise_ns = (old.bound_ns.min(new.bound_ns)).min(sampling.usual_bracket.as_f64());
         let unsampled_ns = unsampled_ns(old, new, ns_per_tick, period);
         // It is not known just when a sample was taken if it was held up, or if the counter is slow.
         let is_held_up = |end: &Segment| end.bound_ns > NEGLIGIBLE * period.as_f64();
         let is_slow = ns_per_tick > period.as_f64() / LATEST_PERIODS;
         Self {
-            longest_ns: unsampled_ns + 2.0 * (old.bound_ns + new.bound_ns + ns_per_tick),
+            longest_ns: unsampled_ns + 2.0 * (unsure_ns(old) + unsure_ns(new) + ns_per_tick),
             whole_ns: if is_held_up(old) || is_held_up(new) || is_slow {
                 f64::INFINITY
             } else {
-                unsampled_ns - old.bound_ns.min(new.bound_ns)
+                unsampled_ns - noise_ns
             },
             ns_per_tick,
         }
@@ -448,7 +477,7 @@ fn unsampled_ns(old: &Segment, new: &Segment, ns_per_tick: f64, period: Span) ->
     let has_paused = shorter > LATEST_PERIODS * period.as_f64();
     let is_possible = by_counter < 0.0
         || longer - shorter <= LATEST_PERIODS * period.as_f64()
-        || (has_paused && longer <= LONGEST_PER_SHORTEST * shorter);
+        || (has_paused && longer <= HOLE_PERIODS as f64 * shorter);
     (if is_possible { longer } else { shorter }).max(0.0)
 }
 

@@ -9,8 +9,8 @@ use super::{Evidence, MAX_NOTES, Sampled, State, derived};
 use crate::{
     base::{Clock, Interval, Nanos, Span, Ticks, identity::Boot, trail::Trail},
     conversion::{
-        Accuracy, Claim, ClockModel, Converter, Graph, JumpTimes, Route, RouteError, Segment,
-        Stretches, Support,
+        Accuracy, Claim, ClockModel, Converter, Graph, JumpTimes, Route, RouteError, Sampling,
+        Segment, Stretches, Support,
     },
     recording::observation::Start,
 };
@@ -101,8 +101,17 @@ impl Evidence {
             self.start.has_kernel_state()
                 && (!clock.can_be_stepped() || new.offset.min > old.offset.max)
         };
-        let period = fitted.map_or(Span::ZERO, |fitted| fitted.period);
-        let stretches = Stretches::new(&pieces, period, self.start.tick_ns, ran_on);
+        let sampling = Sampling {
+            period: fitted.map_or(Span::ZERO, |fitted| fitted.period),
+            tick: self.start.tick_ns,
+            usual_bracket: Span(
+                fitted
+                    .and_then(|fitted| fitted.widths.percentile(50))
+                    .unwrap_or(0) as i64,
+            ) + self.start.tick_ns,
+            widest_bracket: fitted.map_or(Span(i64::MAX), |fitted| fitted.widest_bracket),
+        };
+        let stretches = Stretches::new(&pieces, sampling, ran_on);
         let modulus = self.start.counter_modulus();
         let id = self.boot.clock(clock);
         Ok(Converter::new(

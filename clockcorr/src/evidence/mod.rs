@@ -173,8 +173,12 @@ impl Evidence {
     pub fn unless_refuted(self) -> Result<Self, ReadError> {
         let refuted = |own: &Sampled| Some((own.clock, own.fitted.refuted_at?));
         match self.clocks.iter().find_map(refuted) {
-            Some((clock, counter)) if !self.start.estimated_brackets => {
-                Err(ReadError::LimitRefuted { clock, counter })
+            Some((clock, (counter, change))) if !self.start.estimated_brackets => {
+                Err(ReadError::LimitRefuted {
+                    clock,
+                    counter,
+                    change_ppb: (change * 1e9) as u64,
+                })
             }
             _ => Ok(self),
         }

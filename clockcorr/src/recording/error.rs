@@ -31,9 +31,10 @@ pub enum ReadError {
     },
     /// The samples prove that a clock's rate varies by more than the options state.
     #[error(
-        "the samples contradict the stated limit: near counter value {}, the rate of {clock} varies \
-         by more than that between two of them; state a larger limit, or none",
-        counter.0
+        "the samples contradict the stated limit: near counter value {}, the rate of {clock} changes \
+         by at least {}; state a larger limit, or none",
+        counter.0,
+        crate::base::units::rate(*change_ppb as f64)
     )]
     #[non_exhaustive]
     LimitRefuted {
@@ -41,6 +42,8 @@ pub enum ReadError {
         clock: Clock,
         /// The first sample at which that shows.
         counter: Ticks,
+        /// The least by which the rate changes there, from one gap between samples to the next.
+        change_ppb: u64,
     },
     /// It is a perf.data file.
     #[error("this is a perf.data file, which holds no counter samples")]

@@ -47,7 +47,7 @@ pub fn check(evidence: &Evidence) -> Outcome {
     list_rate_limits(evidence, &mut outcome);
 
     let mut warn = |code, summary: String, cause: &str, next_step: &str| {
-        let evidence = format!("Little to go on: {summary}.");
+        let evidence = format!("The bounds rest on little, because {summary}.");
         outcome.find(
             Severity::Warn,
             code,
@@ -189,6 +189,10 @@ fn list_rate_limits(evidence: &Evidence, outcome: &mut Outcome) {
                 limits.join(", and from ")
             ));
         }
+    }
+    let rests_on_samples = |own: &Sampled| own.fitted.limits.contains_key(&LimitSource::Samples);
+    if evidence.clocks.iter().any(rests_on_samples) && !evidence.start.estimated_brackets {
+        outcome.detail("if a clock's rate can change and change back between two samples, state how far with --max-wander".to_owned());
     }
 }
 

@@ -24,8 +24,8 @@ use crate::{
 pub struct Gap {
     pub ticks: f64,
     pub source: LimitSource,
-    /// Whether the samples contradict the limit that was stated for it.
-    pub is_refuted: bool,
+    /// The change of rate that contradicts the limit stated for it, as a share of the rate.
+    pub refuted_by: Option<f64>,
     /// The part of the spread that is stated, and how much of that is rounding.
     stated: f64,
     rounding: f64,
@@ -54,7 +54,7 @@ pub fn of(samples: &[Sample], ends: &[Selected], wanted: Range<usize>) -> Vec<Ga
         gaps.push(Gap {
             ticks: rate.ticks,
             source: limit.source,
-            is_refuted: false,
+            refuted_by: None,
             stated: limit.share * fastest + rule::spread_of_step(limit.stray_ns, rate.ticks),
             rounding: limit.rounding * fastest,
             shown: 0.0,
@@ -65,11 +65,11 @@ pub fn of(samples: &[Sample], ends: &[Selected], wanted: Range<usize>) -> Vec<Ga
             },
         });
     }
-    let refuted: Vec<usize> = (0..gaps.len())
-        .filter(|&gap| is_refuted(&shown, &gaps, gap))
+    let refuted: Vec<(usize, f64)> = (0..gaps.len())
+        .filter_map(|gap| Some((gap, refuting_change(&shown, &gaps, gap)?)))
         .collect();
-    for gap in refuted {
-        gaps[gap].is_refuted = true;
+    for (gap, change) in refuted {
+        gaps[gap].refuted_by = Some(change / shown.rates[gap].mean);
         let nearby = gap.saturating_sub(NEIGHBOURS)..gaps.len().min(gap + NEIGHBOURS + 1);
         for other in &mut gaps[nearby] {
             other.source = LimitSource::Samples;
@@ -78,25 +78,28 @@ pub fn of(samples: &[Sample], ends: &[Selected], wanted: Range<usize>) -> Vec<Ga
     for index in wanted {
         let gap = &mut gaps[index];
         if gap.source == LimitSource::Samples {
-            gap.shown = shown.spread(index).unwrap_or_else(|| {
+            let nearby = shown.spread(index).unwrap_or_else(|| {
                 gap.support = Support::Unbounded;
                 CRYSTAL_WANDER * shown.rates[index].mean
             });
+            gap.shown = nearby.max(rule::spread_of_step(ends[index].inside_ns, gap.ticks));
         }
     }
     gaps
 }
 
-/// Whether the rate in a gap differs from the rate beside it by more than is stated for both.
-fn is_refuted(shown: &Shown, gaps: &[Gap], gap: usize) -> bool {
+/// The least by which the rate in a gap differs from the rate beside it, if that is more than is stated
+/// for both.
+fn refuting_change(shown: &Shown, gaps: &[Gap], gap: usize) -> Option<f64> {
     if !gaps[gap].is_stated() {
-        return false;
+        return None;
     }
     let mut nearest = (0..2).filter_map(|side| shown.beside(gap, side).next());
-    nearest.any(|Stretch { to, rate, .. }| {
+    nearest.find_map(|Stretch { to, rate, .. }| {
         let both = &gaps[to.min(gap)..to.max(gap + 1)];
         let stated: f64 = both.iter().map(|gap| gap.stated).sum();
-        both.iter().all(Gap::is_stated) && shown.rates[gap].distance(&rate) > stated
+        let change = shown.rates[gap].distance(&rate);
+        (both.iter().all(Gap::is_stated) && change > stated).then_some(change)
     })
 }
 

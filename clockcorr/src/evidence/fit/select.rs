@@ -13,7 +13,9 @@ use super::{
 use crate::{
     base::{
         Interval, Span,
-        limits::{FEWEST_ON_A_LINE, HOLE_PERIODS, NEGLIGIBLE, SELECTION_SPACING, SMALL_SLEW},
+        limits::{
+            FEWEST_ON_A_LINE, HOLE_PERIODS, INTERRUPTED, NEGLIGIBLE, SELECTION_SPACING, SMALL_SLEW,
+        },
     },
     recording::observation::Sample,
 };
@@ -42,6 +44,9 @@ pub struct Selected {
     pub end: Weighted,
     pub limit: Limit,
     pub is_hole: bool,
+    /// The farthest from the chord that the middle of a bracket lies, of those that were passed over
+    /// and not interrupted.
+    pub inside_ns: f64,
     /// The samples that were passed over, and those of them that the stability statistics use.
     pub blocks: Vec<Block>,
     pub for_phase: Vec<Sample>,
@@ -145,11 +150,18 @@ impl Selector {
                 > hole
         };
         let has_hole = during.width() > hole && passed.iter().chain([&end]).any(follows_hole);
+        let chord = Chord::new(last, &end.sample);
+        let plain_ns = INTERRUPTED * last.width().max(end.sample.width()).as_f64();
+        // Further samples of one counter value show only how long its tick is.
+        let by_value = passed.chunk_by(|one, next| one.sample.counter == next.sample.counter);
+        let inside = (by_value.map(|same| &same[0].sample))
+            .filter(|own| !limit.source.is_of_the_kernel() && own.width().as_f64() <= plain_ns);
         let for_phase = passed.iter().filter(|own| own.is_for_phase);
         Selected {
             end,
             limit,
             is_hole: has_hole && limit.source != LimitSource::Thinning,
+            inside_ns: (inside.map(|own| chord.height(own).abs())).fold(0.0, f64::max),
             blocks: (passed.chunks(self.seen.div_ceil(2 * BLOCKS)).map(Block::of)).collect(),
             for_phase: for_phase.map(|own| own.sample).collect(),
         }
@@ -260,7 +272,15 @@ impl<'a> Costs<'a> {
             let mut samples = passed.iter().map(|own| &own.sample);
             samples.all(|sample| 2.0 * chord.height(sample).abs() <= sample.width().as_f64())
         } else {
-            let agrees = |own: &Weighted| !own.went_back && chord.miss(&own.sample) == 0.0;
+            // Beyond the chord's ends, wide brackets would allow even a line that falls.
+            let agrees = |own: &Weighted| {
+                let (sample, end) = (&own.sample, &end.sample);
+                let is_reversed = |low: &Sample, high: &Sample| {
+                    low.counter < high.counter && low.before > high.after
+                };
+                !(own.went_back || is_reversed(sample, self.last) || is_reversed(end, sample))
+                    && chord.miss(sample) == 0.0
+            };
             passed.iter().all(|own| agrees(own) && !end.went_back)
         }
     }

@@ -49,8 +49,9 @@ pub struct Fitted {
     pub bridges: Vec<Segment>,
     /// What those bounds rest on.
     pub limits: BTreeMap<LimitSource, LimitUse>,
-    /// Where the samples first contradict the limit that the user stated.
-    pub refuted_at: Option<Ticks>,
+    /// Where the samples first contradict the limit that the user stated, and the change of rate that
+    /// they prove there, as a share of the rate.
+    pub refuted_at: Option<(Ticks, f64)>,
     pub breaks: Vec<Break>,
     pub omitted_breaks: u64,
     /// How far the rate is proven to have varied, as a share of it.
@@ -64,6 +65,8 @@ pub struct Fitted {
     pub erratic: u64,
     /// Of the brackets as they were read, in nanoseconds.
     pub widths: Histogram,
+    /// With the resolutions of counter and clock added.
+    pub widest_bracket: Span,
     pub bands: Vec<Band>,
     /// Where each CPU has a model: its counter minus the first's, at several times.
     pub cpu_offsets: Vec<(u16, Vec<Interval<TickSpan>>)>,
@@ -154,11 +157,13 @@ impl SeriesFit {
                 }
             }
             if width.is_ok() {
-                self.waiting[own].push(Sample {
+                let widened = Sample {
                     before: sample.before.plus(-earlier),
                     after: sample.after.plus(later),
                     ..*sample
-                });
+                };
+                self.fitted.widest_bracket = self.fitted.widest_bracket.max(widened.width());
+                self.waiting[own].push(widened);
             }
         }
     }
@@ -203,7 +208,13 @@ impl SeriesFit {
         let sampled = || (0..).zip(&by_cpu).filter(|(_, own)| !own.is_empty());
         self.first_cpu = self.first_cpu.or(sampled().next().map(|(cpu, _)| cpu));
         // The user's limit is for two neighbouring samples of any CPUs.
-        let by_user = limits.by_user.unwrap_or(0.0) * sampled().count() as f64;
+        let source = |own: &Sample| {
+            limits
+                .limit(self.plan.clock, Interval::exactly(own.at))
+                .source
+        };
+        let is_users = main.first().map(source) == Some(LimitSource::User);
+        let by_user = limits.by_user.filter(|_| is_users).unwrap_or(0.0) * sampled().count() as f64;
         let wander = by_user.max(CRYSTAL_WANDER);
         let first = self.first_cpu.and_then(|cpu| by_cpu.get(usize::from(cpu)));
         let first = first.map_or(&[][..], Vec::as_slice);

@@ -29,6 +29,8 @@ pub struct Shown<'a> {
     is_restless: bool,
     /// Whether one line passes through all their brackets.
     is_straight: bool,
+    /// The median of those.
+    usual_width_ns: f64,
 }
 
 /// The gaps from one sample to another, in either direction.
@@ -51,6 +53,7 @@ impl<'a> Shown<'a> {
             samples,
             is_restless: large.is_some_and(|most| changes_undo_each_other(&rates, most)),
             is_straight: straight_length(samples) == samples.len(),
+            usual_width_ns: median(samples.iter().map(|own| own.width().as_f64())).unwrap_or(0.0),
             rates,
         }
     }
@@ -93,9 +96,15 @@ impl<'a> Shown<'a> {
         let [largest, _, mut nearby] = changes.fold([0.0; 3], three_largest);
         let is_restless = self.is_restless || changes_undo_each_other(rates, nearby);
         let margin = if is_restless { RESTLESS_MARGIN } else { MARGIN };
-        // A stretch that ends in an interrupted bracket may differ by more than its mean shows.
-        let hidden = |beside: Rate| beside.uncertainty - 2.0 * INTERRUPTED * own.uncertainty;
-        let change = |beside: Rate| (beside.mean - own.mean).abs() + hidden(beside).max(0.0);
+        // The brackets beside the gap can hide a part of a change. All of that counts where they prove a
+        // step, and otherwise only as far as they are unusually wide.
+        let ignored = if is_proven_step([left, own, right]) {
+            0.0
+        } else {
+            2.0 * INTERRUPTED * self.usual_width_ns / own.ticks
+        };
+        let change =
+            |beside: Rate| (beside.mean - own.mean).abs() + (beside.uncertainty - ignored).max(0.0);
         let mut step = change(left).max(change(right));
         // What stands out from the changes nearby may be a step, and one of those may have undone as much.
         step += (step - MARGIN / 2.0 * nearby).clamp(0.0, nearby);
@@ -104,7 +113,8 @@ impl<'a> Shown<'a> {
             let uncertainty = others.map(|rate| rate.uncertainty).reduce(f64::max)?;
             nearby = (largest + uncertainty).max(CRYSTAL_WANDER * own.mean.abs());
             step += uncertainty;
-        } else if earlier == 0 || later == 0 {
+        }
+        if earlier == 0 || later == 0 {
             // A step adds to one change what it takes from the next, so a bend can hide it in only one.
             // Here there is no other. The usual noise of the three brackets is no bend.
             let noise = 3.0 * median(rates.iter().map(|rate| rate.uncertainty))?;
@@ -202,6 +212,16 @@ impl<'a> Shown<'a> {
         }
         Some(Stretch { from, to, rate })
     }
+}
+
+/// Whether the brackets prove a change at one end of a gap, and the changes at its two ends undo each
+/// other as those of a step do. Each of them must be over half the other.
+fn is_proven_step([left, own, right]: [Rate; 3]) -> bool {
+    let (into, out_of) = (own.mean - left.mean, right.mean - own.mean);
+    let least = into.abs().max(out_of.abs()) / 2.0;
+    into * out_of < 0.0
+        && into.abs().min(out_of.abs()) > least
+        && own.distance(&left).max(own.distance(&right)) > 0.0
 }
 
 /// The three largest of those and a value, in falling order.

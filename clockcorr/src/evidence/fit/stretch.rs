@@ -34,8 +34,9 @@ pub struct Stretch {
     /// A server's sample stands at the arrival of its reply, and knows nothing of a step since that
     /// left. It left at most the bracket's width earlier.
     pub is_remote: bool,
-    /// Where the samples first contradict the limit that the user stated.
-    pub refuted_at: Option<Ticks>,
+    /// Where the samples first contradict the limit that the user stated, and the change of rate that
+    /// they prove there, as a share of the rate.
+    pub refuted_at: Option<(Ticks, f64)>,
     /// A run's line is used unless the chords' bounds are this many times narrower.
     line_worth: f64,
     samples: Vec<Sample>,
@@ -107,11 +108,10 @@ impl Stretch {
     fn fit(&mut self, end: usize, pieces: &mut Pieces, summary: &mut Summary) -> bool {
         let whole = self.done..end;
         let mut gaps = gaps::of(&self.samples, &self.selected[1..], whole.clone());
-        let refutes_user = |&index: &usize| {
-            gaps[index].is_refuted && self.selected[index + 1].limit.source == LimitSource::User
-        };
-        let refuted = whole.clone().find(refutes_user);
-        self.refuted_at = (self.refuted_at).or(refuted.map(|index| self.samples[index].counter));
+        let is_users = |&index: &usize| self.selected[index + 1].limit.source == LimitSource::User;
+        let refutation =
+            |index: usize| Some((self.samples[index].counter, gaps[index].refuted_by?));
+        self.refuted_at = (self.refuted_at).or(whole.clone().filter(is_users).find_map(refutation));
         let mut runs = Vec::new();
         while let start = runs
             .last()

@@ -15,7 +15,9 @@ use super::{
 use crate::{
     base::{
         Nanos, Ticks,
-        limits::{CRYSTAL_WANDER, NEGLIGIBLE, NEIGHBOURS, OUTSTANDING, USUAL_STEERING},
+        limits::{
+            CRYSTAL_DRIFT, CRYSTAL_WANDER, NEGLIGIBLE, NEIGHBOURS, OUTSTANDING, USUAL_STEERING,
+        },
     },
     evidence::{note, phase::Phase},
     recording::observation::Sample,
@@ -133,9 +135,12 @@ impl Track {
             Verdict::Jump { rate, step_ns } => {
                 self.end_stretch(rate);
                 let (limit, gap) = (selected.limit, sample.at.since(from.at));
-                let stated_ns = rule::bend(limit.share, gap.as_f64()) + limit.stray_ns;
+                // A crystal that drifted the other way in that gap hides as much of the step.
+                let drift = f64::from(limit.source == LimitSource::Samples) * CRYSTAL_DRIFT;
+                let besides_ns =
+                    rule::bend(limit.share, gap.as_f64()) + limit.stray_ns + drift * gap.as_f64();
                 let step_ns = step_ns.filter(|_| !self.stretch.is_remote);
-                self.pieces.jump(step_ns.map(|ns| ns + stated_ns));
+                self.pieces.jump(step_ns.map(|ns| ns + besides_ns));
                 self.take(selected);
             }
         }
@@ -233,6 +238,7 @@ impl Track {
         next.limit.source = next.limit.source.max(selected.limit.source);
         next.limit.share += selected.limit.share;
         next.limit.stray_ns += selected.limit.stray_ns;
+        next.inside_ns = next.inside_ns.max(selected.inside_ns);
         next.is_hole |= selected.is_hole;
         next.blocks.splice(..0, selected.blocks.drain(..));
         next.for_phase.splice(..0, selected.for_phase.drain(..));

@@ -5,7 +5,7 @@ use crate::{
     recording::observation::Sample,
 };
 
-/// A counter that goes back more often than once in so many rows shows that they were shuffled.
+/// A counter that goes back more than once, and more often than once in so many rows, shows that they were shuffled.
 const ROWS_PER_RESET: usize = 8;
 
 /// Each row with the one before it on the same CPU.
@@ -29,7 +29,7 @@ pub fn arrange(rows: &mut [Sample], clock: Clock, wraps: bool) {
     let setbacks = steps(rows).filter(|(a, b)| b.before < a.before).count();
     let resets = steps(rows).filter(|(a, b)| b.counter < a.counter).count();
     let may_be_in_order = rows.array_windows().all(|[a, b]| a.before <= b.after);
-    if (may_be_in_order && resets * ROWS_PER_RESET < rows.len())
+    if (may_be_in_order && resets <= (rows.len() / ROWS_PER_RESET).max(1))
         || (setbacks > 0 && resets > 0 && is_as_taken(rows, setbacks + resets))
     {
         return;

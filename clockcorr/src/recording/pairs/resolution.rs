@@ -31,25 +31,38 @@ pub fn of_counter(rows: &[Sample], lanes: &Lanes, ns_per_tick: f64, times: Times
         return Span::NANOSECOND;
     }
     let widths = rows.iter().map(|row| row.width().as_f64());
+    let period_ns = Lanes::period(rows, ns_per_tick).as_f64();
+    // A divisor that is nearly as long as a gap may be the pace of the rows, and a shorter one is not.
+    let is_no_pace =
+        |divisor: u128| divisor as f64 * ns_per_tick < SCATTER_PER_STEP.start * period_ns;
+    let bends_too_much = || scatter::at_lag(rows, lanes, 1) > SCATTER_PER_STEP.start * step_ns;
     // Bare times get brackets from their scatter, which includes the step.
     let is_step = has_repeats
         || (times == Times::Brackets
             && (median(widths).is_some_and(|width| step_ns <= width / 2.0)
                 || shows(step_ns, rows, lanes)
-                || may_hide(common, rows, lanes, ns_per_tick)));
-    // The rough rate is taken between two rows, and so is off by up to a step in their distance.
-    let step_ns = step_ns.max(ns_per_tick);
-    let unsure = (step_ns / Lanes::period(rows, ns_per_tick).as_f64()).min(1.0);
-    // A few advances share further factors by chance, so a power of two among those may be the step.
-    let binary = common & common.wrapping_neg();
-    let are_few = times == Times::Brackets && ticks().nth(Start::FEWEST_BARE_ROWS).is_none();
-    Start::tick_from(if is_step {
-        step_ns * (1.0 + unsure)
-    } else if are_few && may_hide(binary, rows, lanes, ns_per_tick) {
-        binary.max(1) as f64 * ns_per_tick
+                || (is_no_pace(common) && bends_too_much())));
+    // Where nothing shows the whole divisor to be the step, its other factors may be chance. Its power
+    // of two is what a counter with missing low bits gives.
+    let across_cpus = || {
+        let advances = rows
+            .array_windows()
+            .map(|[a, b]| b.counter.since(a.counter));
+        divisor(advances.map(i128::unsigned_abs))
+    };
+    let step = if is_step {
+        common
+    } else if times == Times::Brackets {
+        let unpaced = [common, across_cpus()]
+            .into_iter()
+            .find(|&own| is_no_pace(own));
+        unpaced.map_or(1, |own| own & own.wrapping_neg())
     } else {
-        ns_per_tick
-    })
+        1
+    };
+    // The rough rate is taken between two rows, and so is off by up to a step in their distance.
+    let step_ns = step.max(1) as f64 * ns_per_tick;
+    Start::tick_from(step_ns * (1.0 + (step_ns / period_ns).min(1.0)))
 }
 
 /// The clock may be almost this much later than it reads.
@@ -122,15 +135,6 @@ fn shows(step_ns: f64, rows: &[Sample], lanes: &Lanes) -> bool {
         let scatter = scatter::at_lag(rows, lanes, lag);
         scatter > by_brackets && SCATTER_PER_STEP.contains(&(scatter / step_ns))
     })
-}
-
-/// Whether a step of so many ticks is no mere pace. Either the clock bends too much to rule it out, or it
-/// is a power of two, which nobody chooses for a pace.
-fn may_hide(step: u128, rows: &[Sample], lanes: &Lanes, ns_per_tick: f64) -> bool {
-    let step_ns = step as f64 * ns_per_tick;
-    step_ns < SCATTER_PER_STEP.start * Lanes::period(rows, ns_per_tick).as_f64()
-        && (step.is_power_of_two()
-            || scatter::at_lag(rows, lanes, 1) > SCATTER_PER_STEP.start * step_ns)
 }
 
 /// The greatest common divisor.

@@ -67,15 +67,25 @@ fn anywhere(random: &mut ChaCha8Rng, log: &Log) -> f64 {
 }
 
 fn scenario(seed: u64) -> Log {
-    scenario_of(seed, 1500.0)
+    scenario_of(seed, 30.0..1500.0)
 }
 
 /// A short log whose step or jump comes right beside a row, which chance seldom arranges.
 fn upset_beside_a_row(seed: u64) -> Log {
+    upset_among(30.0..150.0, seed)
+}
+
+/// The same in a log so short that the rows say little of what is usual.
+fn upset_among_few_rows(seed: u64) -> Log {
+    upset_among(4.0..30.0, seed)
+}
+
+fn upset_among(rows: Range<f64>, seed: u64) -> Log {
     let random = &mut ChaCha8Rng::seed_from_u64(!seed);
-    let mut logs = (0..).map(|_| scenario_of(random.random(), 150.0));
+    let mut logs = (0..).map(|_| scenario_of(random.random(), rows.clone()));
     let has_brackets = |log: &Log| matches!(log.stamps, Stamps::Brackets { .. });
-    let mut log = logs.find(has_brackets).unwrap();
+    let advances = |log: &Log| log.duration() * log.hz > 7e9;
+    let mut log = logs.find(|log| has_brackets(log) && advances(log)).unwrap();
     // No bound is promised for a clock that is steered as often as it is sampled.
     let turn = log.period * f64::from(log.cpus);
     log.wander
@@ -86,20 +96,21 @@ fn upset_beside_a_row(seed: u64) -> Log {
         .choose(random)
         .unwrap();
     let at = rows[1..rows.len() - 1].choose(random).unwrap().t + random.random_range(-reach..reach);
-    let upset = *[Upset::Step(ns), Upset::CounterJump(ns)]
+    // The simulated counter would stick at zero, which it left 400 s before the first row or more.
+    let upset = *[Upset::Step(ns), Upset::CounterJump(ns.max(-at - 3e11))]
         .choose(random)
         .unwrap();
     log.upsets = vec![(at, upset)];
     log
 }
 
-fn scenario_of(seed: u64, most_rows: f64) -> Log {
+fn scenario_of(seed: u64, rows: Range<f64>) -> Log {
     let random = &mut ChaCha8Rng::seed_from_u64(seed);
     let cpus = *[1, 1, 1, 2, 4].choose(random).unwrap();
     let mut log = Log {
         seed,
         cpus,
-        rows: usize::from(cpus) * sized(random, 30.0..most_rows) as usize,
+        rows: usize::from(cpus) * sized(random, rows) as usize,
         period: sized(random, 1e5..1e11),
         jitter: *[0.001, 0.05, 0.05, 0.9].choose(random).unwrap(),
         hz: *[2.5e9, 1.000_01e9, 19.2e6, 1e6].choose(random).unwrap(),
@@ -220,10 +231,10 @@ fn assert_sound(seeds: Range<u64>, judge: impl FnMut(u64) -> Option<String>) {
 }
 
 #[track_caller]
-fn assert_upsets_are_covered(seeds: Range<u64>) {
+fn assert_upsets_are_covered(scenario: fn(u64) -> Log, seeds: Range<u64>) {
     let (count, mut rarities) = (seeds.end - seeds.start, Rarities::default());
     assert_sound(seeds, |seed| {
-        let fault = judge_log(upset_beside_a_row(seed), &mut rarities)?;
+        let fault = judge_log(scenario(seed), &mut rarities)?;
         Some(format!("seed {seed}: {fault}"))
     });
     println!("Of {count} logs: {rarities:?}");
@@ -349,6 +360,7 @@ fn late_rows_keep_their_places_around_a_counter_that_jumps_back() {
         178_126_833_357_930,
         178_126_833_361_970,
         178_126_833_364_737,
+        178_126_833_389_310,
         150_943_348_216_207,
         209_593_166_245_909,
         166_078_354_187_879,
@@ -417,17 +429,34 @@ fn a_step_within_the_tick_of_a_slow_counter_counts_in_the_gaps_on_both_sides() {
 
 #[test]
 fn a_step_right_beside_a_row_is_covered_on_both_sides_of_that_row() {
-    assert_upsets_are_covered(0..2000);
+    assert_upsets_are_covered(upset_beside_a_row, 0..2000);
     let unnamed = [
-        2131, 2508, 2931, 4177, 9053, 10_464, 16_102, 16_538, 66_960, 1_030_183,
+        2131, 2508, 2931, 4177, 9053, 10_464, 16_102, 16_538, 66_960, 1_030_183, 3_029_365,
     ];
-    let bridged = [14_697, 29_961, 75_451];
+    let bridged = [14_697, 29_961, 75_451, 6_016_686];
     let named = [
-        12_015, 15_124, 17_574, 28_439, 32_370, 73_509, 123_504, 163_293,
+        12_015, 15_124, 17_574, 28_439, 32_370, 73_509, 123_504, 163_293, 2_009_555, 3_015_141,
+        4_009_143, 4_047_538,
     ];
     for seed in [&unnamed[..], &bridged, &named].concat() {
-        assert_upsets_are_covered(seed..seed + 1);
+        assert_upsets_are_covered(upset_beside_a_row, seed..seed + 1);
     }
+}
+
+#[test]
+fn a_step_among_rows_that_are_passed_over_is_covered_in_the_gaps_after_it() {
+    let audit = Audit::of(&upset_beside_a_row(15_184).take());
+    assert_eq!(audit.complaints.first(), None);
+}
+
+#[test]
+fn a_step_among_few_rows_is_covered() {
+    assert_upsets_are_covered(upset_among_few_rows, 0..4000);
+    for seed in [23_250, 25_192, 56_071, 63_039, 73_260] {
+        assert_upsets_are_covered(|seed| upset_among(3.0..30.0, seed), seed..seed + 1);
+    }
+    let on_a_counter_of_one_hertz = |seed| scenario_of(seed, 4.0..30.0);
+    assert_upsets_are_covered(on_a_counter_of_one_hertz, 86_206..86_207);
 }
 
 #[test]
@@ -467,7 +496,7 @@ fn soak_logs() {
 #[test]
 #[ignore = "takes minutes: cargo xtask test soak"]
 fn soak_steps_beside_rows() {
-    assert_upsets_are_covered(seeds::fresh(100_000));
+    assert_upsets_are_covered(upset_beside_a_row, seeds::fresh(100_000));
 }
 
 #[test]

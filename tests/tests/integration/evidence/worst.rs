@@ -139,7 +139,7 @@ fn a_limit_that_the_samples_refute_is_an_error_and_the_report_names_one_that_hol
         "convert x.csv --from counter --to mono 5000",
     ] {
         let run = scratch.run(&format!("{command} --max-wander 0.001"));
-        run.refuses(&["contradict the stated limit", "monotonic"]);
+        run.refuses(&["contradict the stated limit", "monotonic", "at least"]);
     }
     let report = scratch.report("x.csv --max-wander 10");
     let [stated] = items(&report["models"][0]["rate_limits"]) else {

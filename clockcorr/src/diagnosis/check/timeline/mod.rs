@@ -331,11 +331,13 @@ impl Timeline<'_> {
                 let whose = found
                     .cpu
                     .map_or("the".to_owned(), |cpu| format!("CPU {cpu}'s"));
-                let summary = format!(
-                    "{whose} counter jumped by {} ({:+.0} ticks)",
-                    signed(&units::span(-ns)),
-                    -ticks
-                );
+                let in_ticks = if ticks.abs() < 1.0 {
+                    "less than a tick".to_owned()
+                } else {
+                    format!("{:+.0} ticks", -ticks)
+                };
+                let size = signed(&units::span(-ns));
+                let summary = format!("{whose} counter jumped by {size} ({in_ticks})");
                 let incident = self.add(IncidentKind::CounterJump, found.during, summary);
                 (incident.size_ns, incident.cpu) = (Some(Span::rounded(-ns)), found.cpu);
             }
