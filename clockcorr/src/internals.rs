@@ -14,6 +14,7 @@ use crate::{
     evidence::{Analyzer, network::Network},
     recording::{
         bundle,
+        file::temporary,
         input::{self, Kind},
         pairs::TableOptions,
     },
@@ -24,17 +25,17 @@ use crate::{
     trace::{
         Options, Trace,
         infer::{Basis, Given},
-        perf,
-        perf::fit,
+        perf::{self, fit},
         perfetto::Archive,
-        source::{Source, temporary},
+        source::Source,
         timing::{Target, Timing},
     },
 };
 pub use crate::{
     base::{Interval, Span, TickSpan, cpus::CpuList, identity::BootToken},
     capture::sys::counter::read as read_counter,
-    diagnosis::watch::{Notice, Pace, Watcher, thin::Thinner},
+    diagnosis::watch::{Notice, Pace, Watcher},
+    recorder::thin::Thinner,
     recording::{
         damage::{Damage, DamageKind},
         mcap::{Writer, read as read_recording},
@@ -43,12 +44,12 @@ pub use crate::{
 };
 
 /// The model of some observations.
-pub fn model(observations: impl IntoIterator<Item = Observation>) -> crate::model::Model {
+pub fn model(observations: impl IntoIterator<Item = Observation>) -> crate::api::model::Model {
     let mut analyzer = Analyzer::default();
     observations
         .into_iter()
         .for_each(|observation| analyzer.push(&observation));
-    crate::model::Model {
+    crate::api::model::Model {
         evidence: analyzer.finish(None),
     }
 }
@@ -100,7 +101,7 @@ pub fn exercise(bytes: &[u8]) -> bool {
         Ok((Kind::Bundle, _)) => {
             bundle::extract(Cursor::new(bytes), &mut unpacked).is_ok() && exercise(&unpacked)
         }
-        _ => crate::model::Model::read(bytes, &TableOptions::default())
+        _ => crate::api::model::Model::read(bytes, &TableOptions::default())
             .inspect(exercise_model)
             .is_ok(),
     }
@@ -108,9 +109,9 @@ pub fn exercise(bytes: &[u8]) -> bool {
 
 /// Does with a trace whatever `retime` and `merge` would. Returns whether it was converted.
 #[must_use]
-pub fn exercise_trace(bytes: &[u8], model: &crate::model::Model) -> bool {
+pub fn exercise_trace(bytes: &[u8], model: &crate::api::model::Model) -> bool {
     let evidence = &model.evidence;
-    let job = || -> anyhow::Result<()> {
+    let job = || -> crate::base::Result<()> {
         let mut file = temporary()?;
         file.write_all(bytes)?;
         file.rewind()?;
@@ -161,7 +162,7 @@ pub fn exercise_trace(bytes: &[u8], model: &crate::model::Model) -> bool {
     job().is_ok()
 }
 
-fn exercise_model(model: &crate::model::Model) {
+fn exercise_model(model: &crate::api::model::Model) {
     let report = Report::new(&model.evidence);
     black_box(Format::ALL.map(|format| render(&report, format)));
     black_box((

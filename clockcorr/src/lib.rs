@@ -34,6 +34,7 @@
 // Without the command line, the parts that only it reaches are left for the linker to drop.
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
+mod api;
 mod base;
 #[cfg(feature = "capture")]
 mod capture;
@@ -43,25 +44,25 @@ pub mod cli;
 mod conversion;
 mod diagnosis;
 mod evidence;
-#[cfg(feature = "cli")]
-mod live;
 #[cfg(feature = "capture")]
 mod live_model;
-mod model;
+#[cfg(feature = "cli")]
+mod recorder;
 mod recording;
 #[cfg(feature = "cli")]
 mod render;
 #[cfg(feature = "cli")]
 mod trace;
+mod values;
 
 pub use crate::{
+    api::model::Model,
     base::{
-        Clock, Error, EventTimes, LiveError, Nanos, ServerName, Ticks, Timestamp, TimestampError,
-        Userpage,
+        Clock, Error, EventTimes, LiveError, Nanos, ReadError, Result, RouteError, ServerName,
+        Ticks, Timestamp, TimestampError, Userpage,
     },
-    conversion::{Converted, Converter, Route, RouteError, Routed},
-    model::Model,
-    recording::{ReadError, pairs::TableOptions},
+    conversion::{Converted, Converter, Route, Routed},
+    recording::pairs::TableOptions,
 };
 #[cfg(feature = "capture")]
 pub use crate::{

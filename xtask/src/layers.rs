@@ -8,23 +8,31 @@ use proc_macro2::{TokenStream, TokenTree};
 use crate::shell::root;
 
 /// A folder may import those before it.
-const LAYERS: [&str; 13] = [
+const LAYERS: [&str; 14] = [
     "base",
     "conversion",
     "recording",
     "capture",
     "evidence",
+    "values",
     "diagnosis",
     "trace",
-    "model",
     "live_model",
     "render",
-    "live",
+    "recorder",
+    "api",
     "cli",
     "internals",
 ];
 /// What lies between `capture` and these is pure: it gives the same result on any machine.
-const MAY_CAPTURE: [&str; 5] = ["capture", "live_model", "live", "cli", "internals"];
+const MAY_CAPTURE: [&str; 6] = [
+    "capture",
+    "live_model",
+    "recorder",
+    "api",
+    "cli",
+    "internals",
+];
 
 pub fn check() -> Result<()> {
     let mut faults = Vec::new();
@@ -142,7 +150,7 @@ mod tests {
             ("base/time", "use super::super::cli;"),
             ("base/time", "use super::{Clock, super::cli};"),
             ("base/mod", "mod tests { use super::super::cli; }"),
-            ("model", "use super::cli;"),
+            ("api/mod", "use super::cli;"),
             ("base/time", "use crate::Model;"),
             ("base/time", "use crate::*;"),
             ("evidence/fit/run", "use crate::capture::Sampler;"),

@@ -3,16 +3,16 @@
 pub mod arithmetic;
 mod clock;
 pub mod cpus;
-mod error;
+pub mod error;
 pub mod escape;
 pub mod identity;
 mod interval;
 pub mod limits;
-mod live_error;
 mod server_name;
 pub mod stability;
 pub mod stats;
 pub mod time;
+mod time_scale;
 mod time_unit;
 pub mod timestamp;
 pub mod trail;
@@ -21,12 +21,12 @@ pub mod userpage;
 
 pub use self::{
     clock::Clock,
-    error::Error,
+    error::{Error, LiveError, ReadError, Result, RouteError, TimestampError},
     interval::Interval,
-    live_error::LiveError,
     server_name::ServerName,
     time::{Nanos, Span, TickSpan, Ticks},
+    time_scale::TimeScale,
     time_unit::TimeUnit,
-    timestamp::{Timestamp, TimestampError},
+    timestamp::Timestamp,
     userpage::{EventTimes, Userpage},
 };

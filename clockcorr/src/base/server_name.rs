@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use super::{Clock, escape::quoted};
+use super::Clock;
+use crate::base::error::NameError;
 
 /// Letters, digits, `_` and `-`, in lower case. It is held inline, so that a [`Clock`] is `Copy`.
 ///
@@ -10,20 +11,8 @@ use super::{Clock, escape::quoted};
 #[derive(Clone, Copy, Eq, Hash, Ord, PartialEq, PartialOrd)]
 pub struct ServerName([u8; Self::LONGEST]);
 
-#[derive(Debug, thiserror::Error)]
-pub enum NameError {
-    #[error(
-        "{} is no name: that is a letter, and up to {} more letters, digits, _ and -",
-        quoted(.0),
-        ServerName::LONGEST - 1
-    )]
-    Malformed(String),
-    #[error("{} is already a name of the clock {clock}", quoted(name))]
-    Taken { name: String, clock: Clock },
-}
-
 impl ServerName {
-    const LONGEST: usize = 23;
+    pub(crate) const LONGEST: usize = 23;
 
     pub(crate) fn new(text: &str) -> Result<Self, NameError> {
         let name = text.trim().to_ascii_lowercase();

@@ -3,7 +3,6 @@
 mod blocking;
 mod config;
 mod ebpf;
-mod error;
 mod kernel;
 mod references;
 mod sampler;
@@ -13,7 +12,6 @@ mod threads;
 pub use self::{
     blocking::{record, sample},
     config::{Config, HookChoice, MAX_RATE_HZ},
-    error::CaptureError,
     kernel::{
         clocks::SystemClocks,
         files::current_clocksource,

@@ -9,7 +9,7 @@ use std::{
 };
 
 use super::{
-    CaptureError, SystemClocks, UserpageReader,
+    SystemClocks, UserpageReader,
     config::{Config, HookChoice, MAX_RATE_HZ},
     ebpf::{hooks::CallHooks, names::Names, probe::Probe},
     kernel::{
@@ -27,7 +27,7 @@ use super::{
     },
 };
 use crate::{
-    base::{Span, cpus::CpuList, time::SECOND},
+    base::{Span, cpus::CpuList, error::CaptureError, time::SECOND},
     capture::kernel::log::KernelLog,
     recording::observation::{
         Backend, Batch, CounterReader, Hooks, Host, Observation, SampleSource, Start,
@@ -66,7 +66,10 @@ impl Sampler {
     /// Checks the request, and loads the probe.
     pub fn open(config: &Config) -> Result<Self, CaptureError> {
         if !(1..=MAX_RATE_HZ).contains(&config.rate_hz) {
-            return Err(CaptureError::Rate { hz: config.rate_hz });
+            return Err(CaptureError::Rate {
+                hz: config.rate_hz,
+                most: MAX_RATE_HZ,
+            });
         }
         let (mut host, cpus) = host_and_cpus(config)?;
         let ptp_rate_hz = config

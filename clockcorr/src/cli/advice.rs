@@ -1,17 +1,11 @@
 //! Errors in the command's words. The library says what is wrong; which option would help is known
 //! only here.
 
-use std::error::Error;
-
-use crate::{
-    base::TimestampError,
-    capture::CaptureError,
-    conversion::RouteError,
-    evidence::network::LinkError,
-    live::files::FileError,
-    recording::{ReadError, folder::FolderError},
-    trace::{perf::PerfRouteError, text::LineProblem},
+use crate::base::error::{
+    CaptureError, FileError, FolderError, LinkError, ReadError, RouteError, TextError,
+    TimestampError,
 };
+use std::error::Error;
 
 /// The error and its causes in one line, each with the remedy that the command line has for it.
 pub fn explain(error: &anyhow::Error) -> String {
@@ -27,8 +21,7 @@ fn with_remedy(cause: &(dyn Error + 'static)) -> String {
         return format!("{cause}: give --from realtime");
     }
     match cause.downcast_ref() {
-        Some(LineProblem::Timestamp(error)) => return with_remedy(error),
-        Some(LineProblem::UnclearDelimiter { .. }) => return format!("{cause}: give --delimiter"),
+        Some(TextError::UnclearDelimiter { .. }) => return format!("{cause}: give --delimiter"),
         _ => {}
     }
     if let Some(FolderError::UnclearBoot { .. }) = cause.downcast_ref() {
@@ -37,7 +30,7 @@ fn with_remedy(cause: &(dyn Error + 'static)) -> String {
     if let Some(error) = cause.downcast_ref() {
         return with_link_remedy(error);
     }
-    if cause.is::<PerfRouteError>() {
+    if cause.is::<crate::base::error::PerfError>() {
         return format!("{cause}; add --recording, made by `clockcorr record` on that machine");
     }
     match cause.downcast_ref() {

@@ -25,11 +25,13 @@ use crate::{
         units,
     },
     conversion::{Placement, Route, Routed, Widest},
-    diagnosis::plausible::{Covered, Implausible, Plausibility, TopByte},
     evidence::network::{Machine, Network},
     recording::{delimited::Delimiter, folder::Wanted, input::Kind},
     render::converted::{self, Notation},
-    trace::text::{self, Column},
+    values::{
+        plausible::{Covered, Implausible, Plausibility, TopByte},
+        text::{self, Column},
+    },
 };
 
 #[derive(clap::Args)]

@@ -10,10 +10,10 @@ use super::{
     output, tell,
 };
 use crate::{
+    api::model::Model,
     base::Clock,
     conversion::Converter,
     diagnosis::report::Plots,
-    model::Model,
     recording::{input::Kind, pairs::TableOptions},
     render::{c_header, csv::SampleExport, perfetto},
 };

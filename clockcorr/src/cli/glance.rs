@@ -5,9 +5,9 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 
 use crate::{
+    api::model::Model,
     capture::{self, Config},
     evidence::Analyzer,
-    model::Model,
     recording::{observation::Backend, pairs::TableOptions},
 };
 

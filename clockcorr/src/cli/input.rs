@@ -14,22 +14,20 @@ use super::{
     values,
 };
 use crate::{
-    base::{Clock, TimeUnit, units},
+    api::model::Model,
+    base::{Clock, TimeUnit, error::ReadError, units},
     conversion::Claim,
     evidence::{Analyzer, Evidence, Testimony, fit::Detail},
-    model::Model,
     recording::{
-        ReadError, bundle,
+        bundle,
         damage::{self, Damage, DamageKind},
+        file::temporary,
         input::{self, Kind},
         mcap::Writer,
         observation::Observation,
         pairs::TableOptions,
     },
-    trace::{
-        perf::{self, PerfData},
-        source::temporary,
-    },
+    trace::perf::{self, PerfData},
 };
 
 #[derive(clap::Args)]
@@ -58,11 +56,11 @@ pub struct TableArguments {
     counter_hz: Option<f64>,
     /// The heading of the counter's column [default: counter]
     #[arg(long, value_name = "NAME", value_parser = values::heading)]
-    counter_column: Option<&'static str>,
+    counter_column: Option<String>,
     /// The heading of the column of times [default: time_ns]
     #[arg(long, value_name = "NAME", value_parser = values::heading)]
     #[expect(clippy::doc_markdown, reason = "this is the help text")]
-    time_column: Option<&'static str>,
+    time_column: Option<String>,
     /// The unit of the table's times [default: the one that ends --time-column, else ns]
     #[arg(long, value_enum, value_name = "UNIT")]
     time_unit: Option<TimeUnit>,
@@ -79,8 +77,8 @@ impl TableArguments {
             counter_bits: self.counter_bits,
             counter_hz: self.counter_hz,
             counter_wrap: self.counter_wrap,
-            counter_column: self.counter_column,
-            time_column: self.time_column,
+            counter_column: self.counter_column.clone(),
+            time_column: self.time_column.clone(),
             time_unit: self.time_unit,
             max_wander_ppm: self.max_wander,
         }
@@ -146,7 +144,7 @@ pub fn kind_of(path: &Path) -> Option<Kind> {
 
 /// Whether it is a folder, and none that perf wrote.
 pub fn is_folder_of_recordings(path: &Path) -> bool {
-    path.is_dir() && perf::head_in(path).is_none()
+    path.is_dir() && crate::recording::file::perf_head_in(path).is_none()
 }
 
 impl Input {
@@ -155,7 +153,7 @@ impl Input {
         if is_folder_of_recordings(path) {
             return Ok(Recordings::open(&[path.to_owned()], None)?.latest());
         }
-        let head = perf::head_in(path);
+        let head = crate::recording::file::perf_head_in(path);
         let (name, file) = if is_standard_stream(path) {
             (
                 "standard input".to_owned(),
@@ -350,7 +348,7 @@ impl Input {
         let is_finished =
             matches!(&self.content, Content::Single(stream) if !stream.is_being_written);
         let (mut file, options) = if self.kind == Kind::Recording && is_finished {
-            (self.seekable()?, *options)
+            (self.seekable()?, options.clone())
         } else {
             let file = temporary()?;
             let mut writer = Writer::new(io::BufWriter::new(&file))?;

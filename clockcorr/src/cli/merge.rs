@@ -125,10 +125,12 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
     for (_, timing) in &mut prepared.traces {
         timing.refuse_repeated_times(&prepared.destination.evidence)?;
     }
-    prepared.write(path, |traces, sink| match format {
-        MergeFormat::Text => timeline::write(traces, Style::Text, sink),
-        MergeFormat::Json => timeline::write(traces, Style::JsonLines, sink),
-        MergeFormat::Perfetto => Archive::write(traces, sink),
+    prepared.write(path, |traces, sink| {
+        Ok(match format {
+            MergeFormat::Text => timeline::write(traces, Style::Text, sink),
+            MergeFormat::Json => timeline::write(traces, Style::JsonLines, sink),
+            MergeFormat::Perfetto => Archive::write(traces, sink),
+        }?)
     })?;
     Ok(Exit::Done)
 }

@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 
 use super::input::is_standard_stream;
-use crate::live::files::{io_error, protect, replace};
+use crate::recorder::files::{protect, replace};
 
 const NO_STDOUT: &str = "cannot write to standard output";
 
@@ -62,9 +62,14 @@ pub fn write(
     inputs: &[&Path],
     fill: impl FnOnce(&mut dyn Write) -> Result<()>,
 ) -> Result<()> {
-    write_all(path, inputs, fill).map_err(|error| match io_error(&error) {
-        Some(cause) if cause.kind() == ErrorKind::BrokenPipe => ReaderGone.into(),
-        _ => error,
+    write_all(path, inputs, fill).map_err(|error| {
+        match error
+            .downcast_ref::<crate::base::Error>()
+            .and_then(|own| own.io())
+        {
+            Some(cause) if cause.kind() == ErrorKind::BrokenPipe => ReaderGone.into(),
+            _ => error,
+        }
     })
 }
 
@@ -75,7 +80,7 @@ fn write_all(
 ) -> Result<()> {
     if let Some(path) = path.filter(|path| !is_standard_stream(path)) {
         protect(path, inputs)?;
-        return replace(path, |file| Watched::fill(file, fill)?);
+        return Ok(replace(path, |file| Ok(Watched::fill(file, fill)??))?);
     }
     let mut stdout = BufWriter::with_capacity(1 << 16, io::stdout().lock());
     let filled = Watched::fill(&mut stdout, fill).context(NO_STDOUT)?;

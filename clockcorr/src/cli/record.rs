@@ -15,7 +15,7 @@ use super::{Exit, gate::Gate, input, output, report, sampling::Sampling, tell, v
 use crate::{
     capture::Config,
     diagnosis::report::Report,
-    live::{
+    recorder::{
         coverage::Coverage,
         files::{self, Provisional},
         recording_file::{self, RecordingFile},
@@ -73,7 +73,7 @@ fn create(named: Option<PathBuf>, force: bool) -> Result<(Provisional, File)> {
             !input::is_standard_stream(&path),
             "standard output is for the report; give -o a file for the recording"
         );
-        return Provisional::create(&path, force);
+        return Ok(Provisional::create(&path, force)?);
     }
     // Two recorders may start within one second.
     let stem = format!("clockcorr-{}", recording_file::timestamp());
@@ -85,7 +85,7 @@ fn create(named: Option<PathBuf>, force: bool) -> Result<(Provisional, File)> {
         });
         match Provisional::create(&path, false) {
             Err(_) if path.symlink_metadata().is_ok() => {}
-            created => return created,
+            created => return Ok(created?),
         }
     }
     unreachable!("some name is free")
@@ -190,7 +190,8 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
             bundle.display()
         ));
     }
-    command_result.map(|()| gate.judge(&report))
+    command_result?;
+    Ok(gate.judge(&report))
 }
 
 fn shown(report: &Report, format: Format, bundle: Option<&Path>) -> String {

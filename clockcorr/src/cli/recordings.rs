@@ -16,9 +16,9 @@ use super::{
 };
 use crate::{
     base::{Clock, Interval, Nanos, timestamp::local_date},
-    diagnosis::excerpt::Excerpt,
     recording::{
         damage::Damage,
+        excerpt::Excerpt,
         folder::{BootFiles, Catalog, Wanted},
         input::Kind,
         observation::Observation,

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     diagnosis::report::Report,
-    live::files,
+    recorder::files,
     recording::bundle,
     render::{Format, render},
 };
@@ -101,5 +101,7 @@ pub fn write_bundle(path: &Path, recording: &File, report: &Report) -> Result<()
             render(report, format),
         )
     });
-    files::replace(path, |file| Ok(bundle::write(recording, &reports, file)?))
+    Ok(files::replace(path, |file| {
+        Ok(bundle::write(recording, &reports, file)?)
+    })?)
 }

@@ -82,7 +82,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
     }
     prepared.write(arguments.output.as_deref(), |traces, sink| {
         let (trace, timing) = &mut traces[0];
-        trace.rewrite(timing, sink)
+        Ok(trace.rewrite(timing, sink)?)
     })?;
     Ok(Exit::Done)
 }

@@ -47,11 +47,10 @@ impl clap::ValueEnum for TimeUnit {
     }
 }
 
-/// A column's heading. The options that hold it are `Copy`, and last as long as the process.
-pub fn heading(text: &str) -> Result<&'static str, &'static str> {
+pub fn heading(text: &str) -> Result<String, &'static str> {
     match text.trim() {
         "" => Err("a heading cannot be empty"),
-        heading => Ok(heading.to_owned().leak()),
+        heading => Ok(heading.to_owned()),
     }
 }
 

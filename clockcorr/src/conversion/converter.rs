@@ -51,7 +51,7 @@ impl<T> Converted<T> {
     }
 }
 
-/// Converts between the counter and one clock. [`Model::converter`](crate::model::Model::converter)
+/// Converts between the counter and one clock. [`Model::converter`](crate::api::model::Model::converter)
 /// makes one.
 #[derive(Clone, Debug)]
 pub struct Converter {

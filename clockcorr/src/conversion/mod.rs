@@ -23,7 +23,7 @@ pub use self::{
     accuracy::{Accuracy, Claim, Widest},
     across::{Crossing, JumpTimes},
     converter::{Converted, Converter, beyond_counter},
-    graph::{Graph, RouteError},
+    graph::Graph,
     handover::{Alternatives, Handover},
     jumps::SharedJumps,
     line::{Line, Triple},

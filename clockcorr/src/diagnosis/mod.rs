@@ -3,10 +3,8 @@
 
 pub mod check;
 pub mod diff;
-pub mod excerpt;
 pub mod identify;
 mod judge;
-pub mod plausible;
 pub mod report;
 pub mod userpage;
 pub mod watch;

@@ -19,12 +19,14 @@ use super::{
 use crate::{
     base::{Clock, Interval, Nanos, Span, Ticks, arithmetic::nearest_congruent},
     conversion::ClockModel,
-    recording::damage::Damage,
-    recording::observation::{
-        Batch, ClockError, CpuSync, Exchange, GlitchScan, Hooks, LogLine, Observation, Sample,
-        SampleSource, Server, Start,
+    recording::{
+        damage::Damage,
+        observation::{
+            Batch, ClockError, CpuSync, Exchange, GlitchScan, Hooks, LogLine, Observation, Sample,
+            SampleSource, Server, Start,
+        },
+        trail::TrailFinder,
     },
-    recording::trail::TrailFinder,
 };
 
 /// The four system clocks, ftrace's, the RTC, a dozen PTP devices and the servers.

@@ -7,10 +7,10 @@ use std::{
 
 use super::{Evidence, MAX_NOTES, Sampled, State, derived};
 use crate::{
-    base::{Clock, Interval, Nanos, Span, Ticks, identity::Boot, trail::Trail},
+    base::{Clock, Interval, Nanos, Span, Ticks, error::RouteError, identity::Boot, trail::Trail},
     conversion::{
-        Accuracy, Claim, ClockModel, Converter, Graph, JumpTimes, Route, RouteError, Sampling,
-        Segment, Stretches, Support,
+        Accuracy, Claim, ClockModel, Converter, Graph, JumpTimes, Route, Sampling, Segment,
+        Stretches, Support,
     },
     recording::observation::Start,
 };

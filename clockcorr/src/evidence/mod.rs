@@ -50,10 +50,9 @@ pub use self::{
     steering::SteeringWindow,
 };
 use crate::{
-    base::{Clock, Interval, Nanos, Span, cpus::CpuList, identity::Boot},
+    base::{Clock, Interval, Nanos, Span, cpus::CpuList, error::ReadError, identity::Boot},
     conversion::{ClockModel, Segment, past::LazyPast},
     recording::{
-        ReadError,
         damage::Damage,
         input::{self, Kind},
         observation::{

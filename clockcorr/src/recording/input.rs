@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use super::{damage::Damage, logs, mcap, observation::Observation, pairs::TableOptions};
-use crate::recording::ReadError;
+use crate::base::error::ReadError;
 
 /// A text is told by so many bytes at its start.
 const TEXT_BYTES: u64 = 64 << 10;

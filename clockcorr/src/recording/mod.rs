@@ -4,13 +4,13 @@
 pub mod bundle;
 pub mod damage;
 pub mod delimited;
-mod error;
+pub mod excerpt;
+pub mod file;
 pub mod folder;
 pub mod input;
 pub mod logs;
 pub mod mcap;
 pub mod observation;
+pub mod overlap;
 pub mod pairs;
 pub mod trail;
-
-pub use self::error::ReadError;

@@ -2,11 +2,9 @@
 
 use std::io::{self, Write};
 
-use anyhow::Result;
-
 use super::{converted::json_marks, json_line};
 use crate::{
-    base::{Clock, TimeUnit, arithmetic::round_up, escape::printable},
+    base::{Clock, Result, TimeUnit, arithmetic::round_up, escape::printable},
     trace::{
         Trace,
         merge::{Escape, Merged, merge},

@@ -2,11 +2,9 @@
 
 use std::{fmt, io::Write, ops::Range};
 
-use anyhow::Result;
-
 use super::{perfetto::Archive, source::Source, stamp::Stamp, timing::Timing};
 use crate::{
-    base::{Clock, TimeUnit},
+    base::{Clock, Result, TimeUnit},
     conversion::Claim,
     evidence::Evidence,
 };

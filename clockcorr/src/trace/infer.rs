@@ -1,20 +1,20 @@
 //! Which clock a trace is on: the one that it or the user names, or else the one that puts its
 //! events inside the recording.
 
-use anyhow::{Result, bail};
-
 use super::{
     Trace,
     format::{Habits, Kinship},
-    stamp::Reading,
     stray,
     survey::Group,
 };
 use crate::{
-    base::{Clock, Span, TimeUnit, Timestamp, units},
-    diagnosis::plausible::Covered,
+    base::{
+        Clock, Result, Span, TimeScale, TimeUnit, Timestamp,
+        error::{InferenceError, listed, untyped::bail},
+    },
     evidence::Evidence,
     recording::folder::Wanted,
+    values::plausible::Covered,
 };
 
 /// A clock is inferred only if it puts the events this near to the recording.
@@ -67,7 +67,7 @@ impl Basis {
     }
 
     /// How far the stamps are after what is covered, or before it if negative.
-    fn distance_ns(&self, group: &Group, reading: Reading) -> Option<f64> {
+    fn distance_ns(&self, group: &Group, reading: TimeScale) -> Option<f64> {
         let covered = self
             .covered
             .iter()
@@ -78,7 +78,7 @@ impl Basis {
     }
 
     /// Any small number is a time just after the boot, so in a glance that is no sign of a clock.
-    fn is_at_boot(&self, group: &Group, reading: Reading) -> bool {
+    fn is_at_boot(&self, group: &Group, reading: TimeScale) -> bool {
         const PARTS_OF_UPTIME: i128 = 100;
         let is_early = |covered: &Covered| {
             covered.clock == reading.clock
@@ -88,7 +88,7 @@ impl Basis {
         self.is_glance && self.covered.iter().any(is_early)
     }
 
-    fn is_within(&self, group: &Group, reading: Reading, reach: Span) -> bool {
+    fn is_within(&self, group: &Group, reading: TimeScale, reach: Span) -> bool {
         // Nothing that has been read can have happened after a glance.
         let reach = if self.is_glance { NEAR } else { reach };
         self.distance_ns(group, reading)
@@ -96,58 +96,17 @@ impl Basis {
     }
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum ClockError {
-    #[error(
-        "its times fit {}, which would give different answers",
-        listed(fitting)
-    )]
-    Unclear { fitting: Vec<Reading> },
-    #[error(
-        "no clock puts its events inside {basis}: it is of another boot or time, or on a clock that was not recorded"
-    )]
-    NoFit { basis: &'static str },
-    #[error("on {reading}, its events are {} {} {basis}, so it may be of another boot", units::span(distance_ns.abs()), side(*distance_ns))]
-    Far {
-        reading: Reading,
-        distance_ns: f64,
-        basis: &'static str,
-    },
-    #[error("on {reading}, its time is {} {}", units::span(distance_ns.abs()), if *distance_ns < 0.0 { "before the boot" } else { "after the recording" })]
-    Stray { reading: Reading, distance_ns: f64 },
-    #[error("it is of another boot or machine: {0}")]
-    OtherBoot(String),
-}
-
-fn side(distance_ns: f64) -> &'static str {
-    if distance_ns < 0.0 { "before" } else { "after" }
-}
-
-fn listed(readings: &[Reading]) -> String {
-    let has_one_unit = readings
-        .iter()
-        .all(|reading| reading.unit == readings[0].unit);
-    let name = |reading: &Reading| {
-        if has_one_unit {
-            reading.clock.to_string()
-        } else {
-            reading.to_string()
-        }
-    };
-    readings.iter().map(name).collect::<Vec<_>>().join(", ")
-}
-
 /// How one group of a trace's stamps is read.
 #[derive(Clone, Debug)]
 pub struct Decision {
     pub group: Group,
     /// The first is taken. The others fit too and give the same answers, within their bounds.
-    pub readings: Vec<Reading>,
+    pub readings: Vec<TimeScale>,
     /// A phrase.
     pub reason: String,
 }
 
-fn wanted(group: &Group, reading: Reading) -> Wanted {
+fn wanted(group: &Group, reading: TimeScale) -> Wanted {
     Wanted {
         clock: reading.clock,
         first: group.least.value(reading.unit),
@@ -156,7 +115,7 @@ fn wanted(group: &Group, reading: Reading) -> Wanted {
 }
 
 /// The ways in which the numbers could be times of one clock.
-fn readings_on(clock: Clock, group: &Group, habits: Habits, given: Given) -> Vec<Reading> {
+fn readings_on(clock: Clock, group: &Group, habits: Habits, given: Given) -> Vec<TimeScale> {
     let is_whole = group.decimals == 0;
     let is_counter = clock == Clock::Counter;
     let units = match (given.unit, habits.unit) {
@@ -170,7 +129,7 @@ fn readings_on(clock: Clock, group: &Group, habits: Habits, given: Given) -> Vec
     };
     units
         .into_iter()
-        .map(|unit| Reading { clock, unit })
+        .map(|unit| TimeScale { clock, unit })
         .collect()
 }
 
@@ -185,14 +144,14 @@ struct Inference<'a> {
 }
 
 impl Inference<'_> {
-    fn readings(&self, clock: Clock) -> Vec<Reading> {
+    fn readings(&self, clock: Clock) -> Vec<TimeScale> {
         match self.group.reading {
             Some(stated) => vec![stated],
             None => readings_on(clock, self.group, self.habits, self.given),
         }
     }
 
-    fn fitting(&self, clock: Clock, reach: Span) -> Vec<Reading> {
+    fn fitting(&self, clock: Clock, reach: Span) -> Vec<TimeScale> {
         let mut fitting = self.readings(clock);
         fitting.retain(|&reading| self.basis.is_within(self.group, reading, reach));
         // Any number of seconds is also a time just after the boot, in a finer unit.
@@ -207,7 +166,7 @@ impl Inference<'_> {
     }
 
     /// The reading of a clock that is known. Only its unit is open.
-    fn on(&self, clock: Clock) -> Result<Reading> {
+    fn on(&self, clock: Clock) -> Result<TimeScale> {
         let evidence = &self.basis.evidence;
         // A clock that was not sampled may still be in the logs.
         if clock != Clock::Counter && !evidence.is_log() && !evidence.logs_tell_of(clock) {
@@ -217,12 +176,12 @@ impl Inference<'_> {
             match &self.fitting(clock, reach)[..] {
                 [] => {}
                 [only] => return Ok(*only),
-                several => bail!(ClockError::Unclear {
+                several => bail!(InferenceError::Unclear {
                     fitting: several.to_vec()
                 }),
             }
         }
-        let distance_ns = |reading: Reading| {
+        let distance_ns = |reading: TimeScale| {
             self.basis
                 .distance_ns(self.group, reading)
                 .unwrap_or(f64::MAX)
@@ -234,7 +193,7 @@ impl Inference<'_> {
         } else {
             readings[0]
         };
-        let is_date = |reading: &&Reading| {
+        let is_date = |reading: &&TimeScale| {
             let years_ns = Span::from_secs(10 * 365 * 86_400).as_f64();
             clock.can_be_stepped() && distance_ns(**reading).abs() < years_ns
         };
@@ -242,14 +201,14 @@ impl Inference<'_> {
         if self.is_trusted || !self.basis.covered.iter().any(|own| own.clock == clock) {
             return Ok(reading);
         }
-        bail!(ClockError::Far {
+        bail!(InferenceError::Far {
             reading,
             distance_ns: distance_ns(reading),
             basis: self.basis.name()
         })
     }
 
-    fn among(&self, clocks: &[Clock]) -> Result<Vec<Reading>> {
+    fn among(&self, clocks: &[Clock]) -> Result<Vec<TimeScale>> {
         let evidence = &self.basis.evidence;
         let devices = evidence.start.devices.iter().map(|device| device.clock);
         let devices = devices.filter(|_| self.habits.unit.is_none());
@@ -258,34 +217,35 @@ impl Inference<'_> {
             fitting.extend(self.fitting(clock, NEAR));
         }
         // A date in seconds is also a time just after the boot, in a finer unit.
-        if self.group.decimals > 0 && fitting.contains(&Reading::WALL_SECONDS) {
+        if self.group.decimals > 0 && fitting.contains(&TimeScale::WALL_SECONDS) {
             fitting.retain(|reading| reading.unit == TimeUnit::Seconds);
         }
-        let is_at_boot = |&reading: &Reading| self.basis.is_at_boot(self.group, reading);
+        let is_at_boot = |&reading: &TimeScale| self.basis.is_at_boot(self.group, reading);
         if fitting.iter().all(is_at_boot) {
             fitting.clear();
         }
         // ftrace's default clock is near the others, so a fit does not show that it is not meant.
         let is_unmeasured = evidence.model(Clock::TraceLocal).is_none();
-        let is_since_boot =
-            |reading: &Reading| reading.clock != Clock::Counter && !reading.clock.can_be_stepped();
+        let is_since_boot = |reading: &TimeScale| {
+            reading.clock != Clock::Counter && !reading.clock.can_be_stepped()
+        };
         if clocks.contains(&Clock::TraceLocal) && is_unmeasured && fitting.iter().any(is_since_boot)
         {
             fitting.insert(0, self.readings(Clock::TraceLocal)[0]);
         }
         let Some((&first, rivals)) = fitting.split_first() else {
-            bail!(ClockError::NoFit {
+            bail!(InferenceError::NoFit {
                 basis: self.basis.name()
             });
         };
         if !rivals.iter().all(|&rival| self.agree(first, rival)) {
-            bail!(ClockError::Unclear { fitting });
+            bail!(InferenceError::Unclear { fitting });
         }
         Ok(fitting)
     }
 
     /// Whether two readings put both ends of the trace at the same moments, as far as can be told.
-    fn agree(&self, one: Reading, other: Reading) -> bool {
+    fn agree(&self, one: TimeScale, other: TimeScale) -> bool {
         let evidence = &self.basis.evidence;
         let Ok(route) = evidence.route(other.clock, one.clock, evidence.first_cpu()) else {
             return false;
@@ -300,7 +260,7 @@ impl Inference<'_> {
         one.unit == other.unit && is_same(first) && is_same(last)
     }
 
-    fn decide(&self) -> Result<(Vec<Reading>, String)> {
+    fn decide(&self) -> Result<(Vec<TimeScale>, String)> {
         if let Some(stated) = self.group.reading {
             return Ok((vec![self.on(stated.clock)?], "as the file says".to_owned()));
         }
@@ -310,7 +270,7 @@ impl Inference<'_> {
         let inferred = self.among(self.habits.clocks);
         if let Some((clock, reason)) = self.habits.usual {
             let usual = self.on(clock);
-            let fits_no_other = matches!(&inferred, Err(error) if matches!(error.downcast_ref(), Some(ClockError::NoFit { .. })));
+            let fits_no_other = matches!(&inferred, Err(error) if matches!(error.root(), crate::base::Error::Inference(InferenceError::NoFit { .. })));
             if usual.is_ok() || fits_no_other {
                 return Ok((vec![usual?], reason.to_owned()));
             }
@@ -380,7 +340,7 @@ impl Trace {
         let mut is_trusted = force;
         if is_on_own_clock && !force {
             match self.format.kinship(&self.source, &basis.evidence)? {
-                Kinship::OtherBoot(sign) => bail!(ClockError::OtherBoot(sign)),
+                Kinship::OtherBoot(sign) => bail!(InferenceError::OtherBoot(sign)),
                 Kinship::SameBoot => is_trusted = true,
                 Kinship::Unknown => {}
             }
@@ -407,7 +367,7 @@ impl Trace {
             .decide()?;
             if let Some(clock) = rival.filter(|_| group.reading.is_some() && given.clock.is_none())
             {
-                readings.push(Reading {
+                readings.push(TimeScale {
                     clock,
                     ..readings[0]
                 });

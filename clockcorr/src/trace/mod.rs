@@ -17,14 +17,12 @@ pub mod source;
 pub mod stamp;
 mod stray;
 mod survey;
-pub mod text;
 pub mod timing;
 mod way;
 
 use std::io::{self, Write};
 
-use anyhow::{Context, Result, ensure};
-
+pub use self::recognise::{Locator, Options};
 use self::{
     format::{Format, Remainder},
     infer::Given,
@@ -33,11 +31,13 @@ use self::{
     survey::Survey,
     timing::Timing,
 };
-pub use self::{
-    lines::NeedsDay,
-    recognise::{Locator, Options, TraceError},
+use crate::{
+    base::{
+        Clock, Result,
+        error::untyped::{Context, ensure},
+    },
+    evidence::Testimony,
 };
-use crate::{base::Clock, evidence::Testimony};
 
 /// A trace that has been read once, and found whole.
 pub struct Trace {
@@ -64,7 +64,7 @@ impl Trace {
                 format = recognise::recognise(source, options, boot)?;
             }
             let survey = Survey::of(format.as_ref(), source)?;
-            anyhow::Ok(Self {
+            Ok::<_, crate::base::Error>(Self {
                 source: source.clone(),
                 format,
                 survey,
@@ -126,7 +126,7 @@ impl Trace {
                 let mut own = unused.clone();
                 let mut copy = Vec::with_capacity(usize::try_from(2 * PART_BYTES)?);
                 self.format.rewrite(part, &mut own, &mut copy)?;
-                anyhow::Ok((copy, own.tally))
+                Ok::<_, crate::base::Error>((copy, own.tally))
             },
             |result| match result {
                 Ok((copy, tally)) => {

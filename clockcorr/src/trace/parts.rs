@@ -6,9 +6,8 @@ use std::{
     thread,
 };
 
-use anyhow::{Context, Result};
-
 use super::{format::Format, source::Source};
+use crate::base::{Result, error::untyped::Context};
 
 pub const PART_BYTES: u64 = 2 << 20;
 /// How far a place to cut is looked for. With none, two parts stay one.

@@ -2,19 +2,22 @@
 
 use std::io::Read;
 
-use anyhow::{Result, bail, ensure};
 use regex::bytes::Regex;
 
 use super::{
     chrome::Chrome, format::Format, lines, pcap, perf::PerfFormat, perfetto::Protobuf,
-    source::Source, text::Column,
+    source::Source,
 };
 use crate::{
-    base::{Interval, Nanos},
+    base::{
+        Interval, Nanos, Result,
+        error::untyped::{bail, ensure},
+    },
     recording::{
         delimited,
         input::{self, Kind},
     },
+    values::text::Column,
 };
 
 /// The first event must begin in so many bytes. `perf script --header -I` of a large machine fits.
@@ -37,15 +40,6 @@ pub struct Options {
     pub day: Option<Interval<Nanos>>,
     /// Of a kernel log of several boots, the one to read. `None` for the last.
     pub boot: Option<usize>,
-}
-
-/// Something that the user can settle.
-#[derive(Debug, thiserror::Error)]
-pub enum TraceError {
-    #[error("no line begins with a time, or is like those of a known tool")]
-    Unrecognised,
-    #[error("its objects have {0}")]
-    UnclearKey(String),
 }
 
 pub fn recognise(

@@ -10,7 +10,7 @@ use std::{
     time::SystemTime,
 };
 
-use anyhow::{Context, Result};
+use crate::{base::Result, recording::file::temporary};
 use flate2::read::MultiGzDecoder;
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
@@ -41,10 +41,6 @@ struct Extent {
     length: u64,
     /// The rest of a pipe.
     unread: Option<File>,
-}
-
-pub fn temporary() -> Result<File> {
-    tempfile::tempfile().context("cannot make a temporary file; TMPDIR says where")
 }
 
 impl Source {

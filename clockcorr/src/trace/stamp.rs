@@ -1,10 +1,8 @@
 //! A time as a trace writes it, before it is known which clock and unit that is in.
 
-use std::fmt;
-
 use jiff::fmt::temporal::DateTimePrinter;
 
-use crate::base::{Clock, TimeUnit};
+use crate::base::{TimeScale, TimeUnit};
 
 /// More are finer than a nanosecond in any unit, and are dropped.
 const MAX_DECIMALS: i8 = 9;
@@ -218,44 +216,11 @@ impl Number {
     }
 }
 
-/// A clock, and the unit of its numbers. For the counter, a nanosecond stands for a tick:
-/// trace-cmd prints ticks as if they were nanoseconds, and so do some writers of JSON.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub struct Reading {
-    pub clock: Clock,
-    pub unit: TimeUnit,
-}
-
-impl Reading {
-    pub fn nanoseconds(clock: Clock) -> Self {
-        Self {
-            clock,
-            unit: TimeUnit::Nanoseconds,
-        }
-    }
-
-    /// As a date has it.
-    pub const WALL_SECONDS: Self = Self {
-        clock: Clock::Realtime,
-        unit: TimeUnit::Seconds,
-    };
-}
-
-impl fmt::Display for Reading {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.clock, self.unit) {
-            (Clock::Counter, TimeUnit::Nanoseconds) => write!(f, "counter"),
-            (Clock::Counter, unit) => write!(f, "counter in units of {} ticks", unit.ns()),
-            (clock, unit) => write!(f, "{clock} in {}", unit.plural()),
-        }
-    }
-}
-
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub struct Stamp {
     pub number: Number,
     /// If the file says it of this stamp.
-    pub reading: Option<Reading>,
+    pub reading: Option<TimeScale>,
     pub cpu: Option<u16>,
     /// In nanoseconds or ticks, where the stamp is coarser than its digits show.
     pub coarseness: u32,

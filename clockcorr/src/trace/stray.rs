@@ -1,15 +1,13 @@
 //! Stamps that no event of this boot can have, such as one that has lost a digit.
 
-use anyhow::{Result, ensure};
-
-use super::{
-    Trace,
-    infer::{ClockError, Decision},
-};
+use super::{Trace, infer::Decision};
 use crate::{
-    base::{Clock, Span},
-    diagnosis::plausible::{Covered, FARTHEST_NS},
+    base::{
+        Clock, Result, Span,
+        error::{InferenceError, untyped::ensure},
+    },
     evidence::Evidence,
+    values::plausible::{Covered, FARTHEST_NS},
 };
 
 /// The clocks start at different moments of a boot.
@@ -39,7 +37,7 @@ pub fn refuse(trace: &Trace, decision: &Decision, evidence: &Evidence) -> Result
             let is_stray = event.stamp.reading == group.reading && event.stamp.number == number;
             ensure!(
                 !is_stray,
-                ClockError::Stray {
+                InferenceError::Stray {
                     reading,
                     distance_ns
                 }

@@ -2,19 +2,18 @@
 
 use std::cmp::{max_by_key, min_by_key};
 
-use anyhow::{Result, ensure};
-
 use super::{
     format::{Format, Remainder},
     parts::Parts,
     source::Source,
-    stamp::{Number, Reading},
+    stamp::Number,
 };
+use crate::base::{Result, TimeScale, error::untyped::ensure};
 
 /// The stamps that say the same of their clock.
 #[derive(Clone, Copy, Debug)]
 pub struct Group {
-    pub reading: Option<Reading>,
+    pub reading: Option<TimeScale>,
     pub least: Number,
     pub greatest: Number,
     /// The most that any has.

@@ -1,15 +1,17 @@
 //! The stamps of one trace, converted.
 
-use anyhow::{Context, Result, bail};
-
 use super::{
     Trace,
     infer::Decision,
-    stamp::{Number, Reading, Stamp, full_decimals},
+    stamp::{Number, Stamp, full_decimals},
     way::{Routes, Way},
 };
 use crate::{
-    base::{Clock, Error, TimeUnit, Timestamp, arithmetic::round_up},
+    base::{
+        Clock, Error, Result, TimeScale, TimeUnit, Timestamp,
+        arithmetic::round_up,
+        error::untyped::{Context, bail},
+    },
     conversion::{Claim, Placement, Route, Routed, Widest},
     evidence::{Evidence, network::Origin},
 };
@@ -77,7 +79,7 @@ pub struct MachineTag {
 /// For the stamps that say the same of their clock.
 #[derive(Clone)]
 struct Plan {
-    stated: Option<Reading>,
+    stated: Option<TimeScale>,
     least: Number,
     way: Way,
     /// The other clocks that the stamps may be on. A bound holds whichever it is.
@@ -121,15 +123,15 @@ impl Timing {
             let way = |&reading| Way::new(reading, origin, target.clock, trace.format.claim());
             let (unit, decimals) = match readings[0] {
                 _ if target.clock == Clock::Counter => (TimeUnit::Nanoseconds, 0),
-                Reading {
+                TimeScale {
                     clock: Clock::Counter,
                     ..
                 } => {
                     let unit = trace.format.habits().unit.unwrap_or(TimeUnit::Nanoseconds);
                     (unit, full_decimals(unit))
                 }
-                Reading { unit, .. } if target.is_fine => (unit, full_decimals(unit)),
-                Reading { unit, .. } => (unit, group.decimals.min(full_decimals(unit))),
+                TimeScale { unit, .. } if target.is_fine => (unit, full_decimals(unit)),
+                TimeScale { unit, .. } => (unit, group.decimals.min(full_decimals(unit))),
             };
             plans.push(Plan {
                 stated: group.reading,
@@ -147,7 +149,7 @@ impl Timing {
             .filter(|_| trace.is_binary());
         let other_ways = clocks.filter_map(|clock| {
             Way::new(
-                Reading::nanoseconds(clock),
+                TimeScale::nanoseconds(clock),
                 origin,
                 target.clock,
                 Claim::Bound,
@@ -291,9 +293,9 @@ impl Timing {
     }
 
     #[cold]
-    fn pass_over(&mut self, error: anyhow::Error) -> Result<()> {
-        match error.downcast_ref() {
-            Some(Error::CutOff { cause, .. }) if self.is_kernel_log => {
+    fn pass_over(&mut self, error: crate::base::Error) -> Result<()> {
+        match error.root() {
+            Error::CutOff { cause, .. } if self.is_kernel_log => {
                 self.tally.cut_off += 1;
                 self.first_cut_off.get_or_insert_with(|| cause.clone());
                 Ok(())
@@ -397,7 +399,7 @@ impl Timing {
         let surveyed = self.plan(stamp).map(|plan| &plan.way).ok();
         let stated = stamp
             .reading
-            .unwrap_or(Reading::nanoseconds(Clock::Boottime));
+            .unwrap_or(TimeScale::nanoseconds(Clock::Boottime));
         let way = surveyed.or(self.other_ways.iter().find(|way| way.reading == stated));
         let way = way.with_context(|| format!("there is no model of {}", stated.clock))?;
         way.convert(stamp, self.target.cpu.or(self.first_cpu))

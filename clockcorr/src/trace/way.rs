@@ -2,12 +2,10 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use anyhow::Result;
-
-use super::stamp::{Number, Reading, Stamp};
+use super::stamp::{Number, Stamp};
 use crate::{
-    base::{Clock, Error, Timestamp, arithmetic::round_up},
-    conversion::{Accuracy, Claim, Crossing, Route, RouteError, Routed},
+    base::{Clock, Error, Result, TimeScale, Timestamp, arithmetic::round_up, error::RouteError},
+    conversion::{Accuracy, Claim, Crossing, Route, Routed},
     evidence::network::Origin,
 };
 
@@ -22,7 +20,7 @@ pub enum Routes {
 /// From one reading to the target.
 #[derive(Clone)]
 pub struct Way {
-    pub reading: Reading,
+    pub reading: TimeScale,
     pub routes: Routes,
     /// One, for any clock but the counter.
     ns_per_step: f64,
@@ -33,7 +31,7 @@ pub struct Way {
 
 impl Way {
     pub fn new(
-        reading: Reading,
+        reading: TimeScale,
         origin: Origin,
         to: Clock,
         claim: Claim,

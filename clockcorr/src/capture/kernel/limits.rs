@@ -1,8 +1,7 @@
 //! The resource limits that sampling runs into.
 
+use crate::base::error::CaptureError;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-
-use crate::capture::CaptureError;
 
 /// Makes sure that sampling will not run out of descriptors half-way through the CPUs.
 pub fn reserve_descriptors(cpus: usize) -> Result<(), CaptureError> {

@@ -41,7 +41,7 @@ pub struct UserpageReader {
 
 fn refusal(error: &io::Error) -> Error {
     let level = files::read_text("/proc/sys/kernel/perf_event_paranoid");
-    Error::Capture(match error.kind() {
+    Error::Input(match error.kind() {
         io::ErrorKind::PermissionDenied => {
             format!("perf events are not allowed (paranoid {level}): use sudo")
         }
@@ -69,7 +69,7 @@ impl UserpageReader {
     /// If the descriptor is not a perf event, or cannot be mapped.
     pub fn from_event(event: BorrowedFd) -> Result<Self, Error> {
         if !perf::is_event(event) {
-            return Err(Error::Capture(
+            return Err(Error::Input(
                 "the descriptor is not a perf event".to_owned(),
             ));
         }
@@ -97,7 +97,7 @@ impl UserpageReader {
     /// If the page never holds still.
     pub fn read_with_counter(&self) -> Result<(Userpage, Ticks), Error> {
         let (page, _, counter) = page::snapshot(&self.mapping, counter::read)
-            .ok_or(Error::Capture("the userpage stayed locked".to_owned()))?;
+            .ok_or(Error::Input("the userpage stayed locked".to_owned()))?;
         Ok((page, counter))
     }
 

@@ -13,9 +13,9 @@ use std::{
 
 use super::{DeviceSampler, hypervisor};
 use crate::{
-    base::{Clock, Nanos, Span, arithmetic::round},
+    base::{Clock, Nanos, Span, arithmetic::round, error::CaptureError},
     capture::{
-        CaptureError, SystemClocks,
+        SystemClocks,
         kernel::clocks::Bracketed,
         sys::ptp::{DeviceReading, Method},
         threads::worker::Collected,
@@ -23,7 +23,7 @@ use crate::{
     recording::observation::{self, ClockError, Observation},
 };
 
-pub const MAX_DEVICES: usize = 12;
+const MAX_DEVICES: usize = 12;
 /// A sample takes three reads, and the clock of AWS's ENA fails all past 125 a second (`ena.rst`).
 pub const DEFAULT_RATE_HZ: u32 = 25;
 /// A device may be busy once. This many failures in a row mean that it is gone.
@@ -40,7 +40,7 @@ pub struct OpenDevice {
 
 pub fn open_all(paths: &[PathBuf], period: Span) -> Result<Vec<OpenDevice>, CaptureError> {
     if paths.len() > MAX_DEVICES {
-        return Err(CaptureError::TooManyDevices);
+        return Err(CaptureError::TooManyDevices { most: MAX_DEVICES });
     }
     let named = |path: &PathBuf| {
         open(path, period).map_err(|cause| CaptureError::Device {

@@ -11,7 +11,7 @@ use std::{
 
 use rustix::process::Pid;
 
-use crate::capture::{CaptureError, sys::affinity};
+use crate::{base::error::CaptureError, capture::sys::affinity};
 
 /// What a pinned thread sees of itself.
 #[derive(Debug)]

@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 
 use super::{Exit, input::Input, tell};
 use crate::{
-    model::Model,
+    api::model::Model,
     recording::pairs::TableOptions,
     trace::perf::{PerfData, fit},
 };

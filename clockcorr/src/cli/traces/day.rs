@@ -11,9 +11,9 @@ use crate::{
         input::{self, Input},
         recordings::Recordings,
     },
-    diagnosis::plausible::Covered,
     recording::input::Kind,
     trace::source::Source,
+    values::plausible::Covered,
 };
 
 /// The wall times of the recording, or else those of the hours before the trace was written.

@@ -35,9 +35,8 @@ use crate::{
     base::{Clock, units},
     evidence::network::{Machine, Network, Origin},
     trace::{
-        NeedsDay, Options, Trace,
+        Options, Trace,
         infer::{Basis, Decision},
-        perf,
         source::Source,
         timing::{Target, Timing},
     },
@@ -102,16 +101,21 @@ fn source_of(path: &Path, bar: &ProgressBar) -> Result<Source> {
     let progress = Arc::new(move |bytes| bar.inc(bytes));
     if is_standard_stream(path) {
         let file = io::stdin().as_fd().try_clone_to_owned()?.into();
-        return Source::new("standard input".to_owned(), None, file, progress);
+        return Ok(Source::new(
+            "standard input".to_owned(),
+            None,
+            file,
+            progress,
+        )?);
     }
     let name = path.display().to_string();
-    let head = match perf::head_in(path) {
+    let head = match crate::recording::file::perf_head_in(path) {
         Some(head) => head,
         None if path.is_dir() => bail!("{name} is a folder, and none that perf wrote"),
         None => path.to_owned(),
     };
     let file = File::open(&head).with_context(|| format!("cannot open {name}"))?;
-    Source::new(name, Some(head), file, progress)
+    Ok(Source::new(name, Some(head), file, progress)?)
 }
 
 /// A trace that has been read once.
@@ -257,12 +261,17 @@ impl Request<'_> {
             boot: self.basis.boot.boot,
         };
         match Trace::open(source, &options) {
-            Err(error) if error.is::<NeedsDay>() => {
+            Err(error)
+                if matches!(
+                    error.root(),
+                    crate::base::Error::Trace(crate::base::error::TraceError::NeedsDay)
+                ) =>
+            {
                 let recordings = &self.machines.0[machine].recordings;
                 options.day = Some(day::of(source, recordings, self.basis).context(error)?);
-                Trace::open(source, &options)
+                Ok(Trace::open(source, &options)?)
             }
-            opened => opened,
+            opened => Ok(opened?),
         }
     }
 

@@ -12,7 +12,8 @@ use regex::bytes::Regex;
 
 use crate::{
     base::{Clock, TimeUnit, escape::quoted},
-    trace::{Locator, infer::Given, text::Column},
+    trace::{Locator, infer::Given},
+    values::text::Column,
 };
 
 #[derive(clap::Args)]

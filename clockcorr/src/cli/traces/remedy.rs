@@ -3,9 +3,12 @@
 use anyhow::anyhow;
 
 use crate::{
-    base::escape::printable,
+    base::{
+        TimeScale,
+        error::{InferenceError, TraceError},
+        escape::printable,
+    },
     cli::advice,
-    trace::{TraceError, infer::ClockError, stamp::Reading},
 };
 
 /// How a command takes what is said of one trace.
@@ -18,7 +21,7 @@ pub enum Syntax {
 }
 
 impl Syntax {
-    fn reading(self, prefix: &str, reading: Reading, with_unit: bool) -> String {
+    fn reading(self, prefix: &str, reading: TimeScale, with_unit: bool) -> String {
         let (clock, unit) = (reading.clock, reading.unit.symbol());
         match (self, with_unit) {
             (Self::Options, false) => format!("--from {clock}"),
@@ -28,8 +31,8 @@ impl Syntax {
         }
     }
 
-    fn choices(self, prefix: &str, fitting: &[Reading]) -> String {
-        let choice = |reading: &Reading| {
+    fn choices(self, prefix: &str, fitting: &[TimeScale]) -> String {
+        let choice = |reading: &TimeScale| {
             let with_unit = fitting
                 .iter()
                 .filter(|other| other.clock == reading.clock)
@@ -55,17 +58,19 @@ impl Syntax {
         let before_setting = machine.map_or(format!("{name}@"), |own| format!("{name}@{own}:,"));
         let is_suffix = self == Self::Suffix;
         let remedy = match (error.downcast_ref(), error.downcast_ref()) {
-            (Some(ClockError::Unclear { fitting }), _) => {
+            (Some(InferenceError::Unclear { fitting }), _) => {
                 format!("give {}", self.choices(&before_clock, fitting))
             }
-            (Some(ClockError::NoFit { .. }), _) if is_suffix => {
+            (Some(InferenceError::NoFit { .. }), _) if is_suffix => {
                 format!("if you know its clock, give {before_clock}CLOCK")
             }
-            (Some(ClockError::NoFit { .. }), _) => "if you know its clock, give --from".to_owned(),
-            (Some(ClockError::OtherBoot(_)), _) => format!(
+            (Some(InferenceError::NoFit { .. }), _) => {
+                "if you know its clock, give --from".to_owned()
+            }
+            (Some(InferenceError::OtherBoot(_)), _) => format!(
                 "give that boot's journal with -r, or the log itself: -r {name}. --force converts it all the same"
             ),
-            (Some(ClockError::Far { .. } | ClockError::Stray { .. }), _) => {
+            (Some(InferenceError::Far { .. } | InferenceError::Stray { .. }), _) => {
                 "--force converts it all the same".to_owned()
             }
             (_, Some(TraceError::UnclearKey(_))) if is_suffix => {
@@ -80,7 +85,7 @@ impl Syntax {
             (_, Some(TraceError::Unrecognised)) => {
                 "say where its times are with --column, --key or --pattern".to_owned()
             }
-            (None, None) => return error,
+            _ => return error,
         };
         anyhow!("{}; {remedy}", advice::explain(&error))
     }

@@ -2,7 +2,7 @@
 
 use super::Machine;
 use crate::{
-    base::{Clock, Interval, Nanos, Span, arithmetic::saturate, units},
+    base::{Clock, Interval, Nanos, Span, arithmetic::saturate, error::LinkError, units},
     conversion::Route,
     evidence::{Evidence, servers::Likeness},
 };
@@ -32,38 +32,6 @@ pub struct Assurances<'a> {
     pub same_clock: &'a [Clock],
     /// A shared clock is to be used, whatever speaks against it.
     pub force: bool,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum LinkError {
-    #[error("nothing relates the clocks of {} to those of {}", names[0], names[1])]
-    Unlinked {
-        names: [String; 2],
-        /// Both have a clock of this name, which need not be the same one.
-        namesake: Option<Clock>,
-    },
-    #[error("none of the recordings has {clock}")]
-    Unknown { clock: Clock },
-    #[error("{name} has no usable times of {clock}, and its report says why")]
-    Unusable { name: String, clock: Clock },
-    #[error("{name} has both {} and {}, so they are not one clock", clocks[0], clocks[1])]
-    Twice { name: String, clocks: [Clock; 2] },
-    #[error("{clock} is not the same clock in {} and in {}: {sign}", names[0], names[1])]
-    TwoClocks {
-        names: [String; 2],
-        clock: Clock,
-        sign: String,
-    },
-    #[error(
-        "on {clock}, {} and {} are {} apart: they were recorded at different times, or that is the \
-         name of two clocks",
-        names[0], names[1], units::ns(*distance)
-    )]
-    Apart {
-        names: [String; 2],
-        clock: Clock,
-        distance: Span,
-    },
 }
 
 pub struct Pair<'a>(pub [Machine<'a>; 2]);

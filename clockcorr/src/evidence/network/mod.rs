@@ -4,12 +4,16 @@ mod link;
 
 use std::collections::VecDeque;
 
-pub use self::link::{Assurances, LinkError};
+pub use self::link::Assurances;
 use self::link::{Link, Pair};
 use super::Evidence;
 use crate::{
-    base::{Clock, Span, identity::ClockId},
-    conversion::{Alternatives, Converter, Graph, Handover, Route, RouteError, SharedJumps},
+    base::{
+        Clock, Span,
+        error::{LinkError, RouteError},
+        identity::ClockId,
+    },
+    conversion::{Alternatives, Converter, Graph, Handover, Route, SharedJumps},
 };
 
 #[derive(Clone, Copy, Debug)]

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::{END_OF_BOOT, Testimony};
 use crate::{
-    base::{Clock, Interval, Nanos, Span, arithmetic::saturate},
+    base::{Clock, Interval, Nanos, Span, arithmetic::saturate, error::RouteError},
     conversion::{
-        Graph, Route, RouteError,
+        Graph, Route,
         past::{Anchor, LazyPast, Leg, Past, Recall, Witness},
     },
     evidence::{Analyzer, Evidence},

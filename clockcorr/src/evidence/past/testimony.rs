@@ -6,11 +6,11 @@ use super::sieve::{MOST_KEPT, Sieve};
 use crate::{
     base::{
         Clock, Interval, Nanos, Span,
+        error::ReadError,
         limits::{JOURNAL_READ_DELAY, LOGGING_DELAY},
     },
     conversion::past::{Anchor, Witness},
     recording::{
-        ReadError,
         logs::{self, Told, kernel},
         observation::LogLine,
     },

@@ -5,9 +5,9 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::{BootFiles, FILES_COMPARED, FolderError, Part};
+use super::{BootFiles, FILES_COMPARED, Part};
 use crate::{
-    base::{Clock, Interval, Nanos, trail::Trail},
+    base::{Clock, Interval, Nanos, error::FolderError, trail::Trail},
     recording::{
         damage::{Damage, DamageKind},
         observation::{Backend, CounterReader, Hooks, Observation, SampleSource, Start},

@@ -16,46 +16,17 @@ pub use self::{
     part::{Part, WATCH_PREFIX, serial_in},
     select::Wanted,
 };
-use super::ReadError;
-use crate::base::{Nanos, units};
+use crate::base::{
+    Nanos,
+    error::{FolderError, ReadError},
+    units,
+};
 
 /// Years of hourly files.
 const MAX_FILES: usize = 50_000;
 /// A file is compared with this many before it, for signs that they are of two copies of one guest.
 /// To compare every pair would take minutes in the largest folder.
 const FILES_COMPARED: usize = 64;
-
-#[derive(Debug, thiserror::Error)]
-pub enum FolderError {
-    #[error("cannot read {}", path.display())]
-    Unreadable {
-        path: PathBuf,
-        #[source]
-        cause: ReadError,
-    },
-    #[error("{} holds no recording", .0.display())]
-    Empty(PathBuf),
-    #[error("{} holds more than {MAX_FILES} recordings", .0.display())]
-    TooMany(PathBuf),
-    #[error("{} is no recording, and only recordings can be joined", .0.display())]
-    NotARecording(PathBuf),
-    #[error(
-        "{} and {} are of different boots or machines, or nothing shows that they are of one",
-        .0.display(),
-        .1.display()
-    )]
-    DifferentBoots(PathBuf, PathBuf),
-    #[error(
-        "{} and {} contradict each other, so they are of two copies of one guest",
-        .0.display(),
-        .1.display()
-    )]
-    Clones(PathBuf, PathBuf),
-    #[error("the recordings are of {boots}, and the times do not show which is meant")]
-    UnclearBoot { boots: String },
-    #[error("there is no boot {number}: the recordings are of {boots}")]
-    NoSuchBoot { number: usize, boots: String },
-}
 
 impl FolderError {
     fn unreadable(path: &Path, cause: impl Into<ReadError>) -> Self {
@@ -122,7 +93,7 @@ impl Catalog {
         let paths =
             recordings_in(folder).map_err(|error| FolderError::unreadable(folder, error))?;
         if paths.len() > MAX_FILES {
-            return Err(FolderError::TooMany(folder.to_owned()));
+            return Err(FolderError::TooMany(folder.to_owned(), MAX_FILES));
         }
         let mut has_recording = false;
         for path in paths {

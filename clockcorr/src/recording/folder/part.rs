@@ -9,9 +9,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::FolderError;
 use crate::{
-    base::{Clock, Nanos, identity::Boot},
+    base::{Clock, Nanos, error::FolderError, identity::Boot},
     recording::{
         damage::{self, Damage},
         input::{self, Kind},

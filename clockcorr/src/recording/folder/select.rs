@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::{BootFiles, Catalog, FolderError, Part};
-use crate::base::{Clock, Span, arithmetic::round};
+use super::{BootFiles, Catalog, Part};
+use crate::base::{Clock, Span, arithmetic::round, error::FolderError};
 
 /// A file's first values are known to this, and a value needs samples on both sides.
 const MARGIN: Span = Span::from_secs(2);

@@ -6,11 +6,10 @@ pub mod kernel;
 use std::io::Read;
 
 use super::{
-    ReadError,
     delimited::{self, LineError, Lines},
     pairs,
 };
-use crate::base::Nanos;
+use crate::base::{Nanos, error::ReadError};
 
 /// An entry of the journal can hold a core dump, but `journalctl` prints that only with `--all`.
 const MAX_LINE_BYTES: usize = 16 << 20;

@@ -12,9 +12,8 @@ use super::{
     SAMPLES_CHANNEL, codec,
 };
 use crate::{
-    base::units,
+    base::{error::ReadError, units},
     recording::{
-        ReadError,
         damage::{Damage, DamageKind},
         observation::{Observation, Start},
     },
@@ -188,7 +187,10 @@ fn check_header(body: &[u8]) -> Result<bool, ReadError> {
             .ok()
     });
     match version {
-        Some(version) if version > FORMAT_VERSION => Err(ReadError::NewerFormat { version }),
+        Some(version) if version > FORMAT_VERSION => Err(ReadError::NewerFormat {
+            version,
+            newest: FORMAT_VERSION,
+        }),
         _ => Ok(version.is_some()),
     }
 }

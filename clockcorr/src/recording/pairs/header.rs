@@ -61,10 +61,10 @@ impl Field {
     }
 
     /// The heading that the user gave it.
-    fn chosen(self, options: &TableOptions) -> Option<&'static str> {
+    fn chosen(self, options: &TableOptions) -> Option<&str> {
         match self {
-            Self::Counter => options.counter_column,
-            Self::Time => options.time_column,
+            Self::Counter => options.counter_column.as_deref(),
+            Self::Time => options.time_column.as_deref(),
             _ => None,
         }
     }
@@ -163,7 +163,7 @@ impl HeaderFinder {
     pub fn new(options: &TableOptions) -> Self {
         Self {
             splitters: Delimiter::USUAL.map(Splitter::new),
-            options: *options,
+            options: options.clone(),
             nearest: None,
         }
     }
@@ -210,7 +210,8 @@ impl HeaderFinder {
             let is_chosen = self
                 .options
                 .counter_column
-                .or(self.options.time_column)
+                .as_deref()
+                .or(self.options.time_column.as_deref())
                 .is_some();
             if cells.is_open() || (comment.is_some() && !is_chosen && is_sentence(cells)) {
                 continue;

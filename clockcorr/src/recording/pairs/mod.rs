@@ -16,13 +16,10 @@ mod wrap;
 use std::io::{self, Read, Write};
 
 use super::observation::{Observation, Sample, Start};
-use crate::{
-    base::{Clock, Nanos, Span, Ticks, TimeUnit},
-    recording::ReadError,
-};
+use crate::base::{Clock, Nanos, Span, Ticks, TimeUnit, error::ReadError};
 
 /// What a table cannot say about itself.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct TableOptions {
     /// The clock of the time columns; MONOTONIC if `None`.
@@ -35,11 +32,13 @@ pub struct TableOptions {
     /// Bounds rest on it wherever the kernel states no limit. Samples that contradict it are an error.
     pub max_wander_ppm: Option<f64>,
     /// The value at which the counter wraps to zero, where that is no power of two.
-    pub(crate) counter_wrap: Option<u64>,
-    /// The headings of the counter and of a bare time, where they are not the usual ones.
-    pub(crate) counter_column: Option<&'static str>,
-    pub(crate) time_column: Option<&'static str>,
-    pub(crate) time_unit: Option<TimeUnit>,
+    pub counter_wrap: Option<u64>,
+    /// The heading of the counter's column; `counter` if `None`.
+    pub counter_column: Option<String>,
+    /// The heading of the column of times without brackets; `time_ns` if `None`.
+    pub time_column: Option<String>,
+    /// The unit of the times. If `None`, it is the one that ends `time_column`, or else nanoseconds.
+    pub time_unit: Option<TimeUnit>,
 }
 
 impl TableOptions {

@@ -4,9 +4,8 @@ use std::collections::BTreeSet;
 
 use super::header::{Field, Header, Times};
 use crate::{
-    base::{Nanos, Ticks, TimeUnit, cpus::MAX_CPUS, escape::quoted},
+    base::{Nanos, Ticks, TimeUnit, cpus::MAX_CPUS, error::ReadError, escape::quoted},
     recording::{
-        ReadError,
         delimited::{
             self, Delimiter, Splitter, cell_text,
             number::{self, Number},

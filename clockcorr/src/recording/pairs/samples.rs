@@ -5,12 +5,9 @@ use super::{
     table::Table, wrap,
 };
 use crate::{
-    base::{Clock, Span, TimeUnit, units},
-    recording::{
-        ReadError,
-        observation::{
-            Backend, Batch, CounterReader, Declared, Host, Observation, Sample, SampleSource, Start,
-        },
+    base::{Clock, Span, TimeUnit, error::ReadError, units},
+    recording::observation::{
+        Backend, Batch, CounterReader, Declared, Host, Observation, Sample, SampleSource, Start,
     },
 };
 

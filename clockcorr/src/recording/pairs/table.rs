@@ -7,9 +7,8 @@ use super::{
     header::{Header, HeaderFinder, Times},
     row::RowReader,
 };
-use crate::base::TimeUnit;
+use crate::base::{TimeUnit, error::ReadError};
 use crate::recording::{
-    ReadError,
     delimited::{self, LineError, Lines, Splitter, TextLine},
     observation::Sample,
 };
@@ -36,7 +35,7 @@ pub fn parse(source: impl Read, options: &TableOptions) -> Result<Table, ReadErr
     let mut cells = Splitter::new(header.delimiter);
     let unit = options
         .time_unit
-        .or(options.time_column.and_then(unit_in_heading));
+        .or(options.time_column.as_deref().and_then(unit_in_heading));
     let mut reader = RowReader::new(unit);
     let mut rows = Vec::new();
     let mut record = Vec::new();

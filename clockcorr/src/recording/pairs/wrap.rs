@@ -2,8 +2,8 @@
 
 use super::{TableOptions, order::steps};
 use crate::{
-    base::{Ticks, arithmetic::round, stats::median},
-    recording::{ReadError, observation::Sample},
+    base::{Ticks, arithmetic::round, error::ReadError, stats::median},
+    recording::observation::Sample,
 };
 
 /// Adds the wraps back. The rate between neighbouring rows tells how many fit into a longer pause,

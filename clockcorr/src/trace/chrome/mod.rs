@@ -7,8 +7,6 @@ pub mod v8;
 
 use std::{io::Write, ops::Range};
 
-use anyhow::{Context, Result, bail};
-
 pub use self::object::Object;
 use self::{
     apart::Apart,
@@ -24,7 +22,11 @@ use super::{
     timing::Timing,
 };
 use crate::{
-    base::{Clock, TimeUnit, escape::quoted},
+    base::{
+        Clock, Result, TimeUnit,
+        error::untyped::{Context, bail},
+        escape::quoted,
+    },
     recording::delimited,
 };
 

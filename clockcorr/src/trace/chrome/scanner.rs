@@ -5,10 +5,13 @@
 
 use std::io::Read;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::de::IgnoredAny;
 
 use crate::{
+    base::{
+        Result,
+        error::untyped::{Context, anyhow, bail, ensure},
+    },
     recording::delimited::{self, BYTE_ORDER_MARK},
     trace::format::{MAX_EVENT_BYTES, Position},
 };

@@ -5,9 +5,11 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Context, Result, ensure};
-
 use super::object::{Object, splice};
+use crate::base::{
+    Result,
+    error::untyped::{Context, ensure},
+};
 
 const MAX_PROFILES: usize = 1 << 16;
 

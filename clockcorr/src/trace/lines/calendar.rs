@@ -1,6 +1,5 @@
 //! A stamp that may be a number, a date or a time of day.
 
-use anyhow::{Context, Result, bail, ensure};
 use jiff::{SignedDuration, Timestamp, ToSpan, civil, tz::TimeZone};
 
 use super::{
@@ -8,19 +7,18 @@ use super::{
     written::{self, Form, Suffix, Zone},
 };
 use crate::{
-    base::{Interval, Nanos, Span, arithmetic::saturate},
-    trace::stamp::{Number, Reading, Stamp},
+    base::{
+        Interval, Nanos, Result, Span, TimeScale,
+        arithmetic::saturate,
+        error::untyped::{Context, bail, ensure},
+    },
+    trace::stamp::{Number, Stamp},
 };
 
 /// A trace may begin this long before the recording.
 const LEAD: Span = Span::from_secs(60);
 
 const OTHER_ZONE: &str = "its time zone is not this machine's: set TZ to the one it was written in";
-
-/// The trace can be read once [`Options::day`](crate::trace::Options::day) is given.
-#[derive(Debug, thiserror::Error)]
-#[error("it has a time of day with no date")]
-pub struct NeedsDay;
 
 /// Times without a zone are taken to be in this machine's.
 #[derive(Clone)]
@@ -77,7 +75,7 @@ impl Calendar {
         let decimals = run_of(fraction.unwrap_or_default(), u8::is_ascii_digit);
         let number = Number::from_billionths(time.as_nanosecond(), decimals.try_into()?);
         Ok(Some(Stamp {
-            reading: Some(Reading::WALL_SECONDS),
+            reading: Some(TimeScale::WALL_SECONDS),
             ..Stamp::bare(number)
         }))
     }
@@ -143,7 +141,7 @@ impl Calendar {
     }
 
     fn first_on_its_day(&self, time: civil::Time) -> Result<Timestamp> {
-        let day = self.day.ok_or(NeedsDay)?;
+        let day = self.day.ok_or(crate::base::error::TraceError::NeedsDay)?;
         let middle = Timestamp::from_nanosecond(day.middle().0.into())?;
         let wall = |moment: &Timestamp| Nanos(saturate(moment.as_nanosecond()));
         let mut inside = self.occurrences(time, middle)?;

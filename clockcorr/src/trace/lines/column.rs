@@ -5,20 +5,18 @@ use std::{
     ops::Range,
 };
 
-use anyhow::Result;
-
 use crate::{
     base::{
-        Clock, TimeUnit,
+        Clock, Result, TimeScale, TimeUnit,
         timestamp::{Typed, ValueReader},
     },
     trace::{
         format::{Event, Format, Habits, Remainder, Visit},
         source::Source,
-        stamp::{Number, Reading, Stamp},
-        text::{self, Column, ColumnFinder, LineProblem},
+        stamp::{Number, Stamp},
         timing::Timing,
     },
+    values::text::{self, Column, ColumnFinder},
 };
 
 pub struct InColumn(pub Column);
@@ -32,7 +30,7 @@ fn stamp(cell: &[u8], typed: Typed) -> Stamp {
     };
     let number = Number::from_billionths(typed.value.0, decimals.try_into().unwrap_or(i8::MAX));
     Stamp {
-        reading: typed.unit.is_none().then_some(Reading::WALL_SECONDS),
+        reading: typed.unit.is_none().then_some(TimeScale::WALL_SECONDS),
         ..Stamp::bare(number)
     }
 }
@@ -57,7 +55,7 @@ impl InColumn {
             |record, found, copy| {
                 let found =
                     found.map(|(place, typed)| (place.clone(), stamp(&record[place], typed)));
-                take(record, found, copy).map_err(LineProblem::Other)
+                take(record, found, copy)
             },
         )?;
         Ok(())

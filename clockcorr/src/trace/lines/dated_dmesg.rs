@@ -3,11 +3,9 @@
 //! dmesg adds each line's time to the time of the boot as it seems at present. Any suspend, step or
 //! steering since a line was logged makes its date wrong by as much, so nothing is known of the error.
 
-use anyhow::{Context, Result};
-
 use super::{Dialect, Role, calendar::Calendar, quoted_line};
 use crate::{
-    base::{Clock, TimeUnit},
+    base::{Clock, Result, TimeUnit, error::untyped::Context},
     conversion::Claim,
     recording::logs::kernel::date_length,
     trace::format::Habits,

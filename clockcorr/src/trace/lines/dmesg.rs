@@ -1,22 +1,21 @@
 //! The kernel's log, as `dmesg` and a console print it: `[    5.123456] MESSAGE`.
 
-use anyhow::Result;
-
 use super::{Dialect, Role, after_spaces, run_of};
 use crate::{
     base::{
-        Clock, Interval, Nanos, Span, TimeUnit, arithmetic::saturate, escape::quoted, timestamp,
+        Clock, Interval, Nanos, Result, Span, TimeScale, TimeUnit, arithmetic::saturate,
+        escape::quoted, timestamp,
     },
     evidence::Evidence,
     recording::logs::{Told, kernel},
     trace::{
         format::{Format, Habits, Kinship},
         source::Source,
-        stamp::{Number, Reading, Stamp},
+        stamp::{Number, Stamp},
     },
 };
 
-const LOG_SECONDS: Reading = Reading {
+const LOG_SECONDS: TimeScale = TimeScale {
     clock: Clock::Perf,
     unit: TimeUnit::Seconds,
 };

@@ -10,11 +10,9 @@
 
 use std::ops::Range;
 
-use anyhow::Result;
-
 use super::{Dialect, Role, after_spaces, run_of};
 use crate::{
-    base::{Clock, TimeUnit},
+    base::{Clock, Result, TimeUnit},
     trace::{
         format::{Event, Format, Habits},
         perfetto::{Archive, remote},

@@ -1,11 +1,16 @@
 //! JSON lines: an object on each line, with its stamp under one key.
 
-use anyhow::{Context, Result, bail};
-
 use super::{Dialect, Role, calendar::Calendar, quoted_line};
 use crate::{
-    base::escape::quoted,
-    trace::{TraceError, chrome::Object, format::Habits},
+    base::{
+        Result,
+        error::{
+            TraceError,
+            untyped::{Context, bail},
+        },
+        escape::quoted,
+    },
+    trace::{chrome::Object, format::Habits},
 };
 
 /// An object that has just one of these needs no key to be given.

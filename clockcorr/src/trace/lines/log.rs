@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use anyhow::{Context, Result};
 use regex::bytes::Regex;
 
 use super::{
@@ -11,7 +10,10 @@ use super::{
     quoted_line, run_of, unlike_the_others,
     written::{Form, stamp_length},
 };
-use crate::trace::format::Habits;
+use crate::{
+    base::{Result, error::untyped::Context},
+    trace::format::Habits,
+};
 
 /// A title may begin with a count, but seldom with one as long as this.
 const SHORTEST_STAMP: usize = 6;

@@ -14,22 +14,27 @@ mod written;
 
 use std::{io::Write, ops::Range};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-
-pub use self::{calendar::NeedsDay, recognise::recognise};
+pub use self::recognise::recognise;
 use super::{
     format::{Event, Format, Habits, Kinship, MAX_EVENT_BYTES, Position, Remainder, Visit},
     perfetto::Archive,
     source::Source,
     stamp::{Number, Stamp},
-    text::{LineProblem, MAX_LINE_BYTES},
     timing::Timing,
 };
 use crate::{
-    base::{Clock, escape::quoted},
+    base::{
+        Clock, Result,
+        error::{
+            TextError,
+            untyped::{Context, anyhow, bail, ensure},
+        },
+        escape::quoted,
+    },
     conversion::Claim,
     evidence::Evidence,
     recording::delimited::{BYTE_ORDER_MARK, LineError, Lines, TextLine},
+    values::text::MAX_LINE_BYTES,
 };
 
 const WRITE_BYTES: usize = 1 << 16;
@@ -119,7 +124,7 @@ fn quoted_line(line: &[u8]) -> String {
     quoted(String::from_utf8_lossy(line).trim())
 }
 
-fn unlike_the_others(line: &[u8]) -> anyhow::Error {
+fn unlike_the_others(line: &[u8]) -> crate::base::Error {
     let quote = quoted_line(line);
     anyhow!("{quote} looks like an event, and its time is unlike the others")
 }
@@ -143,7 +148,10 @@ impl<D: Dialect> Text<D> {
                 Ok(None) => return Ok(()),
                 Err(LineError::Io(error)) => return Err(error).context(Position::Line(number + 1)),
                 Err(LineError::TooLong { line }) => {
-                    return Err(LineProblem::TooLong).context(Position::Line(line));
+                    return Err(TextError::TooLong {
+                        most_bytes: MAX_LINE_BYTES,
+                    })
+                    .context(Position::Line(line));
                 }
             };
             number = line.number;
@@ -188,7 +196,7 @@ impl<D: Dialect> Text<D> {
             return Ok(role);
         }
         if text.contains(&0) {
-            bail!(LineProblem::Binary);
+            bail!(TextError::Binary);
         }
         if text.starts_with(b"#") {
             return Ok(Role::Remark);

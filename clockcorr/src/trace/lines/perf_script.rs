@@ -2,11 +2,9 @@
 
 use std::ops::Range;
 
-use anyhow::Result;
-
 use super::{Dialect, Role, cpu_in, run_of};
 use crate::{
-    base::{Clock, TimeUnit},
+    base::{Clock, Result, TimeUnit},
     trace::{
         format::{ANY_CLOCK, Format, Habits},
         perf::clock_of,

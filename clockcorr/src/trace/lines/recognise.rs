@@ -2,8 +2,6 @@
 
 use std::num::NonZeroUsize;
 
-use anyhow::{Result, bail};
-
 use super::{
     Dialect, Role, Text,
     calendar::Calendar,
@@ -17,8 +15,13 @@ use super::{
     wall::WallText,
 };
 use crate::{
+    base::{
+        Result,
+        error::{TraceError, untyped::bail},
+    },
     recording::delimited::BYTE_ORDER_MARK,
-    trace::{Locator, Options, TraceError, format::Format, text::Column},
+    trace::{Locator, Options, format::Format},
+    values::text::Column,
 };
 
 /// `head` is the start of the text, in UTF-8. Of a kernel log, `only_boot` keeps one boot.

@@ -3,15 +3,16 @@
 
 use std::ops::Range;
 
-use anyhow::Result;
-
 use super::{
     Dialect, Role, after_spaces,
     calendar::Calendar,
     run_of, unlike_the_others,
     written::{Form, stamp_length},
 };
-use crate::{base::TimeUnit, trace::format::Habits};
+use crate::{
+    base::{Result, TimeUnit},
+    trace::format::Habits,
+};
 
 #[derive(Clone, Copy, Eq, PartialEq)]
 enum Tool {

@@ -13,14 +13,18 @@ use std::{
     thread,
 };
 
-use anyhow::{Context, Result, anyhow};
-
 use self::{
     batch::BATCH_BYTES,
     spill::{Run, Spill},
 };
 use super::{Trace, timing::Timing};
-use crate::{base::Timestamp, conversion::Routed};
+use crate::{
+    base::{
+        Result, Timestamp,
+        error::untyped::{Context, anyhow},
+    },
+    conversion::Routed,
+};
 
 /// How many batches a thread may be ahead.
 const BATCHES_AHEAD: usize = 4;

@@ -2,10 +2,11 @@
 
 use std::{collections::VecDeque, fs::File, io::Write, os::unix::fs::FileExt};
 
-use anyhow::{Context, Result};
-
 use super::batch::{self, BATCH_BYTES};
-use crate::trace::source::temporary;
+use crate::{
+    base::{Result, error::untyped::Context},
+    recording::file::temporary,
+};
 
 const RUN_BYTES: usize = 16 << 20;
 

@@ -2,12 +2,15 @@
 
 use std::io::Write;
 
-use anyhow::{Context, Result, ensure};
 use pcap_file::pcap::{PcapHeader, PcapReader, PcapTsResolution, PcapWriter, RawPcapPacket};
 
 use super::{MAX_PACKET_BYTES, converted, stamp, summary, unreadable};
 use crate::{
-    base::{TimeUnit, time::SECOND},
+    base::{
+        Result, TimeUnit,
+        error::untyped::{Context, ensure},
+        time::SECOND,
+    },
     trace::{
         format::{Event, Format, Habits, Position, Remainder, Visit},
         source::Source,

@@ -6,15 +6,17 @@ mod summary;
 
 use std::{error::Error, io};
 
-use anyhow::{Result, anyhow, ensure};
-
 use super::{
     format::Format,
     source::Source,
     stamp::{Number, Stamp},
     timing::Timing,
 };
-use crate::base::{Clock, time::MICROSECOND};
+use crate::base::{
+    Clock, Result,
+    error::untyped::{anyhow, ensure},
+    time::MICROSECOND,
+};
 
 /// The reader's buffer, and so the largest packet. libpcap captures at most 256 KiB of one.
 const MAX_PACKET_BYTES: usize = 2 << 20;
@@ -61,7 +63,7 @@ fn converted(stamp: &Stamp, step_ns: u32, timing: &mut Timing) -> Result<u64> {
 }
 
 /// The library's error, with its cause first.
-fn unreadable(error: impl Error + Send + Sync + 'static) -> anyhow::Error {
+fn unreadable(error: impl Error + Send + Sync + 'static) -> crate::base::Error {
     let cause = error
         .source()
         .and_then(|cause| cause.downcast_ref::<io::Error>());
@@ -69,6 +71,6 @@ fn unreadable(error: impl Error + Send + Sync + 'static) -> anyhow::Error {
         Some(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => {
             anyhow!("the file is cut off, or this is longer than {MAX_PACKET_BYTES} bytes")
         }
-        _ => error.into(),
+        _ => anyhow!("{error}"),
     }
 }

@@ -5,7 +5,6 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, bail};
 use pcap_file::{
     Endianness,
     pcapng::{
@@ -16,7 +15,11 @@ use pcap_file::{
 
 use super::{MAX_PACKET_BYTES, converted, stamp, summary, unreadable};
 use crate::{
-    base::{TimeUnit, time::SECOND},
+    base::{
+        Result, TimeUnit,
+        error::untyped::{Context, bail},
+        time::SECOND,
+    },
     trace::{
         format::{Event, Format, Habits, Position, Remainder, Visit},
         source::Source,

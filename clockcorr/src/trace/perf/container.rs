@@ -106,11 +106,6 @@ pub fn read(
     contents.finish()
 }
 
-/// The head of a folder that `perf record --threads` or `--kcore` wrote.
-pub fn head_in(folder: &Path) -> Option<PathBuf> {
-    Some(folder.join("data")).filter(|head| head.is_file())
-}
-
 /// `data.0`, `data.1` and so on, which hold nothing but records.
 fn parts_beside(head: Option<&Path>) -> Result<Vec<PathBuf>, Error> {
     let numbered = |number: u32| Some(head?.with_file_name(format!("data.{number}")));

@@ -1,7 +1,7 @@
 //! The values of each clock that a perf.data file's samples cover.
 
 use super::PerfData;
-use crate::{base::Clock, diagnosis::plausible::Covered};
+use crate::{base::Clock, values::plausible::Covered};
 
 impl PerfData {
     pub fn covered(&self) -> Vec<Covered> {

@@ -2,7 +2,6 @@
 
 use std::{collections::HashMap, fmt::Write as _, fs::File, io::Write};
 
-use anyhow::{Context, Result, bail, ensure};
 use byteorder::LittleEndian;
 use linux_perf_event_reader::{
     Endianness, EventRecord, PerfEventAttr, RawData, RawEventRecord, RecordParseInfo, RecordType,
@@ -16,13 +15,16 @@ use super::{
     word,
 };
 use crate::{
-    base::{Error, TimeUnit},
+    base::{
+        Error, Result, TimeScale, TimeUnit,
+        error::untyped::{Context, bail, ensure},
+    },
     evidence::Evidence,
     trace::{
         format::{Event, Format, Habits, Kinship, Position, Remainder, Visit},
         perfetto::Archive,
         source::Source,
-        stamp::{Number, Reading, Stamp},
+        stamp::{Number, Stamp},
         timing::Timing,
     },
 };
@@ -40,7 +42,7 @@ pub struct Kind {
 pub struct PerfFormat {
     file: File,
     data: PerfData,
-    reading: Reading,
+    reading: TimeScale,
     pub(super) kinds: Vec<Kind>,
     kind_by_id: HashMap<u64, usize>,
     pub(super) features: Vec<(u64, Vec<u8>)>,
@@ -132,7 +134,7 @@ impl PerfFormat {
                     .map(|id| (u64::from_le_bytes(*id), index)),
             );
         }
-        let reading = Reading::nanoseconds(data.clock()?);
+        let reading = TimeScale::nanoseconds(data.clock()?);
         Ok(Self {
             file,
             data,

@@ -13,13 +13,7 @@ mod time_conv;
 
 use serde::Serialize;
 
-pub use self::{
-    container::{head_in, read},
-    events::PerfFormat,
-    inject::inject,
-    route::PerfRouteError,
-    time_conv::TimeConv,
-};
+pub use self::{container::read, events::PerfFormat, inject::inject, time_conv::TimeConv};
 use crate::{
     base::{Clock, Error, Interval, Nanos},
     conversion::StatedLine,

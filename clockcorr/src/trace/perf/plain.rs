@@ -3,17 +3,16 @@
 
 use std::io::{self, BufWriter, Seek, Write};
 
-use anyhow::{Context, Result};
-
 use super::{
     PerfFormat,
     container::{FILE_HEADER_BYTES, SECTION_BYTES},
     records::{ARCHITECTURE, BUILD_IDS, COMM, EVENT_NAMES, FLAGS_AT, SAMPLE, USE_CLOCKID},
     word,
 };
-use crate::trace::{
-    source::{Source, temporary},
-    timing::Timing,
+use crate::{
+    base::{Result, error::untyped::Context},
+    recording::file::temporary,
+    trace::{source::Source, timing::Timing},
 };
 
 /// In the order of their numbers, which is that of a file.

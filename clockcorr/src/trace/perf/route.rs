@@ -2,19 +2,14 @@
 
 use super::PerfData;
 use crate::{
-    base::{Clock, identity::Boot},
-    conversion::{Graph, Route, RouteError},
+    base::{
+        Clock,
+        error::{PerfError, RouteError},
+        identity::Boot,
+    },
+    conversion::{Graph, Route},
     evidence::Evidence,
 };
-
-/// A file that does not relate two clocks by itself.
-#[derive(Debug, thiserror::Error)]
-#[error("this perf.data file cannot convert {from} to {to}: {lack}")]
-pub struct PerfRouteError {
-    from: Clock,
-    to: Clock,
-    lack: String,
-}
 
 impl PerfData {
     /// The clock that `clock` stands for in this file. To perf, its time is whatever `TIME_CONV`
@@ -27,7 +22,7 @@ impl PerfData {
     }
 
     /// The way between two clocks by the file alone.
-    pub fn route(&self, from: Clock, to: Clock) -> Result<Route, PerfRouteError> {
+    pub fn route(&self, from: Clock, to: Clock) -> Result<Route, PerfError> {
         let boot = Boot::default();
         let mut graph = Graph::default();
         if let Some(line) = self.stated_line() {
@@ -52,7 +47,7 @@ impl PerfData {
             let lack = self
                 .lack()
                 .unwrap_or_else(|| format!("it does not relate the counter to {unrelated}"));
-            PerfRouteError { from, to, lack }
+            PerfError::NoRoute { from, to, lack }
         })
     }
 

@@ -11,7 +11,6 @@ use std::{
     io::{self, BufWriter, Seek, Write},
 };
 
-use anyhow::{Context, Result, ensure};
 use zip::{ZipWriter, write::SimpleFileOptions};
 
 use super::messages::{
@@ -19,9 +18,14 @@ use super::messages::{
     as_one_clock, clock_id, emit,
 };
 use crate::{
-    base::{Clock, escape::printable},
+    base::{
+        Clock, Result,
+        error::untyped::{Context, ensure},
+        escape::printable,
+    },
     conversion::Routed,
-    trace::{Trace, format::Event, source::temporary, timing::Timing},
+    recording::file::temporary,
+    trace::{Trace, format::Event, timing::Timing},
 };
 
 /// Perfetto labels the times of text, JSON and perf.data with these.

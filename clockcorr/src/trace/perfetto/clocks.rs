@@ -2,15 +2,13 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
-use anyhow::{Context, Result};
-
 use super::{
     fields::{self, Fields},
     messages::clock_id,
 };
 use crate::{
-    base::Clock,
-    trace::stamp::{Number, Reading, Stamp},
+    base::{Clock, Result, TimeScale, error::untyped::Context},
+    trace::stamp::{Number, Stamp},
 };
 
 /// A writer may give these ids a meaning for its own packets.
@@ -50,7 +48,7 @@ pub fn written_as(id: u64) -> Option<Clock> {
 
 pub fn stamp_on(clock: Option<Clock>, value: impl Into<i128>) -> Stamp {
     Stamp {
-        reading: clock.map(Reading::nanoseconds),
+        reading: clock.map(TimeScale::nanoseconds),
         ..Stamp::bare(Number::whole(value))
     }
 }

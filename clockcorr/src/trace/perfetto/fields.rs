@@ -1,6 +1,9 @@
 //! A protobuf message as its fields, so that some can be replaced and the unknown ones kept.
 
-use anyhow::{Context, Result, bail};
+use crate::base::{
+    Result,
+    error::untyped::{Context, bail},
+};
 use prost::encoding::{WireType, decode_key, decode_varint, encode_key, encode_varint};
 
 #[derive(Clone, Copy)]

@@ -1,6 +1,5 @@
 //! The ftrace events in a Perfetto trace (`protos/perfetto/trace/ftrace/ftrace_event_bundle.proto`).
 
-use anyhow::{Result, bail};
 use prost::encoding::encode_varint;
 
 use super::{
@@ -8,7 +7,10 @@ use super::{
     fields::{self, Fields, put_bytes, put_number},
     packets::Job,
 };
-use crate::{base::Clock, trace::stamp::Stamp};
+use crate::{
+    base::{Clock, Result, error::untyped::bail},
+    trace::stamp::Stamp,
+};
 
 const CPU: u32 = 1;
 const EVENT: u32 = 2;

@@ -11,8 +11,6 @@ mod v8;
 
 use std::io::{self, Write};
 
-use anyhow::Result;
-
 pub use self::archive::Archive;
 use self::{
     messages::{Packet, as_one_clock, clock_id, emit},
@@ -24,7 +22,7 @@ use super::{
     stamp::Stamp,
     timing::Timing,
 };
-use crate::base::{Clock, TimeUnit};
+use crate::base::{Clock, Result, TimeUnit};
 
 pub struct Protobuf;
 

@@ -6,7 +6,6 @@ use std::{
     io::{BufRead, BufReader, Read, Write},
 };
 
-use anyhow::{Context, Result, bail, ensure};
 use flate2::read::ZlibDecoder;
 use prost::encoding::decode_varint;
 
@@ -18,7 +17,10 @@ use super::{
     v8,
 };
 use crate::{
-    base::Clock,
+    base::{
+        Clock, Result,
+        error::untyped::{Context, bail, ensure},
+    },
     trace::{
         chrome::v8::Profiles,
         format::{MAX_EVENT_BYTES, Position},

@@ -1,15 +1,13 @@
 //! V8's CPU profile in a track event, which has it as JSON in an annotation
 //! (`TokenizeLegacySampleEvent` in Perfetto's `track_event_tokenizer.cc`).
 
-use anyhow::Result;
-
 use super::{
     clocks::stamp_on,
     fields::{self, Fields, put_bytes},
     packets::Job,
 };
 use crate::{
-    base::Clock,
+    base::{Clock, Result},
     trace::{chrome::v8::Profiles, stamp::Stamp},
 };
 

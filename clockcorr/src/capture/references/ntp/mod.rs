@@ -20,9 +20,9 @@ use self::{
 };
 use super::DeviceSampler;
 use crate::{
-    base::{Clock, ServerName, Span},
+    base::{Clock, ServerName, Span, error::CaptureError},
     capture::{
-        CaptureError, SystemClocks,
+        SystemClocks,
         sys::affinity,
         threads::{
             pinned::Context,
@@ -96,7 +96,7 @@ pub fn open_all(
 /// Those that have none are numbered.
 fn names(addresses: &[ServerAddress]) -> Result<Vec<ServerName>, CaptureError> {
     if addresses.len() > Server::MOST {
-        return Err(CaptureError::TooManyServers);
+        return Err(CaptureError::TooManyServers { most: Server::MOST });
     }
     let mut names: Vec<ServerName> = Vec::new();
     let mut unnamed = 0;

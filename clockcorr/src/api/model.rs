@@ -3,11 +3,17 @@
 use std::{fs::File, io::Read, path::Path};
 
 use crate::{
-    base::{Clock, Error, Nanos, Ticks},
-    conversion::{Converter, Route, RouteError},
+    base::{
+        Clock, Error, Nanos, Ticks,
+        error::{ReadError, RouteError},
+    },
+    conversion::{Converter, Route},
     diagnosis::report::Report,
     evidence::{Analyzer, Evidence, fit::Detail},
-    recording::{ReadError, damage, pairs, pairs::TableOptions},
+    recording::{
+        damage,
+        pairs::{self, TableOptions},
+    },
 };
 
 /// Every clock of a recording or a pairs table, as a function of the counter.

@@ -10,4 +10,5 @@ pub mod server;
 pub mod session;
 mod signals;
 mod store;
+pub mod thin;
 pub mod workload;

@@ -6,9 +6,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::Result;
-
 use crate::{
+    base::Result,
     evidence::{Analyzer, fit::Detail},
     recording::{mcap::Writer, observation::Observation},
 };

@@ -2,16 +2,14 @@
 
 use std::path::PathBuf;
 
-use super::{MAX_RATE_HZ, references::ptp::MAX_DEVICES};
-use crate::{
-    base::{Error, ServerName, cpus::CpuList, escape::quoted},
-    recording::observation::Server,
-};
+use crate::base::{ServerName, cpus::CpuList, escape::quoted};
 
+/// Why this machine cannot be sampled as asked.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum CaptureError {
-    #[error("the rate must be from 1 to {MAX_RATE_HZ} Hz, not {hz}")]
-    Rate { hz: u32 },
+    #[error("the rate must be from 1 to {most} Hz, not {hz}")]
+    Rate { hz: u32, most: u32 },
     #[error("no CPU is selected: the online CPUs are {online}")]
     NoCpus { online: CpuList },
     #[error("cannot sample {}: the online CPUs are {online}", missing.named())]
@@ -27,12 +25,12 @@ pub enum CaptureError {
     },
     #[error("cannot start a thread for CPU {cpu}: {cause}; raise the limit on tasks")]
     NoThread { cpu: u16, cause: String },
-    #[error("at most {MAX_DEVICES} PTP devices can be sampled at once")]
-    TooManyDevices,
+    #[error("at most {most} PTP devices can be sampled at once")]
+    TooManyDevices { most: usize },
     #[error("{}: {cause}", path.display())]
     Device { path: PathBuf, cause: String },
-    #[error("at most {} NTP servers can be asked at once", Server::MOST)]
-    TooManyServers,
+    #[error("at most {most} NTP servers can be asked at once")]
+    TooManyServers { most: usize },
     #[error("two servers are named {name}")]
     RepeatedName { name: ServerName },
     #[error("cannot reach the server {}: {cause}", quoted(host))]
@@ -40,10 +38,4 @@ pub enum CaptureError {
     /// eBPF was insisted on. The reason is the one that a recording gives for doing without it.
     #[error("{reason}")]
     NoEbpf { reason: String },
-}
-
-impl From<CaptureError> for Error {
-    fn from(error: CaptureError) -> Self {
-        Self::Capture(error.to_string())
-    }
 }

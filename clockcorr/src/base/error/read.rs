@@ -2,8 +2,7 @@
 
 use std::io;
 
-use super::mcap::FORMAT_VERSION;
-use crate::base::{Clock, Error, Ticks, escape::quoted, units};
+use crate::base::{Clock, Ticks, escape::quoted, units};
 
 /// Why a recording or a pairs table gave no model.
 #[derive(Debug, thiserror::Error)]
@@ -34,7 +33,7 @@ pub enum ReadError {
         "the samples contradict the stated limit: near counter value {}, the rate of {clock} changes \
          by at least {}; state a larger limit, or none",
         counter.0,
-        crate::base::units::rate(*change_ppb as f64)
+        units::rate(*change_ppb as f64)
     )]
     #[non_exhaustive]
     LimitRefuted {
@@ -66,12 +65,14 @@ pub enum ReadError {
     /// It is a recording by a later clockcorr.
     #[error(
         "this recording is of format version {version}, and this clockcorr reads up to \
-         {FORMAT_VERSION}: upgrade it"
+         {newest}: upgrade it"
     )]
     #[non_exhaustive]
     NewerFormat {
         /// The recording's.
         version: u32,
+        /// The newest that this clockcorr reads.
+        newest: u32,
     },
     /// It is a recording, and options for a table were given.
     #[error("this is a recording, which states its own clocks; the table options do not apply")]
@@ -154,16 +155,4 @@ fn found(first_line: &str, headings: &[String]) -> String {
     }
     let headings: Vec<String> = headings.iter().map(|heading| quoted(heading)).collect();
     format!("the headings are {}", headings.join(", "))
-}
-
-impl From<ReadError> for Error {
-    fn from(error: ReadError) -> Self {
-        match error {
-            ReadError::Io(error) => Self::Io(error),
-            ReadError::Line { line, cause } | ReadError::LineInSeconds { line, cause } => {
-                Self::Line { line, cause }
-            }
-            other => Self::Input(other.to_string()),
-        }
-    }
 }

@@ -8,8 +8,6 @@ use std::{
     time::Duration,
 };
 
-use anyhow::Result;
-
 use super::{
     files,
     publisher::Publisher,
@@ -17,7 +15,7 @@ use super::{
     store::Store,
 };
 use crate::{
-    base::Span,
+    base::{Result, Span},
     diagnosis::{
         report::Totals,
         watch::{Pace, Subject, Watcher},

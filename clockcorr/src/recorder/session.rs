@@ -10,12 +10,18 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, anyhow};
 use tokio::runtime::Runtime;
 
 use super::signals::{self, Interrupts};
 use crate::{
-    capture::{CaptureError, Sampler},
+    base::{
+        Result,
+        error::{
+            CaptureError,
+            untyped::{Context, anyhow},
+        },
+    },
+    capture::Sampler,
     recording::observation::Observation,
 };
 

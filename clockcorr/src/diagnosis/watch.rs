@@ -1,20 +1,19 @@
 //! Judges an endless stream of observations in constant memory, and says what is new. It touches
 //! neither the machine nor the disk, so a week can be simulated.
 
-pub mod thin;
-pub(super) mod window;
-
 use std::collections::{BTreeMap, VecDeque};
 
 use serde::Serialize;
 
-use self::window::Carried;
 use super::report::{Finding, Incident, IncidentKind, Report, Severity, Status, Verdict, name_of};
 use crate::{
     base::{Clock, Interval, Nanos, Span},
     diagnosis::report::{CheckId, Code, Totals},
     evidence::{Analyzer, fit::Detail},
-    recording::observation::{Observation, Start},
+    recording::{
+        observation::{Observation, Start},
+        overlap::Carried,
+    },
 };
 
 /// An incident is told once it has this many samples after it, and a second: by then its size is

@@ -1,6 +1,6 @@
 //! The part of a recording between two wall times, as a recording that stands alone.
 
-use super::watch::window::Carried;
+use super::overlap::Carried;
 use crate::{
     base::{Interval, Nanos},
     recording::{

@@ -10,10 +10,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, bail, ensure};
-
 use super::files;
 use crate::{
+    base::{
+        Result,
+        error::untyped::{Context, bail, ensure},
+    },
     capture::{SystemClocks, own_time_namespace},
     live_model::{
         page::{self, Page},

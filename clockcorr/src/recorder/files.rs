@@ -11,26 +11,19 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, bail, ensure};
 use rustix::fs::{AtFlags, CWD};
 use tempfile::TempPath;
 
 use crate::{
-    base::Error,
-    recording::{
-        ReadError,
-        input::{self, Kind},
+    base::{
+        Error, Result,
+        error::{
+            FileError,
+            untyped::{Context, bail, ensure},
+        },
     },
+    recording::input::{self, Kind},
 };
-
-/// A place to write to is taken.
-#[derive(Debug, thiserror::Error)]
-pub enum FileError {
-    #[error("it exists")]
-    Exists,
-    #[error("another watch is writing to {}", .0.display())]
-    FolderInUse(PathBuf),
-}
 
 /// The user and group that ran sudo, if this process is root because of it.
 pub fn sudo_caller() -> Option<(u32, u32)> {
@@ -153,7 +146,10 @@ impl Provisional {
     /// An existing file is an error, unless it `may_replace` that.
     pub fn create(path: &Path, may_replace: bool) -> Result<(Self, File)> {
         let created = create(path);
-        let replaces = may_replace && created.as_ref().is_err_and(anyhow::Error::is::<FileError>);
+        let replaces = may_replace
+            && created
+                .as_ref()
+                .is_err_and(|e| matches!(e.root(), Error::File(_)));
         let (file, current) = if replaces {
             let (file, name) = create_temporary(folder_of(path)?)
                 .with_context(|| format!("cannot write {}", path.display()))?;
@@ -201,7 +197,7 @@ pub fn create_folder(path: &Path) -> Result<()> {
                     .open(path)?,
             );
         }
-        anyhow::Ok(())
+        Ok::<_, crate::base::Error>(())
     };
     create().with_context(|| format!("cannot write to {}", path.display()))
 }
@@ -235,7 +231,7 @@ pub fn replace(path: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> Result<(
     let write = |file: &File| {
         let mut buffered = BufWriter::new(file);
         fill(&mut buffered).map_err(|error| {
-            if io_error(&error).is_some_and(is_full) {
+            if error.io().is_some_and(is_full) {
                 error.context(cannot_write())
             } else {
                 error
@@ -287,16 +283,6 @@ pub fn replace(path: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> Result<(
         .persist(path)
         .map_err(|failure| failure.error)
         .with_context(cannot_write)
-}
-
-/// The failure of the system that lies behind an error, if there is one.
-pub fn io_error(error: &anyhow::Error) -> Option<&io::Error> {
-    error
-        .chain()
-        .find_map(|cause| match (cause.downcast_ref(), cause.downcast_ref()) {
-            (Some(Error::Io(error)), _) | (_, Some(ReadError::Io(error))) => Some(error),
-            _ => cause.downcast_ref(),
-        })
 }
 
 fn is_full(error: &io::Error) -> bool {

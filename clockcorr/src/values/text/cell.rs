@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use super::LineProblem;
 use crate::{
     base::{
-        Clock,
+        Clock, Result,
+        error::TextError,
         timestamp::{Typed, ValueReader},
     },
     recording::delimited::{
@@ -53,7 +53,7 @@ impl CellReader {
     }
 
     #[inline]
-    pub fn read(&mut self, value: &[u8]) -> Result<Typed, LineProblem> {
+    pub fn read(&mut self, value: &[u8]) -> Result<Typed> {
         let timestamp = match self.reader.read_bytes(value) {
             Ok(timestamp) => {
                 self.has_points_before_fractions |= value.contains(&b'.');
@@ -65,21 +65,21 @@ impl CellReader {
         };
         // 999.123 is seconds, unless the column also has 1.000.000.
         if self.has_points_before_fractions && self.has_points_between_thousands {
-            return Err(LineProblem::MixedPoints);
+            return Err(TextError::MixedPoints.into());
         }
         Ok(timestamp)
     }
 
     /// A table's heading says that its times are nanoseconds. Here a decimal mark could as well
     /// mean seconds, so only the counter may have one.
-    fn read_as_in_a_table(&mut self, text: &str) -> Result<Option<Typed>, LineProblem> {
+    fn read_as_in_a_table(&mut self, text: &str) -> Result<Option<Typed>> {
         let is_counter = self.reader.clock == Clock::Counter;
         let (value, separator) = match number::parse(text) {
             Ok(Number::Whole(value)) => (value, None),
             Ok(Number::Grouped(value, separator)) => (value, Some(separator)),
             Ok(Number::Fraction(_)) if !text.contains(',') => return Ok(None),
             Ok(Number::Fraction(_) | Number::Ambiguous(..)) => {
-                return Err(LineProblem::UnclearMark(text.to_owned()));
+                return Err(TextError::UnclearMark(text.to_owned()).into());
             }
             Err(_) => return Ok(None),
         };
@@ -87,7 +87,7 @@ impl CellReader {
             .chars()
             .any(|mark| matches!(mark, '.' | ',') && Some(mark) != separator);
         if has_decimal_mark && !is_counter {
-            return Err(LineProblem::UnclearMark(text.to_owned()));
+            return Err(TextError::UnclearMark(text.to_owned()).into());
         }
         self.has_points_between_thousands |= separator == Some('.');
         Ok(Some(self.reader.whole(value)))

@@ -2,9 +2,9 @@
 
 use std::{fmt, net::Ipv4Addr, num::NonZeroUsize, str::FromStr};
 
-use super::{LineProblem, cell::value_in};
+use super::cell::value_in;
 use crate::{
-    base::timestamp,
+    base::{error::TextError, timestamp},
     recording::delimited::{self, Delimiter, Splitter, cell_text, number},
 };
 
@@ -108,7 +108,7 @@ impl ColumnFinder {
     /// If the column has a number and the line has a number there. One that is no timestamp counts
     /// too, so that it is refused and not taken for a heading. `header` is the last line of words
     /// before this one.
-    pub fn in_row(&mut self, line: &[u8], header: &[u8]) -> Result<Option<Position>, LineProblem> {
+    pub fn in_row(&mut self, line: &[u8], header: &[u8]) -> Result<Option<Position>, TextError> {
         let Column::Number(number) = self.column else {
             return Ok(None);
         };
@@ -155,8 +155,8 @@ impl ColumnFinder {
             return Ok(unfinished);
         };
         match guesses.iter().find(|other| other.text != best.text) {
-            Some(other) => Err(LineProblem::UnclearDelimiter {
-                column: self.column.clone(),
+            Some(other) => Err(TextError::UnclearDelimiter {
+                column: self.column.to_string(),
                 one: best.text.clone(),
                 other: other.text.clone(),
             }),

@@ -2,11 +2,14 @@
 
 use std::{env, ffi::OsString, io, process::ExitStatus, time::Duration};
 
-use anyhow::{Context, Result, bail};
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::process::{Child, Command};
 
 use super::files::sudo_caller;
+use crate::base::{
+    Result,
+    error::untyped::{Context, bail},
+};
 
 /// How long a command that is still running at the end gets to act on SIGTERM.
 const GRACE: Duration = Duration::from_millis(500);

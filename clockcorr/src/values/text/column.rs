@@ -7,14 +7,15 @@ use std::{
 };
 
 use super::{
-    Column, LineProblem, MAX_LINE_BYTES, TextError,
+    Column, MAX_LINE_BYTES,
     cell::{CellReader, value_in},
     each_line,
     find::{ColumnFinder, Position},
 };
 use crate::{
     base::{
-        Error,
+        Error, Result,
+        error::{At, Place, TextError},
         timestamp::{Typed, ValueReader},
     },
     recording::delimited::{self, Delimiter, Splitter, TextLine},
@@ -30,8 +31,8 @@ pub fn rewrite_column(
     column: Column,
     delimiter: Option<Delimiter>,
     reader: ValueReader,
-    mut convert: impl FnMut(Typed, &mut Vec<u8>) -> Result<(), Error>,
-) -> Result<(), TextError> {
+    mut convert: impl FnMut(Typed, &mut Vec<u8>) -> Result<()>,
+) -> Result<()> {
     let finder = ColumnFinder::new(column, delimiter);
     each_record(input, output, finder, reader, |record, found, copy| {
         let Some((place, value)) = found else {
@@ -52,12 +53,8 @@ pub fn each_record(
     output: &mut dyn Write,
     finder: ColumnFinder,
     reader: ValueReader,
-    mut answer: impl FnMut(
-        &[u8],
-        Option<(Range<usize>, Typed)>,
-        &mut Vec<u8>,
-    ) -> Result<(), LineProblem>,
-) -> Result<(), TextError> {
+    mut answer: impl FnMut(&[u8], Option<(Range<usize>, Typed)>, &mut Vec<u8>) -> Result<()>,
+) -> Result<()> {
     let mut scanner = Scanner::new(finder, reader);
     each_line(input, output, |line, copy| {
         let answered = scanner.push(line).and_then(|found| match found {
@@ -65,7 +62,7 @@ pub fn each_record(
             Found::Nothing => answer(&scanner.record, None, copy),
             Found::Timestamp(place, value) => answer(&scanner.record, Some((place, value)), copy),
         });
-        answered.map_err(|problem| problem.in_line(scanner.first_line))
+        answered.at(|| Place::Line(scanner.first_line))
     })?;
     scanner.finish()
 }
@@ -123,22 +120,22 @@ impl Scanner {
         }
     }
 
-    fn push(&mut self, line: TextLine) -> Result<Found, LineProblem> {
+    fn push(&mut self, line: TextLine) -> Result<Found> {
         if self.end != RecordEnd::Unfinished {
             self.record.clear();
             self.first_line = line.number;
         }
         self.record.extend(line.text);
         if memchr::memchr(0, line.text).is_some() {
-            return Err(LineProblem::Binary);
+            return Err(TextError::Binary.into());
         }
         if self.record.len() > MAX_LINE_BYTES {
-            return Err(LineProblem::UnclosedQuote);
+            return Err(TextError::UnclosedQuote.into());
         }
         let is_lone_return = self.has_line_feeds && line.ending == b"\r";
         let found = match self.scan() {
             // The column may come after a stray CR.
-            Err(LineProblem::MissingCell { .. })
+            Err(Error::Text(TextError::MissingCell { .. }))
                 if is_lone_return && self.record.len() < MAX_BYTES_BEFORE_RETURN =>
             {
                 Found::Unfinished
@@ -157,7 +154,7 @@ impl Scanner {
         Ok(found)
     }
 
-    fn scan(&mut self) -> Result<Found, LineProblem> {
+    fn scan(&mut self) -> Result<Found> {
         let Some(position) = self.position else {
             return self.search();
         };
@@ -165,13 +162,13 @@ impl Scanner {
             return self.begin_row(position);
         }
         if !self.cells.resume(&self.record) {
-            return Err(LineProblem::UnclosedQuote);
+            return Err(TextError::UnclosedQuote.into());
         }
         self.read_row(position)
     }
 
     /// Looks for the column in a line that may be a title, the header or the first row.
-    fn search(&mut self) -> Result<Found, LineProblem> {
+    fn search(&mut self) -> Result<Found> {
         if let Some(position) = self.finder.in_header(&self.record) {
             self.use_position(position);
             return Ok(Found::Nothing);
@@ -197,7 +194,7 @@ impl Scanner {
         self.cells = self.finder.column.splitter(position.delimiter);
     }
 
-    fn begin_row(&mut self, position: Position) -> Result<Found, LineProblem> {
+    fn begin_row(&mut self, position: Position) -> Result<Found> {
         let text = delimited::trimmed(&self.record);
         if text.is_empty() || delimited::is_hash_comment(text) {
             return Ok(Found::Nothing);
@@ -220,7 +217,7 @@ impl Scanner {
         self.read_row(position)
     }
 
-    fn read_row(&mut self, position: Position) -> Result<Found, LineProblem> {
+    fn read_row(&mut self, position: Position) -> Result<Found> {
         if self.cells.is_open() {
             return Ok(Found::Unfinished);
         }
@@ -232,11 +229,12 @@ impl Scanner {
         }
     }
 
-    fn read_cell(&mut self, position: Position) -> Result<Found, LineProblem> {
+    fn read_cell(&mut self, position: Position) -> Result<Found> {
         let Some(place) = value_in(&self.record, &self.cells, position.index) else {
-            return Err(LineProblem::MissingCell {
-                column: self.finder.column.clone(),
-            });
+            return Err(TextError::MissingCell {
+                column: self.finder.column.to_string(),
+            }
+            .into());
         };
         if place.is_empty() {
             return Ok(Found::Nothing);
@@ -261,22 +259,23 @@ impl Scanner {
         !is_message
     }
 
-    fn finish(self) -> Result<(), TextError> {
+    fn finish(self) -> Result<()> {
         if self.end == RecordEnd::Unfinished {
             let problem = if self.cells.is_open() {
-                LineProblem::UnclosedQuote
+                TextError::UnclosedQuote
             } else {
-                LineProblem::MissingCell {
-                    column: self.finder.column,
+                TextError::MissingCell {
+                    column: self.finder.column.to_string(),
                 }
             };
-            return Err(problem.in_line(self.first_line));
+            return Err(problem).at(|| Place::Line(self.first_line));
         }
         match self.position {
             Some(_) => Ok(()),
             None => Err(TextError::NoSuchColumn {
-                column: self.finder.column,
-            }),
+                column: self.finder.column.to_string(),
+            }
+            .into()),
         }
     }
 }

@@ -5,7 +5,6 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result};
 use hyper::{
     Method, Request, Response, StatusCode,
     body::Incoming,
@@ -21,6 +20,7 @@ use tokio::{
 };
 
 use super::signals;
+use crate::base::{Result, error::untyped::Context};
 
 const MAX_REQUEST_BYTES: usize = 8192;
 const MAX_HEADERS: usize = 64;

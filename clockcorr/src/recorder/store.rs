@@ -8,12 +8,13 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result};
-
 use super::{files, recording_file, recording_file::RecordingFile};
 use crate::{
-    diagnosis::watch::thin::Thinner,
-    live::files::FileError,
+    base::{
+        Result,
+        error::{FileError, untyped::Context},
+    },
+    recorder::thin::Thinner,
     recording::{
         folder::{WATCH_PREFIX, serial_in},
         mcap,

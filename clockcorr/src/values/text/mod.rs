@@ -1,0 +1,85 @@
+//! Timestamps in text: a list of them, or one column of a CSV file or a log.
+//!
+//! Both stream. What has been read is answered before more is waited for, and after an error the
+//! output holds the lines before the offending one.
+
+mod cell;
+mod column;
+mod find;
+
+use std::io::{Read, Write};
+
+pub use self::{
+    column::{each_record, rewrite_column},
+    find::{Column, ColumnFinder},
+};
+use crate::{
+    base::{
+        Result,
+        error::{At, Place, TextError},
+        timestamp::{Typed, ValueReader},
+    },
+    recording::delimited::{self, LineError, Lines, TextLine},
+};
+
+/// A log line with a stack trace in it is shorter.
+pub const MAX_LINE_BYTES: usize = 1 << 20;
+
+/// Passes the timestamp of each line, and its text, to `convert`, which appends the result. Blank
+/// lines and `#` comments are skipped.
+pub fn convert_list(
+    input: impl Read,
+    output: &mut dyn Write,
+    reader: ValueReader,
+    mut convert: impl FnMut(Typed, &[u8], &mut Vec<u8>) -> Result<()>,
+) -> Result<()> {
+    each_line(input, output, |line, result| {
+        let text = delimited::trimmed(line.text);
+        if text.is_empty() || delimited::is_hash_comment(text) {
+            return Ok(());
+        }
+        let converted = match reader.read_bytes(text) {
+            Ok(value) => convert(value, text, result),
+            Err(error) => Err(error.into()),
+        };
+        converted.at(|| Place::Line(line.number))
+    })
+}
+
+/// Has `answer` append the output for each line of the input.
+#[inline]
+fn each_line(
+    input: impl Read,
+    output: &mut dyn Write,
+    mut answer: impl FnMut(TextLine, &mut Vec<u8>) -> Result<()>,
+) -> Result<()> {
+    let reading = || Place::cannot("read", "the timestamps");
+    let writing = || Place::cannot("write", "the results");
+    let mut lines = Lines::new(input, MAX_LINE_BYTES).at(reading)?;
+    let mut answers = Vec::new();
+    loop {
+        while let Some(line) = lines.next_buffered() {
+            let answered = answers.len();
+            if let Err(error) = answer(line, &mut answers) {
+                output.write_all(&answers[..answered]).at(writing)?;
+                return Err(error);
+            }
+        }
+        output
+            .write_all(&answers)
+            .and_then(|()| output.flush())
+            .at(writing)?;
+        answers.clear();
+        match lines.read_more() {
+            Ok(true) => {}
+            Ok(false) => return Ok(()),
+            Err(LineError::Io(error)) => return Err(error).at(reading),
+            Err(LineError::TooLong { line }) => {
+                return Err(TextError::TooLong {
+                    most_bytes: MAX_LINE_BYTES,
+                })
+                .at(|| Place::Line(line));
+            }
+        }
+    }
+}
