@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Config, Sampler};
+use super::{RecordOptions, Sampler};
 use crate::{
     base::Error,
     recording::{mcap::Writer, observation::Observation},
@@ -30,7 +30,7 @@ use crate::{
 /// If no CPU can be sampled, or `sink` fails.
 pub fn record(duration: Duration, sink: impl Write) -> Result<(), Error> {
     let mut writer = Writer::new(sink)?;
-    sample(&Config::default(), duration, |observations| {
+    sample(&RecordOptions::default(), duration, |observations| {
         observations
             .iter()
             .try_for_each(|observation| writer.write(observation))?;
@@ -41,7 +41,7 @@ pub fn record(duration: Duration, sink: impl Write) -> Result<(), Error> {
 
 /// A whole capture, on the calling thread.
 pub fn sample(
-    config: &Config,
+    config: &RecordOptions,
     duration: Duration,
     sink: impl FnMut(Vec<Observation>) -> Result<(), Error>,
 ) -> Result<(), Error> {

@@ -28,7 +28,7 @@ pub enum HookChoice {
     clippy::struct_excessive_bools,
     reason = "each is an option of its own"
 )]
-pub struct Config {
+pub struct RecordOptions {
     /// Samples per second on each CPU.
     pub rate_hz: u32,
     /// `None` for all CPUs that are allowed and not isolated, including any that come online later.
@@ -63,7 +63,7 @@ pub struct Config {
     pub survey_interval: Option<Duration>,
 }
 
-impl Default for Config {
+impl Default for RecordOptions {
     fn default() -> Self {
         Self {
             rate_hz: 1000,

@@ -11,7 +11,7 @@ mod threads;
 
 pub use self::{
     blocking::{record, sample},
-    config::{Config, HookChoice, MAX_RATE_HZ},
+    config::{HookChoice, MAX_RATE_HZ, RecordOptions},
     kernel::{
         clocks::SystemClocks,
         files::current_clocksource,

@@ -10,7 +10,7 @@ use std::{
 
 use super::{
     SystemClocks, UserpageReader,
-    config::{Config, HookChoice, MAX_RATE_HZ},
+    config::{HookChoice, MAX_RATE_HZ, RecordOptions},
     ebpf::{hooks::CallHooks, names::Names, probe::Probe},
     kernel::{
         files,
@@ -64,7 +64,7 @@ pub struct Sampler {
 
 impl Sampler {
     /// Checks the request, and loads the probe.
-    pub fn open(config: &Config) -> Result<Self, CaptureError> {
+    pub fn open(config: &RecordOptions) -> Result<Self, CaptureError> {
         if !(1..=MAX_RATE_HZ).contains(&config.rate_hz) {
             return Err(CaptureError::Rate {
                 hz: config.rate_hz,
@@ -381,7 +381,7 @@ impl Sampler {
 }
 
 /// The facts about the machine, and the CPUs to sample on it.
-fn host_and_cpus(config: &Config) -> Result<(Host, CpuList), CaptureError> {
+fn host_and_cpus(config: &RecordOptions) -> Result<(Host, CpuList), CaptureError> {
     let mut host = host::describe();
     let online = files::online_cpus();
     // To be confined to isolated CPUs is as good as naming them.
@@ -415,7 +415,7 @@ fn short_counter_bits() -> Option<u8> {
 }
 
 /// The error says why nobody's calls are watched.
-fn load_hooks(config: &Config, has_ebpf: bool, names: Names) -> Result<CallHooks, String> {
+fn load_hooks(config: &RecordOptions, has_ebpf: bool, names: Names) -> Result<CallHooks, String> {
     match config.hooks {
         HookChoice::Off => Err("the hooks were turned off".to_owned()),
         _ if !has_ebpf => Err("that takes the eBPF backend, which was not used".to_owned()),

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use crate::{
     api::model::Model,
-    capture::{self, Config},
+    capture::{self, RecordOptions},
     evidence::Analyzer,
     recording::{observation::Backend, pairs::TableOptions},
 };
@@ -22,10 +22,10 @@ pub fn glance(table: &TableOptions, boot: Option<usize>) -> Result<Model> {
     );
     let mut analyzer = Analyzer::default().with_max_wander(table.max_wander_ppm);
     capture::sample(
-        &Config {
+        &RecordOptions {
             backend: Some(Backend::User),
             use_rtc: false,
-            ..Config::default()
+            ..RecordOptions::default()
         },
         GLANCE,
         |observations| {

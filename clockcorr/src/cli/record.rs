@@ -13,7 +13,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{Exit, gate::Gate, input, output, report, sampling::Sampling, tell, values};
 use crate::{
-    capture::Config,
+    capture::RecordOptions,
     diagnosis::report::Report,
     recorder::{
         coverage::Coverage,
@@ -106,9 +106,9 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
     } = arguments;
     let duration = duration.or(command.is_empty().then_some(DEFAULT_DURATION));
     let mut session = Session::new()?;
-    let mut sampler = sampling.open(&Config {
+    let mut sampler = sampling.open(&RecordOptions {
         rate_hz: frequency,
-        ..Config::default()
+        ..RecordOptions::default()
     })?;
     let introductions = sampler.take_introductions();
     let (mut output, file) = create(output, force)?;

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use crate::{
     base::{Span, cpus::CpuList},
-    capture::{Config, HookChoice, Sampler, ServerAddress},
+    capture::{HookChoice, RecordOptions, Sampler, ServerAddress},
     recording::observation::Backend,
 };
 
@@ -67,14 +67,14 @@ pub struct Sampling {
     #[arg(long)]
     no_btf: bool,
     /// For the benchmark.
-    #[arg(long, hide = true, default_value_t = Config::default().probe_reads)]
+    #[arg(long, hide = true, default_value_t = RecordOptions::default().probe_reads)]
     probe_reads: u32,
 }
 
 impl Sampling {
     /// Checks the request and loads the probe, or says why it is not used. `rest` has the settings
     /// that these options do not give.
-    pub fn open(self, rest: &Config) -> Result<Sampler> {
+    pub fn open(self, rest: &RecordOptions) -> Result<Sampler> {
         let mut sampler = Sampler::open(&self.config(rest)?)?;
         sampler.keep_kprobes_until_exit();
         if let Some(reason) = sampler.fallback() {
@@ -92,7 +92,7 @@ impl Sampling {
         Ok(sampler)
     }
 
-    fn config(self, rest: &Config) -> Result<Config> {
+    fn config(self, rest: &RecordOptions) -> Result<RecordOptions> {
         ensure!(
             self.label.len() <= MOST_LABELS,
             "a recording can have at most {MOST_LABELS} labels"
@@ -107,7 +107,7 @@ impl Sampling {
             BackendChoice::Ebpf => Some(Backend::Ebpf),
             BackendChoice::User => Some(Backend::User),
         };
-        Ok(Config {
+        Ok(RecordOptions {
             cpus: self.cpus,
             backend,
             ptp: self.ptp,

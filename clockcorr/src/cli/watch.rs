@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 
 use super::{Exit, sampling::Sampling, tell, values};
 use crate::{
-    capture::Config,
+    capture::RecordOptions,
     recorder::{keeper::Keeper, publisher::Publisher, screen::LogFormat, server, session::Session},
 };
 
@@ -62,11 +62,11 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
         sampling,
     } = arguments;
     let mut session = Session::new()?;
-    let mut sampler = sampling.open(&Config {
+    let mut sampler = sampling.open(&RecordOptions {
         rate_hz: frequency,
         survey_interval: Some(SURVEY_INTERVAL),
         waits_for_servers: true,
-        ..Config::default()
+        ..RecordOptions::default()
     })?;
     let introductions = sampler.take_introductions();
     let (metrics, served) = tokio::sync::watch::channel(Arc::from(""));

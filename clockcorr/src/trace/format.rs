@@ -76,7 +76,7 @@ pub const ANY_CLOCK: &[Clock] = &[
 
 /// How a format's stamps are to be read, where they do not say it themselves.
 #[derive(Clone, Copy, Debug)]
-pub struct Habits {
+pub struct FormatInfo {
     pub name: &'static str,
     /// The clock that the file names or its tool always uses, and a phrase that says so.
     pub usual: Option<(Clock, &'static str)>,
@@ -86,7 +86,7 @@ pub struct Habits {
     pub unit: Option<TimeUnit>,
 }
 
-impl Habits {
+impl FormatInfo {
     /// Those of a tool that stamps by the wall clock. A retimed copy may be on another.
     pub const fn of_wall_clock(name: &'static str, unit: TimeUnit) -> Self {
         Self {
@@ -120,7 +120,7 @@ impl Habits {
 }
 
 /// What a trace shows of the boot that it is from, apart from the range of its stamps.
-pub enum Kinship {
+pub enum BootMatch {
     Unknown,
     SameBoot,
     /// With the sign of it.
@@ -137,7 +137,7 @@ pub struct Remainder {
 }
 
 pub trait Format: Send + Sync {
-    fn habits(&self) -> Habits;
+    fn info(&self) -> FormatInfo;
 
     /// In the order of the file.
     fn events(&self, source: &Source, visit: Visit) -> Result<Remainder>;
@@ -170,8 +170,8 @@ pub trait Format: Send + Sync {
         None
     }
 
-    fn kinship(&self, _source: &Source, _evidence: &Evidence) -> Result<Kinship> {
-        Ok(Kinship::Unknown)
+    fn boot_match(&self, _source: &Source, _evidence: &Evidence) -> Result<BootMatch> {
+        Ok(BootMatch::Unknown)
     }
 
     /// Adds what one of Perfetto's own importers can read. Returns whether that is every event.

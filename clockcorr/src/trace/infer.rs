@@ -3,7 +3,7 @@
 
 use super::{
     Trace,
-    format::{Habits, Kinship},
+    format::{BootMatch, FormatInfo},
     stray,
     survey::Group,
 };
@@ -115,10 +115,10 @@ fn wanted(group: &Group, reading: TimeScale) -> Wanted {
 }
 
 /// The ways in which the numbers could be times of one clock.
-fn readings_on(clock: Clock, group: &Group, habits: Habits, given: Given) -> Vec<TimeScale> {
+fn readings_on(clock: Clock, group: &Group, info: FormatInfo, given: Given) -> Vec<TimeScale> {
     let is_whole = group.decimals == 0;
     let is_counter = clock == Clock::Counter;
-    let units = match (given.unit, habits.unit) {
+    let units = match (given.unit, info.unit) {
         (Some(given), _) => vec![given],
         (None, Some(TimeUnit::Nanoseconds)) => vec![TimeUnit::Nanoseconds],
         (None, Some(TimeUnit::Seconds)) if is_counter && is_whole => vec![TimeUnit::Nanoseconds],
@@ -136,7 +136,7 @@ fn readings_on(clock: Clock, group: &Group, habits: Habits, given: Given) -> Vec
 /// The judgement of one group of stamps.
 struct Inference<'a> {
     group: &'a Group,
-    habits: Habits,
+    info: FormatInfo,
     given: Given,
     basis: &'a Basis,
     /// The trace is to be taken for one of this boot, however far from the recording.
@@ -147,7 +147,7 @@ impl Inference<'_> {
     fn readings(&self, clock: Clock) -> Vec<TimeScale> {
         match self.group.reading {
             Some(stated) => vec![stated],
-            None => readings_on(clock, self.group, self.habits, self.given),
+            None => readings_on(clock, self.group, self.info, self.given),
         }
     }
 
@@ -211,7 +211,7 @@ impl Inference<'_> {
     fn among(&self, clocks: &[Clock]) -> Result<Vec<TimeScale>> {
         let evidence = &self.basis.evidence;
         let devices = evidence.start.devices.iter().map(|device| device.clock);
-        let devices = devices.filter(|_| self.habits.unit.is_none());
+        let devices = devices.filter(|_| self.info.unit.is_none());
         let mut fitting = Vec::new();
         for clock in clocks.iter().copied().chain(devices) {
             fitting.extend(self.fitting(clock, NEAR));
@@ -267,8 +267,8 @@ impl Inference<'_> {
         if let Some(clock) = self.given.clock {
             return Ok((vec![self.on(clock)?], "as given".to_owned()));
         }
-        let inferred = self.among(self.habits.clocks);
-        if let Some((clock, reason)) = self.habits.usual {
+        let inferred = self.among(self.info.clocks);
+        if let Some((clock, reason)) = self.info.usual {
             let usual = self.on(clock);
             let fits_no_other = matches!(&inferred, Err(error) if matches!(error.root(), crate::base::Error::Inference(InferenceError::NoFit { .. })));
             if usual.is_ok() || fits_no_other {
@@ -291,13 +291,13 @@ impl Inference<'_> {
 impl Trace {
     /// For each group of its stamps, their range in every reading that they may have.
     pub fn wanted(&self, given: Given) -> Vec<Vec<Wanted>> {
-        let habits = self.format.habits();
-        let usual = habits.usual.map(|(clock, _)| clock);
+        let info = self.format.info();
+        let usual = info.usual.map(|(clock, _)| clock);
         let clocks: Vec<Clock> = match given.clock {
             Some(clock) => vec![clock],
             None => usual
                 .into_iter()
-                .chain(habits.clocks.iter().copied())
+                .chain(info.clocks.iter().copied())
                 .collect(),
         };
         let ranges = |group: &Group| {
@@ -305,7 +305,7 @@ impl Trace {
                 Some(stated) => vec![stated],
                 None => clocks
                     .iter()
-                    .flat_map(|&clock| readings_on(clock, group, habits, given))
+                    .flat_map(|&clock| readings_on(clock, group, info, given))
                     .collect(),
             };
             readings
@@ -318,7 +318,7 @@ impl Trace {
 
     /// With `force`, no sign of another boot counts.
     pub fn decide(&self, given: Given, basis: &Basis, force: bool) -> Result<Vec<Decision>> {
-        let (groups, habits) = (&self.survey.groups, self.format.habits());
+        let (groups, info) = (&self.survey.groups, self.format.info());
         let rival = self.format.rival_clock();
         if let Some(clock) = given.clock
             && rival.is_none()
@@ -335,14 +335,14 @@ impl Trace {
         // What a trace shows of its boot is in times of its own clock.
         let is_on_own_clock = given
             .clock
-            .zip(habits.usual)
+            .zip(info.usual)
             .is_none_or(|(given, (usual, _))| given == usual);
         let mut is_trusted = force;
         if is_on_own_clock && !force {
-            match self.format.kinship(&self.source, &basis.evidence)? {
-                Kinship::OtherBoot(sign) => bail!(InferenceError::OtherBoot(sign)),
-                Kinship::SameBoot => is_trusted = true,
-                Kinship::Unknown => {}
+            match self.format.boot_match(&self.source, &basis.evidence)? {
+                BootMatch::OtherBoot(sign) => bail!(InferenceError::OtherBoot(sign)),
+                BootMatch::SameBoot => is_trusted = true,
+                BootMatch::Unknown => {}
             }
         }
         let mut decisions = Vec::new();
@@ -359,7 +359,7 @@ impl Trace {
             }
             let (mut readings, mut reason) = Inference {
                 group: &believed,
-                habits,
+                info,
                 given,
                 basis,
                 is_trusted,

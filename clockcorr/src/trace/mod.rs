@@ -79,7 +79,7 @@ impl Trace {
     }
 
     pub fn format_name(&self) -> &'static str {
-        self.format.habits().name
+        self.format.info().name
     }
 
     pub fn events(&self) -> u64 {
@@ -92,7 +92,7 @@ impl Trace {
 
     /// Whether a copy of it is not for a terminal.
     pub fn is_binary(&self) -> bool {
-        self.format.habits().is_binary()
+        self.format.info().is_binary()
     }
 
     pub fn can_hold_dates(&self) -> bool {

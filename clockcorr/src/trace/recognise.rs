@@ -55,7 +55,7 @@ pub fn recognise(
         bail!("it is empty");
     }
     if let Some(format) = binary(source, &head)? {
-        let name = format.habits().name;
+        let name = format.info().name;
         ensure!(
             options.locator.is_none(),
             "it is {name}, which has no key, column or pattern"

@@ -40,7 +40,7 @@ impl Survey {
         ensure!(
             survey.events > 0,
             "it is {} with no event in it",
-            format.habits().name
+            format.info().name
         );
         Ok(survey)
     }

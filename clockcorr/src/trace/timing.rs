@@ -127,7 +127,7 @@ impl Timing {
                     clock: Clock::Counter,
                     ..
                 } => {
-                    let unit = trace.format.habits().unit.unwrap_or(TimeUnit::Nanoseconds);
+                    let unit = trace.format.info().unit.unwrap_or(TimeUnit::Nanoseconds);
                     (unit, full_decimals(unit))
                 }
                 TimeScale { unit, .. } if target.is_fine => (unit, full_decimals(unit)),

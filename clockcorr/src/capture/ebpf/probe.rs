@@ -32,7 +32,7 @@ use super::{
 use crate::{
     base::{Interval, Nanos, Span, cpus::CpuList, time::SECOND},
     capture::{
-        Config, SystemClocks,
+        RecordOptions, SystemClocks,
         kernel::{files, limits},
         sys,
     },
@@ -74,7 +74,7 @@ impl Probe {
     /// Loads the probe in the best mode that works. The error says why none does, and what to do.
     /// The perf clock is read once in each `slow_period`.
     pub fn load(
-        config: &Config,
+        config: &RecordOptions,
         cpus: &CpuList,
         slow_period: Span,
         ns_per_tick: f64,

@@ -15,7 +15,7 @@ use self::{
     v8::{ProfileId, Profiles},
 };
 use super::{
-    format::{ANY_CLOCK, Event, Format, Habits, Remainder, Visit},
+    format::{ANY_CLOCK, Event, Format, FormatInfo, Remainder, Visit},
     perfetto::Archive,
     source::Source,
     stamp::{Number, Stamp},
@@ -240,12 +240,12 @@ impl Chrome {
 }
 
 impl Format for Chrome {
-    fn habits(&self) -> Habits {
+    fn info(&self) -> FormatInfo {
         let base = self
             .base
             .map(|_| (Clock::Realtime, "as its base time says"));
         let usual = base.or(self.stated.map(|clock| (clock, "as its metadata says")));
-        Habits {
+        FormatInfo {
             name: "Chrome trace JSON",
             usual,
             clocks: if usual.is_some() { &[] } else { ANY_CLOCK },

@@ -11,7 +11,7 @@ use crate::{
         timestamp::{Typed, ValueReader},
     },
     trace::{
-        format::{Event, Format, Habits, Remainder, Visit},
+        format::{Event, Format, FormatInfo, Remainder, Visit},
         source::Source,
         stamp::{Number, Stamp},
         timing::Timing,
@@ -63,8 +63,8 @@ impl InColumn {
 }
 
 impl Format for InColumn {
-    fn habits(&self) -> Habits {
-        Habits::of_log("a table")
+    fn info(&self) -> FormatInfo {
+        FormatInfo::of_log("a table")
     }
 
     fn can_hold_dates(&self) -> bool {

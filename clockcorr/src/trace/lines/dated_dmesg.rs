@@ -8,7 +8,7 @@ use crate::{
     base::{Clock, Result, TimeUnit, error::untyped::Context},
     conversion::Claim,
     recording::logs::kernel::date_length,
-    trace::format::Habits,
+    trace::format::FormatInfo,
 };
 
 #[derive(Clone)]
@@ -25,8 +25,8 @@ impl Dialect for DatedDmesg {
     const IS_STRICT: bool = false;
     const CLAIM: Claim = Claim::Nothing;
 
-    fn habits(&self) -> Habits {
-        Habits {
+    fn info(&self) -> FormatInfo {
+        FormatInfo {
             name: "a kernel log with dmesg's own dates",
             usual: Some((Clock::Realtime, "as dmesg works it out")),
             clocks: &[],

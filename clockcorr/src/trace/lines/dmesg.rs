@@ -9,7 +9,7 @@ use crate::{
     evidence::Evidence,
     recording::logs::{Told, kernel},
     trace::{
-        format::{Format, Habits, Kinship},
+        format::{BootMatch, Format, FormatInfo},
         source::Source,
         stamp::{Number, Stamp},
     },
@@ -92,15 +92,15 @@ impl Dialect for Dmesg {
         self.is_journal.then_some(Clock::Monotonic)
     }
 
-    fn habits(&self) -> Habits {
+    fn info(&self) -> FormatInfo {
         if self.is_journal {
-            return Habits {
+            return FormatInfo {
                 usual: Some((Clock::Monotonic, "as the journal is")),
                 unit: Some(TimeUnit::Seconds),
-                ..Habits::of_log("a journal")
+                ..FormatInfo::of_log("a journal")
             };
         }
-        Habits {
+        FormatInfo {
             name: "a kernel log",
             usual: Some((Clock::Perf, "as the kernel's log is")),
             clocks: &[Clock::Realtime, Clock::Counter],
@@ -141,13 +141,13 @@ impl Dialect for Dmesg {
     }
 
     /// A recording keeps the kernel's lines about clocks. No two boots log them at the same times.
-    fn kinship(format: &dyn Format, source: &Source, evidence: &Evidence) -> Result<Kinship> {
+    fn boot_match(format: &dyn Format, source: &Source, evidence: &Evidence) -> Result<BootMatch> {
         let recorded = &evidence.log_lines;
         // For each of those, the time in this log that is nearest to its own.
         let mut found: Vec<Option<Nanos>> = vec![None; recorded.len()];
         let mut span: Option<Interval<Nanos>> = None;
         if format.rival_clock().is_some() {
-            return Ok(Kinship::Unknown);
+            return Ok(BootMatch::Unknown);
         }
         format.events(source, &mut |event| {
             let time = Nanos(saturate(event.stamp.number.billionths()));
@@ -166,7 +166,7 @@ impl Dialect for Dmesg {
             }
             Ok(())
         })?;
-        let mut kinship = Kinship::Unknown;
+        let mut boot_match = BootMatch::Unknown;
         for (line, found) in recorded.iter().zip(found) {
             let Some(time) = found else { continue };
             let is_same = time.since(line.logged).abs() < Span::MICROSECOND;
@@ -174,15 +174,15 @@ impl Dialect for Dmesg {
                 let [theirs, ours] =
                     [time, line.logged].map(|time| timestamp::seconds(time.0.into()));
                 let text = quoted(&line.text);
-                return Ok(Kinship::OtherBoot(format!(
+                return Ok(BootMatch::OtherBoot(format!(
                     "it has {text} at {theirs}, and the recording at {ours}"
                 )));
             }
             // The first lines of every boot are at zero.
             if is_same && time.since(Nanos(0)) > Span::MILLISECOND {
-                kinship = Kinship::SameBoot;
+                boot_match = BootMatch::SameBoot;
             }
         }
-        Ok(kinship)
+        Ok(boot_match)
     }
 }

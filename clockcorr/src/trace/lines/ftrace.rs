@@ -14,7 +14,7 @@ use super::{Dialect, Role, after_spaces, run_of};
 use crate::{
     base::{Clock, Result, TimeUnit},
     trace::{
-        format::{Event, Format, Habits},
+        format::{Event, Format, FormatInfo},
         perfetto::{Archive, remote},
         source::Source,
         stamp::{Number, Stamp},
@@ -131,8 +131,8 @@ fn graph_head(line: &[u8]) -> Option<Role> {
 impl Dialect for Ftrace {
     const HAS_MEMORY: bool = false;
 
-    fn habits(&self) -> Habits {
-        Habits {
+    fn info(&self) -> FormatInfo {
+        FormatInfo {
             name: "ftrace text",
             usual: None,
             clocks: &[

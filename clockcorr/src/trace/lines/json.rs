@@ -10,7 +10,7 @@ use crate::{
         },
         escape::quoted,
     },
-    trace::{chrome::Object, format::Habits},
+    trace::{chrome::Object, format::FormatInfo},
 };
 
 /// An object that has just one of these needs no key to be given.
@@ -66,8 +66,8 @@ impl Dialect for JsonLines {
     const IS_STRICT: bool = false;
     const QUOTES_DATES: bool = true;
 
-    fn habits(&self) -> Habits {
-        Habits::of_log("JSON lines")
+    fn info(&self) -> FormatInfo {
+        FormatInfo::of_log("JSON lines")
     }
 
     fn role(&mut self, line: &[u8]) -> Result<Role> {

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     base::{Result, error::untyped::Context},
-    trace::format::Habits,
+    trace::format::FormatInfo,
 };
 
 /// A title may begin with a count, but seldom with one as long as this.
@@ -73,8 +73,8 @@ impl Dialect for Leading {
     // A program's other output may hold anything. What begins with a digit is judged below.
     const IS_STRICT: bool = false;
 
-    fn habits(&self) -> Habits {
-        Habits::of_log("a log")
+    fn info(&self) -> FormatInfo {
+        FormatInfo::of_log("a log")
     }
 
     fn role(&mut self, line: &[u8]) -> Result<Role> {
@@ -127,8 +127,8 @@ impl Matched {
 impl Dialect for Matched {
     const IS_STRICT: bool = false;
 
-    fn habits(&self) -> Habits {
-        Habits::of_log("a log")
+    fn info(&self) -> FormatInfo {
+        FormatInfo::of_log("a log")
     }
 
     fn role(&mut self, line: &[u8]) -> Result<Role> {

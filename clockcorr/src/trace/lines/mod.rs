@@ -16,7 +16,7 @@ use std::{io::Write, ops::Range};
 
 pub use self::recognise::recognise;
 use super::{
-    format::{Event, Format, Habits, Kinship, MAX_EVENT_BYTES, Position, Remainder, Visit},
+    format::{BootMatch, Event, Format, FormatInfo, MAX_EVENT_BYTES, Position, Remainder, Visit},
     perfetto::Archive,
     source::Source,
     stamp::{Number, Stamp},
@@ -70,13 +70,17 @@ trait Dialect: Clone + Send + Sync {
         None
     }
 
-    fn habits(&self) -> Habits;
+    fn info(&self) -> FormatInfo;
 
     /// The line is not blank.
     fn role(&mut self, line: &[u8]) -> Result<Role>;
 
-    fn kinship(_format: &dyn Format, _source: &Source, _evidence: &Evidence) -> Result<Kinship> {
-        Ok(Kinship::Unknown)
+    fn boot_match(
+        _format: &dyn Format,
+        _source: &Source,
+        _evidence: &Evidence,
+    ) -> Result<BootMatch> {
+        Ok(BootMatch::Unknown)
     }
 
     /// As [`Format::import`], for some of the events.
@@ -205,7 +209,7 @@ impl<D: Dialect> Text<D> {
             return Ok(Role::Continuation);
         }
         if D::IS_STRICT {
-            let (name, quote) = (dialect.habits().name, quoted_line(text));
+            let (name, quote) = (dialect.info().name, quoted_line(text));
             ensure!(!line.ending.is_empty(), "the file is cut off in {quote}");
             ensure!(
                 !looks_like_event(text),
@@ -255,8 +259,8 @@ impl Open {
 }
 
 impl<D: Dialect> Format for Text<D> {
-    fn habits(&self) -> Habits {
-        self.0.habits()
+    fn info(&self) -> FormatInfo {
+        self.0.info()
     }
 
     fn claim(&self) -> Claim {
@@ -350,8 +354,8 @@ impl<D: Dialect> Format for Text<D> {
         Some(line.start)
     }
 
-    fn kinship(&self, source: &Source, evidence: &Evidence) -> Result<Kinship> {
-        D::kinship(self, source, evidence)
+    fn boot_match(&self, source: &Source, evidence: &Evidence) -> Result<BootMatch> {
+        D::boot_match(self, source, evidence)
     }
 
     fn import(&self, source: &Source, timing: &mut Timing, archive: &mut Archive) -> Result<bool> {

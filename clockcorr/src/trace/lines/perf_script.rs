@@ -6,7 +6,7 @@ use super::{Dialect, Role, cpu_in, run_of};
 use crate::{
     base::{Clock, Result, TimeUnit},
     trace::{
-        format::{ANY_CLOCK, Format, Habits},
+        format::{ANY_CLOCK, Format, FormatInfo},
         perf::clock_of,
         perfetto::Archive,
         source::Source,
@@ -115,8 +115,8 @@ fn stated_clock(header: &[&[u8]], first: Number) -> Option<Clock> {
 }
 
 impl Dialect for PerfScript {
-    fn habits(&self) -> Habits {
-        Habits {
+    fn info(&self) -> FormatInfo {
+        FormatInfo {
             name: "perf script text",
             usual: self.stated.map(|clock| (clock, "as its header says")),
             clocks: if self.stated.is_some() {

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     base::{Result, TimeUnit},
-    trace::format::Habits,
+    trace::format::FormatInfo,
 };
 
 #[derive(Clone, Copy, Eq, PartialEq)]
@@ -130,12 +130,12 @@ impl WallText {
 }
 
 impl Dialect for WallText {
-    fn habits(&self) -> Habits {
+    fn info(&self) -> FormatInfo {
         let name = match self.tool {
             Tool::Strace => "strace text",
             Tool::Tcpdump => "tcpdump text",
         };
-        Habits::of_wall_clock(name, TimeUnit::Seconds)
+        FormatInfo::of_wall_clock(name, TimeUnit::Seconds)
     }
 
     fn role(&mut self, line: &[u8]) -> Result<Role> {

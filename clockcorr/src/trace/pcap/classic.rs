@@ -12,7 +12,7 @@ use crate::{
         time::SECOND,
     },
     trace::{
-        format::{Event, Format, Habits, Position, Remainder, Visit},
+        format::{Event, Format, FormatInfo, Position, Remainder, Visit},
         source::Source,
         stamp::Stamp,
         timing::Timing,
@@ -69,8 +69,8 @@ impl Pcap {
 }
 
 impl Format for Pcap {
-    fn habits(&self) -> Habits {
-        Habits::of_wall_clock("a pcap file", TimeUnit::Nanoseconds)
+    fn info(&self) -> FormatInfo {
+        FormatInfo::of_wall_clock("a pcap file", TimeUnit::Nanoseconds)
     }
 
     fn events(&self, source: &Source, visit: Visit) -> Result<Remainder> {

@@ -21,7 +21,7 @@ use crate::{
         time::SECOND,
     },
     trace::{
-        format::{Event, Format, Habits, Position, Remainder, Visit},
+        format::{Event, Format, FormatInfo, Position, Remainder, Visit},
         source::Source,
         stamp::Stamp,
         timing::Timing,
@@ -181,8 +181,8 @@ fn open(source: &Source) -> Result<PcapNgReader<impl Read>> {
 }
 
 impl Format for PcapNg {
-    fn habits(&self) -> Habits {
-        Habits::of_wall_clock("a pcapng file", TimeUnit::Nanoseconds)
+    fn info(&self) -> FormatInfo {
+        FormatInfo::of_wall_clock("a pcapng file", TimeUnit::Nanoseconds)
     }
 
     fn events(&self, source: &Source, visit: Visit) -> Result<Remainder> {

@@ -21,7 +21,7 @@ use crate::{
     },
     evidence::Evidence,
     trace::{
-        format::{Event, Format, Habits, Kinship, Position, Remainder, Visit},
+        format::{BootMatch, Event, Format, FormatInfo, Position, Remainder, Visit},
         perfetto::Archive,
         source::Source,
         stamp::{Number, Stamp},
@@ -216,8 +216,8 @@ impl PerfFormat {
 }
 
 impl Format for PerfFormat {
-    fn habits(&self) -> Habits {
-        Habits {
+    fn info(&self) -> FormatInfo {
+        FormatInfo {
             name: "perf.data",
             usual: None,
             clocks: &[],
@@ -250,12 +250,12 @@ impl Format for PerfFormat {
         )
     }
 
-    fn kinship(&self, _: &Source, evidence: &Evidence) -> Result<Kinship> {
+    fn boot_match(&self, _: &Source, evidence: &Evidence) -> Result<BootMatch> {
         let signs = fit::signs_of_other_boot(&self.data, evidence, None);
         Ok(if signs.is_empty() {
-            Kinship::Unknown
+            BootMatch::Unknown
         } else {
-            Kinship::OtherBoot(signs.join("; "))
+            BootMatch::OtherBoot(signs.join("; "))
         })
     }
 

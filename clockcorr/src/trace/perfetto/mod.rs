@@ -17,7 +17,7 @@ use self::{
     packets::Job,
 };
 use super::{
-    format::{ANY_CLOCK, Event, Format, Habits, Remainder, Visit},
+    format::{ANY_CLOCK, Event, Format, FormatInfo, Remainder, Visit},
     source::Source,
     stamp::Stamp,
     timing::Timing,
@@ -90,8 +90,8 @@ impl Job for Retiming<'_> {
 }
 
 impl Format for Protobuf {
-    fn habits(&self) -> Habits {
-        Habits {
+    fn info(&self) -> FormatInfo {
+        FormatInfo {
             name: "a Perfetto trace",
             usual: Some((Clock::Boottime, "which is Perfetto's default")),
             clocks: ANY_CLOCK,
