@@ -25,14 +25,31 @@
 //! # Ok::<(), clockcorr::Error>(())
 //! ```
 //!
+//! # Where to start
+//!
+//! | to | use |
+//! |---|---|
+//! | Open a recording, a folder, a bundle, a table or a saved log | [`Input`], or [`Model::load`] |
+//! | Check a machine's clocks | [`Input::report`], and the [`Report`] that it gives |
+//! | Convert numbers | [`Model::converter`] or [`Model::route`] |
+//! | Convert text, with the command's safeguards | `Conversion` |
+//! | Sample this machine | `record_with` |
+//! | Put traces on one clock | `Retime` and `Merge` |
+//! | Convert this machine's counter as it runs | `LiveModel` |
+//!
+//! Every call that can fail returns [`Error`], except the conversions of a `LiveModel`, whose [`LiveError`] is
+//! one byte. The library prints nothing: what else it has to say goes to the caller's [`Notes`].
+//!
 //! # Features
 //!
-//! With `default-features = false` the crate only reads, fits and converts, and needs neither aya,
-//! tokio nor clap. `capture` adds `record`, `UserpageReader` and `LiveModel`, which converts
-//! this machine's counter as it runs. They are for Linux on x86-64 and arm64, and need no tokio.
-//! `cli`, the default, adds the `clockcorr` command.
-// Without the command line, the parts that only it reaches are left for the linker to drop.
-#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+//! With `default-features = false` the crate reads, fits, checks and converts. Only `cli` needs clap or tokio.
+//!
+//! | feature | adds |
+//! |---|---|
+//! | `capture` | `record`, `record_with`, `UserpageReader` and `LiveModel`, for Linux on x86-64 and arm64. It needs aya |
+//! | `render` | `Report::render` and `Input::bundle` |
+//! | `traces` | `Retime`, `Merge` and `Conversion`, and both features above |
+//! | `cli`, the default | The `clockcorr` command, and all of the above |
 
 mod api;
 mod base;
@@ -49,26 +66,53 @@ mod live_model;
 #[cfg(feature = "cli")]
 mod recorder;
 mod recording;
-#[cfg(feature = "cli")]
+#[cfg(feature = "render")]
 mod render;
-#[cfg(feature = "cli")]
+#[cfg(feature = "traces")]
 mod trace;
+#[cfg(feature = "traces")]
 mod values;
 
+#[cfg(feature = "render")]
+pub use crate::render::Format as ReportFormat;
 pub use crate::{
     api::model::Model,
     base::{
-        Clock, Error, EventTimes, LiveError, Nanos, ReadError, Result, RouteError, ServerName,
-        Ticks, Timestamp, TimestampError, Userpage,
+        Clock, Error, EventTimes, LiveError, Nanos, Note, Notes, Period, ReadError, Result,
+        RouteError, ServerName, Ticks, TimeUnit, Timestamp, TimestampError, Userpage,
     },
     conversion::{Converted, Converter, Route, Routed},
-    recording::pairs::TableOptions,
+    diagnosis::report::{Check, CheckId, Code, Finding, Report, Severity, Status, Verdict},
+    recording::{
+        open::{Input, InputOptions},
+        pairs::TableOptions,
+    },
 };
 #[cfg(feature = "capture")]
 pub use crate::{
-    capture::{UserpageReader, record},
+    api::record::{record, record_with},
+    base::cpus::CpuList,
+    capture::{HookChoice, RecordOptions, ServerAddress, UserpageReader},
     live_model::LiveModel,
+    recording::observation::Backend,
 };
+#[cfg(feature = "traces")]
+pub use crate::{
+    api::{
+        convert::{Conversion, ConvertOptions},
+        traces::{
+            MachineInput, Merge, MergeFormat, ReadProgress, Retime, TraceFile, TraceOptions,
+            TraceSummary,
+        },
+    },
+    trace::Locator,
+    values::text::Column,
+};
+
+/// The enums that the variants of [`Error`] hold, and the values in those.
+pub mod error {
+    pub use crate::base::{Span, TimeScale, error::*};
+}
 
 /// What the project's own simulator and benchmark need. It may change in any release.
 #[cfg(feature = "internals")]

@@ -1,19 +1,13 @@
-//! The library's front door: a fitted recording.
+//! A [`Model`]: the clocks of an input, fitted to its counter.
 
-use std::{fs::File, io::Read, path::Path};
+use std::{io::Read, path::Path};
 
 use crate::{
-    base::{
-        Clock, Error, Nanos, Ticks,
-        error::{ReadError, RouteError},
-    },
+    base::{Clock, Nanos, Result, Ticks},
     conversion::{Converter, Route},
     diagnosis::report::Report,
     evidence::{Analyzer, Evidence, fit::Detail},
-    recording::{
-        damage,
-        pairs::{self, TableOptions},
-    },
+    recording::{open::Input, pairs, pairs::TableOptions},
 };
 
 /// Every clock of a recording or a pairs table, as a function of the counter.
@@ -23,21 +17,15 @@ pub struct Model {
 }
 
 impl Model {
-    /// Fits the recording or pairs table in a file.
+    /// Fits any [`Input`], with the default options.
     ///
     /// # Errors
-    /// If it cannot be read, or is neither. A damaged recording is no error: see [`Self::damage`].
-    pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
-        let file = File::open(path)?;
-        let is_being_written = damage::is_being_written(&file);
-        let mut model = Self::read(file, &TableOptions::default())?;
-        if is_being_written {
-            model.evidence.note_being_written();
-        }
-        Ok(model)
+    /// If it cannot be read. A damaged recording is no error: see [`Self::damage`].
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        Input::open(path)?.model()
     }
 
-    /// Fits a recording or a pairs table from any source.
+    /// Fits a recording, a pairs table or a saved log from any reader.
     ///
     /// ```
     /// use clockcorr::{Clock, Model, Nanos, TableOptions, Ticks};
@@ -52,23 +40,9 @@ impl Model {
     ///
     /// # Errors
     /// As for [`Self::load`].
-    pub fn read(source: impl Read, options: &TableOptions) -> Result<Self, Error> {
-        Ok(Self::try_read(source, options)?)
-    }
-
-    /// [`Self::read`], with an error that tells each cause apart.
-    ///
-    /// ```
-    /// use clockcorr::{Model, ReadError, TableOptions};
-    ///
-    /// let short = Model::try_read(&b"counter,time_ns\n1000,500\n"[..], &TableOptions::default());
-    /// assert!(matches!(short, Err(ReadError::TooFewRows { rows: 1, .. })));
-    /// ```
-    ///
-    /// # Errors
-    /// As for [`Self::load`].
-    pub fn try_read(source: impl Read, options: &TableOptions) -> Result<Self, ReadError> {
-        Evidence::read(source, options, Detail::Pieces).map(|evidence| Self { evidence })
+    pub fn read(source: impl Read, options: &TableOptions) -> Result<Self> {
+        let evidence = Evidence::read(source, options, Detail::Pieces)?;
+        Ok(Self { evidence })
     }
 
     /// Fits readings of your own: a time, a counter value read after it, and a time after that.
@@ -79,7 +53,7 @@ impl Model {
     pub fn fit(
         readings: impl IntoIterator<Item = (Nanos, Ticks, Nanos)>,
         options: &TableOptions,
-    ) -> Result<Self, Error> {
+    ) -> Result<Self> {
         let mut analyzer = Analyzer::default().with_max_wander(options.max_wander_ppm);
         pairs::from_readings(readings, options, |observation| analyzer.push(&observation))?;
         Ok(Self {
@@ -99,10 +73,16 @@ impl Model {
         Some(&self.evidence.damage.as_ref()?.text)
     }
 
-    /// The report, as `clockcorr report --format json` gives it.
+    /// Checks the clocks, as `clockcorr report` does.
+    #[must_use]
+    pub fn report(&self) -> Report {
+        Report::new(&self.evidence)
+    }
+
+    /// The report, as `clockcorr report --format json` gives it, but on one line.
     #[must_use]
     pub fn report_json(&self) -> String {
-        serde_json::json!(Report::new(&self.evidence)).to_string()
+        serde_json::json!(self.report()).to_string()
     }
 
     /// Converts between `clock` and the counter of `cpu`. Where all CPUs are in step, `None` will
@@ -110,7 +90,7 @@ impl Model {
     ///
     /// # Errors
     /// If the clock has no model, or the CPUs differ and `cpu` is not one that was sampled.
-    pub fn converter(&self, clock: Clock, cpu: Option<u16>) -> Result<Converter, Error> {
+    pub fn converter(&self, clock: Clock, cpu: Option<u16>) -> Result<Converter> {
         Ok(self.evidence.converter(clock, cpu)?)
     }
 
@@ -118,20 +98,20 @@ impl Model {
     /// [`Self::converter`].
     ///
     /// ```
-    /// use clockcorr::{Clock, Model, RouteError, TableOptions, Timestamp};
+    /// use clockcorr::{Clock, Error, Model, RouteError, TableOptions, Timestamp};
     ///
     /// let table = "counter,before_ns,after_ns\n1000,495,505\n3000,1495,1505\n5000,2495,2505\n";
     /// let model = Model::read(table.as_bytes(), &TableOptions::default())?;
     /// let (from, to) = ("tsc".parse()?, "mono".parse()?);
     /// let routed = model.route(from, to, None)?.convert(Timestamp::parse("0xfa0", from)?)?;
     /// assert_eq!(routed.value, Timestamp(2000));
-    /// assert!(matches!(model.route(from, Clock::Tai, None), Err(RouteError::NoModel { .. })));
+    /// assert!(matches!(model.route(from, Clock::Tai, None), Err(Error::Route(RouteError::NoModel { .. }))));
     /// # Ok::<(), clockcorr::Error>(())
     /// ```
     ///
     /// # Errors
     /// If either clock has no model, or the CPUs differ and `cpu` is not one that was sampled.
-    pub fn route(&self, from: Clock, to: Clock, cpu: Option<u16>) -> Result<Route, RouteError> {
-        self.evidence.route(from, to, cpu)
+    pub fn route(&self, from: Clock, to: Clock, cpu: Option<u16>) -> Result<Route> {
+        Ok(self.evidence.route(from, to, cpu)?)
     }
 }

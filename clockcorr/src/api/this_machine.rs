@@ -1,51 +1,64 @@
-//! This machine's own logs, for the values that its samples do not cover.
+//! What this machine can tell without a recording: a moment's samples of its clocks, and its own logs.
+
+use std::time::Duration;
 
 use crate::{
-    base::units,
-    capture::{self, KernelLog},
-    evidence::{Evidence, Testimony},
+    base::{Note, Notes, Result, error::RequestError},
+    capture::{self, KernelLog, RecordOptions},
+    evidence::{Analyzer, Evidence, Testimony},
+    recording::{observation::Backend, open::InputOptions},
     trace::source::Source,
 };
 
-/// Has values beyond the samples placed by the `kernel_logs`, which are of the same boot, and by this
-/// machine's logs if that boot is the present one. They are read when the first such value comes.
-pub fn consult(evidence: &mut Evidence, kernel_logs: Vec<(Source, Option<usize>)>) {
+/// This is long enough for every clock's offset, and for the counter's rate to a part in a million.
+const SAMPLING_TIME: Duration = Duration::from_millis(250);
+
+/// Samples this machine for a moment, for a job that was given no input.
+pub fn sample(options: &InputOptions) -> Result<Evidence> {
+    if options.table.describes_a_table() || options.boot.is_some() {
+        return Err(RequestError::OptionsWithoutInput.into());
+    }
+    let mut analyzer = Analyzer::default().with_max_wander(options.table.max_wander_ppm);
+    let by_threads = RecordOptions {
+        backend: Some(Backend::User),
+        use_rtc: false,
+        ..RecordOptions::default()
+    };
+    capture::sample(&by_threads, SAMPLING_TIME, |observations| {
+        analyzer.extend(&observations);
+        Ok(())
+    })?;
+    Ok(analyzer.finish(None).unless_refuted()?)
+}
+
+/// Lets logs place the values that lie beyond the samples of `evidence`. Those are the `kernel_logs` of the same
+/// boot, each with the number of that boot in it, and this machine's own logs if the boot is the present one.
+/// They are read only when the first such value comes.
+pub fn use_logs(evidence: &mut Evidence, kernel_logs: Vec<(Source, Option<usize>)>, notes: Notes) {
     let is_this_boot =
         evidence.start.boot.is_some() && evidence.start.boot == capture::boot_token();
-    evidence.consult(move |testimony| {
+    evidence.consult(move |logs| {
         if is_this_boot {
-            add_this_machines(testimony);
+            notes.send(read_own_logs(logs));
         }
         for (source, boot) in kernel_logs {
-            // It has been read as a trace, and is read so again, which reports any fault.
-            let _ = source.reader().map(|reader| testimony.read(reader, boot));
+            // It is read as a trace too, and that reports any fault in it.
+            let _ = source.reader().map(|reader| logs.read(reader, boot));
         }
     });
 }
 
-fn add_this_machines(testimony: &mut Testimony) {
-    let lines_before = testimony.kernel_lines;
-    KernelLog::open().tell(|told| testimony.push(told));
-    let lines = testimony.kernel_lines - lines_before;
-    // A journal inside a time namespace has another MONOTONIC.
+fn read_own_logs(logs: &mut Testimony) -> Note {
+    let lines_before = logs.kernel_lines;
+    KernelLog::open().tell(|told| logs.push(told));
+    let lines = logs.kernel_lines - lines_before;
+    // Inside a time namespace, the journal's MONOTONIC is not the one that was sampled.
     if capture::own_time_namespace().is_ok_and(|shift| shift.is_none()) {
-        // Whatever it gave before a fault is true all the same.
-        let _ = capture::with_journal(|entries| testimony.read(entries, None));
+        // If journalctl fails, the entries that it gave until then are still true.
+        let _ = capture::with_journal(|entries| logs.read(entries, None));
     }
-    let log = format!(
-        "this machine's kernel log ({})",
-        units::plural(lines, "line")
-    );
-    let journal = format!("journal ({})", units::plural(testimony.entries, "entry"));
-    let used = match (lines > 0, testimony.entries > 0) {
-        (true, true) => format!("{log} and its {journal} were read"),
-        (true, false) => format!("{log} was read; no journal could be"),
-        (false, true) => {
-            format!("this machine's {journal} was read; only root may read its kernel log")
-        }
-        (false, false) => {
-            "neither this machine's kernel log nor a journal could be read; root may".to_owned()
-        }
-    };
-    super::tell(format_args!("note: for times beyond the samples, {used}"));
+    Note::OwnLogsRead {
+        lines,
+        entries: logs.entries,
+    }
 }

@@ -8,6 +8,8 @@ pub mod escape;
 pub mod identity;
 mod interval;
 pub mod limits;
+mod note;
+pub mod period;
 mod server_name;
 pub mod stability;
 pub mod stats;
@@ -23,6 +25,8 @@ pub use self::{
     clock::Clock,
     error::{Error, LiveError, ReadError, Result, RouteError, TimestampError},
     interval::Interval,
+    note::{Note, Notes},
+    period::Period,
     server_name::ServerName,
     time::{Nanos, Span, TickSpan, Ticks},
     time_scale::TimeScale,

@@ -1,136 +1,104 @@
-//! `--since` and `--until`
+//! A range of wall times that a user asks for. Either end may be a time of day, whose date is then taken
+//! from the input.
 
-use anyhow::{Result, ensure};
 use jiff::{Timestamp, ToSpan, civil, tz::TimeZone};
 
-use super::values;
-use crate::base::{Clock, Interval, Nanos, arithmetic::saturate, timestamp::local_date};
+use super::{Interval, Nanos, Result, arithmetic::saturate, error::RequestError};
 
-#[derive(clap::Args)]
-pub struct Period {
-    /// Leave out what came before this time: 03:12, "2027-01-31 03:12", RFC 3339, seconds since
-    /// 1970, or "10m ago"
-    #[arg(long, value_name = "TIME", value_parser = moment, allow_hyphen_values = true)]
-    since: Option<Moment>,
-    /// Leave out what came after this time
-    #[arg(long, value_name = "TIME", value_parser = moment, allow_hyphen_values = true)]
-    until: Option<Moment>,
-}
-
-#[derive(Clone, Copy)]
-enum Moment {
+/// One end of a [`Period`].
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Moment {
     Exact(Nanos),
-    /// Which day it is on depends on the input.
+    /// In this machine's time zone.
+    #[cfg_attr(
+        not(feature = "cli"),
+        expect(dead_code, reason = "only the command reads one")
+    )]
     OfDay(civil::Time),
 }
 
-fn nanos(time: Timestamp) -> Nanos {
-    Nanos(saturate(time.as_nanosecond()))
-}
-
-fn moment(text: &str) -> Result<Moment, String> {
-    /// No number of fewer digits is meant as seconds since 1970.
-    const EPOCH_DIGITS: usize = 9;
-    let text = text.trim();
-    if let Some(length) = text.strip_suffix("ago").or(text.strip_prefix('-')) {
-        let then = Timestamp::now().checked_sub(values::duration(length)?);
-        return Ok(Moment::Exact(nanos(
-            then.map_err(|error| error.to_string())?,
-        )));
-    }
-    let seconds = text.strip_prefix('@').unwrap_or(text);
-    let whole = seconds.split('.').next().unwrap_or_default();
-    if whole.bytes().all(|byte| byte.is_ascii_digit())
-        && (whole.len() >= EPOCH_DIGITS || seconds != text)
-    {
-        let point = if whole == seconds { ".0" } else { "" };
-        let value = crate::base::Timestamp::parse(&format!("{seconds}{point}"), Clock::Realtime);
-        return Ok(Moment::Exact(Nanos(saturate(
-            value.map_err(|error| error.to_string())?.0,
-        ))));
-    }
-    if let Ok(time) = text.parse() {
-        return Ok(Moment::Exact(nanos(time)));
-    }
-    let (local, zone) = match text.strip_suffix(" UTC") {
-        Some(local) => (local, TimeZone::UTC),
-        None => (text, TimeZone::system()),
-    };
-    if let Ok(date) = local.parse::<civil::DateTime>() {
-        let time = zone.to_ambiguous_timestamp(date).unambiguous();
-        let twice = "the local time changed then, so add the offset from UTC, such as +01:00";
-        return Ok(Moment::Exact(nanos(time.map_err(|_| twice)?)));
-    }
-    let padding = if text.find(':') == Some(1) { "0" } else { "" };
-    match format!("{padding}{text}").parse() {
-        Ok(time) if text.contains(':') => Ok(Moment::OfDay(time)),
-        _ => Err("not a time such as 03:12, \"2027-01-31 03:12\" or \"10m ago\"".to_owned()),
-    }
-}
-
-/// The time of day on the day of `near`, and on the days before and after.
-fn occurrences(time: civil::Time, near: Nanos) -> Result<Vec<Nanos>> {
-    let zone = TimeZone::system();
-    let day = zone
-        .to_datetime(Timestamp::from_nanosecond(near.0.into())?)
-        .date();
-    let mut all = Vec::new();
-    for days in [-1, 0, 1] {
-        all.push(nanos(
-            zone.to_timestamp(day.checked_add(days.days())?.to_datetime(time))?,
-        ));
-    }
-    Ok(all)
-}
-
-/// The last time that it was this time of day, by the input's end.
-fn latest(time: civil::Time, input: Interval<Nanos>) -> Result<Nanos> {
-    let all = occurrences(time, input.max)?;
-    Ok(all
-        .into_iter()
-        .rfind(|&at| at <= input.max)
-        .unwrap_or(input.max))
-}
-
-fn next_after(time: civil::Time, earliest: Nanos) -> Result<Nanos> {
-    let all = occurrences(time, earliest)?;
-    Ok(all
-        .into_iter()
-        .find(|&at| at >= earliest)
-        .unwrap_or(earliest))
+/// The wall times to read of an input. The default is all of them.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Period {
+    pub(crate) since: Option<Moment>,
+    pub(crate) until: Option<Moment>,
 }
 
 impl Period {
-    pub fn is_given(&self) -> bool {
+    /// The period between two times on REALTIME. An end that is `None` is left open.
+    #[must_use]
+    pub fn new(since: Option<Nanos>, until: Option<Nanos>) -> Self {
+        let [since, until] = [since, until].map(|end| end.map(Moment::Exact));
+        Self { since, until }
+    }
+
+    pub(crate) fn is_limited(&self) -> bool {
         self.since.is_some() || self.until.is_some()
     }
 
-    /// As wall times. `input` gives those that the input covers, and is called only if need be.
-    pub fn resolve(&self, input: impl Fn() -> Result<Interval<Nanos>>) -> Result<Interval<Nanos>> {
+    /// Gives each time of day its date. The start is its last occurrence by the end of the input, and the
+    /// end is its first occurrence after the start. `input` gives the wall times that the input covers, and
+    /// is called only for a time of day.
+    pub(crate) fn resolve(
+        &self,
+        input: impl Fn() -> Result<Interval<Nanos>>,
+    ) -> Result<Interval<Nanos>> {
         let since = match self.since {
             None => None,
             Some(Moment::Exact(at)) => Some(at),
-            Some(Moment::OfDay(time)) => Some(latest(time, input()?)?),
+            Some(Moment::OfDay(time)) => Some(last_by(time, input()?.max)),
         };
         let until = match (self.until, since) {
             (None, _) => Nanos::MAX,
             (Some(Moment::Exact(at)), _) => at,
-            (Some(Moment::OfDay(time)), Some(since)) => next_after(time, since)?,
+            (Some(Moment::OfDay(time)), Some(since)) => first_from(time, since),
             (Some(Moment::OfDay(time)), None) => {
                 let input = input()?;
-                latest(time, input)?.max(next_after(time, input.min)?)
+                last_by(time, input.max).max(first_from(time, input.min))
             }
         };
         let since = since.unwrap_or(Nanos::MIN);
-        ensure!(
-            since <= until,
-            "--since, {}, is after --until, {}",
-            local_date(since),
-            local_date(until)
-        );
-        Ok(Interval {
-            min: since,
-            max: until,
-        })
+        if since > until {
+            return Err(RequestError::ReversedPeriod { since, until }.into());
+        }
+        Ok(Interval::between(since, until))
     }
+}
+
+/// Every moment that has this time of day in the `zone`, from the day before `near` to the day after, in
+/// order. A time in the hour that is repeated when summer time ends occurs twice on that day.
+pub(crate) fn occurrences(time: civil::Time, near: Timestamp, zone: &TimeZone) -> Vec<Timestamp> {
+    let day = zone.to_datetime(near).date();
+    let dates = [-1, 0, 1].map(|days| day.checked_add(days.days()));
+    let mut all = Vec::new();
+    // Only a date beyond the year 9999 can fail here.
+    for date in dates.into_iter().flatten() {
+        let local = zone.to_ambiguous_timestamp(date.to_datetime(time));
+        all.extend([local.earlier(), local.later()].into_iter().flatten());
+    }
+    all.dedup();
+    all
+}
+
+pub(crate) fn wall_time(moment: Timestamp) -> Nanos {
+    Nanos(saturate(moment.as_nanosecond()))
+}
+
+fn local_occurrences(time: civil::Time, near: Nanos) -> impl DoubleEndedIterator<Item = Nanos> {
+    let near = Timestamp::from_nanosecond(near.0.into()).expect("64 bits end in the year 2262");
+    occurrences(time, near, &TimeZone::system())
+        .into_iter()
+        .map(wall_time)
+}
+
+fn last_by(time: civil::Time, latest: Nanos) -> Nanos {
+    local_occurrences(time, latest)
+        .rfind(|&at| at <= latest)
+        .unwrap_or(latest)
+}
+
+fn first_from(time: civil::Time, earliest: Nanos) -> Nanos {
+    local_occurrences(time, earliest)
+        .find(|&at| at >= earliest)
+        .unwrap_or(earliest)
 }

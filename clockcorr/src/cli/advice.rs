@@ -1,81 +1,136 @@
-//! Errors in the command's words. The library says what is wrong; which option would help is known
-//! only here.
+//! Errors in the command's words. The library says what is wrong, and only this file knows which option helps.
 
-use crate::base::error::{
-    CaptureError, FileError, FolderError, LinkError, ReadError, RouteError, TextError,
-    TimestampError,
+use crate::base::{
+    Clock, Error, TimeUnit,
+    error::{
+        CaptureError, FileError, FolderError, LinkError, PerfError, ReadError, RequestError,
+        RouteError, TextError, TimestampError,
+    },
+    timestamp::local_date,
 };
-use std::error::Error;
 
-/// The error and its causes in one line, each with the remedy that the command line has for it.
+const RECORD_TOGETHER: &str =
+    "record on every machine at the same time, with the same `--ntp NAME=HOST`";
+
+/// The error and its causes in one line.
 pub fn explain(error: &anyhow::Error) -> String {
-    let causes: Vec<String> = error.chain().map(with_remedy).collect();
-    causes.join(": ")
+    let causes = error.chain().map(|cause| match cause.downcast_ref() {
+        Some(error) => with_remedy(error),
+        None => cause.to_string(),
+    });
+    causes.collect::<Vec<_>>().join(": ")
 }
 
-fn with_remedy(cause: &(dyn Error + 'static)) -> String {
-    if let Some(RouteError::CpusOutOfStep { .. }) = cause.downcast_ref() {
-        return format!("{cause} (--cpu)");
-    }
-    if let Some(TimestampError::DateOnOtherClock(_)) = cause.downcast_ref() {
-        return format!("{cause}: give --from realtime");
-    }
-    match cause.downcast_ref() {
-        Some(TextError::UnclearDelimiter { .. }) => return format!("{cause}: give --delimiter"),
-        _ => {}
-    }
-    if let Some(FolderError::UnclearBoot { .. }) = cause.downcast_ref() {
-        return format!("{cause}: give --boot, with a number from `clockcorr list`");
-    }
-    if let Some(error) = cause.downcast_ref() {
-        return with_link_remedy(error);
-    }
-    if cause.is::<crate::base::error::PerfError>() {
-        return format!("{cause}; add --recording, made by `clockcorr record` on that machine");
-    }
-    match cause.downcast_ref() {
-        Some(ReadError::PerfData) => return format!("{cause}; try `clockcorr perf show`"),
-        Some(ReadError::Log) => {
-            return format!("{cause}; `report`, `convert`, `retime -r` and `merge -r` take one");
+/// The library's message, and the remedy that the command line has for it.
+pub fn with_remedy(error: &Error) -> String {
+    let remedy = match error {
+        Error::At { place, cause } => return format!("{place}: {}", with_remedy(cause)),
+        Error::Read(error) => return of_read(error),
+        Error::Request(error) => return of_request(error),
+        Error::Link(error) => return of_link(error),
+        Error::Capture(CaptureError::Device { .. }) => return format!("--ptp {error}"),
+        Error::Capture(CaptureError::TooFewDescriptors { .. }) => ", or choose CPUs with -C",
+        Error::Route(RouteError::CpusOutOfStep { .. }) => " (--cpu)",
+        Error::Timestamp(TimestampError::DateOnOtherClock(_)) => ": give --from realtime",
+        Error::Text(TextError::UnclearDelimiter { .. }) => ": give --delimiter",
+        Error::Folder(FolderError::UnclearBoot { .. }) => {
+            ": give --boot, with a number from `clockcorr list`"
         }
-        Some(ReadError::NoHeader { first_line, .. }) if first_line.starts_with('{') => {
+        Error::Folder(FolderError::Unreadable { path, cause }) => {
+            return format!("cannot read {}: {}", path.display(), of_read(cause));
+        }
+        Error::Perf(PerfError::NoRoute { .. }) => {
+            "; add --recording, made by `clockcorr record` on that machine"
+        }
+        Error::File(FileError::Exists) => "; --force replaces it",
+        Error::File(FileError::FolderInUse(_)) => "; give this one its own folder with -o",
+        _ => "",
+    };
+    format!("{error}{remedy}")
+}
+
+fn of_read(error: &ReadError) -> String {
+    let remedy = match error {
+        ReadError::PerfData => "; try `clockcorr perf show`",
+        ReadError::Log => "; `report`, `convert`, `retime -r` and `merge -r` take one",
+        ReadError::NoHeader { first_line, .. } if first_line.starts_with('{') => {
             return "this is JSON, and a JSON report holds no samples: give the recording or the \
                     bundle, or read it with `clockcorr list`"
                 .to_owned();
         }
-        Some(ReadError::NoHeader { headings, .. }) if !headings.is_empty() => {
-            return format!("{cause}; choose among them with --counter-column and --time-column");
+        ReadError::NoHeader { headings, .. } if !headings.is_empty() => {
+            "; choose among them with --counter-column and --time-column"
         }
-        Some(ReadError::NotNanoseconds { .. } | ReadError::LineInSeconds { .. }) => {
-            return format!("{cause}: give --time-unit");
+        ReadError::NotNanoseconds { .. } | ReadError::LineInSeconds { .. } => ": give --time-unit",
+        ReadError::LimitRefuted { .. } => " (--max-wander)",
+        _ => "",
+    };
+    format!("{error}{remedy}")
+}
+
+fn of_request(error: &RequestError) -> String {
+    match error {
+        RequestError::ReversedPeriod { since, until } => {
+            format!(
+                "--since, {}, is after --until, {}",
+                local_date(*since),
+                local_date(*until)
+            )
         }
-        _ => {}
-    }
-    match cause.downcast_ref() {
-        Some(CaptureError::Device { .. }) => return format!("--ptp {cause}"),
-        Some(CaptureError::TooFewDescriptors { .. }) => {
-            return format!("{cause}, or choose CPUs with -C");
+        RequestError::NothingRecorded { .. } => format!("{error}; `clockcorr list` shows what was"),
+        RequestError::NoMachine(path) => format!("{error}: {}@MACHINE:", path.display()),
+        RequestError::UnknownMachine(name) => format!("{error}: give -r {name}=INPUT"),
+        RequestError::NoDates(_) => "--rfc3339 needs --to realtime, or a server".to_owned(),
+        RequestError::DatesInTrace { .. } => {
+            format!("{error}; `clockcorr merge --rfc3339` lists its events with them")
         }
-        _ => {}
-    }
-    match cause.downcast_ref() {
-        Some(FileError::Exists) => format!("{cause}; --force replaces it"),
-        Some(FileError::FolderInUse(_)) => format!("{cause}; give this one its own folder with -o"),
-        None => cause.to_string(),
+        RequestError::DatesInPerfetto => format!("{error}; give --to realtime"),
+        RequestError::LinesWithoutTime { .. } => format!(
+            "{error}. If that boot has a journal, give -r with what `journalctl -o json` prints"
+        ),
+        RequestError::NotPerfData => {
+            "--recording goes with a perf.data file; this input has its own model".to_owned()
+        }
+        RequestError::UnsuitedRecording { .. } => format!("{error}; --force uses it anyway"),
+        RequestError::Implausible { clock, fits, .. } => {
+            format!(
+                "{error}; {} --force to convert it as it is",
+                other_reading(*clock, *fits)
+            )
+        }
+        _ => error.to_string(),
     }
 }
 
-fn with_link_remedy(error: &LinkError) -> String {
-    const RECORD: &str =
-        "record on every machine at the same time, with the same `--ntp NAME=HOST`";
+/// The options that would make a value on the clock `given` plausible.
+fn other_reading(given: Clock, fits: Option<(Clock, Option<TimeUnit>)>) -> String {
+    match fits {
+        Some((clock, Some(unit))) if clock == given => {
+            format!(
+                "it fits as {}: give --unit {}, or",
+                unit.plural(),
+                unit.symbol()
+            )
+        }
+        Some((clock, Some(unit))) => format!(
+            "it fits {clock} in {}: give --from {clock} --unit {}, or",
+            unit.plural(),
+            unit.symbol()
+        ),
+        Some((clock, None)) => format!("it fits the {clock}: give --from {clock}, or"),
+        None => "give".to_owned(),
+    }
+}
+
+fn of_link(error: &LinkError) -> String {
     match error {
         LinkError::Unlinked {
             namesake: Some(clock),
             ..
         } => format!(
-            "{error}. If {clock} is the same clock in both, give --same-clock {clock}; or {RECORD}"
+            "{error}. If {clock} is the same clock in both, give --same-clock {clock}; or {RECORD_TOGETHER}"
         ),
-        LinkError::Unlinked { .. } => format!("{error}: {RECORD}"),
+        LinkError::Unlinked { .. } => format!("{error}: {RECORD_TOGETHER}"),
         LinkError::TwoClocks { .. } | LinkError::Apart { .. } => format!(
             "{error}. Give every machine the address of one server, not a pool's name; --force \
              converts all the same"

@@ -2,36 +2,27 @@
 
 use std::{
     io::{self, Write},
-    path::{Path, PathBuf},
-    slice,
+    path::PathBuf,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use super::{
     Exit,
-    glance::glance,
-    input::{self, Input, TableArguments},
-    machines::{self, SameClockArgument},
-    output, past, perf,
-    recordings::{self, BootArgument},
-    tell,
+    input::{BootArgument, SameClockArgument, TableArguments},
+    output, tell,
     values::TextOrJson,
 };
 use crate::{
+    api::convert::{Conversion, ConvertOptions, Counted},
     base::{
-        Clock, Error, TimeUnit,
+        self, Clock, TimeUnit,
         timestamp::{Typed, ValueReader},
         units,
     },
-    conversion::{Placement, Route, Routed, Widest},
-    evidence::network::{Machine, Network},
-    recording::{delimited::Delimiter, folder::Wanted, input::Kind},
+    recording::{delimited::Delimiter, file::is_standard_stream},
     render::converted::{self, Notation},
-    values::{
-        plausible::{Covered, Implausible, Plausibility, TopByte},
-        text::{self, Column},
-    },
+    values::text::{self, Column},
 };
 
 #[derive(clap::Args)]
@@ -89,16 +80,12 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    fn reader(&self) -> ValueReader {
-        ValueReader {
-            clock: self.from,
-            unit: self.unit,
-        }
-    }
-
     /// What stands in the place of INPUT is the first value, if it is one and no file has that name.
     fn settle_input(&mut self) -> Result<()> {
-        let reader = self.reader();
+        let reader = ValueReader {
+            clock: self.from,
+            unit: self.unit,
+        };
         let is_value = |path: &mut PathBuf| {
             !path.exists() && path.to_str().is_some_and(|text| reader.read(text).is_ok())
         };
@@ -112,18 +99,48 @@ impl Arguments {
         Ok(())
     }
 
-    /// Each value on the command line, for the choice among the files of a folder.
-    fn wanted(&self) -> Vec<Vec<Wanted>> {
-        let values = self.values.iter();
-        let typed = values.filter_map(|text| self.reader().read(text).ok());
-        let alone = |Typed { value, .. }| {
-            vec![Wanted {
-                clock: self.from,
-                first: value.0,
-                last: value.0,
-            }]
-        };
-        typed.map(alone).collect()
+    /// Refuses the options that do not go together.
+    fn check(&self) -> Result<()> {
+        ensure!(
+            !self.rfc3339 || self.to.has_dates(),
+            "--rfc3339 needs --to realtime, or a server"
+        );
+        ensure!(
+            !self.seconds || self.to != Clock::Counter,
+            "the counter is in ticks, so --seconds does not apply"
+        );
+        ensure!(
+            self.unit.is_none() || self.from != Clock::Counter,
+            "the counter is in ticks, so --unit does not apply"
+        );
+        let mut inputs = self.input.iter().chain(&self.recording).chain(&self.onto);
+        ensure!(
+            !inputs.any(|path| is_standard_stream(path)) || !self.values.is_empty(),
+            "standard input cannot hold both a model and the values"
+        );
+        ensure!(
+            self.same.same_clock.is_empty() || self.onto.is_some(),
+            "--same-clock goes with --onto"
+        );
+        ensure!(
+            self.input.is_some() || self.onto.is_none(),
+            "--onto needs an INPUT too: the recording of the values' machine"
+        );
+        ensure!(
+            self.input.is_some() || self.recording.is_none(),
+            "--recording goes with a perf.data file; a recording alone is the INPUT"
+        );
+        Ok(())
+    }
+
+    fn notation(&self) -> Notation {
+        if self.seconds {
+            Notation::Seconds
+        } else if self.rfc3339 {
+            Notation::Date
+        } else {
+            Notation::Integer
+        }
     }
 }
 
@@ -138,55 +155,28 @@ fn delimiter(text: &str) -> Result<Delimiter, &'static str> {
 
 pub fn run(mut arguments: Arguments) -> Result<Exit> {
     arguments.settle_input()?;
-    let arguments = &arguments;
-    ensure!(
-        !arguments.rfc3339 || arguments.to.has_dates(),
-        "--rfc3339 needs --to realtime, or a server"
-    );
-    ensure!(
-        !arguments.seconds || arguments.to != Clock::Counter,
-        "the counter is in ticks, so --seconds does not apply"
-    );
-    ensure!(
-        arguments.unit.is_none() || arguments.from != Clock::Counter,
-        "the counter is in ticks, so --unit does not apply"
-    );
-    let takes_stdin = arguments
-        .input
-        .iter()
-        .chain(&arguments.recording)
-        .chain(&arguments.onto)
-        .any(|path| input::is_standard_stream(path));
-    ensure!(
-        !takes_stdin || !arguments.values.is_empty(),
-        "standard input cannot hold both a model and the values"
-    );
-    ensure!(
-        arguments.same.same_clock.is_empty() || arguments.onto.is_some(),
-        "--same-clock goes with --onto"
-    );
-    let (route, covered) = match &arguments.onto {
-        Some(onto) => route_onto(arguments, onto)?,
-        None => route(arguments)?,
+    arguments.check()?;
+    let options = ConvertOptions {
+        input: arguments.input.clone(),
+        perf_recording: arguments.recording.clone(),
+        onto: arguments.onto.clone(),
+        same_clock: arguments.same.same_clock.clone(),
+        reading: arguments.table.options(arguments.boot.boot),
+        unit: arguments.unit,
+        cpu: arguments.cpu,
+        force: arguments.force,
+        expected: arguments.values.clone(),
     };
-    let top_byte = TopByte::of(arguments.from, &covered).filter(|_| arguments.input.is_some());
-    let plausibility = Plausibility::new(arguments.from, covered, arguments.unit.is_some());
-    let mut job = Job {
-        arguments,
-        route: route.strict(!arguments.force),
-        plausibility: plausibility.filter(|_| !arguments.force),
-        top_byte: top_byte.filter(|_| !arguments.force),
-        restored: 0,
-        extrapolated: Tally::default(),
-        interpolated: Tally::default(),
-        logged: Tally::default(),
-    };
-    let result = output::write(None, &[], |sink| job.run(sink));
-    if job.restored > 0 {
+    let mut conversion = Conversion::prepare(arguments.from, arguments.to, &options)?;
+    let written = output::write(None, &[], |sink| {
+        write_results(&arguments, &mut conversion, sink)
+    });
+    let counts = conversion.counts;
+    if counts.restored > 0 {
         tell(format_args!(
             "note: restored the top byte of {}, which had the counter's lower 56 bits as Intel PT \
              gives them",
-            units::plural(job.restored, "value")
+            units::plural(counts.restored, "value")
         ));
     }
     if arguments.format == TextOrJson::Text {
@@ -194,254 +184,69 @@ pub fn run(mut arguments: Arguments) -> Result<Exit> {
             Some(_) => "beyond the recording",
             None => "from a moment's samples of this machine",
         };
-        job.extrapolated.tell("extrapolated", place, "held steady");
-        job.logged
-            .tell("placed", "by the logs", "did nothing that those miss");
-        job.interpolated.tell(
+        caution(counts.extrapolated, "extrapolated", place, "held steady");
+        caution(
+            counts.placed_by_logs,
+            "placed",
+            "by the logs",
+            "did nothing that those miss",
+        );
+        caution(
+            counts.interpolated,
             "interpolated",
             "where no line holds",
             "bent as they did nearby",
         );
     }
-    result.map(|()| Exit::Done)
+    written.map(|()| Exit::Done)
 }
 
-/// The route, and the values that the input covers.
-fn route(arguments: &Arguments) -> Result<(Route, Vec<Covered>)> {
-    let &Arguments {
-        from,
-        to,
-        cpu,
-        force,
-        ..
-    } = arguments;
-    let options = arguments.table.options();
-    let Some(path) = &arguments.input else {
-        ensure!(
-            arguments.recording.is_none(),
-            "--recording goes with a perf.data file; a recording alone is the INPUT"
-        );
-        let mut model = glance(&options, arguments.boot.boot)?;
-        past::consult(&mut model.evidence, Vec::new());
-        return Ok((
-            model.route(from, to, cpu)?,
-            Covered::since_boot(&model.evidence),
-        ));
-    };
-    let source = recordings::open_for(
-        slice::from_ref(path),
-        arguments.boot.boot,
-        &arguments.wanted(),
-    )?;
-    if source.kind != Kind::PerfData {
-        ensure!(
-            arguments.recording.is_none(),
-            "--recording goes with a perf.data file; this input has its own model"
-        );
-        let mut model = source.model(&options)?;
-        past::consult(&mut model.evidence, Vec::new());
-        return Ok((
-            model.route(from, to, cpu)?,
-            Covered::by_models(&model.evidence),
-        ));
-    }
-    let (mut data, _) = source.perf_data()?;
-    if let Some(path) = &arguments.recording {
-        let model = perf::matching_model(path, &options, &data, cpu, force)?;
-        let route = data.route_with(&model.evidence, from, to, cpu)?;
-        return Ok((route, Covered::by_models(&model.evidence)));
-    }
-    if force && let Some(fault) = data.force_time_conv() {
-        tell(format_args!("warning: the TIME_CONV record {fault}"));
-    }
-    if [from, to]
-        .iter()
-        .any(|&clock| data.meaning_of(clock) != clock)
-    {
+/// Says how many results rest on an assumption, and how far they can be wrong.
+fn caution(Counted { count, widest }: Counted, verb: &str, place: &str, assumption: &str) {
+    if count > 0 {
+        let count = units::plural(count, "value");
         tell(format_args!(
-            "note: perf's times in this file are on {}",
-            data.meaning_of(Clock::Perf)
+            "note: {verb} {count} {place}, {widest}, if the clocks {assumption}"
         ));
     }
-    Ok((data.route(from, to)?, data.covered()))
 }
 
-/// The same, to a clock of another machine.
-fn route_onto(arguments: &Arguments, onto: &Path) -> Result<(Route, Vec<Covered>)> {
-    let path = arguments.input.as_ref();
-    let path = path.context("--onto needs an INPUT too: the recording of the values' machine")?;
-    let source = recordings::open_for(
-        slice::from_ref(path),
-        arguments.boot.boot,
-        &arguments.wanted(),
-    )?;
-    let source = machines::evidence(source, &arguments.table)?;
-    let destination = machines::evidence(Input::open(onto)?, &arguments.table)?;
-    let names = [path.as_path(), onto].map(|path| path.display().to_string());
-    let both = names.iter().zip([&source, &destination]);
-    let both = both.map(|(name, evidence)| Machine { name, evidence });
-    let network = Network::new(
-        both.collect(),
-        1,
-        arguments.same.assurances(arguments.force),
-    )?;
-    let route = network
-        .origin(0)
-        .route(arguments.from, arguments.to, arguments.cpu)?;
-    Ok((route, Covered::by_models(&source)))
-}
-
-/// The results that have some mark.
-#[derive(Clone, Copy, Default)]
-struct Tally {
-    count: u64,
-    widest: Widest,
-}
-
-impl Tally {
-    #[inline]
-    fn add(&mut self, routed: Routed) {
-        self.count += 1;
-        self.widest.add(routed.accuracy());
-    }
-
-    fn tell(self, verb: &str, place: &str, assumption: &str) {
-        if self.count > 0 {
-            let (count, widest) = (units::plural(self.count, "value"), self.widest);
-            tell(format_args!(
-                "note: {verb} {count} {place}, {widest}, if the clocks {assumption}"
-            ));
-        }
-    }
-}
-
-#[cold]
-fn refusal(typed: Typed, from: Clock, doubt: Implausible) -> Error {
-    let side = if doubt.distance_ns < 0.0 {
-        "before"
-    } else {
-        "after"
-    };
-    let distance = units::span(doubt.distance_ns.abs());
-    let reading = typed
-        .unit
-        .map_or(String::new(), |unit| format!(" in {}", unit.plural()));
-    let remedy = match doubt.fits {
-        Some((clock, Some(unit))) if clock == from => {
-            format!(
-                "; it fits as {}: give --unit {}, or",
-                unit.plural(),
-                unit.symbol()
-            )
-        }
-        Some((clock, Some(unit))) => format!(
-            "; it fits {clock} in {}: give --from {clock} --unit {}, or",
-            unit.plural(),
-            unit.symbol()
-        ),
-        Some((clock, None)) => format!("; it fits the {clock}: give --from {clock}, or"),
-        None => "; give".to_owned(),
-    };
-    Error::Input(format!(
-        "as {from}{reading}, this value is {distance} {side} the input's{remedy} --force to \
-         convert it as it is"
-    ))
-}
-
-/// One run of the command.
-struct Job<'a> {
-    arguments: &'a Arguments,
-    route: Route,
-    plausibility: Option<Plausibility>,
-    top_byte: Option<TopByte>,
-    /// The values that lacked it.
-    restored: u64,
-    extrapolated: Tally,
-    interpolated: Tally,
-    logged: Tally,
-}
-
-impl Job<'_> {
-    fn run(&mut self, sink: &mut dyn Write) -> Result<()> {
-        let Arguments {
-            values,
+/// Converts the values among the arguments, or else the list or the column on standard input.
+fn write_results(
+    arguments: &Arguments,
+    conversion: &mut Conversion,
+    sink: &mut dyn Write,
+) -> base::Result<()> {
+    let (reader, notation) = (conversion.reader, arguments.notation());
+    if let Some(column) = arguments.column.clone() {
+        let cell = |value, cell: &mut _| {
+            converted::value(conversion.convert_value(value)?.value, notation, cell)
+        };
+        return text::rewrite_column(
+            io::stdin().lock(),
+            sink,
             column,
-            delimiter,
-            ..
-        } = self.arguments;
-        let reader = self.arguments.reader();
-        for text in values {
-            let mut line = Vec::new();
-            self.line(reader.read(text)?, text.as_bytes(), &mut line)?;
-            sink.write_all(&line)?;
-        }
-        if let Some(column) = column {
-            let cell = |value, cell: &mut _| {
-                converted::value(self.convert(value)?.value, self.notation(), cell)
-            };
-            text::rewrite_column(
-                io::stdin().lock(),
-                sink,
-                column.clone(),
-                *delimiter,
-                reader,
-                cell,
-            )?;
-        } else if values.is_empty() {
-            text::convert_list(io::stdin().lock(), sink, reader, |value, text, line| {
-                self.line(value, text, line)
-            })?;
-        }
-        Ok(())
+            arguments.delimiter,
+            reader,
+            cell,
+        );
     }
-
-    #[inline(always)]
-    #[expect(
-        clippy::inline_always,
-        reason = "copying the result through memory takes longer than computing it"
-    )]
-    fn convert(&mut self, mut typed: Typed) -> Result<Routed, Error> {
-        if let Some(whole) = self.top_byte.and_then(|byte| byte.restore(typed.value)) {
-            typed.value = whole;
-            self.restored += 1;
-        }
-        let routed = self.route.convert(typed.value);
-        let doubt = self
-            .plausibility
-            .as_ref()
-            .and_then(|judge| judge.doubt(typed));
-        if let Some(doubt) = doubt.filter(|doubt| routed.is_ok() || doubt.fits.is_some()) {
-            return Err(refusal(typed, self.arguments.from, doubt));
-        }
-        let routed = routed?;
-        if routed.placement != Placement::Samples {
-            self.logged.add(routed);
-        } else if routed.extrapolated {
-            self.extrapolated.add(routed);
-        } else if routed.interpolated {
-            self.interpolated.add(routed);
-        }
-        Ok(routed)
-    }
-
-    #[inline]
-    fn line(&mut self, value: Typed, input: &[u8], line: &mut Vec<u8>) -> Result<(), Error> {
-        let routed = self.convert(value)?;
-        match self.arguments.format {
-            TextOrJson::Text => converted::value(routed.value, self.notation(), line)?,
-            TextOrJson::Json => converted::json(input, routed, self.notation(), line)?,
+    let mut append_line = |value: Typed, input: &[u8], line: &mut Vec<u8>| {
+        let routed = conversion.convert_value(value)?;
+        match arguments.format {
+            TextOrJson::Text => converted::value(routed.value, notation, line)?,
+            TextOrJson::Json => converted::json(input, routed, notation, line)?,
         }
         line.push(b'\n');
         Ok(())
+    };
+    if arguments.values.is_empty() {
+        return text::convert_list(io::stdin().lock(), sink, reader, append_line);
     }
-
-    fn notation(&self) -> Notation {
-        if self.arguments.seconds {
-            Notation::Seconds
-        } else if self.arguments.rfc3339 {
-            Notation::Date
-        } else {
-            Notation::Integer
-        }
+    for text in &arguments.values {
+        let mut line = Vec::new();
+        append_line(reader.read(text)?, text.as_bytes(), &mut line)?;
+        sink.write_all(&line)?;
     }
+    Ok(())
 }

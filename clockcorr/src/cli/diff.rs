@@ -4,13 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::{
-    Exit,
-    input::{Input, TableArguments},
-    output,
-    values::TextOrJson,
-};
-use crate::{diagnosis::diff::Diff, render};
+use super::{Exit, input::TableArguments, output, values::TextOrJson};
+use crate::{diagnosis::diff::Diff, evidence::fit::Detail, render};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -26,7 +21,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<Exit> {
-    let evidence = |path| Input::open(path)?.analyze(&arguments.table.options());
+    let evidence = |path| arguments.table.open(path)?.evidence(Detail::Summary);
     let diff = Diff::of(&evidence(&arguments.before)?, &evidence(&arguments.after)?);
     output::print(&match arguments.format {
         TextOrJson::Text => render::diff::text(&diff),

@@ -4,14 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 
-use super::{
-    Exit,
-    glance::glance,
-    input::{Input, TableArguments},
-    output,
-    values::TextOrJson,
-};
+use super::{Exit, input::TableArguments, output, values::TextOrJson};
 use crate::{
+    api::this_machine,
     base::{
         time::SECOND,
         timestamp::{self, Written},
@@ -43,13 +38,13 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
             bail!("a date is a realtime value; `clockcorr convert --from realtime` converts it")
         }
     };
-    let model = match &arguments.recording {
-        Some(path) => Input::open(path)?.model(&arguments.table.options())?,
-        None => glance(&arguments.table.options(), None)?,
+    let evidence = match &arguments.recording {
+        Some(path) => arguments.table.open(path)?.model()?.evidence,
+        None => this_machine::sample(&arguments.table.options(None))?,
     };
     let identified = Identified::new(
         arguments.value.trim(),
-        identify::candidates(&model.evidence, billionths),
+        identify::candidates(&evidence, billionths),
     );
     output::print(&match arguments.format {
         TextOrJson::Text => render::identify::text(&identified, arguments.recording.is_none()),

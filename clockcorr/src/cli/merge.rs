@@ -8,29 +8,20 @@ use std::{
 use anyhow::{Result, ensure};
 
 use super::{
-    Exit, input,
-    machines::SameClockArgument,
+    Exit,
+    input::SameClockArgument,
     output,
-    traces::{self, BasisArguments, Destination, Machines, Named, Request, Syntax},
+    traces::{
+        self, SharedArguments,
+        machines::{self, Destination},
+        named,
+        remedy::Syntax,
+    },
 };
 use crate::{
-    recording::input::Kind,
-    render::timeline::{self, Style},
-    trace::perfetto::Archive,
+    api::traces::{Merge, MergeFormat},
+    recording::{input::Kind, open::kind_of_file},
 };
-
-/// Each has a descriptor and a thread.
-const MAX_TRACES: usize = 500;
-
-#[derive(Clone, Copy, Eq, PartialEq, clap::ValueEnum)]
-enum MergeFormat {
-    /// A line for each event
-    Text,
-    /// An object on each line
-    Json,
-    /// One file for the Perfetto UI
-    Perfetto,
-}
 
 #[derive(clap::Args)]
 #[command(
@@ -63,7 +54,7 @@ pub struct Arguments {
     #[command(flatten)]
     same: SameClockArgument,
     #[command(flatten)]
-    basis: BasisArguments,
+    shared: SharedArguments,
 }
 
 fn implied_format(path: &Path) -> Option<MergeFormat> {
@@ -85,52 +76,30 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
         .format
         .or(path.and_then(implied_format))
         .unwrap_or(MergeFormat::Text);
-    if format == MergeFormat::Perfetto {
-        ensure!(
-            !arguments.rfc3339,
-            "a file for Perfetto cannot hold dates; give --to realtime"
-        );
+    if format == MergeFormat::Perfetto && !arguments.rfc3339 {
         output::refuse_terminal(path)?;
     }
-    ensure!(
-        arguments.traces.len() <= MAX_TRACES,
-        "at most {MAX_TRACES} traces can be merged at once"
-    );
-    let mut machines = Machines::parse(&arguments.recordings)?;
-    let mut traces = Vec::new();
+    let (mut recordings, mut traces) = (arguments.recordings.clone(), Vec::new());
     for argument in &arguments.traces {
-        let named = Named::parse(argument)?;
+        let trace = named::parse(argument)?;
         // The shell makes several arguments of `-r *.mcap`.
-        if named.path.is_file() && input::kind_of(&named.path) == Some(Kind::Recording) {
-            machines.add_unnamed(named.path)?;
+        if kind_of_file(&trace.path) == Some(Kind::Recording) {
+            recordings.push(trace.path);
         } else {
-            traces.push(named);
+            traces.push(trace);
         }
     }
+    let (mut options, bar) = arguments.shared.options(&traces);
+    options.machines = machines::group(&recordings)?;
     ensure!(
         !traces.is_empty(),
         "only recordings were given, and no trace"
     );
-    let request = Request {
-        traces,
-        machines,
-        basis: &arguments.basis,
-        to: arguments.to.clone().unwrap_or_default(),
-        same: &arguments.same,
-        is_fine: true,
-        has_dates: arguments.rfc3339,
-        syntax: Syntax::Suffix,
-    };
-    let mut prepared = request.prepare()?;
-    for (_, timing) in &mut prepared.traces {
-        timing.refuse_repeated_times(&prepared.destination.evidence)?;
-    }
-    prepared.write(path, |traces, sink| {
-        Ok(match format {
-            MergeFormat::Text => timeline::write(traces, Style::Text, sink),
-            MergeFormat::Json => timeline::write(traces, Style::JsonLines, sink),
-            MergeFormat::Perfetto => Archive::write(traces, sink),
-        }?)
-    })?;
-    Ok(Exit::Done)
+    let Destination { machine, clock } = arguments.to.clone().unwrap_or_default();
+    (options.to_machine, options.to, options.dates) = (machine, clock, arguments.rfc3339);
+    options.same_clock.clone_from(&arguments.same.same_clock);
+
+    let merge = Merge::prepare(&traces, format, &options).inspect_err(|_| bar.finish_and_clear());
+    let merge = merge.map_err(|error| Syntax::Suffix.advise(&traces, error))?;
+    traces::write(path, (&traces, &options), &bar, |sink| merge.write(sink))
 }

@@ -5,19 +5,23 @@ use std::{
     path::Path,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::ensure;
 
-use super::input::is_standard_stream;
-use crate::recorder::files::{protect, replace};
-
-const NO_STDOUT: &str = "cannot write to standard output";
+use crate::{
+    base::{
+        Result,
+        error::{At, Place},
+    },
+    recorder::files::{protect, replace},
+    recording::file::is_standard_stream,
+};
 
 /// Whoever reads the result has seen enough, as `head` has. Any other closed pipe is a failure.
 #[derive(Debug, thiserror::Error)]
 #[error("the result's reader has gone")]
 struct ReaderGone;
 
-/// Keeps a sink's own failure, which the writer would pass on as one of its input.
+/// A sink that remembers its own failure, which a trace's reader would report as a fault in its input.
 struct Watched<'a> {
     sink: &'a mut dyn Write,
     failure: Option<io::Error>,
@@ -61,15 +65,10 @@ pub fn write(
     path: Option<&Path>,
     inputs: &[&Path],
     fill: impl FnOnce(&mut dyn Write) -> Result<()>,
-) -> Result<()> {
-    write_all(path, inputs, fill).map_err(|error| {
-        match error
-            .downcast_ref::<crate::base::Error>()
-            .and_then(|own| own.io())
-        {
-            Some(cause) if cause.kind() == ErrorKind::BrokenPipe => ReaderGone.into(),
-            _ => error,
-        }
+) -> anyhow::Result<()> {
+    write_all(path, inputs, fill).map_err(|error| match error.io() {
+        Some(cause) if cause.kind() == ErrorKind::BrokenPipe => ReaderGone.into(),
+        _ => error.into(),
     })
 }
 
@@ -80,16 +79,17 @@ fn write_all(
 ) -> Result<()> {
     if let Some(path) = path.filter(|path| !is_standard_stream(path)) {
         protect(path, inputs)?;
-        return Ok(replace(path, |file| Ok(Watched::fill(file, fill)??))?);
+        return replace(path, |file| Watched::fill(file, fill)?);
     }
+    let no_stdout = || Place::cannot("write to", "standard output");
     let mut stdout = BufWriter::with_capacity(1 << 16, io::stdout().lock());
-    let filled = Watched::fill(&mut stdout, fill).context(NO_STDOUT)?;
-    let flushed = stdout.flush().context(NO_STDOUT);
+    let filled = Watched::fill(&mut stdout, fill).at(no_stdout)?;
+    let flushed = stdout.flush().at(no_stdout);
     filled.and(flushed)
 }
 
-/// For binary output.
-pub fn refuse_terminal(path: Option<&Path>) -> Result<()> {
+/// Fails if binary output would go to a terminal.
+pub fn refuse_terminal(path: Option<&Path>) -> anyhow::Result<()> {
     let is_terminal = path.is_none_or(is_standard_stream) && io::stdout().is_terminal();
     ensure!(
         !is_terminal,
@@ -100,7 +100,7 @@ pub fn refuse_terminal(path: Option<&Path>) -> Result<()> {
 
 /// Writes `text`. A reader that has gone away is no error, so the exit status still tells the
 /// verdict.
-pub fn text(path: Option<&Path>, inputs: &[&Path], text: &str) -> Result<()> {
+pub fn text(path: Option<&Path>, inputs: &[&Path], text: &str) -> anyhow::Result<()> {
     let written = write(path, inputs, |sink| Ok(sink.write_all(text.as_bytes())?));
     written.or_else(|error| {
         if is_closed_pipe(&error) {
@@ -111,7 +111,7 @@ pub fn text(path: Option<&Path>, inputs: &[&Path], text: &str) -> Result<()> {
     })
 }
 
-pub fn print(text: &str) -> Result<()> {
+pub fn print(text: &str) -> anyhow::Result<()> {
     self::text(None, &[], text)
 }
 

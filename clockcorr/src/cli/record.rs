@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{Exit, gate::Gate, input, output, report, sampling::Sampling, tell, values};
+use super::{Exit, gate::Gate, output, report, sampling::Sampling, tell, values};
 use crate::{
     capture::RecordOptions,
     diagnosis::report::Report,
@@ -70,7 +70,7 @@ pub struct Arguments {
 fn create(named: Option<PathBuf>, force: bool) -> Result<(Provisional, File)> {
     if let Some(path) = named {
         ensure!(
-            !input::is_standard_stream(&path),
+            !crate::recording::file::is_standard_stream(&path),
             "standard output is for the report; give -o a file for the recording"
         );
         return Ok(Provisional::create(&path, force)?);

@@ -5,22 +5,16 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::{
     Exit,
     gate::Gate,
-    input::{Input, TableArguments},
+    input::{BootArgument, TableArguments},
     output,
-    period::Period,
-    recordings::{self, BootArgument, Recordings},
+    period::PeriodArguments,
 };
-use crate::{
-    diagnosis::report::Report,
-    recorder::files,
-    recording::bundle,
-    render::{Format, render},
-};
+use crate::{diagnosis::report::Report, recorder::files, recording::open::Input, render::Format};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -40,7 +34,7 @@ pub struct Arguments {
     #[arg(value_name = "INPUT", required = true)]
     inputs: Vec<PathBuf>,
     #[command(flatten)]
-    period: Period,
+    period: PeriodArguments,
     #[command(flatten)]
     boot: BootArgument,
     #[command(flatten)]
@@ -48,25 +42,24 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<Exit> {
-    let (source, options) = (open(arguments)?, arguments.table.options());
+    let mut options = arguments.table.options(arguments.boot.boot);
+    options.period = arguments.period.period();
+    let input = Input::open_with(&arguments.inputs, &options)?;
     let mut inputs: Vec<&Path> = arguments.inputs.iter().map(PathBuf::as_path).collect();
     let report = if let Some(bundle) = &arguments.bundle {
         files::protect(bundle, &inputs)?;
-        let (evidence, recording) = source.with_recording(&options)?;
-        let report = Report::new(&evidence);
-        write_bundle(bundle, &recording, &report)?;
         inputs.push(bundle);
-        report
+        let mut report = None;
+        files::replace(bundle, |file| {
+            input.bundle(file).map(|own| report = Some(own))
+        })?;
+        report.context("the bundle has no report")?
     } else {
-        Report::new(&source.analyze(&options)?)
+        input.report()?
     };
     let implied = arguments.output.as_deref().and_then(format_of_name);
     let format = arguments.format.or(implied).unwrap_or_default();
-    output::text(
-        arguments.output.as_deref(),
-        &inputs,
-        &render(&report, format),
-    )?;
+    output::text(arguments.output.as_deref(), &inputs, &report.render(format))?;
     Ok(arguments.gate.judge(&report))
 }
 
@@ -76,32 +69,8 @@ pub fn format_of_name(path: &Path) -> Option<Format> {
     formats.find(|format| extension.eq_ignore_ascii_case(format.extension()))
 }
 
-fn open(arguments: &Arguments) -> Result<Input> {
-    let Arguments {
-        inputs,
-        period,
-        boot,
-        ..
-    } = arguments;
-    if period.is_given() {
-        Recordings::open(inputs, boot.boot)?.during(period)
-    } else if recordings::is_single(inputs) && boot.boot.is_none() {
-        Input::open(&inputs[0])
-    } else if let Some(log) = Input::boot_of_log(inputs, boot.boot)? {
-        Ok(log)
-    } else {
-        Ok(Recordings::open(inputs, boot.boot)?.latest())
-    }
-}
-
 pub fn write_bundle(path: &Path, recording: &File, report: &Report) -> Result<()> {
-    let reports = Format::ALL.map(|format| {
-        (
-            format!("report.{}", format.extension()),
-            render(report, format),
-        )
-    });
     Ok(files::replace(path, |file| {
-        Ok(bundle::write(recording, &reports, file)?)
+        report.write_bundle(recording, file)
     })?)
 }

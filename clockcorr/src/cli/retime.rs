@@ -5,12 +5,17 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 
 use super::{
-    Exit,
-    machines::SameClockArgument,
-    output,
-    traces::{BasisArguments, Destination, LogArguments, Machines, Named, Request, Syntax},
+    Exit, output,
+    traces::{
+        self, SharedArguments,
+        named::{self, LogArguments},
+        remedy::Syntax,
+    },
 };
-use crate::base::Clock;
+use crate::{
+    api::traces::{MachineInput, Retime},
+    base::Clock,
+};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -37,52 +42,38 @@ pub struct Arguments {
     #[arg(long)]
     rfc3339: bool,
     #[command(flatten)]
-    basis: BasisArguments,
+    shared: SharedArguments,
     #[command(flatten)]
     log: LogArguments,
 }
 
 pub fn run(arguments: &Arguments) -> Result<Exit> {
-    let mut named = Named::parse(arguments.trace.as_os_str())?;
+    let mut trace = named::parse(arguments.trace.as_os_str())?;
     ensure!(
-        named
-            .given
-            .clock
-            .zip(arguments.from)
-            .is_none_or(|(one, other)| one == other),
+        (trace.clock.zip(arguments.from)).is_none_or(|(one, other)| one == other),
         "--from and the trace's @CLOCK name different clocks"
     );
-    named.machine = None;
-    named.given.clock = named.given.clock.or(arguments.from);
-    named.given.unit = named.given.unit.or(arguments.log.unit);
-    named.locator = named.locator.or(arguments.log.locator());
-    let request = Request {
-        traces: vec![named],
-        machines: Machines::one(arguments.recordings.clone()),
-        basis: &arguments.basis,
-        to: Destination {
-            machine: None,
-            clock: arguments.to,
-        },
-        same: &SameClockArgument::default(),
-        is_fine: arguments.ns,
-        has_dates: arguments.rfc3339,
-        syntax: Syntax::Options,
-    };
-    let prepared = request.prepare()?;
-    let trace = &prepared.traces[0].0;
-    ensure!(
-        !arguments.rfc3339 || trace.can_hold_dates(),
-        "{} is {}, which cannot hold dates; `clockcorr merge --rfc3339` lists its events with them",
-        trace.name(),
-        trace.format_name()
-    );
-    if trace.is_binary() {
-        output::refuse_terminal(arguments.output.as_deref())?;
+    trace.machine = None;
+    trace.clock = trace.clock.or(arguments.from);
+    trace.unit = trace.unit.or(arguments.log.unit);
+    trace.locator = trace.locator.or(arguments.log.locator());
+    let traces = [trace];
+    let (mut options, bar) = arguments.shared.options(&traces);
+    options.machines = vec![MachineInput {
+        name: String::new(),
+        paths: arguments.recordings.clone(),
+    }];
+    (options.to, options.dates, options.nanoseconds) =
+        (arguments.to, arguments.rfc3339, arguments.ns);
+
+    let retime =
+        Retime::prepare(traces[0].clone(), &options).inspect_err(|_| bar.finish_and_clear());
+    let retime = retime.map_err(|error| Syntax::Options.advise(&traces, error))?;
+    let path = arguments.output.as_deref();
+    if retime.is_binary() {
+        output::refuse_terminal(path)?;
     }
-    prepared.write(arguments.output.as_deref(), |traces, sink| {
-        let (trace, timing) = &mut traces[0];
-        Ok(trace.rewrite(timing, sink)?)
-    })?;
-    Ok(Exit::Done)
+    traces::write(path, (&traces, &options), &bar, |sink| {
+        Ok(vec![retime.write(sink)?])
+    })
 }

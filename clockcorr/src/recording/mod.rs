@@ -1,6 +1,5 @@
 //! Observations, and the files that they are kept in. Nothing here is a conclusion.
 
-#[cfg(feature = "cli")]
 pub mod bundle;
 pub mod damage;
 pub mod delimited;
@@ -11,6 +10,7 @@ pub mod input;
 pub mod logs;
 pub mod mcap;
 pub mod observation;
+pub mod open;
 pub mod overlap;
 pub mod pairs;
 pub mod trail;

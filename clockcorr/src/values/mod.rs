@@ -2,5 +2,4 @@
 //! they can be on the clock that was named.
 
 pub mod plausible;
-#[cfg(feature = "cli")]
 pub mod text;

@@ -1,51 +1,56 @@
-//! The day of a trace that has only times of day.
+//! Finds the wall times among which to look for the events of a trace that has only times of day.
 
 use std::{path::PathBuf, time::SystemTime};
 
-use anyhow::{Context, Result, bail};
-
-use super::BasisArguments;
 use crate::{
-    base::{Clock, Interval, Nanos, Span, arithmetic::saturate},
-    cli::{
-        input::{self, Input},
-        recordings::Recordings,
+    base::{Clock, Interval, Nanos, Result, Span, arithmetic::saturate, error::RequestError},
+    recording::{
+        input::Kind,
+        open::{Input, InputOptions, Recordings, kind_of_file},
     },
-    recording::input::Kind,
     trace::source::Source,
     values::plausible::Covered,
 };
 
-/// The wall times of the recording, or else those of the hours before the trace was written.
+/// No time of day occurs twice in this long, even on the day when summer time begins.
+const UNDER_A_DAY: Span = Span::from_secs(23 * 3600);
+
+/// The wall times that the `recordings` cover, or without any, the hours before the trace was last written.
 pub fn of(
     source: &Source,
     recordings: &[PathBuf],
-    basis: &BasisArguments,
+    options: &InputOptions,
 ) -> Result<Interval<Nanos>> {
     if recordings
         .iter()
         .any(|path| !path.is_file() && !path.is_dir())
     {
-        bail!("the day cannot be taken from a recording in a pipe");
+        return Err(RequestError::DayFromPipe.into());
     }
-    if let [only] = recordings
-        && only.is_file()
-        && !matches!(input::kind_of(only), Some(Kind::Recording | Kind::Bundle))
-    {
-        let model = Input::open(only)?.model(&basis.table.options())?;
-        let covered = Covered::by_models(&model.evidence);
-        let wall = covered.iter().find(|own| own.clock == Clock::Realtime);
-        let wall = wall.with_context(|| format!("{} has no wall times", only.display()))?;
-        let [first, last] = [wall.first, wall.last].map(|ns| Nanos(saturate(ns)));
-        return Ok(Interval::between(first, last));
+    match recordings {
+        [] => {
+            let written = source.modified().unwrap_or_else(SystemTime::now);
+            let since_1970 = written
+                .duration_since(SystemTime::UNIX_EPOCH)
+                .unwrap_or_default();
+            let written = Nanos(since_1970.as_nanos().try_into().unwrap_or(i64::MAX));
+            Ok(Interval::between(written.plus(-UNDER_A_DAY), written))
+        }
+        [only]
+            if only.is_file()
+                && !matches!(kind_of_file(only), Some(Kind::Recording | Kind::Bundle)) =>
+        {
+            let model = Input::open_with(recordings, options)?.model()?;
+            let covered = Covered::by_models(&model.evidence);
+            let wall = covered.iter().find(|own| own.clock == Clock::Realtime);
+            let wall = wall.ok_or_else(|| RequestError::NoWallTimes {
+                name: only.display().to_string(),
+            })?;
+            Ok(Interval::between(
+                Nanos(saturate(wall.first)),
+                Nanos(saturate(wall.last)),
+            ))
+        }
+        _ => Recordings::open(recordings, options)?.wall_span(),
     }
-    if !recordings.is_empty() {
-        return Recordings::open(recordings, basis.boot.boot)?.wall_span();
-    }
-    let written = jiff::Timestamp::try_from(source.modified().unwrap_or_else(SystemTime::now))?;
-    let written = Nanos(saturate(written.as_nanosecond()));
-    Ok(Interval::between(
-        written.plus(-Span::from_secs(23 * 3600)),
-        written,
-    ))
 }

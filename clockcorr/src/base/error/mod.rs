@@ -11,6 +11,7 @@ mod link;
 mod live;
 mod place;
 mod read;
+mod request;
 mod route;
 mod text;
 mod timestamp;
@@ -20,8 +21,8 @@ pub mod untyped;
 use std::io;
 
 pub use self::{
-    capture::*, file::*, folder::*, format::*, link::*, live::*, place::*, read::*, route::*,
-    text::*, timestamp::*, trace::*,
+    capture::*, file::*, folder::*, format::*, link::*, live::*, place::*, read::*, request::*,
+    route::*, text::*, timestamp::*, trace::*,
 };
 use super::{Clock, escape::quoted};
 
@@ -126,6 +127,12 @@ pub enum Error {
     /// A file cannot be written.
     #[error(transparent)]
     File(#[from] FileError),
+    /// The inputs and options of a call do not go together.
+    #[error(transparent)]
+    Request(#[from] RequestError),
+    /// Several traces each have an error.
+    #[error("{}", .0.iter().map(ToString::to_string).collect::<Vec<_>>().join("; "))]
+    Several(Vec<Error>),
     /// Another error, with the file or the line where it happened. [`Error::root`] leaves the places out.
     #[error("{place}: {cause}")]
     At {

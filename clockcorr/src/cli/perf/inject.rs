@@ -2,16 +2,13 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use crate::{
-    base::units,
-    cli::{
-        Exit,
-        input::{self, Input, TableArguments},
-        output, tell,
-    },
-    trace::perf::{self, HardwareTrace, fit},
+    api::{inject::Injection, perf::Companion},
+    cli::{Exit, input::TableArguments, output, tell},
+    recording::file::is_standard_stream,
+    trace::perf::HardwareTrace,
 };
 
 #[derive(clap::Args)]
@@ -37,59 +34,25 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<Exit> {
     output::refuse_terminal(Some(&arguments.output))?;
-    let (data, file) = Input::open(&arguments.input)?.perf_data()?;
-    let clock = data.clock()?;
-    let model = super::matching_model(
-        &arguments.recording,
-        &arguments.table.options(),
-        &data,
-        arguments.cpu,
-        arguments.force,
-    )?;
-    let converter = model
-        .evidence
-        .converter(clock, arguments.cpu)
-        .with_context(|| format!("the file's samples are on the {clock} clock"))?;
-
-    let fitted = data.span.and_then(|span| fit::one_line(&converter, span));
-    let (triple, accuracy) = if let Some((span, (triple, error))) = data.span.zip(fitted) {
-        let caveat = if fit::is_recorded(&converter, span) {
-            ""
-        } else {
-            ", if the clock held steady beyond the recording"
-        };
-        let length = units::ns(span.width());
-        (
-            triple,
-            format!("Over the file's {length}, this one line converts {error}{caveat}."),
-        )
-    } else {
-        let objection = match data.span {
-            Some(_) => {
-                format!(
-                    "{clock} or the counter jumps within the file's span, and perf takes only one \
-                     line"
-                )
-            }
-            None => "the file has no timestamps to match it by".to_owned(),
-        };
-        super::object(&[objection], arguments.force)?;
-        let longest = converter
-            .pieces()
-            .max_by_key(|piece| piece.during.width())
-            .context("the model is empty")?;
-        (
-            longest.triple().0,
-            "This is the recording's longest segment; its error over the file's span is unknown."
-                .to_owned(),
-        )
+    let recording = Companion {
+        path: &arguments.recording,
+        options: &arguments.table.options(None),
+        cpu: arguments.cpu,
+        force: arguments.force,
     };
+    let injection = Injection::prepare(arguments.table.open(&arguments.input)?, recording)?;
+    let inputs = [arguments.input.as_path(), &arguments.recording];
+    output::write(Some(&arguments.output), &inputs, |sink| {
+        injection.write(sink)
+    })?;
 
-    output::write(
-        Some(&arguments.output),
-        &[&arguments.input, &arguments.recording],
-        |mut sink| Ok(perf::inject(&file, &data, triple, &mut sink)?),
-    )?;
+    let Injection {
+        data,
+        clock,
+        line,
+        accuracy,
+        ..
+    } = injection;
     if matches!(
         data.trace,
         Some(HardwareTrace::IntelPt | HardwareTrace::IntelBts)
@@ -106,9 +69,9 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
     };
     let summary = format!(
         "{verb} TIME_CONV, counter to {clock}: mult {}, shift {}, zero {}.",
-        triple.mult, triple.shift, triple.offset_ns
+        line.mult, line.shift, line.offset_ns
     );
-    if input::is_standard_stream(&arguments.output) {
+    if is_standard_stream(&arguments.output) {
         tell(format_args!("{summary} {accuracy}"));
     } else {
         output::print(&format!("{summary}\n{accuracy}\n"))?;

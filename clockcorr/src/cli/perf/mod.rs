@@ -3,16 +3,9 @@
 mod inject;
 mod show;
 
-use std::path::Path;
+use anyhow::Result;
 
-use anyhow::{Result, ensure};
-
-use super::{Exit, input::Input, tell};
-use crate::{
-    api::model::Model,
-    recording::pairs::TableOptions,
-    trace::perf::{PerfData, fit},
-};
+use super::Exit;
 
 #[derive(clap::Subcommand)]
 pub enum PerfCommand {
@@ -28,30 +21,4 @@ pub fn run(command: &PerfCommand) -> Result<Exit> {
         PerfCommand::Show(arguments) => show::run(arguments),
         PerfCommand::Inject(arguments) => inject::run(arguments),
     }
-}
-
-/// Refuses what `objections` are about, unless `force` makes them warnings.
-fn object(objections: &[String], force: bool) -> Result<()> {
-    ensure!(
-        force || objections.is_empty(),
-        "the recording does not suit this perf.data file: {}; --force uses it anyway",
-        objections.join("; ")
-    );
-    for objection in objections {
-        tell(format_args!("warning: {objection}"));
-    }
-    Ok(())
-}
-
-/// The model of a recording that must be of the same machine and time as `data`.
-pub fn matching_model(
-    path: &Path,
-    options: &TableOptions,
-    data: &PerfData,
-    cpu: Option<u16>,
-    force: bool,
-) -> Result<Model> {
-    let model = Input::open(path)?.model(options)?;
-    object(&fit::mismatches(data, &model.evidence, cpu), force)?;
-    Ok(model)
 }

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use crate::{
-    cli::{Exit, input::Input, output, values::TextOrJson},
+    cli::{Exit, notes, output, values::TextOrJson},
+    recording::open::Input,
     render::{self, perf::Shown},
 };
 
@@ -20,7 +21,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<Exit> {
-    let (data, _) = Input::open(&arguments.input)?.perf_data()?;
+    let (data, _) = Input::open_with(&[&arguments.input], &notes::printed())?.perf_data()?;
     let shown = Shown::of(&data);
     output::print(&match arguments.format {
         TextOrJson::Text => render::perf::text(&shown),

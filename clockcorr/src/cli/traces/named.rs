@@ -1,18 +1,15 @@
 //! A trace as the command line names it: `FILE@MACHINE:CLOCK,unit=us,column=2`.
 
-use std::{
-    ffi::OsStr,
-    os::unix::ffi::OsStrExt,
-    path::{Path, PathBuf},
-};
+use std::{ffi::OsStr, os::unix::ffi::OsStrExt, path::Path};
 
 use anyhow::{Context, Result, anyhow, bail};
 use clap::ValueEnum;
 use regex::bytes::Regex;
 
 use crate::{
+    api::traces::TraceFile,
     base::{Clock, TimeUnit, escape::quoted},
-    trace::{Locator, infer::Given},
+    trace::Locator,
     values::text::Column,
 };
 
@@ -42,71 +39,56 @@ impl LogArguments {
     }
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct Named {
-    pub path: PathBuf,
-    pub machine: Option<String>,
-    pub given: Given,
-    pub locator: Option<Locator>,
+/// Reads one such argument. A file's own name may have an `@` in it, and so may a pattern.
+pub fn parse(argument: &OsStr) -> Result<TraceFile> {
+    let bytes = argument.as_bytes();
+    let path_to = |end: usize| Path::new(OsStr::from_bytes(&bytes[..end]));
+    let is_there = |end: &usize| path_to(*end).exists() || path_to(*end) == Path::new("-");
+    let mut ends = memchr::memchr_iter(b'@', bytes).chain([bytes.len()]);
+    let end = ends
+        .rfind(is_there)
+        .or(memchr::memrchr(b'@', bytes))
+        .unwrap_or(bytes.len());
+    let mut named = TraceFile::new(path_to(end));
+    if end < bytes.len() {
+        let settings = String::from_utf8_lossy(&bytes[end + 1..]);
+        set(&mut named, &settings).with_context(|| quoted(&argument.to_string_lossy()))?;
+    }
+    Ok(named)
 }
 
-impl Named {
-    /// A file's own name may have an `@` in it, and so may a pattern.
-    pub fn parse(argument: &OsStr) -> Result<Self> {
-        let bytes = argument.as_bytes();
-        let path_to = |end: usize| Path::new(OsStr::from_bytes(&bytes[..end]));
-        let is_there = |end: &usize| path_to(*end).exists() || path_to(*end) == Path::new("-");
-        let mut ends = memchr::memchr_iter(b'@', bytes).chain([bytes.len()]);
-        let end = ends
-            .rfind(is_there)
-            .or(memchr::memrchr(b'@', bytes))
-            .unwrap_or(bytes.len());
-        let mut named = Self {
-            path: path_to(end).to_owned(),
-            ..Self::default()
-        };
-        if end < bytes.len() {
-            let settings = String::from_utf8_lossy(&bytes[end + 1..]);
-            named
-                .set(&settings)
-                .with_context(|| quoted(&argument.to_string_lossy()))?;
+fn set(named: &mut TraceFile, mut settings: &str) -> Result<()> {
+    while !settings.is_empty() {
+        // A pattern may have commas in it, so it comes last.
+        if let Some(pattern) = settings.strip_prefix("pattern=") {
+            named.locator = Some(Locator::Pattern(pattern.parse()?));
+            break;
         }
-        Ok(named)
-    }
-
-    fn set(&mut self, mut settings: &str) -> Result<()> {
-        while !settings.is_empty() {
-            // A pattern may have commas in it, so it comes last.
-            if let Some(pattern) = settings.strip_prefix("pattern=") {
-                self.locator = Some(Locator::Pattern(pattern.parse()?));
-                break;
+        let (setting, rest) = settings.split_once(',').unwrap_or((settings, ""));
+        settings = rest;
+        match setting.split_once('=') {
+            Some(("key", key)) => named.locator = Some(Locator::Key(key.to_owned())),
+            Some(("column", column)) => {
+                named.locator = Some(Locator::Column(
+                    column.parse().map_err(|error| anyhow!("{error}"))?,
+                ));
             }
-            let (setting, rest) = settings.split_once(',').unwrap_or((settings, ""));
-            settings = rest;
-            match setting.split_once('=') {
-                Some(("key", key)) => self.locator = Some(Locator::Key(key.to_owned())),
-                Some(("column", column)) => {
-                    self.locator = Some(Locator::Column(
-                        column.parse().map_err(|error| anyhow!("{error}"))?,
-                    ));
-                }
-                Some(("unit", unit)) => {
-                    let unit = TimeUnit::from_str(unit, true).ok();
-                    self.given.unit = Some(unit.context("a unit is s, ms, us or ns")?);
-                }
-                Some((name, _)) => {
-                    bail!("{} is none of unit, key, column and pattern", quoted(name))
-                }
-                None => {
-                    let (machine, clock) = setting.split_once(':').unzip();
-                    self.machine = machine.map(str::to_owned);
-                    let clock = Some(clock.unwrap_or(setting)).filter(|clock| !clock.is_empty());
-                    self.given.clock = clock.map(Clock::named).transpose()?;
-                }
+            Some(("unit", unit)) => {
+                let unit = TimeUnit::from_str(unit, true).ok();
+                named.unit = Some(unit.context("a unit is s, ms, us or ns")?);
+            }
+            Some((name, _)) => {
+                bail!("{} is none of unit, key, column and pattern", quoted(name))
+            }
+            None => {
+                let (machine, clock) = setting.split_once(':').unzip();
+                named.machine = machine.map(str::to_owned);
+                let clock = Some(clock.unwrap_or(setting)).filter(|clock| !clock.is_empty());
+                named.clock = clock.map(Clock::named).transpose()?;
             }
         }
-        Ok(())
     }
+    Ok(())
 }
 
 #[cfg(test)]
@@ -119,16 +101,13 @@ mod tests {
         let path = folder.path().join("getty@tty1.log");
         std::fs::write(&path, "").unwrap();
         let parse =
-            |suffix: &str| Named::parse(format!("{}{suffix}", path.display()).as_ref()).unwrap();
-        assert_eq!(
-            (parse("").path, parse("").given.clock),
-            (path.clone(), None)
-        );
+            |suffix: &str| super::parse(format!("{}{suffix}", path.display()).as_ref()).unwrap();
+        assert_eq!((parse("").path, parse("").clock), (path.clone(), None));
 
         let named = parse("@a:x86-tsc,unit=us,pattern=@(\\d{1,9})");
         assert_eq!((named.path, named.machine.as_deref()), (path, Some("a")));
         assert_eq!(
-            (named.given.clock, named.given.unit),
+            (named.clock, named.unit),
             (Some(Clock::Counter), Some(TimeUnit::Microseconds))
         );
         assert!(

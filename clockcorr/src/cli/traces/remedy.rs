@@ -3,12 +3,14 @@
 use anyhow::anyhow;
 
 use crate::{
+    api::traces::TraceFile,
     base::{
-        TimeScale,
-        error::{InferenceError, TraceError},
+        Error, TimeScale,
+        error::{InferenceError, Place, TraceError},
         escape::printable,
     },
-    cli::advice,
+    cli::{advice, tell},
+    recording::file::{STANDARD_INPUT, is_standard_stream},
 };
 
 /// How a command takes what is said of one trace.
@@ -43,50 +45,78 @@ impl Syntax {
         fitting.iter().map(choice).collect::<Vec<_>>().join(" or ")
     }
 
-    /// The error of the trace with this name, and after it the remedy if there is one.
-    pub fn advise(self, name: &str, machine: Option<&str>, error: anyhow::Error) -> anyhow::Error {
+    /// Adds its remedy to the error of one of the `traces`. Of several errors, all but the last are printed here.
+    pub fn advise(self, traces: &[TraceFile], error: Error) -> anyhow::Error {
+        if let Error::Several(errors) = error {
+            let advised = errors.into_iter().map(|error| self.advise(traces, error));
+            let last = advised.reduce(|earlier, later| {
+                tell(format_args!("error: {}", advice::explain(&earlier)));
+                later
+            });
+            return last.unwrap_or_else(|| anyhow!("no trace could be read"));
+        }
+        let Error::At {
+            place: Place::Input(name),
+            ..
+        } = &error
+        else {
+            return error.into();
+        };
+        let is_named = |trace: &&TraceFile| {
+            trace.path.display().to_string() == *name
+                || (is_standard_stream(&trace.path) && name == STANDARD_INPUT)
+        };
+        match traces
+            .iter()
+            .find(is_named)
+            .and_then(|trace| self.remedy(trace, error.root()))
+        {
+            Some(remedy) => anyhow!("{}; {remedy}", advice::with_remedy(&error)),
+            None => error.into(),
+        }
+    }
+
+    fn remedy(self, trace: &TraceFile, error: &Error) -> Option<String> {
         // `-@CLOCK` would be read as an option.
-        let name = printable(if name == "standard input" {
-            "/dev/stdin"
+        let name = if is_standard_stream(&trace.path) {
+            "/dev/stdin".to_owned()
         } else {
-            name
-        });
-        let machine = machine.map(printable);
-        let before_clock = machine
-            .as_ref()
-            .map_or(format!("{name}@"), |own| format!("{name}@{own}:"));
-        let before_setting = machine.map_or(format!("{name}@"), |own| format!("{name}@{own}:,"));
+            printable(&trace.path.to_string_lossy()).to_string()
+        };
+        let (before_clock, before_setting) = match trace.machine.as_deref().map(printable) {
+            Some(machine) => (format!("{name}@{machine}:"), format!("{name}@{machine}:,")),
+            None => (format!("{name}@"), format!("{name}@")),
+        };
         let is_suffix = self == Self::Suffix;
-        let remedy = match (error.downcast_ref(), error.downcast_ref()) {
-            (Some(InferenceError::Unclear { fitting }), _) => {
+        Some(match error {
+            Error::Inference(InferenceError::Unclear { fitting }) => {
                 format!("give {}", self.choices(&before_clock, fitting))
             }
-            (Some(InferenceError::NoFit { .. }), _) if is_suffix => {
+            Error::Inference(InferenceError::NoFit { .. }) if is_suffix => {
                 format!("if you know its clock, give {before_clock}CLOCK")
             }
-            (Some(InferenceError::NoFit { .. }), _) => {
+            Error::Inference(InferenceError::NoFit { .. }) => {
                 "if you know its clock, give --from".to_owned()
             }
-            (Some(InferenceError::OtherBoot(_)), _) => format!(
+            Error::Inference(InferenceError::OtherBoot(_)) => format!(
                 "give that boot's journal with -r, or the log itself: -r {name}. --force converts it all the same"
             ),
-            (Some(InferenceError::Far { .. } | InferenceError::Stray { .. }), _) => {
+            Error::Inference(InferenceError::Far { .. } | InferenceError::Stray { .. }) => {
                 "--force converts it all the same".to_owned()
             }
-            (_, Some(TraceError::UnclearKey(_))) if is_suffix => {
+            Error::Trace(TraceError::UnclearKey(_)) if is_suffix => {
                 format!("give {before_setting}key=KEY")
             }
-            (_, Some(TraceError::UnclearKey(_))) => "give --key".to_owned(),
-            (_, Some(TraceError::Unrecognised)) if is_suffix => {
+            Error::Trace(TraceError::UnclearKey(_)) => "give --key".to_owned(),
+            Error::Trace(TraceError::Unrecognised) if is_suffix => {
                 format!(
                     "say where its times are with {before_setting}column=N, key=KEY or pattern=REGEX"
                 )
             }
-            (_, Some(TraceError::Unrecognised)) => {
+            Error::Trace(TraceError::Unrecognised) => {
                 "say where its times are with --column, --key or --pattern".to_owned()
             }
-            _ => return error,
-        };
-        anyhow!("{}; {remedy}", advice::explain(&error))
+            _ => return None,
+        })
     }
 }

@@ -1,379 +1,188 @@
-//! The INPUT that most commands take.
+//! Opens any input, and reads it as a stream of observations. `api/input.rs` analyses that stream.
+
+mod several;
+mod stream;
 
 use std::{
     fs::File,
-    io::{self, Read, Seek},
-    os::fd::AsFd,
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, bail};
-
+use self::several::Chosen;
+pub(crate) use self::{several::Recordings, stream::Stream};
 use super::{
-    recordings::{Chosen, Recordings},
-    values,
+    damage::Damage,
+    file::{NamedFile, perf_head_in},
+    folder::Wanted,
+    input::{self, Kind},
+    observation::Observation,
+    pairs::TableOptions,
 };
-use crate::{
-    api::model::Model,
-    base::{Clock, TimeUnit, error::ReadError, units},
-    conversion::Claim,
-    evidence::{Analyzer, Evidence, Testimony, fit::Detail},
-    recording::{
-        bundle,
-        damage::{self, Damage, DamageKind},
-        file::temporary,
-        input::{self, Kind},
-        mcap::Writer,
-        observation::Observation,
-        pairs::TableOptions,
-    },
-    trace::perf::{self, PerfData},
+use crate::base::{
+    Clock, Notes, Period, ReadError, Result,
+    error::{At, Place, RequestError},
 };
 
-#[derive(clap::Args)]
-pub struct InputArguments {
-    /// A recording, a folder of them, a bundle or a pairs table; - for standard input
-    #[arg(value_name = "INPUT")]
-    pub path: PathBuf,
-    #[command(flatten)]
-    pub table: TableArguments,
+/// How to read an [`Input`].
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct InputOptions {
+    /// What a pairs table does not say of itself.
+    pub table: TableOptions,
+    /// Which boot to read of a folder or a saved log that has several, counted from 1. The default is the
+    /// one that holds the times in question, or else the last.
+    pub boot: Option<usize>,
+    /// The part of the recordings to read.
+    pub period: Period,
+    /// Where warnings and notes go.
+    pub notes: Notes,
 }
 
-#[derive(clap::Args)]
-#[command(next_help_heading = "Pairs tables")]
-pub struct TableArguments {
-    /// The clock of the table's times [default: monotonic]
-    #[arg(long, value_parser = Clock::named)]
-    pub clock: Option<Clock>,
-    /// The width at which the table's counter wraps
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(8..=64))]
-    counter_bits: Option<u8>,
-    /// The value at which the table's counter wraps to zero, where that is no power of two
-    #[arg(long, value_name = "N", conflicts_with = "counter_bits", value_parser = values::wrap)]
-    counter_wrap: Option<u64>,
-    /// The counter's declared frequency, to measure drift from
-    #[arg(long, value_name = "HZ", value_parser = values::frequency)]
-    counter_hz: Option<f64>,
-    /// The heading of the counter's column [default: counter]
-    #[arg(long, value_name = "NAME", value_parser = values::heading)]
-    counter_column: Option<String>,
-    /// The heading of the column of times [default: time_ns]
-    #[arg(long, value_name = "NAME", value_parser = values::heading)]
-    #[expect(clippy::doc_markdown, reason = "this is the help text")]
-    time_column: Option<String>,
-    /// The unit of the table's times [default: the one that ends --time-column, else ns]
-    #[arg(long, value_enum, value_name = "UNIT")]
-    time_unit: Option<TimeUnit>,
-    /// The most that a clock's rate varies from one sample to the next, in ppm, for a clock whose
-    /// limit the kernel does not state [default: what the samples show]
-    #[arg(long, value_name = "PPM", value_parser = values::ppm, help_heading = None)]
-    max_wander: Option<f64>,
-}
-
-impl TableArguments {
-    pub fn options(&self) -> TableOptions {
-        TableOptions {
-            clock: self.clock,
-            counter_bits: self.counter_bits,
-            counter_hz: self.counter_hz,
-            counter_wrap: self.counter_wrap,
-            counter_column: self.counter_column.clone(),
-            time_column: self.time_column.clone(),
-            time_unit: self.time_unit,
-            max_wander_ppm: self.max_wander,
-        }
-    }
-}
-
-pub fn is_standard_stream(path: &Path) -> bool {
-    path == Path::new("-")
-}
-
-/// An open input. A bundle counts as the recording in it.
+/// A recording, a folder of recordings, a bundle, a pairs table, or a saved kernel log or journal. Its kind
+/// is recognised from its content.
+///
+/// ```
+/// use clockcorr::{Input, InputOptions, Notes, Verdict};
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("gpu.csv");
+/// # let rows = (0..100).map(|ms| format!("{},{},{}\n", ms * 25_000, ms * 1_000_000, ms * 1_000_000 + 60));
+/// # std::fs::write(&path, format!("counter,before_ns,after_ns\n{}", rows.collect::<String>()))?;
+///
+/// let mut options = InputOptions::default();
+/// options.table.counter_hz = Some(25e6);
+/// options.notes = Notes::to(|note| eprintln!("{note}"));
+/// let report = Input::open_with(&[path], &options)?.report()?;
+/// assert_eq!(report.verdict, Verdict::Pass);
+/// # Ok::<(), clockcorr::Error>(())
+/// ```
 pub struct Input {
-    name: String,
-    pub kind: Kind,
-    content: Content,
-    /// Of a saved log, counted from one. `None` for the last.
-    boot: Option<usize>,
+    pub(crate) content: Content,
+    pub(crate) options: InputOptions,
 }
 
-enum Content {
+pub(crate) enum Content {
     Single(Stream),
     Several(Chosen),
 }
 
-/// A file or a pipe whose kind is known.
-struct Stream {
-    path: Option<PathBuf>,
-    /// What has been read of `file` so far.
-    start: Vec<u8>,
-    file: File,
-    is_being_written: bool,
-}
-
-impl Stream {
-    /// As a file at its start. A pipe is copied to a temporary one.
-    fn seekable(mut self) -> Result<File> {
-        if self.file.stream_position().ok() != Some(self.start.len() as u64) {
-            let mut copy = temporary()?;
-            io::copy(&mut self.start.chain(&self.file), &mut copy).context("cannot copy it")?;
-            self.file = copy;
-        }
-        self.file.rewind()?;
-        Ok(self.file)
-    }
-
-    fn read(
-        &self,
-        options: &TableOptions,
-        sink: impl FnMut(Observation),
-    ) -> Result<Option<Damage>, ReadError> {
-        let damage = input::read(self.start.chain(&self.file), options, sink)?;
-        if self.is_being_written {
-            return Ok(damage.map(Damage::while_being_written));
-        }
-        Ok(damage)
-    }
-}
-
-/// What a file holds, if it can be read.
-pub fn kind_of(path: &Path) -> Option<Kind> {
-    Some(input::recognise(&mut File::open(path).ok()?).ok()?.0)
-}
-
-/// Whether it is a folder, and none that perf wrote.
-pub fn is_folder_of_recordings(path: &Path) -> bool {
-    path.is_dir() && crate::recording::file::perf_head_in(path).is_none()
-}
-
 impl Input {
-    /// Of a folder with several boots, the latest.
-    pub fn open(path: &Path) -> Result<Self> {
-        if is_folder_of_recordings(path) {
-            return Ok(Recordings::open(&[path.to_owned()], None)?.latest());
-        }
-        let head = crate::recording::file::perf_head_in(path);
-        let (name, file) = if is_standard_stream(path) {
-            (
-                "standard input".to_owned(),
-                io::stdin().as_fd().try_clone_to_owned().map(File::from),
-            )
-        } else {
-            (
-                path.display().to_string(),
-                File::open(head.as_deref().unwrap_or(path)),
-            )
-        };
-        let file = file.with_context(|| format!("cannot open {name}"))?;
-        let source = Self::of(name, Some(head.unwrap_or(path.to_owned())), file)?;
-        if source.kind != Kind::Bundle {
-            return Ok(source);
-        }
-        let (name, mut recording) = (source.name.clone(), temporary()?);
-        bundle::extract(source.seekable()?, &mut recording).with_context(|| name.clone())?;
-        recording.rewind()?;
-        Self::of(name, None, recording)
+    /// Opens a file or a folder with the default options. The path `-` is standard input.
+    ///
+    /// # Errors
+    /// If it cannot be read, or is a folder without recordings.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::open_with(&[path], &InputOptions::default())
     }
 
-    fn of(name: String, path: Option<PathBuf>, mut file: File) -> Result<Self> {
-        let (kind, start) =
-            input::recognise(&mut file).with_context(|| format!("cannot read {name}"))?;
-        let stream = Stream {
-            path,
-            start,
-            is_being_written: kind == Kind::Recording && damage::is_being_written(&file),
-            file,
-        };
-        Ok(Self {
-            name,
-            kind,
-            content: Content::Single(stream),
-            boot: None,
-        })
+    /// Opens one input, or several recordings of one boot as if they were one.
+    ///
+    /// # Errors
+    /// As for [`Self::open`], and if the options choose a boot or a period that the input lacks.
+    pub fn open_with(paths: &[impl AsRef<Path>], options: &InputOptions) -> Result<Self> {
+        Self::open_choosing(paths, options, |recordings| Ok(recordings.latest()))
     }
 
-    pub fn several(name: String, chosen: Chosen) -> Self {
-        Self {
-            name,
-            kind: Kind::Recording,
-            content: Content::Several(chosen),
-            boot: None,
-        }
-    }
-
-    /// `None` unless it is a saved log.
-    pub fn boot_of_log(paths: &[PathBuf], boot: Option<usize>) -> Result<Option<Self>> {
-        let [only] = paths else { return Ok(None) };
-        let is_log = only.is_file() && kind_of(only) == Some(Kind::Log);
-        is_log
-            .then(|| {
-                Ok(Self {
-                    boot,
-                    ..Self::open(only)?
-                })
-            })
-            .transpose()
-    }
-
-    fn log(&self, stream: &Stream) -> Result<Evidence> {
-        let (name, mut testimony) = (&self.name, Testimony::default());
-        let boots = testimony.read(stream.start.chain(&stream.file), self.boot);
-        let boots = boots.with_context(|| name.clone())?;
-        match self.boot {
-            Some(boot) if !(1..=boots).contains(&boot) => {
-                bail!(
-                    "{name} has no boot {boot}: it is of {}",
-                    units::plural(boots as u64, "boot")
-                )
+    /// Where there are several recordings, `choose` says which of them to read, unless a period does.
+    pub(crate) fn open_choosing(
+        paths: &[impl AsRef<Path>],
+        options: &InputOptions,
+        choose: impl FnOnce(Recordings) -> Result<Chosen>,
+    ) -> Result<Self> {
+        let paths: Vec<PathBuf> = paths.iter().map(|path| path.as_ref().to_owned()).collect();
+        let content = match &paths[..] {
+            [] => return Err(RequestError::NoInput.into()),
+            _ if options.period.is_limited() => {
+                Content::Several(Recordings::open(&paths, options)?.during(&options.period)?)
             }
-            None if boots > 1 => super::tell(format_args!(
-                "note: {name} is of {boots} boots, and this is the last; --boot 1 is the first"
-            )),
-            _ => {}
-        }
-        Ok(Evidence::of_log(testimony))
+            [only] if is_one_stream(only, options) => {
+                Content::Single(Stream::new(NamedFile::open(only)?)?)
+            }
+            _ => Content::Several(choose(Recordings::open(&paths, options)?)?),
+        };
+        let options = options.clone();
+        Ok(Self { content, options })
     }
 
-    /// The input as one file, at its start.
-    pub fn seekable(self) -> Result<File> {
+    /// Opens no more recordings than the `wanted` values need. Each element of that lists the clocks and
+    /// ranges that one set of values may be on.
+    pub(crate) fn open_for(
+        paths: &[impl AsRef<Path>],
+        options: &InputOptions,
+        wanted: &[Vec<Wanted>],
+    ) -> Result<Self> {
+        Self::open_choosing(paths, options, |recordings| recordings.needed_for(wanted))
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        match &self.content {
+            Content::Single(stream) => &stream.name,
+            Content::Several(chosen) => &chosen.name,
+        }
+    }
+
+    pub(crate) fn place(&self) -> Place {
+        Place::Input(self.name().to_owned())
+    }
+
+    pub(crate) fn kind(&self) -> Kind {
+        match &self.content {
+            Content::Single(stream) => stream.kind,
+            Content::Several(_) => Kind::Recording,
+        }
+    }
+
+    /// Drops the options that describe a table, unless this input is one. That is for a job of several
+    /// inputs, which share their options.
+    pub(crate) fn with_own_options(mut self) -> Self {
+        if self.kind() != Kind::Table {
+            self.options.table = self.options.table.for_a_recording();
+        }
+        self
+    }
+
+    /// The input as one file, unless it is several.
+    pub(crate) fn into_stream(self) -> Result<Stream> {
         match self.content {
-            Content::Single(stream) => stream.seekable().context(self.name),
-            Content::Several(_) => bail!("{} is a folder of recordings", self.name),
+            Content::Single(stream) => Ok(stream),
+            Content::Several(chosen) => Err(RequestError::NotOneFile { name: chosen.name }.into()),
         }
     }
 
-    fn read(
-        &self,
-        options: &TableOptions,
-        sink: impl FnMut(Observation),
-    ) -> Result<Option<Damage>> {
-        // A table names no servers, so an unknown word is a slip.
-        if let Some(clock) = options.clock {
+    /// Passes each observation to `sink`. Returns what is wrong with the input, if only a part of it could
+    /// be read.
+    pub(crate) fn read(&self, sink: impl FnMut(Observation)) -> Result<Option<Damage>> {
+        let table = &self.options.table;
+        // Any word can be the name of a server, but a table has no servers.
+        if let Some(clock) = table.clock {
             clock.to_string().parse::<Clock>()?;
         }
         match &self.content {
-            Content::Single(stream) => stream
-                .read(options, sink)
-                .with_context(|| self.name.clone()),
-            Content::Several(_) if options.describes_a_table() => {
-                Err(ReadError::TableOptionsOnRecording).with_context(|| self.name.clone())
+            Content::Single(stream) => {
+                let damage = input::read(stream.bytes(), table, sink).at(|| self.place())?;
+                Ok(if stream.is_being_written {
+                    damage.map(Damage::while_being_written)
+                } else {
+                    damage
+                })
+            }
+            Content::Several(_) if table.describes_a_table() => {
+                Err(ReadError::TableOptionsOnRecording).at(|| self.place())
             }
             Content::Several(chosen) => chosen.read(sink),
         }
     }
+}
 
-    /// For commands whose output has no place to say so.
-    fn warn_of(&self, damage: Option<&Damage>) {
-        if let Some(damage) = damage {
-            super::tell(format_args!(
-                "warning: {} is incomplete: {damage}",
-                self.name
-            ));
-        }
-    }
+/// Whether an input can be read as it comes, with no choice to be made among recordings.
+fn is_one_stream(path: &Path, options: &InputOptions) -> bool {
+    let is_folder = path.is_dir() && perf_head_in(path).is_none();
+    !is_folder && (options.boot.is_none() || kind_of_file(path) == Some(Kind::Log))
+}
 
-    /// Passes each observation to `sink`, until that fails. Returns what is wrong with the input.
-    pub fn observations(
-        self,
-        options: &TableOptions,
-        mut sink: impl FnMut(Observation) -> io::Result<()>,
-    ) -> Result<Option<Damage>> {
-        let mut written = Ok(());
-        let damage = self.read(options, |observation| {
-            if written.is_ok() {
-                written = sink(observation);
-            }
-        })?;
-        self.warn_of(damage.as_ref());
-        written?;
-        Ok(damage)
+/// What a plain file holds. It is `None` for a pipe, whose bytes would be lost by looking.
+pub(crate) fn kind_of_file(path: &Path) -> Option<Kind> {
+    if !path.is_file() {
+        return None;
     }
-
-    fn evidence(&self, options: &TableOptions, detail: Detail) -> Result<Evidence> {
-        if let Content::Single(stream) = &self.content
-            && self.kind == Kind::Log
-            && !options.describes_a_table()
-        {
-            return self.log(stream);
-        }
-        let analyzer = Analyzer::new(detail).with_max_wander(options.max_wander_ppm);
-        let evidence = analyzer.run(|sink| self.read(options, sink))?;
-        evidence.unless_refuted().with_context(|| self.name.clone())
-    }
-
-    pub fn analyze(self, options: &TableOptions) -> Result<Evidence> {
-        self.evidence(options, Detail::Summary)
-    }
-
-    pub fn model(self, options: &TableOptions) -> Result<Model> {
-        let model = Model {
-            evidence: self.evidence(options, Detail::Pieces)?,
-        };
-        self.warn_of(model.evidence.damage.as_ref());
-        if model.evidence.start.host.time_namespace.is_some() {
-            super::tell(format_args!(
-                "note: {} was recorded in a time namespace, and its clocks are those outside it",
-                self.name
-            ));
-        }
-        match model.evidence.claim() {
-            Claim::Bound => {}
-            Claim::Estimate => super::tell(format_args!(
-                "note: {} has no brackets, so its times are estimates and have no bound",
-                self.name
-            )),
-            Claim::Nothing => super::tell(format_args!(
-                "note: {} has no brackets and too few rows for estimates, so no bound is known",
-                self.name
-            )),
-        }
-        Ok(model)
-    }
-
-    pub fn perf_data(self) -> Result<(PerfData, File)> {
-        let name = self.name.clone();
-        let path = match &self.content {
-            Content::Single(stream) => stream.path.clone(),
-            Content::Several(_) => None,
-        };
-        let file = self.seekable()?;
-        let data = perf::read(&file, path.as_deref(), &mut |_| Ok(()));
-        Ok((data.context(name)?, file))
-    }
-
-    /// The evidence, and the input as a recording: byte for byte if it is a finished one.
-    pub fn with_recording(self, options: &TableOptions) -> Result<(Evidence, File)> {
-        let name = self.name.clone();
-        let is_finished =
-            matches!(&self.content, Content::Single(stream) if !stream.is_being_written);
-        let (mut file, options) = if self.kind == Kind::Recording && is_finished {
-            (self.seekable()?, options.clone())
-        } else {
-            let file = temporary()?;
-            let mut writer = Writer::new(io::BufWriter::new(&file))?;
-            let mut missing_end = None;
-            let damage = self.observations(options, |observation| {
-                match &observation {
-                    Observation::Poll(poll) => missing_end = Some(poll.at),
-                    Observation::End { .. } => missing_end = None,
-                    _ => {}
-                }
-                writer.write(&observation)
-            })?;
-            // A copy of what is intact must not pass for a whole recording.
-            if let Some(damage) = damage.filter(|damage| damage.kind != DamageKind::InProgress) {
-                writer.write(&Observation::Damage(damage))?;
-            }
-            if let Some(at) = missing_end {
-                writer.write(&Observation::End { at })?;
-            }
-            writer.finish()?;
-            (file, options.for_a_recording())
-        };
-        file.rewind()?;
-        let evidence = Evidence::read(&file, &options, Detail::Summary).context(name)?;
-        file.rewind()?;
-        Ok((evidence, file))
-    }
+    Some(input::recognise(&mut File::open(path).ok()?).ok()?.0)
 }

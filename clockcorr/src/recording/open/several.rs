@@ -1,105 +1,77 @@
-//! An INPUT that is a folder or several files, and the choice of what to read of it.
+//! An input that is a folder or several recordings, and the choice of which of them to read.
 
 use std::{
     io,
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, bail};
 use tempfile::{NamedTempFile, TempPath};
 
-use super::{
-    advice,
-    input::{self, Input},
-    period::Period,
-    tell,
-};
+use super::{InputOptions, Stream, kind_of_file};
 use crate::{
-    base::{Clock, Interval, Nanos, timestamp::local_date},
+    base::{
+        Clock, Interval, Nanos, Note, Notes, Period, Result,
+        error::{At, RequestError},
+    },
     recording::{
         damage::Damage,
         excerpt::Excerpt,
+        file::{NO_TEMPORARY_FILE, NamedFile},
         folder::{BootFiles, Catalog, Wanted},
         input::Kind,
         observation::Observation,
     },
 };
 
-#[derive(clap::Args)]
-pub struct BootArgument {
-    /// Of a folder or a saved log with several boots, this one; they are numbered from 1, as in `list`
-    #[arg(long, value_name = "N")]
-    pub boot: Option<usize>,
-}
-
+/// All the recordings of an input, by boot. Only their first observations have been read.
 pub struct Recordings {
     name: String,
     pub catalog: Catalog,
-    /// The recordings that came out of bundles and pipes.
+    /// The recordings that were copied out of bundles and pipes.
     copies: Vec<TempPath>,
+    notes: Notes,
 }
 
-/// The files to read, and the wall times to keep of them.
+/// The recordings that are to be read.
 pub struct Chosen {
+    pub name: String,
     files: BootFiles,
+    /// The wall times to keep, if not all.
     during: Option<Interval<Nanos>>,
     _copies: Vec<TempPath>,
 }
 
-/// Whether one INPUT can be read as it comes.
-pub fn is_single(paths: &[PathBuf]) -> bool {
-    matches!(paths, [only] if !input::is_folder_of_recordings(only))
-}
-
-/// The input, with no more files than the values need. Each set of values is given in every
-/// reading that it may have.
-pub fn open_for(paths: &[PathBuf], boot: Option<usize>, sets: &[Vec<Wanted>]) -> Result<Input> {
-    if is_single(paths) && boot.is_none() {
-        return Input::open(&paths[0]);
-    }
-    if let Some(log) = Input::boot_of_log(paths, boot)? {
-        return Ok(log);
-    }
-    Recordings::open(paths, boot)?.needed_for(sets)
-}
-
-/// A copy of the recording in a bundle or a pipe. `None` for a file that is one.
+/// Copies the recording out of a bundle or a pipe. Returns `None` for a folder or any other file.
 fn copy_of(path: &Path) -> Result<Option<TempPath>> {
-    if path.is_file() && input::kind_of(path) == Some(Kind::Log) {
-        bail!(
-            "{} is a saved log, which must be the only INPUT and be read whole",
-            path.display()
-        );
+    let kind = kind_of_file(path);
+    if kind == Some(Kind::Log) {
+        return Err(RequestError::LogAmongInputs(path.to_owned()).into());
     }
-    if path.is_dir() || (path.is_file() && input::kind_of(path) != Some(Kind::Bundle)) {
+    if path.is_dir() || (path.is_file() && kind != Some(Kind::Bundle)) {
         return Ok(None);
     }
-    let source = Input::open(path)?;
-    if source.kind != Kind::Recording {
-        bail!("{} is no recording", path.display());
+    let stream = Stream::new(NamedFile::open(path)?)?;
+    if stream.kind != Kind::Recording {
+        return Err(RequestError::NotARecording(path.to_owned()).into());
     }
-    let mut copy =
-        NamedTempFile::new().context("cannot make a temporary file; TMPDIR says where")?;
-    io::copy(&mut source.seekable()?, &mut copy)?;
+    let mut copy = NamedTempFile::new().at(|| NO_TEMPORARY_FILE)?;
+    io::copy(&mut stream.bytes(), &mut copy)?;
     Ok(Some(copy.into_temp_path()))
 }
 
 impl Recordings {
-    pub fn open(paths: &[PathBuf], boot: Option<usize>) -> Result<Self> {
+    pub fn open(paths: &[PathBuf], options: &InputOptions) -> Result<Self> {
         let (mut places, mut copies) = (Vec::new(), Vec::new());
         for path in paths {
             let copy = copy_of(path)?;
             places.push(copy.as_deref().unwrap_or(path).to_owned());
             copies.extend(copy);
         }
-        let mut catalog = Catalog::of(&places)?;
+        let (mut catalog, notes) = (Catalog::of(&places)?, options.notes.clone());
         for error in catalog.skipped.drain(..) {
-            tell(format_args!(
-                "warning: left out: {}",
-                advice::explain(&error.into())
-            ));
+            notes.send(Note::LeftOut(error.into()));
         }
-        if let Some(number) = boot {
+        if let Some(number) = options.boot {
             catalog.keep_boot(number)?;
         }
         let name = match paths {
@@ -110,61 +82,53 @@ impl Recordings {
             name,
             catalog,
             copies,
+            notes,
         })
     }
 
-    fn into_input(self, files: BootFiles, during: Option<Interval<Nanos>>) -> Input {
-        let chosen = Chosen {
+    fn choose(self, files: BootFiles, during: Option<Interval<Nanos>>) -> Chosen {
+        Chosen {
+            name: self.name,
             files,
             during,
             _copies: self.copies,
-        };
-        Input::several(self.name, chosen)
+        }
     }
 
-    /// Says which it is, if there was a choice.
+    /// The files of one boot. If there are other boots, a note says which this is.
     fn take_boot(&self, index: usize) -> &BootFiles {
         let boots = self.catalog.boots.len();
         if boots > 1 {
-            tell(format_args!(
-                "note: {} is of {boots} boots, and this is boot {}; `clockcorr list` shows them all",
-                self.name,
-                index + 1
-            ));
+            let (name, number) = (self.name.clone(), index + 1);
+            self.notes.send(Note::OneBootOfRecordings {
+                name,
+                boots,
+                number,
+            });
         }
         &self.catalog.boots[index]
     }
 
-    pub fn latest(self) -> Input {
+    /// Chooses every file of the last boot.
+    pub fn latest(self) -> Chosen {
         let files = self.take_boot(self.catalog.boots.len() - 1).clone();
-        self.into_input(files, None)
+        self.choose(files, None)
     }
 
-    /// As for [`open_for`].
-    pub fn needed_for(self, sets: &[Vec<Wanted>]) -> Result<Input> {
-        let files = self.catalog.boot_for(sets)?.needed_for(sets)?;
-        Ok(self.into_input(files, None))
+    /// Chooses the files that the `wanted` values need.
+    pub fn needed_for(self, wanted: &[Vec<Wanted>]) -> Result<Chosen> {
+        let files = self.catalog.boot_for(wanted)?.needed_for(wanted)?;
+        Ok(self.choose(files, None))
     }
 
-    /// Every file of the boot that holds the values.
-    pub fn boot_of(self, sets: &[Vec<Wanted>]) -> Result<Input> {
-        let files = self.catalog.boot_for(sets)?.clone();
-        Ok(self.into_input(files, None))
+    /// Chooses every file of the boot that holds the `wanted` values.
+    pub fn boot_of(self, wanted: &[Vec<Wanted>]) -> Result<Chosen> {
+        let files = self.catalog.boot_for(wanted)?.clone();
+        Ok(self.choose(files, None))
     }
 
-    /// From the wall time of the first poll to that of the last.
-    pub fn wall_span(&self) -> Result<Interval<Nanos>> {
-        let boots = &self.catalog.boots;
-        let first = boots[0].0[0].wall;
-        let last = boots[boots.len() - 1].last_wall_time()?;
-        let (first, last) = first
-            .zip(last)
-            .with_context(|| format!("{} has no wall times", self.name))?;
-        Ok(Interval::between(first, last))
-    }
-
-    /// Of the latest boot that has something in the period.
-    pub fn during(self, period: &Period) -> Result<Input> {
+    /// Chooses a period, in the last boot that has anything in it.
+    pub fn during(self, period: &Period) -> Result<Chosen> {
         let during = period.resolve(|| self.wall_span())?;
         let wanted = Wanted {
             clock: Clock::Realtime,
@@ -176,7 +140,19 @@ impl Recordings {
             index -= 1;
         }
         let files = self.take_boot(index).during(wanted);
-        Ok(self.into_input(files, Some(during)))
+        Ok(self.choose(files, Some(during)))
+    }
+
+    /// The wall times from the first reading of the clocks to the last.
+    pub fn wall_span(&self) -> Result<Interval<Nanos>> {
+        let boots = &self.catalog.boots;
+        match (boots[0].0[0].wall, boots[boots.len() - 1].last_wall_time()?) {
+            (Some(first), Some(last)) => Ok(Interval::between(first, last)),
+            _ => Err(RequestError::NoWallTimes {
+                name: self.name.clone(),
+            }
+            .into()),
+        }
     }
 }
 
@@ -186,17 +162,13 @@ impl Chosen {
             return Ok(self.files.read(sink)?);
         };
         let mut excerpt = Excerpt::new(during);
-        let damage = self
-            .files
-            .read(|observation| excerpt.push(observation, &mut sink))?;
+        let damage = (self.files).read(|observation| excerpt.push(observation, &mut sink))?;
         if excerpt.is_empty() {
-            let [since, until] = [during.min, during.max].map(local_date);
-            let period = match (during.min, during.max) {
-                (Nanos::MIN, _) => format!("until {until}"),
-                (_, Nanos::MAX) => format!("since {since}"),
-                _ => format!("from {since} to {until}"),
-            };
-            bail!("nothing was recorded {period}; `clockcorr list` shows what was");
+            let Interval {
+                min: since,
+                max: until,
+            } = during;
+            return Err(RequestError::NothingRecorded { since, until }.into());
         }
         Ok(damage.filter(|damage| excerpt.may_lack_something(damage)))
     }

@@ -1,0 +1,295 @@
+//! Converts values that were typed or saved as text, with the safeguards of `clockcorr convert`.
+
+use std::path::{Path, PathBuf};
+
+use super::{perf::Companion, this_machine};
+use crate::{
+    base::{
+        Clock, Note, Result, TimeUnit,
+        error::RequestError,
+        timestamp::{Typed, ValueReader},
+    },
+    conversion::{Placement, Route, Routed, Widest},
+    evidence::network::{Assurances, Machine, Network},
+    recording::{
+        folder::Wanted,
+        input::Kind,
+        open::{Input, InputOptions},
+    },
+    values::plausible::{Covered, Plausibility, TopByte},
+};
+
+/// What a [`Conversion`] converts by, and how.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ConvertOptions {
+    /// Any [`Input`], or a perf.data file. With `None`, this machine is sampled for a moment.
+    pub input: Option<PathBuf>,
+    /// For a perf.data file: a recording of the same boot, which gives the clocks that the file lacks.
+    pub perf_recording: Option<PathBuf>,
+    /// A recording of another machine, whose clock the results are then on. The two recordings must
+    /// have measured one NTP server or PTP clock.
+    pub onto: Option<PathBuf>,
+    /// With `onto`: PTP clocks or servers that are one clock, whichever machine has them.
+    pub same_clock: Vec<Clock>,
+    /// How the inputs are read.
+    pub reading: InputOptions,
+    /// The unit of the values. The default is nanoseconds, and seconds for a value with a fraction.
+    pub unit: Option<TimeUnit>,
+    /// The CPU that the values are from, where the CPUs' counters are out of step.
+    pub cpu: Option<u16>,
+    /// Whether to convert implausible values too, and those that may be on either side of a step, and to
+    /// use a recording that does not suit a perf.data file.
+    pub force: bool,
+    /// Values that are going to be converted. Of a folder, only the recordings that these need are read.
+    pub expected: Vec<String>,
+}
+
+/// Converts values from one clock to another. It does more than a [`Route`]: it reads text, refuses a value
+/// that is more likely on another clock or in another unit, and places values beyond the recording by this
+/// machine's logs.
+///
+/// ```
+/// use clockcorr::{Clock, Conversion, ConvertOptions, Timestamp};
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("pairs.csv");
+/// # std::fs::write(&path, "counter,before_ns,after_ns\n1000,495,505\n3000,1495,1505\n5000,2495,2505\n")?;
+///
+/// let mut options = ConvertOptions::default();
+/// options.input = Some(path);
+/// let mut conversion = Conversion::prepare(Clock::Counter, Clock::Monotonic, &options)?;
+/// assert_eq!(conversion.convert("0xfa0")?.value, Timestamp(2000));
+/// # Ok::<(), clockcorr::Error>(())
+/// ```
+pub struct Conversion {
+    pub(crate) reader: ValueReader,
+    route: Route,
+    plausibility: Option<Plausibility>,
+    top_byte: Option<TopByte>,
+    pub(crate) counts: Counts,
+}
+
+/// The results so far that need a word of caution.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Counts {
+    /// Counter values that lacked their top byte, as Intel PT gives them.
+    pub restored: u64,
+    pub extrapolated: Counted,
+    pub interpolated: Counted,
+    pub placed_by_logs: Counted,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Counted {
+    pub count: u64,
+    pub widest: Widest,
+}
+
+impl Conversion {
+    /// Reads the inputs, and finds the way from one clock to the other.
+    ///
+    /// # Errors
+    /// If an input cannot be read, or nothing in the inputs relates the two clocks.
+    pub fn prepare(from: Clock, to: Clock, options: &ConvertOptions) -> Result<Self> {
+        let reader = ValueReader {
+            clock: from,
+            unit: options.unit,
+        };
+        let request = Request {
+            reader,
+            to,
+            options,
+        };
+        let (route, covered) = match (&options.input, &options.onto) {
+            (None, None) => request.by_this_machine()?,
+            (None, Some(_)) => return Err(RequestError::NoInput.into()),
+            (Some(path), None) => request.by_input(request.open(path)?)?,
+            (Some(path), Some(onto)) => request.onto(request.open(path)?, onto)?,
+        };
+        let top_byte = TopByte::of(from, &covered).filter(|_| options.input.is_some());
+        let plausibility = Plausibility::new(from, covered, options.unit.is_some());
+        Ok(Self {
+            reader,
+            route: route.strict(!options.force),
+            plausibility: plausibility.filter(|_| !options.force),
+            top_byte: top_byte.filter(|_| !options.force),
+            counts: Counts::default(),
+        })
+    }
+
+    /// Converts one value: decimal, `0x` hexadecimal, seconds with a fraction, or an RFC 3339 date.
+    ///
+    /// # Errors
+    /// If the text is no such value, the value is implausible, or it lies where a clock jumped.
+    pub fn convert(&mut self, text: &str) -> Result<Routed> {
+        self.convert_value(self.reader.read(text)?)
+    }
+
+    #[inline(always)]
+    #[expect(
+        clippy::inline_always,
+        reason = "copying the result through memory takes longer than computing it"
+    )]
+    pub(crate) fn convert_value(&mut self, mut typed: Typed) -> Result<Routed> {
+        if let Some(whole) = self.top_byte.and_then(|byte| byte.restore(typed.value)) {
+            typed.value = whole;
+            self.counts.restored += 1;
+        }
+        let routed = self.route.convert(typed.value);
+        // Where the route refuses the value too, its own reason is the better one, unless another clock fits.
+        if let Some(doubt) = self.plausibility.as_ref().and_then(|own| own.doubt(typed))
+            && (routed.is_ok() || doubt.fits.is_some())
+        {
+            return Err(RequestError::Implausible {
+                clock: self.reader.clock,
+                unit: typed.unit,
+                distance_ns: doubt.distance_ns,
+                fits: doubt.fits,
+            }
+            .into());
+        }
+        let routed = routed?;
+        let counted = if routed.placement != Placement::Samples {
+            &mut self.counts.placed_by_logs
+        } else if routed.extrapolated {
+            &mut self.counts.extrapolated
+        } else if routed.interpolated {
+            &mut self.counts.interpolated
+        } else {
+            return Ok(routed);
+        };
+        counted.count += 1;
+        counted.widest.add(routed.accuracy());
+        Ok(routed)
+    }
+}
+
+/// Each way to a route gives that route, and the ranges of values that its input covers.
+struct Request<'a> {
+    reader: ValueReader,
+    to: Clock,
+    options: &'a ConvertOptions,
+}
+
+impl Request<'_> {
+    fn open(&self, path: &Path) -> Result<Input> {
+        let values = self
+            .options
+            .expected
+            .iter()
+            .filter_map(|text| self.reader.read(text).ok());
+        let alone = |Typed { value, .. }| {
+            vec![Wanted {
+                clock: self.reader.clock,
+                first: value.0,
+                last: value.0,
+            }]
+        };
+        Input::open_for(
+            &[path],
+            &self.options.reading,
+            &values.map(alone).collect::<Vec<_>>(),
+        )
+    }
+
+    fn by_this_machine(&self) -> Result<(Route, Vec<Covered>)> {
+        let ConvertOptions {
+            reading,
+            cpu,
+            perf_recording,
+            ..
+        } = self.options;
+        if perf_recording.is_some() {
+            return Err(RequestError::NoInput.into());
+        }
+        let mut evidence = this_machine::sample(reading)?;
+        this_machine::use_logs(&mut evidence, Vec::new(), reading.notes.clone());
+        Ok((
+            evidence.route(self.reader.clock, self.to, *cpu)?,
+            Covered::since_boot(&evidence),
+        ))
+    }
+
+    fn by_input(&self, input: Input) -> Result<(Route, Vec<Covered>)> {
+        let ConvertOptions {
+            reading,
+            cpu,
+            perf_recording,
+            ..
+        } = self.options;
+        if input.kind() == Kind::PerfData {
+            return self.by_perf_data(input);
+        }
+        if perf_recording.is_some() {
+            return Err(RequestError::NotPerfData.into());
+        }
+        let mut evidence = input.model()?.evidence;
+        this_machine::use_logs(&mut evidence, Vec::new(), reading.notes.clone());
+        Ok((
+            evidence.route(self.reader.clock, self.to, *cpu)?,
+            Covered::by_models(&evidence),
+        ))
+    }
+
+    fn by_perf_data(&self, input: Input) -> Result<(Route, Vec<Covered>)> {
+        let &ConvertOptions {
+            reading: ref options,
+            cpu,
+            force,
+            ..
+        } = self.options;
+        let ((mut data, _), from, to) = (input.perf_data()?, self.reader.clock, self.to);
+        if let Some(path) = &self.options.perf_recording {
+            let evidence = Companion {
+                path,
+                options,
+                cpu,
+                force,
+            }
+            .evidence_for(&data)?;
+            return Ok((
+                data.route_with(&evidence, from, to, cpu)?,
+                Covered::by_models(&evidence),
+            ));
+        }
+        if force && let Some(fault) = data.force_time_conv() {
+            options
+                .notes
+                .send(Note::FaultyConversion(fault.to_string()));
+        }
+        if [from, to]
+            .iter()
+            .any(|&clock| data.meaning_of(clock) != clock)
+        {
+            options
+                .notes
+                .send(Note::PerfTimesOn(data.meaning_of(Clock::Perf)));
+        }
+        Ok((data.route(from, to)?, data.covered()))
+    }
+
+    fn onto(&self, input: Input, onto: &Path) -> Result<(Route, Vec<Covered>)> {
+        let &ConvertOptions {
+            ref reading,
+            ref same_clock,
+            cpu,
+            force,
+            ..
+        } = self.options;
+        let names = [input.name().to_owned(), onto.display().to_string()];
+        let source = input.with_own_options().model()?.evidence;
+        let other = Input::open_with(
+            &[onto],
+            &InputOptions {
+                boot: None,
+                ..reading.clone()
+            },
+        )?;
+        let destination = other.with_own_options().model()?.evidence;
+        let both = names.iter().zip([&source, &destination]);
+        let both = both.map(|(name, evidence)| Machine { name, evidence });
+        let network = Network::new(both.collect(), 1, Assurances { same_clock, force })?;
+        let route = network.origin(0).route(self.reader.clock, self.to, cpu)?;
+        Ok((route, Covered::by_models(&source)))
+    }
+}
