@@ -1,36 +1,37 @@
 //! Gathers the [`Evidence`], one observation at a time.
 
-use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
+use std::{borrow::Cow, collections::BTreeMap, io::Read, sync::Arc};
 
 use super::{
-    Authors, Evidence, MAX_NOTES, Pages, Phase, ProbeOrder, Rtc, Sampled, ServerLog, Skews, State,
-    attendance::Attendance,
-    converters, declared, derived,
+    Authors, Evidence, Pages, Phase, Rtc, Sampled, ServerLog, Skews, State, Testimony,
+    caps::{MAX_NOTES, MAX_SERIES, note},
+    converters,
+    coverage::Attendance,
+    declared, derived,
     fit::{
         Detail, Input, Plan, Resolution, SeriesFit, StatedLimits, name_brief_slews, overlap_pieces,
     },
     gaps::Gaps,
     kernel_log::{self, LogClock, ReadLine},
     leads::Leads,
-    note,
+    probe_order::ProbeOrder,
     relay::relay,
     servers,
 };
 use crate::{
-    base::{Clock, Interval, Nanos, Span, Ticks, arithmetic::nearest_congruent},
+    base::{Clock, Interval, Nanos, Span, Ticks, arithmetic::nearest_congruent, error::ReadError},
     conversion::ClockModel,
     recording::{
         damage::Damage,
+        input::{self, Kind},
         observation::{
-            Batch, ClockError, CpuSync, Exchange, GlitchScan, Hooks, LogLine, Observation, Sample,
-            SampleSource, Server, Start,
+            Backend, Batch, ClockError, CpuSync, Exchange, GlitchScan, Hooks, LogLine, Observation,
+            Sample, SampleSource, Server, Start,
         },
+        pairs::TableOptions,
         trail::TrailFinder,
     },
 };
-
-/// The four system clocks, ftrace's, the RTC, a dozen PTP devices and the servers.
-pub(super) const MAX_SERIES: usize = 18 + Server::MOST;
 
 /// More than the files of any folder. It keeps a damaged file from exhausting memory.
 const MAX_PAUSES: usize = 1 << 16;
@@ -403,6 +404,42 @@ impl Analyzer {
         };
         evidence.recall_own_log();
         evidence.declared = declared::choose(&evidence);
+        evidence
+    }
+}
+
+impl Evidence {
+    /// Analyses a recording, a pairs table or the last boot of a saved log.
+    pub fn read(
+        mut source: impl Read,
+        options: &TableOptions,
+        detail: Detail,
+    ) -> Result<Self, ReadError> {
+        let (kind, start) = input::recognise(&mut source)?;
+        let source = start.chain(source);
+        if kind == Kind::Log && !options.describes_a_table() {
+            let mut testimony = Testimony::default();
+            testimony.read(source, None)?;
+            return Ok(Self::of_log(testimony));
+        }
+        let mut analyzer = Analyzer::new(detail).with_max_wander(options.max_wander_ppm);
+        let damage = input::read(source, options, |observation| analyzer.push(&observation))?;
+        analyzer.finish(damage).unless_refuted()
+    }
+
+    /// Of a saved log, which has no samples.
+    pub fn of_log(testimony: Testimony) -> Self {
+        let mut analyzer = Analyzer::default();
+        analyzer.push(&Observation::Start(Box::new(Start {
+            backend: Backend::Log,
+            ..Start::default()
+        })));
+        for line in testimony.lines() {
+            analyzer.push(&Observation::KernelLog(line.clone()));
+        }
+        let mut evidence = analyzer.finish(None);
+        evidence.testimony = Arc::new(testimony);
+        evidence.consult(|_| {});
         evidence
     }
 }

@@ -5,7 +5,7 @@ use std::{
     hash::{DefaultHasher, Hash, Hasher},
 };
 
-use super::{Evidence, MAX_NOTES, Sampled, State, derived};
+use super::{Evidence, Sampled, State, caps::MAX_NOTES, derived};
 use crate::{
     base::{Clock, Interval, Nanos, Span, Ticks, error::RouteError, identity::Boot, trail::Trail},
     conversion::{

@@ -1,6 +1,6 @@
 //! Stretches without a sample from any CPU.
 
-use super::note;
+use super::caps::note;
 use crate::base::{Interval, Nanos, Span};
 
 /// A busy machine, or the host of a guest, holds everything up for tens of milliseconds now and

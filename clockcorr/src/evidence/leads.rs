@@ -5,7 +5,10 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::{State, analyzer::MAX_SERIES, note};
+use super::{
+    State,
+    caps::{MAX_SERIES, note},
+};
 use crate::{
     base::{Clock, Interval, Nanos, Span, arithmetic::saturate, stats::Thinned},
     conversion::{ClockModel, Segment},

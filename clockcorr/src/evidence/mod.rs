@@ -2,11 +2,12 @@
 //! so a live run, a replay and a simulation get the same answer.
 
 mod analyzer;
-mod attendance;
 mod authors;
+mod beyond_samples;
+mod caps;
 pub mod clocksource;
 mod converters;
-mod daemon;
+mod coverage;
 mod declared;
 mod derived;
 mod envelope;
@@ -19,6 +20,7 @@ pub mod network;
 mod pages;
 mod past;
 pub mod phase;
+mod probe_order;
 mod read_cost;
 mod relay;
 mod rtc;
@@ -28,14 +30,12 @@ mod state;
 mod steering;
 mod thinned;
 
-use std::{collections::BTreeMap, io::Read, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
-use self::fit::{Detail, Fitted};
 pub use self::{
     analyzer::Analyzer,
     authors::{Act, Authors},
     clocksource::Oscillator,
-    daemon::{Correction, is_chronys_top_rate},
     envelope::Band,
     hertz::HertzRange,
     kernel_log::{Distrust, LogClock, LogEntry, LogMeaning, Suspect},
@@ -47,31 +47,17 @@ pub use self::{
     servers::{Falsehood, ServerLog, spacing},
     skew::{Skew, Skews},
     state::State,
-    steering::SteeringWindow,
+    steering::{Correction, SteeringWindow, is_chronys_top_rate},
 };
+use self::{caps::note, fit::Fitted, probe_order::ProbeOrder};
 use crate::{
     base::{Clock, Interval, Nanos, Span, cpus::CpuList, error::ReadError, identity::Boot},
     conversion::{ClockModel, Segment, past::LazyPast},
     recording::{
         damage::Damage,
-        input::{self, Kind},
-        observation::{
-            ClockError, CpuSync, Declared, GlitchScan, LogLine, Sample, SampleSource, Start,
-        },
-        pairs::TableOptions,
+        observation::{ClockError, CpuSync, Declared, GlitchScan, LogLine, SampleSource, Start},
     },
 };
-
-/// Rare observations past this number push out earlier ones, so that no file can exhaust memory.
-const MAX_NOTES: usize = 256;
-
-/// Appends to a list of rare observations. A full list keeps its start and its end.
-fn note<T>(notes: &mut Vec<T>, item: T) {
-    if notes.len() == MAX_NOTES {
-        notes.remove(MAX_NOTES / 2);
-    }
-    notes.push(item);
-}
 
 /// All that is known about a recording, before any judgement.
 #[derive(Clone, Debug)]
@@ -123,50 +109,7 @@ pub struct Sampled {
     pub fitted: Fitted,
 }
 
-/// Whether the probe's clock ever ran backwards on a CPU. Ticks are compared by the middles of their
-/// brackets, since those that were widened for an uncertain base can overlap.
-#[derive(Clone, Debug, Default)]
-pub struct ProbeOrder {
-    latest: Vec<Nanos>,
-    pub ticks: u64,
-    pub worst_backward: Span,
-}
-
-impl ProbeOrder {
-    fn push(&mut self, sample: &Sample) {
-        let cpu = usize::from(sample.cpu);
-        if cpu >= self.latest.len() {
-            self.latest.resize(cpu + 1, Nanos::MIN);
-        }
-        let middle = sample.before.midpoint(sample.after);
-        let backward = self.latest[cpu]
-            .since(middle)
-            .max(sample.before.since(sample.after));
-        self.worst_backward = self.worst_backward.max(backward);
-        self.latest[cpu] = middle;
-        self.ticks += 1;
-    }
-}
-
 impl Evidence {
-    /// Analyses a recording, a pairs table or the last boot of a saved log.
-    pub fn read(
-        mut source: impl Read,
-        options: &TableOptions,
-        detail: Detail,
-    ) -> Result<Self, ReadError> {
-        let (kind, start) = input::recognise(&mut source)?;
-        let source = start.chain(source);
-        if kind == Kind::Log && !options.describes_a_table() {
-            let mut testimony = Testimony::default();
-            testimony.read(source, None)?;
-            return Ok(Self::of_log(testimony));
-        }
-        let mut analyzer = Analyzer::new(detail).with_max_wander(options.max_wander_ppm);
-        let damage = input::read(source, options, |observation| analyzer.push(&observation))?;
-        analyzer.finish(damage).unless_refuted()
-    }
-
     /// Fails if the brackets contradict the rate limit that the user stated. That limit is then not to be
     /// believed anywhere.
     pub fn unless_refuted(self) -> Result<Self, ReadError> {

@@ -1,6 +1,8 @@
 //! The history of what the polls saw.
 
-use super::{Oscillator, clocksource, gaps::Gaps, note, read_cost::ReadCost, steering::Steering};
+use super::{
+    Oscillator, caps::note, clocksource, gaps::Gaps, read_cost::ReadCost, steering::Steering,
+};
 use crate::{
     base::{Clock, Interval, Nanos, Span, arithmetic::round, cpus::CpuList, stats::Thinned},
     recording::observation::{BpfClock, Losses, Poll, Pvclock, Vdso},

@@ -1,6 +1,6 @@
 //! The stretches of a recording that were thinned, and how far each clock strayed in them.
 
-use super::analyzer::MAX_SERIES;
+use super::caps::MAX_SERIES;
 use crate::{
     base::{Clock, Interval, Nanos, Span},
     recording::observation::{Batch, Thinning},

@@ -3,14 +3,21 @@
 //! The log is on the perf clock. That is never steered, and on x86 it runs on through s2idle, so it
 //! can be hours from MONOTONIC. The two meet at the counter.
 
-use super::ReadLine;
 use crate::{
     base::{Clock, Interval, Nanos, Span, Ticks, arithmetic::saturate},
     conversion::{ClockModel, Segment},
+    recording::observation::LogLine,
 };
 
 /// A line is stamped a moment before it can be read.
 const READING_DELAY: Span = Span::from_millis(100);
+
+/// A line, and the polls between which it appeared. One that was there at the start has none.
+#[derive(Clone, Debug)]
+pub struct ReadLine {
+    pub line: LogLine,
+    pub appeared: Option<Interval<Nanos>>,
+}
 
 pub struct LogClock<'a> {
     perf: &'a [Segment],

@@ -3,11 +3,16 @@
 //! The formats are those of `arch/x86/kernel/tsc.c`, `tsc_sync.c` and kernel/time/clocksource.c.
 
 mod clock;
+mod parse;
 mod watchdog;
 
-use std::{collections::BTreeMap, str::FromStr};
+use std::collections::BTreeMap;
 
-pub use self::{clock::LogClock, watchdog::Suspect};
+use self::parse::{Frequencies, number_after, ticks_apart, word_after};
+pub use self::{
+    clock::{LogClock, ReadLine},
+    watchdog::Suspect,
+};
 use crate::{
     base::{Interval, Nanos, Span, units},
     recording::{logs::kernel::OLD_VERDICT, observation::LogLine},
@@ -76,64 +81,6 @@ impl LogEntry {
             LogMeaning::Distrusted(distrust) => Some(distrust),
             _ => None,
         }
-    }
-}
-
-/// A line, and the polls between which it appeared. One that was there at the start has none.
-#[derive(Clone, Debug)]
-pub struct ReadLine {
-    pub line: LogLine,
-    pub appeared: Option<Interval<Nanos>>,
-}
-
-fn word_after<'a>(text: &'a str, label: &str) -> Option<&'a str> {
-    text.split_once(label)?.1.split_whitespace().next()
-}
-
-/// The number may have a unit or a punctuation mark after it.
-fn number_after<T: FromStr>(text: &str, label: &str) -> Option<T> {
-    word_after(text, label)?
-        .trim_end_matches(|c: char| !c.is_ascii_digit())
-        .parse()
-        .ok()
-}
-
-fn hex_after(text: &str, label: &str) -> Option<u64> {
-    let digits = word_after(text, label)?.trim_end_matches(',');
-    u64::from_str_radix(digits.trim_start_matches("0x"), 16).ok()
-}
-
-fn first_quoted(text: &str) -> Option<&str> {
-    text.split('\'').nth(1)
-}
-
-/// The frequencies of the clocksources, as far as the log has told them.
-struct Frequencies {
-    tsc: Option<f64>,
-    registered: BTreeMap<String, f64>,
-}
-
-impl Frequencies {
-    fn of(&self, clocksource: &str) -> Option<f64> {
-        const ACPI_PM_HZ: f64 = 3_579_545.0;
-        let known = match clocksource {
-            "tsc" | "tsc-early" => self.tsc,
-            "acpi_pm" => Some(ACPI_PM_HZ),
-            _ => None,
-        };
-        known.or(self.registered.get(clocksource).copied())
-    }
-
-    /// A clocksource is registered with the time that `max_cycles` take, at 11% under its rate and
-    /// halved (`clocks_calc_max_nsecs`).
-    fn learn(&mut self, text: &str) -> Option<()> {
-        const IDLE_SHARE: f64 = 0.89 / 2.0;
-        let name = word_after(text, "clocksource:")?.strip_suffix(':')?;
-        let cycles = hex_after(text, "max_cycles:")? as f64;
-        let idle_ns: f64 = number_after(text, "max_idle_ns:")?;
-        let hz = Some(cycles * IDLE_SHARE / idle_ns * 1e9).filter(|hz| hz.is_normal())?;
-        self.registered.insert(name.to_owned(), hz);
-        Some(())
     }
 }
 
@@ -273,13 +220,6 @@ fn other(text: &str, frequencies: &Frequencies) -> Option<String> {
     } else {
         return None;
     })
-}
-
-fn ticks_apart(ticks: f64, hz: Option<f64>) -> String {
-    let in_time = hz.map_or(String::new(), |hz| {
-        format!(" ({})", units::span(ticks / hz * 1e9))
-    });
-    format!("{ticks} ticks apart{in_time}")
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 //! The lines after it give one interval by both clocks. Before Linux 5.13 they have only raw counts.
 //! Then came nanoseconds too, clamped to zero for a clock that went back. Linux 7 has only those.
 
-use super::{Frequencies, first_quoted, hex_after, number_after, ticks_apart, word_after};
+use super::parse::{Frequencies, first_quoted, hex_after, number_after, ticks_apart, word_after};
 use crate::base::units;
 
 /// The most lines that belong to a verdict.

@@ -1,6 +1,5 @@
 //! What relates the clocks of two recordings, and whether it can be believed.
 
-use super::Machine;
 use crate::{
     base::{Clock, Interval, Nanos, Span, arithmetic::saturate, error::LinkError, units},
     conversion::Route,
@@ -11,6 +10,19 @@ use crate::{
 const FARTHEST: Span = Span::from_secs(60);
 /// Two wall clocks that daemons keep on time are nearer than this.
 const SYNCHRONISED_WITHIN: Span = Span::SECOND;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Machine<'a> {
+    /// For messages.
+    pub name: &'a str,
+    pub evidence: &'a Evidence,
+}
+
+impl Machine<'_> {
+    pub(super) fn has(self, clock: Clock) -> bool {
+        self.evidence.model(clock).is_some() || self.evidence.servers.contains_key(&clock)
+    }
+}
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Link {

@@ -4,7 +4,7 @@ mod link;
 
 use std::collections::VecDeque;
 
-pub use self::link::Assurances;
+pub use self::link::{Assurances, Machine};
 use self::link::{Link, Pair};
 use super::Evidence;
 use crate::{
@@ -15,19 +15,6 @@ use crate::{
     },
     conversion::{Alternatives, Converter, Graph, Handover, Route, SharedJumps},
 };
-
-#[derive(Clone, Copy, Debug)]
-pub struct Machine<'a> {
-    /// For messages.
-    pub name: &'a str,
-    pub evidence: &'a Evidence,
-}
-
-impl Machine<'_> {
-    fn has(self, clock: Clock) -> bool {
-        self.evidence.model(clock).is_some() || self.evidence.servers.contains_key(&clock)
-    }
-}
 
 /// From one machine to the next on the way.
 #[derive(Clone, Debug)]

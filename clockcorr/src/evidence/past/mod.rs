@@ -3,11 +3,15 @@
 //! A [`Testimony`] gathers that in bounded memory. With the two ends of a recording, if there is one, it
 //! becomes the ladders of a [`Past`](crate::conversion::past::Past).
 
+mod boot_logs;
 mod breaks;
 mod ladders;
+mod minima;
 mod receipts;
 mod recorded;
-mod sieve;
-mod testimony;
 
-pub use self::{breaks::END_OF_BOOT, recorded::Recorded, testimony::Testimony};
+pub use self::{
+    boot_logs::Testimony,
+    breaks::END_OF_BOOT,
+    recorded::{Recorded, RecordingEnd},
+};

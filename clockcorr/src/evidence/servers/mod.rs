@@ -1,7 +1,7 @@
 //! What each NTP server answered.
 
 mod brackets;
-mod marks;
+mod fingerprint;
 mod rates;
 mod selection;
 mod wall_offset;
@@ -14,7 +14,7 @@ use self::{
     selection::Selection,
 };
 pub use self::{
-    marks::{Likeness, Marks},
+    fingerprint::{Likeness, Marks},
     selection::spacing,
     wall_offset::WallOffset,
 };

@@ -2,13 +2,11 @@
 
 use maud::{Markup, html};
 
-use super::{
-    chart::{Chart, ChartAxis},
-    clipped,
-};
+use super::chart::{Chart, ChartAxis};
 use crate::{
     conversion::Claim,
     diagnosis::report::{CheckId, ClockPlot, CpuOffset, Report, name_of},
+    render::words::clipped,
 };
 
 /// An axis reaches at least this far, so that the noise of a fit does not look like a trend.

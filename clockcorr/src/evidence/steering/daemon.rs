@@ -9,7 +9,7 @@
 
 use std::collections::VecDeque;
 
-use super::SteeringWindow;
+use super::window::SteeringWindow;
 use crate::{
     base::{Nanos, Span, stats::median},
     recording::observation::{Poll, Timex},

@@ -2,7 +2,7 @@
 
 use crate::{
     base::{Interval, Nanos, time::MILLISECOND},
-    evidence::note,
+    evidence::caps::note,
     recording::observation::Reply,
 };
 

@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::HashSet, io::Read};
 
-use super::sieve::{MOST_KEPT, Sieve};
+use super::minima::{MOST_KEPT, Sieve};
 use crate::{
     base::{
         Clock, Interval, Nanos, Span,

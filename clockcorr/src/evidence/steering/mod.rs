@@ -1,6 +1,13 @@
 //! MONOTONIC against RAW, beside what `adjtimex` says it should be, one window at a time.
 
-use super::daemon::{self, Correction, Handovers};
+mod daemon;
+mod window;
+
+use self::daemon::Handovers;
+pub use self::{
+    daemon::{Correction, is_chronys_top_rate},
+    window::SteeringWindow,
+};
 use crate::{
     base::{Interval, Nanos, Span, limits::USUAL_STEERING, stats::Thinned},
     recording::observation::{Poll, Timex},
@@ -10,22 +17,6 @@ use crate::{
 const WINDOW: Span = Span::SECOND;
 /// A recording shorter than a window is judged on what there is, from this length.
 const SHORTEST_WINDOW: Span = Span::from_millis(250);
-
-#[derive(Clone, Copy, Debug)]
-pub struct SteeringWindow {
-    pub during: Interval<Nanos>,
-    /// How much faster than RAW MONOTONIC ran, and the most that this can be off.
-    pub measured_ppb: f64,
-    pub measurement_bound_ppb: f64,
-    /// The part of that bound that is due to reading the clocks, whatever the rate.
-    pub resolution_ppb: f64,
-    /// The range that the settings seen in the window allow.
-    pub expected_ppb: (f64, f64),
-    /// The largest error of the wall clock that a daemon stated in it.
-    pub stated_error: Span,
-    /// The settings at its end.
-    pub timex: Timex,
-}
 
 #[derive(Clone, Copy, Debug)]
 struct Open {

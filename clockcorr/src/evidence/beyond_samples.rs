@@ -1,0 +1,131 @@
+//! Beyond.
+
+use std::sync::Arc;
+
+use super::{
+    Evidence,
+    past::{END_OF_BOOT, Recorded, RecordingEnd, Testimony},
+};
+use crate::{
+    base::{Clock, Interval, Nanos, Span, arithmetic::saturate, error::RouteError},
+    conversion::{
+        Graph, Route,
+        past::{LazyPast, Leg, Past, Recall},
+    },
+    recording::{logs::Told, observation::Backend},
+};
+
+/// How far the log's clock may be from the line that a report has for it.
+const LOG_LINE_ERROR: Span = Span(10_000);
+
+impl Evidence {
+    /// `None` for a table or a saved log.
+    fn ends(&self) -> Option<Recorded> {
+        let monotonic = self.model(Clock::Monotonic);
+        let segments = &monotonic
+            .filter(|_| self.start.has_kernel_state())?
+            .segments;
+        let lead = |clock, lead: Option<&Interval<Span>>| self.model(clock).and(lead.copied());
+        let end = |at: Nanos| RecordingEnd {
+            at,
+            perf: (self.log_clock().log_time(at))
+                .map(|logged| Interval::exactly(logged.since(at)).widen(LOG_LINE_ERROR)),
+            boottime: lead(Clock::Boottime, self.state.boottime.at(at)),
+            realtime: lead(Clock::Realtime, self.state.realtime.at(at)),
+        };
+        Some(Recorded(
+            [segments.first()?.during.min, segments.last()?.during.max].map(end),
+        ))
+    }
+
+    /// Takes the lines of the kernel's log that the recording has as its testimony.
+    pub(super) fn recall_own_log(&mut self) {
+        let mut testimony = Testimony::default();
+        for line in &self.log_lines {
+            testimony.push(Told::Kernel {
+                logged: Some(line.logged),
+                text: &line.text,
+            });
+        }
+        self.testimony = Arc::new(testimony);
+        self.consult(|_| {});
+    }
+
+    /// Has `gather` add other logs of the same boot, once a value needs them. It replaces any earlier one.
+    pub fn consult(&mut self, gather: impl FnOnce(&mut Testimony) + Send + 'static) {
+        let (recorded, testimony) = (self.ends(), Arc::clone(&self.testimony));
+        self.past = (recorded.is_some() || self.is_log()).then(|| {
+            Past::lazy(move || {
+                let mut testimony = Arc::unwrap_or_clone(testimony);
+                gather(&mut testimony);
+                testimony.past(recorded.as_ref())
+            })
+        });
+    }
+
+    pub fn is_log(&self) -> bool {
+        self.start.backend == Backend::Log
+    }
+
+    /// Whether a clock has no model, and the logs relate it to the wall clock.
+    pub fn logs_tell_of(&self, clock: Clock) -> bool {
+        let past = self.past.as_ref().filter(|_| self.model(clock).is_none());
+        past.is_some_and(|past| past.relates(clock, Clock::Realtime))
+    }
+
+    /// The time of the first line of the kernel's log, if the lines of the boot are gone.
+    pub fn log_begins_late(&self) -> Option<Nanos> {
+        Some(self.testimony.logged?.min).filter(|&first| first > END_OF_BOOT)
+    }
+
+    /// The least and the greatest time of a clock that was sampled.
+    fn sampled_times(&self, clock: Clock) -> Option<Interval<Nanos>> {
+        let models = self.models.iter().filter(|model| model.clock == clock);
+        let segments = models.flat_map(|model| &model.segments);
+        let times =
+            segments.flat_map(|own| own.ends().map(|end| Nanos(saturate(own.line.time(end)))));
+        times.map(Interval::exactly).reduce(Interval::hull)
+    }
+
+    /// The route of the `graph`, with the past for the values that lie beyond the samples.
+    pub(super) fn route_with_past(
+        &self,
+        graph: &Graph,
+        from: Clock,
+        to: Clock,
+    ) -> Result<Route, RouteError> {
+        let sampled = |from, to| graph.route(&self.boot.clock(from), &self.boot.clock(to));
+        let route = sampled(from, to);
+        let [first, second] = [from, to].map(Leg::stand_in);
+        let is_fragile = |clock| Leg::stand_in(clock) == Clock::Perf && !clock.is_scheduler_clock();
+        let past = self
+            .past
+            .as_ref()
+            .filter(|_| first != second || is_fragile(from) != is_fragile(to));
+        let leg = |clock, [from, to]: [Clock; 2]| {
+            let route = (from != to).then(|| sampled(from, to)).transpose().ok()?;
+            Some(Leg { clock, route })
+        };
+        let recall = |past: &LazyPast| {
+            Some(Recall {
+                from: leg(from, [from, first])?,
+                to: leg(to, [second, to])?,
+                past: Arc::clone(past),
+                recorded: self.sampled_times(first),
+                recorded_log: self.sampled_times(Clock::Perf),
+                is_strict: false,
+            })
+        };
+        match (route, past.and_then(recall)) {
+            (Ok(route), recall) => Ok(route.with_recall(recall)),
+            (Err(RouteError::NoModel { .. }), Some(recall))
+                if recall.past.relates(first, second) =>
+            {
+                Ok(Route::from(recall))
+            }
+            (Err(_), _) if self.is_log() && from == to => Ok(Route::unchanged()),
+            (Err(_), _) if self.is_log() => Err(RouteError::NotInLog { from, to }),
+            (Err(error), _) => Err(error),
+        }
+    }
+}
