@@ -1,4 +1,5 @@
-//! Gathers the [`Evidence`], one observation at a time.
+//! Builds the [`Evidence`] from a stream of observations. It hands each observation to the
+//! accumulator for its kind, and combines their results at the end.
 
 use std::{borrow::Cow, collections::BTreeMap, io::Read, sync::Arc};
 
@@ -6,7 +7,7 @@ use super::{
     Authors, Evidence, Pages, Phase, Rtc, Sampled, ServerLog, Skews, State, Testimony,
     caps::{MAX_NOTES, MAX_SERIES, note},
     converters,
-    coverage::Attendance,
+    coverage::Coverage,
     declared, derived,
     fit::{
         Detail, Input, Plan, Resolution, SeriesFit, StatedLimits, name_brief_slews, overlap_pieces,
@@ -33,22 +34,24 @@ use crate::{
     },
 };
 
-/// More than the files of any folder. It keeps a damaged file from exhausting memory.
+/// A cap on the pauses that are kept, far above the number of files in any folder.
 const MAX_PAUSES: usize = 1 << 16;
 
 /// PTP devices do not state their resolution. The coarsest common ones count in steps of 40 ns.
 const DEVICE_RESOLUTION: Span = Span(64);
 
-/// For a recording whose start is lost: the period of a default run's slower clocks.
+/// The sampling period that is assumed if the start of the recording is lost. The slower clocks of
+/// a default run have this period.
 const UNKNOWN_PERIOD: Span = Span::from_millis(10);
 
+/// The fit of one clock, while it is in progress.
 #[derive(Clone, Debug)]
 struct Series {
     source: SampleSource,
     fit: SeriesFit,
 }
 
-/// Takes observations in the order in which they were recorded.
+/// The analysis in progress. It takes observations in the order in which they were recorded.
 #[derive(Clone, Debug, Default)]
 pub struct Analyzer {
     detail: Detail,
@@ -56,7 +59,7 @@ pub struct Analyzer {
     latest: Option<Nanos>,
     series: BTreeMap<Clock, Series>,
     limits: StatedLimits,
-    /// The latest value of a short counter, unwrapped.
+    /// The latest value of a counter that wraps, extended to 64 bits.
     unwrapped: Option<Ticks>,
     state: State,
     pages: Pages,
@@ -67,7 +70,7 @@ pub struct Analyzer {
     probe: ProbeOrder,
     gaps: Gaps,
     pauses: Vec<Interval<Nanos>>,
-    attendance: Attendance,
+    coverage: Coverage,
     syncs: Vec<CpuSync>,
     is_skew_proven: bool,
     scans: BTreeMap<u16, GlitchScan>,
@@ -90,7 +93,8 @@ impl Analyzer {
         self
     }
 
-    /// Analyses all that `read` passes on, on another thread. `read` returns what is wrong with its file.
+    /// Analyses, on a second thread, each observation that `read` passes to its callback. `read`
+    /// returns the damage that it found in its file.
     pub fn run<E>(
         mut self,
         read: impl FnOnce(&mut dyn FnMut(Observation)) -> Result<Option<Damage>, E>,
@@ -165,17 +169,19 @@ impl Analyzer {
         }
     }
 
-    /// How far a clock may have strayed between the samples that were left around a time.
+    /// The most that `clock` may have strayed between the samples around `at`, where others were
+    /// removed to save space. It is zero elsewhere.
     pub fn thinning_margin(&self, clock: Clock, at: Nanos) -> Span {
         let margin = self.limits.thinned.margin(clock, Interval::exactly(at));
         margin.unwrap_or_default()
     }
 
-    /// How coarse a clock and the counter are at this point of the recording.
+    /// The resolutions of `clock` and of the counter at this point of the recording.
     pub fn resolution(&self, clock: Clock) -> Resolution {
         let clock = match clock {
             Clock::Monotonic | Clock::MonotonicRaw => self.state.resolution(),
-            // The round trip may be longer than a coarse system clock showed, at either end.
+            // Both ends of a round trip are timed by the system clock, and each may be off by its
+            // resolution.
             Clock::Server(_) => self.state.resolution() * 2,
             _ if self.start.reads_device(clock) => DEVICE_RESOLUTION,
             _ => Span::NANOSECOND,
@@ -233,8 +239,9 @@ impl Analyzer {
         note(&mut self.log, read);
     }
 
-    /// The log is read some time after each poll. The recorder may be frozen in between, as by a
-    /// suspend, so only the next poll shows by when a line had appeared.
+    /// Sets `at`, the time of a poll, as the latest time at which the newest log lines appeared.
+    /// The log is read after each poll, but a suspend may come in between, so only the next poll
+    /// gives that limit.
     fn close_log_lines(&mut self, at: Nanos) {
         let appearances = (self.log.iter_mut().rev()).filter_map(|read| read.appeared.as_mut());
         for appeared in appearances.take_while(|appeared| appeared.max == Nanos::MAX) {
@@ -242,13 +249,14 @@ impl Analyzer {
         }
     }
 
-    /// No sample or poll was due, and nothing is known of the steering meanwhile.
+    /// Notes a period between two joined recordings. No sample or poll was due in it, and nothing
+    /// is known of how the clocks were steered.
     fn pause(&mut self, during: Interval<Nanos>) {
         if self.pauses.len() < MAX_PAUSES {
             self.pauses.push(during);
         }
         self.gaps.pause();
-        self.attendance.pause(self.start.pace());
+        self.coverage.pause(self.start.pace());
         self.state.pause();
         self.limits.pause();
     }
@@ -319,7 +327,8 @@ impl Analyzer {
         if batch.clock == Clock::Rtc && !is_main {
             samples.iter().for_each(|sample| self.rtc.push(sample));
         }
-        // On the counter as clocksource, each CPU's system clocks follow its own counter alike.
+        // If the counter is the clocksource, each CPU computes the system clocks from its own
+        // counter by one formula, so a skew does not call for a model for each CPU.
         let follows_counter = matches!(batch.clock, Clock::Monotonic | Clock::MonotonicRaw)
             && self.state.is_on_counter();
         series.fit.are_cpus_apart |= self.is_skew_proven && !follows_counter;
@@ -328,11 +337,11 @@ impl Analyzer {
         if is_main && !self.limits.thinned.holds(batch) {
             for sample in samples.iter() {
                 self.gaps.push(sample.at);
-                self.attendance.push(sample);
+                self.coverage.push(sample);
             }
         } else if is_main {
             self.gaps.pause();
-            self.attendance.excuse(&samples, self.start.pace());
+            self.coverage.excuse(&samples, self.start.pace());
         }
         if let Some(last) = batch
             .samples
@@ -343,7 +352,7 @@ impl Analyzer {
         }
     }
 
-    /// `damage` says what is wrong with the file that the observations came from.
+    /// Ends the analysis. `damage` is what was wrong with the file that the observations came from.
     pub fn finish(mut self, damage: Option<Damage>) -> Evidence {
         self.flush_servers();
         self.close_log_lines(self.latest.unwrap_or_default());
@@ -376,7 +385,7 @@ impl Analyzer {
                 min: self.start.at,
                 max: self.latest.unwrap_or_default().max(self.start.at),
             },
-            absent: self.attendance.absent(self.start.pace()),
+            absent: self.coverage.absent(self.start.pace()),
             leads: self.leads.finish(&models, &self.state),
             authors: self.authors,
             start: self.start,
@@ -392,7 +401,7 @@ impl Analyzer {
             gaps: self.gaps.found,
             pauses: self.pauses,
             thinned: self.limits.thinned.length,
-            sampled_cpus: self.attendance.cpus(),
+            sampled_cpus: self.coverage.cpus(),
             syncs: self.syncs,
             skews,
             scans: self.scans,
@@ -427,7 +436,7 @@ impl Evidence {
         analyzer.finish(damage).unless_refuted()
     }
 
-    /// Of a saved log, which has no samples.
+    /// Builds the evidence of a saved log, which has no samples.
     pub fn of_log(testimony: Testimony) -> Self {
         let mut analyzer = Analyzer::default();
         analyzer.push(&Observation::Start(Box::new(Start {
@@ -463,7 +472,7 @@ fn finish_fits(
     limits: &StatedLimits,
     state: &State,
 ) -> Vec<Sampled> {
-    // RAW tells which of MONOTONIC's jumps were slews, so it goes first.
+    // MONOTONIC_RAW is finished first, since it shows which of MONOTONIC's jumps were slews.
     let mut series: Vec<_> = series.into_iter().collect();
     series.sort_by_key(|(clock, _)| *clock != Clock::MonotonicRaw);
     let mut clocks = Vec::<Sampled>::new();

@@ -1,4 +1,6 @@
-//! Who stepped and steered the clocks, in bounded memory.
+//! Keeps track, in bounded memory, of the programs that stepped or steered a clock.
+//!
+//! An *author* is such a program. An *act* is one step, or a series of adjustments of the rate.
 
 use std::collections::BTreeSet;
 
@@ -7,11 +9,11 @@ use crate::{
     recording::observation::{Action, Author, ClockCall},
 };
 
-/// The calls of any further authors are only counted.
+/// The most authors that are listed. The calls of further ones are only counted.
 const MOST_AUTHORS: usize = 256;
-/// Past this many acts, the busiest author's older half is forgotten. Its totals stay exact.
+/// The most acts that are kept. The totals stay exact when some are dropped.
 const MOST_ACTS: usize = 2048;
-/// One author's adjustments are one act while they follow each other within this.
+/// An author's adjustments are merged into one act while they follow each other within this time.
 const LONGEST_BREAK: Span = Span::SECOND;
 
 /// All that one author did.
@@ -21,7 +23,7 @@ pub struct AuthorTotals {
     pub steps: u64,
     pub adjustments: u64,
     pub clocks: BTreeSet<Clock>,
-    /// From its first call to its last.
+    /// The time from the author's first call to its last.
     pub during: Interval<Nanos>,
 }
 
@@ -33,7 +35,7 @@ pub struct Act {
     pub clock: Clock,
     pub action: Action,
     pub during: Interval<Nanos>,
-    /// How many calls it stands for.
+    /// The number of calls that were merged into this act.
     pub count: u64,
 }
 
@@ -45,9 +47,9 @@ impl Act {
 
 #[derive(Clone, Debug, Default)]
 pub struct Authors {
-    /// In the order in which they were first seen.
+    /// The authors, in the order in which they were first seen.
     pub totals: Vec<AuthorTotals>,
-    /// The calls of authors past the most that are told apart.
+    /// The number of calls by authors that did not fit into `totals`.
     pub unlisted_calls: u64,
     acts: Vec<Act>,
 }
@@ -106,7 +108,8 @@ impl Authors {
         Some(self.totals.len() - 1)
     }
 
-    /// So a flood of calls does not push out the one step of another program.
+    /// Drops the older half of the busiest author's acts, so that a flood of calls does not push
+    /// out the one step of another program.
     fn make_room(&mut self) {
         let mut counts = vec![0_usize; self.totals.len()];
         for act in &self.acts {
@@ -124,13 +127,13 @@ impl Authors {
         });
     }
 
-    /// In order of time, each with its author.
+    /// The acts in order of time, each with its author.
     pub fn acts(&self) -> impl DoubleEndedIterator<Item = (&Act, &Author)> {
         let acts = self.acts.iter();
         acts.map(|act| (act, &self.totals[act.author].author))
     }
 
-    /// The last adjustment of a clock that began by a time, with its author.
+    /// The last adjustment of `clock` that began no later than `at`, with its author.
     pub fn adjusted_by(&self, clock: Clock, at: Nanos) -> Option<(&Act, &Author)> {
         let is_it = |act: &Act| act.clock == clock && !act.is_step() && act.during.min <= at;
         self.acts().rfind(|(act, _)| is_it(act))

@@ -1,4 +1,5 @@
-//! Beyond.
+//! Connects the [`Evidence`] to the boot's logs, so that times before or after the samples can be
+//! converted too. `past` works out what the logs say.
 
 use std::sync::Arc;
 
@@ -15,11 +16,13 @@ use crate::{
     recording::{logs::Told, observation::Backend},
 };
 
-/// How far the log's clock may be from the line that a report has for it.
+/// The error that is allowed for the fitted line of the kernel log's clock, which is the perf
+/// clock.
 const LOG_LINE_ERROR: Span = Span(10_000);
 
 impl Evidence {
-    /// `None` for a table or a saved log.
+    /// The offsets between the clocks at the first and the last sample. A table or a saved log has
+    /// none.
     fn ends(&self) -> Option<Recorded> {
         let monotonic = self.model(Clock::Monotonic);
         let segments = &monotonic
@@ -38,7 +41,7 @@ impl Evidence {
         ))
     }
 
-    /// Takes the lines of the kernel's log that the recording has as its testimony.
+    /// Uses the kernel's lines in the recording itself as the boot's logs.
     pub(super) fn recall_own_log(&mut self) {
         let mut testimony = Testimony::default();
         for line in &self.log_lines {
@@ -51,7 +54,8 @@ impl Evidence {
         self.consult(|_| {});
     }
 
-    /// Has `gather` add other logs of the same boot, once a value needs them. It replaces any earlier one.
+    /// Registers `gather` to add further logs of the same boot. It runs only once a value outside
+    /// the samples is converted, and replaces any function that was registered before.
     pub fn consult(&mut self, gather: impl FnOnce(&mut Testimony) + Send + 'static) {
         let (recorded, testimony) = (self.ends(), Arc::clone(&self.testimony));
         self.past = (recorded.is_some() || self.is_log()).then(|| {
@@ -63,6 +67,7 @@ impl Evidence {
         });
     }
 
+    /// Whether the input is a saved log, and so has no samples.
     pub fn is_log(&self) -> bool {
         self.start.backend == Backend::Log
     }
@@ -87,7 +92,8 @@ impl Evidence {
         times.map(Interval::exactly).reduce(Interval::hull)
     }
 
-    /// The route of the `graph`, with the past for the values that lie beyond the samples.
+    /// Finds the route through `graph`, and adds the logs as its fallback for values outside the
+    /// samples.
     pub(super) fn route_with_past(
         &self,
         graph: &Graph,
@@ -97,11 +103,14 @@ impl Evidence {
         let sampled = |from, to| graph.route(&self.boot.clock(from), &self.boot.clock(to));
         let route = sampled(from, to);
         let [first, second] = [from, to].map(Leg::stand_in);
-        let is_fragile = |clock| Leg::stand_in(clock) == Clock::Perf && !clock.is_scheduler_clock();
+        // The counter and the devices keep step with the perf clock only between breaks, such as a
+        // suspend.
+        let only_follows_perf =
+            |clock| Leg::stand_in(clock) == Clock::Perf && !clock.is_scheduler_clock();
         let past = self
             .past
             .as_ref()
-            .filter(|_| first != second || is_fragile(from) != is_fragile(to));
+            .filter(|_| first != second || only_follows_perf(from) != only_follows_perf(to));
         let leg = |clock, [from, to]: [Clock; 2]| {
             let route = (from != to).then(|| sampled(from, to)).transpose().ok()?;
             Some(Leg { clock, route })

@@ -1,17 +1,18 @@
-//! What the name of a clocksource says about it.
+//! What the name of a Linux clocksource says about the hardware behind it, and about its
+//! resolution.
 
 use crate::base::Span;
 
 /// What drives a clocksource.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Oscillator {
-    /// The counter under test.
+    /// The CPU's own counter: the TSC, or Arm's generic timer.
     Counter,
     /// The same counter, scaled by a hypervisor.
     Paravirtual,
     /// Hardware that the counter's calibration does not touch.
     Independent,
-    /// Timer interrupts, or something this version has not heard of.
+    /// Timer interrupts, or a clocksource whose name is not known.
     Unknown,
 }
 

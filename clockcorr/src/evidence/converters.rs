@@ -1,4 +1,5 @@
-//! The fitted clocks as converters, and as links between the clocks of one boot.
+//! Turns the fitted models of the [`Evidence`] into converters between each clock and the counter,
+//! and into routes from one clock of the boot to another.
 
 use std::{
     borrow::Cow,
@@ -15,6 +16,8 @@ use crate::{
     recording::observation::Start,
 };
 
+/// Gathers what tells this recording's boot from others: its token, its wall-clock offsets, and a
+/// hash of its models.
 pub fn identify_boot(start: &Start, state: &State, models: &[ClockModel], trail: Trail) -> Boot {
     let mut digest = DefaultHasher::new();
     for model in models {
@@ -27,7 +30,8 @@ pub fn identify_boot(start: &Start, state: &State, models: &[ClockModel], trail:
     Boot::new(start.boot.clone(), wall_offsets, digest.finish(), trail)
 }
 
-/// A line of a clock that is seldom sampled may run on through a pause, and only that part is marked.
+/// Marks the part of `pieces` that lies in a pause between two recordings. A piece of a rarely
+/// sampled clock may reach beyond the pause, and is then cut at the pause's ends.
 fn mark_pause(pieces: &mut Vec<Segment>, pause: Interval<Nanos>) {
     let is_in = |piece: &Segment| piece.during.contains(pause.middle());
     let Some(index) = pieces.iter().position(is_in) else {
@@ -54,7 +58,7 @@ impl Evidence {
         clocks
     }
 
-    /// The CPU whose models stand for all where it does not matter which.
+    /// The CPU whose models are used where the choice of CPU does not matter.
     pub fn first_cpu(&self) -> Option<u16> {
         self.models
             .iter()
@@ -65,7 +69,7 @@ impl Evidence {
     /// Converts between `clock` and the counter of `cpu`.
     pub fn converter(&self, clock: Clock, cpu: Option<u16>) -> Result<Converter, RouteError> {
         let no_model = || {
-            // It may have a model for the report, and no piece to convert by.
+            // `clock` may have a model for the report, and yet no piece to convert by.
             let mut available = self.modelled_clocks();
             available.retain(|&other| other != clock);
             RouteError::NoModel { clock, available }
@@ -107,7 +111,7 @@ impl Evidence {
             usual_bracket: Span(
                 fitted
                     .and_then(|fitted| fitted.widths.percentile(50))
-                    .unwrap_or(0) as i64,
+                    .map_or(0, u64::cast_signed),
             ) + self.start.tick_ns,
             widest_bracket: fitted.map_or(Span(i64::MAX), |fitted| fitted.widest_bracket),
         };
@@ -123,8 +127,8 @@ impl Evidence {
         ))
     }
 
-    /// The most that the samples can claim for any time. Bare times give an estimate, unless they
-    /// are so few that nothing shows how good they are.
+    /// The strongest claim that a converted time can have. Samples that bracket the clock give a
+    /// bound. A table of single times gives an estimate, or nothing if it has too few rows.
     pub fn claim(&self) -> Claim {
         let is_enough = |main: &Sampled| main.fitted.samples >= Start::FEWEST_BARE_ROWS as u64;
         if !self.start.estimated_brackets {
@@ -151,7 +155,7 @@ impl Evidence {
             .collect()
     }
 
-    /// Empty if one model of the clock holds on every CPU.
+    /// The CPUs that have their own model of `clock`. It is empty if one model holds on every CPU.
     fn cpus_to_choose_from(&self, clock: Clock) -> Vec<u16> {
         // A device is read on one CPU, so its model says nothing of a counter that is out of step.
         if self.start.reads_device(clock) && self.skews.any_proven() {
@@ -161,7 +165,8 @@ impl Evidence {
         models.filter_map(|model| model.cpu).collect()
     }
 
-    /// Each clock linked to the counter of `cpu`, for a conversion between `from` and `to`.
+    /// Builds the graph that links each clock to the counter of `cpu`, for a conversion between
+    /// `from` and `to`.
     pub fn graph(&self, from: Clock, to: Clock, mut cpu: Option<u16>) -> Graph {
         // Clocks that are MONOTONIC plus an offset differ by the same on every CPU.
         if from.follows_monotonic() && to.follows_monotonic() {
@@ -178,8 +183,9 @@ impl Evidence {
         self.route_with_past(&self.graph(from, to, cpu), from, to)
     }
 
-    /// What may hide several jumps counts twice: a step that was undone, a pause between recordings, and
-    /// each change in a list that was cut short.
+    /// The times of the jumps of BOOTTIME, REALTIME, TAI and MONOTONIC. An event that may hide
+    /// several jumps is listed twice: a step that was undone, a pause between recordings, and each
+    /// change in a list that was cut short.
     pub fn jump_times(&self) -> JumpTimes {
         let of_offsets = self.state.offsets().map(|(_, history)| {
             let changes = history.changes().flat_map(|(during, old, new)| {

@@ -1,4 +1,7 @@
-//! Which CPUs gave samples, and how many of those that were due.
+//! Sample coverage: which CPUs gave samples, and how many of the samples that were due are missing.
+//!
+//! Throughout, `pace` is the sampling period, or `None` for an input whose samples keep no
+//! schedule.
 
 use crate::{
     base::{Nanos, Span, cpus::CpuList},
@@ -6,14 +9,16 @@ use crate::{
 };
 
 #[derive(Clone, Debug, Default)]
-pub struct Attendance {
+pub struct Coverage {
     /// Each CPU's first and latest sample since the last pause, and their count.
     by_cpu: Vec<Option<(Nanos, Nanos, u64)>>,
+    /// The CPUs that gave samples before the last pause.
     earlier_cpus: CpuList,
+    /// The number of samples that were missing before the last pause.
     earlier_absent: u64,
 }
 
-impl Attendance {
+impl Coverage {
     #[inline]
     pub fn push(&mut self, sample: &Sample) {
         let cpu = usize::from(sample.cpu);
@@ -24,7 +29,7 @@ impl Attendance {
         (*latest, *count) = (sample.at, *count + 1);
     }
 
-    /// No sample is due until the next one comes.
+    /// Notes that no sample is due until the next one comes.
     pub fn pause(&mut self, pace: Option<Span>) {
         *self = Self {
             by_cpu: Vec::new(),
@@ -33,7 +38,8 @@ impl Attendance {
         };
     }
 
-    /// The samples between these were removed, so none counts as absent.
+    /// Takes `samples` from a period in which others were removed on purpose. None counts as
+    /// missing.
     pub fn excuse(&mut self, samples: &[Sample], pace: Option<Span>) {
         self.pause(pace);
         let cpus = samples.iter().map(|sample| sample.cpu);
@@ -48,7 +54,8 @@ impl Attendance {
             .collect()
     }
 
-    /// How many samples were due at this pace, and are not there.
+    /// The number of missing samples: `(latest - first) / pace - (count - 1)`, summed over the
+    /// CPUs.
     pub fn absent(&self, pace: Option<Span>) -> u64 {
         let Some(period) = pace.filter(|&period| period > Span::ZERO) else {
             return 0;

@@ -1,4 +1,4 @@
-//! The frequency that the machine claims for its counter, which drift is measured from.
+//! Chooses the frequency that the machine claims for its counter. Drift is measured against it.
 
 use super::{Evidence, LogMeaning};
 use crate::{
@@ -9,8 +9,8 @@ use crate::{
 /// A frequency recovered from a mult and shift is off by less than this fraction.
 const MULT_ROUNDING: f64 = 0.3e-6;
 
-/// What the kernel goes by, from the most exact source there is; failing that, what the hardware
-/// says.
+/// Returns the frequency that the kernel uses, from the most exact source at hand. The hardware's
+/// own figure is used if there is no such source, or if the two agree to within rounding.
 pub fn choose(evidence: &Evidence) -> Option<Declared> {
     let at = evidence
         .longest(Clock::MonotonicRaw)

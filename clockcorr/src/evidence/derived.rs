@@ -1,5 +1,5 @@
-//! BOOTTIME, REALTIME and TAI. The kernel computes each as MONOTONIC plus an offset, and so does
-//! this.
+//! Derives the models of BOOTTIME, REALTIME and TAI from that of MONOTONIC. The kernel computes
+//! each as MONOTONIC plus an offset, and the recorder polls those offsets.
 
 use std::sync::Arc;
 
@@ -38,14 +38,15 @@ pub fn models(sampled: &[ClockModel], start: &Start, state: &State) -> Vec<Clock
     models
 }
 
-/// Segments of MONOTONIC as those of `clock`.
+/// Turns segments of MONOTONIC into segments of `clock`, by adding the offset that held at the
+/// time.
 pub fn shifted(monotonic: &[Segment], clock: Clock, state: &State) -> Vec<Segment> {
     let Some((_, history)) = state.offsets().into_iter().find(|(own, _)| *own == clock) else {
         return Vec::new();
     };
     let mut segments = Vec::new();
     for (index, held) in history.0.iter().enumerate() {
-        // Between the polls on either side of a step, neither offset can be vouched for.
+        // Between the polls on either side of a step, it is not known which offset held.
         let during = Interval {
             min: if index == 0 {
                 Nanos::MIN
@@ -68,8 +69,8 @@ pub fn shifted(monotonic: &[Segment], clock: Clock, state: &State) -> Vec<Segmen
     segments
 }
 
-/// The probe samples MONOTONIC while the recorder is stopped, but then nobody sees the offset.
-/// The `stalls` are in order.
+/// Marks the parts of `pieces` that lie in `stalls`, which are sorted. The eBPF probe goes on
+/// sampling MONOTONIC while the recorder is stopped, but no poll then sees the offset.
 pub fn mark_unpolled(pieces: &[Segment], stalls: &[Interval<Nanos>]) -> Vec<Segment> {
     let mut parts = Vec::with_capacity(pieces.len());
     for piece in pieces {

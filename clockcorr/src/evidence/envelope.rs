@@ -1,8 +1,9 @@
-//! A few hundred samples that stand for all of them in a plot.
+//! Reduces a clock's samples to a few hundred, for a plot.
 //!
-//! Each stretch of time keeps the bracket that reaches least far down and the one that reaches
-//! least far up. Those two pin the clock most tightly, and any glitch or jump is bound to be one of
-//! them.
+//! A sample puts the clock between `before` and `after`. Time is cut into equal *bands*, and each
+//! band keeps the sample with the highest `before` and the one with the lowest `after`, once the
+//! clock's rate is subtracted. Those two limit the clock most tightly, and any glitch or jump shows
+//! in one.
 
 use crate::{
     base::{Nanos, Span, time::MILLISECOND},
@@ -14,6 +15,7 @@ const MAX_BANDS: usize = 512;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Band {
+    /// The band's start time, divided by the length of a band.
     index: i64,
     /// The rate by which samples at different counter values are compared.
     ns_per_tick: Option<f64>,

@@ -1,12 +1,12 @@
-//! Stretches without a sample from any CPU.
+//! Finds the long gaps in a series of times, such as those of the samples or of the polls.
 
 use super::caps::note;
 use crate::base::{Interval, Nanos, Span};
 
-/// A busy machine, or the host of a guest, holds everything up for tens of milliseconds now and
-/// then.
+/// The shortest gap that counts. A busy machine, or the host of a guest, now and then holds
+/// everything up for tens of milliseconds.
 const SHORTEST_GAP: Span = Span::from_millis(250);
-/// At low rates, a few missed samples are no gap either.
+/// A gap must also be longer than this many periods.
 const SHORTEST_GAP_PERIODS: i64 = 10;
 
 #[derive(Clone, Debug)]
@@ -32,24 +32,17 @@ impl Gaps {
         }
     }
 
-    /// The time until the next sample is no gap.
+    /// Notes that the time until the next `push` is not to count as a gap.
     pub fn pause(&mut self) {
         self.latest = None;
     }
 
     #[inline]
     pub fn push(&mut self, at: Nanos) {
-        if let Some(latest) = self
-            .latest
-            .filter(|&latest| at.since(latest) > self.shortest)
+        if let Some(latest) = self.latest
+            && at.since(latest) > self.shortest
         {
-            note(
-                &mut self.found,
-                Interval {
-                    min: latest,
-                    max: at,
-                },
-            );
+            note(&mut self.found, Interval::between(latest, at));
         }
         self.latest = self.latest.max(Some(at));
     }

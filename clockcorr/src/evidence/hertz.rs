@@ -1,8 +1,8 @@
-//! What two brackets allow the counter's frequency to be.
+//! The range of counter frequencies that two samples of a clock allow.
 
 use crate::{base::Span, recording::observation::Sample};
 
-/// The least and the most that a frequency can be.
+/// The least and the greatest value that a frequency can have, in Hz.
 #[derive(Clone, Copy, Debug)]
 pub struct HertzRange {
     pub min: f64,
@@ -19,6 +19,7 @@ impl HertzRange {
         self.min.midpoint(self.max)
     }
 
+    /// The ticks between two samples, divided by the longest and by the shortest time between them.
     pub(super) fn between(earlier: &Sample, later: &Sample) -> Self {
         let ticks = later.counter.ticks_since(earlier.counter);
         let hz = |time: Span| ticks / time.as_secs_f64().max(f64::MIN_POSITIVE);

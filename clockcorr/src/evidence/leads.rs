@@ -1,4 +1,5 @@
-//! What time each reference clock showed: the RTC, the PTP clocks and the NTP servers.
+//! Keeps some of the times that each reference clock showed: the RTC, the PTP clocks and the
+//! NTP servers.
 //!
 //! A reading is kept as the reference's *lead* on BOOTTIME. No step of the wall clock and no suspend
 //! changes that lead, so it moves only by drift, by steering, or because one side really jumped.
@@ -17,9 +18,10 @@ use crate::{
 
 /// Both readings around a change of the lead by more than this are kept.
 const SMALLEST_KEPT_JUMP: Span = Span::from_millis(250);
-/// So many of the latest readings are kept too, since the very last may lie beyond the model.
+/// The number of latest readings that are kept. The very last may lie beyond the model of
+/// MONOTONIC.
 const LATEST_KEPT: usize = 4;
-/// A sample may be this far from the nearest stretch of the MONOTONIC model.
+/// A sample that is farther than this from every segment of the MONOTONIC model is dropped.
 const FARTHEST_FROM_MODEL: Span = Span::SECOND;
 /// A sample is recorded up to this long after it was taken.
 const LONGEST_DELAY: Span = Span::from_secs(5);
@@ -27,7 +29,7 @@ const LONGEST_DELAY: Span = Span::from_secs(5);
 /// A reference's time minus BOOTTIME, at one moment.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub struct Lead {
-    /// On MONOTONIC.
+    /// The MONOTONIC time of the reading.
     pub at: Nanos,
     pub lead: Interval<Span>,
 }
@@ -39,6 +41,7 @@ enum Observed {
 }
 
 impl Observed {
+    /// The lead on MONOTONIC, roughly. It serves to notice jumps before any model exists.
     fn rough_lead(&self) -> Span {
         match self {
             Self::Sample(sample) => sample.before.since(sample.at),
@@ -46,7 +49,7 @@ impl Observed {
         }
     }
 
-    /// `None` if it cannot be placed on BOOTTIME.
+    /// The lead, or `None` if the BOOTTIME of the reading is not known.
     fn lead(&self, models: &[ClockModel], state: &State) -> Option<Lead> {
         let (during, time) = match self {
             Self::Sample(sample) => (
@@ -63,8 +66,8 @@ impl Observed {
     }
 }
 
-/// Beyond a stretch of the model, MONOTONIC may have done anything from standing still to running at
-/// twice its rate.
+/// The MONOTONIC time at a sample's counter value. Outside a segment the range grows by the
+/// distance to it, since MONOTONIC may have stood still or run at twice its rate.
 fn monotonic_at(sample: &Sample, models: &[ClockModel]) -> Option<Interval<Nanos>> {
     let model = models.iter().find(|model| {
         model.clock == Clock::Monotonic && model.cpu.is_none_or(|cpu| cpu == sample.cpu)
@@ -82,13 +85,13 @@ fn monotonic_at(sample: &Sample, models: &[ClockModel]) -> Option<Interval<Nanos
 }
 
 #[derive(Clone, Debug, Default)]
-struct Selection {
+struct KeptReadings {
     evenly: Thinned<Observed>,
     around_jumps: Vec<[Observed; 2]>,
     latest: VecDeque<Observed>,
 }
 
-impl Selection {
+impl KeptReadings {
     fn push(&mut self, observed: Observed) {
         self.evenly.push(observed);
         if let Some(&last) = self.latest.back()
@@ -115,33 +118,34 @@ impl Selection {
 
 /// Keeps some of each reference's readings: an even spread, those around jumps, and the latest.
 #[derive(Clone, Debug, Default)]
-pub struct Leads(BTreeMap<Clock, Selection>);
+pub struct Leads(BTreeMap<Clock, KeptReadings>);
 
 impl Leads {
     pub fn push_samples(&mut self, clock: Clock, samples: &[Sample]) {
-        if let Some(selection) = self.selection(clock) {
+        if let Some(readings_of) = self.readings_of(clock) {
             for &sample in samples {
-                selection.push(Observed::Sample(sample));
+                readings_of.push(Observed::Sample(sample));
             }
         }
     }
 
     pub fn push_reading(&mut self, reading: &TimeReading) {
-        if let Some(selection) = self.selection(reading.clock) {
-            selection.push(Observed::Reading(*reading));
+        if let Some(readings_of) = self.readings_of(reading.clock) {
+            readings_of.push(Observed::Reading(*reading));
         }
     }
 
-    fn selection(&mut self, clock: Clock) -> Option<&mut Selection> {
+    /// The readings of `clock`, if it is a reference and there is room for it.
+    fn readings_of(&mut self, clock: Clock) -> Option<&mut KeptReadings> {
         let has_room = self.0.len() < MAX_SERIES || self.0.contains_key(&clock);
         (clock.is_device() && has_room).then(|| self.0.entry(clock).or_default())
     }
 
     /// Each reference's leads, in order of time.
     pub fn finish(&self, models: &[ClockModel], state: &State) -> BTreeMap<Clock, Vec<Lead>> {
-        let selections = self.0.iter();
-        selections
-            .map(|(&clock, selection)| (clock, selection.finish(models, state)))
+        let by_clock = self.0.iter();
+        by_clock
+            .map(|(&clock, readings_of)| (clock, readings_of.finish(models, state)))
             .collect()
     }
 }

@@ -1,5 +1,9 @@
-//! Observations to [`Evidence`], in one pass. Nothing here touches the machine,
-//! so a live run, a replay and a simulation get the same answer.
+//! Analyses the observations of a recording in one pass. The result is the [`Evidence`]: the fitted
+//! clock models and a summary of everything else, which the checks and the conversions work from.
+//!
+//! Nothing here touches the machine, so a live run, a replay and a simulation get the same answer.
+//! A *poll* is the recorder's periodic reading of the kernel's clock state, the *probe* is its eBPF
+//! program, and a *table* is an input that holds only pairs of counter values and times.
 
 mod analyzer;
 mod authors;
@@ -51,7 +55,10 @@ pub use self::{
 };
 use self::{caps::note, fit::Fitted, probe_order::ProbeOrder};
 use crate::{
-    base::{Clock, Interval, Nanos, Span, cpus::CpuList, error::ReadError, identity::Boot},
+    base::{
+        Clock, Interval, Nanos, Span, arithmetic::round, cpus::CpuList, error::ReadError,
+        identity::Boot,
+    },
     conversion::{ClockModel, Segment, past::LazyPast},
     recording::{
         damage::Damage,
@@ -62,42 +69,50 @@ use crate::{
 /// All that is known about a recording, before any judgement.
 #[derive(Clone, Debug)]
 pub struct Evidence {
+    /// What identifies the boot that was recorded.
     pub boot: Boot,
     pub start: Start,
-    /// From the start to the last observation.
+    /// The time from the start to the last observation.
     pub during: Interval<Nanos>,
     /// What is wrong with the file, if anything.
     pub damage: Option<Damage>,
     /// The sampled clocks, the main one first.
     pub clocks: Vec<Sampled>,
-    /// The models of the sampled clocks, then of those that are MONOTONIC plus an offset.
+    /// The models of the sampled clocks and of those that are MONOTONIC plus an offset, sorted by
+    /// clock and CPU.
     pub models: Vec<ClockModel>,
+    /// The frequency that the machine claims for its counter.
     pub declared: Option<Declared>,
     pub state: State,
     pub pages: Pages,
     pub rtc: Rtc,
     pub servers: BTreeMap<Clock, ServerLog>,
-    /// What each reference clock showed, in order of time.
+    /// Each reference clock minus BOOTTIME, in order of time.
     pub leads: BTreeMap<Clock, Vec<Lead>>,
     pub authors: Authors,
     pub probe: ProbeOrder,
+    /// The periods without a sample from any CPU.
     pub gaps: Vec<Interval<Nanos>>,
-    /// The stretches between recordings that were joined.
+    /// The unrecorded periods between recordings that were joined.
     pub pauses: Vec<Interval<Nanos>>,
-    /// For how long most samples were removed to save room.
+    /// The total time for which most samples were removed to save space.
     pub thinned: Span,
     pub sampled_cpus: CpuList,
-    /// Samples that were due and are not there, for whatever reason.
+    /// The number of samples that were due and are not there, for whatever reason.
     pub absent: u64,
+    /// The comparisons of the CPUs' counters with each other.
     pub syncs: Vec<CpuSync>,
     pub skews: Skews,
+    /// The totals, by CPU, of the searches for a counter that goes backwards.
     pub scans: BTreeMap<u16, GlitchScan>,
+    /// The decoded form of `log_lines`, the kernel's messages about clocks.
     pub log: Vec<LogEntry>,
     pub log_lines: Vec<LogLine>,
+    /// The clocks that the recorder failed to read.
     pub errors: Vec<ClockError>,
     /// What a saved log says, or else the recording's own lines of the kernel's log.
     pub testimony: Arc<Testimony>,
-    /// For the values beyond the samples. A table has none.
+    /// Converts values that lie outside the samples, using the logs. A table has none.
     pub past: Option<LazyPast>,
 }
 
@@ -110,8 +125,8 @@ pub struct Sampled {
 }
 
 impl Evidence {
-    /// Fails if the brackets contradict the rate limit that the user stated. That limit is then not to be
-    /// believed anywhere.
+    /// Fails if the samples contradict the limit on rate changes that the user stated, since no
+    /// bound that rests on that limit can then be trusted.
     pub fn unless_refuted(self) -> Result<Self, ReadError> {
         let refuted = |own: &Sampled| Some((own.clock, own.fitted.refuted_at?));
         match self.clocks.iter().find_map(refuted) {
@@ -119,14 +134,14 @@ impl Evidence {
                 Err(ReadError::LimitRefuted {
                     clock,
                     counter,
-                    change_ppb: (change * 1e9) as u64,
+                    change_ppb: round((change * 1e9).floor()).try_into().unwrap_or(0),
                 })
             }
             _ => Ok(self),
         }
     }
 
-    /// Takes note that a recorder had the file open.
+    /// Notes that a recorder had the file open, which explains a missing end.
     pub fn note_being_written(&mut self) {
         self.damage = self.damage.take().map(Damage::while_being_written);
     }
@@ -140,7 +155,7 @@ impl Evidence {
         self.main().map_or(Clock::Monotonic, |main| main.clock)
     }
 
-    /// One, for any clock but the counter.
+    /// The length of one unit of `clock` in ns: a tick for the counter, and 1 for any other clock.
     pub fn ns_per_step(&self, clock: Clock) -> f64 {
         let main = self.models.first().filter(|_| clock == Clock::Counter);
         main.map_or(1.0, |model| model.longest().line.ns_per_tick())
@@ -162,12 +177,13 @@ impl Evidence {
             .find(|model| model.clock == clock && model.cpu.is_none_or(|own| own == cpu))
     }
 
+    /// The longest segment of the clock's model.
     pub fn longest(&self, clock: Clock) -> Option<&Segment> {
         self.model(clock).map(ClockModel::longest)
     }
 
-    /// Samples that were due and that nobody tried to take: the kernel skips ticks without a
-    /// record.
+    /// The number of absent samples that no reported loss explains. The kernel skips sampling ticks
+    /// without a record.
     pub fn missed(&self) -> u64 {
         self.absent.saturating_sub(self.state.losses.samples())
     }
@@ -195,7 +211,7 @@ impl Evidence {
                 .any(|own| own.meaning == LogMeaning::Restored)
     }
 
-    /// The one in use at the end, by the polls or else by a saved log.
+    /// The clocksource in use at the end, according to the polls or else to a saved log.
     pub fn clocksource(&self) -> Option<&str> {
         let mut lines = self.log_lines.iter().rev().filter(|_| self.is_log());
         let polled = self.state.clocksource.last().map(String::as_str);
@@ -210,7 +226,7 @@ impl Evidence {
         self.pauses.iter().any(|pause| pause.overlaps(during))
     }
 
-    /// The time since the start.
+    /// The time from the start of the recording to `at`.
     pub fn elapsed(&self, at: Nanos) -> Span {
         at.since(self.during.min)
     }

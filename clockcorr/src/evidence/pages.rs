@@ -1,4 +1,7 @@
-//! Each perf timestamp against what the userpage of its CPU predicted.
+//! Compares each perf timestamp with the time that its CPU's userpage predicted.
+//!
+//! The *userpage* is `perf_event_mmap_page`, in which the kernel publishes how to convert the
+//! counter to the perf clock. A thread of the recorder reads it on each CPU.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -7,14 +10,16 @@ use crate::{
     recording::observation::{Batch, PageReading, Sample, SampleSource},
 };
 
-/// Pages arrive a little ahead of the samples they go with.
+/// The number of page versions that are kept for each CPU. Pages arrive a little ahead of their
+/// samples.
 const RECENT_PAGES: usize = 4;
-/// A thread looks every 100 ms at least, unless the recorder is stopped.
+/// A cap on the comparisons that wait for the next reading of the page. That comes within 100 ms,
+/// unless the recorder is stopped.
 const MOST_UNCONFIRMED: usize = 1024;
 
-/// How some timestamps compared.
+/// The totals of some comparisons. A miss is a prediction that lies outside the sample's range.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Tally {
+pub struct Comparisons {
     pub compared: u64,
     pub missed: u64,
     /// Predicted minus real, for the worst miss.
@@ -22,7 +27,7 @@ pub struct Tally {
     pub worst_at: Nanos,
 }
 
-impl Tally {
+impl Comparisons {
     fn plus(self, other: Self) -> Self {
         let worse = std::cmp::max_by_key(self, other, |tally| tally.worst_miss.abs());
         Self {
@@ -35,12 +40,12 @@ impl Tally {
 
 #[derive(Clone, Debug, Default)]
 pub struct CpuPages {
-    /// Each with its first and its last reading.
+    /// The latest versions of the page, each with the times of its first and last reading.
     recent: VecDeque<(Interval<Nanos>, Userpage)>,
-    pub tally: Tally,
-    /// The probe runs while no thread can, as after a resume. So its timestamps count only once a
-    /// thread has found the same page after them.
-    unconfirmed: VecDeque<(Nanos, Tally)>,
+    pub tally: Comparisons,
+    /// Comparisons of the eBPF probe's timestamps that do not count yet. The probe also runs while
+    /// no thread can, as after a resume, so a thread must first find the page unchanged.
+    unconfirmed: VecDeque<(Nanos, Comparisons)>,
 }
 
 impl CpuPages {
@@ -97,7 +102,7 @@ impl Pages {
         self.readings.push(reading.clone());
     }
 
-    /// `tick` is the length of one of the counter's.
+    /// Takes a batch of samples. `tick` is the length of one tick of the counter.
     pub fn push_samples(&mut self, batch: &Batch, tick: Span) {
         if batch.clock == Clock::Perf {
             for sample in &batch.samples {
@@ -122,9 +127,9 @@ impl Pages {
             min: sample.before,
             max: sample.after,
         };
-        let mut one = Tally {
+        let mut one = Comparisons {
             compared: 1,
-            ..Tally::default()
+            ..Comparisons::default()
         };
         if !real.widen(Userpage::ROUNDING + tick).contains(predicted) {
             one.missed = 1;
@@ -140,14 +145,15 @@ impl Pages {
         Some(())
     }
 
-    /// A thread looks at its page after each sample of RAW, and records it at once if it has changed.
+    /// Confirms the waiting comparisons up to a sample of `MONOTONIC_RAW`. A thread reads its page
+    /// after each such sample, and records it at once if it has changed.
     fn confirm_by(&mut self, raw: &Sample) {
         if let Some(cpu) = self.cpus.get_mut(&raw.cpu) {
             cpu.confirm_until(raw.at);
         }
     }
 
-    /// A page that published a conversion, as near before `at` as there is one.
+    /// The last page up to `at` that published a conversion, or else the first such page.
     pub fn published_at(&self, at: Nanos) -> Option<&PageReading> {
         let mut published = self
             .readings

@@ -1,26 +1,31 @@
-//! One CPU's samples as a phase series on an even grid, for the stability statistics.
+//! Puts one CPU's samples on an even grid of time as a phase series, for the Allan deviation and
+//! MTIE. The *phase* is the clock's time minus the counter's time at a fixed rate.
 //!
-//! The series is kept at every power of ten of the grid's step, for as long as each fits in memory.
-//! Those that have outgrown it still add up their shortest taus as the samples pass.
+//! Each *level* holds the series at ten times the step of the one before. A level that has grown
+//! too long drops its points, but goes on summing the statistics of its shortest averaging times
+//! (taus).
 
 use crate::{
     base::{Nanos, Span, arithmetic::round},
     recording::observation::Sample,
 };
 
+/// The most grid points that a level keeps.
 const MAX_SLOTS: i64 = 20_000;
 const DECIMATION: i64 = 10;
-/// The taus that each level adds up, in its own steps.
+/// The taus that each level sums as the points pass, in steps of that level.
 pub const SHORT_TAUS: [usize; 3] = [1, 2, 5];
 const LONGEST_LAG: usize = 5;
-/// Enough for a second difference at the longest of them.
+/// The number of latest points that a level keeps, enough for a second difference at the longest
+/// tau.
 const RECENT: usize = 16;
 
 /// The phase at a grid point, in nanoseconds.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Point {
+    /// The number of the grid point.
     pub slot: i64,
-    /// Goes up at each jump. Phases of different stretches have nothing to do with each other.
+    /// The number of jumps so far. Phases on the two sides of a jump cannot be compared.
     pub stretch: u32,
     pub ns: f64,
 }
@@ -78,7 +83,7 @@ impl Level {
 #[derive(Clone, Copy, Debug)]
 struct Candidate {
     slot: i64,
-    /// From it to the grid point.
+    /// The time from the sample to the grid point.
     offset_ns: i64,
     sample: Sample,
 }
@@ -86,11 +91,11 @@ struct Candidate {
 #[derive(Clone, Debug)]
 pub struct Phase {
     pub step_ns: i64,
-    /// From the finest. The last has its whole series.
+    /// The levels, the finest first. The last one always has its whole series.
     pub levels: Vec<Level>,
     origin: Option<Nanos>,
     candidate: Option<Candidate>,
-    /// Phase is measured against this rate. No statistic depends on it.
+    /// The ns per tick that phase is measured against. No statistic depends on it.
     base_rate: Option<f64>,
     /// The last sample that gave a point, and its own phase.
     last: Option<(Sample, f64)>,
@@ -101,7 +106,8 @@ pub struct Phase {
 impl Phase {
     pub fn new(period: Span, is_paced: bool) -> Self {
         let period_ns = period.0.max(1) as f64;
-        // A live sampler jitters, so a round step loses nothing. A table sets its own pace.
+        // Round the step to a power of ten for a recorder, whose timing jitters anyway. Keep four
+        // digits for a table.
         let unit = 10f64.powf(period_ns.log10().ceil() - if is_paced { 0.0 } else { 4.0 });
         let step_ns = round((period_ns / unit).round().max(1.0) * unit).max(1);
         Self {
@@ -116,7 +122,7 @@ impl Phase {
         }
     }
 
-    /// `rate` is the clock's present nanoseconds per tick.
+    /// Takes a sample. `rate` is the clock's present nanoseconds per tick.
     #[inline]
     pub fn push(&mut self, sample: &Sample, rate: Option<f64>) {
         let elapsed_ns = sample.at.since(*self.origin.get_or_insert(sample.at)).0;
@@ -145,7 +151,7 @@ impl Phase {
         Some(self.step_ns as f64 * (1.0 - self.base_rate? / ns_per_tick))
     }
 
-    /// The clock jumps after the samples so far, or they were the last.
+    /// Ends the continuous part of the series, because the clock jumps or the samples end.
     pub fn end_stretch(&mut self) {
         if let Some(candidate) = self.candidate.take() {
             self.place(candidate);

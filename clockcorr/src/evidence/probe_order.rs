@@ -1,16 +1,18 @@
-//! Order.
+//! Checks whether the clock that the eBPF probe reads ever ran backwards on a CPU.
 
 use crate::{
     base::{Nanos, Span},
     recording::observation::Sample,
 };
 
-/// Whether the probe's clock ever ran backwards on a CPU. Ticks are compared by the middles of their
-/// brackets, since those that were widened for an uncertain base can overlap.
+/// Compares each sample with the one before it on its CPU. It uses the middle of `before..after`,
+/// because those ranges can overlap if they were widened for uncertainty.
 #[derive(Clone, Debug, Default)]
 pub struct ProbeOrder {
     latest: Vec<Nanos>,
+    /// The number of samples seen.
     pub ticks: u64,
+    /// The largest backward move, between two samples or within one.
     pub worst_backward: Span,
 }
 

@@ -1,7 +1,8 @@
-//! What one `clock_gettime` costs on the clocksource that is in use.
+//! Measures what one `clock_gettime` costs on the clocksource that is in use.
 //!
-//! Each poll reads RAW between two reads of MONOTONIC, a few times over, and keeps the narrowest
-//! result. From the first of those reads to the third, exactly two calls go by.
+//! Each poll of the recorder reads `MONOTONIC_RAW` between two reads of MONOTONIC, a few times
+//! over, and keeps the narrowest result. From the first of those reads to the third, exactly two
+//! calls go by.
 
 use crate::{
     base::{Span, stats::Histogram},
@@ -27,7 +28,7 @@ impl ReadCost {
         self.enters_kernel = poll.reads_enter_kernel;
     }
 
-    /// The median over the polls, to 3%.
+    /// The median cost of one call, to within 3%.
     pub fn typical(&self) -> Option<Span> {
         let two_reads_ns = self.two_reads_ns.percentile(50)?;
         Some(Span((two_reads_ns / 2).cast_signed()))

@@ -1,4 +1,4 @@
-//! Lets one thread read observations while another takes them.
+//! Passes observations from the thread that reads a file to a second thread that analyses them.
 
 use std::{
     sync::{Mutex, mpsc::sync_channel},
@@ -7,9 +7,10 @@ use std::{
 
 use crate::recording::observation::Observation;
 
-/// A parcel is passed on at this many samples, which makes waking the other thread cheap beside it.
+/// Observations are sent in parcels of this many samples, so that waking the other thread costs
+/// little.
 const PARCEL_SAMPLES: usize = 1 << 14;
-/// Any other observation counts for as many samples as fit its memory and more.
+/// Any other observation counts as this many samples, which take more memory than it does.
 const SAMPLES_PER_EVENT: usize = 64;
 const PARCELS_WAITING: usize = 4;
 
@@ -26,7 +27,8 @@ pub fn relay<T>(
     thread::scope(|scope| {
         let (sender, parcels) = sync_channel::<Vec<Observation>>(PARCELS_WAITING);
         let taker = move || parcels.iter().for_each(|parcel| take_all(&parcel));
-        // A thread that does not start leaves the channel closed, and each parcel comes back.
+        // If the thread cannot start, the channel is closed, and each parcel is taken on this
+        // thread.
         let _ = thread::Builder::new().spawn_scoped(scope, taker);
         let pass_on = |parcel| {
             if let Err(returned) = sender.send(parcel) {

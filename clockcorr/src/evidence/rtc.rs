@@ -1,4 +1,4 @@
-//! The counter's frequency by the RTC.
+//! Measures the counter's frequency against the RTC, the battery-backed hardware clock.
 //!
 //! The kernel sets a synchronised machine's RTC every 11 minutes, and any program may. A small
 //! setting among a few coarse samples looks just like a wrong rate. So the samples are taken a
@@ -12,20 +12,21 @@ use crate::{
 
 const WINDOW_SAMPLES: usize = 60;
 
-/// What some consecutive samples say.
+/// The frequencies that some consecutive samples allow.
 #[derive(Clone, Copy, Debug)]
 pub struct RtcRate {
-    /// `None` if the RTC was surely set.
+    /// The range if the RTC was not set meanwhile, or `None` if it surely was.
     pub if_never_set: Option<HertzRange>,
+    /// The range if it may have been set once.
     pub if_set_once: HertzRange,
-    /// From the first sample to the last.
+    /// The time from the first sample to the last.
     pub length: Span,
 }
 
 impl RtcRate {
-    /// `None` if the samples are too few, or more than one setting lies among them.
+    /// Returns `None` if the samples are too few, or if the RTC was set more than once among them.
     fn of(samples: &[Sample]) -> Option<Self> {
-        // What the first n samples allow, and what those from the nth on do.
+        // `heads[n]` is the range that `samples[..n]` allow, and `tails[n]` that of `samples[n..]`.
         let (mut heads, mut tails) = (vec![HertzRange::ANY], vec![HertzRange::ANY]);
         for index in 0..samples.len() {
             let with_earlier = (samples[..index].iter())
@@ -43,7 +44,8 @@ impl RtcRate {
                 .filter(HertzRange::is_possible)
                 .reduce(HertzRange::hull)
         };
-        // A setting to the next second is itself taken for an edge, and that sample fits neither side.
+        // Setting the RTC to the next second looks like a tick of it. That sample fits neither
+        // side, so try leaving one out.
         let if_set_once = with_one_setting(0)
             .or_else(|| with_one_setting(1))
             .filter(|range| range.min > 0.0 && range.max < 2.0 * range.min)?;
@@ -59,7 +61,7 @@ impl RtcRate {
 pub struct Rtc {
     open: Vec<Sample>,
     closed: Thinned<RtcRate>,
-    /// Why the recorder stopped reading it.
+    /// Why the recorder stopped reading the RTC.
     pub given_up: Option<String>,
 }
 
@@ -80,7 +82,7 @@ impl Rtc {
         self.open.len() >= ENOUGH_SAMPLES && self.rate().is_none()
     }
 
-    /// That of the median minute, or of what there is.
+    /// The rate in the median minute, or in all the samples if no full minute gave one.
     pub fn rate(&self) -> Option<RtcRate> {
         let mut rates = self.closed.items().to_vec();
         rates.sort_by(|a, b| a.if_set_once.middle().total_cmp(&b.if_set_once.middle()));

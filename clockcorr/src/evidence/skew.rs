@@ -1,5 +1,5 @@
-//! How far the counters of the CPUs are apart. The fit, the converters and the `cpu_sync` check all
-//! go by the one definition here, [`Skew::is_proven`].
+//! Works out the *skew*: how far the counters of the CPUs are apart. The fit, the converters and
+//! the `cpu_sync` check all use the one test here, [`Skew::is_proven`].
 
 use std::collections::BTreeMap;
 
@@ -23,7 +23,8 @@ impl Skew {
         self.has_changed || !self.ticks.contains(TickSpan::ZERO)
     }
 
-    /// Crossed ends mean that the offset moved while it was measured: it was at both.
+    /// The skew that one measurement shows. If `min > max`, the offset moved during the
+    /// measurement.
     fn measured(ticks: Interval<TickSpan>) -> Self {
         Self {
             ticks: Interval::between(ticks.min, ticks.max),
@@ -38,7 +39,7 @@ impl Skew {
     }
 }
 
-/// Each CPU against one of them.
+/// The skew of each CPU against the `reference` CPU.
 #[derive(Clone, Debug, Default)]
 pub struct Skews {
     pub reference: u16,
@@ -50,7 +51,7 @@ impl Skews {
         self.by_cpu.values().any(|skew| skew.is_proven())
     }
 
-    /// Combines the comparisons of counter against counter.
+    /// Combines the recorder's direct comparisons of the CPUs' counters.
     pub fn from_syncs(syncs: &[CpuSync]) -> Self {
         let Some(first) = syncs.iter().find(|sync| !sync.offsets.is_empty()) else {
             return Self::default();
@@ -87,8 +88,8 @@ impl Skews {
         skews
     }
 
-    /// A table has no such comparisons, but CPUs that need different lines for its one clock are
-    /// out of step.
+    /// Infers the skews from the fit, for a table, which has no direct comparisons. CPUs that need
+    /// different lines for the same clock are out of step.
     pub fn from_fits(fitted: &Fitted) -> Self {
         let combined = |(cpu, offsets): &(u16, Vec<Interval<TickSpan>>)| {
             let mut skew = Skew::measured(*offsets.first()?);

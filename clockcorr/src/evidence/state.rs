@@ -1,4 +1,7 @@
-//! The history of what the polls saw.
+//! Keeps the history of the kernel's clock state, as the recorder's periodic *polls* saw it: the
+//! offsets between the system clocks, the clocksource, the `adjtimex` settings and the like.
+//!
+//! Times are on MONOTONIC, and RAW is `MONOTONIC_RAW`. A *stall* is a long time without a poll.
 
 use super::{
     Oscillator, caps::note, clocksource, gaps::Gaps, read_cost::ReadCost, steering::Steering,
@@ -8,7 +11,8 @@ use crate::{
     recording::observation::{BpfClock, Losses, Poll, Pvclock, Vdso},
 };
 
-/// Eight polls, as a hole is eight periods.
+/// Eight polling periods. In a longer stall, a clock could have been changed and changed back
+/// unseen.
 pub const LONG_STALL: Span = Span::from_millis(800);
 
 /// Past this many stalls, the latest is extended to take in the next.
@@ -16,14 +20,15 @@ const MOST_UNPOLLED: usize = 1 << 16;
 
 /// A value, and the first and last time that it was seen without a change between.
 #[derive(Clone, Debug)]
-pub struct Held<T> {
+pub struct PolledValue<T> {
     pub value: T,
-    /// From the end of the first poll that saw it to the start of the last.
+    /// The time from the end of the first poll that saw it to the start of the last.
     pub seen: Interval<Nanos>,
 }
 
+/// The successive values of one polled quantity.
 #[derive(Clone, Debug)]
-pub struct History<T>(pub Vec<Held<T>>);
+pub struct History<T>(pub Vec<PolledValue<T>>);
 
 impl<T> Default for History<T> {
     fn default() -> Self {
@@ -32,12 +37,13 @@ impl<T> Default for History<T> {
 }
 
 impl<T: Clone> History<T> {
-    /// `agree` combines the known value with a new reading, or returns `None` if it has changed.
+    /// Adds a poll's reading. `agree` combines the known value with it, or returns `None` if the
+    /// value has changed.
     fn push(&mut self, poll: &Poll, value: &T, agree: impl Fn(&T, &T) -> Option<T>) {
         if let Some(held) = self.0.last_mut()
             && let Some(combined) = agree(&held.value, value)
         {
-            *held = Held {
+            *held = PolledValue {
                 value: combined,
                 seen: Interval {
                     max: poll.at.max(held.seen.max),
@@ -51,7 +57,7 @@ impl<T: Clone> History<T> {
             };
             note(
                 &mut self.0,
-                Held {
+                PolledValue {
                     value: value.clone(),
                     seen,
                 },
@@ -73,6 +79,7 @@ impl<T: Clone> History<T> {
         })
     }
 
+    /// The value that was last seen by `at`, or else the first.
     pub fn at(&self, at: Nanos) -> Option<&T> {
         self.0
             .iter()
@@ -92,7 +99,8 @@ impl<T: Clone> History<T> {
     }
 }
 
-/// How the BPF clock compared with this process's MONOTONIC.
+/// How the BPF clock compared with the recorder's MONOTONIC. A miss is a reading that lay outside
+/// the two reads of MONOTONIC around it.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct BpfAgreement {
     pub readings: u64,
@@ -104,7 +112,8 @@ pub struct BpfAgreement {
 }
 
 impl BpfAgreement {
-    /// A thread that moves between skewed CPUs can miss once; another clock misses all the time.
+    /// Whether the BPF clock is not the recorder's MONOTONIC. A thread that moves between skewed
+    /// CPUs can miss once, but another clock misses all the time.
     pub fn is_another_clock(&self) -> bool {
         self.misses > self.readings / 2 && self.worst_miss.abs() > BpfClock::TOLERANCE
     }
@@ -112,6 +121,7 @@ impl BpfAgreement {
 
 #[derive(Clone, Debug, Default)]
 pub struct State {
+    /// BOOTTIME minus MONOTONIC. The next two fields are the same for REALTIME and TAI.
     pub boottime: History<Interval<Span>>,
     pub realtime: History<Interval<Span>>,
     pub tai: History<Interval<Span>>,
@@ -128,17 +138,19 @@ pub struct State {
     /// Whether the kernel had an offset to slew away.
     pub slewing: History<bool>,
     pub bpf: BpfAgreement,
+    /// What the recorder lost during this recording.
     pub losses: Losses,
-    /// A recording that a watch began has the totals of the ones before it.
+    /// The totals at the first poll, which are subtracted. A file from `watch` starts with the
+    /// totals of the files before it.
     first_losses: Option<Losses>,
-    /// Those before the last pause.
+    /// The losses before the last pause.
     earlier_losses: Losses,
     /// The stretches between two polls in which the ring buffer overflowed.
     pub overflows: Vec<Interval<Nanos>>,
     polled: Option<Nanos>,
-    /// From the start of the last poll but one to the start of the last.
+    /// The time from the start of the previous poll to the start of the latest.
     pub between_polls: Option<Interval<Nanos>>,
-    /// Times when even the polls stopped.
+    /// The gaps between polls.
     pub stalls: Gaps,
     /// The stalls in which the wall clock could have been stepped and stepped back unseen, in order.
     pub unpolled: Vec<Interval<Nanos>>,
@@ -228,7 +240,8 @@ impl State {
         }
     }
 
-    /// The polls before the next one were removed to save room.
+    /// Notes that the polls before the next one were removed to save space, so their absence is no
+    /// stall.
     pub fn excuse_stall(&mut self) {
         self.stalls.pause();
         self.is_stall_excused = true;
@@ -239,7 +252,7 @@ impl State {
         (self.clocksource.last()).is_some_and(|name| Oscillator::of(name) == Oscillator::Counter)
     }
 
-    /// The next poll is another recorder's, after a time in which nobody looked.
+    /// Notes a pause between two joined recordings. The next poll comes from another recorder.
     pub fn pause(&mut self) {
         self.steering.pause();
         self.stalls.pause();
@@ -253,7 +266,7 @@ impl State {
         (self.raw_offsets).map_or(Span::ZERO, |[first, last]| first - last)
     }
 
-    /// The same since the boot.
+    /// How much MONOTONIC has gained on RAW since the boot.
     pub fn steered_since_boot(&self) -> Span {
         (self.raw_offsets).map_or(Span::ZERO, |[_, last]| -last)
     }
@@ -264,8 +277,8 @@ impl State {
             .map_or(Span::NANOSECOND, |name| clocksource::resolution(name))
     }
 
-    /// The clocksource of a stretch, if the polls saw just one in it. A stretch that ends at a switch
-    /// ends between two polls.
+    /// The clocksource in `during`, if the polls saw just one. This also works for a period that
+    /// ends at a switch, and so between two polls.
     pub fn clocksource_of(&self, during: Interval<Nanos>) -> Option<&String> {
         let mut seen = self
             .clocksource

@@ -1,4 +1,6 @@
-//! The stretches of a recording that were thinned, and how far each clock strayed in them.
+//! Keeps track of the parts of a recording that were *thinned*: most of their samples were removed
+//! to save space. Each part states a *margin* for each clock, which is how far the clock may have
+//! strayed between the samples that were left.
 
 use super::caps::MAX_SERIES;
 use crate::{
@@ -6,7 +8,8 @@ use crate::{
     recording::observation::{Batch, Thinning},
 };
 
-/// A month of stretches of a minute, for each of six clocks. Any more are merged with the last.
+/// A cap on the margins, enough for a month of one-minute parts for six clocks. Further ones are
+/// merged with the last.
 const MAX_MARGINS: usize = 1 << 18;
 
 #[derive(Clone, Copy, Debug)]
@@ -17,12 +20,12 @@ struct Margin {
 
 #[derive(Clone, Debug, Default)]
 pub struct ThinnedStretches {
-    /// In order of time, for each clock.
+    /// Each clock's margins, in order of time.
     margins: Vec<(Clock, Vec<Margin>)>,
     count: usize,
-    /// The end of the latest.
+    /// The end of the latest thinned part.
     latest: Option<Nanos>,
-    /// How long they are together.
+    /// The total length of the thinned parts.
     pub length: Span,
 }
 
@@ -60,7 +63,7 @@ impl ThinnedStretches {
         self.count += 1;
     }
 
-    /// Whether these samples are what is left of the latest stretch.
+    /// Whether these samples are what is left of a thinned part.
     pub fn holds(&self, batch: &Batch) -> bool {
         Thinning::applies_to(batch.clock)
             && batch
@@ -74,7 +77,7 @@ impl ThinnedStretches {
         self.latest.is_some_and(|end| at <= end)
     }
 
-    /// The widest margin of a clock in a time, if any part of that was thinned.
+    /// The widest margin of `clock` in `during`, if any of that time was thinned.
     pub fn margin(&self, clock: Clock, during: Interval<Nanos>) -> Option<Span> {
         let (_, margins) = self.margins.iter().find(|(own, _)| *own == clock)?;
         let first = margins.partition_point(|margin| margin.during.max < during.min);
@@ -86,10 +89,7 @@ impl ThinnedStretches {
 
 fn merged(one: Margin, other: Margin) -> Margin {
     Margin {
-        during: Interval {
-            min: one.during.min.min(other.during.min),
-            max: one.during.max.max(other.during.max),
-        },
+        during: one.during.hull(other.during),
         ns: one.ns.max(other.ns),
     }
 }

@@ -6,10 +6,11 @@ use crate::base::{Clock, Span, units};
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum LinkError {
+    /// The recordings share neither a boot nor a clock.
     #[error("nothing relates the clocks of {} to those of {}", names[0], names[1])]
     Unlinked {
         names: [String; 2],
-        /// Both have a clock of this name, which need not be the same one.
+        /// A clock name that both recordings have, although it may stand for two clocks.
         namesake: Option<Clock>,
     },
     #[error("none of the recordings has {clock}")]
@@ -22,6 +23,7 @@ pub enum LinkError {
     TwoClocks {
         names: [String; 2],
         clock: Clock,
+        /// What shows that they are two clocks.
         sign: String,
     },
     #[error(

@@ -1,7 +1,7 @@
-//! The log's timestamps as MONOTONIC, and back.
+//! Converts the timestamps of the kernel's log to MONOTONIC, and back.
 //!
-//! The log is on the perf clock. That is never steered, and on x86 it runs on through s2idle, so it
-//! can be hours from MONOTONIC. The two meet at the counter.
+//! The log is stamped by the perf clock. That clock is never steered, and on x86 it keeps running
+//! through s2idle, so it can be hours from MONOTONIC. A time is converted by way of the counter.
 
 use crate::{
     base::{Clock, Interval, Nanos, Span, Ticks, arithmetic::saturate},
@@ -9,13 +9,14 @@ use crate::{
     recording::observation::LogLine,
 };
 
-/// A line is stamped a moment before it can be read.
+/// The longest time from a line's timestamp until the line can be read.
 const READING_DELAY: Span = Span::from_millis(100);
 
-/// A line, and the polls between which it appeared. One that was there at the start has none.
+/// A line of the kernel's log, as the recorder read it.
 #[derive(Clone, Debug)]
 pub struct ReadLine {
     pub line: LogLine,
+    /// The MONOTONIC times between which it appeared, or `None` if it was there at the start.
     pub appeared: Option<Interval<Nanos>>,
 }
 
@@ -29,8 +30,8 @@ fn time(segment: &Segment, counter: Ticks) -> Nanos {
     Nanos(saturate(segment.line.time(counter)))
 }
 
-/// The last segment that begins by `at`, or else the first, with the counter value nearest to `at`
-/// and how far `at` lies beyond that.
+/// Finds the last segment that begins by `at`, or else the first. Returns its index, its counter
+/// value nearest to `at`, and the time from that value to `at`.
 fn locate(segments: &[Segment], at: Nanos) -> Option<(usize, Ticks, Span)> {
     let has_begun = |segment: &Segment| time(segment, segment.counter_start) <= at;
     let index = segments.iter().rposition(has_begun).unwrap_or(0);
@@ -41,8 +42,8 @@ fn locate(segments: &[Segment], at: Nanos) -> Option<(usize, Ticks, Span)> {
     Some((index, counter, at.since(time(segment, counter))))
 }
 
-/// Of the `others` that ran beside `segment`, the one nearest to `counter`. A counter that was reset
-/// has had the same value twice.
+/// Finds the segment of `others` that is nearest to `counter`. It prefers those from the same time
+/// as `segment`, because a counter that was reset has had the same value twice.
 fn beside<'a>(others: &'a [Segment], segment: &Segment, counter: Ticks) -> Option<&'a Segment> {
     let distance = |other: &&Segment| {
         let nearest = counter.max(other.counter_start).min(other.counter_end);
@@ -68,7 +69,8 @@ impl<'a> LogClock<'a> {
         }
     }
 
-    /// When a line was logged. Before the recording, the distance is that on the log's own clock.
+    /// The MONOTONIC time at which a line was logged. A line from before the recording is placed by
+    /// its distance from the first sample, on the log's own clock.
     pub(super) fn place(&self, read: &ReadLine) -> Interval<Nanos> {
         let since_boot = Interval::between(Nanos(0), self.started.plus(-Span::NANOSECOND));
         // The line may be from a CPU whose clock is out of step.

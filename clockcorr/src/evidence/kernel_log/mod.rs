@@ -1,4 +1,5 @@
-//! The kernel's messages about its clocks: what they mean, and when they were logged.
+//! Decodes the kernel's messages about its clocks into their meaning, their time, and a plain
+//! sentence.
 //!
 //! The formats are those of `arch/x86/kernel/tsc.c`, `tsc_sync.c` and kernel/time/clocksource.c.
 
@@ -18,7 +19,7 @@ use crate::{
     recording::{logs::kernel::OLD_VERDICT, observation::LogLine},
 };
 
-/// The reasons for `mark_tsc_unstable` that rest on a rule, and on no measurement.
+/// The reasons given to `mark_tsc_unstable` that come from a rule and not from a measurement.
 const POLICIES: [&str; 7] = [
     "boot parameter",
     "running on Hyper-V",
@@ -29,16 +30,18 @@ const POLICIES: [&str; 7] = [
     "Unsupported UV",
 ];
 
+/// What a line of the kernel's log reports.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum LogMeaning {
+    /// The kernel calibrated the TSC.
     Frequency {
         hz: f64,
-        /// It was measured against the HPET or the PM timer.
+        /// Whether it was measured against the HPET or the PM timer.
         is_refined: bool,
     },
     /// The kernel stopped trusting a clocksource.
     Distrusted(Distrust),
-    /// It began to use another one.
+    /// The kernel switched to another clocksource.
     Switched,
     SuspendEntry,
     SuspendExit,
@@ -52,11 +55,11 @@ pub enum LogMeaning {
 /// Why the kernel stopped trusting a clocksource.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Distrust {
-    /// It disagreed with another one.
+    /// The watchdog found that it disagreed with another clocksource.
     Watchdog(Suspect),
-    /// The kernel trusts none on such a machine, or was told not to.
+    /// The kernel trusts no TSC on such a machine, or was told not to.
     Policy,
-    /// For the reason that the line gives, such as a failed test at boot.
+    /// The line gives another reason, such as a failed test at boot.
     Stated,
 }
 
@@ -68,10 +71,12 @@ impl Distrust {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct LogEntry {
+    /// The line's timestamp, on the log's own clock.
     pub logged: Nanos,
-    /// When that was on MONOTONIC.
+    /// The same time on MONOTONIC.
     pub during: Interval<Nanos>,
     pub meaning: LogMeaning,
+    /// The message as a plain sentence.
     pub plain: String,
 }
 
@@ -84,7 +89,8 @@ impl LogEntry {
     }
 }
 
-/// `counter_hz` stands in for the TSC's frequency once the lines that gave it have left the log.
+/// Decodes the lines that have a known meaning. `counter_hz` is taken as the TSC's frequency until
+/// a line states it.
 pub fn decode(lines: &[ReadLine], counter_hz: Option<f64>, clock: &LogClock) -> Vec<LogEntry> {
     let texts: Vec<&str> = lines.iter().map(|read| read.line.text.as_str()).collect();
     let mut entries: Vec<LogEntry> = Vec::new();
@@ -115,13 +121,13 @@ pub fn decode(lines: &[ReadLine], counter_hz: Option<f64>, clock: &LogClock) -> 
     entries
 }
 
-/// The same for lines that no recorder saw appear.
-pub fn decode_saved(lines: &[LogLine]) -> Vec<LogEntry> {
+/// Decodes the lines of a saved log, whose MONOTONIC times are not known.
+pub fn decode_saved<'a>(lines: impl IntoIterator<Item = &'a LogLine>) -> Vec<LogEntry> {
     let read = |line: &LogLine| ReadLine {
         line: line.clone(),
         appeared: None,
     };
-    let lines: Vec<ReadLine> = lines.iter().map(read).collect();
+    let lines: Vec<ReadLine> = lines.into_iter().map(read).collect();
     decode(&lines, None, &LogClock::new(&[], Nanos(0)))
 }
 
@@ -131,6 +137,8 @@ pub fn switched_to(text: &str) -> Option<&str> {
     wordings.find_map(|label| word_after(text, label))
 }
 
+/// The meaning of a line, and a sentence for it. A watchdog's verdict has its figures in the
+/// `following` lines.
 fn explain(
     text: &str,
     following: &[&str],
@@ -196,6 +204,7 @@ fn explain(
     }
 }
 
+/// A sentence for a line that is worth showing, although no check acts on it.
 fn other(text: &str, frequencies: &Frequencies) -> Option<String> {
     Some(if text.contains("timer") && text.contains("running at") {
         // It is printed to 10 kHz only, so it does not count as a declaration.

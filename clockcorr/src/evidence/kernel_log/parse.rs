@@ -1,4 +1,4 @@
-//! Parse.
+//! Reads words, numbers and clocksource frequencies out of the lines of the kernel's log.
 
 use std::{collections::BTreeMap, str::FromStr};
 
@@ -8,7 +8,7 @@ pub fn word_after<'a>(text: &'a str, label: &str) -> Option<&'a str> {
     text.split_once(label)?.1.split_whitespace().next()
 }
 
-/// The number may have a unit or a punctuation mark after it.
+/// Parses the word after `label`, ignoring a unit or a punctuation mark at its end.
 pub fn number_after<T: FromStr>(text: &str, label: &str) -> Option<T> {
     word_after(text, label)?
         .trim_end_matches(|c: char| !c.is_ascii_digit())
@@ -25,7 +25,7 @@ pub fn first_quoted(text: &str) -> Option<&str> {
     text.split('\'').nth(1)
 }
 
-/// The frequencies of the clocksources, as far as the log has told them.
+/// The frequencies of the clocksources in Hz, as far as the log has stated them.
 pub struct Frequencies {
     pub tsc: Option<f64>,
     pub registered: BTreeMap<String, f64>,
@@ -42,8 +42,8 @@ impl Frequencies {
         known.or(self.registered.get(clocksource).copied())
     }
 
-    /// A clocksource is registered with the time that `max_cycles` take, at 11% under its rate and
-    /// halved (`clocks_calc_max_nsecs`).
+    /// Notes the frequency if `text` is the line that registers a clocksource. By
+    /// `clocks_calc_max_nsecs`, `max_idle_ns = max_cycles / hz * 1e9 * 0.89 / 2`.
     pub fn learn(&mut self, text: &str) -> Option<()> {
         const IDLE_SHARE: f64 = 0.89 / 2.0;
         let name = word_after(text, "clocksource:")?.strip_suffix(':')?;

@@ -1,27 +1,30 @@
-//! A verdict of the clocksource watchdog, in one sentence.
+//! Sums up in one sentence why the kernel's clocksource watchdog marked a clocksource as unstable.
 //!
-//! The lines after it give one interval by both clocks. Before Linux 5.13 they have only raw counts.
-//! Then came nanoseconds too, clamped to zero for a clock that went back. Linux 7 has only those.
+//! The watchdog times one interval by the watched clock and by its own, and the lines after its
+//! verdict give both results. Before Linux 5.13 they have only raw counts. Later kernels add
+//! nanoseconds, clamped to zero for a clock that went back, and Linux 7 gives only nanoseconds.
 
 use super::parse::{Frequencies, first_quoted, hex_after, number_after, ticks_apart, word_after};
 use crate::base::units;
 
 /// The most lines that belong to a verdict.
 const DETAIL_LINES: usize = 4;
-/// Past this share of the interval, a difference is no matter of rate.
+/// A difference above this fraction of the interval is not described as an error of rate.
 const LARGEST_RATE_ERROR: f64 = 0.1;
 
 /// A skew counts as whole turns of the watchdog's counter if it is within this share of one turn.
 const TURN_TOLERANCE: f64 = 0.005;
 
-/// Which of the two clocks a verdict's own figures speak against.
+/// What the figures of a verdict suggest as its cause.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Suspect {
-    /// The figures do not tell.
+    /// Either clock may be at fault.
     Either,
-    /// Neither: the watchdog's counter wrapped between two readings that were too far apart.
+    /// Neither clock is at fault: the watchdog's counter wrapped between two readings that were too
+    /// far apart.
     LateReading,
-    /// The watchdog, which counts timer interrupts and so falls behind whenever one is lost.
+    /// The watchdog is at fault. It counts timer interrupts, and so falls behind whenever one is
+    /// lost.
     Jiffies,
 }
 
@@ -35,7 +38,8 @@ struct Movement<'a> {
 }
 
 impl<'a> Movement<'a> {
-    /// `prefix` begins the labels of older kernels, and `role` the line of newer ones.
+    /// Reads one clock's figures. Older kernels label them with `prefix` (`wd_now:`, `cs_now:`),
+    /// and newer ones begin the line with `role`.
     fn find(
         lines: &[&'a str],
         prefix: &str,
@@ -96,7 +100,8 @@ impl<'a> Movement<'a> {
     }
 }
 
-/// The PM timer has 24 bits, unless the line gives another mask.
+/// The time in which a clock's counter wraps. The PM timer has 24 bits, unless the line gives a
+/// mask.
 fn turn_ns(clock: &str, mask: Option<u64>, frequencies: &Frequencies) -> Option<f64> {
     let mask = mask.or((clock == "acpi_pm").then_some(0xff_ffff))?;
     Some((mask as f64 + 1.0) / frequencies.of(clock)? * 1e9)
@@ -136,7 +141,7 @@ fn against_watchdog(details: &[&str], frequencies: &Frequencies) -> Option<(Susp
     Some((Suspect::Either, skew(&watchdog, &watched)?))
 }
 
-/// `None` unless the two differ by just some whole turns of the watchdog's counter.
+/// Describes the difference if it is a whole number of wraps of the watchdog's counter.
 fn wrapped(watchdog: &Movement, watched: &Movement) -> Option<String> {
     let turns = (watched.ns? - watchdog.ns?) / watchdog.turn_ns?;
     if turns.round() < 1.0 || (turns - turns.round()).abs() > TURN_TOLERANCE {
@@ -184,7 +189,8 @@ fn skew(watchdog: &Movement, watched: &Movement) -> Option<String> {
     })
 }
 
-/// `CPU1 READING < CPU0 READING (cycles)`, of which the lower reading was the later.
+/// Describes the line `CPU1 READING < CPU0 READING (cycles)`, in which the lower reading was taken
+/// later.
 fn between_cpus(details: &[&str], hz: Option<f64>) -> Option<String> {
     let line = details.iter().find(|line| line.ends_with("(cycles)"))?;
     let words: Vec<&str> = line.split_whitespace().collect();

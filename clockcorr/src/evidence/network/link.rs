@@ -1,19 +1,21 @@
-//! What relates the clocks of two recordings, and whether it can be believed.
+//! Decides what relates the clocks of two recordings: a common boot, or a clock that both measured.
+//! It also checks that a shared clock really is one clock.
 
 use crate::{
     base::{Clock, Interval, Nanos, Span, arithmetic::saturate, error::LinkError, units},
     conversion::Route,
-    evidence::{Evidence, servers::Likeness},
+    evidence::{Evidence, servers::ServerMatch},
 };
 
-/// Recordings that are farther apart on a clock have no time in common.
+/// Recordings that are farther apart than this on a shared clock are not linked by it.
 const FARTHEST: Span = Span::from_secs(60);
-/// Two wall clocks that daemons keep on time are nearer than this.
+/// Two wall clocks that daemons keep on time differ by less than this.
 const SYNCHRONISED_WITHIN: Span = Span::SECOND;
 
+/// One of the recordings that are to be related.
 #[derive(Clone, Copy, Debug)]
 pub struct Machine<'a> {
-    /// For messages.
+    /// The name that messages give it.
     pub name: &'a str,
     pub evidence: &'a Evidence,
 }
@@ -25,24 +27,24 @@ impl Machine<'_> {
 }
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub enum Link {
-    /// They are of one boot, and so have one counter.
+pub enum MachineLink {
+    /// The recordings are of one boot, and so share the counter.
     Boot,
-    /// A clock that both measured.
+    /// Both recordings measured one NTP server or PTP clock.
     Shared {
-        /// Its name in each.
+        /// The clock's name in each recording.
         clocks: [Clock; 2],
         /// The most that its times in the two can differ, in case it is two clocks after all.
         apart: Span,
     },
 }
 
-/// What the user has said.
+/// What the user has stated about the clocks that the machines share.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Assurances<'a> {
-    /// These are names of one clock.
+    /// Different names for one clock.
     pub same_clock: &'a [Clock],
-    /// A shared clock is to be used, whatever speaks against it.
+    /// Whether to use a shared clock even if the checks speak against it.
     pub force: bool,
 }
 
@@ -57,15 +59,16 @@ impl Pair<'_> {
         self.0.map(|machine| machine.evidence)
     }
 
-    /// A recording from before a snapshot is of one boot with each of its clones. Where `all` has two
-    /// of those, the counter must not lead from one clone through that recording to the other.
+    /// Whether the two recordings share a counter. One from before a VM snapshot shares it with
+    /// each copy of the guest, but the copies do not share it with each other. So the answer is no
+    /// if a machine in `all` has diverged from just one of the two.
     fn is_one_boot(&self, all: &[Machine]) -> bool {
         let [one, other] = self.evidence().map(|evidence| &evidence.boot);
-        let parts_them = |third: &Machine| {
+        let separates_them = |third: &Machine| {
             let third = &third.evidence.boot;
             third.is_clone_of(one) != third.is_clone_of(other)
         };
-        one.is(other) && !all.iter().any(parts_them)
+        one.is(other) && !all.iter().any(separates_them)
     }
 
     /// Whether both recordings measured the clock at the same MONOTONIC times, and it showed other
@@ -93,22 +96,22 @@ impl Pair<'_> {
         })
     }
 
-    fn likeness(&self, clocks: [Clock; 2]) -> Likeness {
+    fn server_match(&self, clocks: [Clock; 2]) -> ServerMatch {
         let [one, other] = self.evidence();
         match one
             .servers
             .get(&clocks[0])
             .zip(other.servers.get(&clocks[1]))
         {
-            Some((one, other)) => one.marks.likeness(&other.marks),
-            None => Likeness::Unknown,
+            Some((one, other)) => one.fingerprint.compare(&other.fingerprint),
+            None => ServerMatch::Unknown,
         }
     }
 
-    /// The most that two servers can differ: each is within its root distance of true time. Zero if
-    /// they are shown to be one. A PTP clock states no such distance.
+    /// The most that the two servers' times can differ: the sum of their root distances. It is zero
+    /// if they are shown to be one server, and for PTP clocks, which state no such distance.
     fn apart(&self, clocks: [Clock; 2]) -> Span {
-        if self.likeness(clocks) == Likeness::Same {
+        if self.server_match(clocks) == ServerMatch::Same {
             return Span::ZERO;
         }
         let [one, other] = [0, 1].map(|side| {
@@ -126,13 +129,19 @@ impl Pair<'_> {
         clocks
     }
 
-    /// `all` are the machines of the network, these two among them.
-    pub fn links(&self, all: &[Machine], assurances: Assurances) -> Result<Vec<Link>, LinkError> {
+    /// Finds every link between the two. `all` are the machines of the network, these two among
+    /// them.
+    pub fn links(
+        &self,
+        all: &[Machine],
+        assurances: Assurances,
+    ) -> Result<Vec<MachineLink>, LinkError> {
         let mut shared = Vec::new();
         for clock in self.namesakes() {
-            // A number is only a place on a command line, so the server must show that it is the same.
+            // A name such as ntp0 gives only a position in a list, so the replies must show that
+            // the server is the same.
             if let Clock::Server(name) = clock
-                && (!name.is_numbered() || self.likeness([clock; 2]) == Likeness::Same)
+                && (!name.is_numbered() || self.server_match([clock; 2]) == ServerMatch::Same)
             {
                 shared.push([clock; 2]);
             }
@@ -146,8 +155,9 @@ impl Pair<'_> {
 
         let mut is_one_boot = self.is_one_boot(all);
         if is_one_boot && let Some(&clocks) = shared.iter().find(|&&own| self.disagree_on(own)) {
-            // Either the boot or the clock is two, and only a clock that is shown to be one decides.
-            if self.likeness(clocks) != Likeness::Same && !assurances.force {
+            // These are two boots or two clocks. Conclude two boots only if the clock is shown to
+            // be one.
+            if self.server_match(clocks) != ServerMatch::Same && !assurances.force {
                 return Err(LinkError::TwoClocks {
                     names: self.names(),
                     clock: clocks[0],
@@ -158,12 +168,15 @@ impl Pair<'_> {
             }
             is_one_boot = false;
         }
-        let mut links = Vec::from_iter(is_one_boot.then_some(Link::Boot));
+        let mut links = Vec::new();
+        if is_one_boot {
+            links.push(MachineLink::Boot);
+        }
         for clocks in shared {
             match self.check(clocks) {
                 Err(LinkError::Apart { .. }) if is_one_boot => {}
                 Err(error) if !assurances.force => return Err(error),
-                _ => links.push(Link::Shared {
+                _ => links.push(MachineLink::Shared {
                     clocks,
                     apart: self.apart(clocks),
                 }),
@@ -172,13 +185,14 @@ impl Pair<'_> {
         Ok(links)
     }
 
+    /// Fails if the clock seems to be two different ones, or if the recordings are far apart on it.
     fn check(&self, clocks: [Clock; 2]) -> Result<(), LinkError> {
         let two_clocks = |sign: String| LinkError::TwoClocks {
             names: self.names(),
             clock: clocks[0],
             sign,
         };
-        if let Likeness::Different(what) = self.likeness(clocks) {
+        if let ServerMatch::Different(what) = self.server_match(clocks) {
             return Err(two_clocks(format!(
                 "at the same time, the servers gave different {what}"
             )));
@@ -206,7 +220,7 @@ impl Pair<'_> {
         Ok(())
     }
 
-    /// Why there is no link.
+    /// The error that explains why the two have no link.
     pub fn lack(&self) -> LinkError {
         for [own, other] in [self.0, [self.0[1], self.0[0]]] {
             let is_unusable = |&&clock: &&Clock| {
@@ -224,7 +238,7 @@ impl Pair<'_> {
     }
 }
 
-/// The one of `names` that a machine has.
+/// Which of `names` the machine has a model of. It is an error to have two.
 fn declared(machine: Machine, names: &[Clock]) -> Result<Option<Clock>, LinkError> {
     let mut own = machine.evidence.modelled_clocks();
     own.retain(|clock| names.contains(clock));
@@ -237,7 +251,7 @@ fn declared(machine: Machine, names: &[Clock]) -> Result<Option<Clock>, LinkErro
     }
 }
 
-/// Where a route leads at a MONOTONIC time, unless that is outside what was recorded.
+/// The range of times that `route` gives for a MONOTONIC time, or `None` outside the recording.
 fn measured_time(route: &Route, at: Nanos) -> Option<Interval<Nanos>> {
     let routed = route
         .convert(at.into())

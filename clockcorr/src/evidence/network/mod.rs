@@ -1,11 +1,12 @@
-//! Several machines' recordings, and the way from the clocks of each to those of one of them.
+//! Relates the recordings of several machines, so that a time on any of them can be converted to a
+//! clock of one, the *destination*. The conversion may pass through other machines.
 
 mod link;
 
 use std::collections::VecDeque;
 
 pub use self::link::{Assurances, Machine};
-use self::link::{Link, Pair};
+use self::link::{MachineLink, Pair};
 use super::Evidence;
 use crate::{
     base::{
@@ -16,19 +17,21 @@ use crate::{
     conversion::{Alternatives, Converter, Graph, Handover, Route, SharedJumps},
 };
 
-/// From one machine to the next on the way.
+/// The step from one machine to the next on its way to the destination.
 #[derive(Clone, Debug)]
 struct Hop {
+    /// An index into `Network::machines`.
     next: usize,
-    /// Never empty.
-    links: Vec<Link>,
+    /// What relates the two machines. There is at least one link.
+    links: Vec<MachineLink>,
 }
 
+/// The machines, and the way from each to the destination.
 #[derive(Debug)]
 pub struct Network<'a> {
     machines: Vec<Machine<'a>>,
     destination: usize,
-    /// For each machine but the destination.
+    /// Each machine's first hop. The destination has none.
     hops: Vec<Option<Hop>>,
 }
 
@@ -106,20 +109,20 @@ impl<'a> Origin<'a> {
         self.machine == self.network.destination
     }
 
-    /// Its place among several machines, and its name.
+    /// The machine's index and name, or `None` if it is the only machine.
     pub fn label(self) -> Option<(u32, &'a str)> {
         let machines = &self.network.machines;
         let number = u32::try_from(self.machine).ok()?;
         (machines.len() > 1).then(|| (number, machines[self.machine].name))
     }
 
-    /// From one of its clocks to one of the destination's. Only here is there a choice of `cpu`: on
-    /// any other machine whose CPUs are out of step, it is the first.
+    /// The route from a clock of this machine to a clock of the destination. `cpu` applies to this
+    /// machine only, and the others use their first CPU.
     pub fn route(self, from: Clock, to: Clock, cpu: Option<u16>) -> Result<Route, RouteError> {
         let Some(mut hop) = self.network.hops[self.machine].as_ref() else {
             return self.evidence().route(from, to, cpu);
         };
-        let mut start = End {
+        let mut start = Endpoint {
             evidence: self.evidence(),
             clock: from,
             cpu,
@@ -128,7 +131,7 @@ impl<'a> Origin<'a> {
         loop {
             let evidence = self.network.machines[hop.next].evidence;
             let following = self.network.hops[hop.next].as_ref();
-            let end = End {
+            let end = Endpoint {
                 evidence,
                 clock: following.map_or(to, |_| evidence.main_clock()),
                 cpu: evidence.first_cpu(),
@@ -153,13 +156,13 @@ impl<'a> Origin<'a> {
 
 /// A clock of one machine.
 #[derive(Clone, Copy)]
-struct End<'a> {
+struct Endpoint<'a> {
     evidence: &'a Evidence,
     clock: Clock,
     cpu: Option<u16>,
 }
 
-impl End<'_> {
+impl Endpoint<'_> {
     fn id(self) -> ClockId {
         self.evidence.boot.clock(self.clock)
     }
@@ -172,12 +175,13 @@ impl End<'_> {
         self.evidence.converter(clock, self.evidence.first_cpu())
     }
 
-    fn across(self, links: &[Link], to: Self) -> Result<Route, RouteError> {
+    /// The route to the next machine. If there are several links, each is an alternative.
+    fn across(self, links: &[MachineLink], to: Self) -> Result<Route, RouteError> {
         let mut routes = Vec::new();
         for &link in links {
             routes.push(match link {
-                Link::Boot => ("the counter".to_owned(), self.by_counter(to)?),
-                Link::Shared { clocks, apart } => {
+                MachineLink::Boot => ("the counter".to_owned(), self.by_counter(to)?),
+                MachineLink::Shared { clocks, apart } => {
                     (clocks[0].to_string(), self.by_clock(clocks, apart, to)?)
                 }
             });

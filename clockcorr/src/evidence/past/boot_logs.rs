@@ -1,8 +1,15 @@
-//! What the logs of one boot say about clocks. Nothing else of them is kept.
+//! Gathers what the kernel's log and the journal of one boot say about clocks, and discards the
+//! rest.
+//!
+//! One clock's *lead* over another is the first minus the second.
 
-use std::{cmp::Reverse, collections::HashSet, io::Read};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, HashSet},
+    io::Read,
+};
 
-use super::minima::{MOST_KEPT, Sieve};
+use super::minima::{MOST_KEPT, Minima};
 use crate::{
     base::{
         Clock, Interval, Nanos, Span,
@@ -16,23 +23,26 @@ use crate::{
     },
 };
 
+/// What one boot's logs say about clocks, in bounded memory.
 #[derive(Clone, Debug, Default)]
 pub struct Testimony {
-    /// The kernel's lines about clocks, in order of time.
-    lines: Vec<LogLine>,
+    /// The kernel's lines about clocks, keyed by their time and then by their order of arrival.
+    lines: BTreeMap<(Nanos, usize), LogLine>,
     known_lines: HashSet<(Nanos, String)>,
-    /// From this time on, such lines were too many to keep.
+    /// The earliest time of such a line that was dropped for lack of room.
     pub(super) lost_from: Option<Nanos>,
-    /// From the first line of the kernel's log to the last. `None` if its lines have no times.
+    /// The times of the first and the last line of the kernel's log, if its lines have times.
     pub logged: Option<Interval<Nanos>>,
     pub kernel_lines: u64,
+    /// The number of journal entries that were read.
     pub entries: u64,
-    /// The wall time in an audit record, less the time of its line.
-    audits: Sieve<Reverse<Span>>,
-    /// The MONOTONIC time at which the journal took in a line of the kernel's log, less that line's time.
-    pub(super) receipts: Sieve<Span>,
+    /// The wall time in each audit record, minus the timestamp of its line.
+    audits: Minima<Reverse<Span>>,
+    /// The MONOTONIC time at which the journal took in each kernel line, minus that line's
+    /// timestamp.
+    pub(super) receipts: Minima<Span>,
     pub(super) last_receipt: Option<(Nanos, Span)>,
-    /// REALTIME's lead over MONOTONIC, for each run of entries that agree on it.
+    /// REALTIME's lead over MONOTONIC, for each series of journal entries that agree on it.
     pub(super) offsets: Vec<Anchor>,
 }
 
@@ -61,8 +71,10 @@ impl Testimony {
             current = known.unwrap_or(boots + 1);
             if known.is_none() {
                 boots += 1;
-                if let Told::Boot(Some(id)) = told {
-                    ids.extend((ids.len() < MOST_BOOTS).then(|| id.to_owned()));
+                if let Told::Boot(Some(id)) = told
+                    && ids.len() < MOST_BOOTS
+                {
+                    ids.push(id.to_owned());
                 }
                 if wanted.is_none() && boots > 1 {
                     self.clone_from(&before);
@@ -118,12 +130,12 @@ impl Testimony {
                 logged: at,
                 text: text.to_owned(),
             };
-            let place = self.lines.partition_point(|own| own.logged <= at);
-            self.lines.insert(place, line);
+            self.lines.insert((at, self.lines.len()), line);
         }
     }
 
-    /// The journal reads REALTIME first, so the true lead is no less than the one that an entry shows.
+    /// Adds the lead that a journal entry shows. The journal reads REALTIME before MONOTONIC, so
+    /// the true lead is no less.
     fn push_offset(&mut self, monotonic: Nanos, lead: Span) {
         self.entries += 1;
         let anchor = Anchor {
@@ -144,7 +156,7 @@ impl Testimony {
         }
     }
 
-    /// The least and the greatest time that it has of each clock.
+    /// The ranges of time that the logs cover, each with its clock. A clock may have several.
     pub fn spans(&self) -> impl Iterator<Item = (Clock, Interval<Nanos>)> {
         let entries = self.offsets.iter().flat_map(|own| {
             let wall = Interval::between(
@@ -159,13 +171,13 @@ impl Testimony {
             .chain(entries)
     }
 
-    /// In order of time.
-    pub fn lines(&self) -> &[LogLine] {
-        &self.lines
+    /// The kernel's lines about clocks, in order of time.
+    pub fn lines(&self) -> impl Iterator<Item = &LogLine> {
+        self.lines.values()
     }
 
-    /// REALTIME's lead over MONOTONIC. An entry that no other confirms may have been held up between the
-    /// two clocks, so its lead may have been that of any higher run nearby.
+    /// REALTIME's lead over MONOTONIC. A lone entry may have been delayed between its reads of the
+    /// two clocks, so its range is widened to include any slightly higher lead nearby.
     pub(super) fn confirmed_offsets(&self) -> impl Iterator<Item = Anchor> {
         self.offsets.iter().enumerate().map(|(index, &own)| {
             let nearby = &self.offsets[index.saturating_sub(2)..self.offsets.len().min(index + 3)];
@@ -179,7 +191,8 @@ impl Testimony {
         })
     }
 
-    /// REALTIME's lead over the log's clock. A record has the time at which its event began.
+    /// REALTIME's lead over the log's clock, from the audit records. Each has the time at which its
+    /// event began, which may be well before it was logged.
     pub(super) fn audits(&self) -> impl Iterator<Item = Anchor> {
         self.audits.iter().map(|(at, Reverse(lead))| Anchor {
             during: Interval::exactly(at),
@@ -190,7 +203,7 @@ impl Testimony {
     }
 }
 
-/// The ids of further boots are not remembered, so each of their entries counts as one.
+/// The most boot ids that are remembered. Each mention of a further id counts as a new boot.
 const MOST_BOOTS: usize = 1 << 12;
 /// The kernel itself cuts a line off at about this length.
 const LONGEST_LINE_BYTES: usize = 1024;

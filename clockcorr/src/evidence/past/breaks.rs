@@ -1,4 +1,8 @@
-//! The breaks and the anchors in the kernel's own lines, on the clock of its log.
+//! Finds the breaks and the anchors in the kernel's log. Times are on the log's own clock.
+//!
+//! A clock's *lead* over another is the difference between them. An *anchor* is a time at which a
+//! lead is known, and a *break*, such as a suspend, is one at which it may have changed by any
+//! amount.
 
 use crate::{
     base::{Interval, Nanos, Span, timestamp},
@@ -9,7 +13,7 @@ use crate::{
 /// Until this time a kernel is still choosing its clocksource, and loses nothing by changing it.
 pub const END_OF_BOOT: Nanos = Nanos(Span::from_secs(10).0);
 
-/// The lines that tell of a break lie just outside it.
+/// The first time after a line. A break excludes the times of the lines that report it.
 fn after(line: Nanos) -> Nanos {
     line.plus(Span::NANOSECOND)
 }
@@ -34,7 +38,7 @@ fn named(kind: BreakKind, during: Interval<Nanos>, line: Nanos) -> Break {
     }
 }
 
-/// In order. From `lost_from` on, the `log` is not whole.
+/// The breaks, in order. Lines were dropped from `lost_from` on, so all later time is one break.
 pub fn breaks(log: &[LogEntry], lost_from: Option<Nanos>) -> Vec<Break> {
     let (mut breaks, mut has_verdict) = (Vec::new(), false);
     let mut entered: Option<Nanos> = None;
@@ -77,12 +81,13 @@ pub fn breaks(log: &[LogEntry], lost_from: Option<Nanos>) -> Vec<Break> {
     breaks
 }
 
-/// MONOTONIC's lead over the log's clock, early in the boot.
+/// MONOTONIC's lead over the log's clock, early in the boot. `stable` comes from [`marked_stable`].
 pub fn boot_anchor(log: &[LogEntry], stable: Option<(Nanos, Span)>) -> Option<Anchor> {
     let (at, likely, reach) = if let Some((at, lead)) = stable {
         (at, lead, Span::MILLISECOND)
     } else {
-        // Both clocks have begun by the first choice of a clocksource, so they are no farther apart.
+        // Both clocks start from zero before the first clocksource is chosen, so the time of that
+        // choice limits their difference.
         let first = log.iter().find(|own| own.meaning == LogMeaning::Switched);
         let at = first.map(|own| own.logged).filter(|&at| at < END_OF_BOOT)?;
         (at, Span::ZERO, at.since(Nanos(0)))
@@ -95,8 +100,8 @@ pub fn boot_anchor(log: &[LogEntry], stable: Option<(Nanos, Span)>) -> Option<An
     })
 }
 
-/// `sched_clock: Marking stable (A, B)->(C, D)` says that MONOTONIC was A when the log's clock was A + B
-/// (`__set_sched_clock_stable`).
+/// Parses `sched_clock: Marking stable (A, B)->(C, D)`, which says that MONOTONIC was A when the
+/// log's clock was A + B (`__set_sched_clock_stable`). Returns the log's time and MONOTONIC's lead.
 pub fn marked_stable(text: &str) -> Option<(Nanos, Span)> {
     let (numbers, _) = text
         .strip_prefix("sched_clock: Marking stable (")?

@@ -1,4 +1,8 @@
-//! Builds the ladders between the clocks of one boot.
+//! Builds a [`Ladder`] for each pair of clocks that a boot's logs relate.
+//!
+//! Each describes the *lead* of its second clock over its first (second minus first) by *anchors*,
+//! at which the lead is known, and *breaks*, at which it may have jumped. The kernel's log is on
+//! the perf clock.
 
 use super::{
     END_OF_BOOT, Recorded, Testimony,
@@ -45,7 +49,8 @@ impl Testimony {
         let all: Vec<Anchor> = all
             .filter(|own| own.during.min.plus(own.likely) > EARLIEST_DATE)
             .collect();
-        // The record of a call that took long has the date of its start.
+        // An audit record has the date at which its system call began, so a slow call gives a lead
+        // below both of its neighbours.
         let is_stale = |index: usize| {
             let beside = [index.wrapping_sub(1), index + 1].map(|other| all.get(other));
             beside
@@ -58,6 +63,7 @@ impl Testimony {
             .collect()
     }
 
+    /// Relates the boot's clocks by the logs, and by the ends of a recording if there is one.
     pub fn past(&self, recorded: Option<&Recorded>) -> Past {
         use Clock::{Boottime, Monotonic, Perf, Realtime};
         let log = self.logged.map_or(Vec::new(), |_| self.decoded());
@@ -72,10 +78,7 @@ impl Testimony {
 
         let mut leads = receipts::anchors(self, &breaks);
         let has_receipts = !leads.is_empty();
-        let stable = self
-            .lines()
-            .iter()
-            .find_map(|line| marked_stable(&line.text));
+        let stable = self.lines().find_map(|line| marked_stable(&line.text));
         leads.extend(boot_anchor(&log, stable));
         let to_monotonic = ladder([Perf, Monotonic], Motion::Steered, leads, breaks.clone());
 
@@ -97,7 +100,8 @@ impl Testimony {
         offsets.retain(|own| !journaled.is_some_and(|all| all.overlaps(own.during)));
         offsets.extend(self.confirmed_offsets());
 
-        // The log tells of no suspend before its first line, and an old kernel's of none at all.
+        // A suspend is missing from the log if it came before the first line, or if the kernel is
+        // too old to log any.
         let first_line = self
             .logged
             .filter(|_| !sleeps.is_empty())
@@ -114,7 +118,8 @@ impl Testimony {
             .unwrap_or_default();
         let awake = ladder([Monotonic, Boottime], Motion::Stepped, boot, sleeps);
         let awake = awake.map(|own| own.with_unplaced(&[unlogged_on_monotonic]));
-        // A suspend moves BOOTTIME and REALTIME alike, so these two show a step whenever it was.
+        // A suspend moves BOOTTIME and REALTIME alike, so only a step changes the lead between
+        // these two.
         let set = ladder(
             [Boottime, Realtime],
             Motion::Stepped,
@@ -156,13 +161,14 @@ fn step_before_recording(ladder: &Ladder) -> Option<(Interval<Nanos>, Doubt<'sta
     (old.witness != Witness::Recording).then_some((since, Doubt::Step(new.likely - old.likely)))
 }
 
-/// A time on the second clock of a ladder, if it is known on which side of each break that is.
+/// Converts `time` to the second clock of `via`, unless it may be on either side of a break.
 fn across(via: Option<&Ladder>, time: Nanos) -> Option<Nanos> {
     let placed = via?.place(time).ok()?;
     placed.doubt.is_none().then_some(placed.value)
 }
 
-/// Anchors on the first clock of `via`, as anchors on its second.
+/// Converts anchors from the first clock of `via` to its second, and drops those that cannot be
+/// placed.
 fn carried(anchors: &[Anchor], via: Option<&Ladder>) -> Vec<Anchor> {
     let carry = |anchor: &Anchor| {
         let ends = [anchor.during.min, anchor.during.max];
@@ -189,8 +195,8 @@ fn carried(anchors: &[Anchor], via: Option<&Ladder>) -> Vec<Anchor> {
     anchors.iter().filter_map(carry).collect()
 }
 
-/// The same for breaks, which are in order. An end that cannot be placed reaches to the next that can, so
-/// that such breaks become one.
+/// Converts sorted breaks from the first clock of `via` to its second. An end that cannot be placed
+/// is extended to the nearest one that can, so that such breaks merge.
 fn carried_breaks<'a>(breaks: impl Iterator<Item = &'a Break>, via: Option<&Ladder>) -> Vec<Break> {
     let ends = |own: &'a Break| {
         let outside = own.during.widen(Span::NANOSECOND);

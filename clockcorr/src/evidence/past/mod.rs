@@ -1,7 +1,8 @@
-//! What a machine's logs tell of its clocks, for the times that no recording covers.
+//! Works out from a boot's logs how its clocks were related at times that no recording covers.
 //!
-//! A [`Testimony`] gathers that in bounded memory. With the two ends of a recording, if there is one, it
-//! becomes the ladders of a [`Past`](crate::conversion::past::Past).
+//! [`Testimony`] gathers what the kernel's log and the journal say, in bounded memory. Together
+//! with the two ends of a recording, if there is one, that becomes a
+//! [`Past`](crate::conversion::past::Past).
 
 mod boot_logs;
 mod breaks;

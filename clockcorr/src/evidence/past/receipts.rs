@@ -1,8 +1,10 @@
-//! MONOTONIC's lead over the clock of the kernel's log, from the journal's copies of that log.
+//! Finds MONOTONIC's *lead* over the clock of the kernel's log (the first minus the second), from
+//! the journal's copies of that log.
 //!
-//! The journal takes a line in after it was logged, so each *receipt* gives the most that the lead can
-//! be. The least rests on an assumption: of five receipts in a row, two came within
-//! [`PROMPT_RECEIPT`], or within a few times the difference between the two promptest.
+//! A *receipt* is the MONOTONIC time at which the journal took in a line, minus the line's own
+//! timestamp. That is the lead plus a delay, and so an upper limit on the lead. The lower limit
+//! rests on an assumption: of five receipts in a row, two had a delay under [`PROMPT_RECEIPT`], or
+//! under a few times the difference between the two lowest.
 
 use super::Testimony;
 use crate::{
@@ -14,7 +16,7 @@ use crate::{
     conversion::past::{Anchor, Break, Witness},
 };
 
-/// How many receipts on each side speak for one.
+/// The number of neighbours on each side that are used with a receipt.
 const SIDE: usize = 2;
 
 #[derive(Clone, Copy, Debug)]
@@ -25,12 +27,12 @@ struct Receipt {
 }
 
 impl Receipt {
-    /// What it gives at another time, if the lead changes at this rate.
+    /// Extrapolates the receipt to the time `to`, with the lead changing at `rate`.
     fn carried(self, to: Nanos, rate: f64) -> Span {
         self.most + Span::rounded(rate * to.since(self.logged).as_f64())
     }
 
-    /// Whether no steering could make this one as prompt as the `other`.
+    /// Whether this receipt exceeds `other` by more than steering and a prompt delay can explain.
     fn is_late_beside(self, other: Self) -> bool {
         let apart = self.logged.since(other.logged).abs();
         let by_steering = Span::rounded(HARDEST_STEERING * apart.as_f64());
@@ -38,7 +40,7 @@ impl Receipt {
     }
 }
 
-/// The `breaks` are in order.
+/// Gives a range for the lead at each usable receipt. The `breaks` are sorted.
 pub fn anchors(testimony: &Testimony, breaks: &[Break]) -> Vec<Anchor> {
     let mut all: Vec<(Nanos, Span)> = testimony.receipts.iter().collect();
     // What was logged before the journal started had to wait for that.
@@ -83,7 +85,8 @@ fn without_backlog(receipts: impl Iterator<Item = Receipt>) -> Vec<Receipt> {
     kept
 }
 
-/// The rate at which the lead changes, where enough receipts show it.
+/// The median rate at which the lead changes, or zero if the receipts are too few or the rate is
+/// implausible.
 fn drift(receipts: &[Receipt]) -> f64 {
     let far_pairs = receipts.iter().zip(receipts.iter().skip(SIDE));
     let rates = far_pairs
@@ -93,8 +96,9 @@ fn drift(receipts: &[Receipt]) -> f64 {
         .unwrap_or(0.0)
 }
 
-/// The lead at a time, by the line through each two receipts that are far enough apart to reach it. Late
-/// ones can tilt the [`drift`], but not the line through two that are prompt.
+/// Estimates the lead at `at` from the line through each pair of receipts, if `at` is within four
+/// times their distance. Late receipts can tilt the [`drift`], but not a line through two prompt
+/// ones.
 fn lines_through(receipts: &[Receipt], at: Nanos) -> impl Iterator<Item = Span> {
     let later_ones = move |(index, &old): (usize, &Receipt)| {
         receipts[index + 1..].iter().map(move |&new| (old, new))
@@ -109,7 +113,8 @@ fn lines_through(receipts: &[Receipt], at: Nanos) -> impl Iterator<Item = Span> 
     })
 }
 
-/// MONOTONIC had reached `earliest` before.
+/// The range of the lead at one receipt. MONOTONIC is known to have been at least `earliest` by
+/// then.
 fn anchor(receipts: &[Receipt], index: usize, earliest: Nanos) -> Anchor {
     let own = receipts[index];
     let first = index
@@ -121,7 +126,8 @@ fn anchor(receipts: &[Receipt], index: usize, earliest: Nanos) -> Anchor {
         .iter()
         .map(|other| other.carried(own.logged, rate))
         .collect();
-    // A side that is all below this receipt may only show that the lead was lower there.
+    // Take the higher of the two sides' minima, since the lead itself may have been lower on one
+    // side.
     let (earlier, later) = (&leads[..=index - first], &leads[index - first..]);
     let promptest = earlier
         .iter()

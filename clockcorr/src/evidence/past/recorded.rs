@@ -1,11 +1,12 @@
-//! A recording as a part of the past: its two ends are anchors, and its routes reach beyond them.
+//! The offsets between the clocks at the two ends of a recording. They join the logs as *anchors*:
+//! times at which one clock's *lead* over another (the difference between them) is known.
 
 use crate::{
     base::{Clock, Interval, Nanos, Span},
     conversion::past::{Anchor, Witness},
 };
 
-/// The leads of the other clocks over MONOTONIC, at one moment of that.
+/// Each other clock minus MONOTONIC, at the MONOTONIC time `at`.
 #[derive(Clone, Copy, Debug)]
 pub struct RecordingEnd {
     pub at: Nanos,
@@ -43,14 +44,15 @@ impl RecordingEnd {
 pub struct Recorded(pub [RecordingEnd; 2]);
 
 impl Recorded {
-    /// Its own anchors, and those of the `others` that lie outside it.
-    pub(super) fn among(&self, mut others: Vec<Anchor>, clocks: [Clock; 2]) -> Vec<Anchor> {
+    /// Returns the recording's two anchors for a pair of clocks, and those parts of `others` that
+    /// lie outside the recording.
+    pub(super) fn among(&self, others: Vec<Anchor>, clocks: [Clock; 2]) -> Vec<Anchor> {
         let [Some(start), Some(end)] = self.0.map(|end| end.anchor(clocks)) else {
             return others;
         };
         let (first, last) = (start.during.min, end.during.max);
         let mut all = vec![start, end];
-        for other in others.drain(..) {
+        for other in others {
             let sides = [
                 (Nanos::MIN, first.plus(-Span::NANOSECOND)),
                 (last.plus(Span::NANOSECOND), Nanos::MAX),

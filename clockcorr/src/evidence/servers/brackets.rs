@@ -1,4 +1,5 @@
-//! A server's replies as samples of its clock, `S`.
+//! Turns an NTP server's replies into *brackets*: ranges that hold its clock, `S`, at one counter
+//! value.
 //!
 //! A request arrives after it has left, and so does a reply. Whatever either path takes:
 //!
@@ -21,14 +22,15 @@ use crate::{
 
 /// A rate is taken over at least this long, so that the path's jitter counts for little.
 const BASELINE: Span = Span::SECOND;
-/// More than the fastest recorder gets in that time. No file can make it hold more.
+/// A cap on the replies that wait, above what the fastest recorder gets in that time.
 const MOST_HELD: usize = 8192;
 
+/// A reply that waits for later ones, which limit the server's rate around it.
 #[derive(Clone, Copy, Debug)]
-struct Held {
+struct PendingReply {
     at: Nanos,
     reply: Reply,
-    /// The reply left no earlier than this.
+    /// The reply left the server no earlier than this, on the server's clock.
     left: Nanos,
 }
 
@@ -46,13 +48,14 @@ pub struct Bracket {
 
 #[derive(Clone, Debug, Default)]
 pub struct Brackets {
-    /// By the local clock. Zero if the start of the recording is lost.
+    /// The length of a tick by the local clock, or zero if the start of the recording is lost.
     ns_per_tick: f64,
     cpu: u16,
-    held: VecDeque<Held>,
-    /// The fastest that the server can have run on average, before those.
+    held: VecDeque<PendingReply>,
+    /// The result of `mean_rate` at the previous release, in ns per tick.
     earlier_rate: Option<f64>,
-    /// Replies that left before their request came, or were held for longer than the round trip.
+    /// The number of replies that left before their request came, or were held for longer than the
+    /// round trip.
     pub impossible: u64,
 }
 
@@ -65,7 +68,8 @@ impl Brackets {
         }
     }
 
-    /// Returns those whose later neighbours have now come.
+    /// Takes a reply, and returns the brackets of the earlier ones that have waited for
+    /// [`BASELINE`].
     pub fn push(&mut self, at: Nanos, reply: &Reply) -> Vec<Bracket> {
         if let Some([received, left]) = reply.earlier {
             let mut latest_first = self.held.iter_mut().rev();
@@ -77,7 +81,7 @@ impl Brackets {
         if reply.received < reply.sent {
             return Vec::new();
         }
-        self.held.push_back(Held {
+        self.held.push_back(PendingReply {
             at,
             reply: *reply,
             left: reply.server_sent.unwrap_or(reply.server_received),
@@ -91,7 +95,7 @@ impl Brackets {
         self.release_until(at.plus(-BASELINE))
     }
 
-    /// Returns all that are held.
+    /// Returns the brackets of all the replies that still wait.
     pub fn finish(&mut self) -> Vec<Bracket> {
         self.release_until(Nanos::MAX)
     }
@@ -108,8 +112,8 @@ impl Brackets {
         brackets
     }
 
-    /// In nanoseconds per tick. A step back makes a mean rate too low, so the local clock's is the
-    /// least that is taken.
+    /// The fastest that the server's clock can have run, in ns per tick. It is never below the
+    /// local clock's rate, because a step back makes a mean rate too low.
     fn fastest_rate(&mut self) -> f64 {
         let own = self.mean_rate();
         let earlier = std::mem::replace(&mut self.earlier_rate, own);
@@ -123,7 +127,8 @@ impl Brackets {
         (1.0 + FREQUENCY_STEERING) * self.ns_per_tick.max(passing).max(lasting)
     }
 
-    /// The most that it can be, from the first reply that is held to the last request.
+    /// The upper limit on the server's mean rate in ns per tick, from the first waiting reply to
+    /// the last request.
     fn mean_rate(&self) -> Option<f64> {
         let (first, last) = (self.held.front()?, &self.held.back()?.reply);
         let ticks = last.sent.ticks_since(first.reply.received);
@@ -133,8 +138,8 @@ impl Brackets {
     }
 }
 
-impl Held {
-    /// `None` if its times cannot be true.
+impl PendingReply {
+    /// Returns `None` if the reply's times contradict each other.
     fn bracket(&self, fastest_rate: f64, cpu: u16) -> Option<Bracket> {
         let reply = &self.reply;
         let resolution = reply.state.resolution();

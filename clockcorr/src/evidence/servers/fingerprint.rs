@@ -1,4 +1,5 @@
-//! What a server said of itself and when, by which two servers of one name can be told apart.
+//! Keeps what an NTP server said about itself, and when. Comparing that between two recordings
+//! shows whether a name stood for the same server in both.
 
 use crate::{
     base::{Interval, Nanos, time::MILLISECOND},
@@ -8,9 +9,9 @@ use crate::{
 
 /// Values in the order in which they were seen, each with when that was on the server's own clock.
 #[derive(Clone, Debug, Default)]
-struct Sightings<T>(Vec<(T, Interval<Nanos>)>);
+struct SeenValues<T>(Vec<(T, Interval<Nanos>)>);
 
-impl<T: Copy + PartialEq> Sightings<T> {
+impl<T: Copy + PartialEq> SeenValues<T> {
     fn push(&mut self, value: T, time: Nanos) {
         match self.0.last_mut() {
             Some((known, seen)) if *known == value && seen.max <= time => seen.max = time,
@@ -22,7 +23,8 @@ impl<T: Copy + PartialEq> Sightings<T> {
         self.0.iter().map(|(value, _)| *value)
     }
 
-    /// Whether most of what both saw at the same time is equal. `None` if they saw nothing so.
+    /// Whether at least half of the values that both saw at the same time are equal, or `None` if
+    /// there are no such values.
     fn agree(&self, other: &Self) -> Option<bool> {
         let (mut equal, mut unequal) = (0, 0);
         for (value, seen) in &self.0 {
@@ -39,45 +41,47 @@ impl<T: Copy + PartialEq> Sightings<T> {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Marks {
-    /// Its stratum, precision and source.
-    descriptions: Sightings<(u8, i8, u8)>,
-    updates: Sightings<Nanos>,
+pub struct Fingerprint {
+    /// The server's stratum, precision and source.
+    descriptions: SeenValues<(u8, i8, u8)>,
+    /// The times of its last correction (NTP's reference timestamp).
+    updates: SeenValues<Nanos>,
 }
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub enum Likeness {
-    /// Both recordings were told of one correction, at a time that is no round one.
+pub enum ServerMatch {
+    /// Both recordings saw the same time of a correction, and it is not a round time.
     Same,
     Unknown,
-    /// With what differs, as a phrase.
+    /// The servers differ. The phrase says in what, for a message.
     Different(&'static str),
 }
 
-impl Marks {
+impl Fingerprint {
     pub fn push(&mut self, reply: &Reply) {
         let (state, time) = (reply.state, reply.server_received);
         self.descriptions
             .push((state.stratum, state.precision, state.source), time);
-        // Two servers that state no such time have nothing in common by that.
+        // Zero means that the server states no such time, which is no sign of being the same
+        // server.
         if state.updated != Nanos::default() {
             self.updates.push(state.updated, time);
         }
     }
 
-    pub fn likeness(&self, other: &Self) -> Likeness {
+    pub fn compare(&self, other: &Self) -> ServerMatch {
         if self.descriptions.agree(&other.descriptions) == Some(false) {
-            return Likeness::Different("strata, sources or precisions");
+            return ServerMatch::Different("strata, sources or precisions");
         }
         if self.updates.agree(&other.updates) == Some(false) {
-            return Likeness::Different("times of their last correction");
+            return ServerMatch::Different("times of their last correction");
         }
         let is_theirs_too = |updated| other.updates.values().any(|theirs| theirs == updated);
         let mut distinctive = self.updates.values().filter(|&own| is_distinctive(own));
         if distinctive.any(is_theirs_too) {
-            Likeness::Same
+            ServerMatch::Same
         } else {
-            Likeness::Unknown
+            ServerMatch::Unknown
         }
     }
 }

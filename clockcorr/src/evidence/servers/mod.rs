@@ -1,4 +1,5 @@
-//! What each NTP server answered.
+//! Sums up each NTP server's answers, picks the samples that its clock is fitted to, and decides
+//! whether its times can be trusted.
 
 mod brackets;
 mod fingerprint;
@@ -10,11 +11,11 @@ use std::collections::VecDeque;
 
 use self::{
     brackets::{Bracket, Brackets},
-    rates::{Landmarks, ServerRate},
-    selection::Selection,
+    rates::{NarrowestSamples, ServerRate},
+    selection::ClockFilter,
 };
 pub use self::{
-    fingerprint::{Likeness, Marks},
+    fingerprint::{Fingerprint, ServerMatch},
     selection::spacing,
     wall_offset::WallOffset,
 };
@@ -29,21 +30,23 @@ use crate::{
 /// The wall clock's offset is that of the narrowest exchange in this time before the last one.
 const RECENT: Span = Span::from_secs(10);
 const MOST_RECENT: usize = 16_384;
-/// A step in the middle of an exchange makes one impossible reply. One in this many is no accident.
+/// A server is rejected if one reply in this many is impossible. A step in the middle of an
+/// exchange explains a single one.
 const REPLIES_PER_IMPOSSIBLE: u64 = 8;
 
 /// How many requests got each kind of answer.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Counts {
     pub requests: u64,
+    /// Replies that gave a time.
     pub times: u64,
-    /// Of those, the ones that told when an earlier reply left.
+    /// Those of `times` that were interleaved: they told when an earlier reply left.
     pub interleaved: u64,
-    /// And the ones that were asked to.
+    /// Those of `times` whose request asked for interleaving.
     pub asked_to_interleave: u64,
     /// Requests that got no answer, between two that did.
     pub lost: u64,
-    /// Those since its last answer.
+    /// Requests that got no answer, since the last one that did.
     pub unanswered: u64,
     pub blank: u64,
     pub unsynchronised: u64,
@@ -64,26 +67,27 @@ pub enum Falsehood {
 #[derive(Clone, Debug, Default)]
 pub struct ServerLog {
     pub counts: Counts,
-    /// As of its latest time.
+    /// What the server said of itself in its latest reply with a time.
     pub state: Option<ServerState>,
     pub has_announced_leap: bool,
-    /// The farthest that it has said it may be from its source.
+    /// The farthest that the server has said it may be from its source.
     pub largest_root_distance: Span,
-    /// The best that stamped a request, and a reply.
+    /// The most exact source of timestamps that was used for a request, and for a reply.
     pub stampers: Option<[Stamper; 2]>,
     pub denied_at: Option<Nanos>,
-    /// From its first answer of any kind to its last.
+    /// The time from the server's first answer of any kind to its last.
     pub answered: Option<Interval<Nanos>>,
-    /// The latest that the system had to say about a request that got none.
+    /// The latest system error for a request that got no answer.
     pub error: Option<String>,
-    pub marks: Marks,
+    pub fingerprint: Fingerprint,
     pub falsehood: Option<Falsehood>,
     pub wall_offset: Option<WallOffset>,
-    /// In the order of time. Empty if its times cannot be believed.
+    /// The counter's frequency by this server, in order of time. It is empty if the server is
+    /// rejected.
     pub rates: Vec<ServerRate>,
     brackets: Brackets,
-    selection: Selection,
-    landmarks: Landmarks,
+    selection: ClockFilter,
+    narrowest: NarrowestSamples,
     recent: VecDeque<Bracket>,
 }
 
@@ -93,7 +97,7 @@ impl ServerLog {
         let ns_per_tick = server.map_or(0.0, |own| own.ns_per_tick);
         Self {
             brackets: Brackets::new(ns_per_tick, start.cpus.iter().next().unwrap_or(0)),
-            selection: Selection::new(server.map_or(Span::ZERO, |own| own.period_ns)),
+            selection: ClockFilter::new(server.map_or(Span::ZERO, |own| own.period_ns)),
             ..Self::default()
         }
     }
@@ -102,7 +106,8 @@ impl ServerLog {
         self.brackets.impossible
     }
 
-    /// Returns the samples that are to be fitted. They come a few exchanges late.
+    /// Takes an exchange, and returns the samples that are now ready to be fitted. They lag a few
+    /// exchanges behind.
     pub fn push(&mut self, exchange: &Exchange) -> Vec<Sample> {
         self.counts.requests += 1;
         self.counts.strays += u64::from(exchange.strays);
@@ -127,7 +132,8 @@ impl ServerLog {
         Vec::new()
     }
 
-    /// What it left unanswered before its first answer may have gone to another of its addresses.
+    /// Counts the unanswered requests as lost. Those before the first answer are not, since they
+    /// may have gone to another of the server's addresses.
     fn note_answer(&mut self, at: Nanos) {
         let unanswered = std::mem::take(&mut self.counts.unanswered);
         match &mut self.answered {
@@ -148,7 +154,7 @@ impl ServerLog {
         self.has_announced_leap |= reply.state.leap_pending;
         let known = self.stampers.unwrap_or(reply.stampers);
         self.stampers = Some([0, 1].map(|end| known[end].max(reply.stampers[end])));
-        self.marks.push(reply);
+        self.fingerprint.push(reply);
         let brackets = self.brackets.push(at, reply);
         self.keep(brackets, false)
     }
@@ -163,7 +169,7 @@ impl ServerLog {
         let mut samples = Vec::new();
         for bracket in brackets {
             samples.extend(self.selection.push(bracket.sample));
-            self.landmarks.push(bracket.sample);
+            self.narrowest.push(bracket.sample);
             self.recent.push_back(bracket);
             while bracket.sample.at.since(self.recent[0].sample.at) > RECENT
                 || self.recent.len() > MOST_RECENT
@@ -177,18 +183,18 @@ impl ServerLog {
         samples
     }
 
-    /// Decides whether its times can be believed, and takes its models away if not. The wall clock
-    /// has not been stepped since `steady_since`, and moves in steps of `resolution`.
+    /// Decides whether the server's times can be trusted, and clears its models if not. The wall
+    /// clock has not been stepped since `steady_since`, and moves in steps of `resolution`.
     pub fn conclude(&mut self, fitted: Option<&mut Fitted>, steady_since: Nanos, resolution: Span) {
         let mut recent = std::mem::take(&mut self.recent);
-        self.falsehood = self.find_falsehood(fitted.as_deref());
+        self.falsehood = self.find_fault(fitted.as_deref());
         let Some(fitted) = fitted else { return };
         if self.falsehood.is_none() {
             let jumps = fitted.breaks.iter().filter(|found| found.is_jump());
             let since = jumps.fold(steady_since, |since, jump| since.max(jump.during.max));
             recent.retain(|own| own.sample.at >= since && !is_glitch(&own.sample, fitted));
             self.wall_offset = WallOffset::latest(&recent, resolution);
-            self.rates = self.landmarks.rates(resolution);
+            self.rates = self.narrowest.rates(resolution);
         }
         // Of three samples with a jump among them, nothing shows which two are on one side.
         let is_too_short = fitted.samples < Server::FEWEST_TIMES + count_jumps(fitted);
@@ -199,7 +205,7 @@ impl ServerLog {
         }
     }
 
-    fn find_falsehood(&self, fitted: Option<&Fitted>) -> Option<Falsehood> {
+    fn find_fault(&self, fitted: Option<&Fitted>) -> Option<Falsehood> {
         let (impossible, times) = (self.impossible(), self.counts.times);
         let is_frequent = impossible > 0 && impossible * REPLIES_PER_IMPOSSIBLE >= times;
         if impossible >= HABIT || is_frequent {

@@ -1,7 +1,8 @@
-//! The counter's frequency by a server, for each stretch in which the server ran steadily.
+//! Measures the counter's frequency against an NTP server, for each period in which the server ran
+//! steadily.
 //!
-//! Two brackets limit the mean rate between them, however the clock bent meanwhile. That is far
-//! narrower than what a model of rare exchanges can say.
+//! Two samples limit the mean rate between them, however the rate varied meanwhile. That range is
+//! far narrower than the one that a model fitted to rare exchanges can give.
 
 use crate::{
     base::{Span, limits::CRYSTAL_WANDER},
@@ -9,29 +10,31 @@ use crate::{
     recording::observation::{Sample, Server},
 };
 
-const MOST_LANDMARKS: usize = 128;
+const MOST_KEPT: usize = 128;
 
+/// The frequencies that one steady period allows.
 #[derive(Clone, Copy, Debug)]
 pub struct ServerRate {
     pub if_never_stepped: HertzRange,
-    /// It holds what each of two parts of the stretch says, and one step can be in only one of them.
-    /// A stretch of two samples has no two parts.
+    /// The range if the server may have been stepped once. It covers the ranges of two parts of the
+    /// period, and the step can spoil only one of them. Two samples are too few for it.
     pub if_stepped_once: Option<HertzRange>,
-    /// From the stretch's first sample to its last.
+    /// The time from the period's first sample to its last.
     pub length: Span,
-    /// The stretch's share of the time in which the server gave times.
+    /// The period's share of the time in which the server gave times.
     pub share: f64,
 }
 
-/// Of each so many samples, the narrowest.
+/// Keeps the narrowest of every `2^halvings` samples, and doubles that number when the list is
+/// full.
 #[derive(Clone, Debug, Default)]
-pub struct Landmarks {
+pub struct NarrowestSamples {
     kept: Vec<Sample>,
     seen: u64,
     halvings: u32,
 }
 
-impl Landmarks {
+impl NarrowestSamples {
     pub fn push(&mut self, sample: Sample) {
         let is_first = self.seen.is_multiple_of(1 << self.halvings);
         self.seen += 1;
@@ -39,7 +42,7 @@ impl Landmarks {
             *last = last.narrower(sample);
             return;
         }
-        if self.kept.len() == MOST_LANDMARKS {
+        if self.kept.len() == MOST_KEPT {
             let (pairs, _) = self.kept.as_chunks();
             self.kept = pairs.iter().map(|&[a, b]| a.narrower(b)).collect();
             self.halvings += 1;
@@ -47,7 +50,7 @@ impl Landmarks {
         self.kept.push(sample);
     }
 
-    /// Each bracket may be too narrow by `resolution`, at either end.
+    /// The rate of each steady period. The samples are first widened by `resolution` at both ends.
     pub fn rates(&self, resolution: Span) -> Vec<ServerRate> {
         let widened = |sample: &Sample| sample.widened(resolution);
         let samples: Vec<Sample> = self.kept.iter().map(widened).collect();
@@ -61,7 +64,7 @@ impl Landmarks {
     }
 }
 
-/// How many of the first samples have one frequency. Any two have.
+/// The number of leading samples that agree on one frequency, which is at least two.
 fn steady_length(samples: &[Sample]) -> usize {
     let mut common = HertzRange::ANY;
     for (index, later) in samples.iter().enumerate() {
@@ -75,9 +78,10 @@ fn steady_length(samples: &[Sample]) -> usize {
     samples.len()
 }
 
-/// `None` unless the samples give one, and there are enough of them in all.
+/// The rate over `samples`, or `None` if they do not limit it or `all` has too few.
 fn rate_of(samples: &[Sample], all: &[Sample]) -> Option<ServerRate> {
-    // The narrowest from the samples up to each, and from each on.
+    // `heads[n]` is the narrowest range from any pair in `samples[..=n]`, and `tails[n]` from any
+    // in `samples[n..]`.
     let mut heads = vec![HertzRange::ANY; samples.len()];
     let mut tails = heads.clone();
     for later in 1..samples.len() {

@@ -1,7 +1,8 @@
-//! Which of a server's brackets are fitted.
+//! Picks the samples of an NTP server that are fitted: the narrowest of each block of time, as
+//! NTP's clock filter does.
 //!
-//! A network delays some packets far more than others. A wide bracket beside a narrow one says
-//! nothing new, and the fit would take the swing of its middle for a bend of the clock.
+//! A network delays some packets far more than others. A wide sample beside a narrow one says
+//! nothing new, and the fit would mistake the shift of its middle for a change of the clock's rate.
 
 use crate::{
     base::{Span, limits::EXCHANGES_PER_SAMPLE},
@@ -17,14 +18,14 @@ pub fn spacing(period: Span) -> Span {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Selection {
-    /// Zero if every exchange is a block of its own.
+pub struct ClockFilter {
+    /// The length of a block. It is zero if every exchange is a block of its own.
     block: Span,
-    /// The first and the narrowest of the open block.
+    /// The first and the narrowest sample of the current block.
     open: Option<[Sample; 2]>,
 }
 
-impl Selection {
+impl ClockFilter {
     pub fn new(period: Span) -> Self {
         Self {
             block: spacing(period) - period,
@@ -32,7 +33,7 @@ impl Selection {
         }
     }
 
-    /// Returns the narrowest of a block that this sample is too late for.
+    /// Takes a sample. If it begins a new block, returns the narrowest sample of the block before.
     pub fn push(&mut self, sample: Sample) -> Option<Sample> {
         match &mut self.open {
             Some([first, narrowest]) if sample.at.since(first.at) < self.block => {

@@ -1,4 +1,4 @@
-//! How far the wall clock is from a server's at the end of a recording.
+//! Finds how far the wall clock is from an NTP server's clock at the end of a recording.
 
 use std::collections::VecDeque;
 
@@ -13,7 +13,8 @@ pub struct WallOffset {
 }
 
 impl WallOffset {
-    /// The narrowest that no later one contradicts: the wall clock may be drifting, or being slewed.
+    /// The offset at the narrowest exchange that no later one contradicts, as one may if the wall
+    /// clock drifts or is slewed.
     pub(super) fn latest(recent: &VecDeque<Bracket>, resolution: Span) -> Option<Self> {
         let offset_of = |bracket: &Bracket| bracket.wall_offset.widen(resolution);
         let mut narrowest = recent.front()?;

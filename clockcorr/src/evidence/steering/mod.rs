@@ -1,9 +1,11 @@
-//! MONOTONIC against RAW, beside what `adjtimex` says it should be, one window at a time.
+//! Follows how a time daemon steers the clock. For each window of about a second, it measures the
+//! rate of MONOTONIC against `MONOTONIC_RAW` (RAW), and works out what the `adjtimex` settings say
+//! that rate should be.
 
 mod daemon;
 mod window;
 
-use self::daemon::Handovers;
+use self::daemon::PllUpdates;
 pub use self::{
     daemon::{Correction, is_chronys_top_rate},
     window::SteeringWindow,
@@ -13,13 +15,15 @@ use crate::{
     recording::observation::{Poll, Timex},
 };
 
-/// Long enough to resolve a ppm through a slow clocksource, short enough to follow a daemon.
+/// The length of a window: long enough to resolve a ppm on a slow clocksource, and short enough to
+/// follow a daemon.
 const WINDOW: Span = Span::SECOND;
-/// A recording shorter than a window is judged on what there is, from this length.
+/// A recording that is shorter than a window gets one partial window, if it is at least this long.
 const SHORTEST_WINDOW: Span = Span::from_millis(250);
 
+/// The window in progress: its first poll, and the extremes of the settings since.
 #[derive(Clone, Copy, Debug)]
-struct Open {
+struct OpenWindow {
     at: Nanos,
     raw_offset: Interval<Span>,
     steady_ppb: (f64, f64),
@@ -29,12 +33,13 @@ struct Open {
 
 #[derive(Clone, Debug, Default)]
 pub struct Steering {
-    open: Option<Open>,
-    /// The kernel takes a second's slew off the books before it applies it.
+    open: Option<OpenWindow>,
+    /// The slew limit of the previous window. The kernel subtracts each second's slew from the
+    /// offset before it applies it, so that slew may reach into this window.
     earlier_slew_limit_ppb: f64,
     closed: Thinned<SteeringWindow>,
     partial: Option<SteeringWindow>,
-    handovers: Handovers,
+    pll_updates: PllUpdates,
     /// The least and the greatest rate that the settings have ever allowed.
     extremes_ppb: Option<(f64, f64)>,
     /// The farthest that the wall clock was off, by a time daemon's own account.
@@ -50,12 +55,12 @@ impl Steering {
         let Some(timex) = poll.timex else { return };
         self.stated_offset = self.stated_offset.max(timex.stated_offset());
         if let Some(previous) = self.timex.replace(timex) {
-            self.handovers.push(poll, previous, timex);
+            self.pll_updates.push(poll, previous, timex);
             let [old, new] = [previous, timex].map(|own| own.statement_age_s.unwrap_or(i64::MAX));
             self.is_restated |= new < old;
         }
         let (steady, raw_offset) = (timex.steady_ppb(), poll.offsets.raw.widen(resolution));
-        let fresh = Open {
+        let fresh = OpenWindow {
             at: poll.at,
             raw_offset,
             steady_ppb: (steady, steady),
@@ -99,7 +104,8 @@ impl Steering {
         }
     }
 
-    /// No window reaches across a time in which the settings were not polled.
+    /// Drops the window in progress, so that none spans a time in which the settings were not
+    /// polled.
     pub fn pause(&mut self) {
         self.open = None;
         self.timex = None;
@@ -112,20 +118,20 @@ impl Steering {
         })
     }
 
-    /// By what share of its rate `adjtimex` shows MONOTONIC to have been steered to and fro.
+    /// The fastest minus the slowest rate that the settings ever allowed, as a fraction.
     pub fn range(&self) -> f64 {
         self.extremes_ppb
             .map_or(0.0, |(slowest, fastest)| (fastest - slowest) / 1e9)
     }
 
-    /// Whether that is more than the fit takes for steering by itself.
+    /// Whether [`Self::range`] is wider than the steering that the fit allows for by default.
     pub fn is_hard(&self) -> bool {
         self.range() > USUAL_STEERING / 2.0
     }
 
     /// The part of the steering that is more than an offset being worked off.
     pub fn standing_correction(&self) -> Option<Correction> {
-        daemon::standing_correction(self.windows(), &self.handovers)
+        daemon::standing_correction(self.windows(), &self.pll_updates)
     }
 
     pub fn windows(&self) -> &[SteeringWindow] {
