@@ -1,4 +1,5 @@
-//! The model as a C header. Nothing but numbers and clock names goes into it.
+//! Writes a C header with one function for each clock, which converts a counter value to that
+//! clock. Of the input, only numbers and clock names go into it.
 
 use std::io::{self, Write};
 

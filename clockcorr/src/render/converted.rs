@@ -1,4 +1,5 @@
-//! Converted values, as `convert` prints them.
+//! Writes converted values as `clockcorr convert` prints them: bare, or as JSON with their
+//! accuracy.
 
 use std::io::Write;
 

@@ -1,4 +1,5 @@
-//! The samples that one clock's model is fitted to, as a pairs table.
+//! Exports the samples that one clock's model is fitted to, as a CSV table of counter values and
+//! times that clockcorr can read back.
 
 use std::io::{self, Write};
 
@@ -15,7 +16,8 @@ pub struct SampleExport<W> {
     clock: Clock,
     table: TableWriter<W>,
     start: Start,
-    /// It sees no samples. It follows the clocksource, for the resolution.
+    /// An analyzer that is given everything but the samples. It supplies the clock's resolution and
+    /// the margins of thinned parts.
     analyzer: Analyzer,
     server: Option<ServerLog>,
 }
@@ -35,7 +37,8 @@ impl<W: Write> SampleExport<W> {
         match observation {
             Observation::Samples(batch) if self.is_wanted(batch) => {
                 let resolution = self.analyzer.resolution(self.clock).clock;
-                // A table has no other place for what the removed samples showed.
+                // Where samples were removed to save space, widen the rest by how far the clock
+                // strayed. A table has no other place for that.
                 let with_margin = |sample: &Sample| {
                     sample.widened(self.analyzer.thinning_margin(self.clock, sample.at))
                 };

@@ -1,4 +1,4 @@
-//! What changed between two recordings, as text.
+//! Writes the differences between two recordings as text, for `clockcorr diff`.
 
 use super::text::wrapped;
 use crate::{

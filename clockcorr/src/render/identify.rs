@@ -1,4 +1,4 @@
-//! The clocks that a number could be in.
+//! Writes the clocks and units that a number could be a time in, for `clockcorr identify`.
 
 use serde::Serialize;
 
@@ -10,6 +10,7 @@ use crate::{
 
 const LISTED: usize = 8;
 
+/// A number and its candidates, the likeliest first. This is also the JSON output.
 #[derive(Serialize)]
 pub struct Identified<'a> {
     value: &'a str,
@@ -41,7 +42,8 @@ impl<'a> Identified<'a> {
     }
 }
 
-/// `is_live`: the candidates were judged by this machine as it is now, not by a recording.
+/// Writes the candidates as text. `is_live` says that they were judged against this machine as it
+/// is now, and not against a recording.
 pub fn text(identified: &Identified, is_live: bool) -> String {
     let name = |dated: &Dated| format!("{} in {}", dated.candidate.clock, dated.candidate.unit);
     let Some(best) = identified.candidates.first() else {

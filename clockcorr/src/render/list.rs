@@ -1,4 +1,5 @@
-//! Many recordings and reports, as `list` prints them.
+//! Sums up many recordings and saved reports for `clockcorr list`: a row for each, and then groups
+//! of the files that share a finding, a kernel, a CPU, a hypervisor or a label.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,12 +19,13 @@ use crate::{
 /// A group's line names this many of its files.
 const FILES_NAMED: usize = 3;
 
+/// One file's row. This is also the JSON output.
 #[derive(Serialize)]
 pub struct Listed {
     file: String,
-    /// Counted from 1, among the recordings of a folder.
+    /// The number of its boot among the recordings of a folder, counted from 1.
     boot: Option<usize>,
-    /// RFC 3339.
+    /// The wall time of the start, in RFC 3339.
     start: Option<String>,
     end: Option<String>,
     duration_ns: Span,
@@ -56,7 +58,7 @@ struct SavedCapture {
     duration_ns: Span,
 }
 
-/// Reports from before findings had codes have only the checks and the evidence.
+/// A finding of a saved report. An older report has no `code` and no `summary`.
 #[derive(Deserialize)]
 struct SavedFinding {
     code: Option<String>,
@@ -145,14 +147,15 @@ pub struct Group<'a> {
     files: Vec<&'a str>,
 }
 
-/// A minor note is on most machines, and would head the list as if it were their common cause.
+/// The codes of a file's findings, without the minor notes. Most machines have those, so they would
+/// head the list as if they were the common cause.
 fn notable_findings(listed: &Listed) -> Vec<String> {
     let is_minor = |name: &str| serde_json::from_value(name.into()).is_ok_and(Code::is_minor);
     let codes = listed.findings.iter().filter(|name| !is_minor(name));
     codes.cloned().collect()
 }
 
-/// Within each kind, the largest group comes first.
+/// Groups the files by each property in turn. For each property, the largest group comes first.
 pub fn groups(files: &[Listed]) -> Vec<Group<'_>> {
     type Values = fn(&Listed) -> Vec<String>;
     let kinds: [(&str, Values); 5] = [
@@ -205,7 +208,8 @@ pub fn groups_text(groups: &[Group]) -> String {
     lines.into_iter().map(|line| line + "\n").collect()
 }
 
-/// The groups follow unless the files are the recordings of one machine in one folder.
+/// Writes the table of files. The groups follow it, unless there is one file or the files are one
+/// machine's folder of recordings.
 pub fn text(files: &[Listed]) -> String {
     let row = |listed: &Listed| {
         let [start, end] = listed

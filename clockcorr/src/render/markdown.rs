@@ -1,12 +1,13 @@
-//! The report for pasting into a tracker: what matters first, the rest folded.
+//! Writes the report as Markdown for a bug tracker: the findings first, and the details folded.
 
 use super::{summary, tables, words};
 use crate::diagnosis::report::{Report, name_of};
 
-/// Mailing lists and trackers take 16 KB. The rest is for the lines that close each section.
+/// The size at which no more items are added. Mailing lists and trackers take 16 KB, and the rest
+/// of that is for the lines that close each section.
 const BUDGET_BYTES: usize = 14_000;
 
-/// Text that no Markdown or HTML parser takes for markup.
+/// Clips the text, and escapes whatever a Markdown or HTML parser would take for markup.
 fn escaped(text: &str) -> String {
     let characters: Vec<char> = words::clipped(text).chars().collect();
     let is_in_word = |index: usize| {
@@ -74,7 +75,8 @@ impl Page {
         }
     }
 
-    /// The last of `lines` that fit, as an indented code block, which no text can end.
+    /// Adds as many of the last `lines` as fit. They form an indented code block, which no text
+    /// inside it can end.
     fn verbatim(&mut self, share: usize, lines: &[String]) {
         const INDENT: &str = "    ";
         let mut room = share.min(BUDGET_BYTES.saturating_sub(self.0.len()));
@@ -93,6 +95,7 @@ impl Page {
         self.0.push('\n');
     }
 
+    /// Adds a collapsed section, unless `fill` leaves it empty.
     fn folded(&mut self, title: &str, fill: impl FnOnce(&mut Self)) {
         let before = self.0.len();
         self.0

@@ -1,5 +1,6 @@
-//! A watch in Prometheus's text format. (The client crate writes only `OpenMetrics`, whose counters
-//! the textfile collector and promtool do not understand.)
+//! Writes the state of `clockcorr watch` in Prometheus's text format. The client crate is not used,
+//! since it writes only `OpenMetrics`, whose counters the textfile collector and promtool do not
+//! understand.
 
 use std::fmt::Write;
 
@@ -15,7 +16,8 @@ use crate::{
 struct Exposition(String);
 
 impl Exposition {
-    /// Each of `values` comes with its labels. A counter is known by its name.
+    /// Writes a metric, unless it has no finite value. Each of `values` comes with its labels. A
+    /// name that ends in `_total` makes it a counter.
     fn family(&mut self, name: &str, help: &str, values: impl IntoIterator<Item = (String, f64)>) {
         let kind = if name.ends_with("_total") {
             "counter"
@@ -57,7 +59,7 @@ fn labels(pairs: &[(&str, &str)]) -> String {
     )
 }
 
-/// `report` is missing until there is enough to judge.
+/// Writes all the metrics. `report` is `None` until enough has been recorded to judge.
 pub fn render(
     report: Option<&Report>,
     totals: &Totals,

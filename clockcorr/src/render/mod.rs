@@ -1,5 +1,5 @@
-//! Results as text, Markdown, HTML, JSON, metrics, CSV, C or a Perfetto trace. It concludes
-//! nothing.
+//! Writes results for people and for other programs: as text, Markdown, HTML, JSON, metrics, CSV, C
+//! or a Perfetto trace. It only formats, and leaves all judgement to `diagnosis`.
 
 pub mod c_header;
 pub mod converted;
@@ -21,20 +21,27 @@ pub mod words;
 
 use crate::{base::escape::is_unprintable, diagnosis::report::Report};
 
+/// The format in which a report is written.
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
 pub enum Format {
+    /// Plain text for a terminal. It leaves out details to fit a screen of 80 by 24 characters, but
+    /// never a warning or a failure.
     #[default]
     Text,
+    /// Markdown for pasting into a bug tracker, under 16 KB. The findings come first, and the
+    /// details are folded.
     Markdown,
+    /// The whole report, for programs. docs/report.schema.json describes it.
     Json,
+    /// One HTML page with plots, which needs no network and runs no script.
     Html,
 }
 
 impl Format {
-    pub const ALL: [Self; 4] = [Self::Text, Self::Markdown, Self::Json, Self::Html];
+    pub(crate) const ALL: [Self; 4] = [Self::Text, Self::Markdown, Self::Json, Self::Html];
 
-    /// That of a file in this format.
-    pub fn extension(self) -> &'static str {
+    /// The extension of a file in this format, without the dot.
+    pub(crate) fn extension(self) -> &'static str {
         match self {
             Self::Text => "txt",
             Self::Markdown => "md",
@@ -58,7 +65,7 @@ pub fn json(value: &impl serde::Serialize) -> String {
     terminal_safe(&serde_json::to_string_pretty(value).expect("reports have string keys only"))
 }
 
-/// JSON as one line.
+/// JSON on one line, with a final newline.
 pub fn json_line(value: &impl serde::Serialize) -> String {
     terminal_safe(&serde_json::to_string(value).expect("reports have string keys only"))
 }

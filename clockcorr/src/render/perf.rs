@@ -1,4 +1,4 @@
-//! What a perf.data file says about its clocks.
+//! Writes what a perf.data file says about its clocks, for `clockcorr perf show`.
 
 use serde::Serialize;
 
@@ -9,6 +9,7 @@ use crate::{
     trace::perf::{ClockData, HardwareTrace, PerfData, TimeConv},
 };
 
+/// The facts about the file. This is also the JSON output.
 #[derive(Serialize)]
 pub struct Shown<'a> {
     form: &'static str,

@@ -1,4 +1,5 @@
-//! A Perfetto trace of clock snapshots and residuals.
+//! Writes the models as a Perfetto trace. It has clock snapshots, by which Perfetto converts
+//! between the clocks, and counter tracks of each model's residuals.
 //!
 //! Perfetto converts by the offset in the latest snapshot and knows no rates. So snapshots come as
 //! often as it takes for the clocks' different rates to add no more than [`TOLERANCE_NS`].
@@ -20,12 +21,15 @@ use crate::{
 };
 
 const TOLERANCE_NS: f64 = 20.0;
-/// About 20 MB. Past this, snapshots are spread out and the stated bound grows.
+/// The number of snapshots that take about 20 MB. If more are needed, they are spread out and the
+/// stated bound grows.
 const MAX_SNAPSHOTS: f64 = 200_000.0;
 
-/// The first converter is that of the main clock, which was `started` at the plots' time zero.
-/// Returns the error of converting between any two clocks by these snapshots. It does not hold for
-/// the counter, whose ticks Perfetto takes for nanoseconds.
+/// Writes the trace. The first converter is the main clock's, and `started` is that clock's time at
+/// the plots' zero.
+///
+/// Returns the largest error of converting between two clocks by these snapshots. It does not hold
+/// for the counter, whose ticks Perfetto takes for nanoseconds.
 pub fn write(
     converters: &[Converter],
     plots: &[ClockPlot],
@@ -52,7 +56,7 @@ pub fn write(
     let longest_ns = (total_ns / MAX_SNAPSHOTS).max(SECOND as f64);
 
     let mut widest = Widest::default();
-    // The snapshots in a row that could not be made. The one before them has to last.
+    // Count the snapshots in a row that could not be made. Each adds one tolerance to the error.
     let (mut missing, mut most_missing) = (0u32, 0);
     for piece in main.pieces() {
         let steps = round(
@@ -93,9 +97,9 @@ pub fn write(
     Ok(widest.widened(round_up(tolerance_ns * (1.0 + f64::from(most_missing)))))
 }
 
-/// Every clock at one value of the counter, in a piece of the main clock, and the error between any
-/// two. Perfetto relates two clocks by the snapshots of one set of clocks alone, so there is none
-/// unless it has them all.
+/// Makes the snapshot at a counter value in the piece `main`, with the largest error between two of
+/// its clocks. Returns `None` if a clock has no time there, since Perfetto relates two clocks only
+/// by snapshots that have the same set of clocks.
 fn snapshot(
     converters: &[Converter],
     main: &Segment,

@@ -1,4 +1,5 @@
-//! What a report comes to, in a few plain sentences, and the terms that the rest of it uses.
+//! The plain sentences that sum up a report, and the glossary of its terms. The text, Markdown and
+//! HTML reports share them.
 
 use super::words;
 use crate::{
@@ -67,7 +68,7 @@ fn status_of(report: &Report, id: CheckId) -> Status {
     check.map_or(Status::Unavailable, |check| check.status)
 }
 
-/// What the reader can rely on.
+/// The sentences that say what the reader can rely on.
 pub fn sentences(report: &Report) -> Vec<String> {
     if report.is_of_a_log() {
         return vec![NOT_IN_A_LOG.to_owned()];
@@ -84,7 +85,8 @@ pub fn sentences(report: &Report) -> Vec<String> {
     sentences.into_iter().flatten().collect()
 }
 
-/// A server's offset has a line of its own.
+/// Says how near the wall clock is to its best reference, if it passed. An NTP server is left out,
+/// since its offset has a line of its own.
 fn wall_clock(report: &Report) -> Option<String> {
     let best = report.references.first()?;
     let is_told = best.kind == ReferenceKind::Server || !best.agrees;
@@ -101,7 +103,8 @@ fn wall_clock(report: &Report) -> Option<String> {
     })
 }
 
-/// A restore and a verdict have findings of their own, so they alone need no sentence.
+/// Counts the events that the log shows before the run, unless the report lists an event of each
+/// such kind already.
 fn history(report: &Report) -> Option<String> {
     let count = |kind| {
         let events = report
@@ -135,7 +138,7 @@ fn history(report: &Report) -> Option<String> {
     })
 }
 
-/// "program 1" reads like a pid unless it is explained.
+/// Explains a name such as "program 1", which would otherwise read like a pid.
 pub fn private_names(report: &Report) -> Option<String> {
     let authors = report.authors.iter();
     let mut names = authors.flat_map(|own| own.parent.iter().chain([&own.name]));
@@ -145,6 +148,7 @@ pub fn private_names(report: &Report) -> Option<String> {
     ))
 }
 
+/// Says which programs stepped or steered a clock.
 fn authors(report: &Report) -> Option<String> {
     const NAMED: usize = 3;
     if let Hooks::None { reason } = report.capture.hooks.as_ref()? {
@@ -175,7 +179,8 @@ fn authors(report: &Report) -> Option<String> {
     })
 }
 
-/// The page is held against the fit, and the fit against real timestamps, so both errors count.
+/// Says how well the userpage predicted perf's timestamps. It was compared with the fitted model,
+/// so that model's own error is given too.
 fn userpage(report: &Report) -> Option<String> {
     let page = (report.comparisons.iter()).find(|own| own.source == Publisher::Userpage)?;
     let fit = words::sampled_models(report).find(|model| model.clock == page.clock)?;
@@ -228,7 +233,8 @@ fn rate(report: &Report) -> Option<String> {
         let segment = model.longest();
         Some((segment.drift_ppb?.abs(), segment.drift_uncertainty_ppb))
     });
-    // The main clock's must be known to be small. Another's may be too coarse to tell.
+    // The main clock's drift must be proved small. Another clock may be too coarse for that, so its
+    // drift must only not be proved large.
     let (main_ppb, main_uncertainty_ppb) = drifts.next()?;
     let is_small = main_ppb + main_uncertainty_ppb < NORMAL_DRIFT_PPB
         && drifts.all(|(ppb, uncertainty_ppb)| ppb - uncertainty_ppb < NORMAL_DRIFT_PPB);

@@ -1,4 +1,4 @@
-//! The tables that Markdown and HTML share. No cell is escaped yet.
+//! Builds the tables that the Markdown and HTML reports share. The caller must escape the cells.
 
 use super::{summary, words};
 use crate::{
@@ -138,7 +138,7 @@ pub fn clocksources(report: &Report) -> TextTable {
     table(["clocksource", "from", "to"], rows)
 }
 
-/// As `dmesg` prints them.
+/// The kernel's lines about clocks, as `dmesg` prints them.
 pub fn log_lines(report: &Report) -> Vec<String> {
     let lines = report.kernel_log_lines.iter();
     lines
@@ -156,7 +156,7 @@ pub fn conversions(report: &Report) -> TextTable {
     table(words::CONVERSION_HEADINGS, words::conversion_rows(report))
 }
 
-/// The CPUs that are out of step come first.
+/// Each CPU's counter offset. The CPUs that are out of step come first.
 pub fn cpus(report: &Report) -> TextTable {
     let mut cpus: Vec<_> = report.cpus.iter().collect();
     cpus.sort_by_key(|cpu| !cpu.is_skewed());
@@ -196,7 +196,7 @@ pub fn offsets(report: &Report) -> TextTable {
     )
 }
 
-/// Each clock against each other.
+/// The offset and the rate of each clock against each other clock.
 pub fn matrix(report: &Report) -> TextTable {
     /// Clocks that are farther apart count from different origins, such as the boot and 1970.
     const FARTHEST: Span = Span::from_secs(730 * 86_400);

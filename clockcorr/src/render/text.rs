@@ -1,4 +1,5 @@
-//! The report on one terminal screen.
+//! Writes the report as text for one terminal screen, leaving out more and more details until it
+//! fits. It also has the wrapping and the tables that other commands print with.
 
 use textwrap::Options;
 
@@ -25,7 +26,7 @@ const REST_EXPLAINED: &str = "1 us for: about how long after the recording it st
 #[derive(Clone, Copy, Eq, PartialEq)]
 enum Cut {
     BlankLines,
-    /// Those of the checks that passed.
+    /// The summaries of the checks that passed.
     PassSummaries,
     CheckSummaries,
     Conversions,
@@ -34,17 +35,17 @@ enum Cut {
     HowToAttach,
     /// The table of the clocks' rates and bounds.
     Clocks,
-    /// Those that no finding tells of.
+    /// The events that no finding describes.
     Events,
     /// The causes and next steps of the notes on what happened before the run.
     PastDetails,
-    /// Those of all notes.
+    /// The causes and next steps of all notes.
     NoteDetails,
     Notes,
     /// The names of the checks. The headline counts them.
     Checks,
     /// The sentences on what can be relied on.
-    Reliance,
+    Summary,
 }
 
 pub fn render(report: &Report) -> String {
@@ -54,7 +55,7 @@ pub fn render(report: &Report) -> String {
     on_one_screen(report, &[])
 }
 
-/// For someone who is making a bundle already.
+/// Writes the report without the hint on how to make a bundle, for someone who is making one.
 pub fn render_beside_bundle(report: &Report) -> String {
     on_one_screen(report, &[Cut::HowToAttach])
 }
@@ -73,7 +74,7 @@ fn on_one_screen(report: &Report, unwanted: &[Cut]) -> String {
         NoteDetails,
         Notes,
         Cut::Checks,
-        Cut::Reliance,
+        Cut::Summary,
     ];
     let tight = [PassSummaries, BlankLines];
     let mut attempts = vec![
@@ -96,7 +97,7 @@ fn on_one_screen(report: &Report, unwanted: &[Cut]) -> String {
     shown.into_iter().map(|line| line + "\n").collect()
 }
 
-/// A log's history is what its reader came for, so that may run past one screen.
+/// Writes the report on a saved log. Its history is the main content, and may run past one screen.
 fn of_a_log(report: &Report) -> String {
     let left_out = report.history.len().saturating_sub(HISTORY_LISTED);
     let mut history = Vec::new();
@@ -142,7 +143,7 @@ fn headline(report: &Report) -> Vec<String> {
     )
 }
 
-/// Text with a hanging indent.
+/// Wraps `text` into lines. The first begins with `prefix`, and the others with `indent` spaces.
 pub fn wrapped(prefix: &str, indent: usize, text: &str) -> Vec<String> {
     let (text, indent) = (printable(text), " ".repeat(indent));
     let options = Options::new(COLUMNS)
@@ -155,7 +156,7 @@ pub fn wrapped(prefix: &str, indent: usize, text: &str) -> Vec<String> {
         .collect()
 }
 
-/// Names, and beside them values that wrap.
+/// Writes a column of names, with each value wrapped beside its name.
 pub fn labelled(rows: &[(&str, String)]) -> String {
     let width = rows
         .iter()
@@ -168,7 +169,7 @@ pub fn labelled(rows: &[(&str, String)]) -> String {
         .collect()
 }
 
-/// Columns as wide as their cells; the first `left` of them are flush left.
+/// Lays out a table. The first `left` columns are aligned left, and the others right.
 pub fn table<const N: usize>(
     headings: [&str; N],
     rows: &[[String; N]],
@@ -203,14 +204,14 @@ pub fn table<const N: usize>(
 }
 
 fn lines(report: &Report, cuts: &[Cut]) -> Vec<String> {
-    let reliance = if cuts.contains(&Cut::Reliance) {
+    let sentences = if cuts.contains(&Cut::Summary) {
         summary::private_names(report)
     } else {
         Some(summary::sentences(report).join(" ")).filter(|text| !text.is_empty())
     };
-    let reliance = reliance.map_or(Vec::new(), |text| wrapped("", 0, &text));
+    let sentences = sentences.map_or(Vec::new(), |text| wrapped("", 0, &text));
 
-    // The CPU's name comes last, and is the first thing to go.
+    // The machine gets one line only. The CPU's name comes last, so that is what gets cut off.
     let mut run = Vec::new();
     run.extend(
         wrapped("", 0, &words::machine(report))
@@ -275,7 +276,7 @@ fn lines(report: &Report, cuts: &[Cut]) -> Vec<String> {
     let sections = [
         headline(report),
         findings(report, cuts),
-        reliance,
+        sentences,
         events(report, cuts),
         [run, clocks].concat(),
         conversions,
@@ -293,7 +294,8 @@ fn lines(report: &Report, cuts: &[Cut]) -> Vec<String> {
     }
 }
 
-/// A note is left out if it is minor, or if a warning tells of the same event.
+/// The faults and warnings, and then the notes. A note is left out if it is minor, or if a warning
+/// describes the same event.
 fn shown_findings<'a>(report: &'a Report, cuts: &[Cut]) -> Vec<&'a Finding> {
     let (faults, notes): (Vec<&Finding>, Vec<&Finding>) =
         (report.findings.iter()).partition(|finding| finding.severity > Severity::Info);
@@ -310,7 +312,8 @@ fn findings(report: &Report, cuts: &[Cut]) -> Vec<String> {
     for finding in shown_findings(report, cuts) {
         let label = format!("{}: ", words::severity(finding.severity));
         lines.extend(wrapped(&label, 2, &finding.evidence));
-        // A step's next step is how to find out whether there are more.
+        // A note on a clock step keeps its advice, which says how to find out whether there are
+        // more.
         let is_past = (finding.event.as_ref()).is_some_and(Incident::is_before_the_run);
         let is_cut = finding.severity == Severity::Info
             && finding.code != Code::Step
@@ -323,7 +326,7 @@ fn findings(report: &Report, cuts: &[Cut]) -> Vec<String> {
     lines
 }
 
-/// Those that no finding above them tells of.
+/// The lines for the events that no shown finding describes.
 fn events(report: &Report, cuts: &[Cut]) -> Vec<String> {
     if cuts.contains(&Cut::Events) {
         return Vec::new();

@@ -1,4 +1,5 @@
-//! Merged events, as text and as JSON lines.
+//! Writes the events of several traces in order of time, as text or as JSON lines, for `clockcorr
+//! merge`.
 
 use std::io::{self, Write};
 
@@ -34,14 +35,15 @@ impl Style {
     }
 }
 
-/// Without an early exit, so that many bytes are looked at together.
+/// Whether any byte is special. It has no early exit, so that the compiler can vectorise it.
 #[inline]
 fn has_any(text: &[u8], is_special: impl Fn(u8) -> bool) -> bool {
     text.iter()
         .fold(false, |found, &byte| found | is_special(byte))
 }
 
-/// The further lines of an event are indented, so that none can pass for an event.
+/// Appends an event's text with control characters escaped. Lines after the first are indented, so
+/// that none can pass for an event.
 fn as_text(text: &[u8], shown: &mut Vec<u8>) {
     let text = text.trim_ascii();
     if !has_any(text, |byte| !(b' '..=b'~').contains(&byte)) {
@@ -61,7 +63,7 @@ fn as_text(text: &[u8], shown: &mut Vec<u8>) {
     }
 }
 
-/// With its quotes.
+/// Appends an event's text as a JSON string, with its quotes.
 fn as_json(text: &[u8], shown: &mut Vec<u8>) {
     let text = text.trim_ascii();
     if has_any(text, |byte| {
@@ -78,7 +80,7 @@ fn as_json(text: &[u8], shown: &mut Vec<u8>) {
     shown.push(b'"');
 }
 
-/// The keys that say where an event is from, and that of its text.
+/// The JSON members that name an event's machine and trace, followed by the key of its text.
 fn json_source(trace: &Trace, timing: &Timing) -> String {
     let member = |key: &str, value: &str| format!(r#","{key}":{}"#, json_line(&value).trim_end());
     let machine = timing.machine.as_ref();
@@ -86,7 +88,7 @@ fn json_source(trace: &Trace, timing: &Timing) -> String {
     format!(r#"{machine}{},"text":"#, member("source", trace.name()))
 }
 
-/// There is at least one trace.
+/// Merges the traces and writes their events. `traces` must not be empty.
 pub fn write(traces: &mut [(Trace, Timing)], style: Style, sink: &mut dyn Write) -> Result<()> {
     let mut timeline = Timeline::new(style, traces, sink);
     merge(traces, style.escape(), |event| Ok(timeline.push(&event)?))?;
@@ -101,9 +103,10 @@ struct Timeline<'a> {
     sources: Vec<String>,
     decimals: i8,
     has_dates: bool,
-    steps_per_ns: f64,
+    /// Ticks per ns if the target clock is the counter, and otherwise 1.
+    units_per_ns: f64,
     /// The latest time that any event so far may have had.
-    reach: i128,
+    latest_so_far: i128,
 }
 
 impl<'a> Timeline<'a> {
@@ -145,8 +148,8 @@ impl<'a> Timeline<'a> {
                 9
             },
             has_dates: traces[0].1.has_dates(),
-            steps_per_ns: 1.0 / ns_per_step,
-            reach: i128::MIN,
+            units_per_ns: 1.0 / ns_per_step,
+            latest_so_far: i128::MIN,
         }
     }
 
@@ -192,9 +195,10 @@ impl<'a> Timeline<'a> {
         }: &Merged,
     ) {
         let (time, error_ns) = (routed.value.0, routed.accuracy().ns());
-        let reach = i128::from(round_up(error_ns.unwrap_or(0) as f64 * self.steps_per_ns));
-        let overlaps = time - reach <= self.reach || (error_ns.is_none() && self.reach > i128::MIN);
-        self.reach = self.reach.max(time + reach);
+        let error = i128::from(round_up(error_ns.unwrap_or(0) as f64 * self.units_per_ns));
+        let overlaps = time - error <= self.latest_so_far
+            || (error_ns.is_none() && self.latest_so_far > i128::MIN);
+        self.latest_so_far = self.latest_so_far.max(time + error);
 
         self.time(time);
         let line = &mut self.unwritten;

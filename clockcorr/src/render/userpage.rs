@@ -1,4 +1,5 @@
-//! A userpage as text.
+//! Writes the time fields of perf's userpage (`perf_event_mmap_page`) as text, for `clockcorr
+//! userpage`.
 
 use super::text::labelled;
 use crate::{base::units, diagnosis::userpage::DecodedPage, recording::observation::SelfCheck};

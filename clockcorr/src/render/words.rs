@@ -1,4 +1,4 @@
-//! The phrases and table cells that all formats share. None of them is escaped yet.
+//! The phrases and table cells that the report's formats share. The caller must escape them.
 
 use std::collections::BTreeMap;
 
@@ -12,12 +12,12 @@ use crate::{
     conversion::Accuracy,
     diagnosis::report::{
         CheckId, ModelSource, PastEvent, Publisher, Report, ReportedModel, ReportedSegment,
-        ReportedServer, Severity, Status, name_of,
+        ReportedServer, ReportedTriple, Severity, Status, name_of,
     },
     recording::observation::{Backend, CounterReader},
 };
 
-/// Text of any origin, printable and of bounded length.
+/// Makes untrusted text printable, and cuts it off after 400 bytes.
 pub fn clipped(text: &str) -> String {
     const LONGEST_BYTES: usize = 400;
     let text = printable(&text[..text.ceil_char_boundary(2 * LONGEST_BYTES)]);
@@ -28,12 +28,12 @@ pub fn clipped(text: &str) -> String {
     }
 }
 
-/// Stands for the rows that a table has no room for.
+/// The line that replaces the rows that a table has no room for.
 pub fn more(rows: usize) -> String {
     format!("... and {rows} more; the JSON report has them all.")
 }
 
-/// What follows the verdict: the problem, in words.
+/// The phrase after the verdict in a headline, which names the problems.
 pub fn gist(report: &Report) -> String {
     let faults = (report.findings.iter()).filter(|finding| finding.severity > Severity::Info);
     let faults: Vec<&str> = faults.map(|fault| &*fault.summary).collect();
@@ -43,7 +43,7 @@ pub fn gist(report: &Report) -> String {
     gist_of(&faults)
 }
 
-/// From the summaries of the warnings and failures, the gravest first.
+/// Joins the first two summaries of warnings and failures, and counts the rest.
 pub fn gist_of(faults: &[&str]) -> String {
     match faults {
         [] => "no fault found".to_owned(),
@@ -53,7 +53,7 @@ pub fn gist_of(faults: &[&str]) -> String {
     }
 }
 
-/// Each as `KEY=VALUE`.
+/// Writes each label as `KEY=VALUE`.
 pub fn labels(labels: &BTreeMap<String, String>) -> Vec<String> {
     let pairs = labels.iter();
     pairs.map(|(key, value)| format!("{key}={value}")).collect()
@@ -63,7 +63,7 @@ pub fn check_names(ids: &[CheckId], separator: &str) -> String {
     ids.iter().map(name_of).collect::<Vec<_>>().join(separator)
 }
 
-/// The machine in one line; empty for a table.
+/// Describes the machine in one line. It is empty for a table of samples, which names no machine.
 pub fn machine(report: &Report) -> String {
     let host = &report.host;
     let labelled = |before: &str, value: &str, after: &str| {
@@ -82,7 +82,7 @@ pub fn machine(report: &Report) -> String {
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
-/// Which reading came from where.
+/// Says how the counter was read.
 pub fn method(report: &Report) -> &'static str {
     match (report.capture.backend, report.capture.counter_reader) {
         (_, CounterReader::Table) if report.capture.bounds_estimated => {
@@ -96,7 +96,7 @@ pub fn method(report: &Report) -> &'static str {
     }
 }
 
-/// The recording in one line.
+/// Describes the recording, or the saved log, in one line.
 pub fn run(report: &Report) -> String {
     if report.is_of_a_log() {
         return match report.log_size {
@@ -206,13 +206,13 @@ pub fn clock_headings(report: &Report) -> [&'static str; 6] {
     ]
 }
 
-/// One of a model's segments, under [`clock_headings`].
+/// The row for one of a model's segments, under [`clock_headings`].
 pub fn clock_row(
     model: &ReportedModel,
     segment: &ReportedSegment,
     accuracy: Accuracy,
 ) -> [String; 6] {
-    /// Past a crystal's tolerance, a drift is shown only if its first digit is known.
+    /// If a drift is more uncertain than this, it is shown only if its first digit is known.
     const VAGUE_PPB: f64 = 100_000.0;
     let uncertainty = segment.drift_uncertainty_ppb;
     let is_noise = |ppb: f64| uncertainty > VAGUE_PPB && uncertainty > ppb.abs() / 10.0;
@@ -282,10 +282,7 @@ pub const CONVERSION_HEADINGS: [&str; 6] = [
 
 /// Fitted and published conversions, under [`CONVERSION_HEADINGS`].
 pub fn conversion_rows(report: &Report) -> Vec<[String; 6]> {
-    let row = |clock: Clock,
-               by: &str,
-               triple: &crate::diagnosis::report::ReportedTriple,
-               difference: String| {
+    let row = |clock: Clock, by: &str, triple: &ReportedTriple, difference: String| {
         [
             clock.to_string(),
             by.to_owned(),

@@ -23,19 +23,17 @@ pub struct ChartAxis {
     least_step: f64,
 }
 
+/// The least and the greatest finite value, or zeros if there is none.
 fn extent(values: impl IntoIterator<Item = f64>) -> (f64, f64) {
     let finite = values.into_iter().filter(|value| value.is_finite());
     finite
-        .fold(None, |known, value| {
-            Some(known.map_or((value, value), |(min, max): (f64, f64)| {
-                (min.min(value), max.max(value))
-            }))
-        })
+        .map(|value| (value, value))
+        .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
         .unwrap_or_default()
 }
 
 impl ChartAxis {
-    /// It reaches `margin` of its length past the values.
+    /// An axis that extends past the values at both ends, by `margin` times their range.
     pub fn linear(label: &str, values: impl IntoIterator<Item = f64>, margin: f64) -> Self {
         let (min, max) = extent(values);
         let margin = if max > min { (max - min) * margin } else { 1.0 };
@@ -49,7 +47,7 @@ impl ChartAxis {
         }
     }
 
-    /// For things that are numbered from 0 to `last`.
+    /// An axis for things that are numbered from 0 to `last`.
     pub fn numbering(label: &str, last: u16) -> Self {
         Self {
             least_step: 1.0,
@@ -57,7 +55,7 @@ impl ChartAxis {
         }
     }
 
-    /// For nanoseconds, in the unit that suits them. It includes zero.
+    /// An axis for nanoseconds, labelled in the unit that suits them. It includes zero.
     pub fn of_time(label: &str, values_ns: impl IntoIterator<Item = f64>) -> Self {
         let axis = Self::linear(label, values_ns.into_iter().chain([-1.0, 1.0]), 0.08);
         let units = [(1e9, "s"), (1e6, "ms"), (1e3, "us")];
@@ -85,7 +83,7 @@ impl ChartAxis {
         }
     }
 
-    /// From 0 to 1 along the axis. What lies beyond it is drawn at its end.
+    /// The position of a value along the axis, clamped to between 0 and 1.
     fn place(&self, value: f64) -> f64 {
         let value = if self.is_logarithmic {
             value.log10()
@@ -139,10 +137,10 @@ impl ChartAxis {
 pub struct Chart {
     x: ChartAxis,
     y: ChartAxis,
-    /// A class, and path data.
+    /// The CSS class and the SVG data of each path.
     paths: Vec<(String, String)>,
     legend: Vec<(String, String)>,
-    /// Places along the x axis, and their labels.
+    /// The position of each mark in percent of the x axis, and its label, from left to right.
     marks: Vec<(f64, String)>,
 }
 
@@ -183,17 +181,17 @@ impl Chart {
         }
     }
 
-    /// A vertical line with a label.
+    /// Draws a vertical line with a label.
     pub fn mark(&mut self, x: f64, label: &str) {
         let place = 100.0 * self.x.place(x);
         let index = self.marks.partition_point(|(other, _)| *other <= place);
         self.marks.insert(index, (place, label.to_owned()));
     }
 
-    /// Marks that are too close for a label each share one. Returns each label with its place, and
-    /// with what it stands for if it has no room to say so.
+    /// Gives one label to each group of marks that are too close for a label each. Returns the
+    /// position, the label, and for a mixed group the names that go into the legend.
     fn mark_labels(&self) -> Vec<(f64, String, Option<String>)> {
-        /// The longest label, in percent of a plot on a phone.
+        /// The width of the longest label, in percent of a plot on a phone.
         const ROOM: f64 = 26.0;
         let (mut labels, mut rest) = (Vec::new(), &self.marks[..]);
         while let Some((first, name)) = rest.first() {

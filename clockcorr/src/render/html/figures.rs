@@ -42,7 +42,8 @@ fn timeline(report: &Report, y: ChartAxis) -> Chart {
     chart
 }
 
-/// A table has no wall clock to plot.
+/// Plots the wall clock's offset from each reference. It is empty for a table of samples, which has
+/// no wall clock.
 pub fn wall_clock(report: &Report) -> Markup {
     const TITLE: &str = "The wall clock against its references";
     let lines = &report.plots.wall_offsets;

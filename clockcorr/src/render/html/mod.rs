@@ -1,4 +1,4 @@
-//! The report as one file that needs no network and runs no script.
+//! Writes the report as one HTML file that needs no network and runs no script.
 
 mod chart;
 mod figures;
@@ -13,11 +13,13 @@ use super::{
 };
 use crate::diagnosis::report::{Report, name_of};
 
-/// With clipped cells and bounded plots, this keeps any report under 1 MB.
+/// The most rows of a table. With clipped cells and bounded plots, this keeps any report under 1
+/// MB.
 const MAX_ROWS: usize = 64;
 const CONTENT_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 
-/// `class` is `figures` for a table whose cells should not wrap.
+/// Writes a table, or nothing if it has no rows. The CSS class `figures` keeps its cells from
+/// wrapping.
 fn table(class: &str, table: &TextTable) -> Markup {
     let is_status = |column| table.status_column == Some(column);
     html! {
