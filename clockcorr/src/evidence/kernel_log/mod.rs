@@ -1,19 +1,25 @@
-//! The kernel's messages about its clocks: what they mean, and when they were logged.
+//! Decodes the kernel's messages about its clocks into their meaning, their time, and a plain
+//! sentence.
 //!
 //! The formats are those of `arch/x86/kernel/tsc.c`, `tsc_sync.c` and kernel/time/clocksource.c.
 
 mod clock;
+mod parse;
 mod watchdog;
 
-use std::{collections::BTreeMap, str::FromStr};
+use std::collections::BTreeMap;
 
-pub use self::{clock::LogClock, watchdog::Suspect};
+use self::parse::{Frequencies, number_after, ticks_apart, word_after};
+pub use self::{
+    clock::{LogClock, ReadLine},
+    watchdog::Suspect,
+};
 use crate::{
     base::{Interval, Nanos, Span, units},
     recording::{logs::kernel::OLD_VERDICT, observation::LogLine},
 };
 
-/// The reasons for `mark_tsc_unstable` that rest on a rule, and on no measurement.
+/// The reasons given to `mark_tsc_unstable` that come from a rule and not from a measurement.
 const POLICIES: [&str; 7] = [
     "boot parameter",
     "running on Hyper-V",
@@ -24,16 +30,18 @@ const POLICIES: [&str; 7] = [
     "Unsupported UV",
 ];
 
+/// What a line of the kernel's log reports.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum LogMeaning {
+    /// The kernel calibrated the TSC.
     Frequency {
         hz: f64,
-        /// It was measured against the HPET or the PM timer.
+        /// Whether it was measured against the HPET or the PM timer.
         is_refined: bool,
     },
     /// The kernel stopped trusting a clocksource.
     Distrusted(Distrust),
-    /// It began to use another one.
+    /// The kernel switched to another clocksource.
     Switched,
     SuspendEntry,
     SuspendExit,
@@ -47,11 +55,11 @@ pub enum LogMeaning {
 /// Why the kernel stopped trusting a clocksource.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Distrust {
-    /// It disagreed with another one.
+    /// The watchdog found that it disagreed with another clocksource.
     Watchdog(Suspect),
-    /// The kernel trusts none on such a machine, or was told not to.
+    /// The kernel trusts no TSC on such a machine, or was told not to.
     Policy,
-    /// For the reason that the line gives, such as a failed test at boot.
+    /// The line gives another reason, such as a failed test at boot.
     Stated,
 }
 
@@ -63,10 +71,12 @@ impl Distrust {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct LogEntry {
+    /// The line's timestamp, on the log's own clock.
     pub logged: Nanos,
-    /// When that was on MONOTONIC.
+    /// The same time on MONOTONIC.
     pub during: Interval<Nanos>,
     pub meaning: LogMeaning,
+    /// The message as a plain sentence.
     pub plain: String,
 }
 
@@ -79,65 +89,8 @@ impl LogEntry {
     }
 }
 
-/// A line, and the polls between which it appeared. One that was there at the start has none.
-#[derive(Clone, Debug)]
-pub struct ReadLine {
-    pub line: LogLine,
-    pub appeared: Option<Interval<Nanos>>,
-}
-
-fn word_after<'a>(text: &'a str, label: &str) -> Option<&'a str> {
-    text.split_once(label)?.1.split_whitespace().next()
-}
-
-/// The number may have a unit or a punctuation mark after it.
-fn number_after<T: FromStr>(text: &str, label: &str) -> Option<T> {
-    word_after(text, label)?
-        .trim_end_matches(|c: char| !c.is_ascii_digit())
-        .parse()
-        .ok()
-}
-
-fn hex_after(text: &str, label: &str) -> Option<u64> {
-    let digits = word_after(text, label)?.trim_end_matches(',');
-    u64::from_str_radix(digits.trim_start_matches("0x"), 16).ok()
-}
-
-fn first_quoted(text: &str) -> Option<&str> {
-    text.split('\'').nth(1)
-}
-
-/// The frequencies of the clocksources, as far as the log has told them.
-struct Frequencies {
-    tsc: Option<f64>,
-    registered: BTreeMap<String, f64>,
-}
-
-impl Frequencies {
-    fn of(&self, clocksource: &str) -> Option<f64> {
-        const ACPI_PM_HZ: f64 = 3_579_545.0;
-        let known = match clocksource {
-            "tsc" | "tsc-early" => self.tsc,
-            "acpi_pm" => Some(ACPI_PM_HZ),
-            _ => None,
-        };
-        known.or(self.registered.get(clocksource).copied())
-    }
-
-    /// A clocksource is registered with the time that `max_cycles` take, at 11% under its rate and
-    /// halved (`clocks_calc_max_nsecs`).
-    fn learn(&mut self, text: &str) -> Option<()> {
-        const IDLE_SHARE: f64 = 0.89 / 2.0;
-        let name = word_after(text, "clocksource:")?.strip_suffix(':')?;
-        let cycles = hex_after(text, "max_cycles:")? as f64;
-        let idle_ns: f64 = number_after(text, "max_idle_ns:")?;
-        let hz = Some(cycles * IDLE_SHARE / idle_ns * 1e9).filter(|hz| hz.is_normal())?;
-        self.registered.insert(name.to_owned(), hz);
-        Some(())
-    }
-}
-
-/// `counter_hz` stands in for the TSC's frequency once the lines that gave it have left the log.
+/// Decodes the lines that have a known meaning. `counter_hz` is taken as the TSC's frequency until
+/// a line states it.
 pub fn decode(lines: &[ReadLine], counter_hz: Option<f64>, clock: &LogClock) -> Vec<LogEntry> {
     let texts: Vec<&str> = lines.iter().map(|read| read.line.text.as_str()).collect();
     let mut entries: Vec<LogEntry> = Vec::new();
@@ -168,13 +121,13 @@ pub fn decode(lines: &[ReadLine], counter_hz: Option<f64>, clock: &LogClock) -> 
     entries
 }
 
-/// The same for lines that no recorder saw appear.
-pub fn decode_saved(lines: &[LogLine]) -> Vec<LogEntry> {
+/// Decodes the lines of a saved log, whose MONOTONIC times are not known.
+pub fn decode_saved<'a>(lines: impl IntoIterator<Item = &'a LogLine>) -> Vec<LogEntry> {
     let read = |line: &LogLine| ReadLine {
         line: line.clone(),
         appeared: None,
     };
-    let lines: Vec<ReadLine> = lines.iter().map(read).collect();
+    let lines: Vec<ReadLine> = lines.into_iter().map(read).collect();
     decode(&lines, None, &LogClock::new(&[], Nanos(0)))
 }
 
@@ -184,6 +137,8 @@ pub fn switched_to(text: &str) -> Option<&str> {
     wordings.find_map(|label| word_after(text, label))
 }
 
+/// The meaning of a line, and a sentence for it. A watchdog's verdict has its figures in the
+/// `following` lines.
 fn explain(
     text: &str,
     following: &[&str],
@@ -249,6 +204,7 @@ fn explain(
     }
 }
 
+/// A sentence for a line that is worth showing, although no check acts on it.
 fn other(text: &str, frequencies: &Frequencies) -> Option<String> {
     Some(if text.contains("timer") && text.contains("running at") {
         // It is printed to 10 kHz only, so it does not count as a declaration.
@@ -273,13 +229,6 @@ fn other(text: &str, frequencies: &Frequencies) -> Option<String> {
     } else {
         return None;
     })
-}
-
-fn ticks_apart(ticks: f64, hz: Option<f64>) -> String {
-    let in_time = hz.map_or(String::new(), |hz| {
-        format!(" ({})", units::span(ticks / hz * 1e9))
-    });
-    format!("{ticks} ticks apart{in_time}")
 }
 
 #[cfg(test)]

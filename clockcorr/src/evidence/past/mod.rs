@@ -1,13 +1,18 @@
-//! What a machine's logs tell of its clocks, for the times that no recording covers.
+//! Works out from a boot's logs how its clocks were related at times that no recording covers.
 //!
-//! A [`Testimony`] gathers that in bounded memory. With the two ends of a recording, if there is one, it
-//! becomes the ladders of a [`Past`](crate::conversion::past::Past).
+//! [`Testimony`] gathers what the kernel's log and the journal say, in bounded memory. Together
+//! with the two ends of a recording, if there is one, that becomes a
+//! [`Past`](crate::conversion::past::Past).
 
+mod boot_logs;
 mod breaks;
 mod ladders;
+mod minima;
 mod receipts;
 mod recorded;
-mod sieve;
-mod testimony;
 
-pub use self::{breaks::END_OF_BOOT, recorded::Recorded, testimony::Testimony};
+pub use self::{
+    boot_logs::Testimony,
+    breaks::END_OF_BOOT,
+    recorded::{Recorded, RecordingEnd},
+};

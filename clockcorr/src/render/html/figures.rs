@@ -2,13 +2,11 @@
 
 use maud::{Markup, html};
 
-use super::{
-    chart::{Chart, ChartAxis},
-    clipped,
-};
+use super::chart::{Chart, ChartAxis};
 use crate::{
     conversion::Claim,
     diagnosis::report::{CheckId, ClockPlot, CpuOffset, Report, name_of},
+    render::words::clipped,
 };
 
 /// An axis reaches at least this far, so that the noise of a fit does not look like a trend.
@@ -44,7 +42,8 @@ fn timeline(report: &Report, y: ChartAxis) -> Chart {
     chart
 }
 
-/// A table has no wall clock to plot.
+/// Plots the wall clock's offset from each reference. It is empty for a table of samples, which has
+/// no wall clock.
 pub fn wall_clock(report: &Report) -> Markup {
     const TITLE: &str = "The wall clock against its references";
     let lines = &report.plots.wall_offsets;
