@@ -5,6 +5,7 @@ pub mod authors;
 mod code;
 pub mod history;
 pub mod models;
+mod names;
 mod plots;
 mod queries;
 pub mod references;
@@ -20,8 +21,8 @@ pub use self::{
     authors::ReportedAuthor,
     code::Code,
     history::PastEvent,
+    names::name_of,
     plots::{ClockPlot, Plots},
-    queries::name_of,
     references::{ReferenceKind, ReferenceOffset},
     servers::ReportedServer,
     totals::Totals,
@@ -39,71 +40,106 @@ use crate::{
 /// Raised only by a change that would break a reader; new keys do not raise it.
 pub const SCHEMA_VERSION: u32 = 1;
 
-/// A clockcorr drift report. 64-bit absolute values are decimal strings; uncertainties are 95%
-/// intervals.
+/// What the checks conclude about a machine's clocks, from a recording, a table or a saved log.
+///
+/// The [`verdict`](Self::verdict) sums up the [`checks`](Self::checks), and the
+/// [`findings`](Self::findings) give each problem with its likely cause and the next step.
+/// Serialised, this is the JSON report, which also holds the models, the events and the facts about
+/// the machine.
+///
+/// ```
+/// use clockcorr::{CheckId, Code, Model, Nanos, Status, TableOptions, Ticks, Verdict};
+///
+/// // A 25 MHz counter, read once a millisecond, but only ten times.
+/// let readings = (0..10_i64).map(|ms| {
+///     let time = 5_000_000_000 + ms * 1_000_000;
+///     (Nanos(time - 30), Ticks(25_000 * ms.unsigned_abs()), Nanos(time + 30))
+/// });
+/// let model = Model::fit(readings, &TableOptions::default())?;
+/// let report = model.report();
+/// assert_eq!(report.verdict, Verdict::Warn);
+///
+/// let continuity = report.check(CheckId::Continuity).unwrap();
+/// assert_eq!(continuity.status, Status::Pass);
+///
+/// for finding in &report.findings {
+///     println!("{}: {}. {}", finding.severity, finding.summary, finding.next_step);
+/// }
+/// assert_eq!(report.findings[0].code, Code::FewSamples);
+/// assert_eq!(report.findings[0].code.to_string(), "few_samples");
+/// # Ok::<(), clockcorr::Error>(())
+/// ```
 #[derive(Clone, Debug, Serialize)]
-#[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
+#[cfg_attr(
+    feature = "internals",
+    derive(schemars::JsonSchema),
+    schemars(
+        description = "A clockcorr drift report. 64-bit absolute values are decimal strings; \
+                       uncertainties are 95% intervals."
+    )
+)]
+#[non_exhaustive]
 pub struct Report {
     /// The version of this layout.
     pub schema_version: u32,
     /// The worst status of any check.
     pub verdict: Verdict,
     /// How the evidence was gathered.
-    pub capture: CaptureSummary,
+    pub(crate) capture: CaptureSummary,
     /// The keys and values that the user gave with `--label`.
     pub labels: BTreeMap<String, String>,
     /// The recorded machine.
-    pub host: Host,
+    pub(crate) host: Host,
     /// The clocksource at the end of the recording.
-    pub clocksource: Option<String>,
+    pub(crate) clocksource: Option<String>,
     /// The counter frequency that drift is measured from.
-    pub declared: Option<Declared>,
+    pub(crate) declared: Option<Declared>,
     /// Each clock as a function of the counter.
-    pub models: Vec<ReportedModel>,
+    pub(crate) models: Vec<ReportedModel>,
     /// The kernel's conversion to the perf clock; null where none is published.
-    pub userpage: Option<PublishedPage>,
+    pub(crate) userpage: Option<PublishedPage>,
     /// Published conversions beside the fitted ones.
-    pub comparisons: Vec<Comparison>,
+    pub(crate) comparisons: Vec<Comparison>,
     /// Each clock against the first one, at the end of the recording.
-    pub offsets: Vec<Offset>,
+    pub(crate) offsets: Vec<Offset>,
     /// Each CPU's counter against that of the first sampled CPU.
-    pub cpus: Vec<CpuOffset>,
+    pub(crate) cpus: Vec<CpuOffset>,
     /// What happened, in order.
-    pub events: Vec<Incident>,
+    pub(crate) events: Vec<Incident>,
     /// What the logs tell of the time before the run, in order. For a saved log, that is all of it.
-    pub history: Vec<PastEvent>,
+    pub(crate) history: Vec<PastEvent>,
     /// How steady the counter is against each sampled clock.
-    pub stability: Vec<Stability>,
+    pub(crate) stability: Vec<Stability>,
     /// One entry for each check, whether or not it could be made.
     pub checks: Vec<Check>,
     /// One entry for each root cause, the gravest first.
     pub findings: Vec<Finding>,
     /// What the kernel has logged about its clocks, in plain units.
-    pub kernel_log: Vec<String>,
+    pub(crate) kernel_log: Vec<String>,
     /// The lines that were recorded of it, as the kernel wrote them.
-    pub kernel_log_lines: Vec<LogLine>,
+    pub(crate) kernel_log_lines: Vec<LogLine>,
     /// Each clocksource that was in use, in order.
-    pub clocksource_stretches: Vec<ClocksourceStretch>,
+    pub(crate) clocksource_stretches: Vec<ClocksourceStretch>,
     /// What a time daemon had the kernel do; null where `adjtimex` was not read.
-    pub daemon: Option<Daemon>,
+    pub(crate) daemon: Option<Daemon>,
     /// The NTP servers that were asked.
-    pub servers: Vec<ReportedServer>,
+    pub(crate) servers: Vec<ReportedServer>,
     /// The wall clock against each reference at the end, the most trusted first.
-    pub references: Vec<ReferenceOffset>,
+    pub(crate) references: Vec<ReferenceOffset>,
     /// How far the wall clock may be from a reference, beyond that reference's own error.
-    pub max_offset_ns: Span,
+    pub(crate) max_offset_ns: Span,
     /// The programs that stepped or steered a clock, in the order in which they were first seen.
-    pub authors: Vec<ReportedAuthor>,
+    pub(crate) authors: Vec<ReportedAuthor>,
     /// What one `clock_gettime` takes on the last clocksource; null for a table.
-    pub read_cost_ns: Option<Span>,
+    pub(crate) read_cost_ns: Option<Span>,
     /// Whether that call enters the kernel; null if the recorder did not find out.
-    pub reads_enter_kernel: Option<bool>,
+    pub(crate) reads_enter_kernel: Option<bool>,
     /// How many lines of the kernel's log and entries of the journal a saved log has.
     #[serde(skip)]
-    pub log_size: [u64; 2],
+    pub(crate) log_size: [u64; 2],
     /// Series for the HTML report.
     #[serde(skip)]
-    pub plots: Plots,
+    pub(crate) plots: Plots,
 }
 
 /// The outcome as a whole.
@@ -498,6 +534,7 @@ pub struct Stability {
 /// One question and its answer.
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
+#[non_exhaustive]
 pub struct Check {
     /// The check's name.
     #[cfg_attr(feature = "internals", schemars(with = "String"))]
@@ -510,7 +547,7 @@ pub struct Check {
     pub details: Vec<String>,
 }
 
-/// The checks, in the order in which a report lists them.
+/// The name of a check. A report lists the checks in this order.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 #[cfg_attr(
     feature = "cli",
@@ -518,17 +555,29 @@ pub struct Check {
     value(rename_all = "snake_case")
 )]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum CheckId {
+    /// The perf userpage predicts real perf timestamps.
     Userpage,
+    /// The fitted model agrees with the vDSO and pvclock.
     KernelConversion,
+    /// BPF timestamps follow MONOTONIC.
     BpfClock,
+    /// The counters of all CPUs are in step.
     CpuSync,
+    /// No single counter read jumps or runs backwards.
     CounterGlitch,
+    /// The counter runs at its declared frequency.
     Rate,
+    /// The clock is steered as adjtimex says, and not too hard.
     Ntp,
+    /// No clock jumped without a known cause.
     Continuity,
+    /// The samples are many and precise enough.
     Sampling,
+    /// The wall clock shows the right time.
     WallClock,
+    /// Reading the clock is fast.
     ReadCost,
 }
 
@@ -550,6 +599,7 @@ pub enum Status {
 /// One root cause.
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
+#[non_exhaustive]
 pub struct Finding {
     /// What it is about.
     pub code: Code,
@@ -568,7 +618,7 @@ pub struct Finding {
     pub next_step: String,
     /// The event that it tells of.
     #[serde(skip)]
-    pub event: Option<Incident>,
+    pub(crate) event: Option<Incident>,
 }
 
 /// How much a finding matters.

@@ -1,9 +1,7 @@
 //! What several readers of a report ask of it.
 
-use serde::Serialize;
-
 use super::{
-    Check, Comparison, CpuOffset, Explanation, Incident, IncidentKind, Offset, Report,
+    Check, CheckId, Comparison, CpuOffset, Explanation, Incident, IncidentKind, Offset, Report,
     ReportedModel, ReportedSegment, Status,
 };
 use crate::{
@@ -12,22 +10,13 @@ use crate::{
         limits::SMALL_SLEW,
         units::{self, signed},
     },
-    diagnosis::report::CheckId,
     evidence::{Distrust, Skew, Skews},
     recording::observation::{Backend, Hooks},
 };
 
-/// The name that a unit variant has in JSON.
-pub fn name_of(value: impl Serialize) -> String {
-    serde_json::to_value(value)
-        .ok()
-        .and_then(|name| Some(name.as_str()?.to_owned()))
-        .unwrap_or_default()
-}
-
 impl Report {
     /// "PASS (7 passed, 0 failed, 2 unchecked)"
-    pub fn headline(&self) -> String {
+    pub(crate) fn headline(&self) -> String {
         let count = |status| self.checks_with(status).len();
         let warned = match count(Status::Warn) {
             0 => String::new(),
@@ -35,18 +24,20 @@ impl Report {
         };
         format!(
             "{} ({} passed,{warned} {} failed, {} unchecked)",
-            name_of(self.verdict).to_uppercase(),
+            self.verdict.to_string().to_uppercase(),
             count(Status::Pass),
             count(Status::Fail),
             count(Status::Unavailable)
         )
     }
 
+    /// The result of one check. A report has an entry for every [`CheckId`].
+    #[must_use]
     pub fn check(&self, id: CheckId) -> Option<&Check> {
         self.checks.iter().find(|check| check.id == id)
     }
 
-    pub fn checks_with(&self, status: Status) -> Vec<CheckId> {
+    pub(crate) fn checks_with(&self, status: Status) -> Vec<CheckId> {
         self.checks
             .iter()
             .filter(|check| check.status == status)
@@ -54,11 +45,11 @@ impl Report {
             .collect()
     }
 
-    pub fn is_of_a_log(&self) -> bool {
+    pub(crate) fn is_of_a_log(&self) -> bool {
         self.capture.backend == Backend::Log
     }
 
-    pub fn has_watched_authors(&self) -> bool {
+    pub(crate) fn has_watched_authors(&self) -> bool {
         matches!(
             self.capture.hooks,
             Some(Hooks::KernelFunctions | Hooks::SystemCalls)
@@ -66,14 +57,14 @@ impl Report {
     }
 
     /// The first model of each clock.
-    pub fn first_models(&self) -> impl Iterator<Item = &ReportedModel> {
+    pub(crate) fn first_models(&self) -> impl Iterator<Item = &ReportedModel> {
         self.models
             .chunk_by(|a, b| a.clock == b.clock)
             .map(|models| &models[0])
     }
 
     /// The facts about the machine, by name. One that is not known is empty.
-    pub fn facts(&self) -> [(&'static str, String); 13] {
+    pub(crate) fn facts(&self) -> [(&'static str, String); 13] {
         let host = &self.host;
         let namespace = host
             .time_namespace
@@ -102,7 +93,7 @@ impl Report {
     }
 
     /// Facts that an older or unprivileged recorder leaves out, whatever the machine.
-    pub fn further_facts(&self) -> [(&'static str, String); 4] {
+    pub(crate) fn further_facts(&self) -> [(&'static str, String); 4] {
         let host = &self.host;
         let cpuid = host.cpuid.map(|cpuid| {
             format!(
