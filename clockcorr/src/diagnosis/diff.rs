@@ -1,7 +1,7 @@
-//! What changed between two recordings.
+//! What changed between two recordings, for `clockcorr diff`.
 //!
-//! A measured difference counts only past the sum of the two hard bounds. By the 95% intervals, one
-//! pair of healthy runs in twenty would differ.
+//! Two measurements differ only if they are farther apart than the sum of their hard error bounds.
+//! With 95% intervals instead, one pair of healthy recordings in twenty would differ.
 
 use std::collections::BTreeSet;
 
@@ -36,7 +36,7 @@ pub struct Diff {
     pub differences: Vec<Difference>,
     /// Measurements that agree within their uncertainties.
     pub agreements: Vec<Difference>,
-    /// Checks that only one of the two could make.
+    /// Checks that passed in one recording and were unavailable in the other.
     pub not_compared: Vec<Difference>,
 }
 
@@ -81,10 +81,9 @@ impl Diff {
                 reports.each_ref().map(authors),
             );
         }
-        before
-            .clocks
-            .iter()
-            .for_each(|sampled| _ = diff.rate(sampled.clock, [before, after]));
+        for sampled in &before.clocks {
+            diff.rate(sampled.clock, [before, after]);
+        }
         diff.continuity([before, after]);
         diff.offsets([before, after]);
         diff.wall_clock(&reports, [before, after]);
@@ -110,6 +109,7 @@ impl Diff {
         }
     }
 
+    /// Lists a measurement as a difference if `|change| > tolerance`, and else as an agreement.
     fn measurement(
         &mut self,
         what: String,
@@ -138,7 +138,10 @@ impl Diff {
     }
 
     fn checks(&mut self, [old, new]: &[Report; 2]) {
-        self.fact("verdict", [old, new].map(|report| name_of(report.verdict)));
+        self.fact(
+            "verdict",
+            [old, new].map(|report| report.verdict.to_string()),
+        );
         for (old, new) in old
             .checks
             .iter()
@@ -146,7 +149,7 @@ impl Diff {
             .filter(|(old, new)| old.status != new.status)
         {
             let [before, after] =
-                [old, new].map(|check| format!("{}: {}", name_of(check.status), check.summary));
+                [old, new].map(|check| format!("{}: {}", check.status, check.summary));
             let is_fault = old.status.max(new.status) > Status::Pass;
             let list = if is_fault {
                 &mut self.differences
@@ -154,7 +157,7 @@ impl Diff {
                 &mut self.not_compared
             };
             list.push(Difference {
-                what: format!("check {}", name_of(old.id)),
+                what: format!("check {}", old.id),
                 before,
                 after,
                 size: None,
@@ -166,7 +169,7 @@ impl Diff {
         let [old, new] = [both[0].longest(clock)?, both[1].longest(clock)?];
         let tolerance = old.rate_bound_ppb() + new.rate_bound_ppb() + wander_ppb(clock, both);
         let [old_claim, new_claim] = [(both[0], old), (both[1], new)]
-            .map(|(own, segment)| own.claim().max(segment.claim(true)));
+            .map(|(evidence, segment)| evidence.claim().max(segment.claim(true)));
         let hz = |segment: &Segment| {
             format!(
                 "{} Hz",
@@ -186,8 +189,8 @@ impl Diff {
         Some(())
     }
 
-    /// Whether one line runs through the ends of both recordings, as it does unless the machine
-    /// rebooted, slept or moved.
+    /// Compares the times that the two recordings' last segments give for one counter value. They
+    /// agree unless the machine rebooted, slept or migrated in between.
     fn continuity(&mut self, both: [&Evidence; 2]) -> Option<()> {
         let clock = if both[0].start.has_kernel_state() {
             Clock::MonotonicRaw
@@ -248,18 +251,22 @@ impl Diff {
         }
     }
 
-    /// The offset from each reference that both have.
+    /// Compares the wall clock's offset from each reference clock that both recordings have.
     fn wall_clock(&mut self, [before, after]: &[Report; 2], both: [&Evidence; 2]) {
-        // Two clocks that nothing ties together drift apart, and a daemon only keeps them close.
-        let [earlier, later] = both.map(|own| own.wall_time(own.during.max).unwrap_or_default());
+        // Healthy clocks may drift apart by up to `WARN_PPB` between the recordings.
+        let [earlier, later] =
+            both.map(|evidence| evidence.wall_time(evidence.during.max).unwrap_or_default());
         let drift_ns = later.since(earlier).abs().as_secs_f64() * WARN_PPB;
         for old in &before.references {
             let Some(new) = after.references.iter().find(|new| new.clock == old.clock) else {
                 continue;
             };
-            // As read, so that a step of an hour does not hide behind a guess at a time zone.
-            let [old_offset, new_offset] =
-                [old, new].map(|own| own.offset().minus(Interval::exactly(own.timescale_ns)));
+            // The guessed time zone is taken out again, since it could hide a step of one hour.
+            let [old_offset, new_offset] = [old, new].map(|reference| {
+                reference
+                    .offset()
+                    .minus(Interval::exactly(reference.timescale_ns))
+            });
             let change = new_offset.minus(old_offset);
             let size = |offset: Interval<Span>| signed(&units::ns(offset.middle()));
             let own_errors = (old.own_error_ns + new.own_error_ns).as_f64();
@@ -316,7 +323,8 @@ impl Diff {
     }
 }
 
-/// A clock that is not a fixed multiple of the counter moves against it on a healthy machine too.
+/// How far a clock's rate against the counter may differ between recordings of a healthy machine.
+/// It is zero for a clock that is a fixed multiple of the counter.
 fn wander_ppb(clock: Clock, both: [&Evidence; 2]) -> f64 {
     let wanders = |evidence: &&Evidence| {
         let state = &evidence.state;
@@ -339,7 +347,7 @@ fn wander_ppb(clock: Clock, both: [&Evidence; 2]) -> f64 {
     }
 }
 
-/// A daemon may make no call in a short run, so only those that stepped a clock count.
+/// The programs that stepped a clock. Steering is left out: a daemon may do none in a short run.
 fn authors(report: &Report) -> String {
     let steppers = report.authors.iter().filter(|author| author.steps > 0);
     let names: BTreeSet<&str> = steppers.map(|author| author.name.as_str()).collect();

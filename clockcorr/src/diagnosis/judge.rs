@@ -1,4 +1,4 @@
-//! Assembles a report from evidence.
+//! Builds a [`Report`]: runs the checks on the evidence, and fills in the descriptive sections.
 
 use super::{
     check,
@@ -29,7 +29,7 @@ impl Report {
         }
     }
 
-    /// Without the history, the stability statistics and the plots, which no verdict rests on.
+    /// A report without the history, the stability statistics and the plots, which no check needs.
     pub(crate) fn brief(evidence: &Evidence) -> Self {
         let diagnosis = check::diagnose(evidence);
         let verdict = match diagnosis.checks.iter().map(|check| check.status).max() {

@@ -1,5 +1,5 @@
-//! Evidence to conclusions: the checks, the report, and the answers of `diff`, `identify` and
-//! `watch`.
+//! Draws conclusions from `Evidence`, the analysed form of a recording: the checks, the report, and
+//! the answers of the `diff`, `identify`, `userpage` and `watch` commands.
 
 pub mod check;
 pub mod diff;

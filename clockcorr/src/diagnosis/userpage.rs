@@ -1,4 +1,5 @@
-//! One userpage: what it offers, why it lacks the rest, and whether it agrees with `read()`.
+//! What `clockcorr userpage` says about one perf userpage (`perf_event_mmap_page`): which
+//! capabilities it has, why it lacks the others, and whether it agrees with `read()`.
 
 use serde::Serialize;
 
@@ -25,12 +26,14 @@ pub struct MissingCapability {
     reason: String,
 }
 
+/// A test of `time_enabled`, as extrapolated from the page, against the value from `read()`.
 #[derive(Serialize)]
 pub struct SelfMonitoring {
     #[serde(flatten)]
     pub times: SelfCheck,
-    /// Extrapolated minus read `time_enabled`, and the most by which that can be off.
+    /// The extrapolated minus the read `time_enabled`.
     pub difference_ns: Span,
+    /// The most by which `difference_ns` can be off.
     pub bound_ns: Span,
     pub agrees: bool,
 }

@@ -1,5 +1,9 @@
-//! Judges an endless stream of observations in constant memory, and says what is new. It touches
-//! neither the machine nor the disk, so a week can be simulated.
+//! The logic of `clockcorr watch`: runs the checks again and again on an endless stream of
+//! observations, and reports only what is new.
+//!
+//! The stream is cut into *windows*, each analysed as one recording, so memory stays constant. Each
+//! window repeats the end of the one before. Nothing here touches the machine or the disk, so tests
+//! can simulate a week.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -16,14 +20,14 @@ use crate::{
     },
 };
 
-/// An incident is told once it has this many samples after it, and a second: by then its size is
-/// known.
+/// An incident is reported once this many sampling periods, and at least a second, have followed
+/// it. By then its size is known.
 const SAMPLES_TO_SETTLE: i64 = 10;
 /// A window is first judged when each CPU could have given this many samples.
 const SAMPLES_TO_JUDGE: i64 = 20;
 /// A window stays open this long after a fault, to hold what followed.
 const AFTERMATH: Span = Span::from_secs(10);
-/// Judging copies every CPU's fit, so it is done less often where there are many.
+/// The least time between judgements, per CPU, since judging copies every CPU's fit.
 const JUDGING_PER_CPU: Span = Span::from_millis(40);
 const REMEMBERED_EVENTS: usize = 1024;
 
@@ -38,12 +42,12 @@ pub struct Pace {
     pub overlap_samples: usize,
 }
 
-/// Something worth a line in the log.
+/// One line for the watch's log.
 #[derive(Clone, Debug)]
 pub struct Notice {
     /// The wall time that it is about.
     pub wall: Option<Nanos>,
-    /// One line.
+    /// The message.
     pub text: String,
     /// Whether the recording should be kept for it.
     pub is_evidence: bool,
@@ -65,13 +69,13 @@ pub enum Subject {
         status: Status,
         finding: Option<Finding>,
     },
-    /// A program was first seen to move a clock. The message says who it is.
+    /// A program was seen to move a clock for the first time.
     Author,
-    /// A recording is kept.
+    /// A recording was kept as evidence, at this path.
     Evidence {
         path: String,
     },
-    /// The watch goes on despite it.
+    /// An error occurred, and the watch goes on.
     Error,
 }
 
@@ -80,14 +84,18 @@ pub struct Watcher {
     pace: Pace,
     start: Start,
     analyzer: Analyzer,
+    /// The observations that the next window repeats.
     carried: Carried,
     now: Nanos,
+    /// When the current window began.
     opened: Nanos,
+    /// When the checks' statuses were last updated.
     judged: Nanos,
     next_judgement: Nanos,
     last_fault: Option<Nanos>,
-    told: VecDeque<(IncidentKind, Option<Clock>, Interval<Nanos>)>,
-    /// Each check's status, and the gravest of its findings that is more than a note.
+    /// The latest incidents that were reported, so that none is reported twice.
+    reported: VecDeque<(IncidentKind, Option<Clock>, Interval<Nanos>)>,
+    /// Each check's status, and the code of its gravest warning or failure.
     statuses: BTreeMap<CheckId, (Status, Option<Code>)>,
     pub(crate) totals: Totals,
     /// The latest judgement.
@@ -95,7 +103,7 @@ pub struct Watcher {
 }
 
 impl Watcher {
-    /// One that has seen nothing yet.
+    /// Creates a watcher that has seen no observations.
     #[must_use]
     pub fn new(pace: Pace) -> Self {
         Self {
@@ -108,7 +116,7 @@ impl Watcher {
             judged: Nanos::default(),
             next_judgement: Nanos::default(),
             last_fault: None,
-            told: VecDeque::new(),
+            reported: VecDeque::new(),
             statuses: BTreeMap::new(),
             totals: Totals::default(),
             report: None,
@@ -140,7 +148,8 @@ impl Watcher {
             first_sample.plus((self.start.period_ns * SAMPLES_TO_JUDGE).max(Span::SECOND));
     }
 
-    /// What is new, if it is time to look. `is_last` looks now, and holds nothing back.
+    /// Runs the checks and returns what is new, or `None` if it is too early. With `is_last`, they
+    /// run at once, and recent incidents are reported too.
     pub fn judge(&mut self, is_last: bool) -> Option<Vec<Notice>> {
         if self.now < self.next_judgement && !is_last {
             return None;
@@ -178,8 +187,8 @@ impl Watcher {
                 });
             }
         }
-        // Until its cause shows, a suspend looks like a jump. So the checks wait too, but not for
-        // ever.
+        // A suspend looks like a jump until its cause is observed. So while an incident is recent,
+        // changes of status are held back too, for at most `AFTERMATH`.
         if !is_settling || self.now.since(self.judged) > AFTERMATH {
             self.judged = self.now;
             notices.extend(self.changed_checks(&report, evidence.wall_time(self.now)));
@@ -192,15 +201,15 @@ impl Watcher {
     }
 
     fn is_new(&mut self, incident: &Incident, during: Interval<Nanos>) -> bool {
-        let is_told = self.told.iter().any(|told| {
-            (told.0, told.1) == (incident.kind, incident.clock) && told.2.overlaps(during)
+        let is_reported = self.reported.iter().any(|&(kind, clock, when)| {
+            kind == incident.kind && clock == incident.clock && when.overlaps(during)
         });
-        if !is_told {
-            self.told
+        if !is_reported {
+            self.reported
                 .push_front((incident.kind, incident.clock, during));
-            self.told.truncate(REMEMBERED_EVENTS);
+            self.reported.truncate(REMEMBERED_EVENTS);
         }
-        !is_told
+        !is_reported
     }
 
     fn changed_checks(&mut self, report: &Report, wall: Option<Nanos>) -> Vec<Notice> {
@@ -231,9 +240,7 @@ impl Watcher {
                 });
                 let text = format!(
                     "check {} {}: {}{advice}",
-                    name_of(check.id),
-                    name_of(check.status),
-                    check.summary
+                    check.id, check.status, check.summary
                 );
                 notices.push(Notice {
                     wall,
@@ -250,7 +257,7 @@ impl Watcher {
         notices
     }
 
-    /// Whether the window has run its time. A fault prolongs it, up to twice that.
+    /// Whether the window should end. A recent fault prolongs it, to at most twice its length.
     #[must_use]
     pub fn is_due(&self) -> bool {
         let is_eventful = self

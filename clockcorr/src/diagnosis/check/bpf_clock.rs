@@ -1,4 +1,5 @@
-//! Is `bpf_ktime_get_ns` monotonic, and equal to this process's MONOTONIC?
+//! The `bpf_clock` check: is `bpf_ktime_get_ns` monotonic, and equal to the recorder's
+//! `CLOCK_MONOTONIC`? The *probe* is the eBPF program that takes samples.
 
 use super::{Advice, Outcome};
 use crate::{
@@ -9,9 +10,9 @@ use crate::{
 };
 
 const TOLERANCE: Span = BpfClock::TOLERANCE;
-/// No broken timekeeper is known to be off by a steady amount as large as this.
+/// A constant offset this large is taken for a time namespace. No kernel bug is known to cause one.
 const SMALLEST_NAMESPACE_SHIFT: Span = Span::MILLISECOND;
-/// No suspend is shorter, and no reading of the offset is as uncertain.
+/// BOOTTIME minus MONOTONIC shows a suspend if it is above this, which exceeds its measuring error.
 const SHORTEST_SLEEP: Span = Span::MILLISECOND;
 const MOUNT_PROC: &str = "Record with /proc mounted, or outside the container.";
 
@@ -74,14 +75,14 @@ fn time_namespace(namespace: TimeNamespace, outcome: &mut Outcome) {
     outcome.find(Severity::Warn, Code::TimeNamespace, summary, advice);
 }
 
-/// This process's MONOTONIC minus BPF's, if that is steady and the recorder saw nothing of /proc.
-/// Recorders before the one that measures such a shift leave this.
+/// The recorder's MONOTONIC minus BPF's, if that is constant and may be a time namespace that the
+/// recorder missed because it could not read /proc.
 fn unexplained_shift(evidence: &Evidence) -> Option<Span> {
     let (host, bpf) = (&evidence.start.host, &evidence.state.bpf);
-    let [first, last] = bpf.ends?.map(|(own, bpf)| own.since(bpf));
+    let [first, last] = bpf.ends?.map(|(process, bpf)| process.since(bpf));
     let is_steady = (last - first).abs() < SMALLEST_NAMESPACE_SHIFT;
-    let is_blind = host.cpu_model.is_empty() && host.time_namespace.is_none();
-    (is_blind && is_steady && last.abs() > SMALLEST_NAMESPACE_SHIFT).then_some(last)
+    let lacks_proc = host.cpu_model.is_empty() && host.time_namespace.is_none();
+    (lacks_proc && is_steady && last.abs() > SMALLEST_NAMESPACE_SHIFT).then_some(last)
 }
 
 fn unseen_namespace(shift: Span) -> Outcome {
@@ -97,6 +98,7 @@ fn unseen_namespace(shift: Span) -> Outcome {
     outcome
 }
 
+/// The probe's clock minus the recorder's at one counter value, by the fits to their samples.
 fn probe_offset(evidence: &Evidence) -> Option<Offset> {
     evidence.main()?.fitted.probe_offset
 }
@@ -160,7 +162,7 @@ fn compare(evidence: &Evidence) -> Outcome {
             advice,
         );
     }
-    outcome.resolves(within);
+    outcome.require_resolution(within);
     if evidence.probe.worst_backward > TOLERANCE.max(evidence.state.resolution()) {
         let step = units::ns(evidence.probe.worst_backward);
         outcome.find(

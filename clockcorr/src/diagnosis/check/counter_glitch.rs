@@ -1,4 +1,7 @@
-//! Does a single read ever jump or run backwards?
+//! The `counter_glitch` check: does a single read of the counter ever jump or run backwards?
+//!
+//! It uses the *scans*, which read the counter in a tight loop on each CPU, and the samples that
+//! the fit rejected as outliers.
 
 use super::{Advice, Outcome};
 use crate::{
@@ -8,10 +11,11 @@ use crate::{
 };
 
 const REPORT_IT: &str = "Report it with this recording, and in a guest tell the host's operator.";
+/// The most examples that the details list.
 const LISTED: usize = 8;
 
-/// `cpus_are_skewed`: the kernel holds the clock still on a CPU whose counter is behind its last
-/// update, which looks like a bad read and is not one.
+/// With `cpus_are_skewed`, outliers give no finding: the kernel holds the clock still on a CPU
+/// whose counter is behind the last timekeeping update, which only looks like a bad read.
 pub fn check(evidence: &Evidence, cpus_are_skewed: bool) -> Outcome {
     let reads = evidence
         .scans
@@ -83,26 +87,27 @@ pub fn check(evidence: &Evidence, cpus_are_skewed: bool) -> Outcome {
         false
     };
 
-    lone_reads(evidence, scan_failed || cpus_are_skewed, &mut outcome);
+    report_outliers(evidence, scan_failed || cpus_are_skewed, &mut outcome);
     outcome
 }
 
-/// The known errata leave ten low bits or more all alike. By chance, one read in 128 has eight.
+/// Whether the low bits are all zeros or all ones. The known errata leave at least ten such bits.
+/// By chance, one read in 128 has eight.
 fn is_at_rollover(reading: Ticks) -> bool {
     const ALIKE_BITS: u32 = 8;
     reading.0.trailing_zeros().max(reading.0.trailing_ones()) >= ALIKE_BITS
 }
 
-/// The kernel reads the old clocksource and then the new, and loses the time between
-/// (`change_clocksource` in kernel/time/timekeeping.c). With the change of rate, that step can leave
-/// one sample off the line that the others follow.
+/// Whether `at` is within a sampling period of a change of clocksource. The kernel loses the time
+/// between reading the old one and the new (`change_clocksource` in kernel/time/timekeeping.c),
+/// which can make one sample an outlier.
 fn is_at_a_switch(evidence: &Evidence, at: Nanos) -> bool {
     let mut switches = evidence.state.clocksource.changes();
     switches.any(|(during, ..)| during.widen(evidence.start.period_ns).contains(at))
 }
 
-/// Samples far off the line. If they `have_known_cause`, they are only listed.
-fn lone_reads(evidence: &Evidence, have_known_cause: bool, outcome: &mut Outcome) {
+/// Reports the samples far from the fitted line. If they `have_known_cause`, they are only listed.
+fn report_outliers(evidence: &Evidence, have_known_cause: bool, outcome: &mut Outcome) {
     let outliers = evidence
         .main()
         .map_or(&[][..], |main| &main.fitted.outliers);
@@ -131,7 +136,7 @@ fn lone_reads(evidence: &Evidence, have_known_cause: bool, outcome: &mut Outcome
         .max_by(|a, b| a.miss_ns.abs().total_cmp(&b.miss_ns.abs()));
     if let Some(outlier) = worst.filter(|_| !have_known_cause) {
         let miss = units::span(outlier.miss_ns.abs());
-        // Without brackets, a late timestamp cannot be told from a bad read.
+        // With one clock reading per sample, a late timestamp cannot be told from a bad read.
         let (severity, cause) = if evidence.start.estimated_brackets {
             (
                 Severity::Info,

@@ -1,4 +1,8 @@
-//! Are the counters of all CPUs in step?
+//! The `cpu_sync` check: are the counters of all CPUs in step?
+//!
+//! Threads on two CPUs exchange counter readings through shared memory, which gives an interval for
+//! each CPU's offset from a reference CPU. A CPU is *skewed* if its offset is proven not to be
+//! zero.
 
 use super::{Advice, Outcome};
 use crate::{
@@ -7,8 +11,9 @@ use crate::{
     evidence::Evidence,
 };
 
-/// A cache line crosses the largest machine in under a microsecond, and an emulated one in a few. A
-/// wider interval means that the two threads never ran at once.
+/// The largest uncertainty at which the check may pass. A cache line crosses the largest machine in
+/// under a microsecond, and an emulated one in a few, so more means that the threads never ran at
+/// once.
 const COARSEST: Span = Span(20 * MICROSECOND);
 
 pub fn check(evidence: &Evidence, cpus: &[CpuOffset]) -> Outcome {
@@ -82,6 +87,7 @@ pub fn check(evidence: &Evidence, cpus: &[CpuOffset]) -> Outcome {
     outcome
 }
 
+/// Adds a finding about the most skewed CPU, if there is one.
 fn worst_skew(evidence: &Evidence, cpus: &[CpuOffset], outcome: &mut Outcome) {
     let skewed: Vec<&CpuOffset> = cpus.iter().filter(|cpu| cpu.is_skewed()).collect();
     let Some(worst) = skewed.iter().max_by_key(|cpu| cpu.ticks().middle().abs()) else {
@@ -117,7 +123,7 @@ fn worst_skew(evidence: &Evidence, cpus: &[CpuOffset], outcome: &mut Outcome) {
         "CPU {subject} is {} {direction} {against}",
         in_time(evidence, interval.middle().abs())
     );
-    let company = match skewed.len() {
+    let others = match skewed.len() {
         _ if cpus.len() == 1 => " With two CPUs, either may be the wrong one.".to_owned(),
         2.. if subject != reference => {
             format!(
@@ -151,7 +157,7 @@ fn worst_skew(evidence: &Evidence, cpus: &[CpuOffset], outcome: &mut Outcome) {
         }
     };
     let evidence = format!(
-        "{summary}: {}..{} ticks, {trend}.{company}",
+        "{summary}: {}..{} ticks, {trend}.{others}",
         interval.min.0, interval.max.0
     );
     outcome.find(
@@ -166,17 +172,18 @@ fn worst_skew(evidence: &Evidence, cpus: &[CpuOffset], outcome: &mut Outcome) {
     );
 }
 
+/// The likely cause of an offset that stayed constant.
 fn steady_cause(evidence: &Evidence, worst: &CpuOffset, skewed: &[&CpuOffset]) -> String {
     let (host, reference) = (&evidence.start.host, evidence.skews.reference);
     let adjustments = host
         .tsc_adjust_of(worst.cpu)
         .zip(host.tsc_adjust_of(reference));
-    if let Some((own, other)) = adjustments
-        && worst.ticks().contains(own - other)
+    if let Some((adjust, reference_adjust)) = adjustments
+        && worst.ticks().contains(adjust - reference_adjust)
     {
         return format!(
             "The TSC was written to: TSC_ADJUST is {} on CPU {} and {} on CPU {reference}.",
-            own.0, worst.cpu, other.0
+            adjust.0, worst.cpu, reference_adjust.0
         );
     }
     let socket_of = |cpu: u16| {

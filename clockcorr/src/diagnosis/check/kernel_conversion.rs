@@ -1,4 +1,5 @@
-//! Does the fit agree with the other conversions that the kernel publishes?
+//! The `kernel_conversion` check: does the fitted model agree with the counter-to-time conversions
+//! that the kernel publishes in the vDSO's data page, and the hypervisor in pvclock?
 
 use super::{Advice, Outcome, rate};
 use crate::{
@@ -9,8 +10,9 @@ use crate::{
     recording::observation::{Vdso, VdsoClock},
 };
 
-/// A daemon may change MONOTONIC's rate and change it back between two samples; a wrong conversion
-/// is wrong at most of the polls.
+/// The share of vDSO snapshots that may lie outside the fit's bound. A daemon may change
+/// MONOTONIC's rate and change it back between two samples, whereas a wrong conversion misses most
+/// of the time.
 const TOLERATED_MISSES: f64 = 0.25;
 /// The kernel derives `tsc_khz` from pvclock by truncation, and rounds again for the clocksource.
 /// That comes to 1.3 ppm at 1 GHz.
@@ -49,8 +51,8 @@ fn conversion(vdso: &Vdso, clock: Clock) -> &VdsoClock {
     }
 }
 
-/// The main model against the vDSO, unless MONOTONIC is steered: its multiplier then changes at
-/// every tick, and only RAW's says what the rate is.
+/// Compares the fit of MONOTONIC with the vDSO. If MONOTONIC is steered, its multiplier changes at
+/// every timer tick, so `MONOTONIC_RAW` is compared instead.
 pub fn comparison(evidence: &Evidence) -> Option<Comparison> {
     let snapshots = evidence.state.vdso.items();
     let is_steered = snapshots
@@ -106,9 +108,9 @@ pub fn check(evidence: &Evidence, comparison: Option<&Comparison>) -> Outcome {
         vdso(evidence, clock, &mut outcome);
     }
     if let Some(segment) = comparison.and_then(|comparison| evidence.longest(comparison.clock)) {
-        outcome.resolves(segment.bound_ns);
+        outcome.require_resolution(segment.bound_ns);
     }
-    // Both clocks come from one page, so one finding tells it.
+    // Both conversions come from one vDSO page, so one finding is enough.
     outcome.findings.truncate(1);
     pvclock(evidence, comparison.is_none(), &mut outcome);
     outcome
@@ -158,6 +160,8 @@ fn vdso(evidence: &Evidence, clock: Clock, outcome: &mut Outcome) {
     }
 }
 
+/// Compares the rate of `MONOTONIC_RAW` with pvclock's. With `is_only_source`, the vDSO could not
+/// be compared, and this decides the check.
 fn pvclock(evidence: &Evidence, is_only_source: bool, outcome: &mut Outcome) {
     let Some(raw) = evidence.longest(Clock::MonotonicRaw) else {
         return;

@@ -1,4 +1,9 @@
-//! Evidence to judgement: one file per check. docs/checks.md gives each method and its blind spots.
+//! Runs every check on the evidence, and merges findings that have one root cause.
+//!
+//! Each check is a module whose `check` function returns an [`Outcome`]. An *incident* is an event
+//! such as a step or a suspend, which `timeline` lists for the checks. A *table* is a user's own
+//! list of counter and clock readings, without the kernel's state. docs/checks.md gives each
+//! check's method and blind spots.
 
 mod bpf_clock;
 mod continuity;
@@ -24,7 +29,8 @@ use crate::{
     evidence::{Evidence, fit::Break},
 };
 
-/// Ten times the slowest clocksource under emulation. A coarser reading hides most faults.
+/// The worst time resolution at which a check may pass, since a coarser one hides most faults. It
+/// is ten times the time to read the slowest clocksource under emulation.
 const COARSEST: Span = Span(200 * MICROSECOND);
 
 const WATCH_FOR_STEPS: &str = "To see whether something keeps setting the clock, and what, leave \
@@ -39,25 +45,25 @@ pub struct Diagnosis {
     pub references: Vec<ReferenceOffset>,
 }
 
-/// What a finding comes down to.
+/// The class of cause that a finding belongs to, for merging a symptom into its cause.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
-enum Root {
-    // Causes come before what they explain.
+enum CauseClass {
+    // `one_per_cause` sorts by this order, so each cause must come before its symptoms.
     Glitch,
     Skew,
     BpfClock,
     Calibration,
-    /// The same, but seen in the userpage alone.
+    /// A wrong frequency that shows only against the userpage or pvclock.
     PageRate,
     /// A large standing correction or a growing offset, which a wrong frequency brings about.
     Drift,
-    /// Readings that do not add up, as any fault of the counter or the BPF clock makes them.
-    Disorder,
-    /// Stands by itself.
-    Own,
+    /// Inconsistent readings, which any fault of the counter or the BPF clock causes.
+    Inconsistency,
+    /// Neither the cause nor the symptom of another finding.
+    Independent,
 }
 
-impl Root {
+impl CauseClass {
     fn of(code: Code) -> Self {
         match code {
             Code::CounterBackwards => Self::Glitch,
@@ -72,19 +78,21 @@ impl Root {
             | Code::UnexplainedJump
             | Code::WatchdogVerdict
             | Code::TscUnstable
-            | Code::UnfitSamples => Self::Disorder,
-            _ => Self::Own,
+            | Code::UnfitSamples => Self::Inconsistency,
+            _ => Self::Independent,
         }
     }
 
     fn explains(self, other: Self) -> bool {
         matches!(
             (self, other),
-            (Self::Glitch | Self::Skew | Self::BpfClock, Self::Disorder)
-                | (
-                    Self::Calibration | Self::PageRate,
-                    Self::PageRate | Self::Drift
-                )
+            (
+                Self::Glitch | Self::Skew | Self::BpfClock,
+                Self::Inconsistency
+            ) | (
+                Self::Calibration | Self::PageRate,
+                Self::PageRate | Self::Drift
+            )
         )
     }
 }
@@ -97,7 +105,7 @@ struct Outcome {
     findings: Vec<Finding>,
 }
 
-/// The three parts of a finding.
+/// The texts of a finding: what was measured, the likely cause, and what to do.
 struct Advice<'a> {
     evidence: String,
     cause: &'a str,
@@ -125,8 +133,9 @@ impl Outcome {
         self.details.push(detail.into());
     }
 
-    /// Adds a finding. `summary` states it in a few words that can stand alone as a headline, and
-    /// the first of the gravest ones is the check's summary too.
+    /// Adds a finding, and raises the check's status to match. `summary` must stand alone as a
+    /// headline. The first of the gravest findings gives the check its summary. A finding of
+    /// severity `Info` leaves the status alone, and has its evidence as its summary.
     fn find(&mut self, severity: Severity, code: Code, summary: impl Into<String>, advice: Advice) {
         let (status, summary) = match severity {
             Severity::Info => (Status::Unavailable, advice.evidence.clone()),
@@ -153,41 +162,41 @@ impl Outcome {
         self.find(Severity::Info, code, "", advice);
     }
 
-    /// Ties the latest finding to the event that it tells of.
+    /// Records which event the latest finding is about.
     fn tie_to(&mut self, event: &Incident) {
         if let Some(finding) = self.findings.last_mut() {
             finding.event = Some(event.clone());
         }
     }
 
-    /// Withdraws a pass that could hardly have been anything else.
+    /// Turns a pass into "unavailable", when the evidence could not have shown a fault.
     fn withdraw(&mut self, reason: String) {
         if self.status == Status::Pass {
             (self.status, self.summary) = (Status::Unavailable, reason);
         }
     }
 
-    /// The same, because only a fault larger than `resolution` could have shown.
+    /// Withdraws a pass because only a fault larger than `resolution` could have shown.
     fn too_coarse(&mut self, resolution: &str) {
         self.withdraw(format!(
             "too coarse to tell: the readings resolve only {resolution}"
         ));
     }
 
-    /// The same, if a time is known no better than [`COARSEST`].
-    fn resolves(&mut self, ns: f64) {
+    /// Withdraws a pass if the readings' resolution, `ns`, is worse than [`COARSEST`].
+    fn require_resolution(&mut self, ns: f64) {
         if ns > COARSEST.as_f64() {
             self.too_coarse(&units::span(ns));
         }
     }
 }
 
-/// Whether there are enough samples for one to be judged by two on either side.
+/// Whether there are enough samples to compare one with two on either side of it.
 fn has_neighbours(evidence: &Evidence) -> bool {
     evidence.main().is_some_and(|main| main.fitted.samples >= 5)
 }
 
-/// "8.33% slow"
+/// A rate error in words, such as "8.33% slow".
 fn pace(ppb: f64) -> String {
     let direction = if ppb < 0.0 { "slow" } else { "fast" };
     format!("{} {direction}", units::rate(ppb.abs()))
@@ -223,7 +232,7 @@ pub fn diagnose(evidence: &Evidence) -> Diagnosis {
     let references = references::all(evidence);
     let (rate, counter) = rate::check(evidence);
     let mut incidents = timeline::incidents(evidence, &references, &counter);
-    // A saved log has no run for them to lie in. They are in its history.
+    // A saved log's events go into the report's history instead.
     incidents.retain(|_| !evidence.is_log());
     let cpus = CpuOffset::all(&evidence.skews);
     let page_comparison = userpage::comparison(evidence);
@@ -232,7 +241,7 @@ pub fn diagnose(evidence: &Evidence) -> Diagnosis {
     let sync = cpu_sync::check(evidence, &cpus);
     let glitch = counter_glitch::check(evidence, sync.status == Status::Fail);
     let soundness = Soundness::of(evidence, [sync.status, glitch.status]);
-    let needs_host = |outcome| {
+    let unless_table = |outcome| {
         if evidence.start.has_kernel_state() {
             outcome
         } else {
@@ -242,19 +251,19 @@ pub fn diagnose(evidence: &Evidence) -> Diagnosis {
     let mut outcomes = [
         (
             CheckId::Userpage,
-            needs_host(userpage::check(evidence, page_comparison.as_ref())),
+            unless_table(userpage::check(evidence, page_comparison.as_ref())),
         ),
         (
             CheckId::KernelConversion,
-            needs_host(kernel_conversion::check(evidence, vdso_comparison.as_ref())),
+            unless_table(kernel_conversion::check(evidence, vdso_comparison.as_ref())),
         ),
-        (CheckId::BpfClock, needs_host(bpf_clock::check(evidence))),
+        (CheckId::BpfClock, unless_table(bpf_clock::check(evidence))),
         (CheckId::CpuSync, sync),
         (CheckId::CounterGlitch, glitch),
         (CheckId::Rate, rate),
         (
             CheckId::Ntp,
-            needs_host(ntp::check(evidence, &counter, &references)),
+            unless_table(ntp::check(evidence, &counter, &references)),
         ),
         (
             CheckId::Continuity,
@@ -263,7 +272,7 @@ pub fn diagnose(evidence: &Evidence) -> Diagnosis {
         (CheckId::Sampling, sampling::check(evidence)),
         (
             CheckId::WallClock,
-            needs_host(wall_clock::check(
+            unless_table(wall_clock::check(
                 evidence,
                 &references,
                 &incidents,
@@ -272,7 +281,7 @@ pub fn diagnose(evidence: &Evidence) -> Diagnosis {
         ),
         (
             CheckId::ReadCost,
-            needs_host(read_cost::check(evidence, soundness)),
+            unless_table(read_cost::check(evidence, soundness)),
         ),
     ];
     for (id, outcome) in outcomes.iter_mut().filter(|_| evidence.is_log()) {
@@ -309,13 +318,15 @@ pub fn diagnose(evidence: &Evidence) -> Diagnosis {
 
 /// Folds each symptom into the finding that explains it.
 fn one_per_cause(mut findings: Vec<Finding>) -> Vec<Finding> {
-    findings.sort_by_key(|finding| Root::of(finding.code));
+    findings.sort_by_key(|finding| CauseClass::of(finding.code));
     let mut causes: Vec<Finding> = Vec::new();
     for finding in findings {
-        let explains = |cause: &&mut Finding| Root::of(cause.code).explains(Root::of(finding.code));
+        let explains = |cause: &&mut Finding| {
+            CauseClass::of(cause.code).explains(CauseClass::of(finding.code))
+        };
         if let Some(cause) = causes.iter_mut().find(explains) {
             cause.severity = cause.severity.max(finding.severity);
-            // The size of the damage is no mere symptom.
+            // How far the wall clock drifted is worth keeping in the merged finding.
             if finding.code == Code::WallClockDrifted {
                 cause.evidence = format!("{} {}", cause.evidence, finding.evidence);
             }
@@ -326,8 +337,8 @@ fn one_per_cause(mut findings: Vec<Finding>) -> Vec<Finding> {
             causes.push(finding);
         }
     }
-    // The gravest come first. Among equals a fight leads, since no other remedy lasts until it ends.
-    // Those of events follow the rest, in the events' order.
+    // The gravest come first. Among equals, a fight between two programs leads, since no other
+    // remedy lasts until it ends. Findings about events come last, in the order of the events.
     causes.sort_by_key(|finding| {
         let time = finding.event.as_ref().map(|event| event.latest_ns);
         (

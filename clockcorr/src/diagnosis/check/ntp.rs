@@ -1,8 +1,11 @@
-//! Does MONOTONIC against RAW match what `adjtimex` says, and is the standing correction sane?
+//! The `ntp` check: is the system clock steered as `adjtimex` says, and by a plausible amount?
+//!
+//! Steering is measured as the rate of MONOTONIC against `MONOTONIC_RAW` (RAW), in short *windows*.
+//! A *standing correction* is steering that lasts, unlike a slew that ends once an offset is gone.
 
 use super::{
     Advice, Outcome, WATCH_FOR_STEPS, pace,
-    rate::{self, Counter, Kind},
+    rate::{self, CounterRate, Kind},
 };
 use crate::{
     base::{Clock, Nanos, Span, stats::median, time::TAI_MINUS_UTC, units},
@@ -11,15 +14,21 @@ use crate::{
     recording::observation::{Role, Timex},
 };
 
-/// The multipliers of MONOTONIC and RAW are rounded, and the former is dithered: 0.3 ppm at worst.
+/// How far the measured steering may be from the settings. Rounding the multipliers of MONOTONIC
+/// and RAW, and dithering MONOTONIC's, comes to 0.3 ppm at worst.
 const TOLERANCE_PPB: f64 = 1000.0;
 /// `freq` is clamped to 500 ppm (`MAXFREQ`), and daemons stop a hair short of it.
 const SATURATED_PPB: f64 = 499_000.0;
-/// Twice what `freq` can hold. A second by such a clock is wrong by a millisecond, which people notice.
+/// Steering above this is reported. It is twice the limit of `freq`, or a millisecond per second.
 pub const FAST_SLEW_PPB: f64 = 1_000_000.0;
 
-pub fn check(evidence: &Evidence, counter: &Counter, references: &[ReferenceOffset]) -> Outcome {
-    let is_caught_up = |own: &ReferenceOffset| !own.agrees && own.is_being_caught_up(evidence);
+pub fn check(
+    evidence: &Evidence,
+    counter: &CounterRate,
+    references: &[ReferenceOffset],
+) -> Outcome {
+    let is_caught_up =
+        |reference: &ReferenceOffset| !reference.agrees && reference.is_being_caught_up(evidence);
     let is_catching_up = references.iter().any(is_caught_up);
     let mut outcome = steering(evidence, counter, is_catching_up);
     if outcome.findings.is_empty() && !is_catching_up {
@@ -45,11 +54,13 @@ fn signed_rate(ppb: f64) -> String {
     units::signed(&units::rate(ppb))
 }
 
-/// No fault of the daemon's, and yet every duration that was measured meanwhile is wrong.
+/// Notes steering above [`FAST_SLEW_PPB`]. It is no fault, but distorts durations measured
+/// meanwhile.
 fn fast_slew(evidence: &Evidence, outcome: &mut Outcome) {
     let windows = evidence.state.steering.windows();
-    let is_fast =
-        |own: &&SteeringWindow| own.measured_ppb.abs() - own.measurement_bound_ppb > FAST_SLEW_PPB;
+    let is_fast = |window: &&SteeringWindow| {
+        window.measured_ppb.abs() - window.measurement_bound_ppb > FAST_SLEW_PPB
+    };
     let by_size = |a: &&SteeringWindow, b: &&SteeringWindow| {
         a.measured_ppb.abs().total_cmp(&b.measured_ppb.abs())
     };
@@ -91,8 +102,9 @@ fn fast_slew(evidence: &Evidence, outcome: &mut Outcome) {
     outcome.inform(Code::FastSlew, advice);
 }
 
-/// `is_catching_up`: a reference shows an offset that the steering is working off.
-fn steering(evidence: &Evidence, counter: &Counter, is_catching_up: bool) -> Outcome {
+/// Judges the steering. `is_catching_up` says that a reference clock shows an offset which the
+/// steering is removing.
+fn steering(evidence: &Evidence, counter: &CounterRate, is_catching_up: bool) -> Outcome {
     let steering = &evidence.state.steering;
     let windows = steering.windows();
     let (Some(last), Some(typical_ppb)) = (
@@ -102,13 +114,14 @@ fn steering(evidence: &Evidence, counter: &Counter, is_catching_up: bool) -> Out
         return Outcome::unavailable("adjtimex was not read for long enough");
     };
     let typical = signed_rate(typical_ppb);
-    // Past an offset of 16 s chrony states none, so only a reference tells its slew from a bad setting.
+    // chrony tells the kernel of no offset above 16 s, so only a reference clock can tell its slew
+    // from a bad setting.
     let is_explained = |standing: &Correction| is_catching_up && is_chronys_top_rate(standing.ppb);
     let standing = steering
         .standing_correction()
-        .filter(|own| !is_explained(own));
-    let is_passing = standing.is_none_or(|standing| standing.certain_ppb() <= rate::WARN_PPB);
-    let mut outcome = Outcome::pass(if is_passing && typical_ppb.abs() > rate::WARN_PPB {
+        .filter(|correction| !is_explained(correction));
+    let is_temporary = standing.is_none_or(|standing| standing.certain_ppb() <= rate::WARN_PPB);
+    let mut outcome = Outcome::pass(if is_temporary && typical_ppb.abs() > rate::WARN_PPB {
         format!("steered {typical}, as for an offset being worked off")
     } else if steering.is_active() {
         format!("MONOTONIC is steered {typical}, as adjtimex says")
@@ -135,7 +148,7 @@ fn steering(evidence: &Evidence, counter: &Counter, is_catching_up: bool) -> Out
     let mismatches: Vec<_> = windows.iter().filter(|window| !is_as_set(window)).collect();
     let is_mostly_off = 2 * mismatches.len() > windows.len();
     match mismatches[..] {
-        // The first window may carry a slew that was off the books before the run began.
+        // The first window may hold the end of a slew that `adjtimex` no longer reports.
         [_] if is_mostly_off => {
             return Outcome::unavailable("too short a run to tell a passing slew from a fault");
         }
@@ -172,11 +185,11 @@ fn not_as_set(window: &SteeringWindow, outcome: &mut Outcome) {
     );
 }
 
-/// Either the hardware needs it, or the daemon is wrong.
+/// Reports a large standing correction, and whether the counter needs it or the daemon is wrong.
 fn large_correction(
     evidence: &Evidence,
     standing: Correction,
-    counter: &Counter,
+    counter: &CounterRate,
     outcome: &mut Outcome,
 ) {
     const CHECK_DAEMON: &str = "See the daemon's offset, drift file and sources, and whether two daemons are running. \
@@ -184,8 +197,8 @@ fn large_correction(
     let Some(mut severity) = rate::severity(standing.certain_ppb()) else {
         return;
     };
-    let is_adrift = !standing.timex.is_synchronised();
-    if is_adrift && is_chronys_top_rate(standing.ppb) {
+    let is_unsynchronised = !standing.timex.is_synchronised();
+    if is_unsynchronised && is_chronys_top_rate(standing.ppb) {
         severity = Severity::Warn;
     } else if severity == Severity::Warn {
         // Some daemons slew at a few hundred ppm, and show no sign of it.
@@ -199,21 +212,21 @@ fn large_correction(
         declared.is_some_and(|declared| (hz > declared.hz) == (standing.ppb < 0.0))
     };
     let (code, mut cause, mut next_step) = match (counter, other_timer) {
-        (Counter::Wrong(witness), _) if is_needed(witness.hz) => (
+        (CounterRate::Wrong(reference), _) if is_needed(reference.hz) => (
             Code::NeededCorrection,
             "The counter needs it.".to_owned(),
             "",
         ),
-        (Counter::Right(witness), Some(timer)) if witness.kind == Kind::Daemon => (
+        (CounterRate::Right(reference), Some(timer)) if reference.kind == Kind::Daemon => (
             Code::StandingCorrection,
             format!("The daemon agrees with the counter, so {timer} is what needs it."),
             "Use another clocksource.",
         ),
-        (Counter::Right(witness), None) => (
+        (CounterRate::Right(reference), None) => (
             Code::StandingCorrection,
             format!(
                 "The counter agrees with {}, so it does not need that correction.",
-                witness.name
+                reference.name
             ),
             CHECK_DAEMON,
         ),
@@ -226,16 +239,16 @@ fn large_correction(
         ),
     };
     let adjuster = (evidence.authors).adjusted_by(Clock::Realtime, Nanos::MAX);
-    if let Some((_, tool)) = adjuster.filter(|(_, own)| own.role == Role::Tool)
+    if let Some((_, tool)) = adjuster.filter(|(_, author)| author.role == Role::Tool)
         && next_step == CHECK_DAEMON
     {
         cause = format!("It was {tool} that set it.");
         next_step = "Unless the counter needs that, `adjtimex -t 10000 -f 0` takes it back.";
-    } else if is_adrift {
+    } else if is_unsynchronised {
         cause.push_str(" chrony also looks like this while it slews away an offset of over 16 s.");
     }
-    let is_pinned = standing.timex.freq_ppb().abs() >= SATURATED_PPB;
-    let saturated = if is_pinned {
+    let is_saturated = standing.timex.freq_ppb().abs() >= SATURATED_PPB;
+    let saturated = if is_saturated {
         ", which is saturated"
     } else {
         ""

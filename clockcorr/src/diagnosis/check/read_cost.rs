@@ -1,4 +1,4 @@
-//! Is `clock_gettime` as cheap as it should be?
+//! The `read_cost` check: is `clock_gettime` fast, and if not, which clocksource would be?
 
 use super::{Advice, Outcome, Soundness};
 use crate::{
@@ -7,9 +7,9 @@ use crate::{
     evidence::{Distrust, Evidence, LogEntry, Oscillator},
 };
 
-/// The vDSO reads a clock in 15 to 50 ns. A system call that is still under this is no burden.
+/// A system call that takes no longer than this gives no warning. The vDSO takes 15 to 50 ns.
 const SLOWEST_HARMLESS: Span = Span(100);
-/// The clocksources that the vDSO can read, from the best.
+/// The clocksources that the vDSO can read, the best first.
 const FAST_CLOCKSOURCES: [&str; 4] = [
     "tsc",
     "arch_sys_counter",
@@ -55,11 +55,11 @@ pub fn check(evidence: &Evidence, soundness: Soundness) -> Outcome {
     } else {
         return outcome;
     };
-    let (cause, mut next_step) = choice(evidence, clocksource, soundness);
+    let (cause, mut next_step) = cause_and_remedy(evidence, clocksource, soundness);
     if soundness == Soundness::Faulty {
         next_step = format!(
             "Stay on {clocksource} for now, because the counter is faulty. {}",
-            at_the_source(evidence)
+            platform_advice(evidence)
         );
     }
     let advice = Advice {
@@ -71,8 +71,12 @@ pub fn check(evidence: &Evidence, soundness: Soundness) -> Outcome {
     outcome
 }
 
-/// Why the kernel is on this clocksource, and what this machine offers instead.
-fn choice(evidence: &Evidence, clocksource: &str, soundness: Soundness) -> (String, String) {
+/// Returns why the kernel is on this clocksource, and how to get a faster one.
+fn cause_and_remedy(
+    evidence: &Evidence,
+    clocksource: &str,
+    soundness: Soundness,
+) -> (String, String) {
     let host = &evidence.start.host;
     let forces_it = |option: &&String| {
         ["tsc=unstable", "notsc"].contains(&option.as_str())
@@ -86,7 +90,7 @@ fn choice(evidence: &Evidence, clocksource: &str, soundness: Soundness) -> (Stri
     }
     let verdict = (evidence.log.iter()).rfind(|entry| entry.distrust().is_some());
     let is_usable = |name: &&str| {
-        let is_offered = host.clocksources.iter().any(|own| own == name);
+        let is_offered = host.clocksources.iter().any(|offered| offered == name);
         is_offered && *name != clocksource && (*name != "tsc" || verdict.is_none())
     };
     let cause = match verdict {
@@ -110,7 +114,8 @@ fn choice(evidence: &Evidence, clocksource: &str, soundness: Soundness) -> (Stri
     (cause, remedy)
 }
 
-fn at_the_source(evidence: &Evidence) -> &'static str {
+/// The advice when only the host or the firmware can provide a better counter.
+fn platform_advice(evidence: &Evidence) -> &'static str {
     if evidence.is_guest() {
         "Ask the host's operator for a stable, invariant counter, or for a paravirtual clock such \
          as kvm-clock."
@@ -124,15 +129,15 @@ fn without_a_fast_one(
     verdict: Option<&LogEntry>,
     soundness: Soundness,
 ) -> String {
-    let at_the_source = at_the_source(evidence);
+    let platform_advice = platform_advice(evidence);
     match verdict.and_then(LogEntry::distrust) {
         Some(Distrust::Watchdog(_)) => {
-            format!("A reboot brings the TSC back. If it is dropped again: {at_the_source}")
+            format!("A reboot brings the TSC back. If it is dropped again: {platform_advice}")
         }
         Some(Distrust::Policy) if soundness == Soundness::Sound => format!(
-            "{at_the_source} In this run the TSC was in step and free of jumps. If a long \
+            "{platform_advice} In this run the TSC was in step and free of jumps. If a long \
              `clockcorr watch` agrees, the boot option tsc=reliable overrules the kernel."
         ),
-        _ => at_the_source.to_owned(),
+        _ => platform_advice.to_owned(),
     }
 }

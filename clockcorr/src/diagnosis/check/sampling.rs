@@ -1,4 +1,7 @@
-//! Is the evidence good enough?
+//! The `sampling` check: are the samples many and precise enough to trust the error bounds?
+//!
+//! A sample's *bracket* is the pair of clock readings around its counter read. The narrower it is,
+//! the more precise the sample.
 
 use super::{Advice, COARSEST, Outcome};
 use crate::{
@@ -8,9 +11,9 @@ use crate::{
     recording::damage::{Damage, DamageKind},
 };
 
-/// With fewer, the regression has too few blocks and a single bad read weighs too much.
+/// With fewer samples than this, a single bad read weighs too much in the fit.
 const FEWEST_SAMPLES: u64 = 16;
-/// Jumps and bad reads cost a few samples. Past this share, the model is not a fair account.
+/// The share of samples that may fit no line. Jumps and bad reads cost only a few.
 const MOST_REJECTED: f64 = 0.1;
 
 pub fn check(evidence: &Evidence) -> Outcome {
@@ -43,7 +46,7 @@ pub fn check(evidence: &Evidence) -> Outcome {
         "98% of the brackets are between {narrow} and {wide} wide"
     ));
     list_losses(evidence, &mut outcome);
-    list_stretches(evidence, &mut outcome);
+    list_sparse_periods(evidence, &mut outcome);
     list_rate_limits(evidence, &mut outcome);
 
     let mut warn = |code, summary: String, cause: &str, next_step: &str| {
@@ -167,7 +170,7 @@ fn list_losses(evidence: &Evidence, outcome: &mut Outcome) {
     }
 }
 
-/// Says what each clock's bounds rest on.
+/// Says, for each clock, where the limit on rate variation that its bounds assume comes from.
 fn list_rate_limits(evidence: &Evidence, outcome: &mut Outcome) {
     for Sampled { clock, fitted, .. } in &evidence.clocks {
         let limits = rate_limits(fitted).into_iter().map(|limit| {
@@ -190,14 +193,15 @@ fn list_rate_limits(evidence: &Evidence, outcome: &mut Outcome) {
             ));
         }
     }
-    let rests_on_samples = |own: &Sampled| own.fitted.limits.contains_key(&LimitSource::Samples);
+    let rests_on_samples =
+        |sampled: &Sampled| sampled.fitted.limits.contains_key(&LimitSource::Samples);
     if evidence.clocks.iter().any(rests_on_samples) && !evidence.start.estimated_brackets {
         outcome.detail("if a clock's rate can change and change back between two samples, state how far with --max-wander".to_owned());
     }
 }
 
-/// Those with few samples or none, for reasons that are not the machine's.
-fn list_stretches(evidence: &Evidence, outcome: &mut Outcome) {
+/// Lists the periods with few or no samples because files were joined or thinned.
+fn list_sparse_periods(evidence: &Evidence, outcome: &mut Outcome) {
     if !evidence.pauses.is_empty() {
         let lengths = evidence.pauses.iter().map(|pause| pause.width().as_f64());
         outcome.detail(format!(

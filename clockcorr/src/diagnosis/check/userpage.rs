@@ -1,4 +1,5 @@
-//! Does the page predict real perf timestamps on every CPU, and does its rate agree with RAW?
+//! The `userpage` check: does the conversion in the perf userpage (`perf_event_mmap_page`) predict
+//! real perf timestamps on every CPU, and does its rate agree with `MONOTONIC_RAW`?
 
 use super::{Advice, Outcome, rate};
 use crate::{
@@ -8,12 +9,14 @@ use crate::{
     recording::observation::Host,
 };
 
-/// A suspend or recalibration can fall between a page and a timestamp, but not one time in ten.
+/// The share of predictions that may miss. A suspend or a recalibration can fall between reading
+/// the page and taking a timestamp, but not one time in ten.
 const TOLERATED_MISSES: f64 = 0.1;
-/// The page and the clocksource round one frequency to different shifts, which parts them by at
-/// most 240 ppb.
+/// How far the page's rate may be from the clocksource's. They round one frequency with different
+/// shifts, which differs by at most 240 ppb.
 const ROUNDING_PPB: f64 = 300.0;
 
+/// Compares the userpage with the fitted perf clock, in the middle of the longest segment.
 pub fn comparison(evidence: &Evidence) -> Option<Comparison> {
     let reading = evidence
         .pages
@@ -81,7 +84,7 @@ pub fn check(evidence: &Evidence, comparison: Option<&Comparison>) -> Outcome {
     rate_against_raw(evidence, &mut outcome);
     self_monitoring(evidence, &mut outcome);
     if let Some(perf) = evidence.sampled(Clock::Perf) {
-        outcome.resolves(perf.fitted.widths.percentile(50).unwrap_or(0) as f64);
+        outcome.require_resolution(perf.fitted.widths.percentile(50).unwrap_or(0) as f64);
     }
     if let Some(at) = pages.withdrawn {
         let at = units::ns(evidence.elapsed(at));
@@ -108,6 +111,7 @@ pub fn check(evidence: &Evidence, comparison: Option<&Comparison>) -> Outcome {
     outcome
 }
 
+/// The compared CPUs whose share of missed predictions satisfies `wanted`.
 fn cpus(evidence: &Evidence, wanted: impl Fn(f64) -> bool) -> CpuList {
     let compared = evidence
         .pages
@@ -115,7 +119,7 @@ fn cpus(evidence: &Evidence, wanted: impl Fn(f64) -> bool) -> CpuList {
         .iter()
         .map(|(&cpu, pages)| (cpu, pages.tally))
         .filter(|(_, tally)| tally.compared > 0);
-    // One miss is never enough, however few were compared.
+    // One miss is forgiven, however few predictions were compared.
     compared
         .filter(|(_, tally)| wanted((tally.missed as f64 - 1.0) / tally.compared as f64))
         .map(|(cpu, _)| cpu)
@@ -248,6 +252,7 @@ fn rate_against_raw(evidence: &Evidence, outcome: &mut Outcome) {
     );
 }
 
+/// Compares `time_enabled`, as extrapolated from the page, with the value from `read()`.
 fn self_monitoring(evidence: &Evidence, outcome: &mut Outcome) {
     let pages = &evidence.pages;
     if pages.self_checks == 0 {

@@ -1,4 +1,4 @@
-//! The programs that moved a clock, as the report states them.
+//! The report's list of *authors*: the programs that stepped or steered a clock.
 
 use std::collections::BTreeSet;
 
@@ -26,15 +26,15 @@ pub struct ReportedAuthor {
     pub parent: Option<String>,
     /// Whether it ran in a PID namespace other than the machine's first.
     pub in_container: bool,
-    /// Its calls that set or stepped a clock.
+    /// The number of its calls that set or stepped a clock.
     pub steps: u64,
-    /// Its calls that steered a clock, or set the TAI offset.
+    /// The number of its calls that steered a clock, or set the TAI offset.
     pub adjustments: u64,
     /// The clocks that it moved. Steering `realtime` steers MONOTONIC too.
     pub clocks: BTreeSet<Clock>,
     /// When its first call began, since the start of the recording.
     pub first_ns: Span,
-    /// When its last call returned.
+    /// When its last call returned, since the start of the recording.
     pub last_ns: Span,
     /// Its name with its parent and its container, for a sentence.
     #[serde(skip)]
@@ -61,6 +61,7 @@ pub fn all(evidence: &Evidence) -> Vec<ReportedAuthor> {
     authors
 }
 
+/// Serialises an author as its name.
 #[expect(clippy::ref_option, reason = "serde sets the signature")]
 pub fn name_alone<S: Serializer>(author: &Option<Author>, sink: S) -> Result<S::Ok, S::Error> {
     author.as_ref().map(|author| &author.name).serialize(sink)

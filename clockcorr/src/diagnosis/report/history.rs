@@ -1,4 +1,5 @@
-//! What happened to the clocks before a recording, or throughout a saved log.
+//! The report's history: the suspends, restores, steps and clocksource changes that the kernel's
+//! log and the journal show before a recording, or throughout a saved log.
 
 use serde::Serialize;
 
@@ -20,25 +21,25 @@ use crate::{
 /// Past this many events, the earliest are left out.
 const MOST_EVENTS: usize = 1024;
 
-/// Something that the kernel's log or the journal tells of.
+/// An event that the kernel's log or the journal shows.
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
 pub struct PastEvent {
-    /// Its cause.
+    /// What happened.
     pub kind: IncidentKind,
     /// When it was logged, on the clock of the kernel's log; for a step, the first time that shows it.
     /// Null if that is not known.
     pub log_time_ns: Option<Nanos>,
     /// The likely wall time then, to the second and in RFC 3339. It has no bound.
     pub wall_time: Option<String>,
-    /// In words.
+    /// The event in words.
     pub summary: String,
     /// Whether it is the choice of a clocksource that every boot makes.
     #[serde(skip)]
     pub is_routine: bool,
 }
 
-/// The lines that its history is told from.
+/// The log entries from before the recording, or all the entries of a saved log.
 pub fn log_of(evidence: &Evidence) -> Vec<LogEntry> {
     if evidence.is_log() {
         return evidence.testimony.decoded();
@@ -46,7 +47,7 @@ pub fn log_of(evidence: &Evidence) -> Vec<LogEntry> {
     let earlier = evidence
         .log
         .iter()
-        .filter(|own| own.during.max < evidence.during.min);
+        .filter(|entry| entry.during.max < evidence.during.min);
     earlier.cloned().collect()
 }
 
@@ -79,8 +80,9 @@ pub fn all(evidence: &Evidence) -> Vec<PastEvent> {
     events.split_off(events.len().saturating_sub(MOST_EVENTS))
 }
 
-/// Unless nothing tells on which side of a break the time is.
-fn place(past: &Past, [from, to]: [Clock; 2], at: Nanos) -> Option<(Nanos, Claim)> {
+/// Converts a time between two clocks by the logs. Returns `None` if the time could lie on either
+/// side of a step or a suspend.
+fn convert(past: &Past, [from, to]: [Clock; 2], at: Nanos) -> Option<(Nanos, Claim)> {
     let placed = past
         .relates(from, to)
         .then(|| past.place(from, to, at))?
@@ -92,7 +94,7 @@ fn place(past: &Past, [from, to]: [Clock; 2], at: Nanos) -> Option<(Nanos, Claim
 }
 
 fn date(past: &Past, clock: Clock, at: Nanos) -> Option<String> {
-    let (wall, _) = place(past, [clock, Clock::Realtime], at)?;
+    let (wall, _) = convert(past, [clock, Clock::Realtime], at)?;
     Some(
         jiff::Timestamp::from_second(wall.0.div_euclid(SECOND))
             .ok()?
@@ -100,19 +102,19 @@ fn date(past: &Past, clock: Clock, at: Nanos) -> Option<String> {
     )
 }
 
-/// The `log` begins with its entry.
+/// Describes the suspend whose start is `log[0]`.
 fn suspend(past: &Past, log: &[LogEntry]) -> String {
-    let is_of_a_suspend = |own: &&LogEntry| {
+    let is_of_a_suspend = |entry: &&LogEntry| {
         matches!(
-            own.meaning,
+            entry.meaning,
             LogMeaning::SuspendEntry | LogMeaning::SuspendExit
         )
     };
     let next = log[1..].iter().find(is_of_a_suspend);
-    let Some(exit) = next.filter(|own| own.meaning == LogMeaning::SuspendExit) else {
+    let Some(exit) = next.filter(|entry| entry.meaning == LogMeaning::SuspendExit) else {
         return "the kernel began to suspend, and the log does not have it resume".to_owned();
     };
-    let wall = |own: &LogEntry| place(past, [Clock::Perf, Clock::Realtime], own.logged);
+    let wall = |entry: &LogEntry| convert(past, [Clock::Perf, Clock::Realtime], entry.logged);
     match (wall(&log[0]), wall(exit)) {
         (Some((start, Claim::Bound)), Some((end, Claim::Bound))) => {
             format!(
@@ -124,13 +126,14 @@ fn suspend(past: &Past, log: &[LogEntry]) -> String {
     }
 }
 
-/// They show best against a clock that no suspend and no steering parts from the wall clock.
+/// The steps of the wall clock, seen as changes of its offset from another clock. BOOTTIME is
+/// preferred, since neither a suspend nor steering changes that offset.
 fn steps(past: &Past, evidence: &Evidence) -> Vec<PastEvent> {
     let has_monotonic = !evidence.is_log() || evidence.testimony.entries > 0;
     let clocks = [Clock::Boottime, Clock::Monotonic, Clock::Perf].into_iter();
     let mut clocks = clocks.filter(|&clock| has_monotonic || clock == Clock::Perf);
     let Some((clock, ladder)) =
-        clocks.find_map(|own| Some((own, past.ladder(own, Clock::Realtime)?)))
+        clocks.find_map(|clock| Some((clock, past.ladder(clock, Clock::Realtime)?)))
     else {
         return Vec::new();
     };
@@ -154,7 +157,7 @@ fn steps(past: &Past, evidence: &Evidence) -> Vec<PastEvent> {
         } else {
             format!("between {since} and {until}")
         };
-        let logged = place(past, [clock, Clock::Perf], new.during.min);
+        let logged = convert(past, [clock, Clock::Perf], new.during.min);
         events.push(PastEvent {
             kind: IncidentKind::Step,
             log_time_ns: logged.map(|(at, _)| at),

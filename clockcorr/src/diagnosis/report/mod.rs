@@ -1,5 +1,11 @@
-//! The conclusions. Renderers format a [`Report`] and compute nothing; serialised, it is the JSON
-//! report.
+//! The data of a [`Report`]. Renderers only format it, and serialised it is the JSON report. The
+//! doc comments here become the descriptions in docs/report.schema.json.
+//!
+//! The *counter* is the CPU's raw counter, such as the TSC, and its *declared* frequency is the one
+//! that the kernel or the user states. A *sample* is a counter read between two readings of a
+//! clock, which are its *bracket*. A clock's *model* is a series of linear *segments* fitted to the
+//! samples. A *bound* is a hard limit on an error, and an *estimate* is not. The *main* clock is
+//! the first sampled one: MONOTONIC, or a table's own clock.
 
 pub mod authors;
 mod code;
@@ -37,7 +43,7 @@ use crate::{
     },
 };
 
-/// Raised only by a change that would break a reader; new keys do not raise it.
+/// The version of the JSON layout. Only a change that would break a reader raises it.
 pub const SCHEMA_VERSION: u32 = 1;
 
 /// What the checks conclude about a machine's clocks, from a recording, a table or a saved log.
@@ -80,7 +86,7 @@ pub const SCHEMA_VERSION: u32 = 1;
 )]
 #[non_exhaustive]
 pub struct Report {
-    /// The version of this layout.
+    /// The version of the JSON layout. New keys do not raise it.
     pub schema_version: u32,
     /// The worst status of any check.
     pub verdict: Verdict,
@@ -106,7 +112,8 @@ pub struct Report {
     pub(crate) cpus: Vec<CpuOffset>,
     /// What happened, in order.
     pub(crate) events: Vec<Incident>,
-    /// What the logs tell of the time before the run, in order. For a saved log, that is all of it.
+    /// The events that the logs show before the recording, in order. For a saved log, all its
+    /// events.
     pub(crate) history: Vec<PastEvent>,
     /// How steady the counter is against each sampled clock.
     pub(crate) stability: Vec<Stability>,
@@ -116,11 +123,11 @@ pub struct Report {
     pub findings: Vec<Finding>,
     /// What the kernel has logged about its clocks, in plain units.
     pub(crate) kernel_log: Vec<String>,
-    /// The lines that were recorded of it, as the kernel wrote them.
+    /// The recorded lines of the kernel's log, as the kernel wrote them.
     pub(crate) kernel_log_lines: Vec<LogLine>,
     /// Each clocksource that was in use, in order.
     pub(crate) clocksource_stretches: Vec<ClocksourceStretch>,
-    /// What a time daemon had the kernel do; null where `adjtimex` was not read.
+    /// How a time daemon had the kernel steer the clock; null where `adjtimex` was not read.
     pub(crate) daemon: Option<Daemon>,
     /// The NTP servers that were asked.
     pub(crate) servers: Vec<ReportedServer>,
@@ -132,9 +139,9 @@ pub struct Report {
     pub(crate) authors: Vec<ReportedAuthor>,
     /// What one `clock_gettime` takes on the last clocksource; null for a table.
     pub(crate) read_cost_ns: Option<Span>,
-    /// Whether that call enters the kernel; null if the recorder did not find out.
+    /// Whether `clock_gettime` makes a system call; null if the recorder did not find out.
     pub(crate) reads_enter_kernel: Option<bool>,
-    /// How many lines of the kernel's log and entries of the journal a saved log has.
+    /// For a saved log, its number of kernel lines and its number of journal entries.
     #[serde(skip)]
     pub(crate) log_size: [u64; 2],
     /// Series for the HTML report.
@@ -142,14 +149,14 @@ pub struct Report {
     pub(crate) plots: Plots,
 }
 
-/// The outcome as a whole.
+/// The outcome of all checks together. Verdicts are ordered from the best to the worst.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 #[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
     /// No check that could be made found anything wrong.
     Pass,
-    /// Something needs a look.
+    /// A check warned, and none failed.
     Warn,
     /// A check failed.
     Fail,
@@ -183,7 +190,7 @@ pub struct CaptureSummary {
     pub samples: u64,
     /// Samples that the probe took and could not deliver.
     pub lost: u64,
-    /// The same by cause.
+    /// The losses by cause.
     pub losses: Losses,
     /// Samples that were due and never taken: the sampler was throttled or held up, or its CPU was
     /// offline.
@@ -200,15 +207,15 @@ pub struct CaptureSummary {
     pub bounds_estimated: bool,
 }
 
-/// A time in which the system clocks ran on one clocksource.
+/// A period in which the system clocks ran on one clocksource.
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
 pub struct ClocksourceStretch {
-    /// Its name.
+    /// The name of the clocksource.
     pub clocksource: String,
     /// When it was first seen, since the start of the recording.
     pub start_ns: Span,
-    /// When it was last seen.
+    /// When it was last seen, since the start of the recording.
     pub end_ns: Span,
 }
 
@@ -236,15 +243,17 @@ pub struct Daemon {
 pub struct ReportedModel {
     /// The clock.
     pub clock: Clock,
-    /// Null where the model holds for all CPUs.
+    /// The CPU that the model is for; null if it holds for all CPUs.
     pub cpu: Option<u16>,
     /// Where the readings came from.
     pub source: ModelSource,
-    /// The worst that any counter value within the recording gets, on any CPU. Null for a derived clock.
+    /// The largest error of any counter value within the recording, on any CPU. Null for a derived
+    /// clock.
     pub widest: Option<Accuracy>,
-    /// What the bounds rest on, for the longest time first. A derived clock has MONOTONIC's.
+    /// The rate limits that the bounds assume, the longest in use first. A derived clock has
+    /// MONOTONIC's.
     pub rate_limits: Vec<RateLimit>,
-    /// In the order in which they were recorded.
+    /// The linear segments, in the order in which they were recorded.
     pub segments: Vec<ReportedSegment>,
 }
 
@@ -256,7 +265,7 @@ pub struct RateLimit {
     pub source: LimitSource,
     /// The share of the clock's time that it applies to, from 0 to 1.
     pub share: f64,
-    /// The largest that it is between any two samples.
+    /// The limit's largest value between any two samples.
     pub largest_ppb: f64,
 }
 
@@ -275,8 +284,8 @@ pub enum ModelSource {
     Derived,
 }
 
-/// A stretch of a clock that one line describes. Its bound or estimate says how close the clock is
-/// to the line within the stretch, holes aside.
+/// A period in which the clock is one linear function of the counter. The bound or estimate says
+/// how close the clock is to that line, except in gaps without samples.
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(
     feature = "internals",
@@ -286,11 +295,11 @@ pub enum ModelSource {
 pub struct ReportedSegment {
     /// The first counter value sampled.
     pub counter_start: Ticks,
-    /// The last.
+    /// The last counter value sampled.
     pub counter_end: Ticks,
-    /// When the first was sampled, since the start of the recording.
+    /// The time of the first sample, since the start of the recording.
     pub start_ns: Span,
-    /// When the last was.
+    /// The time of the last sample, since the start of the recording.
     pub end_ns: Span,
     /// The clocksource meanwhile; null if it changed, or is not known.
     pub clocksource: Option<String>,
@@ -313,23 +322,24 @@ pub struct ReportedSegment {
     pub drift_uncertainty_ppb: f64,
     /// The time that the drift adds up to in a day.
     pub gain_per_day_ns: Option<f64>,
-    /// It is an estimate for a table of bare times.
+    /// The error of the line. It is only an estimate for a table without brackets.
     #[serde(flatten)]
     pub accuracy: Accuracy,
     /// An estimate of how long past its end the line stays within 1 us, at 95%, if the rate holds.
     pub good_to_1us_s: f64,
     /// The median distance of a bracket's middle from the line.
     pub residual_ns: f64,
-    /// The samples behind it.
+    /// The number of samples that the line was fitted to.
     pub samples: u64,
-    /// The perf-compatible form.
+    /// The line as perf's multiplier, shift and offset.
     #[serde(flatten)]
     pub triple: ReportedTriple,
-    /// The bound of that form; null where `bound_ns` is.
+    /// The error bound when converting with `mult`, `shift` and `offset_ns`; null if `bound_ns` is
+    /// null.
     pub triple_bound_ns: Option<u64>,
 }
 
-/// `ns = offset_ns + ((counter * mult) >> shift)`
+/// A conversion in perf's form: `ns = offset_ns + ((counter * mult) >> shift)`.
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(
     feature = "internals",
@@ -356,9 +366,9 @@ pub struct PublishedPage {
     pub time_shift: u16,
     /// The perf clock at counter zero.
     pub time_zero: Nanos,
-    /// A recent counter value, if the counter is short.
+    /// A recent counter value, if the counter has fewer than 64 bits.
     pub time_cycles: Option<Ticks>,
-    /// The valid bits, if the counter is short.
+    /// The counter's valid bits, if it has fewer than 64.
     pub time_mask: Option<Ticks>,
 }
 
@@ -371,9 +381,9 @@ pub struct Comparison {
     pub source: Publisher,
     /// The clock that both convert to.
     pub clock: Clock,
-    /// The kernel's.
+    /// The kernel's conversion.
     pub published: ReportedTriple,
-    /// The fit's.
+    /// The fitted conversion.
     pub fitted: ReportedTriple,
     /// Fitted minus published time, within the segment.
     pub difference_ns: Span,
@@ -398,7 +408,7 @@ pub struct Offset {
     pub clock: Clock,
     /// Its time minus the first clock's.
     pub offset_ns: Nanos,
-    /// It is an estimate where the model is carried beyond its segment.
+    /// The error of this clock's model. It is only an estimate beyond the model's last segment.
     #[serde(flatten)]
     pub accuracy: Accuracy,
     /// How much faster it runs than the first clock.
@@ -411,11 +421,11 @@ pub struct Offset {
 pub struct CpuOffset {
     /// The CPU.
     pub cpu: u16,
-    /// The least it can be.
+    /// The lower end of the interval.
     pub offset_ticks_min: TickSpan,
-    /// The most it can be.
+    /// The upper end of the interval.
     pub offset_ticks_max: TickSpan,
-    /// Whether it differed between the start and the end; the interval is then the latest.
+    /// Whether the offset changed during the recording; the interval is then the latest.
     pub growing: bool,
 }
 
@@ -427,15 +437,15 @@ pub struct CpuOffset {
     schemars(rename = "Event")
 )]
 pub struct Incident {
-    /// Its cause.
+    /// What happened.
     pub kind: IncidentKind,
     /// It happened no earlier than this, on MONOTONIC since the start of the recording.
     pub earliest_ns: Span,
-    /// And no later than this.
+    /// It happened no later than this.
     pub latest_ns: Span,
     /// The wall time at `earliest_ns`, in RFC 3339; null for an event before the recording.
     pub wall_time: Option<String>,
-    /// The same on the clock of the kernel's log; null if that clock was not sampled.
+    /// `earliest_ns` on the clock of the kernel's log; null if that clock was not sampled.
     pub log_time_ns: Option<Nanos>,
     /// The change of rate.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -456,11 +466,11 @@ pub struct Incident {
     )]
     #[cfg_attr(feature = "internals", schemars(with = "Option<String>"))]
     pub author: Option<Author>,
-    /// How many changes it stands for. The size is then the largest slew's, or all the steps' together.
+    /// How many changes are merged into it. The size is then the largest slew's, or the steps' sum.
     pub count: u64,
-    /// In words.
+    /// The event in words.
     pub summary: String,
-    /// How far the recording accounts for it.
+    /// What else is known about its cause.
     #[serde(skip)]
     pub explanation: Explanation,
 }
@@ -468,11 +478,11 @@ pub struct Incident {
 /// What is known about why an incident happened, beyond its kind.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Explanation {
-    /// Its kind says it all.
+    /// Nothing is known beyond its kind.
     Plain,
     /// Every machine goes through it as it boots.
     EveryBoot,
-    /// The kernel's log says why it gave up on a clocksource.
+    /// The kernel's log says why it stopped trusting a clocksource.
     Distrust(Distrust),
     /// A time daemon was keeping the wall clock on time.
     Timekeeping,
@@ -482,7 +492,7 @@ pub enum Explanation {
     Unknown,
 }
 
-/// The cause of an event.
+/// The kind of an event.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 #[cfg_attr(
     feature = "internals",
@@ -531,7 +541,7 @@ pub struct Stability {
     pub decimation: i64,
 }
 
-/// One question and its answer.
+/// The result of one check.
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
 #[non_exhaustive]
@@ -541,7 +551,7 @@ pub struct Check {
     pub id: CheckId,
     /// Its outcome.
     pub status: Status,
-    /// One line; for an unavailable check, the reason.
+    /// The result in one line; for an unavailable check, the reason. The wording may change.
     pub summary: String,
     /// Further evidence.
     pub details: Vec<String>,
@@ -596,12 +606,12 @@ pub enum Status {
     Fail,
 }
 
-/// One root cause.
+/// One problem or notable event, with advice. A cause that trips several checks gives one finding.
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Finding {
-    /// What it is about.
+    /// What the finding is about. Match on this, since the wording of the texts may change.
     pub code: Code,
     /// How much it matters.
     pub severity: Severity,
@@ -610,13 +620,13 @@ pub struct Finding {
     pub checks: Vec<CheckId>,
     /// The finding in one line.
     pub summary: String,
-    /// The deciding number.
+    /// The measurement that shows it, in words.
     pub evidence: String,
     /// The likely cause.
     pub cause: String,
     /// What to do.
     pub next_step: String,
-    /// The event that it tells of.
+    /// The event that the finding is about, if there is one.
     #[serde(skip)]
     pub(crate) event: Option<Incident>,
 }

@@ -1,4 +1,4 @@
-//! Models as the report states them.
+//! Describes the fitted clock models, and the offsets between them, for the report.
 
 use super::{ModelSource, Offset, RateLimit, ReportedModel, ReportedSegment, ReportedTriple};
 use crate::{
@@ -43,6 +43,7 @@ pub fn describe(model: &ClockModel, evidence: &Evidence) -> ReportedModel {
     }
 }
 
+/// The limits on rate variation that a fit's bounds assume, the longest in use first.
 pub fn rate_limits(fitted: &Fitted) -> Vec<RateLimit> {
     let total_ns: f64 = fitted
         .limits
@@ -97,6 +98,7 @@ fn segment(segment: &Segment, evidence: &Evidence) -> ReportedSegment {
     }
 }
 
+/// Each clock against the first, by their last segments, at the first clock's last counter value.
 pub fn offsets(evidence: &Evidence) -> Vec<Offset> {
     let last = |models: &[ClockModel]| Some((models[0].clock, *models[0].segments.last()?));
     let lasts: Vec<_> = evidence

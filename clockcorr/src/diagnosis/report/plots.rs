@@ -1,4 +1,5 @@
-//! The series that the HTML report draws. Times are seconds since the start.
+//! The series that the HTML report draws. Each x is in seconds since the start of the recording,
+//! unless its field says otherwise. A *bracket* is the two clock readings around a counter read.
 
 use super::ReferenceOffset;
 use crate::{
@@ -24,12 +25,12 @@ pub struct Plots {
 #[derive(Clone, Debug)]
 pub struct ClockPlot {
     pub clock: Clock,
-    /// What the clock has gained on the counter at its declared frequency (or else the clock's
-    /// main fitted one), in nanoseconds: a list of lines, each starting from zero after a
-    /// jump.
+    /// The clock minus the counter at its declared frequency (or else at the longest segment's), in
+    /// nanoseconds. Each jump starts a new series from zero.
     pub gain: Vec<Points>,
-    /// The lower and upper ends of the tightest brackets, minus the model.
+    /// The lower ends of the tightest brackets minus the model, in nanoseconds.
     pub floor: Points,
+    /// The upper ends of the tightest brackets minus the model, in nanoseconds.
     pub ceiling: Points,
     /// Each segment's start, end, and bound or estimate.
     pub errors: Vec<(f64, f64, Accuracy)>,
@@ -62,7 +63,7 @@ impl Plots {
             .main()
             .into_iter()
             .flat_map(|main| main.fitted.widths.buckets());
-        // The pages are thinned evenly, so each CPU's worst miss is added.
+        // Only some userpage readings are kept, so each CPU's worst misprediction is added.
         let worst = evidence
             .pages
             .cpus
@@ -70,7 +71,8 @@ impl Plots {
             .map(|cpu| cpu.tally)
             .filter(|cpu| cpu.missed > 0)
             .map(|cpu| (seconds(evidence, cpu.worst_at), cpu.worst_miss.as_f64()));
-        let against = |own: &ReferenceOffset| (own.clock, wall_offsets(evidence, own));
+        let against =
+            |reference: &ReferenceOffset| (reference.clock, wall_offsets(evidence, reference));
         Self {
             wall_offsets: references.iter().map(against).collect(),
             clocks: evidence
@@ -90,11 +92,12 @@ fn seconds(evidence: &Evidence, at: Nanos) -> f64 {
     evidence.elapsed(at).as_secs_f64()
 }
 
-/// A single read of the RTC is a second wide, and is drawn only where there is nothing better.
+/// The wall clock minus a reference, over time. A single read of the RTC is uncertain by a second,
+/// and is drawn only if there is no better reading.
 fn wall_offsets(evidence: &Evidence, reference: &ReferenceOffset) -> Points {
     let leads = &evidence.leads[&reference.clock];
-    let is_sharp = |lead: &Lead| lead.lead.width() < Span::SECOND;
-    let has_sharp = leads.iter().any(is_sharp);
+    let is_precise = |lead: &Lead| lead.lead.width() < Span::SECOND;
+    let has_precise = leads.iter().any(is_precise);
     let point = |lead: &Lead| {
         let offset = evidence.wall_lead(lead.at)?.minus(lead.lead).middle();
         Some((
@@ -102,7 +105,7 @@ fn wall_offsets(evidence: &Evidence, reference: &ReferenceOffset) -> Points {
             (offset + reference.timescale_ns).as_f64(),
         ))
     };
-    let drawn = leads.iter().filter(|lead| is_sharp(lead) || !has_sharp);
+    let drawn = leads.iter().filter(|lead| is_precise(lead) || !has_precise);
     drawn.filter_map(point).collect()
 }
 

@@ -1,4 +1,4 @@
-//! What several readers of a report ask of it.
+//! Methods on the report's types, shared by the checks, the renderers, `diff` and `watch`.
 
 use super::{
     Check, CheckId, Comparison, CpuOffset, Explanation, Incident, IncidentKind, Offset, Report,
@@ -15,7 +15,7 @@ use crate::{
 };
 
 impl Report {
-    /// "PASS (7 passed, 0 failed, 2 unchecked)"
+    /// The verdict with the counts of checks, such as "PASS (7 passed, 0 failed, 2 unchecked)".
     pub(crate) fn headline(&self) -> String {
         let count = |status| self.checks_with(status).len();
         let warned = match count(Status::Warn) {
@@ -49,6 +49,7 @@ impl Report {
         self.capture.backend == Backend::Log
     }
 
+    /// Whether the recorder could see which programs moved a clock.
     pub(crate) fn has_watched_authors(&self) -> bool {
         matches!(
             self.capture.hooks,
@@ -63,7 +64,7 @@ impl Report {
             .map(|models| &models[0])
     }
 
-    /// The facts about the machine, by name. One that is not known is empty.
+    /// The facts about the machine, by name. An unknown value is empty.
     pub(crate) fn facts(&self) -> [(&'static str, String); 13] {
         let host = &self.host;
         let namespace = host
@@ -92,7 +93,7 @@ impl Report {
         ]
     }
 
-    /// Facts that an older or unprivileged recorder leaves out, whatever the machine.
+    /// The facts that some recordings lack, so that an empty value says nothing about the machine.
     pub(crate) fn further_facts(&self) -> [(&'static str, String); 4] {
         let host = &self.host;
         let cpuid = host.cpuid.map(|cpuid| {
@@ -120,7 +121,7 @@ impl Report {
 }
 
 impl ReportedModel {
-    /// The segment that says most about the clock.
+    /// The segment that covers the most time.
     pub fn longest(&self) -> &ReportedSegment {
         let longest = self
             .segments
@@ -131,7 +132,7 @@ impl ReportedModel {
 }
 
 impl Comparison {
-    /// "-2 ns, +0.03 ppb"
+    /// Fitted minus published, in time and in rate, such as "-2 ns, +0.03 ppb".
     pub fn difference(&self) -> String {
         format!(
             "{}, {}",
@@ -179,7 +180,7 @@ impl CpuOffset {
 }
 
 impl Incident {
-    /// One that happened between two times, and of which nothing else is known yet.
+    /// An incident between two times since the start of the recording, with no details yet.
     pub fn new(kind: IncidentKind, [earliest_ns, latest_ns]: [Span; 2], summary: String) -> Self {
         Self {
             kind,
@@ -206,7 +207,8 @@ impl Incident {
         }
     }
 
-    /// One that is only known to lie between the boot and the first reading counts too.
+    /// Whether it happened before the recording. That includes a pause or restore that is only
+    /// known to lie between the boot and the first reading.
     pub fn is_before_the_run(&self) -> bool {
         self.latest_ns < Span::ZERO || (self.is_vm_stop() && self.earliest_ns < -Span::SECOND)
     }
@@ -215,7 +217,8 @@ impl Incident {
         matches!(self.kind, IncidentKind::VmPause | IncidentKind::VmRestore)
     }
 
-    /// When it happened, in words, as a sentence begins.
+    /// When it happened, as the start of a sentence. A `latest_ns` of `i64::MAX` marks a line of a
+    /// log without timestamps.
     pub fn when(&self) -> String {
         let width = self.during().width();
         if self.latest_ns == Span(i64::MAX) {
@@ -245,13 +248,13 @@ impl Incident {
                 .is_some_and(|ppb| ppb.abs() >= SMALL_SLEW * 1e9)
     }
 
-    /// Anything but the daily work of a time daemon, and what the kernel does at every boot.
+    /// Whether it is worth reporting, unlike a time daemon's routine work or the kernel's policy.
     pub fn is_notable(&self) -> bool {
         match self.explanation {
             Explanation::Timekeeping | Explanation::Distrust(Distrust::Policy) => false,
-            // Many guests are started from a snapshot, and their log says so ever after.
+            // Many guests start from a snapshot, and that line stays in their log.
             _ if self.is_vm_stop() => !self.is_before_the_run(),
-            // chronyd serves each correction that it makes at once, as a small step.
+            // A chronyd server shows each of its own corrections to clients as a small step.
             _ if self.clock.is_some_and(Clock::is_server) => self
                 .size_ns
                 .is_some_and(|ns| ns.abs() >= Span::from_millis(10)),

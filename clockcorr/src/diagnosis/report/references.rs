@@ -1,4 +1,9 @@
-//! How far the wall clock is from each reference at the end of a recording.
+//! How far the wall clock is from each reference clock at the end of a recording.
+//!
+//! A reference is an NTP server, the hypervisor's clock, the RTC or a PTP device. A clock's *lead*
+//! is its time minus BOOTTIME. Suspends and steering leave the wall clock's lead unchanged, so
+//! readings taken at different times can be compared. A reference's *timescale* is how far ahead of
+//! UTC it is by design, because it keeps TAI or local time.
 
 use std::fmt;
 
@@ -16,7 +21,8 @@ const DEFAULT_MAX_OFFSET: Span = Span::from_millis(500);
 /// An RTC is set and read in whole seconds, and the kernel lets the wall clock get this far from it
 /// over its suspends before it corrects for that (`timekeeping_suspend`).
 const RTC_ERROR: Span = Span::from_secs(2);
-/// What remains of that without suspends: the kernel starts the wall clock in the middle of a second.
+/// The RTC's error if there was no suspend: at boot, the kernel assumes the middle of the RTC's
+/// second.
 const RTC_ERROR_AWAKE: Span = Span::from_millis(500);
 /// No crystal is this far off, so a clock that is steered at this rate is working off an offset.
 const SMALLEST_CATCHING_UP_PPB: f64 = 1e7;
@@ -44,9 +50,10 @@ pub struct ReferenceOffset {
     pub clock: Clock,
     /// What kind of clock that is.
     pub kind: ReferenceKind,
-    /// The least that the wall clock can be ahead of it, after allowing for `timescale_ns`.
+    /// The least that the wall clock can be ahead of the reference, after allowing for
+    /// `timescale_ns`.
     pub min_ns: Nanos,
-    /// The most.
+    /// The most that the wall clock can be ahead of the reference.
     pub max_ns: Nanos,
     /// How far ahead of UTC the reference is taken to be by design, because it keeps TAI or local time.
     pub timescale_ns: Span,
@@ -54,10 +61,12 @@ pub struct ReferenceOffset {
     pub own_error_ns: Span,
     /// Whether the offset may be within `own_error_ns` and the report's `max_offset_ns` together.
     pub agrees: bool,
-    /// It would agree if it had kept pace with the counter since its first reading.
+    /// Whether it disagrees now, but would agree had it kept pace with the counter since its first
+    /// reading.
     #[serde(skip)]
-    pub has_parted: bool,
-    /// It was set from the wall clock after that had left it, so its earlier time is the one compared.
+    pub has_diverged: bool,
+    /// Whether this is an RTC that was set to match a step of the wall clock. The offset is then
+    /// from the time that the RTC kept before.
     #[serde(skip)]
     pub was_set: bool,
 }
@@ -72,13 +81,14 @@ impl ReferenceOffset {
         offset.min.abs().max(offset.max.abs())
     }
 
-    /// Whether the clock is being steered towards this reference too fast for any other reason.
+    /// Whether the wall clock is being steered towards this reference, faster than drift could
+    /// need.
     pub fn is_being_caught_up(&self, evidence: &Evidence) -> bool {
         is_catching_up(evidence, self.offset().middle())
     }
 }
 
-/// As a sentence names it.
+/// Writes the reference's name for use in a sentence, such as "the RTC".
 impl fmt::Display for ReferenceOffset {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let clock = self.clock;
@@ -95,7 +105,7 @@ pub fn max_offset(evidence: &Evidence) -> Span {
     evidence.start.max_offset_ns.unwrap_or(DEFAULT_MAX_OFFSET)
 }
 
-/// The most trusted comes first.
+/// Compares the wall clock with every usable reference, the most trusted first.
 pub fn all(evidence: &Evidence) -> Vec<ReferenceOffset> {
     let references = evidence.leads.iter();
     let mut offsets: Vec<ReferenceOffset> = references
@@ -105,10 +115,11 @@ pub fn all(evidence: &Evidence) -> Vec<ReferenceOffset> {
     offsets
 }
 
-/// `None` for a clock that is stuck, was given up or gives false times.
+/// Returns `None` for an unusable reference: one that is stuck, unreadable or gives false times.
 fn kind_of(evidence: &Evidence, clock: Clock) -> Option<ReferenceKind> {
     let start = &evidence.start;
-    let is_paravirtual = (start.devices.iter()).any(|own| own.clock == clock && own.paravirtual);
+    let is_paravirtual =
+        (start.devices.iter()).any(|device| device.clock == clock && device.paravirtual);
     if let Some(log) = evidence.servers.get(&clock) {
         log.falsehood.is_none().then_some(ReferenceKind::Server)
     } else if clock == Clock::Rtc {
@@ -117,7 +128,12 @@ fn kind_of(evidence: &Evidence, clock: Clock) -> Option<ReferenceKind> {
             .given_up
             .is_none()
             .then_some(ReferenceKind::Rtc)
-    } else if is_paravirtual || start.host_clocks.iter().any(|own| own.clock == clock) {
+    } else if is_paravirtual
+        || start
+            .host_clocks
+            .iter()
+            .any(|host_clock| host_clock.clock == clock)
+    {
         Some(ReferenceKind::Hypervisor)
     } else {
         evidence.model(clock).map(|_| ReferenceKind::Ptp)
@@ -130,12 +146,13 @@ fn compare(evidence: &Evidence, clock: Clock, leads: &[Lead]) -> Option<Referenc
     let wall_at_end = evidence.wall_lead(Nanos::MAX)?;
     let at_start = evidence.wall_lead(evidence.during.min)?.minus(first);
     let server = evidence.servers.get(&clock);
-    // A server's last sample may be a false one, which its own offset leaves out.
+    // A server's last sample may be false, so prefer `wall_offset`, which leaves false ones out.
     let mut at_end = server
         .and_then(|log| Some(log.wall_offset?.offset))
         .unwrap_or(wall_at_end.minus(last));
 
-    // A leap that the run itself saw is no suspend's rounding.
+    // If the reference jumped ahead during the recording with no suspend, the guest was paused, and
+    // the allowance for suspends must not hide that.
     let has_leapt = evidence.is_guest()
         && evidence.state.boottime.changes().next().is_none()
         && last.minus(first).min > max_offset(evidence);
@@ -148,7 +165,8 @@ fn compare(evidence: &Evidence, clock: Clock, leads: &[Lead]) -> Option<Referenc
     let tolerance = own_error + max_offset(evidence);
     let agrees =
         |offset: Interval<Span>, timescale: Span| offset.widen(tolerance).contains(-timescale);
-    // The start decides if it can, so that a step of just an hour does not pass for a time zone.
+    // The offset at the start is tried first, so that a step of one hour is not taken for a time
+    // zone.
     let timescale = [at_start, at_end].into_iter().find_map(|offset| {
         let mut timescales = timescales(evidence, clock, offset.middle()).into_iter();
         timescales.find(|&timescale| agrees(offset, timescale))
@@ -174,14 +192,17 @@ fn compare(evidence: &Evidence, clock: Clock, leads: &[Lead]) -> Option<Referenc
         timescale_ns: timescale,
         own_error_ns: own_error,
         agrees: agrees(at_end, timescale),
-        has_parted: !agrees(at_end, timescale) && agrees(if_kept_pace, timescale),
+        has_diverged: !agrees(at_end, timescale) && agrees(if_kept_pace, timescale),
         was_set: before_setting.is_some(),
     })
 }
 
-/// Whether the wall clock had been stepped when the RTC moved between these readings, so that the RTC
-/// followed it and cannot vouch for it. After a pause the RTC moves first, and only a daemon, an agent
-/// or `hwclock` steps the wall clock so soon that the readings do not show the order.
+/// Whether the wall clock had already been stepped when the RTC moved between these two readings.
+/// The RTC then only copied the wall clock, and does not confirm it.
+///
+/// If both moved between the readings, the program that stepped decides. After a pause the RTC
+/// moves first, and a daemon, a guest agent or `hwclock` follows at once. Any other program is
+/// taken to have stepped the wall clock first.
 fn is_after_step(evidence: &Evidence, old: &Lead, new: &Lead) -> bool {
     let [before, at_end] = [old.at, Nanos::MAX].map(|at| evidence.wall_lead(at));
     let is_earlier = before.zip(at_end).is_some_and(|(a, b)| a.overlaps(b));
@@ -193,14 +214,14 @@ fn is_after_step(evidence: &Evidence, old: &Lead, new: &Lead) -> bool {
         })
 }
 
-/// How far ahead of UTC a reference may be by design, if the wall clock is `offset` ahead of it.
+/// The timescales that a reference may keep, given that the wall clock is `offset` ahead of it.
 fn timescales(evidence: &Evidence, clock: Clock, offset: Span) -> Vec<Span> {
     let mut host_clocks = evidence.start.host_clocks.iter();
     let keeps_utc = clock.is_server()
         || clock == Clock::Rtc && evidence.start.rtc_keeps_utc == Some(true)
-        || host_clocks.any(|own| own.clock == clock && own.keeps_utc);
+        || host_clocks.any(|host_clock| host_clock.clock == clock && host_clock.keeps_utc);
     let mut timescales = vec![Span::ZERO];
-    // A daemon that is working off the difference does not take it to be by design.
+    // If a daemon is slewing the offset away, the offset is an error and no timescale.
     if keeps_utc || is_catching_up(evidence, offset) {
         return timescales;
     }
@@ -213,7 +234,8 @@ fn timescales(evidence: &Evidence, clock: Clock, offset: Span) -> Vec<Span> {
     timescales
 }
 
-/// Zones are whole or half hours from UTC-12 to UTC+14, but for those of Nepal, Eucla and Chatham.
+/// Rounds `lead` to a quarter of an hour, if that is a time zone. Zones are whole or half hours
+/// from UTC-12 to UTC+14, except those of Nepal, Eucla and Chatham.
 pub fn nearest_time_zone(lead: Span) -> Option<Span> {
     const ODD_QUARTERS: [i64; 4] = [23, 35, 51, 55];
     const QUARTER_HOUR: Span = Span::from_secs(900);

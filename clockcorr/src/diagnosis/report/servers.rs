@@ -1,4 +1,4 @@
-//! The NTP servers as the report states them.
+//! The report's entry for each NTP server that was queried.
 
 use serde::Serialize;
 
@@ -16,15 +16,15 @@ use crate::{
     schemars(rename = "Server")
 )]
 pub struct ReportedServer {
-    /// Its name.
+    /// The name of the server's clock.
     pub clock: Clock,
-    /// The requests that were sent.
+    /// The number of requests that were sent.
     pub requests: u64,
-    /// Those that it answered with its time.
+    /// The number of replies that held the server's time.
     pub replies: u64,
-    /// Those of the replies that were interleaved.
+    /// The number of those replies that were in interleaved mode.
     pub interleaved: u64,
-    /// What stamped the requests here, and what the replies; null if there was no reply.
+    /// What timestamped the requests and the replies on this machine; null if there was no reply.
     pub stamps: Option<[Stamper; 2]>,
     /// Its stratum at the end.
     pub stratum: Option<u8>,
@@ -41,11 +41,12 @@ pub struct ReportedServer {
 )]
 #[expect(clippy::struct_field_names, reason = "they are JSON keys")]
 pub struct ReportedWallOffset {
-    /// The least it can be.
+    /// The lower end of the interval.
     pub min_ns: Nanos,
-    /// The most it can be.
+    /// The upper end of the interval.
     pub max_ns: Nanos,
-    /// When it was so, since the start: at the narrowest of the last exchanges.
+    /// When it was measured, since the start of the recording. Of the last few exchanges, the one
+    /// with the least delay is used.
     pub at_ns: Span,
 }
 

@@ -1,5 +1,9 @@
-//! The stability statistics of one sampled clock. They come from the samples, and owe nothing to
-//! where the model's segments begin and end.
+//! The overlapping Allan deviation and the maximum time interval error (MTIE) of one sampled clock
+//! against the counter. They come from the samples, and not from the fitted segments.
+//!
+//! The input is phase data on a regular grid, in several *levels*, each with ten times the step of
+//! the one before. A level that grew too long has dropped its points, and keeps only running sums
+//! for the shortest averaging times (taus).
 
 use super::Stability;
 use crate::{
@@ -13,9 +17,10 @@ use crate::{
 /// Fewer second differences than this make no estimate.
 const FEWEST_TERMS: usize = 2;
 
-/// The statistics at one tau, in a level's own steps.
+/// The statistics at an averaging time of `steps` grid steps.
 struct AtTau {
     steps: usize,
+    /// The Allan deviation in nanoseconds per grid step.
     deviation: f64,
     terms: usize,
     mtie_ns: f64,
@@ -36,8 +41,8 @@ pub fn of(sampled: &Sampled, evidence: &Evidence) -> Vec<Stability> {
     let decimations: Vec<i64> = decimations.take(phase.levels.len()).collect();
     let coarsest_decimation = decimations[decimations.len() - 1];
 
-    // A clock with one segment has a fitted rate, which weighs the samples better. The grid is in
-    // the time of the main clock.
+    // A single segment's fitted rate is a better mean than the grid's. It applies only to the main
+    // clock, in whose time the grid is laid out.
     let is_main = evidence.start.is_main(sampled.clock, sampled.source);
     let fitted_slope = match &sampled.fitted.models[..] {
         [model] if is_main && model.segments.len() == 1 => {
@@ -53,11 +58,12 @@ pub fn of(sampled: &Sampled, evidence: &Evidence) -> Vec<Stability> {
         let slope = first_slope * decimation as f64;
         let step_ns = phase.step_ns as f64 * decimation as f64;
         let taus = match &level.points {
-            Some(points) => of_whole(points, slope),
+            Some(points) => of_points(points, slope),
             None => of_sums(level, slope),
         };
         for at in taus.into_iter().filter(|at| at.terms >= FEWEST_TERMS) {
-            // A longer window holds the shorter ones, whose samples are closer together.
+            // MTIE cannot fall as tau grows, though a coarser level may miss a peak that a finer
+            // one saw.
             mtie_ns = mtie_ns.max(at.mtie_ns);
             results.push(Stability {
                 clock: sampled.clock,
@@ -72,14 +78,15 @@ pub fn of(sampled: &Sampled, evidence: &Evidence) -> Vec<Stability> {
     results
 }
 
-fn stretches(points: &[Point]) -> impl Iterator<Item = &[Point]> {
+/// Splits the points at each jump.
+fn between_jumps(points: &[Point]) -> impl Iterator<Item = &[Point]> {
     points.chunk_by(|old, new| old.stretch == new.stretch)
 }
 
-/// The least-squares slope in nanoseconds per step, with an offset for each stretch.
+/// The least-squares slope in nanoseconds per step, with a new intercept after each jump.
 fn mean_slope(points: &[Point]) -> Option<f64> {
     let (mut products, mut squares) = (0.0, 0.0);
-    for stretch in stretches(points) {
+    for stretch in between_jumps(points) {
         let count = stretch.len() as f64;
         let slot = stretch.iter().map(|point| point.slot as f64).sum::<f64>() / count;
         let ns = stretch.iter().map(|point| point.ns).sum::<f64>() / count;
@@ -91,9 +98,11 @@ fn mean_slope(points: &[Point]) -> Option<f64> {
     (squares > 0.0).then(|| products / squares)
 }
 
-fn of_whole(points: &[Point], slope: f64) -> Vec<AtTau> {
+/// The statistics of a level that has all its points. `slope` is removed, and a missing point is
+/// NaN.
+fn of_points(points: &[Point], slope: f64) -> Vec<AtTau> {
     let mut pieces = Vec::new();
-    for stretch in stretches(points) {
+    for stretch in between_jumps(points) {
         let mut piece = Vec::new();
         for point in stretch {
             let steps = usize::try_from(point.slot - stretch[0].slot).unwrap_or(0);
@@ -116,6 +125,7 @@ fn of_whole(points: &[Point], slope: f64) -> Vec<AtTau> {
     taus.filter_map(at).collect()
 }
 
+/// The statistics of a level that has only its running sums.
 fn of_sums(level: &Level, slope: f64) -> Vec<AtTau> {
     let at = |(steps, (sum, terms)): (usize, (f64, usize))| {
         let swings = (1..=steps)

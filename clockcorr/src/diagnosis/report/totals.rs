@@ -1,4 +1,5 @@
-//! What a watch adds up over all its recordings.
+//! The running totals of `clockcorr watch` over all its recordings, for its metrics and exit
+//! status.
 
 use std::collections::BTreeMap;
 
@@ -18,8 +19,9 @@ pub struct Totals {
 /// The steps of one clock.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Steps {
-    /// Forwards and backwards alike.
+    /// The sum of the steps' absolute sizes.
     pub distance: Span,
+    /// The signed size of the latest step.
     pub latest: Span,
 }
 

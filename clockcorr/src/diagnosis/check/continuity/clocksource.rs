@@ -1,4 +1,4 @@
-//! Changes of clocksource, and the kernel's reasons for them.
+//! The `continuity` check's findings about changes of clocksource, with the kernel's reasons.
 
 use super::{largest, of_kind};
 use crate::{
@@ -9,13 +9,14 @@ use crate::{
     evidence::{Distrust, Evidence, Suspect},
 };
 
+/// Adds one finding for each reason that occurs among the changes.
 pub fn switches(
     evidence: &Evidence,
     incidents: &[Incident],
     soundness: Soundness,
     outcome: &mut Outcome,
 ) {
-    let told = |explanation| {
+    let switch_for = |explanation| {
         let switches = of_kind(incidents, IncidentKind::Clocksource);
         largest(switches.filter(|incident| incident.explanation == explanation))
     };
@@ -61,9 +62,9 @@ pub fn switches(
         ),
     ];
     for (distrust, reason, next_step) in verdicts {
-        if let Some((switch, told)) = told(Explanation::Distrust(distrust)) {
+        if let Some((switch, sentence)) = switch_for(Explanation::Distrust(distrust)) {
             let advice = Advice {
-                evidence: told,
+                evidence: sentence,
                 cause: &format!("{reason} {finding}"),
                 next_step,
             };
@@ -76,16 +77,16 @@ pub fn switches(
             outcome.tie_to(switch);
         }
     }
-    if let Some((switch, told)) = told(Explanation::Distrust(Distrust::Policy)) {
+    if let Some((switch, sentence)) = switch_for(Explanation::Distrust(Distrust::Policy)) {
         let advice = Advice {
-            evidence: told,
+            evidence: sentence,
             cause: "That is the kernel's policy for such a machine or boot option. It measured no fault.",
             next_step: &format!("The check read_cost tells whether {current} is slow to read."),
         };
         outcome.inform(Code::ClocksourcePolicy, advice);
         outcome.tie_to(switch);
     }
-    if let Some((switch, told)) = told(Explanation::Plain) {
+    if let Some((switch, sentence)) = switch_for(Explanation::Plain) {
         let cause = if evidence.log_lines.is_empty() {
             "Unknown. The kernel's log, which gives any reason of its own, could not be read."
         } else {
@@ -93,7 +94,7 @@ pub fn switches(
              offered a better one."
         };
         let advice = Advice {
-            evidence: told,
+            evidence: sentence,
             cause,
             next_step: "If nobody meant to, see the kernel log for that time.",
         };

@@ -1,4 +1,6 @@
-//! Two programs that each move one clock, and so undo each other's work.
+//! Finds *fights* for the `continuity` check: two programs that each move one clock, and so undo
+//! each other's work. An *author* is a program that moved a clock, and an *act* is its call to do
+//! so.
 
 use crate::{
     base::{Clock, Interval, Nanos, Span, units},
@@ -10,32 +12,33 @@ use crate::{
     recording::observation::{Author, Role},
 };
 
-/// A program that comes back within this time is still at work. One daemon that is stopped, and
-/// another that is started, take one turn each.
+/// A program that moves the clock again within this time is taken to have been running all along.
 const LONGEST_ABSENCE: Span = Span::from_secs(600);
-/// A daemon answers a step at its next poll, which by default is this long off at first.
+/// How long a daemon may take to react to a step: the default initial NTP polling interval.
 const LONGEST_ANSWER: Span = Span::from_secs(64);
-/// A step counts as undone once this share of it is.
+/// A step counts as undone once this share of it has been reversed.
 const UNDONE: f64 = 0.25;
-/// So many turns back are searched for a program's previous one.
+/// How many turns back to search for a program's previous turn. A turn is a series of its calls
+/// with no other program's between them.
 const TURNS_SEARCHED: usize = 8;
-const FIGHTS_TOLD: usize = 3;
+const MOST_FIGHTS_REPORTED: usize = 3;
 
 struct Fight<'a> {
     clock: Clock,
     one: &'a Author,
-    /// `None` for a daemon that was slewing the clock, and made no call during the recording.
+    /// The second program, or `None` for a daemon that slewed without a call during the recording.
     other: Option<&'a Author>,
 }
 
 impl Fight<'_> {
+    /// Whether `author` is one of the two sides. An unknown author matches any fight.
     fn has(&self, author: Option<&Author>) -> bool {
-        let is_it = |own: &Author| author.is_none_or(|author| own.acts_with(author));
+        let is_it = |side: &Author| author.is_none_or(|author| side.acts_with(author));
         is_it(self.one) || self.other.is_some_and(is_it)
     }
 }
 
-/// Returns whether any fight was over the wall clock.
+/// Adds a finding for each fight, and returns whether any was over the wall clock.
 pub fn find(evidence: &Evidence, incidents: &[Incident], outcome: &mut Outcome) -> bool {
     let steps: Vec<&Incident> = super::of_kind(incidents, IncidentKind::Step).collect();
     let undone = steps
@@ -49,18 +52,18 @@ pub fn find(evidence: &Evidence, incidents: &[Incident], outcome: &mut Outcome) 
         if !fights.iter().any(is_known) {
             fights.push(fight);
         }
-        if fights.len() == FIGHTS_TOLD {
+        if fights.len() == MOST_FIGHTS_REPORTED {
             break;
         }
     }
     for fight in &fights {
-        tell(evidence, fight, &steps, outcome);
+        report(evidence, fight, &steps, outcome);
     }
     fights.iter().any(|fight| fight.clock == Clock::Realtime)
 }
 
-/// One program moves a clock, then another does, and then the first again. A hypervisor's agent that
-/// steps in once between two calls of a daemon has only seen the guest resume.
+/// The fights in which one program moves a clock, then another, and then the first again. A guest
+/// agent between two calls of a daemon does not count, as it may only have seen the guest resume.
 fn taking_turns(evidence: &Evidence) -> Vec<Fight<'_>> {
     let mut fights = Vec::new();
     let mut turns: Vec<(Clock, &Author, Nanos)> = Vec::new();
@@ -73,8 +76,8 @@ fn taking_turns(evidence: &Evidence) -> Vec<Fight<'_>> {
                 *ended = act.during.max;
                 continue;
             }
-            let is_back = earlier.any(|(_, own, ended)| {
-                own.acts_with(author) && act.during.min.since(*ended) < LONGEST_ABSENCE
+            let is_back = earlier.any(|(_, mover, ended)| {
+                mover.acts_with(author) && act.during.min.since(*ended) < LONGEST_ABSENCE
             });
             if is_back && !last.is_agent() {
                 fights.push(Fight {
@@ -89,7 +92,7 @@ fn taking_turns(evidence: &Evidence) -> Vec<Fight<'_>> {
     fights
 }
 
-/// A step that another program steps back, or that a daemon slews away.
+/// The fight in which another program reverses `step`, or a daemon slews it away, if there is one.
 fn undone<'a>(
     evidence: &'a Evidence,
     step: &'a Incident,
@@ -104,7 +107,10 @@ fn undone<'a>(
             && (Span::NANOSECOND..LONGEST_ANSWER).contains(&delay)
             && (UNDONE..1.0 / UNDONE)
                 .contains(&share_undone(later.size_ns.map_or(0.0, Span::as_f64)))
-            && later.author.as_ref().is_some_and(|own| !own.acts_with(one))
+            && later
+                .author
+                .as_ref()
+                .is_some_and(|other| !other.acts_with(one))
     };
     if let Some(back) = steps.iter().find(steps_back) {
         return fight(back.author.as_ref());
@@ -112,7 +118,7 @@ fn undone<'a>(
 
     let around = Interval::exactly(evidence.during.min.plus(step.latest_ns)).widen(LONGEST_ANSWER);
     let (mut slewed_ns, mut stated, mut ended) = (0.0, Span::ZERO, None);
-    for window in slews_against(evidence, size).filter(|own| own.during.overlaps(around)) {
+    for window in slews_against(evidence, size).filter(|window| window.during.overlaps(around)) {
         slewed_ns += window.measured_ppb * window.during.width().as_secs_f64();
         stated = stated.max(window.timex.stated_offset());
         ended = Some(window.during.max);
@@ -126,14 +132,14 @@ fn undone<'a>(
     None
 }
 
-/// The seconds in which the system clock ran fast in the other direction than a step.
+/// The periods in which the system clock was steered hard in the direction that reverses `step`.
 fn slews_against(evidence: &Evidence, step: Span) -> impl Iterator<Item = &SteeringWindow> {
     let windows = evidence.state.steering.windows().iter();
-    windows.filter(move |own| own.measured_ppb * step.as_f64().signum() < -FAST_SLEW_PPB)
+    windows.filter(move |window| window.measured_ppb * step.as_f64().signum() < -FAST_SLEW_PPB)
 }
 
-/// The lower an author's claim to the clock, the sooner it is the one to stop.
-fn claim(author: &Author) -> (u8, bool) {
+/// Ranks the programs that move a clock. The user is told to stop the lower one of a fight.
+fn rank(author: &Author) -> (u8, bool) {
     let by_role = match author.role {
         Role::Tool => 0,
         Role::Other => 1,
@@ -146,9 +152,9 @@ fn claim(author: &Author) -> (u8, bool) {
     (by_role, !author.in_container)
 }
 
-fn tell(evidence: &Evidence, fight: &Fight, steps: &[&Incident], outcome: &mut Outcome) {
+fn report(evidence: &Evidence, fight: &Fight, steps: &[&Incident], outcome: &mut Outcome) {
     let (intruder, keep) = match fight.other {
-        Some(other) if claim(other) < claim(fight.one) => (other, Some(fight.one)),
+        Some(other) if rank(other) < rank(fight.one) => (other, Some(fight.one)),
         other => (fight.one, other),
     };
     let kept = match keep.map(ToString::to_string) {
@@ -166,15 +172,15 @@ fn tell(evidence: &Evidence, fight: &Fight, steps: &[&Incident], outcome: &mut O
         };
         steps.iter().copied().filter(is_own).collect()
     };
-    // The clock's pace is one program's doing only if the other just steps it.
+    // The measured rate can be put down to one program only if the other never steers.
     let mut acts = evidence.authors.acts();
-    let do_both_steer = acts.any(|(act, own)| !act.is_step() && own == intruder);
-    let deeds = |author: Option<&Author>| {
-        let own = author.map(steps_of).unwrap_or_default();
-        let count = own
+    let do_both_steer = acts.any(|(act, author)| !act.is_step() && author == intruder);
+    let actions = |author: Option<&Author>| {
+        let its_steps = author.map(steps_of).unwrap_or_default();
+        let count = its_steps
             .iter()
             .fold(0, |sum: u64, step| sum.saturating_add(step.count));
-        let Some((step, _)) = super::largest(own.into_iter()) else {
+        let Some((step, _)) = super::largest(its_steps.into_iter()) else {
             return steering_in_words(evidence, fight.clock == Clock::Realtime && !do_both_steer);
         };
         match step.size_ns.map(|size| units::signed(&units::ns(size))) {
@@ -184,16 +190,19 @@ fn tell(evidence: &Evidence, fight: &Fight, steps: &[&Incident], outcome: &mut O
         }
     };
     let is_daemon = keep.is_none_or(|keep| keep.role == Role::Daemon);
-    let keeper = if is_daemon { &kept } else { "one time daemon" };
+    let recommended = if is_daemon { &kept } else { "one time daemon" };
     let summary = format!("{intruder} and {kept} are fighting over {clock}");
     let advice = Advice {
         evidence: format!(
             "Two programs are fighting over {clock}: {intruder} {}, and {kept} {}.",
-            deeds(Some(intruder)),
-            deeds(keep)
+            actions(Some(intruder)),
+            actions(keep)
         ),
         cause: "Each undoes what the other does, so the clock never settles.",
-        next_step: &format!("{} Leave the clock to {keeper}.", how_to_stop(intruder)),
+        next_step: &format!(
+            "{} Leave the clock to {recommended}.",
+            how_to_stop(intruder)
+        ),
     };
     outcome.find(Severity::Warn, Code::ClockFight, summary, advice);
     if let Some((step, _)) = super::largest(steps_of(intruder).into_iter()) {

@@ -1,4 +1,5 @@
-//! Jumps that should not have happened.
+//! The `continuity` check's findings about jumps that nothing explains, and about a wall clock that
+//! keeps being stepped. A *table* is a user's own list of readings, without the kernel's state.
 
 use super::{fights::how_to_stop, largest, of_kind, unnamed_author};
 use crate::{
@@ -11,12 +12,15 @@ use crate::{
     recording::observation::Role,
 };
 
-/// A hypervisor that refreshes its guest's clock can move it by a few microseconds.
+/// A smaller jump only warns: a hypervisor can move its guest's clock by a few microseconds.
 const SMALLEST_FAILING_JUMP: Span = Span(10 * MICROSECOND);
-/// A boot or a resume can bring two steps: a rough one, and the daemon's.
+/// This many steps within [`REPEATING_WITHIN`] warn. A boot or a resume can bring two: a rough one,
+/// and the daemon's.
 const STEPS_THAT_REPEAT: usize = 3;
 const REPEATING_WITHIN: Span = Span::from_secs(600);
 
+/// Reports the largest jump of the counter or of a clock that cannot be set, or else the largest
+/// change of rate that steering cannot explain.
 pub fn unexplained(evidence: &Evidence, incidents: &[Incident], outcome: &mut Outcome) {
     let unsettable_steps = of_kind(incidents, IncidentKind::Step).filter(|incident| {
         incident
@@ -24,8 +28,8 @@ pub fn unexplained(evidence: &Evidence, incidents: &[Incident], outcome: &mut Ou
             .is_some_and(|c| !c.can_be_stepped() && c != Clock::Perf)
     });
     let jumps = of_kind(incidents, IncidentKind::CounterJump).chain(unsettable_steps);
-    let changes = (incidents.iter()).filter(|own| is_beyond_steering(evidence, own));
-    let Some((jump, told)) = largest(jumps).or_else(|| largest(changes)) else {
+    let changes = (incidents.iter()).filter(|incident| is_beyond_steering(evidence, incident));
+    let Some((jump, sentence)) = largest(jumps).or_else(|| largest(changes)) else {
         return;
     };
     let is_small = jump
@@ -42,7 +46,7 @@ pub fn unexplained(evidence: &Evidence, incidents: &[Incident], outcome: &mut Ou
         None => cause_of(evidence, jump),
     };
     let advice = Advice {
-        evidence: told,
+        evidence: sentence,
         cause,
         next_step,
     };
@@ -64,6 +68,7 @@ pub fn is_beyond_steering(evidence: &Evidence, incident: &Incident) -> bool {
         && !evidence.start.has_kernel_state()
 }
 
+/// Returns the likely cause of a jump, and the next step.
 fn cause_of(evidence: &Evidence, jump: &Incident) -> (&'static str, &'static str) {
     let host = &evidence.start.host;
     let fell_behind = jump
@@ -112,16 +117,17 @@ fn cause_of(evidence: &Evidence, jump: &Incident) -> (&'static str, &'static str
     }
 }
 
-/// If every jump takes the counter back by one round number, the option that undoes them.
+/// If every jump takes the counter back by the same power of two or round decimal, the counter
+/// wraps there. Returns the advice to give the option that says so.
 fn wrap_advice(evidence: &Evidence) -> Option<String> {
     const SIGNIFICANT_DIGITS: f64 = 3.0;
     let main = evidence.main()?;
     let segments = &main.fitted.models.first()?.segments;
     let highest = segments.iter().map(|segment| segment.counter_end).max()?;
     let longest = evidence.longest(main.clock)?;
-    let unsure_ns =
+    let tolerance_ns =
         4.0 * longest.bound_ns + longest.rate_bound_ppb() * main.fitted.period.as_secs_f64();
-    let unsure = unsure_ns / longest.line.ns_per_tick();
+    let tolerance_ticks = tolerance_ns / longest.line.ns_per_tick();
     let lost = main
         .fitted
         .breaks
@@ -133,10 +139,13 @@ fn wrap_advice(evidence: &Evidence) -> Option<String> {
     let first = lost
         .clone()
         .next()
-        .filter(|&ticks| ticks > 100.0 * unsure)?;
+        .filter(|&ticks| ticks > 100.0 * tolerance_ticks)?;
     let place = 10f64.powf(first.log10().ceil() - SIGNIFICANT_DIGITS);
     let fits = |wrap: f64| {
-        wrap > highest.0 as f64 && lost.clone().all(|ticks| (ticks - wrap).abs() <= unsure)
+        wrap > highest.0 as f64
+            && lost
+                .clone()
+                .all(|ticks| (ticks - wrap).abs() <= tolerance_ticks)
     };
     let (bits, decimal) = (first.log2().round(), (first / place).round() * place);
     let option = if fits(bits.exp2()) {
@@ -163,7 +172,8 @@ pub fn repeated_steps(evidence: &Evidence, incidents: &[Incident], outcome: &mut
     let every = units::span(closest.as_f64() / (STEPS_THAT_REPEAT - 1) as f64);
     let count = (steps.iter()).fold(0_u64, |sum, step| sum.saturating_add(step.count));
     let authors = || steps.iter().filter_map(|step| step.author.as_ref());
-    let busiest = authors().max_by_key(|&author| authors().filter(|&own| own == author).count());
+    let busiest =
+        authors().max_by_key(|&author| authors().filter(|&other| other == author).count());
     let (who, cause, next_step) = match busiest {
         Some(author) if author.role == Role::Daemon => (
             author.to_string(),

@@ -1,4 +1,5 @@
-//! What a saved log can answer of this check: what the kernel itself found, and what parts its times.
+//! The `continuity` check for a saved kernel log, which has no samples. It reports the clocksources
+//! that the kernel distrusted, and the suspends and restores that make the log's dates wrong.
 
 use super::{clocksource, largest, of_kind};
 use crate::{
@@ -16,7 +17,8 @@ const HOW_TO_DATE: &str = "To date the lines, run `clockcorr retime LOG -r LOG -
 const HOW_TO_DATE_BY_JOURNAL: &str =
     "To date that boot's `dmesg`, run `clockcorr retime LOG -r JOURNAL --rfc3339`.";
 
-/// Its times count from the boot.
+/// The incident that a log entry shows, with its times since the boot. If the log has no
+/// timestamps, the latest time is `i64::MAX`.
 fn incident(entry: &LogEntry, is_timed: bool) -> Option<Incident> {
     let (kind, explanation) = match entry.meaning {
         LogMeaning::Distrusted(why) => (IncidentKind::Clocksource, Explanation::Distrust(why)),

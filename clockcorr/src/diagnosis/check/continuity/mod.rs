@@ -1,4 +1,7 @@
-//! Did anything jump that a suspend or a requested step does not explain?
+//! The `continuity` check: did anything jump that a suspend or a requested step does not explain?
+//!
+//! It turns the *incidents* that `timeline` found, such as steps, suspends and changes of
+//! clocksource, into findings.
 
 mod clocksource;
 mod fights;
@@ -55,7 +58,7 @@ pub fn check(
     outcome
 }
 
-/// Why a step has no author.
+/// Says why the program that stepped the clock is not known.
 fn unnamed_author(evidence: &Evidence) -> String {
     match &evidence.start.hooks {
         Some(Hooks::KernelFunctions) => {

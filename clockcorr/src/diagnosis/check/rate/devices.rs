@@ -1,4 +1,4 @@
-//! What the reference clocks themselves did.
+//! Adds to the `rate` check how the PTP devices and the RTC were read, and whether they failed.
 
 use super::{Advice, Outcome};
 use crate::{

@@ -1,11 +1,15 @@
-//! Does the declared frequency agree with an independent oscillator?
+//! The `rate` check: does the counter run at the frequency that the kernel or the user declares?
+//!
+//! Only an independent oscillator can tell. `references` measures the counter against each one, and
+//! `votes` decides between them. `devices` and `servers` report faults of the references
+//! themselves.
 
 mod devices;
 mod references;
 mod servers;
 mod votes;
 
-pub use self::{references::Kind, votes::Counter};
+pub use self::{references::Kind, votes::CounterRate};
 use self::{references::Reference, votes::Votes};
 use super::{Advice, Outcome};
 use crate::{
@@ -15,12 +19,14 @@ use crate::{
     recording::observation::Declared,
 };
 
-/// Ordinary crystals are specified to 100 ppm each, so two healthy ones can be this far apart.
+/// A rate error above this warns. Ordinary crystals are specified to 100 ppm each, so two healthy
+/// ones can be this far apart.
 pub const WARN_PPB: f64 = 200_000.0;
-/// The kernel lets NTP correct 500 ppm through `freq`, and daemons stop a hair short of it.
+/// A rate error above this fails. NTP can correct 500 ppm through `freq`, and daemons stop just
+/// short.
 const FAIL_PPB: f64 = 498_000.0;
 
-/// How grave a certain difference between two oscillators is.
+/// How grave a proven rate difference between two oscillators is; `None` if it is healthy.
 pub fn severity(ppb: f64) -> Option<Severity> {
     if ppb > FAIL_PPB {
         Some(Severity::Fail)
@@ -29,12 +35,13 @@ pub fn severity(ppb: f64) -> Option<Severity> {
     }
 }
 
-pub fn check(evidence: &Evidence) -> (Outcome, Counter) {
+/// Also returns the conclusion about the counter, which other checks build on.
+pub fn check(evidence: &Evidence) -> (Outcome, CounterRate) {
     let (mut outcome, counter) = match &evidence.declared {
         Some(declared) => compare(evidence, &Votes::of(evidence, declared)),
         None => (
             Outcome::unavailable("no frequency is declared for the counter"),
-            Counter::Unknown,
+            CounterRate::Unknown,
         ),
     };
     devices::describe(evidence, &mut outcome);
@@ -42,13 +49,13 @@ pub fn check(evidence: &Evidence) -> (Outcome, Counter) {
     (outcome, counter)
 }
 
-fn compare(evidence: &Evidence, votes: &Votes) -> (Outcome, Counter) {
+fn compare(evidence: &Evidence, votes: &Votes) -> (Outcome, CounterRate) {
     let counter = votes.counter();
     let mut outcome = match &counter {
-        Counter::Right(witness) | Counter::Wrong(witness) => {
-            Outcome::pass(format!("counter is {}", votes.describe(witness)))
+        CounterRate::Right(best) | CounterRate::Wrong(best) => {
+            Outcome::pass(format!("counter is {}", votes.describe(best)))
         }
-        Counter::Unknown => Outcome::unavailable(why_unknown(evidence, votes)),
+        CounterRate::Unknown => Outcome::unavailable(why_unknown(evidence, votes)),
     };
     if !votes.references.is_empty() {
         let Declared { hz, source } = votes.declared;
@@ -59,14 +66,14 @@ fn compare(evidence: &Evidence, votes: &Votes) -> (Outcome, Counter) {
         outcome.detail(format!("the counter is {said}, to within {within}"));
     }
     match &counter {
-        Counter::Wrong(witness) => wrong_counter(evidence, votes, witness, &mut outcome),
-        Counter::Right(witness) => {
-            // A daemon that is outvoted is for the `ntp` check to tell of.
+        CounterRate::Wrong(best) => wrong_counter(evidence, votes, best, &mut outcome),
+        CounterRate::Right(best) => {
+            // The `ntp` check reports a daemon that is outvoted.
             for odd in votes.dissenting().filter(|odd| odd.kind != Kind::Daemon) {
-                outvoted(votes, odd, witness, &mut outcome);
+                outvoted(votes, odd, best, &mut outcome);
             }
         }
-        Counter::Unknown => {}
+        CounterRate::Unknown => {}
     }
     (outcome, counter)
 }
@@ -109,7 +116,7 @@ fn why_unknown(evidence: &Evidence, votes: &Votes) -> String {
     }
 }
 
-/// One that the machine has, and that was not asked for.
+/// The name of a PTP clock that the machine has, and that was not sampled.
 pub fn unsampled_ptp_clock(evidence: &Evidence) -> Option<&String> {
     let start = &evidence.start;
     let is_sampled = |name: &str| {
@@ -126,38 +133,38 @@ pub fn unsampled_ptp_clock(evidence: &Evidence) -> Option<&String> {
         .find(|name| !is_sampled(name))
 }
 
-fn wrong_counter(evidence: &Evidence, votes: &Votes, witness: &Reference, outcome: &mut Outcome) {
-    let Some(severity) = votes.severity(witness) else {
+fn wrong_counter(evidence: &Evidence, votes: &Votes, best: &Reference, outcome: &mut Outcome) {
+    let Some(severity) = votes.severity(best) else {
         return;
     };
     let (origin, remedy) = origin(evidence, votes.declared);
-    let others: Vec<&str> = (votes.dissenting_with(witness))
-        .filter(|other| other.name != witness.name)
+    let others: Vec<&str> = (votes.dissenting_with(best))
+        .filter(|other| other.name != best.name)
         .map(|other| other.name.as_str())
         .collect();
     let support = if !others.is_empty() {
         format!("It is also wrong against {}.", others.join(" and "))
-    } else if witness.kind == Kind::Daemon {
+    } else if best.kind == Kind::Daemon {
         "The daemon is synchronised and corrects it steadily, so the counter is wrong unless the \
          daemon's source is."
             .to_owned()
     } else {
         format!(
             "One comparison cannot prove that {} is not the wrong one.",
-            witness.name
+            best.name
         )
     };
     let confirm = match unsampled_ptp_clock(evidence) {
         Some(name) if others.is_empty() => format!("Confirm it with --ptp /dev/{name}. "),
         _ => String::new(),
     };
-    let per_day = units::ns_per_day(witness.error_ppb(votes.declared.hz)).abs();
+    let per_day = units::ns_per_day(best.error_ppb(votes.declared.hz)).abs();
     let advice = Advice {
         evidence: format!(
             "The counter is {} ({} a day): {} measured, {} declared by {}.",
-            votes.describe(witness),
+            votes.describe(best),
             units::span(per_day),
-            units::megahertz(witness.hz),
+            units::megahertz(best.hz),
             units::megahertz(votes.declared.hz),
             votes.declared.source,
         ),
@@ -170,7 +177,8 @@ fn wrong_counter(evidence: &Evidence, votes: &Votes, witness: &Reference, outcom
 
 /// Where the declared frequency came from, and how to correct it there.
 fn origin(evidence: &Evidence, declared: &Declared) -> (String, &'static str) {
-    /// `tsc_khz` is in whole kilohertz, and hardware states round figures.
+    /// The relative difference within which two frequencies are the same: `tsc_khz` is in whole
+    /// kHz.
     const SAME: f64 = 2e-6;
     let host = &evidence.start.host;
     let is_declared = |hz: f64| (hz / declared.hz - 1.0).abs() < SAME;
@@ -221,8 +229,9 @@ fn origin(evidence: &Evidence, declared: &Declared) -> (String, &'static str) {
     }
 }
 
-fn outvoted(votes: &Votes, odd: &Reference, witness: &Reference, outcome: &mut Outcome) {
-    // Nobody asked for the RTC, and nothing but the next boot depends on it.
+/// Reports the reference `odd`, which disagrees with the counter while `best` agrees.
+fn outvoted(votes: &Votes, odd: &Reference, best: &Reference, outcome: &mut Outcome) {
+    // The RTC is read without being asked for, and only the next boot depends on it.
     let severity = if odd.kind == Kind::Rtc {
         Severity::Info
     } else {
@@ -231,15 +240,12 @@ fn outvoted(votes: &Votes, odd: &Reference, witness: &Reference, outcome: &mut O
     outcome.find(
         severity,
         Code::ReferenceRate,
-        format!(
-            "{} disagrees with the counter and {}",
-            odd.name, witness.name
-        ),
+        format!("{} disagrees with the counter and {}", odd.name, best.name),
         Advice {
             evidence: format!(
                 "The counter is {}, but agrees with {}.",
                 votes.describe(odd),
-                witness.name
+                best.name
             ),
             cause: &format!(
                 "Two oscillators agree, so {} is the likely one to be wrong, or is being steered.",

@@ -1,4 +1,5 @@
-//! The oscillators that the counter's frequency was measured against.
+//! Measures the counter's frequency against each independent oscillator in a recording, for the
+//! `rate` check. Each result has a hard error bound, so that a disagreement can be proven.
 
 use crate::{
     base::{Clock, Span},
@@ -6,7 +7,7 @@ use crate::{
     evidence::{Evidence, HertzRange, LogMeaning, Oscillator, ServerLog},
 };
 
-/// An emulated RTC turns its seconds by a timer, which can be this late.
+/// How late an emulated RTC may advance its seconds, since a timer on the host drives it.
 const RTC_JITTER: Span = Span::from_millis(2);
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -20,13 +21,14 @@ pub enum Kind {
     Daemon,
 }
 
+/// The counter's frequency as measured against one oscillator.
 #[derive(Clone, Debug)]
 pub struct Reference {
     pub name: String,
     pub kind: Kind,
-    /// The counter's frequency by it.
+    /// The measured frequency.
     pub hz: f64,
-    /// The hard limit on the error of that.
+    /// The hard limit on the error of `hz`.
     pub bound_ppb: f64,
 }
 
@@ -53,18 +55,19 @@ impl Reference {
         (self.hz / declared_hz - 1.0) * 1e9
     }
 
-    /// The least that the counter can be from its declared frequency.
+    /// The least that the counter can be from `declared_hz`: `|error| - bound`, which may be
+    /// negative.
     pub fn certain_ppb(&self, declared_hz: f64) -> f64 {
         self.error_ppb(declared_hz).abs() - self.bound_ppb
     }
 
-    /// The least that the two can be apart.
-    pub fn certain_ppb_from(&self, other: &Self) -> f64 {
+    /// The least that this measurement and `other` can be apart.
+    pub fn proven_ppb_from(&self, other: &Self) -> f64 {
         self.certain_ppb(other.hz) - other.bound_ppb
     }
 }
 
-/// `tolerance_ppb` is how far from `declared_hz` a healthy counter may seem.
+/// Every measurement. `tolerance_ppb` is how far from `declared_hz` a healthy counter may be.
 pub fn all(evidence: &Evidence, declared_hz: f64, tolerance_ppb: f64) -> Vec<Reference> {
     let of_clock = |clock: Clock| {
         let segment = evidence.longest(clock)?;
@@ -91,32 +94,35 @@ pub fn all(evidence: &Evidence, declared_hz: f64, tolerance_ppb: f64) -> Vec<Ref
     references
 }
 
-/// As with the RTC, a step or a slew of the server can make a right counter look wrong, and hardly
-/// the reverse. So a disagreement must hold up with a step allowed for, and with the distance from its
-/// source that the server states, which it may be working off. It must last for most of the time, and
-/// the server must not have shown another rate.
+/// The frequency by an NTP server, which may have shown several rates during the recording.
+///
+/// A step or a slew of the server can make a right counter look wrong, but hardly the reverse. So a
+/// rate that disagrees counts only if it still does after allowing for one step and for a slew of
+/// twice the server's root distance. It must also hold for over half the time, and no other rate of
+/// the server may contradict it.
 fn server(
     clock: Clock,
     log: &ServerLog,
     declared_hz: f64,
     tolerance_ppb: f64,
 ) -> Option<Reference> {
-    /// A step makes one gap look like another rate. So a third rate counts only if it takes up this
-    /// share of the time.
+    /// A rate that neither agrees nor surely disagrees counts only if it holds for this share of
+    /// the time, since a step makes one interval between samples look like another rate.
     const LEAST_SHARE: f64 = 0.2;
     let (mut agreeing, mut dissenting, mut others) = (Vec::new(), Vec::new(), Vec::new());
     for rate in &log.rates {
         let hz = rate.if_never_stepped.middle();
         let within = |range| Reference::within(clock.to_string(), Kind::Chosen, hz, range);
         let plain = within(rate.if_never_stepped);
-        let wary = rate.if_stepped_once.map(within).map(|mut wary| {
-            wary.bound_ppb += 2.0 * log.largest_root_distance.as_f64() / rate.length.as_secs_f64();
-            wary
+        let widened = rate.if_stepped_once.map(within).map(|mut widened| {
+            widened.bound_ppb +=
+                2.0 * log.largest_root_distance.as_f64() / rate.length.as_secs_f64();
+            widened
         });
-        match wary {
+        match widened {
             _ if plain.certain_ppb(declared_hz) <= tolerance_ppb => agreeing.push(plain),
-            Some(wary) if wary.certain_ppb(declared_hz) > tolerance_ppb => {
-                dissenting.push((wary, rate.share));
+            Some(widened) if widened.certain_ppb(declared_hz) > tolerance_ppb => {
+                dissenting.push((widened, rate.share));
             }
             _ if rate.share >= LEAST_SHARE => others.push(plain),
             _ => {}
@@ -127,10 +133,10 @@ fn server(
     let Some((longest, _)) = dissenting.iter().max_by(|a, b| a.1.total_cmp(&b.1)) else {
         return best;
     };
-    let is_contradicted = (best.iter()).any(|best| best.certain_ppb_from(longest) > 0.0)
-        || (others.iter()).any(|other| other.certain_ppb_from(longest) > tolerance_ppb);
-    let alike =
-        (dissenting.iter()).filter(|(own, _)| own.certain_ppb_from(longest) <= tolerance_ppb);
+    let is_contradicted = (best.iter()).any(|best| best.proven_ppb_from(longest) > 0.0)
+        || (others.iter()).any(|other| other.proven_ppb_from(longest) > tolerance_ppb);
+    let alike = (dissenting.iter())
+        .filter(|(reference, _)| reference.proven_ppb_from(longest) <= tolerance_ppb);
     let share: f64 = alike.map(|(_, share)| share).sum();
     if share > 0.5 && !is_contradicted {
         return Some(longest.clone());
@@ -138,7 +144,7 @@ fn server(
     best
 }
 
-/// RAW, for the longest stretch in which it did not run on the counter.
+/// The frequency by `MONOTONIC_RAW`, in its longest segment on an independent clocksource.
 fn clocksource(evidence: &Evidence) -> Option<Reference> {
     let segments = &evidence.model(Clock::MonotonicRaw)?.segments;
     let independent = (evidence.state.clocksource.0.iter())
@@ -157,8 +163,9 @@ fn clocksource(evidence: &Evidence) -> Option<Reference> {
     Some(Reference::fitted(held.value.clone(), kind, segment))
 }
 
-/// x86 measures the TSC against the PIT, the HPET or the PM timer, which share a crystal, unless
-/// something states its frequency (`tsc_refine_calibration_work`).
+/// Whether the declared frequency is the kernel's own measurement. Unless something states the
+/// frequency, x86 measures the TSC against the PIT, the HPET or the PM timer, which share a crystal
+/// (`tsc_refine_calibration_work`).
 pub fn is_calibrated_by_kernel(evidence: &Evidence) -> bool {
     let host = &evidence.start.host;
     let is_logged = (evidence.log.iter()).any(|entry| {
@@ -176,8 +183,8 @@ pub fn is_calibrated_by_kernel(evidence: &Evidence) -> bool {
     is_logged || (host.architecture == "x86_64" && !is_stated)
 }
 
-/// A setting of the RTC cannot make a wrong counter look right, short of a coincidence. It can make
-/// a right one look wrong, so a disagreement must hold up with a setting allowed for.
+/// The frequency by the RTC. Setting the RTC can make a right counter look wrong, but hardly the
+/// reverse. So a disagreement counts only if it remains after allowing for one setting.
 fn rtc(evidence: &Evidence, declared_hz: f64, tolerance_ppb: f64) -> Option<Reference> {
     let rate = evidence.rtc.rate()?;
     let hz = rate.if_never_set.unwrap_or(rate.if_set_once).middle();
@@ -194,8 +201,8 @@ fn rtc(evidence: &Evidence, declared_hz: f64, tolerance_ppb: f64) -> Option<Refe
     Some(reference)
 }
 
-/// A daemon that has left the frequency alone has not measured it yet, and one that may only be working
-/// off an offset says nothing.
+/// The frequency that a synchronised time daemon's lasting correction implies. Returns `None` if
+/// the correction is zero, as before the daemon has measured it, or may be only a temporary slew.
 fn daemon(evidence: &Evidence, tolerance_ppb: f64) -> Option<Reference> {
     let correction = evidence.state.steering.standing_correction()?;
     let raw = evidence.longest(Clock::MonotonicRaw)?;
@@ -203,13 +210,14 @@ fn daemon(evidence: &Evidence, tolerance_ppb: f64) -> Option<Reference> {
     if correction.doubt_ppb >= correction.ppb.abs().max(tolerance_ppb) {
         return None;
     }
-    // The frequency goes with the inverse of the correction, so it moves most on the slow side.
+    // hz = raw_hz / (1 + correction), so an error in the correction matters most on the low side.
     let per_raw_hz = |ppb: f64| 1.0 / (1.0 + ppb / 1e9).max(f64::EPSILON);
-    let doubt = per_raw_hz(correction.ppb - correction.doubt_ppb) - per_raw_hz(correction.ppb);
+    let uncertainty =
+        per_raw_hz(correction.ppb - correction.doubt_ppb) - per_raw_hz(correction.ppb);
     has_measured.then(|| Reference {
         name: "the time daemon".to_owned(),
         kind: Kind::Daemon,
         hz: raw.line.hz() * per_raw_hz(correction.ppb),
-        bound_ppb: doubt * 1e9 + raw.rate_bound_ppb(),
+        bound_ppb: uncertainty * 1e9 + raw.rate_bound_ppb(),
     })
 }

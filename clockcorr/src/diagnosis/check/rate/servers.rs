@@ -1,5 +1,5 @@
-//! How the NTP servers behaved. What one of them does is no fault of this machine's, so nothing
-//! here fails.
+//! Adds to the `rate` check how each NTP server behaved. A server's fault is not this machine's, so
+//! these findings warn at most.
 
 use super::{Advice, Outcome};
 use crate::{
@@ -9,9 +9,10 @@ use crate::{
     recording::observation::Stamper,
 };
 
-/// Any network loses a packet now and then. One request in this many is worth a word.
+/// Packet loss is reported from one request in this many.
 const REQUESTS_PER_LOSS: u64 = 20;
-/// This many in a row at the end are more than loss, unless the loss so far gives them this chance.
+/// A server has stopped answering if at least this many of the last requests went unanswered, and
+/// the earlier rate of loss makes that no likelier than [`LEAST_CHANCE`].
 const REQUESTS_OF_SILENCE: u64 = 3;
 const LEAST_CHANCE: f64 = 1e-4;
 
@@ -32,7 +33,7 @@ pub fn describe(evidence: &Evidence, outcome: &mut Outcome) {
         server.silence(outcome);
         server.refusals(outcome);
         server.false_times(outcome);
-        server.brevity(outcome);
+        server.too_few_times(outcome);
         server.oddities(outcome);
     }
 }
@@ -42,11 +43,13 @@ fn warn(outcome: &mut Outcome, code: Code, summary: String, advice: Advice) {
 }
 
 impl Server<'_> {
+    /// A count beside the number of requests, such as "3 of 40 requests".
     fn share(&self, count: u64) -> String {
         let requests = units::plural(self.log.counts.requests, "request");
         format!("{} of {requests}", units::count(count))
     }
 
+    /// Reports how the server was measured, and what made its error bound wider.
     fn method(&self, outcome: &mut Outcome) {
         let (clock, counts) = (self.clock, self.log.counts);
         let (Some(state), Some(stampers)) = (self.log.state, self.log.stampers) else {
@@ -208,7 +211,7 @@ impl Server<'_> {
         );
     }
 
-    fn brevity(&self, outcome: &mut Outcome) {
+    fn too_few_times(&self, outcome: &mut Outcome) {
         let has_times = self.log.counts.times > 0 && self.log.falsehood.is_none();
         if has_times && self.evidence.model(self.clock).is_none() {
             outcome.inform(

@@ -1,4 +1,6 @@
-//! Joins each call that moved a clock to the step or the slew that it caused.
+//! Names the program behind each step and slew, by matching it with the recorded calls that moved a
+//! clock. An *author* is such a program, an *act* is its call, and a *poll* is the recorder's
+//! periodic reading of the kernel's clock state.
 
 use super::Timeline;
 use crate::{
@@ -8,7 +10,7 @@ use crate::{
     recording::observation::{Action, Author},
 };
 
-/// Past this many calls between two polls, they are one event.
+/// Up to this many calls between two polls are listed as separate steps. More are one event.
 const MOST_STEPS_APART: usize = 8;
 /// The kernel begins to slew an offset away at the next full second.
 const SLEW_DELAY: Span = Span::from_millis(1100);
@@ -21,8 +23,8 @@ struct StepCall<'a> {
     size: Option<Span>,
 }
 
-/// A call that sets the time says where the clock ends up, and not where it was. For the wall clock,
-/// that is known from the last poll, or from the call before if no poll lies between.
+/// The calls that stepped a clock, with their sizes. A call that sets the time gives only the new
+/// time. The wall clock's old time comes from the last poll, or from the previous call if later.
 fn step_calls(evidence: &Evidence) -> Vec<StepCall<'_>> {
     let mut calls = Vec::new();
     let mut after_last_call: Option<(Nanos, Span)> = None;
@@ -76,7 +78,7 @@ impl Timeline<'_> {
         self.add_steps(unmatched);
     }
 
-    /// `first` is the first of the `calls` that make up a step which the polls or the samples saw.
+    /// Attributes an observed step to the `calls` that made it, of which `first` is the first.
     fn credit_calls(&self, step: &mut Incident, first: &StepCall, calls: &[StepCall]) {
         if let [only] = calls
             && only.act.count == 1
@@ -84,18 +86,18 @@ impl Timeline<'_> {
             step.earliest_ns = self.evidence.elapsed(only.act.during.min);
             step.latest_ns = self.evidence.elapsed(only.act.during.max);
         }
-        // Of a flood, the author is the one who moved the clock farthest in one call.
+        // Among many calls, the one that moved the clock farthest gives the author.
         let by_size = |call: &&StepCall| call.size.map(Span::abs);
         credit(
             step,
             calls.iter().max_by_key(by_size).unwrap_or(first).author,
         );
         step.count = (calls.iter()).fold(0, |sum, call| sum.saturating_add(call.act.count));
-        // No leap second is a program's doing.
+        // A step that a program made is not a leap second.
         step.explanation = Explanation::Plain;
     }
 
-    /// For calls that no reading shows by themselves.
+    /// Adds a step for each call that matches no observed step of its own.
     fn add_steps(&mut self, calls: Vec<StepCall>) {
         for call in calls {
             let step = self.sized_step(call.act.clock, call.act.during, call.size);
@@ -131,10 +133,13 @@ fn adjuster<'a>(
     let Some(held) = working_off.filter(|_| clock == Clock::Realtime) else {
         return (act.during.max.plus(SLEW_DELAY) >= during.min).then_some(author);
     };
-    // Then any of those who have adjusted the clock since may be behind the change.
+    // So any program that adjusted the clock since that slew began may be the cause.
     let since = Interval::between(held.seen.min.plus(-SLEW_DELAY), during.max);
-    let is_contested = evidence.authors.acts().any(|(own, other)| {
-        own.clock == clock && !own.is_step() && own.during.overlaps(since) && other != author
+    let is_contested = evidence.authors.acts().any(|(other_act, other)| {
+        other_act.clock == clock
+            && !other_act.is_step()
+            && other_act.during.overlaps(since)
+            && other != author
     });
     (!is_contested).then_some(author)
 }

@@ -1,4 +1,4 @@
-//! Why no sample came.
+//! Adds an incident, with its likely cause, for each period in which no CPU gave a sample.
 
 use super::Timeline;
 use crate::{
@@ -9,6 +9,7 @@ use crate::{
 };
 
 impl Timeline<'_> {
+    /// Adds the gap, unless a suspend, a counter jump or a step in a table already explains it.
     pub(super) fn gap(&mut self, gap: Interval<Nanos>) {
         use IncidentKind::{CounterJump, Suspend};
         let inside = gap.widen(-Span::NANOSECOND);

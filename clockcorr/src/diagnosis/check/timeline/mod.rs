@@ -1,4 +1,10 @@
-//! Gives each break in the models its cause, and adds what the polls and the kernel log saw.
+//! Lists the *incidents* of a recording in order: steps, slews, suspends, pauses, counter jumps,
+//! gaps, CPU hotplug and changes of clocksource.
+//!
+//! Three sources may each show the same event: the *polls* (periodic readings of the kernel's clock
+//! state), the kernel's log, and the *breaks* (jumps and changes of rate) that the fit found. A
+//! break becomes an incident of its own only if no other explains it. The *main* clock is the first
+//! sampled one, and the others are *side* clocks.
 
 mod authors;
 mod gaps;
@@ -6,7 +12,7 @@ mod pauses;
 mod suspends;
 
 pub use self::pauses::{daemon_spoke_by, set_since_boot, steered_beyond_drift};
-use super::rate::Counter;
+use super::rate::CounterRate;
 use crate::{
     base::{
         Clock, Interval, Nanos, Span,
@@ -22,17 +28,18 @@ use crate::{
     },
 };
 
-/// Changing the clocksource loses the moment between reading the old one and the new.
+/// The largest jump that a change of clocksource explains. The kernel loses the time between
+/// reading the old one and the new.
 const LARGEST_SWITCH_LOSS_NS: f64 = 10.0 * MILLISECOND as f64;
 /// An unstable `sched_clock` is corrected at every tick. Past this many, a side clock's breaks are
 /// one event.
 const SIDE_BREAKS_LISTED: usize = 4;
-/// The kernel switches clocksource in a thread of its own, soon after its verdict.
+/// How long after marking a clocksource unstable the kernel may switch, in a thread of its own.
 const SWITCH_DELAY: Span = Span::from_secs(2);
-/// A daemon's settings show at the poll after it has made them.
+/// How long a daemon's new settings may take to show in a poll.
 const POLL_DELAY: Span = Span::from_millis(250);
-/// A step of a server's clock is measured no better than the path allows.
-const LEAP_BY_NETWORK: Span = Span::from_millis(100);
+/// How far from one second an NTP server's leap second may measure, given the network's delay.
+const SERVER_LEAP_TOLERANCE: Span = Span::from_millis(100);
 
 fn is_one_second(step: Span, within: Span) -> bool {
     (step.abs() - Span::SECOND).abs() < within
@@ -41,14 +48,14 @@ fn is_one_second(step: Span, within: Span) -> bool {
 struct Timeline<'a> {
     evidence: &'a Evidence,
     incidents: Vec<Incident>,
-    /// From each entry into a suspend that the log has to its exit.
+    /// The suspends in the kernel's log, each from its entry to its exit.
     logged_suspends: Vec<Interval<Nanos>>,
 }
 
 pub fn incidents(
     evidence: &Evidence,
     references: &[ReferenceOffset],
-    counter: &Counter,
+    counter: &CounterRate,
 ) -> Vec<Incident> {
     let mut timeline = Timeline {
         evidence,
@@ -62,7 +69,7 @@ pub fn incidents(
         for found in observed_breaks(evidence, main) {
             timeline.main_break(main, found);
         }
-        timeline.vm_stops(references, matches!(counter, Counter::Wrong(_)));
+        timeline.vm_stops(references, matches!(counter, CounterRate::Wrong(_)));
         // An RTC is set as a matter of routine, and the kernel promises nothing of ftrace's clock.
         for sampled in others.iter().filter(|other| !other.clock.is_incidental()) {
             timeline.side_breaks(sampled);
@@ -80,7 +87,7 @@ pub fn incidents(
     timeline.incidents
 }
 
-/// Across a pause between recordings, a clock that was steered looks like one that jumped.
+/// A clock's breaks, except those between joined recordings, where steering looks like a jump.
 fn observed_breaks<'a>(
     evidence: &'a Evidence,
     sampled: &'a Sampled,
@@ -89,8 +96,8 @@ fn observed_breaks<'a>(
     breaks.filter(|found| !evidence.meets_pause(found.during))
 }
 
-/// Only equal rates on both sides tell a step from a slew that begins or ends. So a jump proves no step
-/// if one side has too few samples for a line, and steering could have moved the clock that far.
+/// Whether a jump of `ns` could be a change of rate instead. That is so if one side has no fitted
+/// segment to give its rate, and steering could have moved the clock that far.
 fn may_be_a_slew(sampled: &Sampled, jump: &Break, ns: f64) -> bool {
     let models = sampled.fitted.models.iter();
     let lines = || models.clone().flat_map(|model| &model.segments);
@@ -138,7 +145,7 @@ impl Timeline<'_> {
 
     fn step(&mut self, clock: Clock, during: Interval<Nanos>, ns: Span) {
         let is_leap = match self.evidence.servers.get(&clock) {
-            Some(log) => log.has_announced_leap && is_one_second(ns, LEAP_BY_NETWORK),
+            Some(log) => log.has_announced_leap && is_one_second(ns, SERVER_LEAP_TOLERANCE),
             None => clock == Clock::Realtime && self.is_leap_second(during, ns),
         };
         let incident = self.sized_step(clock, during, Some(ns));
@@ -162,7 +169,7 @@ impl Timeline<'_> {
         incident
     }
 
-    /// One second, at midnight UTC.
+    /// Whether a step of `ns` is one second long and at midnight UTC.
     fn is_leap_second(&self, during: Interval<Nanos>, ns: Span) -> bool {
         const DAY: i64 = 86_400 * SECOND;
         let is_at_midnight = |wall: Nanos| {
@@ -191,11 +198,11 @@ impl Timeline<'_> {
             self.add(IncidentKind::Suspend, *during, summary).size_ns = Some(asleep.middle());
         }
         // A suspend moves REALTIME along with BOOTTIME, and a step moves TAI along with REALTIME.
-        for (clock, own, carried) in [
+        for (clock, offset_changes, carried) in [
             (Clock::Realtime, &steps, &sleeps),
             (Clock::Tai, &tai_steps, &steps),
         ] {
-            for (during, size) in own {
+            for (during, size) in offset_changes {
                 let carried = carried.iter().find(|(other, _)| other == during);
                 let size = carried.map_or(*size, |(_, carried)| {
                     size.minus(*carried).widen(state.resolution())
@@ -232,7 +239,7 @@ impl Timeline<'_> {
                 logged.log_time_ns = Some(entry.logged);
                 logged
             };
-            // A verdict that follows a rule outweighs it.
+            // A measured fault takes precedence over distrust by policy.
             if distrust != Distrust::Policy
                 || !matches!(incident.explanation, Explanation::Distrust(_))
             {
@@ -281,6 +288,8 @@ impl Timeline<'_> {
         (incident.size_ppb, incident.clock, incident.count) = (Some(ppb), Some(clock), count);
     }
 
+    /// Refines the incident that explains a break of the main clock, or else adds an incident for
+    /// it.
     fn main_break(&mut self, main: &Sampled, found: &Break) {
         let (clock, spacing_ns) = (main.clock, main.fitted.period.as_f64());
         let (earliest_ns, latest_ns) = (
@@ -322,7 +331,8 @@ impl Timeline<'_> {
                 ticks,
                 clock_step_ns,
             } => {
-                // Whichever of the two kept the sampler's pace across the jump is the sound one.
+                // Samples are evenly spaced, so whichever of the counter and the clock advanced by
+                // about one period did not jump.
                 let counter_kept_pace =
                     (clock_step_ns - ns - spacing_ns).abs() < (clock_step_ns - spacing_ns).abs();
                 if clock_step_ns < -spacing_ns || (clock.can_be_stepped() && counter_kept_pace) {
@@ -350,10 +360,10 @@ impl Timeline<'_> {
         (incident.size_ns, incident.clock) = (Some(Span::rounded(ns)), Some(clock));
     }
 
-    /// Breaks of the other sampled clocks that no event accounts for yet.
+    /// Adds the breaks of a side clock that no incident explains yet.
     fn side_breaks(&mut self, sampled: &Sampled) {
         use IncidentKind::{Clocksource, CounterJump, Slew, Suspend};
-        let (clock, mut own) = (sampled.clock, Vec::new());
+        let (clock, mut unexplained) = (sampled.clock, Vec::new());
         let is_device = clock.is_device();
         for found in observed_breaks(self.evidence, sampled) {
             let causes: &[IncidentKind] = if is_device {
@@ -363,16 +373,16 @@ impl Timeline<'_> {
             };
             let is_at_a_stop = is_device && found.is_jump() && self.meets_vm_stop(found.during);
             if self.overlapping(causes, found.during).is_none() && !is_at_a_stop {
-                own.push(found);
+                unexplained.push(found);
             }
         }
-        if let [first, .., last] = own[..]
-            && own.len() > SIDE_BREAKS_LISTED
+        if let [first, .., last] = unexplained[..]
+            && unexplained.len() > SIDE_BREAKS_LISTED
             && !is_device
         {
             let summary = format!(
                 "{clock} was corrected against the counter at least {} times",
-                own.len()
+                unexplained.len()
             );
             let incident = self.add(
                 Slew,
@@ -382,10 +392,10 @@ impl Timeline<'_> {
                 },
                 summary,
             );
-            (incident.clock, incident.count) = (Some(clock), own.len() as u64);
+            (incident.clock, incident.count) = (Some(clock), unexplained.len() as u64);
             return;
         }
-        for found in own {
+        for found in unexplained {
             match found.change {
                 Change::Slew { ppb, count } => self.slew(clock, found.during, ppb, count),
                 Change::BriefSlew { ns } => self.brief_slew(clock, found.during, ns),

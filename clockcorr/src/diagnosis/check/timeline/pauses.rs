@@ -1,7 +1,8 @@
-//! Pauses and restores of a guest.
+//! Finds the pauses and restores of a guest, together called *stops*.
 //!
-//! While a guest is stopped, its counter and all of its clocks can stand still together. Only a clock
-//! outside the guest shows that, by leaping ahead, and only the kernel's log tells a restore.
+//! While a guest is stopped, its counter and all of its clocks can stand still together. Only a
+//! reference clock outside the guest shows that, by a *leap*: a sudden gain in its *lead*, which is
+//! its time minus BOOTTIME. Only the kernel's log tells a restore from a pause.
 
 use super::Timeline;
 use crate::{
@@ -21,19 +22,20 @@ const STOPS: [IncidentKind; 2] = [IncidentKind::VmPause, IncidentKind::VmRestore
 const SHORTEST_PAUSE: Span = Span::from_millis(500);
 /// An RTC that is set from the wall clock ends up within a second of it.
 const RTC_SETTING_ERROR: Span = Span::from_millis(1100);
-/// The kernel sets it this often, while a daemon asks for that.
+/// How often the kernel sets the RTC, while a daemon asks for that.
 const RTC_SETTING_PERIOD: Span = Span::from_secs(660);
 /// The kernel logs a restore from a worker, soon after the guest runs again.
 const LOG_DELAY: Span = Span::from_secs(2);
-/// The RTC has whole seconds, and early in a boot the log's clock can be a second from BOOTTIME.
+/// The error of the wall time at boot, as the log gives it. The RTC has whole seconds, and early in
+/// a boot the log's clock can be a second from BOOTTIME.
 const BOOT_ANCHOR_ERROR: Span = Span::from_millis(2500);
 
-/// A reference gained this much on BOOTTIME between two readings.
+/// A reference's sudden gain on BOOTTIME between two readings.
 struct Leap<'a> {
     reference: &'a ReferenceOffset,
     during: Interval<Nanos>,
     gain: Interval<Span>,
-    /// Its lead afterwards.
+    /// The reference's lead after the leap.
     lead: Interval<Span>,
 }
 
@@ -52,7 +54,8 @@ pub fn set_since_boot(evidence: &Evidence) -> Option<Span> {
     })
 }
 
-/// Two healthy crystals are no farther apart than the frequency correction can make up for.
+/// The most that two healthy crystals drift apart in `length`: 500 ppm, the limit of NTP's
+/// correction.
 fn drift_in(length: Span) -> Span {
     Span::rounded(FREQUENCY_STEERING * length.as_f64())
 }
@@ -63,8 +66,8 @@ pub fn steered_beyond_drift(evidence: &Evidence) -> Option<Span> {
     (steered.abs() > drift_in(evidence.during.max.since(Nanos(0)))).then_some(steered)
 }
 
-/// The time daemon is known to have measured the clock at or after this time since the start of the
-/// run. It is zero if the daemon did so during the run.
+/// The earliest time, since the start of the recording, at which the time daemon may have last
+/// measured the clock. It is negative for a time before the recording, and otherwise zero.
 pub fn daemon_spoke_by(evidence: &Evidence) -> Span {
     let steering = &evidence.state.steering;
     let age_s = steering.timex.and_then(|timex| timex.statement_age_s);
@@ -72,7 +75,8 @@ pub fn daemon_spoke_by(evidence: &Evidence) -> Span {
     (evidence.during.width() - age).min(Span::ZERO)
 }
 
-/// A single read of the RTC is a second wide. The edge that follows it tells the same lead far better.
+/// Replaces each single read of the RTC, which is uncertain by a second, with the next reading if
+/// the two agree. That one is taken as the RTC's second changes, and is far more precise.
 fn sharpened(leads: &[Lead]) -> Vec<Lead> {
     let mut leads = leads.to_vec();
     for index in 1..leads.len() {
@@ -84,7 +88,7 @@ fn sharpened(leads: &[Lead]) -> Vec<Lead> {
     leads
 }
 
-/// The best measured comes first.
+/// The leaps of all references, the most precisely measured first.
 fn leaps<'a>(evidence: &Evidence, references: &'a [ReferenceOffset]) -> Vec<Leap<'a>> {
     let mut leaps = Vec::new();
     for reference in references {
@@ -111,7 +115,8 @@ fn with_loss(stop: &mut Incident, lost: Span) {
 }
 
 impl Timeline<'_> {
-    /// `is_counter_wrong`: the clock then drifts faster than any crystal does.
+    /// Adds the stops. If `is_counter_wrong`, no pause before the recording is inferred, since the
+    /// clock's drift would look like one.
     pub(super) fn vm_stops(&mut self, references: &[ReferenceOffset], is_counter_wrong: bool) {
         let evidence = self.evidence;
         if !evidence.is_guest() {
@@ -137,14 +142,16 @@ impl Timeline<'_> {
         }
     }
 
-    /// One that is only known to lie somewhere since the boot does not count.
+    /// Whether a stop within the recording overlaps `during`.
     pub(super) fn meets_vm_stop(&self, during: Interval<Nanos>) -> bool {
         let [min, max] =
             [during.min, during.max.plus(LOG_DELAY)].map(|at| self.evidence.elapsed(at));
-        let mut stops = self.incidents.iter().filter(|own| own.is_vm_stop());
+        let mut stops = self.incidents.iter().filter(|event| event.is_vm_stop());
         stops.any(|stop| !stop.is_before_the_run() && stop.during().overlaps(Interval { min, max }))
     }
 
+    /// Gives a logged restore the size of this leap. Otherwise adds a pause, if the leap is of the
+    /// host's clock, of an RTC that was not set, or confirmed by another reference.
     fn leap(&mut self, leap: &Leap, all: &[Leap]) {
         let until_logged = Interval {
             max: leap.during.max.plus(LOG_DELAY),
@@ -156,7 +163,7 @@ impl Timeline<'_> {
             }
             return;
         }
-        let is_seconded = all.iter().any(|other| {
+        let is_confirmed = all.iter().any(|other| {
             other.reference.clock != leap.reference.clock
                 && other.during.overlaps(leap.during)
                 && other.gain.widen(SHORTEST_PAUSE).overlaps(leap.gain)
@@ -166,15 +173,16 @@ impl Timeline<'_> {
             ReferenceKind::Rtc => !self.is_rtc_setting(leap),
             ReferenceKind::Server | ReferenceKind::Ptp => false,
         };
-        if (is_proof || is_seconded) && self.overlapping(&STOPS, leap.during).is_none() {
+        if (is_proof || is_confirmed) && self.overlapping(&STOPS, leap.during).is_none() {
             let summary = "the guest was paused".to_owned();
             let pause = self.add(IncidentKind::VmPause, leap.during, summary);
             with_loss(pause, leap.gain.middle());
         }
     }
 
-    /// An RTC that lands on the wall clock was set from it, unless the hypervisor's agent has just set
-    /// the wall clock, as agents do when a guest resumes.
+    /// Whether the RTC leapt because it was set from the wall clock. That is assumed if it then
+    /// matches the wall clock, unless a guest agent has just set the wall clock, as agents do on a
+    /// resume.
     fn is_rtc_setting(&self, leap: &Leap) -> bool {
         let Some(wall) = self.evidence.wall_lead(leap.during.max) else {
             return true;
@@ -187,11 +195,13 @@ impl Timeline<'_> {
         landing.contains(wall.middle() + leap.reference.timescale_ns) && !is_agents_step
     }
 
-    /// The kernel starts the wall clock from the RTC, which in a guest is the host's time. What such a
-    /// reference has gained since, beyond drift and steps, went by while the guest stood still.
+    /// Infers the time lost in stops between the boot and the recording. The kernel starts the wall
+    /// clock from the RTC, which in a guest is the host's time. So whatever a reference has gained
+    /// since, beyond drift and steps, passed while the guest was stopped.
     fn loss_before_the_run(&mut self, references: &[ReferenceOffset]) -> Option<()> {
         let evidence = self.evidence;
-        let reference = (references.iter()).find(|own| own.kind != ReferenceKind::Ptp)?;
+        let reference =
+            (references.iter()).find(|reference| reference.kind != ReferenceKind::Ptp)?;
         let first = *sharpened(&evidence.leads[&reference.clock]).first()?;
         let wall = evidence.wall_lead(evidence.during.min)?;
         let behind = first.lead.minus(wall).middle() - reference.timescale_ns;
@@ -212,11 +222,11 @@ impl Timeline<'_> {
             return Some(());
         }
 
-        let is_hosts = |own: &ReferenceOffset| {
-            matches!(own.kind, ReferenceKind::Rtc | ReferenceKind::Hypervisor) && !own.agrees
+        let is_hosts = |other: &ReferenceOffset| {
+            matches!(other.kind, ReferenceKind::Rtc | ReferenceKind::Hypervisor) && !other.agrees
         };
         let timex = evidence.state.steering.timex.unwrap_or_default();
-        // An RTC that the kernel keeps setting has had little time to drift, and forgets the boot.
+        // An RTC that the kernel keeps setting shows only what was lost since it was last set.
         let is_rtc_kept = reference.kind == ReferenceKind::Rtc && timex.keeps_rtc_set();
         let (lost, least) = if is_rtc_kept && gained.abs() > BOOT_ANCHOR_ERROR {
             (
@@ -226,8 +236,9 @@ impl Timeline<'_> {
         } else {
             (gained.min(behind), drift_in(uptime))
         };
-        // A daemon that has been silent may not have seen the pause. Its word still counts unless the
-        // RTC is known not to have been stale all along.
+        // A daemon that has not measured since before the recording may have missed the pause. It
+        // is still believed unless the RTC is known to have been right once: at boot, or when last
+        // set.
         let is_kept_on_time = timex.is_synchronised()
             && evidence.state.steering.stated_offset <= max_offset(evidence)
             && (daemon_spoke_by(evidence) == Span::ZERO || set.is_none() && !is_rtc_kept);

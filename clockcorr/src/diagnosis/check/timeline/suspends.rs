@@ -1,4 +1,5 @@
-//! Suspends that BOOTTIME does not show.
+//! Finds the suspends that BOOTTIME did not count, because they were very short or were aborted.
+//! They show in the kernel's log, or as a jump of the counter against the system clock.
 
 use super::Timeline;
 use crate::{
@@ -13,6 +14,7 @@ use crate::{
 /// The kernel may time a sleep by the RTC's whole seconds, so BOOTTIME can miss one this short.
 const LONGEST_UNCOUNTED_SLEEP: Span = Span::from_secs(2);
 
+/// The suspends in the kernel's log that end after the recording starts, each from entry to exit.
 pub fn logged_suspends(evidence: &Evidence) -> Vec<Interval<Nanos>> {
     let (mut suspends, mut entered) = (Vec::new(), None);
     for entry in &evidence.log {
@@ -43,19 +45,19 @@ impl Timeline<'_> {
         if self.meets_logged_suspend(during) {
             return true;
         }
-        // A clock that runs on the counter is left behind by it only while timekeeping is
-        // suspended. In s2idle the perf clock goes on, where a jump would have parted it too.
+        // A clock that runs on the counter falls behind it only while timekeeping is suspended. In
+        // s2idle the perf clock keeps running, whereas a real jump would show in its fit too.
         let clocksource = self.evidence.state.clocksource.throughout(during);
         let runs_on_counter =
             clocksource.is_some_and(|name| Oscillator::of(name) == Oscillator::Counter);
-        let parted = |other: &Break| {
-            matches!(other.change, Change::Jump { ns: own, .. } if own.abs() > ns / 2.0)
+        let is_same_jump = |other: &Break| {
+            matches!(other.change, Change::Jump { ns: size, .. } if size.abs() > ns / 2.0)
                 && other.during.overlaps(during)
         };
         let perf = self.evidence.sampled(Clock::Perf);
         runs_on_counter
             && (0.0..LONGEST_UNCOUNTED_SLEEP.as_f64()).contains(&ns)
-            && perf.is_some_and(|perf| !perf.fitted.breaks.iter().any(parted))
+            && perf.is_some_and(|perf| !perf.fitted.breaks.iter().any(is_same_jump))
     }
 
     pub(super) fn short_suspend(&mut self, during: Interval<Nanos>, asleep: Option<Span>) {

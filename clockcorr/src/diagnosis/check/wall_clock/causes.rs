@@ -1,4 +1,5 @@
-//! Why the wall clock is wrong, what is being done about it, and what the user should do.
+//! Words the `wall_clock` check's finding: why the wall clock is off from a reference clock,
+//! whether a time daemon is correcting it, and what the user should do.
 
 use super::Case;
 use crate::{
@@ -6,7 +7,7 @@ use crate::{
     diagnosis::{
         check::{
             pace,
-            rate::Counter,
+            rate::CounterRate,
             timeline::{daemon_spoke_by, set_since_boot, steered_beyond_drift},
         },
         report::{Explanation, Incident, IncidentKind, ReferenceKind, ReferenceOffset, references},
@@ -32,26 +33,28 @@ struct Move<'a> {
     event: Option<&'a Incident>,
 }
 
-/// The stops that the recording knows of, and then its steps.
+/// A move for each pause or restore of the guest, and then one for all steps of the wall clock.
 fn moves<'a>(case: &Case<'a>) -> Vec<Move<'a>> {
     let told = |event: &Incident| format!("{}, {}.", event.when(), event.summary);
     let mut moves = Vec::new();
     for stop in case.incidents.iter().filter(|event| event.is_vm_stop()) {
-        let doubt = if stop.explanation == Explanation::Unknown {
+        let caveat = if stop.explanation == Explanation::Unknown {
             " A setting of a clock before the run can look the same."
         } else {
             ""
         };
         moves.push(Move {
             by: -stop.size_ns.unwrap_or(Span::ZERO),
-            sentence: told(stop) + doubt,
+            sentence: told(stop) + caveat,
             event: Some(stop),
         });
     }
-    let is_step =
-        |own: &&Incident| own.kind == IncidentKind::Step && own.clock == Some(Clock::Realtime);
+    let is_step = |event: &&Incident| {
+        event.kind == IncidentKind::Step && event.clock == Some(Clock::Realtime)
+    };
     let steps: Vec<&Incident> = case.incidents.iter().filter(is_step).collect();
-    let by = (steps.iter().filter_map(|step| step.size_ns)).fold(Span::ZERO, |sum, own| sum + own);
+    let by =
+        (steps.iter().filter_map(|step| step.size_ns)).fold(Span::ZERO, |sum, size| sum + size);
     let event = steps.first().copied().filter(|_| steps.len() == 1);
     let size = units::signed(&units::ns(by));
     let sentence = event.map_or(
@@ -66,8 +69,8 @@ fn moves<'a>(case: &Case<'a>) -> Vec<Move<'a>> {
     moves
 }
 
-/// Adds the setting and the steering since the boot. Either may have put the clock right, so each counts
-/// only if it brings the `moves` closer to the `offset`.
+/// Adds the steps and the steering between the boot and the recording. Either may have been a
+/// correction, so each counts only if it brings the sum of the `moves` closer to `offset`.
 fn add_since_boot(evidence: &Evidence, moves: &mut Vec<Move>, offset: Span) {
     for (by, deed) in [
         (
@@ -79,7 +82,7 @@ fn add_since_boot(evidence: &Evidence, moves: &mut Vec<Move>, offset: Span) {
             "Since the boot, the clock has been steered",
         ),
     ] {
-        let unexplained = moves.iter().fold(offset, |rest, own| rest - own.by);
+        let unexplained = moves.iter().fold(offset, |rest, moved| rest - moved.by);
         if let Some(by) = by.filter(|&by| (unexplained - by).abs() < unexplained.abs()) {
             moves.push(Move {
                 by,
@@ -93,35 +96,35 @@ fn add_since_boot(evidence: &Evidence, moves: &mut Vec<Move>, offset: Span) {
 pub fn origin<'a>(case: &Case<'a>, reference: &ReferenceOffset) -> Origin<'a> {
     /// Together, the moves must account for this share of the offset.
     const LEAST_EXPLAINED: f64 = 0.5;
-    /// One is left unsaid if it added less than this share of what the largest did.
-    const LEAST_TOLD: f64 = 0.25;
-    const MOST_TOLD: usize = 3;
-    /// Past this share, the reader would wonder where the rest went.
+    /// A move is left out if it is smaller than this share of the largest.
+    const LEAST_LISTED: f64 = 0.25;
+    const MOST_LISTED: usize = 3;
+    /// If the listed moves add up to more than this share, the text says that others offset them.
     const MOST_UNREMARKED: f64 = 1.25;
     let offset = reference.offset().middle();
-    let share = |own: &Move| own.by.as_f64() / offset.as_f64();
+    let share = |moved: &Move| moved.by.as_f64() / offset.as_f64();
     let mut moves = moves(case);
     add_since_boot(case.evidence, &mut moves, offset);
     if moves.iter().map(share).sum::<f64>() >= LEAST_EXPLAINED {
         let largest = moves.iter().map(share).fold(0.0, f64::max);
-        moves.retain(|own| share(own) >= LEAST_TOLD * largest);
-        moves.truncate(MOST_TOLD);
-        let mut told: Vec<&str> = moves.iter().map(|own| own.sentence.as_str()).collect();
+        moves.retain(|moved| share(moved) >= LEAST_LISTED * largest);
+        moves.truncate(MOST_LISTED);
+        let mut told: Vec<&str> = moves.iter().map(|moved| moved.sentence.as_str()).collect();
         if moves.iter().map(share).sum::<f64>() > MOST_UNREMARKED {
             told.push("Other changes of the clock made up for part of that.");
         }
         return Origin {
             sentence: told.join(" "),
             is_proven: true,
-            event: moves.iter().find_map(|own| own.event),
+            event: moves.iter().find_map(|moved| moved.event),
         };
     }
-    let is_counter_wrong = matches!(case.counter, Counter::Wrong(_));
+    let is_counter_wrong = matches!(case.counter, CounterRate::Wrong(_));
     let sentence = match reference.kind {
         _ if is_counter_wrong => {
             "The counter does not run at its declared frequency, so the clock drifts."
         }
-        ReferenceKind::Server if reference.has_parted => {
+        ReferenceKind::Server if reference.has_diverged => {
             "Unknown. The two agreed at first. Then this guest was paused, or the server's clock \
              was moved."
         }
@@ -142,15 +145,18 @@ pub fn origin<'a>(case: &Case<'a>, reference: &ReferenceOffset) -> Origin<'a> {
     }
 }
 
-/// For a wall clock that is known to be wrong.
+/// Whether the RTC agrees with the wall clock, which the caller knows to be wrong.
 fn rtc_is_as_wrong(case: &Case) -> bool {
     let mut references = case.references.iter();
-    references
-        .any(|own| own.kind == ReferenceKind::Rtc && own.agrees && own.timescale_ns == Span::ZERO)
+    references.any(|reference| {
+        reference.kind == ReferenceKind::Rtc
+            && reference.agrees
+            && reference.timescale_ns == Span::ZERO
+    })
 }
 
 fn is_a_time_zone(case: &Case, reference: &ReferenceOffset) -> bool {
-    /// The RTC's whole seconds, and some drift.
+    /// The allowance for the RTC's whole seconds, and for some drift.
     const SLACK: Span = Span::from_secs(5);
     let offset = reference
         .offset()
@@ -161,11 +167,12 @@ fn is_a_time_zone(case: &Case, reference: &ReferenceOffset) -> bool {
 
 fn daemon(evidence: &Evidence) -> Option<&Author> {
     let mut acts = evidence.authors.acts();
-    let latest = acts.rfind(|(act, own)| act.clock == Clock::Realtime && own.role == Role::Daemon);
+    let latest =
+        acts.rfind(|(act, author)| act.clock == Clock::Realtime && author.role == Role::Daemon);
     latest.map(|(_, author)| author)
 }
 
-/// The daemon that was seen to move the wall clock last, if any was.
+/// The name of the last daemon that was seen to move the wall clock, or "the time daemon".
 pub fn daemon_name(evidence: &Evidence) -> String {
     daemon(evidence).map_or("the time daemon".to_owned(), ToString::to_string)
 }
@@ -195,7 +202,7 @@ pub fn correction(case: &Case, reference: &ReferenceOffset) -> (String, String) 
         return (state, step_now);
     }
     if seen.is_some()
-        && !matches!(case.counter, Counter::Wrong(_))
+        && !matches!(case.counter, CounterRate::Wrong(_))
         && references::is_catching_up(evidence, -reference.offset().middle())
     {
         let pace = pace(ppb);

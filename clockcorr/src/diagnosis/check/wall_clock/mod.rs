@@ -1,8 +1,12 @@
-//! Does the wall clock show the right time?
+//! The `wall_clock` check: does `CLOCK_REALTIME` show the right time?
+//!
+//! It is compared with each *reference*: an NTP server, the hypervisor's clock, the RTC or a PTP
+//! device. Where one disagrees, this module decides which of the two is more likely wrong, and
+//! `causes` explains how the wall clock got there.
 
 mod causes;
 
-use super::{Advice, Outcome, rate::Counter, timeline};
+use super::{Advice, Outcome, rate::CounterRate, timeline};
 use crate::{
     base::{Nanos, Span, arithmetic::round, units},
     diagnosis::report::{
@@ -12,23 +16,24 @@ use crate::{
     recording::observation::Role,
 };
 
-/// A network card's clock starts from 1970 unless its driver sets it. This is the year 2000.
+/// The start of the year 2000. A PTP clock that shows an earlier time was never set, since a
+/// network card's clock starts from 1970.
 const EARLIEST_SET_TIME: Nanos = Nanos(946_684_800_000_000_000);
 
-/// All that the verdict goes by.
+/// The inputs of the check.
 struct Case<'a> {
     evidence: &'a Evidence,
-    /// The most trusted first.
+    /// The references, the most trusted first.
     references: &'a [ReferenceOffset],
     incidents: &'a [Incident],
-    counter: &'a Counter,
+    counter: &'a CounterRate,
 }
 
 pub fn check(
     evidence: &Evidence,
     references: &[ReferenceOffset],
     incidents: &[Incident],
-    counter: &Counter,
+    counter: &CounterRate,
 ) -> Outcome {
     let case = Case {
         evidence,
@@ -42,15 +47,15 @@ pub fn check(
     }
     let mut against = Vec::new();
     for reference in references.iter().filter(|reference| !reference.agrees) {
-        match case.excuse(reference) {
+        match case.why_reference_is_wrong(reference) {
             Some(_) if reference.was_set => {}
-            Some(excuse) => case.odd_reference(reference, &excuse, &mut outcome),
+            Some(reason) => case.odd_reference(reference, &reason, &mut outcome),
             None => against.push(reference),
         }
     }
     match against.split_first() {
         Some((reference, others)) => case.wrong_time(reference, others, &mut outcome),
-        None => case.daemons_own_account(&mut outcome),
+        None => case.daemon_reported_offset(&mut outcome),
     }
     outcome
 }
@@ -63,7 +68,7 @@ fn direction(reference: &ReferenceOffset) -> &'static str {
     }
 }
 
-/// "the wall clock is 48 s behind the RTC"
+/// A finding's summary, such as "the wall clock is 48 s behind the RTC".
 fn statement(reference: &ReferenceOffset) -> String {
     let size = units::ns(reference.offset().middle().abs());
     format!(
@@ -72,9 +77,10 @@ fn statement(reference: &ReferenceOffset) -> String {
     )
 }
 
-/// "60 min (3,600 s) ahead of the RTC"
+/// The offset in words, such as "60 min (3,600 s) ahead of the RTC".
 fn distance(reference: &ReferenceOffset) -> String {
-    /// From here on a length is given in larger units, whose three digits can hide a round number.
+    /// From this size on, seconds are given too, since rounded minutes or hours can hide an exact
+    /// hour.
     const LONG: Span = Span::from_secs(120);
     let size = reference.offset().middle().abs();
     let seconds = if size >= LONG {
@@ -97,7 +103,8 @@ fn distance(reference: &ReferenceOffset) -> String {
     )
 }
 
-/// Whether the RTC's time zone is known only from the wall clock, for which it then cannot vouch.
+/// Whether the RTC's time zone was guessed from the wall clock, so that it cannot confirm that
+/// clock.
 fn is_zone_guessed(evidence: &Evidence, reference: &ReferenceOffset) -> bool {
     reference.kind == ReferenceKind::Rtc
         && reference.timescale_ns != Span::ZERO
@@ -130,9 +137,11 @@ fn describe(evidence: &Evidence, reference: &ReferenceOffset, outcome: &mut Outc
 }
 
 impl Case<'_> {
+    /// The outcome that holds unless a finding is added.
     fn without_findings(&self) -> Outcome {
         let agreeing = || self.references.iter().filter(|reference| reference.agrees);
-        if let Some(best) = agreeing().find(|own| !is_zone_guessed(self.evidence, own)) {
+        if let Some(best) = agreeing().find(|reference| !is_zone_guessed(self.evidence, reference))
+        {
             let within = units::ns(best.greatest_distance());
             return Outcome::pass(format!("within {within} of {best}"));
         }
@@ -160,13 +169,15 @@ impl Case<'_> {
             && !stops.any(|stop| stop.latest_ns >= since)
     }
 
-    /// Why a reference that disagrees is more likely to be wrong than the wall clock is.
-    fn excuse(&self, odd: &ReferenceOffset) -> Option<String> {
+    /// Says why the disagreeing reference `odd` is more likely wrong than the wall clock. Returns
+    /// `None` if the wall clock is to blame.
+    fn why_reference_is_wrong(&self, odd: &ReferenceOffset) -> Option<String> {
         let is_server = odd.kind == ReferenceKind::Server;
-        // The wall clock starts from the RTC, so their agreement only outvotes a PTP clock that
-        // runs free.
+        // The wall clock starts from the RTC, so their agreement proves little. It outvotes only a
+        // PTP clock that no daemon steers.
         let mut acts = self.evidence.authors.acts();
-        let is_steered = acts.any(|(act, own)| act.clock == odd.clock && own.role == Role::Daemon);
+        let is_steered =
+            acts.any(|(act, author)| act.clock == odd.clock && author.role == Role::Daemon);
         let least_trusted = match odd.kind {
             ReferenceKind::Ptp if !is_steered => ReferenceKind::Rtc,
             kind => kind.max(ReferenceKind::Hypervisor),
@@ -189,19 +200,20 @@ impl Case<'_> {
             return Some("That device's clock has not been set.".to_owned());
         }
         let can_be_moved = is_server || odd.kind == ReferenceKind::Ptp;
-        (can_be_moved && odd.has_parted && !self.may_have_lost_time(odd)).then(|| {
+        (can_be_moved && odd.has_diverged && !self.may_have_lost_time(odd)).then(|| {
             "The two agreed at first, and nothing shows that this machine's clock moved.".to_owned()
         })
     }
 
-    /// Whether this machine may be the one that left a reference, unseen by its own clocks.
+    /// Whether this machine's clock may be the one that moved: the counter's rate is wrong, or the
+    /// clock is behind and the guest was or may have been paused.
     fn may_have_lost_time(&self, reference: &ReferenceOffset) -> bool {
         let is_behind = reference.offset().max < Span::ZERO;
-        let is_unwitnessed_guest = self.evidence.is_guest()
+        let may_be_paused_unseen = self.evidence.is_guest()
             && reference.kind == ReferenceKind::Server
             && !self.references.iter().any(|other| other.agrees);
-        matches!(self.counter, Counter::Wrong(_))
-            || is_behind && (is_unwitnessed_guest || self.was_stopped_in_the_run())
+        matches!(self.counter, CounterRate::Wrong(_))
+            || is_behind && (may_be_paused_unseen || self.was_stopped_in_the_run())
     }
 
     fn was_stopped_in_the_run(&self) -> bool {
@@ -209,7 +221,7 @@ impl Case<'_> {
         incidents.any(|event| event.is_vm_stop() && event.earliest_ns >= Span::ZERO)
     }
 
-    fn odd_reference(&self, odd: &ReferenceOffset, excuse: &str, outcome: &mut Outcome) {
+    fn odd_reference(&self, odd: &ReferenceOffset, reason: &str, outcome: &mut Outcome) {
         let next_step = match odd.kind {
             ReferenceKind::Rtc => {
                 "Set the RTC with `hwclock --systohc`, since the next boot starts from it."
@@ -222,11 +234,11 @@ impl Case<'_> {
         };
         let advice = Advice {
             evidence: format!("The wall clock is {}.", distance(odd)),
-            cause: &format!("{excuse} So {odd} is the likely one to be wrong."),
+            cause: &format!("{reason} So {odd} is the likely one to be wrong."),
             next_step,
         };
         // A server that was named and is outvoted matters to whoever else follows it.
-        let is_outvoted = self.references.iter().any(|other| other.agrees) && !odd.has_parted;
+        let is_outvoted = self.references.iter().any(|other| other.agrees) && !odd.has_diverged;
         let severity = if odd.kind == ReferenceKind::Server && is_outvoted {
             Severity::Warn
         } else {
@@ -245,17 +257,17 @@ impl Case<'_> {
         let origin = causes::origin(self, reference);
         let (state, mut remedy) = causes::correction(self, reference);
         let author = origin.event.and_then(|event| event.author.as_ref());
-        if let Some(author) = author.filter(|own| own.role != Role::Daemon) {
+        if let Some(author) = author.filter(|author| author.role != Role::Daemon) {
             remedy = format!("Find out why {author} sets the clock. {remedy}");
         }
         // A server that jumped may have been corrected itself.
-        let is_proven = !reference.has_parted || origin.is_proven;
+        let is_proven = !reference.has_diverged || origin.is_proven;
         let severity = if reference.kind == ReferenceKind::Server && is_proven {
             Severity::Fail
         } else {
             Severity::Warn
         };
-        let code = if reference.has_parted && matches!(self.counter, Counter::Wrong(_)) {
+        let code = if reference.has_diverged && matches!(self.counter, CounterRate::Wrong(_)) {
             Code::WallClockDrifted
         } else {
             Code::WallClockOffset
@@ -263,7 +275,7 @@ impl Case<'_> {
         let distances: Vec<String> = [reference]
             .iter()
             .chain(others)
-            .map(|own| distance(own))
+            .map(|reference| distance(reference))
             .collect();
         let advice = Advice {
             evidence: format!("The wall clock is {}.", distances.join(", and ")),
@@ -276,8 +288,8 @@ impl Case<'_> {
         }
     }
 
-    /// A daemon that states an offset has measured it against its own source.
-    fn daemons_own_account(&self, outcome: &mut Outcome) {
+    /// Warns if the time daemon told the kernel of too large an offset from its own source.
+    fn daemon_reported_offset(&self, outcome: &mut Outcome) {
         let stated = self.evidence.state.steering.stated_offset;
         if stated <= max_offset(self.evidence) {
             return;
