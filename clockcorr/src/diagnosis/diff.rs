@@ -226,7 +226,7 @@ impl Diff {
         let meanings = [
             "time asleep",
             "moved by a reboot, suspend or step",
-            "the same, or the leap second count",
+            "moved by a reboot, suspend, step or leap second",
         ];
         let resolution = before.state.resolution() + after.state.resolution();
         for (((clock, old), (_, new)), meaning) in before

@@ -50,7 +50,7 @@ pub fn check(evidence: &Evidence) -> Outcome {
     list_rate_limits(evidence, &mut outcome);
 
     let mut warn = |code, summary: String, cause: &str, next_step: &str| {
-        let evidence = format!("The bounds rest on little, because {summary}.");
+        let evidence = format!("The bounds are unreliable, because {summary}.");
         outcome.find(
             Severity::Warn,
             code,
@@ -212,7 +212,7 @@ fn list_sparse_periods(evidence: &Evidence, outcome: &mut Outcome) {
     }
     if evidence.thinned > Span::ZERO {
         outcome.detail(format!(
-            "{} of it was thinned to save room, and the bounds there are wider for that",
+            "{} of the recording was thinned to save room, so the bounds there are wider",
             units::ns(evidence.thinned)
         ));
     }

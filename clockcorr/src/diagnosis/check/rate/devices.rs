@@ -69,7 +69,7 @@ fn rtc(evidence: &Evidence, outcome: &mut Outcome) {
         .is_some_and(|rate| rate.if_never_set.is_none())
     {
         outcome
-            .detail("rtc was set or the counter was moved; the rate is from either side of that");
+            .detail("rtc was set or the counter was moved; the rate was measured before and after");
     }
     if let Some(reason) = &evidence.rtc.given_up {
         outcome.detail(format!("rtc ({driver}) was given up: it {reason}"));

@@ -95,7 +95,7 @@ fn why_unknown(evidence: &Evidence, votes: &Votes) -> String {
     let is_reading_rtc = evidence.start.rtc.is_some() && evidence.rtc.given_up.is_none();
     let reason = if let Some(timer) = of_kind(Kind::Calibrator) {
         format!(
-            "circular: the frequency was calibrated against {}'s crystal",
+            "cannot compare with {}, which calibrated the counter",
             timer.name
         )
     } else if of_kind(Kind::Chosen).is_some() {
@@ -103,7 +103,7 @@ fn why_unknown(evidence: &Evidence, votes: &Votes) -> String {
     } else if let Some(server) = evidence.start.servers.first() {
         return format!("{} gave too few steady times for a rate", server.clock);
     } else if let Some(name) = clocksource.filter(runs_on_counter) {
-        format!("circular: all clocks run on {name}")
+        format!("no clock to compare {name} with")
     } else {
         "no independent oscillator was measured".to_owned()
     };

@@ -92,7 +92,7 @@ fn distance(reference: &ReferenceOffset) -> String {
         String::new()
     };
     let gloss = match reference.kind {
-        ReferenceKind::Rtc if reference.was_set => ", as that ran until it was set to match",
+        ReferenceKind::Rtc if reference.was_set => ", by its time before it was set to match",
         ReferenceKind::Rtc => " (the hardware clock)",
         _ => "",
     };
