@@ -43,12 +43,16 @@ pub fn explained(
         of(IncidentKind::Suspend).partition(|suspend| suspend.size_ns.is_some());
     inform(Code::Suspend, largest(slept.into_iter()), &of_suspend);
     inform(Code::Suspend, largest(tried.into_iter()), &of_suspend);
-    let of_stop = |stop: &Incident| of_vm_stop(stop, references);
-    inform(Code::VmPause, largest(of(IncidentKind::VmPause)), &of_stop);
+    let of_standstill = |stop: &Incident| of_vm_stop(stop, references);
+    inform(
+        Code::VmPause,
+        largest(of(IncidentKind::VmPause)),
+        &of_standstill,
+    );
     inform(
         Code::VmRestore,
         largest(of(IncidentKind::VmRestore)),
-        &of_stop,
+        &of_standstill,
     );
 
     let steps = of(IncidentKind::Step).filter(|step| step.clock.is_some_and(Clock::can_be_stepped));
