@@ -1,10 +1,17 @@
-//! The conclusions. Renderers format a [`Report`] and compute nothing; serialised, it is the JSON
-//! report.
+//! The data of a [`Report`]. Renderers only format it, and serialised it is the JSON report. The
+//! doc comments here become the descriptions in docs/report.schema.json.
+//!
+//! The *counter* is the CPU's raw counter, such as the TSC, and its *declared* frequency is the one
+//! that the kernel or the user states. A *sample* is a counter read between two readings of a
+//! clock, which are its *bracket*. A clock's *model* is a series of linear *segments* fitted to the
+//! samples. A *bound* is a hard limit on an error, and an *estimate* is not. The *main* clock is
+//! the first sampled one: MONOTONIC, or a table's own clock.
 
 pub mod authors;
 mod code;
 pub mod history;
 pub mod models;
+mod names;
 mod plots;
 mod queries;
 pub mod references;
@@ -20,8 +27,8 @@ pub use self::{
     authors::ReportedAuthor,
     code::Code,
     history::PastEvent,
+    names::name_of,
     plots::{ClockPlot, Plots},
-    queries::name_of,
     references::{ReferenceKind, ReferenceOffset},
     servers::ReportedServer,
     totals::Totals,
@@ -36,84 +43,120 @@ use crate::{
     },
 };
 
-/// Raised only by a change that would break a reader; new keys do not raise it.
+/// The version of the JSON layout. Only a change that would break a reader raises it.
 pub const SCHEMA_VERSION: u32 = 1;
 
-/// A clockcorr drift report. 64-bit absolute values are decimal strings; uncertainties are 95%
-/// intervals.
+/// What the checks conclude about a machine's clocks, from a recording, a table or a saved log.
+///
+/// The [`verdict`](Self::verdict) sums up the [`checks`](Self::checks), and the
+/// [`findings`](Self::findings) give each problem with its likely cause and the next step.
+/// Serialised, this is the JSON report, which also holds the models, the events and the facts about
+/// the machine.
+///
+/// ```
+/// use clockcorr::{CheckId, Code, Model, Nanos, Status, TableOptions, Ticks, Verdict};
+///
+/// // A 25 MHz counter, read once a millisecond, but only ten times.
+/// let readings = (0..10_i64).map(|ms| {
+///     let time = 5_000_000_000 + ms * 1_000_000;
+///     (Nanos(time - 30), Ticks(25_000 * ms.unsigned_abs()), Nanos(time + 30))
+/// });
+/// let model = Model::fit(readings, &TableOptions::default())?;
+/// let report = model.report();
+/// assert_eq!(report.verdict, Verdict::Warn);
+///
+/// let continuity = report.check(CheckId::Continuity).unwrap();
+/// assert_eq!(continuity.status, Status::Pass);
+///
+/// for finding in &report.findings {
+///     println!("{}: {}. {}", finding.severity, finding.summary, finding.next_step);
+/// }
+/// assert_eq!(report.findings[0].code, Code::FewSamples);
+/// assert_eq!(report.findings[0].code.to_string(), "few_samples");
+/// # Ok::<(), clockcorr::Error>(())
+/// ```
 #[derive(Clone, Debug, Serialize)]
-#[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
+#[cfg_attr(
+    feature = "internals",
+    derive(schemars::JsonSchema),
+    schemars(
+        description = "A clockcorr drift report. 64-bit absolute values are decimal strings; \
+                       uncertainties are 95% intervals."
+    )
+)]
+#[non_exhaustive]
 pub struct Report {
-    /// The version of this layout.
+    /// The version of the JSON layout. New keys do not raise it.
     pub schema_version: u32,
     /// The worst status of any check.
     pub verdict: Verdict,
     /// How the evidence was gathered.
-    pub capture: CaptureSummary,
+    pub(crate) capture: CaptureSummary,
     /// The keys and values that the user gave with `--label`.
     pub labels: BTreeMap<String, String>,
     /// The recorded machine.
-    pub host: Host,
+    pub(crate) host: Host,
     /// The clocksource at the end of the recording.
-    pub clocksource: Option<String>,
+    pub(crate) clocksource: Option<String>,
     /// The counter frequency that drift is measured from.
-    pub declared: Option<Declared>,
+    pub(crate) declared: Option<Declared>,
     /// Each clock as a function of the counter.
-    pub models: Vec<ReportedModel>,
+    pub(crate) models: Vec<ReportedModel>,
     /// The kernel's conversion to the perf clock; null where none is published.
-    pub userpage: Option<PublishedPage>,
+    pub(crate) userpage: Option<PublishedPage>,
     /// Published conversions beside the fitted ones.
-    pub comparisons: Vec<Comparison>,
+    pub(crate) comparisons: Vec<Comparison>,
     /// Each clock against the first one, at the end of the recording.
-    pub offsets: Vec<Offset>,
+    pub(crate) offsets: Vec<Offset>,
     /// Each CPU's counter against that of the first sampled CPU.
-    pub cpus: Vec<CpuOffset>,
+    pub(crate) cpus: Vec<CpuOffset>,
     /// What happened, in order.
-    pub events: Vec<Incident>,
-    /// What the logs tell of the time before the run, in order. For a saved log, that is all of it.
-    pub history: Vec<PastEvent>,
+    pub(crate) events: Vec<Incident>,
+    /// The events that the logs show before the recording, in order. For a saved log, all its
+    /// events.
+    pub(crate) history: Vec<PastEvent>,
     /// How steady the counter is against each sampled clock.
-    pub stability: Vec<Stability>,
+    pub(crate) stability: Vec<Stability>,
     /// One entry for each check, whether or not it could be made.
     pub checks: Vec<Check>,
     /// One entry for each root cause, the gravest first.
     pub findings: Vec<Finding>,
     /// What the kernel has logged about its clocks, in plain units.
-    pub kernel_log: Vec<String>,
-    /// The lines that were recorded of it, as the kernel wrote them.
-    pub kernel_log_lines: Vec<LogLine>,
+    pub(crate) kernel_log: Vec<String>,
+    /// The recorded lines of the kernel's log, as the kernel wrote them.
+    pub(crate) kernel_log_lines: Vec<LogLine>,
     /// Each clocksource that was in use, in order.
-    pub clocksource_stretches: Vec<ClocksourceStretch>,
-    /// What a time daemon had the kernel do; null where `adjtimex` was not read.
-    pub daemon: Option<Daemon>,
+    pub(crate) clocksource_stretches: Vec<ClocksourceStretch>,
+    /// How a time daemon had the kernel steer the clock; null where `adjtimex` was not read.
+    pub(crate) daemon: Option<Daemon>,
     /// The NTP servers that were asked.
-    pub servers: Vec<ReportedServer>,
+    pub(crate) servers: Vec<ReportedServer>,
     /// The wall clock against each reference at the end, the most trusted first.
-    pub references: Vec<ReferenceOffset>,
+    pub(crate) references: Vec<ReferenceOffset>,
     /// How far the wall clock may be from a reference, beyond that reference's own error.
-    pub max_offset_ns: Span,
+    pub(crate) max_offset_ns: Span,
     /// The programs that stepped or steered a clock, in the order in which they were first seen.
-    pub authors: Vec<ReportedAuthor>,
+    pub(crate) authors: Vec<ReportedAuthor>,
     /// What one `clock_gettime` takes on the last clocksource; null for a table.
-    pub read_cost_ns: Option<Span>,
-    /// Whether that call enters the kernel; null if the recorder did not find out.
-    pub reads_enter_kernel: Option<bool>,
-    /// How many lines of the kernel's log and entries of the journal a saved log has.
+    pub(crate) read_cost_ns: Option<Span>,
+    /// Whether `clock_gettime` makes a system call; null if the recorder did not find out.
+    pub(crate) reads_enter_kernel: Option<bool>,
+    /// For a saved log, its number of kernel lines and its number of journal entries.
     #[serde(skip)]
-    pub log_size: [u64; 2],
+    pub(crate) log_size: [u64; 2],
     /// Series for the HTML report.
     #[serde(skip)]
-    pub plots: Plots,
+    pub(crate) plots: Plots,
 }
 
-/// The outcome as a whole.
+/// The outcome of all checks together. Verdicts are ordered from the best to the worst.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 #[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
     /// No check that could be made found anything wrong.
     Pass,
-    /// Something needs a look.
+    /// A check warned, and none failed.
     Warn,
     /// A check failed.
     Fail,
@@ -147,7 +190,7 @@ pub struct CaptureSummary {
     pub samples: u64,
     /// Samples that the probe took and could not deliver.
     pub lost: u64,
-    /// The same by cause.
+    /// The losses by cause.
     pub losses: Losses,
     /// Samples that were due and never taken: the sampler was throttled or held up, or its CPU was
     /// offline.
@@ -164,15 +207,15 @@ pub struct CaptureSummary {
     pub bounds_estimated: bool,
 }
 
-/// A time in which the system clocks ran on one clocksource.
+/// A period in which the system clocks ran on one clocksource.
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
 pub struct ClocksourceStretch {
-    /// Its name.
+    /// The name of the clocksource.
     pub clocksource: String,
     /// When it was first seen, since the start of the recording.
     pub start_ns: Span,
-    /// When it was last seen.
+    /// When it was last seen, since the start of the recording.
     pub end_ns: Span,
 }
 
@@ -200,15 +243,17 @@ pub struct Daemon {
 pub struct ReportedModel {
     /// The clock.
     pub clock: Clock,
-    /// Null where the model holds for all CPUs.
+    /// The CPU that the model is for; null if it holds for all CPUs.
     pub cpu: Option<u16>,
     /// Where the readings came from.
     pub source: ModelSource,
-    /// The worst that any counter value within the recording gets, on any CPU. Null for a derived clock.
+    /// The largest error of any counter value within the recording, on any CPU. Null for a derived
+    /// clock.
     pub widest: Option<Accuracy>,
-    /// What the bounds rest on, for the longest time first. A derived clock has MONOTONIC's.
+    /// The rate limits that the bounds assume, the longest in use first. A derived clock has
+    /// MONOTONIC's.
     pub rate_limits: Vec<RateLimit>,
-    /// In the order in which they were recorded.
+    /// The linear segments, in the order in which they were recorded.
     pub segments: Vec<ReportedSegment>,
 }
 
@@ -220,7 +265,7 @@ pub struct RateLimit {
     pub source: LimitSource,
     /// The share of the clock's time that it applies to, from 0 to 1.
     pub share: f64,
-    /// The largest that it is between any two samples.
+    /// The limit's largest value between any two samples.
     pub largest_ppb: f64,
 }
 
@@ -239,8 +284,8 @@ pub enum ModelSource {
     Derived,
 }
 
-/// A stretch of a clock that one line describes. Its bound or estimate says how close the clock is
-/// to the line within the stretch, holes aside.
+/// A period in which the clock is one linear function of the counter. The bound or estimate says
+/// how close the clock is to that line, except in gaps without samples.
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(
     feature = "internals",
@@ -250,11 +295,11 @@ pub enum ModelSource {
 pub struct ReportedSegment {
     /// The first counter value sampled.
     pub counter_start: Ticks,
-    /// The last.
+    /// The last counter value sampled.
     pub counter_end: Ticks,
-    /// When the first was sampled, since the start of the recording.
+    /// The time of the first sample, since the start of the recording.
     pub start_ns: Span,
-    /// When the last was.
+    /// The time of the last sample, since the start of the recording.
     pub end_ns: Span,
     /// The clocksource meanwhile; null if it changed, or is not known.
     pub clocksource: Option<String>,
@@ -277,23 +322,24 @@ pub struct ReportedSegment {
     pub drift_uncertainty_ppb: f64,
     /// The time that the drift adds up to in a day.
     pub gain_per_day_ns: Option<f64>,
-    /// It is an estimate for a table of bare times.
+    /// The error of the line. It is only an estimate for a table without brackets.
     #[serde(flatten)]
     pub accuracy: Accuracy,
     /// An estimate of how long past its end the line stays within 1 us, at 95%, if the rate holds.
     pub good_to_1us_s: f64,
     /// The median distance of a bracket's middle from the line.
     pub residual_ns: f64,
-    /// The samples behind it.
+    /// The number of samples that the line was fitted to.
     pub samples: u64,
-    /// The perf-compatible form.
+    /// The line as perf's multiplier, shift and offset.
     #[serde(flatten)]
     pub triple: ReportedTriple,
-    /// The bound of that form; null where `bound_ns` is.
+    /// The error bound when converting with `mult`, `shift` and `offset_ns`; null if `bound_ns` is
+    /// null.
     pub triple_bound_ns: Option<u64>,
 }
 
-/// `ns = offset_ns + ((counter * mult) >> shift)`
+/// A conversion in perf's form: `ns = offset_ns + ((counter * mult) >> shift)`.
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(
     feature = "internals",
@@ -320,9 +366,9 @@ pub struct PublishedPage {
     pub time_shift: u16,
     /// The perf clock at counter zero.
     pub time_zero: Nanos,
-    /// A recent counter value, if the counter is short.
+    /// A recent counter value, if the counter has fewer than 64 bits.
     pub time_cycles: Option<Ticks>,
-    /// The valid bits, if the counter is short.
+    /// The counter's valid bits, if it has fewer than 64.
     pub time_mask: Option<Ticks>,
 }
 
@@ -335,9 +381,9 @@ pub struct Comparison {
     pub source: Publisher,
     /// The clock that both convert to.
     pub clock: Clock,
-    /// The kernel's.
+    /// The kernel's conversion.
     pub published: ReportedTriple,
-    /// The fit's.
+    /// The fitted conversion.
     pub fitted: ReportedTriple,
     /// Fitted minus published time, within the segment.
     pub difference_ns: Span,
@@ -362,7 +408,7 @@ pub struct Offset {
     pub clock: Clock,
     /// Its time minus the first clock's.
     pub offset_ns: Nanos,
-    /// It is an estimate where the model is carried beyond its segment.
+    /// The error of this clock's model. It is only an estimate beyond the model's last segment.
     #[serde(flatten)]
     pub accuracy: Accuracy,
     /// How much faster it runs than the first clock.
@@ -375,11 +421,11 @@ pub struct Offset {
 pub struct CpuOffset {
     /// The CPU.
     pub cpu: u16,
-    /// The least it can be.
+    /// The lower end of the interval.
     pub offset_ticks_min: TickSpan,
-    /// The most it can be.
+    /// The upper end of the interval.
     pub offset_ticks_max: TickSpan,
-    /// Whether it differed between the start and the end; the interval is then the latest.
+    /// Whether the offset changed during the recording; the interval is then the latest.
     pub growing: bool,
 }
 
@@ -391,15 +437,15 @@ pub struct CpuOffset {
     schemars(rename = "Event")
 )]
 pub struct Incident {
-    /// Its cause.
+    /// What happened.
     pub kind: IncidentKind,
     /// It happened no earlier than this, on MONOTONIC since the start of the recording.
     pub earliest_ns: Span,
-    /// And no later than this.
+    /// It happened no later than this.
     pub latest_ns: Span,
     /// The wall time at `earliest_ns`, in RFC 3339; null for an event before the recording.
     pub wall_time: Option<String>,
-    /// The same on the clock of the kernel's log; null if that clock was not sampled.
+    /// `earliest_ns` on the clock of the kernel's log; null if that clock was not sampled.
     pub log_time_ns: Option<Nanos>,
     /// The change of rate.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -420,11 +466,11 @@ pub struct Incident {
     )]
     #[cfg_attr(feature = "internals", schemars(with = "Option<String>"))]
     pub author: Option<Author>,
-    /// How many changes it stands for. The size is then the largest slew's, or all the steps' together.
+    /// How many changes are merged into it. The size is then the largest slew's, or the steps' sum.
     pub count: u64,
-    /// In words.
+    /// The event in words.
     pub summary: String,
-    /// How far the recording accounts for it.
+    /// What else is known about its cause.
     #[serde(skip)]
     pub explanation: Explanation,
 }
@@ -432,11 +478,11 @@ pub struct Incident {
 /// What is known about why an incident happened, beyond its kind.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Explanation {
-    /// Its kind says it all.
+    /// Nothing is known beyond its kind.
     Plain,
     /// Every machine goes through it as it boots.
     EveryBoot,
-    /// The kernel's log says why it gave up on a clocksource.
+    /// The kernel's log says why it stopped trusting a clocksource.
     Distrust(Distrust),
     /// A time daemon was keeping the wall clock on time.
     Timekeeping,
@@ -446,7 +492,7 @@ pub enum Explanation {
     Unknown,
 }
 
-/// The cause of an event.
+/// The kind of an event.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 #[cfg_attr(
     feature = "internals",
@@ -495,22 +541,23 @@ pub struct Stability {
     pub decimation: i64,
 }
 
-/// One question and its answer.
+/// The result of one check.
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
+#[non_exhaustive]
 pub struct Check {
     /// The check's name.
     #[cfg_attr(feature = "internals", schemars(with = "String"))]
     pub id: CheckId,
     /// Its outcome.
     pub status: Status,
-    /// One line; for an unavailable check, the reason.
+    /// The result in one line; for an unavailable check, the reason. The wording may change.
     pub summary: String,
     /// Further evidence.
     pub details: Vec<String>,
 }
 
-/// The checks, in the order in which a report lists them.
+/// The name of a check. A report lists the checks in this order.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 #[cfg_attr(
     feature = "cli",
@@ -518,17 +565,29 @@ pub struct Check {
     value(rename_all = "snake_case")
 )]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum CheckId {
+    /// The perf userpage predicts real perf timestamps.
     Userpage,
+    /// The fitted model agrees with the vDSO and pvclock.
     KernelConversion,
+    /// BPF timestamps follow MONOTONIC.
     BpfClock,
+    /// The counters of all CPUs are in step.
     CpuSync,
+    /// No single counter read jumps or runs backwards.
     CounterGlitch,
+    /// The counter runs at its declared frequency.
     Rate,
+    /// The clock is steered as adjtimex says, and not too hard.
     Ntp,
+    /// No clock jumped without a known cause.
     Continuity,
+    /// The samples are many and precise enough.
     Sampling,
+    /// The wall clock shows the right time.
     WallClock,
+    /// Reading the clock is fast.
     ReadCost,
 }
 
@@ -547,11 +606,12 @@ pub enum Status {
     Fail,
 }
 
-/// One root cause.
+/// One problem or notable event, with advice. A cause that trips several checks gives one finding.
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
+#[non_exhaustive]
 pub struct Finding {
-    /// What it is about.
+    /// What the finding is about. Match on this, since the wording of the texts may change.
     pub code: Code,
     /// How much it matters.
     pub severity: Severity,
@@ -560,15 +620,15 @@ pub struct Finding {
     pub checks: Vec<CheckId>,
     /// The finding in one line.
     pub summary: String,
-    /// The deciding number.
+    /// The measurement that shows it, in words.
     pub evidence: String,
     /// The likely cause.
     pub cause: String,
     /// What to do.
     pub next_step: String,
-    /// The event that it tells of.
+    /// The event that the finding is about, if there is one.
     #[serde(skip)]
-    pub event: Option<Incident>,
+    pub(crate) event: Option<Incident>,
 }
 
 /// How much a finding matters.
