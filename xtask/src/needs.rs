@@ -1,4 +1,4 @@
-//! What each ignored test needs, and how to provide it.
+//! The privileges, programs and files that an ignored test can need, and how to provide each.
 
 use std::{
     collections::BTreeMap,
@@ -9,6 +9,7 @@ use std::{
 };
 
 use anyhow::Result;
+use clap::ValueEnum;
 
 use crate::{
     debian, guests,
@@ -17,7 +18,8 @@ use crate::{
     tools,
 };
 
-#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+/// A test names its needs in its `#[ignore]` reason, in kebab case, as in `trace-processor`.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, ValueEnum)]
 pub enum Need {
     /// Root of the whole machine, on a kernel that can load the probe.
     Root,
@@ -35,46 +37,12 @@ pub enum Need {
     Guests,
 }
 
-/// A test needs what every row has whose text is in its path.
-const NEEDS: [(&str, &[Need]); 19] = {
-    use Need::{
-        Chromium, Chronyd, Gcc, Guests, PacketTools, Perf, PerfData, Prometheus, Python, Root,
-        Systemd, TraceProcessor, Tracers,
-    };
-    [
-        ("guests", &[Root, Guests, TraceProcessor, Chronyd]),
-        ("capture::", &[Root, Gcc]),
-        ("trace::capture::", &[Tracers, TraceProcessor]),
-        ("client::", &[Root, Chronyd]),
-        ("recipes::", &[Root, Gcc, Tracers, TraceProcessor, Chronyd]),
-        ("perf_files::", &[PerfData, Perf]),
-        ("live_model::readers::", &[Gcc]),
-        ("machines::readers::", &[TraceProcessor]),
-        ("trace::readers::", &[TraceProcessor]),
-        ("readers::tcpdump", &[PacketTools]),
-        ("readers::chromium", &[Chromium]),
-        ("readers::prometheus", &[Prometheus]),
-        ("readers::systemd", &[Systemd]),
-        ("readers::the_c_header", &[Gcc]),
-        ("readers::allan", &[Python]),
-        ("readers::perfettos", &[Python]),
-        ("readers::pythons", &[Python]),
-        ("readers::real_reports", &[Python]),
-        ("readers::the_mcap", &[Python]),
-    ]
-};
-
-pub fn of_test(name: &str) -> impl Iterator<Item = Need> {
-    let rows = NEEDS.iter().filter(move |(part, _)| name.contains(part));
-    rows.flat_map(|(_, needs)| needs.iter().copied())
-}
-
 /// Provides each need once, and gathers the environment in which tests find them.
 #[derive(Debug, Default)]
 pub struct Provisions {
     outcomes: BTreeMap<Need, Option<Unavailable>>,
     variables: Vec<(&'static str, PathBuf)>,
-    /// They go first on the search path.
+    /// These folders go first in the tests' `PATH`.
     folders: Vec<PathBuf>,
 }
 
@@ -130,7 +98,8 @@ pub fn has_perf_data() -> bool {
     env::var_os("CLOCKCORR_PERF_DATA").is_some()
 }
 
-/// This asks the system and not clockcorr, so that a fault of clockcorr's never passes for a skip.
+/// Checks that tests can run as unconfined root. It asks the system and not clockcorr, so that a
+/// bug in clockcorr never passes for a reason to skip.
 fn check_root() -> Result<()> {
     const CAP_SYS_ADMIN: u64 = 1 << 21;
     let facts = elevated("cat")

@@ -1,9 +1,18 @@
-//! The test tiers. A test that needs more than plain `cargo test` is `#[ignore]`d with its reason.
-//! Its tier provides what it needs and runs it, or else lists it as skipped.
+//! `cargo xtask test`: runs the tiers, which are groups of tests that are run together.
+//!
+//! A test that takes more than plain `cargo test` states its needs and its tier in the reason of
+//! its `#[ignore]` attribute, in one of two forms:
+//!
+//! ```text
+//! needs root, gcc: cargo xtask test live
+//! takes minutes: cargo xtask test soak
+//! ```
+//!
+//! The tier provides each [`Need`] and runs the test, or else lists the test as skipped.
 
 use std::{process::Command, time::Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::ValueEnum;
 
 use crate::{
@@ -37,16 +46,38 @@ pub enum Tier {
     Soak,
 }
 
-/// An ignored test belongs to the first of these whose text is in its path.
-const IGNORED_TESTS: [(&str, Tier); 7] = [
-    ("::soak_", Tier::Soak),
-    ("guests", Tier::Guests),
-    ("capture::", Tier::Live),
-    ("client::", Tier::Live),
-    ("recipes::", Tier::Live),
-    ("readers::", Tier::Readers),
-    ("perf_files::", Tier::PerfFiles),
-];
+/// A test that is marked `#[ignore]`, with what its reason states.
+#[derive(Debug)]
+struct IgnoredTest {
+    name: String,
+    tier: Tier,
+    needs: Vec<Need>,
+}
+
+impl IgnoredTest {
+    fn new(name: &str, reason: &str) -> Result<Self> {
+        let (why, tier) = reason
+            .split_once(": cargo xtask test ")
+            .context("its reason does not end in `: cargo xtask test TIER`")?;
+        let tier = Tier::from_str(tier, false).map_err(|_| anyhow!("`{tier}` is no tier"))?;
+        ensure!(
+            !matches!(tier, Tier::Lint | Tier::Unit | Tier::Installs),
+            "the tier {tier:?} runs no ignored tests"
+        );
+        let mut needs = Vec::new();
+        if why != "takes minutes" {
+            let list = why
+                .strip_prefix("needs ")
+                .context("its reason begins with neither `needs` nor `takes minutes`")?;
+            for need in list.split(", ") {
+                needs
+                    .push(Need::from_str(need, false).map_err(|_| anyhow!("`{need}` is no need"))?);
+            }
+        }
+        let name = name.to_owned();
+        Ok(Self { name, tier, needs })
+    }
+}
 
 /// Runs the named tiers, or else the usual ones. Any `filters` choose among their ignored tests.
 pub fn run(named: &[Tier], filters: &[String]) -> Result<()> {
@@ -71,7 +102,7 @@ pub fn run(named: &[Tier], filters: &[String]) -> Result<()> {
                     installs::test(&mut skips)?;
                 }
             }
-            _ => ignored_tests(tier, filters, &mut provisions, &mut skips)?,
+            _ => run_ignored_tests(tier, filters, &mut provisions, &mut skips)?,
         }
         if tier == Tier::Soak {
             long_properties()?;
@@ -126,36 +157,59 @@ fn long_properties() -> Result<()> {
 }
 
 fn test_programs() -> Command {
-    cargo("test --locked --workspace --tests -- --ignored")
+    cargo("test --locked --workspace --tests --")
+}
+
+/// Finds every ignored test of the workspace, without running any.
+fn find_ignored_tests() -> Result<Vec<IgnoredTest>> {
+    let listing = test_programs()
+        .args(["--ignored", "--list", "--format=terse"])
+        .read()?;
+    let names: Vec<&str> = listing
+        .lines()
+        .filter_map(|line| line.strip_suffix(": test"))
+        .collect();
+    // The listing has no reasons. libtest prints one when it is asked for the test without
+    // `--ignored`, and skips it.
+    let output = test_programs()
+        .args(["--format=pretty", "--color=never", "--exact"])
+        .args(&names)
+        .read()?;
+    names.iter().map(|name| stated_in(&output, name)).collect()
+}
+
+/// Reads a test's reason from libtest's output. A test with no valid tier would never run, so that
+/// is an error.
+fn stated_in(output: &str, name: &str) -> Result<IgnoredTest> {
+    let start = format!("test {name} ... ignored, ");
+    let reason = output.lines().find_map(|line| line.strip_prefix(&start));
+    IgnoredTest::new(name, reason.unwrap_or_default())
+        .with_context(|| format!("no tier can run the ignored test {name}; see xtask/src/tiers.rs"))
 }
 
 /// Runs a tier's tests one at a time: they measure clocks and compete for CPUs.
-fn ignored_tests(
+fn run_ignored_tests(
     tier: Tier,
     filters: &[String],
     provisions: &mut Provisions,
     skips: &mut Skips,
 ) -> Result<()> {
-    let listing = test_programs().args(["--list", "--format=terse"]).read()?;
-    let mut chosen = Vec::new();
-    for name in listing
-        .lines()
-        .filter_map(|line| line.strip_suffix(": test"))
-    {
-        let is_wanted = filters.is_empty() || filters.iter().any(|filter| name.contains(filter));
-        if tier_of(name)? == tier && is_wanted {
-            chosen.push(name);
-        }
-    }
+    let is_wanted =
+        |name: &str| filters.is_empty() || filters.iter().any(|part| name.contains(part));
+    let mut chosen = find_ignored_tests()?;
+    chosen.retain(|test| test.tier == tier && is_wanted(&test.name));
     ensure!(
         !chosen.is_empty(),
         "no test of the tier {tier:?} is selected"
     );
     let mut runnable = Vec::new();
-    for name in chosen {
-        let provided = needs::of_test(name).try_for_each(|need| provisions.provide(need));
-        if skips.allow(name, provided)?.is_some() {
-            runnable.push(name);
+    for test in chosen {
+        let provided = test
+            .needs
+            .iter()
+            .try_for_each(|&need| provisions.provide(need));
+        if skips.allow(&test.name, provided)?.is_some() {
+            runnable.push(test);
         }
     }
     if runnable.is_empty() {
@@ -163,10 +217,10 @@ fn ignored_tests(
     }
 
     let mut tests = test_programs();
-    tests.args(["--test-threads=1", "--exact"]).args(&runnable);
+    tests.args(["--ignored", "--test-threads=1", "--exact"]);
+    tests.args(runnable.iter().map(|test| &test.name));
     provisions.apply_to(&mut tests)?;
-    let mut all_needs = runnable.iter().flat_map(|name| needs::of_test(name));
-    if !is_root() && all_needs.any(|need| need == Need::Root) {
+    if !is_root() && runnable.iter().any(|test| test.needs.contains(&Need::Root)) {
         let host = toolchain::host_target()?.to_uppercase().replace('-', "_");
         tests.env(format!("CARGO_TARGET_{host}_RUNNER"), "sudo -E");
     }
@@ -176,9 +230,35 @@ fn ignored_tests(
     tests.run()
 }
 
-/// An ignored test that no tier claims would never run, so it is an error.
-fn tier_of(test: &str) -> Result<Tier> {
-    let claim = IGNORED_TESTS.iter().find(|(part, _)| test.contains(part));
-    let (_, tier) = claim.with_context(|| format!("no tier runs the ignored test {test}"))?;
-    Ok(*tier)
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn stated(outcome: &str) -> Result<IgnoredTest> {
+        let output = format!("running 2 tests\ntest a::bc ... ok\ntest a::b ... {outcome}\n");
+        stated_in(&output, "a::b")
+    }
+
+    #[test]
+    fn a_reason_states_the_tier_and_the_needs() {
+        let test = stated("ignored, needs perf-data, perf: cargo xtask test perf-files").unwrap();
+        assert_eq!(test.tier, Tier::PerfFiles);
+        assert_eq!(test.needs, [Need::PerfData, Need::Perf]);
+        let test = stated("ignored, takes minutes: cargo xtask test soak").unwrap();
+        assert_eq!((test.tier, test.needs), (Tier::Soak, Vec::new()));
+    }
+
+    #[test]
+    fn a_missing_or_unknown_tier_or_need_is_an_error() {
+        for outcome in [
+            "ignored",
+            "ignored, needs root",
+            "ignored, needs root: cargo xtask test lively",
+            "ignored, needs root: cargo xtask test unit",
+            "ignored, needs luck: cargo xtask test live",
+            "ignored, need root: cargo xtask test live",
+        ] {
+            assert!(stated(outcome).is_err(), "{outcome}");
+        }
+    }
 }

@@ -9,7 +9,7 @@ use rustix::process::Signal;
 const RECORD: &str = "record -d 2s --backend ebpf --format json";
 
 #[test]
-#[ignore = "needs root: cargo xtask test live"]
+#[ignore = "needs root, gcc: cargo xtask test live"]
 fn the_probe_finds_this_machine_healthy_with_and_without_btf() {
     for (option, reader) in [("", "probe_btf"), ("--no-btf", "probe_measured_base")] {
         let scratch = Scratch::default();
@@ -46,7 +46,7 @@ fn the_probe_finds_this_machine_healthy_with_and_without_btf() {
 }
 
 #[test]
-#[ignore = "needs root: cargo xtask test live"]
+#[ignore = "needs root, gcc: cargo xtask test live"]
 fn a_time_namespace_is_named_and_is_the_only_finding() {
     let report = Scratch::default()
         .shell(&format!(
@@ -58,7 +58,7 @@ fn a_time_namespace_is_named_and_is_the_only_finding() {
 }
 
 #[test]
-#[ignore = "needs root: cargo xtask test live"]
+#[ignore = "needs root, gcc: cargo xtask test live"]
 fn a_time_namespace_is_measured_where_proc_is_hidden() {
     let scratch = Scratch::default();
     let script = format!(
@@ -84,7 +84,7 @@ fn a_time_namespace_is_measured_where_proc_is_hidden() {
 }
 
 #[test]
-#[ignore = "needs root: cargo xtask test live"]
+#[ignore = "needs root, gcc: cargo xtask test live"]
 fn a_recorder_that_is_held_up_blames_its_ring_buffer() {
     let scratch = Scratch::default();
     // An idle CPU's probe would be throttled before it could fill the ring.
@@ -96,7 +96,7 @@ fn a_recorder_that_is_held_up_blames_its_ring_buffer() {
 }
 
 #[test]
-#[ignore = "needs root: cargo xtask test live"]
+#[ignore = "needs root, gcc: cargo xtask test live"]
 fn two_probes_at_once_do_not_disturb_each_other() {
     let scratch = Scratch::default();
     let script = format!(
@@ -110,7 +110,7 @@ fn two_probes_at_once_do_not_disturb_each_other() {
 }
 
 #[test]
-#[ignore = "needs root: cargo xtask test live"]
+#[ignore = "needs root, gcc: cargo xtask test live"]
 fn under_sudo_files_and_the_command_belong_to_the_caller() {
     let scratch = Scratch::default();
     let script = "export SUDO_UID=1234 SUDO_GID=1235
@@ -122,7 +122,7 @@ fn under_sudo_files_and_the_command_belong_to_the_caller() {
 }
 
 #[test]
-#[ignore = "needs root: cargo xtask test live"]
+#[ignore = "needs root, gcc: cargo xtask test live"]
 fn root_writes_through_no_link_that_another_user_planted() {
     let scratch = Scratch::default();
     scratch
@@ -145,7 +145,7 @@ fn root_writes_through_no_link_that_another_user_planted() {
 }
 
 #[test]
-#[ignore = "needs root: cargo xtask test live"]
+#[ignore = "needs root, gcc: cargo xtask test live"]
 fn the_documented_capabilities_are_enough_and_each_is_needed() {
     let scratch = Scratch::default();
     let with = |capabilities: &str| {
@@ -171,7 +171,7 @@ fn the_documented_capabilities_are_enough_and_each_is_needed() {
 }
 
 #[test]
-#[ignore = "needs root: cargo xtask test live"]
+#[ignore = "needs root, gcc: cargo xtask test live"]
 fn nothing_stays_loaded_after_any_exit() {
     for signal in [Signal::TERM, Signal::KILL] {
         let scratch = Scratch::default();
@@ -202,7 +202,7 @@ fn nothing_stays_loaded_after_any_exit() {
 }
 
 #[test]
-#[ignore = "needs root: cargo xtask test live"]
+#[ignore = "needs root, gcc: cargo xtask test live"]
 fn the_userpage_command_gives_a_reason_for_each_missing_capability() {
     let decoded = Report::parse(
         Scratch::default()
@@ -223,7 +223,7 @@ fn the_userpage_command_gives_a_reason_for_each_missing_capability() {
 }
 
 #[test]
-#[ignore = "needs root: cargo xtask test live"]
+#[ignore = "needs root, gcc: cargo xtask test live"]
 fn a_container_needs_the_capabilities_that_the_docs_name_and_no_others() {
     let paranoia = std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").unwrap();
     let more = if paranoia.trim().parse::<i32>().unwrap() >= 3 {

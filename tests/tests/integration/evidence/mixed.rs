@@ -500,7 +500,7 @@ fn soak_steps_beside_rows() {
 }
 
 #[test]
-#[ignore = "takes a minute: cargo xtask test soak"]
+#[ignore = "takes minutes: cargo xtask test soak"]
 fn soak_machines() {
     assert_sound(seeds::fresh(2000), judge_machine);
 }

@@ -118,7 +118,7 @@ fn assert_every_author_is_named(image: &str, more: &str) -> Outputs {
 }
 
 #[test]
-#[ignore = "boots a guest: cargo xtask vm"]
+#[ignore = "needs root, guests, trace-processor, chronyd: cargo xtask test guests"]
 fn on_linux_6_12_every_author_is_named_even_in_a_flood_or_from_a_container() {
     let more = r#"record flood -F 100 --no-rtc -- sh -ec \
             'meddler flood 20000 & date -s "@$(($(date +%s) + 5))" >/dev/null; wait; sleep 0.5'
@@ -160,13 +160,13 @@ fn on_linux_6_12_every_author_is_named_even_in_a_flood_or_from_a_container() {
 }
 
 #[test]
-#[ignore = "boots a guest: cargo xtask vm"]
+#[ignore = "needs root, guests, trace-processor, chronyd: cargo xtask test guests"]
 fn on_arm64_every_author_is_named() {
     assert_every_author_is_named("arm64-6.1-daemons", "");
 }
 
 #[test]
-#[ignore = "boots two guests: cargo xtask test soak"]
+#[ignore = "needs root, guests, trace-processor, chronyd: cargo xtask test soak"]
 fn soak_on_the_oldest_and_the_newest_kernel_every_author_is_named() {
     for image in ["x86-5.10-daemons", "x86-7"] {
         assert_every_author_is_named(image, "");
@@ -174,7 +174,7 @@ fn soak_on_the_oldest_and_the_newest_kernel_every_author_is_named() {
 }
 
 #[test]
-#[ignore = "boots four guests: cargo xtask test soak"]
+#[ignore = "needs root, guests, trace-processor, chronyd: cargo xtask test soak"]
 fn soak_under_one_healthy_daemon_nothing_warns_in_twenty_runs() {
     for (image, daemon) in [
         ("x86-5.10-daemons", "chrony 0"),

@@ -26,13 +26,13 @@ fn monotonic_minus_raw(report: &Report) -> f64 {
 }
 
 #[test]
-#[ignore = "boots a guest: cargo xtask vm"]
+#[ignore = "needs root, guests, trace-processor, chronyd: cargo xtask test guests"]
 fn on_linux_7_daemons_that_work_off_an_offset_raise_no_alarm_and_wrong_ones_do() {
     assert_daemons_are_judged(&[-40, 300]);
 }
 
 #[test]
-#[ignore = "takes minutes: cargo xtask test soak"]
+#[ignore = "needs root, guests, trace-processor, chronyd: cargo xtask test soak"]
 fn soak_each_daemon_with_small_and_large_offsets() {
     assert_daemons_are_judged(&[1, -40, 300]);
 }

@@ -6,7 +6,7 @@ use clockcorr_tests::{
 };
 
 #[test]
-#[ignore = "boots a guest: cargo xtask vm"]
+#[ignore = "needs root, guests, trace-processor, chronyd: cargo xtask test guests"]
 fn a_real_verdict_of_the_watchdog_is_decoded_and_placed() {
     const SHIFT_MS: i64 = 300;
     let khz: i64 = tsc_khz_option(1.0)
@@ -53,7 +53,7 @@ fn a_real_verdict_of_the_watchdog_is_decoded_and_placed() {
 }
 
 #[test]
-#[ignore = "boots a guest: cargo xtask vm"]
+#[ignore = "needs root, guests, trace-processor, chronyd: cargo xtask test guests"]
 fn short_suspends_a_cpuset_a_meddler_and_a_troubled_rtc() {
     let scenario = r#"settle
         RTC=/sys/class/rtc/rtc0/since_epoch

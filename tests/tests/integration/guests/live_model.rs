@@ -29,7 +29,7 @@ fn witnessed(outputs: &Outputs, name: &str) -> Report {
 }
 
 #[test]
-#[ignore = "boots a guest: cargo xtask vm"]
+#[ignore = "needs root, guests, trace-processor, chronyd: cargo xtask test guests"]
 fn every_value_is_within_its_bound_or_refused_at_a_jump() {
     let scenario = format!(
         r#"settle; {PUBLISH}
@@ -85,7 +85,7 @@ pub fn assert_stamps_in_c_hold(outputs: &Outputs) {
 }
 
 #[test]
-#[ignore = "boots a guest: cargo xtask vm"]
+#[ignore = "needs root, guests, trace-processor, chronyd: cargo xtask test guests"]
 fn clocks_that_run_on_timer_interrupts_are_refused_for_as_long_as_they_do() {
     let scenario = format!(
         r#"settle; {PUBLISH}

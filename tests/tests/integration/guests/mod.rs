@@ -74,7 +74,7 @@ fn page_and_slew(image: &str) -> Report {
 }
 
 #[test]
-#[ignore = "boots a guest: cargo xtask vm"]
+#[ignore = "needs root, guests, trace-processor, chronyd: cargo xtask test guests"]
 fn linux_6_1_publishes_a_true_page_even_while_slewed() {
     assert_eq!(
         page_and_slew("x86-6.1")["capture"]["counter_reader"],
@@ -83,7 +83,7 @@ fn linux_6_1_publishes_a_true_page_even_while_slewed() {
 }
 
 #[test]
-#[ignore = "boots six guests: cargo xtask test soak"]
+#[ignore = "needs root, guests, trace-processor, chronyd: cargo xtask test soak"]
 fn soak_every_other_kernel_publishes_a_true_page_and_fails_a_wrong_calibration() {
     for image in ["x86-5.10", "x86-6.12", "x86-7"] {
         println!("{image}");
@@ -94,7 +94,7 @@ fn soak_every_other_kernel_publishes_a_true_page_and_fails_a_wrong_calibration()
 }
 
 #[test]
-#[ignore = "boots a guest: cargo xtask vm"]
+#[ignore = "needs root, guests, trace-processor, chronyd: cargo xtask test guests"]
 fn neoverse_n1_publishes_a_true_short_counter_page() {
     let report = page_and_slew("arm64-6.1");
     assert_eq!(int(&report["userpage"]["time_mask"]), (1 << 57) - 1);
@@ -115,7 +115,7 @@ fn assert_wrong_calibration_fails(image: &str) {
 }
 
 #[test]
-#[ignore = "boots a guest: cargo xtask vm"]
+#[ignore = "needs root, guests, trace-processor, chronyd: cargo xtask test guests"]
 fn wrong_calibration_fails_the_page() {
     assert_wrong_calibration_fails("x86-6.1");
 }
@@ -161,7 +161,7 @@ fn assert_steering_is_followed(outputs: &Outputs) {
 }
 
 #[test]
-#[ignore = "boots a guest: cargo xtask vm"]
+#[ignore = "needs root, guests, trace-processor, chronyd: cargo xtask test guests"]
 fn a_step_hotplug_steering_and_a_clocksource_switch_are_each_named() {
     let scenario = r#"settle
         during step 'date -s "@$(($(date +%s) + 100))" >/dev/null; hwclock -w'
@@ -229,7 +229,7 @@ fn a_step_hotplug_steering_and_a_clocksource_switch_are_each_named() {
 }
 
 #[test]
-#[ignore = "boots a guest: cargo xtask vm"]
+#[ignore = "needs root, guests, trace-processor, chronyd: cargo xtask test guests"]
 fn a_suspend_is_named_and_every_cpu_resumes() {
     let scenario = "settle
         during asleep 'echo +4 >/sys/class/rtc/rtc0/wakealarm; echo mem >/sys/power/state'
@@ -266,7 +266,7 @@ fn with_shifted_tsc(options: &str, cpus: &[u32], ticks: i64, scenario: &str) -> 
 }
 
 #[test]
-#[ignore = "boots a guest: cargo xtask vm"]
+#[ignore = "needs root, guests, trace-processor, chronyd: cargo xtask test guests"]
 fn an_offset_on_one_cpu_is_inside_the_reported_interval() {
     let scenario = "sh -c \"$SHIFT\"; hwclock -w; record skewed -d 3s; echo hpet \
                     >$CLOCKSOURCE/current_clocksource; record on-hpet -d 3s";
@@ -296,7 +296,7 @@ fn an_offset_on_one_cpu_is_inside_the_reported_interval() {
 }
 
 #[test]
-#[ignore = "boots a guest: cargo xtask vm"]
+#[ignore = "needs root, guests, trace-processor, chronyd: cargo xtask test guests"]
 fn a_counter_jump_is_named_on_hpet_and_is_an_honest_gap_on_tsc() {
     const TICKS: i64 = 5_000_000_000;
     // The debugger pauses the guest for as long as it needs, which the RTC would show.
@@ -324,7 +324,7 @@ fn a_counter_jump_is_named_on_hpet_and_is_an_honest_gap_on_tsc() {
 }
 
 #[test]
-#[ignore = "boots a guest: cargo xtask vm"]
+#[ignore = "needs root, guests, trace-processor, chronyd: cargo xtask test guests"]
 fn a_ptp_clock_is_modelled_and_agrees_with_linuxptp() {
     let scenario = format!(
         "{LOAD_IGB}; settle
@@ -387,7 +387,7 @@ fn a_ptp_clock_is_modelled_and_agrees_with_linuxptp() {
 }
 
 #[test]
-#[ignore = "boots a guest: cargo xtask vm"]
+#[ignore = "needs root, guests, trace-processor, chronyd: cargo xtask test guests"]
 fn only_another_oscillator_shows_wrong_calibration_on_clocksource_tsc() {
     let scenario = format!(
         "{LOAD_IGB}; settle; record alone -d 2s --no-rtc; record default -d 10s
@@ -414,7 +414,7 @@ fn only_another_oscillator_shows_wrong_calibration_on_clocksource_tsc() {
 }
 
 #[test]
-#[ignore = "boots a guest: cargo xtask vm"]
+#[ignore = "needs root, guests, trace-processor, chronyd: cargo xtask test guests"]
 fn under_lockdown_or_without_btf_the_base_is_measured() {
     let scenario = "settle
         mount -t tmpfs none /sys/kernel/btf; record no-btf -d 3s; umount /sys/kernel/btf
@@ -437,7 +437,7 @@ fn under_lockdown_or_without_btf_the_base_is_measured() {
 }
 
 #[test]
-#[ignore = "boots a guest: cargo xtask vm"]
+#[ignore = "needs root, guests, trace-processor, chronyd: cargo xtask test guests"]
 fn an_isolated_cpu_is_spared_and_a_hogged_one_is_not_waited_for() {
     // No perf event can be opened while RCU is stalled. So the hog must not starve ksoftirqd, to which
     // this kernel leaves RCU's work once it is awake, nor start while the kernel clears up after a run.
@@ -472,7 +472,7 @@ fn an_isolated_cpu_is_spared_and_a_hogged_one_is_not_waited_for() {
 }
 
 #[test]
-#[ignore = "boots a guest: cargo xtask vm"]
+#[ignore = "needs root, guests, trace-processor, chronyd: cargo xtask test guests"]
 fn record_ends_even_if_the_kernel_cannot_remove_its_kprobes() {
     // With that option RCU needs a thread on each CPU, which the hog starves.
     let scenario = "settle; echo -1 >/proc/sys/kernel/sched_rt_runtime_us
@@ -495,7 +495,7 @@ const UNTIL_SERVED: &str = r#"served() {
 }"#;
 
 #[test]
-#[ignore = "boots a guest: cargo xtask vm"]
+#[ignore = "needs root, guests, trace-processor, chronyd: cargo xtask test guests"]
 fn a_slew_and_a_suspend_reach_the_log_the_metrics_and_the_evidence_of_a_watch() {
     let scenario = format!(
         r#"settle; ip link set lo up; {UNTIL_SERVED}
@@ -536,7 +536,7 @@ fn a_slew_and_a_suspend_reach_the_log_the_metrics_and_the_evidence_of_a_watch() 
 }
 
 #[test]
-#[ignore = "boots a guest: cargo xtask vm"]
+#[ignore = "needs root, guests, trace-processor, chronyd: cargo xtask test guests"]
 fn eight_sparse_cpus_are_all_sampled_under_a_low_descriptor_limit() {
     let scenario = "for cpu in 1 2 5; do echo 0 >/sys/devices/system/cpu/cpu$cpu/online; done
         settle; ulimit -n 20; record sparse -d 3s -F 100; record offline -C 2";

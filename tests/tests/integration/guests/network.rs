@@ -29,7 +29,7 @@ fn by_direction(events: &[Event], source: &str, port: u16) -> [Vec<Event>; 2] {
 }
 
 #[test]
-#[ignore = "boots a guest: cargo xtask vm"]
+#[ignore = "needs root, guests, trace-processor, chronyd: cargo xtask test guests"]
 fn no_packet_between_a_guest_and_its_host_arrives_before_it_was_sent() {
     let (lab, scratch) = (Lab::start(), Scratch::default());
     let (outputs, port) = lab.enter(|| {

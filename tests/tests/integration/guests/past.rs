@@ -129,7 +129,7 @@ fn run_scenario() -> (Scratch, Outputs) {
 }
 
 #[test]
-#[ignore = "boots a guest: cargo xtask vm"]
+#[ignore = "needs root, guests, trace-processor, chronyd: cargo xtask test guests"]
 fn every_line_is_dated_within_its_bound_after_three_suspends_two_steps_and_a_restore() {
     let (scratch, outputs) = run_scenario();
     let marks = Marks::parse(&scratch.text("marks"));

@@ -8,7 +8,7 @@ use clockcorr_tests::{
 };
 
 #[test]
-#[ignore = "boots a guest: cargo xtask vm"]
+#[ignore = "needs root, guests, trace-processor, chronyd: cargo xtask test guests"]
 fn every_tracers_events_fall_between_the_counter_readings_around_them() {
     let scenario = format!(
         r#"cat >/trace.sh <<'SCRIPT'

@@ -8,7 +8,7 @@ use clockcorr_tests::{
 use super::{IGB, STAMP_IN_C, UNTIL_SERVED, assert_stamps_in_c_hold};
 
 #[test]
-#[ignore = "boots a guest: cargo xtask vm"]
+#[ignore = "needs root, guests, trace-processor, chronyd: cargo xtask test guests"]
 fn on_linux_5_10_watch_makes_every_check_under_its_unit_until_the_package_is_removed() {
     let unit = include_str!("../../../../packaging/clockcorr-watch.service");
     let prerm = include_str!("../../../../packaging/prerm");

@@ -23,7 +23,7 @@ fn assert_lost(report: &Report, kind: &str, [least, most]: [Duration; 2], slack:
 }
 
 #[test]
-#[ignore = "boots a guest: cargo xtask vm"]
+#[ignore = "needs root, guests, trace-processor, chronyd: cargo xtask test guests"]
 fn a_pause_a_restore_a_fight_and_a_wrong_hour_each_reach_the_first_screen() {
     const STOP: Duration = Duration::from_secs(6);
     // The server starts from the wall clock, and stands still with the guest.

@@ -8,7 +8,7 @@ use clockcorr_tests::{
 };
 
 #[test]
-#[ignore = "needs root: cargo xtask test live"]
+#[ignore = "needs root, gcc: cargo xtask test live"]
 fn publishers_and_readers_in_other_time_namespaces_agree_with_their_own_clocks() {
     let scratch = Scratch::default();
     let reader = compile(&scratch, "tests/readers/live_reader.c", "");
@@ -28,7 +28,7 @@ fn publishers_and_readers_in_other_time_namespaces_agree_with_their_own_clocks()
 }
 
 #[test]
-#[ignore = "needs root: cargo xtask test live"]
+#[ignore = "needs root, gcc: cargo xtask test live"]
 fn a_reader_goes_by_its_own_time_namespace_or_refuses_where_that_is_hidden() {
     let scratch = Scratch::default();
     let _watch = super::publisher::publish(&scratch);

@@ -10,7 +10,7 @@ use super::{assert_logs, page, publisher};
 const SANITIZED: &str = "-std=c99 -fsanitize=undefined -fno-sanitize-recover";
 
 #[test]
-#[ignore = "needs outside programs: cargo xtask test readers"]
+#[ignore = "needs gcc: cargo xtask test readers"]
 fn the_header_does_all_that_the_library_does_with_a_page() {
     let scratch = Scratch::default();
     let program = compile(&scratch, "tests/readers/live_reader.c", SANITIZED);
@@ -25,7 +25,7 @@ fn the_header_does_all_that_the_library_does_with_a_page() {
 }
 
 #[test]
-#[ignore = "needs outside programs: cargo xtask test readers"]
+#[ignore = "needs gcc: cargo xtask test readers"]
 fn the_logger_runs_as_c_and_as_cpp_and_beside_an_exported_model() {
     let scratch = Scratch::with_recording(&clockcorr_tests::sim::Machine::default());
     scratch.run("export x.mcap --format c -o model.h").exits(0);
@@ -41,7 +41,7 @@ fn the_logger_runs_as_c_and_as_cpp_and_beside_an_exported_model() {
 }
 
 #[test]
-#[ignore = "needs outside programs: cargo xtask test readers"]
+#[ignore = "needs gcc: cargo xtask test readers"]
 fn a_bus_error_that_is_not_about_a_page_is_passed_on() {
     let scratch = Scratch::default();
     let _watch = publisher::publish(&scratch);

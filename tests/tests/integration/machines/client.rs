@@ -197,7 +197,7 @@ fn a_server_that_cannot_be_looked_up_stops_a_recording_and_not_a_watch() {
 }
 
 #[test]
-#[ignore = "needs root and chronyd: cargo xtask test live"]
+#[ignore = "needs root, chronyd: cargo xtask test live"]
 fn chronyd_gives_no_note_in_a_short_run_and_is_interleaved_from_the_second_request() {
     let (lab, scratch) = (Lab::start(), Scratch::default());
     let record = |options: &str| {
@@ -232,7 +232,7 @@ fn a_bad_request_is_refused_before_anything_is_sent() {
 }
 
 #[test]
-#[ignore = "needs root and chronyd: cargo xtask test live"]
+#[ignore = "needs root, chronyd: cargo xtask test live"]
 fn chronyd_is_interleaved_and_no_delay_jitter_or_loss_takes_it_outside_the_bound() {
     let ms = Duration::from_millis;
     let slow = Path {

@@ -36,7 +36,7 @@ fn chrome(times: &[i128]) -> String {
 }
 
 #[test]
-#[ignore = "needs outside programs: cargo xtask test readers"]
+#[ignore = "needs trace-processor: cargo xtask test readers"]
 fn machines_with_the_same_processes_and_cpus_stay_apart() {
     let machines = [1, 2, 3].map(|number| Machine::numbered(number, &[Server::default()]));
     let scratch = Scratch::default();

@@ -64,7 +64,7 @@ fn watch() {
 /// Only a guest is sure to have eBPF, two CPUs, a userpage with a time, and a clock that may be
 /// broken.
 #[test]
-#[ignore = "boots a guest: cargo xtask vm"]
+#[ignore = "needs root, guests, trace-processor, chronyd: cargo xtask test guests"]
 fn in_guests_the_userpage_the_metrics_and_failed_checks() {
     let scenario = "settle
         keep page clockcorr userpage --format json

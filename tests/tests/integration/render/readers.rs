@@ -23,7 +23,7 @@ fn python(scratch: &Scratch, script: &str) -> String {
 }
 
 #[test]
-#[ignore = "needs outside programs: cargo xtask test readers"]
+#[ignore = "needs python: cargo xtask test readers"]
 fn the_mcap_package_and_the_documented_encoding_give_the_same_samples() {
     let scratch = Scratch::with_recording(&Machine::eventful());
     let ours = scratch.run("export x.mcap --format csv");
@@ -31,7 +31,7 @@ fn the_mcap_package_and_the_documented_encoding_give_the_same_samples() {
 }
 
 #[test]
-#[ignore = "needs outside programs: cargo xtask test readers"]
+#[ignore = "needs python: cargo xtask test readers"]
 fn pythons_zipfile_finds_every_format_in_a_bundle_and_a_bomb_is_refused() {
     let scratch = Scratch::with_recording(&Machine::default());
     let script = "clockcorr report x.mcap --bundle x.zip >text; python -m zipfile -e x.zip out; \
@@ -48,7 +48,7 @@ fn pythons_zipfile_finds_every_format_in_a_bundle_and_a_bomb_is_refused() {
 }
 
 #[test]
-#[ignore = "needs outside programs: cargo xtask test readers"]
+#[ignore = "needs python: cargo xtask test readers"]
 fn perfettos_protos_parse_snapshots_that_keep_the_stated_bound() {
     let machine = Machine::with(&[(1000, Fault::Steer { ppb: 100_000.0 })]);
     let (scratch, truth) = (Scratch::with_recording(&machine), Truth::new(&machine));
@@ -82,7 +82,7 @@ fn perfettos_protos_parse_snapshots_that_keep_the_stated_bound() {
 }
 
 #[test]
-#[ignore = "needs outside programs: cargo xtask test readers"]
+#[ignore = "needs gcc: cargo xtask test readers"]
 fn the_c_header_compiles_cleanly_and_agrees_to_the_nanosecond() {
     let mut machine = Machine {
         clocksource: "hpet",
@@ -143,7 +143,7 @@ fn the_c_header_compiles_cleanly_and_agrees_to_the_nanosecond() {
 }
 
 #[test]
-#[ignore = "needs outside programs: cargo xtask test readers"]
+#[ignore = "needs python: cargo xtask test readers"]
 fn allan_deviation_and_mtie_match_allantools() {
     let (scratch, mut random) = (
         Scratch::default(),
@@ -188,7 +188,7 @@ fn allan_deviation_and_mtie_match_allantools() {
 }
 
 #[test]
-#[ignore = "needs outside programs: cargo xtask test readers"]
+#[ignore = "needs python: cargo xtask test readers"]
 fn real_reports_follow_the_schema() {
     let scratch = Scratch::with_recording(&Machine {
         skews: vec![(1, 9000, 0.0)],
@@ -207,7 +207,7 @@ fn real_reports_follow_the_schema() {
 }
 
 #[test]
-#[ignore = "needs outside programs: cargo xtask test readers"]
+#[ignore = "needs chromium: cargo xtask test readers"]
 fn chromium_renders_every_plot_from_one_file() {
     let many = Machine {
         cpus: 256,
@@ -250,7 +250,7 @@ fn chromium_renders_every_plot_from_one_file() {
 }
 
 #[test]
-#[ignore = "needs outside programs: cargo xtask test readers"]
+#[ignore = "needs prometheus: cargo xtask test readers"]
 fn prometheus_scrapes_watch_and_promtool_accepts_metrics_and_alerts() {
     // The wall clock has an offset only if there is a reference.
     let (scratch, server) = (Scratch::default(), Mock::start(|_| {}));
@@ -300,7 +300,7 @@ fn prometheus_scrapes_watch_and_promtool_accepts_metrics_and_alerts() {
 }
 
 #[test]
-#[ignore = "needs outside programs: cargo xtask test readers"]
+#[ignore = "needs systemd: cargo xtask test readers"]
 fn systemd_accepts_the_unit() {
     let script = "sed \"s|/usr/bin/clockcorr|$(command -v clockcorr)|\" \
                   \"$REPOSITORY\"/packaging/clockcorr-watch.service >c.service

@@ -8,7 +8,7 @@ use clockcorr_tests::{
 
 #[test]
 #[cfg(target_arch = "x86_64")]
-#[ignore = "needs root and the tracers: cargo xtask test live"]
+#[ignore = "needs root, gcc, tracers, trace-processor: cargo xtask test live"]
 fn every_tracers_events_fall_between_the_counter_readings_around_them() {
     let scratch = Scratch::default();
     scratch.write("trace.sh", SCRIPT);
@@ -44,7 +44,7 @@ fn every_tracers_events_fall_between_the_counter_readings_around_them() {
 }
 
 #[test]
-#[ignore = "needs root and the tracers: cargo xtask test live"]
+#[ignore = "needs root, gcc, tracers, trace-processor: cargo xtask test live"]
 fn measuring_ftraces_clock_leaves_no_mount_and_no_instance() {
     let scratch = Scratch::default();
     let script =
@@ -59,7 +59,7 @@ fn measuring_ftraces_clock_leaves_no_mount_and_no_instance() {
 }
 
 #[test]
-#[ignore = "needs root and the tracers: cargo xtask test live"]
+#[ignore = "needs root, gcc, tracers, trace-processor: cargo xtask test live"]
 fn each_form_of_perf_data_has_the_samples_that_perf_script_prints() {
     let scratch = Scratch::default();
     let script = r#"export HOME=$PWD
@@ -89,7 +89,7 @@ END
 
 #[test]
 #[cfg(target_arch = "x86_64")]
-#[ignore = "needs root and the tracers: cargo xtask test live"]
+#[ignore = "needs root, gcc, tracers, trace-processor: cargo xtask test live"]
 fn the_probe_leaves_no_records_in_a_perf_session_beside_it() {
     let records = |backend: &str| -> u32 {
         let script = format!(

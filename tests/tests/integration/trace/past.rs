@@ -608,7 +608,7 @@ fn on_simulated_machines_a_journals_bounds_hold_both_ways() {
 }
 
 #[test]
-#[ignore = "takes a minute: cargo xtask test soak"]
+#[ignore = "takes minutes: cargo xtask test soak"]
 fn soak_lives() {
     // Chance would otherwise break the assumption that two of five lines are taken in promptly.
     assert_lives_are_sound(seeds::fresh(10_000), 16);

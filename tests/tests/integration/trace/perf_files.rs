@@ -30,7 +30,7 @@ fn show(scratch: &Scratch, path: &str) -> Report {
 }
 
 #[test]
-#[ignore = "needs sample files: cargo xtask test perf-files"]
+#[ignore = "needs perf-data, perf: cargo xtask test perf-files"]
 fn each_file_gives_its_known_conversion() {
     let scratch = with_files();
     for (name, expected, samples) in [
@@ -105,7 +105,7 @@ fn each_file_gives_its_known_conversion() {
 }
 
 #[test]
-#[ignore = "needs sample files: cargo xtask test perf-files"]
+#[ignore = "needs perf-data, perf: cargo xtask test perf-files"]
 fn files_without_a_conversion_say_what_they_lack() {
     let scratch = with_files();
     for name in ["x86-clockid-no-time_conv", "arm64-coresight-no-time_conv"] {
@@ -123,7 +123,7 @@ fn files_without_a_conversion_say_what_they_lack() {
 }
 
 #[test]
-#[ignore = "needs sample files: cargo xtask test perf-files"]
+#[ignore = "needs perf-data, perf: cargo xtask test perf-files"]
 fn perf_still_reads_an_intel_pt_trace_after_a_forced_injection() {
     let scratch = with_files();
     let inject = format!("perf inject -i in/{INTEL_PT}.perf.data -o out --recording x.mcap");

@@ -38,7 +38,7 @@ fn assert_near(rows: &[Value], times: &[i128], bound_ns: i128) {
 }
 
 #[test]
-#[ignore = "needs outside programs: cargo xtask test readers"]
+#[ignore = "needs trace-processor: cargo xtask test readers"]
 fn slices_stacks_and_counters_survive_a_merge_at_their_true_times() {
     let machine = steered();
     let (scratch, at) = (Scratch::with_recording(&machine), |clock| {
@@ -86,7 +86,7 @@ fn slices_stacks_and_counters_survive_a_merge_at_their_true_times() {
 }
 
 #[test]
-#[ignore = "needs outside programs: cargo xtask test readers"]
+#[ignore = "needs trace-processor: cargo xtask test readers"]
 fn each_sample_of_a_v8_profile_moves_with_its_trace() {
     const SAMPLES: &str = "select ts from cpu_profile_stack_sample order by ts";
     let machine = steered();
@@ -109,7 +109,7 @@ fn each_sample_of_a_v8_profile_moves_with_its_trace() {
 }
 
 #[test]
-#[ignore = "needs outside programs: cargo xtask test readers"]
+#[ignore = "needs trace-processor: cargo xtask test readers"]
 fn slices_that_end_together_still_nest_on_the_wall_clock() {
     let machine = steered();
     let scratch = Scratch::with_recording(&machine);
@@ -130,7 +130,7 @@ fn slices_that_end_together_still_nest_on_the_wall_clock() {
 }
 
 #[test]
-#[ignore = "needs outside programs: cargo xtask test readers"]
+#[ignore = "needs trace-processor: cargo xtask test readers"]
 fn counter_stamps_are_times_once_retimed_and_other_clocks_need_only_the_export() {
     const MONOTONIC_RAW: u64 = 5;
     let machine = steered();
@@ -159,7 +159,7 @@ fn counter_stamps_are_times_once_retimed_and_other_clocks_need_only_the_export()
 }
 
 #[test]
-#[ignore = "needs outside programs: cargo xtask test readers"]
+#[ignore = "needs trace-processor, packet-tools: cargo xtask test readers"]
 fn tcpdump_reads_each_kind_of_retimed_capture() {
     let machine = steered();
     let (scratch, wall) = (
@@ -192,7 +192,7 @@ fn tcpdump_reads_each_kind_of_retimed_capture() {
 }
 
 #[test]
-#[ignore = "needs outside programs: cargo xtask test readers"]
+#[ignore = "needs trace-processor: cargo xtask test readers"]
 fn perfetto_shows_no_bound_for_an_event_beyond_the_recording() {
     let machine = Machine::default();
     let scratch = Scratch::with_recording(&machine);

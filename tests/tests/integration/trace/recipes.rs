@@ -45,7 +45,7 @@ fn assert_recent(scratch: &Scratch, date: &str, started: SystemTime) {
 
 #[test]
 #[cfg(target_arch = "x86_64")]
-#[ignore = "needs root and the tracers: cargo xtask test live"]
+#[ignore = "needs root, gcc, tracers, trace-processor, chronyd: cargo xtask test live"]
 fn several_tracers_share_a_timeline_in_which_each_packet_follows_its_call() {
     use clockcorr_tests::{
         json::int,
@@ -80,7 +80,7 @@ fn several_tracers_share_a_timeline_in_which_each_packet_follows_its_call() {
 
 /// Both recordings are of one boot here, so the counter checks the link through the server.
 #[test]
-#[ignore = "needs root, tcpdump and chronyd: cargo xtask test live"]
+#[ignore = "needs root, gcc, tracers, trace-processor, chronyd: cargo xtask test live"]
 fn several_machines_share_a_timeline_in_which_both_saw_a_packet_at_once() {
     let (lab, scratch) = (Lab::start(), Scratch::default());
     let [record, merge] = blocks_under("Several machines").try_into().unwrap();
@@ -107,7 +107,7 @@ END
 }
 
 #[test]
-#[ignore = "needs root, perf and bpftrace: cargo xtask test live"]
+#[ignore = "needs root, gcc, tracers, trace-processor, chronyd: cargo xtask test live"]
 fn ebpf_event_times_become_wall_time() {
     let (scratch, started) = (Scratch::default(), SystemTime::now());
     let ran = recipe(&scratch, "eBPF", "");
@@ -124,7 +124,7 @@ fn ebpf_event_times_become_wall_time() {
 
 #[test]
 #[cfg(target_arch = "x86_64")]
-#[ignore = "needs root, perf and bpftrace: cargo xtask test live"]
+#[ignore = "needs root, gcc, tracers, trace-processor, chronyd: cargo xtask test live"]
 fn a_jit_profile_that_perf_refuses_is_attributed_after_injection() {
     let scratch = Scratch::default();
     let ran = recipe(
@@ -173,7 +173,7 @@ fn a_jit_profile_that_perf_refuses_is_attributed_after_injection() {
 }
 
 #[test]
-#[ignore = "needs root, perf and bpftrace: cargo xtask test live"]
+#[ignore = "needs root, gcc, tracers, trace-processor, chronyd: cargo xtask test live"]
 fn a_traces_counter_value_becomes_perf_and_wall_time() {
     let (scratch, started) = (Scratch::default(), SystemTime::now());
     std::thread::sleep(std::time::Duration::from_millis(10));
