@@ -1,11 +1,12 @@
 //! The end-to-end tests, in one program so that they are linked once. The modules mirror the
-//! folders of `clockcorr/src`; `fuzz`, `guests`, `machines` and `release_1` cut across them.
+//! folders of `clockcorr/src`; `documented`, `fuzz`, `guests` and `machines` cut across them.
 
 mod capture;
 mod cli;
 mod common;
 mod conversion;
 mod diagnosis;
+mod documented;
 mod evidence;
 mod fuzz;
 mod guests;
@@ -13,6 +14,5 @@ mod live;
 mod live_model;
 mod machines;
 mod recording;
-mod release_1;
 mod render;
 mod trace;
