@@ -184,10 +184,14 @@ fn a_refused_route_says_why_in_its_variant_and_names_no_flag() {
     let missing = model
         .route(Clock::Counter, Clock::Ptp(0), Some(0))
         .unwrap_err();
-    assert!(matches!(missing, RouteError::NoModel { available, .. } if available == CLOCKS));
+    assert!(
+        matches!(missing, Error::Route(RouteError::NoModel { available, .. }) if available == CLOCKS)
+    );
     let skewed = model.route(Clock::Counter, Clock::Tai, None).unwrap_err();
     assert!(!skewed.to_string().contains("--"), "{skewed}");
-    assert!(matches!(skewed, RouteError::CpusOutOfStep { cpus, .. } if cpus == [0, 1]));
+    assert!(
+        matches!(skewed, Error::Route(RouteError::CpusOutOfStep { cpus, .. }) if cpus == [0, 1])
+    );
 }
 
 /// The model of a recording that has this token, and whose MONOTONIC is later by some seconds.

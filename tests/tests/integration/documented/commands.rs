@@ -1,4 +1,4 @@
-//! The commands that work on files: every flag, every value of one, and every exit status.
+//! The options and exit statuses of the commands that work on files, as in docs/commands.md.
 
 use super::inputs::{folder, table};
 
@@ -11,6 +11,9 @@ fn help_version_and_usage_errors() {
         "",
         "record",
         "report",
+        "list",
+        "retime",
+        "merge",
         "convert",
         "identify",
         "diff",

@@ -1,4 +1,4 @@
-//! The inputs that the guard tests share.
+//! The stored fixtures, and a pairs table whose conversion is known exactly.
 
 use std::{fmt::Write, fs, path::PathBuf};
 

@@ -1,4 +1,4 @@
-//! Every JSON key with its type, and every name that a value can have.
+//! The keys, types and names in the JSON outputs, which docs/formats.md says are never renamed.
 
 use std::{collections::BTreeSet, fs};
 
@@ -37,12 +37,12 @@ pub fn assert_keys(list: &str, documents: &[Value]) {
     for document in documents {
         collect_keys(document, "", &mut found);
     }
-    let released = fs::read_to_string(fixture(list)).unwrap();
-    let missing: Vec<&str> = released
+    let promised = fs::read_to_string(fixture(list)).unwrap();
+    let missing: Vec<&str> = promised
         .lines()
         .filter(|key| !found.contains(*key))
         .collect();
-    assert!(!released.is_empty() && missing.is_empty(), "{missing:#?}");
+    assert!(!promised.is_empty() && missing.is_empty(), "{missing:#?}");
 }
 
 pub fn parse(text: &str) -> Value {
@@ -50,8 +50,8 @@ pub fn parse(text: &str) -> Value {
 }
 
 #[track_caller]
-fn assert_names(items: &Value, key: &str, released: &[&str]) {
-    for name in released {
+fn assert_names(items: &Value, key: &str, promised: &[&str]) {
+    for name in promised {
         let is_there = items
             .as_array()
             .unwrap()

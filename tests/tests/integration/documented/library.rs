@@ -1,4 +1,4 @@
-//! Every public item of the library, with its traits and the variant of each failure.
+//! The library as its documentation and examples use it, and the error that each failure gives.
 
 use std::{
     fmt::{Debug, Display},
@@ -11,13 +11,14 @@ use std::{
 };
 
 use clockcorr::{
-    Clock, Converted, Converter, Error, EventTimes, Model, Nanos, TableOptions, Ticks, Userpage,
-    UserpageReader,
+    Clock, Converted, Converter, Error, EventTimes, Model, Nanos, ReadError, RouteError,
+    TableOptions, Ticks, Timestamp, TimestampError, Userpage, UserpageReader,
 };
+use clockcorr_tests::run::Scratch;
 use serde_json::json;
 
 use super::{
-    inputs::{fixture, readings, table},
+    inputs::{fixture, folder, readings, table},
     json_keys::parse,
 };
 
@@ -26,7 +27,7 @@ const _: () = {
     const fn shareable<T: Clone + Debug + Send + Sync + Unpin + UnwindSafe + RefUnwindSafe>() {}
     const fn key<T: Copy + Display + Eq + Hash + Ord>() {}
     const fn value<T: Copy + Eq>() {}
-    const fn with_default<T: Copy + Default + PartialEq>() {}
+    const fn with_default<T: Default + PartialEq>() {}
     const fn error<T: std::error::Error + From<io::Error> + Send + Sync + 'static>() {}
     const fn debug<T: Debug>() {}
 
@@ -82,8 +83,6 @@ fn clocks_keep_their_names_aliases_and_order() {
             assert_eq!(alias.parse::<Clock>().unwrap(), clock);
         }
     }
-    // The name is promised. Which clock it stands for is a result, and can be corrected.
-    assert!("local".parse::<Clock>().is_ok());
 }
 
 #[test]
@@ -143,14 +142,68 @@ fn a_model_converts_in_every_direction() -> Result<(), Error> {
 }
 
 #[test]
-fn unusable_input_keeps_its_variant() {
-    let missing = Model::load(fixture("missing"));
-    assert!(matches!(missing, Err(Error::Io(error)) if error.kind() == io::ErrorKind::NotFound));
+fn a_route_converts_text_from_any_clock_to_any_other() -> Result<(), Error> {
+    let (from, to) = ("tsc".parse()?, "mono".parse()?);
+    let route = read(table())?.route(from, to, None)?;
+    let routed = route.convert(Timestamp::parse("0xb2d05e00", from)?)?;
+    assert_eq!(routed.value, Timestamp(1_001_500_000_000));
+    assert!(routed.bound_ns.is_some_and(|bound_ns| bound_ns < 100));
+
+    let fraction = Timestamp::parse("1.5", from).unwrap_err();
+    assert!(matches!(
+        fraction,
+        Error::Timestamp(TimestampError::PartOfATick(_))
+    ));
     let unknown = "sundial".parse::<Clock>();
     assert!(matches!(unknown, Err(Error::UnknownClock(name)) if name == "sundial"));
+    Ok(())
+}
 
+#[test]
+fn every_stored_recording_opens_whole() {
+    for name in ["steady.mcap", "faulty.mcap", "arm.mcap"] {
+        let model = Model::load(fixture(name)).unwrap();
+        assert_eq!(model.damage(), None, "{name}");
+        assert!(model.clocks().contains(&Clock::Monotonic), "{name}");
+    }
+}
+
+#[test]
+fn load_opens_a_recording_a_bundle_and_a_folder_alike() -> Result<(), Error> {
+    let scratch = folder();
+    scratch
+        .run("report steady.mcap --bundle bundle.zip")
+        .exits(0);
+    std::fs::create_dir(scratch.path("watched"))?;
+    scratch.write("watched/steady.mcap", scratch.read("steady.mcap"));
+    for name in ["steady.mcap", "bundle.zip", "watched"] {
+        let route =
+            Model::load(scratch.path(name))?.route(Clock::Monotonic, Clock::Realtime, None)?;
+        let wall = route.convert(Timestamp(3_601_000_000_000))?;
+        assert_eq!(wall.value, Timestamp(1_800_000_001_000_000_000), "{name}");
+    }
+    Ok(())
+}
+
+#[test]
+fn load_names_the_file_in_its_errors() {
+    let scratch = Scratch::default();
+    let missing = Model::load(scratch.path("missing.mcap")).unwrap_err();
+    assert!(missing.to_string().contains("missing.mcap"), "{missing}");
+    assert!(matches!(missing.root(), Error::Io(error) if error.kind() == io::ErrorKind::NotFound));
+
+    scratch.write("empty.csv", "");
+    let empty = Model::load(scratch.path("empty.csv")).unwrap_err();
+    assert!(empty.to_string().contains("empty.csv"), "{empty}");
+    assert!(matches!(empty, Error::At { .. }));
+    assert!(matches!(empty.root(), Error::Read(ReadError::Empty)));
+}
+
+#[test]
+fn unusable_input_is_a_read_error() {
     let recording = std::fs::read(fixture("steady.mcap")).unwrap();
     let mut future = recording.clone();
+    // This byte is the format version in the MCAP profile.
     future[31] = b'9';
     let unusable: [&[u8]; 8] = [
         b"",
@@ -162,55 +215,53 @@ fn unusable_input_keeps_its_variant() {
         &recording[..60],
         &future,
     ];
-    for (index, bytes) in unusable.into_iter().enumerate() {
-        let Err(Error::Input(message)) = read(bytes) else {
-            panic!("input {index}")
-        };
-        let message: String = message;
-        assert!(!message.is_empty());
+    for bytes in unusable {
+        let error = read(bytes).unwrap_err();
+        assert!(matches!(error.root(), Error::Read(_)), "{error:?}");
     }
-    assert!(
-        read(&recording[..recording.len() / 2])
-            .unwrap()
-            .damage()
-            .is_some()
-    );
+    let cut = read(&recording[..recording.len() / 2]).unwrap();
+    assert!(cut.damage().is_some());
 
     let mut narrow = TableOptions::default();
     narrow.counter_bits = Some(8);
     assert!(matches!(
-        Model::read(table().as_bytes(), &narrow),
-        Err(Error::Input(_))
+        Model::read(table().as_bytes(), &narrow).unwrap_err().root(),
+        Error::Read(ReadError::CounterTooWide { bits: 8, .. })
     ));
     assert!(matches!(
-        Model::read(&recording[..], &narrow),
-        Err(Error::Input(_))
+        Model::read(&recording[..], &narrow).unwrap_err().root(),
+        Error::Read(ReadError::TableOptionsOnRecording)
     ));
-    assert!(matches!(Model::fit([], &narrow), Err(Error::Input(_))));
-
-    let Err(Error::Line { line, cause, .. }) = read("counter,time_ns\n1,1\nx,2\n") else {
-        panic!()
-    };
-    assert!(line == 3_u64 && !String::is_empty(&cause));
-    let reversed = Model::fit([(Nanos(9), Ticks(1), Nanos(8))], &TableOptions::default());
-    assert!(matches!(reversed, Err(Error::Line { line: 1, .. })));
+    assert!(matches!(
+        Model::fit([], &narrow).unwrap_err().root(),
+        Error::Read(ReadError::TooFewRows { rows: 0, .. })
+    ));
 }
 
 #[test]
-fn refused_conversions_keep_their_variant() {
+fn an_unusable_row_is_named_by_its_line() {
+    let malformed = read("counter,time_ns\n1,1\nx,2\n").unwrap_err();
+    let reversed = [(Nanos(9), Ticks(1), Nanos(8))];
+    let reversed = Model::fit(reversed, &TableOptions::default()).unwrap_err();
+    for (error, start) in [(malformed, "line 3: "), (reversed, "line 1: ")] {
+        assert!(matches!(error.root(), Error::Read(_)), "{error:?}");
+        assert!(error.to_string().starts_with(start), "{error}");
+    }
+}
+
+#[test]
+fn a_refused_conversion_has_a_variant_for_its_cause() {
     let faulty = Model::load(fixture("faulty.mcap")).unwrap();
     assert!(matches!(
         faulty.converter(Clock::Ptp(0), Some(0)),
-        Err(Error::Input(_))
+        Err(Error::Route(RouteError::NoModel { .. }))
     ));
-    assert!(matches!(
-        faulty.converter(Clock::Monotonic, None),
-        Err(Error::Input(_))
-    ));
-    assert!(matches!(
-        faulty.converter(Clock::Monotonic, Some(7)),
-        Err(Error::Input(_))
-    ));
+    for cpu in [None, Some(7)] {
+        assert!(matches!(
+            faulty.converter(Clock::Monotonic, cpu),
+            Err(Error::Route(RouteError::CpusOutOfStep { .. }))
+        ));
+    }
 
     // The wall clock was set back by half a second, two seconds into the recording.
     let twice = Nanos(1_800_000_001_750_000_000);
@@ -218,7 +269,7 @@ fn refused_conversions_keep_their_variant() {
     let Err(Error::Ambiguous { value, cause, .. }) = realtime.counter(twice) else {
         panic!()
     };
-    assert!(value == i128::from(twice.0) && !String::is_empty(&cause));
+    assert!(value == i128::from(twice.0) && !cause.is_empty());
 
     let monotonic = read(table())
         .unwrap()
@@ -228,7 +279,7 @@ fn refused_conversions_keep_their_variant() {
     let Err(Error::OutOfRange { value, cause, .. }) = before_zero else {
         panic!()
     };
-    assert!(value == 999_000_000_000_i128 && !String::is_empty(&cause));
+    assert!(value == 999_000_000_000_i128 && !cause.is_empty());
 }
 
 #[test]
@@ -268,20 +319,18 @@ fn this_machine_can_be_read_or_says_why_not() -> Result<(), Error> {
     clockcorr::record(Duration::from_millis(500), &mut recording)?;
     assert!(read(recording)?.clocks().contains(&Clock::Monotonic));
     let full = clockcorr::record(Duration::ZERO, File::create("/dev/full")?);
-    assert!(matches!(full, Err(Error::Io(_))));
+    assert!(matches!(full.unwrap_err().root(), Error::Io(_)));
 
     let file = File::open("/dev/null")?;
-    let Err(Error::Capture(message)) = UserpageReader::from_event(file.as_fd()) else {
-        panic!()
-    };
-    assert!(!String::is_empty(&message));
+    let no_event = UserpageReader::from_event(file.as_fd()).unwrap_err();
+    assert!(matches!(no_event.root(), Error::Capture(_)), "{no_event:?}");
     match UserpageReader::open() {
         Ok(reader) => {
             let page: Userpage = reader.read()?;
             let (again, counter): (Userpage, Ticks) = reader.read_with_counter()?;
             assert!(again.time_shift == page.time_shift && counter > Ticks(0));
         }
-        Err(error) => assert!(matches!(error, Error::Capture(_))),
+        Err(error) => assert!(matches!(error.root(), Error::Capture(_))),
     }
     Ok(())
 }

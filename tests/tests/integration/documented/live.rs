@@ -65,7 +65,7 @@ fn watch() {
 /// broken.
 #[test]
 #[ignore = "needs root, guests, trace-processor, chronyd: cargo xtask test guests"]
-fn in_guests_the_userpage_the_metrics_and_failed_checks() {
+fn the_userpage_the_metrics_and_failed_checks_in_a_guest() {
     let scenario = "settle
         keep page clockcorr userpage --format json
         keep text clockcorr userpage --format text

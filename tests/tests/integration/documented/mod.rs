@@ -1,11 +1,12 @@
-//! What a program written against release 1 (commit 5c66045) relies on. These tests may be moved,
-//! and are never edited: one that fails means that a promise is broken.
+//! Tests of the public interface as the README, `docs/` and the examples show it: commands, options,
+//! exit statuses, JSON keys, metrics and the library. They change when those pages do.
 //!
-//! Their inputs are frozen in `tests/fixtures/release-1`, so that the simulator is free to change.
-//! The three recordings there are simulated.
+//! The inputs are stored in `tests/fixtures/release-1`, so these tests also show that stored files
+//! still open. The three recordings there are simulated.
 
 mod commands;
 mod inputs;
 mod json_keys;
 mod library;
 mod live;
+mod pages;

@@ -1,4 +1,4 @@
-//! Pages that are made here, from docs/page.md alone. The numbers are a released format.
+//! Pages that are made here, from docs/page.md alone. Its numbers never change.
 
 use std::{fs, os::unix::fs::FileExt};
 

@@ -1,6 +1,6 @@
 //! Pairs tables as people save them.
 
-use clockcorr::{Clock, Model, ReadError, TableOptions, Ticks};
+use clockcorr::{Clock, Error, Model, ReadError, TableOptions, Ticks};
 use clockcorr_tests::{
     json::{Report, assert_mentions, float, int, items, time_at},
     run::Scratch,
@@ -172,25 +172,29 @@ fn what_is_ambiguous_or_has_lost_digits_is_refused_with_its_line() {
 
 #[test]
 fn a_program_can_tell_the_causes_of_a_refusal_apart() {
-    let refusal =
-        |text: &str| Model::try_read(text.as_bytes(), &TableOptions::default()).unwrap_err();
-    assert!(matches!(refusal("# nothing\n"), ReadError::Empty));
-    assert!(
-        matches!(refusal("a,b\n"), ReadError::NoHeader { first_line, .. } if first_line == "a,b")
-    );
-    assert!(matches!(refusal("PERFILE2"), ReadError::PerfData));
+    let refusal = |text: &str| Model::read(text.as_bytes(), &TableOptions::default()).unwrap_err();
     assert!(matches!(
-        refusal("counter,time_ns\n"),
-        ReadError::TooFewRows { rows: 0, .. }
+        refusal("# nothing\n").root(),
+        Error::Read(ReadError::Empty)
     ));
     assert!(matches!(
-        refusal("counter,time_ns\n1,1\n1,2\n"),
-        ReadError::NoAdvance
+        refusal("a,b\n").root(),
+        Error::Read(ReadError::NoHeader { first_line, .. }) if first_line == "a,b"
     ));
     assert!(matches!(
-        refusal("counter,time_ns\n1,1\n2,\"2\n3,3\n"),
-        ReadError::Line { line: 3, .. }
+        refusal("PERFILE2").root(),
+        Error::Read(ReadError::PerfData)
     ));
+    assert!(matches!(
+        refusal("counter,time_ns\n").root(),
+        Error::Read(ReadError::TooFewRows { rows: 0, .. })
+    ));
+    assert!(matches!(
+        refusal("counter,time_ns\n1,1\n1,2\n").root(),
+        Error::Read(ReadError::NoAdvance)
+    ));
+    let unclosed = refusal("counter,time_ns\n1,1\n2,\"2\n3,3\n");
+    assert!(unclosed.to_string().starts_with("line 3: "), "{unclosed}");
 }
 
 #[test]
