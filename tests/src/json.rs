@@ -1,4 +1,4 @@
-//! Questions to a JSON report, answered by its documented keys alone.
+//! Accessors and assertions for a JSON report, which use only its documented keys.
 
 use std::ops::Deref;
 
@@ -33,7 +33,7 @@ pub fn estimate(object: &Value) -> i128 {
     int(&object["estimate_ns"])
 }
 
-/// The one or the other, for an object that may be on either side of the end of a segment.
+/// Returns an object's `bound_ns`, or its `estimate_ns` if it has no bound.
 #[track_caller]
 pub fn bound_or_estimate(object: &Value) -> i128 {
     match object.get("estimate_ns") {
@@ -58,7 +58,7 @@ pub fn items(value: &Value) -> &[Value] {
         .unwrap_or_else(|| panic!("{value} is not an array"))
 }
 
-/// A segment's line at a counter value.
+/// Converts a counter value to a time by a segment's line.
 pub fn time_at(segment: &Value, counter: i128) -> i128 {
     let shift = int(&segment["line_shift"]);
     int(&segment["ns_ref"])

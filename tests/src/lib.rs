@@ -1,4 +1,4 @@
-//! What the end-to-end tests and the benchmark share.
+//! The simulators, guest harness and helpers that the end-to-end tests and the benchmark share.
 #![expect(
     clippy::missing_panics_doc,
     clippy::must_use_candidate,

@@ -1,4 +1,4 @@
-//! The two readers of a live model behind one face, and the readings that they are held against.
+//! One interface to the Rust and C readers of a live model, and clock readings to check them by.
 
 use std::{
     ffi::OsStr,
@@ -40,13 +40,13 @@ const ERRNOS: [(Errno, LiveError); 9] = [
     (Errno::BADMSG, LiveError::Damaged),
 ];
 
-/// A clock's `clockid_t`. One that no page has gets that of `CLOCK_MONOTONIC_COARSE`.
+/// Returns a clock's `clockid_t`. A clock that no page has gets that of `CLOCK_MONOTONIC_COARSE`.
 fn id_of(clock: Clock) -> i32 {
     let place = CLOCKS.iter().position(|&own| own == clock);
     place.map_or(6, |place| [0, 1, 4, 7, 11][place])
 }
 
-/// `clock_gettime`
+/// Reads a clock with `clock_gettime`.
 pub fn read_clock(clock: Clock) -> Nanos {
     let time = match clock {
         Clock::Realtime => clock_gettime(ClockId::Realtime),
@@ -73,7 +73,7 @@ pub struct Stamp {
 }
 
 impl Stamp {
-    /// Takes one.
+    /// Reads the clock, the counter, and the clock again.
     pub fn now(clock: Clock) -> Self {
         Self {
             clock,
@@ -95,7 +95,7 @@ impl Stamp {
 pub struct Time {
     /// The time.
     pub value: Nanos,
-    /// Its bound.
+    /// The most that the time can be wrong, in nanoseconds.
     pub bound_ns: u64,
     /// Whether it is marked as too new to be measured.
     pub extrapolated: bool,
@@ -150,7 +150,7 @@ impl Reader {
         Ok(reader)
     }
 
-    /// Converts.
+    /// Converts a counter value to a time on `clock`.
     ///
     /// # Errors
     ///

@@ -9,10 +9,10 @@ pub struct SampleTimes {
     pub max: i64,
 }
 
-/// A perf.data file to be.
+/// The contents of a perf.data file, which [`Self::bytes`] lays out.
 #[derive(Clone, Debug, Default)]
 pub struct PerfFile {
-    /// Pipe form, not file form.
+    /// Whether it has the form that perf writes to a pipe.
     pub is_pipe: bool,
     /// Samples go into zstd records.
     pub is_compressed: bool,

@@ -133,7 +133,7 @@ impl Default for Scratch {
 }
 
 impl Scratch {
-    /// One with a machine's recording in `x.mcap`.
+    /// Makes a folder with a machine's recording in `x.mcap`.
     pub fn with_recording(machine: &Machine) -> Self {
         let scratch = Self::default();
         scratch.write("x.mcap", machine.recording());

@@ -1,4 +1,4 @@
-//! Seeds that no earlier run has used.
+//! Random seeds for the soak tier's simulations.
 
 use std::{
     hash::{BuildHasher, RandomState},

@@ -1,4 +1,4 @@
-//! What `merge` writes, as a program reads it and as Perfetto does.
+//! Reads the output of `merge`: its JSON lines directly, and its zip file through Perfetto.
 
 use serde_json::Value;
 
@@ -10,11 +10,11 @@ use crate::{
 /// A line of `merge --format json`.
 #[derive(Clone, Debug)]
 pub struct Event {
-    /// In nanoseconds, or ticks.
+    /// The event's time, in nanoseconds or ticks.
     pub time: i128,
-    /// How far that may be from the truth, if anything limits it.
+    /// The most that the time can be wrong, if it has a bound.
     pub bound_ns: Option<i128>,
-    /// Otherwise, how far it is likely to be.
+    /// The likely error of a time that has no bound.
     pub estimate_ns: Option<i128>,
     /// Whether it lies outside the recording.
     pub extrapolated: bool,
@@ -61,7 +61,7 @@ pub fn merged(scratch: &Scratch, arguments: &str) -> Vec<Event> {
     )
 }
 
-/// The same from what it printed.
+/// Parses the JSON lines that `merge` printed.
 #[track_caller]
 pub fn events_of(printed: &str) -> Vec<Event> {
     let event = |line: &str| {
@@ -99,7 +99,7 @@ pub fn perfetto_answers(scratch: &Scratch, file: &str, queries: &[&str]) -> Vec<
     serde_json::from_str(ran.exits(0)).expect("it prints JSON")
 }
 
-/// The same, for a file that it must import with no error.
+/// Like [`perfetto_answers`], but fails if Perfetto has an error in importing the file.
 #[track_caller]
 pub fn ask_perfetto<const N: usize>(
     scratch: &Scratch,

@@ -16,7 +16,7 @@ pub fn readings(machine: &Machine, clock: Clock) -> Vec<i128> {
     readings_at(machine, clock, &MOMENTS)
 }
 
-/// The same at any milliseconds, and a little after so that no digit is idle.
+/// What a clock shows just after each given millisecond, so that the low digits are not zero.
 pub fn readings_at(machine: &Machine, clock: Clock, moments: &[i64]) -> Vec<i128> {
     let truth = Truth::new(machine);
     let read = |&ms: &i64| {
@@ -95,7 +95,7 @@ pub const FTRACE: TextTrace = TextTrace {
     ..TextTrace::PLAIN
 };
 
-/// One of each kind.
+/// One trace of each text format.
 pub const TEXTS: [TextTrace; 13] = [
     FTRACE,
     TextTrace {

@@ -13,7 +13,7 @@ pub const SCRIPT: &str = include_str!("guest/trace_workload.sh");
 
 const CALLS: usize = 40;
 const LOG: &str = "counter.log";
-/// Each has one event for each call.
+/// The traces, each of which has one event for each of the workload's calls.
 const TRACES: [&str; 7] = [
     "ftrace-local.txt@local",
     "ftrace-mono.txt@mono",

@@ -1,5 +1,5 @@
 //! The rule of docs/model.md for a table, in its plainest form: chords between all rows, and every row in
-//! memory. The product's bounds are held against it.
+//! memory. Tests and the benchmark compare clockcorr's bounds with it.
 
 use crate::sim::log::{Logged, Row};
 
@@ -67,7 +67,7 @@ pub fn median_bounds(logged: &Logged) -> [f64; 2] {
     median_bounds_in_gaps_over(0.0, logged)
 }
 
-/// The same for the gaps that are longer than so many nanoseconds.
+/// Like [`median_bounds`], over the gaps longer than `shortest_ns`.
 pub fn median_bounds_in_gaps_over(shortest_ns: f64, logged: &Logged) -> [f64; 2] {
     let converter = logged.model().converter(clockcorr::Clock::Monotonic, None);
     let converter = converter.expect("the log has a model");

@@ -40,7 +40,7 @@ pub fn install(packages: &[&str]) -> Result<()> {
     Archive::open(None)?.install(&missing, None)
 }
 
-/// Makes sure of programs, each given with its package. Any system's own will do.
+/// Installs the package of each `(program, package)` whose program is not found.
 pub fn provide(programs: &[(&str, &str)]) -> Result<()> {
     let is_missing = |(program, _): &(&str, &str)| find_program(program).is_none();
     let (missing, packages): (Vec<&str>, Vec<&str>) =
@@ -51,7 +51,7 @@ pub fn provide(programs: &[(&str, &str)]) -> Result<()> {
     install(&packages)
 }
 
-/// Its derivatives have apt too, but other packages and suites.
+/// Whether this is Debian itself. Its derivatives have apt too, but other packages and suites.
 pub fn is_debian() -> bool {
     let system = fs::read_to_string("/etc/os-release").unwrap_or_default();
     system.lines().any(|line| line == "ID=debian") && find_program("apt-get").is_some()

@@ -30,8 +30,8 @@ impl Architecture {
         format!("{}-unknown-linux-gnu", self.rust)
     }
 
-    /// Building the standard library changes how procedural macros are built. In one folder, the
-    /// two architectures would rebuild everything at each turn.
+    /// Returns this architecture's target folder. Building the standard library changes how procedural
+    /// macros are built, so two architectures in one folder would keep rebuilding everything.
     fn build_folder(self) -> Result<PathBuf> {
         if toolchain::host_target()? == self.target() {
             return Ok(target_dir());

@@ -28,7 +28,7 @@ struct Kernel {
     architecture: Architecture,
     /// A metapackage, with `/SUITE` if it is not of the system's release.
     package: &'static str,
-    /// They go to `/lib`, and drive a network card that has a PTP clock.
+    /// The kernel modules for a network card with a PTP clock. They go to `/lib`.
     modules: &'static [&'static str],
 }
 
@@ -107,7 +107,7 @@ const DAEMON_LIBRARIES: &str = "libacl1 libaudit1 libblkid1 libcap-ng0 libcap2 l
     libgcrypt20 libgmp10 libgnutls30 libgpg-error0 libhogweed6 libidn2-0 libip4tc2 libkmod2 \
     liblz4-1 liblzma5 libmount1 libnettle8 libp11-kit0 libpam0g libpcre2-8-0 libseccomp2 \
     libselinux1 libssl3 libtasn1-6 libunistring2 libzstd1";
-/// The same for auditd.
+/// The packages of the libraries that auditd loads.
 const AUDIT_LIBRARIES: &str = "libaudit1 libauparse0 libcap-ng0 libcom-err2 libgssapi-krb5-2 \
     libk5crypto3 libkeyutils1 libkrb5-3 libkrb5support0 libnsl2 libtirpc3 libwrap0";
 

@@ -1,4 +1,4 @@
-//! Places and subprocesses.
+//! The folders that xtask uses, and helpers that run other programs.
 
 use std::{
     env,
@@ -88,7 +88,7 @@ pub fn elevated(program: impl AsRef<OsStr>) -> Command {
     sudo
 }
 
-/// Tests that run as root also have the folders of root's own programs.
+/// Looks for a program in `PATH`, and in `/usr/sbin`, which tests that run as root also search.
 pub fn find_program(name: &str) -> Option<PathBuf> {
     env::split_paths(&env::var_os("PATH")?)
         .chain(["/usr/sbin".into()])
@@ -107,7 +107,7 @@ fn words(command: &Command) -> String {
 pub trait Run {
     /// Runs to the end; failure is an error.
     fn run(&mut self) -> Result<()>;
-    /// The same, returning standard output.
+    /// Like [`Self::run`], but returns standard output.
     fn read(&mut self) -> Result<String>;
 }
 

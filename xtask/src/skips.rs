@@ -33,7 +33,7 @@ pub struct Skips {
 }
 
 impl Skips {
-    /// Where `CI` is set, none is allowed.
+    /// Allows skips unless the environment variable `CI` is set.
     pub fn for_this_machine() -> Self {
         Self::new(env::var_os("CI").is_none())
     }
@@ -45,7 +45,7 @@ impl Skips {
         }
     }
 
-    /// `None` if `what` must be skipped. Any other failure stays one.
+    /// Notes a skip and returns `None` if the error is [`Unavailable`]. Other errors are returned.
     pub fn allow<T>(&mut self, what: &str, result: Result<T>) -> Result<Option<T>> {
         let error = match result {
             Ok(value) => return Ok(Some(value)),

@@ -1,5 +1,5 @@
-//! `witness PAGE C_READER SCRIPT`: stamps events while a shell script runs, and afterwards holds
-//! what three live models make of them against its own readings of the clocks. It prints JSON.
+//! `witness PAGE C_READER SCRIPT`: stamps events while a shell script runs, and then compares
+//! three live models' conversions with its own readings of the clocks. It prints JSON.
 #![expect(
     clippy::cast_possible_truncation,
     clippy::cast_sign_loss,
@@ -16,12 +16,12 @@ use clockcorr_tests::{
 use serde_json::{Value, json};
 
 const PAUSE: Duration = Duration::from_millis(4);
-/// A value may be refused this near to a jump. A refresher that is held up for longer leaves a hole.
+/// A value may be refused within this many nanoseconds of a jump or a stall.
 const NEAR: i64 = SECOND;
 
-/// One stamp of each clock, and what each reader made of them at once.
+/// One stamp of each clock, and each reader's immediate conversion of them.
 struct Round {
-    /// On RAW.
+    /// The round's time on `MONOTONIC_RAW`, in nanoseconds.
     at: i64,
     stamps: [Stamp; 5],
     at_once: Vec<[Result<Time, LiveError>; 5]>,
@@ -98,7 +98,7 @@ fn find_jumps(rounds: &[Round]) -> Vec<Range<i64>> {
     jumps.map(|pair| pair[0].at..pair[1].at).collect()
 }
 
-/// The counter values that it may have had twice, where it went back.
+/// Returns the values that the counter may have had twice because it jumped back.
 fn find_repeats(rounds: &[Round]) -> Range<u64> {
     let Some(last) = rounds
         .windows(2)

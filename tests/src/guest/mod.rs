@@ -19,7 +19,7 @@ use crate::{
 };
 
 const TIME_LIMIT: Duration = Duration::from_secs(400);
-/// A boot takes a tenth of this, or it has hung.
+/// A guest that has not booted by now has hung. A boot normally takes a tenth of this.
 const BOOT_LIMIT: Duration = Duration::from_secs(100);
 /// How often a guest is booted that hangs before clockcorr has run in it.
 pub const BOOT_ATTEMPTS: u32 = 3;
@@ -200,7 +200,7 @@ impl Guest {
         keys.read_exact(&mut [0]).expect("the guest echoes it");
     }
 
-    /// Types one after each `pause`, until the guest has printed `marker`.
+    /// Types an empty line after each `pause`, until the guest has printed `marker`.
     #[track_caller]
     pub fn press_enter_until(&mut self, marker: &str, pause: Duration) {
         while self.printed(marker, Instant::now() + pause).is_err()

@@ -13,7 +13,7 @@ use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
 use crate::run::{Daemon, Ran, Scratch, wait_until};
 
-/// Nothing that is started here outlives a test that was killed by more than this.
+/// Every process started here ends after this many seconds, even if its test is killed.
 const LIFETIME_S: &str = "900";
 
 /// A network namespace, which lasts as long as the process that holds it.
@@ -36,7 +36,7 @@ impl Namespace {
         Self { holder, file }
     }
 
-    /// The sockets, threads and processes that `work` makes are inside.
+    /// Runs `work` so that its sockets, threads and processes are inside the namespace.
     fn enter<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
         let inside = || {
             move_into_link_name_space(self.file.as_fd(), Some(LinkNameSpaceType::Network))
@@ -48,22 +48,22 @@ impl Namespace {
     }
 }
 
-/// Dropping it ends the server.
+/// The two namespaces and the server, which ends when this is dropped.
 #[derive(Debug)]
 pub struct Lab {
     _server: Daemon,
     _servers_side: Namespace,
     clients_side: Namespace,
-    /// It has the daemons' files.
+    /// The folder of the daemons' files.
     pub scratch: Scratch,
 }
 
 impl Lab {
-    /// The server, from the clients' side.
+    /// The server's address in the clients' namespace.
     pub const SERVER: SocketAddr =
         SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::new(192, 0, 2, 2), 123));
 
-    /// Returns when the server answers.
+    /// Starts the server, and waits until it answers.
     pub fn start() -> Self {
         let scratch = Scratch::default();
         let (clients_side, mut servers_side) = (Namespace::new(&scratch), Namespace::new(&scratch));
@@ -106,7 +106,7 @@ impl Lab {
     }
 }
 
-/// It is told to leave the clock alone, and has no right to do otherwise.
+/// Starts a chronyd that is told to leave the clock alone, and lacks the privilege to set it.
 fn chronyd(scratch: &Scratch, name: &str, settings: &str) -> Daemon {
     let program = std::env::var_os("CLOCKCORR_CHRONYD").expect("run this with `cargo xtask`");
     let pid_file = scratch.path(&format!("{name}.pid"));

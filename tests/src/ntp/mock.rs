@@ -1,4 +1,4 @@
-//! A server on loopback, written from RFC 5905 alone. Its clock is the wall clock plus a lead.
+//! An NTP server on loopback, written from RFC 5905 alone. It serves the wall clock plus an offset.
 
 use std::{
     net::{SocketAddr, UdpSocket},
@@ -31,7 +31,7 @@ impl Response {
     }
 }
 
-/// It serves until it is dropped.
+/// A server, which runs until it is dropped.
 #[derive(Debug)]
 pub struct Mock {
     /// Where it listens.
@@ -44,14 +44,14 @@ fn now_ns() -> i64 {
     since.expect("it is after 1970").as_nanos() as i64
 }
 
-/// The seconds wrap, as they do on the wire.
+/// Encodes an NTP timestamp, whose seconds wrap at 32 bits.
 fn timestamp(unix_ns: i64) -> [u8; 8] {
     let since_1900 = i128::from(unix_ns) + 2_208_988_800 * i128::from(SECOND);
     (((since_1900 << 32) / i128::from(SECOND)) as u64).to_be_bytes()
 }
 
 impl Mock {
-    /// `change` may alter each reply of a sound server of stratum 2.
+    /// Starts a healthy server of stratum 2. `change` may alter each reply.
     pub fn start(change: impl Fn(&mut Response) + Send + 'static) -> Self {
         let socket = UdpSocket::bind("127.0.0.1:0").expect("loopback is up");
         let limit = Some(Duration::from_millis(100));

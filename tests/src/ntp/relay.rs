@@ -1,4 +1,4 @@
-//! A bad network between one client and a server, on loopback.
+//! A UDP relay on loopback that delays, reorders and drops packets between a client and a server.
 
 use std::{
     net::{SocketAddr, UdpSocket},
@@ -13,24 +13,24 @@ use rand_chacha::ChaCha8Rng;
 /// What happens to the packets of one direction.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Path {
-    /// The least that each is held up.
+    /// The least delay of a packet.
     pub delay: Duration,
-    /// It is held for up to this much longer, so that some overtake others.
+    /// The most extra delay, by which some packets overtake others.
     pub jitter: Duration,
     /// The share that is dropped.
     pub loss: f64,
 }
 
-/// It relays until it is dropped.
+/// A relay, which runs until it is dropped.
 #[derive(Debug)]
 pub struct Relay {
-    /// What the client takes for the server.
+    /// The address that the client uses for the server.
     pub address: SocketAddr,
     _client: Arc<OnceLock<SocketAddr>>,
 }
 
 impl Relay {
-    /// The paths are that of requests and that of replies.
+    /// Starts a relay that sends requests by `out` and replies by `back`.
     pub fn start(server: SocketAddr, [out, back]: [Path; 2]) -> Self {
         let [front, rear] = ["127.0.0.1:0", "0.0.0.0:0"].map(|address| {
             let socket = UdpSocket::bind(address).expect("the network is up");
@@ -50,7 +50,7 @@ impl Relay {
     }
 }
 
-/// With no `destination`, to the client.
+/// Forwards packets to `destination`, or to the client if there is none.
 fn carry(
     [from, to]: [Arc<UdpSocket>; 2],
     destination: Option<SocketAddr>,

@@ -1,4 +1,5 @@
-//! A seeded machine with known truth, which produces the observations that a recorder would.
+//! Simulates a machine from a seed, and produces the observations that a recorder would. Its true
+//! clocks are known, so tests can check every bound. "True time" is nanoseconds from the start.
 
 pub mod log;
 mod observe;
@@ -21,12 +22,12 @@ use crate::{
 pub enum Fault {
     /// A daemon sets MONOTONIC's rate, and adjtimex shows it.
     Steer {
-        /// Against RAW.
+        /// The new rate against `MONOTONIC_RAW`.
         ppb: f64,
     },
     /// MONOTONIC's rate changes, and adjtimex does not show it.
     Unreported {
-        /// Against RAW.
+        /// The change of rate against `MONOTONIC_RAW`.
         ppb: f64,
     },
     /// REALTIME is stepped by this many nanoseconds.
@@ -58,7 +59,7 @@ pub enum Fault {
 /// A machine and a recording of it. The default is a healthy x86 one.
 #[derive(Clone, Debug)]
 pub struct Machine {
-    /// Decides all noise.
+    /// The seed of all noise.
     pub seed: u64,
     /// How many CPUs it has.
     pub cpus: u16,
@@ -70,7 +71,7 @@ pub struct Machine {
     pub period_ns: i64,
     /// The counter's real frequency.
     pub hz: f64,
-    /// What the kernel takes it to be.
+    /// The frequency that the kernel believes the counter to have.
     pub declared_hz: f64,
     /// The counter at the start.
     pub first_counter: u64,
@@ -87,15 +88,15 @@ pub struct Machine {
     /// The least time from a read of the counter to one of a clock, in the probe. If given, the probe
     /// reads the perf clock too.
     pub probe_delay_ns: Option<f64>,
-    /// How fast the BPF clock runs.
+    /// The BPF clock's rate, where 1 is right.
     pub bpf_speed: f64,
-    /// How fast a PTP device's clock runs.
+    /// The rate of a PTP device's clock, where 1 is right; `None` for no device.
     pub ptp_speed: Option<f64>,
     /// The NTP servers that the recorder asks.
     pub servers: Vec<Server>,
     /// How far its wall clock is ahead of true time at the start.
     pub wall_error_ns: i64,
-    /// What tells it from other machines.
+    /// A number that tells this machine's boot from others.
     pub boot: Option<u16>,
     /// Whether the recorder may read ftrace's clock.
     pub has_tracefs: bool,
@@ -165,7 +166,7 @@ pub fn write_observations(
 }
 
 impl Machine {
-    /// One that is slewed by 100 ppm, and then sleeps.
+    /// Returns a machine that is slewed by 100 ppm, and then sleeps.
     pub fn eventful() -> Self {
         Self {
             duration_ns: 6 * SECOND,
@@ -187,7 +188,7 @@ impl Machine {
         }
     }
 
-    /// One of many, which differ in their counters and wall clocks, and ask these servers.
+    /// Returns one of many machines that ask these servers, each with its own counter and wall clock.
     pub fn numbered(number: u16, servers: &[Server]) -> Self {
         let usual = Self::default();
         Self {
@@ -229,7 +230,7 @@ impl Machine {
         bytes
     }
 
-    /// The recordings of a watch that turns every `window_ns`.
+    /// Returns the recordings of a `watch` that starts a new file every `window_ns`.
     pub fn watched(&self, window_ns: i64) -> Vec<Vec<Observation>> {
         let mut watcher = Watcher::new(Pace {
             window: Span(window_ns),
@@ -261,7 +262,7 @@ impl Machine {
         report
     }
 
-    /// Its report, for a machine whose clocks lie.
+    /// Returns the report without checking its bounds, for a machine whose clocks are faulty.
     pub fn unchecked_report(&self) -> Report {
         Report::parse(self.model().report_json().as_bytes())
     }

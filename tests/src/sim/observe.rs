@@ -1,4 +1,4 @@
-//! What a recorder sees of the truth: noisy brackets, polls and pages.
+//! Turns a simulated machine's true clocks into a recorder's noisy samples, polls and userpages.
 
 use clockcorr::{
     Clock, EventTimes, Nanos, Ticks, Userpage,
@@ -27,7 +27,7 @@ struct Observer<'a> {
     bad_reads: Vec<(i64, i64)>,
     slow_period_ns: i64,
     reported_vanishing: bool,
-    /// Of each server, those that are still to come.
+    /// Each server's remaining exchanges, with their true times.
     exchanges: Vec<Vec<(f64, Observation)>>,
 }
 

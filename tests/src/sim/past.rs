@@ -8,15 +8,15 @@ use serde_json::json;
 
 use crate::{MILLISECOND, SECOND};
 
-/// The wall time at which it boots.
+/// The wall time at which the machine boots, in nanoseconds.
 pub const BOOT_TIME: i64 = 1_798_881_000 * SECOND + 300 * MILLISECOND;
 
-/// Something that happens to it.
+/// An event in the machine's life. Durations and steps are in nanoseconds.
 #[derive(Clone, Copy, Debug)]
 pub enum Happening {
-    /// It sleeps for so long, and the clock of its log stands still.
+    /// The machine sleeps for this long, and the kernel log's clock stands still.
     Suspend(i64),
-    /// The same, but that clock runs on.
+    /// The machine sleeps for this long, and the kernel log's clock runs on.
     Idle(i64),
     /// Its wall clock is stepped.
     Step(i64),
@@ -29,7 +29,7 @@ pub enum Happening {
 /// What the machine does.
 #[derive(Clone, Debug)]
 pub struct Life {
-    /// Decides all noise.
+    /// The seed of all noise.
     pub seed: u64,
     /// For how long it is awake.
     pub length_ns: i64,
@@ -59,7 +59,7 @@ impl Default for Life {
     }
 }
 
-/// What it leaves behind. Each `MARK` line ends in the wall time at which it was logged, in nanoseconds.
+/// The machine's logs. Each `MARK` line ends in its true wall time, in nanoseconds.
 #[derive(Clone, Debug)]
 pub struct Logs {
     /// As `dmesg` prints the kernel's log.

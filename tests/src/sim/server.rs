@@ -1,4 +1,4 @@
-//! An NTP server, and the path to it from one machine.
+//! Simulates an NTP server, and the network path to it from one machine.
 
 use std::ops::Range;
 
@@ -14,7 +14,7 @@ use crate::{MILLISECOND, SECOND};
 
 const FIRST_TIME: i64 = 1_800_000_000 * SECOND;
 
-/// The default is a sound one on the same switch, asked 100 times a second.
+/// A server. The default is a healthy one on the same switch, asked 100 times a second.
 #[derive(Clone, Debug)]
 pub struct Server {
     /// What the recording calls it.
@@ -23,7 +23,7 @@ pub struct Server {
     pub period_ns: Option<i64>,
     /// How far it is ahead of true time.
     pub lead_ns: i64,
-    /// How much faster it runs.
+    /// How much faster than true time the server runs.
     pub ppb: f64,
     /// Its rate also swings by this many ppb, over this many seconds.
     pub wander: (f64, f64),
@@ -33,7 +33,7 @@ pub struct Server {
     pub delays_ns: [f64; 2],
     /// The least time from a request's arrival to the reply.
     pub hold_ns: f64,
-    /// The mean of the further delay of each, which is exponential.
+    /// The mean of the exponential extra delay of a request, and of a reply.
     pub jitters_ns: [f64; 2],
     /// From which true time to which it is slewed, and by what share of its rate.
     pub slew: (Range<i64>, f64),
@@ -45,7 +45,7 @@ pub struct Server {
     pub scatter_ns: f64,
     /// It says that each reply left this much later than it did.
     pub late_ns: i64,
-    /// What it says of itself.
+    /// The state that the server reports in its replies.
     pub state: ServerState,
 }
 
@@ -81,7 +81,7 @@ impl Server {
         named_clock(self.name)
     }
 
-    /// What that shows at a true time.
+    /// Reads the server's clock at a true time.
     pub fn read(&self, t: f64) -> Nanos {
         let (swing_ppb, cycle_s) = self.wander;
         let turn = std::f64::consts::TAU / cycle_s;
@@ -98,7 +98,7 @@ impl Server {
         Span(self.period_ns.unwrap_or(2 * SECOND))
     }
 
-    /// The true times of its requests, and last that of the one which ends the recording.
+    /// Returns the true times of the requests. The last is sent as the recording ends.
     fn requests(&self, duration_ns: i64) -> Vec<i64> {
         let last = duration_ns - 95 * MILLISECOND;
         let nth = |index: i64| match self.period_ns {

@@ -16,7 +16,7 @@ const FIRST_PTP: i64 = 1_800_000_037 * SECOND;
 const FIRST_WALL_OFFSET: i64 = 1_800_000_000 * SECOND - FIRST_MONOTONIC;
 pub(super) const TAI_OFFSET: i64 = 37 * SECOND;
 
-/// The machine from one fault to the next. Clock values are those at `t`, less their first ones.
+/// The machine from one fault to the next. Clock values are at `t`, counted from the start.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Epoch {
     t: f64,

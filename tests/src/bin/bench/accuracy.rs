@@ -103,7 +103,7 @@ impl Run {
         float(&self.segment()["bound_ns"])
     }
 
-    /// At the worse end of the run.
+    /// Returns the larger of the offset errors at the two ends of the run.
     fn error_ns(&self) -> f64 {
         float(&vdso(&self.report)["difference_ns"]).abs() + 5.0 * rate_error_ppb(&self.report)
     }

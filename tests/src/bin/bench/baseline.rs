@@ -1,5 +1,5 @@
-//! The peers and yardsticks. They share the instruction that reads the counter with clockcorr, and
-//! nothing else.
+//! The benchmark's baselines: other ways to measure the counter. They share only the instruction
+//! that reads the counter with clockcorr.
 
 use std::{
     process::Command,
@@ -97,7 +97,7 @@ pub fn beside<T, U: Send>(
 
 /// Keeps a CPU busy. Returns the share of the time that was taken from it.
 pub fn busy_loop(cpu: usize, stop: &AtomicBool) -> f64 {
-    /// Many times a turn of the loop, and far less than any interrupt.
+    /// A pause this long is an interruption: it is many turns of the loop, and less than any interrupt.
     const INTERRUPTION_TICKS: i64 = 500;
     pin(cpu);
     let first = counter();

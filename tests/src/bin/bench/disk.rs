@@ -1,4 +1,4 @@
-//! How long the recordings of a watch last.
+//! How many days of `watch` recordings fit under the default `--max-disk`.
 
 use clockcorr::internals::{Thinner, Writer, read_recording};
 use clockcorr_tests::{
@@ -8,7 +8,7 @@ use clockcorr_tests::{
 
 use crate::{baseline, row};
 
-/// A file of the default length would be smaller for its time, since each has the same opening.
+/// The length of the measured recording. Longer files cost less per minute, as each has one header.
 const MINUTES: f64 = 3.0;
 /// Of the default cap, a quarter is kept free and an eighth is for whole recordings.
 const WHOLE_BYTES: f64 = 256.0 * 1024.0 * 1024.0 / 8.0;

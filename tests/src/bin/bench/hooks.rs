@@ -60,8 +60,8 @@ fn on_this_machine() {
     );
 }
 
-/// This machine's kernel may have no kprobes, and auditd's rules are not for it. Once a process has
-/// had an audit context it keeps it, so each loop is a new process.
+/// Measures in a guest, because the host may lack kprobes and must not get auditd's rules. A process
+/// keeps its audit context, so each loop is a new process.
 fn in_a_guest() {
     let scenario = format!(
         r"settle; mkdir -p /etc/audit /run /var/run

@@ -16,7 +16,7 @@ use rustix::time::{ClockId, clock_gettime};
 
 use crate::{baseline, largest, median, row};
 
-/// They span a few refreshes.
+/// The calls in one timed loop, enough to span a few refreshes of the model.
 const CALLS: u32 = 20_000_000;
 const ROUNDS: usize = 9;
 const TARGET_SHARE: f64 = 0.6;
@@ -39,7 +39,7 @@ fn ns_per_call<T>(calls: u32, call: impl Fn() -> T) -> f64 {
     started.elapsed().as_secs_f64() * 1e9 / f64::from(calls)
 }
 
-/// The slowest of one thread on each CPU.
+/// Runs `work` in as many threads as there are CPUs, and returns the largest result.
 fn on_every_cpu(work: impl Fn() -> f64 + Sync) -> f64 {
     thread::scope(|scope| {
         let threads: Vec<_> = (0..baseline::cpus()).map(|_| scope.spawn(&work)).collect();
@@ -150,7 +150,7 @@ fn starts() {
     );
 }
 
-/// The process does nothing else meanwhile.
+/// Measures the cost of keeping a model current, in an otherwise idle process.
 fn refresh() {
     let cpu_seconds = || {
         let time = clock_gettime(ClockId::ProcessCPUTime);

@@ -1,4 +1,4 @@
-//! Against a real chronyd, and across many machines.
+//! The accuracy of `--ntp` against a real chronyd, and the cost of merging many machines.
 
 use std::{fmt::Write as _, time::Instant};
 
@@ -136,7 +136,7 @@ pub fn against_chronyd() {
     );
 }
 
-/// The median of three, in nanoseconds for each event.
+/// Returns the median cost of three merges, in nanoseconds per event.
 fn merge_cost(machines: u16, events_each: i128) -> f64 {
     let scratch = Scratch::default();
     let mut arguments = "merge -o /dev/null".to_owned();

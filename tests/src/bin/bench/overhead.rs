@@ -115,7 +115,7 @@ pub fn backends() {
     );
 }
 
-/// By the kernel's own statistics. At the default rate each tick finds the caches cold.
+/// Measures the probe by the kernel's BPF statistics. At the default rate its caches are cold.
 pub fn probe() {
     let _counting =
         aya::sys::enable_stats(aya::sys::Stats::RunTime).expect("the benchmark runs as root");

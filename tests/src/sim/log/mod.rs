@@ -1,4 +1,5 @@
-//! A seeded log of a counter beside a clock, as a pairs table, with known truth.
+//! Simulates a pairs table (rows of a counter value and a clock's time) from a seed. The true time
+//! of each row is known, so tests can check every bound.
 
 mod wander;
 
@@ -17,16 +18,16 @@ const FIRST_TIME: i64 = 1_000_000_000_000;
 /// How the clock is read. Times are in nanoseconds.
 #[derive(Clone, Copy, Debug)]
 pub enum Stamps {
-    /// Before and after the counter, each from a quarter of this to this far from it.
+    /// The clock is read before and after the counter, each time from `reach / 4` to `reach` away.
     Brackets {
-        /// The most for a read that is not interrupted.
+        /// The longest delay of a read that is not interrupted.
         reach: f64,
-        /// The share of reads that are.
+        /// The share of reads that are interrupted.
         interrupted: f64,
     },
-    /// Once, with independent Gaussian noise of this standard deviation.
+    /// The clock is read once, with independent Gaussian noise of this standard deviation.
     Noisy(f64),
-    /// Once, and never early.
+    /// The clock is read once, after the counter.
     Late {
         /// The usual delay.
         mean: f64,
@@ -34,7 +35,7 @@ pub enum Stamps {
         correlation: f64,
         /// The share of rows that wait up to 30 times as long.
         stalled: f64,
-        /// Whether the table says that they are arrival times.
+        /// Whether the table declares its times to be arrival times.
         as_arrivals: bool,
     },
 }
@@ -55,16 +56,16 @@ pub enum Upset {
     Step(f64),
     /// The counter moves by what it counts in this many nanoseconds.
     CounterJump(f64),
-    /// The next read of the counter is off by that much.
+    /// The next read of the counter is off by what it counts in this many nanoseconds.
     BadRead(f64),
 }
 
-/// The default is a healthy clock, read a thousand times in a second.
+/// The parameters of a table. The default is a healthy clock, read a thousand times in a second.
 #[derive(Clone, Debug)]
 pub struct Log {
-    /// Decides all noise.
+    /// The seed of all noise.
     pub seed: u64,
-    /// Those in holes included.
+    /// The number of rows, including those in `holes`.
     pub rows: usize,
     /// The time between rows, in nanoseconds.
     pub period: f64,
@@ -72,13 +73,13 @@ pub struct Log {
     pub jitter: f64,
     /// The counter's frequency.
     pub hz: f64,
-    /// They take turns.
+    /// The number of CPUs, which take turns to write rows.
     pub cpus: u16,
     /// The rows of each turn.
     pub turn: usize,
-    /// One of them, how many nanoseconds its counter is ahead at the start, and how fast it gains.
+    /// A skewed CPU: its number, its counter's first lead in nanoseconds, and how fast that grows.
     pub odd_cpu: Option<(u16, f64, f64)>,
-    /// They add up.
+    /// The causes of a changing rate, whose effects add up.
     pub wander: Vec<Wander>,
     /// How the clock is read.
     pub stamps: Stamps,
@@ -90,7 +91,7 @@ pub struct Log {
     pub clock_step: i64,
     /// Rows that are missing.
     pub holes: Vec<Range<usize>>,
-    /// With the true time of each.
+    /// The faults, each with its true time in nanoseconds.
     pub upsets: Vec<(f64, Upset)>,
 }
 
@@ -131,23 +132,23 @@ pub struct Row {
     pub is_bad: bool,
 }
 
-/// A [`Log`] with its dice thrown.
+/// The rows that a [`Log`] generates, and their truth.
 #[derive(Clone, Debug)]
 pub struct Logged {
-    /// What it was made from.
+    /// The parameters.
     pub log: Log,
-    /// In the order in which they were taken.
+    /// The rows, in the order in which they were taken.
     pub rows: Vec<Row>,
     courses: Vec<Course>,
 }
 
 impl Log {
-    /// The time from the first row that is due to the end.
+    /// Returns the table's length in nanoseconds: `rows * period`.
     pub fn duration(&self) -> f64 {
         self.rows as f64 * self.period
     }
 
-    /// Takes the rows.
+    /// Generates the rows.
     pub fn take(self) -> Logged {
         let mut random = ChaCha8Rng::seed_from_u64(self.seed);
         let course = |&wander: &Wander| Course::new(wander, self.duration(), &mut random);

@@ -1,4 +1,4 @@
-//! What a clock gains on a counter.
+//! Simulates wander: changes of a clock's rate against a counter, and the time gained by them.
 
 use std::f64::consts::TAU;
 
@@ -24,21 +24,21 @@ pub enum Wander {
     },
     /// A daemon sets the rate anew at a steady pace.
     Steered {
-        /// The standard deviation of what it sets.
+        /// The standard deviation of the rates that the daemon sets.
         ppb: f64,
         /// Its polling interval.
         every: f64,
     },
     /// The rate changes once.
     Slew {
-        /// By how much.
+        /// The change of rate.
         ppb: f64,
-        /// When.
+        /// The true time of the change.
         at: f64,
     },
     /// The rate changes for a while. If it `returns`, it then changes the other way for as long.
     Excursion {
-        /// By how much.
+        /// The change of rate.
         ppb: f64,
         /// When it begins.
         at: f64,
@@ -49,11 +49,11 @@ pub enum Wander {
     },
 }
 
-/// A [`Wander`] with its dice thrown.
+/// A [`Wander`] whose random values have been drawn.
 #[derive(Clone, Debug)]
 pub(super) struct Course {
     wander: Wander,
-    /// Where in its period it starts, from 0 to 1.
+    /// The phase at time zero, from 0 to 1.
     start: f64,
     /// The gain at each change of rate.
     gains: Vec<f64>,

@@ -1,4 +1,4 @@
-//! Calls joined to what they caused, and who is fighting whom. Real ones run in `guests::authors`.
+//! Which program stepped or slewed a clock, and which programs fight. Real ones run in `guests::authors`.
 
 use clockcorr::{
     Clock, Nanos,

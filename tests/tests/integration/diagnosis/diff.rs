@@ -1,4 +1,4 @@
-//! `diff`
+//! `clockcorr diff`, on simulated recordings.
 
 use clockcorr_tests::{
     SECOND,

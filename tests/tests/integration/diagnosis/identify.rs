@@ -1,4 +1,4 @@
-//! `identify`
+//! `clockcorr identify`, which finds the clock and the unit of a number.
 
 use clockcorr::{
     Clock,

@@ -1,4 +1,4 @@
-//! What only root can set up.
+//! Tests of live models that need root.
 
 use clockcorr_tests::{
     SECOND,

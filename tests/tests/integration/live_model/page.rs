@@ -1,4 +1,4 @@
-//! Pages that are made here, from docs/page.md alone. Its numbers never change.
+//! Pages that are made here, from docs/page.md alone. That layout is stable.
 
 use std::{fs, os::unix::fs::FileExt};
 

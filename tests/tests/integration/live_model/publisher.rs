@@ -1,4 +1,4 @@
-//! `watch --publish`, and what may befall it.
+//! `watch --publish`, and what readers see when the publisher or its page fails.
 
 use std::{
     fs,

@@ -1,4 +1,4 @@
-//! Bundles.
+//! Bundles: zip files of a recording and its reports.
 
 use clockcorr_tests::{json::assert_mentions, run::Scratch, sim::Machine};
 

@@ -1,4 +1,4 @@
-//! `convert --column`
+//! `convert --column`, which rewrites one column of a table or a log.
 
 use clockcorr_tests::{json::float, run::Scratch};
 
