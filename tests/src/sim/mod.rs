@@ -27,7 +27,7 @@ pub enum Fault {
     },
     /// MONOTONIC's rate changes, and adjtimex does not show it.
     Unreported {
-        /// The change of rate against `MONOTONIC_RAW`.
+        /// The new rate against `MONOTONIC_RAW`.
         ppb: f64,
     },
     /// REALTIME is stepped by this many nanoseconds.
