@@ -15,10 +15,10 @@ pub mod perfetto;
 mod recognise;
 pub mod source;
 pub mod stamp;
+mod stamp_route;
 mod stray;
 mod survey;
 pub mod timing;
-mod way;
 
 use std::io::{self, Write};
 

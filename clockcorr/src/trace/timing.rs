@@ -4,7 +4,7 @@ use super::{
     Trace,
     infer::Decision,
     stamp::{Number, Stamp, full_decimals},
-    way::{Routes, Way},
+    stamp_route::{Routes, Way},
 };
 use crate::{
     base::{
