@@ -4,12 +4,13 @@ use serde::Serialize;
 
 use crate::{
     base::{
-        Clock, Nanos, Span, Ticks, TimeUnit,
+        Clock, Nanos, Span, Ticks,
         arithmetic::{round, saturate},
-        time::{MILLISECOND, SECOND, TAI_MINUS_UTC},
+        time::{SECOND, TAI_MINUS_UTC},
     },
     conversion::{Accuracy, Axis, Converted, Converter},
     evidence::Evidence,
+    values::ranking,
 };
 
 const DAY: i128 = 86_400 * SECOND as i128;
@@ -50,17 +51,17 @@ pub fn candidates(evidence: &Evidence, billionths: i128) -> Vec<Candidate> {
     let realtime = converters
         .iter()
         .find(|converter| converter.clock() == Clock::Realtime);
-    let in_unit = |unit: TimeUnit| {
-        let scaled = billionths.checked_mul(unit.ns().into())?;
-        let time = (scaled / i128::from(SECOND)).try_into().ok()?;
-        (scaled % i128::from(SECOND) == 0).then_some((Nanos(time), unit.symbol()))
-    };
-    let times: Vec<_> = TimeUnit::ALL.into_iter().filter_map(in_unit).collect();
+    let exact =
+        |clock| ranking::interpretations(clock, billionths, SECOND).filter(|taken| taken.is_exact);
+    // Every clock but the counter has the same units.
+    let times: Vec<_> = exact(Clock::Monotonic)
+        .filter_map(|taken| Some((Nanos(taken.value.try_into().ok()?), taken.unit?.symbol())))
+        .collect();
     let mut found = Vec::new();
     for converter in &converters {
         for &(time, unit) in &times {
             let candidate = as_time(converter, realtime, time, unit);
-            let shifted = other_reading(evidence, converter.clock()).and_then(|(shift, note)| {
+            let shifted = known_shift(evidence, converter.clock()).and_then(|(shift, note)| {
                 Some(Candidate {
                     note: Some(note),
                     ..as_time(converter, realtime, time.plus(-shift), unit)?
@@ -71,31 +72,27 @@ pub fn candidates(evidence: &Evidence, billionths: i128) -> Vec<Candidate> {
         }
     }
     if let Some(main) = converters.first() {
-        if billionths % i128::from(SECOND) == 0
-            && let Ok(ticks) = (billionths / i128::from(SECOND)).try_into()
-        {
+        for ticks in exact(Clock::Counter).filter_map(|taken| taken.value.try_into().ok()) {
             found.extend(as_counter(main, realtime, Ticks(ticks)));
         }
         for &(time, unit) in &times {
             found.extend(as_scaled_counter(evidence, main, realtime, time, unit));
         }
     }
-    // Clocks that are nanoseconds apart keep the order of how commonly they are used.
-    found.sort_by_key(|candidate| candidate.distance_ns.abs().0 / MILLISECOND);
+    ranking::rank(&mut found, Span::MILLISECOND, |own| own.distance_ns);
     let best = found
         .first()
         .map_or(Span::ZERO, |best| best.distance_ns.abs());
     let reach = best + best.max(TIE);
     let tied = found.partition_point(|candidate| candidate.distance_ns.abs() <= reach);
-    found
-        .iter_mut()
-        .take(tied)
-        .for_each(|candidate| candidate.tied = tied > 1);
+    for candidate in &mut found[..tied] {
+        candidate.tied = tied > 1;
+    }
     found
 }
 
 /// How far ahead of its model a clock may also be read, and by whom.
-fn other_reading(evidence: &Evidence, clock: Clock) -> Option<(Span, &'static str)> {
+fn known_shift(evidence: &Evidence, clock: Clock) -> Option<(Span, &'static str)> {
     let namespace = evidence.start.host.time_namespace;
     match clock {
         Clock::Tai if evidence.state.tai_offset_s() == Some(0) => Some((TAI_MINUS_UTC, UNSET_TAI)),
@@ -106,7 +103,7 @@ fn other_reading(evidence: &Evidence, clock: Clock) -> Option<(Span, &'static st
 }
 
 fn distance((first, last): (i128, i128), value: i128) -> i128 {
-    value - value.clamp(first.min(last), last)
+    ranking::distance((first.min(last), last), (value, value))
 }
 
 /// A clock that starts at boot is not believed past twice its reading.

@@ -4,13 +4,14 @@
 use super::{
     Trace,
     format::{BootMatch, FormatInfo},
+    group::Group,
     stray,
-    survey::Group,
 };
+pub use super::{group::Decision, options::Given};
 use crate::{
     base::{
-        Clock, Result, Span, TimeScale, TimeUnit, Timestamp,
-        error::{InferenceError, listed, untyped::bail},
+        Clock, Error, Result, Span, TimeScale, TimeUnit, Timestamp,
+        error::{InferenceError, listed},
     },
     evidence::Evidence,
     recording::folder::Wanted,
@@ -22,21 +23,14 @@ const NEAR: Span = Span::SECOND;
 /// One that is known may put them this far. Beyond, a reboot may well lie between the two.
 const FARTHEST: Span = Span::from_secs(60);
 /// Two clocks that differ by more give different answers, even where the bounds are wider.
-const ALIKE: Span = Span(10_000);
-
-/// What the user has said of a trace.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Given {
-    pub clock: Option<Clock>,
-    pub unit: Option<TimeUnit>,
-}
+const SAME_ANSWER: Span = Span(10_000);
 
 /// What traces are converted by.
 pub struct Basis {
     pub evidence: Evidence,
     covered: Vec<Covered>,
     /// It was sampled just now, and stands for all of this boot so far.
-    is_glance: bool,
+    is_sampled_now: bool,
 }
 
 impl Basis {
@@ -44,7 +38,7 @@ impl Basis {
         Self {
             covered: Covered::by_models(&evidence),
             evidence,
-            is_glance: false,
+            is_sampled_now: false,
         }
     }
 
@@ -52,12 +46,12 @@ impl Basis {
         Self {
             covered: Covered::since_boot(&evidence),
             evidence,
-            is_glance: true,
+            is_sampled_now: true,
         }
     }
 
     fn name(&self) -> &'static str {
-        if self.is_glance {
+        if self.is_sampled_now {
             "this boot so far"
         } else if self.evidence.is_log() {
             "the log"
@@ -68,13 +62,9 @@ impl Basis {
 
     /// How far the stamps are after what is covered, or before it if negative.
     fn distance_ns(&self, group: &Group, reading: TimeScale) -> Option<f64> {
-        let covered = self
-            .covered
-            .iter()
-            .find(|covered| covered.clock == reading.clock)?;
+        let covered = Covered::find(&self.covered, reading.clock)?;
         let Wanted { first, last, .. } = wanted(group, reading);
-        let steps = (first - covered.last).max(0) + (last - covered.first).min(0);
-        Some(steps as f64 * covered.ns_per_step)
+        Some(covered.range_distance_ns(first, last))
     }
 
     /// Any small number is a time just after the boot, so in a glance that is no sign of a clock.
@@ -85,25 +75,15 @@ impl Basis {
                 && covered.first == 0
                 && wanted(group, reading).last < covered.last / PARTS_OF_UPTIME
         };
-        self.is_glance && self.covered.iter().any(is_early)
+        self.is_sampled_now && self.covered.iter().any(is_early)
     }
 
     fn is_within(&self, group: &Group, reading: TimeScale, reach: Span) -> bool {
         // Nothing that has been read can have happened after a glance.
-        let reach = if self.is_glance { NEAR } else { reach };
+        let reach = if self.is_sampled_now { NEAR } else { reach };
         self.distance_ns(group, reading)
             .is_some_and(|ns| ns.abs() <= reach.as_f64())
     }
-}
-
-/// How one group of a trace's stamps is read.
-#[derive(Clone, Debug)]
-pub struct Decision {
-    pub group: Group,
-    /// The first is taken. The others fit too and give the same answers, within their bounds.
-    pub readings: Vec<TimeScale>,
-    /// A phrase.
-    pub reason: String,
 }
 
 fn wanted(group: &Group, reading: TimeScale) -> Wanted {
@@ -166,7 +146,7 @@ impl Inference<'_> {
     }
 
     /// The reading of a clock that is known. Only its unit is open.
-    fn on(&self, clock: Clock) -> Result<TimeScale> {
+    fn on_known_clock(&self, clock: Clock) -> Result<TimeScale> {
         let evidence = &self.basis.evidence;
         // A clock that was not sampled may still be in the logs.
         if clock != Clock::Counter && !evidence.is_log() && !evidence.logs_tell_of(clock) {
@@ -176,9 +156,10 @@ impl Inference<'_> {
             match &self.fitting(clock, reach)[..] {
                 [] => {}
                 [only] => return Ok(*only),
-                several => bail!(InferenceError::Unclear {
-                    fitting: several.to_vec()
-                }),
+                several => {
+                    let fitting = several.to_vec();
+                    return Err(InferenceError::Unclear { fitting }.into());
+                }
             }
         }
         let distance_ns = |reading: TimeScale| {
@@ -198,17 +179,18 @@ impl Inference<'_> {
             clock.can_be_stepped() && distance_ns(**reading).abs() < years_ns
         };
         let reading = *readings.iter().find(is_date).unwrap_or(&plainest);
-        if self.is_trusted || !self.basis.covered.iter().any(|own| own.clock == clock) {
+        if self.is_trusted || Covered::find(&self.basis.covered, clock).is_none() {
             return Ok(reading);
         }
-        bail!(InferenceError::Far {
+        Err(InferenceError::Far {
             reading,
             distance_ns: distance_ns(reading),
-            basis: self.basis.name()
-        })
+            basis: self.basis.name(),
+        }
+        .into())
     }
 
-    fn among(&self, clocks: &[Clock]) -> Result<Vec<TimeScale>> {
+    fn among_clocks(&self, clocks: &[Clock]) -> Result<Vec<TimeScale>> {
         let evidence = &self.basis.evidence;
         let devices = evidence.start.devices.iter().map(|device| device.clock);
         let devices = devices.filter(|_| self.info.unit.is_none());
@@ -234,12 +216,11 @@ impl Inference<'_> {
             fitting.insert(0, self.readings(Clock::TraceLocal)[0]);
         }
         let Some((&first, rivals)) = fitting.split_first() else {
-            bail!(InferenceError::NoFit {
-                basis: self.basis.name()
-            });
+            let basis = self.basis.name();
+            return Err(InferenceError::NoFit { basis }.into());
         };
         if !rivals.iter().all(|&rival| self.agree(first, rival)) {
-            bail!(InferenceError::Unclear { fitting });
+            return Err(InferenceError::Unclear { fitting }.into());
         }
         Ok(fitting)
     }
@@ -253,7 +234,7 @@ impl Inference<'_> {
         let is_same = |value: i128| {
             route.convert(Timestamp(value)).is_ok_and(|routed| {
                 let error = i128::from(routed.accuracy().ns().unwrap_or(0));
-                (routed.value.0 - value).abs() <= error.min(ALIKE.0.into())
+                (routed.value.0 - value).abs() <= error.min(SAME_ANSWER.0.into())
             })
         };
         let Wanted { first, last, .. } = wanted(self.group, other);
@@ -262,15 +243,21 @@ impl Inference<'_> {
 
     fn decide(&self) -> Result<(Vec<TimeScale>, String)> {
         if let Some(stated) = self.group.reading {
-            return Ok((vec![self.on(stated.clock)?], "as the file says".to_owned()));
+            return Ok((
+                vec![self.on_known_clock(stated.clock)?],
+                "as the file says".to_owned(),
+            ));
         }
         if let Some(clock) = self.given.clock {
-            return Ok((vec![self.on(clock)?], "as given".to_owned()));
+            return Ok((vec![self.on_known_clock(clock)?], "as given".to_owned()));
         }
-        let inferred = self.among(self.info.clocks);
+        let inferred = self.among_clocks(self.info.clocks);
         if let Some((clock, reason)) = self.info.usual {
-            let usual = self.on(clock);
-            let fits_no_other = matches!(&inferred, Err(error) if matches!(error.root(), crate::base::Error::Inference(InferenceError::NoFit { .. })));
+            let usual = self.on_known_clock(clock);
+            let fits_no_other = matches!(
+                inferred,
+                Err(Error::Inference(InferenceError::NoFit { .. }))
+            );
             if usual.is_ok() || fits_no_other {
                 return Ok((vec![usual?], reason.to_owned()));
             }
@@ -327,10 +314,8 @@ impl Trace {
                 .iter()
                 .all(|group| group.reading.is_some_and(|own| own.clock != clock))
         {
-            bail!(
-                "the file says that it is on {}, and not on {clock}",
-                stated.clock
-            );
+            let (stated, given) = (stated.clock, clock);
+            return Err(InferenceError::OtherClock { stated, given }.into());
         }
         // What a trace shows of its boot is in times of its own clock.
         let is_on_own_clock = given
@@ -340,7 +325,7 @@ impl Trace {
         let mut is_trusted = force;
         if is_on_own_clock && !force {
             match self.format.boot_match(&self.source, &basis.evidence)? {
-                BootMatch::OtherBoot(sign) => bail!(InferenceError::OtherBoot(sign)),
+                BootMatch::OtherBoot(sign) => return Err(InferenceError::OtherBoot(sign).into()),
                 BootMatch::SameBoot => is_trusted = true,
                 BootMatch::Unknown => {}
             }

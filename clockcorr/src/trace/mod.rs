@@ -5,9 +5,11 @@
 
 mod chrome;
 mod format;
+mod group;
 pub mod infer;
 mod lines;
 pub mod merge;
+mod options;
 mod parts;
 mod pcap;
 pub mod perf;
@@ -22,21 +24,22 @@ pub mod timing;
 
 use std::io::{self, Write};
 
-pub use self::recognise::{Locator, Options};
+pub use self::options::{Locator, Options};
 use self::{
     format::{Format, Remainder},
-    infer::Given,
+    group::Decision,
+    options::Given,
     parts::{PART_BYTES, Parts},
     source::Source,
     survey::Survey,
-    timing::Timing,
+    timing::{StampTraits, Target, Timing},
 };
 use crate::{
     base::{
-        Clock, Result,
-        error::untyped::{Context, ensure},
+        Clock, Error, Result,
+        error::{At, Place, TraceError},
     },
-    evidence::Testimony,
+    evidence::{Testimony, network::Origin},
 };
 
 /// A trace that has been read once, and found whole.
@@ -50,28 +53,32 @@ pub struct Trace {
 
 impl Trace {
     pub fn open(source: &Source, options: &Options) -> Result<Self> {
-        let open = || {
-            let (mut format, mut boot) = (recognise::recognise(source, options, None)?, None);
-            if format.is_kernel_log()
-                && let boots @ 2.. = Testimony::default().read(source.reader()?, None)?
-            {
-                let chosen = options.boot.unwrap_or(boots);
-                ensure!(
-                    (1..=boots).contains(&chosen),
-                    "it has no boot {chosen}: it is of {boots} boots"
-                );
-                boot = Some(chosen);
-                format = recognise::recognise(source, options, boot)?;
+        Self::read(source, options).at(|| Place::Input(source.name().to_owned()))
+    }
+
+    fn read(source: &Source, options: &Options) -> Result<Self> {
+        let mut format = recognise::recognise(source, options, None)?;
+        let mut boot = None;
+        if format.is_kernel_log()
+            && let boots @ 2.. = Testimony::default().read(source.reader()?, None)?
+        {
+            let chosen = options.boot.unwrap_or(boots);
+            if !(1..=boots).contains(&chosen) {
+                return Err(TraceError::NoSuchBoot {
+                    boot: chosen,
+                    boots,
+                }
+                .into());
             }
-            let survey = Survey::of(format.as_ref(), source)?;
-            Ok::<_, crate::base::Error>(Self {
-                source: source.clone(),
-                format,
-                survey,
-                boot,
-            })
-        };
-        open().with_context(|| source.name().to_owned())
+            boot = Some(chosen);
+            format = recognise::recognise(source, options, boot)?;
+        }
+        Ok(Self {
+            source: source.clone(),
+            survey: Survey::of(format.as_ref(), source)?,
+            format,
+            boot,
+        })
     }
 
     pub fn name(&self) -> &str {
@@ -111,7 +118,7 @@ impl Trace {
             Some(parts) => self.rewrite_parts(&parts, timing, sink),
             None => self.format.rewrite(&self.source, timing, sink),
         });
-        written.with_context(|| self.name().to_owned())
+        written.at(|| Place::Input(self.name().to_owned()))
     }
 
     fn rewrite_parts(
@@ -121,12 +128,12 @@ impl Trace {
         sink: &mut dyn Write,
     ) -> Result<()> {
         let unused = timing.clone();
-        parts.share_out(
+        parts.map_in_parallel(
             |part| {
                 let mut own = unused.clone();
-                let mut copy = Vec::with_capacity(usize::try_from(2 * PART_BYTES)?);
+                let mut copy = Vec::with_capacity((2 * PART_BYTES).try_into().unwrap_or(0));
                 self.format.rewrite(part, &mut own, &mut copy)?;
-                Ok::<_, crate::base::Error>((copy, own.tally))
+                Ok::<_, Error>((copy, own.tally))
             },
             |result| match result {
                 Ok((copy, tally)) => {
@@ -140,5 +147,31 @@ impl Trace {
                     .and(Err(error)),
             },
         )
+    }
+}
+
+// These are here so that `timing`, which every format imports, imports no format in turn.
+impl Timing {
+    pub fn new(
+        trace: &Trace,
+        decisions: &[Decision],
+        origin: Origin,
+        target: Target,
+    ) -> Result<Self> {
+        let traits = StampTraits {
+            claim: trace.format.claim(),
+            unit: trace.format.info().unit,
+            is_binary: trace.is_binary(),
+            is_kernel_log: trace.format.is_kernel_log(),
+        };
+        Self::for_stamps(traits, decisions, origin, target)
+    }
+
+    /// The trace's name, after its machine's if there are several.
+    pub fn label_of(&self, trace: &Trace) -> String {
+        match &self.machine {
+            Some(machine) => format!("{}:{}", machine.name, trace.name()),
+            None => trace.name().to_owned(),
+        }
     }
 }

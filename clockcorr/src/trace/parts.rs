@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::{format::Format, source::Source};
-use crate::base::{Result, error::untyped::Context};
+use crate::base::Result;
 
 pub const PART_BYTES: u64 = 2 << 20;
 /// How far a place to cut is looked for. With none, two parts stay one.
@@ -44,7 +44,7 @@ impl Parts {
     /// Has `work` done on each part, and passes on the results in order.
     ///
     /// A position in an error of `work` counts from the start of its part.
-    pub fn share_out<T: Send>(
+    pub fn map_in_parallel<T: Send>(
         &self,
         work: impl Fn(&Source) -> T + Sync,
         mut take: impl FnMut(T) -> Result<()>,
@@ -66,7 +66,9 @@ impl Parts {
                 results.push(receiver);
             }
             for receiver in results.iter().cycle().take(self.0.len()) {
-                take(receiver.recv().context("a thread has failed")?)?;
+                // A channel closes early only if its thread panicked, and the scope passes that on.
+                let Ok(result) = receiver.recv() else { break };
+                take(result)?;
             }
             Ok(())
         })

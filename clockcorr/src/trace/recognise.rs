@@ -2,45 +2,20 @@
 
 use std::io::Read;
 
-use regex::bytes::Regex;
-
 use super::{
-    chrome::Chrome, format::Format, lines, pcap, perf::PerfFormat, perfetto::Protobuf,
-    source::Source,
+    chrome::Chrome, format::Format, lines, options::Options, pcap, perf::PerfFormat,
+    perfetto::Protobuf, source::Source,
 };
 use crate::{
-    base::{
-        Interval, Nanos, Result,
-        error::untyped::{bail, ensure},
-    },
+    base::{Result, error::TraceError},
     recording::{
         delimited,
         input::{self, Kind},
     },
-    values::text::Column,
 };
 
 /// The first event must begin in so many bytes. `perf script --header -I` of a large machine fits.
 const HEAD_BYTES: u64 = 1 << 20;
-
-/// Where the stamps of a log are.
-#[derive(Clone, Debug)]
-pub enum Locator {
-    /// Of JSON lines. Points lead into inner objects.
-    Key(String),
-    Column(Column),
-    /// Its group named `time`, or else its first, or else all that it matches.
-    Pattern(Regex),
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Options {
-    pub locator: Option<Locator>,
-    /// The wall times among which a time of day with no date is looked for.
-    pub day: Option<Interval<Nanos>>,
-    /// Of a kernel log of several boots, the one to read. `None` for the last.
-    pub boot: Option<usize>,
-}
 
 pub fn recognise(
     source: &Source,
@@ -52,14 +27,13 @@ pub fn recognise(
     let read = source.reader()?.take(HEAD_BYTES).read_to_end(&mut head);
     if head.is_empty() {
         read?;
-        bail!("it is empty");
+        return Err(TraceError::Empty.into());
     }
     if let Some(format) = binary(source, &head)? {
-        let name = format.info().name;
-        ensure!(
-            options.locator.is_none(),
-            "it is {name}, which has no key, column or pattern"
-        );
+        if options.locator.is_some() {
+            let format = format.info().name;
+            return Err(TraceError::LocatorOnBinary { format }.into());
+        }
         return Ok(format);
     }
     let mut text = Vec::new();
@@ -75,18 +49,16 @@ fn binary(source: &Source, head: &[u8]) -> Result<Option<Box<dyn Format>>> {
     const CTF_MAGIC: &[u8] = b"\xc1\x1f\xfc\xc1";
     match input::recognise(&mut &head[..])?.0 {
         Kind::PerfData => return Ok(Some(Box::new(PerfFormat::open(source)?))),
-        Kind::Recording => bail!("it is a recording, and no trace"),
-        Kind::Bundle => bail!("it is a zip file: unpack it first"),
+        Kind::Recording => return Err(TraceError::IsRecording.into()),
+        Kind::Bundle => return Err(TraceError::IsZip.into()),
         Kind::Log | Kind::Table => {}
     }
-    ensure!(
-        !head.starts_with(TRACE_CMD_MAGIC),
-        "it is a trace.dat file: use what `trace-cmd report -t` prints"
-    );
-    ensure!(
-        !head.starts_with(CTF_MAGIC),
-        "it is a CTF trace: use what `babeltrace2 --clock-seconds` prints"
-    );
+    if head.starts_with(TRACE_CMD_MAGIC) {
+        return Err(TraceError::IsTraceDat.into());
+    }
+    if head.starts_with(CTF_MAGIC) {
+        return Err(TraceError::IsCtf.into());
+    }
     if let Some(format) = pcap::recognise(source, head)? {
         return Ok(Some(format));
     }

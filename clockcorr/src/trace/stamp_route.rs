@@ -19,7 +19,7 @@ pub enum Routes {
 
 /// From one reading to the target.
 #[derive(Clone)]
-pub struct Way {
+pub struct StampRoute {
     pub reading: TimeScale,
     pub routes: Routes,
     /// One, for any clock but the counter.
@@ -29,7 +29,7 @@ pub struct Way {
     claim: Claim,
 }
 
-impl Way {
+impl StampRoute {
     pub fn new(
         reading: TimeScale,
         origin: Origin,

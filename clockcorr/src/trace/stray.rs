@@ -1,11 +1,8 @@
 //! Stamps that no event of this boot can have, such as one that has lost a digit.
 
-use super::{Trace, infer::Decision};
+use super::{Trace, group::Decision};
 use crate::{
-    base::{
-        Clock, Result, Span,
-        error::{InferenceError, untyped::ensure},
-    },
+    base::{Clock, Result, Span, error::InferenceError},
     evidence::Evidence,
     values::plausible::{Covered, FARTHEST_NS},
 };
@@ -20,7 +17,7 @@ pub fn refuse(trace: &Trace, decision: &Decision, evidence: &Evidence) -> Result
     } = decision;
     let reading = readings[0];
     let covered = Covered::since_boot(evidence);
-    let Some(covered) = covered.iter().find(|own| own.clock == reading.clock) else {
+    let Some(covered) = Covered::find(&covered, reading.clock) else {
         return Ok(());
     };
     // A table of wall times does not show when its machine started.
@@ -34,14 +31,13 @@ pub fn refuse(trace: &Trace, decision: &Decision, evidence: &Evidence) -> Result
             continue;
         }
         trace.format.events(&trace.source, &mut |event| {
-            let is_stray = event.stamp.reading == group.reading && event.stamp.number == number;
-            ensure!(
-                !is_stray,
-                InferenceError::Stray {
+            if event.stamp.reading == group.reading && event.stamp.number == number {
+                return Err(InferenceError::Stray {
                     reading,
-                    distance_ns
+                    distance_ns,
                 }
-            );
+                .into());
+            }
             Ok(())
         })?;
     }

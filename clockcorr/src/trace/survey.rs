@@ -4,21 +4,11 @@ use std::cmp::{max_by_key, min_by_key};
 
 use super::{
     format::{Format, Remainder},
+    group::Group,
     parts::Parts,
     source::Source,
-    stamp::Number,
 };
-use crate::base::{Result, TimeScale, error::untyped::ensure};
-
-/// The stamps that say the same of their clock.
-#[derive(Clone, Copy, Debug)]
-pub struct Group {
-    pub reading: Option<TimeScale>,
-    pub least: Number,
-    pub greatest: Number,
-    /// The most that any has.
-    pub decimals: i8,
-}
+use crate::base::{Result, error::TraceError};
 
 #[derive(Clone, Debug)]
 pub struct Survey {
@@ -37,11 +27,10 @@ impl Survey {
             // Only a pass from the start can say in which line a fault is.
             Some(Err(_)) | None => Self::in_one_pass(format, source)?,
         };
-        ensure!(
-            survey.events > 0,
-            "it is {} with no event in it",
-            format.info().name
-        );
+        if survey.events == 0 {
+            let format = format.info().name;
+            return Err(TraceError::NoEvents { format }.into());
+        }
         Ok(survey)
     }
 
@@ -52,7 +41,7 @@ impl Survey {
             remainder: Remainder::default(),
             is_in_order: true,
         };
-        parts.share_out(
+        parts.map_in_parallel(
             |part| Self::in_one_pass(format, part),
             |survey| {
                 whole.append(survey?);

@@ -1,16 +1,14 @@
 //! The stamps of one trace, converted.
 
 use super::{
-    Trace,
-    infer::Decision,
+    group::Decision,
     stamp::{Number, Stamp, full_decimals},
-    stamp_route::{Routes, Way},
+    stamp_route::{Routes, StampRoute},
 };
 use crate::{
     base::{
-        Clock, Error, Result, TimeScale, TimeUnit, Timestamp,
-        arithmetic::round_up,
-        error::untyped::{Context, bail},
+        Clock, Error, Result, TimeScale, TimeUnit, Timestamp, arithmetic::round_up,
+        error::TraceError,
     },
     conversion::{Claim, Placement, Route, Routed, Widest},
     evidence::{Evidence, network::Origin},
@@ -30,7 +28,7 @@ pub struct Target {
 
 /// What has been converted.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Tally {
+pub struct ConversionCounts {
     pub extrapolated: u64,
     pub interpolated: u64,
     pub logged: u64,
@@ -42,7 +40,7 @@ pub struct Tally {
     pub rounding_ns: u64,
 }
 
-impl Tally {
+impl ConversionCounts {
     /// Each result counts under one heading at most.
     #[inline]
     fn count(&mut self, routed: Routed) {
@@ -76,14 +74,23 @@ pub struct MachineTag {
     pub kernel: String,
 }
 
+/// x
+#[derive(Clone, Copy)]
+pub(super) struct StampTraits {
+    pub claim: Claim,
+    pub unit: Option<TimeUnit>,
+    pub is_binary: bool,
+    pub is_kernel_log: bool,
+}
+
 /// For the stamps that say the same of their clock.
 #[derive(Clone)]
 struct Plan {
     stated: Option<TimeScale>,
     least: Number,
-    way: Way,
+    route: StampRoute,
     /// The other clocks that the stamps may be on. A bound holds whichever it is.
-    rivals: Vec<Way>,
+    rivals: Vec<StampRoute>,
     /// How results are written.
     unit: TimeUnit,
     decimals: i8,
@@ -97,19 +104,19 @@ pub struct Timing {
     pub machine: Option<MachineTag>,
     plans: Vec<Plan>,
     /// From every clock that has a model, for a binary format.
-    other_ways: Vec<Way>,
+    other_routes: Vec<StampRoute>,
     first_cpu: Option<u16>,
     /// From the target back to MONOTONIC, if a result must have occurred only once.
-    way_back: Option<Route>,
+    to_monotonic: Option<Route>,
     is_kernel_log: bool,
     /// Why the first of the lines that have no time has none.
     pub first_cut_off: Option<String>,
-    pub tally: Tally,
+    pub tally: ConversionCounts,
 }
 
 impl Timing {
-    pub fn new(
-        trace: &Trace,
+    pub(super) fn for_stamps(
+        traits: StampTraits,
         decisions: &[Decision],
         origin: Origin,
         target: Target,
@@ -120,14 +127,14 @@ impl Timing {
             group, readings, ..
         } in decisions
         {
-            let way = |&reading| Way::new(reading, origin, target.clock, trace.format.claim());
+            let route = |&reading| StampRoute::new(reading, origin, target.clock, traits.claim);
             let (unit, decimals) = match readings[0] {
                 _ if target.clock == Clock::Counter => (TimeUnit::Nanoseconds, 0),
                 TimeScale {
                     clock: Clock::Counter,
                     ..
                 } => {
-                    let unit = trace.format.info().unit.unwrap_or(TimeUnit::Nanoseconds);
+                    let unit = traits.unit.unwrap_or(TimeUnit::Nanoseconds);
                     (unit, full_decimals(unit))
                 }
                 TimeScale { unit, .. } if target.is_fine => (unit, full_decimals(unit)),
@@ -136,8 +143,8 @@ impl Timing {
             plans.push(Plan {
                 stated: group.reading,
                 least: group.least,
-                way: way(&readings[0])?,
-                rivals: readings[1..].iter().map(way).collect::<Result<_, _>>()?,
+                route: route(&readings[0])?,
+                rivals: readings[1..].iter().map(route).collect::<Result<_, _>>()?,
                 unit,
                 decimals,
             });
@@ -146,9 +153,9 @@ impl Timing {
             .modelled_clocks()
             .into_iter()
             .chain([Clock::Counter])
-            .filter(|_| trace.is_binary());
-        let other_ways = clocks.filter_map(|clock| {
-            Way::new(
+            .filter(|_| traits.is_binary);
+        let other_routes = clocks.filter_map(|clock| {
+            StampRoute::new(
                 TimeScale::nanoseconds(clock),
                 origin,
                 target.clock,
@@ -165,12 +172,12 @@ impl Timing {
                 kernel: evidence.start.host.kernel.clone(),
             }),
             plans,
-            other_ways: other_ways.collect(),
+            other_routes: other_routes.collect(),
             first_cpu: evidence.first_cpu(),
-            way_back: None,
-            is_kernel_log: trace.format.is_kernel_log(),
+            to_monotonic: None,
+            is_kernel_log: traits.is_kernel_log,
             first_cut_off: None,
-            tally: Tally::default(),
+            tally: ConversionCounts::default(),
         })
     }
 
@@ -180,7 +187,7 @@ impl Timing {
         let can_go_back = clock.can_be_stepped() || clock == Clock::Counter;
         if can_go_back && evidence.model(Clock::Monotonic).is_some() {
             let route = evidence.route(clock, Clock::Monotonic, cpu.or(evidence.first_cpu()))?;
-            self.way_back = Some(route.with_recall(None));
+            self.to_monotonic = Some(route.with_recall(None));
         }
         Ok(())
     }
@@ -192,14 +199,6 @@ impl Timing {
     /// The trace's machine, if there are several and it is not the first.
     pub fn further_machine(&self) -> Option<&MachineTag> {
         self.machine.as_ref().filter(|machine| machine.number > 0)
-    }
-
-    /// The trace's name, after its machine's if there are several.
-    pub fn label_of(&self, trace: &Trace) -> String {
-        match &self.machine {
-            Some(machine) => format!("{}:{}", machine.name, trace.name()),
-            None => trace.name().to_owned(),
-        }
     }
 
     pub fn has_dates(&self) -> bool {
@@ -214,7 +213,7 @@ impl Timing {
     pub fn keeps_order(&self) -> bool {
         self.plans
             .iter()
-            .all(|plan| plan.way.keeps_order_from(plan.least))
+            .all(|plan| plan.route.keeps_order_from(plan.least))
     }
 
     /// Whether no stamp changes.
@@ -224,14 +223,14 @@ impl Timing {
             && self
                 .plans
                 .iter()
-                .all(|plan| matches!(plan.way.routes, Routes::None))
+                .all(|plan| matches!(plan.route.routes, Routes::None))
     }
 
     /// Whether a length of time must be written differently too.
     pub fn changes_unit(&self) -> bool {
         let is_counter = |clock| clock == Clock::Counter;
         self.plans.iter().any(|plan| {
-            let from = plan.way.reading;
+            let from = plan.route.reading;
             is_counter(from.clock) != is_counter(self.target.clock) || from.unit != plan.unit
         })
     }
@@ -240,7 +239,7 @@ impl Timing {
     fn plan(&self, stamp: &Stamp) -> Result<&Plan> {
         match self.plans.iter().find(|plan| plan.stated == stamp.reading) {
             Some(plan) => Ok(plan),
-            None => bail!("the file has changed while it was read"),
+            None => Err(TraceError::Changed.into()),
         }
     }
 
@@ -252,7 +251,7 @@ impl Timing {
     )]
     pub fn convert(&mut self, stamp: &Stamp) -> Result<Routed> {
         let plan = self.plan(stamp)?;
-        let mut routed = plan.way.convert(stamp, self.target.cpu)?;
+        let mut routed = plan.route.convert(stamp, self.target.cpu)?;
         for rival in &plan.rivals {
             let other = rival.convert(stamp, self.target.cpu)?;
             let apart_ns = (other.value.0 - routed.value.0).abs() as f64 * self.target_ns_per_step;
@@ -261,16 +260,16 @@ impl Timing {
             routed.extrapolated |= other.extrapolated;
             routed.placement = routed.placement.max(other.placement);
         }
-        if let Some(way_back) = &self.way_back {
-            match way_back.convert(routed.value) {
+        if let Some(to_monotonic) = &self.to_monotonic {
+            match to_monotonic.convert(routed.value) {
                 Ok(moment) => routed.extrapolated |= moment.extrapolated,
                 Err(
                     twice @ Error::Ambiguous {
                         at_break: false, ..
                     },
                 ) if routed.placement != Placement::AtBreak => {
-                    return Err(twice)
-                        .context(format!("it has no one place on {}", self.target.clock));
+                    let (clock, cause) = (self.target.clock, Box::new(twice));
+                    return Err(TraceError::RepeatedTime { clock, cause }.into());
                 }
                 Err(_) => {}
             }
@@ -288,12 +287,12 @@ impl Timing {
     pub fn convert_unless_cut_off(&mut self, stamp: &Stamp) -> Result<Option<Routed>> {
         match self.convert(stamp) {
             Ok(routed) => Ok(Some(routed)),
-            Err(error) => self.pass_over(error).map(|()| None),
+            Err(error) => self.skip_if_cut_off(error).map(|()| None),
         }
     }
 
     #[cold]
-    fn pass_over(&mut self, error: crate::base::Error) -> Result<()> {
+    fn skip_if_cut_off(&mut self, error: Error) -> Result<()> {
         match error.root() {
             Error::CutOff { cause, .. } if self.is_kernel_log => {
                 self.tally.cut_off += 1;
@@ -342,7 +341,7 @@ impl Timing {
     pub fn uncounted<T>(&mut self, convert: impl FnOnce(&mut Self) -> T) -> T {
         let counted = self.tally;
         let result = convert(self);
-        self.tally = Tally {
+        self.tally = ConversionCounts {
             widest: self.tally.widest,
             rounding_ns: self.tally.rounding_ns,
             ..counted
@@ -363,7 +362,7 @@ impl Timing {
             Ok(number) => number,
             Err(error) => {
                 text.push(b'?');
-                return self.pass_over(error);
+                return self.skip_if_cut_off(error);
             }
         };
         if self.is_idle() {
@@ -396,20 +395,22 @@ impl Timing {
     }
 
     fn convert_aside(&self, stamp: &Stamp) -> Result<Routed> {
-        let surveyed = self.plan(stamp).map(|plan| &plan.way).ok();
+        let surveyed = self.plan(stamp).map(|plan| &plan.route).ok();
         let stated = stamp
             .reading
             .unwrap_or(TimeScale::nanoseconds(Clock::Boottime));
-        let way = surveyed.or(self.other_ways.iter().find(|way| way.reading == stated));
-        let way = way.with_context(|| format!("there is no model of {}", stated.clock))?;
-        way.convert(stamp, self.target.cpu.or(self.first_cpu))
+        let route = surveyed.or(self
+            .other_routes
+            .iter()
+            .find(|route| route.reading == stated));
+        let route = route.ok_or(TraceError::NoModel {
+            clock: stated.clock,
+        })?;
+        route.convert(stamp, self.target.cpu.or(self.first_cpu))
     }
 
     pub fn as_unsigned(&self, routed: Routed) -> Result<u64> {
         let (value, clock) = (routed.value, self.target.clock);
-        let unsigned = u64::try_from(value.0).ok();
-        unsigned.with_context(|| {
-            format!("on {clock} its time is {value}, which the format cannot hold")
-        })
+        u64::try_from(value.0).map_err(|_| TraceError::Unrepresentable { clock, value }.into())
     }
 }

@@ -2,5 +2,6 @@
 //! they can be on the clock that was named.
 
 pub mod plausible;
+pub mod ranking;
 #[cfg(feature = "cli")]
 pub mod text;

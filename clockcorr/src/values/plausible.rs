@@ -1,5 +1,6 @@
 //! Whether a value can be meant as it was read, judged by how far it is from what was recorded.
 
+use super::ranking;
 use crate::{
     base::{
         Clock, Span, Ticks, TimeUnit, Timestamp, arithmetic::nearest_congruent, time::SECOND,
@@ -87,6 +88,10 @@ impl Covered {
         all
     }
 
+    pub fn find(all: &[Self], clock: Clock) -> Option<Self> {
+        all.iter().copied().find(|covered| covered.clock == clock)
+    }
+
     pub fn include(all: &mut Vec<Self>, clock: Clock, value: i128, ns_per_step: f64) {
         match all.iter_mut().find(|known| known.clock == clock) {
             Some(known) => {
@@ -103,25 +108,18 @@ impl Covered {
 
     /// After what is covered, or before it if negative.
     pub fn distance_ns(&self, value: i128) -> f64 {
-        (value - value.clamp(self.first, self.last)) as f64 * self.ns_per_step
+        self.range_distance_ns(value, value)
+    }
+
+    pub fn range_distance_ns(&self, first: i128, last: i128) -> f64 {
+        ranking::distance((self.first, self.last), (first, last)) as f64 * self.ns_per_step
     }
 
     /// The unit in which the number that was typed comes nearest to this clock, and how near.
     fn nearest(&self, typed: Typed) -> (Option<TimeUnit>, f64) {
-        let read_in = i128::from(typed.unit.map_or(1, TimeUnit::ns));
-        let in_unit = |unit: Option<TimeUnit>| {
-            let value = typed
-                .value
-                .0
-                .saturating_mul(unit.map_or(1, TimeUnit::ns).into())
-                / read_in;
-            (unit, self.distance_ns(value).abs())
-        };
-        if self.clock == Clock::Counter {
-            return in_unit(None);
-        }
-        let readings = TimeUnit::ALL.map(Some).map(in_unit).into_iter();
-        readings
+        let read_in_ns = typed.unit.map_or(1, TimeUnit::ns);
+        ranking::interpretations(self.clock, typed.value.0, read_in_ns)
+            .map(|taken| (taken.unit, self.distance_ns(taken.value).abs()))
             .min_by(|a, b| a.1.total_cmp(&b.1))
             .unwrap_or((None, f64::MAX))
     }
@@ -133,12 +131,13 @@ impl Covered {
 pub struct TopByte(Covered);
 
 impl TopByte {
-    const BELOW: u64 = (1 << 56) - 1;
+    const LOW_56_BITS: u64 = (1 << 56) - 1;
 
     /// `None` unless the values are a counter's that has passed 56 bits.
     pub fn of(clock: Clock, all: &[Covered]) -> Option<Self> {
-        let counter = all.iter().find(|covered| covered.clock == Clock::Counter)?;
-        (clock == Clock::Counter && counter.last > Self::BELOW.into()).then_some(Self(*counter))
+        let counter = Covered::find(all, Clock::Counter)?;
+        (clock == Clock::Counter && counter.last > Self::LOW_56_BITS.into())
+            .then_some(Self(counter))
     }
 
     /// The whole value, if that is within a day of the input and this one is not.
@@ -147,9 +146,9 @@ impl TopByte {
         let is_near = |value| self.0.distance_ns(value).abs() < Span::from_secs(86_400).as_f64();
         let short = u64::try_from(value.0)
             .ok()
-            .filter(|&short| short <= Self::BELOW)?;
+            .filter(|&short| short <= Self::LOW_56_BITS)?;
         let last = Ticks(self.0.last.try_into().ok()?);
-        let whole = nearest_congruent(Ticks(short), last, Self::BELOW);
+        let whole = nearest_congruent(Ticks(short), last, Self::LOW_56_BITS);
         (is_near(whole) && !is_near(value.0)).then_some(Timestamp(whole))
     }
 }
@@ -167,7 +166,7 @@ impl Plausibility {
     /// `None` if the input covers no values of the clock.
     pub fn new(clock: Clock, all: Vec<Covered>, is_unit_stated: bool) -> Option<Self> {
         Some(Self {
-            own: *all.iter().find(|covered| covered.clock == clock)?,
+            own: Covered::find(&all, clock)?,
             all,
             is_unit_stated,
         })
@@ -178,10 +177,10 @@ impl Plausibility {
         if (self.own.first..=self.own.last).contains(&typed.value.0) {
             return None;
         }
-        self.doubt_outside(typed)
+        self.judge_outside(typed)
     }
 
-    fn doubt_outside(&self, typed: Typed) -> Option<Implausible> {
+    fn judge_outside(&self, typed: Typed) -> Option<Implausible> {
         let distance_ns = self.own.distance_ns(typed.value.0);
         let is_far = distance_ns.abs() > FARTHEST_NS;
         if !is_far && (self.is_unit_stated || distance_ns.abs() < Span::SECOND.as_f64()) {
@@ -190,13 +189,13 @@ impl Plausibility {
         let (unit, nearest_ns) = self.own.nearest(typed);
         // Any number is near an input that begins at zero, in a unit that is fine enough.
         let (first, last) = (self.own.first as f64, self.own.last as f64);
-        let is_finer_telling = first > last / UNIT_FACTOR
+        let is_finer_unit_credible = first > last / UNIT_FACTOR
             && distance_ns > last * UNIT_FACTOR / 10.0
             && MUCH_NEARER * nearest_ns < last;
         let other_unit_fits = typed.unit.is_some()
             && MUCH_NEARER * nearest_ns < distance_ns.abs()
             && nearest_ns < FARTHEST_NS
-            && (distance_ns < 0.0 || is_finer_telling);
+            && (distance_ns < 0.0 || is_finer_unit_credible);
         let fits = if other_unit_fits {
             Some((self.own.clock, unit))
         } else if is_far {
@@ -209,25 +208,22 @@ impl Plausibility {
 
     /// A wall time in a coarse unit is a small number, and next to none that is not one comes near.
     fn as_wall_time(&self, typed: Typed) -> Option<(Clock, Option<TimeUnit>)> {
-        let wall = self
-            .all
-            .iter()
-            .find(|covered| covered.clock == Clock::Realtime)?;
+        let wall = Covered::find(&self.all, Clock::Realtime)?;
         let (unit, distance_ns) = wall.nearest(typed);
         let is_date = wall.first as f64 > FARTHEST_NS && self.own.clock != Clock::Counter;
         (is_date && unit != typed.unit && distance_ns < SAME_HOUR_NS).then_some((wall.clock, unit))
     }
 
     fn other_clock(&self, typed: Typed) -> Option<(Clock, Option<TimeUnit>)> {
-        let readings = self.all.iter().map(|covered| {
+        let mut near = Vec::new();
+        for covered in &self.all {
             let (unit, distance_ns) = covered.nearest(typed);
             let since_zero_ns = covered.last.abs() as f64 * covered.ns_per_step;
-            let is_near = distance_ns < NEAR_NS.min(since_zero_ns / MUCH_NEARER);
-            is_near.then_some((covered.clock, unit, distance_ns))
-        });
-        // Clocks that are less than a minute apart keep the order of how commonly they are used.
-        let minutes = |ns: f64| Span::rounded(ns).0 / (60 * SECOND);
-        let nearest = readings.flatten().min_by_key(|reading| minutes(reading.2));
-        nearest.map(|(clock, unit, _)| (clock, unit))
+            if distance_ns < NEAR_NS.min(since_zero_ns / MUCH_NEARER) {
+                near.push(((covered.clock, unit), Span::rounded(distance_ns)));
+            }
+        }
+        ranking::rank(&mut near, Span::from_secs(60), |&(_, distance)| distance);
+        near.first().map(|&(fit, _)| fit)
     }
 }

@@ -32,4 +32,6 @@ pub enum TextError {
     MixedPoints,
     #[error("no line has a heading or a timestamp for column {}", quoted(column))]
     NoSuchColumn { column: String },
+    #[error("columns are numbered from 1")]
+    ColumnZero,
 }

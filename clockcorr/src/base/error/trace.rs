@@ -1,8 +1,10 @@
 //! Why a trace cannot be read, or put on a clock.
 
-use crate::base::{TimeScale, units};
+use super::Error;
+use crate::base::{Clock, TimeScale, Timestamp, escape::quoted, units};
 
-/// Something that the user can settle.
+/// Why a trace cannot be read or rewritten. In the messages, "it" is the trace or the line that the
+/// enclosing [`Error::At`] names.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum TraceError {
@@ -12,6 +14,74 @@ pub enum TraceError {
     NeedsDay,
     #[error("its objects have {0}")]
     UnclearKey(String),
+
+    // The file as a whole.
+    #[error("it is empty")]
+    Empty,
+    #[error("it is binary data of no known kind")]
+    UnknownBinary,
+    #[error("it is a recording, and no trace")]
+    IsRecording,
+    #[error("it is a zip file: unpack it first")]
+    IsZip,
+    #[error("it is a trace.dat file: use what `trace-cmd report -t` prints")]
+    IsTraceDat,
+    #[error("it is a CTF trace: use what `babeltrace2 --clock-seconds` prints")]
+    IsCtf,
+    #[error("it is {format}, which has no key, column or pattern")]
+    LocatorOnBinary { format: &'static str },
+    #[error("it is {format} with no event in it")]
+    NoEvents { format: &'static str },
+    #[error("it has no boot {boot}: it is of {boots} boots")]
+    NoSuchBoot { boot: usize, boots: usize },
+    #[error("the file has changed while it was read")]
+    Changed,
+
+    // One line of a text.
+    #[error("the file is cut off in {}", quoted(line))]
+    Truncated { line: String },
+    #[error("{} looks like an event, and is not one of {format}", quoted(line))]
+    MalformedEvent { line: String, format: &'static str },
+    #[error(
+        "{} looks like an event, and its time is unlike the others",
+        quoted(line)
+    )]
+    InconsistentTime { line: String },
+    #[error("one event is longer than {most_bytes} bytes")]
+    EventTooLong { most_bytes: usize },
+    #[error("this is no JSON object: {cause}")]
+    NotJsonObject { cause: String },
+    #[error("it has no key {}", quoted(key))]
+    MissingKey { key: String },
+    #[error("{} is no time", quoted(text))]
+    ValueNotTime { text: String },
+    #[error("the pattern finds {}, which is no time", quoted(text))]
+    MatchNotTime { text: String },
+
+    // Dates and times of day. Each `cause` is the message of the library that parses them.
+    #[error("{} is no valid time{}", quoted(text), after_colon(cause.as_deref()))]
+    InvalidTime { text: String, cause: Option<String> },
+    #[error("{} is no valid date{}", quoted(text), after_colon(cause.as_deref()))]
+    InvalidDate { text: String, cause: Option<String> },
+    #[error("{cause}")]
+    DateOutOfRange { cause: String },
+    #[error("its time zone is not this machine's: set TZ to the one it was written in")]
+    OtherTimeZone,
+    #[error("the local time changed then: {cause}")]
+    AmbiguousLocalTime { cause: String },
+    #[error(
+        "it was {time} more than once in the recording, so the trace must have dates: give \
+         tcpdump -tt, or strace -ttt"
+    )]
+    AmbiguousDay { time: String },
+
+    // The conversion of one timestamp.
+    #[error("it has no one place on {clock}: {cause}")]
+    RepeatedTime { clock: Clock, cause: Box<Error> },
+    #[error("there is no model of {clock}")]
+    NoModel { clock: Clock },
+    #[error("on {clock} its time is {value}, which the format cannot hold")]
+    Unrepresentable { clock: Clock, value: Timestamp },
 }
 
 /// Why the clock of a trace could not be decided.
@@ -40,6 +110,12 @@ pub enum InferenceError {
     },
     #[error("it is of another boot or machine: {0}")]
     OtherBoot(String),
+    #[error("the file says that it is on {stated}, and not on {given}")]
+    OtherClock { stated: Clock, given: Clock },
+}
+
+fn after_colon(cause: Option<&str>) -> String {
+    cause.map_or(String::new(), |cause| format!(": {cause}"))
 }
 
 fn side(distance_ns: f64) -> &'static str {

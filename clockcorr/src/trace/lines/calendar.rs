@@ -1,24 +1,25 @@
 //! A stamp that may be a number, a date or a time of day.
 
-use jiff::{SignedDuration, Timestamp, ToSpan, civil, tz::TimeZone};
+use std::fmt::Display;
+
+use jiff::{
+    SignedDuration, Timestamp, ToSpan, civil,
+    tz::{AmbiguousTimestamp, TimeZone},
+};
 
 use super::{
-    quoted_line, run_of,
+    lossy_text, run_of,
     written::{self, Form, Suffix, Zone},
 };
 use crate::{
     base::{
-        Interval, Nanos, Result, Span, TimeScale,
-        arithmetic::saturate,
-        error::untyped::{Context, bail, ensure},
+        Error, Interval, Nanos, Result, Span, TimeScale, arithmetic::saturate, error::TraceError,
     },
     trace::stamp::{Number, Stamp},
 };
 
 /// A trace may begin this long before the recording.
 const LEAD: Span = Span::from_secs(60);
-
-const OTHER_ZONE: &str = "its time zone is not this machine's: set TZ to the one it was written in";
 
 /// Times without a zone are taken to be in this machine's.
 #[derive(Clone)]
@@ -29,12 +30,28 @@ pub struct Calendar {
     latest: Option<Timestamp>,
 }
 
+fn invalid_time(text: &[u8], cause: Option<&dyn Display>) -> Error {
+    let (text, cause) = (lossy_text(text), cause.map(ToString::to_string));
+    TraceError::InvalidTime { text, cause }.into()
+}
+
+#[expect(clippy::needless_pass_by_value, reason = "it is passed to `map_err`")]
+fn out_of_range(error: jiff::Error) -> Error {
+    let cause = error.to_string();
+    TraceError::DateOutOfRange { cause }.into()
+}
+
 fn in_24_hours(time: civil::Time, suffix: &Suffix) -> Result<civil::Time> {
     let Some(is_afternoon) = suffix.is_afternoon else {
         return Ok(time);
     };
     let hour = time.hour() % 12 + 12 * i8::from(is_afternoon);
-    Ok(time.with().hour(hour).build()?)
+    time.with().hour(hour).build().map_err(out_of_range)
+}
+
+fn both_moments(local: AmbiguousTimestamp) -> Result<[Timestamp; 2]> {
+    let earlier = local.earlier().map_err(out_of_range)?;
+    Ok([earlier, local.later().map_err(out_of_range)?])
 }
 
 impl Calendar {
@@ -47,24 +64,28 @@ impl Calendar {
     }
 
     /// `None` if the text is not meant as a time.
-    pub fn read(&mut self, text: &[u8]) -> Result<Option<Stamp>> {
-        let form = Form::of(text);
+    pub fn read(&mut self, stamp: &[u8]) -> Result<Option<Stamp>> {
+        let form = Form::of(stamp);
         if let Form::Number(_) = form {
-            return Ok(Number::parse(text).map(Stamp::bare));
+            return Ok(Number::parse(stamp).map(Stamp::bare));
         }
-        let no_time = || format!("{} is no valid time", quoted_line(text));
-        let (text, suffix) = written::without_suffix(text);
-        let digits = str::from_utf8(text).with_context(no_time)?;
+        let invalid = |error: jiff::Error| invalid_time(stamp, Some(&error));
+        let (text, suffix) = written::without_suffix(stamp);
+        let digits = str::from_utf8(text).map_err(|error| invalid_time(stamp, Some(&error)))?;
         let time = if form == Form::TimeOfDay {
-            let time = in_24_hours(digits.parse().with_context(no_time)?, &suffix)?;
+            let time = in_24_hours(digits.parse().map_err(invalid)?, &suffix)?;
             let moment = self.on_its_day(time)?;
-            ensure!(self.is_local(moment, suffix.zone), OTHER_ZONE);
+            if !self.is_local(moment, suffix.zone) {
+                return Err(TraceError::OtherTimeZone.into());
+            }
             moment
         } else if let Ok(time) = digits.parse() {
             time
         } else {
-            ensure!(written::has_time(text), no_time());
-            let date: civil::DateTime = digits.parse().with_context(no_time)?;
+            if !written::has_time(text) {
+                return Err(invalid_time(stamp, None));
+            }
+            let date: civil::DateTime = digits.parse().map_err(invalid)?;
             let time = in_24_hours(date.time(), &suffix)?;
             self.moment_of(date.date().to_datetime(time), suffix.zone)?
         };
@@ -73,7 +94,8 @@ impl Calendar {
             .next()
             .filter(|fraction| fraction.len() < text.len());
         let decimals = run_of(fraction.unwrap_or_default(), u8::is_ascii_digit);
-        let number = Number::from_billionths(time.as_nanosecond(), decimals.try_into()?);
+        let decimals = decimals.try_into().unwrap_or(i8::MAX);
+        let number = Number::from_billionths(time.as_nanosecond(), decimals);
         Ok(Some(Stamp {
             reading: Some(TimeScale::WALL_SECONDS),
             ..Stamp::bare(number)
@@ -92,28 +114,27 @@ impl Calendar {
     fn moment_of(&self, date: civil::DateTime, zone: Option<Zone>) -> Result<Timestamp> {
         let local = self.zone.to_ambiguous_timestamp(date);
         match zone {
-            None => local.unambiguous().context("the local time changed then"),
-            Some(Zone::Fixed(offset)) => Ok(offset.to_timestamp(date)?),
+            None => local.unambiguous().map_err(|error| {
+                let cause = error.to_string();
+                TraceError::AmbiguousLocalTime { cause }.into()
+            }),
+            Some(Zone::Fixed(offset)) => offset.to_timestamp(date).map_err(out_of_range),
             // A name does not settle an offset: CST is that of Chicago, Havana and Shanghai.
-            Some(Zone::Named(_)) => [local.earlier()?, local.later()?]
+            Some(Zone::Named(_)) => both_moments(local)?
                 .into_iter()
                 .find(|&moment| self.is_local(moment, zone))
-                .context(OTHER_ZONE),
+                .ok_or_else(|| TraceError::OtherTimeZone.into()),
         }
     }
 
     /// Every moment with this time of day, from the day before `near` to the day after.
     fn occurrences(&self, time: civil::Time, near: Timestamp) -> Result<Vec<Timestamp>> {
+        let today = self.zone.to_datetime(near).date();
         let mut all = Vec::new();
         for days in [-1, 0, 1] {
-            let date = self
-                .zone
-                .to_datetime(near)
-                .date()
-                .checked_add(days.days())?;
-            // An hour occurs twice when summer time ends.
-            let moment = self.zone.to_ambiguous_timestamp(date.to_datetime(time));
-            all.extend([moment.earlier()?, moment.later()?]);
+            let date = today.checked_add(days.days()).map_err(out_of_range)?;
+            let local = self.zone.to_ambiguous_timestamp(date.to_datetime(time));
+            all.extend(both_moments(local)?);
         }
         all.dedup();
         Ok(all)
@@ -126,7 +147,7 @@ impl Calendar {
         };
         // Nearly every stamp is a moment from the one before.
         let step = self.zone.to_datetime(near).time().duration_until(time);
-        let guess = near.checked_add(step)?;
+        let guess = near.checked_add(step).map_err(out_of_range)?;
         let moment = if step.abs() < SignedDuration::from_mins(10)
             && self.zone.to_datetime(guess).time() == time
         {
@@ -141,18 +162,18 @@ impl Calendar {
     }
 
     fn first_on_its_day(&self, time: civil::Time) -> Result<Timestamp> {
-        let day = self.day.ok_or(crate::base::error::TraceError::NeedsDay)?;
-        let middle = Timestamp::from_nanosecond(day.middle().0.into())?;
+        let day = self.day.ok_or(TraceError::NeedsDay)?;
+        let middle = Timestamp::from_nanosecond(day.middle().0.into()).map_err(out_of_range)?;
         let wall = |moment: &Timestamp| Nanos(saturate(moment.as_nanosecond()));
         let mut inside = self.occurrences(time, middle)?;
         inside.retain(|moment| day.widen(LEAD).contains(wall(moment)));
         match inside[..] {
             [] => Ok(middle),
             [only] => Ok(only),
-            _ => bail!(
-                "it was {time} more than once in the recording, so the trace must have dates: give \
-                 tcpdump -tt, or strace -ttt"
-            ),
+            _ => Err(TraceError::AmbiguousDay {
+                time: time.to_string(),
+            }
+            .into()),
         }
     }
 }

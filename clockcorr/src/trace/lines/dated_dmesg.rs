@@ -3,9 +3,9 @@
 //! dmesg adds each line's time to the time of the boot as it seems at present. Any suspend, step or
 //! steering since a line was logged makes its date wrong by as much, so nothing is known of the error.
 
-use super::{Dialect, Role, calendar::Calendar, quoted_line};
+use super::{Dialect, Role, calendar::Calendar, lossy_text};
 use crate::{
-    base::{Clock, Result, TimeUnit, error::untyped::Context},
+    base::{Clock, Result, TimeUnit, error::TraceError},
     conversion::Claim,
     recording::logs::kernel::date_length,
     trace::format::FormatInfo,
@@ -38,14 +38,17 @@ impl Dialect for DatedDmesg {
         let Some(length) = date_length(line) else {
             return Ok(Role::Unknown);
         };
-        let no_date = || format!("{} is no valid date", quoted_line(&line[..length]));
+        let invalid = |cause| TraceError::InvalidDate {
+            text: lossy_text(&line[..length]),
+            cause,
+        };
         let (place, stamp) = if line[0] == b'[' {
             let date = jiff::civil::DateTime::strptime("%a %b %e %T %Y", &line[1..length - 1]);
-            let date = date.with_context(no_date)?.to_string();
-            (1..length - 1, self.0.read(date.as_bytes())?)
+            let date = date.map_err(|error| invalid(Some(error.to_string())))?;
+            (1..length - 1, self.0.read(date.to_string().as_bytes())?)
         } else {
             (0..length, self.0.read(&line[..length])?)
         };
-        Ok(Role::Event(place, stamp.with_context(no_date)?))
+        Ok(Role::Event(place, stamp.ok_or_else(|| invalid(None))?))
     }
 }

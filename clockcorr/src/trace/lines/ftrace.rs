@@ -129,7 +129,7 @@ fn graph_head(line: &[u8]) -> Option<Role> {
 }
 
 impl Dialect for Ftrace {
-    const HAS_MEMORY: bool = false;
+    const IS_STATEFUL: bool = false;
 
     fn info(&self) -> FormatInfo {
         FormatInfo {

@@ -1,15 +1,8 @@
 //! JSON lines: an object on each line, with its stamp under one key.
 
-use super::{Dialect, Role, calendar::Calendar, quoted_line};
+use super::{Dialect, Role, calendar::Calendar, lossy_text};
 use crate::{
-    base::{
-        Result,
-        error::{
-            TraceError,
-            untyped::{Context, bail},
-        },
-        escape::quoted,
-    },
+    base::{Result, error::TraceError, escape::quoted},
     trace::{chrome::Object, format::FormatInfo},
 };
 
@@ -48,17 +41,15 @@ impl JsonLines {
             .into_iter()
             .filter(|key| object.get(key).is_some())
             .collect();
-        match usual[..] {
-            [key] => Ok(Some(Self::new(key.to_owned(), calendar.clone()))),
-            [] => bail!(TraceError::UnclearKey(format!(
+        let problem = match usual[..] {
+            [key] => return Ok(Some(Self::new(key.to_owned(), calendar.clone()))),
+            [] => format!(
                 "no usual key for a time, only {}",
                 quoted(&object.keys().join(", "))
-            ))),
-            _ => bail!(TraceError::UnclearKey(format!(
-                "several keys that may be the time, {}",
-                usual.join(" and ")
-            ))),
-        }
+            ),
+            _ => format!("several keys that may be the time, {}", usual.join(" and ")),
+        };
+        Err(TraceError::UnclearKey(problem).into())
     }
 }
 
@@ -74,13 +65,19 @@ impl Dialect for JsonLines {
         if !line.trim_ascii_start().starts_with(b"{") {
             return Ok(Role::Unknown);
         }
-        let object = Object::parse(line).context("this is no JSON object")?;
+        let object = Object::parse(line).map_err(|error| TraceError::NotJsonObject {
+            cause: error.to_string(),
+        })?;
         let place = object
             .find(&self.key)
-            .with_context(|| format!("it has no key {}", quoted(&self.key)))?;
+            .ok_or_else(|| TraceError::MissingKey {
+                key: self.key.clone(),
+            })?;
         let value = &line[place.clone()];
         let stamp = self.calendar.read(value)?;
-        let stamp = stamp.with_context(|| format!("{} is no time", quoted_line(value)))?;
+        let stamp = stamp.ok_or_else(|| TraceError::ValueNotTime {
+            text: lossy_text(value),
+        })?;
         Ok(Role::Event(place, stamp))
     }
 }

@@ -7,11 +7,11 @@ use regex::bytes::Regex;
 use super::{
     Dialect, Role, after_spaces,
     calendar::Calendar,
-    quoted_line, run_of, unlike_the_others,
+    inconsistent_time, lossy_text, run_of,
     written::{Form, stamp_length},
 };
 use crate::{
-    base::{Result, error::untyped::Context},
+    base::{Result, error::TraceError},
     trace::format::FormatInfo,
 };
 
@@ -19,7 +19,7 @@ use crate::{
 const SHORTEST_STAMP: usize = 6;
 
 #[derive(Clone)]
-pub struct Leading {
+pub struct LeadingStamp {
     calendar: Calendar,
     /// That of the latest stamp.
     form: Form,
@@ -44,12 +44,12 @@ fn lead(line: &[u8]) -> Option<u8> {
 
 /// What a line that begins with a stamp is the first of.
 pub enum Beginning {
-    Log(Leading),
+    Log(LeadingStamp),
     /// A delimiter or a quote follows the stamp.
     Table,
 }
 
-impl Leading {
+impl LeadingStamp {
     pub fn recognise(line: &[u8], calendar: &Calendar) -> Result<Option<Beginning>> {
         let Some(place) = place(line).filter(|place| place.len() >= SHORTEST_STAMP) else {
             return Ok(None);
@@ -69,7 +69,7 @@ impl Leading {
     }
 }
 
-impl Dialect for Leading {
+impl Dialect for LeadingStamp {
     // A program's other output may hold anything. What begins with a digit is judged below.
     const IS_STRICT: bool = false;
 
@@ -99,7 +99,7 @@ impl Dialect for Leading {
             return Ok(Role::Unknown);
         }
         if !is_alike || (is_short && has_lost_digits) {
-            return Err(unlike_the_others(line));
+            return Err(inconsistent_time(line));
         }
         match self.calendar.read(text)? {
             Some(stamp) => {
@@ -107,24 +107,24 @@ impl Dialect for Leading {
                 Ok(Role::Event(place, stamp))
             }
             None if is_indented && is_short => Ok(Role::Continuation),
-            None => Err(unlike_the_others(line)),
+            None => Err(inconsistent_time(line)),
         }
     }
 }
 
 #[derive(Clone)]
-pub struct Matched {
+pub struct PatternLog {
     pattern: Regex,
     calendar: Calendar,
 }
 
-impl Matched {
+impl PatternLog {
     pub fn new(pattern: Regex, calendar: Calendar) -> Self {
         Self { pattern, calendar }
     }
 }
 
-impl Dialect for Matched {
+impl Dialect for PatternLog {
     const IS_STRICT: bool = false;
 
     fn info(&self) -> FormatInfo {
@@ -142,11 +142,8 @@ impl Dialect for Matched {
             .or_else(first)
             .unwrap_or(groups.get_match());
         let stamp = self.calendar.read(time.as_bytes())?;
-        let stamp = stamp.with_context(|| {
-            format!(
-                "the pattern finds {}, which is no time",
-                quoted_line(time.as_bytes())
-            )
+        let stamp = stamp.ok_or_else(|| TraceError::MatchNotTime {
+            text: lossy_text(time.as_bytes()),
         })?;
         Ok(Role::Event(time.range(), stamp))
     }

@@ -16,7 +16,7 @@ use std::{io::Write, ops::Range};
 
 pub use self::recognise::recognise;
 use super::{
-    format::{BootMatch, Event, Format, FormatInfo, MAX_EVENT_BYTES, Position, Remainder, Visit},
+    format::{BootMatch, Event, Format, FormatInfo, MAX_EVENT_BYTES, Remainder, Visit},
     perfetto::Archive,
     source::Source,
     stamp::{Number, Stamp},
@@ -24,12 +24,8 @@ use super::{
 };
 use crate::{
     base::{
-        Clock, Result,
-        error::{
-            TextError,
-            untyped::{Context, anyhow, bail, ensure},
-        },
-        escape::quoted,
+        Clock, Error, Result,
+        error::{At, Place, TextError, TraceError},
     },
     conversion::Claim,
     evidence::Evidence,
@@ -59,7 +55,7 @@ trait Dialect: Clone + Send + Sync {
     /// Whether a line that it does not know may be a damaged event.
     const IS_STRICT: bool = true;
     /// Whether a line's role can depend on the lines above it.
-    const HAS_MEMORY: bool = true;
+    const IS_STATEFUL: bool = true;
     /// Whether a date must be in quotes, where a number need not.
     const QUOTES_DATES: bool = false;
     // These three are as in `Format`.
@@ -124,13 +120,13 @@ fn looks_like_event(line: &[u8]) -> bool {
         .any(|word| is_cpu(word) || is_time(word))
 }
 
-fn quoted_line(line: &[u8]) -> String {
-    quoted(String::from_utf8_lossy(line).trim())
+fn lossy_text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).trim().to_owned()
 }
 
-fn unlike_the_others(line: &[u8]) -> crate::base::Error {
-    let quote = quoted_line(line);
-    anyhow!("{quote} looks like an event, and its time is unlike the others")
+fn inconsistent_time(line: &[u8]) -> Error {
+    let line = lossy_text(line);
+    TraceError::InconsistentTime { line }.into()
 }
 
 struct Text<D>(D);
@@ -150,12 +146,10 @@ impl<D: Dialect> Text<D> {
             let mut line = match lines.next() {
                 Ok(Some(line)) => line,
                 Ok(None) => return Ok(()),
-                Err(LineError::Io(error)) => return Err(error).context(Position::Line(number + 1)),
+                Err(LineError::Io(error)) => return Err(error).at(|| Place::Line(number + 1)),
                 Err(LineError::TooLong { line }) => {
-                    return Err(TextError::TooLong {
-                        most_bytes: MAX_LINE_BYTES,
-                    })
-                    .context(Position::Line(line));
+                    let most_bytes = MAX_LINE_BYTES;
+                    return Err(TextError::TooLong { most_bytes }).at(|| Place::Line(line));
                 }
             };
             number = line.number;
@@ -181,7 +175,7 @@ impl<D: Dialect> Text<D> {
             let role = Self::role(&mut dialect, line, follows_stray_return);
             follows_stray_return = has_line_feeds && line.ending == b"\r";
             has_line_feeds |= line.ending.ends_with(b"\n");
-            take(line, role.with_context(|| Position::Line(number))?)?;
+            take(line, role.at(|| Place::Line(number))?)?;
         }
     }
 
@@ -200,7 +194,7 @@ impl<D: Dialect> Text<D> {
             return Ok(role);
         }
         if text.contains(&0) {
-            bail!(TextError::Binary);
+            return Err(TextError::Binary.into());
         }
         if text.starts_with(b"#") {
             return Ok(Role::Remark);
@@ -208,13 +202,13 @@ impl<D: Dialect> Text<D> {
         if follows_stray_return {
             return Ok(Role::Continuation);
         }
-        if D::IS_STRICT {
-            let (name, quote) = (dialect.info().name, quoted_line(text));
-            ensure!(!line.ending.is_empty(), "the file is cut off in {quote}");
-            ensure!(
-                !looks_like_event(text),
-                "{quote} looks like an event, and is not one of {name}"
-            );
+        if D::IS_STRICT && line.ending.is_empty() {
+            let line = lossy_text(text);
+            return Err(TraceError::Truncated { line }.into());
+        }
+        if D::IS_STRICT && looks_like_event(text) {
+            let (line, format) = (lossy_text(text), dialect.info().name);
+            return Err(TraceError::MalformedEvent { line, format }.into());
         }
         Ok(if text[0].is_ascii_whitespace() {
             Role::Continuation
@@ -225,7 +219,7 @@ impl<D: Dialect> Text<D> {
 }
 
 /// The event whose lines are being gathered.
-struct Open {
+struct PendingEvent {
     text: Vec<u8>,
     /// The number of its first line. `None` between events.
     line: Option<u64>,
@@ -233,7 +227,7 @@ struct Open {
     stamp: Stamp,
 }
 
-impl Open {
+impl PendingEvent {
     fn none() -> Self {
         Self {
             text: Vec::new(),
@@ -251,7 +245,7 @@ impl Open {
                 text: &self.text,
                 place: self.place.clone(),
             })
-            .with_context(|| Position::Line(line))?;
+            .at(|| Place::Line(line))?;
         }
         self.text.clear();
         Ok(())
@@ -280,29 +274,31 @@ impl<D: Dialect> Format for Text<D> {
     }
 
     fn events(&self, source: &Source, visit: Visit) -> Result<Remainder> {
-        let (mut open, mut remainder) = (Open::none(), Remainder::default());
+        let (mut pending, mut remainder) = (PendingEvent::none(), Remainder::default());
         self.walk(source, |line, role| {
             remainder.is_unended = line.ending.is_empty();
             match role {
                 Role::Event(place, stamp) => {
-                    open.close(visit)?;
-                    (open.line, open.place, open.stamp) = (Some(line.number), place, stamp);
+                    pending.close(visit)?;
+                    (pending.line, pending.place, pending.stamp) =
+                        (Some(line.number), place, stamp);
                 }
-                Role::Continuation if open.line.is_some() => open.text.push(b'\n'),
-                Role::Remark => return open.close(visit),
+                Role::Continuation if pending.line.is_some() => pending.text.push(b'\n'),
+                Role::Remark => return pending.close(visit),
                 Role::Continuation | Role::Other | Role::Unknown => {
                     remainder.other_lines += 1;
-                    return open.close(visit);
+                    return pending.close(visit);
                 }
             }
-            open.text.extend_from_slice(line.text);
-            if open.text.len() > MAX_EVENT_BYTES {
-                let error = anyhow!("one event is longer than {MAX_EVENT_BYTES} bytes");
-                return Err(error.context(Position::Line(line.number)));
+            pending.text.extend_from_slice(line.text);
+            if pending.text.len() > MAX_EVENT_BYTES {
+                let most_bytes = MAX_EVENT_BYTES;
+                return Err(TraceError::EventTooLong { most_bytes })
+                    .at(|| Place::Line(line.number));
             }
             Ok(())
         })?;
-        open.close(visit)?;
+        pending.close(visit)?;
         Ok(remainder)
     }
 
@@ -318,11 +314,15 @@ impl<D: Dialect> Format for Text<D> {
                     before = before.trim_ascii_end();
                 }
                 copy.extend_from_slice(before);
-                copy.extend(is_quoted.then_some(b'"'));
+                if is_quoted {
+                    copy.push(b'"');
+                }
                 rest = &line.text[place.end..];
                 let written = timing.rewrite(&stamp, &line.text[place], &mut copy);
-                written.with_context(|| Position::Line(line.number))?;
-                copy.extend(is_quoted.then_some(b'"'));
+                written.at(|| Place::Line(line.number))?;
+                if is_quoted {
+                    copy.push(b'"');
+                }
             }
             copy.extend_from_slice(rest);
             copy.extend_from_slice(line.ending);
@@ -336,7 +336,7 @@ impl<D: Dialect> Format for Text<D> {
     }
 
     fn cut(&self, bytes: &[u8]) -> Option<usize> {
-        if D::HAS_MEMORY {
+        if D::IS_STATEFUL {
             return None;
         }
         let feeds = memchr::memchr_iter(b'\n', bytes);

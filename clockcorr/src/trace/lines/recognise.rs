@@ -10,17 +10,17 @@ use super::{
     dmesg::Dmesg,
     ftrace::Ftrace,
     json::JsonLines,
-    log::{Beginning, Leading, Matched},
+    log::{Beginning, LeadingStamp, PatternLog},
     perf_script::PerfScript,
     wall::WallText,
 };
 use crate::{
-    base::{
-        Result,
-        error::{TraceError, untyped::bail},
-    },
+    base::{Result, error::TraceError},
     recording::delimited::BYTE_ORDER_MARK,
-    trace::{Locator, Options, format::Format},
+    trace::{
+        format::Format,
+        options::{Locator, Options},
+    },
     values::text::Column,
 };
 
@@ -35,7 +35,7 @@ pub fn recognise(
         Some(Locator::Key(key)) => return Ok(Box::new(Text(JsonLines::new(key, calendar)))),
         Some(Locator::Column(column)) => return Ok(Box::new(InColumn(column))),
         Some(Locator::Pattern(pattern)) => {
-            return Ok(Box::new(Text(Matched::new(pattern, calendar))));
+            return Ok(Box::new(Text(PatternLog::new(pattern, calendar))));
         }
         None => {}
     }
@@ -43,7 +43,7 @@ pub fn recognise(
     let mut above = Vec::new();
     for line in head.split(|byte| b"\r\n".contains(byte)) {
         if line.contains(&0) {
-            bail!("it is binary data of no known kind");
+            return Err(TraceError::UnknownBinary.into());
         }
         if line.trim_ascii().is_empty() {
             continue;
@@ -62,7 +62,7 @@ pub fn recognise(
     {
         return Ok(Box::new(Text(Ftrace)));
     }
-    bail!(TraceError::Unrecognised)
+    Err(TraceError::Unrecognised.into())
 }
 
 fn by_line(
@@ -90,7 +90,7 @@ fn by_line(
     if let Some(dialect) = PerfScript::recognise(line, above) {
         return Ok(Some(Box::new(Text(dialect))));
     }
-    Ok(match Leading::recognise(line, calendar)? {
+    Ok(match LeadingStamp::recognise(line, calendar)? {
         Some(Beginning::Log(dialect)) => Some(Box::new(Text(dialect))),
         Some(Beginning::Table) => Some(Box::new(InColumn(Column::Number(NonZeroUsize::MIN)))),
         None => None,

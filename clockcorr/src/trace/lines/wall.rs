@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::{
     Dialect, Role, after_spaces,
     calendar::Calendar,
-    run_of, unlike_the_others,
+    inconsistent_time, run_of,
     written::{Form, stamp_length},
 };
 use crate::{
@@ -111,7 +111,7 @@ impl WallText {
         // strace's summary, a packet's payload and a program's own output may begin with a number.
         if !Form::of(text).is_like(self.form) || decimals(text) != self.decimals {
             return match tool_of(line[place.end..].trim_ascii()) {
-                Some(_) => Err(unlike_the_others(line)),
+                Some(_) => Err(inconsistent_time(line)),
                 None => Ok(Some(Role::Other)),
             };
         }

@@ -10,7 +10,7 @@ use super::{
     Column, MAX_LINE_BYTES,
     cell::{CellReader, value_in},
     each_line,
-    find::{ColumnFinder, Position},
+    find::{ColumnFinder, ColumnPosition},
 };
 use crate::{
     base::{
@@ -90,7 +90,7 @@ struct Scanner {
     finder: ColumnFinder,
     values: CellReader,
     /// `None` until a line has shown the delimiter and the column.
-    position: Option<Position>,
+    position: Option<ColumnPosition>,
     cells: Splitter,
     /// The last line before that which has words in it and is no comment.
     header: Vec<u8>,
@@ -188,13 +188,13 @@ impl Scanner {
         Ok(Found::Nothing)
     }
 
-    fn use_position(&mut self, position: Position) {
+    fn use_position(&mut self, position: ColumnPosition) {
         self.position = Some(position);
         self.has_line_feeds = false;
         self.cells = self.finder.column.splitter(position.delimiter);
     }
 
-    fn begin_row(&mut self, position: Position) -> Result<Found> {
+    fn begin_row(&mut self, position: ColumnPosition) -> Result<Found> {
         let text = delimited::trimmed(&self.record);
         if text.is_empty() || delimited::is_hash_comment(text) {
             return Ok(Found::Nothing);
@@ -217,7 +217,7 @@ impl Scanner {
         self.read_row(position)
     }
 
-    fn read_row(&mut self, position: Position) -> Result<Found> {
+    fn read_row(&mut self, position: ColumnPosition) -> Result<Found> {
         if self.cells.is_open() {
             return Ok(Found::Unfinished);
         }
@@ -229,12 +229,9 @@ impl Scanner {
         }
     }
 
-    fn read_cell(&mut self, position: Position) -> Result<Found> {
+    fn read_cell(&mut self, position: ColumnPosition) -> Result<Found> {
         let Some(place) = value_in(&self.record, &self.cells, position.index) else {
-            return Err(TextError::MissingCell {
-                column: self.finder.column.to_string(),
-            }
-            .into());
+            return Err(self.missing_cell().into());
         };
         if place.is_empty() {
             return Ok(Found::Nothing);
@@ -246,7 +243,7 @@ impl Scanner {
 
     /// Whether the record is a header, which then holds from here on. Joined files repeat theirs,
     /// and what seemed the header may have been a title.
-    fn follow_header(&mut self, old: Position) -> bool {
+    fn follow_header(&mut self, old: ColumnPosition) -> bool {
         let Some(new) = self.finder.in_header(&self.record) else {
             return delimited::trimmed(&self.record) == self.header;
         };
@@ -259,14 +256,17 @@ impl Scanner {
         !is_message
     }
 
+    fn missing_cell(&self) -> TextError {
+        let column = self.finder.column.to_string();
+        TextError::MissingCell { column }
+    }
+
     fn finish(self) -> Result<()> {
         if self.end == RecordEnd::Unfinished {
             let problem = if self.cells.is_open() {
                 TextError::UnclosedQuote
             } else {
-                TextError::MissingCell {
-                    column: self.finder.column.to_string(),
-                }
+                self.missing_cell()
             };
             return Err(problem).at(|| Place::Line(self.first_line));
         }

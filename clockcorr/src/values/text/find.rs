@@ -31,13 +31,13 @@ impl Column {
 }
 
 impl FromStr for Column {
-    type Err = &'static str;
+    type Err = TextError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         match text.trim().parse() {
             Ok(number) => NonZeroUsize::new(number)
                 .map(Self::Number)
-                .ok_or("columns are numbered from 1"),
+                .ok_or(TextError::ColumnZero),
             Err(_) => Ok(Self::Heading(text.trim().to_owned())),
         }
     }
@@ -54,14 +54,14 @@ impl fmt::Display for Column {
 
 /// Where a column is.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub struct Position {
+pub struct ColumnPosition {
     pub delimiter: Delimiter,
     pub index: usize,
 }
 
 /// What the wanted column would hold, if a line had this delimiter.
 struct Guess {
-    position: Position,
+    position: ColumnPosition,
     /// The delimiter does not occur in the line.
     is_only_cell: bool,
     text: String,
@@ -84,7 +84,7 @@ impl ColumnFinder {
     }
 
     /// If the column has a heading and the line is a header with it. A header may be a `#` comment.
-    pub fn in_header(&mut self, line: &[u8]) -> Option<Position> {
+    pub fn in_header(&mut self, line: &[u8]) -> Option<ColumnPosition> {
         let Column::Heading(heading) = &self.column else {
             return None;
         };
@@ -108,7 +108,11 @@ impl ColumnFinder {
     /// If the column has a number and the line has a number there. One that is no timestamp counts
     /// too, so that it is refused and not taken for a heading. `header` is the last line of words
     /// before this one.
-    pub fn in_row(&mut self, line: &[u8], header: &[u8]) -> Result<Option<Position>, TextError> {
+    pub fn in_row(
+        &mut self,
+        line: &[u8],
+        header: &[u8],
+    ) -> Result<Option<ColumnPosition>, TextError> {
         let Column::Number(number) = self.column else {
             return Ok(None);
         };
@@ -123,7 +127,7 @@ impl ColumnFinder {
             let delimiter = cells.delimiter();
             let is_csv = delimiter != Delimiter::Blanks;
             if is_csv && cells.is_open() && cells.count() <= index && index < headings {
-                unfinished = Some(Position { delimiter, index });
+                unfinished = Some(ColumnPosition { delimiter, index });
             }
             if is_csv && cuts_a_quoted_cell(line, cells, index) {
                 continue;
@@ -168,7 +172,7 @@ impl ColumnFinder {
 fn guess(line: &[u8], cells: &Splitter, index: usize) -> Option<Guess> {
     let value = value_in(line, cells, index)?;
     Some(Guess {
-        position: Position {
+        position: ColumnPosition {
             delimiter: cells.delimiter(),
             index,
         },
