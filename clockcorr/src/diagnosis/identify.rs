@@ -1,4 +1,7 @@
-//! Which clock and unit a bare number could be in.
+//! Lists the clocks and units that a bare number could be a timestamp in, for `clockcorr identify`.
+//!
+//! Each clock of the recording is tried in each unit, and so is the raw counter. Results that no
+//! such clock could show are dropped, and the rest are ranked by their distance from the recording.
 
 use serde::Serialize;
 
@@ -20,28 +23,30 @@ const UNSET_TAI: &str =
     "that is TAI itself; the kernel's TAI offset is unset, so its CLOCK_TAI is not";
 const IN_NAMESPACE: &str = "that is inside the time namespace; convert takes times outside it";
 const SCALED: &str = "that is the counter scaled to time, from its own zero";
-/// Readings this close in distance, or within a factor of two, are equally likely.
+/// A candidate ties with the best one if `distance <= best + max(best, TIE)`.
 const TIE: Span = Span::SECOND;
 
+/// One clock and unit that the number could be in.
 #[derive(Clone, Debug, Serialize)]
 pub struct Candidate {
     pub clock: Clock,
     pub unit: &'static str,
     /// The wall time that it implies, if the model can tell.
     pub wall_ns: Option<Nanos>,
-    /// That of `wall_ns`.
+    /// The error of `wall_ns`.
     #[serde(flatten)]
     pub accuracy: Accuracy,
     /// How long before (negative) or after the recording it lies; zero within it.
     pub distance_ns: Span,
-    /// It is one of several best readings that cannot be told apart.
+    /// It is one of several best candidates that cannot be told apart.
     pub tied: bool,
     /// How it was read, where clock and unit do not say it all.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub note: Option<&'static str>,
 }
 
-/// The plausible readings of `billionths / 10^9`, the nearest to the recording first.
+/// Returns the plausible candidates for the number `billionths / 10^9`, the nearest to the
+/// recording first.
 pub fn candidates(evidence: &Evidence, billionths: i128) -> Vec<Candidate> {
     let mut converters = evidence.first_converters();
     // The RTC stamps nothing, and would tie with the wall clock.
@@ -91,7 +96,8 @@ pub fn candidates(evidence: &Evidence, billionths: i128) -> Vec<Candidate> {
     found
 }
 
-/// How far ahead of its model a clock may also be read, and by whom.
+/// Returns an offset by which some programs see `clock` ahead of the recorded values, and a note
+/// that tells the user why.
 fn known_shift(evidence: &Evidence, clock: Clock) -> Option<(Span, &'static str)> {
     let namespace = evidence.start.host.time_namespace;
     match clock {
@@ -102,11 +108,13 @@ fn known_shift(evidence: &Evidence, clock: Clock) -> Option<(Span, &'static str)
     }
 }
 
+/// Returns how far `value` lies after the range `(first, last)`, or before it if negative.
 fn distance((first, last): (i128, i128), value: i128) -> i128 {
     ranking::distance((first.min(last), last), (value, value))
 }
 
-/// A clock that starts at boot is not believed past twice its reading.
+/// A clock that starts at boot may be past the recording by at most `max(now_ns, one day)`, where
+/// `now_ns` is its last recorded value.
 fn is_plausible_since_boot(distance_ns: i128, now_ns: i128) -> bool {
     distance_ns <= now_ns.max(DAY)
 }
@@ -117,6 +125,7 @@ fn wall_time(converted: Option<Converted<Nanos>>) -> (Option<Nanos>, Accuracy) {
     })
 }
 
+/// Tries the number as a time on the converter's clock.
 fn as_time(
     converter: &Converter,
     realtime: Option<&Converter>,
@@ -146,6 +155,7 @@ fn as_time(
     })
 }
 
+/// Tries the number as ticks of the counter.
 fn as_counter(main: &Converter, realtime: Option<&Converter>, counter: Ticks) -> Option<Candidate> {
     let (span, ns_per_tick) = (
         main.span(Axis::Counter),
@@ -165,7 +175,7 @@ fn as_counter(main: &Converter, realtime: Option<&Converter>, counter: Ticks) ->
     })
 }
 
-/// Drivers and loggers divide the counter by its nominal frequency, and add no offset.
+/// Tries the number as `counter / nominal frequency`, which drivers and loggers use as a time.
 fn as_scaled_counter(
     evidence: &Evidence,
     main: &Converter,

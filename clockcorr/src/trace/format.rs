@@ -1,4 +1,7 @@
-//! What every kind of trace can do.
+//! The [`Format`] trait, which each kind of trace implements, and the types that it uses.
+//!
+//! A *stamp* is a timestamp as the trace writes it. To add a format, implement the trait (or
+//! `lines::Dialect`, for lines of text) and detect the format in `recognise`.
 
 use std::{fmt, io::Write, ops::Range};
 
@@ -34,16 +37,18 @@ impl fmt::Display for Position {
     }
 }
 
+/// One event of a trace.
 #[derive(Clone, Debug)]
 pub struct Event<'a> {
     pub stamp: Stamp,
-    /// Its lines as they are, or words for a binary event.
+    /// The event's lines as they are in the file, or a description if the format is binary.
     pub text: &'a [u8],
-    /// Where in the text the stamp is. Empty if it is not there.
+    /// The byte range of the stamp in `text`. It is empty if `text` has no stamp.
     pub place: Range<usize>,
 }
 
 impl<'a> Event<'a> {
+    /// Makes an event of a binary format, whose `text` is a description with no stamp in it.
     pub fn described(stamp: Stamp, text: &'a [u8]) -> Self {
         Self {
             stamp,
@@ -52,7 +57,7 @@ impl<'a> Event<'a> {
         }
     }
 
-    /// What follows the stamp and the marks that end it.
+    /// Returns the text after the stamp, without the punctuation and blanks that follow the stamp.
     pub fn body(&self) -> &'a [u8] {
         let rest = &self.text[self.place.end..];
         let is_mark = |byte: &&u8| b":],;|\" \t".contains(byte);
@@ -60,7 +65,7 @@ impl<'a> Event<'a> {
     }
 }
 
-/// A format adds the event's position to any error of this.
+/// The callback for each event. If it fails, the format adds the event's position to the error.
 pub type Visit<'a> = &'a mut dyn FnMut(Event) -> Result<()>;
 
 /// The clocks that a program can stamp events with, the commonest first.
@@ -74,20 +79,21 @@ pub const ANY_CLOCK: &[Clock] = &[
     Clock::Counter,
 ];
 
-/// How a format's stamps are to be read, where they do not say it themselves.
+/// The name of a format, and the clocks and unit to try for stamps that do not state their own.
 #[derive(Clone, Copy, Debug)]
 pub struct FormatInfo {
     pub name: &'static str,
-    /// The clock that the file names or its tool always uses, and a phrase that says so.
+    /// The clock that the file names or its tool always uses, and a phrase that tells the user why.
     pub usual: Option<(Clock, &'static str)>,
-    /// The clocks that it can be on otherwise.
+    /// The clocks to try if there is no usual clock, or if that one does not fit.
     pub clocks: &'static [Clock],
-    /// `None` if it could be any. Ticks are always tried in their own unit too.
+    /// The unit of the stamps, or `None` if it could be any. For the counter, ticks are tried too.
     pub unit: Option<TimeUnit>,
 }
 
 impl FormatInfo {
-    /// Those of a tool that stamps by the wall clock. A retimed copy may be on another.
+    /// Describes the output of a tool that uses the wall clock. A retimed copy may be on another
+    /// clock.
     pub const fn of_wall_clock(name: &'static str, unit: TimeUnit) -> Self {
         Self {
             name,
@@ -103,12 +109,12 @@ impl FormatInfo {
         }
     }
 
-    /// No text format has its times in whole nanoseconds.
+    /// Whether the format is binary. Only binary formats have nanoseconds as their fixed unit.
     pub fn is_binary(self) -> bool {
         self.unit == Some(TimeUnit::Nanoseconds)
     }
 
-    /// Those of a program's own log.
+    /// Describes a program's own log, which can be on any clock and in any unit.
     pub const fn of_log(name: &'static str) -> Self {
         Self {
             name,
@@ -119,37 +125,42 @@ impl FormatInfo {
     }
 }
 
-/// What a trace shows of the boot that it is from, apart from the range of its stamps.
+/// Whether a trace's content, apart from the range of its stamps, shows it to be from the recorded
+/// boot.
 pub enum BootMatch {
     Unknown,
     SameBoot,
-    /// With the sign of it.
+    /// The text tells the user what shows that the boot is another.
     OtherBoot(String),
 }
 
 /// What a text has besides its events.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Remainder {
-    /// The lines that are no event, no part of one and none of the format's own headings.
+    /// The number of lines that are neither part of an event nor one of the format's own headings.
     pub other_lines: u64,
-    /// Its last line has no line ending. An editor may save it so, or it may be cut off.
+    /// The last line has no line ending. An editor may have saved it so, or the file may be cut
+    /// off.
     pub is_unended: bool,
 }
 
+/// A kind of trace: how to list its events, and how to copy it with other timestamps.
 pub trait Format: Send + Sync {
     fn info(&self) -> FormatInfo;
 
-    /// In the order of the file.
+    /// Calls `visit` for each event, in the order of the file.
     fn events(&self, source: &Source, visit: Visit) -> Result<Remainder>;
 
+    /// Copies the trace to `sink`, with each stamp converted by `timing`.
     fn rewrite(&self, source: &Source, timing: &mut Timing, sink: &mut dyn Write) -> Result<()>;
 
-    /// The most that can be claimed for its stamps.
+    /// Says whether the error of a converted stamp can be bounded, only estimated, or neither.
     fn claim(&self) -> Claim {
         Claim::Bound
     }
 
-    /// Whether its lines tell of the machine's past, and some may be of a time that nothing tells.
+    /// Whether this is a kernel log. Such a log goes back to the boot, so a line that cannot be
+    /// converted is counted and does not fail the whole trace.
     fn is_kernel_log(&self) -> bool {
         false
     }
@@ -159,22 +170,26 @@ pub trait Format: Send + Sync {
         false
     }
 
-    /// The clock that the stamps which name theirs are on instead, if another version of its tool wrote it.
+    /// Returns a second possible clock for the stamps that state one, if that depends on the
+    /// version of the tool that wrote the trace.
     fn rival_clock(&self) -> Option<Clock> {
         None
     }
 
-    /// A place in some bytes from the middle of the trace, such that what comes before and what
-    /// comes after can be read apart, with the same events and the same copy as the whole.
+    /// Finds an offset in `bytes`, which come from the middle of the trace, at which the trace can
+    /// be split. Reading the two halves separately must give the same events and the same copy as
+    /// reading the whole.
     fn cut(&self, _bytes: &[u8]) -> Option<usize> {
         None
     }
 
+    /// Compares the trace's content with the recording, to tell whether both are of one boot.
     fn boot_match(&self, _source: &Source, _evidence: &Evidence) -> Result<BootMatch> {
         Ok(BootMatch::Unknown)
     }
 
-    /// Adds what one of Perfetto's own importers can read. Returns whether that is every event.
+    /// Adds to `archive` the events that Perfetto's own importers can read. Returns whether those
+    /// are all the events.
     fn import(
         &self,
         _source: &Source,

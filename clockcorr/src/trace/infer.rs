@@ -1,5 +1,8 @@
-//! Which clock a trace is on: the one that it or the user names, or else the one that puts its
-//! events inside the recording.
+//! Decides which clock and unit a trace's timestamps (stamps) are in.
+//!
+//! The clock is the one that the file or the user names, or else the one that puts the events
+//! inside the recording. A *reading* is a candidate clock and unit, and it *fits* if the range of
+//! the stamps, read that way, overlaps or nearly touches the recorded range of that clock.
 
 use super::{
     Trace,
@@ -18,22 +21,23 @@ use crate::{
     values::plausible::Covered,
 };
 
-/// A clock is inferred only if it puts the events this near to the recording.
+/// A clock is inferred only if it puts the events within this distance of the recording.
 const NEAR: Span = Span::SECOND;
-/// One that is known may put them this far. Beyond, a reboot may well lie between the two.
+/// A named clock may put the events this far from the recording. A longer gap could hide a reboot.
 const FARTHEST: Span = Span::from_secs(60);
-/// Two clocks that differ by more give different answers, even where the bounds are wider.
+/// Two clocks that differ by more than this (10 µs) disagree, even if the error bounds are wider.
 const SAME_ANSWER: Span = Span(10_000);
 
-/// What traces are converted by.
+/// The evidence that traces are converted with, and the range of each clock that it covers.
 pub struct Basis {
     pub evidence: Evidence,
     covered: Vec<Covered>,
-    /// It was sampled just now, and stands for all of this boot so far.
+    /// The evidence is a short sample taken just now, which stands for the whole boot so far.
     is_sampled_now: bool,
 }
 
 impl Basis {
+    /// Uses a recording or a log, which covers only the time that it spans.
     pub fn recorded(evidence: Evidence) -> Self {
         Self {
             covered: Covered::by_models(&evidence),
@@ -42,6 +46,8 @@ impl Basis {
         }
     }
 
+    /// Uses a short sample of this machine, which is taken to cover the time from the boot until
+    /// now.
     pub fn glanced(evidence: Evidence) -> Self {
         Self {
             covered: Covered::since_boot(&evidence),
@@ -60,14 +66,16 @@ impl Basis {
         }
     }
 
-    /// How far the stamps are after what is covered, or before it if negative.
+    /// Returns how far the stamps lie after the covered range, or before it if negative. Returns
+    /// `None` if the clock is not covered.
     fn distance_ns(&self, group: &Group, reading: TimeScale) -> Option<f64> {
         let covered = Covered::find(&self.covered, reading.clock)?;
         let Wanted { first, last, .. } = wanted(group, reading);
         Some(covered.range_distance_ns(first, last))
     }
 
-    /// Any small number is a time just after the boot, so in a glance that is no sign of a clock.
+    /// Whether the reading fits only the first 1% of the uptime. When the whole boot is covered,
+    /// any small number does that, so such a fit is no evidence for the clock.
     fn is_at_boot(&self, group: &Group, reading: TimeScale) -> bool {
         const PARTS_OF_UPTIME: i128 = 100;
         let is_early = |covered: &Covered| {
@@ -79,13 +87,14 @@ impl Basis {
     }
 
     fn is_within(&self, group: &Group, reading: TimeScale, reach: Span) -> bool {
-        // Nothing that has been read can have happened after a glance.
+        // The trace was read before the sample was taken, so no event can be later than the sample.
         let reach = if self.is_sampled_now { NEAR } else { reach };
         self.distance_ns(group, reading)
             .is_some_and(|ns| ns.abs() <= reach.as_f64())
     }
 }
 
+/// Returns the range of a group's stamps in one reading, in nanoseconds or ticks.
 fn wanted(group: &Group, reading: TimeScale) -> Wanted {
     Wanted {
         clock: reading.clock,
@@ -94,7 +103,7 @@ fn wanted(group: &Group, reading: TimeScale) -> Wanted {
     }
 }
 
-/// The ways in which the numbers could be times of one clock.
+/// Lists the units to try for one clock. For the counter, `Nanoseconds` stands for ticks.
 fn readings_on(clock: Clock, group: &Group, info: FormatInfo, given: Given) -> Vec<TimeScale> {
     let is_whole = group.decimals == 0;
     let is_counter = clock == Clock::Counter;
@@ -113,13 +122,13 @@ fn readings_on(clock: Clock, group: &Group, info: FormatInfo, given: Given) -> V
         .collect()
 }
 
-/// The judgement of one group of stamps.
+/// What is needed to decide the reading of one group of stamps.
 struct Inference<'a> {
     group: &'a Group,
     info: FormatInfo,
     given: Given,
     basis: &'a Basis,
-    /// The trace is to be taken for one of this boot, however far from the recording.
+    /// The trace is taken to be from the recorded boot, however far it lies from the recording.
     is_trusted: bool,
 }
 
@@ -131,6 +140,7 @@ impl Inference<'_> {
         }
     }
 
+    /// Returns the readings of `clock` that put the stamps within `reach` of the covered range.
     fn fitting(&self, clock: Clock, reach: Span) -> Vec<TimeScale> {
         let mut fitting = self.readings(clock);
         fitting.retain(|&reading| self.basis.is_within(self.group, reading, reach));
@@ -145,7 +155,7 @@ impl Inference<'_> {
         fitting
     }
 
-    /// The reading of a clock that is known. Only its unit is open.
+    /// Chooses the unit, where the clock is known.
     fn on_known_clock(&self, clock: Clock) -> Result<TimeScale> {
         let evidence = &self.basis.evidence;
         // A clock that was not sampled may still be in the logs.
@@ -168,7 +178,8 @@ impl Inference<'_> {
                 .unwrap_or(f64::MAX)
         };
         let readings = self.readings(clock);
-        // A whole number is nanoseconds and a fraction is seconds, unless something speaks against it.
+        // No unit fits. Prefer one that gives a date within ten years of the recording. Otherwise a
+        // whole number is nanoseconds, and a fraction is seconds.
         let plainest = if self.group.decimals > 0 {
             readings[readings.len() - 1]
         } else {
@@ -190,6 +201,7 @@ impl Inference<'_> {
         .into())
     }
 
+    /// Returns the readings that fit, on any of `clocks`. Fails if none fits, or if they disagree.
     fn among_clocks(&self, clocks: &[Clock]) -> Result<Vec<TimeScale>> {
         let evidence = &self.basis.evidence;
         let devices = evidence.start.devices.iter().map(|device| device.clock);
@@ -206,7 +218,8 @@ impl Inference<'_> {
         if fitting.iter().all(is_at_boot) {
             fitting.clear();
         }
-        // ftrace's default clock is near the others, so a fit does not show that it is not meant.
+        // ftrace's default clock is close to the other clocks that start at boot. If it was not
+        // measured and one of them fits, it remains a candidate.
         let is_unmeasured = evidence.model(Clock::TraceLocal).is_none();
         let is_since_boot = |reading: &TimeScale| {
             reading.clock != Clock::Counter && !reading.clock.can_be_stepped()
@@ -225,7 +238,8 @@ impl Inference<'_> {
         Ok(fitting)
     }
 
-    /// Whether two readings put both ends of the trace at the same moments, as far as can be told.
+    /// Whether two readings put the first and the last stamp at the same moments, within
+    /// `min(error bound, SAME_ANSWER)`.
     fn agree(&self, one: TimeScale, other: TimeScale) -> bool {
         let evidence = &self.basis.evidence;
         let Ok(route) = evidence.route(other.clock, one.clock, evidence.first_cpu()) else {
@@ -241,6 +255,7 @@ impl Inference<'_> {
         one.unit == other.unit && is_same(first) && is_same(last)
     }
 
+    /// Returns the possible readings, the chosen one first, and the reason for the user.
     fn decide(&self) -> Result<(Vec<TimeScale>, String)> {
         if let Some(stated) = self.group.reading {
             return Ok((
@@ -276,7 +291,8 @@ impl Inference<'_> {
 }
 
 impl Trace {
-    /// For each group of its stamps, their range in every reading that they may have.
+    /// Returns, for each group of stamps, its range in every reading that it may have. The caller
+    /// uses these to pick the recordings that cover the trace.
     pub fn wanted(&self, given: Given) -> Vec<Vec<Wanted>> {
         let info = self.format.info();
         let usual = info.usual.map(|(clock, _)| clock);
@@ -303,7 +319,8 @@ impl Trace {
         self.survey.groups.iter().map(ranges).collect()
     }
 
-    /// With `force`, no sign of another boot counts.
+    /// Decides the clock and unit of each group of stamps. With `force`, signs that the trace is
+    /// from another boot are ignored.
     pub fn decide(&self, given: Given, basis: &Basis, force: bool) -> Result<Vec<Decision>> {
         let (groups, info) = (&self.survey.groups, self.format.info());
         let rival = self.format.rival_clock();
@@ -317,7 +334,7 @@ impl Trace {
             let (stated, given) = (stated.clock, clock);
             return Err(InferenceError::OtherClock { stated, given }.into());
         }
-        // What a trace shows of its boot is in times of its own clock.
+        // `boot_match` compares times on the format's usual clock, so it cannot judge a retimed copy.
         let is_on_own_clock = given
             .clock
             .zip(info.usual)
@@ -332,7 +349,8 @@ impl Trace {
         }
         let mut decisions = Vec::new();
         for group in groups {
-            // Where a file's word is in doubt, the user either confirms it or overrules it.
+            // If the stated clock depends on the tool's version, the user's clock either confirms it
+            // (and then applies to that group alone) or overrules it.
             let (mut believed, mut given) = (*group, given);
             if rival.is_some() && given.clock.is_some() {
                 let is_stated = |own: &Group| own.reading.map(|own| own.clock) == given.clock;

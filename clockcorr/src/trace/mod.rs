@@ -1,7 +1,9 @@
-//! Other tools' files: what they say about time, and copies of them with other times.
+//! Reads traces, which are other tools' files of timestamped events, and copies them with their
+//! timestamps converted to another clock. A *stamp* is a timestamp as the trace writes it.
 //!
-//! A [`Trace`] is read at least twice. The first pass checks all of it and finds the range of its
-//! stamps, from which its clock is inferred. Only then is anything converted or written.
+//! A [`Trace`] is read at least twice. [`Trace::open`] checks the whole file and finds the range of
+//! its stamps. [`Trace::decide`] infers their clock from that range. Only then does a [`Timing`]
+//! convert them, for [`Trace::rewrite`] or for [`merge`].
 
 mod chrome;
 mod format;
@@ -42,16 +44,17 @@ use crate::{
     evidence::{Testimony, network::Origin},
 };
 
-/// A trace that has been read once, and found whole.
+/// A trace whose format is known, and which has been read to its end without an error.
 pub struct Trace {
     source: Source,
     format: Box<dyn Format>,
     survey: Survey,
-    /// Of a kernel log of several boots, the one that is read.
+    /// The boot that is read, counted from one, if the trace is a kernel log of several boots.
     pub boot: Option<usize>,
 }
 
 impl Trace {
+    /// Recognises the format, and makes the first pass over the file.
     pub fn open(source: &Source, options: &Options) -> Result<Self> {
         Self::read(source, options).at(|| Place::Input(source.name().to_owned()))
     }
@@ -97,7 +100,7 @@ impl Trace {
         self.survey.remainder
     }
 
-    /// Whether a copy of it is not for a terminal.
+    /// Whether the format is binary, so that a copy should not go to a terminal.
     pub fn is_binary(&self) -> bool {
         self.format.info().is_binary()
     }
@@ -106,13 +109,14 @@ impl Trace {
         self.format.can_hold_dates()
     }
 
-    /// Its bytes and its boot, if it is a kernel log with that log's own times.
+    /// Returns the source and the chosen boot if the trace is a kernel log, unless the user says
+    /// that it is on a clock other than the kernel log's own (as a retimed copy is).
     pub fn as_kernel_log(&self, given: Given) -> Option<(Source, Option<usize>)> {
         let has_own_times = given.clock.is_none_or(|clock| clock == Clock::Perf);
         (self.format.is_kernel_log() && has_own_times).then(|| (self.source.clone(), self.boot))
     }
 
-    /// Writes it again, with other times.
+    /// Copies the trace to `sink`, with each stamp converted by `timing`.
     pub fn rewrite(&self, timing: &mut Timing, sink: &mut dyn Write) -> Result<()> {
         let written = Parts::of(self.format.as_ref(), &self.source).and_then(|parts| match parts {
             Some(parts) => self.rewrite_parts(&parts, timing, sink),
@@ -121,16 +125,17 @@ impl Trace {
         written.at(|| Place::Input(self.name().to_owned()))
     }
 
+    /// Rewrites the parts on several threads, and writes the results in order.
     fn rewrite_parts(
         &self,
         parts: &Parts,
         timing: &mut Timing,
         sink: &mut dyn Write,
     ) -> Result<()> {
-        let unused = timing.clone();
+        let template = timing.clone();
         parts.map_in_parallel(
             |part| {
-                let mut own = unused.clone();
+                let mut own = template.clone();
                 let mut copy = Vec::with_capacity((2 * PART_BYTES).try_into().unwrap_or(0));
                 self.format.rewrite(part, &mut own, &mut copy)?;
                 Ok::<_, Error>((copy, own.tally))
@@ -152,6 +157,7 @@ impl Trace {
 
 // These are here so that `timing`, which every format imports, imports no format in turn.
 impl Timing {
+    /// Prepares to convert the stamps of `trace`, which comes from the machine `origin`.
     pub fn new(
         trace: &Trace,
         decisions: &[Decision],
@@ -167,7 +173,7 @@ impl Timing {
         Self::for_stamps(traits, decisions, origin, target)
     }
 
-    /// The trace's name, after its machine's if there are several.
+    /// Returns `MACHINE:TRACE` if there are several machines, and otherwise the trace's name.
     pub fn label_of(&self, trace: &Trace) -> String {
         match &self.machine {
             Some(machine) => format!("{}:{}", machine.name, trace.name()),

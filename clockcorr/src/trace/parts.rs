@@ -1,4 +1,5 @@
-//! Shares out a long trace among the CPUs, in parts that can each be read alone.
+//! Splits a long trace into parts that can each be read alone, and processes them on several
+//! threads.
 
 use std::{
     num::NonZero,
@@ -9,19 +10,20 @@ use std::{
 use super::{format::Format, source::Source};
 use crate::base::Result;
 
+/// The intended length of a part.
 pub const PART_BYTES: u64 = 2 << 20;
-/// How far a place to cut is looked for. With none, two parts stay one.
+/// How far to search for a place to split. If there is none, two parts stay joined.
 const SEARCH_BYTES: usize = 4 << 10;
-/// Each holds the results of two parts.
+/// This limits memory, as each thread holds the results of up to two parts.
 const MAX_THREADS: usize = 4;
 /// A longer part's result would take too much memory.
 const MAX_PART_BYTES: u64 = 3 * PART_BYTES;
 
-/// Two or more, which together are the whole trace.
+/// Two or more consecutive parts, which together are the whole trace.
 pub struct Parts(Vec<Source>);
 
 impl Parts {
-    /// `None` if it is short, or can only be read from the start.
+    /// Splits a trace. Returns `None` if it is short, or can only be read from the start.
     pub fn of(format: &dyn Format, source: &Source) -> Result<Option<Self>> {
         let Some(length) = source.plain_length()? else {
             return Ok(None);
@@ -41,9 +43,9 @@ impl Parts {
         Ok((parts.len() > 1).then_some(Self(parts)))
     }
 
-    /// Has `work` done on each part, and passes on the results in order.
+    /// Runs `work` on each part, and passes the results to `take` in the order of the file.
     ///
-    /// A position in an error of `work` counts from the start of its part.
+    /// A line number or an offset in an error from `work` counts from the start of its part.
     pub fn map_in_parallel<T: Send>(
         &self,
         work: impl Fn(&Source) -> T + Sync,

@@ -1,4 +1,5 @@
-//! Which kind of trace a file is, by its content.
+//! Recognises the format of a trace from its first bytes. A new format is added here, or in
+//! `lines::recognise` if it is lines of text.
 
 use std::io::Read;
 
@@ -14,16 +15,19 @@ use crate::{
     },
 };
 
-/// The first event must begin in so many bytes. `perf script --header -I` of a large machine fits.
+/// The first event must begin within this many bytes. That leaves room for the header that
+/// `perf script --header -I` prints on a large machine.
 const HEAD_BYTES: u64 = 1 << 20;
 
+/// Returns the format of `source`. For a kernel log, `only_boot` selects one boot, counted from
+/// one.
 pub fn recognise(
     source: &Source,
     options: &Options,
     only_boot: Option<usize>,
 ) -> Result<Box<dyn Format>> {
     let mut head = Vec::new();
-    // What goes wrong further on is found again in the first pass, which knows the position.
+    // A read error after the first byte is left to the first pass, which can say where it is.
     let read = source.reader()?.take(HEAD_BYTES).read_to_end(&mut head);
     if head.is_empty() {
         read?;
@@ -44,6 +48,8 @@ pub fn recognise(
     lines::recognise(&text, options, only_boot)
 }
 
+/// Recognises the binary formats, and refuses binary files that are known not to be readable
+/// traces.
 fn binary(source: &Source, head: &[u8]) -> Result<Option<Box<dyn Format>>> {
     const TRACE_CMD_MAGIC: &[u8] = b"\x17\x08\x44tracing";
     const CTF_MAGIC: &[u8] = b"\xc1\x1f\xfc\xc1";

@@ -1,4 +1,6 @@
-//! The bytes of a trace, which can be read again and again.
+//! The bytes of a trace, in a form that can be read many times and from several threads.
+//!
+//! A pipe is copied to a temporary file as it is read, and gzip is decompressed on each pass.
 
 use std::{
     fs::File,
@@ -16,13 +18,14 @@ use flate2::read::MultiGzDecoder;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 const READ_BYTES: usize = 1 << 16;
 
-/// Is told how many bytes have just been read.
+/// A callback that receives the number of bytes just read.
 pub type Progress = Arc<dyn Fn(u64) + Send + Sync>;
 
+/// A trace's file or pipe, or a part of it. Clones share the file.
 #[derive(Clone)]
 pub struct Source {
     shared: Arc<Shared>,
-    /// The bytes that belong to it. All do, unless it is a [`Self::part`].
+    /// The byte range to read. It is the whole file, unless this is a [`Self::part`].
     range: Range<u64>,
 }
 
@@ -30,16 +33,17 @@ struct Shared {
     name: String,
     path: Option<PathBuf>,
     modified: Option<SystemTime>,
-    /// The trace, or as much of a pipe as has been read.
+    /// The trace's file, or a temporary copy of what has been read from the pipe.
     file: File,
     extent: Mutex<Extent>,
     progress: Progress,
 }
 
 struct Extent {
-    /// A file that is still growing is read no further than it reached when it was opened.
+    /// The readable length of `file`. A file that is still growing is read only as far as it
+    /// reached when it was opened.
     length: u64,
-    /// The rest of a pipe.
+    /// The pipe, until its end has been read.
     unread: Option<File>,
 }
 
@@ -96,7 +100,7 @@ impl Source {
         self.shared.modified
     }
 
-    /// `None` for gzip, and for a pipe that has not ended.
+    /// Returns the length in bytes, or `None` for gzip and for a pipe that has not ended.
     pub fn plain_length(&self) -> io::Result<Option<u64>> {
         if self.is_gzip()? {
             return Ok(None);
@@ -109,14 +113,14 @@ impl Source {
         Ok(extent.unread.is_none().then_some(extent.length))
     }
 
-    /// Some bytes within its [`Self::plain_length`].
+    /// Reads `count` bytes at offset `at`. They must lie within [`Self::plain_length`].
     pub fn peek(&self, at: u64, count: usize) -> io::Result<Vec<u8>> {
         let mut bytes = vec![0; count];
         self.shared.file.read_exact_at(&mut bytes, at)?;
         Ok(bytes)
     }
 
-    /// Some bytes within its [`Self::plain_length`], to be read as if they were all.
+    /// Returns a source that reads only `range`, which must lie within [`Self::plain_length`].
     pub fn part(&self, range: Range<u64>) -> Self {
         Self {
             shared: Arc::clone(&self.shared),
@@ -138,7 +142,7 @@ impl Source {
         Ok(start == GZIP_MAGIC)
     }
 
-    /// From the start, and unpacked if it is gzip.
+    /// Returns a reader from the start, which decompresses gzip.
     pub fn reader(&self) -> io::Result<impl BufRead + '_> {
         let reader: Box<dyn Read> = if self.is_gzip()? {
             Box::new(MultiGzDecoder::new(self.stored()))
@@ -148,7 +152,8 @@ impl Source {
         Ok(BufReader::with_capacity(READ_BYTES, reader))
     }
 
-    /// For a format whose parts point at each other. Its position is shared with the other copies.
+    /// Returns all the bytes, decompressed, in a file that can seek. The file's offset may be
+    /// shared with other files that this returns, so seek before reading.
     pub fn seekable(&self) -> Result<File> {
         if self.is_gzip()? {
             let mut copy = temporary()?;
@@ -160,7 +165,7 @@ impl Source {
     }
 }
 
-/// One pass over the bytes as they are stored.
+/// One pass over the bytes, without decompressing them.
 struct Stored<'a> {
     shared: &'a Shared,
     position: u64,

@@ -1,4 +1,7 @@
-//! The way from the stamps of one reading to the target clock.
+//! Converts a trace's timestamps (stamps) from one clock and unit to the target clock.
+//!
+//! To a plain [`Route`] this adds the choice of CPU, the resolution of the stamp, and an answer for
+//! a stamp that lies at a jump of the clock.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -11,21 +14,26 @@ use crate::{
 
 #[derive(Clone)]
 pub enum Routes {
-    /// The stamps are on the target already.
+    /// The stamps are already on the target clock.
     None,
+    /// One route holds on every CPU.
     One(Route),
+    /// The CPUs' counters are out of step. The error is for a stamp whose CPU is unknown or has no
+    /// route.
     ByCpu(BTreeMap<u16, Route>, RouteError),
 }
 
-/// From one reading to the target.
+/// The conversion of stamps from one clock and unit to the target clock.
 #[derive(Clone)]
 pub struct StampRoute {
+    /// The clock and unit of the stamps.
     pub reading: TimeScale,
     pub routes: Routes,
-    /// One, for any clock but the counter.
+    /// Nanoseconds per tick if the stamps are on the counter, and otherwise 1.
     ns_per_step: f64,
+    /// Converts a stamp that could be on either side of a jump.
     crossing: Arc<Crossing>,
-    /// The most that the stamps themselves can claim.
+    /// Whether the format's stamps allow an error bound, only an estimate, or neither.
     claim: Claim,
 }
 
@@ -72,7 +80,8 @@ impl StampRoute {
         })
     }
 
-    /// Whether stamps that are in order from this one on stay so, but for the bounds.
+    /// Whether sorted stamps from `first` on are still sorted after conversion, to within their
+    /// error bounds.
     pub fn keeps_order_from(&self, first: Number) -> bool {
         match &self.routes {
             Routes::None => true,
@@ -83,6 +92,7 @@ impl StampRoute {
         }
     }
 
+    /// Converts a value. One at a jump is not refused, but gets an error that covers both sides.
     #[inline(always)]
     #[expect(
         clippy::inline_always,
@@ -97,6 +107,8 @@ impl StampRoute {
         }
     }
 
+    /// Converts a stamp, and adds its resolution to the error. `default_cpu` is for a stamp that
+    /// names no CPU.
     #[inline(always)]
     #[expect(
         clippy::inline_always,

@@ -1,4 +1,5 @@
-//! Stamps that no event of this boot can have, such as one that has lost a digit.
+//! Refuses a trace with a stray timestamp: one that no event of the recorded boot can have, for
+//! example because it has lost a digit.
 
 use super::{Trace, group::Decision};
 use crate::{
@@ -7,10 +8,11 @@ use crate::{
     values::plausible::{Covered, FARTHEST_NS},
 };
 
-/// The clocks start at different moments of a boot.
+/// A timestamp may be this long before the boot, since the clocks start at different moments.
 const BEFORE_BOOT: Span = Span::from_secs(60);
 
-/// Fails at the first such stamp. The trace is read again only if its survey shows that it has one.
+/// Fails if the least or the greatest timestamp of the decided group is before the boot, or ten
+/// years after the recording. Only then is the trace read again, to give the error a position.
 pub fn refuse(trace: &Trace, decision: &Decision, evidence: &Evidence) -> Result<()> {
     let Decision {
         group, readings, ..

@@ -1,4 +1,5 @@
-//! The first pass over a trace: it is whole, and these are its stamps.
+//! The first pass over a trace. It checks that the whole file can be read, counts the events, and
+//! finds the range of their timestamps (stamps).
 
 use std::cmp::{max_by_key, min_by_key};
 
@@ -10,13 +11,14 @@ use super::{
 };
 use crate::base::{Result, error::TraceError};
 
+/// What the first pass found.
 #[derive(Clone, Debug)]
 pub struct Survey {
-    /// Never empty.
+    /// The range of the stamps, for each clock that the file states. It is never empty.
     pub groups: Vec<Group>,
     pub events: u64,
     pub remainder: Remainder,
-    /// It has one group, and no stamp is less than the one before.
+    /// There is only one group, and no stamp is less than the one before it.
     pub is_in_order: bool,
 }
 
@@ -51,6 +53,7 @@ impl Survey {
         Ok(whole)
     }
 
+    /// Adds the survey of the next part of the file.
     fn append(&mut self, next: Self) {
         for group in next.groups {
             let Some(own) = self

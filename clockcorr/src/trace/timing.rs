@@ -1,4 +1,7 @@
-//! The stamps of one trace, converted.
+//! Converts the timestamps (stamps) of one trace to the target clock, and counts the results.
+//!
+//! Each format calls a [`Timing`] for every stamp that it rewrites. The `Timing` knows which clock
+//! each stamp is on, and in what unit and with how many decimals the result is written.
 
 use super::{
     group::Decision,
@@ -14,11 +17,11 @@ use crate::{
     evidence::{Evidence, network::Origin},
 };
 
-/// What traces are converted to.
+/// The clock that traces are converted to, and how the results are written.
 #[derive(Clone, Copy, Debug)]
 pub struct Target {
     pub clock: Clock,
-    /// For events that name no CPU, where the CPUs' counters are out of step.
+    /// The CPU to assume for events that name none, if the CPUs' counters are out of step.
     pub cpu: Option<u16>,
     /// Times are written to the nanosecond, however coarse they were.
     pub is_fine: bool,
@@ -26,22 +29,27 @@ pub struct Target {
     pub has_dates: bool,
 }
 
-/// What has been converted.
+/// How many events were converted in each less certain way, and the largest errors.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ConversionCounts {
+    /// Events outside the sampled range.
     pub extrapolated: u64,
+    /// Events where samples are missing or no fitted line holds, so the samples on each side are used.
     pub interpolated: u64,
+    /// Events that were placed by the system's logs, and not by samples.
     pub logged: u64,
+    /// Events that may be on either side of a jump, a step or a suspend.
     pub at_break: u64,
-    /// Lines of a kernel log that have no time.
+    /// Lines of a kernel log that got no time, because a break separates them from all evidence.
     pub cut_off: u64,
+    /// The largest error bound and the largest estimated error.
     pub widest: Widest,
-    /// The most that writing a result has moved it.
+    /// The most that rounding for the output has moved a result.
     pub rounding_ns: u64,
 }
 
 impl ConversionCounts {
-    /// Each result counts under one heading at most.
+    /// Counts a result, in at most one of the counters.
     #[inline]
     fn count(&mut self, routed: Routed) {
         self.widest.add(routed.accuracy());
@@ -67,14 +75,14 @@ impl ConversionCounts {
 /// Which of several machines a trace is from.
 #[derive(Clone, Debug)]
 pub struct MachineTag {
-    /// Counted from zero.
+    /// The machine's index, counted from zero.
     pub number: u32,
     pub name: String,
-    /// Its release.
+    /// The release of the machine's kernel.
     pub kernel: String,
 }
 
-/// x
+/// What conversion needs to know of a trace's format. See `Format` and `FormatInfo` for each field.
 #[derive(Clone, Copy)]
 pub(super) struct StampTraits {
     pub claim: Claim,
@@ -83,33 +91,36 @@ pub(super) struct StampTraits {
     pub is_kernel_log: bool,
 }
 
-/// For the stamps that say the same of their clock.
+/// How to convert and write one group of stamps.
 #[derive(Clone)]
 struct Plan {
+    /// The clock and unit that the file states for these stamps, by which a stamp finds its plan.
     stated: Option<TimeScale>,
     least: Number,
     route: StampRoute,
-    /// The other clocks that the stamps may be on. A bound holds whichever it is.
+    /// Routes from the other clocks that the stamps may be on. The error bound covers them all.
     rivals: Vec<StampRoute>,
-    /// How results are written.
+    /// The unit in which results are written, with `decimals` decimal places.
     unit: TimeUnit,
     decimals: i8,
 }
 
+/// The converter for the stamps of one trace.
 #[derive(Clone)]
 pub struct Timing {
     target: Target,
     target_ns_per_step: f64,
-    /// `None` if there is only one.
+    /// The trace's machine, or `None` if all traces are from one machine.
     pub machine: Option<MachineTag>,
     plans: Vec<Plan>,
-    /// From every clock that has a model, for a binary format.
+    /// Routes from every modelled clock. Only binary formats need them, for stamps outside events.
     other_routes: Vec<StampRoute>,
     first_cpu: Option<u16>,
-    /// From the target back to MONOTONIC, if a result must have occurred only once.
+    /// The route from the target to MONOTONIC, which detects times that the target showed twice. It
+    /// is set by [`Self::refuse_repeated_times`].
     to_monotonic: Option<Route>,
     is_kernel_log: bool,
-    /// Why the first of the lines that have no time has none.
+    /// The cause for the first line counted in [`ConversionCounts::cut_off`].
     pub first_cut_off: Option<String>,
     pub tally: ConversionCounts,
 }
@@ -181,7 +192,8 @@ impl Timing {
         })
     }
 
-    /// Refuses a time that the target showed twice: it would put events out of order.
+    /// From now on, refuses a result that the target clock showed twice, as after a step back. Such
+    /// a result would put merged events out of order.
     pub fn refuse_repeated_times(&mut self, evidence: &Evidence) -> Result<()> {
         let Target { clock, cpu, .. } = self.target;
         let can_go_back = clock.can_be_stepped() || clock == Clock::Counter;
@@ -196,7 +208,7 @@ impl Timing {
         self.target.clock
     }
 
-    /// The trace's machine, if there are several and it is not the first.
+    /// Returns the trace's machine, if there are several and it is not the first.
     pub fn further_machine(&self) -> Option<&MachineTag> {
         self.machine.as_ref().filter(|machine| machine.number > 0)
     }
@@ -209,14 +221,14 @@ impl Timing {
         self.target.is_fine
     }
 
-    /// Whether stamps that are in order stay so, but for the bounds.
+    /// Whether sorted stamps are still sorted after conversion, to within their error bounds.
     pub fn keeps_order(&self) -> bool {
         self.plans
             .iter()
             .all(|plan| plan.route.keeps_order_from(plan.least))
     }
 
-    /// Whether no stamp changes.
+    /// Whether every stamp would be written exactly as it is.
     pub fn is_idle(&self) -> bool {
         !self.target.is_fine
             && !self.target.has_dates
@@ -226,7 +238,8 @@ impl Timing {
                 .all(|plan| matches!(plan.route.routes, Routes::None))
     }
 
-    /// Whether a length of time must be written differently too.
+    /// Whether the results are in another unit than the stamps, so that durations must be rewritten
+    /// too.
     pub fn changes_unit(&self) -> bool {
         let is_counter = |clock| clock == Clock::Counter;
         self.plans.iter().any(|plan| {
@@ -243,7 +256,7 @@ impl Timing {
         }
     }
 
-    /// The bound or estimate includes the stamp's own resolution.
+    /// Converts and counts the stamp of an event. The error includes the stamp's own resolution.
     #[inline(always)]
     #[expect(
         clippy::inline_always,
@@ -278,7 +291,8 @@ impl Timing {
         Ok(routed)
     }
 
-    /// The same, but `None` for a line of a kernel log that a break parts from all evidence.
+    /// Like [`Self::convert`], but returns `None` for a line of a kernel log that a break separates
+    /// from all evidence.
     #[inline(always)]
     #[expect(
         clippy::inline_always,
@@ -291,6 +305,7 @@ impl Timing {
         }
     }
 
+    /// Counts a kernel log's line that was cut off. Returns any other error.
     #[cold]
     fn skip_if_cut_off(&mut self, error: Error) -> Result<()> {
         match error.root() {
@@ -303,7 +318,7 @@ impl Timing {
         }
     }
 
-    /// A result at another time, with a bound that still holds.
+    /// Changes a result to the time `to`, and widens its error by the distance moved.
     pub fn moved(&mut self, mut routed: Routed, to: Timestamp) -> Routed {
         let by_ns = round_up((to.0 - routed.value.0).abs() as f64 * self.target_ns_per_step);
         routed.value = to;
@@ -312,19 +327,19 @@ impl Timing {
         routed
     }
 
-    /// One, for any target but the counter.
+    /// Returns nanoseconds per tick if the target is the counter, and otherwise 1.
     pub fn target_ns_per_step(&self) -> f64 {
         self.target_ns_per_step
     }
 
-    /// The result, in the unit and with the decimals that the trace is to have.
+    /// Converts a stamp, and rounds it to the unit and the decimals of the output.
     #[inline]
     pub fn number(&mut self, stamp: &Stamp) -> Result<Number> {
         let &Plan { unit, decimals, .. } = self.plan(stamp)?;
         self.rounded(stamp, unit, decimals)
     }
 
-    /// The same with no decimals.
+    /// Converts a stamp, and rounds it to a whole number of the output's unit.
     pub fn whole_number(&mut self, stamp: &Stamp) -> Result<i128> {
         Ok(self.rounded(stamp, self.plan(stamp)?.unit, 0)?.digits)
     }
@@ -337,7 +352,8 @@ impl Timing {
         Ok(number)
     }
 
-    /// For a further time of one event: its bound counts, but it is not counted as an event.
+    /// Runs `convert` without counting events, for a second stamp of one event such as its end. The
+    /// error bounds and the rounding are still recorded.
     pub fn uncounted<T>(&mut self, convert: impl FnOnce(&mut Self) -> T) -> T {
         let counted = self.tally;
         let result = convert(self);
@@ -349,13 +365,15 @@ impl Timing {
         result
     }
 
+    /// Records that a result was moved by `ns` when it was written.
     #[inline]
     pub fn note_rounding(&mut self, ns: i128) {
         let ns = ns.unsigned_abs().try_into().unwrap_or(u64::MAX);
         self.tally.rounding_ns = self.tally.rounding_ns.max(ns);
     }
 
-    /// Appends what is to stand in place of a stamp that was written as `old`.
+    /// Appends to `text` the replacement for a stamp that was written as `old`. A line that was cut
+    /// off gets `?`.
     #[inline]
     pub fn rewrite(&mut self, stamp: &Stamp, old: &[u8], text: &mut Vec<u8>) -> Result<()> {
         let number = match self.number(stamp) {
@@ -375,18 +393,20 @@ impl Timing {
         Ok(())
     }
 
-    /// The result, for a format that has no negative times.
+    /// Converts a stamp to nanoseconds or ticks, for a format that has no negative times.
     pub fn unsigned(&mut self, stamp: &Stamp) -> Result<u64> {
         let routed = self.convert(stamp)?;
         self.as_unsigned(routed)
     }
 
-    /// The same for a stamp that is no event's, and so was not surveyed and is not counted.
+    /// Like [`Self::unsigned`], for a stamp outside any event. The first pass did not see such a
+    /// stamp, and it is not counted.
     pub fn aside(&self, stamp: &Stamp) -> Result<u64> {
         self.as_unsigned(self.convert_aside(stamp)?)
     }
 
-    /// Such a stamp in whole microseconds, where it is a sample's and so its bound counts.
+    /// Converts the stamp of a profile's sample to whole microseconds. It is not counted as an
+    /// event, but its error bound is recorded.
     pub fn sample_microseconds(&mut self, stamp: &Stamp) -> Result<i128> {
         let routed = self.convert_aside(stamp)?;
         let number = Number::nearest(routed.value.0, TimeUnit::Microseconds, 0);

@@ -1,4 +1,7 @@
-//! Whether a value can be meant as it was read, judged by how far it is from what was recorded.
+//! Catches a timestamp that was given with the wrong clock or unit, before it is converted.
+//!
+//! A value is judged by its distance from the range of its clock that the input (a recording, a
+//! table or a log) covers. If another unit or clock brings it much nearer, that one is suggested.
 
 use super::ranking;
 use crate::{
@@ -9,35 +12,40 @@ use crate::{
     evidence::Evidence,
 };
 
-/// No clock holds steady for this long, and a unit's factor puts a wall time farther away.
+/// A value more than ten years from the input is never plausible. No clock holds its rate for so
+/// long, and a wall time in the wrong unit is farther away than this.
 pub const FARTHEST_NS: f64 = 10.0 * 365.25 * 86_400.0 * SECOND as f64;
 /// Another unit fits if it brings the value this many times nearer.
 const MUCH_NEARER: f64 = 4.0;
-/// Another clock fits if the value is this near to its readings.
+/// Another clock fits only if it puts the value within 30 days of the input.
 const NEAR_NS: f64 = 30.0 * 86_400.0 * SECOND as f64;
+/// A value that is not far away is taken for a wall time only if that is within an hour of the
+/// input.
 const SAME_HOUR_NS: f64 = 3600.0 * SECOND as f64;
+/// The ratio between neighbouring units.
 const UNIT_FACTOR: f64 = 1000.0;
 
-/// The values of one clock that an input covers.
+/// The range of one clock that an input covers, in nanoseconds or ticks.
 #[derive(Clone, Copy, Debug)]
 pub struct Covered {
     pub clock: Clock,
     pub first: i128,
     pub last: i128,
-    /// One for any clock but the counter.
+    /// Nanoseconds per tick for the counter, and 1 for any other clock.
     pub ns_per_step: f64,
 }
 
-/// A value that is hardly meant.
+/// Why a value is unlikely to be in the clock and unit that it was read in.
 #[derive(Clone, Copy, Debug)]
 pub struct Implausible {
-    /// After the input if positive.
+    /// How far the value lies after the input, or before it if negative.
     pub distance_ns: f64,
-    /// The clock and unit in which it would be near.
+    /// A clock and unit in which the value would be near the input. The counter has no unit.
     pub fits: Option<(Clock, Option<TimeUnit>)>,
 }
 
 impl Covered {
+    /// Returns the range of each clock that the evidence has samples or log lines for.
     pub fn by_models(evidence: &Evidence) -> Vec<Self> {
         let mut all: Vec<Self> = Vec::new();
         for model in &evidence.models {
@@ -68,7 +76,7 @@ impl Covered {
         all
     }
 
-    /// The same, from the boot on: all that a look at this machine can stand for.
+    /// Like [`Self::by_models`], but each range starts at the boot.
     pub fn since_boot(evidence: &Evidence) -> Vec<Self> {
         let mut all = Self::by_models(evidence);
         let is_uptime =
@@ -92,6 +100,7 @@ impl Covered {
         all.iter().copied().find(|covered| covered.clock == clock)
     }
 
+    /// Extends the range of `clock` in `all` to include `value`, adding the clock if it is new.
     pub fn include(all: &mut Vec<Self>, clock: Clock, value: i128, ns_per_step: f64) {
         match all.iter_mut().find(|known| known.clock == clock) {
             Some(known) => {
@@ -106,16 +115,17 @@ impl Covered {
         }
     }
 
-    /// After what is covered, or before it if negative.
+    /// Returns how far `value` lies after the range, or before it if negative.
     pub fn distance_ns(&self, value: i128) -> f64 {
         self.range_distance_ns(value, value)
     }
 
+    /// Returns how far all of `first..=last` lies after the range, or before it if negative.
     pub fn range_distance_ns(&self, first: i128, last: i128) -> f64 {
         ranking::distance((self.first, self.last), (first, last)) as f64 * self.ns_per_step
     }
 
-    /// The unit in which the number that was typed comes nearest to this clock, and how near.
+    /// Returns the unit that brings the typed number nearest to the range, and that distance in ns.
     fn nearest(&self, typed: Typed) -> (Option<TimeUnit>, f64) {
         let read_in_ns = typed.unit.map_or(1, TimeUnit::ns);
         ranking::interpretations(self.clock, typed.value.0, read_in_ns)
@@ -125,22 +135,22 @@ impl Covered {
     }
 }
 
-/// Completes the counter's values that have only 56 bits, as those in Intel PT's TSC packets do.
-/// At 3 GHz the counter passes that after 278 days.
+/// Restores the top byte of counter values that have only 56 bits, as in Intel PT's TSC packets. At
+/// 3 GHz the counter passes 2^56 after 278 days.
 #[derive(Clone, Copy, Debug)]
 pub struct TopByte(Covered);
 
 impl TopByte {
     const LOW_56_BITS: u64 = (1 << 56) - 1;
 
-    /// `None` unless the values are a counter's that has passed 56 bits.
+    /// Returns `None` unless `clock` is the counter, and the input has values of more than 56 bits.
     pub fn of(clock: Clock, all: &[Covered]) -> Option<Self> {
         let counter = Covered::find(all, Clock::Counter)?;
         (clock == Clock::Counter && counter.last > Self::LOW_56_BITS.into())
             .then_some(Self(counter))
     }
 
-    /// The whole value, if that is within a day of the input and this one is not.
+    /// Returns the 64-bit value, if that is within a day of the input and `value` itself is not.
     #[inline]
     pub fn restore(self, value: Timestamp) -> Option<Timestamp> {
         let is_near = |value| self.0.distance_ns(value).abs() < Span::from_secs(86_400).as_f64();
@@ -163,7 +173,7 @@ pub struct Plausibility {
 }
 
 impl Plausibility {
-    /// `None` if the input covers no values of the clock.
+    /// Returns `None` if the input covers no values of the clock.
     pub fn new(clock: Clock, all: Vec<Covered>, is_unit_stated: bool) -> Option<Self> {
         Some(Self {
             own: Covered::find(&all, clock)?,
@@ -172,6 +182,7 @@ impl Plausibility {
         })
     }
 
+    /// Returns why a value is implausible, or `None` if it is plausible.
     #[inline]
     pub fn doubt(&self, typed: Typed) -> Option<Implausible> {
         if (self.own.first..=self.own.last).contains(&typed.value.0) {
@@ -187,7 +198,8 @@ impl Plausibility {
             return None;
         }
         let (unit, nearest_ns) = self.own.nearest(typed);
-        // Any number is near an input that begins at zero, in a unit that is fine enough.
+        // In a fine enough unit, any number is near a range that begins at zero. So a finer unit
+        // is suggested only if the range begins well after zero, and the value is 100 times its end.
         let (first, last) = (self.own.first as f64, self.own.last as f64);
         let is_finer_unit_credible = first > last / UNIT_FACTOR
             && distance_ns > last * UNIT_FACTOR / 10.0
@@ -206,7 +218,9 @@ impl Plausibility {
         Some(Implausible { distance_ns, fits })
     }
 
-    /// A wall time in a coarse unit is a small number, and next to none that is not one comes near.
+    /// Returns REALTIME and a unit, if the number in another unit is a wall time within an hour of
+    /// the input. Seconds since 1970 look like a small uptime in nanoseconds, but rarely match by
+    /// chance.
     fn as_wall_time(&self, typed: Typed) -> Option<(Clock, Option<TimeUnit>)> {
         let wall = Covered::find(&self.all, Clock::Realtime)?;
         let (unit, distance_ns) = wall.nearest(typed);
@@ -214,6 +228,8 @@ impl Plausibility {
         (is_date && unit != typed.unit && distance_ns < SAME_HOUR_NS).then_some((wall.clock, unit))
     }
 
+    /// Returns the clock and unit that bring a far value nearest to the input, if any brings it
+    /// near.
     fn other_clock(&self, typed: Typed) -> Option<(Clock, Option<TimeUnit>)> {
         let mut near = Vec::new();
         for covered in &self.all {

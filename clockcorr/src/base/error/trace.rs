@@ -1,4 +1,4 @@
-//! Why a trace cannot be read, or put on a clock.
+//! Why a trace (another tool's file of timestamped events) cannot be read, or put on a clock.
 
 use super::Error;
 use crate::base::{Clock, TimeScale, Timestamp, escape::quoted, units};
@@ -85,6 +85,9 @@ pub enum TraceError {
 }
 
 /// Why the clock of a trace could not be decided.
+///
+/// A `basis` names what the trace was compared with, such as "the recording". A `distance_ns` is
+/// negative if the events lie before that, and positive if they lie after it.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum InferenceError {
@@ -122,6 +125,7 @@ fn side(distance_ns: f64) -> &'static str {
     if distance_ns < 0.0 { "before" } else { "after" }
 }
 
+/// Lists clocks with commas between them. Their units are named only if they differ.
 pub(crate) fn listed(readings: &[TimeScale]) -> String {
     let has_one_unit = readings
         .iter()

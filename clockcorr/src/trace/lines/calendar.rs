@@ -1,4 +1,7 @@
-//! A stamp that may be a number, a date or a time of day.
+//! Parses a timestamp in a log, which may be a number, a date and time, or a time of day alone.
+//!
+//! A time of day gets its date from the recording for the first line, and from the line before for
+//! each later one.
 
 use std::fmt::Display;
 
@@ -21,12 +24,13 @@ use crate::{
 /// A trace may begin this long before the recording.
 const LEAD: Span = Span::from_secs(60);
 
-/// Times without a zone are taken to be in this machine's.
+/// The parser for the timestamps of one log. Times without a zone are in this machine's zone.
 #[derive(Clone)]
 pub struct Calendar {
     zone: TimeZone,
+    /// The range of wall times in which the first time of day is looked for.
     day: Option<Interval<Nanos>>,
-    /// The latest time of day that was read. The next is the one nearest to it.
+    /// The moment of the previous time of day. The next gets the date that puts it nearest to this.
     latest: Option<Timestamp>,
 }
 
@@ -41,6 +45,7 @@ fn out_of_range(error: jiff::Error) -> Error {
     TraceError::DateOutOfRange { cause }.into()
 }
 
+/// Applies the AM or PM of `suffix`, if it has one.
 fn in_24_hours(time: civil::Time, suffix: &Suffix) -> Result<civil::Time> {
     let Some(is_afternoon) = suffix.is_afternoon else {
         return Ok(time);
@@ -49,6 +54,8 @@ fn in_24_hours(time: civil::Time, suffix: &Suffix) -> Result<civil::Time> {
     time.with().hour(hour).build().map_err(out_of_range)
 }
 
+/// Returns the earlier and the later meaning of a local time. They differ only at a change of
+/// offset, as in the hour that occurs twice when summer time ends.
 fn both_moments(local: AmbiguousTimestamp) -> Result<[Timestamp; 2]> {
     let earlier = local.earlier().map_err(out_of_range)?;
     Ok([earlier, local.later().map_err(out_of_range)?])
@@ -63,7 +70,8 @@ impl Calendar {
         }
     }
 
-    /// `None` if the text is not meant as a time.
+    /// Parses a timestamp. Returns `None` if it is no number, and does not begin like a date or a
+    /// time of day.
     pub fn read(&mut self, stamp: &[u8]) -> Result<Option<Stamp>> {
         let form = Form::of(stamp);
         if let Form::Number(_) = form {
@@ -102,7 +110,7 @@ impl Calendar {
         }))
     }
 
-    /// Whether a zone, if there is one, is this machine's at that moment.
+    /// Whether `zone` is absent, or is this machine's zone at `moment`.
     fn is_local(&self, moment: Timestamp, zone: Option<Zone>) -> bool {
         match zone {
             None => true,
@@ -140,12 +148,13 @@ impl Calendar {
         Ok(all)
     }
 
+    /// Gives a time of day the date that puts it nearest to the previous timestamp.
     fn on_its_day(&mut self, time: civil::Time) -> Result<Timestamp> {
         let near = match self.latest {
             Some(latest) => latest,
             None => self.first_on_its_day(time)?,
         };
-        // Nearly every stamp is a moment from the one before.
+        // Fast path: nearly every timestamp is within minutes of the one before.
         let step = self.zone.to_datetime(near).time().duration_until(time);
         let guess = near.checked_add(step).map_err(out_of_range)?;
         let moment = if step.abs() < SignedDuration::from_mins(10)
@@ -161,6 +170,8 @@ impl Calendar {
         Ok(moment)
     }
 
+    /// Returns a moment near the log's first time of day: its only occurrence in `self.day`, or the
+    /// middle of `self.day` if it has none there.
     fn first_on_its_day(&self, time: civil::Time) -> Result<Timestamp> {
         let day = self.day.ok_or(TraceError::NeedsDay)?;
         let middle = Timestamp::from_nanosecond(day.middle().0.into()).map_err(out_of_range)?;

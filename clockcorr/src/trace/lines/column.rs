@@ -1,4 +1,5 @@
-//! A CSV file or a log with its stamps in one column.
+//! The trace format of a CSV file or a log that has its timestamps in one column. Finding and
+//! parsing the column is left to `values::text`.
 
 use std::{
     io::{self, Write},
@@ -21,11 +22,12 @@ use crate::{
 
 pub struct InColumn(pub Column);
 
-/// `typed` has the cell's number in billionths, or its date in nanoseconds.
+/// Makes a stamp with as many decimals as `cell` has. `typed` holds the cell's number times 10^9,
+/// or its date in nanoseconds.
 fn stamp(cell: &[u8], typed: Typed) -> Stamp {
     let decimals = match &cell.split(|&byte| byte == b'.').collect::<Vec<_>>()[..] {
         [_, fraction] => super::run_of(fraction, u8::is_ascii_digit),
-        // More points than one are between thousands.
+        // Several points are thousands separators.
         _ => 0,
     };
     let number = Number::from_billionths(typed.value.0, decimals.try_into().unwrap_or(i8::MAX));
@@ -36,6 +38,8 @@ fn stamp(cell: &[u8], typed: Typed) -> Stamp {
 }
 
 impl InColumn {
+    /// Calls `take` with each record, the byte range and the value of its stamp if it has one, and
+    /// the buffer that goes to `sink`.
     fn walk(
         &self,
         source: &Source,

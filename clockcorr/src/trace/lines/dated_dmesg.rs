@@ -1,7 +1,8 @@
 //! The kernel's log as `dmesg -T` and `dmesg --time-format iso` print it.
 //!
-//! dmesg adds each line's time to the time of the boot as it seems at present. Any suspend, step or
-//! steering since a line was logged makes its date wrong by as much, so nothing is known of the error.
+//! dmesg computes each date as `wall time now - uptime now + the line's time since boot`. Any
+//! suspend, step or slew since the line was logged makes the date wrong by that much, so the error
+//! is unknown.
 
 use super::{Dialect, Role, calendar::Calendar, lossy_text};
 use crate::{

@@ -1,4 +1,5 @@
-//! The kernel's log, as `dmesg` and a console print it: `[    5.123456] MESSAGE`.
+//! The kernel's log, as `dmesg` and a console print it: `[    5.123456] MESSAGE`. The output of
+//! `journalctl -o short-monotonic` has the same layout, and is read here too.
 
 use super::{Dialect, Role, after_spaces, run_of};
 use crate::{
@@ -15,6 +16,7 @@ use crate::{
     },
 };
 
+/// The clock and unit of the kernel's own lines.
 const LOG_SECONDS: TimeScale = TimeScale {
     clock: Clock::Perf,
     unit: TimeUnit::Seconds,
@@ -22,17 +24,18 @@ const LOG_SECONDS: TimeScale = TimeScale {
 
 #[derive(Clone)]
 pub struct Dmesg {
-    /// `journalctl -o short-monotonic` looks the same, but has a host's name after the time.
+    /// The log is from `journalctl`, which prints a host name after the time.
     is_journal: bool,
     /// The journal has not started yet, so programs too write to the kernel's log.
     is_booting: bool,
-    /// Of a log of several boots, the one whose lines are events.
+    /// In a log of several boots, the boot whose lines count as events.
     only_boot: Option<usize>,
-    /// The number of the present one, and what tells when the next begins.
+    /// The number of the current boot, counted from one, and the reader that detects the next boot.
     boot: (usize, kernel::Reader),
 }
 
-/// Where the bracket opens, after the level that `dmesg -r` or `-x` puts first, or after syslog's own words.
+/// Finds the `[` before the time. It begins the line, or follows the level that `dmesg -r` or `-x`
+/// prints, or syslog's prefix.
 fn opening(line: &[u8]) -> Option<usize> {
     let open = memchr::memchr(b'[', line)?;
     let prefix = &line[..open];
@@ -46,7 +49,8 @@ fn opening(line: &[u8]) -> Option<usize> {
     (open == 0 || is_raw || is_decoded || is_syslogs(prefix)).then_some(open)
 }
 
-/// `Jan  2 09:16:57 host kernel: `, as in `kern.log`. A line that begins with a whole date is read by that.
+/// Whether a prefix is like `Jan  2 09:16:57 host kernel: `, as in `kern.log`. A line that begins
+/// with a numeric date is left to the dialects that read dates.
 fn is_syslogs(prefix: &[u8]) -> bool {
     prefix.ends_with(kernel::SENDER.as_bytes()) && prefix[0].is_ascii_alphabetic()
 }
@@ -60,7 +64,8 @@ fn event(line: &[u8]) -> Option<Role> {
     is_closed.then_some(Role::Event(at..at + length, Stamp::bare(number)))
 }
 
-/// The two words after the bracket that closes at `end`. In a journal they are the host and the sender.
+/// Returns the two words after the bracket that closes at `end`. In a journal they are the host and
+/// the sender.
 fn words_after(line: &[u8], end: usize) -> [&[u8]; 2] {
     let mut words = line[end..].split(|&byte| byte == b' ').skip(1);
     [(); 2].map(|()| words.next().unwrap_or_default())
@@ -87,7 +92,7 @@ impl Dmesg {
 impl Dialect for Dmesg {
     const IS_KERNEL_LOG: bool = true;
 
-    /// From systemd 256 on, a line of the kernel's has the time at which the journal took it in.
+    /// From systemd 256 on, a kernel line has the MONOTONIC time at which the journal received it.
     fn rival_clock(&self) -> Option<Clock> {
         self.is_journal.then_some(Clock::Monotonic)
     }
@@ -121,7 +126,7 @@ impl Dialect for Dmesg {
         }
         Ok(match event(line) {
             Some(Role::Event(place, mut stamp)) if self.is_journal => {
-                // A copy that was put on the wall clock has all its lines on that.
+                // Ten digits of seconds mean a copy that was retimed to the wall clock.
                 let is_since_boot = place.len() < "1000000000.000000".len();
                 let [_, sender] = words_after(line, place.end);
                 self.is_booting |= stamp.number.digits == 0;
@@ -140,10 +145,11 @@ impl Dialect for Dmesg {
         })
     }
 
-    /// A recording keeps the kernel's lines about clocks. No two boots log them at the same times.
+    /// Compares the kernel's lines about clocks, which a recording keeps, with the same lines in
+    /// this log. No two boots log them at the same times.
     fn boot_match(format: &dyn Format, source: &Source, evidence: &Evidence) -> Result<BootMatch> {
         let recorded = &evidence.log_lines;
-        // For each of those, the time in this log that is nearest to its own.
+        // For each recorded line, the time of the nearest line in this log with the same text.
         let mut found: Vec<Option<Nanos>> = vec![None; recorded.len()];
         let mut span: Option<Interval<Nanos>> = None;
         if format.rival_clock().is_some() {

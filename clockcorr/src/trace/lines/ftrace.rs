@@ -28,12 +28,14 @@ const NAME_WIDTH: usize = 16;
 #[derive(Clone)]
 pub struct Ftrace;
 
+/// The fields of a line up to its time. Positions are byte offsets in the line.
 struct Head {
     /// Where the hyphen before the PID is.
     name_end: usize,
-    /// Just after the CPU's bracket.
+    /// The offset just after the `]` of the CPU.
     cpu_end: usize,
     cpu: Number,
+    /// Where the time is.
     place: Range<usize>,
     time: Number,
 }
@@ -47,7 +49,7 @@ fn event(place: Range<usize>, time: Number, cpu: Number) -> Role {
     Role::Event(place, stamp)
 }
 
-/// Where the name ends, in what comes before the CPU.
+/// Finds the hyphen between the task's name and its PID, in the text before `[CPU]`.
 #[inline(always)]
 fn name_end(before: &[u8]) -> Option<usize> {
     let mut rest = before.strip_suffix(b" ")?.trim_ascii_end();
@@ -63,14 +65,14 @@ fn name_end(before: &[u8]) -> Option<usize> {
     (digits > 0 && rest[hyphen] == b'-').then_some(hyphen)
 }
 
-/// A number and a colon.
+/// Parses a number at `at` that is followed by a colon.
 #[inline(always)]
 fn time_at(line: &[u8], at: usize) -> Option<(Range<usize>, Number)> {
     let (number, length) = Number::leading(&line[at..])?;
     (line.get(at + length) == Some(&b':')).then_some((at..at + length, number))
 }
 
-/// If the CPU's bracket opens at `open`.
+/// Parses the head of a line, assuming that the `[` of the CPU is at `open`.
 #[inline(always)]
 fn head_at(line: &[u8], open: usize) -> Option<Head> {
     let (cpu, digits) = Number::leading(&line[open + 1..])?;
@@ -104,7 +106,8 @@ fn head(line: &[u8]) -> Option<Head> {
     }
 }
 
-/// A task can give itself a name with a bracket, or one that reads like the start of a line.
+/// Tries every `[` in the line. A task can give itself a name with a bracket in it, or a name that
+/// looks like a whole head.
 #[cold]
 fn head_after_odd_name(line: &[u8]) -> Option<Head> {
     let mut heads = memchr::memchr_iter(b'[', line).filter_map(|open| head_at(line, open));
@@ -117,7 +120,7 @@ fn head_after_odd_name(line: &[u8]) -> Option<Head> {
     Some(first)
 }
 
-/// `TIME |  CPU) ...`, of the function graph tracer with the option `funcgraph-abstime`.
+/// Parses `TIME |  CPU) ...`, which the function graph tracer prints with `funcgraph-abstime`.
 fn graph_head(line: &[u8]) -> Option<Role> {
     let at = after_spaces(line, 0);
     let (number, length) = Number::leading(&line[at..])?;
@@ -163,7 +166,7 @@ impl Dialect for Ftrace {
         } else if text.starts_with(b"=>") {
             Role::Continuation
         } else if line.starts_with(b"CPU:") {
-            // It tells of lost events.
+            // `CPU:0 [LOST 12 EVENTS]`
             Role::Other
         } else if REMARKS
             .iter()
@@ -183,7 +186,8 @@ impl Dialect for Ftrace {
     ) -> Result<()> {
         let machine = timing.further_machine().cloned();
         let number = machine.as_ref().map_or(0, |machine| machine.number);
-        // Two accounts of one CPU's switches contradict each other, if only by a nanosecond.
+        // Only one trace of a machine may give its context switches. Two would contradict each other,
+        // if only by a nanosecond.
         let takes_scheduler = !archive.with_scheduler.contains(&number);
         let mut has_scheduler = false;
         let (extension, header) = match &machine {
@@ -220,6 +224,7 @@ impl Dialect for Ftrace {
     }
 }
 
+/// Builds an event's line for Perfetto's systrace importer. `time` is in nanoseconds.
 fn for_importer(head: &[u8], time: u64, body: &[u8]) -> Vec<u8> {
     // The importer takes the first digits of the time for flags, where there are none.
     let mut line = [head, b" .... "].concat();
@@ -228,7 +233,7 @@ fn for_importer(head: &[u8], time: u64, body: &[u8]) -> Vec<u8> {
     line
 }
 
-/// In the start of a line, up to its CPU.
+/// Parses the PID in `head`, which is a line up to and including `[CPU]`.
 fn pid_in(head: &[u8]) -> Option<u32> {
     let hyphen = name_end(&head[..memchr::memrchr(b'[', head)?])?;
     Number::leading(&head[hyphen + 1..])?
@@ -238,8 +243,8 @@ fn pid_in(head: &[u8]) -> Option<u32> {
         .ok()
 }
 
-/// For an event that Perfetto makes more of than a mark: its line up to the CPU, what follows the
-/// time, and whether it is the scheduler's.
+/// Selects the events that Perfetto draws as scheduling, slices or counters. Returns the line up to
+/// and including `[CPU]`, the text after the time, and whether it is a scheduler event.
 fn importable<'a>(event: &Event<'a>) -> Option<(&'a [u8], &'a [u8], bool)> {
     // trace-cmd words some events differently, unless it is given -N.
     const SCHEDULER: [(&str, &str); 4] = [

@@ -1,4 +1,4 @@
-//! JSON lines: an object on each line, with its stamp under one key.
+//! The trace format of JSON lines: one object on each line, with its timestamp under a fixed key.
 
 use super::{Dialect, Role, calendar::Calendar, lossy_text};
 use crate::{
@@ -6,7 +6,7 @@ use crate::{
     trace::{chrome::Object, format::FormatInfo},
 };
 
-/// An object that has just one of these needs no key to be given.
+/// If the first object has exactly one of these keys, the user need not name the key.
 const USUAL_KEYS: [&str; 12] = [
     "ts",
     "t",
@@ -33,6 +33,7 @@ impl JsonLines {
         Self { key, calendar }
     }
 
+    /// Returns `None` if the line is no JSON object, and fails if its key for the time is unclear.
     pub fn recognise(line: &[u8], calendar: &Calendar) -> Result<Option<Self>> {
         let Ok(object) = Object::parse(line) else {
             return Ok(None);

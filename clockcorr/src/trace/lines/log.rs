@@ -1,4 +1,5 @@
-//! Any other log: its stamps begin its lines, or a pattern finds them.
+//! Logs of no known tool. Either each event's line begins with its timestamp (stamp), or the user
+//! gives a regular expression that finds the stamp.
 
 use std::ops::Range;
 
@@ -15,18 +16,20 @@ use crate::{
     trace::format::FormatInfo,
 };
 
-/// A title may begin with a count, but seldom with one as long as this.
+/// A leading number with fewer characters than this may be a count, as in a title.
 const SHORTEST_STAMP: usize = 6;
 
+/// A log whose events begin with a stamp.
 #[derive(Clone)]
 pub struct LeadingStamp {
     calendar: Calendar,
-    /// That of the latest stamp.
+    /// The form of the previous stamp.
     form: Form,
-    /// The first event's.
+    /// The tab or bracket that the first event's line begins with, if any.
     lead: Option<u8>,
 }
 
+/// Finds the stamp at the start of a line, after any blanks and an opening bracket or quote.
 fn place(line: &[u8]) -> Option<Range<usize>> {
     let mut at = run_of(line, u8::is_ascii_whitespace);
     if matches!(line.get(at), Some(b'[' | b'(' | b'"')) {
@@ -42,7 +45,7 @@ fn lead(line: &[u8]) -> Option<u8> {
     line.first().copied().filter(|byte| b"\t[(".contains(byte))
 }
 
-/// What a line that begins with a stamp is the first of.
+/// What kind of file it is whose first event begins with a stamp.
 pub enum Beginning {
     Log(LeadingStamp),
     /// A delimiter or a quote follows the stamp.
@@ -86,7 +89,8 @@ impl Dialect for LeadingStamp {
         let is_alike = form.is_like(self.form);
         let is_short = text.len() < SHORTEST_STAMP;
         let is_indented = line[0].is_ascii_whitespace();
-        // Such as the frames of a call chain, and the rows of bpftrace's histograms.
+        // A line that begins unlike the events may be a frame of a call chain, or a row of one of
+        // bpftrace's histograms.
         match lead(line).filter(|&lead| Some(lead) != self.lead) {
             Some(b'\t') => return Ok(Role::Continuation),
             Some(_) if !is_alike || is_short => return Ok(Role::Other),
@@ -112,6 +116,7 @@ impl Dialect for LeadingStamp {
     }
 }
 
+/// A log whose stamps are found by a regular expression.
 #[derive(Clone)]
 pub struct PatternLog {
     pattern: Regex,
@@ -135,7 +140,7 @@ impl Dialect for PatternLog {
         let Some(groups) = self.pattern.captures(line) else {
             return Ok(Role::Unknown);
         };
-        // Of alternatives with a group each, one has matched.
+        // In a pattern such as `(a)|(b)`, the group that matched need not be group 1.
         let first = || groups.iter().skip(1).flatten().next();
         let time = groups
             .name("time")

@@ -1,4 +1,8 @@
-//! Traces that are lines of text. A [`Dialect`] finds the stamp in a line, and the rest is common.
+//! Traces that are lines of text, such as the output of ftrace, `perf script` and `dmesg`.
+//!
+//! A [`Dialect`] classifies one line and finds its timestamp (stamp). [`Text`] does the rest for
+//! every dialect: it reads the lines, groups them into events and rewrites them. To add a text
+//! format, implement `Dialect` and detect the format in `recognise.rs`.
 
 mod calendar;
 mod column;
@@ -35,30 +39,35 @@ use crate::{
 
 const WRITE_BYTES: usize = 1 << 16;
 
-/// What a line is. With its tag apart from its stamp, it is much quicker to pass on.
+/// What a line is. `repr(u8)` keeps the tag out of the stamp's bytes, which makes it much faster to
+/// return.
 #[repr(u8)]
 enum Role {
-    /// With the place of its stamp.
+    /// The first line of an event, with the byte range and the value of its stamp.
     Event(Range<usize>, Stamp),
     /// More of the event above, such as a frame of its call chain.
     Continuation,
     /// One of the format's own headings or notices.
     Remark,
-    /// Surely no event, whatever it looks like. It is kept as it is, and counted.
+    /// A line that is certainly no event, whatever it looks like. It is copied unchanged, and
+    /// counted.
     Other,
-    /// None of those. It goes as [`Self::Other`], unless it looks like an event.
+    /// A line that the dialect does not know. It is treated as [`Self::Other`], unless the dialect
+    /// is strict and the line looks like a damaged event.
     Unknown,
 }
 
-/// Each pass over a file begins with a clone of the one that recognised it.
+/// The syntax of one tool's lines. Each pass over a file starts from a fresh clone of the dialect
+/// as it was recognised.
 trait Dialect: Clone + Send + Sync {
-    /// Whether a line that it does not know may be a damaged event.
+    /// Whether an unknown line is an error if it looks like an event, or has no line ending.
     const IS_STRICT: bool = true;
-    /// Whether a line's role can depend on the lines above it.
+    /// Whether a line's role can depend on the lines above it. If not, parts of a file are read in
+    /// parallel.
     const IS_STATEFUL: bool = true;
     /// Whether a date must be in quotes, where a number need not.
     const QUOTES_DATES: bool = false;
-    // These three are as in `Format`.
+    // `CLAIM`, `IS_KERNEL_LOG`, `rival_clock`, `info` and `boot_match` are documented in `Format`.
     const CLAIM: Claim = Claim::Bound;
     const IS_KERNEL_LOG: bool = false;
 
@@ -68,7 +77,7 @@ trait Dialect: Clone + Send + Sync {
 
     fn info(&self) -> FormatInfo;
 
-    /// The line is not blank.
+    /// Classifies a line, which is not blank and has no line ending.
     fn role(&mut self, line: &[u8]) -> Result<Role>;
 
     fn boot_match(
@@ -79,7 +88,7 @@ trait Dialect: Clone + Send + Sync {
         Ok(BootMatch::Unknown)
     }
 
-    /// As [`Format::import`], for some of the events.
+    /// Adds the events that Perfetto's own importers can read. See [`Format::import`].
     fn import(
         _format: &dyn Format,
         _source: &Source,
@@ -90,19 +99,19 @@ trait Dialect: Clone + Send + Sync {
     }
 }
 
-/// How many bytes at the start of `text` are of some kind.
+/// Counts the bytes at the start of `text` that satisfy `is_of_kind`.
 #[inline]
 fn run_of(text: &[u8], is_of_kind: impl Fn(&u8) -> bool) -> usize {
     text.iter().take_while(|byte| is_of_kind(byte)).count()
 }
 
-/// The first place from `at` on that is no space.
+/// Returns the index of the first byte from `at` on that is not a space.
 #[inline]
 fn after_spaces(line: &[u8], at: usize) -> usize {
     at + run_of(&line[at..], |&byte| byte == b' ')
 }
 
-/// `[001]`
+/// Parses a CPU number in brackets, such as `[001]`.
 fn cpu_in(word: &[u8]) -> Option<u16> {
     let digits = word.strip_prefix(b"[")?.strip_suffix(b"]")?;
     str::from_utf8(digits).ok()?.parse().ok()
@@ -120,6 +129,7 @@ fn looks_like_event(line: &[u8]) -> bool {
         .any(|word| is_cpu(word) || is_time(word))
 }
 
+/// Turns a piece of a line into text for an error.
 fn lossy_text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).trim().to_owned()
 }
@@ -129,10 +139,12 @@ fn inconsistent_time(line: &[u8]) -> Error {
     TraceError::InconsistentTime { line }.into()
 }
 
+/// The [`Format`] of a text in the dialect `D`.
 struct Text<D>(D);
 
 impl<D: Dialect> Text<D> {
-    /// Passes on each line with its role. A byte order mark counts as a line.
+    /// Calls `take` with each line and its role. A byte order mark, or a kernel log's padding of
+    /// zeros, is passed as a line of its own.
     #[inline]
     fn walk(
         &self,
@@ -179,6 +191,9 @@ impl<D: Dialect> Text<D> {
         }
     }
 
+    /// Classifies a line, and applies the common rules if the dialect does not know it. A stray
+    /// return is a lone CR in a file whose lines end in LF: what follows it is the rest of a
+    /// message.
     #[inline(always)]
     #[expect(
         clippy::inline_always,
@@ -221,7 +236,7 @@ impl<D: Dialect> Text<D> {
 /// The event whose lines are being gathered.
 struct PendingEvent {
     text: Vec<u8>,
-    /// The number of its first line. `None` between events.
+    /// The number of the event's first line, or `None` between events.
     line: Option<u64>,
     place: Range<usize>,
     stamp: Stamp,
@@ -237,6 +252,7 @@ impl PendingEvent {
         }
     }
 
+    /// Passes the gathered event, if there is one, to `visit`.
     #[inline]
     fn close(&mut self, visit: Visit) -> Result<()> {
         if let Some(line) = self.line.take() {
@@ -309,7 +325,7 @@ impl<D: Dialect> Format for Text<D> {
             if let Role::Event(place, stamp) = role {
                 let mut before = &line.text[..place.start];
                 let is_quoted = D::QUOTES_DATES && timing.has_dates() && !before.ends_with(b"\"");
-                // A date needs no room for further digits.
+                // Drop the padding in `[    5.123456]`, which a date does not need.
                 if timing.has_dates() && before.trim_ascii_end().ends_with(b"[") {
                     before = before.trim_ascii_end();
                 }
@@ -347,7 +363,7 @@ impl<D: Dialect> Format for Text<D> {
         let line = lines.find(|line| {
             let text = &bytes[line.clone()];
             let text = text.strip_suffix(b"\r").unwrap_or(text);
-            // Other bytes could pass for a line ending, a byte order mark or gzip.
+            // A part must not begin with bytes that pass for a line ending, a byte order mark or gzip.
             let is_plain = !text.is_empty() && text.iter().all(|byte| (b' '..=b'~').contains(byte));
             is_plain && matches!(self.0.clone().role(text), Ok(Role::Event(..)))
         })?;

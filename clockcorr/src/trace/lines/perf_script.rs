@@ -21,19 +21,21 @@ pub struct PerfScript {
     stated: Option<Clock>,
 }
 
+/// The time of an event's line, and its byte range in the line.
 struct Head {
     place: Range<usize>,
     stamp: Stamp,
-    /// A PID or a CPU comes before the time, so it is no part of a name.
+    /// A PID or a CPU comes before the time, so the time cannot be part of the task's name.
     is_sure: bool,
 }
 
-/// `123`, `123/456` or `-1`
+/// Whether a word is a PID or PID/TID, such as `123`, `123/456` or `-1`.
 fn is_task(word: &[u8]) -> bool {
     word.last().is_some_and(u8::is_ascii_digit)
         && word.iter().all(|byte| b"0123456789/-".contains(byte))
 }
 
+/// Parses the word that ends at `colon` as the time.
 fn head_before(line: &[u8], colon: usize) -> Option<Head> {
     let start = line[..colon]
         .iter()
@@ -67,7 +69,7 @@ fn head(line: &[u8]) -> Option<Head> {
     if first.is_sure || first.stamp.number.digits == 0 {
         return Some(first);
     }
-    // Only a name can come before the time, and that is short.
+    // A task's name, of at most 16 bytes, can itself look like a time. Then prefer a later time.
     let is_in_name = |head: &Head| head.place.end <= "0123456789abcdef".len();
     if is_in_name(&first) && !line[..first.place.start].trim_ascii().is_empty() {
         return heads.find(|head| head.is_sure).or(Some(first));
@@ -76,8 +78,8 @@ fn head(line: &[u8]) -> Option<Head> {
 }
 
 impl PerfScript {
-    /// If the line is an event, with a PID or a CPU before its time or an event's name after it.
-    /// `above` are the lines before it.
+    /// Accepts a line that has a time, with a PID or a CPU before it or an event's name after it.
+    /// `above` holds the earlier lines, which may be the header.
     pub fn recognise(line: &[u8], above: &[&[u8]]) -> Option<Self> {
         let head = head(line)?;
         let has_name = !line[..head.place.start].trim_ascii().is_empty();
@@ -90,7 +92,8 @@ impl PerfScript {
     }
 }
 
-/// The clock in the output of `--header`. That of a retimed copy no longer has its first time.
+/// Returns the clock that the output of `--header` names. The header is believed only if its time
+/// of the first sample is `first`, which is not so in a retimed copy.
 fn stated_clock(header: &[&[u8]], first: Number) -> Option<Clock> {
     const MICROSECOND: i128 = 1000;
     let lines = || header.iter().filter_map(|line| str::from_utf8(line).ok());
@@ -103,7 +106,7 @@ fn stated_clock(header: &[&[u8]], first: Number) -> Option<Clock> {
     if !event.contains("use_clockid = 1") {
         return Some(Clock::Perf);
     }
-    // perf leaves out a field that is zero, and REALTIME's id is.
+    // perf leaves out a field that is zero, and the id of REALTIME is zero.
     let id = event
         .split_once(", clockid = ")
         .map_or("0", |(_, rest)| rest);
@@ -141,14 +144,15 @@ impl Dialect for PerfScript {
         })
     }
 
-    /// Perfetto reads the samples that have a call chain, in one layout, and with six decimals only.
+    /// Adds the samples that have a call chain. Perfetto reads no others, and needs a fixed layout
+    /// with six decimals.
     fn import(
         format: &dyn Format,
         source: &Source,
         timing: &mut Timing,
         archive: &mut Archive,
     ) -> Result<()> {
-        // Perfetto would take them for the first machine's.
+        // The format names no machine, so Perfetto would give the samples to the first one.
         if timing.further_machine().is_some() {
             return Ok(());
         }
@@ -181,7 +185,7 @@ impl Dialect for PerfScript {
     }
 }
 
-/// `ADDRESS SYMBOL (FILE)`
+/// Whether a line is a frame of a call chain: a tab, then `ADDRESS SYMBOL (FILE)`.
 fn is_frame(line: &[u8]) -> bool {
     let words = line.trim_ascii().split(|&byte| byte == b' ').count();
     line.starts_with(b"\t") && line.ends_with(b")") && line.contains(&b'(') && words >= 3

@@ -1,4 +1,5 @@
-//! Which dialect a text is in. The first line that any of them takes for an event decides.
+//! Recognises which tool's text a trace is. Each dialect (the syntax of one tool's lines) is tried
+//! on each line in turn, and the first line that one of them accepts as an event decides.
 
 use std::num::NonZeroUsize;
 
@@ -24,7 +25,8 @@ use crate::{
     values::text::Column,
 };
 
-/// `head` is the start of the text, in UTF-8. Of a kernel log, `only_boot` keeps one boot.
+/// Returns the format of a text that begins with `head`, in UTF-8. For a kernel log, `only_boot`
+/// selects one boot.
 pub fn recognise(
     head: &[u8],
     options: &Options,
@@ -65,6 +67,7 @@ pub fn recognise(
     Err(TraceError::Unrecognised.into())
 }
 
+/// Tries each dialect on `line`, the most specific first. `above` holds the earlier lines.
 fn by_line(
     line: &[u8],
     above: &[&[u8]],

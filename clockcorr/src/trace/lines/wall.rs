@@ -24,12 +24,14 @@ enum Tool {
 pub struct WallText {
     tool: Tool,
     calendar: Calendar,
-    /// Those of the first event. The tools write every stamp in one way.
+    /// The form of the first event's time. The tools write every time in the same form.
     form: Form,
+    /// The decimal places of the first event's time.
     decimals: usize,
 }
 
-/// After strace's `[pid 123]` or `123`, or the number that tcpdump gives a packet with `-#`.
+/// Returns the offset after any leading number: strace's `[pid 123]` or `123`, or the packet number
+/// of `tcpdump -#`.
 fn after_number(line: &[u8]) -> usize {
     if line.starts_with(b"[pid ") {
         return memchr::memchr(b']', line).map_or(0, |close| after_spaces(line, close + 1));
@@ -42,7 +44,7 @@ fn after_number(line: &[u8]) -> usize {
     }
     let next = after_spaces(line, end);
     let is_time_next = next > end && line.get(next).is_some_and(u8::is_ascii_digit);
-    // Nine digits are ticks, and the number after them is tcpdump's first address.
+    // Nine digits or more are the ticks of a retimed copy, and then the next number is an address.
     let is_short = run_of(&line[start..], u8::is_ascii_digit) < 9;
     if end > start && is_time_next && is_short {
         next
@@ -51,6 +53,7 @@ fn after_number(line: &[u8]) -> usize {
     }
 }
 
+/// Finds the byte range of the time in a line.
 fn place(line: &[u8]) -> Option<Range<usize>> {
     let at = after_number(line);
     let end = at + stamp_length(&line[at..]);
@@ -61,6 +64,7 @@ fn decimals(stamp: &[u8]) -> usize {
     memchr::memchr(b'.', stamp).map_or(0, |point| run_of(&stamp[point + 1..], u8::is_ascii_digit))
 }
 
+/// Tells the tool from the text after the time.
 fn tool_of(body: &[u8]) -> Option<Tool> {
     const PROTOCOLS: [&[u8]; 4] = [b"IP", b"IP6", b"ARP,", b"ethertype"];
     let name = run_of(body, |byte| {
@@ -98,7 +102,7 @@ impl WallText {
         })
     }
 
-    /// `None` if the line begins with no time.
+    /// Classifies a line that begins with a time. Returns `None` for any other line.
     fn timed(&mut self, line: &[u8]) -> Result<Option<Role>> {
         let Some(place) = place(line) else {
             return Ok(None);
@@ -148,7 +152,7 @@ impl Dialect for WallText {
             " by filter",
             " by kernel",
         ];
-        // What tcpdump says under a packet, and strace under a call with -k or -e write.
+        // tcpdump prints details under a packet, and strace under a call with -k or -e write.
         let is_indented = line[0] == b'\t' || line.starts_with(b" > ") || line.starts_with(b" | ");
         let is_detail = self.tool == Tool::Tcpdump
             && line.starts_with(b"    ")

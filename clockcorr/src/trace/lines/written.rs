@@ -1,23 +1,24 @@
-//! How a time is written in a line: where it ends, and what follows a date.
+//! Finds where a timestamp (stamp) ends in a line of a log, and parses the AM, PM or time zone that
+//! may follow a date or a time of day.
 
 use jiff::tz::Offset;
 
 use super::run_of;
 
 const DATE_BYTES: usize = "2027-01-31".len();
-/// No clock gains more digits than this from one event to the next.
+/// The most by which the number of digits may differ between two consecutive stamps.
 const MAX_GROWTH: usize = 3;
-/// The names that the tz database gives to the zones of today. Several stand for more than one.
+/// The abbreviations that the tz database uses today. Several stand for more than one zone.
 const ZONE_NAMES: &str = "ACDT ACST ADT AEDT AEST AKDT AKST AST AWST BST CAT CDT CEST CET ChST CST \
     EAT EDT EEST EET EST HDT HKT HST IDT IST JST KST MDT MEST MET MSK MST NDT NST NZDT NZST PDT PKT \
     PST SAST SST WAT WEST WET WIB WIT WITA";
 
-/// The stamps of one text are all of one form.
+/// How a stamp is written. All the stamps of one log have the same form.
 #[derive(Clone, Copy, Eq, PartialEq)]
 pub enum Form {
     Date,
     TimeOfDay,
-    /// With its digits before the point.
+    /// A number, with this many characters before the point.
     Number(usize),
 }
 
@@ -30,6 +31,7 @@ impl Form {
         }
     }
 
+    /// Whether stamps of these two forms can follow each other in one log.
     pub fn is_like(self, other: Self) -> bool {
         match (self, other) {
             (Self::Number(own), Self::Number(others)) => own.abs_diff(others) <= MAX_GROWTH,
@@ -47,10 +49,10 @@ pub enum Zone<'a> {
 /// The words after a time that change its meaning.
 #[derive(Debug, Default, Eq, PartialEq)]
 pub struct Suffix<'a> {
-    /// On a clock of twelve hours.
+    /// It is `true` for PM, `false` for AM, and `None` for a 24-hour time.
     pub is_afternoon: Option<bool>,
     pub zone: Option<Zone<'a>>,
-    /// With the spaces before them.
+    /// The length of the words in bytes, with the space before each.
     pub length: usize,
 }
 
@@ -60,14 +62,15 @@ fn word_length(text: &[u8]) -> usize {
     })
 }
 
-/// The word after the space that `text` begins with, less any mark that ends it.
+/// Returns the word after the space that `text` begins with, without a trailing colon or point.
 fn next_word(text: &[u8]) -> Option<&str> {
     let rest = text.strip_prefix(b" ")?;
     let word = str::from_utf8(&rest[..word_length(rest)]).ok()?;
     Some(word.trim_end_matches([':', '.']))
 }
 
-/// `+0530`, `-05:00` or `+03`. What no zone has is a number in the message.
+/// Parses a UTC offset such as `+0530`, `-05:00` or `+03`. An offset that no zone has is rejected,
+/// as it is more likely a number in the message.
 fn offset(word: &str) -> Option<Offset> {
     let (sign, digits) = word.split_at_checked(1)?;
     let (hours, minutes) = digits.split_at_checked(2)?;
@@ -98,7 +101,7 @@ fn zone(word: &str) -> Option<Zone<'_>> {
 }
 
 impl<'a> Suffix<'a> {
-    /// That at the start of `text`, which follows a time.
+    /// Parses the suffix at the start of `text`, which is what follows a time.
     pub fn of(text: &'a [u8]) -> Self {
         let mut suffix = Self::default();
         while let Some(word) = next_word(&text[suffix.length..]) {
@@ -118,8 +121,10 @@ impl<'a> Suffix<'a> {
     }
 }
 
-/// Python's logging and `date -Ins` put a comma before the fraction. So does a CSV file before its
-/// next cell, but that ends the line or has a comma after it.
+/// Returns the length of a fraction such as `,123` at the start of `text`, or zero.
+///
+/// Python's logging and `date -Ins` write fractions so. The next cell of a CSV file looks the same,
+/// but is followed by a comma or by the end of the line.
 fn comma_fraction_length(text: &[u8]) -> usize {
     let Some(rest) = text.strip_prefix(b",") else {
         return 0;
@@ -135,7 +140,7 @@ fn comma_fraction_length(text: &[u8]) -> usize {
     }
 }
 
-/// The length of the stamp that `text` may begin with.
+/// Returns the length in bytes of the stamp at the start of `text`, assuming that there is one.
 pub fn stamp_length(text: &[u8]) -> usize {
     let mut length = word_length(text);
     let form = Form::of(text);
@@ -158,7 +163,7 @@ pub fn stamp_length(text: &[u8]) -> usize {
     length + Suffix::of(&text[length..]).length
 }
 
-/// A date or a time of day as its digits and its suffix.
+/// Splits a date or a time of day into its digits and its suffix.
 pub fn without_suffix(stamp: &[u8]) -> (&[u8], Suffix<'_>) {
     let mut spaces = memchr::memchr_iter(b' ', stamp);
     let split = spaces.find_map(|at| {
@@ -168,7 +173,7 @@ pub fn without_suffix(stamp: &[u8]) -> (&[u8], Suffix<'_>) {
     split.unwrap_or((stamp, Suffix::default()))
 }
 
-/// Whether a date has more than its day.
+/// Whether a time follows the `YYYY-MM-DD` of a date.
 pub fn has_time(date: &[u8]) -> bool {
     date.len() > DATE_BYTES
 }

@@ -1,4 +1,5 @@
-//! The timestamp in a cell: as a tool prints it, or as a spreadsheet saves it.
+//! Parses the timestamp in one cell of a CSV file or a log, as a tool prints it or as a spreadsheet
+//! saves it.
 
 use std::ops::Range;
 
@@ -14,14 +15,14 @@ use crate::{
     },
 };
 
-/// Where a cell's value is in the record. The padding and quotes around it stay where they are, and
-/// so does the colon after a timestamp of perf's or ftrace's.
+/// Returns the byte range in `record` of the value in cell `index`. It leaves out padding and
+/// quotes, and the colon that perf and ftrace put after a timestamp.
 pub fn value_in(record: &[u8], cells: &Splitter, index: usize) -> Option<Range<usize>> {
     let place = cells.place(index)?;
     let cell = &record[place.clone()];
     let is_wrapping = |byte: &u8| byte.is_ascii_whitespace() || *byte == b'"';
     let mut leading = cell.iter().take_while(|byte| is_wrapping(byte)).count();
-    // `="123"` keeps a spreadsheet from rounding, and is as useful to the new value.
+    // `="123"` keeps a spreadsheet from rounding, so the wrapper stays around the new value.
     if cell[leading..].starts_with(b"=\"") {
         leading += 1 + cell[leading + 1..]
             .iter()
@@ -70,8 +71,11 @@ impl CellReader {
         Ok(timestamp)
     }
 
-    /// A table's heading says that its times are nanoseconds. Here a decimal mark could as well
-    /// mean seconds, so only the counter may have one.
+    /// Parses a number as a spreadsheet saves it, such as `1,234,567`. Returns `None` if it is
+    /// none.
+    ///
+    /// A decimal mark is refused unless the clock is the counter, since nothing here says whether
+    /// such a number is nanoseconds or seconds.
     fn read_as_in_a_table(&mut self, text: &str) -> Result<Option<Typed>> {
         let is_counter = self.reader.clock == Clock::Counter;
         let (value, separator) = match number::parse(text) {

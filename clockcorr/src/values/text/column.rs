@@ -1,5 +1,8 @@
-//! Copies a CSV file or a text log with other timestamps in one column, and every other byte as it
-//! was.
+//! Copies a CSV file or a text log with the timestamps of one column replaced, and every other byte
+//! unchanged.
+//!
+//! A *record* is one row. It spans several lines if a quoted cell has a line break in it, or if a
+//! message has a stray CR in a file whose lines end in LF.
 
 use std::{
     io::{Read, Write},
@@ -21,10 +24,11 @@ use crate::{
     recording::delimited::{self, Delimiter, Splitter, TextLine},
 };
 
-/// A record is split afresh after each stray CR, so only a short one may go on past it.
+/// A record continues past a stray CR only if it is shorter than this. It is split into cells again
+/// after each CR, which would take quadratic time without a limit.
 const MAX_BYTES_BEFORE_RETURN: usize = 4096;
 
-/// `convert` appends what is to stand in place of a timestamp.
+/// Copies `input` to `output`. For each timestamp in `column`, `convert` appends its replacement.
 pub fn rewrite_column(
     input: impl Read,
     output: &mut dyn Write,
@@ -46,7 +50,8 @@ pub fn rewrite_column(
     })
 }
 
-/// Has `answer` append the output for each record, given its timestamp and the place of that.
+/// Calls `answer` with each record, the byte range and the value of its timestamp if it has one,
+/// and a buffer to which `answer` appends the record's output.
 #[inline]
 pub fn each_record(
     input: impl Read,
@@ -76,23 +81,27 @@ enum Found {
     Timestamp(Range<usize>, Typed),
 }
 
-/// How the latest line left its record.
+/// How the latest line ended.
 #[derive(Clone, Copy, Eq, PartialEq)]
 enum RecordEnd {
+    /// It ended its record.
     Plain,
-    /// With a CR, where other records end in LF. What follows may be the rest of a log's message.
+    /// It ended in a CR, where other records end in LF. The next line may be the rest of a log's
+    /// message.
     LoneReturn,
+    /// Its record goes on in the next line.
     Unfinished,
 }
 
-/// Puts lines together to records, and finds the timestamp in each.
+/// Joins lines into records, and finds the timestamp in each record.
 struct Scanner {
     finder: ColumnFinder,
     values: CellReader,
-    /// `None` until a line has shown the delimiter and the column.
+    /// Where the column is. It is `None` until a line has shown the delimiter and the column.
     position: Option<ColumnPosition>,
     cells: Splitter,
-    /// The last line before that which has words in it and is no comment.
+    /// The presumed header: the last line with words in it, and no comment, before `position` was
+    /// found.
     header: Vec<u8>,
     has_found_timestamp: bool,
 
@@ -100,7 +109,8 @@ struct Scanner {
     record: Vec<u8>,
     first_line: u64,
     end: RecordEnd,
-    /// Since the latest header. What is above it may have been saved by another program.
+    /// A record has ended in LF since the latest header. Lines above the header do not count, as
+    /// another program may have saved them.
     has_line_feeds: bool,
 }
 
@@ -205,7 +215,7 @@ impl Scanner {
         if position.delimiter == Delimiter::Blanks {
             self.cells.close();
         }
-        // A row too can begin with `%` or `//`, or follow a lone CR. Its cells show that it is one.
+        // A line that begins with `%` or `//`, or follows a lone CR, is a row only if its cells fit.
         let follows_lone_return = self.end == RecordEnd::LoneReturn;
         if follows_lone_return && self.cells.count() != previous_width {
             return Ok(Found::Nothing);
@@ -241,8 +251,9 @@ impl Scanner {
         Ok(Found::Timestamp(place, value))
     }
 
-    /// Whether the record is a header, which then holds from here on. Joined files repeat theirs,
-    /// and what seemed the header may have been a title.
+    /// Returns whether the record is a header, and if so takes the column's position from it.
+    /// Concatenated files repeat their headers, and the line first taken for the header may have
+    /// been a title.
     fn follow_header(&mut self, old: ColumnPosition) -> bool {
         let Some(new) = self.finder.in_header(&self.record) else {
             return delimited::trimmed(&self.record) == self.header;

@@ -1,4 +1,5 @@
-//! Finds the delimiter and the place of a column, in the first line that shows them.
+//! Finds the delimiter of a CSV file or a log, and the index of the column that the user named,
+//! from the first line that shows them.
 
 use std::{fmt, net::Ipv4Addr, num::NonZeroUsize, str::FromStr};
 
@@ -11,17 +12,21 @@ use crate::{
 /// A title's count seldom has so many digits, and a timestamp nearly always has.
 const DIGITS_OF_A_TIMESTAMP: usize = 10;
 
-/// A column as the user names it.
+/// A column of a CSV file, or of a log whose words are separated by blanks.
+///
+/// With [`str::parse`], a whole number such as `"2"` gives [`Column::Number`], and any other text
+/// gives [`Column::Heading`]. `"0"` is an error.
 #[derive(Clone, Debug)]
 pub enum Column {
-    /// Counted from one.
+    /// The column at this position. The first column is 1.
     Number(NonZeroUsize),
-    /// In any letter case.
+    /// The column with this heading in the file's header. The case of ASCII letters is ignored.
     Heading(String),
 }
 
 impl Column {
-    /// A log has no header, and its words are numbered without regard to quotes.
+    /// Returns the splitter for rows. A numbered column between blanks is a word of a log, so
+    /// quotes are ignored there.
     pub(super) fn splitter(&self, delimiter: Delimiter) -> Splitter {
         match (self, delimiter) {
             (Self::Number(_), Delimiter::Blanks) => Splitter::words(),
@@ -52,7 +57,7 @@ impl fmt::Display for Column {
     }
 }
 
-/// Where a column is.
+/// The delimiter of a file, and the index of the column, counted from zero.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub struct ColumnPosition {
     pub delimiter: Delimiter,
@@ -83,7 +88,8 @@ impl ColumnFinder {
         Self { column, splitters }
     }
 
-    /// If the column has a heading and the line is a header with it. A header may be a `#` comment.
+    /// Finds a column that was named by heading, if `line` is a header with that heading. A header
+    /// may be a `#` comment.
     pub fn in_header(&mut self, line: &[u8]) -> Option<ColumnPosition> {
         let Column::Heading(heading) = &self.column else {
             return None;
@@ -105,9 +111,9 @@ impl ColumnFinder {
         likeliest(&guesses).map(|guess| guess.position)
     }
 
-    /// If the column has a number and the line has a number there. One that is no timestamp counts
-    /// too, so that it is refused and not taken for a heading. `header` is the last line of words
-    /// before this one.
+    /// Finds a column that was named by number, if `line` has a number in that column. A number
+    /// that is no valid timestamp counts too, so that it is refused later and not taken for a
+    /// heading. `header` is the last line of words before `line`.
     pub fn in_row(
         &mut self,
         line: &[u8],
@@ -181,7 +187,7 @@ fn guess(line: &[u8], cells: &Splitter, index: usize) -> Option<Guess> {
     })
 }
 
-/// The first whose delimiter occurs in the line, or else the first.
+/// Returns the first guess whose delimiter occurs in the line, or else the first guess.
 fn likeliest(guesses: &[Guess]) -> Option<&Guess> {
     guesses
         .iter()
@@ -193,7 +199,9 @@ fn is_plain_number(text: &str) -> bool {
     timestamp::parse(text).is_ok() || text.parse::<f64>().is_ok_and(f64::is_finite)
 }
 
-/// A number as a spreadsheet saves it. Titles have those too, so it takes more to begin the rows.
+/// Whether `text` is a number as a spreadsheet saves it, such as `1,234`. Titles have such numbers
+/// too, so the row must also match the header's width, or the number must be as long as a
+/// timestamp.
 fn is_saved_number(text: &str, fits_header: bool) -> bool {
     let digits = text.bytes().filter(u8::is_ascii_digit).count();
     number::parse(text).is_ok()

@@ -1,7 +1,7 @@
-//! Timestamps in text: a list of them, or one column of a CSV file or a log.
+//! Converts timestamps in text: a list of them, or one column of a CSV file or a log.
 //!
-//! Both stream. What has been read is answered before more is waited for, and after an error the
-//! output holds the lines before the offending one.
+//! Both are streamed. The output for the lines read so far is flushed before waiting for more
+//! input. After an error, the output holds the lines before the offending one.
 
 mod cell;
 mod column;
@@ -22,7 +22,7 @@ use crate::{
     recording::delimited::{self, LineError, Lines, TextLine},
 };
 
-/// A log line with a stack trace in it is shorter.
+/// The longest line that is accepted. It leaves room for a log line with a stack trace in it.
 pub const MAX_LINE_BYTES: usize = 1 << 20;
 
 /// Passes the timestamp of each line, and its text, to `convert`, which appends the result. Blank
@@ -46,7 +46,7 @@ pub fn convert_list(
     })
 }
 
-/// Has `answer` append the output for each line of the input.
+/// Calls `answer` for each line of the input, with a buffer to which it appends that line's output.
 #[inline]
 fn each_line(
     input: impl Read,
