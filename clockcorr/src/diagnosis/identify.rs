@@ -1,15 +1,19 @@
-//! Which clock and unit a bare number could be in.
+//! Lists the clocks and units that a bare number could be a timestamp in, for `clockcorr identify`.
+//!
+//! Each clock of the recording is tried in each unit, and so is the raw counter. Results that no
+//! such clock could show are dropped, and the rest are ranked by their distance from the recording.
 
 use serde::Serialize;
 
 use crate::{
     base::{
-        Clock, Nanos, Span, Ticks, TimeUnit,
+        Clock, Nanos, Span, Ticks,
         arithmetic::{round, saturate},
-        time::{MILLISECOND, SECOND, TAI_MINUS_UTC},
+        time::{SECOND, TAI_MINUS_UTC},
     },
     conversion::{Accuracy, Axis, Converted, Converter},
     evidence::Evidence,
+    values::ranking,
 };
 
 const DAY: i128 = 86_400 * SECOND as i128;
@@ -19,28 +23,30 @@ const UNSET_TAI: &str =
     "that is TAI itself; the kernel's TAI offset is unset, so its CLOCK_TAI is not";
 const IN_NAMESPACE: &str = "that is inside the time namespace; convert takes times outside it";
 const SCALED: &str = "that is the counter scaled to time, from its own zero";
-/// Readings this close in distance, or within a factor of two, are equally likely.
+/// A candidate ties with the best one if `distance <= best + max(best, TIE)`.
 const TIE: Span = Span::SECOND;
 
+/// One clock and unit that the number could be in.
 #[derive(Clone, Debug, Serialize)]
 pub struct Candidate {
     pub clock: Clock,
     pub unit: &'static str,
     /// The wall time that it implies, if the model can tell.
     pub wall_ns: Option<Nanos>,
-    /// That of `wall_ns`.
+    /// The error of `wall_ns`.
     #[serde(flatten)]
     pub accuracy: Accuracy,
     /// How long before (negative) or after the recording it lies; zero within it.
     pub distance_ns: Span,
-    /// It is one of several best readings that cannot be told apart.
+    /// It is one of several best candidates that cannot be told apart.
     pub tied: bool,
     /// How it was read, where clock and unit do not say it all.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub note: Option<&'static str>,
 }
 
-/// The plausible readings of `billionths / 10^9`, the nearest to the recording first.
+/// Returns the plausible candidates for the number `billionths / 10^9`, the nearest to the
+/// recording first.
 pub fn candidates(evidence: &Evidence, billionths: i128) -> Vec<Candidate> {
     let mut converters = evidence.first_converters();
     // The RTC stamps nothing, and would tie with the wall clock.
@@ -50,17 +56,17 @@ pub fn candidates(evidence: &Evidence, billionths: i128) -> Vec<Candidate> {
     let realtime = converters
         .iter()
         .find(|converter| converter.clock() == Clock::Realtime);
-    let in_unit = |unit: TimeUnit| {
-        let scaled = billionths.checked_mul(unit.ns().into())?;
-        let time = (scaled / i128::from(SECOND)).try_into().ok()?;
-        (scaled % i128::from(SECOND) == 0).then_some((Nanos(time), unit.symbol()))
-    };
-    let times: Vec<_> = TimeUnit::ALL.into_iter().filter_map(in_unit).collect();
+    let exact =
+        |clock| ranking::interpretations(clock, billionths, SECOND).filter(|taken| taken.is_exact);
+    // Every clock but the counter has the same units.
+    let times: Vec<_> = exact(Clock::Monotonic)
+        .filter_map(|taken| Some((Nanos(taken.value.try_into().ok()?), taken.unit?.symbol())))
+        .collect();
     let mut found = Vec::new();
     for converter in &converters {
         for &(time, unit) in &times {
             let candidate = as_time(converter, realtime, time, unit);
-            let shifted = other_reading(evidence, converter.clock()).and_then(|(shift, note)| {
+            let shifted = known_shift(evidence, converter.clock()).and_then(|(shift, note)| {
                 Some(Candidate {
                     note: Some(note),
                     ..as_time(converter, realtime, time.plus(-shift), unit)?
@@ -71,31 +77,28 @@ pub fn candidates(evidence: &Evidence, billionths: i128) -> Vec<Candidate> {
         }
     }
     if let Some(main) = converters.first() {
-        if billionths % i128::from(SECOND) == 0
-            && let Ok(ticks) = (billionths / i128::from(SECOND)).try_into()
-        {
+        for ticks in exact(Clock::Counter).filter_map(|taken| taken.value.try_into().ok()) {
             found.extend(as_counter(main, realtime, Ticks(ticks)));
         }
         for &(time, unit) in &times {
             found.extend(as_scaled_counter(evidence, main, realtime, time, unit));
         }
     }
-    // Clocks that are nanoseconds apart keep the order of how commonly they are used.
-    found.sort_by_key(|candidate| candidate.distance_ns.abs().0 / MILLISECOND);
+    ranking::rank(&mut found, Span::MILLISECOND, |own| own.distance_ns);
     let best = found
         .first()
         .map_or(Span::ZERO, |best| best.distance_ns.abs());
     let reach = best + best.max(TIE);
     let tied = found.partition_point(|candidate| candidate.distance_ns.abs() <= reach);
-    found
-        .iter_mut()
-        .take(tied)
-        .for_each(|candidate| candidate.tied = tied > 1);
+    for candidate in &mut found[..tied] {
+        candidate.tied = tied > 1;
+    }
     found
 }
 
-/// How far ahead of its model a clock may also be read, and by whom.
-fn other_reading(evidence: &Evidence, clock: Clock) -> Option<(Span, &'static str)> {
+/// Returns an offset by which some programs see `clock` ahead of the recorded values, and a note
+/// that tells the user why.
+fn known_shift(evidence: &Evidence, clock: Clock) -> Option<(Span, &'static str)> {
     let namespace = evidence.start.host.time_namespace;
     match clock {
         Clock::Tai if evidence.state.tai_offset_s() == Some(0) => Some((TAI_MINUS_UTC, UNSET_TAI)),
@@ -105,11 +108,13 @@ fn other_reading(evidence: &Evidence, clock: Clock) -> Option<(Span, &'static st
     }
 }
 
+/// Returns how far `value` lies after the range `(first, last)`, or before it if negative.
 fn distance((first, last): (i128, i128), value: i128) -> i128 {
-    value - value.clamp(first.min(last), last)
+    ranking::distance((first.min(last), last), (value, value))
 }
 
-/// A clock that starts at boot is not believed past twice its reading.
+/// A clock that starts at boot may be past the recording by at most `max(now_ns, one day)`, where
+/// `now_ns` is its last recorded value.
 fn is_plausible_since_boot(distance_ns: i128, now_ns: i128) -> bool {
     distance_ns <= now_ns.max(DAY)
 }
@@ -120,6 +125,7 @@ fn wall_time(converted: Option<Converted<Nanos>>) -> (Option<Nanos>, Accuracy) {
     })
 }
 
+/// Tries the number as a time on the converter's clock.
 fn as_time(
     converter: &Converter,
     realtime: Option<&Converter>,
@@ -149,6 +155,7 @@ fn as_time(
     })
 }
 
+/// Tries the number as ticks of the counter.
 fn as_counter(main: &Converter, realtime: Option<&Converter>, counter: Ticks) -> Option<Candidate> {
     let (span, ns_per_tick) = (
         main.span(Axis::Counter),
@@ -168,7 +175,7 @@ fn as_counter(main: &Converter, realtime: Option<&Converter>, counter: Ticks) ->
     })
 }
 
-/// Drivers and loggers divide the counter by its nominal frequency, and add no offset.
+/// Tries the number as `counter / nominal frequency`, which drivers and loggers use as a time.
 fn as_scaled_counter(
     evidence: &Evidence,
     main: &Converter,

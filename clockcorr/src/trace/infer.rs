@@ -1,63 +1,63 @@
-//! Which clock a trace is on: the one that it or the user names, or else the one that puts its
-//! events inside the recording.
+//! Decides which clock and unit a trace's timestamps (stamps) are in.
+//!
+//! The clock is the one that the file or the user names, or else the one that puts the events
+//! inside the recording. A *reading* is a candidate clock and unit, and it *fits* if the range of
+//! the stamps, read that way, overlaps or nearly touches the recorded range of that clock.
 
 use super::{
     Trace,
     format::{BootMatch, FormatInfo},
+    group::Group,
     stray,
-    survey::Group,
 };
+pub use super::{group::Decision, options::Given};
 use crate::{
     base::{
-        Clock, Result, Span, TimeScale, TimeUnit, Timestamp,
-        error::{InferenceError, listed, untyped::bail},
+        Clock, Error, Result, Span, TimeScale, TimeUnit, Timestamp,
+        error::{InferenceError, listed},
     },
     evidence::Evidence,
     recording::folder::Wanted,
     values::plausible::Covered,
 };
 
-/// A clock is inferred only if it puts the events this near to the recording.
+/// A clock is inferred only if it puts the events within this distance of the recording.
 const NEAR: Span = Span::SECOND;
-/// One that is known may put them this far. Beyond, a reboot may well lie between the two.
+/// A named clock may put the events this far from the recording. A longer gap could hide a reboot.
 const FARTHEST: Span = Span::from_secs(60);
-/// Two clocks that differ by more give different answers, even where the bounds are wider.
-const ALIKE: Span = Span(10_000);
+/// Two clocks that differ by more than this (10 µs) disagree, even if the error bounds are wider.
+const SAME_ANSWER: Span = Span(10_000);
 
-/// What the user has said of a trace.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Given {
-    pub clock: Option<Clock>,
-    pub unit: Option<TimeUnit>,
-}
-
-/// What traces are converted by.
+/// The evidence that traces are converted with, and the range of each clock that it covers.
 pub struct Basis {
     pub evidence: Evidence,
     covered: Vec<Covered>,
-    /// It was sampled just now, and stands for all of this boot so far.
-    is_glance: bool,
+    /// The evidence is a short sample taken just now, which stands for the whole boot so far.
+    is_sampled_now: bool,
 }
 
 impl Basis {
+    /// Uses a recording or a log, which covers only the time that it spans.
     pub fn recorded(evidence: Evidence) -> Self {
         Self {
             covered: Covered::by_models(&evidence),
             evidence,
-            is_glance: false,
+            is_sampled_now: false,
         }
     }
 
+    /// Uses a short sample of this machine, which is taken to cover the time from the boot until
+    /// now.
     pub fn glanced(evidence: Evidence) -> Self {
         Self {
             covered: Covered::since_boot(&evidence),
             evidence,
-            is_glance: true,
+            is_sampled_now: true,
         }
     }
 
     fn name(&self) -> &'static str {
-        if self.is_glance {
+        if self.is_sampled_now {
             "this boot so far"
         } else if self.evidence.is_log() {
             "the log"
@@ -66,18 +66,16 @@ impl Basis {
         }
     }
 
-    /// How far the stamps are after what is covered, or before it if negative.
+    /// Returns how far the stamps lie after the covered range, or before it if negative. Returns
+    /// `None` if the clock is not covered.
     fn distance_ns(&self, group: &Group, reading: TimeScale) -> Option<f64> {
-        let covered = self
-            .covered
-            .iter()
-            .find(|covered| covered.clock == reading.clock)?;
+        let covered = Covered::find(&self.covered, reading.clock)?;
         let Wanted { first, last, .. } = wanted(group, reading);
-        let steps = (first - covered.last).max(0) + (last - covered.first).min(0);
-        Some(steps as f64 * covered.ns_per_step)
+        Some(covered.range_distance_ns(first, last))
     }
 
-    /// Any small number is a time just after the boot, so in a glance that is no sign of a clock.
+    /// Whether the reading fits only the first 1% of the uptime. When the whole boot is covered,
+    /// any small number does that, so such a fit is no evidence for the clock.
     fn is_at_boot(&self, group: &Group, reading: TimeScale) -> bool {
         const PARTS_OF_UPTIME: i128 = 100;
         let is_early = |covered: &Covered| {
@@ -85,27 +83,18 @@ impl Basis {
                 && covered.first == 0
                 && wanted(group, reading).last < covered.last / PARTS_OF_UPTIME
         };
-        self.is_glance && self.covered.iter().any(is_early)
+        self.is_sampled_now && self.covered.iter().any(is_early)
     }
 
     fn is_within(&self, group: &Group, reading: TimeScale, reach: Span) -> bool {
-        // Nothing that has been read can have happened after a glance.
-        let reach = if self.is_glance { NEAR } else { reach };
+        // The trace was read before the sample was taken, so no event can be later than the sample.
+        let reach = if self.is_sampled_now { NEAR } else { reach };
         self.distance_ns(group, reading)
             .is_some_and(|ns| ns.abs() <= reach.as_f64())
     }
 }
 
-/// How one group of a trace's stamps is read.
-#[derive(Clone, Debug)]
-pub struct Decision {
-    pub group: Group,
-    /// The first is taken. The others fit too and give the same answers, within their bounds.
-    pub readings: Vec<TimeScale>,
-    /// A phrase.
-    pub reason: String,
-}
-
+/// Returns the range of a group's stamps in one reading, in nanoseconds or ticks.
 fn wanted(group: &Group, reading: TimeScale) -> Wanted {
     Wanted {
         clock: reading.clock,
@@ -114,7 +103,7 @@ fn wanted(group: &Group, reading: TimeScale) -> Wanted {
     }
 }
 
-/// The ways in which the numbers could be times of one clock.
+/// Lists the units to try for one clock. For the counter, `Nanoseconds` stands for ticks.
 fn readings_on(clock: Clock, group: &Group, info: FormatInfo, given: Given) -> Vec<TimeScale> {
     let is_whole = group.decimals == 0;
     let is_counter = clock == Clock::Counter;
@@ -133,13 +122,13 @@ fn readings_on(clock: Clock, group: &Group, info: FormatInfo, given: Given) -> V
         .collect()
 }
 
-/// The judgement of one group of stamps.
+/// What is needed to decide the reading of one group of stamps.
 struct Inference<'a> {
     group: &'a Group,
     info: FormatInfo,
     given: Given,
     basis: &'a Basis,
-    /// The trace is to be taken for one of this boot, however far from the recording.
+    /// The trace is taken to be from the recorded boot, however far it lies from the recording.
     is_trusted: bool,
 }
 
@@ -151,6 +140,7 @@ impl Inference<'_> {
         }
     }
 
+    /// Returns the readings of `clock` that put the stamps within `reach` of the covered range.
     fn fitting(&self, clock: Clock, reach: Span) -> Vec<TimeScale> {
         let mut fitting = self.readings(clock);
         fitting.retain(|&reading| self.basis.is_within(self.group, reading, reach));
@@ -165,8 +155,8 @@ impl Inference<'_> {
         fitting
     }
 
-    /// The reading of a clock that is known. Only its unit is open.
-    fn on(&self, clock: Clock) -> Result<TimeScale> {
+    /// Chooses the unit, where the clock is known.
+    fn on_known_clock(&self, clock: Clock) -> Result<TimeScale> {
         let evidence = &self.basis.evidence;
         // A clock that was not sampled may still be in the logs.
         if clock != Clock::Counter && !evidence.is_log() && !evidence.logs_tell_of(clock) {
@@ -176,9 +166,10 @@ impl Inference<'_> {
             match &self.fitting(clock, reach)[..] {
                 [] => {}
                 [only] => return Ok(*only),
-                several => bail!(InferenceError::Unclear {
-                    fitting: several.to_vec()
-                }),
+                several => {
+                    let fitting = several.to_vec();
+                    return Err(InferenceError::Unclear { fitting }.into());
+                }
             }
         }
         let distance_ns = |reading: TimeScale| {
@@ -187,7 +178,8 @@ impl Inference<'_> {
                 .unwrap_or(f64::MAX)
         };
         let readings = self.readings(clock);
-        // A whole number is nanoseconds and a fraction is seconds, unless something speaks against it.
+        // No unit fits. Prefer one that gives a date within ten years of the recording. Otherwise a
+        // whole number is nanoseconds, and a fraction is seconds.
         let plainest = if self.group.decimals > 0 {
             readings[readings.len() - 1]
         } else {
@@ -198,17 +190,19 @@ impl Inference<'_> {
             clock.can_be_stepped() && distance_ns(**reading).abs() < years_ns
         };
         let reading = *readings.iter().find(is_date).unwrap_or(&plainest);
-        if self.is_trusted || !self.basis.covered.iter().any(|own| own.clock == clock) {
+        if self.is_trusted || Covered::find(&self.basis.covered, clock).is_none() {
             return Ok(reading);
         }
-        bail!(InferenceError::Far {
+        Err(InferenceError::Far {
             reading,
             distance_ns: distance_ns(reading),
-            basis: self.basis.name()
-        })
+            basis: self.basis.name(),
+        }
+        .into())
     }
 
-    fn among(&self, clocks: &[Clock]) -> Result<Vec<TimeScale>> {
+    /// Returns the readings that fit, on any of `clocks`. Fails if none fits, or if they disagree.
+    fn among_clocks(&self, clocks: &[Clock]) -> Result<Vec<TimeScale>> {
         let evidence = &self.basis.evidence;
         let devices = evidence.start.devices.iter().map(|device| device.clock);
         let devices = devices.filter(|_| self.info.unit.is_none());
@@ -224,7 +218,8 @@ impl Inference<'_> {
         if fitting.iter().all(is_at_boot) {
             fitting.clear();
         }
-        // ftrace's default clock is near the others, so a fit does not show that it is not meant.
+        // ftrace's default clock is close to the other clocks that start at boot. If it was not
+        // measured and one of them fits, it remains a candidate.
         let is_unmeasured = evidence.model(Clock::TraceLocal).is_none();
         let is_since_boot = |reading: &TimeScale| {
             reading.clock != Clock::Counter && !reading.clock.can_be_stepped()
@@ -234,17 +229,17 @@ impl Inference<'_> {
             fitting.insert(0, self.readings(Clock::TraceLocal)[0]);
         }
         let Some((&first, rivals)) = fitting.split_first() else {
-            bail!(InferenceError::NoFit {
-                basis: self.basis.name()
-            });
+            let basis = self.basis.name();
+            return Err(InferenceError::NoFit { basis }.into());
         };
         if !rivals.iter().all(|&rival| self.agree(first, rival)) {
-            bail!(InferenceError::Unclear { fitting });
+            return Err(InferenceError::Unclear { fitting }.into());
         }
         Ok(fitting)
     }
 
-    /// Whether two readings put both ends of the trace at the same moments, as far as can be told.
+    /// Whether two readings put the first and the last stamp at the same moments, within
+    /// `min(error bound, SAME_ANSWER)`.
     fn agree(&self, one: TimeScale, other: TimeScale) -> bool {
         let evidence = &self.basis.evidence;
         let Ok(route) = evidence.route(other.clock, one.clock, evidence.first_cpu()) else {
@@ -253,24 +248,31 @@ impl Inference<'_> {
         let is_same = |value: i128| {
             route.convert(Timestamp(value)).is_ok_and(|routed| {
                 let error = i128::from(routed.accuracy().ns().unwrap_or(0));
-                (routed.value.0 - value).abs() <= error.min(ALIKE.0.into())
+                (routed.value.0 - value).abs() <= error.min(SAME_ANSWER.0.into())
             })
         };
         let Wanted { first, last, .. } = wanted(self.group, other);
         one.unit == other.unit && is_same(first) && is_same(last)
     }
 
+    /// Returns the possible readings, the chosen one first, and the reason for the user.
     fn decide(&self) -> Result<(Vec<TimeScale>, String)> {
         if let Some(stated) = self.group.reading {
-            return Ok((vec![self.on(stated.clock)?], "as the file says".to_owned()));
+            return Ok((
+                vec![self.on_known_clock(stated.clock)?],
+                "as the file says".to_owned(),
+            ));
         }
         if let Some(clock) = self.given.clock {
-            return Ok((vec![self.on(clock)?], "as given".to_owned()));
+            return Ok((vec![self.on_known_clock(clock)?], "as given".to_owned()));
         }
-        let inferred = self.among(self.info.clocks);
+        let inferred = self.among_clocks(self.info.clocks);
         if let Some((clock, reason)) = self.info.usual {
-            let usual = self.on(clock);
-            let fits_no_other = matches!(&inferred, Err(error) if matches!(error.root(), crate::base::Error::Inference(InferenceError::NoFit { .. })));
+            let usual = self.on_known_clock(clock);
+            let fits_no_other = matches!(
+                inferred,
+                Err(Error::Inference(InferenceError::NoFit { .. }))
+            );
             if usual.is_ok() || fits_no_other {
                 return Ok((vec![usual?], reason.to_owned()));
             }
@@ -289,7 +291,8 @@ impl Inference<'_> {
 }
 
 impl Trace {
-    /// For each group of its stamps, their range in every reading that they may have.
+    /// Returns, for each group of stamps, its range in every reading that it may have. The caller
+    /// uses these to pick the recordings that cover the trace.
     pub fn wanted(&self, given: Given) -> Vec<Vec<Wanted>> {
         let info = self.format.info();
         let usual = info.usual.map(|(clock, _)| clock);
@@ -316,7 +319,8 @@ impl Trace {
         self.survey.groups.iter().map(ranges).collect()
     }
 
-    /// With `force`, no sign of another boot counts.
+    /// Decides the clock and unit of each group of stamps. With `force`, signs that the trace is
+    /// from another boot are ignored.
     pub fn decide(&self, given: Given, basis: &Basis, force: bool) -> Result<Vec<Decision>> {
         let (groups, info) = (&self.survey.groups, self.format.info());
         let rival = self.format.rival_clock();
@@ -327,12 +331,10 @@ impl Trace {
                 .iter()
                 .all(|group| group.reading.is_some_and(|own| own.clock != clock))
         {
-            bail!(
-                "the file says that it is on {}, and not on {clock}",
-                stated.clock
-            );
+            let (stated, given) = (stated.clock, clock);
+            return Err(InferenceError::OtherClock { stated, given }.into());
         }
-        // What a trace shows of its boot is in times of its own clock.
+        // `boot_match` compares times on the format's usual clock, so it cannot judge a retimed copy.
         let is_on_own_clock = given
             .clock
             .zip(info.usual)
@@ -340,14 +342,15 @@ impl Trace {
         let mut is_trusted = force;
         if is_on_own_clock && !force {
             match self.format.boot_match(&self.source, &basis.evidence)? {
-                BootMatch::OtherBoot(sign) => bail!(InferenceError::OtherBoot(sign)),
+                BootMatch::OtherBoot(sign) => return Err(InferenceError::OtherBoot(sign).into()),
                 BootMatch::SameBoot => is_trusted = true,
                 BootMatch::Unknown => {}
             }
         }
         let mut decisions = Vec::new();
         for group in groups {
-            // Where a file's word is in doubt, the user either confirms it or overrules it.
+            // If the stated clock depends on the tool's version, the user's clock either confirms it
+            // (and then applies to that group alone) or overrules it.
             let (mut believed, mut given) = (*group, given);
             if rival.is_some() && given.clock.is_some() {
                 let is_stated = |own: &Group| own.reading.map(|own| own.clock) == given.clock;

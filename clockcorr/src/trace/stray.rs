@@ -1,26 +1,25 @@
-//! Stamps that no event of this boot can have, such as one that has lost a digit.
+//! Refuses a trace with a stray timestamp: one that no event of the recorded boot can have, for
+//! example because it has lost a digit.
 
-use super::{Trace, infer::Decision};
+use super::{Trace, group::Decision};
 use crate::{
-    base::{
-        Clock, Result, Span,
-        error::{InferenceError, untyped::ensure},
-    },
+    base::{Clock, Result, Span, error::InferenceError},
     evidence::Evidence,
     values::plausible::{Covered, FARTHEST_NS},
 };
 
-/// The clocks start at different moments of a boot.
+/// A timestamp may be this long before the boot, since the clocks start at different moments.
 const BEFORE_BOOT: Span = Span::from_secs(60);
 
-/// Fails at the first such stamp. The trace is read again only if its survey shows that it has one.
+/// Fails if the least or the greatest timestamp of the decided group is before the boot, or ten
+/// years after the recording. Only then is the trace read again, to give the error a position.
 pub fn refuse(trace: &Trace, decision: &Decision, evidence: &Evidence) -> Result<()> {
     let Decision {
         group, readings, ..
     } = decision;
     let reading = readings[0];
     let covered = Covered::since_boot(evidence);
-    let Some(covered) = covered.iter().find(|own| own.clock == reading.clock) else {
+    let Some(covered) = Covered::find(&covered, reading.clock) else {
         return Ok(());
     };
     // A table of wall times does not show when its machine started.
@@ -34,14 +33,13 @@ pub fn refuse(trace: &Trace, decision: &Decision, evidence: &Evidence) -> Result
             continue;
         }
         trace.format.events(&trace.source, &mut |event| {
-            let is_stray = event.stamp.reading == group.reading && event.stamp.number == number;
-            ensure!(
-                !is_stray,
-                InferenceError::Stray {
+            if event.stamp.reading == group.reading && event.stamp.number == number {
+                return Err(InferenceError::Stray {
                     reading,
-                    distance_ns
+                    distance_ns,
                 }
-            );
+                .into());
+            }
             Ok(())
         })?;
     }

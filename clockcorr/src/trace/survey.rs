@@ -1,32 +1,24 @@
-//! The first pass over a trace: it is whole, and these are its stamps.
+//! The first pass over a trace. It checks that the whole file can be read, counts the events, and
+//! finds the range of their timestamps (stamps).
 
 use std::cmp::{max_by_key, min_by_key};
 
 use super::{
     format::{Format, Remainder},
+    group::Group,
     parts::Parts,
     source::Source,
-    stamp::Number,
 };
-use crate::base::{Result, TimeScale, error::untyped::ensure};
+use crate::base::{Result, error::TraceError};
 
-/// The stamps that say the same of their clock.
-#[derive(Clone, Copy, Debug)]
-pub struct Group {
-    pub reading: Option<TimeScale>,
-    pub least: Number,
-    pub greatest: Number,
-    /// The most that any has.
-    pub decimals: i8,
-}
-
+/// What the first pass found.
 #[derive(Clone, Debug)]
 pub struct Survey {
-    /// Never empty.
+    /// The range of the stamps, for each clock that the file states. It is never empty.
     pub groups: Vec<Group>,
     pub events: u64,
     pub remainder: Remainder,
-    /// It has one group, and no stamp is less than the one before.
+    /// There is only one group, and no stamp is less than the one before it.
     pub is_in_order: bool,
 }
 
@@ -37,11 +29,10 @@ impl Survey {
             // Only a pass from the start can say in which line a fault is.
             Some(Err(_)) | None => Self::in_one_pass(format, source)?,
         };
-        ensure!(
-            survey.events > 0,
-            "it is {} with no event in it",
-            format.info().name
-        );
+        if survey.events == 0 {
+            let format = format.info().name;
+            return Err(TraceError::NoEvents { format }.into());
+        }
         Ok(survey)
     }
 
@@ -52,7 +43,7 @@ impl Survey {
             remainder: Remainder::default(),
             is_in_order: true,
         };
-        parts.share_out(
+        parts.map_in_parallel(
             |part| Self::in_one_pass(format, part),
             |survey| {
                 whole.append(survey?);
@@ -62,6 +53,7 @@ impl Survey {
         Ok(whole)
     }
 
+    /// Adds the survey of the next part of the file.
     fn append(&mut self, next: Self) {
         for group in next.groups {
             let Some(own) = self

@@ -1,26 +1,27 @@
-//! The stamps of one trace, converted.
+//! Converts the timestamps (stamps) of one trace to the target clock, and counts the results.
+//!
+//! Each format calls a [`Timing`] for every stamp that it rewrites. The `Timing` knows which clock
+//! each stamp is on, and in what unit and with how many decimals the result is written.
 
 use super::{
-    Trace,
-    infer::Decision,
+    group::Decision,
     stamp::{Number, Stamp, full_decimals},
-    way::{Routes, Way},
+    stamp_route::{Routes, StampRoute},
 };
 use crate::{
     base::{
-        Clock, Error, Result, TimeScale, TimeUnit, Timestamp,
-        arithmetic::round_up,
-        error::untyped::{Context, bail},
+        Clock, Error, Result, TimeScale, TimeUnit, Timestamp, arithmetic::round_up,
+        error::TraceError,
     },
     conversion::{Claim, Placement, Route, Routed, Widest},
     evidence::{Evidence, network::Origin},
 };
 
-/// What traces are converted to.
+/// The clock that traces are converted to, and how the results are written.
 #[derive(Clone, Copy, Debug)]
 pub struct Target {
     pub clock: Clock,
-    /// For events that name no CPU, where the CPUs' counters are out of step.
+    /// The CPU to assume for events that name none, if the CPUs' counters are out of step.
     pub cpu: Option<u16>,
     /// Times are written to the nanosecond, however coarse they were.
     pub is_fine: bool,
@@ -28,22 +29,27 @@ pub struct Target {
     pub has_dates: bool,
 }
 
-/// What has been converted.
+/// How many events were converted in each less certain way, and the largest errors.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Tally {
+pub struct ConversionCounts {
+    /// Events outside the sampled range.
     pub extrapolated: u64,
+    /// Events where samples are missing or no fitted line holds, so the samples on each side are used.
     pub interpolated: u64,
+    /// Events that were placed by the system's logs, and not by samples.
     pub logged: u64,
+    /// Events that may be on either side of a jump, a step or a suspend.
     pub at_break: u64,
-    /// Lines of a kernel log that have no time.
+    /// Lines of a kernel log that got no time, because a break separates them from all evidence.
     pub cut_off: u64,
+    /// The largest error bound and the largest estimated error.
     pub widest: Widest,
-    /// The most that writing a result has moved it.
+    /// The most that rounding for the output has moved a result.
     pub rounding_ns: u64,
 }
 
-impl Tally {
-    /// Each result counts under one heading at most.
+impl ConversionCounts {
+    /// Counts a result, in at most one of the counters.
     #[inline]
     fn count(&mut self, routed: Routed) {
         self.widest.add(routed.accuracy());
@@ -69,47 +75,59 @@ impl Tally {
 /// Which of several machines a trace is from.
 #[derive(Clone, Debug)]
 pub struct MachineTag {
-    /// Counted from zero.
+    /// The machine's index, counted from zero.
     pub number: u32,
     pub name: String,
-    /// Its release.
+    /// The release of the machine's kernel.
     pub kernel: String,
 }
 
-/// For the stamps that say the same of their clock.
+/// What conversion needs to know of a trace's format. See `Format` and `FormatInfo` for each field.
+#[derive(Clone, Copy)]
+pub(super) struct StampTraits {
+    pub claim: Claim,
+    pub unit: Option<TimeUnit>,
+    pub is_binary: bool,
+    pub is_kernel_log: bool,
+}
+
+/// How to convert and write one group of stamps.
 #[derive(Clone)]
 struct Plan {
+    /// The clock and unit that the file states for these stamps, by which a stamp finds its plan.
     stated: Option<TimeScale>,
     least: Number,
-    way: Way,
-    /// The other clocks that the stamps may be on. A bound holds whichever it is.
-    rivals: Vec<Way>,
-    /// How results are written.
+    route: StampRoute,
+    /// Routes from the other clocks that the stamps may be on. The error bound covers them all.
+    rivals: Vec<StampRoute>,
+    /// The unit in which results are written, with `decimals` decimal places.
     unit: TimeUnit,
     decimals: i8,
 }
 
+/// The converter for the stamps of one trace.
 #[derive(Clone)]
 pub struct Timing {
     target: Target,
     target_ns_per_step: f64,
-    /// `None` if there is only one.
+    /// The trace's machine, or `None` if all traces are from one machine.
     pub machine: Option<MachineTag>,
     plans: Vec<Plan>,
-    /// From every clock that has a model, for a binary format.
-    other_ways: Vec<Way>,
+    /// Routes from every modelled clock. Only binary formats need them, for stamps outside events.
+    other_routes: Vec<StampRoute>,
     first_cpu: Option<u16>,
-    /// From the target back to MONOTONIC, if a result must have occurred only once.
-    way_back: Option<Route>,
+    /// The route from the target to MONOTONIC, which detects times that the target showed twice. It
+    /// is set by [`Self::refuse_repeated_times`].
+    to_monotonic: Option<Route>,
     is_kernel_log: bool,
-    /// Why the first of the lines that have no time has none.
+    /// The cause for the first line counted in [`ConversionCounts::cut_off`].
     pub first_cut_off: Option<String>,
-    pub tally: Tally,
+    pub tally: ConversionCounts,
 }
 
 impl Timing {
-    pub fn new(
-        trace: &Trace,
+    pub(super) fn for_stamps(
+        traits: StampTraits,
         decisions: &[Decision],
         origin: Origin,
         target: Target,
@@ -120,14 +138,14 @@ impl Timing {
             group, readings, ..
         } in decisions
         {
-            let way = |&reading| Way::new(reading, origin, target.clock, trace.format.claim());
+            let route = |&reading| StampRoute::new(reading, origin, target.clock, traits.claim);
             let (unit, decimals) = match readings[0] {
                 _ if target.clock == Clock::Counter => (TimeUnit::Nanoseconds, 0),
                 TimeScale {
                     clock: Clock::Counter,
                     ..
                 } => {
-                    let unit = trace.format.info().unit.unwrap_or(TimeUnit::Nanoseconds);
+                    let unit = traits.unit.unwrap_or(TimeUnit::Nanoseconds);
                     (unit, full_decimals(unit))
                 }
                 TimeScale { unit, .. } if target.is_fine => (unit, full_decimals(unit)),
@@ -136,8 +154,8 @@ impl Timing {
             plans.push(Plan {
                 stated: group.reading,
                 least: group.least,
-                way: way(&readings[0])?,
-                rivals: readings[1..].iter().map(way).collect::<Result<_, _>>()?,
+                route: route(&readings[0])?,
+                rivals: readings[1..].iter().map(route).collect::<Result<_, _>>()?,
                 unit,
                 decimals,
             });
@@ -146,9 +164,9 @@ impl Timing {
             .modelled_clocks()
             .into_iter()
             .chain([Clock::Counter])
-            .filter(|_| trace.is_binary());
-        let other_ways = clocks.filter_map(|clock| {
-            Way::new(
+            .filter(|_| traits.is_binary);
+        let other_routes = clocks.filter_map(|clock| {
+            StampRoute::new(
                 TimeScale::nanoseconds(clock),
                 origin,
                 target.clock,
@@ -165,22 +183,23 @@ impl Timing {
                 kernel: evidence.start.host.kernel.clone(),
             }),
             plans,
-            other_ways: other_ways.collect(),
+            other_routes: other_routes.collect(),
             first_cpu: evidence.first_cpu(),
-            way_back: None,
-            is_kernel_log: trace.format.is_kernel_log(),
+            to_monotonic: None,
+            is_kernel_log: traits.is_kernel_log,
             first_cut_off: None,
-            tally: Tally::default(),
+            tally: ConversionCounts::default(),
         })
     }
 
-    /// Refuses a time that the target showed twice: it would put events out of order.
+    /// From now on, refuses a result that the target clock showed twice, as after a step back. Such
+    /// a result would put merged events out of order.
     pub fn refuse_repeated_times(&mut self, evidence: &Evidence) -> Result<()> {
         let Target { clock, cpu, .. } = self.target;
         let can_go_back = clock.can_be_stepped() || clock == Clock::Counter;
         if can_go_back && evidence.model(Clock::Monotonic).is_some() {
             let route = evidence.route(clock, Clock::Monotonic, cpu.or(evidence.first_cpu()))?;
-            self.way_back = Some(route.with_recall(None));
+            self.to_monotonic = Some(route.with_recall(None));
         }
         Ok(())
     }
@@ -189,17 +208,9 @@ impl Timing {
         self.target.clock
     }
 
-    /// The trace's machine, if there are several and it is not the first.
+    /// Returns the trace's machine, if there are several and it is not the first.
     pub fn further_machine(&self) -> Option<&MachineTag> {
         self.machine.as_ref().filter(|machine| machine.number > 0)
-    }
-
-    /// The trace's name, after its machine's if there are several.
-    pub fn label_of(&self, trace: &Trace) -> String {
-        match &self.machine {
-            Some(machine) => format!("{}:{}", machine.name, trace.name()),
-            None => trace.name().to_owned(),
-        }
     }
 
     pub fn has_dates(&self) -> bool {
@@ -210,28 +221,29 @@ impl Timing {
         self.target.is_fine
     }
 
-    /// Whether stamps that are in order stay so, but for the bounds.
+    /// Whether sorted stamps are still sorted after conversion, to within their error bounds.
     pub fn keeps_order(&self) -> bool {
         self.plans
             .iter()
-            .all(|plan| plan.way.keeps_order_from(plan.least))
+            .all(|plan| plan.route.keeps_order_from(plan.least))
     }
 
-    /// Whether no stamp changes.
+    /// Whether every stamp would be written exactly as it is.
     pub fn is_idle(&self) -> bool {
         !self.target.is_fine
             && !self.target.has_dates
             && self
                 .plans
                 .iter()
-                .all(|plan| matches!(plan.way.routes, Routes::None))
+                .all(|plan| matches!(plan.route.routes, Routes::None))
     }
 
-    /// Whether a length of time must be written differently too.
+    /// Whether the results are in another unit than the stamps, so that durations must be rewritten
+    /// too.
     pub fn changes_unit(&self) -> bool {
         let is_counter = |clock| clock == Clock::Counter;
         self.plans.iter().any(|plan| {
-            let from = plan.way.reading;
+            let from = plan.route.reading;
             is_counter(from.clock) != is_counter(self.target.clock) || from.unit != plan.unit
         })
     }
@@ -240,11 +252,11 @@ impl Timing {
     fn plan(&self, stamp: &Stamp) -> Result<&Plan> {
         match self.plans.iter().find(|plan| plan.stated == stamp.reading) {
             Some(plan) => Ok(plan),
-            None => bail!("the file has changed while it was read"),
+            None => Err(TraceError::Changed.into()),
         }
     }
 
-    /// The bound or estimate includes the stamp's own resolution.
+    /// Converts and counts the stamp of an event. The error includes the stamp's own resolution.
     #[inline(always)]
     #[expect(
         clippy::inline_always,
@@ -252,7 +264,7 @@ impl Timing {
     )]
     pub fn convert(&mut self, stamp: &Stamp) -> Result<Routed> {
         let plan = self.plan(stamp)?;
-        let mut routed = plan.way.convert(stamp, self.target.cpu)?;
+        let mut routed = plan.route.convert(stamp, self.target.cpu)?;
         for rival in &plan.rivals {
             let other = rival.convert(stamp, self.target.cpu)?;
             let apart_ns = (other.value.0 - routed.value.0).abs() as f64 * self.target_ns_per_step;
@@ -261,16 +273,16 @@ impl Timing {
             routed.extrapolated |= other.extrapolated;
             routed.placement = routed.placement.max(other.placement);
         }
-        if let Some(way_back) = &self.way_back {
-            match way_back.convert(routed.value) {
+        if let Some(to_monotonic) = &self.to_monotonic {
+            match to_monotonic.convert(routed.value) {
                 Ok(moment) => routed.extrapolated |= moment.extrapolated,
                 Err(
                     twice @ Error::Ambiguous {
                         at_break: false, ..
                     },
                 ) if routed.placement != Placement::AtBreak => {
-                    return Err(twice)
-                        .context(format!("it has no one place on {}", self.target.clock));
+                    let (clock, cause) = (self.target.clock, Box::new(twice));
+                    return Err(TraceError::RepeatedTime { clock, cause }.into());
                 }
                 Err(_) => {}
             }
@@ -279,7 +291,8 @@ impl Timing {
         Ok(routed)
     }
 
-    /// The same, but `None` for a line of a kernel log that a break parts from all evidence.
+    /// Like [`Self::convert`], but returns `None` for a line of a kernel log that a break separates
+    /// from all evidence.
     #[inline(always)]
     #[expect(
         clippy::inline_always,
@@ -288,12 +301,13 @@ impl Timing {
     pub fn convert_unless_cut_off(&mut self, stamp: &Stamp) -> Result<Option<Routed>> {
         match self.convert(stamp) {
             Ok(routed) => Ok(Some(routed)),
-            Err(error) => self.pass_over(error).map(|()| None),
+            Err(error) => self.skip_if_cut_off(error).map(|()| None),
         }
     }
 
+    /// Counts a kernel log's line that was cut off. Returns any other error.
     #[cold]
-    fn pass_over(&mut self, error: crate::base::Error) -> Result<()> {
+    fn skip_if_cut_off(&mut self, error: Error) -> Result<()> {
         match error.root() {
             Error::CutOff { cause, .. } if self.is_kernel_log => {
                 self.tally.cut_off += 1;
@@ -304,7 +318,7 @@ impl Timing {
         }
     }
 
-    /// A result at another time, with a bound that still holds.
+    /// Changes a result to the time `to`, and widens its error by the distance moved.
     pub fn moved(&mut self, mut routed: Routed, to: Timestamp) -> Routed {
         let by_ns = round_up((to.0 - routed.value.0).abs() as f64 * self.target_ns_per_step);
         routed.value = to;
@@ -313,19 +327,19 @@ impl Timing {
         routed
     }
 
-    /// One, for any target but the counter.
+    /// Returns nanoseconds per tick if the target is the counter, and otherwise 1.
     pub fn target_ns_per_step(&self) -> f64 {
         self.target_ns_per_step
     }
 
-    /// The result, in the unit and with the decimals that the trace is to have.
+    /// Converts a stamp, and rounds it to the unit and the decimals of the output.
     #[inline]
     pub fn number(&mut self, stamp: &Stamp) -> Result<Number> {
         let &Plan { unit, decimals, .. } = self.plan(stamp)?;
         self.rounded(stamp, unit, decimals)
     }
 
-    /// The same with no decimals.
+    /// Converts a stamp, and rounds it to a whole number of the output's unit.
     pub fn whole_number(&mut self, stamp: &Stamp) -> Result<i128> {
         Ok(self.rounded(stamp, self.plan(stamp)?.unit, 0)?.digits)
     }
@@ -338,11 +352,12 @@ impl Timing {
         Ok(number)
     }
 
-    /// For a further time of one event: its bound counts, but it is not counted as an event.
+    /// Runs `convert` without counting events, for a second stamp of one event such as its end. The
+    /// error bounds and the rounding are still recorded.
     pub fn uncounted<T>(&mut self, convert: impl FnOnce(&mut Self) -> T) -> T {
         let counted = self.tally;
         let result = convert(self);
-        self.tally = Tally {
+        self.tally = ConversionCounts {
             widest: self.tally.widest,
             rounding_ns: self.tally.rounding_ns,
             ..counted
@@ -350,20 +365,22 @@ impl Timing {
         result
     }
 
+    /// Records that a result was moved by `ns` when it was written.
     #[inline]
     pub fn note_rounding(&mut self, ns: i128) {
         let ns = ns.unsigned_abs().try_into().unwrap_or(u64::MAX);
         self.tally.rounding_ns = self.tally.rounding_ns.max(ns);
     }
 
-    /// Appends what is to stand in place of a stamp that was written as `old`.
+    /// Appends to `text` the replacement for a stamp that was written as `old`. A line that was cut
+    /// off gets `?`.
     #[inline]
     pub fn rewrite(&mut self, stamp: &Stamp, old: &[u8], text: &mut Vec<u8>) -> Result<()> {
         let number = match self.number(stamp) {
             Ok(number) => number,
             Err(error) => {
                 text.push(b'?');
-                return self.pass_over(error);
+                return self.skip_if_cut_off(error);
             }
         };
         if self.is_idle() {
@@ -376,18 +393,20 @@ impl Timing {
         Ok(())
     }
 
-    /// The result, for a format that has no negative times.
+    /// Converts a stamp to nanoseconds or ticks, for a format that has no negative times.
     pub fn unsigned(&mut self, stamp: &Stamp) -> Result<u64> {
         let routed = self.convert(stamp)?;
         self.as_unsigned(routed)
     }
 
-    /// The same for a stamp that is no event's, and so was not surveyed and is not counted.
+    /// Like [`Self::unsigned`], for a stamp outside any event. The first pass did not see such a
+    /// stamp, and it is not counted.
     pub fn aside(&self, stamp: &Stamp) -> Result<u64> {
         self.as_unsigned(self.convert_aside(stamp)?)
     }
 
-    /// Such a stamp in whole microseconds, where it is a sample's and so its bound counts.
+    /// Converts the stamp of a profile's sample to whole microseconds. It is not counted as an
+    /// event, but its error bound is recorded.
     pub fn sample_microseconds(&mut self, stamp: &Stamp) -> Result<i128> {
         let routed = self.convert_aside(stamp)?;
         let number = Number::nearest(routed.value.0, TimeUnit::Microseconds, 0);
@@ -396,20 +415,22 @@ impl Timing {
     }
 
     fn convert_aside(&self, stamp: &Stamp) -> Result<Routed> {
-        let surveyed = self.plan(stamp).map(|plan| &plan.way).ok();
+        let surveyed = self.plan(stamp).map(|plan| &plan.route).ok();
         let stated = stamp
             .reading
             .unwrap_or(TimeScale::nanoseconds(Clock::Boottime));
-        let way = surveyed.or(self.other_ways.iter().find(|way| way.reading == stated));
-        let way = way.with_context(|| format!("there is no model of {}", stated.clock))?;
-        way.convert(stamp, self.target.cpu.or(self.first_cpu))
+        let route = surveyed.or(self
+            .other_routes
+            .iter()
+            .find(|route| route.reading == stated));
+        let route = route.ok_or(TraceError::NoModel {
+            clock: stated.clock,
+        })?;
+        route.convert(stamp, self.target.cpu.or(self.first_cpu))
     }
 
     pub fn as_unsigned(&self, routed: Routed) -> Result<u64> {
         let (value, clock) = (routed.value, self.target.clock);
-        let unsigned = u64::try_from(value.0).ok();
-        unsigned.with_context(|| {
-            format!("on {clock} its time is {value}, which the format cannot hold")
-        })
+        u64::try_from(value.0).map_err(|_| TraceError::Unrepresentable { clock, value }.into())
     }
 }

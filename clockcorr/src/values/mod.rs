@@ -2,4 +2,5 @@
 //! they can be on the clock that was named.
 
 pub mod plausible;
+pub mod ranking;
 pub mod text;

@@ -1,4 +1,5 @@
-//! Any other log: its stamps begin its lines, or a pattern finds them.
+//! Logs of no known tool. Either each event's line begins with its timestamp (stamp), or the user
+//! gives a regular expression that finds the stamp.
 
 use std::ops::Range;
 
@@ -7,26 +8,28 @@ use regex::bytes::Regex;
 use super::{
     Dialect, Role, after_spaces,
     calendar::Calendar,
-    quoted_line, run_of, unlike_the_others,
+    inconsistent_time, lossy_text, run_of,
     written::{Form, stamp_length},
 };
 use crate::{
-    base::{Result, error::untyped::Context},
+    base::{Result, error::TraceError},
     trace::format::FormatInfo,
 };
 
-/// A title may begin with a count, but seldom with one as long as this.
+/// A leading number with fewer characters than this may be a count, as in a title.
 const SHORTEST_STAMP: usize = 6;
 
+/// A log whose events begin with a stamp.
 #[derive(Clone)]
-pub struct Leading {
+pub struct LeadingStamp {
     calendar: Calendar,
-    /// That of the latest stamp.
+    /// The form of the previous stamp.
     form: Form,
-    /// The first event's.
+    /// The tab or bracket that the first event's line begins with, if any.
     lead: Option<u8>,
 }
 
+/// Finds the stamp at the start of a line, after any blanks and an opening bracket or quote.
 fn place(line: &[u8]) -> Option<Range<usize>> {
     let mut at = run_of(line, u8::is_ascii_whitespace);
     if matches!(line.get(at), Some(b'[' | b'(' | b'"')) {
@@ -42,14 +45,14 @@ fn lead(line: &[u8]) -> Option<u8> {
     line.first().copied().filter(|byte| b"\t[(".contains(byte))
 }
 
-/// What a line that begins with a stamp is the first of.
+/// What kind of file it is whose first event begins with a stamp.
 pub enum Beginning {
-    Log(Leading),
+    Log(LeadingStamp),
     /// A delimiter or a quote follows the stamp.
     Table,
 }
 
-impl Leading {
+impl LeadingStamp {
     pub fn recognise(line: &[u8], calendar: &Calendar) -> Result<Option<Beginning>> {
         let Some(place) = place(line).filter(|place| place.len() >= SHORTEST_STAMP) else {
             return Ok(None);
@@ -69,7 +72,7 @@ impl Leading {
     }
 }
 
-impl Dialect for Leading {
+impl Dialect for LeadingStamp {
     // A program's other output may hold anything. What begins with a digit is judged below.
     const IS_STRICT: bool = false;
 
@@ -86,7 +89,8 @@ impl Dialect for Leading {
         let is_alike = form.is_like(self.form);
         let is_short = text.len() < SHORTEST_STAMP;
         let is_indented = line[0].is_ascii_whitespace();
-        // Such as the frames of a call chain, and the rows of bpftrace's histograms.
+        // A line that begins unlike the events may be a frame of a call chain, or a row of one of
+        // bpftrace's histograms.
         match lead(line).filter(|&lead| Some(lead) != self.lead) {
             Some(b'\t') => return Ok(Role::Continuation),
             Some(_) if !is_alike || is_short => return Ok(Role::Other),
@@ -99,7 +103,7 @@ impl Dialect for Leading {
             return Ok(Role::Unknown);
         }
         if !is_alike || (is_short && has_lost_digits) {
-            return Err(unlike_the_others(line));
+            return Err(inconsistent_time(line));
         }
         match self.calendar.read(text)? {
             Some(stamp) => {
@@ -107,24 +111,25 @@ impl Dialect for Leading {
                 Ok(Role::Event(place, stamp))
             }
             None if is_indented && is_short => Ok(Role::Continuation),
-            None => Err(unlike_the_others(line)),
+            None => Err(inconsistent_time(line)),
         }
     }
 }
 
+/// A log whose stamps are found by a regular expression.
 #[derive(Clone)]
-pub struct Matched {
+pub struct PatternLog {
     pattern: Regex,
     calendar: Calendar,
 }
 
-impl Matched {
+impl PatternLog {
     pub fn new(pattern: Regex, calendar: Calendar) -> Self {
         Self { pattern, calendar }
     }
 }
 
-impl Dialect for Matched {
+impl Dialect for PatternLog {
     const IS_STRICT: bool = false;
 
     fn info(&self) -> FormatInfo {
@@ -135,18 +140,15 @@ impl Dialect for Matched {
         let Some(groups) = self.pattern.captures(line) else {
             return Ok(Role::Unknown);
         };
-        // Of alternatives with a group each, one has matched.
+        // In a pattern such as `(a)|(b)`, the group that matched need not be group 1.
         let first = || groups.iter().skip(1).flatten().next();
         let time = groups
             .name("time")
             .or_else(first)
             .unwrap_or(groups.get_match());
         let stamp = self.calendar.read(time.as_bytes())?;
-        let stamp = stamp.with_context(|| {
-            format!(
-                "the pattern finds {}, which is no time",
-                quoted_line(time.as_bytes())
-            )
+        let stamp = stamp.ok_or_else(|| TraceError::MatchNotTime {
+            text: lossy_text(time.as_bytes()),
         })?;
         Ok(Role::Event(time.range(), stamp))
     }

@@ -1,4 +1,5 @@
-//! Which dialect a text is in. The first line that any of them takes for an event decides.
+//! Recognises which tool's text a trace is. Each dialect (the syntax of one tool's lines) is tried
+//! on each line in turn, and the first line that one of them accepts as an event decides.
 
 use std::num::NonZeroUsize;
 
@@ -10,21 +11,22 @@ use super::{
     dmesg::Dmesg,
     ftrace::Ftrace,
     json::JsonLines,
-    log::{Beginning, Leading, Matched},
+    log::{Beginning, LeadingStamp, PatternLog},
     perf_script::PerfScript,
     wall::WallText,
 };
 use crate::{
-    base::{
-        Result,
-        error::{TraceError, untyped::bail},
-    },
+    base::{Result, error::TraceError},
     recording::delimited::BYTE_ORDER_MARK,
-    trace::{Locator, Options, format::Format},
+    trace::{
+        format::Format,
+        options::{Locator, Options},
+    },
     values::text::Column,
 };
 
-/// `head` is the start of the text, in UTF-8. Of a kernel log, `only_boot` keeps one boot.
+/// Returns the format of a text that begins with `head`, in UTF-8. For a kernel log, `only_boot`
+/// selects one boot.
 pub fn recognise(
     head: &[u8],
     options: &Options,
@@ -35,7 +37,7 @@ pub fn recognise(
         Some(Locator::Key(key)) => return Ok(Box::new(Text(JsonLines::new(key, calendar)))),
         Some(Locator::Column(column)) => return Ok(Box::new(InColumn(column))),
         Some(Locator::Pattern(pattern)) => {
-            return Ok(Box::new(Text(Matched::new(pattern, calendar))));
+            return Ok(Box::new(Text(PatternLog::new(pattern, calendar))));
         }
         None => {}
     }
@@ -43,7 +45,7 @@ pub fn recognise(
     let mut above = Vec::new();
     for line in head.split(|byte| b"\r\n".contains(byte)) {
         if line.contains(&0) {
-            bail!("it is binary data of no known kind");
+            return Err(TraceError::UnknownBinary.into());
         }
         if line.trim_ascii().is_empty() {
             continue;
@@ -62,9 +64,10 @@ pub fn recognise(
     {
         return Ok(Box::new(Text(Ftrace)));
     }
-    bail!(TraceError::Unrecognised)
+    Err(TraceError::Unrecognised.into())
 }
 
+/// Tries each dialect on `line`, the most specific first. `above` holds the earlier lines.
 fn by_line(
     line: &[u8],
     above: &[&[u8]],
@@ -90,7 +93,7 @@ fn by_line(
     if let Some(dialect) = PerfScript::recognise(line, above) {
         return Ok(Some(Box::new(Text(dialect))));
     }
-    Ok(match Leading::recognise(line, calendar)? {
+    Ok(match LeadingStamp::recognise(line, calendar)? {
         Some(Beginning::Log(dialect)) => Some(Box::new(Text(dialect))),
         Some(Beginning::Table) => Some(Box::new(InColumn(Column::Number(NonZeroUsize::MIN)))),
         None => None,
