@@ -10,8 +10,12 @@ use std::{
 
 use super::{
     SystemClocks, UserpageReader,
-    config::{HookChoice, MAX_RATE_HZ, RecordOptions},
-    ebpf::{hooks::CallHooks, names::Names, probe::Probe},
+    config::{HookChoice, RecordOptions},
+    ebpf::{
+        hooks::{CallHooks, HookError},
+        names::Names,
+        probe::Probe,
+    },
     kernel::{
         files,
         host::{self, default_cpus},
@@ -65,17 +69,12 @@ pub struct Sampler {
 impl Sampler {
     /// Checks the request, and loads the probe.
     pub fn open(config: &RecordOptions) -> Result<Self, CaptureError> {
-        if !(1..=MAX_RATE_HZ).contains(&config.rate_hz) {
-            return Err(CaptureError::Rate {
-                hz: config.rate_hz,
-                most: MAX_RATE_HZ,
-            });
-        }
+        config.check()?;
         let (mut host, cpus) = host_and_cpus(config)?;
         let ptp_rate_hz = config
             .ptp_rate_hz
             .unwrap_or(ptp::DEFAULT_RATE_HZ.min(config.rate_hz));
-        let devices = ptp::open_all(&config.ptp, Span(SECOND / i64::from(ptp_rate_hz.max(1))))?;
+        let devices = ptp::open_all(&config.ptp, Span(SECOND / i64::from(ptp_rate_hz)))?;
         limits::reserve_descriptors(cpus.0.len())?;
 
         let ns_per_tick = SystemClocks::new(None).rough_ns_per_tick();
@@ -83,11 +82,14 @@ impl Sampler {
         let shortest_ms = if cpus.0.len() <= FEW_CPUS { 10 } else { 100 };
         let slow_period_ns = period_ns.max(Span::from_millis(shortest_ms));
         let (probe, fallback) = match config.backend {
-            Some(Backend::User | Backend::Import) => (None, None),
+            Some(Backend::User | Backend::Import | Backend::Log) => (None, None),
             wanted => match Probe::load(config, &cpus, slow_period_ns, ns_per_tick) {
                 Ok(probe) => (Some(probe), None),
-                Err(reason) if wanted.is_some() => return Err(CaptureError::NoEbpf { reason }),
-                Err(reason) => (None, Some(reason)),
+                Err(error) if wanted.is_some() => {
+                    let reason = error.to_string();
+                    return Err(CaptureError::NoEbpf { reason });
+                }
+                Err(error) => (None, Some(error.to_string())),
             },
         };
         if host::own_time_namespace().is_err() {
@@ -139,8 +141,8 @@ impl Sampler {
             host_clocks: host_clocks.descriptions(),
             hooks: Some(match &hooks {
                 Ok(hooks) => hooks.method.clone(),
-                Err(reason) => Hooks::None {
-                    reason: reason.clone(),
+                Err(error) => Hooks::None {
+                    reason: error.to_string(),
                 },
             }),
             max_offset_ns: config.max_offset,
@@ -414,12 +416,15 @@ fn short_counter_bits() -> Option<u8> {
     (page.cap_user_time_short && bits < 64).then_some(bits)
 }
 
-/// The error says why nobody's calls are watched.
-fn load_hooks(config: &RecordOptions, has_ebpf: bool, names: Names) -> Result<CallHooks, String> {
+fn load_hooks(
+    config: &RecordOptions,
+    has_ebpf: bool,
+    names: Names,
+) -> Result<CallHooks, HookError> {
     match config.hooks {
-        HookChoice::Off => Err("the hooks were turned off".to_owned()),
-        _ if !has_ebpf => Err("that takes the eBPF backend, which was not used".to_owned()),
-        _ if !config.use_btf => Err("the hooks were not allowed to read kernel memory".to_owned()),
+        HookChoice::Off => Err(HookError::TurnedOff),
+        _ if !has_ebpf => Err(HookError::NeedsEbpf),
+        _ if !config.use_btf => Err(HookError::NeedsKernelMemory),
         choice => CallHooks::load(choice == HookChoice::Auto, names),
     }
 }

@@ -3,12 +3,28 @@
 //! The BTF crates decode every type of the kernel, which takes a third of a second. A few offsets
 //! need only an index (`Documentation/bpf/btf.rst`).
 
-use std::sync::LazyLock;
+use std::{
+    io,
+    sync::{Arc, LazyLock},
+};
 
 use clockcorr_common::{
     Layout,
     hooks::{Abi, HookLayout},
 };
+
+const PATH: &str = "/sys/kernel/btf/vmlinux";
+
+/// Why the offset of a member is not known.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum BtfError {
+    #[error("{PATH}: {0}")]
+    Unreadable(Arc<io::Error>),
+    #[error("{PATH} is cut off")]
+    CutOff,
+    #[error("BTF has no {0}")]
+    NoMember(String),
+}
 
 /// `BTF_KIND_*`
 mod kind {
@@ -143,10 +159,9 @@ impl<'a> Types<'a> {
 }
 
 /// The file has megabytes, so it is read once for both programs.
-static LAYOUTS: LazyLock<Result<Layouts, String>> = LazyLock::new(|| {
-    const PATH: &str = "/sys/kernel/btf/vmlinux";
-    let bytes = std::fs::read(PATH).map_err(|error| format!("{PATH}: {error}"))?;
-    let types = Types::index(&bytes).ok_or(format!("{PATH} is cut off"))?;
+static LAYOUTS: LazyLock<Result<Layouts, BtfError>> = LazyLock::new(|| {
+    let bytes = std::fs::read(PATH).map_err(|error| BtfError::Unreadable(error.into()))?;
+    let types = Types::index(&bytes).ok_or(BtfError::CutOff)?;
     Ok(Layouts {
         probe: types.probe_layout(),
         hooks: types.hook_layout(),
@@ -155,20 +170,20 @@ static LAYOUTS: LazyLock<Result<Layouts, String>> = LazyLock::new(|| {
 
 #[derive(Clone)]
 struct Layouts {
-    probe: Result<Layout, String>,
-    hooks: Result<HookLayout, String>,
+    probe: Result<Layout, BtfError>,
+    hooks: Result<HookLayout, BtfError>,
 }
 
-pub fn probe_layout() -> Result<Layout, String> {
+pub fn probe_layout() -> Result<Layout, BtfError> {
     LAYOUTS.clone()?.probe
 }
 
-pub fn hook_layout() -> Result<HookLayout, String> {
+pub fn hook_layout() -> Result<HookLayout, BtfError> {
     LAYOUTS.clone()?.hooks
 }
 
 impl Types<'_> {
-    fn member(&self, structure: &str, path: &[&str]) -> Result<u32, String> {
+    fn member(&self, structure: &str, path: &[&str]) -> Result<u32, BtfError> {
         // Functions and enumerators share these names, so the kind matters.
         let mut named = self
             .records
@@ -176,10 +191,10 @@ impl Types<'_> {
             .filter(|(kind, record)| *kind == kind::STRUCT && self.is_named(record, structure));
         named
             .find_map(|(_, record)| self.offset(record, path))
-            .ok_or_else(|| format!("BTF has no {structure}.{}", path.join(".")))
+            .ok_or_else(|| BtfError::NoMember(format!("{structure}.{}", path.join("."))))
     }
 
-    fn probe_layout(&self) -> Result<Layout, String> {
+    fn probe_layout(&self) -> Result<Layout, BtfError> {
         Ok(Layout {
             array_ptrs: self.member("bpf_array", &["ptrs"])?,
             entry_event: self.member("bpf_event_entry", &["event"])?,
@@ -188,7 +203,7 @@ impl Types<'_> {
         })
     }
 
-    fn hook_layout(&self) -> Result<HookLayout, String> {
+    fn hook_layout(&self) -> Result<HookLayout, BtfError> {
         let task = |member| self.member("task_struct", &[member]);
         Ok(HookLayout {
             task_flags: task("flags")?,

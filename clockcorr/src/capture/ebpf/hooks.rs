@@ -10,8 +10,8 @@ use aya::{
 use clockcorr_common::hooks::{Budget, BudgetKey, Call, Request, modes};
 
 use super::{
-    btf,
-    loading::{Failure, chain, program, system_error, take_map},
+    btf::{self, BtfError},
+    loading::{Failure, brief, chain, program, take_map},
     names::Names,
 };
 use crate::{
@@ -39,6 +39,21 @@ const MOST_THREADS: usize = 4096;
 /// A [`BudgetKey`] and a [`Budget`], in types that aya accepts.
 type Budgets = HashMap<MapData, [u32; size_of::<BudgetKey>() / 4], [u64; size_of::<Budget>() / 8]>;
 
+/// Why no hooks are placed. The recording stores the message.
+#[derive(Debug, thiserror::Error)]
+pub enum HookError {
+    #[error("the hooks were turned off")]
+    TurnedOff,
+    #[error("that takes the eBPF backend, which was not used")]
+    NeedsEbpf,
+    #[error("the hooks were not allowed to read kernel memory")]
+    NeedsKernelMemory,
+    #[error("the kernel's type information is lacking ({0})")]
+    Btf(BtfError),
+    #[error("the kernel refuses both kprobes and tracepoints ({})", brief(&**.0))]
+    Refused(Failure),
+}
+
 pub struct CallHooks {
     programs: Option<Ebpf>,
     pub method: Hooks,
@@ -57,9 +72,8 @@ pub struct CallHooks {
 impl CallHooks {
     /// Hooks the kernel's functions where that is allowed and `may_hook_functions` is set, and
     /// otherwise the system calls. The error says why neither works.
-    pub fn load(may_hook_functions: bool, names: Names) -> Result<Self, String> {
-        let layout = btf::hook_layout()
-            .map_err(|error| format!("the kernel's type information is lacking ({error})"))?;
+    pub fn load(may_hook_functions: bool, names: Names) -> Result<Self, HookError> {
+        let layout = btf::hook_layout().map_err(HookError::Btf)?;
         let attempt = |attach: fn(&mut Ebpf) -> Result<Hooks, Failure>| {
             let mut ebpf = EbpfLoader::new()
                 .btf(None)
@@ -70,16 +84,14 @@ impl CallHooks {
             })?;
             Ok::<_, Failure>((ebpf, method))
         };
-        let on_functions = may_hook_functions.then(|| attempt(hook_functions).ok());
-        let hooked = on_functions
-            .flatten()
-            .map_or_else(|| attempt(hook_system_calls), Ok);
+        let hooked = if may_hook_functions {
+            attempt(hook_functions).or_else(|_| attempt(hook_system_calls))
+        } else {
+            attempt(hook_system_calls)
+        };
         hooked
             .and_then(|(ebpf, method)| Self::new(ebpf, method, names))
-            .map_err(|error| {
-                let cause = system_error(&*error).map_or(error.to_string(), ToString::to_string);
-                format!("the kernel refuses both kprobes and tracepoints ({cause})")
-            })
+            .map_err(HookError::Refused)
     }
 
     fn new(mut ebpf: Ebpf, method: Hooks, names: Names) -> Result<Self, Failure> {

@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeMap,
-    error::Error,
     fs::File,
     io,
     os::fd::AsFd,
@@ -25,7 +24,7 @@ use clockcorr_common::{BURST_TICKS, Burst, Layout, Reading, Settings, mode};
 use super::{
     base::BaseReading,
     btf, confirm,
-    loading::{Failure, chain, program, system_error, take_map},
+    loading::{Failure, LoadError, brief, chain, program, system_error, take_map},
     perf_clock,
     readings::{Readings, Record},
 };
@@ -48,6 +47,23 @@ static OBJECT: &[u8] = aya::include_bytes_aligned!(concat!(
 const SILENCE: Duration = Duration::from_millis(90);
 /// The perf clock is read at the end of a burst, which may come this much before its time.
 const BURST_JITTER: Span = Span::MILLISECOND;
+
+/// Why the probe cannot be used, and what to do. The recording stores the message.
+#[derive(Debug, thiserror::Error)]
+pub enum ProbeError {
+    #[error("eBPF needs root (or CAP_BPF and CAP_PERFMON): run `sudo clockcorr record`")]
+    NeedsRoot,
+    #[error(
+        "eBPF is refused even to root: run `sudo clockcorr record` on the host, or in a container \
+         with CAP_BPF and CAP_PERFMON"
+    )]
+    RefusedToRoot,
+    #[error(
+        "eBPF is not available ({}): it needs Linux 5.8; `sudo clockcorr record -v` shows more",
+        brief(&**.0)
+    )]
+    Unavailable(Failure),
+}
 
 struct Attachment {
     _link: PerfEventLink,
@@ -78,7 +94,7 @@ impl Probe {
         cpus: &CpuList,
         slow_period: Span,
         ns_per_tick: f64,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, ProbeError> {
         limits::unlock_memory();
         let msr_pmu = files::read_text("/sys/bus/event_source/devices/msr/type")
             .parse()
@@ -104,7 +120,7 @@ impl Probe {
             mode::CLOCK_ONLY
         };
         // The simplest mode goes first, so that a refusal is quick and names the real obstacle.
-        let plain = attempt(plain_mode, Layout::zeroed()).map_err(|error| explain(&*error))?;
+        let plain = attempt(plain_mode, Layout::zeroed()).map_err(explain)?;
         if plain_mode != mode::RELATIVE || !config.use_btf {
             return Ok(plain);
         }
@@ -162,7 +178,7 @@ impl Probe {
     /// Runs the probe briefly on one CPU, to learn now whether it may and whether its reads work.
     fn try_out(&mut self, cpus: &CpuList) -> Result<(), Failure> {
         const TRIAL_PERIOD: Duration = Duration::from_micros(500);
-        let cpu = cpus.iter().next().ok_or("no CPU is selected")?;
+        let cpu = cpus.iter().next().ok_or(LoadError::NoCpu)?;
         let first_stamp = self.reads_perf_clock.then(perf_clock::stamp).flatten();
         let attachment = self.attach(cpu, TRIAL_PERIOD)?;
         let deadline = Instant::now() + SILENCE;
@@ -176,7 +192,7 @@ impl Probe {
         while self.ring.next().is_some() {}
         self.logger.flush();
         if self.losses().read_failed > 0 {
-            return Err("its reads of the counter fail".into());
+            return Err(LoadError::ReadsFail.into());
         }
 
         let is_perf_clock = match (
@@ -207,9 +223,8 @@ impl Probe {
     }
 
     /// The map keeps the event alive until another takes its place.
-    fn store(&self, name: &str, cpu: u16, event: &File) -> Result<(), Failure> {
-        let map = self.ebpf.map(name);
-        let map = map.ok_or_else(|| format!("the probe has no map {name}"))?;
+    fn store(&self, name: &'static str, cpu: u16, event: &File) -> Result<(), Failure> {
+        let map = self.ebpf.map(name).ok_or(LoadError::NoMap(name))?;
         Ok(sys::bpf::store_event(map, cpu.into(), event.as_fd())?)
     }
 
@@ -359,21 +374,13 @@ fn bytes_per_second(mode: u32, rate_hz: u32) -> u64 {
     by_time.max(ticks / BURST_TICKS as u64) * (HEADER_BYTES + size_of::<Burst>()) as u64
 }
 
-fn explain(error: &(dyn Error + 'static)) -> String {
-    log::info!("the probe did not load: {}", chain(error));
-    let system = system_error(error);
-    let is_refusal = system.is_some_and(|system| system.kind() == io::ErrorKind::PermissionDenied);
-    let reason = system.map_or_else(|| error.to_string(), ToString::to_string);
-    match (is_refusal, rustix::process::geteuid().is_root()) {
-        (true, false) => {
-            "eBPF needs root (or CAP_BPF and CAP_PERFMON): run `sudo clockcorr record`".to_owned()
+fn explain(error: Failure) -> ProbeError {
+    log::info!("the probe did not load: {}", chain(&*error));
+    match system_error(&*error).map(io::Error::kind) {
+        Some(io::ErrorKind::PermissionDenied) if rustix::process::geteuid().is_root() => {
+            ProbeError::RefusedToRoot
         }
-        (true, true) => "eBPF is refused even to root: run `sudo clockcorr record` on the host, \
-                         or in a container with CAP_BPF and CAP_PERFMON"
-            .to_owned(),
-        (false, _) => format!(
-            "eBPF is not available ({reason}): it needs Linux 5.8; `sudo clockcorr record -v` \
-             shows more"
-        ),
+        Some(io::ErrorKind::PermissionDenied) => ProbeError::NeedsRoot,
+        _ => ProbeError::Unavailable(error),
     }
 }

@@ -9,7 +9,7 @@ use std::{
 
 use super::files;
 use crate::{
-    base::{Error, Nanos, Ticks, Userpage},
+    base::{Error, Nanos, Ticks, Userpage, error::CaptureError},
     capture::sys::{
         counter,
         page::{self, Mapping},
@@ -39,14 +39,13 @@ pub struct UserpageReader {
     own: Option<File>,
 }
 
-fn refusal(error: &io::Error) -> Error {
-    let level = files::read_text("/proc/sys/kernel/perf_event_paranoid");
-    Error::Input(match error.kind() {
-        io::ErrorKind::PermissionDenied => {
-            format!("perf events are not allowed (paranoid {level}): use sudo")
-        }
-        _ => format!("cannot open a perf event: {error}"),
-    })
+fn open_error(cause: io::Error) -> CaptureError {
+    if cause.kind() == io::ErrorKind::PermissionDenied {
+        let paranoid = files::read_text("/proc/sys/kernel/perf_event_paranoid");
+        CaptureError::PerfNotAllowed { paranoid }
+    } else {
+        CaptureError::PerfEvent { cause }
+    }
 }
 
 impl UserpageReader {
@@ -55,8 +54,8 @@ impl UserpageReader {
     /// # Errors
     /// If the kernel allows this process no perf events.
     pub fn open() -> Result<Self, Error> {
-        let event = perf::open_dummy().map_err(|error| refusal(&error))?;
-        let mapping = Mapping::new(event.as_fd(), 1).map_err(|error| refusal(&error))?;
+        let event = perf::open_dummy().map_err(open_error)?;
+        let mapping = Mapping::new(event.as_fd(), 1).map_err(open_error)?;
         Ok(Self {
             mapping,
             own: Some(event),
@@ -69,9 +68,7 @@ impl UserpageReader {
     /// If the descriptor is not a perf event, or cannot be mapped.
     pub fn from_event(event: BorrowedFd) -> Result<Self, Error> {
         if !perf::is_event(event) {
-            return Err(Error::Input(
-                "the descriptor is not a perf event".to_owned(),
-            ));
+            return Err(CaptureError::NotPerfEvent.into());
         }
         Ok(Self {
             mapping: Mapping::new(event, 0)?,
@@ -96,8 +93,9 @@ impl UserpageReader {
     /// # Errors
     /// If the page never holds still.
     pub fn read_with_counter(&self) -> Result<(Userpage, Ticks), Error> {
-        let (page, _, counter) = page::snapshot(&self.mapping, counter::read)
-            .ok_or(Error::Input("the userpage stayed locked".to_owned()))?;
+        let Some((page, _, counter)) = page::snapshot(&self.mapping, counter::read) else {
+            return Err(CaptureError::UserpageLocked.into());
+        };
         Ok((page, counter))
     }
 

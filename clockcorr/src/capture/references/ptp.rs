@@ -13,7 +13,11 @@ use std::{
 
 use super::{DeviceSampler, hypervisor};
 use crate::{
-    base::{Clock, Nanos, Span, arithmetic::round, error::CaptureError},
+    base::{
+        Clock, Nanos, Span,
+        arithmetic::round,
+        error::{CaptureError, DeviceError},
+    },
     capture::{
         SystemClocks,
         kernel::clocks::Bracketed,
@@ -54,9 +58,9 @@ pub fn open_all(paths: &[PathBuf], period: Span) -> Result<Vec<OpenDevice>, Capt
     Ok(devices)
 }
 
-fn open(path: &Path, period: Span) -> Result<OpenDevice, String> {
+fn open(path: &Path, period: Span) -> Result<OpenDevice, DeviceError> {
     // Merely opening some other device can have effects, so sysfs is asked first.
-    let metadata = fs::metadata(path).map_err(|error| error.to_string())?;
+    let metadata = fs::metadata(path).map_err(DeviceError::Path)?;
     let (major, minor) = (
         rustix::fs::major(metadata.rdev()),
         rustix::fs::minor(metadata.rdev()),
@@ -68,11 +72,10 @@ fn open(path: &Path, period: Span) -> Result<OpenDevice, String> {
         .as_ref()
         .and_then(|folder| folder.file_name()?.to_str()?.parse().ok());
     let Some(clock @ Clock::Ptp(_)) = clock else {
-        return Err("not a PTP clock; they are listed in /sys/class/ptp".to_owned());
+        return Err(DeviceError::NotPtp);
     };
-    let file = File::open(path).map_err(|error| format!("{error}; reading it may take sudo"))?;
-    let method =
-        Method::best_for(&file).ok_or("the device does not answer; its interface may be down")?;
+    let file = File::open(path).map_err(DeviceError::Open)?;
+    let method = Method::best_for(&file).ok_or(DeviceError::NoAnswer)?;
     let description = observation::Device {
         clock,
         method: format!(
@@ -188,12 +191,8 @@ mod tests {
     #[test]
     fn other_files_and_devices_are_refused_unopened() {
         for path in ["/dev/null", "/proc/self/status"] {
-            assert!(
-                open(Path::new(path), Span::SECOND)
-                    .err()
-                    .unwrap()
-                    .contains("not a PTP clock")
-            );
+            let opened = open(Path::new(path), Span::SECOND);
+            assert!(matches!(opened, Err(DeviceError::NotPtp)));
         }
     }
 

@@ -1,5 +1,6 @@
 //! Asks NTP servers for their time, each from a thread of its own. It serves and steers nothing.
 
+mod address;
 mod card;
 mod client;
 mod moments;
@@ -14,6 +15,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use self::address::ServerAddress;
 use self::{
     client::Client,
     schedule::{BURST_PERIOD, Schedule},
@@ -40,14 +42,6 @@ pub const LONGEST_CLOSING: Duration = BURST_PERIOD.saturating_add(LAST_WAIT).sat
 const LISTENING: Duration = Duration::from_millis(20);
 /// The longest wait between two attempts to look a server up. The first is a second, and each doubles.
 const LONGEST_RETRY: Duration = Duration::from_secs(64);
-
-/// A server, as the user gave it.
-#[derive(Clone, Debug)]
-pub struct ServerAddress {
-    pub name: Option<ServerName>,
-    pub host: String,
-    pub port: u16,
-}
 
 pub struct OpenServer {
     pub description: Server,

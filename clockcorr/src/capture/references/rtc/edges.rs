@@ -21,6 +21,17 @@ const FIRST_PERIOD_DOUBT: Span = Span::from_millis(25);
 /// How much faster than last measured the RTC is allowed to run.
 const RATE_MARGIN: f64 = 1.05;
 
+/// Why an RTC is given up. The recording stores the message.
+#[derive(Debug, thiserror::Error)]
+pub enum RtcError {
+    #[error("cannot be read: {0}")]
+    Unreadable(io::Error),
+    #[error("takes {} to read", units::ns(*.0))]
+    Slow(Span),
+    #[error("does not advance")]
+    Stuck,
+}
+
 /// One read, or the stretch from one read to the next in which the RTC turned to `seconds`.
 #[derive(Clone, Copy, Debug)]
 pub struct Reading {
@@ -84,22 +95,20 @@ impl Edges {
         &mut self,
         reading: io::Result<Reading>,
         now: Nanos,
-    ) -> Result<Vec<Bracketed>, String> {
+    ) -> Result<Vec<Bracketed>, RtcError> {
         let is_overdue = now.since(self.progress) > PATIENCE;
         let reading = match reading {
             Ok(reading) => reading,
-            Err(error) if is_overdue => return Err(format!("cannot be read: {error}")),
+            Err(error) if is_overdue => return Err(RtcError::Unreadable(error)),
             Err(_) => return Ok(Vec::new()),
         };
         self.reads = self.reads.saturating_add(1);
         self.fastest_read = self.fastest_read.min(reading.during.width());
         if self.reads >= TRIAL_READS && self.fastest_read > SLOWEST_READ {
-            return Err(format!("takes {} to read", units::ns(self.fastest_read)));
+            return Err(RtcError::Slow(self.fastest_read));
         }
         match self.previous.replace(reading) {
-            Some(old) if old.seconds == reading.seconds && is_overdue => {
-                Err("does not advance".to_owned())
-            }
+            Some(old) if old.seconds == reading.seconds && is_overdue => Err(RtcError::Stuck),
             Some(old) if old.seconds == reading.seconds => Ok(Vec::new()),
             old => {
                 self.progress = now;
@@ -167,7 +176,7 @@ mod tests {
 
     /// Reads for 12 s an RTC whose time in nanoseconds is `rtc` of the system's. The counter counts
     /// the system's nanoseconds. Returns the samples and the number of reads.
-    fn sampled(read_ns: i64, rtc: impl Fn(i64) -> i64) -> Result<(Vec<Bracketed>, u32), String> {
+    fn sampled(read_ns: i64, rtc: impl Fn(i64) -> i64) -> Result<(Vec<Bracketed>, u32), RtcError> {
         let (mut now, mut samples) = (Nanos(0), Vec::new());
         let mut edges = Edges::new(now, 1.0);
         while now < Nanos(12_000_000_000) {
@@ -212,14 +221,16 @@ mod tests {
 
     #[test]
     fn a_stuck_slow_or_unreadable_rtc_is_given_up() {
-        assert_eq!(sampled(30_000, |_| 5).unwrap_err(), "does not advance");
-        assert_eq!(
-            sampled(80_000_000, |ns| ns).unwrap_err(),
-            "takes 80 ms to read"
-        );
+        let stuck = sampled(30_000, |_| 5).unwrap_err();
+        assert_eq!(stuck.to_string(), "does not advance");
+        let slow = sampled(80_000_000, |ns| ns).unwrap_err();
+        assert_eq!(slow.to_string(), "takes 80 ms to read");
         let mut edges = Edges::new(Nanos(0), 1.0);
         let mut fail_at = |ns| edges.push(Err(io::Error::other("no")), Nanos(ns));
         assert!(fail_at(1_000_000_000).is_ok());
-        assert_eq!(fail_at(5_000_000_000).unwrap_err(), "cannot be read: no");
+        assert_eq!(
+            fail_at(5_000_000_000).unwrap_err().to_string(),
+            "cannot be read: no"
+        );
     }
 }

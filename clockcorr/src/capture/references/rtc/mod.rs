@@ -107,8 +107,8 @@ impl Rtc {
                             collected.sample(Clock::Rtc, cpu, clocks.now(), sample);
                         }
                     }
-                    Err(reason) => collected.observations.push(Observation::RtcGivenUp {
-                        reason: reason.clone(),
+                    Err(error) => collected.observations.push(Observation::RtcGivenUp {
+                        reason: error.to_string(),
                     }),
                 }
                 outbox.deliver(&mut collected);
