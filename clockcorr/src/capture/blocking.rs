@@ -1,4 +1,4 @@
-//! Recording from a program that has no async runtime, or wants none disturbed.
+//! Records on the calling thread, with no async runtime.
 
 use std::{
     io::Write,
@@ -39,9 +39,9 @@ pub fn record(duration: Duration, sink: impl Write) -> Result<(), Error> {
     Ok(writer.finish()?)
 }
 
-/// A whole capture, on the calling thread.
+/// Samples for `duration` on the calling thread, and passes each poll's observations to `sink`.
 pub fn sample(
-    config: &RecordOptions,
+    options: &RecordOptions,
     duration: Duration,
     sink: impl FnMut(Vec<Observation>) -> Result<(), Error>,
 ) -> Result<(), Error> {
@@ -49,5 +49,5 @@ pub fn sample(
         std::thread::sleep(until.saturating_duration_since(Instant::now()));
         ControlFlow::Continue(())
     };
-    Sampler::open(config)?.run(Some(duration), sleep, sink)
+    Sampler::open(options)?.run(Some(duration), sleep, sink)
 }

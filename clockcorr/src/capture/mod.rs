@@ -1,4 +1,11 @@
-//! Samples this machine and turns what it sees into [`Observation`]s. It draws no conclusions.
+//! Samples this machine's clocks for a recording. It only reads them, and draws no conclusions.
+//!
+//! The *counter* is the CPU's raw counter: the TSC on x86-64, and `CNTVCT_EL0` on arm64. A *sample*
+//! is a counter value between two readings of a clock, and those two readings are its *bracket*. A
+//! [`Sampler`] gathers samples from an eBPF probe (`ebpf`), from pinned threads (`threads`) and
+//! from other clocks (`references`), and adds what the kernel says of itself (`kernel`). All of it
+//! comes out as [`Observation`](crate::recording::observation::Observation)s. Unsafe code is in
+//! `sys`.
 
 mod blocking;
 mod config;

@@ -1,4 +1,9 @@
-//! Opens every source of readings, and runs the one loop that collects from them.
+//! The main loop of a recording. It opens every source of samples, and then collects from them ten
+//! times a second.
+//!
+//! The sources are the eBPF probe and hooks, a worker thread on each CPU, a thread for each PTP
+//! clock, RTC and NTP server, and the kernel's own state and log. A *survey*, made at least at the
+//! start and the end, compares the CPUs' counters with each other.
 
 use std::{
     collections::BTreeMap,
@@ -27,7 +32,7 @@ use super::{
     threads::{
         pinned::Pinned,
         survey,
-        worker::{Collected, Plan, Worker},
+        worker::{Collected, Worker, WorkerPlan},
     },
 };
 use crate::{
@@ -38,14 +43,16 @@ use crate::{
     },
 };
 
-/// How often the ring is drained and the kernel's state polled.
+/// How often the probe's ring buffer is drained and the kernel's state is polled.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
-/// Up to this many CPUs, the side clocks are sampled at 100 Hz on each; on more, at 10 Hz.
+/// With up to this many CPUs, the clocks other than MONOTONIC are sampled at up to 100 Hz on each
+/// CPU. With more, the limit is 10 Hz.
 const FEW_CPUS: usize = 16;
-/// ftrace's clock is by far the dearest to read, and no rate makes it finer than a microsecond.
+/// The shortest period for ftrace's clock. That clock is by far the slowest to read, and it is
+/// printed only to a microsecond.
 const TRACE_PERIOD: Span = Span::from_millis(20);
 
-/// A capture that has everything it needs, and has not begun.
+/// A recording that is ready to [`run`](Self::run).
 pub struct Sampler {
     start: Start,
     clocks: SystemClocks,
@@ -67,23 +74,23 @@ pub struct Sampler {
 }
 
 impl Sampler {
-    /// Checks the request, and loads the probe.
-    pub fn open(config: &RecordOptions) -> Result<Self, CaptureError> {
-        config.check()?;
-        let (mut host, cpus) = host_and_cpus(config)?;
-        let ptp_rate_hz = config
+    /// Checks the options, opens the devices and servers, and loads the eBPF programs.
+    pub fn open(options: &RecordOptions) -> Result<Self, CaptureError> {
+        options.check()?;
+        let (mut host, cpus) = host_and_cpus(options)?;
+        let ptp_rate_hz = options
             .ptp_rate_hz
-            .unwrap_or(ptp::DEFAULT_RATE_HZ.min(config.rate_hz));
-        let devices = ptp::open_all(&config.ptp, Span(SECOND / i64::from(ptp_rate_hz)))?;
+            .unwrap_or(ptp::DEFAULT_RATE_HZ.min(options.rate_hz));
+        let devices = ptp::open_all(&options.ptp, Span(SECOND / i64::from(ptp_rate_hz)))?;
         limits::reserve_descriptors(cpus.0.len())?;
 
         let ns_per_tick = SystemClocks::new(None).rough_ns_per_tick();
-        let period_ns = Span(SECOND / i64::from(config.rate_hz));
+        let period_ns = Span(SECOND / i64::from(options.rate_hz));
         let shortest_ms = if cpus.0.len() <= FEW_CPUS { 10 } else { 100 };
         let slow_period_ns = period_ns.max(Span::from_millis(shortest_ms));
-        let (probe, fallback) = match config.backend {
+        let (probe, fallback) = match options.backend {
             Some(Backend::User | Backend::Import | Backend::Log) => (None, None),
-            wanted => match Probe::load(config, &cpus, slow_period_ns, ns_per_tick) {
+            wanted => match Probe::load(options, &cpus, slow_period_ns, ns_per_tick) {
                 Ok(probe) => (Some(probe), None),
                 Err(error) if wanted.is_some() => {
                     let reason = error.to_string();
@@ -97,16 +104,16 @@ impl Sampler {
         }
         let clocks = SystemClocks::new(host.time_namespace);
         let servers = ntp::open_all(
-            &config.servers,
-            config.server_period,
-            config.waits_for_servers,
+            &options.servers,
+            options.server_period,
+            options.waits_for_servers,
             clocks,
             ns_per_tick,
         )?;
-        let (names, introductions) = Names::new(config.records_names);
-        let hooks = load_hooks(config, probe.is_some(), names);
+        let (names, introductions) = Names::new(options.records_names);
+        let hooks = load_hooks(options, probe.is_some(), names);
         let host_clocks = HostClocks::find();
-        let rtc = if config.use_rtc { Rtc::find() } else { None };
+        let rtc = if options.use_rtc { Rtc::find() } else { None };
         let start = Start {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             boot: host::boot_token(),
@@ -145,15 +152,15 @@ impl Sampler {
                     reason: error.to_string(),
                 },
             }),
-            max_offset_ns: config.max_offset,
-            labels: config.labels.clone(),
+            max_offset_ns: options.max_offset,
+            labels: options.labels.clone(),
             host,
         };
         Ok(Self {
             poller: Poller::new(clocks),
             log: KernelLog::open(),
-            named_cpus: config.cpus.clone(),
-            survey_interval: config.survey_interval,
+            named_cpus: options.cpus.clone(),
+            survey_interval: options.survey_interval,
             start,
             clocks,
             probe,
@@ -175,14 +182,15 @@ impl Sampler {
         self.start.fallback.as_deref()
     }
 
-    /// A sentence on each program that moves a clock, as it is first seen. These hold private names
-    /// and command lines, so they are for the person at the machine and for no recording.
+    /// A channel with a sentence on each program that moves a clock, sent when it is first seen.
+    /// The sentences hold private names and command lines, so they are to be shown and never
+    /// recorded.
     pub fn take_introductions(&mut self) -> Receiver<String> {
         std::mem::replace(&mut self.introductions, mpsc::channel().1)
     }
 
-    /// For a process that ends with its capture: any kprobes stay until then, and it does not wait
-    /// for their removal.
+    /// Leaves any kprobes attached until the process has exited. Removing them is slow, and a
+    /// command that ends with its recording need not wait for that.
     #[cfg(feature = "cli")]
     pub fn keep_kprobes_until_exit(&mut self) {
         if let Some(kprobes) = self.hooks.as_mut().and_then(CallHooks::take_kprobes) {
@@ -190,8 +198,8 @@ impl Sampler {
         }
     }
 
-    /// Samples until `duration` is over, `wait` breaks or `sink` fails. `wait` passes the time
-    /// until an instant, and `sink` takes the observations of each poll.
+    /// Samples until `duration` is over, `wait` breaks or `sink` fails. `wait` must sleep until the
+    /// instant that it is given, and `sink` receives the observations of each poll.
     pub fn run<E: From<CaptureError>>(
         mut self,
         duration: Option<Duration>,
@@ -224,12 +232,12 @@ impl Sampler {
         }
     }
 
-    /// Samples on until each server has had its last exchange.
+    /// Goes on sampling until each NTP server has had its last exchange.
     fn close_servers<E>(
         &mut self,
         mut sink: impl FnMut(Vec<Observation>) -> Result<(), E>,
     ) -> Result<(), E> {
-        const GLANCE: Duration = Duration::from_millis(5);
+        const CHECK_INTERVAL: Duration = Duration::from_millis(5);
         let (began, mut polled) = (Instant::now(), Instant::now());
         for server in &self.server_samplers {
             server.thread.stop();
@@ -237,7 +245,7 @@ impl Sampler {
         while began.elapsed() < ntp::LONGEST_CLOSING
             && !(self.server_samplers.iter()).all(|server| server.thread.is_finished())
         {
-            thread::sleep(GLANCE);
+            thread::sleep(CHECK_INTERVAL);
             if polled.elapsed() >= POLL_INTERVAL {
                 polled = Instant::now();
                 sink(self.poll())?;
@@ -256,6 +264,7 @@ impl Sampler {
         self.device_samplers.iter().chain(&self.server_samplers)
     }
 
+    /// The CPUs that should be sampled now.
     fn selected(&self, online: &CpuList) -> CpuList {
         match &self.named_cpus {
             Some(named) => CpuList(&named.0 & &online.0),
@@ -307,7 +316,7 @@ impl Sampler {
         let mut observations = self.collect(false);
         let selected = self.selected(&self.poller.online);
         let has_perf_clock = self.probe.as_ref().is_some_and(Probe::reads_perf_clock);
-        let plan = Plan::of(&self.start, self.clocks, !has_perf_clock);
+        let plan = WorkerPlan::of(&self.start, self.clocks, !has_perf_clock);
         for cpu in selected.iter() {
             self.workers
                 .entry(cpu)
@@ -322,6 +331,7 @@ impl Sampler {
         observations
     }
 
+    /// Takes what every source has gathered. With `is_last`, no source holds anything back.
     fn collect(&mut self, is_last: bool) -> Vec<Observation> {
         let mut collected = Collected::default();
         self.workers
@@ -383,14 +393,14 @@ impl Sampler {
 }
 
 /// The facts about the machine, and the CPUs to sample on it.
-fn host_and_cpus(config: &RecordOptions) -> Result<(Host, CpuList), CaptureError> {
+fn host_and_cpus(options: &RecordOptions) -> Result<(Host, CpuList), CaptureError> {
     let mut host = host::describe();
     let online = files::online_cpus();
-    // To be confined to isolated CPUs is as good as naming them.
-    if config.cpus.is_some() || default_cpus(&online, &host.spared_cpus).0.is_empty() {
+    // A process that may use only isolated CPUs samples them, as if they had been named.
+    if options.cpus.is_some() || default_cpus(&online, &host.spared_cpus).0.is_empty() {
         host.spared_cpus = CpuList::default();
     }
-    let cpus = match &config.cpus {
+    let cpus = match &options.cpus {
         Some(named) => named.clone(),
         None => default_cpus(&online, &host.spared_cpus),
     };
@@ -407,7 +417,7 @@ fn host_and_cpus(config: &RecordOptions) -> Result<(Host, CpuList), CaptureError
     Ok((host, cpus))
 }
 
-/// The counter's width, if the userpage says that it is under 64 bits.
+/// The counter's width in bits, if perf's `perf_event_mmap_page` says that it is under 64.
 fn short_counter_bits() -> Option<u8> {
     let page = UserpageReader::open()
         .and_then(|reader| reader.read())
@@ -417,14 +427,14 @@ fn short_counter_bits() -> Option<u8> {
 }
 
 fn load_hooks(
-    config: &RecordOptions,
+    options: &RecordOptions,
     has_ebpf: bool,
     names: Names,
 ) -> Result<CallHooks, HookError> {
-    match config.hooks {
+    match options.hooks {
         HookChoice::Off => Err(HookError::TurnedOff),
         _ if !has_ebpf => Err(HookError::NeedsEbpf),
-        _ if !config.use_btf => Err(HookError::NeedsKernelMemory),
+        _ if !options.use_btf => Err(HookError::NeedsKernelMemory),
         choice => CallHooks::load(choice == HookChoice::Auto, names),
     }
 }

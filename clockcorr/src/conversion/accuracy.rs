@@ -6,19 +6,19 @@ use serde::Serialize;
 
 use crate::base::{arithmetic::round_up, units};
 
-/// What a figure says of an error, from the most to the least. A result that rests on several
-/// figures has the greatest of their claims.
+/// What kind of figure is given for an error, from the strongest to the weakest. A result that
+/// rests on several figures has the weakest of their claims, which is their `max`.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub enum Claim {
-    /// The error is no greater.
+    /// The error is no greater than the figure.
     Bound,
-    /// The error is likely to be no greater, but nothing limits it.
+    /// The error is likely to be no greater than the figure, but nothing limits it.
     Estimate,
     /// Not even the likely error is known.
     Nothing,
 }
 
-/// A figure for an error, and what it claims.
+/// The size of an error in nanoseconds, and whether that is a bound or an estimate.
 #[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize)]
 #[cfg_attr(
     feature = "internals",
@@ -45,7 +45,7 @@ impl Accuracy {
         Self::new(claim, round_up(ns))
     }
 
-    /// From the two fields in which a result states it.
+    /// Reads the two fields in which a public result states its accuracy.
     #[inline]
     pub fn from_fields(bound_ns: Option<u64>, estimate_ns: Option<u64>) -> Self {
         match (bound_ns, estimate_ns) {
@@ -71,19 +71,20 @@ impl Accuracy {
         (self.claim != Claim::Nothing).then_some(self.ns)
     }
 
-    /// With a further error of at most `ns`.
+    /// Adds a further error of at most `ns`.
     #[inline]
     pub fn widened(self, ns: u64) -> Self {
         Self::new(self.claim, self.ns.saturating_add(ns))
     }
 
-    /// For a value that has both errors.
+    /// The accuracy of a value that has both errors: their sum.
     #[inline]
     pub fn plus(self, other: Self) -> Self {
         Self::new(self.claim.max(other.claim), self.ns).widened(other.ns)
     }
 
-    /// For a value that has one of the two errors, and it is not known which.
+    /// The accuracy of a value that has one of the two errors, when it is not known which: the
+    /// larger.
     #[inline]
     pub fn or(self, other: Self) -> Self {
         Self::new(self.claim.max(other.claim), self.ns.max(other.ns))
@@ -123,8 +124,8 @@ impl fmt::Display for Accuracy {
     }
 }
 
-/// The worst of many results. Those with a bound are kept apart, so that a few estimates do not
-/// hide it.
+/// The worst accuracy among many results. The worst bound is kept apart from the worst estimate, so
+/// that a few estimates do not hide it.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Widest {
     bounded: Option<Accuracy>,
@@ -148,7 +149,7 @@ impl Widest {
         }
     }
 
-    /// With a further error of at most `ns` in each result.
+    /// Adds a further error of at most `ns` to each result.
     pub fn widened(self, ns: u64) -> Self {
         Self {
             bounded: self.bounded.map(|widest| widest.widened(ns)),

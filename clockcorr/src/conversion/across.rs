@@ -1,4 +1,8 @@
-//! A value at a jump, which may be on either side of it, placed by the nearest values that convert.
+//! Converts a value that lies so near a jump of a clock that it may be on either side.
+//!
+//! A [`Route`] refuses such a value, but a trace needs a time for every event. So the nearest value
+//! that does convert is found on each side, the nearer one is extrapolated, and the error is made
+//! large enough to cover the other.
 
 use super::{Accuracy, Claim, Placement, Route, Routed};
 use crate::base::{
@@ -7,7 +11,8 @@ use crate::base::{
     limits::HARDEST_STEERING,
 };
 
-/// The search for those values begins this far away, and ends when it has them to this many bits.
+/// The search for a value that converts begins this far away, and doubles the distance until it
+/// finds one. It then bisects `BITS` times.
 const FIRST_DISTANCE_NS: f64 = 1e6;
 const BITS: u32 = 6;
 
@@ -20,7 +25,7 @@ impl JumpTimes {
         self.0.iter().any(|own| !own.is_empty())
     }
 
-    /// Whether some clock jumped then, and none did so twice.
+    /// Whether some clock jumped `during` this time, and no clock jumped twice.
     fn has_one(&self, during: Interval<Nanos>) -> bool {
         let count =
             |own: &Vec<Interval<Nanos>>| own.iter().filter(|at| at.overlaps(during)).count();
@@ -31,16 +36,18 @@ impl JumpTimes {
 /// What is needed to take a route across the jumps of its clocks.
 #[derive(Clone, Debug)]
 pub struct Crossing {
-    /// Of the route's first clock and of its last. One, for any clock but the counter.
+    /// The nanoseconds in one unit of the route's first clock, and of its last. This is 1 for any
+    /// clock but the counter.
     pub ns_per_step: [f64; 2],
-    /// From the first clock.
+    /// The route from the first clock to MONOTONIC, on which the `jumps` are timed.
     pub to_monotonic: Option<Route>,
     pub jumps: JumpTimes,
 }
 
 impl Crossing {
-    /// The result on the nearer side, with a figure that also covers the other. That is a bound if just
-    /// one jump lies between the two sides, since the value is then on one of their lines or between them.
+    /// Converts `value` by the nearer side, with an error that also covers the other side. The
+    /// error is a bound if just one jump lies between the sides, since the true result is then on
+    /// one side's line or between the two.
     pub fn convert(&self, route: &Route, value: Timestamp) -> Option<Routed> {
         let [from_ns, to_ns] = self.ns_per_step;
         let sides = [-1, 1].map(|direction| self.nearest(route, value, direction));
@@ -81,7 +88,7 @@ impl Crossing {
         during.is_some_and(|(start, end)| self.jumps.has_one(Interval::between(start, end)))
     }
 
-    /// About the nearest value that converts, in one direction, with its result.
+    /// Roughly the nearest value that converts, in the `direction` -1 or 1, with its result.
     fn nearest(
         &self,
         route: &Route,

@@ -1,7 +1,7 @@
 //! A [`Line`] in the form that is quickest to apply to many values.
 //!
 //! With the binary point at bit 64, the result is the high word of a product and nothing has to be
-//! shifted. It is the same to the last bit.
+//! shifted. The result equals that of [`Line::time`] to the last bit.
 
 use super::Line;
 use crate::base::{Nanos, Ticks, arithmetic::round};
@@ -31,16 +31,16 @@ impl Fixed {
 #[derive(Clone, Copy, Debug)]
 pub struct BulkLine {
     first: Ticks,
-    /// How far past `first` it holds.
+    /// How many ticks past `first` it covers.
     length: u64,
-    /// The time at `first`, and half a nanosecond for rounding.
+    /// The time at `first`, plus half a nanosecond for rounding.
     start: Fixed,
     per_tick: Fixed,
 }
 
 impl BulkLine {
-    /// For the values from `first` to `last` whose times are sure to fit 64 bits. `None` if there are
-    /// none, or the counter is faster than 8 GHz.
+    /// Covers the counter values from `first` to `last` whose times are sure to fit 64 bits. `None`
+    /// if there are none, or the counter is faster than 8 GHz.
     pub fn new(line: &Line, first: Ticks, last: Ticks) -> Option<Self> {
         let room_ns = (i64::MAX - line.ns_ref.0.saturating_abs()) / 2;
         let reach = round(room_ns as f64 / line.ns_per_tick()).min(i64::MAX / 2);

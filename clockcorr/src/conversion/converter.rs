@@ -1,11 +1,15 @@
-//! Conversion between the counter and a clock, in exact integers and with a bound.
+//! Converts between the CPU's counter and one clock, in exact integers and with a bound.
+//!
+//! The clock is a piecewise linear function of the counter, and each *piece* is a [`Segment`].
+//! [`Stretches`] finds the piece for a value, and this file applies the piece's line and works out
+//! the error.
 
 use std::sync::{Arc, OnceLock};
 
 use super::{
     Accuracy, Claim, Segment,
     bulk::BulkLine,
-    stretches::{Ambiguity, Axis, CounterRange, Place, Stretch, Stretches},
+    stretches::{Ambiguity, Axis, CounterRange, Location, Stretch, Stretches},
 };
 use crate::base::{
     Clock, Error, Interval, Nanos, Ticks, arithmetic::round, identity::ClockId, units,
@@ -65,7 +69,7 @@ pub struct Converter {
     counters: (i128, i128),
     /// When the recording began, for messages.
     started: Nanos,
-    /// The most that its samples can claim for any value.
+    /// The strongest claim that the samples allow for any value.
     claim: Claim,
 }
 
@@ -88,15 +92,15 @@ impl Converter {
         }
     }
 
-    /// What the error of one of its pieces claims, for a value that is within it or is not.
+    /// Whether a piece's error is a bound or an estimate, for a value inside or outside the piece.
     #[inline]
     pub(crate) fn claim_on(&self, piece: &Segment, is_within: bool) -> Claim {
         self.claim.max(piece.claim(is_within))
     }
 
     #[inline]
-    fn claim_at(&self, place: Place) -> Claim {
-        self.claim_on(place.piece, !place.extrapolated)
+    fn claim_at(&self, location: Location) -> Claim {
+        self.claim_on(location.piece, !location.extrapolated)
     }
 
     /// The clock's time at a counter value.
@@ -107,12 +111,12 @@ impl Converter {
     #[inline]
     pub fn time(&self, counter: Ticks) -> Result<Converted<Nanos>, Error> {
         let unwrapped = self.unwrap(counter)?;
-        let place = self.locate(Axis::Counter, unwrapped.0.into())?;
+        let location = self.locate(Axis::Counter, unwrapped.0.into())?;
         Ok(Converted::new(
-            self.fit_time(place.piece.line.time(unwrapped), counter.0.into())?,
-            Accuracy::rounded_up(self.claim_at(place), place.piece.bound_at(unwrapped)),
-            place.is_unrecorded(),
-            place.is_interpolated(),
+            self.fit_time(location.piece.line.time(unwrapped), counter.0.into())?,
+            Accuracy::rounded_up(self.claim_at(location), location.piece.bound_at(unwrapped)),
+            location.is_unrecorded(),
+            location.is_interpolated(),
         ))
     }
 
@@ -122,23 +126,23 @@ impl Converter {
     /// [`Error::Ambiguous`] if the clock showed that time twice, or jumped or slept about then;
     /// [`Error::OutOfRange`] if it is before the counter's zero, or past its 64 bits.
     pub fn counter(&self, time: Nanos) -> Result<Converted<Ticks>, Error> {
-        let (place, ticks) = self.ticks_at(time)?;
-        let counter = Ticks(
-            ticks
-                .try_into()
-                .map_err(|_| beyond_counter(time.0.into(), ticks))?,
-        );
-        let error_ns = place.bound_near(counter) + place.piece.line.ns_per_tick() / 2.0;
+        let (location, ticks) = self.ticks_at(time)?;
+        let counter = as_counter(time, ticks)?;
+        let error_ns = location.bound_near(counter) + location.piece.line.ns_per_tick() / 2.0;
         Ok(Converted::new(
             self.modulus
                 .map_or(counter, |modulus| Ticks(counter.0 % modulus)),
-            Accuracy::rounded_up(self.claim_at(place), error_ns),
-            place.is_unrecorded(),
-            place.is_interpolated(),
+            Accuracy::rounded_up(self.claim_at(location), error_ns),
+            location.is_unrecorded(),
+            location.is_interpolated(),
         ))
     }
 
     /// What `other`'s clock showed at one of this clock's times.
+    ///
+    /// This is tighter than [`Self::counter`] followed by [`Self::time`], because nothing is
+    /// rounded to a tick and an error that both clocks share cancels. A [`Route`](super::Route)
+    /// between two measured clocks calls it.
     ///
     /// # Errors
     /// [`Error::Unlinked`] unless both are of one model, or of recordings of one boot. Otherwise as
@@ -163,7 +167,7 @@ impl Converter {
             theirs.map_err(|ambiguity| other.explain(ambiguity, Axis::Counter, time.0.into()))?;
         let (from, to) = (ours.piece, theirs.piece);
         let extrapolated = ours.is_unrecorded() || theirs.is_unrecorded();
-        // Two recordings of one boot have the same counter values if it was reset between them.
+        // If the counter was reset between two recordings of one boot, both can have this value.
         let is_one_occasion = extrapolated || theirs.stretch.during.overlaps(ours.stretch.during);
         if !is_one_occasion && !self.id.boot.has_same_input(&other.id.boot) {
             let cause = "the counter went back between the two recordings".to_owned();
@@ -179,19 +183,15 @@ impl Converter {
         let share_a_line =
             self.id.kind.follows_monotonic() && other.id.kind.follows_monotonic() && is_one_fit;
         let (result, error_ns) = if share_a_line {
-            // The line's own error cancels, and leaves that of the offsets.
+            // Both clocks are MONOTONIC plus an offset, so only the errors of the offsets remain.
             let offset = i128::from(to.offset.middle().0) - i128::from(from.offset.middle().0);
             (
                 i128::from(time.0) + offset,
                 from.offset_bound_ns() + to.offset_bound_ns(),
             )
         } else {
-            let counter = Ticks(
-                ticks
-                    .try_into()
-                    .map_err(|_| beyond_counter(time.0.into(), ticks))?,
-            );
-            // A slow counter would lose what lies between two ticks.
+            let counter = as_counter(time, ticks)?;
+            // The part of the time that lies between two ticks is added back, for a slow counter.
             let speed = to.line.ns_per_tick() / from.line.ns_per_tick();
             let within_tick = round((i128::from(time.0) - from.line.time(counter)) as f64 * speed);
             (
@@ -235,7 +235,8 @@ impl Converter {
         Ok(())
     }
 
-    /// For the values around `counter` that need one line and no unwrapping.
+    /// The fast form of the line at `counter`, for the values from its piece on that share the line
+    /// and need no unwrapping.
     fn bulk_line(&self, counter: Ticks) -> Option<BulkLine> {
         let ranges = self.ranges();
         let later = &ranges[ranges.partition_point(|range| range.last < counter.0)..];
@@ -260,7 +261,7 @@ impl Converter {
         self.ranges.get_or_init(|| self.stretches.ranges())
     }
 
-    /// In the order in which they were recorded.
+    /// All pieces, in the order in which they were recorded.
     pub(crate) fn pieces(&self) -> impl Iterator<Item = &Segment> {
         self.stretches
             .all
@@ -268,7 +269,7 @@ impl Converter {
             .flat_map(|stretch| &stretch.pieces)
     }
 
-    /// Those that overlap a time.
+    /// The pieces that overlap a time on MONOTONIC.
     pub(crate) fn pieces_during(&self, during: Interval<Nanos>) -> impl Iterator<Item = &Segment> {
         let all = &self.stretches.all;
         let stretches =
@@ -281,13 +282,13 @@ impl Converter {
 
     /// The piece that holds, or else is nearest to, a counter value at some time `during`.
     pub(crate) fn piece_at(&self, counter: Ticks, during: Interval<Nanos>) -> Option<&Segment> {
-        let place = self
+        let location = self
             .stretches
             .locate(Axis::Counter, counter.0.into(), |stretch| {
                 self.stretches.all.len() == 1 || stretch.during.overlaps(during)
             })
             .ok()?;
-        Some(place.piece)
+        Some(location.piece)
     }
 
     /// The least and the greatest value that was sampled.
@@ -295,18 +296,19 @@ impl Converter {
         self.stretches.span(axis)
     }
 
-    /// As [`Stretches::jumps`].
+    /// For each jump, the first and last time that the clock may have skipped or repeated.
     pub(crate) fn jumps(&self) -> impl Iterator<Item = (i128, i128)> {
         self.stretches.jumps()
     }
 
-    /// The pieces from one time to another, with their counter values, if no jump lies between.
+    /// The pieces from one time to another, and the counter at both times. `None` if a jump lies
+    /// between.
     pub(crate) fn between(&self, times: Interval<Nanos>) -> Option<(&[Segment], [Ticks; 2])> {
         let [first, last] = [times.min, times.max].map(|time| self.ticks_at(time).ok());
         let ((first, start), (last, end)) = first.zip(last)?;
         let counters = [Ticks(start.try_into().ok()?), Ticks(end.try_into().ok()?)];
         let [from, to] =
-            [first, last].map(|place| first.stretch.pieces.element_offset(place.piece));
+            [first, last].map(|location| first.stretch.pieces.element_offset(location.piece));
         Some((first.stretch.pieces.get(from?..=to?)?, counters))
     }
 
@@ -315,26 +317,29 @@ impl Converter {
         clippy::inline_always,
         reason = "copying the result through memory takes longer than computing it"
     )]
-    fn ticks_at(&self, time: Nanos) -> Result<(Place<'_>, i128), Error> {
-        let place = self.locate(Axis::Time, time.0.into())?;
-        let ticks = place.piece.line.counter(time.0.into());
+    fn ticks_at(&self, time: Nanos) -> Result<(Location<'_>, i128), Error> {
+        let location = self.locate(Axis::Time, time.0.into())?;
+        let ticks = location.piece.line.counter(time.0.into());
         Ok((
-            place,
+            location,
             ticks.ok_or_else(|| {
-                beyond_counter(time.0.into(), time.since(place.piece.line.ns_ref).0.into())
+                beyond_counter(
+                    time.0.into(),
+                    time.since(location.piece.line.ns_ref).0.into(),
+                )
             })?,
         ))
     }
 
     #[inline]
-    fn locate(&self, axis: Axis, value: i128) -> Result<Place<'_>, Error> {
+    fn locate(&self, axis: Axis, value: i128) -> Result<Location<'_>, Error> {
         self.stretches
             .locate(axis, value, |_| true)
             .map_err(|ambiguity| self.explain(ambiguity, axis, value))
     }
 
-    /// The occasion on which a short counter had a value. One that is too wide is already
-    /// unwrapped.
+    /// Adds the wraps to a value of a counter that wraps, choosing the occasion nearest to the
+    /// samples. A value of `modulus` or more is already unwrapped.
     #[inline]
     fn unwrap(&self, counter: Ticks) -> Result<Ticks, Error> {
         let Some(modulus) = self.modulus.filter(|&modulus| counter.0 < modulus) else {
@@ -409,7 +414,14 @@ impl Converter {
     }
 }
 
-/// The error for a time that needs `ticks` of the counter.
+/// The `ticks` that `time` converts to, as a counter value.
+#[inline]
+fn as_counter(time: Nanos, ticks: i128) -> Result<Ticks, Error> {
+    let counter = ticks.try_into().map(Ticks);
+    counter.map_err(|_| beyond_counter(time.0.into(), ticks))
+}
+
+/// The error for a `value` that converts to `ticks`, which is negative or exceeds 64 bits.
 pub fn beyond_counter(value: i128, ticks: i128) -> Error {
     let cause = if ticks < 0 {
         "it is before the counter's zero"

@@ -1,8 +1,12 @@
-//! Clocks, and the links between them. A conversion is a path through this graph.
+//! Finds the way from one clock to another.
+//!
+//! The clocks are the nodes of a graph. An edge is a conversion that was either *measured* from
+//! samples, and has a bound, or *stated* by another program such as perf, and has none. A [`Route`]
+//! is a path through the graph.
 
 use std::collections::VecDeque;
 
-use super::{Converter, Route, StatedLine, route::Step};
+use super::{Converter, Route, StatedLine, route::RouteStep};
 use crate::base::{
     Clock, Nanos,
     error::RouteError,
@@ -11,27 +15,27 @@ use crate::base::{
 
 #[derive(Debug)]
 enum Relation {
-    /// From the counter to a clock, with a bound. One that cannot be used stays in the graph, so
-    /// that a path over it is refused with the reason.
+    /// A measured conversion from the counter to a clock. If it cannot be used it still stays in
+    /// the graph, so that a path over it is refused with the reason.
     Measured(Result<Converter, RouteError>),
-    /// From the counter to a clock, as another program states it.
+    /// A conversion from the counter to a clock, as another program states it.
     Stated(StatedLine),
-    /// What another program states the second clock to be ahead of the first, in nanoseconds.
+    /// The second clock minus the first, in nanoseconds, as another program states it.
     Offset(i128),
 }
 
 #[derive(Debug)]
-struct Link {
+struct Edge {
     ends: [ClockId; 2],
     relation: Relation,
 }
 
-impl Link {
+impl Edge {
     fn has_bound(&self) -> bool {
         matches!(self.relation, Relation::Measured(_))
     }
 
-    /// The end that `clock` is not, if it is one of them.
+    /// The other end, if `clock` is one of the ends.
     fn across_from(&self, clock: &ClockId) -> Option<&ClockId> {
         let [first, second] = &self.ends;
         if first.is(clock) {
@@ -43,15 +47,17 @@ impl Link {
         }
     }
 
-    fn step_from(&self, clock: &ClockId) -> Result<Step, RouteError> {
+    fn step_from(&self, clock: &ClockId) -> Result<RouteStep, RouteError> {
         let is_forward = self.ends[0].is(clock);
         Ok(match &self.relation {
-            Relation::Measured(converter) if is_forward => Step::MeasuredTime(converter.clone()?),
-            Relation::Measured(converter) => Step::MeasuredCounter(converter.clone()?),
-            Relation::Stated(line) if is_forward => Step::StatedTime(*line),
-            Relation::Stated(line) => Step::StatedCounter(*line),
-            Relation::Offset(offset) if is_forward => Step::Offset(*offset),
-            Relation::Offset(offset) => Step::Offset(-offset),
+            Relation::Measured(converter) if is_forward => {
+                RouteStep::MeasuredTime(converter.clone()?)
+            }
+            Relation::Measured(converter) => RouteStep::MeasuredCounter(converter.clone()?),
+            Relation::Stated(line) if is_forward => RouteStep::StatedTime(*line),
+            Relation::Stated(line) => RouteStep::StatedCounter(*line),
+            Relation::Offset(offset) if is_forward => RouteStep::Offset(*offset),
+            Relation::Offset(offset) => RouteStep::Offset(-offset),
         })
     }
 }
@@ -59,8 +65,8 @@ impl Link {
 /// What is known of how some clocks relate.
 #[derive(Debug, Default)]
 pub struct Graph {
-    /// Those with a bound come first, so a search prefers them.
-    links: Vec<Link>,
+    /// Measured edges come first, so that a search prefers them.
+    edges: Vec<Edge>,
 }
 
 impl Graph {
@@ -75,7 +81,7 @@ impl Graph {
         );
     }
 
-    /// Two clocks, and what each of them read at one moment.
+    /// Relates two clocks by what another program says that each read at one moment.
     pub fn add_stated_pair(&mut self, first: (ClockId, Nanos), second: (ClockId, Nanos)) {
         let offset = i128::from(second.1.0) - i128::from(first.1.0);
         let offset = if first.0.is(&second.0) { 0 } else { offset };
@@ -83,14 +89,14 @@ impl Graph {
     }
 
     fn add(&mut self, ends: [ClockId; 2], relation: Relation) {
-        self.links.push(Link { ends, relation });
-        self.links.sort_by_key(|link| !link.has_bound());
+        self.edges.push(Edge { ends, relation });
+        self.edges.sort_by_key(|edge| !edge.has_bound());
     }
 
-    /// The way over the fewest links.
+    /// The route over the fewest edges.
     pub fn route(&self, from: &ClockId, to: &ClockId) -> Result<Route, RouteError> {
         for clock in [from, to] {
-            if clock.kind != Clock::Counter && self.links_of(clock).next().is_none() {
+            if clock.kind != Clock::Counter && self.edges_of(clock).next().is_none() {
                 return Err(RouteError::NoModel {
                     clock: clock.kind,
                     available: self.clocks(),
@@ -102,47 +108,48 @@ impl Graph {
         }
         // Where a program states this very conversion, the user wants what that program computes.
         let stated = self
-            .links_of(from)
-            .find(|(link, other)| !link.has_bound() && other.is(to));
+            .edges_of(from)
+            .find(|(edge, other)| !edge.has_bound() && other.is(to));
         let path = match stated {
-            Some((link, _)) => vec![(link, from)],
+            Some((edge, _)) => vec![(edge, from)],
             None => self.shortest_path(from, to).ok_or(RouteError::NoPath {
                 from: from.kind,
                 to: to.kind,
             })?,
         };
-        let steps = path.into_iter().map(|(link, start)| link.step_from(start));
+        let steps = path.into_iter().map(|(edge, start)| edge.step_from(start));
         Ok(Route::new(steps.collect::<Result<_, _>>()?))
     }
 
-    /// A value stays as it is, but a measured clock must still have had it just once.
+    /// The route from a clock to itself. It changes no value, but still refuses one that a measured
+    /// clock had twice.
     fn round_trip(&self, clock: &ClockId) -> Result<Route, RouteError> {
-        let steps = match self.links_of(clock).next() {
-            _ if clock.kind == Clock::Counter => vec![Step::SameCounter],
-            Some((link, other)) if link.has_bound() => {
-                vec![link.step_from(clock)?, link.step_from(other)?]
+        let steps = match self.edges_of(clock).next() {
+            _ if clock.kind == Clock::Counter => vec![RouteStep::SameCounter],
+            Some((edge, other)) if edge.has_bound() => {
+                vec![edge.step_from(clock)?, edge.step_from(other)?]
             }
-            _ => vec![Step::Offset(0)],
+            _ => vec![RouteStep::Offset(0)],
         };
         Ok(Route::new(steps))
     }
 
-    /// A breadth-first search. Each link of the path comes with the clock at which it is entered.
+    /// Searches breadth first. Each edge of the path comes with the clock at which it is entered.
     fn shortest_path<'a>(
         &'a self,
         from: &'a ClockId,
         to: &ClockId,
-    ) -> Option<Vec<(&'a Link, &'a ClockId)>> {
+    ) -> Option<Vec<(&'a Edge, &'a ClockId)>> {
         let mut reached = vec![from];
         let mut queue = VecDeque::from([(from, Vec::new())]);
         while let Some((clock, path)) = queue.pop_front() {
             if clock.is(to) {
                 return Some(path);
             }
-            for (link, next) in self.links_of(clock) {
+            for (edge, next) in self.edges_of(clock) {
                 if !reached.iter().any(|known| known.is(next)) {
                     let mut longer = path.clone();
-                    longer.push((link, clock));
+                    longer.push((edge, clock));
                     reached.push(next);
                     queue.push_back((next, longer));
                 }
@@ -151,16 +158,16 @@ impl Graph {
         None
     }
 
-    /// Each link of a clock, with its other end.
-    fn links_of<'a>(&'a self, clock: &'a ClockId) -> impl Iterator<Item = (&'a Link, &'a ClockId)> {
-        self.links
+    /// Each edge of a clock, with its other end.
+    fn edges_of<'a>(&'a self, clock: &'a ClockId) -> impl Iterator<Item = (&'a Edge, &'a ClockId)> {
+        self.edges
             .iter()
-            .filter_map(move |link| Some((link, link.across_from(clock)?)))
+            .filter_map(move |edge| Some((edge, edge.across_from(clock)?)))
     }
 
     fn clocks(&self) -> Vec<Clock> {
-        let measured = self.links.iter().filter(|link| link.has_bound());
-        measured.map(|link| link.ends[1].kind).collect()
+        let measured = self.edges.iter().filter(|edge| edge.has_bound());
+        measured.map(|edge| edge.ends[1].kind).collect()
     }
 }
 

@@ -1,25 +1,30 @@
-//! The steps of a [`Route`] that lead from one machine to another.
+//! The steps of a [`Route`] that lead from one machine's clocks to another's.
+//!
+//! A [`Handover`] goes through a clock that both machines have measured, such as an NTP server's.
+//! [`Alternatives`] chooses among several such clocks.
 
 use super::{Accuracy, Route, Routed, SharedJumps};
 use crate::base::{Error, Span, Timestamp, arithmetic::round_up, units};
 
-/// Two routes that meet at a clock.
+/// Two routes that meet at a shared clock: `there` leads to it, and `onward` leads on from it.
 #[derive(Clone, Debug)]
 pub struct Handover {
     pub there: Route,
-    /// `None` where both routes know that clock from one recording.
+    /// The shared clock's times to refuse. `None` if both routes know that clock from one
+    /// recording.
     pub jumps: Option<SharedJumps>,
     /// The most that the clock at which `there` ends can be from the one at which `onward` begins.
     /// Zero if they are known to be one clock.
     pub apart: Span,
     pub onward: Route,
-    /// One, unless `onward` ends at a counter.
+    /// The nanoseconds in one unit of the result. This is 1 unless `onward` ends at a counter.
     pub ns_per_step: f64,
 }
 
 impl Handover {
-    /// The first part gives an interval, and both its ends are carried on. So the bound is the sum of
-    /// both parts' and `apart`, also where the clocks run at different rates or a jump is near.
+    /// Converts by `there` to an interval on the shared clock, and then converts its middle and
+    /// both ends by `onward`. So the bound includes both routes' errors and `apart`, even where the
+    /// clocks run at different rates or a jump is near.
     pub(super) fn convert(&self, value: Timestamp) -> Result<Routed, Error> {
         let middle = self.there.convert(value)?;
         let reach = middle.accuracy().ns();
@@ -31,7 +36,7 @@ impl Handover {
         result.extrapolated |= middle.extrapolated;
         result.interpolated |= middle.interpolated;
         result.placement = result.placement.max(middle.placement);
-        // The result claims no more than the first part does.
+        // If `there` gives only an estimate, so does the whole.
         result.set_accuracy(
             result
                 .accuracy()
@@ -53,11 +58,13 @@ impl Handover {
 #[derive(Clone, Debug)]
 pub struct Alternatives {
     pub routes: Vec<(String, Route)>,
+    /// The nanoseconds in one unit of the result.
     pub ns_per_step: f64,
 }
 
 impl Alternatives {
-    /// The narrowest bound, or else the narrowest estimate, unless two contradict each other.
+    /// Converts by every route, and returns the result with the narrowest bound, or else the
+    /// narrowest estimate. It fails if another result contradicts that one.
     pub(super) fn convert(&self, value: Timestamp) -> Result<Routed, Error> {
         let (mut answers, mut refusal) = (Vec::new(), None);
         for (name, route) in &self.routes {

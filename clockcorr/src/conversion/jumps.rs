@@ -1,7 +1,7 @@
-//! The times of a shared clock that cannot be handed from one recording to another.
+//! Refuses the times of a shared clock that two recordings might understand differently.
 //!
-//! A jump that only one of them saw happened for both. The other would take one occasion of a time
-//! for another, or carry its line on across the jump.
+//! If one recording saw the clock jump, it jumped for both. The other recording may not have seen
+//! it, and would then confuse two occasions of one time, or extrapolate across the jump.
 
 use super::{Axis, Converter};
 use crate::base::{Clock, Error, Timestamp};
@@ -9,12 +9,13 @@ use crate::base::{Clock, Error, Timestamp};
 #[derive(Clone, Debug)]
 pub struct SharedJumps {
     clock: Clock,
-    /// Ascending, and apart from each other.
+    /// The first and last nanosecond of each range to refuse, ascending and disjoint.
     refused: Vec<(i128, i128)>,
 }
 
 impl SharedJumps {
-    /// From each recording's converter for the clock.
+    /// Collects the jumps from each recording's converter for the clock. If a recording lies wholly
+    /// on one side of a jump, all times on the other side are refused too.
     pub fn of(both: [&Converter; 2]) -> Self {
         let covered = both.map(|own| own.span(Axis::Time));
         let mut jumps: Vec<(i128, i128)> = both.into_iter().flat_map(Converter::jumps).collect();
@@ -40,7 +41,8 @@ impl SharedJumps {
         }
     }
 
-    /// Refuses `value` if its `time` on the clock is within `reach` of those.
+    /// Refuses `value` if its `time` on the shared clock is within `reach` nanoseconds of a refused
+    /// range.
     pub(super) fn check(
         &self,
         value: Timestamp,

@@ -1,9 +1,10 @@
 //! Converts timestamps, in exact integers and with a bound or an estimate. It knows nothing of
 //! where a model came from.
 //!
-//! A [`ClockModel`] is one clock as a piecewise linear function of the counter: a [`Line`] for each
-//! [`Segment`]. A [`Converter`] applies it. Converters, and conversions that other programs state,
-//! are the links of a [`Graph`] of clocks, and a [`Route`] is a path through that.
+//! A [`ClockModel`] is one clock as a piecewise linear function of the CPU's counter, with a
+//! [`Line`] for each [`Segment`]. A [`Converter`] applies it. Converters, and conversions that
+//! other programs state, are the edges of a [`Graph`] of clocks, and a [`Route`] is a path through
+//! that graph. For times that no recording covers, [`past`] converts by what the machine logged.
 
 mod accuracy;
 mod across;
@@ -36,21 +37,22 @@ use std::sync::Arc;
 
 use crate::base::{Clock, Nanos};
 
-/// One clock against the counter.
+/// One clock as a piecewise linear function of the counter.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ClockModel {
     pub clock: Clock,
-    /// `None` where the model holds for all CPUs.
+    /// The CPU whose counter is meant, or `None` if the model holds for all CPUs.
     pub cpu: Option<u16>,
-    /// What a report shows, in the order in which it was recorded. Never empty.
+    /// The coarse segments that a report shows, in the order in which they were recorded. Never
+    /// empty.
     pub segments: Vec<Segment>,
-    /// What values are converted by: from each jump to the next they leave no gap. Empty if only a
-    /// report was wanted, and for a clock that is derived from another's pieces.
+    /// The fine segments by which values are converted. They leave no gap between one jump and the
+    /// next. There are none if only a report was wanted, or if the clock is derived from another's.
     pub pieces: Arc<[Segment]>,
 }
 
 impl ClockModel {
-    /// The segment that says most about the clock.
+    /// The segment that lasts longest.
     pub fn longest(&self) -> &Segment {
         let longest = self
             .segments
@@ -59,6 +61,7 @@ impl ClockModel {
         longest.expect("a model has a segment")
     }
 
+    /// The segment that covers a time on MONOTONIC.
     pub fn during(&self, at: Nanos) -> Option<&Segment> {
         let segment = self.segments.get(
             self.segments

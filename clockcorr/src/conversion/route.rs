@@ -6,9 +6,9 @@ use crate::base::{Error, Nanos, Ticks, Timestamp};
 /// Converts from one clock to another. [`Model::route`](crate::Model::route) makes one.
 #[derive(Clone, Debug)]
 pub struct Route {
-    steps: Vec<Step>,
-    /// For the values that the steps can only extrapolate to.
-    recall: Option<Box<Recall>>,
+    steps: Vec<RouteStep>,
+    /// Converts by the machine's logs, for values that the steps could only extrapolate to.
+    logs: Option<Box<Recall>>,
 }
 
 /// A value at the end of a [`Route`], and how far it can be trusted.
@@ -18,10 +18,10 @@ pub struct Routed {
     /// The result.
     pub value: Timestamp,
     /// As [`Converted::bound_ns`], but `None` where there is no bound. There is one only if every
-    /// link on the way has one.
+    /// conversion on the way has one.
     pub bound_ns: Option<u64>,
-    /// As [`Converted::estimate_ns`]: the sum of the links' bounds and likely errors. It is `None`
-    /// too if a link was stated by another program, or rests on too few bare times to tell.
+    /// As [`Converted::estimate_ns`]: the sum of the steps' bounds and likely errors. It is `None`
+    /// too if a step was stated by another program, or rests on too few bare times to tell.
     pub estimate_ns: Option<u64>,
     /// The value lies outside the samples. It then has a bound only if a log gives it one.
     pub extrapolated: bool,
@@ -30,18 +30,18 @@ pub struct Routed {
     pub(crate) placement: Placement,
 }
 
-/// What placed a value. One that rests on several has the last of them.
+/// What a result rests on. A result that rests on several of these has the last of them.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub enum Placement {
     Samples,
     Logs,
-    /// It may be on either side of a jump or a break, and its figure covers both.
+    /// The value may be on either side of a jump or a suspend, and its error covers both sides.
     AtBreak,
 }
 
-/// A link, crossed in one direction.
+/// One conversion on the way.
 #[derive(Clone, Debug)]
-pub(super) enum Step {
+pub(super) enum RouteStep {
     /// From the counter to a clock.
     MeasuredTime(Converter),
     StatedTime(StatedLine),
@@ -56,35 +56,36 @@ pub(super) enum Step {
     SameCounter,
     Handover(Box<Handover>),
     Alternatives(Alternatives),
-    /// By logs alone.
+    /// Converts by logs alone, where there is no recording.
     Past(Box<Recall>),
 }
 
 impl From<Recall> for Route {
-    fn from(recall: Recall) -> Self {
-        Self::new(vec![Step::Past(Box::new(recall))])
+    fn from(logs: Recall) -> Self {
+        Self::new(vec![RouteStep::Past(Box::new(logs))])
     }
 }
 
 impl From<Handover> for Route {
     fn from(handover: Handover) -> Self {
-        Self::new(vec![Step::Handover(Box::new(handover))])
+        Self::new(vec![RouteStep::Handover(Box::new(handover))])
     }
 }
 
 impl From<Alternatives> for Route {
     fn from(alternatives: Alternatives) -> Self {
-        Self::new(vec![Step::Alternatives(alternatives)])
+        Self::new(vec![RouteStep::Alternatives(alternatives)])
     }
 }
 
 impl Route {
-    pub(super) fn new(path: Vec<Step>) -> Self {
+    /// Follows `path`, and joins each pair of steps to and from the counter into one.
+    pub(super) fn new(path: Vec<RouteStep>) -> Self {
         let mut steps = Vec::new();
         for step in path {
             match (steps.pop(), step) {
-                (Some(Step::MeasuredCounter(from)), Step::MeasuredTime(to)) => {
-                    steps.push(Step::Across(Box::new([from, to])));
+                (Some(RouteStep::MeasuredCounter(from)), RouteStep::MeasuredTime(to)) => {
+                    steps.push(RouteStep::Across(Box::new([from, to])));
                 }
                 (previous, step) => {
                     steps.extend(previous);
@@ -92,37 +93,35 @@ impl Route {
                 }
             }
         }
-        Self {
-            steps,
-            recall: None,
-        }
+        Self { steps, logs: None }
     }
 
-    /// From a clock to itself.
+    /// The route that changes no value.
     pub(crate) fn unchanged() -> Self {
         Self::new(Vec::new())
     }
 
-    pub(crate) fn with_recall(mut self, recall: Option<Recall>) -> Self {
-        self.recall = recall.map(Box::new);
+    pub(crate) fn with_recall(mut self, logs: Option<Recall>) -> Self {
+        self.logs = logs.map(Box::new);
         self
     }
 
-    /// As for [`Recall::is_strict`].
+    /// Sets [`Recall::is_strict`], if the route uses logs.
     pub(crate) fn strict(mut self, is_strict: bool) -> Self {
-        match (&mut self.steps[..], &mut self.recall) {
-            ([Step::Past(recall)], _) | (_, Some(recall)) => recall.is_strict = is_strict,
+        match (&mut self.steps[..], &mut self.logs) {
+            ([RouteStep::Past(logs)], _) | (_, Some(logs)) => logs.is_strict = is_strict,
             _ => {}
         }
         self
     }
 
-    /// Whether a log places this value, and shows that the last clock went back at some time.
+    /// Whether this value is converted by logs, and they show that the target clock was once set
+    /// back.
     pub(crate) fn may_go_back_after(&self, value: Timestamp) -> bool {
         let is_sampled = || self.by_steps(value).is_ok_and(|own| !own.extrapolated);
-        match (&self.steps[..], &self.recall) {
-            ([Step::Past(recall)], _) => recall.goes_back(),
-            (_, Some(recall)) => !is_sampled() && recall.goes_back(),
+        match (&self.steps[..], &self.logs) {
+            ([RouteStep::Past(logs)], _) => logs.goes_back(),
+            (_, Some(logs)) => !is_sampled() && logs.goes_back(),
             _ => false,
         }
     }
@@ -141,14 +140,14 @@ impl Route {
     pub fn convert(&self, value: Timestamp) -> Result<Routed, Error> {
         match self.by_steps(value) {
             Ok(routed) if !routed.extrapolated => Ok(routed),
-            beyond => self.recalled(value, beyond),
+            beyond => self.by_logs(value, beyond),
         }
     }
 
     #[inline(never)]
-    fn recalled(&self, value: Timestamp, by_steps: Result<Routed, Error>) -> Result<Routed, Error> {
-        match &self.recall {
-            Some(recall) => recall.convert(value, Some(by_steps)),
+    fn by_logs(&self, value: Timestamp, by_steps: Result<Routed, Error>) -> Result<Routed, Error> {
+        match &self.logs {
+            Some(logs) => logs.convert(value, Some(by_steps)),
             None => by_steps,
         }
     }
@@ -175,7 +174,7 @@ impl Route {
     }
 }
 
-impl Step {
+impl RouteStep {
     #[inline(always)]
     #[expect(
         clippy::inline_always,
@@ -192,7 +191,7 @@ impl Step {
             Self::SameCounter => Routed::exact(as_ticks(value)?.into()),
             Self::Handover(handover) => handover.convert(value)?,
             Self::Alternatives(alternatives) => alternatives.convert(value)?,
-            Self::Past(recall) => recall.convert(value, None)?,
+            Self::Past(logs) => logs.convert(value, None)?,
         })
     }
 }

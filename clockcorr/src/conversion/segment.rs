@@ -1,4 +1,5 @@
-//! A stretch of a clock that one line describes.
+//! A part of a recording in which a clock is one straight line against the CPU's counter, to within
+//! a bound.
 
 use super::{Claim, Line, Triple};
 use crate::base::{
@@ -7,28 +8,28 @@ use crate::base::{
     time::{Nanos, Ticks},
 };
 
-/// Rounding of `ns_ref` and of each converted value, half a nanosecond apiece.
+/// The error from rounding `ns_ref` and each converted value, which is half a nanosecond apiece.
 pub const ROUNDING_NS: f64 = 1.0;
 
-/// What a segment's bound rests on, from the most to the least.
+/// What a segment's bound rests on, from the strongest to the weakest.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub enum Support {
     /// A line through three samples or more.
     Line,
-    /// The two samples at its ends, and the bend that those nearby show.
+    /// The two samples at its ends, and the changes of rate that the samples nearby show.
     Neighbours,
-    /// The same, where the samples in between are missing.
+    /// As `Neighbours`, where samples that were due in between are missing.
     Hole,
     /// Nothing limits the clock's rate here.
     Unbounded,
-    /// Any of those, where the offset from MONOTONIC was not polled for a while.
+    /// The clock's offset from MONOTONIC was not polled for a while, so it may have been stepped.
     Unpolled,
-    /// The samples at its ends, where nothing was recorded at all.
+    /// Only the samples at its ends, because nothing at all was recorded in between.
     Pause,
 }
 
 impl Support {
-    /// If not, the segment's `bound_ns` is only an estimate.
+    /// Whether the segment's `bound_ns` is a true bound, and not only an estimate.
     #[inline]
     pub fn gives_bound(self) -> bool {
         self < Self::Unbounded
@@ -44,14 +45,15 @@ pub struct Segment {
     pub during: Interval<Nanos>,
     /// Between `counter_start` and `counter_end` the clock is within this of the line.
     pub bound_ns: f64,
-    /// How fast the bound grows beyond them, in ns per tick, if the clock goes on as it did. It is
-    /// infinite where the line must not be carried on.
+    /// How fast the bound grows outside that range, in ns per tick, if the clock goes on as it did.
+    /// It is infinite where the line must not be extrapolated.
     pub bound_growth: f64,
-    /// For a clock that is MONOTONIC plus an offset, that offset. It is part of line and bound.
+    /// For a clock that is MONOTONIC plus an offset, that offset. `line` includes its middle, and
+    /// `bound_ns` half its width.
     pub offset: Interval<Span>,
     /// The 95% interval of the rate, as a fraction of it.
     pub rate_uncertainty: f64,
-    /// The median distance of a bracket's middle from the line.
+    /// The median distance from the line of the middle of a sample's two clock readings.
     pub residual_ns: f64,
     pub samples: u64,
     pub support: Support,
@@ -80,6 +82,7 @@ impl Segment {
         (self.counter_start..=self.counter_end).contains(&counter)
     }
 
+    /// The error at a counter value in ns: `bound_ns + bound_growth * (ticks outside the segment)`.
     #[inline]
     pub fn bound_at(&self, counter: Ticks) -> f64 {
         if self.covers(counter) {
@@ -93,7 +96,8 @@ impl Segment {
         self.bound_ns + self.bound_growth * beyond as f64
     }
 
-    /// What [`Self::bound_at`] claims, for a value that is within the segment or is not.
+    /// Whether [`Self::bound_at`] is a bound or an estimate, for a value inside or outside the
+    /// segment.
     #[inline]
     pub fn claim(&self, is_within: bool) -> Claim {
         if is_within && self.support.gives_bound() {
@@ -103,7 +107,8 @@ impl Segment {
         }
     }
 
-    /// The worst line runs from one side of the bound to the other, which gives the growth.
+    /// Sets the bound, and its growth to `2 * bound_ns / ticks`: at worst, the clock runs from one
+    /// side of the bound to the other over the segment.
     pub fn set_bound(&mut self, bound_ns: f64) {
         self.bound_ns = bound_ns;
         self.bound_growth = 2.0 * bound_ns / self.ticks();
@@ -114,7 +119,7 @@ impl Segment {
         (self.offset.width().as_f64() / 2.0).ceil()
     }
 
-    /// The hard limit on the error of the rate.
+    /// The hard limit on the error of the rate, in parts per billion.
     pub fn rate_bound_ppb(&self) -> f64 {
         self.bound_growth / self.line.ns_per_tick() * 1e9
     }
@@ -124,7 +129,8 @@ impl Segment {
         (hz / self.line.hz() - 1.0) * 1e9
     }
 
-    /// The perf-compatible form, anchored at the middle, and its bound.
+    /// The line in the form that perf uses, exact at the segment's middle, and that form's bound in
+    /// ns.
     pub fn triple(&self) -> (Triple, f64) {
         let triple = self.line.triple(self.middle());
         let slope = f64::from(triple.mult) / f64::from(triple.shift).exp2();
@@ -152,7 +158,7 @@ impl Segment {
         *pieces = pieces.iter().flat_map(parts).collect();
     }
 
-    /// About the counter's value at a time of `during`.
+    /// The approximate counter value at a time on MONOTONIC, by interpolation between the ends.
     pub fn counter_near(&self, at: Nanos) -> Ticks {
         let share = at.since(self.during.min).as_f64() / self.during.width().as_f64();
         Ticks((self.counter_start.0).saturating_add_signed(round(share * self.ticks())))

@@ -1,5 +1,5 @@
-//! A conversion that another program states. It is carried out as that program would, and has no
-//! bound.
+//! A conversion from the counter to a clock that another program states, as perf does in a
+//! perf.data file. It is carried out as that program would, and has no bound.
 
 use super::beyond_counter;
 use crate::base::{Clock, Error, Nanos, Ticks, Timestamp, arithmetic::nearest_congruent};
@@ -12,13 +12,14 @@ pub struct StatedLine {
     /// Below 64.
     pub shift: u16,
     pub zero: Nanos,
-    /// For a counter that wraps: a recent value, and the valid bits.
+    /// For a counter that wraps: a recent value, and the mask of the valid bits.
     pub short: Option<(Ticks, u64)>,
 }
 
 impl StatedLine {
-    /// `tsc_to_perf_time` (tools/perf/util/tsc.c), except that it refuses to wrap, and that a short
-    /// counter's value may be older than the recent one.
+    /// The time at a counter value. It is `tsc_to_perf_time` (tools/perf/util/tsc.c), except that a
+    /// result out of range is an error, and that a wrapping counter's value may be older than the
+    /// recent one.
     pub fn time(&self, counter: Ticks) -> Result<Timestamp, Error> {
         let ticks = match self.short {
             Some((recent, mask)) => nearest_congruent(counter, recent, mask),
@@ -38,7 +39,8 @@ impl StatedLine {
         })
     }
 
-    /// `perf_time_to_tsc`, except that it refuses to wrap.
+    /// The counter at a time. It is `perf_time_to_tsc`, except that a result out of range is an
+    /// error.
     pub fn counter(&self, Timestamp(time): Timestamp) -> Result<Ticks, Error> {
         let since_zero = time - i128::from(self.zero.0);
         let ticks = since_zero

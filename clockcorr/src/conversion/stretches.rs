@@ -1,9 +1,13 @@
-//! Which segment a value belongs to.
+//! Finds the piece of a clock's model by which a counter value or a time is converted.
 //!
-//! Between two jumps a clock is one rising function of the counter: a stretch. A value converts if
-//! exactly one stretch holds it. If none does, the first may be carried backwards and the last
-//! forwards. What lies between two stretches is refused, since the jump could be on either side of
-//! it.
+//! Between two jumps, a clock is one rising function of the counter. That is a *stretch*, and it is
+//! made of linear *pieces*. A jump happens somewhere between two samples, so a stretch may go on
+//! past its outermost samples by a *margin*. Its *span* is the values that were sampled, and its
+//! *reach* is the span with both margins.
+//!
+//! A value converts if it is in the span of one stretch and the reach of no other. Before the first
+//! stretch and after the last, it is extrapolated. Any other value is refused, since a jump could
+//! be on either side of it.
 
 use super::{Segment, Support};
 use crate::base::{
@@ -14,6 +18,7 @@ use crate::base::{
     },
 };
 
+/// Whether a value is in ticks of the counter or in nanoseconds of the clock.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Axis {
     Counter,
@@ -21,6 +26,7 @@ pub enum Axis {
 }
 
 impl Axis {
+    /// The value on this axis of a segment's line at `counter`.
     pub fn of(self, segment: &Segment, counter: Ticks) -> i128 {
         match self {
             Self::Counter => counter.0.into(),
@@ -40,13 +46,13 @@ impl Axis {
 /// How the samples were taken.
 #[derive(Clone, Copy, Debug)]
 pub struct Sampling {
-    /// The time between two.
+    /// The time between two samples.
     pub period: Span,
-    /// The counter's step.
+    /// The counter's resolution.
     pub tick: Span,
-    /// As it was read.
+    /// The usual time between the two clock readings of a sample.
     pub usual_bracket: Span,
-    /// With the resolutions of counter and clock added.
+    /// The longest such time, with the resolutions of counter and clock added.
     pub widest_bracket: Span,
 }
 
@@ -56,44 +62,48 @@ struct Extent {
     /// Where each piece begins.
     starts: Vec<i128>,
     end: i128,
-    /// How far it may have gone on, unsampled, towards the jumps before and after it.
-    fringes: [i128; 2],
+    /// How far the stretch may extend before its first sample, and after its last.
+    margins: [i128; 2],
 }
 
 #[derive(Clone, Debug)]
 pub struct Stretch {
     pub pieces: Vec<Segment>,
+    /// When its first and last samples were taken, on MONOTONIC.
     pub during: Interval<Nanos>,
     extents: [Extent; 2],
 }
 
+/// The stretch and the piece by which a value is converted.
 #[derive(Clone, Copy, Debug)]
-pub struct Place<'a> {
+pub struct Location<'a> {
     pub stretch: &'a Stretch,
     pub piece: &'a Segment,
     pub extrapolated: bool,
 }
 
-impl Place<'_> {
+impl Location<'_> {
     #[inline]
     pub fn is_interpolated(&self) -> bool {
         !self.is_unrecorded() && self.piece.support != Support::Line
     }
 
-    /// Whether its clock's offset from MONOTONIC is known only from long before and after.
+    /// Whether the clock's offset from MONOTONIC is known only from long before and after the
+    /// value.
     #[inline]
     pub fn is_unpolled(&self) -> bool {
         !self.extrapolated && self.piece.support == Support::Unpolled
     }
 
-    /// Whether it is beyond the recording, or between two that were joined.
+    /// Whether the value is outside the recording, or between two recordings that were joined.
     #[inline]
     pub fn is_unrecorded(&self) -> bool {
         self.extrapolated || self.piece.support == Support::Pause
     }
 
-    /// The bound at the counter value that a time placed here came to. Two lines meet only within
-    /// their bounds, so that value may be a little outside the piece and still inside the samples.
+    /// The bound in ns at the `counter` that a time was converted to. Neighbouring lines meet only
+    /// within their bounds, so that counter may be a little outside the piece without being
+    /// extrapolated.
     pub fn bound_near(&self, counter: Ticks) -> f64 {
         if self.extrapolated || self.piece.bound_growth.is_finite() {
             self.piece.bound_at(counter)
@@ -103,14 +113,14 @@ impl Place<'_> {
     }
 }
 
-/// Why a value has no place.
+/// Why a value cannot be located.
 #[derive(Clone, Copy, Debug)]
 pub enum Ambiguity {
-    /// It occurred in both of these.
+    /// It occurred in two stretches, which lasted for these times on MONOTONIC.
     Twice([Interval<Nanos>; 2]),
     /// It is at a jump. That was about this time on MONOTONIC, if a stretch reaches the value.
     AtJump(Option<Nanos>),
-    /// It is beyond an end whose samples give no line.
+    /// It is outside the recording, and the samples at that end give no line to extrapolate.
     PastUnfitted,
 }
 
@@ -127,7 +137,7 @@ impl Stretch {
             Extent {
                 starts,
                 end: axis.of(last, last.counter_end),
-                fringes: [0; 2],
+                margins: [0; 2],
             }
         });
         Self {
@@ -160,24 +170,24 @@ impl Stretch {
         }
     }
 
-    /// `side` is 0 before it and 1 after.
-    fn set_fringe(&mut self, axis: Axis, side: usize, length: i128) {
-        self.extents[axis as usize].fringes[side] = length;
+    /// Sets the margin before the stretch if `side` is 0, and after it if `side` is 1.
+    fn set_margin(&mut self, axis: Axis, side: usize, length: i128) {
+        self.extents[axis as usize].margins[side] = length;
     }
 
-    /// The same, with the fringes.
+    /// Its first and last values, with the margins.
     fn reach(&self, axis: Axis) -> (i128, i128) {
         let ((start, end), [before, after]) =
-            (self.span(axis), self.extents[axis as usize].fringes);
+            (self.span(axis), self.extents[axis as usize].margins);
         (start - before, end + after)
     }
 
     #[inline]
-    fn place(&self, axis: Axis, value: i128, extrapolated: bool) -> Place<'_> {
+    fn location(&self, axis: Axis, value: i128, extrapolated: bool) -> Location<'_> {
         let after = self.extents[axis as usize]
             .starts
             .partition_point(|&start| start <= value);
-        Place {
+        Location {
             stretch: self,
             piece: &self.pieces[after.saturating_sub(1)],
             extrapolated,
@@ -185,7 +195,7 @@ impl Stretch {
     }
 }
 
-/// A stretch's place in the order of their reaches along one axis.
+/// An entry of the index for one axis, in which stretches are sorted by the start of their reach.
 #[derive(Clone, Copy, Debug)]
 struct Ranked {
     start: i128,
@@ -202,7 +212,8 @@ pub struct Stretches {
 }
 
 impl Stretches {
-    /// There must be a piece. `ran_on` tells whether the clock is known not to have gone back between two.
+    /// Groups `pieces`, of which there must be at least one, into stretches. `ran_on` tells whether
+    /// the clock is known not to have gone back between two pieces.
     pub fn new(
         pieces: &[Segment],
         sampling: Sampling,
@@ -211,8 +222,8 @@ impl Stretches {
         let joined =
             |old: &Segment, new: &Segment| new.continues && old.counter_end == new.counter_start;
         let mut stretches: Vec<Stretch> = pieces.chunk_by(joined).map(Stretch::new).collect();
-        // The piece at an end may be short or one sample. Of the rates that it allows, the one is taken
-        // that is nearest to the best known of all pieces.
+        // The piece at an end may be too short to give a good rate. So it takes the rate of the
+        // most certain piece, clamped to the range that its own bound allows.
         let surest = (pieces.iter()).min_by(|a, b| a.bound_growth.total_cmp(&b.bound_growth));
         let rate = |end: &Segment| {
             let (own, unsure) = (end.line.ns_per_tick(), end.bound_growth);
@@ -222,7 +233,7 @@ impl Stretches {
         for index in 1..stretches.len() {
             let (old, new) = (*stretches[index - 1].last(), stretches[index].pieces[0]);
             for axis in [Axis::Counter, Axis::Time] {
-                let mut gap = Gap::between(&old, &new, rate(&old), &sampling, axis);
+                let mut gap = JumpGap::between(&old, &new, rate(&old), &sampling, axis);
                 if axis == Axis::Time && ran_on(&old, &new) {
                     gap.whole_ns = 0.0;
                 }
@@ -234,10 +245,10 @@ impl Stretches {
                         Axis::Counter => f64::from(tick_ns > QUICKEST_READ_NS) * tick_ns,
                         Axis::Time => other.bound_ns,
                     };
-                    gap.fringe(axis, advance, rate(own), unsure_ns)
+                    gap.margin(axis, advance, rate(own), unsure_ns)
                 });
-                stretches[index - 1].set_fringe(axis, 1, after);
-                stretches[index].set_fringe(axis, 0, before);
+                stretches[index - 1].set_margin(axis, 1, after);
+                stretches[index].set_margin(axis, 0, before);
             }
         }
         // A value that is just outside the recording by a line's error may really be inside.
@@ -245,7 +256,7 @@ impl Stretches {
         let ends = [(0, stretches[0].pieces[0]), (last, *stretches[last].last())];
         for (side, (index, end)) in ends.into_iter().enumerate() {
             for axis in [Axis::Counter, Axis::Time] {
-                stretches[index].set_fringe(axis, side, axis.length(end.bound_ns, rate(&end)));
+                stretches[index].set_margin(axis, side, axis.length(end.bound_ns, rate(&end)));
             }
         }
         Self {
@@ -254,21 +265,21 @@ impl Stretches {
         }
     }
 
-    /// The place of `value`, among the stretches that are `eligible`.
+    /// Locates `value` among the stretches that are `eligible`.
     #[inline]
     pub fn locate(
         &self,
         axis: Axis,
         value: i128,
         eligible: impl Fn(&Stretch) -> bool,
-    ) -> Result<Place<'_>, Ambiguity> {
+    ) -> Result<Location<'_>, Ambiguity> {
         // Most recordings have no jump, and most values lie inside them.
         if let [only] = &self.all[..]
             && eligible(only)
         {
             let (start, end) = only.span(axis);
             if (start..=end).contains(&value) {
-                return Ok(only.place(axis, value, false));
+                return Ok(only.location(axis, value, false));
             }
         }
         self.search(axis, value, eligible)
@@ -280,7 +291,7 @@ impl Stretches {
         axis: Axis,
         value: i128,
         eligible: impl Fn(&Stretch) -> bool,
-    ) -> Result<Place<'_>, Ambiguity> {
+    ) -> Result<Location<'_>, Ambiguity> {
         let mut found: Option<(&Stretch, bool)> = None;
         let ranked = &self.ranked[axis as usize];
         let begun = &ranked[..ranked.partition_point(|ranked| ranked.start <= value)];
@@ -307,7 +318,7 @@ impl Stretches {
             }
         }
         match found {
-            Some((stretch, true)) => Ok(stretch.place(axis, value, false)),
+            Some((stretch, true)) => Ok(stretch.location(axis, value, false)),
             Some((stretch, false)) if !self.is_at_outer_end(stretch, axis, value) => {
                 Err(Ambiguity::AtJump(Some(stretch.nearer_end(axis, value))))
             }
@@ -325,13 +336,13 @@ impl Stretches {
         std::ptr::eq(stretch, end)
     }
 
-    /// The place of a value that no stretch holds.
+    /// Locates a value that no stretch holds, by extrapolating the first stretch or the last.
     fn beyond(
         &self,
         axis: Axis,
         value: i128,
         eligible: impl Fn(&Stretch) -> bool,
-    ) -> Result<Place<'_>, Ambiguity> {
+    ) -> Result<Location<'_>, Ambiguity> {
         let (first, last) = self.ends();
         let before = Some(first.span(axis).0 - value).filter(|&by| by > 0 && eligible(first));
         let after = Some(value - last.span(axis).1).filter(|&by| by > 0 && eligible(last));
@@ -343,11 +354,11 @@ impl Stretches {
             (None, Some(_)) => last,
             (None, None) => return Err(Ambiguity::AtJump(None)),
         };
-        let place = stretch.place(axis, value, true);
-        if place.piece.bound_growth.is_infinite() {
+        let location = stretch.location(axis, value, true);
+        if location.piece.bound_growth.is_infinite() {
             return Err(Ambiguity::PastUnfitted);
         }
-        Ok(place)
+        Ok(location)
     }
 
     /// The least and the greatest value that was sampled.
@@ -373,18 +384,18 @@ impl Stretches {
         (&self.all[0], &self.all[self.all.len() - 1])
     }
 
-    /// Every counter value that has a place, as ascending ranges with one piece each.
+    /// Every counter value that converts, as ascending ranges with one piece each.
     pub fn ranges(&self) -> Vec<CounterRange> {
         let edges = self.all.iter().flat_map(|stretch| {
             let Extent {
                 starts,
                 end,
-                fringes,
+                margins,
             } = &stretch.extents[Axis::Counter as usize];
             starts
                 .iter()
                 .copied()
-                .chain([starts[0] - fringes[0], end + 1, end + fringes[1] + 1])
+                .chain([starts[0] - margins[0], end + 1, end + margins[1] + 1])
         });
         let (first, last) = self.ends();
         let (start, end) = (first.span(Axis::Counter).0, last.span(Axis::Counter).1);
@@ -402,12 +413,12 @@ impl Stretches {
         edges.dedup();
         let lasts = edges[1..].iter().map(|next| next - 1).chain([u64::MAX]);
         let range = |(&first, last): (&u64, u64)| {
-            let place = self.locate(Axis::Counter, first.into(), |_| true).ok()?;
+            let location = self.locate(Axis::Counter, first.into(), |_| true).ok()?;
             Some(CounterRange {
                 first,
                 last,
-                piece: *place.piece,
-                extrapolated: place.extrapolated,
+                piece: *location.piece,
+                extrapolated: location.extrapolated,
             })
         };
         edges.iter().zip(lasts).filter_map(range).collect()
@@ -415,16 +426,17 @@ impl Stretches {
 }
 
 /// The time between the samples on either side of a jump.
-struct Gap {
+struct JumpGap {
     /// The most that can have passed, in nanoseconds.
     longest_ns: f64,
-    /// An axis that advanced by this much did not go back. It is infinite where that cannot be told.
+    /// If an axis advanced by at least this many nanoseconds across the gap, it did not go back. It
+    /// is infinite where that cannot be told.
     whole_ns: f64,
-    /// Before the jump.
+    /// The counter's period before the jump.
     ns_per_tick: f64,
 }
 
-impl Gap {
+impl JumpGap {
     fn between(
         old: &Segment,
         new: &Segment,
@@ -433,7 +445,8 @@ impl Gap {
         axis: Axis,
     ) -> Self {
         let period = sampling.period;
-        // The counter at an end is a sample's own, and only its time is uncertain. A time there is a line's.
+        // The counter at an end is a sample's own, so only the moment of its reading is uncertain.
+        // A time at an end comes from the line, and has the line's bound.
         let unsure_ns = |end: &Segment| match axis {
             Axis::Counter => end.bound_ns.min(sampling.widest_bracket.as_f64()),
             Axis::Time => end.bound_ns,
@@ -455,9 +468,10 @@ impl Gap {
         }
     }
 
-    /// How far a stretch may have run into the gap, along an axis that made `advance` across it. Unless
-    /// that axis may have gone back, it ends at the other stretch, which is placed to within `unsure_ns`.
-    fn fringe(&self, axis: Axis, advance: i128, ns_per_tick: f64, unsure_ns: f64) -> i128 {
+    /// How far a stretch may extend into the gap, on an axis that moved by `advance` across the
+    /// gap. That is the whole gap if the axis may have gone back. Otherwise it is no farther than
+    /// the other stretch, whose end is known to within `unsure_ns`.
+    fn margin(&self, axis: Axis, advance: i128, ns_per_tick: f64, unsure_ns: f64) -> i128 {
         // The rate at the end of a stretch need not be the one that it had in the gap.
         let longest = axis.length((1.0 + USUAL_STEERING) * self.longest_ns, ns_per_tick);
         if advance > 0 && advance >= axis.length(self.whole_ns, self.ns_per_tick) {
@@ -468,8 +482,11 @@ impl Gap {
     }
 }
 
-/// How long may have passed between the samples on either side of a jump. Either the counter or the
-/// clock tells, and it is not known which, except that the sampler seldom pauses just then.
+/// How many nanoseconds may have passed between the samples on either side of a jump.
+///
+/// The counter and MONOTONIC each give a length, and it is not known which of them jumped. The
+/// longer is taken if the counter went back, or if the two differ by no more than a late sample or
+/// a pause would explain. Otherwise the longer is the jump, and the shorter is taken.
 fn unsampled_ns(old: &Segment, new: &Segment, ns_per_tick: f64, period: Span) -> f64 {
     let by_counter = new.counter_start.ticks_since(old.counter_end) * ns_per_tick;
     let by_clock = new.during.min.since(old.during.max).as_f64();
@@ -498,6 +515,7 @@ fn rank(stretches: &[Stretch], axis: Axis) -> Vec<Ranked> {
     ranked
 }
 
+/// The counter values from `first` to `last` inclusive, which one piece converts.
 #[derive(Clone, Copy, Debug)]
 pub struct CounterRange {
     pub first: u64,

@@ -1,10 +1,10 @@
-//! Absolute counter values without BTF.
+//! Turns the eBPF probe's counts into TSC values, where the probe cannot read kernel memory.
 //!
-//! An msr/tsc event counts from zero, so `TSC = base + count`. A thread on the event's CPU brackets
-//! `read()` between two TSC reads to find the base. The base rises whenever perf stops the event
-//! for a moment, and never falls. So a sample's base lies between the lower end of any measurement
-//! before it and the upper end of the one after it, and the sample's bracket is widened to cover
-//! that.
+//! The probe reads the TSC through perf's msr/tsc event, which counts from zero:
+//! `TSC = base + count`. A thread on the event's CPU finds the *base* by calling `read()` between
+//! two reads of the TSC. The base rises whenever perf stops the event for a moment, and never
+//! falls. So a sample's base lies between the lower end of any measurement before it and the upper
+//! end of the measurement after it. The sample's clock readings are moved apart to cover that.
 
 use std::{collections::VecDeque, fs::File};
 
@@ -18,19 +18,20 @@ use crate::{
 };
 
 const READS: usize = 8;
-/// Samples that wait for a measurement: two seconds' worth at the highest rate.
+/// The most samples that wait for a measurement: two seconds' worth at the highest rate.
 const MAX_WAITING: usize = 200_000;
-/// The rate that turns ticks of slack into nanoseconds is rough.
+/// A factor of safety on `ns_per_tick`, which is only roughly known.
 const RATE_MARGIN: f64 = 1.15;
 
 #[derive(Clone, Copy, Debug)]
 pub struct BaseReading {
     pub cpu: u16,
     at: Nanos,
-    /// Modulo 2^64.
+    /// An interval that contains the base, modulo 2^64.
     base: Interval<TickSpan>,
 }
 
+/// Measures the base of `event`. The calling thread must be on `cpu`.
 pub fn measure(cpu: u16, event: &File, clocks: SystemClocks) -> Option<BaseReading> {
     let mut base = Interval {
         min: TickSpan(i64::MIN),
@@ -52,7 +53,7 @@ pub fn measure(cpu: u16, event: &File, clocks: SystemClocks) -> Option<BaseReadi
     })
 }
 
-/// One CPU's samples, waiting for the measurement after them.
+/// Holds one CPU's samples until the base has been measured after them.
 #[derive(Debug, Default)]
 pub struct Rebaser {
     waiting: VecDeque<Sample>,
@@ -71,7 +72,8 @@ impl Rebaser {
         self.waiting.push_back(sample);
     }
 
-    /// Moves the samples taken before `reading` to `ready`, with absolute counter values.
+    /// Moves the samples taken before `reading` to `ready`, with absolute counter values. They are
+    /// dropped instead if the base has moved.
     pub fn release(&mut self, reading: &BaseReading, ns_per_tick: f64, ready: &mut Vec<Sample>) {
         let count = self
             .waiting
@@ -102,7 +104,7 @@ impl Rebaser {
                 self.latest_max = self.latest_max.min(reading.base.max);
             }
             known => {
-                // Samples from before the very first measurement were never expected to count.
+                // Samples from before the very first measurement do not count as lost.
                 self.dropped += if known.is_some() { count as u64 } else { 0 };
                 (self.known, self.latest_max) = (
                     Some((reading.base.middle(), reading.base.min)),

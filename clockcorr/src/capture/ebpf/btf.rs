@@ -1,4 +1,5 @@
-//! Finds the kernel structure members that the eBPF programs read.
+//! Finds the offsets of the kernel structure members that the eBPF programs read, in the running
+//! kernel's type information (BTF).
 //!
 //! The BTF crates decode every type of the kernel, which takes a third of a second. A few offsets
 //! need only an index (`Documentation/bpf/btf.rst`).
@@ -80,7 +81,7 @@ fn section(btf: &[u8], at: usize) -> Option<&[u8]> {
     body.get(offset..)?.get(..length)
 }
 
-/// The words that follow a type's record. `None` for a kind from a later kernel.
+/// How many words follow a type's record. `None` for a kind from a later kernel.
 fn trailing_words(kind: u32, members: usize) -> Option<usize> {
     Some(match kind {
         kind::PTR
@@ -115,7 +116,7 @@ struct Types<'a> {
 }
 
 impl<'a> Types<'a> {
-    /// It stops at a type of unknown size. The types before that will do.
+    /// Indexes the types up to the first of an unknown kind, whose size is unknown too.
     fn index(btf: &'a [u8]) -> Option<Self> {
         let mut types = section(btf, TYPES_SECTION_AT)?;
         Some(Self {
@@ -136,7 +137,7 @@ impl<'a> Types<'a> {
         members.find_map(|member| self.offset_through(member, path))
     }
 
-    /// The same if the path leads through `member`: it has the first name, or is anonymous.
+    /// As [`Self::offset`], if `member` has the first name of `path` or is anonymous.
     fn offset_through(&self, member: &[u8], path: &[&str]) -> Option<u32> {
         let (name, deeper) = path.split_first()?;
         let rest = if self.is_named(member, name) {

@@ -1,8 +1,9 @@
-//! Absolute counter values where the probe reads the base at the end of each burst of ticks.
+//! Turns the eBPF probe's counts into TSC values, where the probe can read kernel memory.
 //!
-//! An msr/tsc event counts from zero, so `TSC = base + count`. The base rises whenever perf stops
-//! the event for a moment, and never falls. So two equal readings of it confirm it for every tick
-//! between them.
+//! The probe reads the TSC through perf's msr/tsc event, which counts from zero:
+//! `TSC = base + count`. It submits its samples, one for each timer tick, in *bursts*, and reads
+//! the base at the end of each burst. The base rises whenever perf stops the event for a moment,
+//! and never falls. So two equal readings of the base confirm it for every sample between them.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +12,7 @@ use crate::{
     recording::observation::Sample,
 };
 
-/// A burst is no longer than this, at any rate that has a tick in that time.
+/// The longest time that a burst covers, unless the sampling period is longer still.
 pub const LONGEST_BURST: Span = Span::from_millis(10);
 
 #[derive(Debug, Default)]
@@ -19,12 +20,12 @@ pub struct Confirmer {
     /// The end of each CPU's latest burst, and the base then.
     latest: BTreeMap<u16, (Nanos, u64)>,
     confirmed: Vec<Sample>,
-    /// Samples between two bases that differ.
+    /// How many samples were dropped because they lay between two bases that differ.
     pub dropped: u64,
 }
 
 impl Confirmer {
-    /// Takes one CPU's samples, whose counters are counts, and the base as the last of them found it.
+    /// Takes one burst, whose counters are still counts, and the base as read with its last sample.
     pub fn push(&mut self, samples: &[Sample], base: u64) {
         let Some((last, earlier)) = samples.split_last() else {
             return;
@@ -43,13 +44,13 @@ impl Confirmer {
         }));
     }
 
-    /// The CPU has a new event, so nothing will confirm the last ticks of the old one.
+    /// Forgets a CPU's base, because the CPU has a new event.
     pub fn restart(&mut self, cpu: u16) {
         self.latest.remove(&cpu);
     }
 
-    /// The confirmed samples up to where every CPU has come, so that all are in order. Nobody waits
-    /// for a CPU that has fallen silent.
+    /// Takes the confirmed samples up to the time that every CPU has reached, so that no later call
+    /// returns an earlier sample. A CPU that has been silent for two bursts is not waited for.
     pub fn take_in_order(&mut self) -> Vec<Sample> {
         let ends = || self.latest.values().map(|&(end, _)| end);
         let newest = ends().max().unwrap_or(Nanos::MAX);
@@ -59,7 +60,7 @@ impl Confirmer {
         self.confirmed.extract_if(.., is_due).collect()
     }
 
-    /// No more ticks will come.
+    /// Takes all confirmed samples, at the end of a recording.
     pub fn take_rest(&mut self) -> Vec<Sample> {
         std::mem::take(&mut self.confirmed)
     }

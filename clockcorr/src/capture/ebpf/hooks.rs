@@ -1,4 +1,8 @@
-//! Loads the hooks that see each call that steps or steers a clock, and drains them.
+//! Loads the eBPF hooks that see each call that steps or steers a clock, and collects the calls.
+//!
+//! A call's *author* is the program that made it. So that a flood of calls cannot fill the ring
+//! buffer, the hooks give each thread a [`Budget`]. Calls beyond it are *skipped*: they are only
+//! counted, and just the latest is kept.
 
 use std::collections::BTreeMap;
 
@@ -33,7 +37,7 @@ const FUNCTIONS: [(&str, &str); 4] = [
     ("pc_clock_adjtime", "enter_ptp_adjust"),
     ("pc_clock_settime", "enter_ptp_set"),
 ];
-/// Past this many threads, the older half of their authors is forgotten.
+/// Once more threads than this are remembered, the older half is forgotten.
 const MOST_THREADS: usize = 4096;
 
 /// A [`BudgetKey`] and a [`Budget`], in types that aya accepts.
@@ -61,7 +65,7 @@ pub struct CallHooks {
     budgets: Budgets,
     skipped: PerCpuArray<MapData, u64>,
     names: Names,
-    /// Who each thread was at its latest call, and when that was.
+    /// For each thread id, the author and the time in nanoseconds of its latest call.
     threads: BTreeMap<u32, (Author, u64)>,
     /// How many of each budget's skipped calls have been passed on.
     passed_on: BTreeMap<BudgetKey, u64>,
@@ -71,7 +75,7 @@ pub struct CallHooks {
 
 impl CallHooks {
     /// Hooks the kernel's functions where that is allowed and `may_hook_functions` is set, and
-    /// otherwise the system calls. The error says why neither works.
+    /// otherwise the system calls.
     pub fn load(may_hook_functions: bool, names: Names) -> Result<Self, HookError> {
         let layout = btf::hook_layout().map_err(HookError::Btf)?;
         let attempt = |attach: fn(&mut Ebpf) -> Result<Hooks, Failure>| {
@@ -109,15 +113,15 @@ impl CallHooks {
         })
     }
 
-    /// They stay attached for as long as the result lives.
+    /// Hands over the programs if they are kprobes. They stay attached while the result lives.
     #[cfg(feature = "cli")]
     pub fn take_kprobes(&mut self) -> Option<Ebpf> {
         (self.programs).take_if(|_| self.method == Hooks::KernelFunctions)
     }
 
-    /// The calls since the last time, in order.
+    /// The calls since the last drain, in order of time.
     pub fn drain(&mut self) -> Vec<ClockCall> {
-        // More than the ring holds. It ends the loop while a flood keeps filling the ring.
+        // This is more than the ring holds, and ends the loop if a flood keeps filling the ring.
         const MOST_AT_ONCE: usize = 1024;
         let mut calls = Vec::new();
         for _ in 0..MOST_AT_ONCE {
@@ -163,13 +167,13 @@ impl CallHooks {
         }
     }
 
-    /// The calls so far of which only the number is known.
+    /// How many calls so far were skipped and have no known author.
     pub fn anonymous_calls(&self) -> u64 {
         self.skipped_in_all.saturating_sub(self.attributed_in_all)
     }
 }
 
-/// The hook at the return goes first, so that no call is left open.
+/// Attaches kprobes. Each return is hooked before its entry, so that no call is left open.
 fn hook_functions(ebpf: &mut Ebpf) -> Result<Hooks, Failure> {
     program::<KProbe>(ebpf, "leave_function")?.load()?;
     for (function, entry) in FUNCTIONS {
@@ -181,7 +185,7 @@ fn hook_functions(ebpf: &mut Ebpf) -> Result<Hooks, Failure> {
     Ok(Hooks::KernelFunctions)
 }
 
-/// Raw tracepoints need no tracefs, which containers and small guests do not mount.
+/// Attaches raw tracepoints. These need no tracefs, which containers and small guests lack.
 fn hook_system_calls(ebpf: &mut Ebpf) -> Result<Hooks, Failure> {
     for (name, tracepoint) in [
         ("leave_system_call", "sys_exit"),
@@ -194,7 +198,7 @@ fn hook_system_calls(ebpf: &mut Ebpf) -> Result<Hooks, Failure> {
     Ok(Hooks::SystemCalls)
 }
 
-/// One call can ask for several things.
+/// Splits a call, made `count` times, into one record for each thing that it asks for.
 fn observed(request: &Request, author: &Author, count: u64) -> Vec<ClockCall> {
     /// The kernel's device numbers have the minor, which is a PTP clock's index, in the low bits.
     const MINOR_MASK: u32 = (1 << 20) - 1;

@@ -1,4 +1,4 @@
-//! What loading the probe and loading the hooks have in common.
+//! Helpers for loading an eBPF object with aya, and for reporting why that failed.
 
 use std::{error::Error, io};
 

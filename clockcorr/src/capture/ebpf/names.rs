@@ -1,8 +1,9 @@
-//! Decides what a recording may call each program that moves a clock.
+//! Decides what a recording may call each program that moves a clock (an [`Author`]).
 //!
-//! A recording is attached in public, and the name of someone's script can be private. So only
-//! well-known time programs and kernel threads keep their names. Who the others are is told to the
-//! person at the machine, and never recorded.
+//! Recordings get attached to public bug reports, and the name of someone's script can be private.
+//! So only well-known time programs and kernel threads keep their names, and the others are
+//! numbered. An *introduction* tells the person at the machine which program an author is, and is
+//! never recorded.
 
 use std::{
     collections::BTreeMap,
@@ -58,7 +59,7 @@ const NAME_BYTES: usize = 15;
 const KERNEL_THREAD: u32 = 0x0020_0000;
 /// Past this many programs the list starts afresh, so that a watch's memory stays bounded.
 const MOST_REMEMBERED: usize = 1024;
-/// Introductions that nobody has taken yet. Further ones are dropped.
+/// The most introductions that wait to be shown. Further ones are dropped.
 const MOST_WAITING: usize = 64;
 
 /// What makes two calls those of one program. It is never recorded.
@@ -173,12 +174,13 @@ fn well_known(process: &Process) -> Option<(&'static str, Role)> {
     })
 }
 
-/// Up to the first zero.
+/// The text up to the first zero byte.
 fn text_of(bytes: &[u8]) -> String {
     let text = bytes.split(|&byte| byte == 0).next().unwrap_or_default();
     String::from_utf8_lossy(text).into_owned()
 }
 
+/// The caller's command line, which the hook leaves at the end of `call.arguments`.
 fn arguments(call: &Call) -> Vec<String> {
     let unused = (call.arguments.len()).saturating_sub(call.arguments_length as usize);
     let arguments = call.arguments[unused..].split(|&byte| byte == 0);

@@ -1,7 +1,7 @@
-//! Whether what the probe takes for the perf clock is what perf stamps its records with.
+//! Checks that the clock which the eBPF probe takes for perf's is the one in perf's records.
 //!
-//! The probe finds that clock in a field that no interface promises. So one of its readings is held
-//! against real records before the rest are believed.
+//! The probe finds that clock in a kernel field that no interface promises. So one of its samples
+//! is compared with the timestamps of real records before the rest are believed.
 
 use crate::{
     base::{Interval, Nanos, Span},
@@ -12,7 +12,8 @@ use crate::{
     recording::observation::Sample,
 };
 
-/// The counter between two real timestamps. Taking those renames a thread, so it is one of its own.
+/// Reads the counter between the timestamps of two real perf records. Making a record renames the
+/// calling thread, so a new thread does it.
 pub fn stamp() -> Option<Bracketed> {
     let thread = std::thread::Builder::new().spawn(|| {
         let reader = UserpageReader::open().ok()?;

@@ -1,4 +1,10 @@
-//! Loads the eBPF probe, keeps it attached to each CPU, and drains it.
+//! Loads the eBPF probe, keeps it attached to each CPU, and collects its samples.
+//!
+//! The probe runs at each *tick* of a cpu-clock perf event, in one of three modes. `CLOCK_ONLY`
+//! reads just MONOTONIC. `RELATIVE` also reads perf's msr/tsc event, for which
+//! `TSC = base + count`, and leaves it to a thread to measure the base. `ABSOLUTE` reads the base
+//! and perf's clock from kernel memory as well, and submits its samples in *bursts* of several
+//! ticks.
 
 use std::{
     collections::BTreeMap,
@@ -26,7 +32,7 @@ use super::{
     btf, confirm,
     loading::{Failure, LoadError, brief, chain, program, system_error, take_map},
     perf_clock,
-    readings::{Readings, Record},
+    readings::{Record, SampleQueue},
 };
 use crate::{
     base::{Interval, Nanos, Span, cpus::CpuList, time::SECOND},
@@ -82,15 +88,15 @@ pub struct Probe {
     drops: PerCpuArray<MapData, [u64; 2]>,
     now: Array<MapData, u64>,
     logger: EbpfLogger<&'static dyn log::Log>,
-    readings: Readings,
+    readings: SampleQueue,
     reopened: u64,
 }
 
 impl Probe {
-    /// Loads the probe in the best mode that works. The error says why none does, and what to do.
-    /// The perf clock is read once in each `slow_period`.
+    /// Loads the probe in the best mode that works. It will read the perf clock once in each
+    /// `slow_period`.
     pub fn load(
-        config: &RecordOptions,
+        options: &RecordOptions,
         cpus: &CpuList,
         slow_period: Span,
         ns_per_tick: f64,
@@ -99,18 +105,18 @@ impl Probe {
         let msr_pmu = files::read_text("/sys/bus/event_source/devices/msr/type")
             .parse()
             .ok();
-        let period = Span(SECOND / i64::from(config.rate_hz));
-        // A tick that comes a little early is still the one that was meant.
+        let period = Span(SECOND / i64::from(options.rate_hz));
+        // Half a period is taken off, so that a tick that comes a little early still counts.
         let least_ns = |interval: Span| (interval.0 - period.0 / 2).max(0).cast_unsigned();
         let attempt = |mode, layout| {
             let settings = Settings {
                 mode,
-                reads: config.probe_reads,
+                reads: options.probe_reads,
                 layout,
                 burst_interval_ns: least_ns(confirm::LONGEST_BURST),
                 perf_interval_ns: least_ns(slow_period - BURST_JITTER),
             };
-            let mut probe = Self::load_with(settings, config.rate_hz, cpus, msr_pmu, ns_per_tick)?;
+            let mut probe = Self::load_with(settings, options.rate_hz, cpus, msr_pmu, ns_per_tick)?;
             probe.try_out(cpus)?;
             Ok::<_, Failure>(probe)
         };
@@ -121,7 +127,7 @@ impl Probe {
         };
         // The simplest mode goes first, so that a refusal is quick and names the real obstacle.
         let plain = attempt(plain_mode, Layout::zeroed()).map_err(explain)?;
-        if plain_mode != mode::RELATIVE || !config.use_btf {
+        if plain_mode != mode::RELATIVE || !options.use_btf {
             return Ok(plain);
         }
         Ok(btf::probe_layout()
@@ -170,7 +176,7 @@ impl Probe {
             period: Duration::from_secs(1) / rate_hz,
             reads_perf_clock: settings.mode == mode::ABSOLUTE,
             attached: BTreeMap::new(),
-            readings: Readings::new(settings.mode, ns_per_tick),
+            readings: SampleQueue::new(settings.mode, ns_per_tick),
             reopened: 0,
         })
     }
@@ -222,12 +228,13 @@ impl Probe {
         }
     }
 
-    /// The map keeps the event alive until another takes its place.
+    /// Puts `event` in a CPU's slot of a map, which keeps it alive until another takes its place.
     fn store(&self, name: &'static str, cpu: u16, event: &File) -> Result<(), Failure> {
         let map = self.ebpf.map(name).ok_or(LoadError::NoMap(name))?;
         Ok(sys::bpf::store_event(map, cpu.into(), event.as_fd())?)
     }
 
+    /// Attaches to `cpu`. Also returns the msr/tsc event, if its base needs measuring.
     fn attach(
         &mut self,
         cpu: u16,
@@ -301,7 +308,7 @@ impl Probe {
             if let Some(attachment) = self.attached.get_mut(&record.cpu) {
                 attachment.heard = now;
             }
-            // The trial's event is still in the map.
+            // The event that `try_out` stored is still in the map, even if it failed the trial.
             record.perf = record.perf.filter(|_| self.reads_perf_clock);
             self.readings.push(record);
         }
@@ -322,7 +329,7 @@ impl Probe {
         losses
     }
 
-    /// Reads the BPF clock between two reads of this process's.
+    /// Reads MONOTONIC in eBPF, between two reads of it by this process.
     pub fn read_clock(&self, clocks: SystemClocks) -> Option<BpfClock> {
         // A socket filter runs only on a packet, though this one never looks at it.
         let packet = [0; 64];
@@ -337,9 +344,9 @@ impl Probe {
             let after = clocks.now();
             ran.ok()?;
             Some(BpfClock {
-                before: before.plus(-clocks.doubt()),
+                before: before.plus(-clocks.uncertainty()),
                 bpf: Nanos(self.now.get(&0, 0).ok()?.cast_signed()),
-                after: after.plus(clocks.doubt()),
+                after: after.plus(clocks.uncertainty()),
             })
         };
         (0..2)
@@ -347,7 +354,8 @@ impl Probe {
             .min_by_key(|reading| reading.after.since(reading.before))
     }
 
-    /// The time namespace that this process is in, going by the BPF clock, which ignores it.
+    /// Measures how this process's time namespace shifts MONOTONIC, by comparing with eBPF, which
+    /// ignores namespaces. `None` if there is no shift.
     pub fn measure_namespace(&self) -> Option<TimeNamespace> {
         const READINGS: usize = 16;
         let unshifted = SystemClocks::new(None);
@@ -363,7 +371,7 @@ impl Probe {
     }
 }
 
-/// What one CPU submits, with the header of each record.
+/// The bytes that one CPU writes to the ring buffer in a second, with the records' headers.
 fn bytes_per_second(mode: u32, rate_hz: u32) -> u64 {
     const HEADER_BYTES: usize = 8;
     let ticks = u64::from(rate_hz);

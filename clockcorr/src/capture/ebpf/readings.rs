@@ -1,4 +1,7 @@
-//! The records of the probe's ring as samples.
+//! Decodes the records of the eBPF probe's ring buffer, and turns them into samples.
+//!
+//! The probe reads the TSC as a perf event's count: `TSC = base + count`. A sample waits here until
+//! its base is known, from the probe itself ([`Confirmer`]) or from a thread ([`Rebaser`]).
 
 use std::collections::BTreeMap;
 
@@ -13,11 +16,11 @@ use crate::{
     recording::observation::{Batch, Sample, SampleSource},
 };
 
-/// One CPU's ticks.
+/// One record of the ring buffer: one or more samples of one CPU.
 #[derive(Clone, Debug)]
 pub struct Record {
     pub cpu: u16,
-    /// Their counters are counts of the msr event.
+    /// The samples of MONOTONIC. Their counters are still counts, with no base added.
     monotonic: Vec<Sample>,
     base: u64,
     pub perf: Option<Sample>,
@@ -62,9 +65,9 @@ fn sample(cpu: u16, bracket: &Bracket) -> Sample {
     }
 }
 
-/// Ticks on their way to having absolute counter values.
+/// The samples that have been decoded and not yet taken.
 #[derive(Debug, Default)]
-pub struct Readings {
+pub struct SampleQueue {
     mode: u32,
     ns_per_tick: f64,
     ready: Vec<Sample>,
@@ -73,7 +76,7 @@ pub struct Readings {
     rebasers: BTreeMap<u16, Rebaser>,
 }
 
-impl Readings {
+impl SampleQueue {
     pub fn new(mode: u32, ns_per_tick: f64) -> Self {
         Self {
             mode,
@@ -96,7 +99,7 @@ impl Readings {
         self.perf.extend(record.perf);
     }
 
-    /// The CPU has new events.
+    /// Notes that a CPU's perf events have been opened again.
     pub fn restart(&mut self, cpu: u16) {
         self.confirmer.restart(cpu);
     }
@@ -128,7 +131,7 @@ impl Readings {
         [monotonic, perf]
     }
 
-    /// Samples that were dropped because the msr event lost ticks.
+    /// How many samples were dropped because the base moved.
     pub fn dropped(&self) -> u64 {
         let rebased = self.rebasers.values().map(|rebaser| rebaser.dropped);
         rebased.sum::<u64>() + self.confirmer.dropped

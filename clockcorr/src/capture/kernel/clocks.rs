@@ -1,4 +1,7 @@
-//! The system clocks as the initial time namespace sees them, and bracketed reads of them.
+//! Reads the system clocks, alone or around a read of the CPU's counter.
+//!
+//! A time namespace shifts MONOTONIC, `MONOTONIC_RAW` and BOOTTIME. That shift is taken out here,
+//! so that the readings agree with those of the kernel and of eBPF.
 
 use std::time::Duration;
 
@@ -13,7 +16,7 @@ use crate::{
     recording::observation::{Offsets, TimeNamespace},
 };
 
-/// Reads per bracket. The first runs on cold caches, and an interrupt seldom hits two.
+/// Attempts at a bracket. The first runs on cold caches, and an interrupt seldom hits two.
 const ATTEMPTS: usize = 4;
 
 /// A counter value between two readings of a clock.
@@ -24,7 +27,7 @@ pub struct Bracketed {
     pub after: Nanos,
 }
 
-/// The narrowest of a few brackets by `read`, each of which shares an end with the next.
+/// Alternates `read` with reads of the counter a few times, and returns the narrowest bracket.
 pub fn bracket(mut read: impl FnMut() -> Option<Nanos>) -> Option<Bracketed> {
     let mut before = read()?;
     let mut best: Option<Bracketed> = None;
@@ -42,10 +45,12 @@ pub fn bracket(mut read: impl FnMut() -> Option<Nanos>) -> Option<Bracketed> {
     best
 }
 
+/// Reads the system clocks as the initial time namespace sees them.
 #[derive(Clone, Copy, Debug)]
 pub struct SystemClocks(TimeNamespace);
 
 impl SystemClocks {
+    /// `namespace` is the shift of this process's clocks, if there is any.
     pub fn new(namespace: Option<TimeNamespace>) -> Self {
         Self(namespace.unwrap_or_default())
     }
@@ -67,21 +72,23 @@ impl SystemClocks {
         self.read(CLOCK_MONOTONIC)
     }
 
-    /// How far a reading of MONOTONIC or RAW may be off, because its shift was only measured.
-    pub fn doubt(self) -> Span {
+    /// How far a reading of MONOTONIC or `MONOTONIC_RAW` may be off. It is zero unless /proc hides
+    /// the namespace's shift, so that the shift had to be measured.
+    pub fn uncertainty(self) -> Span {
         self.0.measured_within_ns.unwrap_or_default()
     }
 
     pub fn bracket(self, clock: clockid_t) -> Bracketed {
         let read = bracket(|| Some(self.read(clock))).expect("the reads cannot fail");
         Bracketed {
-            before: read.before.plus(-self.doubt()),
-            after: read.after.plus(self.doubt()),
+            before: read.before.plus(-self.uncertainty()),
+            after: read.after.plus(self.uncertainty()),
             ..read
         }
     }
 
-    /// Good to a percent, which is enough to turn a few ticks of slack into nanoseconds.
+    /// Measures the counter's period to about 1%, in 12 ms. That is enough to turn an uncertainty
+    /// of a few ticks into nanoseconds.
     pub fn rough_ns_per_tick(self) -> f64 {
         let attempt = |_| {
             let first = self.bracket(CLOCK_MONOTONIC_RAW);
@@ -95,7 +102,7 @@ impl SystemClocks {
             .unwrap_or(1.0)
     }
 
-    /// A clock minus MONOTONIC.
+    /// An interval that contains `clock` minus MONOTONIC.
     pub fn offset(self, clock: clockid_t) -> Interval<Span> {
         let attempt = |_| {
             let cpu = rustix::thread::sched_getcpu();
@@ -112,8 +119,8 @@ impl SystemClocks {
         best.map(|(_, offset)| offset).unwrap_or_default()
     }
 
-    /// The coarse clocks move only at a tick, so between ticks their difference is the exact
-    /// offset.
+    /// REALTIME minus MONOTONIC, exactly. The coarse clocks move only at a timer tick, so their
+    /// difference is exact unless a tick comes between the reads.
     fn exact_realtime_offset(self) -> Option<Span> {
         let [before, realtime, after] = [
             CLOCK_MONOTONIC_COARSE,
@@ -124,7 +131,8 @@ impl SystemClocks {
         (before == after).then(|| realtime.since(before))
     }
 
-    /// A step or a suspend meanwhile may show in only some of them.
+    /// Each clock minus MONOTONIC. A step or a suspend during the call may show in only some of the
+    /// offsets.
     pub fn offsets_once(self) -> Offsets {
         let narrowed = |offset: Interval<Span>, exact: Option<Span>| {
             exact
@@ -143,11 +151,12 @@ impl SystemClocks {
         Offsets {
             raw,
             boottime,
-            realtime: narrowed(realtime, exact).widen(self.doubt()),
-            tai: narrowed(tai, exact.map(|ns| ns + leap_seconds)).widen(self.doubt()),
+            realtime: narrowed(realtime, exact).widen(self.uncertainty()),
+            tai: narrowed(tai, exact.map(|ns| ns + leap_seconds)).widen(self.uncertainty()),
         }
     }
 
+    /// [`Self::offsets_once`], repeated until two results in a row agree.
     pub fn offsets(self) -> Offsets {
         // A step or a suspend between the reads would show in one clock a poll before the others.
         let mut offsets = self.offsets_once();

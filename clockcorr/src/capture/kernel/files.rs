@@ -1,4 +1,4 @@
-//! The small text files of procfs and sysfs.
+//! Reads the small text files of procfs and sysfs. A file that is missing counts as empty.
 
 use std::fs;
 

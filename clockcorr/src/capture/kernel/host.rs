@@ -1,5 +1,5 @@
-//! Facts about this machine, from procfs and sysfs. Only named facts are taken, so
-//! no hostname, serial number, UUID or address can get in.
+//! Describes this machine for a recording, from procfs and sysfs. Only the facts that are listed
+//! here are taken, so no hostname, serial number, UUID or address can get in.
 
 use std::{
     fs::{self, File},
@@ -136,7 +136,7 @@ fn hypervisor_by_firmware() -> String {
     }
 }
 
-/// The CPUs that the system keeps free of other work.
+/// The CPUs that `isolcpus` or `nohz_full` keeps free of ordinary work.
 fn spared_cpus() -> CpuList {
     let (isolated, tickless) = (cpu_list("isolated"), cpu_list("nohz_full"));
     isolated.iter().chain(tickless.iter()).collect()
@@ -156,7 +156,10 @@ pub fn usable_cpus() -> CpuList {
     default_cpus(&online_cpus(), &spared_cpus())
 }
 
-/// An error if /proc cannot tell. The offsets that it shows are those for the process's children.
+/// How this process's time namespace shifts its clocks, or `None` if it does not.
+///
+/// It fails if /proc cannot tell. `timens_offsets` describes the namespace of the process's
+/// children, which need not be the process's own.
 pub fn own_time_namespace() -> io::Result<Option<TimeNamespace>> {
     /// `PROC_TIME_INIT_INO`
     const INITIAL: &str = "time:[4026531834]";
@@ -183,7 +186,8 @@ pub fn boot_id() -> io::Result<String> {
     }
 }
 
-/// The boot id is a UUID that journals and other programs show, so only a hash of it is kept.
+/// A hash that identifies this boot. The boot id itself is not recorded, since journals and other
+/// programs show it.
 pub fn boot_token() -> Option<BootToken> {
     let id = boot_id().ok().filter(|id| !id.is_empty())?;
     let hash = Sha256::digest(format!("clockcorr boot token\n{id}"));

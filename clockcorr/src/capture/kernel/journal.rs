@@ -1,12 +1,13 @@
-//! This boot's entries in systemd's journal, as far as this user may read them.
+//! Runs `journalctl` for this boot's entries in systemd's journal, as far as this user may read
+//! them.
 
 use std::process::{ChildStdout, Command, Stdio};
 
-/// The times and the boot's id are always printed.
+/// The fields to print, besides the times and the boot id, which `journalctl` always prints.
 const FIELDS: &str =
     "--output-fields=_TRANSPORT,_SOURCE_MONOTONIC_TIMESTAMP,SYSLOG_FACILITY,MESSAGE";
 
-/// Has `read` take what `journalctl` prints. `None` if there is no such program.
+/// Calls `read` with the JSON that `journalctl` prints. `None` if there is no such program.
 pub fn with_journal<T>(read: impl FnOnce(ChildStdout) -> T) -> Option<T> {
     let mut journalctl = Command::new("journalctl")
         .args(["--boot", "--output=json", "--quiet", "--no-pager", FIELDS])

@@ -1,4 +1,4 @@
-//! The resource limits that sampling runs into.
+//! Raises the resource limits that sampling would run into.
 
 use crate::base::error::CaptureError;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -23,8 +23,8 @@ pub fn reserve_descriptors(cpus: usize) -> Result<(), CaptureError> {
     })
 }
 
-/// Before Linux 5.11, BPF maps count as locked memory. Where the limit cannot be raised, loading
-/// the probe says so.
+/// Lifts the limit on locked memory, which BPF maps count against before Linux 5.11. If that fails,
+/// the error comes from loading the probe.
 pub fn unlock_memory() {
     let _ = setrlimit(
         Resource::Memlock,

@@ -1,4 +1,4 @@
-//! This machine's kernel log.
+//! Reads this machine's kernel log from `/dev/kmsg`, without blocking.
 
 use std::{
     fs::File,
@@ -46,7 +46,7 @@ impl KernelLog {
 
     /// Passes on all lines that were logged since the last call.
     pub fn tell(&mut self, mut sink: impl FnMut(Told)) {
-        // Enough for any log buffer, and an end to it if something floods the log.
+        // This is more than any log buffer holds, and ends the loop if something floods the log.
         const MOST_RECORDS: usize = 100_000;
         let mut record = [0; 8192];
         let Some(log) = &mut self.0 else { return };

@@ -1,4 +1,5 @@
-//! Safe access to a live userpage.
+//! Reads the *userpage* of a perf event: the `perf_event_mmap_page` in which the kernel publishes
+//! how it converts the CPU's counter to perf's clock.
 
 use std::{
     fs::File,
@@ -35,7 +36,7 @@ use crate::{
 #[derive(Debug)]
 pub struct UserpageReader {
     mapping: Mapping,
-    /// The event, if the reader opened it and so may reset it.
+    /// The event, if the reader opened it itself and so may reset it.
     own: Option<File>,
 }
 
@@ -49,7 +50,7 @@ fn open_error(cause: io::Error) -> CaptureError {
 }
 
 impl UserpageReader {
-    /// Opens an event on the calling thread that counts nothing, for the sake of its page.
+    /// Opens a dummy event on the calling thread, only for the sake of its page.
     ///
     /// # Errors
     /// If the kernel allows this process no perf events.
@@ -80,7 +81,7 @@ impl UserpageReader {
     /// first: nothing else does after a recalibration.
     ///
     /// # Errors
-    /// If the page never holds still.
+    /// If the kernel is rewriting the page at every attempt.
     pub fn read(&self) -> Result<Userpage, Error> {
         if let Some(event) = &self.own {
             perf::reset(event)?;
@@ -91,7 +92,7 @@ impl UserpageReader {
     /// A copy of the page and a counter value read while it was current, with no system call.
     ///
     /// # Errors
-    /// If the page never holds still.
+    /// If the kernel is rewriting the page at every attempt.
     pub fn read_with_counter(&self) -> Result<(Userpage, Ticks), Error> {
         let Some((page, _, counter)) = page::snapshot(&self.mapping, counter::read) else {
             return Err(CaptureError::UserpageLocked.into());
@@ -108,8 +109,8 @@ impl UserpageReader {
         (Some(new_head) != head).then_some(Nanos(time.cast_signed()))
     }
 
-    /// Lets the page age by `age`, then brackets a `read()` of the event between two
-    /// extrapolations.
+    /// Tests the page against the kernel. After spinning for `age`, it gets the event's times from
+    /// `read()`, and computes the same times from the page just before and just after.
     pub(crate) fn self_check(&self, age: Duration) -> Option<SelfCheck> {
         let event = self.own.as_ref()?;
         let until = Instant::now() + age;

@@ -1,4 +1,5 @@
-//! Reads the timekeeping state that is not per CPU.
+//! Polls the timekeeping state that all CPUs share: the offsets between the system clocks,
+//! `adjtimex`, the clocksource and the vDSO's conversion.
 
 use std::time::Duration;
 
@@ -9,10 +10,11 @@ use crate::{
     recording::observation::Poll,
 };
 
-/// The vDSO can stop serving a clocksource that stays in use, as when kvm-clock loses its stable bit.
+/// How often to test again whether reading a clock enters the kernel. The vDSO can stop serving a
+/// clocksource that stays in use, as when kvm-clock loses its stable bit.
 const VDSO_TRIAL_PERIOD: Span = Span::from_secs(60);
 
-/// Whether reading a clock entered the kernel, as of one time and clocksource.
+/// The result of one such test, with its time and the clocksource then.
 struct VdsoTrial {
     at: Nanos,
     clocksource: String,
@@ -24,7 +26,7 @@ pub struct Poller {
     pages: Option<KernelPages>,
     trial: Option<VdsoTrial>,
     alarm: Option<StepAlarm>,
-    /// As of the latest poll.
+    /// The CPUs that were online at the latest poll.
     pub online: CpuList,
 }
 

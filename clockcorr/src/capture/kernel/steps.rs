@@ -33,7 +33,8 @@ impl StepAlarm {
         Ok(Self(timer))
     }
 
-    /// Returns whether the clock was set since the last call. A signal can end it early too.
+    /// Sleeps for up to `longest`, and returns whether the clock was set since the last call. A
+    /// signal can end the sleep early.
     pub fn wait(&self, longest: Duration) -> bool {
         let mut timer = [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)];
         let timeout = PollTimeout::try_from(longest).unwrap_or(PollTimeout::MAX);

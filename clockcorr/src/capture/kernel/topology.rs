@@ -1,4 +1,5 @@
-//! Facts that each CPU has for itself.
+//! Reads two facts that can explain why CPUs' counters differ: each CPU's socket, and its
+//! `IA32_TSC_ADJUST` register.
 
 use std::{collections::BTreeMap, fs::File, os::unix::fs::FileExt};
 
@@ -19,8 +20,8 @@ pub fn sockets(cpus: &CpuList) -> Vec<Socket> {
     groups.map(|(id, cpus)| Socket { id, cpus }).collect()
 }
 
-/// It takes root and the `msr` driver, which is not loaded for the purpose. Each read interrupts
-/// its CPU.
+/// Groups `cpus` by the value of their `IA32_TSC_ADJUST`. It is empty without root, or if the `msr`
+/// driver is not loaded already. Each read interrupts its CPU.
 pub fn tsc_adjust(cpus: &CpuList) -> Vec<TscAdjust> {
     let register = |cpu| {
         let mut bytes = [0; 8];
@@ -35,7 +36,7 @@ pub fn tsc_adjust(cpus: &CpuList) -> Vec<TscAdjust> {
     grouped(cpus, register).into_iter().map(group).collect()
 }
 
-/// The CPUs that have a value, by that value.
+/// Groups `cpus` by a value, and leaves out the CPUs that have none.
 fn grouped(cpus: &CpuList, value_of: impl Fn(u16) -> Option<i64>) -> BTreeMap<i64, CpuList> {
     let mut groups = BTreeMap::<i64, CpuList>::new();
     for cpu in cpus.iter() {

@@ -1,4 +1,4 @@
-//! ftrace's default clock, `local`, which no system call reads.
+//! Reads ftrace's default clock, `local`, for which there is no system call.
 //!
 //! It is `sched_clock()` (`trace_clock_local` in `kernel/trace/trace_clock.c`). Two of the kernel's
 //! status files print it, and reading them changes nothing.
@@ -22,7 +22,8 @@ use crate::base::{
     time::{MICROSECOND, MILLISECOND, SECOND},
 };
 
-/// Both figures are in the first lines of their files, and the kernel formats no more than is read.
+/// How much of a status file is read. The time is in the first lines of each, and the kernel
+/// formats no more than is read.
 const HEAD_BYTES: usize = 400;
 
 /// The status files that could be opened.
@@ -41,7 +42,7 @@ struct RingStatus {
 }
 
 impl TraceClock {
-    /// `None` without the privileges, or on a kernel that has neither file.
+    /// Opens the files. `None` without the privileges, or on a kernel that has neither file.
     pub fn open() -> Option<Self> {
         let tracefs = ["/sys/kernel/tracing", "/sys/kernel/debug/tracing"];
         let ring = find("tracefs", &tracefs, |folder| {
@@ -100,6 +101,7 @@ fn scheduler_time(header: &str) -> Option<Nanos> {
     six_decimals(value_of(header, "sched_clk")?, MILLISECOND)
 }
 
+/// Parses a number with exactly six decimals, in units of `unit_ns` nanoseconds.
 fn six_decimals(text: &str, unit_ns: i64) -> Option<Nanos> {
     let (whole, fraction) = text.split_once('.').filter(|parts| parts.1.len() == 6)?;
     let whole_ns = whole.parse::<i64>().ok()?.checked_mul(unit_ns)?;
@@ -123,7 +125,7 @@ fn open_in(folder: &OwnedFd, name: &str) -> Option<File> {
 
 /// A read-only mount that is in no mount table, and ends when its last file is closed.
 fn detached_mount(kind: &str) -> Option<OwnedFd> {
-    // A filter such as systemd's ends the process that tries.
+    // A seccomp filter, such as systemd's, may kill a process that tries to mount.
     let is_unfiltered = value_of(&read_text("/proc/self/status"), "Seccomp") == Some("0");
     let release = rustix::system::uname();
     if !is_unfiltered || !keeps_permissions(&release.release().to_string_lossy()) {
@@ -135,8 +137,9 @@ fn detached_mount(kind: &str) -> Option<OwnedFd> {
     fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, attributes).ok()
 }
 
-/// All mounts of tracefs or debugfs share one owner and mode. Before Linux 6.1, a new mount could
-/// put those back to their defaults (`tracefs_apply_options`).
+/// Whether a new mount leaves the existing ones alone on this kernel. All mounts of tracefs or
+/// debugfs share one owner and mode, and before Linux 6.1 a new mount could reset both
+/// (`tracefs_apply_options`).
 fn keeps_permissions(release: &str) -> bool {
     let mut numbers = release
         .split(|character: char| !character.is_ascii_digit())

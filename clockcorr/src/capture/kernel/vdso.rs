@@ -1,4 +1,5 @@
-//! The conversions in the pages that the kernel maps into every process.
+//! Reads the kernel's own conversions from the counter to time, out of the vDSO's data pages
+//! (`[vvar]`) that it maps into every process.
 //!
 //! Their layout is no ABI, and has changed every few releases. So every known layout is tried, and
 //! one is believed only while it reproduces `clock_gettime` to the nanosecond.
@@ -63,7 +64,7 @@ struct VdsoLayout {
 
 pub struct KernelPages {
     copier: Copier,
-    /// The layouts to try, the one that last worked first.
+    /// The layouts to try. The one that last worked comes first.
     layouts: Vec<VdsoLayout>,
     pvclock_address: Option<usize>,
 }
@@ -72,7 +73,8 @@ fn field<const N: usize>(bytes: &[u8], offset: usize) -> Option<[u8; N]> {
     bytes.get(offset..)?.first_chunk().copied()
 }
 
-/// One conversion, unless it is being rewritten or is not of the counter.
+/// Decodes the conversion for `clock`. `None` if the kernel is rewriting it, or if the clocksource
+/// is not the CPU's counter.
 fn decode(bytes: &[u8], has_max_cycles: bool, clock: libc::clockid_t) -> Option<VdsoClock> {
     let u64_at = |at| field(bytes, at).map(u64::from_ne_bytes);
     let u32_at = |at| field(bytes, at).map(u32::from_ne_bytes);
@@ -145,6 +147,7 @@ impl KernelPages {
         })
     }
 
+    /// The conversions for MONOTONIC and `MONOTONIC_RAW`, if any layout gives the right times.
     pub fn vdso(&mut self, clocks: SystemClocks) -> Option<Vdso> {
         let mut index = 0;
         for layouts in self.layouts.chunk_by(|a, b| a.address == b.address) {
@@ -187,8 +190,8 @@ impl KernelPages {
         })
     }
 
-    /// `struct pvclock_vcpu_time_info` of the first CPU, which speaks for all only if it says
-    /// "stable".
+    /// The hypervisor's conversion, from the first CPU's `struct pvclock_vcpu_time_info`. `None`
+    /// unless its stable bit says that it holds for all CPUs.
     pub fn pvclock(&self) -> Option<Pvclock> {
         let copy = || {
             self.copier

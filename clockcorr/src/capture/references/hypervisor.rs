@@ -1,7 +1,7 @@
-//! Reads the time of a guest's host, from the PTP clocks that hypervisors offer.
+//! In a virtual machine, reads the host's time from the PTP clocks that hypervisors offer.
 //!
-//! Nobody asks for these, so they only serve to check the wall clock: they get no model, and one
-//! that cannot be opened or read is passed over in silence.
+//! These clocks are read without the user having asked, so they only serve to check the wall clock.
+//! They get no model, and a clock that cannot be opened or read is skipped in silence.
 
 use std::fs::File;
 
@@ -27,7 +27,7 @@ const DRIVERS: [(&str, bool); 4] = [
     ("vmclock", false),
 ];
 
-/// `None` if the PTP clock of this name, such as "ptp0", is no hypervisor's.
+/// Describes the PTP clock of this name, such as "ptp0". `None` if it is not a hypervisor's.
 pub fn describe(name: &str) -> Option<HostClock> {
     let driver = read_text(&format!("{PTP_FOLDER}/{name}/clock_name")).to_lowercase();
     let (_, keeps_utc) = DRIVERS.iter().find(|(word, _)| driver.contains(word))?;

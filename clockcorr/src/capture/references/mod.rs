@@ -1,4 +1,5 @@
-//! Clocks that run on an oscillator of their own.
+//! Samples the reference clocks, which run on oscillators other than the CPU's: PTP devices, the
+//! RTC, NTP servers and a hypervisor's host.
 
 pub mod hypervisor;
 pub mod ntp;
@@ -12,7 +13,7 @@ use super::threads::{
     worker::{Collected, Outbox},
 };
 
-/// A thread that reads one device, so that a slow device holds up nothing else.
+/// A thread that reads one device or server, so that a slow one holds up nothing else.
 pub struct DeviceSampler {
     outbox: Arc<Outbox>,
     pub thread: Pinned<()>,

@@ -1,4 +1,4 @@
-//! Pairs a PTP device's clock with the counter.
+//! Samples a PTP device's clock against the CPU's counter.
 //!
 //! A driver brackets its device with a system clock, never with the counter. So the counter is read
 //! against that same clock just before and just after the call, and interpolated to the moment of
@@ -28,7 +28,7 @@ use crate::{
 };
 
 const MAX_DEVICES: usize = 12;
-/// A sample takes three reads, and the clock of AWS's ENA fails all past 125 a second (`ena.rst`).
+/// A sample takes three reads, and AWS's ENA fails any read past 125 a second (`ena.rst`).
 pub const DEFAULT_RATE_HZ: u32 = 25;
 /// A device may be busy once. This many failures in a row mean that it is gone.
 const FAILURES_TO_GIVE_UP: u32 = 3;
@@ -127,7 +127,8 @@ impl OpenDevice {
         })
     }
 
-    /// A sample takes the `previous` reading too, which this one then replaces.
+    /// Takes a sample, and replaces `previous`. The device's rate comes from the `previous`
+    /// reading, so the first call gives no sample.
     fn sample(
         &self,
         clocks: SystemClocks,

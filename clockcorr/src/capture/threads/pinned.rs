@@ -1,4 +1,7 @@
-//! Threads tied to one CPU, which may never get to run there.
+//! Threads that are pinned to one CPU.
+//!
+//! That CPU may go offline, or a real-time task may keep it busy. So nothing here waits for a
+//! thread without a deadline, and a thread checks where it runs before its readings are believed.
 
 use std::{
     sync::{
@@ -13,12 +16,12 @@ use rustix::process::Pid;
 
 use crate::{base::error::CaptureError, capture::sys::affinity};
 
-/// What a pinned thread sees of itself.
+/// The state that a pinned thread shares with its owner.
 #[derive(Debug)]
 pub struct Context {
     pub cpu: u16,
     stop: AtomicBool,
-    /// Set for as long as the id is surely this thread's.
+    /// The thread's id. It is cleared before the thread ends, as the kernel may then reuse it.
     thread: Mutex<Option<Pid>>,
 }
 
@@ -27,7 +30,8 @@ impl Context {
         self.stop.load(Ordering::Relaxed)
     }
 
-    /// Whether the thread is on its CPU. Hotplug undoes the pinning, so this redoes it.
+    /// Moves the thread to its CPU if it is elsewhere, as it is after hotplug. Returns false if
+    /// that fails or the thread is to stop.
     pub fn arrive(&self) -> bool {
         let is_pinned = || {
             affinity::is_on(self.cpu)
@@ -55,7 +59,7 @@ impl Context {
     }
 }
 
-/// Dropping it stops the thread, and does not wait for it.
+/// The handle of a pinned thread. Dropping it stops the thread, and does not wait for it.
 #[derive(Debug)]
 pub struct Pinned<T> {
     context: Arc<Context>,
@@ -64,7 +68,8 @@ pub struct Pinned<T> {
 }
 
 impl<T: Send + 'static> Pinned<T> {
-    /// `work` runs even if the CPU cannot be had; [`Context::arrive`] tells it.
+    /// Starts a thread on `cpu`. `work` runs even if pinning fails, and can find that out from
+    /// [`Context::arrive`].
     pub fn spawn(cpu: u16, work: impl FnOnce(&Context) -> T + Send + 'static) -> Self {
         const STACK_BYTES: usize = 256 << 10;
         let context = Arc::new(Context {
@@ -93,7 +98,7 @@ impl<T: Send + 'static> Pinned<T> {
         }
     }
 
-    /// An error if the system had no thread to give.
+    /// Fails if the thread could not be created.
     pub fn started(&self) -> Result<(), CaptureError> {
         self.failure.clone().map_or(Ok(()), |cause| {
             Err(CaptureError::NoThread {
@@ -112,7 +117,7 @@ impl<T: Send + 'static> Pinned<T> {
         self.handle.take()?.join().ok()
     }
 
-    /// Stops them all, and gives them a moment to close their events.
+    /// Stops the threads, and waits a moment for them to close their perf events.
     pub fn stop_all(threads: Vec<Self>) {
         threads.iter().for_each(Self::stop);
         let deadline = Instant::now() + Duration::from_millis(20);
@@ -138,7 +143,8 @@ impl<T> Pinned<T> {
 impl<T> Drop for Pinned<T> {
     fn drop(&mut self) {
         self.stop();
-        // A thread that waits behind a real-time task would keep the whole process from exiting.
+        // A thread that waits behind a real-time task would keep the whole process from exiting, so
+        // it is moved to another CPU.
         if let Ok(Some(thread)) = self.context.thread.try_lock().as_deref() {
             let _ = affinity::fetch(*thread);
         }

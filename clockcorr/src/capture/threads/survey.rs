@@ -1,4 +1,9 @@
-//! The two measurements that need a CPU to themselves for a moment.
+//! Two tests of the CPUs' counters, each of which keeps a CPU busy for a moment.
+//!
+//! To compare two CPUs, a thread on each passes counter values to the other through one cache line.
+//! A value is read before it is received, so each direction gives one limit on the offset between
+//! the counters. To scan for glitches, one thread reads its counter in a tight loop, and looks for
+//! values that go backwards.
 
 use std::{
     sync::{
@@ -15,18 +20,20 @@ use crate::{
     recording::observation::{CpuSync, GlitchScan},
 };
 
-/// The interval stops narrowing after a few thousand rounds, which take a millisecond or two.
+/// Round trips in a comparison. The interval stops narrowing after a few thousand, which take a
+/// millisecond or two.
 const ROUNDS: u64 = 8192;
-/// These leave it a little wider, and take a tenth of a millisecond.
+/// Round trips in a quick comparison, which takes 0.1 ms and leaves the interval a little wider.
 const QUICK_ROUNDS: u64 = 512;
 const EXCHANGE_TIME: Duration = Duration::from_millis(3);
 /// How long two threads may take to be running at once. It covers many time slices of a busy CPU.
 const PATIENCE: Duration = Duration::from_millis(150);
-/// Once this much has been spent on CPUs that never answered, the rest get less.
+/// Once this long has been spent on CPUs that never answered, the rest get `SHORT_PATIENCE`.
 const TOTAL_PATIENCE: Duration = Duration::from_millis(150);
 const SHORT_PATIENCE: Duration = Duration::from_millis(25);
 
 const SCAN_TIME: Duration = Duration::from_millis(20);
+/// How many glitches of a scan are recorded with their values.
 const EXAMPLES: usize = 4;
 
 /// One cache line that two threads pass back and forth.
@@ -48,7 +55,7 @@ impl Mailbox {
         })
     }
 
-    /// The counter value that came with `turn`, unless the exchange ends first.
+    /// Spins until `turn`, and returns the other CPU's counter value. `None` if the exchange ends.
     #[inline]
     fn receive(&self, turn: u64, context: &Context, deadline: Instant) -> Option<Ticks> {
         for spins in 1u32.. {
@@ -67,8 +74,8 @@ impl Mailbox {
         None
     }
 
-    /// Runs one side of the exchange. Returns the least that this CPU's counter, read after the
-    /// other's, was ahead of it: an upper limit on this CPU's offset.
+    /// Runs one side of the exchange. Returns the minimum of `ours - theirs`, where `ours` is read
+    /// after `theirs`. That is an upper limit on how far this CPU's counter is ahead.
     fn exchange(&self, first_turn: u64, context: &Context, deadline: Instant) -> Option<TickSpan> {
         let mut least: Option<TickSpan> = None;
         let mut exchanging_since = None;
@@ -120,8 +127,8 @@ fn offset(
     })
 }
 
-/// [`offset`], at a cost that a program can bear again and again. `None` unless it proves a skew, or
-/// the two threads ran at once for long enough to have shown one.
+/// A cheaper [`offset`], for a program that repeats it often. The result is `None` if fewer than
+/// half of the rounds were made, unless the interval already proves that the counters differ.
 pub fn quick_offset(reference: u16, cpu: u16) -> Option<Interval<TickSpan>> {
     // One side would spin for as long as the other is kept off its CPU.
     if !answers(reference, SHORT_PATIENCE) || !answers(cpu, SHORT_PATIENCE) {
@@ -138,37 +145,22 @@ fn answers(cpu: u16, patience: Duration) -> bool {
     Pinned::spawn(cpu, Context::arrive).wait(Instant::now() + patience) == Some(true)
 }
 
-/// Each CPU against the first that can be reached, one after another.
+/// Compares each CPU's counter with that of the first CPU on which a thread gets to run.
 pub fn cpu_sync(cpus: &CpuList, at: Nanos) -> Option<CpuSync> {
     if cpus.0.len() < 2 {
         return None;
     }
     let mut wasted = Duration::ZERO;
-    let mut patiently = |attempt: &mut dyn FnMut(Duration) -> bool| {
-        let started = Instant::now();
-        let succeeded = attempt(if wasted < TOTAL_PATIENCE {
-            PATIENCE
-        } else {
-            SHORT_PATIENCE
-        });
-        wasted += if succeeded {
-            Duration::ZERO
-        } else {
-            started.elapsed()
-        };
-        succeeded
-    };
-    let reference = cpus
-        .iter()
-        .find(|&cpu| patiently(&mut |patience| answers(cpu, patience)));
+    let reference = cpus.iter().find(|&cpu| {
+        patiently(&mut wasted, |patience| answers(cpu, patience).then_some(())).is_some()
+    });
     let mut offsets = Vec::new();
     if let Some(reference) = reference {
         for cpu in cpus.iter().filter(|&cpu| cpu > reference) {
-            patiently(&mut |patience| {
-                offset(reference, cpu, &Mailbox::for_rounds(ROUNDS), patience)
-                    .map(|offset| offsets.push((cpu, offset)))
-                    .is_some()
-            });
+            let compare = |patience| offset(reference, cpu, &Mailbox::for_rounds(ROUNDS), patience);
+            if let Some(offset) = patiently(&mut wasted, compare) {
+                offsets.push((cpu, offset));
+            }
         }
     }
     let reached: CpuList = offsets
@@ -184,7 +176,21 @@ pub fn cpu_sync(cpus: &CpuList, at: Nanos) -> Option<CpuSync> {
     })
 }
 
-/// Scans all CPUs at once. One that cannot be reached gives no scan.
+/// Calls `attempt` with its time limit. `wasted` adds up the time of the attempts that failed.
+fn patiently<T>(wasted: &mut Duration, attempt: impl FnOnce(Duration) -> Option<T>) -> Option<T> {
+    let started = Instant::now();
+    let result = attempt(if *wasted < TOTAL_PATIENCE {
+        PATIENCE
+    } else {
+        SHORT_PATIENCE
+    });
+    if result.is_none() {
+        *wasted += started.elapsed();
+    }
+    result
+}
+
+/// Scans all CPUs for glitches at once. A CPU on which no thread gets to run gives no scan.
 pub fn glitch_scans(cpus: &CpuList) -> Vec<GlitchScan> {
     let scan = |context: &Context| {
         let deadline = Instant::now() + SCAN_TIME;
@@ -209,8 +215,8 @@ pub fn glitch_scans(cpus: &CpuList) -> Vec<GlitchScan> {
         .collect()
 }
 
-/// A wrong read, too high or too low, makes one step go backwards. Preemption only ever goes
-/// forwards.
+/// Counts the steps backwards in `readings`. A wrong read, too high or too low, makes one such
+/// step, whereas preemption only makes a long step forwards.
 fn examine(readings: &[Ticks], scan: &mut GlitchScan) {
     const CONTEXT: usize = 3;
     scan.reads += readings.len() as u64;

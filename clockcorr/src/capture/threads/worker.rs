@@ -1,5 +1,8 @@
-//! One pinned thread per CPU: the userspace backend, and under eBPF the userpage, the clocks that
-//! BPF cannot read, and a second view of MONOTONIC.
+//! The thread that samples the clocks on one CPU.
+//!
+//! Without eBPF, these threads take all the samples. Beside the eBPF probe they run less often, and
+//! take what the probe cannot: perf's userpage (`perf_event_mmap_page`), `MONOTONIC_RAW`, ftrace's
+//! clock, and MONOTONIC as userspace sees it.
 
 use std::{
     collections::BTreeMap,
@@ -25,7 +28,7 @@ use crate::{
     },
 };
 
-/// An unchanged page is recorded this often.
+/// A userpage that has not changed is recorded this often.
 const PAGE_INTERVAL: Span = Span::from_millis(500);
 
 /// What threads have observed since they were last asked.
@@ -37,6 +40,7 @@ pub struct Collected {
 }
 
 impl Collected {
+    /// Adds a sample of `clock` that was taken at about `at` on MONOTONIC.
     pub fn sample(
         &mut self,
         clock: Clock,
@@ -68,7 +72,7 @@ impl Collected {
     }
 }
 
-/// What a thread has observed, on its way to the collector.
+/// Where a thread leaves its observations for the main loop.
 #[derive(Debug, Default)]
 pub struct Outbox(Mutex<Collected>);
 
@@ -79,7 +83,8 @@ impl Outbox {
         }
     }
 
-    /// Never waits: the thread may be held up with the lock in hand.
+    /// Takes what has been delivered. It never waits, as the thread may be preempted with the lock
+    /// held.
     pub fn empty_into(&self, collected: &mut Collected) {
         if let Ok(mut outbox) = self.0.try_lock() {
             collected.take_from(&mut outbox);
@@ -87,21 +92,24 @@ impl Outbox {
     }
 }
 
+/// What a worker samples, and how often.
 #[derive(Clone, Copy, Debug)]
-pub struct Plan {
+pub struct WorkerPlan {
     clocks: SystemClocks,
-    /// MONOTONIC is sampled at each turn, ftrace's clock at every `trace_every`th, and the other
-    /// clocks at every `slow_every`th.
+    /// The length of a turn. MONOTONIC is sampled at each turn, ftrace's clock once in
+    /// `trace_every` turns, and the other clocks once in `slow_every` turns.
     period: Duration,
     slow_every: u64,
     trace_every: u64,
-    /// Of so many brackets of MONOTONIC, a turn keeps the narrowest. Beside the probe, turns are rare.
+    /// A turn reads MONOTONIC this many times, and keeps the narrowest bracket. It is more than one
+    /// beside the probe, where turns are rare.
     monotonic_brackets: i64,
-    /// Whether the perf clock is read from records, which every other perf session sees too.
+    /// Whether to read the perf clock by making perf write records. That is avoided where the probe
+    /// reads the clock, because every other perf session sees those records too.
     stamps_records: bool,
 }
 
-impl Plan {
+impl WorkerPlan {
     pub fn of(start: &Start, clocks: SystemClocks, stamps_records: bool) -> Self {
         let period_ns = if start.counter_reader == CounterReader::Userspace {
             start.period_ns
@@ -123,7 +131,7 @@ impl Plan {
 #[derive(Debug, Default)]
 struct Shared {
     outbox: Outbox,
-    /// The msr event whose base is wanted.
+    /// The probe's msr/tsc event on this CPU, if this thread is to measure its [`base`].
     tsc_event: Mutex<Option<Arc<File>>>,
 }
 
@@ -134,7 +142,7 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn start(cpu: u16, plan: Plan) -> Self {
+    pub fn start(cpu: u16, plan: WorkerPlan) -> Self {
         let shared = Arc::new(Shared::default());
         let own = Arc::clone(&shared);
         Self {
@@ -162,7 +170,7 @@ impl Worker {
     }
 }
 
-fn work(context: &Context, plan: Plan, shared: &Shared) {
+fn work(context: &Context, plan: WorkerPlan, shared: &Shared) {
     let (cpu, clocks) = (context.cpu, plan.clocks);
     let mut collected = Collected::default();
     let mut perf = UserpageReader::open()
@@ -218,6 +226,7 @@ fn work(context: &Context, plan: Plan, shared: &Shared) {
     });
 }
 
+/// Samples the perf clock, and records the userpage that says how perf computes it.
 struct PerfSampler {
     reader: UserpageReader,
     /// The page last recorded, and when.
@@ -225,7 +234,7 @@ struct PerfSampler {
 }
 
 impl PerfSampler {
-    fn sample(&mut self, cpu: u16, plan: Plan, collected: &mut Collected) -> Option<()> {
+    fn sample(&mut self, cpu: u16, plan: WorkerPlan, collected: &mut Collected) -> Option<()> {
         let page = self.reader.read().ok()?;
         let mut bracketed = None;
         if plan.stamps_records {

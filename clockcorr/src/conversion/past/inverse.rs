@@ -1,19 +1,23 @@
-//! A ladder read backwards. A wall clock can skip a time or show it twice, so each anchor that may be
-//! near proposes a moment, and the ladder itself judges that.
+//! Converts backwards by an offset history: from its second clock to its first.
+//!
+//! An *anchor* is a time at which the *lead*, the second clock minus the first, is known. A wall
+//! clock can skip a time or show it twice, so the history cannot simply be inverted. Each anchor
+//! that may be near proposes the moment `value - lead`, and a proposal is kept if converting it
+//! forwards can give `value`.
 
 use super::{Anchor, Footing, Ladder, Placed};
 use crate::base::{Clock, Error, Interval, Nanos};
 
-/// Which anchors a time on the second clock may be near.
+/// An index for finding the anchors that a time on the second clock may be near.
 #[derive(Debug)]
-pub struct Reach {
-    /// For each anchor, the latest such time of it or any before it.
+pub struct AnchorIndex {
+    /// For each anchor, the latest time that may be near it or any earlier anchor.
     latest: Vec<Nanos>,
-    /// For each, the earliest of it or any after it.
+    /// For each anchor, the earliest time that may be near it or any later anchor.
     earliest: Vec<Nanos>,
 }
 
-/// From the anchor before this one to the anchor after it.
+/// The time on the first clock from the anchor before `index` to the anchor after it.
 fn surroundings(anchors: &[Anchor], index: usize) -> Interval<Nanos> {
     Interval {
         min: anchors[..index]
@@ -25,7 +29,7 @@ fn surroundings(anchors: &[Anchor], index: usize) -> Interval<Nanos> {
     }
 }
 
-impl Reach {
+impl AnchorIndex {
     pub fn of(anchors: &[Anchor]) -> Self {
         let image = |index: usize| {
             let (around, lead) = (surroundings(anchors, index), anchors[index].lead);
@@ -59,8 +63,8 @@ impl Ladder {
             cause,
             at_break,
         };
-        let start = self.reach.latest.partition_point(|&latest| latest < value);
-        let end = (self.reach.earliest).partition_point(|&earliest| earliest <= value);
+        let start = self.index.latest.partition_point(|&latest| latest < value);
+        let end = (self.index.earliest).partition_point(|&earliest| earliest <= value);
         let (mut found, mut refusal): (Option<Placed>, Option<Error>) = (None, None);
         for index in start..end {
             let back = match self.proposal(index, value) {
@@ -85,7 +89,7 @@ impl Ladder {
         found.ok_or_else(|| refusal.map_or_else(skipped, |error| error.for_value(value.0.into())))
     }
 
-    /// The moment that one anchor's lead gives, if the ladder allows `value` then.
+    /// The moment that one anchor's lead gives, if the second clock can have shown `value` then.
     fn proposal(&self, index: usize, value: Nanos) -> Result<Option<Placed<'_>>, Error> {
         let anchor = &self.anchors[index];
         let around = surroundings(&self.anchors, index);

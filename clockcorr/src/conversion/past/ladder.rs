@@ -1,9 +1,12 @@
-//! One clock's lead over another, between the anchors at which it is known.
+//! The history of the offset between two clocks, for converting times that no recording covers.
 //!
-//! Between two anchors the lead is taken to move one way only, so it lies between theirs. Where it
-//! is steered it may also bend, by the `S h / 4` of every other bound.
+//! The *lead* is the second clock minus the first. It is known at [`Anchor`]s, and may change by
+//! any amount at a [`Break`], such as a suspend. Between two anchors the lead is assumed to move
+//! one way only, so it lies between their leads. If the second clock is steered, the lead may also
+//! bend away by `SMALL_SLEW * since * until / (since + until)`, where `since` and `until` are the
+//! times to the two anchors. docs/past.md lists the assumptions.
 
-use super::{Anchor, Break, BreakKind, Doubt, Footing, Placed, Witness, inverse::Reach};
+use super::{Anchor, Break, BreakKind, Doubt, Footing, Placed, Witness, inverse::AnchorIndex};
 use crate::{
     base::{
         Error, Interval, Nanos, Span,
@@ -18,28 +21,29 @@ use crate::{
 /// How a lead can change where there is no break.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Motion {
-    /// As REALTIME's over MONOTONIC.
+    /// Only by steps, as REALTIME minus MONOTONIC does.
     Stepped,
-    /// As MONOTONIC's over the clock of the kernel's log.
+    /// Only gradually, as MONOTONIC minus the clock of the kernel's log does.
     Steered,
-    /// As REALTIME's over that clock.
+    /// In both ways, as REALTIME minus the clock of the kernel's log does.
     Both,
 }
 
+/// What is known of one clock's lead over another during a boot.
 #[derive(Debug)]
 pub struct Ladder {
     motion: Motion,
-    /// In order, and apart. Never empty.
+    /// The anchors are in order and disjoint, and there is at least one.
     pub(super) anchors: Vec<Anchor>,
-    /// In order, and apart.
+    /// The breaks are in order and disjoint.
     breaks: Vec<Break>,
-    /// A sleep or a step that other clocks show to lie somewhere in a time.
+    /// Suspends and steps that other clocks reveal, each with the interval in which it happened.
     unplaced: Vec<(Interval<Nanos>, Doubt<'static>)>,
-    pub(super) reach: Reach,
+    pub(super) index: AnchorIndex,
 }
 
-/// What lies around a value that is in no anchor.
-struct Gap<'a> {
+/// The anchors and breaks on either side of a value.
+struct AnchorGap<'a> {
     value: Nanos,
     before: Option<&'a Anchor>,
     after: Option<&'a Anchor>,
@@ -54,7 +58,8 @@ impl Anchor {
         self.during.miss(value).abs()
     }
 
-    /// Its lead at another time, if that changes by no more than `rate`.
+    /// The lead at the time `value`, if it changes by no more than `rate` nanoseconds per
+    /// nanosecond.
     fn carried(&self, value: Nanos, rate: f64) -> Interval<Span> {
         (self.lead).widen(Span::rounded(rate * self.distance(value).as_f64()))
     }
@@ -71,7 +76,7 @@ impl Anchor {
 }
 
 impl Ladder {
-    /// `None` if there is no anchor.
+    /// Sorts the anchors and the breaks, and merges any that overlap. `None` if there is no anchor.
     pub fn new(motion: Motion, mut anchors: Vec<Anchor>, mut breaks: Vec<Break>) -> Option<Self> {
         anchors.sort_by_key(|anchor| anchor.during.min);
         anchors.dedup_by(|next, kept| {
@@ -92,13 +97,14 @@ impl Ladder {
         });
         (!anchors.is_empty()).then(|| Self {
             motion,
-            reach: Reach::of(&anchors),
+            index: AnchorIndex::of(&anchors),
             anchors,
             breaks,
             unplaced: Vec::new(),
         })
     }
 
+    /// Adds suspends and steps whose time is known only to lie in an interval.
     pub fn with_unplaced(mut self, doubts: &[Option<(Interval<Nanos>, Doubt<'static>)>]) -> Self {
         self.unplaced.extend(doubts.iter().flatten());
         self
@@ -110,7 +116,7 @@ impl Ladder {
         pairs.any(|[old, new]| new.lead.max + SMALLEST_LOGGED_STEP < old.lead.min)
     }
 
-    /// The times on the second clock at which the anchors within `range` begin and end.
+    /// For each anchor, the times on the second clock of its part within `range`.
     pub(super) fn images_within(
         &self,
         range: Interval<Nanos>,
@@ -125,7 +131,8 @@ impl Ladder {
         })
     }
 
-    /// Each two neighbouring anchors that differ with no known break between them.
+    /// The steps of the clock: each two neighbouring anchors that disagree, with no known break
+    /// between them.
     pub fn steps(&self) -> impl Iterator<Item = [&Anchor; 2]> {
         let pairs = self.anchors.array_windows().map(<[Anchor; 2]>::each_ref);
         pairs.filter(|[old, new]| {
@@ -135,8 +142,9 @@ impl Ladder {
         })
     }
 
-    /// An anchor's first moment counts as part of the gap before it, so that no lone reading is trusted.
-    fn gap(&self, value: Nanos) -> Gap<'_> {
+    /// Finds what lies around `value`. An anchor's first moment counts as part of the gap before
+    /// it, so that an anchor of a single moment is never trusted alone.
+    fn gap(&self, value: Nanos) -> AnchorGap<'_> {
         let index = (self.anchors).partition_point(|anchor| anchor.during.max < value);
         let before = self.anchors[..index].last();
         let after = self.anchors.get(index);
@@ -145,7 +153,7 @@ impl Ladder {
         let (ended, begun) = (ended_by(value), begun_by(value));
         let first = before.map_or(0, |own| ended_by(own.during.max));
         let end = after.map_or(self.breaks.len(), |own| begun_by(own.during.min));
-        Gap {
+        AnchorGap {
             value,
             before,
             after,
@@ -155,7 +163,7 @@ impl Ladder {
         }
     }
 
-    /// The second clock's time at one of the first's.
+    /// Converts a time of the first clock to the second.
     pub fn place(&self, value: Nanos) -> Result<Placed<'_>, Error> {
         let gap = self.gap(value);
         if let Some(around) = gap.after.filter(|own| own.during.min < value) {
@@ -168,23 +176,26 @@ impl Ladder {
             return Ok(gap.placed(around.likely, around.lead, claim, Footing::Steady));
         }
         if let Some((old, new)) = gap.before.zip(gap.after)
-            && self.is_watched(&gap, old, new)
+            && self.moves_one_way(&gap, old, new)
         {
-            return Ok(self.watched(&gap, old, new));
+            return Ok(self.place_one_way(&gap, old, new));
         }
         let is_lost = gap.at.is_some_and(|at| at.kind == BreakKind::Several);
         let before = gap.before.filter(|_| gap.passed.is_empty() && !is_lost);
         let after = gap.after.filter(|_| gap.coming.is_empty() && !is_lost);
         let doubt = gap.at.map(Doubt::At).or(self.unplaced(&gap));
         match (before, after) {
-            (Some(old), Some(new)) => Ok(self.unwatched(&gap, old, new, doubt)),
-            (Some(only), None) | (None, Some(only)) => Ok(self.one_sided(&gap, only, doubt)),
+            (Some(old), Some(new)) => Ok(self.place_far_from_anchors(&gap, old, new, doubt)),
+            (Some(only), None) | (None, Some(only)) => {
+                Ok(self.place_by_one_anchor(&gap, only, doubt))
+            }
             (None, None) => Err(gap.cut_off()),
         }
     }
 
-    /// They all lie before the recording.
-    fn unplaced(&self, gap: &Gap) -> Option<Doubt<'_>> {
+    /// A suspend or step of unknown time that may be on either side of the value. All of those
+    /// happened before the recording.
+    fn unplaced(&self, gap: &AnchorGap) -> Option<Doubt<'_>> {
         let is_earlier = !gap
             .before
             .is_some_and(|own| own.witness == Witness::Recording);
@@ -192,9 +203,10 @@ impl Ladder {
         doubts.find_map(|(during, doubt)| during.contains(gap.value).then_some(*doubt))
     }
 
-    /// Whether the lead moved one way only. A suspend adds to the wall clock's lead, so if that fell
-    /// it went both ways.
-    fn is_watched(&self, gap: &Gap, old: &Anchor, new: &Anchor) -> bool {
+    /// Whether the lead can be assumed to have moved one way only between two anchors. That takes
+    /// sources that give anchors often. A suspend adds to the wall clock's lead, so if that lead
+    /// fell across a break, it went both ways.
+    fn moves_one_way(&self, gap: &AnchorGap, old: &Anchor, new: &Anchor) -> bool {
         let went_both_ways =
             self.motion != Motion::Steered && gap.has_break() && new.lead.max < old.lead.min;
         let is_regular =
@@ -202,7 +214,7 @@ impl Ladder {
         is_regular(old) && is_regular(new) && !went_both_ways
     }
 
-    /// `rate` for a lead that is steered, and else nothing.
+    /// `rate` if the lead can change gradually, and otherwise zero.
     fn if_steered(&self, rate: f64) -> f64 {
         if self.motion == Motion::Stepped {
             0.0
@@ -211,12 +223,13 @@ impl Ladder {
         }
     }
 
+    /// Whether steering alone can explain the difference between two anchors' leads.
     fn agree(&self, old: &Anchor, new: &Anchor) -> bool {
         let drifted = old.carried(new.during.min, self.if_steered(FREQUENCY_STEERING));
         drifted.overlaps(new.lead)
     }
 
-    /// The likely lead and its range, where it moved without a break.
+    /// The likely lead at `value` and its range, if there is no break between the two anchors.
     fn between(&self, value: Nanos, old: &Anchor, new: &Anchor) -> (Span, Interval<Span>) {
         let [since, until] = [old, new].map(|anchor| anchor.distance(value).as_f64());
         let along = since / (since + until);
@@ -231,7 +244,13 @@ impl Ladder {
         (likely, old.lead.hull(new.lead).widen(bend))
     }
 
-    fn watched<'a>(&self, gap: &Gap<'a>, old: &'a Anchor, new: &'a Anchor) -> Placed<'a> {
+    /// Converts, with a bound, between two anchors for which [`Self::moves_one_way`] holds.
+    fn place_one_way<'a>(
+        &self,
+        gap: &AnchorGap<'a>,
+        old: &'a Anchor,
+        new: &'a Anchor,
+    ) -> Placed<'a> {
         let value = gap.value;
         let (likely, mut lead) = self.between(value, old, new);
         let side = gap.likely_side(old, new);
@@ -264,10 +283,11 @@ impl Ladder {
         }
     }
 
-    /// Between anchors that are far apart, and that no break surely parts from the value.
-    fn unwatched<'a>(
+    /// Converts between two anchors that may be far apart, where no break is known to lie between
+    /// the value and either of them.
+    fn place_far_from_anchors<'a>(
         &self,
-        gap: &Gap<'a>,
+        gap: &AnchorGap<'a>,
         old: &'a Anchor,
         new: &'a Anchor,
         doubt: Option<Doubt<'a>>,
@@ -278,7 +298,7 @@ impl Ladder {
             return gap.placed(likely, lead, Claim::Bound, Footing::Steady);
         }
         if gap.at.is_none() && (self.agree(old, new) || self.motion == Motion::Steered) {
-            // It could have been stepped there and back at any time since the boot.
+            // The clock could have been stepped and stepped back unseen, so this is an estimate.
             let rate = self.if_steered(FREQUENCY_STEERING);
             let near = [old, new].map(|anchor| anchor.carried(gap.value, rate));
             let lead = (near.into_iter()).fold(lead, |all, own| all.intersect(own).unwrap_or(all));
@@ -294,8 +314,13 @@ impl Ladder {
         }
     }
 
-    /// No step shows with an anchor on one side only, so there is no bound.
-    fn one_sided<'a>(&self, gap: &Gap<'a>, only: &Anchor, doubt: Option<Doubt<'a>>) -> Placed<'a> {
+    /// Converts by an anchor on one side only. A step would not show, so there is no bound.
+    fn place_by_one_anchor<'a>(
+        &self,
+        gap: &AnchorGap<'a>,
+        only: &Anchor,
+        doubt: Option<Doubt<'a>>,
+    ) -> Placed<'a> {
         let lead = only.carried(gap.value, self.if_steered(CRYSTAL_WANDER));
         let placed = |lead, claim, footing| gap.placed(only.likely, lead, claim, footing);
         match doubt {
@@ -324,12 +349,14 @@ impl Ladder {
     }
 }
 
-impl<'a> Gap<'a> {
+impl<'a> AnchorGap<'a> {
     fn has_break(&self) -> bool {
         self.at.is_some() || !self.passed.is_empty() || !self.coming.is_empty()
     }
 
-    /// Clocks are mostly set soon after the boot, so where no break tells, nearness is a ratio of uptimes.
+    /// The anchor that is more likely on the value's side of a step. Clocks are mostly set soon
+    /// after the boot, so unless a break decides, the divide is the geometric mean of the two
+    /// uptimes.
     fn likely_side(&self, old: &'a Anchor, new: &'a Anchor) -> &'a Anchor {
         let is_early = |start: Nanos, end: Nanos| {
             let [start, value, end] = [start, self.value, end].map(|at| at.0.max(0) as f64);
@@ -369,9 +396,7 @@ impl<'a> Gap<'a> {
             }
             (Some(old), ..) => format!("after {}", old.name),
             (.., Some(new)) => format!("before {}", new.name),
-            _ => unreachable!(
-                "a ladder has an anchor, so only a break can leave a value without one"
-            ),
+            _ => unreachable!("there is an anchor, so only a break can leave a value without one"),
         };
         Error::CutOff {
             value: self.value.0.into(),

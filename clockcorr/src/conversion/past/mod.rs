@@ -1,8 +1,9 @@
-//! Times that no recording covers, placed by what the machine logged.
+//! Converts times that no recording covers, by what the machine logged.
 //!
-//! An [`Anchor`] is a time at which one clock's lead over another is known. A [`Break`] is one at
-//! which that lead may have changed by any amount. A [`Ladder`] holds both for a pair of clocks, and
-//! the [`Past`] of a boot is a few ladders. docs/past.md gives the rules and what they assume.
+//! One clock's *lead* over another is their difference. An [`Anchor`] is a time at which the lead
+//! is known, and a [`Break`] is a time at which it may have changed by any amount. A [`Ladder`]
+//! holds both for one pair of clocks, and the [`Past`] of a boot holds that for a few pairs. The
+//! kernel's log is on [`Clock::Perf`]. docs/past.md gives the rules and what they assume.
 
 mod inverse;
 mod ladder;
@@ -26,18 +27,20 @@ use crate::base::{Clock, Error, Interval, Nanos, Span, units};
 pub enum Witness {
     /// A line of the kernel's log. Such lines are so rare that much can happen between two of them.
     Log,
-    /// Such a line, carried to another clock by an estimate.
+    /// A line of the kernel's log, converted to another clock with only an estimate.
     Inferred,
     Journal,
     Recording,
 }
 
+/// A time at which the difference between two clocks is known.
 #[derive(Clone, Copy, Debug)]
 pub struct Anchor {
-    /// On the ladder's first clock.
+    /// When it holds, on the first clock.
     pub during: Interval<Nanos>,
-    /// The second clock minus the first, all that time.
+    /// An interval that contains the second clock minus the first, for all that time.
     pub lead: Interval<Span>,
+    /// The most likely value of `lead`.
     pub likely: Span,
     pub witness: Witness,
 }
@@ -51,31 +54,33 @@ pub enum BreakKind {
     Several,
 }
 
+/// An event at which one clock may have gained any amount on another.
 #[derive(Clone, Debug)]
 pub struct Break {
-    /// On the ladder's first clock.
+    /// When it happened, on the first clock.
     pub during: Interval<Nanos>,
     pub kind: BreakKind,
-    /// Such as "the suspend at 8.03 s of the kernel's log".
+    /// Its name in messages, such as "the suspend at 8.03 s of the kernel's log".
     pub name: Arc<str>,
 }
 
 /// What a result rests on, from the firmest to the loosest.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub enum Footing {
-    /// The recording alone, whose own lines do better than its anchor.
+    /// Only the recording's anchor. The recording's own model is then the better answer.
     Recording,
     /// Anchors that agree.
     Steady,
-    /// An anchor that a break or a step parts from the next.
+    /// An anchor on one side. On the other side is a break, a step or nothing.
     OneSide,
     /// The anchors on both sides of a break or a step, since the value may be on either.
     BothSides,
 }
 
-/// Why it is not known on which side of something a value is, where no bound covers both.
+/// A jump that may have come before or after a value, where no bound covers both cases.
 #[derive(Clone, Copy, Debug)]
 pub enum Doubt<'a> {
+    /// The value lies within this break.
     At(&'a Break),
     /// The wall clock was stepped by this much, and nothing tells just when.
     Step(Span),
@@ -100,11 +105,11 @@ impl fmt::Display for Doubt<'_> {
     }
 }
 
-/// A value on another clock.
+/// A time that has been converted by logs.
 #[derive(Clone, Copy, Debug)]
 pub struct Placed<'a> {
     pub value: Nanos,
-    /// What the claim is made of.
+    /// The interval that holds the true time, as surely as `claim` says.
     pub range: Interval<Nanos>,
     pub claim: Claim,
     pub footing: Footing,
@@ -127,7 +132,7 @@ impl Placed<'_> {
         Accuracy::new(self.claim, error.0.unsigned_abs())
     }
 
-    /// The same value, with claims that also hold if `other` is right.
+    /// The same value, with an error that also covers `other`.
     fn or(self, other: Self) -> Self {
         Self {
             value: self.value,
@@ -139,19 +144,20 @@ impl Placed<'_> {
     }
 }
 
-/// The ladders of one boot, each with the clock that it leads from and the one that it leads to.
+/// What the logs show of the clocks of one boot.
 #[derive(Debug, Default)]
 pub struct Past {
+    /// Each history, with its first and second clock.
     pub ladders: Vec<([Clock; 2], Ladder)>,
-    /// On the clock of the kernel's log, in order.
+    /// All breaks in order, timed on the clock of the kernel's log.
     pub breaks: Vec<Break>,
 }
 
-/// Most values lie inside a recording, so the logs are read only once one does not.
+/// A [`Past`] that is built on first use. Most values lie inside a recording, and need no logs.
 pub type LazyPast = Arc<LazyLock<Past, Box<dyn FnOnce() -> Past + Send + UnwindSafe>>>;
 
 impl Past {
-    /// If `build` panics, so does every later use, and nothing half built is seen.
+    /// Defers `build`. If it panics, so does every later use, so nothing half built is seen.
     pub fn lazy(build: impl FnOnce() -> Self + Send + 'static) -> LazyPast {
         Arc::new(LazyLock::new(Box::new(AssertUnwindSafe(build))))
     }
@@ -173,7 +179,8 @@ impl Past {
         from == to || self.has_ladder(from, to) || (meets(from) && meets(to))
     }
 
-    /// By the ladder between the two clocks, or else through MONOTONIC. They must be related.
+    /// Converts by the history of the two clocks, or else through MONOTONIC. [`Self::relates`] must
+    /// hold for them.
     pub fn place(&self, from: Clock, to: Clock, value: Nanos) -> Result<Placed<'_>, Error> {
         if from == to {
             return Ok(Placed::exact(value));
@@ -200,6 +207,7 @@ impl Past {
         }))
     }
 
+    /// Converts by one history, forwards or backwards.
     fn cross(&self, from: Clock, to: Clock, value: Nanos) -> Result<Placed<'_>, Error> {
         match self.ladder(from, to) {
             Some(ladder) => ladder.place(value),

@@ -1,4 +1,8 @@
-//! The part of a [`Route`] that answers for values beyond the recording.
+//! The part of a [`Route`] that converts values outside the recording, by the machine's logs.
+//!
+//! Logs tell of only a few clocks. So a value goes in three steps: by the recording's model to the
+//! logged clock that stands in for its own, by the logs to the stand-in of the target clock, and by
+//! the model again to the target. A *break* is a suspend, a restore or a change of clocksource.
 
 use super::{BreakKind, Footing, LazyPast, Placed};
 use crate::{
@@ -6,11 +10,11 @@ use crate::{
     conversion::{Accuracy, Claim, Placement, Route, Routed},
 };
 
-/// One end of a conversion.
+/// The source or the target clock of a conversion.
 #[derive(Clone, Debug)]
 pub struct Leg {
     pub clock: Clock,
-    /// Between it and the logged clock that stands in for it, by the recording's own lines.
+    /// The recording's route between the clock and its stand-in. `None` if they are the same clock.
     pub route: Option<Route>,
 }
 
@@ -26,7 +30,7 @@ impl Leg {
     }
 
     /// Whether a break leaves the clock in step with its stand-in.
-    pub fn outlasts(clock: Clock, kind: BreakKind) -> bool {
+    pub fn survives(clock: Clock, kind: BreakKind) -> bool {
         match kind {
             BreakKind::Clocksource => true,
             BreakKind::Restore => !clock.is_device(),
@@ -41,26 +45,28 @@ impl Leg {
     }
 }
 
+/// A conversion between two clocks by logs.
 #[derive(Clone, Debug)]
 pub struct Recall {
     pub past: LazyPast,
     pub from: Leg,
     pub to: Leg,
-    /// What the recording covers of the first leg's stand-in, and of the clock of the kernel's log.
+    /// The times that the recording covers, on the stand-in of `from`.
     pub recorded: Option<Interval<Nanos>>,
+    /// The times that the recording covers, on the clock of the kernel's log.
     pub recorded_log: Option<Interval<Nanos>>,
-    /// A value that may be on either side of a break is refused, unless a bound covers both.
+    /// Whether to refuse a value that may be on either side of a jump, unless a bound covers both.
     pub is_strict: bool,
 }
 
 impl Recall {
-    /// `recorded` is what the recording's lines make of the value, if there is a recording.
+    /// Converts `value`. `recorded` is the result of the recording's own model, if there is one.
     pub fn convert(
         &self,
         value: Timestamp,
         recorded: Option<Result<Routed, Error>>,
     ) -> Result<Routed, Error> {
-        let [from, to] = [&self.from, &self.to].map(|leg| Leg::stand_in(leg.clock));
+        let [from, to] = [&self.from, &self.to].map(|endpoint| Leg::stand_in(endpoint.clock));
         let entered = self.from.convert(value).ok();
         let start = entered.and_then(|own| own.value.0.try_into().ok().map(Nanos));
         let is_outside = |start: &Nanos| !self.recorded.is_some_and(|own| own.contains(*start));
@@ -72,7 +78,7 @@ impl Recall {
         };
         let placed = self.past.place(from, to, start);
         let placed = placed.map_err(|error| error.for_value(value.0))?;
-        self.refuse_parted(value, [(&self.from, start), (&self.to, placed.value)])?;
+        self.refuse_across_break(value, [(&self.from, start), (&self.to, placed.value)])?;
         if let Some(doubt) = placed.doubt.filter(|_| self.is_strict) {
             return Err(Error::Ambiguous {
                 value: value.0,
@@ -86,7 +92,7 @@ impl Recall {
         };
         let left = self.to.convert(Timestamp(placed.value.0.into()))?;
         let accuracy = entered.accuracy().plus(placed.accuracy());
-        let recalled = Routed {
+        let by_logs = Routed {
             extrapolated: true,
             placement: match placed.footing {
                 Footing::BothSides => Placement::AtBreak,
@@ -94,32 +100,34 @@ impl Recall {
             },
             ..Routed::new(left.value, accuracy.plus(left.accuracy()))
         };
-        Ok(recorded.map_or(recalled, |own| self.sharpened(recalled, &placed, own)))
+        Ok(recorded.map_or(by_logs, |own| self.finer_of(by_logs, &placed, own)))
     }
 
+    /// Whether the target is a wall clock, and the logs show that it was once set back.
     pub fn goes_back(&self) -> bool {
         let mut ladders = self.past.ladders.iter();
         Leg::stand_in(self.to.clock) == Clock::Realtime
             && ladders.any(|([_, to], ladder)| *to == Clock::Realtime && ladder.goes_back())
     }
 
-    /// Where nothing happened, a recording's lines are far finer than any log.
-    fn sharpened(&self, recalled: Routed, placed: &Placed, recorded: Routed) -> Routed {
+    /// Chooses between the result by logs and the extrapolation of the recording. The extrapolation
+    /// is far finer, so it is preferred where the logs show no jump and agree with it.
+    fn finer_of(&self, by_logs: Routed, placed: &Placed, recorded: Routed) -> Routed {
         let on_stand_in = match self.to.clock {
             Clock::Counter => None,
-            _ => i64::try_from(recorded.value.0 - recalled.value.0).ok(),
+            _ => i64::try_from(recorded.value.0 - by_logs.value.0).ok(),
         };
         let value = on_stand_in.map_or(placed.value, |by| Nanos(placed.value.0.saturating_add(by)));
-        // No log has finer times than that.
+        // No log has times finer than a microsecond.
         let is_near = placed.range.widen(Span::MICROSECOND).contains(value);
         if placed.footing != Footing::Steady || !is_near {
-            return recalled;
+            return by_logs;
         }
         let is_finer = recorded
             .accuracy()
             .ns()
-            .is_some_and(|ns| Some(ns) < recalled.bound_ns);
-        match recalled.accuracy().claim {
+            .is_some_and(|ns| Some(ns) < by_logs.bound_ns);
+        match by_logs.accuracy().claim {
             Claim::Bound if is_finer => {
                 let accuracy: Accuracy = Placed { value, ..*placed }.accuracy();
                 Routed {
@@ -128,28 +136,29 @@ impl Recall {
                     ..Routed::new(recorded.value, accuracy)
                 }
             }
-            Claim::Bound => recalled,
+            Claim::Bound => by_logs,
             _ => recorded,
         }
     }
 
-    /// The counter and the clocks of devices are in no log, so a break is the end of them.
-    fn refuse_parted(&self, value: Timestamp, ends: [(&Leg, Nanos); 2]) -> Result<(), Error> {
-        for (leg, logged) in ends {
-            let is_fragile = !Leg::outlasts(leg.clock, BreakKind::Several);
+    /// Refuses a value if a break lies between it and the recording, and an end of the conversion
+    /// is the counter or a device's clock. No log tells what those did at the break.
+    fn refuse_across_break(&self, value: Timestamp, ends: [(&Leg, Nanos); 2]) -> Result<(), Error> {
+        for (endpoint, logged) in ends {
+            let is_fragile = !Leg::survives(endpoint.clock, BreakKind::Several);
             let Some(recorded) = self.recorded_log.filter(|_| is_fragile) else {
                 continue;
             };
             let way = Interval::between(logged, logged.clamp(recorded.min, recorded.max));
             let mut breaks = self.past.breaks.iter();
-            let parting =
-                breaks.find(|own| own.during.overlaps(way) && !Leg::outlasts(leg.clock, own.kind));
-            if let Some(parting) = parting {
+            let blocking = breaks
+                .find(|own| own.during.overlaps(way) && !Leg::survives(endpoint.clock, own.kind));
+            if let Some(blocking) = blocking {
                 return Err(Error::CutOff {
                     value: value.0,
                     cause: format!(
                         "{} lies between it and the samples, and no log tells of the {} clock",
-                        parting.name, leg.clock
+                        blocking.name, endpoint.clock
                     ),
                 });
             }

@@ -1,4 +1,5 @@
-//! The clock by which a network card stamps packets. Whether it does is left as it was found.
+//! Reads the PTP clock by which a network card timestamps packets. Hardware timestamping is used if
+//! another program has turned it on, and is never turned on or off here.
 
 use std::{
     fs::{self, File},
@@ -15,12 +16,14 @@ use crate::capture::{
 
 pub struct Card {
     clock: File,
-    /// Reading its clock is slow, so that waits until it has stamped a packet.
+    /// Whether the card has stamped a packet. Its clock is slow to read, and is not read until
+    /// then.
     pub is_stamping: bool,
 }
 
 impl Card {
-    /// `None` if the interface has no clock of its own, or this user may not read it.
+    /// The card that has the address `own`. `None` if it has no clock, or this user may not read
+    /// it.
     pub fn with_address(own: IpAddr) -> Option<Self> {
         let interface = getifaddrs()
             .ok()?

@@ -1,4 +1,7 @@
-//! Sends one server its requests, and matches what comes back to them.
+//! Sends requests to one NTP server, matches the replies to them, and records each exchange.
+//!
+//! It uses interleaved mode (RFC 9769) where the server does: each request asks when the previous
+//! reply really left, which is more exact than the time in that reply itself.
 
 use std::{
     collections::VecDeque,
@@ -8,8 +11,8 @@ use std::{
 };
 
 use super::{
-    moments::{Moments, Readings},
-    packet::{Packet, Standing, Time},
+    moments::{LocalClocks, Moments},
+    packet::{Packet, ServerStatus, Time},
     schedule::Schedule,
     socket::{Socket, Stamps},
 };
@@ -27,16 +30,17 @@ const MOST_PACKETS_AT_ONCE: usize = 64;
 struct Request {
     packet: Packet,
     asked: Nanos,
+    /// Whether it asks when the previous reply left.
     asks_for_earlier: bool,
-    before: Readings,
+    before: LocalClocks,
     stamps: Stamps,
 }
 
 pub struct Client {
     clock: Clock,
     clocks: SystemClocks,
-    /// The one in use comes first. Once it has answered it stays, since the others may be other
-    /// machines.
+    /// The host's addresses, with the one in use first. Once that has answered it is kept, since
+    /// the others may be other machines.
     addresses: VecDeque<SocketAddr>,
     socket: Socket,
     pub schedule: Schedule,
@@ -44,9 +48,10 @@ pub struct Client {
     /// When the server received the latest request that it answered.
     latest_receive: Option<Time>,
     has_answered: bool,
-    /// The replies that had its time.
+    /// How many replies have had a usable time.
     pub times: u64,
     pub is_denied: bool,
+    /// Packets since the last recorded exchange that matched no request.
     strays: u32,
     error: Option<io::Error>,
     pub observations: Vec<Observation>,
@@ -86,7 +91,7 @@ impl Client {
         self.schedule.wait(Instant::now(), !self.is_waiting())
     }
 
-    /// No request will ask when the reply to this one left, so that reply has to say so itself.
+    /// Sends a request in basic mode, since no later request will ask when the reply left.
     pub fn ask_last(&mut self) {
         self.latest_receive = None;
         self.ask();
@@ -104,7 +109,7 @@ impl Client {
         let origin = self.latest_receive.map_or_else(Time::first_origin, Ok)?;
         let packet = Packet::request(self.schedule.poll(), origin)?;
         let asked = self.clocks.now();
-        let before = Readings::before(self.clocks, self.socket.card.as_ref());
+        let before = LocalClocks::before(self.clocks, self.socket.card.as_ref());
         self.socket.send(packet.bytes())?;
         self.pending.push_back(Request {
             packet,
@@ -116,13 +121,14 @@ impl Client {
         Ok(())
     }
 
-    /// Waits for up to `limit`, and takes what has come. A reply that is read on another CPU is lost.
+    /// Waits for up to `limit`, and handles the packets that have come. A reply is dropped unless
+    /// `is_on_cpu`, because another CPU's counter may differ.
     pub fn listen(&mut self, limit: Duration, is_on_cpu: impl Fn() -> bool) {
         self.socket.wait(limit);
         for _ in 0..MOST_PACKETS_AT_ONCE {
             match self.socket.receive() {
                 Ok(Some((bytes, stamps))) => {
-                    let after = Readings::after(self.clocks, self.socket.card.as_ref());
+                    let after = LocalClocks::after(self.clocks, self.socket.card.as_ref());
                     self.take_departures();
                     if is_on_cpu() {
                         self.take_reply(&bytes, stamps, &after);
@@ -147,13 +153,14 @@ impl Client {
         }
     }
 
+    /// Gives the pending requests their transmit timestamps.
     fn take_departures(&mut self) {
         while let Some((bytes, stamps)) = self.socket.departure() {
             self.note_stamps(stamps);
-            let is_it = |request: &&mut Request| {
+            let has_packet = |request: &&mut Request| {
                 memchr::memmem::find(&bytes, request.packet.bytes()).is_some()
             };
-            if let Some(request) = self.pending.iter_mut().rfind(is_it) {
+            if let Some(request) = self.pending.iter_mut().rfind(has_packet) {
                 // A packet may be stamped by each device that it passes, and the last is the best.
                 request.stamps.kernel = stamps.kernel.or(request.stamps.kernel);
                 request.stamps.hardware = stamps.hardware.or(request.stamps.hardware);
@@ -167,7 +174,7 @@ impl Client {
         }
     }
 
-    fn take_reply(&mut self, bytes: &[u8], stamps: Stamps, after: &Readings) {
+    fn take_reply(&mut self, bytes: &[u8], stamps: Stamps, after: &LocalClocks) {
         self.note_stamps(stamps);
         let Some((reply, request)) = self.matched(bytes) else {
             self.strays = self.strays.saturating_add(1);
@@ -175,19 +182,19 @@ impl Client {
         };
         self.has_answered = true;
         self.error = None;
-        let answer = match reply.standing() {
-            Standing::Synchronised => {
+        let answer = match reply.status() {
+            ServerStatus::Synchronised => {
                 self.latest_receive = Some(reply.receive);
                 self.schedule.note_time();
                 let moments = Moments::of(&request.before, request.stamps, stamps, after);
                 times(&request, &reply, moments).map_or(Answer::Blank, Answer::Time)
             }
-            Standing::Unsynchronised => Answer::Unsynchronised,
-            Standing::SlowDown => {
+            ServerStatus::Unsynchronised => Answer::Unsynchronised,
+            ServerStatus::SlowDown => {
                 self.schedule.slow_down(reply.poll);
                 Answer::SlowDown
             }
-            Standing::Denied => {
+            ServerStatus::Denied => {
                 self.is_denied = true;
                 self.pending.clear();
                 Answer::Denied
@@ -197,7 +204,7 @@ impl Client {
         self.note(answer);
     }
 
-    /// A request takes one reply, so a copy of that matches none.
+    /// Parses a reply, and removes the request that it answers. So a duplicate matches nothing.
     fn matched(&mut self, bytes: &[u8]) -> Option<(Packet, Request)> {
         let reply = Packet::reply(bytes)?;
         let is_answered = |Request { packet, .. }: &Request| {
@@ -231,7 +238,7 @@ impl Client {
     }
 }
 
-/// Leaves the address that it took at the front.
+/// Connects to the first address that has a route, and rotates that address to the front.
 fn connect(addresses: &mut VecDeque<SocketAddr>) -> io::Result<Socket> {
     let mut failure = io::Error::other("it has no address");
     for _ in 0..addresses.len() {

@@ -36,9 +36,10 @@ use crate::{
 
 /// How long the end of a recording waits for a reply.
 const LAST_WAIT: Duration = Duration::from_millis(500);
-/// The longest that a thread takes to end, if it gets to run: it may be two exchanges short.
+/// The longest that a server's thread takes to end, if it gets to run. It may need two more
+/// exchanges.
 pub const LONGEST_CLOSING: Duration = BURST_PERIOD.saturating_add(LAST_WAIT).saturating_mul(2);
-/// A thread that waits for a reply looks this often whether it is to stop.
+/// How often a thread that waits for a reply checks whether it is to stop.
 const LISTENING: Duration = Duration::from_millis(20);
 /// The longest wait between two attempts to look a server up. The first is a second, and each doubles.
 const LONGEST_RETRY: Duration = Duration::from_secs(64);
@@ -48,12 +49,13 @@ pub struct OpenServer {
     address: ServerAddress,
     clocks: SystemClocks,
     schedule: Schedule,
-    /// `None` until the host has been looked up.
+    /// The client is `None` until the host has been looked up.
     client: Option<Client>,
 }
 
-/// Sends the servers nothing yet. With no `period`, it is one that a pool allows. A host that cannot
-/// be looked up or has no route is an error, unless the recorder is to `wait_for` it.
+/// Prepares a client for each server, and sends the servers nothing yet. Without a `period`,
+/// requests come as often as public pools allow. A host that cannot be looked up or has no route is
+/// an error, unless `wait_for` is set: its thread then keeps trying.
 pub fn open_all(
     addresses: &[ServerAddress],
     period: Option<Duration>,
@@ -87,7 +89,7 @@ pub fn open_all(
     Ok(servers)
 }
 
-/// Those that have none are numbered.
+/// The name of each server's clock. Servers without a name are numbered.
 fn names(addresses: &[ServerAddress]) -> Result<Vec<ServerName>, CaptureError> {
     if addresses.len() > Server::MOST {
         return Err(CaptureError::TooManyServers { most: Server::MOST });
@@ -112,13 +114,13 @@ impl OpenServer {
             let Some(client) = client.or_else(|| self.keep_connecting(context, outbox)) else {
                 return;
             };
-            let mut asker = Asker { client };
-            while !context.is_stopped() && !asker.client.is_denied {
-                asker.take_turn(context);
-                asker.deliver(outbox);
+            let mut pacer = Pacer { client };
+            while !context.is_stopped() && !pacer.client.is_denied {
+                pacer.take_turn(context);
+                pacer.deliver(outbox);
             }
-            asker.close(cpu);
-            asker.deliver(outbox);
+            pacer.close(cpu);
+            pacer.deliver(outbox);
         })
     }
 
@@ -128,7 +130,8 @@ impl OpenServer {
         Client::new(clock, self.clocks, found.collect(), self.schedule)
     }
 
-    /// Each failure is recorded as a request that got no answer. `None` if the recording ends first.
+    /// Tries to connect until that works or the recording ends. Each failure is recorded as a
+    /// request that got no answer.
     fn keep_connecting(&self, context: &Context, outbox: &Outbox) -> Option<Client> {
         let mut wait = Duration::from_secs(1);
         while !context.is_stopped() {
@@ -155,16 +158,16 @@ impl OpenServer {
 }
 
 /// Paces one server's requests, from the first to the last.
-struct Asker {
+struct Pacer {
     client: Client,
 }
 
-impl Asker {
+impl Pacer {
     fn take_turn(&mut self, context: &Context) {
         let client = &mut self.client;
         let wait = client.wait();
         if wait.is_zero() && context.arrive() {
-            // A kiss-o'-death may be waiting.
+            // A kiss-o'-death, which tells a client to slow down or stop, may be waiting.
             client.listen(Duration::ZERO, || affinity::is_on(context.cpu));
             if client.wait().is_zero() && !client.is_denied {
                 client.ask();
@@ -178,8 +181,8 @@ impl Asker {
         }
     }
 
-    /// One more exchange puts the whole recording between two of them. A short one gets as many as a
-    /// model needs.
+    /// Makes one more exchange, so that the whole recording lies between two exchanges. A short
+    /// recording gets as many more as a model needs.
     fn close(&mut self, cpu: u16) {
         self.await_replies(cpu);
         loop {
@@ -196,7 +199,8 @@ impl Asker {
         self.client.give_up();
     }
 
-    /// False if the server wants no more requests.
+    /// Waits until a closing request may be sent. Returns false if the server wants no more, or the
+    /// thread is off its CPU.
     fn await_closing_turn(&mut self, cpu: u16) -> bool {
         let client = &mut self.client;
         while let Some(turn) = client.schedule.closing_turn().filter(|_| !client.is_denied) {

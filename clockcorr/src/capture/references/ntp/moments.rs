@@ -1,8 +1,9 @@
-//! From the stamps of a request and its reply to values of the counter.
+//! Turns the timestamps of an NTP request and its reply into values of the CPU's counter.
 //!
-//! The stamping clocks are read against the counter before the request and after the reply, and a
-//! stamp is placed between those two readings. Every error moves the departure earlier and the
-//! arrival later, which can only widen the bracket.
+//! The kernel stamps packets on REALTIME, and a network card stamps them on its own clock. Both
+//! clocks are read against the counter before the request and after the reply, and each timestamp
+//! is interpolated between those two readings. Every error is taken to make the departure earlier
+//! and the arrival later, so the true round trip always lies inside the result.
 
 use super::{card::Card, socket::Stamps};
 use crate::{
@@ -11,13 +12,13 @@ use crate::{
     recording::observation::Stamper,
 };
 
-/// How much a clock's rate may change in an exchange with no change of `tick` or `freq`: the
-/// kernel's PLL and `adjtime` can each start or stop a slew of 500 ppm.
+/// How much a clock's rate may change during an exchange, as a fraction, while `adjtimex` shows the
+/// same `tick` and `freq`. The kernel's PLL and `adjtime` can each start or stop a slew of 500 ppm.
 const UNSEEN_CHANGE: f64 = 2.0 * FREQUENCY_STEERING;
 
 /// The local clocks, just before a request or just after its reply.
 #[derive(Clone, Copy, Debug)]
-pub struct Readings {
+pub struct LocalClocks {
     wall: Bracketed,
     card: Option<Bracketed>,
     /// REALTIME minus MONOTONIC, which shows a step or a suspend.
@@ -29,7 +30,7 @@ fn steering_ppb() -> f64 {
     sys::clocks::timex().map_or(0.0, |timex| timex.steady_ppb())
 }
 
-impl Readings {
+impl LocalClocks {
     pub fn before(clocks: SystemClocks, card: Option<&Card>) -> Self {
         Self {
             steering_ppb: steering_ppb(),
@@ -39,7 +40,8 @@ impl Readings {
         }
     }
 
-    /// In the opposite order, so that the wall clock's reading is the nearest to the packet.
+    /// Reads the clocks in the opposite order, so that the wall clock is again read nearest to the
+    /// packet.
     pub fn after(clocks: SystemClocks, card: Option<&Card>) -> Self {
         Self {
             wall: clocks.bracket(libc::CLOCK_REALTIME),
@@ -50,12 +52,12 @@ impl Readings {
     }
 }
 
-/// One clock against the counter, from one reading to another.
+/// The straight line between two readings of one clock against the counter.
 struct Chord {
     ends: [Bracketed; 2],
-    /// The most that its rate changed, as a share.
+    /// The most that the clock's rate changed between the ends, as a fraction.
     change: f64,
-    /// The most that it was stepped.
+    /// The most that the clock was stepped between the ends.
     step: Span,
 }
 
@@ -64,12 +66,13 @@ impl Chord {
         self.ends[1].counter.ticks_since(self.ends[0].counter)
     }
 
-    /// From the start of the first reading to the end of the last.
+    /// The time from the start of the first reading to the end of the last.
     fn length(&self) -> Span {
         self.ends[1].after.since(self.ends[0].before)
     }
 
-    /// How far the clock can be from the chord, at this share of the way.
+    /// How far the clock can be from the chord at the fraction `along` of its length:
+    /// `change * (time to the nearer end) + step`, and 1 ns for rounding.
     fn slack_ns(&self, along: f64) -> f64 {
         let from_an_end = along.min(1.0 - along).abs() * self.length().as_f64();
         self.change * from_an_end + self.step.as_f64() + 1.0
@@ -101,7 +104,8 @@ impl Chord {
     }
 }
 
-/// As in a [`Reply`](crate::recording::observation::Reply).
+/// When a request left and its reply arrived. The fields are those of a
+/// [`Reply`](crate::recording::observation::Reply).
 #[derive(Clone, Copy, Debug)]
 pub struct Moments {
     pub sent: Ticks,
@@ -111,7 +115,8 @@ pub struct Moments {
 }
 
 impl Moments {
-    pub fn of(before: &Readings, request: Stamps, reply: Stamps, after: &Readings) -> Self {
+    /// Starts from the readings in userspace, and narrows them by each timestamp that is plausible.
+    pub fn of(before: &LocalClocks, request: Stamps, reply: Stamps, after: &LocalClocks) -> Self {
         let mut moments = Self {
             sent: before.wall.counter,
             received: after.wall.counter,
@@ -163,7 +168,8 @@ impl Moments {
     }
 }
 
-/// Whatever the card's clock gained on the wall clock may have been a step.
+/// The chord of the card's clock. Whatever that clock gained on the wall clock may have been a
+/// step.
 fn card_chord(ends: [Bracketed; 2], wall: &Chord) -> Chord {
     let [first, last] = ends;
     let ticks = last.counter.ticks_since(first.counter);
@@ -209,7 +215,7 @@ mod tests {
             has_card: bool,
         ) {
             let wall = |t: i64| t + (t - kink).max(0) * ppm / 1_000_000;
-            let readings = |t: i64, slack: &[[i64; 2]]| Readings {
+            let readings = |t: i64, slack: &[[i64; 2]]| LocalClocks {
                 wall: bracketed(t, wall(t), slack[0]),
                 card: has_card.then(|| bracketed(t, t + CARD_LEAD, slack[1])),
                 offset: Interval::default(),
@@ -236,7 +242,7 @@ mod tests {
 
     #[test]
     fn stamps_are_not_used_across_a_step_of_the_wall_clock() {
-        let readings = |t: i64, step: i64| Readings {
+        let readings = |t: i64, step: i64| LocalClocks {
             wall: bracketed(t, t + step, [20, 20]),
             card: None,
             offset: Interval::exactly(Span(step)),

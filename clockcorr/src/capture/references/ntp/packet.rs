@@ -14,7 +14,7 @@ const VERSION: u8 = 4;
 const MODE_CLIENT: u8 = 3;
 const MODE_SERVER: u8 = 4;
 const LEAP_UNSYNCHRONISED: u8 = 3;
-/// From 1900 to 1970.
+/// The seconds from 1900, NTP's epoch, to 1970.
 const UNIX_EPOCH_S: u32 = 2_208_988_800;
 
 /// Seconds since 1900 and their fraction, in 32 bits each.
@@ -23,7 +23,8 @@ const UNIX_EPOCH_S: u32 = 2_208_988_800;
 pub struct Time([u8; 8]);
 
 impl Time {
-    /// A value that only the server gets to see, and that gives this machine's time away to nobody.
+    /// A random value to send in place of a time. The reply must echo it, and it does not give this
+    /// machine's time away.
     pub fn nonce() -> io::Result<Self> {
         let mut bytes = [0; 8];
         getrandom(&mut bytes, GetRandomFlags::empty())?;
@@ -38,8 +39,10 @@ impl Time {
         Ok(origin)
     }
 
-    /// The seconds wrap in 2036. They are taken to be from 1970 to 2106, whatever this machine's
-    /// clock says, so that every machine reads them alike. Zero stands for no time.
+    /// Nanoseconds since 1970, or `None` for zero, which stands for no time.
+    ///
+    /// NTP's seconds wrap in 2036. They are taken to be from 1970 to 2106, whatever this machine's
+    /// clock says, so that every machine reads them alike.
     pub fn nanos(self) -> Option<Nanos> {
         let [seconds, fraction] = bytemuck::cast::<_, [u32; 2]>(self.0).map(u32::from_be);
         let seconds = i64::from(seconds.wrapping_sub(UNIX_EPOCH_S));
@@ -68,7 +71,7 @@ pub struct Packet {
 
 /// Whether the times of a reply may be used.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub enum Standing {
+pub enum ServerStatus {
     Synchronised,
     Unsynchronised,
     SlowDown,
@@ -78,9 +81,9 @@ pub enum Standing {
 impl Packet {
     pub const BYTES: usize = size_of::<Self>();
 
-    /// With the `receive` time of an earlier reply as its `origin`, it asks when that reply left
-    /// (RFC 9769). A server that knows returns the request's `receive` as its origin, and any other
-    /// the request's `transmit`.
+    /// A client's request. If `origin` is the `receive` time of an earlier reply, it asks when that
+    /// reply really left (interleaved mode, RFC 9769). A server that knows echoes the request's
+    /// `receive` as its origin, and any other server echoes the request's `transmit`.
     pub fn request(poll: i8, origin: Time) -> io::Result<Self> {
         Ok(Self {
             flags: VERSION << 3 | MODE_CLIENT,
@@ -92,7 +95,7 @@ impl Packet {
         })
     }
 
-    /// `None` if the bytes are not a server's packet.
+    /// Parses a reply. `None` if the bytes are not a server's packet.
     pub fn reply(bytes: &[u8]) -> Option<Self> {
         let packet: Self = bytemuck::pod_read_unaligned(bytes.get(..Self::BYTES)?);
         let (version, mode) = (packet.flags >> 3 & 7, packet.flags & 7);
@@ -107,12 +110,12 @@ impl Packet {
         self.flags >> 6
     }
 
-    pub fn standing(&self) -> Standing {
+    pub fn status(&self) -> ServerStatus {
         match (self.stratum, &self.reference_id) {
-            (0, b"RATE") => Standing::SlowDown,
-            (0, b"DENY" | b"RSTR") => Standing::Denied,
-            (1..16, _) if self.leap() != LEAP_UNSYNCHRONISED => Standing::Synchronised,
-            _ => Standing::Unsynchronised,
+            (0, b"RATE") => ServerStatus::SlowDown,
+            (0, b"DENY" | b"RSTR") => ServerStatus::Denied,
+            (1..16, _) if self.leap() != LEAP_UNSYNCHRONISED => ServerStatus::Synchronised,
+            _ => ServerStatus::Unsynchronised,
         }
     }
 

@@ -1,4 +1,7 @@
-//! When a server may be asked.
+//! Decides when the next request to an NTP server is due.
+//!
+//! A *kiss-o'-death*, or kiss, is a reply in which the server tells the client to slow down (RFC
+//! 5905, section 7.4).
 
 use std::time::{Duration, Instant};
 
@@ -8,11 +11,11 @@ use crate::base::arithmetic::round;
 const BURST_REQUESTS: u32 = 4;
 pub const BURST_PERIOD: Duration = Duration::from_secs(2);
 const POOL_PERIOD: Duration = Duration::from_secs(64);
-/// At this period or a shorter one, every second request follows the reply to the first at once. It
-/// finds both machines awake and their caches warm, and its delay is far shorter.
+/// At this period or a shorter one, requests go in pairs: the second is sent as soon as the first
+/// is answered. It finds both machines awake and their caches warm, so its delay is far shorter.
 const PAIRING_PERIOD: Duration = Duration::from_millis(50);
 /// A kiss-o'-death may be forged or mistaken, so the wait that it asks for is capped (RFC 8633, 5.4).
-/// This is 17 minutes, which is the longest that time daemons wait by default.
+/// The cap is 2^10 s, or 17 minutes, which is the longest that time daemons wait by default.
 const LONGEST_POLL: i8 = 10;
 /// After a kiss, so many good replies in a row halve the period, down to the one that was wanted.
 const REPLIES_TO_RECOVER: u32 = 4;
@@ -22,10 +25,11 @@ pub struct Schedule {
     period: Duration,
     /// The period before any kiss-o'-death.
     wanted: Duration,
-    /// The requests that are still to be followed by [`BURST_PERIOD`].
+    /// Counts down with each request. Until it is zero, no pause exceeds [`BURST_PERIOD`].
     burst: u32,
     /// When the last request was sent, or the first of the last pair.
     last: Option<Instant>,
+    /// Whether the first request of a pair has been sent, and the second has not.
     is_pair_open: bool,
     good_replies: u32,
 }
@@ -42,7 +46,7 @@ impl Schedule {
         }
     }
 
-    /// From the last request to the next.
+    /// The time from the last request to the next, apart from pairing.
     pub fn pause(&self) -> Duration {
         if self.burst > 0 {
             self.period.min(BURST_PERIOD)
@@ -51,7 +55,7 @@ impl Schedule {
         }
     }
 
-    /// The period, as a request states it.
+    /// The period as NTP's `poll` field: log2 of the seconds.
     pub fn poll(&self) -> i8 {
         let exponent = round(self.period.as_secs_f64().log2());
         exponent.try_into().unwrap_or(LONGEST_POLL)
@@ -61,7 +65,7 @@ impl Schedule {
         self.period <= PAIRING_PERIOD
     }
 
-    /// How long it is until the next request is due. `is_answered` says whether all so far are.
+    /// How long it is until the next request is due. `is_answered` says that no request is pending.
     pub fn wait(&self, now: Instant, is_answered: bool) -> Duration {
         let pause = if self.is_pair_open && is_answered {
             Duration::ZERO
@@ -74,7 +78,8 @@ impl Schedule {
         due.saturating_duration_since(now)
     }
 
-    /// When one more may be sent, ahead of its time, because the recording ends.
+    /// When an extra request may be sent because the recording ends. `None` while a kiss is in
+    /// force.
     pub fn closing_turn(&self) -> Option<Instant> {
         let last = self.last.filter(|_| self.period == self.wanted)?;
         Some(last + self.period.min(BURST_PERIOD))
@@ -98,7 +103,7 @@ impl Schedule {
         self.good_replies = 0;
     }
 
-    /// The server has answered with its time.
+    /// Notes that the server has answered with its time.
     pub fn note_time(&mut self) {
         self.good_replies += 1;
         if self.good_replies == REPLIES_TO_RECOVER {

@@ -18,15 +18,16 @@ use nix::{
 use super::card::Card;
 use crate::base::{Nanos, time::SECOND};
 
-/// A request comes back with its link's headers, and a reply may have extension fields.
+/// Room for a reply with extension fields, or for a request that the kernel hands back with its
+/// link-layer headers.
 const PACKET_BYTES: usize = 512;
 const CONTROL_BYTES: usize = 256;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Stamps {
-    /// On REALTIME.
+    /// The kernel's timestamp, on REALTIME.
     pub kernel: Option<Nanos>,
-    /// On the card's clock.
+    /// The network card's timestamp, on the card's clock.
     pub hardware: Option<Nanos>,
 }
 
@@ -36,7 +37,8 @@ pub struct Socket {
 }
 
 impl Socket {
-    /// Sends nothing. The kernel drops what comes from any other address or port.
+    /// Opens a socket for `server`, and sends nothing. The kernel drops packets from any other
+    /// address or port.
     pub fn connect(server: SocketAddr) -> io::Result<Self> {
         let udp = match server {
             SocketAddr::V4(_) => UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0))?,
@@ -69,12 +71,12 @@ impl Socket {
         let _ = ppoll(&mut own, Some(TimeSpec::from_duration(limit)), None);
     }
 
-    /// The next packet that has arrived. An error is the network's word on an earlier request.
+    /// The next packet that has arrived. An error is about an earlier request, as from ICMP.
     pub fn receive(&self) -> io::Result<Option<(Vec<u8>, Stamps)>> {
         self.read(MsgFlags::empty())
     }
 
-    /// The next packet that has left, with its headers. There is one for each stamp.
+    /// The next transmit timestamp, with a copy of the packet that it belongs to.
     pub fn departure(&self) -> Option<(Vec<u8>, Stamps)> {
         self.read(MsgFlags::MSG_ERRQUEUE).ok()?
     }
@@ -101,7 +103,7 @@ impl Socket {
     }
 }
 
-/// A stamp that was not taken is zero.
+/// `None` for zero, which the kernel gives for a timestamp that was not taken.
 fn nanos(time: TimeSpec) -> Option<Nanos> {
     let ns = time.tv_sec().checked_mul(SECOND)? + time.tv_nsec();
     (ns != 0).then_some(Nanos(ns))

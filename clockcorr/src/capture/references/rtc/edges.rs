@@ -1,4 +1,7 @@
-//! Finds the moments at which an RTC turns to its next second, in few reads.
+//! Finds an RTC's *edges*, the moments at which it turns to its next second, in few reads.
+//!
+//! An edge lies between two reads that show different seconds. Once one edge is known the next can
+//! be predicted, so the reads come close together only around that time.
 
 use std::io;
 
@@ -9,15 +12,16 @@ use crate::{
 
 /// An RTC that shows no new second for this long is given up.
 const PATIENCE: Span = Span::from_secs(4);
-/// So is one whose first reads all take longer than this, as some through firmware do.
+/// An RTC is also given up if its first `TRIAL_READS` reads all take longer than this, as reads
+/// through firmware can.
 const SLOWEST_READ: Span = Span::from_millis(10);
 const TRIAL_READS: u32 = 4;
 /// The pause between two reads near an edge. A CMOS clock's update itself takes 244 us.
 const SHORTEST_PAUSE: Span = Span(100 * MICROSECOND);
-/// The same while it is unknown where the edge is.
+/// The pause between two reads until the first edge is found.
 const SEARCHING_PAUSE: Span = Span::MILLISECOND;
-/// How far from a second the first period may be and still be caught closely.
-const FIRST_PERIOD_DOUBT: Span = Span::from_millis(25);
+/// The uncertainty that is assumed for the length of the RTC's second, until it has been measured.
+const FIRST_PERIOD_UNCERTAINTY: Span = Span::from_millis(25);
 /// How much faster than last measured the RTC is allowed to run.
 const RATE_MARGIN: f64 = 1.05;
 
@@ -34,19 +38,20 @@ pub enum RtcError {
 
 /// One read, or the stretch from one read to the next in which the RTC turned to `seconds`.
 #[derive(Clone, Copy, Debug)]
-pub struct Reading {
+pub struct RtcRead {
     pub seconds: i64,
-    /// On RAW.
+    /// Its start and end on `MONOTONIC_RAW`. `counters` are the same on the counter.
     pub during: Interval<Nanos>,
     pub counters: [Ticks; 2],
 }
 
-impl Reading {
+impl RtcRead {
     fn counter(&self) -> Ticks {
         self.counters[0].midpoint(self.counters[1])
     }
 
-    /// An edge as a sample.
+    /// An edge as a sample: the counter at its middle, and the RTC's time then, give or take half
+    /// the edge's width.
     fn bracketed(&self, ns_per_tick: f64) -> Bracketed {
         let ticks = self.counters[1].ticks_since(self.counters[0]) / 2.0 + 1.0;
         let reach = Span::rounded((ticks * ns_per_tick * RATE_MARGIN).ceil());
@@ -64,12 +69,12 @@ pub struct Edges {
     ns_per_tick: f64,
     reads: u32,
     fastest_read: Span,
-    previous: Option<Reading>,
+    previous: Option<RtcRead>,
     /// When the RTC last showed a new second.
     progress: Nanos,
     /// The latest edge, and the one a second before it.
-    latest: Option<Reading>,
-    earlier: Option<Reading>,
+    latest: Option<RtcRead>,
+    earlier: Option<RtcRead>,
 }
 
 impl Edges {
@@ -85,15 +90,15 @@ impl Edges {
         }
     }
 
-    /// Whether this is the second of the last read, or the one after.
+    /// Whether `seconds` is what the last read showed, or one more.
     pub fn expects(&self, seconds: i64) -> bool {
         (self.previous).is_some_and(|old| matches!(seconds.checked_sub(old.seconds), Some(0 | 1)))
     }
 
-    /// The new samples, or why the RTC is of no use.
+    /// Takes the result of a read, and returns any new samples.
     pub fn push(
         &mut self,
-        reading: io::Result<Reading>,
+        reading: io::Result<RtcRead>,
         now: Nanos,
     ) -> Result<Vec<Bracketed>, RtcError> {
         let is_overdue = now.since(self.progress) > PATIENCE;
@@ -117,16 +122,16 @@ impl Edges {
         }
     }
 
-    fn turned(&mut self, old: Reading, new: Reading) -> Vec<Bracketed> {
-        let follows = |old: &Reading| {
+    fn turned(&mut self, old: RtcRead, new: RtcRead) -> Vec<Bracketed> {
+        let follows = |old: &RtcRead| {
             old.seconds.checked_add(1) == Some(new.seconds) && old.counters[0] < new.counters[1]
         };
-        // It was set, or the machine slept.
+        // The RTC was set, or the machine slept.
         if !follows(&old) {
             (self.earlier, self.latest) = (None, None);
             return Vec::new();
         }
-        let edge = Reading {
+        let edge = RtcRead {
             seconds: new.seconds,
             during: Interval {
                 min: old.during.min,
@@ -136,7 +141,7 @@ impl Edges {
         };
         let was_sampled = self.earlier.is_some();
         self.earlier = self.latest.replace(edge).filter(follows);
-        // The width of an edge in the RTC's time takes the RTC's rate, so it takes two edges.
+        // To state an edge's width in the RTC's time takes the RTC's rate, and so two edges.
         let Some(earlier) = self.earlier else {
             return Vec::new();
         };
@@ -153,19 +158,20 @@ impl Edges {
             .collect()
     }
 
-    /// How long to wait before the next read.
+    /// How long to wait before the next read: half the time until the next edge can come.
     pub fn pause(&self, now: Nanos) -> Span {
-        const READS_WHILE_IN_DOUBT: i64 = 32;
+        const READS_AROUND_EDGE: i64 = 32;
         let Some(latest) = self.latest.map(|edge| edge.during) else {
             return SEARCHING_PAUSE;
         };
-        let (period, period_doubt) = match self.earlier.map(|edge| edge.during) {
+        let (period, period_uncertainty) = match self.earlier.map(|edge| edge.during) {
             Some(earlier) => (latest.middle().since(earlier.middle()), earlier.width()),
-            None => (Span::SECOND, FIRST_PERIOD_DOUBT),
+            None => (Span::SECOND, FIRST_PERIOD_UNCERTAINTY),
         };
-        let doubt = latest.width() + period_doubt;
-        let closest = Span(doubt.0 / READS_WHILE_IN_DOUBT).clamp(SHORTEST_PAUSE, SEARCHING_PAUSE);
-        let distance = latest.middle().plus(period).since(now).abs() - doubt;
+        let uncertainty = latest.width() + period_uncertainty;
+        let closest =
+            Span(uncertainty.0 / READS_AROUND_EDGE).clamp(SHORTEST_PAUSE, SEARCHING_PAUSE);
+        let distance = latest.middle().plus(period).since(now).abs() - uncertainty;
         Span(distance.0 / 2).clamp(closest, Span::from_millis(500))
     }
 }
@@ -181,7 +187,7 @@ mod tests {
         let mut edges = Edges::new(now, 1.0);
         while now < Nanos(12_000_000_000) {
             let end = now.plus(Span(read_ns));
-            let reading = Reading {
+            let reading = RtcRead {
                 seconds: rtc(now.0 + read_ns / 3) / 1_000_000_000,
                 during: Interval { min: now, max: end },
                 counters: [now, end].map(|time| Ticks(time.0.cast_unsigned())),

@@ -1,11 +1,11 @@
-//! Pairs the real-time clock with the counter.
+//! Samples the real-time clock (RTC) against the CPU's counter.
 //!
 //! An RTC shows only whole seconds, so what is sampled is the edge at which it turns to the next.
 //! That lies between the start of the last read of the old second and the end of the first read of
 //! the new one. Reads come close together only where an edge is expected.
 //!
-//! The first read, and any at which the RTC has jumped, is recorded as it is. So its time is known
-//! to a second at once, and a jump is placed closely.
+//! The first read, and any read at which the RTC has jumped, is also recorded as it is. So the
+//! RTC's time is known to a second at once, and the time of a jump is known closely.
 //!
 //! The reads go through sysfs, because `/dev/rtc0` admits one program at a time.
 
@@ -13,7 +13,7 @@ mod edges;
 
 use std::{fs::File, io, os::unix::fs::FileExt, thread};
 
-use self::edges::{Edges, Reading};
+use self::edges::{Edges, RtcRead};
 use super::DeviceSampler;
 use crate::{
     base::{Clock, Interval, Nanos, Span},
@@ -27,15 +27,17 @@ use crate::{
 };
 
 const FOLDER: &str = "/sys/class/rtc";
-/// These drivers compute their time from the system's.
+/// These drivers compute their time from the system's, so they are no independent reference.
 const WITHOUT_A_CRYSTAL: [&str; 2] = ["meson-vrtc", "rtc-test"];
+
 pub struct Rtc {
     pub driver: String,
     since_epoch: File,
 }
 
 impl Rtc {
-    /// `hwclock` and systemd go by the third line of /etc/adjtime, and systemd takes UTC without it.
+    /// Whether the RTC keeps UTC and not local time, if that is known. `hwclock` and systemd go by
+    /// the third line of /etc/adjtime, and systemd assumes UTC if there is none.
     pub fn keeps_utc() -> Option<bool> {
         match read_text("/etc/adjtime").lines().nth(2).map(str::trim) {
             Some("LOCAL") => Some(false),
@@ -46,7 +48,7 @@ impl Rtc {
         }
     }
 
-    /// The first one that has a crystal. It is not read yet.
+    /// Opens the first RTC that has a crystal, without reading it.
     pub fn find() -> Option<Self> {
         names_in(FOLDER).iter().find_map(|device| {
             // The driver's name is followed by the device's address.
@@ -60,13 +62,13 @@ impl Rtc {
         })
     }
 
-    fn read(&self, clocks: SystemClocks) -> io::Result<Reading> {
+    fn read(&self, clocks: SystemClocks) -> io::Result<RtcRead> {
         let mut text = [0; 32];
         let (min, first) = (clocks.read(libc::CLOCK_MONOTONIC_RAW), counter::read());
         let length = self.since_epoch.read_at(&mut text, 0)?;
         let (last, max) = (counter::read(), clocks.read(libc::CLOCK_MONOTONIC_RAW));
         let seconds = String::from_utf8_lossy(&text[..length]).trim().parse();
-        Ok(Reading {
+        Ok(RtcRead {
             seconds: seconds.map_err(io::Error::other)?,
             during: Interval { min, max },
             counters: [first, last],
@@ -87,7 +89,7 @@ impl Rtc {
                 if !affinity::is_on(cpu) {
                     continue;
                 }
-                if let Ok(Reading { seconds, .. }) = reading
+                if let Ok(RtcRead { seconds, .. }) = reading
                     && !edges.expects(seconds)
                 {
                     let second = Nanos(0).plus(Span::SECOND * seconds);
