@@ -5,9 +5,9 @@
 //! holds both for one pair of clocks, and the [`Past`] of a boot holds that for a few pairs. The
 //! kernel's log is on [`Clock::Perf`]. docs/past.md gives the rules and what they assume.
 
+mod by_logs;
+mod history;
 mod inverse;
-mod ladder;
-mod recall;
 
 use std::{
     fmt,
@@ -16,8 +16,8 @@ use std::{
 };
 
 pub use self::{
-    ladder::{Ladder, Motion},
-    recall::{Leg, Recall},
+    by_logs::{Leg, Recall},
+    history::{Ladder, Motion},
 };
 use super::{Accuracy, Claim};
 use crate::base::{Clock, Error, Interval, Nanos, Span, units};
