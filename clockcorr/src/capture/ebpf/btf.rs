@@ -1,14 +1,31 @@
-//! Finds the kernel structure members that the eBPF programs read.
+//! Finds the offsets of the kernel structure members that the eBPF programs read, in the running
+//! kernel's type information (BTF).
 //!
 //! The BTF crates decode every type of the kernel, which takes a third of a second. A few offsets
 //! need only an index (`Documentation/bpf/btf.rst`).
 
-use std::sync::LazyLock;
+use std::{
+    io,
+    sync::{Arc, LazyLock},
+};
 
 use clockcorr_common::{
     Layout,
     hooks::{Abi, HookLayout},
 };
+
+const PATH: &str = "/sys/kernel/btf/vmlinux";
+
+/// Why the offset of a member is not known.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum BtfError {
+    #[error("{PATH}: {0}")]
+    Unreadable(Arc<io::Error>),
+    #[error("{PATH} is cut off")]
+    CutOff,
+    #[error("BTF has no {0}")]
+    NoMember(String),
+}
 
 /// `BTF_KIND_*`
 mod kind {
@@ -64,7 +81,7 @@ fn section(btf: &[u8], at: usize) -> Option<&[u8]> {
     body.get(offset..)?.get(..length)
 }
 
-/// The words that follow a type's record. `None` for a kind from a later kernel.
+/// How many words follow a type's record. `None` for a kind from a later kernel.
 fn trailing_words(kind: u32, members: usize) -> Option<usize> {
     Some(match kind {
         kind::PTR
@@ -99,7 +116,7 @@ struct Types<'a> {
 }
 
 impl<'a> Types<'a> {
-    /// It stops at a type of unknown size. The types before that will do.
+    /// Indexes the types up to the first of an unknown kind, whose size is unknown too.
     fn index(btf: &'a [u8]) -> Option<Self> {
         let mut types = section(btf, TYPES_SECTION_AT)?;
         Some(Self {
@@ -120,7 +137,7 @@ impl<'a> Types<'a> {
         members.find_map(|member| self.offset_through(member, path))
     }
 
-    /// The same if the path leads through `member`: it has the first name, or is anonymous.
+    /// As [`Self::offset`], if `member` has the first name of `path` or is anonymous.
     fn offset_through(&self, member: &[u8], path: &[&str]) -> Option<u32> {
         let (name, deeper) = path.split_first()?;
         let rest = if self.is_named(member, name) {
@@ -143,10 +160,9 @@ impl<'a> Types<'a> {
 }
 
 /// The file has megabytes, so it is read once for both programs.
-static LAYOUTS: LazyLock<Result<Layouts, String>> = LazyLock::new(|| {
-    const PATH: &str = "/sys/kernel/btf/vmlinux";
-    let bytes = std::fs::read(PATH).map_err(|error| format!("{PATH}: {error}"))?;
-    let types = Types::index(&bytes).ok_or(format!("{PATH} is cut off"))?;
+static LAYOUTS: LazyLock<Result<Layouts, BtfError>> = LazyLock::new(|| {
+    let bytes = std::fs::read(PATH).map_err(|error| BtfError::Unreadable(error.into()))?;
+    let types = Types::index(&bytes).ok_or(BtfError::CutOff)?;
     Ok(Layouts {
         probe: types.probe_layout(),
         hooks: types.hook_layout(),
@@ -155,20 +171,20 @@ static LAYOUTS: LazyLock<Result<Layouts, String>> = LazyLock::new(|| {
 
 #[derive(Clone)]
 struct Layouts {
-    probe: Result<Layout, String>,
-    hooks: Result<HookLayout, String>,
+    probe: Result<Layout, BtfError>,
+    hooks: Result<HookLayout, BtfError>,
 }
 
-pub fn probe_layout() -> Result<Layout, String> {
+pub fn probe_layout() -> Result<Layout, BtfError> {
     LAYOUTS.clone()?.probe
 }
 
-pub fn hook_layout() -> Result<HookLayout, String> {
+pub fn hook_layout() -> Result<HookLayout, BtfError> {
     LAYOUTS.clone()?.hooks
 }
 
 impl Types<'_> {
-    fn member(&self, structure: &str, path: &[&str]) -> Result<u32, String> {
+    fn member(&self, structure: &str, path: &[&str]) -> Result<u32, BtfError> {
         // Functions and enumerators share these names, so the kind matters.
         let mut named = self
             .records
@@ -176,10 +192,10 @@ impl Types<'_> {
             .filter(|(kind, record)| *kind == kind::STRUCT && self.is_named(record, structure));
         named
             .find_map(|(_, record)| self.offset(record, path))
-            .ok_or_else(|| format!("BTF has no {structure}.{}", path.join(".")))
+            .ok_or_else(|| BtfError::NoMember(format!("{structure}.{}", path.join("."))))
     }
 
-    fn probe_layout(&self) -> Result<Layout, String> {
+    fn probe_layout(&self) -> Result<Layout, BtfError> {
         Ok(Layout {
             array_ptrs: self.member("bpf_array", &["ptrs"])?,
             entry_event: self.member("bpf_event_entry", &["event"])?,
@@ -188,7 +204,7 @@ impl Types<'_> {
         })
     }
 
-    fn hook_layout(&self) -> Result<HookLayout, String> {
+    fn hook_layout(&self) -> Result<HookLayout, BtfError> {
         let task = |member| self.member("task_struct", &[member]);
         Ok(HookLayout {
             task_flags: task("flags")?,

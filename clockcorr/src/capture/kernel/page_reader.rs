@@ -1,4 +1,5 @@
-//! Safe access to a live userpage.
+//! Reads the *userpage* of a perf event: the `perf_event_mmap_page` in which the kernel publishes
+//! how it converts the CPU's counter to perf's clock.
 
 use std::{
     fs::File,
@@ -9,7 +10,7 @@ use std::{
 
 use super::files;
 use crate::{
-    base::{Error, Nanos, Ticks, Userpage},
+    base::{Error, Nanos, Ticks, Userpage, error::CaptureError},
     capture::sys::{
         counter,
         page::{self, Mapping},
@@ -35,28 +36,27 @@ use crate::{
 #[derive(Debug)]
 pub struct UserpageReader {
     mapping: Mapping,
-    /// The event, if the reader opened it and so may reset it.
+    /// The event, if the reader opened it itself and so may reset it.
     own: Option<File>,
 }
 
-fn refusal(error: &io::Error) -> Error {
-    let level = files::read_text("/proc/sys/kernel/perf_event_paranoid");
-    Error::Input(match error.kind() {
-        io::ErrorKind::PermissionDenied => {
-            format!("perf events are not allowed (paranoid {level}): use sudo")
-        }
-        _ => format!("cannot open a perf event: {error}"),
-    })
+fn open_error(cause: io::Error) -> CaptureError {
+    if cause.kind() == io::ErrorKind::PermissionDenied {
+        let paranoid = files::read_text("/proc/sys/kernel/perf_event_paranoid");
+        CaptureError::PerfNotAllowed { paranoid }
+    } else {
+        CaptureError::PerfEvent { cause }
+    }
 }
 
 impl UserpageReader {
-    /// Opens an event on the calling thread that counts nothing, for the sake of its page.
+    /// Opens a dummy event on the calling thread, only for the sake of its page.
     ///
     /// # Errors
     /// If the kernel allows this process no perf events.
     pub fn open() -> Result<Self, Error> {
-        let event = perf::open_dummy().map_err(|error| refusal(&error))?;
-        let mapping = Mapping::new(event.as_fd(), 1).map_err(|error| refusal(&error))?;
+        let event = perf::open_dummy().map_err(open_error)?;
+        let mapping = Mapping::new(event.as_fd(), 1).map_err(open_error)?;
         Ok(Self {
             mapping,
             own: Some(event),
@@ -69,9 +69,7 @@ impl UserpageReader {
     /// If the descriptor is not a perf event, or cannot be mapped.
     pub fn from_event(event: BorrowedFd) -> Result<Self, Error> {
         if !perf::is_event(event) {
-            return Err(Error::Input(
-                "the descriptor is not a perf event".to_owned(),
-            ));
+            return Err(CaptureError::NotPerfEvent.into());
         }
         Ok(Self {
             mapping: Mapping::new(event, 0)?,
@@ -83,7 +81,7 @@ impl UserpageReader {
     /// first: nothing else does after a recalibration.
     ///
     /// # Errors
-    /// If the page never holds still.
+    /// If the kernel is rewriting the page at every attempt.
     pub fn read(&self) -> Result<Userpage, Error> {
         if let Some(event) = &self.own {
             perf::reset(event)?;
@@ -94,10 +92,11 @@ impl UserpageReader {
     /// A copy of the page and a counter value read while it was current, with no system call.
     ///
     /// # Errors
-    /// If the page never holds still.
+    /// If the kernel is rewriting the page at every attempt.
     pub fn read_with_counter(&self) -> Result<(Userpage, Ticks), Error> {
-        let (page, _, counter) = page::snapshot(&self.mapping, counter::read)
-            .ok_or(Error::Input("the userpage stayed locked".to_owned()))?;
+        let Some((page, _, counter)) = page::snapshot(&self.mapping, counter::read) else {
+            return Err(CaptureError::UserpageLocked.into());
+        };
         Ok((page, counter))
     }
 
@@ -110,8 +109,8 @@ impl UserpageReader {
         (Some(new_head) != head).then_some(Nanos(time.cast_signed()))
     }
 
-    /// Lets the page age by `age`, then brackets a `read()` of the event between two
-    /// extrapolations.
+    /// Tests the page against the kernel. After spinning for `age`, it gets the event's times from
+    /// `read()`, and computes the same times from the page just before and just after.
     pub(crate) fn self_check(&self, age: Duration) -> Option<SelfCheck> {
         let event = self.own.as_ref()?;
         let until = Instant::now() + age;

@@ -1,4 +1,7 @@
-//! Finds the moments at which an RTC turns to its next second, in few reads.
+//! Finds an RTC's *edges*, the moments at which it turns to its next second, in few reads.
+//!
+//! An edge lies between two reads that show different seconds. Once one edge is known the next can
+//! be predicted, so the reads come close together only around that time.
 
 use std::io;
 
@@ -9,33 +12,46 @@ use crate::{
 
 /// An RTC that shows no new second for this long is given up.
 const PATIENCE: Span = Span::from_secs(4);
-/// So is one whose first reads all take longer than this, as some through firmware do.
+/// An RTC is also given up if its first `TRIAL_READS` reads all take longer than this, as reads
+/// through firmware can.
 const SLOWEST_READ: Span = Span::from_millis(10);
 const TRIAL_READS: u32 = 4;
 /// The pause between two reads near an edge. A CMOS clock's update itself takes 244 us.
 const SHORTEST_PAUSE: Span = Span(100 * MICROSECOND);
-/// The same while it is unknown where the edge is.
+/// The pause between two reads until the first edge is found.
 const SEARCHING_PAUSE: Span = Span::MILLISECOND;
-/// How far from a second the first period may be and still be caught closely.
-const FIRST_PERIOD_DOUBT: Span = Span::from_millis(25);
+/// The uncertainty that is assumed for the length of the RTC's second, until it has been measured.
+const FIRST_PERIOD_UNCERTAINTY: Span = Span::from_millis(25);
 /// How much faster than last measured the RTC is allowed to run.
 const RATE_MARGIN: f64 = 1.05;
 
+/// Why an RTC is given up. The recording stores the message.
+#[derive(Debug, thiserror::Error)]
+pub enum RtcError {
+    #[error("cannot be read: {0}")]
+    Unreadable(io::Error),
+    #[error("takes {} to read", units::ns(*.0))]
+    Slow(Span),
+    #[error("does not advance")]
+    Stuck,
+}
+
 /// One read, or the stretch from one read to the next in which the RTC turned to `seconds`.
 #[derive(Clone, Copy, Debug)]
-pub struct Reading {
+pub struct RtcRead {
     pub seconds: i64,
-    /// On RAW.
+    /// Its start and end on `MONOTONIC_RAW`. `counters` are the same on the counter.
     pub during: Interval<Nanos>,
     pub counters: [Ticks; 2],
 }
 
-impl Reading {
+impl RtcRead {
     fn counter(&self) -> Ticks {
         self.counters[0].midpoint(self.counters[1])
     }
 
-    /// An edge as a sample.
+    /// An edge as a sample: the counter at its middle, and the RTC's time then, give or take half
+    /// the edge's width.
     fn bracketed(&self, ns_per_tick: f64) -> Bracketed {
         let ticks = self.counters[1].ticks_since(self.counters[0]) / 2.0 + 1.0;
         let reach = Span::rounded((ticks * ns_per_tick * RATE_MARGIN).ceil());
@@ -53,12 +69,12 @@ pub struct Edges {
     ns_per_tick: f64,
     reads: u32,
     fastest_read: Span,
-    previous: Option<Reading>,
+    previous: Option<RtcRead>,
     /// When the RTC last showed a new second.
     progress: Nanos,
     /// The latest edge, and the one a second before it.
-    latest: Option<Reading>,
-    earlier: Option<Reading>,
+    latest: Option<RtcRead>,
+    earlier: Option<RtcRead>,
 }
 
 impl Edges {
@@ -74,32 +90,30 @@ impl Edges {
         }
     }
 
-    /// Whether this is the second of the last read, or the one after.
+    /// Whether `seconds` is what the last read showed, or one more.
     pub fn expects(&self, seconds: i64) -> bool {
         (self.previous).is_some_and(|old| matches!(seconds.checked_sub(old.seconds), Some(0 | 1)))
     }
 
-    /// The new samples, or why the RTC is of no use.
+    /// Takes the result of a read, and returns any new samples.
     pub fn push(
         &mut self,
-        reading: io::Result<Reading>,
+        reading: io::Result<RtcRead>,
         now: Nanos,
-    ) -> Result<Vec<Bracketed>, String> {
+    ) -> Result<Vec<Bracketed>, RtcError> {
         let is_overdue = now.since(self.progress) > PATIENCE;
         let reading = match reading {
             Ok(reading) => reading,
-            Err(error) if is_overdue => return Err(format!("cannot be read: {error}")),
+            Err(error) if is_overdue => return Err(RtcError::Unreadable(error)),
             Err(_) => return Ok(Vec::new()),
         };
         self.reads = self.reads.saturating_add(1);
         self.fastest_read = self.fastest_read.min(reading.during.width());
         if self.reads >= TRIAL_READS && self.fastest_read > SLOWEST_READ {
-            return Err(format!("takes {} to read", units::ns(self.fastest_read)));
+            return Err(RtcError::Slow(self.fastest_read));
         }
         match self.previous.replace(reading) {
-            Some(old) if old.seconds == reading.seconds && is_overdue => {
-                Err("does not advance".to_owned())
-            }
+            Some(old) if old.seconds == reading.seconds && is_overdue => Err(RtcError::Stuck),
             Some(old) if old.seconds == reading.seconds => Ok(Vec::new()),
             old => {
                 self.progress = now;
@@ -108,16 +122,16 @@ impl Edges {
         }
     }
 
-    fn turned(&mut self, old: Reading, new: Reading) -> Vec<Bracketed> {
-        let follows = |old: &Reading| {
+    fn turned(&mut self, old: RtcRead, new: RtcRead) -> Vec<Bracketed> {
+        let follows = |old: &RtcRead| {
             old.seconds.checked_add(1) == Some(new.seconds) && old.counters[0] < new.counters[1]
         };
-        // It was set, or the machine slept.
+        // The RTC was set, or the machine slept.
         if !follows(&old) {
             (self.earlier, self.latest) = (None, None);
             return Vec::new();
         }
-        let edge = Reading {
+        let edge = RtcRead {
             seconds: new.seconds,
             during: Interval {
                 min: old.during.min,
@@ -127,7 +141,7 @@ impl Edges {
         };
         let was_sampled = self.earlier.is_some();
         self.earlier = self.latest.replace(edge).filter(follows);
-        // The width of an edge in the RTC's time takes the RTC's rate, so it takes two edges.
+        // To state an edge's width in the RTC's time takes the RTC's rate, and so two edges.
         let Some(earlier) = self.earlier else {
             return Vec::new();
         };
@@ -144,19 +158,20 @@ impl Edges {
             .collect()
     }
 
-    /// How long to wait before the next read.
+    /// How long to wait before the next read: half the time until the next edge can come.
     pub fn pause(&self, now: Nanos) -> Span {
-        const READS_WHILE_IN_DOUBT: i64 = 32;
+        const READS_AROUND_EDGE: i64 = 32;
         let Some(latest) = self.latest.map(|edge| edge.during) else {
             return SEARCHING_PAUSE;
         };
-        let (period, period_doubt) = match self.earlier.map(|edge| edge.during) {
+        let (period, period_uncertainty) = match self.earlier.map(|edge| edge.during) {
             Some(earlier) => (latest.middle().since(earlier.middle()), earlier.width()),
-            None => (Span::SECOND, FIRST_PERIOD_DOUBT),
+            None => (Span::SECOND, FIRST_PERIOD_UNCERTAINTY),
         };
-        let doubt = latest.width() + period_doubt;
-        let closest = Span(doubt.0 / READS_WHILE_IN_DOUBT).clamp(SHORTEST_PAUSE, SEARCHING_PAUSE);
-        let distance = latest.middle().plus(period).since(now).abs() - doubt;
+        let uncertainty = latest.width() + period_uncertainty;
+        let closest =
+            Span(uncertainty.0 / READS_AROUND_EDGE).clamp(SHORTEST_PAUSE, SEARCHING_PAUSE);
+        let distance = latest.middle().plus(period).since(now).abs() - uncertainty;
         Span(distance.0 / 2).clamp(closest, Span::from_millis(500))
     }
 }
@@ -167,12 +182,12 @@ mod tests {
 
     /// Reads for 12 s an RTC whose time in nanoseconds is `rtc` of the system's. The counter counts
     /// the system's nanoseconds. Returns the samples and the number of reads.
-    fn sampled(read_ns: i64, rtc: impl Fn(i64) -> i64) -> Result<(Vec<Bracketed>, u32), String> {
+    fn sampled(read_ns: i64, rtc: impl Fn(i64) -> i64) -> Result<(Vec<Bracketed>, u32), RtcError> {
         let (mut now, mut samples) = (Nanos(0), Vec::new());
         let mut edges = Edges::new(now, 1.0);
         while now < Nanos(12_000_000_000) {
             let end = now.plus(Span(read_ns));
-            let reading = Reading {
+            let reading = RtcRead {
                 seconds: rtc(now.0 + read_ns / 3) / 1_000_000_000,
                 during: Interval { min: now, max: end },
                 counters: [now, end].map(|time| Ticks(time.0.cast_unsigned())),
@@ -212,14 +227,16 @@ mod tests {
 
     #[test]
     fn a_stuck_slow_or_unreadable_rtc_is_given_up() {
-        assert_eq!(sampled(30_000, |_| 5).unwrap_err(), "does not advance");
-        assert_eq!(
-            sampled(80_000_000, |ns| ns).unwrap_err(),
-            "takes 80 ms to read"
-        );
+        let stuck = sampled(30_000, |_| 5).unwrap_err();
+        assert_eq!(stuck.to_string(), "does not advance");
+        let slow = sampled(80_000_000, |ns| ns).unwrap_err();
+        assert_eq!(slow.to_string(), "takes 80 ms to read");
         let mut edges = Edges::new(Nanos(0), 1.0);
         let mut fail_at = |ns| edges.push(Err(io::Error::other("no")), Nanos(ns));
         assert!(fail_at(1_000_000_000).is_ok());
-        assert_eq!(fail_at(5_000_000_000).unwrap_err(), "cannot be read: no");
+        assert_eq!(
+            fail_at(5_000_000_000).unwrap_err().to_string(),
+            "cannot be read: no"
+        );
     }
 }
