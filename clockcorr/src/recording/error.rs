@@ -32,7 +32,7 @@ pub enum ReadError {
     /// The samples prove that a clock's rate varies by more than the options state.
     #[error(
         "the samples contradict the stated limit: near counter value {}, the rate of {clock} changes \
-         by at least {}; state a larger limit, or none",
+         by at least {}, or something jumps; state a larger limit, or none",
         counter.0,
         crate::base::units::rate(*change_ppb as f64)
     )]

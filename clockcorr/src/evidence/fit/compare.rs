@@ -4,7 +4,7 @@
 //! sets of results in opposite directions, and only an offset between the streams moves them alike. A
 //! few results can be alike by chance, so their offset must also exceed what the clock can bend.
 
-use super::rule::{self, Rate};
+use super::rule::Rate;
 use crate::{
     base::{
         limits::{FEWEST_ON_A_LINE, NEIGHBOURS, OFFSET_PER_SCATTER},
@@ -36,11 +36,15 @@ pub fn offsets(own: &[&Sample], reference: &[&Sample], wander: f64) -> Vec<Offse
     let parts = (own.len().min(reference.len()) / (2 * NEIGHBOURS)).clamp(1, MOST_PARTS);
     let of_part = |part: usize| {
         let (mut offsets, mut uncertainties, mut most_bend_ns) = (Vec::new(), Vec::new(), 0.0);
+        let mut chords = Vec::new();
         for (one, other, sign) in [(own, reference, 1.0), (reference, own, -1.0)] {
             let samples = &one[part * one.len() / parts..(part + 1) * one.len() / parts];
             for sample in samples.iter().step_by((samples.len() / NEIGHBOURS).max(1)) {
-                if let Some((offset, gap_ns)) = offset_from(sample, other) {
-                    most_bend_ns = rule::bend(wander, gap_ns).max(most_bend_ns);
+                if let Some((offset, [from, to])) = offset_from(sample, other) {
+                    // This is the rule at one point, which may lie outside the chord.
+                    let [x, h] = [sample, to].map(|own| own.middle_since(from));
+                    most_bend_ns = (wander * x * (h - x) / h).abs().max(most_bend_ns);
+                    chords.push([from.at, to.at]);
                     offsets.push(sign * offset.ns);
                     uncertainties.push(offset.uncertainty_ns);
                 }
@@ -48,7 +52,10 @@ pub fn offsets(own: &[&Sample], reference: &[&Sample], wander: f64) -> Vec<Offse
         }
         let [low, median, high] = [0.25, 0.5, 0.75].map(|share| quantile(&mut offsets, share));
         let by_scatter = OFFSET_PER_SCATTER * (high? - low?);
-        let by_chance = f64::from(offsets.len() <= NEIGHBOURS) * most_bend_ns;
+        // Samples that are held against one chord share its bend, so only the chords are independent.
+        chords.sort_unstable();
+        chords.dedup();
+        let by_chance = f64::from(chords.len() <= NEIGHBOURS) * most_bend_ns;
         let offset = Offset {
             ns: median?,
             uncertainty_ns: quantile(&mut uncertainties, 0.5)? + by_scatter + by_chance,
@@ -58,9 +65,8 @@ pub fn offsets(own: &[&Sample], reference: &[&Sample], wander: f64) -> Vec<Offse
     (0..parts).filter_map(of_part).collect()
 }
 
-/// By the two `others` on either side of the sample, or else by the first and the last. It comes with the
-/// time between those two, in nanoseconds.
-fn offset_from(sample: &Sample, others: &[&Sample]) -> Option<(Offset, f64)> {
+/// By the two `others` on either side of the sample, or else by the first and the last. It comes with those two.
+fn offset_from<'a>(sample: &Sample, others: &[&'a Sample]) -> Option<(Offset, [&'a Sample; 2])> {
     let later = others.partition_point(|other| other.at <= sample.at);
     let (from, to) = match (later.checked_sub(1), others.get(later)) {
         (Some(earlier), Some(to)) => (others[earlier], *to),
@@ -73,6 +79,5 @@ fn offset_from(sample: &Sample, others: &[&Sample]) -> Option<(Offset, f64)> {
         ns: sample.counter.ticks_since(from.counter) * rate - sample.middle_since(from),
         uncertainty_ns: own + (1.0 - along).abs() * first + along.abs() * last,
     };
-    let gap_ns = to.middle_since(from).abs();
-    (rate > 0.0 && offset.excess_ns().is_finite()).then_some((offset, gap_ns))
+    (rate > 0.0 && offset.excess_ns().is_finite()).then_some((offset, [from, to]))
 }

@@ -5,7 +5,7 @@
 
 use super::{header::Times, lanes::Lanes, order::steps, scatter};
 use crate::{
-    base::{Span, TimeUnit, stats::median, time::MICROSECOND},
+    base::{Span, TimeUnit, limits::NEIGHBOURS, stats::median, time::MICROSECOND},
     recording::observation::{Sample, Start},
 };
 
@@ -56,7 +56,11 @@ pub fn of_counter(rows: &[Sample], lanes: &Lanes, ns_per_tick: f64, times: Times
         let unpaced = [common, across_cpus()]
             .into_iter()
             .find(|&own| is_no_pace(own));
-        unpaced.map_or(1, |own| own & own.wrapping_neg())
+        match unpaced {
+            Some(whole) if are_few_and_irregular(rows) => whole,
+            Some(divisor) => divisor & divisor.wrapping_neg(),
+            None => 1,
+        }
     } else {
         1
     };
@@ -80,7 +84,10 @@ pub fn of_clock(rows: &[Sample], lanes: &Lanes, times: Times) -> Span {
                 .filter(|&ns| ns > 0)
                 .min()
                 .unwrap_or(1)
-        } else if has_empty || rows.iter().any(|row| width(row) != width(&rows[0])) {
+        } else if has_empty
+            || are_few_and_irregular(rows)
+            || rows.iter().any(|row| width(row) != width(&rows[0]))
+        {
             common
         } else if in_microseconds {
             MICROSECOND
@@ -121,6 +128,14 @@ fn common_time(rows: &[Sample]) -> i64 {
     let all = advances.chain(rows.iter().map(Sample::width));
     let common = divisor(all.map(|span| span.0.unsigned_abs().into()));
     i64::try_from(common).unwrap_or(1).max(1)
+}
+
+/// Whether the rows are too few for their scatter to rule a step out, and keep no pace that would explain
+/// a common divisor.
+fn are_few_and_irregular(rows: &[Sample]) -> bool {
+    let repeats_advance =
+        |[a, b, c]: &[Sample; 3]| b.counter.since(a.counter) == c.counter.since(b.counter);
+    (3..=NEIGHBOURS).contains(&rows.len()) && !rows.array_windows().any(repeats_advance)
 }
 
 fn is_common(count: usize, rows: &[Sample]) -> bool {

@@ -2,7 +2,7 @@
 
 use clockcorr::{Clock, Ticks};
 use clockcorr_tests::{
-    json::{assert_mentions, float, int, items},
+    json::{Report, assert_mentions, float, int, items},
     run::Scratch,
     sim::log::{Log, Stamps, Upset, Wander},
     yardstick,
@@ -367,21 +367,31 @@ fn a_few_rows_give_no_false_bound_and_no_false_alarm() {
         let rows = rows.split_whitespace().collect::<Vec<_>>().join("\n");
         scratch.write("t", format!("counter,before_ns,after_ns,cpu\n{rows}\n"));
     };
-    let convert = |value| format!("convert t --from counter --to mono --format json {value}");
+    let convert = |value: &str| format!("convert t --from counter --to mono --format json {value}");
 
     // The counter moves by 32, and the clock is 31 ns later at the end of a step than at its start.
     write("0,1000,1000,0 140608,141617,141618,1 280512,281533,281534,0");
-    let answer = serde_json::from_str::<serde_json::Value>(scratch.run(&convert(2784)).exits(0));
+    let answer = serde_json::from_str::<serde_json::Value>(scratch.run(&convert("2784")).exits(0));
     let answer = answer.unwrap();
     assert!((int(&answer["output"]) - 3815).abs() <= int(&answer["bound_ns"]));
+
+    // The counter moves by 1,000, and the value was read 563 ns after it had moved.
+    write(
+        "582000,153318,153436,0 995890000,995424418,995424539,3 2000564000,2000060970,2000061089,8
+         3018822000,3018281143,3018281257,15 4062626000,4062046286,4062050269,3",
+    );
+    let exact = "--max-wander 0.000001 2867602000";
+    let answer = serde_json::from_str::<serde_json::Value>(scratch.run(&convert(exact)).exits(0));
+    let answer = answer.unwrap();
+    assert!((int(&answer["output"]) - 2_867_066_256).abs() <= int(&answer["bound_ns"]));
 
     // The clock may have been set back within the microsecond of the fourth row.
     write(
         "0,917,1000,0 579,580174,580272,1 766,766847,766949,2 1093,1093295,1093384,3
          1795,533457,533566,0 3038,1776543,1776626,1",
     );
-    scratch.run(&convert(1092)).exits(0);
-    scratch.run(&convert(1093)).refuses(&["jumped"]);
+    scratch.run(&convert("1092")).exits(0);
+    scratch.run(&convert("1093")).refuses(&["jumped"]);
 
     // The four CPUs share a counter, and the clock keeps to the limit.
     write(
@@ -391,4 +401,25 @@ fn a_few_rows_give_no_false_bound_and_no_false_alarm() {
          1680863157,70054738561,70054738644,3 1920981386,80063131170,80063131282,0",
     );
     scratch.run("report t --max-wander 500").exits(0);
+}
+
+#[test]
+fn cpus_that_share_a_wandering_counter_and_are_read_in_a_few_bursts_are_in_step() {
+    for seed in 0..300 {
+        let walk = Wander::Walk {
+            ppb: 1000.0,
+            every: 10.0 * SECOND,
+        };
+        let bursts = Log {
+            seed,
+            cpus: 7,
+            turn: 2,
+            holes: (0..19)
+                .map(|burst| 401 * burst + 5..401 * (burst + 1))
+                .collect(),
+            ..log(3812.0, 7624, &[walk])
+        };
+        let report = Report::parse(bursts.take().model().report_json().as_bytes());
+        assert_ne!(report.check("cpu_sync")["status"], "fail", "{seed}");
+    }
 }
