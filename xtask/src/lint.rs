@@ -37,7 +37,12 @@ fn rust() -> Result<()> {
     toolchain::linters()?;
     cargo("fmt --all --check").run()?;
     cargo("clippy --locked --workspace --all-targets --all-features -- -Dwarnings").run()?;
-    for features in ["", "--features capture"] {
+    for features in [
+        "",
+        "--features capture",
+        "--features render",
+        "--features traces",
+    ] {
         cargo(&format!(
             "clippy --locked --package clockcorr --no-default-features {features} -- -Dwarnings"
         ))

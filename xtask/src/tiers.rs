@@ -132,19 +132,20 @@ fn is_usual(tier: Tier) -> bool {
 
 fn unit() -> Result<()> {
     cargo("test --locked --workspace").run()?;
-    let light = cargo(
-        "tree --locked --package clockcorr --no-default-features --edges normal --prefix none",
-    )
-    .read()?;
-    let is_heavy = |line: &str| {
-        ["aya", "clap", "tokio"]
-            .iter()
-            .any(|name| line.starts_with(name))
-    };
-    ensure!(
-        !light.lines().any(is_heavy),
-        "converting must need neither aya, clap nor tokio:\n{light}"
-    );
+    for (features, unwanted) in [
+        ("", &["aya", "clap", "tokio"][..]),
+        ("--features traces", &["clap", "tokio"]),
+    ] {
+        let crates = cargo(&format!(
+            "tree --locked --package clockcorr --no-default-features {features} --edges normal --prefix none"
+        ))
+        .read()?;
+        let is_unwanted = |line: &str| unwanted.iter().any(|name| line.starts_with(name));
+        ensure!(
+            !crates.lines().any(is_unwanted),
+            "with `--no-default-features {features}` the library must not need {unwanted:?}:\n{crates}"
+        );
+    }
     Ok(())
 }
 

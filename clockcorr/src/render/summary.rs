@@ -21,7 +21,7 @@ const NOT_IN_A_LOG: &str = "Not checked, since a log cannot show it: whether the
                             counter's rate, its glitches, and skew between CPUs. For those, run `sudo \
                             clockcorr record -d 10s` on that machine.";
 
-pub const TERMS: [(&str, &str); 11] = [
+pub const TERMS: [(&str, &str); 10] = [
     (
         "RTC",
         "The hardware clock, from which the wall clock is set at boot. In a guest it runs on the host.",
@@ -57,10 +57,6 @@ pub const TERMS: [(&str, &str); 11] = [
         "The page in which the kernel publishes its conversion of the counter to perf's clock.",
     ),
     ("vDSO", "The kernel's code and data behind clock_gettime."),
-    (
-        "circular",
-        "Every clock at hand is driven by the counter, so none can show its frequency to be wrong.",
-    ),
 ];
 
 fn status_of(report: &Report, id: CheckId) -> Status {

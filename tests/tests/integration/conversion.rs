@@ -358,6 +358,23 @@ fn the_examples_run() {
 }
 
 #[test]
+fn the_example_that_records_and_merges_puts_each_reply_after_its_request() {
+    let ran = Ran::of(&mut Scratch::default().program(own_program("example-timeline")));
+    let printed = ran.exits(0);
+    assert!(printed.starts_with("verdict: "), "{printed}");
+    let events = [
+        "request 1",
+        "reply 1",
+        "request 2",
+        "reply 2",
+        "request 3",
+        "reply 3",
+    ];
+    let places = events.map(|event| printed.find(event));
+    assert!(places[0].is_some() && places.is_sorted(), "{printed}");
+}
+
+#[test]
 fn a_counter_that_outran_a_suspend_costs_no_wall_time_from_before_it() {
     let machine = Machine::with(&[
         (1550, Fault::Suspend(300 * MILLISECOND)),

@@ -1,13 +1,13 @@
 //! Seeded mutations of every kind of input, through every parser, check and renderer. A panic or an
 //! overflow fails. `CLOCKCORR_FUZZ_ROUNDS` makes it run for longer.
 
-use std::panic;
+use std::{hint::black_box, io::sink, panic, path::Path};
 
 use clockcorr::{
-    Clock, Nanos, Ticks,
+    Clock, Merge, MergeFormat, Model, Nanos, ReportFormat, Retime, Ticks, TraceFile, TraceOptions,
     internals::{
         Action, Author, ClockCall, Interval, LogLine, Observation, Role, Span, Thinning,
-        TimeReading, exercise, exercise_trace,
+        TimeReading, exercise_commands, exercise_injection,
     },
 };
 use clockcorr_tests::{
@@ -31,15 +31,17 @@ fn fuzz(make: impl Fn(&mut ChaCha8Rng) -> Vec<u8> + panic::RefUnwindSafe) {
 }
 
 fn fuzz_with(
-    exercise: impl Fn(&[u8]) -> bool + panic::RefUnwindSafe,
+    exercise: impl Fn(&Path) -> bool + panic::RefUnwindSafe,
     make: impl Fn(&mut ChaCha8Rng) -> Vec<u8> + panic::RefUnwindSafe,
 ) {
     let rounds =
         std::env::var("CLOCKCORR_FUZZ_ROUNDS").map_or(1500, |rounds| rounds.parse().unwrap());
+    let scratch = Scratch::default();
+    let path = scratch.path("input");
     let outcomes: Vec<_> = (0..rounds)
         .map(|seed| {
-            panic::catch_unwind(|| exercise(&make(&mut ChaCha8Rng::seed_from_u64(seed))))
-                .map_err(|_| seed)
+            scratch.write("input", make(&mut ChaCha8Rng::seed_from_u64(seed)));
+            panic::catch_unwind(|| exercise(&path)).map_err(|_| seed)
         })
         .collect();
     let failed: Vec<_> = outcomes
@@ -55,6 +57,73 @@ fn fuzz_with(
             .count()
             > outcomes.len() / 20
     );
+}
+
+/// Does with an input whatever the commands would. Returns whether it was accepted.
+fn exercise(path: &Path) -> bool {
+    let Ok(model) = Model::load(path) else {
+        return exercise_injection(path);
+    };
+    let report = model.report();
+    let formats = [
+        ReportFormat::Text,
+        ReportFormat::Markdown,
+        ReportFormat::Json,
+        ReportFormat::Html,
+    ];
+    black_box(formats.map(|format| report.render(format)));
+
+    let counters = [exercise_commands(&model), vec![Ticks(0), Ticks(u64::MAX)]].concat();
+    let by_any_cpu = |clock| {
+        [None, Some(0), Some(1)]
+            .into_iter()
+            .find_map(|cpu| model.converter(clock, cpu).ok())
+    };
+    let converters: Vec<_> = model.clocks().into_iter().filter_map(by_any_cpu).collect();
+    for converter in &converters {
+        let times = counters
+            .iter()
+            .filter_map(|&counter| Some(converter.time(counter).ok()?.value));
+        for time in times.chain([Nanos(i64::MIN), Nanos(i64::MAX)]) {
+            let _ = black_box((
+                converter.counter(time),
+                converter.time_in(&converters[0], time),
+            ));
+        }
+    }
+    true
+}
+
+/// Does with a trace whatever `retime` and `merge` would. Returns whether it was merged.
+fn exercise_trace(path: &Path, recording: &Path) -> bool {
+    let mut options = TraceOptions::with_recording(recording);
+    let (inferred, named) = (TraceFile::new(path), TraceFile::new(path).on(Clock::Perf));
+    let mut attempts = [(&inferred, false), (&inferred, true), (&named, true)].into_iter();
+    let accepted = attempts.find_map(|(trace, force)| {
+        options.force = force;
+        let traces = [trace.clone()];
+        Some((
+            Merge::prepare(&traces, MergeFormat::Text, &options).ok()?,
+            traces,
+        ))
+    });
+    let Some((timeline, traces)) = accepted else {
+        return false;
+    };
+    for (to, dates) in [
+        (Clock::Counter, false),
+        (Clock::Realtime, false),
+        (Clock::Realtime, true),
+        (Clock::Perf, false),
+    ] {
+        let mut options = options.clone();
+        (options.to, options.dates, options.nanoseconds) = (Some(to), dates, to == Clock::Perf);
+        let _ = Retime::prepare(traces[0].clone(), &options).and_then(|copy| copy.write(sink()));
+    }
+    let merge = |format| Merge::prepare(&traces, format, &options)?.write(sink());
+    timeline.write(sink()).is_ok()
+        && merge(MergeFormat::Json).is_ok()
+        && merge(MergeFormat::Perfetto).is_ok()
 }
 
 fn extreme(random: &mut ChaCha8Rng, old: i64) -> i64 {
@@ -371,9 +440,11 @@ fn stamps(random: &mut ChaCha8Rng, machine: &Machine, clock: Clock) -> Vec<i128>
 #[test]
 fn text_traces() {
     let machine = traced_machine();
-    let model = panic::AssertUnwindSafe(machine.model());
+    let scratch = Scratch::default();
+    scratch.write("clocks.mcap", machine.recording());
+    let recording = scratch.path("clocks.mcap");
     fuzz_with(
-        |bytes| exercise_trace(bytes, &model),
+        |path| exercise_trace(path, &recording),
         |random| {
             let trace = TEXTS.choose(random).unwrap();
             let text = trace.text(&stamps(random, &machine, trace.clock));
@@ -394,9 +465,11 @@ fn text_traces() {
 #[test]
 fn binary_traces() {
     let machine = traced_machine();
-    let model = panic::AssertUnwindSafe(machine.model());
+    let scratch = Scratch::default();
+    scratch.write("clocks.mcap", machine.recording());
+    let recording = scratch.path("clocks.mcap");
     fuzz_with(
-        |bytes| exercise_trace(bytes, &model),
+        |path| exercise_trace(path, &recording),
         |random| {
             let [wall, boot, ticks] = [Clock::Realtime, Clock::Boottime, Clock::Counter]
                 .map(|clock| stamps(random, &machine, clock));

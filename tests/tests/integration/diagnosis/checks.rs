@@ -29,7 +29,7 @@ fn a_healthy_machine_passes_every_check_that_has_evidence() {
     assert!(items(&report["findings"]).is_empty() && items(&report["events"]).is_empty());
     assert_mentions(
         Machine::default().report().check("rate"),
-        &["unavailable", "circular"],
+        &["unavailable", "no clock to compare"],
     );
 }
 
@@ -333,7 +333,7 @@ fn a_wrong_arm64_frequency_saturates_ntp_and_shows_against_a_reference() {
     let alone = machine.report();
     alone.assert_only(&["ntp"], &[]);
     alone.finding("saturated");
-    assert_mentions(alone.check("rate"), &["unavailable", "circular"]);
+    assert_mentions(alone.check("rate"), &["unavailable", "no clock to compare"]);
     let with_reference = Machine {
         ptp_speed: Some(1.0),
         ..machine

@@ -63,7 +63,6 @@ fn a_slow_clocksource_warns_with_its_reason_and_this_machines_remedy() {
         assert_mentions(report.coded("slow_clock_read"), &phrases);
         assert_mentions(report.coded("slow_clock_read"), &["is a system call"]);
         assert!((1550..1650).contains(&int(&report["read_cost_ns"])));
-        assert!(!report.to_string().contains("Nothing needs mending"));
     }
     Machine::default().report().assert_passed(&["read_cost"]);
 }

@@ -163,7 +163,10 @@ fn the_timer_that_the_counter_was_calibrated_against_cannot_pass_it() {
         ..on_hpet
     };
     for report in [unstated, refined.report()] {
-        assert_mentions(report.check("rate"), &["unavailable", "circular", "hpet"]);
+        assert_mentions(
+            report.check("rate"),
+            &["unavailable", "cannot compare with hpet"],
+        );
     }
 }
 

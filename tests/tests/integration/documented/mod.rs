@@ -6,6 +6,7 @@
 
 mod commands;
 mod inputs;
+mod jobs;
 mod json_keys;
 mod library;
 mod live;

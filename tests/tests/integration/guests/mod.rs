@@ -221,7 +221,7 @@ fn a_step_hotplug_steering_and_a_clocksource_switch_are_each_named() {
     switch.assert_passed(&["userpage"]);
     assert_mentions(
         switch.check("rate"),
-        &["unavailable", "circular", "acpi_pm"],
+        &["unavailable", "cannot compare with acpi_pm"],
     );
     let stretches = items(&switch["clocksource_stretches"]).iter();
     let names: Vec<_> = stretches.map(|stretch| &stretch["clocksource"]).collect();
@@ -398,7 +398,7 @@ fn only_another_oscillator_shows_wrong_calibration_on_clocksource_tsc() {
     alone.assert_healthy();
     assert_mentions(
         alone.check("rate"),
-        &["unavailable", "circular", "--ptp /dev/ptp0"],
+        &["unavailable", "no clock to compare", "--ptp /dev/ptp0"],
     );
     for (name, reference) in [("default", "rtc"), ("with-ptp", "ptp0")] {
         let report = outputs.report(name);
