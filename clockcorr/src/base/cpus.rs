@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use super::escape::quoted;
+use super::{Error, ReadError, Result};
 
 /// The most CPUs a kernel can be built for (`NR_CPUS` with `MAXSMP`).
 pub const MAX_CPUS: u16 = 8192;
@@ -15,7 +15,8 @@ pub const MAX_CPUS: u16 = 8192;
 pub struct CpuList(pub BTreeSet<u16>);
 
 impl CpuList {
-    pub(crate) fn iter(&self) -> impl Iterator<Item = u16> + '_ {
+    /// The CPU numbers, in ascending order.
+    pub fn iter(&self) -> impl Iterator<Item = u16> + '_ {
         self.0.iter().copied()
     }
 
@@ -41,28 +42,23 @@ impl FromIterator<u16> for CpuList {
 }
 
 impl FromStr for CpuList {
-    type Err = String;
+    type Err = Error;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self> {
         let number = |part: &str| {
             let cpu = part
                 .trim()
                 .parse::<u16>()
                 .ok()
                 .filter(|&cpu| cpu < MAX_CPUS);
-            cpu.ok_or_else(|| {
-                format!(
-                    "{} is not a CPU number below {MAX_CPUS}; a list looks like 0-3,8",
-                    quoted(part)
-                )
-            })
+            cpu.ok_or_else(|| ReadError::NotACpu(part.to_owned()))
         };
         let mut cpus = BTreeSet::new();
         for range in text.trim().split_terminator(',') {
             let (first, last) = range.split_once('-').unwrap_or((range, range));
             let (first, last) = (number(first)?, number(last)?);
             if first > last {
-                return Err(format!("the range {first}-{last} runs backwards"));
+                return Err(ReadError::BackwardCpuRange(first, last).into());
             }
             cpus.extend(first..=last);
         }
@@ -82,9 +78,9 @@ impl fmt::Display for CpuList {
 }
 
 impl TryFrom<String> for CpuList {
-    type Error = String;
+    type Error = Error;
 
-    fn try_from(text: String) -> Result<Self, String> {
+    fn try_from(text: String) -> Result<Self> {
         text.parse()
     }
 }
@@ -110,7 +106,10 @@ mod tests {
             ("1,,2", "\"\""),
         ] {
             assert!(
-                list.parse::<CpuList>().unwrap_err().contains(part),
+                list.parse::<CpuList>()
+                    .unwrap_err()
+                    .to_string()
+                    .contains(part),
                 "{list}"
             );
         }
@@ -120,7 +119,7 @@ mod tests {
         #[test]
         fn sparse_lists_survive_printing(cpus in prop::collection::btree_set(0..40u16, 0..30)) {
             let list = CpuList(cpus);
-            prop_assert_eq!(list.to_string().parse(), Ok(list));
+            prop_assert_eq!(list.to_string().parse().ok(), Some(list));
         }
     }
 }

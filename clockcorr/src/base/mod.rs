@@ -3,6 +3,7 @@
 pub mod arithmetic;
 mod clock;
 pub mod cpus;
+pub mod decimal;
 pub mod error;
 pub mod escape;
 pub mod identity;

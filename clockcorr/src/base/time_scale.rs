@@ -13,7 +13,7 @@ pub struct TimeScale {
 }
 
 impl TimeScale {
-    pub fn nanoseconds(clock: Clock) -> Self {
+    pub(crate) fn nanoseconds(clock: Clock) -> Self {
         Self {
             clock,
             unit: TimeUnit::Nanoseconds,
@@ -21,7 +21,7 @@ impl TimeScale {
     }
 
     /// As a date has it.
-    pub const WALL_SECONDS: Self = Self {
+    pub(crate) const WALL_SECONDS: Self = Self {
         clock: Clock::Realtime,
         unit: TimeUnit::Seconds,
     };

@@ -12,14 +12,14 @@ pub enum TimeUnit {
 
 impl TimeUnit {
     /// From the finest.
-    pub const ALL: [Self; 4] = [
+    pub(crate) const ALL: [Self; 4] = [
         Self::Nanoseconds,
         Self::Microseconds,
         Self::Milliseconds,
         Self::Seconds,
     ];
 
-    pub fn ns(self) -> i64 {
+    pub(crate) fn ns(self) -> i64 {
         match self {
             Self::Nanoseconds => 1,
             Self::Microseconds => MICROSECOND,
@@ -28,7 +28,7 @@ impl TimeUnit {
         }
     }
 
-    pub fn symbol(self) -> &'static str {
+    pub(crate) fn symbol(self) -> &'static str {
         match self {
             Self::Nanoseconds => "ns",
             Self::Microseconds => "us",
@@ -37,7 +37,7 @@ impl TimeUnit {
         }
     }
 
-    pub fn plural(self) -> &'static str {
+    pub(crate) fn plural(self) -> &'static str {
         match self {
             Self::Nanoseconds => "nanoseconds",
             Self::Microseconds => "microseconds",

@@ -2,8 +2,12 @@
 
 use std::fmt;
 
-use super::{Clock, Nanos, Ticks, TimeUnit, time::SECOND};
-use crate::base::error::TimestampError;
+use super::{
+    Clock, Nanos, Result, Ticks, TimeUnit,
+    decimal::{self, DecimalParts, MAX_DECIMALS, power_of_ten},
+    error::TimestampError,
+    time::SECOND,
+};
 
 /// A value of a clock that is chosen at run time: ticks for the counter, nanoseconds for any other.
 #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
@@ -14,17 +18,17 @@ impl Timestamp {
     /// or for REALTIME an RFC 3339 date with its zone. No digit is guessed or dropped.
     ///
     /// ```
-    /// use clockcorr::{Clock, Timestamp, TimestampError};
+    /// use clockcorr::{Clock, Error, Timestamp, TimestampError};
     ///
     /// assert_eq!(Timestamp::parse("641.256845:", Clock::Perf)?, Timestamp(641_256_845_000));
     /// let rounded = Timestamp::parse("1.13543E+12", Clock::Counter);
-    /// assert!(matches!(rounded, Err(TimestampError::LostDigits(_))));
+    /// assert!(matches!(rounded, Err(Error::Timestamp(TimestampError::LostDigits(_)))));
     /// # Ok::<(), clockcorr::Error>(())
     /// ```
     ///
     /// # Errors
     /// If the text is not exactly one value of that clock.
-    pub fn parse(text: &str, clock: Clock) -> Result<Self, TimestampError> {
+    pub fn parse(text: &str, clock: Clock) -> Result<Self> {
         let reader = ValueReader { clock, unit: None };
         Ok(reader.read(text)?.value)
     }
@@ -78,9 +82,14 @@ impl ValueReader {
     /// [`Self::read`], with a short cut for the plain digits that fill a long stream.
     #[inline]
     pub fn read_bytes(self, text: &[u8]) -> Result<Typed, TimestampError> {
-        match plain_digits(text) {
-            Some(value) => Ok(self.whole(value.into())),
-            None => self.read(&String::from_utf8_lossy(text)),
+        if let Some(value) = decimal::short_integer(text) {
+            return Ok(self.whole(value.into()));
+        }
+        match str::from_utf8(text) {
+            Ok(text) => self.read(text),
+            Err(_) => Err(TimestampError::NotUtf8(
+                String::from_utf8_lossy(text).into_owned(),
+            )),
         }
     }
 
@@ -124,39 +133,9 @@ pub enum Written {
     Date(i128),
 }
 
-/// Up to 19 decimal digits, eight at a time: nearly every value in a long stream.
-#[inline]
-fn plain_digits(text: &[u8]) -> Option<u64> {
-    const ZEROS: u64 = 0x3030_3030_3030_3030;
-    const HIGH_HALVES: u64 = 0xf0f0_f0f0_f0f0_f0f0;
-    if !(1..=19).contains(&text.len()) {
-        return None;
-    }
-    let (eights, rest) = text.as_chunks();
-    let mut value = 0;
-    for eight in eights {
-        let bytes = u64::from_le_bytes(*eight);
-        // Adding six carries out of a low half that is above nine.
-        if bytes & HIGH_HALVES != ZEROS
-            || bytes.wrapping_add(0x0606_0606_0606_0606) & HIGH_HALVES != ZEROS
-        {
-            return None;
-        }
-        let digits = bytes - ZEROS;
-        let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
-        let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
-        value = value * 100_000_000 + (fours & 0xffff) * 10_000 + (fours >> 32);
-    }
-    rest.iter().try_fold(value, |value, byte| {
-        byte.is_ascii_digit()
-            .then(|| value * 10 + u64::from(byte - b'0'))
-    })
-}
-
 /// Decimal, hexadecimal, `seconds.fraction` or RFC 3339.
 pub fn parse(text: &str) -> Result<Written, TimestampError> {
     const YEAR_DIGITS: usize = 4;
-    const DECIMALS: usize = 9;
     // perf and ftrace put a colon after a timestamp.
     let bare = text.trim().trim_end_matches(':');
     if bare.as_bytes().get(YEAR_DIGITS) == Some(&b'-') {
@@ -169,30 +148,40 @@ pub fn parse(text: &str) -> Result<Written, TimestampError> {
         Some(digits) => (-1, digits),
         None => (1, bare.strip_prefix('+').unwrap_or(bare)),
     };
-    let number = |digits: &str, radix| {
-        if digits.is_empty() || !digits.chars().all(|digit| digit.is_digit(radix)) {
-            return Err(TimestampError::Malformed(text.to_owned()));
-        }
-        match u64::from_str_radix(digits, radix) {
-            Ok(value) => Ok(sign * i128::from(value)),
-            Err(_) => Err(TimestampError::TooLarge(text.to_owned())),
+    let malformed = || TimestampError::Malformed(text.to_owned());
+    let refusal = |digits: &str, radix| {
+        if !digits.is_empty() && digits.chars().all(|digit| digit.is_digit(radix)) {
+            TimestampError::TooLarge(text.to_owned())
+        } else {
+            malformed()
         }
     };
     if let Some(hex) = digits.strip_prefix("0x").or(digits.strip_prefix("0X")) {
-        return number(hex, 16).map(Written::Integer);
+        return match u64::from_str_radix(hex, 16) {
+            Ok(value) if !hex.starts_with('+') => Ok(Written::Integer(sign * i128::from(value))),
+            _ => Err(refusal(hex, 16)),
+        };
     }
-    let Some((seconds, fraction)) = digits.split_once('.') else {
-        return number(digits, 10).map(Written::Integer);
+    let parts = DecimalParts::split(digits, b".");
+    let whole = decimal::integer(parts.whole)
+        .filter(|&whole| whole <= u64::MAX.into())
+        .ok_or_else(|| refusal(parts.whole, 10));
+    let fraction = match (parts.fraction, parts.exponent) {
+        (None, None) => return Ok(Written::Integer(sign * whole?)),
+        (None, Some(_)) => return Err(malformed()),
+        (Some(_), Some(_)) => return Err(TimestampError::LostDigits(text.to_owned())),
+        (Some(fraction), None) => fraction.trim_end_matches('0'),
     };
-    if fraction.contains(['e', 'E']) {
-        return Err(TimestampError::LostDigits(text.to_owned()));
+    let seconds = whole?;
+    let (value, decimals, length) = decimal::leading_fraction(fraction.as_bytes());
+    if length < fraction.len() {
+        return Err(malformed());
     }
-    let nanoseconds = format!("{:0<DECIMALS$}", fraction.trim_end_matches('0'));
-    let value = number(seconds, 10)? * i128::from(SECOND) + number(&nanoseconds, 10)?;
-    if nanoseconds.len() > DECIMALS {
+    if length > MAX_DECIMALS as usize {
         return Err(TimestampError::TooFine(text.to_owned()));
     }
-    Ok(Written::Seconds(value))
+    let ns = i128::from(value) * power_of_ten(MAX_DECIMALS - decimals);
+    Ok(Written::Seconds(sign * (seconds * i128::from(SECOND) + ns)))
 }
 
 pub fn seconds(ns: i128) -> String {
@@ -265,13 +254,6 @@ mod tests {
             let ns = i128::from(ns);
             prop_assert_eq!(parse(&seconds(ns)), Ok(Seconds(ns)));
             prop_assert_eq!(parse(&date(ns).unwrap()), Ok(Date(ns)));
-        }
-
-        #[test]
-        fn the_fast_path_agrees_with_the_standard_library(
-            text in "[0-9]{0,19}|[0-9]{0,9}[ -*,-~][0-9]{0,9}",
-        ) {
-            prop_assert_eq!(plain_digits(text.as_bytes()), text.parse().ok());
         }
     }
 }

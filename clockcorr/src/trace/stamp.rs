@@ -2,26 +2,13 @@
 
 use jiff::fmt::temporal::DateTimePrinter;
 
-use crate::base::{TimeScale, TimeUnit};
+use crate::base::{
+    TimeScale, TimeUnit,
+    decimal::{self, DecimalParts, MAX_DECIMALS, power_of_ten},
+};
 
-/// More are finer than a nanosecond in any unit, and are dropped.
-const MAX_DECIMALS: i8 = 9;
 /// No more digits fit 64 bits.
 const MAX_WHOLE_DIGITS: i8 = 20;
-
-#[inline]
-fn power_of_ten(exponent: i8) -> i128 {
-    const POWERS: [i128; 39] = {
-        let mut powers = [1; 39];
-        let mut index = 1;
-        while index < powers.len() {
-            powers[index] = powers[index - 1] * 10;
-            index += 1;
-        }
-        powers
-    };
-    POWERS[usize::from(exponent.unsigned_abs())]
-}
 
 /// The decimals that give nanoseconds in a unit.
 #[inline]
@@ -56,29 +43,13 @@ impl Number {
         reason = "copying the result through memory takes longer than computing it"
     )]
     pub fn leading(text: &[u8]) -> Option<(Self, usize)> {
-        let mut whole = 0u64;
-        let mut length = 0;
-        while let Some(digit @ b'0'..=b'9') = text.get(length) {
-            whole = whole.checked_mul(10)?.checked_add((digit - b'0').into())?;
-            length += 1;
-        }
-        if length == 0 {
-            return None;
-        }
-        if !matches!(text[length..], [b'.', b'0'..=b'9', ..]) {
+        let (whole, length) = decimal::leading_integer(text)?;
+        let [b'.', b'0'..=b'9', ..] = text[length..] else {
             return Some((Self::whole(whole), length));
-        }
-        length += 1;
-        let (mut fraction, mut decimals) = (0u32, 0);
-        while let Some(digit @ b'0'..=b'9') = text.get(length) {
-            if decimals < MAX_DECIMALS {
-                fraction = fraction * 10 + u32::from(digit - b'0');
-                decimals += 1;
-            }
-            length += 1;
-        }
+        };
+        let (fraction, decimals, more) = decimal::leading_fraction(&text[length + 1..]);
         let digits = i128::from(whole) * power_of_ten(decimals) + i128::from(fraction);
-        Some((Self { digits, decimals }, length))
+        Some((Self { digits, decimals }, length + 1 + more))
     }
 
     /// All of `text`, which may also have a sign or an exponent, or be hexadecimal.
@@ -92,7 +63,7 @@ impl Number {
         let (number, length) = Self::leading(text)?;
         let number = match &text[length..] {
             [] => number,
-            [b'e' | b'E', exponent @ ..] => Self::scientific(&text[..length], exponent)?,
+            [b'e' | b'E', ..] => Self::scientific(str::from_utf8(text).ok()?)?,
             _ => return None,
         };
         Some(Self {
@@ -101,11 +72,13 @@ impl Number {
         })
     }
 
-    fn scientific(mantissa: &[u8], exponent: &[u8]) -> Option<Self> {
-        let exponent: i8 = str::from_utf8(exponent).ok()?.parse().ok()?;
-        let mantissa = str::from_utf8(mantissa).ok()?;
-        let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-        let digits: u64 = format!("{whole}{fraction}").parse().ok()?;
+    /// Reads a number with an exponent. Its digits, and its value, must fit in 64 bits.
+    fn scientific(text: &str) -> Option<Self> {
+        let parts = DecimalParts::split(text, b".");
+        let exponent: i8 = parts.exponent?.parse().ok()?;
+        let fraction = parts.fraction.unwrap_or_default();
+        let digits =
+            u64::try_from(decimal::append(decimal::integer(parts.whole)?, fraction)?).ok()?;
         let decimals = i8::try_from(fraction.len()).ok()?.checked_sub(exponent)?;
         if !(-MAX_WHOLE_DIGITS..=MAX_WHOLE_DIGITS + MAX_DECIMALS).contains(&decimals) {
             return None;

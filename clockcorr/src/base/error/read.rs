@@ -2,7 +2,7 @@
 
 use std::io;
 
-use crate::base::{Clock, Ticks, escape::quoted, units};
+use crate::base::{Clock, Nanos, Ticks, cpus::MAX_CPUS, escape::quoted, units};
 
 /// Why a recording or a pairs table gave no model.
 #[derive(Debug, thiserror::Error)]
@@ -92,9 +92,21 @@ pub enum ReadError {
     LineInSeconds {
         /// Counted from one.
         line: u64,
-        /// The value, in words.
-        cause: String,
+        /// The cell at fault.
+        cause: LineFault,
     },
+    /// One line of a table or of a log cannot be used.
+    #[error("line {line}: {cause}")]
+    #[non_exhaustive]
+    BadLine {
+        /// Counted from one.
+        line: u64,
+        /// What is wrong with the line.
+        cause: LineFault,
+    },
+    /// The input is UTF-16, and lacks the byte order mark by which that is decoded.
+    #[error("this text is UTF-16 without a byte order mark: save it as UTF-8")]
+    Utf16WithoutMark,
     /// The table has fewer than two rows.
     #[error("a line needs two rows, and the table has {rows}")]
     #[non_exhaustive]
@@ -147,6 +159,84 @@ pub enum ReadError {
     /// With its wraps added back, the counter passes 2^64.
     #[error("the unwrapped counter outgrows 64 bits")]
     CounterOverflow,
+    /// A bundle cannot be unpacked. The field is the zip reader's error.
+    #[error("this zip file is damaged, or cannot be read: {0}")]
+    DamagedZip(Box<dyn std::error::Error + Send + Sync>),
+    /// A zip file holds this many recordings, and a bundle holds one.
+    #[error("a bundle holds one .mcap recording, and this zip file has {0}")]
+    NotOneRecording(usize),
+    /// A bundle's recording unpacks to more than this many times the size of the bundle.
+    #[error("the recording in this zip file expands to more than {0} times the file's size")]
+    ZipExpansion(u64),
+    /// This part of a list of CPUs is no CPU number.
+    #[error("{} is not a CPU number below {MAX_CPUS}; a list looks like 0-3,8", quoted(.0))]
+    NotACpu(String),
+    /// A range in a list of CPUs ends before it begins.
+    #[error("the range {0}-{1} runs backwards")]
+    BackwardCpuRange(u16, u16),
+}
+
+/// What is wrong with one line of a pairs table or of a saved log.
+#[derive(Clone, Debug, Eq, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum LineFault {
+    #[error("{column} {} {cause}", quoted(text))]
+    Cell {
+        column: &'static str,
+        text: String,
+        cause: CellError,
+    },
+    #[error(
+        "{cells} cells under a header of {headings}; quote any value that contains the delimiter"
+    )]
+    ExtraCells { cells: usize, headings: usize },
+    #[error("cpu {0} is not below {MAX_CPUS}")]
+    CpuTooHigh(u16),
+    #[error("after_ns {after} is earlier than before_ns {before}")]
+    BackwardBracket { before: Nanos, after: Nanos },
+    #[error(
+        "{column} has lost digits: every value stops at the 15th, as in a spreadsheet; \
+         import the column as text"
+    )]
+    RoundedColumn { column: &'static str },
+    #[error("it is longer than {most_bytes} bytes")]
+    TooLong { most_bytes: usize },
+    #[error("it is no whole entry of a journal, as `journalctl -o json` prints one on each line")]
+    NotAJournalEntry,
+    #[error("this entry lacks __MONOTONIC_TIMESTAMP or __REALTIME_TIMESTAMP in microseconds")]
+    NoJournalTimes,
+}
+
+/// Why a cell of a table gives no number. Each message follows the cell's text.
+#[derive(Clone, Copy, Debug, Eq, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum CellError {
+    #[error("is missing")]
+    Missing,
+    #[error("has bytes that are not UTF-8: save the file as UTF-8")]
+    NotUtf8,
+    #[error("is UTF-16 without a byte order mark: save the file as UTF-8")]
+    Utf16,
+    #[error("is not a whole number (hexadecimal needs 0x)")]
+    NotANumber,
+    #[error("is not a 64-bit hexadecimal number")]
+    BadHexadecimal,
+    #[error("has lost digits to scientific notation: save the column as text")]
+    LostToExponent,
+    #[error("may have lost digits to floating point: write it as an integer")]
+    LostToFloat,
+    #[error("is too large")]
+    TooLarge,
+    #[error("is out of range")]
+    OutOfRange,
+    #[error("is no plain decimal fraction")]
+    NotPlainFraction,
+    #[error("is not a whole number")]
+    NotWhole,
+    #[error("looks like seconds; the column is in nanoseconds")]
+    LooksLikeSeconds,
+    #[error("may have a decimal mark or a thousands separator: remove it")]
+    UnclearMark,
 }
 
 fn found(first_line: &str, headings: &[String]) -> String {

@@ -12,6 +12,9 @@ pub enum TimestampError {
         quoted(.0)
     )]
     Malformed(String),
+    /// It has bytes that are not UTF-8, which the text shows as U+FFFD.
+    #[error("{} has bytes that are not UTF-8: save the file as UTF-8", quoted(.0))]
+    NotUtf8(String),
     /// It begins like a date, and is not a whole one with a time zone.
     #[error("{} is not a date with a time zone, such as 2027-01-31T12:00:00.5Z", quoted(.0))]
     IncompleteDate(String),

@@ -4,17 +4,15 @@ use std::io::{self, Read, Seek, Write};
 
 use zip::{CompressionMethod, ZipArchive, ZipWriter, write::SimpleFileOptions};
 
-use crate::base::Error;
+use crate::base::{ReadError, Result};
 
 const RECORDING: &str = "recording.mcap";
 /// A recording is compressed already. One that a zip file shrinks by more than this is no
 /// recording.
 const MAX_EXPANSION: u64 = 64;
 
-fn unreadable(error: impl std::fmt::Display) -> Error {
-    Error::Input(format!(
-        "this zip file is damaged, or cannot be read: {error}"
-    ))
+fn unreadable(error: impl std::error::Error + Send + Sync + 'static) -> ReadError {
+    ReadError::DamagedZip(Box::new(error))
 }
 
 /// `reports` are file names and their contents.
@@ -43,7 +41,7 @@ pub fn write(
 
 /// Copies the recording to `sink`. It may have been moved or renamed, as long as it is the only
 /// one.
-pub fn extract(source: impl Read + Seek, sink: &mut impl Write) -> Result<(), Error> {
+pub fn extract(source: impl Read + Seek, sink: &mut impl Write) -> Result<()> {
     let mut source = io::BufReader::new(source);
     let limit = source
         .seek(io::SeekFrom::End(0))?
@@ -62,10 +60,7 @@ pub fn extract(source: impl Read + Seek, sink: &mut impl Write) -> Result<(), Er
         })
         .collect();
     let [index] = indexes[..] else {
-        return Err(Error::Input(format!(
-            "a bundle holds one .mcap recording, and this zip file has {}",
-            indexes.len()
-        )));
+        return Err(ReadError::NotOneRecording(indexes.len()).into());
     };
     let copied = io::copy(
         &mut zip.by_index(index).map_err(unreadable)?.take(limit),
@@ -73,10 +68,7 @@ pub fn extract(source: impl Read + Seek, sink: &mut impl Write) -> Result<(), Er
     )
     .map_err(unreadable)?;
     if copied == limit {
-        return Err(Error::Input(format!(
-            "the recording in this zip file expands to more than {MAX_EXPANSION} times the file's \
-             size"
-        )));
+        return Err(ReadError::ZipExpansion(MAX_EXPANSION).into());
     }
     Ok(())
 }

@@ -220,16 +220,9 @@ impl Splitter {
     }
 }
 
-/// A cell as text. Of Latin-1, only the no-break space can be part of a number; no library reads
-/// that and UTF-8 alike.
+/// A cell as text. Bytes that are not UTF-8 become U+FFFD, which is part of no number.
 pub fn cell_text(cell: &[u8]) -> Cow<'_, str> {
-    const LATIN_1_NO_BREAK_SPACE: u8 = 0xa0;
-    match String::from_utf8_lossy(cell) {
-        Cow::Owned(text) if cell.contains(&LATIN_1_NO_BREAK_SPACE) => {
-            text.replace(char::REPLACEMENT_CHARACTER, "\u{a0}").into()
-        }
-        text => text,
-    }
+    String::from_utf8_lossy(cell)
 }
 
 #[cfg(test)]

@@ -4,6 +4,8 @@ use std::io::{self, Cursor, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
+use crate::base::error::ReadError;
+
 const READ_BYTES: usize = 1 << 16;
 
 #[derive(Debug)]
@@ -35,23 +37,40 @@ pub struct Lines<'a> {
     number: u64,
 }
 
-/// `encoding_rs_io` decodes by the byte order mark. UTF-16 without one, which it cannot know, shows
-/// itself by the zero half of each ASCII character, and is given the mark.
+/// Whether the bytes begin as two Latin characters do in UTF-16, where every other byte is zero.
+pub fn looks_like_utf16(bytes: &[u8]) -> bool {
+    match *bytes {
+        [first, 0, second, 0, ..] | [0, first, 0, second, ..] => [first, second]
+            .iter()
+            .all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace()),
+        _ => false,
+    }
+}
+
+/// Turns UTF-16 with a byte order mark into UTF-8, and passes on any other bytes as they are.
+/// UTF-16 without the mark is refused, with an error that holds [`ReadError::Utf16WithoutMark`].
 pub fn decoded<'a>(mut source: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
     let mut start = Vec::new();
     source.by_ref().take(2).read_to_end(&mut start)?;
-    let missing_mark: &[u8] = match start[..] {
-        [1..=255, 0] => b"\xff\xfe",
-        [0, 1..=255] => b"\xfe\xff",
-        // The decoder would wait for a third byte, while the writer may be waiting for an answer.
-        [_, b'\n'] => return Ok(Box::new(Cursor::new(start).chain(source))),
-        _ => b"",
-    };
-    let marked = missing_mark.chain(Cursor::new(start)).chain(source);
+    if start.contains(&0) {
+        source.by_ref().take(2).read_to_end(&mut start)?;
+    }
+    if looks_like_utf16(&start) {
+        return Err(io::Error::new(
+            io::ErrorKind::InvalidData,
+            ReadError::Utf16WithoutMark,
+        ));
+    }
+    let is_whole_line = matches!(start[..], [_, b'\n']);
+    let source = Cursor::new(start).chain(source);
+    // The decoder would wait for a third byte, while the writer may be waiting for an answer.
+    if is_whole_line {
+        return Ok(Box::new(source));
+    }
     Ok(Box::new(
         DecodeReaderBytesBuilder::new()
             .utf8_passthru(true)
-            .build(marked),
+            .build(source),
     ))
 }
 
@@ -157,6 +176,16 @@ mod tests {
             all.push((line.text.to_vec(), line.ending.to_vec()));
         }
         all
+    }
+
+    #[test]
+    fn utf16_is_read_by_its_mark_and_refused_without_one() {
+        assert_eq!(lines_of(&b"\xff\xfe1\x002\0"[..])[0].0, b"12");
+        assert_eq!(lines_of(&b"caf\xe9"[..])[0].0, b"caf\xe9");
+        for unmarked in [b"1\x002\0", b"\x001\x002"] {
+            let error = decoded(&unmarked[..]).err().unwrap();
+            assert!(error.to_string().contains("save it as UTF-8"));
+        }
     }
 
     proptest! {

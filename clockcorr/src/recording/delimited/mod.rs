@@ -7,7 +7,7 @@ pub mod number;
 
 pub use self::{
     cells::{Delimiter, Splitter, cell_text},
-    lines::{LineError, Lines, TextLine, decoded},
+    lines::{LineError, Lines, TextLine, decoded, looks_like_utf16},
 };
 
 pub const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();

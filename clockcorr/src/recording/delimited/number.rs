@@ -1,5 +1,10 @@
 //! Whole numbers as people and spreadsheets write them. Nothing is guessed and no digit invented.
 
+use crate::base::{
+    decimal::{self, DecimalParts},
+    error::CellError,
+};
+
 const GROUP_SEPARATORS: [char; 9] = [
     ',', '.', ' ', '_', '\'', '’', '\u{a0}', '\u{202f}', '\u{2009}',
 ];
@@ -15,17 +20,9 @@ pub enum Number {
     Ambiguous(i128, char),
 }
 
-fn digits(text: &str) -> Option<i128> {
-    // `parse` takes a sign too, and is far quicker for 64 bits.
-    text.bytes().next().filter(u8::is_ascii_digit)?;
-    (text.parse::<u64>().map(i128::from))
-        .or_else(|_| text.parse())
-        .ok()
-}
-
 /// An error completes the sentence "the value ...".
-pub fn parse(cell: &str) -> Result<Number, &'static str> {
-    if let Some(value) = digits(cell) {
+pub fn parse(cell: &str) -> Result<Number, CellError> {
+    if let Some(value) = decimal::integer(cell) {
         return Ok(Number::Whole(value));
     }
     let (sign, text) = signed(cell);
@@ -45,27 +42,23 @@ pub fn scaled(cell: &str, places: u32) -> Option<i128> {
     if text.contains(',') && matches!(unsigned(text), Ok(Number::Ambiguous(..))) {
         return None;
     }
-    let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
-    let exponent: i32 = exponent.parse::<i8>().ok()?.into();
-    let (whole, fraction) = mantissa.rsplit_once(['.', ',']).unwrap_or((mantissa, ""));
-    let whole = match unsigned(if mantissa.starts_with('.') {
-        "0"
-    } else {
-        whole
-    })
-    .ok()?
-    {
-        Number::Whole(value) if !whole.contains(['x', 'X', '.', ',']) => value,
-        Number::Grouped(value, separator) | Number::Ambiguous(value, separator)
-            if !mantissa[whole.len()..].starts_with(separator) =>
-        {
-            value
-        }
+    // Of two kinds of mark, the earlier groups digits and the later begins the fraction.
+    let mark = text
+        .bytes()
+        .rfind(|byte| b".,".contains(byte))
+        .unwrap_or(b'.');
+    let parts = DecimalParts::split(text, &[mark]);
+    let exponent: i32 = parts.exponent.unwrap_or("0").parse::<i8>().ok()?.into();
+    let fraction = parts.fraction.unwrap_or_default();
+    let whole = match unsigned(parts.whole) {
+        _ if text.starts_with('.') && mark == b'.' => 0,
+        Ok(Number::Whole(value)) if !parts.whole.contains(['x', 'X', '.', ',']) => value,
+        Ok(Number::Grouped(value, _) | Number::Ambiguous(value, _)) => value,
         _ => return None,
     };
     let decimals = u32::try_from(i32::try_from(fraction.len()).ok()? - exponent).ok();
     let divisor = 10i128.checked_pow(decimals.filter(|&decimals| decimals > 0)?)?;
-    let all = digits(&format!("{whole}{fraction}"))?.checked_mul(10i128.pow(places))?;
+    let all = decimal::append(whole, fraction)?.checked_mul(10i128.pow(places))?;
     Some(sign * (all.checked_add(divisor / 2)? / divisor))
 }
 
@@ -82,34 +75,30 @@ fn signed(cell: &str) -> (i128, &str) {
     }
 }
 
-fn unsigned(text: &str) -> Result<Number, &'static str> {
-    const NOT_A_NUMBER: &str = "is not a whole number (hexadecimal needs 0x)";
+fn unsigned(text: &str) -> Result<Number, CellError> {
     if text.is_empty() {
-        return Err("is missing");
+        return Err(CellError::Missing);
     }
     if let Some(hex) = text.strip_prefix("0x").or(text.strip_prefix("0X")) {
         let value = u64::from_str_radix(&hex.replace(['_', '`'], ""), 16);
         return value
             .map(|value| Number::Whole(value.into()))
-            .map_err(|_| "is not a 64-bit hexadecimal number");
+            .map_err(|_| CellError::BadHexadecimal);
     }
-    if let Some((mantissa, exponent)) = text.split_once(['e', 'E']) {
-        let (whole, fraction) = mantissa.split_once(['.', ',']).unwrap_or((mantissa, ""));
-        let exponent: usize = exponent
-            .parse()
-            .ok()
-            .filter(|_| digits(whole).is_some())
-            .ok_or(NOT_A_NUMBER)?;
+    let parts = DecimalParts::split(text, b".,");
+    if let Some(exponent) = parts.exponent {
+        let exponent: usize = exponent.parse().map_err(|_| CellError::NotANumber)?;
+        let whole = decimal::integer(parts.whole).ok_or(CellError::NotANumber)?;
+        let fraction = parts.fraction.unwrap_or_default();
         let (more, rest) = fraction
             .split_at_checked(exponent)
-            .ok_or("has lost digits to scientific notation: save the column as text")?;
-        let whole = digits(&format!("{whole}{more}")).ok_or(NOT_A_NUMBER)?;
+            .ok_or(CellError::LostToExponent)?;
+        let whole = decimal::append(whole, more).ok_or(CellError::NotANumber)?;
         // Only a float is written this way, and a float has 53 bits.
-        return if whole > 1 << 53 {
-            Err("may have lost digits to floating point: write it as an integer")
-        } else {
-            with_fraction(whole, rest).ok_or(NOT_A_NUMBER)
-        };
+        if whole > 1 << 53 {
+            return Err(CellError::LostToFloat);
+        }
+        return with_fraction(whole, rest).ok_or(CellError::NotANumber);
     }
     let Some(separator) = text
         .chars()
@@ -117,11 +106,11 @@ fn unsigned(text: &str) -> Result<Number, &'static str> {
     else {
         let is_numeric = text.bytes().all(|byte| byte.is_ascii_digit());
         let cause = if is_numeric {
-            "is too large"
+            CellError::TooLarge
         } else {
-            NOT_A_NUMBER
+            CellError::NotANumber
         };
-        return digits(text).map(Number::Whole).ok_or(cause);
+        return decimal::integer(text).map(Number::Whole).ok_or(cause);
     };
     let decimal_marks: Vec<char> = ['.', ',']
         .into_iter()
@@ -134,18 +123,23 @@ fn unsigned(text: &str) -> Result<Number, &'static str> {
         && groups[1..].iter().all(|group| matches!(group.len(), 2 | 3))
         && groups.last().is_some_and(|group| group.len() == 3);
     let may_be_mark = groups.len() == 2 && fraction.is_empty() && matches!(separator, '.' | ',');
-    let number = match (is_grouped || separator == '_', may_be_mark) {
-        (true, true) => digits(&groups.concat()).map(|value| Number::Ambiguous(value, separator)),
-        (true, false) => {
-            digits(&groups.concat()).and_then(|value| match with_fraction(value, fraction)? {
-                Number::Whole(value) => Some(Number::Grouped(value, separator)),
-                rounded => Some(rounded),
-            })
-        }
-        (false, true) => digits(groups[0]).and_then(|whole| with_fraction(whole, groups[1])),
-        (false, false) => None,
-    };
-    number.ok_or(NOT_A_NUMBER)
+    let number =
+        match (is_grouped || separator == '_', may_be_mark) {
+            (true, true) => {
+                decimal::integer(&groups.concat()).map(|value| Number::Ambiguous(value, separator))
+            }
+            (true, false) => decimal::integer(&groups.concat()).and_then(|value| {
+                match with_fraction(value, fraction)? {
+                    Number::Whole(value) => Some(Number::Grouped(value, separator)),
+                    rounded => Some(rounded),
+                }
+            }),
+            (false, true) => {
+                decimal::integer(groups[0]).and_then(|whole| with_fraction(whole, groups[1]))
+            }
+            (false, false) => None,
+        };
+    number.ok_or(CellError::NotANumber)
 }
 
 fn with_fraction(whole: i128, fraction: &str) -> Option<Number> {
@@ -214,7 +208,10 @@ mod tests {
             ("1,2,3", "whole"),
             ("", "missing"),
         ] {
-            assert!(parse(text).unwrap_err().contains(cause), "{text}");
+            assert!(
+                parse(text).unwrap_err().to_string().contains(cause),
+                "{text}"
+            );
         }
     }
 }

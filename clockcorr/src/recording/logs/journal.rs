@@ -3,15 +3,15 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::Told;
+use super::{Told, microseconds};
 use crate::{
-    base::{Nanos, time::MICROSECOND},
+    base::{Nanos, error::LineFault},
     recording::delimited,
 };
 
 /// A field that an entry has twice is an array, and one that is no text is an array of bytes.
 #[derive(Deserialize)]
-struct Entry<'a> {
+struct JournalFields<'a> {
     #[serde(borrow, rename = "__MONOTONIC_TIMESTAMP")]
     monotonic: Option<&'a RawValue>,
     #[serde(borrow, rename = "__REALTIME_TIMESTAMP")]
@@ -39,22 +39,20 @@ fn word(field: Option<&RawValue>) -> Option<&str> {
 }
 
 fn time(field: Option<&RawValue>) -> Option<Nanos> {
-    let microseconds = i64::try_from(word(field)?.parse::<u64>().ok()?).ok()?;
-    microseconds.checked_mul(MICROSECOND).map(Nanos)
+    microseconds(word(field)?)
 }
 
 /// Fails with what is wrong with the line.
-pub fn tell(line: &str, sink: &mut impl FnMut(Told)) -> Result<(), String> {
+pub fn read_entry(line: &str, sink: &mut impl FnMut(Told)) -> Result<(), LineFault> {
     // Such as "-- No entries --", or the end of a block in a bug report.
     if line.starts_with("-- ") || delimited::comment(line.as_bytes()).is_some() {
         return Ok(());
     }
     // `-o json-seq` puts a record separator first.
-    let entry: Entry = serde_json::from_str(line.trim_start_matches('\x1e')).map_err(
-        |_| "it is no whole entry of a journal, as `journalctl -o json` prints one on each line",
-    )?;
-    let (monotonic, realtime) = (time(entry.monotonic).zip(time(entry.realtime)))
-        .ok_or("this entry lacks __MONOTONIC_TIMESTAMP or __REALTIME_TIMESTAMP in microseconds")?;
+    let entry: JournalFields = serde_json::from_str(line.trim_start_matches('\x1e'))
+        .map_err(|_| LineFault::NotAJournalEntry)?;
+    let (monotonic, realtime) =
+        (time(entry.monotonic).zip(time(entry.realtime))).ok_or(LineFault::NoJournalTimes)?;
     sink(Told::Boot(Some(word(entry.boot).unwrap_or_default())));
     let logged =
         time(entry.logged).filter(|_| word(entry.transport).is_none_or(|own| own == "kernel"));

@@ -1,8 +1,8 @@
 //! The lines of the kernel's log, in the forms in which people save them.
 
-use super::Told;
+use super::{Told, microseconds};
 use crate::{
-    base::{Nanos, Span, time::MICROSECOND},
+    base::{Nanos, Span},
     recording::observation::LogLine,
 };
 
@@ -51,11 +51,6 @@ pub struct Line<'a> {
     pub text: &'a str,
     /// It is from a log that names the sender of each line.
     has_sender: bool,
-}
-
-fn microseconds(digits: &str) -> Option<Nanos> {
-    let count = i64::try_from(digits.parse::<u64>().ok()?).ok()?;
-    count.checked_mul(MICROSECOND).map(Nanos)
 }
 
 /// `[    5.123456]`, with the text before and after it. `dmesg -d` adds a second time in the brackets.

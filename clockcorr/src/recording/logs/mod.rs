@@ -9,7 +9,11 @@ use super::{
     delimited::{self, LineError, Lines},
     pairs,
 };
-use crate::base::{Nanos, error::ReadError};
+use crate::base::{
+    Nanos,
+    error::{LineFault, ReadError},
+    time::MICROSECOND,
+};
 
 /// An entry of the journal can hold a core dump, but `journalctl` prints that only with `--all`.
 const MAX_LINE_BYTES: usize = 16 << 20;
@@ -32,6 +36,12 @@ pub enum Told<'a> {
         /// The entry's own time, if it is a line of the kernel's log.
         logged: Option<Nanos>,
     },
+}
+
+/// Reads a whole number of microseconds.
+fn microseconds(digits: &str) -> Option<Nanos> {
+    let count = i64::try_from(digits.parse::<u64>().ok()?).ok()?;
+    count.checked_mul(MICROSECOND).map(Nanos)
 }
 
 /// Whether the start of a text is that of a log. A table may follow a board's boot messages.
@@ -63,8 +73,10 @@ pub fn read(source: impl Read, mut sink: impl FnMut(Told)) -> Result<(), ReadErr
             Ok(None) => return Ok(()),
             Err(LineError::Io(error)) => return Err(error.into()),
             Err(LineError::TooLong { line }) => {
-                let cause = format!("it is longer than {MAX_LINE_BYTES} bytes");
-                return Err(ReadError::Line { line, cause });
+                let cause = LineFault::TooLong {
+                    most_bytes: MAX_LINE_BYTES,
+                };
+                return Err(ReadError::BadLine { line, cause });
             }
         };
         let text = String::from_utf8_lossy(delimited::trimmed(line.text));
@@ -74,11 +86,11 @@ pub fn read(source: impl Read, mut sink: impl FnMut(Told)) -> Result<(), ReadErr
         is_journal = is_journal || journal::is_json(&text);
         if !is_journal {
             kernel.push(&text, &mut sink);
-        } else if let Err(cause) = journal::tell(&text, &mut sink)
+        } else if let Err(cause) = journal::read_entry(&text, &mut sink)
             // A copy that was cut off is true as far as it goes.
             && (!line.ending.is_empty() || line.number == 1)
         {
-            return Err(ReadError::Line {
+            return Err(ReadError::BadLine {
                 line: line.number,
                 cause,
             });

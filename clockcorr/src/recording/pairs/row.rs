@@ -4,7 +4,11 @@ use std::collections::BTreeSet;
 
 use super::header::{Field, Header, Times};
 use crate::{
-    base::{Nanos, Ticks, TimeUnit, cpus::MAX_CPUS, error::ReadError, escape::quoted},
+    base::{
+        Nanos, Ticks, TimeUnit,
+        cpus::MAX_CPUS,
+        error::{CellError, LineFault, ReadError},
+    },
     recording::{
         delimited::{
             self, Delimiter, Splitter, cell_text,
@@ -27,7 +31,7 @@ const MOST_DECIMALS: usize = 3;
 struct UnclearValue {
     separator: char,
     line: u64,
-    complaint: String,
+    fault: LineFault,
 }
 
 /// A column's values that are too long for a spreadsheet.
@@ -65,8 +69,6 @@ impl LongValues {
 pub struct RowReader {
     /// Of the times, if it was stated.
     unit: Option<TimeUnit>,
-    /// The last line on which a time seemed to be in seconds.
-    seconds_line: Option<u64>,
     /// The characters seen to group digits beyond doubt.
     grouping: BTreeSet<char>,
     /// The first for each separator.
@@ -82,16 +84,21 @@ impl RowReader {
         }
     }
 
-    /// The error says what is wrong with the row.
-    pub fn read(&mut self, header: &Header, cells: &Splitter, line: u64) -> Result<Sample, String> {
-        let is_value =
-            |cell: &[u8]| !cell_text(cell).trim().is_empty() && delimited::comment(cell).is_none();
+    pub fn read(
+        &mut self,
+        header: &Header,
+        cells: &Splitter,
+        line: u64,
+    ) -> Result<Sample, LineFault> {
+        let is_blank = |own: char| own.is_whitespace() || own == char::REPLACEMENT_CHARACTER;
+        let is_value = |cell: &[u8]| {
+            !cell_text(cell).chars().all(is_blank) && delimited::comment(cell).is_none()
+        };
         if header.delimiter != Delimiter::Blanks && cells.cells().skip(header.width).any(is_value) {
-            return Err(format!(
-                "{} cells under a header of {}; quote any value that contains the delimiter",
-                cells.count(),
-                header.width
-            ));
+            return Err(LineFault::ExtraCells {
+                cells: cells.count(),
+                headings: header.width,
+            });
         }
         let cell = |field| {
             header
@@ -112,12 +119,10 @@ impl RowReader {
             None => 0,
         };
         if cpu >= MAX_CPUS {
-            return Err(format!("cpu {cpu} is not below {MAX_CPUS}"));
+            return Err(LineFault::CpuTooHigh(cpu));
         }
         if after < before {
-            return Err(format!(
-                "after_ns {after} is earlier than before_ns {before}"
-            ));
+            return Err(LineFault::BackwardBracket { before, after });
         }
         Ok(Sample {
             cpu,
@@ -133,10 +138,20 @@ impl RowReader {
         field: Field,
         cell: &[u8],
         line: u64,
-    ) -> Result<T, String> {
-        let text = cell_text(cell);
-        let text = text.trim();
-        let complaint = |cause: &str| format!("{} {} {cause}", field.name(), quoted(text));
+    ) -> Result<T, LineFault> {
+        let fault_in = |text: &str, cause| LineFault::Cell {
+            column: field.name(),
+            text: text.trim().to_owned(),
+            cause,
+        };
+        let Ok(written) = str::from_utf8(cell) else {
+            return Err(fault_in(&cell_text(cell), CellError::NotUtf8));
+        };
+        if delimited::looks_like_utf16(cell) {
+            return Err(fault_in(written, CellError::Utf16));
+        }
+        let fault = |cause| fault_in(written, cause);
+        let text = written.trim();
         let decimals = || text.rsplit(['.', ',']).next().map_or(0, str::len);
         let is_time = !matches!(field, Field::Counter | Field::Cpu);
         let unit = self.unit.filter(|_| is_time);
@@ -148,20 +163,17 @@ impl RowReader {
             .then(|| number::scaled(text, scale.ilog10()))
             .flatten()
         {
-            return T::try_from(ns).map_err(|_| complaint("is out of range"));
+            return T::try_from(ns).map_err(|_| fault(CellError::OutOfRange));
         }
-        let value = match number::parse(text).map_err(complaint)? {
+        let value = match number::parse(text).map_err(fault)? {
             Number::Fraction(_) if scale > 1 => {
-                return Err(complaint("is no plain decimal fraction"));
+                return Err(fault(CellError::NotPlainFraction));
             }
             Number::Fraction(_) if !is_time => {
-                return Err(complaint("is not a whole number"));
+                return Err(fault(CellError::NotWhole));
             }
             Number::Fraction(_) if decimals() > MOST_DECIMALS && self.unit.is_none() => {
-                self.seconds_line = Some(line);
-                return Err(complaint(
-                    "looks like seconds; the column is in nanoseconds",
-                ));
+                return Err(fault(CellError::LooksLikeSeconds));
             }
             Number::Whole(value) | Number::Fraction(value) => value,
             Number::Grouped(value, separator) => {
@@ -174,27 +186,29 @@ impl RowReader {
                     .iter()
                     .all(|known| known.separator != separator)
                 {
-                    let complaint =
-                        complaint("may have a decimal mark or a thousands separator: remove it");
+                    let fault = fault(CellError::UnclearMark);
                     self.unclear.push(UnclearValue {
                         separator,
                         line,
-                        complaint,
+                        fault,
                     });
                 }
                 value
             }
         };
         self.long[field as usize].add(value, line);
-        T::try_from(value.saturating_mul(scale.into())).map_err(|_| complaint("is out of range"))
+        T::try_from(value.saturating_mul(scale.into())).map_err(|_| fault(CellError::OutOfRange))
     }
 
-    /// The error for what [`Self::read`] said of a line.
-    pub fn error(&self, line: u64, cause: String) -> ReadError {
-        if self.seconds_line == Some(line) {
-            ReadError::LineInSeconds { line, cause }
-        } else {
-            ReadError::Line { line, cause }
+    /// The error for a fault that [`Self::read`] found in a line.
+    #[expect(clippy::unused_self, reason = "it is called beside `read`")]
+    pub fn error(&self, line: u64, cause: LineFault) -> ReadError {
+        match cause {
+            LineFault::Cell {
+                cause: CellError::LooksLikeSeconds,
+                ..
+            } => ReadError::LineInSeconds { line, cause },
+            _ => ReadError::BadLine { line, cause },
         }
     }
 
@@ -202,20 +216,18 @@ impl RowReader {
     pub fn finish(self) -> Result<(), ReadError> {
         for value in self.unclear {
             if !self.grouping.contains(&value.separator) {
-                return Err(ReadError::Line {
+                return Err(ReadError::BadLine {
                     line: value.line,
-                    cause: value.complaint,
+                    cause: value.fault,
                 });
             }
         }
         for (field, long) in Field::ALL.into_iter().zip(self.long) {
             if long.were_rounded() {
-                let cause = format!(
-                    "{} has lost digits: every value stops at the 15th, as in a spreadsheet; \
-                     import the column as text",
-                    field.name()
-                );
-                return Err(ReadError::Line {
+                let cause = LineFault::RoundedColumn {
+                    column: field.name(),
+                };
+                return Err(ReadError::BadLine {
                     line: long.first_line,
                     cause,
                 });
