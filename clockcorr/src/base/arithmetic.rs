@@ -1,4 +1,5 @@
-//! Rounding that saturates, and the sums that every counter needs.
+//! Small arithmetic helpers: quick rounding that saturates, and formulas for counters that are scaled
+//! or that wrap.
 
 use super::Ticks;
 
@@ -11,7 +12,7 @@ pub fn round(value: f64) -> i64 {
     (value + 0.5f64.next_down().copysign(value)) as i64
 }
 
-/// A bound in whole units. This is `ceil`, likewise without libm.
+/// Rounds a non-negative error bound up to a whole number. This is `ceil` without the call into libm.
 #[inline]
 #[expect(clippy::cast_possible_truncation, reason = "saturation is the purpose")]
 pub fn round_up(bound: f64) -> u64 {
@@ -31,12 +32,13 @@ pub fn implied_hz(mult: u32, shift: u32) -> f64 {
     1e9 * f64::from(shift).exp2() / f64::from(mult)
 }
 
-/// The nearest `i64`.
+/// Clamps a value to the range of `i64`.
 pub fn saturate(value: i128) -> i64 {
     i64::try_from(value).unwrap_or(if value < 0 { i64::MIN } else { i64::MAX })
 }
 
-/// The number nearest to `near` whose bits under `mask` are those of `counter`.
+/// Unwraps a narrow counter: returns the number nearest to `near` whose bits under `mask` equal those
+/// of `counter`.
 pub fn nearest_congruent(counter: Ticks, near: Ticks, mask: u64) -> i128 {
     let ahead = counter.0.wrapping_sub(near.0) & mask;
     let wrapped = if ahead > mask / 2 {

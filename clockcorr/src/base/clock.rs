@@ -1,4 +1,5 @@
-//! The clocks and their names.
+//! The clocks that timestamps can be on, their names, and what each is like. "The counter" is the CPU's
+//! raw cycle counter: the TSC on x86, or CNTVCT on arm64.
 
 use std::{borrow::Cow, fmt, str::FromStr};
 
@@ -46,13 +47,14 @@ pub enum Clock {
 }
 
 impl Clock {
-    /// Any clock that a recording can have: a word that names no other is taken for a server's name.
+    /// Parses the name of any clock that a recording can have. Unlike `from_str`, it takes an unknown
+    /// word for the name of an NTP server.
     pub(crate) fn named(text: &str) -> Result<Self, Error> {
         let server = ServerName::new(text).map(Self::Server);
         server.or_else(|_| text.parse())
     }
 
-    /// One of a machine's own clocks, by any of its names.
+    /// Looks up one of the machine's own clocks by any of its names.
     pub(super) fn built_in(text: &str) -> Option<Self> {
         let name = text.trim().to_ascii_lowercase().replace('-', "_");
         let name = name
@@ -95,7 +97,8 @@ impl Clock {
         matches!(self, Self::Perf | Self::TraceLocal)
     }
 
-    /// Whether this clock is sampled unasked and for one use, so that its jumps are no finding.
+    /// Whether this clock is sampled only as an aid, without the user asking. A jump of such a clock is
+    /// not reported as a fault.
     pub(crate) fn is_incidental(self) -> bool {
         matches!(self, Self::Rtc | Self::TraceLocal)
     }
@@ -110,7 +113,7 @@ impl Clock {
         matches!(self, Self::Realtime | Self::Tai) || self.is_device()
     }
 
-    /// Whether this clock is a piece of hardware or another machine's, and no work of the kernel's.
+    /// Whether this clock is kept by a device or by another machine, and not computed by the kernel.
     pub(crate) fn is_device(self) -> bool {
         matches!(self, Self::Ptp(_) | Self::Rtc | Self::Server(_))
     }

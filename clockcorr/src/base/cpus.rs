@@ -9,7 +9,8 @@ use super::{Error, ReadError, Result};
 /// The most CPUs a kernel can be built for (`NR_CPUS` with `MAXSMP`).
 pub const MAX_CPUS: u16 = 8192;
 
-/// A set of CPU numbers.
+/// A set of CPU numbers. It parses from and prints as the kernel's list syntax, such as `0-3,8`, and
+/// can be collected from an iterator of numbers.
 #[derive(Clone, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct CpuList(pub BTreeSet<u16>);
@@ -24,7 +25,7 @@ impl CpuList {
         Self(&self.0 - &other.0)
     }
 
-    /// "CPU 3" or "CPUs 1-4", shortened when it would fill a line.
+    /// The set in words, such as "CPU 3" or "CPUs 1-4". A long list is cut short.
     pub(crate) fn named(&self) -> String {
         const LONGEST: usize = 24;
         let list = self.to_string();

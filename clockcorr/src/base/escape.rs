@@ -1,15 +1,16 @@
-//! Text from a host or a file, made safe to show.
+//! Escapes untrusted text, such as a file's contents or a host's name, so that it is safe to print on a
+//! terminal.
 
 use std::fmt::Write;
 
-/// Control characters, and those that reorder or break lines.
+/// Whether a character is a control character, or one that reorders text or breaks a line.
 pub fn is_unprintable(character: char) -> bool {
     let is_direction_mark = matches!(character, '\u{200e}' | '\u{200f}' | '\u{2066}'..='\u{2069}');
     let breaks_or_embeds = ('\u{2028}'..='\u{202e}').contains(&character);
     character.is_control() || is_direction_mark || breaks_or_embeds
 }
 
-/// Text from a host or a file, with nothing left in it that a terminal would act on.
+/// Replaces each unprintable character with its escape sequence.
 pub fn printable(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for character in text.chars() {
@@ -22,7 +23,7 @@ pub fn printable(text: &str) -> String {
     safe
 }
 
-/// The start of a piece of input, quoted, for an error message.
+/// Quotes and escapes the first 60 characters of some input, for an error message.
 pub fn quoted(text: &str) -> String {
     const LONGEST: usize = 60;
     let start: String = text.chars().take(LONGEST).collect();

@@ -17,7 +17,7 @@ use super::{Clock, Interval, Span, time::SECOND, trail::Trail};
 #[serde(transparent)]
 pub struct BootToken(pub String);
 
-/// One boot of one machine, by the marks that it left in an input.
+/// The identity of one boot of one machine, as far as an input shows it.
 #[derive(Clone, Debug, Default)]
 pub struct Boot(Arc<Marks>);
 
@@ -26,11 +26,13 @@ struct Marks {
     token: Option<BootToken>,
     wall_offsets: Vec<Interval<Span>>,
     digest: u64,
+    /// The clock history and logged restores by which clones of one guest are told apart.
     trail: Trail,
-    /// No other marks of this process have this number.
+    /// A number that is unique within this process.
     serial: u64,
-    /// The `serial` of the latest marks whose trail agreed with this one. A conversion between two
-    /// recordings asks for each value, and comparing trails takes far longer than converting.
+    /// Caches the `serial` of the last boot whose trail did not contradict this one's. A conversion
+    /// between two recordings compares boots for every value, and comparing trails takes far longer
+    /// than converting.
     agrees_with: AtomicU64,
 }
 
@@ -57,7 +59,7 @@ impl Boot {
         }))
     }
 
-    /// Whether both come from one input.
+    /// Whether both identities were made from the same input.
     #[inline]
     pub fn has_same_input(&self, other: &Self) -> bool {
         self.0.digest == other.0.digest
@@ -105,7 +107,7 @@ impl Boot {
         self.has_same_input(other) || self.0.wall_offsets.iter().any(is_theirs_too)
     }
 
-    /// One of this boot's clocks.
+    /// Identifies the clock of the given kind within this boot.
     pub fn clock(&self, kind: Clock) -> ClockId {
         ClockId {
             boot: self.clone(),
@@ -114,9 +116,9 @@ impl Boot {
     }
 }
 
-/// Whether another boot is unlikely to have the same offset. One that is known loosely could be met
-/// by chance, and every machine whose wall clock was never set has the same whole number of
-/// seconds.
+/// Whether another boot is unlikely to have the same REALTIME minus MONOTONIC. An offset that is known
+/// only loosely could match by chance, and every machine whose wall clock was never set has the same
+/// whole number of seconds.
 fn is_distinctive(offset: Interval<Span>) -> bool {
     let last_whole_second = offset.max - Span(offset.max.0.rem_euclid(SECOND));
     offset.width() <= Span::MICROSECOND && !offset.contains(last_whole_second)
@@ -130,7 +132,8 @@ pub struct ClockId {
 }
 
 impl ClockId {
-    /// Two recordings of one boot may have given one name to two servers.
+    /// Whether both are the same clock. Servers match only within one input, because two recordings may
+    /// have given one name to different servers.
     #[inline]
     pub fn is(&self, other: &Self) -> bool {
         self.kind == other.kind

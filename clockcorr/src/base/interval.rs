@@ -1,4 +1,5 @@
-//! Closed intervals of instants, of nanoseconds and of ticks. One kind cannot be taken for another.
+//! Closed intervals of instants, of lengths of time and of tick counts, with the interval arithmetic
+//! that error bounds need.
 
 use std::ops::Neg;
 
@@ -6,17 +7,17 @@ use serde::{Deserialize, Serialize};
 
 use super::{Nanos, Span, TickSpan};
 
-/// What an interval can be made of.
+/// A type that the ends of an [`Interval`] can have. Its arithmetic saturates.
 pub trait Endpoint: Copy + Ord {
-    /// The type of the difference between two of them.
+    /// The type of the difference between two values.
     type Difference: Copy + Default + Neg<Output = Self::Difference>;
 
-    /// This minus `other`.
+    /// Returns `self - other`.
     fn difference(self, other: Self) -> Self::Difference;
-    /// This plus `by`.
+    /// Returns `self + by`.
     #[must_use]
     fn moved(self, by: Self::Difference) -> Self;
-    /// Half-way to `other`.
+    /// Returns `(self + other) / 2`.
     #[must_use]
     fn halfway(self, other: Self) -> Self;
 }
@@ -62,7 +63,7 @@ impl<T: Endpoint> Interval<T> {
         }
     }
 
-    /// From one value to another, whichever is the lesser.
+    /// The interval between two values, given in either order.
     pub(crate) fn between(one: T, other: T) -> Self {
         Self {
             min: one.min(other),

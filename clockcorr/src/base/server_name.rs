@@ -1,13 +1,15 @@
-//! What an NTP server is called in recordings.
+//! The names of NTP servers. A recording holds such a name in place of the server's address.
 
 use std::fmt;
 
 use super::Clock;
 use crate::base::error::NameError;
 
-/// Letters, digits, `_` and `-`, in lower case. It is held inline, so that a [`Clock`] is `Copy`.
+/// The name under which a recording knows an NTP server, such as `ntp0` or `lab-1`.
 ///
-/// [`Model::clocks`](crate::Model::clocks) lists the servers of a recording.
+/// It is a letter and up to 22 more letters, digits, `_` or `-`, all in lower case. It is stored
+/// inline, so that a [`Clock`] is `Copy`. [`Model::clocks`](crate::Model::clocks) lists the servers of
+/// a recording.
 #[derive(Clone, Copy, Eq, Hash, Ord, PartialEq, PartialOrd)]
 pub struct ServerName([u8; Self::LONGEST]);
 
@@ -41,13 +43,14 @@ impl ServerName {
         Self(bytes)
     }
 
-    /// Whether it only counts the servers of one recording, and so says nothing of another's.
+    /// Whether this is a default name such as `ntp0`, which may mean a different server in another
+    /// recording.
     pub(crate) fn is_numbered(&self) -> bool {
         let index = self.as_str().strip_prefix("ntp");
         index.is_some_and(|index| index.parse::<u16>().is_ok())
     }
 
-    /// As a part of a name in a program.
+    /// The name with `_` for `-`, for use in an identifier of generated code.
     pub(crate) fn as_word(&self) -> String {
         self.as_str().replace('-', "_")
     }

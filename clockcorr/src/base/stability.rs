@@ -1,7 +1,8 @@
-//! Allan deviation and MTIE of a phase series (NIST SP 1065, sections 5.2.4 and 5.2.17).
+//! Allan deviation and maximum time interval error (MTIE) of a phase series, which is a clock's time
+//! error at even steps (NIST SP 1065, sections 5.2.4 and 5.2.17).
 //!
-//! A series is a list of pieces, split at jumps. A piece holds the phase at even steps, with NaN
-//! for a missing point. A term that needs a missing point, or points from two pieces, is left out.
+//! A series is a list of pieces, split where the clock jumped. A piece has NaN for a missing point. A
+//! term that needs a missing point, or points from two pieces, is left out.
 
 use std::collections::VecDeque;
 
@@ -43,7 +44,7 @@ pub fn mtie(pieces: &[Vec<f64>], steps: usize) -> f64 {
     largest
 }
 
-/// 1, 2, 5, 10, 20, ...
+/// The series 1, 2, 5, 10, 20, ..., for the windows at which stability is computed.
 pub fn one_two_five() -> impl Iterator<Item = usize> {
     (0..9).flat_map(|decade| [1, 2, 5].map(|digit| digit * 10usize.pow(decade)))
 }

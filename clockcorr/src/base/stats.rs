@@ -17,7 +17,7 @@ pub fn student_t95(degrees_of_freedom: usize) -> f64 {
         .unwrap_or(expansion)
 }
 
-/// The value that a `fraction` of `values` lie below. Reorders them.
+/// The value below which a `fraction` of `values` lie. It reorders `values`.
 pub fn quantile(values: &mut [f64], fraction: f64) -> Option<f64> {
     let last = values.len().checked_sub(1)?;
     let rank = usize::try_from(round(last as f64 * fraction)).ok()?;
@@ -58,8 +58,8 @@ impl Histogram {
         })
     }
 
-    /// The middle of the bucket that a percentile falls in. The crate's own ranks by floats, and
-    /// can land one value off.
+    /// The middle of the bucket that a percentile falls in. `hdrhistogram`'s own method computes the
+    /// rank in floats, and can be one value off.
     pub fn percentile(&self, percent: u64) -> Option<u64> {
         let rank = (self.0.len() * percent).div_ceil(100);
         let mut seen = 0;
@@ -71,7 +71,7 @@ impl Histogram {
     }
 }
 
-/// An evenly spaced selection from a stream of any length, in bounded memory.
+/// Keeps every n-th item of a stream of any length. n doubles whenever 512 items are held.
 #[derive(Clone, Debug)]
 pub struct Thinned<T> {
     items: Vec<T>,

@@ -33,7 +33,9 @@ pub struct Ticks(pub u64);
 #[derive(Clone, Copy, Debug, Default, Eq, Hash, Ord, PartialEq, PartialOrd)]
 pub struct Nanos(pub i64);
 
-/// A length of time or a difference between two clocks, in nanoseconds.
+/// A length of time, or a difference between two clocks, in nanoseconds. It can be negative.
+///
+/// Spans can be added, subtracted, negated and multiplied by an integer. The results saturate.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 #[serde(transparent)]
 pub struct Span(pub i64);
@@ -44,7 +46,7 @@ pub struct Span(pub i64);
 pub struct TickSpan(pub i64);
 
 impl Ticks {
-    /// Exact, so it may need 65 bits.
+    /// Returns `self - earlier` exactly, which may need 65 bits.
     pub(crate) fn since(self, earlier: Self) -> i128 {
         i128::from(self.0) - i128::from(earlier.0)
     }
@@ -98,12 +100,12 @@ impl Span {
         Self(count.saturating_mul(SECOND))
     }
 
-    /// The nearest to a number of nanoseconds.
+    /// Rounds a number of nanoseconds to the nearest span.
     pub(crate) fn rounded(ns: f64) -> Self {
         Self(round(ns))
     }
 
-    /// A negative span gives no time at all.
+    /// Converts to a `Duration`. A negative span becomes zero.
     pub(crate) fn to_duration(self) -> Duration {
         Duration::from_nanos(self.0.max(0).unsigned_abs())
     }
@@ -113,7 +115,7 @@ impl Span {
     }
 }
 
-/// Since the leap second of 2016.
+/// TAI minus UTC, as it has been since the leap second of 2016.
 pub(crate) const TAI_MINUS_UTC: Span = Span::from_secs(37);
 
 impl ops::Mul<i64> for Span {
@@ -133,7 +135,7 @@ macro_rules! as_difference {
                 Self(self.0.saturating_abs())
             }
 
-            /// For statistics.
+            /// Converts to a float, for statistics.
             pub(crate) fn as_f64(self) -> f64 {
                 self.0 as f64
             }

@@ -4,11 +4,15 @@ use std::fmt;
 
 use super::{Clock, TimeUnit};
 
-/// A clock, and the unit of its numbers. For the counter, a nanosecond stands for a tick:
-/// trace-cmd prints ticks as if they were nanoseconds, and so do some writers of JSON.
+/// Says how to read the numbers of a trace or a log: which clock they are on, and in which unit.
+///
+/// For the counter, a nanosecond stands for one tick, so a microsecond is 1000 ticks. trace-cmd prints
+/// ticks as if they were nanoseconds, and so do some writers of JSON.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub struct TimeScale {
+    /// The clock that the numbers are on.
     pub clock: Clock,
+    /// The unit that the numbers are in.
     pub unit: TimeUnit,
 }
 
@@ -20,7 +24,7 @@ impl TimeScale {
         }
     }
 
-    /// As a date has it.
+    /// Seconds since 1970 on REALTIME, which is how a date is held as a number.
     pub(crate) const WALL_SECONDS: Self = Self {
         clock: Clock::Realtime,
         unit: TimeUnit::Seconds,

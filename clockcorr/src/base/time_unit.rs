@@ -2,16 +2,21 @@
 
 use super::time::{MICROSECOND, MILLISECOND, SECOND};
 
+/// The unit in which a trace, a log or a table writes its times.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum TimeUnit {
+    /// Billionths of a second, `ns`.
     Nanoseconds,
+    /// Millionths of a second, `us`.
     Microseconds,
+    /// Thousandths of a second, `ms`.
     Milliseconds,
+    /// Seconds, `s`.
     Seconds,
 }
 
 impl TimeUnit {
-    /// From the finest.
+    /// Every unit, from the finest to the coarsest.
     pub(crate) const ALL: [Self; 4] = [
         Self::Nanoseconds,
         Self::Microseconds,
@@ -19,6 +24,7 @@ impl TimeUnit {
         Self::Seconds,
     ];
 
+    /// The number of nanoseconds in this unit.
     pub(crate) fn ns(self) -> i64 {
         match self {
             Self::Nanoseconds => 1,

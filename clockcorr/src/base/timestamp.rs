@@ -1,4 +1,5 @@
-//! Timestamps as tools print them.
+//! Parses and prints timestamps in the forms that tools use: whole numbers, hexadecimal, seconds with a
+//! fraction, and RFC 3339 dates.
 
 use std::fmt;
 
@@ -34,18 +35,19 @@ impl Timestamp {
     }
 }
 
-/// A value, and the unit that its number was taken to be in. Ticks and dates have none.
+/// A parsed timestamp, and the unit that its number was taken to be in. Ticks and dates have no unit.
 #[derive(Clone, Copy, Debug)]
 pub struct Typed {
     pub value: Timestamp,
     pub unit: Option<TimeUnit>,
 }
 
-/// Reads the values of one clock.
+/// Parses timestamps that are on one clock.
 #[derive(Clone, Copy, Debug)]
 pub struct ValueReader {
     pub clock: Clock,
-    /// If `None`, a whole number is nanoseconds and a fraction is seconds.
+    /// The unit that the user stated. If `None`, a whole number is in nanoseconds and a number with a
+    /// fraction is in seconds.
     pub unit: Option<TimeUnit>,
 }
 
@@ -93,6 +95,8 @@ impl ValueReader {
         }
     }
 
+    /// Scales a whole number from the stated unit to nanoseconds. Without a stated unit, it stays as it
+    /// is.
     #[inline]
     pub fn whole(self, value: i128) -> Typed {
         let unit =
@@ -133,7 +137,7 @@ pub enum Written {
     Date(i128),
 }
 
-/// Decimal, hexadecimal, `seconds.fraction` or RFC 3339.
+/// Parses a decimal or hexadecimal integer, `seconds.fraction`, or an RFC 3339 date.
 pub fn parse(text: &str) -> Result<Written, TimestampError> {
     const YEAR_DIGITS: usize = 4;
     // perf and ftrace put a colon after a timestamp.
@@ -184,6 +188,7 @@ pub fn parse(text: &str) -> Result<Written, TimestampError> {
     Ok(Written::Seconds(sign * (seconds * i128::from(SECOND) + ns)))
 }
 
+/// Prints nanoseconds as seconds with nine decimals.
 pub fn seconds(ns: i128) -> String {
     let (size, second) = (ns.unsigned_abs(), u128::from(SECOND.unsigned_abs()));
     format!(
@@ -194,14 +199,14 @@ pub fn seconds(ns: i128) -> String {
     )
 }
 
-/// RFC 3339 in UTC, with all nine decimals.
+/// Prints nanoseconds since 1970 as an RFC 3339 date in UTC, with nine decimals, if such a date exists.
 pub fn date(ns: i128) -> Option<String> {
     jiff::Timestamp::from_nanosecond(ns)
         .ok()
         .map(|date| format!("{date:.9}"))
 }
 
-/// To the second, in this machine's time zone.
+/// Prints a REALTIME value as a date in this machine's time zone, to the second.
 pub fn local_date(wall: Nanos) -> String {
     match jiff::Timestamp::from_nanosecond(wall.0.into()) {
         Ok(time) => {

@@ -1,8 +1,9 @@
-//! What a recording shows of the life of its boot, by which two copies of one guest are told apart.
+//! Tells apart virtual machines that were cloned from one snapshot, and so share a boot id.
 //!
-//! Guests that were cloned from one snapshot keep its boot id. But one boot has one kernel log, and
-//! one value of each clock at each MONOTONIC time. Two trails that disagree on either are of two
-//! machines. Trails that agree prove nothing.
+//! A trail is a summary of a boot's history: when the kernel logged a restore from a snapshot (a fork),
+//! and how the other clocks ran against MONOTONIC. One machine has one kernel log, and one value of
+//! each clock at each MONOTONIC time. So two trails that disagree on either are of two machines. Trails
+//! that agree prove nothing. `recording::trail` builds a trail from a recording.
 
 use super::{Clock, Interval, Nanos, Span};
 
@@ -10,19 +11,22 @@ use super::{Clock, Interval, Nanos, Span};
 pub struct Trail {
     /// When the kernel logged that the guest was restored or cloned, on the log's clock.
     pub forks: Vec<Nanos>,
-    /// The times on the log's clock of which `forks` lacks none. `None` without access to the log.
+    /// The period, on the log's clock, for which `forks` is complete. It is `None` if the log could not
+    /// be read.
     pub logged: Option<Interval<Nanos>>,
-    pub courses: Vec<Course>,
+    pub segments: Vec<TrailSegment>,
 }
 
 impl Trail {
     pub fn contradicts(&self, other: &Self) -> bool {
-        let is_contradicted = |ours: &Course| other.courses.iter().any(|own| own.contradicts(ours));
+        let is_contradicted =
+            |ours: &TrailSegment| other.segments.iter().any(|own| own.contradicts(ours));
         self.lacks_fork_of(other)
             || other.lacks_fork_of(self)
-            || self.courses.iter().any(is_contradicted)
+            || self.segments.iter().any(is_contradicted)
     }
 
+    /// Whether `other` has a fork that this trail's log covers and does not show.
     fn lacks_fork_of(&self, other: &Self) -> bool {
         self.logged.is_some_and(|logged| {
             let is_lacking = |fork: &Nanos| logged.contains(*fork) && !self.forks.contains(fork);
@@ -31,34 +35,34 @@ impl Trail {
     }
 }
 
-/// What a [`Course`] is of.
+/// The quantity that a [`TrailSegment`] follows.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub enum Quantity {
     /// A clock minus MONOTONIC, in nanoseconds.
     Offset(Clock),
-    /// The counter in ticks. CPUs may be out of step, and the probe has a MONOTONIC of its own, so
-    /// only like is compared with like.
+    /// The counter, in ticks. CPUs may be out of step, and the eBPF probe reads MONOTONIC by a route of
+    /// its own, so segments are compared only if both fields match.
     Counter { cpu: u16, by_probe: bool },
 }
 
-/// A stretch of MONOTONIC in which every reading of a quantity was within `margin` of the line
-/// `first + slope * (time - during.min)`.
+/// A period of MONOTONIC in which every reading of a quantity was within `margin` of the line `first +
+/// slope * (time - during.min)`. `first` and `margin` are in the quantity's unit.
 #[derive(Clone, Copy, Debug)]
-pub struct Course {
+pub struct TrailSegment {
     pub quantity: Quantity,
     pub during: Interval<Nanos>,
     /// The longest time between two readings.
     pub longest_gap: Span,
     pub first: i128,
-    /// For each nanosecond.
+    /// The change of the quantity per nanosecond.
     pub slope: f64,
     pub margin: f64,
 }
 
-impl Course {
-    /// A clock may leave its line between two readings. So the lines must be apart for long enough
-    /// that each course has two readings meanwhile. If they are anywhere, they are at the start or at
-    /// the end of the time that both cover.
+impl TrailSegment {
+    /// Whether the two lines are further apart than their margins allow. A clock may leave its line
+    /// between two readings, so the lines must stay apart for twice the longest gap. The distance
+    /// between two lines is greatest at an end, so only the two ends of the common period are tested.
     fn contradicts(&self, other: &Self) -> bool {
         let length = self.longest_gap.max(other.longest_gap) * 2;
         let Some(common) = self.during.intersect(other.during) else {

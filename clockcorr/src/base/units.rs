@@ -1,4 +1,5 @@
-//! Quantities in words, with no more digits than a reader can use.
+//! Formats times, rates, frequencies and counts for people, with a fitting unit and no more digits than
+//! a reader can use.
 
 use super::Span;
 
@@ -20,6 +21,8 @@ fn three_digits(value: f64) -> String {
     if text == "-0" { "0" } else { text }.to_owned()
 }
 
+/// Formats a value in the first unit that it is large enough for. A unit is `(least value, size,
+/// name)`.
 fn scaled(value: f64, units: &[(f64, f64, &str)]) -> String {
     let (_, size, name) = units
         .iter()
@@ -37,7 +40,7 @@ pub fn signed(quantity: &str) -> String {
     }
 }
 
-/// A length of time.
+/// Formats a length of time, such as "4.5 ms" or "40 min".
 pub fn span(ns: f64) -> String {
     const DAY: f64 = SECONDS_PER_DAY * 1e9;
     const UNITS: [(f64, f64, &str); 8] = [
@@ -58,7 +61,8 @@ pub fn ns(length: Span) -> String {
     span(length.as_f64())
 }
 
-/// From one length to another, with the decimals rounded outwards to two digits of their distance.
+/// Formats a range, such as "-2.0 to +0.1 us". The ends are rounded outwards, at the second digit of
+/// the range's width.
 pub fn range(least: Span, most: Span) -> String {
     const UNITS: [(u32, &str); 4] = [(9, "s"), (6, "ms"), (3, "us"), (0, "ns")];
     let digits_of = |ns: Span| ns.0.unsigned_abs().checked_ilog10().unwrap_or(0);
@@ -82,7 +86,7 @@ pub fn range(least: Span, most: Span) -> String {
     format!("{} to {} {unit}", written(floor), written(ceiling))
 }
 
-/// A difference in rate.
+/// Formats a difference in rate in ppb, ppm or percent.
 pub fn rate(ppb: f64) -> String {
     if ppb.abs() >= 1e7 {
         return format!("{}%", three_digits(ppb / 1e7));
@@ -115,7 +119,7 @@ pub fn hertz(hz: f64) -> String {
     scaled(hz, &UNITS)
 }
 
-/// A counter's valid bits.
+/// Formats the mask of a counter's valid bits, with their number.
 pub fn mask(mask: u64) -> String {
     format!("{mask:#x}  ({} bits)", mask.count_ones())
 }
@@ -125,7 +129,7 @@ pub fn count(count: u64) -> String {
     grouped(&count.to_string())
 }
 
-/// A count and its noun.
+/// Formats a count with its noun, such as "1 byte" or "2 entries".
 pub fn plural(number: u64, noun: &str) -> String {
     match noun.strip_suffix("ry") {
         _ if number == 1 => format!("1 {noun}"),
@@ -145,6 +149,7 @@ pub fn measured(value: f64, uncertainty: f64) -> String {
     )
 }
 
+/// Puts commas between the thousands of a number.
 fn grouped(number: &str) -> String {
     let integer_end = number.find('.').unwrap_or(number.len());
     let mut text = String::new();

@@ -1,4 +1,6 @@
-//! The time fields of perf's userpage (`struct perf_event_mmap_page`) and their arithmetic.
+//! The time fields of perf's userpage (`struct perf_event_mmap_page`), and their arithmetic. The kernel
+//! shares this page with a program, so that the program can turn counter values into perf timestamps
+//! without a system call.
 
 use serde::{Deserialize, Serialize};
 
@@ -26,7 +28,7 @@ pub struct Userpage {
     pub cap_user_rdpmc: bool,
     /// The multiplier from ticks to nanoseconds.
     pub time_mult: u32,
-    /// The shift that goes with it.
+    /// The shift in `ns = (ticks * time_mult) >> time_shift`.
     pub time_shift: u16,
     /// The perf clock at counter zero.
     pub time_zero: Nanos,
@@ -40,21 +42,22 @@ pub struct Userpage {
     pub index: u32,
     /// How long the event had been enabled when the page was refreshed, in nanoseconds.
     pub time_enabled: u64,
-    /// How long it had been counting by then.
+    /// How long the event had been counting when the page was refreshed, in nanoseconds.
     pub time_running: u64,
 }
 
 /// How long a perf event has been enabled and counting. They differ under multiplexing.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
 pub struct EventTimes {
-    /// `time_enabled`
+    /// How long the event has been enabled, which perf calls `time_enabled`.
     pub enabled_ns: u64,
-    /// `time_running`
+    /// How long the event has been counting, which perf calls `time_running`.
     pub running_ns: u64,
 }
 
 impl Userpage {
-    /// On arm64 the page and the kernel round differently, by a nanosecond and a bit.
+    /// The most by which a time from the page and one from the kernel differ through rounding. On arm64
+    /// that is a little over a nanosecond.
     pub(crate) const ROUNDING: Span = Span(2);
 
     /// The perf timestamp of a counter value, by the kernel's own arithmetic.

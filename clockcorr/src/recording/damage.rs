@@ -1,4 +1,4 @@
-//! What is wrong with a recording of which a part could be read.
+//! Describes the damage to a recording that could be read only in part.
 
 use std::{fmt, fs::File, fs::TryLockError};
 
@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 /// What is wrong with a recording of which a part could be read.
 #[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
 pub struct Damage {
-    /// How it came about, as far as is known.
+    /// How the damage came about, as far as is known.
     pub kind: DamageKind,
-    /// In words.
+    /// The damage in words, such as "it ends early".
     pub text: String,
-    /// Among several files, the name of the damaged one. No recording holds it.
+    /// The name of the damaged file, if several were read together. It is never stored.
     #[serde(skip)]
     pub file: Option<String>,
 }
@@ -20,9 +20,9 @@ pub struct Damage {
 #[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum DamageKind {
-    /// It is whole up to some point, and nothing follows.
+    /// The recording is intact up to some point, and nothing follows.
     CutOff,
-    /// The same, and a recorder has it open.
+    /// The recording ends early because a recorder is still writing it.
     InProgress,
     /// The recorder could not write the rest.
     Unwritten,
@@ -39,7 +39,7 @@ impl Damage {
         }
     }
 
-    /// The same damage, in a file that was being written when it was opened.
+    /// Turns an early end into [`DamageKind::InProgress`], for a file that a recorder had open.
     pub(crate) fn while_being_written(self) -> Self {
         if self.kind != DamageKind::CutOff {
             return self;
@@ -57,7 +57,8 @@ impl fmt::Display for Damage {
     }
 }
 
-/// A recorder holds a lock on its file, which ends with it however it ends.
+/// Whether a recorder is writing the file. A recorder holds a lock on its file, which the kernel
+/// releases however the recorder ends.
 pub fn is_being_written(file: &File) -> bool {
     match file.try_lock_shared() {
         Ok(()) => {

@@ -1,4 +1,8 @@
-//! The part of a recording between two wall times, as a recording that stands alone.
+//! Cuts the part between two wall-clock times out of a recording, as a recording that stands alone.
+//!
+//! The cuts are made at polls, the readings of the kernel's clock state that come several times a
+//! second and give the wall time. A thinned period is one from which most samples were removed to save
+//! room.
 
 use super::overlap::Carried;
 use crate::{
@@ -10,22 +14,24 @@ use crate::{
 };
 
 enum Stage {
-    /// With the time of the latest poll, unless a pause has followed it.
+    /// The excerpt has not begun. This holds what its opening must repeat, and the wall time of the
+    /// latest poll unless a pause has followed that poll.
     Before(Box<Carried>, Option<Nanos>),
     Inside,
-    /// The poll after the end has come, and the samples before it follow.
+    /// The first poll after the end came at this MONOTONIC time. The samples from before that poll are
+    /// still to come.
     Closing(Nanos),
     Over,
 }
 
-/// It reaches from the last poll before the start to the first after the end, so that what
-/// happened at either has evidence on both sides.
+/// Filters a stream of observations. The excerpt reaches from the last poll before the start to the
+/// first poll after the end, so that an event at either time has evidence on both sides.
 pub struct Excerpt {
     wall: Interval<Nanos>,
     stage: Stage,
     has_begun: bool,
-    /// The end of the latest thinned stretch. Its samples follow all its polls, so it is taken whole
-    /// or not at all.
+    /// The MONOTONIC time at which the latest thinned period ends. Such a period's samples follow all
+    /// its polls, so it is taken whole or not at all.
     thinned_until: Nanos,
 }
 
@@ -49,6 +55,7 @@ impl Excerpt {
         damage.kind != DamageKind::InProgress || !matches!(self.stage, Stage::Over)
     }
 
+    /// Takes the recording's next observation, and passes whatever belongs to the excerpt to `sink`.
     pub fn push(&mut self, observation: Observation, sink: &mut dyn FnMut(Observation)) {
         match &observation {
             Observation::Poll(poll) if poll.at >= self.thinned_until => self.advance(poll, sink),
@@ -69,7 +76,8 @@ impl Excerpt {
         }
     }
 
-    /// A stretch begins with a poll, which has come by now.
+    /// Begins the excerpt if a thinned period overlaps it. The period's first poll has already come,
+    /// and gives its wall time.
     fn enter_thinned(&mut self, thinning: &Thinning, sink: &mut dyn FnMut(Observation)) {
         self.thinned_until = thinning.during.max;
         if let Stage::Before(carried, Some(wall)) = &self.stage
@@ -83,6 +91,7 @@ impl Excerpt {
         }
     }
 
+    /// Begins or ends the excerpt if this poll's wall time calls for that.
     fn advance(&mut self, poll: &Poll, sink: &mut dyn FnMut(Observation)) {
         let wall = poll.wall_time();
         if let Stage::Before(carried, previous) = &mut self.stage {

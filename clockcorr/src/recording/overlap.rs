@@ -1,7 +1,8 @@
-//! An endless stream of observations as a series of recordings, each of which stands alone.
+//! Lets an endless stream of observations be cut into windows, each of which is a recording that stands
+//! alone. `watch` and excerpts use this.
 //!
-//! A window opens with the facts that were observed only once, and with the last seconds of the
-//! window before it. So a fault at a boundary has evidence on both sides in one file.
+//! A window opens with the facts that were observed only once, and with the last seconds of the window
+//! before it. So a fault at a boundary has evidence on both sides in one file.
 
 use std::collections::VecDeque;
 
@@ -12,12 +13,15 @@ use crate::{
 
 const OVERLAP: Span = Span::from_secs(10);
 
+/// The observations that the next window must repeat.
 pub struct Carried {
     start: Start,
+    /// The kernel's log lines, the clocks' errors and the servers' refusals.
     remarks: Vec<Observation>,
     /// The latest comparison of the CPUs, and the scans that followed it.
     survey: Vec<Observation>,
-    /// Begins with a poll.
+    /// The other observations of the last [`OVERLAP`], beginning with a poll of the kernel's clock
+    /// state.
     recent: VecDeque<Observation>,
     recent_samples: usize,
     max_samples: usize,
@@ -32,7 +36,7 @@ fn samples(observation: &Observation) -> usize {
 }
 
 impl Carried {
-    /// At high rates, `max_samples` shortens the overlap.
+    /// The overlap is shortened where it would hold more than `max_samples` samples.
     pub fn new(max_samples: usize) -> Self {
         Self {
             start: Start::default(),
@@ -94,7 +98,7 @@ impl Carried {
         }
     }
 
-    /// Has the next window begin at a time, with nothing from before it.
+    /// Makes the next window begin at `at`, without any overlap.
     pub fn resume_at(&mut self, at: Nanos) {
         self.recent.clear();
         self.recent_samples = 0;

@@ -1,4 +1,7 @@
-//! Observations to the [`Trail`] of their boot, in one pass and in bounded memory.
+//! Builds a boot's [`Trail`] from its observations, in one pass and in bounded memory.
+//!
+//! A trail tells clones of one virtual machine apart. It holds the forks, which are the restores from a
+//! snapshot that the kernel logged, and straight segments that follow other clocks against MONOTONIC.
 
 use std::collections::BTreeMap;
 
@@ -8,12 +11,13 @@ use super::{
 };
 use crate::base::{
     Clock, Interval, Nanos, Span,
-    trail::{Course, Quantity, Trail},
+    trail::{Quantity, Trail, TrailSegment},
 };
 
-/// The most forks, and the most finished courses, that a trail holds.
+/// The most forks, and the most finished segments, that a trail holds.
 const MOST_KEPT: usize = 256;
-/// How far a reading may be from the line of its course. Wider brackets are not used.
+/// How far a reading may be from the line of its segment. Readings that are more uncertain than this
+/// are not used.
 const TOLERANCE: Span = Span(20_000);
 /// The log's clock differs by less than this between CPUs.
 const LOG_SKEW: Span = Span::SECOND;
@@ -23,10 +27,11 @@ pub struct TrailFinder {
     log: LogCoverage,
     /// The CPU whose counter is followed.
     cpu: u16,
-    /// MONOTONIC moves in steps of milliseconds, and so keeps to no line.
+    /// Whether the clocksource is jiffies. MONOTONIC then moves in steps of milliseconds, and fits no
+    /// line.
     is_coarse: bool,
-    open: BTreeMap<Quantity, OpenCourse>,
-    finished: Vec<Course>,
+    open: BTreeMap<Quantity, OpenSegment>,
+    finished: Vec<TrailSegment>,
 }
 
 impl TrailFinder {
@@ -58,7 +63,7 @@ impl TrailFinder {
         }
     }
 
-    /// One sample of each batch is enough.
+    /// Adds the batch's last good sample of the followed CPU, since one in each batch is enough.
     fn samples(&mut self, batch: &Batch) {
         let has_counter = batch.source != SampleSource::ProbeClockOnly;
         if batch.clock != Clock::Monotonic || !has_counter || self.is_coarse {
@@ -76,25 +81,27 @@ impl TrailFinder {
         }
     }
 
+    /// Adds a reading to its quantity's open segment, or starts a new segment if it does not fit.
     fn reading(&mut self, quantity: Quantity, at: Nanos, value: i128) {
         if (self.open.get_mut(&quantity)).is_some_and(|open| open.extend(at, value)) {
             return;
         }
         if let Some(old) = self
             .open
-            .insert(quantity, OpenCourse::new(quantity, at, value))
+            .insert(quantity, OpenSegment::new(quantity, at, value))
         {
             self.keep(&old);
         }
     }
 
-    /// A full list keeps its start and its end.
-    fn keep(&mut self, open: &OpenCourse) {
-        if let Some(course) = open.course() {
+    /// Stores a finished segment. A full list drops its middle one, and so keeps the oldest and the
+    /// newest.
+    fn keep(&mut self, open: &OpenSegment) {
+        if let Some(segment) = open.segment() {
             if self.finished.len() == MOST_KEPT {
                 self.finished.remove(MOST_KEPT / 2);
             }
-            self.finished.push(course);
+            self.finished.push(segment);
         }
     }
 
@@ -102,18 +109,19 @@ impl TrailFinder {
     pub fn finish(mut self, damage: Option<&Damage>) -> Trail {
         let may_lack_lines = damage.is_some_and(|damage| damage.kind == DamageKind::Corrupt);
         self.finished
-            .extend(self.open.values().filter_map(OpenCourse::course));
+            .extend(self.open.values().filter_map(OpenSegment::segment));
         Trail {
             logged: self.log.covered().filter(|_| !may_lack_lines),
             forks: self.log.forks,
-            courses: self.finished,
+            segments: self.finished,
         }
     }
 }
 
-/// Readings that one line through the first of them passes within the tolerance.
+/// A segment that is still growing: readings that are all within the tolerance of some line through the
+/// first of them.
 #[derive(Clone, Copy, Debug)]
-struct OpenCourse {
+struct OpenSegment {
     quantity: Quantity,
     during: Interval<Nanos>,
     longest_gap: Span,
@@ -122,7 +130,7 @@ struct OpenCourse {
     slopes: [f64; 2],
 }
 
-impl OpenCourse {
+impl OpenSegment {
     fn new(quantity: Quantity, at: Nanos, first: i128) -> Self {
         Self {
             quantity,
@@ -141,7 +149,7 @@ impl OpenCourse {
         }
     }
 
-    /// Returns whether the reading belongs to it.
+    /// Adds a reading if some line still fits all readings, and returns whether it did.
     fn extend(&mut self, at: Nanos, value: i128) -> bool {
         if at <= self.during.max {
             return false;
@@ -160,11 +168,11 @@ impl OpenCourse {
         true
     }
 
-    /// `None` if it is too short to contradict any other.
-    fn course(&self) -> Option<Course> {
+    /// The finished segment, or `None` if it is too short to contradict any other.
+    fn segment(&self) -> Option<TrailSegment> {
         let slope = self.slopes[0].midpoint(self.slopes[1]);
         let is_long = self.during.width() > self.longest_gap * 2;
-        is_long.then(|| Course {
+        is_long.then(|| TrailSegment {
             quantity: self.quantity,
             during: self.during,
             longest_gap: self.longest_gap,
@@ -181,16 +189,18 @@ impl OpenCourse {
 #[derive(Clone, Debug, Default)]
 struct LogCoverage {
     forks: Vec<Nanos>,
-    /// From the oldest line to the newest. The kernel overwrites the oldest first.
+    /// The period from the oldest line to the newest. The kernel overwrites the oldest first.
     lines: Option<Interval<Nanos>>,
-    /// A watch drops the oldest routine lines first, forks among them, and keeps older other lines.
+    /// The time of the first line that [`LogLine::is_routine`]. When `watch` runs out of room it drops
+    /// the oldest routine lines, forks among them, so the forks are then complete only from here on.
     first_routine: Option<Nanos>,
-    /// The lines and the errors, which share a watch's room for them.
+    /// The number of log lines and clock errors. A file of `watch` repeats at most
+    /// [`LogLine::MOST_REPEATED`] of them together.
     remarks: usize,
     /// The latest sample of the perf clock: now, as of the last poll, and as of the poll before. The
     /// log is read after each poll, so the lines up to the third of these have come.
     perf_times: [Option<Nanos>; 3],
-    /// Later lines may be missing.
+    /// Whether later lines may be missing, so that the covered period can grow no more.
     has_ended: bool,
 }
 

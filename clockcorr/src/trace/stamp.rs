@@ -1,4 +1,5 @@
-//! A time as a trace writes it, before it is known which clock and unit that is in.
+//! A timestamp as a trace writes it: an exact decimal number, whose clock and unit may not be known
+//! yet. The number keeps its count of decimals, which tells how precise it is.
 
 use jiff::fmt::temporal::DateTimePrinter;
 
@@ -7,10 +8,10 @@ use crate::base::{
     decimal::{self, DecimalParts, MAX_DECIMALS, power_of_ten},
 };
 
-/// No more digits fit 64 bits.
+/// The most digits that a number of 64 bits has.
 const MAX_WHOLE_DIGITS: i8 = 20;
 
-/// The decimals that give nanoseconds in a unit.
+/// The number of decimals that a time in `unit` needs in order to show nanoseconds.
 #[inline]
 pub fn full_decimals(unit: TimeUnit) -> i8 {
     match unit {
@@ -21,7 +22,7 @@ pub fn full_decimals(unit: TimeUnit) -> i8 {
     }
 }
 
-/// `digits / 10^decimals`. Scientific notation can make the decimals negative.
+/// The number `digits / 10^decimals`. Scientific notation can make `decimals` negative.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub struct Number {
     pub digits: i128,
@@ -36,7 +37,8 @@ impl Number {
         }
     }
 
-    /// Digits with or without a fraction, at the start of `text`. Also returns their length.
+    /// Reads digits, with or without a fraction, at the start of `text`, and also returns their length.
+    /// Decimals after the ninth are dropped, being finer than a nanosecond in any unit.
     #[inline(always)]
     #[expect(
         clippy::inline_always,
@@ -52,7 +54,7 @@ impl Number {
         Some((Self { digits, decimals }, length + 1 + more))
     }
 
-    /// All of `text`, which may also have a sign or an exponent, or be hexadecimal.
+    /// Reads all of `text`, which may have a minus sign or an exponent, or be hexadecimal.
     pub fn parse(text: &[u8]) -> Option<Self> {
         if let Some(hex) = text.strip_prefix(b"0x") {
             return Some(Self::whole(
@@ -94,7 +96,7 @@ impl Number {
         })
     }
 
-    /// The number whose billionths these are, cut to some decimals.
+    /// Returns `billionths / 10^9`, truncated to `decimals` decimals.
     pub fn from_billionths(billionths: i128, decimals: i8) -> Self {
         let decimals = decimals.min(MAX_DECIMALS);
         Self {
@@ -103,7 +105,7 @@ impl Number {
         }
     }
 
-    /// For comparing numbers with different decimals.
+    /// Returns the number times 10^9, by which numbers with different decimals can be compared.
     #[inline]
     pub fn billionths(self) -> i128 {
         self.value(TimeUnit::Seconds)
@@ -114,7 +116,7 @@ impl Number {
         Self::from_billionths(self.billionths() + other.billionths(), decimals)
     }
 
-    /// In nanoseconds.
+    /// The time in nanoseconds, if the number is in `unit`.
     #[inline]
     pub fn value(self, unit: TimeUnit) -> i128 {
         match full_decimals(unit) - self.decimals {
@@ -123,7 +125,8 @@ impl Number {
         }
     }
 
-    /// How far [`Self::value`] may be from what was rounded or cut to give this number.
+    /// The resolution in nanoseconds: how far [`Self::value`] may be from the time that was rounded or
+    /// truncated to give this number.
     #[inline]
     pub fn step(self, unit: TimeUnit) -> u64 {
         const MANTISSA_BITS: u32 = 52;
@@ -132,14 +135,16 @@ impl Number {
             missing @ 1.. => power_of_ten(missing),
             _ => 1,
         };
-        // Tools print whole thousandths. Other decimals come from a float, which has steps too.
+        // Tools that print integers use 0, 3, 6 or 9 decimals. Any other count comes from a float,
+        // whose own resolution is 2^-52 of its value.
         if self.decimals % 3 != 0 {
             step += self.value(unit).abs() >> MANTISSA_BITS;
         }
         step.try_into().unwrap_or(u64::MAX)
     }
 
-    /// The nearest to a time in nanoseconds, with no more than the unit's [`full_decimals`].
+    /// Rounds a time in nanoseconds to a number in `unit`. `decimals` must not exceed the unit's
+    /// [`full_decimals`].
     #[inline]
     pub fn nearest(ns: i128, unit: TimeUnit, decimals: i8) -> Self {
         let step = power_of_ten(full_decimals(unit) - decimals);
@@ -152,7 +157,7 @@ impl Number {
         Self { digits, decimals }
     }
 
-    /// The decimals must not be negative.
+    /// Appends the number to `text`. Its `decimals` must not be negative.
     #[inline]
     pub fn write(self, text: &mut Vec<u8>) {
         let mut buffer = itoa::Buffer::new();
@@ -175,7 +180,8 @@ impl Number {
         }
     }
 
-    /// As a date in UTC, which is as fine as the number. One that is no date stays a number.
+    /// Appends the time as a date in UTC, with the precision of the number. A time outside the range of
+    /// dates is appended as a number.
     pub fn write_date(self, unit: TimeUnit, text: &mut Vec<u8>) {
         let decimals = MAX_DECIMALS - full_decimals(unit) + self.decimals;
         let printer = DateTimePrinter::new().precision(decimals.try_into().ok());
@@ -189,13 +195,15 @@ impl Number {
     }
 }
 
+/// One timestamp of a trace, with whatever the file says about it.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub struct Stamp {
     pub number: Number,
-    /// If the file says it of this stamp.
+    /// The clock and the unit, if the file states them for this timestamp.
     pub reading: Option<TimeScale>,
     pub cpu: Option<u16>,
-    /// In nanoseconds or ticks, where the stamp is coarser than its digits show.
+    /// The resolution in nanoseconds or ticks, if it is coarser than the digits show. Otherwise it is
+    /// zero.
     pub coarseness: u32,
 }
 

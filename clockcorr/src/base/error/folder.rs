@@ -8,10 +8,12 @@ use super::ReadError;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum FolderError {
+    /// A file or a folder cannot be read.
     #[error("cannot read {}: {cause}", path.display())]
     Unreadable { path: PathBuf, cause: ReadError },
     #[error("{} holds no recording", .0.display())]
     Empty(PathBuf),
+    /// The folder holds more recordings than the limit, which is the second field.
     #[error("{} holds more than {} recordings", .0.display(), .1)]
     TooMany(PathBuf, usize),
     #[error("{} is no recording, and only recordings can be joined", .0.display())]
@@ -28,6 +30,7 @@ pub enum FolderError {
         .1.display()
     )]
     Clones(PathBuf, PathBuf),
+    /// The times fit several boots, or none. `boots` is a count in words, such as "3 boots".
     #[error("the recordings are of {boots}, and the times do not show which is meant")]
     UnclearBoot { boots: String },
     #[error("there is no boot {number}: the recordings are of {boots}")]

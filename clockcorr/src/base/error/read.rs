@@ -1,20 +1,21 @@
-//! Why an input cannot be read.
+//! Why an input cannot be read. An input is a recording (clockcorr's MCAP file), a bundle (a zip file
+//! with a recording), a saved log, or a pairs table (delimited text with counter values beside times).
 
 use std::io;
 
 use crate::base::{Clock, Nanos, Ticks, cpus::MAX_CPUS, escape::quoted, units};
 
-/// Why a recording or a pairs table gave no model.
+/// Why an input, or a list of CPUs, cannot be read.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ReadError {
     /// Reading failed.
     #[error(transparent)]
     Io(#[from] io::Error),
-    /// It has nothing but blank lines and comments.
+    /// The input has nothing but blank lines and comments.
     #[error("the input is empty")]
     Empty,
-    /// It is no recording, and no line is the header of a table.
+    /// The input is no recording, and none of its lines is the header of a table.
     #[error(
         "neither a recording nor a pairs table: no line names {missing}; {}",
         found(first_line, headings)
@@ -44,37 +45,37 @@ pub enum ReadError {
         /// The least by which the rate changes there, from one gap between samples to the next.
         change_ppb: u64,
     },
-    /// It is a perf.data file.
+    /// The input is a perf.data file.
     #[error("this is a perf.data file, which holds no counter samples")]
     PerfData,
-    /// It is a kernel log or a journal, where samples are needed.
+    /// The input is a kernel log or a journal, and samples are needed.
     #[error("this is a saved log, which holds no counter samples")]
     Log,
-    /// It is a zip file, such as a bundle.
+    /// The input is a zip file, such as a bundle.
     #[error("this is a zip file: unpack it first")]
     Zip,
-    /// It is an MCAP file without clockcorr's header or any of its messages.
+    /// The input is an MCAP file without clockcorr's header or any of its messages.
     #[error("this MCAP file is not a clockcorr recording, or is cut off at its start")]
     OtherMcap,
-    /// It is a recording that is damaged throughout.
+    /// The recording is damaged throughout.
     #[error("nothing in this recording is intact")]
     NothingIntact,
-    /// It is several recordings in a row, as `cat` makes them.
+    /// The file is several recordings in a row, as `cat` makes them.
     #[error("this file is several recordings joined end to end; give each by itself")]
     Joined,
-    /// It is a recording by a later clockcorr.
+    /// The recording was made by a later clockcorr.
     #[error(
         "this recording is of format version {version}, and this clockcorr reads up to \
          {newest}: upgrade it"
     )]
     #[non_exhaustive]
     NewerFormat {
-        /// The recording's.
+        /// The format version of the recording.
         version: u32,
         /// The newest that this clockcorr reads.
         newest: u32,
     },
-    /// It is a recording, and options for a table were given.
+    /// Options for a table were given with a recording.
     #[error("this is a recording, which states its own clocks; the table options do not apply")]
     TableOptionsOnRecording,
     /// One line of a table cannot be used.
@@ -111,7 +112,7 @@ pub enum ReadError {
     #[error("a line needs two rows, and the table has {rows}")]
     #[non_exhaustive]
     TooFewRows {
-        /// How many it has.
+        /// The number of rows in the table.
         rows: usize,
     },
     /// No CPU has a second row in the table.

@@ -59,6 +59,7 @@ fn listed(clocks: &[Clock]) -> String {
         .join(", ")
 }
 
+/// Says what a saved log would need in order to relate the two clocks.
 fn what_logs_have(from: Clock, to: Clock) -> &'static str {
     let is_logged = |clock| matches!(clock, Clock::Perf | Clock::Monotonic | Clock::Realtime);
     if is_logged(from) && is_logged(to) {
@@ -69,7 +70,7 @@ fn what_logs_have(from: Clock, to: Clock) -> &'static str {
     }
 }
 
-/// What to do about a clock that is missing for a common reason.
+/// Advice to append for a clock that is missing for a common reason, or else nothing.
 fn instead(clock: Clock) -> &'static str {
     if clock.is_server() {
         return ". That is no name of a clock, nor of a server that gave usable times";

@@ -2,35 +2,35 @@
 
 use crate::base::{Clock, ServerName, escape::quoted};
 
-/// Why a text is not a [`Timestamp`]. Each variant holds the text.
+/// Why a text is not a [`Timestamp`](crate::Timestamp). Each variant holds the text.
 #[derive(Clone, Debug, Eq, PartialEq, thiserror::Error)]
 #[non_exhaustive]
 pub enum TimestampError {
-    /// It has none of the forms.
+    /// The text is neither a number nor a date.
     #[error(
         "{} is not a timestamp: decimal, 0x hexadecimal, seconds.fraction or RFC 3339",
         quoted(.0)
     )]
     Malformed(String),
-    /// It has bytes that are not UTF-8, which the text shows as U+FFFD.
+    /// The text has bytes that are not UTF-8, which are shown as U+FFFD.
     #[error("{} has bytes that are not UTF-8: save the file as UTF-8", quoted(.0))]
     NotUtf8(String),
-    /// It begins like a date, and is not a whole one with a time zone.
+    /// The text begins like a date, but is incomplete or lacks a time zone.
     #[error("{} is not a date with a time zone, such as 2027-01-31T12:00:00.5Z", quoted(.0))]
     IncompleteDate(String),
-    /// It is a date, and the clock has none.
+    /// The text is a date, and the clock does not count from 1970.
     #[error("{} is a date, which only realtime has, or a server", quoted(.0))]
     DateOnOtherClock(String),
-    /// It does not fit in 64 bits.
+    /// The number does not fit in 64 bits.
     #[error("{} does not fit in 64 bits", quoted(.0))]
     TooLarge(String),
-    /// It is in scientific notation.
+    /// The number is in scientific notation, so its last digits are lost.
     #[error("{} has lost digits to scientific notation", quoted(.0))]
     LostDigits(String),
-    /// It has more than nine decimals.
+    /// The number has digits that are finer than a nanosecond.
     #[error("{} is finer than a nanosecond", quoted(.0))]
     TooFine(String),
-    /// It has a fraction, and the clock is the counter.
+    /// The number has a fraction, and the clock is the counter.
     #[error("{} has a fraction, and the counter is in whole ticks", quoted(.0))]
     PartOfATick(String),
 }

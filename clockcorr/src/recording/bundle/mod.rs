@@ -1,4 +1,5 @@
-//! A zip file of a recording and its reports: what bug trackers accept.
+//! Bundles: zip files that hold a recording and its reports, since bug trackers accept zip files as
+//! attachments.
 
 use std::io::{self, Read, Seek, Write};
 
@@ -7,15 +8,15 @@ use zip::{CompressionMethod, ZipArchive, ZipWriter, write::SimpleFileOptions};
 use crate::base::{ReadError, Result};
 
 const RECORDING: &str = "recording.mcap";
-/// A recording is compressed already. One that a zip file shrinks by more than this is no
-/// recording.
+/// The most that the recording may unpack to, as a multiple of the zip file's size. A recording is
+/// compressed already, so a file that expands more is not one.
 const MAX_EXPANSION: u64 = 64;
 
 fn unreadable(error: impl std::error::Error + Send + Sync + 'static) -> ReadError {
     ReadError::DamagedZip(Box::new(error))
 }
 
-/// `reports` are file names and their contents.
+/// Writes a bundle to `sink`. Each of `reports` is a file's name and its contents.
 pub fn write(
     mut recording: impl Read + Seek,
     reports: &[(String, String)],
@@ -39,8 +40,8 @@ pub fn write(
     zip.finish()?.flush()
 }
 
-/// Copies the recording to `sink`. It may have been moved or renamed, as long as it is the only
-/// one.
+/// Copies a bundle's recording to `sink`. It may have any path in the zip file, provided that it is the
+/// only `.mcap` file.
 pub fn extract(source: impl Read + Seek, sink: &mut impl Write) -> Result<()> {
     let mut source = io::BufReader::new(source);
     let limit = source

@@ -1,5 +1,6 @@
-//! A record to its cells. The quoting rules are `csv_core`'s; added here are the padding that
-//! people put between cells, and where in the record each cell lies.
+//! Splits a record of delimited text into cells. A record is one line, or several if a quoted cell
+//! spans them. `csv_core` handles the quoting. This file adds skipping the padding between cells, and
+//! finding where in the record each cell lies.
 
 use std::{borrow::Cow, ops::Range};
 
@@ -15,7 +16,7 @@ pub enum Delimiter {
 }
 
 impl Delimiter {
-    /// The ones that are tried where none is given.
+    /// The delimiters that are tried if the user gives none.
     pub const USUAL: [Self; 5] = [
         Self::Byte(b'\t'),
         Self::Byte(b';'),
@@ -30,9 +31,9 @@ impl Delimiter {
 }
 
 struct Cell {
-    /// In the record, with any quotes.
+    /// The cell's bytes in the record, with any quotes.
     place: Range<usize>,
-    /// In [`Splitter::contents`].
+    /// The cell's unquoted bytes in [`Splitter::contents`].
     contents: Range<usize>,
 }
 
@@ -52,7 +53,7 @@ impl Splitter {
         Self::with_quoting(delimiter, true)
     }
 
-    /// For the words of a log, where a quote is a character like any other.
+    /// Makes a splitter for the words of a log, where a quote is a character like any other.
     pub fn words() -> Self {
         Self::with_quoting(Delimiter::Blanks, false)
     }
@@ -80,7 +81,8 @@ impl Splitter {
         self.delimiter
     }
 
-    /// Splits a line that has no ending. Afterwards it may be [open](Self::is_open).
+    /// Splits a line, given without its ending. If the line ends inside quotes, the record stays
+    /// [open](Self::is_open).
     pub fn split(&mut self, line: &[u8]) {
         self.reader.reset();
         self.cells.clear();
@@ -103,9 +105,9 @@ impl Splitter {
         self.cells.extend(self.open_cell.take());
     }
 
-    /// Goes on with an open record, to which a line ending and the next line have been appended.
-    /// Returns false if the quotes of the open cell do not pair up. The first was then a stray one,
-    /// which has taken rows for text up to the next quoted cell.
+    /// Continues an open record, to which a line ending and the next line have been appended. Returns
+    /// false if the quotes of the open cell do not pair up, which means that its opening quote was a
+    /// stray one and has swallowed the rows up to the next quoted cell.
     #[must_use]
     pub fn resume(&mut self, record: &[u8]) -> bool {
         let index = self.count();
@@ -207,8 +209,8 @@ impl Splitter {
         Some(self.cells.get(index)?.place.clone())
     }
 
-    /// Whether the record says nothing: it is blank, a rule such as `---+---`, or DOS's end of
-    /// file.
+    /// Whether the record holds no data: it is blank, a ruled line such as `---+---`, or DOS's
+    /// end-of-file mark.
     pub fn is_decoration(&self) -> bool {
         let is_rule = |cell: &[u8]| {
             cell_text(cell)

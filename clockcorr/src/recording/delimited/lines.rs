@@ -1,4 +1,4 @@
-//! Bytes to numbered lines of text.
+//! Decodes a stream of bytes, and splits it into numbered lines that end in LF, CRLF or CR.
 
 use std::io::{self, Cursor, Read};
 
@@ -14,24 +14,26 @@ pub enum LineError {
     TooLong { line: u64 },
 }
 
-/// A line in UTF-8. Bytes that were neither that nor UTF-16 are as they came.
+/// One line. UTF-16 has been turned into UTF-8, and any other bytes are as they came, so the text may
+/// be invalid UTF-8.
 #[derive(Clone, Copy, Debug)]
 pub struct TextLine<'a> {
-    /// Counted from one.
+    /// The line's number, counted from one.
     pub number: u64,
     pub text: &'a [u8],
-    /// LF, CRLF, CR, or at the end of the input nothing.
+    /// The line's ending: LF, CRLF or CR. The last line may have none.
     pub ending: &'a [u8],
 }
 
+/// Reads lines of a limited length. A caller can tell when the next line would have to be waited for.
 pub struct Lines<'a> {
     source: Box<dyn Read + 'a>,
     max_line_bytes: usize,
-    /// Its bytes from `start` to `end` have been read and not yet returned.
+    /// The bytes from `start` to `end` have been read and not yet returned.
     buffer: Vec<u8>,
     start: usize,
     end: usize,
-    /// So many of them are known to hold no line ending.
+    /// The number of bytes after `start` that are known to hold no line ending.
     searched: usize,
     is_exhausted: bool,
     number: u64,

@@ -1,5 +1,6 @@
-//! Delimited text as people and spreadsheets save it: lines, cells and numbers. Pairs tables and
-//! rewritten columns are both read with this, so they accept the same files.
+//! Reads delimited text, such as CSV, as people and spreadsheets save it: lines, cells and numbers.
+//! Tables of samples and columns of timestamps are both read with this module, so both accept the same
+//! files.
 
 mod cells;
 mod lines;
@@ -20,8 +21,8 @@ pub fn trimmed(line: &[u8]) -> &[u8] {
         .trim_ascii()
 }
 
-/// Whether a line is a `#` comment. A spreadsheet's error in the first column is a lost value
-/// instead.
+/// Whether a line is a `#` comment. A line that begins with a spreadsheet's error, such as `#N/A`, is a
+/// row with a lost value and no comment.
 #[inline]
 pub fn is_hash_comment(line: &[u8]) -> bool {
     const ERRORS: [&str; 8] = [
@@ -33,7 +34,7 @@ pub fn is_hash_comment(line: &[u8]) -> bool {
             .any(|error| line.starts_with(error.as_bytes()))
 }
 
-/// If a line is marked as a comment in any of the usual ways, what follows the mark.
+/// Returns the text after the comment mark, if the line begins with `#`, `//`, `%` or a Markdown fence.
 pub fn comment(line: &[u8]) -> Option<&[u8]> {
     const MARKS: [&str; 3] = ["//", "%", "```"];
     let line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line);

@@ -1,4 +1,6 @@
-//! Whole numbers as people and spreadsheets write them. Nothing is guessed and no digit invented.
+//! Parses the number in a table's cell, as people and spreadsheets write it: with grouped digits, a
+//! decimal point or comma, an exponent, or in hexadecimal. An ambiguous spelling is reported as such,
+//! and one that has lost digits is refused.
 
 use crate::base::{
     decimal::{self, DecimalParts},
@@ -9,18 +11,20 @@ const GROUP_SEPARATORS: [char; 9] = [
     ',', '.', ' ', '_', '\'', '’', '\u{a0}', '\u{202f}', '\u{2009}',
 ];
 
+/// A cell's value as an integer, and how it was written.
 #[derive(Debug, Eq, PartialEq)]
 pub enum Number {
     Whole(i128),
-    /// Rounded to the nearest.
+    /// The number has a fraction, and this is the nearest integer.
     Fraction(i128),
-    /// Its digits are grouped by this character.
+    /// The number's digits are grouped by this character, as in `1,234,567`.
     Grouped(i128, char),
-    /// `1,234` or `1.234`: this value if the character groups digits, but it may be a decimal mark.
+    /// The number is like `1,234` or `1.234`. It has this value if the character groups digits, but the
+    /// character may be a decimal mark.
     Ambiguous(i128, char),
 }
 
-/// An error completes the sentence "the value ...".
+/// Parses a cell. The number may have a sign, and may end in `ns`.
 pub fn parse(cell: &str) -> Result<Number, CellError> {
     if let Some(value) = decimal::integer(cell) {
         return Ok(Number::Whole(value));
@@ -35,8 +39,8 @@ pub fn parse(cell: &str) -> Result<Number, CellError> {
     })
 }
 
-/// A number with a fraction, times `10^places` and rounded to the nearest. `None` for any other
-/// spelling, `1,234` among them.
+/// Parses a number with a fraction, and returns it times `10^places`, rounded to the nearest integer.
+/// Returns `None` for any other spelling, including the ambiguous `1,234`.
 pub fn scaled(cell: &str, places: u32) -> Option<i128> {
     let (sign, text) = signed(cell);
     if text.contains(',') && matches!(unsigned(text), Ok(Number::Ambiguous(..))) {
@@ -142,6 +146,7 @@ fn unsigned(text: &str) -> Result<Number, CellError> {
     number.ok_or(CellError::NotANumber)
 }
 
+/// Rounds `whole.fraction` to an integer. Returns `None` if the fraction is not all digits.
 fn with_fraction(whole: i128, fraction: &str) -> Option<Number> {
     if fraction.bytes().all(|byte| byte == b'0') {
         return Some(Number::Whole(whole));

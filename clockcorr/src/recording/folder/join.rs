@@ -1,11 +1,11 @@
-//! The files of one boot as the observations of one recording.
+//! Joins the files of one boot into the observations of one recording.
 //!
-//! A watch repeats the last seconds of each file in the next, and a `record` may run beside it.
-//! Of any moment, only the earlier file's observations are passed on.
+//! `watch` repeats the last seconds of each file in the next, and `record` may run at the same time.
+//! Where files overlap, only the earlier file's observations are passed on.
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::{BootFiles, FILES_COMPARED, Part};
+use super::{BootFiles, FILES_COMPARED, FolderFile};
 use crate::{
     base::{Clock, Interval, Nanos, error::FolderError, trail::Trail},
     recording::{
@@ -15,10 +15,11 @@ use crate::{
     },
 };
 
-/// A file repeats no more log lines, errors and scans than this of the one before.
+/// How many observations without a time (log lines, errors and scans) are remembered, to recognise them
+/// when the next file repeats them.
 const REMEMBERED: usize = 16_384;
 
-/// What is observed again and again, in order of time.
+/// A kind of observation that recurs in order of time, so that a repeat is recognised by its time.
 #[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
 enum Series {
     Samples((Clock, SampleSource)),
@@ -32,12 +33,13 @@ enum Series {
 
 #[derive(Default)]
 struct Joiner {
-    /// How far each series came in the earlier files, and in all so far.
+    /// The latest time of each series in the earlier files.
     covered: BTreeMap<Series, Nanos>,
+    /// The latest time of each series so far, including the file that is being read.
     reached: BTreeMap<Series, Nanos>,
     /// The latest observations that have no time of their own.
     untimed: VecDeque<Observation>,
-    /// The probe's samples are of no use where only some files have them.
+    /// Whether to drop the eBPF probe's samples, which are of no use if only some files have them.
     drops_probe: bool,
     end: Option<Nanos>,
 }
@@ -51,8 +53,8 @@ impl Joiner {
             .is_none_or(|&covered| at > covered)
     }
 
-    /// What is new in an observation.
-    fn news(&mut self, mut observation: Observation) -> Option<Observation> {
+    /// Returns the part of an observation that no earlier file had, if there is any.
+    fn new_part(&mut self, mut observation: Observation) -> Option<Observation> {
         let is_new = match &mut observation {
             Observation::Start(_) => false,
             Observation::Thinned(_) => true,
@@ -94,7 +96,7 @@ impl Joiner {
         is_new.then_some(observation)
     }
 
-    /// Returns whether it is new.
+    /// Remembers an observation that has no time, and returns whether it is new.
     fn remember(&mut self, observation: &Observation) -> bool {
         if self.untimed.contains(observation) {
             return false;
@@ -107,13 +109,13 @@ impl Joiner {
     }
 }
 
-/// The trails of the latest files. The files were sorted into boots by their first readings alone,
-/// and may contradict each other later.
+/// The trails of the latest files, which tell clones of one guest apart. The files were sorted into
+/// boots by their first readings alone, and may contradict each other later.
 #[derive(Default)]
-struct Trails<'a>(VecDeque<(&'a Part, Trail)>);
+struct Trails<'a>(VecDeque<(&'a FolderFile, Trail)>);
 
 impl<'a> Trails<'a> {
-    fn add(&mut self, part: &'a Part, trail: Trail) -> Result<(), FolderError> {
+    fn add(&mut self, part: &'a FolderFile, trail: Trail) -> Result<(), FolderError> {
         if let Some((other, _)) = self.0.iter().find(|(_, own)| own.contradicts(&trail)) {
             return Err(FolderError::Clones(other.path.clone(), part.path.clone()));
         }
@@ -126,7 +128,8 @@ impl<'a> Trails<'a> {
 }
 
 impl BootFiles {
-    /// The first file's start, with no more promised than every file keeps.
+    /// Merges the files' [`Start`]s, so that the result claims only what holds for every file, such as
+    /// the longest sampling period.
     fn joint_start(&self) -> Start {
         let mut known = self
             .0
@@ -198,8 +201,8 @@ impl BootFiles {
             let mut trail = TrailFinder::default();
             let damage = part.read(|observation| {
                 trail.push(&observation);
-                if let Some(news) = joiner.news(observation) {
-                    sink(news);
+                if let Some(new_part) = joiner.new_part(observation) {
+                    sink(new_part);
                 }
             })?;
             trails.add(part, trail.finish(damage.as_ref()))?;
@@ -207,7 +210,7 @@ impl BootFiles {
             if let Some(damage) = damage
                 && worst
                     .as_ref()
-                    .is_none_or(|worst| gravity(worst.kind) < gravity(damage.kind))
+                    .is_none_or(|worst| severity(worst.kind) < severity(damage.kind))
             {
                 let file = Some(part.name());
                 worst = Some(Damage { file, ..damage });
@@ -220,7 +223,7 @@ impl BootFiles {
     }
 }
 
-fn gravity(kind: DamageKind) -> u8 {
+fn severity(kind: DamageKind) -> u8 {
     match kind {
         DamageKind::InProgress => 0,
         DamageKind::CutOff | DamageKind::Unwritten => 1,

@@ -13,7 +13,7 @@ use std::{
 };
 
 pub use self::{
-    part::{Part, WATCH_PREFIX, serial_in},
+    part::{FolderFile, WATCH_PREFIX, serial_in},
     select::Wanted,
 };
 use crate::base::{
@@ -22,7 +22,7 @@ use crate::base::{
     units,
 };
 
-/// Years of hourly files.
+/// The most recordings in one folder, which is over five years of hourly files.
 const MAX_FILES: usize = 50_000;
 /// A file is compared with this many before it, for signs that they are of two copies of one guest.
 /// To compare every pair would take minutes in the largest folder.
@@ -39,37 +39,38 @@ impl FolderError {
 
 /// Recordings of one boot, from the earliest. There is at least one.
 #[derive(Clone, Debug)]
-pub struct BootFiles(pub Vec<Part>);
+pub struct BootFiles(pub Vec<FolderFile>);
 
 impl BootFiles {
-    fn last(&self) -> &Part {
+    fn last(&self) -> &FolderFile {
         &self.0[self.0.len() - 1]
     }
 
-    /// The wall time of the last poll. The last file is read for it.
+    /// The wall time at which the boot's recordings end. This reads the whole of the last file.
     pub fn last_wall_time(&self) -> Result<Option<Nanos>, FolderError> {
         Ok(self.last().last_poll()?.map(|poll| poll.wall_time()))
     }
 }
 
+/// The recordings that the user named, grouped by boot.
 #[derive(Debug, Default)]
 pub struct Catalog {
-    /// From the earliest. There is at least one.
+    /// The boots, from the earliest. There is at least one.
     pub boots: Vec<BootFiles>,
     /// Files in a folder that are named as recordings and cannot be read.
     pub skipped: Vec<FolderError>,
 }
 
 impl Catalog {
-    /// Each path is a recording or a folder of them. Files that are named one by one must be of one
-    /// boot, unless a watch wrote them all.
+    /// Reads the start of each recording. A path is a recording or a folder of them. If several paths
+    /// are given, their recordings must be of one boot, unless `watch` wrote them.
     pub fn of(paths: &[PathBuf]) -> Result<Self, FolderError> {
         let mut catalog = Self::default();
         for path in paths {
             if path.is_dir() {
                 catalog.add_folder(path)?;
             } else {
-                catalog.add(Part::open(path)?);
+                catalog.add(FolderFile::open(path)?);
             }
         }
         for boot in &mut catalog.boots {
@@ -97,7 +98,7 @@ impl Catalog {
         }
         let mut has_recording = false;
         for path in paths {
-            match Part::open(&path) {
+            match FolderFile::open(&path) {
                 Ok(part) => {
                     has_recording = true;
                     self.add(part);
@@ -112,7 +113,7 @@ impl Catalog {
         Err(self.skipped.pop().unwrap_or(empty))
     }
 
-    fn add(&mut self, part: Part) {
+    fn add(&mut self, part: FolderFile) {
         // A file from before a snapshot is of one boot with each clone, so one match is not enough.
         let is_its_boot = |boot: &&mut BootFiles| {
             let mut latest = boot.0.iter().rev().take(FILES_COMPARED);
@@ -125,7 +126,7 @@ impl Catalog {
         }
     }
 
-    /// Keeps one boot, counted from 1.
+    /// Drops every boot but the one with this number, counted from 1.
     pub fn keep_boot(&mut self, number: usize) -> Result<(), FolderError> {
         if !(1..=self.boots.len()).contains(&number) {
             let boots = self.count();
@@ -140,7 +141,7 @@ impl Catalog {
     }
 }
 
-/// By name.
+/// Lists a folder's `.mcap` files, sorted by name.
 fn recordings_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let mut paths = Vec::new();
     for entry in fs::read_dir(folder)? {

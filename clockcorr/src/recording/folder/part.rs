@@ -1,4 +1,6 @@
-//! One file among several, as its first readings show it.
+//! One recording among several. Only its first seconds are read when it is opened, which tell its boot
+//! and where it begins on each clock. A poll is a reading of the kernel's clock state, of which a
+//! recording has several a second.
 
 use std::{
     cell::Cell,
@@ -20,28 +22,29 @@ use crate::{
     },
 };
 
-/// A watch names a file with this, a serial number and the time.
+/// `watch` names each file with this prefix, a serial number and the time.
 pub const WATCH_PREFIX: &str = "clockcorr-watch-";
-/// Enough for samples of every clock, at one sample a second.
+/// The number of polls to read on opening. They span a sample of every clock, even at one sample a
+/// second.
 const POLLS_READ: usize = 25;
 
 #[derive(Clone, Debug)]
-pub struct Part {
+pub struct FolderFile {
     pub path: PathBuf,
     pub start: Start,
     pub boot: Boot,
     /// REALTIME at its first poll.
     pub wall: Option<Nanos>,
-    /// Its number, if a watch named it. Such a file reaches to the next one, unless the watch was
-    /// stopped or the file between was removed.
+    /// The serial number in its name, if `watch` wrote it. Such a file lasts until the next one begins,
+    /// unless `watch` was stopped or a file between them was removed.
     pub serial: Option<u64>,
     /// Each clock's value at the start, to within a fraction of a second.
     pub(super) firsts: BTreeMap<Clock, i128>,
-    /// Roughly, if there are two samples.
+    /// The counter's rough rate, if two samples were read.
     pub(super) ticks_per_ns: Option<f64>,
 }
 
-/// The number in the name of a file of a watch's.
+/// The serial number in the name of a file that `watch` wrote.
 pub fn serial_in(name: &str) -> Option<u64> {
     name.strip_prefix(WATCH_PREFIX)?
         .split_once('-')?
@@ -50,12 +53,13 @@ pub fn serial_in(name: &str) -> Option<u64> {
         .ok()
 }
 
+/// What the first seconds of a recording show.
 #[derive(Default)]
 struct Head {
     start: Start,
     first_poll: Option<Poll>,
     polls: usize,
-    /// The first and the last of each clock.
+    /// The first and the last sample of each clock.
     samples: BTreeMap<Clock, [Sample; 2]>,
 }
 
@@ -108,7 +112,7 @@ impl Head {
     }
 }
 
-/// A file that ends when its reader has seen enough.
+/// Reads a file, and reports its end as soon as the flag is set.
 struct Until<'a>(&'a File, &'a Cell<bool>);
 
 impl Read for Until<'_> {
@@ -120,7 +124,7 @@ impl Read for Until<'_> {
     }
 }
 
-impl Part {
+impl FolderFile {
     pub(super) fn open(path: &Path) -> Result<Self, FolderError> {
         let file = File::open(path).map_err(|error| FolderError::unreadable(path, error))?;
         let (kind, start) =
@@ -172,7 +176,7 @@ impl Part {
         Ok(damage)
     }
 
-    /// The whole file is read for it.
+    /// Reads the whole file, and returns its last poll.
     pub(super) fn last_poll(&self) -> Result<Option<Poll>, FolderError> {
         let mut last = None;
         self.read(|observation| {
@@ -183,7 +187,7 @@ impl Part {
         Ok(last)
     }
 
-    /// The least value that each clock showed. The whole file is read for it.
+    /// Reads the whole file, and returns the least value that each clock showed.
     pub(super) fn least_values(&self) -> Result<BTreeMap<Clock, i128>, FolderError> {
         let mut all = BTreeMap::new();
         let mut lower = |clock: Clock, value: Option<i128>| {
@@ -209,7 +213,7 @@ impl Part {
         Ok(all)
     }
 
-    /// Without its folder.
+    /// The file's name, without its folder.
     pub fn name(&self) -> String {
         let name = self.path.file_name().unwrap_or_default();
         name.to_string_lossy().into_owned()

@@ -1,16 +1,21 @@
-//! Which boot, and which of its files, some times need.
+//! Chooses the boot, and those of its files, that are needed to convert some timestamps, so that a
+//! large folder need not be read in full.
+//!
+//! The timestamps come in sets, such as one for each trace. A set's clock and unit may be unknown, so a
+//! set is given as a list of candidate ranges, one for each way to read it.
 
 use std::collections::BTreeSet;
 
-use super::{BootFiles, Catalog, Part};
+use super::{BootFiles, Catalog, FolderFile};
 use crate::base::{Clock, Span, arithmetic::round, error::FolderError};
 
-/// A file's first values are known to this, and a value needs samples on both sides.
+/// How far beyond its ends a file is taken to reach. Its first values are known only roughly, and a
+/// value needs samples on both sides.
 const MARGIN: Span = Span::from_secs(2);
-/// The same for a server that is asked at the default rate.
+/// The margin for a file with NTP servers, which covers the default time between two requests.
 const SERVER_MARGIN: Span = Span::from_secs(70);
 
-/// The values of one clock that are to be converted, if they are on that clock.
+/// The range of the values to convert, in ticks or nanoseconds, supposing that they are on `clock`.
 #[derive(Clone, Copy, Debug)]
 pub struct Wanted {
     pub clock: Clock,
@@ -18,14 +23,15 @@ pub struct Wanted {
     pub last: i128,
 }
 
-impl Part {
+impl FolderFile {
     /// The clocks that it records, as far as its first readings show.
     fn clocks(&self) -> impl Iterator<Item = Clock> {
         let servers = self.start.servers.iter().map(|server| server.clock);
         self.firsts.keys().copied().chain(servers)
     }
 
-    /// How far a clock goes in a time. Of a counter whose rate is unknown, any distance.
+    /// How far a clock advances in `time`, in its own unit. A counter of unknown rate may advance by
+    /// any amount.
     fn advance(&self, clock: Clock, time: Span) -> i128 {
         match (clock, self.ticks_per_ns) {
             (Clock::Counter, Some(rate)) => round(time.as_f64() * rate).into(),
@@ -61,12 +67,12 @@ impl Part {
 }
 
 impl BootFiles {
-    /// For each file, whether it may hold one of the values. The last is `last_length` long, or
-    /// else endless.
-    fn holders(&self, readings: &[Wanted], last_length: Option<Span>) -> Vec<bool> {
+    /// For each file, whether it may hold a value of any candidate range. The last file is taken to be
+    /// `last_length` long, or else endless.
+    fn holders(&self, candidates: &[Wanted], last_length: Option<Span>) -> Vec<bool> {
         let mut holders = Vec::new();
         for (index, part) in self.0.iter().enumerate() {
-            // A file that is no watch's may lie wholly inside another.
+            // A file that `watch` did not write may lie wholly inside another.
             let next = self.0[index + 1..]
                 .iter()
                 .find(|next| next.serial.is_some() || part.serial.is_none());
@@ -74,7 +80,7 @@ impl BootFiles {
                 .map(|next| next.start.at.since(part.start.at))
                 .or(last_length);
             holders.push(
-                readings
+                candidates
                     .iter()
                     .any(|&wanted| part.may_hold(wanted, length, next)),
             );
@@ -84,12 +90,12 @@ impl BootFiles {
 
     /// For each file, whether it or the time up to the next file may hold one of the values.
     fn holders_of_sets(&self, sets: &[Vec<Wanted>]) -> Vec<bool> {
-        // Nothing shows how far a file reaches that is no watch's.
-        let is_open_ended = |part: &Part| part.serial.is_none() || sets.is_empty();
+        // Nothing shows where a file ends that `watch` did not write.
+        let is_open_ended = |part: &FolderFile| part.serial.is_none() || sets.is_empty();
         let mut all: Vec<bool> = self.0.iter().map(is_open_ended).collect();
-        for readings in sets {
-            let holders = self.holders(readings, None);
-            // The last file is endless, so what none holds is before the first.
+        for candidates in sets {
+            let holders = self.holders(candidates, None);
+            // The last file counts as endless, so values that no file holds come before the first.
             all[0] |= !holders.contains(&true);
             for (holds_any, holds) in all.iter_mut().zip(holders) {
                 *holds_any |= holds;
@@ -108,22 +114,22 @@ impl BootFiles {
         self.only(&self.holders_of_sets(&[vec![wanted]]))
     }
 
-    /// The files by which some sets of values convert as they do by all files. Each set is given in
-    /// every reading that it may have.
+    /// The files that are needed to convert the sets of values just as all the files would.
     ///
-    /// A file may end long before the next begins, and any clock may jump meanwhile. Only readings
-    /// on both sides of a value show that. So for each clock, the nearest file that has it is needed
-    /// on either side.
+    /// A file may end long before the next begins, and any clock may jump meanwhile. Only samples on
+    /// both sides of a value show such a jump. So for each clock, the nearest file that has the clock
+    /// is needed on either side.
     pub fn needed_for(&self, sets: &[Vec<Wanted>]) -> Result<Self, FolderError> {
         let mut holders = self.holders_of_sets(sets);
         let last = self.0.len() - 1;
         holders[last] = holders[last] || self.last_goes_back_to(sets)?;
         let mut is_needed = holders.clone();
-        let clocks: BTreeSet<Clock> = self.0.iter().flat_map(Part::clocks).collect();
+        let clocks: BTreeSet<Clock> = self.0.iter().flat_map(FolderFile::clocks).collect();
         for clock in clocks {
-            // A file that is no watch's may lie wholly inside another, and so is on neither side.
+            // A file that `watch` did not write may lie wholly inside another, and so counts for
+            // neither side.
             let has_clock =
-                |part: &Part| part.serial.is_some() && part.clocks().any(|own| own == clock);
+                |part: &FolderFile| part.serial.is_some() && part.clocks().any(|own| own == clock);
             let (mut before, mut is_awaited) = (None, false);
             for (index, part) in self.0.iter().enumerate() {
                 if has_clock(part) {
@@ -143,8 +149,8 @@ impl BootFiles {
     /// that, so the file itself is read.
     fn last_goes_back_to(&self, sets: &[Vec<Wanted>]) -> Result<bool, FolderError> {
         let never_go_back = [Clock::Monotonic, Clock::MonotonicRaw, Clock::Boottime];
-        let mut readings = sets.iter().flatten();
-        if readings
+        let mut candidates = sets.iter().flatten();
+        if candidates
             .clone()
             .all(|own| never_go_back.contains(&own.clock))
         {
@@ -152,18 +158,18 @@ impl BootFiles {
         }
         let last = self.last();
         let minima = last.least_values()?;
-        Ok(readings.any(|wanted| {
+        Ok(candidates.any(|wanted| {
             let margin = last.advance(wanted.clock, MARGIN);
             (minima.get(&wanted.clock)).is_some_and(|least| least - margin <= wanted.last)
         }))
     }
 
     /// Whether a file may hold one of the values. The last file is read if its length decides that.
-    pub fn may_hold(&self, readings: &[Wanted]) -> Result<bool, FolderError> {
-        if self.holders(readings, Some(Span::ZERO)).contains(&true) {
+    pub fn may_hold(&self, candidates: &[Wanted]) -> Result<bool, FolderError> {
+        if self.holders(candidates, Some(Span::ZERO)).contains(&true) {
             return Ok(true);
         }
-        if !self.holders(readings, None).contains(&true) {
+        if !self.holders(candidates, None).contains(&true) {
             return Ok(false);
         }
         let last = self.last();
@@ -175,7 +181,7 @@ impl BootFiles {
             .at
             .since(last.start.at)
             .max(poll.wall_time().since(wall));
-        Ok(self.holders(readings, Some(length)).contains(&true))
+        Ok(self.holders(candidates, Some(length)).contains(&true))
     }
 }
 
@@ -189,8 +195,8 @@ impl Catalog {
         let mut possible = Vec::new();
         for boot in &self.boots {
             let mut holds_all = true;
-            for readings in sets {
-                holds_all = holds_all && boot.may_hold(readings)?;
+            for candidates in sets {
+                holds_all = holds_all && boot.may_hold(candidates)?;
             }
             if holds_all {
                 possible.push(boot);

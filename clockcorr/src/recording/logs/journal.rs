@@ -1,4 +1,4 @@
-//! One entry of systemd's journal, as `journalctl -o json` prints it.
+//! Reads one entry of systemd's journal, as `journalctl -o json` prints it.
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -9,7 +9,8 @@ use crate::{
     recording::delimited,
 };
 
-/// A field that an entry has twice is an array, and one that is no text is an array of bytes.
+/// The fields that are used. They stay raw JSON, because a repeated or binary field is an array and not
+/// a string.
 #[derive(Deserialize)]
 struct JournalFields<'a> {
     #[serde(borrow, rename = "__MONOTONIC_TIMESTAMP")]
@@ -20,7 +21,8 @@ struct JournalFields<'a> {
     boot: Option<&'a RawValue>,
     #[serde(borrow, rename = "_TRANSPORT")]
     transport: Option<&'a RawValue>,
-    /// For a line of the kernel's log this is that log's own time, whatever its name says.
+    /// For a line of the kernel's log, this is the kernel's own timestamp, which is on the scheduler
+    /// clock despite the field's name.
     #[serde(borrow, rename = "_SOURCE_MONOTONIC_TIMESTAMP")]
     logged: Option<&'a RawValue>,
     #[serde(borrow, rename = "SYSLOG_FACILITY")]
@@ -29,7 +31,7 @@ struct JournalFields<'a> {
     message: Option<&'a RawValue>,
 }
 
-/// Whether the text has an entry, or a part of one.
+/// Whether the text holds a journal entry in JSON, or a part of one.
 pub fn is_json(text: &str) -> bool {
     text.contains("\"__REALTIME_TIMESTAMP\"")
 }
@@ -42,7 +44,7 @@ fn time(field: Option<&RawValue>) -> Option<Nanos> {
     microseconds(word(field)?)
 }
 
-/// Fails with what is wrong with the line.
+/// Passes the events of the entry in `line` to `sink`.
 pub fn read_entry(line: &str, sink: &mut impl FnMut(Told)) -> Result<(), LineFault> {
     // Such as "-- No entries --", or the end of a block in a bug report.
     if line.starts_with("-- ") || delimited::comment(line.as_bytes()).is_some() {

@@ -1,4 +1,5 @@
-//! The lines of the kernel's log, in the forms in which people save them.
+//! Parses lines of the kernel's log, as /dev/kmsg, dmesg, syslog and `journalctl` give them, and picks
+//! out the messages about clocks.
 
 use super::{Told, microseconds};
 use crate::{
@@ -24,15 +25,17 @@ const TOPICS: [&str; 14] = [
     "Timekeeping suspended for",
 ];
 
-/// How a verdict of the watchdog began before Linux 4.1.
+/// Before Linux 4.1, the clocksource watchdog began with this when it declared a clocksource unstable.
 pub const OLD_VERDICT: &str = "Clocksource ";
 
 /// What syslog and the journal put before a message of the kernel's.
 pub const SENDER: &str = " kernel: ";
-/// The lines of different CPUs are never out of order by this much.
+/// Lines from different CPUs are never out of order by this much, so a larger step back can mean a new
+/// boot.
 const OUT_OF_ORDER: Span = Span::from_secs(10);
 
-/// What may be kept of a message, if it concerns clocks.
+/// Returns the part of a message that may be recorded, if the message concerns clocks. Whatever could
+/// identify the machine is left out.
 pub fn about_clocks(text: &str) -> Option<&str> {
     if text.starts_with(OLD_VERDICT) && text.contains(" unstable (delta = ") {
         return Some(text);
@@ -43,17 +46,19 @@ pub fn about_clocks(text: &str) -> Option<&str> {
     is_wanted.then(|| &text[text.find(LogLine::SET_FROM_RTC).unwrap_or(0)..])
 }
 
+/// One parsed line of the kernel's log.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Line<'a> {
-    /// `None` where a date stands in its place.
+    /// The kernel's timestamp, or `None` if the line has a date in its place.
     pub logged: Option<Nanos>,
-    /// Empty if the line shows that a program wrote it.
+    /// The message. It is empty if the line shows that a program wrote it.
     pub text: &'a str,
-    /// It is from a log that names the sender of each line.
+    /// Whether the line names the kernel as its sender, as lines of syslog do.
     has_sender: bool,
 }
 
-/// `[    5.123456]`, with the text before and after it. `dmesg -d` adds a second time in the brackets.
+/// Finds a timestamp such as `[ 5.123456]`, and returns it with the text before and after it. `dmesg
+/// -d` adds a second time inside the brackets.
 fn around_seconds(line: &str) -> Option<(&str, Nanos, &str)> {
     line.match_indices('[').find_map(|(open, _)| {
         let (inside, after) = line[open + 1..].split_once(']')?;
@@ -81,8 +86,8 @@ pub fn date_length(line: &[u8]) -> Option<usize> {
 }
 
 impl<'a> Line<'a> {
-    /// A record of /dev/kmsg: `priority,sequence,microseconds,flags;text`. Priorities from 8 up come
-    /// from programs.
+    /// Parses a record of /dev/kmsg: `priority,sequence,microseconds,flags;text`. Priorities from 8 up
+    /// come from programs.
     pub fn record(record: &'a str) -> Option<Self> {
         let (prefix, text) = record.lines().next()?.split_once(';')?;
         let [priority, sequence, logged, _flags] =
@@ -130,11 +135,13 @@ impl<'a> Line<'a> {
     }
 }
 
-/// Follows a saved log from line to line.
+/// Reads a saved log line by line, and notices where a new boot begins.
 #[derive(Clone, Default)]
 pub struct Reader {
     latest: Option<Nanos>,
+    /// Whether this boot's "Linux version" line has been seen.
     has_banner: bool,
+    /// Whether the log names senders. Its lines that do not name the kernel are then skipped.
     has_senders: bool,
 }
 

@@ -1,4 +1,5 @@
-//! What a machine logs of its own accord: the kernel's log, and systemd's journal.
+//! Reads saved logs, the kernel's or systemd's journal, as a stream of events that relate the machine's
+//! clocks. The kernel stamps its log with the scheduler clock, which is called perf here.
 
 mod journal;
 pub mod kernel;
@@ -15,18 +16,20 @@ use crate::base::{
     time::MICROSECOND,
 };
 
-/// An entry of the journal can hold a core dump, but `journalctl` prints that only with `--all`.
+/// The longest line that is read. A journal entry can hold a core dump, but `journalctl` prints that
+/// only with `--all`.
 const MAX_LINE_BYTES: usize = 16 << 20;
 
-/// What a log tells, in its order.
+/// One event that a log records.
 #[derive(Clone, Copy, Debug)]
 pub enum Told<'a> {
-    /// What follows is of this boot. A journal's have an id, and a kernel log's have none.
+    /// The events that follow are of this boot. A journal gives the boot's id, and a kernel log gives
+    /// none.
     Boot(Option<&'a str>),
     /// A line of the kernel's log, with its time on the perf clock unless that was left out.
     Kernel {
         logged: Option<Nanos>,
-        /// Empty for a line that a program wrote there.
+        /// The message. It is empty if a program, and not the kernel, wrote the line.
         text: &'a str,
     },
     /// The moment at which the journal took an entry in.
@@ -44,7 +47,8 @@ fn microseconds(digits: &str) -> Option<Nanos> {
     count.checked_mul(MICROSECOND).map(Nanos)
 }
 
-/// Whether the start of a text is that of a log. A table may follow a board's boot messages.
+/// Whether a text that begins with `start` is a log. Boot messages that are followed by a table's
+/// header count as a table.
 pub fn begins(start: &[u8]) -> bool {
     let mut text = Vec::new();
     if delimited::decoded(start)
@@ -87,7 +91,7 @@ pub fn read(source: impl Read, mut sink: impl FnMut(Told)) -> Result<(), ReadErr
         if !is_journal {
             kernel.push(&text, &mut sink);
         } else if let Err(cause) = journal::read_entry(&text, &mut sink)
-            // A copy that was cut off is true as far as it goes.
+            // A last line that was cut off is ignored.
             && (!line.ending.is_empty() || line.number == 1)
         {
             return Err(ReadError::BadLine {

@@ -1,7 +1,8 @@
-//! A batch of samples as columns of small integers.
+//! The compact binary encoding of a batch of samples in a recording.
 //!
-//! Each value is stored as its difference from a prediction, zigzag- and LEB128-coded. All
-//! arithmetic wraps, so any samples at all come back exactly.
+//! The samples are stored as five columns: CPU, counter, `before`, `after - before` and `at`. Each
+//! value is stored as its difference from a prediction, zigzag- and LEB128-coded. All arithmetic wraps,
+//! so any samples at all come back exactly.
 
 use integer_encoding::{VarInt, VarIntWriter};
 
@@ -91,6 +92,7 @@ impl Predictor {
     }
 }
 
+/// Encodes `samples`, which are at most [`MAX_BATCH`] of the samples of `batch`.
 pub fn encode(batch: &Batch, samples: &[Sample]) -> Vec<u8> {
     let slope = samples
         .first()
@@ -142,7 +144,7 @@ pub fn encode(batch: &Batch, samples: &[Sample]) -> Vec<u8> {
     bytes
 }
 
-/// `None` if the bytes are not a whole batch.
+/// Decodes a batch, or returns `None` if the bytes are not a whole one.
 pub fn decode(mut bytes: &[u8]) -> Option<Batch> {
     let mut predictor = Predictor::new(take(&mut bytes)?);
     let mut numbers = [0usize; 2 + COLUMNS];

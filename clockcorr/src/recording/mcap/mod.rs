@@ -16,5 +16,5 @@ pub const FORMAT_VERSION: u32 = 2;
 /// Channel ids are fixed, so that a chunk can be read even if the one that declared them is lost.
 const EVENTS_CHANNEL: u16 = 1;
 const SAMPLES_CHANNEL: u16 = 2;
-/// Format 1 kept some of its samples in a channel of their own.
+/// Recordings of format version 1 have some of their samples in this channel.
 const FORMAT_1_SAMPLES_CHANNEL: u16 = 3;

@@ -23,11 +23,11 @@ use crate::{
 const MAX_RECORD_BYTES: usize = 16 << 20;
 /// The largest JSON observation. The host facts of 8192 CPUs take a tenth of it.
 const MAX_JSON_BYTES: usize = 4 << 20;
-/// An opcode and a length.
+/// The size of a record's frame, which is its opcode and its length.
 const FRAME_BYTES: usize = 9;
-/// Without the name of the compression.
+/// The size of a chunk's header, without the name of the compression.
 const CHUNK_HEADER_BYTES: usize = 40;
-/// A chunk names its compression this far from its opcode.
+/// The bytes by which a chunk is found, which name its compression, and their offset from its opcode.
 const SIGNATURE: (usize, &[u8]) = (FRAME_BYTES + 28, b"\x04\0\0\0zstd");
 
 /// A stream that can be looked into without being consumed.
@@ -71,6 +71,8 @@ impl<R: Read> Lookahead<R> {
     }
 }
 
+/// The opcode and the body's length of the record that `bytes` begin with, unless the length is
+/// implausible.
 fn frame(bytes: &[u8]) -> Option<(u8, usize)> {
     let length = usize::try_from(u64::from_le_bytes(
         bytes.get(1..FRAME_BYTES)?.try_into().ok()?,
@@ -79,17 +81,18 @@ fn frame(bytes: &[u8]) -> Option<(u8, usize)> {
     (length <= MAX_RECORD_BYTES).then_some((bytes[0], length))
 }
 
+/// What has been read of a recording so far.
 #[derive(Default)]
 struct Progress {
     observations: u64,
     undecodable: u64,
     start: Option<Box<Start>>,
-    /// That of the latest message. A writer counts them from one.
+    /// The sequence number of the latest message. A writer counts messages from one.
     sequence: u32,
     ended: bool,
-    /// A second recording has begun.
+    /// Whether a second recording has begun in the same file.
     is_joined: bool,
-    /// That of the recordings which this one was copied from.
+    /// The damage of the recordings that this one was copied from.
     inherited: Option<Damage>,
 }
 
@@ -98,7 +101,7 @@ impl Progress {
         (self.start.as_ref()).is_some_and(|start| !start.has_kernel_state())
     }
 
-    /// `None` if the chunk is damaged.
+    /// Passes a chunk's observations to `sink`. Returns `None` if the chunk is damaged.
     fn chunk(&mut self, body: &[u8], sink: &mut impl FnMut(Observation)) -> Option<()> {
         // The header holds two lengths, which are checked before the parser acts on them.
         let is_zstd = body
@@ -232,13 +235,13 @@ pub fn read(
                 is_ours = check_header(body)?;
                 is_ours && length < 256
             }
-            // A table has no observation that ends it.
+            // A recording that was imported from a table has no `End` observation.
             (op::DATA_END, Some([_, _, _, _])) if progress.is_table() => {
                 progress.ended = true;
                 true
             }
-            // Only the summary holds other records. Before it, one is a chunk with a damaged
-            // opcode.
+            // Other records occur only in the summary at the end. Any earlier one is a chunk with a
+            // damaged opcode.
             (op::FOOTER..=op::DATA_END, Some(_)) => progress.ended,
             _ => false,
         };

@@ -10,7 +10,8 @@ use mcap::{McapError, WriteOptions, records::MessageHeader, write::NoSeek};
 use super::{EVENTS_CHANNEL, FORMAT_VERSION, PROFILE_PREFIX, SAMPLES_CHANNEL, codec};
 use crate::recording::observation::Observation;
 
-/// Higher levels gain two percent, and could not keep up with many CPUs at a high rate.
+/// The compression level. Higher levels save two percent, and cannot keep up with many CPUs at a high
+/// rate.
 const ZSTD_LEVEL: u32 = 6;
 
 /// Hides write errors from the MCAP writer, which cannot be used or even dropped after one.
@@ -46,7 +47,8 @@ pub struct Writer<W: Write> {
     mcap: mcap::Writer<NoSeek<Latch<W>>>,
     error: std::sync::Arc<std::sync::OnceLock<io::Error>>,
     latest: MessageHeader,
-    /// Everything else depends on the start observation, so the next chunk has it again.
+    /// The encoded start observation, until it has been repeated in the second chunk. Everything else
+    /// depends on it, so it must survive damage to one chunk.
     start: Option<Vec<u8>>,
 }
 

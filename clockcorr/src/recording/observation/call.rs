@@ -1,4 +1,5 @@
-//! Calls that step or steer a clock, and who made them.
+//! Calls that step or steer a clock, such as `clock_settime` and `adjtimex`. The program that makes
+//! such a call is its author.
 
 use std::fmt;
 
@@ -6,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::{Clock, Interval, Nanos, Span};
 
-/// How the recorder watched for such calls.
+/// How the recorder watched for calls that step or steer a clock.
 #[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
 #[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case", tag = "method")]
@@ -15,7 +16,7 @@ pub enum Hooks {
     KernelFunctions,
     /// The system call tracepoints, which miss the kernel's own steps and 32-bit programs.
     SystemCalls,
-    /// It did not watch.
+    /// The recorder did not watch for such calls.
     None {
         /// Why not, as a phrase.
         reason: String,
@@ -25,7 +26,8 @@ pub enum Hooks {
 /// A call that succeeded, or several alike that came too fast to be listed one by one.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub struct ClockCall {
-    /// From the start of the call to its return. Of several, it is the latest one's.
+    /// The MONOTONIC times of the call's start and return. Of several calls, these are the latest
+    /// one's.
     pub during: Interval<Nanos>,
     /// Who called.
     pub author: Author,
@@ -36,7 +38,8 @@ pub struct ClockCall {
     /// The `tick` that an adjustment set, as in [`Timex`](super::Timex).
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tick: Option<i64>,
-    /// The `freq` that it set. One that hands the kernel an offset to slew away has neither.
+    /// The `freq` that an adjustment set. An adjustment that only hands the kernel an offset to slew
+    /// away has neither `tick` nor `freq`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub freq: Option<i64>,
     /// How many calls it stands for.
@@ -55,7 +58,7 @@ pub enum Action {
     Adjust,
 }
 
-/// How the stand-in for a private name begins.
+/// The prefix of the names, such as "program 1", that stand in for private program names.
 pub const NUMBERED: &str = "program ";
 
 /// A program that moves a clock. No private name is in it, unless the user asked for names.
@@ -97,6 +100,7 @@ impl Author {
         self.principal() == other.principal()
     }
 
+    /// Identifies the program that is responsible: the one that ran a tool, or else the author itself.
     fn principal(&self) -> (&str, bool, u32) {
         let name = self.parent.as_ref().unwrap_or(&self.name);
         (name, self.in_container, self.instance)

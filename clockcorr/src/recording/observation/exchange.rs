@@ -1,4 +1,4 @@
-//! Requests to NTP servers, and what came of them. No address is among it.
+//! Requests to NTP servers, and their answers. No network address is recorded.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,7 +7,7 @@ use crate::base::{Clock, Nanos, Span, Ticks};
 /// An NTP server that was asked for its time.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub struct Server {
-    /// The name that it goes by.
+    /// The clock under which the server's times are recorded.
     pub clock: Clock,
     /// The shortest time between two requests.
     pub period_ns: Span,
@@ -16,13 +16,14 @@ pub struct Server {
 }
 
 impl Server {
-    /// The most that one recording has.
+    /// The most servers that one recording has.
     pub(crate) const MOST: usize = 8;
-    /// The fewest times that give a model. Between two, a step would pass for a rate.
+    /// The fewest replies that give a model of a server's clock. With only two, a step could not be
+    /// told from a difference in rate.
     pub(crate) const FEWEST_TIMES: u64 = 3;
 }
 
-/// One request.
+/// One request to an NTP server, and its outcome.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub struct Exchange {
     /// The server.
@@ -31,7 +32,7 @@ pub struct Exchange {
     pub at: Nanos,
     /// What came back.
     pub answer: Answer,
-    /// Packets since the last exchange that answered no request.
+    /// The number of packets since the last exchange that answered no request.
     pub strays: u32,
 }
 
@@ -67,11 +68,12 @@ pub struct Reply {
     pub received: Ticks,
     /// REALTIME at some moment from the arrival to `received`.
     pub wall: Nanos,
-    /// What stamped the request, and what the reply.
+    /// What timestamped the request, and what timestamped the reply.
     pub stampers: [Stamper; 2],
     /// When the request reached the server, on its clock.
     pub server_received: Nanos,
-    /// When the server made the reply. An interleaved one has `earlier` instead.
+    /// When the server made the reply, on its clock. A reply in NTP's interleaved mode has `earlier`
+    /// instead.
     pub server_sent: Option<Nanos>,
     /// The `server_received` of an earlier reply, and when that reply really left.
     pub earlier: Option<[Nanos; 2]>,
@@ -98,17 +100,17 @@ pub enum Stamper {
 /// The header of a reply (RFC 5905, section 7.3).
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
 pub struct ServerState {
-    /// One for a server with a reference clock of its own.
+    /// The server's distance from a reference clock. It is 1 if the server has one of its own.
     pub stratum: u8,
-    /// Its times are good to two to this power, in seconds.
+    /// The resolution of the server's times is `2^precision` seconds.
     pub precision: i8,
     /// Eight bits of a hash of its reference id, which is often an address.
     pub source: u8,
     /// When its source last corrected it.
     pub updated: Nanos,
-    /// The most that it takes itself to be from the clock at the root of its sources.
+    /// The server's own bound on its error from the reference clock at the root of its sources.
     pub root_distance_ns: Span,
-    /// It announces a leap second.
+    /// Whether the server announces a leap second.
     pub leap_pending: bool,
 }
 

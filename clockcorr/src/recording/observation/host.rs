@@ -1,4 +1,5 @@
-//! The facts a maintainer asks for. None of them identifies a machine or a person.
+//! Facts about the recorded machine, such as a kernel maintainer asks for in a bug report. None of them
+//! identifies a machine or a person.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,9 +10,9 @@ use crate::base::{Span, TickSpan, cpus::CpuList};
 #[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Host {
-    /// As in `uname -r`.
+    /// The kernel's release, as `uname -r` prints it.
     pub kernel: String,
-    /// As in `uname -m`.
+    /// The architecture, as `uname -m` prints it.
     pub architecture: String,
     /// The CPU's model.
     pub cpu_model: String,
@@ -75,7 +76,7 @@ impl Host {
 pub struct Cpuid {
     /// The nominal frequency of the core crystal.
     pub crystal_hz: u32,
-    /// The TSC runs at the crystal's frequency times this, over the denominator.
+    /// The TSC's frequency is `crystal_hz * tsc_numerator / tsc_denominator`.
     pub tsc_numerator: u32,
     /// See `tsc_numerator`.
     pub tsc_denominator: u32,
@@ -87,7 +88,7 @@ pub struct Cpuid {
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
 pub struct Socket {
-    /// Its number.
+    /// The package's id in sysfs.
     pub id: i64,
     /// Its CPUs.
     pub cpus: CpuList,
@@ -97,9 +98,9 @@ pub struct Socket {
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
 pub struct TscAdjust {
-    /// The amount.
+    /// The value of `IA32_TSC_ADJUST`, in ticks.
     pub ticks: TickSpan,
-    /// The CPUs.
+    /// The CPUs that have this value.
     pub cpus: CpuList,
 }
 
@@ -122,8 +123,9 @@ pub struct TimeNamespace {
     pub monotonic_ns: Span,
     /// Added to BOOTTIME.
     pub boottime_ns: Span,
-    /// Present if the offsets could not be read. MONOTONIC's was then measured against the BPF
-    /// clock, to within this, and BOOTTIME's is not known.
+    /// This is present if the namespace's offsets could not be read. It is the uncertainty of
+    /// `monotonic_ns`, which was then measured against the BPF clock. BOOTTIME's offset is then
+    /// unknown.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub measured_within_ns: Option<Span>,
 }

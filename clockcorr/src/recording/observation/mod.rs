@@ -1,7 +1,9 @@
-//! Observations: all that a recording holds, and all that analysis is given.
+//! Observations: all that a recording holds, and all that analysis is given. "The counter" is the CPU's
+//! raw cycle counter, and a userpage is the page in which perf publishes its conversion from the
+//! counter to its own clock.
 //!
-//! MONOTONIC, `MONOTONIC_RAW` and BOOTTIME are always those of the initial time namespace; a
-//! recorder inside another one subtracts [`Host::time_namespace`]. Every `at` is a MONOTONIC time.
+//! MONOTONIC, `MONOTONIC_RAW` and BOOTTIME are always those of the initial time namespace; a recorder
+//! inside another one subtracts [`Host::time_namespace`]. Every `at` is a MONOTONIC time.
 
 mod call;
 mod exchange;
@@ -33,18 +35,18 @@ use crate::base::{
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case", tag = "type")]
 pub enum Observation {
-    /// Comes first.
+    /// The machine, and how it was sampled. This is the first observation.
     Start(Box<Start>),
-    /// Has a binary encoding of its own.
+    /// Counter values paired with a clock's times. They are stored in a binary encoding, not as JSON.
     #[serde(skip)]
     Samples(Batch),
     /// The kernel's timekeeping state.
     Poll(Box<Poll>),
     /// A fresh perf userpage.
     Userpage(PageReading),
-    /// Counter against counter.
+    /// The offsets between the counters of different CPUs.
     CpuSync(CpuSync),
-    /// A tight loop of counter reads.
+    /// The result of reading the counter in a tight loop, to catch backward steps.
     GlitchScan(GlitchScan),
     /// What the kernel has logged about its clocks.
     KernelLog(LogLine),
@@ -56,26 +58,27 @@ pub enum Observation {
     ClockCall(Box<ClockCall>),
     /// The time by a reference clock, read once.
     TimeReading(TimeReading),
-    /// The RTC is no longer read. That is no fault, since nobody asked for it.
+    /// The recorder stopped reading the RTC. That is not reported as a fault, since the user did not
+    /// ask for the RTC.
     RtcGivenUp {
-        /// What it did, as a phrase.
+        /// What went wrong with the RTC, as a phrase.
         reason: String,
     },
     /// Nothing was recorded for a time, between two recordings that were joined.
     Pause {
-        /// From the end of the one to the start of the other.
+        /// The time from the end of the earlier recording to the start of the later one.
         during: Interval<Nanos>,
     },
-    /// Most samples of a stretch were removed to save room. Comes before those that are left.
+    /// Most samples of a period were removed to save room. This comes before the samples that are left.
     Thinned(Thinning),
     /// This recording was copied from damaged ones. A reader reports it as the file's own damage.
     Damage(Damage),
-    /// Comes last, unless the recorder was killed.
+    /// The end of the recording. It is missing if the recorder was killed.
     End {
         /// When sampling stopped.
         at: Nanos,
     },
-    /// Written by a later version.
+    /// An observation of a type that this version does not know.
     #[serde(other)]
     Unknown,
 }
@@ -87,7 +90,7 @@ pub struct TimeReading {
     pub clock: Clock,
     /// When it was read.
     pub during: Interval<Nanos>,
-    /// What it showed. An RTC's is a second wide.
+    /// The time that the clock showed. For an RTC, the interval is a second wide.
     pub time: Interval<Nanos>,
 }
 
@@ -98,25 +101,26 @@ pub struct PageReading {
     pub at: Nanos,
     /// The CPU that refreshed it.
     pub cpu: u16,
-    /// Its contents.
+    /// The page's time fields.
     pub page: Userpage,
-    /// An event's times by both routes, if the page allows extrapolation.
+    /// The page's extrapolation beside the kernel's own answer, if the page allows extrapolation.
     pub self_check: Option<SelfCheck>,
 }
 
 /// An event's times from `read()`, between two extrapolations from its page.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 pub struct SelfCheck {
-    /// Extrapolated before the system call.
+    /// The times that the page gave before the system call.
     pub before: EventTimes,
     /// What the system call returned.
     pub read: EventTimes,
-    /// Extrapolated after it.
+    /// The times that the page gave after the system call.
     pub after: EventTimes,
 }
 
 impl SelfCheck {
-    /// How far the extrapolated `time_enabled` is from the kernel's own, beyond all doubt.
+    /// The least error of the extrapolated `time_enabled`, after allowing for rounding and one tick. It
+    /// is zero if the page and the kernel may agree.
     pub(crate) fn miss(&self, page: &Userpage) -> Span {
         let tick = page.hz().map_or(Span::ZERO, |hz| Span::rounded(1e9 / hz));
         -self
@@ -145,11 +149,12 @@ impl SelfCheck {
 /// Each CPU's counter against that of one CPU.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub struct CpuSync {
-    /// When the exchanges began.
+    /// When the comparison began.
     pub at: Nanos,
     /// The CPU that the others are compared with.
     pub reference: u16,
-    /// A CPU, and its counter minus the reference's. The ends cross if the offset moved meanwhile.
+    /// Each CPU, with bounds on its counter minus the reference's. `min` exceeds `max` if the offset
+    /// moved during the comparison.
     pub offsets: Vec<(u16, Interval<TickSpan>)>,
     /// CPUs on which a thread did not get to run in time.
     pub unreachable: CpuList,
@@ -158,13 +163,13 @@ pub struct CpuSync {
 /// What a tight loop of counter reads saw.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 pub struct GlitchScan {
-    /// Where it ran.
+    /// The CPU on which the loop ran.
     pub cpu: u16,
     /// How often it read the counter.
     pub reads: u64,
     /// How often a read was lower than the one before.
     pub backward_steps: u64,
-    /// Consecutive raw readings around the first few of those.
+    /// Consecutive counter values around each of the first few backward steps.
     pub examples: Vec<Vec<Ticks>>,
 }
 
@@ -188,7 +193,8 @@ impl LogLine {
     /// How many of the kernel's messages and the clocks' errors each file of a watch repeats.
     pub(crate) const MOST_REPEATED: usize = 64;
 
-    /// Whether a kernel may log such a line again and again. These must not push out the rest.
+    /// Whether a kernel may log such a line again and again. Routine lines are dropped first when room
+    /// runs out.
     pub(crate) fn is_routine(&self) -> bool {
         let routine = [
             "PM: ",
@@ -204,9 +210,9 @@ impl LogLine {
 /// A clock that stopped answering, or never did.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub struct ClockError {
-    /// When.
+    /// When the read failed.
     pub at: Nanos,
-    /// Which clock.
+    /// The clock that could not be read.
     pub clock: Clock,
     /// What was tried, and the system's answer.
     pub error: String,

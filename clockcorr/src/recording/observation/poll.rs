@@ -32,7 +32,7 @@ pub struct Poll {
     pub pvclock: Option<Pvclock>,
     /// The BPF clock between two reads of MONOTONIC.
     pub bpf_clock: Option<BpfClock>,
-    /// Totals since the start.
+    /// The samples and calls that have been lost since the recording began.
     pub losses: Losses,
 }
 
@@ -74,8 +74,8 @@ pub struct Timex {
     /// What a daemon says of the wall clock's error; absent where none does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub estimated_error_us: Option<i64>,
-    /// A daemon last stated that error at most this many seconds ago. It is `maxerror` over 500 us,
-    /// which is what the kernel adds to `maxerror` each second.
+    /// An upper limit on the seconds since a daemon last stated that error: `maxerror / 500 us`,
+    /// because the kernel adds 500 us to `maxerror` each second.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub statement_age_s: Option<i64>,
 }
@@ -109,7 +109,8 @@ impl Timex {
         self.is_synchronised() || self.pending_offset() != Span::ZERO
     }
 
-    /// The PLL slews away one part in this many of its offset each second.
+    /// Returns `2^(2 + constant)`. Each second, the kernel's PLL removes its remaining offset divided
+    /// by this.
     pub(crate) fn pll_parts(&self) -> f64 {
         const SHIFT_PLL: f64 = 2.0;
         (SHIFT_PLL + self.constant as f64).exp2()
@@ -141,11 +142,11 @@ impl Timex {
 /// `bpf_ktime_get_ns`, run on demand between two reads of MONOTONIC.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 pub struct BpfClock {
-    /// MONOTONIC before.
+    /// MONOTONIC just before the BPF program ran.
     pub before: Nanos,
-    /// The helper's result.
+    /// What `bpf_ktime_get_ns` returned.
     pub bpf: Nanos,
-    /// MONOTONIC after.
+    /// MONOTONIC just after the BPF program ran.
     pub after: Nanos,
 }
 
@@ -154,7 +155,7 @@ impl BpfClock {
     pub(crate) const TOLERANCE: Span = Span::MICROSECOND;
 }
 
-/// What the probe and the hooks did not deliver.
+/// Counts of what the eBPF programs failed to deliver: samples, and calls that moved a clock.
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
 #[serde(default)]
@@ -163,11 +164,12 @@ pub struct Losses {
     pub ring_full: u64,
     /// Ticks on which the counter could not be read.
     pub read_failed: u64,
-    /// Samples dropped because the msr event lost ticks around them.
+    /// Samples that were dropped because the perf `msr` event, through which the counter is read, lost
+    /// ticks around them.
     pub base_moved: u64,
     /// Times a silent CPU's events were opened again.
     pub reopened: u64,
-    /// Calls that moved a clock, and came in such a flood that their authors are not known.
+    /// Calls that moved a clock, and came too fast for their callers to be recorded.
     pub anonymous_calls: u64,
 }
 

@@ -1,4 +1,5 @@
-//! The conversions that the kernel publishes besides the userpage.
+//! Conversions from the counter to nanoseconds that are published in shared memory: the vDSO's, which
+//! `clock_gettime` uses, and KVM's pvclock. perf's is in `base::userpage`.
 
 use serde::{Deserialize, Serialize};
 
@@ -22,9 +23,9 @@ pub struct VdsoClock {
     pub cycle_last: Ticks,
     /// The counter's valid bits.
     pub mask: Ticks,
-    /// The multiplier.
+    /// The multiplier in `ns = ((counter - cycle_last) * mult + shifted_ns) >> shift`.
     pub mult: u32,
-    /// The shift.
+    /// The shift in that formula.
     pub shift: u32,
     /// The base time's seconds.
     pub seconds: i64,

@@ -1,21 +1,23 @@
-//! The counter between two readings of a clock.
+//! Samples. A sample is a read of the CPU's counter between two reads of a clock. Those two times are
+//! its bracket, which holds the clock's time at the moment when the counter was read.
 
 use serde::{Deserialize, Serialize};
 
 use crate::base::{Clock, Interval, Nanos, Span, Ticks};
 
-/// `before <= clock(counter) <= after`, up to the resolution of clock and counter.
+/// One counter value, for which `before <= clock(counter) <= after`, up to the resolution of clock and
+/// counter.
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
 pub struct Sample {
-    /// Where the counter was read.
+    /// The CPU on which the counter was read.
     pub cpu: u16,
-    /// The counter.
+    /// The counter's value.
     pub counter: Ticks,
-    /// The clock before.
+    /// The clock's time just before the counter was read.
     pub before: Nanos,
-    /// The clock after.
+    /// The clock's time just after the counter was read.
     pub after: Nanos,
-    /// Orders the samples of all clocks. For MONOTONIC it equals `before`.
+    /// The MONOTONIC time by which samples of all clocks are ordered. For MONOTONIC it equals `before`.
     pub at: Nanos,
 }
 
@@ -38,13 +40,13 @@ impl Sample {
         (self.before.since(other.before).as_f64()).midpoint(self.after.since(other.after).as_f64())
     }
 
-    /// This one, if they are equally wide.
+    /// Returns the sample with the narrower bracket, or `self` if both are equally wide.
     pub(crate) fn narrower(self, other: Self) -> Self {
         std::cmp::min_by_key(self, other, Self::width)
     }
 
-    /// With `at` up to 4 us later, at a round distance from `before`. It only orders the samples, and
-    /// its last bits would take a twentieth of a recording.
+    /// Moves `at` up to 4 us later, to a multiple of 4096 ns from `before`. `at` only orders the
+    /// samples, and its low bits would take a twentieth of a recording.
     pub(crate) fn with_rough_at(self) -> Self {
         const STEP_NS: i64 = 4096;
         let to_next_step = self.before.since(self.at).0.rem_euclid(STEP_NS);
@@ -54,7 +56,7 @@ impl Sample {
         }
     }
 
-    /// At either end.
+    /// Moves each end of the bracket outwards by `by`.
     pub(crate) fn widened(&self, by: Span) -> Self {
         Self {
             before: self.before.plus(-by),
@@ -86,19 +88,20 @@ impl Batch {
     }
 }
 
-/// What is known of the samples that were removed from a stretch.
+/// Describes a period from which most samples were removed to save room.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub struct Thinning {
-    /// The stretch.
+    /// The period, on MONOTONIC.
     pub during: Interval<Nanos>,
     /// The time between the samples that are left of each clock on a CPU.
     pub spacing_ns: Span,
-    /// What must be added to a bound of each clock, for all that those samples do not show.
+    /// What must be added to each clock's error bound, to cover what the remaining samples do not show.
     pub margins_ns: Vec<(Clock, Span)>,
 }
 
 impl Thinning {
-    /// An RTC's samples are few and a server's rest on each other, so those stay.
+    /// Whether a clock's samples may be removed. An RTC has few, and an NTP server's depend on each
+    /// other, so both are kept.
     pub(crate) fn applies_to(clock: Clock) -> bool {
         clock != Clock::Rtc && !clock.is_server()
     }
@@ -107,7 +110,7 @@ impl Thinning {
 /// Who took a sample.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub enum SampleSource {
-    /// The probe.
+    /// The probe, which is the eBPF program that samples inside the kernel.
     Probe,
     /// The probe, where it cannot read the counter: `counter` is zero and means nothing.
     ProbeClockOnly,

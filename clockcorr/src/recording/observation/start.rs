@@ -1,4 +1,6 @@
-//! The first observation of a recording.
+//! The first observation of a recording, which says what was sampled and how. "The probe" is the eBPF
+//! program that samples inside the kernel. "The main model" relates the counter to MONOTONIC, or for a
+//! table of samples to the table's clock.
 
 use std::collections::BTreeMap;
 
@@ -20,9 +22,9 @@ pub struct Start {
     pub at: Nanos,
     /// The time between samples of the main clock on one CPU.
     pub period_ns: Span,
-    /// The same for the other clocks.
+    /// The time between samples of each other clock on one CPU.
     pub slow_period_ns: Span,
-    /// The same for ftrace's clock, where that is longer.
+    /// The time between samples of ftrace's clock, if that is longer than `slow_period_ns`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trace_period_ns: Option<Span>,
     /// One tick of the counter, generously rounded up.
@@ -38,10 +40,11 @@ pub struct Start {
     /// The width at which the counter wraps, if it is under 64 bits. A table's samples come
     /// unwrapped.
     pub counter_bits: Option<u8>,
-    /// The same as a value, where that is no power of two.
+    /// The value at which the counter wraps to zero, if that is no power of two.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub counter_wrap: Option<u64>,
-    /// The brackets were inferred from scatter, not observed.
+    /// Whether each sample's `before` and `after` were estimated from the scatter of single times, and
+    /// not observed.
     pub estimated_brackets: bool,
     /// The PTP devices sampled.
     pub devices: Vec<Device>,
@@ -57,7 +60,7 @@ pub struct Start {
     /// The hypervisor's PTP clocks, whose time was read without being asked for.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub host_clocks: Vec<HostClock>,
-    /// How the calls that move a clock were watched. Format 1 has none.
+    /// How calls that step or steer a clock were watched. Recordings of format version 1 lack this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hooks: Option<Hooks>,
     /// How far the wall clock may be from a reference, if the user said so.
@@ -71,7 +74,7 @@ pub struct Start {
 }
 
 impl Start {
-    /// Fewer bare times than this show no scatter to infer brackets from.
+    /// The fewest rows of single times whose scatter is enough to estimate `before` and `after` from.
     pub(crate) const FEWEST_BARE_ROWS: usize = 8;
 
     /// [`Self::tick_ns`] for a rate that is known to a percent.
@@ -148,19 +151,19 @@ impl Start {
     }
 }
 
-/// Where samples come from.
+/// Where the samples of a recording or a report came from.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
 #[cfg_attr(feature = "internals", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Backend {
-    /// The probe, beside slower userspace threads.
+    /// An eBPF program sampled inside the kernel, beside slower userspace threads.
     Ebpf,
-    /// Pinned userspace threads alone.
+    /// Userspace threads, each pinned to a CPU, took all the samples.
     #[default]
     User,
-    /// A pairs table.
+    /// The samples were read from a table of counter values and times.
     Import,
-    /// A saved kernel log or journal, which has no samples.
+    /// The input was a saved kernel log or journal, which has no samples.
     Log,
 }
 
@@ -183,11 +186,11 @@ pub enum CounterReader {
 /// A PTP device.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub struct Device {
-    /// The name its samples go by.
+    /// The clock under which the device's samples are recorded.
     pub clock: Clock,
     /// How it is read.
     pub method: String,
-    /// It relays a hypervisor's clock, which may well run on this same counter.
+    /// Whether the device relays a hypervisor's clock, which may well run on this same counter.
     pub paravirtual: bool,
     /// The time between its samples, where that is not [`Start::slow_period_ns`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -197,7 +200,7 @@ pub struct Device {
 /// A PTP clock through which a hypervisor gives its guest the host's time.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 pub struct HostClock {
-    /// The name its readings go by.
+    /// The clock under which its readings are recorded.
     pub clock: Clock,
     /// Whether it is known to keep UTC. Otherwise it may keep TAI.
     pub keeps_utc: bool,

@@ -1,16 +1,19 @@
-//! Arrival times: each event was no later than its stamp. Delay is never negative, so the clock
-//! follows the earliest arrivals, and the others say nothing of it.
+//! Selects the rows of a table whose times are arrival times, which were taken some unknown delay after
+//! the counter was read. Delay is never negative, so the rows with the least delay follow the clock
+//! best, and the others are dropped.
 
 use super::lanes::Lanes;
 use crate::recording::observation::Sample;
 
-/// Longer blocks have earlier minima, and shorter ones follow a wandering clock better.
+/// The most rows in a block. A longer block has a smaller least delay, and a shorter one follows a
+/// wandering clock better.
 const LONGEST_BLOCK: usize = 64;
+/// Blocks are made short enough that each CPU has this many.
 const FEWEST_BLOCKS: usize = 16;
-/// A block ends at a pause of this many periods.
+/// A block ends at a pause that is this many times the usual time between rows.
 const PAUSE_PERIODS: f64 = 8.0;
 
-/// The earliest arrival of each block of rows, in their order.
+/// Splits each CPU's rows into blocks, and returns the least delayed row of each, in the table's order.
 pub fn earliest(rows: &[Sample], ns_per_tick: f64) -> Vec<Sample> {
     let lanes = Lanes::of(rows);
     let pause_ns = PAUSE_PERIODS * Lanes::period(rows, ns_per_tick).as_f64();

@@ -1,5 +1,6 @@
-//! Stamps that are taken in batches make a staircase: within a batch they tell how fast the host
-//! read, and only from one batch to the next how fast the counter runs.
+//! Detects a table whose rows were timestamped in batches, as when a host reads a device's buffer now
+//! and then. Time against counter is then a staircase. Within a batch the times show only how fast the
+//! host read, and the counter's rate shows only from one batch to the next.
 
 use super::lanes::Lanes;
 use crate::{
@@ -7,23 +8,25 @@ use crate::{
     recording::observation::Sample,
 };
 
-/// A staircase with longer treads than this is a clock that was stepped.
+/// The most rows in a batch. A staircase with longer steps is taken for a clock that was stepped.
 pub const LONGEST_BATCH: usize = 128;
-/// The counter is at least this many times slower than it seems to be within a batch.
+/// The mean time per tick must be at least this many times the time per tick within a batch.
 const STEEP: f64 = 4.0;
 /// Batches, and the pauses between them, are within this factor of their usual size.
 const EVEN: f64 = 1.5;
 
 pub struct Batches {
+    /// The counter's rate from batch to batch.
     pub ns_per_tick: f64,
-    /// How late the first row of a batch can be.
+    /// The longest pause between batches, which is how late the first row of a batch can be.
     pub pause: Span,
-    /// The place of each batch's last row, which waited least.
+    /// The index of each batch's last row, which was delayed least.
     pub lasts: Vec<usize>,
 }
 
-/// `ns_per_tick` is the rate between most rows. One pause is as likely a step, unless that rate
-/// `is_impossible`.
+/// Finds the batches of a table from one CPU, if it has any. `ns_per_tick` is the rate between most
+/// rows. A single pause could as well be a step of the clock, so it counts only if that rate
+/// `is_impossible` for a counter.
 pub fn find(
     rows: &[Sample],
     lanes: &Lanes,

@@ -1,4 +1,5 @@
-//! Recognises the header of a pairs table, and with it the delimiter.
+//! Recognises the header of a pairs table, and with it the delimiter. A pairs table is delimited text
+//! with a counter value and a clock's time in each row.
 
 use super::TableOptions;
 use crate::{
@@ -9,14 +10,14 @@ use crate::{
 /// An error lists no more headings than this.
 const MOST_LISTED: usize = 40;
 
-/// What a table's times say of the clock when the counter was read.
+/// How a table's times relate to the moment at which the counter was read.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Times {
-    /// It was between two of them.
+    /// The counter was read between `before_ns` and `after_ns`.
     Brackets,
-    /// It was about one.
+    /// The counter was read at about `time_ns`.
     Bare,
-    /// It was no later than one.
+    /// The counter was read no later than `after_ns`.
     Arrivals,
 }
 
@@ -39,7 +40,7 @@ impl Field {
         Self::Cpu,
     ];
 
-    /// Its standard heading.
+    /// The field's standard heading.
     pub fn name(self) -> &'static str {
         match self {
             Self::Counter => "counter",
@@ -60,7 +61,7 @@ impl Field {
         }
     }
 
-    /// The heading that the user gave it.
+    /// The heading that the user chose for this field, if any.
     fn chosen(self, options: &TableOptions) -> Option<&str> {
         match self {
             Self::Counter => options.counter_column.as_deref(),
@@ -69,7 +70,7 @@ impl Field {
         }
     }
 
-    /// The columns that could hold it.
+    /// The indexes of the columns whose heading fits this field.
     fn columns(self, cells: &Splitter, options: &TableOptions) -> Vec<usize> {
         if let Some(chosen) = self.chosen(options) {
             let is_exact = |heading: &[u8]| cell_text(heading).trim() == chosen;
@@ -136,7 +137,7 @@ impl Header {
         self.column(field).is_some()
     }
 
-    /// `None` if it has no column of times.
+    /// The kind of times that the table has, or `None` if it has no column of times.
     pub fn times(&self) -> Option<Times> {
         match [Field::Before, Field::After, Field::Time].map(|field| self.has(field)) {
             [true, true, _] => Some(Times::Brackets),
@@ -147,16 +148,16 @@ impl Header {
     }
 }
 
-/// Tries a line with each of the usual delimiters.
+/// Looks for a header by trying each line with each of the usual delimiters.
 pub struct HeaderFinder {
     splitters: [Splitter; Delimiter::USUAL.len()],
     options: TableOptions,
-    /// The line that came nearest to being a header, and how near.
+    /// The line that came nearest to being a header, with its headings, for the error if none is found.
     nearest: Option<(Nearness, Header, Vec<String>)>,
 }
 
-/// The known headings in a line, whether it has several words and no number, and whether they are
-/// set apart by more than blanks.
+/// Ranks lines by how much they are like a header: the number of known headings, then whether the line
+/// has several words and no number, then whether its delimiter is more than blanks.
 type Nearness = (usize, bool, bool);
 
 impl HeaderFinder {
@@ -168,7 +169,7 @@ impl HeaderFinder {
         }
     }
 
-    /// The columns that no line had.
+    /// Names the columns that no line had, in words.
     pub fn missing(&self) -> String {
         let header = self.nearest.as_ref().map(|(_, header, _)| header);
         let counter = Field::Counter
@@ -185,7 +186,7 @@ impl HeaderFinder {
         }
     }
 
-    /// Those of the line that came nearest to being a header.
+    /// The cells of the line that came nearest to being a header.
     pub fn headings(&self) -> Vec<String> {
         self.nearest
             .as_ref()
@@ -193,8 +194,8 @@ impl HeaderFinder {
             .unwrap_or_default()
     }
 
-    /// A header names the counter, and some times. It may be a comment. The
-    /// error is a field that two of its columns could hold.
+    /// Returns the header if the line names a counter column and a time column. The line may be a
+    /// comment. The error is a field that two of its columns could hold.
     pub fn recognise(&mut self, line: &[u8]) -> Result<Option<Header>, Field> {
         let comment = delimited::comment(line);
         for cells in &mut self.splitters {
@@ -249,7 +250,8 @@ fn nearness(header: &Header, cells: &Splitter) -> Nearness {
     (known, is_words, header.delimiter != Delimiter::Blanks)
 }
 
-/// A sentence that mentions the columns has words that name none.
+/// Whether a line is prose that only mentions the columns: it is split by blanks, and has words that
+/// name no column.
 fn is_sentence(cells: &Splitter) -> bool {
     let named = |field: &Field| {
         columns_named(&[field.name()], cells).len() + columns_named(field.aliases(), cells).len()

@@ -1,92 +1,100 @@
-//! Bare times that were stamped far too late, or too early. Such a row gets a bracket that reaches
-//! to where the rows around it put the clock, so it is neither believed nor thrown away. The
-//! bracket grows on both sides, so that its middle stays the time that the table gives.
+//! Handles outliers in a table that has one time per row: rows that were timestamped far too late or
+//! too early.
+//!
+//! Each row gets a bracket, an interval that should hold the true time. An outlier's bracket is widened
+//! until it reaches the time that the rows around it predict, so the row is neither believed nor thrown
+//! away. It grows on both sides, so that its middle stays the table's time.
 
 use super::lanes::Lanes;
 use crate::{base::Span, recording::observation::Sample};
 
-/// The rows that one median stands for.
+/// The number of rows in a block. Predictions are made from the blocks' medians.
 const BLOCK: std::ops::RangeInclusive<usize> = 3..=32;
 const FEWEST_BLOCKS: usize = 8;
-/// A row is off from this share of its reach on, since the predictions err as well.
+/// A row is an outlier if it misses every prediction by this share of a bracket's half-width. The share
+/// is below one, since the predictions err as well.
 const OFF: f64 = 0.5;
-/// At an end, a row may be late or follow a step. Up to this many brackets off, it is taken as late.
+/// A row at an end of the table may be late, or may follow a step of the clock. It is taken as late if
+/// it is off by at most this many half-widths, or by no more than an outlier elsewhere.
 const LATE_AT_AN_END: f64 = 64.0;
-/// This many rows in a row that come at over twice the counter's pace had been queued.
+/// Rows had been queued if this many consecutive gaps between them are under half of what the counter
+/// implies.
 const QUEUED_ROWS: usize = 3;
 
-/// A row's counter, and its time less what the usual rate makes of that.
+/// A row's ticks since the first row, and its residual: `ns = elapsed time - ticks * ns_per_tick`.
 #[derive(Clone, Copy)]
-struct Lead {
+struct Residual {
     ticks: f64,
     ns: f64,
 }
 
-impl Lead {
+impl Residual {
+    /// The residual at `ticks` on the line through this point and `other`.
     fn towards(self, other: Self, ticks: f64) -> f64 {
         self.ns + (other.ns - self.ns) * (ticks - self.ticks) / (other.ticks - self.ticks)
     }
 }
 
-/// A row that is off, by this much later.
-struct Stray {
+/// The row at index `place`, whose time is `ns` later than predicted.
+struct Outlier {
     place: usize,
     ns: f64,
     is_at_an_end: bool,
 }
 
-/// `reach_ns` is what every row will get to either side.
+/// Widens the brackets of outliers and of queued rows. `reach_ns` is the half-width that every row's
+/// bracket will get.
 pub fn widen(rows: &mut [Sample], lanes: &Lanes, ns_per_tick: f64, reach_ns: f64) {
-    let mut strays = Vec::new();
+    let mut outliers = Vec::new();
     for lane in &lanes.0 {
         let runs_on = |&a: &usize, &b: &usize| rows[a].counter <= rows[b].counter;
         for stretch in lane.chunk_by(runs_on) {
-            find_strays(rows, stretch, ns_per_tick, reach_ns, &mut strays);
+            find_outliers(rows, stretch, ns_per_tick, reach_ns, &mut outliers);
         }
     }
-    let inside = strays.iter().filter(|stray| !stray.is_at_an_end);
-    let latest_ns = inside.fold(LATE_AT_AN_END * reach_ns, |most, stray| {
-        most.max(stray.ns.abs())
+    let inside = outliers.iter().filter(|outlier| !outlier.is_at_an_end);
+    let latest_ns = inside.fold(LATE_AT_AN_END * reach_ns, |most, outlier| {
+        most.max(outlier.ns.abs())
     });
-    strays.retain(|stray| stray.ns.abs() <= latest_ns);
-    // The fit names a single one that is far off as a bad read.
-    if let [only] = &strays[..]
+    outliers.retain(|outlier| outlier.ns.abs() <= latest_ns);
+    // A single far outlier is left alone, so that the fit reports it as a bad read.
+    if let [only] = &outliers[..]
         && only.ns.abs() > LATE_AT_AN_END * reach_ns
     {
-        strays.clear();
+        outliers.clear();
     }
     for lane in &lanes.0 {
         widen_queued(rows, lane, ns_per_tick, reach_ns);
     }
-    for Stray { place, ns, .. } in strays {
+    for Outlier { place, ns, .. } in outliers {
         rows[place] = rows[place].widened(Span::rounded(ns.abs()));
     }
 }
 
-/// A row is off if it is beyond all that the medians of the blocks on both sides predict. After a
-/// step, and on a bend, some prediction agrees with it.
-fn find_strays(
+/// Finds the rows that lie beyond every prediction from the medians of the neighbouring blocks. After a
+/// step of the clock, or where its rate changes, some prediction agrees with the row.
+fn find_outliers(
     rows: &[Sample],
     places: &[usize],
     ns_per_tick: f64,
     reach_ns: f64,
-    strays: &mut Vec<Stray>,
+    outliers: &mut Vec<Outlier>,
 ) {
     let first = &rows[places[0]];
-    let lead = |&place: &usize| {
+    let residual = |&place: &usize| {
         let ticks = rows[place].counter.ticks_since(first.counter);
         let ns = rows[place].before.since(first.before).as_f64() - ticks * ns_per_tick;
-        Lead { ticks, ns }
+        Residual { ticks, ns }
     };
     let size = (places.len() / FEWEST_BLOCKS).clamp(*BLOCK.start(), *BLOCK.end());
     let median = |block: &[usize]| {
-        let mut leads: Vec<f64> = block.iter().map(|place| lead(place).ns).collect();
-        Lead {
-            ticks: lead(&block[size / 2]).ticks,
-            ns: *leads.select_nth_unstable_by(size / 2, f64::total_cmp).1,
+        let mut residuals: Vec<f64> = block.iter().map(|place| residual(place).ns).collect();
+        Residual {
+            ticks: residual(&block[size / 2]).ticks,
+            ns: *residuals.select_nth_unstable_by(size / 2, f64::total_cmp).1,
         }
     };
-    let medians: Vec<Lead> = places.chunks_exact(size).map(median).collect();
+    let medians: Vec<Residual> = places.chunks_exact(size).map(median).collect();
 
     for (index, block) in places.chunks(size).enumerate() {
         let before = |by: usize| medians.get(index.checked_sub(by)?).copied();
@@ -97,11 +105,11 @@ fn find_strays(
             after(1).zip(after(2)),
         ];
         for place in block {
-            let Lead { ticks, ns } = lead(place);
+            let Residual { ticks, ns } = residual(place);
             let carried = [before(1), after(1)]
                 .into_iter()
                 .flatten()
-                .map(|lead| lead.ns);
+                .map(|residual| residual.ns);
             let by_lines = lines
                 .iter()
                 .flatten()
@@ -111,10 +119,11 @@ fn find_strays(
                 (least.min(off), most.max(off))
             });
             if least > OFF * reach_ns || most < -OFF * reach_ns {
-                // It reaches to the line between its neighbours, or else to the nearest prediction.
+                // Measure from the line between the neighbouring medians, or else from the nearest
+                // prediction.
                 let nearest = if least > 0.0 { least } else { most };
                 let by_chord = lines[1].map(|(one, other)| ns - one.towards(other, ticks));
-                strays.push(Stray {
+                outliers.push(Outlier {
                     place: *place,
                     ns: by_chord.filter(|ns| ns.is_finite()).unwrap_or(nearest),
                     is_at_an_end: lines[1].is_none(),
@@ -124,8 +133,8 @@ fn find_strays(
     }
 }
 
-/// After a stall, what has piled up is stamped in a rush. Each of those rows happened about as long
-/// before the last of them as the counter says.
+/// Widens the brackets of rows that piled up during a stall and were then timestamped in a rush. Each
+/// really happened about as long before the last of them as the counter says.
 fn widen_queued(rows: &mut [Sample], lane: &[usize], ns_per_tick: f64, reach_ns: f64) {
     let due_ns = |a: &Sample, b: &Sample| b.counter.ticks_since(a.counter) * ns_per_tick;
     let is_rushed = |&a: &usize, &b: &usize| {

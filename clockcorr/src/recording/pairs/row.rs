@@ -1,4 +1,6 @@
-//! The cells of one row to a sample, and the signs of lost digits that only many rows give.
+//! Turns each row of a pairs table (counter values beside a clock's times) into a sample. It also
+//! watches for what only many rows can show: that a spreadsheet rounded a column, or what the mark in
+//! `1,234` means.
 
 use std::collections::BTreeSet;
 
@@ -20,26 +22,29 @@ use crate::{
 
 /// A spreadsheet keeps this many digits of a number, and fills up with zeros.
 const SPREADSHEET_DIGITS: u32 = 15;
-/// One zero after those digits could be chance.
+/// A value is examined only if it has this many digits beyond those, since one zero could be chance.
 const ZEROS_TO_SUSPECT: u32 = 2;
-/// So many numbers do not all end in two zeros by chance.
+/// The number of such values that must all end in zeros before the column counts as rounded.
 const VALUES_TO_PROVE_ROUNDING: u64 = 4;
-/// Nanoseconds have no more decimals than this; seconds in the wrong column have.
+/// A time with more decimals than this is taken for seconds in a column of nanoseconds.
 const MOST_DECIMALS: usize = 3;
 
-/// A value such as `1,234`. It is a whole number only if other values group their digits so.
+/// A value such as `1,234`. It is accepted only if other values clearly group their digits with the
+/// same character.
 struct UnclearValue {
     separator: char,
     line: u64,
     fault: LineFault,
 }
 
-/// A column's values that are too long for a spreadsheet.
+/// A tally of those values of a column that have more digits than a spreadsheet keeps.
 #[derive(Clone, Copy, Default)]
 struct LongValues {
     count: u64,
     first_line: u64,
+    /// Whether some value's 15th digit is not zero.
     use_last_kept_digit: bool,
+    /// Whether some value has a digit after the 15th that is not zero.
     use_later_digits: bool,
 }
 
@@ -67,11 +72,11 @@ impl LongValues {
 /// Reads rows, and remembers what only the whole table can settle.
 #[derive(Default)]
 pub struct RowReader {
-    /// Of the times, if it was stated.
+    /// The unit of the times, if it was stated.
     unit: Option<TimeUnit>,
     /// The characters seen to group digits beyond doubt.
     grouping: BTreeSet<char>,
-    /// The first for each separator.
+    /// The first unclear value for each separator.
     unclear: Vec<UnclearValue>,
     long: [LongValues; Field::ALL.len()],
 }

@@ -1,4 +1,8 @@
-//! Brackets for times that have none, from how far each row lies from the line through others.
+//! Estimates the uncertainty of a table that has one time per row, and so no bracket (an interval that
+//! holds the true time).
+//!
+//! The scatter at lag n is how far each row lies from the line through the rows n before and n after
+//! it. It is measured at doubling lags, to tell the noise of timestamping from the wander of the clock.
 
 use super::{
     batches::LONGEST_BATCH,
@@ -16,14 +20,17 @@ use crate::{
 /// An inferred bracket reaches this many times the 90th percentile of the scatter to each side. For
 /// Gaussian noise that is six standard deviations.
 const SCATTER_TO_BRACKET: f64 = 3.0;
-/// One jump reaches the 90th percentile of a short table, but not its median.
+/// The 90th percentile is capped at about this many times the median. In a short table, one jump of the
+/// clock inflates the 90th percentile but not the median.
 const MOST_PER_MEDIAN: f64 = 20.0;
-/// What the scatter may grow by when the rows are twice as far apart. Delay that lasts over many
-/// rows levels off. A wandering clock's bend grows 2.8 to 4 times, and is no noise.
+/// Scatter that grows by no more than this factor when the lag doubles is noise. Delay that lasts over
+/// many rows levels off in this way.
 const LEVELLED_OFF: f64 = 1.15;
+/// Scatter that grows by more than this factor when the lag doubles is the clock's wander, which grows
+/// 2.8 to 4 times.
 const WANDER: f64 = 2.3;
 
-/// The median and the 90th percentile of how far rows are off.
+/// The median (`usual`) and the 90th percentile (`large`) of the rows' distances from the line, in ns.
 #[derive(Clone, Copy)]
 struct Scatter {
     usual: f64,
@@ -31,14 +38,14 @@ struct Scatter {
 }
 
 impl Scatter {
-    /// Without what jumps add.
+    /// The 90th percentile, capped so that jumps of the clock do not count.
     fn common(self) -> f64 {
         self.large
             .min(MOST_PER_MEDIAN * self.usual + MICROSECOND as f64)
     }
 }
 
-/// How far to either side of a bare time the clock is taken to be.
+/// The half-width of the bracket to put around each time. `period` is the usual time between rows.
 pub fn reach(rows: &[Sample], lanes: &Lanes, period: Span) -> Span {
     let mut last = measure(rows, lanes, 1);
     let mut noise = last.common();
@@ -58,7 +65,7 @@ pub fn reach(rows: &[Sample], lanes: &Lanes, period: Span) -> Span {
     Span::rounded(SCATTER_TO_BRACKET * noise) + Span::NANOSECOND
 }
 
-/// 1, 2, 4, ...
+/// The lags 1, 2, 4, ... that the table is long enough for.
 pub fn lags(lanes: &Lanes) -> impl Iterator<Item = usize> {
     let longest = lanes.longest() / LAGS_IN_A_TABLE;
     std::iter::successors(Some(1), |lag| Some(lag * 2))

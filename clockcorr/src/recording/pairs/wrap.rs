@@ -1,4 +1,4 @@
-//! Counters that wrap.
+//! Unwraps the counter column of a table, for a counter that wraps to zero.
 
 use super::{TableOptions, order::steps};
 use crate::{
@@ -6,8 +6,9 @@ use crate::{
     recording::observation::Sample,
 };
 
-/// Adds the wraps back. The rate between neighbouring rows tells how many fit into a longer pause,
-/// and the declared rate how many lie between those.
+/// Adds the lost multiples of the modulus back to each counter value. The number of wraps between two
+/// rows is the one that best fits the time between them, at the median rate between neighbouring rows.
+/// The declared frequency, if any, settles the wraps while that rate is measured.
 pub fn unwrap(rows: &mut [Sample], options: &TableOptions) -> Result<(), ReadError> {
     let Some(modulus) = options.modulus() else {
         return Ok(());
