@@ -4,18 +4,20 @@ use std::{collections::BTreeSet, fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use super::escape::quoted;
+use super::{Error, ReadError, Result};
 
 /// The most CPUs a kernel can be built for (`NR_CPUS` with `MAXSMP`).
 pub const MAX_CPUS: u16 = 8192;
 
-/// A set of CPU numbers.
+/// A set of CPU numbers. It parses from and prints as the kernel's list syntax, such as `0-3,8`, and
+/// can be collected from an iterator of numbers.
 #[derive(Clone, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct CpuList(pub BTreeSet<u16>);
 
 impl CpuList {
-    pub(crate) fn iter(&self) -> impl Iterator<Item = u16> + '_ {
+    /// The CPU numbers, in ascending order.
+    pub fn iter(&self) -> impl Iterator<Item = u16> + '_ {
         self.0.iter().copied()
     }
 
@@ -23,7 +25,7 @@ impl CpuList {
         Self(&self.0 - &other.0)
     }
 
-    /// "CPU 3" or "CPUs 1-4", shortened when it would fill a line.
+    /// The set in words, such as "CPU 3" or "CPUs 1-4". A long list is cut short.
     pub(crate) fn named(&self) -> String {
         const LONGEST: usize = 24;
         let list = self.to_string();
@@ -41,28 +43,23 @@ impl FromIterator<u16> for CpuList {
 }
 
 impl FromStr for CpuList {
-    type Err = String;
+    type Err = Error;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self> {
         let number = |part: &str| {
             let cpu = part
                 .trim()
                 .parse::<u16>()
                 .ok()
                 .filter(|&cpu| cpu < MAX_CPUS);
-            cpu.ok_or_else(|| {
-                format!(
-                    "{} is not a CPU number below {MAX_CPUS}; a list looks like 0-3,8",
-                    quoted(part)
-                )
-            })
+            cpu.ok_or_else(|| ReadError::NotACpu(part.to_owned()))
         };
         let mut cpus = BTreeSet::new();
         for range in text.trim().split_terminator(',') {
             let (first, last) = range.split_once('-').unwrap_or((range, range));
             let (first, last) = (number(first)?, number(last)?);
             if first > last {
-                return Err(format!("the range {first}-{last} runs backwards"));
+                return Err(ReadError::BackwardCpuRange(first, last).into());
             }
             cpus.extend(first..=last);
         }
@@ -82,9 +79,9 @@ impl fmt::Display for CpuList {
 }
 
 impl TryFrom<String> for CpuList {
-    type Error = String;
+    type Error = Error;
 
-    fn try_from(text: String) -> Result<Self, String> {
+    fn try_from(text: String) -> Result<Self> {
         text.parse()
     }
 }
@@ -110,7 +107,10 @@ mod tests {
             ("1,,2", "\"\""),
         ] {
             assert!(
-                list.parse::<CpuList>().unwrap_err().contains(part),
+                list.parse::<CpuList>()
+                    .unwrap_err()
+                    .to_string()
+                    .contains(part),
                 "{list}"
             );
         }
@@ -120,7 +120,7 @@ mod tests {
         #[test]
         fn sparse_lists_survive_printing(cpus in prop::collection::btree_set(0..40u16, 0..30)) {
             let list = CpuList(cpus);
-            prop_assert_eq!(list.to_string().parse(), Ok(list));
+            prop_assert_eq!(list.to_string().parse().ok(), Some(list));
         }
     }
 }

@@ -2,24 +2,30 @@
 
 use super::time::{MICROSECOND, MILLISECOND, SECOND};
 
+/// The unit in which a trace, a log or a table writes its times.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum TimeUnit {
+    /// Billionths of a second, `ns`.
     Nanoseconds,
+    /// Millionths of a second, `us`.
     Microseconds,
+    /// Thousandths of a second, `ms`.
     Milliseconds,
+    /// Seconds, `s`.
     Seconds,
 }
 
 impl TimeUnit {
-    /// From the finest.
-    pub const ALL: [Self; 4] = [
+    /// Every unit, from the finest to the coarsest.
+    pub(crate) const ALL: [Self; 4] = [
         Self::Nanoseconds,
         Self::Microseconds,
         Self::Milliseconds,
         Self::Seconds,
     ];
 
-    pub fn ns(self) -> i64 {
+    /// The number of nanoseconds in this unit.
+    pub(crate) fn ns(self) -> i64 {
         match self {
             Self::Nanoseconds => 1,
             Self::Microseconds => MICROSECOND,
@@ -28,7 +34,7 @@ impl TimeUnit {
         }
     }
 
-    pub fn symbol(self) -> &'static str {
+    pub(crate) fn symbol(self) -> &'static str {
         match self {
             Self::Nanoseconds => "ns",
             Self::Microseconds => "us",
@@ -37,7 +43,7 @@ impl TimeUnit {
         }
     }
 
-    pub fn plural(self) -> &'static str {
+    pub(crate) fn plural(self) -> &'static str {
         match self {
             Self::Nanoseconds => "nanoseconds",
             Self::Microseconds => "microseconds",

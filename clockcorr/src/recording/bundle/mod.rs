@@ -1,23 +1,22 @@
-//! A zip file of a recording and its reports: what bug trackers accept.
+//! Bundles: zip files that hold a recording and its reports, since bug trackers accept zip files as
+//! attachments.
 
 use std::io::{self, Read, Seek, Write};
 
 use zip::{CompressionMethod, ZipArchive, ZipWriter, write::SimpleFileOptions};
 
-use crate::base::Error;
+use crate::base::{ReadError, Result};
 
 const RECORDING: &str = "recording.mcap";
-/// A recording is compressed already. One that a zip file shrinks by more than this is no
-/// recording.
+/// The most that the recording may unpack to, as a multiple of the zip file's size. A recording is
+/// compressed already, so a file that expands more is not one.
 const MAX_EXPANSION: u64 = 64;
 
-fn unreadable(error: impl std::fmt::Display) -> Error {
-    Error::Input(format!(
-        "this zip file is damaged, or cannot be read: {error}"
-    ))
+fn unreadable(error: impl std::error::Error + Send + Sync + 'static) -> ReadError {
+    ReadError::DamagedZip(Box::new(error))
 }
 
-/// `reports` are file names and their contents.
+/// Writes a bundle to `sink`. Each of `reports` is a file's name and its contents.
 pub fn write(
     mut recording: impl Read + Seek,
     reports: &[(String, String)],
@@ -41,9 +40,9 @@ pub fn write(
     zip.finish()?.flush()
 }
 
-/// Copies the recording to `sink`. It may have been moved or renamed, as long as it is the only
-/// one.
-pub fn extract(source: impl Read + Seek, sink: &mut impl Write) -> Result<(), Error> {
+/// Copies a bundle's recording to `sink`. It may have any path in the zip file, provided that it is the
+/// only `.mcap` file.
+pub fn extract(source: impl Read + Seek, sink: &mut impl Write) -> Result<()> {
     let mut source = io::BufReader::new(source);
     let limit = source
         .seek(io::SeekFrom::End(0))?
@@ -62,10 +61,7 @@ pub fn extract(source: impl Read + Seek, sink: &mut impl Write) -> Result<(), Er
         })
         .collect();
     let [index] = indexes[..] else {
-        return Err(Error::Input(format!(
-            "a bundle holds one .mcap recording, and this zip file has {}",
-            indexes.len()
-        )));
+        return Err(ReadError::NotOneRecording(indexes.len()).into());
     };
     let copied = io::copy(
         &mut zip.by_index(index).map_err(unreadable)?.take(limit),
@@ -73,10 +69,7 @@ pub fn extract(source: impl Read + Seek, sink: &mut impl Write) -> Result<(), Er
     )
     .map_err(unreadable)?;
     if copied == limit {
-        return Err(Error::Input(format!(
-            "the recording in this zip file expands to more than {MAX_EXPANSION} times the file's \
-             size"
-        )));
+        return Err(ReadError::ZipExpansion(MAX_EXPANSION).into());
     }
     Ok(())
 }

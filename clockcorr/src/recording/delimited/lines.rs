@@ -1,8 +1,10 @@
-//! Bytes to numbered lines of text.
+//! Decodes a stream of bytes, and splits it into numbered lines that end in LF, CRLF or CR.
 
 use std::io::{self, Cursor, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use crate::base::error::ReadError;
 
 const READ_BYTES: usize = 1 << 16;
 
@@ -12,46 +14,65 @@ pub enum LineError {
     TooLong { line: u64 },
 }
 
-/// A line in UTF-8. Bytes that were neither that nor UTF-16 are as they came.
+/// One line. UTF-16 has been turned into UTF-8, and any other bytes are as they came, so the text may
+/// be invalid UTF-8.
 #[derive(Clone, Copy, Debug)]
 pub struct TextLine<'a> {
-    /// Counted from one.
+    /// The line's number, counted from one.
     pub number: u64,
     pub text: &'a [u8],
-    /// LF, CRLF, CR, or at the end of the input nothing.
+    /// The line's ending: LF, CRLF or CR. The last line may have none.
     pub ending: &'a [u8],
 }
 
+/// Reads lines of a limited length. A caller can tell when the next line would have to be waited for.
 pub struct Lines<'a> {
     source: Box<dyn Read + 'a>,
     max_line_bytes: usize,
-    /// Its bytes from `start` to `end` have been read and not yet returned.
+    /// The bytes from `start` to `end` have been read and not yet returned.
     buffer: Vec<u8>,
     start: usize,
     end: usize,
-    /// So many of them are known to hold no line ending.
+    /// The number of bytes after `start` that are known to hold no line ending.
     searched: usize,
     is_exhausted: bool,
     number: u64,
 }
 
-/// `encoding_rs_io` decodes by the byte order mark. UTF-16 without one, which it cannot know, shows
-/// itself by the zero half of each ASCII character, and is given the mark.
+/// Whether the bytes begin as two Latin characters do in UTF-16, where every other byte is zero.
+pub fn looks_like_utf16(bytes: &[u8]) -> bool {
+    match *bytes {
+        [first, 0, second, 0, ..] | [0, first, 0, second, ..] => [first, second]
+            .iter()
+            .all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace()),
+        _ => false,
+    }
+}
+
+/// Turns UTF-16 with a byte order mark into UTF-8, and passes on any other bytes as they are.
+/// UTF-16 without the mark is refused, with an error that holds [`ReadError::Utf16WithoutMark`].
 pub fn decoded<'a>(mut source: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
     let mut start = Vec::new();
     source.by_ref().take(2).read_to_end(&mut start)?;
-    let missing_mark: &[u8] = match start[..] {
-        [1..=255, 0] => b"\xff\xfe",
-        [0, 1..=255] => b"\xfe\xff",
-        // The decoder would wait for a third byte, while the writer may be waiting for an answer.
-        [_, b'\n'] => return Ok(Box::new(Cursor::new(start).chain(source))),
-        _ => b"",
-    };
-    let marked = missing_mark.chain(Cursor::new(start)).chain(source);
+    if start.contains(&0) {
+        source.by_ref().take(2).read_to_end(&mut start)?;
+    }
+    if looks_like_utf16(&start) {
+        return Err(io::Error::new(
+            io::ErrorKind::InvalidData,
+            ReadError::Utf16WithoutMark,
+        ));
+    }
+    let is_whole_line = matches!(start[..], [_, b'\n']);
+    let source = Cursor::new(start).chain(source);
+    // The decoder would wait for a third byte, while the writer may be waiting for an answer.
+    if is_whole_line {
+        return Ok(Box::new(source));
+    }
     Ok(Box::new(
         DecodeReaderBytesBuilder::new()
             .utf8_passthru(true)
-            .build(marked),
+            .build(source),
     ))
 }
 
@@ -157,6 +178,16 @@ mod tests {
             all.push((line.text.to_vec(), line.ending.to_vec()));
         }
         all
+    }
+
+    #[test]
+    fn utf16_is_read_by_its_mark_and_refused_without_one() {
+        assert_eq!(lines_of(&b"\xff\xfe1\x002\0"[..])[0].0, b"12");
+        assert_eq!(lines_of(&b"caf\xe9"[..])[0].0, b"caf\xe9");
+        for unmarked in [b"1\x002\0", b"\x001\x002"] {
+            let error = decoded(&unmarked[..]).err().unwrap();
+            assert!(error.to_string().contains("save it as UTF-8"));
+        }
     }
 
     proptest! {

@@ -1,4 +1,5 @@
-//! What a machine logs of its own accord: the kernel's log, and systemd's journal.
+//! Reads saved logs, the kernel's or systemd's journal, as a stream of events that relate the machine's
+//! clocks. The kernel stamps its log with the scheduler clock, which is called perf here.
 
 mod journal;
 pub mod kernel;
@@ -9,20 +10,26 @@ use super::{
     delimited::{self, LineError, Lines},
     pairs,
 };
-use crate::base::{Nanos, error::ReadError};
+use crate::base::{
+    Nanos,
+    error::{LineFault, ReadError},
+    time::MICROSECOND,
+};
 
-/// An entry of the journal can hold a core dump, but `journalctl` prints that only with `--all`.
+/// The longest line that is read. A journal entry can hold a core dump, but `journalctl` prints that
+/// only with `--all`.
 const MAX_LINE_BYTES: usize = 16 << 20;
 
-/// What a log tells, in its order.
+/// One event that a log records.
 #[derive(Clone, Copy, Debug)]
 pub enum Told<'a> {
-    /// What follows is of this boot. A journal's have an id, and a kernel log's have none.
+    /// The events that follow are of this boot. A journal gives the boot's id, and a kernel log gives
+    /// none.
     Boot(Option<&'a str>),
     /// A line of the kernel's log, with its time on the perf clock unless that was left out.
     Kernel {
         logged: Option<Nanos>,
-        /// Empty for a line that a program wrote there.
+        /// The message. It is empty if a program, and not the kernel, wrote the line.
         text: &'a str,
     },
     /// The moment at which the journal took an entry in.
@@ -34,7 +41,14 @@ pub enum Told<'a> {
     },
 }
 
-/// Whether the start of a text is that of a log. A table may follow a board's boot messages.
+/// Reads a whole number of microseconds.
+fn microseconds(digits: &str) -> Option<Nanos> {
+    let count = i64::try_from(digits.parse::<u64>().ok()?).ok()?;
+    count.checked_mul(MICROSECOND).map(Nanos)
+}
+
+/// Whether a text that begins with `start` is a log. Boot messages that are followed by a table's
+/// header count as a table.
 pub fn begins(start: &[u8]) -> bool {
     let mut text = Vec::new();
     if delimited::decoded(start)
@@ -63,8 +77,10 @@ pub fn read(source: impl Read, mut sink: impl FnMut(Told)) -> Result<(), ReadErr
             Ok(None) => return Ok(()),
             Err(LineError::Io(error)) => return Err(error.into()),
             Err(LineError::TooLong { line }) => {
-                let cause = format!("it is longer than {MAX_LINE_BYTES} bytes");
-                return Err(ReadError::Line { line, cause });
+                let cause = LineFault::TooLong {
+                    most_bytes: MAX_LINE_BYTES,
+                };
+                return Err(ReadError::BadLine { line, cause });
             }
         };
         let text = String::from_utf8_lossy(delimited::trimmed(line.text));
@@ -74,11 +90,11 @@ pub fn read(source: impl Read, mut sink: impl FnMut(Told)) -> Result<(), ReadErr
         is_journal = is_journal || journal::is_json(&text);
         if !is_journal {
             kernel.push(&text, &mut sink);
-        } else if let Err(cause) = journal::tell(&text, &mut sink)
-            // A copy that was cut off is true as far as it goes.
+        } else if let Err(cause) = journal::read_entry(&text, &mut sink)
+            // A last line that was cut off is ignored.
             && (!line.ending.is_empty() || line.number == 1)
         {
-            return Err(ReadError::Line {
+            return Err(ReadError::BadLine {
                 line: line.number,
                 cause,
             });
