@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use super::{Exit, sampling::Sampling, tell, values};
 use crate::{
     capture::RecordOptions,
-    recorder::{keeper::Keeper, publisher::Publisher, screen::LogFormat, server, session::Session},
+    recorder::{watch::Keeper, publisher::Publisher, screen::LogFormat, server, session::Session},
 };
 
 /// Comparing and scanning the CPUs keeps each busy for some 25 ms.

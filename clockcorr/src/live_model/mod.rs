@@ -4,7 +4,7 @@ mod background;
 mod history;
 pub mod page;
 pub mod refresher;
-mod surveyor;
+mod skew;
 
 use std::{path::Path, sync::Arc};
 

@@ -14,7 +14,7 @@ use super::{
     background,
     history::{History, LEAD, Reading, SHORTEST_PERIOD},
     page::{Page, Reason},
-    surveyor::Surveyor,
+    skew::Surveyor,
 };
 use crate::{
     base::Span,

@@ -2,7 +2,7 @@
 
 pub mod coverage;
 pub mod files;
-pub mod keeper;
+pub mod watch;
 pub mod publisher;
 pub mod recording_file;
 pub mod screen;

@@ -11,7 +11,7 @@ mod runs;
 mod simulation;
 #[cfg(test)]
 mod tests;
-mod track;
+mod window;
 
 use std::sync::Arc;
 
@@ -19,7 +19,7 @@ use self::{
     offsets::HeldOffsets,
     recent::{Published, Recent},
     runs::Runs,
-    track::{Terms, Track, whole},
+    window::{Terms, Track, whole},
 };
 use super::page::{Entry, Line, Page, Reason, SystemClock, writer::Writer};
 use crate::{

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use super::{
     Reading,
     offsets::HeldOffsets,
-    track::{HINDSIGHT, Track, bound_of, whole},
+    window::{HINDSIGHT, Track, bound_of, whole},
 };
 use crate::{
     base::Ticks,
