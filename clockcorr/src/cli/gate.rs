@@ -16,10 +16,10 @@ enum FailOn {
 
 #[derive(clap::Args)]
 pub struct Gate {
-    /// What gives exit status 1
+    /// Exit with status 1 if a check has this status, or a worse one
     #[arg(long, value_enum, value_name = "STATUS", default_value_t)]
     fail_on: FailOn,
-    /// Also give it if this check is unavailable; may be repeated
+    /// Also exit with status 1 if this check is unavailable; may be repeated
     #[arg(
         long,
         value_enum,
@@ -31,7 +31,8 @@ pub struct Gate {
 }
 
 impl Gate {
-    /// Says why, where the report's verdict does not.
+    /// The exit status for a report. Prints a line for each required check that is unavailable, since
+    /// the report's verdict does not show that failure.
     pub fn judge(&self, report: &Report) -> Exit {
         let mut has_failed = match self.fail_on {
             FailOn::Warn => report.verdict >= Verdict::Warn,

@@ -1,38 +1,29 @@
-//! `clockcorr record`
+//! `clockcorr record`: its arguments, and what it prints. `recorder::record` does the work.
 
 use std::{
     ffi::OsString,
-    fs::File,
-    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     time::Duration,
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, anyhow};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{Exit, gate::Gate, input, output, report, sampling::Sampling, tell, values};
+use super::{
+    Exit,
+    gate::Gate,
+    output, report,
+    sampling::{Sampling, tell_fallback},
+    tell, values,
+};
 use crate::{
-    capture::RecordOptions,
-    diagnosis::report::Report,
+    base::{Error, error::RecorderError},
     recorder::{
-        coverage::Coverage,
-        files::{self, Provisional},
-        recording_file::{self, RecordingFile},
-        session::Session,
-        workload::Workload,
+        record::{self, Options, Progress},
+        workload::WorkloadOptions,
     },
-    recording::damage::{Damage, DamageKind},
     render::{Format, render, text},
 };
-
-const DEFAULT_DURATION: Duration = Duration::from_secs(10);
-/// A command starts, and an old recording goes, once there are samples. They are waited for no longer
-/// than this part of a set duration.
-const LEAD_IN_ONE_IN: u32 = 4;
-const SHORTEST_WITH_LEAD_IN: Duration = Duration::from_millis(200);
-/// With a poll's delay on top, a crash loses under a second.
-const FLUSH_INTERVAL: Duration = Duration::from_millis(600);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -62,143 +53,71 @@ pub struct Arguments {
     /// Run COMMAND as root, not as the user who ran sudo
     #[arg(long, requires = "command")]
     command_as_root: bool,
-    /// A command to run meanwhile
+    /// A command to run while recording
     #[arg(last = true)]
     command: Vec<OsString>,
 }
 
-fn create(named: Option<PathBuf>, force: bool) -> Result<(Provisional, File)> {
-    if let Some(path) = named {
-        ensure!(
-            !input::is_standard_stream(&path),
-            "standard output is for the report; give -o a file for the recording"
-        );
-        return Ok(Provisional::create(&path, force)?);
-    }
-    // Two recorders may start within one second.
-    let stem = format!("clockcorr-{}", recording_file::timestamp());
-    for attempt in 1.. {
-        let path = PathBuf::from(if attempt == 1 {
-            format!("{stem}.mcap")
-        } else {
-            format!("{stem}-{attempt}.mcap")
-        });
-        match Provisional::create(&path, false) {
-            Err(_) if path.symlink_metadata().is_ok() => {}
-            created => return Ok(created?),
-        }
-    }
-    unreachable!("some name is free")
-}
-
 pub fn run(arguments: Arguments) -> Result<Exit> {
-    let Arguments {
-        duration,
-        frequency,
-        sampling,
-        output,
-        bundle,
-        force,
-        format,
-        gate,
-        command_as_root,
-        command,
-    } = arguments;
-    let duration = duration.or(command.is_empty().then_some(DEFAULT_DURATION));
-    let mut session = Session::new()?;
-    let mut sampler = sampling.open(&RecordOptions {
-        rate_hz: frequency,
-        ..RecordOptions::default()
-    })?;
-    let introductions = sampler.take_introductions();
-    let (mut output, file) = create(output, force)?;
-    let path = output.path.clone();
-    let same_file = file.try_clone()?;
-    warn_of_misleading_name(&path);
-    if let Some(bundle) = &bundle {
-        check_bundle(bundle, &path, &same_file)?;
-    }
-    let file = RecordingFile::new(file, FLUSH_INTERVAL)
-        .with_context(|| format!("cannot write {}", path.display()))?;
-
-    let (mut workload, coverage) = (None, Coverage::default());
-    let stop = async {
-        match duration {
-            None => coverage.renewed().await,
-            Some(duration) if duration < SHORTEST_WITH_LEAD_IN => {}
-            Some(duration) => {
-                _ = tokio::time::timeout(duration / LEAD_IN_ONE_IN, coverage.renewed()).await;
-            }
-        }
-        let started = Workload::start(&command, command_as_root, format != Format::Text);
-        match workload.insert(started.and_then(|started| output.keep().map(|()| started))) {
-            Ok(Some(workload)) if duration.is_none() => {
-                workload.ended().await;
-                coverage.renewed().await;
-            }
-            Ok(_) => std::future::pending().await,
-            Err(_) => {}
-        }
-    };
-    let bar = progress_bar(duration.filter(|_| command.is_empty()));
-    let recorded = session.run(
-        sampler,
-        duration,
-        stop,
-        |polled| coverage.note(polled),
-        |polls| {
-            bar.reset_elapsed();
-            let advance = |_: &_| bar.set_position(milliseconds(bar.elapsed()));
-            file.write_and_analyze(polls.into_iter().inspect(advance))
+    let format = arguments.format;
+    let options = Options {
+        sampling: arguments.sampling.options(arguments.frequency)?,
+        duration: arguments.duration,
+        output: arguments.output,
+        may_replace: arguments.force,
+        bundle: arguments.bundle,
+        workload: WorkloadOptions {
+            command: arguments.command,
+            as_root: arguments.command_as_root,
+            stdout_to_stderr: format != Format::Text,
         },
-    );
-    bar.finish_and_clear();
-    let (analyzer, written) =
-        recorded.with_context(|| format!("no report of {}", path.display()))?;
-
-    let unwritten =
-        |error| Damage::new(DamageKind::Unwritten, format!("writing it failed: {error}"));
-    let damage = written.as_ref().err().map(unwritten);
-    let report = Report::new(&analyzer.finish(damage));
-    let command_result = match workload.transpose()? {
-        Some(Some(workload)) => session
-            .runtime
-            .block_on(workload.finish(session.interrupts.seen)),
-        Some(None) => Ok(()),
-        None if command.is_empty() && (report.capture.samples > 0 || !output.replaces) => {
-            output.keep()
-        }
-        None => {
-            written.with_context(|| format!("cannot write {}", path.display()))?;
-            bail!("stopped before it had begun; nothing was recorded")
-        }
     };
-    let metadata = same_file.metadata()?;
-    let is_removed = metadata.is_file() && metadata.nlink() == 0;
-    if written.is_ok() && !is_removed {
-        tell(format_args!("recorded to {}", path.display()));
+    let mut bar = None;
+    let outcome = record::run(&options, |progress| match progress {
+        Progress::Fallback(reason) => tell_fallback(reason),
+        Progress::Created(path) => warn_of_misleading_name(path),
+        // A bar would garble the output of a command.
+        Progress::Sampling {
+            elapsed,
+            total: Some(total),
+        } if options.workload.command.is_empty() => {
+            let bar = bar.get_or_insert_with(|| progress_bar(total));
+            bar.set_position(milliseconds(elapsed));
+        }
+        Progress::Sampling { .. } => {}
+        Progress::Stopped => bar.iter().for_each(ProgressBar::finish_and_clear),
+    })
+    .map_err(name_flags)?;
+
+    if outcome.saved.is_ok() {
+        tell(format_args!("recorded to {}", outcome.path.display()));
     }
-    output::print(&shown(&report, format, bundle.as_deref()))?;
-    introductions.try_iter().for_each(tell);
-    let name = path.display();
-    ensure!(!is_removed, "{name} was removed while it was being written");
-    written.with_context(|| format!("cannot write {name}; what was written before is readable"))?;
-    if let Some(bundle) = &bundle {
-        report::write_bundle(bundle, &same_file, &report)?;
-        tell(format_args!(
-            "attach {} to your bug report",
-            bundle.display()
-        ));
+    if options.bundle.is_some() && format == Format::Text {
+        output::print(&text::render_beside_bundle(&outcome.report))?;
+    } else {
+        output::print(&render(&outcome.report, format))?;
     }
-    command_result?;
-    Ok(gate.judge(&report))
+    outcome.introductions.iter().for_each(tell);
+    outcome.saved?;
+    if let Some(bundle) = &options.bundle {
+        report::write_bundle(bundle, &outcome.file, &outcome.report)?;
+        let name = bundle.display();
+        tell(format_args!("attach {name} to your bug report"));
+    }
+    outcome.ended?;
+    Ok(arguments.gate.judge(&outcome.report))
 }
 
-fn shown(report: &Report, format: Format, bundle: Option<&Path>) -> String {
-    if bundle.is_some() && format == Format::Text {
-        text::render_beside_bundle(report)
-    } else {
-        render(report, format)
+/// Rewords the errors that a flag of this command remedies.
+fn name_flags(error: Error) -> anyhow::Error {
+    match error {
+        Error::Recorder(RecorderError::RecordingToStdout) => {
+            anyhow!("{error}; give -o a file for the recording")
+        }
+        Error::Recorder(RecorderError::BundleOfStream(_)) => {
+            anyhow!("--bundle reads the recording back, so -o must name a plain file")
+        }
+        _ => error.into(),
     }
 }
 
@@ -219,31 +138,12 @@ fn warn_of_misleading_name(path: &Path) {
     ));
 }
 
-/// What would stop a bundle from being written is better found before the run.
-fn check_bundle(bundle: &Path, recording: &Path, file: &File) -> Result<()> {
-    ensure!(
-        file.metadata()?.is_file() && !files::is_descriptor(recording),
-        "--bundle reads the recording back, so -o must name a plain file"
-    );
-    files::protect(bundle, &[recording])?;
-    let folder = files::folder_of(bundle)?;
-    ensure!(
-        folder.is_dir() && !bundle.is_dir(),
-        "cannot write {}: it is a folder, or its folder is missing",
-        bundle.display()
-    );
-    Ok(())
-}
-
 fn milliseconds(duration: Duration) -> u64 {
     duration.as_millis().try_into().unwrap_or(u64::MAX)
 }
 
-/// Shown only on a terminal, and not where a command has the screen.
-fn progress_bar(duration: Option<Duration>) -> ProgressBar {
-    let Some(duration) = duration else {
-        return ProgressBar::hidden();
-    };
+/// The bar is drawn only if standard error is a terminal.
+fn progress_bar(duration: Duration) -> ProgressBar {
     let style =
         ProgressStyle::with_template("recording [{bar:40}] {percent:>3}%  Ctrl-C ends early");
     let style = style

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use crate::{
     base::{Span, cpus::CpuList},
-    capture::{HookChoice, RecordOptions, Sampler, ServerAddress},
+    capture::{HookChoice, RecordOptions, ServerAddress},
     recording::observation::Backend,
 };
 
@@ -16,7 +16,7 @@ const MOST_LABELS: usize = 32;
 enum BackendChoice {
     /// eBPF where it is allowed, otherwise userspace threads
     Auto,
-    /// eBPF or nothing
+    /// eBPF, and fail if it is not allowed
     Ebpf,
     /// Pinned userspace threads
     User,
@@ -27,7 +27,7 @@ pub struct Sampling {
     /// The CPUs to sample, such as 0-3,8 [default: all that are allowed and not isolated]
     #[arg(short = 'C', long)]
     cpus: Option<CpuList>,
-    /// What reads the counter
+    /// What samples the CPU's counter
     #[arg(long, value_enum, default_value = "auto")]
     backend: BackendChoice,
     /// Also sample this PTP clock, such as /dev/ptp0; may be repeated
@@ -46,7 +46,7 @@ pub struct Sampling {
     #[arg(long = "ntp-rate", value_name = "HZ", requires = "ntp")]
     #[arg(value_parser = super::server::period, allow_hyphen_values = true)]
     ntp_period: Option<Duration>,
-    /// Leave the real-time clock unread
+    /// Do not read the battery-backed hardware clock (RTC)
     #[arg(long)]
     no_rtc: bool,
     /// How far the wall clock may be from a reference, beyond that reference's own error [default:
@@ -57,42 +57,24 @@ pub struct Sampling {
     /// How to watch for programs that step or steer a clock
     #[arg(long, value_enum, value_name = "HOW", default_value = "auto")]
     hooks: HookChoice,
-    /// Record the name of every such program, and not only of the well-known ones
+    /// Record the name of every program that steps or steers a clock, not only of the well-known ones
     #[arg(long)]
     names: bool,
     /// Add your own key and value to the recording, such as host=web1; may be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = super::values::label)]
     label: Vec<(String, String)>,
-    /// Keep eBPF from reading kernel memory; the counter's base is measured, and authors go unwatched
+    /// Keep eBPF from reading kernel memory. The counter's base is then measured, and programs that
+    /// step or steer a clock are not identified
     #[arg(long)]
     no_btf: bool,
-    /// For the benchmark.
+    /// How many reads the probe makes for each sample. Only the benchmark sets this
     #[arg(long, hide = true, default_value_t = RecordOptions::default().probe_reads)]
     probe_reads: u32,
 }
 
 impl Sampling {
-    /// Checks the request and loads the probe, or says why it is not used. `rest` has the settings
-    /// that these options do not give.
-    pub fn open(self, rest: &RecordOptions) -> Result<Sampler> {
-        let mut sampler = Sampler::open(&self.config(rest)?)?;
-        sampler.keep_kprobes_until_exit();
-        if let Some(reason) = sampler.fallback() {
-            // The recording holds the reason, and must not hold a path.
-            let own = std::env::current_exe()
-                .ok()
-                .filter(|own| !own.starts_with("/usr"));
-            let place = own.map_or(String::new(), |own| {
-                format!(" (sudo may need the full path, {})", own.display())
-            });
-            super::tell(format_args!(
-                "sampling from userspace threads; {reason}{place}"
-            ));
-        }
-        Ok(sampler)
-    }
-
-    fn config(self, rest: &RecordOptions) -> Result<RecordOptions> {
+    /// The library's options for these arguments, at `rate_hz` samples per second on each CPU.
+    pub fn options(self, rate_hz: u32) -> Result<RecordOptions> {
         ensure!(
             self.label.len() <= MOST_LABELS,
             "a recording can have at most {MOST_LABELS} labels"
@@ -108,6 +90,7 @@ impl Sampling {
             BackendChoice::User => Some(Backend::User),
         };
         Ok(RecordOptions {
+            rate_hz,
             cpus: self.cpus,
             backend,
             ptp: self.ptp,
@@ -121,7 +104,21 @@ impl Sampling {
             records_names: self.names,
             max_offset: self.max_offset,
             labels,
-            ..*rest
+            ..RecordOptions::default()
         })
     }
+}
+
+/// Says why eBPF is not used. The program's path is added only here, because `reason` is also stored
+/// in the recording, which must hold no paths.
+pub fn tell_fallback(reason: &str) {
+    let hint = match std::env::current_exe() {
+        Ok(program) if !program.starts_with("/usr") => {
+            format!(" (sudo may need the full path, {})", program.display())
+        }
+        _ => String::new(),
+    };
+    super::tell(format_args!(
+        "sampling from userspace threads; {reason}{hint}"
+    ));
 }

@@ -1,4 +1,4 @@
-//! The values of `--ntp` and `--ntp-rate`.
+//! Parses the values of `--ntp` and `--ntp-rate`.
 
 use std::{net::Ipv6Addr, time::Duration};
 
@@ -34,12 +34,12 @@ pub fn address(text: &str) -> Result<ServerAddress> {
     })
 }
 
-/// The time between requests, from their rate: `100`, `0.25`.
-pub fn period(text: &str) -> Result<Duration, String> {
+/// Parses a rate in Hz, such as `100` or `0.25`, and returns the time between two requests.
+pub fn period(text: &str) -> Result<Duration> {
     let hz = values::quantity(text, "hz", 1e3).filter(|hz| RATES_HZ.contains(hz));
     let (least, most) = RATES_HZ.into_inner();
     hz.map(|hz| Duration::from_secs_f64(1.0 / hz))
-        .ok_or_else(|| format!("the rate must be from {least} to {most} Hz"))
+        .with_context(|| format!("the rate must be from {least} to {most} Hz"))
 }
 
 #[cfg(test)]

@@ -1,17 +1,18 @@
-//! `clockcorr watch`
+//! `clockcorr watch`: its arguments and its exit status. `recorder::watch` does the work.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{path::PathBuf, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
-use super::{Exit, sampling::Sampling, tell, values};
-use crate::{
-    capture::RecordOptions,
-    recorder::{watch::Keeper, publisher::Publisher, screen::LogFormat, server, session::Session},
+use super::{
+    Exit,
+    sampling::{Sampling, tell_fallback},
+    tell, values,
 };
-
-/// Comparing and scanning the CPUs keeps each busy for some 25 ms.
-const SURVEY_INTERVAL: Duration = Duration::from_mins(1);
+use crate::recorder::{
+    screen::LogFormat,
+    watch::{self, Options, Progress},
+};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -21,8 +22,8 @@ pub struct Arguments {
     /// Keep the metrics in this file, for the textfile collector of the node exporter
     #[arg(long, value_name = "FILE")]
     textfile: Option<PathBuf>,
-    /// Keep a live model in this file, for programs to convert the counter by. Put it in memory, as
-    /// under /run or /dev/shm
+    /// Publish a live model in this file, with which programs convert counter values to times. Put it
+    /// on a memory file system, such as /run or /dev/shm
     #[arg(long, value_name = "FILE")]
     publish: Option<PathBuf>,
     /// The format of the log on standard output
@@ -31,10 +32,10 @@ pub struct Arguments {
     /// The folder for recordings
     #[arg(short, long, value_name = "DIR", default_value = "clockcorr-watch")]
     output: PathBuf,
-    /// The most that the recordings may take up
+    /// The most disk space that the recordings may take up
     #[arg(long, value_name = "SIZE", default_value = "256M", value_parser = values::size)]
     max_disk: u64,
-    /// The length of each recording
+    /// Start a new recording this often
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = values::duration)]
     rotate: Duration,
     /// Stop after this long [default: never]
@@ -49,44 +50,21 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<Exit> {
-    let Arguments {
-        listen,
-        textfile,
-        publish,
-        log_format,
-        output,
-        max_disk,
-        rotate,
-        duration,
-        frequency,
-        sampling,
-    } = arguments;
-    let mut session = Session::new()?;
-    let mut sampler = sampling.open(&RecordOptions {
-        rate_hz: frequency,
-        survey_interval: Some(SURVEY_INTERVAL),
-        waits_for_servers: true,
-        ..RecordOptions::default()
+    let options = Options {
+        sampling: arguments.sampling.options(arguments.frequency)?,
+        duration: arguments.duration,
+        folder: arguments.output,
+        max_disk_bytes: arguments.max_disk,
+        rotate: arguments.rotate,
+        listen: arguments.listen,
+        textfile: arguments.textfile,
+        publish: arguments.publish,
+        log_format: arguments.log_format,
+    };
+    let totals = watch::run(options, |progress| match progress {
+        Progress::Fallback(reason) => tell_fallback(reason),
+        Progress::Serving(address) => tell(format_args!("serving http://{address}/metrics")),
     })?;
-    let introductions = sampler.take_introductions();
-    let (metrics, served) = tokio::sync::watch::channel(Arc::from(""));
-    if let Some(address) = listen {
-        let address = server::start(&address, served)?;
-        tell(format_args!("serving http://{address}/metrics"));
-    }
-    let publisher = publish.as_deref().map(Publisher::start).transpose()?;
-    let keeper = Keeper::open(
-        &output, max_disk, rotate, metrics, textfile, publisher, log_format,
-    )?;
-    let watched = session.run(
-        sampler,
-        duration,
-        std::future::pending(),
-        |_| (),
-        |polls| keeper.run(polls, introductions),
-    );
-    let totals =
-        watched.with_context(|| format!("the watch of {} ended early", output.display()))??;
     Ok(if totals.has_failed {
         Exit::CheckFailed
     } else {

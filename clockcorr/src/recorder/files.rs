@@ -1,4 +1,8 @@
-//! Creates files with the care that a program run as root owes.
+//! Creates and replaces output files, safely even when the program runs as root.
+//!
+//! Root follows no symbolic link that another user could have planted, and a file that is made under
+//! sudo belongs to the user who ran sudo. A *stream* (a pipe, a character device or `/dev/fd/N`) is
+//! written to where it is, and never replaced.
 
 use std::{
     env,
@@ -17,10 +21,7 @@ use tempfile::TempPath;
 use crate::{
     base::{
         Error, Result,
-        error::{
-            FileError,
-            untyped::{Context, bail, ensure},
-        },
+        error::{At, FileError, Place},
     },
     recording::input::{self, Kind},
 };
@@ -33,7 +34,8 @@ pub fn sudo_caller() -> Option<(u32, u32)> {
         .then(|| id("SUDO_UID").zip(id("SUDO_GID")))?
 }
 
-/// Root follows only the links that root or its caller made: anyone else's may lead anywhere.
+/// As root, refuses a path through a symbolic link that belongs neither to root nor to the user who ran
+/// sudo. `depth` counts the links that have been followed so far.
 fn refuse_planted_links(folder: &Path, depth: u32) -> Result<()> {
     const MAX_DEPTH: u32 = 40;
     if !rustix::process::geteuid().is_root() || depth > MAX_DEPTH {
@@ -48,16 +50,15 @@ fn refuse_planted_links(folder: &Path, depth: u32) -> Result<()> {
         };
         let is_trusted =
             link.uid() == 0 || sudo_caller().is_some_and(|(user, _)| user == link.uid());
-        ensure!(
-            is_trusted,
-            "{} is a symbolic link of another user's, which root will not follow",
-            path.display()
-        );
+        if !is_trusted {
+            return Err(FileError::UntrustedLink(path.to_owned()).into());
+        }
         refuse_planted_links(&path.with_file_name(fs::read_link(path)?), depth + 1)?;
     }
     Ok(())
 }
 
+/// The folder that holds `path`. It is an error if root would reach it by an untrusted link.
 pub fn folder_of(path: &Path) -> Result<&Path> {
     let folder = path
         .parent()
@@ -67,18 +68,20 @@ pub fn folder_of(path: &Path) -> Result<&Path> {
     Ok(folder)
 }
 
-fn hand_over(file: &File) {
+fn give_to_sudo_caller(file: &File) {
     if let Some((user, group)) = sudo_caller() {
         // Some file systems have no owners; the file is still wanted.
         let _ = fchown(file, Some(user), Some(group));
     }
 }
 
+/// Whether `path` names a file descriptor that is already open.
 pub fn is_descriptor(path: &Path) -> bool {
     path == Path::new("/dev/stdout") || path.starts_with("/dev/fd")
 }
 
-/// Opens `path` if it is a stream such as `/dev/null`, which is written to and never replaced.
+/// Opens `path` if it is a stream such as `/dev/null`. Returns `None` for a regular file, a
+/// symbolic link, or a path that does not exist.
 fn open_stream(path: &Path) -> Result<Option<File>> {
     if is_descriptor(path) {
         return Ok(Some(File::options().append(true).open(path)?));
@@ -86,36 +89,36 @@ fn open_stream(path: &Path) -> Result<Option<File>> {
     let Ok(kind) = fs::symlink_metadata(path).map(|metadata| metadata.file_type()) else {
         return Ok(None);
     };
-    ensure!(!kind.is_dir(), "it is a folder");
-    ensure!(
-        !kind.is_block_device() && !kind.is_socket(),
-        "it is not a file"
-    );
-    let is_stream = kind.is_char_device() || kind.is_fifo();
-    Ok(is_stream
-        .then(|| {
-            File::options()
-                .write(true)
-                .custom_flags(libc::O_NOFOLLOW)
-                .open(path)
-        })
-        .transpose()?)
+    if kind.is_dir() {
+        return Err(FileError::IsFolder.into());
+    }
+    if kind.is_block_device() || kind.is_socket() {
+        return Err(FileError::IsBlockDeviceOrSocket.into());
+    }
+    if !kind.is_char_device() && !kind.is_fifo() {
+        return Ok(None);
+    }
+    let stream = File::options()
+        .write(true)
+        .custom_flags(libc::O_NOFOLLOW)
+        .open(path)?;
+    Ok(Some(stream))
 }
 
-/// A new file that is written as it goes.
+/// Creates a file at `path`, or opens the stream that is there. An existing file is an error.
 pub fn create(path: &Path) -> Result<File> {
-    let create = || {
+    let create = || -> Result<File> {
         folder_of(path)?;
         if let Some(stream) = open_stream(path)? {
             return Ok(stream);
         }
         // O_EXCL never follows a link.
         match File::create_new(path) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => bail!(FileError::Exists),
-            created => Ok(created.inspect(hand_over)?),
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Err(FileError::Exists.into()),
+            created => Ok(created.inspect(give_to_sudo_caller)?),
         }
     };
-    create().with_context(|| format!("cannot write {}", path.display()))
+    create().at(|| Place::writing(path))
 }
 
 fn temporary_names() -> tempfile::Builder<'static, 'static> {
@@ -124,7 +127,7 @@ fn temporary_names() -> tempfile::Builder<'static, 'static> {
     builder
 }
 
-/// A new file under a hidden name, to be renamed into place.
+/// Creates a file under a hidden name, to be renamed into place.
 pub fn create_temporary(folder: &Path) -> io::Result<(File, TempPath)> {
     let named = temporary_names().make_in(folder, |name| File::create_new(name))?;
     Ok(named.into_parts())
@@ -134,26 +137,27 @@ pub fn is_same_file(one: &fs::Metadata, other: &fs::Metadata) -> bool {
     (one.dev(), one.ino()) == (other.dev(), other.ino())
 }
 
-/// A file that is removed again unless it is kept. Only then does it replace one that was there.
+/// A new file that is removed on drop, unless [`Self::keep`] has been called. An older file at the same
+/// path stays untouched until that call.
 pub struct Provisional {
     pub path: PathBuf,
-    /// Where it is so far. `None` once it is kept, and for a stream.
+    /// The name that the file has for now. This is `None` once the file is kept, and for a stream.
     current: Option<TempPath>,
+    /// Whether there is an older file at `path`.
     pub replaces: bool,
 }
 
 impl Provisional {
-    /// An existing file is an error, unless it `may_replace` that.
+    /// An existing file is an error, unless `may_replace` is set.
     pub fn create(path: &Path, may_replace: bool) -> Result<(Self, File)> {
         let created = create(path);
         let replaces = may_replace
             && created
                 .as_ref()
-                .is_err_and(|e| matches!(e.root(), Error::File(_)));
+                .is_err_and(|e| matches!(e.root(), Error::File(FileError::Exists)));
         let (file, current) = if replaces {
-            let (file, name) = create_temporary(folder_of(path)?)
-                .with_context(|| format!("cannot write {}", path.display()))?;
-            hand_over(&file);
+            let (file, name) = create_temporary(folder_of(path)?).at(|| Place::writing(path))?;
+            give_to_sudo_caller(&file);
             (file, Some(name))
         } else {
             let file = created?;
@@ -181,66 +185,65 @@ impl Provisional {
             None => Ok(()),
         };
         kept.map_err(|failure| failure.error)
-            .with_context(|| format!("cannot write {}", self.path.display()))
+            .at(|| Place::writing(&self.path))
     }
 }
 
+/// Creates a folder and its parents, unless the folder exists.
 pub fn create_folder(path: &Path) -> Result<()> {
     let create = || {
         refuse_planted_links(path, 0)?;
         if !path.is_dir() {
             fs::create_dir_all(path)?;
-            hand_over(
+            give_to_sudo_caller(
                 &File::options()
                     .read(true)
                     .custom_flags(libc::O_NOFOLLOW)
                     .open(path)?,
             );
         }
-        Ok::<_, crate::base::Error>(())
+        Ok::<_, Error>(())
     };
-    create().with_context(|| format!("cannot write to {}", path.display()))
+    create().at(|| Place::cannot("write to", path.display()))
 }
 
-/// Refuses to replace an input, or a recording: those cannot be made again.
+/// Returns an error if `path` is one of the `inputs`, or any recording, since neither could be made again
+/// once it was overwritten.
 pub fn protect(path: &Path, inputs: &[&Path]) -> Result<()> {
     let Some(target) = fs::metadata(path).ok().filter(fs::Metadata::is_file) else {
         return Ok(());
     };
     let is_target =
         |input: &&Path| fs::metadata(input).is_ok_and(|input| is_same_file(&input, &target));
-    ensure!(
-        !inputs.iter().any(is_target),
-        "cannot write {}: it is an input",
-        path.display()
-    );
+    if inputs.iter().any(is_target) {
+        return Err(FileError::IsInput).at(|| Place::writing(path));
+    }
     let kind = File::open(path)
         .ok()
         .and_then(|mut file| Some(input::recognise(&mut file).ok()?.0));
-    ensure!(
-        kind != Some(Kind::Recording),
-        "cannot write {}: it is a recording; remove it first if it is not wanted",
-        path.display()
-    );
+    if kind == Some(Kind::Recording) {
+        return Err(FileError::IsRecording).at(|| Place::writing(path));
+    }
     Ok(())
 }
 
 /// Has `fill` write a file that appears whole or not at all, in place of any that was there.
+/// An error from `fill` is blamed on `path` only if it says that there is no room.
 pub fn replace(path: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> Result<()>) -> Result<()> {
-    let cannot_write = || format!("cannot write {}", path.display());
+    let cannot_write = || Place::writing(path);
     let write = |file: &File| {
         let mut buffered = BufWriter::new(file);
         fill(&mut buffered).map_err(|error| {
-            if error.io().is_some_and(is_full) {
-                error.context(cannot_write())
+            if error.io().is_some_and(is_out_of_room) {
+                error.at(cannot_write())
             } else {
                 error
             }
         })?;
-        buffered.flush().with_context(cannot_write)
+        buffered.flush().at(cannot_write)
     };
-    let folder = folder_of(path).with_context(cannot_write)?;
-    if let Some(stream) = open_stream(path).with_context(cannot_write)? {
+    let folder = folder_of(path).at(cannot_write)?;
+    if let Some(stream) = open_stream(path).at(cannot_write)? {
         return write(&stream);
     }
 
@@ -270,22 +273,22 @@ pub fn replace(path: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> Result<(
         };
         let linked = temporary_names()
             .make_in(folder, link_as)
-            .with_context(cannot_write)?;
-        hand_over(&file);
+            .at(cannot_write)?;
+        give_to_sudo_caller(&file);
         linked.into_temp_path()
     } else {
-        let (temporary, name) = create_temporary(folder).with_context(cannot_write)?;
+        let (temporary, name) = create_temporary(folder).at(cannot_write)?;
         write(&temporary)?;
-        hand_over(&temporary);
+        give_to_sudo_caller(&temporary);
         name
     };
     written
         .persist(path)
         .map_err(|failure| failure.error)
-        .with_context(cannot_write)
+        .at(cannot_write)
 }
 
-fn is_full(error: &io::Error) -> bool {
+fn is_out_of_room(error: &io::Error) -> bool {
     matches!(
         error.kind(),
         ErrorKind::StorageFull | ErrorKind::FileTooLarge | ErrorKind::QuotaExceeded

@@ -1,8 +1,9 @@
-//! Keeps the live model in a file, for other processes to map.
+//! Publishes a live model for `watch`: keeps its *page* in a file, which other processes map to convert
+//! counter values to times. `live_model::page` has the layout.
 
 use std::{
     fs::{self, File, Permissions, TryLockError},
-    io::ErrorKind,
+    io::{self, ErrorKind},
     os::unix::fs::{OpenOptionsExt, PermissionsExt},
     path::{Path, PathBuf},
     sync::Arc,
@@ -14,7 +15,7 @@ use super::files;
 use crate::{
     base::{
         Result,
-        error::untyped::{Context, bail, ensure},
+        error::{At, FileError, Place},
     },
     capture::{SystemClocks, own_time_namespace},
     live_model::{
@@ -23,12 +24,13 @@ use crate::{
     },
 };
 
+/// How often the file is checked for removal or damage.
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
-/// Dropping it leaves the page stale.
+/// A page and the thread that refreshes it. Dropping the publisher leaves the file, marked as stale.
 pub struct Publisher {
     pub path: PathBuf,
-    /// Locked, so that no other publisher takes its place.
+    /// The file is locked, so that no other publisher replaces it.
     file: File,
     page: Arc<Page>,
     checked: Instant,
@@ -36,14 +38,15 @@ pub struct Publisher {
 }
 
 impl Publisher {
-    /// The page appears whole, and converts from then on. It replaces nothing but an earlier page.
+    /// The file appears at `path` only once it is ready for readers. It may replace an earlier page, but
+    /// no other kind of file.
     pub fn start(path: &Path) -> Result<Self> {
         let start = || {
             files::create_folder(files::folder_of(path)?)?;
             let earlier = take_earlier(path)?;
             Self::create(path, earlier.is_some())
         };
-        start().with_context(|| format!("cannot publish to {}", path.display()))
+        start().at(|| Place::cannot("publish to", path.display()))
     }
 
     /// Publishes a new page if this one was removed or damaged. Returns whether it did.
@@ -60,7 +63,7 @@ impl Publisher {
             return Ok(false);
         } else {
             Self::create(&self.path, true)
-                .with_context(|| format!("cannot publish to {}", self.path.display()))?
+                .at(|| Place::cannot("publish to", self.path.display()))?
         };
         Ok(true)
     }
@@ -68,7 +71,7 @@ impl Publisher {
     /// A page is always a new file: readers may still have the last one mapped.
     fn create(path: &Path, replaces: bool) -> Result<Self> {
         let (file, name) = files::create_temporary(files::folder_of(path)?)?;
-        file.try_lock()?;
+        file.try_lock().map_err(io::Error::from)?;
         file.set_permissions(Permissions::from_mode(0o644))?;
         let page = Arc::new(page::file::create(&file)?);
         let clocks = SystemClocks::new(own_time_namespace()?);
@@ -98,10 +101,11 @@ impl Drop for Publisher {
     }
 }
 
-/// Locks and closes the page that an earlier publisher left, if there is one.
+/// Locks the page that an earlier publisher left, if there is one, and marks it as stale.
 fn take_earlier(path: &Path) -> Result<Option<File>> {
     match fs::symlink_metadata(path) {
-        Ok(found) => ensure!(found.is_file(), "it is not a plain file"),
+        Ok(found) if found.is_file() => {}
+        Ok(_) => return Err(FileError::NotPlain.into()),
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         Err(error) => return Err(error.into()),
     }
@@ -110,13 +114,12 @@ fn take_earlier(path: &Path) -> Result<Option<File>> {
         .write(true)
         .custom_flags(libc::O_NOFOLLOW)
         .open(path)?;
-    ensure!(
-        page::file::resembles_page(&file)?,
-        "it exists, and is not a page; remove it first if it is not wanted"
-    );
+    if !page::file::resembles_page(&file)? {
+        return Err(FileError::NotAPage.into());
+    }
     match file.try_lock() {
         Ok(()) => page::file::close(&file)?,
-        Err(TryLockError::WouldBlock) => bail!("another watch is publishing there"),
+        Err(TryLockError::WouldBlock) => return Err(FileError::PageInUse.into()),
         Err(TryLockError::Error(error)) => return Err(error.into()),
     }
     Ok(Some(file))

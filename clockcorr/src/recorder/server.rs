@@ -1,4 +1,5 @@
-//! Serves `/metrics` from a thread of its own, so that no client can hold up sampling.
+//! The HTTP server from which Prometheus scrapes the `/metrics` of `watch`. It has a thread of its own,
+//! so that no client can hold up sampling.
 
 use std::{
     collections::VecDeque, convert::Infallible, future::ready, net::SocketAddr, sync::Arc,
@@ -20,18 +21,22 @@ use tokio::{
 };
 
 use super::signals;
-use crate::base::{Result, error::untyped::Context};
+use crate::base::{
+    Result,
+    error::{At, Place, RecorderError},
+};
 
 const MAX_REQUEST_BYTES: usize = 8192;
 const MAX_HEADERS: usize = 64;
-/// For the whole of a connection, which serves one request.
+/// How long a connection may last. Each serves one request.
 const TIME_LIMIT: Duration = Duration::from_secs(5);
-/// One more than this drops the oldest, so idle clients cannot lock a scraper out.
+/// A connection beyond this number closes the oldest one, so that idle clients cannot lock a scraper out.
 const MAX_CONNECTIONS: usize = 16;
-/// Accepting fails at once, and again and again, while descriptors are short.
+/// While file descriptors are short, `accept` fails at once. Without this pause the loop would spin.
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
 
-/// Listens on `address`, and answers with the latest of `metrics`. Returns the address that it got.
+/// Listens on `address`, and answers with the latest of `metrics`. Returns the bound address, which
+/// shows the port if the kernel chose it.
 pub fn start(address: &str, metrics: watch::Receiver<Arc<str>>) -> Result<SocketAddr> {
     // Prometheus's own programs take ":9090" for every interface.
     let address = if address.starts_with(':') {
@@ -39,9 +44,8 @@ pub fn start(address: &str, metrics: watch::Receiver<Arc<str>>) -> Result<Socket
     } else {
         address.to_owned()
     };
-    let listener = std::net::TcpListener::bind(&address).with_context(|| {
-        format!("cannot listen on {address} (an address looks like 127.0.0.1:9797)")
-    })?;
+    let listener = std::net::TcpListener::bind(&address)
+        .map_err(|cause| RecorderError::Listen { address, cause })?;
     listener.set_nonblocking(true)?;
     let bound = listener.local_addr()?;
     let runtime = signals::runtime()?;
@@ -51,7 +55,7 @@ pub fn start(address: &str, metrics: watch::Receiver<Arc<str>>) -> Result<Socket
     };
     std::thread::Builder::new()
         .spawn(move || runtime.block_on(accept(listener, metrics)))
-        .context("cannot start the server's thread")?;
+        .at(|| Place::cannot("start", "the server's thread"))?;
     Ok(bound)
 }
 
@@ -84,7 +88,7 @@ async fn serve(stream: TcpStream, metrics: watch::Receiver<Arc<str>>) {
         .title_case_headers(true)
         .auto_date_header(false)
         .serve_connection(TokioIo::new(stream), service);
-    // A client that is slow or speaks nonsense is its own problem.
+    // A client that is slow or speaks nonsense is dropped, and nothing is logged.
     let _ = tokio::time::timeout(TIME_LIMIT, connection).await;
 }
 

@@ -1,8 +1,11 @@
-//! One run of `record` or `watch`: sampling on this thread, and everything after it on another, so
-//! that neither the disk nor the fit delays draining the probe's ring.
+//! The sampling loop of `record` and `watch`.
+//!
+//! The calling thread *polls* the sampler, which yields the observations since the last poll. A second
+//! thread writes and analyses them, so that neither the disk nor the fit delays the draining of the eBPF
+//! probe's ring buffer.
 
 use std::{
-    io,
+    cell::Cell,
     ops::ControlFlow,
     pin::pin,
     sync::mpsc::{Receiver, sync_channel},
@@ -14,57 +17,51 @@ use tokio::runtime::Runtime;
 
 use super::signals::{self, Interrupts};
 use crate::{
-    base::{
-        Result,
-        error::{
-            CaptureError,
-            untyped::{Context, anyhow},
-        },
-    },
-    capture::Sampler,
+    base::{Error, Result, error::RecorderError},
+    capture::{RecordOptions, Sampler},
     recording::observation::Observation,
 };
 
-/// Polls that may wait for a slow disk before sampling is held up: half a minute's worth.
+/// How many polls may queue up behind a slow disk before sampling waits. This is half a minute's worth.
 const BACKLOG: usize = 300;
 
-#[derive(Debug, thiserror::Error)]
-enum Halt {
-    #[error(transparent)]
-    Capture(#[from] CaptureError),
-    /// Its result says why.
-    #[error("the consumer has returned")]
-    Consumer,
-}
-
+/// The async runtime and the signal handlers of one run.
 pub struct Session {
     pub runtime: Runtime,
     pub interrupts: Interrupts,
 }
 
 impl Session {
-    /// From here on, the signals that end a run are caught.
-    pub fn new() -> io::Result<Self> {
+    /// Starts to catch the signals that end a run, and then opens the sampler.
+    pub fn open(options: &RecordOptions) -> Result<(Self, Sampler)> {
         let runtime = signals::runtime()?;
         let interrupts = runtime.block_on(async { Interrupts::catch() })?;
-        Ok(Self {
+        let mut sampler = Sampler::open(options)?;
+        sampler.keep_kprobes_until_exit();
+        let session = Self {
             runtime,
             interrupts,
-        })
+        };
+        Ok((session, sampler))
     }
 
     /// Samples until `duration` is over, a signal comes, `stop` resolves or `consume` returns.
-    /// `stop` is first polled once sampling has begun. `watch` sees each poll first, on this thread.
+    /// `stop` starts to run once sampling has begun. `inspect` sees each poll's observations on this
+    /// thread, before `consume` gets them on the second thread. Returns what `consume` returns.
     pub fn run<T: Send>(
         &mut self,
         sampler: Sampler,
         duration: Option<Duration>,
         stop: impl Future<Output = ()>,
-        mut watch: impl FnMut(&[Observation]),
+        mut inspect: impl FnMut(&[Observation]),
         consume: impl FnOnce(Receiver<Vec<Observation>>) -> T + Send,
     ) -> Result<T> {
         let mut stop = pin!(stop);
+        let has_consumer = &Cell::new(true);
         let wait = |until: Instant| {
+            if !has_consumer.get() {
+                return ControlFlow::Break(());
+            }
             self.runtime.block_on(async {
                 tokio::select! {
                     biased;
@@ -78,18 +75,17 @@ impl Session {
         thread::scope(|scope| {
             let consumer = thread::Builder::new()
                 .spawn_scoped(scope, || consume(receiver))
-                .context("cannot start a thread; the limit on tasks may be too low")?;
-            let halt = sampler.run(duration, wait, move |observations| {
-                watch(&observations);
-                sender.send(observations).map_err(|_| Halt::Consumer)
+                .map_err(RecorderError::NoThread)?;
+            let sampled = sampler.run(duration, wait, move |observations| {
+                inspect(&observations);
+                has_consumer.set(sender.send(observations).is_ok());
+                Ok::<_, Error>(())
             });
-            let result = consumer
+            let consumed = consumer
                 .join()
-                .map_err(|_| anyhow!("the analysis failed"))?;
-            match halt {
-                Err(Halt::Capture(error)) => Err(error.into()),
-                Ok(()) | Err(Halt::Consumer) => Ok(result),
-            }
+                .map_err(|_| RecorderError::AnalysisPanicked)?;
+            sampled?;
+            Ok(consumed)
         })
     }
 }

@@ -1,5 +1,7 @@
-//! A folder of recordings under a cap. Quiet ones are thinned before any is removed, and those that
-//! hold a fault stay whole and are the last to go.
+//! The folder in which `watch` keeps its recordings, within a cap on their total size.
+//!
+//! To make room, the oldest routine recordings are first *thinned* (rewritten with far fewer samples, see
+//! `thin`), and then removed. A recording that holds a fault is never thinned, and is removed last.
 
 use std::{
     fs::{self, File},
@@ -12,7 +14,7 @@ use super::{files, recording_file, recording_file::RecordingFile};
 use crate::{
     base::{
         Result,
-        error::{FileError, untyped::Context},
+        error::{At, FileError, Place},
     },
     recorder::thin::Thinner,
     recording::{
@@ -22,29 +24,31 @@ use crate::{
     },
 };
 
-/// A name is a prefix, a serial number, the time, and one of the three endings. The serial number gives
-/// the order, because the wall clock is among the things that go wrong.
+// A file's name is a prefix, a serial number, the time, and one of these three endings. The serial number
+// gives the order, because the wall clock is among the things that go wrong.
 const ROUTINE: &str = ".mcap";
 const THIN: &str = "-thin.mcap";
 const FAULT: &str = "-fault.mcap";
-/// The open recording may take this share of the cap. Twice that is kept free for it, and the latest
-/// recordings stay whole within as much.
-const SHARES: u64 = 8;
-/// Sampling waits for a watch that falls far behind, so no more than these are read at one turn.
+/// The open recording may grow to `cap / CAP_PARTS` bytes, and twice that is kept free for it. The newest
+/// finished recordings, up to another `cap / CAP_PARTS` bytes, are not thinned.
+const CAP_PARTS: u64 = 8;
+/// The most recordings that are thinned before the next one begins. Thinning is slow, and sampling has
+/// to wait if this thread falls far behind.
 const MOST_THINNED_AT_ONCE: usize = 4;
 const FLUSH_INTERVAL: Duration = Duration::from_millis(800);
 
 pub struct Store {
     folder: PathBuf,
     cap_bytes: u64,
+    /// The open recording and its file name.
     current: Option<(String, RecordingFile)>,
     /// The folder, held open and locked.
     lock: File,
-    /// The latest recording that has been thinned, or was found unfit for it.
-    tried: u64,
+    /// The serial number of the latest recording that has been thinned, or was found unfit for thinning.
+    last_thinned: u64,
 }
 
-struct Entry {
+struct StoredFile {
     is_fault: bool,
     is_thin: bool,
     serial: u64,
@@ -52,8 +56,9 @@ struct Entry {
     path: PathBuf,
 }
 
-impl Entry {
-    /// Puts a thinned recording in its place, if it is intact and quiet and that at least halves it.
+impl StoredFile {
+    /// Replaces the file by a thinned one, if the recording is intact, nothing happened in it, and
+    /// thinning at least halves its size.
     fn thin(&mut self) -> Result<()> {
         let mut thinner = Thinner::default();
         let file = File::open(&self.path)?;
@@ -85,13 +90,13 @@ impl Entry {
     }
 }
 
-fn total_bytes(entries: &[Entry]) -> u64 {
-    entries.iter().map(|entry| entry.bytes).sum()
+fn total_bytes(stored: &[StoredFile]) -> u64 {
+    stored.iter().map(|entry| entry.bytes).sum()
 }
 
-fn claim(folder: &Path) -> Result<File> {
+fn lock_folder(folder: &Path) -> Result<File> {
     files::create_folder(folder)?;
-    let lock = File::open(folder).with_context(|| format!("cannot open {}", folder.display()))?;
+    let lock = File::open(folder).at(|| Place::cannot("open", folder.display()))?;
     if matches!(lock.try_lock(), Err(fs::TryLockError::WouldBlock)) {
         return Err(FileError::FolderInUse(folder.to_owned()).into());
     }
@@ -104,13 +109,13 @@ impl Store {
             folder: folder.to_owned(),
             cap_bytes,
             current: None,
-            lock: claim(folder)?,
-            tried: 0,
+            lock: lock_folder(folder)?,
+            last_thinned: 0,
         })
     }
 
-    /// Only files that a watch has named are ever counted or removed.
-    fn entries(&self) -> Result<Vec<Entry>> {
+    /// Lists the files whose names a watch gave. No other file is ever counted or removed.
+    fn stored(&self) -> Result<Vec<StoredFile>> {
         let entry = |entry: fs::DirEntry| {
             let name = entry
                 .file_name()
@@ -119,7 +124,7 @@ impl Store {
                 .filter(|name| name.ends_with(ROUTINE))?;
             let serial = serial_in(&name)?;
             let bytes = entry.metadata().ok().filter(fs::Metadata::is_file)?.len();
-            Some(Entry {
+            Some(StoredFile {
                 is_fault: name.ends_with(FAULT),
                 is_thin: name.ends_with(THIN),
                 serial,
@@ -137,21 +142,21 @@ impl Store {
     pub fn begin(&mut self) -> Result<()> {
         let locked = self.lock.metadata()?;
         if !fs::metadata(&self.folder).is_ok_and(|found| files::is_same_file(&found, &locked)) {
-            self.lock = claim(&self.folder)?;
+            self.lock = lock_folder(&self.folder)?;
         }
-        let mut entries = self.entries()?;
-        let serial = entries
+        let mut stored = self.stored()?;
+        let serial = stored
             .iter()
             .map(|entry| entry.serial.saturating_add(1))
             .max()
             .unwrap_or(1);
-        entries.sort_by_key(|entry| (entry.is_fault, entry.serial));
-        self.thin_oldest(&mut entries);
-        let mut used = total_bytes(&entries);
-        for entry in entries {
+        stored.sort_by_key(|entry| (entry.is_fault, entry.serial));
+        self.thin_oldest(&mut stored);
+        let mut used = total_bytes(&stored);
+        for entry in stored {
             if used > self.room_bytes() {
                 fs::remove_file(&entry.path)
-                    .with_context(|| format!("cannot remove {}", entry.path.display()))?;
+                    .at(|| Place::cannot("remove", entry.path.display()))?;
                 used -= entry.bytes;
             }
         }
@@ -162,35 +167,37 @@ impl Store {
         let path = self.folder.join(&name);
         let file = RecordingFile::new(files::create(&path)?, FLUSH_INTERVAL)
             .inspect_err(|_| _ = fs::remove_file(&path));
-        self.current = Some((
-            name,
-            file.with_context(|| format!("cannot write {}", path.display()))?,
-        ));
+        self.current = Some((name, file.at(|| Place::writing(&path))?));
         Ok(())
     }
 
+    /// The most that the finished recordings may take up.
     fn room_bytes(&self) -> u64 {
-        self.cap_bytes / SHARES * (SHARES - 2)
+        self.cap_bytes / CAP_PARTS * (CAP_PARTS - 2)
     }
 
-    /// Thins whole routine recordings until all have room. The `entries` are in order of age.
-    fn thin_oldest(&mut self, entries: &mut [Entry]) {
-        let mut used = total_bytes(entries);
-        let thin = entries.iter().filter(|entry| entry.is_thin);
-        self.tried = thin.map(|entry| entry.serial).fold(self.tried, u64::max);
-        let is_untried = |entry: &&mut Entry| !entry.is_fault && entry.serial > self.tried;
-        let untried: Vec<&mut Entry> = entries.iter_mut().filter(is_untried).collect();
+    /// Thins routine recordings, oldest first, until all files fit in [`Self::room_bytes`]. `stored`
+    /// must have the routine ones in order of age.
+    fn thin_oldest(&mut self, stored: &mut [StoredFile]) {
+        let mut used = total_bytes(stored);
+        let thin = stored.iter().filter(|entry| entry.is_thin);
+        self.last_thinned = thin
+            .map(|entry| entry.serial)
+            .fold(self.last_thinned, u64::max);
+        let is_untried =
+            |entry: &&mut StoredFile| !entry.is_fault && entry.serial > self.last_thinned;
+        let untried: Vec<&mut StoredFile> = stored.iter_mut().filter(is_untried).collect();
         let mut newer_bytes: u64 = untried.iter().map(|entry| entry.bytes).sum();
         for entry in untried.into_iter().take(MOST_THINNED_AT_ONCE) {
-            if used <= self.room_bytes() || newer_bytes <= self.cap_bytes / SHARES {
+            if used <= self.room_bytes() || newer_bytes <= self.cap_bytes / CAP_PARTS {
                 return;
             }
-            self.tried = entry.serial;
+            self.last_thinned = entry.serial;
             newer_bytes -= entry.bytes;
             used -= entry.bytes;
-            // One that cannot be thinned stays as it is until it is the oldest.
+            // A recording that cannot be thinned stays whole until it is removed.
             if let Err(error) = entry.thin() {
-                log::info!("cannot thin {}: {error:#}", entry.path.display());
+                log::info!("cannot thin {}: {error}", entry.path.display());
             }
             used += entry.bytes;
         }
@@ -206,10 +213,11 @@ impl Store {
         self.current.as_ref().is_some_and(is_gone)
     }
 
+    /// Whether the open recording has reached its part of the cap.
     pub fn is_full(&self) -> bool {
         self.current
             .as_ref()
-            .is_some_and(|(_, file)| file.bytes() >= self.cap_bytes / SHARES)
+            .is_some_and(|(_, file)| file.bytes() >= self.cap_bytes / CAP_PARTS)
     }
 
     /// After a failure nothing more is written until the next [`Self::begin`].
@@ -218,29 +226,28 @@ impl Store {
             return Ok(());
         };
         file.write(observations)
-            .with_context(|| format!("cannot write {name}"))?;
+            .at(|| Place::cannot("write", &name))?;
         self.current = Some((name, file));
         Ok(())
     }
 
-    /// Marks the open recording as holding a fault. Returns its path.
-    pub fn keep(&mut self) -> Result<Option<PathBuf>> {
+    /// Flushes the open recording, and renames it as one that holds a fault. Returns its path.
+    pub fn mark_fault(&mut self) -> Result<Option<PathBuf>> {
         let Some((name, file)) = &mut self.current else {
             return Ok(None);
         };
         file.flush()?;
         if !name.ends_with(FAULT) {
-            let kept = name.replace(ROUTINE, FAULT);
-            fs::rename(self.folder.join(&*name), self.folder.join(&kept))?;
-            *name = kept;
+            let marked = name.replace(ROUTINE, FAULT);
+            fs::rename(self.folder.join(&*name), self.folder.join(&marked))?;
+            *name = marked;
         }
         Ok(Some(self.folder.join(name)))
     }
 
     pub fn finish(&mut self) -> Result<()> {
         self.current.take().map_or(Ok(()), |(name, file)| {
-            file.finish()
-                .with_context(|| format!("cannot write {name}"))
+            file.finish().at(|| Place::cannot("write", &name))
         })
     }
 }

@@ -126,6 +126,9 @@ pub enum Error {
     /// A file cannot be written.
     #[error(transparent)]
     File(#[from] FileError),
+    /// Recording or watching this machine failed.
+    #[error(transparent)]
+    Recorder(#[from] RecorderError),
     /// Another error, with the file or the line where it happened. [`Error::root`] leaves the places out.
     #[error("{place}: {cause}")]
     At {
