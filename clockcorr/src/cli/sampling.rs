@@ -67,7 +67,7 @@ pub struct Sampling {
     /// step or steer a clock are not identified
     #[arg(long)]
     no_btf: bool,
-    /// How many reads the probe makes for each sample. Only the benchmark sets this
+    /// Counter reads per tick of the probe. Only the benchmark sets this
     #[arg(long, hide = true, default_value_t = RecordOptions::default().probe_reads)]
     probe_reads: u32,
 }

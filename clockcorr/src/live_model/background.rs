@@ -1,4 +1,4 @@
-//! Threads that a library starts inside someone else's program.
+//! Starts the live model's threads, which run inside the user's program and must not disturb it.
 
 use std::{
     io,
@@ -7,8 +7,8 @@ use std::{
 
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 
-/// The thread takes none of the program's signals, which it may mean to wait for elsewhere. Only a
-/// fault of its own still reaches it.
+/// Starts a thread with signals blocked, since the program may mean to wait for them on a thread of its
+/// own. SIGBUS and SIGSEGV stay unblocked, because they report the new thread's own faults.
 pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
     let mut blocked = SigSet::all();
     blocked.remove(Signal::SIGBUS);

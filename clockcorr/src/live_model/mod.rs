@@ -1,4 +1,9 @@
-//! A model of this machine's clocks that is kept current. docs/live.md says what it promises.
+//! Converts this machine's counter to its system clocks while they run. docs/live.md says what is
+//! promised.
+//!
+//! A background thread ([`refresher`]) reads the clocks ten times a second. [`history`] turns those
+//! reads into straight lines with error bounds, and writes them to a [`page`]: a block of memory that
+//! any thread, or any process that maps it, reads without locks.
 
 mod background;
 mod history;
@@ -9,7 +14,7 @@ mod skew;
 use std::{path::Path, sync::Arc};
 
 use self::{
-    page::{Page, SystemClock, file::Source, reader},
+    page::{Page, SystemClock, file::PagePath, reader},
     refresher::Refresher,
 };
 use crate::{
@@ -46,7 +51,7 @@ pub struct LiveModel {
 #[derive(Debug)]
 enum Origin {
     Thread(#[expect(dead_code, reason = "it runs until it is dropped")] Refresher),
-    File(Source),
+    File(PagePath),
 }
 
 impl LiveModel {
@@ -71,18 +76,18 @@ impl LiveModel {
         })
     }
 
-    /// Maps the page that `clockcorr watch --publish` keeps. The systemd unit's is
-    /// `/run/clockcorr/page`. It starts no thread, and follows a publisher that is restarted.
+    /// Maps the shared file (the *page*) that `clockcorr watch --publish` keeps. The systemd unit puts
+    /// it at `/run/clockcorr/page`. This starts no thread, and follows a publisher that is restarted.
     ///
     /// So that a file which is cut short does not kill the process, the first call installs a
-    /// handler for `SIGBUS`. That passes on every signal that is not about a page.
+    /// handler for `SIGBUS`. The handler passes on every signal that is not about a page.
     ///
     /// # Errors
     ///
     /// [`Error::Io`] if the file cannot be mapped, or if `/proc` does not show this process's boot
     /// and time namespace. [`Error::Live`] if the file is no page of this boot.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
-        let (source, page) = Source::open(path.as_ref())?;
+        let (path, page) = PagePath::open(path.as_ref())?;
         let namespace = own_time_namespace()?.unwrap_or_default();
         let shifts = SystemClock::ALL.map(|clock| match clock {
             SystemClock::Monotonic | SystemClock::Raw => namespace.monotonic_ns,
@@ -92,7 +97,7 @@ impl LiveModel {
         Ok(Self {
             page: Arc::new(page),
             shifts,
-            origin: Origin::File(source),
+            origin: Origin::File(path),
         })
     }
 
@@ -106,10 +111,11 @@ impl LiveModel {
 
     /// What this process's `clock_gettime` showed at a counter value.
     ///
-    /// A value always converts to the same time, and a later value to no earlier one unless the
-    /// clock was stepped. Normally for up to 200 ms, it is marked as `extrapolated`: its bound then grows with
-    /// its age, by all that the kernel lets a daemon steer, and assumes no step and no suspend.
-    /// After that the bound is a measured one.
+    /// A value always converts to the same time, and a later value to no earlier one unless the clock
+    /// was stepped. A recent value, normally one up to 200 ms old, is marked as `extrapolated`. Its
+    /// bound grows with the time since the clocks were last read, at the fastest rate at which the
+    /// kernel lets a daemon steer, and assumes no step and no suspend. An older value has a measured
+    /// bound.
     ///
     /// # Errors
     ///
@@ -126,13 +132,14 @@ impl LiveModel {
         Ok(converted)
     }
 
+    /// The slow path: searches the whole history, and looks for a newer page if this one is unusable.
     #[cold]
     fn search(&self, clock: SystemClock, ticks: Ticks) -> Result<Converted<Nanos>, LiveError> {
         let search = || reader::by_history(&*self.page, clock, ticks, counter::read);
         let result = search();
-        if let Origin::File(source) = &self.origin
+        if let Origin::File(path) = &self.origin
             && matches!(result, Err(LiveError::Stale | LiveError::Damaged))
-            && source.reopen(&self.page)
+            && path.reopen(&self.page)
         {
             return search();
         }

@@ -1,4 +1,6 @@
-//! The thread that reads the clocks and keeps a page current.
+//! The thread that keeps a live model current. It takes a [`Snapshot`] of the system clocks at
+//! intervals, and gives it to [`History`], which publishes *lines* (linear conversions from the
+//! counter to each clock) in the [`Page`] that readers use.
 
 use std::{
     io,
@@ -12,9 +14,9 @@ use std::{
 
 use super::{
     background,
-    history::{History, LEAD, Reading, SHORTEST_PERIOD},
+    history::{History, LEAD, SHORTEST_PERIOD, Snapshot},
     page::{Page, Reason},
-    skew::Surveyor,
+    skew::SkewMonitor,
 };
 use crate::{
     base::Span,
@@ -25,30 +27,32 @@ use crate::{
 
 /// How long a start waits for the CPUs to be compared while the counter is the clocksource. The
 /// comparison goes on after that: each CPU's clocks follow its own counter, so no time is false.
-const SURVEY_PATIENCE: Duration = Duration::from_millis(25);
-/// How long it waits otherwise, and for a line. Without a line, readers get errors until there is one.
+const SKEW_PATIENCE: Duration = Duration::from_millis(25);
+/// The longest that a start waits, for the first line and for the CPUs to be compared. If it gives up,
+/// readers get errors until there is a line.
 const PATIENCE: Duration = Duration::from_secs(2);
-/// Clocks that stand still for this long run on timer interrupts.
+/// A clocksource whose resolution is this coarse, or coarser, runs on timer interrupts.
 const COARSE: Span = Span::MILLISECOND;
 
-/// Dropping it makes the thread close the page and end, within a period. It does not wait for
-/// that: in the child of a fork there is no thread.
+/// A handle on the thread. Dropping the handle makes the thread mark the page as stale and end,
+/// within one refresh period. The drop does not wait for the thread, because the child of a fork has
+/// none.
 #[derive(Debug)]
 pub struct Refresher {
     is_stopped: Arc<AtomicBool>,
 }
 
 impl Refresher {
-    /// Returns once the page converts.
+    /// Starts the thread. Returns once the page can convert, or after [`PATIENCE`].
     pub fn start(page: Arc<Page>, clocks: SystemClocks) -> io::Result<(Self, JoinHandle<()>)> {
         let started = Instant::now();
         let mut worker = Worker::new(page, clocks)?;
         let runs_on_counter = Oscillator::of(&current_clocksource()) == Oscillator::Counter;
         loop {
-            let is_surveyed = worker.surveyor.has_made_round()
-                || (runs_on_counter && started.elapsed() >= SURVEY_PATIENCE);
+            let is_compared = worker.skew.has_made_round()
+                || (runs_on_counter && started.elapsed() >= SKEW_PATIENCE);
             let is_current = worker.refresh() && worker.history.has_line();
-            if (is_current && is_surveyed) || started.elapsed() >= PATIENCE {
+            if (is_current && is_compared) || started.elapsed() >= PATIENCE {
                 break;
             }
             worker.wait(SHORTEST_PERIOD);
@@ -72,11 +76,12 @@ impl Drop for Refresher {
 struct Worker {
     history: History,
     clocks: SystemClocks,
-    /// The clocksource's.
+    /// The resolution of the current clocksource.
     resolution: Span,
     alarm: StepAlarm,
+    /// Whether `alarm` has rung since the last snapshot that the history accepted.
     was_set: bool,
-    surveyor: Surveyor,
+    skew: SkewMonitor,
 }
 
 impl Worker {
@@ -87,7 +92,7 @@ impl Worker {
             resolution: look_up_resolution(),
             alarm: StepAlarm::new()?,
             was_set: false,
-            surveyor: Surveyor::start()?,
+            skew: SkewMonitor::start()?,
         })
     }
 
@@ -99,7 +104,8 @@ impl Worker {
         self.history.close();
     }
 
-    /// A step or a resume ends it early, so that lines which they made false are soon withdrawn.
+    /// Sleeps for `pause`. A step or a resume cuts the sleep short, though not below
+    /// [`SHORTEST_PERIOD`], so that the lines which it made false are soon withdrawn.
     fn wait(&mut self, pause: Span) {
         let began = Instant::now();
         self.was_set |= self.alarm.wait(pause.to_duration());
@@ -108,26 +114,26 @@ impl Worker {
         }
     }
 
-    /// Returns whether the reading was taken in.
+    /// Takes a snapshot, and returns whether the history accepted it.
     fn refresh(&mut self) -> bool {
         let had_line = self.history.has_line();
-        let reading = self.read();
-        let is_taken = self.history.refresh(&reading, counter::read);
-        if is_taken {
+        let snapshot = self.read();
+        let is_accepted = self.history.refresh(&snapshot, counter::read);
+        if is_accepted {
             self.was_set = false;
         }
-        // A suspend or a jump may have parted the CPUs, or have come with another clocksource.
+        // A suspend or a jump may have put the CPUs' counters out of step, or changed the clocksource.
         let has_broken = had_line && !self.history.has_line();
         if has_broken {
-            self.surveyor.ask_for_round();
+            self.skew.ask_for_round();
         }
         if has_broken || self.resolution >= COARSE {
             self.resolution = look_up_resolution();
         }
-        is_taken
+        is_accepted
     }
 
-    fn read(&mut self) -> Reading {
+    fn read(&mut self) -> Snapshot {
         let (began, first) = (counter::read(), self.clocks.now());
         let offsets = self.clocks.offsets_once();
         let [monotonic, raw] = [libc::CLOCK_MONOTONIC, libc::CLOCK_MONOTONIC_RAW]
@@ -145,20 +151,18 @@ impl Worker {
             };
             sample.widened(self.resolution)
         });
-        let unfit = if self.resolution >= COARSE {
+        let unusable = if self.resolution >= COARSE {
             Some(Reason::CoarseClocksource)
         } else {
-            self.surveyor
-                .are_out_of_step()
-                .then_some(Reason::CpusOutOfStep)
+            self.skew.are_out_of_step().then_some(Reason::CpusOutOfStep)
         };
-        Reading {
+        Snapshot {
             began,
             offsets,
             monotonic,
             raw,
             was_set: self.was_set,
-            unfit,
+            unusable,
         }
     }
 }

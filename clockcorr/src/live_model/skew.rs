@@ -1,5 +1,8 @@
-//! Keeps comparing the counters of the CPUs. It has a thread of its own, because a comparison can
-//! wait long for a busy CPU.
+//! Watches for skew between the counters of the CPUs, under which a live model must refuse to convert.
+//!
+//! It has a thread of its own, because a comparison can wait long for a busy CPU. A *round* compares
+//! the first CPU with every other. There is a round at the start, on request, and when the set of
+//! CPUs changes. Otherwise the CPUs take turns.
 
 use std::{
     collections::BTreeMap,
@@ -22,7 +25,7 @@ use crate::{
 const INTERVAL: Duration = Duration::from_secs(10);
 /// The least time between two rounds, however often the counter jumps.
 const REST: Duration = Duration::from_secs(1);
-/// In a round, a comparison that a busy machine spoils is tried this often.
+/// In a round, a comparison that a busy machine spoils is tried up to this many times.
 const ATTEMPTS: usize = 12;
 
 #[derive(Debug, Default)]
@@ -33,19 +36,19 @@ struct Flags {
     is_stopped: AtomicBool,
 }
 
-/// Dropping it stops the thread, and does not wait for it.
+/// A handle on the thread. Dropping the handle stops the thread, and does not wait for it.
 #[derive(Debug)]
-pub struct Surveyor {
+pub struct SkewMonitor {
     flags: Arc<Flags>,
     thread: Thread,
 }
 
-impl Surveyor {
-    /// Begins with a round of all CPUs.
+impl SkewMonitor {
+    /// Starts the thread, which begins with a round of all CPUs.
     pub fn start() -> io::Result<Self> {
         let flags = Arc::new(Flags::default());
         let own = Arc::clone(&flags);
-        let handle = background::spawn("clockcorr-cpus", move || survey(&own))?;
+        let handle = background::spawn("clockcorr-cpus", move || compare_until_stopped(&own))?;
         let thread = handle.thread().clone();
         Ok(Self { flags, thread })
     }
@@ -65,14 +68,14 @@ impl Surveyor {
     }
 }
 
-impl Drop for Surveyor {
+impl Drop for SkewMonitor {
     fn drop(&mut self) {
         self.flags.is_stopped.store(true, Ordering::Relaxed);
         self.thread.unpark();
     }
 }
 
-fn survey(flags: &Flags) {
+fn compare_until_stopped(flags: &Flags) {
     let mut skews = Skews::default();
     let mut known = CpuList::default();
     for turn in 0.. {
@@ -108,7 +111,7 @@ fn survey(flags: &Flags) {
     }
 }
 
-/// The first CPU with each of the others.
+/// Pairs the first CPU with each of the others.
 fn pairs_of(cpus: &CpuList) -> Vec<(u16, u16)> {
     let mut others = cpus.iter();
     let Some(reference) = others.next() else {
@@ -122,7 +125,8 @@ fn pairs_of(cpus: &CpuList) -> Vec<(u16, u16)> {
 struct Skews(BTreeMap<(u16, u16), Interval<TickSpan>>);
 
 impl Skews {
-    /// A measurement that is too wide to tell the two apart undoes no proof.
+    /// Takes in a measured offset. A known skew is forgotten only if the new interval holds zero and
+    /// excludes the old one, so a measurement that is too wide changes nothing.
     fn note(&mut self, pair: (u16, u16), offset: Interval<TickSpan>) {
         if !offset.contains(TickSpan::ZERO) {
             self.0

@@ -1,5 +1,5 @@
-//! Whether every clock has been sampled since some moment, so that a recording can reach from
-//! before a command's first event to after its last.
+//! Waits until every clock has been sampled after a given moment. `record` does so before it starts the
+//! user's command and after the command ends, so that all the command's timestamps lie between samples.
 
 use std::{
     cell::RefCell,
@@ -14,20 +14,24 @@ use crate::{
     recording::observation::{Observation, SampleSource},
 };
 
-/// A clock that gives no samples is waited for this long, and three of its periods.
+/// A clock that gives no samples is waited for `PATIENCE + 3 * slow_period`.
 const PATIENCE: Duration = Duration::from_millis(500);
 
+/// The times of the latest samples of each clock.
 #[derive(Default)]
 pub struct Coverage(RefCell<Seen>);
 
 #[derive(Default)]
 struct Seen {
+    /// The time between samples of the clocks that are sampled less often.
     slow_period: Duration,
-    /// Only some of a server's frequent exchanges are fitted. This long a time surely has one.
-    server_lead: Duration,
+    /// The least time to wait. Of frequent exchanges with an NTP server only a few are fitted, and a
+    /// span this long is sure to hold a fitted one.
+    least_wait: Duration,
     /// When the last poll was, by MONOTONIC as the samples have it and by this process's clock.
     poll: Option<(Nanos, Instant)>,
-    /// The last sample but one of each series, and the last. The last may have been held up.
+    /// The times of the last two samples of each series, older first. Two are waited for, because one
+    /// alone may have been delayed while it was taken.
     latest: BTreeMap<(Clock, SampleSource), [Nanos; 2]>,
 }
 
@@ -38,11 +42,11 @@ impl Coverage {
             match observation {
                 Observation::Start(start) => {
                     seen.slow_period = start.slow_period_ns.to_duration();
-                    let leads = start.servers.iter().filter_map(|server| {
+                    let waits = start.servers.iter().filter_map(|server| {
                         let spacing = spacing(server.period_ns);
                         (spacing > server.period_ns).then(|| 2 * spacing.to_duration())
                     });
-                    seen.server_lead = leads.max().unwrap_or_default();
+                    seen.least_wait = waits.max().unwrap_or_default();
                     for source in [SampleSource::User, SampleSource::Probe] {
                         if start.is_main(Clock::Monotonic, source) {
                             seen.latest
@@ -64,9 +68,9 @@ impl Coverage {
         }
     }
 
-    /// Resolves once every clock has two samples from after now. It wakes nobody: the sampler asks
-    /// again after each of its polls.
-    pub async fn renewed(&self) {
+    /// Resolves once every clock has two samples from after now. The future registers no waker: it
+    /// relies on the sampling loop, which polls it again after each batch of observations.
+    pub async fn sampled_again(&self) {
         let (now, deadline) = {
             let seen = self.0.borrow();
             let since = |(at, then): (Nanos, Instant)| {
@@ -77,7 +81,7 @@ impl Coverage {
             let deadline = Instant::now() + PATIENCE + 3 * seen.slow_period;
             (seen.poll.map_or(Nanos::MIN, since), deadline)
         };
-        let earliest = Instant::now() + self.0.borrow().server_lead;
+        let earliest = Instant::now() + self.0.borrow().least_wait;
         let check = |_: &mut std::task::Context| {
             let is_covered = self
                 .0

@@ -207,8 +207,8 @@ pub fn create_folder(path: &Path) -> Result<()> {
     create().at(|| Place::cannot("write to", path.display()))
 }
 
-/// Returns an error if `path` is one of the `inputs`, or any recording, since neither could be made again
-/// once it was overwritten.
+/// Returns an error if `path` is one of the `inputs`, or any recording, since neither could be made
+/// again once it was overwritten.
 pub fn protect(path: &Path, inputs: &[&Path]) -> Result<()> {
     let Some(target) = fs::metadata(path).ok().filter(fs::Metadata::is_file) else {
         return Ok(());

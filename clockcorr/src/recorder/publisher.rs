@@ -38,8 +38,8 @@ pub struct Publisher {
 }
 
 impl Publisher {
-    /// The file appears at `path` only once it is ready for readers. It may replace an earlier page, but
-    /// no other kind of file.
+    /// The file appears at `path` only once it is ready for readers. It may replace an earlier page,
+    /// but no other kind of file.
     pub fn start(path: &Path) -> Result<Self> {
         let start = || {
             files::create_folder(files::folder_of(path)?)?;

@@ -116,7 +116,7 @@ pub fn run(options: &Options, mut progress: impl FnMut(Progress) + Send) -> Resu
         match begun.insert(begin(&options.workload, &mut output)) {
             Ok(Some(workload)) if duration.is_none() => {
                 workload.ended().await;
-                coverage.renewed().await;
+                coverage.sampled_again().await;
             }
             Ok(_) => std::future::pending().await,
             Err(_) => {}
@@ -203,10 +203,10 @@ fn check_bundle(bundle: &Path, recording: &Path, file: &File) -> Result<()> {
 
 async fn lead_in(coverage: &Coverage, duration: Option<Duration>) {
     match duration {
-        None => coverage.renewed().await,
+        None => coverage.sampled_again().await,
         Some(duration) if duration < SHORTEST_WITH_LEAD_IN => {}
         Some(duration) => {
-            _ = tokio::time::timeout(duration / LEAD_IN_DIVISOR, coverage.renewed()).await;
+            _ = tokio::time::timeout(duration / LEAD_IN_DIVISOR, coverage.sampled_again()).await;
         }
     }
 }

@@ -1,4 +1,5 @@
-//! The recording on disk.
+//! Writes a recording (an MCAP file of observations) while sampling goes on, and syncs it to disk at
+//! intervals, so that a crash loses little.
 
 use std::{
     fs::File,
@@ -12,7 +13,6 @@ use crate::{
     recording::{mcap::Writer, observation::Observation},
 };
 
-/// A recording that reaches the disk as it goes.
 pub struct RecordingFile {
     writer: Writer<BufWriter<File>>,
     file: File,
@@ -21,6 +21,7 @@ pub struct RecordingFile {
 }
 
 impl RecordingFile {
+    /// Locks the file and writes the header.
     pub fn new(file: File, flush_interval: Duration) -> Result<Self> {
         // Readers ask for the lock to tell a recording in progress from one that was cut off.
         if file.metadata()?.is_file() {
@@ -55,7 +56,8 @@ impl RecordingFile {
         sync(&self.file)
     }
 
-    /// Writes and analyses a whole run. It stops at the first failure to write.
+    /// Writes and analyses the observations of every poll, and finishes the file. After a failure to
+    /// write, it returns at once with the analysis so far.
     pub fn write_and_analyze(
         mut self,
         polls: impl Iterator<Item = Vec<Observation>>,
@@ -71,7 +73,7 @@ impl RecordingFile {
         (analyzer, self.finish())
     }
 
-    /// Its size so far.
+    /// The size of the file so far.
     pub fn bytes(&self) -> u64 {
         self.file.metadata().map_or(0, |metadata| metadata.len())
     }
@@ -84,7 +86,7 @@ impl RecordingFile {
 }
 
 fn sync(file: &File) -> io::Result<()> {
-    // Pipes and devices have nothing to sync, and say so.
+    // Pipes and devices cannot be synced, and give EINVAL.
     file.sync_data().or_else(|error| {
         if error.kind() == io::ErrorKind::InvalidInput {
             Ok(())
@@ -94,7 +96,7 @@ fn sync(file: &File) -> io::Result<()> {
     })
 }
 
-/// `20270101-120000`, in UTC.
+/// The present time in UTC, as it appears in file names: `20270101-120000`.
 pub fn timestamp() -> String {
     jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S").to_string()
 }

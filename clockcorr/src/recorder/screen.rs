@@ -16,6 +16,7 @@ use crate::{
     render::{json_line, text, words},
 };
 
+/// How many of the latest lines of the log are shown below the table.
 const NOTICES_SHOWN: usize = 5;
 
 #[derive(Clone, Copy, Default, Eq, PartialEq, clap::ValueEnum)]
@@ -23,7 +24,7 @@ pub enum LogFormat {
     /// A live table on a terminal, and lines of text anywhere else
     #[default]
     Text,
-    /// One object on each line, with exact sizes
+    /// One JSON object on each line, with unrounded numbers
     Json,
 }
 
@@ -41,7 +42,7 @@ pub struct Screen {
     recent: Option<VecDeque<String>>,
 }
 
-/// A reader that has gone away is no reason to stop watching.
+/// Ignores a failure to write: a closed standard output is no reason to stop watching.
 fn print(text: &str) {
     let mut stdout = io::stdout().lock();
     let _ = stdout
@@ -58,6 +59,7 @@ impl Screen {
         }
     }
 
+    /// Logs one message. `wall` is the REALTIME of what it tells of, and the default is now.
     pub fn log(&mut self, wall: Option<Nanos>, text: &str, subject: &Subject) {
         let when = wall
             .and_then(|wall| jiff::Timestamp::from_nanosecond(wall.0.into()).ok())
@@ -78,6 +80,7 @@ impl Screen {
         }
     }
 
+    /// Redraws the table, if there is a terminal.
     pub fn show(&self, report: &Report, totals: &Totals) {
         const HOME_AND_CLEAR: &str = "\x1b[H\x1b[J";
         let Some(recent) = &self.recent else { return };

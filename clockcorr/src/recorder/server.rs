@@ -30,7 +30,8 @@ const MAX_REQUEST_BYTES: usize = 8192;
 const MAX_HEADERS: usize = 64;
 /// How long a connection may last. Each serves one request.
 const TIME_LIMIT: Duration = Duration::from_secs(5);
-/// A connection beyond this number closes the oldest one, so that idle clients cannot lock a scraper out.
+/// A connection beyond this number closes the oldest one, so that idle clients cannot lock a scraper
+/// out.
 const MAX_CONNECTIONS: usize = 16;
 /// While file descriptors are short, `accept` fails at once. Without this pause the loop would spin.
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);

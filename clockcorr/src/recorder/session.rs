@@ -1,8 +1,8 @@
 //! The sampling loop of `record` and `watch`.
 //!
-//! The calling thread *polls* the sampler, which yields the observations since the last poll. A second
-//! thread writes and analyses them, so that neither the disk nor the fit delays the draining of the eBPF
-//! probe's ring buffer.
+//! The calling thread *polls* the sampler, which yields the observations since the last poll. A
+//! second thread writes and analyses them, so that neither the disk nor the fit delays the draining
+//! of the eBPF probe's ring buffer.
 
 use std::{
     cell::Cell,
@@ -76,16 +76,16 @@ impl Session {
             let consumer = thread::Builder::new()
                 .spawn_scoped(scope, || consume(receiver))
                 .map_err(RecorderError::NoThread)?;
-            let sampled = sampler.run(duration, wait, move |observations| {
+            let sampling = sampler.run(duration, wait, move |observations| {
                 inspect(&observations);
                 has_consumer.set(sender.send(observations).is_ok());
                 Ok::<_, Error>(())
             });
-            let consumed = consumer
+            let result = consumer
                 .join()
                 .map_err(|_| RecorderError::AnalysisPanicked)?;
-            sampled?;
-            Ok(consumed)
+            sampling?;
+            Ok(result)
         })
     }
 }

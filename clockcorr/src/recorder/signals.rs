@@ -1,4 +1,4 @@
-//! The signals that end a run, and the runtime that waits for them.
+//! The signals that end a run of `record` or `watch`, and the async runtime that waits for them.
 
 use std::io;
 
@@ -10,9 +10,10 @@ pub fn runtime() -> io::Result<tokio::runtime::Runtime> {
         .build()
 }
 
-/// The signals that end a run in good order.
+/// Handlers for SIGINT, SIGTERM and SIGHUP, which end a run in good order.
 pub struct Interrupts {
     signals: Vec<Signal>,
+    /// Whether [`Self::wait`] has seen a signal.
     pub seen: bool,
 }
 
@@ -35,7 +36,7 @@ impl Interrupts {
                 .iter_mut()
                 .any(|signal| signal.poll_recv(context).is_ready())
             {
-                ().into()
+                std::task::Poll::Ready(())
             } else {
                 std::task::Poll::Pending
             }

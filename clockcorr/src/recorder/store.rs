@@ -1,7 +1,8 @@
 //! The folder in which `watch` keeps its recordings, within a cap on their total size.
 //!
-//! To make room, the oldest routine recordings are first *thinned* (rewritten with far fewer samples, see
-//! `thin`), and then removed. A recording that holds a fault is never thinned, and is removed last.
+//! To make room, the oldest routine recordings are first *thinned* (rewritten with far fewer samples,
+//! see `thin`), and then removed. A recording that holds a fault is never thinned, and is removed
+//! last.
 
 use std::{
     fs::{self, File},
@@ -24,13 +25,13 @@ use crate::{
     },
 };
 
-// A file's name is a prefix, a serial number, the time, and one of these three endings. The serial number
-// gives the order, because the wall clock is among the things that go wrong.
+// A file's name is a prefix, a serial number, the time, and one of these three endings. The serial
+// number gives the order, because the wall clock is among the things that go wrong.
 const ROUTINE: &str = ".mcap";
 const THIN: &str = "-thin.mcap";
 const FAULT: &str = "-fault.mcap";
-/// The open recording may grow to `cap / CAP_PARTS` bytes, and twice that is kept free for it. The newest
-/// finished recordings, up to another `cap / CAP_PARTS` bytes, are not thinned.
+/// The open recording may grow to `cap / CAP_PARTS` bytes, and twice that is kept free for it. The
+/// newest finished recordings, up to another `cap / CAP_PARTS` bytes, are not thinned.
 const CAP_PARTS: u64 = 8;
 /// The most recordings that are thinned before the next one begins. Thinning is slow, and sampling has
 /// to wait if this thread falls far behind.
@@ -44,7 +45,8 @@ pub struct Store {
     current: Option<(String, RecordingFile)>,
     /// The folder, held open and locked.
     lock: File,
-    /// The serial number of the latest recording that has been thinned, or was found unfit for thinning.
+    /// The serial number of the latest recording that has been thinned, or was found unfit for
+    /// thinning.
     last_thinned: u64,
 }
 

@@ -1,4 +1,4 @@
-//! Why a live model gives no time.
+//! Why a live model gives no time. Its *page* is the memory or file that holds its conversions.
 
 /// Why a live model gives no time.
 #[derive(Clone, Copy, Debug, Eq, PartialEq, thiserror::Error)]
@@ -32,7 +32,7 @@ pub enum LiveError {
     /// The page has a layout that this release does not know.
     #[error("the page has a layout that this release of clockcorr does not know")]
     OtherVersion,
-    /// The file is no page, or has been overwritten or cut short.
+    /// The file is not a page, or has been overwritten or cut short.
     #[error("the file is not a page of clockcorr's, or it is damaged")]
     Damaged,
 }

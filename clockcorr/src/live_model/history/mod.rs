@@ -1,8 +1,13 @@
-//! Turns readings of the clocks into the entries of a page. It reads no clock itself.
+//! Turns snapshots of the system clocks into the entries of a live model's page. It reads no clock
+//! itself.
 //!
-//! Each reading gives one entry, whose lines begin a moment later and no lower than the old ones
-//! end. So a counter value converts to the same time whenever it is asked for. Later readings only
-//! replace its bound by a measured one, or show that it must be refused.
+//! Each [`Snapshot`] gives one *entry*, which has a *line* for each clock: a linear conversion from
+//! the counter, with an error bound. The new lines start [`LEAD`] after the snapshot, and no lower
+//! than the old ones end. So a counter value converts to the same time whenever it is asked for.
+//! Later snapshots only replace its extrapolated bound by a measured one, or show that it must be
+//! refused.
+//!
+//! RAW is `CLOCK_MONOTONIC_RAW`, which no daemon steers. A *gap* is the time between two snapshots.
 
 mod offsets;
 mod recent;
@@ -18,10 +23,10 @@ use std::sync::Arc;
 use self::{
     offsets::HeldOffsets,
     recent::{Published, Recent},
-    runs::Runs,
-    window::{Terms, Track, whole},
+    runs::CounterRuns,
+    window::{Constraints, SampleWindow, round_up_to_u32},
 };
-use super::page::{Entry, Line, Page, Reason, SystemClock, writer::Writer};
+use super::page::{Page, PageEntry, PageLine, Reason, SystemClock, writer::Writer};
 use crate::{
     base::{
         Nanos, Span, Ticks,
@@ -32,77 +37,77 @@ use crate::{
     recording::observation::{Offsets, Sample},
 };
 
-/// The time between readings. A refresh costs some 60 us in a guest, half of it for waking up.
+/// The time between snapshots. A refresh costs some 60 us in a guest, half of it for waking up.
 pub const PERIOD: Span = Span::from_millis(100);
-/// The least time between readings, which is where it starts from.
+/// The least time between snapshots. A new model starts at this period, and slows to [`PERIOD`].
 pub const SHORTEST_PERIOD: Span = Span::from_millis(5);
-/// From a reading to the start of its lines. They must be published in that time.
+/// The time from a snapshot to the start of its lines, within which they must be published.
 pub const LEAD: Span = Span::from_millis(2);
 /// How long a line serves if no other follows. A busy machine seldom holds a thread up for so long.
 const LIFETIME: Span = Span::SECOND;
 /// Two gaps must agree on the counter's rate before there is a line.
 const FEWEST_SAMPLES: usize = 3;
-/// After this many readings without a line, there is no more hurry.
-const HURRIED_READINGS: u32 = 16;
+/// After this many snapshots in a row without a new line, the period goes back to [`PERIOD`].
+const QUICK_RETRIES: u32 = 16;
 
 /// The clocks at one moment.
 #[derive(Clone, Copy, Debug)]
-pub struct Reading {
-    /// The counter before anything else was read. The rest was read in this order.
+pub struct Snapshot {
+    /// The counter before anything else was read. The next three fields were read in their order here.
     pub began: Ticks,
     pub offsets: Offsets,
     pub monotonic: Sample,
     pub raw: Sample,
-    /// The kernel says that the wall clock was set since the last reading that was taken in.
+    /// The kernel says that the wall clock was set since the last snapshot that was accepted.
     pub was_set: bool,
-    /// What keeps this machine from having any true bound.
-    pub unfit: Option<Reason>,
+    /// Why no bound can be given on this machine at all, if that is so.
+    pub unusable: Option<Reason>,
 }
 
-/// Why the lines cannot go on from one reading to the next.
+/// Why the lines cannot go on from one snapshot to the next.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-enum Break {
+enum Discontinuity {
     CounterJump,
     Suspend,
-    /// The readings are too far apart to say what the clocks did between them.
+    /// The snapshots are too far apart to say what the clocks did between them.
     Hole,
 }
 
 #[derive(Debug)]
 pub struct History {
     writer: Writer<Page>,
-    monotonic: Track,
-    raw: Track,
+    monotonic: SampleWindow,
+    raw: SampleWindow,
     recent: Recent,
-    runs: Runs,
+    runs: CounterRuns,
     held: HeldOffsets,
-    last: Option<Reading>,
+    last: Option<Snapshot>,
     /// RAW's rate as of the latest line. It turns times into ticks.
     rate: Option<Rate>,
-    /// The latest MONOTONIC and RAW that a reader may have been given before the last break.
+    /// The latest MONOTONIC and RAW that a reader may have been given before the last discontinuity.
     floors: [Nanos; 2],
     /// Entries before this one are withdrawn.
     oldest: u64,
-    /// RAW at the first sample since the last break.
+    /// RAW at the first sample since the last discontinuity.
     since: Nanos,
-    readings_without_line: u32,
+    snapshots_without_line: u32,
 }
 
 impl History {
     pub fn new(page: Arc<Page>) -> Self {
         Self {
             writer: Writer::new(page),
-            monotonic: Track::default(),
-            raw: Track::default(),
+            monotonic: SampleWindow::default(),
+            raw: SampleWindow::default(),
             recent: Recent::default(),
-            runs: Runs::default(),
+            runs: CounterRuns::default(),
             held: HeldOffsets::default(),
             last: None,
             rate: None,
             floors: [Nanos::MIN; 2],
             oldest: 0,
             since: Nanos::MIN,
-            readings_without_line: 0,
+            snapshots_without_line: 0,
         }
     }
 
@@ -114,96 +119,103 @@ impl History {
         self.writer.close();
     }
 
-    /// How long to wait for the next reading. A young line is checked again at twice its age.
+    /// How long to wait for the next snapshot. After a start or a discontinuity the wait is the time
+    /// since then, so it doubles until it reaches [`PERIOD`].
     pub fn pause(&self) -> Span {
-        match (self.readings_without_line, &self.last) {
+        match (self.snapshots_without_line, &self.last) {
             (0, Some(last)) => (last.raw.before.since(self.since)).clamp(SHORTEST_PERIOD, PERIOD),
-            (..HURRIED_READINGS, _) => SHORTEST_PERIOD,
+            (..QUICK_RETRIES, _) => SHORTEST_PERIOD,
             _ => PERIOD,
         }
     }
 
-    /// Returns whether the reading was taken in; it is not if it got stale meanwhile. `counter`
+    /// Publishes what a snapshot shows, and returns whether it was accepted. It is dropped if its
+    /// entry is too late to publish, or if it gives no rate to follow the present line. `counter`
     /// reads the counter.
-    pub fn refresh(&mut self, reading: &Reading, counter: impl Fn() -> Ticks) -> bool {
-        self.readings_without_line = self.readings_without_line.saturating_add(1);
+    pub fn refresh(&mut self, snapshot: &Snapshot, counter: impl Fn() -> Ticks) -> bool {
+        self.snapshots_without_line = self.snapshots_without_line.saturating_add(1);
         if let Some(last) = self.last
-            && let Some(found) = self.find_break(&last, reading)
+            && let Some(found) = self.find_discontinuity(&last, snapshot)
         {
-            self.restart(&last, reading, found, counter);
-        } else if !self.extend(reading, counter) {
+            self.restart(&last, snapshot, found, counter);
+        } else if !self.extend(snapshot, counter) {
             return false;
         }
-        self.held = self.held.updated(&reading.offsets);
-        self.last = Some(*reading);
+        self.held = self.held.updated(&snapshot.offsets);
+        self.last = Some(*snapshot);
         true
     }
 
-    fn find_break(&self, last: &Reading, reading: &Reading) -> Option<Break> {
+    fn find_discontinuity(&self, last: &Snapshot, snapshot: &Snapshot) -> Option<Discontinuity> {
         let counters = [
             last.raw.counter,
-            reading.began,
-            reading.monotonic.counter,
-            reading.raw.counter,
+            snapshot.began,
+            snapshot.monotonic.counter,
+            snapshot.raw.counter,
         ];
-        let has_advanced = counters.is_sorted() && reading.began > last.raw.counter;
-        if !has_advanced || self.raw.has_jumped(&reading.raw) {
-            Some(Break::CounterJump)
-        } else if self.held.has_moved(SystemClock::Boottime, &reading.offsets) {
-            Some(Break::Suspend)
-        } else if reading.raw.after.since(last.raw.before) >= LIFETIME - LEAD {
-            Some(Break::Hole)
+        let has_advanced = counters.is_sorted() && snapshot.began > last.raw.counter;
+        if !has_advanced || self.raw.has_jumped(&snapshot.raw) {
+            Some(Discontinuity::CounterJump)
+        } else if self
+            .held
+            .has_moved(SystemClock::Boottime, &snapshot.offsets)
+        {
+            Some(Discontinuity::Suspend)
+        } else if snapshot.raw.after.since(last.raw.before) >= LIFETIME - LEAD {
+            Some(Discontinuity::Hole)
         } else {
             None
         }
     }
 
-    fn extend(&mut self, reading: &Reading, counter: impl Fn() -> Ticks) -> bool {
+    /// Adds a snapshot that follows on from the last, and publishes its entry if there is one.
+    fn extend(&mut self, snapshot: &Snapshot, counter: impl Fn() -> Ticks) -> bool {
         if self.raw.len() == 0 {
-            self.since = reading.raw.before;
+            self.since = snapshot.raw.before;
         }
-        self.monotonic.push(reading.monotonic);
-        self.raw.push(reading.raw);
-        let Some(next) = self.plan(reading) else {
+        self.monotonic.push(snapshot.monotonic);
+        self.raw.push(snapshot.raw);
+        let Some(next) = self.plan(snapshot) else {
             if self.has_line() {
-                self.take_back();
+                self.drop_newest_samples();
                 return false;
             }
             return true;
         };
-        // A reader's counter may be a little ahead of this one, or be read a little late.
+        // Half of the lead is kept in reserve: a reader's counter may be a little ahead of this
+        // thread's, or be read a little late.
         let deadline = next.entry.sampled.midpoint(next.entry.start);
         let is_in_time = || (next.entry.sampled..deadline).contains(&counter());
         if !self.writer.take_over(&next.entry, is_in_time) {
-            self.take_back();
+            self.drop_newest_samples();
             return false;
         }
-        self.refuse_steps(reading);
+        self.refuse_steps(snapshot);
         self.recent.push(&next);
         self.oldest = next.entry.oldest;
         self.rate = self.raw.rate();
-        self.readings_without_line = 0;
-        // An entry ends after the next sample, so it takes the one after that to measure it.
+        self.snapshots_without_line = 0;
+        // An entry ends after the next sample, so two more samples are needed to measure it.
         self.recent
             .measure(&self.writer, [&self.monotonic, &self.raw], 2);
         true
     }
 
-    fn take_back(&mut self) {
+    fn drop_newest_samples(&mut self) {
         self.monotonic.pop();
         self.raw.pop();
     }
 
     /// The entry for the newest samples, if they give a rate.
-    fn plan(&self, reading: &Reading) -> Option<Published> {
+    fn plan(&self, snapshot: &Snapshot) -> Option<Published> {
         if self.raw.len() < FEWEST_SAMPLES {
             return None;
         }
         let (raw_rate, steered_rate) = (self.raw.rate()?, self.monotonic.rate()?.mean);
-        let start = reading.raw.counter.plus(ticks_in(LEAD, raw_rate));
-        let mut entry = self.refusal(reading, start, raw_rate, Reason::Unmeasured);
+        let start = snapshot.raw.counter.plus(ticks_in(LEAD, raw_rate));
+        let mut entry = self.refusal(snapshot, start, raw_rate, Reason::Unmeasured);
         let mut until = entry.expires;
-        if reading.unfit.is_some() {
+        if snapshot.unusable.is_some() {
             until = start;
         } else if let Some(repeated) = self.runs.first_repeated(&self.writer, start) {
             until = until.min(repeated);
@@ -211,7 +223,7 @@ impl History {
         }
 
         let [monotonic_floor, raw_floor] = self.floors_at(start);
-        let terms = |floor, steering| Terms {
+        let constraints = |floor, steering| Constraints {
             start,
             until,
             floor,
@@ -222,11 +234,13 @@ impl History {
         let fastest_raw = raw_rate.mean * (1.0 + CRYSTAL_WANDER) + raw_rate.uncertainty;
         let steering = (1.0 + HARDEST_STEERING) * fastest_raw - raw_rate.mean
             + (steered_rate - raw_rate.mean).abs();
-        let monotonic = self.monotonic.line(terms(monotonic_floor, steering))?;
+        let monotonic = self
+            .monotonic
+            .line(constraints(monotonic_floor, steering))?;
         let raw = self
             .raw
-            .line(terms(raw_floor, CRYSTAL_WANDER * raw_rate.mean))?;
-        let held = self.held.updated(&reading.offsets);
+            .line(constraints(raw_floor, CRYSTAL_WANDER * raw_rate.mean))?;
+        let held = self.held.updated(&snapshot.offsets);
         entry.lines = SystemClock::ALL.map(|clock| {
             let mut line = if clock == SystemClock::Raw {
                 raw
@@ -234,31 +248,32 @@ impl History {
                 monotonic
             };
             line.base = line.base.plus(held.value(clock));
-            line.bound.ns = whole(f64::from(line.bound.ns) + held.error(clock, &reading.offsets));
+            line.bound.ns =
+                round_up_to_u32(f64::from(line.bound.ns) + held.error(clock, &snapshot.offsets));
             line
         });
         Some(Published {
             number: self.writer.sequence,
             entry,
-            reading: *reading,
+            snapshot: *snapshot,
             held,
         })
     }
 
     /// An entry that converts nothing.
-    fn refusal(&self, reading: &Reading, start: Ticks, rate: Rate, reason: Reason) -> Entry {
-        let sampled = reading.raw.counter;
-        let mut entry = Entry {
+    fn refusal(&self, snapshot: &Snapshot, start: Ticks, rate: Rate, reason: Reason) -> PageEntry {
+        let sampled = snapshot.raw.counter;
+        let mut entry = PageEntry {
             start,
             sampled,
             expires: sampled.plus(ticks_in(LIFETIME, rate)),
             run_first: self.runs.first,
             oldest: self.oldest,
             reason,
-            lines: [Line::default(); _],
+            lines: [PageLine::default(); _],
         };
-        // Nothing shows since when it has been so, so the history goes too.
-        if let Some(reason) = reading.unfit {
+        // Nothing shows when the machine became unusable, so all earlier entries are withdrawn too.
+        if let Some(reason) = snapshot.unusable {
             entry.reason = reason;
             entry.oldest = self.writer.sequence;
         }
@@ -275,26 +290,27 @@ impl History {
             .map(|clock| entry.lines[clock as usize].after(passed))
     }
 
-    fn refuse_steps(&mut self, reading: &Reading) {
+    /// Refuses the last gap on REALTIME and TAI, if the clock was stepped in it.
+    fn refuse_steps(&mut self, snapshot: &Snapshot) {
         for clock in [SystemClock::Realtime, SystemClock::Tai] {
-            if reading.was_set || self.held.has_moved(clock, &reading.offsets) {
+            if snapshot.was_set || self.held.has_moved(clock, &snapshot.offsets) {
                 self.recent
                     .refuse_last_gap(&self.writer, &[clock], Reason::Jump);
             }
         }
     }
 
-    /// Refuses all from the last reading on, until there are samples for a new line.
+    /// Refuses every counter value from the last snapshot on, until there are samples for a new line.
     fn restart(
         &mut self,
-        last: &Reading,
-        reading: &Reading,
-        found: Break,
+        last: &Snapshot,
+        snapshot: &Snapshot,
+        found: Discontinuity,
         counter: impl Fn() -> Ticks,
     ) {
         let reason = match found {
-            Break::CounterJump | Break::Suspend => Reason::Jump,
-            Break::Hole => Reason::Unmeasured,
+            Discontinuity::CounterJump | Discontinuity::Suspend => Reason::Jump,
+            Discontinuity::Hole => Reason::Unmeasured,
         };
         self.recent
             .refuse_last_gap(&self.writer, &SystemClock::ALL, reason);
@@ -302,11 +318,11 @@ impl History {
             .measure(&self.writer, [&self.monotonic, &self.raw], 1);
         if let Some(rate) = self.rate {
             // RAW stands still in a suspend, as do the programs that read the counter.
-            let awake = reading.raw.after.since(last.raw.before);
+            let awake = snapshot.raw.after.since(last.raw.before);
             let slowest = (rate.mean - rate.uncertainty) / (1.0 + COUNTER_JUMP);
             let awake_ticks = round(awake.as_f64().max(0.0) / slowest);
             let reach_before = last.raw.counter.plus(awake_ticks);
-            let least_after = reading.raw.counter.plus(-awake_ticks);
+            let least_after = snapshot.raw.counter.plus(-awake_ticks);
 
             // Unless the counter jumped right past the old lines, they have been in use until now.
             let newest = self.recent.newest();
@@ -314,10 +330,10 @@ impl History {
             let used_until = if was_in_use { counter() } else { reach_before };
             self.floors = self.floors_at(used_until.max(reach_before));
 
-            let mut start = reading.raw.counter;
-            if found == Break::CounterJump {
-                // It may have got there in several jumps, and had values in between. If an earlier
-                // run had those too, it must no longer convert them.
+            let mut start = snapshot.raw.counter;
+            if found == Discontinuity::CounterJump {
+                // The counter may have made several jumps, and had values in between. If an earlier run
+                // (the entries between two jumps) had those values too, it must no longer convert them.
                 let repeated = self.runs.first_repeated(&self.writer, reach_before);
                 if repeated.is_some_and(|value| value < least_after) {
                     self.oldest = self.oldest.max(self.runs.first);
@@ -325,7 +341,7 @@ impl History {
                 self.runs.begin(&self.writer, reach_before.max(least_after));
                 start = least_after;
             }
-            let entry = self.refusal(reading, start, rate, reason);
+            let entry = self.refusal(snapshot, start, rate, reason);
             self.oldest = entry.oldest;
             self.writer.append(&entry);
         }

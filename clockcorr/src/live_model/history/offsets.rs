@@ -1,4 +1,7 @@
 //! BOOTTIME, REALTIME and TAI, which the kernel keeps as MONOTONIC plus an offset.
+//!
+//! An offset changes only at a step or a suspend. Each snapshot of the clocks measures it as an
+//! interval, so the live model intersects those intervals until one does not overlap.
 
 use crate::{
     base::{Interval, Span},
@@ -16,7 +19,7 @@ pub fn offset_of(clock: SystemClock, offsets: &Offsets) -> Interval<Span> {
     }
 }
 
-/// What the readings since each offset last moved have in common.
+/// For each clock, the intersection of all the measurements of its offset since that last changed.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct HeldOffsets([Option<Interval<Span>>; SystemClock::ALL.len()]);
 
@@ -34,12 +37,13 @@ impl HeldOffsets {
         self
     }
 
-    /// The least that it can be. A better reading then never takes its clock backwards.
+    /// The offset to publish, which is the low end of the interval. A narrower interval can only raise
+    /// that end, so the clock never goes backwards.
     pub fn value(&self, clock: SystemClock) -> Span {
         self.0[clock as usize].unwrap_or_default().min
     }
 
-    /// How far that may be from the offset at a reading.
+    /// How far [`Self::value`] may be from the true offset when `offsets` were read, in ns.
     pub fn error(&self, clock: SystemClock, offsets: &Offsets) -> f64 {
         let (held, read) = (self.value(clock), offset_of(clock, offsets));
         (held - read.min).max(read.max - held).as_f64()

@@ -1,23 +1,27 @@
-//! The latest entries, which later readings measure or refuse.
+//! The writer's copy of the latest entries of a live model's page, which may still be revised.
+//!
+//! An entry has a line (a linear conversion from the counter) for each clock, and is published with
+//! extrapolated error bounds. Later snapshots of the clocks either give it measured bounds, or show a
+//! step or a jump, and its lines are then ended early.
 
 use std::collections::VecDeque;
 
 use super::{
-    Reading,
+    Snapshot,
     offsets::HeldOffsets,
-    window::{HINDSIGHT, Track, bound_of, whole},
+    window::{FINAL_AGE, SampleWindow, bound_of, round_up_to_u32},
 };
 use crate::{
     base::Ticks,
-    live_model::page::{Bound, Entry, Line, Page, Reason, SystemClock, writer::Writer},
+    live_model::page::{Bound, Page, PageEntry, PageLine, Reason, SystemClock, writer::Writer},
 };
 
 /// An entry, and what it was made from.
 #[derive(Clone, Copy, Debug)]
 pub struct Published {
     pub number: u64,
-    pub entry: Entry,
-    pub reading: Reading,
+    pub entry: PageEntry,
+    pub snapshot: Snapshot,
     pub held: HeldOffsets,
 }
 
@@ -29,9 +33,10 @@ impl Published {
         }
     }
 
-    /// How far a clock's offset from MONOTONIC was wrong, at this reading or the next.
-    fn offset_error(&self, clock: SystemClock, next: &Reading) -> f64 {
-        let own = self.held.error(clock, &self.reading.offsets);
+    /// The most that a clock's published offset from MONOTONIC was wrong, in ns, at this entry's
+    /// snapshot or the `next`.
+    fn offset_error(&self, clock: SystemClock, next: &Snapshot) -> f64 {
+        let own = self.held.error(clock, &self.snapshot.offsets);
         own.max(self.held.error(clock, &next.offsets))
     }
 }
@@ -41,7 +46,7 @@ impl Published {
 pub struct Recent(VecDeque<Published>);
 
 impl Recent {
-    pub fn newest(&self) -> Option<&Entry> {
+    pub fn newest(&self) -> Option<&PageEntry> {
         self.0.back().map(|published| &published.entry)
     }
 
@@ -50,7 +55,7 @@ impl Recent {
         if let Some(previous) = self.0.back_mut() {
             previous.end_lines(&SystemClock::ALL, next.entry.start);
         }
-        if self.0.len() > HINDSIGHT {
+        if self.0.len() > FINAL_AGE {
             self.0.pop_front();
         }
         self.0.push_back(*next);
@@ -60,14 +65,15 @@ impl Recent {
         self.0.clear();
     }
 
-    /// Refuses what came after the newest entry's reading. That begins in the entry before it.
+    /// Refuses the counter values from the newest entry's snapshot on. An entry starts a little after
+    /// its snapshot, so the first of those values belong to the entry before it.
     pub fn refuse_last_gap(
         &mut self,
         writer: &Writer<Page>,
         clocks: &[SystemClock],
         reason: Reason,
     ) {
-        let Some(from) = self.0.back().map(|newest| newest.reading.began) else {
+        let Some(from) = self.0.back().map(|newest| newest.snapshot.began) else {
             return;
         };
         for published in self.0.iter_mut().rev().take(2) {
@@ -79,13 +85,19 @@ impl Recent {
         }
     }
 
-    /// Gives the rule's bound to each entry that at least `least_age` samples have followed, and anew
-    /// whenever twice as many have. The tracks are MONOTONIC's and RAW's.
-    pub fn measure(&mut self, writer: &Writer<Page>, tracks: [&Track; 2], least_age: usize) {
+    /// Replaces bounds by measured ones. An entry's age is the number of samples that have followed it,
+    /// and it is measured at each age from `least_age` on that is a power of two. The `windows` are
+    /// MONOTONIC's and RAW's.
+    pub fn measure(
+        &mut self,
+        writer: &Writer<Page>,
+        windows: [&SampleWindow; 2],
+        least_age: usize,
+    ) {
         for age in (least_age..self.0.len()).filter(|age| age.is_power_of_two()) {
-            let gaps = tracks.map(|track| track.gaps(age));
+            let gaps = windows.map(|window| window.gaps(age));
             let index = self.0.len() - 1 - age;
-            let next = self.0[index + 1].reading;
+            let next = self.0[index + 1].snapshot;
             let published = &mut self.0[index];
             for clock in SystemClock::ALL {
                 let (start, line) = (published.entry.start, published.entry.lines[clock as usize]);
@@ -93,12 +105,12 @@ impl Recent {
                     continue;
                 }
                 let own = usize::from(clock == SystemClock::Raw);
-                let without_offset = Line {
+                let without_offset = PageLine {
                     base: line.base.plus(-published.held.value(clock)),
                     ..line
                 };
                 let error = bound_of(&without_offset, start, &gaps[own]);
-                let ns = whole(error + published.offset_error(clock, &next));
+                let ns = round_up_to_u32(error + published.offset_error(clock, &next));
                 if line.bound.growth != 0 || ns != line.bound.ns {
                     let bound = Bound { ns, growth: 0 };
                     published.entry.lines[clock as usize].bound = bound;

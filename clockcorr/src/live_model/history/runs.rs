@@ -1,4 +1,7 @@
-//! The counter values that the history has had before the counter last jumped.
+//! Remembers which values the counter had before it jumped. After a jump backwards it has some of them
+//! again, and a live model must refuse those, since each stands for two times.
+//!
+//! A *run* is the entries of the page from one jump of the counter to the next.
 
 use std::collections::VecDeque;
 
@@ -7,9 +10,9 @@ use crate::{
     live_model::page::{Page, writer::Writer},
 };
 
-/// The entries from one jump of the counter to the next.
+/// A finished run, by the numbers of its first and last entries.
 #[derive(Clone, Copy, Debug)]
-struct Run {
+struct CounterRun {
     first: u64,
     last: u64,
     /// The most that the counter can have reached before it jumped.
@@ -17,20 +20,21 @@ struct Run {
 }
 
 #[derive(Debug, Default)]
-pub struct Runs {
+pub struct CounterRuns {
     /// The first entry of the present run.
     pub first: u64,
-    /// Those that the page still holds a part of, oldest first.
-    earlier: VecDeque<Run>,
+    /// The finished runs that the page still holds a part of, oldest first.
+    earlier: VecDeque<CounterRun>,
 }
 
-impl Runs {
-    /// Makes the next entry the first of a run.
+impl CounterRuns {
+    /// Makes the next entry the first of a new run. `reach` is the most that the counter can have
+    /// reached in the run that ends.
     pub fn begin(&mut self, writer: &Writer<Page>, reach: Ticks) {
-        let is_gone = |run: &mut Run| writer.start_of(run.first, run.last).is_none();
+        let is_gone = |run: &mut CounterRun| writer.start_of(run.first, run.last).is_none();
         while self.earlier.pop_front_if(is_gone).is_some() {}
         if writer.sequence > self.first {
-            self.earlier.push_back(Run {
+            self.earlier.push_back(CounterRun {
                 first: self.first,
                 last: writer.sequence - 1,
                 reach,

@@ -1,4 +1,5 @@
-//! A machine whose true clocks are known, with a program that stamps events on it.
+//! A simulated machine for the live model's tests. Its true clocks are known, and a program on it keeps
+//! reading the counter to stamp events. Times are in nanoseconds.
 #![expect(
     clippy::cast_possible_truncation,
     clippy::cast_sign_loss,
@@ -10,7 +11,7 @@ use std::sync::Arc;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::{History, Reading};
+use super::{History, Snapshot};
 use crate::{
     base::{Interval, LiveError, Nanos, Span, Ticks},
     conversion::Converted,
@@ -24,11 +25,11 @@ pub const SECOND: f64 = 1e9;
 /// A counter value, and what was true at it.
 #[derive(Clone, Copy, Debug)]
 pub struct Stamp {
-    /// The time awake.
+    /// The time since the simulation began, without suspends.
     pub at: f64,
     pub ticks: Ticks,
     pub truth: [Nanos; 5],
-    /// What it converted to at once.
+    /// What the value converted to as soon as it was read.
     pub at_once: [Result<Converted<Nanos>, LiveError>; 5],
 }
 
@@ -38,7 +39,7 @@ pub struct Machine {
     pub random: ChaCha8Rng,
     pub stamps: Vec<Stamp>,
     pub stamp_period: f64,
-    /// The time awake.
+    /// The time since the simulation began, without suspends.
     pub now: f64,
     due: f64,
 
@@ -53,7 +54,7 @@ pub struct Machine {
     pub tai_minus_realtime: i64,
 
     pub bracket_ns: f64,
-    /// The share of readings after which the refresher is held up for too long.
+    /// The share of snapshots after which the refresher is held up for too long.
     pub late_share: f64,
     pub is_refreshed: bool,
     pub was_set: bool,
@@ -61,7 +62,7 @@ pub struct Machine {
 }
 
 impl Machine {
-    /// It has been up for a day.
+    /// A machine whose counter has been running for about a day.
     pub fn new(seed: usize) -> Self {
         let page = Arc::new(Page::private().unwrap());
         Self {
@@ -87,7 +88,7 @@ impl Machine {
         }
     }
 
-    /// Runs until it converts, and forgets the stamps so far.
+    /// Runs until the live model can convert, and forgets the stamps so far.
     pub fn started(mut self) -> Self {
         self.run(30.0 * MS);
         self.stamps.clear();
@@ -154,7 +155,7 @@ impl Machine {
         });
     }
 
-    /// How far the ends of a bracket are from its read. Now and then one is held up.
+    /// How far the ends of a bracket are from its read. One end in a hundred is 30 times as far.
     fn sides(&mut self) -> [Span; 2] {
         [0, 1].map(|_| {
             let held_up = if self.random.random_bool(0.01) {
@@ -179,7 +180,7 @@ impl Machine {
 
     fn refresh(&mut self) {
         let [below, above] = self.sides();
-        let reading = Reading {
+        let snapshot = Snapshot {
             began: self.ticks(),
             offsets: Offsets {
                 boottime: Interval::between(
@@ -193,13 +194,13 @@ impl Machine {
             monotonic: self.sample(SystemClock::Monotonic),
             raw: self.sample(SystemClock::Raw),
             was_set: self.was_set,
-            unfit: self.are_cpus_out_of_step.then_some(Reason::CpusOutOfStep),
+            unusable: self.are_cpus_out_of_step.then_some(Reason::CpusOutOfStep),
         };
         let is_late = self.random.random_bool(self.late_share);
         self.pass(if is_late { 8.0 * MS } else { 20_000.0 });
         self.stamp();
         let ticks = self.ticks();
-        if self.history.refresh(&reading, || ticks) {
+        if self.history.refresh(&snapshot, || ticks) {
             self.was_set = false;
         }
         self.due = self.now + self.history.pause().as_f64() + self.random.random_range(0.0..MS);

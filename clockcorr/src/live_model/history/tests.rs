@@ -1,4 +1,4 @@
-//! Every answer against a simulated machine's truth.
+//! Checks every answer of the live model against the true clocks of a simulated machine.
 
 use std::{
     hash::{BuildHasher, RandomState},
@@ -269,7 +269,7 @@ fn the_history_outlasts_a_suspend_whatever_the_counter_does_in_it() {
         assert_never_backwards(&machine.stamps);
         for audit in audit(&mut machine) {
             audit.assert_refused_only_at(at);
-            // After a short one, lines that ran on through it first wait for their clocks.
+            // After a short suspend, lines that ran on through it first wait for their clocks.
             let mut last_second = audit.bounds.iter().rev().take(1000);
             assert!(last_second.any(|&bound| bound < 100), "{seed}");
         }
@@ -432,7 +432,7 @@ fn audit_mixed(seeds: Range<usize>) {
                 1 => machine.realtime += machine.random.random_range(-1_000_000..1_000_000),
                 2 => machine.suspend(size, None),
                 3 => machine.suspend(size, Some(machine.counter)),
-                // So are two jumps of the counter.
+                // Two jumps of the counter within a gap are beyond any bound too.
                 4 => {
                     machine.run(150.0 * MS);
                     machine.counter += size * machine.random.random_range(-1.0..1.0);

@@ -1,9 +1,13 @@
-//! One clock against the counter: its latest samples, the line to go on by, and how wrong the lines
-//! before were.
+//! The latest samples of one clock against the counter. From them the live model gets its next *line*
+//! (a linear conversion with an error bound), and measures how wrong its earlier lines were.
 //!
-//! A line is published ahead of the values that it converts, and never changes. Until the next samples
-//! have come, its bound grows by all that the clock's rate can differ from its slope. Then the rule gives
-//! it a bound between those samples, as it would any other line.
+//! A line is published ahead of the values that it converts, and its times never change. At first its
+//! bound grows with each tick, by the most that the clock's rate can differ from its slope. Once
+//! later samples have come, [`rule::bound`] gives a measured bound, as it does for a recording.
+//!
+//! A sample's *bracket* is the two reads of the clock around its read of the counter. A *gap* lies
+//! between two neighbouring samples, and its *spread* is how much the clock's rate may vary in it, in
+//! ns per tick.
 
 use crate::{
     base::{
@@ -16,42 +20,43 @@ use crate::{
         Shown, is_straight,
         rule::{self, Rate},
     },
-    live_model::page::{Bound, GROWTH_SHIFT, Line, MULT_SHIFT},
+    live_model::page::{Bound, GROWTH_SHIFT, MULT_SHIFT, PageLine},
     recording::observation::Sample,
 };
 
-/// A gap is judged for the last time once this many have followed it.
-pub const HINDSIGHT: usize = NEIGHBOURS.next_power_of_two();
-/// A line's value and its bound are each rounded down, on top of what the rule allows for.
+/// A line is measured for the last time once this many samples have followed it.
+pub const FINAL_AGE: usize = NEIGHBOURS.next_power_of_two();
+/// A line's value and its bound are each rounded down, on top of what [`rule::bound`] allows for.
 const ROUNDING_NS: f64 = 2.5;
 
 /// What a new line must keep to.
 #[derive(Clone, Copy, Debug)]
-pub struct Terms {
+pub struct Constraints {
+    /// The line converts the counter values `start..until`.
     pub start: Ticks,
     pub until: Ticks,
     /// The latest time that a reader may have been given.
     pub floor: Nanos,
-    /// How many ticks it may take to meet the clock again, if `floor` is ahead of that.
+    /// If `floor` is ahead of the clock, the line runs slow so as to meet the clock in this many ticks.
     pub catch_up_ticks: f64,
     /// How far the clock's rate can get from its present one, in nanoseconds per tick.
     pub steering: f64,
 }
 
 #[derive(Debug, Default)]
-pub struct Track {
-    /// The counter rises from each to the next. A counter value lasts for a tick, so each bracket is
-    /// widened by one, as soon as there are two to tell how long that is.
+pub struct SampleWindow {
+    /// The counter rises from each sample to the next. A counter value lasts for a tick, so each
+    /// bracket is widened by one tick, as soon as there are two samples to tell a tick's length.
     samples: Vec<Sample>,
 }
 
-impl Track {
+impl SampleWindow {
     pub fn len(&self) -> usize {
         self.samples.len()
     }
 
     pub fn push(&mut self, mut sample: Sample) {
-        if self.samples.len() == 2 * HINDSIGHT {
+        if self.samples.len() == 2 * FINAL_AGE {
             self.samples.remove(0);
         }
         if let Some(last) = self.samples.last() {
@@ -87,33 +92,34 @@ impl Track {
             > COUNTER_JUMP * rate.mean
     }
 
-    /// The line to go on by. Its bound grows from the newest sample.
-    pub fn line(&self, terms: Terms) -> Option<Line> {
+    /// The next line to publish. Its bound grows from the newest sample.
+    pub fn line(&self, constraints: Constraints) -> Option<PageLine> {
         let (newest, rate) = (self.samples.last()?, self.rate()?);
-        let lead = terms.start.ticks_since(newest.counter);
+        let lead = constraints.start.ticks_since(newest.counter);
         let expected = Nanos(newest.bracket().middle().0 + round(lead * rate.mean));
-        let base = expected.max(terms.floor);
+        let base = expected.max(constraints.floor);
         // A line that is ahead waits for its clock, at no less than half the rate.
         let ahead = base.since(expected).as_f64();
-        let slowing = (ahead / terms.catch_up_ticks).min(rate.mean / 2.0);
+        let slowing = (ahead / constraints.catch_up_ticks).min(rate.mean / 2.0);
 
-        let growth = rate.uncertainty + terms.steering;
+        let growth = rate.uncertainty + constraints.steering;
         let at_start = newest.width().as_f64() / 2.0 + lead * growth + ahead;
-        Some(Line {
-            until: terms.until,
+        Some(PageLine {
+            until: constraints.until,
             base,
             mult: round_up((rate.mean - slowing) * power_of_two(MULT_SHIFT)),
             bound: Bound {
-                ns: whole(rule::bound(at_start, 0.0, 0.0) + ROUNDING_NS),
-                growth: whole((growth + slowing) * power_of_two(GROWTH_SHIFT)).max(1),
+                ns: round_up_to_u32(rule::bound(at_start, 0.0, 0.0) + ROUNDING_NS),
+                growth: round_up_to_u32((growth + slowing) * power_of_two(GROWTH_SHIFT)).max(1),
             },
         })
     }
 
     /// The two gaps that follow a sample. `age` is the number of samples that came after that one, and
-    /// is at least one. If it is one, the first gap comes twice.
-    pub fn gaps(&self, age: usize) -> [Gap; 2] {
-        // An interrupted sample shows nothing of the rate, so only the gaps' own ends may be such.
+    /// is at least 1. If `age` is 1 there is only one gap, which is returned twice.
+    pub fn gaps(&self, age: usize) -> [SamplePair; 2] {
+        // An interrupted sample shows nothing of the rate, so it is left out, unless it is an end of
+        // one of the two gaps.
         let widths = self.samples.iter().map(|own| own.width().as_f64());
         let widest = 2.0 * INTERRUPTED * median(widths).unwrap_or(0.0);
         let is_narrow = |own: &&Sample| own.width().as_f64() <= widest;
@@ -132,7 +138,7 @@ impl Track {
         [first, first + usize::from(age > 1)].map(|gap| {
             let by_all = || Shown::by(&self.samples).spread(earlier.len());
             let spread = shown.spread(gap).or_else(by_all);
-            Gap {
+            SamplePair {
                 ends: [samples[gap], samples[gap + 1]],
                 spread: share * spread.expect("a line rests on two gaps"),
             }
@@ -140,22 +146,23 @@ impl Track {
     }
 }
 
-/// Two neighbouring samples, and the spread between them.
+/// The two ends of a gap, and its spread.
 #[derive(Clone, Copy, Debug)]
-pub struct Gap {
+pub struct SamplePair {
     ends: [Sample; 2],
     spread: f64,
 }
 
-/// The bound of a line that runs from `start` in the first of two gaps to just inside the second.
-pub fn bound_of(line: &Line, start: Ticks, gaps: &[Gap; 2]) -> f64 {
+/// The measured bound, in ns, of a line that runs from `start` in the first of two gaps to just
+/// inside the second.
+pub fn bound_of(line: &PageLine, start: Ticks, gaps: &[SamplePair; 2]) -> f64 {
     let slope = line.mult as f64 / power_of_two(MULT_SHIFT);
     let far_end = |sample: &Sample| {
         let passed = sample.counter.ticks_since(start) * slope;
         let [low, high] = [sample.before, sample.after].map(|end| end.since(line.base).as_f64());
         (passed - low).max(high - passed)
     };
-    let bounds = gaps.map(|Gap { ends, spread }| {
+    let bounds = gaps.map(|SamplePair { ends, spread }| {
         let ticks = ends[1].counter.ticks_since(ends[0].counter);
         let used = (line.until.ticks_since(ends[0].counter) / ticks).clamp(0.0, 1.0);
         let [first, last] = [far_end(&ends[0]), far_end(&ends[1])];
@@ -164,11 +171,13 @@ pub fn bound_of(line: &Line, start: Ticks, gaps: &[Gap; 2]) -> f64 {
     bounds[0].max(bounds[1]) + ROUNDING_NS
 }
 
+/// The length of one tick, rounded up to whole nanoseconds.
 fn tick_of(rate: Rate) -> Span {
     Span::rounded(rate.mean.ceil())
 }
 
-/// No bound comes near the limit of four seconds: a line lasts for one.
-pub fn whole(bound: f64) -> u32 {
+/// Saturates, but no bound comes near `u32::MAX` ns (four seconds), because a line lasts for one
+/// second.
+pub fn round_up_to_u32(bound: f64) -> u32 {
     u32::try_from(round_up(bound)).unwrap_or(u32::MAX)
 }

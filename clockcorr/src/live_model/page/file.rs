@@ -1,4 +1,5 @@
-//! A page in a file.
+//! A live model's page (its shared memory) in a file: how a publisher creates one, and how readers in
+//! other processes check it, map it, and find its successor.
 
 use std::{
     ffi::CString,
@@ -27,7 +28,7 @@ const BOOT_WORDS: usize = 5;
 /// While a page is stale, its path is opened again at most this often.
 const REOPEN_INTERVAL: Span = Span::from_millis(20);
 
-/// The words that say what a page is.
+/// The first words of a page: its magic number, version and boot id.
 type Identity = [u64; BOOT_AT + BOOT_WORDS];
 
 fn own_identity() -> io::Result<Identity> {
@@ -62,28 +63,29 @@ fn check(file: &File, own: &Identity) -> Result<(), LiveError> {
 
 /// The path that a reader's page came from, and where a new publisher's will be.
 #[derive(Debug)]
-pub struct Source {
+pub struct PagePath {
     path: CString,
     identity: Identity,
-    /// On MONOTONIC.
+    /// The earliest time for the next attempt to reopen the path, in ns of MONOTONIC.
     next_attempt: AtomicI64,
 }
 
-impl Source {
+impl PagePath {
     pub fn open(path: &Path) -> Result<(Self, Page), Error> {
         let path = path::absolute(path)?.into_os_string().into_vec();
-        let source = Self {
+        let own = Self {
             path: CString::new(path).map_err(io::Error::from)?,
             identity: own_identity()?,
             next_attempt: AtomicI64::new(i64::MIN),
         };
-        let file = source.open_file()?;
-        check(&file, &source.identity)?;
+        let file = own.open_file()?;
+        check(&file, &own.identity)?;
         let page = Page::of_file(file.as_fd(), false)?;
-        Ok((source, page))
+        Ok((own, page))
     }
 
-    /// Maps what is at the path now in the place of `page`. Returns whether it did.
+    /// Maps the file that is now at the path over `page`, if that file is a valid page. Returns
+    /// whether it did. Of all threads together, only one tries in each [`REOPEN_INTERVAL`].
     pub fn reopen(&self, page: &Page) -> bool {
         let now = SystemClocks::new(None).now();
         let take_turn = |due: i64| (now.0 >= due).then(|| now.plus(REOPEN_INTERVAL).0);
@@ -113,7 +115,7 @@ impl Source {
 
 /// Makes an empty file a page without entries.
 pub fn create(file: &File) -> io::Result<Page> {
-    // A full disk is then an error here, and no fault later.
+    // A full disk is then an error here, and not a SIGBUS later.
     rustix::fs::fallocate(file, FallocateFlags::empty(), 0, PAGE_BYTES).or_else(
         |error| match error {
             rustix::io::Errno::OPNOTSUPP => rustix::fs::ftruncate(file, PAGE_BYTES),

@@ -1,5 +1,9 @@
-//! The page: a header, and a ring of entries under one sequence count. It is a released format,
-//! which docs/page.md defines and `include/clockcorr.h` reads too.
+//! The layout of the *page*, the shared memory through which a live model's writer reaches its readers.
+//!
+//! The page is an array of 64-bit words: a header, and a ring of *entries* under a sequence lock. Each
+//! entry covers a range of counter values, and has a *line* for each system clock, which is a linear
+//! conversion with an error bound. The format is stable: docs/page.md defines it, and
+//! `include/clockcorr.h` reads it too.
 
 pub mod file;
 #[cfg(test)]
@@ -14,7 +18,7 @@ use crate::{
     capture::sys::shared::Shared,
 };
 
-/// At ten a second, over thirteen minutes.
+/// At ten entries a second, the ring holds over thirteen minutes.
 const ENTRIES: usize = 8192;
 const HEADER_WORDS: usize = 32;
 const ENTRY_WORDS: usize = 32;
@@ -24,15 +28,15 @@ const WORDS: usize = HEADER_WORDS + ENTRIES * ENTRY_WORDS;
 const MAGIC: u64 = u64::from_ne_bytes(*b"clkcpage");
 const VERSION: u64 = 1;
 
-// The words of the header.
+// Offsets in the header, in words.
 const MAGIC_AT: usize = 0;
 const VERSION_AT: usize = 1;
 const BOOT_AT: usize = 2;
 const SEQUENCE_AT: usize = 16;
-/// While a bound is being changed, the check that its entry is about to get. Otherwise zero.
+/// While a bound is being changed, the checksum that its entry is about to get. Otherwise zero.
 const NEXT_BOUNDS_CHECK_AT: usize = 24;
 
-// The words of an entry.
+// Offsets in an entry, in words.
 const START_AT: usize = 0;
 const SAMPLED_AT: usize = 1;
 const EXPIRES_AT: usize = 2;
@@ -43,34 +47,35 @@ const REASON_AT: usize = 5;
 const BOUNDS_CHECK_AT: usize = 6;
 const LINES_AT: usize = 7;
 
-// The words of a line.
+// Offsets in a line, in words.
 const UNTIL_AT: usize = 0;
 const BASE_AT: usize = 1;
 const MULT_AT: usize = 2;
 const BOUND_AT: usize = 3;
 const CHECK_AT: usize = 4;
 
-/// In the place of an entry's check of its bounds, if its publisher keeps none.
+/// The value at [`BOUNDS_CHECK_AT`] if the publisher keeps no checksum of the bounds.
 const UNCHECKED: u64 = 0;
 
-/// Binary places of a line's rate. They keep a second's rounding to about a nanosecond.
+/// The fractional bits of [`PageLine::mult`]. With 32, rounding costs about a nanosecond in a second.
 pub const MULT_SHIFT: u32 = 32;
-/// Binary places of the rate at which a bound grows.
+/// The fractional bits of [`Bound::growth`].
 pub const GROWTH_SHIFT: u32 = 20;
 
 pub type Page = Shared<WORDS>;
 
-/// The memory of a page. The model checker has a kind of its own, with a shorter ring.
+/// The memory of a page. The loom tests implement it too, with a shorter ring.
 pub trait Memory {
     const ENTRIES: u64;
 
-    /// Relaxed.
+    /// Loads a word with relaxed ordering.
     fn load(&self, word: usize) -> u64;
-    /// Relaxed.
+    /// Stores a word with relaxed ordering.
     fn store(&self, word: usize, value: u64);
     fn fence(order: Ordering);
 
-    /// The first word of an entry. Entries are numbered in the order in which they were published.
+    /// The offset of an entry's first word. Entries are numbered in the order in which they were
+    /// published.
     #[inline]
     #[expect(clippy::cast_possible_truncation, reason = "the ring is short")]
     fn entry_at(number: u64) -> usize {
@@ -82,8 +87,8 @@ pub trait Memory {
         Self::entry_at(number) + LINES_AT + clock as usize * LINE_WORDS
     }
 
-    /// The first entry that is still whole once `sequence` have been published. The one before it is
-    /// the next to be overwritten.
+    /// The first entry that is still intact once `sequence` entries have been published. The one
+    /// before it is the next to be overwritten.
     fn oldest_whole(sequence: u64) -> u64 {
         sequence.saturating_sub(Self::ENTRIES - 1)
     }
@@ -152,7 +157,8 @@ pub enum Reason {
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
 pub struct Bound {
     pub ns: u32,
-    /// For each tick after the entry's start. Zero once the bound has been measured.
+    /// The bound at `ticks` after the entry's start is `ns + ((ticks * growth) >> GROWTH_SHIFT)` ns.
+    /// The growth is zero once the bound has been measured.
     pub growth: u32,
 }
 
@@ -176,9 +182,10 @@ impl Bound {
     }
 }
 
-/// One clock, from an entry's start on.
+/// Converts the counter to one clock: `time = base + (((ticks - start) * mult) >> MULT_SHIFT)`, where
+/// `start` is the entry's.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Line {
+pub struct PageLine {
     /// The first counter value that it does not convert.
     pub until: Ticks,
     /// The time at the start.
@@ -187,7 +194,7 @@ pub struct Line {
     pub bound: Bound,
 }
 
-impl Line {
+impl PageLine {
     /// The time at so many ticks after the start.
     #[inline]
     pub fn after(&self, ticks: u64) -> Nanos {
@@ -195,7 +202,7 @@ impl Line {
         Nanos(self.base.0.wrapping_add_unsigned(passed))
     }
 
-    /// A sum of all that decides a time, by which damage is noticed.
+    /// The line's checksum, which covers all that decides a time. `number` and `start` are the entry's.
     #[inline]
     fn check(&self, number: u64, start: Ticks) -> u64 {
         let place = number.wrapping_add(start.0);
@@ -205,8 +212,8 @@ impl Line {
     }
 }
 
-/// A sum of an entry's start and the words of all its bounds, by which damage to any one of them is
-/// noticed. Its bits are inverted, so that an entry of zeros is not [`UNCHECKED`].
+/// The checksum of an entry's start and all its bounds.
+/// Its bits are inverted, so that an entry of zeros is not [`UNCHECKED`].
 #[inline]
 fn bounds_check(start: Ticks, bounds: [u64; SystemClock::ALL.len()]) -> u64 {
     !bounds.into_iter().fold(start.0, u64::wrapping_add)
@@ -214,10 +221,10 @@ fn bounds_check(start: Ticks, bounds: [u64; SystemClock::ALL.len()]) -> u64 {
 
 /// What one refresh publishes.
 #[derive(Clone, Copy, Debug)]
-pub struct Entry {
-    /// The first counter value that it speaks for. The next entry of its run takes over from it.
+pub struct PageEntry {
+    /// The first counter value that the entry covers. It ends where the next entry of its run starts.
     pub start: Ticks,
-    /// The page is stale unless the counter is between these two, as of the newest entry.
+    /// While this entry is the newest, the page is stale unless `sampled <= counter < expires`.
     pub sampled: Ticks,
     pub expires: Ticks,
     /// The first entry since the counter last jumped. Within such a run, the starts increase.
@@ -225,5 +232,5 @@ pub struct Entry {
     /// Entries before this one are withdrawn.
     pub oldest: u64,
     pub reason: Reason,
-    pub lines: [Line; SystemClock::ALL.len()],
+    pub lines: [PageLine; SystemClock::ALL.len()],
 }

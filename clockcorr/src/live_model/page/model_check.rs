@@ -1,4 +1,5 @@
-//! The real reader and writer, under every interleaving and reordering that loom can find.
+//! Tests the real reader and writer of a live model's page under every interleaving and reordering
+//! that loom can find.
 
 use std::sync::{Arc, atomic::Ordering};
 
@@ -8,7 +9,7 @@ use loom::{
 };
 
 use super::{
-    BOUND_AT, Bound, ENTRY_WORDS, Entry, HEADER_WORDS, Line, MULT_SHIFT, Memory, Reason,
+    BOUND_AT, Bound, ENTRY_WORDS, HEADER_WORDS, MULT_SHIFT, Memory, PageEntry, PageLine, Reason,
     SystemClock, reader, writer::Writer,
 };
 use crate::{
@@ -62,9 +63,9 @@ impl Memory for Checked {
     }
 }
 
-/// Its time is `base` at `start`, and goes up by one with each tick.
-fn entry(start: u64, base: i64, bound_ns: u32) -> Entry {
-    let line = Line {
+/// An entry whose time is `base` at `start`, and goes up by one with each tick.
+fn entry(start: u64, base: i64, bound_ns: u32) -> PageEntry {
+    let line = PageLine {
         until: EXPIRES,
         base: Nanos(base),
         mult: 1 << MULT_SHIFT,
@@ -73,7 +74,7 @@ fn entry(start: u64, base: i64, bound_ns: u32) -> Entry {
             growth: 1,
         },
     };
-    Entry {
+    PageEntry {
         start: Ticks(start),
         sampled: Ticks(0),
         expires: EXPIRES,

@@ -1,4 +1,5 @@
-//! Converts by a page that is being written, and that may hold anything at all.
+//! Converts a counter value by a live model's page, whose layout is in the parent module. The page
+//! may be written meanwhile, and may be damaged in any way.
 //!
 //! A reader loads the sequence count, then what it needs, then the count again. The writer only
 //! fills a slot that the count does not include yet, so there is no state in which readers must
@@ -7,8 +8,8 @@
 use std::sync::atomic::Ordering;
 
 use super::{
-    BASE_AT, BOUND_AT, BOUNDS_CHECK_AT, Bound, CHECK_AT, EXPIRES_AT, Line, MAGIC, MAGIC_AT,
-    MULT_AT, Memory, NEXT_BOUNDS_CHECK_AT, OLDEST_AT, REASON_AT, RUN_FIRST_AT, Reason, SAMPLED_AT,
+    BASE_AT, BOUND_AT, BOUNDS_CHECK_AT, Bound, CHECK_AT, EXPIRES_AT, MAGIC, MAGIC_AT, MULT_AT,
+    Memory, NEXT_BOUNDS_CHECK_AT, OLDEST_AT, PageLine, REASON_AT, RUN_FIRST_AT, Reason, SAMPLED_AT,
     SEQUENCE_AT, START_AT, SystemClock, UNCHECKED, UNTIL_AT, bounds_check,
 };
 use crate::{
@@ -16,11 +17,12 @@ use crate::{
     conversion::Converted,
 };
 
-/// The count changes ten times a second, so a second attempt is already rare. An entry's check of
-/// its bounds changes as often, and then five times in a row at most.
+/// How often a read is tried before the page counts as stale. The sequence count changes ten times a
+/// second, so a second attempt is already rare. An entry's checksum of its bounds changes as often, and
+/// then at most five times in a row.
 const ATTEMPTS: usize = 8;
 
-/// The quick way, for a value that the newest entry converts.
+/// The fast path, for a value that the newest entry converts. On `None`, call [`by_history`].
 #[inline]
 pub fn by_newest<M: Memory>(
     page: &M,
@@ -35,7 +37,8 @@ pub fn by_newest<M: Memory>(
     (is_whole && is_unchanged(page, sequence)).then_some(converted)
 }
 
-/// The whole way. `counter` reads the counter.
+/// The slow path, which searches all entries and says why a value is refused. `counter` reads the
+/// counter.
 pub fn by_history<M: Memory>(
     page: &M,
     clock: SystemClock,
@@ -46,7 +49,7 @@ pub fn by_history<M: Memory>(
     settled.unwrap_or(Err(LiveError::Stale))
 }
 
-/// `None` if the page changed meanwhile.
+/// Searches once. Returns `None` if the page changed meanwhile.
 pub(super) fn attempt<M: Memory>(
     page: &M,
     clock: SystemClock,
@@ -78,15 +81,15 @@ fn field<M: Memory>(page: &M, number: u64, word: usize) -> u64 {
     page.load(M::entry_at(number) + word)
 }
 
-/// The check that belongs to an entry's bounds as they are now.
+/// Computes the checksum of an entry's bounds as they are now.
 #[inline]
 fn sum_bounds<M: Memory>(page: &M, number: u64) -> u64 {
     let bounds = SystemClock::ALL.map(|clock| page.load(M::line_at(number, clock) + BOUND_AT));
     bounds_check(Ticks(field(page, number, START_AT)), bounds)
 }
 
-/// Whether an entry's bounds match its check, or the one that it is about to get. `false` if the
-/// check changed meanwhile. Each fence pairs with one in `Writer::set_bound`.
+/// Returns `true` if an entry's bounds match its checksum, or the checksum that it is about to get, and
+/// `false` if the checksum changed meanwhile. Each fence pairs with one in `Writer::set_bound`.
 fn confirm_bounds<M: Memory>(page: &M, number: u64) -> Result<bool, LiveError> {
     let stated = field(page, number, BOUNDS_CHECK_AT);
     M::fence(Ordering::Acquire);
@@ -99,14 +102,14 @@ fn confirm_bounds<M: Memory>(page: &M, number: u64) -> Result<bool, LiveError> {
         return Ok(true);
     }
     M::fence(Ordering::Acquire);
-    // A change that the header no longer announces has reached the entry's check.
+    // A change that the header no longer announces has reached the entry's checksum.
     if field(page, number, BOUNDS_CHECK_AT) == stated {
         return Err(LiveError::Damaged);
     }
     Ok(false)
 }
 
-/// `None` if the value is outside the entry's line.
+/// Converts by one entry. Returns `None` if the value is outside the entry's line.
 #[inline]
 fn by_entry<M: Memory>(
     page: &M,
@@ -119,7 +122,7 @@ fn by_entry<M: Memory>(
     let bound = Bound::from_word(page.load(at + BOUND_AT));
     // Pairs with the fence in `Writer::set_bound`.
     M::fence(Ordering::Acquire);
-    let line = Line {
+    let line = PageLine {
         until: Ticks(page.load(at + UNTIL_AT)),
         base: Nanos(page.load(at + BASE_AT).cast_signed()),
         mult: page.load(at + MULT_AT),
@@ -141,7 +144,8 @@ fn by_entry<M: Memory>(
     }))
 }
 
-/// `None` if a bound of the entry changed meanwhile.
+/// Checks that the page is current at the counter value `now`, finds the entry for `ticks`, and
+/// converts. Returns `None` if a bound of that entry changed meanwhile.
 fn search<M: Memory>(
     page: &M,
     sequence: u64,
@@ -177,7 +181,8 @@ fn search<M: Memory>(
     })
 }
 
-/// The last entry that starts at or before the value, in the latest run that reaches over it.
+/// The last entry that starts at or before the value, in the latest run that covers the value. A run
+/// is the entries between two jumps of the counter.
 fn find_entry<M: Memory>(page: &M, sequence: u64, ticks: Ticks) -> Result<u64, LiveError> {
     let mut last = sequence - 1;
     let oldest = field(page, last, OLDEST_AT).max(M::oldest_whole(sequence));

@@ -1,12 +1,12 @@
-//! Writes a page in an order that leaves it true after every single store, so that a writer may be
-//! held up or killed anywhere.
+//! Writes a live model's page, whose layout is in the parent module. The order of the stores leaves
+//! the page correct after every single one, so the writer may be held up or killed anywhere.
 
 use std::sync::{Arc, atomic::Ordering};
 
 use super::{
-    BASE_AT, BOUND_AT, BOUNDS_CHECK_AT, Bound, CHECK_AT, EXPIRES_AT, Entry, MAGIC, MAGIC_AT,
-    MULT_AT, Memory, NEXT_BOUNDS_CHECK_AT, OLDEST_AT, REASON_AT, RUN_FIRST_AT, Reason, SAMPLED_AT,
-    SEQUENCE_AT, START_AT, SystemClock, UNTIL_AT, VERSION, VERSION_AT, bounds_check,
+    BASE_AT, BOUND_AT, BOUNDS_CHECK_AT, Bound, CHECK_AT, EXPIRES_AT, MAGIC, MAGIC_AT, MULT_AT,
+    Memory, NEXT_BOUNDS_CHECK_AT, OLDEST_AT, PageEntry, REASON_AT, RUN_FIRST_AT, Reason,
+    SAMPLED_AT, SEQUENCE_AT, START_AT, SystemClock, UNTIL_AT, VERSION, VERSION_AT, bounds_check,
 };
 use crate::base::Ticks;
 
@@ -25,17 +25,18 @@ impl<M: Memory> Writer<M> {
         Self { page, sequence: 0 }
     }
 
-    /// Publishes an entry that takes over from no line.
-    pub fn append(&mut self, entry: &Entry) {
+    /// Publishes an entry without ending the lines of the one before.
+    pub fn append(&mut self, entry: &PageEntry) {
         self.fill(entry);
         self.publish();
     }
 
-    /// Publishes an entry that takes over from the newest, unless it is too late for that.
+    /// Publishes an entry that takes over from the newest, unless it is too late. Returns whether it
+    /// did.
     ///
     /// No value may be converted by both. So the old lines are ended first, and `is_in_time` then
     /// tells whether the counter is still short of the new start.
-    pub fn take_over(&mut self, entry: &Entry, is_in_time: impl FnOnce() -> bool) -> bool {
+    pub fn take_over(&mut self, entry: &PageEntry, is_in_time: impl FnOnce() -> bool) -> bool {
         self.fill(entry);
         let mut old_ends = [None; SystemClock::ALL.len()];
         if let Some(newest) = self.sequence.checked_sub(1) {
@@ -52,7 +53,7 @@ impl<M: Memory> Writer<M> {
         false
     }
 
-    /// Ends these lines of an entry early. Readers go by that once this returns.
+    /// Ends these lines of an entry early. Every reader sees the new ends once this returns.
     pub fn refuse_from(&self, number: u64, clocks: &[SystemClock], from: Ticks, reason: Reason) {
         self.page
             .store(M::entry_at(number) + REASON_AT, reason as u64);
@@ -63,14 +64,16 @@ impl<M: Memory> Writer<M> {
         M::fence(Ordering::SeqCst);
     }
 
-    /// A measured bound holds only up to where its line was ended, so it is seen after that end.
+    /// Replaces a line's bound. A measured bound holds only up to where its line was ended, so a reader
+    /// that sees the bound must also see that end.
     ///
-    /// The bound and the entry's check are two words. The header holds the new check from before the
-    /// first of them changes until after the second has, so the bounds always match one of the two.
+    /// The bound and the entry's checksum are two words. The header holds the new checksum from
+    /// before the first of them changes until after the second has, so the bounds always match one of
+    /// the checksums.
     pub fn set_bound(&self, number: u64, clock: SystemClock, bound: Bound) {
         let bound_at = M::line_at(number, clock) + BOUND_AT;
         let check_at = M::entry_at(number) + BOUNDS_CHECK_AT;
-        // To sum the bounds afresh would make a damaged one look whole.
+        // To sum the bounds afresh would make a damaged one look intact.
         let increase = bound.to_word().wrapping_sub(self.page.load(bound_at));
         let check = self.page.load(check_at).wrapping_sub(increase);
         self.page.store(NEXT_BOUNDS_CHECK_AT, check);
@@ -82,7 +85,7 @@ impl<M: Memory> Writer<M> {
         self.page.store(NEXT_BOUNDS_CHECK_AT, 0);
     }
 
-    /// The least counter value that the entries from `first` to `last` still speak for.
+    /// The least counter value that the entries from `first` to `last` still cover.
     pub fn start_of(&self, first: u64, last: u64) -> Option<Ticks> {
         let first = first.max(M::oldest_whole(self.sequence));
         (first <= last).then(|| Ticks(self.page.load(M::entry_at(first) + START_AT)))
@@ -93,7 +96,8 @@ impl<M: Memory> Writer<M> {
         self.page.store(SEQUENCE_AT, 0);
     }
 
-    /// Returns the word that holds the line's end, and what it held.
+    /// Ends a line at `at`, unless it ends earlier. Returns the offset of its `until`, and the old
+    /// value.
     fn end(&self, number: u64, clock: SystemClock, at: Ticks) -> (usize, u64) {
         let word = M::line_at(number, clock) + UNTIL_AT;
         let until = self.page.load(word);
@@ -101,8 +105,8 @@ impl<M: Memory> Writer<M> {
         (word, until)
     }
 
-    fn fill(&self, entry: &Entry) {
-        // Whoever sees the slot change also sees the count that gave it up.
+    fn fill(&self, entry: &PageEntry) {
+        // A reader that sees this slot change also sees the sequence count that retired its old entry.
         M::fence(Ordering::Release);
         let at = M::entry_at(self.sequence);
         self.page.store(at + START_AT, entry.start.0);

@@ -1,9 +1,12 @@
-//! What a bound must grow by when the samples between two others are removed.
+//! The margin that thinning adds to a clock's error bound when it removes the samples between two kept
+//! ones: `width + 2 * stray`.
 //!
-//! Say that the clock stays within `stray` of the chord between two samples, and that a later fit
-//! with a bound `b` meets two brackets of up to some `width` on that chord. At each of those, the fit
-//! is within `b + width + stray` of the chord; both are straight, so it is in between as well. There it
-//! is within `b + width + 2 stray` of the clock, whatever else it was fitted to.
+//! A sample's *bracket* is the two reads of the clock around its read of the counter, and `width` is
+//! the wider of the two brackets. The *chord* joins their midpoints, and `stray` is the farthest that
+//! the clock gets from the chord. A later fit with bound `b` is within `b + width + stray` of the
+//! chord at both samples. The fit and the chord are straight, so the same holds between the samples.
+//! There the fit is therefore within `b + width + 2 * stray` of the clock, whatever else it was
+//! fitted to.
 
 use crate::{
     base::{Span, Ticks},
@@ -11,8 +14,9 @@ use crate::{
     recording::observation::Sample,
 };
 
-/// `model` is that of the whole recording, and `coarseness` what a bracket is widened by in a fit.
-/// `None` if the clock did not advance.
+/// The margin between two kept samples, or `None` if the clock did not advance. `model` is fitted to
+/// the whole recording, and `coarseness` is what a fit adds to each bracket for the clock's
+/// resolution.
 pub fn between(from: &Sample, to: &Sample, model: &ClockModel, coarseness: Span) -> Option<Span> {
     let [start, end] = [from, to].map(|sample| sample.before.midpoint(sample.after));
     let ns_per_tick = end.since(start).as_f64() / to.counter.ticks_since(from.counter);

@@ -1,8 +1,9 @@
-//! Makes a quiet recording far smaller, and no less true.
+//! Thins a recording: drops most of its samples, and widens its error bounds so that they still hold.
+//! `watch` does this to old recordings that are *quiet*, with no notable event, glitch or jump.
 //!
 //! A [`selection`] keeps a sample of each clock every few seconds. The models of the whole recording
-//! say how far the clocks strayed between those, and that [`margin`] is stored beside them. The
-//! result counts only if it is judged as the whole was.
+//! say how far each clock strayed between the kept samples, and that [`margin`] is stored beside them.
+//! The result is used only if its checks give the same warnings and failures as the whole recording's.
 
 mod margin;
 mod selection;
@@ -18,11 +19,12 @@ use crate::{
     recording::observation::{Observation, Thinning},
 };
 
-/// The first keeps a month of two CPUs under the default cap. The second is for a clock that is
-/// steered too briskly for that.
+/// The times between kept samples, in the order in which they are tried. At 5 s, a month of two CPUs
+/// fits under the default disk cap. 1 s is for a clock whose rate a daemon changes too quickly for 5
+/// s.
 const SPACINGS: [Span; 2] = [Span::from_secs(5), Span::SECOND];
 
-/// Takes the observations of one finished recording.
+/// Takes the observations of one finished recording, and gives those of the thinned one.
 pub struct Thinner {
     analyzer: Analyzer,
     selections: [Selection; SPACINGS.len()],
@@ -46,7 +48,8 @@ impl Thinner {
         }
     }
 
-    /// The smaller recording. `None` if something happened in it, or would be judged otherwise.
+    /// Returns the thinned recording, or `None` if the recording is not quiet, has a pause or is
+    /// already thin, or if thinning would change a check's result.
     #[must_use]
     pub fn finish(self) -> Option<Vec<Observation>> {
         let whole = self.analyzer.finish(None);
@@ -81,7 +84,7 @@ fn is_quiet(evidence: &Evidence, report: &Report) -> bool {
     !has_event && !has_break
 }
 
-/// Each check's status, if that is a warning or a failure.
+/// Each check's status, with anything milder than a warning counted as a pass.
 fn concerns(report: &Report) -> impl Iterator<Item = Status> {
     let checks = report.checks.iter();
     checks.map(|check| check.status.max(Status::Pass))

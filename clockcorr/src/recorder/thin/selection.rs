@@ -1,4 +1,8 @@
-//! Picks the observations that a thinned recording keeps, and lays them out in stretches.
+//! Picks the observations that a thinned recording keeps, and puts them in order.
+//!
+//! Time is cut into *slots* of one `spacing` each, and about one sample of each series and one poll (a
+//! snapshot of the kernel's timekeeping state) is kept for each slot. The output is divided into
+//! *sections* of a minute. Each section states its own margins, by which error bounds must be widened.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -9,20 +13,21 @@ use crate::{
     recording::observation::{Batch, Observation, Poll, Sample, SampleSource, Thinning},
 };
 
-/// Each stretch has margins of its own, and one batch of each clock.
-const STRETCH: Span = Span::from_secs(60);
-/// The narrowest sample of the first part of each slot is kept, so that they are evenly spaced.
+/// The length of a section.
+const SECTION: Span = Span::from_secs(60);
+/// The narrowest sample in the first `1 / PARTS_OF_A_SLOT` of each slot is kept. Choosing from the
+/// whole slot would space the kept samples unevenly.
 const PARTS_OF_A_SLOT: i64 = 5;
 
 /// The samples of one clock from one source on one CPU.
 #[derive(Default)]
-struct Lane {
+struct Series {
     kept: Vec<Sample>,
     latest: Option<Sample>,
 }
 
-impl Lane {
-    /// The first and the last stay too, so that it reaches as far as it did.
+impl Series {
+    /// The very first and last samples are always kept, so that the series covers as long a time.
     fn push(&mut self, sample: Sample, spacing: Span) {
         self.latest = Some(sample);
         let slot = |sample: &Sample| sample.at.0.div_euclid(spacing.0);
@@ -46,15 +51,15 @@ impl Lane {
 
 pub struct Selection {
     pub spacing: Span,
-    lanes: BTreeMap<(Clock, SampleSource, u16), Lane>,
-    /// All but the samples, each with the time of the latest poll that was kept.
+    series: BTreeMap<(Clock, SampleSource, u16), Series>,
+    /// The kept observations other than samples, each with the time of the latest kept poll.
     others: Vec<(Option<Nanos>, Observation)>,
     kept_poll: Option<Poll>,
-    /// The last two polls since that one.
-    passed_polls: VecDeque<Poll>,
-    /// Each CPU's latest page that was kept.
-    pages: BTreeMap<u16, (Nanos, Userpage)>,
-    /// When each reference's latest reading that was kept was taken.
+    /// The last two polls since `kept_poll`.
+    skipped_polls: VecDeque<Poll>,
+    /// Each CPU's latest perf userpage that was kept, and its time.
+    userpages: BTreeMap<u16, (Nanos, Userpage)>,
+    /// The time of the latest kept reading of each reference clock.
     readings: BTreeMap<Clock, Nanos>,
 }
 
@@ -62,11 +67,11 @@ impl Selection {
     pub fn new(spacing: Span) -> Self {
         Self {
             spacing,
-            lanes: BTreeMap::new(),
+            series: BTreeMap::new(),
             others: Vec::new(),
             kept_poll: None,
-            passed_polls: VecDeque::new(),
-            pages: BTreeMap::new(),
+            skipped_polls: VecDeque::new(),
+            userpages: BTreeMap::new(),
             readings: BTreeMap::new(),
         }
     }
@@ -76,11 +81,12 @@ impl Selection {
             Observation::Samples(batch) => self.samples(batch),
             Observation::Poll(poll) => self.poll(poll),
             Observation::Userpage(reading) => {
-                let is_known = self.pages.get(&reading.cpu).is_some_and(|(at, page)| {
-                    page.converts_like(&reading.page) && reading.at.since(*at) < STRETCH
+                let is_known = self.userpages.get(&reading.cpu).is_some_and(|(at, page)| {
+                    page.converts_like(&reading.page) && reading.at.since(*at) < SECTION
                 });
                 if !is_known {
-                    self.pages.insert(reading.cpu, (reading.at, reading.page));
+                    self.userpages
+                        .insert(reading.cpu, (reading.at, reading.page));
                     self.keep(observation.clone());
                 }
             }
@@ -91,9 +97,9 @@ impl Selection {
                     self.keep(observation.clone());
                 }
             }
-            // A line of the log is placed by the two polls before it.
+            // A line of the kernel's log gets its time from the two polls before it.
             Observation::KernelLog(_) | Observation::End { .. } => {
-                while let Some(poll) = self.passed_polls.pop_front() {
+                while let Some(poll) = self.skipped_polls.pop_front() {
                     self.keep_poll(poll);
                 }
                 self.keep(observation.clone());
@@ -104,12 +110,12 @@ impl Selection {
 
     fn samples(&mut self, batch: &Batch) {
         for &sample in &batch.samples {
-            let lane = self.lanes.entry((batch.clock, batch.source, sample.cpu));
-            let lane = lane.or_default();
+            let series = self.series.entry((batch.clock, batch.source, sample.cpu));
+            let series = series.or_default();
             if Thinning::applies_to(batch.clock) {
-                lane.push(sample, self.spacing);
+                series.push(sample, self.spacing);
             } else {
-                lane.kept.push(sample);
+                series.kept.push(sample);
             }
         }
     }
@@ -117,16 +123,16 @@ impl Selection {
     fn poll(&mut self, poll: &Poll) {
         let slot = |poll: &Poll| poll.at.0.div_euclid(self.spacing.0);
         let is_wanted = (self.kept_poll.as_ref())
-            .is_none_or(|kept| slot(kept) != slot(poll) || is_steered_anew(kept, poll))
+            .is_none_or(|kept| slot(kept) != slot(poll) || has_new_steering(kept, poll))
             || poll.was_set == Some(true);
         if is_wanted {
-            self.passed_polls.clear();
+            self.skipped_polls.clear();
             self.keep_poll(poll.clone());
         } else {
-            if self.passed_polls.len() == 2 {
-                self.passed_polls.pop_front();
+            if self.skipped_polls.len() == 2 {
+                self.skipped_polls.pop_front();
             }
-            self.passed_polls.push_back(poll.clone());
+            self.skipped_polls.push_back(poll.clone());
         }
     }
 
@@ -140,27 +146,28 @@ impl Selection {
         self.others.push((at, observation));
     }
 
-    /// `whole` is the evidence of all the observations. `None` if it has no model of some clock.
+    /// Returns the thinned observations. `whole` is the analysis of the unthinned recording. The result
+    /// is `None` if the recording has no end, or if a margin cannot be worked out for some clock.
     pub fn finish(mut self, whole: &Evidence) -> Option<Vec<Observation>> {
         let end = self
             .others
             .pop_if(|(_, last)| matches!(last, Observation::End { .. }))?;
         let mut observations = Vec::new();
-        let mut stretches: Vec<Stretch> = Vec::new();
+        let mut sections: Vec<Section> = Vec::new();
         for (at, observation) in self.others {
             let Some(at) = at else {
                 observations.push(observation);
                 continue;
             };
-            match stretches.last_mut() {
-                Some(stretch) if at.since(stretch.begins) < STRETCH => {
-                    stretch.others.push(observation);
+            match sections.last_mut() {
+                Some(section) if at.since(section.begins) < SECTION => {
+                    section.others.push(observation);
                 }
-                _ => stretches.push(Stretch::new(at, observation)),
+                _ => sections.push(Section::new(at, observation)),
             }
         }
 
-        let begins: Vec<Nanos> = stretches.iter().map(|stretch| stretch.begins).collect();
+        let begins: Vec<Nanos> = sections.iter().map(|section| section.begins).collect();
         let index_of = |sample: &Sample| {
             begins
                 .get(1..)
@@ -168,11 +175,11 @@ impl Selection {
         };
         let coarseness = whole.state.resolution() + whole.start.tick_ns * 2;
         let mut during = whole.during;
-        for ((clock, source, cpu), lane) in self.lanes {
-            let samples = lane.finish();
+        for ((clock, source, cpu), series) in self.series {
+            let samples = series.finish();
             for sample in &samples {
                 during = Interval::between(during.min.min(sample.at), during.max.max(sample.at));
-                let batches = &mut stretches[index_of(sample)?].batches;
+                let batches = &mut sections[index_of(sample)?].batches;
                 batches.entry((clock, source)).or_default().push(*sample);
             }
             let is_fitted = whole.sampled(clock).is_some_and(|own| own.source == source);
@@ -182,33 +189,32 @@ impl Selection {
             let model = whole.model_on(clock, cpu)?;
             for [from, to] in samples.array_windows() {
                 let margin = margin::between(from, to, model, coarseness)?;
-                for stretch in &mut stretches[index_of(from)?..=index_of(to)?.max(index_of(from)?)]
-                {
-                    let widest = stretch.margins.entry(clock).or_default();
+                for section in &mut sections[index_of(from)?..=index_of(to)?.max(index_of(from)?)] {
+                    let widest = section.margins.entry(clock).or_default();
                     *widest = margin.max(*widest);
                 }
             }
         }
 
-        for (index, stretch) in stretches.into_iter().enumerate() {
+        for (index, section) in sections.into_iter().enumerate() {
             let own = Interval {
                 min: if index == 0 {
                     during.min
                 } else {
-                    stretch.begins
+                    section.begins
                 },
                 max: begins.get(index + 1).copied().unwrap_or(during.max),
             };
-            stretch.lay_out(own, self.spacing, &mut observations);
+            section.lay_out(own, self.spacing, &mut observations);
         }
         observations.push(end.1);
         Some(observations)
     }
 }
 
-/// Whether the daemon has made a setting that the `kept` poll does not allow for. A slew that the
-/// kernel works off only ever gets smaller.
-fn is_steered_anew(kept: &Poll, poll: &Poll) -> bool {
+/// Whether a time daemon has changed the clock's rate since the `kept` poll. A slew that the kernel is
+/// working off only gets smaller, so only a larger one counts as a change.
+fn has_new_steering(kept: &Poll, poll: &Poll) -> bool {
     match (kept.timex, poll.timex) {
         (Some(old), Some(new)) => {
             (old.tick, old.freq) != (new.tick, new.freq)
@@ -219,7 +225,7 @@ fn is_steered_anew(kept: &Poll, poll: &Poll) -> bool {
     }
 }
 
-struct Stretch {
+struct Section {
     begins: Nanos,
     first_poll: Observation,
     others: Vec<Observation>,
@@ -227,7 +233,7 @@ struct Stretch {
     margins: BTreeMap<Clock, Span>,
 }
 
-impl Stretch {
+impl Section {
     fn new(begins: Nanos, first_poll: Observation) -> Self {
         Self {
             begins,
