@@ -133,6 +133,9 @@ pub enum Error {
     /// Several traces each have an error.
     #[error("{}", .0.iter().map(ToString::to_string).collect::<Vec<_>>().join("; "))]
     Several(Vec<Error>),
+    /// Recording or watching this machine failed.
+    #[error(transparent)]
+    Recorder(#[from] RecorderError),
     /// Another error, with the file or the line where it happened. [`Error::root`] leaves the places out.
     #[error("{place}: {cause}")]
     At {
