@@ -4,7 +4,10 @@ use std::io::Write;
 
 use pcap_file::pcap::{PcapHeader, PcapReader, PcapTsResolution, PcapWriter, RawPcapPacket};
 
-use super::{MAX_PACKET_BYTES, converted, stamp, summary, unreadable};
+use super::{
+    common::{MAX_PACKET_BYTES, converted, stamp, unreadable},
+    summary,
+};
 use crate::{
     base::{
         Result, TimeUnit,

@@ -13,7 +13,10 @@ use pcap_file::{
     },
 };
 
-use super::{MAX_PACKET_BYTES, converted, stamp, summary, unreadable};
+use super::{
+    common::{MAX_PACKET_BYTES, converted, stamp, unreadable},
+    summary,
+};
 use crate::{
     base::{
         Result, TimeUnit,

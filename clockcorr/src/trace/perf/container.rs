@@ -7,9 +7,11 @@ use std::{
 };
 
 use super::{
-    PerfData, damaged, half_word,
+    bytes::{half_word, word},
+    damaged,
+    data::PerfData,
     records::{self, Contents, Listener, RECORD_HEADER_BYTES},
-    time_conv, word,
+    time_conv,
 };
 use crate::base::Error;
 

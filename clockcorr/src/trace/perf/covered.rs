@@ -1,6 +1,6 @@
 //! The values of each clock that a perf.data file's samples cover.
 
-use super::PerfData;
+use super::data::PerfData;
 use crate::{base::Clock, values::plausible::Covered};
 
 impl PerfData {

@@ -1,6 +1,6 @@
 //! The samples of a perf.data file, as the events of a trace.
 
-use std::{collections::HashMap, fmt::Write as _, fs::File, io::Write};
+use std::{collections::HashMap, fmt::Write as _, fs::File};
 
 use byteorder::LittleEndian;
 use linux_perf_event_reader::{
@@ -9,26 +9,28 @@ use linux_perf_event_reader::{
 };
 
 use super::{
-    PerfData, fit, half_word, plain,
-    records::{EVENT_NAMES, Item, KernelRecord, RECORD_HEADER_BYTES, SAMPLE},
-    tasks::{Tasks, text_of},
-    word,
+    bytes::word,
+    container,
+    data::PerfData,
+    records::{
+        ARCHITECTURE, BUILD_IDS, EVENT_NAMES, Item, KernelRecord, RECORD_HEADER_BYTES, SAMPLE,
+    },
+    tasks::Tasks,
 };
 use crate::{
     base::{
-        Error, Result, TimeScale, TimeUnit,
+        Error, Result, TimeScale,
         error::untyped::{Context, bail, ensure},
     },
-    evidence::Evidence,
     trace::{
-        format::{BootMatch, Event, Format, FormatInfo, Position, Remainder, Visit},
-        perfetto::Archive,
+        format::Position,
         source::Source,
         stamp::{Number, Stamp},
-        timing::Timing,
     },
 };
 
+/// In the order of their numbers, which is that of a file.
+const KEPT_FEATURES: [u64; 3] = [BUILD_IDS, ARCHITECTURE, EVENT_NAMES];
 /// Every tracepoint of a kernel, several times over.
 const MAX_KINDS: usize = 1 << 14;
 
@@ -41,7 +43,7 @@ pub struct Kind {
 
 pub struct PerfFormat {
     file: File,
-    data: PerfData,
+    pub(super) data: PerfData,
     reading: TimeScale,
     pub(super) kinds: Vec<Kind>,
     kind_by_id: HashMap<u64, usize>,
@@ -56,7 +58,7 @@ fn each_item(
     mut take: impl FnMut(Item) -> Result<()>,
 ) -> Result<PerfData> {
     let mut failure = None;
-    let data = super::read(file, source.path(), &mut |item| {
+    let data = container::read(file, source.path(), &mut |item| {
         take(item).map_err(|error| {
             failure = Some(error);
             Error::Input(String::new())
@@ -81,23 +83,6 @@ fn layout(attribute: &[u8]) -> Result<RecordParseInfo> {
     Ok(layout)
 }
 
-/// `HEADER_EVENT_DESC`: for each event its attribute, the number of its ids, its name and the ids.
-fn event_names(feature: &[u8]) -> Option<Vec<String>> {
-    let (count, attribute_bytes) = (half_word(feature, 0)?, half_word(feature, 4)? as usize);
-    let mut names = Vec::new();
-    let mut at = 8;
-    for _ in 0..count {
-        at += attribute_bytes;
-        let (ids, length) = (
-            half_word(feature, at)? as usize,
-            half_word(feature, at + 4)? as usize,
-        );
-        names.push(text_of(feature.get(at + 8..at + 8 + length)?));
-        at += 8 + length + 8 * ids;
-    }
-    Some(names)
-}
-
 impl PerfFormat {
     pub fn open(source: &Source) -> Result<Self> {
         let file = source.seekable()?;
@@ -115,7 +100,7 @@ impl PerfFormat {
                         layout: layout(attribute)?,
                     });
                 }
-                Item::Feature { number, bytes } if plain::FEATURES.contains(&number) => {
+                Item::Feature { number, bytes } if KEPT_FEATURES.contains(&number) => {
                     features.retain(|(known, _)| *known != number);
                     features.push((number, bytes.to_vec()));
                 }
@@ -194,7 +179,7 @@ impl PerfFormat {
         self.raw(record).1.common_data().ok()?.cpu?.try_into().ok()
     }
 
-    fn describe(&self, record: &KernelRecord, events: &[String]) -> Result<String> {
+    pub(super) fn describe(&self, record: &KernelRecord, events: &[String]) -> Result<String> {
         let (index, raw) = self.raw(record);
         let Ok(EventRecord::Sample(sample)) = raw.parse() else {
             bail!("a sample is too short for its contents");
@@ -212,61 +197,5 @@ impl PerfFormat {
             write!(text, " {address:x}")?;
         }
         Ok(text)
-    }
-}
-
-impl Format for PerfFormat {
-    fn info(&self) -> FormatInfo {
-        FormatInfo {
-            name: "perf.data",
-            usual: None,
-            clocks: &[],
-            unit: Some(TimeUnit::Nanoseconds),
-        }
-    }
-
-    fn events(&self, source: &Source, visit: Visit) -> Result<Remainder> {
-        let feature = self
-            .features
-            .iter()
-            .find(|(number, _)| *number == EVENT_NAMES);
-        let events = feature
-            .and_then(|(_, bytes)| event_names(bytes))
-            .unwrap_or_default();
-        self.records(source, |record, stamp| {
-            if record.kind != SAMPLE {
-                return Ok(());
-            }
-            let stamp = stamp.context("a sample has no time: give `perf record` -T")?;
-            let text = self.describe(record, &events)?;
-            visit(Event::described(stamp, text.as_bytes()))
-        })?;
-        Ok(Remainder::default())
-    }
-
-    fn rewrite(&self, _: &Source, _: &mut Timing, _: &mut dyn Write) -> Result<()> {
-        bail!(
-            "a perf.data file cannot be retimed: retime what `perf script --ns` prints of it, or merge it"
-        )
-    }
-
-    fn boot_match(&self, _: &Source, evidence: &Evidence) -> Result<BootMatch> {
-        let signs = fit::signs_of_other_boot(&self.data, evidence, None);
-        Ok(if signs.is_empty() {
-            BootMatch::Unknown
-        } else {
-            BootMatch::OtherBoot(signs.join("; "))
-        })
-    }
-
-    fn import(&self, source: &Source, timing: &mut Timing, archive: &mut Archive) -> Result<bool> {
-        // Perfetto would take its samples for the first machine's.
-        if timing.further_machine().is_some() {
-            return Ok(false);
-        }
-        archive.add_unless_empty("perf.data", b"", |member| {
-            plain::write(self, source, timing, member)
-        })?;
-        Ok(false)
     }
 }

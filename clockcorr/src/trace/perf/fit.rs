@@ -1,7 +1,7 @@
 //! A recording beside a perf.data file: whether they belong together, and the one line that perf
 //! can take.
 
-use super::PerfData;
+use super::data::PerfData;
 use crate::{
     base::{
         Clock, Interval, Nanos, Span, Ticks, arithmetic::saturate, escape::quoted,

@@ -4,10 +4,10 @@
 use std::io::{self, BufWriter, Seek, Write};
 
 use super::{
-    PerfFormat,
+    bytes::word,
     container::{FILE_HEADER_BYTES, SECTION_BYTES},
-    records::{ARCHITECTURE, BUILD_IDS, COMM, EVENT_NAMES, FLAGS_AT, SAMPLE, USE_CLOCKID},
-    word,
+    events::PerfFormat,
+    records::{COMM, FLAGS_AT, SAMPLE, USE_CLOCKID},
 };
 use crate::{
     base::{Result, error::untyped::Context},
@@ -15,8 +15,6 @@ use crate::{
     trace::{source::Source, timing::Timing},
 };
 
-/// In the order of their numbers, which is that of a file.
-pub const FEATURES: [u64; 3] = [BUILD_IDS, ARCHITECTURE, EVENT_NAMES];
 const MMAP: u32 = 1;
 const MMAP2: u32 = 10;
 

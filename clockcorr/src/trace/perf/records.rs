@@ -5,7 +5,11 @@ use std::collections::BTreeMap;
 use zstd::stream::raw::{Decoder, Operation};
 
 use super::{
-    ClockData, HardwareTrace, PerfData, TimeConv, clock_of, damaged, half_word, time_conv, word,
+    bytes::{half_word, word},
+    clock_ids::clock_of,
+    damaged,
+    data::{ClockData, HardwareTrace, PerfData},
+    time_conv::{self, TimeConv},
 };
 use crate::base::{Error, Interval, Nanos};
 

@@ -1,6 +1,6 @@
 //! What a perf.data file states about its clocks, as links between them.
 
-use super::PerfData;
+use super::data::PerfData;
 use crate::{
     base::{
         Clock,

@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 
 use super::{
-    half_word,
+    bytes::half_word,
     records::{COMM, FORK, KernelRecord, RECORD_HEADER_BYTES},
 };
 

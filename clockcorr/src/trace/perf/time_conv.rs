@@ -2,7 +2,10 @@
 
 use serde::Serialize;
 
-use super::{clock_id, clock_of, word};
+use super::{
+    bytes::word,
+    clock_ids::{clock_id, clock_of},
+};
 use crate::{
     base::{Clock, Nanos, Ticks, arithmetic::implied_hz, units},
     conversion::{StatedLine, Triple},

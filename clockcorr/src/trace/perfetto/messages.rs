@@ -4,7 +4,6 @@ use std::io::{self, Write};
 
 use prost::Message;
 
-use super::remote::{Bundle, SystemInfo};
 use crate::base::Clock;
 
 /// Any number that no traced producer is likely to have: "corr".
@@ -91,6 +90,64 @@ pub struct Annotation {
     pub text: Option<String>,
     #[prost(string, tag = 10)]
     pub name: String,
+}
+
+#[derive(Message)]
+pub struct Bundle {
+    #[prost(uint32, required, tag = 1)]
+    pub cpu: u32,
+    #[prost(message, required, tag = 2)]
+    pub event: FtraceEvent,
+}
+
+#[derive(Message)]
+pub struct FtraceEvent {
+    #[prost(uint64, required, tag = 1)]
+    pub timestamp: u64,
+    #[prost(uint32, required, tag = 2)]
+    pub pid: u32,
+    #[prost(message, optional, tag = 3)]
+    pub print: Option<Print>,
+    #[prost(message, optional, tag = 4)]
+    pub switch: Option<Switch>,
+}
+
+#[derive(Message)]
+pub struct Print {
+    #[prost(string, tag = 2)]
+    pub text: String,
+}
+
+#[derive(Message)]
+pub struct Switch {
+    #[prost(string, tag = 1)]
+    pub previous_name: String,
+    #[prost(int32, required, tag = 2)]
+    pub previous_pid: i32,
+    #[prost(int32, required, tag = 3)]
+    pub previous_priority: i32,
+    #[prost(int64, required, tag = 4)]
+    pub previous_state: i64,
+    #[prost(string, tag = 5)]
+    pub next_name: String,
+    #[prost(int32, required, tag = 6)]
+    pub next_pid: i32,
+    #[prost(int32, required, tag = 7)]
+    pub next_priority: i32,
+}
+
+#[derive(Message)]
+pub struct SystemInfo {
+    #[prost(message, required, tag = 1)]
+    pub kernel: Kernel,
+}
+
+#[derive(Message)]
+pub struct Kernel {
+    #[prost(string, tag = 1)]
+    pub name: String,
+    #[prost(string, tag = 3)]
+    pub release: String,
 }
 
 /// `BuiltinClock`, and from 128 up the ids left to users.

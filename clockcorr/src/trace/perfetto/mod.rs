@@ -4,6 +4,7 @@ mod archive;
 mod clocks;
 mod fields;
 mod ftrace;
+mod job;
 pub mod messages;
 mod packets;
 pub mod remote;
@@ -13,8 +14,8 @@ use std::io::{self, Write};
 
 pub use self::archive::Archive;
 use self::{
+    job::Job,
     messages::{Packet, as_one_clock, clock_id, emit},
-    packets::Job,
 };
 use super::{
     format::{ANY_CLOCK, Event, Format, FormatInfo, Remainder, Visit},

@@ -13,6 +13,7 @@ use super::{
     clocks::{Clocks, stamp_on, written_as},
     fields::{self, Fields, put_bytes, put_number},
     ftrace,
+    job::Job,
     messages::SEQUENCE,
     v8,
 };
@@ -24,7 +25,6 @@ use crate::{
     trace::{
         chrome::v8::Profiles,
         format::{MAX_EVENT_BYTES, Position},
-        stamp::Stamp,
     },
 };
 
@@ -73,20 +73,6 @@ const UNSUPPORTED: [(u32, &str); 9] = [
 const MAX_SEQUENCES: usize = 1 << 16;
 /// Past this many bytes of names, an event goes by the number of its name.
 const MAX_NAME_BYTES: usize = 16 << 20;
-
-pub trait Job {
-    /// Returns the new time. `text` puts an event in words; a stamp that is no event's has none.
-    fn stamp(&mut self, stamp: &Stamp, text: Option<&dyn Fn() -> String>) -> Result<u64>;
-
-    /// The new time of a sample inside an event.
-    fn sample_microseconds(&mut self, stamp: &Stamp) -> Result<i128>;
-
-    /// That of the new times.
-    fn clock_id(&self) -> u32;
-
-    /// What keeps the copy apart from other machines' traces.
-    fn machine_id(&self) -> Option<u32>;
-}
 
 /// What one writer has said for its later packets.
 #[derive(Default)]

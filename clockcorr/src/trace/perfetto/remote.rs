@@ -6,69 +6,10 @@ use std::{
     sync::LazyLock,
 };
 
-use prost::Message;
 use regex::Regex;
 
-use super::messages::{Packet, emit};
+use super::messages::{Bundle, FtraceEvent, Kernel, Packet, Print, Switch, SystemInfo, emit};
 use crate::trace::timing::MachineTag;
-
-#[derive(Message)]
-pub struct Bundle {
-    #[prost(uint32, required, tag = 1)]
-    cpu: u32,
-    #[prost(message, required, tag = 2)]
-    event: FtraceEvent,
-}
-
-#[derive(Message)]
-struct FtraceEvent {
-    #[prost(uint64, required, tag = 1)]
-    timestamp: u64,
-    #[prost(uint32, required, tag = 2)]
-    pid: u32,
-    #[prost(message, optional, tag = 3)]
-    print: Option<Print>,
-    #[prost(message, optional, tag = 4)]
-    switch: Option<Switch>,
-}
-
-#[derive(Message)]
-struct Print {
-    #[prost(string, tag = 2)]
-    text: String,
-}
-
-#[derive(Message)]
-struct Switch {
-    #[prost(string, tag = 1)]
-    previous_name: String,
-    #[prost(int32, required, tag = 2)]
-    previous_pid: i32,
-    #[prost(int32, required, tag = 3)]
-    previous_priority: i32,
-    #[prost(int64, required, tag = 4)]
-    previous_state: i64,
-    #[prost(string, tag = 5)]
-    next_name: String,
-    #[prost(int32, required, tag = 6)]
-    next_pid: i32,
-    #[prost(int32, required, tag = 7)]
-    next_priority: i32,
-}
-
-#[derive(Message)]
-pub struct SystemInfo {
-    #[prost(message, required, tag = 1)]
-    kernel: Kernel,
-}
-
-#[derive(Message)]
-struct Kernel {
-    #[prost(string, tag = 1)]
-    name: String,
-    #[prost(string, tag = 3)]
-    release: String,
-}
 
 /// The first packet, since Perfetto reads a task's state by the kernel's version.
 pub fn introduction(machine: &MachineTag) -> io::Result<Vec<u8>> {

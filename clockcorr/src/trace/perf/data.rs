@@ -1,0 +1,98 @@
+//! The summary of a perf.data file that one pass over it gives: its clock, its span of time, and
+//! the records that relate its clock to others.
+
+use serde::Serialize;
+
+use super::{clock_ids::clock_of, layout::FileLayout, time_conv::TimeConv};
+use crate::{
+    base::{Clock, Error, Interval, Nanos},
+    conversion::StatedLine,
+};
+
+/// What a perf.data file says about time.
+#[derive(Clone, Debug, Default)]
+pub struct PerfData {
+    pub is_pipe: bool,
+    pub is_compressed: bool,
+    /// Its records go on in other files.
+    pub(super) is_folder: bool,
+    pub kernel: Option<String>,
+    pub architecture: Option<String>,
+    /// The `clockid` of its events; `None` for the perf clock.
+    pub clock_id: Option<u32>,
+    pub samples: u64,
+    /// From the first timestamp to the last.
+    pub span: Option<Interval<Nanos>>,
+    /// The last one, which is the one that perf goes by.
+    pub time_conv: Option<TimeConv>,
+    pub clock_data: Option<ClockData>,
+    pub trace: Option<HardwareTrace>,
+    pub(super) layout: FileLayout,
+}
+
+/// `HEADER_CLOCK_DATA`: one reading of the samples' clock beside the wall clock, to a microsecond.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct ClockData {
+    pub clock: Clock,
+    pub clock_ns: Nanos,
+    pub wall_ns: Nanos,
+}
+
+/// The kind of hardware trace in the file.
+#[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum HardwareTrace {
+    IntelPt,
+    IntelBts,
+    Coresight,
+    ArmSpe,
+    Other,
+}
+
+impl PerfData {
+    /// The clock of its timestamps.
+    pub fn clock(&self) -> Result<Clock, Error> {
+        let unknown = |id| {
+            Error::Input(format!(
+                "its samples are on clock id {id}, which clockcorr does not model"
+            ))
+        };
+        self.clock_id.map_or(Ok(Clock::Perf), |id| {
+            clock_of(id).ok_or_else(|| unknown(id))
+        })
+    }
+
+    /// Its `TIME_CONV` record, if that can be used.
+    pub fn stated_line(&self) -> Option<StatedLine> {
+        self.time_conv
+            .filter(TimeConv::is_usable)
+            .map(|conversion| conversion.line())
+    }
+
+    /// Has an impossible `TIME_CONV` record used all the same. Returns what is wrong with it.
+    pub fn force_time_conv(&mut self) -> Option<String> {
+        let conversion = self.time_conv.as_mut()?;
+        let fault = conversion.impossibility()?;
+        conversion.is_forced = true;
+        Some(fault)
+    }
+
+    /// Why the file cannot convert counter values by itself, if it cannot.
+    pub fn lack(&self) -> Option<String> {
+        let cause = match (self.time_conv, self.clock_id) {
+            (Some(conversion), _) if conversion.is_usable() => return None,
+            (Some(conversion), _) => {
+                let fault = conversion
+                    .impossibility()
+                    .unwrap_or("is marked invalid".to_owned());
+                return Some(format!("its TIME_CONV record {fault}"));
+            }
+            (None, Some(_)) if self.architecture.as_deref() == Some("x86_64") => {
+                ": on x86, perf writes none for events with a clock id (-k)"
+            }
+            (None, Some(_)) => "; the cause is unknown, as a clock id (-k) explains it only on x86",
+            (None, None) => "; the cause is unknown, as the file does not say",
+        };
+        Some(format!("it has no TIME_CONV record{cause}"))
+    }
+}

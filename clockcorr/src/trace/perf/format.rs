@@ -1,0 +1,98 @@
+//! Makes perf.data a trace format whose events are its samples. Such a file can be merged with
+//! other traces, but not rewritten in its own format.
+
+use std::io::Write;
+
+use super::{
+    bytes::half_word,
+    events::PerfFormat,
+    fit, plain,
+    records::{EVENT_NAMES, SAMPLE},
+    tasks::text_of,
+};
+use crate::{
+    base::{
+        Result, TimeUnit,
+        error::untyped::{Context, bail},
+    },
+    evidence::Evidence,
+    trace::{
+        format::{BootMatch, Event, Format, FormatInfo, Remainder, Visit},
+        perfetto::Archive,
+        source::Source,
+        timing::Timing,
+    },
+};
+
+/// `HEADER_EVENT_DESC`: for each event its attribute, the number of its ids, its name and the ids.
+fn event_names(feature: &[u8]) -> Option<Vec<String>> {
+    let (count, attribute_bytes) = (half_word(feature, 0)?, half_word(feature, 4)? as usize);
+    let mut names = Vec::new();
+    let mut at = 8;
+    for _ in 0..count {
+        at += attribute_bytes;
+        let (ids, length) = (
+            half_word(feature, at)? as usize,
+            half_word(feature, at + 4)? as usize,
+        );
+        names.push(text_of(feature.get(at + 8..at + 8 + length)?));
+        at += 8 + length + 8 * ids;
+    }
+    Some(names)
+}
+
+impl Format for PerfFormat {
+    fn info(&self) -> FormatInfo {
+        FormatInfo {
+            name: "perf.data",
+            usual: None,
+            clocks: &[],
+            unit: Some(TimeUnit::Nanoseconds),
+        }
+    }
+
+    fn events(&self, source: &Source, visit: Visit) -> Result<Remainder> {
+        let feature = self
+            .features
+            .iter()
+            .find(|(number, _)| *number == EVENT_NAMES);
+        let events = feature
+            .and_then(|(_, bytes)| event_names(bytes))
+            .unwrap_or_default();
+        self.records(source, |record, stamp| {
+            if record.kind != SAMPLE {
+                return Ok(());
+            }
+            let stamp = stamp.context("a sample has no time: give `perf record` -T")?;
+            let text = self.describe(record, &events)?;
+            visit(Event::described(stamp, text.as_bytes()))
+        })?;
+        Ok(Remainder::default())
+    }
+
+    fn rewrite(&self, _: &Source, _: &mut Timing, _: &mut dyn Write) -> Result<()> {
+        bail!(
+            "a perf.data file cannot be retimed: retime what `perf script --ns` prints of it, or merge it"
+        )
+    }
+
+    fn boot_match(&self, _: &Source, evidence: &Evidence) -> Result<BootMatch> {
+        let signs = fit::signs_of_other_boot(&self.data, evidence, None);
+        Ok(if signs.is_empty() {
+            BootMatch::Unknown
+        } else {
+            BootMatch::OtherBoot(signs.join("; "))
+        })
+    }
+
+    fn import(&self, source: &Source, timing: &mut Timing, archive: &mut Archive) -> Result<bool> {
+        // Perfetto would take its samples for the first machine's.
+        if timing.further_machine().is_some() {
+            return Ok(false);
+        }
+        archive.add_unless_empty("perf.data", b"", |member| {
+            plain::write(self, source, timing, member)
+        })?;
+        Ok(false)
+    }
+}
