@@ -22,11 +22,7 @@ use super::{
     timing::Timing,
 };
 use crate::{
-    base::{
-        Clock, Result, TimeUnit,
-        error::untyped::{Context, bail},
-        escape::quoted,
-    },
+    base::{Clock, Result, TimeUnit, error::FormatError},
     recording::delimited,
 };
 
@@ -53,7 +49,7 @@ struct Times {
 fn number_at(text: &[u8], place: Range<usize>) -> Result<Number> {
     let value = &text[place];
     Number::parse(value)
-        .with_context(|| format!("{} is no time", quoted(&String::from_utf8_lossy(value))))
+        .ok_or_else(|| FormatError::NotATime(String::from_utf8_lossy(value).into_owned()).into())
 }
 
 fn written(number: Number) -> Vec<u8> {
@@ -101,9 +97,10 @@ impl Chrome {
                 Piece::Value {
                     key: key @ ("systemTraceEvents" | "powerTraceAsString" | "samples"),
                 } if text.len() > "null".len() => {
-                    bail!(
-                        "{key} holds another trace, whose times would stay as they are: put it in a file of its own"
-                    )
+                    return Err(FormatError::EmbeddedTrace {
+                        key: key.to_owned(),
+                    }
+                    .into());
                 }
                 _ => {}
             }
@@ -114,11 +111,15 @@ impl Chrome {
 
     /// `None` for what names a process or a thread, or is empty.
     fn times(&self, text: &[u8]) -> Result<Option<Times>> {
-        let event = Object::parse(text).context("an event is no JSON object")?;
+        let event = Object::parse(text).map_err(|error| FormatError::EventNotObject {
+            cause: error.to_string(),
+        })?;
         if event.get("ph") == Some(b"M") || event.keys().is_empty() {
             return Ok(None);
         }
-        let place = event.place("ts").context("an event has no \"ts\"")?;
+        let Some(place) = event.place("ts") else {
+            return Err(FormatError::EventWithoutTime.into());
+        };
         let mut number = number_at(text, place.clone())?;
         if let Some(base) = self.base {
             number = number.plus(base);
@@ -169,11 +170,11 @@ impl Chrome {
                     let place = Object::parse(text)
                         .ok()
                         .and_then(|metadata| metadata.place(DOMAIN_KEY));
-                    edits.extend(
-                        place
-                            .filter(|place| text[place.start - 1] == b'"')
-                            .map(|place| (place, name.into_bytes())),
-                    );
+                    if let Some(place) = place
+                        && text[place.start - 1] == b'"'
+                    {
+                        edits.push((place, name.into_bytes()));
+                    }
                 }
                 _ => {}
             }

@@ -10,10 +10,10 @@ use serde::de::IgnoredAny;
 use crate::{
     base::{
         Result,
-        error::untyped::{Context, anyhow, bail, ensure},
+        error::{At, FormatError, Place},
     },
     recording::delimited::{self, BYTE_ORDER_MARK},
-    trace::format::{MAX_EVENT_BYTES, Position},
+    trace::format::MAX_EVENT_BYTES,
 };
 
 const READ_BYTES: usize = 1 << 16;
@@ -54,7 +54,7 @@ pub fn scan<'a>(source: impl Read + 'a, take: Take<'a>) -> Result<()> {
     };
     scanner
         .file()
-        .map_err(|error| error.context(Position::Byte(scanner.offset + scanner.used as u64)))
+        .at(|| Place::Byte(scanner.offset + scanner.used as u64))
 }
 
 impl Scanner<'_> {
@@ -62,10 +62,12 @@ impl Scanner<'_> {
     fn read_more(&mut self) -> Result<bool> {
         self.buffer.drain(..self.used);
         self.offset += std::mem::take(&mut self.used) as u64;
-        ensure!(
-            self.buffer.len() <= MAX_EVENT_BYTES,
-            "one value is longer than {MAX_EVENT_BYTES} bytes"
-        );
+        if self.buffer.len() > MAX_EVENT_BYTES {
+            return Err(FormatError::ValueTooLong {
+                limit: MAX_EVENT_BYTES,
+            }
+            .into());
+        }
         let wanted = self.buffer.len().max(READ_BYTES) as u64;
         Ok(self
             .source
@@ -106,12 +108,12 @@ impl Scanner<'_> {
     }
 
     fn expect(&mut self, mark: u8) -> Result<()> {
-        ensure!(self.peek()?.is_some(), "the file is cut off");
-        ensure!(
-            self.accept(mark)?,
-            "this is no JSON: {} should come here",
-            char::from(mark)
-        );
+        if self.peek()?.is_none() {
+            return Err(FormatError::CutOff.into());
+        }
+        if !self.accept(mark)? {
+            return Err(FormatError::ExpectedCharacter(mark.into()).into());
+        }
         Ok(())
     }
 
@@ -123,7 +125,8 @@ impl Scanner<'_> {
             let mut values = serde_json::Deserializer::from_slice(rest).into_iter::<IgnoredAny>();
             let is_whole = match values.next() {
                 Some(Err(error)) if !error.is_eof() => {
-                    return Err(anyhow!("this is no JSON: {error} of the value"));
+                    let cause = error.to_string();
+                    return Err(FormatError::BadJsonValue { cause }.into());
                 }
                 Some(Ok(_)) => true,
                 _ => false,
@@ -133,7 +136,9 @@ impl Scanner<'_> {
             if is_whole && (length < rest.len() || rest.ends_with(b"}")) {
                 return Ok(length);
             }
-            ensure!(self.read_more()?, "the file is cut off in this value");
+            if !self.read_more()? {
+                return Err(FormatError::CutOffInValue.into());
+            }
         }
     }
 
@@ -147,7 +152,9 @@ impl Scanner<'_> {
         } else {
             self.object()?;
         }
-        ensure!(self.peek()?.is_none(), "more follows the end of the trace");
+        if self.peek()?.is_some() {
+            return Err(FormatError::TrailingText.into());
+        }
         Ok(())
     }
 
@@ -173,9 +180,7 @@ impl Scanner<'_> {
         while !self.accept(b'}')? {
             let length = self.measure()?;
             let key = serde_json::from_slice(&self.buffer[self.used..][..length]);
-            let key: String = key
-                .ok()
-                .context("this is no JSON: a key should come here")?;
+            let key: String = key.map_err(|_| FormatError::ExpectedKey)?;
             self.pass(Piece::Punctuation, length)?;
             self.expect(b':')?;
             if EVENT_LISTS.contains(&key.as_str()) && self.peek()? == Some(b'[') {
@@ -187,7 +192,7 @@ impl Scanner<'_> {
             match self.peek()? {
                 Some(b'}') => {}
                 Some(_) => self.expect(b',')?,
-                None => bail!("the file is cut off"),
+                None => return Err(FormatError::CutOff.into()),
             }
         }
         Ok(())

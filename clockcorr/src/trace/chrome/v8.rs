@@ -6,10 +6,7 @@
 use std::collections::HashMap;
 
 use super::object::{Object, splice};
-use crate::base::{
-    Result,
-    error::untyped::{Context, ensure},
-};
+use crate::base::{Result, error::FormatError};
 
 const MAX_PROFILES: usize = 1 << 16;
 
@@ -33,7 +30,9 @@ impl Profiles {
         data: &[u8],
         convert: &mut dyn FnMut(i128) -> Result<i128>,
     ) -> Result<Vec<u8>> {
-        const FAULT: &str = "the times of a V8 profile are no whole numbers";
+        let not_whole = |error: serde_json::Error| FormatError::BadProfileTime {
+            cause: error.to_string(),
+        };
         let Ok(object) = Object::parse(data) else {
             return Ok(data.to_vec());
         };
@@ -42,20 +41,21 @@ impl Profiles {
             let Some(place) = object.place(key) else {
                 continue;
             };
-            let old: i64 = serde_json::from_slice(&data[place.clone()]).context(FAULT)?;
+            let old: i64 = serde_json::from_slice(&data[place.clone()]).map_err(not_whole)?;
             let (old, new) = (old.into(), convert(old.into())?);
             edits.push((place, new.to_string().into_bytes()));
             if key == "startTime" {
-                ensure!(
-                    self.0.len() < MAX_PROFILES,
-                    "it has more than {MAX_PROFILES} V8 profiles"
-                );
+                if self.0.len() >= MAX_PROFILES {
+                    let (limit, things) = (MAX_PROFILES, "V8 profiles");
+                    return Err(FormatError::TooMany { limit, things }.into());
+                }
                 self.0.insert(id.clone(), Latest { old, new });
             }
         }
         // Without its start, which a ring buffer may have lost, a profile has no times.
         if let Some((place, latest)) = object.place("timeDeltas").zip(self.0.get_mut(id)) {
-            let steps: Vec<i64> = serde_json::from_slice(&data[place.clone()]).context(FAULT)?;
+            let steps: Vec<i64> =
+                serde_json::from_slice(&data[place.clone()]).map_err(not_whole)?;
             let mut new_steps = Vec::new();
             for step in steps {
                 latest.old += i128::from(step);
@@ -63,7 +63,7 @@ impl Profiles {
                 new_steps.push(new - latest.new);
                 latest.new = new;
             }
-            edits.push((place, serde_json::to_vec(&new_steps)?));
+            edits.push((place, serde_json::to_vec(&new_steps).map_err(not_whole)?));
         }
         let mut copy = Vec::new();
         splice(data, edits, &mut copy);

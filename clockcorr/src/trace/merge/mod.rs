@@ -21,7 +21,7 @@ use super::{Trace, timing::Timing};
 use crate::{
     base::{
         Result, Timestamp,
-        error::untyped::{Context, anyhow},
+        error::{At, FormatError, Place},
     },
     conversion::Routed,
 };
@@ -95,15 +95,16 @@ pub fn merge(
             if trace.survey.is_in_order && timing.keeps_order() {
                 let (sender, receiver) = sync_channel(BATCHES_AHEAD);
                 thread::Builder::new().spawn_scoped(scope, move || {
-                    if let Err(error) = send(trace, timing, escape, &sender) {
-                        // Nobody listens once the merge has failed.
-                        let _ = sender.send(Err(error.context(trace.name().to_owned())));
+                    let sent = send(trace, timing, escape, &sender);
+                    if let Err(error) = sent.at(|| Place::Input(trace.name().to_owned())) {
+                        // If the receiver is gone, the merge has already failed with its own error.
+                        let _ = sender.send(Err(error));
                     }
                 })?;
                 streams.push(Stream::new(index, Supply::Thread(receiver)));
             } else {
                 let runs = sort(trace, timing, escape, &mut spill)
-                    .with_context(|| trace.name().to_owned())?;
+                    .at(|| Place::Input(trace.name().to_owned()))?;
                 streams.extend(
                     runs.into_iter()
                         .map(|run| Stream::new(index, Supply::Disk(run))),
@@ -119,7 +120,8 @@ pub fn merge(
         while let Some(mut earliest) = heap.peek_mut() {
             let Reverse((_, index)) = *earliest;
             let stream = &mut streams[index];
-            let event = batch::first(&stream.batch[stream.at..]).context("an event has gone")?;
+            let event = batch::first(&stream.batch[stream.at..])
+                .expect("a stream is in the heap only while it has an event");
             stream.at += event.whole.len();
             take(Merged {
                 trace: stream.trace,
@@ -142,11 +144,7 @@ fn send(
     sender: &SyncSender<Result<Vec<u8>>>,
 ) -> Result<()> {
     let empty = || Vec::with_capacity(BATCH_BYTES + BATCH_BYTES / 8);
-    let pass_on = |batch| {
-        sender
-            .send(Ok(batch))
-            .map_err(|_| anyhow!("the merge has ended"))
-    };
+    let pass_on = |batch| sender.send(Ok(batch)).map_err(|_| FormatError::MergeEnded);
     let (mut batch, mut latest) = (empty(), Timestamp(i128::MIN));
     trace.format.events(&trace.source, &mut |event| {
         let Some(mut routed) = timing.convert_unless_cut_off(&event.stamp)? else {
@@ -163,7 +161,7 @@ fn send(
         }
         Ok(())
     })?;
-    pass_on(batch)
+    Ok(pass_on(batch)?)
 }
 
 fn sort(trace: &Trace, timing: &mut Timing, escape: Escape, spill: &mut Spill) -> Result<Vec<Run>> {

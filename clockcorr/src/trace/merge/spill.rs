@@ -4,7 +4,10 @@ use std::{collections::VecDeque, fs::File, io::Write, os::unix::fs::FileExt};
 
 use super::batch::{self, BATCH_BYTES};
 use crate::{
-    base::{Result, error::untyped::Context},
+    base::{
+        Result,
+        error::{At, Place},
+    },
     recording::file::temporary,
 };
 
@@ -44,7 +47,7 @@ impl Spill {
             batch.extend_from_slice(event);
             if batch.len() >= BATCH_BYTES || index + 1 == events.len() {
                 file.write_all(&batch)
-                    .context("cannot write a temporary file; TMPDIR says where")?;
+                    .at(|| Place::cannot("write", "a temporary file; TMPDIR says where"))?;
                 run.push_back((self.length, batch.len()));
                 self.length += batch.len() as u64;
                 batch.clear();

@@ -1,21 +1,21 @@
 //! The format that tcpdump writes.
 
-use std::io::Write;
+use std::io::{Read, Write};
 
 use pcap_file::pcap::{PcapHeader, PcapReader, PcapTsResolution, PcapWriter, RawPcapPacket};
 
 use super::{
-    common::{MAX_PACKET_BYTES, converted, stamp, unreadable},
+    common::{MAX_PACKET_BYTES, converted, pcap_write_error, read_error, stamp},
     summary,
 };
 use crate::{
     base::{
         Result, TimeUnit,
-        error::untyped::{Context, ensure},
+        error::{At, FormatError, Place},
         time::SECOND,
     },
     trace::{
-        format::{Event, Format, FormatInfo, Position, Remainder, Visit},
+        format::{Event, Format, FormatInfo, Remainder, Visit},
         source::Source,
         stamp::Stamp,
         timing::Timing,
@@ -34,12 +34,14 @@ fn step_ns(header: &PcapHeader) -> u32 {
     }
 }
 
+fn reader(source: &Source) -> Result<PcapReader<impl Read>> {
+    let reader = PcapReader::with_capacity(source.reader()?, MAX_PACKET_BYTES);
+    reader.map_err(read_error).at(|| Place::Part("its header"))
+}
+
 impl Pcap {
     pub fn open(source: &Source) -> Result<Self> {
-        let reader = PcapReader::with_capacity(source.reader()?, MAX_PACKET_BYTES);
-        Ok(Self(
-            reader.map_err(unreadable).context("its header")?.header(),
-        ))
+        Ok(Self(reader(source)?.header()))
     }
 
     fn walk(
@@ -47,25 +49,24 @@ impl Pcap {
         source: &Source,
         mut take: impl FnMut(RawPcapPacket, Stamp) -> Result<()>,
     ) -> Result<()> {
-        let mut reader = PcapReader::with_capacity(source.reader()?, MAX_PACKET_BYTES)?;
+        let mut reader = reader(source)?;
         let (mut number, mut byte) = (0, FILE_HEADER_BYTES);
         while let Some(packet) = reader.next_raw_packet() {
             number += 1;
-            let position = Position::Packet { number, byte };
-            let packet = packet.map_err(unreadable).context(position)?;
+            let place = move || Place::Packet { number, byte };
+            let packet = packet.map_err(read_error).at(place)?;
             byte += PACKET_HEADER_BYTES + u64::from(packet.incl_len);
-            let stamp = self.stamp_of(&packet).context(position)?;
-            take(packet, stamp).context(position)?;
+            let stamp = self.stamp_of(&packet).at(place)?;
+            take(packet, stamp).at(place)?;
         }
         Ok(())
     }
 
     fn stamp_of(&self, packet: &RawPcapPacket) -> Result<Stamp> {
         let fraction_ns = i64::from(packet.ts_frac) * i64::from(step_ns(&self.0));
-        ensure!(
-            fraction_ns < SECOND,
-            "its time has more than a second as its fraction"
-        );
+        if fraction_ns >= SECOND {
+            return Err(FormatError::FractionTooLarge { ns: fraction_ns }.into());
+        }
         let ns = i64::from(packet.ts_sec) * SECOND + fraction_ns;
         Ok(stamp(ns.into(), step_ns(&self.0)))
     }
@@ -89,15 +90,16 @@ impl Format for Pcap {
         if timing.is_fine() {
             header.ts_resolution = PcapTsResolution::NanoSecond;
         }
-        let mut writer = PcapWriter::with_header(sink, header)?;
+        let mut writer = PcapWriter::with_header(sink, header).map_err(pcap_write_error)?;
         self.walk(source, |mut packet, stamp| {
             let ns = converted(&stamp, step_ns(&header), timing)?;
             let second = SECOND.unsigned_abs();
-            packet.ts_sec = (ns / second)
-                .try_into()
-                .context("its time is past the year 2106")?;
-            packet.ts_frac = u32::try_from(ns % second)? / step_ns(&header);
-            writer.write_raw_packet(&packet)?;
+            let seconds = ns / second;
+            packet.ts_sec = u32::try_from(seconds)
+                .map_err(|cause| FormatError::PastYear2106 { seconds, cause })?;
+            let fraction_ns = u32::try_from(ns % second).expect("10^9 fits 32 bits");
+            packet.ts_frac = fraction_ns / step_ns(&header);
+            writer.write_raw_packet(&packet).map_err(pcap_write_error)?;
             Ok(())
         })
     }

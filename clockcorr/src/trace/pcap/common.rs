@@ -1,13 +1,11 @@
 //! What the two capture formats share: their timestamps, and the errors of the `pcap-file` crate.
 
-use std::{error::Error, io};
+use std::io;
+
+use pcap_file::{pcap::PcapWriteError, pcapng::PcapNgWriteError};
 
 use crate::{
-    base::{
-        Clock, Result,
-        error::untyped::{anyhow, ensure},
-        time::MICROSECOND,
-    },
+    base::{Clock, Error, Result, error::FormatError, time::MICROSECOND},
     trace::{
         stamp::{Number, Stamp},
         timing::Timing,
@@ -30,25 +28,49 @@ pub fn stamp(ns: i128, step_ns: u32) -> Stamp {
 
 /// The stamp's new time, to the nearest of the file's steps.
 pub fn converted(stamp: &Stamp, step_ns: u32, timing: &mut Timing) -> Result<u64> {
-    ensure!(
-        timing.target() != Clock::Counter,
-        "a capture holds times, and cannot hold ticks"
-    );
+    if timing.target() == Clock::Counter {
+        return Err(FormatError::TicksInCapture.into());
+    }
     let (ns, step_ns) = (timing.unsigned(stamp)?, u64::from(step_ns.max(1)));
     let rounded = ns.saturating_add(step_ns / 2) / step_ns * step_ns;
     timing.note_rounding(rounded.abs_diff(ns).into());
     Ok(rounded)
 }
 
-/// The library's error, with its cause first.
-pub fn unreadable(error: impl Error + Send + Sync + 'static) -> crate::base::Error {
+/// Converts an error of a reader, which meets the end of its input both in a file that is cut off
+/// and in a packet that is larger than its buffer.
+pub fn read_error(error: impl std::error::Error) -> Error {
     let cause = error
         .source()
         .and_then(|cause| cause.downcast_ref::<io::Error>());
-    match cause {
-        Some(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => {
-            anyhow!("the file is cut off, or this is longer than {MAX_PACKET_BYTES} bytes")
+    if cause.is_some_and(|cause| cause.kind() == io::ErrorKind::UnexpectedEof) {
+        return FormatError::CutOffOrTooLong {
+            limit: MAX_PACKET_BYTES,
         }
-        _ => anyhow!("{error}"),
+        .into();
     }
+    invalid(error)
+}
+
+/// Converts an error of the pcap writer. A failure of the output stays an [`Error::Io`], so that
+/// the caller can tell a closed pipe or a full disk.
+pub fn pcap_write_error(error: PcapWriteError) -> Error {
+    match error {
+        PcapWriteError::Io(error) | PcapWriteError::FieldWriteFailed(_, error) => error.into(),
+        PcapWriteError::Validation(error) => invalid(error),
+    }
+}
+
+/// Converts an error of the pcapng writer, as [`pcap_write_error`] does.
+pub fn pcapng_write_error(error: PcapNgWriteError) -> Error {
+    match error {
+        PcapNgWriteError::Io(error) => error.into(),
+        other => invalid(other),
+    }
+}
+
+/// Converts an error that says what is wrong with the contents of a capture.
+pub fn invalid(error: impl std::error::Error) -> Error {
+    let cause = error.to_string();
+    FormatError::InvalidCapture { cause }.into()
 }

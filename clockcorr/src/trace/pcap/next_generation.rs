@@ -14,17 +14,17 @@ use pcap_file::{
 };
 
 use super::{
-    common::{MAX_PACKET_BYTES, converted, stamp, unreadable},
+    common::{MAX_PACKET_BYTES, converted, invalid, pcapng_write_error, read_error, stamp},
     summary,
 };
 use crate::{
     base::{
         Result, TimeUnit,
-        error::untyped::{Context, bail},
+        error::{At, FormatError, Place},
         time::SECOND,
     },
     trace::{
-        format::{Event, Format, FormatInfo, Position, Remainder, Visit},
+        format::{Event, Format, FormatInfo, Remainder, Visit},
         source::Source,
         stamp::Stamp,
         timing::Timing,
@@ -61,15 +61,16 @@ impl<'a> Timed<'a> {
         timed.interface = match block.type_ {
             ENHANCED_PACKET | STATISTICS => timed.word(0)?,
             OBSOLETE_PACKET => timed.halves(0)?[0].into(),
-            SIMPLE_PACKET => bail!("this packet has no time"),
+            SIMPLE_PACKET => return Err(FormatError::PacketWithoutTime.into()),
             _ => return Ok(None),
         };
         Ok(Some(timed))
     }
 
     fn word(&self, at: usize) -> Result<u32> {
-        let bytes = self.body.get(at..).and_then(<[u8]>::first_chunk);
-        let bytes = *bytes.context("the block is too short for its contents")?;
+        let Some(&bytes) = self.body.get(at..).and_then(<[u8]>::first_chunk) else {
+            return Err(FormatError::ShortBlock.into());
+        };
         Ok(match self.state.endianness() {
             Endianness::Big => u32::from_be_bytes(bytes),
             Endianness::Little => u32::from_le_bytes(bytes),
@@ -88,7 +89,7 @@ impl<'a> Timed<'a> {
 
     fn description(&self) -> Result<&InterfaceDescriptionBlock<'_>> {
         let description = self.state.interfaces().get(self.interface as usize);
-        description.with_context(|| format!("there is no interface {}", self.interface))
+        description.ok_or_else(|| FormatError::UnknownInterface(self.interface).into())
     }
 
     /// Rounded up.
@@ -96,16 +97,17 @@ impl<'a> Timed<'a> {
         let resolution = self.description()?.ts_resolution();
         let base: u128 = if resolution.is_bin() { 2 } else { 10 };
         let per_second = base.saturating_pow(resolution.resolution().into());
-        Ok(u128::from(SECOND.unsigned_abs())
-            .div_ceil(per_second)
-            .try_into()?)
+        let step_ns = u128::from(SECOND.unsigned_abs()).div_ceil(per_second);
+        Ok(step_ns.try_into().expect("10^9 fits 32 bits"))
     }
 
     fn stamp(&self, at: usize) -> Result<Stamp> {
-        let time =
-            self.state
-                .decode_timestamp(self.interface, self.word(at)?, self.word(at + 4)?)?;
-        Ok(stamp(time.as_nanos().try_into()?, self.step_ns()?))
+        let (high, low) = (self.word(at)?, self.word(at + 4)?);
+        let time = self
+            .state
+            .decode_timestamp(self.interface, high, low)
+            .map_err(invalid)?;
+        Ok(stamp(time.as_nanos().cast_signed(), self.step_ns()?))
     }
 
     /// Where the block has times. Statistics may say when the capture began and ended.
@@ -139,7 +141,8 @@ impl<'a> Timed<'a> {
             }
             let (high, low) = self
                 .state
-                .encode_timestamp(self.interface, Duration::from_nanos(ns))?;
+                .encode_timestamp(self.interface, Duration::from_nanos(ns))
+                .map_err(invalid)?;
             let bytes = match self.state.endianness() {
                 Endianness::Big => [high, low].map(u32::to_be_bytes),
                 Endianness::Little => [high, low].map(u32::to_le_bytes),
@@ -151,10 +154,9 @@ impl<'a> Timed<'a> {
 
     fn summary(&self) -> Result<String> {
         let length = self.word(CAPTURED_LENGTH_AT)? as usize;
-        let data = self
-            .body
-            .get(DATA_AT..DATA_AT + length)
-            .context("the block is too short for its packet")?;
+        let Some(data) = self.body.get(DATA_AT..DATA_AT + length) else {
+            return Err(FormatError::PacketOutsideBlock { length }.into());
+        };
         Ok(summary::of(
             self.description()?.linktype,
             data,
@@ -169,18 +171,18 @@ fn walk<R: Read>(
     mut take: impl FnMut(RawBlock, &PcapNgState) -> Result<()>,
 ) -> Result<()> {
     loop {
-        let position = Position::Byte(reader.bytes_parsed());
+        let byte = reader.bytes_parsed();
         let Some(next) = reader.next_raw_block() else {
             return Ok(());
         };
-        let (block, state) = next.map_err(unreadable).context(position)?;
-        take(block, state).context(position)?;
+        let (block, state) = next.map_err(read_error).at(|| Place::Byte(byte))?;
+        take(block, state).at(|| Place::Byte(byte))?;
     }
 }
 
 fn open(source: &Source) -> Result<PcapNgReader<impl Read>> {
     let reader = PcapNgReader::with_capacity(source.reader()?, MAX_PACKET_BYTES);
-    reader.map_err(unreadable).context("its header")
+    reader.map_err(read_error).at(|| Place::Part("its header"))
 }
 
 impl Format for PcapNg {
@@ -206,12 +208,13 @@ impl Format for PcapNg {
 
     fn rewrite(&self, source: &Source, timing: &mut Timing, sink: &mut dyn Write) -> Result<()> {
         let reader = open(source)?;
-        let mut writer = PcapNgWriter::with_section_header(sink, reader.section().clone())?;
+        let mut writer = PcapNgWriter::with_section_header(sink, reader.section().clone())
+            .map_err(pcapng_write_error)?;
         walk(reader, |mut block, state| {
             if let Some(timed) = Timed::of(&block, state)? {
                 block.body = timed.retimed(block.type_, timing)?.into();
             }
-            writer.write_raw_block(&block)?;
+            writer.write_raw_block(&block).map_err(pcapng_write_error)?;
             Ok(())
         })
     }

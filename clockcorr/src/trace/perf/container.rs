@@ -8,12 +8,14 @@ use std::{
 
 use super::{
     bytes::{half_word, word},
-    damaged,
     data::PerfData,
     records::{self, Contents, Listener, RECORD_HEADER_BYTES},
     time_conv,
 };
-use crate::base::Error;
+use crate::base::{
+    Result,
+    error::{At, InjectObstacle, PerfDamage, PerfError, Place},
+};
 
 const PIPE_HEADER_BYTES: u64 = 16;
 pub const FILE_HEADER_BYTES: u64 = 104;
@@ -33,23 +35,20 @@ struct SectionReader<R> {
 }
 
 impl<R: Read + Seek> SectionReader<R> {
-    fn new(mut reader: R) -> Result<Self, Error> {
+    fn new(mut reader: R) -> Result<Self> {
         Ok(Self {
             length: reader.seek(SeekFrom::End(0))?,
             reader: BufReader::new(reader),
         })
     }
 
-    fn bytes(&mut self, (offset, size): (u64, u64), what: &str) -> Result<Vec<u8>, Error> {
+    fn bytes(&mut self, (offset, size): (u64, u64), section: &'static str) -> Result<Vec<u8>> {
         if offset.checked_add(size).is_none_or(|end| end > self.length) {
-            return Err(damaged(format_args!(
-                "it is cut off, or {what} lies outside it"
-            )));
+            return Err(PerfDamage::SectionOutside { section }.into());
         }
         if size > MAX_SECTION_BYTES {
-            return Err(damaged(format_args!(
-                "{what} is larger than {MAX_SECTION_BYTES} bytes"
-            )));
+            let limit = MAX_SECTION_BYTES;
+            return Err(PerfDamage::SectionTooLarge { section, limit }.into());
         }
         let mut bytes = Vec::new();
         self.reader.seek(SeekFrom::Start(offset))?;
@@ -58,7 +57,7 @@ impl<R: Read + Seek> SectionReader<R> {
     }
 
     /// The offset and size stored at `at`. The offset is noted as one that an edit must keep right.
-    fn section(&mut self, at: u64, data: &mut PerfData) -> Result<(u64, u64), Error> {
+    fn section(&mut self, at: u64, data: &mut PerfData) -> Result<(u64, u64)> {
         let bytes = self.bytes((at, SECTION_BYTES), "a table of sections")?;
         let [offset, size] = [0, 8].map(|at| word(&bytes, at).unwrap_or_default());
         data.layout.offsets.push((at, offset));
@@ -69,22 +68,15 @@ impl<R: Read + Seek> SectionReader<R> {
 /// Reads the whole file once, in constant memory.
 ///
 /// If it is the head of a folder, its `path` leads to the other files. `listener` sees each item.
-pub fn read(
-    reader: impl Read + Seek,
-    path: Option<&Path>,
-    listener: Listener,
-) -> Result<PerfData, Error> {
+pub fn read(reader: impl Read + Seek, path: Option<&Path>, listener: Listener) -> Result<PerfData> {
     let mut source = SectionReader::new(reader)?;
     let length = source.length;
     let start = source.bytes((0, length.min(PIPE_HEADER_BYTES)), "its header")?;
+    if start.starts_with(b"2ELIFREP") {
+        return Err(PerfError::BigEndian.into());
+    }
     if !start.starts_with(b"PERFILE2") {
-        let is_swapped = start.starts_with(b"2ELIFREP");
-        let cause = if is_swapped {
-            "big-endian perf.data files are not supported"
-        } else {
-            "this is not a perf.data file"
-        };
-        return Err(Error::Input(cause.to_owned()));
+        return Err(PerfError::NotPerfData.into());
     }
     let mut contents = Contents::new(listener);
     match word(&start, 8) {
@@ -93,51 +85,45 @@ pub fn read(
             scan(&mut source, PIPE_HEADER_BYTES, length, &mut contents)?;
         }
         Some(FILE_HEADER_BYTES) => file(&mut source, &mut contents)?,
-        _ => return Err(damaged("its header is cut off, or of no known size")),
+        _ => return Err(PerfDamage::BadHeader.into()),
     }
     if contents.data.is_folder {
-        contents.data.layout.obstacle = Some("it is one of the files of a folder");
+        contents.data.layout.obstacle = Some(InjectObstacle::Folder);
         for part in parts_beside(path)? {
             contents.begin_part();
             let mut source = SectionReader::new(File::open(&part)?)?;
             let length = source.length;
             scan(&mut source, 0, length, &mut contents)
-                .map_err(|error| Error::Input(format!("{}: {error}", part.display())))?;
+                .at(|| Place::Input(part.display().to_string()))?;
         }
     }
     contents.finish()
 }
 
 /// `data.0`, `data.1` and so on, which hold nothing but records.
-fn parts_beside(head: Option<&Path>) -> Result<Vec<PathBuf>, Error> {
+fn parts_beside(head: Option<&Path>) -> Result<Vec<PathBuf>> {
     let numbered = |number: u32| Some(head?.with_file_name(format!("data.{number}")));
     let parts: Vec<PathBuf> = (0..u32::MAX)
         .map_while(|number| numbered(number).filter(|part| part.is_file()))
         .collect();
     if parts.is_empty() {
-        return Err(Error::Input(
-            "this is the head of a folder that perf wrote, and its samples are in the files \
-             data.0, data.1... that belong beside it"
-                .to_owned(),
-        ));
+        return Err(PerfError::MissingParts.into());
     }
     Ok(parts)
 }
 
-fn file<R: Read + Seek>(
-    source: &mut SectionReader<R>,
-    contents: &mut Contents,
-) -> Result<(), Error> {
+fn file<R: Read + Seek>(source: &mut SectionReader<R>, contents: &mut Contents) -> Result<()> {
     let header = source.bytes((0, FILE_HEADER_BYTES), "its header")?;
     let [entry_bytes, start, size] = [16, 40, 48].map(|at| word(&header, at).unwrap_or_default());
     let end = start.saturating_add(size);
     if size == 0 {
-        return Err(damaged(
-            "its data size is zero, as when perf is killed before it finishes",
-        ));
+        return Err(PerfDamage::ZeroDataSize.into());
     }
     if start < FILE_HEADER_BYTES || end > source.length {
-        return Err(damaged("it is cut off, or its data lies outside it"));
+        return Err(PerfDamage::SectionOutside {
+            section: "its data",
+        }
+        .into());
     }
     contents.data.layout.data_bytes = Some(size);
     source.section(EVENT_TYPES_AT, &mut contents.data)?;
@@ -145,7 +131,7 @@ fn file<R: Read + Seek>(
     let (table, table_bytes) = source.section(ATTRIBUTES_AT, &mut contents.data)?;
     let attribute_bytes = entry_bytes
         .checked_sub(SECTION_BYTES)
-        .ok_or_else(|| damaged("its events have no size"))?;
+        .ok_or(PerfDamage::BadAttributeSize(entry_bytes))?;
     for index in 0..table_bytes / entry_bytes {
         let at = table.saturating_add(index * entry_bytes);
         let attribute = source.bytes((at, attribute_bytes), "an event")?;
@@ -158,7 +144,10 @@ fn file<R: Read + Seek>(
     for (index, feature) in (0..).zip((0..256).filter(is_present).map(u64::from)) {
         let section = source.section(end + index * SECTION_BYTES, &mut contents.data)?;
         if section.0.saturating_add(section.1) > source.length {
-            return Err(damaged("it is cut off, or a feature lies outside it"));
+            return Err(PerfDamage::SectionOutside {
+                section: "a feature",
+            }
+            .into());
         }
         if feature == FEATURE_AUXTRACE {
             trace_index(
@@ -177,7 +166,7 @@ fn file<R: Read + Seek>(
 fn trace_index(at: u64, index: &[u8], data: &mut PerfData) {
     let entries = index.get(8..).unwrap_or_default().chunks_exact(16);
     if word(index, 0).is_none_or(|count| count > entries.len() as u64) {
-        data.layout.obstacle = Some("its trace index is not in perf's format; simpleperf's is not");
+        data.layout.obstacle = Some(InjectObstacle::ForeignTraceIndex);
         return;
     }
     let offsets = (0..word(index, 0).unwrap_or(0)).zip(entries);
@@ -191,16 +180,12 @@ fn scan<R: Read + Seek>(
     mut at: u64,
     end: u64,
     contents: &mut Contents,
-) -> Result<(), Error> {
+) -> Result<()> {
     let reader = &mut source.reader;
     reader.seek(SeekFrom::Start(at))?;
     let (mut record, mut insert_at) = (Vec::new(), None);
     while at < end {
-        let cut_off = || {
-            damaged(format_args!(
-                "the record at byte {at} is cut off, or its size is wrong"
-            ))
-        };
+        let cut_off = || PerfDamage::BadRecordSize { at };
         record.resize(RECORD_HEADER_BYTES, 0);
         reader.read_exact(&mut record).map_err(|_| cut_off())?;
         let (kind, size) = (
@@ -208,7 +193,7 @@ fn scan<R: Read + Seek>(
             records::size(&record).unwrap_or_default(),
         );
         if size < RECORD_HEADER_BYTES || size as u64 > end - at {
-            return Err(cut_off());
+            return Err(cut_off().into());
         }
         record.resize(size, 0);
         reader.read_exact(&mut record[RECORD_HEADER_BYTES..])?;

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::{clock_ids::clock_of, layout::FileLayout, time_conv::TimeConv};
 use crate::{
-    base::{Clock, Error, Interval, Nanos},
+    base::{Clock, Interval, Nanos, Result, error::PerfError},
     conversion::StatedLine,
 };
 
@@ -51,15 +51,11 @@ pub enum HardwareTrace {
 
 impl PerfData {
     /// The clock of its timestamps.
-    pub fn clock(&self) -> Result<Clock, Error> {
-        let unknown = |id| {
-            Error::Input(format!(
-                "its samples are on clock id {id}, which clockcorr does not model"
-            ))
-        };
-        self.clock_id.map_or(Ok(Clock::Perf), |id| {
-            clock_of(id).ok_or_else(|| unknown(id))
-        })
+    pub fn clock(&self) -> Result<Clock> {
+        match self.clock_id {
+            Some(id) => clock_of(id).ok_or_else(|| PerfError::UnknownClockId(id).into()),
+            None => Ok(Clock::Perf),
+        }
     }
 
     /// Its `TIME_CONV` record, if that can be used.

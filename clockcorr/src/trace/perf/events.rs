@@ -19,11 +19,10 @@ use super::{
 };
 use crate::{
     base::{
-        Error, Result, TimeScale,
-        error::untyped::{Context, bail, ensure},
+        Result, TimeScale,
+        error::{At, PerfError, Place},
     },
     trace::{
-        format::Position,
         source::Source,
         stamp::{Number, Stamp},
     },
@@ -51,25 +50,9 @@ pub struct PerfFormat {
     tasks: Tasks,
 }
 
-/// Reads the file, and ends at the first error of `take`.
-fn each_item(
-    file: &File,
-    source: &Source,
-    mut take: impl FnMut(Item) -> Result<()>,
-) -> Result<PerfData> {
-    let mut failure = None;
-    let data = container::read(file, source.path(), &mut |item| {
-        take(item).map_err(|error| {
-            failure = Some(error);
-            Error::Input(String::new())
-        })
-    });
-    failure.map_or_else(|| Ok(data?), Err)
-}
-
 fn layout(attribute: &[u8]) -> Result<RecordParseInfo> {
-    let (attribute, _) =
-        PerfEventAttr::parse::<_, LittleEndian>(attribute).context("an event makes no sense")?;
+    let (attribute, _) = PerfEventAttr::parse::<_, LittleEndian>(attribute)
+        .map_err(|cause| PerfError::BadAttribute { cause })?;
     let mut layout = RecordParseInfo::new(&attribute, Endianness::LittleEndian);
     // What comes after these has lengths of its own, and is not needed.
     layout.sample_format &= SampleFormat::IDENTIFIER
@@ -87,13 +70,12 @@ impl PerfFormat {
     pub fn open(source: &Source) -> Result<Self> {
         let file = source.seekable()?;
         let (mut kinds, mut features, mut tasks) = (Vec::new(), Vec::new(), Tasks::default());
-        let data = each_item(&file, source, |item| {
+        let data = container::read(&file, source.path(), &mut |item| {
             match item {
                 Item::Attribute { attribute, ids } => {
-                    ensure!(
-                        kinds.len() < MAX_KINDS,
-                        "it has more than {MAX_KINDS} kinds of event"
-                    );
+                    if kinds.len() >= MAX_KINDS {
+                        return Err(PerfError::TooManyEvents { limit: MAX_KINDS }.into());
+                    }
                     kinds.push(Kind {
                         attribute: attribute.to_vec(),
                         ids: ids.to_vec(),
@@ -137,7 +119,7 @@ impl PerfFormat {
         source: &Source,
         mut take: impl FnMut(&KernelRecord, Option<Stamp>) -> Result<()>,
     ) -> Result<()> {
-        each_item(&self.file, source, |item| {
+        container::read(&self.file, source.path(), &mut |item| {
             let Item::Record(record) = item else {
                 return Ok(());
             };
@@ -146,7 +128,7 @@ impl PerfFormat {
                 cpu: self.cpu_of(&record),
                 ..Stamp::bare(Number::whole(time))
             });
-            take(&record, stamp).context(Position::Byte(record.at))
+            take(&record, stamp).at(|| Place::Byte(record.at))
         })?;
         Ok(())
     }
@@ -182,19 +164,19 @@ impl PerfFormat {
     pub(super) fn describe(&self, record: &KernelRecord, events: &[String]) -> Result<String> {
         let (index, raw) = self.raw(record);
         let Ok(EventRecord::Sample(sample)) = raw.parse() else {
-            bail!("a sample is too short for its contents");
+            return Err(PerfError::ShortSample.into());
         };
         let mut text = format!("{}:", events.get(index).map_or("sample", String::as_str));
         if let Some((process, task)) = sample.pid.zip(sample.tid) {
             let name = self.tasks.name(task, sample.timestamp.unwrap_or(0));
             let unknown = if task == 0 { "swapper" } else { "?" };
-            write!(text, " {} {process}/{task}", name.unwrap_or(unknown))?;
+            let _ = write!(text, " {} {process}/{task}", name.unwrap_or(unknown));
         }
         if let Some(cpu) = sample.cpu {
-            write!(text, " [{cpu:03}]")?;
+            let _ = write!(text, " [{cpu:03}]");
         }
         if let Some(address) = sample.ip {
-            write!(text, " {address:x}")?;
+            let _ = write!(text, " {address:x}");
         }
         Ok(text)
     }

@@ -11,10 +11,7 @@ use super::{
     tasks::text_of,
 };
 use crate::{
-    base::{
-        Result, TimeUnit,
-        error::untyped::{Context, bail},
-    },
+    base::{Result, TimeUnit, error::PerfError},
     evidence::Evidence,
     trace::{
         format::{BootMatch, Event, Format, FormatInfo, Remainder, Visit},
@@ -63,7 +60,9 @@ impl Format for PerfFormat {
             if record.kind != SAMPLE {
                 return Ok(());
             }
-            let stamp = stamp.context("a sample has no time: give `perf record` -T")?;
+            let Some(stamp) = stamp else {
+                return Err(PerfError::SampleWithoutTime.into());
+            };
             let text = self.describe(record, &events)?;
             visit(Event::described(stamp, text.as_bytes()))
         })?;
@@ -71,9 +70,7 @@ impl Format for PerfFormat {
     }
 
     fn rewrite(&self, _: &Source, _: &mut Timing, _: &mut dyn Write) -> Result<()> {
-        bail!(
-            "a perf.data file cannot be retimed: retime what `perf script --ns` prints of it, or merge it"
-        )
+        Err(PerfError::CannotRetime.into())
     }
 
     fn boot_match(&self, _: &Source, evidence: &Evidence) -> Result<BootMatch> {

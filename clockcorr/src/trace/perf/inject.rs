@@ -5,8 +5,14 @@
 
 use std::io::{self, Read, Seek, SeekFrom, Write};
 
-use super::{container::DATA_AT, damaged, data::PerfData, time_conv::TimeConv};
-use crate::{base::Error, conversion::Triple};
+use super::{container::DATA_AT, data::PerfData, time_conv::TimeConv};
+use crate::{
+    base::{
+        Result,
+        error::{PerfDamage, PerfError},
+    },
+    conversion::Triple,
+};
 
 /// Bytes in place of `removed` others.
 struct Edit {
@@ -21,12 +27,10 @@ pub fn inject(
     data: &PerfData,
     triple: Triple,
     sink: &mut impl Write,
-) -> Result<(), Error> {
+) -> Result<()> {
     let layout = &data.layout;
     if let Some(obstacle) = layout.obstacle {
-        return Err(Error::Input(format!(
-            "this file cannot be rewritten: {obstacle}"
-        )));
+        return Err(PerfError::CannotInject(obstacle).into());
     }
     let record = TimeConv::encode(triple, data.clock()?);
     let added = record.len() as u64;
@@ -83,7 +87,7 @@ pub fn inject(
     {
         let unchanged = at
             .checked_sub(position)
-            .ok_or_else(|| damaged("its sections overlap"))?;
+            .ok_or(PerfDamage::SectionsOverlap)?;
         io::copy(&mut source.by_ref().take(unchanged), sink)?;
         sink.write_all(&inserted)?;
         position = source.seek(SeekFrom::Start(at + removed))?;

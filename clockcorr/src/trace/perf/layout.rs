@@ -1,7 +1,9 @@
 //! Where the parts of a perf.data file are, for a copy that inserts and removes records.
 
-use super::damaged;
-use crate::base::Error;
+use crate::base::{
+    Result,
+    error::{InjectObstacle, PerfDamage},
+};
 
 /// perf writes one, and each `perf inject` might add another.
 const MAX_CONVERSIONS: usize = 1024;
@@ -15,18 +17,19 @@ pub struct FileLayout {
     /// Each place that holds a file offset, and that offset.
     pub offsets: Vec<(u64, u64)>,
     /// Why it cannot be edited.
-    pub obstacle: Option<&'static str>,
+    pub obstacle: Option<InjectObstacle>,
     /// The place and size of each `TIME_CONV` record.
     pub conversions: Vec<(u64, u64)>,
 }
 
 impl FileLayout {
-    pub fn conversion(&mut self, at: u64, size: u64) -> Result<(), Error> {
+    pub fn conversion(&mut self, at: u64, size: u64) -> Result<()> {
         self.conversions.push((at, size));
         if self.conversions.len() > MAX_CONVERSIONS {
-            return Err(damaged(format_args!(
-                "it has more than {MAX_CONVERSIONS} TIME_CONV records"
-            )));
+            return Err(PerfDamage::TooManyTimeConvs {
+                limit: MAX_CONVERSIONS,
+            }
+            .into());
         }
         Ok(())
     }

@@ -24,8 +24,3 @@ pub use self::{
     inject::inject,
     time_conv::TimeConv,
 };
-use crate::base::Error;
-
-fn damaged(what: impl std::fmt::Display) -> Error {
-    Error::Input(format!("this perf.data file is damaged: {what}"))
-}

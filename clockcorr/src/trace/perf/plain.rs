@@ -10,7 +10,7 @@ use super::{
     records::{COMM, FLAGS_AT, SAMPLE, USE_CLOCKID},
 };
 use crate::{
-    base::{Result, error::untyped::Context},
+    base::{Result, error::PerfDamage},
     recording::file::temporary,
     trace::{source::Source, timing::Timing},
 };
@@ -40,7 +40,7 @@ pub fn write(
         }
         Ok(records.write_all(&bytes)?)
     })?;
-    let mut records = records.into_inner()?;
+    let mut records = records.into_inner().map_err(io::Error::from)?;
     let record_bytes = records.stream_position()?;
 
     let attribute_bytes = file
@@ -52,7 +52,7 @@ pub fn write(
     let (mut ids, mut attributes) = (Vec::new(), Vec::new());
     for kind in &file.kinds {
         let mut attribute = kind.attribute.clone();
-        let flags = word(&attribute, FLAGS_AT).context("an event is cut off")? & !USE_CLOCKID;
+        let flags = word(&attribute, FLAGS_AT).ok_or(PerfDamage::ShortAttribute)? & !USE_CLOCKID;
         attribute[FLAGS_AT..FLAGS_AT + 8].copy_from_slice(&flags.to_le_bytes());
         attribute.resize(attribute_bytes, 0);
         attributes.extend(attribute);

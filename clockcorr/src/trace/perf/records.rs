@@ -7,11 +7,13 @@ use zstd::stream::raw::{Decoder, Operation};
 use super::{
     bytes::{half_word, word},
     clock_ids::clock_of,
-    damaged,
     data::{ClockData, HardwareTrace, PerfData},
     time_conv::{self, TimeConv},
 };
-use crate::base::{Error, Interval, Nanos};
+use crate::base::{
+    Interval, Nanos, Result,
+    error::{InjectObstacle, PerfDamage},
+};
 
 pub const RECORD_HEADER_BYTES: usize = 8;
 
@@ -104,7 +106,7 @@ pub struct KernelRecord<'a> {
     pub at: u64,
 }
 
-pub type Listener<'a> = &'a mut dyn FnMut(Item) -> Result<(), Error>;
+pub type Listener<'a> = &'a mut dyn FnMut(Item) -> Result<()>;
 
 pub struct Contents<'a> {
     pub data: PerfData,
@@ -139,7 +141,7 @@ impl<'a> Contents<'a> {
     }
 
     /// `struct perf_event_attr`, and the ids of its events.
-    pub fn attribute(&mut self, attribute: &[u8], ids: &[u8]) -> Result<(), Error> {
+    pub fn attribute(&mut self, attribute: &[u8], ids: &[u8]) -> Result<()> {
         const TIME: u64 = 1 << 2;
         const IDENTIFIER: u64 = 1 << 16;
         const IP_AND_TID: u64 = 0b11;
@@ -147,7 +149,7 @@ impl<'a> Contents<'a> {
         const SAMPLE_ID_ALL: u64 = 1 << 18;
         let (sample_type, flags) = word(attribute, 24)
             .zip(word(attribute, FLAGS_AT))
-            .ok_or_else(|| damaged("an event is cut off"))?;
+            .ok_or(PerfDamage::ShortAttribute)?;
         if flags & USE_CLOCKID != 0 {
             self.data.clock_id = half_word(attribute, 92);
         }
@@ -161,9 +163,7 @@ impl<'a> Contents<'a> {
         };
         if *self.first_field.get_or_insert(field) != field {
             if self.other_fields.len() + ids.len() / 8 > MAX_IDS {
-                return Err(damaged(format_args!(
-                    "it has more than {MAX_IDS} event ids"
-                )));
+                return Err(PerfDamage::TooManyIds { limit: MAX_IDS }.into());
             }
             self.other_fields.extend(
                 ids.as_chunks()
@@ -175,7 +175,7 @@ impl<'a> Contents<'a> {
         (self.listener)(Item::Attribute { attribute, ids })
     }
 
-    pub fn feature(&mut self, feature: u64, bytes: &[u8]) -> Result<(), Error> {
+    pub fn feature(&mut self, feature: u64, bytes: &[u8]) -> Result<()> {
         const LONGEST_NAME: usize = 256;
         let text = || {
             let name = bytes.get(4..)?.split(|&byte| byte == 0).next()?;
@@ -204,13 +204,9 @@ impl<'a> Contents<'a> {
     }
 
     /// `record` includes its header.
-    pub fn record(&mut self, kind: u32, record: &[u8]) -> Result<(), Error> {
+    pub fn record(&mut self, kind: u32, record: &[u8]) -> Result<()> {
         let body = &record[RECORD_HEADER_BYTES..];
-        let too_short = || {
-            damaged(format_args!(
-                "a record of type {kind} is too short for its contents"
-            ))
-        };
+        let too_short = || PerfDamage::ShortRecord { kind };
         match kind {
             ..ATTRIBUTE => {
                 let time = self.timestamp(kind, record);
@@ -231,8 +227,7 @@ impl<'a> Contents<'a> {
             FEATURE => self.feature(word(body, 0).ok_or_else(too_short)?, &body[8..])?,
             time_conv::RECORD_TYPE => {
                 let conversion = TimeConv::decode(record);
-                self.data.time_conv =
-                    Some(conversion.ok_or_else(|| damaged("its TIME_CONV record makes no sense"))?);
+                self.data.time_conv = Some(conversion.ok_or(PerfDamage::BadTimeConv)?);
             }
             AUXTRACE_INFO => {
                 self.data.trace = Some(match half_word(body, 0) {
@@ -289,7 +284,7 @@ impl<'a> Contents<'a> {
     }
 
     /// All compressed records together are one zstd stream of further records.
-    fn expand(&mut self, mut compressed: &[u8]) -> Result<(), Error> {
+    fn expand(&mut self, mut compressed: &[u8]) -> Result<()> {
         self.data.is_compressed = true;
         let mut decoder = self.decoder.take().map_or_else(Decoder::new, Ok)?;
         let (mut expanded, mut buffer, mut total) =
@@ -297,25 +292,25 @@ impl<'a> Contents<'a> {
         loop {
             let step = decoder
                 .run_on_buffers(compressed, &mut buffer)
-                .map_err(|error| damaged(format_args!("zstd: {error}")))?;
+                .map_err(PerfDamage::Zstd)?;
             compressed = &compressed[step.bytes_read..];
             total += step.bytes_written;
             if total > MAX_EXPANDED_BYTES {
-                return Err(damaged(format_args!(
-                    "a record expands to more than {MAX_EXPANDED_BYTES} bytes"
-                )));
+                return Err(PerfDamage::ExpandsTooFar {
+                    limit: MAX_EXPANDED_BYTES,
+                }
+                .into());
             }
             expanded.extend(&buffer[..step.bytes_written]);
             let mut rest = expanded.as_slice();
             while let Some(record) = size(rest).and_then(|size| rest.split_off(..size)) {
                 match half_word(record, 0).filter(|_| record.len() >= RECORD_HEADER_BYTES) {
                     None | Some(COMPRESSED | COMPRESSED2) => {
-                        return Err(damaged("a compressed record makes no sense"));
+                        return Err(PerfDamage::BadCompressedRecord.into());
                     }
                     Some(kind) => {
                         if kind == time_conv::RECORD_TYPE {
-                            self.data.layout.obstacle =
-                                Some("its TIME_CONV record is inside compressed data");
+                            self.data.layout.obstacle = Some(InjectObstacle::CompressedTimeConv);
                         }
                         self.record(kind, record)?;
                     }
@@ -329,9 +324,10 @@ impl<'a> Contents<'a> {
         }
     }
 
-    pub fn finish(self) -> Result<PerfData, Error> {
-        self.first_field
-            .map(|_| self.data)
-            .ok_or_else(|| damaged("it describes no event"))
+    pub fn finish(self) -> Result<PerfData> {
+        if self.first_field.is_none() {
+            return Err(PerfDamage::NoAttribute.into());
+        }
+        Ok(self.data)
     }
 }

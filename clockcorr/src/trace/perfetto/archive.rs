@@ -20,7 +20,7 @@ use super::messages::{
 use crate::{
     base::{
         Clock, Result,
-        error::untyped::{Context, ensure},
+        error::{At, FormatError, Place},
         escape::printable,
     },
     conversion::Routed,
@@ -75,15 +75,15 @@ impl Archive {
             with_scheduler: BTreeSet::new(),
         };
         for (index, (trace, timing)) in (0..).zip(traces) {
-            ensure!(
-                timing.target() != Clock::Counter,
-                "Perfetto shows times, and cannot show ticks"
-            );
+            if timing.target() == Clock::Counter {
+                return Err(FormatError::TicksInArchive.into());
+            }
             archive
                 .add(index, trace, timing)
-                .with_context(|| trace.name().to_owned())?;
+                .at(|| Place::Input(trace.name().to_owned()))?;
         }
-        let mut file = archive.zip.finish()?.into_inner()?;
+        let buffered = archive.zip.finish().map_err(io::Error::from)?;
+        let mut file = buffered.into_inner().map_err(io::Error::from)?;
         file.rewind()?;
         io::copy(&mut file, sink)?;
         Ok(())

@@ -7,7 +7,7 @@ use super::{
     messages::clock_id,
 };
 use crate::{
-    base::{Clock, Result, TimeScale, error::untyped::Context},
+    base::{Clock, Result, TimeScale, error::FormatError},
     trace::stamp::{Number, Stamp},
 };
 
@@ -82,12 +82,9 @@ impl Clocks {
             .iter()
             .filter(|reading| OWN_IDS.contains(&id(reading)))
         {
-            let unit: u32 = own
-                .number(UNIT)
-                .unwrap_or(1)
-                .max(1)
-                .try_into()
-                .context("a clock's unit is too large")?;
+            let ns = own.number(UNIT).unwrap_or(1).max(1);
+            let unit =
+                u32::try_from(ns).map_err(|cause| FormatError::UnitTooLarge { ns, cause })?;
             let zero =
                 |base: &Fields| i128::from(time(base)) - i128::from(time(own)) * i128::from(unit);
             // Of several built-in clocks, it encodes the one whose time it shows.
@@ -121,10 +118,9 @@ impl Clocks {
                 ..stamp_on(Some(clock), timestamp)
             });
         }
-        let unknown = || {
-            format!("it is on clock {id}, and nothing shows which of the machine's clocks that is")
+        let Some(encoding) = self.0.get_mut(&id) else {
+            return Err(FormatError::UnknownClockId(id).into());
         };
-        let encoding = self.0.get_mut(&id).with_context(unknown)?;
         let value = match &mut encoding.latest {
             Some(latest) => {
                 *latest = latest.wrapping_add(timestamp);
@@ -134,7 +130,7 @@ impl Clocks {
         };
         let (clock, coarseness) = encoding.base;
         let time = encoding.zero + i128::from(value) * i128::from(encoding.unit);
-        let time = u64::try_from(time).context("its time does not fit 64 bits")?;
+        let time = u64::try_from(time).map_err(|cause| FormatError::TimeOutOfRange { cause })?;
         // The snapshot's own reading was cut to the unit too.
         let coarseness = coarseness.saturating_add((encoding.unit - 1).saturating_mul(2));
         Ok(Stamp {

@@ -1,10 +1,10 @@
 //! A protobuf message as its fields, so that some can be replaced and the unknown ones kept.
 
-use crate::base::{
-    Result,
-    error::untyped::{Context, bail},
-};
+use std::fmt::Display;
+
 use prost::encoding::{WireType, decode_key, decode_varint, encode_key, encode_varint};
+
+use crate::base::{Error, Result, error::FormatError};
 
 #[derive(Clone, Copy)]
 pub struct Field<'a> {
@@ -19,23 +19,30 @@ pub struct Field<'a> {
 
 pub struct Fields<'a>(pub Vec<Field<'a>>);
 
+#[cold]
+fn invalid(error: impl Display) -> Error {
+    let cause = error.to_string();
+    FormatError::InvalidProtobuf { cause }.into()
+}
+
 pub fn parse(mut message: &[u8]) -> Result<Fields<'_>> {
     let mut fields = Vec::new();
     while !message.is_empty() {
         let start = message;
-        let (tag, wire_type) = decode_key(&mut message)?;
+        let (tag, wire_type) = decode_key(&mut message).map_err(invalid)?;
         let (mut number, length) = match wire_type {
-            WireType::Varint => (decode_varint(&mut message)?, 0),
-            WireType::LengthDelimited => (0, decode_varint(&mut message)?.try_into()?),
+            WireType::Varint => (decode_varint(&mut message).map_err(invalid)?, 0),
+            WireType::LengthDelimited => (0, decode_varint(&mut message).map_err(invalid)?),
             WireType::SixtyFourBit => (0, 8),
             WireType::ThirtyTwoBit => (0, 4),
             WireType::StartGroup | WireType::EndGroup => {
-                bail!("field {tag} is of no kind that Perfetto writes")
+                return Err(FormatError::GroupField { tag }.into());
             }
         };
-        let bytes = message
-            .split_off(..length)
-            .with_context(|| format!("field {tag} is longer than its message"))?;
+        let length = usize::try_from(length).unwrap_or(usize::MAX);
+        let Some(bytes) = message.split_off(..length) else {
+            return Err(FormatError::FieldTooLong { tag }.into());
+        };
         if let (WireType::SixtyFourBit, Some(word)) = (wire_type, bytes.first_chunk()) {
             number = u64::from_le_bytes(*word);
         }
@@ -76,11 +83,11 @@ impl<'a> Fields<'a> {
         let mut numbers = Vec::new();
         for field in self.all(tag) {
             let mut packed = field.bytes;
-            if decode_key(&mut { field.raw })?.1 == WireType::Varint {
+            if decode_key(&mut { field.raw }).map_err(invalid)?.1 == WireType::Varint {
                 numbers.push(field.number);
             }
             while !packed.is_empty() {
-                numbers.push(decode_varint(&mut packed)?);
+                numbers.push(decode_varint(&mut packed).map_err(invalid)?);
             }
         }
         Ok(numbers)

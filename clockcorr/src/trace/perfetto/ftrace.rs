@@ -8,7 +8,7 @@ use super::{
     job::Job,
 };
 use crate::{
-    base::{Clock, Result, error::untyped::bail},
+    base::{Clock, Result, error::FormatError},
     trace::stamp::Stamp,
 };
 
@@ -34,7 +34,7 @@ pub fn retimed(fields: &Fields, retimed_to: Option<Clock>, job: &mut dyn Job) ->
         2 => Clock::Perf,
         3 => Clock::TraceLocal,
         4 => Clock::MonotonicRaw,
-        _ => bail!("its ftrace events are on a clock that the trace does not name"),
+        other => return Err(FormatError::UnknownFtraceClock(other).into()),
     };
     let mut bundle = Bundle {
         clock: Some(clock),

@@ -20,12 +20,9 @@ use super::{
 use crate::{
     base::{
         Clock, Result,
-        error::untyped::{Context, bail, ensure},
+        error::{At, FormatError, Place},
     },
-    trace::{
-        chrome::v8::Profiles,
-        format::{MAX_EVENT_BYTES, Position},
-    },
+    trace::{chrome::v8::Profiles, format::MAX_EVENT_BYTES},
 };
 
 const PACKET: u32 = 1;
@@ -106,17 +103,19 @@ pub fn read(source: &mut dyn BufRead, packet: &mut Vec<u8>) -> Result<Option<u64
     let Some((&key, mut length)) = frame.split_first() else {
         return Ok(None);
     };
-    ensure!(key == b'\n', "no packet begins here");
-    let length = decode_varint(&mut length)
-        .ok()
-        .context("the file is cut off")?;
-    ensure!(
-        length <= MAX_EVENT_BYTES as u64,
-        "it is longer than {MAX_EVENT_BYTES} bytes"
-    );
+    if key != b'\n' {
+        return Err(FormatError::ExpectedPacket.into());
+    }
+    let length = decode_varint(&mut length).map_err(|_| FormatError::CutOff)?;
+    if length > MAX_EVENT_BYTES as u64 {
+        let limit = MAX_EVENT_BYTES;
+        return Err(FormatError::PacketTooLong { length, limit }.into());
+    }
     packet.clear();
     source.take(length).read_to_end(packet)?;
-    ensure!(packet.len() as u64 == length, "the file is cut off");
+    if packet.len() as u64 != length {
+        return Err(FormatError::CutOff.into());
+    }
     Ok(Some(frame.len() as u64 + length))
 }
 
@@ -145,9 +144,7 @@ fn refuse_unsupported(packet: &Fields) -> Result<()> {
         kind = Some("another machine's events");
     }
     match kind {
-        Some(kind) => bail!(
-            "it holds {kind}, whose times cannot be converted: trace without that data source"
-        ),
+        Some(data) => Err(FormatError::UnsupportedData { data }.into()),
         None => Ok(()),
     }
 }
@@ -181,11 +178,11 @@ impl Walk<'_> {
         let mut packet = Vec::new();
         let mut byte = 0;
         for number in 1.. {
-            let position = Position::Packet { number, byte };
-            let Some(length) = read(source, &mut packet).context(position)? else {
+            let place = move || Place::Packet { number, byte };
+            let Some(length) = read(source, &mut packet).at(place)? else {
                 break;
             };
-            self.packet(&packet, is_inner).context(position)?;
+            self.packet(&packet, is_inner).at(place)?;
             byte += length;
         }
         Ok(())
@@ -198,14 +195,16 @@ impl Walk<'_> {
             .chain(packet.all(ZSTD_PACKETS))
             .next()
         {
-            ensure!(!is_inner, "compressed packets are compressed again");
+            if is_inner {
+                return Err(FormatError::NestedCompression.into());
+            }
             let inner: Box<dyn Read> = match field.tag {
                 ZLIB_PACKETS => Box::new(ZlibDecoder::new(field.bytes)),
                 _ => Box::new(zstd::Decoder::new(field.bytes)?),
             };
             return self
                 .packets(&mut BufReader::new(inner), true)
-                .context("in its compressed packets");
+                .at(|| Place::Part("in its compressed packets"));
         }
         refuse_unsupported(&packet)?;
         let id = packet.number(SEQUENCE_ID).unwrap_or(0);
@@ -253,10 +252,10 @@ impl Walk<'_> {
         const EVENT_NAMES: u32 = 2;
         const THREAD: u32 = 4;
         const PID: u32 = 1;
-        ensure!(
-            self.sequences.len() < MAX_SEQUENCES,
-            "it has more than {MAX_SEQUENCES} writers"
-        );
+        if self.sequences.len() >= MAX_SEQUENCES {
+            let (limit, things) = (MAX_SEQUENCES, "writers");
+            return Err(FormatError::TooMany { limit, things }.into());
+        }
         let sequence = self.sequences.entry(id).or_default();
         if packet.number(SEQUENCE_FLAGS).unwrap_or(0) & STATE_CLEARED != 0 {
             sequence.default_clock = 0;
