@@ -1,6 +1,6 @@
 //! Chrome's trace event format: JSON whose `ts` and `dur` are in microseconds.
 
-mod apart;
+mod machine_ids;
 mod object;
 mod scanner;
 pub mod v8;
@@ -9,7 +9,7 @@ use std::{io::Write, ops::Range};
 
 pub use self::object::Object;
 use self::{
-    apart::Apart,
+    machine_ids::Apart,
     object::{Edit, splice},
     scanner::Piece,
     v8::{ProfileId, Profiles},

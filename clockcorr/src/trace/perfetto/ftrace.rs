@@ -5,7 +5,7 @@ use prost::encoding::encode_varint;
 use super::{
     clocks::stamp_on,
     fields::{self, Fields, put_bytes, put_number},
-    job::Job,
+    pass::Job,
 };
 use crate::{
     base::{Clock, Result, error::FormatError},

@@ -4,9 +4,9 @@ mod archive;
 mod clocks;
 mod fields;
 mod ftrace;
-mod job;
 pub mod messages;
 mod packets;
+mod pass;
 pub mod remote;
 mod v8;
 
@@ -14,8 +14,8 @@ use std::io::{self, Write};
 
 pub use self::archive::Archive;
 use self::{
-    job::Job,
     messages::{Packet, as_one_clock, clock_id, emit},
+    pass::Job,
 };
 use super::{
     format::{ANY_CLOCK, Event, Format, FormatInfo, Remainder, Visit},

@@ -13,8 +13,8 @@ use super::{
     clocks::{Clocks, stamp_on, written_as},
     fields::{self, Fields, put_bytes, put_number},
     ftrace,
-    job::Job,
     messages::SEQUENCE,
+    pass::Job,
     v8,
 };
 use crate::{

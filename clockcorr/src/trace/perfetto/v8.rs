@@ -4,7 +4,7 @@
 use super::{
     clocks::stamp_on,
     fields::{self, Fields, put_bytes},
-    job::Job,
+    pass::Job,
 };
 use crate::{
     base::{Clock, Result},
