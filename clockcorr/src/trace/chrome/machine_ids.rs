@@ -1,36 +1,42 @@
-//! Keeps one machine's processes apart from another's. The format knows no machines, and two ranks
-//! of one job often have the same process ids.
+//! Rewrites the ids in a Chrome JSON trace, so that it can be merged with traces of other machines.
+//!
+//! The format has no notion of a machine, and two hosts that run one job often have the same
+//! process ids. So each id is shifted by the machine's number, and each process's name is prefixed
+//! with the machine's name.
 
 use std::collections::HashSet;
 
 use super::object::{Edit, Object};
 use crate::trace::timing::MachineTag;
 
-/// No process id has more bits (`PID_MAX_LIMIT`).
+/// A Linux process id fits this many bits (`PID_MAX_LIMIT`).
 const PID_BITS: u32 = 22;
-/// Programs number their flows and asynchronous slices from one, or by an address.
+/// The id of a flow or an asynchronous slice is a small count or an address, so it fits this many
+/// bits.
 const ID_BITS: u32 = 52;
-/// Past this many, a process that has no name is given none.
+/// The most processes that are given the machine's name as a default name.
 const MAX_PROCESSES: usize = 1 << 16;
 
-pub struct Apart {
+/// Rewrites the events of one machine's trace.
+pub struct MachineIds {
     machine: MachineTag,
     /// The machine's name as it stands inside a JSON string.
-    escaped: String,
-    seen: HashSet<Vec<u8>>,
+    escaped_name: String,
+    seen_pids: HashSet<Vec<u8>>,
 }
 
-impl Apart {
+impl MachineIds {
     pub fn new(machine: MachineTag) -> Self {
         let quoted = serde_json::Value::from(machine.name.as_str()).to_string();
         Self {
-            escaped: quoted[1..quoted.len() - 1].to_owned(),
+            escaped_name: quoted[1..quoted.len() - 1].to_owned(),
             machine,
-            seen: HashSet::new(),
+            seen_pids: HashSet::new(),
         }
     }
 
-    /// The first machine's processes keep their ids, which its other traces share.
+    /// Returns the edits to the JSON `text` of one event. Machine 0 keeps its ids, so that they
+    /// still match those in its traces of other formats.
     pub fn edits(&mut self, text: &[u8]) -> Vec<Edit> {
         let Ok(event) = Object::parse(text) else {
             return Vec::new();
@@ -41,7 +47,10 @@ impl Apart {
             && event.get("name") == Some(b"process_name")
             && let Some(name) = event.find("args.name").filter(|name| is_string(name.start))
         {
-            edits.push((name.start..name.start, format!("{}: ", self.escaped).into()));
+            edits.push((
+                name.start..name.start,
+                format!("{}: ", self.escaped_name).into(),
+            ));
         }
         if self.machine.number == 0 {
             return edits;
@@ -53,26 +62,30 @@ impl Apart {
             ("bind_id", ID_BITS),
             ("id2.global", ID_BITS),
         ] {
-            let Some(place) = event.find(key) else {
+            let Some(range) = event.find(key) else {
                 continue;
             };
-            let old = String::from_utf8_lossy(&text[place.clone()]);
-            let (new, quote) = match self.moved(&old, bits) {
-                Some(number) if is_string(place.start) => (number, "\""),
+            let old = String::from_utf8_lossy(&text[range.clone()]);
+            let (new, quote) = match self.shifted(&old, bits) {
+                Some(number) if is_string(range.start) => (number, "\""),
                 Some(number) => (number, ""),
-                None if is_string(place.start) => (format!("{}: {old}", self.escaped), "\""),
+                None if is_string(range.start) => (format!("{}: {old}", self.escaped_name), "\""),
                 None => continue,
             };
             if key == "pid" && self.is_new(&new) {
-                edits.push((0..0, self.naming(&format!("{quote}{new}{quote}")).into()));
+                edits.push((
+                    0..0,
+                    self.name_event(&format!("{quote}{new}{quote}")).into(),
+                ));
             }
-            edits.push((place, new.into()));
+            edits.push((range, new.into()));
         }
         edits
     }
 
-    /// A number with the machine's own added above its lowest `bits`.
-    fn moved(&self, old: &str, bits: u32) -> Option<String> {
+    /// Returns `old + (machine number << bits)`, in decimal or hexadecimal as `old` is, or `None`
+    /// if `old` is not a number.
+    fn shifted(&self, old: &str, bits: u32) -> Option<String> {
         let offset = u64::from(self.machine.number) << bits;
         if let Some(digits) = old.strip_prefix("0x") {
             let old = u64::from_str_radix(digits, 16).ok()?;
@@ -83,12 +96,13 @@ impl Apart {
     }
 
     fn is_new(&mut self, pid: &str) -> bool {
-        self.seen.len() < MAX_PROCESSES && self.seen.insert(pid.into())
+        self.seen_pids.len() < MAX_PROCESSES && self.seen_pids.insert(pid.into())
     }
 
-    /// An event that names a process for its machine, until the trace gives it a name of its own.
-    fn naming(&self, pid: &str) -> String {
-        let name = &self.escaped;
+    /// Returns a metadata event, with a comma after it, that gives process `pid` the machine's
+    /// name. A `process_name` event later in the trace overrides it.
+    fn name_event(&self, pid: &str) -> String {
+        let name = &self.escaped_name;
         format!(r#"{{"ph":"M","name":"process_name","pid":{pid},"args":{{"name":"{name}"}}}},"#)
     }
 }

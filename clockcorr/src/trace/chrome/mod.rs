@@ -1,4 +1,8 @@
-//! Chrome's trace event format: JSON whose `ts` and `dur` are in microseconds.
+//! Reads and retimes Chrome's trace event format: JSON in which each event has a time `ts` and may
+//! have a duration `dur`, both in microseconds.
+//!
+//! To retime is to copy a trace with its times converted to another clock, the target. The copy
+//! keeps every other byte, unless it is merged with traces of other machines.
 
 mod machine_ids;
 mod object;
@@ -9,7 +13,7 @@ use std::{io::Write, ops::Range};
 
 pub use self::object::Object;
 use self::{
-    machine_ids::Apart,
+    machine_ids::MachineIds,
     object::{Edit, splice},
     scanner::Piece,
     v8::{ProfileId, Profiles},
@@ -26,40 +30,43 @@ use crate::{
     recording::delimited,
 };
 
-/// `PyTorch`'s profiler counts its times from this wall time.
+/// Under this top-level key, `PyTorch`'s profiler gives the wall time that its `ts` count from.
 const BASE_KEY: &str = "baseTimeNanoseconds";
 /// Chrome names its clock under this key of `metadata`, as `LINUX_CLOCK_MONOTONIC`.
 const DOMAIN_KEY: &str = "clock-domain";
 
+/// What a Chrome JSON trace says about the times of all its events.
 #[derive(Default)]
 pub struct Chrome {
-    stated: Option<Clock>,
-    /// In microseconds.
+    /// The clock that `metadata` names.
+    stated_clock: Option<Clock>,
+    /// The wall time to add to each `ts`, in microseconds.
     base: Option<Number>,
 }
 
-/// The times of one event, and where they are in its text.
-struct Times {
+/// The times of one event, each with its byte range in the event's text.
+struct EventTimes {
     start: (Range<usize>, Stamp),
     duration: Option<(Range<usize>, Number)>,
-    /// The part of a V8 profile that it holds.
+    /// The part of a V8 CPU profile that the event holds in `args.data`.
     profile: Option<(Range<usize>, ProfileId)>,
 }
 
-fn number_at(text: &[u8], place: Range<usize>) -> Result<Number> {
-    let value = &text[place];
+fn number_at(text: &[u8], range: Range<usize>) -> Result<Number> {
+    let value = &text[range];
     Number::parse(value)
         .ok_or_else(|| FormatError::NotATime(String::from_utf8_lossy(value).into_owned()).into())
 }
 
-fn written(number: Number) -> Vec<u8> {
+fn text_of_number(number: Number) -> Vec<u8> {
     let mut text = Vec::new();
     number.write(&mut text);
     text
 }
 
 impl Chrome {
-    /// Whether a text that begins so is such a trace, and neither JSON lines nor a log.
+    /// Returns whether a file that begins with `head` is in this format, rather than JSON lines or
+    /// a log.
     pub fn begins(head: &[u8]) -> bool {
         let text = delimited::trimmed(head);
         match text {
@@ -75,7 +82,8 @@ impl Chrome {
         }
     }
 
-    /// What concerns the times of all events may come after them, so the whole file is read.
+    /// Finds the base time and the clock's name. They may follow the events, so this reads the
+    /// whole file.
     pub fn open(source: &Source) -> Result<Self> {
         let mut chrome = Self::default();
         scanner::scan(source.reader()?, &mut |piece, text| {
@@ -92,7 +100,7 @@ impl Chrome {
                         .and_then(|metadata| metadata.get(DOMAIN_KEY));
                     let name = domain
                         .and_then(|domain| str::from_utf8(domain.strip_prefix(b"LINUX_")?).ok());
-                    chrome.stated = name.and_then(|name| name.parse().ok());
+                    chrome.stated_clock = name.and_then(|name| name.parse().ok());
                 }
                 Piece::Value {
                     key: key @ ("systemTraceEvents" | "powerTraceAsString" | "samples"),
@@ -109,23 +117,23 @@ impl Chrome {
         Ok(chrome)
     }
 
-    /// `None` for what names a process or a thread, or is empty.
-    fn times(&self, text: &[u8]) -> Result<Option<Times>> {
+    /// Finds the times in an event. Returns `None` for a metadata event (phase `M`) or `{}`.
+    fn times(&self, text: &[u8]) -> Result<Option<EventTimes>> {
         let event = Object::parse(text).map_err(|error| FormatError::EventNotObject {
             cause: error.to_string(),
         })?;
         if event.get("ph") == Some(b"M") || event.keys().is_empty() {
             return Ok(None);
         }
-        let Some(place) = event.place("ts") else {
+        let Some(range) = event.range_of("ts") else {
             return Err(FormatError::EventWithoutTime.into());
         };
-        let mut number = number_at(text, place.clone())?;
+        let mut number = number_at(text, range.clone())?;
         if let Some(base) = self.base {
             number = number.plus(base);
         }
-        let duration = match event.place("dur") {
-            Some(place) => Some((place.clone(), number_at(text, place)?)),
+        let duration = match event.range_of("dur") {
+            Some(range) => Some((range.clone(), number_at(text, range)?)),
             None => None,
         };
         let text_of =
@@ -134,13 +142,15 @@ impl Chrome {
             Some(b"P") => event.find("args.data"),
             _ => None,
         };
-        Ok(Some(Times {
-            start: (place, Stamp::bare(number)),
+        Ok(Some(EventTimes {
+            start: (range, Stamp::bare(number)),
             duration,
-            profile: profile.map(|place| (place, (text_of("pid"), text_of("id")))),
+            profile: profile.map(|range| (range, (text_of("pid"), text_of("id")))),
         }))
     }
 
+    /// Writes the retimed trace. `is_for_perfetto` means that the copy goes into an archive for
+    /// Perfetto's UI.
     fn copy(
         &self,
         source: &Source,
@@ -150,30 +160,30 @@ impl Chrome {
     ) -> Result<()> {
         let is_idle = timing.is_idle();
         let (mut copy, mut profiles) = (Vec::new(), Profiles::default());
-        let mut apart = timing.machine.clone().map(Apart::new);
+        let mut machine_ids = timing.machine.clone().map(MachineIds::new);
         scanner::scan(source.reader()?, &mut |piece, text| {
             let mut edits = Vec::new();
             match piece {
-                // Perfetto tells JSON by its first bytes.
+                // Perfetto recognises JSON by its first bytes, so white space is left out.
                 Piece::Punctuation if is_for_perfetto && delimited::trimmed(text).is_empty() => {
                     return Ok(());
                 }
                 Piece::Event => {
                     edits = self.edits(text, timing, is_for_perfetto, &mut profiles)?;
-                    if let Some(apart) = &mut apart {
-                        edits.extend(apart.edits(text));
+                    if let Some(machine_ids) = &mut machine_ids {
+                        edits.extend(machine_ids.edits(text));
                     }
                 }
                 Piece::Value { key: BASE_KEY } => edits.push((0..text.len(), b"0".to_vec())),
                 Piece::Value { key: "metadata" } => {
                     let name = format!("LINUX_CLOCK_{}", timing.target()).to_uppercase();
-                    let place = Object::parse(text)
+                    let range = Object::parse(text)
                         .ok()
-                        .and_then(|metadata| metadata.place(DOMAIN_KEY));
-                    if let Some(place) = place
-                        && text[place.start - 1] == b'"'
+                        .and_then(|metadata| metadata.range_of(DOMAIN_KEY));
+                    if let Some(range) = range
+                        && text[range.start - 1] == b'"'
                     {
-                        edits.push((place, name.into_bytes()));
+                        edits.push((range, name.into_bytes()));
                     }
                 }
                 _ => {}
@@ -187,6 +197,7 @@ impl Chrome {
         })
     }
 
+    /// Returns the edits that retime the JSON `text` of one event.
     fn edits(
         &self,
         text: &[u8],
@@ -194,15 +205,16 @@ impl Chrome {
         is_for_perfetto: bool,
         profiles: &mut Profiles,
     ) -> Result<Vec<Edit>> {
-        let Some(Times {
-            start: (place, stamp),
+        let Some(EventTimes {
+            start: (range, stamp),
             duration,
             profile,
         }) = self.times(text)?
         else {
             return Ok(Vec::new());
         };
-        // Perfetto reads a fraction as a float, whose steps in a wall time would make slices overlap.
+        // Perfetto reads a number with a fraction as a float. At the size of a wall time, the
+        // rounding would make slices overlap, so wall times are written whole.
         let is_whole = is_for_perfetto && timing.target().can_be_stepped();
         let convert = |timing: &mut Timing, stamp: &Stamp| {
             if is_whole {
@@ -212,29 +224,29 @@ impl Chrome {
             }
         };
         let start = convert(timing, &stamp)?;
-        let mut edits = vec![(place, written(start))];
+        let mut edits = vec![(range, text_of_number(start))];
         // Some writers give a slice that has not ended a length of -1.
         let duration = duration.filter(|(_, duration)| duration.digits >= 0);
-        // A slice that ends where its end converts to nests as it did.
+        // With `dur = convert(ts + dur) - convert(ts)`, slices nest as they did before.
         let moves_ends = is_for_perfetto || timing.changes_unit();
-        if let Some((place, duration)) = duration.filter(|_| moves_ends) {
+        if let Some((range, duration)) = duration.filter(|_| moves_ends) {
             let end = Stamp::bare(stamp.number.plus(duration));
             let end = timing.uncounted(|timing| convert(timing, &end))?;
             edits.push((
-                place,
-                written(Number {
+                range,
+                text_of_number(Number {
                     digits: (end.digits - start.digits).max(0),
                     ..end
                 }),
             ));
         }
-        if let Some((place, id)) = profile {
+        if let Some((range, id)) = profile {
             let mut convert = |time| {
                 let stamp = Stamp::bare(Number::whole(time));
                 timing.uncounted(|timing| timing.whole_number(&stamp))
             };
-            let data = profiles.retimed(&id, &text[place.clone()], &mut convert)?;
-            edits.push((place, data));
+            let data = profiles.retimed(&id, &text[range.clone()], &mut convert)?;
+            edits.push((range, data));
         }
         Ok(edits)
     }
@@ -245,7 +257,9 @@ impl Format for Chrome {
         let base = self
             .base
             .map(|_| (Clock::Realtime, "as its base time says"));
-        let usual = base.or(self.stated.map(|clock| (clock, "as its metadata says")));
+        let usual = base.or(self
+            .stated_clock
+            .map(|clock| (clock, "as its metadata says")));
         FormatInfo {
             name: "Chrome trace JSON",
             usual,

@@ -1,26 +1,28 @@
-//! A JSON object whose values are left as text, so that one can be replaced and the rest kept.
+//! Finds where the values of a JSON object are in its text, so that some can be replaced and every
+//! other byte kept.
 
 use std::{collections::BTreeMap, ops::Range};
 
 use serde_json::value::RawValue;
 
-/// A place, and what is to stand there.
+/// A byte range of a text, and the bytes that replace it.
 pub type Edit = (Range<usize>, Vec<u8>);
 
-/// Appends `text` with other bytes in some places.
+/// Appends `text` to `copy`, with the edits applied. Their ranges must not overlap.
 pub fn splice(text: &[u8], mut edits: Vec<Edit>, copy: &mut Vec<u8>) {
-    edits.sort_by_key(|(place, _)| place.start);
+    edits.sort_by_key(|(range, _)| range.start);
     let mut copied = 0;
-    for (place, bytes) in edits {
-        copy.extend(&text[copied..place.start]);
+    for (range, bytes) in edits {
+        copy.extend(&text[copied..range.start]);
         copy.extend(bytes);
-        copied = place.end;
+        copied = range.end;
     }
     copy.extend(&text[copied..]);
 }
 
+/// A JSON object whose values are left as text.
 pub struct Object<'a> {
-    /// What places are counted from.
+    /// The text that ranges refer to. For a nested object, this is the outermost object's text.
     text: &'a [u8],
     members: BTreeMap<String, &'a RawValue>,
 }
@@ -37,8 +39,8 @@ impl<'a> Object<'a> {
         self.members.keys().map(String::as_str).collect()
     }
 
-    /// Where a value is. That of a string is inside its quotes.
-    pub fn place(&self, key: &str) -> Option<Range<usize>> {
+    /// Returns the byte range of the value of `key`. The range of a string excludes its quotes.
+    pub fn range_of(&self, key: &str) -> Option<Range<usize>> {
         let value = self.members.get(key)?.get().as_bytes();
         let start = self.text.element_offset(value.first()?)?;
         let quote = usize::from(value[0] == b'"');
@@ -46,12 +48,12 @@ impl<'a> Object<'a> {
     }
 
     pub fn get(&self, key: &str) -> Option<&'a [u8]> {
-        Some(&self.text[self.place(key)?])
+        Some(&self.text[self.range_of(key)?])
     }
 
-    /// The same as [`Self::place`], where a point in the key may lead into an inner object.
+    /// Like [`Self::range_of`], but `key` may also be a path into nested objects, as `args.name`.
     pub fn find(&self, key: &str) -> Option<Range<usize>> {
-        self.place(key).or_else(|| {
+        self.range_of(key).or_else(|| {
             let (outer, inner) = key.split_once('.')?;
             let members = serde_json::from_str(self.members.get(outer)?.get()).ok()?;
             Self {

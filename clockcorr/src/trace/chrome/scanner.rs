@@ -1,7 +1,8 @@
-//! Takes a trace in Chrome's JSON format apart as it is read, however large it is.
+//! Splits a trace in Chrome's JSON format into pieces while reading it, so that only one event at a
+//! time has to fit in memory.
 //!
-//! It is a list of events, or an object with such a list under `traceEvents`. The bare list may
-//! lack its closing bracket, so that a program can write it until it dies.
+//! The trace is a list of events, or an object with such a list under `traceEvents`. The bare list
+//! may lack its closing bracket, as when the program that wrote it was killed.
 
 use std::io::Read;
 
@@ -20,7 +21,7 @@ const READ_BYTES: usize = 1 << 16;
 /// The keys whose values are lists of objects with a `ts`.
 const EVENT_LISTS: [&str; 2] = ["traceEvents", "samples"];
 
-/// What a piece of the file is. All the pieces together are the file.
+/// What a piece of the file is. The pieces, joined in order, are the whole file.
 #[derive(Clone, Copy)]
 pub enum Piece<'a> {
     Event,
@@ -28,26 +29,28 @@ pub enum Piece<'a> {
     Value {
         key: &'a str,
     },
+    /// Brackets, commas, colons, white space, or a key of the outer object.
     Punctuation,
 }
 
-type Take<'a> = &'a mut dyn FnMut(Piece, &[u8]) -> Result<()>;
+type Receiver<'a> = &'a mut dyn FnMut(Piece, &[u8]) -> Result<()>;
 
 struct Scanner<'a> {
     source: Box<dyn Read + 'a>,
-    take: Take<'a>,
+    receiver: Receiver<'a>,
     buffer: Vec<u8>,
-    /// How much of the buffer has been passed on.
+    /// How many bytes of the buffer have been passed to the receiver.
     used: usize,
-    /// Where in the file the buffer begins.
+    /// The offset in the file at which the buffer begins.
     offset: u64,
 }
 
-pub fn scan<'a>(source: impl Read + 'a, take: Take<'a>) -> Result<()> {
+/// Passes each piece and its text to `receiver`. Any error gets the offset of the piece.
+pub fn scan<'a>(source: impl Read + 'a, receiver: Receiver<'a>) -> Result<()> {
     let source = delimited::decoded(source)?;
     let mut scanner = Scanner {
         source,
-        take,
+        receiver,
         buffer: Vec::new(),
         used: 0,
         offset: 0,
@@ -58,7 +61,8 @@ pub fn scan<'a>(source: impl Read + 'a, take: Take<'a>) -> Result<()> {
 }
 
 impl Scanner<'_> {
-    /// Returns whether there was more. Twice as much is read each time that a value goes on.
+    /// Reads on, and returns `false` at the end of the file. The buffer doubles while one value
+    /// fills it, so that parsing a long value takes linear time.
     fn read_more(&mut self) -> Result<bool> {
         self.buffer.drain(..self.used);
         self.offset += std::mem::take(&mut self.used) as u64;
@@ -78,12 +82,12 @@ impl Scanner<'_> {
     }
 
     fn pass(&mut self, piece: Piece, length: usize) -> Result<()> {
-        (self.take)(piece, &self.buffer[self.used..][..length])?;
+        (self.receiver)(piece, &self.buffer[self.used..][..length])?;
         self.used += length;
         Ok(())
     }
 
-    /// The next byte that is no white space.
+    /// Passes on any white space, and returns the byte after it.
     fn peek(&mut self) -> Result<Option<u8>> {
         loop {
             let rest = &self.buffer[self.used..];
@@ -100,25 +104,25 @@ impl Scanner<'_> {
         }
     }
 
-    /// Passes on a mark, if it comes next.
-    fn accept(&mut self, mark: u8) -> Result<bool> {
-        let is_next = self.peek()? == Some(mark);
+    /// Passes on `character` if it comes next, and returns whether it did.
+    fn accept(&mut self, character: u8) -> Result<bool> {
+        let is_next = self.peek()? == Some(character);
         self.pass(Piece::Punctuation, is_next.into())?;
         Ok(is_next)
     }
 
-    fn expect(&mut self, mark: u8) -> Result<()> {
+    fn expect(&mut self, character: u8) -> Result<()> {
         if self.peek()?.is_none() {
             return Err(FormatError::CutOff.into());
         }
-        if !self.accept(mark)? {
-            return Err(FormatError::ExpectedCharacter(mark.into()).into());
+        if !self.accept(character)? {
+            return Err(FormatError::ExpectedCharacter(character.into()).into());
         }
         Ok(())
     }
 
-    /// The length of the value that comes next.
-    fn measure(&mut self) -> Result<usize> {
+    /// Reads until the next JSON value is whole in the buffer, and returns its length in bytes.
+    fn value_length(&mut self) -> Result<usize> {
         self.peek()?;
         loop {
             let rest = &self.buffer[self.used..];
@@ -158,17 +162,17 @@ impl Scanner<'_> {
         Ok(())
     }
 
-    fn events(&mut self, may_be_open: bool) -> Result<()> {
+    fn events(&mut self, may_be_unclosed: bool) -> Result<()> {
         self.expect(b'[')?;
         let mut follows_event = false;
         loop {
-            if self.accept(b']')? || (may_be_open && self.peek()?.is_none()) {
+            if self.accept(b']')? || (may_be_unclosed && self.peek()?.is_none()) {
                 return Ok(());
             }
             if follows_event {
                 self.expect(b',')?;
             } else {
-                let length = self.measure()?;
+                let length = self.value_length()?;
                 self.pass(Piece::Event, length)?;
             }
             follows_event = !follows_event;
@@ -178,7 +182,7 @@ impl Scanner<'_> {
     fn object(&mut self) -> Result<()> {
         self.expect(b'{')?;
         while !self.accept(b'}')? {
-            let length = self.measure()?;
+            let length = self.value_length()?;
             let key = serde_json::from_slice(&self.buffer[self.used..][..length]);
             let key: String = key.map_err(|_| FormatError::ExpectedKey)?;
             self.pass(Piece::Punctuation, length)?;
@@ -186,7 +190,7 @@ impl Scanner<'_> {
             if EVENT_LISTS.contains(&key.as_str()) && self.peek()? == Some(b'[') {
                 self.events(false)?;
             } else {
-                let length = self.measure()?;
+                let length = self.value_length()?;
                 self.pass(Piece::Value { key: &key }, length)?;
             }
             match self.peek()? {

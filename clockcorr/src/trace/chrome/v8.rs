@@ -1,7 +1,8 @@
-//! The times inside V8's CPU profiles, which Chrome's traces hold as JSON in both their formats.
+//! Converts the times inside V8's CPU profiles to another clock. Chrome stores a profile as JSON,
+//! in both its JSON and its Perfetto traces.
 //!
-//! An event of phase `P` gives a profile's `startTime`. Later ones give each sample's step from the
-//! one before, in `timeDeltas`. All are whole microseconds.
+//! A profile is spread over events of phase `P`. The first gives its `startTime`. Later events
+//! give, in `timeDeltas`, the time from each sample to the next. All are whole microseconds.
 
 use std::collections::HashMap;
 
@@ -10,20 +11,21 @@ use crate::base::{Result, error::FormatError};
 
 const MAX_PROFILES: usize = 1 << 16;
 
-/// A process, and its own id for the profile.
+/// A process id, and the id of the profile within that process.
 pub type ProfileId = (String, String);
 
-/// A profile's latest time, as it was and as it is written.
+/// The time of a profile's latest sample, before and after conversion, in microseconds.
 struct Latest {
     old: i128,
     new: i128,
 }
 
+/// The profiles that have begun so far in a trace.
 #[derive(Default)]
 pub struct Profiles(HashMap<ProfileId, Latest>);
 
 impl Profiles {
-    /// A copy of an event's `data`, with each time as `convert` gives it.
+    /// Returns a copy of an event's JSON `data`, with each time passed through `convert`.
     pub fn retimed(
         &mut self,
         id: &ProfileId,
@@ -38,12 +40,12 @@ impl Profiles {
         };
         let mut edits = Vec::new();
         for key in ["startTime", "endTime"] {
-            let Some(place) = object.place(key) else {
+            let Some(range) = object.range_of(key) else {
                 continue;
             };
-            let old: i64 = serde_json::from_slice(&data[place.clone()]).map_err(not_whole)?;
+            let old: i64 = serde_json::from_slice(&data[range.clone()]).map_err(not_whole)?;
             let (old, new) = (old.into(), convert(old.into())?);
-            edits.push((place, new.to_string().into_bytes()));
+            edits.push((range, new.to_string().into_bytes()));
             if key == "startTime" {
                 if self.0.len() >= MAX_PROFILES {
                     let (limit, things) = (MAX_PROFILES, "V8 profiles");
@@ -52,18 +54,18 @@ impl Profiles {
                 self.0.insert(id.clone(), Latest { old, new });
             }
         }
-        // Without its start, which a ring buffer may have lost, a profile has no times.
-        if let Some((place, latest)) = object.place("timeDeltas").zip(self.0.get_mut(id)) {
-            let steps: Vec<i64> =
-                serde_json::from_slice(&data[place.clone()]).map_err(not_whole)?;
-            let mut new_steps = Vec::new();
-            for step in steps {
-                latest.old += i128::from(step);
+        // If a ring buffer has lost a profile's start, its deltas are left as they are.
+        if let Some((range, latest)) = object.range_of("timeDeltas").zip(self.0.get_mut(id)) {
+            let deltas: Vec<i64> =
+                serde_json::from_slice(&data[range.clone()]).map_err(not_whole)?;
+            let mut new_deltas = Vec::new();
+            for delta in deltas {
+                latest.old += i128::from(delta);
                 let new = convert(latest.old)?;
-                new_steps.push(new - latest.new);
+                new_deltas.push(new - latest.new);
                 latest.new = new;
             }
-            edits.push((place, serde_json::to_vec(&new_steps).map_err(not_whole)?));
+            edits.push((range, serde_json::to_vec(&new_deltas).map_err(not_whole)?));
         }
         let mut copy = Vec::new();
         splice(data, edits, &mut copy);

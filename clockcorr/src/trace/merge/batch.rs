@@ -1,22 +1,28 @@
-//! Converted events, packed one after another, as they go between threads and to the disk.
+//! Packs events into bytes, for a merge of traces. A batch is a series of packed events, and is the
+//! unit that passes between threads and goes to the temporary file.
+//!
+//! An event is its converted time (16 bytes), its error in ns (8), the length of its text (8), its
+//! flags (1) and its text. The error is a guaranteed bound or an estimate, as the flags say.
+//! Numbers are in the machine's byte order.
 
 use crate::{
     base::Timestamp,
     conversion::{Placement, Routed},
 };
 
-/// Large enough that passing it on costs little, and small enough to stay in the cache.
+/// The size at which a batch is full: large enough that passing it on costs little, and small
+/// enough to stay in the CPU's cache.
 pub const BATCH_BYTES: usize = 48 << 10;
 
 const TIME_BYTES: usize = 16;
-/// The time, the bound or estimate, the length of the text, and the flags.
+/// The size of an event without its text.
 const HEAD_BYTES: usize = TIME_BYTES + 8 + 8 + 1;
 const EXTRAPOLATED: u8 = 1;
 const INTERPOLATED: u8 = 2;
 const BOUNDED: u8 = 4;
 const ESTIMATED: u8 = 8;
 
-/// Appends an event, whose text `write_text` appends.
+/// Appends an event at the converted time `routed`. `write_text` must append the event's text.
 #[inline]
 pub fn push(routed: Routed, batch: &mut Vec<u8>, write_text: impl FnOnce(&mut Vec<u8>)) {
     let flags = [
@@ -37,16 +43,16 @@ pub fn push(routed: Routed, batch: &mut Vec<u8>, write_text: impl FnOnce(&mut Ve
 }
 
 /// One event of a batch.
-pub struct Packed<'a> {
+pub struct PackedEvent<'a> {
     pub routed: Routed,
     pub text: &'a [u8],
-    /// All its bytes.
+    /// The packed bytes of the whole event.
     pub whole: &'a [u8],
 }
 
-/// The event that `bytes` begin with. `None` at the end of the batch.
+/// Unpacks the event that `bytes` begin with. Returns `None` at the end of the batch.
 #[inline]
-pub fn first(bytes: &[u8]) -> Option<Packed<'_>> {
+pub fn first(bytes: &[u8]) -> Option<PackedEvent<'_>> {
     let (time, rest) = bytes.split_first_chunk()?;
     let (error, rest) = rest.split_first_chunk()?;
     let (length, rest) = rest.split_first_chunk()?;
@@ -58,10 +64,10 @@ pub fn first(bytes: &[u8]) -> Option<Packed<'_>> {
         estimate_ns: (flags & ESTIMATED != 0).then_some(u64::from_ne_bytes(*error)),
         extrapolated: flags & EXTRAPOLATED != 0,
         interpolated: flags & INTERPOLATED != 0,
-        // It has been counted, and is not shown.
+        // The placement is not packed: it was counted at conversion, and no output shows it.
         placement: Placement::Samples,
     };
-    Some(Packed {
+    Some(PackedEvent {
         routed,
         text,
         whole: &bytes[..HEAD_BYTES + text.len()],

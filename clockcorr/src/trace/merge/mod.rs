@@ -1,7 +1,8 @@
-//! The events of several traces in one order, in constant memory.
+//! Merges the events of several traces in the order of their times on one clock, in bounded memory.
 //!
-//! A trace that is in order is read and converted by a thread of its own. Any other is first sorted
-//! into runs on the disk. One heap then merges the threads and the runs.
+//! A trace whose events are in order is read and converted by a thread of its own. Any other trace
+//! goes through an external sort, which leaves sorted runs in a temporary file. One heap then
+//! merges the output of the threads and the runs.
 
 mod batch;
 mod spill;
@@ -15,7 +16,7 @@ use std::{
 
 use self::{
     batch::BATCH_BYTES,
-    spill::{Run, Spill},
+    spill::{SortedRun, Spill},
 };
 use super::{Trace, timing::Timing};
 use crate::{
@@ -26,30 +27,33 @@ use crate::{
     conversion::Routed,
 };
 
-/// How many batches a thread may be ahead.
+/// How many batches of events a thread may queue before it waits for the merge.
 const BATCHES_AHEAD: usize = 4;
 
 /// Appends an event's text in the form in which it is to be shown.
 pub type Escape = fn(&[u8], &mut Vec<u8>);
 
+/// One event of the merged output.
 pub struct Merged<'a> {
-    /// The index of its trace.
+    /// The index of its trace in the arguments of [`merge`].
     pub trace: usize,
+    /// Its time on the common clock, with the error of that time.
     pub routed: Routed,
     pub text: &'a [u8],
 }
 
+/// Where a stream gets its next batch.
 enum Supply {
     Thread(Receiver<Result<Vec<u8>>>),
-    Disk(Run),
+    Disk(SortedRun),
 }
 
-/// Events of one trace, in order.
+/// Events of one trace in the order of their times: the whole trace, or one sorted run.
 struct Stream {
     trace: usize,
     supply: Supply,
     batch: Vec<u8>,
-    /// Where in the batch the next event is.
+    /// The offset of the next event in `batch`.
     at: usize,
 }
 
@@ -63,7 +67,7 @@ impl Stream {
         }
     }
 
-    /// The time of the next event.
+    /// Returns the time of the next event, and fetches another batch if that is needed.
     #[inline]
     fn peek(&mut self, spill: &Spill) -> Result<Option<Timestamp>> {
         loop {
@@ -82,7 +86,8 @@ impl Stream {
     }
 }
 
-/// Passes on every event. Those of equal times keep the order of their traces, and within each.
+/// Passes every event to `take`, earliest first. Events of equal times come in the order of
+/// `traces`, and within one trace in the order of its file.
 pub fn merge(
     traces: &mut [(Trace, Timing)],
     escape: Escape,
@@ -137,6 +142,7 @@ pub fn merge(
     })
 }
 
+/// Converts the events of a trace that is in order, and sends them in batches.
 fn send(
     trace: &Trace,
     timing: &mut Timing,
@@ -150,7 +156,8 @@ fn send(
         let Some(mut routed) = timing.convert_unless_cut_off(&event.stamp)? else {
             return Ok(());
         };
-        // Two lines of a model meet only within their bounds, and the trace's own order is known.
+        // Where two segments of the clock's model meet, converted times can go back by up to their
+        // error. The trace's own order is known to be right, so it is kept.
         if routed.value < latest {
             routed = timing.moved(routed, latest);
         }
@@ -164,7 +171,13 @@ fn send(
     Ok(pass_on(batch)?)
 }
 
-fn sort(trace: &Trace, timing: &mut Timing, escape: Escape, spill: &mut Spill) -> Result<Vec<Run>> {
+/// Converts the events of a trace that is out of order, and writes them as sorted runs.
+fn sort(
+    trace: &Trace,
+    timing: &mut Timing,
+    escape: Escape,
+    spill: &mut Spill,
+) -> Result<Vec<SortedRun>> {
     let mut runs = Vec::new();
     trace.format.events(&trace.source, &mut |event| {
         let Some(routed) = timing.convert_unless_cut_off(&event.stamp)? else {

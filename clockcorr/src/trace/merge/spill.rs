@@ -1,4 +1,5 @@
-//! Sorts the events of a trace that is out of order: in runs that fit in memory, kept on the disk.
+//! The first half of an external sort, for merging a trace whose events are out of order. As many
+//! events as fit a buffer are sorted by time, and written to a temporary file as one run.
 
 use std::{collections::VecDeque, fs::File, io::Write, os::unix::fs::FileExt};
 
@@ -11,16 +12,18 @@ use crate::{
     recording::file::temporary,
 };
 
+/// How many bytes of packed events are sorted in memory at once.
 const RUN_BYTES: usize = 16 << 20;
 
-/// The place and length of each batch of one sorted run.
-pub type Run = VecDeque<(u64, usize)>;
+/// The offset in the temporary file and the length of each batch of one run, in bytes.
+pub type SortedRun = VecDeque<(u64, usize)>;
 
+/// The temporary file, which all traces of a merge share, and the buffer for the next run.
 #[derive(Default)]
 pub struct Spill {
     file: Option<File>,
     length: u64,
-    /// The events that are in no run yet.
+    /// The events that are in no run yet, packed by [`batch::push`].
     pub unsorted: Vec<u8>,
 }
 
@@ -29,8 +32,9 @@ impl Spill {
         self.unsorted.len() >= RUN_BYTES
     }
 
-    /// Events of equal times keep their order.
-    pub fn write_run(&mut self) -> Result<Run> {
+    /// Sorts `unsorted`, writes it to the file and empties it. Events of equal times keep their
+    /// order.
+    pub fn write_run(&mut self) -> Result<SortedRun> {
         let mut events = Vec::new();
         let mut rest = &self.unsorted[..];
         while let Some(event) = batch::first(rest) {
@@ -42,7 +46,7 @@ impl Spill {
             Some(file) => file,
             none => none.insert(temporary()?),
         };
-        let (mut run, mut batch) = (Run::new(), Vec::new());
+        let (mut run, mut batch) = (SortedRun::new(), Vec::new());
         for (index, (_, event)) in events.iter().enumerate() {
             batch.extend_from_slice(event);
             if batch.len() >= BATCH_BYTES || index + 1 == events.len() {
@@ -57,8 +61,8 @@ impl Spill {
         Ok(run)
     }
 
-    /// Takes the first batch off a run.
-    pub fn next_batch(&self, run: &mut Run) -> Result<Option<Vec<u8>>> {
+    /// Removes the first batch from `run`, and reads that batch from the file.
+    pub fn next_batch(&self, run: &mut SortedRun) -> Result<Option<Vec<u8>>> {
         let Some(((at, length), file)) = run.pop_front().zip(self.file.as_ref()) else {
             return Ok(None);
         };

@@ -1,4 +1,5 @@
-//! The format that tcpdump writes.
+//! Reads the classic pcap format, which tcpdump writes, and copies a capture with its times
+//! converted to another clock.
 
 use std::io::{Read, Write};
 
@@ -27,7 +28,7 @@ const PACKET_HEADER_BYTES: u64 = 16;
 
 pub struct Pcap(PcapHeader);
 
-fn step_ns(header: &PcapHeader) -> u32 {
+fn resolution_ns(header: &PcapHeader) -> u32 {
     match header.ts_resolution {
         PcapTsResolution::MicroSecond => 1000,
         PcapTsResolution::NanoSecond => 1,
@@ -44,6 +45,7 @@ impl Pcap {
         Ok(Self(reader(source)?.header()))
     }
 
+    /// Passes each packet and its time to `take`. Any error gets the packet's number and offset.
     fn walk(
         &self,
         source: &Source,
@@ -63,12 +65,12 @@ impl Pcap {
     }
 
     fn stamp_of(&self, packet: &RawPcapPacket) -> Result<Stamp> {
-        let fraction_ns = i64::from(packet.ts_frac) * i64::from(step_ns(&self.0));
+        let fraction_ns = i64::from(packet.ts_frac) * i64::from(resolution_ns(&self.0));
         if fraction_ns >= SECOND {
             return Err(FormatError::FractionTooLarge { ns: fraction_ns }.into());
         }
         let ns = i64::from(packet.ts_sec) * SECOND + fraction_ns;
-        Ok(stamp(ns.into(), step_ns(&self.0)))
+        Ok(stamp(ns.into(), resolution_ns(&self.0)))
     }
 }
 
@@ -92,13 +94,13 @@ impl Format for Pcap {
         }
         let mut writer = PcapWriter::with_header(sink, header).map_err(pcap_write_error)?;
         self.walk(source, |mut packet, stamp| {
-            let ns = converted(&stamp, step_ns(&header), timing)?;
+            let ns = converted(&stamp, resolution_ns(&header), timing)?;
             let second = SECOND.unsigned_abs();
             let seconds = ns / second;
             packet.ts_sec = u32::try_from(seconds)
                 .map_err(|cause| FormatError::PastYear2106 { seconds, cause })?;
             let fraction_ns = u32::try_from(ns % second).expect("10^9 fits 32 bits");
-            packet.ts_frac = fraction_ns / step_ns(&header);
+            packet.ts_frac = fraction_ns / resolution_ns(&header);
             writer.write_raw_packet(&packet).map_err(pcap_write_error)?;
             Ok(())
         })

@@ -12,27 +12,33 @@ use crate::{
     },
 };
 
-/// The reader's buffer, and so the largest packet. libpcap captures at most 256 KiB of one.
+/// The size of the reader's buffer, which limits that of a packet. libpcap captures at most 256 KiB
+/// of a packet.
 pub const MAX_PACKET_BYTES: usize = 2 << 20;
 
-/// `step_ns` is the resolution of the file.
-pub fn stamp(ns: i128, step_ns: u32) -> Stamp {
-    // A tool that copies microseconds to a file of nanoseconds adds zeros.
+/// Makes the stamp of a packet at time `ns`, in a file of the given resolution.
+pub fn stamp(ns: i128, resolution_ns: u32) -> Stamp {
+    // A whole number of microseconds may have been copied from a file of that resolution.
     let is_round = ns % i128::from(MICROSECOND) == 0;
-    let coarseness = if is_round { step_ns.max(1000) } else { step_ns };
+    let coarseness = if is_round {
+        resolution_ns.max(1000)
+    } else {
+        resolution_ns
+    };
     Stamp {
         coarseness,
         ..Stamp::bare(Number::whole(ns))
     }
 }
 
-/// The stamp's new time, to the nearest of the file's steps.
-pub fn converted(stamp: &Stamp, step_ns: u32, timing: &mut Timing) -> Result<u64> {
+/// Converts a stamp to the target clock, in nanoseconds, rounded to the nearest multiple of
+/// `resolution_ns`. The rounding error is noted in `timing`.
+pub fn converted(stamp: &Stamp, resolution_ns: u32, timing: &mut Timing) -> Result<u64> {
     if timing.target() == Clock::Counter {
         return Err(FormatError::TicksInCapture.into());
     }
-    let (ns, step_ns) = (timing.unsigned(stamp)?, u64::from(step_ns.max(1)));
-    let rounded = ns.saturating_add(step_ns / 2) / step_ns * step_ns;
+    let (ns, resolution_ns) = (timing.unsigned(stamp)?, u64::from(resolution_ns.max(1)));
+    let rounded = ns.saturating_add(resolution_ns / 2) / resolution_ns * resolution_ns;
     timing.note_rounding(rounded.abs_diff(ns).into());
     Ok(rounded)
 }

@@ -1,4 +1,5 @@
-//! Packet captures, in the classic format and as pcapng.
+//! Reads packet captures, in the pcap and pcapng formats, and copies them with their times
+//! converted to another clock.
 
 mod classic;
 mod common;
@@ -8,6 +9,7 @@ mod summary;
 use super::{format::Format, source::Source};
 use crate::base::Result;
 
+/// Returns the format of `source`, if its first bytes, `head`, are those of a capture.
 pub fn recognise(source: &Source, head: &[u8]) -> Result<Option<Box<dyn Format>>> {
     const MICROSECONDS: u32 = 0xa1b2_c3d4;
     const NANOSECONDS: u32 = 0xa1b2_3c4d;
@@ -17,7 +19,8 @@ pub fn recognise(source: &Source, head: &[u8]) -> Result<Option<Box<dyn Format>>
     if is_magic(MICROSECONDS) || is_magic(NANOSECONDS) {
         return Ok(Some(Box::new(classic::Pcap::open(source)?)));
     }
-    // The first four bytes are line ends, so the mark of the byte order must be there too.
+    // pcapng's first four bytes could be blank lines of a text, so its byte-order magic is checked
+    // too.
     let is_pcapng = head.starts_with(b"\n\r\r\n")
         && matches!(
             head.get(8..12),

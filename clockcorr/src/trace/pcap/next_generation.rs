@@ -1,4 +1,5 @@
-//! pcapng, which Wireshark writes. Blocks are copied as they are, but for the words of their times.
+//! Reads pcapng, which Wireshark writes, and copies a capture with its times converted to another
+//! clock. Every other byte of a block is copied as it is.
 
 use std::{
     io::{Read, Write},
@@ -35,23 +36,24 @@ const OBSOLETE_PACKET: u32 = 2;
 const SIMPLE_PACKET: u32 = 3;
 const STATISTICS: u32 = 5;
 const ENHANCED_PACKET: u32 = 6;
-/// In the body of each block that has a time.
+/// The offset of the 64-bit timestamp in the body of a packet block or a statistics block.
 const TIME_AT: usize = 4;
-/// In the body of a packet's block.
+/// This offset and the next two are in the body of a packet block.
 const CAPTURED_LENGTH_AT: usize = 12;
 const ORIGINAL_LENGTH_AT: usize = 16;
 const DATA_AT: usize = 20;
 
 pub struct PcapNg;
 
-/// A block that has a time, and belongs to an interface.
-struct Timed<'a> {
+/// A packet block or a statistics block. Its interface gives the resolution of its times.
+struct TimedBlock<'a> {
     body: &'a [u8],
     state: &'a PcapNgState,
     interface: u32,
 }
 
-impl<'a> Timed<'a> {
+impl<'a> TimedBlock<'a> {
+    /// Returns `None` for a type of block that has no time.
     fn of(block: &'a RawBlock, state: &'a PcapNgState) -> Result<Option<Self>> {
         let mut timed = Self {
             body: &block.body,
@@ -59,15 +61,15 @@ impl<'a> Timed<'a> {
             interface: 0,
         };
         timed.interface = match block.type_ {
-            ENHANCED_PACKET | STATISTICS => timed.word(0)?,
-            OBSOLETE_PACKET => timed.halves(0)?[0].into(),
+            ENHANCED_PACKET | STATISTICS => timed.u32_at(0)?,
+            OBSOLETE_PACKET => timed.u16_pair_at(0)?[0].into(),
             SIMPLE_PACKET => return Err(FormatError::PacketWithoutTime.into()),
             _ => return Ok(None),
         };
         Ok(Some(timed))
     }
 
-    fn word(&self, at: usize) -> Result<u32> {
+    fn u32_at(&self, at: usize) -> Result<u32> {
         let Some(&bytes) = self.body.get(at..).and_then(<[u8]>::first_chunk) else {
             return Err(FormatError::ShortBlock.into());
         };
@@ -77,9 +79,9 @@ impl<'a> Timed<'a> {
         })
     }
 
-    /// The two halves of a word, in the order of the file.
-    fn halves(&self, at: usize) -> Result<[u16; 2]> {
-        let [a, b, c, d] = self.word(at)?.to_be_bytes();
+    /// Reads two consecutive 16-bit numbers.
+    fn u16_pair_at(&self, at: usize) -> Result<[u16; 2]> {
+        let [a, b, c, d] = self.u32_at(at)?.to_be_bytes();
         let [high, low] = [[a, b], [c, d]].map(u16::from_be_bytes);
         Ok(match self.state.endianness() {
             Endianness::Big => [high, low],
@@ -92,52 +94,54 @@ impl<'a> Timed<'a> {
         description.ok_or_else(|| FormatError::UnknownInterface(self.interface).into())
     }
 
-    /// Rounded up.
-    fn step_ns(&self) -> Result<u32> {
+    /// Returns the resolution of the interface's timestamps, rounded up to whole nanoseconds.
+    fn resolution_ns(&self) -> Result<u32> {
         let resolution = self.description()?.ts_resolution();
         let base: u128 = if resolution.is_bin() { 2 } else { 10 };
         let per_second = base.saturating_pow(resolution.resolution().into());
-        let step_ns = u128::from(SECOND.unsigned_abs()).div_ceil(per_second);
-        Ok(step_ns.try_into().expect("10^9 fits 32 bits"))
+        let resolution_ns = u128::from(SECOND.unsigned_abs()).div_ceil(per_second);
+        Ok(resolution_ns.try_into().expect("10^9 fits 32 bits"))
     }
 
     fn stamp(&self, at: usize) -> Result<Stamp> {
-        let (high, low) = (self.word(at)?, self.word(at + 4)?);
+        let (high, low) = (self.u32_at(at)?, self.u32_at(at + 4)?);
         let time = self
             .state
             .decode_timestamp(self.interface, high, low)
             .map_err(invalid)?;
-        Ok(stamp(time.as_nanos().cast_signed(), self.step_ns()?))
+        Ok(stamp(time.as_nanos().cast_signed(), self.resolution_ns()?))
     }
 
-    /// Where the block has times. Statistics may say when the capture began and ended.
-    fn places(&self, kind: u32) -> Result<Vec<usize>> {
+    /// Returns the offset in the body of each timestamp. A statistics block may have two more than
+    /// a packet, in its options `isb_starttime` and `isb_endtime`.
+    fn time_offsets(&self, kind: u32) -> Result<Vec<usize>> {
         const START_AND_END: [u16; 2] = [2, 3];
-        let mut places = vec![TIME_AT];
+        let mut offsets = vec![TIME_AT];
         let mut at = TIME_AT + 8;
         while kind == STATISTICS && at < self.body.len() {
-            let [code, length] = self.halves(at)?;
+            let [code, length] = self.u16_pair_at(at)?;
             if START_AND_END.contains(&code) && length == 8 {
-                places.push(at + 4);
+                offsets.push(at + 4);
             }
             at += 4 + usize::from(length).next_multiple_of(4);
         }
-        Ok(places)
+        Ok(offsets)
     }
 
+    /// Returns a copy of the body, with its times converted.
     fn retimed(&self, kind: u32, timing: &mut Timing) -> Result<Vec<u8>> {
         let mut body = self.body.to_vec();
-        // A binary fraction is no whole number of nanoseconds, and is cut when it is written.
+        // If the resolution is 2^-n s, encoding truncates the time by up to one unit.
         let is_binary = self.description()?.ts_resolution().is_bin();
-        for at in self.places(kind)? {
-            let is_unset = kind == STATISTICS && self.word(at)? == 0 && self.word(at + 4)? == 0;
+        for at in self.time_offsets(kind)? {
+            let is_unset = kind == STATISTICS && self.u32_at(at)? == 0 && self.u32_at(at + 4)? == 0;
             if is_unset || timing.is_idle() {
                 continue;
             }
-            let step_ns = if is_binary { 1 } else { self.step_ns()? };
-            let ns = converted(&self.stamp(at)?, step_ns, timing)?;
+            let resolution_ns = if is_binary { 1 } else { self.resolution_ns()? };
+            let ns = converted(&self.stamp(at)?, resolution_ns, timing)?;
             if is_binary {
-                timing.note_rounding(self.step_ns()?.into());
+                timing.note_rounding(self.resolution_ns()?.into());
             }
             let (high, low) = self
                 .state
@@ -153,19 +157,19 @@ impl<'a> Timed<'a> {
     }
 
     fn summary(&self) -> Result<String> {
-        let length = self.word(CAPTURED_LENGTH_AT)? as usize;
+        let length = self.u32_at(CAPTURED_LENGTH_AT)? as usize;
         let Some(data) = self.body.get(DATA_AT..DATA_AT + length) else {
             return Err(FormatError::PacketOutsideBlock { length }.into());
         };
         Ok(summary::of(
             self.description()?.linktype,
             data,
-            self.word(ORIGINAL_LENGTH_AT)?,
+            self.u32_at(ORIGINAL_LENGTH_AT)?,
         ))
     }
 }
 
-/// Passes on each block after the first section's header.
+/// Passes each block after the first section header to `take`. Any error gets the block's offset.
 fn walk<R: Read>(
     mut reader: PcapNgReader<R>,
     mut take: impl FnMut(RawBlock, &PcapNgState) -> Result<()>,
@@ -192,9 +196,9 @@ impl Format for PcapNg {
 
     fn events(&self, source: &Source, visit: Visit) -> Result<Remainder> {
         walk(open(source)?, |block, state| {
-            match Timed::of(&block, state)? {
+            match TimedBlock::of(&block, state)? {
                 Some(statistics) if block.type_ == STATISTICS => {
-                    statistics.places(STATISTICS).map(drop)
+                    statistics.time_offsets(STATISTICS).map(drop)
                 }
                 Some(packet) => visit(Event::described(
                     packet.stamp(TIME_AT)?,
@@ -211,7 +215,7 @@ impl Format for PcapNg {
         let mut writer = PcapNgWriter::with_section_header(sink, reader.section().clone())
             .map_err(pcapng_write_error)?;
         walk(reader, |mut block, state| {
-            if let Some(timed) = Timed::of(&block, state)? {
+            if let Some(timed) = TimedBlock::of(&block, state)? {
                 block.body = timed.retimed(block.type_, timing)?.into();
             }
             writer.write_raw_block(&block).map_err(pcapng_write_error)?;

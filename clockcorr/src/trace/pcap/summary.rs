@@ -1,10 +1,12 @@
-//! A packet in a few words.
+//! Describes a captured packet in one line, for the listing of a merge: its protocol, addresses and
+//! length.
 
 use std::net::{IpAddr, SocketAddr};
 
 use etherparse::{LaxNetSlice, LaxSlicedPacket, TransportSlice};
 use pcap_file::DataLink;
 
+/// Parses the headers of a packet, which may be truncated. Returns `None` for an unknown link type.
 fn layers(link: DataLink, data: &[u8]) -> Option<LaxSlicedPacket<'_>> {
     let header_bytes = match link {
         DataLink::ETHERNET => return LaxSlicedPacket::from_ethernet(data).ok(),
@@ -17,7 +19,7 @@ fn layers(link: DataLink, data: &[u8]) -> Option<LaxSlicedPacket<'_>> {
     LaxSlicedPacket::from_ip(data.get(header_bytes..)?).ok()
 }
 
-fn addressed(packet: &LaxSlicedPacket) -> Option<String> {
+fn describe(packet: &LaxSlicedPacket) -> Option<String> {
     let [from, to]: [IpAddr; 2] = match packet.net.as_ref()? {
         LaxNetSlice::Ipv4(ip) => [
             ip.header().source_addr().into(),
@@ -29,7 +31,7 @@ fn addressed(packet: &LaxSlicedPacket) -> Option<String> {
         ],
         LaxNetSlice::Arp(_) => return Some("ARP".to_owned()),
     };
-    let ends = |source, destination| {
+    let endpoints = |source, destination| {
         format!(
             "{} > {}",
             SocketAddr::new(from, source),
@@ -41,7 +43,7 @@ fn addressed(packet: &LaxSlicedPacket) -> Option<String> {
             let length = usize::from(udp.length()).saturating_sub(udp.header_len());
             format!(
                 "UDP {}, length {length}",
-                ends(udp.source_port(), udp.destination_port())
+                endpoints(udp.source_port(), udp.destination_port())
             )
         }
         Some(TransportSlice::Tcp(tcp)) => {
@@ -57,8 +59,11 @@ fn addressed(packet: &LaxSlicedPacket) -> Option<String> {
                 .filter(|flag| flag.0)
                 .map(|flag| flag.1)
                 .collect();
-            let ends = ends(tcp.source_port(), tcp.destination_port());
-            format!("TCP {ends}, flags [{flags}], seq {}", tcp.sequence_number())
+            let endpoints = endpoints(tcp.source_port(), tcp.destination_port());
+            format!(
+                "TCP {endpoints}, flags [{flags}], seq {}",
+                tcp.sequence_number()
+            )
         }
         Some(TransportSlice::Icmpv4(_) | TransportSlice::Icmpv6(_)) => {
             format!("ICMP {from} > {to}")
@@ -67,8 +72,8 @@ fn addressed(packet: &LaxSlicedPacket) -> Option<String> {
     })
 }
 
-/// `length` is that of the whole packet, of which `data` was captured.
+/// Describes a packet that was `length` bytes long, of which `data` was captured.
 pub fn of(link: DataLink, data: &[u8], length: u32) -> String {
-    let words = layers(link, data).as_ref().and_then(addressed);
+    let words = layers(link, data).as_ref().and_then(describe);
     format!("{} ({length} bytes)", words.as_deref().unwrap_or("packet"))
 }

@@ -1,9 +1,13 @@
-//! The values of each clock that a perf.data file's samples cover.
+//! Finds the range of each clock that a perf.data file covers, so that a value far outside it can
+//! be questioned before it is converted.
 
 use super::data::PerfData;
 use crate::{base::Clock, values::plausible::Covered};
 
 impl PerfData {
+    /// Returns the file's span of time on its own clock. The span is also given on the wall clock
+    /// if the file has `CLOCK_DATA`, and on the counter if it has a usable `TIME_CONV` for a 64-bit
+    /// counter.
     pub fn covered(&self) -> Vec<Covered> {
         let mut all = Vec::new();
         let Some((span, clock)) = self.span.zip(self.clock().ok()) else {

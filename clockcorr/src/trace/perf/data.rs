@@ -12,18 +12,21 @@ use crate::{
 /// What a perf.data file says about time.
 #[derive(Clone, Debug, Default)]
 pub struct PerfData {
+    /// Whether perf wrote it as a stream (`-o -`), which has records but no sections.
     pub is_pipe: bool,
     pub is_compressed: bool,
-    /// Its records go on in other files.
+    /// Whether it is the file `data` of a folder (`--threads`), with further records in `data.0`,
+    /// `data.1`...
     pub(super) is_folder: bool,
+    /// The kernel's release, as `uname -r` prints it.
     pub kernel: Option<String>,
     pub architecture: Option<String>,
-    /// The `clockid` of its events; `None` for the perf clock.
+    /// The `clockid` of its events (`-k`), or `None` for the default, the perf clock.
     pub clock_id: Option<u32>,
     pub samples: u64,
-    /// From the first timestamp to the last.
+    /// The earliest and the latest timestamp of its records.
     pub span: Option<Interval<Nanos>>,
-    /// The last one, which is the one that perf goes by.
+    /// The last `TIME_CONV` record in the file, which is the one that perf uses.
     pub time_conv: Option<TimeConv>,
     pub clock_data: Option<ClockData>,
     pub trace: Option<HardwareTrace>,
@@ -50,7 +53,7 @@ pub enum HardwareTrace {
 }
 
 impl PerfData {
-    /// The clock of its timestamps.
+    /// Returns the clock of the file's timestamps.
     pub fn clock(&self) -> Result<Clock> {
         match self.clock_id {
             Some(id) => clock_of(id).ok_or_else(|| PerfError::UnknownClockId(id).into()),
@@ -58,14 +61,15 @@ impl PerfData {
         }
     }
 
-    /// Its `TIME_CONV` record, if that can be used.
+    /// Returns the conversion from the counter that the `TIME_CONV` record states, if it is usable.
     pub fn stated_line(&self) -> Option<StatedLine> {
         self.time_conv
             .filter(TimeConv::is_usable)
             .map(|conversion| conversion.line())
     }
 
-    /// Has an impossible `TIME_CONV` record used all the same. Returns what is wrong with it.
+    /// Makes a `TIME_CONV` record with impossible values count as usable. Returns what is wrong
+    /// with the record, or `None` if it needed no forcing.
     pub fn force_time_conv(&mut self) -> Option<String> {
         let conversion = self.time_conv.as_mut()?;
         let fault = conversion.impossibility()?;
@@ -73,7 +77,7 @@ impl PerfData {
         Some(fault)
     }
 
-    /// Why the file cannot convert counter values by itself, if it cannot.
+    /// Says why the file alone cannot convert counter values, or returns `None` if it can.
     pub fn lack(&self) -> Option<String> {
         let cause = match (self.time_conv, self.clock_id) {
             (Some(conversion), _) if conversion.is_usable() => return None,

@@ -1,4 +1,5 @@
-//! The samples of a perf.data file, as the events of a trace.
+//! Reads the kernel's records from a perf.data file with their times and CPUs, and describes each
+//! sample in one line.
 
 use std::{collections::HashMap, fmt::Write as _, fs::File};
 
@@ -9,7 +10,7 @@ use linux_perf_event_reader::{
 };
 
 use super::{
-    bytes::word,
+    bytes::u64_at,
     container,
     data::PerfData,
     records::{
@@ -28,33 +29,40 @@ use crate::{
     },
 };
 
-/// In the order of their numbers, which is that of a file.
+/// The features (sections of metadata) that a copy for Perfetto needs.
 const KEPT_FEATURES: [u64; 3] = [BUILD_IDS, ARCHITECTURE, EVENT_NAMES];
-/// Every tracepoint of a kernel, several times over.
-const MAX_KINDS: usize = 1 << 14;
+/// The most attributes in a file: several times the number of a kernel's tracepoints.
+const MAX_EVENT_TYPES: usize = 1 << 14;
 
 /// One of the events that perf was asked to sample.
-pub struct Kind {
+pub struct EventType {
+    /// Its `struct perf_event_attr`.
     pub attribute: Vec<u8>,
+    /// The little-endian 64-bit ids by which records refer to it.
     pub ids: Vec<u8>,
     layout: RecordParseInfo,
 }
 
+/// An open perf.data file, with what a first pass over it has found.
 pub struct PerfFormat {
     file: File,
     pub(super) data: PerfData,
-    reading: TimeScale,
-    pub(super) kinds: Vec<Kind>,
-    kind_by_id: HashMap<u64, usize>,
+    /// The clock and unit of its timestamps.
+    scale: TimeScale,
+    pub(super) event_types: Vec<EventType>,
+    /// The index in `event_types` for each event id.
+    type_by_id: HashMap<u64, usize>,
+    /// The number and contents of each of [`KEPT_FEATURES`] that the file has.
     pub(super) features: Vec<(u64, Vec<u8>)>,
     tasks: Tasks,
 }
 
+/// Returns how to parse the records of the event that `attribute` describes.
 fn layout(attribute: &[u8]) -> Result<RecordParseInfo> {
     let (attribute, _) = PerfEventAttr::parse::<_, LittleEndian>(attribute)
         .map_err(|cause| PerfError::BadAttribute { cause })?;
     let mut layout = RecordParseInfo::new(&attribute, Endianness::LittleEndian);
-    // What comes after these has lengths of its own, and is not needed.
+    // The later fields of a sample vary in length, and are not needed.
     layout.sample_format &= SampleFormat::IDENTIFIER
         | SampleFormat::IP
         | SampleFormat::TID
@@ -69,14 +77,17 @@ fn layout(attribute: &[u8]) -> Result<RecordParseInfo> {
 impl PerfFormat {
     pub fn open(source: &Source) -> Result<Self> {
         let file = source.seekable()?;
-        let (mut kinds, mut features, mut tasks) = (Vec::new(), Vec::new(), Tasks::default());
+        let (mut event_types, mut features, mut tasks) = (Vec::new(), Vec::new(), Tasks::default());
         let data = container::read(&file, source.path(), &mut |item| {
             match item {
                 Item::Attribute { attribute, ids } => {
-                    if kinds.len() >= MAX_KINDS {
-                        return Err(PerfError::TooManyEvents { limit: MAX_KINDS }.into());
+                    if event_types.len() >= MAX_EVENT_TYPES {
+                        return Err(PerfError::TooManyEvents {
+                            limit: MAX_EVENT_TYPES,
+                        }
+                        .into());
                     }
-                    kinds.push(Kind {
+                    event_types.push(EventType {
                         attribute: attribute.to_vec(),
                         ids: ids.to_vec(),
                         layout: layout(attribute)?,
@@ -91,23 +102,24 @@ impl PerfFormat {
             }
             Ok(())
         })?;
-        let mut kind_by_id = HashMap::new();
-        for (index, kind) in kinds.iter().enumerate() {
-            kind_by_id.extend(
-                kind.ids
+        let mut type_by_id = HashMap::new();
+        for (index, event) in event_types.iter().enumerate() {
+            type_by_id.extend(
+                event
+                    .ids
                     .as_chunks()
                     .0
                     .iter()
                     .map(|id| (u64::from_le_bytes(*id), index)),
             );
         }
-        let reading = TimeScale::nanoseconds(data.clock()?);
+        let scale = TimeScale::nanoseconds(data.clock()?);
         Ok(Self {
             file,
             data,
-            reading,
-            kinds,
-            kind_by_id,
+            scale,
+            event_types,
+            type_by_id,
             features,
             tasks,
         })
@@ -124,7 +136,7 @@ impl PerfFormat {
                 return Ok(());
             };
             let stamp = record.time.map(|(time, _)| Stamp {
-                reading: Some(self.reading),
+                reading: Some(self.scale),
                 cpu: self.cpu_of(&record),
                 ..Stamp::bare(Number::whole(time))
             });
@@ -133,26 +145,29 @@ impl PerfFormat {
         Ok(())
     }
 
-    /// Which of the kinds a sample is of, and the record as the library reads it.
+    /// Returns the index of a record's event in `event_types`, and the record in the form that
+    /// `linux-perf-event-reader` parses. A record with no known id is taken for the first event's.
     fn raw<'a>(&self, record: &KernelRecord<'a>) -> (usize, RawEventRecord<'a>) {
         let body = &record.bytes[RECORD_HEADER_BYTES..];
-        let places = self.kinds[0].layout.id_parse_info;
+        let id_offsets = self.event_types[0].layout.id_parse_info;
         let id_at = if record.kind == SAMPLE {
-            places.sample_record_id_offset_from_start.map(usize::from)
+            id_offsets
+                .sample_record_id_offset_from_start
+                .map(usize::from)
         } else {
-            places
+            id_offsets
                 .nonsample_record_id_offset_from_end
                 .and_then(|back| body.len().checked_sub(back.into()))
         };
-        let id = id_at.and_then(|at| word(body, at));
+        let id = id_at.and_then(|at| u64_at(body, at));
         let index = id
-            .and_then(|id| self.kind_by_id.get(&id).copied())
+            .and_then(|id| self.type_by_id.get(&id).copied())
             .unwrap_or(0);
         let raw = RawEventRecord::new(
             RecordType(record.kind),
             0,
             RawData::Single(body),
-            self.kinds[index].layout,
+            self.event_types[index].layout,
         );
         (index, raw)
     }
@@ -161,6 +176,8 @@ impl PerfFormat {
         self.raw(record).1.common_data().ok()?.cpu?.try_into().ok()
     }
 
+    /// Describes a sample as `event: task pid/tid [cpu] address`. `events` has the name of each
+    /// event type.
     pub(super) fn describe(&self, record: &KernelRecord, events: &[String]) -> Result<String> {
         let (index, raw) = self.raw(record);
         let Ok(EventRecord::Sample(sample)) = raw.parse() else {

@@ -4,7 +4,7 @@
 use std::io::Write;
 
 use super::{
-    bytes::half_word,
+    bytes::u32_at,
     events::PerfFormat,
     fit, plain,
     records::{EVENT_NAMES, SAMPLE},
@@ -21,16 +21,18 @@ use crate::{
     },
 };
 
-/// `HEADER_EVENT_DESC`: for each event its attribute, the number of its ids, its name and the ids.
+/// Returns the names in the feature `HEADER_EVENT_DESC`. After a count and the size of an
+/// attribute, it has for each event: the attribute, the number of ids, the name's length, the name
+/// and the ids.
 fn event_names(feature: &[u8]) -> Option<Vec<String>> {
-    let (count, attribute_bytes) = (half_word(feature, 0)?, half_word(feature, 4)? as usize);
+    let (count, attribute_bytes) = (u32_at(feature, 0)?, u32_at(feature, 4)? as usize);
     let mut names = Vec::new();
     let mut at = 8;
     for _ in 0..count {
         at += attribute_bytes;
         let (ids, length) = (
-            half_word(feature, at)? as usize,
-            half_word(feature, at + 4)? as usize,
+            u32_at(feature, at)? as usize,
+            u32_at(feature, at + 4)? as usize,
         );
         names.push(text_of(feature.get(at + 8..at + 8 + length)?));
         at += 8 + length + 8 * ids;
@@ -83,13 +85,14 @@ impl Format for PerfFormat {
     }
 
     fn import(&self, source: &Source, timing: &mut Timing, archive: &mut Archive) -> Result<bool> {
-        // Perfetto would take its samples for the first machine's.
+        // Perfetto assigns all of perf.data to the first machine, so another machine's is left out.
         if timing.further_machine().is_some() {
             return Ok(false);
         }
         archive.add_unless_empty("perf.data", b"", |member| {
             plain::write(self, source, timing, member)
         })?;
+        // Samples are also to be shown as instant events, so the import does not count as complete.
         Ok(false)
     }
 }

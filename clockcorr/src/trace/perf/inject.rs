@@ -1,4 +1,5 @@
-//! Copies a perf.data file with one `TIME_CONV` record in place of any that it had.
+//! Copies a perf.data file with one new `TIME_CONV` record in place of any that it had. The record
+//! tells perf how to convert the CPU's counter to the time of the samples.
 //!
 //! The record goes first: the jitdump reader needs it before the dump's `MMAP`, and the Arm SPE and
 //! `CoreSight` decoders copy it when they meet `AUXTRACE_INFO`.
@@ -14,14 +15,15 @@ use crate::{
     conversion::Triple,
 };
 
-/// Bytes in place of `removed` others.
+/// Replaces `removed` bytes at offset `at` of the original file with `inserted`.
 struct Edit {
     at: u64,
     removed: u64,
     inserted: Vec<u8>,
 }
 
-/// `data` must have been read from `source`.
+/// Writes the copy, whose record holds the multiplier, shift and offset of `triple`. Every file
+/// offset in the copy is corrected. `data` must have been read from `source`.
 pub fn inject(
     mut source: impl Read + Seek,
     data: &PerfData,
@@ -36,13 +38,13 @@ pub fn inject(
     let added = record.len() as u64;
     let removed_before = |offset: u64| -> u64 {
         layout
-            .conversions
+            .time_convs
             .iter()
             .take_while(|(at, _)| *at < offset)
             .map(|(_, size)| size)
             .sum()
     };
-    let number = |at: u64, value: u64| Edit {
+    let set_u64 = |at: u64, value: u64| Edit {
         at,
         removed: 8,
         inserted: value.to_le_bytes().into(),
@@ -53,7 +55,7 @@ pub fn inject(
         .filter(|(_, offset)| *offset >= layout.insert_at);
     let mut edits: Vec<Edit> = moved
         .map(|&(at, offset)| {
-            number(
+            set_u64(
                 at,
                 offset
                     .wrapping_add(added)
@@ -64,9 +66,9 @@ pub fn inject(
     edits.extend(
         layout
             .data_bytes
-            .map(|size| number(DATA_AT + 8, size + added - removed_before(u64::MAX))),
+            .map(|size| set_u64(DATA_AT + 8, size + added - removed_before(u64::MAX))),
     );
-    edits.extend(layout.conversions.iter().map(|&(at, removed)| Edit {
+    edits.extend(layout.time_convs.iter().map(|&(at, removed)| Edit {
         at,
         removed,
         inserted: Vec::new(),

@@ -5,29 +5,32 @@ use crate::base::{
     error::{InjectObstacle, PerfDamage},
 };
 
-/// perf writes one, and each `perf inject` might add another.
-const MAX_CONVERSIONS: usize = 1024;
+/// The most `TIME_CONV` records in a file. perf writes one, and each `perf inject` might add
+/// another.
+const MAX_TIME_CONVS: usize = 1024;
 
-/// What an edit has to know about a file.
+/// The offsets that `inject` needs, in bytes from the start of the file.
 #[derive(Clone, Debug, Default)]
 pub struct FileLayout {
+    /// Where a new `TIME_CONV` record goes: before the first record, but after the records that
+    /// serve a pipe as its header.
     pub insert_at: u64,
-    /// The size of the data section, unless it is a pipe.
+    /// The size of the data section. A pipe has no sections.
     pub data_bytes: Option<u64>,
-    /// Each place that holds a file offset, and that offset.
+    /// Each field that holds a file offset, as (offset of the field, its value).
     pub offsets: Vec<(u64, u64)>,
-    /// Why it cannot be edited.
+    /// Why the file cannot be edited, if it cannot.
     pub obstacle: Option<InjectObstacle>,
-    /// The place and size of each `TIME_CONV` record.
-    pub conversions: Vec<(u64, u64)>,
+    /// The offset and size of each `TIME_CONV` record.
+    pub time_convs: Vec<(u64, u64)>,
 }
 
 impl FileLayout {
-    pub fn conversion(&mut self, at: u64, size: u64) -> Result<()> {
-        self.conversions.push((at, size));
-        if self.conversions.len() > MAX_CONVERSIONS {
+    pub fn add_time_conv(&mut self, at: u64, size: u64) -> Result<()> {
+        self.time_convs.push((at, size));
+        if self.time_convs.len() > MAX_TIME_CONVS {
             return Err(PerfDamage::TooManyTimeConvs {
-                limit: MAX_CONVERSIONS,
+                limit: MAX_TIME_CONVS,
             }
             .into());
         }

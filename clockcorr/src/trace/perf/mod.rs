@@ -1,4 +1,7 @@
-//! perf.data, as far as it concerns time (tools/perf/Documentation/perf.data-file-format.txt).
+//! Reads what a perf.data file says about time, lists its samples, and adds a `TIME_CONV` record to
+//! it. That record is perf's formula from the CPU's counter to the time of the samples.
+//!
+//! The format is described in Linux's `tools/perf/Documentation/perf.data-file-format.txt`.
 
 mod bytes;
 mod clock_ids;

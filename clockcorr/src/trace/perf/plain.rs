@@ -1,10 +1,14 @@
-//! A retimed copy of a perf.data file, with no more in it than Perfetto reads: one file, not
-//! compressed, with the samples and what gives their addresses and tasks a name.
+//! Writes a reduced copy of a perf.data file for Perfetto, with its times converted to another
+//! clock.
+//!
+//! The copy is one uncompressed file with the samples, and the records and features that give names
+//! to their addresses and tasks. Its parts are, in order: header, event ids, attributes, records,
+//! table of features, features.
 
 use std::io::{self, BufWriter, Seek, Write};
 
 use super::{
-    bytes::word,
+    bytes::u64_at,
     container::{FILE_HEADER_BYTES, SECTION_BYTES},
     events::PerfFormat,
     records::{COMM, FLAGS_AT, SAMPLE, USE_CLOCKID},
@@ -18,8 +22,8 @@ use crate::{
 const MMAP: u32 = 1;
 const MMAP2: u32 = 10;
 
-fn put(words: &[u64], bytes: &mut Vec<u8>) {
-    bytes.extend(words.iter().flat_map(|word| word.to_le_bytes()));
+fn put_u64s(numbers: &[u64], bytes: &mut Vec<u8>) {
+    bytes.extend(numbers.iter().flat_map(|number| number.to_le_bytes()));
 }
 
 pub fn write(
@@ -28,7 +32,7 @@ pub fn write(
     timing: &mut Timing,
     sink: &mut dyn Write,
 ) -> Result<()> {
-    // The header has the size of the records.
+    // The header holds the total size of the records, so they go to a temporary file first.
     let mut records = BufWriter::new(temporary()?);
     file.records(source, |record, stamp| {
         if ![MMAP, COMM, SAMPLE, MMAP2].contains(&record.kind) {
@@ -44,23 +48,24 @@ pub fn write(
     let record_bytes = records.stream_position()?;
 
     let attribute_bytes = file
-        .kinds
+        .event_types
         .iter()
-        .map(|kind| kind.attribute.len())
+        .map(|event| event.attribute.len())
         .max()
         .unwrap_or(0);
     let (mut ids, mut attributes) = (Vec::new(), Vec::new());
-    for kind in &file.kinds {
-        let mut attribute = kind.attribute.clone();
-        let flags = word(&attribute, FLAGS_AT).ok_or(PerfDamage::ShortAttribute)? & !USE_CLOCKID;
+    for event in &file.event_types {
+        let mut attribute = event.attribute.clone();
+        // The converted times are no longer on the clock that the attribute names.
+        let flags = u64_at(&attribute, FLAGS_AT).ok_or(PerfDamage::ShortAttribute)? & !USE_CLOCKID;
         attribute[FLAGS_AT..FLAGS_AT + 8].copy_from_slice(&flags.to_le_bytes());
         attribute.resize(attribute_bytes, 0);
         attributes.extend(attribute);
-        put(
-            &[FILE_HEADER_BYTES + ids.len() as u64, kind.ids.len() as u64],
+        put_u64s(
+            &[FILE_HEADER_BYTES + ids.len() as u64, event.ids.len() as u64],
             &mut attributes,
         );
-        ids.extend(&kind.ids);
+        ids.extend(&event.ids);
     }
     let attributes_at = FILE_HEADER_BYTES + ids.len() as u64;
     let records_at = attributes_at + attributes.len() as u64;
@@ -70,17 +75,17 @@ pub fn write(
     let (mut table, mut bitmap) = (Vec::new(), 0);
     let mut at = records_at + record_bytes + SECTION_BYTES * features.len() as u64;
     for (number, bytes) in &features {
-        put(&[at, bytes.len() as u64], &mut table);
+        put_u64s(&[at, bytes.len() as u64], &mut table);
         at += bytes.len() as u64;
         bitmap |= 1 << number;
     }
 
     let mut header = b"PERFILE2".to_vec();
-    put(
+    put_u64s(
         &[FILE_HEADER_BYTES, attribute_bytes as u64 + SECTION_BYTES],
         &mut header,
     );
-    put(
+    put_u64s(
         &[
             attributes_at,
             attributes.len() as u64,
@@ -91,7 +96,7 @@ pub fn write(
         ],
         &mut header,
     );
-    put(&[bitmap, 0, 0, 0], &mut header);
+    put_u64s(&[bitmap, 0, 0, 0], &mut header);
     sink.write_all(&[header, ids, attributes].concat())?;
     records.rewind()?;
     io::copy(&mut records, sink)?;

@@ -1,11 +1,15 @@
-//! What perf's records and features say about time.
+//! Parses the parts of a perf.data file that concern time, and sums them up in a [`PerfData`].
+//!
+//! The parts are of three kinds. An attribute describes one event that perf sampled, and so the
+//! layout of that event's records. A feature is a piece of metadata. A record is a sample, or
+//! another message from the kernel or from the perf tool.
 
 use std::collections::BTreeMap;
 
 use zstd::stream::raw::{Decoder, Operation};
 
 use super::{
-    bytes::{half_word, word},
+    bytes::{u32_at, u64_at},
     clock_ids::clock_of,
     data::{ClockData, HardwareTrace, PerfData},
     time_conv::{self, TimeConv},
@@ -17,10 +21,11 @@ use crate::base::{
 
 pub const RECORD_HEADER_BYTES: usize = 8;
 
+/// This constant and those below it are types of record (`PERF_RECORD_*`).
 pub const COMM: u32 = 3;
 pub const FORK: u32 = 7;
 pub const SAMPLE: u32 = 9;
-/// The kernel's types end here, and those that the perf tool makes begin.
+/// Lower types come from the kernel. This type and higher ones come from the perf tool.
 const ATTRIBUTE: u32 = 64;
 const TRACING_DATA: u32 = 66;
 const AUXTRACE_INFO: u32 = 70;
@@ -29,12 +34,14 @@ const FEATURE: u32 = 80;
 const COMPRESSED: u32 = 81;
 const COMPRESSED2: u32 = 83;
 
+/// This constant and those below it are numbers of features (`HEADER_*`).
 pub const BUILD_IDS: u64 = 2;
 const OS_RELEASE: u64 = 4;
 pub const ARCHITECTURE: u64 = 6;
 pub const EVENT_NAMES: u64 = 12;
 const FOLDER: u64 = 24;
 const CLOCK_DATA: u64 = 29;
+/// The features that are read from a file's sections.
 pub const FEATURES: [u64; 6] = [
     BUILD_IDS,
     OS_RELEASE,
@@ -44,29 +51,33 @@ pub const FEATURES: [u64; 6] = [
     CLOCK_DATA,
 ];
 
-/// The flag of an event whose times are not on the perf clock, and where an attribute has it.
+/// The attribute's flag that says that its `clockid` applies, in place of the perf clock.
 pub const USE_CLOCKID: u64 = 1 << 25;
+/// The offset of the flags in an attribute.
 pub const FLAGS_AT: usize = 40;
 
-/// A compressed record is at most 64 KiB, and real ones expand by less than a hundred times.
+/// The most that one compressed record may expand to. It is at most 64 KiB, and real ones expand
+/// less than a hundredfold.
 const MAX_EXPANDED_BYTES: usize = 64 << 20;
-/// Hundreds of events on each of 8192 CPUs.
+/// The most event ids that are kept: enough for hundreds of events on each of 8192 CPUs.
 const MAX_IDS: usize = 1 << 22;
 
+/// Returns the size in bytes that a record's header gives, which includes the header.
 pub fn size(record: &[u8]) -> Option<usize> {
-    Some((half_word(record, 4)? >> 16) as usize)
+    Some((u32_at(record, 4)? >> 16) as usize)
 }
 
-/// The bytes that follow a record without counting in its size.
+/// Returns how many bytes follow a record without counting in its size, or `None` if the record is
+/// too short to say.
 pub fn payload_bytes(kind: u32, record: &[u8]) -> Option<u64> {
     match kind {
-        AUXTRACE => word(record, 8),
-        TRACING_DATA => half_word(record, 8).map(u64::from),
+        AUXTRACE => u64_at(record, 8),
+        TRACING_DATA => u32_at(record, 8).map(u64::from),
         _ => Some(0),
     }
 }
 
-/// Whether a pipe has this record in place of a file's header.
+/// Returns whether records of this type serve a pipe in place of a file's header.
 pub fn is_preamble(kind: u32) -> bool {
     matches!(kind, ATTRIBUTE..=TRACING_DATA | FEATURE)
 }
@@ -74,13 +85,13 @@ pub fn is_preamble(kind: u32) -> bool {
 /// Where an event's records have their timestamp.
 #[derive(Clone, Copy, Default, Eq, PartialEq)]
 struct TimeField {
-    /// In a sample, from the start.
+    /// The offset in a sample, in bytes from its start.
     in_sample: Option<usize>,
-    /// In other records, from the end.
+    /// The offset in any other record, in bytes back from its end.
     in_trailer: Option<usize>,
 }
 
-/// What a file holds, whichever container it is in.
+/// One part of a perf.data file, in the same form whether it came from a section or a pipe.
 #[derive(Clone, Copy, Debug)]
 pub enum Item<'a> {
     /// `struct perf_event_attr`, and the ids of its events.
@@ -95,33 +106,36 @@ pub enum Item<'a> {
     Record(KernelRecord<'a>),
 }
 
+/// A record that the kernel wrote, or that perf made up in the kernel's format.
 #[derive(Clone, Copy, Debug)]
 pub struct KernelRecord<'a> {
     pub kind: u32,
-    /// With its header.
+    /// The whole record, with its header.
     pub bytes: &'a [u8],
-    /// Its time, and where in `bytes` that is.
+    /// Its timestamp in ns, and the offset of the timestamp in `bytes`.
     pub time: Option<(u64, usize)>,
-    /// Where it is in the file, or the compressed record that it came from.
+    /// The offset in the file of this record, or of the compressed record that held it.
     pub at: u64,
 }
 
 pub type Listener<'a> = &'a mut dyn FnMut(Item) -> Result<()>;
 
-pub struct Contents<'a> {
+/// Builds a [`PerfData`] from the parts of a file, and passes each [`Item`] to a listener.
+pub struct RecordParser<'a> {
     pub data: PerfData,
-    /// Where the record that is being read begins.
+    /// The offset in the file of the record that is being read.
     pub at: u64,
     listener: Listener<'a>,
+    /// Where the first attribute puts the timestamp.
     first_field: Option<TimeField>,
-    /// The events whose field is elsewhere than the first event's, by id.
+    /// Where the timestamp is for each event id whose attribute puts it elsewhere.
     other_fields: BTreeMap<u64, TimeField>,
     decoder: Option<Decoder<'static>>,
     /// The start of a record whose end is in the next compressed one.
     expanded: Vec<u8>,
 }
 
-impl<'a> Contents<'a> {
+impl<'a> RecordParser<'a> {
     pub fn new(listener: Listener<'a>) -> Self {
         Self {
             data: PerfData::default(),
@@ -134,32 +148,32 @@ impl<'a> Contents<'a> {
         }
     }
 
-    /// Each file of a folder is compressed by itself.
+    /// Resets the decompressor, since each file of a folder is compressed by itself.
     pub fn begin_part(&mut self) {
         self.decoder = None;
         self.expanded.clear();
     }
 
-    /// `struct perf_event_attr`, and the ids of its events.
+    /// Takes in a `struct perf_event_attr`, and the 64-bit ids that its records carry.
     pub fn attribute(&mut self, attribute: &[u8], ids: &[u8]) -> Result<()> {
         const TIME: u64 = 1 << 2;
         const IDENTIFIER: u64 = 1 << 16;
         const IP_AND_TID: u64 = 0b11;
         const ID_CPU_AND_STREAM: u64 = 1 << 6 | 1 << 7 | 1 << 9;
         const SAMPLE_ID_ALL: u64 = 1 << 18;
-        let (sample_type, flags) = word(attribute, 24)
-            .zip(word(attribute, FLAGS_AT))
+        let (sample_type, flags) = u64_at(attribute, 24)
+            .zip(u64_at(attribute, FLAGS_AT))
             .ok_or(PerfDamage::ShortAttribute)?;
         if flags & USE_CLOCKID != 0 {
-            self.data.clock_id = half_word(attribute, 92);
+            self.data.clock_id = u32_at(attribute, 92);
         }
-        let past = |fields: u64| {
+        let offset_past = |fields: u64| {
             (sample_type & TIME != 0)
                 .then(|| 8 + 8 * (sample_type & (fields | IDENTIFIER)).count_ones() as usize)
         };
         let field = TimeField {
-            in_sample: past(IP_AND_TID),
-            in_trailer: past(ID_CPU_AND_STREAM).filter(|_| flags & SAMPLE_ID_ALL != 0),
+            in_sample: offset_past(IP_AND_TID),
+            in_trailer: offset_past(ID_CPU_AND_STREAM).filter(|_| flags & SAMPLE_ID_ALL != 0),
         };
         if *self.first_field.get_or_insert(field) != field {
             if self.other_fields.len() + ids.len() / 8 > MAX_IDS {
@@ -183,9 +197,9 @@ impl<'a> Contents<'a> {
         };
         let clock_data = || {
             let [wall_ns, clock_ns] =
-                [word(bytes, 8)?, word(bytes, 16)?].map(|ns| Nanos(ns.cast_signed()));
+                [u64_at(bytes, 8)?, u64_at(bytes, 16)?].map(|ns| Nanos(ns.cast_signed()));
             Some(ClockData {
-                clock: clock_of(half_word(bytes, 4)?)?,
+                clock: clock_of(u32_at(bytes, 4)?)?,
                 clock_ns,
                 wall_ns,
             })
@@ -193,7 +207,7 @@ impl<'a> Contents<'a> {
         match feature {
             OS_RELEASE => self.data.kernel = text(),
             ARCHITECTURE => self.data.architecture = text(),
-            CLOCK_DATA if half_word(bytes, 0) == Some(1) => self.data.clock_data = clock_data(),
+            CLOCK_DATA if u32_at(bytes, 0) == Some(1) => self.data.clock_data = clock_data(),
             FOLDER => self.data.is_folder = !self.data.is_pipe,
             _ => {}
         }
@@ -203,7 +217,7 @@ impl<'a> Contents<'a> {
         })
     }
 
-    /// `record` includes its header.
+    /// Takes in a record of type `kind`. `record` includes its header.
     pub fn record(&mut self, kind: u32, record: &[u8]) -> Result<()> {
         let body = &record[RECORD_HEADER_BYTES..];
         let too_short = || PerfDamage::ShortRecord { kind };
@@ -219,18 +233,17 @@ impl<'a> Contents<'a> {
                 }))?;
             }
             ATTRIBUTE => {
-                let parts =
-                    half_word(body, 4).and_then(|size| body.split_at_checked(size as usize));
+                let parts = u32_at(body, 4).and_then(|size| body.split_at_checked(size as usize));
                 let (attribute, ids) = parts.ok_or_else(too_short)?;
                 self.attribute(attribute, ids)?;
             }
-            FEATURE => self.feature(word(body, 0).ok_or_else(too_short)?, &body[8..])?,
+            FEATURE => self.feature(u64_at(body, 0).ok_or_else(too_short)?, &body[8..])?,
             time_conv::RECORD_TYPE => {
                 let conversion = TimeConv::decode(record);
                 self.data.time_conv = Some(conversion.ok_or(PerfDamage::BadTimeConv)?);
             }
             AUXTRACE_INFO => {
-                self.data.trace = Some(match half_word(body, 0) {
+                self.data.trace = Some(match u32_at(body, 0) {
                     Some(1) => HardwareTrace::IntelPt,
                     Some(2) => HardwareTrace::IntelBts,
                     Some(3) => HardwareTrace::Coresight,
@@ -241,7 +254,7 @@ impl<'a> Contents<'a> {
             COMPRESSED => self.expand(body)?,
             COMPRESSED2 => {
                 let compressed =
-                    word(body, 0).and_then(|size| body[8..].get(..size.try_into().ok()?));
+                    u64_at(body, 0).and_then(|size| body[8..].get(..size.try_into().ok()?));
                 self.expand(compressed.ok_or_else(too_short)?)?;
             }
             _ => {}
@@ -249,17 +262,15 @@ impl<'a> Contents<'a> {
         Ok(())
     }
 
-    /// Notes the record's time, and returns it with its place.
+    /// Counts the record, and returns its timestamp and the offset of the timestamp in `record`.
     fn timestamp(&mut self, kind: u32, record: &[u8]) -> Option<(u64, usize)> {
         // Where events differ, perf puts the id first in a sample and last in any other record.
-        let id = word(
-            record,
-            if kind == SAMPLE {
-                RECORD_HEADER_BYTES
-            } else {
-                record.len() - 8
-            },
-        );
+        let id_at = if kind == SAMPLE {
+            RECORD_HEADER_BYTES
+        } else {
+            record.len() - 8
+        };
+        let id = u64_at(record, id_at);
         let field = id
             .and_then(|id| self.other_fields.get(&id).copied())
             .or(self.first_field)
@@ -273,7 +284,7 @@ impl<'a> Contents<'a> {
                 .and_then(|back| record.len().checked_sub(back))
         };
         // Records that perf made up for what was already running have no time.
-        let time = word(record, at?).filter(|time| time.cast_signed() > 0)?;
+        let time = u64_at(record, at?).filter(|time| time.cast_signed() > 0)?;
         let moment = Nanos(time.cast_signed());
         let span = self.data.span.get_or_insert(Interval::exactly(moment));
         *span = Interval {
@@ -283,7 +294,8 @@ impl<'a> Contents<'a> {
         Some((time, at?))
     }
 
-    /// All compressed records together are one zstd stream of further records.
+    /// Decompresses one record, and takes in the records inside it. All compressed records together
+    /// are one zstd stream.
     fn expand(&mut self, mut compressed: &[u8]) -> Result<()> {
         self.data.is_compressed = true;
         let mut decoder = self.decoder.take().map_or_else(Decoder::new, Ok)?;
@@ -304,7 +316,7 @@ impl<'a> Contents<'a> {
             expanded.extend(&buffer[..step.bytes_written]);
             let mut rest = expanded.as_slice();
             while let Some(record) = size(rest).and_then(|size| rest.split_off(..size)) {
-                match half_word(record, 0).filter(|_| record.len() >= RECORD_HEADER_BYTES) {
+                match u32_at(record, 0).filter(|_| record.len() >= RECORD_HEADER_BYTES) {
                     None | Some(COMPRESSED | COMPRESSED2) => {
                         return Err(PerfDamage::BadCompressedRecord.into());
                     }

@@ -1,4 +1,8 @@
-//! What a perf.data file states about its clocks, as links between them.
+//! Builds a route, which is a chain of conversions from one clock to another, from what a perf.data
+//! file states.
+//!
+//! Its `TIME_CONV` record relates the CPU's counter to a clock. Its `CLOCK_DATA` is one reading of
+//! the samples' clock beside the wall clock.
 
 use super::data::PerfData;
 use crate::{
@@ -12,8 +16,8 @@ use crate::{
 };
 
 impl PerfData {
-    /// The clock that `clock` stands for in this file. To perf, its time is whatever `TIME_CONV`
-    /// gives.
+    /// Returns the clock that `clock` stands for in this file. The perf clock stands for whichever
+    /// clock `TIME_CONV` converts to, and any other clock for itself.
     pub fn meaning_of(&self, clock: Clock) -> Clock {
         match self.stated_line() {
             Some(line) if clock == Clock::Perf => line.clock,
@@ -21,7 +25,7 @@ impl PerfData {
         }
     }
 
-    /// The way between two clocks by the file alone.
+    /// Returns the route between two clocks that the file alone gives.
     pub fn route(&self, from: Clock, to: Clock) -> Result<Route, PerfError> {
         let boot = Boot::default();
         let mut graph = Graph::default();
@@ -51,8 +55,8 @@ impl PerfData {
         })
     }
 
-    /// The same with the links that a recording of the file's boot adds. They are measured, so
-    /// `CLOCK_DATA`, which is one loose reading, has nothing to add to them.
+    /// Returns the route that `TIME_CONV` gives together with `evidence`, from a recording of the
+    /// same boot. `CLOCK_DATA` is left out, as it is less exact than the recording's measurements.
     pub fn route_with(
         &self,
         evidence: &Evidence,

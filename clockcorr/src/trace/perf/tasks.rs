@@ -1,19 +1,23 @@
-//! What each task was called at each time. The records that say so come in no order with the samples
-//! of other CPUs, so all are gathered first.
+//! Tracks the name of each task (thread) over time, from the `COMM` and `FORK` records of a
+//! perf.data file.
+//!
+//! Those records are not in order with the samples of other CPUs, so all are gathered before any
+//! name is looked up.
 
 use std::collections::HashMap;
 
 use super::{
-    bytes::half_word,
+    bytes::u32_at,
     records::{COMM, FORK, KernelRecord, RECORD_HEADER_BYTES},
 };
 
-/// About 40 MB. Tasks that come after these have no name.
+/// The most namings that are kept, which take about 40 MB. Later ones are ignored.
 const MAX_NAMINGS: usize = 1 << 18;
 const LONGEST_NAME: usize = 16;
-/// Of tasks that each kept the name of its parent.
+/// The most ancestors that are searched for a name that a task has inherited.
 const MAX_GENERATIONS: usize = 64;
 
+/// How a task got its name: it set the name itself, or was forked from the task of this id.
 #[derive(Eq, PartialEq)]
 enum Naming {
     Own(String),
@@ -22,20 +26,21 @@ enum Naming {
 
 #[derive(Default)]
 pub struct Tasks {
-    /// In the order of their times.
+    /// The namings of each task id, with their times in ns, earliest first.
     namings: HashMap<i32, Vec<(u64, Naming)>>,
     count: usize,
 }
 
-/// Up to the first zero.
+/// Decodes a C string: the bytes up to the first zero.
 pub fn text_of(bytes: &[u8]) -> String {
     let text = bytes.split(|&byte| byte == 0).next().unwrap_or_default();
     String::from_utf8_lossy(text).into_owned()
 }
 
+/// Returns the task that a `COMM` or `FORK` record names, and how it does.
 fn naming(record: &KernelRecord) -> Option<(i32, Naming)> {
     let body = record.bytes.get(RECORD_HEADER_BYTES..)?;
-    let task = |at| Some(half_word(body, at)?.cast_signed());
+    let task = |at| Some(u32_at(body, at)?.cast_signed());
     match record.kind {
         COMM => {
             let name = body.get(8..)?;
@@ -61,6 +66,7 @@ impl Tasks {
         }
     }
 
+    /// Returns the name of `task` at `time`. Before the task's first naming, that naming is used.
     pub fn name(&self, mut task: i32, mut time: u64) -> Option<&str> {
         for _ in 0..MAX_GENERATIONS {
             let namings = self.namings.get(&task)?;

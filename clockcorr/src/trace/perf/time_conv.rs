@@ -1,9 +1,14 @@
-//! `PERF_RECORD_TIME_CONV` (tools/lib/perf/include/perf/event.h).
+//! Decodes and encodes `PERF_RECORD_TIME_CONV` (Linux's `tools/lib/perf/include/perf/event.h`).
+//!
+//! The record converts the CPU's counter to nanoseconds:
+//! `time = time_zero + ((counter * time_mult) >> time_shift)`.
+//! Its short form ends after `time_zero`. Its long form adds two flags, and the fields for a
+//! counter of fewer than 64 bits.
 
 use serde::Serialize;
 
 use super::{
-    bytes::word,
+    bytes::u64_at,
     clock_ids::{clock_id, clock_of},
 };
 use crate::{
@@ -13,31 +18,35 @@ use crate::{
 
 pub const RECORD_TYPE: u32 = 79;
 const LONG_FORM_BYTES: u16 = 56;
-/// The record cannot say which clock it converts to. clockcorr notes that in the padding, which
-/// perf ignores: this mark, then the clock's id.
+/// The record has no field for the clock that it converts to. clockcorr writes this mark and then
+/// the clock's id into the padding at [`MARK_AT`], which perf ignores.
 const MARK: &[u8; 5] = b"clock";
 const MARK_AT: usize = 50;
 
+/// The fields of the record, under perf's names.
 #[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize)]
 pub struct TimeConv {
-    /// 32 or 56.
+    /// The record's size in bytes: 32 for the short form, and 56 for the long.
     pub size: usize,
-    /// What it converts the counter to.
+    /// The clock that it converts the counter to: the perf clock, unless clockcorr wrote another.
     pub clock: Clock,
     pub time_mult: u32,
     pub time_shift: u16,
     pub time_zero: Nanos,
     pub time_cycles: Ticks,
     pub time_mask: Ticks,
+    /// Whether the conversion is valid.
     pub cap_user_time_zero: bool,
+    /// Whether the counter wraps at `time_mask`, and must be extended from `time_cycles`.
     pub cap_user_time_short: bool,
-    /// It is used even if it is impossible.
+    /// Whether the user asked for the record to be used even if its values are impossible.
     #[serde(skip)]
     pub is_forced: bool,
 }
 
 impl TimeConv {
-    /// `record` includes its header. `None` if it is too short, or its numbers too wide for perf.
+    /// Decodes `record`, which includes its header. Returns `None` if it is too short, its shift is
+    /// 64 or more, or its multiplier does not fit 32 bits.
     pub fn decode(record: &[u8]) -> Option<Self> {
         let long = record.get(..LONG_FORM_BYTES.into());
         let marked =
@@ -45,23 +54,23 @@ impl TimeConv {
         Some(Self {
             size: record.len(),
             clock: marked.unwrap_or(Clock::Perf),
-            time_shift: word(record, 8)?
+            time_shift: u64_at(record, 8)?
                 .try_into()
                 .ok()
                 .filter(|&shift| shift < 64)?,
-            time_mult: word(record, 16)?.try_into().ok()?,
-            time_zero: Nanos(word(record, 24)?.cast_signed()),
-            time_cycles: Ticks(word(record, 32).unwrap_or(0)),
-            time_mask: Ticks(word(record, 40).unwrap_or(0)),
-            // perf wrote the short form only when the bit was set.
+            time_mult: u64_at(record, 16)?.try_into().ok()?,
+            time_zero: Nanos(u64_at(record, 24)?.cast_signed()),
+            time_cycles: Ticks(u64_at(record, 32).unwrap_or(0)),
+            time_mask: Ticks(u64_at(record, 40).unwrap_or(0)),
+            // perf wrote the short form only when `cap_user_time_zero` was set.
             cap_user_time_zero: long.is_none_or(|long| long[48] != 0),
             cap_user_time_short: long.is_some_and(|long| long[49] != 0),
             is_forced: false,
         })
     }
 
-    /// The long form. It never claims a short counter, because perf would put a timestamp from
-    /// before `time_cycles` decades ahead.
+    /// Encodes the long form. It never sets `cap_user_time_short`, because perf would then put a
+    /// counter value from before `time_cycles` decades ahead.
     pub fn encode(triple: Triple, clock: Clock) -> Vec<u8> {
         let mut record = [
             RECORD_TYPE.to_le_bytes().as_slice(),
@@ -93,8 +102,8 @@ impl TimeConv {
         is_claimed && (self.is_forced || self.impossibility().is_none())
     }
 
-    /// Completes "the record ...", if no kernel can have published it. Programs that must write
-    /// the record and have nothing to put in it leave such values.
+    /// If no kernel can have published these values, says why, in words that follow "the record". A
+    /// program that must write the record but knows no conversion leaves such values.
     pub fn impossibility(&self) -> Option<String> {
         const COUNTER_HZ: std::ops::Range<f64> = 0.2..1e11;
         let mask = self.time_mask.0;
@@ -112,6 +121,7 @@ impl TimeConv {
         }
     }
 
+    /// Returns the counter's frequency: `1e9 * 2^time_shift / time_mult`.
     pub fn hz(&self) -> f64 {
         implied_hz(self.time_mult, self.time_shift.into())
     }

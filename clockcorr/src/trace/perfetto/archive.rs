@@ -1,9 +1,10 @@
-//! Several traces as one zip file, which Perfetto opens as one trace.
+//! Writes several traces as one zip file, which Perfetto's UI opens as one trace. Every time in it
+//! is already converted to one clock, the target.
 //!
-//! Every time in it is on the target clock already. What Perfetto has an importer for is there in
-//! its own format, so that slices and stacks survive. Any other event is a mark on a track named
-//! for its file, and so is each line of a tracer's text, with its bound or its estimate among
-//! its arguments.
+//! What Perfetto can import goes in under its own format, so that slices and stacks survive. If
+//! that covers all of a trace's events, counter tracks show the error of their times: a guaranteed
+//! bound, or else an estimate. Otherwise each event also becomes an instant event, with its error
+//! among its arguments, on a track named for the trace's file.
 
 use std::{
     collections::BTreeSet,
@@ -28,24 +29,26 @@ use crate::{
     trace::{Trace, format::Event, timing::Timing},
 };
 
-/// Perfetto labels the times of text, JSON and perf.data with these.
+/// The clocks that Perfetto assumes for the times of text, JSON and perf.data.
 const ASSUMED_CLOCKS: [Clock; 3] = [Clock::Boottime, Clock::Monotonic, Clock::Perf];
+/// The most characters in the name of an instant event.
 const LONGEST_NAME: usize = 48;
-/// What a counter track shows for an event that has no such figure. A track holds its last value
-/// until the next, so leaving the event out would give it another's.
-const NO_FIGURE: f64 = -1.0;
+/// What the track of bounds shows for an event with no bound, and likewise for estimates. A counter
+/// keeps its last value, so leaving the event out would give it the error of another event.
+const NO_VALUE: f64 = -1.0;
 
+/// The zip file while it is being written.
 pub struct Archive {
     zip: ZipWriter<BufWriter<File>>,
     members: u32,
-    /// The machines whose scheduler's events are in one of the members.
+    /// The numbers of the machines whose scheduler events are already in the archive.
     pub(in crate::trace) with_scheduler: BTreeSet<u32>,
 }
 
-/// A file that is in the archive once something is written to it.
+/// A file of the archive, which is created only when something is written to it.
 struct Member<'a> {
     zip: &'a mut ZipWriter<BufWriter<File>>,
-    /// Its name and its first bytes, until then.
+    /// The file's name and first bytes, until the file is created.
     pending: Option<(String, &'a [u8])>,
 }
 
@@ -67,7 +70,7 @@ impl Write for Member<'_> {
 impl Archive {
     /// Writes the traces, in the order given.
     pub fn write(traces: &mut [(Trace, Timing)], sink: &mut dyn Write) -> Result<()> {
-        // Perfetto needs each member's size before its contents.
+        // Perfetto needs each file's size before its contents, so the writer must be able to seek.
         let zip = ZipWriter::new(BufWriter::new(temporary()?));
         let mut archive = Self {
             zip,
@@ -89,7 +92,7 @@ impl Archive {
         Ok(())
     }
 
-    /// Has `fill` write a member, which begins with `header`.
+    /// Adds a file that holds `header` and then what `fill` writes, unless `fill` writes nothing.
     pub(in crate::trace) fn add_unless_empty(
         &mut self,
         extension: &str,
@@ -106,6 +109,8 @@ impl Archive {
         Ok(member.flush()?)
     }
 
+    /// Adds the trace in a format that Perfetto imports, if there is one, and then a file with its
+    /// instant events or its error tracks.
     fn add(&mut self, index: u64, trace: &Trace, timing: &mut Timing) -> Result<()> {
         let is_imported = trace
             .format
@@ -126,25 +131,30 @@ impl Archive {
             } else {
                 file.clone()
             };
-            describe(descriptor(uuid, name), sink)?;
+            write_track(descriptor(uuid, name), sink)?;
             // The track of estimates begins with the first event that has one.
             let estimates_uuid = uuid | 1 << 29;
-            let (mut bounds, mut estimates) = (Shown::default(), None);
+            let (mut bounds, mut estimates) = (ErrorTrack::default(), None);
             trace.format.events(&trace.source, &mut |event| {
                 let Some(routed) = timing.convert_unless_cut_off(&event.stamp)? else {
                     return Ok(());
                 };
                 let time = timing.as_unsigned(routed)?;
                 if !is_imported {
-                    return Ok(place(mark(&event, routed), uuid, time, sink)?);
+                    return Ok(write_event(
+                        instant_event(&event, routed),
+                        uuid,
+                        time,
+                        sink,
+                    )?);
                 }
                 bounds.show(routed.bound_ns, uuid, time, sink)?;
                 if routed.estimate_ns.is_some() && estimates.is_none() {
-                    describe(
+                    write_track(
                         descriptor(estimates_uuid, format!("{file}: estimate (ns)")),
                         sink,
                     )?;
-                    estimates = Some(Shown::default());
+                    estimates = Some(ErrorTrack::default());
                 }
                 if let Some(estimates) = &mut estimates {
                     estimates.show(routed.estimate_ns, estimates_uuid, time, sink)?;
@@ -167,11 +177,11 @@ fn machine_track(timing: &Timing, sink: &mut dyn Write) -> io::Result<Option<u64
         name: printable(&machine.name),
         ..TrackDescriptor::default()
     };
-    describe(descriptor, sink)?;
+    write_track(descriptor, sink)?;
     Ok(Some(uuid))
 }
 
-fn describe(descriptor: TrackDescriptor, sink: &mut dyn Write) -> io::Result<()> {
+fn write_track(descriptor: TrackDescriptor, sink: &mut dyn Write) -> io::Result<()> {
     let packet = Packet {
         track_descriptor: Some(descriptor),
         ..Packet::default()
@@ -179,7 +189,12 @@ fn describe(descriptor: TrackDescriptor, sink: &mut dyn Write) -> io::Result<()>
     emit(packet, sink)
 }
 
-fn place(event: TrackEvent, track_uuid: u64, time: u64, sink: &mut dyn Write) -> io::Result<()> {
+fn write_event(
+    event: TrackEvent,
+    track_uuid: u64,
+    time: u64,
+    sink: &mut dyn Write,
+) -> io::Result<()> {
     let packet = Packet {
         timestamp: Some(time),
         timestamp_clock_id: Some(clock_id(Clock::Boottime)),
@@ -192,12 +207,12 @@ fn place(event: TrackEvent, track_uuid: u64, time: u64, sink: &mut dyn Write) ->
     emit(packet, sink)
 }
 
-/// A track of bounds or of estimates: the latest time on it, and the figure that it was given last.
+/// A counter track of bounds or of estimates: its latest time, and its last value in ns.
 #[derive(Default)]
-struct Shown(Option<(u64, Option<u64>)>);
+struct ErrorTrack(Option<(u64, Option<u64>)>);
 
-impl Shown {
-    /// Writes an event's figure, unless the last one holds on.
+impl ErrorTrack {
+    /// Writes the error of an event at `time`, unless the track already has that value there.
     fn show(
         &mut self,
         ns: Option<u64>,
@@ -205,26 +220,28 @@ impl Shown {
         time: u64,
         sink: &mut dyn Write,
     ) -> io::Result<()> {
-        // Perfetto reads the times of JSON as floats.
+        // Perfetto reads the times of JSON as floats, so the error grows by their rounding.
         let float_step = (time >> (f64::MANTISSA_DIGITS - 2)) + 1;
         let ns = ns.map(|ns| ns.saturating_add(float_step));
-        let holds_on = self
+        let is_unchanged = self
             .0
             .is_some_and(|(since, shown)| since <= time && shown == ns);
         self.0 = Some((self.0.map_or(time, |(latest, _)| latest.max(time)), ns));
-        if holds_on {
+        if is_unchanged {
             return Ok(());
         }
         let event = TrackEvent {
             kind: TYPE_COUNTER,
-            double_counter_value: Some(ns.map_or(NO_FIGURE, |ns| ns as f64)),
+            double_counter_value: Some(ns.map_or(NO_VALUE, |ns| ns as f64)),
             ..TrackEvent::default()
         };
-        place(event, uuid, time, sink)
+        write_event(event, uuid, time, sink)
     }
 }
 
-fn mark(event: &Event, routed: Routed) -> TrackEvent {
+/// Makes an instant event, named for the start of the event's text. Its arguments are the whole
+/// text and the error of its time.
+fn instant_event(event: &Event, routed: Routed) -> TrackEvent {
     let body = String::from_utf8_lossy(event.body());
     let first_line = body.lines().next().unwrap_or_default();
     let end = [": ", "(", ", "]

@@ -1,4 +1,8 @@
-//! The clocks that a Perfetto trace names (`protos/perfetto/trace/clock_snapshot.proto`).
+//! Maps the clock ids of a Perfetto trace to the machine's clocks (Perfetto's
+//! `protos/perfetto/trace/clock_snapshot.proto`).
+//!
+//! Besides the built-in clocks, a sequence (the packets of one writer) can define custom clocks in
+//! a clock snapshot, which is a reading of several clocks at one moment.
 
 use std::{collections::BTreeMap, ops::Range};
 
@@ -11,12 +15,12 @@ use crate::{
     trace::stamp::{Number, Stamp},
 };
 
-/// A writer may give these ids a meaning for its own packets.
-const OWN_IDS: Range<u64> = 64..128;
-/// A coarse clock moves once in a tick of the kernel's.
+/// The ids that a sequence may use for its custom clocks.
+const SEQUENCE_CLOCK_IDS: Range<u64> = 64..128;
+/// The resolution of the `_COARSE` clocks: one tick of the kernel, at the slowest `HZ`, 100.
 const TICK_NS: u32 = 10_000_000;
 
-/// A clock that Perfetto defines, and how coarse it is.
+/// Returns the clock of a built-in id, and its resolution in ns if it is coarse, or else 0.
 fn builtin(id: u64) -> Option<(Clock, u32)> {
     Some(match id {
         1 => (Clock::Realtime, 0),
@@ -31,7 +35,7 @@ fn builtin(id: u64) -> Option<(Clock, u32)> {
     })
 }
 
-/// The clock that clockcorr writes with this id.
+/// Returns the clock that clockcorr writes with this id: the inverse of [`clock_id`].
 pub fn written_as(id: u64) -> Option<Clock> {
     let device = id
         .checked_sub(clock_id(Clock::Ptp(0)).into())
@@ -46,6 +50,7 @@ pub fn written_as(id: u64) -> Option<Clock> {
     all.find(|&clock| u64::from(clock_id(clock)) == id)
 }
 
+/// Makes a stamp of `value` nanoseconds on `clock`, or on an unknown clock.
 pub fn stamp_on(clock: Option<Clock>, value: impl Into<i128>) -> Stamp {
     Stamp {
         reading: clock.map(TimeScale::nanoseconds),
@@ -53,22 +58,23 @@ pub fn stamp_on(clock: Option<Clock>, value: impl Into<i128>) -> Stamp {
     }
 }
 
-/// A shorter way to write the times of a built-in clock: in a larger unit, or each as the step from
-/// the one before.
-struct Encoding {
+/// A shorter way to write the times of a built-in clock: `base time = zero + value * unit_ns`.
+struct CustomClock {
+    /// The built-in clock, as [`builtin`] returns it.
     base: (Clock, u32),
-    /// The base's time when this clock showed zero.
+    /// The base's time in ns when this clock showed zero.
     zero: i128,
-    unit: u32,
-    /// The latest value, if times are steps.
+    unit_ns: u32,
+    /// The latest value, if the clock is incremental: each timestamp is then added to this value.
     latest: Option<u64>,
 }
 
-/// The clocks of one writer.
+/// The custom clocks of one sequence, by id.
 #[derive(Default)]
-pub struct Clocks(BTreeMap<u64, Encoding>);
+pub struct SequenceClocks(BTreeMap<u64, CustomClock>);
 
-impl Clocks {
+impl SequenceClocks {
+    /// Takes in the custom clocks that a clock snapshot defines.
     pub fn learn(&mut self, snapshot: &Fields) -> Result<()> {
         const ID: u32 = 1;
         const TIMESTAMP: u32 = 2;
@@ -80,14 +86,15 @@ impl Clocks {
         let time = |reading: &Fields| reading.number(TIMESTAMP).unwrap_or(0);
         for own in readings
             .iter()
-            .filter(|reading| OWN_IDS.contains(&id(reading)))
+            .filter(|reading| SEQUENCE_CLOCK_IDS.contains(&id(reading)))
         {
             let ns = own.number(UNIT).unwrap_or(1).max(1);
-            let unit =
+            let unit_ns =
                 u32::try_from(ns).map_err(|cause| FormatError::UnitTooLarge { ns, cause })?;
-            let zero =
-                |base: &Fields| i128::from(time(base)) - i128::from(time(own)) * i128::from(unit);
-            // Of several built-in clocks, it encodes the one whose time it shows.
+            let zero = |base: &Fields| {
+                i128::from(time(base)) - i128::from(time(own)) * i128::from(unit_ns)
+            };
+            // The base is the built-in clock whose reading is nearest to that of the custom clock.
             let bases = readings
                 .iter()
                 .filter_map(|base| Some((builtin(id(base))?, zero(base))));
@@ -95,10 +102,10 @@ impl Clocks {
                 let latest = (own.number(IS_INCREMENTAL) == Some(1)).then(|| time(own));
                 self.0.insert(
                     id(own),
-                    Encoding {
+                    CustomClock {
                         base,
                         zero,
-                        unit,
+                        unit_ns,
                         latest,
                     },
                 );
@@ -107,7 +114,8 @@ impl Clocks {
         Ok(())
     }
 
-    /// An id of zero names no clock.
+    /// Decodes a packet's `timestamp` on clock `id`. An id of zero means that the packet names no
+    /// clock.
     pub fn stamp(&mut self, id: u64, timestamp: u64) -> Result<Stamp> {
         if id == 0 {
             return Ok(stamp_on(None, timestamp));
@@ -118,21 +126,21 @@ impl Clocks {
                 ..stamp_on(Some(clock), timestamp)
             });
         }
-        let Some(encoding) = self.0.get_mut(&id) else {
+        let Some(custom) = self.0.get_mut(&id) else {
             return Err(FormatError::UnknownClockId(id).into());
         };
-        let value = match &mut encoding.latest {
+        let value = match &mut custom.latest {
             Some(latest) => {
                 *latest = latest.wrapping_add(timestamp);
                 *latest
             }
             None => timestamp,
         };
-        let (clock, coarseness) = encoding.base;
-        let time = encoding.zero + i128::from(value) * i128::from(encoding.unit);
+        let (clock, coarseness) = custom.base;
+        let time = custom.zero + i128::from(value) * i128::from(custom.unit_ns);
         let time = u64::try_from(time).map_err(|cause| FormatError::TimeOutOfRange { cause })?;
-        // The snapshot's own reading was cut to the unit too.
-        let coarseness = coarseness.saturating_add((encoding.unit - 1).saturating_mul(2));
+        // Both this value and the snapshot's were truncated, each by up to `unit_ns - 1`.
+        let coarseness = coarseness.saturating_add((custom.unit_ns - 1).saturating_mul(2));
         Ok(Stamp {
             coarseness,
             ..stamp_on(Some(clock), time)

@@ -1,4 +1,5 @@
-//! A protobuf message as its fields, so that some can be replaced and the unknown ones kept.
+//! Splits a protobuf message into its fields without a schema, so that some can be replaced and the
+//! unknown ones copied. If a field that is not repeated occurs twice, the last one counts.
 
 use std::fmt::Display;
 
@@ -8,12 +9,13 @@ use crate::base::{Error, Result, error::FormatError};
 
 #[derive(Clone, Copy)]
 pub struct Field<'a> {
+    /// The field's number in its message.
     pub tag: u32,
-    /// That of a varint or a fixed-width field.
+    /// The value of a varint or a 64-bit field, and 0 for any other.
     pub number: u64,
-    /// Those of a field with a length.
+    /// The contents of any field but a varint.
     pub bytes: &'a [u8],
-    /// All of it, as it was encoded.
+    /// The whole field as it was encoded, with its key.
     pub raw: &'a [u8],
 }
 
@@ -73,12 +75,12 @@ impl<'a> Fields<'a> {
         Some(String::from_utf8_lossy(self.all(tag).last()?.bytes).into_owned())
     }
 
-    /// One with no fields if it is absent.
+    /// Parses a nested message. An absent message has no fields.
     pub fn message(&self, tag: u32) -> Result<Fields<'a>> {
         parse(self.all(tag).last().map_or(&[], |field| field.bytes))
     }
 
-    /// Those of a repeated field, packed or not.
+    /// Returns the values of a repeated varint field, packed or not.
     pub fn numbers(&self, tag: u32) -> Result<Vec<u64>> {
         let mut numbers = Vec::new();
         for field in self.all(tag) {
@@ -93,7 +95,7 @@ impl<'a> Fields<'a> {
         Ok(numbers)
     }
 
-    /// The message, encoded without some of its fields.
+    /// Encodes the message without the fields of these numbers.
     pub fn without(&self, tags: &[u32]) -> Vec<u8> {
         let mut message = Vec::new();
         for field in self.0.iter().filter(|field| !tags.contains(&field.tag)) {

@@ -1,11 +1,12 @@
-//! The ftrace events in a Perfetto trace (`protos/perfetto/trace/ftrace/ftrace_event_bundle.proto`).
+//! Converts the times of the ftrace events in a Perfetto trace. They come in bundles, each from one
+//! CPU (Perfetto's `protos/perfetto/trace/ftrace/ftrace_event_bundle.proto`).
 
 use prost::encoding::encode_varint;
 
 use super::{
     clocks::stamp_on,
     fields::{self, Fields, put_bytes, put_number},
-    pass::Job,
+    pass::Pass,
 };
 use crate::{
     base::{Clock, Result, error::FormatError},
@@ -15,20 +16,23 @@ use crate::{
 const CPU: u32 = 1;
 const EVENT: u32 = 2;
 const COMPACT_SCHED: u32 = 4;
-/// The clock, and a reading of it beside BOOTTIME.
+/// The fields that name the bundle's clock, and give a reading of that clock and of BOOTTIME. The
+/// copy leaves them out.
 const CLOCK: [u32; 3] = [5, 6, 7];
-/// How far the reader of the ring buffer had come.
+/// The fields that hold the time up to which the ring buffer had been read.
 const READ_UP_TO: [u32; 2] = [9, 10];
+/// The field of an event that holds its time.
 const TIMESTAMP: u32 = 1;
 
-struct Bundle<'a> {
+struct BundleCopier<'a> {
     clock: Option<Clock>,
     cpu: u64,
-    job: &'a mut dyn Job,
+    pass: &'a mut dyn Pass,
 }
 
-/// A copy of the bundle with other times. Those of a trace that was retimed are on `retimed_to`.
-pub fn retimed(fields: &Fields, retimed_to: Option<Clock>, job: &mut dyn Job) -> Result<Vec<u8>> {
+/// Returns a copy of a bundle, with the times that `pass` gives. A bundle that names no clock is on
+/// BOOTTIME, or on `retimed_to` if clockcorr has converted the trace before.
+pub fn retimed(fields: &Fields, retimed_to: Option<Clock>, pass: &mut dyn Pass) -> Result<Vec<u8>> {
     let clock = match fields.number(CLOCK[0]).unwrap_or(0) {
         0 => retimed_to.unwrap_or(Clock::Boottime),
         2 => Clock::Perf,
@@ -36,10 +40,10 @@ pub fn retimed(fields: &Fields, retimed_to: Option<Clock>, job: &mut dyn Job) ->
         4 => Clock::MonotonicRaw,
         other => return Err(FormatError::UnknownFtraceClock(other).into()),
     };
-    let mut bundle = Bundle {
+    let mut bundle = BundleCopier {
         clock: Some(clock),
         cpu: fields.number(CPU).unwrap_or(0),
-        job,
+        pass,
     };
     let mut copy = Vec::new();
     for field in &fields.0 {
@@ -57,7 +61,7 @@ pub fn retimed(fields: &Fields, retimed_to: Option<Clock>, job: &mut dyn Job) ->
             tag if READ_UP_TO.contains(&tag) && field.number != 0 => {
                 put_number(
                     tag,
-                    bundle.job.stamp(&bundle.stamp(field.number), None)?,
+                    bundle.pass.stamp(&bundle.stamp(field.number), None)?,
                     &mut copy,
                 );
             }
@@ -91,7 +95,7 @@ fn describe(event: &Fields) -> String {
     format!("{name} pid={}", event.number(PID).unwrap_or(0))
 }
 
-impl Bundle<'_> {
+impl BundleCopier<'_> {
     fn stamp(&self, time: u64) -> Stamp {
         Stamp {
             cpu: self.cpu.try_into().ok(),
@@ -106,7 +110,7 @@ impl Bundle<'_> {
             let text = || format!("[{cpu:03}] {}", describe(event));
             put_number(
                 TIMESTAMP,
-                self.job.stamp(&self.stamp(time), Some(&text))?,
+                self.pass.stamp(&self.stamp(time), Some(&text))?,
                 &mut copy,
             );
         }
@@ -114,18 +118,20 @@ impl Bundle<'_> {
         Ok(copy)
     }
 
-    /// Switches and wakings as columns. Each time is the step from the one before.
+    /// Copies a `CompactSched`, which holds `sched_switch` and `sched_waking` events as columns.
+    /// Each time is stored as its difference from the time before.
     fn compact(&mut self, columns: &Fields) -> Result<Vec<u8>> {
+        /// For each kind of event: the field of its times, the field of its pids, and its text.
         const KINDS: [(u32, u32, &str); 2] =
             [(1, 3, "sched_switch next_pid"), (7, 8, "sched_waking pid")];
         let mut copy = columns.without(&KINDS.map(|kind| kind.0));
         for (times, tasks, name) in KINDS {
             let (tasks, cpu) = (columns.numbers(tasks)?, self.cpu);
             let (mut old, mut new, mut packed) = (0u64, 0u64, Vec::new());
-            for (index, step) in columns.numbers(times)?.into_iter().enumerate() {
-                old = old.wrapping_add(step);
+            for (index, delta) in columns.numbers(times)?.into_iter().enumerate() {
+                old = old.wrapping_add(delta);
                 let text = || format!("[{cpu:03}] {name}={}", tasks.get(index).unwrap_or(&0));
-                let time = self.job.stamp(&self.stamp(old), Some(&text))?;
+                let time = self.pass.stamp(&self.stamp(old), Some(&text))?;
                 encode_varint(time.wrapping_sub(new), &mut packed);
                 new = time;
             }

@@ -1,4 +1,5 @@
-//! The messages that clockcorr writes. Their field numbers are those of `protos/perfetto/trace`.
+//! The protobuf messages that clockcorr writes for Perfetto. Each has only the fields that are
+//! needed, with the numbers that they have in Perfetto's `protos/perfetto/trace`.
 
 use std::io::{self, Write};
 
@@ -6,7 +7,8 @@ use prost::Message;
 
 use crate::base::Clock;
 
-/// Any number that no traced producer is likely to have: "corr".
+/// The sequence id (the id of the writer) of clockcorr's packets. It is "corr" in ASCII, which no
+/// real writer is likely to have.
 pub const SEQUENCE: u32 = 0x636f_7272;
 
 #[derive(Message)]
@@ -59,6 +61,7 @@ pub struct TrackDescriptor {
     pub name: String,
     #[prost(uint64, optional, tag = 5)]
     pub parent_uuid: Option<u64>,
+    /// Present, as an empty message, if the track is a counter.
     #[prost(message, optional, tag = 8)]
     pub counter: Option<()>,
 }
@@ -92,6 +95,7 @@ pub struct Annotation {
     pub name: String,
 }
 
+/// An `FtraceEventBundle` of one event.
 #[derive(Message)]
 pub struct Bundle {
     #[prost(uint32, required, tag = 1)]
@@ -118,6 +122,7 @@ pub struct Print {
     pub text: String,
 }
 
+/// A `sched_switch` event.
 #[derive(Message)]
 pub struct Switch {
     #[prost(string, tag = 1)]
@@ -150,7 +155,8 @@ pub struct Kernel {
     pub release: String,
 }
 
-/// `BuiltinClock`, and from 128 up the ids left to users.
+/// Returns Perfetto's id for a clock: its `BuiltinClock`, or else an id from 128 up, which Perfetto
+/// leaves to users.
 pub fn clock_id(clock: Clock) -> u32 {
     match clock {
         Clock::Realtime => 1,
@@ -162,13 +168,14 @@ pub fn clock_id(clock: Clock) -> u32 {
         Clock::Tai => 128,
         Clock::Rtc => 1 << 17,
         Clock::TraceLocal => 1 << 18,
-        // The name does not fit, so a copy that is on a server's clock cannot be retimed again.
+        // An id cannot hold the server's name, so such a copy cannot be converted again.
         Clock::Server(_) => 1 << 19,
         Clock::Ptp(index) => 129 + u32::from(index),
     }
 }
 
-/// A snapshot by which Perfetto takes a time on any of these clocks as it is.
+/// Returns a snapshot in which all these clocks read zero, so that Perfetto takes them for equal
+/// and shifts no time between them.
 pub fn as_one_clock(clocks: &[Clock]) -> Packet {
     let mut ids: Vec<u32> = clocks.iter().map(|&clock| clock_id(clock)).collect();
     ids.sort_unstable();
@@ -185,6 +192,7 @@ pub fn as_one_clock(clocks: &[Clock]) -> Packet {
     }
 }
 
+/// Appends a packet to a trace, with clockcorr's sequence id.
 pub fn emit(packet: Packet, sink: &mut dyn Write) -> io::Result<()> {
     sink.write_all(
         &Trace {

@@ -1,4 +1,5 @@
-//! Perfetto's protobuf traces, and the archive of several traces that its UI opens as one.
+//! Reads Perfetto's protobuf traces, and copies them with their times converted to another clock,
+//! the target. Also writes the archive of several traces that Perfetto's UI opens as one.
 
 mod archive;
 mod clocks;
@@ -15,7 +16,7 @@ use std::io::{self, Write};
 pub use self::archive::Archive;
 use self::{
     messages::{Packet, as_one_clock, clock_id, emit},
-    pass::Job,
+    pass::Pass,
 };
 use super::{
     format::{ANY_CLOCK, Event, Format, FormatInfo, Remainder, Visit},
@@ -25,11 +26,13 @@ use super::{
 };
 use crate::base::{Clock, Result, TimeUnit};
 
+/// The format of Perfetto's own traces.
 pub struct Protobuf;
 
 impl Protobuf {
-    /// A trace is a series of packets, each of which is field 1. That begins with a line feed, as a
-    /// text may.
+    /// Returns whether a file that begins with `head` is such a trace. A trace is a series of
+    /// packets, each in field 1, whose key is the byte of a line feed. A text may begin with that
+    /// byte too, so the first packet must parse.
     pub fn begins(head: &[u8]) -> bool {
         let is_binary = head
             .iter()
@@ -44,9 +47,10 @@ impl Protobuf {
     }
 }
 
+/// The pass that lists the events. The copy that it makes is thrown away, so its times are zero.
 struct Listing<'a>(Visit<'a>);
 
-impl Job for Listing<'_> {
+impl Pass for Listing<'_> {
     fn stamp(&mut self, stamp: &Stamp, text: Option<&dyn Fn() -> String>) -> Result<u64> {
         if let Some(text) = text {
             (self.0)(Event::described(*stamp, text().as_bytes()))?;
@@ -67,9 +71,10 @@ impl Job for Listing<'_> {
     }
 }
 
+/// The pass that converts each time to the target clock.
 struct Retiming<'a>(&'a mut Timing);
 
-impl Job for Retiming<'_> {
+impl Pass for Retiming<'_> {
     fn stamp(&mut self, stamp: &Stamp, text: Option<&dyn Fn() -> String>) -> Result<u64> {
         match text {
             Some(_) => self.0.unsigned(stamp),
@@ -105,17 +110,17 @@ impl Format for Protobuf {
         Ok(Remainder::default())
     }
 
-    /// Perfetto shows every time on BOOTTIME. ftrace events cannot name another clock, nor V8's
-    /// profiles another than MONOTONIC. So the copy begins with a snapshot that makes those two and
-    /// the target one, and has no other.
+    /// Perfetto shows every time on BOOTTIME, and takes ftrace events to be on BOOTTIME and V8's
+    /// profiles on MONOTONIC. So the copy begins with a clock snapshot that declares those two
+    /// equal to the target, and the trace's own snapshots are dropped.
     fn rewrite(&self, source: &Source, timing: &mut Timing, sink: &mut dyn Write) -> Result<()> {
         let target = timing.target();
-        let mark = Packet {
+        let snapshot = Packet {
             timestamp_clock_id: Some(clock_id(target)),
             machine_id: Retiming(timing).machine_id(),
             ..as_one_clock(&[Clock::Boottime, Clock::Monotonic, target])
         };
-        emit(mark, sink)?;
+        emit(snapshot, sink)?;
         packets::walk(source.reader()?, &mut Retiming(timing), sink)
     }
 

@@ -1,5 +1,8 @@
-//! Finds every time in a Perfetto trace, and copies the trace with others in their place
-//! (`protos/perfetto/trace/trace_packet.proto`).
+//! Walks the packets of a Perfetto trace, and copies them with each time replaced by what a
+//! [`Pass`] returns for it.
+//!
+//! The field numbers are those of Perfetto's `protos/perfetto/trace/trace_packet.proto`. A sequence
+//! is the packets of one writer, which share defaults, clocks and interned names.
 
 use std::{
     collections::HashMap,
@@ -10,11 +13,11 @@ use flate2::read::ZlibDecoder;
 use prost::encoding::decode_varint;
 
 use super::{
-    clocks::{Clocks, stamp_on, written_as},
+    clocks::{SequenceClocks, stamp_on, written_as},
     fields::{self, Fields, put_bytes, put_number},
     ftrace,
     messages::SEQUENCE,
-    pass::Job,
+    pass::Pass,
     v8,
 };
 use crate::{
@@ -25,6 +28,7 @@ use crate::{
     trace::{chrome::v8::Profiles, format::MAX_EVENT_BYTES},
 };
 
+/// The field of `Trace` that holds a packet. The fields below are those of `TracePacket`.
 const PACKET: u32 = 1;
 
 const FTRACE_EVENTS: u32 = 1;
@@ -42,7 +46,8 @@ const TRACK_DESCRIPTOR: u32 = 60;
 const MACHINE_ID: u32 = 98;
 const ZSTD_PACKETS: u32 = 133;
 
-/// What happens at the time of its packet. Other packets describe the trace.
+/// The fields, besides a track event, that make a packet an event at the packet's timestamp. Each
+/// has its name for a listing.
 const OTHER_EVENTS: [(u32, &str); 9] = [
     (7, "system statistics"),
     (9, "process statistics"),
@@ -54,7 +59,8 @@ const OTHER_EVENTS: [(u32, &str); 9] = [
     (76, "frame timeline event"),
     (117, "task state"),
 ];
-/// These have times of their own inside them, on clocks that they do not name.
+/// The fields that cannot be converted, because they hold times of their own on clocks that they do
+/// not name.
 const UNSUPPORTED: [(u32, &str); 9] = [
     (37, "a heap profile"),
     (39, "Android's log"),
@@ -68,29 +74,32 @@ const UNSUPPORTED: [(u32, &str); 9] = [
 ];
 
 const MAX_SEQUENCES: usize = 1 << 16;
-/// Past this many bytes of names, an event goes by the number of its name.
+/// The most memory for interned event names. Once it is used up, events are listed by the ids of
+/// their names.
 const MAX_NAME_BYTES: usize = 16 << 20;
 
-/// What one writer has said for its later packets.
+/// The state that a sequence's packets have set for its later packets.
 #[derive(Default)]
 struct Sequence {
     default_clock: u64,
-    clocks: Clocks,
+    clocks: SequenceClocks,
+    /// The interned event names, by id.
     names: HashMap<u64, String>,
     pid: u64,
 }
 
 struct Walk<'a> {
-    job: &'a mut dyn Job,
+    pass: &'a mut dyn Pass,
     sink: &'a mut dyn Write,
     sequences: HashMap<u64, Sequence>,
     name_bytes: usize,
     profiles: Profiles,
-    /// The clock of all its times, if the trace is a copy that was retimed before.
+    /// The clock of all the trace's times, if clockcorr wrote the trace as a converted copy.
     retimed_to: Option<Clock>,
 }
 
-/// Reads one packet, and returns how many bytes that took. `None` at the end.
+/// Reads the next packet into `packet`. Returns the number of bytes read, with the key and the
+/// length, or `None` at the end of the file.
 pub fn read(source: &mut dyn BufRead, packet: &mut Vec<u8>) -> Result<Option<u64>> {
     const LONGEST_VARINT: usize = 10;
     let mut frame = Vec::new();
@@ -119,9 +128,10 @@ pub fn read(source: &mut dyn BufRead, packet: &mut Vec<u8>) -> Result<Option<u64
     Ok(Some(frame.len() as u64 + length))
 }
 
-pub fn walk(mut source: impl BufRead, job: &mut dyn Job, sink: &mut dyn Write) -> Result<()> {
+/// Copies the trace to `sink`, with the times that `pass` gives and without compression.
+pub fn walk(mut source: impl BufRead, pass: &mut dyn Pass, sink: &mut dyn Write) -> Result<()> {
     let mut walk = Walk {
-        job,
+        pass,
         sink,
         sequences: HashMap::new(),
         name_bytes: 0,
@@ -137,6 +147,7 @@ fn refuse_unsupported(packet: &Fields) -> Result<()> {
         .find(|(tag, _)| packet.has(*tag))
         .map(|(_, kind)| *kind);
     let (chrome, event) = (packet.message(CHROME_EVENTS)?, packet.message(TRACK_EVENT)?);
+    // These are the legacy fields of `ChromeEventBundle`, and the times in microseconds of `TrackEvent`.
     if [1, 4, 5].iter().any(|&tag| chrome.has(tag)) || [1, 16].iter().any(|&tag| event.has(tag)) {
         kind = Some("events in Chrome's old encoding");
     }
@@ -149,6 +160,7 @@ fn refuse_unsupported(packet: &Fields) -> Result<()> {
     }
 }
 
+/// Describes a track event in a few words: its type, name and track.
 fn describe(event: &Fields, names: &HashMap<u64, String>) -> String {
     const KIND: u32 = 9;
     const NAME_ID: u32 = 10;
@@ -174,6 +186,7 @@ fn describe(event: &Fields, names: &HashMap<u64, String>) -> String {
 }
 
 impl Walk<'_> {
+    /// Copies a series of packets. `is_inner` means that they come out of a compressed packet.
     fn packets(&mut self, source: &mut dyn BufRead, is_inner: bool) -> Result<()> {
         let mut packet = Vec::new();
         let mut byte = 0;
@@ -208,6 +221,7 @@ impl Walk<'_> {
         }
         refuse_unsupported(&packet)?;
         let id = packet.number(SEQUENCE_ID).unwrap_or(0);
+        // clockcorr begins a converted copy with such a snapshot, which names the clock of the copy.
         if id == u64::from(SEQUENCE) && packet.has(CLOCK_SNAPSHOT) && packet.has(CLOCK_ID) {
             self.retimed_to = packet.number(CLOCK_ID).and_then(written_as);
             return Ok(());
@@ -223,7 +237,7 @@ impl Walk<'_> {
         if let Some(event) = profile {
             put_bytes(TRACK_EVENT, &event, &mut copy);
         }
-        let clock_id = self.job.clock_id().into();
+        let clock_id = self.pass.clock_id().into();
         if let Some(time) = self.time_of(id, &packet)? {
             put_number(TIMESTAMP, time, &mut copy);
             put_number(CLOCK_ID, clock_id, &mut copy);
@@ -236,10 +250,11 @@ impl Walk<'_> {
             );
         }
         for bundle in packet.all(FTRACE_EVENTS) {
-            let bundle = ftrace::retimed(&fields::parse(bundle.bytes)?, self.retimed_to, self.job)?;
+            let bundle =
+                ftrace::retimed(&fields::parse(bundle.bytes)?, self.retimed_to, self.pass)?;
             put_bytes(FTRACE_EVENTS, &bundle, &mut copy);
         }
-        if let Some(id) = self.job.machine_id() {
+        if let Some(id) = self.pass.machine_id() {
             put_number(MACHINE_ID, id.into(), &mut copy);
         }
         let mut framed = Vec::new();
@@ -247,6 +262,7 @@ impl Walk<'_> {
         Ok(self.sink.write_all(&framed)?)
     }
 
+    /// Updates the state of sequence `id` from one of its packets.
     fn learn(&mut self, id: u64, packet: &Fields) -> Result<()> {
         const STATE_CLEARED: u64 = 1;
         const EVENT_NAMES: u32 = 2;
@@ -285,7 +301,7 @@ impl Walk<'_> {
         Ok(())
     }
 
-    /// A copy of the packet's event, if that is a part of a V8 profile.
+    /// Returns a converted copy of the packet's track event, if that is a part of a V8 profile.
     fn profile_in(&mut self, id: u64, packet: &Fields) -> Result<Option<Vec<u8>>> {
         let event = packet.message(TRACK_EVENT)?;
         if !v8::is_profile(&event)? {
@@ -293,10 +309,10 @@ impl Walk<'_> {
         }
         let pid = self.sequences.get(&id).map_or(0, |sequence| sequence.pid);
         let clock = self.retimed_to.unwrap_or(Clock::Monotonic);
-        v8::retimed(&event, pid, clock, &mut self.profiles, self.job).map(Some)
+        v8::retimed(&event, pid, clock, &mut self.profiles, self.pass).map(Some)
     }
 
-    /// The packet's new time, if it has one.
+    /// Returns the packet's new timestamp, if it has a timestamp.
     fn time_of(&mut self, id: u64, packet: &Fields) -> Result<Option<u64>> {
         let (Some(timestamp), Some(sequence)) =
             (packet.number(TIMESTAMP), self.sequences.get_mut(&id))
@@ -311,14 +327,14 @@ impl Walk<'_> {
         let other = OTHER_EVENTS.iter().find(|(tag, _)| packet.has(*tag));
         let time = if packet.has(TRACK_EVENT) {
             let event = packet.message(TRACK_EVENT)?;
-            self.job
+            self.pass
                 .stamp(&stamp, Some(&|| describe(&event, &sequence.names)))?
         } else if let Some((_, name)) = other {
-            self.job.stamp(&stamp, Some(&|| (*name).to_owned()))?
+            self.pass.stamp(&stamp, Some(&|| (*name).to_owned()))?
         } else if stamp.number.digits == 0 {
             0
         } else {
-            self.job.stamp(&stamp, None)?
+            self.pass.stamp(&stamp, None)?
         };
         Ok(Some(time))
     }

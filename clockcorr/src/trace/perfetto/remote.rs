@@ -1,5 +1,8 @@
-//! ftrace's text as the events of a further machine. Perfetto's own importer of that text takes all
-//! of it for one machine's, and would mix their CPUs and processes.
+//! Writes lines of ftrace's text as Perfetto packets that carry a machine id, for every machine of
+//! a merge but the first.
+//!
+//! Perfetto's own importer of that text assigns all of it to one machine, and would mix the CPUs
+//! and processes of several.
 
 use std::{
     io::{self, Write},
@@ -11,7 +14,8 @@ use regex::Regex;
 use super::messages::{Bundle, FtraceEvent, Kernel, Packet, Print, Switch, SystemInfo, emit};
 use crate::trace::timing::MachineTag;
 
-/// The first packet, since Perfetto reads a task's state by the kernel's version.
+/// Returns the packet that must come first. It gives the kernel's version, which Perfetto needs to
+/// decode the state of a task.
 pub fn introduction(machine: &MachineTag) -> io::Result<Vec<u8>> {
     let kernel = Kernel {
         name: "Linux".to_owned(),
@@ -29,15 +33,17 @@ pub fn introduction(machine: &MachineTag) -> io::Result<Vec<u8>> {
 
 /// One line of ftrace's text.
 pub struct Line<'a> {
+    /// The converted time, in ns.
     pub time: u64,
     pub cpu: u16,
     pub pid: u32,
-    /// From the event's name on.
+    /// The rest of the line, from the event's name on.
     pub body: &'a str,
 }
 
 impl Line<'_> {
-    /// Writes nothing unless it is a marker or a switch of tasks.
+    /// Writes the line as a packet if it is a `tracing_mark_write` or a `sched_switch`, and
+    /// otherwise writes nothing.
     pub fn write(&self, machine: &MachineTag, sink: &mut dyn Write) -> io::Result<()> {
         let marker = self.body.strip_prefix("tracing_mark_write:");
         let event = FtraceEvent {
@@ -78,7 +84,8 @@ fn switch(body: &str) -> Option<Switch> {
     })
 }
 
-/// As `include/trace/events/sched.h` prints them, since Linux 4.14. `R` has no bit.
+/// Converts the letters of a task's state back to bits, as `include/trace/events/sched.h` has
+/// printed them since Linux 4.14. `R` has no bit.
 fn state_bits(letters: &str) -> i64 {
     let bits = letters
         .chars()

@@ -1,10 +1,11 @@
-//! V8's CPU profile in a track event, which has it as JSON in an annotation
-//! (`TokenizeLegacySampleEvent` in Perfetto's `track_event_tokenizer.cc`).
+//! Converts the times of a V8 CPU profile in a Perfetto trace. A track event holds a part of the
+//! profile as JSON in a debug annotation (see `TokenizeLegacySampleEvent` in Perfetto's
+//! `track_event_tokenizer.cc`).
 
 use super::{
     clocks::stamp_on,
     fields::{self, Fields, put_bytes},
-    pass::Job,
+    pass::Pass,
 };
 use crate::{
     base::{Clock, Result},
@@ -21,18 +22,19 @@ pub fn is_profile(event: &Fields) -> Result<bool> {
     Ok(event.message(LEGACY_EVENT)?.number(PHASE) == Some(b'P'.into()))
 }
 
-/// A copy of the event of process `pid`, whose profile is on `clock`.
+/// Returns a copy of a track event of process `pid`, with the times that `pass` gives. The
+/// profile's own times are on `clock`.
 pub fn retimed(
     event: &Fields,
     pid: u64,
     clock: Clock,
     profiles: &mut Profiles,
-    job: &mut dyn Job,
+    pass: &mut dyn Pass,
 ) -> Result<Vec<u8>> {
     let id = event.message(LEGACY_EVENT)?.number(UNSCOPED_ID);
     let id = (pid.to_string(), id.unwrap_or(0).to_string());
     let mut convert = |microseconds: i128| {
-        job.sample_microseconds(&Stamp {
+        pass.sample_microseconds(&Stamp {
             coarseness: 1000,
             ..stamp_on(Some(clock), microseconds * 1000)
         })
