@@ -1,7 +1,8 @@
-//! The events of several traces in one order, in constant memory.
+//! Merges the events of several traces in the order of their times on one clock, in bounded memory.
 //!
-//! A trace that is in order is read and converted by a thread of its own. Any other is first sorted
-//! into runs on the disk. One heap then merges the threads and the runs.
+//! A trace whose events are in order is read and converted by a thread of its own. Any other trace
+//! goes through an external sort, which leaves sorted runs in a temporary file. One heap then
+//! merges the output of the threads and the runs.
 
 mod batch;
 mod spill;
@@ -15,41 +16,44 @@ use std::{
 
 use self::{
     batch::BATCH_BYTES,
-    spill::{Run, Spill},
+    spill::{SortedRun, Spill},
 };
 use super::{Trace, timing::Timing};
 use crate::{
     base::{
         Result, Timestamp,
-        error::untyped::{Context, anyhow},
+        error::{At, FormatError, Place},
     },
     conversion::Routed,
 };
 
-/// How many batches a thread may be ahead.
+/// How many batches of events a thread may queue before it waits for the merge.
 const BATCHES_AHEAD: usize = 4;
 
 /// Appends an event's text in the form in which it is to be shown.
 pub type Escape = fn(&[u8], &mut Vec<u8>);
 
+/// One event of the merged output.
 pub struct Merged<'a> {
-    /// The index of its trace.
+    /// The index of its trace in the arguments of [`merge`].
     pub trace: usize,
+    /// Its time on the common clock, with the error of that time.
     pub routed: Routed,
     pub text: &'a [u8],
 }
 
+/// Where a stream gets its next batch.
 enum Supply {
     Thread(Receiver<Result<Vec<u8>>>),
-    Disk(Run),
+    Disk(SortedRun),
 }
 
-/// Events of one trace, in order.
+/// Events of one trace in the order of their times: the whole trace, or one sorted run.
 struct Stream {
     trace: usize,
     supply: Supply,
     batch: Vec<u8>,
-    /// Where in the batch the next event is.
+    /// The offset of the next event in `batch`.
     at: usize,
 }
 
@@ -63,7 +67,7 @@ impl Stream {
         }
     }
 
-    /// The time of the next event.
+    /// Returns the time of the next event, and fetches another batch if that is needed.
     #[inline]
     fn peek(&mut self, spill: &Spill) -> Result<Option<Timestamp>> {
         loop {
@@ -82,7 +86,8 @@ impl Stream {
     }
 }
 
-/// Passes on every event. Those of equal times keep the order of their traces, and within each.
+/// Passes every event to `take`, earliest first. Events of equal times come in the order of
+/// `traces`, and within one trace in the order of its file.
 pub fn merge(
     traces: &mut [(Trace, Timing)],
     escape: Escape,
@@ -95,15 +100,16 @@ pub fn merge(
             if trace.survey.is_in_order && timing.keeps_order() {
                 let (sender, receiver) = sync_channel(BATCHES_AHEAD);
                 thread::Builder::new().spawn_scoped(scope, move || {
-                    if let Err(error) = send(trace, timing, escape, &sender) {
-                        // Nobody listens once the merge has failed.
-                        let _ = sender.send(Err(error.context(trace.name().to_owned())));
+                    let sent = send(trace, timing, escape, &sender);
+                    if let Err(error) = sent.at(|| Place::Input(trace.name().to_owned())) {
+                        // If the receiver is gone, the merge has already failed with its own error.
+                        let _ = sender.send(Err(error));
                     }
                 })?;
                 streams.push(Stream::new(index, Supply::Thread(receiver)));
             } else {
                 let runs = sort(trace, timing, escape, &mut spill)
-                    .with_context(|| trace.name().to_owned())?;
+                    .at(|| Place::Input(trace.name().to_owned()))?;
                 streams.extend(
                     runs.into_iter()
                         .map(|run| Stream::new(index, Supply::Disk(run))),
@@ -119,7 +125,8 @@ pub fn merge(
         while let Some(mut earliest) = heap.peek_mut() {
             let Reverse((_, index)) = *earliest;
             let stream = &mut streams[index];
-            let event = batch::first(&stream.batch[stream.at..]).context("an event has gone")?;
+            let event = batch::first(&stream.batch[stream.at..])
+                .expect("a stream is in the heap only while it has an event");
             stream.at += event.whole.len();
             take(Merged {
                 trace: stream.trace,
@@ -135,6 +142,7 @@ pub fn merge(
     })
 }
 
+/// Converts the events of a trace that is in order, and sends them in batches.
 fn send(
     trace: &Trace,
     timing: &mut Timing,
@@ -142,17 +150,14 @@ fn send(
     sender: &SyncSender<Result<Vec<u8>>>,
 ) -> Result<()> {
     let empty = || Vec::with_capacity(BATCH_BYTES + BATCH_BYTES / 8);
-    let pass_on = |batch| {
-        sender
-            .send(Ok(batch))
-            .map_err(|_| anyhow!("the merge has ended"))
-    };
+    let pass_on = |batch| sender.send(Ok(batch)).map_err(|_| FormatError::MergeEnded);
     let (mut batch, mut latest) = (empty(), Timestamp(i128::MIN));
     trace.format.events(&trace.source, &mut |event| {
         let Some(mut routed) = timing.convert_unless_cut_off(&event.stamp)? else {
             return Ok(());
         };
-        // Two lines of a model meet only within their bounds, and the trace's own order is known.
+        // Where two segments of the clock's model meet, converted times can go back by up to their
+        // error. The trace's own order is known to be right, so it is kept.
         if routed.value < latest {
             routed = timing.moved(routed, latest);
         }
@@ -163,10 +168,16 @@ fn send(
         }
         Ok(())
     })?;
-    pass_on(batch)
+    Ok(pass_on(batch)?)
 }
 
-fn sort(trace: &Trace, timing: &mut Timing, escape: Escape, spill: &mut Spill) -> Result<Vec<Run>> {
+/// Converts the events of a trace that is out of order, and writes them as sorted runs.
+fn sort(
+    trace: &Trace,
+    timing: &mut Timing,
+    escape: Escape,
+    spill: &mut Spill,
+) -> Result<Vec<SortedRun>> {
     let mut runs = Vec::new();
     trace.format.events(&trace.source, &mut |event| {
         let Some(routed) = timing.convert_unless_cut_off(&event.stamp)? else {

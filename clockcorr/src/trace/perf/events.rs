@@ -1,6 +1,7 @@
-//! The samples of a perf.data file, as the events of a trace.
+//! Reads the kernel's records from a perf.data file with their times and CPUs, and describes each
+//! sample in one line.
 
-use std::{collections::HashMap, fmt::Write as _, fs::File, io::Write};
+use std::{collections::HashMap, fmt::Write as _, fs::File};
 
 use byteorder::LittleEndian;
 use linux_perf_event_reader::{
@@ -9,67 +10,59 @@ use linux_perf_event_reader::{
 };
 
 use super::{
-    PerfData, fit, half_word, plain,
-    records::{EVENT_NAMES, Item, KernelRecord, RECORD_HEADER_BYTES, SAMPLE},
-    tasks::{Tasks, text_of},
-    word,
+    bytes::u64_at,
+    container,
+    data::PerfData,
+    records::{
+        ARCHITECTURE, BUILD_IDS, EVENT_NAMES, Item, KernelRecord, RECORD_HEADER_BYTES, SAMPLE,
+    },
+    tasks::Tasks,
 };
 use crate::{
     base::{
-        Error, Result, TimeScale, TimeUnit,
-        error::untyped::{Context, bail, ensure},
+        Result, TimeScale,
+        error::{At, PerfError, Place},
     },
-    evidence::Evidence,
     trace::{
-        format::{BootMatch, Event, Format, FormatInfo, Position, Remainder, Visit},
-        perfetto::Archive,
         source::Source,
         stamp::{Number, Stamp},
-        timing::Timing,
     },
 };
 
-/// Every tracepoint of a kernel, several times over.
-const MAX_KINDS: usize = 1 << 14;
+/// The features (sections of metadata) that a copy for Perfetto needs.
+const KEPT_FEATURES: [u64; 3] = [BUILD_IDS, ARCHITECTURE, EVENT_NAMES];
+/// The most attributes in a file: several times the number of a kernel's tracepoints.
+const MAX_EVENT_TYPES: usize = 1 << 14;
 
 /// One of the events that perf was asked to sample.
-pub struct Kind {
+pub struct EventType {
+    /// Its `struct perf_event_attr`.
     pub attribute: Vec<u8>,
+    /// The little-endian 64-bit ids by which records refer to it.
     pub ids: Vec<u8>,
     layout: RecordParseInfo,
 }
 
+/// An open perf.data file, with what a first pass over it has found.
 pub struct PerfFormat {
     file: File,
-    data: PerfData,
-    reading: TimeScale,
-    pub(super) kinds: Vec<Kind>,
-    kind_by_id: HashMap<u64, usize>,
+    pub(super) data: PerfData,
+    /// The clock and unit of its timestamps.
+    scale: TimeScale,
+    pub(super) event_types: Vec<EventType>,
+    /// The index in `event_types` for each event id.
+    type_by_id: HashMap<u64, usize>,
+    /// The number and contents of each of [`KEPT_FEATURES`] that the file has.
     pub(super) features: Vec<(u64, Vec<u8>)>,
     tasks: Tasks,
 }
 
-/// Reads the file, and ends at the first error of `take`.
-fn each_item(
-    file: &File,
-    source: &Source,
-    mut take: impl FnMut(Item) -> Result<()>,
-) -> Result<PerfData> {
-    let mut failure = None;
-    let data = super::read(file, source.path(), &mut |item| {
-        take(item).map_err(|error| {
-            failure = Some(error);
-            Error::Input(String::new())
-        })
-    });
-    failure.map_or_else(|| Ok(data?), Err)
-}
-
+/// Returns how to parse the records of the event that `attribute` describes.
 fn layout(attribute: &[u8]) -> Result<RecordParseInfo> {
-    let (attribute, _) =
-        PerfEventAttr::parse::<_, LittleEndian>(attribute).context("an event makes no sense")?;
+    let (attribute, _) = PerfEventAttr::parse::<_, LittleEndian>(attribute)
+        .map_err(|cause| PerfError::BadAttribute { cause })?;
     let mut layout = RecordParseInfo::new(&attribute, Endianness::LittleEndian);
-    // What comes after these has lengths of its own, and is not needed.
+    // The later fields of a sample vary in length, and are not needed.
     layout.sample_format &= SampleFormat::IDENTIFIER
         | SampleFormat::IP
         | SampleFormat::TID
@@ -81,41 +74,26 @@ fn layout(attribute: &[u8]) -> Result<RecordParseInfo> {
     Ok(layout)
 }
 
-/// `HEADER_EVENT_DESC`: for each event its attribute, the number of its ids, its name and the ids.
-fn event_names(feature: &[u8]) -> Option<Vec<String>> {
-    let (count, attribute_bytes) = (half_word(feature, 0)?, half_word(feature, 4)? as usize);
-    let mut names = Vec::new();
-    let mut at = 8;
-    for _ in 0..count {
-        at += attribute_bytes;
-        let (ids, length) = (
-            half_word(feature, at)? as usize,
-            half_word(feature, at + 4)? as usize,
-        );
-        names.push(text_of(feature.get(at + 8..at + 8 + length)?));
-        at += 8 + length + 8 * ids;
-    }
-    Some(names)
-}
-
 impl PerfFormat {
     pub fn open(source: &Source) -> Result<Self> {
         let file = source.seekable()?;
-        let (mut kinds, mut features, mut tasks) = (Vec::new(), Vec::new(), Tasks::default());
-        let data = each_item(&file, source, |item| {
+        let (mut event_types, mut features, mut tasks) = (Vec::new(), Vec::new(), Tasks::default());
+        let data = container::read(&file, source.path(), &mut |item| {
             match item {
                 Item::Attribute { attribute, ids } => {
-                    ensure!(
-                        kinds.len() < MAX_KINDS,
-                        "it has more than {MAX_KINDS} kinds of event"
-                    );
-                    kinds.push(Kind {
+                    if event_types.len() >= MAX_EVENT_TYPES {
+                        return Err(PerfError::TooManyEvents {
+                            limit: MAX_EVENT_TYPES,
+                        }
+                        .into());
+                    }
+                    event_types.push(EventType {
                         attribute: attribute.to_vec(),
                         ids: ids.to_vec(),
                         layout: layout(attribute)?,
                     });
                 }
-                Item::Feature { number, bytes } if plain::FEATURES.contains(&number) => {
+                Item::Feature { number, bytes } if KEPT_FEATURES.contains(&number) => {
                     features.retain(|(known, _)| *known != number);
                     features.push((number, bytes.to_vec()));
                 }
@@ -124,23 +102,24 @@ impl PerfFormat {
             }
             Ok(())
         })?;
-        let mut kind_by_id = HashMap::new();
-        for (index, kind) in kinds.iter().enumerate() {
-            kind_by_id.extend(
-                kind.ids
+        let mut type_by_id = HashMap::new();
+        for (index, event) in event_types.iter().enumerate() {
+            type_by_id.extend(
+                event
+                    .ids
                     .as_chunks()
                     .0
                     .iter()
                     .map(|id| (u64::from_le_bytes(*id), index)),
             );
         }
-        let reading = TimeScale::nanoseconds(data.clock()?);
+        let scale = TimeScale::nanoseconds(data.clock()?);
         Ok(Self {
             file,
             data,
-            reading,
-            kinds,
-            kind_by_id,
+            scale,
+            event_types,
+            type_by_id,
             features,
             tasks,
         })
@@ -152,40 +131,43 @@ impl PerfFormat {
         source: &Source,
         mut take: impl FnMut(&KernelRecord, Option<Stamp>) -> Result<()>,
     ) -> Result<()> {
-        each_item(&self.file, source, |item| {
+        container::read(&self.file, source.path(), &mut |item| {
             let Item::Record(record) = item else {
                 return Ok(());
             };
             let stamp = record.time.map(|(time, _)| Stamp {
-                reading: Some(self.reading),
+                reading: Some(self.scale),
                 cpu: self.cpu_of(&record),
                 ..Stamp::bare(Number::whole(time))
             });
-            take(&record, stamp).context(Position::Byte(record.at))
+            take(&record, stamp).at(|| Place::Byte(record.at))
         })?;
         Ok(())
     }
 
-    /// Which of the kinds a sample is of, and the record as the library reads it.
+    /// Returns the index of a record's event in `event_types`, and the record in the form that
+    /// `linux-perf-event-reader` parses. A record with no known id is taken for the first event's.
     fn raw<'a>(&self, record: &KernelRecord<'a>) -> (usize, RawEventRecord<'a>) {
         let body = &record.bytes[RECORD_HEADER_BYTES..];
-        let places = self.kinds[0].layout.id_parse_info;
+        let id_offsets = self.event_types[0].layout.id_parse_info;
         let id_at = if record.kind == SAMPLE {
-            places.sample_record_id_offset_from_start.map(usize::from)
+            id_offsets
+                .sample_record_id_offset_from_start
+                .map(usize::from)
         } else {
-            places
+            id_offsets
                 .nonsample_record_id_offset_from_end
                 .and_then(|back| body.len().checked_sub(back.into()))
         };
-        let id = id_at.and_then(|at| word(body, at));
+        let id = id_at.and_then(|at| u64_at(body, at));
         let index = id
-            .and_then(|id| self.kind_by_id.get(&id).copied())
+            .and_then(|id| self.type_by_id.get(&id).copied())
             .unwrap_or(0);
         let raw = RawEventRecord::new(
             RecordType(record.kind),
             0,
             RawData::Single(body),
-            self.kinds[index].layout,
+            self.event_types[index].layout,
         );
         (index, raw)
     }
@@ -194,79 +176,25 @@ impl PerfFormat {
         self.raw(record).1.common_data().ok()?.cpu?.try_into().ok()
     }
 
-    fn describe(&self, record: &KernelRecord, events: &[String]) -> Result<String> {
+    /// Describes a sample as `event: task pid/tid [cpu] address`. `events` has the name of each
+    /// event type.
+    pub(super) fn describe(&self, record: &KernelRecord, events: &[String]) -> Result<String> {
         let (index, raw) = self.raw(record);
         let Ok(EventRecord::Sample(sample)) = raw.parse() else {
-            bail!("a sample is too short for its contents");
+            return Err(PerfError::ShortSample.into());
         };
         let mut text = format!("{}:", events.get(index).map_or("sample", String::as_str));
         if let Some((process, task)) = sample.pid.zip(sample.tid) {
             let name = self.tasks.name(task, sample.timestamp.unwrap_or(0));
             let unknown = if task == 0 { "swapper" } else { "?" };
-            write!(text, " {} {process}/{task}", name.unwrap_or(unknown))?;
+            let _ = write!(text, " {} {process}/{task}", name.unwrap_or(unknown));
         }
         if let Some(cpu) = sample.cpu {
-            write!(text, " [{cpu:03}]")?;
+            let _ = write!(text, " [{cpu:03}]");
         }
         if let Some(address) = sample.ip {
-            write!(text, " {address:x}")?;
+            let _ = write!(text, " {address:x}");
         }
         Ok(text)
-    }
-}
-
-impl Format for PerfFormat {
-    fn info(&self) -> FormatInfo {
-        FormatInfo {
-            name: "perf.data",
-            usual: None,
-            clocks: &[],
-            unit: Some(TimeUnit::Nanoseconds),
-        }
-    }
-
-    fn events(&self, source: &Source, visit: Visit) -> Result<Remainder> {
-        let feature = self
-            .features
-            .iter()
-            .find(|(number, _)| *number == EVENT_NAMES);
-        let events = feature
-            .and_then(|(_, bytes)| event_names(bytes))
-            .unwrap_or_default();
-        self.records(source, |record, stamp| {
-            if record.kind != SAMPLE {
-                return Ok(());
-            }
-            let stamp = stamp.context("a sample has no time: give `perf record` -T")?;
-            let text = self.describe(record, &events)?;
-            visit(Event::described(stamp, text.as_bytes()))
-        })?;
-        Ok(Remainder::default())
-    }
-
-    fn rewrite(&self, _: &Source, _: &mut Timing, _: &mut dyn Write) -> Result<()> {
-        bail!(
-            "a perf.data file cannot be retimed: retime what `perf script --ns` prints of it, or merge it"
-        )
-    }
-
-    fn boot_match(&self, _: &Source, evidence: &Evidence) -> Result<BootMatch> {
-        let signs = fit::signs_of_other_boot(&self.data, evidence, None);
-        Ok(if signs.is_empty() {
-            BootMatch::Unknown
-        } else {
-            BootMatch::OtherBoot(signs.join("; "))
-        })
-    }
-
-    fn import(&self, source: &Source, timing: &mut Timing, archive: &mut Archive) -> Result<bool> {
-        // Perfetto would take its samples for the first machine's.
-        if timing.further_machine().is_some() {
-            return Ok(false);
-        }
-        archive.add_unless_empty("perf.data", b"", |member| {
-            plain::write(self, source, timing, member)
-        })?;
-        Ok(false)
     }
 }

@@ -1,41 +1,50 @@
-//! A protobuf message as its fields, so that some can be replaced and the unknown ones kept.
+//! Splits a protobuf message into its fields without a schema, so that some can be replaced and the
+//! unknown ones copied. If a field that is not repeated occurs twice, the last one counts.
 
-use crate::base::{
-    Result,
-    error::untyped::{Context, bail},
-};
+use std::fmt::Display;
+
 use prost::encoding::{WireType, decode_key, decode_varint, encode_key, encode_varint};
+
+use crate::base::{Error, Result, error::FormatError};
 
 #[derive(Clone, Copy)]
 pub struct Field<'a> {
+    /// The field's number in its message.
     pub tag: u32,
-    /// That of a varint or a fixed-width field.
+    /// The value of a varint or a 64-bit field, and 0 for any other.
     pub number: u64,
-    /// Those of a field with a length.
+    /// The contents of any field but a varint.
     pub bytes: &'a [u8],
-    /// All of it, as it was encoded.
+    /// The whole field as it was encoded, with its key.
     pub raw: &'a [u8],
 }
 
 pub struct Fields<'a>(pub Vec<Field<'a>>);
 
+#[cold]
+fn invalid(error: impl Display) -> Error {
+    let cause = error.to_string();
+    FormatError::InvalidProtobuf { cause }.into()
+}
+
 pub fn parse(mut message: &[u8]) -> Result<Fields<'_>> {
     let mut fields = Vec::new();
     while !message.is_empty() {
         let start = message;
-        let (tag, wire_type) = decode_key(&mut message)?;
+        let (tag, wire_type) = decode_key(&mut message).map_err(invalid)?;
         let (mut number, length) = match wire_type {
-            WireType::Varint => (decode_varint(&mut message)?, 0),
-            WireType::LengthDelimited => (0, decode_varint(&mut message)?.try_into()?),
+            WireType::Varint => (decode_varint(&mut message).map_err(invalid)?, 0),
+            WireType::LengthDelimited => (0, decode_varint(&mut message).map_err(invalid)?),
             WireType::SixtyFourBit => (0, 8),
             WireType::ThirtyTwoBit => (0, 4),
             WireType::StartGroup | WireType::EndGroup => {
-                bail!("field {tag} is of no kind that Perfetto writes")
+                return Err(FormatError::GroupField { tag }.into());
             }
         };
-        let bytes = message
-            .split_off(..length)
-            .with_context(|| format!("field {tag} is longer than its message"))?;
+        let length = usize::try_from(length).unwrap_or(usize::MAX);
+        let Some(bytes) = message.split_off(..length) else {
+            return Err(FormatError::FieldTooLong { tag }.into());
+        };
         if let (WireType::SixtyFourBit, Some(word)) = (wire_type, bytes.first_chunk()) {
             number = u64::from_le_bytes(*word);
         }
@@ -66,27 +75,27 @@ impl<'a> Fields<'a> {
         Some(String::from_utf8_lossy(self.all(tag).last()?.bytes).into_owned())
     }
 
-    /// One with no fields if it is absent.
+    /// Parses a nested message. An absent message has no fields.
     pub fn message(&self, tag: u32) -> Result<Fields<'a>> {
         parse(self.all(tag).last().map_or(&[], |field| field.bytes))
     }
 
-    /// Those of a repeated field, packed or not.
+    /// Returns the values of a repeated varint field, packed or not.
     pub fn numbers(&self, tag: u32) -> Result<Vec<u64>> {
         let mut numbers = Vec::new();
         for field in self.all(tag) {
             let mut packed = field.bytes;
-            if decode_key(&mut { field.raw })?.1 == WireType::Varint {
+            if decode_key(&mut { field.raw }).map_err(invalid)?.1 == WireType::Varint {
                 numbers.push(field.number);
             }
             while !packed.is_empty() {
-                numbers.push(decode_varint(&mut packed)?);
+                numbers.push(decode_varint(&mut packed).map_err(invalid)?);
             }
         }
         Ok(numbers)
     }
 
-    /// The message, encoded without some of its fields.
+    /// Encodes the message without the fields of these numbers.
     pub fn without(&self, tags: &[u32]) -> Vec<u8> {
         let mut message = Vec::new();
         for field in self.0.iter().filter(|field| !tags.contains(&field.tag)) {

@@ -1,76 +1,21 @@
-//! ftrace's text as the events of a further machine. Perfetto's own importer of that text takes all
-//! of it for one machine's, and would mix their CPUs and processes.
+//! Writes lines of ftrace's text as Perfetto packets that carry a machine id, for every machine of
+//! a merge but the first.
+//!
+//! Perfetto's own importer of that text assigns all of it to one machine, and would mix the CPUs
+//! and processes of several.
 
 use std::{
     io::{self, Write},
     sync::LazyLock,
 };
 
-use prost::Message;
 use regex::Regex;
 
-use super::messages::{Packet, emit};
+use super::messages::{Bundle, FtraceEvent, Kernel, Packet, Print, Switch, SystemInfo, emit};
 use crate::trace::timing::MachineTag;
 
-#[derive(Message)]
-pub struct Bundle {
-    #[prost(uint32, required, tag = 1)]
-    cpu: u32,
-    #[prost(message, required, tag = 2)]
-    event: FtraceEvent,
-}
-
-#[derive(Message)]
-struct FtraceEvent {
-    #[prost(uint64, required, tag = 1)]
-    timestamp: u64,
-    #[prost(uint32, required, tag = 2)]
-    pid: u32,
-    #[prost(message, optional, tag = 3)]
-    print: Option<Print>,
-    #[prost(message, optional, tag = 4)]
-    switch: Option<Switch>,
-}
-
-#[derive(Message)]
-struct Print {
-    #[prost(string, tag = 2)]
-    text: String,
-}
-
-#[derive(Message)]
-struct Switch {
-    #[prost(string, tag = 1)]
-    previous_name: String,
-    #[prost(int32, required, tag = 2)]
-    previous_pid: i32,
-    #[prost(int32, required, tag = 3)]
-    previous_priority: i32,
-    #[prost(int64, required, tag = 4)]
-    previous_state: i64,
-    #[prost(string, tag = 5)]
-    next_name: String,
-    #[prost(int32, required, tag = 6)]
-    next_pid: i32,
-    #[prost(int32, required, tag = 7)]
-    next_priority: i32,
-}
-
-#[derive(Message)]
-pub struct SystemInfo {
-    #[prost(message, required, tag = 1)]
-    kernel: Kernel,
-}
-
-#[derive(Message)]
-struct Kernel {
-    #[prost(string, tag = 1)]
-    name: String,
-    #[prost(string, tag = 3)]
-    release: String,
-}
-
-/// The first packet, since Perfetto reads a task's state by the kernel's version.
+/// Returns the packet that must come first. It gives the kernel's version, which Perfetto needs to
+/// decode the state of a task.
 pub fn introduction(machine: &MachineTag) -> io::Result<Vec<u8>> {
     let kernel = Kernel {
         name: "Linux".to_owned(),
@@ -88,15 +33,17 @@ pub fn introduction(machine: &MachineTag) -> io::Result<Vec<u8>> {
 
 /// One line of ftrace's text.
 pub struct Line<'a> {
+    /// The converted time, in ns.
     pub time: u64,
     pub cpu: u16,
     pub pid: u32,
-    /// From the event's name on.
+    /// The rest of the line, from the event's name on.
     pub body: &'a str,
 }
 
 impl Line<'_> {
-    /// Writes nothing unless it is a marker or a switch of tasks.
+    /// Writes the line as a packet if it is a `tracing_mark_write` or a `sched_switch`, and
+    /// otherwise writes nothing.
     pub fn write(&self, machine: &MachineTag, sink: &mut dyn Write) -> io::Result<()> {
         let marker = self.body.strip_prefix("tracing_mark_write:");
         let event = FtraceEvent {
@@ -137,7 +84,8 @@ fn switch(body: &str) -> Option<Switch> {
     })
 }
 
-/// As `include/trace/events/sched.h` prints them, since Linux 4.14. `R` has no bit.
+/// Converts the letters of a task's state back to bits, as `include/trace/events/sched.h` has
+/// printed them since Linux 4.14. `R` has no bit.
 fn state_bits(letters: &str) -> i64 {
     let bits = letters
         .chars()
