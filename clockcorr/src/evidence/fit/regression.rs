@@ -33,7 +33,6 @@
 //! **Why the width.** A read does not sit in the middle of its bracket, so when a CPU slows down
 //! and its brackets stretch, their middles move, which would look like a rate.
 
-use super::select::Weighted;
 use crate::{
     base::{Nanos, Span, Ticks, stats::student_t95},
     recording::observation::Sample,
@@ -64,6 +63,21 @@ pub fn weight(width_ns: f64, usual_ns: f64) -> f32 {
     let excess_ns = (width_ns - usual_ns).max(0.0);
     let variance = 1.0 + (usual_ns * JITTER_PER_WIDTH).powi(2) + (excess_ns / 2.0).powi(2);
     (variance as f32).recip().max(2.0 * LEAST_WEIGHT)
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Weighted {
+    /// Widened by the resolution of clock and counter, so that it surely contains the clock.
+    pub sample: Sample,
+    /// Its place among the samples of all CPUs. The count wraps.
+    pub place: u32,
+    /// Its weight in the regression.
+    pub weight: f32,
+    /// Whether the stability statistics use it.
+    pub is_for_phase: bool,
+    /// Whether a table's counter is lower here than in that CPU's row before. It has then jumped, however
+    /// wide the brackets are.
+    pub went_back: bool,
 }
 
 /// The weighted mean of some consecutive samples.

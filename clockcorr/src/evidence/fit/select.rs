@@ -6,7 +6,7 @@
 
 use super::{
     Input, Plan,
-    regression::{BLOCKS, Block},
+    regression::{BLOCKS, Block, Weighted},
     rule::{self, Chord, Rate},
     stated::{Limit, LimitSource, StatedLimits},
 };
@@ -22,21 +22,6 @@ use crate::{
 
 /// The samples that wait for the next selection are held in memory.
 const MOST_CANDIDATES: usize = 1024;
-
-#[derive(Clone, Copy, Debug)]
-pub struct Weighted {
-    /// Widened by the resolution of clock and counter, so that it surely contains the clock.
-    pub sample: Sample,
-    /// Its place among the samples of all CPUs. The count wraps.
-    pub place: u32,
-    /// Its weight in the regression.
-    pub weight: f32,
-    /// Whether the stability statistics use it.
-    pub is_for_phase: bool,
-    /// Whether a table's counter is lower here than in that CPU's row before. It has then jumped, however
-    /// wide the brackets are.
-    pub went_back: bool,
-}
 
 /// A selected sample, and the gap that leads up to it.
 #[derive(Clone, Debug)]

@@ -7,8 +7,7 @@ use super::{
     breaks::{self, Break},
     compare::{self, Offset},
     pieces::LimitUse,
-    regression,
-    select::Weighted,
+    regression::{self, Weighted},
     stated::{LimitSource, StatedLimits},
     track::{Misfits, Outlier, Track},
 };
@@ -20,7 +19,10 @@ use crate::{
         stats::{Histogram, Thinned, median},
     },
     conversion::{ClockModel, Segment},
-    evidence::{Band, Phase, envelope::Envelope},
+    evidence::{
+        envelope::{Band, Envelope},
+        phase::Phase,
+    },
     recording::observation::Sample,
 };
 

@@ -13,7 +13,7 @@ use crate::{
         limits::{FREQUENCY_STEERING, HARDEST_STEERING, MULTIPLIER_STEP, TICK_DELAY},
         time::SECOND,
     },
-    evidence::{Oscillator, note, state::LONG_STALL, thinned::ThinnedStretches},
+    evidence::{caps::note, clocksource::Oscillator, state::LONG_STALL, thinned::ThinnedStretches},
     recording::observation::{Action, ClockCall, Poll, Timex},
 };
 

@@ -5,9 +5,10 @@ use std::collections::VecDeque;
 use super::{
     Input, Plan,
     pieces::Pieces,
+    regression::Weighted,
     rule::{self, Rate},
     screen::{self, Verdict},
-    select::{Selected, Selector, Weighted},
+    select::{Selected, Selector},
     stated::{LimitSource, StatedLimits},
     stretch::Stretch,
     summary::Summary,
@@ -19,7 +20,7 @@ use crate::{
             CRYSTAL_DRIFT, CRYSTAL_WANDER, NEGLIGIBLE, NEIGHBOURS, OUTSTANDING, USUAL_STEERING,
         },
     },
-    evidence::{note, phase::Phase},
+    evidence::{caps::note, phase::Phase},
     recording::observation::Sample,
 };
 
