@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::{
     rule,
     select::Selected,
-    shown::{Shown, Stretch},
+    shown::{RateWindow, Shown},
     stated::LimitSource,
 };
 use crate::{
@@ -95,7 +95,7 @@ fn refuting_change(shown: &Shown, gaps: &[Gap], gap: usize) -> Option<f64> {
         return None;
     }
     let mut nearest = (0..2).filter_map(|side| shown.beside(gap, side).next());
-    nearest.find_map(|Stretch { to, rate, .. }| {
+    nearest.find_map(|RateWindow { to, rate, .. }| {
         let both = &gaps[to.min(gap)..to.max(gap + 1)];
         let stated: f64 = both.iter().map(|gap| gap.stated).sum();
         let change = shown.rates[gap].distance(&rate);

@@ -20,7 +20,7 @@ use crate::{
 };
 
 #[derive(Clone, Copy, Debug)]
-pub enum Verdict {
+pub enum Screening {
     /// The clock got here by running, at this rate.
     Joined(Rate),
     /// The sample was taken before the last one, by a thread that was then held up.
@@ -49,14 +49,14 @@ pub fn judge<'a>(
     from: &Sample,
     sample: &'a Sample,
     later: impl Iterator<Item = &'a Sample>,
-) -> Verdict {
+) -> Screening {
     let past = &past[past.len().saturating_sub(NEIGHBOURS)..];
     let own = rate_of(from, sample);
     if let Some((own, left)) = own.zip(past.last())
         && own.distance(left) == 0.0
         && !is_coarse(left)
     {
-        return Verdict::Joined(own);
+        return Screening::Joined(own);
     }
 
     let samples: Vec<&Sample> = [sample].into_iter().chain(later.take(NEIGHBOURS)).collect();
@@ -65,7 +65,7 @@ pub fn judge<'a>(
         .map(|[one, next]| rate_of(one, next));
     let ahead: Vec<Option<Rate>> = ahead.collect();
     let Some(usual) = usual_rates(past, own, &ahead) else {
-        return Verdict::Jump {
+        return Screening::Jump {
             rate: None,
             step_ns: None,
         };
@@ -76,7 +76,7 @@ pub fn judge<'a>(
             .iter()
             .all(|rate| rate.mean <= rate.uncertainty && own.distance(rate) == 0.0)
     {
-        return Verdict::Joined(own);
+        return Screening::Joined(own);
     }
     let sides_from = |first: usize| {
         let rates = ahead.iter().skip(first).flatten().copied();
@@ -89,17 +89,17 @@ pub fn judge<'a>(
         && sample.cpu != from.cpu
         && rate_of(from, next).is_none_or(|across| !is_impossible(&across, &usual))
     {
-        return Verdict::Late;
+        return Screening::Late;
     }
     if let Some(next) = samples.get(1)
         && let Some(miss_ns) = sides_from(1).glitch(from, sample, next)
     {
-        return Verdict::Glitch { miss_ns };
+        return Screening::Glitch { miss_ns };
     }
     let (sides, own) = (sides_from(0), own.filter(|own| !is_impossible(own, &usual)));
     match own {
-        Some(own) if sides.explain(&own) => Verdict::Joined(own),
-        _ => Verdict::Jump {
+        Some(own) if sides.explain(&own) => Screening::Joined(own),
+        _ => Screening::Jump {
             rate: Some(usual[0].mean),
             step_ns: own.map(|own| {
                 let [left, right] = sides.nearest().map(|side| own.greatest_distance(side));

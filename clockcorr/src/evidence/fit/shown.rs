@@ -1,8 +1,8 @@
 //! The spread that the samples show, for a clock of which no limit is stated.
 //!
 //! This is an assumption and not a proof: a clock's rate varies inside a gap not much more than it does
-//! nearby. A *stretch* is a row of gaps that is about as long as the gap in question, and a *change* is
-//! the difference of the mean rates in two neighbouring stretches.
+//! nearby. A *window* is a row of gaps that is about as long as the gap in question, and a *change* is
+//! the difference of the mean rates in two neighbouring windows.
 
 use super::{
     corridor::straight_length,
@@ -35,7 +35,7 @@ pub struct Shown<'a> {
 
 /// The gaps from one sample to another, in either direction.
 #[derive(Clone, Copy, Debug)]
-pub struct Stretch {
+pub struct RateWindow {
     pub from: usize,
     pub to: usize,
     pub rate: Rate,
@@ -58,34 +58,34 @@ impl<'a> Shown<'a> {
         }
     }
 
-    /// The spread in one gap, or `None` if there is no other gap. It goes by [`NEIGHBOURS`] stretches on
+    /// The spread in one gap, or `None` if there is no other gap. It goes by [`NEIGHBOURS`] windows on
     /// each side, of which the two largest figures are left out: one step or kink makes two changes, and
     /// says nothing of other gaps. It covers each of these:
     ///
     /// - [`MARGIN`] times the changes, or [`RESTLESS_MARGIN`] times if they tend to undo each other.
-    /// - The spread inside the stretches, whose means would average a quick wander away. That of the two
+    /// - The spread inside the windows, whose means would average a quick wander away. That of the two
     ///   beside the gap is never left out.
     /// - A step or a kink in the gap itself that made the changes at its two ends.
     ///
-    /// Among fewer than [`NEIGHBOURS`] stretches in all, chance could hide a change. The largest is then
+    /// Among fewer than [`NEIGHBOURS`] windows in all, chance could hide a change. The largest is then
     /// taken, as large as the brackets outside the gap allow, and as no less than [`CRYSTAL_WANDER`].
     pub fn spread(&self, gap: usize) -> Option<f64> {
         let own = self.rates[gap];
         let (mut rates, mut counts) = ([own; 2 * NEIGHBOURS + 1], [0, 0]);
         let (mut insides, mut inside_beside) = ([0.0; 3], 0.0_f64);
         for (side, count) in counts.iter_mut().enumerate() {
-            for stretch in self.beside(gap, side).take(NEIGHBOURS) {
-                if let Some(inside) = self.spread_inside(&stretch) {
+            for window in self.beside(gap, side).take(NEIGHBOURS) {
+                if let Some(inside) = self.spread_inside(&window) {
                     insides = three_largest(insides, inside);
                     inside_beside = inside_beside.max(f64::from(*count == 0) * inside);
                 }
-                if self.is_mere_noise(gap, &stretch)
+                if self.is_mere_noise(gap, &window)
                     && (self.beside(gap, 1 - side)).any(|other| !self.is_mere_noise(gap, &other))
                 {
                     break;
                 }
                 *count += 1;
-                rates[[NEIGHBOURS - *count, NEIGHBOURS + *count][side]] = stretch.rate;
+                rates[[NEIGHBOURS - *count, NEIGHBOURS + *count][side]] = window.rate;
             }
         }
         let [earlier, later] = counts;
@@ -124,18 +124,18 @@ impl<'a> Shown<'a> {
         Some(by_changes.max(insides[2]).max(inside_beside) + self.unseen_in_pause(gap))
     }
 
-    /// Whether a stretch is too short to show a crystal's wander, and proves no other rate than the gap's, as
+    /// Whether a window is too short to show a crystal's wander, and proves no other rate than the gap's, as
     /// a burst of rows at an end of the samples does. Its rate counts only if there is no better one.
-    fn is_mere_noise(&self, gap: usize, Stretch { rate, .. }: &Stretch) -> bool {
+    fn is_mere_noise(&self, gap: usize, RateWindow { rate, .. }: &RateWindow) -> bool {
         let own = &self.rates[gap];
         2.0 * rate.ticks < own.ticks
             && rate.uncertainty > CRYSTAL_WANDER * own.mean.abs()
             && rate.distance(own) == 0.0
     }
 
-    /// The spread that a stretch had, by the samples inside it: [`MARGIN`] times what their brackets prove
+    /// The spread that a window had, by the samples inside it: [`MARGIN`] times what their brackets prove
     /// of its rates, or else what it takes to reach the middles of those that were not interrupted.
-    fn spread_inside(&self, &Stretch { from, to, rate }: &Stretch) -> Option<f64> {
+    fn spread_inside(&self, &RateWindow { from, to, rate }: &RateWindow) -> Option<f64> {
         let (first, last) = (from.min(to), from.max(to));
         let by_sample = |inner: usize| {
             let [before, after] =
@@ -167,7 +167,7 @@ impl<'a> Shown<'a> {
         if self.is_straight || !is_pause {
             return 0.0;
         }
-        let allowed = |Stretch { from, to, .. }| {
+        let allowed = |RateWindow { from, to, .. }| {
             let inner = &self.samples[from.min(to) + 1..from.max(to)];
             let parts = (inner.iter()).map(|sample| Rate::between(&self.samples[from], sample));
             parts.map(|part| 2.0 * part.uncertainty).reduce(f64::min)
@@ -177,22 +177,22 @@ impl<'a> Shown<'a> {
         allowed.min(CRYSTAL_WANDER * own.mean.abs())
     }
 
-    /// The stretches that lead away from a gap: backwards on `side` 0, and forwards on 1. Only the first
+    /// The windows that lead away from a gap: backwards on `side` 0, and forwards on 1. Only the first
     /// may be much shorter than the gap.
     #[inline]
-    pub fn beside(&self, gap: usize, side: usize) -> impl Iterator<Item = Stretch> {
+    pub fn beside(&self, gap: usize, side: usize) -> impl Iterator<Item = RateWindow> {
         let ticks = self.rates[gap].ticks;
         let (start, mut from) = (gap + side, gap + side);
         std::iter::from_fn(move || {
-            let stretch = self.stretch_from(from, side == 1, ALIKE * ticks)?;
-            from = stretch.to;
-            (stretch.from == start || 2.0 * stretch.rate.ticks >= ticks).then_some(stretch)
+            let window = self.window_from(from, side == 1, ALIKE * ticks)?;
+            from = window.to;
+            (window.from == start || 2.0 * window.rate.ticks >= ticks).then_some(window)
         })
     }
 
     /// Up to the first sample that is at least so many ticks away, or else to the farthest.
     #[inline]
-    fn stretch_from(&self, from: usize, is_forward: bool, ticks: f64) -> Option<Stretch> {
+    fn window_from(&self, from: usize, is_forward: bool, ticks: f64) -> Option<RateWindow> {
         let next = if is_forward {
             from + 1
         } else {
@@ -210,7 +210,7 @@ impl<'a> Shown<'a> {
             };
             rate = Rate::between(start, &self.samples[to]);
         }
-        Some(Stretch { from, to, rate })
+        Some(RateWindow { from, to, rate })
     }
 }
 

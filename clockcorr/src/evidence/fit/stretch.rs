@@ -30,7 +30,7 @@ const BATCH: usize = 4096;
 const CONTEXT: usize = 512;
 
 #[derive(Clone, Debug)]
-pub struct Stretch {
+pub struct StretchFit {
     /// A server's sample stands at the arrival of its reply, and knows nothing of a step since that
     /// left. It left at most the bracket's width earlier.
     pub is_remote: bool,
@@ -46,7 +46,7 @@ pub struct Stretch {
     done: usize,
 }
 
-impl Stretch {
+impl StretchFit {
     pub fn new(plan: &Plan) -> Self {
         Self {
             is_remote: plan.clock.is_server(),

@@ -19,7 +19,7 @@ const MOST_SEGMENTS: usize = 128;
 
 /// One segment of the report.
 #[derive(Clone, Debug)]
-struct Entry {
+struct ReportedRun {
     /// What lies between the entry before and this one. It is not shown, but a line across it must
     /// allow for it.
     lead: Option<Run>,
@@ -27,7 +27,7 @@ struct Entry {
     segment: Segment,
 }
 
-impl Entry {
+impl ReportedRun {
     fn append(&mut self, next: &Self) {
         for run in next.lead.iter().chain([&next.run]) {
             self.run.append(run);
@@ -45,7 +45,7 @@ impl Entry {
 pub struct Summary {
     pub breaks: Breaks,
     period: Span,
-    entries: Vec<Entry>,
+    entries: Vec<ReportedRun>,
     /// What has come since the last entry, and of how many runs that is made.
     lead: Option<Run>,
     runs_in_lead: usize,
@@ -126,7 +126,7 @@ impl Summary {
     fn enter(&mut self, mut run: Run, segment: Segment, changed: [Nanos; 2], least_ns: f64) {
         run.shrink();
         let (lead, since) = (self.lead.take(), self.unchanged_until);
-        let mut entry = Entry { lead, run, segment };
+        let mut entry = ReportedRun { lead, run, segment };
         (self.runs_in_lead, self.unchanged_until) = (0, changed[1]);
         let Some(old) = self.longest.replace(segment) else {
             return self.add(entry);
@@ -161,7 +161,7 @@ impl Summary {
 
     /// Makes room by merging the two neighbours whose lines differ least. Where there are only jumps,
     /// the shortest entry goes, though never the first or the last two.
-    fn add(&mut self, entry: Entry) {
+    fn add(&mut self, entry: ReportedRun) {
         self.entries.push(entry);
         if self.entries.len() <= MOST_SEGMENTS {
             return;
@@ -198,7 +198,7 @@ fn differ_in_rate(one: &Segment, other: &Segment, least_ns: f64) -> bool {
 }
 
 /// Two samples are too unsure of the rate to show a small jump across a hole. Two lines are not.
-fn is_jump_in_a_hole(old: &Segment, new: &Entry) -> bool {
+fn is_jump_in_a_hole(old: &Segment, new: &ReportedRun) -> bool {
     let lead = new.lead.as_ref().and_then(Run::segment);
     let new = &new.segment;
     let apart = [old.counter_end, new.counter_start].map(|counter| {

@@ -7,10 +7,10 @@ use super::{
     pieces::Pieces,
     regression::Weighted,
     rule::{self, Rate},
-    screen::{self, Verdict},
+    screen::{self, Screening},
     select::{Selected, Selector},
     stated::{LimitSource, StatedLimits},
-    stretch::Stretch,
+    stretch::StretchFit,
     summary::Summary,
 };
 use crate::{
@@ -54,7 +54,7 @@ pub struct Track {
     unscreened: VecDeque<Selected>,
     /// The latest rates that passed the screen, the newest last.
     rates: Vec<Rate>,
-    pub stretch: Stretch,
+    pub stretch: StretchFit,
     pub pieces: Pieces,
     pub summary: Summary,
     pub misfits: Misfits,
@@ -68,7 +68,7 @@ impl Track {
             selector: Selector::new(*plan),
             unscreened: VecDeque::new(),
             rates: Vec::new(),
-            stretch: Stretch::new(plan),
+            stretch: StretchFit::new(plan),
             pieces: Pieces::new(plan),
             summary: Summary::new(plan.period),
             misfits: Misfits::default(),
@@ -114,26 +114,26 @@ impl Track {
         };
         let sample = &selected.end.sample;
         let later = self.unscreened.iter().map(|own| &own.end.sample);
-        let verdict = screen::judge(&self.rates, &from, sample, later);
-        let is_explained = self.is_explained(&from, &selected, verdict);
+        let screening = screen::judge(&self.rates, &from, sample, later);
+        let is_explained = self.is_explained(&from, &selected, screening);
         let joined = screen::rate_of(&from, sample).filter(|_| is_explained);
-        match joined.map_or(verdict, Verdict::Joined) {
-            Verdict::Joined(rate) => {
+        match joined.map_or(screening, Screening::Joined) {
+            Screening::Joined(rate) => {
                 self.note_rate(rate);
                 self.take(selected);
             }
-            Verdict::Glitch { miss_ns } => {
+            Screening::Glitch { miss_ns } => {
                 self.note_glitch(sample, miss_ns);
                 self.leave_out(&from, selected);
             }
-            Verdict::Late => self.leave_out(&from, selected),
+            Screening::Late => self.leave_out(&from, selected),
             // Two samples of one moment show no rate. If the clock did jump, the next gap shows it too.
-            Verdict::Jump {
+            Screening::Jump {
                 rate: Some(rate), ..
             } if self.are_simultaneous(&from, sample, rate) => {
                 self.leave_out(&from, selected);
             }
-            Verdict::Jump { rate, step_ns } => {
+            Screening::Jump { rate, step_ns } => {
                 self.end_stretch(rate);
                 let (limit, gap) = (selected.limit, sample.at.since(from.at));
                 // A crystal that drifted the other way in that gap hides as much of the step.
@@ -148,25 +148,25 @@ impl Track {
     }
 
     /// Whether a crystal's wander in a hole, or what is stated of the clock, allows for what looks like a glitch or a jump.
-    fn is_explained(&self, from: &Sample, selected: &Selected, verdict: Verdict) -> bool {
+    fn is_explained(&self, from: &Sample, selected: &Selected, screening: Screening) -> bool {
         let (limit, sample) = (selected.limit, &selected.end.sample);
         let wander_ns = CRYSTAL_WANDER * sample.at.since(from.at).as_f64();
-        match (verdict, self.unscreened.front()) {
+        match (screening, self.unscreened.front()) {
             // Nothing is thinned that has either in it.
             _ if limit.source == LimitSource::Thinning => true,
             (
-                Verdict::Jump {
+                Screening::Jump {
                     step_ns: Some(ns), ..
                 },
                 _,
             ) if selected.is_hole && ns <= wander_ns => true,
-            (Verdict::Glitch { miss_ns }, Some(next)) => {
+            (Screening::Glitch { miss_ns }, Some(next)) => {
                 let across_ns = next.end.sample.at.since(from.at).as_f64();
                 miss_ns.abs() <= rule::bend(limit.share + next.limit.share, across_ns)
             }
             // Inferred brackets can be a few times too narrow.
             (
-                Verdict::Jump {
+                Screening::Jump {
                     rate: Some(rate), ..
                 },
                 _,
@@ -177,7 +177,7 @@ impl Track {
             }
             // The kernel's steering is named later, as a brief slew.
             (
-                Verdict::Jump {
+                Screening::Jump {
                     step_ns: Some(_), ..
                 },
                 next,
