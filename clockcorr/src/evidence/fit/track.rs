@@ -1,15 +1,21 @@
-//! Takes one ordered stream of samples through the stages of the fit.
+//! Takes one ordered stream of samples, of one CPU or of all, through the stages of the fit.
+//!
+//! Samples are selected, and then screened for *glitches* (single bad samples) and *jumps* (steps
+//! of the clock or the counter). Those that pass join the current *stretch*, which a jump ends. The
+//! results are the *pieces* that convert values, and a summary for the report. `fit/mod.rs` has the
+//! glossary.
 
 use std::collections::VecDeque;
 
 use super::{
     Input, Plan,
     pieces::Pieces,
+    regression::Weighted,
     rule::{self, Rate},
-    screen::{self, Verdict},
-    select::{Selected, Selector, Weighted},
+    screen::{self, Screening},
+    select::{Selected, Selector},
     stated::{LimitSource, StatedLimits},
-    stretch::Stretch,
+    stretch::StretchFit,
     summary::Summary,
 };
 use crate::{
@@ -19,7 +25,7 @@ use crate::{
             CRYSTAL_DRIFT, CRYSTAL_WANDER, NEGLIGIBLE, NEIGHBOURS, OUTSTANDING, USUAL_STEERING,
         },
     },
-    evidence::{note, phase::Phase},
+    evidence::{caps::note, phase::Phase},
     recording::observation::Sample,
 };
 
@@ -49,11 +55,11 @@ pub struct Misfits {
 pub struct Track {
     plan: Plan,
     selector: Selector,
-    /// The screen judges each by those that follow it.
+    /// Selected samples that wait for the [`NEIGHBOURS`] later ones by which they are screened.
     unscreened: VecDeque<Selected>,
     /// The latest rates that passed the screen, the newest last.
     rates: Vec<Rate>,
-    pub stretch: Stretch,
+    pub stretch: StretchFit,
     pub pieces: Pieces,
     pub summary: Summary,
     pub misfits: Misfits,
@@ -67,7 +73,7 @@ impl Track {
             selector: Selector::new(*plan),
             unscreened: VecDeque::new(),
             rates: Vec::new(),
-            stretch: Stretch::new(plan),
+            stretch: StretchFit::new(plan),
             pieces: Pieces::new(plan),
             summary: Summary::new(plan.period),
             misfits: Misfits::default(),
@@ -75,7 +81,7 @@ impl Track {
         }
     }
 
-    /// The mean rate since the last jump or for a while, in nanoseconds per tick.
+    /// Returns the mean rate over the samples held since the last jump, in nanoseconds per tick.
     pub fn rough_rate(&self) -> Option<f64> {
         match self.stretch.samples() {
             [first, .., last] => Some(Rate::between(first, last).mean),
@@ -113,29 +119,31 @@ impl Track {
         };
         let sample = &selected.end.sample;
         let later = self.unscreened.iter().map(|own| &own.end.sample);
-        let verdict = screen::judge(&self.rates, &from, sample, later);
-        let is_explained = self.is_explained(&from, &selected, verdict);
+        let screening = screen::judge(&self.rates, &from, sample, later);
+        let is_explained = self.is_explained(&from, &selected, screening);
         let joined = screen::rate_of(&from, sample).filter(|_| is_explained);
-        match joined.map_or(verdict, Verdict::Joined) {
-            Verdict::Joined(rate) => {
+        match joined.map_or(screening, Screening::Joined) {
+            Screening::Joined(rate) => {
                 self.note_rate(rate);
                 self.take(selected);
             }
-            Verdict::Glitch { miss_ns } => {
+            Screening::Glitch { miss_ns } => {
                 self.note_glitch(sample, miss_ns);
                 self.leave_out(&from, selected);
             }
-            Verdict::Late => self.leave_out(&from, selected),
-            // Two samples of one moment show no rate. If the clock did jump, the next gap shows it too.
-            Verdict::Jump {
+            Screening::Late => self.leave_out(&from, selected),
+            // Two samples of one moment show no rate. If the clock did jump, the next gap shows it
+            // too.
+            Screening::Jump {
                 rate: Some(rate), ..
             } if self.are_simultaneous(&from, sample, rate) => {
                 self.leave_out(&from, selected);
             }
-            Verdict::Jump { rate, step_ns } => {
+            Screening::Jump { rate, step_ns } => {
                 self.end_stretch(rate);
                 let (limit, gap) = (selected.limit, sample.at.since(from.at));
-                // A crystal that drifted the other way in that gap hides as much of the step.
+                // A crystal that drifted the other way in the gap can hide up to
+                // `CRYSTAL_DRIFT * gap` of the step.
                 let drift = f64::from(limit.source == LimitSource::Samples) * CRYSTAL_DRIFT;
                 let besides_ns =
                     rule::bend(limit.share, gap.as_f64()) + limit.stray_ns + drift * gap.as_f64();
@@ -146,26 +154,27 @@ impl Track {
         }
     }
 
-    /// Whether a crystal's wander in a hole, or what is stated of the clock, allows for what looks like a glitch or a jump.
-    fn is_explained(&self, from: &Sample, selected: &Selected, verdict: Verdict) -> bool {
+    /// Whether an apparent glitch or jump is within the stated limit, within a crystal's wander
+    /// over a long gap, or within the noise of inferred brackets.
+    fn is_explained(&self, from: &Sample, selected: &Selected, screening: Screening) -> bool {
         let (limit, sample) = (selected.limit, &selected.end.sample);
         let wander_ns = CRYSTAL_WANDER * sample.at.since(from.at).as_f64();
-        match (verdict, self.unscreened.front()) {
-            // Nothing is thinned that has either in it.
+        match (screening, self.unscreened.front()) {
+            // Only recordings without glitches and jumps are thinned.
             _ if limit.source == LimitSource::Thinning => true,
             (
-                Verdict::Jump {
+                Screening::Jump {
                     step_ns: Some(ns), ..
                 },
                 _,
             ) if selected.is_hole && ns <= wander_ns => true,
-            (Verdict::Glitch { miss_ns }, Some(next)) => {
+            (Screening::Glitch { miss_ns }, Some(next)) => {
                 let across_ns = next.end.sample.at.since(from.at).as_f64();
                 miss_ns.abs() <= rule::bend(limit.share + next.limit.share, across_ns)
             }
             // Inferred brackets can be a few times too narrow.
             (
-                Verdict::Jump {
+                Screening::Jump {
                     rate: Some(rate), ..
                 },
                 _,
@@ -176,7 +185,7 @@ impl Track {
             }
             // The kernel's steering is named later, as a brief slew.
             (
-                Verdict::Jump {
+                Screening::Jump {
                     step_ns: Some(_), ..
                 },
                 next,
@@ -203,7 +212,8 @@ impl Track {
         self.rates.push(rate);
     }
 
-    /// The period of a table may be that of its bursts, so its rows must also nearly agree.
+    /// Whether two samples are a negligible share of a period apart. A table's period may be that
+    /// of its bursts, so there the clock and the counter must also nearly agree on the distance.
     fn are_simultaneous(&self, one: &Sample, other: &Sample, rate: f64) -> bool {
         let by_counter = other.counter.ticks_since(one.counter) * rate;
         let by_clock = other.middle_since(one);
@@ -224,8 +234,8 @@ impl Track {
         note(&mut self.misfits.outliers, outlier);
     }
 
-    /// Makes its gap a part of the next one. The clock may really have gone to the sample and back, so
-    /// the bound covers that wherever the counter allows it.
+    /// Drops a sample, and merges its gap into the next. The clock may really have gone to the
+    /// sample and back, so the bound covers the sample if its counter lies inside the merged gap.
     fn leave_out(&mut self, from: &Sample, mut selected: Selected) {
         let Some(next) = self.unscreened.front_mut() else {
             return;
@@ -259,7 +269,7 @@ impl Track {
         }
     }
 
-    /// `rate` is the usual one here, for a stretch that is too short to have its own.
+    /// Ends the stretch. `rate` is the usual rate here, for a stretch too short to have its own.
     fn end_stretch(&mut self, rate: Option<f64>) {
         let rate = rate.or(self.rough_rate());
         self.misfits.rejected += (self.stretch).end(rate, &mut self.pieces, &mut self.summary);
