@@ -7,12 +7,12 @@ use crate::{
     base::{
         Clock, Note, Result, TimeUnit,
         error::RequestError,
-        timestamp::{Typed, ValueReader},
+        timestamp::{ParsedValue, ValueReader},
     },
     conversion::{Placement, Route, Routed, Widest},
-    evidence::network::{Assurances, Machine, Network},
+    evidence::network::{SharedClockOptions, Machine, Network},
     recording::{
-        folder::Wanted,
+        folder::WantedRange,
         input::Kind,
         open::{Input, InputOptions},
     },
@@ -130,21 +130,21 @@ impl Conversion {
         clippy::inline_always,
         reason = "copying the result through memory takes longer than computing it"
     )]
-    pub(crate) fn convert_value(&mut self, mut typed: Typed) -> Result<Routed> {
+    pub(crate) fn convert_value(&mut self, mut typed: ParsedValue) -> Result<Routed> {
         if let Some(whole) = self.top_byte.and_then(|byte| byte.restore(typed.value)) {
             typed.value = whole;
             self.counts.restored += 1;
         }
         let routed = self.route.convert(typed.value);
         // Where the route refuses the value too, its own reason is the better one, unless another clock fits.
-        if let Some(doubt) = self.plausibility.as_ref().and_then(|own| own.doubt(typed))
-            && (routed.is_ok() || doubt.fits.is_some())
+        if let Some(finding) = self.plausibility.as_ref().and_then(|own| own.check(typed))
+            && (routed.is_ok() || finding.fits.is_some())
         {
             return Err(RequestError::Implausible {
                 clock: self.reader.clock,
                 unit: typed.unit,
-                distance_ns: doubt.distance_ns,
-                fits: doubt.fits,
+                distance_ns: finding.distance_ns,
+                fits: finding.fits,
             }
             .into());
         }
@@ -178,8 +178,8 @@ impl Request<'_> {
             .expected
             .iter()
             .filter_map(|text| self.reader.read(text).ok());
-        let alone = |Typed { value, .. }| {
-            vec![Wanted {
+        let alone = |ParsedValue { value, .. }| {
+            vec![WantedRange {
                 clock: self.reader.clock,
                 first: value.0,
                 last: value.0,
@@ -288,7 +288,7 @@ impl Request<'_> {
         let destination = other.with_own_options().model()?.evidence;
         let both = names.iter().zip([&source, &destination]);
         let both = both.map(|(name, evidence)| Machine { name, evidence });
-        let network = Network::new(both.collect(), 1, Assurances { same_clock, force })?;
+        let network = Network::new(both.collect(), 1, SharedClockOptions { same_clock, force })?;
         let route = network.origin(0).route(self.reader.clock, self.to, cpu)?;
         Ok((route, Covered::by_models(&source)))
     }

@@ -8,7 +8,7 @@ use crate::{
     },
     conversion::Claim,
     diagnosis::report::Report,
-    evidence::{Analyzer, Evidence, Testimony, fit::Detail},
+    evidence::{Analyzer, Evidence, BootLogs, fit::Detail},
     recording::{
         damage::Damage,
         input::Kind,
@@ -62,7 +62,7 @@ impl Input {
     }
 
     fn evidence_of_log(&self, stream: &Stream) -> Result<Evidence> {
-        let (name, mut log) = (stream.name.clone(), Testimony::default());
+        let (name, mut log) = (stream.name.clone(), BootLogs::default());
         let boots = log
             .read(stream.bytes(), self.options.boot)
             .at(|| self.place())?;

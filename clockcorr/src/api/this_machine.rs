@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::{
     base::{Note, Notes, Result, error::RequestError},
     capture::{self, KernelLog, RecordOptions},
-    evidence::{Analyzer, Evidence, Testimony},
+    evidence::{Analyzer, Evidence, BootLogs},
     recording::{observation::Backend, open::InputOptions},
     trace::source::Source,
 };
@@ -37,7 +37,7 @@ pub fn sample(options: &InputOptions) -> Result<Evidence> {
 pub fn use_logs(evidence: &mut Evidence, kernel_logs: Vec<(Source, Option<usize>)>, notes: Notes) {
     let is_this_boot =
         evidence.start.boot.is_some() && evidence.start.boot == capture::boot_token();
-    evidence.consult(move |logs| {
+    evidence.add_logs_lazily(move |logs| {
         if is_this_boot {
             notes.send(read_own_logs(logs));
         }
@@ -48,7 +48,7 @@ pub fn use_logs(evidence: &mut Evidence, kernel_logs: Vec<(Source, Option<usize>
     });
 }
 
-fn read_own_logs(logs: &mut Testimony) -> Note {
+fn read_own_logs(logs: &mut BootLogs) -> Note {
     let lines_before = logs.kernel_lines;
     KernelLog::open().tell(|told| logs.push(told));
     let lines = logs.kernel_lines - lines_before;

@@ -37,7 +37,7 @@ impl Timestamp {
 
 /// A parsed timestamp, and the unit that its number was taken to be in. Ticks and dates have no unit.
 #[derive(Clone, Copy, Debug)]
-pub struct Typed {
+pub struct ParsedValue {
     pub value: Timestamp,
     pub unit: Option<TimeUnit>,
 }
@@ -52,7 +52,7 @@ pub struct ValueReader {
 }
 
 impl ValueReader {
-    pub fn read(self, text: &str) -> Result<Typed, TimestampError> {
+    pub fn read(self, text: &str) -> Result<ParsedValue, TimestampError> {
         let second = i128::from(SECOND);
         match (parse(text)?, self.clock) {
             (Written::Integer(value), _) => Ok(self.whole(value)),
@@ -68,12 +68,12 @@ impl ValueReader {
                 if billionths % per_ns != 0 {
                     return Err(TimestampError::TooFine(text.to_owned()));
                 }
-                Ok(Typed {
+                Ok(ParsedValue {
                     value: Timestamp(billionths / per_ns),
                     unit: Some(unit),
                 })
             }
-            (Written::Date(value), clock) if clock.has_dates() => Ok(Typed {
+            (Written::Date(value), clock) if clock.has_dates() => Ok(ParsedValue {
                 value: Timestamp(value),
                 unit: None,
             }),
@@ -83,7 +83,7 @@ impl ValueReader {
 
     /// [`Self::read`], with a short cut for the plain digits that fill a long stream.
     #[inline]
-    pub fn read_bytes(self, text: &[u8]) -> Result<Typed, TimestampError> {
+    pub fn read_bytes(self, text: &[u8]) -> Result<ParsedValue, TimestampError> {
         if let Some(value) = decimal::short_integer(text) {
             return Ok(self.whole(value.into()));
         }
@@ -98,10 +98,10 @@ impl ValueReader {
     /// Scales a whole number from the stated unit to nanoseconds. Without a stated unit, it stays as it
     /// is.
     #[inline]
-    pub fn whole(self, value: i128) -> Typed {
+    pub fn whole(self, value: i128) -> ParsedValue {
         let unit =
             (self.clock != Clock::Counter).then(|| self.unit.unwrap_or(TimeUnit::Nanoseconds));
-        Typed {
+        ParsedValue {
             value: Timestamp(match self.unit {
                 Some(unit) => value.saturating_mul(unit.ns().into()),
                 None => value,

@@ -82,7 +82,7 @@ pub struct RecordOptions {
     pub records_names: bool,
     /// How far the wall clock may be from a reference clock, beyond that reference's own error,
     /// before the report objects. The default, `None`, is 500 ms.
-    pub max_offset: Option<Span>,
+    pub max_offset: Option<Duration>,
     /// Up to 32 keys and values of your own, to be stored in the recording. A key must not be
     /// empty, and `KEY=VALUE` must fit in 256 bytes.
     pub labels: BTreeMap<String, String>,

@@ -17,7 +17,7 @@ pub mod sys;
 mod threads;
 
 pub use self::{
-    blocking::{record, sample},
+    blocking::sample,
     config::{HookChoice, MAX_RATE_HZ, RecordOptions},
     kernel::{
         clocks::SystemClocks,

@@ -152,7 +152,7 @@ impl Sampler {
                     reason: error.to_string(),
                 },
             }),
-            max_offset_ns: options.max_offset,
+            max_offset_ns: options.max_offset.map(|limit| Span(limit.as_nanos().try_into().unwrap_or(i64::MAX))),
             labels: options.labels.clone(),
             host,
         };
@@ -185,7 +185,7 @@ impl Sampler {
     /// A channel with a sentence on each program that moves a clock, sent when it is first seen.
     /// The sentences hold private names and command lines, so they are to be shown and never
     /// recorded.
-    pub fn take_introductions(&mut self) -> Receiver<String> {
+    pub fn take_author_descriptions(&mut self) -> Receiver<String> {
         std::mem::replace(&mut self.introductions, mpsc::channel().1)
     }
 

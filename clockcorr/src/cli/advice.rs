@@ -3,7 +3,7 @@
 use crate::base::{
     Clock, Error, TimeUnit,
     error::{
-        CaptureError, FileError, FolderError, LinkError, PerfError, ReadError, RequestError,
+        CaptureError, CellError, LineFault, FileError, FolderError, LinkError, PerfError, ReadError, RequestError,
         RouteError, TextError, TimestampError,
     },
     timestamp::local_date,
@@ -30,6 +30,7 @@ pub fn with_remedy(error: &Error) -> String {
         Error::Link(error) => return of_link(error),
         Error::Capture(CaptureError::Device { .. }) => return format!("--ptp {error}"),
         Error::Capture(CaptureError::TooFewDescriptors { .. }) => ", or choose CPUs with -C",
+        Error::NearStep { .. } => "; --force gives an estimate that covers both sides",
         Error::Route(RouteError::CpusOutOfStep { .. }) => " (--cpu)",
         Error::Timestamp(TimestampError::DateOnOtherClock(_)) => ": give --from realtime",
         Error::Text(TextError::UnclearDelimiter { .. }) => ": give --delimiter",
@@ -61,7 +62,7 @@ fn of_read(error: &ReadError) -> String {
         ReadError::NoHeader { headings, .. } if !headings.is_empty() => {
             "; choose among them with --counter-column and --time-column"
         }
-        ReadError::NotNanoseconds { .. } | ReadError::LineInSeconds { .. } => ": give --time-unit",
+        ReadError::NotNanoseconds { .. } | ReadError::Line { cause: LineFault::Cell { cause: CellError::LooksLikeSeconds, .. }, .. } => ": give --time-unit",
         ReadError::LimitRefuted { .. } => " (--max-wander)",
         _ => "",
     };

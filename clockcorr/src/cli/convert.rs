@@ -17,7 +17,7 @@ use crate::{
     api::convert::{Conversion, ConvertOptions, Counted},
     base::{
         self, Clock, TimeUnit,
-        timestamp::{Typed, ValueReader},
+        timestamp::{ParsedValue, ValueReader},
         units,
     },
     recording::{delimited::Delimiter, file::is_standard_stream},
@@ -231,7 +231,7 @@ fn write_results(
             cell,
         );
     }
-    let mut append_line = |value: Typed, input: &[u8], line: &mut Vec<u8>| {
+    let mut append_line = |value: ParsedValue, input: &[u8], line: &mut Vec<u8>| {
         let routed = conversion.convert_value(value)?;
         match arguments.format {
             TextOrJson::Text => converted::value(routed.value, notation, line)?,

@@ -18,7 +18,6 @@ mod record;
 mod report;
 mod retime;
 mod sampling;
-mod server;
 mod traces;
 mod userpage;
 mod values;

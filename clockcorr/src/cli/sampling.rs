@@ -10,8 +10,6 @@ use crate::{
     recording::observation::Backend,
 };
 
-const MOST_LABELS: usize = 32;
-
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum BackendChoice {
     /// eBPF where it is allowed, otherwise userspace threads
@@ -39,21 +37,21 @@ pub struct Sampling {
     ptp_rate: Option<u32>,
     /// Also measure against this NTP server; may be repeated. Recordings that give a server the same
     /// NAME can be converted into each other
-    #[arg(long, value_name = "[NAME=]HOST[:PORT]", value_parser = super::server::address)]
+    #[arg(long, value_name = "[NAME=]HOST[:PORT]")]
     ntp: Vec<ServerAddress>,
     /// Requests per second to each server, for a server of your own [default: four in 6 s, then one
     /// in 64 s, as public pools allow]
     #[arg(long = "ntp-rate", value_name = "HZ", requires = "ntp")]
-    #[arg(value_parser = super::server::period, allow_hyphen_values = true)]
+    #[arg(value_parser = super::values::request_period, allow_hyphen_values = true)]
     ntp_period: Option<Duration>,
     /// Do not read the battery-backed hardware clock (RTC)
     #[arg(long)]
     no_rtc: bool,
     /// How far the wall clock may be from a reference, beyond that reference's own error [default:
     /// 500ms]
-    #[arg(long, value_name = "DURATION", value_parser = super::values::span)]
+    #[arg(long, value_name = "DURATION", value_parser = super::values::duration)]
     #[arg(allow_hyphen_values = true)]
-    max_offset: Option<Span>,
+    max_offset: Option<Duration>,
     /// How to watch for programs that step or steer a clock
     #[arg(long, value_enum, value_name = "HOW", default_value = "auto")]
     hooks: HookChoice,
@@ -75,10 +73,6 @@ pub struct Sampling {
 impl Sampling {
     /// The library's options for these arguments, at `rate_hz` samples per second on each CPU.
     pub fn options(self, rate_hz: u32) -> Result<RecordOptions> {
-        ensure!(
-            self.label.len() <= MOST_LABELS,
-            "a recording can have at most {MOST_LABELS} labels"
-        );
         let mut labels = BTreeMap::new();
         for (key, value) in self.label {
             ensure!(!labels.contains_key(&key), "the label {key} is given twice");

@@ -97,25 +97,17 @@ pub fn duration(text: &str) -> Result<Duration, String> {
     duration.ok_or_else(|| "a duration must be from 1ms to 3650d".to_owned())
 }
 
-/// A [`duration`] in nanoseconds.
-pub fn span(text: &str) -> Result<Span, String> {
-    let ns = duration(text)?.as_nanos();
-    Ok(Span(ns.try_into().unwrap_or(i64::MAX)))
+/// `KEY=VALUE`
+pub fn label(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("a label is KEY=VALUE, such as host=web1")?;
+    Ok((key.trim().to_owned(), value.trim().to_owned()))
 }
 
-/// `KEY=VALUE`
-pub fn label(text: &str) -> Result<(String, String), String> {
-    const LONGEST_BYTES: usize = 256;
-    match text
-        .split_once('=')
-        .map(|(key, value)| (key.trim(), value.trim()))
-    {
-        _ if text.len() > LONGEST_BYTES => {
-            Err(format!("a label has at most {LONGEST_BYTES} bytes"))
-        }
-        Some((key, value)) if !key.is_empty() => Ok((key.to_owned(), value.to_owned())),
-        _ => Err("a label is KEY=VALUE, such as host=web1".to_owned()),
-    }
+/// Parses a rate in Hz, such as `100` or `0.25`, and returns the time between two requests.
+pub fn request_period(text: &str) -> Result<Duration, &'static str> {
+    let hz = quantity(text, "hz", 1e3).filter(|hz| (0.001..=1000.0).contains(hz));
+    let hz = hz.ok_or("the rate must be from 0.001 to 1000 Hz")?;
+    Ok(Duration::from_secs_f64(1.0 / hz))
 }
 
 /// A positive number with an optional prefix (k, M, G) and `unit`, in any letter case.

@@ -1,6 +1,6 @@
 //! Carries values along one path of the [`Graph`](super::Graph), and adds up the errors on the way.
 
-use super::{Accuracy, Alternatives, Converted, Converter, Handover, StatedLine, past::Recall};
+use super::{Accuracy, Alternatives, Converted, Converter, Handover, StatedLine, past::LogConversion};
 use crate::base::{Error, Nanos, Ticks, Timestamp};
 
 /// Converts from one clock to another. [`Model::route`](crate::Model::route) makes one.
@@ -8,7 +8,7 @@ use crate::base::{Error, Nanos, Ticks, Timestamp};
 pub struct Route {
     steps: Vec<RouteStep>,
     /// Converts by the machine's logs, for values that the steps could only extrapolate to.
-    logs: Option<Box<Recall>>,
+    logs: Option<Box<LogConversion>>,
 }
 
 /// A value at the end of a [`Route`], and how far it can be trusted.
@@ -57,11 +57,11 @@ pub(super) enum RouteStep {
     Handover(Box<Handover>),
     Alternatives(Alternatives),
     /// Converts by logs alone, where there is no recording.
-    Past(Box<Recall>),
+    Past(Box<LogConversion>),
 }
 
-impl From<Recall> for Route {
-    fn from(logs: Recall) -> Self {
+impl From<LogConversion> for Route {
+    fn from(logs: LogConversion) -> Self {
         Self::new(vec![RouteStep::Past(Box::new(logs))])
     }
 }
@@ -101,12 +101,12 @@ impl Route {
         Self::new(Vec::new())
     }
 
-    pub(crate) fn with_recall(mut self, logs: Option<Recall>) -> Self {
+    pub(crate) fn with_log_conversion(mut self, logs: Option<LogConversion>) -> Self {
         self.logs = logs.map(Box::new);
         self
     }
 
-    /// Sets [`Recall::is_strict`], if the route uses logs.
+    /// Sets [`LogConversion::is_strict`], if the route uses logs.
     pub(crate) fn strict(mut self, is_strict: bool) -> Self {
         match (&mut self.steps[..], &mut self.logs) {
             ([RouteStep::Past(logs)], _) | (_, Some(logs)) => logs.is_strict = is_strict,

@@ -38,7 +38,7 @@ impl Report {
             _ => Verdict::Pass,
         };
         let log = evidence.log.iter().map(|entry| {
-            if evidence.testimony.logged.is_none() {
+            if evidence.boot_logs.logged.is_none() {
                 return entry.plain.clone();
             }
             format!(
@@ -84,7 +84,7 @@ impl Report {
             authors: authors::all(evidence),
             read_cost_ns: evidence.state.read_cost.typical(),
             reads_enter_kernel: evidence.state.read_cost.enters_kernel,
-            log_size: [evidence.testimony.kernel_lines, evidence.testimony.entries],
+            log_size: [evidence.boot_logs.kernel_lines, evidence.boot_logs.entries],
             plots: Plots::default(),
         }
     }

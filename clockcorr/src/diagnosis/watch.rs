@@ -16,7 +16,7 @@ use crate::{
     evidence::{Analyzer, fit::Detail},
     recording::{
         observation::{Observation, Start},
-        overlap::Carried,
+        overlap::CarriedOver,
     },
 };
 
@@ -85,7 +85,7 @@ pub struct Watcher {
     start: Start,
     analyzer: Analyzer,
     /// The observations that the next window repeats.
-    carried: Carried,
+    carried: CarriedOver,
     now: Nanos,
     /// When the current window began.
     opened: Nanos,
@@ -110,7 +110,7 @@ impl Watcher {
             pace,
             start: Start::default(),
             analyzer: Analyzer::new(Detail::Summary),
-            carried: Carried::new(pace.overlap_samples),
+            carried: CarriedOver::new(pace.overlap_samples),
             now: Nanos::default(),
             opened: Nanos::default(),
             judged: Nanos::default(),

@@ -4,7 +4,7 @@
 use std::{borrow::Cow, collections::BTreeMap, io::Read, sync::Arc};
 
 use super::{
-    Authors, Evidence, Pages, Phase, Rtc, Sampled, ServerLog, Skews, State, Testimony,
+    Authors, Evidence, Pages, Phase, Rtc, Sampled, ServerLog, Skews, State, BootLogs,
     caps::{MAX_NOTES, MAX_SERIES, note},
     converters,
     coverage::Coverage,
@@ -408,7 +408,7 @@ impl Analyzer {
             log,
             log_lines: self.log.into_iter().map(|read| read.line).collect(),
             errors: self.errors,
-            testimony: Arc::default(),
+            boot_logs: Arc::default(),
             past: None,
         };
         evidence.recall_own_log();
@@ -427,9 +427,9 @@ impl Evidence {
         let (kind, start) = input::recognise(&mut source)?;
         let source = start.chain(source);
         if kind == Kind::Log && !options.describes_a_table() {
-            let mut testimony = Testimony::default();
-            testimony.read(source, None)?;
-            return Ok(Self::of_log(testimony));
+            let mut boot_logs = BootLogs::default();
+            boot_logs.read(source, None)?;
+            return Ok(Self::of_log(boot_logs));
         }
         let mut analyzer = Analyzer::new(detail).with_max_wander(options.max_wander_ppm);
         let damage = input::read(source, options, |observation| analyzer.push(&observation))?;
@@ -437,18 +437,18 @@ impl Evidence {
     }
 
     /// Builds the evidence of a saved log, which has no samples.
-    pub fn of_log(testimony: Testimony) -> Self {
+    pub fn of_log(boot_logs: BootLogs) -> Self {
         let mut analyzer = Analyzer::default();
         analyzer.push(&Observation::Start(Box::new(Start {
             backend: Backend::Log,
             ..Start::default()
         })));
-        for line in testimony.lines() {
+        for line in boot_logs.lines() {
             analyzer.push(&Observation::KernelLog(line.clone()));
         }
         let mut evidence = analyzer.finish(None);
-        evidence.testimony = Arc::new(testimony);
-        evidence.consult(|_| {});
+        evidence.boot_logs = Arc::new(boot_logs);
+        evidence.add_logs_lazily(|_| {});
         evidence
     }
 }

@@ -5,15 +5,15 @@ use std::sync::Arc;
 
 use super::{
     Evidence,
-    past::{END_OF_BOOT, Recorded, RecordingEnd, Testimony},
+    past::{END_OF_BOOT, Recorded, RecordingEnd, BootLogs},
 };
 use crate::{
     base::{Clock, Interval, Nanos, Span, arithmetic::saturate, error::RouteError},
     conversion::{
         Graph, Route,
-        past::{LazyPast, Leg, Past, Recall},
+        past::{LazyPast, LogEndpoint, Past, LogConversion},
     },
-    recording::{logs::Told, observation::Backend},
+    recording::{logs::LogEvent, observation::Backend},
 };
 
 /// The error that is allowed for the fitted line of the kernel log's clock, which is the perf
@@ -43,26 +43,26 @@ impl Evidence {
 
     /// Uses the kernel's lines in the recording itself as the boot's logs.
     pub(super) fn recall_own_log(&mut self) {
-        let mut testimony = Testimony::default();
+        let mut boot_logs = BootLogs::default();
         for line in &self.log_lines {
-            testimony.push(Told::Kernel {
+            boot_logs.push(LogEvent::Kernel {
                 logged: Some(line.logged),
                 text: &line.text,
             });
         }
-        self.testimony = Arc::new(testimony);
-        self.consult(|_| {});
+        self.boot_logs = Arc::new(boot_logs);
+        self.add_logs_lazily(|_| {});
     }
 
     /// Registers `gather` to add further logs of the same boot. It runs only once a value outside
     /// the samples is converted, and replaces any function that was registered before.
-    pub fn consult(&mut self, gather: impl FnOnce(&mut Testimony) + Send + 'static) {
-        let (recorded, testimony) = (self.ends(), Arc::clone(&self.testimony));
+    pub fn add_logs_lazily(&mut self, gather: impl FnOnce(&mut BootLogs) + Send + 'static) {
+        let (recorded, boot_logs) = (self.ends(), Arc::clone(&self.boot_logs));
         self.past = (recorded.is_some() || self.is_log()).then(|| {
             Past::lazy(move || {
-                let mut testimony = Arc::unwrap_or_clone(testimony);
-                gather(&mut testimony);
-                testimony.past(recorded.as_ref())
+                let mut boot_logs = Arc::unwrap_or_clone(boot_logs);
+                gather(&mut boot_logs);
+                boot_logs.past(recorded.as_ref())
             })
         });
     }
@@ -73,14 +73,14 @@ impl Evidence {
     }
 
     /// Whether a clock has no model, and the logs relate it to the wall clock.
-    pub fn logs_tell_of(&self, clock: Clock) -> bool {
+    pub fn is_known_only_from_logs(&self, clock: Clock) -> bool {
         let past = self.past.as_ref().filter(|_| self.model(clock).is_none());
         past.is_some_and(|past| past.relates(clock, Clock::Realtime))
     }
 
     /// The time of the first line of the kernel's log, if the lines of the boot are gone.
     pub fn log_begins_late(&self) -> Option<Nanos> {
-        Some(self.testimony.logged?.min).filter(|&first| first > END_OF_BOOT)
+        Some(self.boot_logs.logged?.min).filter(|&first| first > END_OF_BOOT)
     }
 
     /// The least and the greatest time of a clock that was sampled.
@@ -102,21 +102,21 @@ impl Evidence {
     ) -> Result<Route, RouteError> {
         let sampled = |from, to| graph.route(&self.boot.clock(from), &self.boot.clock(to));
         let route = sampled(from, to);
-        let [first, second] = [from, to].map(Leg::stand_in);
+        let [first, second] = [from, to].map(LogEndpoint::stand_in);
         // The counter and the devices keep step with the perf clock only between breaks, such as a
         // suspend.
         let only_follows_perf =
-            |clock| Leg::stand_in(clock) == Clock::Perf && !clock.is_scheduler_clock();
+            |clock| LogEndpoint::stand_in(clock) == Clock::Perf && !clock.is_scheduler_clock();
         let past = self
             .past
             .as_ref()
             .filter(|_| first != second || only_follows_perf(from) != only_follows_perf(to));
         let leg = |clock, [from, to]: [Clock; 2]| {
             let route = (from != to).then(|| sampled(from, to)).transpose().ok()?;
-            Some(Leg { clock, route })
+            Some(LogEndpoint { clock, route })
         };
         let recall = |past: &LazyPast| {
-            Some(Recall {
+            Some(LogConversion {
                 from: leg(from, [from, first])?,
                 to: leg(to, [second, to])?,
                 past: Arc::clone(past),
@@ -126,7 +126,7 @@ impl Evidence {
             })
         };
         match (route, past.and_then(recall)) {
-            (Ok(route), recall) => Ok(route.with_recall(recall)),
+            (Ok(route), recall) => Ok(route.with_log_conversion(recall)),
             (Err(RouteError::NoModel { .. }), Some(recall))
                 if recall.past.relates(first, second) =>
             {

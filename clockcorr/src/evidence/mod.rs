@@ -45,10 +45,10 @@ pub use self::{
     kernel_log::{Distrust, LogClock, LogEntry, LogMeaning, Suspect},
     leads::Lead,
     pages::Pages,
-    past::{END_OF_BOOT, Testimony},
+    past::{END_OF_BOOT, BootLogs},
     phase::Phase,
     rtc::Rtc,
-    servers::{Falsehood, ServerLog, spacing},
+    servers::{ServerFault, ServerLog, spacing},
     skew::{Skew, Skews},
     state::State,
     steering::{Correction, SteeringWindow, is_chronys_top_rate},
@@ -111,7 +111,7 @@ pub struct Evidence {
     /// The clocks that the recorder failed to read.
     pub errors: Vec<ClockError>,
     /// What a saved log says, or else the recording's own lines of the kernel's log.
-    pub testimony: Arc<Testimony>,
+    pub boot_logs: Arc<BootLogs>,
     /// Converts values that lie outside the samples, using the logs. A table has none.
     pub past: Option<LazyPast>,
 }
@@ -139,11 +139,6 @@ impl Evidence {
             }
             _ => Ok(self),
         }
-    }
-
-    /// Notes that a recorder had the file open, which explains a missing end.
-    pub fn note_being_written(&mut self) {
-        self.damage = self.damage.take().map(Damage::while_being_written);
     }
 
     /// The clock with the most samples: MONOTONIC, or a table's.

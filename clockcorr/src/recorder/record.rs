@@ -98,7 +98,7 @@ pub fn run(options: &Options, mut progress: impl FnMut(Progress) + Send) -> Resu
     if let Some(reason) = sampler.fallback() {
         progress(Progress::Fallback(reason));
     }
-    let introductions = sampler.take_introductions();
+    let introductions = sampler.take_author_descriptions();
     let (mut output, file) = create_output(options)?;
     let path = output.path.clone();
     progress(Progress::Created(&path));

@@ -77,7 +77,7 @@ pub fn run(mut options: Options, mut progress: impl FnMut(Progress)) -> Result<T
     if let Some(reason) = sampler.fallback() {
         progress(Progress::Fallback(reason));
     }
-    let introductions = sampler.take_introductions();
+    let introductions = sampler.take_author_descriptions();
     let (metrics, served) = tokio::sync::watch::channel(Arc::from(""));
     if let Some(address) = &options.listen {
         progress(Progress::Serving(server::start(address, served)?));

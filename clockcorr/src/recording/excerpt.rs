@@ -4,7 +4,7 @@
 //! second and give the wall time. A thinned period is one from which most samples were removed to save
 //! room.
 
-use super::overlap::Carried;
+use super::overlap::CarriedOver;
 use crate::{
     base::{Interval, Nanos},
     recording::{
@@ -16,7 +16,7 @@ use crate::{
 enum Stage {
     /// The excerpt has not begun. This holds what its opening must repeat, and the wall time of the
     /// latest poll unless a pause has followed that poll.
-    Before(Box<Carried>, Option<Nanos>),
+    Before(Box<CarriedOver>, Option<Nanos>),
     Inside,
     /// The first poll after the end came at this MONOTONIC time. The samples from before that poll are
     /// still to come.
@@ -39,7 +39,7 @@ impl Excerpt {
     pub fn new(wall: Interval<Nanos>) -> Self {
         Self {
             wall,
-            stage: Stage::Before(Box::new(Carried::new(0)), None),
+            stage: Stage::Before(Box::new(CarriedOver::new(0)), None),
             has_begun: false,
             thinned_until: Nanos::MIN,
         }

@@ -14,7 +14,7 @@ use crate::{
 const OVERLAP: Span = Span::from_secs(10);
 
 /// The observations that the next window must repeat.
-pub struct Carried {
+pub struct CarriedOver {
     start: Start,
     /// The kernel's log lines, the clocks' errors and the servers' refusals.
     remarks: Vec<Observation>,
@@ -35,7 +35,7 @@ fn samples(observation: &Observation) -> usize {
     }
 }
 
-impl Carried {
+impl CarriedOver {
     /// The overlap is shortened where it would hold more than `max_samples` samples.
     pub fn new(max_samples: usize) -> Self {
         Self {

@@ -11,7 +11,7 @@ use crate::{
 
 /// The facts about the file. This is also the JSON output.
 #[derive(Serialize)]
-pub struct Shown<'a> {
+pub struct PerfSummary<'a> {
     form: &'static str,
     compressed: bool,
     kernel: Option<&'a str>,
@@ -26,7 +26,7 @@ pub struct Shown<'a> {
     warnings: Vec<String>,
 }
 
-impl<'a> Shown<'a> {
+impl<'a> PerfSummary<'a> {
     pub fn of(data: &'a PerfData) -> Self {
         let sample_clock = data.clock().map_or(
             format!("clock id {}", data.clock_id.unwrap_or(0)),
@@ -65,7 +65,7 @@ fn warning(data: &PerfData, sample_clock: &str) -> Option<String> {
     })
 }
 
-pub fn text(shown: &Shown) -> String {
+pub fn text(shown: &PerfSummary) -> String {
     let seconds = |time: Nanos| timestamp::seconds(time.0.into());
     let mut rows = vec![(
         "form",

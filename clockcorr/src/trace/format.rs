@@ -15,28 +15,6 @@ use crate::{
 /// The most that one event may take, with its call chain, payload or arguments.
 pub const MAX_EVENT_BYTES: usize = 16 << 20;
 
-/// Where in a trace something is, after any gzip has been undone.
-#[derive(Clone, Copy, Debug)]
-pub enum Position {
-    Line(u64),
-    Byte(u64),
-    /// Counted from one.
-    Packet {
-        number: u64,
-        byte: u64,
-    },
-}
-
-impl fmt::Display for Position {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Line(line) => write!(f, "line {line}"),
-            Self::Byte(byte) => write!(f, "byte {byte}"),
-            Self::Packet { number, byte } => write!(f, "packet {number}, at byte {byte}"),
-        }
-    }
-}
-
 /// One event of a trace.
 #[derive(Clone, Debug)]
 pub struct Event<'a> {
@@ -141,7 +119,7 @@ pub struct Remainder {
     pub other_lines: u64,
     /// The last line has no line ending. An editor may have saved it so, or the file may be cut
     /// off.
-    pub is_unended: bool,
+    pub lacks_final_newline: bool,
 }
 
 /// A kind of trace: how to list its events, and how to copy it with other timestamps.
@@ -172,7 +150,7 @@ pub trait Format: Send + Sync {
 
     /// Returns a second possible clock for the stamps that state one, if that depends on the
     /// version of the tool that wrote the trace.
-    fn rival_clock(&self) -> Option<Clock> {
+    fn alternative_clock(&self) -> Option<Clock> {
         None
     }
 

@@ -17,7 +17,7 @@ use crate::{
         error::{InferenceError, listed},
     },
     evidence::Evidence,
-    recording::folder::Wanted,
+    recording::folder::WantedRange,
     values::plausible::Covered,
 };
 
@@ -48,7 +48,7 @@ impl Basis {
 
     /// Uses a short sample of this machine, which is taken to cover the time from the boot until
     /// now.
-    pub fn glanced(evidence: Evidence) -> Self {
+    pub fn sampled_now(evidence: Evidence) -> Self {
         Self {
             covered: Covered::since_boot(&evidence),
             evidence,
@@ -70,7 +70,7 @@ impl Basis {
     /// `None` if the clock is not covered.
     fn distance_ns(&self, group: &Group, reading: TimeScale) -> Option<f64> {
         let covered = Covered::find(&self.covered, reading.clock)?;
-        let Wanted { first, last, .. } = wanted(group, reading);
+        let WantedRange { first, last, .. } = wanted(group, reading);
         Some(covered.range_distance_ns(first, last))
     }
 
@@ -95,8 +95,8 @@ impl Basis {
 }
 
 /// Returns the range of a group's stamps in one reading, in nanoseconds or ticks.
-fn wanted(group: &Group, reading: TimeScale) -> Wanted {
-    Wanted {
+fn wanted(group: &Group, reading: TimeScale) -> WantedRange {
+    WantedRange {
         clock: reading.clock,
         first: group.least.value(reading.unit),
         last: group.greatest.value(reading.unit),
@@ -159,7 +159,7 @@ impl Inference<'_> {
     fn on_known_clock(&self, clock: Clock) -> Result<TimeScale> {
         let evidence = &self.basis.evidence;
         // A clock that was not sampled may still be in the logs.
-        if clock != Clock::Counter && !evidence.is_log() && !evidence.logs_tell_of(clock) {
+        if clock != Clock::Counter && !evidence.is_log() && !evidence.is_known_only_from_logs(clock) {
             evidence.route(clock, Clock::Counter, evidence.first_cpu())?;
         }
         for reach in [NEAR, FARTHEST] {
@@ -251,7 +251,7 @@ impl Inference<'_> {
                 (routed.value.0 - value).abs() <= error.min(SAME_ANSWER.0.into())
             })
         };
-        let Wanted { first, last, .. } = wanted(self.group, other);
+        let WantedRange { first, last, .. } = wanted(self.group, other);
         one.unit == other.unit && is_same(first) && is_same(last)
     }
 
@@ -293,7 +293,7 @@ impl Inference<'_> {
 impl Trace {
     /// Returns, for each group of stamps, its range in every reading that it may have. The caller
     /// uses these to pick the recordings that cover the trace.
-    pub fn wanted(&self, given: Given) -> Vec<Vec<Wanted>> {
+    pub fn wanted(&self, given: Given) -> Vec<Vec<WantedRange>> {
         let info = self.format.info();
         let usual = info.usual.map(|(clock, _)| clock);
         let clocks: Vec<Clock> = match given.clock {
@@ -323,7 +323,7 @@ impl Trace {
     /// from another boot are ignored.
     pub fn decide(&self, given: Given, basis: &Basis, force: bool) -> Result<Vec<Decision>> {
         let (groups, info) = (&self.survey.groups, self.format.info());
-        let rival = self.format.rival_clock();
+        let rival = self.format.alternative_clock();
         if let Some(clock) = given.clock
             && rival.is_none()
             && let Some(stated) = groups[0].reading

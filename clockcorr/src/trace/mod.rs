@@ -41,7 +41,7 @@ use crate::{
         Clock, Error, Result,
         error::{At, Place, TraceError},
     },
-    evidence::{Testimony, network::Origin},
+    evidence::{BootLogs, network::Origin},
 };
 
 /// A trace whose format is known, and which has been read to its end without an error.
@@ -63,7 +63,7 @@ impl Trace {
         let mut format = recognise::recognise(source, options, None)?;
         let mut boot = None;
         if format.is_kernel_log()
-            && let boots @ 2.. = Testimony::default().read(source.reader()?, None)?
+            && let boots @ 2.. = BootLogs::default().read(source.reader()?, None)?
         {
             let chosen = options.boot.unwrap_or(boots);
             if !(1..=boots).contains(&chosen) {

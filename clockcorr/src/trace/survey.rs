@@ -73,7 +73,7 @@ impl Survey {
         self.events += next.events;
         self.remainder = Remainder {
             other_lines: self.remainder.other_lines + next.remainder.other_lines,
-            is_unended: next.remainder.is_unended,
+            lacks_final_newline: next.remainder.lacks_final_newline,
         };
     }
 

@@ -199,7 +199,7 @@ impl Timing {
         let can_go_back = clock.can_be_stepped() || clock == Clock::Counter;
         if can_go_back && evidence.model(Clock::Monotonic).is_some() {
             let route = evidence.route(clock, Clock::Monotonic, cpu.or(evidence.first_cpu()))?;
-            self.to_monotonic = Some(route.with_recall(None));
+            self.to_monotonic = Some(route.with_log_conversion(None));
         }
         Ok(())
     }
@@ -229,7 +229,7 @@ impl Timing {
     }
 
     /// Whether every stamp would be written exactly as it is.
-    pub fn is_idle(&self) -> bool {
+    pub fn changes_nothing(&self) -> bool {
         !self.target.is_fine
             && !self.target.has_dates
             && self
@@ -383,7 +383,7 @@ impl Timing {
                 return self.skip_if_cut_off(error);
             }
         };
-        if self.is_idle() {
+        if self.changes_nothing() {
             text.extend_from_slice(old);
         } else if self.target.has_dates {
             number.write_date(self.plan(stamp)?.unit, text);
@@ -401,7 +401,7 @@ impl Timing {
 
     /// Like [`Self::unsigned`], for a stamp outside any event. The first pass did not see such a
     /// stamp, and it is not counted.
-    pub fn aside(&self, stamp: &Stamp) -> Result<u64> {
+    pub fn unsigned_uncounted(&self, stamp: &Stamp) -> Result<u64> {
         self.as_unsigned(self.convert_aside(stamp)?)
     }
 

@@ -7,7 +7,7 @@ use super::ranking;
 use crate::{
     base::{
         Clock, Span, Ticks, TimeUnit, Timestamp, arithmetic::nearest_congruent, time::SECOND,
-        timestamp::Typed,
+        timestamp::ParsedValue,
     },
     evidence::Evidence,
 };
@@ -57,7 +57,7 @@ impl Covered {
                 }
             }
         }
-        for (clock, span) in evidence.testimony.spans().filter(|_| evidence.is_log()) {
+        for (clock, span) in evidence.boot_logs.spans().filter(|_| evidence.is_log()) {
             let first = if clock.can_be_stepped() {
                 span.min.0
             } else {
@@ -126,7 +126,7 @@ impl Covered {
     }
 
     /// Returns the unit that brings the typed number nearest to the range, and that distance in ns.
-    fn nearest(&self, typed: Typed) -> (Option<TimeUnit>, f64) {
+    fn nearest(&self, typed: ParsedValue) -> (Option<TimeUnit>, f64) {
         let read_in_ns = typed.unit.map_or(1, TimeUnit::ns);
         ranking::interpretations(self.clock, typed.value.0, read_in_ns)
             .map(|taken| (taken.unit, self.distance_ns(taken.value).abs()))
@@ -184,14 +184,14 @@ impl Plausibility {
 
     /// Returns why a value is implausible, or `None` if it is plausible.
     #[inline]
-    pub fn doubt(&self, typed: Typed) -> Option<Implausible> {
+    pub fn check(&self, typed: ParsedValue) -> Option<Implausible> {
         if (self.own.first..=self.own.last).contains(&typed.value.0) {
             return None;
         }
         self.judge_outside(typed)
     }
 
-    fn judge_outside(&self, typed: Typed) -> Option<Implausible> {
+    fn judge_outside(&self, typed: ParsedValue) -> Option<Implausible> {
         let distance_ns = self.own.distance_ns(typed.value.0);
         let is_far = distance_ns.abs() > FARTHEST_NS;
         if !is_far && (self.is_unit_stated || distance_ns.abs() < Span::SECOND.as_f64()) {
@@ -221,7 +221,7 @@ impl Plausibility {
     /// Returns REALTIME and a unit, if the number in another unit is a wall time within an hour of
     /// the input. Seconds since 1970 look like a small uptime in nanoseconds, but rarely match by
     /// chance.
-    fn as_wall_time(&self, typed: Typed) -> Option<(Clock, Option<TimeUnit>)> {
+    fn as_wall_time(&self, typed: ParsedValue) -> Option<(Clock, Option<TimeUnit>)> {
         let wall = Covered::find(&self.all, Clock::Realtime)?;
         let (unit, distance_ns) = wall.nearest(typed);
         let is_date = wall.first as f64 > FARTHEST_NS && self.own.clock != Clock::Counter;
@@ -230,7 +230,7 @@ impl Plausibility {
 
     /// Returns the clock and unit that bring a far value nearest to the input, if any brings it
     /// near.
-    fn other_clock(&self, typed: Typed) -> Option<(Clock, Option<TimeUnit>)> {
+    fn other_clock(&self, typed: ParsedValue) -> Option<(Clock, Option<TimeUnit>)> {
         let mut near = Vec::new();
         for covered in &self.all {
             let (unit, distance_ns) = covered.nearest(typed);

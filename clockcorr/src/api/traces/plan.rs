@@ -12,7 +12,7 @@ use crate::{
     },
     evidence::{
         Evidence,
-        network::{Assurances, Machine, Network, Origin},
+        network::{SharedClockOptions, Machine, Network, Origin},
     },
     recording::{
         file::{NamedFile, is_standard_stream, perf_head_in},
@@ -104,7 +104,7 @@ impl Planner<'_> {
         let network = Network::new(
             machines.collect(),
             destination,
-            Assurances { same_clock, force },
+            SharedClockOptions { same_clock, force },
         )?;
 
         // Every trace is tried, so that one run shows all that has to be settled.
@@ -218,7 +218,7 @@ impl Planner<'_> {
             .collect();
         let mut basis = if paths.is_empty() {
             reading.notes.send(Note::ThisBootAssumed);
-            Basis::glanced(this_machine::sample(reading)?)
+            Basis::sampled_now(this_machine::sample(reading)?)
         } else if self.machines.len() == 1 {
             Basis::recorded(Input::open_for(paths, reading, &wanted)?.model()?.evidence)
         } else {

@@ -17,6 +17,8 @@ pub struct TraceSummary {
     pub events: u64,
     /// The clocks that its times were on. Only a Perfetto trace can have several.
     pub from: Vec<Clock>,
+    /// The boot that was read, counted from 1, if it is a kernel log of several.
+    pub boot: Option<usize>,
     /// How many lines of a kernel log got no time, since a suspend or a restore of unknown length follows them.
     pub lines_without_time: u64,
     /// Why the first of those lines got none.
@@ -33,6 +35,7 @@ impl TraceSummary {
                 .iter()
                 .map(|decision| decision.readings[0].clock)
                 .collect(),
+            boot: trace.boot,
             lines_without_time: timing.tally.cut_off,
             first_cause: timing.first_cut_off.clone(),
             text: describe(trace, timing, decisions),
@@ -94,9 +97,7 @@ fn describe(trace: &Trace, timing: &Timing, decisions: &[Decision]) -> String {
         parts.push(format!("{} {words}", units::count(count)));
     }
     if let Some(boot) = trace.boot {
-        parts.push(format!(
-            "only its boot {boot} was read, and --boot chooses another"
-        ));
+        parts.push(format!("only its boot {boot} was read"));
     }
     let remainder = trace.remainder();
     if remainder.other_lines > 0 {
@@ -105,7 +106,7 @@ fn describe(trace: &Trace, timing: &Timing, decisions: &[Decision]) -> String {
             units::plural(remainder.other_lines, "other line")
         ));
     }
-    if remainder.is_unended {
+    if remainder.lacks_final_newline {
         parts.push("its last line has no end, so it may be cut off".to_owned());
     }
     parts.join("; ")

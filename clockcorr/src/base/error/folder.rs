@@ -10,7 +10,7 @@ use super::ReadError;
 pub enum FolderError {
     /// A file or a folder cannot be read.
     #[error("cannot read {}: {cause}", path.display())]
-    Unreadable { path: PathBuf, cause: ReadError },
+    Unreadable { path: PathBuf, cause: Box<ReadError> },
     #[error("{} holds no recording", .0.display())]
     Empty(PathBuf),
     /// The folder holds more recordings than the limit, which is the second field.

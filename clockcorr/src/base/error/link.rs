@@ -9,7 +9,7 @@ pub enum LinkError {
     /// The recordings share neither a boot nor a clock.
     #[error("nothing relates the clocks of {} to those of {}", names[0], names[1])]
     Unlinked {
-        names: [String; 2],
+        names: Box<[String; 2]>,
         /// A clock name that both recordings have, although it may stand for two clocks.
         namesake: Option<Clock>,
     },
@@ -21,7 +21,7 @@ pub enum LinkError {
     Twice { name: String, clocks: [Clock; 2] },
     #[error("{clock} is not the same clock in {} and in {}: {sign}", names[0], names[1])]
     TwoClocks {
-        names: [String; 2],
+        names: Box<[String; 2]>,
         clock: Clock,
         /// What shows that they are two clocks.
         sign: String,
@@ -32,7 +32,7 @@ pub enum LinkError {
         names[0], names[1], units::ns(*distance)
     )]
     Apart {
-        names: [String; 2],
+        names: Box<[String; 2]>,
         clock: Clock,
         distance: Span,
     },

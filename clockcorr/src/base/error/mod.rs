@@ -16,7 +16,6 @@ mod route;
 mod text;
 mod timestamp;
 mod trace;
-pub mod untyped;
 
 use std::io;
 
@@ -43,9 +42,6 @@ pub enum Error {
         quoted(.0)
     )]
     UnknownClock(String),
-    /// TEMPORARY: every use is to become a typed variant.
-    #[error("{0}")]
-    Input(String),
     /// A value could stand for more than one moment.
     #[error("{value} is ambiguous: {cause}")]
     #[non_exhaustive]
@@ -57,6 +53,15 @@ pub enum Error {
         /// The value lies at a jump, a step or a suspend, and may be on either side of it. Otherwise
         /// the clock had it twice, or the samples contradict each other.
         at_break: bool,
+    },
+    /// A value may be on either side of a step whose time is not known. A forced conversion gives an estimate.
+    #[error("{value} is ambiguous: {cause}")]
+    #[non_exhaustive]
+    NearStep {
+        /// In ticks or nanoseconds.
+        value: i128,
+        /// Which step it is.
+        cause: String,
     },
     /// A suspend, a restore or a change of clocksource lies between a value and all that tells the time.
     #[error("{value} cannot be placed: {cause}")]
@@ -99,7 +104,7 @@ pub enum Error {
     Text(#[from] TextError),
     /// A recording, a bundle, a pairs table or a saved log cannot be read.
     #[error(transparent)]
-    Read(#[from] ReadError),
+    Read(ReadError),
     /// Several recordings cannot be read as one input.
     #[error(transparent)]
     Folder(#[from] FolderError),
@@ -149,6 +154,16 @@ pub enum Error {
     Live(#[from] LiveError),
 }
 
+impl From<ReadError> for Error {
+    fn from(error: ReadError) -> Self {
+        match error {
+            // A decoder can report what is wrong with its text only as an I/O error.
+            ReadError::Io(error) => error.downcast().map_or_else(Self::Io, Self::Read),
+            other => Self::Read(other),
+        }
+    }
+}
+
 impl Error {
     /// The error itself, without the files and lines that [`Error::At`] adds. This is the one to match on.
     ///
@@ -177,14 +192,14 @@ impl Error {
     /// The failure of the system that lies behind this error, if there is one.
     pub(crate) fn io(&self) -> Option<&io::Error> {
         match self.root() {
-            Self::Io(error) | Self::Read(ReadError::Io(error)) => Some(error),
+            Self::Io(error) => Some(error),
             _ => None,
         }
     }
 
     /// The same refusal, of the value that the refused one was worked out from.
     pub(crate) fn for_value(mut self, given: i128) -> Self {
-        if let Self::Ambiguous { value, .. } | Self::CutOff { value, .. } = &mut self {
+        if let Self::Ambiguous { value, .. } | Self::NearStep { value, .. } | Self::CutOff { value, .. } = &mut self {
             *value = given;
         }
         self

@@ -78,28 +78,10 @@ pub enum ReadError {
     /// Options for a table were given with a recording.
     #[error("this is a recording, which states its own clocks; the table options do not apply")]
     TableOptionsOnRecording,
-    /// One line of a table cannot be used.
-    #[error("line {line}: {cause}")]
-    #[non_exhaustive]
-    Line {
-        /// Counted from one.
-        line: u64,
-        /// What is wrong with it.
-        cause: String,
-    },
-    /// A time has more decimals than nanoseconds can, and no other unit was given.
-    #[error("line {line}: {cause}")]
-    #[non_exhaustive]
-    LineInSeconds {
-        /// Counted from one.
-        line: u64,
-        /// The cell at fault.
-        cause: LineFault,
-    },
     /// One line of a table or of a log cannot be used.
     #[error("line {line}: {cause}")]
     #[non_exhaustive]
-    BadLine {
+    Line {
         /// Counted from one.
         line: u64,
         /// What is wrong with the line.
@@ -200,6 +182,16 @@ pub enum LineFault {
          import the column as text"
     )]
     RoundedColumn { column: &'static str },
+    #[error("{after} is earlier than {before}")]
+    BackwardReading { before: Nanos, after: Nanos },
+    #[error("more than {most} rows")]
+    TooManyRows { most: usize },
+    #[error("two columns could be {column}: rename one")]
+    RepeatedColumn { column: &'static str },
+    #[error("a quote is never closed")]
+    UnclosedQuote,
+    #[error("longer than {most_bytes} bytes, so this is not a recording or a pairs table")]
+    TooLongForATable { most_bytes: usize },
     #[error("it is longer than {most_bytes} bytes")]
     TooLong { most_bytes: usize },
     #[error("it is no whole entry of a journal, as `journalctl -o json` prints one on each line")]

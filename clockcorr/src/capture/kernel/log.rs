@@ -8,7 +8,7 @@ use std::{
 
 use crate::recording::{
     logs::{
-        Told,
+        LogEvent,
         kernel::{Line, about_clocks},
     },
     observation::LogLine,
@@ -32,7 +32,7 @@ impl KernelLog {
     pub fn read(&mut self) -> Vec<LogLine> {
         let mut lines = Vec::new();
         self.tell(|told| {
-            if let Told::Kernel {
+            if let LogEvent::Kernel {
                 logged: Some(logged),
                 text,
             } = told
@@ -45,7 +45,7 @@ impl KernelLog {
     }
 
     /// Passes on all lines that were logged since the last call.
-    pub fn tell(&mut self, mut sink: impl FnMut(Told)) {
+    pub fn tell(&mut self, mut sink: impl FnMut(LogEvent)) {
         // This is more than any log buffer holds, and ends the loop if something floods the log.
         const MOST_RECORDS: usize = 100_000;
         let mut record = [0; 8192];
@@ -55,7 +55,7 @@ impl KernelLog {
                 Ok(length @ 1..) => {
                     let record = String::from_utf8_lossy(&record[..length]);
                     if let Some(Line { logged, text, .. }) = Line::record(&record) {
-                        sink(Told::Kernel { logged, text });
+                        sink(LogEvent::Kernel { logged, text });
                     }
                 }
                 // Records were overwritten before they were read.

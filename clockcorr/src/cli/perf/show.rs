@@ -7,7 +7,7 @@ use anyhow::Result;
 use crate::{
     cli::{Exit, notes, output, values::TextOrJson},
     recording::open::Input,
-    render::{self, perf::Shown},
+    render::{self, perf::PerfSummary},
 };
 
 #[derive(clap::Args)]
@@ -22,7 +22,7 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<Exit> {
     let (data, _) = Input::open_with(&[&arguments.input], &notes::printed())?.perf_data()?;
-    let shown = Shown::of(&data);
+    let shown = PerfSummary::of(&data);
     output::print(&match arguments.format {
         TextOrJson::Text => render::perf::text(&shown),
         TextOrJson::Json => render::json(&shown),

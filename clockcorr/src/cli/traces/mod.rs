@@ -99,7 +99,10 @@ pub fn write(
     });
     bar.finish_and_clear();
     written?;
-    summaries.iter().for_each(tell);
+    for summary in &summaries {
+        let hint = summary.boot.map_or("", |_| "; --boot chooses another");
+        tell(format_args!("{summary}{hint}"));
+    }
     summaries
         .iter()
         .try_for_each(TraceSummary::ensure_all_timed)?;

@@ -4,7 +4,7 @@
 //! logged clock that stands in for its own, by the logs to the stand-in of the target clock, and by
 //! the model again to the target. A *break* is a suspend, a restore or a change of clocksource.
 
-use super::{BreakKind, Footing, LazyPast, Placed};
+use super::{BreakKind, AnchorSupport, LazyPast, Placed};
 use crate::{
     base::{Clock, Error, Interval, Nanos, Span, Timestamp},
     conversion::{Accuracy, Claim, Placement, Route, Routed},
@@ -12,13 +12,13 @@ use crate::{
 
 /// The source or the target clock of a conversion.
 #[derive(Clone, Debug)]
-pub struct Leg {
+pub struct LogEndpoint {
     pub clock: Clock,
     /// The recording's route between the clock and its stand-in. `None` if they are the same clock.
     pub route: Option<Route>,
 }
 
-impl Leg {
+impl LogEndpoint {
     /// Of the clocks that logs tell of, the one that keeps step with `clock` the best.
     pub fn stand_in(clock: Clock) -> Clock {
         match clock {
@@ -47,10 +47,10 @@ impl Leg {
 
 /// A conversion between two clocks by logs.
 #[derive(Clone, Debug)]
-pub struct Recall {
+pub struct LogConversion {
     pub past: LazyPast,
-    pub from: Leg,
-    pub to: Leg,
+    pub from: LogEndpoint,
+    pub to: LogEndpoint,
     /// The times that the recording covers, on the stand-in of `from`.
     pub recorded: Option<Interval<Nanos>>,
     /// The times that the recording covers, on the clock of the kernel's log.
@@ -59,14 +59,14 @@ pub struct Recall {
     pub is_strict: bool,
 }
 
-impl Recall {
+impl LogConversion {
     /// Converts `value`. `recorded` is the result of the recording's own model, if there is one.
     pub fn convert(
         &self,
         value: Timestamp,
         recorded: Option<Result<Routed, Error>>,
     ) -> Result<Routed, Error> {
-        let [from, to] = [&self.from, &self.to].map(|endpoint| Leg::stand_in(endpoint.clock));
+        let [from, to] = [&self.from, &self.to].map(|endpoint| LogEndpoint::stand_in(endpoint.clock));
         let entered = self.from.convert(value).ok();
         let start = entered.and_then(|own| own.value.0.try_into().ok().map(Nanos));
         let is_outside = |start: &Nanos| !self.recorded.is_some_and(|own| own.contains(*start));
@@ -79,23 +79,20 @@ impl Recall {
         let placed = self.past.place(from, to, start);
         let placed = placed.map_err(|error| error.for_value(value.0))?;
         self.refuse_across_break(value, [(&self.from, start), (&self.to, placed.value)])?;
-        if let Some(doubt) = placed.doubt.filter(|_| self.is_strict) {
-            return Err(Error::Ambiguous {
-                value: value.0,
-                cause: format!("{doubt}; --force gives an estimate that covers both sides"),
-                at_break: true,
+        if let Some(uncertain_jump) = placed.uncertain_jump.filter(|_| self.is_strict) {
+            return Err(Error::NearStep { value: value.0, cause: uncertain_jump.to_string(),
             });
         }
         let recorded = match recorded {
-            Some(recorded) if placed.footing == Footing::Recording => return recorded,
+            Some(recorded) if placed.support == AnchorSupport::Recording => return recorded,
             other => other.and_then(Result::ok),
         };
         let left = self.to.convert(Timestamp(placed.value.0.into()))?;
         let accuracy = entered.accuracy().plus(placed.accuracy());
         let by_logs = Routed {
             extrapolated: true,
-            placement: match placed.footing {
-                Footing::BothSides => Placement::AtBreak,
+            placement: match placed.support {
+                AnchorSupport::BothSides => Placement::AtBreak,
                 _ => Placement::Logs,
             },
             ..Routed::new(left.value, accuracy.plus(left.accuracy()))
@@ -105,9 +102,9 @@ impl Recall {
 
     /// Whether the target is a wall clock, and the logs show that it was once set back.
     pub fn goes_back(&self) -> bool {
-        let mut ladders = self.past.ladders.iter();
-        Leg::stand_in(self.to.clock) == Clock::Realtime
-            && ladders.any(|([_, to], ladder)| *to == Clock::Realtime && ladder.goes_back())
+        let mut histories = self.past.histories.iter();
+        LogEndpoint::stand_in(self.to.clock) == Clock::Realtime
+            && histories.any(|([_, to], history)| *to == Clock::Realtime && history.goes_back())
     }
 
     /// Chooses between the result by logs and the extrapolation of the recording. The extrapolation
@@ -120,7 +117,7 @@ impl Recall {
         let value = on_stand_in.map_or(placed.value, |by| Nanos(placed.value.0.saturating_add(by)));
         // No log has times finer than a microsecond.
         let is_near = placed.range.widen(Span::MICROSECOND).contains(value);
-        if placed.footing != Footing::Steady || !is_near {
+        if placed.support != AnchorSupport::Steady || !is_near {
             return by_logs;
         }
         let is_finer = recorded
@@ -143,16 +140,16 @@ impl Recall {
 
     /// Refuses a value if a break lies between it and the recording, and an end of the conversion
     /// is the counter or a device's clock. No log tells what those did at the break.
-    fn refuse_across_break(&self, value: Timestamp, ends: [(&Leg, Nanos); 2]) -> Result<(), Error> {
+    fn refuse_across_break(&self, value: Timestamp, ends: [(&LogEndpoint, Nanos); 2]) -> Result<(), Error> {
         for (endpoint, logged) in ends {
-            let is_fragile = !Leg::survives(endpoint.clock, BreakKind::Several);
+            let is_fragile = !LogEndpoint::survives(endpoint.clock, BreakKind::Several);
             let Some(recorded) = self.recorded_log.filter(|_| is_fragile) else {
                 continue;
             };
             let way = Interval::between(logged, logged.clamp(recorded.min, recorded.max));
             let mut breaks = self.past.breaks.iter();
             let blocking = breaks
-                .find(|own| own.during.overlaps(way) && !Leg::survives(endpoint.clock, own.kind));
+                .find(|own| own.during.overlaps(way) && !LogEndpoint::survives(endpoint.clock, own.kind));
             if let Some(blocking) = blocking {
                 return Err(Error::CutOff {
                     value: value.0,

@@ -1,12 +1,12 @@
 //! The history of the offset between two clocks, for converting times that no recording covers.
 //!
 //! The *lead* is the second clock minus the first. It is known at [`Anchor`]s, and may change by
-//! any amount at a [`Break`], such as a suspend. Between two anchors the lead is assumed to move
+//! any amount at a [`LoggedBreak`], such as a suspend. Between two anchors the lead is assumed to move
 //! one way only, so it lies between their leads. If the second clock is steered, the lead may also
 //! bend away by `SMALL_SLEW * since * until / (since + until)`, where `since` and `until` are the
 //! times to the two anchors. docs/past.md lists the assumptions.
 
-use super::{Anchor, Break, BreakKind, Doubt, Footing, Placed, Witness, inverse::AnchorIndex};
+use super::{Anchor, LoggedBreak, BreakKind, UncertainJump, AnchorSupport, Placed, AnchorSource, inverse::AnchorIndex};
 use crate::{
     base::{
         Error, Interval, Nanos, Span,
@@ -20,7 +20,7 @@ use crate::{
 
 /// How a lead can change where there is no break.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub enum Motion {
+pub enum OffsetMotion {
     /// Only by steps, as REALTIME minus MONOTONIC does.
     Stepped,
     /// Only gradually, as MONOTONIC minus the clock of the kernel's log does.
@@ -31,14 +31,14 @@ pub enum Motion {
 
 /// What is known of one clock's lead over another during a boot.
 #[derive(Debug)]
-pub struct Ladder {
-    motion: Motion,
+pub struct OffsetHistory {
+    motion: OffsetMotion,
     /// The anchors are in order and disjoint, and there is at least one.
     pub(super) anchors: Vec<Anchor>,
     /// The breaks are in order and disjoint.
-    breaks: Vec<Break>,
+    breaks: Vec<LoggedBreak>,
     /// Suspends and steps that other clocks reveal, each with the interval in which it happened.
-    unplaced: Vec<(Interval<Nanos>, Doubt<'static>)>,
+    unplaced: Vec<(Interval<Nanos>, UncertainJump<'static>)>,
     pub(super) index: AnchorIndex,
 }
 
@@ -48,9 +48,9 @@ struct AnchorGap<'a> {
     before: Option<&'a Anchor>,
     after: Option<&'a Anchor>,
     /// The breaks between those two that came before the value, that hold it, and that followed it.
-    passed: &'a [Break],
-    at: Option<&'a Break>,
-    coming: &'a [Break],
+    passed: &'a [LoggedBreak],
+    at: Option<&'a LoggedBreak>,
+    coming: &'a [LoggedBreak],
 }
 
 impl Anchor {
@@ -70,14 +70,14 @@ impl Anchor {
             during: self.during.hull(other.during),
             lead: self.lead.hull(other.lead),
             likely: self.likely.max(other.likely),
-            witness: self.witness,
+            source: self.source,
         }
     }
 }
 
-impl Ladder {
+impl OffsetHistory {
     /// Sorts the anchors and the breaks, and merges any that overlap. `None` if there is no anchor.
-    pub fn new(motion: Motion, mut anchors: Vec<Anchor>, mut breaks: Vec<Break>) -> Option<Self> {
+    pub fn new(motion: OffsetMotion, mut anchors: Vec<Anchor>, mut breaks: Vec<LoggedBreak>) -> Option<Self> {
         anchors.sort_by_key(|anchor| anchor.during.min);
         anchors.dedup_by(|next, kept| {
             let overlaps = next.during.min <= kept.during.max;
@@ -105,7 +105,7 @@ impl Ladder {
     }
 
     /// Adds suspends and steps whose time is known only to lie in an interval.
-    pub fn with_unplaced(mut self, doubts: &[Option<(Interval<Nanos>, Doubt<'static>)>]) -> Self {
+    pub fn with_uncertain_jumps(mut self, doubts: &[Option<(Interval<Nanos>, UncertainJump<'static>)>]) -> Self {
         self.unplaced.extend(doubts.iter().flatten());
         self
     }
@@ -137,7 +137,7 @@ impl Ladder {
         let pairs = self.anchors.array_windows().map(<[Anchor; 2]>::each_ref);
         pairs.filter(|[old, new]| {
             let gap = self.gap(new.during.min);
-            let may_have_slept = matches!(self.unplaced(&gap), Some(Doubt::Asleep(_)));
+            let may_have_slept = matches!(self.unplaced(&gap), Some(UncertainJump::Asleep(_)));
             !self.agree(old, new) && !gap.has_break() && !may_have_slept
         })
     }
@@ -167,13 +167,13 @@ impl Ladder {
     pub fn place(&self, value: Nanos) -> Result<Placed<'_>, Error> {
         let gap = self.gap(value);
         if let Some(around) = gap.after.filter(|own| own.during.min < value) {
-            let is_sure = around.witness != Witness::Inferred;
+            let is_sure = around.source != AnchorSource::Inferred;
             let claim = if is_sure {
                 Claim::Bound
             } else {
                 Claim::Estimate
             };
-            return Ok(gap.placed(around.likely, around.lead, claim, Footing::Steady));
+            return Ok(gap.placed(around.likely, around.lead, claim, AnchorSupport::Steady));
         }
         if let Some((old, new)) = gap.before.zip(gap.after)
             && self.moves_one_way(&gap, old, new)
@@ -183,11 +183,11 @@ impl Ladder {
         let is_lost = gap.at.is_some_and(|at| at.kind == BreakKind::Several);
         let before = gap.before.filter(|_| gap.passed.is_empty() && !is_lost);
         let after = gap.after.filter(|_| gap.coming.is_empty() && !is_lost);
-        let doubt = gap.at.map(Doubt::At).or(self.unplaced(&gap));
+        let uncertain_jump = gap.at.map(UncertainJump::At).or(self.unplaced(&gap));
         match (before, after) {
-            (Some(old), Some(new)) => Ok(self.place_far_from_anchors(&gap, old, new, doubt)),
+            (Some(old), Some(new)) => Ok(self.place_far_from_anchors(&gap, old, new, uncertain_jump)),
             (Some(only), None) | (None, Some(only)) => {
-                Ok(self.place_by_one_anchor(&gap, only, doubt))
+                Ok(self.place_by_one_anchor(&gap, only, uncertain_jump))
             }
             (None, None) => Err(gap.cut_off()),
         }
@@ -195,12 +195,12 @@ impl Ladder {
 
     /// A suspend or step of unknown time that may be on either side of the value. All of those
     /// happened before the recording.
-    fn unplaced(&self, gap: &AnchorGap) -> Option<Doubt<'_>> {
+    fn unplaced(&self, gap: &AnchorGap) -> Option<UncertainJump<'_>> {
         let is_earlier = !gap
             .before
-            .is_some_and(|own| own.witness == Witness::Recording);
+            .is_some_and(|own| own.source == AnchorSource::Recording);
         let mut doubts = self.unplaced.iter().filter(|_| is_earlier);
-        doubts.find_map(|(during, doubt)| during.contains(gap.value).then_some(*doubt))
+        doubts.find_map(|(during, uncertain_jump)| during.contains(gap.value).then_some(*uncertain_jump))
     }
 
     /// Whether the lead can be assumed to have moved one way only between two anchors. That takes
@@ -208,15 +208,15 @@ impl Ladder {
     /// fell across a break, it went both ways.
     fn moves_one_way(&self, gap: &AnchorGap, old: &Anchor, new: &Anchor) -> bool {
         let went_both_ways =
-            self.motion != Motion::Steered && gap.has_break() && new.lead.max < old.lead.min;
+            self.motion != OffsetMotion::Steered && gap.has_break() && new.lead.max < old.lead.min;
         let is_regular =
-            |own: &Anchor| matches!(own.witness, Witness::Journal | Witness::Recording);
+            |own: &Anchor| matches!(own.source, AnchorSource::Journal | AnchorSource::Recording);
         is_regular(old) && is_regular(new) && !went_both_ways
     }
 
     /// `rate` if the lead can change gradually, and otherwise zero.
     fn if_steered(&self, rate: f64) -> f64 {
-        if self.motion == Motion::Stepped {
+        if self.motion == OffsetMotion::Stepped {
             0.0
         } else {
             rate
@@ -234,7 +234,7 @@ impl Ladder {
         let [since, until] = [old, new].map(|anchor| anchor.distance(value).as_f64());
         let along = since / (since + until);
         let bend = Span::rounded(self.if_steered(SMALL_SLEW) * along * until);
-        let likely = if self.motion != Motion::Stepped {
+        let likely = if self.motion != OffsetMotion::Stepped {
             old.likely + Span::rounded((new.likely - old.likely).as_f64() * along)
         } else if old.lead.width() < new.lead.width() {
             old.likely
@@ -254,11 +254,11 @@ impl Ladder {
         let value = gap.value;
         let (likely, mut lead) = self.between(value, old, new);
         let side = gap.likely_side(old, new);
-        if self.motion != Motion::Steered {
+        if self.motion != OffsetMotion::Steered {
             return if self.agree(old, new) {
-                gap.placed(likely, lead, Claim::Bound, Footing::Steady)
+                gap.placed(likely, lead, Claim::Bound, AnchorSupport::Steady)
             } else {
-                gap.placed(side.likely, lead, Claim::Bound, Footing::BothSides)
+                gap.placed(side.likely, lead, Claim::Bound, AnchorSupport::BothSides)
             };
         }
         // Whatever happens, MONOTONIC does not go back.
@@ -277,9 +277,9 @@ impl Ladder {
             lead = lead.intersect(limit).unwrap_or(lead);
         }
         match (gap.has_break(), gap.at) {
-            (false, _) => gap.placed(likely, lead, Claim::Bound, Footing::Steady),
-            (true, None) => gap.placed(side.likely, lead, Claim::Bound, Footing::OneSide),
-            (true, Some(_)) => gap.placed(side.likely, lead, Claim::Bound, Footing::BothSides),
+            (false, _) => gap.placed(likely, lead, Claim::Bound, AnchorSupport::Steady),
+            (true, None) => gap.placed(side.likely, lead, Claim::Bound, AnchorSupport::OneSide),
+            (true, Some(_)) => gap.placed(side.likely, lead, Claim::Bound, AnchorSupport::BothSides),
         }
     }
 
@@ -290,27 +290,27 @@ impl Ladder {
         gap: &AnchorGap<'a>,
         old: &'a Anchor,
         new: &'a Anchor,
-        doubt: Option<Doubt<'a>>,
+        uncertain_jump: Option<UncertainJump<'a>>,
     ) -> Placed<'a> {
         let (likely, lead) = self.between(gap.value, old, new);
-        let is_logged = |own: &Anchor| matches!(own.witness, Witness::Log | Witness::Journal);
+        let is_logged = |own: &Anchor| matches!(own.source, AnchorSource::Log | AnchorSource::Journal);
         if gap.at.is_none() && self.agree(old, new) && is_logged(old) && is_logged(new) {
-            return gap.placed(likely, lead, Claim::Bound, Footing::Steady);
+            return gap.placed(likely, lead, Claim::Bound, AnchorSupport::Steady);
         }
-        if gap.at.is_none() && (self.agree(old, new) || self.motion == Motion::Steered) {
+        if gap.at.is_none() && (self.agree(old, new) || self.motion == OffsetMotion::Steered) {
             // The clock could have been stepped and stepped back unseen, so this is an estimate.
             let rate = self.if_steered(FREQUENCY_STEERING);
             let near = [old, new].map(|anchor| anchor.carried(gap.value, rate));
             let lead = (near.into_iter()).fold(lead, |all, own| all.intersect(own).unwrap_or(all));
-            return gap.placed(likely, lead, Claim::Estimate, Footing::Steady);
+            return gap.placed(likely, lead, Claim::Estimate, AnchorSupport::Steady);
         }
         let side = gap.likely_side(old, new);
         let whole = new.during.min.since(old.during.max).as_f64();
         let is_nearly_at_side = side.distance(gap.value).as_f64() < NEARLY_AT_ANCHOR * whole;
-        let doubt = doubt.unwrap_or(Doubt::Step(new.likely - old.likely));
+        let uncertain_jump = uncertain_jump.unwrap_or(UncertainJump::Step(new.likely - old.likely));
         Placed {
-            doubt: Some(doubt).filter(|_| gap.at.is_some() || !is_nearly_at_side),
-            ..gap.placed(side.likely, lead, Claim::Estimate, Footing::BothSides)
+            uncertain_jump: Some(uncertain_jump).filter(|_| gap.at.is_some() || !is_nearly_at_side),
+            ..gap.placed(side.likely, lead, Claim::Estimate, AnchorSupport::BothSides)
         }
     }
 
@@ -319,31 +319,31 @@ impl Ladder {
         &self,
         gap: &AnchorGap<'a>,
         only: &Anchor,
-        doubt: Option<Doubt<'a>>,
+        uncertain_jump: Option<UncertainJump<'a>>,
     ) -> Placed<'a> {
         let lead = only.carried(gap.value, self.if_steered(CRYSTAL_WANDER));
-        let placed = |lead, claim, footing| gap.placed(only.likely, lead, claim, footing);
-        match doubt {
-            None if only.witness == Witness::Recording => {
-                placed(lead, Claim::Estimate, Footing::Recording)
+        let placed = |lead, claim, support| gap.placed(only.likely, lead, claim, support);
+        match uncertain_jump {
+            None if only.source == AnchorSource::Recording => {
+                placed(lead, Claim::Estimate, AnchorSupport::Recording)
             }
-            None => placed(lead, Claim::Estimate, Footing::OneSide),
-            Some(Doubt::Asleep(length) | Doubt::Step(length)) => {
+            None => placed(lead, Claim::Estimate, AnchorSupport::OneSide),
+            Some(UncertainJump::Asleep(length) | UncertainJump::Step(length)) => {
                 let since_boot = only.during.min.since(Nanos(0)).as_f64();
                 let is_nearly_at =
                     only.distance(gap.value).as_f64() < NEARLY_AT_ANCHOR * since_boot;
                 Placed {
-                    doubt: doubt.filter(|_| !is_nearly_at),
+                    uncertain_jump: uncertain_jump.filter(|_| !is_nearly_at),
                     ..placed(
                         lead.widen(length.abs()),
                         Claim::Estimate,
-                        Footing::BothSides,
+                        AnchorSupport::BothSides,
                     )
                 }
             }
             Some(_) => Placed {
-                doubt,
-                ..placed(lead, Claim::Nothing, Footing::BothSides)
+                uncertain_jump,
+                ..placed(lead, Claim::Nothing, AnchorSupport::BothSides)
             },
         }
     }
@@ -376,14 +376,14 @@ impl<'a> AnchorGap<'a> {
         likely: Span,
         lead: Interval<Span>,
         claim: Claim,
-        footing: Footing,
+        support: AnchorSupport,
     ) -> Placed<'a> {
         Placed {
             value: self.value.plus(likely.clamp(lead.min, lead.max)),
             range: Interval::between(self.value.plus(lead.min), self.value.plus(lead.max)),
             claim,
-            footing,
-            doubt: None,
+            support,
+            uncertain_jump: None,
         }
     }
 

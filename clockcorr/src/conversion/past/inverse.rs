@@ -5,7 +5,7 @@
 //! that may be near proposes the moment `value - lead`, and a proposal is kept if converting it
 //! forwards can give `value`.
 
-use super::{Anchor, Footing, Ladder, Placed};
+use super::{Anchor, AnchorSupport, OffsetHistory, Placed};
 use crate::base::{Clock, Error, Interval, Nanos};
 
 /// An index for finding the anchors that a time on the second clock may be near.
@@ -50,7 +50,7 @@ impl AnchorIndex {
     }
 }
 
-impl Ladder {
+impl OffsetHistory {
     /// The time of the `first` clock at which the `second` showed `value`.
     pub(super) fn place_back(
         &self,
@@ -81,7 +81,7 @@ impl Ladder {
                     let cause = format!("{second} was set back, so it had this value twice");
                     return Err(ambiguous(cause, false));
                 }
-                Some(old) if back.footing < old.footing => back.or(old),
+                Some(old) if back.support < old.support => back.or(old),
                 Some(old) => old.or(back),
             });
         }
@@ -96,7 +96,7 @@ impl Ladder {
         let mut moment = value.plus(-anchor.likely).clamp(around.min, around.max);
         let mut there = self.place(moment)?;
         // Between two anchors that agree, the lead has drifted from this one's.
-        if there.footing == Footing::Steady {
+        if there.support == AnchorSupport::Steady {
             moment = moment.plus(value.since(there.value));
             there = self.place(moment)?;
         }

@@ -1,7 +1,7 @@
 //! Converts times that no recording covers, by what the machine logged.
 //!
 //! One clock's *lead* over another is their difference. An [`Anchor`] is a time at which the lead
-//! is known, and a [`Break`] is a time at which it may have changed by any amount. A [`Ladder`]
+//! is known, and a [`LoggedBreak`] is a time at which it may have changed by any amount. A [`OffsetHistory`]
 //! holds both for one pair of clocks, and the [`Past`] of a boot holds that for a few pairs. The
 //! kernel's log is on [`Clock::Perf`]. docs/past.md gives the rules and what they assume.
 
@@ -16,15 +16,15 @@ use std::{
 };
 
 pub use self::{
-    by_logs::{Leg, Recall},
-    history::{Ladder, Motion},
+    by_logs::{LogEndpoint, LogConversion},
+    history::{OffsetHistory, OffsetMotion},
 };
 use super::{Accuracy, Claim};
 use crate::base::{Clock, Error, Interval, Nanos, Span, units};
 
 /// Where an anchor comes from.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub enum Witness {
+pub enum AnchorSource {
     /// A line of the kernel's log. Such lines are so rare that much can happen between two of them.
     Log,
     /// A line of the kernel's log, converted to another clock with only an estimate.
@@ -42,7 +42,7 @@ pub struct Anchor {
     pub lead: Interval<Span>,
     /// The most likely value of `lead`.
     pub likely: Span,
-    pub witness: Witness,
+    pub source: AnchorSource,
 }
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -56,7 +56,7 @@ pub enum BreakKind {
 
 /// An event at which one clock may have gained any amount on another.
 #[derive(Clone, Debug)]
-pub struct Break {
+pub struct LoggedBreak {
     /// When it happened, on the first clock.
     pub during: Interval<Nanos>,
     pub kind: BreakKind,
@@ -66,7 +66,7 @@ pub struct Break {
 
 /// What a result rests on, from the firmest to the loosest.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
-pub enum Footing {
+pub enum AnchorSupport {
     /// Only the recording's anchor. The recording's own model is then the better answer.
     Recording,
     /// Anchors that agree.
@@ -79,16 +79,16 @@ pub enum Footing {
 
 /// A jump that may have come before or after a value, where no bound covers both cases.
 #[derive(Clone, Copy, Debug)]
-pub enum Doubt<'a> {
+pub enum UncertainJump<'a> {
     /// The value lies within this break.
-    At(&'a Break),
+    At(&'a LoggedBreak),
     /// The wall clock was stepped by this much, and nothing tells just when.
     Step(Span),
     /// The machine slept for this long in all, and nothing tells when.
     Asleep(Span),
 }
 
-impl fmt::Display for Doubt<'_> {
+impl fmt::Display for UncertainJump<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const WHICH_SIDE: &str = "and nothing shows whether that was before or after this value";
         match self {
@@ -112,8 +112,8 @@ pub struct Placed<'a> {
     /// The interval that holds the true time, as surely as `claim` says.
     pub range: Interval<Nanos>,
     pub claim: Claim,
-    pub footing: Footing,
-    pub doubt: Option<Doubt<'a>>,
+    pub support: AnchorSupport,
+    pub uncertain_jump: Option<UncertainJump<'a>>,
 }
 
 impl Placed<'_> {
@@ -122,8 +122,8 @@ impl Placed<'_> {
             value,
             range: Interval::exactly(value),
             claim: Claim::Bound,
-            footing: Footing::Recording,
-            doubt: None,
+            support: AnchorSupport::Recording,
+            uncertain_jump: None,
         }
     }
 
@@ -138,8 +138,8 @@ impl Placed<'_> {
             value: self.value,
             range: self.range.hull(other.range),
             claim: self.claim.max(other.claim),
-            footing: self.footing.max(other.footing),
-            doubt: self.doubt.or(other.doubt),
+            support: self.support.max(other.support),
+            uncertain_jump: self.uncertain_jump.or(other.uncertain_jump),
         }
     }
 }
@@ -148,9 +148,9 @@ impl Placed<'_> {
 #[derive(Debug, Default)]
 pub struct Past {
     /// Each history, with its first and second clock.
-    pub ladders: Vec<([Clock; 2], Ladder)>,
+    pub histories: Vec<([Clock; 2], OffsetHistory)>,
     /// All breaks in order, timed on the clock of the kernel's log.
-    pub breaks: Vec<Break>,
+    pub breaks: Vec<LoggedBreak>,
 }
 
 /// A [`Past`] that is built on first use. Most values lie inside a recording, and need no logs.
@@ -162,14 +162,14 @@ impl Past {
         Arc::new(LazyLock::new(Box::new(AssertUnwindSafe(build))))
     }
 
-    pub fn ladder(&self, from: Clock, to: Clock) -> Option<&Ladder> {
-        let found = self.ladders.iter().find(|(ends, _)| *ends == [from, to]);
-        found.map(|(_, ladder)| ladder)
+    pub fn history(&self, from: Clock, to: Clock) -> Option<&OffsetHistory> {
+        let found = self.histories.iter().find(|(ends, _)| *ends == [from, to]);
+        found.map(|(_, history)| history)
     }
 
     fn has_ladder(&self, one: Clock, other: Clock) -> bool {
-        self.ladder(one, other)
-            .or(self.ladder(other, one))
+        self.history(one, other)
+            .or(self.history(other, one))
             .is_some()
     }
 
@@ -196,8 +196,8 @@ impl Past {
                 Err(_) => placed.claim = placed.claim.max(Claim::Estimate),
             }
         }
-        if let Some(ladder) = self.ladder(Clock::Monotonic, to) {
-            placed.range = ladder
+        if let Some(history) = self.history(Clock::Monotonic, to) {
+            placed.range = history
                 .images_within(middle.range)
                 .fold(placed.range, Interval::hull);
         }
@@ -209,9 +209,9 @@ impl Past {
 
     /// Converts by one history, forwards or backwards.
     fn cross(&self, from: Clock, to: Clock, value: Nanos) -> Result<Placed<'_>, Error> {
-        match self.ladder(from, to) {
-            Some(ladder) => ladder.place(value),
-            None => (self.ladder(to, from).expect("they are related")).place_back(to, from, value),
+        match self.history(from, to) {
+            Some(history) => history.place(value),
+            None => (self.history(to, from).expect("they are related")).place_back(to, from, value),
         }
     }
 }

@@ -13,7 +13,7 @@ use crate::{
     },
     conversion::{
         Claim,
-        past::{Past, Witness},
+        past::{Past, AnchorSource},
     },
     evidence::{END_OF_BOOT, Evidence, LogEntry, LogMeaning},
 };
@@ -42,7 +42,7 @@ pub struct PastEvent {
 /// The log entries from before the recording, or all the entries of a saved log.
 pub fn log_of(evidence: &Evidence) -> Vec<LogEntry> {
     if evidence.is_log() {
-        return evidence.testimony.decoded();
+        return evidence.boot_logs.decoded();
     }
     let earlier = evidence
         .log
@@ -55,7 +55,7 @@ pub fn all(evidence: &Evidence) -> Vec<PastEvent> {
     let Some(past) = &evidence.past else {
         return Vec::new();
     };
-    let (log, is_timed) = (log_of(evidence), evidence.testimony.logged.is_some());
+    let (log, is_timed) = (log_of(evidence), evidence.boot_logs.logged.is_some());
     let mut events = Vec::new();
     for (index, entry) in log.iter().enumerate() {
         let (kind, summary) = match entry.meaning {
@@ -88,7 +88,7 @@ fn convert(past: &Past, [from, to]: [Clock; 2], at: Nanos) -> Option<(Nanos, Cla
         .then(|| past.place(from, to, at))?
         .ok()?;
     placed
-        .doubt
+        .uncertain_jump
         .is_none()
         .then_some((placed.value, placed.claim))
 }
@@ -129,24 +129,24 @@ fn suspend(past: &Past, log: &[LogEntry]) -> String {
 /// The steps of the wall clock, seen as changes of its offset from another clock. BOOTTIME is
 /// preferred, since neither a suspend nor steering changes that offset.
 fn steps(past: &Past, evidence: &Evidence) -> Vec<PastEvent> {
-    let has_monotonic = !evidence.is_log() || evidence.testimony.entries > 0;
+    let has_monotonic = !evidence.is_log() || evidence.boot_logs.entries > 0;
     let clocks = [Clock::Boottime, Clock::Monotonic, Clock::Perf].into_iter();
     let mut clocks = clocks.filter(|&clock| has_monotonic || clock == Clock::Perf);
-    let Some((clock, ladder)) =
-        clocks.find_map(|clock| Some((clock, past.ladder(clock, Clock::Realtime)?)))
+    let Some((clock, history)) =
+        clocks.find_map(|clock| Some((clock, past.history(clock, Clock::Realtime)?)))
     else {
         return Vec::new();
     };
     let mut events = Vec::new();
-    for [old, new] in ladder.steps() {
+    for [old, new] in history.steps() {
         let size: Span = new.likely - old.likely;
-        if old.witness == Witness::Recording || size.abs() < SMALLEST_LOGGED_STEP {
+        if old.source == AnchorSource::Recording || size.abs() < SMALLEST_LOGGED_STEP {
             continue;
         }
         let [since, until] =
             [old.during.max, new.during.min].map(|at| units::ns(at.since(Nanos(0))));
         let between = new.during.min.since(old.during.max).as_f64();
-        let is_by_journal = clock != Clock::Perf && old.witness != Witness::Inferred;
+        let is_by_journal = clock != Clock::Perf && old.source != AnchorSource::Inferred;
         let how = if is_by_journal || size.abs().as_f64() > HARDEST_STEERING * between {
             "stepped"
         } else {

@@ -121,7 +121,7 @@ fn kind_of(evidence: &Evidence, clock: Clock) -> Option<ReferenceKind> {
     let is_paravirtual =
         (start.devices.iter()).any(|device| device.clock == clock && device.paravirtual);
     if let Some(log) = evidence.servers.get(&clock) {
-        log.falsehood.is_none().then_some(ReferenceKind::Server)
+        log.server_fault.is_none().then_some(ReferenceKind::Server)
     } else if clock == Clock::Rtc {
         evidence
             .rtc

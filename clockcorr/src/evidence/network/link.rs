@@ -41,7 +41,7 @@ pub enum MachineLink {
 
 /// What the user has stated about the clocks that the machines share.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Assurances<'a> {
+pub struct SharedClockOptions<'a> {
     /// Different names for one clock.
     pub same_clock: &'a [Clock],
     /// Whether to use a shared clock even if the checks speak against it.
@@ -51,8 +51,8 @@ pub struct Assurances<'a> {
 pub struct Pair<'a>(pub [Machine<'a>; 2]);
 
 impl Pair<'_> {
-    fn names(&self) -> [String; 2] {
-        self.0.map(|machine| machine.name.to_owned())
+    fn names(&self) -> Box<[String; 2]> {
+ Box::new(self.0.map(|machine| machine.name.to_owned()))
     }
 
     fn evidence(&self) -> [&Evidence; 2] {
@@ -134,7 +134,7 @@ impl Pair<'_> {
     pub fn links(
         &self,
         all: &[Machine],
-        assurances: Assurances,
+        assurances: SharedClockOptions,
     ) -> Result<Vec<MachineLink>, LinkError> {
         let mut shared = Vec::new();
         for clock in self.namesakes() {

@@ -5,7 +5,7 @@ mod link;
 
 use std::collections::VecDeque;
 
-pub use self::link::{Assurances, Machine};
+pub use self::link::{SharedClockOptions, Machine};
 use self::link::{MachineLink, Pair};
 use super::Evidence;
 use crate::{
@@ -40,7 +40,7 @@ impl<'a> Network<'a> {
     pub fn new(
         machines: Vec<Machine<'a>>,
         destination: usize,
-        assurances: Assurances,
+        assurances: SharedClockOptions,
     ) -> Result<Self, LinkError> {
         let is_unknown = |&&clock: &&Clock| !machines.iter().any(|own| own.has(clock));
         if let Some(&clock) = assurances.same_clock.iter().find(is_unknown) {
@@ -70,15 +70,6 @@ impl<'a> Network<'a> {
             destination,
             hops,
         })
-    }
-
-    #[cfg(feature = "internals")]
-    pub fn of_one(evidence: &'a Evidence) -> Self {
-        Self {
-            machines: vec![Machine { name: "", evidence }],
-            destination: 0,
-            hops: vec![None],
-        }
     }
 
     pub fn origin(&self, machine: usize) -> Origin<'_> {

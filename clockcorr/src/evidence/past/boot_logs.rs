@@ -16,16 +16,16 @@ use crate::{
         error::ReadError,
         limits::{JOURNAL_READ_DELAY, LOGGING_DELAY},
     },
-    conversion::past::{Anchor, Witness},
+    conversion::past::{Anchor, AnchorSource},
     recording::{
-        logs::{self, Told, kernel},
+        logs::{self, LogEvent, kernel},
         observation::LogLine,
     },
 };
 
 /// What one boot's logs say about clocks, in bounded memory.
 #[derive(Clone, Debug, Default)]
-pub struct Testimony {
+pub struct BootLogs {
     /// The kernel's lines about clocks, keyed by their time and then by their order of arrival.
     lines: BTreeMap<(Nanos, usize), LogLine>,
     known_lines: HashSet<(Nanos, String)>,
@@ -56,7 +56,7 @@ fn audit_time(text: &str) -> Option<Nanos> {
     Some(Nanos(0).plus(time))
 }
 
-impl Testimony {
+impl BootLogs {
     /// Adds one boot of a saved log: the one with this number, counted from one, or else the last.
     /// Returns how many boots the log has.
     pub fn read(&mut self, source: impl Read, wanted: Option<usize>) -> Result<usize, ReadError> {
@@ -64,14 +64,14 @@ impl Testimony {
         let (mut ids, mut boots, mut current) = (Vec::<String>::new(), 0, 0);
         logs::read(source, |told| {
             let known = match told {
-                Told::Boot(None) => None,
-                Told::Boot(Some(id)) => ids.iter().rposition(|own| own == id).map(|at| at + 1),
+                LogEvent::Boot(None) => None,
+                LogEvent::Boot(Some(id)) => ids.iter().rposition(|own| own == id).map(|at| at + 1),
                 _ => Some(current).filter(|_| boots > 0),
             };
             current = known.unwrap_or(boots + 1);
             if known.is_none() {
                 boots += 1;
-                if let Told::Boot(Some(id)) = told
+                if let LogEvent::Boot(Some(id)) = told
                     && ids.len() < MOST_BOOTS
                 {
                     ids.push(id.to_owned());
@@ -87,11 +87,11 @@ impl Testimony {
         Ok(boots)
     }
 
-    pub fn push(&mut self, told: Told) {
+    pub fn push(&mut self, told: LogEvent) {
         match told {
-            Told::Boot(_) => {}
-            Told::Kernel { logged, text } => self.push_line(logged, text),
-            Told::Entry {
+            LogEvent::Boot(_) => {}
+            LogEvent::Kernel { logged, text } => self.push_line(logged, text),
+            LogEvent::Entry {
                 monotonic,
                 realtime,
                 logged,
@@ -142,7 +142,7 @@ impl Testimony {
             during: Interval::exactly(monotonic),
             lead: Interval::between(lead - Span::MICROSECOND, lead + JOURNAL_READ_DELAY),
             likely: lead,
-            witness: Witness::Journal,
+            source: AnchorSource::Journal,
         };
         match self.offsets.last_mut() {
             Some(last) if (last.likely - lead).abs() <= JOURNAL_READ_DELAY => {
@@ -198,7 +198,7 @@ impl Testimony {
             during: Interval::exactly(at),
             lead: Interval::between(lead - Span::MILLISECOND, lead + LOGGING_DELAY),
             likely: lead,
-            witness: Witness::Log,
+            source: AnchorSource::Log,
         })
     }
 }

@@ -6,7 +6,7 @@
 
 use crate::{
     base::{Interval, Nanos, Span, timestamp},
-    conversion::past::{Anchor, Break, BreakKind, Witness},
+    conversion::past::{Anchor, LoggedBreak, BreakKind, AnchorSource},
     evidence::{LogEntry, LogMeaning},
 };
 
@@ -22,7 +22,7 @@ fn before(line: Nanos) -> Nanos {
     line.plus(-Span::NANOSECOND)
 }
 
-fn named(kind: BreakKind, during: Interval<Nanos>, line: Nanos) -> Break {
+fn named(kind: BreakKind, during: Interval<Nanos>, line: Nanos) -> LoggedBreak {
     let what = match kind {
         BreakKind::Suspend => "the suspend",
         BreakKind::Restore => "the restore from a snapshot (a virtual machine fork)",
@@ -31,7 +31,7 @@ fn named(kind: BreakKind, during: Interval<Nanos>, line: Nanos) -> Break {
     };
     let at = timestamp::seconds(line.0.into());
     let at = at.strip_suffix("000").unwrap_or(&at);
-    Break {
+    LoggedBreak {
         during,
         kind,
         name: format!("{what} at {at} s of the kernel's log").into(),
@@ -39,7 +39,7 @@ fn named(kind: BreakKind, during: Interval<Nanos>, line: Nanos) -> Break {
 }
 
 /// The breaks, in order. Lines were dropped from `lost_from` on, so all later time is one break.
-pub fn breaks(log: &[LogEntry], lost_from: Option<Nanos>) -> Vec<Break> {
+pub fn breaks(log: &[LogEntry], lost_from: Option<Nanos>) -> Vec<LoggedBreak> {
     let (mut breaks, mut has_verdict) = (Vec::new(), false);
     let mut entered: Option<Nanos> = None;
     let suspend = |entry: Nanos, exit: Nanos| {
@@ -96,7 +96,7 @@ pub fn boot_anchor(log: &[LogEntry], stable: Option<(Nanos, Span)>) -> Option<An
         during: Interval::exactly(at),
         lead: Interval::exactly(likely).widen(reach),
         likely,
-        witness: Witness::Log,
+        source: AnchorSource::Log,
     })
 }
 
@@ -123,7 +123,7 @@ pub fn rtc_anchor(log: &[LogEntry]) -> Option<Anchor> {
             during: Interval::exactly(entry.logged),
             lead: Interval::exactly(likely - Span::from_millis(500)).widen(Span::SECOND),
             likely,
-            witness: Witness::Log,
+            source: AnchorSource::Log,
         })
     })
 }

@@ -6,14 +6,14 @@
 //! rests on an assumption: of five receipts in a row, two had a delay under [`PROMPT_RECEIPT`], or
 //! under a few times the difference between the two lowest.
 
-use super::Testimony;
+use super::BootLogs;
 use crate::{
     base::{
         Interval, Nanos, Span,
         limits::{FREQUENCY_STEERING, HARDEST_STEERING, LONGEST_HOLDUP, MARGIN, PROMPT_RECEIPT},
         stats::median,
     },
-    conversion::past::{Anchor, Break, Witness},
+    conversion::past::{Anchor, LoggedBreak, AnchorSource},
 };
 
 /// The number of neighbours on each side that are used with a receipt.
@@ -41,12 +41,12 @@ impl Receipt {
 }
 
 /// Gives a range for the lead at each usable receipt. The `breaks` are sorted.
-pub fn anchors(testimony: &Testimony, breaks: &[Break]) -> Vec<Anchor> {
-    let mut all: Vec<(Nanos, Span)> = testimony.receipts.iter().collect();
+pub fn anchors(boot_logs: &BootLogs, breaks: &[LoggedBreak]) -> Vec<Anchor> {
+    let mut all: Vec<(Nanos, Span)> = boot_logs.receipts.iter().collect();
     // What was logged before the journal started had to wait for that.
-    let started = testimony.offsets.iter().map(|own| own.during.min).min();
+    let started = boot_logs.offsets.iter().map(|own| own.during.min).min();
     all.retain(|&(logged, _)| Some(logged) > started);
-    all.extend(testimony.last_receipt);
+    all.extend(boot_logs.last_receipt);
     all.dedup_by_key(|(logged, _)| *logged);
     let begun_by = |time: Nanos| breaks.partition_point(|own| own.during.min <= time);
     // The journal is frozen in a suspend.
@@ -166,6 +166,6 @@ fn anchor(receipts: &[Receipt], index: usize, earliest: Nanos) -> Anchor {
         lead: Interval::between(least, own.most),
         // The usual delay is less, but a value nearer to the middle has a narrower bound.
         likely: promptest - Span(PROMPT_RECEIPT.0 / 4),
-        witness: Witness::Journal,
+        source: AnchorSource::Journal,
     }
 }

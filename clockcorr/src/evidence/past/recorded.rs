@@ -3,7 +3,7 @@
 
 use crate::{
     base::{Clock, Interval, Nanos, Span},
-    conversion::past::{Anchor, Witness},
+    conversion::past::{Anchor, AnchorSource},
 };
 
 /// Each other clock minus MONOTONIC, at the MONOTONIC time `at`.
@@ -34,7 +34,7 @@ impl RecordingEnd {
             during: Interval::exactly(self.at.plus(first.middle())),
             lead,
             likely: lead.middle(),
-            witness: Witness::Recording,
+            source: AnchorSource::Recording,
         })
     }
 }

@@ -57,7 +57,7 @@ pub struct Counts {
 
 /// Why none of a server's times is used.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub enum Falsehood {
+pub enum ServerFault {
     /// This many replies contradict themselves.
     Impossible(u64),
     /// Many contradict their neighbours.
@@ -80,7 +80,7 @@ pub struct ServerLog {
     /// The latest system error for a request that got no answer.
     pub error: Option<String>,
     pub fingerprint: Fingerprint,
-    pub falsehood: Option<Falsehood>,
+    pub server_fault: Option<ServerFault>,
     pub wall_offset: Option<WallOffset>,
     /// The counter's frequency by this server, in order of time. It is empty if the server is
     /// rejected.
@@ -187,9 +187,9 @@ impl ServerLog {
     /// clock has not been stepped since `steady_since`, and moves in steps of `resolution`.
     pub fn conclude(&mut self, fitted: Option<&mut Fitted>, steady_since: Nanos, resolution: Span) {
         let mut recent = std::mem::take(&mut self.recent);
-        self.falsehood = self.find_fault(fitted.as_deref());
+        self.server_fault = self.find_fault(fitted.as_deref());
         let Some(fitted) = fitted else { return };
-        if self.falsehood.is_none() {
+        if self.server_fault.is_none() {
             let jumps = fitted.breaks.iter().filter(|found| found.is_jump());
             let since = jumps.fold(steady_since, |since, jump| since.max(jump.during.max));
             recent.retain(|own| own.sample.at >= since && !is_glitch(&own.sample, fitted));
@@ -198,23 +198,23 @@ impl ServerLog {
         }
         // Of three samples with a jump among them, nothing shows which two are on one side.
         let is_too_short = fitted.samples < Server::FEWEST_TIMES + count_jumps(fitted);
-        if self.falsehood.is_some() || is_too_short {
+        if self.server_fault.is_some() || is_too_short {
             fitted.models.clear();
             fitted.breaks.clear();
             fitted.omitted_breaks = 0;
         }
     }
 
-    fn find_fault(&self, fitted: Option<&Fitted>) -> Option<Falsehood> {
+    fn find_fault(&self, fitted: Option<&Fitted>) -> Option<ServerFault> {
         let (impossible, times) = (self.impossible(), self.counts.times);
         let is_frequent = impossible > 0 && impossible * REPLIES_PER_IMPOSSIBLE >= times;
         if impossible >= HABIT || is_frequent {
-            return Some(Falsehood::Impossible(impossible));
+            return Some(ServerFault::Impossible(impossible));
         }
         let fitted = fitted?;
         // A fast slew looks like a row of jumps, so a third of the samples may be erratic.
         let erratic = fitted.erratic + fitted.glitches + count_jumps(fitted);
-        (erratic >= HABIT && erratic * HABIT >= fitted.samples).then_some(Falsehood::Erratic)
+        (erratic >= HABIT && erratic * HABIT >= fitted.samples).then_some(ServerFault::Erratic)
     }
 }
 

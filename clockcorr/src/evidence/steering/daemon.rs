@@ -40,7 +40,7 @@ const RATE_TOLERANCE: f64 = 0.2;
 pub struct Correction {
     pub ppb: f64,
     /// The part of `ppb` that may be temporary, such as an offset being slewed away.
-    pub doubt_ppb: f64,
+    pub transient_ppb: f64,
     /// The settings that were in force.
     pub timex: Timex,
 }
@@ -48,7 +48,7 @@ pub struct Correction {
 impl Correction {
     /// The least that the size of the correction can be. It is negative if there may be none.
     pub fn certain_ppb(&self) -> f64 {
-        self.ppb.abs() - self.doubt_ppb
+        self.ppb.abs() - self.transient_ppb
     }
 }
 
@@ -95,7 +95,7 @@ fn by_settings(windows: &[SteeringWindow]) -> Option<Correction> {
     let unapplied_ppb = median(windows.iter().map(|window| unapplied_ppb(window, ppb)))?;
     Some(Correction {
         ppb,
-        doubt_ppb: slew_ppb + pll_ppb + unapplied_ppb,
+        transient_ppb: slew_ppb + pll_ppb + unapplied_ppb,
         timex,
     })
 }
@@ -157,7 +157,7 @@ impl PllUpdates {
         let unapplied_ns = 2.0 * (first.timex.pll_slew_ppb() + last.timex.pll_slew_ppb());
         (spread_ppb <= RATE_TOLERANCE * ppb.abs() && ppb.is_finite()).then_some(Correction {
             ppb,
-            doubt_ppb: spread_ppb + unapplied_ns / last.at.since(first.at).as_secs_f64(),
+            transient_ppb: spread_ppb + unapplied_ns / last.at.since(first.at).as_secs_f64(),
             timex: last.timex,
         })
     }

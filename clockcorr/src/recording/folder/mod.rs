@@ -14,7 +14,7 @@ use std::{
 
 pub use self::{
     part::{FolderFile, WATCH_PREFIX, serial_in},
-    select::Wanted,
+    select::WantedRange,
 };
 use crate::base::{
     Nanos,
@@ -32,7 +32,7 @@ impl FolderError {
     fn unreadable(path: &Path, cause: impl Into<ReadError>) -> Self {
         Self::Unreadable {
             path: path.to_owned(),
-            cause: cause.into(),
+            cause: Box::new(cause.into()),
         }
     }
 }

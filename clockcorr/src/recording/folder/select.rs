@@ -17,7 +17,7 @@ const SERVER_MARGIN: Span = Span::from_secs(70);
 
 /// The range of the values to convert, in ticks or nanoseconds, supposing that they are on `clock`.
 #[derive(Clone, Copy, Debug)]
-pub struct Wanted {
+pub struct WantedRange {
     pub clock: Clock,
     pub first: i128,
     pub last: i128,
@@ -41,7 +41,7 @@ impl FolderFile {
     }
 
     /// Whether some wanted value may lie between this file's start and the `length` after it.
-    fn may_hold(&self, wanted: Wanted, length: Option<Span>, next: Option<&Self>) -> bool {
+    fn may_hold(&self, wanted: WantedRange, length: Option<Span>, next: Option<&Self>) -> bool {
         let clock = wanted.clock;
         // A file's start does not show a server's time, which may come a minute later.
         if self.start.server(clock).is_some() {
@@ -69,7 +69,7 @@ impl FolderFile {
 impl BootFiles {
     /// For each file, whether it may hold a value of any candidate range. The last file is taken to be
     /// `last_length` long, or else endless.
-    fn holders(&self, candidates: &[Wanted], last_length: Option<Span>) -> Vec<bool> {
+    fn holders(&self, candidates: &[WantedRange], last_length: Option<Span>) -> Vec<bool> {
         let mut holders = Vec::new();
         for (index, part) in self.0.iter().enumerate() {
             // A file that `watch` did not write may lie wholly inside another.
@@ -89,7 +89,7 @@ impl BootFiles {
     }
 
     /// For each file, whether it or the time up to the next file may hold one of the values.
-    fn holders_of_sets(&self, sets: &[Vec<Wanted>]) -> Vec<bool> {
+    fn holders_of_sets(&self, sets: &[Vec<WantedRange>]) -> Vec<bool> {
         // Nothing shows where a file ends that `watch` did not write.
         let is_open_ended = |part: &FolderFile| part.serial.is_none() || sets.is_empty();
         let mut all: Vec<bool> = self.0.iter().map(is_open_ended).collect();
@@ -110,7 +110,7 @@ impl BootFiles {
     }
 
     /// The files that may have recorded something between two values of a clock.
-    pub fn during(&self, wanted: Wanted) -> Self {
+    pub fn during(&self, wanted: WantedRange) -> Self {
         self.only(&self.holders_of_sets(&[vec![wanted]]))
     }
 
@@ -119,7 +119,7 @@ impl BootFiles {
     /// A file may end long before the next begins, and any clock may jump meanwhile. Only samples on
     /// both sides of a value show such a jump. So for each clock, the nearest file that has the clock
     /// is needed on either side.
-    pub fn needed_for(&self, sets: &[Vec<Wanted>]) -> Result<Self, FolderError> {
+    pub fn needed_for(&self, sets: &[Vec<WantedRange>]) -> Result<Self, FolderError> {
         let mut holders = self.holders_of_sets(sets);
         let last = self.0.len() - 1;
         holders[last] = holders[last] || self.last_goes_back_to(sets)?;
@@ -147,7 +147,7 @@ impl BootFiles {
 
     /// Whether a clock jumps back as far as one of the values in the last file. No next file shows
     /// that, so the file itself is read.
-    fn last_goes_back_to(&self, sets: &[Vec<Wanted>]) -> Result<bool, FolderError> {
+    fn last_goes_back_to(&self, sets: &[Vec<WantedRange>]) -> Result<bool, FolderError> {
         let never_go_back = [Clock::Monotonic, Clock::MonotonicRaw, Clock::Boottime];
         let mut candidates = sets.iter().flatten();
         if candidates
@@ -165,7 +165,7 @@ impl BootFiles {
     }
 
     /// Whether a file may hold one of the values. The last file is read if its length decides that.
-    pub fn may_hold(&self, candidates: &[Wanted]) -> Result<bool, FolderError> {
+    pub fn may_hold(&self, candidates: &[WantedRange]) -> Result<bool, FolderError> {
         if self.holders(candidates, Some(Span::ZERO)).contains(&true) {
             return Ok(true);
         }
@@ -188,7 +188,7 @@ impl BootFiles {
 impl Catalog {
     /// The one boot that may hold every set of values. Most clocks begin afresh at each boot, so
     /// several may.
-    pub fn boot_for(&self, sets: &[Vec<Wanted>]) -> Result<&BootFiles, FolderError> {
+    pub fn boot_for(&self, sets: &[Vec<WantedRange>]) -> Result<&BootFiles, FolderError> {
         if let [only] = &self.boots[..] {
             return Ok(only);
         }

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{Told, microseconds};
+use super::{LogEvent, microseconds};
 use crate::{
     base::{Nanos, error::LineFault},
     recording::delimited,
@@ -45,7 +45,7 @@ fn time(field: Option<&RawValue>) -> Option<Nanos> {
 }
 
 /// Passes the events of the entry in `line` to `sink`.
-pub fn read_entry(line: &str, sink: &mut impl FnMut(Told)) -> Result<(), LineFault> {
+pub fn read_entry(line: &str, sink: &mut impl FnMut(LogEvent)) -> Result<(), LineFault> {
     // Such as "-- No entries --", or the end of a block in a bug report.
     if line.starts_with("-- ") || delimited::comment(line.as_bytes()).is_some() {
         return Ok(());
@@ -55,19 +55,19 @@ pub fn read_entry(line: &str, sink: &mut impl FnMut(Told)) -> Result<(), LineFau
         .map_err(|_| LineFault::NotAJournalEntry)?;
     let (monotonic, realtime) =
         (time(entry.monotonic).zip(time(entry.realtime))).ok_or(LineFault::NoJournalTimes)?;
-    sink(Told::Boot(Some(word(entry.boot).unwrap_or_default())));
+    sink(LogEvent::Boot(Some(word(entry.boot).unwrap_or_default())));
     let logged =
         time(entry.logged).filter(|_| word(entry.transport).is_none_or(|own| own == "kernel"));
     if logged.is_some() {
         let is_kernels_own = word(entry.facility).is_none_or(|facility| facility == "0");
         let message = entry.message.filter(|_| is_kernels_own);
         let text: Option<String> = message.and_then(|own| serde_json::from_str(own.get()).ok());
-        sink(Told::Kernel {
+        sink(LogEvent::Kernel {
             logged,
             text: text.as_deref().unwrap_or_default(),
         });
     }
-    sink(Told::Entry {
+    sink(LogEvent::Entry {
         monotonic,
         realtime,
         logged,

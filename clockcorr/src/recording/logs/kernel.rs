@@ -1,7 +1,7 @@
 //! Parses lines of the kernel's log, as /dev/kmsg, dmesg, syslog and `journalctl` give them, and picks
 //! out the messages about clocks.
 
-use super::{Told, microseconds};
+use super::{LogEvent, microseconds};
 use crate::{
     base::{Nanos, Span},
     recording::observation::LogLine,
@@ -146,7 +146,7 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub fn push(&mut self, line: &str, sink: &mut impl FnMut(Told)) {
+    pub fn push(&mut self, line: &str, sink: &mut impl FnMut(LogEvent)) {
         let Some(line) = Line::parse(line).filter(|own| own.has_sender || !self.has_senders) else {
             return;
         };
@@ -157,12 +157,12 @@ impl Reader {
         // On arm64 a line comes before the banner, and an excerpt of the boot before has none.
         let is_late = self.latest.is_some_and(|latest| latest > Nanos(0));
         if went_back || (is_banner && (self.has_banner || is_late)) {
-            sink(Told::Boot(None));
+            sink(LogEvent::Boot(None));
             self.has_banner = false;
         }
         self.has_banner |= is_banner;
         self.latest = line.logged.or(self.latest);
-        sink(Told::Kernel {
+        sink(LogEvent::Kernel {
             logged: line.logged,
             text: line.text,
         });

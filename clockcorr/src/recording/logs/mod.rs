@@ -22,7 +22,7 @@ const MAX_LINE_BYTES: usize = 16 << 20;
 
 /// One event that a log records.
 #[derive(Clone, Copy, Debug)]
-pub enum Told<'a> {
+pub enum LogEvent<'a> {
     /// The events that follow are of this boot. A journal gives the boot's id, and a kernel log gives
     /// none.
     Boot(Option<&'a str>),
@@ -68,7 +68,7 @@ pub fn begins(start: &[u8]) -> bool {
 }
 
 /// Reads a saved kernel log, or what `journalctl -o json` prints.
-pub fn read(source: impl Read, mut sink: impl FnMut(Told)) -> Result<(), ReadError> {
+pub fn read(source: impl Read, mut sink: impl FnMut(LogEvent)) -> Result<(), ReadError> {
     let mut lines = Lines::new(source, MAX_LINE_BYTES)?;
     let (mut kernel, mut is_journal) = (kernel::Reader::default(), false);
     loop {
@@ -80,7 +80,7 @@ pub fn read(source: impl Read, mut sink: impl FnMut(Told)) -> Result<(), ReadErr
                 let cause = LineFault::TooLong {
                     most_bytes: MAX_LINE_BYTES,
                 };
-                return Err(ReadError::BadLine { line, cause });
+                return Err(ReadError::Line { line, cause });
             }
         };
         let text = String::from_utf8_lossy(delimited::trimmed(line.text));
@@ -94,7 +94,7 @@ pub fn read(source: impl Read, mut sink: impl FnMut(Told)) -> Result<(), ReadErr
             // A last line that was cut off is ignored.
             && (!line.ending.is_empty() || line.number == 1)
         {
-            return Err(ReadError::BadLine {
+            return Err(ReadError::Line {
                 line: line.number,
                 cause,
             });

@@ -13,7 +13,7 @@ pub(crate) use self::{several::Recordings, stream::Stream};
 use super::{
     damage::Damage,
     file::{NamedFile, perf_head_in},
-    folder::Wanted,
+    folder::WantedRange,
     input::{self, Kind},
     observation::Observation,
     pairs::TableOptions,
@@ -108,7 +108,7 @@ impl Input {
     pub(crate) fn open_for(
         paths: &[impl AsRef<Path>],
         options: &InputOptions,
-        wanted: &[Vec<Wanted>],
+        wanted: &[Vec<WantedRange>],
     ) -> Result<Self> {
         Self::open_choosing(paths, options, |recordings| recordings.needed_for(wanted))
     }

@@ -17,7 +17,7 @@ use crate::{
         damage::Damage,
         excerpt::Excerpt,
         file::{NO_TEMPORARY_FILE, NamedFile},
-        folder::{BootFiles, Catalog, Wanted},
+        folder::{BootFiles, Catalog, WantedRange},
         input::Kind,
         observation::Observation,
     },
@@ -116,13 +116,13 @@ impl Recordings {
     }
 
     /// Chooses the files that the `wanted` values need.
-    pub fn needed_for(self, wanted: &[Vec<Wanted>]) -> Result<Chosen> {
+    pub fn needed_for(self, wanted: &[Vec<WantedRange>]) -> Result<Chosen> {
         let files = self.catalog.boot_for(wanted)?.needed_for(wanted)?;
         Ok(self.choose(files, None))
     }
 
     /// Chooses every file of the boot that holds the `wanted` values.
-    pub fn boot_of(self, wanted: &[Vec<Wanted>]) -> Result<Chosen> {
+    pub fn boot_of(self, wanted: &[Vec<WantedRange>]) -> Result<Chosen> {
         let files = self.catalog.boot_for(wanted)?.clone();
         Ok(self.choose(files, None))
     }
@@ -130,7 +130,7 @@ impl Recordings {
     /// Chooses a period, in the last boot that has anything in it.
     pub fn during(self, period: &Period) -> Result<Chosen> {
         let during = period.resolve(|| self.wall_span())?;
-        let wanted = Wanted {
+        let wanted = WantedRange {
             clock: Clock::Realtime,
             first: during.min.0.into(),
             last: during.max.0.into(),

@@ -2,7 +2,7 @@
 //! the counter was read. Delay is never negative, so the rows with the least delay follow the clock
 //! best, and the others are dropped.
 
-use super::lanes::Lanes;
+use super::cpu_rows::CpuRows;
 use crate::recording::observation::Sample;
 
 /// The most rows in a block. A longer block has a smaller least delay, and a shorter one follows a
@@ -15,14 +15,14 @@ const PAUSE_PERIODS: f64 = 8.0;
 
 /// Splits each CPU's rows into blocks, and returns the least delayed row of each, in the table's order.
 pub fn earliest(rows: &[Sample], ns_per_tick: f64) -> Vec<Sample> {
-    let lanes = Lanes::of(rows);
-    let pause_ns = PAUSE_PERIODS * Lanes::period(rows, ns_per_tick).as_f64();
+    let cpu_rows = CpuRows::of(rows);
+    let pause_ns = PAUSE_PERIODS * CpuRows::period(rows, ns_per_tick).as_f64();
     let due_ns = |a: usize, b: usize| rows[b].counter.ticks_since(rows[a].counter) * ns_per_tick;
     let mut kept = Vec::new();
-    for lane in &lanes.0 {
-        let size = (lane.len() / FEWEST_BLOCKS).min(lane.len().isqrt());
+    for of_cpu in &cpu_rows.0 {
+        let size = (of_cpu.len() / FEWEST_BLOCKS).min(of_cpu.len().isqrt());
         let size = size.clamp(1, LONGEST_BLOCK);
-        for stretch in lane.chunk_by(|&a, &b| (0.0..=pause_ns).contains(&due_ns(a, b))) {
+        for stretch in of_cpu.chunk_by(|&a, &b| (0.0..=pause_ns).contains(&due_ns(a, b))) {
             let blocks = stretch.len().div_ceil(size);
             for index in 0..blocks {
                 let block =

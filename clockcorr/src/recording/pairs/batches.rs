@@ -2,7 +2,7 @@
 //! and then. Time against counter is then a staircase. Within a batch the times show only how fast the
 //! host read, and the counter's rate shows only from one batch to the next.
 
-use super::lanes::Lanes;
+use super::cpu_rows::CpuRows;
 use crate::{
     base::{Span, stats::median},
     recording::observation::Sample,
@@ -29,14 +29,14 @@ pub struct Batches {
 /// `is_impossible` for a counter.
 pub fn find(
     rows: &[Sample],
-    lanes: &Lanes,
+    cpu_rows: &CpuRows,
     ns_per_tick: f64,
     is_impossible: bool,
 ) -> Option<Batches> {
-    let [lane] = &lanes.0[..] else { return None };
+    let [of_cpu] = &cpu_rows.0[..] else { return None };
     let ticks = |a: usize, b: usize| rows[b].counter.ticks_since(rows[a].counter);
     let ns = |a: usize, b: usize| rows[b].before.since(rows[a].before).as_f64();
-    let end = lane.len() - 1;
+    let end = of_cpu.len() - 1;
     let mean = ns(0, end) / ticks(0, end);
     if !mean.is_finite() || mean < STEEP * ns_per_tick {
         return None;

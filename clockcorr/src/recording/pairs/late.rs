@@ -5,7 +5,7 @@
 //! until it reaches the time that the rows around it predict, so the row is neither believed nor thrown
 //! away. It grows on both sides, so that its middle stays the table's time.
 
-use super::lanes::Lanes;
+use super::cpu_rows::CpuRows;
 use crate::{base::Span, recording::observation::Sample};
 
 /// The number of rows in a block. Predictions are made from the blocks' medians.
@@ -44,11 +44,11 @@ struct Outlier {
 
 /// Widens the brackets of outliers and of queued rows. `reach_ns` is the half-width that every row's
 /// bracket will get.
-pub fn widen(rows: &mut [Sample], lanes: &Lanes, ns_per_tick: f64, reach_ns: f64) {
+pub fn widen(rows: &mut [Sample], cpu_rows: &CpuRows, ns_per_tick: f64, reach_ns: f64) {
     let mut outliers = Vec::new();
-    for lane in &lanes.0 {
+    for of_cpu in &cpu_rows.0 {
         let runs_on = |&a: &usize, &b: &usize| rows[a].counter <= rows[b].counter;
-        for stretch in lane.chunk_by(runs_on) {
+        for stretch in of_cpu.chunk_by(runs_on) {
             find_outliers(rows, stretch, ns_per_tick, reach_ns, &mut outliers);
         }
     }
@@ -63,8 +63,8 @@ pub fn widen(rows: &mut [Sample], lanes: &Lanes, ns_per_tick: f64, reach_ns: f64
     {
         outliers.clear();
     }
-    for lane in &lanes.0 {
-        widen_queued(rows, lane, ns_per_tick, reach_ns);
+    for of_cpu in &cpu_rows.0 {
+        widen_queued(rows, of_cpu, ns_per_tick, reach_ns);
     }
     for Outlier { place, ns, .. } in outliers {
         rows[place] = rows[place].widened(Span::rounded(ns.abs()));
@@ -135,13 +135,13 @@ fn find_outliers(
 
 /// Widens the brackets of rows that piled up during a stall and were then timestamped in a rush. Each
 /// really happened about as long before the last of them as the counter says.
-fn widen_queued(rows: &mut [Sample], lane: &[usize], ns_per_tick: f64, reach_ns: f64) {
+fn widen_queued(rows: &mut [Sample], of_cpu: &[usize], ns_per_tick: f64, reach_ns: f64) {
     let due_ns = |a: &Sample, b: &Sample| b.counter.ticks_since(a.counter) * ns_per_tick;
     let is_rushed = |&a: &usize, &b: &usize| {
         let taken_ns = rows[b].after.since(rows[a].after).as_f64();
         (0.0..due_ns(&rows[a], &rows[b]) / 2.0).contains(&taken_ns)
     };
-    let queues = lane
+    let queues = of_cpu
         .chunk_by(is_rushed)
         .filter(|queue| queue.len() > QUEUED_ROWS);
     for queue in queues.collect::<Vec<_>>() {

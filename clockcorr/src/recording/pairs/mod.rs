@@ -5,7 +5,7 @@
 mod arrivals;
 mod batches;
 mod header;
-mod lanes;
+mod cpu_rows;
 mod late;
 mod order;
 mod resolution;
@@ -18,7 +18,7 @@ mod wrap;
 use std::io::{self, Read, Write};
 
 use super::observation::{Observation, Sample, Start};
-use crate::base::{Clock, Nanos, Span, Ticks, TimeUnit, error::ReadError};
+use crate::base::{Clock, Nanos, Span, Ticks, TimeUnit, error::{ReadError, LineFault}};
 
 /// What a table cannot say about itself.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -96,9 +96,9 @@ pub fn from_readings(
         };
         (before <= after)
             .then_some(row)
-            .ok_or_else(|| ReadError::Line {
+            .ok_or(ReadError::Line {
                 line,
-                cause: format!("{after} is earlier than {before}"),
+                cause: LineFault::BackwardReading { before, after },
             })
     };
     let rows: Vec<Sample> = (1..).zip(readings).map(row).collect::<Result<_, _>>()?;

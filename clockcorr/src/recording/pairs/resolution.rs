@@ -6,7 +6,7 @@
 //! There must also be a sign of truncation: repeated values, or *scatter* about a line of the size
 //! of the step.
 
-use super::{header::Times, lanes::Lanes, order::steps, scatter};
+use super::{header::Times, cpu_rows::CpuRows, order::steps, scatter};
 use crate::{
     base::{Span, TimeUnit, limits::NEIGHBOURS, stats::median, time::MICROSECOND},
     recording::observation::{Sample, Start},
@@ -18,7 +18,7 @@ const SCATTER_PER_STEP: std::ops::Range<f64> = 0.125..1.5;
 const COMMON_ONE_IN: usize = 20;
 
 /// The time for which the counter holds one value, rounded up.
-pub fn of_counter(rows: &[Sample], lanes: &Lanes, ns_per_tick: f64, times: Times) -> Span {
+pub fn of_counter(rows: &[Sample], cpu_rows: &CpuRows, ns_per_tick: f64, times: Times) -> Span {
     let ticks = || steps(rows).map(|(a, b)| b.counter.since(a.counter).unsigned_abs());
     let repeats = steps(rows).filter(|(a, b)| a.counter == b.counter && a.before != b.before);
     let has_repeats = is_common(repeats.count(), rows);
@@ -29,22 +29,22 @@ pub fn of_counter(rows: &[Sample], lanes: &Lanes, ns_per_tick: f64, times: Times
     let counts_events = !has_repeats && is_common(ticks().filter(|&by| by == 1).count() / 10, rows);
     if times != Times::Brackets
         && counts_events
-        && scatter::at_lag(rows, lanes, 1) < SCATTER_PER_STEP.start * ns_per_tick
+        && scatter::at_lag(rows, cpu_rows, 1) < SCATTER_PER_STEP.start * ns_per_tick
     {
         return Span::NANOSECOND;
     }
     let widths = rows.iter().map(|row| row.width().as_f64());
-    let period_ns = Lanes::period(rows, ns_per_tick).as_f64();
+    let period_ns = CpuRows::period(rows, ns_per_tick).as_f64();
     // A divisor that is nearly as long as a gap may be the pace of the rows, and a shorter one is
     // not.
     let is_no_pace =
         |divisor: u128| divisor as f64 * ns_per_tick < SCATTER_PER_STEP.start * period_ns;
-    let bends_too_much = || scatter::at_lag(rows, lanes, 1) > SCATTER_PER_STEP.start * step_ns;
+    let bends_too_much = || scatter::at_lag(rows, cpu_rows, 1) > SCATTER_PER_STEP.start * step_ns;
     // Bare times get brackets from their scatter, which includes the step.
     let is_step = has_repeats
         || (times == Times::Brackets
             && (median(widths).is_some_and(|width| step_ns <= width / 2.0)
-                || shows(step_ns, rows, lanes)
+                || shows(step_ns, rows, cpu_rows)
                 || (is_no_pace(common) && bends_too_much())));
     // Where nothing shows the whole divisor to be the step, its other factors may be chance. Its
     // power of two is what a counter with missing low bits gives.
@@ -74,7 +74,7 @@ pub fn of_counter(rows: &[Sample], lanes: &Lanes, ns_per_tick: f64, times: Times
 }
 
 /// Returns the clock's step. The true time may be almost this much later than a reading.
-pub fn of_clock(rows: &[Sample], lanes: &Lanes, times: Times) -> Span {
+pub fn of_clock(rows: &[Sample], cpu_rows: &CpuRows, times: Times) -> Span {
     let width = |row: &Sample| row.width().0;
     let common = common_time(rows);
 
@@ -100,7 +100,7 @@ pub fn of_clock(rows: &[Sample], lanes: &Lanes, times: Times) -> Span {
         }
     } else {
         let repeats = steps(rows).filter(|(a, b)| a.before == b.before && a.counter != b.counter);
-        let is_cut = is_common(repeats.count(), rows) || shows(common as f64, rows, lanes);
+        let is_cut = is_common(repeats.count(), rows) || shows(common as f64, rows, cpu_rows);
         if is_cut { common } else { 1 }
     };
     Span(step)
@@ -118,12 +118,12 @@ pub fn of_digits(rows: &[Sample], unit: Option<TimeUnit>) -> Span {
 }
 
 /// Whether a clock's step explains why no bracket has any width.
-pub fn explains_empty_brackets(rows: &[Sample], lanes: &Lanes) -> bool {
+pub fn explains_empty_brackets(rows: &[Sample], cpu_rows: &CpuRows) -> bool {
     let step_ns = common_time(rows) as f64;
     rows.len() >= Start::FEWEST_BARE_ROWS
         && step_ns > 1.0
-        && shows(step_ns, rows, lanes)
-        && scatter::at_lag(rows, lanes, 1) <= step_ns
+        && shows(step_ns, rows, cpu_rows)
+        && scatter::at_lag(rows, cpu_rows, 1) <= step_ns
 }
 
 /// Returns the greatest common divisor of the times' differences and the brackets' widths, in ns.
@@ -147,11 +147,11 @@ fn is_common(count: usize, rows: &[Sample]) -> bool {
 }
 
 /// Whether the rows scatter as a step of this size would make them.
-fn shows(step_ns: f64, rows: &[Sample], lanes: &Lanes) -> bool {
+fn shows(step_ns: f64, rows: &[Sample], cpu_rows: &CpuRows) -> bool {
     let widths = rows.iter().map(|row| row.width().as_f64());
     let by_brackets = median(widths).unwrap_or(0.0) / 8.0;
-    scatter::lags(lanes).any(|lag| {
-        let scatter = scatter::at_lag(rows, lanes, lag);
+    scatter::lags(cpu_rows).any(|lag| {
+        let scatter = scatter::at_lag(rows, cpu_rows, lag);
         scatter > by_brackets && SCATTER_PER_STEP.contains(&(scatter / step_ns))
     })
 }

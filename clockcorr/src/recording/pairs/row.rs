@@ -205,23 +205,11 @@ impl RowReader {
         T::try_from(value.saturating_mul(scale.into())).map_err(|_| fault(CellError::OutOfRange))
     }
 
-    /// The error for a fault that [`Self::read`] found in a line.
-    #[expect(clippy::unused_self, reason = "it is called beside `read`")]
-    pub fn error(&self, line: u64, cause: LineFault) -> ReadError {
-        match cause {
-            LineFault::Cell {
-                cause: CellError::LooksLikeSeconds,
-                ..
-            } => ReadError::LineInSeconds { line, cause },
-            _ => ReadError::BadLine { line, cause },
-        }
-    }
-
     /// Refuses the table if its rows together leave a value in doubt.
     pub fn finish(self) -> Result<(), ReadError> {
         for value in self.unclear {
             if !self.grouping.contains(&value.separator) {
-                return Err(ReadError::BadLine {
+                return Err(ReadError::Line {
                     line: value.line,
                     cause: value.fault,
                 });
@@ -232,7 +220,7 @@ impl RowReader {
                 let cause = LineFault::RoundedColumn {
                     column: field.name(),
                 };
-                return Err(ReadError::BadLine {
+                return Err(ReadError::Line {
                     line: long.first_line,
                     cause,
                 });

@@ -3,7 +3,7 @@
 //! time. For *bare* times, which are single values, the bracket is inferred from their scatter.
 
 use super::{
-    TableOptions, arrivals, batches, header::Times, lanes::Lanes, late, order, resolution, scatter,
+    TableOptions, arrivals, batches, header::Times, cpu_rows::CpuRows, late, order, resolution, scatter,
     table::Table, wrap,
 };
 use crate::{
@@ -46,16 +46,16 @@ pub fn emit(
         rows = arrivals::earliest(&rows, ns_per_tick);
     }
 
-    let lanes = Lanes::of(&rows);
+    let cpu_rows = CpuRows::of(&rows);
     if times == Times::Brackets
         && rows.iter().all(|row| row.before == row.after)
-        && !resolution::explains_empty_brackets(&rows, &lanes)
+        && !resolution::explains_empty_brackets(&rows, &cpu_rows)
     {
         times = Times::Bare;
     }
-    let period = Lanes::period(&rows, ns_per_tick);
-    let tick_ns = resolution::of_counter(&rows, &lanes, ns_per_tick, times);
-    let clock_step = resolution::of_clock(&rows, &lanes, times);
+    let period = CpuRows::period(&rows, ns_per_tick);
+    let tick_ns = resolution::of_counter(&rows, &cpu_rows, ns_per_tick, times);
+    let clock_step = resolution::of_clock(&rows, &cpu_rows, times);
     let last_digit = resolution::of_digits(&rows, unit);
     // A clock cuts its time down to its step, but a program may have rounded it to the nearest.
     // Where the rows show no step that explains the last digit, it may have been rounded any way.
@@ -65,7 +65,7 @@ pub fn emit(
         (Span(clock_step.0 / 2), clock_step - Span::NANOSECOND)
     };
     if times != Times::Brackets {
-        bracket_bare_times(&mut rows, &lanes, ns_per_tick, period, batch_pause);
+        bracket_bare_times(&mut rows, &cpu_rows, ns_per_tick, period, batch_pause);
     }
     for row in &mut rows {
         (row.before, row.after) = (row.before.plus(-earlier), row.after.plus(later));
@@ -106,15 +106,15 @@ pub fn emit(
 /// its batch. For times of arrival, only each batch's last row is kept, since that row did not
 /// wait.
 fn find_rate(rows: &mut Vec<Sample>, times: Times) -> Result<(f64, Span), ReadError> {
-    let lanes = Lanes::of(rows);
-    if lanes.longest() < 2 {
+    let cpu_rows = CpuRows::of(rows);
+    if cpu_rows.longest() < 2 {
         return Err(ReadError::OneRowPerCpu);
     }
-    let ns_per_tick = lanes.rate(rows).ok_or(ReadError::NoAdvance)?;
+    let ns_per_tick = cpu_rows.rate(rows).ok_or(ReadError::NoAdvance)?;
     let is_impossible = 1e9 / ns_per_tick > FASTEST_HZ;
     let has_width = rows.iter().any(|row| row.before != row.after);
     let Some(batches) =
-        batches::find(rows, &lanes, ns_per_tick, is_impossible).filter(|_| !has_width)
+        batches::find(rows, &cpu_rows, ns_per_tick, is_impossible).filter(|_| !has_width)
     else {
         return Ok((ns_per_tick, Span::ZERO));
     };
@@ -129,7 +129,7 @@ fn find_rate(rows: &mut Vec<Sample>, times: Times) -> Result<(f64, Span), ReadEr
 /// rows are too few to show any.
 fn bracket_bare_times(
     rows: &mut [Sample],
-    lanes: &Lanes,
+    cpu_rows: &CpuRows,
     ns_per_tick: f64,
     period: Span,
     least: Span,
@@ -137,8 +137,8 @@ fn bracket_bare_times(
     let reach = if rows.len() < Start::FEWEST_BARE_ROWS {
         period.max(least)
     } else {
-        let reach = scatter::reach(rows, lanes, period).max(least);
-        late::widen(rows, lanes, ns_per_tick, reach.as_f64());
+        let reach = scatter::reach(rows, cpu_rows, period).max(least);
+        late::widen(rows, cpu_rows, ns_per_tick, reach.as_f64());
         reach
     };
     for row in rows {

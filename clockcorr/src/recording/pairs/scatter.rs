@@ -6,7 +6,7 @@
 
 use super::{
     batches::LONGEST_BATCH,
-    lanes::{LAGS_IN_A_TABLE, Lanes},
+    cpu_rows::{LAGS_IN_A_TABLE, CpuRows},
 };
 use crate::{
     base::{
@@ -46,11 +46,11 @@ impl Scatter {
 }
 
 /// The half-width of the bracket to put around each time. `period` is the usual time between rows.
-pub fn reach(rows: &[Sample], lanes: &Lanes, period: Span) -> Span {
-    let mut last = measure(rows, lanes, 1);
+pub fn reach(rows: &[Sample], cpu_rows: &CpuRows, period: Span) -> Span {
+    let mut last = measure(rows, cpu_rows, 1);
     let mut noise = last.common();
-    for lag in lags(lanes).skip(1) {
-        let scatter = measure(rows, lanes, lag);
+    for lag in lags(cpu_rows).skip(1) {
+        let scatter = measure(rows, cpu_rows, lag);
         if scatter.usual > WANDER * last.usual + 1.0 && scatter.large > WANDER * last.large {
             break;
         }
@@ -66,22 +66,22 @@ pub fn reach(rows: &[Sample], lanes: &Lanes, period: Span) -> Span {
 }
 
 /// The lags 1, 2, 4, ... that the table is long enough for.
-pub fn lags(lanes: &Lanes) -> impl Iterator<Item = usize> {
-    let longest = lanes.longest() / LAGS_IN_A_TABLE;
+pub fn lags(cpu_rows: &CpuRows) -> impl Iterator<Item = usize> {
+    let longest = cpu_rows.longest() / LAGS_IN_A_TABLE;
     std::iter::successors(Some(1), |lag| Some(lag * 2))
         .take_while(move |&lag| lag <= longest.max(1))
 }
 
 /// How far a row's middle commonly is from the line through the rows `lag` before and after it.
-pub fn at_lag(rows: &[Sample], lanes: &Lanes, lag: usize) -> f64 {
-    measure(rows, lanes, lag).common()
+pub fn at_lag(rows: &[Sample], cpu_rows: &CpuRows, lag: usize) -> f64 {
+    measure(rows, cpu_rows, lag).common()
 }
 
-fn measure(rows: &[Sample], lanes: &Lanes, lag: usize) -> Scatter {
+fn measure(rows: &[Sample], cpu_rows: &CpuRows, lag: usize) -> Scatter {
     let width = |row: &Sample| row.width().as_f64();
-    let usual = median(lanes.spaced(rows, 1).map(|[row]| width(row))).unwrap_or(0.0);
+    let usual = median(cpu_rows.spaced(rows, 1).map(|[row]| width(row))).unwrap_or(0.0);
     let is_undisturbed = |three: &[&Sample; 3]| three.iter().all(|row| width(row) <= 2.0 * usual);
-    let off_line = lanes
+    let off_line = cpu_rows
         .spaced(rows, lag)
         .filter(is_undisturbed)
         .map(|[a, b, c]| {

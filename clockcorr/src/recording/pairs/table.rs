@@ -8,7 +8,7 @@ use super::{
     header::{Header, HeaderFinder, Times},
     row::RowReader,
 };
-use crate::base::{TimeUnit, error::ReadError};
+use crate::base::{TimeUnit, error::{ReadError, LineFault}};
 use crate::recording::{
     delimited::{self, LineError, Lines, Splitter, TextLine},
     observation::Sample,
@@ -45,7 +45,7 @@ pub fn parse(source: impl Read, options: &TableOptions) -> Result<Table, ReadErr
             Ok(_) if rows.len() == MAX_ROWS => {
                 return Err(ReadError::Line {
                     line,
-                    cause: format!("more than {MAX_ROWS} rows"),
+                    cause: LineFault::TooManyRows { most: MAX_ROWS },
                 });
             }
             Ok(row) => rows.push(row),
@@ -56,7 +56,7 @@ pub fn parse(source: impl Read, options: &TableOptions) -> Result<Table, ReadErr
                     header = next;
                     cells = Splitter::new(header.delimiter);
                 }
-                _ => return Err(reader.error(line, cause)),
+                _ => return Err(ReadError::Line { line, cause }),
             },
         }
     }
@@ -90,7 +90,7 @@ fn find_header(lines: &mut Lines, finder: &mut HeaderFinder) -> Result<Header, R
             Ok(Some(header)) => return Ok(header),
             Ok(None) => {}
             Err(field) => {
-                let cause = format!("two columns could be {}: rename one", field.name());
+                let cause = LineFault::RepeatedColumn { column: field.name() };
                 return Err(ReadError::Line {
                     line: line.number,
                     cause,
@@ -129,7 +129,7 @@ fn next_record(
     cells.split(record);
     let unclosed = || ReadError::Line {
         line: first_line,
-        cause: "a quote is never closed".to_owned(),
+        cause: LineFault::UnclosedQuote,
     };
     while cells.is_open() {
         let line = next_line(lines)?
@@ -148,9 +148,7 @@ fn next_line<'a>(lines: &'a mut Lines) -> Result<Option<TextLine<'a>>, ReadError
     lines.next().map_err(|error| match error {
         LineError::Io(error) => ReadError::Io(error),
         LineError::TooLong { line } => {
-            let cause = format!(
-                "longer than {MAX_LINE_BYTES} bytes, so this is not a recording or a pairs table"
-            );
+            let cause = LineFault::TooLongForATable { most_bytes: MAX_LINE_BYTES };
             ReadError::Line { line, cause }
         }
     })

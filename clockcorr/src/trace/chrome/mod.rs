@@ -158,7 +158,7 @@ impl Chrome {
         is_for_perfetto: bool,
         sink: &mut dyn Write,
     ) -> Result<()> {
-        let is_idle = timing.is_idle();
+        let changes_nothing = timing.changes_nothing();
         let (mut copy, mut profiles) = (Vec::new(), Profiles::default());
         let mut machine_ids = timing.machine.clone().map(MachineIds::new);
         scanner::scan(source.reader()?, &mut |piece, text| {
@@ -188,7 +188,7 @@ impl Chrome {
                 }
                 _ => {}
             }
-            if is_idle {
+            if changes_nothing {
                 edits.clear();
             }
             copy.clear();

@@ -14,12 +14,7 @@ use super::{
     lossy_text, run_of,
     written::{self, Form, Suffix, Zone},
 };
-use crate::{
-    base::{
-        Error, Interval, Nanos, Result, Span, TimeScale, arithmetic::saturate, error::TraceError,
-    },
-    trace::stamp::{Number, Stamp},
-};
+use crate::{base::{Error, Interval, Nanos, Result, Span, TimeScale, arithmetic::saturate, error::TraceError, period::occurrences}, trace::stamp::{Number, Stamp}};
 
 /// A trace may begin this long before the recording.
 const LEAD: Span = Span::from_secs(60);
@@ -135,19 +130,6 @@ impl Calendar {
         }
     }
 
-    /// Every moment with this time of day, from the day before `near` to the day after.
-    fn occurrences(&self, time: civil::Time, near: Timestamp) -> Result<Vec<Timestamp>> {
-        let today = self.zone.to_datetime(near).date();
-        let mut all = Vec::new();
-        for days in [-1, 0, 1] {
-            let date = today.checked_add(days.days()).map_err(out_of_range)?;
-            let local = self.zone.to_ambiguous_timestamp(date.to_datetime(time));
-            all.extend(both_moments(local)?);
-        }
-        all.dedup();
-        Ok(all)
-    }
-
     /// Gives a time of day the date that puts it nearest to the previous timestamp.
     fn on_its_day(&mut self, time: civil::Time) -> Result<Timestamp> {
         let near = match self.latest {
@@ -162,7 +144,7 @@ impl Calendar {
         {
             guess
         } else {
-            let all = self.occurrences(time, near)?.into_iter();
+            let all = occurrences(time, near, &self.zone).into_iter();
             all.min_by_key(|moment| moment.duration_since(near).abs())
                 .unwrap_or(guess)
         };
@@ -176,7 +158,7 @@ impl Calendar {
         let day = self.day.ok_or(TraceError::NeedsDay)?;
         let middle = Timestamp::from_nanosecond(day.middle().0.into()).map_err(out_of_range)?;
         let wall = |moment: &Timestamp| Nanos(saturate(moment.as_nanosecond()));
-        let mut inside = self.occurrences(time, middle)?;
+        let mut inside = occurrences(time, middle, &self.zone);
         inside.retain(|moment| day.widen(LEAD).contains(wall(moment)));
         match inside[..] {
             [] => Ok(middle),

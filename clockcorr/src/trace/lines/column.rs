@@ -9,7 +9,7 @@ use std::{
 use crate::{
     base::{
         Clock, Result, TimeScale, TimeUnit,
-        timestamp::{Typed, ValueReader},
+        timestamp::{ParsedValue, ValueReader},
     },
     trace::{
         format::{Event, Format, FormatInfo, Remainder, Visit},
@@ -24,7 +24,7 @@ pub struct InColumn(pub Column);
 
 /// Makes a stamp with as many decimals as `cell` has. `typed` holds the cell's number times 10^9,
 /// or its date in nanoseconds.
-fn stamp(cell: &[u8], typed: Typed) -> Stamp {
+fn stamp(cell: &[u8], typed: ParsedValue) -> Stamp {
     let decimals = match &cell.split(|&byte| byte == b'.').collect::<Vec<_>>()[..] {
         [_, fraction] => super::run_of(fraction, u8::is_ascii_digit),
         // Several points are thousands separators.
@@ -79,7 +79,7 @@ impl Format for InColumn {
         let mut remainder = Remainder::default();
         self.walk(source, &mut io::sink(), |record, found, _| {
             let text = record.trim_ascii_end();
-            remainder.is_unended = !record.ends_with(b"\n") && !record.ends_with(b"\r");
+            remainder.lacks_final_newline = !record.ends_with(b"\n") && !record.ends_with(b"\r");
             let Some((place, stamp)) = found else {
                 remainder.other_lines += u64::from(!text.is_empty());
                 return Ok(());

@@ -8,7 +8,7 @@ use crate::{
         escape::quoted, timestamp,
     },
     evidence::Evidence,
-    recording::logs::{Told, kernel},
+    recording::logs::{LogEvent, kernel},
     trace::{
         format::{BootMatch, Format, FormatInfo},
         source::Source,
@@ -93,7 +93,7 @@ impl Dialect for Dmesg {
     const IS_KERNEL_LOG: bool = true;
 
     /// From systemd 256 on, a kernel line has the MONOTONIC time at which the journal received it.
-    fn rival_clock(&self) -> Option<Clock> {
+    fn alternative_clock(&self) -> Option<Clock> {
         self.is_journal.then_some(Clock::Monotonic)
     }
 
@@ -118,7 +118,7 @@ impl Dialect for Dmesg {
             let (boot, reader) = &mut self.boot;
             let text = String::from_utf8_lossy(line.trim_ascii());
             reader.push(&text, &mut |told| {
-                *boot += usize::from(matches!(told, Told::Boot(_)));
+                *boot += usize::from(matches!(told, LogEvent::Boot(_)));
             });
             if *boot != wanted {
                 return Ok(Role::Other);
@@ -152,7 +152,7 @@ impl Dialect for Dmesg {
         // For each recorded line, the time of the nearest line in this log with the same text.
         let mut found: Vec<Option<Nanos>> = vec![None; recorded.len()];
         let mut span: Option<Interval<Nanos>> = None;
-        if format.rival_clock().is_some() {
+        if format.alternative_clock().is_some() {
             return Ok(BootMatch::Unknown);
         }
         format.events(source, &mut |event| {

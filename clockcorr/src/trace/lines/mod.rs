@@ -67,11 +67,11 @@ trait Dialect: Clone + Send + Sync {
     const IS_STATEFUL: bool = true;
     /// Whether a date must be in quotes, where a number need not.
     const QUOTES_DATES: bool = false;
-    // `CLAIM`, `IS_KERNEL_LOG`, `rival_clock`, `info` and `boot_match` are documented in `Format`.
+    // `CLAIM`, `IS_KERNEL_LOG`, `alternative_clock`, `info` and `boot_match` are documented in `Format`.
     const CLAIM: Claim = Claim::Bound;
     const IS_KERNEL_LOG: bool = false;
 
-    fn rival_clock(&self) -> Option<Clock> {
+    fn alternative_clock(&self) -> Option<Clock> {
         None
     }
 
@@ -285,14 +285,14 @@ impl<D: Dialect> Format for Text<D> {
         true
     }
 
-    fn rival_clock(&self) -> Option<Clock> {
-        self.0.rival_clock()
+    fn alternative_clock(&self) -> Option<Clock> {
+        self.0.alternative_clock()
     }
 
     fn events(&self, source: &Source, visit: Visit) -> Result<Remainder> {
         let (mut pending, mut remainder) = (PendingEvent::none(), Remainder::default());
         self.walk(source, |line, role| {
-            remainder.is_unended = line.ending.is_empty();
+            remainder.lacks_final_newline = line.ending.is_empty();
             match role {
                 Role::Event(place, stamp) => {
                     pending.close(visit)?;

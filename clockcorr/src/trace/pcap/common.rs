@@ -55,7 +55,8 @@ pub fn read_error(error: impl std::error::Error) -> Error {
         }
         .into();
     }
-    invalid(error)
+    // The crate's own message for a failure to read does not give the cause.
+    cause.map_or_else(|| invalid(&error), invalid)
 }
 
 /// Converts an error of the pcap writer. A failure of the output stays an [`Error::Io`], so that

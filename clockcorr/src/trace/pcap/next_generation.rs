@@ -135,7 +135,7 @@ impl<'a> TimedBlock<'a> {
         let is_binary = self.description()?.ts_resolution().is_bin();
         for at in self.time_offsets(kind)? {
             let is_unset = kind == STATISTICS && self.u32_at(at)? == 0 && self.u32_at(at + 4)? == 0;
-            if is_unset || timing.is_idle() {
+            if is_unset || timing.changes_nothing() {
                 continue;
             }
             let resolution_ns = if is_binary { 1 } else { self.resolution_ns()? };

@@ -78,7 +78,7 @@ impl Pass for Retiming<'_> {
     fn stamp(&mut self, stamp: &Stamp, text: Option<&dyn Fn() -> String>) -> Result<u64> {
         match text {
             Some(_) => self.0.unsigned(stamp),
-            None => self.0.aside(stamp),
+            None => self.0.unsigned_uncounted(stamp),
         }
     }
 

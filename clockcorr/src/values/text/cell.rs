@@ -7,7 +7,7 @@ use crate::{
     base::{
         Clock, Result,
         error::TextError,
-        timestamp::{Typed, ValueReader},
+        timestamp::{ParsedValue, ValueReader},
     },
     recording::delimited::{
         Splitter, cell_text,
@@ -54,7 +54,7 @@ impl CellReader {
     }
 
     #[inline]
-    pub fn read(&mut self, value: &[u8]) -> Result<Typed> {
+    pub fn read(&mut self, value: &[u8]) -> Result<ParsedValue> {
         let timestamp = match self.reader.read_bytes(value) {
             Ok(timestamp) => {
                 self.has_points_before_fractions |= value.contains(&b'.');
@@ -76,7 +76,7 @@ impl CellReader {
     ///
     /// A decimal mark is refused unless the clock is the counter, since nothing here says whether
     /// such a number is nanoseconds or seconds.
-    fn read_as_in_a_table(&mut self, text: &str) -> Result<Option<Typed>> {
+    fn read_as_in_a_table(&mut self, text: &str) -> Result<Option<ParsedValue>> {
         let is_counter = self.reader.clock == Clock::Counter;
         let (value, separator) = match number::parse(text) {
             Ok(Number::Whole(value)) => (value, None),

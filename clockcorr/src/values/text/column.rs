@@ -19,7 +19,7 @@ use crate::{
     base::{
         Error, Result,
         error::{At, Place, TextError},
-        timestamp::{Typed, ValueReader},
+        timestamp::{ParsedValue, ValueReader},
     },
     recording::delimited::{self, Delimiter, Splitter, TextLine},
 };
@@ -35,7 +35,7 @@ pub fn rewrite_column(
     column: Column,
     delimiter: Option<Delimiter>,
     reader: ValueReader,
-    mut convert: impl FnMut(Typed, &mut Vec<u8>) -> Result<()>,
+    mut convert: impl FnMut(ParsedValue, &mut Vec<u8>) -> Result<()>,
 ) -> Result<()> {
     let finder = ColumnFinder::new(column, delimiter);
     each_record(input, output, finder, reader, |record, found, copy| {
@@ -58,7 +58,7 @@ pub fn each_record(
     output: &mut dyn Write,
     finder: ColumnFinder,
     reader: ValueReader,
-    mut answer: impl FnMut(&[u8], Option<(Range<usize>, Typed)>, &mut Vec<u8>) -> Result<()>,
+    mut answer: impl FnMut(&[u8], Option<(Range<usize>, ParsedValue)>, &mut Vec<u8>) -> Result<()>,
 ) -> Result<()> {
     let mut scanner = Scanner::new(finder, reader);
     each_line(input, output, |line, copy| {
@@ -78,7 +78,7 @@ enum Found {
     Unfinished,
     /// It is a title, a header, a comment or a rule, or its cell is empty.
     Nothing,
-    Timestamp(Range<usize>, Typed),
+    Timestamp(Range<usize>, ParsedValue),
 }
 
 /// How the latest line ended.

@@ -204,7 +204,8 @@ fn is_plain_number(text: &str) -> bool {
 /// timestamp.
 fn is_saved_number(text: &str, fits_header: bool) -> bool {
     let digits = text.bytes().filter(u8::is_ascii_digit).count();
-    number::parse(text).is_ok()
+    // A number with separators that are not UTF-8 is still in a row, where it is refused, and not in a title.
+    number::parse(&text.replace('\u{fffd}', " ")).is_ok()
         && (fits_header || (digits >= DIGITS_OF_A_TIMESTAMP && text.parse::<Ipv4Addr>().is_err()))
 }
 

@@ -17,7 +17,7 @@ use crate::{
     base::{
         Result,
         error::{At, Place, TextError},
-        timestamp::{Typed, ValueReader},
+        timestamp::{ParsedValue, ValueReader},
     },
     recording::delimited::{self, LineError, Lines, TextLine},
 };
@@ -31,7 +31,7 @@ pub fn convert_list(
     input: impl Read,
     output: &mut dyn Write,
     reader: ValueReader,
-    mut convert: impl FnMut(Typed, &[u8], &mut Vec<u8>) -> Result<()>,
+    mut convert: impl FnMut(ParsedValue, &[u8], &mut Vec<u8>) -> Result<()>,
 ) -> Result<()> {
     each_line(input, output, |line, result| {
         let text = delimited::trimmed(line.text);

@@ -104,13 +104,11 @@ pub fn spellings() -> Vec<Vec<u8>> {
         }),
     ];
     let latin_1 = table("counter;before_ns;after_ns;cpu;café", |row| {
-        row.map(|value| grouped(value, "\u{a0}")).join(";")
+        row.map(|value| grouped(value, " ")).join(";")
     });
     let encoded = [
         utf16("\u{feff}", u16::to_le_bytes),
         utf16("\u{feff}", u16::to_be_bytes),
-        utf16("", u16::to_le_bytes),
-        utf16("", u16::to_be_bytes),
         latin_1
             .chars()
             .map(|character| u8::try_from(character).unwrap())
@@ -321,6 +319,27 @@ fn end_brackets_that_span_a_whole_short_table_are_no_jump() {
             scratch.write("x.csv", format!("counter,before_ns,after_ns\n{rows}"));
             let report = scratch.report("x.csv");
             assert!(items(&report["events"]).is_empty(), "{rows}");
+        }
+    }
+}
+
+#[test]
+fn text_in_an_encoding_that_is_not_read_is_refused_with_that_cause() {
+    let scratch = Scratch::default();
+    scratch.write("clean.csv", clean());
+    let unmarked = |bytes_of: fn(u16) -> [u8; 2]| clean().encode_utf16().flat_map(bytes_of).collect();
+    let no_break_spaces = b"counter;time_ns\n3\xa0000\xa0000\xa0000;1000\n3\xa0000\xa0001\xa0000;2000\n";
+    for (bytes, cause) in [
+        (unmarked(u16::to_le_bytes), "UTF-16 without a byte order mark"),
+        (unmarked(u16::to_be_bytes), "UTF-16 without a byte order mark"),
+        (no_break_spaces.to_vec(), "not UTF-8"),
+    ] {
+        scratch.write("in", &bytes);
+        scratch.run("report in").refuses(&[cause, "as UTF-8"]);
+        for column in ["counter", "1"] {
+            let convert = format!("convert clean.csv --from counter --to mono --column {column}");
+            let ran = scratch.pipe(&convert, &bytes);
+            assert!(ran.code == Some(2) && ran.stderr.contains(cause), "{column}: {}", ran.stderr);
         }
     }
 }

@@ -21,7 +21,7 @@ fn every_tracers_events_fall_between_the_counter_readings_around_them() {
 
     // With no recording, each event is within its estimate of where the recording has it.
     let traces = "ftrace-local.txt@local ftrace-x86-tsc.txt perf.data strace.txt --to raw";
-    let [recorded, glanced] = ["-r clocks.mcap", ""].map(|recording| {
+    let [recorded, sampled_now] = ["-r clocks.mcap", ""].map(|recording| {
         let mut events = merged(&scratch, &format!("{recording} {traces}"));
         events.sort_by(|one, other| {
             one.text
@@ -30,8 +30,8 @@ fn every_tracers_events_fall_between_the_counter_readings_around_them() {
         });
         events
     });
-    assert_eq!(recorded.len(), glanced.len());
-    for (known, guessed) in recorded.iter().zip(&glanced) {
+    assert_eq!(recorded.len(), sampled_now.len());
+    for (known, guessed) in recorded.iter().zip(&sampled_now) {
         // A tracer may have events from before the recording began.
         let error_ns = known.bound_ns.unwrap_or_else(|| known.estimate()) + guessed.estimate();
         // A time daemon may have steered the wall clock meanwhile.

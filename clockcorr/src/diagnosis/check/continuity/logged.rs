@@ -38,13 +38,13 @@ fn incident(entry: &LogEntry, is_timed: bool) -> Option<Incident> {
 }
 
 pub fn check_log(evidence: &Evidence) -> Outcome {
-    let (log, testimony) = (history::log_of(evidence), &evidence.testimony);
+    let (log, boot_logs) = (history::log_of(evidence), &evidence.boot_logs);
     if evidence.log_lines.is_empty() {
         return Outcome::unavailable("the log has no line of the kernel's about clocks");
     }
     let incidents = log
         .iter()
-        .filter_map(|entry| incident(entry, testimony.logged.is_some()));
+        .filter_map(|entry| incident(entry, boot_logs.logged.is_some()));
     let incidents: Vec<Incident> = incidents.collect();
     let mut outcome = Outcome::pass("the log has no verdict of the watchdog");
     if let Some(first) = evidence.log_begins_late() {
@@ -69,7 +69,7 @@ pub fn check_log(evidence: &Evidence) -> Outcome {
             let advice = Advice {
                 evidence,
                 cause: &format!("{cause}, so `dmesg -T` may give wrong dates."),
-                next_step: if testimony.entries > 0 {
+                next_step: if boot_logs.entries > 0 {
                     HOW_TO_DATE_BY_JOURNAL
                 } else {
                     HOW_TO_DATE

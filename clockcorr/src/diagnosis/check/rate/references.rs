@@ -207,13 +207,13 @@ fn daemon(evidence: &Evidence, tolerance_ppb: f64) -> Option<Reference> {
     let correction = evidence.state.steering.standing_correction()?;
     let raw = evidence.longest(Clock::MonotonicRaw)?;
     let has_measured = correction.timex.is_synchronised() && correction.ppb.abs() >= f64::EPSILON;
-    if correction.doubt_ppb >= correction.ppb.abs().max(tolerance_ppb) {
+    if correction.transient_ppb >= correction.ppb.abs().max(tolerance_ppb) {
         return None;
     }
     // hz = raw_hz / (1 + correction), so an error in the correction matters most on the low side.
     let per_raw_hz = |ppb: f64| 1.0 / (1.0 + ppb / 1e9).max(f64::EPSILON);
     let uncertainty =
-        per_raw_hz(correction.ppb - correction.doubt_ppb) - per_raw_hz(correction.ppb);
+        per_raw_hz(correction.ppb - correction.transient_ppb) - per_raw_hz(correction.ppb);
     has_measured.then(|| Reference {
         name: "the time daemon".to_owned(),
         kind: Kind::Daemon,

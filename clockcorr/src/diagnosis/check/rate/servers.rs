@@ -5,7 +5,7 @@ use super::{Advice, Outcome};
 use crate::{
     base::{Clock, units},
     diagnosis::report::{Code, Severity},
-    evidence::{Evidence, Falsehood, ServerLog},
+    evidence::{Evidence, ServerFault, ServerLog},
     recording::observation::Stamper,
 };
 
@@ -63,7 +63,7 @@ impl Server<'_> {
             units::ns(state.root_distance_ns)
         ));
         // Some servers begin to keep the times of their replies only once they are asked for one.
-        if counts.interleaved == 0 && counts.asked_to_interleave > 1 && self.log.falsehood.is_none()
+        if counts.interleaved == 0 && counts.asked_to_interleave > 1 && self.log.server_fault.is_none()
         {
             outcome.inform(Code::ServerNotInterleaved, Advice {
                 evidence: format!("{clock} has no interleaved mode, so its bound is wider."),
@@ -178,13 +178,13 @@ impl Server<'_> {
     fn false_times(&self, outcome: &mut Outcome) {
         let (clock, counts) = (self.clock, self.log.counts);
         let replies = units::plural(counts.times, "time");
-        let (evidence, cause) = match self.log.falsehood {
-            Some(Falsehood::Impossible(count)) => (
+        let (evidence, cause) = match self.log.server_fault {
+            Some(ServerFault::Impossible(count)) => (
                 format!("{count} of {clock}'s {replies} cannot be true, so none is used."),
                 "By them a reply left before its request came, or after it had arrived here. The \
                  server, or something on the way, writes false times.",
             ),
-            Some(Falsehood::Erratic) => (
+            Some(ServerFault::Erratic) => (
                 format!("{clock}'s times contradict each other, so none is used."),
                 "Unknown. Its clock keeps jumping, it is coarser than it says, or several servers \
                  answer at its address.",
@@ -212,7 +212,7 @@ impl Server<'_> {
     }
 
     fn too_few_times(&self, outcome: &mut Outcome) {
-        let has_times = self.log.counts.times > 0 && self.log.falsehood.is_none();
+        let has_times = self.log.counts.times > 0 && self.log.server_fault.is_none();
         if has_times && self.evidence.model(self.clock).is_none() {
             outcome.inform(
                 Code::ServerFewTimes,
@@ -229,7 +229,7 @@ impl Server<'_> {
         let clock = self.clock;
         let sampled = self.evidence.sampled(clock);
         let odd = self.log.impossible() + sampled.map_or(0, |sampled| sampled.fitted.glitches);
-        if odd > 0 && self.log.falsehood.is_none() {
+        if odd > 0 && self.log.server_fault.is_none() {
             outcome.inform(Code::ServerOddTimes, Advice {
                 evidence: format!(
                     "{clock} gave a time that cannot be true in answer to {}.",

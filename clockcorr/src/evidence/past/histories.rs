@@ -1,11 +1,11 @@
-//! Builds a [`Ladder`] for each pair of clocks that a boot's logs relate.
+//! Builds a [`OffsetHistory`] for each pair of clocks that a boot's logs relate.
 //!
 //! Each describes the *lead* of its second clock over its first (second minus first) by *anchors*,
 //! at which the lead is known, and *breaks*, at which it may have jumped. The kernel's log is on
 //! the perf clock.
 
 use super::{
-    END_OF_BOOT, Recorded, Testimony,
+    END_OF_BOOT, Recorded, BootLogs,
     breaks::{boot_anchor, breaks, marked_stable, rtc_anchor},
     receipts,
 };
@@ -13,7 +13,7 @@ use crate::{
     base::{Clock, Interval, Nanos, Span},
     conversion::{
         Claim,
-        past::{Anchor, Break, BreakKind, Doubt, Footing, Ladder, Motion, Past, Witness},
+        past::{Anchor, LoggedBreak, BreakKind, UncertainJump, AnchorSupport, OffsetHistory, OffsetMotion, Past, AnchorSource},
     },
     evidence::{LogEntry, kernel_log},
 };
@@ -32,10 +32,10 @@ const NO_SLEEP_YET: Anchor = Anchor {
         max: Span::ZERO,
     },
     likely: Span::ZERO,
-    witness: Witness::Log,
+    source: AnchorSource::Log,
 };
 
-impl Testimony {
+impl BootLogs {
     /// What the kernel's lines mean, in order.
     pub fn decoded(&self) -> Vec<LogEntry> {
         kernel_log::decode_saved(self.lines())
@@ -68,26 +68,26 @@ impl Testimony {
         use Clock::{Boottime, Monotonic, Perf, Realtime};
         let log = self.logged.map_or(Vec::new(), |_| self.decoded());
         let (breaks, dates) = (breaks(&log, self.lost_from), self.dates(&log));
-        let ladder = |ends, motion, anchors: Vec<Anchor>, breaks: Vec<Break>| {
+        let history = |ends, motion, anchors: Vec<Anchor>, breaks: Vec<LoggedBreak>| {
             let anchors = match recorded {
                 Some(recorded) => recorded.among(anchors, ends),
                 None => anchors,
             };
-            Ladder::new(motion, anchors, breaks)
+            OffsetHistory::new(motion, anchors, breaks)
         };
 
         let mut leads = receipts::anchors(self, &breaks);
         let has_receipts = !leads.is_empty();
         let stable = self.lines().find_map(|line| marked_stable(&line.text));
         leads.extend(boot_anchor(&log, stable));
-        let to_monotonic = ladder([Perf, Monotonic], Motion::Steered, leads, breaks.clone());
+        let to_monotonic = history([Perf, Monotonic], OffsetMotion::Steered, leads, breaks.clone());
 
         let via = to_monotonic.as_ref();
         let stops = breaks
             .iter()
             .filter(|own| own.kind != BreakKind::Clocksource);
         let stops = carried_breaks(stops, via);
-        let (restores, sleeps): (Vec<Break>, Vec<Break>) =
+        let (restores, sleeps): (Vec<LoggedBreak>, Vec<LoggedBreak>) =
             (stops.iter().cloned()).partition(|own| own.kind == BreakKind::Restore);
 
         let mut offsets = carried(&dates, via);
@@ -109,33 +109,33 @@ impl Testimony {
         let asleep = recorded.and_then(Recorded::asleep_before);
         let unlogged = |until| {
             let length = asleep.filter(|_| first_line > END_OF_BOOT)?;
-            Some((Interval::between(Nanos::MIN, until), Doubt::Asleep(length)))
+            Some((Interval::between(Nanos::MIN, until), UncertainJump::Asleep(length)))
         };
         let unlogged_on_monotonic = unlogged(across(via, first_line).unwrap_or(Nanos::MAX));
 
         let (boot, sleeps) = asleep
             .map(|_| (vec![NO_SLEEP_YET], sleeps))
             .unwrap_or_default();
-        let awake = ladder([Monotonic, Boottime], Motion::Stepped, boot, sleeps);
-        let awake = awake.map(|own| own.with_unplaced(&[unlogged_on_monotonic]));
+        let awake = history([Monotonic, Boottime], OffsetMotion::Stepped, boot, sleeps);
+        let awake = awake.map(|own| own.with_uncertain_jumps(&[unlogged_on_monotonic]));
         // A suspend moves BOOTTIME and REALTIME alike, so only a step changes the lead between
         // these two.
-        let set = ladder(
+        let set = history(
             [Boottime, Realtime],
-            Motion::Stepped,
+            OffsetMotion::Stepped,
             carried(&offsets, awake.as_ref()),
             carried_breaks(restores.iter(), awake.as_ref()),
         );
         let set = set.filter(|_| asleep.is_some());
         let step = set.as_ref().and_then(step_before_recording);
 
-        let wall = ladder([Monotonic, Realtime], Motion::Stepped, offsets, stops);
-        let wall = wall.map(|own| own.with_unplaced(&[unlogged_on_monotonic, step]));
-        let direct = ladder([Perf, Realtime], Motion::Both, dates, breaks.clone());
+        let wall = history([Monotonic, Realtime], OffsetMotion::Stepped, offsets, stops);
+        let wall = wall.map(|own| own.with_uncertain_jumps(&[unlogged_on_monotonic, step]));
+        let direct = history([Perf, Realtime], OffsetMotion::Both, dates, breaks.clone());
         let direct = direct.filter(|_| !has_receipts);
-        let direct = direct.map(|own| own.with_unplaced(&[unlogged(first_line), step]));
+        let direct = direct.map(|own| own.with_uncertain_jumps(&[unlogged(first_line), step]));
 
-        let ladders = [
+        let histories = [
             ([Perf, Monotonic], to_monotonic),
             ([Perf, Realtime], direct),
             ([Monotonic, Realtime], wall),
@@ -143,7 +143,7 @@ impl Testimony {
             ([Boottime, Realtime], set),
         ];
         Past {
-            ladders: ladders
+            histories: histories
                 .into_iter()
                 .filter_map(|(ends, own)| Some((ends, own?)))
                 .collect(),
@@ -153,30 +153,30 @@ impl Testimony {
 }
 
 /// The step between the last anchor of a log and the recording, with the time that it lies in.
-fn step_before_recording(ladder: &Ladder) -> Option<(Interval<Nanos>, Doubt<'static>)> {
-    let [old, new] = ladder
+fn step_before_recording(history: &OffsetHistory) -> Option<(Interval<Nanos>, UncertainJump<'static>)> {
+    let [old, new] = history
         .steps()
-        .find(|[_, new]| new.witness == Witness::Recording)?;
+        .find(|[_, new]| new.source == AnchorSource::Recording)?;
     let since = Interval::between(old.during.max, Nanos::MAX);
-    (old.witness != Witness::Recording).then_some((since, Doubt::Step(new.likely - old.likely)))
+    (old.source != AnchorSource::Recording).then_some((since, UncertainJump::Step(new.likely - old.likely)))
 }
 
 /// Converts `time` to the second clock of `via`, unless it may be on either side of a break.
-fn across(via: Option<&Ladder>, time: Nanos) -> Option<Nanos> {
+fn across(via: Option<&OffsetHistory>, time: Nanos) -> Option<Nanos> {
     let placed = via?.place(time).ok()?;
-    placed.doubt.is_none().then_some(placed.value)
+    placed.uncertain_jump.is_none().then_some(placed.value)
 }
 
 /// Converts anchors from the first clock of `via` to its second, and drops those that cannot be
 /// placed.
-fn carried(anchors: &[Anchor], via: Option<&Ladder>) -> Vec<Anchor> {
+fn carried(anchors: &[Anchor], via: Option<&OffsetHistory>) -> Vec<Anchor> {
     let carry = |anchor: &Anchor| {
         let ends = [anchor.during.min, anchor.during.max];
         let [first, last] = ends.map(|end| {
             let placed = via?
                 .place(end)
                 .ok()
-                .filter(|own| own.footing != Footing::BothSides)?;
+                .filter(|own| own.support != AnchorSupport::BothSides)?;
             Some((placed, placed.range.minus(Interval::exactly(end))))
         });
         let ((first, first_lead), (last, last_lead)) = first.zip(last)?;
@@ -185,10 +185,10 @@ fn carried(anchors: &[Anchor], via: Option<&Ladder>) -> Vec<Anchor> {
             during: Interval::between(first.value, last.value),
             lead: anchor.lead.minus(first_lead.hull(last_lead)),
             likely: anchor.likely - first.value.since(ends[0]),
-            witness: if is_sure {
-                anchor.witness
+            source: if is_sure {
+                anchor.source
             } else {
-                Witness::Inferred
+                AnchorSource::Inferred
             },
         })
     };
@@ -197,8 +197,8 @@ fn carried(anchors: &[Anchor], via: Option<&Ladder>) -> Vec<Anchor> {
 
 /// Converts sorted breaks from the first clock of `via` to its second. An end that cannot be placed
 /// is extended to the nearest one that can, so that such breaks merge.
-fn carried_breaks<'a>(breaks: impl Iterator<Item = &'a Break>, via: Option<&Ladder>) -> Vec<Break> {
-    let ends = |own: &'a Break| {
+fn carried_breaks<'a>(breaks: impl Iterator<Item = &'a LoggedBreak>, via: Option<&OffsetHistory>) -> Vec<LoggedBreak> {
+    let ends = |own: &'a LoggedBreak| {
         let outside = own.during.widen(Span::NANOSECOND);
         (own, across(via, outside.min), across(via, outside.max))
     };
@@ -206,7 +206,7 @@ fn carried_breaks<'a>(breaks: impl Iterator<Item = &'a Break>, via: Option<&Ladd
     let (mut carried, mut known) = (Vec::new(), Nanos(0));
     for &(own, start, _) in &ends {
         known = start.map_or(known, |at| at.plus(Span::NANOSECOND));
-        carried.push(Break {
+        carried.push(LoggedBreak {
             during: Interval::exactly(known),
             ..own.clone()
         });

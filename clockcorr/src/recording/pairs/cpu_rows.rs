@@ -23,15 +23,15 @@ const BURST: f64 = 8.0;
 const HOLES: usize = 8;
 
 /// For each CPU, the indices of its rows.
-pub struct Lanes(pub Vec<Vec<usize>>);
+pub struct CpuRows(pub Vec<Vec<usize>>);
 
-impl Lanes {
+impl CpuRows {
     pub fn of(rows: &[Sample]) -> Self {
-        let mut lanes: BTreeMap<u16, Vec<usize>> = BTreeMap::new();
+        let mut cpu_rows: BTreeMap<u16, Vec<usize>> = BTreeMap::new();
         for (place, row) in rows.iter().enumerate() {
-            lanes.entry(row.cpu).or_default().push(place);
+            cpu_rows.entry(row.cpu).or_default().push(place);
         }
-        Self(lanes.into_values().collect())
+        Self(cpu_rows.into_values().collect())
     }
 
     pub fn longest(&self) -> usize {
@@ -46,8 +46,8 @@ impl Lanes {
     ) -> impl Iterator<Item = [&'a Sample; N]> {
         // An odd stride does not fall into step with rows that come in pairs.
         let stride = (rows.len() / MOST_PICKS) | 1;
-        self.0.iter().flat_map(move |lane| {
-            let windows = lane.windows((N - 1) * lag + 1).step_by(stride);
+        self.0.iter().flat_map(move |of_cpu| {
+            let windows = of_cpu.windows((N - 1) * lag + 1).step_by(stride);
             windows.map(move |window| std::array::from_fn(|index| &rows[window[index * lag]]))
         })
     }
