@@ -1,6 +1,8 @@
-//! Every physical limit and threshold that a bound, or the naming of an event, rests on.
+//! Every physical limit and threshold that an error bound, or the naming of an event, rests on.
 //!
-//! A rate is given as a share of the clock's own rate, so `1e-6` is one ppm.
+//! A rate is given as a share of the clock's own rate, so `1e-6` is one ppm. A *sample* is a
+//! counter value with a *bracket*, the interval in which the clock then lay. A *gap* lies between
+//! two samples, and a *period* is the usual gap. `evidence/fit/mod.rs` has the glossary.
 
 use super::Span;
 
@@ -8,28 +10,30 @@ use super::Span;
 
 /// How far a crystal's rate may move where too few samples show it. This is PHI of RFC 5905.
 pub const CRYSTAL_WANDER: f64 = 15e-6;
-/// How far temperature moves a crystal's rate from one recording to another, or there and back in one
-/// gap: a ppm is some ten degrees for an AT-cut crystal near room temperature.
+/// How far temperature moves a crystal's rate from one recording to another, or there and back in
+/// one gap: a ppm is some ten degrees for an AT-cut crystal near room temperature.
 pub const CRYSTAL_DRIFT: f64 = 1e-6;
 /// How far `tick` can steer MONOTONIC either way (`timekeeping_validate_timex`).
 pub const TICK_STEERING: f64 = 0.1;
-/// How far the frequency correction can steer it either way (`MAXFREQ`), and so can `adjtime`
-/// (`MAX_TICKADJ`).
+/// How far the frequency correction can steer MONOTONIC either way (`MAXFREQ`). `adjtime` has the
+/// same limit (`MAX_TICKADJ`).
 pub const FREQUENCY_STEERING: f64 = 500e-6;
-/// How far the PLL can steer it: a quarter of its largest offset, 0.5 s, in a second (`MAXPHASE`,
-/// `SHIFT_PLL`).
+/// How far the PLL can steer MONOTONIC: a quarter of its largest offset, 0.5 s, in a second
+/// (`MAXPHASE`, `SHIFT_PLL`).
 pub const PLL_STEERING: f64 = 0.125;
-/// All of those together. MONOTONIC's rate is never farther from RAW's.
+/// All kinds of steering together. MONOTONIC's rate is never farther from RAW's.
 pub const HARDEST_STEERING: f64 = TICK_STEERING + 2.0 * FREQUENCY_STEERING + PLL_STEERING;
 /// The largest change of rate by the frequency correction and `adjtime`, which is all that a daemon
 /// uses once the clock is on time.
 pub const USUAL_STEERING: f64 = 4.0 * FREQUENCY_STEERING;
-/// One step of MONOTONIC's multiplier, where the vDSO does not show it. The kernel alternates between
-/// two multipliers (`timekeeping_adjust`), of over 2^21 for any counter (`clocks_calc_mult_shift`).
+/// One step of MONOTONIC's multiplier, where the vDSO does not show it. The kernel alternates
+/// between two multipliers (`timekeeping_adjust`), of over 2^21 for any counter
+/// (`clocks_calc_mult_shift`).
 pub const MULTIPLIER_STEP: f64 = 0.5e-6;
 /// A new rate takes effect at the next timer tick. This is two ticks at the lowest `HZ`.
 pub const TICK_DELAY: Span = Span::from_millis(20);
-/// No clock is read in less, so a tick that is no longer lies inside the bracket around its read.
+/// The least time that reading a clock takes. A tick this short lies inside the bracket around its
+/// read.
 pub const QUICKEST_READ_NS: f64 = 2.0;
 /// The largest change of rate that a daemon makes in its steady state. A leap smear is 11.6 ppm.
 pub const SMALL_SLEW: f64 = 50e-6;
@@ -37,44 +41,48 @@ pub const SMALL_SLEW: f64 = 50e-6;
 // What the samples are taken to show of a rate that nobody states. These are the assumption
 // behind such a bound, and are not proved.
 
-/// How many gaps on each side of a gap speak for it.
+/// How many gaps on each side are used to judge a gap.
 pub const NEIGHBOURS: usize = 12;
-/// A row of gaps is about as long as one gap, and so can speak for it, if it has this share of its length.
+/// Consecutive gaps are comparable to one gap if together they have at least this share of its
+/// length.
 pub const ALIKE: f64 = 0.75;
-/// Inside a gap, the rate may vary by this many times the changes between those gaps.
+/// Inside a gap, the rate may vary by this many times the usual change between the gaps nearby.
 pub const MARGIN: f64 = 2.5;
-/// The same where those changes undo each other. Such a clock is steered
-/// more often than it is sampled, and most of its motion lies inside the gaps.
+/// Replaces [`MARGIN`] where successive changes undo each other. Such a clock is steered more often
+/// than it is sampled, and most of its motion lies inside the gaps.
 pub const RESTLESS_MARGIN: f64 = 6.0;
-/// In judging that of many samples, no change counts for more than this share of them stay under. One
-/// step would otherwise decide it.
+/// In judging whether changes undo each other, each is capped at this quantile of them all. One
+/// step would otherwise decide the result.
 pub const ORDINARY_CHANGES: f64 = 0.95;
-/// A gap is a hole if it is longer than this many periods, and a pause if it is this many times most gaps nearby.
+/// A gap is a hole if it is longer than this many periods, and a pause if it is this many times
+/// most gaps nearby.
 pub const HOLE_PERIODS: i64 = 8;
 /// A bracket that is this many times as wide as usual was interrupted, and its middle says little.
 pub const INTERRUPTED: f64 = 1.5;
-/// Where one line passes through all the brackets nearby, those changes are mostly the brackets'
-/// noise, and count by this share.
+/// Where one line passes through all the brackets nearby, changes of rate are mostly the brackets'
+/// noise, so the variation that they suggest is multiplied by this.
 pub const STRAIGHT_SHARE: f64 = 0.7;
 /// The sample after a jump comes no more than this many periods late, unless there was a pause.
 pub const LATEST_PERIODS: f64 = 4.0;
-/// After a reset, a value can be both before the first sample and after the last. It is estimated by
-/// one of them if it is this many times nearer to that.
+/// After a reset of the counter, a value can be both before the first sample and after the last. It
+/// is extrapolated from the nearer end if the other is at least this many times as far.
 pub const MUCH_NEARER: i128 = 16;
 
 // What logs are taken to show of the past. These too are assumptions, and docs/past.md states them.
 
-/// Of a few lines of the kernel's log in a row, the journal takes in two within this time.
+/// Of five lines of the kernel's log in a row, the journal receives two within this delay.
 pub const PROMPT_RECEIPT: Span = Span::from_millis(10);
-/// That is also judged by the lines that are up to this far away, in case the journal was held up.
+/// The journal can stall for this long, so its delay is also judged by lines up to this far away.
 pub const LONGEST_HOLDUP: Span = Span::from_secs(30);
 /// The journal reads MONOTONIC within this time of REALTIME, unless it is held up.
 pub const JOURNAL_READ_DELAY: Span = Span::MILLISECOND;
 /// A date is logged within this time of being read, by the journal or for an audit record.
 pub const LOGGING_DELAY: Span = Span::SECOND;
-/// A step or a suspend of unknown time is taken not to lie in this last share of the time to an anchor.
+/// A step or a suspend of unknown time is assumed not to lie between a value and an anchor (a
+/// moment with a known date), if their distance is under this share of the interval that contains
+/// the event.
 pub const NEARLY_AT_ANCHOR: f64 = 1e-3;
-/// A smaller change of the wall clock's lead in a log may be a delay, and is not called a step.
+/// A smaller change of `REALTIME - MONOTONIC` in a log may be a delay, and is not called a step.
 pub const SMALLEST_LOGGED_STEP: Span = Span::from_millis(100);
 
 // Which samples and lines are used. The rule holds for any choice, so these only make a bound
@@ -82,10 +90,12 @@ pub const SMALLEST_LOGGED_STEP: Span = Span::from_millis(100);
 
 /// Under a stated limit, samples are selected this far apart, or up to [`HOLE_PERIODS`] times that.
 pub const SELECTION_SPACING: Span = Span::from_millis(25);
-/// They are selected closer together if the bend between two would exceed this share of a bracket.
-/// Neighbouring pieces share a bound if that widens it by no more than the same share.
+/// Samples are selected closer together if the clock could leave the line between two by more than
+/// this share of a bracket. Neighbouring gaps share a bound if that widens it by no more than this
+/// share.
 pub const NEGLIGIBLE: f64 = 1.0 / 16.0;
-/// A recording's values are converted by a run's line, unless chords have bounds this many times narrower.
+/// A recording's values are converted by a fitted line, unless lines from each sample to the next
+/// have bounds this many times narrower.
 pub const LINE_WORTH: f64 = 1.5;
 /// Of this many exchanges with a server, the narrowest is fitted, as in RFC 5905's clock filter.
 pub const EXCHANGES_PER_SAMPLE: i64 = 8;
@@ -94,12 +104,13 @@ pub const EXCHANGES_PER_SAMPLE: i64 = 8;
 
 /// A glitch or a jump is this many times larger than the usual change of rate nearby explains.
 pub const OUTSTANDING: f64 = 12.0;
-/// A lone sample that misses by less is no glitch, in nanoseconds. The kernel's fast clock is itself
-/// off by a few around each update, and a slow clocksource by more.
+/// A lone sample that misses by less is no glitch, in nanoseconds. The kernel's fast clock is
+/// itself off by a few around each update, and a slow clocksource by more.
 pub const SMALLEST_GLITCH_NS: f64 = 500.0;
 /// For the live model, the counter has jumped if RAW gains or loses this share of a gap on it.
 pub const COUNTER_JUMP: f64 = 200e-6;
-/// What happens this often is a habit and no accident: a slew, or an impossible reply.
+/// A slew, or an impossible reply from a server, is taken to be systematic once it happens this
+/// often.
 pub const HABIT: u64 = 3;
 /// Fewer samples than this lie on a line by chance.
 pub const FEWEST_ON_A_LINE: usize = 4;

@@ -1,4 +1,6 @@
-//! What happened between two runs, as far as their lines can tell.
+//! Lists a clock's breaks for the report: its jumps (steps of the clock or the counter) and its
+//! slews (changes of rate). Each is measured between the lines that were fitted before and after
+//! it. `fit/mod.rs` has the glossary.
 
 use crate::{
     base::{
@@ -11,13 +13,14 @@ use crate::{
 /// Breaks past this number are counted but not described.
 const MAX_BREAKS: usize = 256;
 
+/// What the clock did at a break.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Change {
-    /// The lines meet: the clock began to run this much faster. Of several, it is the largest.
+    /// The rate rose by `ppb`. If `count` slews were merged, `ppb` is the largest in magnitude.
     Slew { ppb: f64, count: u64 },
-    /// The clock gained this much between two samples, and there is reason to think it was steered.
+    /// The clock gained `ns` between two samples, probably because it was steered.
     BriefSlew { ns: f64 },
-    /// The lines do not meet: the clock gained this much on the counter.
+    /// The two lines do not meet: the clock gained `ns` on the counter, which equals `ticks`.
     Jump {
         ns: f64,
         ticks: f64,
@@ -28,17 +31,17 @@ pub enum Change {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Break {
-    /// The narrowest interval of MONOTONIC known to contain it.
+    /// The narrowest interval of MONOTONIC that is known to contain the break.
     pub during: Interval<Nanos>,
     pub change: Change,
-    /// The CPU, if only one showed it.
+    /// The CPU that showed the break, if only one did.
     pub cpu: Option<u16>,
 }
 
 impl Break {
-    /// The jump between two segments of a counter that has this rate.
+    /// Measures a jump: `ns = change of the clock - change of the counter * ns_per_tick`.
     pub fn jump(old: &Segment, new: &Segment, ns_per_tick: f64) -> Self {
-        // Judge by the time that passed: it is short even when the counter went far.
+        // The clock's own change stays small even when the counter jumped far.
         let clock_step_ns =
             (new.line.time(new.counter_start) - old.line.time(old.counter_end)) as f64;
         let ns = clock_step_ns - new.counter_start.ticks_since(old.counter_end) * ns_per_tick;
@@ -53,8 +56,8 @@ impl Break {
         }
     }
 
-    /// The change of rate from one segment to the next, at some time `during`. It came where the two
-    /// lines cross, as nearly as their bounds tell.
+    /// Measures a change of rate that came `during` an interval, and narrows the interval to where
+    /// the lines cross, give or take `(old bound + new bound) / relative change of rate`.
     pub fn slew(old: &Segment, new: &Segment, during: Interval<Nanos>) -> Self {
         let (start, rate) = (new.counter_start, new.line.ns_per_tick());
         let closing = (old.line.ns_per_tick() - rate) / rate;
@@ -73,6 +76,7 @@ impl Break {
         matches!(self.change, Change::Jump { .. })
     }
 
+    /// Returns the ppb and the count of a slew that is under [`SMALL_SLEW`].
     fn small_slews(&self) -> Option<(f64, u64)> {
         match self.change {
             Change::Slew { ppb, count } if ppb.abs() < SMALL_SLEW * 1e9 => Some((ppb, count)),
@@ -80,7 +84,8 @@ impl Break {
         }
     }
 
-    /// Takes in a jump in the same direction that follows at once, as when the counter sticks.
+    /// Merges the `next` jump into this one if it follows at once and in the same direction, as
+    /// when the counter sticks. Returns whether they were merged.
     fn absorb(&mut self, next: &Self) -> bool {
         let Change::Jump {
             ns,
@@ -112,7 +117,8 @@ impl Break {
 pub struct Breaks {
     pub listed: Vec<Break>,
     pub omitted: u64,
-    /// The lowest rate that a steady run was surely under, and the highest that one was surely over.
+    /// Over all steady runs, `min(rate + uncertainty)` and `max(rate - uncertainty)`, in ns per
+    /// tick.
     extreme_rates: Option<(f64, f64)>,
 }
 
@@ -126,7 +132,7 @@ impl Breaks {
         ));
     }
 
-    /// How far the rate is proven to have varied, as a share of it.
+    /// Returns how far the rate is proven to have varied: `highest / lowest - 1`.
     pub fn rate_range(&self) -> f64 {
         (self.extreme_rates).map_or(0.0, |(lowest, highest)| (highest / lowest - 1.0).max(0.0))
     }
@@ -148,7 +154,8 @@ impl Breaks {
         }
     }
 
-    /// Small slews in a row are a daemon at work, and become one break.
+    /// Merges [`HABIT`] or more small slews in a row into one break, since they are a daemon at
+    /// work.
     fn coalesce(&mut self) {
         let breaks = &mut self.listed;
         let slews: Vec<(f64, u64)> = breaks.iter().rev().map_while(Break::small_slews).collect();
@@ -175,7 +182,8 @@ impl Breaks {
     }
 }
 
-/// Adds the breaks of one CPU's track to `all`, so that each is there once however many showed it.
+/// Adds one CPU's breaks to `all`. A break that overlaps a known one of its kind only narrows that
+/// one.
 pub fn add_unless_known(all: &mut Vec<Break>, breaks: &[Break], cpu: Option<u16>) {
     let known = all.len();
     for found in breaks {

@@ -1,5 +1,8 @@
-//! A slew that starts and ends between two samples looks like a jump. Only the whole recording can
-//! tell the two apart.
+//! Decides, once all clocks are fitted, which apparent jumps were brief slews.
+//!
+//! A brief slew is steering that starts and ends between two samples, and so looks like a step.
+//! Values are converted across it by a *bridge*, a line with a bound that covers the whole change.
+//! Across a real jump they are refused. `fit/mod.rs` has the glossary.
 
 use std::collections::HashSet;
 
@@ -12,8 +15,9 @@ use crate::{
     conversion::Segment,
 };
 
-/// Renames the jumps of a `clock` that steering can have made. `raw` is the fit of RAW, which nothing
-/// steers, and `polled` the share of its rate by which the polls saw MONOTONIC steered.
+/// Relabels a jump as a brief slew if `|jump| <= steering * gap`, where `steering` is the largest
+/// relative change of rate that is plausible there. `raw` is the fit of RAW, which
+/// nothing steers. `polled` is the steering that polls of `adjtimex` saw, as a share of the rate.
 pub fn name_brief_slews(
     fitted: &mut Fitted,
     clock: Clock,
@@ -36,7 +40,8 @@ pub fn name_brief_slews(
         let unseen = if is_expected { CRYSTAL_WANDER } else { 0.0 };
         let share = match raw.filter(|_| clock == Clock::Monotonic) {
             Some(raw) if runs_on(raw, found.during) => TICK_STEERING,
-            // RAW may have no sample beyond one at either end.
+            // RAW did not jump, but its samples do not cover this gap, as at an end of the
+            // recording.
             Some(raw) if !jumps_during(raw, found.during) => polled.max(unseen),
             _ if is_expected && is_steerable && raw.is_none() => USUAL_STEERING / 2.0,
             _ => unseen,
@@ -59,7 +64,8 @@ pub fn name_brief_slews(
     remove_bridges_over_jumps(fitted);
 }
 
-/// Nothing is converted across a jump, since no value in its gap is known to be on one side of it.
+/// Removes the bridges over real jumps, since a value in such a gap may be on either side of the
+/// jump.
 fn remove_bridges_over_jumps(fitted: &mut Fitted) {
     let mut removed = HashSet::new();
     for bridge in std::mem::take(&mut fitted.bridges) {
@@ -94,7 +100,8 @@ fn runs_on(fitted: &Fitted, during: Interval<Nanos>) -> bool {
     is_sampled && !jumps_during(fitted, during)
 }
 
-/// Jumps that were too many to list may be anywhere.
+/// Whether the clock may have jumped in an interval. Jumps that were too many to list may be
+/// anywhere.
 fn jumps_during(fitted: &Fitted, during: Interval<Nanos>) -> bool {
     let jumps = || fitted.breaks.iter().filter(|found| found.is_jump());
     (fitted.omitted_breaks > 0 && jumps().count() == fitted.breaks.len())

@@ -1,8 +1,9 @@
-//! Whether two streams of samples follow one line: those of two CPUs, or the probe's and the threads'.
+//! Measures the offset between two streams of samples of one clock: those of two CPUs, or those of
+//! the eBPF probe and of user-space threads. Streams that agree can share one fit.
 //!
-//! Samples of each stream are held against the chords of the other. A bend of the clock moves the two
-//! sets of results in opposite directions, and only an offset between the streams moves them alike. A
-//! few results can be alike by chance, so their offset must also exceed what the clock can bend.
+//! Each stream's samples are compared with the other's *chords*, the lines between neighbouring
+//! samples. A curve of the clock moves the two sets of residuals in opposite directions, and only a
+//! true offset moves them alike. `fit/mod.rs` has the glossary.
 
 use super::rule::Rate;
 use crate::{
@@ -13,7 +14,7 @@ use crate::{
     recording::observation::Sample,
 };
 
-/// The samples are compared in up to this many parts, so that an offset shows which changes.
+/// The samples are compared in up to this many consecutive parts, to show an offset that changes.
 const MOST_PARTS: usize = 4;
 
 /// How far one stream's counter is ahead of another's at the same time, in nanoseconds.
@@ -24,14 +25,15 @@ pub struct Offset {
 }
 
 impl Offset {
-    /// It is positive if the two streams surely differ.
+    /// Returns `|ns| - uncertainty_ns`, which is positive if the two streams surely differ.
     pub fn excess_ns(&self) -> f64 {
         self.ns.abs() - self.uncertainty_ns
     }
 }
 
-/// The offsets of `own` from `reference`, in order of time. Between two samples of either, the clock's rate
-/// may vary by the share `wander`.
+/// Returns the offsets of `own` from `reference`, in order of time. Each is a median, with the
+/// uncertainty `median bracket error + OFFSET_PER_SCATTER * interquartile range`, plus the clock's
+/// largest bend if chords are few. `wander` is how far the rate may vary along a chord, as a share.
 pub fn offsets(own: &[&Sample], reference: &[&Sample], wander: f64) -> Vec<Offset> {
     let parts = (own.len().min(reference.len()) / (2 * NEIGHBOURS)).clamp(1, MOST_PARTS);
     let of_part = |part: usize| {
@@ -41,7 +43,8 @@ pub fn offsets(own: &[&Sample], reference: &[&Sample], wander: f64) -> Vec<Offse
             let samples = &one[part * one.len() / parts..(part + 1) * one.len() / parts];
             for sample in samples.iter().step_by((samples.len() / NEIGHBOURS).max(1)) {
                 if let Some((offset, [from, to])) = offset_from(sample, other) {
-                    // This is the rule at one point, which may lie outside the chord.
+                    // At `x` along a chord of length `h`, the clock is within
+                    // `|wander x (h - x) / h|` of it.
                     let [x, h] = [sample, to].map(|own| own.middle_since(from));
                     most_bend_ns = (wander * x * (h - x) / h).abs().max(most_bend_ns);
                     chords.push([from.at, to.at]);
@@ -52,7 +55,8 @@ pub fn offsets(own: &[&Sample], reference: &[&Sample], wander: f64) -> Vec<Offse
         }
         let [low, median, high] = [0.25, 0.5, 0.75].map(|share| quantile(&mut offsets, share));
         let by_scatter = OFFSET_PER_SCATTER * (high? - low?);
-        // Samples that are held against one chord share its bend, so only the chords are independent.
+        // Samples that are held against one chord share its bend, so only the chords are
+        // independent.
         chords.sort_unstable();
         chords.dedup();
         let by_chance = f64::from(chords.len() <= NEIGHBOURS) * most_bend_ns;
@@ -65,7 +69,8 @@ pub fn offsets(own: &[&Sample], reference: &[&Sample], wander: f64) -> Vec<Offse
     (0..parts).filter_map(of_part).collect()
 }
 
-/// By the two `others` on either side of the sample, or else by the first and the last. It comes with those two.
+/// Returns a sample's offset from a chord of the `others`, and that chord's ends. The ends are the
+/// sample's two neighbours, or the first and the last of the `others` if it lies outside them.
 fn offset_from<'a>(sample: &Sample, others: &[&'a Sample]) -> Option<(Offset, [&'a Sample; 2])> {
     let later = others.partition_point(|other| other.at <= sample.at);
     let (from, to) = match (later.checked_sub(1), others.get(later)) {

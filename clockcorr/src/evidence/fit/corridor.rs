@@ -30,7 +30,7 @@ use crate::{
 /// Coordinates up to this size cannot overflow a cross product.
 pub const LIMIT: i64 = 1 << 61;
 
-/// In ticks and nanoseconds from a sample's counter and the low end of its bracket.
+/// A point in ticks (`x`) and ns (`y`), relative to an origin sample's `counter` and `before`.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Point {
     x: i64,
@@ -55,7 +55,7 @@ impl Point {
         Self::new(self.x + other.x, self.y + other.y)
     }
 
-    /// As a bracket of no width.
+    /// Converts the point to a sample whose bracket has no width.
     pub fn as_sample(self, origin: &Sample) -> Sample {
         let time = origin.before.plus(Span(self.y));
         Sample {
@@ -81,8 +81,8 @@ impl Edge {
     }
 }
 
-/// How many of the samples one line passes through, from the first on. The counter must rise from
-/// each to the next, or else fall.
+/// Counts how many of the samples, from the first on, have one line through all their brackets
+/// (`before..=after`). The counter must rise throughout, or fall throughout.
 pub fn straight_length<'a>(samples: impl IntoIterator<Item = &'a Sample>) -> usize {
     let mut samples = samples.into_iter();
     let Some(origin) = samples.next() else {
@@ -100,7 +100,7 @@ pub fn straight_length<'a>(samples: impl IntoIterator<Item = &'a Sample>) -> usi
         .count()
 }
 
-/// Whether one line passes through all the samples, and they are enough to judge a gap by.
+/// Whether there are over `2 * NEIGHBOURS` samples, and one line passes through all their brackets.
 pub fn is_straight(samples: &[Sample]) -> bool {
     samples.len() > 2 * NEIGHBOURS && straight_length(samples) == samples.len()
 }

@@ -1,5 +1,9 @@
-//! The spread in each gap between selected samples: what is stated, unless the samples refute that,
-//! and otherwise what they show.
+//! Chooses the spread for each gap, from which `rule.rs` computes the bound.
+//!
+//! A *gap* lies between two selected samples, and its *spread* is the width of the range in which
+//! the clock's rate stays there. The spread is what the kernel or the user states. Where nothing is
+//! stated, or the samples contradict it, an estimate from the samples is added. `fit/mod.rs` has
+//! the glossary.
 
 use std::ops::Range;
 
@@ -19,17 +23,18 @@ use crate::{
     recording::observation::Sample,
 };
 
-/// What the rule is given for one gap. Spreads are in nanoseconds per tick.
+/// One gap's length and spread. Spreads are in nanoseconds per tick.
 #[derive(Clone, Copy, Debug)]
 pub struct Gap {
     pub ticks: f64,
     pub source: LimitSource,
-    /// The change of rate that contradicts the limit stated for it, as a share of the rate.
+    /// A proven change of rate that exceeds the stated limit, as a share of the rate.
     pub refuted_by: Option<f64>,
-    /// The part of the spread that is stated, and how much of that is rounding.
+    /// The stated part of the spread, and how much of it is the rounding of the kernel's
+    /// multiplier.
     stated: f64,
     rounding: f64,
-    /// The part that the samples show.
+    /// The part of the spread that is estimated from the samples.
     pub shown: f64,
     pub support: Support,
 }
@@ -39,14 +44,15 @@ impl Gap {
         self.stated + self.shown
     }
 
-    /// Whether a rate limit is stated. A thinning only says how far the clock strayed.
+    /// Whether the kernel or the user limits the rate. A thinned recording limits only the clock's
+    /// distance from the chord.
     fn is_stated(&self) -> bool {
         self.source < LimitSource::Thinning
     }
 }
 
-/// The gap after each sample but the last, which `ends` describe. Only those that are `wanted` get
-/// the spread that the samples show.
+/// Returns the gap after each sample but the last. `ends[i]` is the selected sample that ends gap
+/// `i`. [`Gap::shown`] is computed only for the `wanted` gaps.
 pub fn of(samples: &[Sample], ends: &[Selected], wanted: Range<usize>) -> Vec<Gap> {
     let (shown, mut gaps) = (Shown::by(samples), Vec::with_capacity(ends.len()));
     for (rate, Selected { limit, is_hole, .. }) in shown.rates.iter().zip(ends) {
@@ -88,8 +94,8 @@ pub fn of(samples: &[Sample], ends: &[Selected], wanted: Range<usize>) -> Vec<Ga
     gaps
 }
 
-/// The least by which the rate in a gap differs from the rate beside it, if that is more than is stated
-/// for both.
+/// Returns the proven change of rate between a gap and a window of gaps beside it, in ns per tick,
+/// if the change exceeds the sum of their stated spreads.
 fn refuting_change(shown: &Shown, gaps: &[Gap], gap: usize) -> Option<f64> {
     if !gaps[gap].is_stated() {
         return None;
@@ -103,9 +109,9 @@ fn refuting_change(shown: &Shown, gaps: &[Gap], gap: usize) -> Option<f64> {
     })
 }
 
-/// Narrows each bracket of a `run` to what two others nearby imply, wherever a limit is stated over all
-/// three. That helps most at the ends, where samples are selected however wide they are. Returns
-/// whether any was narrowed.
+/// Narrows each bracket of a `run` to what [`rule::bound_at`] gives from two other samples nearby,
+/// wherever a limit is stated over all three. That helps most at the ends, where samples are
+/// selected however wide they are. Returns whether any bracket was narrowed.
 pub fn narrow(samples: &mut [Sample], gaps: &[Gap], run: Range<usize>, line: &Line) -> bool {
     let (mut start, mut has_narrowed) = (run.start, false);
     for gaps in gaps[run].chunk_by(|one, next| one.is_stated() == next.is_stated()) {
@@ -119,7 +125,8 @@ pub fn narrow(samples: &mut [Sample], gaps: &[Gap], run: Range<usize>, line: &Li
 
 fn narrow_stated(samples: &mut [Sample], gaps: &[Gap], line: &Line) -> bool {
     let rounding = gaps.iter().map(|gap| gap.rounding).fold(0.0, f64::max);
-    // For each sample, its ticks and the changes of rate since the first, and its far end.
+    // For each sample: the ticks since the first, the sum of stated changes of rate since the
+    // first, and the distance from the line to its bracket's farther end.
     let (mut ticks, mut changes) = (vec![0.0], vec![0.0]);
     for (index, gap) in gaps.iter().enumerate() {
         ticks.push(ticks[index] + gap.ticks);
@@ -130,7 +137,8 @@ fn narrow_stated(samples: &mut [Sample], gaps: &[Gap], line: &Line) -> bool {
     let mut has_narrowed = false;
     for (own, sample) in samples.iter_mut().enumerate() {
         let nearby = own.saturating_sub(NEIGHBOURS)..far_ends.len().min(own + NEIGHBOURS + 1);
-        // One of the two is the narrowest that is near, and the other whichever suits it best.
+        // The first reference sample is the one of least cost: narrow and near. The second is
+        // whichever gives the least bound together with the first.
         let cost = |other: usize| {
             let spread = rounding + (changes[other] - changes[own]).abs();
             let by_distance = 1.0 + other.abs_diff(own) as f64 / NEIGHBOURS as f64;

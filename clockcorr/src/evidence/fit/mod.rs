@@ -1,14 +1,38 @@
-//! Fits one clock to the counter in one pass, and bounds the result. docs/model.md has the proof.
+//! Fits one clock to the hardware counter in one pass, and bounds the error of the result, for
+//! conversions and for the report. docs/model.md has the proof, and docs/fit.md the method.
 //!
-//! A sample says that the clock lay in an interval, its bracket, at one value of the counter. A
-//! [`series`] gives each stream of samples to a [`track`], which takes it through these stages:
+//! # Glossary
+//!
+//! | term | meaning |
+//! |---|---|
+//! | sample, bracket | A counter value, and the interval `before..=after` in which the clock then lay |
+//! | gap | The time between two selected samples in a row |
+//! | hole | A gap in which over `HOLE_PERIODS` sampling periods passed without any sample |
+//! | rate | Nanoseconds of the clock per tick of the counter |
+//! | spread | The width of the range in which the rate stays during a gap |
+//! | share | A difference of rates divided by the rate, so `1e-6` is one ppm |
+//! | chord | The straight line from one sample to another |
+//! | bend | The most that the clock leaves the chord in a gap: `spread * gap / 4` |
+//! | far end | The distance from a line to the farther end of a bracket |
+//! | bound | The most that the clock is from a line: `far end + bend + 0.5 ns` |
+//! | glitch | One sample that is far from the line of the samples on both sides |
+//! | jump | A gap that no change of rate explains: the clock or the counter stepped |
+//! | slew | A change of rate. A break is a jump or a slew |
+//! | stretch | The samples from one jump to the next |
+//! | run | Consecutive gaps with one line through all their brackets |
+//! | piece | A range of the counter with one line and one bound, which converts values |
+//! | bridge | A piece across a jump that is small enough to have been a brief slew |
+//! | segment | One or more runs, merged for the report |
+//!
+//! # Stages
+//!
+//! A [`series`] gives each stream of samples to a [`track`], which takes it through these stages:
 //!
 //! 1. [`select`] picks the narrowest samples, and checks the others against them.
-//! 2. [`screen`] names the glitches and the jumps.
+//! 2. [`screen`] finds the glitches and the jumps.
 //! 3. [`stretch`] cuts the samples between two jumps into [`run`]s, and fits a line to each run.
-//! 4. The [`rule`] bounds that line between each two samples, by the rate limit that is [`stated`]
-//!    or that is [`shown`] by the samples. [`gaps`] chooses between the two.
-//!    That gives the [`pieces`] that values are converted by, with their [`overlaps`].
+//! 4. The [`rule`] bounds that line in each gap, by the spread that is [`stated`] or that is
+//!    [`shown`] by the samples. [`gaps`] chooses between the two. The result is the [`pieces`].
 //! 5. A [`summary`] merges the runs into the few segments of a report, and lists the [`breaks`].
 //!
 //! Every physical limit and every threshold is in `base/limits.rs`.
@@ -44,7 +68,7 @@ pub use self::{
 };
 use crate::base::{Clock, Span};
 
-/// What a fit is told before it begins.
+/// The settings of one clock's fit.
 #[derive(Clone, Copy, Debug)]
 pub struct Plan {
     pub clock: Clock,

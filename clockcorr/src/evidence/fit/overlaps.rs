@@ -1,8 +1,10 @@
-//! Lets each piece's bound hold for a little way into its neighbours.
+//! Extends each piece's bound a little way into its neighbours, as the last stage of a fit.
 //!
-//! A bound that rests on the samples covers a step in its gap, and so does a bridge. Such a step can
-//! reach past the gap. It may have come within the tick of a sample, or be a counter that went back and
-//! repeated values of the next gap. It reaches no farther than its own size, which is within the bound.
+//! A *piece* is a range of the counter with one line and one error bound. A bound that is estimated
+//! from the samples, or that bridges a small jump, covers an unseen step between two samples. Such
+//! a step can reach past those samples: it may have come within the tick of one, or be a counter
+//! that went back and repeated later values. It reaches no farther than its own size, which is
+//! within the bound.
 
 use super::{Fitted, LimitSource};
 use crate::{
@@ -27,8 +29,9 @@ pub fn overlap_pieces(fitted: &mut Fitted) {
     }
 }
 
-/// Cuts off each end of a `piece` that a wider neighbour reaches into, and gives it that one's bound. A
-/// counter is taken not to go back by more than a `period` unseen.
+/// Appends `piece` in up to three parts. Next to a neighbour with a wider bound, the nearest
+/// `min(that bound, period)` ns get that bound. A counter is assumed not to go back unseen by more
+/// than one sampling `period`.
 fn push_parts(
     parts: &mut Vec<Segment>,
     piece: &Segment,

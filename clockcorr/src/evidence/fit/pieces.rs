@@ -1,4 +1,7 @@
-//! The pieces that values are converted by: a line and a bound for each gap, or for several alike.
+//! Collects the *pieces* that values are converted by: ranges of the counter with one line and one
+//! error bound each. Each *gap* between two selected samples arrives as a piece, and neighbours
+//! with the same line and nearly the same bound are merged. A *bridge* is a piece across a small
+//! jump. `fit/mod.rs` has the glossary.
 
 use std::collections::BTreeMap;
 
@@ -8,12 +11,13 @@ use crate::{
     conversion::{Line, Segment, Support},
 };
 
-/// A table can have millions of rows. As its pieces approach this number, bounds that are up to twice
-/// as wide are accepted to save memory.
+/// A table can have millions of rows. As its pieces approach this number, bounds that are up to
+/// twice as wide are accepted to save memory.
 const MANY_PIECES: f64 = (1 << 19) as f64;
-/// For a report, only so many are kept as a server's reply can be on its way for.
+/// A fit for a report keeps at least this many of the latest pieces. A server's step can still
+/// widen the pieces during which its reply was on the way.
 const LATEST_PIECES: usize = 256;
-/// Further jumps are refused, whatever made them.
+/// Jumps beyond this number get no bridge, so values inside them are refused.
 const MOST_BRIDGES: usize = 1 << 14;
 
 /// How much of a clock's time rests on one source of limits.
@@ -26,11 +30,11 @@ pub struct LimitUse {
 
 #[derive(Clone, Debug)]
 pub struct Pieces {
-    /// All of them, or only the latest if no more than a report is wanted.
+    /// All pieces, or only the latest for [`Detail::Summary`].
     pub kept: Vec<Segment>,
-    /// The widest bound of any that has one.
+    /// The widest bound of any bounded piece.
     pub widest_ns: Option<f64>,
-    /// The pieces across small jumps, which count for that only if the jump turns out to be a slew.
+    /// The bridges. One counts towards `widest_ns` only if its jump turns out to be a brief slew.
     pub bridges: Vec<Segment>,
     pub limits: BTreeMap<LimitSource, LimitUse>,
     keeps_all: bool,
@@ -39,7 +43,7 @@ pub struct Pieces {
     count: usize,
     /// The narrowest bound of the gaps in the latest piece.
     narrowest_ns: f64,
-    /// The size of the jump after the latest piece, if one piece may bridge that.
+    /// The size of the jump after the latest piece, if it is small enough to bridge.
     step_ns: Option<f64>,
 }
 
@@ -61,17 +65,19 @@ impl Pieces {
         }
     }
 
-    /// How many times wider a bound may be, if that makes the pieces fewer.
+    /// Returns the factor by which a bound may grow to save pieces:
+    /// `1 + min(count / MANY_PIECES, 1)`.
     pub fn slack(&self) -> f64 {
         1.0 + (self.count as f64 / MANY_PIECES).min(1.0)
     }
 
-    /// The clock jumps after the latest piece, by no more than `step_ns` if that is given.
+    /// Notes a jump after the latest piece. It is bridged if its largest size `step_ns` is given.
     pub fn jump(&mut self, step_ns: Option<f64>) {
         self.step_ns = step_ns;
     }
 
-    /// Takes one gap, with the source and the spread of its limit.
+    /// Adds one gap's piece. `limit` is the source of its spread, and the spread as a share of the
+    /// rate.
     pub fn push(&mut self, mut piece: Segment, limit: Option<(LimitSource, f64)>) {
         let step_ns = self
             .step_ns
@@ -111,7 +117,7 @@ impl Pieces {
         self.count += 1;
     }
 
-    /// The clock may have stepped by `step_ns` since a counter value, unknown to the pieces so far.
+    /// Adds `step_ns` to every bound from `since` on, where the clock may have stepped unseen.
     pub fn allow_step(&mut self, since: Ticks, step_ns: f64) {
         let mut later = self.split_off(since);
         for piece in &mut later {
@@ -121,8 +127,8 @@ impl Pieces {
         self.kept.append(&mut later);
     }
 
-    /// The clock may have jumped by any amount since a counter value. If that leaves nothing of the
-    /// latest stretch, its first value stays to keep its place, with no bound.
+    /// Removes the pieces from `since` on, where the clock may have jumped by any amount. If that
+    /// leaves nothing since the last jump, one counter value stays as a placeholder, with no bound.
     pub fn allow_jump(&mut self, since: Ticks) {
         if let Some(&first) = self.split_off(since).first().filter(|own| !own.continues) {
             self.kept.push(Segment {
@@ -134,7 +140,7 @@ impl Pieces {
         }
     }
 
-    /// Removes and returns the part of the latest stretch from a counter value on.
+    /// Removes and returns the pieces from a counter value on, but none from before the last jump.
     fn split_off(&mut self, from: Ticks) -> Vec<Segment> {
         let is_first = |piece: &Segment| !piece.continues || piece.counter_start <= from;
         let mut later = (self.kept).split_off(self.kept.iter().rposition(is_first).unwrap_or(0));
@@ -153,7 +159,8 @@ impl Pieces {
     }
 }
 
-/// The chord across a small jump. Its bound holds wherever in the gap the clock stepped or slewed.
+/// Returns the line from the end of `old` to the start of `new`. Its bound holds wherever between
+/// them the clock stepped or slewed: `max(old bound, new bound) + step_ns + 0.5 ns`.
 fn bridge(old: &Segment, new: &Segment, step_ns: f64) -> Option<Segment> {
     let (start, end) = (old.counter_end, new.counter_start);
     let (from, ticks) = (old.line.time(start), end.ticks_since(start));

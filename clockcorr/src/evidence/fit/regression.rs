@@ -1,4 +1,6 @@
-//! Weighted least squares on the means of blocks of samples.
+//! Estimates a clock's rate and its 95% interval, by weighted least squares on the means of blocks
+//! of consecutive samples. A sample's *bracket* is the interval in which the clock lay at its
+//! counter value.
 //!
 //! Block `i` has a mean counter value `x`, a mean bracket middle `y`, a mean bracket width `w` and
 //! a weight `p`, the inverse of its expected variance. The model is
@@ -7,9 +9,9 @@
 //! y = a + b x + c w + error
 //! ```
 //!
-//! and the clock's rate is `b`. Let `by` and `bw` be the weighted slopes of `y` and `w` on `x`, `ry`
-//! and `rw` what those two lines leave over, `n` the number of blocks and `Sxx = sum p (x - mean
-//! x)^2`:
+//! and the clock's rate is `b`. Let `by` and `bw` be the weighted slopes of `y` and `w` on `x`,
+//! `ry` and `rw` what those two lines leave over, `n` the number of blocks and
+//! `Sxx = sum p (x - mean x)^2`:
 //!
 //! ```text
 //! ridge  = sum(p ry^2) / n / USUAL_WIDTH_COEFFICIENT^2
@@ -45,18 +47,19 @@ pub const BLOCKS: usize = 16;
 pub const LEAST_WEIGHT: f32 = 1e-20;
 /// The standard deviation of an undisturbed bracket's middle, as a share of its width.
 const JITTER_PER_WIDTH: f64 = 1.0 / 16.0;
-/// A read is inside its bracket, so the middle moves by at most half of what the width does. Half of
-/// that is expected before any sample is seen, which sets the ridge term.
+/// A read is inside its bracket, so the middle moves by at most half of what the width does. Half
+/// of that is expected before any sample is seen, which sets the ridge term.
 const LARGEST_WIDTH_COEFFICIENT: f64 = 0.5;
 const USUAL_WIDTH_COEFFICIENT: f64 = LARGEST_WIDTH_COEFFICIENT / 2.0;
-/// Estimated from a few dozen blocks, a higher autocorrelation is mostly chance. This one triples
-/// the interval.
+/// The cap on `r`, since a higher estimate from a few dozen blocks is mostly chance. At the cap the
+/// interval is tripled.
 const LARGEST_AUTOCORRELATION: f64 = 0.8;
-/// As few as leave Student's t of use. With fewer blocks than this, the width is left out.
+/// The fewest groups for which Student's t is of use. With fewer blocks than this, `c` is zero.
 const GROUPS: usize = BLOCKS / 2;
 
-/// The inverse of the variance that is expected of a bracket's middle. One that is wider than usual
-/// was held up on one side, and its middle is off by half the excess.
+/// Returns a sample's weight, `1 / (1 + (usual / 16)^2 + (excess / 2)^2)`, where `excess` is how
+/// much wider than usual its bracket is. Such a read was delayed on one side, so its middle is off
+/// by half that.
 #[inline]
 #[expect(clippy::cast_possible_truncation, reason = "a weight needs few digits")]
 pub fn weight(width_ns: f64, usual_ns: f64) -> f32 {
@@ -65,27 +68,29 @@ pub fn weight(width_ns: f64, usual_ns: f64) -> f32 {
     (variance as f32).recip().max(2.0 * LEAST_WEIGHT)
 }
 
+/// A sample with its weight, and with what the later stages need to know of its origin.
 #[derive(Clone, Copy, Debug)]
 pub struct Weighted {
-    /// Widened by the resolution of clock and counter, so that it surely contains the clock.
+    /// The sample, widened by the resolutions of clock and counter so that it surely contains the
+    /// clock.
     pub sample: Sample,
-    /// Its place among the samples of all CPUs. The count wraps.
+    /// The sample's sequence number among those of all CPUs. It wraps.
     pub place: u32,
-    /// Its weight in the regression.
     pub weight: f32,
     /// Whether the stability statistics use it.
     pub is_for_phase: bool,
-    /// Whether a table's counter is lower here than in that CPU's row before. It has then jumped, however
-    /// wide the brackets are.
+    /// Whether a table's counter is lower here than in that CPU's row before. It has then jumped,
+    /// however wide the brackets are.
     pub went_back: bool,
 }
 
 /// The weighted mean of some consecutive samples.
 #[derive(Clone, Copy, Debug)]
 pub struct Block {
-    /// `x` and `y` are relative to its counter and its middle.
+    /// The origin: `x` is in ticks from this sample's counter, and `y` in ns from its bracket's
+    /// middle.
     pub first: Sample,
-    /// Those that count, and all.
+    /// How many samples weigh more than [`LEAST_WEIGHT`].
     pub samples: u64,
     all_samples: u64,
     x: f64,
@@ -107,7 +112,7 @@ impl Block {
         }
     }
 
-    /// There must be a sample.
+    /// Averages the samples, of which there must be at least one.
     pub fn of(samples: &[Weighted]) -> Self {
         let first = samples[0].sample;
         let (mut x, mut y, mut width, mut total) = (0.0, 0.0, 0.0, 0.0);
@@ -161,7 +166,7 @@ impl Block {
     }
 }
 
-/// The same samples in blocks of about equal size, as many as a regression has.
+/// Merges neighbouring blocks into at most `2 * BLOCKS` of about equal size.
 pub fn regrouped(blocks: &[Block]) -> Vec<Block> {
     let samples: u64 = blocks.iter().map(|block| block.all_samples).sum();
     let size = samples.div_ceil(2 * BLOCKS as u64);
@@ -175,7 +180,8 @@ pub fn regrouped(blocks: &[Block]) -> Vec<Block> {
     groups
 }
 
-/// The clock's rate in nanoseconds per tick, and its 95% interval if there are blocks enough to tell.
+/// The clock's rate in nanoseconds per tick, and its 95% interval if there are blocks enough to
+/// tell.
 pub fn slope(blocks: &[Block]) -> (f64, Option<f64>) {
     let relative = blocks
         .iter()
@@ -195,7 +201,8 @@ pub fn slope(blocks: &[Block]) -> (f64, Option<f64>) {
     let y_rest = |block: &Block| block.y - y - y_trend * (block.x - x);
     let width_rest = |block: &Block| block.width - width - width_trend * (block.x - x);
 
-    // The ridge term keeps the coefficient near zero where the widths hardly vary, or explain nothing.
+    // The ridge term keeps the coefficient near zero where the widths hardly vary, or explain
+    // nothing.
     let uses_width = blocks.len() >= GROUPS;
     let ridge =
         sum(&|block| y_rest(block).powi(2)) / blocks.len() as f64 / USUAL_WIDTH_COEFFICIENT.powi(2);
@@ -226,7 +233,8 @@ pub fn slope(blocks: &[Block]) -> (f64, Option<f64>) {
     )
 }
 
-/// The 95% interval of the slope by what a few groups of blocks leave over. `x` is the blocks' mean.
+/// Returns the slope's 95% interval from the mean residuals of [`GROUPS`] groups of blocks. `x` is
+/// the mean of all blocks' `x`, and `rest` gives a block's residual.
 fn by_groups(blocks: &[Block], x: f64, rest: impl Fn(&Block) -> f64) -> f64 {
     if blocks.len() < 2 * GROUPS {
         return 0.0;
@@ -244,7 +252,7 @@ fn by_groups(blocks: &[Block], x: f64, rest: impl Fn(&Block) -> f64) -> f64 {
     student_t95(freedom) * (rest_squares / freedom as f64 / x_squares).sqrt()
 }
 
-/// The sum of squares, raised for their lag-1 autocorrelation as for a first-order autoregression.
+/// Returns `sum(residual^2) * (1 + r) / (1 - r)`, where `r` is the lag-1 autocorrelation.
 fn long_run_squares(residuals: &[f64]) -> f64 {
     let squares: f64 = residuals.iter().map(|residual| residual * residual).sum();
     let products: f64 = residuals

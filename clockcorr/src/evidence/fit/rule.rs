@@ -1,4 +1,5 @@
-//! The one rule that gives every bound.
+//! The one rule that gives every error bound. A *sample* says that at one counter value the clock
+//! lay in an interval, its *bracket*. A *chord* is the straight line from one sample to another.
 //!
 //! Take two samples that are `h` ticks apart, and any straight line. Let the clock's rate, in
 //! nanoseconds per tick, stay within a range of width `S` between them. `S` is called the spread.
@@ -11,14 +12,15 @@
 //! where `far_end` is the greatest distance from the line to an end of either bracket.
 //!
 //! **Proof.** Let `c` be the chord through the clock's true values at the two samples. Those lie in
-//! the brackets, so `|c - line| <= far_end` at both samples, and in between since both are straight.
-//! At `x` ticks after the first sample, `clock - c = (r1 - r2) x (h - x) / h`, where `r1` and `r2` are
-//! the clock's mean rates before and after `x`. They differ by at most `S`, and `x (h - x) / h` is at
-//! most `h / 4`.
+//! the brackets, so `|c - line| <= far_end` at both samples, and in between since both are
+//! straight. At `x` ticks after the first sample, `clock - c = (r1 - r2) x (h - x) / h`, where `r1`
+//! and `r2` are the clock's mean rates before and after `x`. They differ by at most `S`, and
+//! `x (h - x) / h` is at most `h / 4`.
 //!
 //! A step of size `d` takes the clock at most `d` from the chord, so it counts as `S = 4 d / h`.
 //!
-//! `S` is stated by the kernel or the user (`stated.rs`), or else taken from the samples (`shown.rs`).
+//! `S` is stated by the kernel or the user (`stated.rs`), or else taken from the samples
+//! (`shown.rs`).
 
 use crate::{conversion::Line, recording::observation::Sample};
 
@@ -50,9 +52,14 @@ pub fn far_end(line: &Line, sample: &Sample) -> f64 {
     above.max(sample.width().as_f64() - above)
 }
 
-/// What the proof gives at one counter value, which may also lie outside the two samples if the spread
-/// holds that far: the two rates in the proof are then those between the samples and beyond them.
-/// Each sample is given as its distance from that value in ticks, and its far end.
+/// Bounds `|clock - line|` at one counter value, in ns. Each of two samples is given as its signed
+/// distance `x` from that value in ticks, and its far end `e`:
+///
+/// ```text
+/// (|x2| e1 + |x1| e2 + spread |x1 x2|) / |x2 - x1| + 0.5
+/// ```
+///
+/// The value may lie outside the two samples, if the spread holds that far.
 pub fn bound_at([(first, first_ns), (last, last_ns)]: [(f64, f64); 2], spread: f64) -> f64 {
     let by_brackets = last.abs() * first_ns + first.abs() * last_ns;
     (by_brackets + spread * (first * last).abs()) / (last - first).abs() + ROUNDING_NS
@@ -62,14 +69,14 @@ pub fn bound_at([(first, first_ns), (last, last_ns)]: [(f64, f64); 2], spread: f
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Rate {
     pub ticks: f64,
-    /// From the middle of one bracket to the middle of the other.
+    /// The slope from the middle of one bracket to the middle of the other.
     pub mean: f64,
     /// The brackets allow the true rate to be this far from `mean`.
     pub uncertainty: f64,
 }
 
 impl Rate {
-    /// The counter must differ between the two. Their order does not matter.
+    /// Measures the rate between two samples, in either order. Their counters must differ.
     #[inline]
     pub fn between(one: &Sample, other: &Sample) -> Self {
         let ticks = other.counter.ticks_since(one.counter);
@@ -83,7 +90,8 @@ impl Rate {
         }
     }
 
-    /// The present rate: from the last of the samples back, for as far as one rate explains them.
+    /// Returns the present rate: the most certain one from an earlier sample to the last, going
+    /// back only while the rates agree.
     pub fn latest(samples: &[Sample]) -> Option<Self> {
         let (newest, earlier) = samples.split_last()?;
         let mut rates = earlier.iter().rev().map(|old| Self::between(old, newest));
@@ -105,7 +113,7 @@ impl Rate {
         ((self.mean - other.mean).abs() - self.uncertainty - other.uncertainty).max(0.0)
     }
 
-    /// The most by which they differ.
+    /// The most by which the two true rates differ.
     pub fn greatest_distance(&self, other: &Self) -> f64 {
         (self.mean - other.mean).abs() + self.uncertainty + other.uncertainty
     }
@@ -125,7 +133,7 @@ impl<'a> Chord<'a> {
         Self { from, to, rate }
     }
 
-    /// `None` unless the clock advances.
+    /// Returns the chord as a [`Line`], or `None` if the clock does not advance.
     pub fn line(&self) -> Option<Line> {
         let middle = self.from.before.midpoint(self.from.after);
         Line::new(self.from.counter, middle, self.rate.mean)
@@ -138,7 +146,8 @@ impl<'a> Chord<'a> {
         sample.middle_since(self.from) - ticks * self.rate.mean
     }
 
-    /// How much of that height the widths of the three brackets can explain.
+    /// How much of [`Self::height`] the three brackets' widths `w` can explain, in ns. At the
+    /// fraction `t` along the chord, that is `(w + |1 - t| w_from + |t| w_to) / 2`.
     pub fn tolerance(&self, sample: &Sample) -> f64 {
         let along = sample.counter.ticks_since(self.from.counter)
             / self.to.counter.ticks_since(self.from.counter);
@@ -146,7 +155,7 @@ impl<'a> Chord<'a> {
         (own + (1.0 - along).abs() * from + along.abs() * to) / 2.0
     }
 
-    /// The part of the height that they cannot explain.
+    /// The part of [`Self::height`] beyond [`Self::tolerance`], with its sign, in ns.
     pub fn miss(&self, sample: &Sample) -> f64 {
         let height = self.height(sample);
         (height.abs() - self.tolerance(sample))

@@ -1,7 +1,10 @@
-//! Consecutive gaps, reduced to what it takes to fit one line to them and to bound that line.
+//! Fits one line to a *run* of consecutive samples and bounds its error, without keeping the
+//! samples.
 //!
-//! By the rule, the clock lies in each gap between the two brackets' ends, moved outwards by the
-//! bend. The point of those that is farthest from a line is on their convex hull, whatever the line.
+//! By `rule.rs`, the clock stays between two samples inside the band that joins their brackets,
+//! widened on each side by the *bend*, `spread * gap / 4`. The point of those bands that is
+//! farthest from any line is on their convex hull, so only the hull is kept. `fit/mod.rs` has the
+//! glossary.
 
 use std::collections::VecDeque;
 
@@ -24,11 +27,10 @@ const MOST_CORNERS: usize = 64;
 pub struct Run {
     first: Sample,
     last: Sample,
-    /// The first sample, which may be the last of the run before, and all others. They give the slope.
+    /// The first sample, which may be the last of the run before. It and `blocks` give the slope.
     first_block: Block,
     blocks: Vec<Block>,
-    /// The selected samples, which give the offset. A read does not sit in the middle of its bracket,
-    /// so the narrowest count far more than the rest.
+    /// The weighted mean of the selected samples, which the line passes through.
     centre: Block,
     /// The upper and the lower hull, relative to the first sample.
     hulls: [VecDeque<Point>; 2],
@@ -88,7 +90,7 @@ impl Run {
         self.shrink();
     }
 
-    /// Keeps its memory bounded.
+    /// Bounds the run's memory, by merging its blocks and simplifying its hulls.
     pub fn shrink(&mut self) {
         if self.blocks.len() > 2 * BLOCKS {
             self.blocks = regression::regrouped(&self.blocks);
@@ -126,10 +128,11 @@ impl Run {
         let distances = corners.map(|corner| rule::far_end(&line, &corner.as_sample(first)));
         let bound_ns = rule::bound(distances.fold(0.0, f64::max), 0.0, ticks);
         let samples: u64 = blocks.iter().map(|block| block.samples).sum();
-        // The worst line runs from one side of the bound to the other.
+        // The true slope is off by most if the clock runs from one side of the bound to the other.
         let bound_growth = 2.0 * bound_ns / ticks;
-        // Times are whole nanoseconds. Their rounding, of standard deviation 1 / sqrt(12), leaves the
-        // slope a standard error of 1 / (ticks sqrt(samples)), and a 95% interval of twice that.
+        // Times are whole nanoseconds. Their rounding, of standard deviation 1 / sqrt(12), leaves
+        // the slope a standard error of 1 / (ticks sqrt(samples)), and a 95% interval of twice
+        // that.
         let by_rounding = 2.0 / (ticks * (samples as f64).sqrt());
         let uncertainty =
             uncertainty.map_or(bound_growth, |own| own.max(by_rounding).min(bound_growth));
@@ -153,6 +156,8 @@ impl Run {
     }
 }
 
+/// Weighs a sample by `(1 + width)^-4`. A read does not sit in the middle of its bracket, so the
+/// narrowest brackets count far more than the rest.
 fn centre_of(sample: &Sample) -> Block {
     Block::single(sample, (1.0 + sample.width().as_f64()).powi(-4))
 }

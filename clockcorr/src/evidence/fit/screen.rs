@@ -1,8 +1,10 @@
-//! Tells a glitch and a jump from a change of rate.
+//! Decides whether each selected sample continues the clock's line, is a *glitch* (one bad sample),
+//! or follows a *jump* (a step of the clock or the counter).
 //!
-//! If the rate changes once between two samples, their mean rate lies between the rates before and
-//! after. It can lie outside only if the rate changed twice, and that is believed as far as the
-//! changes nearby make it likely.
+//! If the rate changes once in the *gap* between two samples, the gap's mean rate lies between the
+//! rates before and after. It can lie outside only if the rate changed twice, which is believed
+//! only as far as the changes nearby make it likely. Rates are in ns per tick. `fit/mod.rs` has the
+//! glossary.
 
 use super::{
     corridor::LIMIT,
@@ -19,9 +21,10 @@ use crate::{
     recording::observation::Sample,
 };
 
+/// How a sample relates to the one before it.
 #[derive(Clone, Copy, Debug)]
 pub enum Screening {
-    /// The clock got here by running, at this rate.
+    /// The clock ran to this sample without a jump, at this mean rate.
     Joined(Rate),
     /// The sample was taken before the last one, by a thread that was then held up.
     Late,
@@ -43,7 +46,7 @@ pub fn rate_of(from: &Sample, to: &Sample) -> Option<Rate> {
     ((1..LIMIT).contains(&ticks) && (0..LIMIT).contains(&most_ns)).then(|| Rate::between(from, to))
 }
 
-/// Judges the `sample` after `from`. The `past` rates led up to `from`, and the `later` samples follow.
+/// Classifies `sample`, which follows `from`. `past` has the rates of the gaps up to `from`.
 pub fn judge<'a>(
     past: &[Rate],
     from: &Sample,
@@ -109,7 +112,7 @@ pub fn judge<'a>(
     }
 }
 
-/// Whether it is too uncertain to show even the hardest steering, as where the counter is slow.
+/// Whether a rate is too uncertain to show even steering by `tick` (10%), as with a slow counter.
 fn is_coarse(rate: &Rate) -> bool {
     rate.uncertainty > TICK_STEERING * rate.mean
 }
@@ -122,11 +125,13 @@ fn outside(rate: &Rate, [one, other]: [&Rate; 2]) -> f64 {
     rate.distance(one).min(rate.distance(other))
 }
 
+/// Whether a rate is farther from the usual ones than the kernel can steer.
 fn is_impossible(rate: &Rate, usual: &[Rate; 2]) -> bool {
     outside(rate, usual.each_ref()) > HARDEST_STEERING * usual[0].mean.max(usual[1].mean)
 }
 
-/// The usual rates before and after a sample. They differ much if the counter changed its frequency.
+/// The usual rates before and after a sample. They differ much if the counter changed its
+/// frequency.
 fn usual_rates(past: &[Rate], own: Option<Rate>, ahead: &[Option<Rate>]) -> Option<[Rate; 2]> {
     let ahead: Vec<Rate> = ahead.iter().flatten().copied().collect();
     let of_side = |rates: &[Rate]| usual(rates).filter(|_| rates.len() + 1 >= FEWEST_ON_A_LINE);
@@ -138,7 +143,8 @@ fn usual_rates(past: &[Rate], own: Option<Rate>, ahead: &[Option<Rate>]) -> Opti
     ])
 }
 
-/// The median rate. Of two, it is the slower.
+/// Returns the median rate, or the slower of the middle two. A coarse median is replaced by the
+/// mean of all the rates that agree with it.
 fn usual(rates: &[Rate]) -> Option<Rate> {
     let middle = rates.len().checked_sub(1)? / 2;
     let mut sorted = rates.to_vec();
@@ -166,7 +172,7 @@ struct Sides<'a> {
 }
 
 impl Sides<'_> {
-    /// The nearest rate on each side that is not far more uncertain than usual.
+    /// Returns the nearest rate on each side that is not far more uncertain than usual.
     fn telling(&self) -> [Option<&Rate>; 2] {
         let usual = self.usual[0].uncertainty.max(self.usual[1].uncertainty);
         let most = OUTSTANDING * usual.max(SMALL_SLEW * self.usual[0].mean);
@@ -177,13 +183,14 @@ impl Sides<'_> {
         ]
     }
 
-    /// The same, with the usual rate for a side that has none.
+    /// Returns [`Self::telling`], with the usual rate for a side that has none.
     fn nearest(&self) -> [&Rate; 2] {
         let telling = self.telling();
         [0, 1].map(|side| telling[side].unwrap_or(&self.usual[side]))
     }
 
-    /// Whether changes of rate explain the gap.
+    /// Whether changes of rate explain a gap's rate: it lies outside the rates on its two sides by
+    /// no more than [`OUTSTANDING`] times the usual change, or than a crystal wanders.
     fn explain(&self, own: &Rate) -> bool {
         let [left, right] = self.nearest();
         let has_few = self.past.len() + self.ahead.len() < 2 * FEWEST_ON_A_LINE;
@@ -207,7 +214,8 @@ impl Sides<'_> {
         outside(own, [left, right]) <= tolerance + own.uncertainty
     }
 
-    /// How far `sample` is off, if its neighbours agree without it and no change of rate explains it.
+    /// Returns by how many ns `sample` misses the line from `from` to `next`, if those two agree
+    /// without it and no change of rate explains the miss.
     fn glitch(&self, from: &Sample, sample: &Sample, next: &Sample) -> Option<f64> {
         let across = rate_of(from, next).filter(|rate| !is_impossible(rate, &self.usual))?;
         if self.past.is_empty() && self.ahead.is_empty() {
@@ -217,8 +225,9 @@ impl Sides<'_> {
         let [before, after] =
             [self.past, &self.ahead].map(|side| usual_change(&[side], 0.5, &across));
         let tolerance = OUTSTANDING * before.max(after);
-        // At an end, no rate shows whether the clock turned at this very sample. One turn that keeps
-        // the rate across within the tolerance puts the sample up to twice as far off as two would.
+        // At an end, no rate shows whether the clock turned at this very sample. One turn that
+        // keeps the rate across within the tolerance puts the sample up to twice as far off as two
+        // would.
         let is_at_an_end = self.past.is_empty() || self.ahead.is_empty();
         let turn = tolerance * if is_at_an_end { 2.0 } else { 1.0 };
         let turn = (turn + OUTSTANDING * left.distance(right) + left.greatest_distance(right))
@@ -227,7 +236,7 @@ impl Sides<'_> {
         // A next bracket that is wider than the miss cannot show that the clock came back.
         let noise_ns = SMALLEST_GLITCH_NS.max(sample.width().max(next.width()).as_f64());
         let is_off = miss_ns.abs() > noise_ns + turn * across.ticks / 2.0;
-        // Nor can a long gap, in which the clock may as well have gone on from the sample.
+        // Nor did the clock come back if the rate from `sample` on fits the later rates better.
         let unlike_right = |rate: &Rate| (rate.mean - right.mean).abs();
         let went_on =
             rate_of(sample, next).is_some_and(|own| unlike_right(&own) < unlike_right(&across));
@@ -235,15 +244,15 @@ impl Sides<'_> {
     }
 }
 
-/// The change of rate that this share of the changes on the `sides` stay under.
+/// Returns the quantile `share` of the changes between neighbouring rates on the `sides`.
 fn usual_change(sides: &[&[Rate]], share: f64, own: &Rate) -> f64 {
     let pairs = sides.iter().flat_map(|rates| rates.array_windows());
     let changes = pairs.map(|[one, next]| change(one, next, own));
     quantile(&mut changes.collect::<Vec<_>>(), share).unwrap_or(0.0)
 }
 
-/// How much two rates differ, for the purpose of judging the `own` gap. What the brackets do not prove
-/// of that may be noise. It counts for half, and for less if the own gap is longer.
+/// Returns how much two rates differ, for judging the gap `own`. The part that the brackets do not
+/// prove may be noise, and is scaled by `min(shorter of the two gaps / own gap, 0.5)`.
 fn change(one: &Rate, other: &Rate, own: &Rate) -> f64 {
     let proven = one.distance(other);
     let unproven = (one.mean - other.mean).abs() - proven;

@@ -1,8 +1,10 @@
-//! Picks the samples that the rule is applied to.
+//! Selects the samples between which error bounds are computed.
 //!
-//! The rule holds for any subset of the samples, so each next one is that which makes the bound
-//! narrowest: a narrow bracket counts for it, and a long gap against it. A sample is passed over only
-//! if it agrees with the chord between the selected ones. It then still counts in the regression.
+//! The bound in `rule.rs` holds for any subset of the samples. It grows with the width of their
+//! *brackets* (the intervals that contain the clock) and with the *gap* between them, so each next
+//! sample is the one that makes the bound narrowest. A sample is passed over only if it agrees with
+//! the *chord*, the line between the selected ones. It then still counts in the regression.
+//! `fit/mod.rs` has the glossary.
 
 use super::{
     Input, Plan,
@@ -20,7 +22,7 @@ use crate::{
     recording::observation::Sample,
 };
 
-/// The samples that wait for the next selection are held in memory.
+/// The most samples that one selection chooses from. It bounds the memory.
 const MOST_CANDIDATES: usize = 1024;
 
 /// A selected sample, and the gap that leads up to it.
@@ -29,11 +31,12 @@ pub struct Selected {
     pub end: Weighted,
     pub limit: Limit,
     pub is_hole: bool,
-    /// The farthest from the chord that the middle of a bracket lies, of those that were passed over
-    /// and not interrupted.
+    /// The greatest distance from the chord to the middle of a bracket that was passed over.
+    /// Unusually wide brackets do not count, and it is zero where the kernel limits the rate.
     pub inside_ns: f64,
-    /// The samples that were passed over, and those of them that the stability statistics use.
+    /// The samples that were passed over, averaged for the regression.
     pub blocks: Vec<Block>,
+    /// The samples that were passed over and that the stability statistics use.
     pub for_phase: Vec<Sample>,
 }
 
@@ -41,12 +44,13 @@ pub struct Selected {
 pub struct Selector {
     plan: Plan,
     last: Option<Weighted>,
-    /// In the gap before that, in nanoseconds per tick.
+    /// The rate in the gap before `last`, in nanoseconds per tick.
     rate: f64,
     waiting: Vec<Weighted>,
-    /// How many of those have been dealt with.
+    /// How many samples at the start of `waiting` have been selected or passed over.
     taken: usize,
-    /// How many are candidates. It halves when the clock is not straight, and doubles when it is.
+    /// How many samples the next selection considers. It halves when the clock is not straight, and
+    /// doubles when it is.
     candidates: usize,
     seen: usize,
 }
@@ -69,7 +73,8 @@ impl Selector {
         self.waiting.extend(samples);
     }
 
-    /// `None` until more samples have come, unless these `are_last`.
+    /// Returns the next selected sample, or `None` if more must come first. `are_last` says that
+    /// none will.
     pub fn next(&mut self, limits: &StatedLimits, are_last: bool) -> Option<Selected> {
         let Some(Weighted { sample: last, .. }) = self.last else {
             self.waiting.get(self.taken)?;
@@ -111,6 +116,7 @@ impl Selector {
         Some(self.take(passed, limits))
     }
 
+    /// Passes over `passed` waiting samples, and selects the one after them.
     fn take(&mut self, passed: usize, limits: &StatedLimits) -> Selected {
         let (passed, rest) = self.waiting[self.taken..].split_at(passed);
         let end = rest[0];
@@ -118,7 +124,8 @@ impl Selector {
         let last = &start.sample;
         let during = Interval::between(last.at, end.sample.at);
         let mut limit = limits.limit(self.plan.clock, during);
-        // The user's limit is for two neighbouring samples of any CPUs, and the spreads of gaps add.
+        // The user's limit is for two neighbouring samples of any CPUs, and the spreads of gaps
+        // add.
         if limit.source == LimitSource::User {
             limit.share *= f64::from(end.place.wrapping_sub(start.place));
         }
@@ -157,10 +164,11 @@ impl Selector {
 struct Costs<'a> {
     last: &'a Sample,
     limit: Limit,
-    /// A gap up to this long costs nothing.
+    /// All gaps up to this long cost the same.
     spacing: Span,
-    /// That of a table is `None`: its rows may come in bursts, and each counts.
+    /// The sampling period. It is `None` for a table of brackets, whose rows may come in bursts.
     period: Option<Span>,
+    /// The longest gap to consider. It ends where the stated limit changes.
     longest: Span,
 }
 
@@ -188,7 +196,7 @@ impl<'a> Costs<'a> {
         }
     }
 
-    /// How many of the samples are too near to give a rate.
+    /// Counts the leading samples that are too near to `last` to give a rate.
     fn too_near(&self, samples: &[Weighted]) -> usize {
         let is_near = |Weighted { sample, .. }: &&Weighted| match self.period {
             Some(period) => sample.at.since(self.last.at).abs() < Span(period.0 / 2),
@@ -197,7 +205,7 @@ impl<'a> Costs<'a> {
         samples.iter().take_while(is_near).count()
     }
 
-    /// The index of the best candidate. It is zero if none is any good.
+    /// Returns the index of the candidate of least cost, or zero if none qualifies.
     fn cheapest(&self, candidates: &[Weighted], too_near: usize) -> usize {
         let gap = |own: &Weighted| own.sample.at.since(self.last.at);
         let in_reach = candidates.partition_point(|own| gap(own) <= self.longest);
@@ -233,10 +241,13 @@ impl<'a> Costs<'a> {
         best
     }
 
-    /// On a clock that is not the kernel's, a gap twice as long is worth a bracket half as wide. A table
-    /// may bend by more than a bracket, and that grows with the square of the gap. That is measured in
-    /// `rows`, and those within the spacing count as one. So that they are passed over, the first half
-    /// of them count as two.
+    /// Returns a candidate's cost, by the first of these that applies:
+    ///
+    /// - A table of brackets: `width * rows^2`, since a curve leaves its chord by the square of the
+    ///   gap. `rows` is the gap in rows. Rows within `spacing` count as one, except that the first
+    ///   half of them count as two, so that they are passed over.
+    /// - A rate that the kernel limits: `width / 2 + spread * gap / 4`, which is the bound itself.
+    /// - Any other clock: `width * gap`.
     #[inline]
     fn cost(&self, width_ns: f64, gap: Span, rows: usize) -> f64 {
         let gap_ns = gap.max(self.spacing).as_f64();

@@ -1,4 +1,8 @@
-//! Fits one clock on many CPUs: together for as long as they agree, and from then on each alone.
+//! Fits one clock from the samples of all CPUs. This is the entry point of the fit.
+//!
+//! The CPUs share one [`Track`] for as long as their samples agree, and from then on each has its
+//! own. A sample's *bracket* is the interval in which the clock lay at its counter value, and the
+//! *probe* is the eBPF program that takes samples. `fit/mod.rs` has the glossary.
 
 use std::collections::BTreeMap;
 
@@ -31,10 +35,10 @@ const BATCH: usize = 4096;
 /// The usual width of a bracket is taken anew for this many samples.
 const SAMPLES_PER_WIDTH: usize = 256;
 
-/// How coarse the two things being compared are.
+/// The resolutions of the clock and the counter, by which every bracket is widened.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Resolution {
-    /// The clock moves in steps of this much. A nanosecond is as fine as a model is.
+    /// The step in which the clock moves, which is at least 1 ns.
     pub clock: Span,
     /// One tick of the counter, rounded up.
     pub tick: Span,
@@ -43,16 +47,16 @@ pub struct Resolution {
 /// The result for one clock.
 #[derive(Clone, Debug, Default)]
 pub struct Fitted {
-    /// One for all CPUs, or one for each; none if the samples fit no rising line.
+    /// One model for all CPUs, or one for each. There is none if the samples fit no rising line.
     pub models: Vec<ClockModel>,
     /// The widest bound that a counter value gets.
     pub widest_ns: Option<f64>,
-    /// The pieces across small jumps. Only those of slews stay.
+    /// The pieces across small jumps. Only those across brief slews are kept in the end.
     pub bridges: Vec<Segment>,
-    /// What those bounds rest on.
+    /// How much of the clock's time rests on each source of rate limits.
     pub limits: BTreeMap<LimitSource, LimitUse>,
-    /// Where the samples first contradict the limit that the user stated, and the change of rate that
-    /// they prove there, as a share of the rate.
+    /// Where the samples first contradict the limit that the user stated, and the change of rate
+    /// that they prove there, as a share of the rate.
     pub refuted_at: Option<(Ticks, f64)>,
     pub breaks: Vec<Break>,
     pub omitted_breaks: u64,
@@ -65,9 +69,9 @@ pub struct Fitted {
     pub rejected: u64,
     /// Samples at which the rate changed by more than a daemon usually steers.
     pub erratic: u64,
-    /// Of the brackets as they were read, in nanoseconds.
+    /// The widths of the brackets as they were read, in nanoseconds.
     pub widths: Histogram,
-    /// With the resolutions of counter and clock added.
+    /// The widest bracket, with the resolutions of counter and clock added.
     pub widest_bracket: Span,
     pub bands: Vec<Band>,
     /// Where each CPU has a model: its counter minus the first's, at several times.
@@ -76,7 +80,7 @@ pub struct Fitted {
     pub probe_offset: Option<Offset>,
     /// The time between a CPU's samples.
     pub period: Span,
-    /// Of the first CPU.
+    /// The first CPU's data for the stability statistics (Allan deviation and MTIE).
     pub phase: Option<Box<Phase>>,
 }
 
@@ -87,12 +91,12 @@ pub struct SeriesFit {
     pub are_cpus_apart: bool,
     /// The main source's samples that wait to be fitted, and those of threads beside the probe.
     waiting: [Vec<Sample>; 2],
-    /// The track of all CPUs has no key.
+    /// The tracks by CPU. The key is `None` for the track that all CPUs share.
     tracks: BTreeMap<Option<u16>, Track>,
     first_cpu: Option<u16>,
-    /// That of the latest sample, among those of all CPUs and both sources.
+    /// The sequence number of the latest sample, over all CPUs and both sources.
     place: u32,
-    /// In the latest row of each CPU of a table.
+    /// The counter in each CPU's latest row, for a table of brackets.
     counters: BTreeMap<u16, Ticks>,
     /// For each CPU, its offsets from the first.
     cpu_offsets: BTreeMap<u16, Thinned<Offset>>,
@@ -126,8 +130,8 @@ impl SeriesFit {
         }
     }
 
-    /// Takes samples in order of time. Threads that sample beside the probe are not `is_main`: their
-    /// brackets are narrower and bound the clock, while the probe's many more give its rate.
+    /// Takes samples in order of time. Threads that sample beside the probe are not `is_main`:
+    /// their brackets are narrower and bound the clock, while the probe's many more give its rate.
     pub fn push(
         &mut self,
         samples: &[Sample],
@@ -198,6 +202,7 @@ impl SeriesFit {
         self.waiting[0] = main;
     }
 
+    /// Measures each CPU's offset from the first CPU, and the threads' offset from the probe.
     fn compare(&mut self, main: &[Sample], threads: &[Sample], limits: &StatedLimits) {
         let mut by_cpu: Vec<Vec<&Sample>> = Vec::new();
         for sample in main {

@@ -1,8 +1,11 @@
-//! The spread that the samples show, for a clock of which no limit is stated.
+//! Estimates a gap's spread from the samples nearby, for a clock whose rate has no stated limit.
 //!
-//! This is an assumption and not a proof: a clock's rate varies inside a gap not much more than it does
-//! nearby. A *window* is a row of gaps that is about as long as the gap in question, and a *change* is
-//! the difference of the mean rates in two neighbouring windows.
+//! A *gap* lies between two samples, and its *spread* is the width of the range in which the
+//! clock's rate stays there, in ns per tick. The estimate is an assumption and not a proof: a rate
+//! varies inside a gap not much more than it does nearby. A *window* is one or more consecutive
+//! gaps, together about as long as the gap in question. A *change* is the difference between the
+//! mean rates of two neighbouring windows. It is *proven* as far as the samples' brackets cannot
+//! explain it. `fit/mod.rs` has the glossary.
 
 use super::{
     corridor::straight_length,
@@ -19,21 +22,22 @@ use crate::{
     recording::observation::Sample,
 };
 
-/// Samples whose counter rises from each to the next. Gap `n` follows sample `n`.
+/// The rates that some samples show. Their counter must rise, and gap `n` follows sample `n`.
 #[derive(Debug)]
 pub struct Shown<'a> {
     samples: &'a [Sample],
-    /// In each gap.
+    /// The mean rate in each gap.
     pub rates: Vec<Rate>,
-    /// Whether changes that undo each other are the habit of all the samples.
+    /// Whether, over all the samples, a change of rate tends to be undone by the next.
     is_restless: bool,
-    /// Whether one line passes through all their brackets.
+    /// Whether one line passes through all the brackets.
     is_straight: bool,
-    /// The median of those.
+    /// The median width of the brackets.
     usual_width_ns: f64,
 }
 
-/// The gaps from one sample to another, in either direction.
+/// The gaps between two samples, with their mean rate. `from` is the index nearer to the gap in
+/// question.
 #[derive(Clone, Copy, Debug)]
 pub struct RateWindow {
     pub from: usize,
@@ -58,17 +62,19 @@ impl<'a> Shown<'a> {
         }
     }
 
-    /// The spread in one gap, or `None` if there is no other gap. It goes by [`NEIGHBOURS`] windows on
-    /// each side, of which the two largest figures are left out: one step or kink makes two changes, and
-    /// says nothing of other gaps. It covers each of these:
+    /// The spread in one gap, or `None` if there is no other gap. It goes by [`NEIGHBOURS`] windows
+    /// on each side, of which the two largest figures are left out: one step or kink makes two
+    /// changes, and says nothing of other gaps. It covers each of these:
     ///
-    /// - [`MARGIN`] times the changes, or [`RESTLESS_MARGIN`] times if they tend to undo each other.
-    /// - The spread inside the windows, whose means would average a quick wander away. That of the two
-    ///   beside the gap is never left out.
+    /// - [`MARGIN`] times the changes, or [`RESTLESS_MARGIN`] times if they tend to undo each
+    ///   other.
+    /// - The spread inside the windows, whose means would average a quick wander away. That of the
+    ///   two beside the gap is never left out.
     /// - A step or a kink in the gap itself that made the changes at its two ends.
     ///
-    /// Among fewer than [`NEIGHBOURS`] windows in all, chance could hide a change. The largest is then
-    /// taken, as large as the brackets outside the gap allow, and as no less than [`CRYSTAL_WANDER`].
+    /// Among fewer than [`NEIGHBOURS`] windows in all, chance could hide a change. The largest is
+    /// then taken, as large as the brackets outside the gap allow, and as no less than
+    /// [`CRYSTAL_WANDER`].
     pub fn spread(&self, gap: usize) -> Option<f64> {
         let own = self.rates[gap];
         let (mut rates, mut counts) = ([own; 2 * NEIGHBOURS + 1], [0, 0]);
@@ -96,8 +102,8 @@ impl<'a> Shown<'a> {
         let [largest, _, mut nearby] = changes.fold([0.0; 3], three_largest);
         let is_restless = self.is_restless || changes_undo_each_other(rates, nearby);
         let margin = if is_restless { RESTLESS_MARGIN } else { MARGIN };
-        // The brackets beside the gap can hide a part of a change. All of that counts where they prove a
-        // step, and otherwise only as far as they are unusually wide.
+        // The brackets beside the gap can hide a part of a change. All of that counts where they
+        // prove a step, and otherwise only as far as they are unusually wide.
         let ignored = if is_proven_step([left, own, right]) {
             0.0
         } else {
@@ -106,7 +112,8 @@ impl<'a> Shown<'a> {
         let change =
             |beside: Rate| (beside.mean - own.mean).abs() + (beside.uncertainty - ignored).max(0.0);
         let mut step = change(left).max(change(right));
-        // What stands out from the changes nearby may be a step, and one of those may have undone as much.
+        // A change that stands out may be a step, of which an ordinary change may have hidden up to
+        // `nearby`.
         step += (step - MARGIN / 2.0 * nearby).clamp(0.0, nearby);
         if rates.len() <= NEIGHBOURS {
             let others = rates[..earlier].iter().chain(&rates[earlier + 1..]);
@@ -115,8 +122,8 @@ impl<'a> Shown<'a> {
             step += uncertainty;
         }
         if earlier == 0 || later == 0 {
-            // A step adds to one change what it takes from the next, so a bend can hide it in only one.
-            // Here there is no other. The usual noise of the three brackets is no bend.
+            // A step adds to one change what it takes from the next, so a bend can hide it in only
+            // one. Here there is no other. The usual noise of the three brackets is no bend.
             let noise = 3.0 * median(rates.iter().map(|rate| rate.uncertainty))?;
             step += (largest + left.uncertainty.max(right.uncertainty) - noise).max(0.0);
         }
@@ -124,8 +131,8 @@ impl<'a> Shown<'a> {
         Some(by_changes.max(insides[2]).max(inside_beside) + self.unseen_in_pause(gap))
     }
 
-    /// Whether a window is too short to show a crystal's wander, and proves no other rate than the gap's, as
-    /// a burst of rows at an end of the samples does. Its rate counts only if there is no better one.
+    /// Whether a window is under half the gap's length, too uncertain to show a crystal's wander,
+    /// and agrees with the gap's rate. A burst of rows at an end of the samples is such a window.
     fn is_mere_noise(&self, gap: usize, RateWindow { rate, .. }: &RateWindow) -> bool {
         let own = &self.rates[gap];
         2.0 * rate.ticks < own.ticks
@@ -133,8 +140,10 @@ impl<'a> Shown<'a> {
             && rate.distance(own) == 0.0
     }
 
-    /// The spread that a window had, by the samples inside it: [`MARGIN`] times what their brackets prove
-    /// of its rates, or else what it takes to reach the middles of those that were not interrupted.
+    /// Returns the spread inside a window, or `None` if it is a single gap. It is the largest, over
+    /// the inner samples, of `MARGIN * proven distance of a rate from the window's mean` and
+    /// `4 d / h`. Here `d` is the distance from the chord to a narrow bracket's middle, and `h` the
+    /// window's length.
     fn spread_inside(&self, &RateWindow { from, to, rate }: &RateWindow) -> Option<f64> {
         let (first, last) = (from.min(to), from.max(to));
         let by_sample = |inner: usize| {
@@ -153,11 +162,12 @@ impl<'a> Shown<'a> {
         (first + 1..last).map(by_sample).reduce(f64::max)
     }
 
-    /// What the spread needs besides if the gap is a pause, which is far longer than most of those nearby.
+    /// Returns the extra spread of a *pause*: a gap over [`HOLE_PERIODS`] times as long as most
+    /// nearby.
     ///
-    /// A wander that keeps step with such pauses looks far slower and smaller than it is. So a clock that
-    /// wanders at all may have any rate in a pause that a crystal can have, and that the samples right
-    /// beside the pause allow.
+    /// A wander that keeps step with such pauses looks far slower and smaller than it is. So unless
+    /// the clock is straight, this is
+    /// `min(2 * uncertainty of the rate beside the pause, CRYSTAL_WANDER * rate)`.
     fn unseen_in_pause(&self, gap: usize) -> f64 {
         let own = self.rates[gap];
         let nearby = gap.saturating_sub(NEIGHBOURS)..self.rates.len().min(gap + NEIGHBOURS + 1);
@@ -177,8 +187,8 @@ impl<'a> Shown<'a> {
         allowed.min(CRYSTAL_WANDER * own.mean.abs())
     }
 
-    /// The windows that lead away from a gap: backwards on `side` 0, and forwards on 1. Only the first
-    /// may be much shorter than the gap.
+    /// The windows that lead away from a gap: backwards on `side` 0, and forwards on 1. Only the
+    /// first may be much shorter than the gap.
     #[inline]
     pub fn beside(&self, gap: usize, side: usize) -> impl Iterator<Item = RateWindow> {
         let ticks = self.rates[gap].ticks;
@@ -190,7 +200,8 @@ impl<'a> Shown<'a> {
         })
     }
 
-    /// Up to the first sample that is at least so many ticks away, or else to the farthest.
+    /// Returns the window from sample `from` to the first that is at least `ticks` away, or to the
+    /// farthest.
     #[inline]
     fn window_from(&self, from: usize, is_forward: bool, ticks: f64) -> Option<RateWindow> {
         let next = if is_forward {
@@ -214,8 +225,8 @@ impl<'a> Shown<'a> {
     }
 }
 
-/// Whether the brackets prove a change at one end of a gap, and the changes at its two ends undo each
-/// other as those of a step do. Each of them must be over half the other.
+/// Whether the brackets prove a change at one end of a gap, and the changes at its two ends undo
+/// each other as those of a step do. Each of them must be over half the other.
 fn is_proven_step([left, own, right]: [Rate; 3]) -> bool {
     let (into, out_of) = (own.mean - left.mean, right.mean - own.mean);
     let least = into.abs().max(out_of.abs()) / 2.0;
@@ -224,7 +235,7 @@ fn is_proven_step([left, own, right]: [Rate; 3]) -> bool {
         && own.distance(&left).max(own.distance(&right)) > 0.0
 }
 
-/// The three largest of those and a value, in falling order.
+/// Returns the three largest of `largest` and `value`, in falling order.
 #[inline]
 fn three_largest(mut largest: [f64; 3], mut value: f64) -> [f64; 3] {
     for place in &mut largest {
@@ -238,7 +249,8 @@ fn three_largest(mut largest: [f64; 3], mut value: f64) -> [f64; 3] {
     largest
 }
 
-/// Whether those that the brackets prove tend to. None counts for more than `most`.
+/// Whether `sum(c[i] * c[i + 1]) < 0`, where `c` are the proven changes of rate, clamped to
+/// `±most`.
 fn changes_undo_each_other(rates: &[Rate], most: f64) -> bool {
     let (mut sum, mut last) = (0.0, 0.0);
     for [old, new] in rates.array_windows() {

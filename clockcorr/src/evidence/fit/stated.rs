@@ -1,7 +1,11 @@
-//! The rate limits that do not come from the samples: from the kernel, the user or a thinning.
+//! Tracks the limits on a clock's rate that are known without its samples: from the kernel's
+//! steering, from the user, or from the margins that were stored when a recording was thinned.
 //!
-//! RAW and the perf clocks are the counter times a constant. MONOTONIC is too, but for rounding,
-//! between two changes of its steering. So its spread in a gap is the sum of the changes in that gap.
+//! A limit is a *spread*: the width of the range in which the rate stays in the *gap* between two
+//! samples. RAW and the perf clocks are the counter times a constant, so theirs is zero.
+//! MONOTONIC's is the sum of the changes of steering in the gap, plus rounding. Steering is seen by
+//! *polls* of `adjtimex`, and by eBPF *hooks* on the calls that steer. `fit/mod.rs` has the
+//! glossary.
 
 use std::collections::VecDeque;
 
@@ -40,33 +44,36 @@ pub enum LimitSource {
 }
 
 impl LimitSource {
-    /// Whether the clock is known to be straight for most of the time.
+    /// Whether the clock is known to be straight most of the time: by the kernel, or because only
+    /// quiet recordings are thinned.
     pub fn is_of_the_kernel(self) -> bool {
         !matches!(self, Self::User | Self::Samples)
     }
 }
 
-/// What is stated of one gap.
+/// The stated limit for one gap.
 #[derive(Clone, Copy, Debug)]
 pub struct Limit {
-    /// If it is [`LimitSource::Samples`], what those show must be added to the rest.
+    /// For [`LimitSource::Samples`], the spread that the samples show must be added to `share`.
     pub source: LimitSource,
     /// The spread, as a share of the clock's rate.
     pub share: f64,
-    /// The part of that which is rounding, and so does not add up over several gaps.
+    /// The part of `share` that is the rounding of the kernel's multiplier. It does not add up over
+    /// gaps.
     pub rounding: f64,
-    /// How far the clock may have left the chord besides, in nanoseconds.
+    /// How far the clock may have left the line between the two samples, beyond what `share`
+    /// allows.
     pub stray_ns: f64,
 }
 
 #[derive(Clone, Copy, Debug)]
 struct RateChange {
-    /// The polls on either side. The changes are in the order of these.
+    /// The time from the poll before the change to the poll after it. Changes are sorted by this.
     polls: Interval<Nanos>,
     during: Interval<Nanos>,
-    /// As a share of the rate.
+    /// The size of the change, as a share of the rate.
     size: f64,
-    /// If not, the rate may have changed by more, and back.
+    /// Whether `size` is all that changed. If not, the rate may have gone farther and come back.
     is_complete: bool,
 }
 
@@ -131,14 +138,14 @@ impl StatedLimits {
         }
     }
 
-    /// Nothing is known of the time until the next poll.
+    /// Notes a pause in the recording: nothing is known of the steering until the next poll.
     pub fn pause(&mut self) {
         self.settle();
         (self.latest, self.slew) = (None, None);
     }
 
-    /// Works out the changes between the last two polls. A recording has a poll, then the calls up to
-    /// it, and then the samples, so this is due before any of those samples is fitted.
+    /// Works out the changes between the last two polls. A recording has a poll, then the calls up
+    /// to it, and then the samples, so this is due before any of those samples is fitted.
     pub fn settle(&mut self) {
         let Some((old, new)) = self.unsettled.take().zip(self.latest) else {
             return;
@@ -231,7 +238,7 @@ impl StatedLimits {
             .filter(move |change| change.during.overlaps(during))
     }
 
-    /// Up to when in `during` the limit stays what it is at its start.
+    /// Returns the first time in `during` at which the limit changes, or else the end of `during`.
     pub fn steady_until(&self, clock: Clock, during: Interval<Nanos>) -> Nanos {
         let changes = self.changes(clock, during);
         let edges = changes.flat_map(|change| [change.during.min, change.during.max]);
@@ -264,10 +271,12 @@ impl StatedLimits {
         }
     }
 
+    /// Returns one step of MONOTONIC's multiplier, as a share of the rate.
     fn rounding(&self) -> f64 {
         self.multiplier_step.unwrap_or(MULTIPLIER_STEP)
     }
 
+    /// Returns the source and the spread, as a share of the rate, by the kernel's state alone.
     fn by_kernel(&self, clock: Clock, during: Interval<Nanos>) -> (LimitSource, f64) {
         let holds = |on: &Interval<Nanos>| on.contains(during.min) && on.contains(during.max);
         let is_on_counter = self.on_counter.iter().rev().any(holds);

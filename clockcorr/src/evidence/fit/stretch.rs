@@ -1,5 +1,9 @@
-//! The selected samples from one jump to the next: the spread in each gap, the runs that a line
-//! passes through, and the pieces that values are converted by.
+//! Fits lines to a *stretch*, the selected samples from one jump of the clock to the next.
+//!
+//! The stretch is cut into *runs*, in each of which one line passes through every sample's bracket.
+//! Each *gap* between two samples then becomes a *piece*, a line with an error bound, which
+//! converts values. A piece takes its run's line, or the *chord* between its own two samples where
+//! the clock curves. `fit/mod.rs` has the glossary.
 
 use std::ops::Range;
 
@@ -31,16 +35,16 @@ const CONTEXT: usize = 512;
 
 #[derive(Clone, Debug)]
 pub struct StretchFit {
-    /// A server's sample stands at the arrival of its reply, and knows nothing of a step since that
-    /// left. It left at most the bracket's width earlier.
+    /// Whether the clock is a time server's. Its sample is dated at the reply's arrival, and misses
+    /// a step since the reply left, which was at most the bracket's width earlier.
     pub is_remote: bool,
-    /// Where the samples first contradict the limit that the user stated, and the change of rate that
-    /// they prove there, as a share of the rate.
+    /// Where the samples first contradict the limit that the user stated, and the change of rate
+    /// that they prove there, as a share of the rate.
     pub refuted_at: Option<(Ticks, f64)>,
     /// A run's line is used unless the chords' bounds are this many times narrower.
     line_worth: f64,
     samples: Vec<Sample>,
-    /// For each of those, the gap that leads up to it.
+    /// For each of the `samples`, the gap that leads up to it.
     selected: Vec<Selected>,
     /// The gaps before this sample have been fitted.
     done: usize,
@@ -82,7 +86,7 @@ impl StretchFit {
         }
     }
 
-    /// Fits the rest, and begins anew. Returns how many samples are on no line.
+    /// Fits the remaining gaps, and starts a new stretch. Returns how many samples are on no line.
     pub fn end(&mut self, rate: Option<f64>, pieces: &mut Pieces, summary: &mut Summary) -> u64 {
         let Some(&last) = self.samples.last() else {
             return 0;
@@ -135,8 +139,8 @@ impl StretchFit {
         has_advanced
     }
 
-    /// Gives pieces to gaps whose own line does not rise, as where a bracket is wider than its gap. The
-    /// rule holds for any line, so they take the slope of an `other` run.
+    /// Gives pieces to gaps whose own line does not rise, as where a bracket is wider than its gap.
+    /// The rule holds for any line, so they take the slope of an `other` run.
     fn cover(
         &self,
         run: &Range<usize>,
@@ -167,7 +171,8 @@ impl StretchFit {
         }
     }
 
-    /// Takes the gaps that one line passes through. Returns whether that line rises.
+    /// Fits one run, and emits its pieces. Returns `false`, and emits none, if its line does not
+    /// rise.
     fn fit_run(
         &mut self,
         run: &Range<usize>,
@@ -178,7 +183,7 @@ impl StretchFit {
     ) -> bool {
         let by_chords: Vec<Gap> = gaps[run.clone()].to_vec();
         if run.len() >= 2 * NEIGHBOURS {
-            // The changes at a run's ends are what ended it, and no noise.
+            // On a long straight run, changes of rate are mostly noise. Those at its ends are real.
             let inner = gaps[run.start + 2..run.end - 2].iter_mut();
             for gap in inner.filter(|gap| gap.support == Support::Line) {
                 gap.shown *= STRAIGHT_SHARE;
@@ -263,8 +268,8 @@ impl StretchFit {
         rule::bound(from.max(to), gap.spread(), gap.ticks)
     }
 
-    /// The last sample that is surely not on the line of the `next` run. Only the first half of that
-    /// run is used, because its own end may hide the change after it.
+    /// The last sample that is surely not on the line of the `next` run. Only the first half of
+    /// that run is used, because its own end may hide the change after it.
     fn last_apart_from(&self, next: &Range<usize>) -> usize {
         let from = next
             .end
@@ -272,14 +277,16 @@ impl StretchFit {
         from.saturating_sub(straight_length(self.samples[..=from].iter().rev()))
     }
 
-    /// The part of a run that its line is fitted to. It leaves out the samples after `certain`, which
-    /// may follow the next line, and gaps at its ends that are far less sure than the rest.
+    /// Returns the gaps of a run that its line is fitted to. Left out are the samples after
+    /// `certain`, which may follow the next line, and gaps at the ends whose bound is far above the
+    /// median.
     fn core_of(&self, run: &Range<usize>, certain: usize, gaps: &[Gap]) -> Range<usize> {
         let mut core = run.clone();
         if run.len() < FEWEST_ON_A_LINE {
             return core;
         }
-        // If most of the run could belong to the next, the clock is curving and no part is purer.
+        // If most of the run could belong to the next, the clock is curving, and nothing is cut
+        // off.
         let [start, pure, end] = [run.start, certain, run.end].map(|own| self.samples[own].counter);
         if pure >= start.midpoint(end) && certain > run.start {
             core.end = certain.min(run.end);
@@ -315,7 +322,7 @@ impl StretchFit {
     }
 }
 
-/// One sample, as a piece of this `rate` that must not be carried anywhere.
+/// Makes a piece of a single sample. Its bound holds only at that sample's counter value.
 fn lone(sample: &Sample, rate: Option<f64>) -> Segment {
     let line = |rate| Line::new(sample.counter, sample.bracket().middle(), rate);
     let line = (rate.and_then(line).or_else(|| line(1.0))).expect("one is a valid rate");
@@ -335,7 +342,7 @@ fn lone(sample: &Sample, rate: Option<f64>) -> Segment {
     }
 }
 
-/// The earliest that a server's reply can have left.
+/// Returns the earliest counter value at which a server's reply can have left.
 fn departure(reply: &Sample, ns_per_tick: f64) -> Ticks {
     let ticks = round(reply.width().as_f64() / ns_per_tick);
     Ticks(reply.counter.0.saturating_sub_signed(ticks.max(1)))

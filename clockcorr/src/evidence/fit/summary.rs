@@ -1,6 +1,9 @@
-//! What a report says of a clock: a few segments, and the breaks between them, in bounded memory.
+//! Reduces a clock's fit to what the report shows, in bounded memory: a few *segments* (lines with
+//! error bounds), and the *breaks* (jumps and changes of rate) between them.
 //!
-//! Breaks are judged on the runs as they were fitted, and only then are runs merged.
+//! The input is *runs*, consecutive samples that one line passes through. A run is *steady* if it
+//! is long enough to show a rate. Breaks are judged on the runs as they were fitted, and only then
+//! are runs merged. `fit/mod.rs` has the glossary.
 
 use super::{
     breaks::{Break, Breaks},
@@ -14,14 +17,14 @@ use crate::{
     conversion::{Segment, Support},
 };
 
-/// A report shows no more segments than this. Conversions do not go by them.
+/// A report shows no more segments than this. Conversions do not use segments.
 const MOST_SEGMENTS: usize = 128;
 
 /// One segment of the report.
 #[derive(Clone, Debug)]
 struct ReportedRun {
-    /// What lies between the entry before and this one. It is not shown, but a line across it must
-    /// allow for it.
+    /// The transition from the entry before. It is not shown, but a merged line's bound must cover
+    /// it.
     lead: Option<Run>,
     run: Run,
     segment: Segment,
@@ -46,7 +49,7 @@ pub struct Summary {
     pub breaks: Breaks,
     period: Span,
     entries: Vec<ReportedRun>,
-    /// What has come since the last entry, and of how many runs that is made.
+    /// The transition since the last entry, and how many runs it has.
     lead: Option<Run>,
     runs_in_lead: usize,
     /// The longest run in the last entry, unless the clock has jumped since.
@@ -73,7 +76,8 @@ impl Summary {
         }
     }
 
-    /// Takes each piece, and lists a jump before one that does not continue the last.
+    /// Takes each piece of the fit, and lists a jump before a piece that does not continue the
+    /// last.
     pub fn note_piece(&mut self, piece: &Segment) {
         if let Some(old) = self.last_piece.replace(*piece).filter(|_| !piece.continues) {
             let surer = std::cmp::min_by(&old, piece, |a, b| {
@@ -84,8 +88,8 @@ impl Summary {
         }
     }
 
-    /// Takes gaps that may only be the way from one line to the next. Many in a row are a clock that
-    /// keeps bending.
+    /// Takes a run that may be only the transition between two lines. Many in a row are a clock
+    /// that keeps curving, and become a segment.
     pub fn push_between(&mut self, run: Run) {
         match &mut self.lead {
             Some(lead) => lead.append(&run),
@@ -97,8 +101,7 @@ impl Summary {
         }
     }
 
-    /// Takes a run that is long enough to show a rate. The change to that rate came before the first
-    /// of the two times, and the change from it after the second.
+    /// Takes a steady run. Its rate began before `changed[0]`, and ended after `changed[1]`.
     pub fn push_steady(&mut self, run: Run, segment: Segment, changed: [Nanos; 2]) {
         self.steady_rate = Some(segment.line.ns_per_tick());
         self.breaks.note_steady(&segment);
@@ -114,7 +117,8 @@ impl Summary {
         }
     }
 
-    /// A short run can owe its slope to one bad read that is too small to be called a glitch.
+    /// Returns the least [`divergence_ns`] that counts as a change of rate. A short run can owe its
+    /// slope to one bad read that is too small to be called a glitch.
     fn least_change_ns(&self, segment: &Segment) -> f64 {
         if segment.during.width() < self.period * (2 * HOLE_PERIODS) {
             SMALLEST_GLITCH_NS
@@ -123,6 +127,8 @@ impl Summary {
         }
     }
 
+    /// Adds a run as a new entry if a slew or a jump precedes it, and otherwise merges it into the
+    /// last.
     fn enter(&mut self, mut run: Run, segment: Segment, changed: [Nanos; 2], least_ns: f64) {
         run.shrink();
         let (lead, since) = (self.lead.take(), self.unchanged_until);
@@ -159,8 +165,9 @@ impl Summary {
         (self.lead, self.runs_in_lead, self.longest) = (None, 0, None);
     }
 
-    /// Makes room by merging the two neighbours whose lines differ least. Where there are only jumps,
-    /// the shortest entry goes, though never the first or the last two.
+    /// Appends an entry. Past [`MOST_SEGMENTS`], it merges the two neighbours whose lines differ
+    /// least. If jumps part them all, it drops the shortest entry, though never the first or the
+    /// last two.
     fn add(&mut self, entry: ReportedRun) {
         self.entries.push(entry);
         if self.entries.len() <= MOST_SEGMENTS {
@@ -188,7 +195,7 @@ impl Summary {
     }
 }
 
-/// How far the shorter of the two leaves the slope of the other, in nanoseconds.
+/// Returns `|difference of the rates| * length of the shorter segment`, in nanoseconds.
 fn divergence_ns(one: &Segment, other: &Segment) -> f64 {
     (one.line.ns_per_tick() - other.line.ns_per_tick()).abs() * one.ticks().min(other.ticks())
 }
@@ -197,7 +204,8 @@ fn differ_in_rate(one: &Segment, other: &Segment, least_ns: f64) -> bool {
     divergence_ns(one, other) > one.bound_ns.max(other.bound_ns).max(least_ns)
 }
 
-/// Two samples are too unsure of the rate to show a small jump across a hole. Two lines are not.
+/// Whether the lines on the two sides of a hole (a long gap without samples) are farther apart than
+/// their bounds, at both its ends. Whole lines can show a jump too small for two samples to show.
 fn is_jump_in_a_hole(old: &Segment, new: &ReportedRun) -> bool {
     let lead = new.lead.as_ref().and_then(Run::segment);
     let new = &new.segment;

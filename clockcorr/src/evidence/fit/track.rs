@@ -1,4 +1,9 @@
-//! Takes one ordered stream of samples through the stages of the fit.
+//! Takes one ordered stream of samples, of one CPU or of all, through the stages of the fit.
+//!
+//! Samples are selected, and then screened for *glitches* (single bad samples) and *jumps* (steps
+//! of the clock or the counter). Those that pass join the current *stretch*, which a jump ends. The
+//! results are the *pieces* that convert values, and a summary for the report. `fit/mod.rs` has the
+//! glossary.
 
 use std::collections::VecDeque;
 
@@ -50,7 +55,7 @@ pub struct Misfits {
 pub struct Track {
     plan: Plan,
     selector: Selector,
-    /// The screen judges each by those that follow it.
+    /// Selected samples that wait for the [`NEIGHBOURS`] later ones by which they are screened.
     unscreened: VecDeque<Selected>,
     /// The latest rates that passed the screen, the newest last.
     rates: Vec<Rate>,
@@ -76,7 +81,7 @@ impl Track {
         }
     }
 
-    /// The mean rate since the last jump or for a while, in nanoseconds per tick.
+    /// Returns the mean rate over the samples held since the last jump, in nanoseconds per tick.
     pub fn rough_rate(&self) -> Option<f64> {
         match self.stretch.samples() {
             [first, .., last] => Some(Rate::between(first, last).mean),
@@ -127,7 +132,8 @@ impl Track {
                 self.leave_out(&from, selected);
             }
             Screening::Late => self.leave_out(&from, selected),
-            // Two samples of one moment show no rate. If the clock did jump, the next gap shows it too.
+            // Two samples of one moment show no rate. If the clock did jump, the next gap shows it
+            // too.
             Screening::Jump {
                 rate: Some(rate), ..
             } if self.are_simultaneous(&from, sample, rate) => {
@@ -136,7 +142,8 @@ impl Track {
             Screening::Jump { rate, step_ns } => {
                 self.end_stretch(rate);
                 let (limit, gap) = (selected.limit, sample.at.since(from.at));
-                // A crystal that drifted the other way in that gap hides as much of the step.
+                // A crystal that drifted the other way in the gap can hide up to
+                // `CRYSTAL_DRIFT * gap` of the step.
                 let drift = f64::from(limit.source == LimitSource::Samples) * CRYSTAL_DRIFT;
                 let besides_ns =
                     rule::bend(limit.share, gap.as_f64()) + limit.stray_ns + drift * gap.as_f64();
@@ -147,12 +154,13 @@ impl Track {
         }
     }
 
-    /// Whether a crystal's wander in a hole, or what is stated of the clock, allows for what looks like a glitch or a jump.
+    /// Whether an apparent glitch or jump is within the stated limit, within a crystal's wander
+    /// over a long gap, or within the noise of inferred brackets.
     fn is_explained(&self, from: &Sample, selected: &Selected, screening: Screening) -> bool {
         let (limit, sample) = (selected.limit, &selected.end.sample);
         let wander_ns = CRYSTAL_WANDER * sample.at.since(from.at).as_f64();
         match (screening, self.unscreened.front()) {
-            // Nothing is thinned that has either in it.
+            // Only recordings without glitches and jumps are thinned.
             _ if limit.source == LimitSource::Thinning => true,
             (
                 Screening::Jump {
@@ -204,7 +212,8 @@ impl Track {
         self.rates.push(rate);
     }
 
-    /// The period of a table may be that of its bursts, so its rows must also nearly agree.
+    /// Whether two samples are a negligible share of a period apart. A table's period may be that
+    /// of its bursts, so there the clock and the counter must also nearly agree on the distance.
     fn are_simultaneous(&self, one: &Sample, other: &Sample, rate: f64) -> bool {
         let by_counter = other.counter.ticks_since(one.counter) * rate;
         let by_clock = other.middle_since(one);
@@ -225,8 +234,8 @@ impl Track {
         note(&mut self.misfits.outliers, outlier);
     }
 
-    /// Makes its gap a part of the next one. The clock may really have gone to the sample and back, so
-    /// the bound covers that wherever the counter allows it.
+    /// Drops a sample, and merges its gap into the next. The clock may really have gone to the
+    /// sample and back, so the bound covers the sample if its counter lies inside the merged gap.
     fn leave_out(&mut self, from: &Sample, mut selected: Selected) {
         let Some(next) = self.unscreened.front_mut() else {
             return;
@@ -260,7 +269,7 @@ impl Track {
         }
     }
 
-    /// `rate` is the usual one here, for a stretch that is too short to have its own.
+    /// Ends the stretch. `rate` is the usual rate here, for a stretch too short to have its own.
     fn end_stretch(&mut self, rate: Option<f64>) {
         let rate = rate.or(self.rough_rate());
         self.misfits.rejected += (self.stretch).end(rate, &mut self.pieces, &mut self.summary);

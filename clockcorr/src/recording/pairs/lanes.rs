@@ -1,4 +1,5 @@
-//! A table's rows by CPU, and the rate and pace that they keep.
+//! Groups a pairs table's rows by CPU, and estimates the counter's rate and the sampling period
+//! from the rows of each CPU. A *lag* is a distance in rows of one CPU.
 
 use std::collections::BTreeMap;
 
@@ -10,18 +11,18 @@ use crate::{
     recording::observation::Sample,
 };
 
-/// A quantile of this many values is as good as one of them all.
+/// About this many rows are enough to estimate a quantile of them all.
 const MOST_PICKS: usize = 20_000;
-/// A rate that nine in ten pairs of rows give to within this needs no longer baseline.
+/// No longer lag is tried once `(95th - 5th percentile) / median` of the slopes is under this.
 const SURE_RATE: f64 = 1e-3;
 /// A table is at least this many times longer than a lag, or one jump would spoil most pairs.
 pub const LAGS_IN_A_TABLE: usize = 16;
 /// Rows come in bursts if most of the time is spent in gaps this many times the usual one.
 const BURST: f64 = 8.0;
-/// So few long gaps are holes, and no pace.
+/// This many of the longest gaps are ignored, as outages rather than pauses between bursts.
 const HOLES: usize = 8;
 
-/// For each CPU, the places of its rows.
+/// For each CPU, the indices of its rows.
 pub struct Lanes(pub Vec<Vec<usize>>);
 
 impl Lanes {
@@ -51,8 +52,9 @@ impl Lanes {
         })
     }
 
-    /// Nanoseconds per tick, roughly. Late stamps and coarse ticks need a longer baseline than
-    /// neighbouring rows give, and jumps a shorter one than the whole table.
+    /// Estimates the nanoseconds per tick, as the median slope between rows at a lag of 1, 4, 16
+    /// and so on, whichever scatters least. Late stamps and coarse ticks need a long lag, and jumps
+    /// a short one.
     pub fn rate(&self, rows: &[Sample]) -> Option<f64> {
         let mut best: Option<(f64, f64)> = None;
         let lags = std::iter::successors(Some(1), |lag| Some(lag * 4));
@@ -71,7 +73,8 @@ impl Lanes {
             let Some(rate) = rate.filter(|&rate| rate > 0.0) else {
                 continue;
             };
-            // Where the counter often stands still, the rows between which it moves understate its tick.
+            // Where the counter often stands still, the rows between which it moves understate its
+            // tick.
             let spread = if is_oversampled {
                 f64::MAX
             } else {
@@ -84,7 +87,7 @@ impl Lanes {
                 break;
             }
         }
-        // Most steps may be of a clock that stands still.
+        // If the clock stands still between most rows, only the rows between which it moves count.
         best.map(|(rate, _)| rate).or_else(|| {
             let steps = super::order::steps(rows);
             let slopes = steps
@@ -122,7 +125,7 @@ impl Lanes {
         }
         long.sort_unstable_by(f64::total_cmp);
         long.truncate(long.len().saturating_sub(HOLES));
-        // It is the gap at which half of all the time has passed, if they are taken shortest first.
+        // The period of bursts is the median gap, with each gap weighted by its length.
         let mut left = (long.iter().sum::<f64>() - short_ns) / 2.0;
         let between_bursts = (left > 0.0).then(|| {
             long.into_iter().find(|gap| {

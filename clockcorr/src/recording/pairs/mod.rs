@@ -1,4 +1,6 @@
-//! Pairs tables: anyone's counter beside anyone's clock. docs/formats.md says what is accepted.
+//! Reads and writes pairs tables: text such as CSV, in which each row pairs a value of any counter
+//! with the time on any clock. The time is one value, or a *bracket* of times read before and after
+//! the counter. A table is read as if it were a recording. docs/formats.md says what is accepted.
 
 mod arrivals;
 mod batches;
@@ -28,8 +30,9 @@ pub struct TableOptions {
     pub counter_bits: Option<u8>,
     /// The counter's declared frequency, which drift is measured from.
     pub counter_hz: Option<f64>,
-    /// The most that a clock's rate varies from one sample to the next, in ppm, for a recording too.
-    /// Bounds rest on it wherever the kernel states no limit. Samples that contradict it are an error.
+    /// The most that a clock's rate varies from one sample to the next, in ppm, for a recording
+    /// too. Bounds rest on it wherever the kernel states no limit. Samples that contradict it are
+    /// an error.
     pub max_wander_ppm: Option<f64>,
     /// The value at which the counter wraps to zero, where that is no power of two.
     pub counter_wrap: Option<u64>,
@@ -37,12 +40,13 @@ pub struct TableOptions {
     pub counter_column: Option<String>,
     /// The heading of the column of times without brackets; `time_ns` if `None`.
     pub time_column: Option<String>,
-    /// The unit of the times. If `None`, it is the one that ends `time_column`, or else nanoseconds.
+    /// The unit of the times. If `None`, it is the one that ends `time_column`, or else
+    /// nanoseconds.
     pub time_unit: Option<TimeUnit>,
 }
 
 impl TableOptions {
-    /// Those of the options that apply to a recording too.
+    /// Returns only the options that apply to a recording too.
     pub(crate) fn for_a_recording(&self) -> Self {
         Self {
             max_wander_ppm: self.max_wander_ppm,
@@ -76,7 +80,7 @@ pub fn read(
     samples::emit(table::parse(source, options)?, options, sink)
 }
 
-/// The same for a time, a counter value and a later time that come from a program.
+/// Does what [`read`] does, for readings `(time before, counter, time after)` in memory.
 pub fn from_readings(
     readings: impl IntoIterator<Item = (Nanos, Ticks, Nanos)>,
     options: &TableOptions,
@@ -124,7 +128,8 @@ impl<W: Write> TableWriter<W> {
         !self.has_header
     }
 
-    /// A table cannot state its clock's resolution, so `after_ns` is moved out by it.
+    /// Writes one row for each sample. A table cannot state its clock's resolution, so
+    /// `resolution - 1 ns` is added to `after_ns`.
     pub fn write(
         &mut self,
         samples: &[Sample],

@@ -1,14 +1,16 @@
-//! The order in which a table's rows were taken.
+//! Restores the order in which a pairs table's rows were taken. The file may be shuffled, its clock
+//! may have been set back, and its counter may have been reset. A row's *bracket* is its times
+//! `before..=after`.
 
 use crate::{
     base::{Clock, Span},
     recording::observation::Sample,
 };
 
-/// A counter that goes back more than once, and more often than once in so many rows, shows that they were shuffled.
+/// Rows count as shuffled if the counter goes back more than `max(rows / ROWS_PER_RESET, 1)` times.
 const ROWS_PER_RESET: usize = 8;
 
-/// Each row with the one before it on the same CPU.
+/// Yields `(previous row on the same CPU, row)` for each row that has a previous one.
 pub fn steps(rows: &[Sample]) -> impl Iterator<Item = (&Sample, &Sample)> {
     let mut latest: Vec<Option<&Sample>> = Vec::new();
     rows.iter().filter_map(move |row| {
@@ -20,8 +22,9 @@ pub fn steps(rows: &[Sample]) -> impl Iterator<Item = (&Sample, &Sample)> {
     })
 }
 
-/// Rows go in order of time, unless it is the time that went back while the counter ran on. Brackets that
-/// overlap do not tell which row came first, and the file's order does.
+/// Sorts the rows by time, or by counter if the clock went back while the counter ran on. The
+/// file's order stays if it is plausible, since overlapping brackets do not tell which row came
+/// first.
 pub fn arrange(rows: &mut [Sample], clock: Clock, wraps: bool) {
     if rows.is_sorted_by(|a, b| a.counter < b.counter) && !wraps {
         return;
@@ -42,8 +45,8 @@ pub fn arrange(rows: &mut [Sample], clock: Clock, wraps: bool) {
     }
 }
 
-/// Where both columns go back now and then, neither gives the order, and the file's own is the best
-/// there is. That is not so if they go back together, as where rows were shuffled or files joined.
+/// Whether to keep the file's order although the time and the counter each go back now and then. It
+/// is not kept if they go back together, as where rows were shuffled or files joined.
 fn is_as_taken(rows: &[Sample], steps_back: usize) -> bool {
     let is_shuffled = |(a, b): (&Sample, &Sample)| {
         b.before < a.before && (b.counter < a.counter || b.before < rows[0].before)
@@ -53,7 +56,8 @@ fn is_as_taken(rows: &[Sample], steps_back: usize) -> bool {
         && !steps(rows).any(is_shuffled)
 }
 
-/// Sets each row's `at`: its time, less any steps by which the clock was set back before it.
+/// Makes `at` monotonic: it is each row's time, plus the steps by which the clock was set back
+/// before it.
 pub fn keep_pace(rows: &mut [Sample], period: Span, ns_per_tick: f64) {
     let mut set_back = Span::ZERO;
     for index in 1..rows.len() {

@@ -1,7 +1,10 @@
-//! The steps in which a table's counter and clock move. A table cannot state them.
+//! Infers the resolution of a pairs table's counter and clock: the *step* in which each moves. A
+//! table cannot state it, and each row's *bracket* (the times before and after its counter) must be
+//! widened by it.
 //!
-//! Values that are all multiples of some number prove nothing: rows that are taken at a set pace
-//! have those too. It takes a sign that readings were cut down to such a multiple.
+//! A common divisor of the values proves nothing, since rows taken at a fixed pace have one too.
+//! There must also be a sign of truncation: repeated values, or *scatter* about a line of the size
+//! of the step.
 
 use super::{header::Times, lanes::Lanes, order::steps, scatter};
 use crate::{
@@ -9,9 +12,9 @@ use crate::{
     recording::observation::{Sample, Start},
 };
 
-/// Readings that are cut down to a step scatter by this share of it.
+/// The range of `scatter / step` for readings that are truncated to a step.
 const SCATTER_PER_STEP: std::ops::Range<f64> = 0.125..1.5;
-/// One row in this many is more than a logger's odd duplicate.
+/// What occurs in one of this many rows is systematic, and not a logger's occasional duplicate.
 const COMMON_ONE_IN: usize = 20;
 
 /// The time for which the counter holds one value, rounded up.
@@ -32,7 +35,8 @@ pub fn of_counter(rows: &[Sample], lanes: &Lanes, ns_per_tick: f64, times: Times
     }
     let widths = rows.iter().map(|row| row.width().as_f64());
     let period_ns = Lanes::period(rows, ns_per_tick).as_f64();
-    // A divisor that is nearly as long as a gap may be the pace of the rows, and a shorter one is not.
+    // A divisor that is nearly as long as a gap may be the pace of the rows, and a shorter one is
+    // not.
     let is_no_pace =
         |divisor: u128| divisor as f64 * ns_per_tick < SCATTER_PER_STEP.start * period_ns;
     let bends_too_much = || scatter::at_lag(rows, lanes, 1) > SCATTER_PER_STEP.start * step_ns;
@@ -42,8 +46,8 @@ pub fn of_counter(rows: &[Sample], lanes: &Lanes, ns_per_tick: f64, times: Times
             && (median(widths).is_some_and(|width| step_ns <= width / 2.0)
                 || shows(step_ns, rows, lanes)
                 || (is_no_pace(common) && bends_too_much())));
-    // Where nothing shows the whole divisor to be the step, its other factors may be chance. Its power
-    // of two is what a counter with missing low bits gives.
+    // Where nothing shows the whole divisor to be the step, its other factors may be chance. Its
+    // power of two is what a counter with missing low bits gives.
     let across_cpus = || {
         let advances = rows
             .array_windows()
@@ -69,7 +73,7 @@ pub fn of_counter(rows: &[Sample], lanes: &Lanes, ns_per_tick: f64, times: Times
     Start::tick_from(step_ns * (1.0 + (step_ns / period_ns).min(1.0)))
 }
 
-/// The clock may be almost this much later than it reads.
+/// Returns the clock's step. The true time may be almost this much later than a reading.
 pub fn of_clock(rows: &[Sample], lanes: &Lanes, times: Times) -> Span {
     let width = |row: &Sample| row.width().0;
     let common = common_time(rows);
@@ -102,7 +106,7 @@ pub fn of_clock(rows: &[Sample], lanes: &Lanes, times: Times) -> Span {
     Span(step)
 }
 
-/// The place of the last digit that times in a coarse unit use. They were cut or rounded to it.
+/// Returns the value of the last decimal digit that the times use, which is at most one `unit`.
 pub fn of_digits(rows: &[Sample], unit: Option<TimeUnit>) -> Span {
     let mut place = unit.map_or(1, TimeUnit::ns);
     for time in rows.iter().flat_map(|row| [row.before, row.after]) {
@@ -122,7 +126,7 @@ pub fn explains_empty_brackets(rows: &[Sample], lanes: &Lanes) -> bool {
         && scatter::at_lag(rows, lanes, 1) <= step_ns
 }
 
-/// What all the times differ by multiples of.
+/// Returns the greatest common divisor of the times' differences and the brackets' widths, in ns.
 fn common_time(rows: &[Sample]) -> i64 {
     let advances = steps(rows).map(|(a, b)| b.before.since(a.before));
     let all = advances.chain(rows.iter().map(Sample::width));
@@ -130,8 +134,8 @@ fn common_time(rows: &[Sample]) -> i64 {
     i64::try_from(common).unwrap_or(1).max(1)
 }
 
-/// Whether the rows are too few for their scatter to rule a step out, and keep no pace that would explain
-/// a common divisor.
+/// Whether the rows are too few for their scatter to rule a step out, and keep no pace that would
+/// explain a common divisor.
 fn are_few_and_irregular(rows: &[Sample]) -> bool {
     let repeats_advance =
         |[a, b, c]: &[Sample; 3]| b.counter.since(a.counter) == c.counter.since(b.counter);

@@ -1,4 +1,6 @@
-//! Turns a table's rows into what a recording would hold: ordered, unwrapped, bracketed samples.
+//! Turns a pairs table's rows into the samples that a recording would hold. It orders them, undoes
+//! the counter's wrapping, and gives each a *bracket*, an interval that contains the clock's true
+//! time. For *bare* times, which are single values, the bracket is inferred from their scatter.
 
 use super::{
     TableOptions, arrivals, batches, header::Times, lanes::Lanes, late, order, resolution, scatter,
@@ -14,7 +16,7 @@ use crate::{
 const BATCH_ROWS: usize = 4096;
 /// No counter is faster. A table that says so has its times in a coarser unit than nanoseconds.
 const FASTEST_HZ: f64 = 2e10;
-/// A declared frequency that is off by a unit's factor is off by no more than this besides.
+/// A time unit fits if it brings the measured frequency within this share of the declared one.
 const DECLARED_TOLERANCE: f64 = 0.1;
 
 pub fn emit(
@@ -55,8 +57,8 @@ pub fn emit(
     let tick_ns = resolution::of_counter(&rows, &lanes, ns_per_tick, times);
     let clock_step = resolution::of_clock(&rows, &lanes, times);
     let last_digit = resolution::of_digits(&rows, unit);
-    // A clock cuts its time down to its step, but a program may have rounded it to the nearest. Where the
-    // rows show no step that explains the last digit, it may have been rounded any way.
+    // A clock cuts its time down to its step, but a program may have rounded it to the nearest.
+    // Where the rows show no step that explains the last digit, it may have been rounded any way.
     let (earlier, later) = if last_digit > clock_step {
         (last_digit, last_digit)
     } else {
@@ -100,8 +102,9 @@ pub fn emit(
     Ok(())
 }
 
-/// The rough nanoseconds per tick, and how long the rows may have waited for their batch. Of
-/// arrivals, only those that did not are kept.
+/// Returns the rough nanoseconds per tick, and how long a row may have waited to be stamped with
+/// its batch. For times of arrival, only each batch's last row is kept, since that row did not
+/// wait.
 fn find_rate(rows: &mut Vec<Sample>, times: Times) -> Result<(f64, Span), ReadError> {
     let lanes = Lanes::of(rows);
     if lanes.longest() < 2 {
@@ -122,7 +125,8 @@ fn find_rate(rows: &mut Vec<Sample>, times: Times) -> Result<(f64, Span), ReadEr
     Ok((batches.ns_per_tick, batches.pause))
 }
 
-/// Too few rows show no scatter. All that is known of each is that it lies between the others.
+/// Widens bare times by at least `least` on each side: by their scatter, or by one `period` if the
+/// rows are too few to show any.
 fn bracket_bare_times(
     rows: &mut [Sample],
     lanes: &Lanes,

@@ -1,4 +1,5 @@
-//! Reads a table: whatever comes before the header, the header, then the rows.
+//! Parses the text of a pairs table (counter values beside times) into rows. It skips any titles
+//! and comments, finds the header, and reads each record after it.
 
 use std::io::Read;
 
@@ -15,16 +16,16 @@ use crate::recording::{
 
 /// Rows are sorted in memory, at 40 bytes each. Larger data sets belong in a recording.
 const MAX_ROWS: usize = 20_000_000;
-/// A row of a thousand columns is shorter.
+/// The longest line that is accepted. Even a row of a thousand columns is shorter.
 const MAX_LINE_BYTES: usize = 1 << 16;
-/// Titles and comments before the header.
+/// The header must come within this many lines.
 const MAX_PREAMBLE_LINES: u64 = 10_000;
 
 pub struct Table {
-    /// In the order of the file. Without brackets, `before` and `after` are both the time.
+    /// The rows in the file's order. If a row has a single time, `before` and `after` both hold it.
     pub rows: Vec<Sample>,
     pub times: Times,
-    /// What the times were written in, if that was stated.
+    /// The unit that the times were written in, if it was stated.
     pub unit: Option<TimeUnit>,
 }
 
@@ -67,7 +68,7 @@ pub fn parse(source: impl Read, options: &TableOptions) -> Result<Table, ReadErr
     })
 }
 
-/// As in `time_us` or `Time [s]`.
+/// Returns the unit that ends a column's heading, as in `time_us` or `Time [s]`.
 fn unit_in_heading(heading: &str) -> Option<TimeUnit> {
     let words = heading.split(|character: char| !character.is_alphanumeric());
     let last = words
