@@ -83,7 +83,7 @@ pub fn exercise_injection(path: &Path) -> bool {
         return false;
     };
     if let Some(line) = data.time_conv.map(|conversion| conversion.line()) {
-        black_box((line.time(Ticks(u64::MAX)), line.counter(Nanos::MAX.into())));
+        let _ = black_box((line.time(Ticks(u64::MAX)), line.counter(Nanos::MAX.into())));
     }
     let identity = Triple {
         mult: 1,

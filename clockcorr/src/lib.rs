@@ -47,8 +47,7 @@
 //! | feature | adds |
 //! |---|---|
 //! | `capture` | `record`, `record_with`, `UserpageReader` and `LiveModel`, for Linux on x86-64 and arm64. It needs aya |
-//! | `render` | `Report::render` and `Input::bundle` |
-//! | `traces` | `Retime`, `Merge` and `Conversion`, and both features above |
+//! | `traces` | `Retime`, `Merge` and `Conversion`, and `capture` |
 //! | `cli`, the default | The `clockcorr` command, and all of the above |
 
 mod api;
@@ -66,15 +65,12 @@ mod live_model;
 #[cfg(feature = "cli")]
 mod recorder;
 mod recording;
-#[cfg(feature = "render")]
 mod render;
 #[cfg(feature = "traces")]
 mod trace;
 #[cfg(feature = "traces")]
 mod values;
 
-#[cfg(feature = "render")]
-pub use crate::render::Format as ReportFormat;
 pub use crate::{
     api::model::Model,
     base::{
@@ -87,6 +83,7 @@ pub use crate::{
         open::{Input, InputOptions},
         pairs::TableOptions,
     },
+    render::Format as ReportFormat,
 };
 #[cfg(feature = "capture")]
 pub use crate::{

@@ -10,7 +10,7 @@ use crate::{
         timestamp::{ParsedValue, ValueReader},
     },
     conversion::{Placement, Route, Routed, Widest},
-    evidence::network::{SharedClockOptions, Machine, Network},
+    evidence::network::{Machine, Network, SharedClockOptions},
     recording::{
         folder::WantedRange,
         input::Kind,

@@ -8,7 +8,7 @@ use crate::{
     },
     conversion::Claim,
     diagnosis::report::Report,
-    evidence::{Analyzer, Evidence, BootLogs, fit::Detail},
+    evidence::{Analyzer, BootLogs, Evidence, fit::Detail},
     recording::{
         damage::Damage,
         input::Kind,

@@ -1,6 +1,5 @@
 //! The entry points of the library. The command calls these, and adds only arguments and printing.
 
-#[cfg(feature = "render")]
 pub mod bundle;
 #[cfg(feature = "traces")]
 pub mod convert;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::{
     base::{Note, Notes, Result, error::RequestError},
     capture::{self, KernelLog, RecordOptions},
-    evidence::{Analyzer, Evidence, BootLogs},
+    evidence::{Analyzer, BootLogs, Evidence},
     recording::{observation::Backend, open::InputOptions},
     trace::source::Source,
 };

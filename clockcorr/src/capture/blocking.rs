@@ -6,10 +6,7 @@ use std::{
 };
 
 use super::{RecordOptions, Sampler};
-use crate::{
-    base::Error,
-    recording::observation::Observation,
-};
+use crate::{base::Error, recording::observation::Observation};
 
 /// Samples for `duration` on the calling thread, and passes each poll's observations to `sink`.
 pub fn sample(

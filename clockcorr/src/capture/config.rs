@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, ops::RangeInclusive, path::PathBuf, time::Durat
 
 use super::ServerAddress;
 use crate::{
-    base::{Span, cpus::CpuList, error::CaptureError},
+    base::{cpus::CpuList, error::CaptureError},
     recording::observation::Backend,
 };
 

@@ -152,7 +152,9 @@ impl Sampler {
                     reason: error.to_string(),
                 },
             }),
-            max_offset_ns: options.max_offset.map(|limit| Span(limit.as_nanos().try_into().unwrap_or(i64::MAX))),
+            max_offset_ns: options
+                .max_offset
+                .map(|limit| Span(limit.as_nanos().try_into().unwrap_or(i64::MAX))),
             labels: options.labels.clone(),
             host,
         };

@@ -3,8 +3,8 @@
 use crate::base::{
     Clock, Error, TimeUnit,
     error::{
-        CaptureError, CellError, LineFault, FileError, FolderError, LinkError, PerfError, ReadError, RequestError,
-        RouteError, TextError, TimestampError,
+        CaptureError, CellError, FileError, FolderError, LineFault, LinkError, PerfError,
+        ReadError, RequestError, RouteError, TextError, TimestampError,
     },
     timestamp::local_date,
 };
@@ -62,7 +62,15 @@ fn of_read(error: &ReadError) -> String {
         ReadError::NoHeader { headings, .. } if !headings.is_empty() => {
             "; choose among them with --counter-column and --time-column"
         }
-        ReadError::NotNanoseconds { .. } | ReadError::Line { cause: LineFault::Cell { cause: CellError::LooksLikeSeconds, .. }, .. } => ": give --time-unit",
+        ReadError::NotNanoseconds { .. }
+        | ReadError::Line {
+            cause:
+                LineFault::Cell {
+                    cause: CellError::LooksLikeSeconds,
+                    ..
+                },
+            ..
+        } => ": give --time-unit",
         ReadError::LimitRefuted { .. } => " (--max-wander)",
         _ => "",
     };

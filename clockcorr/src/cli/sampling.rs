@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 use anyhow::{Result, ensure};
 
 use crate::{
-    base::{Span, cpus::CpuList},
+    base::cpus::CpuList,
     capture::{HookChoice, RecordOptions, ServerAddress},
     recording::observation::Backend,
 };

@@ -6,7 +6,7 @@ use clap::builder::PossibleValue;
 
 use crate::{
     base::{
-        Clock, Span, TimeUnit,
+        Clock, TimeUnit,
         arithmetic::{round, round_up},
     },
     capture::MAX_RATE_HZ,
@@ -99,7 +99,9 @@ pub fn duration(text: &str) -> Result<Duration, String> {
 
 /// `KEY=VALUE`
 pub fn label(text: &str) -> Result<(String, String), &'static str> {
-    let (key, value) = text.split_once('=').ok_or("a label is KEY=VALUE, such as host=web1")?;
+    let (key, value) = text
+        .split_once('=')
+        .ok_or("a label is KEY=VALUE, such as host=web1")?;
     Ok((key.trim().to_owned(), value.trim().to_owned()))
 }
 

@@ -1,6 +1,8 @@
 //! Carries values along one path of the [`Graph`](super::Graph), and adds up the errors on the way.
 
-use super::{Accuracy, Alternatives, Converted, Converter, Handover, StatedLine, past::LogConversion};
+use super::{
+    Accuracy, Alternatives, Converted, Converter, Handover, StatedLine, past::LogConversion,
+};
 use crate::base::{Error, Nanos, Ticks, Timestamp};
 
 /// Converts from one clock to another. [`Model::route`](crate::Model::route) makes one.

@@ -2,9 +2,13 @@
 //! the answers of the `diff`, `identify`, `userpage` and `watch` commands.
 
 pub mod check;
+#[cfg(feature = "cli")]
 pub mod diff;
+#[cfg(feature = "cli")]
 pub mod identify;
 mod judge;
 pub mod report;
+#[cfg(feature = "cli")]
 pub mod userpage;
+#[cfg(feature = "cli")]
 pub mod watch;

@@ -4,13 +4,14 @@
 use std::{borrow::Cow, collections::BTreeMap, io::Read, sync::Arc};
 
 use super::{
-    Authors, Evidence, Pages, Phase, Rtc, Sampled, ServerLog, Skews, State, BootLogs,
+    Authors, BootLogs, Evidence, Pages, Phase, Rtc, Sampled, ServerLog, Skews, State,
     caps::{MAX_NOTES, MAX_SERIES, note},
     converters,
     coverage::Coverage,
     declared, derived,
     fit::{
-        Detail, Input, Plan, Resolution, SeriesFit, StatedLimits, name_brief_slews, overlap_pieces,
+        Detail, Plan, Resolution, SampleKind, SeriesFit, StatedLimits, name_brief_slews,
+        overlap_pieces,
     },
     gaps::Gaps,
     kernel_log::{self, LogClock, ReadLine},
@@ -294,9 +295,9 @@ impl Analyzer {
             };
             let phase = Phase::new(period, self.start.pace().is_some());
             let input = match (self.start.has_kernel_state(), self.start.estimated_brackets) {
-                (true, _) => Input::Recording,
-                (false, false) => Input::Brackets,
-                (false, true) => Input::BareTimes,
+                (true, _) => SampleKind::Recording,
+                (false, false) => SampleKind::Brackets,
+                (false, true) => SampleKind::BareTimes,
             };
             let plan = Plan {
                 clock: batch.clock,

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use super::{
     Evidence,
-    past::{END_OF_BOOT, Recorded, RecordingEnd, BootLogs},
+    past::{BootLogs, END_OF_BOOT, Recorded, RecordingEnd},
 };
 use crate::{
     base::{Clock, Interval, Nanos, Span, arithmetic::saturate, error::RouteError},
     conversion::{
         Graph, Route,
-        past::{LazyPast, LogEndpoint, Past, LogConversion},
+        past::{LazyPast, LogConversion, LogEndpoint, Past},
     },
     recording::{logs::LogEvent, observation::Backend},
 };

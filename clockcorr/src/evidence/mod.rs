@@ -20,6 +20,7 @@ mod gaps;
 mod hertz;
 mod kernel_log;
 mod leads;
+#[cfg(feature = "traces")]
 pub mod network;
 mod pages;
 mod past;
@@ -45,7 +46,7 @@ pub use self::{
     kernel_log::{Distrust, LogClock, LogEntry, LogMeaning, Suspect},
     leads::Lead,
     pages::Pages,
-    past::{END_OF_BOOT, BootLogs},
+    past::{BootLogs, END_OF_BOOT},
     phase::Phase,
     rtc::Rtc,
     servers::{ServerFault, ServerLog, spacing},
@@ -53,7 +54,7 @@ pub use self::{
     state::State,
     steering::{Correction, SteeringWindow, is_chronys_top_rate},
 };
-use self::{caps::note, fit::Fitted, probe_order::ProbeOrder};
+use self::{fit::Fitted, probe_order::ProbeOrder};
 use crate::{
     base::{
         Clock, Interval, Nanos, Span, arithmetic::round, cpus::CpuList, error::ReadError,

@@ -1,21 +1,32 @@
 //! Writes results for people and for other programs: as text, Markdown, HTML, JSON, metrics, CSV, C
 //! or a Perfetto trace. It only formats, and leaves all judgement to `diagnosis`.
 
+#[cfg(feature = "cli")]
 pub mod c_header;
+#[cfg(feature = "traces")]
 pub mod converted;
+#[cfg(feature = "cli")]
 pub mod csv;
+#[cfg(feature = "cli")]
 pub mod diff;
 mod html;
+#[cfg(feature = "cli")]
 pub mod identify;
+#[cfg(feature = "cli")]
 pub mod list;
 mod markdown;
+#[cfg(feature = "cli")]
 pub mod metrics;
+#[cfg(feature = "cli")]
 pub mod perf;
+#[cfg(feature = "cli")]
 pub mod perfetto;
 pub mod summary;
 mod tables;
 pub mod text;
+#[cfg(feature = "traces")]
 pub mod timeline;
+#[cfg(feature = "cli")]
 pub mod userpage;
 pub mod words;
 

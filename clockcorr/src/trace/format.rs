@@ -3,7 +3,7 @@
 //! A *stamp* is a timestamp as the trace writes it. To add a format, implement the trait (or
 //! `lines::Dialect`, for lines of text) and detect the format in `recognise`.
 
-use std::{fmt, io::Write, ops::Range};
+use std::{io::Write, ops::Range};
 
 use super::{perfetto::Archive, source::Source, stamp::Stamp, timing::Timing};
 use crate::{

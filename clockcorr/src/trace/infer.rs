@@ -159,7 +159,8 @@ impl Inference<'_> {
     fn on_known_clock(&self, clock: Clock) -> Result<TimeScale> {
         let evidence = &self.basis.evidence;
         // A clock that was not sampled may still be in the logs.
-        if clock != Clock::Counter && !evidence.is_log() && !evidence.is_known_only_from_logs(clock) {
+        if clock != Clock::Counter && !evidence.is_log() && !evidence.is_known_only_from_logs(clock)
+        {
             evidence.route(clock, Clock::Counter, evidence.first_cpu())?;
         }
         for reach in [NEAR, FARTHEST] {

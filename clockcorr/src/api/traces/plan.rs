@@ -12,7 +12,7 @@ use crate::{
     },
     evidence::{
         Evidence,
-        network::{SharedClockOptions, Machine, Network, Origin},
+        network::{Machine, Network, Origin, SharedClockOptions},
     },
     recording::{
         file::{NamedFile, is_standard_stream, perf_head_in},

@@ -10,7 +10,10 @@ use super::ReadError;
 pub enum FolderError {
     /// A file or a folder cannot be read.
     #[error("cannot read {}: {cause}", path.display())]
-    Unreadable { path: PathBuf, cause: Box<ReadError> },
+    Unreadable {
+        path: PathBuf,
+        cause: Box<ReadError>,
+    },
     #[error("{} holds no recording", .0.display())]
     Empty(PathBuf),
     /// The folder holds more recordings than the limit, which is the second field.

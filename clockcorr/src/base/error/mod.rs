@@ -199,7 +199,10 @@ impl Error {
 
     /// The same refusal, of the value that the refused one was worked out from.
     pub(crate) fn for_value(mut self, given: i128) -> Self {
-        if let Self::Ambiguous { value, .. } | Self::NearStep { value, .. } | Self::CutOff { value, .. } = &mut self {
+        if let Self::Ambiguous { value, .. }
+        | Self::NearStep { value, .. }
+        | Self::CutOff { value, .. } = &mut self
+        {
             *value = given;
         }
         self

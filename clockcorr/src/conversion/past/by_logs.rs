@@ -4,7 +4,7 @@
 //! logged clock that stands in for its own, by the logs to the stand-in of the target clock, and by
 //! the model again to the target. A *break* is a suspend, a restore or a change of clocksource.
 
-use super::{BreakKind, AnchorSupport, LazyPast, Placed};
+use super::{AnchorSupport, BreakKind, LazyPast, Placed};
 use crate::{
     base::{Clock, Error, Interval, Nanos, Span, Timestamp},
     conversion::{Accuracy, Claim, Placement, Route, Routed},
@@ -66,7 +66,8 @@ impl LogConversion {
         value: Timestamp,
         recorded: Option<Result<Routed, Error>>,
     ) -> Result<Routed, Error> {
-        let [from, to] = [&self.from, &self.to].map(|endpoint| LogEndpoint::stand_in(endpoint.clock));
+        let [from, to] =
+            [&self.from, &self.to].map(|endpoint| LogEndpoint::stand_in(endpoint.clock));
         let entered = self.from.convert(value).ok();
         let start = entered.and_then(|own| own.value.0.try_into().ok().map(Nanos));
         let is_outside = |start: &Nanos| !self.recorded.is_some_and(|own| own.contains(*start));
@@ -80,7 +81,9 @@ impl LogConversion {
         let placed = placed.map_err(|error| error.for_value(value.0))?;
         self.refuse_across_break(value, [(&self.from, start), (&self.to, placed.value)])?;
         if let Some(uncertain_jump) = placed.uncertain_jump.filter(|_| self.is_strict) {
-            return Err(Error::NearStep { value: value.0, cause: uncertain_jump.to_string(),
+            return Err(Error::NearStep {
+                value: value.0,
+                cause: uncertain_jump.to_string(),
             });
         }
         let recorded = match recorded {
@@ -140,7 +143,11 @@ impl LogConversion {
 
     /// Refuses a value if a break lies between it and the recording, and an end of the conversion
     /// is the counter or a device's clock. No log tells what those did at the break.
-    fn refuse_across_break(&self, value: Timestamp, ends: [(&LogEndpoint, Nanos); 2]) -> Result<(), Error> {
+    fn refuse_across_break(
+        &self,
+        value: Timestamp,
+        ends: [(&LogEndpoint, Nanos); 2],
+    ) -> Result<(), Error> {
         for (endpoint, logged) in ends {
             let is_fragile = !LogEndpoint::survives(endpoint.clock, BreakKind::Several);
             let Some(recorded) = self.recorded_log.filter(|_| is_fragile) else {
@@ -148,8 +155,9 @@ impl LogConversion {
             };
             let way = Interval::between(logged, logged.clamp(recorded.min, recorded.max));
             let mut breaks = self.past.breaks.iter();
-            let blocking = breaks
-                .find(|own| own.during.overlaps(way) && !LogEndpoint::survives(endpoint.clock, own.kind));
+            let blocking = breaks.find(|own| {
+                own.during.overlaps(way) && !LogEndpoint::survives(endpoint.clock, own.kind)
+            });
             if let Some(blocking) = blocking {
                 return Err(Error::CutOff {
                     value: value.0,

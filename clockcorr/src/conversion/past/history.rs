@@ -6,7 +6,10 @@
 //! bend away by `SMALL_SLEW * since * until / (since + until)`, where `since` and `until` are the
 //! times to the two anchors. docs/past.md lists the assumptions.
 
-use super::{Anchor, LoggedBreak, BreakKind, UncertainJump, AnchorSupport, Placed, AnchorSource, inverse::AnchorIndex};
+use super::{
+    Anchor, AnchorSource, AnchorSupport, BreakKind, LoggedBreak, Placed, UncertainJump,
+    inverse::AnchorIndex,
+};
 use crate::{
     base::{
         Error, Interval, Nanos, Span,
@@ -77,7 +80,11 @@ impl Anchor {
 
 impl OffsetHistory {
     /// Sorts the anchors and the breaks, and merges any that overlap. `None` if there is no anchor.
-    pub fn new(motion: OffsetMotion, mut anchors: Vec<Anchor>, mut breaks: Vec<LoggedBreak>) -> Option<Self> {
+    pub fn new(
+        motion: OffsetMotion,
+        mut anchors: Vec<Anchor>,
+        mut breaks: Vec<LoggedBreak>,
+    ) -> Option<Self> {
         anchors.sort_by_key(|anchor| anchor.during.min);
         anchors.dedup_by(|next, kept| {
             let overlaps = next.during.min <= kept.during.max;
@@ -105,7 +112,10 @@ impl OffsetHistory {
     }
 
     /// Adds suspends and steps whose time is known only to lie in an interval.
-    pub fn with_uncertain_jumps(mut self, doubts: &[Option<(Interval<Nanos>, UncertainJump<'static>)>]) -> Self {
+    pub fn with_uncertain_jumps(
+        mut self,
+        doubts: &[Option<(Interval<Nanos>, UncertainJump<'static>)>],
+    ) -> Self {
         self.unplaced.extend(doubts.iter().flatten());
         self
     }
@@ -185,7 +195,9 @@ impl OffsetHistory {
         let after = gap.after.filter(|_| gap.coming.is_empty() && !is_lost);
         let uncertain_jump = gap.at.map(UncertainJump::At).or(self.unplaced(&gap));
         match (before, after) {
-            (Some(old), Some(new)) => Ok(self.place_far_from_anchors(&gap, old, new, uncertain_jump)),
+            (Some(old), Some(new)) => {
+                Ok(self.place_far_from_anchors(&gap, old, new, uncertain_jump))
+            }
             (Some(only), None) | (None, Some(only)) => {
                 Ok(self.place_by_one_anchor(&gap, only, uncertain_jump))
             }
@@ -200,7 +212,9 @@ impl OffsetHistory {
             .before
             .is_some_and(|own| own.source == AnchorSource::Recording);
         let mut doubts = self.unplaced.iter().filter(|_| is_earlier);
-        doubts.find_map(|(during, uncertain_jump)| during.contains(gap.value).then_some(*uncertain_jump))
+        doubts.find_map(|(during, uncertain_jump)| {
+            during.contains(gap.value).then_some(*uncertain_jump)
+        })
     }
 
     /// Whether the lead can be assumed to have moved one way only between two anchors. That takes
@@ -279,7 +293,9 @@ impl OffsetHistory {
         match (gap.has_break(), gap.at) {
             (false, _) => gap.placed(likely, lead, Claim::Bound, AnchorSupport::Steady),
             (true, None) => gap.placed(side.likely, lead, Claim::Bound, AnchorSupport::OneSide),
-            (true, Some(_)) => gap.placed(side.likely, lead, Claim::Bound, AnchorSupport::BothSides),
+            (true, Some(_)) => {
+                gap.placed(side.likely, lead, Claim::Bound, AnchorSupport::BothSides)
+            }
         }
     }
 
@@ -293,7 +309,8 @@ impl OffsetHistory {
         uncertain_jump: Option<UncertainJump<'a>>,
     ) -> Placed<'a> {
         let (likely, lead) = self.between(gap.value, old, new);
-        let is_logged = |own: &Anchor| matches!(own.source, AnchorSource::Log | AnchorSource::Journal);
+        let is_logged =
+            |own: &Anchor| matches!(own.source, AnchorSource::Log | AnchorSource::Journal);
         if gap.at.is_none() && self.agree(old, new) && is_logged(old) && is_logged(new) {
             return gap.placed(likely, lead, Claim::Bound, AnchorSupport::Steady);
         }

@@ -1,7 +1,7 @@
 //! Converts times that no recording covers, by what the machine logged.
 //!
 //! One clock's *lead* over another is their difference. An [`Anchor`] is a time at which the lead
-//! is known, and a [`LoggedBreak`] is a time at which it may have changed by any amount. A [`OffsetHistory`]
+//! is known, and a [`LoggedBreak`] is a time at which it may have changed by any amount. An [`OffsetHistory`]
 //! holds both for one pair of clocks, and the [`Past`] of a boot holds that for a few pairs. The
 //! kernel's log is on [`Clock::Perf`]. docs/past.md gives the rules and what they assume.
 
@@ -16,7 +16,7 @@ use std::{
 };
 
 pub use self::{
-    by_logs::{LogEndpoint, LogConversion},
+    by_logs::{LogConversion, LogEndpoint},
     history::{OffsetHistory, OffsetMotion},
 };
 use super::{Accuracy, Claim};

@@ -5,7 +5,7 @@ use super::{Advice, Outcome};
 use crate::{
     base::{Span, units},
     diagnosis::report::{Code, Severity},
-    evidence::{Evidence, fit::Offset},
+    evidence::{Evidence, fit::StreamOffset},
     recording::observation::{Backend, BpfClock, TimeNamespace},
 };
 
@@ -99,7 +99,7 @@ fn unseen_namespace(shift: Span) -> Outcome {
 }
 
 /// The probe's clock minus the recorder's at one counter value, by the fits to their samples.
-fn probe_offset(evidence: &Evidence) -> Option<Offset> {
+fn probe_offset(evidence: &Evidence) -> Option<StreamOffset> {
     evidence.main()?.fitted.probe_offset
 }
 

@@ -13,7 +13,7 @@ use crate::{
     },
     conversion::{
         Claim,
-        past::{Past, AnchorSource},
+        past::{AnchorSource, Past},
     },
     evidence::{END_OF_BOOT, Evidence, LogEntry, LogMeaning},
 };

@@ -17,12 +17,15 @@ mod queries;
 pub mod references;
 pub mod servers;
 pub mod stability;
+#[cfg(feature = "cli")]
 mod totals;
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+#[cfg(feature = "cli")]
+pub use self::totals::Totals;
 pub use self::{
     authors::ReportedAuthor,
     code::Code,
@@ -31,7 +34,6 @@ pub use self::{
     plots::{ClockPlot, Plots},
     references::{ReferenceKind, ReferenceOffset},
     servers::ReportedServer,
-    totals::Totals,
 };
 use crate::{
     base::{Clock, Nanos, Span, TickSpan, Ticks},

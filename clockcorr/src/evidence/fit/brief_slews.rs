@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// Relabels a jump as a brief slew if `|jump| <= steering * gap`, where `steering` is the largest
-/// relative change of rate that is plausible there. `raw` is the fit of MONOTONIC_RAW, which
+/// relative change of rate that is plausible there. `raw` is the fit of RAW, which
 /// nothing steers. `polled` is the steering that polls of `adjtimex` saw, as a share of the rate.
 pub fn name_brief_slews(
     fitted: &mut Fitted,

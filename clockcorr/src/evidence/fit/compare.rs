@@ -19,12 +19,12 @@ const MOST_PARTS: usize = 4;
 
 /// How far one stream's counter is ahead of another's at the same time, in nanoseconds.
 #[derive(Clone, Copy, Debug)]
-pub struct Offset {
+pub struct StreamOffset {
     pub ns: f64,
     pub uncertainty_ns: f64,
 }
 
-impl Offset {
+impl StreamOffset {
     /// Returns `|ns| - uncertainty_ns`, which is positive if the two streams surely differ.
     pub fn excess_ns(&self) -> f64 {
         self.ns.abs() - self.uncertainty_ns
@@ -34,7 +34,7 @@ impl Offset {
 /// Returns the offsets of `own` from `reference`, in order of time. Each is a median, with the
 /// uncertainty `median bracket error + OFFSET_PER_SCATTER * interquartile range`, plus the clock's
 /// largest bend if chords are few. `wander` is how far the rate may vary along a chord, as a share.
-pub fn offsets(own: &[&Sample], reference: &[&Sample], wander: f64) -> Vec<Offset> {
+pub fn offsets(own: &[&Sample], reference: &[&Sample], wander: f64) -> Vec<StreamOffset> {
     let parts = (own.len().min(reference.len()) / (2 * NEIGHBOURS)).clamp(1, MOST_PARTS);
     let of_part = |part: usize| {
         let (mut offsets, mut uncertainties, mut most_bend_ns) = (Vec::new(), Vec::new(), 0.0);
@@ -60,7 +60,7 @@ pub fn offsets(own: &[&Sample], reference: &[&Sample], wander: f64) -> Vec<Offse
         chords.sort_unstable();
         chords.dedup();
         let by_chance = f64::from(chords.len() <= NEIGHBOURS) * most_bend_ns;
-        let offset = Offset {
+        let offset = StreamOffset {
             ns: median?,
             uncertainty_ns: quantile(&mut uncertainties, 0.5)? + by_scatter + by_chance,
         };
@@ -71,7 +71,10 @@ pub fn offsets(own: &[&Sample], reference: &[&Sample], wander: f64) -> Vec<Offse
 
 /// Returns a sample's offset from a chord of the `others`, and that chord's ends. The ends are the
 /// sample's two neighbours, or the first and the last of the `others` if it lies outside them.
-fn offset_from<'a>(sample: &Sample, others: &[&'a Sample]) -> Option<(Offset, [&'a Sample; 2])> {
+fn offset_from<'a>(
+    sample: &Sample,
+    others: &[&'a Sample],
+) -> Option<(StreamOffset, [&'a Sample; 2])> {
     let later = others.partition_point(|other| other.at <= sample.at);
     let (from, to) = match (later.checked_sub(1), others.get(later)) {
         (Some(earlier), Some(to)) => (others[earlier], *to),
@@ -80,7 +83,7 @@ fn offset_from<'a>(sample: &Sample, others: &[&'a Sample]) -> Option<(Offset, [&
     let rate = Rate::between(from, to).mean;
     let along = sample.middle_since(from) / to.middle_since(from);
     let [own, first, last] = [sample, from, to].map(|end| end.width().as_f64() / 2.0);
-    let offset = Offset {
+    let offset = StreamOffset {
         ns: sample.counter.ticks_since(from.counter) * rate - sample.middle_since(from),
         uncertainty_ns: own + (1.0 - along).abs() * first + along.abs() * last,
     };

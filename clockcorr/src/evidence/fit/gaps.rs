@@ -10,7 +10,7 @@ use std::ops::Range;
 use super::{
     rule,
     select::Selected,
-    shown::{RateWindow, Shown},
+    shown::{ObservedRates, RateWindow},
     stated::LimitSource,
 };
 use crate::{
@@ -54,7 +54,7 @@ impl Gap {
 /// Returns the gap after each sample but the last. `ends[i]` is the selected sample that ends gap
 /// `i`. [`Gap::shown`] is computed only for the `wanted` gaps.
 pub fn of(samples: &[Sample], ends: &[Selected], wanted: Range<usize>) -> Vec<Gap> {
-    let (shown, mut gaps) = (Shown::by(samples), Vec::with_capacity(ends.len()));
+    let (shown, mut gaps) = (ObservedRates::by(samples), Vec::with_capacity(ends.len()));
     for (rate, Selected { limit, is_hole, .. }) in shown.rates.iter().zip(ends) {
         let fastest = rate.mean + rate.uncertainty;
         gaps.push(Gap {
@@ -96,7 +96,7 @@ pub fn of(samples: &[Sample], ends: &[Selected], wanted: Range<usize>) -> Vec<Ga
 
 /// Returns the proven change of rate between a gap and a window of gaps beside it, in ns per tick,
 /// if the change exceeds the sum of their stated spreads.
-fn refuting_change(shown: &Shown, gaps: &[Gap], gap: usize) -> Option<f64> {
+fn refuting_change(shown: &ObservedRates, gaps: &[Gap], gap: usize) -> Option<f64> {
     if !gaps[gap].is_stated() {
         return None;
     }

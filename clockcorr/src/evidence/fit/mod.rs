@@ -59,11 +59,11 @@ mod track;
 pub use self::{
     breaks::{Break, Change},
     brief_slews::name_brief_slews,
-    compare::Offset,
+    compare::StreamOffset,
     corridor::is_straight,
     overlaps::overlap_pieces,
     series::{Fitted, Resolution, SeriesFit},
-    shown::Shown,
+    shown::ObservedRates,
     stated::{LimitSource, StatedLimits},
 };
 use crate::base::{Clock, Span};
@@ -74,13 +74,13 @@ pub struct Plan {
     pub clock: Clock,
     /// The time between two samples on one CPU.
     pub period: Span,
-    pub input: Input,
+    pub input: SampleKind,
     pub detail: Detail,
 }
 
 /// Where the samples come from.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub enum Input {
+pub enum SampleKind {
     Recording,
     /// A table of brackets.
     Brackets,

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Detail, Input, Plan, rule, stated::LimitSource};
+use super::{Detail, Plan, SampleKind, rule, stated::LimitSource};
 use crate::{
     base::{Interval, Nanos, Span, Ticks, arithmetic::saturate, limits::NEGLIGIBLE},
     conversion::{Line, Segment, Support},
@@ -56,8 +56,8 @@ impl Pieces {
             limits: BTreeMap::new(),
             keeps_all: plan.detail == Detail::Pieces,
             tolerance: match plan.input {
-                Input::Brackets => 0.0,
-                Input::Recording | Input::BareTimes => NEGLIGIBLE,
+                SampleKind::Brackets => 0.0,
+                SampleKind::Recording | SampleKind::BareTimes => NEGLIGIBLE,
             },
             count: 0,
             narrowest_ns: 0.0,

@@ -7,7 +7,7 @@
 //! `fit/mod.rs` has the glossary.
 
 use super::{
-    Input, Plan,
+    Plan, SampleKind,
     regression::{BLOCKS, Block, Weighted},
     rule::{self, Chord, Rate},
     stated::{Limit, LimitSource, StatedLimits},
@@ -175,7 +175,7 @@ struct Costs<'a> {
 impl<'a> Costs<'a> {
     fn after(last: &'a Sample, plan: &Plan, limits: &StatedLimits) -> Self {
         let limit = limits.limit(plan.clock, Interval::exactly(last.at));
-        let period = (plan.input != Input::Brackets).then_some(plan.period);
+        let period = (plan.input != SampleKind::Brackets).then_some(plan.period);
         let negligible_ns = NEGLIGIBLE * last.width().as_f64();
         let cheap = |share| Span::rounded(negligible_ns / rule::bend(share, 1.0));
         let spacing = match period {

@@ -7,9 +7,9 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Input, Plan,
+    Plan, SampleKind,
     breaks::{self, Break},
-    compare::{self, Offset},
+    compare::{self, StreamOffset},
     pieces::LimitUse,
     regression::{self, Weighted},
     stated::{LimitSource, StatedLimits},
@@ -77,7 +77,7 @@ pub struct Fitted {
     /// Where each CPU has a model: its counter minus the first's, at several times.
     pub cpu_offsets: Vec<(u16, Vec<Interval<TickSpan>>)>,
     /// Where threads sampled beside the probe: the typical offset of the probe's clock from theirs.
-    pub probe_offset: Option<Offset>,
+    pub probe_offset: Option<StreamOffset>,
     /// The time between a CPU's samples.
     pub period: Span,
     /// The first CPU's data for the stability statistics (Allan deviation and MTIE).
@@ -99,8 +99,8 @@ pub struct SeriesFit {
     /// The counter in each CPU's latest row, for a table of brackets.
     counters: BTreeMap<u16, Ticks>,
     /// For each CPU, its offsets from the first.
-    cpu_offsets: BTreeMap<u16, Thinned<Offset>>,
-    probe_offsets: Thinned<Offset>,
+    cpu_offsets: BTreeMap<u16, Thinned<StreamOffset>>,
+    probe_offsets: Thinned<StreamOffset>,
     do_sources_differ: bool,
     envelope: Envelope,
     /// The counts so far.
@@ -258,7 +258,7 @@ impl SeriesFit {
     fn weigh_and_merge(&mut self, main: &[Sample], threads: &[Sample]) -> Vec<Weighted> {
         let mut merged = Vec::with_capacity(main.len() + threads.len());
         let mut push = |sample: Sample, weight, is_for_phase| {
-            let went_back = self.plan.input == Input::Brackets
+            let went_back = self.plan.input == SampleKind::Brackets
                 && self.counters.insert(sample.cpu, sample.counter) > Some(sample.counter);
             self.place = self.place.wrapping_add(1);
             merged.push(Weighted {
@@ -281,7 +281,8 @@ impl SeriesFit {
                 }
                 let width_ns = sample.width().as_f64();
                 let is_for_phase = Some(sample.cpu) == self.first_cpu
-                    && (width_ns <= INTERRUPTED * usual_ns || self.plan.input == Input::BareTimes);
+                    && (width_ns <= INTERRUPTED * usual_ns
+                        || self.plan.input == SampleKind::BareTimes);
                 push(sample, regression::weight(width_ns, usual_ns), is_for_phase);
             }
         }
@@ -302,7 +303,7 @@ impl SeriesFit {
         fitted.breaks.sort_by_key(|found| found.during.min);
         if let [first, _, ..] = &fitted.models[..] {
             let rate = first.longest().line.ns_per_tick();
-            let in_ticks = |offset: &Offset| {
+            let in_ticks = |offset: &StreamOffset| {
                 let reach = TickSpan(round((offset.uncertainty_ns / rate).ceil()));
                 Interval::exactly(TickSpan(round(offset.ns / rate))).widen(reach)
             };

@@ -24,7 +24,7 @@ use crate::{
 
 /// The rates that some samples show. Their counter must rise, and gap `n` follows sample `n`.
 #[derive(Debug)]
-pub struct Shown<'a> {
+pub struct ObservedRates<'a> {
     samples: &'a [Sample],
     /// The mean rate in each gap.
     pub rates: Vec<Rate>,
@@ -45,7 +45,7 @@ pub struct RateWindow {
     pub rate: Rate,
 }
 
-impl<'a> Shown<'a> {
+impl<'a> ObservedRates<'a> {
     pub fn by(samples: &'a [Sample]) -> Self {
         let rates = samples
             .array_windows()

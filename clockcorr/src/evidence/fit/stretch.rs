@@ -8,7 +8,7 @@
 use std::ops::Range;
 
 use super::{
-    Input, Plan,
+    Plan, SampleKind,
     corridor::straight_length,
     gaps::{self, Gap},
     pieces::Pieces,
@@ -56,9 +56,9 @@ impl StretchFit {
             is_remote: plan.clock.is_server(),
             refuted_at: None,
             line_worth: match plan.input {
-                Input::Recording => LINE_WORTH,
-                Input::Brackets => 1.0,
-                Input::BareTimes => f64::INFINITY,
+                SampleKind::Recording => LINE_WORTH,
+                SampleKind::Brackets => 1.0,
+                SampleKind::BareTimes => f64::INFINITY,
             },
             samples: Vec::new(),
             selected: Vec::new(),

@@ -8,7 +8,7 @@
 use std::collections::VecDeque;
 
 use super::{
-    Input, Plan,
+    Plan, SampleKind,
     pieces::Pieces,
     regression::Weighted,
     rule::{self, Rate},
@@ -178,7 +178,7 @@ impl Track {
                     rate: Some(rate), ..
                 },
                 _,
-            ) if self.plan.input == Input::BareTimes => {
+            ) if self.plan.input == SampleKind::BareTimes => {
                 let jump_ns =
                     sample.middle_since(from) - rate * sample.counter.ticks_since(from.counter);
                 2.0 * jump_ns.abs() < OUTSTANDING * from.width().min(sample.width()).as_f64()
@@ -219,7 +219,8 @@ impl Track {
         let by_clock = other.middle_since(one);
         let noise_ns = OUTSTANDING * (one.width() + other.width()).as_f64();
         by_counter.abs().max(by_clock.abs()) < NEGLIGIBLE * self.plan.period.as_f64()
-            && (self.plan.input != Input::Brackets || (by_clock - by_counter).abs() <= noise_ns)
+            && (self.plan.input != SampleKind::Brackets
+                || (by_clock - by_counter).abs() <= noise_ns)
     }
 
     fn note_glitch(&mut self, sample: &Sample, miss_ns: f64) {

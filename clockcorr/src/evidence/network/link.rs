@@ -52,7 +52,7 @@ pub struct Pair<'a>(pub [Machine<'a>; 2]);
 
 impl Pair<'_> {
     fn names(&self) -> Box<[String; 2]> {
- Box::new(self.0.map(|machine| machine.name.to_owned()))
+        Box::new(self.0.map(|machine| machine.name.to_owned()))
     }
 
     fn evidence(&self) -> [&Evidence; 2] {

@@ -5,7 +5,7 @@ mod link;
 
 use std::collections::VecDeque;
 
-pub use self::link::{SharedClockOptions, Machine};
+pub use self::link::{Machine, SharedClockOptions};
 use self::link::{MachineLink, Pair};
 use super::Evidence;
 use crate::{

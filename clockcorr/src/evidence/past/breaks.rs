@@ -6,7 +6,7 @@
 
 use crate::{
     base::{Interval, Nanos, Span, timestamp},
-    conversion::past::{Anchor, LoggedBreak, BreakKind, AnchorSource},
+    conversion::past::{Anchor, AnchorSource, BreakKind, LoggedBreak},
     evidence::{LogEntry, LogMeaning},
 };
 

@@ -1,11 +1,11 @@
-//! Builds a [`OffsetHistory`] for each pair of clocks that a boot's logs relate.
+//! Builds an [`OffsetHistory`] for each pair of clocks that a boot's logs relate.
 //!
 //! Each describes the *lead* of its second clock over its first (second minus first) by *anchors*,
 //! at which the lead is known, and *breaks*, at which it may have jumped. The kernel's log is on
 //! the perf clock.
 
 use super::{
-    END_OF_BOOT, Recorded, BootLogs,
+    BootLogs, END_OF_BOOT, Recorded,
     breaks::{boot_anchor, breaks, marked_stable, rtc_anchor},
     receipts,
 };
@@ -13,7 +13,10 @@ use crate::{
     base::{Clock, Interval, Nanos, Span},
     conversion::{
         Claim,
-        past::{Anchor, LoggedBreak, BreakKind, UncertainJump, AnchorSupport, OffsetHistory, OffsetMotion, Past, AnchorSource},
+        past::{
+            Anchor, AnchorSource, AnchorSupport, BreakKind, LoggedBreak, OffsetHistory,
+            OffsetMotion, Past, UncertainJump,
+        },
     },
     evidence::{LogEntry, kernel_log},
 };
@@ -80,7 +83,12 @@ impl BootLogs {
         let has_receipts = !leads.is_empty();
         let stable = self.lines().find_map(|line| marked_stable(&line.text));
         leads.extend(boot_anchor(&log, stable));
-        let to_monotonic = history([Perf, Monotonic], OffsetMotion::Steered, leads, breaks.clone());
+        let to_monotonic = history(
+            [Perf, Monotonic],
+            OffsetMotion::Steered,
+            leads,
+            breaks.clone(),
+        );
 
         let via = to_monotonic.as_ref();
         let stops = breaks
@@ -109,7 +117,10 @@ impl BootLogs {
         let asleep = recorded.and_then(Recorded::asleep_before);
         let unlogged = |until| {
             let length = asleep.filter(|_| first_line > END_OF_BOOT)?;
-            Some((Interval::between(Nanos::MIN, until), UncertainJump::Asleep(length)))
+            Some((
+                Interval::between(Nanos::MIN, until),
+                UncertainJump::Asleep(length),
+            ))
         };
         let unlogged_on_monotonic = unlogged(across(via, first_line).unwrap_or(Nanos::MAX));
 
@@ -153,12 +164,15 @@ impl BootLogs {
 }
 
 /// The step between the last anchor of a log and the recording, with the time that it lies in.
-fn step_before_recording(history: &OffsetHistory) -> Option<(Interval<Nanos>, UncertainJump<'static>)> {
+fn step_before_recording(
+    history: &OffsetHistory,
+) -> Option<(Interval<Nanos>, UncertainJump<'static>)> {
     let [old, new] = history
         .steps()
         .find(|[_, new]| new.source == AnchorSource::Recording)?;
     let since = Interval::between(old.during.max, Nanos::MAX);
-    (old.source != AnchorSource::Recording).then_some((since, UncertainJump::Step(new.likely - old.likely)))
+    (old.source != AnchorSource::Recording)
+        .then_some((since, UncertainJump::Step(new.likely - old.likely)))
 }
 
 /// Converts `time` to the second clock of `via`, unless it may be on either side of a break.
@@ -197,7 +211,10 @@ fn carried(anchors: &[Anchor], via: Option<&OffsetHistory>) -> Vec<Anchor> {
 
 /// Converts sorted breaks from the first clock of `via` to its second. An end that cannot be placed
 /// is extended to the nearest one that can, so that such breaks merge.
-fn carried_breaks<'a>(breaks: impl Iterator<Item = &'a LoggedBreak>, via: Option<&OffsetHistory>) -> Vec<LoggedBreak> {
+fn carried_breaks<'a>(
+    breaks: impl Iterator<Item = &'a LoggedBreak>,
+    via: Option<&OffsetHistory>,
+) -> Vec<LoggedBreak> {
     let ends = |own: &'a LoggedBreak| {
         let outside = own.during.widen(Span::NANOSECOND);
         (own, across(via, outside.min), across(via, outside.max))

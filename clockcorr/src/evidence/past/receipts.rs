@@ -13,7 +13,7 @@ use crate::{
         limits::{FREQUENCY_STEERING, HARDEST_STEERING, LONGEST_HOLDUP, MARGIN, PROMPT_RECEIPT},
         stats::median,
     },
-    conversion::past::{Anchor, LoggedBreak, AnchorSource},
+    conversion::past::{Anchor, AnchorSource, LoggedBreak},
 };
 
 /// The number of neighbours on each side that are used with a receipt.

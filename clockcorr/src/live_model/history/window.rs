@@ -17,7 +17,7 @@ use crate::{
         stats::median,
     },
     evidence::fit::{
-        Shown, is_straight,
+        ObservedRates, is_straight,
         rule::{self, Rate},
     },
     live_model::page::{Bound, GROWTH_SHIFT, MULT_SHIFT, PageLine},
@@ -129,14 +129,14 @@ impl SampleWindow {
         let first = samples.len();
         samples.extend(ends.iter().chain(later.iter().filter(is_narrow)));
 
-        let shown = Shown::by(&samples);
+        let shown = ObservedRates::by(&samples);
         let share = if is_straight(&samples) {
             STRAIGHT_SHARE
         } else {
             1.0
         };
         [first, first + usize::from(age > 1)].map(|gap| {
-            let by_all = || Shown::by(&self.samples).spread(earlier.len());
+            let by_all = || ObservedRates::by(&self.samples).spread(earlier.len());
             let spread = shown.spread(gap).or_else(by_all);
             SamplePair {
                 ends: [samples[gap], samples[gap + 1]],

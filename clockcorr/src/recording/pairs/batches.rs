@@ -33,7 +33,9 @@ pub fn find(
     ns_per_tick: f64,
     is_impossible: bool,
 ) -> Option<Batches> {
-    let [of_cpu] = &cpu_rows.0[..] else { return None };
+    let [of_cpu] = &cpu_rows.0[..] else {
+        return None;
+    };
     let ticks = |a: usize, b: usize| rows[b].counter.ticks_since(rows[a].counter);
     let ns = |a: usize, b: usize| rows[b].before.since(rows[a].before).as_f64();
     let end = of_cpu.len() - 1;

@@ -4,8 +4,8 @@
 
 mod arrivals;
 mod batches;
-mod header;
 mod cpu_rows;
+mod header;
 mod late;
 mod order;
 mod resolution;
@@ -18,7 +18,10 @@ mod wrap;
 use std::io::{self, Read, Write};
 
 use super::observation::{Observation, Sample, Start};
-use crate::base::{Clock, Nanos, Span, Ticks, TimeUnit, error::{ReadError, LineFault}};
+use crate::base::{
+    Clock, Nanos, Span, Ticks, TimeUnit,
+    error::{LineFault, ReadError},
+};
 
 /// What a table cannot say about itself.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -94,12 +97,10 @@ pub fn from_readings(
             after,
             at: before,
         };
-        (before <= after)
-            .then_some(row)
-            .ok_or(ReadError::Line {
-                line,
-                cause: LineFault::BackwardReading { before, after },
-            })
+        (before <= after).then_some(row).ok_or(ReadError::Line {
+            line,
+            cause: LineFault::BackwardReading { before, after },
+        })
     };
     let rows: Vec<Sample> = (1..).zip(readings).map(row).collect::<Result<_, _>>()?;
     let table = table::Table {

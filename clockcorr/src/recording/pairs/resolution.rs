@@ -6,7 +6,7 @@
 //! There must also be a sign of truncation: repeated values, or *scatter* about a line of the size
 //! of the step.
 
-use super::{header::Times, cpu_rows::CpuRows, order::steps, scatter};
+use super::{cpu_rows::CpuRows, header::Times, order::steps, scatter};
 use crate::{
     base::{Span, TimeUnit, limits::NEIGHBOURS, stats::median, time::MICROSECOND},
     recording::observation::{Sample, Start},

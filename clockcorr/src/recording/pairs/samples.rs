@@ -3,8 +3,8 @@
 //! time. For *bare* times, which are single values, the bracket is inferred from their scatter.
 
 use super::{
-    TableOptions, arrivals, batches, header::Times, cpu_rows::CpuRows, late, order, resolution, scatter,
-    table::Table, wrap,
+    TableOptions, arrivals, batches, cpu_rows::CpuRows, header::Times, late, order, resolution,
+    scatter, table::Table, wrap,
 };
 use crate::{
     base::{Clock, Span, TimeUnit, error::ReadError, units},

@@ -6,7 +6,7 @@
 
 use super::{
     batches::LONGEST_BATCH,
-    cpu_rows::{LAGS_IN_A_TABLE, CpuRows},
+    cpu_rows::{CpuRows, LAGS_IN_A_TABLE},
 };
 use crate::{
     base::{

@@ -8,7 +8,10 @@ use super::{
     header::{Header, HeaderFinder, Times},
     row::RowReader,
 };
-use crate::base::{TimeUnit, error::{ReadError, LineFault}};
+use crate::base::{
+    TimeUnit,
+    error::{LineFault, ReadError},
+};
 use crate::recording::{
     delimited::{self, LineError, Lines, Splitter, TextLine},
     observation::Sample,
@@ -90,7 +93,9 @@ fn find_header(lines: &mut Lines, finder: &mut HeaderFinder) -> Result<Header, R
             Ok(Some(header)) => return Ok(header),
             Ok(None) => {}
             Err(field) => {
-                let cause = LineFault::RepeatedColumn { column: field.name() };
+                let cause = LineFault::RepeatedColumn {
+                    column: field.name(),
+                };
                 return Err(ReadError::Line {
                     line: line.number,
                     cause,
@@ -148,7 +153,9 @@ fn next_line<'a>(lines: &'a mut Lines) -> Result<Option<TextLine<'a>>, ReadError
     lines.next().map_err(|error| match error {
         LineError::Io(error) => ReadError::Io(error),
         LineError::TooLong { line } => {
-            let cause = LineFault::TooLongForATable { most_bytes: MAX_LINE_BYTES };
+            let cause = LineFault::TooLongForATable {
+                most_bytes: MAX_LINE_BYTES,
+            };
             ReadError::Line { line, cause }
         }
     })

@@ -6,7 +6,7 @@
 use std::fmt::Display;
 
 use jiff::{
-    SignedDuration, Timestamp, ToSpan, civil,
+    SignedDuration, Timestamp, civil,
     tz::{AmbiguousTimestamp, TimeZone},
 };
 
@@ -14,7 +14,13 @@ use super::{
     lossy_text, run_of,
     written::{self, Form, Suffix, Zone},
 };
-use crate::{base::{Error, Interval, Nanos, Result, Span, TimeScale, arithmetic::saturate, error::TraceError, period::occurrences}, trace::stamp::{Number, Stamp}};
+use crate::{
+    base::{
+        Error, Interval, Nanos, Result, Span, TimeScale, arithmetic::saturate, error::TraceError,
+        period::occurrences,
+    },
+    trace::stamp::{Number, Stamp},
+};
 
 /// A trace may begin this long before the recording.
 const LEAD: Span = Span::from_secs(60);

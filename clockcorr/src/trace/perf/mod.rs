@@ -11,6 +11,7 @@ mod data;
 mod events;
 pub mod fit;
 mod format;
+#[cfg(feature = "cli")]
 mod inject;
 mod layout;
 mod plain;
@@ -19,11 +20,12 @@ mod route;
 mod tasks;
 mod time_conv;
 
+#[cfg(feature = "cli")]
+pub use self::inject::inject;
 pub use self::{
     clock_ids::clock_of,
     container::read,
     data::{ClockData, HardwareTrace, PerfData},
     events::PerfFormat,
-    inject::inject,
     time_conv::TimeConv,
 };

@@ -327,11 +327,19 @@ fn end_brackets_that_span_a_whole_short_table_are_no_jump() {
 fn text_in_an_encoding_that_is_not_read_is_refused_with_that_cause() {
     let scratch = Scratch::default();
     scratch.write("clean.csv", clean());
-    let unmarked = |bytes_of: fn(u16) -> [u8; 2]| clean().encode_utf16().flat_map(bytes_of).collect();
-    let no_break_spaces = b"counter;time_ns\n3\xa0000\xa0000\xa0000;1000\n3\xa0000\xa0001\xa0000;2000\n";
+    let unmarked =
+        |bytes_of: fn(u16) -> [u8; 2]| clean().encode_utf16().flat_map(bytes_of).collect();
+    let no_break_spaces =
+        b"counter;time_ns\n3\xa0000\xa0000\xa0000;1000\n3\xa0000\xa0001\xa0000;2000\n";
     for (bytes, cause) in [
-        (unmarked(u16::to_le_bytes), "UTF-16 without a byte order mark"),
-        (unmarked(u16::to_be_bytes), "UTF-16 without a byte order mark"),
+        (
+            unmarked(u16::to_le_bytes),
+            "UTF-16 without a byte order mark",
+        ),
+        (
+            unmarked(u16::to_be_bytes),
+            "UTF-16 without a byte order mark",
+        ),
         (no_break_spaces.to_vec(), "not UTF-8"),
     ] {
         scratch.write("in", &bytes);
@@ -339,7 +347,11 @@ fn text_in_an_encoding_that_is_not_read_is_refused_with_that_cause() {
         for column in ["counter", "1"] {
             let convert = format!("convert clean.csv --from counter --to mono --column {column}");
             let ran = scratch.pipe(&convert, &bytes);
-            assert!(ran.code == Some(2) && ran.stderr.contains(cause), "{column}: {}", ran.stderr);
+            assert!(
+                ran.code == Some(2) && ran.stderr.contains(cause),
+                "{column}: {}",
+                ran.stderr
+            );
         }
     }
 }

@@ -63,7 +63,9 @@ impl Server<'_> {
             units::ns(state.root_distance_ns)
         ));
         // Some servers begin to keep the times of their replies only once they are asked for one.
-        if counts.interleaved == 0 && counts.asked_to_interleave > 1 && self.log.server_fault.is_none()
+        if counts.interleaved == 0
+            && counts.asked_to_interleave > 1
+            && self.log.server_fault.is_none()
         {
             outcome.inform(Code::ServerNotInterleaved, Advice {
                 evidence: format!("{clock} has no interleaved mode, so its bound is wider."),
