@@ -46,7 +46,215 @@ pub enum Clock {
     Server(ServerName),
 }
 
+/// How a clock is kept.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub(crate) enum Keeping {
+    /// It is the counter itself.
+    Counter,
+    /// The kernel computes it as `sched_clock`, with or without an offset.
+    Scheduler,
+    /// The kernel computes it from the clocksource, at a fixed rate.
+    Raw,
+    /// The kernel computes it from the clocksource, at a rate that a time daemon can steer.
+    Steered,
+    /// The kernel computes it as MONOTONIC plus an offset.
+    Offset,
+    /// A device or another machine keeps it, on an oscillator of its own.
+    Device,
+}
+
+/// A row of the table of clocks. A field without a comment is described at the method of its name.
+#[expect(
+    clippy::struct_excessive_bools,
+    reason = "they are independent columns"
+)]
+struct Properties {
+    /// The name that is printed. For a kind that has many clocks, a number follows it.
+    name: &'static str,
+    /// Other names that parse, in lower case and with `_` for `-`. They include ftrace's names.
+    aliases: &'static [&'static str],
+    keeping: Keeping,
+    can_be_stepped: bool,
+    #[cfg_attr(
+        not(feature = "traces"),
+        expect(dead_code, reason = "only traces link machines")
+    )]
+    can_be_shared: bool,
+    has_dates: bool,
+    is_incidental: bool,
+    is_logged: bool,
+    log_stand_in: Clock,
+    #[cfg_attr(
+        not(feature = "traces"),
+        expect(dead_code, reason = "only traces have such ids")
+    )]
+    posix_id: Option<u8>,
+    #[cfg_attr(
+        not(feature = "traces"),
+        expect(dead_code, reason = "only traces have such ids")
+    )]
+    perfetto_id: u32,
+    /// The value of Perfetto's `FtraceClock` that names this clock.
+    #[cfg_attr(
+        not(feature = "traces"),
+        expect(dead_code, reason = "only traces have such ids")
+    )]
+    perfetto_ftrace_id: Option<u8>,
+}
+
+/// What a row has unless it says otherwise. Every row gives `name`, `keeping` and `perfetto_id`.
+const PLAIN: Properties = Properties {
+    name: "",
+    aliases: &[],
+    keeping: Keeping::Device,
+    can_be_stepped: false,
+    can_be_shared: false,
+    has_dates: false,
+    is_incidental: false,
+    is_logged: false,
+    log_stand_in: Clock::Perf,
+    posix_id: None,
+    perfetto_id: 0,
+    perfetto_ftrace_id: None,
+};
+
 impl Clock {
+    /// The clocks of which a machine has only one, in the order in which a message lists them.
+    const SINGLE: [Self; 9] = [
+        Self::Counter,
+        Self::Perf,
+        Self::Monotonic,
+        Self::MonotonicRaw,
+        Self::Boottime,
+        Self::Realtime,
+        Self::Tai,
+        Self::TraceLocal,
+        Self::Rtc,
+    ];
+
+    /// The table of clocks.
+    #[inline]
+    const fn properties(self) -> &'static Properties {
+        match self {
+            Self::Counter => &Properties {
+                name: "counter",
+                aliases: &["tsc", "x86_tsc", "cntvct", "cycles", "ticks"],
+                keeping: Keeping::Counter,
+                perfetto_id: 9,
+                ..PLAIN
+            },
+            Self::Perf => &Properties {
+                name: "perf",
+                aliases: &["sched", "sched_clock", "global"],
+                keeping: Keeping::Scheduler,
+                is_logged: true,
+                perfetto_id: 10,
+                perfetto_ftrace_id: Some(2),
+                ..PLAIN
+            },
+            Self::Monotonic => &Properties {
+                name: "monotonic",
+                aliases: &["mono", "bpf", "ktime"],
+                keeping: Keeping::Steered,
+                is_logged: true,
+                log_stand_in: Self::Monotonic,
+                posix_id: Some(1),
+                perfetto_id: 3,
+                ..PLAIN
+            },
+            Self::MonotonicRaw => &Properties {
+                name: "monotonic_raw",
+                aliases: &["mono_raw", "raw"],
+                keeping: Keeping::Raw,
+                log_stand_in: Self::Monotonic,
+                posix_id: Some(4),
+                perfetto_id: 5,
+                perfetto_ftrace_id: Some(4),
+                ..PLAIN
+            },
+            Self::Boottime => &Properties {
+                name: "boottime",
+                aliases: &["boot"],
+                keeping: Keeping::Offset,
+                log_stand_in: Self::Boottime,
+                posix_id: Some(7),
+                perfetto_id: 6,
+                ..PLAIN
+            },
+            Self::Realtime => &Properties {
+                name: "realtime",
+                aliases: &["real", "wall", "utc", "unix"],
+                keeping: Keeping::Offset,
+                can_be_stepped: true,
+                has_dates: true,
+                is_logged: true,
+                log_stand_in: Self::Realtime,
+                posix_id: Some(0),
+                perfetto_id: 1,
+                ..PLAIN
+            },
+            Self::Tai => &Properties {
+                name: "tai",
+                keeping: Keeping::Offset,
+                can_be_stepped: true,
+                log_stand_in: Self::Realtime,
+                posix_id: Some(11),
+                perfetto_id: 128,
+                ..PLAIN
+            },
+            Self::TraceLocal => &Properties {
+                name: "trace_local",
+                aliases: &["local"],
+                keeping: Keeping::Scheduler,
+                is_incidental: true,
+                perfetto_id: 1 << 18,
+                perfetto_ftrace_id: Some(3),
+                ..PLAIN
+            },
+            Self::Rtc => &Properties {
+                name: "rtc",
+                keeping: Keeping::Device,
+                can_be_stepped: true,
+                is_incidental: true,
+                perfetto_id: 1 << 17,
+                ..PLAIN
+            },
+            Self::Ptp(_) => &Properties {
+                name: "ptp",
+                keeping: Keeping::Device,
+                can_be_stepped: true,
+                can_be_shared: true,
+                perfetto_id: 129,
+                ..PLAIN
+            },
+            Self::Server(_) => &Properties {
+                name: "ntp",
+                keeping: Keeping::Device,
+                can_be_stepped: true,
+                can_be_shared: true,
+                has_dates: true,
+                perfetto_id: 1 << 19,
+                ..PLAIN
+            },
+        }
+    }
+
+    /// Finds the clock of [`Self::SINGLE`] whose row passes `test`.
+    #[inline]
+    fn find(test: impl Fn(&Properties) -> bool) -> Option<Self> {
+        Self::SINGLE
+            .into_iter()
+            .find(|clock| test(clock.properties()))
+    }
+
+    /// Lists the names that a user can give, for a message. The RTC is left out, as it is only an aid.
+    pub(super) fn list_of_names() -> String {
+        let of_kernel = Self::SINGLE.into_iter().filter(|clock| !clock.is_device());
+        let names: Vec<_> = of_kernel.map(|clock| clock.properties().name).collect();
+        let (ptp, server) = (Self::Ptp(0), Self::Server(ServerName::numbered(0)));
+        format!("{}, {ptp}..., {server}...", names.join(", "))
+    }
+
     /// Parses the name of any clock that a recording can have. Unlike `from_str`, it takes an unknown
     /// word for the name of an NTP server.
     pub(crate) fn named(text: &str) -> Result<Self, Error> {
@@ -61,79 +269,151 @@ impl Clock {
             .strip_prefix("clock_")
             .or(name.strip_prefix("/dev/"))
             .unwrap_or(&name);
-        Some(match name {
-            "counter" | "tsc" | "x86_tsc" | "cntvct" | "cycles" | "ticks" => Self::Counter,
-            "monotonic" | "mono" | "bpf" | "ktime" => Self::Monotonic,
-            "monotonic_raw" | "mono_raw" | "raw" => Self::MonotonicRaw,
-            "perf" | "sched" | "sched_clock" | "global" => Self::Perf,
-            "trace_local" | "local" => Self::TraceLocal,
-            "boottime" | "boot" => Self::Boottime,
-            "realtime" | "real" | "wall" | "utc" | "unix" => Self::Realtime,
-            "tai" => Self::Tai,
-            "rtc" => Self::Rtc,
-            _ => Self::Ptp(name.strip_prefix("ptp")?.parse().ok()?),
+        Self::find(|row| row.name == name || row.aliases.contains(&name)).or_else(|| {
+            let index = name.strip_prefix(Self::Ptp(0).properties().name)?;
+            index.parse().ok().map(Self::Ptp)
         })
     }
 
-    pub(crate) fn is_server(self) -> bool {
+    /// How this clock is kept.
+    #[inline]
+    pub(crate) const fn keeping(self) -> Keeping {
+        self.properties().keeping
+    }
+
+    /// Whether this is an NTP server's clock.
+    #[inline]
+    pub(crate) const fn is_server(self) -> bool {
         matches!(self, Self::Server(_))
     }
 
     /// Whether this clock counts from 1970 in UTC.
-    pub(crate) fn has_dates(self) -> bool {
-        matches!(self, Self::Realtime | Self::Server(_))
+    #[inline]
+    pub(crate) const fn has_dates(self) -> bool {
+        self.properties().has_dates
     }
 
-    /// Whether the kernel computes this clock as MONOTONIC plus an offset.
-    pub(crate) fn follows_monotonic(self) -> bool {
-        matches!(
-            self,
-            Self::Monotonic | Self::Boottime | Self::Realtime | Self::Tai
-        )
+    /// Whether the kernel computes this clock as MONOTONIC plus an offset, which may be zero.
+    #[inline]
+    pub(crate) const fn follows_monotonic(self) -> bool {
+        matches!(self.keeping(), Keeping::Steered | Keeping::Offset)
+    }
+
+    /// Whether the kernel computes this clock straight from the clocksource, and not from another clock.
+    #[inline]
+    pub(crate) const fn is_from_clocksource(self) -> bool {
+        matches!(self.keeping(), Keeping::Raw | Keeping::Steered)
     }
 
     /// Whether this is `sched_clock`, with or without an offset. No time daemon steers it.
-    pub(crate) fn is_scheduler_clock(self) -> bool {
-        matches!(self, Self::Perf | Self::TraceLocal)
+    #[inline]
+    pub(crate) const fn is_scheduler_clock(self) -> bool {
+        matches!(self.keeping(), Keeping::Scheduler)
+    }
+
+    /// Whether the kernel computes this clock at a rate that no time daemon can steer.
+    #[inline]
+    pub(crate) const fn is_free_running(self) -> bool {
+        matches!(self.keeping(), Keeping::Raw | Keeping::Scheduler)
+    }
+
+    /// Whether this clock is kept by a device or by another machine, and not computed by the kernel.
+    #[inline]
+    pub(crate) const fn is_device(self) -> bool {
+        matches!(self.keeping(), Keeping::Device)
     }
 
     /// Whether this clock is sampled only as an aid, without the user asking. A jump of such a clock is
     /// not reported as a fault.
-    pub(crate) fn is_incidental(self) -> bool {
-        matches!(self, Self::Rtc | Self::TraceLocal)
-    }
-
-    /// Whether several machines can read this very clock.
-    pub(crate) fn can_be_shared(self) -> bool {
-        matches!(self, Self::Ptp(_) | Self::Server(_))
+    #[inline]
+    pub(crate) const fn is_incidental(self) -> bool {
+        self.properties().is_incidental
     }
 
     /// Whether a program may set this clock.
-    pub(crate) fn can_be_stepped(self) -> bool {
-        matches!(self, Self::Realtime | Self::Tai) || self.is_device()
+    #[inline]
+    pub(crate) const fn can_be_stepped(self) -> bool {
+        self.properties().can_be_stepped
     }
 
-    /// Whether this clock is kept by a device or by another machine, and not computed by the kernel.
-    pub(crate) fn is_device(self) -> bool {
-        matches!(self, Self::Ptp(_) | Self::Rtc | Self::Server(_))
+    /// Whether the kernel's log or the journal gives times on this clock.
+    #[inline]
+    pub(crate) const fn is_logged(self) -> bool {
+        self.properties().is_logged
+    }
+
+    /// Of the clocks that can be worked out from logs, the one that keeps step with this clock the best.
+    #[inline]
+    pub(crate) const fn log_stand_in(self) -> Self {
+        self.properties().log_stand_in
+    }
+}
+
+#[cfg(feature = "traces")]
+impl Clock {
+    /// Whether several machines can read this very clock.
+    #[inline]
+    pub(crate) const fn can_be_shared(self) -> bool {
+        self.properties().can_be_shared
+    }
+
+    /// Whether this clock gives the time since the boot, in steered seconds.
+    #[inline]
+    pub(crate) const fn is_uptime(self) -> bool {
+        self.follows_monotonic() && !self.can_be_stepped()
+    }
+
+    /// Whether the kernel guarantees that this clock never goes back within a boot.
+    #[inline]
+    pub(crate) const fn never_goes_back(self) -> bool {
+        self.is_from_clocksource() || self.is_uptime()
+    }
+
+    /// The clock's id in `<linux/time.h>`, which `perf record -k` stores.
+    #[inline]
+    pub(crate) const fn posix_id(self) -> Option<u8> {
+        self.properties().posix_id
+    }
+
+    pub(crate) fn from_posix_id(id: u32) -> Option<Self> {
+        Self::find(|row| row.posix_id.map(u32::from) == Some(id))
+    }
+
+    /// Perfetto's id for the clock: its `BuiltinClock`, or else an id from 128 up, which Perfetto
+    /// leaves to users.
+    #[inline]
+    pub(crate) const fn perfetto_id(self) -> u32 {
+        let index = if let Self::Ptp(index) = self {
+            index
+        } else {
+            0
+        };
+        self.properties().perfetto_id + index as u32
+    }
+
+    /// The inverse of [`Self::perfetto_id`]. It finds no server, since an id cannot hold the name.
+    #[inline]
+    pub(crate) fn from_perfetto_id(id: u64) -> Option<Self> {
+        Self::find(|row| u64::from(row.perfetto_id) == id).or_else(|| {
+            let index = id.checked_sub(Self::Ptp(0).perfetto_id().into())?;
+            index.try_into().ok().map(Self::Ptp)
+        })
+    }
+
+    /// Finds the clock that a value of Perfetto's `FtraceClock` names.
+    pub(crate) fn from_perfetto_ftrace_id(id: u64) -> Option<Self> {
+        Self::find(|row| row.perfetto_ftrace_id.map(u64::from) == Some(id))
     }
 }
 
 impl fmt::Display for Clock {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Counter => "counter",
-            Self::Monotonic => "monotonic",
-            Self::MonotonicRaw => "monotonic_raw",
-            Self::Perf => "perf",
-            Self::Boottime => "boottime",
-            Self::Realtime => "realtime",
-            Self::Tai => "tai",
-            Self::Rtc => "rtc",
-            Self::TraceLocal => "trace_local",
-            Self::Ptp(index) => return f.pad(&format!("ptp{index}")),
-            Self::Server(name) => return name.fmt(f),
-        })
+        let name = self.properties().name;
+        match self {
+            Self::Ptp(index) => f.pad(&format!("{name}{index}")),
+            Self::Server(server) => server.fmt(f),
+            _ => f.pad(name),
+        }
     }
 }
 
@@ -156,5 +436,36 @@ impl Serialize for Clock {
 impl<'de> Deserialize<'de> for Clock {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Self::named(&Cow::<str>::deserialize(deserializer)?).map_err(de::Error::custom)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_two_clocks_share_a_name_or_an_id() {
+        for clock in Clock::SINGLE
+            .into_iter()
+            .chain([0, u16::MAX].map(Clock::Ptp))
+        {
+            assert_eq!(Clock::built_in(&clock.to_string()), Some(clock));
+            for alias in clock.properties().aliases {
+                assert_eq!(Clock::built_in(alias), Some(clock));
+            }
+            #[cfg(feature = "traces")]
+            assert_eq!(
+                Clock::from_perfetto_id(clock.perfetto_id().into()),
+                Some(clock)
+            );
+        }
+    }
+
+    #[test]
+    fn the_list_of_names_has_every_clock_that_a_user_asks_for() {
+        assert_eq!(
+            Clock::list_of_names(),
+            "counter, perf, monotonic, monotonic_raw, boottime, realtime, tai, trace_local, ptp0..., ntp0..."
+        );
     }
 }

@@ -22,6 +22,8 @@ pub mod trail;
 pub mod units;
 pub mod userpage;
 
+#[cfg(feature = "cli")]
+pub(crate) use self::clock::Keeping;
 pub use self::{
     clock::Clock,
     error::{Error, LiveError, ReadError, Result, RouteError, TimestampError},

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     base::{
-        Clock, Interval, Span, TickSpan,
+        Clock, Interval, Keeping, Span, TickSpan,
         cpus::CpuList,
         limits::CRYSTAL_DRIFT,
         units::{self, signed},
@@ -332,12 +332,12 @@ fn wander_ppb(clock: Clock, both: [&Evidence; 2]) -> f64 {
             .clocksource
             .last()
             .is_some_and(|name| Oscillator::of(name) != Oscillator::Counter);
-        match clock {
+        match clock.keeping() {
             _ if !evidence.start.has_kernel_state() => false,
-            Clock::Perf | Clock::TraceLocal => false,
-            Clock::Monotonic => has_own_crystal || state.steering.is_active(),
-            Clock::MonotonicRaw => has_own_crystal,
-            _ => true,
+            Keeping::Scheduler => false,
+            Keeping::Steered => has_own_crystal || state.steering.is_active(),
+            Keeping::Raw => has_own_crystal,
+            Keeping::Counter | Keeping::Offset | Keeping::Device => true,
         }
     };
     if both.iter().any(wanders) {

@@ -180,7 +180,7 @@ impl Analyzer {
     /// The resolutions of `clock` and of the counter at this point of the recording.
     pub fn resolution(&self, clock: Clock) -> Resolution {
         let clock = match clock {
-            Clock::Monotonic | Clock::MonotonicRaw => self.state.resolution(),
+            _ if clock.is_from_clocksource() => self.state.resolution(),
             // Both ends of a round trip are timed by the system clock, and each may be off by its
             // resolution.
             Clock::Server(_) => self.state.resolution() * 2,
@@ -330,8 +330,7 @@ impl Analyzer {
         }
         // If the counter is the clocksource, each CPU computes the system clocks from its own
         // counter by one formula, so a skew does not call for a model for each CPU.
-        let follows_counter = matches!(batch.clock, Clock::Monotonic | Clock::MonotonicRaw)
-            && self.state.is_on_counter();
+        let follows_counter = batch.clock.is_from_clocksource() && self.state.is_on_counter();
         series.fit.are_cpus_apart |= self.is_skew_proven && !follows_counter;
         self.limits.settle();
         (series.fit).push(&samples, !is_beside_probe, resolution, &self.limits);

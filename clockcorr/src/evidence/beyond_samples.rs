@@ -102,11 +102,11 @@ impl Evidence {
     ) -> Result<Route, RouteError> {
         let sampled = |from, to| graph.route(&self.boot.clock(from), &self.boot.clock(to));
         let route = sampled(from, to);
-        let [first, second] = [from, to].map(LogEndpoint::stand_in);
+        let [first, second] = [from, to].map(Clock::log_stand_in);
         // The counter and the devices keep step with the perf clock only between breaks, such as a
         // suspend.
         let only_follows_perf =
-            |clock| LogEndpoint::stand_in(clock) == Clock::Perf && !clock.is_scheduler_clock();
+            |clock: Clock| clock.log_stand_in() == Clock::Perf && !clock.is_scheduler_clock();
         let past = self
             .past
             .as_ref()

@@ -15,8 +15,7 @@ use crate::{
     conversion::{Accuracy, Claim, Converter, Segment, Widest},
     diagnosis::report::ClockPlot,
     trace::perfetto::messages::{
-        ClockReading, Packet, SEQUENCE, Snapshot, TYPE_COUNTER, TrackDescriptor, TrackEvent,
-        clock_id, emit,
+        ClockReading, Packet, SEQUENCE, Snapshot, TYPE_COUNTER, TrackDescriptor, TrackEvent, emit,
     },
 };
 
@@ -112,12 +111,12 @@ fn snapshot(
         claim = claim.max(converter.claim_on(piece, piece.covers(counter)));
         bounds.push(piece.bound_at(counter));
         clocks.push(ClockReading {
-            clock_id: clock_id(converter.clock()),
+            clock_id: converter.clock().perfetto_id(),
             timestamp: piece.line.time(counter).try_into().ok()?,
         });
     }
     clocks.push(ClockReading {
-        clock_id: clock_id(Clock::Counter),
+        clock_id: Clock::Counter.perfetto_id(),
         timestamp: counter.0,
     });
     bounds.sort_by(|a, b| b.total_cmp(a));
@@ -132,7 +131,7 @@ fn residuals(
     sink: &mut dyn Write,
 ) -> io::Result<()> {
     for (side, end, points) in [(0, "at least", &plot.floor), (1, "at most", &plot.ceiling)] {
-        let uuid = u64::from(SEQUENCE) << 32 | u64::from(clock_id(plot.clock)) << 1 | side;
+        let uuid = u64::from(SEQUENCE) << 32 | u64::from(plot.clock.perfetto_id()) << 1 | side;
         let name = format!("clockcorr: {} residual, {end} (ns)", plot.clock);
         emit(
             Packet {
@@ -152,7 +151,7 @@ fn residuals(
             };
             let packet = Packet {
                 timestamp: Some(timestamp),
-                timestamp_clock_id: Some(clock_id(main)),
+                timestamp_clock_id: Some(main.perfetto_id()),
                 track_event: Some(TrackEvent {
                     kind: TYPE_COUNTER,
                     track_uuid: uuid,

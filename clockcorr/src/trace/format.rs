@@ -5,7 +5,7 @@
 
 use std::{io::Write, ops::Range};
 
-use super::{perfetto::Archive, source::Source, stamp::Stamp, timing::Timing};
+use super::{archive::Archive, source::Source, stamp::Stamp, timing::Timing};
 use crate::{
     base::{Clock, Result, TimeUnit},
     conversion::Claim,

@@ -5,6 +5,7 @@
 //! its stamps. [`Trace::decide`] infers their clock from that range. Only then does a [`Timing`]
 //! convert them, for [`Trace::rewrite`] or for [`merge`].
 
+mod archive;
 mod chrome;
 mod format;
 mod group;

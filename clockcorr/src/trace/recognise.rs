@@ -45,7 +45,7 @@ pub fn recognise(
     if options.locator.is_none() && Chrome::begins(&text) {
         return Ok(Box::new(Chrome::open(source)?));
     }
-    lines::recognise(&text, options, only_boot)
+    lines::recognise::format_of(&text, options, only_boot)
 }
 
 /// Recognises the binary formats, and refuses binary files that are known not to be readable

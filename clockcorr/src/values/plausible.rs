@@ -79,11 +79,9 @@ impl Covered {
     /// Like [`Self::by_models`], but each range starts at the boot.
     pub fn since_boot(evidence: &Evidence) -> Vec<Self> {
         let mut all = Self::by_models(evidence);
-        let is_uptime =
-            |covered: &&Self| matches!(covered.clock, Clock::Monotonic | Clock::Boottime);
         let uptime = all
             .iter()
-            .filter(is_uptime)
+            .filter(|covered| covered.clock.is_uptime())
             .map(|covered| covered.last)
             .max();
         for covered in &mut all {

@@ -15,7 +15,7 @@ pub use self::{
 use crate::{
     base::{Result, error::RequestError},
     render::timeline::{self, Style},
-    trace::perfetto::Archive,
+    trace::merge,
 };
 
 /// Writes a trace again with its times on another clock, as `clockcorr retime` does.
@@ -142,7 +142,7 @@ impl Merge {
         match self.format {
             MergeFormat::Text => timeline::write(&mut traces, Style::Text, &mut sink)?,
             MergeFormat::Json => timeline::write(&mut traces, Style::JsonLines, &mut sink)?,
-            MergeFormat::Perfetto => Archive::write(&mut traces, &mut sink)?,
+            MergeFormat::Perfetto => merge::perfetto::write(&mut traces, &mut sink)?,
         }
         sink.flush()?;
         let summaries = traces.iter().zip(&decisions);

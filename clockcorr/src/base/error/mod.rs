@@ -37,9 +37,7 @@ pub enum Error {
     Io(#[from] io::Error),
     /// The text names no clock.
     #[error(
-        "{} is not a clock; the clocks are counter, perf, monotonic, monotonic_raw, \
-         boottime, realtime, tai, trace_local, ptp0..., ntp0...",
-        quoted(.0)
+        "{} is not a clock; the clocks are {}", quoted(.0), super::Clock::list_of_names()
     )]
     UnknownClock(String),
     /// A value could stand for more than one moment.

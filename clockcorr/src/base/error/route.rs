@@ -61,8 +61,7 @@ fn listed(clocks: &[Clock]) -> String {
 
 /// Says what a saved log would need in order to relate the two clocks.
 fn what_logs_have(from: Clock, to: Clock) -> &'static str {
-    let is_logged = |clock| matches!(clock, Clock::Perf | Clock::Monotonic | Clock::Realtime);
-    if is_logged(from) && is_logged(to) {
+    if from.is_logged() && to.is_logged() {
         "it needs the kernel's own times, with the lines of the boot or with audit records; or else \
          the journal, as `journalctl -o json` prints it"
     } else {

@@ -9,7 +9,7 @@ use std::{
 use crate::recording::{
     logs::{
         LogEvent,
-        kernel::{Line, about_clocks},
+        kernel::{KernelLine, about_clocks},
     },
     observation::LogLine,
 };
@@ -54,7 +54,7 @@ impl KernelLog {
             match log.read(&mut record) {
                 Ok(length @ 1..) => {
                     let record = String::from_utf8_lossy(&record[..length]);
-                    if let Some(Line { logged, text, .. }) = Line::record(&record) {
+                    if let Some(KernelLine { logged, text, .. }) = KernelLine::record(&record) {
                         sink(LogEvent::Kernel { logged, text });
                     }
                 }

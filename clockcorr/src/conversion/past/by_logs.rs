@@ -19,16 +19,6 @@ pub struct LogEndpoint {
 }
 
 impl LogEndpoint {
-    /// Of the clocks that logs tell of, the one that keeps step with `clock` the best.
-    pub fn stand_in(clock: Clock) -> Clock {
-        match clock {
-            Clock::Monotonic | Clock::MonotonicRaw => Clock::Monotonic,
-            Clock::Realtime | Clock::Tai => Clock::Realtime,
-            Clock::Boottime => Clock::Boottime,
-            _ => Clock::Perf,
-        }
-    }
-
     /// Whether a break leaves the clock in step with its stand-in.
     pub fn survives(clock: Clock, kind: BreakKind) -> bool {
         match kind {
@@ -66,8 +56,7 @@ impl LogConversion {
         value: Timestamp,
         recorded: Option<Result<Routed, Error>>,
     ) -> Result<Routed, Error> {
-        let [from, to] =
-            [&self.from, &self.to].map(|endpoint| LogEndpoint::stand_in(endpoint.clock));
+        let [from, to] = [&self.from, &self.to].map(|endpoint| endpoint.clock.log_stand_in());
         let entered = self.from.convert(value).ok();
         let start = entered.and_then(|own| own.value.0.try_into().ok().map(Nanos));
         let is_outside = |start: &Nanos| !self.recorded.is_some_and(|own| own.contains(*start));
@@ -106,7 +95,7 @@ impl LogConversion {
     /// Whether the target is a wall clock, and the logs show that it was once set back.
     pub fn goes_back(&self) -> bool {
         let mut histories = self.past.histories.iter();
-        LogEndpoint::stand_in(self.to.clock) == Clock::Realtime
+        self.to.clock.log_stand_in() == Clock::Realtime
             && histories.any(|([_, to], history)| *to == Clock::Realtime && history.goes_back())
     }
 

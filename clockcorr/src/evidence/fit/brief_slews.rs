@@ -25,7 +25,7 @@ pub fn name_brief_slews(
     limits: &StatedLimits,
     polled: f64,
 ) {
-    let is_steerable = clock != Clock::MonotonicRaw && !clock.is_scheduler_clock();
+    let is_steerable = !clock.is_free_running();
     // Steering that is brief may be twice as hard as what was seen to last.
     let by_habit = (2.0 * fitted.rate_range).min(TICK_STEERING);
     // `is_expected`: there is reason to expect steering or wander that nobody saw.

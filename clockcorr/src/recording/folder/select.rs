@@ -148,12 +148,8 @@ impl BootFiles {
     /// Whether a clock jumps back as far as one of the values in the last file. No next file shows
     /// that, so the file itself is read.
     fn last_goes_back_to(&self, sets: &[Vec<WantedRange>]) -> Result<bool, FolderError> {
-        let never_go_back = [Clock::Monotonic, Clock::MonotonicRaw, Clock::Boottime];
         let mut candidates = sets.iter().flatten();
-        if candidates
-            .clone()
-            .all(|own| never_go_back.contains(&own.clock))
-        {
+        if candidates.clone().all(|own| own.clock.never_goes_back()) {
             return Ok(false);
         }
         let last = self.last();

@@ -48,7 +48,7 @@ pub fn about_clocks(text: &str) -> Option<&str> {
 
 /// One parsed line of the kernel's log.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Line<'a> {
+pub struct KernelLine<'a> {
     /// The kernel's timestamp, or `None` if the line has a date in its place.
     pub logged: Option<Nanos>,
     /// The message. It is empty if the line shows that a program wrote it.
@@ -85,7 +85,7 @@ pub fn date_length(line: &[u8]) -> Option<usize> {
     patterns.into_iter().find(fits).map(str::len)
 }
 
-impl<'a> Line<'a> {
+impl<'a> KernelLine<'a> {
     /// Parses a record of /dev/kmsg: `priority,sequence,microseconds,flags;text`. Priorities from 8 up
     /// come from programs.
     pub fn record(record: &'a str) -> Option<Self> {
@@ -147,7 +147,8 @@ pub struct Reader {
 
 impl Reader {
     pub fn push(&mut self, line: &str, sink: &mut impl FnMut(LogEvent)) {
-        let Some(line) = Line::parse(line).filter(|own| own.has_sender || !self.has_senders) else {
+        let Some(line) = KernelLine::parse(line).filter(|own| own.has_sender || !self.has_senders)
+        else {
             return;
         };
         self.has_senders |= line.has_sender;
@@ -190,7 +191,7 @@ mod tests {
             ("2027-01-02T09:16:57,123456+00:00 ", false),
         ] {
             let text = format!("{prefix}{message}");
-            let line = Line::parse(&text).unwrap();
+            let line = KernelLine::parse(&text).unwrap();
             let logged = has_time.then_some(Nanos(5_123_456_000));
             assert_eq!((line.logged, line.text), (logged, message), "{text}");
         }
@@ -198,7 +199,7 @@ mod tests {
 
     #[test]
     fn only_the_kernels_own_clock_lines_are_kept() {
-        let kept = |record| about_clocks(Line::record(record).unwrap().text);
+        let kept = |record| about_clocks(KernelLine::record(record).unwrap().text);
         assert_eq!(
             kept("6,90,283080,-;clocksource: Switched to clocksource tsc\n SUBSYSTEM=x\n"),
             Some("clocksource: Switched to clocksource tsc")

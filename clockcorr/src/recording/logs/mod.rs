@@ -63,7 +63,7 @@ pub fn begins(start: &[u8]) -> bool {
     }
     let lines = text.split(['\n', '\r']).map(str::trim);
     let (kernels, others): (Vec<_>, Vec<_>) =
-        lines.partition(|line| kernel::Line::parse(line).is_some());
+        lines.partition(|line| kernel::KernelLine::parse(line).is_some());
     !kernels.is_empty() && !pairs::has_header(&others)
 }
 

@@ -19,8 +19,8 @@ use self::{
     v8::{ProfileId, Profiles},
 };
 use super::{
+    archive::Archive,
     format::{ANY_CLOCK, Event, Format, FormatInfo, Remainder, Visit},
-    perfetto::Archive,
     source::Source,
     stamp::{Number, Stamp},
     timing::Timing,

@@ -14,8 +14,9 @@ use super::{Dialect, Role, after_spaces, run_of};
 use crate::{
     base::{Clock, Result, TimeUnit},
     trace::{
+        archive::Archive,
         format::{Event, Format, FormatInfo},
-        perfetto::{Archive, remote},
+        perfetto::remote::{self, FtraceLine},
         source::Source,
         stamp::{Number, Stamp},
         timing::Timing,
@@ -207,7 +208,7 @@ impl Dialect for Ftrace {
                 let Some(machine) = &machine else {
                     return Ok(member.write_all(&for_importer(head, time, body))?);
                 };
-                let line = remote::Line {
+                let line = FtraceLine {
                     time,
                     cpu: event.stamp.cpu.unwrap_or(0),
                     pid: pid_in(head).unwrap_or(0),

@@ -12,16 +12,15 @@ mod ftrace;
 mod json;
 mod log;
 mod perf_script;
-mod recognise;
+pub mod recognise;
 mod wall;
 mod written;
 
 use std::{io::Write, ops::Range};
 
-pub use self::recognise::recognise;
 use super::{
+    archive::Archive,
     format::{BootMatch, Event, Format, FormatInfo, MAX_EVENT_BYTES, Remainder, Visit},
-    perfetto::Archive,
     source::Source,
     stamp::{Number, Stamp},
     timing::Timing,

@@ -6,9 +6,8 @@ use super::{Dialect, Role, cpu_in, run_of};
 use crate::{
     base::{Clock, Result, TimeUnit},
     trace::{
+        archive::Archive,
         format::{ANY_CLOCK, Format, FormatInfo},
-        perf::clock_of,
-        perfetto::Archive,
         source::Source,
         stamp::{Number, Stamp},
         timing::Timing,
@@ -110,7 +109,7 @@ fn stated_clock(header: &[&[u8]], first: Number) -> Option<Clock> {
     let id = event
         .split_once(", clockid = ")
         .map_or("0", |(_, rest)| rest);
-    clock_of(
+    Clock::from_posix_id(
         id[..run_of(id.as_bytes(), u8::is_ascii_digit)]
             .parse()
             .ok()?,

@@ -27,7 +27,7 @@ use crate::{
 
 /// Returns the format of a text that begins with `head`, in UTF-8. For a kernel log, `only_boot`
 /// selects one boot.
-pub fn recognise(
+pub fn format_of(
     head: &[u8],
     options: &Options,
     only_boot: Option<usize>,

@@ -5,6 +5,7 @@
 //! merges the output of the threads and the runs.
 
 mod batch;
+pub mod perfetto;
 mod spill;
 
 use std::{

@@ -6,18 +6,8 @@
 //! bound, or else an estimate. Otherwise each event also becomes an instant event, with its error
 //! among its arguments, on a track named for the trace's file.
 
-use std::{
-    collections::BTreeSet,
-    fs::File,
-    io::{self, BufWriter, Seek, Write},
-};
+use std::io::{self, Write};
 
-use zip::{ZipWriter, write::SimpleFileOptions};
-
-use super::messages::{
-    Annotation, Packet, SEQUENCE, TYPE_COUNTER, TYPE_INSTANT, TrackDescriptor, TrackEvent,
-    as_one_clock, clock_id, emit,
-};
 use crate::{
     base::{
         Clock, Result,
@@ -25,8 +15,16 @@ use crate::{
         escape::printable,
     },
     conversion::Routed,
-    recording::file::temporary,
-    trace::{Trace, format::Event, timing::Timing},
+    trace::{
+        Trace,
+        archive::Archive,
+        format::Event,
+        perfetto::messages::{
+            Annotation, Packet, SEQUENCE, TYPE_COUNTER, TYPE_INSTANT, TrackDescriptor, TrackEvent,
+            as_one_clock, emit,
+        },
+        timing::Timing,
+    },
 };
 
 /// The clocks that Perfetto assumes for the times of text, JSON and perf.data.
@@ -37,133 +35,72 @@ const LONGEST_NAME: usize = 48;
 /// keeps its last value, so leaving the event out would give it the error of another event.
 const NO_VALUE: f64 = -1.0;
 
-/// The zip file while it is being written.
-pub struct Archive {
-    zip: ZipWriter<BufWriter<File>>,
-    members: u32,
-    /// The numbers of the machines whose scheduler events are already in the archive.
-    pub(in crate::trace) with_scheduler: BTreeSet<u32>,
-}
-
-/// A file of the archive, which is created only when something is written to it.
-struct Member<'a> {
-    zip: &'a mut ZipWriter<BufWriter<File>>,
-    /// The file's name and first bytes, until the file is created.
-    pending: Option<(String, &'a [u8])>,
-}
-
-impl Write for Member<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if let Some((name, header)) = self.pending.take() {
-            let options = SimpleFileOptions::default().compression_level(Some(1));
-            self.zip.start_file(name, options.unix_permissions(0o644))?;
-            self.zip.write_all(header)?;
+/// Writes the traces, in the order given.
+pub fn write(traces: &mut [(Trace, Timing)], sink: &mut dyn Write) -> Result<()> {
+    let mut archive = Archive::new()?;
+    for (index, (trace, timing)) in (0..).zip(traces) {
+        if timing.target() == Clock::Counter {
+            return Err(FormatError::TicksInArchive.into());
         }
-        self.zip.write(bytes)
+        add(&mut archive, index, trace, timing).at(|| Place::Input(trace.name().to_owned()))?;
     }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
+    archive.finish(sink)
 }
 
-impl Archive {
-    /// Writes the traces, in the order given.
-    pub fn write(traces: &mut [(Trace, Timing)], sink: &mut dyn Write) -> Result<()> {
-        // Perfetto needs each file's size before its contents, so the writer must be able to seek.
-        let zip = ZipWriter::new(BufWriter::new(temporary()?));
-        let mut archive = Self {
-            zip,
-            members: 0,
-            with_scheduler: BTreeSet::new(),
+/// Adds the trace in a format that Perfetto imports, if there is one, and then a file with its
+/// instant events or its error tracks.
+fn add(archive: &mut Archive, index: u64, trace: &Trace, timing: &mut Timing) -> Result<()> {
+    let is_imported = trace
+        .format
+        .import(&trace.source, &mut timing.clone(), archive)?;
+    let uuid = u64::from(SEQUENCE) << 32 | 1 << 31 | index;
+    archive.add_unless_empty("marks.pftrace", b"", |sink| {
+        emit(as_one_clock(&ASSUMED_CLOCKS), sink)?;
+        let file = printable(&timing.label_of(trace));
+        let parent_uuid = machine_track(timing, sink)?;
+        let descriptor = |uuid, name| TrackDescriptor {
+            uuid,
+            name,
+            parent_uuid,
+            counter: is_imported.then_some(()),
         };
-        for (index, (trace, timing)) in (0..).zip(traces) {
-            if timing.target() == Clock::Counter {
-                return Err(FormatError::TicksInArchive.into());
+        let name = if is_imported {
+            format!("{file}: bound (ns)")
+        } else {
+            file.clone()
+        };
+        write_track(descriptor(uuid, name), sink)?;
+        // The track of estimates begins with the first event that has one.
+        let estimates_uuid = uuid | 1 << 29;
+        let (mut bounds, mut estimates) = (ErrorTrack::default(), None);
+        trace.format.events(&trace.source, &mut |event| {
+            let Some(routed) = timing.convert_unless_cut_off(&event.stamp)? else {
+                return Ok(());
+            };
+            let time = timing.as_unsigned(routed)?;
+            if !is_imported {
+                return Ok(write_event(
+                    instant_event(&event, routed),
+                    uuid,
+                    time,
+                    sink,
+                )?);
             }
-            archive
-                .add(index, trace, timing)
-                .at(|| Place::Input(trace.name().to_owned()))?;
-        }
-        let buffered = archive.zip.finish().map_err(io::Error::from)?;
-        let mut file = buffered.into_inner().map_err(io::Error::from)?;
-        file.rewind()?;
-        io::copy(&mut file, sink)?;
-        Ok(())
-    }
-
-    /// Adds a file that holds `header` and then what `fill` writes, unless `fill` writes nothing.
-    pub(in crate::trace) fn add_unless_empty(
-        &mut self,
-        extension: &str,
-        header: &[u8],
-        fill: impl FnOnce(&mut dyn Write) -> Result<()>,
-    ) -> Result<()> {
-        self.members += 1;
-        let pending = Some((format!("{:03}.{extension}", self.members), header));
-        let mut member = BufWriter::new(Member {
-            zip: &mut self.zip,
-            pending,
-        });
-        fill(&mut member)?;
-        Ok(member.flush()?)
-    }
-
-    /// Adds the trace in a format that Perfetto imports, if there is one, and then a file with its
-    /// instant events or its error tracks.
-    fn add(&mut self, index: u64, trace: &Trace, timing: &mut Timing) -> Result<()> {
-        let is_imported = trace
-            .format
-            .import(&trace.source, &mut timing.clone(), self)?;
-        let uuid = u64::from(SEQUENCE) << 32 | 1 << 31 | index;
-        self.add_unless_empty("marks.pftrace", b"", |sink| {
-            emit(as_one_clock(&ASSUMED_CLOCKS), sink)?;
-            let file = printable(&timing.label_of(trace));
-            let parent_uuid = machine_track(timing, sink)?;
-            let descriptor = |uuid, name| TrackDescriptor {
-                uuid,
-                name,
-                parent_uuid,
-                counter: is_imported.then_some(()),
-            };
-            let name = if is_imported {
-                format!("{file}: bound (ns)")
-            } else {
-                file.clone()
-            };
-            write_track(descriptor(uuid, name), sink)?;
-            // The track of estimates begins with the first event that has one.
-            let estimates_uuid = uuid | 1 << 29;
-            let (mut bounds, mut estimates) = (ErrorTrack::default(), None);
-            trace.format.events(&trace.source, &mut |event| {
-                let Some(routed) = timing.convert_unless_cut_off(&event.stamp)? else {
-                    return Ok(());
-                };
-                let time = timing.as_unsigned(routed)?;
-                if !is_imported {
-                    return Ok(write_event(
-                        instant_event(&event, routed),
-                        uuid,
-                        time,
-                        sink,
-                    )?);
-                }
-                bounds.show(routed.bound_ns, uuid, time, sink)?;
-                if routed.estimate_ns.is_some() && estimates.is_none() {
-                    write_track(
-                        descriptor(estimates_uuid, format!("{file}: estimate (ns)")),
-                        sink,
-                    )?;
-                    estimates = Some(ErrorTrack::default());
-                }
-                if let Some(estimates) = &mut estimates {
-                    estimates.show(routed.estimate_ns, estimates_uuid, time, sink)?;
-                }
-                Ok(())
-            })?;
+            bounds.show(routed.bound_ns, uuid, time, sink)?;
+            if routed.estimate_ns.is_some() && estimates.is_none() {
+                write_track(
+                    descriptor(estimates_uuid, format!("{file}: estimate (ns)")),
+                    sink,
+                )?;
+                estimates = Some(ErrorTrack::default());
+            }
+            if let Some(estimates) = &mut estimates {
+                estimates.show(routed.estimate_ns, estimates_uuid, time, sink)?;
+            }
             Ok(())
-        })
-    }
+        })?;
+        Ok(())
+    })
 }
 
 /// Writes the track of a trace's machine, if there are several, and returns its id.
@@ -197,7 +134,7 @@ fn write_event(
 ) -> io::Result<()> {
     let packet = Packet {
         timestamp: Some(time),
-        timestamp_clock_id: Some(clock_id(Clock::Boottime)),
+        timestamp_clock_id: Some(Clock::Boottime.perfetto_id()),
         track_event: Some(TrackEvent {
             track_uuid,
             ..event

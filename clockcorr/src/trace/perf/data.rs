@@ -3,7 +3,7 @@
 
 use serde::Serialize;
 
-use super::{clock_ids::clock_of, layout::FileLayout, time_conv::TimeConv};
+use super::{layout::FileLayout, time_conv::TimeConv};
 use crate::{
     base::{Clock, Interval, Nanos, Result, error::PerfError},
     conversion::StatedLine,
@@ -56,7 +56,9 @@ impl PerfData {
     /// Returns the clock of the file's timestamps.
     pub fn clock(&self) -> Result<Clock> {
         match self.clock_id {
-            Some(id) => clock_of(id).ok_or_else(|| PerfError::UnknownClockId(id).into()),
+            Some(id) => {
+                Clock::from_posix_id(id).ok_or_else(|| PerfError::UnknownClockId(id).into())
+            }
             None => Ok(Clock::Perf),
         }
     }

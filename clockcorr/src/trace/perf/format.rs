@@ -14,8 +14,8 @@ use crate::{
     base::{Result, TimeUnit, error::PerfError},
     evidence::Evidence,
     trace::{
+        archive::Archive,
         format::{BootMatch, Event, Format, FormatInfo, Remainder, Visit},
-        perfetto::Archive,
         source::Source,
         timing::Timing,
     },

@@ -4,7 +4,6 @@
 //! The format is described in Linux's `tools/perf/Documentation/perf.data-file-format.txt`.
 
 mod bytes;
-mod clock_ids;
 mod container;
 mod covered;
 mod data;
@@ -23,7 +22,6 @@ mod time_conv;
 #[cfg(feature = "cli")]
 pub use self::inject::inject;
 pub use self::{
-    clock_ids::clock_of,
     container::read,
     data::{ClockData, HardwareTrace, PerfData},
     events::PerfFormat,

@@ -10,12 +10,11 @@ use zstd::stream::raw::{Decoder, Operation};
 
 use super::{
     bytes::{u32_at, u64_at},
-    clock_ids::clock_of,
     data::{ClockData, HardwareTrace, PerfData},
     time_conv::{self, TimeConv},
 };
 use crate::base::{
-    Interval, Nanos, Result,
+    Clock, Interval, Nanos, Result,
     error::{InjectObstacle, PerfDamage},
 };
 
@@ -199,7 +198,7 @@ impl<'a> RecordParser<'a> {
             let [wall_ns, clock_ns] =
                 [u64_at(bytes, 8)?, u64_at(bytes, 16)?].map(|ns| Nanos(ns.cast_signed()));
             Some(ClockData {
-                clock: clock_of(u32_at(bytes, 4)?)?,
+                clock: Clock::from_posix_id(u32_at(bytes, 4)?)?,
                 clock_ns,
                 wall_ns,
             })

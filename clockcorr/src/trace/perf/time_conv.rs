@@ -7,10 +7,7 @@
 
 use serde::Serialize;
 
-use super::{
-    bytes::u64_at,
-    clock_ids::{clock_id, clock_of},
-};
+use super::bytes::u64_at;
 use crate::{
     base::{Clock, Nanos, Ticks, arithmetic::implied_hz, units},
     conversion::{StatedLine, Triple},
@@ -49,8 +46,9 @@ impl TimeConv {
     /// 64 or more, or its multiplier does not fit 32 bits.
     pub fn decode(record: &[u8]) -> Option<Self> {
         let long = record.get(..LONG_FORM_BYTES.into());
-        let marked =
-            long.and_then(|long| clock_of((*long[MARK_AT..].strip_prefix(MARK)?.first()?).into()));
+        let marked = long.and_then(|long| {
+            Clock::from_posix_id((*long[MARK_AT..].strip_prefix(MARK)?.first()?).into())
+        });
         Some(Self {
             size: record.len(),
             clock: marked.unwrap_or(Clock::Perf),
@@ -89,7 +87,8 @@ impl TimeConv {
         }
         record.extend([1, 0]);
         record.extend(
-            clock_id(clock)
+            clock
+                .posix_id()
                 .iter()
                 .flat_map(|&id| MARK.iter().copied().chain([id])),
         );

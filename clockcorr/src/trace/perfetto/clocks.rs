@@ -6,10 +6,7 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
-use super::{
-    fields::{self, Fields},
-    messages::clock_id,
-};
+use super::fields::{self, Fields};
 use crate::{
     base::{Clock, Result, TimeScale, error::FormatError},
     trace::stamp::{Number, Stamp},
@@ -22,32 +19,14 @@ const TICK_NS: u32 = 10_000_000;
 
 /// Returns the clock of a built-in id, and its resolution in ns if it is coarse, or else 0.
 fn builtin(id: u64) -> Option<(Clock, u32)> {
-    Some(match id {
-        1 => (Clock::Realtime, 0),
-        2 => (Clock::Realtime, TICK_NS),
-        3 => (Clock::Monotonic, 0),
-        4 => (Clock::Monotonic, TICK_NS),
-        5 => (Clock::MonotonicRaw, 0),
-        6 => (Clock::Boottime, 0),
-        9 => (Clock::Counter, 0),
-        10 => (Clock::Perf, 0),
-        _ => return None,
-    })
-}
-
-/// Returns the clock that clockcorr writes with this id: the inverse of [`clock_id`].
-pub fn written_as(id: u64) -> Option<Clock> {
-    let device = id
-        .checked_sub(clock_id(Clock::Ptp(0)).into())
-        .and_then(|index| index.try_into().ok());
-    let others = [Clock::Tai, Clock::TraceLocal, Clock::Rtc]
-        .into_iter()
-        .chain(device.map(Clock::Ptp));
-    let mut all = builtin(id)
-        .map(|(clock, _)| clock)
-        .into_iter()
-        .chain(others);
-    all.find(|&clock| u64::from(clock_id(clock)) == id)
+    const REALTIME_COARSE: u64 = 2;
+    const MONOTONIC_COARSE: u64 = 4;
+    match id {
+        REALTIME_COARSE => Some((Clock::Realtime, TICK_NS)),
+        MONOTONIC_COARSE => Some((Clock::Monotonic, TICK_NS)),
+        _ if id < SEQUENCE_CLOCK_IDS.start => Some((Clock::from_perfetto_id(id)?, 0)),
+        _ => None,
+    }
 }
 
 /// Makes a stamp of `value` nanoseconds on `clock`, or on an unknown clock.

@@ -35,10 +35,7 @@ struct BundleCopier<'a> {
 pub fn retimed(fields: &Fields, retimed_to: Option<Clock>, pass: &mut dyn Pass) -> Result<Vec<u8>> {
     let clock = match fields.number(CLOCK[0]).unwrap_or(0) {
         0 => retimed_to.unwrap_or(Clock::Boottime),
-        2 => Clock::Perf,
-        3 => Clock::TraceLocal,
-        4 => Clock::MonotonicRaw,
-        other => return Err(FormatError::UnknownFtraceClock(other).into()),
+        id => Clock::from_perfetto_ftrace_id(id).ok_or(FormatError::UnknownFtraceClock(id))?,
     };
     let mut bundle = BundleCopier {
         clock: Some(clock),

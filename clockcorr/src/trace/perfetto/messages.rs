@@ -155,29 +155,10 @@ pub struct Kernel {
     pub release: String,
 }
 
-/// Returns Perfetto's id for a clock: its `BuiltinClock`, or else an id from 128 up, which Perfetto
-/// leaves to users.
-pub fn clock_id(clock: Clock) -> u32 {
-    match clock {
-        Clock::Realtime => 1,
-        Clock::Monotonic => 3,
-        Clock::MonotonicRaw => 5,
-        Clock::Boottime => 6,
-        Clock::Counter => 9,
-        Clock::Perf => 10,
-        Clock::Tai => 128,
-        Clock::Rtc => 1 << 17,
-        Clock::TraceLocal => 1 << 18,
-        // An id cannot hold the server's name, so such a copy cannot be converted again.
-        Clock::Server(_) => 1 << 19,
-        Clock::Ptp(index) => 129 + u32::from(index),
-    }
-}
-
 /// Returns a snapshot in which all these clocks read zero, so that Perfetto takes them for equal
 /// and shifts no time between them.
 pub fn as_one_clock(clocks: &[Clock]) -> Packet {
-    let mut ids: Vec<u32> = clocks.iter().map(|&clock| clock_id(clock)).collect();
+    let mut ids: Vec<u32> = clocks.iter().map(|clock| clock.perfetto_id()).collect();
     ids.sort_unstable();
     ids.dedup();
     let clocks = ids.into_iter().map(|clock_id| ClockReading {

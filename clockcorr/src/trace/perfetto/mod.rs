@@ -1,7 +1,6 @@
 //! Reads Perfetto's protobuf traces, and copies them with their times converted to another clock,
-//! the target. Also writes the archive of several traces that Perfetto's UI opens as one.
+//! the target.
 
-mod archive;
 mod clocks;
 mod fields;
 mod ftrace;
@@ -13,12 +12,12 @@ mod v8;
 
 use std::io::{self, Write};
 
-pub use self::archive::Archive;
 use self::{
-    messages::{Packet, as_one_clock, clock_id, emit},
+    messages::{Packet, as_one_clock, emit},
     pass::Pass,
 };
 use super::{
+    archive::Archive,
     format::{ANY_CLOCK, Event, Format, FormatInfo, Remainder, Visit},
     source::Source,
     stamp::Stamp,
@@ -87,7 +86,7 @@ impl Pass for Retiming<'_> {
     }
 
     fn clock_id(&self) -> u32 {
-        clock_id(self.0.target())
+        self.0.target().perfetto_id()
     }
 
     fn machine_id(&self) -> Option<u32> {
@@ -116,7 +115,7 @@ impl Format for Protobuf {
     fn rewrite(&self, source: &Source, timing: &mut Timing, sink: &mut dyn Write) -> Result<()> {
         let target = timing.target();
         let snapshot = Packet {
-            timestamp_clock_id: Some(clock_id(target)),
+            timestamp_clock_id: Some(target.perfetto_id()),
             machine_id: Retiming(timing).machine_id(),
             ..as_one_clock(&[Clock::Boottime, Clock::Monotonic, target])
         };

@@ -13,7 +13,7 @@ use flate2::read::ZlibDecoder;
 use prost::encoding::decode_varint;
 
 use super::{
-    clocks::{SequenceClocks, stamp_on, written_as},
+    clocks::{SequenceClocks, stamp_on},
     fields::{self, Fields, put_bytes, put_number},
     ftrace,
     messages::SEQUENCE,
@@ -223,7 +223,7 @@ impl Walk<'_> {
         let id = packet.number(SEQUENCE_ID).unwrap_or(0);
         // clockcorr begins a converted copy with such a snapshot, which names the clock of the copy.
         if id == u64::from(SEQUENCE) && packet.has(CLOCK_SNAPSHOT) && packet.has(CLOCK_ID) {
-            self.retimed_to = packet.number(CLOCK_ID).and_then(written_as);
+            self.retimed_to = packet.number(CLOCK_ID).and_then(Clock::from_perfetto_id);
             return Ok(());
         }
         self.learn(id, &packet)?;

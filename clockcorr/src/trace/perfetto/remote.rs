@@ -32,7 +32,7 @@ pub fn introduction(machine: &MachineTag) -> io::Result<Vec<u8>> {
 }
 
 /// One line of ftrace's text.
-pub struct Line<'a> {
+pub struct FtraceLine<'a> {
     /// The converted time, in ns.
     pub time: u64,
     pub cpu: u16,
@@ -41,7 +41,7 @@ pub struct Line<'a> {
     pub body: &'a str,
 }
 
-impl Line<'_> {
+impl FtraceLine<'_> {
     /// Writes the line as a packet if it is a `tracing_mark_write` or a `sched_switch`, and
     /// otherwise writes nothing.
     pub fn write(&self, machine: &MachineTag, sink: &mut dyn Write) -> io::Result<()> {
