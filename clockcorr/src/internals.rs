@@ -9,7 +9,7 @@ use crate::{
     diagnosis::{diff::Diff, identify, report::Report},
     evidence::Analyzer,
     recording::open::Input,
-    trace::perf::{self, fit},
+    trace::perf,
 };
 pub use crate::{
     base::{Interval, Span, TickSpan, cpus::CpuList, identity::BootToken},
@@ -69,7 +69,7 @@ pub fn exercise_commands(model: &Model) -> Vec<Ticks> {
         let mut times = vec![Nanos::MIN, Nanos::MAX];
         let _ = converter.times(&counters, &mut times);
         for &[min, max] in times.array_windows() {
-            black_box(fit::one_line(&converter, Interval { min, max }));
+            black_box(perf::one_line(&converter, Interval { min, max }));
         }
         edges.extend(counters);
     }

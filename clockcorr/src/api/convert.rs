@@ -253,9 +253,7 @@ impl Request<'_> {
             ));
         }
         if force && let Some(fault) = data.force_time_conv() {
-            options
-                .notes
-                .send(Note::FaultyConversion(fault.to_string()));
+            options.notes.send(Note::FaultyConversion(fault));
         }
         if [from, to]
             .iter()

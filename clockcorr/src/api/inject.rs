@@ -12,7 +12,7 @@ use crate::{
     },
     conversion::Triple,
     recording::open::Input,
-    trace::perf::{self, PerfData, fit},
+    trace::perf::{self, PerfData},
 };
 
 pub struct Injection {
@@ -34,9 +34,9 @@ impl Injection {
         let converter = converter
             .at(|| Place::Input(format!("the file's samples are on the {clock} clock")))?;
 
-        let fitted = data.span.and_then(|span| fit::one_line(&converter, span));
+        let fitted = data.span.and_then(|span| perf::one_line(&converter, span));
         if let Some((span, (line, error))) = data.span.zip(fitted) {
-            let caveat = if fit::is_recorded(&converter, span) {
+            let caveat = if perf::is_recorded(&converter, span) {
                 ""
             } else {
                 ", if the clock held steady beyond the recording"

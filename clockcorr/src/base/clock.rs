@@ -59,15 +59,24 @@ pub(crate) enum Keeping {
     Steered,
     /// The kernel computes it as MONOTONIC plus an offset.
     Offset,
-    /// A device or another machine keeps it, on an oscillator of its own.
+    /// A device keeps it, on an oscillator of its own, for this machine alone.
     Device,
+    /// A device or a server keeps it, and several machines can read it.
+    Shared,
 }
 
-/// A row of the table of clocks. A field without a comment is described at the method of its name.
-#[expect(
-    clippy::struct_excessive_bools,
-    reason = "they are independent columns"
-)]
+/// What the kernel's log and the journal tell of a clock.
+#[derive(Clone, Copy)]
+enum InLogs {
+    /// They give times on it.
+    Given,
+    /// It can be worked out from them.
+    Derived,
+    /// They tell nothing of it. Of the clocks that they do tell of, this one keeps step with it the best.
+    Like(Clock),
+}
+
+/// A row of the table of clocks. A field with no comment is described at its method or its type.
 struct Properties {
     /// The name that is printed. For a kind that has many clocks, a number follows it.
     name: &'static str,
@@ -75,15 +84,9 @@ struct Properties {
     aliases: &'static [&'static str],
     keeping: Keeping,
     can_be_stepped: bool,
-    #[cfg_attr(
-        not(feature = "traces"),
-        expect(dead_code, reason = "only traces link machines")
-    )]
-    can_be_shared: bool,
     has_dates: bool,
     is_incidental: bool,
-    is_logged: bool,
-    log_stand_in: Clock,
+    in_logs: InLogs,
     #[cfg_attr(
         not(feature = "traces"),
         expect(dead_code, reason = "only traces have such ids")
@@ -108,11 +111,9 @@ const PLAIN: Properties = Properties {
     aliases: &[],
     keeping: Keeping::Device,
     can_be_stepped: false,
-    can_be_shared: false,
     has_dates: false,
     is_incidental: false,
-    is_logged: false,
-    log_stand_in: Clock::Perf,
+    in_logs: InLogs::Like(Clock::Perf),
     posix_id: None,
     perfetto_id: 0,
     perfetto_ftrace_id: None,
@@ -147,7 +148,7 @@ impl Clock {
                 name: "perf",
                 aliases: &["sched", "sched_clock", "global"],
                 keeping: Keeping::Scheduler,
-                is_logged: true,
+                in_logs: InLogs::Given,
                 perfetto_id: 10,
                 perfetto_ftrace_id: Some(2),
                 ..PLAIN
@@ -156,8 +157,7 @@ impl Clock {
                 name: "monotonic",
                 aliases: &["mono", "bpf", "ktime"],
                 keeping: Keeping::Steered,
-                is_logged: true,
-                log_stand_in: Self::Monotonic,
+                in_logs: InLogs::Given,
                 posix_id: Some(1),
                 perfetto_id: 3,
                 ..PLAIN
@@ -166,7 +166,7 @@ impl Clock {
                 name: "monotonic_raw",
                 aliases: &["mono_raw", "raw"],
                 keeping: Keeping::Raw,
-                log_stand_in: Self::Monotonic,
+                in_logs: InLogs::Like(Self::Monotonic),
                 posix_id: Some(4),
                 perfetto_id: 5,
                 perfetto_ftrace_id: Some(4),
@@ -176,7 +176,7 @@ impl Clock {
                 name: "boottime",
                 aliases: &["boot"],
                 keeping: Keeping::Offset,
-                log_stand_in: Self::Boottime,
+                in_logs: InLogs::Derived,
                 posix_id: Some(7),
                 perfetto_id: 6,
                 ..PLAIN
@@ -187,8 +187,7 @@ impl Clock {
                 keeping: Keeping::Offset,
                 can_be_stepped: true,
                 has_dates: true,
-                is_logged: true,
-                log_stand_in: Self::Realtime,
+                in_logs: InLogs::Given,
                 posix_id: Some(0),
                 perfetto_id: 1,
                 ..PLAIN
@@ -197,7 +196,7 @@ impl Clock {
                 name: "tai",
                 keeping: Keeping::Offset,
                 can_be_stepped: true,
-                log_stand_in: Self::Realtime,
+                in_logs: InLogs::Like(Self::Realtime),
                 posix_id: Some(11),
                 perfetto_id: 128,
                 ..PLAIN
@@ -221,17 +220,15 @@ impl Clock {
             },
             Self::Ptp(_) => &Properties {
                 name: "ptp",
-                keeping: Keeping::Device,
+                keeping: Keeping::Shared,
                 can_be_stepped: true,
-                can_be_shared: true,
                 perfetto_id: 129,
                 ..PLAIN
             },
             Self::Server(_) => &Properties {
                 name: "ntp",
-                keeping: Keeping::Device,
+                keeping: Keeping::Shared,
                 can_be_stepped: true,
-                can_be_shared: true,
                 has_dates: true,
                 perfetto_id: 1 << 19,
                 ..PLAIN
@@ -320,7 +317,7 @@ impl Clock {
     /// Whether this clock is kept by a device or by another machine, and not computed by the kernel.
     #[inline]
     pub(crate) const fn is_device(self) -> bool {
-        matches!(self.keeping(), Keeping::Device)
+        matches!(self.keeping(), Keeping::Device | Keeping::Shared)
     }
 
     /// Whether this clock is sampled only as an aid, without the user asking. A jump of such a clock is
@@ -339,13 +336,16 @@ impl Clock {
     /// Whether the kernel's log or the journal gives times on this clock.
     #[inline]
     pub(crate) const fn is_logged(self) -> bool {
-        self.properties().is_logged
+        matches!(self.properties().in_logs, InLogs::Given)
     }
 
     /// Of the clocks that can be worked out from logs, the one that keeps step with this clock the best.
     #[inline]
     pub(crate) const fn log_stand_in(self) -> Self {
-        self.properties().log_stand_in
+        match self.properties().in_logs {
+            InLogs::Given | InLogs::Derived => self,
+            InLogs::Like(other) => other,
+        }
     }
 }
 
@@ -354,7 +354,7 @@ impl Clock {
     /// Whether several machines can read this very clock.
     #[inline]
     pub(crate) const fn can_be_shared(self) -> bool {
-        self.properties().can_be_shared
+        matches!(self.keeping(), Keeping::Shared)
     }
 
     /// Whether this clock gives the time since the boot, in steered seconds.
@@ -370,6 +370,7 @@ impl Clock {
     }
 
     /// The clock's id in `<linux/time.h>`, which `perf record -k` stores.
+    #[cfg(feature = "cli")]
     #[inline]
     pub(crate) const fn posix_id(self) -> Option<u8> {
         self.properties().posix_id

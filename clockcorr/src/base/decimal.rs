@@ -84,6 +84,7 @@ pub fn short_integer(text: &[u8]) -> Option<u64> {
 
 /// The value and the length of the digits that begin `text`, if there are any and they fit.
 #[inline]
+#[cfg(feature = "traces")]
 pub fn leading_integer(text: &[u8]) -> Option<(u64, usize)> {
     let (mut value, mut length) = (0u64, 0);
     while let Some(digit @ b'0'..=b'9') = text.get(length) {

@@ -108,6 +108,7 @@ pub const OUTSTANDING: f64 = 12.0;
 /// itself off by a few around each update, and a slow clocksource by more.
 pub const SMALLEST_GLITCH_NS: f64 = 500.0;
 /// For the live model, the counter has jumped if RAW gains or loses this share of a gap on it.
+#[cfg(feature = "capture")]
 pub const COUNTER_JUMP: f64 = 200e-6;
 /// A slew, or an impossible reply from a server, is taken to be systematic once it happens this
 /// often.

@@ -51,6 +51,7 @@ impl ServerName {
     }
 
     /// The name with `_` for `-`, for use in an identifier of generated code.
+    #[cfg(feature = "capture")]
     pub(crate) fn as_word(&self) -> String {
         self.as_str().replace('-', "_")
     }

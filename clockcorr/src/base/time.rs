@@ -8,7 +8,9 @@
 //! All arithmetic on them saturates. Instants are written to JSON as decimal strings, because they
 //! outgrow the 53 bits of a JSON number.
 
-use std::{borrow::Cow, fmt, ops, time::Duration};
+#[cfg(feature = "capture")]
+use std::time::Duration;
+use std::{borrow::Cow, fmt, ops};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
@@ -106,6 +108,7 @@ impl Span {
     }
 
     /// Converts to a `Duration`. A negative span becomes zero.
+    #[cfg(feature = "capture")]
     pub(crate) fn to_duration(self) -> Duration {
         Duration::from_nanos(self.0.max(0).unsigned_abs())
     }

@@ -16,6 +16,7 @@ pub struct TimeScale {
     pub unit: TimeUnit,
 }
 
+#[cfg(feature = "traces")]
 impl TimeScale {
     pub(crate) fn nanoseconds(clock: Clock) -> Self {
         Self {

@@ -39,6 +39,10 @@ impl Timestamp {
 #[derive(Clone, Copy, Debug)]
 pub struct ParsedValue {
     pub value: Timestamp,
+    #[cfg_attr(
+        not(feature = "traces"),
+        expect(dead_code, reason = "only text is converted in its own unit")
+    )]
     pub unit: Option<TimeUnit>,
 }
 
@@ -83,6 +87,7 @@ impl ValueReader {
 
     /// [`Self::read`], with a short cut for the plain digits that fill a long stream.
     #[inline]
+    #[cfg(feature = "traces")]
     pub fn read_bytes(self, text: &[u8]) -> Result<ParsedValue, TimestampError> {
         if let Some(value) = decimal::short_integer(text) {
             return Ok(self.whole(value.into()));

@@ -120,6 +120,7 @@ pub fn hertz(hz: f64) -> String {
 }
 
 /// Formats the mask of a counter's valid bits, with their number.
+#[cfg(feature = "cli")]
 pub fn mask(mask: u64) -> String {
     format!("{mask:#x}  ({} bits)", mask.count_ones())
 }

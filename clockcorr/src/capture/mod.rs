@@ -16,15 +16,15 @@ mod sampler;
 pub mod sys;
 mod threads;
 
+#[cfg(feature = "traces")]
+pub use self::kernel::{host::boot_token, journal::with_journal, log::KernelLog};
 pub use self::{
     blocking::sample,
-    config::{HookChoice, MAX_RATE_HZ, RecordOptions},
+    config::{HookChoice, RecordOptions},
     kernel::{
         clocks::SystemClocks,
         files::current_clocksource,
-        host::{boot_id, boot_token, describe as describe_host, own_time_namespace, usable_cpus},
-        journal::with_journal,
-        log::KernelLog,
+        host::{boot_id, own_time_namespace, usable_cpus},
         page_reader::UserpageReader,
         steps::StepAlarm,
     },
@@ -32,3 +32,5 @@ pub use self::{
     sampler::Sampler,
     threads::survey::quick_offset,
 };
+#[cfg(feature = "cli")]
+pub use self::{config::MAX_RATE_HZ, kernel::host::describe as describe_host};

@@ -8,7 +8,7 @@
 use std::{
     collections::BTreeMap,
     ops::ControlFlow,
-    sync::mpsc::{self, Receiver},
+    sync::mpsc::Receiver,
     thread,
     time::{Duration, Instant},
 };
@@ -60,6 +60,10 @@ pub struct Sampler {
     survey_interval: Option<Duration>,
     probe: Option<Probe>,
     hooks: Option<CallHooks>,
+    #[cfg_attr(
+        not(feature = "cli"),
+        expect(dead_code, reason = "only the command shows them")
+    )]
     introductions: Receiver<String>,
     host_clocks: HostClocks,
     poller: Poller,
@@ -177,27 +181,6 @@ impl Sampler {
             server_samplers: Vec::new(),
             workers: BTreeMap::new(),
         })
-    }
-
-    /// Why the eBPF backend is not in use, if it was wanted.
-    pub fn fallback(&self) -> Option<&str> {
-        self.start.fallback.as_deref()
-    }
-
-    /// A channel with a sentence on each program that moves a clock, sent when it is first seen.
-    /// The sentences hold private names and command lines, so they are to be shown and never
-    /// recorded.
-    pub fn take_author_descriptions(&mut self) -> Receiver<String> {
-        std::mem::replace(&mut self.introductions, mpsc::channel().1)
-    }
-
-    /// Leaves any kprobes attached until the process has exited. Removing them is slow, and a
-    /// command that ends with its recording need not wait for that.
-    #[cfg(feature = "cli")]
-    pub fn keep_kprobes_until_exit(&mut self) {
-        if let Some(kprobes) = self.hooks.as_mut().and_then(CallHooks::take_kprobes) {
-            super::sys::exit::close_after_exit(kprobes);
-        }
     }
 
     /// Samples until `duration` is over, `wait` breaks or `sink` fails. `wait` must sleep until the
@@ -391,6 +374,29 @@ impl Sampler {
         observations.extend(self.log.read().into_iter().map(Observation::KernelLog));
         observations.push(Observation::End { at });
         observations
+    }
+}
+
+#[cfg(feature = "cli")]
+impl Sampler {
+    /// Why the eBPF backend is not in use, if it was wanted.
+    pub fn fallback(&self) -> Option<&str> {
+        self.start.fallback.as_deref()
+    }
+
+    /// A channel with a sentence on each program that moves a clock, sent when it is first seen.
+    /// The sentences hold private names and command lines, so they are to be shown and never
+    /// recorded.
+    pub fn take_author_descriptions(&mut self) -> Receiver<String> {
+        std::mem::replace(&mut self.introductions, std::sync::mpsc::channel().1)
+    }
+
+    /// Leaves any kprobes attached until the process has exited. Removing them is slow, and a
+    /// command that ends with its recording need not wait for that.
+    pub fn keep_kprobes_until_exit(&mut self) {
+        if let Some(kprobes) = self.hooks.as_mut().and_then(CallHooks::take_kprobes) {
+            super::sys::exit::close_after_exit(kprobes);
+        }
     }
 }
 

@@ -11,9 +11,9 @@ use super::{
     bulk::BulkLine,
     stretches::{Ambiguity, Axis, CounterRange, Location, Stretch, Stretches},
 };
-use crate::base::{
-    Clock, Error, Interval, Nanos, Ticks, arithmetic::round, identity::ClockId, units,
-};
+#[cfg(feature = "cli")]
+use crate::base::Interval;
+use crate::base::{Clock, Error, Nanos, Ticks, arithmetic::round, identity::ClockId, units};
 
 /// A converted value, and how far it can be trusted.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -261,36 +261,6 @@ impl Converter {
         self.ranges.get_or_init(|| self.stretches.ranges())
     }
 
-    /// All pieces, in the order in which they were recorded.
-    pub(crate) fn pieces(&self) -> impl Iterator<Item = &Segment> {
-        self.stretches
-            .all
-            .iter()
-            .flat_map(|stretch| &stretch.pieces)
-    }
-
-    /// The pieces that overlap a time on MONOTONIC.
-    pub(crate) fn pieces_during(&self, during: Interval<Nanos>) -> impl Iterator<Item = &Segment> {
-        let all = &self.stretches.all;
-        let stretches =
-            all[all.partition_point(|stretch| stretch.during.max < during.min)..].iter();
-        let pieces = stretches.flat_map(move |Stretch { pieces, .. }| {
-            &pieces[pieces.partition_point(|piece| piece.during.max < during.min)..]
-        });
-        pieces.take_while(move |piece| piece.during.min <= during.max)
-    }
-
-    /// The piece that holds, or else is nearest to, a counter value at some time `during`.
-    pub(crate) fn piece_at(&self, counter: Ticks, during: Interval<Nanos>) -> Option<&Segment> {
-        let location = self
-            .stretches
-            .locate(Axis::Counter, counter.0.into(), |stretch| {
-                self.stretches.all.len() == 1 || stretch.during.overlaps(during)
-            })
-            .ok()?;
-        Some(location.piece)
-    }
-
     /// The least and the greatest value that was sampled.
     pub(crate) fn span(&self, axis: Axis) -> (i128, i128) {
         self.stretches.span(axis)
@@ -299,17 +269,6 @@ impl Converter {
     /// For each jump, the first and last time that the clock may have skipped or repeated.
     pub(crate) fn jumps(&self) -> impl Iterator<Item = (i128, i128)> {
         self.stretches.jumps()
-    }
-
-    /// The pieces from one time to another, and the counter at both times. `None` if a jump lies
-    /// between.
-    pub(crate) fn between(&self, times: Interval<Nanos>) -> Option<(&[Segment], [Ticks; 2])> {
-        let [first, last] = [times.min, times.max].map(|time| self.ticks_at(time).ok());
-        let ((first, start), (last, end)) = first.zip(last)?;
-        let counters = [Ticks(start.try_into().ok()?), Ticks(end.try_into().ok()?)];
-        let [from, to] =
-            [first, last].map(|location| first.stretch.pieces.element_offset(location.piece));
-        Some((first.stretch.pieces.get(from?..=to?)?, counters))
     }
 
     #[inline(always)]
@@ -411,6 +370,50 @@ impl Converter {
             cause,
             at_break: matches!(ambiguity, Ambiguity::AtJump(_)),
         }
+    }
+}
+
+#[cfg(feature = "cli")]
+impl Converter {
+    /// All pieces, in the order in which they were recorded.
+    pub(crate) fn pieces(&self) -> impl Iterator<Item = &Segment> {
+        self.stretches
+            .all
+            .iter()
+            .flat_map(|stretch| &stretch.pieces)
+    }
+
+    /// The pieces that overlap a time on MONOTONIC.
+    pub(crate) fn pieces_during(&self, during: Interval<Nanos>) -> impl Iterator<Item = &Segment> {
+        let all = &self.stretches.all;
+        let stretches =
+            all[all.partition_point(|stretch| stretch.during.max < during.min)..].iter();
+        let pieces = stretches.flat_map(move |Stretch { pieces, .. }| {
+            &pieces[pieces.partition_point(|piece| piece.during.max < during.min)..]
+        });
+        pieces.take_while(move |piece| piece.during.min <= during.max)
+    }
+
+    /// The piece that holds, or else is nearest to, a counter value at some time `during`.
+    pub(crate) fn piece_at(&self, counter: Ticks, during: Interval<Nanos>) -> Option<&Segment> {
+        let location = self
+            .stretches
+            .locate(Axis::Counter, counter.0.into(), |stretch| {
+                self.stretches.all.len() == 1 || stretch.during.overlaps(during)
+            })
+            .ok()?;
+        Some(location.piece)
+    }
+
+    /// The pieces from one time to another, and the counter at both times. `None` if a jump lies
+    /// between.
+    pub(crate) fn between(&self, times: Interval<Nanos>) -> Option<(&[Segment], [Ticks; 2])> {
+        let [first, last] = [times.min, times.max].map(|time| self.ticks_at(time).ok());
+        let ((first, start), (last, end)) = first.zip(last)?;
+        let counters = [Ticks(start.try_into().ok()?), Ticks(end.try_into().ok()?)];
+        let [from, to] =
+            [first, last].map(|location| first.stretch.pieces.element_offset(location.piece));
+        Some((first.stretch.pieces.get(from?..=to?)?, counters))
     }
 }
 

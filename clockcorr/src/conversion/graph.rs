@@ -7,11 +7,9 @@
 use std::collections::VecDeque;
 
 use super::{Converter, Route, StatedLine, route::RouteStep};
-use crate::base::{
-    Clock, Nanos,
-    error::RouteError,
-    identity::{Boot, ClockId},
-};
+use crate::base::{Clock, error::RouteError, identity::ClockId};
+#[cfg(feature = "traces")]
+use crate::base::{Nanos, identity::Boot};
 
 #[derive(Debug)]
 enum Relation {
@@ -19,8 +17,16 @@ enum Relation {
     /// the graph, so that a path over it is refused with the reason.
     Measured(Result<Converter, RouteError>),
     /// A conversion from the counter to a clock, as another program states it.
+    #[cfg_attr(
+        not(feature = "traces"),
+        expect(dead_code, reason = "only perf.data files state links")
+    )]
     Stated(StatedLine),
     /// The second clock minus the first, in nanoseconds, as another program states it.
+    #[cfg_attr(
+        not(feature = "traces"),
+        expect(dead_code, reason = "only perf.data files state links")
+    )]
     Offset(i128),
 }
 
@@ -72,20 +78,6 @@ pub struct Graph {
 impl Graph {
     pub fn add_measured(&mut self, clock: ClockId, converter: Result<Converter, RouteError>) {
         self.add([clock.counter(), clock], Relation::Measured(converter));
-    }
-
-    pub fn add_stated(&mut self, boot: &Boot, line: StatedLine) {
-        self.add(
-            [boot.clock(Clock::Counter), boot.clock(line.clock)],
-            Relation::Stated(line),
-        );
-    }
-
-    /// Relates two clocks by what another program says that each read at one moment.
-    pub fn add_stated_pair(&mut self, first: (ClockId, Nanos), second: (ClockId, Nanos)) {
-        let offset = i128::from(second.1.0) - i128::from(first.1.0);
-        let offset = if first.0.is(&second.0) { 0 } else { offset };
-        self.add([first.0, second.0], Relation::Offset(offset));
     }
 
     fn add(&mut self, ends: [ClockId; 2], relation: Relation) {
@@ -168,6 +160,23 @@ impl Graph {
     fn clocks(&self) -> Vec<Clock> {
         let measured = self.edges.iter().filter(|edge| edge.has_bound());
         measured.map(|edge| edge.ends[1].kind).collect()
+    }
+}
+
+#[cfg(feature = "traces")]
+impl Graph {
+    pub fn add_stated(&mut self, boot: &Boot, line: StatedLine) {
+        self.add(
+            [boot.clock(Clock::Counter), boot.clock(line.clock)],
+            Relation::Stated(line),
+        );
+    }
+
+    /// Relates two clocks by what another program says that each read at one moment.
+    pub fn add_stated_pair(&mut self, first: (ClockId, Nanos), second: (ClockId, Nanos)) {
+        let offset = i128::from(second.1.0) - i128::from(first.1.0);
+        let offset = if first.0.is(&second.0) { 0 } else { offset };
+        self.add([first.0, second.0], Relation::Offset(offset));
     }
 }
 

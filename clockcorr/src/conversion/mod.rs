@@ -7,6 +7,7 @@
 //! that graph. For times that no recording covers, [`past`] converts by what the machine logged.
 
 mod accuracy;
+#[cfg(feature = "traces")]
 mod across;
 mod bulk;
 mod converter;
@@ -19,19 +20,29 @@ mod route;
 mod segment;
 mod stated;
 mod stretches;
+#[cfg(feature = "traces")]
+mod widest;
 
+#[cfg(feature = "cli")]
+pub use self::segment::ROUNDING_NS;
+#[cfg(feature = "cli")]
+pub use self::stretches::CounterRange;
 pub use self::{
-    accuracy::{Accuracy, Claim, Widest},
-    across::{Crossing, JumpTimes},
+    accuracy::{Accuracy, Claim},
     converter::{Converted, Converter, beyond_counter},
     graph::Graph,
     handover::{Alternatives, Handover},
     jumps::SharedJumps,
     line::{Line, Triple},
     route::{Placement, Route, Routed},
-    segment::{ROUNDING_NS, Segment, Support},
+    segment::{Segment, Support},
     stated::StatedLine,
-    stretches::{Axis, CounterRange, Sampling, Stretches},
+    stretches::{Axis, Sampling, Stretches},
+};
+#[cfg(feature = "traces")]
+pub use self::{
+    across::{Crossing, JumpTimes},
+    widest::Widest,
 };
 use std::sync::Arc;
 

@@ -108,26 +108,6 @@ impl Route {
         self
     }
 
-    /// Sets [`LogConversion::is_strict`], if the route uses logs.
-    pub(crate) fn strict(mut self, is_strict: bool) -> Self {
-        match (&mut self.steps[..], &mut self.logs) {
-            ([RouteStep::Past(logs)], _) | (_, Some(logs)) => logs.is_strict = is_strict,
-            _ => {}
-        }
-        self
-    }
-
-    /// Whether this value is converted by logs, and they show that the target clock was once set
-    /// back.
-    pub(crate) fn may_go_back_after(&self, value: Timestamp) -> bool {
-        let is_sampled = || self.by_steps(value).is_ok_and(|own| !own.extrapolated);
-        match (&self.steps[..], &self.logs) {
-            ([RouteStep::Past(logs)], _) => logs.goes_back(),
-            (_, Some(logs)) => !is_sampled() && logs.goes_back(),
-            _ => false,
-        }
-    }
-
     /// Converts one value.
     ///
     /// # Errors
@@ -173,6 +153,29 @@ impl Route {
             };
         }
         Ok(total)
+    }
+}
+
+#[cfg(feature = "traces")]
+impl Route {
+    /// Sets [`LogConversion::is_strict`], if the route uses logs.
+    pub(crate) fn strict(mut self, is_strict: bool) -> Self {
+        match (&mut self.steps[..], &mut self.logs) {
+            ([RouteStep::Past(logs)], _) | (_, Some(logs)) => logs.is_strict = is_strict,
+            _ => {}
+        }
+        self
+    }
+
+    /// Whether this value is converted by logs, and they show that the target clock was once set
+    /// back.
+    pub(crate) fn may_go_back_after(&self, value: Timestamp) -> bool {
+        let is_sampled = || self.by_steps(value).is_ok_and(|own| !own.extrapolated);
+        match (&self.steps[..], &self.logs) {
+            ([RouteStep::Past(logs)], _) => logs.goes_back(),
+            (_, Some(logs)) => !is_sampled() && logs.goes_back(),
+            _ => false,
+        }
     }
 }
 

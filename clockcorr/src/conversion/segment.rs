@@ -66,6 +66,7 @@ impl Segment {
         self.counter_end.ticks_since(self.counter_start)
     }
 
+    #[cfg(feature = "cli")]
     pub fn duration_ns(&self) -> f64 {
         self.ticks() * self.line.ns_per_tick()
     }

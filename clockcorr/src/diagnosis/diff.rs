@@ -337,7 +337,7 @@ fn wander_ppb(clock: Clock, both: [&Evidence; 2]) -> f64 {
             Keeping::Scheduler => false,
             Keeping::Steered => has_own_crystal || state.steering.is_active(),
             Keeping::Raw => has_own_crystal,
-            Keeping::Counter | Keeping::Offset | Keeping::Device => true,
+            Keeping::Counter | Keeping::Offset | Keeping::Device | Keeping::Shared => true,
         }
     };
     if both.iter().any(wanders) {

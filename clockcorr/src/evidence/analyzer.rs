@@ -164,6 +164,7 @@ impl Analyzer {
         }
     }
 
+    #[cfg(feature = "capture")]
     pub fn extend(&mut self, observations: &[Observation]) {
         for observation in observations {
             self.push(observation);
@@ -172,6 +173,7 @@ impl Analyzer {
 
     /// The most that `clock` may have strayed between the samples around `at`, where others were
     /// removed to save space. It is zero elsewhere.
+    #[cfg(feature = "cli")]
     pub fn thinning_margin(&self, clock: Clock, at: Nanos) -> Span {
         let margin = self.limits.thinned.margin(clock, Interval::exactly(at));
         margin.unwrap_or_default()

@@ -73,6 +73,7 @@ impl Evidence {
     }
 
     /// Whether a clock has no model, and the logs relate it to the wall clock.
+    #[cfg(feature = "traces")]
     pub fn is_known_only_from_logs(&self, clock: Clock) -> bool {
         let past = self.past.as_ref().filter(|_| self.model(clock).is_none());
         past.is_some_and(|past| past.relates(clock, Clock::Realtime))

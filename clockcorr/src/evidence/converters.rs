@@ -6,12 +6,15 @@ use std::{
     hash::{DefaultHasher, Hash, Hasher},
 };
 
-use super::{Evidence, Sampled, State, caps::MAX_NOTES, derived};
+#[cfg(feature = "traces")]
+use super::caps::MAX_NOTES;
+use super::{Evidence, Sampled, State, derived};
+#[cfg(feature = "traces")]
+use crate::conversion::JumpTimes;
 use crate::{
     base::{Clock, Interval, Nanos, Span, Ticks, error::RouteError, identity::Boot, trail::Trail},
     conversion::{
-        Accuracy, Claim, ClockModel, Converter, Graph, JumpTimes, Route, Sampling, Segment,
-        Stretches, Support,
+        Accuracy, Claim, ClockModel, Converter, Graph, Route, Sampling, Segment, Stretches, Support,
     },
     recording::observation::Start,
 };
@@ -147,6 +150,7 @@ impl Evidence {
     }
 
     /// A converter for each clock that has one on the first CPU.
+    #[cfg(feature = "cli")]
     pub fn first_converters(&self) -> Vec<Converter> {
         let converter = |clock| self.converter(clock, self.first_cpu()).ok();
         self.modelled_clocks()
@@ -186,6 +190,7 @@ impl Evidence {
     /// The times of the jumps of BOOTTIME, REALTIME, TAI and MONOTONIC. An event that may hide
     /// several jumps is listed twice: a step that was undone, a pause between recordings, and each
     /// change in a list that was cut short.
+    #[cfg(feature = "traces")]
     pub fn jump_times(&self) -> JumpTimes {
         let of_offsets = self.state.offsets().map(|(_, history)| {
             let changes = history.changes().flat_map(|(during, old, new)| {

@@ -37,6 +37,8 @@ mod thinned;
 
 use std::{collections::BTreeMap, sync::Arc};
 
+#[cfg(feature = "cli")]
+pub use self::servers::spacing;
 pub use self::{
     analyzer::Analyzer,
     authors::{Act, Authors},
@@ -49,7 +51,7 @@ pub use self::{
     past::{BootLogs, END_OF_BOOT},
     phase::Phase,
     rtc::Rtc,
-    servers::{ServerFault, ServerLog, spacing},
+    servers::{ServerFault, ServerLog},
     skew::{Skew, Skews},
     state::State,
     steering::{Correction, SteeringWindow, is_chronys_top_rate},
@@ -147,16 +149,6 @@ impl Evidence {
         self.clocks.first()
     }
 
-    pub fn main_clock(&self) -> Clock {
-        self.main().map_or(Clock::Monotonic, |main| main.clock)
-    }
-
-    /// The length of one unit of `clock` in ns: a tick for the counter, and 1 for any other clock.
-    pub fn ns_per_step(&self, clock: Clock) -> f64 {
-        let main = self.models.first().filter(|_| clock == Clock::Counter);
-        main.map_or(1.0, |model| model.longest().line.ns_per_tick())
-    }
-
     pub fn sampled(&self, clock: Clock) -> Option<&Sampled> {
         self.clocks.iter().find(|sampled| sampled.clock == clock)
     }
@@ -225,5 +217,18 @@ impl Evidence {
     /// The time from the start of the recording to `at`.
     pub fn elapsed(&self, at: Nanos) -> Span {
         at.since(self.during.min)
+    }
+}
+
+#[cfg(feature = "traces")]
+impl Evidence {
+    pub fn main_clock(&self) -> Clock {
+        self.main().map_or(Clock::Monotonic, |main| main.clock)
+    }
+
+    /// The length of one unit of `clock` in ns: a tick for the counter, and 1 for any other clock.
+    pub fn ns_per_step(&self, clock: Clock) -> f64 {
+        let main = self.models.first().filter(|_| clock == Clock::Counter);
+        main.map_or(1.0, |model| model.longest().line.ns_per_tick())
     }
 }

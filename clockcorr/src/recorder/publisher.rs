@@ -59,7 +59,7 @@ impl Publisher {
         let is_own = |found| files::is_same_file(&found, &own);
         *self = if !fs::symlink_metadata(&self.path).is_ok_and(is_own) {
             Self::start(&self.path)?
-        } else if page::file::is_intact(&self.file, &self.page) {
+        } else if page::publishing::is_intact(&self.file, &self.page) {
             return Ok(false);
         } else {
             Self::create(&self.path, true)
@@ -73,7 +73,7 @@ impl Publisher {
         let (file, name) = files::create_temporary(files::folder_of(path)?)?;
         file.try_lock().map_err(io::Error::from)?;
         file.set_permissions(Permissions::from_mode(0o644))?;
-        let page = Arc::new(page::file::create(&file)?);
+        let page = Arc::new(page::publishing::create(&file)?);
         let clocks = SystemClocks::new(own_time_namespace()?);
         let publisher = Self {
             path: path.to_owned(),
@@ -114,11 +114,11 @@ fn take_earlier(path: &Path) -> Result<Option<File>> {
         .write(true)
         .custom_flags(libc::O_NOFOLLOW)
         .open(path)?;
-    if !page::file::resembles_page(&file)? {
+    if !page::publishing::resembles_page(&file)? {
         return Err(FileError::NotAPage.into());
     }
     match file.try_lock() {
-        Ok(()) => page::file::close(&file)?,
+        Ok(()) => page::publishing::close(&file)?,
         Err(TryLockError::WouldBlock) => return Err(FileError::PageInUse.into()),
         Err(TryLockError::Error(error)) => return Err(error.into()),
     }

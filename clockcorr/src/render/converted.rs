@@ -3,6 +3,7 @@
 
 use std::io::Write;
 
+use super::json_marks;
 use crate::{
     base::{Error, Timestamp, timestamp},
     conversion::Routed,
@@ -57,28 +58,4 @@ pub fn json(
     json_marks(&routed, text);
     text.push(b'}');
     Ok(())
-}
-
-/// Appends the members that say how far a value can be trusted, each after a comma.
-#[inline]
-pub fn json_marks(routed: &Routed, text: &mut Vec<u8>) {
-    text.extend_from_slice(br#","bound_ns":"#);
-    if routed.bound_ns.is_none() {
-        text.extend_from_slice(br#"null,"estimate_ns":"#);
-    }
-    let mut digits = itoa::Buffer::new();
-    let figure = routed
-        .accuracy()
-        .ns()
-        .map_or("null", |ns| digits.format(ns));
-    text.extend_from_slice(figure.as_bytes());
-    text.extend_from_slice(br#","extrapolated":"#);
-    text.extend_from_slice(if routed.extrapolated {
-        b"true"
-    } else {
-        b"false"
-    });
-    if routed.interpolated {
-        text.extend_from_slice(br#","interpolated":true"#);
-    }
 }

@@ -3,7 +3,7 @@
 
 #[cfg(feature = "cli")]
 pub mod c_header;
-#[cfg(feature = "traces")]
+#[cfg(feature = "cli")]
 pub mod converted;
 #[cfg(feature = "cli")]
 pub mod csv;
@@ -30,6 +30,8 @@ pub mod timeline;
 pub mod userpage;
 pub mod words;
 
+#[cfg(feature = "traces")]
+use crate::conversion::Routed;
 use crate::{base::escape::is_unprintable, diagnosis::report::Report};
 
 /// The format in which a report is written.
@@ -77,6 +79,7 @@ pub fn json(value: &impl serde::Serialize) -> String {
 }
 
 /// JSON on one line, with a final newline.
+#[cfg(feature = "traces")]
 pub fn json_line(value: &impl serde::Serialize) -> String {
     terminal_safe(&serde_json::to_string(value).expect("reports have string keys only"))
 }
@@ -92,4 +95,29 @@ fn terminal_safe(text: &str) -> String {
         }
     }
     safe + "\n"
+}
+
+/// Appends the JSON members that say how far a value can be trusted, each after a comma.
+#[cfg(feature = "traces")]
+#[inline]
+fn json_marks(routed: &Routed, text: &mut Vec<u8>) {
+    text.extend_from_slice(br#","bound_ns":"#);
+    if routed.bound_ns.is_none() {
+        text.extend_from_slice(br#"null,"estimate_ns":"#);
+    }
+    let mut digits = itoa::Buffer::new();
+    let figure = routed
+        .accuracy()
+        .ns()
+        .map_or("null", |ns| digits.format(ns));
+    text.extend_from_slice(figure.as_bytes());
+    text.extend_from_slice(br#","extrapolated":"#);
+    text.extend_from_slice(if routed.extrapolated {
+        b"true"
+    } else {
+        b"false"
+    });
+    if routed.interpolated {
+        text.extend_from_slice(br#","interpolated":true"#);
+    }
 }

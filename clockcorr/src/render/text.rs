@@ -56,6 +56,7 @@ pub fn render(report: &Report) -> String {
 }
 
 /// Writes the report without the hint on how to make a bundle, for someone who is making one.
+#[cfg(feature = "cli")]
 pub fn render_beside_bundle(report: &Report) -> String {
     on_one_screen(report, &[Cut::HowToAttach])
 }
@@ -157,6 +158,7 @@ pub fn wrapped(prefix: &str, indent: usize, text: &str) -> Vec<String> {
 }
 
 /// Writes a column of names, with each value wrapped beside its name.
+#[cfg(feature = "cli")]
 pub fn labelled(rows: &[(&str, String)]) -> String {
     let width = rows
         .iter()

@@ -3,7 +3,7 @@
 
 use std::io::{self, Write};
 
-use super::{converted::json_marks, json_line};
+use super::{json_line, json_marks};
 use crate::{
     base::{Clock, Result, TimeUnit, arithmetic::round_up, escape::printable},
     trace::{

@@ -15,6 +15,10 @@ pub struct Interpretation {
     /// The number in nanoseconds or ticks, rounded towards zero.
     pub value: i128,
     /// Whether `value` needed no rounding.
+    #[cfg_attr(
+        not(feature = "cli"),
+        expect(dead_code, reason = "only `identify` shows it")
+    )]
     pub is_exact: bool,
 }
 

@@ -29,7 +29,7 @@ pub struct TraceSummary {
 impl TraceSummary {
     pub(super) fn new(trace: &Trace, timing: &Timing, decisions: &[Decision]) -> Self {
         Self {
-            name: timing.label_of(trace).to_string(),
+            name: timing.label_of(trace),
             events: trace.events(),
             from: decisions
                 .iter()

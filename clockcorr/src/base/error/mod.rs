@@ -188,6 +188,7 @@ impl Error {
     }
 
     /// The failure of the system that lies behind this error, if there is one.
+    #[cfg(feature = "cli")]
     pub(crate) fn io(&self) -> Option<&io::Error> {
         match self.root() {
             Self::Io(error) => Some(error),

@@ -1,6 +1,8 @@
 //! Where an error happened.
 
-use std::{fmt, path::Path};
+use std::fmt;
+#[cfg(feature = "cli")]
+use std::path::Path;
 
 use super::{Error, Result};
 
@@ -29,6 +31,7 @@ impl Place {
         Self::Attempt { verb, object }
     }
 
+    #[cfg(feature = "cli")]
     pub(crate) fn writing(path: &Path) -> Self {
         Self::cannot("write", path.display())
     }

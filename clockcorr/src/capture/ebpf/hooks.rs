@@ -59,6 +59,10 @@ pub enum HookError {
 }
 
 pub struct CallHooks {
+    #[cfg_attr(
+        not(feature = "cli"),
+        expect(dead_code, reason = "it keeps the programs attached")
+    )]
     programs: Option<Ebpf>,
     pub method: Hooks,
     ring: RingBuf<MapData>,

@@ -3,6 +3,7 @@
 pub mod clocks;
 pub mod files;
 pub mod host;
+#[cfg(feature = "traces")]
 pub mod journal;
 pub mod limits;
 pub mod log;

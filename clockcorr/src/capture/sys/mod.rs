@@ -14,6 +14,7 @@ pub mod perf;
 pub mod ptp;
 pub mod seccomp;
 pub mod shared;
+#[cfg(feature = "cli")]
 pub mod signals;
 mod truncation;
 pub mod vvar;

@@ -81,7 +81,7 @@ impl Syntax {
         let name = if is_standard_stream(&trace.path) {
             "/dev/stdin".to_owned()
         } else {
-            printable(&trace.path.to_string_lossy()).to_string()
+            printable(&trace.path.to_string_lossy())
         };
         let (before_clock, before_setting) = match trace.machine.as_deref().map(printable) {
             Some(machine) => (format!("{name}@{machine}:"), format!("{name}@{machine}:,")),

@@ -18,6 +18,7 @@ mod timeline;
 mod userpage;
 mod wall_clock;
 
+#[cfg(feature = "cli")]
 pub use self::{rate::WARN_PPB, userpage::why_no_time};
 use super::report::{
     Check, Code, Comparison, CpuOffset, Finding, Incident, ReferenceOffset, Severity, Status,

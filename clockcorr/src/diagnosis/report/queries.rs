@@ -4,14 +4,16 @@ use super::{
     Check, CheckId, Comparison, CpuOffset, Explanation, Incident, IncidentKind, Offset, Report,
     ReportedModel, ReportedSegment, Status,
 };
+#[cfg(feature = "cli")]
+use crate::{base::Clock, evidence::Distrust, recording::observation::Hooks};
 use crate::{
     base::{
-        Clock, Interval, Span, TickSpan,
+        Interval, Span, TickSpan,
         limits::SMALL_SLEW,
         units::{self, signed},
     },
-    evidence::{Distrust, Skew, Skews},
-    recording::observation::{Backend, Hooks},
+    evidence::{Skew, Skews},
+    recording::observation::Backend,
 };
 
 impl Report {
@@ -50,6 +52,7 @@ impl Report {
     }
 
     /// Whether the recorder could see which programs moved a clock.
+    #[cfg(feature = "cli")]
     pub(crate) fn has_watched_authors(&self) -> bool {
         matches!(
             self.capture.hooks,
@@ -249,6 +252,7 @@ impl Incident {
     }
 
     /// Whether it is worth reporting, unlike a time daemon's routine work or the kernel's policy.
+    #[cfg(feature = "cli")]
     pub fn is_notable(&self) -> bool {
         match self.explanation {
             Explanation::Timekeeping | Explanation::Distrust(Distrust::Policy) => false,
@@ -264,6 +268,7 @@ impl Incident {
 }
 
 impl IncidentKind {
+    #[cfg(feature = "cli")]
     pub const ALL: [Self; 10] = [
         Self::Slew,
         Self::Step,

@@ -22,8 +22,10 @@
 
 use std::collections::VecDeque;
 
+#[cfg(feature = "capture")]
+use crate::base::limits::NEIGHBOURS;
 use crate::{
-    base::{Span, arithmetic::saturate, limits::NEIGHBOURS},
+    base::{Span, arithmetic::saturate},
     recording::observation::Sample,
 };
 
@@ -101,6 +103,7 @@ pub fn straight_length<'a>(samples: impl IntoIterator<Item = &'a Sample>) -> usi
 }
 
 /// Whether there are over `2 * NEIGHBOURS` samples, and one line passes through all their brackets.
+#[cfg(feature = "capture")]
 pub fn is_straight(samples: &[Sample]) -> bool {
     samples.len() > 2 * NEIGHBOURS && straight_length(samples) == samples.len()
 }

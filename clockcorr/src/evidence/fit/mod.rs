@@ -60,12 +60,12 @@ pub use self::{
     breaks::{Break, Change},
     brief_slews::name_brief_slews,
     compare::StreamOffset,
-    corridor::is_straight,
     overlaps::overlap_pieces,
     series::{Fitted, Resolution, SeriesFit},
-    shown::ObservedRates,
     stated::{LimitSource, StatedLimits},
 };
+#[cfg(feature = "capture")]
+pub use self::{corridor::is_straight, shown::ObservedRates};
 use crate::base::{Clock, Span};
 
 /// The settings of one clock's fit.

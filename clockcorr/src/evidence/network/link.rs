@@ -51,8 +51,8 @@ pub struct SharedClockOptions<'a> {
 pub struct Pair<'a>(pub [Machine<'a>; 2]);
 
 impl Pair<'_> {
-    fn names(&self) -> Box<[String; 2]> {
-        Box::new(self.0.map(|machine| machine.name.to_owned()))
+    fn names(&self) -> [String; 2] {
+        self.0.map(|machine| machine.name.to_owned())
     }
 
     fn evidence(&self) -> [&Evidence; 2] {
@@ -159,7 +159,7 @@ impl Pair<'_> {
             // be one.
             if self.server_match(clocks) != ServerMatch::Same && !assurances.force {
                 return Err(LinkError::TwoClocks {
-                    names: self.names(),
+                    names: self.names().into(),
                     clock: clocks[0],
                     sign: "it showed different times at the same time of one boot, unless the \
                            recordings are of two copies of one guest"
@@ -188,7 +188,7 @@ impl Pair<'_> {
     /// Fails if the clock seems to be two different ones, or if the recordings are far apart on it.
     fn check(&self, clocks: [Clock; 2]) -> Result<(), LinkError> {
         let two_clocks = |sign: String| LinkError::TwoClocks {
-            names: self.names(),
+            names: self.names().into(),
             clock: clocks[0],
             sign,
         };
@@ -212,7 +212,7 @@ impl Pair<'_> {
         let distance = one.minus(other).miss(Span::ZERO).abs();
         if distance > FARTHEST {
             return Err(LinkError::Apart {
-                names: self.names(),
+                names: self.names().into(),
                 clock: clocks[0],
                 distance,
             });
@@ -232,7 +232,7 @@ impl Pair<'_> {
             }
         }
         LinkError::Unlinked {
-            names: self.names(),
+            names: self.names().into(),
             namesake: self.namesakes().first().copied(),
         }
     }

@@ -10,9 +10,11 @@ use std::{
 };
 
 use super::minima::{MOST_KEPT, Minima};
+#[cfg(feature = "traces")]
+use crate::base::Clock;
 use crate::{
     base::{
-        Clock, Interval, Nanos, Span,
+        Interval, Nanos, Span,
         error::ReadError,
         limits::{JOURNAL_READ_DELAY, LOGGING_DELAY},
     },
@@ -157,6 +159,7 @@ impl BootLogs {
     }
 
     /// The ranges of time that the logs cover, each with its clock. A clock may have several.
+    #[cfg(feature = "traces")]
     pub fn spans(&self) -> impl Iterator<Item = (Clock, Interval<Nanos>)> {
         let entries = self.offsets.iter().flat_map(|own| {
             let wall = Interval::between(

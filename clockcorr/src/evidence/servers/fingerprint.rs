@@ -1,8 +1,10 @@
 //! Keeps what an NTP server said about itself, and when. Comparing that between two recordings
 //! shows whether a name stood for the same server in both.
 
+#[cfg(feature = "traces")]
+use crate::base::time::MILLISECOND;
 use crate::{
-    base::{Interval, Nanos, time::MILLISECOND},
+    base::{Interval, Nanos},
     evidence::caps::note,
     recording::observation::Reply,
 };
@@ -18,7 +20,10 @@ impl<T: Copy + PartialEq> SeenValues<T> {
             _ => note(&mut self.0, (value, Interval::exactly(time))),
         }
     }
+}
 
+#[cfg(feature = "traces")]
+impl<T: Copy + PartialEq> SeenValues<T> {
     fn values(&self) -> impl Iterator<Item = T> {
         self.0.iter().map(|(value, _)| *value)
     }
@@ -49,6 +54,7 @@ pub struct Fingerprint {
 }
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[cfg(feature = "traces")]
 pub enum ServerMatch {
     /// Both recordings saw the same time of a correction, and it is not a round time.
     Same,
@@ -68,7 +74,10 @@ impl Fingerprint {
             self.updates.push(state.updated, time);
         }
     }
+}
 
+#[cfg(feature = "traces")]
+impl Fingerprint {
     pub fn compare(&self, other: &Self) -> ServerMatch {
         if self.descriptions.agree(&other.descriptions) == Some(false) {
             return ServerMatch::Different("strata, sources or precisions");
@@ -89,6 +98,7 @@ impl Fingerprint {
 /// Whether another server is unlikely to state the same time of its last correction. Servers that
 /// follow a pulse each second, or that count in milliseconds, state the same round times. A round
 /// time may come out a nanosecond early from NTP's binary fraction.
+#[cfg(feature = "traces")]
 fn is_distinctive(updated: Nanos) -> bool {
     (1..MILLISECOND - 1).contains(&updated.0.rem_euclid(MILLISECOND))
 }

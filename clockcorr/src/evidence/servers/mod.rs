@@ -9,16 +9,14 @@ mod wall_offset;
 
 use std::collections::VecDeque;
 
+#[cfg(feature = "traces")]
+pub use self::fingerprint::ServerMatch;
 use self::{
     brackets::{Bracket, Brackets},
     rates::{NarrowestSamples, ServerRate},
     selection::ClockFilter,
 };
-pub use self::{
-    fingerprint::{Fingerprint, ServerMatch},
-    selection::spacing,
-    wall_offset::WallOffset,
-};
+pub use self::{fingerprint::Fingerprint, selection::spacing, wall_offset::WallOffset};
 use super::fit::Fitted;
 use crate::{
     base::{Clock, Interval, Nanos, Span, limits::HABIT},

@@ -1,5 +1,5 @@
-//! A live model's page (its shared memory) in a file: how a publisher creates one, and how readers in
-//! other processes check it, map it, and find its successor.
+//! A live model's page (its shared memory) in a file: how readers in other processes check it, map it,
+//! and find its successor.
 
 use std::{
     ffi::CString,
@@ -13,16 +13,16 @@ use std::{
     sync::atomic::{AtomicI64, Ordering},
 };
 
-use rustix::fs::{FallocateFlags, Mode, OFlags};
+use rustix::fs::{Mode, OFlags};
 
-use super::{BOOT_AT, MAGIC, MAGIC_AT, Page, SEQUENCE_AT, VERSION, VERSION_AT, WORDS};
+use super::{BOOT_AT, MAGIC, MAGIC_AT, Page, VERSION, VERSION_AT, WORDS};
 use crate::{
     base::{Error, LiveError, Span},
     capture::{SystemClocks, boot_id},
 };
 
-const WORD_BYTES: usize = size_of::<u64>();
-const PAGE_BYTES: u64 = (WORDS * WORD_BYTES) as u64;
+pub(super) const WORD_BYTES: usize = size_of::<u64>();
+pub(super) const PAGE_BYTES: u64 = (WORDS * WORD_BYTES) as u64;
 /// The 36 characters of a boot id, filled up with zeros.
 const BOOT_WORDS: usize = 5;
 /// While a page is stale, its path is opened again at most this often.
@@ -31,7 +31,7 @@ const REOPEN_INTERVAL: Span = Span::from_millis(20);
 /// The first words of a page: its magic number, version and boot id.
 type Identity = [u64; BOOT_AT + BOOT_WORDS];
 
-fn own_identity() -> io::Result<Identity> {
+pub(super) fn own_identity() -> io::Result<Identity> {
     let mut identity = Identity::default();
     identity[MAGIC_AT] = MAGIC;
     identity[VERSION_AT] = VERSION;
@@ -43,7 +43,7 @@ fn own_identity() -> io::Result<Identity> {
 }
 
 /// Whether a file is a whole page of this version and this boot.
-fn check(file: &File, own: &Identity) -> Result<(), LiveError> {
+pub(super) fn check(file: &File, own: &Identity) -> Result<(), LiveError> {
     let mut found = Identity::default();
     let read = file.read_exact_at(bytemuck::cast_slice_mut(&mut found), 0);
     if read.is_err() || found[MAGIC_AT] != MAGIC {
@@ -111,37 +111,4 @@ impl PagePath {
         let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOCTTY;
         Ok(rustix::fs::open(self.path.as_c_str(), flags, Mode::empty())?.into())
     }
-}
-
-/// Makes an empty file a page without entries.
-pub fn create(file: &File) -> io::Result<Page> {
-    // A full disk is then an error here, and not a SIGBUS later.
-    rustix::fs::fallocate(file, FallocateFlags::empty(), 0, PAGE_BYTES).or_else(
-        |error| match error {
-            rustix::io::Errno::OPNOTSUPP => rustix::fs::ftruncate(file, PAGE_BYTES),
-            _ => Err(error),
-        },
-    )?;
-    file.write_all_at(bytemuck::cast_slice(&own_identity()?), 0)?;
-    Page::of_file(file.as_fd(), true)
-}
-
-/// Whether readers can open the file that is mapped as `page`, and see what is written there.
-pub fn is_intact(file: &File, page: &Page) -> bool {
-    page.load(MAGIC_AT) == MAGIC && own_identity().is_ok_and(|own| check(file, &own).is_ok())
-}
-
-/// Whether a file is a page, or what damage may have left of one.
-pub fn resembles_page(file: &File) -> io::Result<bool> {
-    let mut first = [0; WORD_BYTES];
-    let read = file.read_at(&mut first, 0)?;
-    Ok(read == 0 || first == MAGIC.to_ne_bytes() || file.metadata()?.len() == PAGE_BYTES)
-}
-
-/// Makes the page of a publisher that has died stale at once, so that its readers look for the next.
-pub fn close(file: &File) -> io::Result<()> {
-    if check(file, &own_identity()?).is_ok() {
-        file.write_all_at(&[0; WORD_BYTES], (SEQUENCE_AT * WORD_BYTES) as u64)?;
-    }
-    Ok(())
 }

@@ -8,6 +8,8 @@
 pub mod file;
 #[cfg(test)]
 mod model_check;
+#[cfg(feature = "cli")]
+pub mod publishing;
 pub mod reader;
 pub mod writer;
 

@@ -54,6 +54,7 @@ impl Splitter {
     }
 
     /// Makes a splitter for the words of a log, where a quote is a character like any other.
+    #[cfg(feature = "traces")]
     pub fn words() -> Self {
         Self::with_quoting(Delimiter::Blanks, false)
     }
@@ -101,6 +102,7 @@ impl Splitter {
     }
 
     /// Ends an open record where it is.
+    #[cfg(feature = "traces")]
     pub fn close(&mut self) {
         self.cells.extend(self.open_cell.take());
     }

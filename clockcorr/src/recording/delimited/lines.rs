@@ -105,6 +105,7 @@ impl<'a> Lines<'a> {
 
     /// The next line, if it has been read already.
     #[inline]
+    #[cfg(feature = "traces")]
     pub fn next_buffered(&mut self) -> Option<TextLine<'_>> {
         let lengths = self.find_line()?;
         Some(self.take(lengths))

@@ -12,10 +12,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-pub use self::{
-    part::{FolderFile, WATCH_PREFIX, serial_in},
-    select::WantedRange,
-};
+#[cfg(feature = "cli")]
+pub use self::part::{WATCH_PREFIX, serial_in};
+pub use self::{part::FolderFile, select::WantedRange};
 use crate::base::{
     Nanos,
     error::{FolderError, ReadError},

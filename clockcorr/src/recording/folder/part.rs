@@ -188,6 +188,7 @@ impl FolderFile {
     }
 
     /// Reads the whole file, and returns the least value that each clock showed.
+    #[cfg(feature = "traces")]
     pub(super) fn least_values(&self) -> Result<BTreeMap<Clock, i128>, FolderError> {
         let mut all = BTreeMap::new();
         let mut lower = |clock: Clock, value: Option<i128>| {

@@ -4,9 +4,12 @@
 //! The timestamps come in sets, such as one for each trace. A set's clock and unit may be unknown, so a
 //! set is given as a list of candidate ranges, one for each way to read it.
 
+#[cfg(feature = "traces")]
 use std::collections::BTreeSet;
 
-use super::{BootFiles, Catalog, FolderFile};
+#[cfg(feature = "traces")]
+use super::Catalog;
+use super::{BootFiles, FolderFile};
 use crate::base::{Clock, Span, arithmetic::round, error::FolderError};
 
 /// How far beyond its ends a file is taken to reach. Its first values are known only roughly, and a
@@ -25,6 +28,7 @@ pub struct WantedRange {
 
 impl FolderFile {
     /// The clocks that it records, as far as its first readings show.
+    #[cfg(feature = "traces")]
     fn clocks(&self) -> impl Iterator<Item = Clock> {
         let servers = self.start.servers.iter().map(|server| server.clock);
         self.firsts.keys().copied().chain(servers)
@@ -114,6 +118,29 @@ impl BootFiles {
         self.only(&self.holders_of_sets(&[vec![wanted]]))
     }
 
+    /// Whether a file may hold one of the values. The last file is read if its length decides that.
+    pub fn may_hold(&self, candidates: &[WantedRange]) -> Result<bool, FolderError> {
+        if self.holders(candidates, Some(Span::ZERO)).contains(&true) {
+            return Ok(true);
+        }
+        if !self.holders(candidates, None).contains(&true) {
+            return Ok(false);
+        }
+        let last = self.last();
+        let (Some(poll), Some(wall)) = (last.last_poll()?, last.wall) else {
+            return Ok(false);
+        };
+        // The wall clock also counts the time asleep.
+        let length = poll
+            .at
+            .since(last.start.at)
+            .max(poll.wall_time().since(wall));
+        Ok(self.holders(candidates, Some(length)).contains(&true))
+    }
+}
+
+#[cfg(feature = "traces")]
+impl BootFiles {
     /// The files that are needed to convert the sets of values just as all the files would.
     ///
     /// A file may end long before the next begins, and any clock may jump meanwhile. Only samples on
@@ -159,28 +186,9 @@ impl BootFiles {
             (minima.get(&wanted.clock)).is_some_and(|least| least - margin <= wanted.last)
         }))
     }
-
-    /// Whether a file may hold one of the values. The last file is read if its length decides that.
-    pub fn may_hold(&self, candidates: &[WantedRange]) -> Result<bool, FolderError> {
-        if self.holders(candidates, Some(Span::ZERO)).contains(&true) {
-            return Ok(true);
-        }
-        if !self.holders(candidates, None).contains(&true) {
-            return Ok(false);
-        }
-        let last = self.last();
-        let (Some(poll), Some(wall)) = (last.last_poll()?, last.wall) else {
-            return Ok(false);
-        };
-        // The wall clock also counts the time asleep.
-        let length = poll
-            .at
-            .since(last.start.at)
-            .max(poll.wall_time().since(wall));
-        Ok(self.holders(candidates, Some(length)).contains(&true))
-    }
 }
 
+#[cfg(feature = "traces")]
 impl Catalog {
     /// The one boot that may hold every set of values. Most clocks begin afresh at each boot, so
     /// several may.

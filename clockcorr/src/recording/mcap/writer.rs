@@ -148,6 +148,7 @@ impl<W: Write> Writer<W> {
     ///
     /// # Errors
     /// If the sink fails.
+    #[cfg(feature = "capture")]
     pub fn flush(&mut self) -> io::Result<()> {
         let flushed = self.mcap.flush();
         self.check(flushed)?;

@@ -18,11 +18,17 @@ use serde::{Deserialize, Serialize};
 pub use self::{
     call::{Action, Author, ClockCall, Hooks, NUMBERED, Role},
     exchange::{Answer, Exchange, Reply, Server, ServerState, Stamper},
-    host::{Cpuid, Declared, Host, Socket, TimeNamespace, TscAdjust},
-    poll::{BpfClock, Losses, Offsets, Poll, Timex},
+    host::{Declared, Host, TimeNamespace},
+    poll::{BpfClock, Losses, Poll, Timex},
     published::{Pvclock, Vdso, VdsoClock},
     sample::{Batch, Sample, SampleSource, Thinning},
-    start::{Backend, CounterReader, Device, HostClock, Start},
+    start::{Backend, CounterReader, Start},
+};
+#[cfg(feature = "capture")]
+pub use self::{
+    host::{Cpuid, Socket, TscAdjust},
+    poll::Offsets,
+    start::{Device, HostClock},
 };
 use super::damage::Damage;
 use crate::base::{

@@ -47,6 +47,7 @@ impl Sample {
 
     /// Moves `at` up to 4 us later, to a multiple of 4096 ns from `before`. `at` only orders the
     /// samples, and its low bits would take a twentieth of a recording.
+    #[cfg(feature = "capture")]
     pub(crate) fn with_rough_at(self) -> Self {
         const STEP_NS: i64 = 4096;
         let to_next_step = self.before.since(self.at).0.rem_euclid(STEP_NS);

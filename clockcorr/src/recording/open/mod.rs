@@ -10,10 +10,11 @@ use std::{
 
 use self::several::Chosen;
 pub(crate) use self::{several::Recordings, stream::Stream};
+#[cfg(feature = "traces")]
+use super::folder::WantedRange;
 use super::{
     damage::Damage,
     file::{NamedFile, perf_head_in},
-    folder::WantedRange,
     input::{self, Kind},
     observation::Observation,
     pairs::TableOptions,
@@ -103,16 +104,6 @@ impl Input {
         Ok(Self { content, options })
     }
 
-    /// Opens no more recordings than the `wanted` values need. Each element of that lists the clocks and
-    /// ranges that one set of values may be on.
-    pub(crate) fn open_for(
-        paths: &[impl AsRef<Path>],
-        options: &InputOptions,
-        wanted: &[Vec<WantedRange>],
-    ) -> Result<Self> {
-        Self::open_choosing(paths, options, |recordings| recordings.needed_for(wanted))
-    }
-
     pub(crate) fn name(&self) -> &str {
         match &self.content {
             Content::Single(stream) => &stream.name,
@@ -122,30 +113,6 @@ impl Input {
 
     pub(crate) fn place(&self) -> Place {
         Place::Input(self.name().to_owned())
-    }
-
-    pub(crate) fn kind(&self) -> Kind {
-        match &self.content {
-            Content::Single(stream) => stream.kind,
-            Content::Several(_) => Kind::Recording,
-        }
-    }
-
-    /// Drops the options that describe a table, unless this input is one. That is for a job of several
-    /// inputs, which share their options.
-    pub(crate) fn with_own_options(mut self) -> Self {
-        if self.kind() != Kind::Table {
-            self.options.table = self.options.table.for_a_recording();
-        }
-        self
-    }
-
-    /// The input as one file, unless it is several.
-    pub(crate) fn into_stream(self) -> Result<Stream> {
-        match self.content {
-            Content::Single(stream) => Ok(stream),
-            Content::Several(chosen) => Err(RequestError::NotOneFile { name: chosen.name }.into()),
-        }
     }
 
     /// Passes each observation to `sink`. Returns what is wrong with the input, if only a part of it could
@@ -169,6 +136,43 @@ impl Input {
                 Err(ReadError::TableOptionsOnRecording).at(|| self.place())
             }
             Content::Several(chosen) => chosen.read(sink),
+        }
+    }
+}
+
+#[cfg(feature = "traces")]
+impl Input {
+    /// Opens no more recordings than the `wanted` values need. Each element of that lists the clocks and
+    /// ranges that one set of values may be on.
+    pub(crate) fn open_for(
+        paths: &[impl AsRef<Path>],
+        options: &InputOptions,
+        wanted: &[Vec<WantedRange>],
+    ) -> Result<Self> {
+        Self::open_choosing(paths, options, |recordings| recordings.needed_for(wanted))
+    }
+
+    pub(crate) fn kind(&self) -> Kind {
+        match &self.content {
+            Content::Single(stream) => stream.kind,
+            Content::Several(_) => Kind::Recording,
+        }
+    }
+
+    /// Drops the options that describe a table, unless this input is one. That is for a job of several
+    /// inputs, which share their options.
+    pub(crate) fn with_own_options(mut self) -> Self {
+        if self.kind() != Kind::Table {
+            self.options.table = self.options.table.for_a_recording();
+        }
+        self
+    }
+
+    /// The input as one file, unless it is several.
+    pub(crate) fn into_stream(self) -> Result<Stream> {
+        match self.content {
+            Content::Single(stream) => Ok(stream),
+            Content::Several(chosen) => Err(RequestError::NotOneFile { name: chosen.name }.into()),
         }
     }
 }

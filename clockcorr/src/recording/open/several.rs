@@ -115,18 +115,6 @@ impl Recordings {
         self.choose(files, None)
     }
 
-    /// Chooses the files that the `wanted` values need.
-    pub fn needed_for(self, wanted: &[Vec<WantedRange>]) -> Result<Chosen> {
-        let files = self.catalog.boot_for(wanted)?.needed_for(wanted)?;
-        Ok(self.choose(files, None))
-    }
-
-    /// Chooses every file of the boot that holds the `wanted` values.
-    pub fn boot_of(self, wanted: &[Vec<WantedRange>]) -> Result<Chosen> {
-        let files = self.catalog.boot_for(wanted)?.clone();
-        Ok(self.choose(files, None))
-    }
-
     /// Chooses a period, in the last boot that has anything in it.
     pub fn during(self, period: &Period) -> Result<Chosen> {
         let during = period.resolve(|| self.wall_span())?;
@@ -153,6 +141,21 @@ impl Recordings {
             }
             .into()),
         }
+    }
+}
+
+#[cfg(feature = "traces")]
+impl Recordings {
+    /// Chooses the files that the `wanted` values need.
+    pub fn needed_for(self, wanted: &[Vec<WantedRange>]) -> Result<Chosen> {
+        let files = self.catalog.boot_for(wanted)?.needed_for(wanted)?;
+        Ok(self.choose(files, None))
+    }
+
+    /// Chooses every file of the boot that holds the `wanted` values.
+    pub fn boot_of(self, wanted: &[Vec<WantedRange>]) -> Result<Chosen> {
+        let files = self.catalog.boot_for(wanted)?.clone();
+        Ok(self.choose(files, None))
     }
 }
 

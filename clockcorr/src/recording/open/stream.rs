@@ -22,6 +22,10 @@ pub struct Stream {
     pub name: String,
     pub kind: Kind,
     /// `None` for standard input, and for the recording in a bundle.
+    #[cfg_attr(
+        not(feature = "traces"),
+        expect(dead_code, reason = "only a perf.data file is opened again")
+    )]
     pub path: Option<PathBuf>,
     /// Whether a recorder has the file open.
     pub is_being_written: bool,

@@ -25,6 +25,7 @@ const PIPE_HEADER_BYTES: u64 = 16;
 pub const FILE_HEADER_BYTES: u64 = 104;
 /// This offset and the next two are those of the header's (offset, size) pair for a section.
 const ATTRIBUTES_AT: u64 = 24;
+#[cfg(feature = "cli")]
 pub const DATA_AT: u64 = 40;
 const EVENT_TYPES_AT: u64 = 56;
 /// The offset of the header's bitmap of features, which are optional sections after the data.

@@ -13,17 +13,22 @@ mod format;
 #[cfg(feature = "cli")]
 mod inject;
 mod layout;
+#[cfg(feature = "cli")]
+mod one_line;
 mod plain;
 mod records;
 mod route;
 mod tasks;
 mod time_conv;
 
+pub use self::{container::read, data::PerfData, events::PerfFormat};
 #[cfg(feature = "cli")]
-pub use self::inject::inject;
 pub use self::{
-    container::read,
-    data::{ClockData, HardwareTrace, PerfData},
-    events::PerfFormat,
+    data::{ClockData, HardwareTrace},
     time_conv::TimeConv,
+};
+#[cfg(feature = "cli")]
+pub use self::{
+    inject::inject,
+    one_line::{is_recorded, one_line},
 };

@@ -8,9 +8,11 @@
 use serde::Serialize;
 
 use super::bytes::u64_at;
+#[cfg(feature = "cli")]
+use crate::conversion::Triple;
 use crate::{
     base::{Clock, Nanos, Ticks, arithmetic::implied_hz, units},
-    conversion::{StatedLine, Triple},
+    conversion::StatedLine,
 };
 
 pub const RECORD_TYPE: u32 = 79;
@@ -69,6 +71,7 @@ impl TimeConv {
 
     /// Encodes the long form. It never sets `cap_user_time_short`, because perf would then put a
     /// counter value from before `time_cycles` decades ahead.
+    #[cfg(feature = "cli")]
     pub fn encode(triple: Triple, clock: Clock) -> Vec<u8> {
         let mut record = [
             RECORD_TYPE.to_le_bytes().as_slice(),

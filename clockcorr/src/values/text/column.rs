@@ -9,8 +9,10 @@ use std::{
     ops::Range,
 };
 
+#[cfg(feature = "cli")]
+use super::Column;
 use super::{
-    Column, MAX_LINE_BYTES,
+    MAX_LINE_BYTES,
     cell::{CellReader, value_in},
     each_line,
     find::{ColumnFinder, ColumnPosition},
@@ -29,6 +31,7 @@ use crate::{
 const MAX_BYTES_BEFORE_RETURN: usize = 4096;
 
 /// Copies `input` to `output`. For each timestamp in `column`, `convert` appends its replacement.
+#[cfg(feature = "cli")]
 pub fn rewrite_column(
     input: impl Read,
     output: &mut dyn Write,

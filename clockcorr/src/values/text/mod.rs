@@ -9,17 +9,23 @@ mod find;
 
 use std::io::{Read, Write};
 
+#[cfg(feature = "cli")]
+pub use self::column::rewrite_column;
 pub use self::{
-    column::{each_record, rewrite_column},
+    column::each_record,
     find::{Column, ColumnFinder},
+};
+#[cfg(feature = "cli")]
+use crate::{
+    base::timestamp::{ParsedValue, ValueReader},
+    recording::delimited,
 };
 use crate::{
     base::{
         Result,
         error::{At, Place, TextError},
-        timestamp::{ParsedValue, ValueReader},
     },
-    recording::delimited::{self, LineError, Lines, TextLine},
+    recording::delimited::{LineError, Lines, TextLine},
 };
 
 /// The longest line that is accepted. It leaves room for a log line with a stack trace in it.
@@ -27,6 +33,7 @@ pub const MAX_LINE_BYTES: usize = 1 << 20;
 
 /// Passes the timestamp of each line, and its text, to `convert`, which appends the result. Blank
 /// lines and `#` comments are skipped.
+#[cfg(feature = "cli")]
 pub fn convert_list(
     input: impl Read,
     output: &mut dyn Write,
