@@ -7,13 +7,12 @@
 
 use serde::Serialize;
 
-use super::{
-    bytes::u64_at,
-    clock_ids::{clock_id, clock_of},
-};
+use super::bytes::u64_at;
+#[cfg(feature = "cli")]
+use crate::conversion::Triple;
 use crate::{
     base::{Clock, Nanos, Ticks, arithmetic::implied_hz, units},
-    conversion::{StatedLine, Triple},
+    conversion::StatedLine,
 };
 
 pub const RECORD_TYPE: u32 = 79;
@@ -49,8 +48,9 @@ impl TimeConv {
     /// 64 or more, or its multiplier does not fit 32 bits.
     pub fn decode(record: &[u8]) -> Option<Self> {
         let long = record.get(..LONG_FORM_BYTES.into());
-        let marked =
-            long.and_then(|long| clock_of((*long[MARK_AT..].strip_prefix(MARK)?.first()?).into()));
+        let marked = long.and_then(|long| {
+            Clock::from_posix_id((*long[MARK_AT..].strip_prefix(MARK)?.first()?).into())
+        });
         Some(Self {
             size: record.len(),
             clock: marked.unwrap_or(Clock::Perf),
@@ -71,6 +71,7 @@ impl TimeConv {
 
     /// Encodes the long form. It never sets `cap_user_time_short`, because perf would then put a
     /// counter value from before `time_cycles` decades ahead.
+    #[cfg(feature = "cli")]
     pub fn encode(triple: Triple, clock: Clock) -> Vec<u8> {
         let mut record = [
             RECORD_TYPE.to_le_bytes().as_slice(),
@@ -89,7 +90,8 @@ impl TimeConv {
         }
         record.extend([1, 0]);
         record.extend(
-            clock_id(clock)
+            clock
+                .posix_id()
                 .iter()
                 .flat_map(|&id| MARK.iter().copied().chain([id])),
         );

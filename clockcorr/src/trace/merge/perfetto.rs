@@ -1,0 +1,224 @@
+//! Writes several traces as one zip file, which Perfetto's UI opens as one trace. Every time in it
+//! is already converted to one clock, the target.
+//!
+//! What Perfetto can import goes in under its own format, so that slices and stacks survive. If
+//! that covers all of a trace's events, counter tracks show the error of their times: a guaranteed
+//! bound, or else an estimate. Otherwise each event also becomes an instant event, with its error
+//! among its arguments, on a track named for the trace's file.
+
+use std::io::{self, Write};
+
+use crate::{
+    base::{
+        Clock, Result,
+        error::{At, FormatError, Place},
+        escape::printable,
+    },
+    conversion::Routed,
+    trace::{
+        Trace,
+        archive::Archive,
+        format::Event,
+        perfetto::messages::{
+            Annotation, Packet, SEQUENCE, TYPE_COUNTER, TYPE_INSTANT, TrackDescriptor, TrackEvent,
+            as_one_clock, emit,
+        },
+        timing::Timing,
+    },
+};
+
+/// The clocks that Perfetto assumes for the times of text, JSON and perf.data.
+const ASSUMED_CLOCKS: [Clock; 3] = [Clock::Boottime, Clock::Monotonic, Clock::Perf];
+/// The most characters in the name of an instant event.
+const LONGEST_NAME: usize = 48;
+/// What the track of bounds shows for an event with no bound, and likewise for estimates. A counter
+/// keeps its last value, so leaving the event out would give it the error of another event.
+const NO_VALUE: f64 = -1.0;
+
+/// Writes the traces, in the order given.
+pub fn write(traces: &mut [(Trace, Timing)], sink: &mut dyn Write) -> Result<()> {
+    let mut archive = Archive::new()?;
+    for (index, (trace, timing)) in (0..).zip(traces) {
+        if timing.target() == Clock::Counter {
+            return Err(FormatError::TicksInArchive.into());
+        }
+        add(&mut archive, index, trace, timing).at(|| Place::Input(trace.name().to_owned()))?;
+    }
+    archive.finish(sink)
+}
+
+/// Adds the trace in a format that Perfetto imports, if there is one, and then a file with its
+/// instant events or its error tracks.
+fn add(archive: &mut Archive, index: u64, trace: &Trace, timing: &mut Timing) -> Result<()> {
+    let is_imported = trace
+        .format
+        .import(&trace.source, &mut timing.clone(), archive)?;
+    let uuid = u64::from(SEQUENCE) << 32 | 1 << 31 | index;
+    archive.add_unless_empty("marks.pftrace", b"", |sink| {
+        emit(as_one_clock(&ASSUMED_CLOCKS), sink)?;
+        let file = printable(&timing.label_of(trace));
+        let parent_uuid = machine_track(timing, sink)?;
+        let descriptor = |uuid, name| TrackDescriptor {
+            uuid,
+            name,
+            parent_uuid,
+            counter: is_imported.then_some(()),
+        };
+        let name = if is_imported {
+            format!("{file}: bound (ns)")
+        } else {
+            file.clone()
+        };
+        write_track(descriptor(uuid, name), sink)?;
+        // The track of estimates begins with the first event that has one.
+        let estimates_uuid = uuid | 1 << 29;
+        let (mut bounds, mut estimates) = (ErrorTrack::default(), None);
+        trace.format.events(&trace.source, &mut |event| {
+            let Some(routed) = timing.convert_unless_cut_off(&event.stamp)? else {
+                return Ok(());
+            };
+            let time = timing.as_unsigned(routed)?;
+            if !is_imported {
+                return Ok(write_event(
+                    instant_event(&event, routed),
+                    uuid,
+                    time,
+                    sink,
+                )?);
+            }
+            bounds.show(routed.bound_ns, uuid, time, sink)?;
+            if routed.estimate_ns.is_some() && estimates.is_none() {
+                write_track(
+                    descriptor(estimates_uuid, format!("{file}: estimate (ns)")),
+                    sink,
+                )?;
+                estimates = Some(ErrorTrack::default());
+            }
+            if let Some(estimates) = &mut estimates {
+                estimates.show(routed.estimate_ns, estimates_uuid, time, sink)?;
+            }
+            Ok(())
+        })?;
+        Ok(())
+    })
+}
+
+/// Writes the track of a trace's machine, if there are several, and returns its id.
+fn machine_track(timing: &Timing, sink: &mut dyn Write) -> io::Result<Option<u64>> {
+    let Some(machine) = &timing.machine else {
+        return Ok(None);
+    };
+    let uuid = u64::from(SEQUENCE) << 32 | 3 << 30 | u64::from(machine.number);
+    let descriptor = TrackDescriptor {
+        uuid,
+        name: printable(&machine.name),
+        ..TrackDescriptor::default()
+    };
+    write_track(descriptor, sink)?;
+    Ok(Some(uuid))
+}
+
+fn write_track(descriptor: TrackDescriptor, sink: &mut dyn Write) -> io::Result<()> {
+    let packet = Packet {
+        track_descriptor: Some(descriptor),
+        ..Packet::default()
+    };
+    emit(packet, sink)
+}
+
+fn write_event(
+    event: TrackEvent,
+    track_uuid: u64,
+    time: u64,
+    sink: &mut dyn Write,
+) -> io::Result<()> {
+    let packet = Packet {
+        timestamp: Some(time),
+        timestamp_clock_id: Some(Clock::Boottime.perfetto_id()),
+        track_event: Some(TrackEvent {
+            track_uuid,
+            ..event
+        }),
+        ..Packet::default()
+    };
+    emit(packet, sink)
+}
+
+/// A counter track of bounds or of estimates: its latest time, and its last value in ns.
+#[derive(Default)]
+struct ErrorTrack(Option<(u64, Option<u64>)>);
+
+impl ErrorTrack {
+    /// Writes the error of an event at `time`, unless the track already has that value there.
+    fn show(
+        &mut self,
+        ns: Option<u64>,
+        uuid: u64,
+        time: u64,
+        sink: &mut dyn Write,
+    ) -> io::Result<()> {
+        // Perfetto reads the times of JSON as floats, so the error grows by their rounding.
+        let float_step = (time >> (f64::MANTISSA_DIGITS - 2)) + 1;
+        let ns = ns.map(|ns| ns.saturating_add(float_step));
+        let is_unchanged = self
+            .0
+            .is_some_and(|(since, shown)| since <= time && shown == ns);
+        self.0 = Some((self.0.map_or(time, |(latest, _)| latest.max(time)), ns));
+        if is_unchanged {
+            return Ok(());
+        }
+        let event = TrackEvent {
+            kind: TYPE_COUNTER,
+            double_counter_value: Some(ns.map_or(NO_VALUE, |ns| ns as f64)),
+            ..TrackEvent::default()
+        };
+        write_event(event, uuid, time, sink)
+    }
+}
+
+/// Makes an instant event, named for the start of the event's text. Its arguments are the whole
+/// text and the error of its time.
+fn instant_event(event: &Event, routed: Routed) -> TrackEvent {
+    let body = String::from_utf8_lossy(event.body());
+    let first_line = body.lines().next().unwrap_or_default();
+    let end = [": ", "(", ", "]
+        .iter()
+        .filter_map(|end| first_line.find(end))
+        .filter(|&end| end > 0)
+        .min();
+    let name: String = first_line[..end.unwrap_or(first_line.len())]
+        .chars()
+        .take(LONGEST_NAME)
+        .collect();
+    let named = |name: &str| Annotation {
+        name: name.to_owned(),
+        ..Annotation::default()
+    };
+    let mut annotations = vec![
+        Annotation {
+            text: Some(String::from_utf8_lossy(event.text).trim().to_owned()),
+            ..named("text")
+        },
+        Annotation {
+            flag: Some(routed.extrapolated),
+            ..named("extrapolated")
+        },
+    ];
+    for (name, number) in [
+        ("bound_ns", routed.bound_ns),
+        ("estimate_ns", routed.estimate_ns),
+    ] {
+        if number.is_some() {
+            annotations.push(Annotation {
+                number,
+                ..named(name)
+            });
+        }
+    }
+    TrackEvent {
+        kind: TYPE_INSTANT,
+        name: Some(printable(&name)),
+        annotations,
+        ..TrackEvent::default()
+    }
+}
