@@ -94,7 +94,7 @@ pub enum MergeFormat {
 ///
 /// std::fs::write(&gpu, "1250000 kernel done\n")?;
 /// std::fs::write(&app, "0.040000 kernel launched\n")?;
-/// let traces = [TraceFile::new(gpu).on(Clock::Counter), TraceFile::new(app)];
+/// let traces = [TraceFile::new(gpu).on(Clock::Counter), TraceFile::new(app).on(Clock::Monotonic)];
 /// let options = TraceOptions::with_recording(recording);
 /// let mut timeline = Vec::new();
 /// Merge::prepare(&traces, MergeFormat::Text, &options)?.write(&mut timeline)?;

@@ -61,7 +61,7 @@ pub enum CaptureError {
     PerfEvent { cause: io::Error },
     #[error("the descriptor is not a perf event")]
     NotPerfEvent,
-    #[error("the userpage stayed locked")]
+    #[error("the kernel was rewriting perf's userpage at every attempt to read it")]
     UserpageLocked,
     /// eBPF was required and does not work. `reason` is the text that a recording stores when it
     /// falls back to threads.

@@ -19,7 +19,7 @@ pub enum FileError {
     IsFolder,
     #[error("it is a folder, or its folder is missing")]
     IsFolderOrHasNone,
-    #[error("it is not a file")]
+    #[error("it is a block device or a socket")]
     IsBlockDeviceOrSocket,
     #[error("it is not a plain file")]
     NotPlain,
@@ -47,13 +47,13 @@ pub enum RecorderError {
     Listen { address: String, cause: io::Error },
     #[error("cannot start a thread; the limit on tasks may be too low: {0}")]
     NoThread(io::Error),
-    #[error("the analysis failed")]
+    #[error("the analysis thread panicked, which is a bug")]
     AnalysisPanicked,
     #[error("no report of {}: {cause}", path.display())]
     NoReport { path: PathBuf, cause: Box<Error> },
     #[error("the watch of {} ended early: {cause}", folder.display())]
     WatchEndedEarly { folder: PathBuf, cause: Box<Error> },
-    #[error("stopped before it had begun; nothing was recorded")]
+    #[error("interrupted before every clock had been sampled; nothing was recorded")]
     NothingRecorded,
     #[error("{} was removed while it was being written", .0.display())]
     Removed(PathBuf),

@@ -27,7 +27,7 @@ pub enum PerfError {
     UnknownClockId(u32),
     #[error("it has more than {limit} kinds of event")]
     TooManyEvents { limit: usize },
-    #[error("an event makes no sense: {cause}")]
+    #[error("the attributes of an event cannot be parsed: {cause}")]
     BadAttribute { cause: io::Error },
     #[error("a sample is too short for its contents")]
     ShortSample,
@@ -145,7 +145,7 @@ pub enum FormatError {
     // pcap and pcapng.
     #[error("{cause}")]
     InvalidCapture { cause: String },
-    #[error("the file is cut off, or this is longer than {limit} bytes")]
+    #[error("the file is cut off, or this packet is longer than {limit} bytes")]
     CutOffOrTooLong { limit: usize },
     #[error("its time has more than a second as its fraction")]
     FractionTooLarge { ns: i64 },

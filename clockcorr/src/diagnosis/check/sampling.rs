@@ -73,7 +73,7 @@ pub fn check(evidence: &Evidence) -> Outcome {
         warn(
             Code::FewSamples,
             format!("the input has only {}", units::plural(samples, "sample")),
-            "The input has very few samples.",
+            "A few samples cannot show how a clock's rate varies.",
             more,
         );
     } else if unfit as f64 > MOST_REJECTED * samples as f64 {

@@ -43,10 +43,7 @@ pub fn offsets(own: &[&Sample], reference: &[&Sample], wander: f64) -> Vec<Strea
             let samples = &one[part * one.len() / parts..(part + 1) * one.len() / parts];
             for sample in samples.iter().step_by((samples.len() / NEIGHBOURS).max(1)) {
                 if let Some((offset, [from, to])) = offset_from(sample, other) {
-                    // At `x` along a chord of length `h`, the clock is within
-                    // `|wander x (h - x) / h|` of it.
-                    let [x, h] = [sample, to].map(|own| own.middle_since(from));
-                    most_bend_ns = (wander * x * (h - x) / h).abs().max(most_bend_ns);
+                    most_bend_ns = bend_at(sample, [from, to], wander).max(most_bend_ns);
                     chords.push([from.at, to.at]);
                     offsets.push(sign * offset.ns);
                     uncertainties.push(offset.uncertainty_ns);
@@ -88,4 +85,14 @@ fn offset_from<'a>(
         uncertainty_ns: own + (1.0 - along).abs() * first + along.abs() * last,
     };
     (rate > 0.0 && offset.excess_ns().is_finite()).then_some((offset, [from, to]))
+}
+
+/// The most that a clock whose rate varies by the share `wander` is from a chord at a sample, in
+/// nanoseconds. At `x` along a chord of length `h`, inside it or not, that is `|wander x (h - x) / h|`.
+/// A real offset moves either the sample's time or its counter, so the nearer of the two places counts.
+fn bend_at(sample: &Sample, [from, to]: [&Sample; 2], wander: f64) -> f64 {
+    let h = to.middle_since(from);
+    let by_counter = sample.counter.ticks_since(from.counter) * Rate::between(from, to).mean;
+    let bend = |x: f64| (wander * x * (h - x) / h).abs();
+    bend(sample.middle_since(from)).min(bend(by_counter))
 }

@@ -121,7 +121,10 @@ fn a_conversion_gives_the_commands_value_and_refuses_one_on_another_clock() {
 
 #[test]
 fn retime_and_merge_write_what_the_commands_write() {
-    let scratch = traced(&Machine::default());
+    let scratch = traced(&Machine {
+        has_tracefs: true,
+        ..Machine::default()
+    });
     let mut options = TraceOptions::with_recording(scratch.path("x.mcap"));
     options.to = Some(Clock::Boottime);
 

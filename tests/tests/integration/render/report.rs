@@ -203,8 +203,8 @@ fn the_committed_schema_is_the_generated_one() {
 fn the_docs_explain_every_code() {
     let schema: serde_json::Value = serde_json::from_str(&report_schema()).unwrap();
     let docs = std::fs::read_to_string(repository().join("docs/findings.md")).unwrap();
-    for code in schema["$defs"]["Code"]["enum"].as_array().unwrap() {
-        let code = code.as_str().unwrap();
+    for code in schema["$defs"]["Code"]["oneOf"].as_array().unwrap() {
+        let code = code["const"].as_str().unwrap();
         assert!(docs.contains(&format!("`{code}`")), "{code}");
     }
 }
