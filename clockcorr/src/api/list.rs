@@ -1,4 +1,5 @@
-//! Finds the recordings, bundles and JSON reports under a path, and judges each, for `clockcorr list`.
+//! Finds the recordings, bundles (zip files of a recording) and JSON reports under a path, for
+//! `clockcorr list`. A recording is analysed to get its verdict, and a report is only read.
 
 use std::{
     fs::{self, File},
@@ -24,8 +25,8 @@ use crate::{
 /// The JSON report of 8192 CPUs that are all out of step is a fraction of this.
 const MAX_REPORT_BYTES: u64 = 256 << 20;
 
-/// Lists a file, or all that a folder holds. If the folder `is_alone` in the list, its own files are named
-/// without it. A file in it that cannot be read is left out, with a note.
+/// Lists a file, or all that a folder holds. If the folder `is_alone`, which means that it is the only
+/// argument, its own files are shown by their bare names. A file in it that cannot be read is left out, with a note.
 pub fn under(path: &Path, is_alone: bool, options: &InputOptions) -> Result<Vec<Listed>> {
     if path.is_dir() {
         in_folder(path, is_alone, options)
@@ -69,12 +70,13 @@ fn in_folder(folder: &Path, is_alone: bool, options: &InputOptions) -> Result<Ve
                                 &evidence,
                             ));
                         }
-                        // A watch that is running may have removed it meanwhile.
+                        // A running `clockcorr watch` may have removed it meanwhile.
                         Err(error) => leave_out(error.into()),
                     }
                 }
             }
         }
+        // `paths` now holds what else there is to list. With that, a folder needs no recordings.
         Err(error) if paths.is_empty() => return Err(error),
         Err(error) if has_recordings => leave_out(error),
         Err(_) => {}
@@ -98,7 +100,7 @@ fn in_folder(folder: &Path, is_alone: bool, options: &InputOptions) -> Result<Ve
 
 /// The recording in a bundle is judged afresh, so an old bundle gets today's findings.
 fn of_file(path: &Path, name: String, options: &InputOptions) -> Result<Listed> {
-    // Any text that is no log is recognised as a table. Here it should be a JSON report.
+    // `Kind::Table` is what any text of no known kind is taken for, a JSON report included.
     if kind_of_file(path) != Some(Kind::Table) {
         let evidence = Input::open_with(&[path], options)?.evidence(Detail::Summary)?;
         return Ok(Listed::of_recording(name, None, &evidence));

@@ -9,11 +9,11 @@ use crate::{api::export, base::Clock, recording::input::Kind};
 
 #[derive(Clone, Copy, Eq, PartialEq, clap::ValueEnum)]
 enum ExportFormat {
-    /// A pairs table of the samples of one clock, chosen by --clock
+    /// A table of the samples of one clock, chosen by --clock
     Csv,
     /// A Perfetto trace of clock snapshots and residuals
     Perfetto,
-    /// A C header that converts the counter to each clock
+    /// A C header that converts the counter to each clock, or to the one chosen by --clock
     C,
 }
 
@@ -37,7 +37,8 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments) -> Result<Exit> {
     let &Arguments { format, cpu, .. } = arguments;
     let mut input = arguments.table.open(&arguments.input)?;
-    // For a recording, --clock chooses one of its clocks and describes no table.
+    // --clock usually says which clock a table's times are on. A recording knows its clocks, and there the
+    // option chooses the one to export.
     let clock = arguments.table.clock;
     if input.kind() != Kind::Table {
         input.options.table.clock = None;

@@ -1,7 +1,8 @@
 //! What changed between two recordings, for `clockcorr diff`.
 //!
-//! Two measurements differ only if they are farther apart than the sum of their hard error bounds.
-//! With 95% intervals instead, one pair of healthy recordings in twenty would differ.
+//! Two measurements differ only if they are farther apart than the sum of their hard error bounds (or of
+//! their estimates, where they have no bounds), plus what a healthy clock may drift. With 95% intervals
+//! instead, one pair of healthy recordings in twenty would differ.
 
 use std::collections::BTreeSet;
 
@@ -59,7 +60,7 @@ impl Diff {
                 .as_ref()
                 .map(|page| format!("mult {}, shift {}", page.time_mult, page.time_shift))
         };
-        // A recorder that may not use perf cannot tell whether there is a page.
+        // A recorder that may not use perf cannot tell whether the kernel publishes perf's conversion.
         if [before, after]
             .iter()
             .all(|evidence| !evidence.pages.cpus.is_empty())
@@ -223,6 +224,7 @@ impl Diff {
     }
 
     fn offsets(&mut self, [before, after]: [&Evidence; 2]) {
+        // These say what a change means for BOOTTIME, REALTIME and TAI.
         let meanings = [
             "time asleep",
             "moved by a reboot, suspend or step",
@@ -261,7 +263,8 @@ impl Diff {
             let Some(new) = after.references.iter().find(|new| new.clock == old.clock) else {
                 continue;
             };
-            // The guessed time zone is taken out again, since it could hide a step of one hour.
+            // An offset allows for the time zone that the reference was guessed to keep. That is undone,
+            // since it could hide a step of one hour.
             let [old_offset, new_offset] = [old, new].map(|reference| {
                 reference
                     .offset()
@@ -271,6 +274,7 @@ impl Diff {
             let size = |offset: Interval<Span>| signed(&units::ns(offset.middle()));
             let own_errors = (old.own_error_ns + new.own_error_ns).as_f64();
             let mut tolerance = change.width().as_f64() / 2.0 + own_errors + drift_ns;
+            // Two wall clocks that were each within their limit of the reference may differ by both limits.
             if old.agrees && new.agrees {
                 tolerance = tolerance.max((before.max_offset_ns + after.max_offset_ns).as_f64());
             }
@@ -324,7 +328,8 @@ impl Diff {
 }
 
 /// How far a clock's rate against the counter may differ between recordings of a healthy machine.
-/// It is zero for a clock that is a fixed multiple of the counter.
+/// It is zero where the kernel computes the clock as a fixed multiple of the counter, and for a table, of
+/// whose clock nothing is known.
 fn wander_ppb(clock: Clock, both: [&Evidence; 2]) -> f64 {
     let wanders = |evidence: &&Evidence| {
         let state = &evidence.state;

@@ -127,7 +127,7 @@ impl Authors {
         });
     }
 
-    /// The acts in order of time, each with its author.
+    /// The acts in the order of their calls, each with its author.
     pub fn acts(&self) -> impl DoubleEndedIterator<Item = (&Act, &Author)> {
         let acts = self.acts.iter();
         acts.map(|act| (act, &self.totals[act.author].author))

@@ -1,5 +1,5 @@
 //! Writes a C header with one function for each clock, which converts a counter value to that
-//! clock. Of the input, only numbers and clock names go into it.
+//! clock. Of the input, only numbers and checked clock names go into it, so no input can inject code.
 
 use std::io::{self, Write};
 
@@ -52,7 +52,8 @@ pub fn write(converters: &[Converter], sink: &mut dyn Write) -> io::Result<()> {
                 "\t\t  {counter_ref}u, {ns_ref}, {mult}, {shift}, {is_unrecorded}, {bound_ns} }},"
             )?;
         }
-        // C allows no empty array, and every value may be ambiguous.
+        // A clock may have no range at all, and C allows no empty array, so each table ends in a row that
+        // matches no value.
         writeln!(sink, "\t\t{{ 1, 0, 0, 0, 0, 1, 0, 0 }}\n\t}};")?;
         writeln!(
             sink,

@@ -44,13 +44,14 @@ impl Confirmer {
         }));
     }
 
-    /// Forgets a CPU's base, because the CPU has a new event.
+    /// Forgets a CPU's base, because its perf event was opened again.
     pub fn restart(&mut self, cpu: u16) {
         self.latest.remove(&cpu);
     }
 
-    /// Takes the confirmed samples up to the time that every CPU has reached, so that no later call
-    /// returns an earlier sample. A CPU that has been silent for two bursts is not waited for.
+    /// Takes the confirmed samples up to the time that every CPU has reached, unsorted. A later call
+    /// returns an earlier sample only from a CPU that was not waited for, since it had been silent for
+    /// twice [`LONGEST_BURST`] or had given none yet.
     pub fn take_in_order(&mut self) -> Vec<Sample> {
         let ends = || self.latest.values().map(|&(end, _)| end);
         let newest = ends().max().unwrap_or(Nanos::MAX);

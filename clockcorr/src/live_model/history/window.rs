@@ -26,7 +26,8 @@ use crate::{
 
 /// A line is measured for the last time once this many samples have followed it.
 pub const FINAL_AGE: usize = NEIGHBOURS.next_power_of_two();
-/// A line's value and its bound are each rounded down, on top of what [`rule::bound`] allows for.
+/// A reader of the page rounds down both a line's value and the growth of its bound. This many
+/// nanoseconds cover that, on top of the rounding that [`rule::bound`] allows for.
 const ROUNDING_NS: f64 = 2.5;
 
 /// What a new line must keep to.
@@ -37,7 +38,8 @@ pub struct Constraints {
     pub until: Ticks,
     /// The latest time that a reader may have been given.
     pub floor: Nanos,
-    /// If `floor` is ahead of the clock, the line runs slow so as to meet the clock in this many ticks.
+    /// If `floor` is ahead of the clock, the line runs slow so as to meet the clock in this many ticks,
+    /// or later if that would take it below half the rate.
     pub catch_up_ticks: f64,
     /// How far the clock's rate can get from its present one, in nanoseconds per tick.
     pub steering: f64,
@@ -77,13 +79,15 @@ impl SampleWindow {
         self.samples.clear();
     }
 
-    /// The present rate, if it is known well enough to show steering.
+    /// The present rate, if the range that the brackets leave for it is narrower than the 10% by which
+    /// `adjtimex` can change the length of a tick.
     pub fn rate(&self) -> Option<Rate> {
         Rate::latest(&self.samples)
             .filter(|rate| 2.0 * rate.uncertainty < TICK_STEERING * rate.mean)
     }
 
-    /// Whether the counter jumped before `next`. Only a clock that nobody steers can tell.
+    /// Whether the counter jumped before `next`. Call it only for a clock that nobody steers, in which any
+    /// change of rate above [`COUNTER_JUMP`], as a share of the rate, is such a jump.
     pub fn has_jumped(&self, next: &Sample) -> bool {
         let (Some(newest), Some(rate)) = (self.samples.last(), self.rate()) else {
             return false;
@@ -140,7 +144,8 @@ impl SampleWindow {
             let spread = shown.spread(gap).or_else(by_all);
             SamplePair {
                 ends: [samples[gap], samples[gap + 1]],
-                spread: share * spread.expect("a line rests on two gaps"),
+                spread: share
+                    * spread.expect("a line is measured only once there are three samples"),
             }
         })
     }
@@ -165,6 +170,8 @@ pub fn bound_of(line: &PageLine, start: Ticks, gaps: &[SamplePair; 2]) -> f64 {
     let bounds = gaps.map(|SamplePair { ends, spread }| {
         let ticks = ends[1].counter.ticks_since(ends[0].counter);
         let used = (line.until.ticks_since(ends[0].counter) / ticks).clamp(0.0, 1.0);
+        // The distance from the line to the chord is linear, so it is largest at an end of the part of the
+        // gap that the line converts, which is the share `used` from its start.
         let [first, last] = [far_end(&ends[0]), far_end(&ends[1])];
         rule::bound(first.max(first + used * (last - first)), spread, ticks)
     });

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::{Clock, Interval, Nanos, Span, Ticks};
 
 /// One counter value, for which `before <= clock(counter) <= after`, up to the resolution of clock and
-/// counter.
+/// counter. The exception is [`SampleSource::ProbeClockOnly`], which has no counter value.
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
 pub struct Sample {
     /// The CPU on which the counter was read.
@@ -46,7 +46,7 @@ impl Sample {
     }
 
     /// Moves `at` up to 4 us later, to a multiple of 4096 ns from `before`. `at` only orders the
-    /// samples, and its low bits would take a twentieth of a recording.
+    /// samples, and its low bits would be a twentieth of a recording's size on disk.
     #[cfg(feature = "capture")]
     pub(crate) fn with_rough_at(self) -> Self {
         const STEP_NS: i64 = 4096;
@@ -80,7 +80,7 @@ pub struct Batch {
 
 impl Batch {
     /// Batches of one series are fitted together. Only MONOTONIC is sampled by two sources at once;
-    /// any other clock's source can differ between recordings that were joined.
+    /// any other clock is one series whatever its source, which can differ between joined recordings.
     pub(crate) fn series(&self) -> (Clock, SampleSource) {
         match self.clock {
             Clock::Monotonic => (self.clock, self.source),
@@ -101,8 +101,8 @@ pub struct Thinning {
 }
 
 impl Thinning {
-    /// Whether a clock's samples may be removed. An RTC has few, and an NTP server's depend on each
-    /// other, so both are kept.
+    /// Whether a clock's samples may be removed. An RTC has few, and each exchange with an NTP server
+    /// is bracketed by the rate that its neighbours show, so both are kept.
     pub(crate) fn applies_to(clock: Clock) -> bool {
         clock != Clock::Rtc && !clock.is_server()
     }
@@ -115,6 +115,6 @@ pub enum SampleSource {
     Probe,
     /// The probe, where it cannot read the counter: `counter` is zero and means nothing.
     ProbeClockOnly,
-    /// A userspace thread, or a table.
+    /// A userspace thread, or the program that wrote a user's table of samples.
     User,
 }

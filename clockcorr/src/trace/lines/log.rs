@@ -16,7 +16,7 @@ use crate::{
     trace::format::FormatInfo,
 };
 
-/// A leading number with fewer characters than this may be a count, as in a title.
+/// A leading number with fewer characters than this may be a count, as in "12 events".
 const SHORTEST_STAMP: usize = 6;
 
 /// A log whose events begin with a stamp.
@@ -45,10 +45,10 @@ fn lead(line: &[u8]) -> Option<u8> {
     line.first().copied().filter(|byte| b"\t[(".contains(byte))
 }
 
-/// What kind of file it is whose first event begins with a stamp.
+/// What a file is, judged by the first of its lines that begins with a stamp.
 pub enum Beginning {
     Log(LeadingStamp),
-    /// A delimiter or a quote follows the stamp.
+    /// The stamp is a plain number, not a date, and a comma, a semicolon or a quote follows it.
     Table,
 }
 
@@ -96,6 +96,9 @@ impl Dialect for LeadingStamp {
             Some(_) if !is_alike || is_short => return Ok(Role::Other),
             _ => {}
         }
+        // Time runs forwards, so a number with fewer whole digits than the last stamp is suspect. A short
+        // one, as in "3 packets lost", is some other output. Anything else that is unlike the stamps is an
+        // error, because passing it over could lose an event.
         let has_lost_digits =
             matches!((form, self.form), (Form::Number(own), Form::Number(latest)) if own < latest);
         let is_count = is_short && (!is_alike || (has_lost_digits && is_indented));

@@ -5,7 +5,7 @@
 //! the new one. Reads come close together only where an edge is expected.
 //!
 //! The first read, and any read at which the RTC has jumped, is also recorded as it is. So the
-//! RTC's time is known to a second at once, and the time of a jump is known closely.
+//! RTC's time is known to within a second from the start, and the time of a jump is known closely.
 //!
 //! The reads go through sysfs, because `/dev/rtc0` admits one program at a time.
 
@@ -48,7 +48,7 @@ impl Rtc {
         }
     }
 
-    /// Opens the first RTC that has a crystal, without reading it.
+    /// Opens the first RTC whose driver is not known to copy the system's time, without reading it.
     pub fn find() -> Option<Self> {
         names_in(FOLDER).iter().find_map(|device| {
             // The driver's name is followed by the device's address.
