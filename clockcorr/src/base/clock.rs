@@ -57,7 +57,8 @@ pub(crate) enum Keeping {
     Raw,
     /// The kernel computes it from the clocksource, at a rate that a time daemon can steer.
     Steered,
-    /// The kernel computes it as MONOTONIC plus an offset.
+    /// It is exactly MONOTONIC plus an offset that changes only at a step or a suspend. Conversions
+    /// between such clocks use the offsets alone, and no fit.
     Offset,
     /// A device keeps it, on an oscillator of its own, for this machine alone.
     Device,
@@ -293,7 +294,7 @@ impl Clock {
     /// Whether the kernel computes this clock as MONOTONIC plus an offset, which may be zero.
     #[inline]
     pub(crate) const fn follows_monotonic(self) -> bool {
-        matches!(self.keeping(), Keeping::Steered | Keeping::Offset)
+        matches!(self, Self::Monotonic) || matches!(self.keeping(), Keeping::Offset)
     }
 
     /// Whether the kernel computes this clock straight from the clocksource, and not from another clock.
