@@ -106,6 +106,10 @@ pub use crate::{
     values::text::Column,
 };
 
+/// The regular expression of a [`Locator::Pattern`]. It matches bytes, since a log need not be UTF-8.
+#[cfg(feature = "traces")]
+pub type LogPattern = regex::bytes::Regex;
+
 /// The enums that the variants of [`Error`] hold, and the values in those.
 pub mod error {
     pub use crate::base::{Span, TimeScale, error::*};

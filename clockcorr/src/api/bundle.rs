@@ -58,6 +58,13 @@ impl Input {
     /// # Errors
     /// As for [`Self::report`], and if the input is a saved log or `sink` fails.
     pub fn bundle(self, sink: impl Write + Seek) -> Result<Report> {
+        let (report, recording) = self.report_and_recording()?;
+        report.write_bundle(&recording, sink)?;
+        Ok(report)
+    }
+
+    /// The input as one recording, and the report of that recording.
+    pub(crate) fn report_and_recording(self) -> Result<(Report, File)> {
         let (place, mut table) = (self.place(), self.options.table.clone());
         let mut recording = match self.content {
             // A finished recording is packed byte for byte.
@@ -74,8 +81,7 @@ impl Input {
         recording.rewind()?;
         let report =
             Report::new(&Evidence::read(&recording, &table, Detail::Summary).at(|| place)?);
-        report.write_bundle(&recording, sink)?;
-        Ok(report)
+        Ok((report, recording))
     }
 
     fn copy_as_recording(&self) -> Result<File> {

@@ -45,6 +45,22 @@ pub struct ConvertOptions {
     pub expected: Vec<String>,
 }
 
+impl ConvertOptions {
+    /// Refuses an option that has no meaning with the others, for values on the clock `from`.
+    fn check(&self, from: Clock) -> Result<(), RequestError> {
+        let (name, expected) = if self.unit.is_some() && from == Clock::Counter {
+            ("unit", "left out for the counter, which is in ticks")
+        } else if self.perf_recording.is_some() && (self.input.is_none() || self.onto.is_some()) {
+            ("perf_recording", "given with an input, and without onto")
+        } else if !self.same_clock.is_empty() && self.onto.is_none() {
+            ("same_clock", "given with onto")
+        } else {
+            return Ok(());
+        };
+        Err(RequestError::BadOption { name, expected })
+    }
+}
+
 /// Converts values from one clock to another. It does more than a [`Route`]: it reads text, refuses a value
 /// that is more likely on another clock or in another unit, and places values beyond the recording by this
 /// machine's logs.
@@ -91,6 +107,7 @@ impl Conversion {
     /// # Errors
     /// If an input cannot be read, or nothing in the inputs relates the two clocks.
     pub fn prepare(from: Clock, to: Clock, options: &ConvertOptions) -> Result<Self> {
+        options.check(from)?;
         let reader = ValueReader {
             clock: from,
             unit: options.unit,
@@ -193,15 +210,7 @@ impl Request<'_> {
     }
 
     fn by_this_machine(&self) -> Result<(Route, Vec<Covered>)> {
-        let ConvertOptions {
-            reading,
-            cpu,
-            perf_recording,
-            ..
-        } = self.options;
-        if perf_recording.is_some() {
-            return Err(RequestError::NoInput.into());
-        }
+        let ConvertOptions { reading, cpu, .. } = self.options;
         let mut evidence = this_machine::sample(reading)?;
         this_machine::use_logs(&mut evidence, Vec::new(), reading.notes.clone());
         Ok((

@@ -19,3 +19,5 @@ pub mod record;
 pub mod this_machine;
 #[cfg(feature = "traces")]
 pub mod traces;
+#[cfg(feature = "traces")]
+pub mod watched;

@@ -41,6 +41,7 @@ impl Model {
     /// # Errors
     /// As for [`Self::load`].
     pub fn read(source: impl Read, options: &TableOptions) -> Result<Self> {
+        options.check()?;
         let evidence = Evidence::read(source, options, Detail::Pieces)?;
         Ok(Self { evidence })
     }
@@ -54,6 +55,7 @@ impl Model {
         readings: impl IntoIterator<Item = (Nanos, Ticks, Nanos)>,
         options: &TableOptions,
     ) -> Result<Self> {
+        options.check()?;
         let mut analyzer = Analyzer::default().with_max_wander(options.max_wander_ppm);
         pairs::from_readings(readings, options, |observation| analyzer.push(&observation))?;
         Ok(Self {

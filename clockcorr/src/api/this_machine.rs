@@ -15,7 +15,8 @@ const SAMPLING_TIME: Duration = Duration::from_millis(250);
 
 /// Samples this machine for a moment, for a job that was given no input.
 pub fn sample(options: &InputOptions) -> Result<Evidence> {
-    if options.table.describes_a_table() || options.boot.is_some() {
+    options.table.check()?;
+    if options.table.describes_a_table() || options.boot.is_some() || options.period.is_limited() {
         return Err(RequestError::OptionsWithoutInput.into());
     }
     let mut analyzer = Analyzer::default().with_max_wander(options.table.max_wander_ppm);

@@ -144,7 +144,9 @@ fn of_link(error: &LinkError) -> String {
             "{error}. Give every machine the address of one server, not a pool's name; --force \
              converts all the same"
         ),
-        LinkError::Unknown { .. } => format!("{error} (--same-clock)"),
+        LinkError::Unknown { .. } | LinkError::NotShareable { .. } => {
+            format!("{error} (--same-clock)")
+        }
         LinkError::Unusable { .. } | LinkError::Twice { .. } => error.to_string(),
     }
 }

@@ -21,7 +21,7 @@ pub struct BootArgument {
 #[derive(clap::Args)]
 pub struct SameClockArgument {
     /// Take these PTP clocks or servers for one clock, whichever machine has them: ptp0, or ptp0,ptp1
-    #[arg(long, value_name = "CLOCKS", value_delimiter = ',', value_parser = values::shareable_clock)]
+    #[arg(long, value_name = "CLOCKS", value_delimiter = ',', value_parser = Clock::named)]
     #[arg(action = clap::ArgAction::Set)]
     pub same_clock: Vec<Clock>,
 }

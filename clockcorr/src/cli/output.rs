@@ -8,6 +8,7 @@ use std::{
 use anyhow::ensure;
 
 use crate::{
+    api::watched::Watched,
     base::{
         Result,
         error::{At, Place},
@@ -20,45 +21,6 @@ use crate::{
 #[derive(Debug, thiserror::Error)]
 #[error("the result's reader has gone")]
 struct ReaderGone;
-
-/// A sink that remembers its own failure, which a trace's reader would report as a fault in its input.
-struct Watched<'a> {
-    sink: &'a mut dyn Write,
-    failure: Option<io::Error>,
-}
-
-impl<'a> Watched<'a> {
-    /// The outer error is the sink's.
-    fn fill(
-        sink: &'a mut dyn Write,
-        fill: impl FnOnce(&mut dyn Write) -> Result<()>,
-    ) -> io::Result<Result<()>> {
-        let mut watched = Self {
-            sink,
-            failure: None,
-        };
-        let filled = fill(&mut watched);
-        watched.failure.map_or(Ok(filled), Err)
-    }
-
-    fn keep(&mut self, error: io::Error) -> io::Error {
-        let kind = error.kind();
-        if kind != ErrorKind::Interrupted {
-            self.failure = Some(error);
-        }
-        kind.into()
-    }
-}
-
-impl Write for Watched<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.sink.write(bytes).map_err(|error| self.keep(error))
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.sink.flush().map_err(|error| self.keep(error))
-    }
-}
 
 /// Has `fill` write to `path`, or else to standard output.
 pub fn write(

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::{
     Exit,
@@ -49,11 +49,9 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
     let report = if let Some(bundle) = &arguments.bundle {
         files::protect(bundle, &inputs)?;
         inputs.push(bundle);
-        let mut report = None;
-        files::replace(bundle, |file| {
-            input.bundle(file).map(|own| report = Some(own))
-        })?;
-        report.context("the bundle has no report")?
+        let (report, recording) = input.report_and_recording()?;
+        write_bundle(bundle, &recording, &report)?;
+        report
     } else {
         input.report()?
     };

@@ -6,7 +6,7 @@ use clap::builder::PossibleValue;
 
 use crate::{
     base::{
-        Clock, TimeUnit,
+        TimeUnit,
         arithmetic::{round, round_up},
     },
     capture::MAX_RATE_HZ,
@@ -52,16 +52,6 @@ pub fn heading(text: &str) -> Result<String, &'static str> {
         "" => Err("a heading cannot be empty"),
         heading => Ok(heading.to_owned()),
     }
-}
-
-/// A clock that several machines can have measured.
-pub fn shareable_clock(text: &str) -> anyhow::Result<Clock> {
-    let clock = Clock::named(text)?;
-    anyhow::ensure!(
-        clock.can_be_shared(),
-        "each machine has a {clock} of its own; only PTP clocks and servers can be shared"
-    );
-    Ok(clock)
 }
 
 /// `3600000000`, `3_600_000_000`, `3.6e9`, `0x10000`

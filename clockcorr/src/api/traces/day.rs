@@ -15,7 +15,7 @@ use crate::{
 /// No time of day occurs twice in this long, even on the day when summer time begins.
 const UNDER_A_DAY: Span = Span::from_secs(23 * 3600);
 
-/// The wall times that the `recordings` cover, or without any, the hours before the trace was last written.
+/// The wall times that the `recordings` cover in the chosen period, or without any, the hours before the trace was last written.
 pub fn of(
     source: &Source,
     recordings: &[PathBuf],
@@ -51,6 +51,11 @@ pub fn of(
                 Nanos(saturate(wall.last)),
             ))
         }
-        _ => Recordings::open(recordings, options)?.wall_span(),
+        _ => {
+            let all = Recordings::open(recordings, options)?.wall_span()?;
+            Ok(all
+                .intersect(options.period.resolve(|| Ok(all))?)
+                .unwrap_or(all))
+        }
     }
 }

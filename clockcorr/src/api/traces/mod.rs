@@ -13,6 +13,7 @@ pub use self::{
     summary::TraceSummary,
 };
 use crate::{
+    api::watched::Watched,
     base::{Result, error::RequestError},
     render::timeline::{self, Style},
     trace::merge,
@@ -64,7 +65,7 @@ impl Retime {
     /// If a time cannot be converted, or `sink` fails.
     pub fn write(mut self, mut sink: impl Write) -> Result<TraceSummary> {
         let (trace, timing) = &mut self.0.traces[0];
-        trace.rewrite(timing, &mut sink)?;
+        Watched::fill(&mut sink, |sink| trace.rewrite(timing, sink))??;
         sink.flush()?;
         Ok(TraceSummary::new(trace, timing, &self.0.decisions[0]))
     }
@@ -139,11 +140,11 @@ impl Merge {
             decisions,
             ..
         } = self.planned;
-        match self.format {
-            MergeFormat::Text => timeline::write(&mut traces, Style::Text, &mut sink)?,
-            MergeFormat::Json => timeline::write(&mut traces, Style::JsonLines, &mut sink)?,
-            MergeFormat::Perfetto => merge::perfetto::write(&mut traces, &mut sink)?,
-        }
+        Watched::fill(&mut sink, |sink| match self.format {
+            MergeFormat::Text => timeline::write(&mut traces, Style::Text, sink),
+            MergeFormat::Json => timeline::write(&mut traces, Style::JsonLines, sink),
+            MergeFormat::Perfetto => merge::perfetto::write(&mut traces, sink),
+        })??;
         sink.flush()?;
         let summaries = traces.iter().zip(&decisions);
         Ok(summaries

@@ -13,6 +13,8 @@ pub enum LinkError {
         /// A clock name that both recordings have, although it may stand for two clocks.
         namesake: Option<Clock>,
     },
+    #[error("each machine has a {clock} of its own; only PTP clocks and servers can be shared")]
+    NotShareable { clock: Clock },
     #[error("none of the recordings has {clock}")]
     Unknown { clock: Clock },
     #[error("{name} has no usable times of {clock}, and its report says why")]

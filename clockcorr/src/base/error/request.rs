@@ -30,6 +30,11 @@ pub enum RequestError {
     NothingRecorded { since: Nanos, until: Nanos },
     #[error("the options describe a pairs table or a folder, and none is given")]
     OptionsWithoutInput,
+    #[error("the option {name} must be {expected}")]
+    BadOption {
+        name: &'static str,
+        expected: &'static str,
+    },
     #[error("standard input can hold only one of the inputs")]
     StandardInputTwice,
     #[error("at most {most} {things} can be merged at once")]

@@ -42,6 +42,13 @@ impl<'a> Network<'a> {
         destination: usize,
         assurances: SharedClockOptions,
     ) -> Result<Self, LinkError> {
+        if let Some(&clock) = assurances
+            .same_clock
+            .iter()
+            .find(|clock| !clock.can_be_shared())
+        {
+            return Err(LinkError::NotShareable { clock });
+        }
         let is_unknown = |&&clock: &&Clock| !machines.iter().any(|own| own.has(clock));
         if let Some(&clock) = assurances.same_clock.iter().find(is_unknown) {
             return Err(LinkError::Unknown { clock });

@@ -89,6 +89,7 @@ impl Input {
         options: &InputOptions,
         choose: impl FnOnce(Recordings) -> Result<Chosen>,
     ) -> Result<Self> {
+        options.table.check()?;
         let paths: Vec<PathBuf> = paths.iter().map(|path| path.as_ref().to_owned()).collect();
         let content = match &paths[..] {
             [] => return Err(RequestError::NoInput.into()),

@@ -24,7 +24,7 @@ pub use self::writer::TableWriter;
 use super::observation::{Observation, Sample, Start};
 use crate::base::{
     Clock, Nanos, Ticks, TimeUnit,
-    error::{LineFault, ReadError},
+    error::{LineFault, ReadError, RequestError},
 };
 
 /// What a table cannot say about itself.
@@ -53,6 +53,34 @@ pub struct TableOptions {
 }
 
 impl TableOptions {
+    /// Refuses a value that has no meaning, which would otherwise be ignored.
+    pub(crate) fn check(&self) -> Result<(), RequestError> {
+        let (name, expected) = if self
+            .counter_bits
+            .is_some_and(|bits| !(1..=64).contains(&bits))
+        {
+            ("counter_bits", "from 1 to 64")
+        } else if self
+            .counter_wrap
+            .is_some_and(|wrap| wrap < 2 || self.counter_bits.is_some())
+        {
+            ("counter_wrap", "at least 2, and given without counter_bits")
+        } else if self
+            .counter_hz
+            .is_some_and(|hz| !(hz.is_finite() && hz > 0.0))
+        {
+            ("counter_hz", "a positive number")
+        } else if self
+            .max_wander_ppm
+            .is_some_and(|ppm| !(0.0..=1e6).contains(&ppm))
+        {
+            ("max_wander_ppm", "from 0 to 1,000,000")
+        } else {
+            return Ok(());
+        };
+        Err(RequestError::BadOption { name, expected })
+    }
+
     /// Returns only the options that apply to a recording too.
     pub(crate) fn for_a_recording(&self) -> Self {
         Self {

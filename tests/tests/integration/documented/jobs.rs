@@ -6,7 +6,7 @@ use clockcorr::{
     CheckId, Clock, Code, Conversion, ConvertOptions, Error, Input, InputOptions, Merge,
     MergeFormat, Nanos, Note, Notes, Period, ReportFormat, Retime, Status, TraceFile, TraceOptions,
     Verdict,
-    error::{InferenceError, RequestError},
+    error::{InferenceError, LinkError, RequestError},
 };
 use clockcorr_tests::{
     SECOND,
@@ -184,4 +184,47 @@ fn one_error_names_every_trace_whose_clock_is_not_found_and_no_flag() {
             "{error}"
         );
     }
+}
+
+#[test]
+fn options_that_would_give_wrong_values_are_refused() {
+    let scratch = Scratch::with_recording(&Machine::default());
+    let refusal = |from, edit: fn(&mut ConvertOptions)| {
+        let mut options = ConvertOptions::default();
+        options.input = Some(scratch.path("x.mcap"));
+        edit(&mut options);
+        Conversion::prepare(from, Clock::Realtime, &options)
+            .err()
+            .unwrap()
+    };
+    let edits: [fn(&mut ConvertOptions); 4] = [
+        |options| options.unit = Some(clockcorr::TimeUnit::Microseconds),
+        |options| options.reading.table.max_wander_ppm = Some(f64::NAN),
+        |options| options.reading.table.counter_bits = Some(65),
+        |options| options.same_clock = vec![Clock::Ptp(0)],
+    ];
+    for edit in edits {
+        let error = refusal(Clock::Counter, edit);
+        assert!(
+            matches!(error.root(), Error::Request(RequestError::BadOption { .. })),
+            "{error}"
+        );
+    }
+    let error = refusal(Clock::Monotonic, |options| {
+        options.onto.clone_from(&options.input);
+        options.same_clock = vec![Clock::Realtime];
+    });
+    assert!(
+        matches!(error.root(), Error::Link(LinkError::NotShareable { .. })),
+        "{error}"
+    );
+}
+
+#[test]
+fn a_sink_that_fails_is_not_blamed_on_the_trace() {
+    let scratch = traced(&Machine::default());
+    let options = TraceOptions::with_recording(scratch.path("x.mcap"));
+    let retime = Retime::prepare(TraceFile::new(scratch.path("log")), &options).unwrap();
+    let error = retime.write(&mut [0_u8; 8][..]).unwrap_err();
+    assert!(matches!(error, Error::Io(_)), "{error}");
 }
