@@ -38,6 +38,11 @@ impl Write for Watched<'_> {
         self.sink.write(bytes).map_err(|error| self.keep(error))
     }
 
+    // A sink that takes no more bytes fails only here, and not in `write`.
+    fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.sink.write_all(bytes).map_err(|error| self.keep(error))
+    }
+
     fn flush(&mut self) -> io::Result<()> {
         self.sink.flush().map_err(|error| self.keep(error))
     }

@@ -107,7 +107,7 @@ fn logs_read(lines: u64, entries: u64) -> String {
     let journal = format!("journal ({})", units::plural(entries, "entry"));
     match (lines > 0, entries > 0) {
         (true, true) => format!("{log} and its {journal} were read"),
-        (true, false) => format!("{log} was read; no journal could be"),
+        (true, false) => format!("{log} was read; no journal could be read"),
         (false, true) => {
             format!("this machine's {journal} was read; only root may read its kernel log")
         }

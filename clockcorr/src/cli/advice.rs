@@ -103,7 +103,7 @@ fn of_request(error: &RequestError) -> String {
         RequestError::UnsuitedRecording { .. } => format!("{error}; --force uses it anyway"),
         RequestError::Implausible { clock, fits, .. } => {
             format!(
-                "{error}; {} --force to convert it as it is",
+                "{error}{} --force to convert it as it is",
                 other_reading(*clock, *fits)
             )
         }
@@ -115,19 +115,11 @@ fn of_request(error: &RequestError) -> String {
 fn other_reading(given: Clock, fits: Option<(Clock, Option<TimeUnit>)>) -> String {
     match fits {
         Some((clock, Some(unit))) if clock == given => {
-            format!(
-                "it fits as {}: give --unit {}, or",
-                unit.plural(),
-                unit.symbol()
-            )
+            format!(": give --unit {}, or", unit.symbol())
         }
-        Some((clock, Some(unit))) => format!(
-            "it fits {clock} in {}: give --from {clock} --unit {}, or",
-            unit.plural(),
-            unit.symbol()
-        ),
-        Some((clock, None)) => format!("it fits the {clock}: give --from {clock}, or"),
-        None => "give".to_owned(),
+        Some((clock, Some(unit))) => format!(": give --from {clock} --unit {}, or", unit.symbol()),
+        Some((clock, None)) => format!(": give --from {clock}, or"),
+        None => "; give".to_owned(),
     }
 }
 

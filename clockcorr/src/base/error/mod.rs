@@ -28,7 +28,7 @@ use super::{Clock, escape::quoted};
 /// The result of every call in the library that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// An error whose message says what was tried, what was found, and what to do.
+/// An error whose message says what was tried and what was found.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {

@@ -233,6 +233,9 @@ pub enum CellError {
 }
 
 fn found(first_line: &str, headings: &[String]) -> String {
+    if first_line.starts_with('{') {
+        return "it is JSON, and a JSON report holds no samples".to_owned();
+    }
     if headings.is_empty() {
         return format!("it begins {}", quoted(first_line));
     }

@@ -79,10 +79,11 @@ pub enum RequestError {
     /// A value is so far from all that the input covers that it is more likely on another clock, or in
     /// another unit. `fits` is the clock and the unit that would put it inside, if there are any.
     #[error(
-        "as {clock}{}, this value is {} {} the input's",
+        "as {clock}{}, this value is {} {} the input's{}",
         unit.map_or(String::new(), |unit| format!(" in {}", unit.plural())),
         units::span(distance_ns.abs()),
-        if *distance_ns < 0.0 { "before" } else { "after" }
+        if *distance_ns < 0.0 { "before" } else { "after" },
+        other_fit(*clock, *fits)
     )]
     Implausible {
         clock: Clock,
@@ -97,5 +98,14 @@ fn period(since: Nanos, until: Nanos) -> String {
         (Nanos::MIN, _) => format!("until {}", local_date(until)),
         (_, Nanos::MAX) => format!("since {}", local_date(since)),
         _ => format!("from {} to {}", local_date(since), local_date(until)),
+    }
+}
+
+fn other_fit(given: Clock, fits: Option<(Clock, Option<TimeUnit>)>) -> String {
+    match fits {
+        Some((clock, Some(unit))) if clock == given => format!("; it fits as {}", unit.plural()),
+        Some((clock, Some(unit))) => format!("; it fits {clock} in {}", unit.plural()),
+        Some((clock, None)) => format!("; it fits the {clock}"),
+        None => String::new(),
     }
 }
