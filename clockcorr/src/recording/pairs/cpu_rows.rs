@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use crate::{
     base::{
         Span,
+        limits::FEWEST_ON_A_LINE,
         stats::{median, quantile},
     },
     recording::observation::Sample,
@@ -32,6 +33,17 @@ impl CpuRows {
             cpu_rows.entry(row.cpu).or_default().push(place);
         }
         Self(cpu_rows.into_values().collect())
+    }
+
+    /// All rows as if they were one CPU's, where that gives a better rate: no CPU has enough rows of its own
+    /// to outvote one jump, and the counter nearly always rises from each row to the next.
+    pub fn pooled(&self, rows: &[Sample]) -> Option<Self> {
+        if self.longest() >= FEWEST_ON_A_LINE {
+            return None;
+        }
+        let falls = rows.array_windows().filter(|[a, b]| b.counter < a.counter);
+        (FEWEST_ON_A_LINE * falls.count() < rows.len())
+            .then(|| Self(vec![(0..rows.len()).collect()]))
     }
 
     pub fn longest(&self) -> usize {

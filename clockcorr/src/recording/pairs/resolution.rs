@@ -137,9 +137,16 @@ fn common_time(rows: &[Sample]) -> i64 {
 /// Whether the rows are too few for their scatter to rule a step out, and keep no pace that would
 /// explain a common divisor.
 fn are_few_and_irregular(rows: &[Sample]) -> bool {
-    let repeats_advance =
-        |[a, b, c]: &[Sample; 3]| b.counter.since(a.counter) == c.counter.since(b.counter);
-    (3..=NEIGHBOURS).contains(&rows.len()) && !rows.array_windows().any(repeats_advance)
+    if !(3..=NEIGHBOURS).contains(&rows.len()) {
+        return false;
+    }
+    let advances = || {
+        rows.array_windows()
+            .map(|[a, b]| b.counter.since(a.counter))
+    };
+    // A pace is an advance that repeats, in every gap but at most one, which may hold a jump.
+    let is_pace = |pace| advances().filter(|&own| own == pace).count() >= (rows.len() - 2).max(2);
+    !advances().any(is_pace)
 }
 
 fn is_common(count: usize, rows: &[Sample]) -> bool {

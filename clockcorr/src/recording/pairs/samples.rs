@@ -110,7 +110,9 @@ fn find_rate(rows: &mut Vec<Sample>, times: Times) -> Result<(f64, Span), ReadEr
     if cpu_rows.longest() < 2 {
         return Err(ReadError::OneRowPerCpu);
     }
-    let ns_per_tick = cpu_rows.rate(rows).ok_or(ReadError::NoAdvance)?;
+    let pooled = cpu_rows.pooled(rows);
+    let rate = pooled.as_ref().unwrap_or(&cpu_rows).rate(rows);
+    let ns_per_tick = rate.ok_or(ReadError::NoAdvance)?;
     let is_impossible = 1e9 / ns_per_tick > FASTEST_HZ;
     let has_width = rows.iter().any(|row| row.before != row.after);
     let Some(batches) =

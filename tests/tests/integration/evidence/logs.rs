@@ -385,6 +385,28 @@ fn a_few_rows_give_no_false_bound_and_no_false_alarm() {
     let answer = answer.unwrap();
     assert!((int(&answer["output"]) - 2_867_066_256).abs() <= int(&answer["bound_ns"]));
 
+    // The same counter, where two advances are equal by chance, and where the only CPU that has two
+    // rows has a jump between them.
+    let equal_by_chance =
+        "627000,999845,999987,0 1599000,1971656,1971886,1 2590000,2962680,2962834,2
+        3581000,3953930,3954131,3 4626000,4998936,4999081,0";
+    let with_a_jump =
+        "627000,999757,999933,0 10591000,10963493,10963655,2 20613000,20986200,20986379,3
+        30843000,31216366,31216527,5 240613000,40990451,40990703,3 250711000,51089057,51089312,4";
+    for (rows, value, truth) in [
+        (equal_by_chance, "641000", 1_013_191),
+        (with_a_jump, "--max-wander 0.07 20367000", 20_739_424),
+    ] {
+        write(rows);
+        let answer =
+            serde_json::from_str::<serde_json::Value>(scratch.run(&convert(value)).exits(0));
+        let answer = answer.unwrap();
+        assert!(
+            (int(&answer["output"]) - truth).abs() <= int(&answer["bound_ns"]),
+            "{answer}"
+        );
+    }
+
     // The clock may have been set back within the microsecond of the fourth row.
     write(
         "0,917,1000,0 579,580174,580272,1 766,766847,766949,2 1093,1093295,1093384,3
