@@ -30,6 +30,12 @@ pub enum Note {
     ThisBootAssumed,
     /// This many `lines` of this machine's kernel log and `entries` of its journal were read.
     OwnLogsRead { lines: u64, entries: u64 },
+    /// The tracer that wrote a trace lost this many `events`, and `uncounted` times an unknown number.
+    LostEvents {
+        name: String,
+        events: u64,
+        uncounted: u64,
+    },
     /// A recording was used for a perf.data file by force, in spite of this.
     UnsuitedRecording(String),
     /// The conversion in a perf.data file was used by force, although it has this fault.
@@ -46,6 +52,7 @@ impl Note {
             self,
             Self::LeftOut(_)
                 | Self::Incomplete { .. }
+                | Self::LostEvents { .. }
                 | Self::UnsuitedRecording(_)
                 | Self::FaultyConversion(_)
         )
@@ -92,10 +99,31 @@ impl fmt::Display for Note {
                     logs_read(*lines, *entries)
                 )
             }
+            Self::LostEvents {
+                name,
+                events,
+                uncounted,
+            } => write!(
+                f,
+                "{name} is not complete: its tracer lost {}",
+                lost(*events, *uncounted)
+            ),
             Self::UnsuitedRecording(objection) => f.write_str(objection),
             Self::FaultyConversion(fault) => write!(f, "the TIME_CONV record {fault}"),
             Self::PerfTimesOn(clock) => write!(f, "perf's times in this file are on {clock}"),
         }
+    }
+}
+
+fn lost(events: u64, uncounted: u64) -> String {
+    let (counted, places) = (
+        units::plural(events, "event"),
+        units::plural(uncounted, "place"),
+    );
+    match (events, uncounted) {
+        (_, 0) => counted,
+        (0, _) => format!("events in {places}"),
+        _ => format!("{counted}, and more in {places}"),
     }
 }
 

@@ -50,6 +50,31 @@ fn write_all(
     filled.and(flushed)
 }
 
+/// Returns the extension of `path` in lower case. In `x.json.gz` it is `json`.
+pub fn extension(path: &Path) -> Option<String> {
+    let last = |path: &Path| Some(path.extension()?.to_str()?.to_ascii_lowercase());
+    match last(path)?.as_str() {
+        "gz" => last(Path::new(path.file_stem()?)),
+        other => Some(other.to_owned()),
+    }
+}
+
+/// Fails if the output's extension promises a well-known format, and is none of the `own` extensions of
+/// what will be written. `what` names that, as in "a pcap file".
+pub fn refuse_other_extension(path: Option<&Path>, what: &str, own: &[&str]) -> anyhow::Result<()> {
+    const WELL_KNOWN: &str = "7z bz2 cap csv htm html json jsonl lz4 mcap md ndjson npy npz parquet \
+        pcap pcapng pdf perfetto perfetto-trace pftrace png svg tar tgz tsv xlsx xml xz zip zst";
+    let Some(found) = path.and_then(extension) else {
+        return Ok(());
+    };
+    ensure!(
+        own.contains(&found.as_str()) || WELL_KNOWN.split(' ').all(|known| known != found),
+        "the output is {what}, so its name cannot end in .{found}; use .{}",
+        own.join(" or .")
+    );
+    Ok(())
+}
+
 /// Fails if binary output would go to a terminal.
 pub fn refuse_terminal(path: Option<&Path>) -> anyhow::Result<()> {
     let is_terminal = path.is_none_or(is_standard_stream) && io::stdout().is_terminal();

@@ -5,6 +5,7 @@
 
 use std::{io::Write, ops::Range};
 
+pub use super::remainder::Remainder;
 use super::{archive::Archive, source::Source, stamp::Stamp, timing::Timing};
 use crate::{
     base::{Clock, Result, TimeUnit},
@@ -112,16 +113,6 @@ pub enum BootMatch {
     OtherBoot(String),
 }
 
-/// What a text has besides its events.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Remainder {
-    /// The number of lines that are neither part of an event nor one of the format's own headings.
-    pub other_lines: u64,
-    /// The last line has no line ending. An editor may have saved it so, or the file may be cut
-    /// off.
-    pub lacks_final_newline: bool,
-}
-
 /// A kind of trace: how to list its events, and how to copy it with other timestamps.
 pub trait Format: Send + Sync {
     fn info(&self) -> FormatInfo;
@@ -141,6 +132,11 @@ pub trait Format: Send + Sync {
     /// converted is counted and does not fail the whole trace.
     fn is_kernel_log(&self) -> bool {
         false
+    }
+
+    /// Tells the user what was assumed in reading this trace, such as its year, in a clause each.
+    fn assumptions(&self) -> Vec<String> {
+        Vec::new()
     }
 
     /// Whether a date can stand in the place of a stamp.

@@ -18,6 +18,7 @@ mod pcap;
 pub mod perf;
 pub mod perfetto;
 mod recognise;
+mod remainder;
 pub mod source;
 pub mod stamp;
 mod stamp_route;
@@ -97,8 +98,12 @@ impl Trace {
         self.survey.events
     }
 
-    pub fn remainder(&self) -> Remainder {
-        self.survey.remainder
+    pub fn remainder(&self) -> &Remainder {
+        &self.survey.remainder
+    }
+
+    pub fn assumptions(&self) -> Vec<String> {
+        self.format.assumptions()
     }
 
     /// Whether the format is binary, so that a copy should not go to a terminal.

@@ -71,10 +71,7 @@ impl Survey {
         }
         self.is_in_order &= next.is_in_order && self.groups.len() <= 1;
         self.events += next.events;
-        self.remainder = Remainder {
-            other_lines: self.remainder.other_lines + next.remainder.other_lines,
-            lacks_final_newline: next.remainder.lacks_final_newline,
-        };
+        self.remainder.append(next.remainder);
     }
 
     fn in_one_pass(format: &dyn Format, source: &Source) -> Result<Self> {

@@ -113,6 +113,7 @@ impl Planner<'_> {
             let timed = self.time(&own, &bases[own.machine], network.origin(own.machine));
             match timed.at(|| Place::Input(own.trace.name().to_owned())) {
                 Ok((timing, decided)) => {
+                    self.warn_of_losses(&own.trace);
                     traces.push((own.trace, timing));
                     decisions.push(decided);
                 }
@@ -131,6 +132,17 @@ impl Planner<'_> {
             decisions,
             destination,
         })
+    }
+
+    fn warn_of_losses(&self, trace: &Trace) {
+        let losses = trace.remainder().losses;
+        if losses.events > 0 || losses.uncounted > 0 {
+            self.options.reading.notes.send(Note::LostEvents {
+                name: trace.name().to_owned(),
+                events: losses.events,
+                uncounted: losses.uncounted,
+            });
+        }
     }
 
     fn check(&self, files: &[TraceFile]) -> Result<(), RequestError> {

@@ -100,12 +100,10 @@ fn describe(trace: &Trace, timing: &Timing, decisions: &[Decision]) -> String {
         parts.push(format!("only its boot {boot} was read"));
     }
     let remainder = trace.remainder();
-    if remainder.other_lines > 0 {
-        parts.push(format!(
-            "{} with no time",
-            units::plural(remainder.other_lines, "other line")
-        ));
+    for ((noun, why), &count) in &remainder.left_out {
+        parts.push(format!("{} {why}", units::plural(count, noun)));
     }
+    parts.extend(trace.assumptions());
     if remainder.lacks_final_newline {
         parts.push("its last line has no end, so it may be cut off".to_owned());
     }

@@ -81,7 +81,9 @@ impl Format for InColumn {
             let text = record.trim_ascii_end();
             remainder.lacks_final_newline = !record.ends_with(b"\n") && !record.ends_with(b"\r");
             let Some((place, stamp)) = found else {
-                remainder.other_lines += u64::from(!text.is_empty());
+                if !text.is_empty() {
+                    remainder.leave_out("other line", "with no time");
+                }
                 return Ok(());
             };
             let place = place.start..place.end.min(text.len());

@@ -301,7 +301,7 @@ impl<D: Dialect> Format for Text<D> {
                 Role::Continuation if pending.line.is_some() => pending.text.push(b'\n'),
                 Role::Remark => return pending.close(visit),
                 Role::Continuation | Role::Other | Role::Unknown => {
-                    remainder.other_lines += 1;
+                    remainder.leave_out("other line", "with no time");
                     return pending.close(visit);
                 }
             }
