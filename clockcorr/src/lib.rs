@@ -98,8 +98,8 @@ pub use crate::{
     api::{
         convert::{Conversion, ConvertOptions},
         traces::{
-            MachineInput, Merge, MergeFormat, ReadProgress, Retime, TraceFile, TraceOptions,
-            TraceSummary,
+            EventFilter, MachineInput, Merge, MergeFormat, ReadProgress, Retime, TraceFile,
+            TraceOptions, TraceSummary,
         },
     },
     trace::Locator,

@@ -72,6 +72,14 @@ fn main() -> Result<()> {
             let (name, chronyd) = tools::chronyd()?;
             bench.arg(format!("{name}={}", chronyd.display()));
             let is_wanted = |name| groups.is_empty() || groups.iter().any(|group| group == name);
+            if is_wanted("captures") {
+                debian::provide(&[("editcap", "wireshark-common")])?;
+            }
+            if is_wanted("logs") {
+                for (name, program) in tools::log_mergers()? {
+                    bench.arg(format!("{name}={}", program.display()));
+                }
+            }
             if is_wanted("journal") {
                 let (name, folder) = tools::journal_remote()?;
                 bench.arg(format!("{name}={}", folder.display()));

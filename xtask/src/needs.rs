@@ -30,6 +30,8 @@ pub enum Need {
     Prometheus,
     Systemd,
     PacketTools,
+    /// nginx and rsyslogd, which write real logs.
+    LogWriters,
     Perf,
     Tracers,
     Chronyd,
@@ -81,6 +83,7 @@ impl Provisions {
             Need::PacketTools => {
                 debian::provide(&[("tcpdump", "tcpdump"), ("editcap", "wireshark-common")])?;
             }
+            Need::LogWriters => self.variables.push(tools::log_writers()?),
             Need::Perf => debian::provide(&[("perf", "linux-perf")])?,
             Need::Tracers => debian::provide(&guests::TRACERS)?,
             Need::Chronyd => self.variables.push(tools::chronyd()?),

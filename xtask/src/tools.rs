@@ -133,6 +133,34 @@ pub fn journal_remote() -> Result<(&'static str, PathBuf)> {
     Ok(("CLOCKCORR_JOURNAL_REMOTE", folder))
 }
 
+/// The environment variable that names a folder with nginx, and with rsyslogd and its modules. They are only
+/// unpacked, since installing them would start both.
+pub fn log_writers() -> Result<(&'static str, PathBuf)> {
+    debian::provide(&[("ip", "iproute2"), ("logger", "bsdutils")])?;
+    debian::install(&["libestr0", "libfastjson4", "libpcre2-8-0", "libssl3"])?;
+    let folder = cached("log-writers", |folder| {
+        let archive = Archive::open(None)?;
+        archive.extract("nginx", &["*/sbin/nginx"], folder)?;
+        archive.extract("rsyslog", &["*/sbin/rsyslogd", "*/rsyslog/*.so"], folder)
+    })?;
+    Ok(("CLOCKCORR_LOG_WRITERS", folder))
+}
+
+/// The environment variables that name the programs that merge logs, for the benchmark.
+pub fn log_mergers() -> Result<[(&'static str, PathBuf); 2]> {
+    debian::provide(&[("lnav", "lnav")])?;
+    let s4 = cached("s4", |folder| {
+        command("cargo install --quiet --locked super_speedy_syslog_searcher --root")
+            .arg(folder)
+            .run()
+    })?;
+    let lnav = find_program("lnav").unwrap_or_default();
+    Ok([
+        ("CLOCKCORR_LNAV", lnav),
+        ("CLOCKCORR_S4", s4.join("bin/s4")),
+    ])
+}
+
 fn node() -> Result<()> {
     debian::provide(&[("node", "nodejs"), ("npm", "npm")])
 }

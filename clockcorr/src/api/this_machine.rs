@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::{
-    base::{Note, Notes, Result, error::RequestError},
+    base::{Nanos, Note, Notes, Result, error::RequestError},
     capture::{self, KernelLog, RecordOptions},
     evidence::{Analyzer, BootLogs, Evidence},
     recording::{observation::Backend, open::InputOptions},
@@ -13,12 +13,25 @@ use crate::{
 /// This is long enough for every clock's offset, and for the counter's rate to a part in a million.
 const SAMPLING_TIME: Duration = Duration::from_millis(250);
 
-/// Samples this machine for a moment, for a job that was given no input.
-pub fn sample(options: &InputOptions) -> Result<Evidence> {
+/// Fails if a job that was given no input has options for one.
+pub fn ensure_no_input_options(options: &InputOptions) -> Result<()> {
     options.table.check()?;
     if options.table.describes_a_table() || options.boot.is_some() || options.period.is_limited() {
         return Err(RequestError::OptionsWithoutInput.into());
     }
+    Ok(())
+}
+
+/// The wall time at which this machine started.
+pub fn boot_time() -> Option<Nanos> {
+    let [now, uptime] =
+        [libc::CLOCK_REALTIME, libc::CLOCK_BOOTTIME].map(capture::sys::clocks::read);
+    Some(Nanos(now.ok()?.since(uptime.ok()?).0))
+}
+
+/// Samples this machine for a moment, for a job that was given no input.
+pub fn sample(options: &InputOptions) -> Result<Evidence> {
+    ensure_no_input_options(options)?;
     let mut analyzer = Analyzer::default().with_max_wander(options.table.max_wander_ppm);
     let by_threads = RecordOptions {
         backend: Some(Backend::User),

@@ -3,7 +3,7 @@
 
 use std::{fmt, sync::Arc};
 
-use super::{Clock, Error, units};
+use super::{Clock, Error, escape::quoted, units};
 
 /// Something about a result that its user should know. `name` is always that of an input.
 #[derive(Debug)]
@@ -28,6 +28,10 @@ pub enum Note {
     NoBrackets { name: String, has_estimates: bool },
     /// No recording was given, so this machine was sampled for a moment.
     ThisBootAssumed,
+    /// No recording was given, and the traces were merged by the wall times that they have.
+    OneWallClockAssumed,
+    /// These `keys` of a trace's objects look like times too, and were not converted.
+    TimesNotConverted { name: String, keys: Vec<String> },
     /// This many `lines` of this machine's kernel log and `entries` of its journal were read.
     OwnLogsRead { lines: u64, entries: u64 },
     /// The tracer that wrote a trace lost this many `events`, and `uncounted` times an unknown number.
@@ -53,6 +57,7 @@ impl Note {
             Self::LeftOut(_)
                 | Self::Incomplete { .. }
                 | Self::LostEvents { .. }
+                | Self::TimesNotConverted { .. }
                 | Self::UnsuitedRecording(_)
                 | Self::FaultyConversion(_)
         )
@@ -92,6 +97,18 @@ impl fmt::Display for Note {
             Self::ThisBootAssumed => f.write_str(
                 "with no recording, the traces are taken to be of this boot of this machine",
             ),
+            Self::OneWallClockAssumed => f.write_str(
+                "with no recording, the traces are merged by their own wall-clock times. If they are from several \
+                 machines, no bound includes how far apart those machines' clocks were",
+            ),
+            Self::TimesNotConverted { name, keys } => {
+                let keys: Vec<String> = keys.iter().map(|key| quoted(key)).collect();
+                write!(
+                    f,
+                    "{name} seems to have times under {} too, and those are not converted; retime the copy with that key",
+                    keys.join(" and ")
+                )
+            }
             Self::OwnLogsRead { lines, entries } => {
                 write!(
                     f,

@@ -29,7 +29,7 @@ impl PeriodArguments {
     }
 }
 
-fn moment(text: &str) -> Result<Moment, String> {
+pub fn moment(text: &str) -> Result<Moment, String> {
     /// No number of fewer digits is meant as seconds since 1970.
     const EPOCH_DIGITS: usize = 9;
     let text = text.trim();

@@ -20,7 +20,7 @@ use crate::{
 #[derive(clap::Args)]
 pub struct Arguments {
     /// ftrace, trace-cmd, perf script, dmesg, strace or tcpdump text, a capture, a Chrome or
-    /// Perfetto trace, or a log; - for standard input
+    /// Perfetto trace, a systrace page or a log; - for standard input. @ after its name adds settings, as for merge
     trace: PathBuf,
     /// A recording, a folder of them, a bundle or a pairs table, which may be repeated; or a saved kernel
     /// log or journal [default: sample this machine for a moment, and read its logs]
@@ -70,6 +70,11 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
         Retime::prepare(traces[0].clone(), &options).inspect_err(|_| bar.finish_and_clear());
     let retime = retime.map_err(|error| Syntax::Options.advise(&traces, error))?;
     let path = arguments.output.as_deref();
+    // A copy may be named as its original is, whatever that holds.
+    if path.and_then(output::extension) != output::extension(&traces[0].path) {
+        let (kind, extensions) = retime.kind();
+        output::refuse_other_extension(path, kind, extensions)?;
+    }
     if retime.is_binary() {
         output::refuse_terminal(path)?;
     }

@@ -17,6 +17,8 @@ pub mod list;
 mod markdown;
 #[cfg(feature = "cli")]
 pub mod metrics;
+#[cfg(feature = "traces")]
+mod order;
 #[cfg(feature = "cli")]
 pub mod perf;
 #[cfg(feature = "cli")]

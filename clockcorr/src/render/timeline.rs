@@ -3,14 +3,15 @@
 
 use std::io::{self, Write};
 
-use super::{json_line, json_marks};
+use super::{json_line, json_marks, order::Overlaps};
 use crate::{
     base::{Clock, Result, TimeUnit, arithmetic::round_up, escape::printable},
     trace::{
         Trace,
-        merge::{Escape, Merged, merge},
+        merge::{Content, Escape, Merged, merge},
         stamp::Number,
         timing::Timing,
+        uncoloured,
     },
 };
 
@@ -42,14 +43,15 @@ fn has_any(text: &[u8], is_special: impl Fn(u8) -> bool) -> bool {
         .fold(false, |found, &byte| found | is_special(byte))
 }
 
-/// Appends an event's text with control characters escaped. Lines after the first are indented, so
+/// Appends an event's text without its colours, and with other control characters escaped. Lines after the first are indented, so
 /// that none can pass for an event.
 fn as_text(text: &[u8], shown: &mut Vec<u8>) {
     let text = text.trim_ascii();
     if !has_any(text, |byte| !(b' '..=b'~').contains(&byte)) {
         return shown.extend_from_slice(text);
     }
-    let text = String::from_utf8_lossy(text);
+    let text = uncoloured(text);
+    let text = String::from_utf8_lossy(&text);
     for (index, line) in text.split('\n').enumerate() {
         if index > 0 {
             shown.extend_from_slice(b"\n\t");
@@ -66,18 +68,15 @@ fn as_text(text: &[u8], shown: &mut Vec<u8>) {
 /// Appends an event's text as a JSON string, with its quotes.
 fn as_json(text: &[u8], shown: &mut Vec<u8>) {
     let text = text.trim_ascii();
-    if has_any(text, |byte| {
-        !(b' '..=b'~').contains(&byte) || byte == b'"' || byte == b'\\'
-    }) {
+    if has_any(text, |byte| !(b' '..=b'~').contains(&byte)) {
         return shown.extend_from_slice(
-            json_line(&String::from_utf8_lossy(text))
+            json_line(&String::from_utf8_lossy(&uncoloured(text)))
                 .trim_end()
                 .as_bytes(),
         );
     }
-    shown.push(b'"');
-    shown.extend_from_slice(text);
-    shown.push(b'"');
+    let text = str::from_utf8(text).expect("it is ASCII");
+    serde_json::to_writer(shown, text).expect("a vector takes any bytes");
 }
 
 /// The JSON members that name an event's machine and trace, followed by the key of its text.
@@ -91,8 +90,10 @@ fn json_source(trace: &Trace, timing: &Timing) -> String {
 /// Merges the traces and writes their events. `traces` must not be empty.
 pub fn write(traces: &mut [(Trace, Timing)], style: Style, sink: &mut dyn Write) -> Result<()> {
     let mut timeline = Timeline::new(style, traces, sink);
-    merge(traces, style.escape(), |event| Ok(timeline.push(&event)?))?;
-    Ok(timeline.flush()?)
+    merge(traces, Content::Text(style.escape()), |event| {
+        Ok(timeline.push(&event)?)
+    })?;
+    Ok(timeline.sink.write_all(&timeline.unwritten)?)
 }
 
 struct Timeline<'a> {
@@ -103,10 +104,11 @@ struct Timeline<'a> {
     sources: Vec<String>,
     decimals: i8,
     has_dates: bool,
-    /// Ticks per ns if the target clock is the counter, and otherwise 1.
-    units_per_ns: f64,
-    /// The latest time that any event so far may have had.
-    latest_so_far: i128,
+    /// This is `None` unless the target clock is the counter.
+    ticks_per_ns: Option<f64>,
+    overlaps: Overlaps,
+    /// The offset in `unwritten` of the last line's mark for an overlap, which the next event may set.
+    last_mark_at: usize,
 }
 
 impl<'a> Timeline<'a> {
@@ -128,7 +130,7 @@ impl<'a> Timeline<'a> {
             Style::Text => format!(
                 "# {} on {clock}, error in ns, marks, source, event\n\
                  # ± is within, a bound; ≈ is about, an estimate\n\
-                 # ~ overlaps an event above, so their order is not known; * is outside the samples\n",
+                 # ~ overlaps another event, so their order is not known; * is outside the samples\n",
                 match (is_counter, traces[0].1.has_dates()) {
                     (true, _) => "ticks",
                     (false, true) => "dates",
@@ -148,26 +150,25 @@ impl<'a> Timeline<'a> {
                 9
             },
             has_dates: traces[0].1.has_dates(),
-            units_per_ns: 1.0 / ns_per_step,
-            latest_so_far: i128::MIN,
+            ticks_per_ns: is_counter.then_some(1.0 / ns_per_step),
+            overlaps: Overlaps::default(),
+            last_mark_at: 0,
         }
     }
 
     #[inline]
     fn push(&mut self, event: &Merged) -> io::Result<()> {
+        let line_at = self.unwritten.len();
         match self.style {
             Style::Text => self.text(event),
             Style::JsonLines => self.json(event),
         }
-        if self.unwritten.len() >= WRITE_BYTES {
-            self.flush()?;
+        // The last line is held back.
+        if line_at >= WRITE_BYTES {
+            self.sink.write_all(&self.unwritten[..line_at])?;
+            self.unwritten.drain(..line_at);
+            self.last_mark_at = self.last_mark_at.saturating_sub(line_at);
         }
-        Ok(())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.sink.write_all(&self.unwritten)?;
-        self.unwritten.clear();
         Ok(())
     }
 
@@ -195,10 +196,14 @@ impl<'a> Timeline<'a> {
         }: &Merged,
     ) {
         let (time, error_ns) = (routed.value.0, routed.accuracy().ns());
-        let error = i128::from(round_up(error_ns.unwrap_or(0) as f64 * self.units_per_ns));
-        let overlaps = time - error <= self.latest_so_far
-            || (error_ns.is_none() && self.latest_so_far > i128::MIN);
-        self.latest_so_far = self.latest_so_far.max(time + error);
+        let error = error_ns.map(|ns| match self.ticks_per_ns {
+            Some(ticks_per_ns) => round_up(ns as f64 * ticks_per_ns).into(),
+            None => ns.into(),
+        });
+        let (last_overlaps, overlaps) = self.overlaps.push(time, error);
+        if last_overlaps {
+            self.unwritten[self.last_mark_at] = b'~';
+        }
 
         self.time(time);
         let line = &mut self.unwritten;
@@ -219,6 +224,7 @@ impl<'a> Timeline<'a> {
             if overlaps { b'~' } else { b' ' },
             if routed.extrapolated { b'*' } else { b' ' },
         ];
+        self.last_mark_at = line.len() + 1;
         line.extend_from_slice(&marks);
         line.extend_from_slice(self.sources[*trace].as_bytes());
         line.extend_from_slice(text);

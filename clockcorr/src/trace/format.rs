@@ -6,7 +6,9 @@
 use std::{io::Write, ops::Range};
 
 pub use super::remainder::Remainder;
-use super::{archive::Archive, source::Source, stamp::Stamp, timing::Timing};
+use super::{
+    archive::Archive, mark::Mark, pcap::Capture, source::Source, stamp::Stamp, timing::Timing,
+};
 use crate::{
     base::{Clock, Result, TimeUnit},
     conversion::Claim,
@@ -120,6 +122,14 @@ pub trait Format: Send + Sync {
     /// Calls `visit` for each event, in the order of the file.
     fn events(&self, source: &Source, visit: Visit) -> Result<Remainder>;
 
+    /// Like [`Self::events`], for a caller that wants only the stamps. The events may have no text.
+    fn stamps(&self, source: &Source, visit: Visit) -> Result<Remainder> {
+        self.events(source, visit)
+    }
+
+    /// The extensions that a copy's name may have, the most usual first.
+    fn extensions(&self) -> &'static [&'static str];
+
     /// Copies the trace to `sink`, with each stamp converted by `timing`.
     fn rewrite(&self, source: &Source, timing: &mut Timing, sink: &mut dyn Write) -> Result<()>;
 
@@ -137,6 +147,40 @@ pub trait Format: Send + Sync {
     /// Tells the user what was assumed in reading this trace, such as its year, in a clause each.
     fn assumptions(&self) -> Vec<String> {
         Vec::new()
+    }
+
+    /// Whether the stamps are dates or times of day in text, to which a format, a zone and a year can apply.
+    fn reads_dates(&self) -> bool {
+        false
+    }
+
+    /// Whether a year or a day was supplied for the stamps.
+    fn lacks_year_or_day(&self) -> bool {
+        false
+    }
+
+    /// Whether, by the custom of such files, a number that can be a date is one.
+    fn numbers_are_dates(&self) -> bool {
+        false
+    }
+
+    /// The names of the fields that look like further stamps, and that a copy leaves as they are.
+    fn other_times(&self) -> &[String] {
+        &[]
+    }
+
+    /// Says how to draw an event, whose stamp is in `unit`.
+    fn mark(&self, event: &Event, _unit: TimeUnit) -> Mark {
+        Mark::of_tracer(event, None)
+    }
+
+    fn as_capture(&self) -> Option<&dyn Capture> {
+        None
+    }
+
+    /// Whether the events are packets, which a network card may have stamped with a clock of its own.
+    fn has_packets(&self) -> bool {
+        self.as_capture().is_some()
     }
 
     /// Whether a date can stand in the place of a stamp.

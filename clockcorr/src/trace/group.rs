@@ -4,7 +4,7 @@
 //! own. A *reading* is a clock and a unit in which the numbers of a group can be read.
 
 use super::stamp::Number;
-use crate::base::TimeScale;
+use crate::base::{Span, TimeScale, TimeUnit};
 
 /// The range of all stamps for which the file states the same clock and unit, or states none.
 #[derive(Clone, Copy, Debug)]
@@ -15,6 +15,16 @@ pub struct Group {
     pub greatest: Number,
     /// The most decimal places that any stamp of the group has.
     pub decimals: i8,
+    /// What the user adds to each stamp.
+    pub offset: Span,
+}
+
+impl Group {
+    /// The least and the greatest stamp in nanoseconds or ticks, if they are in `unit`.
+    pub fn range(&self, unit: TimeUnit) -> (i128, i128) {
+        let value = |number: Number| number.value(unit) + i128::from(self.offset.0);
+        (value(self.least), value(self.greatest))
+    }
 }
 
 /// The clock and unit that were chosen for one group.

@@ -15,6 +15,7 @@ use crate::{
     base::{
         Clock, Error, Result, Span, TimeScale, TimeUnit, Timestamp,
         error::{InferenceError, listed},
+        time::TAI_MINUS_UTC,
     },
     evidence::Evidence,
     recording::folder::WantedRange,
@@ -96,11 +97,8 @@ impl Basis {
 
 /// Returns the range of a group's stamps in one reading, in nanoseconds or ticks.
 fn wanted(group: &Group, reading: TimeScale) -> WantedRange {
-    WantedRange {
-        clock: reading.clock,
-        first: group.least.value(reading.unit),
-        last: group.greatest.value(reading.unit),
-    }
+    let (clock, (first, last)) = (reading.clock, group.range(reading.unit));
+    WantedRange { clock, first, last }
 }
 
 /// Lists the units to try for one clock. For the counter, `Nanoseconds` stands for ticks.
@@ -208,7 +206,9 @@ impl Inference<'_> {
         let devices = evidence.start.devices.iter().map(|device| device.clock);
         let devices = devices.filter(|_| self.info.unit.is_none());
         let mut fitting = Vec::new();
-        for clock in clocks.iter().copied().chain(devices) {
+        // Nearly any large number is a value that the counter has had since the boot.
+        let can_be_guessed = |clock: &Clock| *clock != Clock::Counter || !self.basis.is_sampled_now;
+        for clock in clocks.iter().copied().chain(devices).filter(can_be_guessed) {
             fitting.extend(self.fitting(clock, NEAR));
         }
         // A date in seconds is also a time just after the boot, in a finer unit.
@@ -320,6 +320,20 @@ impl Trace {
         self.survey.groups.iter().map(ranges).collect()
     }
 
+    /// Fails if a capture lies outside the recording, and would lie inside it if its times were on TAI.
+    fn ensure_not_tai(&self, group: &Group, basis: &Basis) -> Result<()> {
+        let Some(unit) = self.unit_if_capture() else {
+            return Ok(());
+        };
+        let clock = Clock::Realtime;
+        let fits =
+            |offset| basis.is_within(&Group { offset, ..*group }, TimeScale { clock, unit }, NEAR);
+        if !fits(group.offset) && fits(group.offset - TAI_MINUS_UTC) {
+            return Err(InferenceError::LooksLikeTai.into());
+        }
+        Ok(())
+    }
+
     /// Decides the clock and unit of each group of stamps. With `force`, signs that the trace is
     /// from another boot are ignored.
     pub fn decide(&self, given: Given, basis: &Basis, force: bool) -> Result<Vec<Decision>> {
@@ -348,8 +362,20 @@ impl Trace {
                 BootMatch::Unknown => {}
             }
         }
+        self.ensure_one_wall_clock(given)?;
         let mut decisions = Vec::new();
         for group in groups {
+            if given.clock.is_none() && !force {
+                self.ensure_not_tai(group, basis)?;
+            }
+            // Without a recording, numbers that can be dates are never fitted to another clock.
+            let mut info = info;
+            if basis.is_sampled_now
+                && let Some((_, reason)) = self.wall_reading(group, given)?
+            {
+                info.usual.get_or_insert((Clock::Realtime, reason));
+                info.clocks = &[];
+            }
             // If the stated clock depends on the tool's version, the user's clock either confirms it
             // (and then applies to that group alone) or overrules it.
             let (mut believed, mut given) = (*group, given);
@@ -384,7 +410,9 @@ impl Trace {
                 readings,
                 reason,
             };
-            if !force {
+            let is_cut_to_period =
+                given.has_period && decision.readings[0].clock == Clock::Realtime;
+            if !force && !is_cut_to_period {
                 stray::refuse(self, &decision, &basis.evidence)?;
             }
             decisions.push(decision);

@@ -6,29 +6,32 @@
 //! convert them, for [`Trace::rewrite`] or for [`merge`].
 
 mod archive;
+mod background;
 mod chrome;
 mod format;
 mod group;
 pub mod infer;
 mod lines;
+mod mark;
 pub mod merge;
 mod options;
 mod parts;
-mod pcap;
+pub mod pcap;
 pub mod perf;
 pub mod perfetto;
 mod recognise;
 mod remainder;
+pub mod selection;
 pub mod source;
 pub mod stamp;
 mod stamp_route;
 mod stray;
 mod survey;
 pub mod timing;
+pub mod wall_clock;
 
 use std::io::{self, Write};
 
-pub use self::options::{Locator, Options};
 use self::{
     format::{Format, Remainder},
     group::Decision,
@@ -38,9 +41,14 @@ use self::{
     survey::Survey,
     timing::{StampTraits, Target, Timing},
 };
+pub use self::{
+    lines::{colour::uncoloured, dates::zone_named},
+    options::{Locator, Options},
+};
 use crate::{
     base::{
-        Clock, Error, Result,
+        Clock, Error, Interval, Nanos, Result,
+        arithmetic::saturate,
         error::{At, Place, TraceError},
     },
     evidence::{BootLogs, network::Origin},
@@ -78,9 +86,19 @@ impl Trace {
             boot = Some(chosen);
             format = recognise::recognise(source, options, boot)?;
         }
+        let is_for_dates =
+            options.format.is_some() || options.zone.is_some() || options.year.is_some();
+        if is_for_dates && !format.reads_dates() {
+            let format = format.info().name;
+            return Err(TraceError::NoDatesToRead { format }.into());
+        }
+        let mut survey = Survey::of(format.as_ref(), source)?;
+        for group in &mut survey.groups {
+            group.offset = options.offset;
+        }
         Ok(Self {
             source: source.clone(),
-            survey: Survey::of(format.as_ref(), source)?,
+            survey,
             format,
             boot,
         })
@@ -106,6 +124,22 @@ impl Trace {
         self.format.assumptions()
     }
 
+    pub fn other_times(&self) -> &[String] {
+        self.format.other_times()
+    }
+
+    pub fn extensions(&self) -> &'static [&'static str] {
+        self.format.extensions()
+    }
+
+    /// The wall times of a trace for which a year or a day was supplied.
+    pub fn supplied_span(&self) -> Option<Interval<Nanos>> {
+        let group = &self.survey.groups[0];
+        let [first, last] =
+            [group.least, group.greatest].map(|number| Nanos(saturate(number.billionths())));
+        (self.format.lacks_year_or_day()).then(|| Interval::between(first, last))
+    }
+
     /// Whether the format is binary, so that a copy should not go to a terminal.
     pub fn is_binary(&self) -> bool {
         self.format.info().is_binary()
@@ -124,10 +158,11 @@ impl Trace {
 
     /// Copies the trace to `sink`, with each stamp converted by `timing`.
     pub fn rewrite(&self, timing: &mut Timing, sink: &mut dyn Write) -> Result<()> {
-        let written = Parts::of(self.format.as_ref(), &self.source).and_then(|parts| match parts {
+        let parts = Parts::of(self.format.as_ref(), &self.source)?;
+        let written = match parts.filter(|_| self.survey.is_in_parts) {
             Some(parts) => self.rewrite_parts(&parts, timing, sink),
-            None => self.format.rewrite(&self.source, timing, sink),
-        });
+            None => background::write(sink, |sink| self.format.rewrite(&self.source, timing, sink)),
+        };
         written.at(|| Place::Input(self.name().to_owned()))
     }
 
@@ -172,6 +207,7 @@ impl Timing {
     ) -> Result<Self> {
         let traits = StampTraits {
             claim: trace.format.claim(),
+            offset: trace.survey.groups[0].offset,
             unit: trace.format.info().unit,
             is_binary: trace.is_binary(),
             is_kernel_log: trace.format.is_kernel_log(),

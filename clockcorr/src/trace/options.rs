@@ -1,9 +1,10 @@
 //! What the user can say about a trace: where its timestamps are, and what clock they are on.
 
+use jiff::tz::TimeZone;
 use regex::bytes::Regex;
 
 use crate::{
-    base::{Clock, Interval, Nanos, TimeUnit},
+    base::{Clock, Interval, Nanos, Span, TimeUnit},
     values::text::Column,
 };
 
@@ -29,8 +30,20 @@ pub enum Locator {
 pub struct Options {
     /// Where the timestamps are. With `None`, the format is recognised from the content.
     pub locator: Option<Locator>,
-    /// The range of wall times in which to look for a time of day that has no date.
+    /// The format of a log's dates, for `strptime`. With `None`, it is one of those that are known.
+    pub format: Option<String>,
+    /// The zone of the dates that name none. With `None`, it is this machine's.
+    pub zone: Option<TimeZone>,
+    /// The year of the first line, for dates that have none.
+    pub year: Option<i16>,
+    /// The range of wall times in which to look for a time that has no year or no date.
     pub day: Option<Interval<Nanos>>,
+    /// What to add to each timestamp.
+    pub offset: Span,
+    /// The clock that the user named, and the wall time of this machine's boot if there is no recording. They
+    /// choose between the two times of the kernel's lines in syslog.
+    pub clock: Option<Clock>,
+    pub this_boot: Option<Nanos>,
     /// The boot to read from a kernel log of several boots, counted from one. `None` is the last.
     pub boot: Option<usize>,
 }
@@ -40,4 +53,6 @@ pub struct Options {
 pub struct Given {
     pub clock: Option<Clock>,
     pub unit: Option<TimeUnit>,
+    /// The user wants only a period, so a log may also have lines from before the boot.
+    pub has_period: bool,
 }

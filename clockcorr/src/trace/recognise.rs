@@ -4,8 +4,14 @@
 use std::io::Read;
 
 use super::{
-    chrome::Chrome, format::Format, lines, options::Options, pcap, perf::PerfFormat,
-    perfetto::Protobuf, source::Source,
+    chrome::Chrome,
+    format::Format,
+    lines::{self, systrace::Systrace},
+    options::Options,
+    pcap,
+    perf::PerfFormat,
+    perfetto::Protobuf,
+    source::Source,
 };
 use crate::{
     base::{Result, error::TraceError},
@@ -45,6 +51,13 @@ pub fn recognise(
     if options.locator.is_none() && Chrome::begins(&text) {
         return Ok(Box::new(Chrome::open(source)?));
     }
+    if options.locator.is_none() && Systrace::begins(&text) {
+        return Ok(Box::new(Systrace::open(source)?));
+    }
+    // The head may end inside a line.
+    if head.len() as u64 == HEAD_BYTES {
+        text.truncate(memchr::memrchr(b'\n', &text).unwrap_or(text.len()));
+    }
     lines::recognise::format_of(&text, options, only_boot)
 }
 
@@ -56,6 +69,9 @@ fn binary(source: &Source, head: &[u8]) -> Result<Option<Box<dyn Format>>> {
     match input::recognise(&mut &head[..])?.0 {
         Kind::PerfData => return Ok(Some(Box::new(PerfFormat::open(source)?))),
         Kind::Recording => return Err(TraceError::IsRecording.into()),
+        Kind::Bundle if memchr::memmem::find(head, b".mcap").is_some() => {
+            return Err(TraceError::IsBundle.into());
+        }
         Kind::Bundle => return Err(TraceError::IsZip.into()),
         Kind::Log | Kind::Table => {}
     }
@@ -65,7 +81,7 @@ fn binary(source: &Source, head: &[u8]) -> Result<Option<Box<dyn Format>>> {
     if head.starts_with(CTF_MAGIC) {
         return Err(TraceError::IsCtf.into());
     }
-    if let Some(format) = pcap::recognise(source, head)? {
+    if let Some(format) = pcap::recognise(head)? {
         return Ok(Some(format));
     }
     if Protobuf::begins(head) {

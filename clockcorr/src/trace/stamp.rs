@@ -204,7 +204,7 @@ pub struct Stamp {
     pub cpu: Option<u16>,
     /// The resolution in nanoseconds or ticks, if it is coarser than the digits show. Otherwise it is
     /// zero.
-    pub coarseness: u32,
+    pub coarseness: u64,
 }
 
 impl Stamp {

@@ -7,7 +7,9 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use super::stamp::{Number, Stamp};
 use crate::{
-    base::{Clock, Error, Result, TimeScale, Timestamp, arithmetic::round_up, error::RouteError},
+    base::{
+        Clock, Error, Result, Span, TimeScale, Timestamp, arithmetic::round_up, error::RouteError,
+    },
     conversion::{Accuracy, Claim, Crossing, Route, Routed},
     evidence::network::Origin,
 };
@@ -35,6 +37,8 @@ pub struct StampRoute {
     crossing: Arc<Crossing>,
     /// Whether the format's stamps allow an error bound, only an estimate, or neither.
     claim: Claim,
+    /// What the user adds to each stamp, in nanoseconds.
+    pub offset_ns: i128,
 }
 
 impl StampRoute {
@@ -43,6 +47,7 @@ impl StampRoute {
         origin: Origin,
         to: Clock,
         claim: Claim,
+        offset: Span,
     ) -> Result<Self, RouteError> {
         let evidence = origin.evidence();
         let routes = match origin.route(reading.clock, to, None) {
@@ -77,6 +82,7 @@ impl StampRoute {
             ns_per_step,
             crossing: Arc::new(crossing),
             claim,
+            offset_ns: offset.0.into(),
         })
     }
 
@@ -86,7 +92,7 @@ impl StampRoute {
         match &self.routes {
             Routes::None => true,
             Routes::One(route) => {
-                !route.may_go_back_after(Timestamp(first.value(self.reading.unit)))
+                !route.may_go_back_after(Timestamp(first.value(self.reading.unit) + self.offset_ns))
             }
             Routes::ByCpu(..) => false,
         }
@@ -115,7 +121,7 @@ impl StampRoute {
         reason = "copying the result through memory takes longer than computing it"
     )]
     pub fn convert(&self, stamp: &Stamp, default_cpu: Option<u16>) -> Result<Routed> {
-        let value = Timestamp(stamp.number.value(self.reading.unit));
+        let value = Timestamp(stamp.number.value(self.reading.unit) + self.offset_ns);
         let mut routed = match &self.routes {
             Routes::None => Routed::exact(value),
             Routes::One(route) => self.along(route, value)?,
@@ -124,10 +130,7 @@ impl StampRoute {
                 self.along(route.ok_or_else(|| error.clone())?, value)?
             }
         };
-        let mut step = stamp
-            .number
-            .step(self.reading.unit)
-            .max(stamp.coarseness.into());
+        let mut step = stamp.number.step(self.reading.unit).max(stamp.coarseness);
         if self.reading.clock == Clock::Counter {
             step = round_up(step as f64 * self.ns_per_step);
         }

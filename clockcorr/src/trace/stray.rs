@@ -28,11 +28,12 @@ pub fn refuse(trace: &Trace, decision: &Decision, evidence: &Evidence) -> Result
         None => -FARTHEST_NS,
     };
     for number in [group.least, group.greatest] {
-        let distance_ns = covered.distance_ns(number.value(reading.unit));
+        let distance_ns =
+            covered.distance_ns(number.value(reading.unit) + i128::from(group.offset.0));
         if (earliest_ns..FARTHEST_NS).contains(&distance_ns) {
             continue;
         }
-        trace.format.events(&trace.source, &mut |event| {
+        trace.format.stamps(&trace.source, &mut |event| {
             if event.stamp.reading == group.reading && event.stamp.number == number {
                 return Err(InferenceError::Stray {
                     reading,

@@ -8,8 +8,9 @@ use super::{
     group::Group,
     parts::Parts,
     source::Source,
+    stamp::Number,
 };
-use crate::base::{Result, error::TraceError};
+use crate::base::{Result, Span, decimal::MAX_DECIMALS, error::TraceError};
 
 /// What the first pass found.
 #[derive(Clone, Debug)]
@@ -20,6 +21,10 @@ pub struct Survey {
     pub remainder: Remainder,
     /// There is only one group, and no stamp is less than the one before it.
     pub is_in_order: bool,
+    /// The most by which a stamp is less than an earlier one of its group and part.
+    pub farthest_back: Number,
+    /// The trace could be read in parts.
+    pub is_in_parts: bool,
 }
 
 impl Survey {
@@ -42,6 +47,8 @@ impl Survey {
             events: 0,
             remainder: Remainder::default(),
             is_in_order: true,
+            farthest_back: Number::whole(0),
+            is_in_parts: true,
         };
         parts.map_in_parallel(
             |part| Self::in_one_pass(format, part),
@@ -70,14 +77,17 @@ impl Survey {
             own.decimals = own.decimals.max(group.decimals);
         }
         self.is_in_order &= next.is_in_order && self.groups.len() <= 1;
+        self.farthest_back = max_by_key(self.farthest_back, next.farthest_back, |number| {
+            number.billionths()
+        });
         self.events += next.events;
         self.remainder.append(next.remainder);
     }
 
     fn in_one_pass(format: &dyn Format, source: &Source) -> Result<Self> {
         let mut groups: Vec<Group> = Vec::new();
-        let (mut events, mut is_in_order) = (0, true);
-        let remainder = format.events(source, &mut |event| {
+        let (mut events, mut farthest_back) = (0, 0);
+        let remainder = format.stamps(source, &mut |event| {
             let (number, reading) = (event.stamp.number, event.stamp.reading);
             events += 1;
             let Some(group) = groups.iter_mut().find(|group| group.reading == reading) else {
@@ -87,22 +97,28 @@ impl Survey {
                     least: number,
                     greatest: number,
                     decimals,
+                    offset: Span::ZERO,
                 });
                 return Ok(());
             };
             group.decimals = group.decimals.max(number.decimals);
-            if number.billionths() >= group.greatest.billionths() {
+            let is_alike = number.decimals == group.greatest.decimals;
+            if (is_alike && number.digits >= group.greatest.digits)
+                || number.billionths() >= group.greatest.billionths()
+            {
                 group.greatest = number;
                 return Ok(());
             }
-            is_in_order = false;
+            farthest_back = farthest_back.max(group.greatest.billionths() - number.billionths());
             if number.billionths() < group.least.billionths() {
                 group.least = number;
             }
             Ok(())
         })?;
         Ok(Self {
-            is_in_order: is_in_order && groups.len() <= 1,
+            is_in_order: farthest_back == 0 && groups.len() <= 1,
+            farthest_back: Number::from_billionths(farthest_back, MAX_DECIMALS),
+            is_in_parts: false,
             groups,
             events,
             remainder,

@@ -5,12 +5,13 @@
 
 use super::{
     group::Decision,
+    selection::Selection,
     stamp::{Number, Stamp, full_decimals},
     stamp_route::{Routes, StampRoute},
 };
 use crate::{
     base::{
-        Clock, Error, Result, TimeScale, TimeUnit, Timestamp, arithmetic::round_up,
+        Clock, Error, Result, Span, TimeScale, TimeUnit, Timestamp, arithmetic::round_up,
         error::TraceError,
     },
     conversion::{Claim, Placement, Route, Routed, Widest},
@@ -42,6 +43,8 @@ pub struct ConversionCounts {
     pub at_break: u64,
     /// Lines of a kernel log that got no time, because a break separates them from all evidence.
     pub cut_off: u64,
+    /// Events that a selection left out. They are in no other count.
+    pub unselected: u64,
     /// The largest error bound and the largest estimated error.
     pub widest: Widest,
     /// The most that rounding for the output has moved a result.
@@ -67,6 +70,7 @@ impl ConversionCounts {
         self.logged += other.logged;
         self.at_break += other.at_break;
         self.cut_off += other.cut_off;
+        self.unselected += other.unselected;
         self.widest.merge(other.widest);
         self.rounding_ns = self.rounding_ns.max(other.rounding_ns);
     }
@@ -86,6 +90,8 @@ pub struct MachineTag {
 #[derive(Clone, Copy)]
 pub(super) struct StampTraits {
     pub claim: Claim,
+    /// What the user adds to each stamp.
+    pub offset: Span,
     pub unit: Option<TimeUnit>,
     pub is_binary: bool,
     pub is_kernel_log: bool,
@@ -120,6 +126,8 @@ pub struct Timing {
     /// is set by [`Self::refuse_repeated_times`].
     to_monotonic: Option<Route>,
     is_kernel_log: bool,
+    /// The events that are wanted, unless all are.
+    pub selection: Option<Selection>,
     /// The cause for the first line counted in [`ConversionCounts::cut_off`].
     pub first_cut_off: Option<String>,
     pub tally: ConversionCounts,
@@ -138,7 +146,12 @@ impl Timing {
             group, readings, ..
         } in decisions
         {
-            let route = |&reading| StampRoute::new(reading, origin, target.clock, traits.claim);
+            if readings[0].clock == Clock::Counter && traits.offset != Span::ZERO {
+                return Err(TraceError::OffsetOnTicks.into());
+            }
+            let route = |&reading| {
+                StampRoute::new(reading, origin, target.clock, traits.claim, traits.offset)
+            };
             let (unit, decimals) = match readings[0] {
                 _ if target.clock == Clock::Counter => (TimeUnit::Nanoseconds, 0),
                 TimeScale {
@@ -171,6 +184,7 @@ impl Timing {
                 origin,
                 target.clock,
                 Claim::Bound,
+                traits.offset,
             )
             .ok()
         });
@@ -187,6 +201,7 @@ impl Timing {
             first_cpu: evidence.first_cpu(),
             to_monotonic: None,
             is_kernel_log: traits.is_kernel_log,
+            selection: None,
             first_cut_off: None,
             tally: ConversionCounts::default(),
         })
@@ -235,7 +250,7 @@ impl Timing {
             && self
                 .plans
                 .iter()
-                .all(|plan| matches!(plan.route.routes, Routes::None))
+                .all(|plan| matches!(plan.route.routes, Routes::None) && plan.route.offset_ns == 0)
     }
 
     /// Whether the results are in another unit than the stamps, so that durations must be rewritten
@@ -291,18 +306,47 @@ impl Timing {
         Ok(routed)
     }
 
-    /// Like [`Self::convert`], but returns `None` for a line of a kernel log that a break separates
-    /// from all evidence.
+    /// Like [`Self::convert`], for the event of a merge that has this `text`. Returns `None` if it is not selected,
+    /// or is a line of a kernel log that a break separates from all evidence.
     #[inline(always)]
     #[expect(
         clippy::inline_always,
         reason = "copying the result through memory takes longer than computing it"
     )]
-    pub fn convert_unless_cut_off(&mut self, stamp: &Stamp) -> Result<Option<Routed>> {
-        match self.convert(stamp) {
-            Ok(routed) => Ok(Some(routed)),
-            Err(error) => self.skip_if_cut_off(error).map(|()| None),
+    pub fn convert_wanted(&mut self, stamp: &Stamp, text: &[u8]) -> Result<Option<Routed>> {
+        let converted = match self.selection {
+            None => self.convert(stamp).map(Some),
+            Some(_) => self.convert_selected(stamp, text),
+        };
+        converted.or_else(|error| self.skip_if_cut_off(error).map(|()| None))
+    }
+
+    #[inline(never)]
+    fn convert_selected(&mut self, stamp: &Stamp, text: &[u8]) -> Result<Option<Routed>> {
+        let (route, before) = (&self.plan(stamp)?.route, self.tally);
+        let Some(selection) = &self.selection else {
+            return self.convert(stamp).map(Some);
+        };
+        let is_own_wall_time = route.reading.clock == Clock::Realtime && self.machine.is_none();
+        let is_outside = |range: &std::ops::RangeInclusive<i128>| {
+            is_own_wall_time
+                && !range.contains(&(stamp.number.value(route.reading.unit) + route.offset_ns))
+        };
+        if !selection.on_wall_clock.as_ref().is_some_and(is_outside) && selection.matches(text) {
+            let wanted = selection.on_timeline.clone();
+            let routed = self.convert(stamp)?;
+            if wanted.contains(&routed.value.0) {
+                return Ok(Some(routed));
+            }
         }
+        self.tally = before;
+        self.tally.unselected += 1;
+        Ok(None)
+    }
+
+    /// The unit that a stamp was found to be in.
+    pub fn unit_of(&self, stamp: &Stamp) -> Result<TimeUnit> {
+        Ok(self.plan(stamp)?.route.reading.unit)
     }
 
     /// Counts a kernel log's line that was cut off. Returns any other error.

@@ -1,6 +1,6 @@
-//! Finds the wall times among which to look for the events of a trace that has only times of day.
+//! Finds the wall times among which to look for the events of a trace whose times have no year or no date.
 
-use std::{path::PathBuf, time::SystemTime};
+use std::path::PathBuf;
 
 use crate::{
     base::{Clock, Interval, Nanos, Result, Span, arithmetic::saturate, error::RequestError},
@@ -8,19 +8,21 @@ use crate::{
         input::Kind,
         open::{Input, InputOptions, Recordings, kind_of_file},
     },
-    trace::source::Source,
+    trace::{source::Source, wall_clock::last_written},
     values::plausible::Covered,
 };
 
 /// No time of day occurs twice in this long, even on the day when summer time begins.
 const UNDER_A_DAY: Span = Span::from_secs(23 * 3600);
 
-/// The wall times that the `recordings` cover in the chosen period, or without any, the hours before the trace was last written.
-pub fn of(
-    source: &Source,
-    recordings: &[PathBuf],
-    options: &InputOptions,
-) -> Result<Interval<Nanos>> {
+/// The hours before a trace was last written.
+pub fn before_writing(source: &Source) -> Interval<Nanos> {
+    let written = last_written(source.modified());
+    Interval::between(written.plus(-UNDER_A_DAY), written)
+}
+
+/// The wall times that the `recordings` cover in the chosen period.
+pub fn of_recordings(recordings: &[PathBuf], options: &InputOptions) -> Result<Interval<Nanos>> {
     if recordings
         .iter()
         .any(|path| !path.is_file() && !path.is_dir())
@@ -28,14 +30,6 @@ pub fn of(
         return Err(RequestError::DayFromPipe.into());
     }
     match recordings {
-        [] => {
-            let written = source.modified().unwrap_or_else(SystemTime::now);
-            let since_1970 = written
-                .duration_since(SystemTime::UNIX_EPOCH)
-                .unwrap_or_default();
-            let written = Nanos(since_1970.as_nanos().try_into().unwrap_or(i64::MAX));
-            Ok(Interval::between(written.plus(-UNDER_A_DAY), written))
-        }
         [only]
             if only.is_file()
                 && !matches!(kind_of_file(only), Some(Kind::Recording | Kind::Bundle)) =>

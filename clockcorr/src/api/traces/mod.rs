@@ -1,22 +1,27 @@
 //! Puts other tools' traces on another clock: one trace in its own format, or several on one timeline.
 
 mod day;
+mod open;
 mod options;
 mod plan;
+mod select;
 mod summary;
 
 use std::io::Write;
 
 use self::plan::Planned;
 pub use self::{
-    options::{MachineInput, ReadProgress, TraceFile, TraceOptions},
+    options::{EventFilter, MachineInput, ReadProgress, TraceFile, TraceOptions},
     summary::TraceSummary,
 };
 use crate::{
     api::watched::Watched,
-    base::{Result, error::RequestError},
+    base::{Note, Result, error::RequestError},
     render::timeline::{self, Style},
-    trace::merge,
+    trace::{
+        merge,
+        pcap::{MergedCapture, MergedKind},
+    },
 };
 
 /// Writes a trace again with its times on another clock, as `clockcorr retime` does.
@@ -44,13 +49,32 @@ impl Retime {
     /// # Errors
     /// If the trace or a recording cannot be read, or the trace's clock is unclear or cannot be converted.
     pub fn prepare(trace: TraceFile, options: &TraceOptions) -> Result<Self> {
-        let planned = plan::plan(&[trace], options, options.nanoseconds)?;
+        let planned = plan::plan(
+            &[trace],
+            options,
+            options.nanoseconds,
+            &EventFilter::default(),
+        )?;
         let trace = &planned.traces[0].0;
         if options.dates && !trace.can_hold_dates() {
             let (name, format) = (trace.name().to_owned(), trace.format_name());
             return Err(RequestError::DatesInTrace { name, format }.into());
         }
+        if !trace.other_times().is_empty() && !planned.traces[0].1.changes_nothing() {
+            let (name, keys) = (trace.name().to_owned(), trace.other_times().to_vec());
+            options
+                .reading
+                .notes
+                .send(Note::TimesNotConverted { name, keys });
+        }
         Ok(Self(planned))
+    }
+
+    /// What the copy is, as in "a pcap file", and the extensions that its name may have.
+    #[must_use]
+    pub fn kind(&self) -> (&'static str, &'static [&'static str]) {
+        let trace = &self.0.traces[0].0;
+        (trace.format_name(), trace.extensions())
     }
 
     /// Whether the copy is binary, and so not for a terminal.
@@ -82,6 +106,10 @@ pub enum MergeFormat {
     Json,
     /// One file for the Perfetto UI
     Perfetto,
+    /// One capture, if the traces are all captures
+    Pcapng,
+    /// The same in the older format, which has one link type
+    Pcap,
 }
 
 /// Puts the events of several traces on one timeline, each with its bound, as `clockcorr merge` does.
@@ -107,13 +135,15 @@ pub enum MergeFormat {
 pub struct Merge {
     planned: Planned,
     format: MergeFormat,
+    /// This is there if the format is one of a capture.
+    capture: Option<MergedCapture>,
 }
 
 impl Merge {
     /// Reads each trace once, and decides which clock it is on.
     ///
     /// # Errors
-    /// As for [`Retime::prepare`]. If the clocks of several traces are unclear, the error is
+    /// As for [`Retime::prepare`]. If several traces cannot be read or have no clear clock, the error is
     /// [`Several`](crate::Error::Several).
     pub fn prepare(
         traces: &[TraceFile],
@@ -123,11 +153,30 @@ impl Merge {
         if options.dates && format == MergeFormat::Perfetto {
             return Err(RequestError::DatesInPerfetto.into());
         }
-        let mut planned = plan::plan(traces, options, true)?;
+        let mut planned = plan::plan(traces, options, true, &options.filter)?;
+        let target = planned.traces[0].1.target();
+        let selection = select::selection(
+            &options.filter,
+            target,
+            &planned.destination,
+            &planned.decisions,
+        )?;
         for (_, timing) in &mut planned.traces {
+            timing.selection.clone_from(&selection);
             timing.refuse_repeated_times(&planned.destination)?;
         }
-        Ok(Self { planned, format })
+        let capture = match format {
+            MergeFormat::Pcapng => {
+                Some(MergedCapture::new(&mut planned.traces, MergedKind::Pcapng)?)
+            }
+            MergeFormat::Pcap => Some(MergedCapture::new(&mut planned.traces, MergedKind::Pcap)?),
+            _ => None,
+        };
+        Ok(Self {
+            planned,
+            format,
+            capture,
+        })
     }
 
     /// Writes the timeline, and returns a summary for each trace. Give it a buffered `sink`.
@@ -140,10 +189,11 @@ impl Merge {
             decisions,
             ..
         } = self.planned;
-        Watched::fill(&mut sink, |sink| match self.format {
-            MergeFormat::Text => timeline::write(&mut traces, Style::Text, sink),
-            MergeFormat::Json => timeline::write(&mut traces, Style::JsonLines, sink),
-            MergeFormat::Perfetto => merge::perfetto::write(&mut traces, sink),
+        Watched::fill(&mut sink, |sink| match (&self.capture, self.format) {
+            (Some(capture), _) => merge::write_capture(&mut traces, capture, sink),
+            (None, MergeFormat::Perfetto) => merge::perfetto::write(&mut traces, sink),
+            (None, MergeFormat::Json) => timeline::write(&mut traces, Style::JsonLines, sink),
+            (None, _) => timeline::write(&mut traces, Style::Text, sink),
         })??;
         sink.flush()?;
         let summaries = traces.iter().zip(&decisions);

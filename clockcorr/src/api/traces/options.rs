@@ -2,8 +2,10 @@
 
 use std::{fmt, path::PathBuf, sync::Arc};
 
+use regex::bytes::Regex;
+
 use crate::{
-    base::{Clock, TimeUnit},
+    base::{Clock, Period, TimeUnit, Timestamp},
     recording::open::InputOptions,
     trace::{Locator, infer::Given},
 };
@@ -22,6 +24,14 @@ pub struct TraceFile {
     pub unit: Option<TimeUnit>,
     /// Where a log has its times, if they do not begin its lines.
     pub locator: Option<Locator>,
+    /// The format of a log's dates, as for `strptime`, if it is none of the usual ones.
+    pub time_format: Option<String>,
+    /// The zone of the dates that name none, such as `Europe/Berlin` or `+05:30`. The default is this machine's.
+    pub zone: Option<String>,
+    /// The year of a log's first line, if its dates have none. The default is that of the recording or the file.
+    pub year: Option<i16>,
+    /// Nanoseconds to add to each of its times.
+    pub offset_ns: i64,
 }
 
 impl TraceFile {
@@ -42,12 +52,27 @@ impl TraceFile {
         }
     }
 
-    pub(super) fn given(&self) -> Given {
+    pub(super) fn given(&self, filter: &EventFilter) -> Given {
         Given {
             clock: self.clock,
             unit: self.unit,
+            has_period: filter.period.is_limited(),
         }
     }
+}
+
+/// Which events a merge keeps. The default keeps them all.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct EventFilter {
+    /// The wall times to keep.
+    pub period: Period,
+    /// The earliest time to keep, on the timeline's own clock.
+    pub since: Option<Timestamp>,
+    /// The latest time to keep, on the timeline's own clock.
+    pub until: Option<Timestamp>,
+    /// Only the events whose text matches this are kept.
+    pub pattern: Option<Regex>,
 }
 
 /// What one machine's traces are converted by.
@@ -67,7 +92,8 @@ pub struct TraceOptions {
     pub machines: Vec<MachineInput>,
     /// How their inputs are read.
     pub reading: InputOptions,
-    /// The clock of the result. The default is MONOTONIC or a table's clock, and REALTIME for `dates`.
+    /// The clock of the result. The default is MONOTONIC or a table's clock, and REALTIME for `dates`
+    /// or if there is no recording and every trace is on the wall clock.
     pub to: Option<Clock>,
     /// The machine whose clock that is. The default is the first.
     pub to_machine: Option<String>,
@@ -81,6 +107,8 @@ pub struct TraceOptions {
     pub nanoseconds: bool,
     /// Whether to convert a trace that is far from the recording, or shows signs of another boot.
     pub force: bool,
+    /// Which events a merge keeps. A retimed copy has them all.
+    pub filter: EventFilter,
     /// It is told of each read from a trace.
     pub progress: Option<ReadProgress>,
 }

@@ -1,27 +1,21 @@
 //! What retiming and merging share. Each trace is read once, each machine's clocks are fitted, and then each
 //! trace gets its clock and a [`Timing`], which converts its times. Nothing is written here.
 
-use std::sync::Arc;
-
-use super::{MachineInput, TraceFile, TraceOptions, day};
+use super::{EventFilter, MachineInput, TraceFile, TraceOptions, open};
 use crate::{
     api::this_machine,
     base::{
         Clock, Error, Note, Result,
-        error::{At, Place, RequestError, TraceError},
+        error::{At, Place, RequestError},
     },
     evidence::{
-        Evidence,
+        Analyzer, Evidence,
         network::{Machine, Network, Origin, SharedClockOptions},
     },
-    recording::{
-        file::{NamedFile, is_standard_stream, perf_head_in},
-        open::Input,
-    },
+    recording::{file::is_standard_stream, open::Input},
     trace::{
-        Options, Trace,
-        infer::{Basis, Decision},
-        source::Source,
+        Trace,
+        infer::{Basis, Decision, Given},
         timing::{Target, Timing},
     },
 };
@@ -44,16 +38,22 @@ struct Planner<'a> {
     machines: &'a [MachineInput],
     /// Whether times are written to the nanosecond.
     is_fine: bool,
+    filter: &'a EventFilter,
 }
 
 /// A trace that has been read once, with the index of its machine.
-struct Opened<'a> {
-    file: &'a TraceFile,
+struct Opened {
+    given: Given,
     machine: usize,
     trace: Trace,
 }
 
-pub fn plan(files: &[TraceFile], options: &TraceOptions, is_fine: bool) -> Result<Planned> {
+pub fn plan(
+    files: &[TraceFile],
+    options: &TraceOptions,
+    is_fine: bool,
+    filter: &EventFilter,
+) -> Result<Planned> {
     let this_machine = [MachineInput::default()];
     let machines = if options.machines.is_empty() {
         &this_machine[..]
@@ -64,6 +64,7 @@ pub fn plan(files: &[TraceFile], options: &TraceOptions, is_fine: bool) -> Resul
         options,
         machines,
         is_fine,
+        filter,
     }
     .plan(files)
 }
@@ -84,15 +85,24 @@ impl Planner<'_> {
             .iter()
             .map(|file| self.machine_of(file))
             .collect::<Result<Vec<_>>>()?;
-        let opened = files
-            .iter()
-            .zip(owners)
-            .map(|(file, machine)| self.open(file, machine));
-        let opened = opened.collect::<Result<Vec<_>>>()?;
-
-        let bases = (0..self.machines.len())
-            .map(|machine| self.basis(machine, machine == destination, &opened));
-        let mut bases = bases.collect::<Result<Vec<_>>>()?;
+        // Every trace is tried, so that one run shows all that has to be settled.
+        let mut failures = Vec::new();
+        let opened = self.open(files, &owners, &mut failures)?;
+        let on_wall_clock = self.decide_without_recording(&opened)?;
+        let mut bases = match on_wall_clock {
+            Some(_) => vec![Basis::recorded(Analyzer::default().finish(None))],
+            None if opened.is_empty() => return Err(Self::failure(failures)),
+            None => {
+                let bases = (0..self.machines.len())
+                    .map(|machine| self.basis(machine, machine == destination, &opened));
+                match bases.collect() {
+                    Ok(bases) => bases,
+                    Err(error) => {
+                        return Err(Self::failure(failures.into_iter().chain([error]).collect()));
+                    }
+                }
+            }
+        };
         let machines = self
             .machines
             .iter()
@@ -107,10 +117,20 @@ impl Planner<'_> {
             SharedClockOptions { same_clock, force },
         )?;
 
-        // Every trace is tried, so that one run shows all that has to be settled.
-        let (mut traces, mut decisions, mut failures) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut traces, mut decisions) = (Vec::new(), Vec::new());
+        let mut on_wall_clock = on_wall_clock.map(Vec::into_iter);
         for own in opened {
-            let timed = self.time(&own, &bases[own.machine], network.origin(own.machine));
+            let origin = network.origin(own.machine);
+            let timed = match on_wall_clock.as_mut().and_then(Iterator::next) {
+                Some(decided) => {
+                    decided.and_then(|decided| self.time(&own, decided, origin, Clock::Realtime))
+                }
+                None => {
+                    (own.trace.decide(own.given, &bases[own.machine], force)).and_then(|decided| {
+                        self.time(&own, decided, origin, origin.destination().main_clock())
+                    })
+                }
+            };
             match timed.at(|| Place::Input(own.trace.name().to_owned())) {
                 Ok((timing, decided)) => {
                     self.warn_of_losses(&own.trace);
@@ -120,11 +140,11 @@ impl Planner<'_> {
                 Err(error) => failures.push(error),
             }
         }
-        if failures.len() > 1 {
-            return Err(Error::Several(failures));
+        if !failures.is_empty() {
+            return Err(Self::failure(failures));
         }
-        if let Some(only) = failures.pop() {
-            return Err(only);
+        if on_wall_clock.is_some() && traces.len() > 1 {
+            self.options.reading.notes.send(Note::OneWallClockAssumed);
         }
         let destination = bases.swap_remove(destination).evidence;
         Ok(Planned {
@@ -132,6 +152,36 @@ impl Planner<'_> {
             decisions,
             destination,
         })
+    }
+
+    /// Makes one error of one or more.
+    fn failure(mut failures: Vec<Error>) -> Error {
+        match failures.len() {
+            1 => failures.remove(0),
+            _ => Error::Several(failures),
+        }
+    }
+
+    /// Decides each trace's reading, if no clock need be known: there is no recording, and the traces and the result
+    /// are all on the wall clock. A trace that only may be on it gets its error.
+    fn decide_without_recording(
+        &self,
+        opened: &[Opened],
+    ) -> Result<Option<Vec<Result<Vec<Decision>>>>> {
+        let has_no_recording = matches!(self.machines, [only] if only.paths.is_empty());
+        if !has_no_recording
+            || self
+                .options
+                .to
+                .is_some_and(|clock| clock != Clock::Realtime)
+        {
+            return Ok(None);
+        }
+        this_machine::ensure_no_input_options(&self.options.reading)?;
+        let decided = opened
+            .iter()
+            .map(|own| own.trace.decide_without_recording(own.given).transpose());
+        Ok(decided.collect())
     }
 
     fn warn_of_losses(&self, trace: &Trace) {
@@ -186,48 +236,40 @@ impl Planner<'_> {
         }
     }
 
-    fn open<'a>(&self, file: &'a TraceFile, machine: usize) -> Result<Opened<'a>> {
-        if file.path.is_dir() && perf_head_in(&file.path).is_none() {
-            return Err(RequestError::FolderAsTrace(file.path.clone()).into());
-        }
-        let named = NamedFile::open(&file.path)?;
-        let progress = match &self.options.progress {
-            Some(progress) => Arc::clone(&progress.0),
-            None => Arc::new(|_| {}),
-        };
-        let source = Source::new(named.name, named.path, named.file, progress)?;
-        let mut options = Options {
-            locator: file.locator.clone(),
-            day: None,
-            boot: self.options.reading.boot,
-        };
-        let trace = match Trace::open(&source, &options) {
-            // Finding the day can mean reading the recordings, so it is done only for a trace that needs it.
-            Err(error) if matches!(error.root(), Error::Trace(TraceError::NeedsDay)) => {
-                let day = day::of(
-                    &source,
-                    &self.machines[machine].paths,
-                    &self.options.reading,
-                );
-                options.day = Some(day.at(|| Place::Input(error.to_string()))?);
-                Trace::open(&source, &options)?
+    /// Opens the traces, each of the machine that `owners` gives. Those that cannot be read go to `failures`.
+    fn open(
+        &self,
+        files: &[TraceFile],
+        owners: &[usize],
+        failures: &mut Vec<Error>,
+    ) -> Result<Vec<Opened>> {
+        let recordings = owners
+            .iter()
+            .map(|&machine| &self.machines[machine].paths[..]);
+        let traces = open::all(
+            &files.iter().zip(recordings).collect::<Vec<_>>(),
+            self.options,
+        )?;
+        let mut opened = Vec::new();
+        for ((file, &machine), trace) in files.iter().zip(owners).zip(traces) {
+            let given = file.given(self.filter);
+            match trace {
+                Ok(trace) => opened.push(Opened {
+                    given,
+                    machine,
+                    trace,
+                }),
+                Err(error) => failures.push(error),
             }
-            opened => opened?,
-        };
-        Ok(Opened {
-            file,
-            machine,
-            trace,
-        })
+        }
+        Ok(opened)
     }
 
     /// Fits the clocks of one machine, from no more recordings than its traces need.
     fn basis(&self, machine: usize, is_destination: bool, traces: &[Opened]) -> Result<Basis> {
         let (paths, reading) = (&self.machines[machine].paths, &self.options.reading);
         let own = || traces.iter().filter(|own| own.machine == machine);
-        let wanted: Vec<_> = own()
-            .flat_map(|own| own.trace.wanted(own.file.given()))
-            .collect();
+        let wanted: Vec<_> = own().flat_map(|own| own.trace.wanted(own.given)).collect();
         let mut basis = if paths.is_empty() {
             reading.notes.send(Note::ThisBootAssumed);
             Basis::sampled_now(this_machine::sample(reading)?)
@@ -242,36 +284,26 @@ impl Planner<'_> {
             };
             Basis::recorded(input.with_own_options().model()?.evidence)
         };
-        let logs = own().filter_map(|own| own.trace.as_kernel_log(own.file.given()));
+        let logs = own().filter_map(|own| own.trace.as_kernel_log(own.given));
         this_machine::use_logs(&mut basis.evidence, logs.collect(), reading.notes.clone());
         Ok(basis)
     }
 
+    /// Prepares the conversion of a trace. `usual` is the clock of the result, unless the options say otherwise.
     fn time(
         &self,
         opened: &Opened,
-        basis: &Basis,
+        decided: Vec<Decision>,
         origin: Origin,
+        usual: Clock,
     ) -> Result<(Timing, Vec<Decision>)> {
-        let &TraceOptions {
-            to,
-            cpu,
-            dates,
-            force,
-            ..
-        } = self.options;
-        let usual = if dates {
-            Clock::Realtime
-        } else {
-            origin.destination().main_clock()
-        };
+        let &TraceOptions { to, cpu, dates, .. } = self.options;
         let target = Target {
-            clock: to.unwrap_or(usual),
+            clock: to.unwrap_or(if dates { Clock::Realtime } else { usual }),
             cpu,
             is_fine: self.is_fine,
             has_dates: dates,
         };
-        let decided = opened.trace.decide(opened.file.given(), basis, force)?;
         Ok((
             Timing::new(&opened.trace, &decided, origin, target)?,
             decided,

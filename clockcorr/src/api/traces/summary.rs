@@ -82,12 +82,13 @@ fn describe(trace: &Trace, timing: &Timing, decisions: &[Decision]) -> String {
         timing.target()
     )];
     let marked = [
+        (tally.unselected, "left out by the selection"),
         (tally.logged, "placed by the logs"),
         (
             tally.extrapolated,
             "extrapolated, if the clocks held steady",
         ),
-        (tally.interpolated, "interpolated where no line holds"),
+        (tally.interpolated, "in a gap between the samples"),
         (
             tally.at_break,
             "on either side of a jump, a step or a suspend",

@@ -143,10 +143,12 @@ pub enum FormatError {
     BadProfileTime { cause: String },
 
     // pcap and pcapng.
-    #[error("{cause}")]
-    InvalidCapture { cause: String },
-    #[error("the file is cut off, or this packet is longer than {limit} bytes")]
-    CutOffOrTooLong { limit: usize },
+    #[error("the file is cut off")]
+    CaptureCutOff,
+    #[error("no block begins here: its two lengths are impossible, or differ")]
+    BlockLengths,
+    #[error("its time is {ns} ns from 1970, which no packet can have")]
+    CaptureTime { ns: i128 },
     #[error("its time has more than a second as its fraction")]
     FractionTooLarge { ns: i64 },
     #[error("its time is past the year 2106: {cause}")]

@@ -53,6 +53,10 @@ pub enum RequestError {
     DatesInTrace { name: String, format: &'static str },
     #[error("a file for Perfetto cannot hold dates")]
     DatesInPerfetto,
+    #[error("only captures can be merged into a capture, and {name} is {format}")]
+    NotACapture { name: String, format: &'static str },
+    #[error("the captures have {0}, which pcapng can hold and pcap cannot")]
+    NeedsPcapng(&'static str),
     #[error(
         "{name}: {} got no time, and the rest were written. The first cannot be placed: {cause}",
         units::plural(*lines, "line")

@@ -1,16 +1,20 @@
 //! Why a trace (another tool's file of timestamped events) cannot be read, or put on a clock.
 
 use super::Error;
-use crate::base::{Clock, TimeScale, Timestamp, escape::quoted, units};
+use crate::base::{
+    Clock, Nanos, TimeScale, TimeUnit, Timestamp, escape::quoted, timestamp::local_date, units,
+};
 
 /// Why a trace cannot be read or rewritten. In the messages, "it" is the trace or the line that the
 /// enclosing [`Error::At`] names.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum TraceError {
-    #[error("no line begins with a time, or is like those of a known tool")]
+    #[error("its lines have no time in a known layout, and are not those of a known tool")]
     Unrecognised,
-    #[error("it has a time of day with no date")]
+    #[error("no line has a time in the format {}", quoted(.0))]
+    FormatNotFound(String),
+    #[error("its times have no year or no date")]
     NeedsDay,
     #[error("its objects have {0}")]
     UnclearKey(String),
@@ -24,12 +28,26 @@ pub enum TraceError {
     IsRecording,
     #[error("it is a zip file: unpack it first")]
     IsZip,
+    #[error("it is a bundle of clockcorr's, and no trace")]
+    IsBundle,
+    #[error("it is an HTML page, and not one of systrace's with one whole ftrace text in it")]
+    IsHtml,
     #[error("it is a trace.dat file: use what `trace-cmd report -t` prints")]
     IsTraceDat,
     #[error("it is a CTF trace: use what `babeltrace2 --clock-seconds` prints")]
     IsCtf,
     #[error("it is {format}, which has no key, column or pattern")]
     LocatorOnBinary { format: &'static str },
+    #[error(
+        "it is {format}, whose times are no dates in text, so no format, zone or year applies to it"
+    )]
+    NoDatesToRead { format: &'static str },
+    #[error("its times are ticks, to which no offset in seconds can be added")]
+    OffsetOnTicks,
+    #[error(
+        "its first time is zero, so its times are intervals and on no clock: use tcpdump -tt, or strace -ttt"
+    )]
+    Intervals,
     #[error("it is {format} with no event in it")]
     NoEvents { format: &'static str },
     #[error("it has no boot {boot}: it is of {boots} boots")]
@@ -61,14 +79,26 @@ pub enum TraceError {
     // Dates and times of day. Each `cause` is the message of the library that parses them.
     #[error("{} is no valid time{}", quoted(text), after_colon(cause.as_deref()))]
     InvalidTime { text: String, cause: Option<String> },
-    #[error("{} is no valid date{}", quoted(text), after_colon(cause.as_deref()))]
-    InvalidDate { text: String, cause: Option<String> },
     #[error("{cause}")]
     DateOutOfRange { cause: String },
-    #[error("its time zone is not this machine's: set TZ to the one it was written in")]
-    OtherTimeZone,
-    #[error("the local time changed then: {cause}")]
-    AmbiguousLocalTime { cause: String },
+    #[error("{} could be in the format {} or {}, and no line shows which", quoted(text), quoted(&formats[0]), quoted(&formats[1]))]
+    UnclearDate { text: String, formats: [String; 2] },
+    #[error(
+        "the pattern finds only the time of day, and the line has a date too: let it find both"
+    )]
+    DateLeftOut,
+    #[error("there is no day {day} of month {month} in the year that was taken for it")]
+    NoSuchDay { month: i8, day: i8 },
+    #[error("{} is no time zone: give one such as Europe/Berlin, UTC or +05:30", quoted(.0))]
+    UnknownZone(String),
+    #[error("several time zones are called {name}, and the one that was taken is none of them")]
+    UnclearZone { name: &'static str },
+    #[error("{time} never came in the zone that was taken, since its clocks went forward then")]
+    SkippedLocalTime { time: String },
+    #[error(
+        "{time} came twice in the zone that was taken, since its clocks went back then, and the log does not show which is meant"
+    )]
+    RepeatedLocalTime { time: String },
     #[error(
         "it was {time} more than once in the recording, so the trace must have dates: give \
          tcpdump -tt, or strace -ttt"
@@ -100,7 +130,7 @@ pub enum InferenceError {
         "no clock puts its events inside {basis}: it is of another boot or time, or on a clock that was not recorded"
     )]
     NoFit { basis: &'static str },
-    #[error("on {reading}, its events are {} {} {basis}, so it may be of another boot", units::span(distance_ns.abs()), side(*distance_ns))]
+    #[error("on {reading}, its events are {} {} {basis}, so it may be of another boot, or on another clock", units::span(distance_ns.abs()), side(*distance_ns))]
     Far {
         reading: TimeScale,
         distance_ns: f64,
@@ -111,6 +141,17 @@ pub enum InferenceError {
         reading: TimeScale,
         distance_ns: f64,
     },
+    #[error("its numbers could be times since a boot, or {} since 1970 that end at {}", unit.plural(), local_date(*last))]
+    MayBeDates { unit: TimeUnit, last: Nanos },
+    #[error(
+        "its packets are 37 s after the recording, so they look like TAI, as a network card's clock is"
+    )]
+    LooksLikeTai,
+    #[error(
+        "some of its packets are 37 s ahead of the others, so those look like TAI, as a network card's clock is. \
+         Capture with `tcpdump -j host`, or put each direction in a file of its own"
+    )]
+    PartlyTai,
     #[error("it is of another boot or machine: {0}")]
     OtherBoot(String),
     #[error("the file says that it is on {stated}, and not on {given}")]

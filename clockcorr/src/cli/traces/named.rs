@@ -4,6 +4,7 @@ use std::{ffi::OsStr, os::unix::ffi::OsStrExt, path::Path};
 
 use anyhow::{Context, Result, anyhow, bail};
 use clap::ValueEnum;
+use jiff::SignedDuration;
 use regex::bytes::Regex;
 
 use crate::{
@@ -12,6 +13,10 @@ use crate::{
     trace::Locator,
     values::text::Column,
 };
+
+const SETTINGS: [&str; 8] = [
+    "unit", "key", "column", "pattern", "format", "tz", "year", "offset",
+];
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Logs")]
@@ -64,7 +69,18 @@ fn set(named: &mut TraceFile, mut settings: &str) -> Result<()> {
             named.locator = Some(Locator::Pattern(pattern.parse()?));
             break;
         }
-        let (setting, rest) = settings.split_once(',').unwrap_or((settings, ""));
+        // A format may have commas in it too, so it ends only where another setting begins.
+        let begins_setting = |rest: &str| {
+            rest.split_once('=')
+                .is_some_and(|(name, _)| SETTINGS.contains(&name))
+        };
+        let is_end = |&comma: &usize| {
+            !settings.starts_with("format=") || begins_setting(&settings[comma + 1..])
+        };
+        let end = memchr::memchr_iter(b',', settings.as_bytes()).find(is_end);
+        let (setting, rest) = end.map_or((settings, ""), |comma| {
+            (&settings[..comma], &settings[comma + 1..])
+        });
         settings = rest;
         match setting.split_once('=') {
             Some(("key", key)) => named.locator = Some(Locator::Key(key.to_owned())),
@@ -77,9 +93,21 @@ fn set(named: &mut TraceFile, mut settings: &str) -> Result<()> {
                 let unit = TimeUnit::from_str(unit, true).ok();
                 named.unit = Some(unit.context("a unit is s, ms, us or ns")?);
             }
-            Some((name, _)) => {
-                bail!("{} is none of unit, key, column and pattern", quoted(name))
+            Some(("format", format)) => named.time_format = Some(format.to_owned()),
+            Some(("tz", zone)) => named.zone = Some(zone.to_owned()),
+            Some(("year", year)) => {
+                let year = year.parse().ok().filter(|year| (1970..2262).contains(year));
+                named.year = Some(year.context("a year has four digits, and is from 1970 on")?);
             }
+            Some(("offset", offset)) => {
+                let ns = offset
+                    .parse()
+                    .ok()
+                    .and_then(|offset: SignedDuration| offset.as_nanos().try_into().ok());
+                named.offset_ns =
+                    ns.context("an offset is a duration with its unit, such as -37s or 1.5ms")?;
+            }
+            Some((name, _)) => bail!("{} is none of {}", quoted(name), SETTINGS.join(", ")),
             None => {
                 let (machine, clock) = setting.split_once(':').unzip();
                 named.machine = machine.map(str::to_owned);

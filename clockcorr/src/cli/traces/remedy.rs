@@ -110,11 +110,48 @@ impl Syntax {
             Error::Trace(TraceError::UnclearKey(_)) => "give --key".to_owned(),
             Error::Trace(TraceError::Unrecognised) if is_suffix => {
                 format!(
-                    "say where its times are with {before_setting}column=N, key=KEY or pattern=REGEX"
+                    "say how its times are written with '{before_setting}format=%d/%m/%Y %T', or where they are with column=N, key=KEY or pattern=REGEX"
                 )
             }
             Error::Trace(TraceError::Unrecognised) => {
-                "say where its times are with --column, --key or --pattern".to_owned()
+                format!(
+                    "say how its times are written with '{before_setting}format=%d/%m/%Y %T', or where they are with --column, --key or --pattern"
+                )
+            }
+            Error::Trace(TraceError::UnclearDate {
+                formats: [one, other],
+                ..
+            }) => {
+                format!("give '{before_setting}format={one}' or '{before_setting}format={other}'")
+            }
+            Error::Trace(TraceError::InconsistentTime { .. }) => format!(
+                "to keep such lines with the event above, say which times count with {before_setting}format=FORMAT or pattern=REGEX"
+            ),
+            Error::Trace(
+                TraceError::UnclearZone { .. }
+                | TraceError::SkippedLocalTime { .. }
+                | TraceError::RepeatedLocalTime { .. },
+            ) => {
+                format!(
+                    "give its zone or its offset, as in {before_setting}tz=America/Chicago or tz=+02:00, or set TZ"
+                )
+            }
+            Error::Trace(TraceError::NoSuchDay { .. }) => {
+                format!("give the year of its first line: {before_setting}year=YEAR")
+            }
+            Error::Trace(TraceError::IsBundle | TraceError::IsRecording) => {
+                "give it with -r".to_owned()
+            }
+            Error::Inference(InferenceError::MayBeDates { .. }) => {
+                format!("give {before_clock}realtime, or the clock that they are on")
+            }
+            Error::Inference(InferenceError::LooksLikeTai) => {
+                format!(
+                    "give {before_setting}offset=-37s if they are, and {before_clock}realtime if not"
+                )
+            }
+            Error::Inference(InferenceError::PartlyTai) => {
+                format!("{before_clock}realtime takes them as they are")
             }
             _ => return None,
         })

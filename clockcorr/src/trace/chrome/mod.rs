@@ -268,6 +268,10 @@ impl Format for Chrome {
         }
     }
 
+    fn extensions(&self) -> &'static [&'static str] {
+        &["json"]
+    }
+
     fn events(&self, source: &Source, visit: Visit) -> Result<Remainder> {
         let mut line = Vec::new();
         scanner::scan(source.reader()?, &mut |piece, text| {

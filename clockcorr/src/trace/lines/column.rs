@@ -13,6 +13,7 @@ use crate::{
     },
     trace::{
         format::{Event, Format, FormatInfo, Remainder, Visit},
+        mark::Mark,
         source::Source,
         stamp::{Number, Stamp},
         timing::Timing,
@@ -69,6 +70,14 @@ impl InColumn {
 impl Format for InColumn {
     fn info(&self) -> FormatInfo {
         FormatInfo::of_log("a table")
+    }
+
+    fn extensions(&self) -> &'static [&'static str] {
+        &["csv", "tsv", "txt"]
+    }
+
+    fn mark(&self, event: &Event, _unit: TimeUnit) -> Mark {
+        super::message::mark_of_text(event)
     }
 
     fn can_hold_dates(&self) -> bool {

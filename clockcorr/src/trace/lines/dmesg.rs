@@ -1,5 +1,6 @@
 //! The kernel's log, as `dmesg` and a console print it: `[    5.123456] MESSAGE`. The output of
-//! `journalctl -o short-monotonic` has the same layout, and is read here too.
+//! `journalctl -o short-monotonic` has the same layout, and is read here too. So are the records of
+//! `/dev/kmsg`: `PRIORITY,NUMBER,MICROSECONDS,FLAGS;MESSAGE`.
 
 use super::{Dialect, Role, after_spaces, run_of};
 use crate::{
@@ -26,6 +27,8 @@ const LOG_SECONDS: TimeScale = TimeScale {
 pub struct Dmesg {
     /// The log is from `journalctl`, which prints a host name after the time.
     is_journal: bool,
+    /// The log is a copy of `/dev/kmsg`.
+    has_records: bool,
     /// The journal has not started yet, so programs too write to the kernel's log.
     is_booting: bool,
     /// In a log of several boots, the boot whose lines count as events.
@@ -64,6 +67,22 @@ fn event(line: &[u8]) -> Option<Role> {
     is_closed.then_some(Role::Event(at..at + length, Stamp::bare(number)))
 }
 
+/// Reads a record of `/dev/kmsg`.
+fn record(line: &[u8]) -> Option<Role> {
+    let mut at = 0;
+    let mut number = || {
+        let (number, length) = Number::leading(&line[at..])?;
+        let place = at..at + length;
+        at += length + 1;
+        (line.get(place.end) == Some(&b',') && number.decimals == 0).then_some((place, number))
+    };
+    number()?;
+    number()?;
+    let (place, time) = number()?;
+    let has_flags = matches!(line[place.end + 1..], [b'-' | b'c' | b'+', b';' | b',', ..]);
+    (has_flags && line.contains(&b';')).then_some(Role::Event(place, Stamp::bare(time)))
+}
+
 /// Returns the two words after the bracket that closes at `end`. In a journal they are the host and
 /// the sender.
 fn words_after(line: &[u8], end: usize) -> [&[u8]; 2] {
@@ -73,6 +92,16 @@ fn words_after(line: &[u8], end: usize) -> [&[u8]; 2] {
 
 impl Dmesg {
     pub fn recognise(line: &[u8], only_boot: Option<usize>) -> Option<Self> {
+        let log = |is_journal, has_records| Self {
+            is_journal,
+            has_records,
+            is_booting: false,
+            only_boot,
+            boot: (1, kernel::Reader::default()),
+        };
+        if record(line).is_some() {
+            return Some(log(false, true));
+        }
         let Role::Event(place, stamp) = event(line)? else {
             return None;
         };
@@ -80,12 +109,7 @@ impl Dmesg {
         let is_journal = !host.ends_with(b":") && (sender == b"kernel:" || sender.ends_with(b"]:"));
         // The kernel pads the seconds to five places.
         let is_padded = place.end - opening(line)? > "    0.000000".len();
-        (stamp.number.decimals == 6 && is_padded).then_some(Self {
-            is_journal,
-            is_booting: false,
-            only_boot,
-            boot: (1, kernel::Reader::default()),
-        })
+        (stamp.number.decimals == 6 && is_padded).then(|| log(is_journal, false))
     }
 }
 
@@ -109,7 +133,11 @@ impl Dialect for Dmesg {
             name: "a kernel log",
             usual: Some((Clock::Perf, "as the kernel's log is")),
             clocks: &[Clock::Realtime, Clock::Counter],
-            unit: Some(TimeUnit::Seconds),
+            unit: Some(if self.has_records {
+                TimeUnit::Microseconds
+            } else {
+                TimeUnit::Seconds
+            }),
         }
     }
 
@@ -124,7 +152,12 @@ impl Dialect for Dmesg {
                 return Ok(Role::Other);
             }
         }
-        Ok(match event(line) {
+        let role = if self.has_records {
+            record(line)
+        } else {
+            event(line)
+        };
+        Ok(match role {
             Some(Role::Event(place, mut stamp)) if self.is_journal => {
                 // Ten digits of seconds mean a copy that was retimed to the wall clock.
                 let is_since_boot = place.len() < "1000000000.000000".len();
@@ -155,8 +188,9 @@ impl Dialect for Dmesg {
         if format.alternative_clock().is_some() {
             return Ok(BootMatch::Unknown);
         }
+        let unit = format.info().unit.unwrap_or(TimeUnit::Seconds);
         format.events(source, &mut |event| {
-            let time = Nanos(saturate(event.stamp.number.billionths()));
+            let time = Nanos(saturate(event.stamp.number.value(unit)));
             span = Some(Interval::between(span.map_or(time, |span| span.min), time));
             for (line, found) in recorded.iter().zip(&mut found) {
                 let is_nearer = found

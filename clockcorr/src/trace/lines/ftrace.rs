@@ -12,7 +12,7 @@ use std::ops::Range;
 
 use super::{Dialect, Role, after_spaces, run_of};
 use crate::{
-    base::{Clock, Result, TimeUnit},
+    base::{Clock, Result, TimeUnit, decimal},
     trace::{
         archive::Archive,
         format::{Event, Format, FormatInfo},
@@ -132,8 +132,15 @@ fn graph_head(line: &[u8]) -> Option<Role> {
         .then(|| event(at..at + length, number, cpu))
 }
 
+fn numbers_in(line: &[u8]) -> impl Iterator<Item = u64> {
+    line.split(|byte| !byte.is_ascii_digit())
+        .filter_map(decimal::short_integer)
+}
+
 impl Dialect for Ftrace {
-    const IS_STATEFUL: bool = false;
+    fn is_stateful(&self) -> bool {
+        false
+    }
 
     fn info(&self) -> FormatInfo {
         FormatInfo {
@@ -167,8 +174,12 @@ impl Dialect for Ftrace {
         } else if text.starts_with(b"=>") {
             Role::Continuation
         } else if line.starts_with(b"CPU:") {
-            // `CPU:0 [LOST 12 EVENTS]`
-            Role::Other
+            // The kernel writes `CPU:0 [LOST 12 EVENTS]`, and trace-cmd `CPU:0 [12 EVENTS DROPPED]`.
+            Role::Lost(numbers_in(line).nth(1))
+        } else if line.starts_with(b"# entries-in-buffer/entries-written: ") {
+            let mut numbers = numbers_in(line);
+            let (kept, written) = (numbers.next(), numbers.next());
+            Role::Lost(Some(written.unwrap_or(0).saturating_sub(kept.unwrap_or(0))))
         } else if REMARKS
             .iter()
             .any(|remark| line.starts_with(remark.as_bytes()))

@@ -1,84 +1,216 @@
 //! The trace format of JSON lines: one object on each line, with its timestamp under a fixed key.
 
-use super::{Dialect, Role, calendar::Calendar, lossy_text};
+use std::ops::Range;
+
+use serde::de::IgnoredAny;
+
+use super::{
+    Dialect, Role,
+    colour::uncoloured,
+    dates::{Dates, Spot, any_date_at},
+    lossy_text,
+    members::{self, Members, unquoted},
+    message,
+    recognise::Sample,
+    times::Times,
+};
 use crate::{
-    base::{Result, error::TraceError, escape::quoted},
-    trace::{chrome::Object, format::FormatInfo},
+    base::{Result, TimeUnit, error::TraceError, escape::quoted},
+    trace::{
+        format::{Event, FormatInfo},
+        mark::Mark,
+        options::Options,
+        stamp::Number,
+    },
 };
 
-/// If the first object has exactly one of these keys, the user need not name the key.
-const USUAL_KEYS: [&str; 12] = [
-    "ts",
-    "t",
-    "time",
-    "timestamp",
-    "@timestamp",
-    "time_ns",
-    "timestamp_ns",
-    "ts_ns",
-    "nsecs",
-    "tsc",
-    "ticks",
-    "counter",
+const JOURNAL_KEY: &str = "__REALTIME_TIMESTAMP";
+/// The usual keys of a time, in any case. The first rank that an object has a key of decides, and the user must
+/// choose if it has several of that rank.
+const USUAL_KEYS: [&str; 3] = [
+    "__REALTIME_TIMESTAMP @timestamp @t",
+    "ts t time timestamp time_ns timestamp_ns ts_ns nsecs tsc ticks counter t.$date",
+    "datetime date asctime created eventTime event_time timeMillis timeUnixNano _time time_local \
+     time_iso8601 record.time.timestamp start_time startTime",
 ];
+/// The keys that programs use for other clocks as readily as for the wall clock.
+const ANY_CLOCK_KEYS: &str =
+    "ts t time_ns timestamp_ns ts_ns nsecs tsc ticks counter start_time startTime";
 
 #[derive(Clone)]
 pub struct JsonLines {
-    key: String,
-    calendar: Calendar,
+    /// The key, or else why none could be chosen.
+    key: Result<String, String>,
+    times: Times,
+    /// The other keys whose values look like times on the same clock.
+    other_times: Vec<String>,
+}
+
+fn is_object(line: &[u8]) -> bool {
+    Members::of(line, 0).peek() == Some(b'{')
+}
+
+#[inline]
+fn place_of(key: &str, line: &[u8]) -> Option<Range<usize>> {
+    members::find(line, 0, key.as_bytes()).map(|value| unquoted(line, value))
+}
+
+/// Returns the keys of an object that are the likeliest to hold its time.
+fn likely_keys(line: &[u8], options: &Options) -> Vec<String> {
+    let is_date = |value: &[u8]| Dates::first_in(value, options) == Some(0);
+    let is_time = |key: &String| {
+        let value = place_of(key, line).map(|place| &line[place]);
+        value.is_some_and(|value| Number::parse(value).is_some() || is_date(value))
+    };
+    let own: Vec<String> = (Members::of(line, 0).map(|(key, _)| lossy_text(key))).collect();
+    let ranks = USUAL_KEYS.iter().map(|rank| {
+        let as_written = |usual: &str| {
+            let written = own.iter().find(|own| own.eq_ignore_ascii_case(usual));
+            written.map_or(usual, String::as_str).to_owned()
+        };
+        rank.split_whitespace()
+            .map(as_written)
+            .filter(is_time)
+            .collect()
+    });
+    let has_date =
+        |key: &&String| place_of(key, line).is_some_and(|place| any_date_at((line, place.start)));
+    let with_dates = own.iter().filter(has_date).cloned().collect();
+    let mut ranks = ranks.chain([with_dates]);
+    ranks
+        .find(|keys: &Vec<String>| !keys.is_empty())
+        .unwrap_or_default()
 }
 
 impl JsonLines {
-    pub fn new(key: String, calendar: Calendar) -> Self {
-        Self { key, calendar }
+    pub fn new<'a>(key: String, sample: &Sample<'a>, options: &Options) -> Self {
+        let spot = |line: &'a [u8]| Some((&line[place_of(&key, line)?], 0));
+        let spots: Vec<Spot> = sample.lines.iter().copied().filter_map(spot).collect();
+        let times = Times::decide(&spots, sample.all_lines().filter_map(spot), options);
+        let mut other_times = Vec::new();
+        for line in &sample.lines {
+            let read = |place: Range<usize>| {
+                Some(
+                    times
+                        .clone()
+                        .read_whole(&line[place])
+                        .ok()??
+                        .number
+                        .billionths(),
+                )
+            };
+            let Some(own) = place_of(&key, line).and_then(read) else {
+                continue;
+            };
+            for (other, value) in Members::of(line, 0).filter(|(other, _)| *other != key.as_bytes())
+            {
+                let other = lossy_text(other);
+                if !other_times.contains(&other)
+                    && read(unquoted(line, value)).is_some_and(|time| (time - own).abs() < own / 10)
+                {
+                    other_times.push(other);
+                }
+            }
+        }
+        Self {
+            key: Ok(key),
+            times,
+            other_times,
+        }
     }
 
-    /// Returns `None` if the line is no JSON object, and fails if its key for the time is unclear.
-    pub fn recognise(line: &[u8], calendar: &Calendar) -> Result<Option<Self>> {
-        let Ok(object) = Object::parse(line) else {
-            return Ok(None);
+    /// Returns `None` if no line is a JSON object.
+    pub fn recognise(sample: &Sample, options: &Options) -> Option<Self> {
+        let is_valid = |line: &&[u8]| is_object(line) && ensure_json(line).is_ok();
+        let mut objects = sample.lines.iter().copied().filter(is_valid).peekable();
+        let first = *objects.peek()?;
+        let mut likely = objects.map(|line| likely_keys(line, options));
+        let problem = match &likely.find(|keys| !keys.is_empty()).unwrap_or_default()[..] {
+            [key] => return Some(Self::new(key.clone(), sample, options)),
+            [] => {
+                let keys: Vec<String> =
+                    Members::of(first, 0).map(|own| lossy_text(own.0)).collect();
+                format!("no usual key for a time, only {}", quoted(&keys.join(", ")))
+            }
+            several => {
+                let keys = several.iter().map(|key| quoted(key)).collect::<Vec<_>>();
+                format!("several keys that may be the time, {}", keys.join(" and "))
+            }
         };
-        let usual: Vec<&str> = USUAL_KEYS
-            .into_iter()
-            .filter(|key| object.get(key).is_some())
-            .collect();
-        let problem = match usual[..] {
-            [key] => return Ok(Some(Self::new(key.to_owned(), calendar.clone()))),
-            [] => format!(
-                "no usual key for a time, only {}",
-                quoted(&object.keys().join(", "))
-            ),
-            _ => format!("several keys that may be the time, {}", usual.join(" and ")),
-        };
-        Err(TraceError::UnclearKey(problem).into())
+        Some(Self {
+            key: Err(problem),
+            times: Times::Numbers,
+            other_times: Vec::new(),
+        })
     }
 }
 
+fn ensure_json(line: &[u8]) -> Result<()> {
+    let parsed = serde_json::from_str::<IgnoredAny>(&String::from_utf8_lossy(&uncoloured(line)));
+    let cause = |error: serde_json::Error| error.to_string();
+    Ok(parsed
+        .map(drop)
+        .map_err(|error| TraceError::NotJsonObject {
+            cause: cause(error),
+        })?)
+}
+
 impl Dialect for JsonLines {
-    const IS_STRICT: bool = false;
+    const IS_LOG: bool = true;
     const QUOTES_DATES: bool = true;
 
     fn info(&self) -> FormatInfo {
+        if self.key.as_deref() == Ok(JOURNAL_KEY) {
+            return FormatInfo::of_wall_clock("a journal in JSON", TimeUnit::Microseconds);
+        }
         FormatInfo::of_log("JSON lines")
     }
 
+    fn dates(&self) -> Option<&Dates> {
+        self.times.dates()
+    }
+
+    fn is_stateful(&self) -> bool {
+        self.times.is_stateful()
+    }
+
+    fn numbers_are_dates(&self) -> bool {
+        (self.key.as_ref()).is_ok_and(|key| ANY_CLOCK_KEYS.split(' ').all(|own| own != key))
+    }
+
+    fn other_times(&self) -> &[String] {
+        &self.other_times
+    }
+
+    #[inline]
     fn role(&mut self, line: &[u8]) -> Result<Role> {
-        if !line.trim_ascii_start().starts_with(b"{") {
+        if !is_object(line) {
             return Ok(Role::Unknown);
         }
-        let object = Object::parse(line).map_err(|error| TraceError::NotJsonObject {
-            cause: error.to_string(),
-        })?;
-        let place = object
-            .find(&self.key)
-            .ok_or_else(|| TraceError::MissingKey {
-                key: self.key.clone(),
-            })?;
+        let key = (self.key.as_ref()).map_err(|problem| TraceError::UnclearKey(problem.clone()))?;
+        let Some(place) = place_of(key, line) else {
+            // An object with no time stays with the event above, and so does other output that begins with a brace.
+            if line.starts_with(b"{\"") {
+                ensure_json(line)?;
+            }
+            if likely_keys(line, &Options::default()).is_empty() {
+                return Ok(Role::Unknown);
+            }
+            return Err(TraceError::MissingKey { key: key.clone() }.into());
+        };
+        if !line.trim_ascii_end().ends_with(b"}") {
+            ensure_json(line)?;
+        }
         let value = &line[place.clone()];
-        let stamp = self.calendar.read(value)?;
+        let stamp = self.times.read_whole(value)?;
         let stamp = stamp.ok_or_else(|| TraceError::ValueNotTime {
             text: lossy_text(value),
         })?;
         Ok(Role::Event(place, stamp))
+    }
+
+    fn mark(&self, event: &Event, unit: TimeUnit) -> Mark {
+        let key = self.key.as_deref().unwrap_or_default();
+        message::mark_of_object(event, key, unit, self.times.clone())
     }
 }

@@ -1,43 +1,52 @@
-//! Logs of no known tool. Either each event's line begins with its timestamp (stamp), or the user
-//! gives a regular expression that finds the stamp.
+//! Logs of no known tool, in which each event's line begins with its timestamp (stamp) as a number.
 
 use std::ops::Range;
 
-use regex::bytes::Regex;
-
 use super::{
-    Dialect, Role, after_spaces,
-    calendar::Calendar,
-    inconsistent_time, lossy_text, run_of,
-    written::{Form, stamp_length},
+    Dialect, Role, after_spaces, colour::colour_length, inconsistent_time, message, run_of,
+    times::number_length,
 };
 use crate::{
-    base::{Result, error::TraceError},
-    trace::format::FormatInfo,
+    base::{Result, TimeUnit},
+    trace::{
+        format::{Event, FormatInfo},
+        mark::Mark,
+        stamp::{Number, Stamp},
+    },
 };
 
 /// A leading number with fewer characters than this may be a count, as in "12 events".
 const SHORTEST_STAMP: usize = 6;
+/// The most by which the number of whole digits may differ between two consecutive stamps.
+pub const MAX_GROWTH: usize = 3;
 
-/// A log whose events begin with a stamp.
+/// A log whose events begin with a number.
 #[derive(Clone)]
-pub struct LeadingStamp {
-    calendar: Calendar,
-    /// The form of the previous stamp.
-    form: Form,
+pub struct LeadingNumber {
+    /// The number of characters before the point in the previous stamp.
+    whole_digits: usize,
     /// The tab or bracket that the first event's line begins with, if any.
     lead: Option<u8>,
+    /// The first stamp is a whole number that is short enough to be a process id or a line's number.
+    pub is_doubtful: bool,
+    /// A comma, a semicolon or a quote follows the first stamp, so the file is a table.
+    pub is_table: bool,
 }
 
-/// Finds the stamp at the start of a line, after any blanks and an opening bracket or quote.
+/// Finds the stamp at the start of a line, after any colour codes, blanks and an opening bracket or quote.
+#[inline]
 fn place(line: &[u8]) -> Option<Range<usize>> {
-    let mut at = run_of(line, u8::is_ascii_whitespace);
+    let mut at = 0;
+    while let Some(length) = colour_length(&line[at..]) {
+        at += length;
+    }
+    at += run_of(&line[at..], u8::is_ascii_whitespace);
     if matches!(line.get(at), Some(b'[' | b'(' | b'"')) {
         at = after_spaces(line, at + 1);
     }
     let sign = usize::from(line.get(at) == Some(&b'-'));
     line.get(at + sign).filter(|byte| byte.is_ascii_digit())?;
-    Some(at..at + stamp_length(&line[at..]))
+    Some(at..at + number_length(&line[at..]))
 }
 
 /// The tab or the bracket that a line begins with.
@@ -45,114 +54,65 @@ fn lead(line: &[u8]) -> Option<u8> {
     line.first().copied().filter(|byte| b"\t[(".contains(byte))
 }
 
-/// What a file is, judged by the first of its lines that begins with a stamp.
-pub enum Beginning {
-    Log(LeadingStamp),
-    /// The stamp is a plain number, not a date, and a comma, a semicolon or a quote follows it.
-    Table,
+pub fn whole_digits(stamp: &[u8]) -> usize {
+    run_of(stamp, |&byte| byte != b'.')
 }
 
-impl LeadingStamp {
-    pub fn recognise(line: &[u8], calendar: &Calendar) -> Result<Option<Beginning>> {
-        let Some(place) = place(line).filter(|place| place.len() >= SHORTEST_STAMP) else {
-            return Ok(None);
-        };
+impl LeadingNumber {
+    pub fn recognise(line: &[u8]) -> Option<Self> {
+        let place = place(line).filter(|place| place.len() >= SHORTEST_STAMP)?;
         let text = &line[place.clone()];
-        let Some(stamp) = calendar.clone().read(text)? else {
-            return Ok(None);
-        };
-        if stamp.reading.is_none() && matches!(line.get(place.end), Some(b',' | b';' | b'"')) {
-            return Ok(Some(Beginning::Table));
-        }
-        Ok(Some(Beginning::Log(Self {
-            calendar: calendar.clone(),
-            form: Form::of(text),
+        let number = Number::parse(text)?;
+        Some(Self {
+            whole_digits: whole_digits(text),
             lead: lead(line),
-        })))
+            is_doubtful: number.decimals == 0 && text.len() < 9,
+            is_table: matches!(line.get(place.end), Some(b',' | b';' | b'"')),
+        })
     }
 }
 
-impl Dialect for LeadingStamp {
-    // A program's other output may hold anything. What begins with a digit is judged below.
-    const IS_STRICT: bool = false;
+impl Dialect for LeadingNumber {
+    const IS_LOG: bool = true;
 
     fn info(&self) -> FormatInfo {
         FormatInfo::of_log("a log")
     }
 
+    #[inline]
     fn role(&mut self, line: &[u8]) -> Result<Role> {
         let Some(place) = place(line) else {
             return Ok(Role::Unknown);
         };
         let text = &line[place.clone()];
-        let form = Form::of(text);
-        let is_alike = form.is_like(self.form);
+        let digits = whole_digits(text);
+        let is_alike = digits.abs_diff(self.whole_digits) <= MAX_GROWTH;
         let is_short = text.len() < SHORTEST_STAMP;
         let is_indented = line[0].is_ascii_whitespace();
         // A line that begins unlike the events may be a frame of a call chain, or a row of one of
         // bpftrace's histograms.
-        match lead(line).filter(|&lead| Some(lead) != self.lead) {
-            Some(b'\t') => return Ok(Role::Continuation),
-            Some(_) if !is_alike || is_short => return Ok(Role::Other),
-            _ => {}
+        let other_lead = lead(line).filter(|&lead| Some(lead) != self.lead);
+        if other_lead.is_some_and(|lead| lead == b'\t' || !is_alike || is_short) {
+            return Ok(Role::Unknown);
         }
         // Time runs forwards, so a number with fewer whole digits than the last stamp is suspect. A short
         // one, as in "3 packets lost", is some other output. Anything else that is unlike the stamps is an
         // error, because passing it over could lose an event.
-        let has_lost_digits =
-            matches!((form, self.form), (Form::Number(own), Form::Number(latest)) if own < latest);
-        let is_count = is_short && (!is_alike || (has_lost_digits && is_indented));
-        if is_count {
+        let has_lost_digits = digits < self.whole_digits;
+        if is_short && (!is_alike || (has_lost_digits && is_indented)) {
             return Ok(Role::Unknown);
         }
-        if !is_alike || (is_short && has_lost_digits) {
-            return Err(inconsistent_time(line));
-        }
-        match self.calendar.read(text)? {
-            Some(stamp) => {
-                self.form = form;
-                Ok(Role::Event(place, stamp))
+        match Number::parse(text) {
+            Some(number) if is_alike && !(is_short && has_lost_digits) => {
+                self.whole_digits = digits;
+                Ok(Role::Event(place, Stamp::bare(number)))
             }
-            None if is_indented && is_short => Ok(Role::Continuation),
-            None => Err(inconsistent_time(line)),
+            None if is_indented && is_short => Ok(Role::Unknown),
+            _ => Err(inconsistent_time(line)),
         }
     }
-}
 
-/// A log whose stamps are found by a regular expression.
-#[derive(Clone)]
-pub struct PatternLog {
-    pattern: Regex,
-    calendar: Calendar,
-}
-
-impl PatternLog {
-    pub fn new(pattern: Regex, calendar: Calendar) -> Self {
-        Self { pattern, calendar }
-    }
-}
-
-impl Dialect for PatternLog {
-    const IS_STRICT: bool = false;
-
-    fn info(&self) -> FormatInfo {
-        FormatInfo::of_log("a log")
-    }
-
-    fn role(&mut self, line: &[u8]) -> Result<Role> {
-        let Some(groups) = self.pattern.captures(line) else {
-            return Ok(Role::Unknown);
-        };
-        // In a pattern such as `(a)|(b)`, the group that matched need not be group 1.
-        let first = || groups.iter().skip(1).flatten().next();
-        let time = groups
-            .name("time")
-            .or_else(first)
-            .unwrap_or(groups.get_match());
-        let stamp = self.calendar.read(time.as_bytes())?;
-        let stamp = stamp.ok_or_else(|| TraceError::MatchNotTime {
-            text: lossy_text(time.as_bytes()),
-        })?;
-        Ok(Role::Event(time.range(), stamp))
+    fn mark(&self, event: &Event, _unit: TimeUnit) -> Mark {
+        message::mark_of_text(event)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Dialect, Role, cpu_in, run_of};
+use super::{Dialect, Role, cpu_in, recognise::Sample, run_of};
 use crate::{
     base::{Clock, Result, TimeUnit},
     trace::{
@@ -78,21 +78,37 @@ fn head(line: &[u8]) -> Option<Head> {
 
 impl PerfScript {
     /// Accepts a line that has a time, with a PID or a CPU before it or an event's name after it.
-    /// `above` holds the earlier lines, which may be the header.
-    pub fn recognise(line: &[u8], above: &[&[u8]]) -> Option<Self> {
-        let head = head(line)?;
+    /// `header` holds the comments at the top of the file.
+    pub fn recognise(line: &[u8], sample: &Sample, header: &[&[u8]]) -> Option<Self> {
+        let head = head(line).filter(|head| !is_made_up(head.stamp.number))?;
         let has_name = !line[..head.place.start].trim_ascii().is_empty();
         let names_event = line[head.place.end + 1..]
             .split(|&byte| byte == b' ')
             .any(|word| word.ends_with(b":"));
         (head.is_sure || (has_name && names_event)).then(|| Self {
-            stated: stated_clock(above, head.stamp.number),
+            stated: first_sample(sample).and_then(|first| stated_clock(header, first)),
         })
     }
 }
 
-/// Returns the clock that the output of `--header` names. The header is believed only if its time
-/// of the first sample is `first`, which is not so in a retimed copy.
+/// Returns the time of the first sample. Other records, as `--show-task-events` prints them, can be earlier.
+fn first_sample(sample: &Sample) -> Option<Number> {
+    let is_sample = |line: &&[u8]| memchr::memmem::find(line, b"PERF_RECORD_").is_none();
+    let heads = sample.all_lines().filter(is_sample).filter_map(head);
+    heads
+        .map(|head| head.stamp.number)
+        .find(|&time| !is_made_up(time))
+}
+
+/// Whether perf made a time up: zero for the records of what was already running, and `2^64 - 2^32` ns and up
+/// for the totals of `--off-cpu`.
+fn is_made_up(time: Number) -> bool {
+    const OFF_CPU_SECONDS: i128 = ((1 << 64) - (1 << 32)) / 1_000_000_000;
+    time.digits == 0 || (time.decimals > 0 && time.billionths() / 1_000_000_000 >= OFF_CPU_SECONDS)
+}
+
+/// Returns the clock that the output of `--header` names. The header is believed only if its time of the
+/// first sample is `first`, which is not so in a retimed copy.
 fn stated_clock(header: &[&[u8]], first: Number) -> Option<Clock> {
     const MICROSECOND: i128 = 1000;
     let lines = || header.iter().filter_map(|line| str::from_utf8(line).ok());
@@ -117,6 +133,10 @@ fn stated_clock(header: &[&[u8]], first: Number) -> Option<Clock> {
 }
 
 impl Dialect for PerfScript {
+    fn is_stateful(&self) -> bool {
+        false
+    }
+
     fn info(&self) -> FormatInfo {
         FormatInfo {
             name: "perf script text",
@@ -136,8 +156,7 @@ impl Dialect for PerfScript {
         }
         Ok(match head(line) {
             _ if line.starts_with(b"# ") => Role::Remark,
-            // The records that perf makes up for what was already running have no time.
-            Some(head) if head.stamp.number.digits == 0 => Role::Other,
+            Some(head) if is_made_up(head.stamp.number) => Role::Other,
             Some(head) => Role::Event(head.place, head.stamp),
             None => Role::Unknown,
         })

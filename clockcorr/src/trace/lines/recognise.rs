@@ -1,22 +1,17 @@
-//! Recognises which tool's text a trace is. Each dialect (the syntax of one tool's lines) is tried
-//! on each line in turn, and the first line that one of them accepts as an event decides.
+//! Recognises which tool's text a trace is, from a sample of its first lines.
+//!
+//! Each dialect (the syntax of one tool's lines) that accepts some line is a candidate, and is tried on the whole
+//! sample. The one with the earliest event is chosen, unless another explains the sample better.
 
 use std::num::NonZeroUsize;
 
 use super::{
-    Dialect, Role, Text,
-    calendar::Calendar,
-    column::InColumn,
-    dated_dmesg::DatedDmesg,
-    dmesg::Dmesg,
-    ftrace::Ftrace,
-    json::JsonLines,
-    log::{Beginning, LeadingStamp, PatternLog},
-    perf_script::PerfScript,
+    Dialect, Role, Text, column::InColumn, dated::DatedLog, dmesg::Dmesg, ftrace::Ftrace,
+    json::JsonLines, log::LeadingNumber, pattern::PatternLog, perf_script::PerfScript,
     wall::WallText,
 };
 use crate::{
-    base::{Result, error::TraceError},
+    base::{Clock, Error, Nanos, Result, error::TraceError},
     recording::delimited::BYTE_ORDER_MARK,
     trace::{
         format::Format,
@@ -25,6 +20,87 @@ use crate::{
     values::text::Column,
 };
 
+/// A sample has this many of the first lines, and as many again from the rest of the head.
+const SAMPLED_LINES: usize = 50;
+/// A log with this many times fewer events than another dialect finds is only a banner with a date in it.
+const BANNER_RATIO: usize = 4;
+
+/// Some lines from the start of a text. None is blank, and none is a comment.
+pub struct Sample<'a> {
+    head: &'a [u8],
+    pub lines: Vec<&'a [u8]>,
+}
+
+/// Splits a text into lines, without the zeros that a crash leaves before one.
+fn lines_of(text: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
+    let mut start = 0;
+    let ends = memchr::memchr2_iter(b'\r', b'\n', text).chain([text.len()]);
+    let lines = ends.map(move |end| &text[std::mem::replace(&mut start, end + 1)..end]);
+    lines
+        .map(|line| &line[super::run_of(line, |&byte| byte == 0)..])
+        .filter(|line| !line.trim_ascii().is_empty())
+}
+
+impl<'a> Sample<'a> {
+    fn of(head: &'a [u8]) -> Self {
+        let mut sample = Self {
+            head,
+            lines: Vec::new(),
+        };
+        let all: Vec<&[u8]> = sample.all_lines().collect();
+        let (first, rest) = all.split_at(all.len().min(SAMPLED_LINES));
+        let spread = rest
+            .iter()
+            .step_by(rest.len().div_ceil(SAMPLED_LINES).max(1));
+        sample.lines = first.iter().chain(spread).copied().collect();
+        sample
+    }
+
+    /// All such lines of the head, for what the sample does not settle.
+    pub fn all_lines(&self) -> impl Iterator<Item = &'a [u8]> + Clone + use<'a> {
+        lines_of(self.head).filter(|line| !line.starts_with(b"#"))
+    }
+}
+
+/// A dialect that accepts some lines of the sample.
+struct Candidate {
+    format: Box<dyn Format>,
+    /// The indices of those lines, of which there is at least one.
+    events: Vec<usize>,
+    is_log: bool,
+    /// The time of the last event in billionths, if it could be read.
+    latest: Option<i128>,
+}
+
+impl Candidate {
+    fn of<D: Dialect + 'static>(dialect: Option<D>, sample: &Sample) -> Option<Self> {
+        let dialect = dialect?;
+        let (mut trial, mut events, mut latest) = (dialect.clone(), Vec::new(), None);
+        for (index, line) in sample.lines.iter().enumerate() {
+            match trial.role(line) {
+                Ok(Role::Event(_, stamp)) => latest = Some(stamp.number.billionths()),
+                Ok(_) | Err(Error::Trace(TraceError::InconsistentTime { .. })) => continue,
+                // The line has a time, and the pass over the file will say what is wrong with it.
+                Err(_) => {}
+            }
+            events.push(index);
+        }
+        (!events.is_empty()).then(|| Self {
+            format: Box::new(Text(dialect)),
+            events,
+            is_log: D::IS_LOG,
+            latest,
+        })
+    }
+
+    /// Whether this explains the sample better than the dialect that has the `earliest` event.
+    fn displaces(&self, earliest: &Self) -> bool {
+        let (own, others) = (self.events.len(), earliest.events.len());
+        (own > others && self.events.contains(&earliest.events[0]))
+            || (earliest.is_log && own > BANNER_RATIO * others)
+    }
+}
+
 /// Returns the format of a text that begins with `head`, in UTF-8. For a kernel log, `only_boot`
 /// selects one boot.
 pub fn format_of(
@@ -32,70 +108,118 @@ pub fn format_of(
     options: &Options,
     only_boot: Option<usize>,
 ) -> Result<Box<dyn Format>> {
-    let calendar = Calendar::new(options.day);
+    let head = head.strip_prefix(BYTE_ORDER_MARK).unwrap_or(head);
+    let sample = Sample::of(head);
     match options.locator.clone() {
-        Some(Locator::Key(key)) => return Ok(Box::new(Text(JsonLines::new(key, calendar)))),
+        Some(Locator::Key(key)) => {
+            return Ok(Box::new(Text(JsonLines::new(key, &sample, options))));
+        }
         Some(Locator::Column(column)) => return Ok(Box::new(InColumn(column))),
         Some(Locator::Pattern(pattern)) => {
-            return Ok(Box::new(Text(PatternLog::new(pattern, calendar))));
+            return Ok(Box::new(Text(PatternLog::new(pattern, &sample, options))));
         }
         None => {}
     }
-    let head = head.strip_prefix(BYTE_ORDER_MARK).unwrap_or(head);
-    let mut above = Vec::new();
-    for line in head.split(|byte| b"\r\n".contains(byte)) {
-        if line.contains(&0) {
-            return Err(TraceError::UnknownBinary.into());
-        }
-        if line.trim_ascii().is_empty() {
-            continue;
-        }
-        if !line.starts_with(b"#")
-            && let Some(format) = by_line(line, &above, &calendar, only_boot)?
-        {
-            return Ok(format);
-        }
-        above.push(line);
-    }
-    if above
-        .first()
-        .is_some_and(|line| line.starts_with(b"# tracer: "))
-        && above.iter().all(|line| line.starts_with(b"#"))
+    if only_boot.is_some()
+        && let Some(log) = sample
+            .lines
+            .iter()
+            .find_map(|line| Dmesg::recognise(line, only_boot))
     {
-        return Ok(Box::new(Text(Ftrace)));
+        return Ok(Box::new(Text(log)));
     }
-    Err(TraceError::Unrecognised.into())
+    let mut candidates = candidates(&sample, options);
+    candidates.sort_by_key(|candidate| candidate.events[0]);
+    let chosen = candidates
+        .into_iter()
+        .reduce(|best, next| if next.displaces(&best) { next } else { best });
+    let before_events = &sample.lines[..chosen
+        .as_ref()
+        .map_or(sample.lines.len(), |own| own.events[0])];
+    if before_events.iter().any(|line| line.contains(&0)) {
+        return Err(TraceError::UnknownBinary.into());
+    }
+    match (chosen, &options.format) {
+        (Some(chosen), _) => Ok(chosen.format),
+        (None, Some(format)) => Err(TraceError::FormatNotFound(format.clone()).into()),
+        (None, None) if head.starts_with(b"# tracer: ") && sample.lines.is_empty() => {
+            Ok(Box::new(Text(Ftrace)))
+        }
+        (None, None) => Err(TraceError::Unrecognised.into()),
+    }
 }
 
-/// Tries each dialect on `line`, the most specific first. `above` holds the earlier lines.
-fn by_line(
-    line: &[u8],
-    above: &[&[u8]],
-    calendar: &Calendar,
-    only_boot: Option<usize>,
-) -> Result<Option<Box<dyn Format>>> {
-    // A JSON object may hold another tool's line.
-    if let Some(dialect) = JsonLines::recognise(line, calendar)? {
-        return Ok(Some(Box::new(Text(dialect))));
+/// Lists the dialects that accept some line, the most specific first.
+fn candidates(sample: &Sample, options: &Options) -> Vec<Candidate> {
+    let lines = || sample.lines.iter();
+    let json = Candidate::of(JsonLines::recognise(sample, options), sample);
+    let (dated, of_day) = match DatedLog::opening_with_time(sample, options) {
+        Some(log) if log.has_day() => (Candidate::of(Some(log), sample), None),
+        log => (None, Candidate::of(log, sample)),
+    };
+    let inside = || Candidate::of(DatedLog::with_time_inside(sample, options), sample);
+    if options.format.is_some() {
+        return [json, dated, of_day, inside()]
+            .into_iter()
+            .flatten()
+            .collect();
     }
-    if let Some(dialect) = Dmesg::recognise(line, only_boot) {
-        return Ok(Some(Box::new(Text(dialect))));
+
+    let mut kernel = Candidate::of(
+        lines().find_map(|line| Dmesg::recognise(line, None)),
+        sample,
+    );
+    // The kernel's lines in syslog have two times. The clock that the user names chooses between them, and
+    // otherwise the dates are read if the lines are from before this boot.
+    let latest = |candidate: &Option<Candidate>| candidate.as_ref()?.latest;
+    let is_earlier = |(latest, boot): (i128, Nanos)| latest < boot.0.into();
+    let wants_dates = match options.clock {
+        Some(clock) => clock == Clock::Realtime,
+        None => latest(&dated)
+            .zip(options.this_boot)
+            .is_some_and(is_earlier),
+    };
+    // Ten digits of seconds are those of a copy that was retimed to the wall clock.
+    let is_since_boot = latest(&kernel).is_some_and(|latest| latest < 10i128.pow(18));
+    if wants_dates && is_since_boot && dated.is_some() {
+        kernel = None;
+    } else if kernel.is_some() && options.clock == Some(Clock::Perf) {
+        return kernel.into_iter().collect();
     }
-    if let Some(dialect) = DatedDmesg::recognise(line, calendar) {
-        return Ok(Some(Box::new(Text(dialect))));
+
+    let header: Vec<&[u8]> = lines_of(sample.head)
+        .take_while(|line| line.starts_with(b"#"))
+        .collect();
+    let perf_script = lines().find_map(|line| PerfScript::recognise(line, sample, &header));
+    let mut all = vec![
+        json,
+        kernel,
+        Candidate::of(WallText::recognise(sample, options), sample),
+        dated,
+        Candidate::of(Some(Ftrace), sample),
+        Candidate::of(perf_script, sample),
+    ];
+    // Nothing that follows can displace a dialect that accepts every line, and the rest take longer to try.
+    if all
+        .iter()
+        .flatten()
+        .all(|own| own.events.len() < sample.lines.len())
+    {
+        let number = lines().find_map(|line| LeadingNumber::recognise(line));
+        let (is_doubtful, is_table) = number
+            .as_ref()
+            .map_or((false, false), |own| (own.is_doubtful, own.is_table));
+        let mut number = Candidate::of(number, sample);
+        if let Some(table) = number.as_mut().filter(|_| is_table) {
+            table.format = Box::new(InColumn(Column::Number(NonZeroUsize::MIN)));
+        }
+        all.extend(PatternLog::known(sample).map(|log| Candidate::of(Some(log), sample)));
+        all.push(of_day);
+        all.extend(if is_doubtful {
+            [inside(), number]
+        } else {
+            [number, inside()]
+        });
     }
-    if let Some(dialect) = WallText::recognise(line, calendar) {
-        return Ok(Some(Box::new(Text(dialect))));
-    }
-    if let Role::Event(..) = Ftrace.role(line)? {
-        return Ok(Some(Box::new(Text(Ftrace))));
-    }
-    if let Some(dialect) = PerfScript::recognise(line, above) {
-        return Ok(Some(Box::new(Text(dialect))));
-    }
-    Ok(match LeadingStamp::recognise(line, calendar)? {
-        Some(Beginning::Log(dialect)) => Some(Box::new(Text(dialect))),
-        Some(Beginning::Table) => Some(Box::new(InColumn(Column::Number(NonZeroUsize::MIN)))),
-        None => None,
-    })
+    all.into_iter().flatten().collect()
 }

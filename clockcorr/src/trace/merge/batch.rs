@@ -24,7 +24,11 @@ const ESTIMATED: u8 = 8;
 
 /// Appends an event at the converted time `routed`. `write_text` must append the event's text.
 #[inline]
-pub fn push(routed: Routed, batch: &mut Vec<u8>, write_text: impl FnOnce(&mut Vec<u8>)) {
+pub fn push<T>(
+    routed: Routed,
+    batch: &mut Vec<u8>,
+    write_text: impl FnOnce(&mut Vec<u8>) -> T,
+) -> T {
     let flags = [
         (routed.extrapolated, EXTRAPOLATED),
         (routed.interpolated, INTERPOLATED),
@@ -37,9 +41,10 @@ pub fn push(routed: Routed, batch: &mut Vec<u8>, write_text: impl FnOnce(&mut Ve
     batch.extend_from_slice(&[0; 8]);
     batch.push(flags.iter().filter(|flag| flag.0).map(|flag| flag.1).sum());
     let text_at = batch.len();
-    write_text(batch);
+    let written = write_text(batch);
     let length = (batch.len() - text_at) as u64;
     batch[length_at..length_at + 8].copy_from_slice(&length.to_ne_bytes());
+    written
 }
 
 /// One event of a batch.

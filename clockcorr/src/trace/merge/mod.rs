@@ -5,25 +5,28 @@
 //! merges the output of the threads and the runs.
 
 mod batch;
+mod marks;
+mod packer;
 pub mod perfetto;
 mod spill;
 
 use std::{
     cmp::Reverse,
     collections::{BinaryHeap, binary_heap::PeekMut},
-    sync::mpsc::{Receiver, SyncSender, sync_channel},
+    io::{BufWriter, Write},
+    sync::mpsc::{Receiver, sync_channel},
     thread,
 };
 
 use self::{
-    batch::BATCH_BYTES,
+    packer::Packer,
     spill::{SortedRun, Spill},
 };
-use super::{Trace, timing::Timing};
+use super::{Trace, pcap::MergedCapture, timing::Timing};
 use crate::{
     base::{
         Result, Timestamp,
-        error::{At, FormatError, Place},
+        error::{At, Place},
     },
     conversion::Routed,
 };
@@ -34,12 +37,21 @@ const BATCHES_AHEAD: usize = 4;
 /// Appends an event's text in the form in which it is to be shown.
 pub type Escape = fn(&[u8], &mut Vec<u8>);
 
+/// What is passed on of each event.
+#[derive(Clone, Copy)]
+pub enum Content<'a> {
+    Text(Escape),
+    /// Its packet, as this capture will hold it.
+    Packet(&'a MergedCapture),
+}
+
 /// One event of the merged output.
 pub struct Merged<'a> {
     /// The index of its trace in the arguments of [`merge`].
     pub trace: usize,
     /// Its time on the common clock, with the error of that time.
     pub routed: Routed,
+    /// Its [`Content`].
     pub text: &'a [u8],
 }
 
@@ -91,17 +103,23 @@ impl Stream {
 /// `traces`, and within one trace in the order of its file.
 pub fn merge(
     traces: &mut [(Trace, Timing)],
-    escape: Escape,
+    content: Content,
     mut take: impl FnMut(Merged) -> Result<()>,
 ) -> Result<()> {
     thread::scope(|scope| {
         let (mut streams, mut spill) = (Vec::new(), Spill::default());
         for (index, (trace, timing)) in traces.iter_mut().enumerate() {
             let trace = &*trace;
-            if trace.survey.is_in_order && timing.keeps_order() {
+            let packer = Packer {
+                index,
+                trace,
+                timing,
+                content,
+            };
+            if trace.survey.is_in_order && packer.timing.keeps_order() {
                 let (sender, receiver) = sync_channel(BATCHES_AHEAD);
                 thread::Builder::new().spawn_scoped(scope, move || {
-                    let sent = send(trace, timing, escape, &sender);
+                    let sent = packer.send(&sender);
                     if let Err(error) = sent.at(|| Place::Input(trace.name().to_owned())) {
                         // If the receiver is gone, the merge has already failed with its own error.
                         let _ = sender.send(Err(error));
@@ -109,7 +127,8 @@ pub fn merge(
                 })?;
                 streams.push(Stream::new(index, Supply::Thread(receiver)));
             } else {
-                let runs = sort(trace, timing, escape, &mut spill)
+                let runs = packer
+                    .sort(&mut spill)
                     .at(|| Place::Input(trace.name().to_owned()))?;
                 streams.extend(
                     runs.into_iter()
@@ -117,7 +136,6 @@ pub fn merge(
                 );
             }
         }
-        spill.unsorted = Vec::new();
 
         let mut heap = BinaryHeap::new();
         for (index, stream) in streams.iter_mut().enumerate() {
@@ -143,55 +161,17 @@ pub fn merge(
     })
 }
 
-/// Converts the events of a trace that is in order, and sends them in batches.
-fn send(
-    trace: &Trace,
-    timing: &mut Timing,
-    escape: Escape,
-    sender: &SyncSender<Result<Vec<u8>>>,
+/// Writes the packets of `traces`, for which `capture` was planned, as one capture.
+pub fn write_capture(
+    traces: &mut [(Trace, Timing)],
+    capture: &MergedCapture,
+    sink: &mut dyn Write,
 ) -> Result<()> {
-    let empty = || Vec::with_capacity(BATCH_BYTES + BATCH_BYTES / 8);
-    let pass_on = |batch| sender.send(Ok(batch)).map_err(|_| FormatError::MergeEnded);
-    let (mut batch, mut latest) = (empty(), Timestamp(i128::MIN));
-    trace.format.events(&trace.source, &mut |event| {
-        let Some(mut routed) = timing.convert_unless_cut_off(&event.stamp)? else {
-            return Ok(());
-        };
-        // Where two segments of the clock's model meet, converted times can go back by up to their
-        // error. The trace's own order is known to be right, so it is kept.
-        if routed.value < latest {
-            routed = timing.moved(routed, latest);
-        }
-        latest = routed.value;
-        batch::push(routed, &mut batch, |batch| escape(event.text, batch));
-        if batch.len() >= BATCH_BYTES {
-            pass_on(std::mem::replace(&mut batch, empty()))?;
-        }
-        Ok(())
+    const WRITE_BYTES: usize = 256 << 10;
+    let mut sink = BufWriter::with_capacity(WRITE_BYTES, sink);
+    sink.write_all(&capture.head)?;
+    merge(traces, Content::Packet(capture), |packet| {
+        Ok(sink.write_all(packet.text)?)
     })?;
-    Ok(pass_on(batch)?)
-}
-
-/// Converts the events of a trace that is out of order, and writes them as sorted runs.
-fn sort(
-    trace: &Trace,
-    timing: &mut Timing,
-    escape: Escape,
-    spill: &mut Spill,
-) -> Result<Vec<SortedRun>> {
-    let mut runs = Vec::new();
-    trace.format.events(&trace.source, &mut |event| {
-        let Some(routed) = timing.convert_unless_cut_off(&event.stamp)? else {
-            return Ok(());
-        };
-        batch::push(routed, &mut spill.unsorted, |batch| {
-            escape(event.text, batch);
-        });
-        if spill.is_full() {
-            runs.push(spill.write_run()?);
-        }
-        Ok(())
-    })?;
-    runs.push(spill.write_run()?);
-    Ok(runs)
+    Ok(sink.flush()?)
 }

@@ -3,25 +3,23 @@
 //!
 //! What Perfetto can import goes in under its own format, so that slices and stacks survive. If
 //! that covers all of a trace's events, counter tracks show the error of their times: a guaranteed
-//! bound, or else an estimate. Otherwise each event also becomes an instant event, with its error
+//! bound, or else an estimate. Otherwise each event also becomes a mark, with its error
 //! among its arguments, on a track named for the trace's file.
 
 use std::io::{self, Write};
 
+use super::marks::MarkTracks;
 use crate::{
     base::{
         Clock, Result,
         error::{At, FormatError, Place},
         escape::printable,
     },
-    conversion::Routed,
     trace::{
         Trace,
         archive::Archive,
-        format::Event,
         perfetto::messages::{
-            Annotation, Packet, SEQUENCE, TYPE_COUNTER, TYPE_INSTANT, TrackDescriptor, TrackEvent,
-            as_one_clock, emit,
+            Packet, SEQUENCE, TYPE_COUNTER, TrackDescriptor, TrackEvent, as_one_clock, emit,
         },
         timing::Timing,
     },
@@ -29,8 +27,6 @@ use crate::{
 
 /// The clocks that Perfetto assumes for the times of text, JSON and perf.data.
 const ASSUMED_CLOCKS: [Clock; 3] = [Clock::Boottime, Clock::Monotonic, Clock::Perf];
-/// The most characters in the name of an instant event.
-const LONGEST_NAME: usize = 48;
 /// What the track of bounds shows for an event with no bound, and likewise for estimates. A counter
 /// keeps its last value, so leaving the event out would give it the error of another event.
 const NO_VALUE: f64 = -1.0;
@@ -48,11 +44,13 @@ pub fn write(traces: &mut [(Trace, Timing)], sink: &mut dyn Write) -> Result<()>
 }
 
 /// Adds the trace in a format that Perfetto imports, if there is one, and then a file with its
-/// instant events or its error tracks.
+/// marks or its error tracks.
 fn add(archive: &mut Archive, index: u64, trace: &Trace, timing: &mut Timing) -> Result<()> {
-    let is_imported = trace
-        .format
-        .import(&trace.source, &mut timing.clone(), archive)?;
+    // An importer takes a whole file, so the events of a selection are all marks.
+    let is_imported = timing.selection.is_none()
+        && trace
+            .format
+            .import(&trace.source, &mut timing.clone(), archive)?;
     let uuid = u64::from(SEQUENCE) << 32 | 1 << 31 | index;
     archive.add_unless_empty("marks.pftrace", b"", |sink| {
         emit(as_one_clock(&ASSUMED_CLOCKS), sink)?;
@@ -69,22 +67,22 @@ fn add(archive: &mut Archive, index: u64, trace: &Trace, timing: &mut Timing) ->
         } else {
             file.clone()
         };
-        write_track(descriptor(uuid, name), sink)?;
+        let mut marks = MarkTracks {
+            track: descriptor(uuid, name),
+            lane_ends: Vec::new(),
+        };
+        write_track(marks.track.clone(), sink)?;
         // The track of estimates begins with the first event that has one.
         let estimates_uuid = uuid | 1 << 29;
         let (mut bounds, mut estimates) = (ErrorTrack::default(), None);
         trace.format.events(&trace.source, &mut |event| {
-            let Some(routed) = timing.convert_unless_cut_off(&event.stamp)? else {
+            let Some(routed) = timing.convert_wanted(&event.stamp, event.text)? else {
                 return Ok(());
             };
             let time = timing.as_unsigned(routed)?;
             if !is_imported {
-                return Ok(write_event(
-                    instant_event(&event, routed),
-                    uuid,
-                    time,
-                    sink,
-                )?);
+                let mark = trace.format.mark(&event, timing.unit_of(&event.stamp)?);
+                return Ok(marks.write(&event, &mark, (routed, time), sink)?);
             }
             bounds.show(routed.bound_ns, uuid, time, sink)?;
             if routed.estimate_ns.is_some() && estimates.is_none() {
@@ -118,7 +116,7 @@ fn machine_track(timing: &Timing, sink: &mut dyn Write) -> io::Result<Option<u64
     Ok(Some(uuid))
 }
 
-fn write_track(descriptor: TrackDescriptor, sink: &mut dyn Write) -> io::Result<()> {
+pub(super) fn write_track(descriptor: TrackDescriptor, sink: &mut dyn Write) -> io::Result<()> {
     let packet = Packet {
         track_descriptor: Some(descriptor),
         ..Packet::default()
@@ -126,7 +124,7 @@ fn write_track(descriptor: TrackDescriptor, sink: &mut dyn Write) -> io::Result<
     emit(packet, sink)
 }
 
-fn write_event(
+pub(super) fn write_event(
     event: TrackEvent,
     track_uuid: u64,
     time: u64,
@@ -173,52 +171,5 @@ impl ErrorTrack {
             ..TrackEvent::default()
         };
         write_event(event, uuid, time, sink)
-    }
-}
-
-/// Makes an instant event, named for the start of the event's text. Its arguments are the whole
-/// text and the error of its time.
-fn instant_event(event: &Event, routed: Routed) -> TrackEvent {
-    let body = String::from_utf8_lossy(event.body());
-    let first_line = body.lines().next().unwrap_or_default();
-    let end = [": ", "(", ", "]
-        .iter()
-        .filter_map(|end| first_line.find(end))
-        .filter(|&end| end > 0)
-        .min();
-    let name: String = first_line[..end.unwrap_or(first_line.len())]
-        .chars()
-        .take(LONGEST_NAME)
-        .collect();
-    let named = |name: &str| Annotation {
-        name: name.to_owned(),
-        ..Annotation::default()
-    };
-    let mut annotations = vec![
-        Annotation {
-            text: Some(String::from_utf8_lossy(event.text).trim().to_owned()),
-            ..named("text")
-        },
-        Annotation {
-            flag: Some(routed.extrapolated),
-            ..named("extrapolated")
-        },
-    ];
-    for (name, number) in [
-        ("bound_ns", routed.bound_ns),
-        ("estimate_ns", routed.estimate_ns),
-    ] {
-        if number.is_some() {
-            annotations.push(Annotation {
-                number,
-                ..named(name)
-            });
-        }
-    }
-    TrackEvent {
-        kind: TYPE_INSTANT,
-        name: Some(printable(&name)),
-        annotations,
-        ..TrackEvent::default()
     }
 }

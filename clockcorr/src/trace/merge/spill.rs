@@ -13,30 +13,24 @@ use crate::{
 };
 
 /// How many bytes of packed events are sorted in memory at once.
-const RUN_BYTES: usize = 16 << 20;
+pub const RUN_BYTES: usize = 16 << 20;
 
 /// The offset in the temporary file and the length of each batch of one run, in bytes.
 pub type SortedRun = VecDeque<(u64, usize)>;
 
-/// The temporary file, which all traces of a merge share, and the buffer for the next run.
+/// The temporary file, which all traces of a merge share.
 #[derive(Default)]
 pub struct Spill {
     file: Option<File>,
     length: u64,
-    /// The events that are in no run yet, packed by [`batch::push`].
-    pub unsorted: Vec<u8>,
 }
 
 impl Spill {
-    pub fn is_full(&self) -> bool {
-        self.unsorted.len() >= RUN_BYTES
-    }
-
-    /// Sorts `unsorted`, writes it to the file and empties it. Events of equal times keep their
-    /// order.
-    pub fn write_run(&mut self) -> Result<SortedRun> {
+    /// Sorts the events that [`batch::push`] packed into `unsorted`, and writes them to the file. Events of equal
+    /// times keep their order.
+    pub fn write_run(&mut self, unsorted: &[u8]) -> Result<SortedRun> {
         let mut events = Vec::new();
-        let mut rest = &self.unsorted[..];
+        let mut rest = unsorted;
         while let Some(event) = batch::first(rest) {
             events.push((event.routed.value, event.whole));
             rest = &rest[event.whole.len()..];
@@ -57,7 +51,6 @@ impl Spill {
                 batch.clear();
             }
         }
-        self.unsorted.clear();
         Ok(run)
     }
 

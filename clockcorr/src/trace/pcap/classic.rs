@@ -1,108 +1,145 @@
-//! Reads the classic pcap format, which tcpdump writes, and copies a capture with its times
-//! converted to another clock.
+//! Reads the classic pcap format, which tcpdump writes, and copies a capture with its times converted to another
+//! clock.
+//!
+//! The file's header has a magic number, two versions, two unused numbers, the snap length and the link type. A
+//! packet's has its seconds, its fraction, its captured length and its original length.
 
-use std::io::{Read, Write};
-
-use pcap_file::pcap::{PcapHeader, PcapReader, PcapTsResolution, PcapWriter, RawPcapPacket};
+use std::io::Write;
 
 use super::{
-    common::{MAX_PACKET_BYTES, converted, pcap_write_error, read_error, stamp},
-    summary,
+    Capture, Contents, Packet, in_steps,
+    interface::Interface,
+    records::{ByteOrder, Records},
+    stamp,
 };
 use crate::{
     base::{
-        Result, TimeUnit,
+        Result,
         error::{At, FormatError, Place},
         time::SECOND,
     },
-    trace::{
-        format::{Event, Format, FormatInfo, Remainder, Visit},
-        source::Source,
-        stamp::Stamp,
-        timing::Timing,
-    },
+    trace::{format::Remainder, source::Source, stamp::Stamp, timing::Timing},
 };
 
-const FILE_HEADER_BYTES: u64 = 24;
-const PACKET_HEADER_BYTES: u64 = 16;
+const MICROSECOND_MAGIC: u32 = 0xa1b2_c3d4;
+pub const NANOSECOND_MAGIC: u32 = 0xa1b2_3c4d;
+const FILE_HEADER_BYTES: usize = 24;
+const PACKET_HEADER_BYTES: usize = 16;
 
-pub struct Pcap(PcapHeader);
-
-fn resolution_ns(header: &PcapHeader) -> u32 {
-    match header.ts_resolution {
-        PcapTsResolution::MicroSecond => 1000,
-        PcapTsResolution::NanoSecond => 1,
-    }
+pub struct Pcap {
+    header: [u8; FILE_HEADER_BYTES],
+    order: ByteOrder,
+    /// The nanoseconds in one unit of a packet's fraction.
+    step_ns: u64,
+    interface: Interface,
 }
 
-fn reader(source: &Source) -> Result<PcapReader<impl Read>> {
-    let reader = PcapReader::with_capacity(source.reader()?, MAX_PACKET_BYTES);
-    reader.map_err(read_error).at(|| Place::Part("its header"))
+/// Splits a time, in steps of which a second has `per_second`, into a packet's seconds and fraction.
+#[inline]
+pub fn seconds_and_fraction(steps: u64, per_second: u64) -> Result<[u32; 2]> {
+    let seconds = steps / per_second;
+    let whole =
+        u32::try_from(seconds).map_err(|cause| FormatError::PastYear2106 { seconds, cause })?;
+    let fraction = u32::try_from(steps % per_second).expect("10^9 fits 32 bits");
+    Ok([whole, fraction])
 }
 
 impl Pcap {
-    pub fn open(source: &Source) -> Result<Self> {
-        Ok(Self(reader(source)?.header()))
+    pub fn recognise(head: &[u8]) -> Result<Option<Self>> {
+        let mut kinds = [(MICROSECOND_MAGIC, 1000), (NANOSECOND_MAGIC, 1)].into_iter();
+        let found = kinds.find_map(|(magic, step_ns)| Some((ByteOrder::of(head, magic)?, step_ns)));
+        let Some((order, step_ns)) = found else {
+            return Ok(None);
+        };
+        let header = head.first_chunk().ok_or(FormatError::CaptureCutOff);
+        let &header = header.at(|| Place::Part("its header"))?;
+        Ok(Some(Self {
+            header,
+            order,
+            step_ns,
+            interface: Interface::new(order.u32_at(&header, 20)?, order.u32_at(&header, 16)?),
+        }))
     }
 
-    /// Passes each packet and its time to `take`. Any error gets the packet's number and offset.
+    /// Passes each packet, with its header, and its time to `take`. Any error gets the packet's number and offset.
+    #[inline]
     fn walk(
         &self,
         source: &Source,
-        mut take: impl FnMut(RawPcapPacket, Stamp) -> Result<()>,
+        mut take: impl FnMut(&mut [u8], Stamp) -> Result<()>,
     ) -> Result<()> {
-        let mut reader = reader(source)?;
-        let (mut number, mut byte) = (0, FILE_HEADER_BYTES);
-        while let Some(packet) = reader.next_raw_packet() {
-            number += 1;
-            let place = move || Place::Packet { number, byte };
-            let packet = packet.map_err(read_error).at(place)?;
-            byte += PACKET_HEADER_BYTES + u64::from(packet.incl_len);
-            let stamp = self.stamp_of(&packet).at(place)?;
-            take(packet, stamp).at(place)?;
+        let mut records = Records::new(source.reader()?);
+        records.take(FILE_HEADER_BYTES)?;
+        let mut next = |records: &mut Records<_>| {
+            let Some(header) = records.peek(PACKET_HEADER_BYTES)? else {
+                return Ok(false);
+            };
+            let [seconds, fraction, captured] = [0, 4, 8].map(|at| self.order.u32_at(header, at));
+            let fraction_ns = u64::from(fraction?) * self.step_ns;
+            if fraction_ns >= SECOND.unsigned_abs() {
+                let ns = fraction_ns.cast_signed();
+                return Err(FormatError::FractionTooLarge { ns }.into());
+            }
+            let ns = u64::from(seconds?) * SECOND.unsigned_abs() + fraction_ns;
+            let record = records.take(PACKET_HEADER_BYTES + captured? as usize)?;
+            take(record, stamp(ns, self.step_ns)).map(|()| true)
+        };
+        for number in 1.. {
+            let byte = records.offset;
+            if !next(&mut records).at(|| Place::Packet { number, byte })? {
+                break;
+            }
         }
         Ok(())
     }
-
-    fn stamp_of(&self, packet: &RawPcapPacket) -> Result<Stamp> {
-        let fraction_ns = i64::from(packet.ts_frac) * i64::from(resolution_ns(&self.0));
-        if fraction_ns >= SECOND {
-            return Err(FormatError::FractionTooLarge { ns: fraction_ns }.into());
-        }
-        let ns = i64::from(packet.ts_sec) * SECOND + fraction_ns;
-        Ok(stamp(ns.into(), resolution_ns(&self.0)))
-    }
 }
 
-impl Format for Pcap {
-    fn info(&self) -> FormatInfo {
-        FormatInfo::of_wall_clock("a pcap file", TimeUnit::Nanoseconds)
+impl Capture for Pcap {
+    fn names(&self) -> (&'static str, &'static [&'static str]) {
+        ("a pcap file", &["pcap", "cap"])
     }
 
-    fn events(&self, source: &Source, visit: Visit) -> Result<Remainder> {
-        self.walk(source, |packet, stamp| {
-            let text = summary::of(self.0.datalink, &packet.data, packet.orig_len);
-            visit(Event::described(stamp, text.as_bytes()))
+    fn packets(
+        &self,
+        source: &Source,
+        take: &mut dyn FnMut(&Packet) -> Result<()>,
+    ) -> Result<Remainder> {
+        self.walk(source, |record, stamp| {
+            take(&Packet {
+                stamp,
+                interface: 0,
+                link: self.interface.link(),
+                data: &record[PACKET_HEADER_BYTES..],
+                length: self.order.u32_at(record, 12)?,
+                options: (&[], self.order),
+            })
         })?;
         Ok(Remainder::default())
     }
 
-    fn rewrite(&self, source: &Source, timing: &mut Timing, sink: &mut dyn Write) -> Result<()> {
-        let mut header = self.0;
-        if timing.is_fine() {
-            header.ts_resolution = PcapTsResolution::NanoSecond;
+    fn contents(&self) -> Contents {
+        Contents {
+            interfaces: vec![self.interface.clone()],
+            ..Contents::default()
         }
-        let mut writer = PcapWriter::with_header(sink, header).map_err(pcap_write_error)?;
-        self.walk(source, |mut packet, stamp| {
-            let ns = converted(&stamp, resolution_ns(&header), timing)?;
-            let second = SECOND.unsigned_abs();
-            let seconds = ns / second;
-            packet.ts_sec = u32::try_from(seconds)
-                .map_err(|cause| FormatError::PastYear2106 { seconds, cause })?;
-            let fraction_ns = u32::try_from(ns % second).expect("10^9 fits 32 bits");
-            packet.ts_frac = fraction_ns / resolution_ns(&header);
-            writer.write_raw_packet(&packet).map_err(pcap_write_error)?;
-            Ok(())
+    }
+
+    fn rewrite(&self, source: &Source, timing: &mut Timing, sink: &mut dyn Write) -> Result<()> {
+        let mut header = self.header;
+        let is_fine = timing.is_fine() || self.step_ns == 1;
+        if is_fine {
+            header[..4].copy_from_slice(&self.order.turn(NANOSECOND_MAGIC.to_le_bytes()));
+        }
+        sink.write_all(&header)?;
+        self.walk(source, |record, stamp| {
+            let ns = timing.unsigned(&stamp)?;
+            let time = if is_fine {
+                seconds_and_fraction(ns, 1_000_000_000)?
+            } else {
+                seconds_and_fraction(in_steps(ns, 1000, timing), 1_000_000)?
+            };
+            self.order.put_pair(record, 0, time);
+            Ok(sink.write_all(record)?)
         })
     }
 }

@@ -1,225 +1,224 @@
-//! Reads pcapng, which Wireshark writes, and copies a capture with its times converted to another
-//! clock. Every other byte of a block is copied as it is.
+//! Reads pcapng, which Wireshark writes, and copies a capture with its times converted to another clock. Every
+//! other byte of a block is copied as it is, but for the options that give the unit and the origin of times.
 
-use std::{
-    io::{Read, Write},
-    time::Duration,
-};
-
-use pcap_file::{
-    Endianness,
-    pcapng::{
-        PcapNgReader, PcapNgState, PcapNgWriter, RawBlock,
-        blocks::interface_description::InterfaceDescriptionBlock,
-    },
-};
+use std::{collections::BTreeMap, io::Write, sync::OnceLock};
 
 use super::{
-    common::{MAX_PACKET_BYTES, converted, invalid, pcapng_write_error, read_error, stamp},
-    summary,
+    Capture, Contents, Packet,
+    block::{
+        self, BODY_AT, Block, ENHANCED_PACKET, INTERFACE, KEYS, NAMES, OBSOLETE_PACKET, SECTION,
+        SIMPLE_PACKET, STATISTICS,
+    },
+    in_steps,
+    interface::Interface,
+    records::ByteOrder,
 };
 use crate::{
-    base::{
-        Result, TimeUnit,
-        error::{At, FormatError, Place},
-        time::SECOND,
-    },
-    trace::{
-        format::{Event, Format, FormatInfo, Remainder, Visit},
-        source::Source,
-        stamp::Stamp,
-        timing::Timing,
-    },
+    base::{Result, error::FormatError},
+    trace::{format::Remainder, source::Source, timing::Timing},
 };
 
-const OBSOLETE_PACKET: u32 = 2;
-const SIMPLE_PACKET: u32 = 3;
-const STATISTICS: u32 = 5;
-const ENHANCED_PACKET: u32 = 6;
-/// The offset of the 64-bit timestamp in the body of a packet block or a statistics block.
+/// The offset of the time in the body of a packet block or a statistics block.
 const TIME_AT: usize = 4;
 /// This offset and the next two are in the body of a packet block.
 const CAPTURED_LENGTH_AT: usize = 12;
 const ORIGINAL_LENGTH_AT: usize = 16;
 const DATA_AT: usize = 20;
+/// The offset of the options in the body of a statistics block, and the codes of some.
+const STATISTICS_OPTIONS_AT: usize = 12;
+const START_AND_END: [u16; 2] = [2, 3];
+const DROPPED: [u16; 2] = [5, 7];
+/// The offset of the section's length in the body of its first block. All ones mean that it is not given.
+const SECTION_LENGTH_AT: usize = 8;
 
-pub struct PcapNg;
-
-/// A packet block or a statistics block. Its interface gives the resolution of its times.
-struct TimedBlock<'a> {
-    body: &'a [u8],
-    state: &'a PcapNgState,
-    interface: u32,
+#[derive(Default)]
+pub struct PcapNg {
+    /// These are filled by the first pass: the contents, and the time of the first packet.
+    contents: OnceLock<Contents>,
+    first_ns: OnceLock<i128>,
 }
 
-impl<'a> TimedBlock<'a> {
-    /// Returns `None` for a type of block that has no time.
-    fn of(block: &'a RawBlock, state: &'a PcapNgState) -> Result<Option<Self>> {
-        let mut timed = Self {
-            body: &block.body,
-            state,
-            interface: 0,
-        };
-        timed.interface = match block.type_ {
-            ENHANCED_PACKET | STATISTICS => timed.u32_at(0)?,
-            OBSOLETE_PACKET => timed.u16_pair_at(0)?[0].into(),
+/// The interfaces so far. Each section numbers its own from zero.
+#[derive(Default)]
+struct Interfaces {
+    all: Vec<Interface>,
+    first_of_section: usize,
+}
+
+impl Interfaces {
+    /// Takes note of a block that begins a section or describes an interface.
+    #[inline]
+    fn follow(&mut self, block: &Block) -> Result<()> {
+        match block.kind {
+            SECTION => self.first_of_section = self.all.len(),
+            INTERFACE => self.all.push(Interface::read(block)?),
             SIMPLE_PACKET => return Err(FormatError::PacketWithoutTime.into()),
-            _ => return Ok(None),
-        };
-        Ok(Some(timed))
+            _ => {}
+        }
+        Ok(())
     }
 
-    fn u32_at(&self, at: usize) -> Result<u32> {
-        let Some(&bytes) = self.body.get(at..).and_then(<[u8]>::first_chunk) else {
-            return Err(FormatError::ShortBlock.into());
+    /// Returns the interface of a packet block or a statistics block, with its index in the file.
+    #[inline]
+    fn of(&self, block: &Block) -> Result<(usize, &Interface), FormatError> {
+        let number = match block.kind {
+            OBSOLETE_PACKET => block.order.u16_at(block.body(), 0)?.into(),
+            _ => block.order.u32_at(block.body(), 0)?,
         };
-        Ok(match self.state.endianness() {
-            Endianness::Big => u32::from_be_bytes(bytes),
-            Endianness::Little => u32::from_le_bytes(bytes),
+        let index = self.first_of_section + number as usize;
+        match self.all.get(index) {
+            Some(interface) => Ok((index, interface)),
+            None => Err(FormatError::UnknownInterface(number)),
+        }
+    }
+
+    #[inline]
+    fn packet<'a>(&self, block: &'a Block) -> Result<Packet<'a>, FormatError> {
+        let (body, order, (index, interface)) = (block.body(), block.order, self.of(block)?);
+        let length = order.u32_at(body, CAPTURED_LENGTH_AT)? as usize;
+        let Some(options) = body.get(DATA_AT + length.next_multiple_of(4)..) else {
+            return Err(FormatError::PacketOutsideBlock { length });
+        };
+        Ok(Packet {
+            stamp: interface.stamp(block.time_at(TIME_AT)?)?,
+            interface: index.try_into().unwrap_or(u32::MAX),
+            link: interface.link(),
+            data: &body[DATA_AT..DATA_AT + length],
+            length: order.u32_at(body, ORIGINAL_LENGTH_AT)?,
+            options: (options, order),
         })
     }
+}
 
-    /// Reads two consecutive 16-bit numbers.
-    fn u16_pair_at(&self, at: usize) -> Result<[u16; 2]> {
-        let [a, b, c, d] = self.u32_at(at)?.to_be_bytes();
-        let [high, low] = [[a, b], [c, d]].map(u16::from_be_bytes);
-        Ok(match self.state.endianness() {
-            Endianness::Big => [high, low],
-            Endianness::Little => [low, high],
-        })
-    }
+/// The length of a tick in the retimed copy of an interface.
+#[inline]
+fn new_tick_ns(interface: &Interface, timing: &Timing) -> u64 {
+    interface.tick_ns.filter(|_| !timing.is_fine()).unwrap_or(1)
+}
 
-    fn description(&self) -> Result<&InterfaceDescriptionBlock<'_>> {
-        let description = self.state.interfaces().get(self.interface as usize);
-        description.ok_or_else(|| FormatError::UnknownInterface(self.interface).into())
-    }
-
-    /// Returns the resolution of the interface's timestamps, rounded up to whole nanoseconds.
-    fn resolution_ns(&self) -> Result<u32> {
-        let resolution = self.description()?.ts_resolution();
-        let base: u128 = if resolution.is_bin() { 2 } else { 10 };
-        let per_second = base.saturating_pow(resolution.resolution().into());
-        let resolution_ns = u128::from(SECOND.unsigned_abs()).div_ceil(per_second);
-        Ok(resolution_ns.try_into().expect("10^9 fits 32 bits"))
-    }
-
-    fn stamp(&self, at: usize) -> Result<Stamp> {
-        let (high, low) = (self.u32_at(at)?, self.u32_at(at + 4)?);
-        let time = self
-            .state
-            .decode_timestamp(self.interface, high, low)
-            .map_err(invalid)?;
-        Ok(stamp(time.as_nanos().cast_signed(), self.resolution_ns()?))
-    }
-
-    /// Returns the offset in the body of each timestamp. A statistics block may have two more than
-    /// a packet, in its options `isb_starttime` and `isb_endtime`.
-    fn time_offsets(&self, kind: u32) -> Result<Vec<usize>> {
-        const START_AND_END: [u16; 2] = [2, 3];
-        let mut offsets = vec![TIME_AT];
-        let mut at = TIME_AT + 8;
-        while kind == STATISTICS && at < self.body.len() {
-            let [code, length] = self.u16_pair_at(at)?;
-            if START_AND_END.contains(&code) && length == 8 {
-                offsets.push(at + 4);
-            }
-            at += 4 + usize::from(length).next_multiple_of(4);
+impl PcapNg {
+    /// Converts the times of a statistics block. Wireshark writes them in microseconds whatever the interface
+    /// says, so each is read in the unit that puts it nearer to the packets, and is written in that unit again.
+    fn retime_statistics(
+        &self,
+        block: &mut Block,
+        interface: &Interface,
+        timing: &mut Timing,
+    ) -> Result<()> {
+        let options = block::options(block.body(), STATISTICS_OPTIONS_AT, block.order);
+        let options =
+            options.filter(|(code, value)| START_AND_END.contains(code) && value.len() == 8);
+        let offsets: Vec<usize> = options
+            .map(|(_, value)| value.start)
+            .chain([TIME_AT])
+            .collect();
+        let first_ns = self.first_ns.get().copied().unwrap_or(0);
+        for at in offsets {
+            let ticks = block.time_at(at)?;
+            let readings = [
+                (interface.stamp(ticks), new_tick_ns(interface, timing)),
+                (Interface::new(0, 0).stamp(ticks), 1000),
+            ];
+            let readings = readings
+                .into_iter()
+                .filter_map(|(stamp, tick_ns)| Some((stamp.ok()?, tick_ns)));
+            let nearest = readings.min_by_key(|(stamp, _)| stamp.number.digits.abs_diff(first_ns));
+            // A time that has no place on the new clock becomes zero, which means that it is not known.
+            let converted = nearest.filter(|_| ticks > 0).and_then(|(stamp, tick_ns)| {
+                Some(timing.unsigned_uncounted(&stamp).ok()? / tick_ns)
+            });
+            block.set_time(at, converted.unwrap_or(0));
         }
-        Ok(offsets)
-    }
-
-    /// Returns a copy of the body, with its times converted.
-    fn retimed(&self, kind: u32, timing: &mut Timing) -> Result<Vec<u8>> {
-        let mut body = self.body.to_vec();
-        // If the resolution is 2^-n s, encoding truncates the time by up to one unit.
-        let is_binary = self.description()?.ts_resolution().is_bin();
-        for at in self.time_offsets(kind)? {
-            let is_unset = kind == STATISTICS && self.u32_at(at)? == 0 && self.u32_at(at + 4)? == 0;
-            if is_unset || timing.changes_nothing() {
-                continue;
-            }
-            let resolution_ns = if is_binary { 1 } else { self.resolution_ns()? };
-            let ns = converted(&self.stamp(at)?, resolution_ns, timing)?;
-            if is_binary {
-                timing.note_rounding(self.resolution_ns()?.into());
-            }
-            let (high, low) = self
-                .state
-                .encode_timestamp(self.interface, Duration::from_nanos(ns))
-                .map_err(invalid)?;
-            let bytes = match self.state.endianness() {
-                Endianness::Big => [high, low].map(u32::to_be_bytes),
-                Endianness::Little => [high, low].map(u32::to_le_bytes),
-            };
-            body[at..at + 8].copy_from_slice(bytes.as_flattened());
-        }
-        Ok(body)
-    }
-
-    fn summary(&self) -> Result<String> {
-        let length = self.u32_at(CAPTURED_LENGTH_AT)? as usize;
-        let Some(data) = self.body.get(DATA_AT..DATA_AT + length) else {
-            return Err(FormatError::PacketOutsideBlock { length }.into());
-        };
-        Ok(summary::of(
-            self.description()?.linktype,
-            data,
-            self.u32_at(ORIGINAL_LENGTH_AT)?,
-        ))
+        Ok(())
     }
 }
 
-/// Passes each block after the first section header to `take`. Any error gets the block's offset.
-fn walk<R: Read>(
-    mut reader: PcapNgReader<R>,
-    mut take: impl FnMut(RawBlock, &PcapNgState) -> Result<()>,
-) -> Result<()> {
-    loop {
-        let byte = reader.bytes_parsed();
-        let Some(next) = reader.next_raw_block() else {
-            return Ok(());
-        };
-        let (block, state) = next.map_err(read_error).at(|| Place::Byte(byte))?;
-        take(block, state).at(|| Place::Byte(byte))?;
-    }
-}
-
-fn open(source: &Source) -> Result<PcapNgReader<impl Read>> {
-    let reader = PcapNgReader::with_capacity(source.reader()?, MAX_PACKET_BYTES);
-    reader.map_err(read_error).at(|| Place::Part("its header"))
-}
-
-impl Format for PcapNg {
-    fn info(&self) -> FormatInfo {
-        FormatInfo::of_wall_clock("a pcapng file", TimeUnit::Nanoseconds)
+impl Capture for PcapNg {
+    fn names(&self) -> (&'static str, &'static [&'static str]) {
+        ("a pcapng file", &["pcapng", "cap"])
     }
 
-    fn events(&self, source: &Source, visit: Visit) -> Result<Remainder> {
-        walk(open(source)?, |block, state| {
-            match TimedBlock::of(&block, state)? {
-                Some(statistics) if block.type_ == STATISTICS => {
-                    statistics.time_offsets(STATISTICS).map(drop)
+    fn packets(
+        &self,
+        source: &Source,
+        take: &mut dyn FnMut(&Packet) -> Result<()>,
+    ) -> Result<Remainder> {
+        let (mut interfaces, mut contents) = (Interfaces::default(), Contents::default());
+        let mut first_ns = None;
+        // The counts of dropped packets are totals, so the last of each interface and kind holds.
+        let mut dropped = BTreeMap::new();
+        block::walk(source, |block| {
+            interfaces.follow(&block)?;
+            match block.kind {
+                ENHANCED_PACKET | OBSOLETE_PACKET => {
+                    let packet = interfaces.packet(&block)?;
+                    first_ns.get_or_insert(packet.stamp.number.digits);
+                    return take(&packet);
                 }
-                Some(packet) => visit(Event::described(
-                    packet.stamp(TIME_AT)?,
-                    packet.summary()?.as_bytes(),
-                )),
-                None => Ok(()),
+                SECTION | INTERFACE => {}
+                NAMES | KEYS if block.order == ByteOrder::Little => {
+                    contents.names_and_keys.extend_from_slice(block.bytes);
+                }
+                _ => contents.other_blocks += 1,
             }
+            if block.kind == STATISTICS {
+                let (body, (index, _)) = (block.body(), interfaces.of(&block)?);
+                block.time_at(TIME_AT)?;
+                for (code, value) in block::options(body, STATISTICS_OPTIONS_AT, block.order) {
+                    if DROPPED.contains(&code) {
+                        dropped.insert((index, code), block.order.u64_at(&body[value], 0)?);
+                    }
+                }
+            }
+            Ok(())
         })?;
-        Ok(Remainder::default())
+        contents.interfaces = interfaces.all;
+        self.contents.get_or_init(|| contents);
+        self.first_ns.get_or_init(|| first_ns.unwrap_or(0));
+        let mut remainder = Remainder::default();
+        // All ones stand for a count that is not known.
+        for count in dropped.into_values().filter(|&count| count < u64::MAX) {
+            remainder.losses.note(Some(count));
+        }
+        Ok(remainder)
+    }
+
+    fn contents(&self) -> Contents {
+        self.contents.get().cloned().unwrap_or_default()
     }
 
     fn rewrite(&self, source: &Source, timing: &mut Timing, sink: &mut dyn Write) -> Result<()> {
-        let reader = open(source)?;
-        let mut writer = PcapNgWriter::with_section_header(sink, reader.section().clone())
-            .map_err(pcapng_write_error)?;
-        walk(reader, |mut block, state| {
-            if let Some(timed) = TimedBlock::of(&block, state)? {
-                block.body = timed.retimed(block.type_, timing)?.into();
+        let (mut interfaces, is_unchanged) = (Interfaces::default(), timing.changes_nothing());
+        block::walk(source, |mut block| {
+            interfaces.follow(&block)?;
+            match block.kind {
+                ENHANCED_PACKET | OBSOLETE_PACKET => {
+                    let (_, interface) = interfaces.of(&block)?;
+                    let ns = timing.unsigned(&interface.stamp(block.time_at(TIME_AT)?)?)?;
+                    if !is_unchanged {
+                        let tick_ns = new_tick_ns(interface, timing);
+                        block.set_time(TIME_AT, in_steps(ns, tick_ns, timing));
+                    }
+                }
+                _ if is_unchanged => {}
+                SECTION => {
+                    block.time_at(SECTION_LENGTH_AT)?;
+                    block.bytes[BODY_AT + SECTION_LENGTH_AT..][..8].fill(0xff);
+                }
+                INTERFACE => {
+                    let is_fine =
+                        (interfaces.all.last()).is_some_and(|own| new_tick_ns(own, timing) == 1);
+                    let mut copy = Vec::new();
+                    Interface::put_retimed(&block, is_fine, &mut copy);
+                    return Ok(sink.write_all(&copy)?);
+                }
+                STATISTICS => {
+                    let (_, interface) = interfaces.of(&block)?;
+                    self.retime_statistics(&mut block, interface, timing)?;
+                }
+                _ => {}
             }
-            writer.write_raw_block(&block).map_err(pcapng_write_error)?;
-            Ok(())
+            Ok(sink.write_all(block.bytes)?)
         })
     }
 }

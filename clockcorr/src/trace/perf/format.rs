@@ -50,6 +50,10 @@ impl Format for PerfFormat {
         }
     }
 
+    fn extensions(&self) -> &'static [&'static str] {
+        &["data"]
+    }
+
     fn events(&self, source: &Source, visit: Visit) -> Result<Remainder> {
         let feature = self
             .features

@@ -101,7 +101,7 @@ impl SequenceClocks {
         }
         if let Some((clock, coarseness)) = builtin(id) {
             return Ok(Stamp {
-                coarseness,
+                coarseness: coarseness.into(),
                 ..stamp_on(Some(clock), timestamp)
             });
         }
@@ -121,7 +121,7 @@ impl SequenceClocks {
         // Both this value and the snapshot's were truncated, each by up to `unit_ns - 1`.
         let coarseness = coarseness.saturating_add((custom.unit_ns - 1).saturating_mul(2));
         Ok(Stamp {
-            coarseness,
+            coarseness: coarseness.into(),
             ..stamp_on(Some(clock), time)
         })
     }

@@ -53,7 +53,7 @@ pub struct ClockReading {
     pub timestamp: u64,
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub struct TrackDescriptor {
     #[prost(uint64, tag = 1)]
     pub uuid: u64,
@@ -80,6 +80,8 @@ pub struct TrackEvent {
     pub double_counter_value: Option<f64>,
 }
 
+pub const TYPE_SLICE_BEGIN: i32 = 1;
+pub const TYPE_SLICE_END: i32 = 2;
 pub const TYPE_INSTANT: i32 = 3;
 pub const TYPE_COUNTER: i32 = 4;
 

@@ -104,6 +104,10 @@ impl Format for Protobuf {
         }
     }
 
+    fn extensions(&self) -> &'static [&'static str] {
+        &["pftrace", "perfetto-trace", "perfetto"]
+    }
+
     fn events(&self, source: &Source, visit: Visit) -> Result<Remainder> {
         packets::walk(source.reader()?, &mut Listing(visit), &mut io::sink())?;
         Ok(Remainder::default())

@@ -4,10 +4,12 @@
 mod accuracy;
 mod baseline;
 mod bounds;
+mod captures;
 mod disk;
 mod hooks;
 mod journal;
 mod live_model;
+mod logs;
 mod machines;
 mod overhead;
 mod report;
@@ -16,7 +18,7 @@ mod traces;
 
 use std::process::ExitCode;
 
-const GROUPS: [(&str, fn()); 16] = [
+const GROUPS: [(&str, fn()); 18] = [
     ("short", accuracy::short_runs),
     ("long", accuracy::long_runs),
     ("bounds", bounds::against_threads),
@@ -29,6 +31,8 @@ const GROUPS: [(&str, fn()); 16] = [
     ("report", report::all),
     ("convert", throughput::convert),
     ("traces", traces::retime_and_merge),
+    ("logs", logs::against_log_mergers),
+    ("captures", captures::against_wireshark),
     ("journal", journal::against_journalctl),
     ("server", machines::against_chronyd),
     ("machines", machines::many_machines),

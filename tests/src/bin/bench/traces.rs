@@ -20,7 +20,7 @@ use crate::{largest, median, row, throughput::measure};
 
 const GIGABYTE: usize = 1_000_000_000;
 const PARTS: usize = 10;
-const MEGABYTES: f64 = 100.0;
+pub const MEGABYTES: f64 = 100.0;
 /// Adds an offset to the time in floating point, and keeps the rest of the line as it is.
 const AWK: &str = r#"match($0, /[0-9]+\.[0-9]+:/) {
     printf "%s%.6f%s\n", substr($0, 1, RSTART - 1), substr($0, RSTART, RLENGTH - 1) - 0.064464, substr($0, RSTART + RLENGTH - 1)

@@ -20,7 +20,7 @@ fn every_tracers_events_fall_between_the_counter_readings_around_them() {
     assert_lines_up(&scratch);
 
     // With no recording, each event is within its estimate of where the recording has it.
-    let traces = "ftrace-local.txt@local ftrace-x86-tsc.txt perf.data strace.txt --to raw";
+    let traces = "ftrace-local.txt@local ftrace-x86-tsc.txt@tsc perf.data strace.txt --to raw";
     let [recorded, sampled_now] = ["-r clocks.mcap", ""].map(|recording| {
         let mut events = merged(&scratch, &format!("{recording} {traces}"));
         events.sort_by(|one, other| {
@@ -38,6 +38,9 @@ fn every_tracers_events_fall_between_the_counter_readings_around_them() {
         let holds = known.source == "strace.txt" || (known.time - guessed.time).abs() <= error_ns;
         assert!(guessed.extrapolated && holds, "{known:?} and {guessed:?}");
     }
+    // Nearly any large number fits the counter since the boot, so that is never guessed.
+    let ticks = scratch.run("merge ftrace-x86-tsc.txt");
+    ticks.refuses(&["no clock puts", "@CLOCK"]);
     // ftrace's `uptime` clock counts jiffies, which as ticks would be in the boot's first moment.
     let jiffies = scratch.pipe("merge -", "sh-1 [000] .... 86226: a\n");
     jiffies.refuses(&["no clock puts"]);

@@ -65,7 +65,7 @@ fn parts_give_what_one_pass_gives() {
             &[
                 "65,537 events",
                 "1 extrapolated",
-                "13,107 other lines",
+                "lost 157,284 events",
                 "cut off",
             ],
         );

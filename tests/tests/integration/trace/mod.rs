@@ -1,6 +1,9 @@
 mod capture;
+mod capture_files;
 mod clocks;
 mod column;
+mod layouts;
+mod logs;
 mod long;
 mod merge;
 mod past;
@@ -9,4 +12,6 @@ mod perf_files;
 mod readers;
 mod recipes;
 mod retime;
+mod selection;
 mod texts;
+mod writers;

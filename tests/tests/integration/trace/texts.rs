@@ -62,7 +62,7 @@ fn lines_that_begin_with_other_numbers_are_kept_as_they_are() {
             Clock::Perf,
             "sh-1 [000] .... {}: a\n",
             "CPU:1 [LOST 12 EVENTS]\n",
-            "; 1 other line",
+            "its tracer lost 12 events",
         ),
         (
             Clock::Perf,
@@ -124,6 +124,10 @@ fn a_date_is_in_the_zone_that_follows_it() {
         ("CET-1", "2027-01-15 09:00:00.250 CET"),
         ("JST-9", "2027-01-15 05:00:00.250 PM"),
         ("CET-1", "09:00:00.250 CET"),
+        ("UTC0", "2027-01-15 09:00:00.250 CET"),
+        ("UTC0", "09:00:00.250 +0100"),
+        ("UTC0", "2027-01-15 09:00:00.250 GMT+1"),
+        ("CST-8", "2027-01-15 16:00:00.250 CST"),
     ] {
         assert_eq!(
             retime(zone, time).exits(0),
@@ -131,7 +135,7 @@ fn a_date_is_in_the_zone_that_follows_it() {
             "{time}"
         );
     }
-    for time in ["2027-01-15 09:00:00.250 CET", "09:00:00.250 +0100"] {
+    for time in ["2027-01-15 16:00:00.250 CST", "13:30:00.250 IST"] {
         retime("UTC0", time).refuses(&["set TZ"]);
     }
 }

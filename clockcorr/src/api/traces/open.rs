@@ -1,0 +1,111 @@
+//! Opens the traces of a job and makes the first pass over each, several at a time.
+
+use std::{
+    num::NonZero,
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    thread,
+};
+
+use super::{TraceFile, TraceOptions, day};
+use crate::{
+    api::this_machine,
+    base::{
+        Error, Interval, Result, Span,
+        error::{At, Place, RequestError, TraceError},
+    },
+    recording::file::{NamedFile, perf_head_in},
+    trace::{Options, Trace, source::Source, zone_named},
+};
+
+/// Each trace that is being opened holds a few megabytes.
+const MOST_AT_ONCE: usize = 4;
+
+/// Opens each file, which comes with the recordings of its machine. Returns the results in the same order.
+pub fn all(
+    files: &[(&TraceFile, &[PathBuf])],
+    options: &TraceOptions,
+) -> Result<Vec<Result<Trace>>> {
+    let next = AtomicUsize::new(0);
+    let work = || {
+        let indices = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        let taken = indices.map_while(|index| Some((index, *files.get(index)?)));
+        let opened =
+            taken.map(|(index, (file, recordings))| (index, one(file, recordings, options)));
+        opened.collect::<Vec<_>>()
+    };
+    let cpus = thread::available_parallelism().map_or(1, NonZero::get);
+    thread::scope(|scope| {
+        let helpers = (1..cpus.min(MOST_AT_ONCE).min(files.len()))
+            .map(|_| thread::Builder::new().spawn_scoped(scope, work));
+        let helpers = helpers.collect::<Result<Vec<_>, _>>()?;
+        let mut opened = work();
+        for helper in helpers {
+            opened.extend(
+                helper
+                    .join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            );
+        }
+        opened.sort_by_key(|(index, _)| *index);
+        Ok(opened.into_iter().map(|(_, trace)| trace).collect())
+    })
+}
+
+fn one(file: &TraceFile, recordings: &[PathBuf], job: &TraceOptions) -> Result<Trace> {
+    if file.path.is_dir() && perf_head_in(&file.path).is_none() {
+        return Err(RequestError::FolderAsTrace(file.path.clone()).into());
+    }
+    let named = NamedFile::open(&file.path)?;
+    let progress = match &job.progress {
+        Some(progress) => Arc::clone(&progress.0),
+        None => Arc::new(|_| {}),
+    };
+    let source = Source::new(named.name, named.path, named.file, progress)?;
+    let zone = file.zone.as_deref().map(zone_named).transpose();
+    let mut options = Options {
+        locator: file.locator.clone(),
+        format: file.time_format.clone(),
+        zone: zone.at(|| Place::Input(source.name().to_owned()))?,
+        year: file.year,
+        offset: Span(file.offset_ns),
+        clock: file.clock,
+        boot: job.reading.boot,
+        ..Options::default()
+    };
+    if recordings.is_empty() {
+        return by_its_age(&source, options);
+    }
+    match Trace::open(&source, &options) {
+        // Finding the day can mean reading the recordings, so it is done only for a trace that needs it.
+        Err(error) if matches!(error.root(), Error::Trace(TraceError::NeedsDay)) => {
+            let day = day::of_recordings(recordings, &job.reading);
+            options.day = Some(day.at(|| Place::Input(error.to_string()))?);
+            Trace::open(&source, &options)
+        }
+        opened => opened,
+    }
+}
+
+/// Opens a trace that has no recording. If it lacks its year or its day, its last line comes shortly before the
+/// file was last written.
+fn by_its_age(source: &Source, mut options: Options) -> Result<Trace> {
+    let day = day::before_writing(source);
+    options.day = Some(day);
+    options.this_boot = this_machine::boot_time();
+    let trace = Trace::open(source, &options)?;
+    match trace.supplied_span() {
+        Some(span) if span.max > day.max && options.year.is_none() => {
+            let length = span.max.since(span.min);
+            options.day = Some(Interval::between(
+                day.min.plus(-length),
+                day.max.plus(-length),
+            ));
+            Trace::open(source, &options)
+        }
+        _ => Ok(trace),
+    }
+}

@@ -1,0 +1,226 @@
+//! Logs whose lines have a date or a time of day: syslog, access logs, and those of most programs.
+//!
+//! A log's *layout* is the notation of its times (see `dates`) and their position in a line. Both are decided
+//! from its first lines, and a line with no time at that position stays with the event above it.
+
+use super::{
+    Dialect, Role,
+    colour::{colour_length, uncoloured},
+    dates::{Dates, Setting, Spot, any_date_at, follows_level, word_starts},
+    inconsistent_time,
+    recognise::Sample,
+};
+use crate::{
+    base::{Clock, Result, TimeUnit, error::TraceError},
+    conversion::Claim,
+    recording::logs::kernel::date_length,
+    trace::{
+        format::{Event, FormatInfo},
+        mark::Mark,
+        options::Options,
+    },
+};
+
+#[derive(Clone)]
+pub struct DatedLog {
+    dates: Dates,
+    /// What comes right before a time that does not open its line, such as `[` or `time="`. It is `None` if the
+    /// times open their lines.
+    lead: Option<Vec<u8>>,
+    /// The events' lines begin with blanks. In any other log, such a line is more of the event above.
+    is_indented: bool,
+    /// dmesg worked the dates out from today's boot time, so any suspend or step since has made them wrong.
+    is_by_dmesg: bool,
+    /// The user gave the format, so a time in any other is just text.
+    is_given: bool,
+}
+
+/// Returns the offset of a line's first word, after any colour codes, blanks, brackets and glog's level.
+#[inline]
+fn opening(line: &[u8]) -> usize {
+    let mut at = 0;
+    while let Some(byte) = line.get(at).filter(|byte| !byte.is_ascii_alphanumeric()) {
+        at += match colour_length(&line[at..]) {
+            Some(length) => length,
+            None if b" \t[(<{\"'|*=-".contains(byte) => 1,
+            None => break,
+        };
+    }
+    let has_level =
+        line.get(at + 1).is_some_and(u8::is_ascii_digit) && follows_level(&line[at..], 1);
+    at + usize::from(has_level)
+}
+
+/// Returns what comes right before the time at a spot: a key as in `time="`, or else one byte.
+fn lead_of((line, at): Spot) -> Vec<u8> {
+    let before = uncoloured(&line[..at]);
+    let has_key = before.ends_with(b"=") || before.ends_with(b"=\"");
+    let start = if has_key {
+        memchr::memrchr(b' ', &before).map_or(0, |space| space + 1)
+    } else {
+        before.len().saturating_sub(1)
+    };
+    before[start..].to_vec()
+}
+
+/// Whether a line has a word like `2027-01-02` or `1/2/27`.
+fn has_bare_date(line: &[u8]) -> bool {
+    let mut words = line.split(|byte| !byte.is_ascii_digit() && !b"-/.".contains(byte));
+    words.any(|word| {
+        let lengths = word.split(|byte| b"-/.".contains(byte)).map(<[u8]>::len);
+        let lengths: Vec<usize> = lengths.take(4).collect();
+        matches!(
+            lengths[..],
+            [4, 1 | 2, 1 | 2] | [1 | 2, 1 | 2, 4] | [2, 2, 2]
+        )
+    })
+}
+
+fn is_most(count: usize, all: usize) -> bool {
+    2 * count > all
+}
+
+impl DatedLog {
+    /// Recognises a log whose times open their lines.
+    pub fn opening_with_time(sample: &Sample, options: &Options) -> Option<Self> {
+        let spot = |line| (line, opening(line));
+        let spots: Vec<Spot> = sample.lines.iter().copied().map(spot).collect();
+        Self::decide(&spots, sample.all_lines().map(spot), sample, options).map(|(log, _)| log)
+    }
+
+    /// Recognises a log that has something else before its times, such as a level or a client's address.
+    pub fn with_time_inside(sample: &Sample, options: &Options) -> Option<Self> {
+        let spot = |line| Some((line, Dates::first_in(line, options)?));
+        let spots: Vec<Spot> = sample.lines.iter().copied().filter_map(spot).collect();
+        let further = sample.all_lines().filter_map(spot);
+        let (mut log, mut spots) = Self::decide(&spots, further, sample, options)?;
+
+        let opens_line = |&&(line, at): &&Spot| at == opening(line);
+        if 2 * spots.iter().filter(opens_line).count() >= spots.len() {
+            return None;
+        }
+        let leads: Vec<Vec<u8>> = spots.iter().copied().map(lead_of).collect();
+        let count = |lead: &&Vec<u8>| leads.iter().filter(|own| own == lead).count();
+        let lead = leads
+            .iter()
+            .filter(|lead| !lead.is_empty())
+            .max_by_key(count)?;
+        spots.retain(|&spot| lead_of(spot) == *lead);
+        log.lead = Some(lead.clone());
+        if log.is_given {
+            return Some(log);
+        }
+        // A few dates may be those of messages, in a log whose own times are in no known notation.
+        let unindented = (sample.lines.iter()).filter(|line| !line[0].is_ascii_whitespace());
+        let is_usual = 4 * spots.len() >= unindented.count();
+        is_usual.then_some(log)
+    }
+
+    fn decide<'a>(
+        spots: &[Spot<'a>],
+        further: impl Iterator<Item = Spot<'a>> + Clone,
+        sample: &Sample<'a>,
+        options: &Options,
+    ) -> Option<(Self, Vec<Spot<'a>>)> {
+        let heading = sample.lines.first().copied();
+        let heading = heading.filter(|line| Dates::first_in(line, options).is_none());
+        let (dates, spots) = Dates::decide(spots, further, Setting::InLines { heading }, options)?;
+        let count = |is_so: fn(&[u8]) -> bool| spots.iter().filter(|spot| is_so(spot.0)).count();
+        let is_given = options.format.is_some();
+        if !dates.has_day() && !is_given && count(has_bare_date) == spots.len() {
+            return None;
+        }
+        // Apache's errors have the dates of `dmesg -T`, and then a level in brackets.
+        let is_dmesgs =
+            |line: &[u8]| date_length(line).is_some_and(|end| !line[end..].starts_with(b" ["));
+        let log = Self {
+            dates,
+            lead: None,
+            is_indented: is_most(count(|line| line[0].is_ascii_whitespace()), spots.len()),
+            is_by_dmesg: is_most(count(is_dmesgs), spots.len()),
+            is_given,
+        };
+        Some((log, spots))
+    }
+
+    pub fn has_day(&self) -> bool {
+        self.dates.has_day()
+    }
+}
+
+impl Dialect for DatedLog {
+    const IS_LOG: bool = true;
+
+    fn info(&self) -> FormatInfo {
+        if !self.is_by_dmesg {
+            return FormatInfo::of_log("a log");
+        }
+        FormatInfo {
+            name: "a kernel log with dmesg's own dates",
+            usual: Some((Clock::Realtime, "as dmesg works it out")),
+            clocks: &[],
+            unit: Some(TimeUnit::Seconds),
+        }
+    }
+
+    fn claim(&self) -> Claim {
+        if self.is_by_dmesg {
+            Claim::Nothing
+        } else {
+            Claim::Bound
+        }
+    }
+
+    fn dates(&self) -> Option<&Dates> {
+        Some(&self.dates)
+    }
+
+    fn is_stateful(&self) -> bool {
+        self.dates.is_incomplete()
+    }
+
+    #[inline]
+    fn role(&mut self, line: &[u8]) -> Result<Role> {
+        if line[0].is_ascii_whitespace() && !self.is_indented && self.lead.is_some() {
+            return Ok(Role::Unknown);
+        }
+        let first = opening(line);
+        if let Some((length, stamp)) = self.dates.read(line, first)? {
+            return Ok(Role::Event(first..first + length, stamp));
+        }
+        if let Some(lead) = &self.lead {
+            let follows_lead = |&at: &usize| {
+                let before = &line[..at];
+                let has_colour = || before.ends_with(b"m") && uncoloured(before).ends_with(lead);
+                at > first && (before.ends_with(lead) || has_colour())
+            };
+            for at in word_starts(line).filter(follows_lead) {
+                // A key must be a whole word: `time=` is not the end of `start_time=`.
+                if (lead.len() == 1 || lead_of((line, at)) == *lead)
+                    && let Some((length, stamp)) = self.dates.read(line, at)?
+                {
+                    return Ok(Role::Event(at..at + length, stamp));
+                }
+            }
+        }
+        // To keep this line with the event above would give it that event's time.
+        if !self.is_given && !line[0].is_ascii_whitespace() && any_date_at((line, first)) {
+            return Err(inconsistent_time(line));
+        }
+        Ok(Role::Unknown)
+    }
+
+    fn mark(&self, event: &Event, _unit: TimeUnit) -> Mark {
+        super::message::mark_of_text(event)
+    }
+}
+
+/// Fails if a line has a date before the time of day that begins at offset `at`. The day that was supplied
+/// for that time could be another.
+pub fn ensure_no_other_date(line: &[u8], at: usize) -> Result<()> {
+    let before = &line[..at];
+    if has_bare_date(before) || word_starts(before).any(|start| any_date_at((line, start))) {
+        return Err(TraceError::DateLeftOut.into());
+    }
+    Ok(())
+}

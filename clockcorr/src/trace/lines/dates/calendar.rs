@@ -1,0 +1,185 @@
+//! Turns the dates of one log into moments, supplying what the log leaves out: its zone, its year or its day.
+//!
+//! The first line gets its year or day from the recording or the file's age, and each later line from the
+//! line before it.
+
+use jiff::{
+    SignedDuration, Timestamp, ToSpan, civil,
+    tz::{AmbiguousOffset, TimeZone},
+};
+
+use super::suffix::Zone;
+use crate::{
+    base::{
+        Error, Interval, Nanos, Result, Span,
+        error::TraceError,
+        period::{occurrences, wall_time},
+    },
+    trace::options::Options,
+};
+
+/// A trace may begin this long before the recording.
+const LEAD: Span = Span::from_secs(60);
+/// A time of day is taken for the next day's if it would otherwise go back by more than this.
+const BACK_IN_A_DAY: SignedDuration = SignedDuration::from_hours(3);
+/// A date is taken for the next year's if it would otherwise go back by more than this many days.
+const BACK_IN_A_YEAR: i32 = 31;
+/// Lines are never out of order by this much, so a larger step back in the repeated hour is its repetition.
+const OUT_OF_ORDER: SignedDuration = SignedDuration::from_mins(2);
+
+/// As much of a date as a log gives.
+#[derive(Clone, Copy, Debug)]
+pub enum Day {
+    Whole(civil::Date),
+    InYear { month: i8, day: i8 },
+    Missing,
+}
+
+#[derive(Clone)]
+pub struct Calendar {
+    /// The zone of the times that name none.
+    pub zone: TimeZone,
+    /// The year of the first line, if the user gave it.
+    pub year: Option<i16>,
+    /// The range of wall times in which the first line is looked for.
+    near: Option<Interval<Nanos>>,
+    /// The moment of the previous line.
+    latest: Option<Timestamp>,
+    /// A local time that occurred twice. It was taken for the first, and no later line has yet shown that to
+    /// be right.
+    doubted: Option<civil::DateTime>,
+}
+
+#[expect(clippy::needless_pass_by_value, reason = "it is passed to `map_err`")]
+fn out_of_range(error: jiff::Error) -> Error {
+    let cause = error.to_string();
+    TraceError::DateOutOfRange { cause }.into()
+}
+
+fn moment_of(wall: Nanos) -> Result<Timestamp> {
+    Timestamp::from_nanosecond(wall.0.into()).map_err(out_of_range)
+}
+
+impl Calendar {
+    pub fn new(options: &Options) -> Self {
+        Self {
+            zone: options.zone.clone().unwrap_or_else(TimeZone::system),
+            year: options.year,
+            near: options.day,
+            latest: None,
+            doubted: None,
+        }
+    }
+
+    /// Returns the moment of the log's next line.
+    pub fn next(&mut self, day: Day, time: civil::Time, zone: Option<Zone>) -> Result<Timestamp> {
+        let own_zone = match zone {
+            Some(Zone::Fixed(offset) | Zone::Named(_, Some(offset))) => offset.to_time_zone(),
+            _ => self.zone.clone(),
+        };
+        let date = match day {
+            Day::Whole(date) => Some(date),
+            Day::InYear { month, day } => Some(self.in_its_year(month, day, &own_zone)?),
+            Day::Missing => None,
+        };
+        let moment = match date {
+            Some(date) => self.on_date(date.to_datetime(time), &own_zone, zone)?,
+            None => self.on_its_day(time, &own_zone)?,
+        };
+        if let Some(Zone::Named(name, None)) = zone
+            && own_zone.to_offset_info(moment).abbreviation() != name
+        {
+            return Err(TraceError::UnclearZone { name }.into());
+        }
+        self.latest = Some(moment);
+        Ok(moment)
+    }
+
+    /// Fails if the log has lines in an hour that occurred twice, and does not show in which of the two.
+    pub fn ensure_no_doubt(&self) -> Result<()> {
+        self.doubted.map_or(Ok(()), |time| {
+            let time = time.to_string();
+            Err(TraceError::RepeatedLocalTime { time }.into())
+        })
+    }
+
+    fn on_date(
+        &mut self,
+        written: civil::DateTime,
+        own_zone: &TimeZone,
+        zone: Option<Zone>,
+    ) -> Result<Timestamp> {
+        let local = own_zone.to_ambiguous_timestamp(written);
+        let earlier = local.earlier().map_err(out_of_range)?;
+        let is_later = match (local.offset(), zone) {
+            (AmbiguousOffset::Unambiguous { .. }, _) => {
+                self.ensure_no_doubt()?;
+                false
+            }
+            (AmbiguousOffset::Gap { .. }, _) => {
+                let time = written.to_string();
+                return Err(TraceError::SkippedLocalTime { time }.into());
+            }
+            (_, Some(Zone::Named(name, _))) => {
+                own_zone.to_offset_info(earlier).abbreviation() != name
+            }
+            _ => {
+                let is_behind = |latest: Timestamp| latest.duration_since(earlier) > OUT_OF_ORDER;
+                let went_back = self.latest.is_some_and(is_behind);
+                self.doubted = (!went_back).then_some(written);
+                went_back
+            }
+        };
+        if is_later {
+            return local.later().map_err(out_of_range);
+        }
+        Ok(earlier)
+    }
+
+    /// Gives a day its year. For the first line that is the last in which the day had come by the end of
+    /// `self.near`, with a day to spare for other zones.
+    fn in_its_year(&self, month: i8, day: i8, zone: &TimeZone) -> Result<civil::Date> {
+        let in_year = |year| civil::Date::new(year, month, day).ok();
+        let found = match (self.latest, self.year) {
+            (Some(latest), _) => {
+                let earliest =
+                    (zone.to_datetime(latest).date()).saturating_sub(BACK_IN_A_YEAR.days());
+                let is_this_year = (month, day) >= (earliest.month(), earliest.day());
+                in_year(earliest.year() + i16::from(!is_this_year))
+            }
+            (None, Some(year)) => in_year(year),
+            (None, None) => {
+                let end = moment_of(self.near.ok_or(TraceError::NeedsDay)?.max)?;
+                let last = zone.to_datetime(end).date().saturating_add(1.day());
+                let years = (last.year() - 8..=last.year()).rev();
+                years.filter_map(in_year).find(|&date| date <= last)
+            }
+        };
+        Ok(found.ok_or(TraceError::NoSuchDay { month, day })?)
+    }
+
+    /// Gives a time of day the date that puts it nearest to the previous line, and not long before it.
+    fn on_its_day(&self, time: civil::Time, zone: &TimeZone) -> Result<Timestamp> {
+        let (near, mut all) = match self.latest {
+            Some(latest) => {
+                let mut all = occurrences(time, latest, zone);
+                all.retain(|moment| latest.duration_since(*moment) <= BACK_IN_A_DAY);
+                (latest, all)
+            }
+            None => {
+                let span = self.near.ok_or(TraceError::NeedsDay)?;
+                let middle = moment_of(span.middle())?;
+                let all = occurrences(time, middle, zone);
+                let is_inside =
+                    |moment: &&Timestamp| span.widen(LEAD).contains(wall_time(**moment));
+                if all.iter().filter(is_inside).count() > 1 {
+                    let time = time.to_string();
+                    return Err(TraceError::AmbiguousDay { time }.into());
+                }
+                (middle, all)
+            }
+        };
+        all.sort_by_key(|moment| moment.duration_since(near).abs());
+        Ok(all.first().copied().unwrap_or(near))
+    }
+}

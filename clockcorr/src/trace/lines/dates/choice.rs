@@ -1,0 +1,130 @@
+//! Decides the notation of a log's dates from its first lines.
+
+use std::sync::Arc;
+
+use super::{
+    Dates, Format, Minute,
+    calendar::Calendar,
+    suffix::{Example, Setting, Suffix},
+    table::{self, FORMATS, TIME_OF_DAY},
+};
+use crate::trace::{
+    lines::colour::{ends_with_colour, uncoloured},
+    options::Options,
+};
+
+/// A line's time is looked for in this many of its first bytes.
+const FARTHEST_START: usize = 300;
+
+/// A line, and the offset in it at which a time begins.
+pub type Spot<'a> = (&'a [u8], usize);
+
+/// The offsets at which a time could begin: those of the line's first words and numbers.
+#[inline]
+pub fn word_starts(line: &[u8]) -> impl Iterator<Item = usize> {
+    (0..line.len().min(FARTHEST_START)).filter(|&at| {
+        let Some(before) = at.checked_sub(1).map(|at| line[at]) else {
+            return true;
+        };
+        line[at].is_ascii_alphanumeric()
+            && (!before.is_ascii_alphanumeric()
+                || (before == b'm' && ends_with_colour(&line[..at]))
+                || (before.is_ascii_uppercase() && table::follows_level(line, at)))
+    })
+}
+
+/// Whether a date and a time in any known notation begin at a spot.
+pub fn any_date_at((line, at): Spot) -> bool {
+    let is_there = |format: &&'static str| Format::Known(format).parse(line, at).is_some();
+    FORMATS
+        .iter()
+        .filter(|own| **own != TIME_OF_DAY)
+        .any(is_there)
+}
+
+fn formats(options: &Options) -> Vec<Format> {
+    match &options.format {
+        Some(given) => vec![Format::Given(Arc::from(given.as_str()))],
+        None => FORMATS.iter().copied().map(Format::Known).collect(),
+    }
+}
+
+impl Dates {
+    /// Returns the offset of the first time in `line`, in any notation that the `options` allow.
+    pub fn first_in(line: &[u8], options: &Options) -> Option<usize> {
+        let formats = formats(options);
+        // Digits before a time of day may be a date in no known notation, or make it part of an address.
+        let is_allowed = |format: &Format, at: usize| {
+            *format != Format::Known(TIME_OF_DAY)
+                || !uncoloured(&line[..at]).iter().any(u8::is_ascii_digit)
+        };
+        word_starts(line).find(|&at| {
+            formats
+                .iter()
+                .any(|own| own.parse(line, at).is_some() && is_allowed(own, at))
+        })
+    }
+
+    /// Chooses the notation that fits the most `spots`, and returns it with those spots.
+    ///
+    /// If two notations fit them all, the one that fits more of the `further` spots is chosen. If those do not
+    /// settle it either, reading a time is an error that names both.
+    pub fn decide<'a>(
+        spots: &[Spot<'a>],
+        further: impl Iterator<Item = Spot<'a>> + Clone,
+        setting: Setting,
+        options: &Options,
+    ) -> Option<(Self, Vec<Spot<'a>>)> {
+        let mut best = formats(options);
+        keep_best(&mut best, &spots.iter().copied());
+        let format = best.first()?.clone();
+        // Formats that fit different lines are no rivals.
+        let first = *(spots.iter()).find(|(line, at)| format.parse(line, *at).is_some())?;
+        best.retain(|own| own.parse(first.0, first.1).is_some());
+        if best.len() > 1 {
+            keep_best(&mut best, &further.chain(spots.iter().copied()));
+        }
+        let mut best = best.into_iter();
+        let (format, rival) = (best.next()?, best.next());
+
+        let (mut fitting, mut examples) = (Vec::new(), Vec::new());
+        for &(line, at) in spots {
+            if let Some((parsed, length)) = format.parse(line, at) {
+                let (head, rest) = line[at..].split_at(length);
+                let hour = parsed.hour().unwrap_or(0);
+                examples.push(Example { head, hour, rest });
+                fitting.push((line, at));
+            }
+        }
+        let (parsed, _) = format.parse(first.0, first.1)?;
+        let suffix = if format.ends_with_seconds() {
+            let may_have_year = parsed.year().is_none() && parsed.day().is_some();
+            Suffix::decide(&examples, setting, may_have_year)
+        } else {
+            Suffix::default()
+        };
+        let dates = Self {
+            format,
+            rival,
+            suffix,
+            example: Arc::new((parsed, first.0.to_vec(), first.1)),
+            calendar: Calendar::new(options),
+            minute: Minute::default(),
+        };
+        Some((dates, fitting))
+    }
+}
+
+/// Keeps the formats that fit the most spots, if any fits one.
+fn keep_best<'a>(formats: &mut Vec<Format>, spots: &(impl Iterator<Item = Spot<'a>> + Clone)) {
+    let fits = |format: &Format| {
+        let fitting = spots
+            .clone()
+            .filter_map(|(line, at)| format.parse(line, at));
+        fitting.count()
+    };
+    let counts: Vec<usize> = formats.iter().map(fits).collect();
+    let most = counts.iter().copied().max().unwrap_or(0).max(1);
+    let mut counts = counts.into_iter();
+    formats.retain(|_| counts.next() == Some(most));
+}

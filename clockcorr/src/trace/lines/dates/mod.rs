@@ -1,0 +1,284 @@
+//! Reads the dates and times of day of a log.
+//!
+//! A log's *notation* is decided once, from its first lines: one of the formats in `table.rs` or the user's
+//! own, and what follows the seconds (`suffix.rs`). `calendar.rs` then supplies whatever the log leaves out.
+
+mod calendar;
+mod choice;
+mod suffix;
+mod table;
+
+use std::sync::Arc;
+
+use jiff::{Timestamp, fmt::strtime::BrokenDownTime, tz::TimeZone};
+
+use self::{
+    calendar::{Calendar, Day},
+    suffix::{Suffix, Zone},
+};
+pub use self::{
+    choice::{Spot, any_date_at, word_starts},
+    suffix::Setting,
+    table::follows_level,
+};
+use super::{inconsistent_time, lossy_text, run_of};
+use crate::{
+    base::{
+        Error, Result, TimeScale,
+        decimal::{MAX_DECIMALS, power_of_ten},
+        error::TraceError,
+        time::SECOND,
+    },
+    trace::stamp::{Number, Stamp},
+};
+
+/// Reads a time zone as a user gives it: a name such as `Europe/Berlin`, an offset, or a POSIX rule.
+pub fn zone_named(name: &str) -> Result<TimeZone> {
+    let fixed = match suffix::zone(name.as_bytes()) {
+        Some((Zone::Fixed(offset), length)) if length == name.len() => Some(offset.to_time_zone()),
+        _ => None,
+    };
+    let known = fixed.or_else(|| TimeZone::get(name).or_else(|_| TimeZone::posix(name)).ok());
+    Ok(known.ok_or_else(|| TraceError::UnknownZone(name.to_owned()))?)
+}
+
+/// A format for jiff's `strptime`.
+#[derive(Clone, Debug, Eq, PartialEq)]
+enum Format {
+    Known(&'static str),
+    Given(Arc<str>),
+}
+
+impl Format {
+    fn text(&self) -> &str {
+        match self {
+            Self::Known(text) => text,
+            Self::Given(text) => text,
+        }
+    }
+
+    fn ends_with_seconds(&self) -> bool {
+        self.text().ends_with("%T") || self.text().ends_with("%S")
+    }
+
+    /// Whether a time at offset `at` of `line` has this format's shape, even if it is no valid time.
+    fn has_shape(&self, line: &[u8], at: usize) -> bool {
+        matches!(self, Self::Known(known) if table::has_shape(known, line, at))
+    }
+
+    /// Parses the time at offset `at` of `line`, and returns it with its length.
+    fn parse(&self, line: &[u8], at: usize) -> Option<(BrokenDownTime, usize)> {
+        if matches!(self, Self::Known(_)) && !self.has_shape(line, at) {
+            return None;
+        }
+        let (parsed, length) = BrokenDownTime::parse_prefix(self.text(), &line[at..]).ok()?;
+        let is_cut_short = line.get(at + length).is_some_and(u8::is_ascii_digit);
+        (length > 0 && !is_cut_short).then_some((parsed, length))
+    }
+}
+
+/// The previous time that was parsed. Most lines share its minute, and need only their seconds read.
+#[derive(Clone, Default)]
+struct Minute {
+    /// The text before the seconds. It is empty if there is no such time.
+    head: Vec<u8>,
+    /// The text after the fraction, and the byte that follows the time.
+    tail: Vec<u8>,
+    next: Option<u8>,
+    /// The start of the minute, in seconds since 1970.
+    start: i64,
+}
+
+/// The reader of one log's dates. A pass over the log starts from a fresh clone.
+#[derive(Clone)]
+pub struct Dates {
+    format: Format,
+    /// Another format that fits the log as well, and puts the day elsewhere.
+    rival: Option<Format>,
+    suffix: Suffix,
+    /// The first time of the log as it was written, which shows what the log leaves out.
+    example: Arc<(BrokenDownTime, Vec<u8>, usize)>,
+    calendar: Calendar,
+    minute: Minute,
+}
+
+#[inline]
+fn stamp(seconds: i64, fraction: u32, decimals: i8) -> Stamp {
+    let digits = i128::from(seconds) * power_of_ten(decimals) + i128::from(fraction);
+    Stamp {
+        reading: Some(TimeScale::WALL_SECONDS),
+        ..Stamp::bare(Number { digits, decimals })
+    }
+}
+
+/// Returns the digits of `ns` that `text` shows as a fraction, and how many they are.
+fn written_fraction(text: &[u8], ns: i32) -> (u32, i8) {
+    let all = format!("{ns:09}");
+    let least = all.trim_end_matches('0').len();
+    let is_fraction = |run: &&[u8]| run.len() >= least && all.as_bytes().starts_with(run);
+    let mut runs = text.rsplit(|byte| !byte.is_ascii_digit());
+    let shown = runs.find(|run| !run.is_empty() && is_fraction(run));
+    let decimals = i8::try_from(shown.map_or(least, <[u8]>::len)).unwrap_or(MAX_DECIMALS);
+    let digits = i128::from(ns) / power_of_ten(MAX_DECIMALS - decimals);
+    (digits.try_into().unwrap_or(0), decimals)
+}
+
+impl Dates {
+    pub fn has_day(&self) -> bool {
+        let parsed = &self.example.0;
+        parsed.day().is_some() || parsed.day_of_year().is_some() || parsed.timestamp().is_some()
+    }
+
+    fn has_year(&self) -> bool {
+        let parsed = &self.example.0;
+        parsed.year().is_some() || parsed.timestamp().is_some() || self.suffix.has_year()
+    }
+
+    /// Whether a line's date depends on the lines above it.
+    pub fn is_incomplete(&self) -> bool {
+        !self.has_day() || !self.has_year()
+    }
+
+    /// Reads the time that begins at offset `at` of `line`, and returns it with its length. Returns `None` if
+    /// no time in this log's notation begins there.
+    #[inline]
+    pub fn read(&mut self, line: &[u8], at: usize) -> Result<Option<(usize, Stamp)>> {
+        let Minute {
+            head,
+            tail,
+            next,
+            start,
+        } = &self.minute;
+        if let Some([tens @ b'0'..=b'5', ones @ b'0'..=b'9', rest @ ..]) =
+            line[at..].strip_prefix(&head[..])
+            && !head.is_empty()
+        {
+            let (fraction, decimals, length) = self.suffix.fraction(rest);
+            if let Some(after) = rest[length..].strip_prefix(&tail[..])
+                && after.first() == next.as_ref()
+            {
+                let seconds = start + i64::from((tens - b'0') * 10 + (ones - b'0'));
+                let length = line.len() - at - after.len();
+                return Ok(Some((length, stamp(seconds, fraction, decimals))));
+            }
+        }
+        self.parse(line, at)
+    }
+
+    /// Like [`Self::read`], for a line of another minute than the one before.
+    fn parse(&mut self, line: &[u8], at: usize) -> Result<Option<(usize, Stamp)>> {
+        let text = &line[at..];
+        let Some((parsed, head)) = self.format.parse(line, at) else {
+            if self.format.has_shape(line, at) {
+                let cause = BrokenDownTime::parse_prefix(self.format.text(), text).err();
+                return Err(invalid(text, cause));
+            }
+            return Ok(None);
+        };
+        if let Some(rival) = &self.rival {
+            return Err(TraceError::UnclearDate {
+                text: lossy_text(&text[..head]),
+                formats: [&self.format, rival].map(|own| own.text().replace("%-", "%")),
+            }
+            .into());
+        }
+        let (mut fraction, mut decimals, mut tail) = (0, 0, head);
+        if let Some(ns) = parsed.subsec_nanosecond() {
+            (fraction, decimals) = written_fraction(&text[..head], ns);
+        } else if self.format.ends_with_seconds() {
+            let length;
+            (fraction, decimals, length) = self.suffix.fraction(&text[head..]);
+            tail += length;
+        }
+        let words = self.suffix.words(&text[tail..]);
+        let (words, length) = words.ok_or_else(|| inconsistent_time(line))?;
+        let end = tail + length;
+        let seconds = match parsed.timestamp() {
+            Some(moment) => moment.as_second(),
+            None => self.moment(&parsed, words, &text[..end])?.as_second(),
+        };
+
+        self.minute.head.clear();
+        let has_two_digits = head > 2 && run_of(&text[head - 2..head], u8::is_ascii_digit) == 2;
+        if self.format.ends_with_seconds() && has_two_digits {
+            self.minute.head.extend(&text[..head - 2]);
+            text[tail..end].clone_into(&mut self.minute.tail);
+            self.minute.next = text.get(end).copied();
+            self.minute.start = seconds - i64::from(parsed.second().unwrap_or(0));
+        }
+        let mut stamp = stamp(seconds, fraction, decimals);
+        let unit_s = match (parsed.hour(), parsed.minute(), parsed.second()) {
+            _ if parsed.timestamp().is_some() => 0,
+            (None, ..) => 25 * 3600,
+            (_, None, _) => 3600,
+            (_, _, None) => 60,
+            _ => 0,
+        };
+        stamp.coarseness = unit_s * SECOND.unsigned_abs();
+        Ok(Some((end, stamp)))
+    }
+
+    /// Returns the moment of the whole seconds of a time that was written as `text`.
+    fn moment(
+        &mut self,
+        parsed: &BrokenDownTime,
+        words: suffix::Words,
+        text: &[u8],
+    ) -> Result<Timestamp> {
+        let invalid = |cause| invalid(text, Some(cause));
+        let mut time = parsed
+            .to_time()
+            .map_err(invalid)?
+            .with()
+            .subsec_nanosecond(0);
+        if let (Some(is_afternoon), Some(hour)) = (words.is_afternoon, parsed.hour()) {
+            time = time.hour(hour % 12 + 12 * i8::from(is_afternoon));
+        }
+        let day = match (parsed.year().or(words.year), parsed.month(), parsed.day()) {
+            (Some(year), Some(month), Some(day)) => {
+                Day::Whole(jiff::civil::Date::new(year, month, day).map_err(invalid)?)
+            }
+            (None, Some(month), Some(day)) => Day::InYear { month, day },
+            (None, None, None) if !self.has_day() => Day::Missing,
+            _ => Day::Whole(parsed.to_date().map_err(invalid)?),
+        };
+        let zone = parsed.offset().map(Zone::Fixed).or(words.zone);
+        self.calendar
+            .next(day, time.build().map_err(invalid)?, zone)
+    }
+
+    /// Fails if the end of the log leaves a time in doubt.
+    pub fn finish(&self) -> Result<()> {
+        self.calendar.ensure_no_doubt()
+    }
+
+    /// Says what was supplied for the log's first line.
+    pub fn assumptions(&self) -> Vec<String> {
+        let (parsed, line, at) = &*self.example;
+        let Ok(Some((_, first))) = self.clone().read(line, *at) else {
+            return Vec::new();
+        };
+        let Ok(first) = Timestamp::from_nanosecond(first.number.billionths()) else {
+            return Vec::new();
+        };
+        let first = first.to_zoned_datetime(self.calendar.zone.clone());
+        let mut all = Vec::new();
+        if !self.has_day() {
+            let day = first.date();
+            all.push(format!("it has no dates, and was taken to begin on {day}"));
+        } else if !self.has_year() {
+            let year = first.year();
+            all.push(format!("it has no year, and was taken to begin in {year}"));
+        }
+        if !self.suffix.has_zone() && parsed.offset().is_none() && parsed.timestamp().is_none() {
+            let zone = first.strftime("%Q");
+            all.push(format!("it names no zone, and was taken to be in {zone}"));
+        }
+        all
+    }
+}
+
+fn invalid(text: &[u8], cause: Option<jiff::Error>) -> Error {
+    let (text, cause) = (lossy_text(text), cause.map(|cause| cause.to_string()));
+    TraceError::InvalidTime { text, cause }.into()
+}

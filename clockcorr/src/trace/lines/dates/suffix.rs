@@ -1,0 +1,307 @@
+//! What may follow the whole seconds of a log's time: a fraction, AM or PM, a zone and a year.
+//!
+//! A message can begin with the like, as in `PM resume` or `-1000 balance`. So no line decides for itself.
+//! [`Suffix::decide`] finds what the file's first lines have in common, and every line is held to that.
+
+use jiff::tz::Offset;
+
+use crate::{base::decimal, trace::lines::run_of};
+
+/// The abbreviations that stand for one offset, which is given in minutes east of UTC.
+const PLAIN_NAMES: [(&str, i32); 37] = [
+    ("ACDT", 630),
+    ("ACST", 570),
+    ("AEDT", 660),
+    ("AEST", 600),
+    ("AKDT", -480),
+    ("AKST", -540),
+    ("AWST", 480),
+    ("CAT", 120),
+    ("CEST", 120),
+    ("CET", 60),
+    ("ChST", 600),
+    ("EAT", 180),
+    ("EDT", -240),
+    ("EEST", 180),
+    ("EET", 120),
+    ("EST", -300),
+    ("HDT", -540),
+    ("HKT", 480),
+    ("HST", -600),
+    ("IDT", 180),
+    ("JST", 540),
+    ("KST", 540),
+    ("MDT", -360),
+    ("MEST", 120),
+    ("MET", 60),
+    ("MST", -420),
+    ("NZDT", 780),
+    ("NZST", 720),
+    ("PDT", -420),
+    ("PKT", 300),
+    ("SAST", 120),
+    ("WAT", 60),
+    ("WEST", 60),
+    ("WET", 0),
+    ("WIB", 420),
+    ("WIT", 540),
+    ("WITA", 480),
+];
+/// The abbreviations that have several meanings. CST is that of Chicago, Havana and Shanghai.
+const SHARED_NAMES: &str = "ADT AMT AST BRT BST CDT CST IST MSK NDT NST PST SGT SST";
+
+/// A zone as a log gives it.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Zone {
+    Fixed(Offset),
+    /// An abbreviation, and its offset if it has only one.
+    Named(&'static str, Option<Offset>),
+}
+
+/// What the words after one time say.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Words {
+    /// It is `None` for a time of 24 hours.
+    pub is_afternoon: Option<bool>,
+    pub zone: Option<Zone>,
+    pub year: Option<i16>,
+}
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+enum Word {
+    HalfOfDay,
+    Zone,
+    /// Go writes the zone's name after its offset.
+    SecondZone,
+    Year,
+}
+
+/// What follows the seconds in one file.
+#[derive(Clone, Debug, Default)]
+pub struct Suffix {
+    /// The comma or colon that begins a fraction, if one does. A point always does.
+    mark: Option<u8>,
+    words: Vec<Word>,
+}
+
+/// Where a file's times stand.
+#[derive(Clone, Copy)]
+pub enum Setting<'a> {
+    /// Each is a value of its own, as in JSON.
+    Alone,
+    /// They are inside lines, above the first of which there may be a heading.
+    InLines { heading: Option<&'a [u8]> },
+}
+
+/// One of a file's first times, from which its [`Suffix`] is decided.
+pub struct Example<'a> {
+    /// The time up to its whole seconds.
+    pub head: &'a [u8],
+    pub hour: i8,
+    /// The rest of its line.
+    pub rest: &'a [u8],
+}
+
+/// Reads an offset such as `+0530`, `-05:00` or `+03`, and returns it with its length. One that no zone
+/// has is more likely a number in the message. After `GMT`, the hours may have one digit.
+fn offset(text: &[u8], follows_gmt: bool) -> Option<(Offset, usize)> {
+    let (&sign, rest) = text
+        .split_first()
+        .filter(|(sign, _)| b"+-".contains(sign))?;
+    let (number, digits) = decimal::leading_integer(rest)?;
+    let (hours, minutes, length) = match (digits, &rest[digits..]) {
+        (1, _) if !follows_gmt => return None,
+        (1 | 2, [b':', minutes @ ..]) if run_of(minutes, u8::is_ascii_digit) == 2 => {
+            (number, decimal::leading_integer(minutes)?.0, digits + 3)
+        }
+        (1 | 2, _) if follows_gmt || sign == b'+' || rest[0] == b'0' => (number, 0, digits),
+        (4, _) => (number / 100, number % 100, digits),
+        _ => return None,
+    };
+    if hours > 14 || !matches!(minutes, 0 | 30 | 45) {
+        return None;
+    }
+    let seconds = i32::try_from(hours * 3600 + minutes * 60).ok()?;
+    let east = if sign == b'+' { seconds } else { -seconds };
+    Some((Offset::from_seconds(east).ok()?, 1 + length))
+}
+
+/// Reads the zone at the start of `text`, and returns it with its length.
+pub fn zone(text: &[u8]) -> Option<(Zone, usize)> {
+    let letters = run_of(text, u8::is_ascii_alphabetic);
+    let fixed = |(offset, length): (Offset, usize)| (Zone::Fixed(offset), letters + length);
+    match str::from_utf8(&text[..letters]).ok()? {
+        "" => offset(text, false).map(fixed),
+        "Z" | "z" => Some(fixed((Offset::UTC, 0))),
+        "UTC" | "GMT" => Some(fixed(
+            offset(&text[letters..], true).unwrap_or((Offset::UTC, 0)),
+        )),
+        word => {
+            let plain = PLAIN_NAMES.iter().find(|(name, _)| *name == word);
+            let plain = plain.map(|&(name, east)| (name, Offset::from_seconds(east * 60).ok()));
+            let shared = || SHARED_NAMES.split(' ').find(|name| *name == word);
+            let (name, offset) = plain.or_else(|| Some((shared()?, None)))?;
+            Some((Zone::Named(name, offset), letters))
+        }
+    }
+}
+
+impl Word {
+    /// Reads this kind of word at the start of `text` into `words`, and returns its length with the space
+    /// before it.
+    fn read(self, text: &[u8], words: &mut Words) -> Option<usize> {
+        // JavaScript and Java put a narrow space before AM and PM.
+        let spaces = [&b" "[..], "\u{202f}".as_bytes()];
+        let space = spaces.iter().find(|space| text.starts_with(space));
+        let start = space.map_or(0, |space| space.len());
+        let word = &text[start..];
+        let mut found = *words;
+        let length = match self {
+            Self::HalfOfDay => {
+                found.is_afternoon = Some(match word.first_chunk()? {
+                    b"AM" | b"am" => false,
+                    b"PM" | b"pm" => true,
+                    _ => return None,
+                });
+                2
+            }
+            Self::Zone | Self::SecondZone => {
+                let (zone, length) = zone(word)?;
+                let is_second = matches!(zone, Zone::Named(..)) || Some(zone) == found.zone;
+                if self == Self::SecondZone && !is_second {
+                    return None;
+                }
+                found.zone.get_or_insert(zone);
+                length
+            }
+            Self::Year => {
+                let (year, digits) = decimal::leading_integer(word)?;
+                let year = i16::try_from(year).ok();
+                found.year = Some(year.filter(|year| digits == 4 && (1970..2100).contains(year))?);
+                digits
+            }
+        };
+        // A word that goes on, as `-1000-INFO` or `2001.5` do, is part of the message.
+        let goes_on = match word[length..] {
+            [b'-' | b'.', next, ..] => next.is_ascii_alphanumeric() && !word.starts_with(b"Z"),
+            [next, ..] => next.is_ascii_alphanumeric() || next == b'_',
+            [] => false,
+        };
+        (!goes_on).then(|| {
+            *words = found;
+            start + length
+        })
+    }
+}
+
+/// Whether the examples have a fraction after `mark`, as Python's logging has after a comma.
+///
+/// The next cell of a table looks the same. It is told from a fraction by a heading with a name for it,
+/// by ending the line, by being the same in every row, or by going back within a second.
+fn has_fraction(mark: u8, examples: &[Example], setting: Setting) -> bool {
+    let mut fractions = Vec::new();
+    let mut may_be_cell = true;
+    for example in examples {
+        let Some(rest) = example.rest.strip_prefix(&[mark]) else {
+            return false;
+        };
+        let (digits, after) = rest.split_at(run_of(rest, u8::is_ascii_digit));
+        if !matches!(digits.len(), 3 | 6 | 7 | 9) {
+            return false;
+        }
+        may_be_cell &= after.first().is_none_or(|&next| next == mark);
+        fractions.push((example.head, digits));
+    }
+    let (Setting::InLines { heading }, true) = (setting, may_be_cell) else {
+        return true;
+    };
+    let cells = |line: &[u8]| memchr::memchr_iter(mark, line).count();
+    let first = examples[0].rest;
+    let goes_back = |[a, b]: &&[(&[u8], &[u8]); 2]| a.0 == b.0 && a.1 > b.1;
+    let goes_on = |[a, b]: &&[(&[u8], &[u8]); 2]| a.0 == b.0 && a.1 < b.1;
+    let [back, on] = [
+        fractions.array_windows().filter(goes_back).count(),
+        fractions.array_windows().filter(goes_on).count(),
+    ];
+    let is_constant = fractions.iter().all(|own| own.1 == fractions[0].1)
+        && fractions.iter().any(|own| own.0 != fractions[0].0);
+    let is_named = heading.is_some_and(|heading| cells(heading) >= cells(first));
+    !is_named && cells(first) > 1 && !is_constant && 10 * back <= on
+}
+
+impl Suffix {
+    /// Finds what follows the seconds in a file. `examples` is not empty. `may_have_year` says that their dates lack one so far.
+    pub fn decide(examples: &[Example], setting: Setting, may_have_year: bool) -> Self {
+        let mut marks = b",:".iter().copied();
+        let mut suffix = Self {
+            mark: marks.find(|&mark| has_fraction(mark, examples, setting)),
+            words: Vec::new(),
+        };
+        let mut lines: Vec<(&[u8], Words)> = (examples.iter())
+            .map(|own| (&own.rest[suffix.fraction(own.rest).2..], Words::default()))
+            .collect();
+        for word in [
+            Word::HalfOfDay,
+            Word::Zone,
+            Word::SecondZone,
+            Word::Year,
+            Word::Zone,
+        ] {
+            let mut with_word = lines.clone();
+            with_word.retain_mut(|(rest, words)| {
+                let length = word.read(rest, words);
+                length.inspect(|&length| *rest = &rest[length..]).is_some()
+            });
+            let is_in_all = with_word.len() == lines.len();
+            let is_usual = match word {
+                Word::HalfOfDay => {
+                    is_in_all && examples.iter().all(|own| (1..=12).contains(&own.hour))
+                }
+                // If a few lines lack the zone, those are refused. Without it, all would be misread.
+                Word::Zone => !suffix.has_zone() && 2 * with_word.len() > lines.len(),
+                Word::SecondZone => suffix.has_zone() && is_in_all,
+                Word::Year => may_have_year && is_in_all,
+            };
+            if is_usual {
+                suffix.words.push(word);
+                lines = with_word;
+            }
+        }
+        suffix
+    }
+
+    pub fn has_zone(&self) -> bool {
+        self.words.contains(&Word::Zone)
+    }
+
+    pub fn has_year(&self) -> bool {
+        self.words.contains(&Word::Year)
+    }
+
+    /// Reads the fraction at the start of `text`, if there is one, as `decimal::leading_fraction` does. The
+    /// length includes the mark.
+    #[inline]
+    pub fn fraction(&self, text: &[u8]) -> (u32, i8, usize) {
+        match text {
+            [mark, digits @ ..] if *mark == b'.' || Some(*mark) == self.mark => {
+                let (value, decimals, length) = decimal::leading_fraction(digits);
+                (value, decimals, length + usize::from(length > 0))
+            }
+            _ => (0, 0, 0),
+        }
+    }
+
+    /// Reads the words at the start of `text`, and returns them with their length. Returns `None` if one is
+    /// missing.
+    pub fn words(&self, text: &[u8]) -> Option<(Words, usize)> {
+        let (mut words, mut at) = (Words::default(), 0);
+        for word in &self.words {
+            at += word.read(&text[at..], &mut words)?;
+        }
+        // RFC 3339's zones can be nothing else, so they count even where the other lines have none.
+        if at == 0 && matches!(text, [b'Z', ..] | [b'+' | b'-', _, _, b':', ..]) {
+            at = Word::Zone.read(text, &mut words).unwrap_or(0);
+        }
+        Some((words, at))
+    }
+}

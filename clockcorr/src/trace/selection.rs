@@ -1,0 +1,24 @@
+//! Which events of a merge are wanted: those in a range of times, and those whose text matches a pattern.
+
+use std::ops::RangeInclusive;
+
+use regex::bytes::Regex;
+
+use super::lines::colour::uncoloured;
+
+#[derive(Clone, Debug)]
+pub struct Selection {
+    /// The range on the timeline's clock, in nanoseconds or ticks.
+    pub on_timeline: RangeInclusive<i128>,
+    /// The range on the wall clock, if it was given as dates. A stamp on that clock is judged before it is
+    /// converted, since a log may go back to boots of which nothing is known.
+    pub on_wall_clock: Option<RangeInclusive<i128>>,
+    pub pattern: Option<Regex>,
+}
+
+impl Selection {
+    #[inline]
+    pub fn matches(&self, text: &[u8]) -> bool {
+        (self.pattern.as_ref()).is_none_or(|pattern| pattern.is_match(&uncoloured(text)))
+    }
+}

@@ -1,0 +1,239 @@
+//! The layouts of logs' times: each is read with no option, and a file's layout is decided once.
+
+use clockcorr_tests::{
+    json::assert_mentions,
+    run::{Ran, Scratch},
+    timeline::{Event, events_of},
+};
+
+/// 2027-01-02 09:16:57 UTC, in milliseconds.
+const START_MS: i128 = 1_798_881_417_000;
+const HOUR_MS: i128 = 3_600_000;
+
+/// Merges one log with no recording, in the zone UTC. Its file was last written on 2027-01-03.
+pub fn merge_log(text: &str, settings: &str) -> Ran {
+    let scratch = Scratch::default();
+    scratch.write("log", text);
+    let file = std::fs::File::open(scratch.path("log")).unwrap();
+    let written = std::time::UNIX_EPOCH + std::time::Duration::from_hours(499_704);
+    file.set_modified(written).unwrap();
+    let mut merge = scratch.command("merge --format json");
+    Ran::of(merge.arg(format!("log{settings}")).env("TZ", "UTC0"))
+}
+
+pub fn events(text: &str, settings: &str) -> Vec<Event> {
+    events_of(merge_log(text, settings).exits(0))
+}
+
+/// The milliseconds from [`START_MS`] to each event.
+#[track_caller]
+pub fn times(text: &str, settings: &str) -> Vec<i128> {
+    let events = events(text, settings);
+    events
+        .iter()
+        .map(|event| event.time / 1_000_000 - START_MS)
+        .collect()
+}
+
+#[test]
+fn each_usual_layout_is_read_with_no_option() {
+    // A time with `.5` or `500` after its seconds is half a second past the start.
+    let lines = r#"Jan  2 09:16:57 host sshd[100]: session opened
+Jan 02 09:16:57.500000 host app[100]: started
+<34>Jan  2 09:16:57 host su: failed
+<34>1 2027-01-02T10:16:57.500+01:00 host su - ID47 - failed
+2027-01-02T09:16:57.500000+00:00 host app[100]: started
+2027-01-02T10:16:57+0100 host app[100]: started
+Sat 2027-01-02 10:16:57 CET host app[100]: started
+1798881417.500000 host app[100]: started
+192.0.2.1 - - [02/Jan/2027:04:16:57 -0500] "GET / HTTP/1.1" 200 5
+2001:db8::11:22:33 - bob [02/Jan/2027:09:16:57 +0000] "GET / HTTP/1.1" 200 5
+2027/01/02 09:16:57 [notice] 32118#32118: using the "epoll" event method
+2027/01/02 09:16:57.500000 main.go:10: started
+2027-01-02 04:16:57.5 -0500 EST m=+0.1 started
+I0102 09:16:57.500000   100 main.go:10] started
+E20270102 09:16:57.500000 100 main.cc:10] failed
+01-02 09:16:57.500  1000  1001 I ActivityManager: started
+[1234:5678:0102/091657.500:INFO:main.cc(10)] started
+time="2027-01-02T09:16:57Z" level=info msg=started
+level=info since=7 ts=2027-01-02T09:16:57.5Z msg=started
+level=info ts=1798881417.5 msg=started
+2027-01-02 09:16:57,500 - server - INFO - started
+2027-01-02 09:16:57,500:INFO:started
+2027-01-02 09:16:57,500,INFO,started
+2027-01-02 09:16:57,500-app-INFO-started
+2027-01-02 09:16:57,500-1000-INFO-started
+INFO 2027-01-02 09:16:57,500 started
+INFO:root:2027-01-02 09:16:57,500:started
+[WARN ] [2027-01-02T09:16:57.500Z] started
+[Sat Jan 02 09:16:57.500000 2027] [core:notice] started
+[Sat Jan 02 09:16:57 2027] [notice] started
+Sat Jan  2 09:16:57 AM UTC 2027 started
+Jan 02, 2027 9:16:57 AM org.example.Main main
+02-Jan-2027 09:16:57.500 INFO [main] started
+1:M 02 Jan 2027 09:16:57.500 * Ready
+2027-01-02 09:16:57.500 UTC [100] LOG:  started
+2027-01-02 10:16:57.500 GMT+1 started
+02.01.2027 09:16:57 started
+09:16:57.500 [main] INFO started
+type=LOGIN msg=audit(1798881417.500:24): pid=1
+{"level":30,"time":1798881417500,"pid":1,"msg":"done"}
+{"event": "start", "timestamp": "2027-01-02T09:16:57.500000Z"}
+{"__REALTIME_TIMESTAMP":"1798881417500000","__MONOTONIC_TIMESTAMP":"1193008900","MESSAGE":"a"}
+{"level":"info","ts":1798881417.5,"msg":"started"}
+{"t":{"$date":"2027-01-02T09:16:57.500+00:00"},"s":"I","msg":"started"}
+{"asctime": "2027-01-02 09:16:57,500", "message": "started"}
+{"when":"2027-01-02T09:16:57Z","what":"started"}"#;
+    for line in lines.lines() {
+        let has_half = ["57.5", "57,500", "417.5", "417500"]
+            .iter()
+            .any(|half| line.contains(half));
+        let expected = [if has_half { 500 } else { 0 }; 2];
+        for text in [
+            format!("{line}\n{line}\n"),
+            format!("\x1b[32m{line}\x1b[0m\r\n{line}\r\n"),
+        ] {
+            assert_eq!(times(&text, ""), expected, "{text}");
+        }
+    }
+}
+
+#[test]
+fn a_message_is_never_taken_for_part_of_its_time() {
+    let words = [
+        "INFO a",
+        "PM resume",
+        "-1000 balance",
+        "UTC is the zone",
+        "2001 was a year",
+    ];
+    let lines = (1..)
+        .zip(words)
+        .map(|(tenths, words)| format!("2027-01-02 09:16:57,{tenths}00 {words}\n"));
+    assert_eq!(
+        times(&lines.collect::<String>(), ""),
+        [100, 200, 300, 400, 500]
+    );
+    // No hour of the afternoon has a PM after it.
+    assert_eq!(times("2027-01-02 13:16:57 PM resume\n", ""), [4 * HOUR_MS]);
+    let like_perf = "Jan  2 09:16:57 host kernel[0]: wifi: 620701.011328: power: on\n";
+    assert_eq!(times(like_perf, ""), [0]);
+    let quoting = "2027-01-02T09:16:57Z since 2020-01-01T00:00:00Z\nuntil 2030-01-01T00:00:00Z\n";
+    assert_eq!(times(quoting, ""), [0]);
+}
+
+#[test]
+fn a_cell_after_the_seconds_is_no_fraction() {
+    for table in [
+        "time,status,path\n2027-01-02 09:16:57,200,/a\n",
+        "2027-01-02 09:16:57,404,/a\n2027-01-02 09:16:57,200,/b\n",
+        "2027-01-02 09:16:57,200,/a\n2027-01-02 09:16:58,200,/b\n",
+    ] {
+        assert!(times(table, "").iter().all(|ms| ms % 1000 == 0), "{table}");
+    }
+}
+
+#[test]
+fn a_line_in_another_layout_is_refused_and_not_given_the_time_above() {
+    let zoned = "2027-01-02 09:16:57 +0100 a\n".repeat(3);
+    for other in ["2027-01-02 09:16:58 b\n", "Jan  2 09:16:58 b\n"] {
+        merge_log(&format!("{zoned}{other}"), "").refuses(&["line 4", "unlike the others"]);
+    }
+    let both = format!("{zoned}Jan  2 09:16:58 b\n");
+    assert_eq!(times(&both, "@format=%Y-%m-%d %T"), [-HOUR_MS; 3]);
+}
+
+#[test]
+fn a_day_and_a_month_that_could_be_swapped_are_asked_about() {
+    let log = "02/01/2027 09:16:57.500 a\n";
+    merge_log(log, "").refuses(&["'log@format=%m/%d/%Y %T'", "'log@format=%d/%m/%Y %T'"]);
+    assert_eq!(times(log, "@format=%d/%m/%Y %T"), [500]);
+    // One line settles it, however late in the head it comes.
+    let long = format!(
+        "{}13/01/2027 09:16:57.500 b\n{}",
+        log.repeat(777),
+        log.repeat(777)
+    );
+    assert_eq!(times(&long, "")[0], 500);
+    assert_eq!(
+        times("1/2/2027 9:16:57 PM a\n1/13/2027 1:00:00 AM b\n", "")[0],
+        12 * HOUR_MS
+    );
+}
+
+#[test]
+fn a_format_and_a_zone_can_be_given() {
+    for (line, settings, ms, bound_ms) in [
+        ("2027-01-02 14:46:57 a", "@tz=+05:30", 0, 1000),
+        ("2027-01-02 10:16:57 a", "@tz=CET-1,offset=250ms", 250, 1000),
+        (
+            "at 2027|002|09|16|57,120 a",
+            "@format=%Y|%j|%H|%M|%S,%f,tz=UTC",
+            120,
+            1,
+        ),
+        (
+            "January 2, 2027 09:16 a",
+            "@format=%B %d, %Y %H:%M",
+            -57_000,
+            60_000,
+        ),
+    ] {
+        let [event] = &events(&format!("{line}\n"), settings)[..] else {
+            panic!("{line}");
+        };
+        let expected = [START_MS + ms, bound_ms].map(|ms| ms * 1_000_000);
+        assert_eq!([event.time, event.bound()], expected, "{line}");
+    }
+    merge_log("2027-01-02 09:16:57 a\n", "@tz=Mars").refuses(&["\"Mars\" is no time zone"]);
+    merge_log("2027-01-02 09:16:57 a\n", "@format=%d.%m.%Y")
+        .refuses(&["no line has a time in the format"]);
+    merge_log("1798881417.5 a\n", "@tz=UTC").refuses(&["no format, zone or year applies"]);
+}
+
+#[test]
+fn a_missing_year_or_day_is_named_and_followed_into_the_next() {
+    const DAY_MS: i128 = 24 * HOUR_MS;
+    let log = "Dec 31 09:16:57 a\nJan  1 09:16:57 b\nDec 31 09:16:58 late\nJan  2 09:16:57 c\n";
+    assert_eq!(times(log, ""), [-2 * DAY_MS, 1000 - 2 * DAY_MS, -DAY_MS, 0]);
+    assert_mentions(
+        &merge_log(log, "").stderr,
+        &["no year", "begin in 2026", "no zone"],
+    );
+    assert_eq!(times(log, "@year=2025")[3], -365 * DAY_MS);
+    // The last line, and not the first, must have come by the time that the file was written.
+    assert_eq!(
+        times("Jan  1 09:16:57 a\nJul  2 09:16:57 b\n", "")[0],
+        -366 * DAY_MS
+    );
+    assert_eq!(times("Feb 29 09:16:57 a\n", ""), [-1038 * DAY_MS]);
+
+    let of_day = "09:16:57 a\n22:16:57 b\n09:16:57 c\n";
+    assert_eq!(times(of_day, ""), [-DAY_MS, -11 * HOUR_MS, 0]);
+    assert_mentions(&merge_log(of_day, "").stderr, &["begin on 2027-01-01"]);
+    let two_days = "2027-01-01 09:16:57 a\n2027-01-02 09:16:58 b\n";
+    merge_log(two_days, r"@pattern=\d\d:\d\d:\d\d").refuses(&["line 1", "has a date too"]);
+}
+
+#[test]
+fn the_repeated_hour_is_read_only_where_the_log_shows_it_repeating() {
+    let in_berlin = |times: &[&str]| {
+        let lines = times.iter().map(|time| format!("2026-10-25 {time}:00 a\n"));
+        let scratch = Scratch::default();
+        scratch.write("log", lines.collect::<String>());
+        Ran::of(
+            scratch
+                .command("merge --format json log")
+                .env("TZ", "CET-1CEST,M3.5.0,M10.5.0/3"),
+        )
+    };
+    let ran = in_berlin(&["01:50", "02:10", "02:50", "02:10", "02:50", "03:10"]);
+    let events = events_of(ran.exits(0));
+    let minutes = events
+        .iter()
+        .map(|event| (event.time - events[0].time) / 60_000_000_000);
+    assert!(minutes.eq([0, 20, 60, 80, 120, 140]));
+    for unclear in [&["01:50", "02:10", "03:10"][..], &["02:10"]] {
+        in_berlin(unclear).refuses(&["came twice", "tz="]);
+    }
+}
