@@ -125,7 +125,7 @@ impl Syntax {
                 format!("give '{before_setting}format={one}' or '{before_setting}format={other}'")
             }
             Error::Trace(TraceError::InconsistentTime { .. }) => format!(
-                "to keep such lines with the event above, say which times count with {before_setting}format=FORMAT or pattern=REGEX"
+                "to keep such lines with the event above, say which times count with {before_setting}format=FORMAT, key=KEY or pattern=REGEX"
             ),
             Error::Trace(
                 TraceError::UnclearZone { .. }

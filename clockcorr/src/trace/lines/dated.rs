@@ -3,6 +3,8 @@
 //! A log's *layout* is the notation of its times (see `dates`) and their position in a line. Both are decided
 //! from its first lines, and a line with no time at that position stays with the event above it.
 
+use std::ops::Range;
+
 use super::{
     Dialect, Role,
     colour::{colour_length, uncoloured},
@@ -27,6 +29,8 @@ pub struct DatedLog {
     /// What comes right before a time that does not open its line, such as `[` or `time="`. It is `None` if the
     /// times open their lines.
     lead: Option<Vec<u8>>,
+    /// The offsets at which such times were seen to begin.
+    offsets: Range<usize>,
     /// The events' lines begin with blanks. In any other log, such a line is more of the event above.
     is_indented: bool,
     /// dmesg worked the dates out from today's boot time, so any suspend or step since has made them wrong.
@@ -107,6 +111,8 @@ impl DatedLog {
             .max_by_key(count)?;
         spots.retain(|&spot| lead_of(spot) == *lead);
         log.lead = Some(lead.clone());
+        let offsets = || spots.iter().map(|spot| spot.1);
+        log.offsets = offsets().min()?..offsets().max()? + 1;
         if log.is_given {
             return Some(log);
         }
@@ -136,6 +142,7 @@ impl DatedLog {
         let log = Self {
             dates,
             lead: None,
+            offsets: 0..0,
             is_indented: is_most(count(|line| line[0].is_ascii_whitespace()), spots.len()),
             is_by_dmesg: is_most(count(is_dmesgs), spots.len()),
             is_given,
@@ -203,9 +210,14 @@ impl Dialect for DatedLog {
                 }
             }
         }
-        // To keep this line with the event above would give it that event's time.
-        if !self.is_given && !line[0].is_ascii_whitespace() && any_date_at((line, first)) {
-            return Err(inconsistent_time(line));
+        if !self.is_given {
+            ensure_untimed(line)?;
+            let mut starts = word_starts(line).filter(|at| self.offsets.contains(at));
+            let is_damaged =
+                self.dates.begins_alike(&line[first..]) && !line[0].is_ascii_whitespace();
+            if is_damaged || (self.lead.is_some() && starts.any(|at| any_date_at((line, at)))) {
+                return Err(inconsistent_time(line));
+            }
         }
         Ok(Role::Unknown)
     }
@@ -213,6 +225,15 @@ impl Dialect for DatedLog {
     fn mark(&self, event: &Event, _unit: TimeUnit) -> Mark {
         super::message::mark_of_text(event)
     }
+}
+
+/// Fails if a line that is no event opens with a date in another notation than the events'. To keep it with the event
+/// above would give it that event's time.
+pub fn ensure_untimed(line: &[u8]) -> Result<()> {
+    if !line[0].is_ascii_whitespace() && any_date_at((line, opening(line))) {
+        return Err(inconsistent_time(line));
+    }
+    Ok(())
 }
 
 /// Fails if a line has a date before the time of day that begins at offset `at`. The day that was supplied

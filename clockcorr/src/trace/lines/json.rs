@@ -7,6 +7,7 @@ use serde::de::IgnoredAny;
 use super::{
     Dialect, Role,
     colour::uncoloured,
+    dated::ensure_untimed,
     dates::{Dates, Spot, any_date_at},
     lossy_text,
     members::{self, Members, unquoted},
@@ -44,6 +45,8 @@ pub struct JsonLines {
     times: Times,
     /// The other keys whose values look like times on the same clock.
     other_times: Vec<String>,
+    /// The user named the key, so any line without it is just text.
+    is_given: bool,
 }
 
 fn is_object(line: &[u8]) -> bool {
@@ -73,8 +76,19 @@ fn likely_keys(line: &[u8], options: &Options) -> Vec<String> {
             .filter(is_time)
             .collect()
     });
-    let has_date =
-        |key: &&String| place_of(key, line).is_some_and(|place| any_date_at((line, place.start)));
+    // Failing those, any key with a date in it will do, or one that is named for a time and has many digits.
+    let has_date = |key: &&String| {
+        let Some(place) = place_of(key, line) else {
+            return false;
+        };
+        let name = key.to_ascii_lowercase();
+        let is_named = ["time", "date", "_at", "epoch"]
+            .iter()
+            .any(|part| name.contains(part));
+        let is_long = Number::parse(&line[place.clone()])
+            .is_some_and(|number| number.billionths() >= 10i128.pow(18));
+        (is_named && is_long) || any_date_at((line, place.start))
+    };
     let with_dates = own.iter().filter(has_date).cloned().collect();
     let mut ranks = ranks.chain([with_dates]);
     ranks
@@ -116,6 +130,7 @@ impl JsonLines {
             key: Ok(key),
             times,
             other_times,
+            is_given: options.locator.is_some() || options.format.is_some(),
         }
     }
 
@@ -141,6 +156,7 @@ impl JsonLines {
             key: Err(problem),
             times: Times::Numbers,
             other_times: Vec::new(),
+            is_given: false,
         })
     }
 }
@@ -185,6 +201,9 @@ impl Dialect for JsonLines {
     #[inline]
     fn role(&mut self, line: &[u8]) -> Result<Role> {
         if !is_object(line) {
+            if !self.is_given {
+                ensure_untimed(line)?;
+            }
             return Ok(Role::Unknown);
         }
         let key = (self.key.as_ref()).map_err(|problem| TraceError::UnclearKey(problem.clone()))?;
@@ -193,7 +212,7 @@ impl Dialect for JsonLines {
             if line.starts_with(b"{\"") {
                 ensure_json(line)?;
             }
-            if likely_keys(line, &Options::default()).is_empty() {
+            if self.is_given || likely_keys(line, &Options::default()).is_empty() {
                 return Ok(Role::Unknown);
             }
             return Err(TraceError::MissingKey { key: key.clone() }.into());

@@ -64,6 +64,8 @@ level=info ts=1798881417.5 msg=started
 2027-01-02 09:16:57,500-app-INFO-started
 2027-01-02 09:16:57,500-1000-INFO-started
 INFO 2027-01-02 09:16:57,500 started
+app.log.2026-05-16_13:53:08 2027-01-02 09:16:57.500 started
+20270102-9:16:57:500|started
 INFO:root:2027-01-02 09:16:57,500:started
 [WARN ] [2027-01-02T09:16:57.500Z] started
 [Sat Jan 02 09:16:57.500000 2027] [core:notice] started
@@ -83,9 +85,10 @@ type=LOGIN msg=audit(1798881417.500:24): pid=1
 {"level":"info","ts":1798881417.5,"msg":"started"}
 {"t":{"$date":"2027-01-02T09:16:57.500+00:00"},"s":"I","msg":"started"}
 {"asctime": "2027-01-02 09:16:57,500", "message": "started"}
+{"status":200,"started_at":1798881417500}
 {"when":"2027-01-02T09:16:57Z","what":"started"}"#;
     for line in lines.lines() {
-        let has_half = ["57.5", "57,500", "417.5", "417500"]
+        let has_half = ["57.5", "57,500", "57:500", "417.5", "417500"]
             .iter()
             .any(|half| line.contains(half));
         let expected = [if has_half { 500 } else { 0 }; 2];
@@ -136,8 +139,17 @@ fn a_cell_after_the_seconds_is_no_fraction() {
 #[test]
 fn a_line_in_another_layout_is_refused_and_not_given_the_time_above() {
     let zoned = "2027-01-02 09:16:57 +0100 a\n".repeat(3);
-    for other in ["2027-01-02 09:16:58 b\n", "Jan  2 09:16:58 b\n"] {
+    for other in [
+        "2027-01-02 09:16:58 b\n",
+        "Jan  2 09:16:58 b\n",
+        "2027-01-02 09h16 b\n",
+    ] {
         merge_log(&format!("{zoned}{other}"), "").refuses(&["line 4", "unlike the others"]);
+    }
+    let json = "{\"time\":1798881417000}\nJan  2 09:16:58 b\n";
+    let services = "a | 2027-01-02 09:16:57 x\n".repeat(3) + "b | Jan  2 09:16:58 y\n";
+    for mixed in [json, &services] {
+        merge_log(mixed, "").refuses(&["unlike the others"]);
     }
     let both = format!("{zoned}Jan  2 09:16:58 b\n");
     assert_eq!(times(&both, "@format=%Y-%m-%d %T"), [-HOUR_MS; 3]);

@@ -23,7 +23,7 @@ const LEAD: Span = Span::from_secs(60);
 /// A time of day is taken for the next day's if it would otherwise go back by more than this.
 const BACK_IN_A_DAY: SignedDuration = SignedDuration::from_hours(3);
 /// A date is taken for the next year's if it would otherwise go back by more than this many days.
-const BACK_IN_A_YEAR: i32 = 31;
+const BACK_IN_A_YEAR: i32 = 122;
 /// Lines are never out of order by this much, so a larger step back in the repeated hour is its repetition.
 const OUT_OF_ORDER: SignedDuration = SignedDuration::from_mins(2);
 

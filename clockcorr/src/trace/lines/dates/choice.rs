@@ -19,7 +19,8 @@ const FARTHEST_START: usize = 300;
 /// A line, and the offset in it at which a time begins.
 pub type Spot<'a> = (&'a [u8], usize);
 
-/// The offsets at which a time could begin: those of the line's first words and numbers.
+/// The offsets at which a time could begin: those of the line's first words and numbers. The parts of a
+/// file's name, as in `app.log.2027-01-02_09:16:57`, are no words.
 #[inline]
 pub fn word_starts(line: &[u8]) -> impl Iterator<Item = usize> {
     (0..line.len().min(FARTHEST_START)).filter(|&at| {
@@ -27,6 +28,7 @@ pub fn word_starts(line: &[u8]) -> impl Iterator<Item = usize> {
             return true;
         };
         line[at].is_ascii_alphanumeric()
+            && !matches!(before, b'.' | b'_' | b'/')
             && (!before.is_ascii_alphanumeric()
                 || (before == b'm' && ends_with_colour(&line[..at]))
                 || (before.is_ascii_uppercase() && table::follows_level(line, at)))

@@ -247,6 +247,12 @@ impl Dates {
             .next(day, time.build().map_err(invalid)?, zone)
     }
 
+    /// Whether `text` begins as the previous time did, and so is a time too, however it goes on.
+    pub fn begins_alike(&self, text: &[u8]) -> bool {
+        let start = self.minute.head.get(.."2027-01-02".len());
+        start.is_some_and(|start| text.starts_with(start))
+    }
+
     /// Fails if the end of the log leaves a time in doubt.
     pub fn finish(&self) -> Result<()> {
         self.calendar.ensure_no_doubt()

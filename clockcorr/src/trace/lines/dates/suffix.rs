@@ -79,8 +79,9 @@ enum Word {
 /// What follows the seconds in one file.
 #[derive(Clone, Debug, Default)]
 pub struct Suffix {
-    /// The comma or colon that begins a fraction, if one does. A point always does.
-    mark: Option<u8>,
+    /// The comma or colon that begins a fraction, if one does, and the number of its digits. A point always begins
+    /// one, of any length.
+    mark: Option<(u8, usize)>,
     words: Vec<Word>,
 }
 
@@ -206,7 +207,10 @@ fn has_fraction(mark: u8, examples: &[Example], setting: Setting) -> bool {
             return false;
         };
         let (digits, after) = rest.split_at(run_of(rest, u8::is_ascii_digit));
-        if !matches!(digits.len(), 3 | 6 | 7 | 9) {
+        let is_as_long = fractions
+            .last()
+            .is_none_or(|(_, last): &(_, &[u8])| last.len() == digits.len());
+        if !is_as_long || !matches!(digits.len(), 3 | 6 | 7 | 9) {
             return false;
         }
         may_be_cell &= after.first().is_none_or(|&next| next == mark);
@@ -234,7 +238,8 @@ impl Suffix {
     pub fn decide(examples: &[Example], setting: Setting, may_have_year: bool) -> Self {
         let mut marks = b",:".iter().copied();
         let mut suffix = Self {
-            mark: marks.find(|&mark| has_fraction(mark, examples, setting)),
+            mark: (marks.find(|&mark| has_fraction(mark, examples, setting)))
+                .map(|mark| (mark, run_of(&examples[0].rest[1..], u8::is_ascii_digit))),
             words: Vec::new(),
         };
         let mut lines: Vec<(&[u8], Words)> = (examples.iter())
@@ -282,13 +287,14 @@ impl Suffix {
     /// length includes the mark.
     #[inline]
     pub fn fraction(&self, text: &[u8]) -> (u32, i8, usize) {
-        match text {
-            [mark, digits @ ..] if *mark == b'.' || Some(*mark) == self.mark => {
-                let (value, decimals, length) = decimal::leading_fraction(digits);
-                (value, decimals, length + usize::from(length > 0))
-            }
-            _ => (0, 0, 0),
+        let Some((&mark, digits)) = text.split_first() else {
+            return (0, 0, 0);
+        };
+        let (value, decimals, length) = decimal::leading_fraction(digits);
+        if length > 0 && (mark == b'.' || self.mark == Some((mark, length))) {
+            return (value, decimals, 1 + length);
         }
+        (0, 0, 0)
     }
 
     /// Reads the words at the start of `text`, and returns them with their length. Returns `None` if one is

@@ -88,6 +88,10 @@ pub fn has_shape(format: &str, line: &[u8], at: usize) -> bool {
         _ if next.is_some_and(u8::is_ascii_digit) => false,
         GLOG => follows_level(line, at),
         LOGCAT => next == Some(&b'.'),
+        // With no date to show that it is a time, its minutes and seconds must have two digits.
+        TIME_OF_DAY => {
+            length >= 7 && line[at + length - 3] == b':' && line[at + length - 6] == b':'
+        }
         _ => true,
     }
 }
@@ -112,7 +116,7 @@ fn shape_length(mut format: &[u8], text: &[u8]) -> Option<usize> {
             (length >= least).then_some(length)
         };
         let (length, left) = match format {
-            [b'%', b'T', left @ ..] => (shape_length(b"%-H:%M:%S", rest), left),
+            [b'%', b'T', left @ ..] => (shape_length(b"%-H:%-M:%-S", rest), left),
             [b'%', b'Y', left @ ..] => (run(u8::is_ascii_digit, 4, 4), left),
             [b'%', b'a' | b'b', left @ ..] => (run(u8::is_ascii_alphabetic, 3, 3), left),
             [b'%', b'-', _, left @ ..] => (run(u8::is_ascii_digit, 1, 2), left),
