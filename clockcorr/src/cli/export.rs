@@ -17,12 +17,26 @@ enum ExportFormat {
     C,
 }
 
+impl ExportFormat {
+    /// What messages call a file in this format, and the extensions that it may have.
+    fn description(self) -> (&'static str, &'static [&'static str]) {
+        match self {
+            Self::Csv => ("a CSV file", &["csv"]),
+            Self::Perfetto => (
+                "a Perfetto trace",
+                &["pftrace", "perfetto", "perfetto-trace"],
+            ),
+            Self::C => ("a C header", &["h"]),
+        }
+    }
+}
+
 #[derive(clap::Args)]
 pub struct Arguments {
     /// What to write
     #[arg(long, value_enum)]
     format: ExportFormat,
-    /// Write here, not to standard output
+    /// Write here, not to standard output; packed if the name ends in .gz
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// The CPU whose model to export, where the CPUs' counters are out of step
@@ -47,7 +61,8 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
         format != ExportFormat::Csv || cpu.is_none(),
         "a table has all CPUs' samples, so --cpu does not apply"
     );
-    let path = arguments.output.as_deref();
+    let (path, (what, own)) = (arguments.output.as_deref(), format.description());
+    output::check(path, &[&arguments.input], what, own)?;
     if format == ExportFormat::Perfetto {
         output::refuse_terminal(path)?;
     }

@@ -6,6 +6,7 @@ use std::{
 };
 
 use anyhow::ensure;
+use flate2::{Compression, write::GzEncoder};
 
 use crate::{
     api::watched::Watched,
@@ -13,7 +14,7 @@ use crate::{
         Result,
         error::{At, Place},
     },
-    recorder::files::{protect, replace},
+    recorder::{files::replace, protect::protect},
     recording::file::is_standard_stream,
 };
 
@@ -22,7 +23,8 @@ use crate::{
 #[error("the result's reader has gone")]
 struct ReaderGone;
 
-/// Has `fill` write to `path`, or else to standard output.
+/// Has `fill` write to `path`, or else to standard output, unless that would overwrite one of the `inputs`. A
+/// file whose name ends in `.gz` is gzipped.
 pub fn write(
     path: Option<&Path>,
     inputs: &[&Path],
@@ -41,13 +43,35 @@ fn write_all(
 ) -> Result<()> {
     if let Some(path) = path.filter(|path| !is_standard_stream(path)) {
         protect(path, inputs)?;
-        return replace(path, |file| Watched::fill(file, fill)?);
+        return replace(path, |file| {
+            if !is_gzip_name(path) {
+                return Watched::fill(file, fill)?;
+            }
+            let mut packer = GzEncoder::new(file, Compression::fast());
+            Watched::fill(&mut packer, fill)??;
+            packer.finish()?;
+            Ok(())
+        });
+    }
+    if !inputs.is_empty() {
+        protect(Path::new("-"), inputs)?;
     }
     let no_stdout = || Place::cannot("write to", "standard output");
     let mut stdout = BufWriter::with_capacity(1 << 16, io::stdout().lock());
     let filled = Watched::fill(&mut stdout, fill).at(no_stdout)?;
     let flushed = stdout.flush().at(no_stdout);
     filled.and(flushed)
+}
+
+/// Refuses an output before any work is done for it, if [`write()`] or [`refuse_other_extension`] would.
+pub fn check(path: Option<&Path>, inputs: &[&Path], what: &str, own: &[&str]) -> anyhow::Result<()> {
+    protect(path.unwrap_or(Path::new("-")), inputs)?;
+    refuse_other_extension(path, what, own)
+}
+
+pub fn is_gzip_name(path: &Path) -> bool {
+    path.extension()
+        .is_some_and(|extension| extension.eq_ignore_ascii_case("gz"))
 }
 
 /// Returns the extension of `path` in lower case. In `x.json.gz` it is `json`.

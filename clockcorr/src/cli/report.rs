@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::{
     Exit,
@@ -16,12 +16,15 @@ use super::{
 };
 use crate::{diagnosis::report::Report, recorder::files, recording::open::Input, render::Format};
 
+/// The extensions of the formats. With `--format`, any of them may name any format.
+const EXTENSIONS: [&str; 5] = ["txt", "md", "json", "html", "htm"];
+
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The format of the report [default: by the extension of --output, else text]
     #[arg(long, value_enum)]
     format: Option<Format>,
-    /// Write the report here, not to standard output
+    /// Write the report here, not to standard output; packed if the name ends in .gz
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Also write a zip file of the recording and the report in every format
@@ -44,10 +47,16 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments) -> Result<Exit> {
     let mut options = arguments.table.options(arguments.boot.boot);
     options.period = arguments.period.period();
-    let input = Input::open_with(&arguments.inputs, &options)?;
+    let path = arguments.output.as_deref();
     let mut inputs: Vec<&Path> = arguments.inputs.iter().map(PathBuf::as_path).collect();
+    output::check(path, &inputs, "a report", &EXTENSIONS)?;
+    let input = Input::open_with(&arguments.inputs, &options)?;
     let report = if let Some(bundle) = &arguments.bundle {
-        files::protect(bundle, &inputs)?;
+        output::check(Some(bundle), &inputs, "a zip file", &["zip"])?;
+        ensure!(
+            !output::is_gzip_name(bundle),
+            "a bundle is a zip file, so its name cannot end in .gz; use .zip"
+        );
         inputs.push(bundle);
         let (report, recording) = input.report_and_recording()?;
         write_bundle(bundle, &recording, &report)?;
@@ -55,16 +64,18 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
     } else {
         input.report()?
     };
-    let implied = arguments.output.as_deref().and_then(format_of_name);
+    let implied = path.and_then(format_of_name);
     let format = arguments.format.or(implied).unwrap_or_default();
-    output::text(arguments.output.as_deref(), &inputs, &report.render(format))?;
+    output::text(path, &inputs, &report.render(format))?;
     Ok(arguments.gate.judge(&report))
 }
 
 pub fn format_of_name(path: &Path) -> Option<Format> {
-    let extension = path.extension()?;
-    let mut formats = Format::ALL.into_iter();
-    formats.find(|format| extension.eq_ignore_ascii_case(format.extension()))
+    match output::extension(path)?.as_str() {
+        "htm" => Some(Format::Html),
+        "markdown" => Some(Format::Markdown),
+        found => (Format::ALL.into_iter()).find(|format| format.extension() == found),
+    }
 }
 
 pub fn write_bundle(path: &Path, recording: &File, report: &Report) -> Result<()> {

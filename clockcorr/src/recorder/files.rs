@@ -18,12 +18,10 @@ use std::{
 use rustix::fs::{AtFlags, CWD};
 use tempfile::TempPath;
 
-use crate::{
-    base::{
-        Error, Result,
-        error::{At, FileError, Place},
-    },
-    recording::input::{self, Kind},
+use super::protect::refuse_bundle;
+use crate::base::{
+    Error, Result,
+    error::{At, FileError, Place},
 };
 
 /// The user and group that ran sudo, if this process is root because of it.
@@ -148,7 +146,7 @@ pub struct Provisional {
 }
 
 impl Provisional {
-    /// An existing file is an error, unless `may_replace` is set.
+    /// An existing file is an error, unless `may_replace` is set and the file is no bundle.
     pub fn create(path: &Path, may_replace: bool) -> Result<(Self, File)> {
         let created = create(path);
         let replaces = may_replace
@@ -156,6 +154,7 @@ impl Provisional {
                 .as_ref()
                 .is_err_and(|e| matches!(e.root(), Error::File(FileError::Exists)));
         let (file, current) = if replaces {
+            refuse_bundle(path).at(|| Place::writing(path))?;
             let (file, name) = create_temporary(folder_of(path)?).at(|| Place::writing(path))?;
             give_to_sudo_caller(&file);
             (file, Some(name))
@@ -205,26 +204,6 @@ pub fn create_folder(path: &Path) -> Result<()> {
         Ok::<_, Error>(())
     };
     create().at(|| Place::cannot("write to", path.display()))
-}
-
-/// Returns an error if `path` is one of the `inputs`, or any recording, since neither could be made
-/// again once it was overwritten.
-pub fn protect(path: &Path, inputs: &[&Path]) -> Result<()> {
-    let Some(target) = fs::metadata(path).ok().filter(fs::Metadata::is_file) else {
-        return Ok(());
-    };
-    let is_target =
-        |input: &&Path| fs::metadata(input).is_ok_and(|input| is_same_file(&input, &target));
-    if inputs.iter().any(is_target) {
-        return Err(FileError::IsInput).at(|| Place::writing(path));
-    }
-    let kind = File::open(path)
-        .ok()
-        .and_then(|mut file| Some(input::recognise(&mut file).ok()?.0));
-    if kind == Some(Kind::Recording) {
-        return Err(FileError::IsRecording).at(|| Place::writing(path));
-    }
-    Ok(())
 }
 
 /// Has `fill` write a file that appears whole or not at all, in place of any that was there.

@@ -6,6 +6,7 @@
 
 mod coverage;
 pub mod files;
+pub mod protect;
 mod publisher;
 pub mod record;
 mod recording_file;

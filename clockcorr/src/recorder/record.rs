@@ -194,7 +194,7 @@ fn check_bundle(bundle: &Path, recording: &Path, file: &File) -> Result<()> {
     if !file.metadata()?.is_file() || files::is_descriptor(recording) {
         return Err(RecorderError::BundleOfStream(recording.to_owned()).into());
     }
-    files::protect(bundle, &[recording])?;
+    super::protect::protect(bundle, &[recording])?;
     if !files::folder_of(bundle)?.is_dir() || bundle.is_dir() {
         return Err(Error::from(FileError::IsFolderOrHasNone).at(Place::writing(bundle)));
     }

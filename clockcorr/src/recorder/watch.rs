@@ -115,7 +115,7 @@ impl Monitor {
         let publisher = options.publish.as_deref().map(Publisher::start);
         let publisher = publisher.transpose()?;
         if let Some(path) = &options.textfile {
-            files::protect(path, &[])?;
+            super::protect::protect(path, &[])?;
         }
         let cap_bytes = usize::try_from(options.max_disk_bytes).unwrap_or(usize::MAX);
         let pace = Pace {

@@ -27,6 +27,8 @@ pub enum FileError {
     IsInput,
     #[error("it is a recording; remove it first if it is not wanted")]
     IsRecording,
+    #[error("it is a bundle, which holds a recording; remove it first if it is not wanted")]
+    IsBundle,
     #[error("it exists, and is not a page; remove it first if it is not wanted")]
     NotAPage,
     #[error("another watch is publishing there")]

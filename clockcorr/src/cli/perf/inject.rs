@@ -16,7 +16,7 @@ pub struct Arguments {
     /// The perf.data file, in file or pipe form; - for standard input
     #[arg(short, long, value_name = "PERF_DATA")]
     input: PathBuf,
-    /// Where to write the copy; - for standard output
+    /// Where to write the copy, packed if the name ends in .gz; - for standard output
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
     /// A recording made while perf ran
@@ -33,6 +33,8 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<Exit> {
+    let inputs = [arguments.input.as_path(), &arguments.recording];
+    output::check(Some(&arguments.output), &inputs, "a perf.data file", &["data"])?;
     output::refuse_terminal(Some(&arguments.output))?;
     let recording = Companion {
         path: &arguments.recording,
@@ -41,7 +43,6 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
         force: arguments.force,
     };
     let injection = Injection::prepare(arguments.table.open(&arguments.input)?, recording)?;
-    let inputs = [arguments.input.as_path(), &arguments.recording];
     output::write(Some(&arguments.output), &inputs, |sink| {
         injection.write(sink)
     })?;
@@ -74,7 +75,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
     if is_standard_stream(&arguments.output) {
         tell(format_args!("{summary} {accuracy}"));
     } else {
-        output::print(&format!("{summary}\n{accuracy}\n"))?;
+        output::text(None, &inputs, &format!("{summary}\n{accuracy}\n"))?;
     }
     Ok(Exit::Done)
 }

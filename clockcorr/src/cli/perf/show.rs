@@ -23,9 +23,10 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments) -> Result<Exit> {
     let (data, _) = Input::open_with(&[&arguments.input], &notes::printed())?.perf_data()?;
     let shown = PerfSummary::of(&data);
-    output::print(&match arguments.format {
+    let text = match arguments.format {
         TextOrJson::Text => render::perf::text(&shown),
         TextOrJson::Json => render::json(&shown),
-    })?;
+    };
+    output::text(None, &[&arguments.input], &text)?;
     Ok(Exit::Done)
 }

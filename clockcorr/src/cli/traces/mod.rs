@@ -7,9 +7,9 @@ pub mod remedy;
 use std::{io::Write, path::Path, sync::Arc};
 
 use anyhow::Result;
-use flate2::{Compression, write::GzEncoder};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+pub use super::output::is_gzip_name;
 use super::{
     Exit,
     input::{BootArgument, TableArguments},
@@ -71,11 +71,6 @@ fn progress_bar(traces: &[TraceFile]) -> ProgressBar {
         .with_finish(ProgressFinish::AndClear)
 }
 
-pub fn is_gzip_name(path: &Path) -> bool {
-    path.extension()
-        .is_some_and(|extension| extension.eq_ignore_ascii_case("gz"))
-}
-
 /// Has `fill` write the result, packed if the file's name asks for it, and prints what was done to each trace.
 pub fn write(
     path: Option<&Path>,
@@ -88,13 +83,7 @@ pub fn write(
     let inputs: Vec<&Path> = inputs.map(AsRef::as_ref).collect();
     let mut summaries = Vec::new();
     let written = output::write(path, &inputs, |sink| {
-        if path.is_some_and(is_gzip_name) {
-            let mut packer = GzEncoder::new(sink, Compression::fast());
-            summaries = fill(&mut packer)?;
-            packer.finish()?;
-        } else {
-            summaries = fill(sink)?;
-        }
+        summaries = fill(sink)?;
         Ok(())
     });
     bar.finish_and_clear();

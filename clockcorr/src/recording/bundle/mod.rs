@@ -40,6 +40,28 @@ pub fn write(
     zip.finish()?.flush()
 }
 
+/// The indexes of the recordings in a zip file.
+fn recordings_in(zip: &ZipArchive<impl Read + Seek>) -> Vec<usize> {
+    // macOS adds a "._" file of attributes beside each real one.
+    let is_recording = |name: &str| {
+        name.rsplit('/')
+            .next()
+            .is_some_and(|name| !name.starts_with("._") && name.rsplit('.').next() == Some("mcap"))
+    };
+    (0..zip.len())
+        .filter(|&index| {
+            zip.name_for_index(index)
+                .is_some_and(|name| name.is_ok_and(|name| is_recording(&name)))
+        })
+        .collect()
+}
+
+/// Whether `source` is a zip file with a recording in it.
+#[cfg(feature = "cli")]
+pub fn holds_a_recording(source: impl Read + Seek) -> bool {
+    ZipArchive::new(io::BufReader::new(source)).is_ok_and(|zip| !recordings_in(&zip).is_empty())
+}
+
 /// Copies a bundle's recording to `sink`. It may have any path in the zip file, provided that it is the
 /// only `.mcap` file.
 pub fn extract(source: impl Read + Seek, sink: &mut impl Write) -> Result<()> {
@@ -48,18 +70,7 @@ pub fn extract(source: impl Read + Seek, sink: &mut impl Write) -> Result<()> {
         .seek(io::SeekFrom::End(0))?
         .saturating_mul(MAX_EXPANSION);
     let mut zip = ZipArchive::new(source).map_err(unreadable)?;
-    // macOS adds a "._" file of attributes beside each real one.
-    let is_recording = |name: &str| {
-        name.rsplit('/')
-            .next()
-            .is_some_and(|name| !name.starts_with("._") && name.rsplit('.').next() == Some("mcap"))
-    };
-    let indexes: Vec<usize> = (0..zip.len())
-        .filter(|&index| {
-            zip.name_for_index(index)
-                .is_some_and(|name| name.is_ok_and(|name| is_recording(&name)))
-        })
-        .collect();
+    let indexes = recordings_in(&zip);
     let [index] = indexes[..] else {
         return Err(ReadError::NotOneRecording(indexes.len()).into());
     };
