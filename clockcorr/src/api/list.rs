@@ -8,18 +8,19 @@ use std::{
 };
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use serde_json::error::Category;
 
 use crate::{
     base::{
         Note, Result,
-        error::{At, Place, RequestError},
+        error::{At, Place, ReportFault, RequestError},
     },
     evidence::{Analyzer, fit::Detail},
     recording::{
         input::Kind,
         open::{Input, InputOptions, Recordings, kind_of_file},
     },
-    render::list::Listed,
+    render::list::{Listed, SavedReport},
 };
 
 /// The JSON report of 8192 CPUs that are all out of step is a fraction of this.
@@ -105,15 +106,28 @@ fn of_file(path: &Path, name: String, options: &InputOptions) -> Result<Listed> 
         let evidence = Input::open_with(&[path], options)?.evidence(Detail::Summary)?;
         return Ok(Listed::of_recording(name, None, &evidence));
     }
-    let report = read_text(path).and_then(|text| Ok(serde_json::from_str(&text)?));
-    let report = report.map_err(|error| RequestError::NotAReport {
+    let report = read_report(path).map_err(|cause| RequestError::NotAReport {
         path: path.to_owned(),
-        cause: error.to_string(),
+        cause,
     })?;
     Ok(Listed::of_report(name, report))
 }
 
-fn read_text(path: &Path) -> io::Result<String> {
+fn read_report(path: &Path) -> Result<SavedReport, ReportFault> {
+    let text = read_text(path)?;
+    match text.trim_ascii_start() {
+        [] => return Err(ReportFault::Empty),
+        [b'{', ..] => {}
+        _ => return Err(ReportFault::NotJson),
+    }
+    serde_json::from_slice(&text).map_err(|error| match error.classify() {
+        Category::Eof => ReportFault::CutOff,
+        Category::Data => ReportFault::OtherJson,
+        Category::Syntax | Category::Io => ReportFault::Malformed { line: error.line() },
+    })
+}
+
+fn read_text(path: &Path) -> io::Result<Vec<u8>> {
     let file = File::open(path)?;
     if file.metadata()?.len() > MAX_REPORT_BYTES {
         return Err(io::Error::new(
@@ -121,8 +135,8 @@ fn read_text(path: &Path) -> io::Result<String> {
             "it is larger than 256 MiB",
         ));
     }
-    let mut text = String::new();
+    let mut text = Vec::new();
     let mut decoder = DecodeReaderBytesBuilder::new().strip_bom(true).build(file);
-    decoder.read_to_string(&mut text)?;
+    decoder.read_to_end(&mut text)?;
     Ok(text)
 }

@@ -4,7 +4,7 @@ use crate::base::{
     Clock, Error, TimeUnit,
     error::{
         CaptureError, CellError, FileError, FolderError, LineFault, LinkError, PerfError,
-        ReadError, RequestError, RouteError, TextError, TimestampError,
+        ReadError, ReportFault, RequestError, RouteError, TextError, TimestampError,
     },
     timestamp::local_date,
 };
@@ -86,6 +86,13 @@ fn of_request(error: &RequestError) -> String {
                 local_date(*until)
             )
         }
+        RequestError::PeriodOfOther(_) => format!("{error}; leave out --since and --until"),
+        RequestError::BootOfOther(_) => format!("{error}; leave out --boot"),
+        RequestError::BadOption { name, .. } => of_option(name).map_or(error.to_string(), str::to_owned),
+        RequestError::NotAReport {
+            cause: ReportFault::NotJson,
+            ..
+        } => format!("{error}; `clockcorr report` reads a pairs table"),
         RequestError::NothingRecorded { .. } => format!("{error}; `clockcorr list` shows what was"),
         RequestError::NoMachine(path) => format!("{error}: {}@MACHINE:", path.display()),
         RequestError::UnknownMachine(name) => format!("{error}: give -r {name}=INPUT"),
@@ -109,6 +116,17 @@ fn of_request(error: &RequestError) -> String {
         }
         _ => error.to_string(),
     }
+}
+
+/// Says what is wrong with the flag behind a field of `ConvertOptions`.
+fn of_option(field: &str) -> Option<&'static str> {
+    Some(match field {
+        "unit" => "the counter is in ticks, so --unit does not apply",
+        "same_clock" => "--same-clock goes with --onto",
+        "onto" => "--onto needs an INPUT too: the recording of the values' machine",
+        "perf_recording" => "--recording goes with a perf.data file; a recording alone is the INPUT",
+        _ => return None,
+    })
 }
 
 /// The options that would make a value on the clock `given` plausible.

@@ -51,6 +51,8 @@ impl ConvertOptions {
             ("perf_recording", "given with an input, and without onto")
         } else if !self.same_clock.is_empty() && self.onto.is_none() {
             ("same_clock", "given with onto")
+        } else if self.onto.is_some() && self.input.is_none() {
+            ("onto", "given with an input")
         } else {
             return Ok(());
         };

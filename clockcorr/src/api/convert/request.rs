@@ -30,8 +30,7 @@ pub struct Request<'a> {
 impl Request<'_> {
     pub fn route(&self) -> Result<(Route, Vec<Covered>)> {
         match (&self.options.input, &self.options.onto) {
-            (None, None) => self.by_this_machine(),
-            (None, Some(_)) => Err(RequestError::NoInput.into()),
+            (None, _) => self.by_this_machine(),
             (Some(path), None) => self.by_input(self.open(path)?),
             (Some(path), Some(onto)) => self.onto(self.open(path)?, onto),
         }

@@ -1,6 +1,6 @@
 //! Why the inputs and options of a call do not go together.
 
-use std::path::PathBuf;
+use std::{io, path::PathBuf};
 
 use crate::base::{Clock, Nanos, TimeUnit, escape::quoted, timestamp::local_date, units};
 
@@ -22,6 +22,10 @@ pub enum RequestError {
     LogAmongInputs(PathBuf),
     #[error("{} is no recording", .0.display())]
     NotARecording(PathBuf),
+    #[error("{} is no recording, and only recordings have the wall times by which a period is chosen", .0.display())]
+    PeriodOfOther(PathBuf),
+    #[error("{} is neither a recording nor a saved log, so it has no boots to choose from", .0.display())]
+    BootOfOther(PathBuf),
     #[error("{name} has no wall times")]
     NoWallTimes { name: String },
     #[error("the start, {}, is after the end, {}", local_date(*since), local_date(*until))]
@@ -75,7 +79,7 @@ pub enum RequestError {
     #[error("{} holds no recording, bundle or report that can be read", .0.display())]
     NothingToList(PathBuf),
     #[error("{} is no recording, bundle or JSON report: {cause}", path.display())]
-    NotAReport { path: PathBuf, cause: String },
+    NotAReport { path: PathBuf, cause: ReportFault },
     /// A value is so far from all that the input covers that it is more likely on another clock, or in
     /// another unit. `fits` is the clock and the unit that would put it inside, if there are any.
     #[error(
@@ -91,6 +95,24 @@ pub enum RequestError {
         distance_ns: f64,
         fits: Option<(Clock, Option<TimeUnit>)>,
     },
+}
+
+/// Why a file is not a JSON report.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ReportFault {
+    #[error(transparent)]
+    Unreadable(#[from] io::Error),
+    #[error("it is empty")]
+    Empty,
+    #[error("it is not a JSON object")]
+    NotJson,
+    #[error("its JSON is cut off")]
+    CutOff,
+    #[error("its JSON is malformed at line {line}")]
+    Malformed { line: usize },
+    #[error("it is JSON, but does not have the keys and values of a report")]
+    OtherJson,
 }
 
 fn period(since: Nanos, until: Nanos) -> String {

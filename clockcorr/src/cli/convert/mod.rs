@@ -109,26 +109,10 @@ impl Arguments {
             !self.seconds || self.to != Clock::Counter,
             "the counter is in ticks, so --seconds does not apply"
         );
-        ensure!(
-            self.unit.is_none() || self.from != Clock::Counter,
-            "the counter is in ticks, so --unit does not apply"
-        );
         let mut inputs = self.input.iter().chain(&self.recording).chain(&self.onto);
         ensure!(
             !inputs.any(|path| is_standard_stream(path)) || !self.values.is_empty(),
             "standard input cannot hold both a model and the values"
-        );
-        ensure!(
-            self.same.same_clock.is_empty() || self.onto.is_some(),
-            "--same-clock goes with --onto"
-        );
-        ensure!(
-            self.input.is_some() || self.onto.is_none(),
-            "--onto needs an INPUT too: the recording of the values' machine"
-        );
-        ensure!(
-            self.input.is_some() || self.recording.is_none(),
-            "--recording goes with a perf.data file; a recording alone is the INPUT"
         );
         Ok(())
     }

@@ -20,8 +20,8 @@ use super::{
     pairs::TableOptions,
 };
 use crate::base::{
-    Clock, Notes, Period, ReadError, Result,
-    error::{At, Place, RequestError},
+    Clock, Error, Notes, Period, ReadError, Result,
+    error::{At, FolderError, Place, RequestError},
 };
 
 /// How to read an [`Input`].
@@ -94,11 +94,13 @@ impl Input {
         let content = match &paths[..] {
             [] => return Err(RequestError::NoInput.into()),
             _ if options.period.is_limited() => {
-                Content::Several(Recordings::open(&paths, options)?.during(&options.period)?)
+                let recordings = recordings_of(&paths, options, RequestError::PeriodOfOther)?;
+                Content::Several(recordings.during(&options.period)?)
             }
             [only] if is_one_stream(only, options) => {
                 Content::Single(Stream::new(NamedFile::open(only)?)?)
             }
+            [_] => Content::Several(choose(recordings_of(&paths, options, RequestError::BootOfOther)?)?),
             _ => Content::Several(choose(Recordings::open(&paths, options)?)?),
         };
         let options = options.clone();
@@ -176,6 +178,19 @@ impl Input {
             Content::Several(chosen) => Err(RequestError::NotOneFile { name: chosen.name }.into()),
         }
     }
+}
+
+/// Opens recordings, to choose a part of them. `refusal` gives the error for a file of another kind.
+fn recordings_of(
+    paths: &[PathBuf],
+    options: &InputOptions,
+    refusal: fn(PathBuf) -> RequestError,
+) -> Result<Recordings> {
+    Recordings::open(paths, options).map_err(|error| match error {
+        Error::Folder(FolderError::NotARecording(path))
+        | Error::Request(RequestError::NotARecording(path)) => refusal(path).into(),
+        other => other,
+    })
 }
 
 /// Whether an input can be read as it comes, with no choice to be made among recordings.
