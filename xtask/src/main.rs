@@ -76,6 +76,10 @@ fn main() -> Result<()> {
                 let (name, folder) = tools::journal_remote()?;
                 bench.arg(format!("{name}={}", folder.display()));
             }
+            if is_wanted("arrays") {
+                let python = tools::python()?.join("python");
+                bench.arg(format!("CLOCKCORR_PYTHON={}", python.display()));
+            }
             if is_wanted("hooks") {
                 bench.arg(format!("CLOCKCORR_GUESTS={}", guests::prepare()?.display()));
             }

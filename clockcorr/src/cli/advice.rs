@@ -3,8 +3,8 @@
 use crate::base::{
     Clock, Error, TimeUnit,
     error::{
-        CaptureError, CellError, FileError, FolderError, LineFault, LinkError, PerfError,
-        ReadError, ReportFault, RequestError, RouteError, TextError, TimestampError,
+        ArrayError, CaptureError, CellError, FileError, FolderError, LineFault, LinkError,
+        PerfError, ReadError, ReportFault, RequestError, RouteError, TextError, TimestampError,
     },
     timestamp::local_date,
 };
@@ -32,8 +32,10 @@ pub fn with_remedy(error: &Error) -> String {
         Error::Capture(CaptureError::TooFewDescriptors { .. }) => ", or choose CPUs with -C",
         Error::NearStep { .. } => "; --force gives an estimate that covers both sides",
         Error::Route(RouteError::CpusOutOfStep { .. }) => " (--cpu)",
-        Error::Timestamp(TimestampError::DateOnOtherClock(_)) => ": give --from realtime",
+        Error::Timestamp(TimestampError::DateOnOtherClock(_))
+        | Error::Array(ArrayError::DatesOnOtherClock(_)) => ": give --from realtime",
         Error::Text(TextError::UnclearDelimiter { .. }) => ": give --delimiter",
+        Error::Text(TextError::ColumnOfArray) => ": leave out --column",
         Error::Folder(FolderError::UnclearBoot { .. }) => {
             ": give --boot, with a number from `clockcorr list`"
         }
@@ -88,7 +90,9 @@ fn of_request(error: &RequestError) -> String {
         }
         RequestError::PeriodOfOther(_) => format!("{error}; leave out --since and --until"),
         RequestError::BootOfOther(_) => format!("{error}; leave out --boot"),
-        RequestError::BadOption { name, .. } => of_option(name).map_or(error.to_string(), str::to_owned),
+        RequestError::BadOption { name, .. } => {
+            of_option(name).map_or(error.to_string(), str::to_owned)
+        }
         RequestError::NotAReport {
             cause: ReportFault::NotJson,
             ..
@@ -124,7 +128,9 @@ fn of_option(field: &str) -> Option<&'static str> {
         "unit" => "the counter is in ticks, so --unit does not apply",
         "same_clock" => "--same-clock goes with --onto",
         "onto" => "--onto needs an INPUT too: the recording of the values' machine",
-        "perf_recording" => "--recording goes with a perf.data file; a recording alone is the INPUT",
+        "perf_recording" => {
+            "--recording goes with a perf.data file; a recording alone is the INPUT"
+        }
         _ => return None,
     })
 }

@@ -42,6 +42,8 @@ const EXAMPLES: [(&str, &[&str]); 15] = [
         &[
             "clockcorr convert clocks.mcap --from counter --to realtime 4283124376894",
             "clockcorr convert clocks.mcap --from perf --to monotonic --unit s <times.txt",
+            "clockcorr convert clocks.mcap --from counter --to realtime -i ticks.npy -o times.npy",
+            "clockcorr convert clocks.mcap --from mono --to wall --column ts --bound-column ns <a.csv",
         ],
     ),
     (

@@ -64,7 +64,12 @@ fn write_all(
 }
 
 /// Refuses an output before any work is done for it, if [`write()`] or [`refuse_other_extension`] would.
-pub fn check(path: Option<&Path>, inputs: &[&Path], what: &str, own: &[&str]) -> anyhow::Result<()> {
+pub fn check(
+    path: Option<&Path>,
+    inputs: &[&Path],
+    what: &str,
+    own: &[&str],
+) -> anyhow::Result<()> {
     protect(path.unwrap_or(Path::new("-")), inputs)?;
     refuse_other_extension(path, what, own)
 }

@@ -60,8 +60,30 @@ impl BulkLine {
         })
     }
 
+    #[inline]
     pub fn covers(&self, counter: Ticks) -> bool {
         counter.0.wrapping_sub(self.first.0) <= self.length
+    }
+
+    #[cfg(feature = "traces")]
+    pub fn first(&self) -> Ticks {
+        self.first
+    }
+
+    /// The time of a value that it covers.
+    #[cfg(feature = "traces")]
+    #[inline]
+    pub fn time(&self, counter: Ticks) -> Nanos {
+        let ticks = counter.0.wrapping_sub(self.first.0);
+        self.time_after(ticks, ticks.wrapping_mul(self.per_tick.whole))
+    }
+
+    /// The time so many `ticks` after the first value. `whole_ns` is their product with `per_tick.whole`.
+    #[inline]
+    fn time_after(&self, ticks: u64, whole_ns: u64) -> Nanos {
+        let start = u128::from(self.start.whole) << 64 | u128::from(self.start.fraction);
+        let sum = start.wrapping_add(u128::from(ticks) * u128::from(self.per_tick.fraction));
+        Nanos(((sum >> 64) as u64).wrapping_add(whole_ns).cast_signed())
     }
 
     /// Appends the time of each value, or nothing if it does not cover them all. Returns whether it
@@ -81,14 +103,11 @@ impl BulkLine {
         times: &mut Vec<Nanos>,
         whole_ns: impl Fn(u64) -> u64,
     ) -> bool {
-        let start = u128::from(self.start.whole) << 64 | u128::from(self.start.fraction);
         let (before, mut farthest) = (times.len(), 0);
         times.extend(counters.iter().map(|counter| {
             let ticks = counter.0.wrapping_sub(self.first.0);
             farthest = ticks.max(farthest);
-            let sum = start.wrapping_add(u128::from(ticks) * u128::from(self.per_tick.fraction));
-            let ns = ((sum >> 64) as u64).wrapping_add(whole_ns(ticks));
-            Nanos(ns.cast_signed())
+            self.time_after(ticks, whole_ns(ticks))
         }));
         let covers_all = farthest <= self.length;
         if !covers_all {

@@ -178,13 +178,9 @@ impl Converter {
             });
         }
 
-        let is_one_fit = self.id.boot.has_same_input(&other.id.boot)
-            || (from.line.counter_ref, from.line.mult) == (to.line.counter_ref, to.line.mult);
-        let share_a_line =
-            self.id.kind.follows_monotonic() && other.id.kind.follows_monotonic() && is_one_fit;
-        let (result, error_ns) = if share_a_line {
+        let offset = self.offset_to(other, from, to);
+        let (result, error_ns) = if let Some(offset) = offset {
             // Both clocks are MONOTONIC plus an offset, so only the errors of the offsets remain.
-            let offset = i128::from(to.offset.middle().0) - i128::from(from.offset.middle().0);
             (
                 i128::from(time.0) + offset,
                 from.offset_bound_ns() + to.offset_bound_ns(),
@@ -199,7 +195,7 @@ impl Converter {
                 ours.bound_near(counter) * speed + to.bound_at(counter),
             )
         };
-        let interpolated = if share_a_line {
+        let interpolated = if offset.is_some() {
             ours.is_unpolled() || theirs.is_unpolled()
         } else {
             ours.is_interpolated() || theirs.is_interpolated()
@@ -211,6 +207,15 @@ impl Converter {
             extrapolated,
             interpolated,
         ))
+    }
+
+    /// How far `other`'s piece `to` is ahead of this clock's piece `from`, if the two share a line.
+    #[inline]
+    pub(super) fn offset_to(&self, other: &Self, from: &Segment, to: &Segment) -> Option<i128> {
+        let is_one_fit = self.id.boot.has_same_input(&other.id.boot)
+            || (from.line.counter_ref, from.line.mult) == (to.line.counter_ref, to.line.mult);
+        (self.id.kind.follows_monotonic() && other.id.kind.follows_monotonic() && is_one_fit)
+            .then(|| i128::from(to.offset.middle().0) - i128::from(from.offset.middle().0))
     }
 
     /// Appends the time of each counter value to `times`, at little more than the cost of a
@@ -247,10 +252,19 @@ impl Converter {
         };
         let alike = later.chunk_by(is_alike).next()?;
         let (range, last) = (alike.first()?, alike.last()?.last);
-        let is_plain = self
-            .modulus
-            .is_none_or(|modulus| !range.extrapolated && self.counters.1 < modulus.into());
-        BulkLine::new(&range.piece.line, Ticks(range.first), Ticks(last)).filter(|_| is_plain)
+        let line = BulkLine::new(&range.piece.line, Ticks(range.first), Ticks(last));
+        line.filter(|_| self.needs_no_unwrapping(range))
+    }
+
+    /// Whether the counter's values in this range are used as they are.
+    pub(super) fn needs_no_unwrapping(&self, range: &CounterRange) -> bool {
+        self.modulus
+            .is_none_or(|modulus| !range.extrapolated && self.counters.1 < modulus.into())
+    }
+
+    #[cfg(feature = "traces")]
+    pub(super) fn stretches(&self) -> &Stretches {
+        &self.stretches
     }
 
     pub(crate) fn clock(&self) -> Clock {

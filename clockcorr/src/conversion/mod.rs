@@ -18,6 +18,8 @@ mod line;
 pub mod past;
 mod route;
 mod segment;
+#[cfg(feature = "traces")]
+mod shortcuts;
 mod stated;
 mod stretches;
 #[cfg(feature = "traces")]
@@ -42,6 +44,7 @@ pub use self::{
 #[cfg(feature = "traces")]
 pub use self::{
     across::{Crossing, JumpTimes},
+    shortcuts::Shortcuts,
     widest::Widest,
 };
 use std::sync::Arc;

@@ -158,6 +158,10 @@ impl Route {
 
 #[cfg(feature = "traces")]
 impl Route {
+    pub(super) fn steps(&self) -> &[RouteStep] {
+        &self.steps
+    }
+
     /// Sets [`LogConversion::is_strict`], if the route uses logs.
     pub(crate) fn strict(mut self, is_strict: bool) -> Self {
         match (&mut self.steps[..], &mut self.logs) {
@@ -236,6 +240,13 @@ impl Routed {
     #[inline]
     pub(crate) fn accuracy(&self) -> Accuracy {
         Accuracy::from_fields(self.bound_ns, self.estimate_ns)
+    }
+
+    /// Whether the result rests on a line through samples, and so needs no word of caution.
+    #[cfg(feature = "traces")]
+    #[inline]
+    pub(crate) fn is_ordinary(&self) -> bool {
+        self.placement == Placement::Samples && !self.extrapolated && !self.interpolated
     }
 
     #[inline]

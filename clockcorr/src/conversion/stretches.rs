@@ -384,19 +384,24 @@ impl Stretches {
         (&self.all[0], &self.all[self.all.len() - 1])
     }
 
-    /// Every counter value that converts, as ascending ranges with one piece each.
-    pub fn ranges(&self) -> Vec<CounterRange> {
-        let edges = self.all.iter().flat_map(|stretch| {
+    /// The values at which a piece, a span or a reach begins, or has just ended. They are in no order.
+    pub fn edges(&self, axis: Axis) -> impl Iterator<Item = i128> {
+        self.all.iter().flat_map(move |stretch| {
             let Extent {
                 starts,
                 end,
                 margins,
-            } = &stretch.extents[Axis::Counter as usize];
+            } = &stretch.extents[axis as usize];
             starts
                 .iter()
                 .copied()
                 .chain([starts[0] - margins[0], end + 1, end + margins[1] + 1])
-        });
+        })
+    }
+
+    /// Every counter value that converts, as ascending ranges with one piece each.
+    pub fn ranges(&self) -> Vec<CounterRange> {
+        let edges = self.edges(Axis::Counter);
         let (first, last) = self.ends();
         let (start, end) = (first.span(Axis::Counter).0, last.span(Axis::Counter).1);
         let near = (start - end) / (MUCH_NEARER + 1);

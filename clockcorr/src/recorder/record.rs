@@ -15,6 +15,7 @@ use std::{
 use super::{
     coverage::Coverage,
     files::{self, Provisional},
+    protect::protect,
     recording_file::{self, RecordingFile},
     session::Session,
     workload::{Workload, WorkloadOptions},
@@ -194,7 +195,7 @@ fn check_bundle(bundle: &Path, recording: &Path, file: &File) -> Result<()> {
     if !file.metadata()?.is_file() || files::is_descriptor(recording) {
         return Err(RecorderError::BundleOfStream(recording.to_owned()).into());
     }
-    super::protect::protect(bundle, &[recording])?;
+    protect(bundle, &[recording])?;
     if !files::folder_of(bundle)?.is_dir() || bundle.is_dir() {
         return Err(Error::from(FileError::IsFolderOrHasNone).at(Place::writing(bundle)));
     }

@@ -14,6 +14,7 @@ use std::{
 
 use super::{
     files,
+    protect::protect,
     publisher::Publisher,
     screen::{LogFormat, Screen},
     server,
@@ -115,7 +116,7 @@ impl Monitor {
         let publisher = options.publish.as_deref().map(Publisher::start);
         let publisher = publisher.transpose()?;
         if let Some(path) = &options.textfile {
-            super::protect::protect(path, &[])?;
+            protect(path, &[])?;
         }
         let cap_bytes = usize::try_from(options.max_disk_bytes).unwrap_or(usize::MAX);
         let pace = Pace {

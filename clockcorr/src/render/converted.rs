@@ -9,6 +9,10 @@ use crate::{
     conversion::Routed,
 };
 
+/// The object that keeps the place of an empty cell.
+pub const MISSING_AS_JSON: &[u8] =
+    br#"{"input":"","output":null,"bound_ns":null,"estimate_ns":null,"extrapolated":false}"#;
+
 /// How a value is written.
 #[derive(Clone, Copy, Debug)]
 pub enum Notation {

@@ -3,6 +3,8 @@
 //! A value is judged by its distance from the range of its clock that the input (a recording, a
 //! table or a log) covers. If another unit or clock brings it much nearer, that one is suggested.
 
+use std::ops::RangeInclusive;
+
 use super::ranking;
 use crate::{
     base::{
@@ -180,10 +182,16 @@ impl Plausibility {
         })
     }
 
+    /// The values that the input covers, which are all plausible.
+    #[inline]
+    pub fn covered(&self) -> RangeInclusive<i128> {
+        self.own.first..=self.own.last
+    }
+
     /// Returns why a value is implausible, or `None` if it is plausible.
     #[inline]
     pub fn check(&self, typed: ParsedValue) -> Option<Implausible> {
-        if (self.own.first..=self.own.last).contains(&typed.value.0) {
+        if self.covered().contains(&typed.value.0) {
             return None;
         }
         self.judge_outside(typed)

@@ -1,8 +1,10 @@
-//! Converts values that were typed or saved as text, with the safeguards of `clockcorr convert`.
+//! Converts values that were typed or saved as text or arrays, with the safeguards of `clockcorr convert`.
 
+mod arrays;
 mod request;
+mod workers;
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::OnceLock};
 
 use self::request::Request;
 use crate::{
@@ -11,7 +13,7 @@ use crate::{
         error::RequestError,
         timestamp::{ParsedValue, ValueReader},
     },
-    conversion::{Placement, Route, Routed, Widest},
+    conversion::{Placement, Route, Routed, Shortcuts, Widest},
     recording::open::InputOptions,
     values::plausible::{Plausibility, TopByte},
 };
@@ -60,7 +62,7 @@ impl ConvertOptions {
     }
 }
 
-/// Converts values from one clock to another. It does more than a [`Route`]: it reads text, refuses a value
+/// Converts values from one clock to another. It does more than a [`Route`]: it reads text and arrays, refuses a value
 /// that is more likely on another clock or in another unit, and places values beyond the recording by this
 /// machine's logs.
 ///
@@ -77,11 +79,18 @@ impl ConvertOptions {
 /// # Ok::<(), clockcorr::Error>(())
 /// ```
 pub struct Conversion {
-    pub(crate) reader: ValueReader,
+    rules: Rules,
+    pub(crate) counts: Counts,
+}
+
+/// All that decides a value's result. Threads share it.
+struct Rules {
+    reader: ValueReader,
     route: Route,
     plausibility: Option<Plausibility>,
     top_byte: Option<TopByte>,
-    pub(crate) counts: Counts,
+    /// Only arrays need these.
+    shortcuts: OnceLock<Shortcuts>,
 }
 
 /// The results so far that need a word of caution.
@@ -98,6 +107,20 @@ pub(crate) struct Counts {
 pub(crate) struct Counted {
     pub count: u64,
     pub widest: Widest,
+}
+
+impl Counts {
+    fn merge(&mut self, other: Self) {
+        self.restored += other.restored;
+        for (ours, theirs) in [
+            (&mut self.extrapolated, other.extrapolated),
+            (&mut self.interpolated, other.interpolated),
+            (&mut self.placed_by_logs, other.placed_by_logs),
+        ] {
+            ours.count += theirs.count;
+            ours.widest.merge(theirs.widest);
+        }
+    }
 }
 
 impl Conversion {
@@ -119,13 +142,15 @@ impl Conversion {
         let (route, covered) = request.route()?;
         let top_byte = TopByte::of(from, &covered).filter(|_| options.input.is_some());
         let plausibility = Plausibility::new(from, covered, options.unit.is_some());
-        Ok(Self {
+        let rules = Rules {
             reader,
             route: route.strict(!options.force),
             plausibility: plausibility.filter(|_| !options.force),
             top_byte: top_byte.filter(|_| !options.force),
-            counts: Counts::default(),
-        })
+            shortcuts: OnceLock::new(),
+        };
+        let counts = Counts::default();
+        Ok(Self { rules, counts })
     }
 
     /// Converts one value: decimal, `0x` hexadecimal, seconds with a fraction, or an RFC 3339 date.
@@ -133,18 +158,29 @@ impl Conversion {
     /// # Errors
     /// If the text is no such value, the value is implausible, or it lies where a clock jumped.
     pub fn convert(&mut self, text: &str) -> Result<Routed> {
-        self.convert_value(self.reader.read(text)?)
+        self.convert_value(self.reader().read(text)?)
     }
 
+    pub(crate) fn reader(&self) -> ValueReader {
+        self.rules.reader
+    }
+
+    #[inline]
+    pub(crate) fn convert_value(&mut self, typed: ParsedValue) -> Result<Routed> {
+        self.rules.convert(typed, &mut self.counts)
+    }
+}
+
+impl Rules {
     #[inline(always)]
     #[expect(
         clippy::inline_always,
         reason = "copying the result through memory takes longer than computing it"
     )]
-    pub(crate) fn convert_value(&mut self, mut typed: ParsedValue) -> Result<Routed> {
+    fn convert(&self, mut typed: ParsedValue, counts: &mut Counts) -> Result<Routed> {
         if let Some(whole) = self.top_byte.and_then(|byte| byte.restore(typed.value)) {
             typed.value = whole;
-            self.counts.restored += 1;
+            counts.restored += 1;
         }
         let routed = self.route.convert(typed.value);
         // Where the route refuses the value too, its own reason is the better one, unless another clock fits.
@@ -160,14 +196,15 @@ impl Conversion {
             .into());
         }
         let routed = routed?;
-        let counted = if routed.placement != Placement::Samples {
-            &mut self.counts.placed_by_logs
-        } else if routed.extrapolated {
-            &mut self.counts.extrapolated
-        } else if routed.interpolated {
-            &mut self.counts.interpolated
-        } else {
+        if routed.is_ordinary() {
             return Ok(routed);
+        }
+        let counted = if routed.placement != Placement::Samples {
+            &mut counts.placed_by_logs
+        } else if routed.extrapolated {
+            &mut counts.extrapolated
+        } else {
+            &mut counts.interpolated
         };
         counted.count += 1;
         counted.widest.add(routed.accuracy());

@@ -3,6 +3,7 @@
 //! An error carries the offending value, and names no command-line flag.
 #![expect(missing_docs, reason = "the message of a variant says what it means")]
 
+mod array;
 mod capture;
 mod file;
 mod folder;
@@ -20,8 +21,8 @@ mod trace;
 use std::io;
 
 pub use self::{
-    capture::*, file::*, folder::*, format::*, link::*, live::*, place::*, read::*, request::*,
-    route::*, text::*, timestamp::*, trace::*,
+    array::*, capture::*, file::*, folder::*, format::*, link::*, live::*, place::*, read::*,
+    request::*, route::*, text::*, timestamp::*, trace::*,
 };
 use super::{Clock, escape::quoted};
 
@@ -100,6 +101,9 @@ pub enum Error {
     /// Timestamps cannot be read from a list, a column or a log.
     #[error(transparent)]
     Text(#[from] TextError),
+    /// Timestamps cannot be read from a `.npy` file.
+    #[error(transparent)]
+    Array(#[from] ArrayError),
     /// A recording, a bundle, a pairs table or a saved log cannot be read.
     #[error(transparent)]
     Read(ReadError),

@@ -14,6 +14,8 @@ pub enum Place {
     Input(String),
     /// In this line of a text, counted from one.
     Line(u64),
+    /// At this index of an array, counted from zero.
+    Index(u64),
     /// At this offset in a file, after any gzip has been undone.
     Byte(u64),
     /// In a packet, counted from one, that begins at this offset.
@@ -42,6 +44,7 @@ impl fmt::Display for Place {
         match self {
             Self::Input(name) => f.write_str(name),
             Self::Line(line) => write!(f, "line {line}"),
+            Self::Index(index) => write!(f, "index {index}"),
             Self::Byte(byte) => write!(f, "byte {byte}"),
             Self::Packet { number, byte } => write!(f, "packet {number}, at byte {byte}"),
             Self::Part(part) => f.write_str(part),

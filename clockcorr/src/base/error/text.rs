@@ -34,4 +34,15 @@ pub enum TextError {
     NoSuchColumn { column: String },
     #[error("columns are numbered from 1")]
     ColumnZero,
+    #[error("this is an array, which has no columns")]
+    ColumnOfArray,
+    #[error("no line in the first {most_bytes} bytes has a heading or a timestamp for the column")]
+    LateColumn { most_bytes: usize },
+    #[error("the table already has a column {}: choose another heading for the bounds", quoted(.0))]
+    HeadingTaken(String),
+    #[error(
+        "it has {cells} cells and the header has {headings}, so its bound would not be under the new \
+         heading: quote any cell that has the delimiter in it"
+    )]
+    MoreCellsThanHeadings { cells: usize, headings: usize },
 }

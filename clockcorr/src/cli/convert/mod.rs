@@ -1,29 +1,48 @@
 //! `clockcorr convert`
 
-use std::{
-    io::{self, Write},
-    path::PathBuf,
-};
+mod results;
+
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
+use self::results::Results;
 use super::{
     Exit,
     input::{BootArgument, SameClockArgument, TableArguments},
-    output, tell,
-    values::TextOrJson,
+    output, tell, values,
 };
 use crate::{
-    api::convert::{Conversion, ConvertOptions, Counted},
-    base::{
-        self, Clock, TimeUnit,
-        timestamp::{ParsedValue, ValueReader},
-        units,
+    api::convert::{Conversion, ConvertOptions, Counted, Counts},
+    base::{Clock, TimeUnit, timestamp::ValueReader, units},
+    recording::{
+        delimited::Delimiter,
+        file::{NamedFile, is_standard_stream},
     },
-    recording::{delimited::Delimiter, file::is_standard_stream},
-    render::converted::{self, Notation},
-    values::text::{self, Column},
+    render::converted::Notation,
+    values::text::Column,
 };
+
+#[derive(Clone, Copy, Eq, PartialEq, clap::ValueEnum)]
+enum Format {
+    /// A line for each value
+    Text,
+    /// An object for each value, with its bound or estimate, and whether it is extrapolated
+    Json,
+    /// An int64 array for numpy, with a row for each value: its time, and its bound or -1
+    Npy,
+}
+
+impl Format {
+    /// What messages call a file in this format, and the extensions that it may have.
+    fn description(self) -> (&'static str, &'static [&'static str]) {
+        match self {
+            Self::Text => ("text", &["txt", "csv", "tsv", "md"]),
+            Self::Json => ("JSON lines", &["jsonl", "json", "ndjson"]),
+            Self::Npy => ("an array", &["npy"]),
+        }
+    }
+}
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -40,24 +59,33 @@ pub struct Arguments {
     /// Decimal, 0x hexadecimal, seconds.fraction or RFC 3339 [default: lines of standard input]
     #[arg(value_name = "VALUE", allow_negative_numbers = true)]
     values: Vec<String>,
+    /// Read the values from this file, not from standard input: text, or a .npy array of 64-bit integers
+    #[arg(short = 'i', long, value_name = "FILE", conflicts_with = "values")]
+    values_file: Option<PathBuf>,
+    /// Write here, not to standard output; packed if the name ends in .gz
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
     /// The unit of the values [default: ns, and s for those with a fraction]
     #[arg(long, value_enum)]
     unit: Option<TimeUnit>,
     /// The CPU that the values are from, where the CPUs' counters are out of step
     #[arg(long, value_name = "N")]
     cpu: Option<u16>,
-    /// With json, each line also has the bound or estimate, and whether it is extrapolated
-    #[arg(long, value_enum, default_value_t)]
-    format: TextOrJson,
+    /// The format of the results [default: by the extension of --output, else text]
+    #[arg(long, value_enum)]
+    format: Option<Format>,
     /// Print seconds.fraction, not nanoseconds
     #[arg(long)]
     seconds: bool,
     /// Print realtime or a server's time as a date and time in UTC
     #[arg(long, conflicts_with = "seconds")]
     rfc3339: bool,
-    /// Copy standard input, converting only this column: a number from 1, or a heading
-    #[arg(long, conflicts_with_all = ["values", "format"])]
+    /// Copy a table, converting only this column: a number from 1, or a heading
+    #[arg(long, conflicts_with = "values")]
     column: Option<Column>,
+    /// Add a last column with this heading: each bound in nanoseconds, or nothing where there is none
+    #[arg(long, value_name = "HEADING", requires = "column", value_parser = values::heading)]
+    bound_column: Option<String>,
     /// What separates the columns; a space means any white space [default: detected]
     #[arg(long, value_name = "CHAR", requires = "column", value_parser = delimiter)]
     delimiter: Option<Delimiter>,
@@ -91,8 +119,8 @@ impl Arguments {
         };
         if let Some(value) = self.input.take_if(is_value) {
             ensure!(
-                self.column.is_none(),
-                "--column copies standard input, and takes no values"
+                self.column.is_none() && self.values_file.is_none(),
+                "--column and -i read the values from a file, and take no others"
             );
             self.values.insert(0, value.to_string_lossy().into_owned());
         }
@@ -100,7 +128,7 @@ impl Arguments {
     }
 
     /// Refuses the options that do not go together.
-    fn check(&self) -> Result<()> {
+    fn check(&self, format: Format) -> Result<()> {
         ensure!(
             !self.rfc3339 || self.to.has_dates(),
             "--rfc3339 needs --to realtime, or a server"
@@ -109,12 +137,48 @@ impl Arguments {
             !self.seconds || self.to != Clock::Counter,
             "the counter is in ticks, so --seconds does not apply"
         );
-        let mut inputs = self.input.iter().chain(&self.recording).chain(&self.onto);
         ensure!(
-            !inputs.any(|path| is_standard_stream(path)) || !self.values.is_empty(),
-            "standard input cannot hold both a model and the values"
+            self.inputs()
+                .iter()
+                .filter(|path| is_standard_stream(path))
+                .count()
+                <= 1,
+            "standard input can hold only one thing: a model, or the values"
+        );
+        ensure!(
+            format != Format::Json || self.column.is_none(),
+            "--column copies a table, so its output cannot be JSON"
+        );
+        ensure!(
+            format != Format::Npy || !(self.seconds || self.rfc3339 || self.bound_column.is_some()),
+            "an array holds integers and their bounds, so --seconds, --rfc3339 and --bound-column do \
+             not apply"
         );
         Ok(())
+    }
+
+    /// The file that holds the values, unless the arguments do.
+    fn values_path(&self) -> Option<&Path> {
+        let path = self.values_file.as_deref().unwrap_or(Path::new("-"));
+        self.values.is_empty().then_some(path)
+    }
+
+    /// Every file that is read.
+    fn inputs(&self) -> Vec<&Path> {
+        let models = self.input.iter().chain(&self.recording).chain(&self.onto);
+        models
+            .map(PathBuf::as_path)
+            .chain(self.values_path())
+            .collect()
+    }
+
+    fn format(&self) -> Format {
+        let extension = self.output.as_deref().and_then(output::extension);
+        let is_implied = |format: &Format| {
+            (extension.as_deref()).is_some_and(|found| format.description().1.contains(&found))
+        };
+        let implied = [Format::Json, Format::Npy].into_iter().find(is_implied);
+        self.format.or(implied).unwrap_or(Format::Text)
     }
 
     fn notation(&self) -> Notation {
@@ -139,7 +203,18 @@ fn delimiter(text: &str) -> Result<Delimiter, &'static str> {
 
 pub fn run(mut arguments: Arguments) -> Result<Exit> {
     arguments.settle_input()?;
-    arguments.check()?;
+    let (format, path, inputs) = (
+        arguments.format(),
+        arguments.output.as_deref(),
+        arguments.inputs(),
+    );
+    arguments.check(format)?;
+    let (what, own) = format.description();
+    output::check(path, &inputs, what, own)?;
+    if format == Format::Npy {
+        output::refuse_terminal(path)?;
+    }
+    let file = arguments.values_path().map(NamedFile::open).transpose()?;
     let options = ConvertOptions {
         input: arguments.input.clone(),
         perf_recording: arguments.recording.clone(),
@@ -152,10 +227,20 @@ pub fn run(mut arguments: Arguments) -> Result<Exit> {
         expected: arguments.values.clone(),
     };
     let mut conversion = Conversion::prepare(arguments.from, arguments.to, &options)?;
-    let written = output::write(None, &[], |sink| {
-        write_results(&arguments, &mut conversion, sink)
+    let mut results = Results {
+        arguments: &arguments,
+        format,
+        conversion: &mut conversion,
+    };
+    let written = output::write(path, &inputs, |sink| {
+        results.write(file.map(|named| named.file), sink)
     });
-    let counts = conversion.counts;
+    tell_counts(conversion.counts, &arguments);
+    written.map(|()| Exit::Done)
+}
+
+/// Tells what the results do not show by themselves.
+fn tell_counts(counts: Counts, arguments: &Arguments) {
     if counts.restored > 0 {
         tell(format_args!(
             "note: restored the top byte of {}, which had the counter's lower 56 bits as Intel PT \
@@ -163,7 +248,7 @@ pub fn run(mut arguments: Arguments) -> Result<Exit> {
             units::plural(counts.restored, "value")
         ));
     }
-    if arguments.format == TextOrJson::Text {
+    if arguments.format() != Format::Json {
         let place = match arguments.input {
             Some(_) => "beyond the recording",
             None => "from a moment's samples of this machine",
@@ -182,7 +267,6 @@ pub fn run(mut arguments: Arguments) -> Result<Exit> {
             "bent as they did nearby",
         );
     }
-    written.map(|()| Exit::Done)
 }
 
 /// Says how many results rest on an assumption, and how far they can be wrong.
@@ -193,44 +277,4 @@ fn caution(Counted { count, widest }: Counted, verb: &str, place: &str, assumpti
             "note: {verb} {count} {place}, {widest}, if the clocks {assumption}"
         ));
     }
-}
-
-/// Converts the values among the arguments, or else the list or the column on standard input.
-fn write_results(
-    arguments: &Arguments,
-    conversion: &mut Conversion,
-    sink: &mut dyn Write,
-) -> base::Result<()> {
-    let (reader, notation) = (conversion.reader, arguments.notation());
-    if let Some(column) = arguments.column.clone() {
-        let cell = |value, cell: &mut _| {
-            converted::value(conversion.convert_value(value)?.value, notation, cell)
-        };
-        return text::rewrite_column(
-            io::stdin().lock(),
-            sink,
-            column,
-            arguments.delimiter,
-            reader,
-            cell,
-        );
-    }
-    let mut append_line = |value: ParsedValue, input: &[u8], line: &mut Vec<u8>| {
-        let routed = conversion.convert_value(value)?;
-        match arguments.format {
-            TextOrJson::Text => converted::value(routed.value, notation, line)?,
-            TextOrJson::Json => converted::json(input, routed, notation, line)?,
-        }
-        line.push(b'\n');
-        Ok(())
-    };
-    if arguments.values.is_empty() {
-        return text::convert_list(io::stdin().lock(), sink, reader, append_line);
-    }
-    for text in &arguments.values {
-        let mut line = Vec::new();
-        append_line(reader.read(text)?, text.as_bytes(), &mut line)?;
-        sink.write_all(&line)?;
-    }
-    Ok(())
 }

@@ -34,7 +34,12 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<Exit> {
     let inputs = [arguments.input.as_path(), &arguments.recording];
-    output::check(Some(&arguments.output), &inputs, "a perf.data file", &["data"])?;
+    output::check(
+        Some(&arguments.output),
+        &inputs,
+        "a perf.data file",
+        &["data"],
+    )?;
     output::refuse_terminal(Some(&arguments.output))?;
     let recording = Companion {
         path: &arguments.recording,

@@ -100,7 +100,11 @@ impl Input {
             [only] if is_one_stream(only, options) => {
                 Content::Single(Stream::new(NamedFile::open(only)?)?)
             }
-            [_] => Content::Several(choose(recordings_of(&paths, options, RequestError::BootOfOther)?)?),
+            [_] => Content::Several(choose(recordings_of(
+                &paths,
+                options,
+                RequestError::BootOfOther,
+            )?)?),
             _ => Content::Several(choose(Recordings::open(&paths, options)?)?),
         };
         let options = options.clone();

@@ -9,8 +9,6 @@ use std::{
     ops::Range,
 };
 
-#[cfg(feature = "cli")]
-use super::Column;
 use super::{
     MAX_LINE_BYTES,
     cell::{CellReader, value_in},
@@ -30,17 +28,15 @@ use crate::{
 /// after each CR, which would take quadratic time without a limit.
 const MAX_BYTES_BEFORE_RETURN: usize = 4096;
 
-/// Copies `input` to `output`. For each timestamp in `column`, `convert` appends its replacement.
+/// Copies `input` to `output`. For each timestamp in the column, `convert` appends its replacement.
 #[cfg(feature = "cli")]
 pub fn rewrite_column(
     input: impl Read,
     output: &mut dyn Write,
-    column: Column,
-    delimiter: Option<Delimiter>,
+    finder: ColumnFinder,
     reader: ValueReader,
     mut convert: impl FnMut(ParsedValue, &mut Vec<u8>) -> Result<()>,
 ) -> Result<()> {
-    let finder = ColumnFinder::new(column, delimiter);
     each_record(input, output, finder, reader, |record, found, copy| {
         let Some((place, value)) = found else {
             copy.extend(record);
@@ -63,12 +59,32 @@ pub fn each_record(
     reader: ValueReader,
     mut answer: impl FnMut(&[u8], Option<(Range<usize>, ParsedValue)>, &mut Vec<u8>) -> Result<()>,
 ) -> Result<()> {
+    each_found(
+        input,
+        output,
+        finder,
+        reader,
+        |record, found, _, copy| match found {
+            Found::Timestamp(place, value) => answer(record, Some((place, value)), copy),
+            _ => answer(record, None, copy),
+        },
+    )
+}
+
+/// As [`each_record`], with all that is known of the record and of where the column is.
+#[inline]
+pub(super) fn each_found(
+    input: impl Read,
+    output: &mut dyn Write,
+    finder: ColumnFinder,
+    reader: ValueReader,
+    mut answer: impl FnMut(&[u8], Found, Option<ColumnPosition>, &mut Vec<u8>) -> Result<()>,
+) -> Result<()> {
     let mut scanner = Scanner::new(finder, reader);
     each_line(input, output, |line, copy| {
         let answered = scanner.push(line).and_then(|found| match found {
             Found::Unfinished => Ok(()),
-            Found::Nothing => answer(&scanner.record, None, copy),
-            Found::Timestamp(place, value) => answer(&scanner.record, Some((place, value)), copy),
+            found => answer(&scanner.record, found, scanner.position, copy),
         });
         answered.at(|| Place::Line(scanner.first_line))
     })?;
@@ -76,10 +92,12 @@ pub fn each_record(
 }
 
 /// What a record has in the column.
-enum Found {
+pub(super) enum Found {
     /// The record goes on in the next line.
     Unfinished,
-    /// It is a title, a header, a comment or a rule, or its cell is empty.
+    /// It has the column's heading, or repeats the header.
+    Header,
+    /// It is a title, a comment, a rule or the header of a numbered column, or its cell is empty.
     Nothing,
     Timestamp(Range<usize>, ParsedValue),
 }
@@ -184,7 +202,7 @@ impl Scanner {
     fn search(&mut self) -> Result<Found> {
         if let Some(position) = self.finder.in_header(&self.record) {
             self.use_position(position);
-            return Ok(Found::Nothing);
+            return Ok(Found::Header);
         }
         let text = delimited::trimmed(&self.record);
         if delimited::is_hash_comment(text) {
@@ -196,7 +214,7 @@ impl Scanner {
             return self.begin_row(position);
         }
         if delimited::comment(text).is_none() && text.iter().any(u8::is_ascii_alphanumeric) {
-            self.header = text.to_vec();
+            self.header.clone_from(&self.record);
         }
         Ok(Found::Nothing)
     }
@@ -235,9 +253,8 @@ impl Scanner {
             return Ok(Found::Unfinished);
         }
         match self.read_cell(position) {
-            Err(_) if self.cells.is_decoration() || self.follow_header(position) => {
-                Ok(Found::Nothing)
-            }
+            Err(_) if self.cells.is_decoration() => Ok(Found::Nothing),
+            Err(_) if self.follow_header(position) => Ok(Found::Header),
             found => found,
         }
     }
@@ -259,7 +276,7 @@ impl Scanner {
     /// been a title.
     fn follow_header(&mut self, old: ColumnPosition) -> bool {
         let Some(new) = self.finder.in_header(&self.record) else {
-            return delimited::trimmed(&self.record) == self.header;
+            return delimited::trimmed(&self.record) == delimited::trimmed(&self.header);
         };
         // Among the rows, the heading as one word of many is more likely a part of a message.
         let is_message =

@@ -88,6 +88,15 @@ impl ColumnFinder {
         Self { column, splitters }
     }
 
+    /// The delimiter, if the user gave one.
+    #[cfg(feature = "cli")]
+    pub fn stated_delimiter(&self) -> Option<Delimiter> {
+        match &self.splitters[..] {
+            [only] => Some(only.delimiter()),
+            _ => None,
+        }
+    }
+
     /// Finds a column that was named by heading, if `line` is a header with that heading. A header
     /// may be a `#` comment.
     pub fn in_header(&mut self, line: &[u8]) -> Option<ColumnPosition> {
@@ -139,7 +148,13 @@ impl ColumnFinder {
                 continue;
             }
             let fits_header = !header.is_empty() && cells.count() == headings;
-            guesses.extend(guess(line, cells, index).filter(|guess| {
+            let guess = guess(line, cells, index);
+            // This row's cell is empty. With another delimiter, a neighbour's number would take its place.
+            if fits_header && headings > 1 && guess.as_ref().is_some_and(|own| own.text.is_empty())
+            {
+                return Ok(None);
+            }
+            guesses.extend(guess.filter(|guess| {
                 is_plain_number(&guess.text)
                     || (is_csv && is_saved_number(&guess.text, fits_header))
             }));

@@ -3,22 +3,28 @@
 //! Both are streamed. The output for the lines read so far is flushed before waiting for more
 //! input. After an error, the output holds the lines before the offending one.
 
+#[cfg(feature = "cli")]
+mod bounds;
 mod cell;
 mod column;
 mod find;
+#[cfg(feature = "cli")]
+mod list;
+#[cfg(feature = "cli")]
+mod rows;
 
 use std::io::{Read, Write};
 
 #[cfg(feature = "cli")]
-pub use self::column::rewrite_column;
+pub use self::{
+    bounds::add_bound_column,
+    column::rewrite_column,
+    list::convert_list,
+    rows::{Role, each_table_record},
+};
 pub use self::{
     column::each_record,
     find::{Column, ColumnFinder},
-};
-#[cfg(feature = "cli")]
-use crate::{
-    base::timestamp::{ParsedValue, ValueReader},
-    recording::delimited,
 };
 use crate::{
     base::{
@@ -30,28 +36,6 @@ use crate::{
 
 /// The longest line that is accepted. It leaves room for a log line with a stack trace in it.
 pub const MAX_LINE_BYTES: usize = 1 << 20;
-
-/// Passes the timestamp of each line, and its text, to `convert`, which appends the result. Blank
-/// lines and `#` comments are skipped.
-#[cfg(feature = "cli")]
-pub fn convert_list(
-    input: impl Read,
-    output: &mut dyn Write,
-    reader: ValueReader,
-    mut convert: impl FnMut(ParsedValue, &[u8], &mut Vec<u8>) -> Result<()>,
-) -> Result<()> {
-    each_line(input, output, |line, result| {
-        let text = delimited::trimmed(line.text);
-        if text.is_empty() || delimited::is_hash_comment(text) {
-            return Ok(());
-        }
-        let converted = match reader.read_bytes(text) {
-            Ok(value) => convert(value, text, result),
-            Err(error) => Err(error.into()),
-        };
-        converted.at(|| Place::Line(line.number))
-    })
-}
 
 /// Calls `answer` for each line of the input, with a buffer to which it appends that line's output.
 #[inline]

@@ -2,6 +2,7 @@
 //! has the method.
 
 mod accuracy;
+mod arrays;
 mod baseline;
 mod bounds;
 mod disk;
@@ -16,7 +17,7 @@ mod traces;
 
 use std::process::ExitCode;
 
-const GROUPS: [(&str, fn()); 16] = [
+const GROUPS: [(&str, fn()); 17] = [
     ("short", accuracy::short_runs),
     ("long", accuracy::long_runs),
     ("bounds", bounds::against_threads),
@@ -28,6 +29,7 @@ const GROUPS: [(&str, fn()); 16] = [
     ("watch", disk::days_of_watch),
     ("report", report::all),
     ("convert", throughput::convert),
+    ("arrays", arrays::against_numpy),
     ("traces", traces::retime_and_merge),
     ("journal", journal::against_journalctl),
     ("server", machines::against_chronyd),

@@ -2,7 +2,7 @@
 
 use clockcorr_tests::{run::Scratch, sim::Machine};
 
-use crate::common::tiny;
+use crate::common::{exact, tiny};
 
 #[test]
 fn the_outputs_extension_chooses_the_format_unless_one_is_given() {
@@ -42,6 +42,35 @@ fn inputs_that_are_something_else_are_named() {
         .run("report missing")
         .refuses(&["cannot open missing"]);
     scratch.run("report .").refuses(&["holds no recording"]);
+}
+
+#[test]
+fn options_and_inputs_that_do_not_go_together_are_explained() {
+    let scratch = exact();
+    scratch.write("cut.json", "{\"verdict\":");
+    scratch.write("bad.json", "{\n,");
+    scratch.write("other.json", "{}");
+    let convert = "convert --from mono --to raw 1";
+    for (command, cause) in [
+        ("list x.csv", "`clockcorr report` reads a pairs table"),
+        ("list cut.json", "its JSON is cut off"),
+        ("list bad.json", "malformed at line 2"),
+        ("list other.json", "does not have the keys"),
+        ("report x.csv --since 03:00", "leave out --since"),
+        ("report x.csv --boot 1", "leave out --boot"),
+        (&format!("{convert} --same-clock ptp0"), "goes with --onto"),
+        (&format!("{convert} --onto x.csv"), "--onto needs an INPUT"),
+        (
+            &format!("{convert} --recording x.csv"),
+            "--recording goes with",
+        ),
+        (
+            "convert --from tsc --to raw --unit s 1",
+            "--unit does not apply",
+        ),
+    ] {
+        scratch.run(command).refuses(&[cause]);
+    }
 }
 
 #[test]

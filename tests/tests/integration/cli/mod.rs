@@ -1,4 +1,7 @@
+mod arrays;
 mod convert;
 mod estimates;
 mod files;
 mod list;
+mod outputs;
+mod rows;

@@ -7,6 +7,7 @@ fn a_bundle_reads_back_as_its_input_did() {
     let scratch = Scratch::with_recording(&Machine::eventful());
     scratch.run("export x.mcap --format csv -o x.csv").exits(0);
     for input in ["x.csv --clock tai --counter-hz 2.4G", "x.mcap"] {
+        scratch.shell("rm -f x.zip").exits(0);
         let report = scratch.report(&format!("{input} --bundle x.zip"));
         assert_eq!(scratch.report(input), report);
         assert_eq!(scratch.report("x.zip"), report);
