@@ -156,6 +156,7 @@ impl ColumnFinder {
             }
             guesses.extend(guess.filter(|guess| {
                 is_plain_number(&guess.text)
+                    || (fits_header && is_lost_value(&guess.text))
                     || (is_csv && is_saved_number(&guess.text, fits_header))
             }));
             let is_spaced =
@@ -212,6 +213,15 @@ fn likeliest(guesses: &[Guess]) -> Option<&Guess> {
 
 fn is_plain_number(text: &str) -> bool {
     timestamp::parse(text).is_ok() || text.parse::<f64>().is_ok_and(f64::is_finite)
+}
+
+/// Whether `text` is what a program writes in place of a number that it lacks. That is no heading.
+fn is_lost_value(text: &str) -> bool {
+    const WORDS: [&str; 8] = ["nan", "inf", "-inf", "na", "n/a", "<na>", "nat", "null"];
+    let is_one_word = !text.contains([',', ';', '|', '\t', ' ']);
+    let is_error =
+        is_one_word && text.starts_with('#') && !delimited::is_hash_comment(text.as_bytes());
+    is_error || WORDS.iter().any(|word| text.eq_ignore_ascii_case(word))
 }
 
 /// Whether `text` is a number as a spreadsheet saves it, such as `1,234`. Titles have such numbers

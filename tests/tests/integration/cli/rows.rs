@@ -68,6 +68,14 @@ fn a_heading_stays_text_and_a_bound_stays_under_it() {
 }
 
 #[test]
+fn a_lost_value_in_the_first_row_is_not_taken_for_the_header() {
+    for table in ["ts\nNaN\n3000000000\n", "ts,v\n#DIV/0!,a\n3000000000,b\n"] {
+        let ran = exact().pipe(&format!("{CONVERT} --column 1 --bound-column b"), table);
+        ran.refuses(&["line 2", "not a timestamp"]);
+    }
+}
+
+#[test]
 fn an_empty_cell_of_a_list_keeps_its_line() {
     let scratch = exact();
     let list = "\n3000000000\n\"\"\n\r\n3000000002\n\n";
