@@ -65,11 +65,6 @@ impl BulkLine {
         counter.0.wrapping_sub(self.first.0) <= self.length
     }
 
-    #[cfg(feature = "traces")]
-    pub fn first(&self) -> Ticks {
-        self.first
-    }
-
     /// The time of a value that it covers.
     #[cfg(feature = "traces")]
     #[inline]

@@ -188,7 +188,7 @@ impl Converter {
         } else {
             let counter = as_counter(time, ticks)?;
             // The part of the time that lies between two ticks is added back, for a slow counter.
-            let speed = to.line.ns_per_tick() / from.line.ns_per_tick();
+            let speed = from.line.speed_of(&to.line);
             let within_tick = round((i128::from(time.0) - from.line.time(counter)) as f64 * speed);
             (
                 to.line.time(counter) + i128::from(within_tick),

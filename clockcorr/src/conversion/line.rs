@@ -79,6 +79,12 @@ impl Line {
         Some(i128::from(self.counter_ref.0) + scaled.checked_add(mult / 2)?.div_euclid(mult))
     }
 
+    /// How many of `other`'s nanoseconds pass in one of this line's.
+    #[inline]
+    pub fn speed_of(&self, other: &Self) -> f64 {
+        other.ns_per_tick() / self.ns_per_tick()
+    }
+
     /// This line minus another, at one counter value.
     pub fn minus(&self, other: &Self, counter: Ticks) -> f64 {
         saturate(self.time(counter) - other.time(counter)) as f64

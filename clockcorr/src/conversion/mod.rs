@@ -13,6 +13,8 @@ mod bulk;
 mod converter;
 mod graph;
 mod handover;
+#[cfg(feature = "traces")]
+mod inverse;
 mod jumps;
 mod line;
 pub mod past;

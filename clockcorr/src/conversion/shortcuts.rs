@@ -1,28 +1,89 @@
-//! A table that gives the results of a [`Route`] for the cost of a look-up and a multiplication.
+//! A table that gives the results of a [`Route`] for the cost of a look-up and a few multiplications.
 //!
-//! A *shortcut* is a range of values that the route converts by one line, with one bound. There are shortcuts
-//! from the counter to a measured clock, and between two clocks that differ only by an offset. They leave out
-//! every value that is extrapolated, interpolated or refused, so those take the route itself.
+//! A *shortcut* is a range of values that the route converts by one formula, with one bound. There are shortcuts
+//! between any two measured clocks of one boot, the counter included. They leave out every value that is
+//! extrapolated, interpolated or refused, so those take the route itself.
 
 use std::ops::RangeInclusive;
 
-use super::{Axis, Converter, Line, Route, bulk::BulkLine, route::RouteStep};
-use crate::base::{Nanos, Ticks, Timestamp};
+use super::{
+    Axis, Converter, Line, Route, Segment, bulk::BulkLine, inverse::InverseLine, route::RouteStep,
+};
+use crate::base::{Nanos, Ticks, Timestamp, arithmetic::round};
 
 /// With so many buckets, few values fall into one that two shortcuts share.
 const BUCKETS_PER_SHORTCUT: usize = 64;
 const MAX_BUCKETS: usize = 1 << 18;
 
-/// A range of values, and the line by which a route is expected to convert them.
-struct Straight {
-    first: i128,
-    last: i128,
-    line: Line,
+/// The first and the last of some values.
+type Ends = (i128, i128);
+
+/// The arithmetic of one of a [`Converter`]'s methods, where its pieces are known.
+enum Formula {
+    /// That of `time`, and of `time_in` between clocks that differ by an offset.
+    Line(BulkLine),
+    /// That of `counter`.
+    Counter(InverseLine),
+    /// That of `time_in` between clocks that each have their own line.
+    Across {
+        inverse: InverseLine,
+        from: BulkLine,
+        to: BulkLine,
+        speed: f64,
+    },
+}
+
+impl Formula {
+    fn line(line: &Line, first: u64, last: u64) -> Option<Self> {
+        covering(line, [Ticks(first), Ticks(last)]).map(Self::Line)
+    }
+
+    /// The times stand in for the counter of a line that has one nanosecond to a tick.
+    fn offset(offset: i128, first: u64, last: u64) -> Option<Self> {
+        let start = Nanos((i128::from(first) + offset).try_into().ok()?);
+        Self::line(&Line::new(Ticks(first), start, 1.0)?, first, last)
+    }
+
+    fn across(from: &Line, to: &Line, first: u64, last: u64) -> Option<Self> {
+        let inverse = InverseLine::new(from, first)?;
+        let counters = [first, last].map(|time| inverse.counter(time));
+        Some(Self::Across {
+            inverse,
+            from: covering(from, counters)?,
+            to: covering(to, counters)?,
+            speed: from.speed_of(to),
+        })
+    }
+
+    #[inline]
+    fn apply(&self, value: u64) -> i64 {
+        match self {
+            Self::Line(line) => line.time(Ticks(value)).0,
+            Self::Counter(inverse) => inverse.counter(value).0.cast_signed(),
+            Self::Across {
+                inverse,
+                from,
+                to,
+                speed,
+            } => {
+                let counter = inverse.counter(value);
+                let within_tick = value.cast_signed().wrapping_sub(from.time(counter).0);
+                to.time(counter)
+                    .0
+                    .wrapping_add(round(within_tick as f64 * speed))
+            }
+        }
+    }
+}
+
+fn covering(line: &Line, [first, last]: [Ticks; 2]) -> Option<BulkLine> {
+    BulkLine::new(line, first, last).filter(|bulk| bulk.covers(first) && bulk.covers(last))
 }
 
 struct Shortcut {
-    line: BulkLine,
-    last: Ticks,
+    first: u64,
+    last: u64,
+    formula: Formula,
     bound_ns: Option<u64>,
 }
 
@@ -40,24 +101,26 @@ pub struct Shortcuts {
 impl Shortcuts {
     /// Finds the route's shortcuts among the `allowed` values.
     pub fn of(route: &Route, allowed: &RangeInclusive<i128>) -> Self {
-        let straights = match route.steps() {
-            [RouteStep::MeasuredTime(to)] => from_counter(to),
-            [RouteStep::Across(both)] => by_offset(&both[0], &both[1]),
-            _ => Vec::new(),
+        let mut finder = Finder {
+            route,
+            allowed,
+            found: Vec::new(),
         };
-        let all: Vec<Shortcut> = straights
-            .iter()
-            .filter_map(|straight| Shortcut::new(straight, route, allowed))
-            .collect();
+        match route.steps() {
+            [RouteStep::MeasuredTime(to)] => finder.add_times(to),
+            [RouteStep::MeasuredCounter(from)] => finder.add_counters(from),
+            [RouteStep::Across(both)] => finder.add_across(&both[0], &both[1]),
+            _ => {}
+        }
+        let all = finder.found;
         let Some((lowest, highest)) = all.first().zip(all.last()) else {
             return Self::default();
         };
-        let first = lowest.line.first().0;
-        let width = highest.last.0 - first;
+        let first = lowest.first;
+        let width = highest.last - first;
         let wanted = (all.len() * BUCKETS_PER_SHORTCUT).min(MAX_BUCKETS);
         let shift = (width / wanted as u64 + 1).next_power_of_two().ilog2();
-        let bucket =
-            |number: u64| all.partition_point(|own| own.last.0 < first + (number << shift));
+        let bucket = |number: u64| all.partition_point(|own| own.last < first + (number << shift));
         Self {
             buckets: (0..=width >> shift).map(bucket).collect(),
             all,
@@ -68,95 +131,124 @@ impl Shortcuts {
 
     /// The value and the bound that the route gives, if a shortcut covers `value`.
     #[inline]
-    pub fn convert(&self, value: Timestamp) -> Option<(Nanos, Option<u64>)> {
-        let value = Ticks(value.0.try_into().ok()?);
-        let bucket = usize::try_from(value.0.checked_sub(self.first)? >> self.shift).ok()?;
+    pub fn convert(&self, value: Timestamp) -> Option<(i64, Option<u64>)> {
+        let value = u64::try_from(value.0).ok()?;
+        let bucket = usize::try_from(value.checked_sub(self.first)? >> self.shift).ok()?;
         let mut shortcut = &self.all[*self.buckets.get(bucket)?];
-        if !shortcut.line.covers(value) {
+        if !(shortcut.first..=shortcut.last).contains(&value) {
             shortcut = self.search(value)?;
         }
-        Some((shortcut.line.time(value), shortcut.bound_ns))
+        Some((shortcut.formula.apply(value), shortcut.bound_ns))
     }
 
     #[inline(never)]
-    fn search(&self, value: Ticks) -> Option<&Shortcut> {
-        let shortcut = self
-            .all
-            .get(self.all.partition_point(|own| own.last < value))?;
-        shortcut.line.covers(value).then_some(shortcut)
+    fn search(&self, value: u64) -> Option<&Shortcut> {
+        let index = self.all.partition_point(|own| own.last < value);
+        self.all.get(index).filter(|own| own.first <= value)
     }
 }
 
-impl Shortcut {
-    /// Takes the bound from the route, which must agree with the line at both ends.
-    fn new(straight: &Straight, route: &Route, allowed: &RangeInclusive<i128>) -> Option<Self> {
-        let first = Ticks(
-            straight
-                .first
-                .max(*allowed.start())
-                .max(0)
-                .try_into()
-                .ok()?,
-        );
-        let last = Ticks(straight.last.min(*allowed.end()).try_into().ok()?);
-        let line = BulkLine::new(&straight.line, first, last)?;
+/// Gathers the shortcuts of one route, in ascending order.
+struct Finder<'a> {
+    route: &'a Route,
+    allowed: &'a RangeInclusive<i128>,
+    found: Vec<Shortcut>,
+}
+
+impl Finder<'_> {
+    fn add_times(&mut self, to: &Converter) {
+        for range in to.ranges() {
+            if !range.extrapolated && to.needs_no_unwrapping(range) {
+                self.add((range.first.into(), range.last.into()), |first, last| {
+                    Formula::line(&range.piece.line, first, last)
+                });
+            }
+        }
+    }
+
+    fn add_counters(&mut self, from: &Converter) {
+        for (times, piece) in pieces_by_time(from) {
+            self.add(times, |first, _| {
+                InverseLine::new(&piece.line, first).map(Formula::Counter)
+            });
+        }
+    }
+
+    fn add_across(&mut self, from: &Converter, to: &Converter) {
+        let ranges = to.ranges();
+        for (times, piece) in pieces_by_time(from) {
+            let time_at = |counter: u64| piece.line.time(Ticks(counter));
+            let later = &ranges[ranges.partition_point(|range| time_at(range.last) < times.0)..];
+            let during = later
+                .iter()
+                .take_while(|range| time_at(range.first) <= times.1);
+            for range in during.filter(|range| !range.extrapolated) {
+                let times = narrowed(times, &piece.line, [Ticks(range.first), Ticks(range.last)]);
+                self.add(times, |first, last| {
+                    match from.offset_to(to, piece, &range.piece) {
+                        Some(offset) => Formula::offset(offset, first, last),
+                        None => Formula::across(&piece.line, &range.piece.line, first, last),
+                    }
+                });
+            }
+        }
+    }
+
+    fn add(&mut self, values: Ends, formula: impl FnOnce(u64, u64) -> Option<Formula>) {
+        let shortcut = self.checked(values, formula);
+        self.found.extend(shortcut);
+    }
+
+    /// Takes the bound from the route, which must agree with the formula at both ends.
+    fn checked(
+        &self,
+        values: Ends,
+        formula: impl FnOnce(u64, u64) -> Option<Formula>,
+    ) -> Option<Shortcut> {
+        let first = u64::try_from(values.0.max(*self.allowed.start()).max(0)).ok()?;
+        let last = u64::try_from(values.1.min(*self.allowed.end())).ok()?;
+        if first > last {
+            return None;
+        }
+        let formula = formula(first, last)?;
         let [at_first, at_last] = [first, last].map(|end| {
-            let routed = route.convert(end.into()).ok()?;
-            let is_on_line = line.covers(end) && routed.value == line.time(end).into();
-            (is_on_line && routed.is_ordinary()).then_some(routed.bound_ns)
+            let routed = self.route.convert(Timestamp(end.into())).ok()?;
+            let agrees = routed.value.0 == formula.apply(end).into();
+            (agrees && routed.is_ordinary()).then_some(routed.bound_ns)
         });
         let bound_ns = at_first.filter(|_| at_first == at_last)?;
-        Some(Self {
-            line,
+        Some(Shortcut {
+            first,
             last,
+            formula,
             bound_ns,
         })
     }
 }
 
-fn from_counter(to: &Converter) -> Vec<Straight> {
-    let ranges = to
-        .ranges()
-        .iter()
-        .filter(|range| !range.extrapolated && to.needs_no_unwrapping(range));
-    ranges
-        .map(|range| Straight {
-            first: range.first.into(),
-            last: range.last.into(),
-            line: range.piece.line,
-        })
-        .collect()
-}
-
-/// The times of `from` in which neither clock changes its piece, where the two pieces share a line.
-fn by_offset(from: &Converter, to: &Converter) -> Vec<Straight> {
-    let mut edges: Vec<i128> = from.stretches().edges(Axis::Time).collect();
+/// Each range of times that one piece converts, and that lies within that piece.
+fn pieces_by_time(converter: &Converter) -> Vec<(Ends, &Segment)> {
+    let stretches = converter.stretches();
+    let mut edges: Vec<i128> = stretches.edges(Axis::Time).collect();
     edges.sort_unstable();
     edges.dedup();
-    let mut straights = Vec::new();
+    let mut pieces = Vec::new();
     for &[start, end] in edges.array_windows() {
-        let Ok(ours) = from.stretches().locate(Axis::Time, start, |_| true) else {
-            continue;
-        };
-        let (piece, ranges) = (ours.piece, to.ranges());
-        let time_at = |counter: u64| piece.line.time(Ticks(counter));
-        let later = &ranges[ranges.partition_point(|range| time_at(range.last) < start)..];
-        for theirs in later.iter().take_while(|range| time_at(range.first) < end) {
-            // A time is rounded, so the one at a range's end may stand for a counter value beyond it.
-            let first = start.max(time_at(theirs.first) + 1);
-            let last = (end - 1).min(time_at(theirs.last) - 1);
-            let is_recorded = !ours.extrapolated && !theirs.extrapolated;
-            if is_recorded && let Some(offset) = from.offset_to(to, piece, &theirs.piece) {
-                straights.extend(shifted(first, last, offset));
-            }
+        if let Ok(location) = stretches.locate(Axis::Time, start, |_| true)
+            && !location.extrapolated
+        {
+            let piece = location.piece;
+            pieces.push((narrowed((start, end - 1), &piece.line, piece.ends()), piece));
         }
     }
-    straights
+    pieces
 }
 
-/// The line that adds `offset`, for times that stand in for the counter.
-fn shifted(first: i128, last: i128, offset: i128) -> Option<Straight> {
-    let end = Nanos((last + offset).try_into().ok()?);
-    let line = Line::new(Ticks(last.try_into().ok()?), end, 1.0)?;
-    Some(Straight { first, last, line })
+/// Those of the `times` that a line surely converts to counter values from `first` to `last`. The times of those
+/// two are left out, since they are rounded.
+fn narrowed(times: Ends, line: &Line, [first, last]: [Ticks; 2]) -> Ends {
+    (
+        times.0.max(line.time(first) + 1),
+        times.1.min(line.time(last) - 1),
+    )
 }

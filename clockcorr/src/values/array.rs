@@ -30,12 +30,12 @@ const NO_BOUND: i64 = -1;
 /// A row of the output: a time, and its bound in nanoseconds.
 pub type Row = [i64; 2];
 
-/// The row for a result, or for a missing time. An estimate is no bound.
+/// The row that keeps the place of a missing time.
+pub const MISSING_ROW: Row = [MISSING, NO_BOUND];
+
+/// The row for a result. An estimate is no bound.
 #[inline]
-pub fn row(routed: Option<Routed>) -> Result<Row> {
-    let Some(routed) = routed else {
-        return Ok([MISSING, NO_BOUND]);
-    };
+pub fn row(routed: Routed) -> Result<Row> {
     let time = routed.value.0.try_into().map_err(|_| Error::OutOfRange {
         value: routed.value.0,
         cause: "this result does not fit an array of int64".to_owned(),

@@ -116,7 +116,7 @@ impl Rules {
         for (index, value) in (first_index..).zip(values) {
             rows.push(
                 match value.and_then(|typed| shortcuts.convert(typed.value)) {
-                    Some((time, bound_ns)) => [time.0, array::bound(bound_ns)],
+                    Some((time, bound_ns)) => [time, array::bound(bound_ns)],
                     None => self.row(value, counts).at(|| Place::Index(index))?,
                 },
             );
@@ -128,8 +128,8 @@ impl Rules {
     #[inline(never)]
     fn row(&self, value: Option<ParsedValue>, counts: &mut Counts) -> Result<Row> {
         match value {
-            Some(value) => array::row(Some(self.convert(value, counts)?)),
-            None => array::row(None),
+            Some(value) => array::row(self.convert(value, counts)?),
+            None => Ok(array::MISSING_ROW),
         }
     }
 }

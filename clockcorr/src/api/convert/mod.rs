@@ -165,7 +165,11 @@ impl Conversion {
         self.rules.reader
     }
 
-    #[inline]
+    #[inline(always)]
+    #[expect(
+        clippy::inline_always,
+        reason = "copying the result through memory takes longer than computing it"
+    )]
     pub(crate) fn convert_value(&mut self, typed: ParsedValue) -> Result<Routed> {
         self.rules.convert(typed, &mut self.counts)
     }

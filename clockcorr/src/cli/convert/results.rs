@@ -139,20 +139,23 @@ impl Results<'_> {
         text: &[u8],
         results: &mut Vec<u8>,
     ) -> Result<()> {
-        let routed = match value {
-            Some(value) => Some(self.conversion.convert_value(value)?),
-            None => None,
+        let Some(value) = value else {
+            match self.format {
+                Format::Text => results.extend([text, b"\n"].concat()),
+                Format::Json => results.extend([converted::MISSING_AS_JSON, b"\n"].concat()),
+                Format::Npy => results.extend(bytemuck::bytes_of(&array::MISSING_ROW)),
+            }
+            return Ok(());
         };
+        let routed = self.conversion.convert_value(value)?;
         let notation = self.arguments.notation();
-        match (self.format, routed) {
-            (Format::Npy, _) => {
+        match self.format {
+            Format::Text => converted::value(routed.value, notation, results)?,
+            Format::Json => converted::json(text, routed, notation, results)?,
+            Format::Npy => {
                 results.extend(bytemuck::bytes_of(&array::row(routed)?));
                 return Ok(());
             }
-            (Format::Text, Some(routed)) => converted::value(routed.value, notation, results)?,
-            (Format::Text, None) => results.extend(text),
-            (Format::Json, Some(routed)) => converted::json(text, routed, notation, results)?,
-            (Format::Json, None) => results.extend(converted::MISSING_AS_JSON),
         }
         results.push(b'\n');
         Ok(())

@@ -244,6 +244,8 @@ fn an_array_gets_the_values_bounds_and_refusals_of_text_around_every_event() {
             (Clock::Monotonic, Clock::Realtime),
             (Clock::Realtime, Clock::Boottime),
             (Clock::Realtime, Clock::Counter),
+            (Clock::MonotonicRaw, Clock::Realtime),
+            (Clock::Realtime, Clock::Perf),
         ] {
             let mut conversion = prepare(&scratch, "x.mcap", from, to);
             let ends = readings_at(&machine, from, &[100, 3900]);
