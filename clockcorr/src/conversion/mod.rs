@@ -13,11 +13,15 @@ mod bulk;
 mod converter;
 mod graph;
 mod handover;
+#[cfg(feature = "traces")]
+mod inverse;
 mod jumps;
 mod line;
 pub mod past;
 mod route;
 mod segment;
+#[cfg(feature = "traces")]
+mod shortcuts;
 mod stated;
 mod stretches;
 #[cfg(feature = "traces")]
@@ -42,6 +46,7 @@ pub use self::{
 #[cfg(feature = "traces")]
 pub use self::{
     across::{Crossing, JumpTimes},
+    shortcuts::Shortcuts,
     widest::Widest,
 };
 use std::sync::Arc;

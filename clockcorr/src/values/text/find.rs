@@ -88,6 +88,15 @@ impl ColumnFinder {
         Self { column, splitters }
     }
 
+    /// The delimiter, if the user gave one.
+    #[cfg(feature = "cli")]
+    pub fn stated_delimiter(&self) -> Option<Delimiter> {
+        match &self.splitters[..] {
+            [only] => Some(only.delimiter()),
+            _ => None,
+        }
+    }
+
     /// Finds a column that was named by heading, if `line` is a header with that heading. A header
     /// may be a `#` comment.
     pub fn in_header(&mut self, line: &[u8]) -> Option<ColumnPosition> {
@@ -139,8 +148,15 @@ impl ColumnFinder {
                 continue;
             }
             let fits_header = !header.is_empty() && cells.count() == headings;
-            guesses.extend(guess(line, cells, index).filter(|guess| {
+            let guess = guess(line, cells, index);
+            // This row's cell is empty. With another delimiter, a neighbour's number would take its place.
+            if fits_header && headings > 1 && guess.as_ref().is_some_and(|own| own.text.is_empty())
+            {
+                return Ok(None);
+            }
+            guesses.extend(guess.filter(|guess| {
                 is_plain_number(&guess.text)
+                    || (fits_header && is_lost_value(&guess.text))
                     || (is_csv && is_saved_number(&guess.text, fits_header))
             }));
             let is_spaced =
@@ -197,6 +213,15 @@ fn likeliest(guesses: &[Guess]) -> Option<&Guess> {
 
 fn is_plain_number(text: &str) -> bool {
     timestamp::parse(text).is_ok() || text.parse::<f64>().is_ok_and(f64::is_finite)
+}
+
+/// Whether `text` is what a program writes in place of a number that it lacks. That is no heading.
+fn is_lost_value(text: &str) -> bool {
+    const WORDS: [&str; 8] = ["nan", "inf", "-inf", "na", "n/a", "<na>", "nat", "null"];
+    let is_one_word = !text.contains([',', ';', '|', '\t', ' ']);
+    let is_error =
+        is_one_word && text.starts_with('#') && !delimited::is_hash_comment(text.as_bytes());
+    is_error || WORDS.iter().any(|word| text.eq_ignore_ascii_case(word))
 }
 
 /// Whether `text` is a number as a spreadsheet saves it, such as `1,234`. Titles have such numbers

@@ -2,6 +2,7 @@
 //! has the method.
 
 mod accuracy;
+mod arrays;
 mod baseline;
 mod bounds;
 mod captures;
@@ -18,7 +19,7 @@ mod traces;
 
 use std::process::ExitCode;
 
-const GROUPS: [(&str, fn()); 18] = [
+const GROUPS: [(&str, fn()); 19] = [
     ("short", accuracy::short_runs),
     ("long", accuracy::long_runs),
     ("bounds", bounds::against_threads),
@@ -30,6 +31,7 @@ const GROUPS: [(&str, fn()); 18] = [
     ("watch", disk::days_of_watch),
     ("report", report::all),
     ("convert", throughput::convert),
+    ("arrays", arrays::against_numpy),
     ("traces", traces::retime_and_merge),
     ("logs", logs::against_log_mergers),
     ("captures", captures::against_wireshark),

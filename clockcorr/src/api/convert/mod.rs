@@ -1,22 +1,21 @@
-//! Converts values that were typed or saved as text, with the safeguards of `clockcorr convert`.
+//! Converts values that were typed or saved as text or arrays, with the safeguards of `clockcorr convert`.
 
-use std::path::{Path, PathBuf};
+mod arrays;
+mod request;
+mod workers;
 
-use super::{perf::Companion, this_machine};
+use std::{path::PathBuf, sync::OnceLock};
+
+use self::request::Request;
 use crate::{
     base::{
-        Clock, Note, Result, TimeUnit,
+        Clock, Result, TimeUnit,
         error::RequestError,
         timestamp::{ParsedValue, ValueReader},
     },
-    conversion::{Placement, Route, Routed, Widest},
-    evidence::network::{Machine, Network, SharedClockOptions},
-    recording::{
-        folder::WantedRange,
-        input::Kind,
-        open::{Input, InputOptions},
-    },
-    values::plausible::{Covered, Plausibility, TopByte},
+    conversion::{Placement, Route, Routed, Shortcuts, Widest},
+    recording::open::InputOptions,
+    values::plausible::{Plausibility, TopByte},
 };
 
 /// What a [`Conversion`] converts by, and how.
@@ -54,6 +53,8 @@ impl ConvertOptions {
             ("perf_recording", "given with an input, and without onto")
         } else if !self.same_clock.is_empty() && self.onto.is_none() {
             ("same_clock", "given with onto")
+        } else if self.onto.is_some() && self.input.is_none() {
+            ("onto", "given with an input")
         } else {
             return Ok(());
         };
@@ -61,7 +62,7 @@ impl ConvertOptions {
     }
 }
 
-/// Converts values from one clock to another. It does more than a [`Route`]: it reads text, refuses a value
+/// Converts values from one clock to another. It does more than a [`Route`]: it reads text and arrays, refuses a value
 /// that is more likely on another clock or in another unit, and places values beyond the recording by this
 /// machine's logs.
 ///
@@ -78,11 +79,18 @@ impl ConvertOptions {
 /// # Ok::<(), clockcorr::Error>(())
 /// ```
 pub struct Conversion {
-    pub(crate) reader: ValueReader,
+    rules: Rules,
+    pub(crate) counts: Counts,
+}
+
+/// All that decides a value's result. Threads share it.
+struct Rules {
+    reader: ValueReader,
     route: Route,
     plausibility: Option<Plausibility>,
     top_byte: Option<TopByte>,
-    pub(crate) counts: Counts,
+    /// Only arrays need these.
+    shortcuts: OnceLock<Shortcuts>,
 }
 
 /// The results so far that need a word of caution.
@@ -101,6 +109,20 @@ pub(crate) struct Counted {
     pub widest: Widest,
 }
 
+impl Counts {
+    fn merge(&mut self, other: Self) {
+        self.restored += other.restored;
+        for (ours, theirs) in [
+            (&mut self.extrapolated, other.extrapolated),
+            (&mut self.interpolated, other.interpolated),
+            (&mut self.placed_by_logs, other.placed_by_logs),
+        ] {
+            ours.count += theirs.count;
+            ours.widest.merge(theirs.widest);
+        }
+    }
+}
+
 impl Conversion {
     /// Reads the inputs, and finds the way from one clock to the other.
     ///
@@ -117,21 +139,18 @@ impl Conversion {
             to,
             options,
         };
-        let (route, covered) = match (&options.input, &options.onto) {
-            (None, None) => request.by_this_machine()?,
-            (None, Some(_)) => return Err(RequestError::NoInput.into()),
-            (Some(path), None) => request.by_input(request.open(path)?)?,
-            (Some(path), Some(onto)) => request.onto(request.open(path)?, onto)?,
-        };
+        let (route, covered) = request.route()?;
         let top_byte = TopByte::of(from, &covered).filter(|_| options.input.is_some());
         let plausibility = Plausibility::new(from, covered, options.unit.is_some());
-        Ok(Self {
+        let rules = Rules {
             reader,
             route: route.strict(!options.force),
             plausibility: plausibility.filter(|_| !options.force),
             top_byte: top_byte.filter(|_| !options.force),
-            counts: Counts::default(),
-        })
+            shortcuts: OnceLock::new(),
+        };
+        let counts = Counts::default();
+        Ok(Self { rules, counts })
     }
 
     /// Converts one value: decimal, `0x` hexadecimal, seconds with a fraction, or an RFC 3339 date.
@@ -139,7 +158,11 @@ impl Conversion {
     /// # Errors
     /// If the text is no such value, the value is implausible, or it lies where a clock jumped.
     pub fn convert(&mut self, text: &str) -> Result<Routed> {
-        self.convert_value(self.reader.read(text)?)
+        self.convert_value(self.reader().read(text)?)
+    }
+
+    pub(crate) fn reader(&self) -> ValueReader {
+        self.rules.reader
     }
 
     #[inline(always)]
@@ -147,10 +170,21 @@ impl Conversion {
         clippy::inline_always,
         reason = "copying the result through memory takes longer than computing it"
     )]
-    pub(crate) fn convert_value(&mut self, mut typed: ParsedValue) -> Result<Routed> {
+    pub(crate) fn convert_value(&mut self, typed: ParsedValue) -> Result<Routed> {
+        self.rules.convert(typed, &mut self.counts)
+    }
+}
+
+impl Rules {
+    #[inline(always)]
+    #[expect(
+        clippy::inline_always,
+        reason = "copying the result through memory takes longer than computing it"
+    )]
+    fn convert(&self, mut typed: ParsedValue, counts: &mut Counts) -> Result<Routed> {
         if let Some(whole) = self.top_byte.and_then(|byte| byte.restore(typed.value)) {
             typed.value = whole;
-            self.counts.restored += 1;
+            counts.restored += 1;
         }
         let routed = self.route.convert(typed.value);
         // Where the route refuses the value too, its own reason is the better one, unless another clock fits.
@@ -166,137 +200,18 @@ impl Conversion {
             .into());
         }
         let routed = routed?;
-        let counted = if routed.placement != Placement::Samples {
-            &mut self.counts.placed_by_logs
-        } else if routed.extrapolated {
-            &mut self.counts.extrapolated
-        } else if routed.interpolated {
-            &mut self.counts.interpolated
-        } else {
+        if routed.is_ordinary() {
             return Ok(routed);
+        }
+        let counted = if routed.placement != Placement::Samples {
+            &mut counts.placed_by_logs
+        } else if routed.extrapolated {
+            &mut counts.extrapolated
+        } else {
+            &mut counts.interpolated
         };
         counted.count += 1;
         counted.widest.add(routed.accuracy());
         Ok(routed)
-    }
-}
-
-/// Each way to a route gives that route, and the ranges of values that its input covers.
-struct Request<'a> {
-    reader: ValueReader,
-    to: Clock,
-    options: &'a ConvertOptions,
-}
-
-impl Request<'_> {
-    fn open(&self, path: &Path) -> Result<Input> {
-        let values = self
-            .options
-            .expected
-            .iter()
-            .filter_map(|text| self.reader.read(text).ok());
-        let alone = |ParsedValue { value, .. }| {
-            vec![WantedRange {
-                clock: self.reader.clock,
-                first: value.0,
-                last: value.0,
-            }]
-        };
-        Input::open_for(
-            &[path],
-            &self.options.reading,
-            &values.map(alone).collect::<Vec<_>>(),
-        )
-    }
-
-    fn by_this_machine(&self) -> Result<(Route, Vec<Covered>)> {
-        let ConvertOptions { reading, cpu, .. } = self.options;
-        let mut evidence = this_machine::sample(reading)?;
-        this_machine::use_logs(&mut evidence, Vec::new(), reading.notes.clone());
-        Ok((
-            evidence.route(self.reader.clock, self.to, *cpu)?,
-            Covered::since_boot(&evidence),
-        ))
-    }
-
-    fn by_input(&self, input: Input) -> Result<(Route, Vec<Covered>)> {
-        let ConvertOptions {
-            reading,
-            cpu,
-            perf_recording,
-            ..
-        } = self.options;
-        if input.kind() == Kind::PerfData {
-            return self.by_perf_data(input);
-        }
-        if perf_recording.is_some() {
-            return Err(RequestError::NotPerfData.into());
-        }
-        let mut evidence = input.model()?.evidence;
-        this_machine::use_logs(&mut evidence, Vec::new(), reading.notes.clone());
-        Ok((
-            evidence.route(self.reader.clock, self.to, *cpu)?,
-            Covered::by_models(&evidence),
-        ))
-    }
-
-    fn by_perf_data(&self, input: Input) -> Result<(Route, Vec<Covered>)> {
-        let &ConvertOptions {
-            reading: ref options,
-            cpu,
-            force,
-            ..
-        } = self.options;
-        let ((mut data, _), from, to) = (input.perf_data()?, self.reader.clock, self.to);
-        if let Some(path) = &self.options.perf_recording {
-            let evidence = Companion {
-                path,
-                options,
-                cpu,
-                force,
-            }
-            .evidence_for(&data)?;
-            return Ok((
-                data.route_with(&evidence, from, to, cpu)?,
-                Covered::by_models(&evidence),
-            ));
-        }
-        if force && let Some(fault) = data.force_time_conv() {
-            options.notes.send(Note::FaultyConversion(fault));
-        }
-        if [from, to]
-            .iter()
-            .any(|&clock| data.meaning_of(clock) != clock)
-        {
-            options
-                .notes
-                .send(Note::PerfTimesOn(data.meaning_of(Clock::Perf)));
-        }
-        Ok((data.route(from, to)?, data.covered()))
-    }
-
-    fn onto(&self, input: Input, onto: &Path) -> Result<(Route, Vec<Covered>)> {
-        let &ConvertOptions {
-            ref reading,
-            ref same_clock,
-            cpu,
-            force,
-            ..
-        } = self.options;
-        let names = [input.name().to_owned(), onto.display().to_string()];
-        let source = input.with_own_options().model()?.evidence;
-        let other = Input::open_with(
-            &[onto],
-            &InputOptions {
-                boot: None,
-                ..reading.clone()
-            },
-        )?;
-        let destination = other.with_own_options().model()?.evidence;
-        let both = names.iter().zip([&source, &destination]);
-        let both = both.map(|(name, evidence)| Machine { name, evidence });
-        let network = Network::new(both.collect(), 1, SharedClockOptions { same_clock, force })?;
-        let route = network.origin(0).route(self.reader.clock, self.to, cpu)?;
-        Ok((route, Covered::by_models(&source)))
     }
 }
