@@ -4,7 +4,7 @@
 //! To retime is to copy a trace with its times converted to another clock, the target. The copy
 //! keeps every other byte, unless it is merged with traces of other machines.
 
-mod machine_ids;
+mod ids;
 mod object;
 mod scanner;
 pub mod v8;
@@ -13,7 +13,7 @@ use std::{io::Write, ops::Range};
 
 pub use self::object::Object;
 use self::{
-    machine_ids::MachineIds,
+    ids::MachineIds,
     object::{Edit, splice},
     scanner::Piece,
     v8::{ProfileId, Profiles},
