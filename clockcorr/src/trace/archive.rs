@@ -14,9 +14,14 @@ use crate::{base::Result, recording::file::temporary};
 /// The zip file while it is being written.
 pub struct Archive {
     zip: ZipWriter<BufWriter<File>>,
-    members: u32,
+    /// How many files have been added.
+    pub members: u32,
     /// The numbers of the machines whose scheduler events are already in the archive.
     pub with_scheduler: BTreeSet<u32>,
+    /// The process ids that the first machine's Chrome JSON traces have taken.
+    pub json_processes: BTreeSet<Vec<u8>>,
+    /// How many Chrome JSON traces have been given a range of ids of their own.
+    pub json_ranges: u32,
 }
 
 /// A file of the archive, which is created only when something is written to it.
@@ -48,6 +53,8 @@ impl Archive {
             zip: ZipWriter::new(BufWriter::new(temporary()?)),
             members: 0,
             with_scheduler: BTreeSet::new(),
+            json_processes: BTreeSet::new(),
+            json_ranges: 0,
         })
     }
 
@@ -58,14 +65,15 @@ impl Archive {
         header: &[u8],
         fill: impl FnOnce(&mut dyn Write) -> Result<()>,
     ) -> Result<()> {
-        self.members += 1;
-        let pending = Some((format!("{:03}.{extension}", self.members), header));
+        let pending = Some((format!("{:03}.{extension}", self.members + 1), header));
         let mut member = BufWriter::new(Member {
             zip: &mut self.zip,
             pending,
         });
         fill(&mut member)?;
-        Ok(member.flush()?)
+        member.flush()?;
+        self.members += u32::from(member.get_ref().pending.is_none());
+        Ok(())
     }
 
     /// Completes the zip file, and copies it to `sink`.

@@ -10,7 +10,7 @@ use super::{
     archive::Archive, mark::Mark, pcap::Capture, source::Source, stamp::Stamp, timing::Timing,
 };
 use crate::{
-    base::{Clock, Result, TimeUnit},
+    base::{Clock, Interval, Nanos, Result, TimeUnit},
     conversion::Claim,
     evidence::Evidence,
 };
@@ -136,6 +136,12 @@ pub trait Format: Send + Sync {
     /// Says whether the error of a converted stamp can be bounded, only estimated, or neither.
     fn claim(&self) -> Claim {
         Claim::Bound
+    }
+
+    /// If the tool did not read its clock for each event, but drew a straight line through the
+    /// counter between two readings, returns the times that the line spans.
+    fn chord(&self) -> Option<Interval<Nanos>> {
+        None
     }
 
     /// Whether this is a kernel log. Such a log goes back to the boot, so a line that cannot be

@@ -7,6 +7,7 @@
 
 mod archive;
 mod background;
+mod chord;
 mod chrome;
 mod format;
 mod group;
@@ -22,6 +23,8 @@ pub mod perfetto;
 mod recognise;
 mod remainder;
 pub mod selection;
+#[cfg(feature = "internals")]
+mod short_reads;
 pub mod source;
 pub mod stamp;
 mod stamp_route;
@@ -29,6 +32,7 @@ mod stray;
 mod survey;
 pub mod timing;
 pub mod wall_clock;
+mod wall_pair;
 
 use std::io::{self, Write};
 
@@ -208,6 +212,7 @@ impl Timing {
         let traits = StampTraits {
             claim: trace.format.claim(),
             offset: trace.survey.groups[0].offset,
+            chord: trace.format.chord(),
             unit: trace.format.info().unit,
             is_binary: trace.is_binary(),
             is_kernel_log: trace.format.is_kernel_log(),

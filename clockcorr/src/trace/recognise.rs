@@ -49,7 +49,7 @@ pub fn recognise(
     let mut text = Vec::new();
     delimited::decoded(&head[..])?.read_to_end(&mut text)?;
     if options.locator.is_none() && Chrome::begins(&text) {
-        return Ok(Box::new(Chrome::open(source)?));
+        return Ok(Box::new(Chrome::open(source, options.clock)?));
     }
     if options.locator.is_none() && Systrace::begins(&text) {
         return Ok(Box::new(Systrace::open(source)?));
@@ -85,7 +85,7 @@ fn binary(source: &Source, head: &[u8]) -> Result<Option<Box<dyn Format>>> {
         return Ok(Some(format));
     }
     if Protobuf::begins(head) {
-        return Ok(Some(Box::new(Protobuf)));
+        return Ok(Some(Box::new(Protobuf::open(source)?)));
     }
     Ok(None)
 }

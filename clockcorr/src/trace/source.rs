@@ -4,7 +4,7 @@
 
 use std::{
     fs::File,
-    io::{self, BufRead, BufReader, Read, Seek, Write},
+    io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write},
     ops::Range,
     os::unix::fs::FileExt,
     path::{Path, PathBuf},
@@ -128,7 +128,9 @@ impl Source {
         }
     }
 
-    fn stored(&self) -> Stored<'_> {
+    /// Returns a reader from the start, which does not decompress. It can seek in what
+    /// [`Self::seekable`] returns.
+    pub fn stored(&self) -> impl Read + Seek + '_ {
         Stored {
             shared: &self.shared,
             position: self.range.start,
@@ -152,16 +154,19 @@ impl Source {
         Ok(BufReader::with_capacity(READ_BYTES, reader))
     }
 
-    /// Returns all the bytes, decompressed, in a file that can seek. The file's offset may be
-    /// shared with other files that this returns, so seek before reading.
-    pub fn seekable(&self) -> Result<File> {
+    /// Returns a source of all the bytes, decompressed, whose length is known.
+    pub fn seekable(&self) -> Result<Self> {
         if self.is_gzip()? {
             let mut copy = temporary()?;
             io::copy(&mut self.reader()?, &mut copy)?;
-            return Ok(copy);
+            copy.rewind()?;
+            let Shared { name, path, .. } = &*self.shared;
+            return Self::new(name.clone(), path.clone(), copy, Arc::new(|_| {}));
         }
-        io::copy(&mut self.stored(), &mut io::sink())?;
-        Ok(self.shared.file.try_clone()?)
+        if self.plain_length()?.is_none() {
+            io::copy(&mut self.stored(), &mut io::sink())?;
+        }
+        Ok(self.clone())
     }
 }
 
@@ -172,6 +177,22 @@ struct Stored<'a> {
     end: u64,
 }
 
+impl Seek for Stored<'_> {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let position = match to {
+            SeekFrom::Start(position) => Some(position),
+            SeekFrom::Current(by) => self.position.checked_add_signed(by),
+            SeekFrom::End(by) => {
+                let extent = self.shared.extent.lock();
+                let length = extent.map_err(|_| io::ErrorKind::Other)?.length;
+                length.min(self.end).checked_add_signed(by)
+            }
+        };
+        self.position = position.ok_or(io::ErrorKind::InvalidInput)?;
+        Ok(self.position)
+    }
+}
+
 impl Read for Stored<'_> {
     fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
         let Shared {
@@ -180,8 +201,10 @@ impl Read for Stored<'_> {
             progress,
             ..
         } = self.shared;
+        #[cfg(feature = "internals")]
+        let bytes = super::short_reads::limit(bytes, self.position);
         let mut extent = extent.lock().map_err(|_| io::ErrorKind::Other)?;
-        let left = extent.length.min(self.end) - self.position;
+        let left = extent.length.min(self.end).saturating_sub(self.position);
         let count = match &mut extent.unread {
             Some(pipe) if left == 0 && !bytes.is_empty() => {
                 let count = pipe.read(bytes)?;

@@ -111,9 +111,22 @@ impl Number {
         self.value(TimeUnit::Seconds)
     }
 
+    #[inline]
     pub fn plus(self, other: Self) -> Self {
         let decimals = self.decimals.max(other.decimals);
-        Self::from_billionths(self.billionths() + other.billionths(), decimals)
+        let scaled = |own: Self| own.digits * power_of_ten(decimals - own.decimals);
+        Self {
+            digits: scaled(self) + scaled(other),
+            decimals,
+        }
+    }
+
+    #[inline]
+    pub fn minus(self, other: Self) -> Self {
+        self.plus(Self {
+            digits: -other.digits,
+            ..other
+        })
     }
 
     /// The time in nanoseconds, if the number is in `unit`.
@@ -205,6 +218,8 @@ pub struct Stamp {
     /// The resolution in nanoseconds or ticks, if it is coarser than the digits show. Otherwise it is
     /// zero.
     pub coarseness: u64,
+    /// `coarseness` is only the likely error, and nothing bounds the true one.
+    pub is_estimate: bool,
 }
 
 impl Stamp {
@@ -215,6 +230,7 @@ impl Stamp {
             reading: None,
             cpu: None,
             coarseness: 0,
+            is_estimate: false,
         }
     }
 }

@@ -35,8 +35,8 @@ pub struct StampRoute {
     ns_per_step: f64,
     /// Converts a stamp that could be on either side of a jump.
     crossing: Arc<Crossing>,
-    /// Whether the format's stamps allow an error bound, only an estimate, or neither.
-    claim: Claim,
+    /// The error that every stamp has before it is converted, besides its resolution.
+    own_error: Accuracy,
     /// What the user adds to each stamp, in nanoseconds.
     pub offset_ns: i128,
 }
@@ -46,7 +46,7 @@ impl StampRoute {
         reading: TimeScale,
         origin: Origin,
         to: Clock,
-        claim: Claim,
+        own_error: Accuracy,
         offset: Span,
     ) -> Result<Self, RouteError> {
         let evidence = origin.evidence();
@@ -81,7 +81,7 @@ impl StampRoute {
             routes,
             ns_per_step,
             crossing: Arc::new(crossing),
-            claim,
+            own_error,
             offset_ns: offset.0.into(),
         })
     }
@@ -134,7 +134,13 @@ impl StampRoute {
         if self.reading.clock == Clock::Counter {
             step = round_up(step as f64 * self.ns_per_step);
         }
-        routed.set_accuracy(routed.accuracy().plus(Accuracy::new(self.claim, step)));
+        let claim = if stamp.is_estimate {
+            Claim::Estimate
+        } else {
+            Claim::Bound
+        };
+        let own_error = self.own_error.plus(Accuracy::new(claim, step));
+        routed.set_accuracy(routed.accuracy().plus(own_error));
         Ok(routed)
     }
 }

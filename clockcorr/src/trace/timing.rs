@@ -4,6 +4,7 @@
 //! each stamp is on, and in what unit and with how many decimals the result is written.
 
 use super::{
+    chord,
     group::Decision,
     selection::Selection,
     stamp::{Number, Stamp, full_decimals},
@@ -11,10 +12,10 @@ use super::{
 };
 use crate::{
     base::{
-        Clock, Error, Result, Span, TimeScale, TimeUnit, Timestamp, arithmetic::round_up,
-        error::TraceError,
+        Clock, Error, Interval, Nanos, Result, Span, TimeScale, TimeUnit, Timestamp,
+        arithmetic::round_up, error::TraceError,
     },
-    conversion::{Claim, Placement, Route, Routed, Widest},
+    conversion::{Accuracy, Claim, Placement, Route, Routed, Widest},
     evidence::{Evidence, network::Origin},
 };
 
@@ -92,6 +93,7 @@ pub(super) struct StampTraits {
     pub claim: Claim,
     /// What the user adds to each stamp.
     pub offset: Span,
+    pub chord: Option<Interval<Nanos>>,
     pub unit: Option<TimeUnit>,
     pub is_binary: bool,
     pub is_kernel_log: bool,
@@ -149,9 +151,14 @@ impl Timing {
             if readings[0].clock == Clock::Counter && traits.offset != Span::ZERO {
                 return Err(TraceError::OffsetOnTicks.into());
             }
-            let route = |&reading| {
-                StampRoute::new(reading, origin, target.clock, traits.claim, traits.offset)
+            let off_chord = |Interval::<Nanos> { min, max }| {
+                let span = Interval::between(min.plus(traits.offset), max.plus(traits.offset));
+                chord::error(evidence, readings[0].clock, span)
             };
+            let own_error = Accuracy::new(traits.claim, 0)
+                .plus(traits.chord.map_or(Accuracy::EXACT, off_chord));
+            let route =
+                |&reading| StampRoute::new(reading, origin, target.clock, own_error, traits.offset);
             let (unit, decimals) = match readings[0] {
                 _ if target.clock == Clock::Counter => (TimeUnit::Nanoseconds, 0),
                 TimeScale {
@@ -183,7 +190,7 @@ impl Timing {
                 TimeScale::nanoseconds(clock),
                 origin,
                 target.clock,
-                Claim::Bound,
+                Accuracy::EXACT,
                 traits.offset,
             )
             .ok()

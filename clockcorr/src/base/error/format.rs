@@ -131,8 +131,6 @@ pub enum FormatError {
     TrailingText,
     #[error("an event is no JSON object: {cause}")]
     EventNotObject { cause: String },
-    #[error("an event has no \"ts\"")]
-    EventWithoutTime,
     #[error("{} is no time", quoted(.0))]
     NotATime(String),
     #[error(

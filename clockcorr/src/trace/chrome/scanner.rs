@@ -4,10 +4,11 @@
 //! The trace is a list of events, or an object with such a list under `traceEvents`. The bare list
 //! may lack its closing bracket, as when the program that wrote it was killed.
 
-use std::io::Read;
+use std::io::{self, Read};
 
-use serde::de::IgnoredAny;
+use serde::{Deserialize, de::IgnoredAny};
 
+use super::event::JsonEvent;
 use crate::{
     base::{
         Result,
@@ -24,7 +25,7 @@ const EVENT_LISTS: [&str; 2] = ["traceEvents", "samples"];
 /// What a piece of the file is. The pieces, joined in order, are the whole file.
 #[derive(Clone, Copy)]
 pub enum Piece<'a> {
-    Event,
+    Event(&'a JsonEvent<'a>),
     /// The value of another key of the outer object.
     Value {
         key: &'a str,
@@ -33,12 +34,15 @@ pub enum Piece<'a> {
     Punctuation,
 }
 
-type Receiver<'a> = &'a mut dyn FnMut(Piece, &[u8]) -> Result<()>;
-
-struct Scanner<'a> {
+struct Scanner<'a, R> {
     source: Box<dyn Read + 'a>,
-    receiver: Receiver<'a>,
+    receiver: R,
     buffer: Vec<u8>,
+    /// How many bytes of the buffer have been read from the file.
+    filled: usize,
+    /// How many of those are given to the parser. It sees no number that may go on in the next
+    /// read, since it would take `12` for the whole of it and `12.` for an error.
+    settled: usize,
     /// How many bytes of the buffer have been passed to the receiver.
     used: usize,
     /// The offset in the file at which the buffer begins.
@@ -46,12 +50,14 @@ struct Scanner<'a> {
 }
 
 /// Passes each piece and its text to `receiver`. Any error gets the offset of the piece.
-pub fn scan<'a>(source: impl Read + 'a, receiver: Receiver<'a>) -> Result<()> {
+pub fn scan(source: impl Read, receiver: impl FnMut(Piece, &[u8]) -> Result<()>) -> Result<()> {
     let source = delimited::decoded(source)?;
     let mut scanner = Scanner {
         source,
         receiver,
         buffer: Vec::new(),
+        filled: 0,
+        settled: 0,
         used: 0,
         offset: 0,
     };
@@ -60,43 +66,71 @@ pub fn scan<'a>(source: impl Read + 'a, receiver: Receiver<'a>) -> Result<()> {
         .at(|| Place::Byte(scanner.offset + scanner.used as u64))
 }
 
-impl Scanner<'_> {
-    /// Reads on, and returns `false` at the end of the file. The buffer doubles while one value
-    /// fills it, so that parsing a long value takes linear time.
-    fn read_more(&mut self) -> Result<bool> {
-        self.buffer.drain(..self.used);
-        self.offset += std::mem::take(&mut self.used) as u64;
-        if self.buffer.len() > MAX_EVENT_BYTES {
-            return Err(FormatError::ValueTooLong {
-                limit: MAX_EVENT_BYTES,
+/// Parses the JSON value that `text` begins with, and also returns its length in bytes. Returns
+/// `None` if the value goes on beyond `text`.
+#[inline]
+fn leading_value<'a, T: Deserialize<'a>>(text: &'a [u8]) -> Result<Option<(T, usize)>> {
+    let mut values = serde_json::Deserializer::from_slice(text).into_iter();
+    match values.next() {
+        Some(Ok(value)) => Ok(Some((value, values.byte_offset()))),
+        Some(Err(error)) if !error.is_eof() => {
+            let cause = error.to_string();
+            if error.is_data() {
+                return Err(FormatError::EventNotObject { cause }.into());
             }
-            .into());
+            Err(FormatError::BadJsonValue { cause }.into())
         }
-        let wanted = self.buffer.len().max(READ_BYTES) as u64;
-        Ok(self
-            .source
-            .by_ref()
-            .take(wanted)
-            .read_to_end(&mut self.buffer)?
-            > 0)
+        _ => Ok(None),
+    }
+}
+
+impl<R: FnMut(Piece, &[u8]) -> Result<()>> Scanner<'_, R> {
+    /// Reads on, and returns `false` at the end of the file. The part of a value that is in the
+    /// buffer at least doubles, so that parsing a long value takes linear time.
+    fn read_more(&mut self) -> Result<bool> {
+        self.buffer.copy_within(self.used..self.filled, 0);
+        let kept = self.filled - self.used;
+        self.offset += std::mem::take(&mut self.used) as u64;
+        self.filled = kept;
+        if kept > MAX_EVENT_BYTES {
+            let limit = MAX_EVENT_BYTES;
+            return Err(FormatError::ValueTooLong { limit }.into());
+        }
+        let room = self.buffer.len().max(2 * kept + READ_BYTES);
+        self.buffer.resize(room, 0);
+        while self.filled <= 2 * kept {
+            match self.source.read(&mut self.buffer[self.filled..]) {
+                Ok(0) => break,
+                Ok(count) => self.filled += count,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        let ends_number = |byte: &u8| !b"0123456789.eE+-".contains(byte);
+        let last = self.buffer[..self.filled].iter().rposition(ends_number);
+        self.settled = last.map_or(0, |last| last + 1);
+        Ok(self.filled > kept)
     }
 
+    #[inline]
     fn pass(&mut self, piece: Piece, length: usize) -> Result<()> {
-        (self.receiver)(piece, &self.buffer[self.used..][..length])?;
-        self.used += length;
+        if length > 0 {
+            (self.receiver)(piece, &self.buffer[self.used..][..length])?;
+            self.used += length;
+        }
         Ok(())
     }
 
     /// Passes on any white space, and returns the byte after it.
     fn peek(&mut self) -> Result<Option<u8>> {
         loop {
-            let rest = &self.buffer[self.used..];
+            let rest = &self.buffer[self.used..self.filled];
             self.pass(
                 Piece::Punctuation,
                 rest.len() - rest.trim_ascii_start().len(),
             )?;
-            if let Some(&byte) = self.buffer.get(self.used) {
-                return Ok(Some(byte));
+            if self.used < self.filled {
+                return Ok(Some(self.buffer[self.used]));
             }
             if !self.read_more()? {
                 return Ok(None);
@@ -121,34 +155,43 @@ impl Scanner<'_> {
         Ok(())
     }
 
+    /// Reads more of a value of which the buffer has only the start.
+    fn read_rest_of_value(&mut self) -> Result<()> {
+        if !self.read_more()? {
+            return Err(FormatError::CutOffInValue.into());
+        }
+        Ok(())
+    }
+
     /// Reads until the next JSON value is whole in the buffer, and returns its length in bytes.
     fn value_length(&mut self) -> Result<usize> {
         self.peek()?;
         loop {
-            let rest = &self.buffer[self.used..];
-            let mut values = serde_json::Deserializer::from_slice(rest).into_iter::<IgnoredAny>();
-            let is_whole = match values.next() {
-                Some(Err(error)) if !error.is_eof() => {
-                    let cause = error.to_string();
-                    return Err(FormatError::BadJsonValue { cause }.into());
-                }
-                Some(Ok(_)) => true,
-                _ => false,
-            };
-            let length = values.byte_offset();
-            // A number may go on in what has yet to be read.
-            if is_whole && (length < rest.len() || rest.ends_with(b"}")) {
-                return Ok(length);
-            }
-            if !self.read_more()? {
-                return Err(FormatError::CutOffInValue.into());
+            match leading_value(&self.buffer[self.used..self.settled])? {
+                Some((IgnoredAny, length)) => return Ok(length),
+                None => self.read_rest_of_value()?,
             }
         }
     }
 
+    /// Passes on the event that begins at the next byte.
+    #[inline]
+    fn event(&mut self) -> Result<()> {
+        loop {
+            let rest = &self.buffer[self.used..self.settled];
+            if let Some((values, length)) = leading_value(rest)? {
+                let text = &rest[..length];
+                (self.receiver)(Piece::Event(&JsonEvent { text, values }), text)?;
+                self.used += length;
+                return Ok(());
+            }
+            self.read_rest_of_value()?;
+        }
+    }
+
     fn file(&mut self) -> Result<()> {
-        self.read_more()?;
-        if self.buffer.starts_with(BYTE_ORDER_MARK) {
+        while self.filled < BYTE_ORDER_MARK.len() && self.read_more()? {}
+        if self.buffer[..self.filled].starts_with(BYTE_ORDER_MARK) {
             self.pass(Piece::Punctuation, BYTE_ORDER_MARK.len())?;
         }
         if self.peek()? == Some(b'[') {
@@ -172,8 +215,7 @@ impl Scanner<'_> {
             if follows_event {
                 self.expect(b',')?;
             } else {
-                let length = self.value_length()?;
-                self.pass(Piece::Event, length)?;
+                self.event()?;
             }
             follows_event = !follows_event;
         }

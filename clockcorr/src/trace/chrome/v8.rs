@@ -6,7 +6,7 @@
 
 use std::collections::HashMap;
 
-use super::object::{Object, splice};
+use super::{edits::Edits, object::Object};
 use crate::base::{Result, error::FormatError};
 
 const MAX_PROFILES: usize = 1 << 16;
@@ -38,14 +38,14 @@ impl Profiles {
         let Ok(object) = Object::parse(data) else {
             return Ok(data.to_vec());
         };
-        let mut edits = Vec::new();
+        let mut edits = Edits::default();
         for key in ["startTime", "endTime"] {
             let Some(range) = object.range_of(key) else {
                 continue;
             };
             let old: i64 = serde_json::from_slice(&data[range.clone()]).map_err(not_whole)?;
             let (old, new) = (old.into(), convert(old.into())?);
-            edits.push((range, new.to_string().into_bytes()));
+            edits.replace(range, new.to_string());
             if key == "startTime" {
                 if self.0.len() >= MAX_PROFILES {
                     let (limit, things) = (MAX_PROFILES, "V8 profiles");
@@ -65,10 +65,10 @@ impl Profiles {
                 new_deltas.push(new - latest.new);
                 latest.new = new;
             }
-            edits.push((range, serde_json::to_vec(&new_deltas).map_err(not_whole)?));
+            edits.replace(range, serde_json::to_vec(&new_deltas).map_err(not_whole)?);
         }
         let mut copy = Vec::new();
-        splice(data, edits, &mut copy);
+        edits.apply(data, &mut copy);
         Ok(copy)
     }
 }

@@ -187,6 +187,8 @@ impl Dialect for PerfScript {
                 if frames.peek().is_none() || !has_name_and_task(head) {
                     return Ok(());
                 }
+                // The importer reads only whole microseconds.
+                timing.note_rounding(500);
                 sample.clear();
                 sample.extend(head.trim_ascii_start());
                 Number::nearest(timing.unsigned(&event.stamp)?.into(), TimeUnit::Seconds, 6)

@@ -46,11 +46,13 @@ pub fn write(traces: &mut [(Trace, Timing)], sink: &mut dyn Write) -> Result<()>
 /// Adds the trace in a format that Perfetto imports, if there is one, and then a file with its
 /// marks or its error tracks.
 fn add(archive: &mut Archive, index: u64, trace: &Trace, timing: &mut Timing) -> Result<()> {
+    let (mut importing, members) = (timing.clone(), archive.members);
     // An importer takes a whole file, so the events of a selection are all marks.
     let is_imported = timing.selection.is_none()
         && trace
             .format
-            .import(&trace.source, &mut timing.clone(), archive)?;
+            .import(&trace.source, &mut importing, archive)?;
+    let rounding_ns = (archive.members > members).then_some(importing.tally.rounding_ns);
     let uuid = u64::from(SEQUENCE) << 32 | 1 << 31 | index;
     archive.add_unless_empty("marks.pftrace", b"", |sink| {
         emit(as_one_clock(&ASSUMED_CLOCKS), sink)?;
@@ -76,10 +78,17 @@ fn add(archive: &mut Archive, index: u64, trace: &Trace, timing: &mut Timing) ->
         let estimates_uuid = uuid | 1 << 29;
         let (mut bounds, mut estimates) = (ErrorTrack::default(), None);
         trace.format.events(&trace.source, &mut |event| {
-            let Some(routed) = timing.convert_wanted(&event.stamp, event.text)? else {
+            let Some(mut routed) = timing.convert_wanted(&event.stamp, event.text)? else {
                 return Ok(());
             };
             let time = timing.as_unsigned(routed)?;
+            // The error must also hold for what Perfetto imports: a time that was rounded for the
+            // importer, which reads the times of text and JSON as floats.
+            if let Some(rounding_ns) = rounding_ns {
+                let moved_ns = rounding_ns + (time >> (f64::MANTISSA_DIGITS - 2)) + 1;
+                routed.set_accuracy(routed.accuracy().widened(moved_ns));
+                timing.note_rounding(moved_ns.into());
+            }
             if !is_imported {
                 let mark = trace.format.mark(&event, timing.unit_of(&event.stamp)?);
                 return Ok(marks.write(&event, &mark, (routed, time), sink)?);
@@ -155,9 +164,6 @@ impl ErrorTrack {
         time: u64,
         sink: &mut dyn Write,
     ) -> io::Result<()> {
-        // Perfetto reads the times of JSON as floats, so the error grows by their rounding.
-        let float_step = (time >> (f64::MANTISSA_DIGITS - 2)) + 1;
-        let ns = ns.map(|ns| ns.saturating_add(float_step));
         let is_unchanged = self
             .0
             .is_some_and(|(since, shown)| since <= time && shown == ns);

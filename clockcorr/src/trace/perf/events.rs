@@ -1,7 +1,7 @@
 //! Reads the kernel's records from a perf.data file with their times and CPUs, and describes each
 //! sample in one line.
 
-use std::{collections::HashMap, fmt::Write as _, fs::File};
+use std::{collections::HashMap, fmt::Write as _};
 
 use byteorder::LittleEndian;
 use linux_perf_event_reader::{
@@ -45,7 +45,8 @@ pub struct EventType {
 
 /// An open perf.data file, with what a first pass over it has found.
 pub struct PerfFormat {
-    file: File,
+    /// The file's bytes, without gzip.
+    file: Source,
     pub(super) data: PerfData,
     /// The clock and unit of its timestamps.
     scale: TimeScale,
@@ -78,7 +79,7 @@ impl PerfFormat {
     pub fn open(source: &Source) -> Result<Self> {
         let file = source.seekable()?;
         let (mut event_types, mut features, mut tasks) = (Vec::new(), Vec::new(), Tasks::default());
-        let data = container::read(&file, source.path(), &mut |item| {
+        let data = container::read(file.stored(), source.path(), &mut |item| {
             match item {
                 Item::Attribute { attribute, ids } => {
                     if event_types.len() >= MAX_EVENT_TYPES {
@@ -131,7 +132,7 @@ impl PerfFormat {
         source: &Source,
         mut take: impl FnMut(&KernelRecord, Option<Stamp>) -> Result<()>,
     ) -> Result<()> {
-        container::read(&self.file, source.path(), &mut |item| {
+        container::read(self.file.stored(), source.path(), &mut |item| {
             let Item::Record(record) = item else {
                 return Ok(());
             };
@@ -170,6 +171,12 @@ impl PerfFormat {
             self.event_types[index].layout,
         );
         (index, raw)
+    }
+
+    /// Whether the samples of this record's event have a field for their time.
+    pub(super) fn has_time_field(&self, record: &KernelRecord) -> bool {
+        let layout = self.event_types[self.raw(record).0].layout;
+        layout.sample_format.contains(SampleFormat::TIME)
     }
 
     fn cpu_of(&self, record: &KernelRecord) -> Option<u16> {

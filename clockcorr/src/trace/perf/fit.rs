@@ -4,17 +4,15 @@
 
 use super::data::PerfData;
 use crate::{
-    base::{Clock, Span, Ticks, arithmetic::saturate, escape::quoted, time::MILLISECOND, units},
+    base::{Clock, Span, Ticks, arithmetic::saturate, escape::quoted, units},
     conversion::{Axis, Converter},
     evidence::Evidence,
+    trace::wall_pair::{PREEMPTION, WallPair},
 };
 
 /// The most time between a file and a recording that match. A recording may be made just before or
 /// after perf runs. Over a longer time, the clock may have been adjusted or the machine rebooted.
 const FARTHEST: Span = Span::from_secs(60);
-/// How far the wall time in a file's `CLOCK_DATA` may be off, beyond the recording's own error.
-/// perf can be preempted between its reads of the two clocks. Two boots differ by far more.
-const CLOCK_DATA_TOLERANCE_NS: u64 = 100 * MILLISECOND.unsigned_abs();
 
 /// Lists, as phrases for the user, the signs that the file and the recording are not of the same
 /// machine and time. A perf.data file has no boot id to compare.
@@ -35,7 +33,6 @@ pub fn mismatches(data: &PerfData, evidence: &Evidence, cpu: Option<u16>) -> Vec
 /// Lists the [`mismatches`] that hold however far apart in time the two were made: another kernel
 /// release, or another offset of the wall clock.
 pub fn signs_of_other_boot(data: &PerfData, evidence: &Evidence, cpu: Option<u16>) -> Vec<String> {
-    let converter = |clock| evidence.converter(clock, cpu.or(evidence.first_cpu())).ok();
     let mut signs = Vec::new();
     let recorded_kernel = &evidence.start.host.kernel;
     if let Some(file_kernel) = &data.kernel
@@ -48,7 +45,12 @@ pub fn signs_of_other_boot(data: &PerfData, evidence: &Evidence, cpu: Option<u16
             quoted(recorded_kernel)
         ));
     }
-    if let Some(apart_ns) = wall_times_apart(data, converter) {
+    let pair = data.clock_data.map(|own| WallPair {
+        clock: own.clock,
+        clock_ns: own.clock_ns,
+        wall_ns: own.wall_ns,
+    });
+    if let Some(apart_ns) = pair.and_then(|pair| pair.mismatch_ns(evidence, cpu, PREEMPTION)) {
         signs.push(format!(
             "the wall time in the file's CLOCK_DATA is {} from the recording's",
             units::span(apart_ns as f64)
@@ -80,20 +82,4 @@ fn spans_apart(
     let after_file = first - i128::from(span.max.0);
     let before_file = i128::from(span.min.0) - last;
     Some(Span(saturate(after_file.max(before_file))))
-}
-
-/// Returns how far the file's wall time is from the recording's, in ns, if that is too far for one
-/// boot.
-fn wall_times_apart(
-    data: &PerfData,
-    converter: impl Fn(Clock) -> Option<Converter>,
-) -> Option<u64> {
-    let pair = data.clock_data?;
-    let realtime = converter(Clock::Realtime)?;
-    let predicted = converter(pair.clock)?
-        .time_in(&realtime, pair.clock_ns)
-        .ok()?;
-    let apart_ns = predicted.value.0.abs_diff(pair.wall_ns.0);
-    let tolerance = predicted.accuracy().widened(CLOCK_DATA_TOLERANCE_NS);
-    (apart_ns > tolerance.ns()?).then_some(apart_ns)
 }

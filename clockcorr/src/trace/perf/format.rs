@@ -4,10 +4,10 @@
 use std::io::Write;
 
 use super::{
-    bytes::u32_at,
+    bytes::{u32_at, u64_at},
     events::PerfFormat,
     fit, plain,
-    records::{EVENT_NAMES, SAMPLE},
+    records::{EVENT_NAMES, KernelRecord, LOST, LOST_SAMPLES, RECORD_HEADER_BYTES, SAMPLE},
     tasks::text_of,
 };
 use crate::{
@@ -40,6 +40,29 @@ fn event_names(feature: &[u8]) -> Option<Vec<String>> {
     Some(names)
 }
 
+/// The sums of the two kinds of record that tell of lost samples.
+#[derive(Default)]
+struct Lost {
+    /// From the kernel, each time that a full ring buffer has room again.
+    in_buffers: u64,
+    /// From the hardware's driver, and since Linux 6.0 from perf, which repeats each event's total.
+    of_events: u64,
+}
+
+impl Lost {
+    fn learn(&mut self, record: &KernelRecord) {
+        /// `PERF_RECORD_MISC_LOST_SAMPLES_BPF`: the user's own filter dropped these samples.
+        const FILTERED: u32 = 1 << 15;
+        let is_filtered = || u32_at(record.bytes, 4).is_some_and(|misc| misc & FILTERED != 0);
+        let (sum, at) = match record.kind {
+            LOST => (&mut self.in_buffers, RECORD_HEADER_BYTES + 8),
+            LOST_SAMPLES if !is_filtered() => (&mut self.of_events, RECORD_HEADER_BYTES),
+            _ => return,
+        };
+        *sum = sum.saturating_add(u64_at(record.bytes, at).unwrap_or(0));
+    }
+}
+
 impl Format for PerfFormat {
     fn info(&self) -> FormatInfo {
         FormatInfo {
@@ -62,17 +85,25 @@ impl Format for PerfFormat {
         let events = feature
             .and_then(|(_, bytes)| event_names(bytes))
             .unwrap_or_default();
+        let (mut remainder, mut lost) = (Remainder::default(), Lost::default());
         self.records(source, |record, stamp| {
-            if record.kind != SAMPLE {
-                return Ok(());
+            match stamp {
+                _ if record.kind != SAMPLE => lost.learn(record),
+                Some(stamp) => {
+                    let text = self.describe(record, &events)?;
+                    visit(Event::described(stamp, text.as_bytes()))?;
+                }
+                None if self.has_time_field(record) => {
+                    remainder.leave_out("sample", "with a made-up time, as of --off-cpu");
+                }
+                None => return Err(PerfError::SampleWithoutTime.into()),
             }
-            let Some(stamp) = stamp else {
-                return Err(PerfError::SampleWithoutTime.into());
-            };
-            let text = self.describe(record, &events)?;
-            visit(Event::described(stamp, text.as_bytes()))
+            Ok(())
         })?;
-        Ok(Remainder::default())
+        // Both kinds of record can tell of the same samples.
+        let lost = lost.in_buffers.max(lost.of_events);
+        remainder.losses.note(Some(lost));
+        Ok(remainder)
     }
 
     fn rewrite(&self, _: &Source, _: &mut Timing, _: &mut dyn Write) -> Result<()> {

@@ -35,7 +35,8 @@ pub fn write(
     // The header holds the total size of the records, so they go to a temporary file first.
     let mut records = BufWriter::new(temporary()?);
     file.records(source, |record, stamp| {
-        if ![MMAP, COMM, SAMPLE, MMAP2].contains(&record.kind) {
+        let is_timed_sample = record.kind == SAMPLE && stamp.is_some();
+        if !is_timed_sample && ![MMAP, COMM, MMAP2].contains(&record.kind) {
             return Ok(());
         }
         let mut bytes = record.bytes.to_vec();

@@ -21,9 +21,11 @@ use crate::base::{
 pub const RECORD_HEADER_BYTES: usize = 8;
 
 /// This constant and those below it are types of record (`PERF_RECORD_*`).
+pub const LOST: u32 = 2;
 pub const COMM: u32 = 3;
 pub const FORK: u32 = 7;
 pub const SAMPLE: u32 = 9;
+pub const LOST_SAMPLES: u32 = 13;
 /// Lower types come from the kernel. This type and higher ones come from the perf tool.
 const ATTRIBUTE: u32 = 64;
 const TRACING_DATA: u32 = 66;
@@ -282,7 +284,8 @@ impl<'a> RecordParser<'a> {
                 .in_trailer
                 .and_then(|back| record.len().checked_sub(back))
         };
-        // Records that perf made up for what was already running have no time.
+        // Records that perf made up have no true time: 0 for what was already running, and nearly
+        // 2^64 for the sums of `--off-cpu`.
         let time = u64_at(record, at?).filter(|time| time.cast_signed() > 0)?;
         let moment = Nanos(time.cast_signed());
         let span = self.data.span.get_or_insert(Interval::exactly(moment));

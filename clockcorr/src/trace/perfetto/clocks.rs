@@ -1,35 +1,55 @@
-//! Maps the clock ids of a Perfetto trace to the machine's clocks (Perfetto's
-//! `protos/perfetto/trace/clock_snapshot.proto`).
+//! Maps the clock ids of a Perfetto trace to the machine's clocks, and parses its clock snapshots
+//! (Perfetto's `protos/perfetto/trace/clock_snapshot.proto`).
 //!
-//! Besides the built-in clocks, a sequence (the packets of one writer) can define custom clocks in
-//! a clock snapshot, which is a reading of several clocks at one moment.
+//! A snapshot is a reading of several clocks at one moment. Any clock that is not built in is a
+//! *custom* clock, and is known only by the snapshots that have it beside a built-in one, its *base*.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::ops::Range;
 
-use super::fields::{self, Fields};
+use super::fields;
 use crate::{
     base::{Clock, Result, TimeScale, error::FormatError},
     trace::stamp::{Number, Stamp},
 };
 
-/// The ids that a sequence may use for its custom clocks.
-const SEQUENCE_CLOCK_IDS: Range<u64> = 64..128;
-/// The resolution of the `_COARSE` clocks: one tick of the kernel, at the slowest `HZ`, 100.
-const TICK_NS: u32 = 10_000_000;
+/// The ids of the custom clocks that belong to one writer. Higher ids hold for the whole trace.
+pub const SEQUENCE_CLOCK_IDS: Range<u64> = 64..128;
+/// How far the `_COARSE` clocks lag: two ticks of the kernel, at the slowest `HZ`, 100.
+const COARSE_LAG_NS: u64 = 20_000_000;
 
-/// Returns the clock of a built-in id, and its resolution in ns if it is coarse, or else 0.
-fn builtin(id: u64) -> Option<(Clock, u32)> {
-    const REALTIME_COARSE: u64 = 2;
-    const MONOTONIC_COARSE: u64 = 4;
-    match id {
-        REALTIME_COARSE => Some((Clock::Realtime, TICK_NS)),
-        MONOTONIC_COARSE => Some((Clock::Monotonic, TICK_NS)),
-        _ if id < SEQUENCE_CLOCK_IDS.start => Some((Clock::from_perfetto_id(id)?, 0)),
-        _ => None,
+/// One of the machine's clocks, as Perfetto reads it.
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub struct Builtin {
+    pub clock: Clock,
+    /// Its resolution in ns if it is coarse, or else 0.
+    pub coarseness: u64,
+}
+
+impl Builtin {
+    #[inline]
+    pub fn of(id: u64) -> Option<Self> {
+        const REALTIME_COARSE: u64 = 2;
+        const MONOTONIC_COARSE: u64 = 4;
+        let (clock, coarseness) = match id {
+            REALTIME_COARSE => (Clock::Realtime, COARSE_LAG_NS),
+            MONOTONIC_COARSE => (Clock::Monotonic, COARSE_LAG_NS),
+            _ if id < SEQUENCE_CLOCK_IDS.start => (Clock::from_perfetto_id(id)?, 0),
+            _ => return None,
+        };
+        Some(Self { clock, coarseness })
+    }
+
+    #[inline]
+    pub fn stamp(self, ns: u64) -> Stamp {
+        Stamp {
+            coarseness: self.coarseness,
+            ..stamp_on(Some(self.clock), ns)
+        }
     }
 }
 
 /// Makes a stamp of `value` nanoseconds on `clock`, or on an unknown clock.
+#[inline]
 pub fn stamp_on(clock: Option<Clock>, value: impl Into<i128>) -> Stamp {
     Stamp {
         reading: clock.map(TimeScale::nanoseconds),
@@ -37,92 +57,85 @@ pub fn stamp_on(clock: Option<Clock>, value: impl Into<i128>) -> Stamp {
     }
 }
 
-/// A shorter way to write the times of a built-in clock: `base time = zero + value * unit_ns`.
-struct CustomClock {
-    /// The built-in clock, as [`builtin`] returns it.
-    base: (Clock, u32),
-    /// The base's time in ns when this clock showed zero.
-    zero: i128,
-    unit_ns: u32,
-    /// The latest value, if the clock is incremental: each timestamp is then added to this value.
-    latest: Option<u64>,
+/// What one clock showed in a snapshot.
+#[derive(Clone, Copy)]
+pub struct ClockValue {
+    pub id: u64,
+    pub value: u64,
+    pub unit_ns: u32,
+    /// Each timestamp on this clock is the difference from the one before, or from `value`.
+    pub is_incremental: bool,
 }
 
-/// The custom clocks of one sequence, by id.
-#[derive(Default)]
-pub struct SequenceClocks(BTreeMap<u64, CustomClock>);
+impl ClockValue {
+    pub fn ns(self) -> i128 {
+        i128::from(self.value) * i128::from(self.unit_ns)
+    }
+}
 
-impl SequenceClocks {
-    /// Takes in the custom clocks that a clock snapshot defines.
-    pub fn learn(&mut self, snapshot: &Fields) -> Result<()> {
-        const ID: u32 = 1;
-        const TIMESTAMP: u32 = 2;
-        const IS_INCREMENTAL: u32 = 3;
-        const UNIT: u32 = 4;
-        let readings = snapshot.all(1).map(|reading| fields::parse(reading.bytes));
-        let readings = readings.collect::<Result<Vec<_>>>()?;
-        let id = |reading: &Fields| reading.number(ID).unwrap_or(0);
-        let time = |reading: &Fields| reading.number(TIMESTAMP).unwrap_or(0);
-        for own in readings
-            .iter()
-            .filter(|reading| SEQUENCE_CLOCK_IDS.contains(&id(reading)))
-        {
-            let ns = own.number(UNIT).unwrap_or(1).max(1);
-            let unit_ns =
-                u32::try_from(ns).map_err(|cause| FormatError::UnitTooLarge { ns, cause })?;
-            let zero = |base: &Fields| {
-                i128::from(time(base)) - i128::from(time(own)) * i128::from(unit_ns)
-            };
-            // The base is the built-in clock whose reading is nearest to that of the custom clock.
-            let bases = readings
-                .iter()
-                .filter_map(|base| Some((builtin(id(base))?, zero(base))));
-            if let Some((base, zero)) = bases.min_by_key(|(_, zero)| zero.abs()) {
-                let latest = (own.number(IS_INCREMENTAL) == Some(1)).then(|| time(own));
-                self.0.insert(
-                    id(own),
-                    CustomClock {
-                        base,
-                        zero,
-                        unit_ns,
-                        latest,
-                    },
-                );
+pub struct Snapshot {
+    values: Vec<ClockValue>,
+    /// The built-in clocks among them, each with its time in ns.
+    builtins: Vec<(Builtin, i128)>,
+    /// The id of the clock of the packets that name none.
+    pub primary: Option<u64>,
+}
+
+impl Snapshot {
+    pub fn parse(message: &[u8]) -> Result<Self> {
+        const CLOCKS: u32 = 1;
+        const PRIMARY: u32 = 2;
+        const MAX_CLOCKS: usize = 1 << 10;
+        let mut values = Vec::new();
+        fields::each_of(message, CLOCKS, |clock| {
+            if values.len() >= MAX_CLOCKS {
+                let (limit, things) = (MAX_CLOCKS, "clocks in a snapshot");
+                return Err(FormatError::TooMany { limit, things }.into());
             }
-        }
-        Ok(())
+            let [id, value, incremental, unit] =
+                fields::numbers(clock, [1, 2, 3, 4])?.map(Option::unwrap_or_default);
+            let unit_ns = u32::try_from(unit.max(1));
+            values.push(ClockValue {
+                id,
+                value,
+                unit_ns: unit_ns.map_err(|cause| FormatError::UnitTooLarge { ns: unit, cause })?,
+                is_incremental: incremental != 0,
+            });
+            Ok(())
+        })?;
+        let builtin = |own: &ClockValue| Some((Builtin::of(own.id)?, own.ns()));
+        Ok(Self {
+            builtins: values.iter().filter_map(builtin).collect(),
+            values,
+            primary: fields::number(message, PRIMARY)?.filter(|&id| id != 0),
+        })
     }
 
-    /// Decodes a packet's `timestamp` on clock `id`. An id of zero means that the packet names no
-    /// clock.
-    pub fn stamp(&mut self, id: u64, timestamp: u64) -> Result<Stamp> {
-        if id == 0 {
-            return Ok(stamp_on(None, timestamp));
-        }
-        if let Some((clock, coarseness)) = builtin(id) {
-            return Ok(Stamp {
-                coarseness: coarseness.into(),
-                ..stamp_on(Some(clock), timestamp)
-            });
-        }
-        let Some(custom) = self.0.get_mut(&id) else {
-            return Err(FormatError::UnknownClockId(id).into());
-        };
-        let value = match &mut custom.latest {
-            Some(latest) => {
-                *latest = latest.wrapping_add(timestamp);
-                *latest
-            }
-            None => timestamp,
-        };
-        let (clock, coarseness) = custom.base;
-        let time = custom.zero + i128::from(value) * i128::from(custom.unit_ns);
-        let time = u64::try_from(time).map_err(|cause| FormatError::TimeOutOfRange { cause })?;
-        // Both this value and the snapshot's were truncated, each by up to `unit_ns - 1`.
-        let coarseness = coarseness.saturating_add((custom.unit_ns - 1).saturating_mul(2));
-        Ok(Stamp {
-            coarseness: coarseness.into(),
-            ..stamp_on(Some(clock), time)
-        })
+    pub fn custom_clocks(&self) -> impl Iterator<Item = ClockValue> {
+        let values = self.values.iter().copied();
+        values.filter(|own| Builtin::of(own.id).is_none())
+    }
+
+    /// Returns the time of `clock` in ns, from a reading that is not coarse.
+    pub fn time_of(&self, clock: Clock) -> Option<i128> {
+        let is_wanted = |(own, _): &&(Builtin, i128)| own.clock == clock && own.coarseness == 0;
+        Some(self.builtins.iter().find(is_wanted)?.1)
+    }
+
+    /// Returns the built-in clock that shows the same time as `custom`, to within its unit. Writers
+    /// define such a clock to make their timestamps shorter.
+    pub fn same_as(&self, custom: ClockValue) -> Option<Builtin> {
+        let apart_ns = |(_, ns): &&(Builtin, i128)| (ns - custom.ns()).abs();
+        let nearest = (self.builtins.iter()).min_by_key(|own| (apart_ns(own), own.0.coarseness))?;
+        (apart_ns(&nearest) < custom.unit_ns.into()).then_some(nearest.0)
+    }
+
+    /// Returns the clock that best serves as the base of `custom`, with its time in ns.
+    pub fn base_for(&self, custom: ClockValue) -> Option<(Clock, i128)> {
+        let is_fit =
+            |(own, _): &&(Builtin, i128)| own.coarseness == 0 && own.clock != Clock::Counter;
+        let bases = self.builtins.iter().filter(is_fit);
+        let (base, ns) = bases.min_by_key(|(_, ns)| (ns - custom.ns()).abs())?;
+        Some((base.clock, *ns))
     }
 }

@@ -1,5 +1,7 @@
 //! Splits a protobuf message into its fields without a schema, so that some can be replaced and the
 //! unknown ones copied. If a field that is not repeated occurs twice, the last one counts.
+//!
+//! This runs for every packet in every pass, so it allocates nothing.
 
 use std::fmt::Display;
 
@@ -19,16 +21,18 @@ pub struct Field<'a> {
     pub raw: &'a [u8],
 }
 
-pub struct Fields<'a>(pub Vec<Field<'a>>);
-
 #[cold]
 fn invalid(error: impl Display) -> Error {
     let cause = error.to_string();
     FormatError::InvalidProtobuf { cause }.into()
 }
 
-pub fn parse(mut message: &[u8]) -> Result<Fields<'_>> {
-    let mut fields = Vec::new();
+/// Passes each field of `message` to `take`.
+#[inline]
+pub fn each<'a>(
+    mut message: &'a [u8],
+    mut take: impl FnMut(Field<'a>) -> Result<()>,
+) -> Result<()> {
     while !message.is_empty() {
         let start = message;
         let (tag, wire_type) = decode_key(&mut message).map_err(invalid)?;
@@ -48,70 +52,116 @@ pub fn parse(mut message: &[u8]) -> Result<Fields<'_>> {
         if let (WireType::SixtyFourBit, Some(word)) = (wire_type, bytes.first_chunk()) {
             number = u64::from_le_bytes(*word);
         }
-        fields.push(Field {
+        take(Field {
             tag,
             number,
             bytes,
             raw: &start[..start.len() - message.len()],
-        });
+        })?;
     }
-    Ok(Fields(fields))
+    Ok(())
 }
 
-impl<'a> Fields<'a> {
-    pub fn all(&self, tag: u32) -> impl Iterator<Item = &Field<'a>> {
-        self.0.iter().filter(move |field| field.tag == tag)
-    }
-
-    pub fn has(&self, tag: u32) -> bool {
-        self.all(tag).next().is_some()
-    }
-
-    pub fn number(&self, tag: u32) -> Option<u64> {
-        Some(self.all(tag).last()?.number)
-    }
-
-    pub fn text(&self, tag: u32) -> Option<String> {
-        Some(String::from_utf8_lossy(self.all(tag).last()?.bytes).into_owned())
-    }
-
-    /// Parses a nested message. An absent message has no fields.
-    pub fn message(&self, tag: u32) -> Result<Fields<'a>> {
-        parse(self.all(tag).last().map_or(&[], |field| field.bytes))
-    }
-
-    /// Returns the values of a repeated varint field, packed or not.
-    pub fn numbers(&self, tag: u32) -> Result<Vec<u64>> {
-        let mut numbers = Vec::new();
-        for field in self.all(tag) {
-            let mut packed = field.bytes;
-            if decode_key(&mut { field.raw }).map_err(invalid)?.1 == WireType::Varint {
-                numbers.push(field.number);
-            }
-            while !packed.is_empty() {
-                numbers.push(decode_varint(&mut packed).map_err(invalid)?);
-            }
+/// Passes the contents of each field with the number `tag` to `take`.
+#[inline]
+pub fn each_of<'a>(
+    message: &'a [u8],
+    tag: u32,
+    mut take: impl FnMut(&'a [u8]) -> Result<()>,
+) -> Result<()> {
+    each(message, |field| {
+        if field.tag == tag {
+            take(field.bytes)?;
         }
-        Ok(numbers)
-    }
-
-    /// Encodes the message without the fields of these numbers.
-    pub fn without(&self, tags: &[u32]) -> Vec<u8> {
-        let mut message = Vec::new();
-        for field in self.0.iter().filter(|field| !tags.contains(&field.tag)) {
-            message.extend_from_slice(field.raw);
-        }
-        message
-    }
+        Ok(())
+    })
 }
 
+/// Returns the values of the integer fields with these numbers.
+#[inline]
+pub fn numbers<const N: usize>(message: &[u8], tags: [u32; N]) -> Result<[Option<u64>; N]> {
+    let mut values = [None; N];
+    each(message, |field| {
+        if let Some(index) = tags.iter().position(|&tag| tag == field.tag) {
+            values[index] = Some(field.number);
+        }
+        Ok(())
+    })?;
+    Ok(values)
+}
+
+/// Returns the value of the integer field `tag`.
+#[inline]
+pub fn number(message: &[u8], tag: u32) -> Result<Option<u64>> {
+    Ok(numbers(message, [tag])?[0])
+}
+
+/// Returns the contents of a string or a nested message. They are empty if the field is absent.
+#[inline]
+pub fn contents(message: &[u8], tag: u32) -> Result<&[u8]> {
+    let mut last: &[u8] = &[];
+    each_of(message, tag, |bytes| {
+        last = bytes;
+        Ok(())
+    })?;
+    Ok(last)
+}
+
+/// Replaces `values` by those of a repeated varint field, packed or not.
+pub fn repeated(message: &[u8], tag: u32, values: &mut Vec<u64>) -> Result<()> {
+    values.clear();
+    each(message, |field| {
+        if field.tag != tag {
+            return Ok(());
+        }
+        if decode_key(&mut { field.raw }).map_err(invalid)?.1 == WireType::Varint {
+            values.push(field.number);
+        }
+        let mut packed = field.bytes;
+        while !packed.is_empty() {
+            values.push(decode_varint(&mut packed).map_err(invalid)?);
+        }
+        Ok(())
+    })
+}
+
+/// Appends to `copy` the fields of `message` whose numbers pass `is_kept`.
+#[inline]
+pub fn put_those(message: &[u8], is_kept: impl Fn(u32) -> bool, copy: &mut Vec<u8>) -> Result<()> {
+    each(message, |field| {
+        if is_kept(field.tag) {
+            copy.extend_from_slice(field.raw);
+        }
+        Ok(())
+    })
+}
+
+#[inline]
 pub fn put_number(tag: u32, number: u64, message: &mut Vec<u8>) {
     encode_key(tag, WireType::Varint, message);
     encode_varint(number, message);
 }
 
-pub fn put_bytes(tag: u32, bytes: &[u8], message: &mut Vec<u8>) {
+/// Appends a field whose contents are what `fill` appends.
+#[inline]
+pub fn put_nested(
+    tag: u32,
+    message: &mut Vec<u8>,
+    fill: impl FnOnce(&mut Vec<u8>) -> Result<()>,
+) -> Result<()> {
     encode_key(tag, WireType::LengthDelimited, message);
-    encode_varint(bytes.len() as u64, message);
-    message.extend_from_slice(bytes);
+    // The length comes first. It mostly fits one byte, and otherwise the contents are moved up.
+    message.push(0);
+    let start = message.len();
+    fill(message)?;
+    let end = message.len();
+    if let Ok(length @ ..0x80) = u8::try_from(end - start) {
+        message[start - 1] = length;
+    } else {
+        encode_varint((end - start) as u64, message);
+        let length_bytes = message.len() - end;
+        message[start..].rotate_right(length_bytes);
+        message.remove(start - 1);
+    }
+    Ok(())
 }

@@ -4,29 +4,42 @@
 mod clocks;
 mod fields;
 mod ftrace;
+mod kinds;
 pub mod messages;
-mod packets;
+mod packet;
 mod pass;
 pub mod remote;
+mod sequence;
+mod snapshots;
+mod ties;
 mod v8;
+mod walk;
 
 use std::io::{self, Write};
 
 use self::{
     messages::{Packet, as_one_clock, emit},
     pass::Pass,
+    snapshots::Snapshots,
+    walk::walk,
 };
 use super::{
     archive::Archive,
-    format::{ANY_CLOCK, Event, Format, FormatInfo, Remainder, Visit},
+    format::{ANY_CLOCK, BootMatch, Event, Format, FormatInfo, Remainder, Visit},
     source::Source,
     stamp::Stamp,
     timing::Timing,
+    wall_pair::PREEMPTION,
 };
-use crate::base::{Clock, Result, TimeUnit};
+use crate::{
+    base::{Clock, Result, TimeUnit, units},
+    evidence::Evidence,
+};
 
-/// The format of Perfetto's own traces.
-pub struct Protobuf;
+/// A trace in Perfetto's own format.
+pub struct Protobuf {
+    snapshots: Snapshots,
+}
 
 impl Protobuf {
     /// Returns whether a file that begins with `head` is such a trace. A trace is a series of
@@ -36,61 +49,101 @@ impl Protobuf {
         let is_binary = head
             .iter()
             .any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace());
-        let mut packet = Vec::new();
+        let mut bytes = Vec::new();
         let mut rest = head;
-        let has_packet = packets::read(&mut rest, &mut packet).is_ok_and(|length| length.is_some());
+        let has_packet = packet::read(&mut rest, &mut bytes).is_ok_and(|length| length.is_some());
         is_binary
             && has_packet
-            && fields::parse(&packet).is_ok()
+            && packet::Packet::parse(&bytes).is_ok()
             && matches!(rest, [] | [b'\n', ..])
+    }
+
+    /// Reads the whole file once.
+    pub fn open(source: &Source) -> Result<Self> {
+        let snapshots = Snapshots::of(source.reader()?)?;
+        Ok(Self { snapshots })
+    }
+
+    /// Perfetto shows every time on BOOTTIME, and takes ftrace events to be on BOOTTIME and V8's
+    /// profiles on MONOTONIC. So the copy begins with a clock snapshot that declares those two
+    /// equal to the target, and the trace's own snapshots are dropped.
+    fn copy(&self, source: &Source, pass: &mut Retiming, sink: &mut dyn Write) -> Result<()> {
+        let target = pass.timing.target();
+        let snapshot = Packet {
+            timestamp_clock_id: Some(target.perfetto_id()),
+            machine_id: pass.machine_id(),
+            ..as_one_clock(&[Clock::Boottime, Clock::Monotonic, target])
+        };
+        emit(snapshot, sink)?;
+        walk(source.reader()?, &self.snapshots, pass, sink)?;
+        Ok(())
     }
 }
 
-/// The pass that lists the events. The copy that it makes is thrown away, so its times are zero.
-struct Listing<'a>(Visit<'a>);
+/// The pass that lists the events.
+struct Listing<'a> {
+    visit: Visit<'a>,
+    text: Vec<u8>,
+}
 
 impl Pass for Listing<'_> {
-    fn stamp(&mut self, stamp: &Stamp, text: Option<&dyn Fn() -> String>) -> Result<u64> {
-        if let Some(text) = text {
-            (self.0)(Event::described(*stamp, text().as_bytes()))?;
-        }
+    const COPIES: bool = false;
+
+    #[inline]
+    fn event(
+        &mut self,
+        stamp: &Stamp,
+        describe: impl FnOnce(&mut Vec<u8>) -> Result<()>,
+    ) -> Result<u64> {
+        self.text.clear();
+        describe(&mut self.text)?;
+        (self.visit)(Event::described(*stamp, &self.text))?;
         Ok(0)
-    }
-
-    fn sample_microseconds(&mut self, _stamp: &Stamp) -> Result<i128> {
-        Ok(0)
-    }
-
-    fn clock_id(&self) -> u32 {
-        0
-    }
-
-    fn machine_id(&self) -> Option<u32> {
-        None
     }
 }
 
 /// The pass that converts each time to the target clock.
-struct Retiming<'a>(&'a mut Timing);
+struct Retiming<'a> {
+    timing: &'a mut Timing,
+    clock_id: u32,
+    has_samples: bool,
+}
+
+impl<'a> Retiming<'a> {
+    fn new(timing: &'a mut Timing) -> Self {
+        Self {
+            clock_id: timing.target().perfetto_id(),
+            timing,
+            has_samples: false,
+        }
+    }
+}
 
 impl Pass for Retiming<'_> {
-    fn stamp(&mut self, stamp: &Stamp, text: Option<&dyn Fn() -> String>) -> Result<u64> {
-        match text {
-            Some(_) => self.0.unsigned(stamp),
-            None => self.0.unsigned_uncounted(stamp),
-        }
+    const COPIES: bool = true;
+
+    #[inline]
+    fn event(&mut self, stamp: &Stamp, _: impl FnOnce(&mut Vec<u8>) -> Result<()>) -> Result<u64> {
+        self.timing.unsigned(stamp)
+    }
+
+    fn other_time(&mut self, stamp: &Stamp) -> Result<u64> {
+        self.timing.unsigned_uncounted(stamp)
     }
 
     fn sample_microseconds(&mut self, stamp: &Stamp) -> Result<i128> {
-        self.0.sample_microseconds(stamp)
+        self.has_samples = true;
+        self.timing.sample_microseconds(stamp)
     }
 
+    #[inline]
     fn clock_id(&self) -> u32 {
-        self.0.target().perfetto_id()
+        self.clock_id
     }
 
+    #[inline]
     fn machine_id(&self) -> Option<u32> {
-        self.0.further_machine().map(|machine| machine.number)
+        self.timing.further_machine().map(|machine| machine.number)
     }
 }
 
@@ -99,7 +152,11 @@ impl Format for Protobuf {
         FormatInfo {
             name: "a Perfetto trace",
             usual: Some((Clock::Boottime, "which is Perfetto's default")),
-            clocks: ANY_CLOCK,
+            clocks: if self.snapshots.primary.is_some() {
+                &[]
+            } else {
+                ANY_CLOCK
+            },
             unit: Some(TimeUnit::Nanoseconds),
         }
     }
@@ -109,28 +166,40 @@ impl Format for Protobuf {
     }
 
     fn events(&self, source: &Source, visit: Visit) -> Result<Remainder> {
-        packets::walk(source.reader()?, &mut Listing(visit), &mut io::sink())?;
-        Ok(Remainder::default())
+        let text = Vec::new();
+        let listing = &mut Listing { visit, text };
+        walk(source.reader()?, &self.snapshots, listing, &mut io::sink())
     }
 
-    /// Perfetto shows every time on BOOTTIME, and takes ftrace events to be on BOOTTIME and V8's
-    /// profiles on MONOTONIC. So the copy begins with a clock snapshot that declares those two
-    /// equal to the target, and the trace's own snapshots are dropped.
     fn rewrite(&self, source: &Source, timing: &mut Timing, sink: &mut dyn Write) -> Result<()> {
-        let target = timing.target();
-        let snapshot = Packet {
-            timestamp_clock_id: Some(target.perfetto_id()),
-            machine_id: Retiming(timing).machine_id(),
-            ..as_one_clock(&[Clock::Boottime, Clock::Monotonic, target])
+        self.copy(source, &mut Retiming::new(timing), sink)
+    }
+
+    /// The wall clock may have been stepped between the recording and one end of the trace, so the
+    /// trace is of another boot only if its first and its last snapshot both say so.
+    fn boot_match(&self, _: &Source, evidence: &Evidence) -> Result<BootMatch> {
+        let pairs = self.snapshots.wall_pairs;
+        let apart =
+            pairs.map(|pairs| pairs.map(|pair| pair.mismatch_ns(evidence, None, PREEMPTION)));
+        let Some([Some(first_ns), Some(last_ns)]) = apart else {
+            return Ok(BootMatch::Unknown);
         };
-        emit(snapshot, sink)?;
-        packets::walk(source.reader()?, &mut Retiming(timing), sink)
+        Ok(BootMatch::OtherBoot(format!(
+            "the wall time in its clock snapshots is {} from the recording's",
+            units::span(first_ns.min(last_ns) as f64)
+        )))
     }
 
     fn import(&self, source: &Source, timing: &mut Timing, archive: &mut Archive) -> Result<bool> {
+        let mut pass = Retiming::new(timing);
         archive.add_unless_empty("pftrace", b"", |member| {
-            self.rewrite(source, timing, member)
+            self.copy(source, &mut pass, member)
         })?;
+        // The samples of a profile are no events, so the error that is shown for the events must
+        // cover them: they were cut to microseconds once, and are now rounded again.
+        if pass.has_samples {
+            timing.note_rounding((v8::RESOLUTION_NS * 3 / 2).into());
+        }
         Ok(true)
     }
 }

@@ -4,7 +4,7 @@
 
 use super::{
     clocks::stamp_on,
-    fields::{self, Fields, put_bytes},
+    fields::{self, put_nested},
     pass::Pass,
 };
 use crate::{
@@ -18,36 +18,43 @@ const PHASE: u32 = 2;
 const UNSCOPED_ID: u32 = 6;
 const JSON_VALUE: u32 = 9;
 
-pub fn is_profile(event: &Fields) -> Result<bool> {
-    Ok(event.message(LEGACY_EVENT)?.number(PHASE) == Some(b'P'.into()))
+/// How coarse the times of a profile are.
+pub const RESOLUTION_NS: u64 = 1000;
+
+#[inline]
+pub fn is_profile(event: &[u8]) -> Result<bool> {
+    let legacy = fields::contents(event, LEGACY_EVENT)?;
+    Ok(fields::number(legacy, PHASE)? == Some(b'P'.into()))
 }
 
-/// Returns a copy of a track event of process `pid`, with the times that `pass` gives. The
+/// Appends a copy of a track event of process `pid`, with the times that `pass` gives. The
 /// profile's own times are on `clock`.
-pub fn retimed(
-    event: &Fields,
+pub fn copy(
+    event: &[u8],
     pid: u64,
     clock: Clock,
     profiles: &mut Profiles,
-    pass: &mut dyn Pass,
-) -> Result<Vec<u8>> {
-    let id = event.message(LEGACY_EVENT)?.number(UNSCOPED_ID);
+    pass: &mut impl Pass,
+    copy: &mut Vec<u8>,
+) -> Result<()> {
+    let id = fields::number(fields::contents(event, LEGACY_EVENT)?, UNSCOPED_ID)?;
     let id = (pid.to_string(), id.unwrap_or(0).to_string());
     let mut convert = |microseconds: i128| {
         pass.sample_microseconds(&Stamp {
-            coarseness: 1000,
+            coarseness: RESOLUTION_NS,
             ..stamp_on(Some(clock), microseconds * 1000)
         })
     };
-    let mut copy = event.without(&[ANNOTATIONS]);
-    for annotation in event.all(ANNOTATIONS) {
-        let annotation = fields::parse(annotation.bytes)?;
-        let mut new = annotation.without(&[JSON_VALUE]);
-        for json in annotation.all(JSON_VALUE) {
-            let json = profiles.retimed(&id, json.bytes, &mut convert)?;
-            put_bytes(JSON_VALUE, &json, &mut new);
-        }
-        put_bytes(ANNOTATIONS, &new, &mut copy);
-    }
-    Ok(copy)
+    fields::put_those(event, |tag| tag != ANNOTATIONS, copy)?;
+    fields::each_of(event, ANNOTATIONS, |annotation| {
+        put_nested(ANNOTATIONS, copy, |copy| {
+            fields::put_those(annotation, |tag| tag != JSON_VALUE, copy)?;
+            fields::each_of(annotation, JSON_VALUE, |json| {
+                put_nested(JSON_VALUE, copy, |copy| {
+                    copy.extend(profiles.retimed(&id, json, &mut convert)?);
+                    Ok(())
+                })
+            })
+        })
+    })
 }
