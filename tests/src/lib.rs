@@ -10,11 +10,13 @@
     reason = "the simulator rounds real-valued clocks to integers, as hardware does"
 )]
 
+pub mod chrome;
 pub mod guest;
 pub mod json;
 pub mod live;
 pub mod ntp;
 pub mod perf_data;
+pub mod perfetto;
 pub mod run;
 pub mod seeds;
 pub mod sim;

@@ -28,6 +28,8 @@ pub struct PerfFile {
     pub wall_ns: Option<i64>,
     /// The type of a hardware trace.
     pub trace: Option<u64>,
+    /// The type and the words of each record that follows the samples.
+    pub more_records: Vec<(u32, Vec<u64>)>,
 }
 
 fn words(words: &[u64]) -> Vec<u8> {
@@ -88,6 +90,9 @@ impl PerfFile {
             records.extend(stream.chunks(20).flat_map(|part| record(81, part)));
         } else {
             records.extend(samples);
+        }
+        for (kind, body) in &self.more_records {
+            records.extend(record(*kind, &words(body)));
         }
         let trace_at = records.len() as u64;
         // The trace's bytes look like TIME_CONV records, to catch a reader that fails to skip them.

@@ -5,6 +5,7 @@ use clockcorr::Clock;
 
 use crate::{
     MILLISECOND, SECOND,
+    perfetto::{message, number},
     sim::{Machine, Truth},
 };
 
@@ -249,25 +250,6 @@ pub fn pcapng(times: &[i128]) -> Vec<u8> {
         ));
     }
     bytes
-}
-
-fn varint(mut value: u64) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    while value >= 0x80 {
-        bytes.push(value as u8 | 0x80);
-        value >>= 7;
-    }
-    bytes.push(value as u8);
-    bytes
-}
-
-fn number(field: u64, value: u64) -> Vec<u8> {
-    [varint(field << 3), varint(value)].concat()
-}
-
-fn message(field: u64, parts: &[Vec<u8>]) -> Vec<u8> {
-    let body = parts.concat();
-    [varint(field << 3 | 2), varint(body.len() as u64), body].concat()
 }
 
 /// A Perfetto trace in which slices named `work` begin and end in turn, on one of its clocks.

@@ -75,6 +75,19 @@ pub fn actionlint() -> Result<PathBuf> {
     Ok(folder.join("prefix/bin/actionlint"))
 }
 
+/// The environment variable that names a Python with `PyTorch`, which takes 1.7 GB.
+pub fn pytorch() -> Result<(&'static str, PathBuf)> {
+    if find_program("micromamba").is_none() {
+        return unavailable("these are not installed: micromamba");
+    }
+    let folder = cached("pytorch", |folder| {
+        command("micromamba create -q -y --override-channels -c conda-forge pytorch-cpu -p")
+            .arg(folder.join("prefix"))
+            .run()
+    })?;
+    Ok(("CLOCKCORR_PYTORCH", folder.join("prefix/bin/python")))
+}
+
 /// What a test needs to ask Perfetto's trace processor about a trace, as environment variables.
 pub fn trace_processor() -> Result<[(&'static str, PathBuf); 2]> {
     node()?;

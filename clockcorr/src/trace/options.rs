@@ -46,8 +46,6 @@ pub struct Options {
     pub this_boot: Option<Nanos>,
     /// The boot to read from a kernel log of several boots, counted from one. `None` is the last.
     pub boot: Option<usize>,
-    /// The clock that the user says the trace is on.
-    pub clock: Option<Clock>,
 }
 
 /// The clock and the unit that the user says a trace is in. Whichever is `None` is inferred.

@@ -12,7 +12,9 @@ use clockcorr::{
 };
 use clockcorr_tests::{
     MILLISECOND, SECOND,
+    chrome::pytorch,
     perf_data::{PerfFile, SampleTimes},
+    perfetto::on_custom_clock,
     run::Scratch,
     sim::{Fault, Machine, Server, Truth, write_observations},
     traces::{
@@ -401,6 +403,7 @@ fn perf_data() {
             wall_ns: Some(1 << 60),
             trace: Some(4),
             kernel: "6.1.0",
+            more_records: Vec::new(),
         };
         mutate_bytes(random, &file.bytes())
     });
@@ -451,10 +454,12 @@ fn text_traces() {
             let dated = "2027-01-15T08:00:01.5+00:00 a\n[2027-01-15 08:00:02,250] b\n\
                 2027-01-15 03:00:03 AM -0500 EST c\n";
             let profile = chrome_profile(&stamps(random, &machine, Clock::Monotonic));
+            let profiled = pytorch(&stamps(random, &machine, Clock::Realtime));
             let text = match random.random_range(0..12) {
                 0 => dated,
                 1 => "08:00:03 UTC a\n08:00:04,250 b\n",
                 2 => &profile,
+                3 => &profiled,
                 _ => &text,
             };
             mutate_bytes(random, text.as_bytes())
@@ -490,6 +495,7 @@ fn binary_traces() {
                 perfetto_slices(&ticks, 9),
                 perfetto_ftrace(&boot),
                 perfetto_profile(&boot),
+                on_custom_clock(&boot, &ticks, random.random()),
                 perf.bytes(),
             ];
             let trace = traces.choose(random).unwrap();

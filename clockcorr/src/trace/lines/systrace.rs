@@ -2,9 +2,8 @@
 //! `<script class="trace-data">` element.
 
 use std::{
-    io::{self, BufRead, Read, Seek, Write},
+    io::{self, BufRead, Read, Write},
     ops::Range,
-    sync::Arc,
 };
 
 use memchr::memmem;
@@ -46,9 +45,7 @@ impl Systrace {
     }
 
     pub fn open(source: &Source) -> Result<Self> {
-        let mut file = source.seekable()?;
-        file.rewind()?;
-        let page = Source::new(source.name().to_owned(), None, file, Arc::new(|_| {}))?;
+        let page = source.seekable()?;
         let mut reader = page.reader()?;
         let (mut sections, mut start) = (Vec::new(), None);
         let (mut line, mut at, mut is_in_data) = (Vec::new(), 0, false);

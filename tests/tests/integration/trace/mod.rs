@@ -1,5 +1,6 @@
 mod capture;
 mod capture_files;
+mod chrome;
 mod clocks;
 mod column;
 mod layouts;
@@ -9,7 +10,10 @@ mod merge;
 mod past;
 mod perf;
 mod perf_files;
+mod perfetto_rules;
+mod pytorch;
 mod readers;
+mod reads;
 mod recipes;
 mod retime;
 mod selection;
