@@ -46,6 +46,8 @@ pub struct ConversionCounts {
     pub cut_off: u64,
     /// Events that a selection left out. They are in no other count.
     pub unselected: u64,
+    /// Times that are no event's, such as a process's start, and that a copy lacks since they cannot be converted.
+    pub dropped_times: u64,
     /// The largest error bound and the largest estimated error.
     pub widest: Widest,
     /// The most that rounding for the output has moved a result.
@@ -72,6 +74,7 @@ impl ConversionCounts {
         self.at_break += other.at_break;
         self.cut_off += other.cut_off;
         self.unselected += other.unselected;
+        self.dropped_times += other.dropped_times;
         self.widest.merge(other.widest);
         self.rounding_ns = self.rounding_ns.max(other.rounding_ns);
     }

@@ -97,6 +97,12 @@ fn describe(trace: &Trace, timing: &Timing, decisions: &[Decision]) -> String {
     for (count, words) in marked.into_iter().filter(|(count, _)| *count > 0) {
         parts.push(format!("{} {words}", units::count(count)));
     }
+    if tally.dropped_times > 0 {
+        let times = units::plural(tally.dropped_times, "time");
+        parts.push(format!(
+            "{times} of no event, such as a process's start, left out for want of a model"
+        ));
+    }
     if let Some(boot) = trace.boot {
         parts.push(format!("only its boot {boot} was read"));
     }

@@ -12,10 +12,10 @@ pub mod v8;
 
 use std::io::Write;
 
-pub use self::object::Object;
 use self::{
     facts::{Facts, Profiler},
     ids::Ids,
+    object::Object,
     scanner::Piece,
 };
 use super::{

@@ -64,14 +64,6 @@ impl<'a> Object<'a> {
         })
     }
 
-    /// Returns the keys, sorted.
-    pub fn keys(&self) -> Vec<&str> {
-        let mut keys: Vec<&str> = self.members.0.iter().map(|(key, _)| &*key.0).collect();
-        keys.sort_unstable();
-        keys.dedup();
-        keys
-    }
-
     fn value(&self, key: &str) -> Option<&'a RawValue> {
         let member = self.members.0.iter().rfind(|(own, _)| own.0 == key);
         Some(member?.1)

@@ -52,6 +52,7 @@ fn add(archive: &mut Archive, index: u64, trace: &Trace, timing: &mut Timing) ->
         && trace
             .format
             .import(&trace.source, &mut importing, archive)?;
+    timing.tally.dropped_times = importing.tally.dropped_times;
     let rounding_ns = (archive.members > members).then_some(importing.tally.rounding_ns);
     let uuid = u64::from(SEQUENCE) << 32 | 1 << 31 | index;
     archive.add_unless_empty("marks.pftrace", b"", |sink| {

@@ -127,6 +127,7 @@ impl PcapNg {
             let converted = nearest.filter(|_| ticks > 0).and_then(|(stamp, tick_ns)| {
                 Some(timing.unsigned_uncounted(&stamp).ok()? / tick_ns)
             });
+            timing.tally.dropped_times += u64::from(ticks > 0 && converted.is_none());
             block.set_time(at, converted.unwrap_or(0));
         }
         Ok(())

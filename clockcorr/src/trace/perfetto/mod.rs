@@ -128,7 +128,8 @@ impl Pass for Retiming<'_> {
     }
 
     fn other_time(&mut self, stamp: &Stamp) -> Result<u64> {
-        self.timing.unsigned_uncounted(stamp)
+        let converted = self.timing.unsigned_uncounted(stamp);
+        converted.inspect_err(|_| self.timing.tally.dropped_times += 1)
     }
 
     fn sample_microseconds(&mut self, stamp: &Stamp) -> Result<i128> {
