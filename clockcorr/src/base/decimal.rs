@@ -53,28 +53,41 @@ pub fn append(value: i128, digits: &str) -> Option<i128> {
     })
 }
 
-/// The value of a text that is 1 to 19 digits and nothing else. It reads eight digits at a time.
+/// Reads the digits that begin these eight bytes all at once, and returns their value and their number.
 #[inline]
-pub fn short_integer(text: &[u8]) -> Option<u64> {
+fn up_to_eight(bytes: [u8; 8]) -> (u64, usize) {
     const ZEROS: u64 = 0x3030_3030_3030_3030;
     const HIGH_NIBBLES: u64 = 0xf0f0_f0f0_f0f0_f0f0;
+    let values = u64::from_le_bytes(bytes) ^ ZEROS;
+    // A digit's value is 0 to 9: its high nibble is zero, and stays so when six is added.
+    let others = (values | values.wrapping_add(0x0606_0606_0606_0606)) & HIGH_NIBBLES;
+    let count = others.trailing_zeros() / 8;
+    let digits = values.checked_shl(64 - 8 * count).unwrap_or(0);
+    let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+    ((fours & 0xffff) * 10_000 + (fours >> 32), count as usize)
+}
+
+/// Reads up to eight of the digits that begin `text`, if it has eight bytes. The caller goes on from there.
+#[inline]
+fn first_digits(text: &[u8]) -> (u64, usize) {
+    text.first_chunk()
+        .map_or((0, 0), |&eight| up_to_eight(eight))
+}
+
+/// The value of a text that is 1 to 19 digits and nothing else.
+#[inline]
+pub fn short_integer(text: &[u8]) -> Option<u64> {
     if !(1..=SHORT_DIGITS).contains(&text.len()) {
         return None;
     }
     let (eights, rest) = text.as_chunks();
     let mut value = 0;
     for eight in eights {
-        let bytes = u64::from_le_bytes(*eight);
-        // A digit is 0x30 to 0x39: its high nibble is 3, and stays 3 when six is added.
-        if bytes & HIGH_NIBBLES != ZEROS
-            || bytes.wrapping_add(0x0606_0606_0606_0606) & HIGH_NIBBLES != ZEROS
-        {
+        let (digits, 8) = up_to_eight(*eight) else {
             return None;
-        }
-        let digits = bytes - ZEROS;
-        let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
-        let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
-        value = value * 100_000_000 + (fours & 0xffff) * 10_000 + (fours >> 32);
+        };
+        value = value * 100_000_000 + digits;
     }
     rest.iter().try_fold(value, |value, byte| {
         byte.is_ascii_digit()
@@ -83,10 +96,11 @@ pub fn short_integer(text: &[u8]) -> Option<u64> {
 }
 
 /// The value and the length of the digits that begin `text`, if there are any and they fit.
-#[inline]
+#[inline(always)]
+#[expect(clippy::inline_always, reason = "a call takes longer than the work")]
 #[cfg(feature = "traces")]
 pub fn leading_integer(text: &[u8]) -> Option<(u64, usize)> {
-    let (mut value, mut length) = (0u64, 0);
+    let (mut value, mut length) = first_digits(text);
     while let Some(digit @ b'0'..=b'9') = text.get(length) {
         value = value.checked_mul(10)?.checked_add((digit - b'0').into())?;
         length += 1;
@@ -96,9 +110,15 @@ pub fn leading_integer(text: &[u8]) -> Option<(u64, usize)> {
 
 /// Reads the digits that begin `text` as the fraction `value / 10^decimals`, and returns
 /// `(value, decimals, length)`. Digits after the ninth count towards the length only.
-#[inline]
+#[inline(always)]
+#[expect(clippy::inline_always, reason = "a call takes longer than the work")]
 pub fn leading_fraction(text: &[u8]) -> (u32, i8, usize) {
-    let (mut value, mut decimals, mut length) = (0, 0, 0);
+    let (value, mut length) = first_digits(text);
+    #[expect(
+        clippy::cast_possible_truncation,
+        reason = "there are at most eight digits"
+    )]
+    let (mut value, mut decimals) = (value as u32, length as i8);
     while let Some(digit @ b'0'..=b'9') = text.get(length) {
         if decimals < MAX_DECIMALS {
             value = value * 10 + u32::from(digit - b'0');
@@ -131,6 +151,14 @@ mod tests {
     use super::*;
 
     proptest! {
+        #[test]
+        fn a_fraction_ends_at_its_first_other_byte(digits in "[0-9]{0,12}", other in "[ -/:-~é][ -~]{0,9}") {
+            let kept = &digits[..digits.len().min(9)];
+            let (value, decimals, length) = leading_fraction(format!("{digits}{other}").as_bytes());
+            prop_assert_eq!((value, length), (kept.parse().unwrap_or(0), digits.len()));
+            prop_assert_eq!(usize::try_from(decimals), Ok(kept.len()));
+        }
+
         #[test]
         fn integers_agree_with_the_standard_library(
             text in "[0-9]{0,41}|[0-9]{0,20}[ -*,.-~é][0-9]{0,9}",

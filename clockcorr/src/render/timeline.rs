@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use super::{json_line, json_marks, order::Overlaps};
 use crate::{
-    base::{Clock, Result, TimeUnit, arithmetic::round_up, escape::printable},
+    base::{Clock, Result, TimeUnit, arithmetic::round_up, escape::printable, time::SECOND},
     trace::{
         Trace,
         merge::{Content, Escape, Merged, merge},
@@ -20,6 +20,21 @@ const WRITE_BYTES: usize = 1 << 16;
 const BOUND_WIDTH: usize = 7;
 /// Names of more characters do not widen the column of the others.
 const SOURCE_WIDTH: usize = 24;
+
+/// The numbers from `000` to `999`.
+static THREE_DIGITS: [[u8; 3]; 1000] = {
+    const DIGITS: &[u8; 10] = b"0123456789";
+    let (mut all, mut number) = ([[0; 3]; 1000], 0);
+    while number < all.len() {
+        all[number] = [
+            DIGITS[number / 100],
+            DIGITS[number / 10 % 10],
+            DIGITS[number % 10],
+        ];
+        number += 1;
+    }
+    all
+};
 
 #[derive(Clone, Copy, Eq, PartialEq)]
 pub enum Style {
@@ -36,18 +51,30 @@ impl Style {
     }
 }
 
-/// Whether any byte is special. It has no early exit, so that the compiler can vectorise it.
+/// Whether a text is all printable ASCII. It takes whole chunks with no early exit, so that the compiler can
+/// vectorise it, and the last chunk overlaps the others.
 #[inline]
-fn has_any(text: &[u8], is_special: impl Fn(u8) -> bool) -> bool {
-    text.iter()
-        .fold(false, |found, &byte| found | is_special(byte))
+fn is_plain(text: &[u8]) -> bool {
+    let are_plain = |bytes: &[u8]| {
+        bytes
+            .iter()
+            .fold(true, |all, byte| all & (b' '..=b'~').contains(byte))
+    };
+    match text.last_chunk::<16>() {
+        Some(last) => text
+            .as_chunks::<16>()
+            .0
+            .iter()
+            .fold(are_plain(last), |all, chunk| all & are_plain(chunk)),
+        None => are_plain(text),
+    }
 }
 
 /// Appends an event's text without its colours, and with other control characters escaped. Lines after the first are indented, so
 /// that none can pass for an event.
 fn as_text(text: &[u8], shown: &mut Vec<u8>) {
     let text = text.trim_ascii();
-    if !has_any(text, |byte| !(b' '..=b'~').contains(&byte)) {
+    if is_plain(text) {
         return shown.extend_from_slice(text);
     }
     let text = uncoloured(text);
@@ -68,7 +95,7 @@ fn as_text(text: &[u8], shown: &mut Vec<u8>) {
 /// Appends an event's text as a JSON string, with its quotes.
 fn as_json(text: &[u8], shown: &mut Vec<u8>) {
     let text = text.trim_ascii();
-    if has_any(text, |byte| !(b' '..=b'~').contains(&byte)) {
+    if !is_plain(text) {
         return shown.extend_from_slice(
             json_line(&String::from_utf8_lossy(&uncoloured(text)))
                 .trim_end()
@@ -106,6 +133,8 @@ struct Timeline<'a> {
     has_dates: bool,
     /// This is `None` unless the target clock is the counter.
     ticks_per_ns: Option<f64>,
+    /// The start of the last event's second, and that event's time as it was written.
+    second: (i128, Vec<u8>),
     overlaps: Overlaps,
     /// The offset in `unwritten` of the last line's mark for an overlap, which the next event may set.
     last_mark_at: usize,
@@ -151,6 +180,7 @@ impl<'a> Timeline<'a> {
             },
             has_dates: traces[0].1.has_dates(),
             ticks_per_ns: is_counter.then_some(1.0 / ns_per_step),
+            second: (i128::MIN, Vec::new()),
             overlaps: Overlaps::default(),
             last_mark_at: 0,
         }
@@ -174,15 +204,33 @@ impl<'a> Timeline<'a> {
 
     #[inline]
     fn time(&mut self, digits: i128) {
+        let (line, decimals) = (&mut self.unwritten, self.decimals);
+        let (second, text) = &mut self.second;
+        let second_ns = i128::from(SECOND);
+        // Most events share their second with the one before, and need only their last nine digits written.
+        if let Ok(fraction @ 0..1_000_000_000) = u32::try_from(digits.wrapping_sub(*second)) {
+            let end = line.len() + text.len() - usize::from(self.has_dates);
+            line.extend_from_slice(text);
+            let mut left = fraction;
+            for three in line[end - 9..end].as_chunks_mut::<3>().0.iter_mut().rev() {
+                *three = THREE_DIGITS[(left % 1000) as usize];
+                left /= 1000;
+            }
+            return;
+        }
+        let start = line.len();
         if self.has_dates {
             Number {
                 digits,
                 decimals: 9,
             }
-            .write_date(TimeUnit::Seconds, &mut self.unwritten);
+            .write_date(TimeUnit::Seconds, line);
         } else {
-            let decimals = self.decimals;
-            Number { digits, decimals }.write(&mut self.unwritten);
+            Number { digits, decimals }.write(line);
+        }
+        if (second_ns..i64::MAX.into()).contains(&digits) {
+            *second = digits - digits % second_ns;
+            line[start..].clone_into(text);
         }
     }
 

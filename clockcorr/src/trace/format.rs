@@ -180,7 +180,7 @@ pub trait Format: Send + Sync {
         Mark::of_tracer(event, None)
     }
 
-    fn as_capture(&self) -> Option<&dyn Capture> {
+    fn as_capture(&self) -> Option<&Capture> {
         None
     }
 

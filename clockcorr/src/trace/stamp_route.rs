@@ -10,7 +10,7 @@ use crate::{
     base::{
         Clock, Error, Result, Span, TimeScale, Timestamp, arithmetic::round_up, error::RouteError,
     },
-    conversion::{Accuracy, Claim, Crossing, Route, Routed},
+    conversion::{Accuracy, Claim, Crossing, Route, Routed, Shortcuts},
     evidence::network::Origin,
 };
 
@@ -31,6 +31,8 @@ pub struct StampRoute {
     /// The clock and unit of the stamps.
     pub reading: TimeScale,
     pub routes: Routes,
+    /// These give the results of [`Routes::One`] for most values, in much less time.
+    shortcuts: Arc<Shortcuts>,
     /// Nanoseconds per tick if the stamps are on the counter, and otherwise 1.
     ns_per_step: f64,
     /// Converts a stamp that could be on either side of a jump.
@@ -79,11 +81,20 @@ impl StampRoute {
         Ok(Self {
             reading,
             routes,
+            shortcuts: Arc::default(),
             ns_per_step,
             crossing: Arc::new(crossing),
             own_error,
             offset_ns: offset.0.into(),
         })
+    }
+
+    /// Prepares to convert the values from `first` to `last` quickly.
+    pub fn with_shortcuts(mut self, (first, last): (i128, i128)) -> Self {
+        if let Routes::One(route) = &self.routes {
+            self.shortcuts = Arc::new(Shortcuts::of(route, &(first..=last)));
+        }
+        self
     }
 
     /// Whether sorted stamps from `first` on are still sorted after conversion, to within their
@@ -124,7 +135,12 @@ impl StampRoute {
         let value = Timestamp(stamp.number.value(self.reading.unit) + self.offset_ns);
         let mut routed = match &self.routes {
             Routes::None => Routed::exact(value),
-            Routes::One(route) => self.along(route, value)?,
+            Routes::One(route) => match self.shortcuts.convert(value) {
+                Some((time, Some(ns))) => {
+                    Routed::new(Timestamp(time.into()), Accuracy::new(Claim::Bound, ns))
+                }
+                _ => self.along(route, value)?,
+            },
             Routes::ByCpu(routes, error) => {
                 let route = stamp.cpu.or(default_cpu).and_then(|cpu| routes.get(&cpu));
                 self.along(route.ok_or_else(|| error.clone())?, value)?

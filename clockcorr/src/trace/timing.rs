@@ -177,7 +177,7 @@ impl Timing {
             plans.push(Plan {
                 stated: group.reading,
                 least: group.least,
-                route: route(&readings[0])?,
+                route: route(&readings[0])?.with_shortcuts(group.range(readings[0].unit)),
                 rivals: readings[1..].iter().map(route).collect::<Result<_, _>>()?,
                 unit,
                 decimals,

@@ -91,7 +91,8 @@ impl<'a> Lines<'a> {
     }
 
     /// The next line, read if need be.
-    #[inline]
+    #[inline(always)]
+    #[expect(clippy::inline_always, reason = "a call takes longer than the work")]
     pub fn next(&mut self) -> Result<Option<TextLine<'_>>, LineError> {
         loop {
             if let Some(lengths) = self.find_line() {
@@ -135,7 +136,8 @@ impl<'a> Lines<'a> {
     }
 
     /// The lengths of the next line and of its ending.
-    #[inline]
+    #[inline(always)]
+    #[expect(clippy::inline_always, reason = "a call takes longer than the work")]
     fn find_line(&mut self) -> Option<(usize, usize)> {
         let unread = &self.buffer[self.start..self.end];
         let rest = &unread[self.searched..];

@@ -70,7 +70,7 @@ impl Packer<'_> {
                 let needs_text =
                     (timing.selection.as_ref()).is_some_and(|own| own.pattern.is_some());
                 let mut text = Vec::new();
-                capture.packets(&trace.source, &mut |packet| {
+                capture.packets(&trace.source, |packet| {
                     if needs_text {
                         packet.describe(&mut text);
                     }

@@ -7,7 +7,7 @@
 use std::io::Write;
 
 use super::{
-    Capture, Contents, Packet, in_steps,
+    Contents, Packet, in_steps,
     interface::Interface,
     records::{ByteOrder, Records},
     stamp,
@@ -74,14 +74,15 @@ impl Pcap {
             let Some(header) = records.peek(PACKET_HEADER_BYTES)? else {
                 return Ok(false);
             };
-            let [seconds, fraction, captured] = [0, 4, 8].map(|at| self.order.u32_at(header, at));
-            let fraction_ns = u64::from(fraction?) * self.step_ns;
+            let number = |at| self.order.u32_at(header, at);
+            let (seconds, fraction, captured) = (number(0)?, number(4)?, number(8)?);
+            let fraction_ns = u64::from(fraction) * self.step_ns;
             if fraction_ns >= SECOND.unsigned_abs() {
                 let ns = fraction_ns.cast_signed();
                 return Err(FormatError::FractionTooLarge { ns }.into());
             }
-            let ns = u64::from(seconds?) * SECOND.unsigned_abs() + fraction_ns;
-            let record = records.take(PACKET_HEADER_BYTES + captured? as usize)?;
+            let ns = u64::from(seconds) * SECOND.unsigned_abs() + fraction_ns;
+            let record = records.take(PACKET_HEADER_BYTES + captured as usize)?;
             take(record, stamp(ns, self.step_ns)).map(|()| true)
         };
         for number in 1.. {
@@ -92,17 +93,12 @@ impl Pcap {
         }
         Ok(())
     }
-}
 
-impl Capture for Pcap {
-    fn names(&self) -> (&'static str, &'static [&'static str]) {
-        ("a pcap file", &["pcap", "cap"])
-    }
-
-    fn packets(
+    #[inline]
+    pub fn packets(
         &self,
         source: &Source,
-        take: &mut dyn FnMut(&Packet) -> Result<()>,
+        mut take: impl FnMut(&Packet) -> Result<()>,
     ) -> Result<Remainder> {
         self.walk(source, |record, stamp| {
             take(&Packet {
@@ -117,14 +113,19 @@ impl Capture for Pcap {
         Ok(Remainder::default())
     }
 
-    fn contents(&self) -> Contents {
+    pub fn contents(&self) -> Contents {
         Contents {
             interfaces: vec![self.interface.clone()],
             ..Contents::default()
         }
     }
 
-    fn rewrite(&self, source: &Source, timing: &mut Timing, sink: &mut dyn Write) -> Result<()> {
+    pub fn rewrite(
+        &self,
+        source: &Source,
+        timing: &mut Timing,
+        sink: &mut dyn Write,
+    ) -> Result<()> {
         let mut header = self.header;
         let is_fine = timing.is_fine() || self.step_ns == 1;
         if is_fine {

@@ -35,7 +35,11 @@ pub struct MergedCapture {
 
 #[inline]
 fn put_numbers<const N: usize>(numbers: [u32; N], bytes: &mut Vec<u8>) {
-    bytes.extend_from_slice(numbers.map(u32::to_le_bytes).as_flattened());
+    let mut all = [[0; 4]; N];
+    for (own, number) in all.iter_mut().zip(numbers) {
+        *own = number.to_le_bytes();
+    }
+    bytes.extend_from_slice(all.as_flattened());
 }
 
 impl MergedCapture {

@@ -12,7 +12,7 @@ mod summary;
 use std::io::Write;
 
 pub use self::merged::{MergedCapture, MergedKind};
-use self::{interface::Interface, records::ByteOrder};
+use self::{classic::Pcap, interface::Interface, next_generation::PcapNg, records::ByteOrder};
 use super::{
     format::{Event, Format, FormatInfo, Remainder, Visit},
     source::Source,
@@ -45,56 +45,73 @@ pub struct Contents {
     other_blocks: u64,
 }
 
-/// One of the two formats of a capture.
-pub trait Capture: Send + Sync {
-    /// What the format is called, and the extensions of its files.
-    fn names(&self) -> (&'static str, &'static [&'static str]);
-
-    /// Passes each packet to `take`. Any error gets the packet's position.
-    fn packets(
-        &self,
-        source: &Source,
-        take: &mut dyn FnMut(&Packet) -> Result<()>,
-    ) -> Result<Remainder>;
-
-    /// The capture's contents, which are known once its packets have been read to the end.
-    fn contents(&self) -> Contents;
-
-    fn rewrite(&self, source: &Source, timing: &mut Timing, sink: &mut dyn Write) -> Result<()>;
+/// A capture in either format.
+pub enum Capture {
+    Classic(Pcap),
+    NextGeneration(PcapNg),
 }
 
-struct CaptureFormat<C>(C);
+impl Capture {
+    /// Passes each packet to `take`. Any error gets the packet's position.
+    #[inline]
+    pub fn packets(
+        &self,
+        source: &Source,
+        take: impl FnMut(&Packet) -> Result<()>,
+    ) -> Result<Remainder> {
+        match self {
+            Self::Classic(pcap) => pcap.packets(source, take),
+            Self::NextGeneration(pcapng) => pcapng.packets(source, take),
+        }
+    }
 
-impl<C: Capture> Format for CaptureFormat<C> {
+    /// The capture's contents, which are known once its packets have been read to the end.
+    fn contents(&self) -> Contents {
+        match self {
+            Self::Classic(pcap) => pcap.contents(),
+            Self::NextGeneration(pcapng) => pcapng.contents(),
+        }
+    }
+}
+
+impl Format for Capture {
     fn info(&self) -> FormatInfo {
-        FormatInfo::of_wall_clock(self.0.names().0, TimeUnit::Nanoseconds)
+        let name = match self {
+            Self::Classic(_) => "a pcap file",
+            Self::NextGeneration(_) => "a pcapng file",
+        };
+        FormatInfo::of_wall_clock(name, TimeUnit::Nanoseconds)
     }
 
     fn extensions(&self) -> &'static [&'static str] {
-        self.0.names().1
+        match self {
+            Self::Classic(_) => &["pcap", "cap"],
+            Self::NextGeneration(_) => &["pcapng", "cap"],
+        }
     }
 
     fn events(&self, source: &Source, visit: Visit) -> Result<Remainder> {
         let mut text = Vec::new();
-        self.0.packets(source, &mut |packet| {
+        self.packets(source, |packet| {
             packet.describe(&mut text);
             visit(Event::described(packet.stamp, &text))
         })
     }
 
     fn stamps(&self, source: &Source, visit: Visit) -> Result<Remainder> {
-        (self.0).packets(source, &mut |packet| {
-            visit(Event::described(packet.stamp, b""))
-        })
+        self.packets(source, |packet| visit(Event::described(packet.stamp, b"")))
     }
 
     fn rewrite(&self, source: &Source, timing: &mut Timing, sink: &mut dyn Write) -> Result<()> {
         ensure_times(timing)?;
-        self.0.rewrite(source, timing, sink)
+        match self {
+            Self::Classic(pcap) => pcap.rewrite(source, timing, sink),
+            Self::NextGeneration(pcapng) => pcapng.rewrite(source, timing, sink),
+        }
     }
 
-    fn as_capture(&self) -> Option<&dyn Capture> {
-        Some(&self.0)
+    fn as_capture(&self) -> Option<&Capture> {
+        Some(self)
     }
 }
 
@@ -131,13 +148,12 @@ fn in_steps(ns: u64, step_ns: u64, timing: &mut Timing) -> u64 {
 
 /// Returns the format of `source`, if its first bytes, `head`, are those of a capture.
 pub fn recognise(head: &[u8]) -> Result<Option<Box<dyn Format>>> {
-    if let Some(pcap) = classic::Pcap::recognise(head)? {
-        return Ok(Some(Box::new(CaptureFormat(pcap))));
+    if let Some(pcap) = Pcap::recognise(head)? {
+        return Ok(Some(Box::new(Capture::Classic(pcap))));
     }
     // pcapng's first four bytes could be blank lines of a text, so its byte-order magic is checked too.
     if block::section_order(head).is_some() {
-        let pcapng = next_generation::PcapNg::default();
-        return Ok(Some(Box::new(CaptureFormat(pcapng))));
+        return Ok(Some(Box::new(Capture::NextGeneration(PcapNg::default()))));
     }
     Ok(None)
 }

@@ -4,7 +4,7 @@
 use std::{collections::BTreeMap, io::Write, sync::OnceLock};
 
 use super::{
-    Capture, Contents, Packet,
+    Contents, Packet,
     block::{
         self, BODY_AT, Block, ENHANCED_PACKET, INTERFACE, KEYS, NAMES, OBSOLETE_PACKET, SECTION,
         SIMPLE_PACKET, STATISTICS,
@@ -132,17 +132,12 @@ impl PcapNg {
         }
         Ok(())
     }
-}
 
-impl Capture for PcapNg {
-    fn names(&self) -> (&'static str, &'static [&'static str]) {
-        ("a pcapng file", &["pcapng", "cap"])
-    }
-
-    fn packets(
+    #[inline]
+    pub fn packets(
         &self,
         source: &Source,
-        take: &mut dyn FnMut(&Packet) -> Result<()>,
+        mut take: impl FnMut(&Packet) -> Result<()>,
     ) -> Result<Remainder> {
         let (mut interfaces, mut contents) = (Interfaces::default(), Contents::default());
         let mut first_ns = None;
@@ -184,11 +179,16 @@ impl Capture for PcapNg {
         Ok(remainder)
     }
 
-    fn contents(&self) -> Contents {
+    pub fn contents(&self) -> Contents {
         self.contents.get().cloned().unwrap_or_default()
     }
 
-    fn rewrite(&self, source: &Source, timing: &mut Timing, sink: &mut dyn Write) -> Result<()> {
+    pub fn rewrite(
+        &self,
+        source: &Source,
+        timing: &mut Timing,
+        sink: &mut dyn Write,
+    ) -> Result<()> {
         let (mut interfaces, is_unchanged) = (Interfaces::default(), timing.changes_nothing());
         block::walk(source, |mut block| {
             interfaces.follow(&block)?;

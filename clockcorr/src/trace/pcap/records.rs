@@ -57,8 +57,8 @@ impl ByteOrder {
     /// Writes two 32-bit numbers at offset `at`, which both formats use for a time.
     #[inline]
     pub fn put_pair(self, bytes: &mut [u8], at: usize, pair: [u32; 2]) {
-        let pair = pair.map(|number| self.turn(number.to_le_bytes()));
-        bytes[at..at + 8].copy_from_slice(pair.as_flattened());
+        bytes[at..at + 4].copy_from_slice(&self.turn(pair[0].to_le_bytes()));
+        bytes[at + 4..at + 8].copy_from_slice(&self.turn(pair[1].to_le_bytes()));
     }
 }
 
@@ -105,6 +105,7 @@ impl<R: Read> Records<R> {
     }
 
     /// Reads until there are `count` bytes. Returns false if the file has ended and none is left.
+    #[cold]
     fn fill(&mut self, count: usize) -> Result<bool> {
         if count > MAX_EVENT_BYTES {
             let (length, limit) = (count as u64, MAX_EVENT_BYTES);
