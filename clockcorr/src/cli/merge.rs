@@ -132,18 +132,18 @@ impl Arguments {
             let number = Number::parse(text.as_bytes()).filter(|number| number.digits >= 0);
             match number {
                 Some(ticks) if clock == Some(Clock::Counter) => {
-                    *on_timeline = Some(Timestamp(ticks.value(TimeUnit::Nanoseconds)))
+                    *on_timeline = Some(Timestamp(ticks.value(TimeUnit::Nanoseconds)));
                 }
                 // Seconds since 1970 have ten digits, and nanoseconds, as in JSON, have more.
                 Some(seconds) if seconds.billionths() < 10i128.pow(18) => {
-                    *on_timeline = Some(Timestamp(seconds.billionths()))
+                    *on_timeline = Some(Timestamp(seconds.billionths()));
                 }
                 Some(ns) if ns.decimals == 0 && ns.digits >= 10i128.pow(10) => {
-                    *on_timeline = Some(Timestamp(ns.digits))
+                    *on_timeline = Some(Timestamp(ns.digits));
                 }
                 _ => {
                     *on_wall_clock =
-                        Some(period::moment(text).map_err(|cause| anyhow!("{flag}: {cause}"))?)
+                        Some(period::moment(text).map_err(|cause| anyhow!("{flag}: {cause}"))?);
                 }
             }
         }

@@ -41,7 +41,7 @@ impl Overlaps {
                 marks_last = time - error <= last_time + last_error;
             }
             Some((last_time, last_error)) => {
-                self.fine_reach = self.fine_reach.max(last_time + last_error)
+                self.fine_reach = self.fine_reach.max(last_time + last_error);
             }
             None => {}
         }

@@ -49,7 +49,7 @@ pub fn write(
     thread::scope(|scope| {
         let ((full, to_write), (written, spare)) =
             (sync_channel(PIECES_AHEAD), sync_channel(PIECES_AHEAD));
-        let filler = thread::Builder::new().spawn_scoped(scope, move || {
+        let worker = thread::Builder::new().spawn_scoped(scope, move || {
             let piece = Vec::new();
             let mut pieces = Pieces { piece, full, spare };
             fill(&mut pieces)?;
@@ -61,7 +61,7 @@ pub fn write(
             // If enough are spare, this one is dropped.
             let _ = written.try_send(piece);
         }
-        filler
+        worker
             .join()
             .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })

@@ -62,7 +62,7 @@ impl Packer<'_> {
                     return Ok(());
                 };
                 batch::push(in_order(routed, &mut latest, timing), &mut batch, |batch| {
-                    escape(event.text, batch)
+                    escape(event.text, batch);
                 });
                 take_if_full(&mut batch)
             })?,

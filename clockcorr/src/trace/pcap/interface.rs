@@ -58,7 +58,7 @@ impl Interface {
                 }
                 (OFFSET, value) => interface.offset_s = order.u64_at(value, 0)?.cast_signed(),
                 (_, value) => {
-                    block::put_little_option(code, value, order, &NUMBERS, &mut interface.options)
+                    block::put_little_option(code, value, order, &NUMBERS, &mut interface.options);
                 }
             }
         }

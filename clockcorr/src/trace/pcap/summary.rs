@@ -101,7 +101,7 @@ fn put_headers(packet: &LaxSlicedPacket, text: &mut Vec<u8>) {
             put("], seq ", tcp.sequence_number(), text);
         }
         Some(TransportSlice::Icmpv4(_) | TransportSlice::Icmpv6(_)) => {
-            put_ends("ICMP", addresses, None, text)
+            put_ends("ICMP", addresses, None, text);
         }
         _ => put_ends("IP", addresses, None, text),
     }

@@ -35,8 +35,8 @@ fn write_capture(scratch: &Scratch, name: &str, bytes: i128, first: i128, seed: 
     for _ in 0..packets {
         time += random.random_range(0..=i128::from(110 * SECOND) / packets);
         let size = SIZES[random.random_range(0..SIZES.len())];
-        let [seconds, fraction] =
-            [time / i128::from(SECOND), time % i128::from(SECOND)].map(|own| own as u32);
+        let [seconds, fraction] = [time / i128::from(SECOND), time % i128::from(SECOND)]
+            .map(|own| u32::try_from(own).expect("it is before 2106"));
         put([seconds, fraction, size, size]
             .map(u32::to_le_bytes)
             .as_flattened());

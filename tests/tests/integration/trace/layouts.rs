@@ -161,12 +161,12 @@ fn a_day_and_a_month_that_could_be_swapped_are_asked_about() {
     merge_log(log, "").refuses(&["'log@format=%m/%d/%Y %T'", "'log@format=%d/%m/%Y %T'"]);
     assert_eq!(times(log, "@format=%d/%m/%Y %T"), [500]);
     // One line settles it, however late in the head it comes.
-    let long = format!(
+    let settled = format!(
         "{}13/01/2027 09:16:57.500 b\n{}",
         log.repeat(777),
         log.repeat(777)
     );
-    assert_eq!(times(&long, "")[0], 500);
+    assert_eq!(times(&settled, "")[0], 500);
     assert_eq!(
         times("1/2/2027 9:16:57 PM a\n1/13/2027 1:00:00 AM b\n", "")[0],
         12 * HOUR_MS

@@ -160,26 +160,32 @@ impl Calendar {
 
     /// Gives a time of day the date that puts it nearest to the previous line, and not long before it.
     fn on_its_day(&self, time: civil::Time, zone: &TimeZone) -> Result<Timestamp> {
-        let (near, mut all) = match self.latest {
-            Some(latest) => {
-                let mut all = occurrences(time, latest, zone);
-                all.retain(|moment| latest.duration_since(*moment) <= BACK_IN_A_DAY);
-                (latest, all)
-            }
-            None => {
-                let span = self.near.ok_or(TraceError::NeedsDay)?;
-                let middle = moment_of(span.middle())?;
-                let all = occurrences(time, middle, zone);
-                let is_inside =
-                    |moment: &&Timestamp| span.widen(LEAD).contains(wall_time(**moment));
-                if all.iter().filter(is_inside).count() > 1 {
-                    let time = time.to_string();
-                    return Err(TraceError::AmbiguousDay { time }.into());
-                }
-                (middle, all)
-            }
+        let near = match self.latest {
+            Some(latest) => latest,
+            None => self.near_first(time, zone)?,
         };
-        all.sort_by_key(|moment| moment.duration_since(near).abs());
-        Ok(all.first().copied().unwrap_or(near))
+        let mut all = occurrences(time, near, zone);
+        all.retain(|moment| self.latest.is_none() || near.duration_since(*moment) <= BACK_IN_A_DAY);
+        Ok(all
+            .into_iter()
+            .min_by_key(|moment| moment.duration_since(near).abs())
+            .unwrap_or(near))
+    }
+
+    /// Returns the middle of `self.near`. Fails if the log's first time of day came twice in that.
+    fn near_first(&self, time: civil::Time, zone: &TimeZone) -> Result<Timestamp> {
+        let span = self.near.ok_or(TraceError::NeedsDay)?;
+        let middle = moment_of(span.middle())?;
+        let is_inside = |moment: &Timestamp| span.widen(LEAD).contains(wall_time(*moment));
+        if occurrences(time, middle, zone)
+            .into_iter()
+            .filter(is_inside)
+            .count()
+            > 1
+        {
+            let time = time.to_string();
+            return Err(TraceError::AmbiguousDay { time }.into());
+        }
+        Ok(middle)
     }
 }
