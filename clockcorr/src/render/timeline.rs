@@ -155,6 +155,11 @@ impl<'a> Timeline<'a> {
             Style::Text => format!(" {:width$}  ", printable(&timing.label_of(trace))),
             Style::JsonLines => json_source(trace, timing),
         };
+        let clock = if traces[0].1.is_as_written() {
+            "the trace's own clock".to_owned()
+        } else {
+            clock.to_string()
+        };
         let heading = match style {
             Style::Text => format!(
                 "# {} on {clock}, error in ns, marks, source, event\n\

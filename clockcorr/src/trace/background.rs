@@ -15,7 +15,7 @@ const PIECES_AHEAD: usize = 4;
 
 struct Pieces {
     piece: Vec<u8>,
-    full: SyncSender<Vec<u8>>,
+    sender: SyncSender<Vec<u8>>,
     /// The pieces that have been written come back, which saves mapping new memory.
     spare: Receiver<Vec<u8>>,
 }
@@ -35,7 +35,7 @@ impl Write for Pieces {
 
     fn flush(&mut self) -> io::Result<()> {
         let full = mem::replace(&mut self.piece, self.spare.try_recv().unwrap_or_default());
-        self.full
+        self.sender
             .send(full)
             .map_err(|_| ErrorKind::BrokenPipe.into())
     }
@@ -47,19 +47,23 @@ pub fn write(
     fill: impl FnOnce(&mut dyn Write) -> Result<()> + Send,
 ) -> Result<()> {
     thread::scope(|scope| {
-        let ((full, to_write), (written, spare)) =
+        let ((sender, receiver), (emptied, spare)) =
             (sync_channel(PIECES_AHEAD), sync_channel(PIECES_AHEAD));
         let worker = thread::Builder::new().spawn_scoped(scope, move || {
             let piece = Vec::new();
-            let mut pieces = Pieces { piece, full, spare };
+            let mut pieces = Pieces {
+                piece,
+                sender,
+                spare,
+            };
             fill(&mut pieces)?;
             Ok(pieces.flush()?)
         })?;
-        for mut piece in to_write {
+        for mut piece in receiver {
             sink.write_all(&piece)?;
             piece.clear();
             // If enough are spare, this one is dropped.
-            let _ = written.try_send(piece);
+            let _ = emptied.try_send(piece);
         }
         worker
             .join()

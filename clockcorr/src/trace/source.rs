@@ -96,8 +96,13 @@ impl Source {
         self.shared.path.as_deref()
     }
 
+    /// Returns when the file was last written, or for gzip when its original was, if that is known.
     pub fn modified(&self) -> Option<SystemTime> {
-        self.shared.modified
+        let decoder = flate2::read::GzDecoder::new(self.stored());
+        let original = decoder
+            .header()
+            .and_then(flate2::GzHeader::mtime_as_datetime);
+        original.or(self.shared.modified)
     }
 
     /// Returns the length in bytes, or `None` for gzip and for a pipe that has not ended.

@@ -3,6 +3,8 @@
 //! Each format calls a [`Timing`] for every stamp that it rewrites. The `Timing` knows which clock
 //! each stamp is on, and in what unit and with how many decimals the result is written.
 
+use std::ops::RangeInclusive;
+
 use super::{
     chord,
     group::Decision,
@@ -29,6 +31,8 @@ pub struct Target {
     pub is_fine: bool,
     /// Times are written as dates.
     pub has_dates: bool,
+    /// Times stay as the trace has them, and `clock` only stands in for its own.
+    pub is_as_written: bool,
 }
 
 /// How many events were converted in each less certain way, and the largest errors.
@@ -238,6 +242,10 @@ impl Timing {
         self.machine.as_ref().filter(|machine| machine.number > 0)
     }
 
+    pub fn is_as_written(&self) -> bool {
+        self.target.is_as_written
+    }
+
     pub fn has_dates(&self) -> bool {
         self.target.has_dates
     }
@@ -337,15 +345,25 @@ impl Timing {
         let Some(selection) = &self.selection else {
             return self.convert(stamp).map(Some);
         };
-        let is_own_wall_time = route.reading.clock == Clock::Realtime && self.machine.is_none();
-        let is_outside = |range: &std::ops::RangeInclusive<i128>| {
-            is_own_wall_time
-                && !range.contains(&(stamp.number.value(route.reading.unit) + route.offset_ns))
+        // A log cuts its times down, so a line in whole seconds may belong to a period that begins later in that second.
+        let unit = route.reading.unit;
+        let last_ns = stamp
+            .number
+            .step(unit)
+            .max(stamp.coarseness)
+            .saturating_sub(1);
+        let meets = |range: &RangeInclusive<i128>, time: i128| {
+            time <= *range.end() && time + i128::from(last_ns) >= *range.start()
         };
-        if !selection.on_wall_clock.as_ref().is_some_and(is_outside) && selection.matches(text) {
+        let is_own_wall_time = route.reading.clock == Clock::Realtime && self.machine.is_none();
+        let wall_time = stamp.number.value(unit) + route.offset_ns;
+        let by_wall_time = (selection.on_wall_clock.as_ref())
+            .filter(|_| is_own_wall_time)
+            .map(|range| meets(range, wall_time));
+        if by_wall_time != Some(false) && selection.matches(text) {
             let wanted = selection.on_timeline.clone();
             let routed = self.convert(stamp)?;
-            if wanted.contains(&routed.value.0) {
+            if meets(&wanted, routed.value.0) {
                 return Ok(Some(routed));
             }
         }

@@ -88,6 +88,11 @@ impl Trace {
         let is_recent =
             (-EARLY..RECENT).contains(&last_written(self.source.modified()).since(last));
         if is_only_unit || is_recent || self.format.numbers_are_dates() {
+            if Span(saturate(group.range(unit).0)) < Span(DATES.start.0 / 100)
+                && group.least.digits > 0
+            {
+                return Err(InferenceError::NotAllDates { unit }.into());
+            }
             return Ok(Some((in_unit(unit), "since its numbers are dates")));
         }
         Err(InferenceError::MayBeDates { unit, last }.into())
@@ -108,6 +113,27 @@ impl Trace {
         }
         self.ensure_one_wall_clock(given)?;
         Ok(Some(decisions))
+    }
+
+    /// Returns a decision that leaves the stamps as they are, if they are all on one clock and in a known unit. The
+    /// clock that it names is only a stand-in.
+    pub fn decide_as_written(&self) -> Option<Decision> {
+        let [group] = self.survey.groups[..] else {
+            return None;
+        };
+        let stated = group.reading.map(|reading| reading.unit);
+        let unit = stated.or(self.format.info().unit)?;
+        // Whole numbers in place of seconds are ticks or jiffies.
+        let are_ticks = (unit == TimeUnit::Seconds && group.decimals == 0)
+            || group.reading.is_some_and(|own| own.clock == Clock::Counter);
+        (!are_ticks).then(|| Decision {
+            group,
+            readings: vec![TimeScale {
+                clock: Clock::Monotonic,
+                unit,
+            }],
+            reason: String::new(),
+        })
     }
 
     /// Fails if some of a capture's packets are 37 s ahead of the others. A network card's clock is usually on

@@ -49,12 +49,7 @@ impl Retime {
     /// # Errors
     /// If the trace or a recording cannot be read, or the trace's clock is unclear or cannot be converted.
     pub fn prepare(trace: TraceFile, options: &TraceOptions) -> Result<Self> {
-        let planned = plan::plan(
-            &[trace],
-            options,
-            options.nanoseconds,
-            &EventFilter::default(),
-        )?;
+        let planned = plan::plan(&[trace], options, false)?;
         let trace = &planned.traces[0].0;
         if options.dates && !trace.can_hold_dates() {
             let (name, format) = (trace.name().to_owned(), trace.format_name());
@@ -153,7 +148,7 @@ impl Merge {
         if options.dates && format == MergeFormat::Perfetto {
             return Err(RequestError::DatesInPerfetto.into());
         }
-        let mut planned = plan::plan(traces, options, true, &options.filter)?;
+        let mut planned = plan::plan(traces, options, true)?;
         let target = planned.traces[0].1.target();
         let selection = select::selection(
             &options.filter,

@@ -23,6 +23,8 @@ use crate::{
 
 /// Each trace that is being opened holds a few megabytes.
 const MOST_AT_ONCE: usize = 4;
+const YEAR: Span = Span::from_secs(365 * 86_400);
+const LEAP_CYCLE: usize = 4;
 
 /// Opens each file, which comes with the recordings of its machine. Returns the results in the same order.
 pub fn all(
@@ -93,12 +95,24 @@ fn one(file: &TraceFile, recordings: &[PathBuf], job: &TraceOptions) -> Result<T
 /// Opens a trace that has no recording. If it lacks its year or its day, its last line comes shortly before the
 /// file was last written.
 fn by_its_age(source: &Source, mut options: Options) -> Result<Trace> {
-    let day = day::before_writing(source);
+    let mut day = day::before_writing(source);
+    let written = day.max;
     options.day = Some(day);
     options.this_boot = this_machine::boot_time();
-    let trace = Trace::open(source, &options)?;
+    let mut opened = Trace::open(source, &options);
+    // A 29th of February shows that the log is of an earlier year.
+    let lacks_day =
+        |error: &Error| matches!(error.root(), Error::Trace(TraceError::NoSuchDay { .. }));
+    for _ in 0..LEAP_CYCLE {
+        if options.year.is_none() && opened.as_ref().is_err_and(lacks_day) {
+            day = Interval::between(day.min.plus(-YEAR), day.max.plus(-YEAR));
+            options.day = Some(day);
+            opened = Trace::open(source, &options);
+        }
+    }
+    let trace = opened?;
     match trace.supplied_span() {
-        Some(span) if span.max > day.max && options.year.is_none() => {
+        Some(span) if span.max > written && options.year.is_none() => {
             let length = span.max.since(span.min);
             options.day = Some(Interval::between(
                 day.min.plus(-length),

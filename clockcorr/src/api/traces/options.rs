@@ -52,11 +52,11 @@ impl TraceFile {
         }
     }
 
-    pub(super) fn given(&self, filter: &EventFilter) -> Given {
+    pub(super) fn given(&self, has_period: bool) -> Given {
         Given {
             clock: self.clock,
             unit: self.unit,
-            has_period: filter.period.is_limited(),
+            has_period,
         }
     }
 }

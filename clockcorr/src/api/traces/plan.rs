@@ -1,12 +1,12 @@
 //! What retiming and merging share. Each trace is read once, each machine's clocks are fitted, and then each
 //! trace gets its clock and a [`Timing`], which converts its times. Nothing is written here.
 
-use super::{EventFilter, MachineInput, TraceFile, TraceOptions, open};
+use super::{MachineInput, TraceFile, TraceOptions, open};
 use crate::{
     api::this_machine,
     base::{
         Clock, Error, Note, Result,
-        error::{At, Place, RequestError},
+        error::{At, InferenceError, Place, RequestError},
     },
     evidence::{
         Analyzer, Evidence,
@@ -36,9 +36,8 @@ struct Planner<'a> {
     options: &'a TraceOptions,
     /// There is at least one.
     machines: &'a [MachineInput],
-    /// Whether times are written to the nanosecond.
-    is_fine: bool,
-    filter: &'a EventFilter,
+    /// Whether the traces are merged, and not retimed.
+    is_merge: bool,
 }
 
 /// A trace that has been read once, with the index of its machine.
@@ -48,12 +47,7 @@ struct Opened {
     trace: Trace,
 }
 
-pub fn plan(
-    files: &[TraceFile],
-    options: &TraceOptions,
-    is_fine: bool,
-    filter: &EventFilter,
-) -> Result<Planned> {
+pub fn plan(files: &[TraceFile], options: &TraceOptions, is_merge: bool) -> Result<Planned> {
     let this_machine = [MachineInput::default()];
     let machines = if options.machines.is_empty() {
         &this_machine[..]
@@ -63,8 +57,7 @@ pub fn plan(
     Planner {
         options,
         machines,
-        is_fine,
-        filter,
+        is_merge,
     }
     .plan(files)
 }
@@ -121,14 +114,21 @@ impl Planner<'_> {
         let mut on_wall_clock = on_wall_clock.map(Vec::into_iter);
         for own in opened {
             let origin = network.origin(own.machine);
-            let timed = match on_wall_clock.as_mut().and_then(Iterator::next) {
-                Some(decided) => {
-                    decided.and_then(|decided| self.time(&own, decided, origin, Clock::Realtime))
+            let (decided, usual) = match on_wall_clock.as_mut().and_then(Iterator::next) {
+                Some(decided) => (decided, Clock::Realtime),
+                None => (
+                    own.trace.decide(own.given, &bases[own.machine], force),
+                    origin.destination().main_clock(),
+                ),
+            };
+            let timed = match (decided, own.trace.decide_as_written()) {
+                (Err(error), Some(decision))
+                    if files.len() == 1 && self.may_stay_as_written(&error) =>
+                {
+                    self.time(&own, vec![decision], origin, None)
                 }
-                None => {
-                    (own.trace.decide(own.given, &bases[own.machine], force)).and_then(|decided| {
-                        self.time(&own, decided, origin, origin.destination().main_clock())
-                    })
+                (decided, _) => {
+                    decided.and_then(|decided| self.time(&own, decided, origin, Some(usual)))
                 }
             };
             match timed.at(|| Place::Input(own.trace.name().to_owned())) {
@@ -168,8 +168,7 @@ impl Planner<'_> {
         &self,
         opened: &[Opened],
     ) -> Result<Option<Vec<Result<Vec<Decision>>>>> {
-        let has_no_recording = matches!(self.machines, [only] if only.paths.is_empty());
-        if !has_no_recording
+        if !self.has_no_recording()
             || self
                 .options
                 .to
@@ -182,6 +181,26 @@ impl Planner<'_> {
             .iter()
             .map(|own| own.trace.decide_without_recording(own.given).transpose());
         Ok(decided.collect())
+    }
+
+    /// Whether a merge's only trace, whose clock could not be decided, can do without one: nothing has to be converted,
+    /// since no recording, clock or date was asked for.
+    fn may_stay_as_written(&self, error: &Error) -> bool {
+        use InferenceError::{Far, NoFit, OtherBoot, Unclear};
+        let is_plain = self.is_merge
+            && self.options.to.is_none()
+            && !self.options.dates
+            && !self.options.filter.period.is_limited();
+        is_plain
+            && self.has_no_recording()
+            && matches!(
+                error.root(),
+                Error::Inference(Far { .. } | NoFit { .. } | OtherBoot(_) | Unclear { .. })
+            )
+    }
+
+    fn has_no_recording(&self) -> bool {
+        matches!(self.machines, [only] if only.paths.is_empty())
     }
 
     fn warn_of_losses(&self, trace: &Trace) {
@@ -252,7 +271,7 @@ impl Planner<'_> {
         )?;
         let mut opened = Vec::new();
         for ((file, &machine), trace) in files.iter().zip(owners).zip(traces) {
-            let given = file.given(self.filter);
+            let given = file.given(self.is_merge && self.options.filter.period.is_limited());
             match trace {
                 Ok(trace) => opened.push(Opened {
                     given,
@@ -290,19 +309,25 @@ impl Planner<'_> {
     }
 
     /// Prepares the conversion of a trace. `usual` is the clock of the result, unless the options say otherwise.
+    /// With none, its times stay as they are.
     fn time(
         &self,
         opened: &Opened,
         decided: Vec<Decision>,
         origin: Origin,
-        usual: Clock,
+        usual: Option<Clock>,
     ) -> Result<(Timing, Vec<Decision>)> {
         let &TraceOptions { to, cpu, dates, .. } = self.options;
         let target = Target {
-            clock: to.unwrap_or(if dates { Clock::Realtime } else { usual }),
+            clock: to.unwrap_or(if dates {
+                Clock::Realtime
+            } else {
+                usual.unwrap_or(Clock::Monotonic)
+            }),
             cpu,
-            is_fine: self.is_fine,
+            is_fine: self.is_merge || self.options.nanoseconds,
             has_dates: dates,
+            is_as_written: usual.is_none(),
         };
         Ok((
             Timing::new(&opened.trace, &decided, origin, target)?,

@@ -15,7 +15,8 @@ pub struct TraceSummary {
     pub name: String,
     /// How many events it has.
     pub events: u64,
-    /// The clocks that its times were on. Only a Perfetto trace can have several.
+    /// The clocks that its times were on. Only a Perfetto trace can have several, and one that was left on
+    /// its own clock has none.
     pub from: Vec<Clock>,
     /// The boot that was read, counted from 1, if it is a kernel log of several.
     pub boot: Option<usize>,
@@ -33,6 +34,7 @@ impl TraceSummary {
             events: trace.events(),
             from: decisions
                 .iter()
+                .filter(|_| !timing.is_as_written())
                 .map(|decision| decision.readings[0].clock)
                 .collect(),
             boot: trace.boot,
@@ -73,14 +75,27 @@ fn describe(trace: &Trace, timing: &Timing, decisions: &[Decision]) -> String {
     });
     let tally = timing.tally;
     let widest = tally.widest.widened(tally.rounding_ns);
-    let mut parts = vec![format!(
-        "{}: {} of {}, from {} to {}, {widest}",
+    let (name, events) = (
         timing.label_of(trace),
         units::plural(trace.events(), "event"),
-        trace.format_name(),
-        clocks.collect::<Vec<_>>().join(" and "),
-        timing.target()
-    )];
+    );
+    let mut first = format!("{name}: {events} of {}", trace.format_name());
+    if timing.is_as_written() {
+        first.push_str(
+            ", left on its own clock, since nothing shows which clock of this boot that is",
+        );
+    } else {
+        first.extend([
+            ", from ",
+            &clocks.collect::<Vec<_>>().join(" and "),
+            " to ",
+            &timing.target().to_string(),
+        ]);
+    }
+    if tally.unselected < trace.events() {
+        first.extend([", ", &widest.to_string()]);
+    }
+    let mut parts = vec![first];
     let marked = [
         (tally.unselected, "left out by the selection"),
         (tally.logged, "placed by the logs"),

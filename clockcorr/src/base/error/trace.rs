@@ -65,15 +65,23 @@ pub enum TraceError {
         quoted(line)
     )]
     InconsistentTime { line: String },
+    #[error(
+        "{} seems to have a time, but not in the layout of the other lines",
+        quoted(line)
+    )]
+    OtherLayout { line: String, format: String },
     #[error("one event is longer than {most_bytes} bytes")]
     EventTooLong { most_bytes: usize },
     #[error("this is no JSON object: {cause}")]
     NotJsonObject { cause: String },
     #[error("it has no key {}", quoted(key))]
     MissingKey { key: String },
-    #[error("{} is no time", quoted(text))]
+    #[error("{} is no time, or is not written like the others", quoted(text))]
     ValueNotTime { text: String },
-    #[error("the pattern finds {}, which is no time", quoted(text))]
+    #[error(
+        "the pattern finds {}, which is no time, or is not written like the others",
+        quoted(text)
+    )]
     MatchNotTime { text: String },
 
     // Dates and times of day. Each `cause` is the message of the library that parses them.
@@ -84,7 +92,7 @@ pub enum TraceError {
     #[error("{} could be in the format {} or {}, and no line shows which", quoted(text), quoted(&formats[0]), quoted(&formats[1]))]
     UnclearDate { text: String, formats: [String; 2] },
     #[error(
-        "the pattern finds only the time of day, and the line has a date too: let it find both"
+        "only the time of day was found, and the line has a date too: give a pattern that finds both, and their format"
     )]
     DateLeftOut,
     #[error("there is no day {day} of month {month} in the year that was taken for it")]
@@ -152,6 +160,8 @@ pub enum InferenceError {
          Capture with `tcpdump -j host`, or put each direction in a file of its own"
     )]
     PartlyTai,
+    #[error("its greatest numbers are dates in {}, and others are far too small for that", unit.plural())]
+    NotAllDates { unit: TimeUnit },
     #[error("it is of another boot or machine: {0}")]
     OtherBoot(String),
     #[error("the file says that it is on {stated}, and not on {given}")]

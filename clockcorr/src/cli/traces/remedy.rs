@@ -6,7 +6,7 @@ use crate::{
     api::traces::TraceFile,
     base::{
         Error, TimeScale,
-        error::{InferenceError, Place, TraceError},
+        error::{InferenceError, Place, TimestampError, TraceError},
         escape::printable,
     },
     cli::{advice, tell},
@@ -93,14 +93,14 @@ impl Syntax {
                 format!("give {}", self.choices(&before_clock, fitting))
             }
             Error::Inference(InferenceError::NoFit { .. }) if is_suffix => {
-                format!("if you know its clock, give {before_clock}CLOCK")
+                format!("if you know its clock, give {before_clock}CLOCK, such as mono, boot, perf or tsc")
             }
             Error::Inference(InferenceError::NoFit { .. }) => {
                 "if you know its clock, give --from".to_owned()
             }
-            Error::Inference(InferenceError::OtherBoot(_)) => format!(
-                "give that boot's journal with -r, or the log itself: -r {name}. --force converts it all the same"
-            ),
+            Error::Inference(InferenceError::OtherBoot(_)) => {
+                "give that boot's recording or journal with -r; a kernel log can be its own. --force converts it all the same".to_owned()
+            }
             Error::Inference(InferenceError::Far { .. } | InferenceError::Stray { .. }) => {
                 "--force converts it all the same".to_owned()
             }
@@ -124,17 +124,23 @@ impl Syntax {
             }) => {
                 format!("give '{before_setting}format={one}' or '{before_setting}format={other}'")
             }
-            Error::Trace(TraceError::InconsistentTime { .. }) => format!(
-                "to keep such lines with the event above, say which times count with {before_setting}format=FORMAT, key=KEY or pattern=REGEX"
-            ),
-            Error::Trace(
-                TraceError::UnclearZone { .. }
-                | TraceError::SkippedLocalTime { .. }
-                | TraceError::RepeatedLocalTime { .. },
-            ) => {
-                format!(
-                    "give its zone or its offset, as in {before_setting}tz=America/Chicago or tz=+02:00, or set TZ"
-                )
+            Error::Trace(TraceError::OtherLayout { format, .. }) => {
+                format!("'{before_setting}format={}' keeps such lines with the event above", printable(format))
+            }
+            Error::Trace(TraceError::MissingKey { key }) => {
+                format!("{before_setting}key={} keeps such lines with the event above", printable(key))
+            }
+            Error::Trace(TraceError::InconsistentTime { .. } | TraceError::ValueNotTime { .. }) => {
+                format!("to keep such lines with the event above, give a {before_setting}pattern=REGEX that finds only the other times")
+            }
+            Error::Trace(TraceError::UnclearZone { .. } | TraceError::SkippedLocalTime { .. }) => {
+                format!("give its zone, as in {before_setting}tz=America/Chicago, or set TZ")
+            }
+            Error::Trace(TraceError::RepeatedLocalTime { .. }) => {
+                format!("cut the log there, and give each part its offset, as in {before_setting}tz=+02:00")
+            }
+            Error::Timestamp(TimestampError::IncompleteDate(_)) => {
+                "the dates in a named column need a zone, but any usual date is found if no column is named".to_owned()
             }
             Error::Trace(TraceError::NoSuchDay { .. }) => {
                 format!("give the year of its first line: {before_setting}year=YEAR")

@@ -91,7 +91,7 @@ impl Format for InColumn {
             remainder.lacks_final_newline = !record.ends_with(b"\n") && !record.ends_with(b"\r");
             let Some((place, stamp)) = found else {
                 if !text.is_empty() {
-                    remainder.leave_out("other line", "with no time");
+                    remainder.leave_out("other line", "with no time, in no event");
                 }
                 return Ok(());
             };

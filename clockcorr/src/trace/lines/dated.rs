@@ -9,7 +9,7 @@ use super::{
     Dialect, Role,
     colour::{colour_length, uncoloured},
     dates::{Dates, Setting, Spot, any_date_at, follows_level, word_starts},
-    inconsistent_time,
+    lossy_text,
     recognise::Sample,
 };
 use crate::{
@@ -37,6 +37,8 @@ pub struct DatedLog {
     is_by_dmesg: bool,
     /// The user gave the format, so a time in any other is just text.
     is_given: bool,
+    /// How many lines since the last event have a time in the log's format, but not in its position.
+    misplaced: u32,
 }
 
 /// Returns the offset of a line's first word, after any colour codes, blanks, brackets and glog's level.
@@ -68,7 +70,7 @@ fn lead_of((line, at): Spot) -> Vec<u8> {
 }
 
 /// Whether a line has a word like `2027-01-02` or `1/2/27`.
-fn has_bare_date(line: &[u8]) -> bool {
+pub fn has_bare_date(line: &[u8]) -> bool {
     let mut words = line.split(|byte| !byte.is_ascii_digit() && !b"-/.".contains(byte));
     words.any(|word| {
         let lengths = word.split(|byte| b"-/.".contains(byte)).map(<[u8]>::len);
@@ -95,12 +97,9 @@ impl DatedLog {
     /// Recognises a log that has something else before its times, such as a level or a client's address.
     pub fn with_time_inside(sample: &Sample, options: &Options) -> Option<Self> {
         let spot = |line| Some((line, Dates::first_in(line, options)?));
-        let spots: Vec<Spot> = sample.lines.iter().copied().filter_map(spot).collect();
-        let further = sample.all_lines().filter_map(spot);
-        let (mut log, mut spots) = Self::decide(&spots, further, sample, options)?;
-
+        let mut spots: Vec<Spot> = sample.lines.iter().copied().filter_map(spot).collect();
         let opens_line = |&&(line, at): &&Spot| at == opening(line);
-        if 2 * spots.iter().filter(opens_line).count() >= spots.len() {
+        if is_most(spots.iter().filter(opens_line).count() + 1, spots.len() + 1) {
             return None;
         }
         let leads: Vec<Vec<u8>> = spots.iter().copied().map(lead_of).collect();
@@ -110,6 +109,8 @@ impl DatedLog {
             .filter(|lead| !lead.is_empty())
             .max_by_key(count)?;
         spots.retain(|&spot| lead_of(spot) == *lead);
+        let further = sample.all_lines().filter_map(spot);
+        let (mut log, spots) = Self::decide(&spots, further, sample, options)?;
         log.lead = Some(lead.clone());
         let offsets = || spots.iter().map(|spot| spot.1);
         log.offsets = offsets().min()?..offsets().max()? + 1;
@@ -130,7 +131,11 @@ impl DatedLog {
     ) -> Option<(Self, Vec<Spot<'a>>)> {
         let heading = sample.lines.first().copied();
         let heading = heading.filter(|line| Dates::first_in(line, options).is_none());
-        let (dates, spots) = Dates::decide(spots, further, Setting::InLines { heading }, options)?;
+        let (mut dates, spots) =
+            Dates::decide(spots, further, Setting::InLines { heading }, options)?;
+        for banner in sample.lines.iter().take_while(|line| **line != spots[0].0) {
+            dates.take_year_from(banner);
+        }
         let count = |is_so: fn(&[u8]) -> bool| spots.iter().filter(|spot| is_so(spot.0)).count();
         let is_given = options.format.is_some();
         if !dates.has_day() && !is_given && count(has_bare_date) == spots.len() {
@@ -146,8 +151,32 @@ impl DatedLog {
             is_indented: is_most(count(|line| line[0].is_ascii_whitespace()), spots.len()),
             is_by_dmesg: is_most(count(is_dmesgs), spots.len()),
             is_given,
+            misplaced: 0,
         };
         Some((log, spots))
+    }
+
+    /// Fails if a line that is no event seems to be one in another layout. To keep it with the event above would give
+    /// it that event's time. Its first word is at offset `first`.
+    fn ensure_untimed(&mut self, line: &[u8], first: usize) -> Result<()> {
+        /// A traceback quotes a time or two. So many are a part of the log that has gained a prefix.
+        const MOST_MISPLACED: u32 = 20;
+        if self.is_given || line[0].is_ascii_whitespace() {
+            return Ok(());
+        }
+        self.misplaced += u32::from(self.dates.is_anywhere_in(line));
+        let mut usual_starts = word_starts(line)
+            .take_while(|&at| at < self.offsets.end)
+            .filter(|&at| at >= self.offsets.start);
+        if opens_with_date(line)
+            || self.dates.begins_alike(&line[first..])
+            || self.misplaced > MOST_MISPLACED
+            || usual_starts.any(|at| any_date_at((line, at)))
+        {
+            let (line, format) = (lossy_text(line), self.dates.format());
+            return Err(TraceError::OtherLayout { line, format }.into());
+        }
+        Ok(())
     }
 
     pub fn has_day(&self) -> bool {
@@ -193,6 +222,7 @@ impl Dialect for DatedLog {
         }
         let first = opening(line);
         if let Some((length, stamp)) = self.dates.read(line, first)? {
+            self.misplaced = 0;
             return Ok(Role::Event(first..first + length, stamp));
         }
         if let Some(lead) = &self.lead {
@@ -206,20 +236,12 @@ impl Dialect for DatedLog {
                 if (lead.len() == 1 || lead_of((line, at)) == *lead)
                     && let Some((length, stamp)) = self.dates.read(line, at)?
                 {
+                    self.misplaced = 0;
                     return Ok(Role::Event(at..at + length, stamp));
                 }
             }
         }
-        if !self.is_given {
-            ensure_untimed(line)?;
-            let mut starts = word_starts(line).filter(|at| self.offsets.contains(at));
-            let is_damaged =
-                self.dates.begins_alike(&line[first..]) && !line[0].is_ascii_whitespace();
-            if is_damaged || (self.lead.is_some() && starts.any(|at| any_date_at((line, at)))) {
-                return Err(inconsistent_time(line));
-            }
-        }
-        Ok(Role::Unknown)
+        self.ensure_untimed(line, first).map(|()| Role::Unknown)
     }
 
     fn mark(&self, event: &Event, _unit: TimeUnit) -> Mark {
@@ -227,13 +249,8 @@ impl Dialect for DatedLog {
     }
 }
 
-/// Fails if a line that is no event opens with a date in another notation than the events'. To keep it with the event
-/// above would give it that event's time.
-pub fn ensure_untimed(line: &[u8]) -> Result<()> {
-    if !line[0].is_ascii_whitespace() && any_date_at((line, opening(line))) {
-        return Err(inconsistent_time(line));
-    }
-    Ok(())
+pub fn opens_with_date(line: &[u8]) -> bool {
+    !line[0].is_ascii_whitespace() && any_date_at((line, opening(line)))
 }
 
 /// Fails if a line has a date before the time of day that begins at offset `at`. The day that was supplied

@@ -109,7 +109,9 @@ impl Dmesg {
         let is_journal = !host.ends_with(b":") && (sender == b"kernel:" || sender.ends_with(b"]:"));
         // The kernel pads the seconds to five places.
         let is_padded = place.end - opening(line)? > "    0.000000".len();
-        (stamp.number.decimals == 6 && is_padded).then(|| log(is_journal, false))
+        // Other programs, such as ping, put seconds since 1970 in brackets.
+        let is_dated = place.start == 1 && place.len() >= "1000000000.000000".len() && !is_journal;
+        (stamp.number.decimals == 6 && is_padded && !is_dated).then(|| log(is_journal, false))
     }
 }
 

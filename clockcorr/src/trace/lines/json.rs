@@ -7,7 +7,7 @@ use serde::de::IgnoredAny;
 use super::{
     Dialect, Role,
     colour::uncoloured,
-    dated::ensure_untimed,
+    dated::{has_bare_date, opens_with_date},
     dates::{Dates, Spot, any_date_at},
     lossy_text,
     members::{self, Members, unquoted},
@@ -201,13 +201,17 @@ impl Dialect for JsonLines {
     #[inline]
     fn role(&mut self, line: &[u8]) -> Result<Role> {
         if !is_object(line) {
-            if !self.is_given {
-                ensure_untimed(line)?;
+            if let Ok(key) = &self.key
+                && !self.is_given
+                && opens_with_date(line)
+            {
+                return Err(TraceError::MissingKey { key: key.clone() }.into());
             }
             return Ok(Role::Unknown);
         }
         let key = (self.key.as_ref()).map_err(|problem| TraceError::UnclearKey(problem.clone()))?;
-        let Some(place) = place_of(key, line) else {
+        let Some(place) = place_of(key, line).filter(|place| &line[place.clone()] != b"null")
+        else {
             // An object with no time stays with the event above, and so does other output that begins with a brace.
             if line.starts_with(b"{\"") {
                 ensure_json(line)?;
@@ -219,6 +223,12 @@ impl Dialect for JsonLines {
         };
         if !line.trim_ascii_end().ends_with(b"}") {
             ensure_json(line)?;
+        }
+        let is_date = |(_, value): (_, Range<usize>)| {
+            value.len() <= "\"2027-01-02\"".len() && has_bare_date(&line[value])
+        };
+        if self.dates().is_some_and(|dates| !dates.has_day()) && Members::of(line, 0).any(is_date) {
+            return Err(TraceError::DateLeftOut.into());
         }
         let value = &line[place.clone()];
         let stamp = self.times.read_whole(value)?;

@@ -23,6 +23,10 @@ const DURATION_KEYS: &str = "dur duration elapsed latency took";
 /// A line's level, or the name of its program, is among this many of its first words.
 const WORDS_BEFORE_MESSAGE: usize = 6;
 
+pub fn is_level(word: &[u8]) -> bool {
+    LEVELS.split(' ').any(|level| level.as_bytes() == word)
+}
+
 /// Reads a duration such as `1.5ms`. A bare number is in the unit that `key` ends in, or else in `unit`.
 fn duration_ns(key: &str, value: &str, unit: Option<TimeUnit>) -> Option<u64> {
     let key = key.to_ascii_lowercase().replace(['_', '-', '.'], "");
@@ -70,12 +74,11 @@ fn logfmt_value<'a>(line: &'a str, key: &str) -> Option<&'a str> {
 fn after_preamble(body: &str) -> &str {
     let is_separator = |character: char| " \t:,;|-[]".contains(character);
     let words = body.split(is_separator).filter(|word| !word.is_empty());
+    // In brackets a level may be in lower case, as nginx has it.
     let is_level = |word: &&str| {
         let at = word.as_ptr().addr() - body.as_ptr().addr();
-        let is_level = |level: &str| {
-            level == *word || (body[..at].ends_with('[') && level.eq_ignore_ascii_case(word))
-        };
-        LEVELS.split(' ').any(is_level)
+        is_level(word.as_bytes())
+            || (body[..at].ends_with('[') && is_level(&word.as_bytes().to_ascii_uppercase()))
     };
     let level = words.take(WORDS_BEFORE_MESSAGE).find(is_level);
     let is_tag = |word: &&str| word.ends_with([':', ']']);

@@ -33,7 +33,13 @@ struct Known {
     lag_ns: u64,
 }
 
-const KNOWN: [Known; 3] = [
+const KNOWN: [Known; 4] = [
+    Known {
+        sign: "# Time: ",
+        pattern: "# Time: (.*[0-9Z])",
+        info: FormatInfo::of_log("a log of slow queries"),
+        lag_ns: 0,
+    },
     Known {
         sign: "]: ",
         pattern: r"(?:ptp4l|phc2sys|ts2phc|phc_ctl|pmc|timemaster)\[([0-9.]+)\]: ",
@@ -72,20 +78,16 @@ pub struct PatternLog {
 }
 
 impl PatternLog {
-    fn of_numbers(pattern: Regex) -> Self {
-        Self {
+    /// A log whose stamps `pattern` finds.
+    pub fn new<'a>(pattern: Regex, sample: &Sample<'a>, options: &Options) -> Self {
+        let mut log = Self {
             groups: pattern.capture_locations(),
             named: (pattern.capture_names()).position(|name| name == Some("time")),
             pattern,
             times: Times::Numbers,
             info: FormatInfo::of_log("a log"),
             lag_ns: 0,
-        }
-    }
-
-    /// A log whose stamps the user's `pattern` finds.
-    pub fn new<'a>(pattern: Regex, sample: &Sample<'a>, options: &Options) -> Self {
-        let mut log = Self::of_numbers(pattern);
+        };
         let mut finder = log.clone();
         let found = move |line: &'a [u8]| Some((&line[finder.place(line)?], 0));
         let spots: Vec<Spot> = sample
@@ -108,7 +110,7 @@ impl PatternLog {
     }
 
     /// The known programs that some line of the sample could be from.
-    pub fn known(sample: &Sample) -> impl Iterator<Item = Self> {
+    pub fn known(sample: &Sample, options: &Options) -> impl Iterator<Item = Self> {
         let has_sign = |known: &&Known| {
             let sign = memchr::memmem::Finder::new(known.sign);
             (sample.lines.iter().take(10)).any(|line| sign.find(line).is_some())
@@ -117,8 +119,10 @@ impl PatternLog {
             Some(Self {
                 info: known.info,
                 lag_ns: known.lag_ns,
-                ..Self::of_numbers(
+                ..Self::new(
                     Regex::new(&format!(r"^(?:\x1b\[[0-9;]*m)*{}", known.pattern)).ok()?,
+                    sample,
+                    options,
                 )
             })
         })

@@ -25,9 +25,10 @@ const SAMPLED_LINES: usize = 50;
 /// A log with this many times fewer events than another dialect finds is only a banner with a date in it.
 const BANNER_RATIO: usize = 4;
 
-/// Some lines from the start of a text. None is blank, and none is a comment.
+/// Some lines from the start of a text. None is blank, and none is a comment unless `has_comments`.
 pub struct Sample<'a> {
     head: &'a [u8],
+    has_comments: bool,
     pub lines: Vec<&'a [u8]>,
 }
 
@@ -42,9 +43,10 @@ fn lines_of(text: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
 }
 
 impl<'a> Sample<'a> {
-    fn of(head: &'a [u8]) -> Self {
+    fn of(head: &'a [u8], has_comments: bool) -> Self {
         let mut sample = Self {
             head,
+            has_comments,
             lines: Vec::new(),
         };
         let all: Vec<&[u8]> = sample.all_lines().collect();
@@ -58,7 +60,8 @@ impl<'a> Sample<'a> {
 
     /// All such lines of the head, for what the sample does not settle.
     pub fn all_lines(&self) -> impl Iterator<Item = &'a [u8]> + Clone + use<'a> {
-        lines_of(self.head).filter(|line| !line.starts_with(b"#"))
+        let has_comments = self.has_comments;
+        lines_of(self.head).filter(move |line| has_comments || !line.starts_with(b"#"))
     }
 }
 
@@ -109,7 +112,13 @@ pub fn format_of(
     only_boot: Option<usize>,
 ) -> Result<Box<dyn Format>> {
     let head = head.strip_prefix(BYTE_ORDER_MARK).unwrap_or(head);
-    let sample = Sample::of(head);
+    // The times of MySQL's log of slow queries are in its comments, and a user may look for others there.
+    let is_slow_log =
+        memchr::memmem::find(&head[..head.len().min(1 << 12)], b"# User@Host: ").is_some();
+    let sample = Sample::of(
+        head,
+        is_slow_log || options.locator.is_some() || options.format.is_some(),
+    );
     match options.locator.clone() {
         Some(Locator::Key(key)) => {
             return Ok(Box::new(Text(JsonLines::new(key, &sample, options))));
@@ -213,7 +222,7 @@ fn candidates(sample: &Sample, options: &Options) -> Vec<Candidate> {
         if let Some(table) = number.as_mut().filter(|_| is_table) {
             table.format = Box::new(InColumn(Column::Number(NonZeroUsize::MIN)));
         }
-        all.extend(PatternLog::known(sample).map(|log| Candidate::of(Some(log), sample)));
+        all.extend(PatternLog::known(sample, options).map(|log| Candidate::of(Some(log), sample)));
         all.push(of_day);
         all.extend(if is_doubtful {
             [inside(), number]

@@ -254,7 +254,7 @@ impl<D: Dialect> Format for Text<D> {
                     return Ok(());
                 }
                 Role::Continuation | Role::Untimed | Role::Other | Role::Unknown => {
-                    remainder.leave_out("other line", "with no time");
+                    remainder.leave_out("other line", "with no time, in no event");
                     return pending.close(visit);
                 }
             }

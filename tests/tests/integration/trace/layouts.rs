@@ -77,6 +77,12 @@ Jan 02, 2027 9:16:57 AM org.example.Main main
 2027-01-02 09:16:57.500 UTC [100] LOG:  started
 2027-01-02 10:16:57.500 GMT+1 started
 02.01.2027 09:16:57 started
+2027-01-02, 9:16:57 a.m. started
+[2027-01-02] [09:16:57] [INFO] started
+2027-01-02 10:16:57 [+0100] started
+2027-01-02 10:16:57 Europe/Berlin started
+2027-01-02T10:16:57.500+01:00[Europe/Paris] started
+[1798881417.500000] 64 bytes from 127.0.0.1: icmp_seq=1
 09:16:57.500 [main] INFO started
 type=LOGIN msg=audit(1798881417.500:24): pid=1
 {"level":30,"time":1798881417500,"pid":1,"msg":"done"}
@@ -123,11 +129,15 @@ fn a_message_is_never_taken_for_part_of_its_time() {
     assert_eq!(times(like_perf, ""), [0]);
     let quoting = "2027-01-02T09:16:57Z since 2020-01-01T00:00:00Z\nuntil 2030-01-01T00:00:00Z\n";
     assert_eq!(times(quoting, ""), [0]);
+    let quoting = "a:2027-01-02 09:16:57,100:x\nError: since 2020-01-01 00:00:00\na:2027-01-02 09:16:57,200:y\n";
+    assert_eq!(times(quoting, ""), [100, 200]);
+    assert_eq!(times("2027-01-02, 9:16:57 p.m. a\n", ""), [12 * HOUR_MS]);
 }
 
 #[test]
 fn a_cell_after_the_seconds_is_no_fraction() {
     for table in [
+        "2027-01-02 09:16:57,200,GET\n2027-01-02 09:16:58,404,GET\n",
         "time,status,path\n2027-01-02 09:16:57,200,/a\n",
         "2027-01-02 09:16:57,404,/a\n2027-01-02 09:16:57,200,/b\n",
         "2027-01-02 09:16:57,200,/a\n2027-01-02 09:16:58,200,/b\n",
@@ -144,12 +154,18 @@ fn a_line_in_another_layout_is_refused_and_not_given_the_time_above() {
         "Jan  2 09:16:58 b\n",
         "2027-01-02 09h16 b\n",
     ] {
-        merge_log(&format!("{zoned}{other}"), "").refuses(&["line 4", "unlike the others"]);
+        merge_log(&format!("{zoned}{other}"), "").refuses(&[
+            "line 4",
+            "not in the layout",
+            "format=%Y-%m-%d %T",
+        ]);
     }
     let json = "{\"time\":1798881417000}\nJan  2 09:16:58 b\n";
     let services = "a | 2027-01-02 09:16:57 x\n".repeat(3) + "b | Jan  2 09:16:58 y\n";
-    for mixed in [json, &services] {
-        merge_log(mixed, "").refuses(&["unlike the others"]);
+    let prefixed = zoned.repeat(30) + &"web | 2027-01-02 09:16:58 +0100 b\n".repeat(30);
+    merge_log(json, "").refuses(&["line 2", "key=time"]);
+    for mixed in [services, prefixed] {
+        merge_log(&mixed, "").refuses(&["not in the layout"]);
     }
     let both = format!("{zoned}Jan  2 09:16:58 b\n");
     assert_eq!(times(&both, "@format=%Y-%m-%d %T"), [-HOUR_MS; 3]);
@@ -176,6 +192,18 @@ fn a_day_and_a_month_that_could_be_swapped_are_asked_about() {
 #[test]
 fn a_format_and_a_zone_can_be_given() {
     for (line, settings, ms, bound_ms) in [
+        (
+            "[02|01|2027] [09:16:57] a",
+            "@format=[%d|%m|%Y] [%T]",
+            0,
+            1000,
+        ),
+        (
+            "2027-01-02 10:16:57 in Europe/Berlin a",
+            "@format=%F %T in %Q",
+            0,
+            1000,
+        ),
         ("2027-01-02 14:46:57 a", "@tz=+05:30", 0, 1000),
         ("2027-01-02 10:16:57 a", "@tz=CET-1,offset=250ms", 250, 1000),
         (
@@ -220,6 +248,27 @@ fn a_missing_year_or_day_is_named_and_followed_into_the_next() {
     );
     assert_eq!(times("Feb 29 09:16:57 a\n", ""), [-1038 * DAY_MS]);
 
+    assert_eq!(
+        times("Feb 28 09:16:57 a\nFeb 29 09:16:57 b\n", "")[1],
+        -1038 * DAY_MS
+    );
+    assert_eq!(
+        times("Jan  2 09:16:57 a\nOct  2 09:16:57 b\n", ""),
+        [-365 * DAY_MS, -92 * DAY_MS]
+    );
+    let journal =
+        "-- Logs begin at Sun 2024-01-07 01:00:00 UTC, end at Thu 2025-01-02 09:20:00 UTC. --\n";
+    assert_eq!(
+        times(&format!("{journal}Jan 02 09:16:57 host app[1]: a\n"), ""),
+        [-730 * DAY_MS]
+    );
+    assert_eq!(
+        times("00:16:57 a\n22:16:57 b\n", ""),
+        [-9 * HOUR_MS, 13 * HOUR_MS]
+    );
+    let apart = "{\"date\":\"2026-10-20\",\"time\":\"12:30:00\"}\n";
+    merge_log(apart, "").refuses(&["has a date too"]);
+
     let of_day = "09:16:57 a\n22:16:57 b\n09:16:57 c\n";
     assert_eq!(times(of_day, ""), [-DAY_MS, -11 * HOUR_MS, 0]);
     assert_mentions(&merge_log(of_day, "").stderr, &["begin on 2027-01-01"]);
@@ -245,7 +294,12 @@ fn the_repeated_hour_is_read_only_where_the_log_shows_it_repeating() {
         .iter()
         .map(|event| (event.time - events[0].time) / 60_000_000_000);
     assert!(minutes.eq([0, 20, 60, 80, 120, 140]));
-    for unclear in [&["01:50", "02:10", "03:10"][..], &["02:10"]] {
+    for unclear in [
+        &["01:50", "02:10", "03:10"][..],
+        &["02:10"],
+        &["02:50", "02:10", "01:50"],
+        &["02:30", "02:28", "03:10"],
+    ] {
         in_berlin(unclear).refuses(&["came twice", "tz="]);
     }
 }

@@ -32,7 +32,7 @@ fn lines_with_no_time_stay_with_the_event_above() {
         assert_mentions(
             &merge_log(&log, "").stderr,
             &[
-                "1 other line with no time;",
+                "1 other line with no time, in no event",
                 "6 other lines with no time, kept",
             ],
         );
@@ -73,6 +73,12 @@ fn traces_on_the_wall_clock_need_no_recording_whatever_their_age() {
     assert_mentions(&ran.stderr, &["by their own wall-clock times"]);
 
     // These could as well be nanoseconds since a boot.
+    scratch
+        .pipe(
+            "merge -",
+            "{\"time\":1792499401500}\n{\"time\":1792499402}\n",
+        )
+        .refuses(&["far too small"]);
     scratch.write("e", "1200000000500 open\n");
     scratch
         .run("merge a e")
@@ -126,6 +132,29 @@ fn numbers_inside_the_lines_of_known_programs_are_found() {
         event.assert_at(truth);
         assert!(event.bound() < 1_100_000);
     }
+}
+
+#[test]
+fn the_only_trace_of_a_merge_needs_no_clock_until_one_is_asked_for() {
+    // No machine has been up for so long.
+    let text = "sh-1 [000] .... 900000000.500000: a\n";
+    assert_eq!(events(text, "")[0].time, 900_000_000_500_000_000);
+    assert_mentions(&merge_log(text, "").stderr, &["left on its own clock"]);
+    let scratch = Scratch::default();
+    scratch.write("text", text);
+    for arguments in ["text --to mono", "text --rfc3339", "text text"] {
+        scratch
+            .run(&format!("merge {arguments}"))
+            .refuses(&["no clock puts"]);
+    }
+}
+
+#[test]
+fn the_times_of_slow_queries_are_in_comments_and_a_packed_log_keeps_its_age() {
+    let slow = "# Time: 270102  9:16:57\n# User@Host: root[root] @ localhost []\nselect 1;\n";
+    assert_eq!(times(&slow.repeat(2), ""), [0, 0]);
+    let script = "echo 'Jan  2 09:16:57 a' >log; touch -d 2024-03-01 log; gzip -c log >packed; clockcorr merge packed";
+    assert_mentions(&Scratch::default().shell(script).stderr, &["begin in 2024"]);
 }
 
 #[test]

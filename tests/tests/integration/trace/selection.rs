@@ -80,6 +80,12 @@ fn a_log_in_whole_seconds_bears_the_mark_of_an_unknown_order_itself() {
         )
     });
     scratch.write("fine", fine.collect::<String>());
+    // Its first line may be from any part of that second.
+    assert_eq!(
+        merged(&scratch, "coarse --since 1798881417.5 --until 1798881417.7").len(),
+        1
+    );
+    assert_eq!(merged(&scratch, "coarse --since 1798881418").len(), 1);
     let ran = scratch.run("merge coarse fine");
     let events: Vec<&str> = ran
         .exits(0)

@@ -20,12 +20,15 @@ use crate::{
 
 /// A trace may begin this long before the recording.
 const LEAD: Span = Span::from_secs(60);
-/// A time of day is taken for the next day's if it would otherwise go back by more than this.
+/// A time of day is on the day of the line before, unless it would go back by more than the first of these, or
+/// is no more than the second before that line, across midnight.
 const BACK_IN_A_DAY: SignedDuration = SignedDuration::from_hours(3);
-/// A date is taken for the next year's if it would otherwise go back by more than this many days.
+const BACK_OVER_MIDNIGHT: SignedDuration = SignedDuration::from_mins(10);
+/// The same for a date and its year, in days.
 const BACK_IN_A_YEAR: i32 = 122;
+const BACK_OVER_NEW_YEAR: i32 = 31;
 /// Lines are never out of order by this much, so a larger step back in the repeated hour is its repetition.
-const OUT_OF_ORDER: SignedDuration = SignedDuration::from_mins(2);
+const OUT_OF_ORDER: SignedDuration = SignedDuration::from_mins(15);
 
 /// As much of a date as a log gives.
 #[derive(Clone, Copy, Debug)]
@@ -42,12 +45,14 @@ pub struct Calendar {
     /// The year of the first line, if the user gave it.
     pub year: Option<i16>,
     /// The range of wall times in which the first line is looked for.
-    near: Option<Interval<Nanos>>,
+    pub near: Option<Interval<Nanos>>,
     /// The moment of the previous line.
     latest: Option<Timestamp>,
     /// A local time that occurred twice. It was taken for the first, and no later line has yet shown that to
     /// be right.
     doubted: Option<civil::DateTime>,
+    /// The time of the previous line, if it occurred twice.
+    repeated: Option<civil::DateTime>,
 }
 
 #[expect(clippy::needless_pass_by_value, reason = "it is passed to `map_err`")]
@@ -68,13 +73,15 @@ impl Calendar {
             near: options.day,
             latest: None,
             doubted: None,
+            repeated: None,
         }
     }
 
     /// Returns the moment of the log's next line.
-    pub fn next(&mut self, day: Day, time: civil::Time, zone: Option<Zone>) -> Result<Timestamp> {
+    pub fn next(&mut self, day: Day, time: civil::Time, zone: Option<&Zone>) -> Result<Timestamp> {
         let own_zone = match zone {
             Some(Zone::Fixed(offset) | Zone::Named(_, Some(offset))) => offset.to_time_zone(),
+            Some(Zone::Place(place)) => place.clone(),
             _ => self.zone.clone(),
         };
         let date = match day {
@@ -86,7 +93,7 @@ impl Calendar {
             Some(date) => self.on_date(date.to_datetime(time), &own_zone, zone)?,
             None => self.on_its_day(time, &own_zone)?,
         };
-        if let Some(Zone::Named(name, None)) = zone
+        if let Some(&Zone::Named(name, None)) = zone
             && own_zone.to_offset_info(moment).abbreviation() != name
         {
             return Err(TraceError::UnclearZone { name }.into());
@@ -107,12 +114,20 @@ impl Calendar {
         &mut self,
         written: civil::DateTime,
         own_zone: &TimeZone,
-        zone: Option<Zone>,
+        zone: Option<&Zone>,
     ) -> Result<Timestamp> {
         let local = own_zone.to_ambiguous_timestamp(written);
         let earlier = local.earlier().map_err(out_of_range)?;
         let is_later = match (local.offset(), zone) {
             (AmbiguousOffset::Unambiguous { .. }, _) => {
+                // A log that goes back out of the repeated hour is in reverse, so its steps back showed nothing.
+                if let Some(time) = self.repeated.take()
+                    && self
+                        .latest
+                        .is_some_and(|latest| latest.duration_since(earlier) > OUT_OF_ORDER)
+                {
+                    self.doubted = Some(time);
+                }
                 self.ensure_no_doubt()?;
                 false
             }
@@ -120,12 +135,13 @@ impl Calendar {
                 let time = written.to_string();
                 return Err(TraceError::SkippedLocalTime { time }.into());
             }
-            (_, Some(Zone::Named(name, _))) => {
+            (_, Some(&Zone::Named(name, _))) => {
                 own_zone.to_offset_info(earlier).abbreviation() != name
             }
             _ => {
                 let is_behind = |latest: Timestamp| latest.duration_since(earlier) > OUT_OF_ORDER;
                 let went_back = self.latest.is_some_and(is_behind);
+                self.repeated = Some(written);
                 self.doubted = (!went_back).then_some(written);
                 went_back
             }
@@ -142,10 +158,21 @@ impl Calendar {
         let in_year = |year| civil::Date::new(year, month, day).ok();
         let found = match (self.latest, self.year) {
             (Some(latest), _) => {
-                let earliest =
-                    (zone.to_datetime(latest).date()).saturating_sub(BACK_IN_A_YEAR.days());
-                let is_this_year = (month, day) >= (earliest.month(), earliest.day());
-                in_year(earliest.year() + i16::from(!is_this_year))
+                let latest = zone.to_datetime(latest).date();
+                let [in_year_from, over_new_year_from] = [BACK_IN_A_YEAR, BACK_OVER_NEW_YEAR]
+                    .map(|days| latest.saturating_sub(days.days()));
+                let is_from = |first: civil::Date, year| {
+                    (year, month, day) >= (first.year(), first.month(), first.day())
+                };
+                let year = latest.year();
+                match (
+                    is_from(over_new_year_from, year - 1),
+                    is_from(in_year_from, year),
+                ) {
+                    (true, _) => in_year(year - 1),
+                    (_, true) => in_year(year),
+                    _ => in_year(year + 1),
+                }
             }
             (None, Some(year)) => in_year(year),
             (None, None) => {
@@ -165,7 +192,18 @@ impl Calendar {
             None => self.near_first(time, zone)?,
         };
         let mut all = occurrences(time, near, zone);
-        all.retain(|moment| self.latest.is_none() || near.duration_since(*moment) <= BACK_IN_A_DAY);
+        let is_on_same_day =
+            |moment: &Timestamp| zone.to_datetime(*moment).date() == zone.to_datetime(near).date();
+        let most_back = |moment: &Timestamp| {
+            if is_on_same_day(moment) {
+                BACK_IN_A_DAY
+            } else {
+                BACK_OVER_MIDNIGHT
+            }
+        };
+        all.retain(|moment| {
+            self.latest.is_none() || near.duration_since(*moment) <= most_back(moment)
+        });
         Ok(all
             .into_iter()
             .min_by_key(|moment| moment.duration_since(near).abs())

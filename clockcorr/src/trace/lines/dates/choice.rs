@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
+use jiff::tz::Offset;
+
 use super::{
     Dates, Format, Minute,
     calendar::Calendar,
     suffix::{Example, Setting, Suffix},
     table::{self, FORMATS, TIME_OF_DAY},
 };
+use crate::base::{Interval, Span, period::wall_time};
 use crate::trace::{
     lines::colour::{ends_with_colour, uncoloured},
     options::Options,
@@ -46,7 +49,12 @@ pub fn any_date_at((line, at): Spot) -> bool {
 
 fn formats(options: &Options) -> Vec<Format> {
     match &options.format {
-        Some(given) => vec![Format::Given(Arc::from(given.as_str()))],
+        // Brackets around a time are no part of it.
+        Some(given) => vec![Format::Given(Arc::from(
+            given
+                .trim_start_matches(['[', '(', '"', '<'])
+                .trim_end_matches([']', ')', '"', '>']),
+        ))],
         None => FORMATS.iter().copied().map(Format::Known).collect(),
     }
 }
@@ -65,6 +73,26 @@ impl Dates {
                 .iter()
                 .any(|own| own.parse(line, at).is_some() && is_allowed(own, at))
         })
+    }
+
+    /// If the times have no year, takes the one that puts the first within half a year of the last whole date in
+    /// `banner`. journalctl and glog write such a line above their events.
+    pub fn take_year_from(&mut self, banner: &[u8]) {
+        const HALF_A_YEAR: Span = Span::from_secs(182 * 86_400);
+        let date_at = |at| {
+            FORMATS
+                .iter()
+                .find_map(|own| Format::Known(own).parse(banner, at)?.0.to_datetime().ok())
+        };
+        let date = word_starts(banner).filter_map(date_at).last();
+        if let Some(moment) = date.and_then(|date| Offset::UTC.to_timestamp(date).ok())
+            && self.has_day()
+        {
+            self.calendar.near = Some(Interval::between(
+                wall_time(moment),
+                wall_time(moment).plus(HALF_A_YEAR),
+            ));
+        }
     }
 
     /// Chooses the notation that fits the most `spots`, and returns it with those spots.

@@ -21,7 +21,7 @@ pub use self::{
     suffix::Setting,
     table::follows_level,
 };
-use super::{inconsistent_time, lossy_text, run_of};
+use super::{lossy_text, run_of};
 use crate::{
     base::{
         Error, Result, TimeScale,
@@ -55,6 +55,10 @@ impl Format {
             Self::Known(text) => text,
             Self::Given(text) => text,
         }
+    }
+
+    fn for_user(&self) -> String {
+        self.text().replace("%-", "%")
     }
 
     fn ends_with_seconds(&self) -> bool {
@@ -156,6 +160,7 @@ impl Dates {
             let (fraction, decimals, length) = self.suffix.fraction(rest);
             if let Some(after) = rest[length..].strip_prefix(&tail[..])
                 && after.first() == next.as_ref()
+                && (length > 0 || !self.suffix.needs_fraction())
             {
                 let seconds = start + i64::from((tens - b'0') * 10 + (ones - b'0'));
                 let length = line.len() - at - after.len();
@@ -178,7 +183,7 @@ impl Dates {
         if let Some(rival) = &self.rival {
             return Err(TraceError::UnclearDate {
                 text: lossy_text(&text[..head]),
-                formats: [&self.format, rival].map(|own| own.text().replace("%-", "%")),
+                formats: [&self.format, rival].map(Format::for_user),
             }
             .into());
         }
@@ -189,9 +194,13 @@ impl Dates {
             let length;
             (fraction, decimals, length) = self.suffix.fraction(&text[head..]);
             tail += length;
+            if length == 0 && self.suffix.needs_fraction() {
+                return Ok(None);
+            }
         }
-        let words = self.suffix.words(&text[tail..]);
-        let (words, length) = words.ok_or_else(|| inconsistent_time(line))?;
+        let Some((words, length)) = self.suffix.words(&text[tail..]) else {
+            return Ok(None);
+        };
         let end = tail + length;
         let seconds = match parsed.timestamp() {
             Some(moment) => moment.as_second(),
@@ -242,9 +251,22 @@ impl Dates {
             (None, None, None) if !self.has_day() => Day::Missing,
             _ => Day::Whole(parsed.to_date().map_err(invalid)?),
         };
-        let zone = parsed.offset().map(Zone::Fixed).or(words.zone);
+        let place = parsed.iana_time_zone().map(zone_named).transpose()?;
+        let zone = (parsed.offset().map(Zone::Fixed))
+            .or(place.map(Zone::Place))
+            .or(words.zone);
         self.calendar
-            .next(day, time.build().map_err(invalid)?, zone)
+            .next(day, time.build().map_err(invalid)?, zone.as_ref())
+    }
+
+    /// Whether some time in `line` is in this log's format.
+    pub fn is_anywhere_in(&self, line: &[u8]) -> bool {
+        word_starts(line).any(|at| self.format.parse(line, at).is_some())
+    }
+
+    /// The format of the times, as a user would give it.
+    pub fn format(&self) -> String {
+        self.format.for_user()
     }
 
     /// Whether `text` begins as the previous time did, and so is a time too, however it goes on.
@@ -276,7 +298,10 @@ impl Dates {
             let year = first.year();
             all.push(format!("it has no year, and was taken to begin in {year}"));
         }
-        if !self.suffix.has_zone() && parsed.offset().is_none() && parsed.timestamp().is_none() {
+        let has_zone = parsed.offset().is_some()
+            || parsed.iana_time_zone().is_some()
+            || parsed.timestamp().is_some();
+        if !has_zone && !self.suffix.has_zone() {
             let zone = first.strftime("%Q");
             all.push(format!("it names no zone, and was taken to be in {zone}"));
         }

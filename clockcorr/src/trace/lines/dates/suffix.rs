@@ -3,9 +3,14 @@
 //! A message can begin with the like, as in `PM resume` or `-1000 balance`. So no line decides for itself.
 //! [`Suffix::decide`] finds what the file's first lines have in common, and every line is held to that.
 
-use jiff::tz::Offset;
+use std::cmp::Ordering;
 
-use crate::{base::decimal, trace::lines::run_of};
+use jiff::tz::{Offset, TimeZone};
+
+use crate::{
+    base::decimal,
+    trace::lines::{message::is_level, run_of},
+};
 
 /// The abbreviations that stand for one offset, which is given in minutes east of UTC.
 const PLAIN_NAMES: [(&str, i32); 37] = [
@@ -51,15 +56,17 @@ const PLAIN_NAMES: [(&str, i32); 37] = [
 const SHARED_NAMES: &str = "ADT AMT AST BRT BST CDT CST IST MSK NDT NST PST SGT SST";
 
 /// A zone as a log gives it.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[derive(Clone, Debug, Eq, PartialEq)]
 pub enum Zone {
     Fixed(Offset),
     /// An abbreviation, and its offset if it has only one.
     Named(&'static str, Option<Offset>),
+    /// A zone of the tz database, such as `Europe/Berlin`.
+    Place(TimeZone),
 }
 
 /// What the words after one time say.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Words {
     /// It is `None` for a time of 24 hours.
     pub is_afternoon: Option<bool>,
@@ -71,7 +78,7 @@ pub struct Words {
 enum Word {
     HalfOfDay,
     Zone,
-    /// Go writes the zone's name after its offset.
+    /// Go and Java write the zone's name after its offset.
     SecondZone,
     Year,
 }
@@ -129,7 +136,23 @@ fn offset(text: &[u8], follows_gmt: bool) -> Option<(Offset, usize)> {
 
 /// Reads the zone at the start of `text`, and returns it with its length.
 pub fn zone(text: &[u8]) -> Option<(Zone, usize)> {
+    if let Some(inside) = text
+        .strip_prefix(b"[")
+        .or(text.strip_prefix(b"("))
+        .filter(|rest| !rest.starts_with(b"[") && !rest.starts_with(b"("))
+    {
+        let (zone, length) = zone(inside)?;
+        // A process id in brackets has no sign, and a level is no name of a zone.
+        return matches!(inside.get(length)?, b']' | b')').then_some((zone, length + 2));
+    }
     let letters = run_of(text, u8::is_ascii_alphabetic);
+    if letters > 0 && text.get(letters) == Some(&b'/') {
+        let length = run_of(text, |byte| {
+            byte.is_ascii_alphanumeric() || b"/_-+".contains(byte)
+        });
+        let place = TimeZone::get(str::from_utf8(&text[..length]).ok()?).ok()?;
+        return Some((Zone::Place(place), length));
+    }
     let fixed = |(offset, length): (Offset, usize)| (Zone::Fixed(offset), letters + length);
     match str::from_utf8(&text[..letters]).ok()? {
         "" => offset(text, false).map(fixed),
@@ -156,19 +179,22 @@ impl Word {
         let space = spaces.iter().find(|space| text.starts_with(space));
         let start = space.map_or(0, |space| space.len());
         let word = &text[start..];
-        let mut found = *words;
+        let mut found = words.clone();
         let length = match self {
             Self::HalfOfDay => {
-                found.is_afternoon = Some(match word.first_chunk()? {
-                    b"AM" | b"am" => false,
-                    b"PM" | b"pm" => true,
-                    _ => return None,
-                });
-                2
+                let (half, rest) = word.split_first()?;
+                found.is_afternoon = Some(b"aApP".iter().position(|own| own == half)? >= 2);
+                let endings = [&b"m"[..], b".m.", b". m.", ".\u{a0}m.".as_bytes()];
+                let is_there = |ending: &&[u8]| {
+                    rest.get(..ending.len())
+                        .is_some_and(|own| own.eq_ignore_ascii_case(ending))
+                };
+                1 + endings.into_iter().find(is_there)?.len()
             }
             Self::Zone | Self::SecondZone => {
                 let (zone, length) = zone(word)?;
-                let is_second = matches!(zone, Zone::Named(..)) || Some(zone) == found.zone;
+                let is_second =
+                    !matches!(zone, Zone::Fixed(_)) || found.zone.as_ref() == Some(&zone);
                 if self == Self::SecondZone && !is_second {
                     return None;
                 }
@@ -195,42 +221,55 @@ impl Word {
     }
 }
 
-/// Whether the examples have a fraction after `mark`, as Python's logging has after a comma.
+/// Returns the number of digits, if the examples have a fraction after `mark`, as Python's logging has after a comma.
 ///
-/// The next cell of a table looks the same. It is told from a fraction by a heading with a name for it,
-/// by ending the line, by being the same in every row, or by going back within a second.
-fn has_fraction(mark: u8, examples: &[Example], setting: Setting) -> bool {
-    let mut fractions = Vec::new();
-    let mut may_be_cell = true;
+/// The next cell of a table looks the same. So where another cell or nothing follows the digits, something must show
+/// them to be a fraction: a level in the line, a leading zero, or that they keep rising within a second.
+fn fraction_digits(mark: u8, examples: &[Example], setting: Setting) -> Option<usize> {
+    const RISES_BY_CHANCE: usize = 5;
+    let mut found = Vec::new();
     for example in examples {
-        let Some(rest) = example.rest.strip_prefix(&[mark]) else {
-            return false;
-        };
-        let (digits, after) = rest.split_at(run_of(rest, u8::is_ascii_digit));
-        let is_as_long = fractions
-            .last()
-            .is_none_or(|(_, last): &(_, &[u8])| last.len() == digits.len());
-        if !is_as_long || !matches!(digits.len(), 3 | 6 | 7 | 9) {
-            return false;
+        if let Some(rest) = example.rest.strip_prefix(&[mark]) {
+            found.push((
+                example.head,
+                rest.split_at(run_of(rest, u8::is_ascii_digit)),
+            ));
         }
-        may_be_cell &= after.first().is_none_or(|&next| next == mark);
-        fractions.push((example.head, digits));
     }
+    let length = found.first()?.1.0.len();
+    // A few lines may be those of a traceback that quotes a time.
+    let is_usual = 2 * found.len() > examples.len()
+        && found.iter().all(|(_, (digits, _))| digits.len() == length);
+    if !is_usual || !matches!(length, 3 | 6 | 7 | 9) {
+        return None;
+    }
+    let may_be_cell = found
+        .iter()
+        .all(|(_, (_, after))| after.first().is_none_or(|&next| next == mark));
     let (Setting::InLines { heading }, true) = (setting, may_be_cell) else {
-        return true;
+        return Some(length);
     };
     let cells = |line: &[u8]| memchr::memchr_iter(mark, line).count();
-    let first = examples[0].rest;
-    let goes_back = |[a, b]: &&[(&[u8], &[u8]); 2]| a.0 == b.0 && a.1 > b.1;
-    let goes_on = |[a, b]: &&[(&[u8], &[u8]); 2]| a.0 == b.0 && a.1 < b.1;
-    let [back, on] = [
-        fractions.array_windows().filter(goes_back).count(),
-        fractions.array_windows().filter(goes_on).count(),
-    ];
-    let is_constant = fractions.iter().all(|own| own.1 == fractions[0].1)
-        && fractions.iter().any(|own| own.0 != fractions[0].0);
-    let is_named = heading.is_some_and(|heading| cells(heading) >= cells(first));
-    !is_named && cells(first) > 1 && !is_constant && 10 * back <= on
+    if heading.is_some_and(|heading| cells(heading) > cells(found[0].1.1)) {
+        return None;
+    }
+    let has_level = |after: &[u8]| {
+        after
+            .split(|&byte| byte == mark)
+            .any(|cell| is_level(cell.trim_ascii()))
+    };
+    let has_sign = found
+        .iter()
+        .any(|(_, (digits, after))| digits[0] == b'0' || has_level(after));
+    let in_one_second = found.array_windows().filter(|[a, b]| a.0 == b.0);
+    let count = |order| {
+        in_one_second
+            .clone()
+            .filter(|[a, b]| a.1.0.cmp(b.1.0) == order)
+            .count()
+    };
+    let (rises, falls) = (count(Ordering::Less), count(Ordering::Greater));
+    (has_sign || rises > RISES_BY_CHANCE + 10 * falls).then_some(length)
 }
 
 impl Suffix {
@@ -238,8 +277,7 @@ impl Suffix {
     pub fn decide(examples: &[Example], setting: Setting, may_have_year: bool) -> Self {
         let mut marks = b",:".iter().copied();
         let mut suffix = Self {
-            mark: (marks.find(|&mark| has_fraction(mark, examples, setting)))
-                .map(|mark| (mark, run_of(&examples[0].rest[1..], u8::is_ascii_digit))),
+            mark: marks.find_map(|mark| Some((mark, fraction_digits(mark, examples, setting)?))),
             words: Vec::new(),
         };
         let mut lines: Vec<(&[u8], Words)> = (examples.iter())
@@ -277,6 +315,11 @@ impl Suffix {
 
     pub fn has_zone(&self) -> bool {
         self.words.contains(&Word::Zone)
+    }
+
+    /// Whether every time must have a fraction.
+    pub fn needs_fraction(&self) -> bool {
+        self.mark.is_some_and(|(mark, _)| mark == b',')
     }
 
     pub fn has_year(&self) -> bool {
