@@ -9,6 +9,7 @@ mod archive;
 mod background;
 mod chord;
 mod chrome;
+mod counts;
 mod format;
 mod group;
 pub mod infer;
