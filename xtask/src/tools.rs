@@ -162,8 +162,9 @@ pub fn log_writers() -> Result<(&'static str, PathBuf)> {
 /// The environment variables that name the programs that merge logs, for the benchmark.
 pub fn log_mergers() -> Result<[(&'static str, PathBuf); 2]> {
     debian::provide(&[("lnav", "lnav")])?;
-    let s4 = cached("s4-0.10.83", |folder| {
-        command("cargo install --quiet --locked super_speedy_syslog_searcher@0.10.83 --root")
+    // Later versions of s4 take tens of minutes to build.
+    let s4 = cached("s4-0.8.80", |folder| {
+        command("cargo install --quiet --locked super_speedy_syslog_searcher@0.8.80 --root")
             .arg(folder)
             .run()
     })?;

@@ -16,6 +16,13 @@ pub struct Selection {
     pub pattern: Option<Regex>,
 }
 
+/// Whether an event may lie in `range`. A log cuts its times down, so a line in whole seconds may belong to a range
+/// that begins later in that second.
+#[inline]
+pub fn meets(range: &RangeInclusive<i128>, time: i128, resolution_ns: u64) -> bool {
+    time <= *range.end() && time + i128::from(resolution_ns.saturating_sub(1)) >= *range.start()
+}
+
 impl Selection {
     #[inline]
     pub fn matches(&self, text: &[u8]) -> bool {

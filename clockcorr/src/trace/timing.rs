@@ -3,13 +3,11 @@
 //! Each format calls a [`Timing`] for every stamp that it rewrites. The `Timing` knows which clock
 //! each stamp is on, and in what unit and with how many decimals the result is written.
 
-use std::ops::RangeInclusive;
-
 use super::{
     chord,
     counts::ConversionCounts,
     group::Decision,
-    selection::Selection,
+    selection::{self, Selection},
     stamp::{Number, Stamp, full_decimals},
     stamp_route::{Routes, StampRoute},
 };
@@ -297,25 +295,16 @@ impl Timing {
         let Some(selection) = &self.selection else {
             return self.convert(stamp).map(Some);
         };
-        // A log cuts its times down, so a line in whole seconds may belong to a period that begins later in that second.
         let unit = route.reading.unit;
-        let last_ns = stamp
-            .number
-            .step(unit)
-            .max(stamp.coarseness)
-            .saturating_sub(1);
-        let meets = |range: &RangeInclusive<i128>, time: i128| {
-            time <= *range.end() && time + i128::from(last_ns) >= *range.start()
-        };
+        let resolution_ns = stamp.number.step(unit).max(stamp.coarseness);
         let is_own_wall_time = route.reading.clock == Clock::Realtime && self.machine.is_none();
         let wall_time = stamp.number.value(unit) + route.offset_ns;
-        let by_wall_time = (selection.on_wall_clock.as_ref())
-            .filter(|_| is_own_wall_time)
-            .map(|range| meets(range, wall_time));
-        if by_wall_time != Some(false) && selection.matches(text) {
+        let is_outside =
+            |range| is_own_wall_time && !selection::meets(range, wall_time, resolution_ns);
+        if !selection.on_wall_clock.as_ref().is_some_and(is_outside) && selection.matches(text) {
             let wanted = selection.on_timeline.clone();
             let routed = self.convert(stamp)?;
-            if meets(&wanted, routed.value.0) {
+            if selection::meets(&wanted, routed.value.0, resolution_ns) {
                 return Ok(Some(routed));
             }
         }
