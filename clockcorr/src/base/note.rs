@@ -105,7 +105,7 @@ impl fmt::Display for Note {
                 let keys: Vec<String> = keys.iter().map(|key| quoted(key)).collect();
                 write!(
                     f,
-                    "{name} seems to have times under {} too, and those are not converted; retime the copy with that key",
+                    "{name} seems to have times under {} too, and those are not converted; retime the copy once for each such key",
                     keys.join(" and ")
                 )
             }

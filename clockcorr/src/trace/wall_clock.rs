@@ -117,14 +117,14 @@ impl Trace {
 
     /// Returns a decision that leaves the stamps as they are, if they are all on one clock and in a known unit. The
     /// clock that it names is only a stand-in.
-    pub fn decide_as_written(&self) -> Option<Decision> {
+    pub fn decide_as_written(&self, given: Given) -> Option<Decision> {
         let [group] = self.survey.groups[..] else {
             return None;
         };
         let stated = group.reading.map(|reading| reading.unit);
-        let unit = stated.or(self.format.info().unit)?;
+        let unit = stated.or(given.unit).or(self.format.info().unit)?;
         // Whole numbers in place of seconds are ticks or jiffies.
-        let are_ticks = (unit == TimeUnit::Seconds && group.decimals == 0)
+        let are_ticks = (given.unit.is_none() && unit == TimeUnit::Seconds && group.decimals == 0)
             || group.reading.is_some_and(|own| own.clock == Clock::Counter);
         (!are_ticks).then(|| Decision {
             group,

@@ -121,7 +121,7 @@ impl Planner<'_> {
                     origin.destination().main_clock(),
                 ),
             };
-            let timed = match (decided, own.trace.decide_as_written()) {
+            let timed = match (decided, own.trace.decide_as_written(own.given)) {
                 (Err(error), Some(decision))
                     if files.len() == 1 && self.may_stay_as_written(&error) =>
                 {

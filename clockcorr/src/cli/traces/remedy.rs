@@ -110,12 +110,12 @@ impl Syntax {
             Error::Trace(TraceError::UnclearKey(_)) => "give --key".to_owned(),
             Error::Trace(TraceError::Unrecognised) if is_suffix => {
                 format!(
-                    "say how its times are written with '{before_setting}format=%d/%m/%Y %T', or where they are with column=N, key=KEY or pattern=REGEX"
+                    "say how its times are written, as in '{before_setting}format=%d/%m/%Y %T', or where they are with column=N, key=KEY or pattern=REGEX"
                 )
             }
             Error::Trace(TraceError::Unrecognised) => {
                 format!(
-                    "say how its times are written with '{before_setting}format=%d/%m/%Y %T', or where they are with --column, --key or --pattern"
+                    "say how its times are written, as in '{before_setting}format=%d/%m/%Y %T', or where they are with --column, --key or --pattern"
                 )
             }
             Error::Trace(TraceError::UnclearDate {
@@ -125,13 +125,13 @@ impl Syntax {
                 format!("give '{before_setting}format={one}' or '{before_setting}format={other}'")
             }
             Error::Trace(TraceError::OtherLayout { format, .. }) => {
-                format!("'{before_setting}format={}' keeps such lines with the event above", printable(format))
+                format!("'{before_setting}format={}' takes such lines as text with no time", printable(format))
             }
             Error::Trace(TraceError::MissingKey { key }) => {
-                format!("{before_setting}key={} keeps such lines with the event above", printable(key))
+                format!("{before_setting}key={} takes such lines as text with no time", printable(key))
             }
             Error::Trace(TraceError::InconsistentTime { .. } | TraceError::ValueNotTime { .. }) => {
-                format!("to keep such lines with the event above, give a {before_setting}pattern=REGEX that finds only the other times")
+                format!("to take such lines as text with no time, give a {before_setting}pattern=REGEX that finds only the other times")
             }
             Error::Trace(TraceError::UnclearZone { .. } | TraceError::SkippedLocalTime { .. }) => {
                 format!("give its zone, as in {before_setting}tz=America/Chicago, or set TZ")

@@ -33,7 +33,18 @@ struct Known {
     lag_ns: u64,
 }
 
-const KNOWN: [Known; 4] = [
+const KNOWN: [Known; 5] = [
+    // By default the JVM counts from its own start, which is on no clock of the machine.
+    Known {
+        sign: "s][",
+        pattern: r"\[([0-9]+\.[0-9]+)s\]\[",
+        info: FormatInfo {
+            clocks: &[],
+            unit: Some(TimeUnit::Seconds),
+            ..FormatInfo::of_log("a log of the JVM")
+        },
+        lag_ns: 0,
+    },
     Known {
         sign: "# Time: ",
         pattern: "# Time: (.*[0-9Z])",

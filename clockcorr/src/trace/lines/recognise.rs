@@ -77,12 +77,16 @@ struct Candidate {
 
 impl Candidate {
     fn of<D: Dialect + 'static>(dialect: Option<D>, sample: &Sample) -> Option<Self> {
+        use TraceError::{InconsistentTime, MissingKey, OtherLayout};
         let dialect = dialect?;
         let (mut trial, mut events, mut latest) = (dialect.clone(), Vec::new(), None);
         for (index, line) in sample.lines.iter().enumerate() {
             match trial.role(line) {
                 Ok(Role::Event(_, stamp)) => latest = Some(stamp.number.billionths()),
-                Ok(_) | Err(Error::Trace(TraceError::InconsistentTime { .. })) => continue,
+                Ok(_)
+                | Err(Error::Trace(
+                    InconsistentTime { .. } | MissingKey { .. } | OtherLayout { .. },
+                )) => continue,
                 // The line has a time, and the pass over the file will say what is wrong with it.
                 Err(_) => {}
             }

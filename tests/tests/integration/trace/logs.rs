@@ -40,6 +40,12 @@ fn lines_with_no_time_stay_with_the_event_above() {
 }
 
 #[test]
+fn an_object_in_a_message_does_not_make_a_log_json() {
+    let log = "2027-01-02 09:16:57 sent\n{\"time\":1500000000000}\n2027-01-02 09:16:58 done\n";
+    assert_eq!(times(log, ""), [0, 1000]);
+}
+
+#[test]
 fn colours_are_kept_in_a_copy_and_left_out_of_a_timeline() {
     let log = "\x1b[2m2027-01-02T09:16:57.5Z\x1b[0m \x1b[31mERROR\x1b[0m disk failed\n";
     assert_eq!(
@@ -140,6 +146,10 @@ fn the_only_trace_of_a_merge_needs_no_clock_until_one_is_asked_for() {
     let text = "sh-1 [000] .... 900000000.500000: a\n";
     assert_eq!(events(text, "")[0].time, 900_000_000_500_000_000);
     assert_mentions(&merge_log(text, "").stderr, &["left on its own clock"]);
+    assert_eq!(
+        events("[0.011s][info][gc] Using G1\n", "")[0].time,
+        11_000_000
+    );
     let scratch = Scratch::default();
     scratch.write("text", text);
     for arguments in ["text --to mono", "text --rfc3339", "text text"] {
