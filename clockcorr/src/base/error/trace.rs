@@ -44,9 +44,7 @@ pub enum TraceError {
     NoDatesToRead { format: &'static str },
     #[error("its times are ticks, to which no offset in seconds can be added")]
     OffsetOnTicks,
-    #[error(
-        "its first time is zero, so its times are intervals and on no clock: use tcpdump -tt, or strace -ttt"
-    )]
+    #[error("its times are intervals, and on no clock: use tcpdump -tt, or strace -ttt")]
     Intervals,
     #[error("it is {format} with no event in it")]
     NoEvents { format: &'static str },

@@ -33,7 +33,7 @@ pub struct WallText {
     /// The characters before the point, and the decimal places, of the first event's time. The tools write every
     /// time in the same form.
     digits: (usize, usize),
-    /// The first time is zero, as it is where the tool was asked for intervals.
+    /// The tool was asked for intervals: the first time is zero, or tcpdump has left room for its sign.
     has_intervals: bool,
 }
 
@@ -126,17 +126,19 @@ fn tool_of(body: &[u8]) -> Option<Tool> {
 
 impl WallText {
     pub fn recognise(sample: &Sample, options: &Options) -> Option<Self> {
-        let timed = sample.lines.iter().filter_map(|line| {
+        let mut timed = sample.lines.iter().filter_map(|line| {
             let (time, body) = split(line).filter(|(time, _)| time.len() >= "00:00:00".len())?;
-            Some((time, tool_of(body)?))
+            Some((line, time, tool_of(body)?))
         });
-        let (first, tool) = timed.clone().next()?;
+        let (line, first, tool) = timed.next()?;
+        let is_zero = decimals(first) > 0 && first.iter().all(|byte| b"0:.".contains(byte));
+        let has_sign = line.starts_with(b" 00:");
         let spots: [Spot; 1] = [(first, 0)];
         Some(Self {
             tool,
             times: Times::decide(&spots, std::iter::empty(), options),
             digits: (whole_digits(first), decimals(first)),
-            has_intervals: decimals(first) > 0 && first.iter().all(|byte| b"0:.".contains(byte)),
+            has_intervals: is_zero || (tool == Tool::Tcpdump && has_sign),
         })
     }
 

@@ -240,10 +240,12 @@ fn the_options_of_strace_tcpdump_and_perf_do_not_hide_the_clock() {
             .assert_at(truth);
         assert_mentions(&scratch.run("merge -r x.mcap text").stderr, &[said]);
     }
-    let intervals = " 00:00:00.000000 IP 10.0.0.1.1 > 10.0.0.2.2: UDP, length 9\n";
-    scratch
-        .pipe("merge - -r x.mcap", intervals)
-        .refuses(&["intervals", "tcpdump -tt"]);
+    for first in ["00:00:00.000000", " 00:00:00.000123"] {
+        let intervals = format!("{first} IP 10.0.0.1.1 > 10.0.0.2.2: UDP, length 9\n");
+        scratch
+            .pipe("merge - -r x.mcap", intervals)
+            .refuses(&["intervals", "tcpdump -tt"]);
+    }
 }
 
 #[test]
