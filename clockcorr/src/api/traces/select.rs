@@ -3,7 +3,7 @@
 use super::EventFilter;
 use crate::{
     base::{
-        Clock, Interval, Nanos, Result, Timestamp,
+        Clock, Error, Interval, Nanos, Result, Timestamp,
         arithmetic::saturate,
         error::{At, Place, RequestError},
     },
@@ -51,7 +51,7 @@ pub fn selection(
         _ => {
             let route = evidence.route(Clock::Realtime, target, evidence.first_cpu())?;
             let routed = route.convert(Timestamp(date.0.into()));
-            Ok::<_, crate::Error>(routed.at(|| Place::Part("the period"))?.value.0)
+            Ok::<_, Error>(routed.at(|| Place::Part("the period"))?.value.0)
         }
     };
     if since.zip(until).is_some_and(|(since, until)| since > until) {
