@@ -22,7 +22,7 @@ use crate::{
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct ConvertOptions {
-    /// Any [`Input`], or a perf.data file. With `None`, this machine is sampled for a moment.
+    /// Any [`Input`](crate::Input), or a perf.data file. With `None`, this machine is sampled for a moment.
     pub input: Option<PathBuf>,
     /// For a perf.data file: a recording of the same boot, which gives the clocks that the file lacks.
     pub perf_recording: Option<PathBuf>,

@@ -86,7 +86,8 @@ fn add(archive: &mut Archive, index: u64, trace: &Trace, timing: &mut Timing) ->
             // The error must also hold for what Perfetto imports: a time that was rounded for the
             // importer, which reads the times of text and JSON as floats.
             if let Some(rounding_ns) = rounding_ns {
-                let moved_ns = rounding_ns + (time >> (f64::MANTISSA_DIGITS - 2)) + 1;
+                let float_step_ns = (time >> (f64::MANTISSA_DIGITS - 2)) + 1;
+                let moved_ns = rounding_ns + if trace.is_binary() { 0 } else { float_step_ns };
                 routed.set_accuracy(routed.accuracy().widened(moved_ns));
                 timing.note_rounding(moved_ns.into());
             }
