@@ -60,6 +60,12 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<Exit> {
     let format = arguments.format;
+    // The recorder refuses a bundle in the recording's own place, and says so.
+    if let Some(bundle) = &arguments.bundle
+        && arguments.bundle != arguments.output
+    {
+        report::check_bundle_name(bundle, &[])?;
+    }
     let options = Options {
         sampling: arguments.sampling.options(arguments.frequency)?,
         duration: arguments.duration,

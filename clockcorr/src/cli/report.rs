@@ -52,11 +52,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
     output::check(path, &inputs, "a report", &EXTENSIONS)?;
     let input = Input::open_with(&arguments.inputs, &options)?;
     let report = if let Some(bundle) = &arguments.bundle {
-        output::check(Some(bundle), &inputs, "a zip file", &["zip"])?;
-        ensure!(
-            !output::is_gzip_name(bundle),
-            "a bundle is a zip file, so its name cannot end in .gz; use .zip"
-        );
+        check_bundle_name(bundle, &inputs)?;
         inputs.push(bundle);
         let (report, recording) = input.report_and_recording()?;
         write_bundle(bundle, &recording, &report)?;
@@ -76,6 +72,16 @@ pub fn format_of_name(path: &Path) -> Option<Format> {
         "markdown" => Some(Format::Markdown),
         found => (Format::ALL.into_iter()).find(|format| format.extension() == found),
     }
+}
+
+/// Refuses a bundle's name before any work is done for it.
+pub fn check_bundle_name(path: &Path, inputs: &[&Path]) -> Result<()> {
+    output::check(Some(path), inputs, "a zip file", &["zip"])?;
+    ensure!(
+        !output::is_gzip_name(path),
+        "a bundle is a zip file, so its name cannot end in .gz; use .zip"
+    );
+    Ok(())
 }
 
 pub fn write_bundle(path: &Path, recording: &File, report: &Report) -> Result<()> {

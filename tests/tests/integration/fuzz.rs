@@ -440,6 +440,19 @@ fn stamps(random: &mut ChaCha8Rng, machine: &Machine, clock: Clock) -> Vec<i128>
     stamps
 }
 
+/// Lines of logs whose times are inside the recording.
+const DATED: [&str; 9] = [
+    "2027-01-15T08:00:01.5+00:00[Europe/London] a\n",
+    "[2027-01-15 08:00:02,250] ERROR b duration=5ms\nTraceback\n",
+    "2027-01-15 03:00:03 AM -0500 EST c\n",
+    "Jan 15 08:00:01 host kernel: [ 3601.500000] d\n",
+    "::1 - - [15/Jan/2027:08:00:01 +0000] \"GET /\" 200\n",
+    "\x1b[31mI0115 08:00:01.500000 7 main.go:10] e\x1b[0m\n",
+    "level=info ts=1800000001.5 msg=\"f \\\" g\"\n",
+    "{\"start_time\":\"2027-01-15T08:00:01Z\",\"end_time\":\"2027-01-15T08:00:02Z\",\"msg\":\"h\"}\n",
+    "6,400,3601500000,-;i\n KEY=j\n",
+];
+
 #[test]
 fn text_traces() {
     let machine = traced_machine();
@@ -451,12 +464,11 @@ fn text_traces() {
         |random| {
             let trace = TEXTS.choose(random).unwrap();
             let text = trace.text(&stamps(random, &machine, trace.clock));
-            let dated = "2027-01-15T08:00:01.5+00:00 a\n[2027-01-15 08:00:02,250] b\n\
-                2027-01-15 03:00:03 AM -0500 EST c\n";
+            let dated = DATED.choose(random).unwrap().repeat(3);
             let profile = chrome_profile(&stamps(random, &machine, Clock::Monotonic));
             let profiled = pytorch(&stamps(random, &machine, Clock::Realtime));
             let text = match random.random_range(0..12) {
-                0 => dated,
+                0 | 4 | 5 => &dated,
                 1 => "08:00:03 UTC a\n08:00:04,250 b\n",
                 2 => &profile,
                 3 => &profiled,

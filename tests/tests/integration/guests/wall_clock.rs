@@ -25,7 +25,9 @@ fn assert_lost(report: &Report, kind: &str, [least, most]: [Duration; 2], slack:
 #[test]
 #[ignore = "needs root, guests, trace-processor, chronyd: cargo xtask test guests"]
 fn a_pause_a_restore_a_fight_and_a_wrong_hour_each_reach_the_first_screen() {
-    const STOP: Duration = Duration::from_secs(6);
+    const PAUSE: Duration = Duration::from_secs(6);
+    // The script below steps the clock forward by up to 8 s. That must not make up for what the restore loses.
+    const RESTORE: Duration = Duration::from_secs(14);
     // The server starts from the wall clock, and stands still with the guest.
     let scenario = format!(
         r#"{DAEMONS}
@@ -54,16 +56,16 @@ END
         "-device vmgenid,guid=auto",
         &scenario,
     );
-    let mut stop = |marker, stop: fn(&mut Guest, Duration)| {
+    let mut stop = |marker, length, stop: fn(&mut Guest, Duration)| {
         guest.wait_for(marker);
         let began = Instant::now();
-        stop(&mut guest, STOP);
+        stop(&mut guest, length);
         let took = began.elapsed();
         guest.press_enter();
-        [STOP, took]
+        [length, took]
     };
-    let pause = stop("@pause", Guest::pause);
-    let restore = stop("@restore", Guest::restore_after);
+    let pause = stop("@pause", PAUSE, Guest::pause);
+    let restore = stop("@restore", RESTORE, Guest::restore_after);
     let outputs = guest.finish();
 
     let paused = outputs.report("paused");

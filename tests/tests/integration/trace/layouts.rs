@@ -125,6 +125,12 @@ fn a_message_is_never_taken_for_part_of_its_time() {
     );
     // No hour of the afternoon has a PM after it.
     assert_eq!(times("2027-01-02 13:16:57 PM resume\n", ""), [4 * HOUR_MS]);
+    for always_24 in [
+        "2027-01-02 09:16:57,000 PM: suspend entry\n",
+        "2027-01-02T09:16:57 PM resume\n",
+    ] {
+        assert_eq!(times(always_24, ""), [0]);
+    }
     let like_perf = "Jan  2 09:16:57 host kernel[0]: wifi: 620701.011328: power: on\n";
     assert_eq!(times(like_perf, ""), [0]);
     let quoting = "2027-01-02T09:16:57Z since 2020-01-01T00:00:00Z\nuntil 2030-01-01T00:00:00Z\n";
@@ -164,7 +170,10 @@ fn a_line_in_another_layout_is_refused_and_not_given_the_time_above() {
     let services = "a | 2027-01-02 09:16:57 x\n".repeat(3) + "b | Jan  2 09:16:58 y\n";
     let prefixed = zoned.repeat(30) + &"web | 2027-01-02 09:16:58 +0100 b\n".repeat(30);
     merge_log(json, "").refuses(&["line 2", "key=time"]);
-    for mixed in [services, prefixed] {
+    let gains_zone =
+        "2027-01-02 09:16:57 a\n".repeat(200) + &"2027-01-02 09:17:00 +0200 b\n".repeat(30);
+    let lacks_pm = "2027-01-02 09:16:57 PM a\n".repeat(20) + "2027-01-02 09:16:58 b\n";
+    for mixed in [services, prefixed, gains_zone, lacks_pm] {
         merge_log(&mixed, "").refuses(&["not in the layout"]);
     }
     let both = format!("{zoned}Jan  2 09:16:58 b\n");

@@ -27,6 +27,14 @@ fn traces(machine: &Machine) -> Vec<(Vec<u8>, &'static str)> {
     let wide = format!("\u{feff}{}", pytorch(&wall));
     let others = [
         pytorch(&wall).into(),
+        "\x1b[31mINFO\x1b[0m 2027-01-15 08:00:01,250 +0000 a\r\nTraceback\r\n"
+            .repeat(60)
+            .into(),
+        format!(
+            "<!DOCTYPE html>\n<script class=\"trace-data\">\n{}</script>\n",
+            TEXTS[1].text(&at(Clock::Counter))
+        )
+        .into(),
         wide.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         chrome_profile(&at(Clock::Monotonic)).into(),
         pcap(&wall, 1000, false),

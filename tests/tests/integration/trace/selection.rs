@@ -107,6 +107,7 @@ fn an_extension_is_honoured_or_refused() {
     scratch.write("log", "2027-01-02T09:16:57Z a\n");
     scratch.write("a.pcap", pcap(&[1_798_881_417_000_000_000], 1, false));
     for (arguments, cause) in [
+        ("record -d 1s --bundle m.csv", "cannot end in .csv"),
         ("merge log -o m.csv", "cannot end in .csv"),
         ("merge log -o m.txt.zst", "cannot end in .zst"),
         ("merge log --format text -o m.zip", "cannot end in .zip"),

@@ -140,6 +140,7 @@ impl Dates {
             example: Arc::new((parsed, first.0.to_vec(), first.1)),
             calendar: Calendar::new(options),
             minute: Minute::default(),
+            stray_offsets: 0,
         };
         Some((dates, fitting))
     }

@@ -32,6 +32,9 @@ use crate::{
     trace::stamp::{Number, Stamp},
 };
 
+/// A few messages may begin like an offset. So many in a row show that the log's layout has changed.
+const MOST_STRAY_OFFSETS: u32 = 20;
+
 /// Reads a time zone as a user gives it: a name such as `Europe/Berlin`, an offset, or a POSIX rule.
 pub fn zone_named(name: &str) -> Result<TimeZone> {
     let fixed = match suffix::zone(name.as_bytes()) {
@@ -104,6 +107,8 @@ pub struct Dates {
     example: Arc<(BrokenDownTime, Vec<u8>, usize)>,
     calendar: Calendar,
     minute: Minute,
+    /// How many lines in a row have what looks like an offset after their time, where the first lines have none.
+    stray_offsets: u32,
 }
 
 #[inline]
@@ -202,6 +207,12 @@ impl Dates {
             return Ok(None);
         };
         let end = tail + length;
+        let is_stray =
+            matches!(self.format, Format::Known(_)) && self.suffix.has_stray_offset(&text[end..]);
+        self.stray_offsets = if is_stray { self.stray_offsets + 1 } else { 0 };
+        if self.stray_offsets > MOST_STRAY_OFFSETS {
+            return Ok(None);
+        }
         let seconds = match parsed.timestamp() {
             Some(moment) => moment.as_second(),
             None => self.moment(&parsed, words, &text[..end])?.as_second(),
@@ -209,7 +220,7 @@ impl Dates {
 
         self.minute.head.clear();
         let has_two_digits = head > 2 && run_of(&text[head - 2..head], u8::is_ascii_digit) == 2;
-        if self.format.ends_with_seconds() && has_two_digits {
+        if self.format.ends_with_seconds() && has_two_digits && !is_stray {
             self.minute.head.extend(&text[..head - 2]);
             text[tail..end].clone_into(&mut self.minute.tail);
             self.minute.next = text.get(end).copied();

@@ -295,15 +295,14 @@ impl Suffix {
                 let length = word.read(rest, words);
                 length.inspect(|&length| *rest = &rest[length..]).is_some()
             });
-            let is_in_all = with_word.len() == lines.len();
+            // If a few lines lack a word, those are refused. Without it, all the others would be misread. But `PM`
+            // begins many a message, so it must be in nearly all lines.
+            let (count, all) = (with_word.len(), lines.len());
             let is_usual = match word {
-                Word::HalfOfDay => {
-                    is_in_all && examples.iter().all(|own| (1..=12).contains(&own.hour))
-                }
-                // If a few lines lack the zone, those are refused. Without it, all would be misread.
-                Word::Zone => !suffix.has_zone() && 2 * with_word.len() > lines.len(),
-                Word::SecondZone => suffix.has_zone() && is_in_all,
-                Word::Year => may_have_year && is_in_all,
+                Word::HalfOfDay => 10 * count >= 9 * all && suffix.may_have_twelve_hours(examples),
+                Word::Zone => !suffix.has_zone() && 2 * count > all,
+                Word::SecondZone => suffix.has_zone() && count == all,
+                Word::Year => may_have_year && 2 * count > all,
             };
             if is_usual {
                 suffix.words.push(word);
@@ -311,6 +310,22 @@ impl Suffix {
             }
         }
         suffix
+    }
+
+    /// RFC 3339 and Python's logging always have 24 hours, and so has a log with many hours past 12.
+    fn may_have_twelve_hours(&self, examples: &[Example]) -> bool {
+        let is_twelve =
+            |own: &&Example| (1..=12).contains(&own.hour) && own.head.get(10) != Some(&b'T');
+        !self.needs_fraction()
+            && 10 * examples.iter().filter(is_twelve).count() >= 9 * examples.len()
+    }
+
+    /// Whether an offset follows a time in a log whose first lines have no zone.
+    pub fn has_stray_offset(&self, text: &[u8]) -> bool {
+        let mut words = Words::default();
+        !self.has_zone()
+            && Word::Zone.read(text, &mut words).is_some()
+            && matches!(words.zone, Some(Zone::Fixed(_)))
     }
 
     pub fn has_zone(&self) -> bool {
