@@ -80,6 +80,8 @@ Jan 02, 2027 9:16:57 AM org.example.Main main
 2027-01-02, 9:16:57 a.m. started
 [2027-01-02] [09:16:57] [INFO] started
 2027-01-02 10:16:57 [+0100] started
+2027-01-02 10:16:57 +0100-app-INFO-started
+2027-01-02 10:16:57 CET.000 INFO started
 2027-01-02 10:16:57 Europe/Berlin started
 2027-01-02T10:16:57.500+01:00[Europe/Paris] started
 [1798881417.500000] 64 bytes from 127.0.0.1: icmp_seq=1
@@ -131,6 +133,8 @@ fn a_message_is_never_taken_for_part_of_its_time() {
     ] {
         assert_eq!(times(always_24, ""), [0]);
     }
+    let amounts = "2027-01-02 09:16:57 start\n2027-01-02 09:16:58 -1000 debit\n2027-01-02 09:16:59 +0500 credit\n";
+    assert_eq!(times(amounts, ""), [0, 1000, 2000]);
     let like_perf = "Jan  2 09:16:57 host kernel[0]: wifi: 620701.011328: power: on\n";
     assert_eq!(times(like_perf, ""), [0]);
     let quoting = "2027-01-02T09:16:57Z since 2020-01-01T00:00:00Z\nuntil 2030-01-01T00:00:00Z\n";

@@ -209,7 +209,15 @@ impl Word {
             }
         };
         // A word that goes on, as `-1000-INFO` or `2001.5` do, is part of the message.
+        // After a space, a zone may have the log's separator or its milliseconds behind it.
+        let is_spaced_zone = self == Self::Zone && start > 0;
         let goes_on = match word[length..] {
+            [b'-', ..] if is_spaced_zone => false,
+            [b'.', ref digits @ ..]
+                if is_spaced_zone && run_of(digits, u8::is_ascii_digit) == 3 =>
+            {
+                false
+            }
             [b'-' | b'.', next, ..] => next.is_ascii_alphanumeric() && !word.starts_with(b"Z"),
             [next, ..] => next.is_ascii_alphanumeric() || next == b'_',
             [] => false,
@@ -272,6 +280,25 @@ fn fraction_digits(mark: u8, examples: &[Example], setting: Setting) -> Option<u
     (has_sign || rises > RISES_BY_CHANCE + 10 * falls).then_some(length)
 }
 
+/// Whether two neighbouring lines of one hour have offsets that are hours apart, which makes those numbers of their
+/// messages. Each line is its rest, its words and its hour.
+fn has_leaping_offset(lines: &[(&[u8], Words, i8)]) -> bool {
+    lines
+        .array_windows()
+        .any(
+            |[(rest, one, hour), (_, other, other_hour)]| match (&one.zone, &other.zone) {
+                (Some(Zone::Fixed(one)), Some(Zone::Fixed(other))) => {
+                    let are_numbers =
+                        ![one, other].contains(&&Offset::UTC) && rest.starts_with(b" ");
+                    are_numbers
+                        && hour == other_hour
+                        && (one.seconds() - other.seconds()).abs() > 3600
+                }
+                _ => false,
+            },
+        )
+}
+
 impl Suffix {
     /// Finds what follows the seconds in a file. `examples` is not empty. `may_have_year` says that their dates lack one so far.
     pub fn decide(examples: &[Example], setting: Setting, may_have_year: bool) -> Self {
@@ -280,8 +307,14 @@ impl Suffix {
             mark: marks.find_map(|mark| Some((mark, fraction_digits(mark, examples, setting)?))),
             words: Vec::new(),
         };
-        let mut lines: Vec<(&[u8], Words)> = (examples.iter())
-            .map(|own| (&own.rest[suffix.fraction(own.rest).2..], Words::default()))
+        let mut lines: Vec<(&[u8], Words, i8)> = (examples.iter())
+            .map(|own| {
+                (
+                    &own.rest[suffix.fraction(own.rest).2..],
+                    Words::default(),
+                    own.hour,
+                )
+            })
             .collect();
         for word in [
             Word::HalfOfDay,
@@ -291,16 +324,21 @@ impl Suffix {
             Word::Zone,
         ] {
             let mut with_word = lines.clone();
-            with_word.retain_mut(|(rest, words)| {
+            with_word.retain_mut(|(rest, words, _)| {
                 let length = word.read(rest, words);
                 length.inspect(|&length| *rest = &rest[length..]).is_some()
             });
             // If a few lines lack a word, those are refused. Without it, all the others would be misread. But `PM`
             // begins many a message, so it must be in nearly all lines.
+            let is_spaced = lines.iter().any(|(rest, ..)| rest.starts_with(b" "));
             let (count, all) = (with_word.len(), lines.len());
             let is_usual = match word {
                 Word::HalfOfDay => 10 * count >= 9 * all && suffix.may_have_twelve_hours(examples),
-                Word::Zone => !suffix.has_zone() && 2 * count > all,
+                Word::Zone => {
+                    !suffix.has_zone()
+                        && 2 * count > all
+                        && !(is_spaced && has_leaping_offset(&with_word))
+                }
                 Word::SecondZone => suffix.has_zone() && count == all,
                 Word::Year => may_have_year && 2 * count > all,
             };
