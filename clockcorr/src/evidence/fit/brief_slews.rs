@@ -10,7 +10,7 @@ use super::{Break, Change, Fitted, StatedLimits};
 use crate::{
     base::{
         Clock, Interval, Nanos, Span,
-        limits::{CRYSTAL_WANDER, HABIT, HOLE_PERIODS, TICK_STEERING, USUAL_STEERING},
+        limits::{CRYSTAL_WANDER, HABIT, HOLE_PERIODS, SMALL_SLEW, TICK_STEERING, USUAL_STEERING},
     },
     conversion::Segment,
 };
@@ -26,8 +26,11 @@ pub fn name_brief_slews(
     polled: f64,
 ) {
     let is_steerable = !clock.is_free_running();
-    // Steering that is brief may be twice as hard as what was seen to last.
-    let by_habit = (2.0 * fitted.rate_range).min(TICK_STEERING);
+    let slews = fitted.breaks.iter().map(times_steered).sum::<u64>();
+    // Steering that is brief may be twice as hard as what was seen to last, and a daemon that was seen
+    // to steer at all may do so as hard as daemons do in their steady state.
+    let by_daemon = f64::from(is_steerable && slews > 0) * SMALL_SLEW;
+    let by_habit = (2.0 * fitted.rate_range).clamp(by_daemon, TICK_STEERING);
     // `is_expected`: there is reason to expect steering or wander that nobody saw.
     let may_be_slew = |found: &Break, is_expected: bool| {
         let Change::Jump {
@@ -48,11 +51,8 @@ pub fn name_brief_slews(
         };
         ns.abs() <= share.max(by_habit).max(stated) * (clock_step_ns - ns)
     };
-    let signs_of_steering = fitted.breaks.iter().map(|found| match found.change {
-        Change::Slew { count, ppb } if ppb.abs() / 1e9 > CRYSTAL_WANDER / 4.0 => count,
-        _ => u64::from(may_be_slew(found, true)),
-    });
-    let is_habit = signs_of_steering.sum::<u64>() >= HABIT;
+    let doubtful = (fitted.breaks.iter()).filter(|found| may_be_slew(found, true));
+    let is_habit = slews + doubtful.count() as u64 >= HABIT;
     let hole = fitted.period * HOLE_PERIODS;
     for found in &mut fitted.breaks {
         if let Change::Jump { ns, .. } = found.change
@@ -62,6 +62,14 @@ pub fn name_brief_slews(
         }
     }
     remove_bridges_over_jumps(fitted);
+}
+
+/// How many changes of rate a break holds that are too large for a crystal's wander.
+fn times_steered(found: &Break) -> u64 {
+    match found.change {
+        Change::Slew { count, ppb } if ppb.abs() / 1e9 > CRYSTAL_WANDER / 4.0 => count,
+        _ => 0,
+    }
 }
 
 /// Removes the bridges over real jumps, since a value in such a gap may be on either side of the

@@ -6,7 +6,10 @@
 //! away. It grows on both sides, so that its middle stays the table's time.
 
 use super::cpu_rows::CpuRows;
-use crate::{base::Span, recording::observation::Sample};
+use crate::{
+    base::{Span, limits::HOLE_PERIODS},
+    recording::observation::Sample,
+};
 
 /// The number of rows in a block. Predictions are made from the blocks' medians.
 const BLOCK: std::ops::RangeInclusive<usize> = 3..=32;
@@ -43,11 +46,21 @@ struct Outlier {
 }
 
 /// Widens the brackets of outliers and of queued rows. `reach_ns` is the half-width that every row's
-/// bracket will get.
-pub fn widen(rows: &mut [Sample], cpu_rows: &CpuRows, ns_per_tick: f64, reach_ns: f64) {
+/// bracket will get, and `period` is the usual time between the rows of one CPU.
+pub fn widen(
+    rows: &mut [Sample],
+    cpu_rows: &CpuRows,
+    ns_per_tick: f64,
+    period: Span,
+    reach_ns: f64,
+) {
     let mut outliers = Vec::new();
+    // The rate is too rough to predict anything across a hole.
+    let hole_ticks = (period * HOLE_PERIODS).as_f64() / ns_per_tick;
     for of_cpu in &cpu_rows.0 {
-        let runs_on = |&a: &usize, &b: &usize| rows[a].counter <= rows[b].counter;
+        let runs_on = |&a: &usize, &b: &usize| {
+            (0.0..=hole_ticks).contains(&rows[b].counter.ticks_since(rows[a].counter))
+        };
         for stretch in of_cpu.chunk_by(runs_on) {
             find_outliers(rows, stretch, ns_per_tick, reach_ns, &mut outliers);
         }
@@ -106,7 +119,8 @@ fn find_outliers(
         ];
         for place in block {
             let Residual { ticks, ns } = residual(place);
-            let carried = [before(1), after(1)]
+            let only = medians.first().copied().filter(|_| medians.len() == 1);
+            let carried = [before(1), after(1), only]
                 .into_iter()
                 .flatten()
                 .map(|residual| residual.ns);

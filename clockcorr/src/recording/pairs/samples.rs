@@ -140,7 +140,7 @@ fn bracket_bare_times(
         period.max(least)
     } else {
         let reach = scatter::reach(rows, cpu_rows, period).max(least);
-        late::widen(rows, cpu_rows, ns_per_tick, reach.as_f64());
+        late::widen(rows, cpu_rows, ns_per_tick, period, reach.as_f64());
         reach
     };
     for row in rows {

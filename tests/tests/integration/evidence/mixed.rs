@@ -371,6 +371,20 @@ fn late_rows_keep_their_places_around_a_counter_that_jumps_back() {
 }
 
 #[test]
+fn a_late_row_or_a_daemons_correction_in_a_short_burst_is_no_step() {
+    for seed in [
+        248_965_856_289_350,
+        248_965_856_371_876,
+        251_984_164_277_210,
+        251_984_164_285_512,
+        251_984_164_333_686,
+        251_984_164_353_018,
+    ] {
+        assert_logs_are_sound(seed..seed + 1);
+    }
+}
+
+#[test]
 fn a_slow_counter_that_goes_back_by_a_few_ticks_has_jumped() {
     let logs = [178_126_833_389_310, 900_003_095].map(scenario);
     for log in logs.into_iter().chain([upset_beside_a_row(43_304)]) {
