@@ -6,7 +6,7 @@ use crate::{
     base::{Nanos, Note, Notes, Result, error::RequestError},
     capture::{self, KernelLog, RecordOptions},
     evidence::{Analyzer, BootLogs, Evidence},
-    recording::{observation::Backend, open::InputOptions},
+    recording::{logs::LogEvent, observation::Backend, open::InputOptions},
     trace::source::Source,
 };
 
@@ -27,6 +27,18 @@ pub fn boot_time() -> Option<Nanos> {
     let [now, uptime] =
         [libc::CLOCK_REALTIME, libc::CLOCK_BOOTTIME].map(capture::sys::clocks::read);
     Some(Nanos(now.ok()?.since(uptime.ok()?).0))
+}
+
+/// The sorted times of the lines in this machine's kernel log. There are none if it may not be read.
+pub fn logged_times() -> Vec<Nanos> {
+    let mut times = Vec::new();
+    KernelLog::open().tell(|told| {
+        if let LogEvent::Kernel { logged, .. } = told {
+            times.extend(logged);
+        }
+    });
+    times.sort_unstable();
+    times
 }
 
 /// Samples this machine for a moment, for a job that was given no input.

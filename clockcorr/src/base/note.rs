@@ -10,7 +10,7 @@ use super::{Clock, Error, escape::quoted, units};
 #[non_exhaustive]
 #[expect(missing_docs, reason = "the variants' comments name their fields")]
 pub enum Note {
-    /// A file in a folder could not be read, and the others were.
+    /// A file in a folder could not be read, or a trace was empty, and the others were read.
     LeftOut(Error),
     /// Only a part of a recording could be read. `damage` says why.
     Incomplete { name: String, damage: String },

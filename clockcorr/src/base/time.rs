@@ -120,6 +120,9 @@ impl Span {
 
 /// TAI minus UTC, as it has been since the leap second of 2016.
 pub(crate) const TAI_MINUS_UTC: Span = Span::from_secs(37);
+/// September 2001, when the seconds since 1970 got ten digits. No machine has been up for as long, and a wall
+/// clock that shows less has not been set.
+pub(crate) const EARLIEST_DATE: Nanos = Nanos(1_000_000_000 * SECOND);
 
 impl ops::Mul<i64> for Span {
     type Output = Self;

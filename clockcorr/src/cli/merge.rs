@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     api::traces::{EventFilter, Merge, MergeFormat},
-    base::{Clock, TimeUnit, Timestamp},
+    base::{Clock, TimeUnit, Timestamp, time::EARLIEST_DATE},
     recording::{input::Kind, open::kind_of_file},
     trace::stamp::Number,
 };
@@ -135,7 +135,7 @@ impl Arguments {
                     *on_timeline = Some(Timestamp(ticks.value(TimeUnit::Nanoseconds)));
                 }
                 // Seconds since 1970 have ten digits, and nanoseconds, as in JSON, have more.
-                Some(seconds) if seconds.billionths() < 10i128.pow(18) => {
+                Some(seconds) if seconds.billionths() < EARLIEST_DATE.0.into() => {
                     *on_timeline = Some(Timestamp(seconds.billionths()));
                 }
                 Some(ns) if ns.decimals == 0 && ns.digits >= 10i128.pow(10) => {

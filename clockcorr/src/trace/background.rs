@@ -13,6 +13,17 @@ use crate::base::Result;
 const PIECE_BYTES: usize = 256 << 10;
 const PIECES_AHEAD: usize = 4;
 
+/// Writes and empties `copy`, once it holds enough to be worth a call.
+#[inline]
+pub fn pass_on(copy: &mut Vec<u8>, sink: &mut dyn Write) -> Result<()> {
+    const ENOUGH_BYTES: usize = 64 << 10;
+    if copy.len() >= ENOUGH_BYTES {
+        sink.write_all(copy)?;
+        copy.clear();
+    }
+    Ok(())
+}
+
 struct Pieces {
     piece: Vec<u8>,
     sender: SyncSender<Vec<u8>>,

@@ -46,6 +46,13 @@ impl<'a> Event<'a> {
     }
 }
 
+/// Appends `words` and then `number` to the description of an event. This is several times as quick as `write!`.
+#[inline]
+pub fn put_words(words: &str, number: impl itoa::Integer, text: &mut Vec<u8>) {
+    text.extend_from_slice(words.as_bytes());
+    text.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+}
+
 /// The callback for each event. If it fails, the format adds the event's position to the error.
 pub type Visit<'a> = &'a mut dyn FnMut(Event) -> Result<()>;
 

@@ -13,7 +13,8 @@ use super::{
 pub use super::{group::Decision, options::Given};
 use crate::{
     base::{
-        Clock, Error, Result, Span, TimeScale, TimeUnit, Timestamp,
+        Clock, Error, Nanos, Result, Span, TimeScale, TimeUnit, Timestamp,
+        arithmetic::saturate,
         error::{InferenceError, listed},
         time::TAI_MINUS_UTC,
     },
@@ -320,6 +321,35 @@ impl Trace {
         self.survey.groups.iter().map(ranges).collect()
     }
 
+    /// Fails if this is a kernel log, and most of its lines are not among `logged`: the sorted times of the lines that
+    /// this machine's kernel still has. Lines from before the first of those show nothing.
+    pub fn ensure_among(
+        &self,
+        decisions: &[Decision],
+        logged: impl FnOnce() -> Vec<Nanos>,
+    ) -> Result<()> {
+        let reading = decisions[0].readings[0];
+        let is_journal = self.format.alternative_clock().is_some();
+        if !self.format.is_kernel_log() || is_journal || reading.clock != Clock::Perf {
+            return Ok(());
+        }
+        let (logged, mut found, mut missing) = (logged(), 0_u64, 0_u64);
+        self.format.stamps(&self.source, &mut |event| {
+            let time = Nanos(saturate(event.stamp.number.value(reading.unit)));
+            match logged.binary_search(&time) {
+                // The first lines of every boot are at zero.
+                Ok(_) => found += u64::from(time > Nanos(0)),
+                Err(place) => missing += u64::from(place > 0),
+            }
+            Ok(())
+        })?;
+        if missing > found {
+            let sign = "its lines are not in this machine's kernel log".to_owned();
+            return Err(InferenceError::OtherBoot(sign).into());
+        }
+        Ok(())
+    }
+
     /// Fails if a capture lies outside the recording, and would lie inside it if its times were on TAI.
     fn ensure_not_tai(&self, group: &Group, basis: &Basis) -> Result<()> {
         let Some(unit) = self.unit_if_capture() else {
@@ -329,7 +359,8 @@ impl Trace {
         let fits =
             |offset| basis.is_within(&Group { offset, ..*group }, TimeScale { clock, unit }, NEAR);
         if !fits(group.offset) && fits(group.offset - TAI_MINUS_UTC) {
-            return Err(InferenceError::LooksLikeTai.into());
+            let after = "the recording";
+            return Err(InferenceError::LooksLikeTai { after }.into());
         }
         Ok(())
     }

@@ -10,12 +10,16 @@ use super::{
     options::Given,
 };
 use crate::base::{
-    Clock, Nanos, Result, Span, TimeScale, TimeUnit, arithmetic::saturate, error::InferenceError,
-    time::TAI_MINUS_UTC,
+    Clock, Nanos, Result, Span, TimeScale, TimeUnit,
+    arithmetic::saturate,
+    error::InferenceError,
+    time::{EARLIEST_DATE, TAI_MINUS_UTC},
 };
 
-/// A number can be a date from September 2001, when the seconds since 1970 got ten digits, to 2096.
-const DATES: std::ops::Range<Span> = Span::from_secs(1_000_000_000)..Span::from_secs(4_000_000_000);
+/// A number can be a date up to 2096.
+const DATES: std::ops::Range<Span> = Span(EARLIEST_DATE.0)..Span::from_secs(4_000_000_000);
+/// A capture is usually closed within this long of its last packet.
+const LAST_WRITE: Span = Span::from_secs(10);
 /// A time since a boot rarely reads as a date of the last year by chance.
 const RECENT: Span = Span::from_secs(366 * 86_400);
 /// A file's own time can be this much earlier than its events, if it came from a machine in another zone.
@@ -136,8 +140,8 @@ impl Trace {
         })
     }
 
-    /// Fails if some of a capture's packets are 37 s ahead of the others. A network card's clock is usually on
-    /// TAI, and may stamp only what it receives.
+    /// Fails if a capture's packets are 37 s ahead of its file's own time, or some of them are of the others. A network
+    /// card's clock is usually on TAI, and may stamp only what it receives.
     pub(super) fn ensure_one_wall_clock(&self, given: Given) -> Result<()> {
         let (Some(unit), None) = (self.unit_if_capture(), given.clock) else {
             return Ok(());
@@ -145,6 +149,12 @@ impl Trace {
         let back = Span(saturate(self.survey.farthest_back.value(unit)));
         if (back - TAI_MINUS_UTC).abs() < Span::SECOND {
             return Err(InferenceError::PartlyTai.into());
+        }
+        let last = Nanos(saturate(self.survey.groups[0].range(unit).1));
+        let ahead = last.since(last_written(self.source.modified()));
+        if (TAI_MINUS_UTC - LAST_WRITE..TAI_MINUS_UTC + Span::SECOND).contains(&ahead) {
+            let after = "its file was last written";
+            return Err(InferenceError::LooksLikeTai { after }.into());
         }
         Ok(())
     }

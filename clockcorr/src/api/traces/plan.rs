@@ -6,7 +6,7 @@ use crate::{
     api::this_machine,
     base::{
         Clock, Error, Note, Result,
-        error::{At, InferenceError, Place, RequestError},
+        error::{At, InferenceError, Place, RequestError, TraceError},
     },
     evidence::{
         Analyzer, Evidence,
@@ -117,7 +117,7 @@ impl Planner<'_> {
             let (decided, usual) = match on_wall_clock.as_mut().and_then(Iterator::next) {
                 Some(decided) => (decided, Clock::Realtime),
                 None => (
-                    own.trace.decide(own.given, &bases[own.machine], force),
+                    self.decide(&own, &bases[own.machine]),
                     origin.destination().main_clock(),
                 ),
             };
@@ -152,6 +152,15 @@ impl Planner<'_> {
             decisions,
             destination,
         })
+    }
+
+    fn decide(&self, own: &Opened, basis: &Basis) -> Result<Vec<Decision>> {
+        let decided = own.trace.decide(own.given, basis, self.options.force)?;
+        if self.machines[own.machine].paths.is_empty() && !self.options.force {
+            own.trace
+                .ensure_among(&decided, this_machine::logged_times)?;
+        }
+        Ok(decided)
     }
 
     /// Makes one error of one or more.
@@ -279,6 +288,13 @@ impl Planner<'_> {
                     trace,
                 }),
                 Err(error) => failures.push(error),
+            }
+        }
+        // A folder of logs often has an empty one.
+        let is_empty = |error: &mut Error| matches!(error.root(), Error::Trace(TraceError::Empty));
+        if !opened.is_empty() {
+            for error in failures.extract_if(.., is_empty) {
+                self.options.reading.notes.send(Note::LeftOut(error));
             }
         }
         Ok(opened)

@@ -90,6 +90,26 @@ pub enum TraceError {
     #[error("{} could be in the format {} or {}, and no line shows which", quoted(text), quoted(&formats[0]), quoted(&formats[1]))]
     UnclearDate { text: String, formats: [String; 2] },
     #[error(
+        "the last word of {} could be part of its time or begin its message, and no line shows which",
+        quoted(text)
+    )]
+    UnclearHours { text: String, format: String },
+    #[error(
+        "the last word of {} could be its zone or begin its message, and no line shows which",
+        quoted(text)
+    )]
+    UnclearOffset { text: String, offset: String },
+    #[error(
+        "this line or the one before seems to have a zone after its time, which is not in the layout of the other lines"
+    )]
+    StrayOffset { format: String },
+    #[error("the format has hours from 1 to 12, and nothing in the line says AM or PM")]
+    NoHalfOfDay,
+    #[error(
+        "its date has no year and goes back by months, so it could be of the next year, or be out of order"
+    )]
+    UnclearYear,
+    #[error(
         "only the time of day was found, and the line has a date too: give a pattern that finds both, and their format"
     )]
     DateLeftOut,
@@ -150,9 +170,9 @@ pub enum InferenceError {
     #[error("its numbers could be times since a boot, or {} since 1970 that end at {}", unit.plural(), local_date(*last))]
     MayBeDates { unit: TimeUnit, last: Nanos },
     #[error(
-        "its packets are 37 s after the recording, so they look like TAI, as a network card's clock is"
+        "its packets are 37 s after {after}, so they look like TAI, as a network card's clock is"
     )]
-    LooksLikeTai,
+    LooksLikeTai { after: &'static str },
     #[error(
         "some of its packets are 37 s ahead of the others, so those look like TAI, as a network card's clock is. \
          Capture with `tcpdump -j host`, or put each direction in a file of its own"

@@ -118,32 +118,8 @@ impl Syntax {
                     "say how its times are written, as in '{before_setting}format=%d/%m/%Y %T', or where they are with --column, --key or --pattern"
                 )
             }
-            Error::Trace(TraceError::UnclearDate {
-                formats: [one, other],
-                ..
-            }) => {
-                format!("give '{before_setting}format={one}' or '{before_setting}format={other}'")
-            }
-            Error::Trace(TraceError::OtherLayout { format, .. }) => {
-                format!("'{before_setting}format={}' takes such lines as text with no time", printable(format))
-            }
-            Error::Trace(TraceError::MissingKey { key }) => {
-                format!("{before_setting}key={} takes such lines as text with no time", printable(key))
-            }
-            Error::Trace(TraceError::InconsistentTime { .. } | TraceError::ValueNotTime { .. }) => {
-                format!("to take such lines as text with no time, give a {before_setting}pattern=REGEX that finds only the other times")
-            }
-            Error::Trace(TraceError::UnclearZone { .. } | TraceError::SkippedLocalTime { .. }) => {
-                format!("give its zone, as in {before_setting}tz=America/Chicago, or set TZ")
-            }
-            Error::Trace(TraceError::RepeatedLocalTime { .. }) => {
-                format!("cut the log there, and give each part its offset, as in {before_setting}tz=+02:00")
-            }
             Error::Timestamp(TimestampError::IncompleteDate(_)) => {
                 "the dates in a named column need a zone, but any usual date is found if no column is named".to_owned()
-            }
-            Error::Trace(TraceError::NoSuchDay { .. }) => {
-                format!("give the year of its first line: {before_setting}year=YEAR")
             }
             Error::Trace(TraceError::IsBundle | TraceError::IsRecording) => {
                 "give it with -r".to_owned()
@@ -151,7 +127,7 @@ impl Syntax {
             Error::Inference(InferenceError::MayBeDates { .. }) => {
                 format!("give {before_clock}realtime, or the clock that they are on")
             }
-            Error::Inference(InferenceError::LooksLikeTai) => {
+            Error::Inference(InferenceError::LooksLikeTai { .. }) => {
                 format!(
                     "give {before_setting}offset=-37s if they are, and {before_clock}realtime if not"
                 )
@@ -159,7 +135,71 @@ impl Syntax {
             Error::Inference(InferenceError::PartlyTai) => {
                 format!("{before_clock}realtime takes them as they are")
             }
+            Error::Trace(error) => return for_log(error, &before_setting),
             _ => return None,
         })
     }
+}
+
+/// Returns the setting that settles how a log is read. `before_setting` is the trace's name as it comes before that.
+fn for_log(error: &TraceError, before_setting: &str) -> Option<String> {
+    Some(match error {
+        TraceError::UnclearDate {
+            formats: [one, other],
+            ..
+        } => {
+            format!("give '{before_setting}format={one}' or '{before_setting}format={other}'")
+        }
+        TraceError::UnclearHours { format, .. } => {
+            let with = |hour| printable(&format.replace("%T", &format!("{hour}:%M:%S")));
+            format!(
+                "give '{before_setting}format={}' if the log has 12 hours, and '{before_setting}format={}' if it has 24",
+                with("%I"),
+                with("%H")
+            )
+        }
+        TraceError::UnclearOffset { offset, .. } => {
+            format!("give the log's zone, which is {before_setting}tz={offset} if that word is")
+        }
+        TraceError::StrayOffset { format } => {
+            format!(
+                "put the lines that have a zone in a file of their own, or give '{before_setting}format={}' if that word begins the message",
+                printable(format)
+            )
+        }
+        TraceError::UnclearYear => {
+            format!(
+                "if it is of the next year, give the year of the log's first line as {before_setting}year=YEAR. If not, cut the log there"
+            )
+        }
+        TraceError::OtherLayout { format, .. } => {
+            format!(
+                "'{before_setting}format={}' takes such lines as text with no time",
+                printable(format)
+            )
+        }
+        TraceError::MissingKey { key } => {
+            format!(
+                "{before_setting}key={} takes such lines as text with no time",
+                printable(key)
+            )
+        }
+        TraceError::InconsistentTime { .. } | TraceError::ValueNotTime { .. } => {
+            format!(
+                "to take such lines as text with no time, give a {before_setting}pattern=REGEX that finds only the other times"
+            )
+        }
+        TraceError::UnclearZone { .. } | TraceError::SkippedLocalTime { .. } => {
+            format!("give its zone, as in {before_setting}tz=America/Chicago, or set TZ")
+        }
+        TraceError::RepeatedLocalTime { .. } => {
+            format!(
+                "cut the log there, and give each part its offset, as in {before_setting}tz=+02:00"
+            )
+        }
+        TraceError::NoSuchDay { .. } => {
+            format!("give the year of its first line: {before_setting}year=YEAR")
+        }
+        _ => return None,
+    })
 }

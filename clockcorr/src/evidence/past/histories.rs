@@ -10,7 +10,7 @@ use super::{
     receipts,
 };
 use crate::{
-    base::{Clock, Interval, Nanos, Span},
+    base::{Clock, Interval, Nanos, Span, time::EARLIEST_DATE},
     conversion::{
         Claim,
         past::{
@@ -20,9 +20,6 @@ use crate::{
     },
     evidence::{LogEntry, kernel_log},
 };
-
-/// A wall clock that shows a time before 2001 has not been set yet.
-const EARLIEST_DATE: Nanos = Nanos(Span::from_secs(1_000_000_000).0);
 
 /// BOOTTIME begins with no lead over MONOTONIC.
 const NO_SLEEP_YET: Anchor = Anchor {

@@ -17,14 +17,12 @@ use crate::{
     base::{Clock, Result},
     recording::delimited,
     trace::{
+        background::pass_on,
         source::Source,
         stamp::{Number, Stamp},
         timing::Timing,
     },
 };
-
-/// The copy is passed on in parts of about this size.
-const WRITE_BYTES: usize = 1 << 16;
 
 struct Copier<'a> {
     chrome: &'a Chrome,
@@ -81,11 +79,7 @@ pub fn write(
             copier.edits.clear();
         }
         copier.edits.apply(text, &mut copy);
-        if copy.len() >= WRITE_BYTES {
-            sink.write_all(&copy)?;
-            copy.clear();
-        }
-        Ok(())
+        pass_on(&mut copy, sink)
     })?;
     Ok(sink.write_all(&copy)?)
 }

@@ -9,7 +9,7 @@ use super::{
     scanner::{self, Piece},
 };
 use crate::{
-    base::{Clock, Result, TimeUnit, error::FormatError},
+    base::{Clock, Result, TimeUnit, error::FormatError, time::EARLIEST_DATE},
     trace::{source::Source, stamp::Number},
 };
 
@@ -23,8 +23,6 @@ pub const DOMAIN_KEY: &str = "clock-domain";
 const MAX_PROCESSES: usize = 1 << 16;
 /// The longest process id that is kept, in bytes. An id may be any string.
 const LONGEST_PROCESS_ID: usize = 256;
-/// The year 2001, in ns since 1970. No machine has been up for as long.
-const EARLIEST_WALL_NS: i128 = 1_000_000_000_000_000_000;
 
 /// A tool that stamps its events with the CPU's counter, and converts them when it saves the trace.
 #[derive(Clone, Copy, Eq, PartialEq)]
@@ -63,7 +61,9 @@ impl Facts {
             Piece::Punctuation => Ok(()),
         })?;
         // Before version 2.4, PyTorch wrote whole wall times and no base.
-        let has_wall_times = facts.span.is_some_and(|span| span[1] > EARLIEST_WALL_NS);
+        let has_wall_times = facts
+            .span
+            .is_some_and(|span| span[1] > EARLIEST_DATE.0.into());
         if facts.has_schema && !facts.has_base_key && has_wall_times {
             facts.base = Some((0, Profiler::PyTorch));
         }

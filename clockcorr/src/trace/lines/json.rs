@@ -16,7 +16,7 @@ use super::{
     times::Times,
 };
 use crate::{
-    base::{Result, TimeUnit, error::TraceError, escape::quoted},
+    base::{Result, TimeUnit, error::TraceError, escape::quoted, time::EARLIEST_DATE},
     trace::{
         format::{Event, FormatInfo},
         mark::Mark,
@@ -86,7 +86,7 @@ fn likely_keys(line: &[u8], options: &Options) -> Vec<String> {
             .iter()
             .any(|part| name.contains(part));
         let is_long = Number::parse(&line[place.clone()])
-            .is_some_and(|number| number.billionths() >= 10i128.pow(18));
+            .is_some_and(|number| number.billionths() >= EARLIEST_DATE.0.into());
         (is_named && is_long) || any_date_at((line, place.start))
     };
     let with_dates = own.iter().filter(has_date).cloned().collect();

@@ -11,7 +11,7 @@ use super::{
     wall::WallText,
 };
 use crate::{
-    base::{Clock, Error, Nanos, Result, error::TraceError},
+    base::{Clock, Error, Nanos, Result, error::TraceError, time::EARLIEST_DATE},
     recording::delimited::BYTE_ORDER_MARK,
     trace::{
         format::Format,
@@ -193,7 +193,7 @@ fn candidates(sample: &Sample, options: &Options) -> Vec<Candidate> {
             .is_some_and(is_earlier),
     };
     // Ten digits of seconds are those of a copy that was retimed to the wall clock.
-    let is_since_boot = latest(&kernel).is_some_and(|latest| latest < 10i128.pow(18));
+    let is_since_boot = latest(&kernel).is_some_and(|latest| latest < EARLIEST_DATE.0.into());
     if wants_dates && is_since_boot && dated.is_some() {
         kernel = None;
     } else if kernel.is_some() && options.clock == Some(Clock::Perf) {

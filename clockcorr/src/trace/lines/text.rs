@@ -13,6 +13,7 @@ use crate::{
     recording::delimited::{BYTE_ORDER_MARK, LineError, Lines, TextLine},
     trace::{
         archive::Archive,
+        background::pass_on,
         format::{BootMatch, Event, Format, FormatInfo, MAX_EVENT_BYTES, Remainder, Visit},
         mark::Mark,
         source::Source,
@@ -21,8 +22,6 @@ use crate::{
     },
     values::text::MAX_LINE_BYTES,
 };
-
-const WRITE_BYTES: usize = 1 << 16;
 
 /// Whether a line has a CPU in brackets, or a time as tracers print it.
 fn looks_like_event(line: &[u8]) -> bool {
@@ -294,11 +293,7 @@ impl<D: Dialect> Format for Text<D> {
             }
             copy.extend_from_slice(rest);
             copy.extend_from_slice(line.ending);
-            if copy.len() >= WRITE_BYTES {
-                sink.write_all(&copy)?;
-                copy.clear();
-            }
-            Ok(())
+            pass_on(&mut copy, sink)
         })?;
         Ok(sink.write_all(&copy)?)
     }

@@ -6,6 +6,7 @@ use std::{io::Write, net::IpAddr};
 use etherparse::{LaxNetSlice, LaxSlicedPacket, TransportSlice};
 
 use super::Packet;
+use crate::trace::format::put_words;
 
 /// Parses the headers of a packet, which may be truncated. Returns `None` for an unknown link type.
 fn layers(link: u16, data: &[u8]) -> Option<LaxSlicedPacket<'_>> {
@@ -25,13 +26,6 @@ fn layers(link: u16, data: &[u8]) -> Option<LaxSlicedPacket<'_>> {
     LaxSlicedPacket::from_ip(data.get(header_bytes..)?).ok()
 }
 
-/// Appends some words and a number. This is several times as quick as `write!`.
-#[inline]
-fn put(words: &str, number: impl itoa::Integer, text: &mut Vec<u8>) {
-    text.extend_from_slice(words.as_bytes());
-    text.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
-}
-
 /// Appends `PROTOCOL SOURCE > DESTINATION`.
 fn put_ends(protocol: &str, addresses: [IpAddr; 2], ports: Option<[u16; 2]>, text: &mut Vec<u8>) {
     text.extend_from_slice(protocol.as_bytes());
@@ -39,7 +33,7 @@ fn put_ends(protocol: &str, addresses: [IpAddr; 2], ports: Option<[u16; 2]>, tex
         match addresses[end] {
             IpAddr::V4(address) => {
                 for (before, octet) in [before, ".", ".", "."].into_iter().zip(address.octets()) {
-                    put(before, octet, text);
+                    put_words(before, octet, text);
                 }
             }
             IpAddr::V6(address) => {
@@ -52,7 +46,7 @@ fn put_ends(protocol: &str, addresses: [IpAddr; 2], ports: Option<[u16; 2]>, tex
             }
         }
         if let Some(ports) = ports {
-            put(":", ports[end], text);
+            put_words(":", ports[end], text);
         }
     }
 }
@@ -76,7 +70,7 @@ fn put_headers(packet: &LaxSlicedPacket, text: &mut Vec<u8>) {
                 Some([udp.source_port(), udp.destination_port()]),
                 text,
             );
-            put(
+            put_words(
                 ", length ",
                 usize::from(udp.length()).saturating_sub(udp.header_len()),
                 text,
@@ -98,7 +92,7 @@ fn put_headers(packet: &LaxSlicedPacket, text: &mut Vec<u8>) {
                     .filter(|flag| flag.1)
                     .map(|flag| flag.0),
             );
-            put("], seq ", tcp.sequence_number(), text);
+            put_words("], seq ", tcp.sequence_number(), text);
         }
         Some(TransportSlice::Icmpv4(_) | TransportSlice::Icmpv6(_)) => {
             put_ends("ICMP", addresses, None, text);
@@ -117,7 +111,7 @@ impl Packet<'_> {
         if text.is_empty() {
             text.extend_from_slice(b"packet");
         }
-        put(" (", self.length, text);
+        put_words(" (", self.length, text);
         text.extend_from_slice(b" bytes)");
     }
 }

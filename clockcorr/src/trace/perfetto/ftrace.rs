@@ -6,11 +6,11 @@ use prost::encoding::encode_varint;
 use super::{
     clocks::stamp_on,
     fields::{self, Field, put_nested, put_number},
-    pass::{Pass, put_words},
+    pass::Pass,
 };
 use crate::{
     base::{Clock, Result, error::FormatError},
-    trace::{remainder::Losses, stamp::Stamp},
+    trace::{format::put_words, remainder::Losses, stamp::Stamp},
 };
 
 const CPU: u32 = 1;
@@ -93,7 +93,7 @@ fn describe(event: &[u8], text: &mut Vec<u8>) -> Result<()> {
         13 => text.extend_from_slice(b"cpu_idle"),
         17 => text.extend_from_slice(b"sched_wakeup"),
         20 => text.extend_from_slice(b"sched_waking"),
-        _ => put_words("ftrace event ", kind.into(), text),
+        _ => put_words("ftrace event ", kind, text),
     }
     put_words(" pid=", pid, text);
     Ok(())

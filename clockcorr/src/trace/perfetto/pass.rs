@@ -35,10 +35,3 @@ pub trait Pass {
         None
     }
 }
-
-/// Appends `words` and then `number` to the description of an event.
-#[inline]
-pub fn put_words(words: &str, number: u64, text: &mut Vec<u8>) {
-    text.extend_from_slice(words.as_bytes());
-    text.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
-}

@@ -15,19 +15,22 @@ use super::{
         self, CLOCK_ID, CLOCK_SNAPSHOT, DEFAULTS, FTRACE_EVENTS, MACHINE_ID, PACKET, Packet,
         TIMESTAMP, TRACK_EVENT,
     },
-    pass::{Pass, put_words},
+    pass::Pass,
     sequence::Sequence,
     snapshots::{Snapshots, begins_copy},
     v8,
 };
 use crate::{
     base::{Clock, Result, error::FormatError},
-    trace::{chrome::v8::Profiles, format::Remainder, stamp::Stamp},
+    trace::{
+        background::pass_on,
+        chrome::v8::Profiles,
+        format::{Remainder, put_words},
+        stamp::Stamp,
+    },
 };
 
 const MAX_SEQUENCES: usize = 1 << 16;
-/// The copy is passed on in parts of about this size.
-const WRITE_BYTES: usize = 1 << 16;
 
 /// When a packet happened.
 enum Time {
@@ -79,11 +82,7 @@ pub fn walk(
             walk.remainder.losses.note(None);
         }
         walk.packet(packet, entry.or_default(), &mut copy)?;
-        if copy.len() >= WRITE_BYTES {
-            sink.write_all(&copy)?;
-            copy.clear();
-        }
-        Ok(())
+        pass_on(&mut copy, sink)
     })?;
     sink.write_all(&copy)?;
     if walk.has_overflowed && walk.remainder.losses.uncounted == 0 {
@@ -271,7 +270,7 @@ fn describe(packet: &Packet, sequence: &Sequence, text: &mut Vec<u8>) -> Result<
     if packet.kind() != TRACK_EVENT {
         match kinds::name(packet.kind()) {
             Some(name) => text.extend_from_slice(name.as_bytes()),
-            None => put_words("packet of kind ", packet.kind().into(), text),
+            None => put_words("packet of kind ", packet.kind(), text),
         }
         return Ok(());
     }

@@ -91,6 +91,14 @@ pub(super) fn each_found(
     scanner.finish()
 }
 
+/// Whether a line is a `#` comment for certain. In a CSV file, a first cell such as `#12` may begin a row.
+fn is_comment(text: &[u8], position: ColumnPosition) -> bool {
+    let may_be_row = position.index > 0
+        && position.delimiter != Delimiter::Blanks
+        && text.get(1).is_some_and(|next| !next.is_ascii_whitespace());
+    delimited::is_hash_comment(text) && !may_be_row
+}
+
 /// What a record has in the column.
 pub(super) enum Found {
     /// The record goes on in the next line.
@@ -205,10 +213,14 @@ impl Scanner {
             return Ok(Found::Header);
         }
         let text = delimited::trimmed(&self.record);
-        if delimited::is_hash_comment(text) {
-            return Ok(Found::Nothing);
-        }
-        if let Some(position) = self.finder.in_row(&self.record, &self.header)? {
+        let position = match self.finder.in_row(&self.record, &self.header) {
+            found if delimited::is_hash_comment(text) => found
+                .ok()
+                .flatten()
+                .filter(|&position| !is_comment(text, position)),
+            found => found?,
+        };
+        if let Some(position) = position {
             self.use_position(position);
             self.end = RecordEnd::Plain;
             return self.begin_row(position);
@@ -227,7 +239,7 @@ impl Scanner {
 
     fn begin_row(&mut self, position: ColumnPosition) -> Result<Found> {
         let text = delimited::trimmed(&self.record);
-        if text.is_empty() || delimited::is_hash_comment(text) {
+        if text.is_empty() || is_comment(text, position) {
             return Ok(Found::Nothing);
         }
         let previous_width = self.cells.count();
@@ -236,7 +248,7 @@ impl Scanner {
         if position.delimiter == Delimiter::Blanks {
             self.cells.close();
         }
-        // A line that begins with `%` or `//`, or follows a lone CR, is a row only if its cells fit.
+        // A line that begins with `#`, `%` or `//`, or follows a lone CR, is a row only if its cells fit.
         let follows_lone_return = self.end == RecordEnd::LoneReturn;
         if follows_lone_return && self.cells.count() != previous_width {
             return Ok(Found::Nothing);

@@ -28,6 +28,8 @@ fn bounds_are_a_new_last_column_in_the_tables_own_style() {
         ("1", "@<,&>\n<,>\n@<,&>\n"),
         ("2", "1,<,>\n2,@<,&>\n"),
         ("1", "# ts,v<,b>\n@,1<,&>\n"),
+        ("ts", "id,ts<,b>\n#1,@<,&>\n# 2,3\n#note,here\n#4,~<,>\n"),
+        ("2", "#1,@<,&>\n#2,@<,&>\n"),
         ("ts", "ts by run\nv,ts<,b>\n1,@<,&>,\nv,ts<,b>\n2,@<,&>\n"),
         ("ts", "| v | ts <|b>|\n|---|---<|--->|\n| 1 | @ <|&>|\n"),
         ("1", "A short log of it\n@ some words< &>\n~ 7< \"\">\n"),

@@ -145,6 +145,43 @@ fn a_message_is_never_taken_for_part_of_its_time() {
 }
 
 #[test]
+fn a_word_that_every_line_has_is_asked_about_if_it_could_begin_the_messages() {
+    let log = "2027-01-02 09:16:57 PM: suspend entry\n2027-01-02 09:16:58 PM: suspend exit\n";
+    let [twelve, twenty_four] = ["%I", "%H"].map(|hour| format!("@format=%Y-%m-%d {hour}:%M:%S"));
+    merge_log(log, "").refuses(&["begin its message", &twelve, &twenty_four]);
+    assert_eq!(times(log, &twelve), [12 * HOUR_MS, 12 * HOUR_MS + 1000]);
+    assert_eq!(times(log, &twenty_four), [0, 1000]);
+    for shown in ["PM - a", "PM INFO a", "PM] a", "PM UTC a"] {
+        let line = format!("2027-01-02 09:16:57 {shown}\n");
+        assert_eq!(times(&line, ""), [12 * HOUR_MS], "{shown}");
+    }
+    let both = "2027-01-02 09:16:57 AM up\n2027-01-02 09:16:57 PM down\n";
+    assert_eq!(times(both, ""), [0, 12 * HOUR_MS]);
+    merge_log("2027-01-02 09:16:57 a\n", &twelve).refuses(&["AM or PM"]);
+
+    let log = "2027-01-02 09:16:57 -1000 debit\n".repeat(30);
+    merge_log(&log, "").refuses(&["could be its zone", "log@tz=-10:00"]);
+    assert_eq!(times(&log, "@tz=-10:00"), [10 * HOUR_MS; 30]);
+    assert_eq!(times(&log, "@tz=UTC"), [0; 30]);
+    assert_eq!(times("[2027-01-02 09:16:57 -1000] a\n", ""), [10 * HOUR_MS]);
+}
+
+#[test]
+fn a_rare_offset_is_refused_if_its_line_fits_the_log_better_with_it() {
+    let plain = "2027-01-02 09:16:57 a\n2027-01-02 09:17:57 b\n";
+    for zoned in [
+        "2027-01-02 11:17:58 +0200 c\n",
+        "2027-01-02 04:17:58 -0500 c\n",
+    ] {
+        for log in [format!("{plain}{zoned}"), format!("{zoned}{plain}")] {
+            merge_log(&log, "").refuses(&["seems to have a zone", "format="]);
+        }
+    }
+    let sparse = format!("{plain}2027-01-02 15:16:57 -1000 debit\n");
+    assert_eq!(times(&sparse, "")[2], 6 * HOUR_MS);
+}
+
+#[test]
 fn a_cell_after_the_seconds_is_no_fraction() {
     for table in [
         "2027-01-02 09:16:57,200,GET\n2027-01-02 09:16:58,404,GET\n",
@@ -176,7 +213,7 @@ fn a_line_in_another_layout_is_refused_and_not_given_the_time_above() {
     merge_log(json, "").refuses(&["line 2", "key=time"]);
     let gains_zone =
         "2027-01-02 09:16:57 a\n".repeat(200) + &"2027-01-02 09:17:00 +0200 b\n".repeat(30);
-    let lacks_pm = "2027-01-02 09:16:57 PM a\n".repeat(20) + "2027-01-02 09:16:58 b\n";
+    let lacks_pm = "2027-01-02 09:16:57 PM - a\n".repeat(20) + "2027-01-02 09:16:58 b\n";
     for mixed in [services, prefixed, gains_zone, lacks_pm] {
         merge_log(&mixed, "").refuses(&["not in the layout"]);
     }
@@ -254,6 +291,9 @@ fn a_missing_year_or_day_is_named_and_followed_into_the_next() {
         &["no year", "begin in 2026", "no zone"],
     );
     assert_eq!(times(log, "@year=2025")[3], -365 * DAY_MS);
+    let back_or_on = "Jul  2 09:16:57 a\nJan  2 09:16:57 b\n";
+    merge_log(back_or_on, "").refuses(&["line 2", "out of order", "year="]);
+    assert_eq!(times(back_or_on, "@year=2026")[1], 0);
     // The last line, and not the first, must have come by the time that the file was written.
     assert_eq!(
         times("Jan  1 09:16:57 a\nJul  2 09:16:57 b\n", "")[0],

@@ -195,6 +195,48 @@ fn one_run_names_every_file_that_it_cannot_read() {
 }
 
 #[test]
+fn an_empty_log_among_others_is_left_out() {
+    let scratch = Scratch::default();
+    scratch.write("good", "2027-01-02T09:16:57Z a\n");
+    scratch.write("empty", "");
+    assert_eq!(merged(&scratch, "empty good").len(), 1);
+    assert_mentions(
+        &scratch.run("merge empty good").stderr,
+        &["left out: empty"],
+    );
+    scratch.run("merge empty").refuses(&["it is empty"]);
+}
+
+#[test]
+fn a_capture_that_is_37_seconds_ahead_of_its_file_is_asked_about() {
+    const WRITTEN_NS: i128 = 1_798_881_417_000_000_000;
+    let scratch = Scratch::default();
+    scratch.write("nic", pcap(&[WRITTEN_NS + 36_500_000_000], 1000, false));
+    scratch.shell("touch -d @1798881417 nic").exits(0);
+    scratch
+        .run("merge nic")
+        .refuses(&["look like TAI", "nic@offset=-37s"]);
+    let times = ["nic@offset=-37s", "nic@realtime"].map(|own| merged(&scratch, own)[0].time);
+    assert_eq!(
+        times.map(|ns| (ns - WRITTEN_NS) / 1_000_000),
+        [-500, 36_500]
+    );
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test live"]
+fn a_kernel_log_is_this_machines_only_if_the_kernel_has_its_lines() {
+    let scratch = Scratch::default();
+    scratch.shell("dmesg | tail -n 20 >own").exits(0);
+    scratch.run("retime own --to mono").exits(0);
+    // The same lines, each at another time within its millisecond.
+    let script = r"sed -E 's/^(\[ *[0-9]+\.[0-9]{3})[0-9]{3}/\1997/' own >other";
+    scratch.shell(script).exits(0);
+    let refusal = scratch.run("retime other --to mono");
+    refusal.refuses(&["not in this machine's kernel log", "--force"]);
+}
+
+#[test]
 fn the_options_of_strace_tcpdump_and_perf_do_not_hide_the_clock() {
     let machine = traced_machine();
     let scratch = Scratch::with_recording(&machine);

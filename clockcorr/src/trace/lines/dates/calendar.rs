@@ -28,7 +28,7 @@ const BACK_OVER_MIDNIGHT: SignedDuration = SignedDuration::from_mins(10);
 const BACK_IN_A_YEAR: i32 = 122;
 const BACK_OVER_NEW_YEAR: i32 = 31;
 /// Lines are never out of order by this much, so a larger step back in the repeated hour is its repetition.
-const OUT_OF_ORDER: SignedDuration = SignedDuration::from_mins(15);
+pub const OUT_OF_ORDER: SignedDuration = SignedDuration::from_mins(15);
 
 /// As much of a date as a log gives.
 #[derive(Clone, Copy, Debug)]
@@ -171,6 +171,12 @@ impl Calendar {
                 ) {
                     (true, _) => in_year(year - 1),
                     (_, true) => in_year(year),
+                    // After a pause of over four months, the line could as well be out of its place.
+                    _ if self.year.is_none()
+                        && is_from(latest.saturating_add(BACK_IN_A_YEAR.days()), year + 1) =>
+                    {
+                        return Err(TraceError::UnclearYear.into());
+                    }
                     _ => in_year(year + 1),
                 }
             }

@@ -7,13 +7,16 @@ use jiff::tz::Offset;
 use super::{
     Dates, Format, Minute,
     calendar::Calendar,
-    suffix::{Example, Setting, Suffix},
+    strays::Strays,
+    suffix::{Example, Known, Setting, Suffix},
     table::{self, FORMATS, TIME_OF_DAY},
 };
-use crate::base::{Interval, Span, period::wall_time};
-use crate::trace::{
-    lines::colour::{ends_with_colour, uncoloured},
-    options::Options,
+use crate::{
+    base::{Interval, Span, period::wall_time},
+    trace::{
+        lines::colour::{ends_with_colour, uncoloured},
+        options::Options,
+    },
 };
 
 /// A line's time is looked for in this many of its first bytes.
@@ -128,8 +131,12 @@ impl Dates {
         }
         let (parsed, _) = format.parse(first.0, first.1)?;
         let suffix = if format.ends_with_seconds() {
-            let may_have_year = parsed.year().is_none() && parsed.day().is_some();
-            Suffix::decide(&examples, setting, may_have_year)
+            let known = Known {
+                hours: format.hours(),
+                has_zone: options.zone.is_some(),
+                lacks_year: parsed.year().is_none() && parsed.day().is_some(),
+            };
+            Suffix::decide(&examples, setting, known)
         } else {
             Suffix::default()
         };
@@ -140,7 +147,7 @@ impl Dates {
             example: Arc::new((parsed, first.0.to_vec(), first.1)),
             calendar: Calendar::new(options),
             minute: Minute::default(),
-            stray_offsets: 0,
+            strays: Strays::default(),
         };
         Some((dates, fitting))
     }

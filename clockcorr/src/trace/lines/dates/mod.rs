@@ -5,6 +5,7 @@
 
 mod calendar;
 mod choice;
+mod strays;
 mod suffix;
 mod table;
 
@@ -14,7 +15,8 @@ use jiff::{Timestamp, fmt::strtime::BrokenDownTime, tz::TimeZone};
 
 use self::{
     calendar::{Calendar, Day},
-    suffix::{Suffix, Zone},
+    strays::Strays,
+    suffix::{Hours, Suffix, Zone},
 };
 pub use self::{
     choice::{Spot, any_date_at, word_starts},
@@ -31,9 +33,6 @@ use crate::{
     },
     trace::stamp::{Number, Stamp},
 };
-
-/// A few messages may begin like an offset. So many in a row show that the log's layout has changed.
-const MOST_STRAY_OFFSETS: u32 = 20;
 
 /// Reads a time zone as a user gives it: a name such as `Europe/Berlin`, an offset, or a POSIX rule.
 pub fn zone_named(name: &str) -> Result<TimeZone> {
@@ -66,6 +65,25 @@ impl Format {
 
     fn ends_with_seconds(&self) -> bool {
         self.text().ends_with("%T") || self.text().ends_with("%S")
+    }
+
+    /// Whether one of the directives with these letters is in the format, with or without a flag.
+    fn has_any(&self, letters: &str) -> bool {
+        let mut directives = self.text().split('%').skip(1);
+        directives.any(|own| {
+            own.trim_start_matches(['-', '_', '0', '^', '#'])
+                .starts_with(|letter| letters.contains(letter))
+        })
+    }
+
+    fn hours(&self) -> Hours {
+        let first = self.text().get(..2);
+        match self {
+            _ if self.has_any("Il") => Hours::MayBeTwelve,
+            Self::Given(_) if self.has_any("Hk") => Hours::TwentyFour,
+            _ if self.has_any("Yy") && !matches!(first, Some("%Y" | "%y")) => Hours::MayBeTwelve,
+            _ => Hours::Unknown,
+        }
     }
 
     /// Whether a time at offset `at` of `line` has this format's shape, even if it is no valid time.
@@ -107,8 +125,7 @@ pub struct Dates {
     example: Arc<(BrokenDownTime, Vec<u8>, usize)>,
     calendar: Calendar,
     minute: Minute,
-    /// How many lines in a row have what looks like an offset after their time, where the first lines have none.
-    stray_offsets: u32,
+    strays: Strays,
 }
 
 #[inline]
@@ -207,20 +224,22 @@ impl Dates {
             return Ok(None);
         };
         let end = tail + length;
-        let is_stray =
-            matches!(self.format, Format::Known(_)) && self.suffix.has_stray_offset(&text[end..]);
-        self.stray_offsets = if is_stray { self.stray_offsets + 1 } else { 0 };
-        if self.stray_offsets > MOST_STRAY_OFFSETS {
-            return Ok(None);
-        }
-        let seconds = match parsed.timestamp() {
-            Some(moment) => moment.as_second(),
-            None => self.moment(&parsed, words, &text[..end])?.as_second(),
+        let stray = self.suffix.stray_offset(&text[end..]);
+        let stray = stray.filter(|_| matches!(self.format, Format::Known(_)));
+        let moment = match parsed.timestamp() {
+            Some(moment) => moment,
+            None => self.moment(&parsed, words, &text[..end])?,
         };
+        let (seconds, zone) = (moment.as_second(), &self.calendar.zone);
+        let shift = stray.map(|own| (zone.to_offset(moment).seconds() - own.seconds()).into());
+        if self.strays.may_be_zone(seconds, shift) {
+            let format = self.format.for_user();
+            return Err(TraceError::StrayOffset { format }.into());
+        }
 
         self.minute.head.clear();
         let has_two_digits = head > 2 && run_of(&text[head - 2..head], u8::is_ascii_digit) == 2;
-        if self.format.ends_with_seconds() && has_two_digits && !is_stray {
+        if self.format.ends_with_seconds() && has_two_digits && stray.is_none() {
             self.minute.head.extend(&text[..head - 2]);
             text[tail..end].clone_into(&mut self.minute.tail);
             self.minute.next = text.get(end).copied();
@@ -251,8 +270,16 @@ impl Dates {
             .map_err(invalid)?
             .with()
             .subsec_nanosecond(0);
-        if let (Some(is_afternoon), Some(hour)) = (words.is_afternoon, parsed.hour()) {
-            time = time.hour(hour % 12 + 12 * i8::from(is_afternoon));
+        let is_in_doubt = self.suffix.is_in_doubt;
+        if let (Some(is_afternoon), Some(written)) = (words.is_afternoon, parsed.hour()) {
+            let hour = written % 12 + 12 * i8::from(is_afternoon);
+            if is_in_doubt && hour != written && !self.suffix.has_zone() {
+                let (text, format) = (lossy_text(text), self.format.for_user());
+                return Err(TraceError::UnclearHours { text, format }.into());
+            }
+            time = time.hour(hour);
+        } else if self.format.has_any("Il") && parsed.meridiem().is_none() {
+            return Err(TraceError::NoHalfOfDay.into());
         }
         let day = match (parsed.year().or(words.year), parsed.month(), parsed.day()) {
             (Some(year), Some(month), Some(day)) => {
@@ -266,8 +293,16 @@ impl Dates {
         let zone = (parsed.offset().map(Zone::Fixed))
             .or(place.map(Zone::Place))
             .or(words.zone);
-        self.calendar
-            .next(day, time.build().map_err(invalid)?, zone.as_ref())
+        let moment = (self.calendar).next(day, time.build().map_err(invalid)?, zone.as_ref())?;
+        if let (true, Some(Zone::Fixed(offset))) = (is_in_doubt && self.suffix.has_zone(), zone)
+            && offset != self.calendar.zone.to_offset(moment)
+        {
+            let minutes = offset.seconds() / 60;
+            let offset = format!("{:+03}:{:02}", minutes / 60, minutes.abs() % 60);
+            let text = lossy_text(text);
+            return Err(TraceError::UnclearOffset { text, offset }.into());
+        }
+        Ok(moment)
     }
 
     /// Whether some time in `line` is in this log's format.

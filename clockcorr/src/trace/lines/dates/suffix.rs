@@ -83,6 +83,26 @@ enum Word {
     Year,
 }
 
+/// What is known of a log's hours before its lines are looked at.
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub enum Hours {
+    /// The user's format says that there are twelve, or the dates are in an order that often goes with them.
+    MayBeTwelve,
+    /// The user's format says so.
+    TwentyFour,
+    Unknown,
+}
+
+/// What is known of a log before its lines are looked at.
+#[derive(Clone, Copy)]
+pub struct Known {
+    pub hours: Hours,
+    /// The user gave its zone.
+    pub has_zone: bool,
+    /// Its dates have a day, and no year before the time.
+    pub lacks_year: bool,
+}
+
 /// What follows the seconds in one file.
 #[derive(Clone, Debug, Default)]
 pub struct Suffix {
@@ -90,6 +110,9 @@ pub struct Suffix {
     /// one, of any length.
     mark: Option<(u8, usize)>,
     words: Vec<Word>,
+    /// A word is the same in all lines, and could as well begin each of their messages. It is among `words` unless
+    /// the user has said that it is text.
+    pub is_in_doubt: bool,
 }
 
 /// Where a file's times stand.
@@ -299,13 +322,22 @@ fn has_leaping_offset(lines: &[(&[u8], Words, i8)]) -> bool {
         )
 }
 
+/// Whether a word is followed as the first of a sentence is, and not by a bracket, a separator or a level.
+fn may_begin_message(rest: &[u8]) -> bool {
+    let Some(next) = rest.strip_prefix(b": ").or(rest.strip_prefix(b" ")) else {
+        return false;
+    };
+    let word = &next[..run_of(next, u8::is_ascii_alphanumeric)];
+    !word.is_empty() && !is_level(word)
+}
+
 impl Suffix {
-    /// Finds what follows the seconds in a file. `examples` is not empty. `may_have_year` says that their dates lack one so far.
-    pub fn decide(examples: &[Example], setting: Setting, may_have_year: bool) -> Self {
+    /// Finds what follows the seconds in a file. `examples` is not empty.
+    pub fn decide(examples: &[Example], setting: Setting, known: Known) -> Self {
         let mut marks = b",:".iter().copied();
         let mut suffix = Self {
             mark: marks.find_map(|mark| Some((mark, fraction_digits(mark, examples, setting)?))),
-            words: Vec::new(),
+            ..Self::default()
         };
         let mut lines: Vec<(&[u8], Words, i8)> = (examples.iter())
             .map(|own| {
@@ -340,14 +372,60 @@ impl Suffix {
                         && !(is_spaced && has_leaping_offset(&with_word))
                 }
                 Word::SecondZone => suffix.has_zone() && count == all,
-                Word::Year => may_have_year && 2 * count > all,
+                Word::Year => known.lacks_year && 2 * count > all,
             };
             if is_usual {
                 suffix.words.push(word);
                 lines = with_word;
             }
         }
+        if matches!(setting, Setting::InLines { .. }) {
+            suffix.doubt_last_word(examples, &lines, known);
+        }
         suffix
+    }
+
+    /// If the last word could be part of the messages, leaves it to them where the user has settled the matter, and
+    /// otherwise puts it in doubt. `lines` have what follows the words, the words, and the hour.
+    fn doubt_last_word(
+        &mut self,
+        examples: &[Example],
+        lines: &[(&[u8], Words, i8)],
+        known: Known,
+    ) {
+        let first = &lines[0].1;
+        let is_text = 2 * lines.iter().filter(|own| may_begin_message(own.0)).count() > lines.len();
+        let are_alike = (lines.iter())
+            .all(|(_, own, _)| (own.is_afternoon, &own.zone) == (first.is_afternoon, &first.zone));
+        let is_settled = match self.words.last() {
+            _ if !is_text || !are_alike => return,
+            Some(Word::HalfOfDay) => {
+                // Only a clock of twelve hours drops the zero of `09:16:57`.
+                let has_zero = |own: &Example| {
+                    own.hour > 9 || own.head.iter().rev().nth("9:16:57".len()) == Some(&b'0')
+                };
+                if known.hours == Hours::MayBeTwelve || !examples.iter().all(has_zero) {
+                    return;
+                }
+                known.hours == Hours::TwentyFour
+            }
+            // Only the offsets from `-1000` on are written as ordinary numbers are.
+            Some(Word::Zone) => {
+                let is_number = |own: &Example| {
+                    let rest = &own.rest[self.fraction(own.rest).2..];
+                    matches!(rest, [b' ', b'-', b'1', _, b'0'..=b'9', ..])
+                };
+                if !examples.iter().any(is_number) {
+                    return;
+                }
+                known.has_zone
+            }
+            _ => return,
+        };
+        self.is_in_doubt = true;
+        if is_settled {
+            self.words.pop();
+        }
     }
 
     /// RFC 3339 and Python's logging always have 24 hours, and so has a log with many hours past 12.
@@ -358,12 +436,14 @@ impl Suffix {
             && 10 * examples.iter().filter(is_twelve).count() >= 9 * examples.len()
     }
 
-    /// Whether an offset follows a time in a log whose first lines have no zone.
-    pub fn has_stray_offset(&self, text: &[u8]) -> bool {
+    /// Returns what looks like an offset after a time, in a log whose first lines have no zone.
+    pub fn stray_offset(&self, text: &[u8]) -> Option<Offset> {
         let mut words = Words::default();
-        !self.has_zone()
-            && Word::Zone.read(text, &mut words).is_some()
-            && matches!(words.zone, Some(Zone::Fixed(_)))
+        Word::Zone.read(text, &mut words)?;
+        match words.zone {
+            Some(Zone::Fixed(offset)) if !self.has_zone() && !self.is_in_doubt => Some(offset),
+            _ => None,
+        }
     }
 
     pub fn has_zone(&self) -> bool {
