@@ -100,13 +100,18 @@ pub enum TraceError {
     )]
     UnclearOffset { text: String, offset: String },
     #[error(
-        "this line or the one before seems to have a zone after its time, which is not in the layout of the other lines"
+        "this line or the one before seems to have a zone, AM or PM after its time, which is not in the layout of the other lines"
     )]
-    StrayOffset { format: String },
+    StrayWord { format: String },
+    #[error(
+        "{} is not in the layout of the other lines, which have a zone, AM or PM, or a year after their time",
+        quoted(line)
+    )]
+    MissingWord { line: String, format: String },
     #[error("the format has hours from 1 to 12, and nothing in the line says AM or PM")]
     NoHalfOfDay,
     #[error(
-        "its date has no year and goes back by months, so it could be of the next year, or be out of order"
+        "its date has no year, and it could be months after the line above, or be out of order"
     )]
     UnclearYear,
     #[error(

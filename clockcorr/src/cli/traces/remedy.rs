@@ -99,7 +99,7 @@ impl Syntax {
                 "if you know its clock, give --from".to_owned()
             }
             Error::Inference(InferenceError::OtherBoot(_)) => {
-                "give that boot's recording or journal with -r; a kernel log can be its own. --force converts it all the same".to_owned()
+                "give that boot's recording or journal with -r; a kernel log that has a date in it can be its own. --force converts it all the same".to_owned()
             }
             Error::Inference(InferenceError::Far { .. } | InferenceError::Stray { .. }) => {
                 "--force converts it all the same".to_owned()
@@ -143,6 +143,10 @@ impl Syntax {
 
 /// Returns the setting that settles how a log is read. `before_setting` is the trace's name as it comes before that.
 fn for_log(error: &TraceError, before_setting: &str) -> Option<String> {
+    let spelled_out = |format: &str, hour: &str| {
+        let format = printable(&format.replace("%T", &format!("{hour}:%M:%S")));
+        format!("'{before_setting}format={format}'")
+    };
     Some(match error {
         TraceError::UnclearDate {
             formats: [one, other],
@@ -150,26 +154,21 @@ fn for_log(error: &TraceError, before_setting: &str) -> Option<String> {
         } => {
             format!("give '{before_setting}format={one}' or '{before_setting}format={other}'")
         }
-        TraceError::UnclearHours { format, .. } => {
-            let with = |hour| printable(&format.replace("%T", &format!("{hour}:%M:%S")));
-            format!(
-                "give '{before_setting}format={}' if the log has 12 hours, and '{before_setting}format={}' if it has 24",
-                with("%I"),
-                with("%H")
-            )
-        }
-        TraceError::UnclearOffset { offset, .. } => {
-            format!("give the log's zone, which is {before_setting}tz={offset} if that word is")
-        }
-        TraceError::StrayOffset { format } => {
-            format!(
-                "put the lines that have a zone in a file of their own, or give '{before_setting}format={}' if that word begins the message",
-                printable(format)
-            )
-        }
+        TraceError::UnclearHours { format, .. } => format!(
+            "give {} if the log has 12 hours, and {} if it has 24",
+            spelled_out(format, "%I"),
+            spelled_out(format, "%H")
+        ),
+        TraceError::UnclearOffset { offset, .. } => format!(
+            "give {before_setting}tz={offset} if it is the zone, and otherwise the log's own, as in {before_setting}tz=UTC"
+        ),
+        TraceError::StrayWord { format } | TraceError::MissingWord { format, .. } => format!(
+            "if that word begins the message, give {}. If it is part of the time, put each kind of line in a file of its own",
+            spelled_out(format, "%H")
+        ),
         TraceError::UnclearYear => {
             format!(
-                "if it is of the next year, give the year of the log's first line as {before_setting}year=YEAR. If not, cut the log there"
+                "if the log is in order, give the year of the log's first line as {before_setting}year=YEAR. If not, cut the log there"
             )
         }
         TraceError::OtherLayout { format, .. } => {

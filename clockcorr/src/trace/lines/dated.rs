@@ -168,6 +168,10 @@ impl DatedLog {
         let mut usual_starts = word_starts(line)
             .take_while(|&at| at < self.offsets.end)
             .filter(|&at| at >= self.offsets.start);
+        if self.dates.has_words() && self.dates.is_at(line, first) {
+            let (line, format) = (lossy_text(line), self.dates.format());
+            return Err(TraceError::MissingWord { line, format }.into());
+        }
         if opens_with_date(line)
             || self.dates.begins_alike(&line[first..])
             || self.misplaced > MOST_MISPLACED

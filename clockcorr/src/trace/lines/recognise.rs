@@ -77,7 +77,7 @@ struct Candidate {
 
 impl Candidate {
     fn of<D: Dialect + 'static>(dialect: Option<D>, sample: &Sample) -> Option<Self> {
-        use TraceError::{InconsistentTime, MissingKey, OtherLayout};
+        use TraceError::{InconsistentTime, MissingKey, MissingWord, OtherLayout};
         let dialect = dialect?;
         let (mut trial, mut events, mut latest) = (dialect.clone(), Vec::new(), None);
         for (index, line) in sample.lines.iter().enumerate() {
@@ -85,7 +85,10 @@ impl Candidate {
                 Ok(Role::Event(_, stamp)) => latest = Some(stamp.number.billionths()),
                 Ok(_)
                 | Err(Error::Trace(
-                    InconsistentTime { .. } | MissingKey { .. } | OtherLayout { .. },
+                    InconsistentTime { .. }
+                    | MissingKey { .. }
+                    | MissingWord { .. }
+                    | OtherLayout { .. },
                 )) => continue,
                 // The line has a time, and the pass over the file will say what is wrong with it.
                 Err(_) => {}

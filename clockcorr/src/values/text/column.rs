@@ -91,11 +91,10 @@ pub(super) fn each_found(
     scanner.finish()
 }
 
-/// Whether a line is a `#` comment for certain. In a CSV file, a first cell such as `#12` may begin a row.
+/// Whether a line is a `#` comment for certain. A first cell such as `#12` may begin a row.
 fn is_comment(text: &[u8], position: ColumnPosition) -> bool {
-    let may_be_row = position.index > 0
-        && position.delimiter != Delimiter::Blanks
-        && text.get(1).is_some_and(|next| !next.is_ascii_whitespace());
+    let may_be_row =
+        position.index > 0 && text.get(1).is_some_and(|next| !next.is_ascii_whitespace());
     delimited::is_hash_comment(text) && !may_be_row
 }
 
@@ -214,10 +213,9 @@ impl Scanner {
         }
         let text = delimited::trimmed(&self.record);
         let position = match self.finder.in_row(&self.record, &self.header) {
-            found if delimited::is_hash_comment(text) => found
-                .ok()
-                .flatten()
-                .filter(|&position| !is_comment(text, position)),
+            found if delimited::is_hash_comment(text) => found.ok().flatten().filter(|&position| {
+                position.delimiter != Delimiter::Blanks && !is_comment(text, position)
+            }),
             found => found?,
         };
         if let Some(position) = position {
@@ -235,6 +233,7 @@ impl Scanner {
         self.position = Some(position);
         self.has_line_feeds = false;
         self.cells = self.finder.column.splitter(position.delimiter);
+        self.cells.split(&self.record);
     }
 
     fn begin_row(&mut self, position: ColumnPosition) -> Result<Found> {
@@ -250,7 +249,9 @@ impl Scanner {
         }
         // A line that begins with `#`, `%` or `//`, or follows a lone CR, is a row only if its cells fit.
         let follows_lone_return = self.end == RecordEnd::LoneReturn;
-        if follows_lone_return && self.cells.count() != previous_width {
+        let is_hashed_word = position.delimiter == Delimiter::Blanks
+            && delimited::is_hash_comment(delimited::trimmed(&self.record));
+        if (follows_lone_return || is_hashed_word) && self.cells.count() != previous_width {
             return Ok(Found::Nothing);
         }
         let may_be_remark = follows_lone_return || delimited::comment(&self.record).is_some();

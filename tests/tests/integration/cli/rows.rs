@@ -29,6 +29,7 @@ fn bounds_are_a_new_last_column_in_the_tables_own_style() {
         ("2", "1,<,>\n2,@<,&>\n"),
         ("1", "# ts,v<,b>\n@,1<,&>\n"),
         ("ts", "id,ts<,b>\n#1,@<,&>\n# 2,3\n#note,here\n#4,~<,>\n"),
+        ("ts", "id ts< b>\n#1 @< &>\n#2 0x4005d6 in main\n"),
         ("2", "#1,@<,&>\n#2,@<,&>\n"),
         ("ts", "ts by run\nv,ts<,b>\n1,@<,&>,\nv,ts<,b>\n2,@<,&>\n"),
         ("ts", "| v | ts <|b>|\n|---|---<|--->|\n| 1 | @ <|&>|\n"),

@@ -82,6 +82,8 @@ Jan 02, 2027 9:16:57 AM org.example.Main main
 2027-01-02 10:16:57 [+0100] started
 2027-01-02 10:16:57 +0100-app-INFO-started
 2027-01-02 10:16:57 CET.000 INFO started
+2027-01-02T14:16:57+0500.000 INFO started
+2027-01-02T04:16:57-0500-app-INFO-started
 2027-01-02 10:16:57 Europe/Berlin started
 2027-01-02T10:16:57.500+01:00[Europe/Paris] started
 [1798881417.500000] 64 bytes from 127.0.0.1: icmp_seq=1
@@ -151,7 +153,14 @@ fn a_word_that_every_line_has_is_asked_about_if_it_could_begin_the_messages() {
     merge_log(log, "").refuses(&["begin its message", &twelve, &twenty_four]);
     assert_eq!(times(log, &twelve), [12 * HOUR_MS, 12 * HOUR_MS + 1000]);
     assert_eq!(times(log, &twenty_four), [0, 1000]);
-    for shown in ["PM - a", "PM INFO a", "PM] a", "PM UTC a"] {
+    for shown in [
+        "PM - a",
+        "PM.100 INFO a",
+        "PM-app-INFO-a",
+        "PM INFO a",
+        "PM] a",
+        "PM UTC a",
+    ] {
         let line = format!("2027-01-02 09:16:57 {shown}\n");
         assert_eq!(times(&line, ""), [12 * HOUR_MS], "{shown}");
     }
@@ -172,11 +181,15 @@ fn a_rare_offset_is_refused_if_its_line_fits_the_log_better_with_it() {
     for zoned in [
         "2027-01-02 11:17:58 +0200 c\n",
         "2027-01-02 04:17:58 -0500 c\n",
+        "2027-01-02 10:17:58 CET c\n",
+        "2027-01-02 01:17:58 PM INFO c\n",
     ] {
         for log in [format!("{plain}{zoned}"), format!("{zoned}{plain}")] {
             merge_log(&log, "").refuses(&["seems to have a zone", "format="]);
         }
     }
+    let amounts = "2027-01-02 09:00:01 -1000 rent\n2027-01-02 10:00:02 -1200 car\n";
+    merge_log(amounts, "").refuses(&["could be its zone"]);
     let sparse = format!("{plain}2027-01-02 15:16:57 -1000 debit\n");
     assert_eq!(times(&sparse, "")[2], 6 * HOUR_MS);
 }
@@ -196,11 +209,13 @@ fn a_cell_after_the_seconds_is_no_fraction() {
 #[test]
 fn a_line_in_another_layout_is_refused_and_not_given_the_time_above() {
     let zoned = "2027-01-02 09:16:57 +0100 a\n".repeat(3);
-    for other in [
-        "2027-01-02 09:16:58 b\n",
-        "Jan  2 09:16:58 b\n",
-        "2027-01-02 09h16 b\n",
-    ] {
+    let (unzoned, format) = (
+        zoned.clone() + "2027-01-02 09:16:58 b\n",
+        "@format=%Y-%m-%d %H:%M:%S",
+    );
+    merge_log(&unzoned, "").refuses(&["line 4", "not in the layout", format]);
+    assert_eq!(times(&unzoned, format), [0, 0, 0, 1000]);
+    for other in ["Jan  2 09:16:58 b\n", "2027-01-02 09h16 b\n"] {
         merge_log(&format!("{zoned}{other}"), "").refuses(&[
             "line 4",
             "not in the layout",
@@ -291,6 +306,22 @@ fn a_missing_year_or_day_is_named_and_followed_into_the_next() {
         &["no year", "begin in 2026", "no zone"],
     );
     assert_eq!(times(log, "@year=2025")[3], -365 * DAY_MS);
+    let on_or_back = "Jan  2 09:16:57 a\nDec 20 09:16:57 b\n";
+    merge_log(on_or_back, "").refuses(&["line 2", "year="]);
+    assert_eq!(
+        times(on_or_back, "@year=2026"),
+        [-365 * DAY_MS, -13 * DAY_MS]
+    );
+    let newest_first =
+        "Jan  2 09:16:57 a\nJan  1 09:16:57 b\nDec 20 09:16:57 c\nFeb  2 09:16:57 d\n";
+    assert_eq!(
+        times(newest_first, ""),
+        [-334, -13, -1, 0].map(|days| days * DAY_MS)
+    );
+    assert_eq!(
+        times("16:16:57 a\n15:16:57 b\n09:16:57 c\n", ""),
+        [0, 6 * HOUR_MS, 7 * HOUR_MS]
+    );
     let back_or_on = "Jul  2 09:16:57 a\nJan  2 09:16:57 b\n";
     merge_log(back_or_on, "").refuses(&["line 2", "out of order", "year="]);
     assert_eq!(times(back_or_on, "@year=2026")[1], 0);

@@ -24,9 +24,12 @@ const LEAD: Span = Span::from_secs(60);
 /// is no more than the second before that line, across midnight.
 const BACK_IN_A_DAY: SignedDuration = SignedDuration::from_hours(3);
 const BACK_OVER_MIDNIGHT: SignedDuration = SignedDuration::from_mins(10);
-/// The same for a date and its year, in days.
-const BACK_IN_A_YEAR: i32 = 122;
-const BACK_OVER_NEW_YEAR: i32 = 31;
+/// A date with no year is taken to go back by up to so many days within its year, or to go on by as many into the
+/// next.
+const DAYS_APART: i32 = 122;
+/// A line can be written this many days late, which may be in the next year. Up to the second figure, such a step
+/// back could as well be a pause of nearly a year.
+const DAYS_LATE: [i32; 2] = [2, 31];
 /// Lines are never out of order by this much, so a larger step back in the repeated hour is its repetition.
 pub const OUT_OF_ORDER: SignedDuration = SignedDuration::from_mins(15);
 
@@ -48,6 +51,8 @@ pub struct Calendar {
     pub near: Option<Interval<Nanos>>,
     /// The moment of the previous line.
     latest: Option<Timestamp>,
+    /// How many more of the lines so far went forward than back. It is negative if the newest come first.
+    trend: i64,
     /// A local time that occurred twice. It was taken for the first, and no later line has yet shown that to
     /// be right.
     doubted: Option<civil::DateTime>,
@@ -72,6 +77,7 @@ impl Calendar {
             year: options.year,
             near: options.day,
             latest: None,
+            trend: 0,
             doubted: None,
             repeated: None,
         }
@@ -98,6 +104,7 @@ impl Calendar {
         {
             return Err(TraceError::UnclearZone { name }.into());
         }
+        self.trend += self.latest.map_or(0, |latest| moment.cmp(&latest) as i64);
         self.latest = Some(moment);
         Ok(moment)
     }
@@ -158,27 +165,7 @@ impl Calendar {
         let in_year = |year| civil::Date::new(year, month, day).ok();
         let found = match (self.latest, self.year) {
             (Some(latest), _) => {
-                let latest = zone.to_datetime(latest).date();
-                let [in_year_from, over_new_year_from] = [BACK_IN_A_YEAR, BACK_OVER_NEW_YEAR]
-                    .map(|days| latest.saturating_sub(days.days()));
-                let is_from = |first: civil::Date, year| {
-                    (year, month, day) >= (first.year(), first.month(), first.day())
-                };
-                let year = latest.year();
-                match (
-                    is_from(over_new_year_from, year - 1),
-                    is_from(in_year_from, year),
-                ) {
-                    (true, _) => in_year(year - 1),
-                    (_, true) => in_year(year),
-                    // After a pause of over four months, the line could as well be out of its place.
-                    _ if self.year.is_none()
-                        && is_from(latest.saturating_add(BACK_IN_A_YEAR.days()), year + 1) =>
-                    {
-                        return Err(TraceError::UnclearYear.into());
-                    }
-                    _ => in_year(year + 1),
-                }
+                in_year(self.year_after(zone.to_datetime(latest).date(), month, day)?)
             }
             (None, Some(year)) => in_year(year),
             (None, None) => {
@@ -191,7 +178,32 @@ impl Calendar {
         Ok(found.ok_or(TraceError::NoSuchDay { month, day })?)
     }
 
-    /// Gives a time of day the date that puts it nearest to the previous line, and not long before it.
+    /// Returns the year of a line that follows one of the date `latest`.
+    fn year_after(&self, latest: civil::Date, month: i8, day: i8) -> Result<i16> {
+        let is_from = |days: i32, year| {
+            let first = latest.saturating_add(days.days());
+            (year, month, day) >= (first.year(), first.month(), first.day())
+        };
+        let (year, [late, doubtful]) = (latest.year(), DAYS_LATE);
+        if self.trend < 0 && !is_from(0, year) {
+            return Ok(year);
+        }
+        if is_from(-late, year - 1) || (self.trend < 0 && is_from(-DAYS_APART, year - 1)) {
+            return Ok(year - 1);
+        }
+        let (found, is_unclear) = if is_from(-DAYS_APART, year) {
+            (year, is_from(-doubtful, year - 1))
+        } else {
+            (year + 1, is_from(DAYS_APART, year + 1))
+        };
+        if is_unclear && self.year.is_none() {
+            return Err(TraceError::UnclearYear.into());
+        }
+        Ok(found)
+    }
+
+    /// Gives a time of day the date that puts it nearest to the previous line, and not long before it unless the
+    /// log runs backwards.
     fn on_its_day(&self, time: civil::Time, zone: &TimeZone) -> Result<Timestamp> {
         let near = match self.latest {
             Some(latest) => latest,
@@ -208,7 +220,9 @@ impl Calendar {
             }
         };
         all.retain(|moment| {
-            self.latest.is_none() || near.duration_since(*moment) <= most_back(moment)
+            self.latest.is_none()
+                || self.trend < 0
+                || near.duration_since(*moment) <= most_back(moment)
         });
         Ok(all
             .into_iter()

@@ -225,16 +225,18 @@ impl Dates {
         };
         let end = tail + length;
         let stray = self.suffix.stray_offset(&text[end..]);
-        let stray = stray.filter(|_| matches!(self.format, Format::Known(_)));
+        let is_watched = self.format.hours() != Hours::TwentyFour;
+        let stray = stray.filter(|_| is_watched);
         let moment = match parsed.timestamp() {
             Some(moment) => moment,
             None => self.moment(&parsed, words, &text[..end])?,
         };
         let (seconds, zone) = (moment.as_second(), &self.calendar.zone);
         let shift = stray.map(|own| (zone.to_offset(moment).seconds() - own.seconds()).into());
-        if self.strays.may_be_zone(seconds, shift) {
+        let has_half = |hour| is_watched && self.suffix.has_stray_half_of_day(&text[end..], hour);
+        if self.strays.may_be_zone(seconds, shift) || parsed.hour().is_some_and(has_half) {
             let format = self.format.for_user();
-            return Err(TraceError::StrayOffset { format }.into());
+            return Err(TraceError::StrayWord { format }.into());
         }
 
         self.minute.head.clear();
@@ -305,14 +307,23 @@ impl Dates {
         Ok(moment)
     }
 
-    /// Whether some time in `line` is in this log's format.
+    /// Whether a time in this log's format begins at offset `at`, whatever follows its seconds.
+    pub fn is_at(&self, line: &[u8], at: usize) -> bool {
+        self.format.parse(line, at).is_some()
+    }
+
     pub fn is_anywhere_in(&self, line: &[u8]) -> bool {
-        word_starts(line).any(|at| self.format.parse(line, at).is_some())
+        word_starts(line).any(|at| self.is_at(line, at))
     }
 
     /// The format of the times, as a user would give it.
     pub fn format(&self) -> String {
         self.format.for_user()
+    }
+
+    /// Whether the times have a zone, AM or PM, or a year after their seconds.
+    pub fn has_words(&self) -> bool {
+        self.suffix.has_words()
     }
 
     /// Whether `text` begins as the previous time did, and so is a time too, however it goes on.

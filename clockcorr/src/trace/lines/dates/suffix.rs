@@ -88,7 +88,7 @@ enum Word {
 pub enum Hours {
     /// The user's format says that there are twelve, or the dates are in an order that often goes with them.
     MayBeTwelve,
-    /// The user's format says so.
+    /// The user's format says so. A word after a space is then part of the time only if every line has it.
     TwentyFour,
     Unknown,
 }
@@ -232,12 +232,13 @@ impl Word {
             }
         };
         // A word that goes on, as `-1000-INFO` or `2001.5` do, is part of the message.
-        // After a space, a zone may have the log's separator or its milliseconds behind it.
-        let is_spaced_zone = self == Self::Zone && start > 0;
+        // But it may have the log's milliseconds behind it, or a separator unless it began like one.
+        let is_of_time = matches!(self, Self::Zone | Self::HalfOfDay);
+        let is_set_off = start > 0 || !word.starts_with(b"-1");
         let goes_on = match word[length..] {
-            [b'-', ..] if is_spaced_zone => false,
+            [b'-', ..] if is_of_time && is_set_off => false,
             [b'.', ref digits @ ..]
-                if is_spaced_zone && run_of(digits, u8::is_ascii_digit) == 3 =>
+                if is_of_time && matches!(run_of(digits, u8::is_ascii_digit), 3 | 6) =>
             {
                 false
             }
@@ -365,6 +366,7 @@ impl Suffix {
             let is_spaced = lines.iter().any(|(rest, ..)| rest.starts_with(b" "));
             let (count, all) = (with_word.len(), lines.len());
             let is_usual = match word {
+                _ if known.hours == Hours::TwentyFour && is_spaced && count < all => false,
                 Word::HalfOfDay => 10 * count >= 9 * all && suffix.may_have_twelve_hours(examples),
                 Word::Zone => {
                     !suffix.has_zone()
@@ -395,8 +397,9 @@ impl Suffix {
     ) {
         let first = &lines[0].1;
         let is_text = 2 * lines.iter().filter(|own| may_begin_message(own.0)).count() > lines.len();
-        let are_alike = (lines.iter())
-            .all(|(_, own, _)| (own.is_afternoon, &own.zone) == (first.is_afternoon, &first.zone));
+        let are_alike = lines
+            .iter()
+            .all(|own| own.1.is_afternoon == first.is_afternoon);
         let is_settled = match self.words.last() {
             _ if !is_text || !are_alike => return,
             Some(Word::HalfOfDay) => {
@@ -436,14 +439,36 @@ impl Suffix {
             && 10 * examples.iter().filter(is_twelve).count() >= 9 * examples.len()
     }
 
-    /// Returns what looks like an offset after a time, in a log whose first lines have no zone.
+    /// Returns the offset of what looks like a zone after a time, in a log whose first lines have none.
     pub fn stray_offset(&self, text: &[u8]) -> Option<Offset> {
         let mut words = Words::default();
         Word::Zone.read(text, &mut words)?;
-        match words.zone {
-            Some(Zone::Fixed(offset)) if !self.has_zone() && !self.is_in_doubt => Some(offset),
-            _ => None,
+        match words
+            .zone
+            .filter(|_| !self.has_zone() && !self.is_in_doubt)?
+        {
+            Zone::Fixed(offset) => Some(offset),
+            Zone::Named(_, offset) => offset,
+            Zone::Place(_) => None,
         }
+    }
+
+    /// Whether AM or PM follows a time that was read with 24 hours, would change that `hour`, and cannot begin the
+    /// message since a bracket or a level follows it.
+    pub fn has_stray_half_of_day(&self, text: &[u8], hour: i8) -> bool {
+        let mut words = Words::default();
+        let Some(length) = Word::HalfOfDay.read(text, &mut words) else {
+            return false;
+        };
+        let next = text[length..].trim_ascii_start();
+        let is_closed = matches!(text[length..], [b']' | b')' | b'"', ..])
+            || is_level(&next[..run_of(next, u8::is_ascii_alphanumeric)]);
+        let would_change = (1..=12).contains(&hour) && words.is_afternoon == Some(hour < 12);
+        self.words.is_empty() && is_closed && would_change
+    }
+
+    pub fn has_words(&self) -> bool {
+        !self.words.is_empty()
     }
 
     pub fn has_zone(&self) -> bool {
