@@ -98,7 +98,7 @@ pub use crate::{
     api::{
         convert::{Conversion, ConvertOptions},
         traces::{
-            EventFilter, MachineInput, Merge, MergeFormat, ReadProgress, Retime, TraceFile,
+            EventFilter, MachineInput, Merge, MergeFormat, ReadProgress, Retime, Shift, TraceFile,
             TraceOptions, TraceSummary,
         },
     },

@@ -1,7 +1,7 @@
 //! Installs clockcorr outside the checkout in each of the ways that users do, and runs the main
 //! job.
 
-use std::{fs, path::Path};
+use std::{fs, path::Path, process::Command};
 
 use anyhow::{Result, ensure};
 
@@ -10,6 +10,7 @@ use crate::{
     debian, dist,
     shell::{Run, cargo, command, elevated, root, target_dir},
     skips::{Skips, unavailable},
+    tools, wheel,
 };
 
 pub fn test(skips: &mut Skips) -> Result<()> {
@@ -66,7 +67,20 @@ pub fn test(skips: &mut Skips) -> Result<()> {
         .run()?;
     main_job(&folder.join("crate/bin/clockcorr"))?;
 
-    skips.allow("the install from the .deb", from_deb(folder))?;
+    let architecture = if cfg!(target_arch = "x86_64") {
+        dist::X86_64
+    } else {
+        dist::AARCH64
+    };
+    let binary = dist::build(architecture)?;
+    skips.allow(
+        "the install from the .deb",
+        from_deb(folder, architecture, &binary),
+    )?;
+    skips.allow(
+        "the install from the wheel",
+        from_wheel(folder, &wheel::build(architecture, &binary)?),
+    )?;
     Ok(())
 }
 
@@ -77,18 +91,26 @@ fn check_clone() -> Result<()> {
     Ok(())
 }
 
-fn from_deb(folder: &Path) -> Result<()> {
+fn from_wheel(folder: &Path, wheel: &Path) -> Result<()> {
+    let environment = folder.join("venv");
+    Command::new(tools::python()?.join("python"))
+        .args(["-m", "venv"])
+        .arg(&environment)
+        .run()?;
+    Command::new(environment.join("bin/pip"))
+        .args(["install", "--quiet", "--no-index"])
+        .arg(wheel)
+        .run()?;
+    main_job(&environment.join("bin/clockcorr"))
+}
+
+fn from_deb(folder: &Path, architecture: dist::Architecture, binary: &Path) -> Result<()> {
     if !debian::is_debian() {
         return unavailable("this is not Debian");
     }
-    let architecture = if cfg!(target_arch = "x86_64") {
-        dist::X86_64
-    } else {
-        dist::AARCH64
-    };
     let system = folder.join("deb");
     fs::create_dir_all(system.join("var/lib/dpkg"))?;
-    let package = deb::build(architecture, &dist::build(architecture)?)?;
+    let package = deb::build(architecture, binary)?;
     command(
         "dpkg --force-not-root --force-bad-path --force-script-chrootless --log=/dev/null --root",
     )

@@ -14,6 +14,7 @@ mod skips;
 mod tiers;
 mod toolchain;
 mod tools;
+mod wheel;
 
 use std::{ffi::OsString, os::unix::process::CommandExt};
 
@@ -48,7 +49,7 @@ enum Task {
         /// Only these groups of rows
         groups: Vec<String>,
     },
-    /// Write static binaries and Debian packages for x86-64 and arm64 to target/dist
+    /// Write static binaries, Debian packages and Python wheels for x86-64 and arm64 to target/dist
     Dist,
 }
 
@@ -72,7 +73,7 @@ fn main() -> Result<()> {
             let (name, chronyd) = tools::chronyd()?;
             bench.arg(format!("{name}={}", chronyd.display()));
             let is_wanted = |name| groups.is_empty() || groups.iter().any(|group| group == name);
-            if is_wanted("captures") {
+            if is_wanted("captures") || is_wanted("alignment") {
                 debian::provide(&[("editcap", "wireshark-common")])?;
             }
             if is_wanted("logs") {
@@ -101,9 +102,10 @@ fn main() -> Result<()> {
             .try_for_each(|architecture| {
                 let binary = dist::build(architecture)?;
                 eprintln!(
-                    "xtask: wrote {} and {}",
+                    "xtask: wrote {}, {} and {}",
                     binary.display(),
-                    deb::build(architecture, &binary)?.display()
+                    deb::build(architecture, &binary)?.display(),
+                    wheel::build(architecture, &binary)?.display()
                 );
                 Ok(())
             }),

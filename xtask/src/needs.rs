@@ -31,6 +31,7 @@ pub enum Need {
     Prometheus,
     Systemd,
     PacketTools,
+    Nftables,
     /// nginx and rsyslogd, which write real logs.
     LogWriters,
     Perf,
@@ -85,6 +86,7 @@ impl Provisions {
             Need::PacketTools => {
                 debian::provide(&[("tcpdump", "tcpdump"), ("editcap", "wireshark-common")])?;
             }
+            Need::Nftables => debian::provide(&[("nft", "nftables")])?,
             Need::LogWriters => self.variables.push(tools::log_writers()?),
             Need::Perf => debian::provide(&[("perf", "linux-perf")])?,
             Need::Tracers => debian::provide(&guests::TRACERS)?,

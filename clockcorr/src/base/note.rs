@@ -30,6 +30,10 @@ pub enum Note {
     ThisBootAssumed,
     /// No recording was given, and the traces were merged by the wall times that they have.
     OneWallClockAssumed,
+    /// What two traces have in common does not relate their clocks, so it moved neither.
+    NotAligned(Error),
+    /// Nothing relates the machines of the traces with these `names` to that of the result.
+    ByOwnWallClocks { names: Vec<String> },
     /// These `keys` of a trace's objects look like times too, and were not converted.
     TimesNotConverted { name: String, keys: Vec<String> },
     /// This many `lines` of this machine's kernel log and `entries` of its journal were read.
@@ -56,6 +60,8 @@ impl Note {
             self,
             Self::LeftOut(_)
                 | Self::Incomplete { .. }
+                | Self::NotAligned(_)
+                | Self::ByOwnWallClocks { .. }
                 | Self::LostEvents { .. }
                 | Self::TimesNotConverted { .. }
                 | Self::UnsuitedRecording(_)
@@ -100,6 +106,13 @@ impl fmt::Display for Note {
             Self::OneWallClockAssumed => f.write_str(
                 "with no recording, the traces are merged by their own wall-clock times. If they are from several \
                  machines, no bound includes how far apart those machines' clocks were",
+            ),
+            Self::NotAligned(error) => error.fmt(f),
+            Self::ByOwnWallClocks { names } => write!(
+                f,
+                "nothing relates the clock of the timeline to that of {}, so those events stay at their own wall-clock \
+                 times, with no bound",
+                names.join(", ")
             ),
             Self::TimesNotConverted { name, keys } => {
                 let keys: Vec<String> = keys.iter().map(|key| quoted(key)).collect();

@@ -163,6 +163,13 @@ fn of_link(error: &LinkError) -> String {
         LinkError::Unknown { .. } | LinkError::NotShareable { .. } => {
             format!("{error} (--same-clock)")
         }
+        LinkError::TwoMachines { names } => format!(
+            "{error}. Name the machine that was not recorded, as in {}@other:, or leave out -r and --to",
+            names[1]
+        ),
+        LinkError::Unaligned { .. } | LinkError::NothingShared { .. } => {
+            format!("{error}. If you know the shift, state it as in TRACE@offset=1.5s")
+        }
         LinkError::Unusable { .. } | LinkError::Twice { .. } => error.to_string(),
     }
 }

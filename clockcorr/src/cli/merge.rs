@@ -29,6 +29,9 @@ use crate::{
     where its times are and how they are written.\n\n  \
     trace.txt@local   app.csv@tsc,column=2   app.jsonl@mono,unit=us,key=at   'app.log@pattern=t=(\\d+)'\n  \
     syslog@tz=Europe/Berlin,year=2025   'app.log@format=%d/%m/%Y %T'   nic.pcap@offset=-37s\n\n\
+    Captures of the same packets, and the ranks of a PyTorch job, are lined up by their contents. Other traces follow \
+    if they have the same machine's name:\n\n  \
+    clockcorr merge client.pcap server.pcap@server: app.log@server:\n\n\
     Machines that were recorded with the same --ntp NAME=HOST are merged by naming them:\n\n  \
     clockcorr merge -r a=a.mcap -r b=b.mcap a.pcap@a: b.txt@b:local"
 )]

@@ -18,6 +18,12 @@ pub fn print(note: &Note) {
     let level = if note.is_warning() { "warning" } else { "note" };
     let text = match note {
         Note::LeftOut(error) => format!("left out: {}", advice::with_remedy(error)),
+        Note::NotAligned(error) => advice::with_remedy(error),
+        Note::ByOwnWallClocks { .. } => {
+            format!(
+                "{note}. Traces of one machine move together if they have one name, as in web.log@web: web.pcap@web:"
+            )
+        }
         Note::OneBootOfRecordings { .. } => format!("{note}; `clockcorr list` shows them all"),
         Note::LastBootOfLog { .. } => format!("{note}; --boot 1 is the first"),
         _ => note.to_string(),

@@ -27,8 +27,12 @@ pub struct Arguments {
     #[arg(short, long = "recording", value_name = "INPUT")]
     recordings: Vec<PathBuf>,
     /// The clock to put the trace on
-    #[arg(long, value_name = "CLOCK", value_parser = Clock::named, required_unless_present = "rfc3339")]
+    #[arg(long, value_name = "CLOCK", value_parser = Clock::named, required_unless_present_any = ["rfc3339", "onto"])]
     to: Option<Clock>,
+    /// Put it on the clock of this trace: a capture of the same packets, or another rank of the same PyTorch job
+    #[arg(long, value_name = "TRACE", conflicts_with_all = ["to", "recordings"])]
+    #[expect(clippy::doc_markdown, reason = "it is the help text")]
+    onto: Option<PathBuf>,
     /// The clock that it is on [default: what it says, or the one that puts it inside the recording]
     #[arg(long, value_name = "CLOCK", value_parser = Clock::named)]
     from: Option<Clock>,
@@ -57,7 +61,11 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
     trace.clock = trace.clock.or(arguments.from);
     trace.unit = trace.unit.or(arguments.log.unit);
     trace.locator = trace.locator.or(arguments.log.locator());
-    let traces = [trace];
+    let onto = arguments
+        .onto
+        .as_ref()
+        .map(|path| named::parse(path.as_os_str()));
+    let traces: Vec<_> = [trace].into_iter().chain(onto.transpose()?).collect();
     let (mut options, bar) = arguments.shared.options(&traces);
     options.machines = vec![MachineInput {
         name: String::new(),
@@ -66,8 +74,11 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
     (options.to, options.dates, options.nanoseconds) =
         (arguments.to, arguments.rfc3339, arguments.ns);
 
-    let retime =
-        Retime::prepare(traces[0].clone(), &options).inspect_err(|_| bar.finish_and_clear());
+    let retime = match traces.get(1) {
+        Some(onto) => Retime::prepare_onto(traces[0].clone(), onto.clone(), &options),
+        None => Retime::prepare(traces[0].clone(), &options),
+    };
+    let retime = retime.inspect_err(|_| bar.finish_and_clear());
     let retime = retime.map_err(|error| Syntax::Options.advise(&traces, error))?;
     let path = arguments.output.as_deref();
     // A copy may be named as its original is, whatever that holds.

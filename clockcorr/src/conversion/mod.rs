@@ -9,6 +9,8 @@
 mod accuracy;
 #[cfg(feature = "traces")]
 mod across;
+#[cfg(feature = "traces")]
+mod alignment;
 mod bulk;
 mod converter;
 mod graph;
@@ -46,6 +48,7 @@ pub use self::{
 #[cfg(feature = "traces")]
 pub use self::{
     across::{Crossing, JumpTimes},
+    alignment::{AlignedStretch, Alignment},
     shortcuts::Shortcuts,
     widest::Widest,
 };

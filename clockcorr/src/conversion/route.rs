@@ -1,5 +1,10 @@
 //! Carries values along one path of the [`Graph`](super::Graph), and adds up the errors on the way.
 
+#[cfg(feature = "traces")]
+use std::sync::Arc;
+
+#[cfg(feature = "traces")]
+use super::Alignment;
 use super::{
     Accuracy, Alternatives, Converted, Converter, Handover, StatedLine, past::LogConversion,
 };
@@ -58,6 +63,9 @@ pub(super) enum RouteStep {
     SameCounter,
     Handover(Box<Handover>),
     Alternatives(Alternatives),
+    /// From one machine's wall clock to another's.
+    #[cfg(feature = "traces")]
+    Aligned(Arc<Alignment>),
     /// Converts by logs alone, where there is no recording.
     Past(Box<LogConversion>),
 }
@@ -71,6 +79,13 @@ impl From<LogConversion> for Route {
 impl From<Handover> for Route {
     fn from(handover: Handover) -> Self {
         Self::new(vec![RouteStep::Handover(Box::new(handover))])
+    }
+}
+
+#[cfg(feature = "traces")]
+impl From<Arc<Alignment>> for Route {
+    fn from(alignment: Arc<Alignment>) -> Self {
+        Self::new(vec![RouteStep::Aligned(alignment)])
     }
 }
 
@@ -162,6 +177,29 @@ impl Route {
         &self.steps
     }
 
+    /// The route between two clocks that are only assumed to agree. It changes no value, and claims nothing.
+    pub(crate) fn assumed() -> Self {
+        Self::new(vec![RouteStep::Offset(0)])
+    }
+
+    /// The route's alignment, if that is all of it.
+    pub(crate) fn as_alignment(&self) -> Option<&Arc<Alignment>> {
+        match &self.steps[..] {
+            [RouteStep::Aligned(alignment)] => Some(alignment),
+            _ => None,
+        }
+    }
+
+    /// Whether the traces of two machines on the way show that a clock stepped.
+    fn crosses_step(&self) -> bool {
+        self.steps.iter().any(|step| match step {
+            RouteStep::Aligned(alignment) => alignment.has_step,
+            RouteStep::Handover(both) => both.there.crosses_step() || both.onward.crosses_step(),
+            RouteStep::Alternatives(all) => all.routes.iter().any(|(_, own)| own.crosses_step()),
+            _ => false,
+        })
+    }
+
     /// Sets [`LogConversion::is_strict`], if the route uses logs.
     pub(crate) fn strict(mut self, is_strict: bool) -> Self {
         match (&mut self.steps[..], &mut self.logs) {
@@ -171,14 +209,13 @@ impl Route {
         self
     }
 
-    /// Whether this value is converted by logs, and they show that the target clock was once set
-    /// back.
+    /// Whether results from this value on may go back, since logs or traces show that a clock was set.
     pub(crate) fn may_go_back_after(&self, value: Timestamp) -> bool {
         let is_sampled = || self.by_steps(value).is_ok_and(|own| !own.extrapolated);
         match (&self.steps[..], &self.logs) {
             ([RouteStep::Past(logs)], _) => logs.goes_back(),
             (_, Some(logs)) => !is_sampled() && logs.goes_back(),
-            _ => false,
+            _ => self.crosses_step(),
         }
     }
 }
@@ -200,6 +237,8 @@ impl RouteStep {
             Self::SameCounter => Routed::exact(as_ticks(value)?.into()),
             Self::Handover(handover) => handover.convert(value)?,
             Self::Alternatives(alternatives) => alternatives.convert(value)?,
+            #[cfg(feature = "traces")]
+            Self::Aligned(alignment) => alignment.convert(value, None),
             Self::Past(logs) => logs.convert(value, None)?,
         })
     }

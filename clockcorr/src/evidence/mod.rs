@@ -9,6 +9,8 @@ mod analyzer;
 mod authors;
 mod beyond_samples;
 mod caps;
+#[cfg(feature = "traces")]
+pub mod causality;
 pub mod clocksource;
 mod converters;
 mod coverage;

@@ -7,7 +7,8 @@ use std::{io::Write, ops::Range};
 
 pub use super::remainder::Remainder;
 use super::{
-    archive::Archive, mark::Mark, pcap::Capture, source::Source, stamp::Stamp, timing::Timing,
+    archive::Archive, chrome::Rank, mark::Mark, pcap::Capture, source::Source, stamp::Stamp,
+    timing::Timing,
 };
 use crate::{
     base::{Clock, Interval, Nanos, Result, TimeUnit},
@@ -188,6 +189,11 @@ pub trait Format: Send + Sync {
     }
 
     fn as_capture(&self) -> Option<&Capture> {
+        None
+    }
+
+    /// If this is the trace of a rank of a distributed job, returns its part in that, and the time that its times count from.
+    fn as_rank(&self) -> Option<(&Rank, i128)> {
         None
     }
 

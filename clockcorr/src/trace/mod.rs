@@ -15,8 +15,10 @@ mod group;
 pub mod infer;
 mod lines;
 mod mark;
+pub mod matching;
 pub mod merge;
 mod options;
+pub mod parallel;
 mod parts;
 pub mod pcap;
 pub mod perf;
@@ -56,7 +58,8 @@ use crate::{
         arithmetic::saturate,
         error::{At, Place, TraceError},
     },
-    evidence::{BootLogs, network::Origin},
+    conversion::Accuracy,
+    evidence::{BootLogs, Evidence, network::Origin},
 };
 
 /// A trace whose format is known, and which has been read to its end without an error.
@@ -123,6 +126,33 @@ impl Trace {
 
     pub fn remainder(&self) -> &Remainder {
         &self.survey.remainder
+    }
+
+    pub fn is_rank(&self) -> bool {
+        self.format.as_rank().is_some()
+    }
+
+    /// The name of its host, if it is a rank that gives one.
+    pub fn host(&self) -> Option<&str> {
+        self.format.as_rank()?.0.host.as_deref()
+    }
+
+    /// See [`Format::chord`].
+    pub fn chord(&self) -> Option<Interval<Nanos>> {
+        self.format.chord()
+    }
+
+    /// How far its times can be from the wall clock of this recording, for lying on a chord of it.
+    pub fn chord_error(&self, evidence: &Evidence) -> Accuracy {
+        (self.chord()).map_or(Accuracy::EXACT, |span| {
+            chord::error(evidence, Clock::Realtime, span)
+        })
+    }
+
+    pub fn has_packets_in_order_of_capture(&self) -> bool {
+        self.format
+            .as_capture()
+            .is_some_and(pcap::Capture::has_one_interface)
     }
 
     pub fn assumptions(&self) -> Vec<String> {
@@ -201,19 +231,30 @@ impl Trace {
     }
 }
 
+/// What the other traces of a job mean for the conversion of one.
+#[derive(Clone, Copy)]
+pub struct TraceContext {
+    /// Its index among them.
+    pub index: usize,
+    /// The span of the chord by which its times stray from its machine's clock, if they do. See [`Format::chord`].
+    pub chord: Option<Interval<Nanos>>,
+}
+
 // These are here so that `timing`, which every format imports, imports no format in turn.
 impl Timing {
     /// Prepares to convert the stamps of `trace`, which comes from the machine `origin`.
     pub fn new(
         trace: &Trace,
         decisions: &[Decision],
+        context: TraceContext,
         origin: Origin,
         target: Target,
     ) -> Result<Self> {
         let traits = StampTraits {
             claim: trace.format.claim(),
             offset: trace.survey.groups[0].offset,
-            chord: trace.format.chord(),
+            index: context.index,
+            chord: context.chord,
             unit: trace.format.info().unit,
             is_binary: trace.is_binary(),
             is_kernel_log: trace.format.is_kernel_log(),
@@ -221,11 +262,13 @@ impl Timing {
         Self::for_stamps(traits, decisions, origin, target)
     }
 
-    /// Returns `MACHINE:TRACE` if there are several machines, and otherwise the trace's name.
+    /// Returns `MACHINE:TRACE` if there are several machines and its own has a name, and otherwise the trace's name.
     pub fn label_of(&self, trace: &Trace) -> String {
         match &self.machine {
-            Some(machine) => format!("{}:{}", machine.name, trace.name()),
-            None => trace.name().to_owned(),
+            Some(machine) if ![trace.name(), ""].contains(&&machine.name[..]) => {
+                format!("{}:{}", machine.name, trace.name())
+            }
+            _ => trace.name().to_owned(),
         }
     }
 }

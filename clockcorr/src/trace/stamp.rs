@@ -220,6 +220,8 @@ pub struct Stamp {
     pub coarseness: u64,
     /// `coarseness` is only the likely error, and nothing bounds the true one.
     pub is_estimate: bool,
+    /// The number of its packet in a capture, counted from one. In any other trace it is zero.
+    pub place: u32,
 }
 
 impl Stamp {
@@ -231,6 +233,7 @@ impl Stamp {
             cpu: None,
             coarseness: 0,
             is_estimate: false,
+            place: 0,
         }
     }
 }

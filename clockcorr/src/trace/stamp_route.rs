@@ -10,7 +10,7 @@ use crate::{
     base::{
         Clock, Error, Result, Span, TimeScale, Timestamp, arithmetic::round_up, error::RouteError,
     },
-    conversion::{Accuracy, Claim, Crossing, Route, Routed, Shortcuts},
+    conversion::{Accuracy, Alignment, Claim, Crossing, Route, Routed, Shortcuts},
     evidence::network::Origin,
 };
 
@@ -20,6 +20,8 @@ pub enum Routes {
     None,
     /// One route holds on every CPU.
     One(Route),
+    /// The stamps are those of the capture that this alignment rests on.
+    ByPlace(Arc<Alignment>),
     /// The CPUs' counters are out of step. The error is for a stamp whose CPU is unknown or has no
     /// route.
     ByCpu(BTreeMap<u16, Route>, RouteError),
@@ -89,10 +91,16 @@ impl StampRoute {
         })
     }
 
-    /// Prepares to convert the values from `first` to `last` quickly.
-    pub fn with_shortcuts(mut self, (first, last): (i128, i128)) -> Self {
+    /// Prepares to convert the values from `first` to `last` quickly, which are those of the trace with this `index`.
+    pub fn with_shortcuts(mut self, (first, last): (i128, i128), index: usize) -> Self {
         if let Routes::One(route) = &self.routes {
-            self.shortcuts = Arc::new(Shortcuts::of(route, &(first..=last)));
+            match route
+                .as_alignment()
+                .filter(|own| own.capture == Some(index))
+            {
+                Some(alignment) => self.routes = Routes::ByPlace(Arc::clone(alignment)),
+                None => self.shortcuts = Arc::new(Shortcuts::of(route, &(first..=last))),
+            }
         }
         self
     }
@@ -105,6 +113,7 @@ impl StampRoute {
             Routes::One(route) => {
                 !route.may_go_back_after(Timestamp(first.value(self.reading.unit) + self.offset_ns))
             }
+            Routes::ByPlace(alignment) => !alignment.has_step,
             Routes::ByCpu(..) => false,
         }
     }
@@ -141,6 +150,7 @@ impl StampRoute {
                 }
                 _ => self.along(route, value)?,
             },
+            Routes::ByPlace(alignment) => alignment.convert(value, Some(stamp.place)),
             Routes::ByCpu(routes, error) => {
                 let route = stamp.cpu.or(default_cpu).and_then(|cpu| routes.get(&cpu));
                 self.along(route.ok_or_else(|| error.clone())?, value)?

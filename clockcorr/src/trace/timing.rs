@@ -47,6 +47,8 @@ pub struct MachineTag {
 /// What conversion needs to know of a trace's format. See `Format` and `FormatInfo` for each field.
 #[derive(Clone, Copy)]
 pub(super) struct StampTraits {
+    /// The trace's index among those of the job.
+    pub index: usize,
     pub claim: Claim,
     /// What the user adds to each stamp.
     pub offset: Span,
@@ -85,6 +87,7 @@ pub struct Timing {
     /// is set by [`Self::refuse_repeated_times`].
     to_monotonic: Option<Route>,
     is_kernel_log: bool,
+    changes_machine: bool,
     /// The events that are wanted, unless all are.
     pub selection: Option<Selection>,
     /// The cause for the first line counted in [`ConversionCounts::cut_off`].
@@ -131,7 +134,8 @@ impl Timing {
             plans.push(Plan {
                 stated: group.reading,
                 least: group.least,
-                route: route(&readings[0])?.with_shortcuts(group.range(readings[0].unit)),
+                route: route(&readings[0])?
+                    .with_shortcuts(group.range(readings[0].unit), traits.index),
                 rivals: readings[1..].iter().map(route).collect::<Result<_, _>>()?,
                 unit,
                 decimals,
@@ -165,6 +169,7 @@ impl Timing {
             first_cpu: evidence.first_cpu(),
             to_monotonic: None,
             is_kernel_log: traits.is_kernel_log,
+            changes_machine: !origin.is_destination(),
             selection: None,
             first_cut_off: None,
             tally: ConversionCounts::default(),
@@ -190,6 +195,11 @@ impl Timing {
     /// Returns the trace's machine, if there are several and it is not the first.
     pub fn further_machine(&self) -> Option<&MachineTag> {
         self.machine.as_ref().filter(|machine| machine.number > 0)
+    }
+
+    /// Whether the results are on another machine's clock, whose rate may differ by enough to change a duration.
+    pub fn changes_machine(&self) -> bool {
+        self.changes_machine
     }
 
     pub fn is_as_written(&self) -> bool {

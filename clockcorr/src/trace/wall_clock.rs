@@ -140,8 +140,8 @@ impl Trace {
         })
     }
 
-    /// Fails if a capture's packets are 37 s ahead of its file's own time, or some of them are of the others. A network
-    /// card's clock is usually on TAI, and may stamp only what it receives.
+    /// Fails if some of a capture's packets are 37 s ahead of the others. A network card's clock is usually on
+    /// TAI, and may stamp only what it receives.
     pub(super) fn ensure_one_wall_clock(&self, given: Given) -> Result<()> {
         let (Some(unit), None) = (self.unit_if_capture(), given.clock) else {
             return Ok(());
@@ -150,6 +150,14 @@ impl Trace {
         if (back - TAI_MINUS_UTC).abs() < Span::SECOND {
             return Err(InferenceError::PartlyTai.into());
         }
+        Ok(())
+    }
+
+    /// Fails if a capture's last packet is about 37 s ahead of the time of its file, as it is on TAI.
+    pub fn ensure_not_ahead_of_file(&self) -> Result<()> {
+        let Some(unit) = self.unit_if_capture() else {
+            return Ok(());
+        };
         let last = Nanos(saturate(self.survey.groups[0].range(unit).1));
         let ahead = last.since(last_written(self.source.modified()));
         if (TAI_MINUS_UTC - LAST_WRITE..TAI_MINUS_UTC + Span::SECOND).contains(&ahead) {

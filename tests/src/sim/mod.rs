@@ -1,10 +1,12 @@
 //! Simulates a machine from a seed, and produces the observations that a recorder would. Its true
 //! clocks are known, so tests can check every bound. "True time" is nanoseconds from the start.
 
+pub mod job;
 pub mod log;
 mod observe;
 pub mod past;
 mod server;
+pub mod traffic;
 mod truth;
 
 use clockcorr::internals::{

@@ -1,6 +1,7 @@
 //! The end-to-end tests, in one program so that they are linked once. The modules mirror the
 //! folders of `clockcorr/src`; `documented`, `fuzz`, `guests` and `machines` cut across them.
 
+mod alignment;
 mod capture;
 mod cli;
 mod common;

@@ -1,18 +1,21 @@
 //! Puts other tools' traces on another clock: one trace in its own format, or several on one timeline.
 
 mod day;
+mod links;
+mod machines;
 mod open;
 mod options;
 mod plan;
+mod relations;
 mod select;
 mod summary;
 
 use std::io::Write;
 
-use self::plan::Planned;
+use self::plan::{Job, Planned};
 pub use self::{
     options::{EventFilter, MachineInput, ReadProgress, TraceFile, TraceOptions},
-    summary::TraceSummary,
+    summary::{Shift, TraceSummary},
 };
 use crate::{
     api::watched::Watched,
@@ -49,7 +52,33 @@ impl Retime {
     /// # Errors
     /// If the trace or a recording cannot be read, or the trace's clock is unclear or cannot be converted.
     pub fn prepare(trace: TraceFile, options: &TraceOptions) -> Result<Self> {
-        let planned = plan::plan(&[trace], options, false)?;
+        Self::of(plan::plan(&[trace], options, Job::Retime)?, options)
+    }
+
+    /// Like [`Self::prepare`], for a copy on the clock of another trace, `onto`. The two must be captures with packets
+    /// in common, or ranks of one `PyTorch` job. The machines and the clock in the `options` are ignored.
+    ///
+    /// # Errors
+    /// If a trace cannot be read, or their contents do not relate their clocks.
+    pub fn prepare_onto(trace: TraceFile, onto: TraceFile, options: &TraceOptions) -> Result<Self> {
+        let files = [onto, trace].map(|file| TraceFile {
+            machine: None,
+            ..file
+        });
+        let options = TraceOptions {
+            machines: Vec::new(),
+            to: None,
+            to_machine: None,
+            ..options.clone()
+        };
+        let mut planned = plan::plan(&files, &options, Job::Onto)?;
+        planned.traces.remove(0);
+        planned.decisions.remove(0);
+        planned.shifts.remove(0);
+        Self::of(planned, &options)
+    }
+
+    fn of(planned: Planned, options: &TraceOptions) -> Result<Self> {
         let trace = &planned.traces[0].0;
         if options.dates && !trace.can_hold_dates() {
             let (name, format) = (trace.name().to_owned(), trace.format_name());
@@ -86,7 +115,12 @@ impl Retime {
         let (trace, timing) = &mut self.0.traces[0];
         Watched::fill(&mut sink, |sink| trace.rewrite(timing, sink))??;
         sink.flush()?;
-        Ok(TraceSummary::new(trace, timing, &self.0.decisions[0]))
+        Ok(TraceSummary::new(
+            trace,
+            timing,
+            &self.0.decisions[0],
+            self.0.shifts.remove(0),
+        ))
     }
 }
 
@@ -148,7 +182,7 @@ impl Merge {
         if options.dates && format == MergeFormat::Perfetto {
             return Err(RequestError::DatesInPerfetto.into());
         }
-        let mut planned = plan::plan(traces, options, true)?;
+        let mut planned = plan::plan(traces, options, Job::Merge)?;
         let target = planned.traces[0].1.target();
         let selection = select::selection(
             &options.filter,
@@ -182,6 +216,7 @@ impl Merge {
         let Planned {
             mut traces,
             decisions,
+            shifts,
             ..
         } = self.planned;
         Watched::fill(&mut sink, |sink| match (&self.capture, self.format) {
@@ -191,9 +226,11 @@ impl Merge {
             (None, _) => timeline::write(&mut traces, Style::Text, sink),
         })??;
         sink.flush()?;
-        let summaries = traces.iter().zip(&decisions);
+        let summaries = traces.iter().zip(&decisions).zip(shifts);
         Ok(summaries
-            .map(|((trace, timing), decided)| TraceSummary::new(trace, timing, decided))
+            .map(|(((trace, timing), decided), shift)| {
+                TraceSummary::new(trace, timing, decided, shift)
+            })
             .collect())
     }
 }

@@ -1,14 +1,6 @@
 //! Opens the traces of a job and makes the first pass over each, several at a time.
 
-use std::{
-    num::NonZero,
-    path::PathBuf,
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering},
-    },
-    thread,
-};
+use std::{path::PathBuf, sync::Arc};
 
 use super::{TraceFile, TraceOptions, day};
 use crate::{
@@ -18,11 +10,9 @@ use crate::{
         error::{At, Place, RequestError, TraceError},
     },
     recording::file::{NamedFile, perf_head_in},
-    trace::{Options, Trace, source::Source, zone_named},
+    trace::{Options, Trace, parallel, source::Source, zone_named},
 };
 
-/// Each trace that is being opened holds a few megabytes.
-const MOST_AT_ONCE: usize = 4;
 const YEAR: Span = Span::from_secs(365 * 86_400);
 const LEAP_CYCLE: usize = 4;
 
@@ -31,30 +21,7 @@ pub fn all(
     files: &[(&TraceFile, &[PathBuf])],
     options: &TraceOptions,
 ) -> Result<Vec<Result<Trace>>> {
-    let next = AtomicUsize::new(0);
-    let work = || {
-        let indices = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        let taken = indices.map_while(|index| Some((index, *files.get(index)?)));
-        let opened =
-            taken.map(|(index, (file, recordings))| (index, one(file, recordings, options)));
-        opened.collect::<Vec<_>>()
-    };
-    let cpus = thread::available_parallelism().map_or(1, NonZero::get);
-    thread::scope(|scope| {
-        let helpers = (1..cpus.min(MOST_AT_ONCE).min(files.len()))
-            .map(|_| thread::Builder::new().spawn_scoped(scope, work));
-        let helpers = helpers.collect::<Result<Vec<_>, _>>()?;
-        let mut opened = work();
-        for helper in helpers {
-            opened.extend(
-                helper
-                    .join()
-                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-            );
-        }
-        opened.sort_by_key(|(index, _)| *index);
-        Ok(opened.into_iter().map(|(_, trace)| trace).collect())
-    })
+    parallel::map(files, |&(file, recordings)| one(file, recordings, options))
 }
 
 fn one(file: &TraceFile, recordings: &[PathBuf], job: &TraceOptions) -> Result<Trace> {
@@ -73,7 +40,7 @@ fn one(file: &TraceFile, recordings: &[PathBuf], job: &TraceOptions) -> Result<T
         format: file.time_format.clone(),
         zone: zone.at(|| Place::Input(source.name().to_owned()))?,
         year: file.year,
-        offset: Span(file.offset_ns),
+        offset: Span(file.offset_ns.unwrap_or(0)),
         clock: file.clock,
         boot: job.reading.boot,
         ..Options::default()

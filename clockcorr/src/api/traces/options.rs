@@ -16,7 +16,8 @@ use crate::{
 pub struct TraceFile {
     /// The path `-` is standard input.
     pub path: PathBuf,
-    /// The [name](MachineInput::name) of the machine that it is from, where there are several.
+    /// The name of the machine that it is from, where there are several. That need have no [input](MachineInput) if its
+    /// traces are on the wall clock.
     pub machine: Option<String>,
     /// The clock of its times. The default is the one that it names, or that puts it inside the recording.
     pub clock: Option<Clock>,
@@ -30,8 +31,8 @@ pub struct TraceFile {
     pub zone: Option<String>,
     /// The year of a log's first line, if its dates have none. The default is that of the recording or the file.
     pub year: Option<i16>,
-    /// Nanoseconds to add to each of its times.
-    pub offset_ns: i64,
+    /// Nanoseconds to add to each of its times. If this is given, even as zero, its contents do not move it.
+    pub offset_ns: Option<i64>,
 }
 
 impl TraceFile {
@@ -88,7 +89,8 @@ pub struct MachineInput {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct TraceOptions {
-    /// The machines that the traces are from. Several must have measured one NTP server or PTP clock.
+    /// The machines that have recordings. Several are related by an NTP server or a PTP clock that they measured, and by
+    /// what their traces have in common.
     pub machines: Vec<MachineInput>,
     /// How their inputs are read.
     pub reading: InputOptions,

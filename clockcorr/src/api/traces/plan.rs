@@ -1,202 +1,184 @@
-//! What retiming and merging share. Each trace is read once, each machine's clocks are fitted, and then each
-//! trace gets its clock and a [`Timing`], which converts its times. Nothing is written here.
+//! What retiming and merging share. Each trace is read once, each machine's clocks are fitted, and each trace gets its
+//! clock. `links` then relates the machines, and gives each trace a [`Timing`], which converts its times. Nothing is
+//! written here.
 
-use super::{MachineInput, TraceFile, TraceOptions, open};
+use super::{MachineInput, TraceFile, TraceOptions, links, open, summary::Shift};
 use crate::{
     api::this_machine,
     base::{
         Clock, Error, Note, Result,
         error::{At, InferenceError, Place, RequestError, TraceError},
     },
-    evidence::{
-        Analyzer, Evidence,
-        network::{Machine, Network, Origin, SharedClockOptions},
-    },
+    evidence::Evidence,
     recording::{file::is_standard_stream, open::Input},
     trace::{
         Trace,
         infer::{Basis, Decision, Given},
-        timing::{Target, Timing},
+        timing::Timing,
     },
 };
 
 /// The limit on traces, of which each has a descriptor and a thread, and on machines, of which each has its own
 /// range of process ids in a file for Perfetto.
-const MOST_MERGED: usize = 500;
+const MOST_MERGED: usize = 512;
 
 pub struct Planned {
     pub traces: Vec<(Trace, Timing)>,
     /// For each trace, the clocks that its times were found to be on, and why.
     pub decisions: Vec<Vec<Decision>>,
+    /// For each trace, how its contents or those of its machine's other traces moved it, if they did.
+    pub shifts: Vec<Option<Shift>>,
     /// The clocks of the machine that the result is on.
     pub destination: Evidence,
 }
 
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub enum Job {
+    Retime,
+    /// The second of two traces is retimed to the clock of the first.
+    Onto,
+    Merge,
+}
+
 struct Planner<'a> {
     options: &'a TraceOptions,
-    /// There is at least one.
-    machines: &'a [MachineInput],
-    /// Whether the traces are merged, and not retimed.
-    is_merge: bool,
+    /// The machines of the options, of which there is at least one, and then those that only a trace names.
+    machines: Vec<MachineInput>,
+    job: Job,
 }
 
 /// A trace that has been read once, with the index of its machine.
-struct Opened {
+struct Opened<'a> {
+    file: &'a TraceFile,
     given: Given,
     machine: usize,
     trace: Trace,
 }
 
-pub fn plan(files: &[TraceFile], options: &TraceOptions, is_merge: bool) -> Result<Planned> {
-    let this_machine = [MachineInput::default()];
-    let machines = if options.machines.is_empty() {
-        &this_machine[..]
-    } else {
-        &options.machines
-    };
+/// A trace whose clock is known.
+pub struct Decided<'a> {
+    pub file: &'a TraceFile,
+    pub machine: usize,
+    pub trace: Trace,
+    pub decisions: Vec<Decision>,
+    /// Its times stay as they are, and its decision only stands in for its clock.
+    pub is_as_written: bool,
+}
+
+pub fn plan(files: &[TraceFile], options: &TraceOptions, job: Job) -> Result<Planned> {
+    let mut machines = options.machines.clone();
+    if machines.is_empty() {
+        machines.push(MachineInput::default());
+    }
     Planner {
         options,
         machines,
-        is_merge,
+        job,
     }
     .plan(files)
 }
 
+/// Makes one error of any number.
+pub fn ensure_none(mut failures: Vec<Error>) -> Result<()> {
+    match failures.len() {
+        0 => Ok(()),
+        1 => Err(failures.remove(0)),
+        _ => Err(Error::Several(failures)),
+    }
+}
+
 impl Planner<'_> {
-    fn plan(&self, files: &[TraceFile]) -> Result<Planned> {
+    fn plan(mut self, files: &[TraceFile]) -> Result<Planned> {
         self.check(files)?;
-        let &TraceOptions {
-            ref to_machine,
-            ref same_clock,
-            force,
-            ..
-        } = self.options;
-        let destination = to_machine
-            .as_ref()
-            .map_or(Ok(0), |name| self.index_of(name))?;
-        let owners = files
-            .iter()
-            .map(|file| self.machine_of(file))
-            .collect::<Result<Vec<_>>>()?;
+        let declared = self.machines.len();
+        let owners = files.iter().map(|file| self.machine_of(file, declared));
+        let owners = owners.collect::<Result<Vec<_>>>()?;
         // Every trace is tried, so that one run shows all that has to be settled.
         let mut failures = Vec::new();
         let opened = self.open(files, &owners, &mut failures)?;
-        let on_wall_clock = self.decide_without_recording(&opened)?;
-        let mut bases = match on_wall_clock {
-            Some(_) => vec![Basis::recorded(Analyzer::default().finish(None))],
-            None if opened.is_empty() => return Err(Self::failure(failures)),
-            None => {
-                let bases = (0..self.machines.len())
-                    .map(|machine| self.basis(machine, machine == destination, &opened));
-                match bases.collect() {
-                    Ok(bases) => bases,
+        let mut known = Vec::new();
+        if !opened.is_empty() && self.needs_clocks(&opened)? {
+            for machine in 0..declared {
+                match self.basis(machine, &opened) {
+                    Ok(basis) => known.push(basis),
                     Err(error) => {
-                        return Err(Self::failure(failures.into_iter().chain([error]).collect()));
+                        failures.push(error);
+                        return Err(ensure_none(failures).expect_err("there is a failure"));
                     }
                 }
             }
-        };
-        let machines = self
-            .machines
-            .iter()
-            .zip(&bases)
-            .map(|(input, basis)| Machine {
-                name: &input.name,
-                evidence: &basis.evidence,
-            });
-        let network = Network::new(
-            machines.collect(),
-            destination,
-            SharedClockOptions { same_clock, force },
-        )?;
-
-        let (mut traces, mut decisions) = (Vec::new(), Vec::new());
-        let mut on_wall_clock = on_wall_clock.map(Vec::into_iter);
+        }
+        let mut traces = Vec::new();
         for own in opened {
-            let origin = network.origin(own.machine);
-            let (decided, usual) = match on_wall_clock.as_mut().and_then(Iterator::next) {
-                Some(decided) => (decided, Clock::Realtime),
-                None => (
-                    self.decide(&own, &bases[own.machine]),
-                    origin.destination().main_clock(),
-                ),
-            };
-            let timed = match (decided, own.trace.decide_as_written(own.given)) {
-                (Err(error), Some(decision))
-                    if files.len() == 1 && self.may_stay_as_written(&error) =>
-                {
-                    self.time(&own, vec![decision], origin, None)
+            let decided = match self.decide(&own, known.get(own.machine)) {
+                Err(error) if files.len() == 1 && self.may_stay_as_written(&error) => {
+                    let stand_in = own.trace.decide_as_written(own.given);
+                    stand_in.map(|decision| (vec![decision], true)).ok_or(error)
                 }
-                (decided, _) => {
-                    decided.and_then(|decided| self.time(&own, decided, origin, Some(usual)))
-                }
+                decided => decided.map(|decisions| (decisions, false)),
             };
-            match timed.at(|| Place::Input(own.trace.name().to_owned())) {
-                Ok((timing, decided)) => {
+            match decided.at(|| Place::Input(own.trace.name().to_owned())) {
+                Ok((decisions, is_as_written)) => {
                     self.warn_of_losses(&own.trace);
-                    traces.push((own.trace, timing));
-                    decisions.push(decided);
+                    let Opened {
+                        file,
+                        machine,
+                        trace,
+                        ..
+                    } = own;
+                    traces.push(Decided {
+                        file,
+                        machine,
+                        trace,
+                        decisions,
+                        is_as_written,
+                    });
                 }
                 Err(error) => failures.push(error),
             }
         }
-        if !failures.is_empty() {
-            return Err(Self::failure(failures));
-        }
-        if on_wall_clock.is_some() && traces.len() > 1 {
-            self.options.reading.notes.send(Note::OneWallClockAssumed);
-        }
-        let destination = bases.swap_remove(destination).evidence;
-        Ok(Planned {
-            traces,
-            decisions,
-            destination,
-        })
+        ensure_none(failures)?;
+        let names = self.machines.into_iter().map(|own| own.name).collect();
+        let recordings = known.into_iter().map(|own| own.evidence).collect();
+        links::time(traces, names, recordings, self.options, self.job)
     }
 
-    fn decide(&self, own: &Opened, basis: &Basis) -> Result<Vec<Decision>> {
-        let decided = own.trace.decide(own.given, basis, self.options.force)?;
-        if self.machines[own.machine].paths.is_empty() && !self.options.force {
+    /// Decides a trace's reading. One whose machine has no `basis` must be on the wall clock.
+    fn decide(&self, own: &Opened, basis: Option<&Basis>) -> Result<Vec<Decision>> {
+        let (machine, force) = (&self.machines[own.machine], self.options.force);
+        let Some(basis) = basis else {
+            let decided = own.trace.decide_without_recording(own.given)?;
+            return Ok(decided.ok_or_else(|| RequestError::UnknownMachine(machine.name.clone()))?);
+        };
+        let decided = own.trace.decide(own.given, basis, force)?;
+        if machine.paths.is_empty() && !force {
             own.trace
                 .ensure_among(&decided, this_machine::logged_times)?;
         }
         Ok(decided)
     }
 
-    /// Makes one error of one or more.
-    fn failure(mut failures: Vec<Error>) -> Error {
-        match failures.len() {
-            1 => failures.remove(0),
-            _ => Error::Several(failures),
-        }
-    }
-
-    /// Decides each trace's reading, if no clock need be known: there is no recording, and the traces and the result
-    /// are all on the wall clock. A trace that only may be on it gets its error.
-    fn decide_without_recording(
-        &self,
-        opened: &[Opened],
-    ) -> Result<Option<Vec<Result<Vec<Decision>>>>> {
+    /// Whether any clock has to be known. None has if there is no recording, and the result and the first machine's
+    /// traces are all on the wall clock.
+    fn needs_clocks(&self, opened: &[Opened]) -> Result<bool> {
         if !self.has_no_recording()
             || self
                 .options
                 .to
                 .is_some_and(|clock| clock != Clock::Realtime)
         {
-            return Ok(None);
+            return Ok(true);
         }
         this_machine::ensure_no_input_options(&self.options.reading)?;
-        let decided = opened
-            .iter()
-            .map(|own| own.trace.decide_without_recording(own.given).transpose());
-        Ok(decided.collect())
+        let mut own = opened.iter().filter(|own| own.machine == 0);
+        Ok(own.any(|own| matches!(own.trace.decide_without_recording(own.given), Ok(None))))
     }
 
     /// Whether a merge's only trace, whose clock could not be decided, can do without one: nothing has to be converted,
     /// since no recording, clock or date was asked for.
     fn may_stay_as_written(&self, error: &Error) -> bool {
         use InferenceError::{Far, NoFit, OtherBoot, Unclear};
-        let is_plain = self.is_merge
+        let is_plain = self.job == Job::Merge
             && self.options.to.is_none()
             && !self.options.dates
             && !self.options.filter.period.is_limited();
@@ -209,7 +191,7 @@ impl Planner<'_> {
     }
 
     fn has_no_recording(&self) -> bool {
-        matches!(self.machines, [only] if only.paths.is_empty())
+        self.options.machines.len() <= 1 && self.machines[0].paths.is_empty()
     }
 
     fn warn_of_losses(&self, trace: &Trace) {
@@ -246,31 +228,32 @@ impl Planner<'_> {
         }
     }
 
-    fn index_of(&self, name: &str) -> Result<usize> {
-        let index = self
+    /// Returns the index of a trace's machine, which is added if it is not among the first `declared`.
+    fn machine_of(&mut self, file: &TraceFile, declared: usize) -> Result<usize> {
+        let Some(name) = &file.machine else {
+            return match declared {
+                1 => Ok(0),
+                _ => Err(RequestError::NoMachine(file.path.clone()).into()),
+            };
+        };
+        let known = self
             .machines
             .iter()
-            .position(|machine| machine.name == name);
-        index.ok_or_else(|| RequestError::UnknownMachine(name.to_owned()).into())
-    }
-
-    fn machine_of(&self, file: &TraceFile) -> Result<usize> {
-        match &file.machine {
-            Some(name) => self.index_of(name),
-            None if self.machines.len() > 1 => {
-                Err(RequestError::NoMachine(file.path.clone()).into())
-            }
-            None => Ok(0),
-        }
+            .position(|machine| machine.name == *name);
+        Ok(known.unwrap_or_else(|| {
+            let (name, paths) = (name.clone(), Vec::new());
+            self.machines.push(MachineInput { name, paths });
+            self.machines.len() - 1
+        }))
     }
 
     /// Opens the traces, each of the machine that `owners` gives. Those that cannot be read go to `failures`.
-    fn open(
+    fn open<'f>(
         &self,
-        files: &[TraceFile],
+        files: &'f [TraceFile],
         owners: &[usize],
         failures: &mut Vec<Error>,
-    ) -> Result<Vec<Opened>> {
+    ) -> Result<Vec<Opened<'f>>> {
         let recordings = owners
             .iter()
             .map(|&machine| &self.machines[machine].paths[..]);
@@ -280,9 +263,11 @@ impl Planner<'_> {
         )?;
         let mut opened = Vec::new();
         for ((file, &machine), trace) in files.iter().zip(owners).zip(traces) {
-            let given = file.given(self.is_merge && self.options.filter.period.is_limited());
+            let given =
+                file.given(self.job == Job::Merge && self.options.filter.period.is_limited());
             match trace {
                 Ok(trace) => opened.push(Opened {
+                    file,
                     given,
                     machine,
                     trace,
@@ -292,7 +277,7 @@ impl Planner<'_> {
         }
         // A folder of logs often has an empty one.
         let is_empty = |error: &mut Error| matches!(error.root(), Error::Trace(TraceError::Empty));
-        if !opened.is_empty() {
+        if !opened.is_empty() && self.job == Job::Merge {
             for error in failures.extract_if(.., is_empty) {
                 self.options.reading.notes.send(Note::LeftOut(error));
             }
@@ -301,7 +286,11 @@ impl Planner<'_> {
     }
 
     /// Fits the clocks of one machine, from no more recordings than its traces need.
-    fn basis(&self, machine: usize, is_destination: bool, traces: &[Opened]) -> Result<Basis> {
+    fn basis(&self, machine: usize, traces: &[Opened]) -> Result<Basis> {
+        let is_destination = match &self.options.to_machine {
+            Some(name) => self.machines[machine].name == *name,
+            None => machine == 0,
+        };
         let (paths, reading) = (&self.machines[machine].paths, &self.options.reading);
         let own = || traces.iter().filter(|own| own.machine == machine);
         let wanted: Vec<_> = own().flat_map(|own| own.trace.wanted(own.given)).collect();
@@ -322,32 +311,5 @@ impl Planner<'_> {
         let logs = own().filter_map(|own| own.trace.as_kernel_log(own.given));
         this_machine::use_logs(&mut basis.evidence, logs.collect(), reading.notes.clone());
         Ok(basis)
-    }
-
-    /// Prepares the conversion of a trace. `usual` is the clock of the result, unless the options say otherwise.
-    /// With none, its times stay as they are.
-    fn time(
-        &self,
-        opened: &Opened,
-        decided: Vec<Decision>,
-        origin: Origin,
-        usual: Option<Clock>,
-    ) -> Result<(Timing, Vec<Decision>)> {
-        let &TraceOptions { to, cpu, dates, .. } = self.options;
-        let target = Target {
-            clock: to.unwrap_or(if dates {
-                Clock::Realtime
-            } else {
-                usual.unwrap_or(Clock::Monotonic)
-            }),
-            cpu,
-            is_fine: self.is_merge || self.options.nanoseconds,
-            has_dates: dates,
-            is_as_written: usual.is_none(),
-        };
-        Ok((
-            Timing::new(&opened.trace, &decided, origin, target)?,
-            decided,
-        ))
     }
 }

@@ -3,9 +3,96 @@
 use std::fmt;
 
 use crate::{
-    base::{Clock, Result, error::RequestError, units},
+    base::{Clock, Result, error::RequestError, timestamp, units},
+    evidence::network::WallLink,
     trace::{Trace, infer::Decision, timing::Timing},
 };
+
+/// How a machine's traces were moved by what they have in common with another machine's. Where a clock stepped or changed
+/// its rate, the figures are those of the stretch with the most matches.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Shift {
+    /// What was added to the time of the first match, in nanoseconds.
+    pub ns: i64,
+    /// How much faster the machine's wall clock ran than that of the result.
+    pub rate_ppm: f64,
+    /// How far the matches leave that rate open, either way.
+    pub rate_error_ppm: f64,
+    /// How many packets or collectives it rests on. Through other machines, that is the fewest of any step.
+    pub matches: u64,
+    noun: &'static str,
+    /// The trace that each step on the way leads to.
+    partners: Vec<String>,
+    /// How often a clock stepped or changed its rate. It is `None` if the traces are of one machine.
+    changes: Option<u64>,
+}
+
+impl Shift {
+    /// The shift of a trace whose matches with `partner` bear out that both are of one machine.
+    pub(super) fn none(partner: &str, matches: u64, noun: &'static str) -> Self {
+        Self {
+            ns: 0,
+            rate_ppm: 0.0,
+            rate_error_ppm: 0.0,
+            matches,
+            noun,
+            partners: vec![partner.to_owned()],
+            changes: None,
+        }
+    }
+
+    /// Adds up the links from a machine to the destination. Returns `None` if there are none.
+    pub(super) fn along(path: &[&WallLink]) -> Option<Self> {
+        let start = path.first()?.alignment.main_stretch().origin;
+        let (mut time, mut speed, mut error, mut changes) = (start, 1.0, 0.0, 0);
+        for link in path {
+            let stretch = link.alignment.main_stretch();
+            time = time.plus(stretch.shift_at(time));
+            speed /= 1.0 + stretch.drift;
+            error += stretch.drift_error;
+            changes += link.alignment.stretches().len() as u64 - 1;
+        }
+        let (matches, noun) = path.iter().map(|link| link.matches).min()?;
+        Some(Self {
+            ns: time.since(start).0,
+            rate_ppm: (speed - 1.0) * 1e6,
+            rate_error_ppm: error * 1e6,
+            matches,
+            noun,
+            partners: path.iter().map(|link| link.partner.clone()).collect(),
+            changes: Some(changes),
+        })
+    }
+}
+
+impl fmt::Display for Shift {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let matches = units::plural(self.matches, &format!("matched {}", self.noun));
+        let partners = self.partners.join(" and from there of ");
+        let Some(changes) = self.changes else {
+            return write!(
+                f,
+                "not shifted, since it has the clock of {partners}, as {matches} bear out"
+            );
+        };
+        let [rate, error] = [self.rate_ppm, self.rate_error_ppm].map(|ppm| units::rate(ppm * 1e3));
+        write!(
+            f,
+            "shifted by {} s onto the clock of {partners}, against which its rate is {} (give or take {error}), from {matches}",
+            units::signed(&timestamp::seconds(self.ns.into())),
+            units::signed(&rate),
+        )?;
+        if changes > 0 {
+            let changes = units::plural(changes, "place");
+            write!(
+                f,
+                "; a clock stepped or changed its rate in {changes}, and the shift follows that"
+            )?;
+        }
+        Ok(())
+    }
+}
 
 /// What was done to one trace. Printed, it is the line that the command gives for that trace.
 #[derive(Clone, Debug)]
@@ -18,6 +105,8 @@ pub struct TraceSummary {
     /// The clocks that its times were on. Only a Perfetto trace can have several, and one that was left on
     /// its own clock has none.
     pub from: Vec<Clock>,
+    /// How it was moved by its contents, or by those of its machine's other traces.
+    pub shift: Option<Shift>,
     /// The boot that was read, counted from 1, if it is a kernel log of several.
     pub boot: Option<usize>,
     /// How many lines of a kernel log got no time, since a suspend or a restore of unknown length follows them.
@@ -28,7 +117,12 @@ pub struct TraceSummary {
 }
 
 impl TraceSummary {
-    pub(super) fn new(trace: &Trace, timing: &Timing, decisions: &[Decision]) -> Self {
+    pub(super) fn new(
+        trace: &Trace,
+        timing: &Timing,
+        decisions: &[Decision],
+        shift: Option<Shift>,
+    ) -> Self {
         Self {
             name: timing.label_of(trace),
             events: trace.events(),
@@ -40,7 +134,8 @@ impl TraceSummary {
             boot: trace.boot,
             lines_without_time: timing.tally.cut_off,
             first_cause: timing.first_cut_off.clone(),
-            text: describe(trace, timing, decisions),
+            text: describe(trace, timing, decisions, shift.as_ref()),
+            shift,
         }
     }
 
@@ -63,7 +158,12 @@ impl fmt::Display for TraceSummary {
     }
 }
 
-fn describe(trace: &Trace, timing: &Timing, decisions: &[Decision]) -> String {
+fn describe(
+    trace: &Trace,
+    timing: &Timing,
+    decisions: &[Decision],
+    shift: Option<&Shift>,
+) -> String {
     let clocks = decisions.iter().map(|decision| {
         let (reading, reason) = (decision.readings[0], &decision.reason);
         // A binary format leaves no doubt of its unit.
@@ -96,6 +196,7 @@ fn describe(trace: &Trace, timing: &Timing, decisions: &[Decision]) -> String {
         first.extend([", ", &widest.to_string()]);
     }
     let mut parts = vec![first];
+    parts.extend(shift.map(Shift::to_string));
     let marked = [
         (tally.unselected, "left out by the selection"),
         (tally.logged, "placed by the logs"),

@@ -13,6 +13,21 @@ pub enum LinkError {
         /// A clock name that both recordings have, although it may stand for two clocks.
         namesake: Option<Clock>,
     },
+    /// Two traces have `matches` things in common, which are called `noun`, and those do not relate their clocks.
+    #[error("{} and {} cannot be lined up: {}", names[0], names[1], doubt.words(&units::plural(*matches, noun)))]
+    Unaligned {
+        names: Box<[String; 2]>,
+        matches: u64,
+        noun: &'static str,
+        doubt: Doubt,
+    },
+    #[error("{} and {} cannot be lined up: they have no packet or collective in common", names[0], names[1])]
+    NothingShared { names: Box<[String; 2]> },
+    #[error(
+        "{} and {} were taken to be of one machine, but on one clock some of their events would come before their causes",
+        names[0], names[1]
+    )]
+    TwoMachines { names: Box<[String; 2]> },
     #[error("each machine has a {clock} of its own; only PTP clocks and servers can be shared")]
     NotShareable { clock: Clock },
     #[error("none of the recordings has {clock}")]
@@ -38,4 +53,37 @@ pub enum LinkError {
         clock: Clock,
         distance: Span,
     },
+}
+
+/// Why what two traces have in common does not relate their clocks.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[non_exhaustive]
+pub enum Doubt {
+    OneSided,
+    Contradictory,
+    OtherJob,
+    UnknownGroup,
+    OtherCollectives,
+}
+
+impl Doubt {
+    fn words(self, matches: &str) -> String {
+        match self {
+            Self::OneSided => format!(
+                "the evidence is one-sided. They share {matches}, but no two hosts sent any of those back and forth, \
+                 so a delay cannot be told from a shift"
+            ),
+            Self::Contradictory => format!(
+                "the evidence contradicts itself. They share {matches}, and no shift, rate or few steps put those in \
+                 a possible order"
+            ),
+            Self::OtherJob => "they are not two ranks of one job, or do not say which ranks they are".to_owned(),
+            Self::UnknownGroup => {
+                "their job has process groups of only some ranks, and their collectives do not name their groups".to_owned()
+            }
+            Self::OtherCollectives => {
+                "they do not have the same collectives or the same profiler steps, so no match is certain".to_owned()
+            }
+        }
+    }
 }

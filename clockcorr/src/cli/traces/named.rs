@@ -104,8 +104,9 @@ fn set(named: &mut TraceFile, mut settings: &str) -> Result<()> {
                     .parse()
                     .ok()
                     .and_then(|offset: SignedDuration| offset.as_nanos().try_into().ok());
-                named.offset_ns =
-                    ns.context("an offset is a duration with its unit, such as -37s or 1.5ms")?;
+                named.offset_ns = Some(
+                    ns.context("an offset is a duration with its unit, such as -37s or 1.5ms")?,
+                );
             }
             Some((name, _)) => bail!("{} is none of {}", quoted(name), SETTINGS.join(", ")),
             None => {

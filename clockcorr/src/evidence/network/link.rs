@@ -21,6 +21,19 @@ pub struct Machine<'a> {
 }
 
 impl Machine<'_> {
+    /// Whether it has a recording or a log. If not, only its wall clock is known, from its traces.
+    fn is_recorded(self) -> bool {
+        self.evidence.main().is_some() || self.evidence.is_log()
+    }
+
+    pub(super) fn main_clock(self) -> Clock {
+        if self.is_recorded() {
+            self.evidence.main_clock()
+        } else {
+            Clock::Realtime
+        }
+    }
+
     pub(super) fn has(self, clock: Clock) -> bool {
         self.evidence.model(clock).is_some() || self.evidence.servers.contains_key(&clock)
     }
@@ -136,6 +149,9 @@ impl Pair<'_> {
         all: &[Machine],
         assurances: SharedClockOptions,
     ) -> Result<Vec<MachineLink>, LinkError> {
+        if !self.0.into_iter().all(Machine::is_recorded) {
+            return Ok(Vec::new());
+        }
         let mut shared = Vec::new();
         for clock in self.namesakes() {
             // A name such as ntp0 gives only a position in a list, so the replies must show that
@@ -218,6 +234,21 @@ impl Pair<'_> {
             });
         }
         Ok(())
+    }
+
+    /// Fails if two machines with no link cannot be merged by their wall clocks, or have recordings that were meant to
+    /// link them.
+    pub fn ensure_may_be_assumed(&self) -> Result<(), LinkError> {
+        let has_wall_clock =
+            |own: Machine| !own.is_recorded() || own.evidence.is_log() || own.has(Clock::Realtime);
+        match self.lack() {
+            LinkError::Unlinked { namesake: None, .. }
+                if self.0.into_iter().all(has_wall_clock) =>
+            {
+                Ok(())
+            }
+            error => Err(error),
+        }
     }
 
     /// The error that explains why the two have no link.

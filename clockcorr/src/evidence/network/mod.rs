@@ -1,9 +1,12 @@
-//! Relates the recordings of several machines, so that a time on any of them can be converted to a
+//! Relates the clocks of several machines, by their recordings and their traces, so that a time on any of them can be converted to a
 //! clock of one, the *destination*. The conversion may pass through other machines.
 
 mod link;
 
-use std::collections::VecDeque;
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+};
 
 pub use self::link::{Machine, SharedClockOptions};
 use self::link::{MachineLink, Pair};
@@ -14,16 +17,36 @@ use crate::{
         error::{LinkError, RouteError},
         identity::ClockId,
     },
-    conversion::{Alternatives, Converter, Graph, Handover, Route, SharedJumps},
+    conversion::{Alignment, Alternatives, Converter, Graph, Handover, Route, SharedJumps},
 };
 
-/// The step from one machine to the next on its way to the destination.
+/// The conversion from one machine's wall clock to another's, by what two of their traces have in common.
+#[derive(Debug)]
+pub struct WallLink {
+    /// Indices of machines.
+    pub from: usize,
+    pub to: usize,
+    /// The name of the trace of the machine `to`.
+    pub partner: String,
+    /// How many things the traces share, and what one is called.
+    pub matches: (u64, &'static str),
+    pub alignment: Arc<Alignment>,
+}
+
+/// The step from one machine to the next on its way to the destination. If nothing relates the two, their wall clocks
+/// are assumed to agree.
 #[derive(Clone, Debug)]
-struct Hop {
+struct Hop<'a> {
     /// An index into `Network::machines`.
     next: usize,
-    /// What relates the two machines. There is at least one link.
     links: Vec<MachineLink>,
+    wall_links: Vec<&'a WallLink>,
+}
+
+impl Hop<'_> {
+    fn is_assumed(&self) -> bool {
+        self.links.is_empty() && self.wall_links.is_empty()
+    }
 }
 
 /// The machines, and the way from each to the destination.
@@ -32,15 +55,31 @@ pub struct Network<'a> {
     machines: Vec<Machine<'a>>,
     destination: usize,
     /// Each machine's first hop. The destination has none.
-    hops: Vec<Option<Hop>>,
+    hops: Vec<Option<Hop<'a>>>,
 }
 
 impl<'a> Network<'a> {
-    /// Finds each machine's way to the `destination` over the fewest others.
+    /// Finds each machine's way to the `destination` over the fewest others. Their recordings must relate them all.
     pub fn new(
         machines: Vec<Machine<'a>>,
         destination: usize,
         assurances: SharedClockOptions,
+    ) -> Result<Self, LinkError> {
+        let network = Self::of_traces(machines, destination, assurances, &[])?;
+        let is_assumed = |hop: &Option<Hop>| hop.as_ref().is_some_and(Hop::is_assumed);
+        match network.hops.iter().position(is_assumed) {
+            Some(index) => Err(Pair([index, destination].map(|own| network.machines[own])).lack()),
+            None => Ok(network),
+        }
+    }
+
+    /// Like [`Self::new`], with further links. A machine that nothing relates is taken to have the destination's wall
+    /// clock, unless its recording was plainly meant to relate it.
+    pub fn of_traces(
+        machines: Vec<Machine<'a>>,
+        destination: usize,
+        assurances: SharedClockOptions,
+        wall_links: &'a [WallLink],
     ) -> Result<Self, LinkError> {
         if let Some(&clock) = assurances
             .same_clock
@@ -57,20 +96,37 @@ impl<'a> Network<'a> {
         let mut hops = vec![None; machines.len()];
         let mut unreached: Vec<usize> = (0..machines.len()).collect();
         unreached.remove(destination);
+        let mut by_ends = BTreeMap::<_, Vec<_>>::new();
+        for link in wall_links {
+            by_ends.entry((link.from, link.to)).or_default().push(link);
+        }
         let mut queue = VecDeque::from([destination]);
         while let Some(next) = queue.pop_front() {
             for index in std::mem::take(&mut unreached) {
-                let links = pair(index, next).links(&machines, assurances)?;
-                if links.is_empty() {
+                let hop = Hop {
+                    next,
+                    links: pair(index, next).links(&machines, assurances)?,
+                    wall_links: by_ends.remove(&(index, next)).unwrap_or_default(),
+                };
+                if hop.is_assumed() {
                     unreached.push(index);
                 } else {
-                    hops[index] = Some(Hop { next, links });
+                    hops[index] = Some(hop);
                     queue.push_back(index);
                 }
             }
-        }
-        if let Some(&index) = unreached.first() {
-            return Err(pair(index, destination).lack());
+            // The machines that are related to this one stay in line with it.
+            if queue.is_empty() && !unreached.is_empty() {
+                let index = unreached.remove(0);
+                pair(index, destination).ensure_may_be_assumed()?;
+                let (links, wall_links) = (Vec::new(), Vec::new());
+                hops[index] = Some(Hop {
+                    next: destination,
+                    links,
+                    wall_links,
+                });
+                queue.push_back(index);
+            }
         }
         Ok(Self {
             machines,
@@ -107,6 +163,36 @@ impl<'a> Origin<'a> {
         self.machine == self.network.destination
     }
 
+    /// The clock of the destination that results are on, unless another is asked for.
+    pub fn usual_target(self) -> Clock {
+        self.network.machines[self.network.destination].main_clock()
+    }
+
+    fn path(self) -> impl Iterator<Item = &'a Hop<'a>> {
+        let hops = &self.network.hops;
+        std::iter::successors(hops[self.machine].as_ref(), |hop| hops[hop.next].as_ref())
+    }
+
+    /// Whether nothing relates this machine to the destination.
+    pub fn is_assumed(self) -> bool {
+        self.path().any(Hop::is_assumed)
+    }
+
+    /// For each step to the destination, the link with the most matches, up to one that is only assumed. Returns `None`
+    /// if recordings alone relate some step.
+    pub fn wall_links(self) -> Option<Vec<&'a WallLink>> {
+        let best = |hop: &Hop<'a>| {
+            hop.wall_links
+                .iter()
+                .copied()
+                .max_by_key(|link| link.matches.0)
+        };
+        self.path()
+            .take_while(|hop| !hop.is_assumed())
+            .map(best)
+            .collect()
+    }
+
     /// The machine's index and name, or `None` if it is the only machine.
     pub fn label(self) -> Option<(u32, &'a str)> {
         let machines = &self.network.machines;
@@ -127,14 +213,15 @@ impl<'a> Origin<'a> {
         };
         let mut so_far: Option<Route> = None;
         loop {
-            let evidence = self.network.machines[hop.next].evidence;
+            let machine = self.network.machines[hop.next];
+            let evidence = machine.evidence;
             let following = self.network.hops[hop.next].as_ref();
             let end = Endpoint {
                 evidence,
-                clock: following.map_or(to, |_| evidence.main_clock()),
+                clock: following.map_or(to, |_| machine.main_clock()),
                 cpu: evidence.first_cpu(),
             };
-            let mut route = start.across(&hop.links, end)?;
+            let mut route = start.across(hop, end)?;
             if let Some(there) = so_far {
                 route = Route::from(Handover {
                     there,
@@ -174,9 +261,20 @@ impl Endpoint<'_> {
     }
 
     /// The route to the next machine. If there are several links, each is an alternative.
-    fn across(self, links: &[MachineLink], to: Self) -> Result<Route, RouteError> {
+    fn across(self, hop: &Hop, to: Self) -> Result<Route, RouteError> {
+        if hop.is_assumed() {
+            return self.by_wall_clocks(Route::assumed(), to);
+        }
         let mut routes = Vec::new();
-        for &link in links {
+        for link in &hop.wall_links {
+            match self.by_wall_clocks(Route::from(Arc::clone(&link.alignment)), to) {
+                Ok(route) => routes.push((link.partner.clone(), route)),
+                Err(error) if hop.links.is_empty() => return Err(error),
+                // A table may have no wall clock.
+                Err(_) => {}
+            }
+        }
+        for &link in &hop.links {
             routes.push(match link {
                 MachineLink::Boot => ("the counter".to_owned(), self.by_counter(to)?),
                 MachineLink::Shared { clocks, apart } => {
@@ -191,6 +289,34 @@ impl Endpoint<'_> {
             routes,
             ns_per_step: to.ns_per_step(),
         }))
+    }
+
+    /// Extends a `route` between the two wall clocks to the clocks at its ends.
+    fn by_wall_clocks(self, mut route: Route, to: Self) -> Result<Route, RouteError> {
+        let chain = |there, onward, ns_per_step| {
+            Route::from(Handover {
+                there,
+                jumps: None,
+                apart: Span::ZERO,
+                onward,
+                ns_per_step,
+            })
+        };
+        if self.clock != Clock::Realtime {
+            route = chain(
+                self.evidence.route(self.clock, Clock::Realtime, self.cpu)?,
+                route,
+                1.0,
+            );
+        }
+        if to.clock != Clock::Realtime {
+            route = chain(
+                route,
+                to.evidence.route(Clock::Realtime, to.clock, to.cpu)?,
+                to.ns_per_step(),
+            );
+        }
+        Ok(route)
     }
 
     fn by_clock(

@@ -53,7 +53,7 @@ pub fn write(
         // Perfetto reads a number with a fraction as a float. At the size of a wall time, the
         // rounding would make slices overlap, so wall times are written whole.
         is_whole: is_for_perfetto && target.can_be_stepped(),
-        moves_ends: is_for_perfetto || timing.changes_unit(),
+        moves_ends: is_for_perfetto || timing.changes_unit() || timing.changes_machine(),
         kept_base: chrome.base.filter(|_| keeps_base),
         timing,
         profiles: Profiles::default(),

@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use super::{
     event::{JsonEvent, number_in},
     object::Object,
+    rank::Rank,
     scanner::{self, Piece},
 };
 use crate::{
@@ -47,6 +48,7 @@ pub struct Facts {
     pub processes: BTreeSet<Vec<u8>>,
     /// `VizTracer`'s ring buffer was full, and its oldest events were overwritten.
     pub has_overflowed: bool,
+    pub rank: Rank,
     has_base_key: bool,
     /// `PyTorch`'s traces have the key `schemaVersion`.
     has_schema: bool,
@@ -84,8 +86,17 @@ impl Facts {
             return Ok(());
         };
         let ns = |number: Number| number.value(TimeUnit::Microseconds);
-        let start = ns(start);
-        let end = start + event.duration()?.map_or(0, |(_, duration)| ns(duration));
+        let step_ns = |number: Number| number.step(TimeUnit::Microseconds);
+        let (resolution_ns, start) = (step_ns(start), ns(start));
+        let mut end = start;
+        if let Some((_, duration)) = event.duration()? {
+            end += ns(duration);
+            self.rank.learn_slice(
+                event,
+                [start, end],
+                resolution_ns.saturating_add(step_ns(duration)),
+            );
+        }
         let [first, last] = self.span.unwrap_or([start, end]);
         self.span = Some([first.min(start), last.max(end)]);
         Ok(())
@@ -110,7 +121,7 @@ impl Facts {
                 let key = key.to_owned();
                 return Err(FormatError::EmbeddedTrace { key }.into());
             }
-            _ => {}
+            _ => self.rank.learn_value(key, text),
         }
         Ok(())
     }

@@ -7,11 +7,13 @@ mod event;
 mod facts;
 mod ids;
 mod object;
+mod rank;
 mod scanner;
 pub mod v8;
 
 use std::io::Write;
 
+pub use self::rank::{Collective, Rank};
 use self::{
     facts::{Facts, Profiler},
     ids::Ids,
@@ -150,6 +152,11 @@ impl Format for Chrome {
             Some(Profiler::VizTracer) => Claim::Estimate,
             _ => Claim::Bound,
         }
+    }
+
+    fn as_rank(&self) -> Option<(&Rank, i128)> {
+        let rank = &self.facts.rank;
+        rank.place.is_some().then(|| (rank, self.base_ns()))
     }
 
     fn chord(&self) -> Option<Interval<Nanos>> {

@@ -70,7 +70,7 @@ impl Pcap {
     ) -> Result<()> {
         let mut records = Records::new(source.reader()?);
         records.take(FILE_HEADER_BYTES)?;
-        let mut next = |records: &mut Records<_>| {
+        let mut next = |records: &mut Records<_>, place: u32| {
             let Some(header) = records.peek(PACKET_HEADER_BYTES)? else {
                 return Ok(false);
             };
@@ -83,11 +83,18 @@ impl Pcap {
             }
             let ns = u64::from(seconds) * SECOND.unsigned_abs() + fraction_ns;
             let record = records.take(PACKET_HEADER_BYTES + captured as usize)?;
-            take(record, stamp(ns, self.step_ns)).map(|()| true)
+            take(
+                record,
+                Stamp {
+                    place,
+                    ..stamp(ns, self.step_ns)
+                },
+            )
+            .map(|()| true)
         };
-        for number in 1.. {
-            let byte = records.offset;
-            if !next(&mut records).at(|| Place::Packet { number, byte })? {
+        for number in 1_u64.. {
+            let (byte, place) = (records.offset, number.try_into().unwrap_or(u32::MAX));
+            if !next(&mut records, place).at(|| Place::Packet { number, byte })? {
                 break;
             }
         }

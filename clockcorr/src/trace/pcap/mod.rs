@@ -3,6 +3,7 @@
 
 mod block;
 mod classic;
+mod fingerprint;
 mod interface;
 mod merged;
 mod next_generation;
@@ -11,8 +12,11 @@ mod summary;
 
 use std::io::Write;
 
-pub use self::merged::{MergedCapture, MergedKind};
 use self::{classic::Pcap, interface::Interface, next_generation::PcapNg, records::ByteOrder};
+pub use self::{
+    fingerprint::{Basis, Fingerprint, Fingerprinter, PAYLOAD_BYTES},
+    merged::{MergedCapture, MergedKind},
+};
 use super::{
     format::{Event, Format, FormatInfo, Remainder, Visit},
     source::Source,
@@ -63,6 +67,11 @@ impl Capture {
             Self::Classic(pcap) => pcap.packets(source, take),
             Self::NextGeneration(pcapng) => pcapng.packets(source, take),
         }
+    }
+
+    /// Whether its packets are in the order in which they were captured. Those of several interfaces come in batches.
+    pub fn has_one_interface(&self) -> bool {
+        self.contents().interfaces.len() == 1
     }
 
     /// The capture's contents, which are known once its packets have been read to the end.

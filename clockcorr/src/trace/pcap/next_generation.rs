@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     base::{Result, error::FormatError},
-    trace::{format::Remainder, source::Source, timing::Timing},
+    trace::{format::Remainder, source::Source, stamp::Stamp, timing::Timing},
 };
 
 /// The offset of the time in the body of a packet block or a statistics block.
@@ -43,6 +43,8 @@ pub struct PcapNg {
 struct Interfaces {
     all: Vec<Interface>,
     first_of_section: usize,
+    /// The number of packets so far.
+    packets: u32,
 }
 
 impl Interfaces {
@@ -52,6 +54,7 @@ impl Interfaces {
         match block.kind {
             SECTION => self.first_of_section = self.all.len(),
             INTERFACE => self.all.push(Interface::read(block)?),
+            ENHANCED_PACKET | OBSOLETE_PACKET => self.packets = self.packets.saturating_add(1),
             SIMPLE_PACKET => return Err(FormatError::PacketWithoutTime.into()),
             _ => {}
         }
@@ -80,7 +83,10 @@ impl Interfaces {
             return Err(FormatError::PacketOutsideBlock { length });
         };
         Ok(Packet {
-            stamp: interface.stamp(block.time_at(TIME_AT)?)?,
+            stamp: Stamp {
+                place: self.packets,
+                ..interface.stamp(block.time_at(TIME_AT)?)?
+            },
             interface: index.try_into().unwrap_or(u32::MAX),
             link: interface.link(),
             data: &body[DATA_AT..DATA_AT + length],
@@ -195,7 +201,7 @@ impl PcapNg {
             match block.kind {
                 ENHANCED_PACKET | OBSOLETE_PACKET => {
                     let (_, interface) = interfaces.of(&block)?;
-                    let ns = timing.unsigned(&interface.stamp(block.time_at(TIME_AT)?)?)?;
+                    let ns = timing.unsigned(&interfaces.packet(&block)?.stamp)?;
                     if !is_unchanged {
                         let tick_ns = new_tick_ns(interface, timing);
                         block.set_time(TIME_AT, in_steps(ns, tick_ns, timing));

@@ -9,7 +9,8 @@ use super::Packet;
 use crate::trace::format::put_words;
 
 /// Parses the headers of a packet, which may be truncated. Returns `None` for an unknown link type.
-fn layers(link: u16, data: &[u8]) -> Option<LaxSlicedPacket<'_>> {
+#[inline]
+pub fn layers(link: u16, data: &[u8]) -> Option<LaxSlicedPacket<'_>> {
     const ETHERNET: u16 = 1;
     const RAW_IP: [u16; 4] = [12, 101, 228, 229];
     const BSD_LOOPBACK: [u16; 2] = [0, 108];

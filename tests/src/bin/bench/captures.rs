@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// The usual mix of sizes on the internet: seven small packets to four middling ones and a full one.
-const SIZES: [u32; 12] = [64, 64, 64, 64, 64, 64, 64, 576, 576, 576, 576, 1500];
+pub const SIZES: [u32; 12] = [64, 64, 64, 64, 64, 64, 64, 576, 576, 576, 576, 1500];
 
 /// Writes about so many bytes of a capture in nanoseconds, spread over a minute from `first`.
 fn write_capture(scratch: &Scratch, name: &str, bytes: i128, first: i128, seed: u64) {

@@ -2,6 +2,7 @@
 //! has the method.
 
 mod accuracy;
+mod alignment;
 mod arrays;
 mod baseline;
 mod bounds;
@@ -19,7 +20,7 @@ mod traces;
 
 use std::process::ExitCode;
 
-const GROUPS: [(&str, fn()); 19] = [
+const GROUPS: [(&str, fn()); 20] = [
     ("short", accuracy::short_runs),
     ("long", accuracy::long_runs),
     ("bounds", bounds::against_threads),
@@ -35,6 +36,7 @@ const GROUPS: [(&str, fn()); 19] = [
     ("traces", traces::retime_and_merge),
     ("logs", logs::against_log_mergers),
     ("captures", captures::against_wireshark),
+    ("alignment", alignment::captures_and_ranks),
     ("journal", journal::against_journalctl),
     ("server", machines::against_chronyd),
     ("machines", machines::many_machines),

@@ -114,23 +114,39 @@ fn no_packet_between_a_guest_and_its_host_arrives_before_it_was_sent() {
     let stamps = |name| outputs.report(name)["servers"][0]["stamps"][0].clone();
     assert_eq!([stamps("guest"), stamps("stamped")], ["kernel", "hardware"]);
 
-    let events = merged(
-        &scratch,
-        "-r host=host.mcap -r guest=guest.mcap host.pcap@host: guest.pcap@guest:",
-    );
-    let [asked, answered] = by_direction(&events, "guest.pcap", port);
-    let [heard, told] = by_direction(&events, "host.pcap", port);
-    for (sent, arrived) in [(asked, heard), (told, answered)] {
+    assert_both_links_agree(&scratch, port);
+}
+
+/// The server links the two recordings, and the packets link the two captures. Each must do alone, and so must both.
+fn assert_both_links_agree(scratch: &Scratch, port: u16) {
+    let recorded =
+        "-r host=host.mcap -r guest=guest.mcap --to realtime host.pcap@host: guest.pcap@guest:";
+    let by_server = format!("{recorded},offset=0s");
+    let [by_server, by_packets, by_both] =
+        [&by_server, "host.pcap guest.pcap", recorded].map(|arguments| {
+            let events = merged(scratch, arguments);
+            let [asked, answered] = by_direction(&events, "guest.pcap", port);
+            let [heard, told] = by_direction(&events, "host.pcap", port);
+            for (sent, arrived) in [(&asked, &heard), (&told, &answered)] {
+                assert!(
+                    sent.len() >= 10 && sent.len() == arrived.len(),
+                    "{events:?}"
+                );
+                for (sent, arrived) in sent.iter().zip(arrived) {
+                    let (delay, reach) = (arrived.time - sent.time, sent.bound() + arrived.bound());
+                    assert!(
+                        delay >= -reach && !sent.extrapolated,
+                        "{sent:?} {arrived:?}"
+                    );
+                }
+            }
+            [asked, answered].concat()
+        });
+    for ((one, other), both) in by_server.iter().zip(&by_packets).zip(&by_both) {
         assert!(
-            sent.len() >= 10 && sent.len() == arrived.len(),
-            "{events:?}"
+            (one.time - other.time).abs() <= one.bound() + other.bound(),
+            "{one:?} {other:?}"
         );
-        for (sent, arrived) in sent.iter().zip(&arrived) {
-            let (delay, reach) = (arrived.time - sent.time, sent.bound() + arrived.bound());
-            assert!(
-                delay >= -reach && !sent.extrapolated,
-                "{sent:?} {arrived:?}"
-            );
-        }
+        assert!(both.bound() <= one.bound().min(other.bound()), "{both:?}");
     }
 }

@@ -6,9 +6,10 @@ use clockcorr::{
 };
 use clockcorr_tests::{
     MILLISECOND, SECOND,
-    json::{Report, int},
+    json::{Report, assert_mentions, int},
     run::{Ran, Scratch},
     sim::{Fault, Machine, Server},
+    timeline::merged,
     traces::{pcap, readings, readings_at},
 };
 
@@ -184,11 +185,18 @@ fn a_recording_that_matches_two_clones_does_not_link_them() {
     let [b, c] = [(2, 3000), (3, 3001)].map(|(seed, at)| guest(seed, &[BOOTED, (at, FORK)]));
     let scratch = recorded(&[&neither, &b, &c]);
     scratch.write("trace", pcap(&readings(&b, Clock::Realtime), 1, false));
-    let merge = "merge -r a=a.mcap -r b=b.mcap trace@b:";
-    scratch.run(merge).exits(0);
-    scratch
-        .run(&format!("{merge} -r c=c.mcap"))
-        .refuses(&["nothing relates"]);
+    let two = "-r a=a.mcap -r b=b.mcap trace@b:";
+    assert!(merged(&scratch, two)[0].bound() < 1000);
+    let three = format!("{two} -r c=c.mcap");
+    assert!(
+        merged(&scratch, &three)
+            .iter()
+            .all(|event| event.bound_ns.is_none())
+    );
+    assert_mentions(
+        &scratch.run(&format!("merge {three}")).stderr,
+        &["nothing relates"],
+    );
     scratch
         .run("report a.mcap b.mcap c.mcap")
         .refuses(&["different boots"]);

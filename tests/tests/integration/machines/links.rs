@@ -331,8 +331,8 @@ fn a_merge_puts_each_machines_events_at_their_true_times_through_any_chain() {
             }
         }
     }
-    let ran = scratch.run(&format!("merge {recordings} a@a: c@c:"));
-    assert_mentions(ran.exits(0), &[" a:a ", " c:c "]);
+    let ran = scratch.run(&format!("merge {recordings} ./a@a: ./c@c:"));
+    assert_mentions(ran.exits(0), &[" a:./a ", " c:./c "]);
     let ran = scratch.run(&format!("merge {recordings} c@c: --format json"));
     assert_mentions(ran.exits(0), &[r#""machine":"c","source":"c""#]);
     scratch

@@ -15,7 +15,7 @@ mod pytorch;
 mod readers;
 mod reads;
 mod recipes;
-mod retime;
+pub mod retime;
 mod selection;
 mod texts;
 mod writers;

@@ -1,0 +1,353 @@
+//! Two captures are lined up by the packets that both saw.
+
+use std::ops::Range;
+
+use clockcorr_tests::{
+    MILLISECOND, SECOND,
+    json::assert_mentions,
+    run::Scratch,
+    seeds,
+    sim::traffic::{Distortion, Protocol, START_NS, Traffic, packets_of, record},
+    timeline::merged,
+};
+use rand::{RngExt, SeedableRng, seq::IndexedRandom};
+use rand_chacha::ChaCha8Rng;
+
+pub const BEHIND: Distortion = Distortion {
+    slew: (0.0, 0.0, 0.0),
+    step: (0.0, 0),
+    ..Distortion::ALL
+};
+
+/// Writes `client` with true times, and `server` on a distorted clock.
+pub fn written(traffic: &Traffic, clock: Distortion) -> Scratch {
+    let (scratch, [client, server]) = (Scratch::default(), traffic.captures());
+    scratch.write("client", client);
+    scratch.write("server", clock.of_capture(&server));
+    scratch
+}
+
+#[test]
+fn each_kind_of_traffic_gives_narrow_and_true_bounds_whichever_end_comes_first() {
+    for protocol in [Protocol::Tcp, Protocol::Echo, Protocol::Streams] {
+        for is_version_6 in [false, true] {
+            let traffic = Traffic {
+                protocol,
+                is_version_6,
+                has_nat: true,
+                loss: 0.05,
+                snap_lengths: [80, 200],
+                ..Traffic::default()
+            };
+            let mut captures = traffic.captures();
+            for distorted in [1, 0] {
+                let median_ns = Distortion::ALL.median_bound(&captures, distorted, 4);
+                assert!(median_ns < 20_000, "{median_ns} ns: {traffic:?}");
+                captures.reverse();
+                assert!(BEHIND.median_bound(&captures, 1, 4) < 20_000, "{traffic:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_step_of_any_size_costs_only_the_packets_beside_it() {
+    let captures = Traffic::default().captures();
+    for step_ns in [3_000, 50_000, MILLISECOND, SECOND, 400 * 86_400 * SECOND] {
+        for (sign, distorted) in [(1, 0), (1, 1), (-1, 0), (-1, 1)] {
+            let step = (0.5, sign * step_ns);
+            let clock = Distortion {
+                step,
+                rate: 0.015,
+                ..BEHIND
+            };
+            assert!(clock.median_bound(&captures, distorted, 0) < 20_000);
+            let errors = clock.errors(&captures, distorted);
+            let wide = errors.iter().filter(|own| own.1 > Some(100_000)).count();
+            assert!(wide < 16, "{wide} are wide: {clock:?}");
+        }
+    }
+}
+
+#[expect(
+    clippy::cast_possible_truncation,
+    clippy::cast_sign_loss,
+    reason = "random sizes are rounded"
+)]
+fn scenario(seed: u64) -> (Traffic, Distortion) {
+    let random = &mut ChaCha8Rng::seed_from_u64(seed);
+    let mut sized = |range: Range<f64>| random.random_range(range.start.ln()..range.end.ln()).exp();
+    let (requests, pause, delay) = (sized(60.0..600.0), sized(1e5..2e9), sized(1e3..5e7));
+    let (delays, jitter) = ([delay, delay * sized(0.05..20.0)], delay * sized(0.01..3.0));
+    let faults = [
+        sized(1e3..1e15),
+        sized(1e-7..0.02),
+        sized(1e-6..0.09),
+        sized(1e2..1e13),
+    ];
+    let [offset, rate, slew, step] =
+        faults.map(|size| size * [-1.0, 0.0, 1.0].choose(random).unwrap());
+    let traffic = Traffic {
+        seed,
+        protocol: *[Protocol::Tcp, Protocol::Echo, Protocol::Streams]
+            .choose(random)
+            .unwrap(),
+        requests: requests as u32,
+        pause,
+        delays,
+        jitter,
+        loss: *[0.0, 0.01, 0.1].choose(random).unwrap(),
+        has_nat: random.random(),
+        is_version_6: random.random(),
+        snap_lengths: [(); 2].map(|()| *[72, 96, 200].choose(random).unwrap()),
+    };
+    let start = random.random_range(0.0..0.9);
+    let clock = Distortion {
+        offset_ns: offset as i64,
+        rate,
+        slew: (start, start + random.random_range(0.05..0.5), slew),
+        step: (random.random_range(0.02..0.98), step as i64),
+    };
+    (traffic, clock)
+}
+
+/// Whether the clock keeps to what docs/alignment.md assumes. A step, the ends of a hard slew and the ends of the
+/// `capture` must have eight requests between them, besides two round trips.
+fn is_within_the_limit(traffic: &Traffic, clock: &Distortion, capture: &[u8]) -> bool {
+    let times: Vec<f64> = packets_of(capture)
+        .iter()
+        .map(|own| (own.0 - START_NS) as f64)
+        .collect();
+    let (first, last) = (times[0], times[times.len() - 1]);
+    let mut changes = vec![0.0, 1.0];
+    changes.extend((clock.step.1 != 0).then_some(clock.step.0));
+    if clock.slew.2.abs() > 500e-6 {
+        changes.extend(
+            [clock.slew.0, clock.slew.1]
+                .into_iter()
+                .filter(|&share| share < 1.0),
+        );
+    }
+    changes.sort_by(f64::total_cmp);
+    let round_trip = traffic.delays[0] + traffic.delays[1] + 8.0 * traffic.jitter;
+    changes.array_windows().all(|both: &[f64; 2]| {
+        let [from, to] = both.map(|share| first + share * (last - first));
+        let between = times
+            .iter()
+            .filter(|time| (from + round_trip..to - round_trip).contains(time));
+        between.count() * traffic.requests as usize >= 8 * times.len()
+    })
+}
+
+fn assert_sound(seeds: Range<u64>) {
+    let (mut faults, mut packets, mut unbounded, mut tried) = (Vec::new(), 0, 0, 0);
+    for seed in seeds {
+        let (traffic, clock) = scenario(seed);
+        let mut captures = traffic.captures();
+        captures.rotate_left(usize::from(seed & 2 != 0));
+        let distorted = usize::from(seed & 1 != 0);
+        if !is_within_the_limit(&traffic, &clock, &captures[distorted]) {
+            continue;
+        }
+        tried += 1;
+        let errors = clock.errors(&captures, distorted);
+        let is_false =
+            |own: &(usize, &(i128, Option<i128>))| own.1.1.is_some_and(|ns| own.1.0.abs() > ns);
+        let wrong: Vec<_> = errors.iter().enumerate().filter(is_false).collect();
+        if let Some(first) = wrong.first() {
+            faults.push(format!(
+                "{} of {}, from {first:?}: {traffic:?} {clock:?}",
+                wrong.len(),
+                errors.len()
+            ));
+        }
+        packets += errors.len();
+        unbounded += errors.iter().filter(|own| own.1.is_none()).count();
+    }
+    let faults = (faults.len(), faults.join("\n"));
+    println!(
+        "{unbounded} of {packets} packets have no bound. Of {tried} scenarios, {} have a false one",
+        faults.0
+    );
+    // Rarely, the delays happen to hide a step of about one round trip.
+    assert!(3000 * faults.0 <= tried, "{}", faults.1);
+    assert!(100 * unbounded < packets);
+}
+
+#[test]
+fn no_packet_of_any_network_or_clock_is_outside_its_bound() {
+    assert_sound(0..250);
+}
+
+#[test]
+#[ignore = "takes minutes: cargo xtask test soak"]
+fn soak_captures() {
+    assert_sound(seeds::fresh(10_000));
+}
+
+#[test]
+fn the_summary_gives_the_shift_the_rate_the_bound_and_the_matches() {
+    let traffic = Traffic {
+        protocol: Protocol::Echo,
+        ..Traffic::default()
+    };
+    let ran = written(&traffic, BEHIND).run("merge client server");
+    let line = ran.stderr.lines().last().unwrap();
+    assert_mentions(
+        line,
+        &[
+            "server: 800 events",
+            "to within",
+            "clock of client",
+            "800 matched packets",
+        ],
+    );
+    let number_after = |words: &str| {
+        line.split_once(words)
+            .unwrap()
+            .1
+            .split(' ')
+            .next()
+            .unwrap()
+            .parse::<f64>()
+            .unwrap()
+    };
+    assert!((number_after("shifted by ") - 0.25).abs() < 1e-5, "{line}");
+    assert!((number_after("its rate is ") - 30.0).abs() < 1.0, "{line}");
+}
+
+#[track_caller]
+fn assert_unmoved(scratch: &Scratch, cause: &str) {
+    let events = merged(scratch, "client server");
+    let own = events.iter().filter(|event| event.source == "server");
+    let mut written: Vec<i128> = packets_of(&scratch.read("server"))
+        .iter()
+        .map(|own| own.0.into())
+        .collect();
+    written.sort_unstable();
+    assert!(own.clone().map(|event| event.time).eq(written));
+    assert!(own.clone().all(|event| event.bound_ns.is_none()));
+    assert_mentions(
+        &scratch.run("merge client server").stderr,
+        &[cause, "with no bound"],
+    );
+    scratch.run("retime server --onto client").refuses(&[cause]);
+}
+
+#[test]
+fn evidence_that_is_one_sided_or_contradicts_itself_moves_nothing() {
+    let one_way = Traffic {
+        protocol: Protocol::OneWay,
+        ..Traffic::default()
+    };
+    assert_unmoved(&written(&one_way, BEHIND), "one-sided");
+
+    let scratch = written(&Traffic::default(), BEHIND);
+    let (capture, mut random) = (scratch.read("server"), ChaCha8Rng::seed_from_u64(1));
+    let mut shaken = capture[..24].to_vec();
+    for (time_ns, frame) in packets_of(&capture) {
+        shaken.extend(record(
+            time_ns + random.random_range(0..MILLISECOND),
+            frame,
+            1500,
+        ));
+    }
+    scratch.write("server", shaken);
+    assert_unmoved(&scratch, "contradicts itself");
+}
+
+#[test]
+fn one_false_match_does_not_bend_the_clock() {
+    let traffic = Traffic {
+        protocol: Protocol::Echo,
+        ..Traffic::default()
+    };
+    let [client, server] = traffic.captures();
+    let mut wrong = client[..24].to_vec();
+    for (index, (time_ns, frame)) in packets_of(&client).into_iter().enumerate() {
+        wrong.extend(record(
+            time_ns + SECOND * i64::from(index == 400),
+            frame,
+            1500,
+        ));
+    }
+    let errors = BEHIND.errors(&[wrong, server], 1);
+    assert!(
+        errors.iter().all(
+            |&(error_ns, bound_ns)| Some(error_ns.abs()) <= bound_ns && error_ns.abs() < 10_000
+        )
+    );
+}
+
+#[test]
+fn captures_with_nothing_in_common_or_with_the_same_times_are_of_one_machine() {
+    let scratch = written(&Traffic::default(), BEHIND);
+    scratch.write(
+        "other",
+        &Traffic {
+            seed: 2,
+            ..Traffic::default()
+        }
+        .captures()[1],
+    );
+    for traces in ["client other", "client client"] {
+        assert!(
+            merged(&scratch, traces)
+                .iter()
+                .all(|event| event.bound() <= 1000)
+        );
+    }
+    scratch
+        .run("retime other --onto client")
+        .refuses(&["no packet or collective in common"]);
+}
+
+#[test]
+fn a_copy_onto_another_capture_has_the_true_times_and_a_stated_offset_is_kept() {
+    let scratch = written(&Traffic::default(), Distortion::ALL);
+    scratch.run("retime server --onto client -o copy").exits(0);
+    let ([_, server], copy) = (Traffic::default().captures(), scratch.read("copy"));
+    let (truths, copied) = (packets_of(&server), packets_of(&copy));
+    assert_eq!(truths.len(), copied.len());
+    for (truth, copied) in truths.iter().zip(copied) {
+        assert!(
+            truth.1 == copied.1 && (truth.0 - copied.0).abs() < 20_000,
+            "{truth:?} {copied:?}"
+        );
+    }
+    let first = merged(&scratch, "client server@offset=-1s").remove(0);
+    assert_eq!(
+        first.time,
+        (packets_of(&scratch.read("server"))[0].0 - SECOND).into()
+    );
+}
+
+#[test]
+fn a_long_capture_is_sampled_without_losing_its_quiet_part() {
+    let busy = Traffic {
+        requests: 30_000,
+        pause: 1e4,
+        ..Traffic::default()
+    };
+    let quiet = Traffic {
+        seed: 2,
+        protocol: Protocol::Echo,
+        requests: 100,
+        pause: 1e9,
+        ..Traffic::default()
+    };
+    let [mut captures, later] = [busy, quiet].map(|own| own.captures());
+    for (capture, later) in captures.iter_mut().zip(later) {
+        for (time_ns, frame) in packets_of(&later) {
+            capture.extend(record(time_ns + 10 * SECOND, frame, 1500));
+        }
+    }
+    let errors = BEHIND.errors(&captures, 1);
+    assert!(errors.len() > 80_000);
+    for (error_ns, bound_ns) in errors {
+        assert!(
+            bound_ns.is_some_and(|ns| error_ns.abs() <= ns && ns < 50_000),
+            "{error_ns} {bound_ns:?}"
+        );
+    }
+}

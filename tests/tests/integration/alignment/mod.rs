@@ -1,0 +1,4 @@
+mod captures;
+mod machines;
+mod namespaces;
+mod ranks;
