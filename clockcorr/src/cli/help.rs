@@ -51,12 +51,15 @@ const EXAMPLES: [(&str, &[&str]); 15] = [
         &[
             "clockcorr retime trace.json -r clocks.mcap --to boottime -o moved.json",
             "clockcorr retime dmesg.txt -r journal.json --rfc3339",
+            "clockcorr retime server.pcap --onto client.pcap -o moved.pcap",
         ],
     ),
     (
         "merge",
         &[
             "clockcorr merge -r clocks.mcap perf.data ftrace.txt@local packets.pcap",
+            "clockcorr merge client.pcap server.pcap -o both.pcapng",
+            "clockcorr merge rank*.json -o for-perfetto.zip",
             "clockcorr merge -r web=web.mcap -r db=db.mcap web.pcap@web: db.pcap@db:",
         ],
     ),

@@ -51,6 +51,7 @@ pub fn time(
     let wall_links: Vec<WallLink> = (relations.iter())
         .flat_map(|own| own.links(&traces, destination, |machine| recordings.get(machine)))
         .collect();
+    ensure_no_misspelling(&traces, &names, recordings.len(), &wall_links)?;
     let blank = Analyzer::default().finish(None);
     let all = names.iter().enumerate().map(|(index, name)| Machine {
         name,
@@ -146,6 +147,30 @@ fn ensure_one_clock_each(traces: &[Decided], relations: &[Relation]) -> Result<(
             names: relation.names(traces).into(),
         }),
         None => Ok(()),
+    }
+}
+
+/// Fails if a trace names a machine of which nothing is known, while one of the `recorded` machines with names has no
+/// trace.
+fn ensure_no_misspelling(
+    traces: &[Decided],
+    names: &[String],
+    recorded: usize,
+    links: &[WallLink],
+) -> Result<(), RequestError> {
+    let is_idle = |machine: usize| {
+        !names[machine].is_empty() && traces.iter().all(|own| own.machine != machine)
+    };
+    let is_unknown = |machine: &usize| {
+        links
+            .iter()
+            .all(|link| ![link.from, link.to].contains(machine))
+    };
+    match (recorded..names.len()).find(is_unknown) {
+        Some(machine) if (0..recorded).any(is_idle) => {
+            Err(RequestError::UnknownMachine(names[machine].clone()))
+        }
+        _ => Ok(()),
     }
 }
 

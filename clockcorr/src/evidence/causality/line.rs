@@ -21,9 +21,19 @@ const PARTS: usize = 4;
 /// A line whose distance from the limits adds up to `w` can tilt by `2 w` over its length. Limits that a change of the
 /// clock has moved hide some of that distance.
 const TILT: f64 = 3.0;
-/// So many limits of each side, before an event and after it, bound its error. The second figure is for clocks that
-/// cannot step, for which distant limits hold too.
-const NEAREST: [usize; 2] = [4, 64];
+
+/// What a fit takes for granted.
+#[derive(Clone, Copy)]
+pub struct Terms {
+    /// How far the true drift can be from the line's, besides what the limits leave open.
+    pub wander: f64,
+    /// The least that the limits are taken to leave open.
+    pub least_drift_error: f64,
+    /// So many limits of each side, before an event and after it, bound its error.
+    pub nearest: usize,
+    /// The errors must also hold if a clock stepped or slewed hard once nearby.
+    pub may_step: bool,
+}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limit {
@@ -101,15 +111,14 @@ pub fn has_line(limits: &[Limit]) -> bool {
         .any(|(band, _)| band.width() >= 0.0)
 }
 
-/// Fits a line to `limits` that have one. The true drift is taken to stay within `wander` of the line's, apart from
-/// what the limits leave open, which is no less than `least_drift_error`.
-/// With `may_step`, the errors also hold if a clock stepped or slewed hard once nearby.
-pub fn fit(
-    limits: &[Limit],
-    wander: f64,
-    least_drift_error: f64,
-    may_step: bool,
-) -> AlignedStretch {
+/// Fits a line to `limits` that have one.
+pub fn fit(limits: &[Limit], terms: Terms) -> AlignedStretch {
+    let Terms {
+        wander,
+        least_drift_error,
+        nearest,
+        may_step,
+    } = terms;
     let origin = &limits[0];
     let of_side = |is_lower| limits.iter().filter(move |own| own.is_lower == is_lower);
     let span_of = |is_lower| {
@@ -135,12 +144,16 @@ pub fn fit(
             .fold(0.0, f64::max)
     };
     let round_trip_ns = usual_slack(true) + usual_slack(false);
-    let drift_error = (TILT * round_trip_ns / two_sided_ns)
+    let drift_error = if may_step {
+        TILT * round_trip_ns / two_sided_ns
+    } else {
+        farthest_drift(limits, drift)
+    };
+    let drift_error = drift_error
         .min(STEEPEST + drift.abs())
         .max(least_drift_error);
     let growth = drift_error + wander;
 
-    let nearest = NEAREST[usize::from(!may_step)];
     let mut errors: Vec<(Nanos, f64)> = limits.iter().map(|limit| (limit.at, 0.0)).collect();
     for is_lower in [true, false] {
         let slacks: Vec<(Nanos, f64)> = of_side(is_lower).map(|own| (own.at, slack(own))).collect();
@@ -200,6 +213,21 @@ pub fn fit(
     }
 }
 
+/// Returns how far from `drift` that of a line can be, if it keeps to the limits.
+fn farthest_drift(limits: &[Limit], drift: f64) -> f64 {
+    let (mut possible, mut impossible) = (0.0_f64, 2.0 * STEEPEST);
+    for _ in 0..HALVINGS {
+        let distance = possible.midpoint(impossible);
+        let fits = |own: f64| Band::of(limits, own).width() >= 0.0;
+        if fits(drift - distance) || fits(drift + distance) {
+            possible = distance;
+        } else {
+            impossible = distance;
+        }
+    }
+    impossible
+}
+
 /// Returns the drift and the height of the line that keeps farthest from the limits. It has no drift, and no shift
 /// either, where that keeps at least half as far.
 fn choose_line(limits: &[Limit], shows_drift: bool) -> (f64, f64) {
@@ -214,7 +242,11 @@ fn choose_line(limits: &[Limit], shows_drift: bool) -> (f64, f64) {
             },
         );
     }
-    let bands = Band::search(limits).map(|(band, _)| band);
+    // The search ends when less than a nanosecond can be gained.
+    let mut may_gain = true;
+    let bands = Band::search(limits).map_while(|(band, reach)| {
+        std::mem::replace(&mut may_gain, band.widening.abs() * reach >= 1.0).then_some(band)
+    });
     let widest = bands
         .max_by(|a, b| a.width().total_cmp(&b.width()))
         .unwrap_or(level);

@@ -13,7 +13,7 @@ use std::ops::Range;
 
 use self::{
     border::Border,
-    line::{Limit, has_line},
+    line::{Limit, Terms, has_line},
 };
 use crate::{
     base::{Interval, Nanos, Span},
@@ -22,6 +22,9 @@ use crate::{
 
 /// Chance lets a line keep to about half as many limits as this. Evidence that needs more stretches contradicts itself.
 const LIMITS_PER_STRETCH: usize = 12;
+/// An event's error rests on so many limits of each side, before it and after it. More distant ones hold for clocks that
+/// are taken to be straight, which have the second figure.
+const NEAREST: [usize; 2] = [4, 64];
 /// A stretch with fewer limits is short.
 const FEW_LIMITS: usize = 64;
 
@@ -83,8 +86,13 @@ pub fn align(precedences: &[Precedence], side: usize, premises: Premises) -> Opt
     limits.sort_unstable_by_key(|own| own.place);
     let ranges = cut(&limits)?;
     let borders = Border::all(&limits, &ranges);
-    // The evidence overrules the premise.
-    let may_step = premises.straight.is_none() || ranges.len() > 1;
+    let terms = Terms {
+        wander: premises.wander,
+        least_drift_error: 0.0,
+        nearest: NEAREST[usize::from(premises.straight.is_some())],
+        // The evidence overrules the premise.
+        may_step: premises.straight.is_none() || ranges.len() > 1,
+    };
     let (mut stretches, mut parts) = (Vec::new(), Vec::new());
     for (index, range) in ranges.iter().enumerate() {
         let step_at = |index: usize| borders.get(index)?.step_at;
@@ -94,17 +102,13 @@ pub fn align(precedences: &[Precedence], side: usize, premises: Premises) -> Opt
             .unwrap_or(0)
             .max(range.start);
         let end = step_at(index).unwrap_or(usize::MAX).min(range.end);
-        let own = if start < end {
+        let has_side = |is_lower| (start..end).any(|index| limits[index].is_lower == is_lower);
+        let own = if has_side(true) && has_side(false) {
             start..end
         } else {
             range.clone()
         };
-        stretches.push(line::fit(
-            &limits[own.clone()],
-            premises.wander,
-            0.0,
-            may_step,
-        ));
+        stretches.push(line::fit(&limits[own.clone()], terms));
         parts.push(&limits[own]);
     }
     // A short line may only be tilted across a step, so the true drift there may be that of a neighbour.
@@ -119,7 +123,13 @@ pub fn align(precedences: &[Precedence], side: usize, premises: Premises) -> Opt
             .iter()
             .map(|own| (own - drifts[index]).abs())
             .fold(0.0, f64::max);
-        stretches[index] = line::fit(part, premises.wander, doubt, may_step);
+        stretches[index] = line::fit(
+            part,
+            Terms {
+                least_drift_error: doubt,
+                ..terms
+            },
+        );
     }
     let mut has_step = false;
     for (index, border) in borders.iter().enumerate() {

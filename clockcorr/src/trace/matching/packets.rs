@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// The captures share about this many sightings, but each may have the second figure.
-const MOST_SIGHTINGS: usize = 1 << 18;
+const MOST_SIGHTINGS: usize = 1 << 17;
 const LEAST_SIGHTINGS: usize = 1 << 14;
 /// A packet that many captures saw links each to no more than this many of the earlier ones.
 const MOST_PARTNERS: usize = 4;

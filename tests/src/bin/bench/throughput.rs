@@ -16,7 +16,12 @@ use crate::{median, row};
 /// The seconds that a command takes, and its peak resident megabytes.
 pub fn measure(command: &mut Command) -> (f64, f64) {
     let (started, mut peak_kb) = (Instant::now(), 0.0);
-    let mut child = command.stdout(Stdio::null()).spawn().expect("it starts");
+    // Nobody reads its messages, and a pipe that is full would stop it.
+    let mut child = command
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .expect("it starts");
     loop {
         let status = fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
         let high_water = status.lines().find_map(|line| {

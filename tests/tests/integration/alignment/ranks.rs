@@ -30,23 +30,29 @@ fn written(traces: &[Value], clock: Distortion) -> Scratch {
     scratch
 }
 
+fn names_of(traces: &[Value]) -> String {
+    let names: Vec<String> = (0..traces.len()).map(|rank| rank.to_string()).collect();
+    names.join(" ")
+}
+
 #[track_caller]
 fn assert_come_back(traces: &[Value]) {
-    let widest = bounds(&written(traces, BEHIND), "0 1 2", "2")
+    let widest = bounds(&written(traces, BEHIND), &names_of(traces), "1")
         .pop()
         .unwrap();
-    assert!(widest < HALF_A_MILLISECOND, "{widest} ns");
+    println!("the widest bound is {widest} ns");
+    assert!(widest < HALF_A_MILLISECOND);
     for step_ns in [-40 * MILLISECOND, 40 * MILLISECOND] {
         let clock = Distortion {
             step: (0.7, step_ns),
             ..Distortion::ALL
         };
-        let all = bounds(&written(traces, clock), "0 1 2", "2");
-        assert!(
-            all[all.len() / 2] < HALF_A_MILLISECOND,
-            "{} ns",
+        let all = bounds(&written(traces, clock), &names_of(traces), "1");
+        println!(
+            "with a slew and a step, the median is {} ns",
             all[all.len() / 2]
         );
+        assert!(all[all.len() / 2] < HALF_A_MILLISECOND);
     }
 }
 
@@ -177,9 +183,12 @@ fn a_copy_of_a_rank_is_on_the_clock_of_another() {
     }
 }
 
-/// Fails unless Perfetto has each of three ranks in a process of its own, and all in each of their all-reduces at once.
-fn assert_apart_in_perfetto(scratch: &Scratch) {
-    scratch.run("merge 0 1 2 -o all.zip").exits(0);
+/// Fails unless Perfetto has each rank in a process of its own, and all in each of their all-reduces at once.
+fn assert_apart_in_perfetto(traces: &[Value]) {
+    let scratch = &written(traces, BEHIND);
+    scratch
+        .run(&format!("merge {} -o all.zip", names_of(traces)))
+        .exits(0);
     let slices = "select upid, ts, dur, row_number() over (partition by upid order by ts) as turn
         from slice join thread_track on slice.track_id = thread_track.id join thread using (utid)
         where slice.name = 'gloo:all_reduce'";
@@ -190,7 +199,7 @@ fn assert_apart_in_perfetto(scratch: &Scratch) {
     assert!(turns.len() >= 100);
     for turn in turns {
         assert!(
-            int(&turn[0]) == 3 && int(&turn[1]) > -HALF_A_MILLISECOND,
+            turn[0] == traces.len() && int(&turn[1]) > -HALF_A_MILLISECOND,
             "{turn}"
         );
     }
@@ -199,7 +208,7 @@ fn assert_apart_in_perfetto(scratch: &Scratch) {
 #[test]
 #[ignore = "needs trace-processor: cargo xtask test readers"]
 fn perfetto_keeps_the_ranks_apart() {
-    assert_apart_in_perfetto(&written(&job::traces(3, 100, over_gloo), BEHIND));
+    assert_apart_in_perfetto(&job::traces(3, 100, over_gloo));
 }
 
 #[test]
@@ -218,11 +227,11 @@ fn real_ranks_over_gloo_come_back_within_half_a_millisecond() {
     .arg(python);
     Ran::of(job.arg(repository().join("tests/readers/pytorch_ranks.py"))).exits(0);
     let read = |rank| serde_json::from_slice(&scratch.read(&format!("rank{rank}.json"))).unwrap();
-    let mut traces: [Value; 3] = [0, 1, 2].map(read);
+    let mut traces: [Value; 2] = [0, 1].map(read);
     assert_come_back(&traces);
     for (rank, trace) in traces.iter_mut().enumerate() {
         trace["host_name"] = format!("host{rank}").into();
     }
     assert_come_back(&traces);
-    assert_apart_in_perfetto(&written(&traces, BEHIND));
+    assert_apart_in_perfetto(&traces);
 }

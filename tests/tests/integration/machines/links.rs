@@ -344,9 +344,14 @@ fn a_merge_puts_each_machines_events_at_their_true_times_through_any_chain() {
     scratch
         .run(&format!("merge {recordings} a@c:"))
         .refuses(&["another boot"]);
-    scratch
-        .run("merge -r a=a.mcap -r c=c.mcap a@a:")
-        .refuses(&["nothing relates"]);
+    let unlinked = "-r a=a.mcap -r c=c.mcap a@a: c@c:";
+    for event in merged(&scratch, unlinked) {
+        assert_eq!(event.bound_ns.is_some(), event.source == "a");
+    }
+    assert_mentions(
+        &scratch.run(&format!("merge {unlinked}")).stderr,
+        &["nothing relates", "that of c,"],
+    );
 }
 
 #[test]
