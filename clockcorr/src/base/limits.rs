@@ -117,3 +117,35 @@ pub const HABIT: u64 = 3;
 pub const FEWEST_ON_A_LINE: usize = 4;
 /// Two streams differ if their median offset exceeds its interquartile range this many times.
 pub const OFFSET_PER_SCATTER: f64 = 2.0;
+
+/// What other tools' traces are taken to show. A *limit* is what one packet or collective says of the shift between two
+/// clocks, and a *stretch* is a run of limits that one line keeps to. docs/alignment.md states these assumptions.
+#[cfg(feature = "traces")]
+pub mod traces {
+    use super::Span;
+
+    /// Evidence that needs a new stretch more often than after so many limits contradicts itself. Chance lets a line keep to
+    /// about half as many of a capture's. The second figure is for ranks, whose limits are looser and whose clocks are straight.
+    pub const LIMITS_PER_STRETCH: [usize; 2] = [12, 40];
+    /// Datagrams that only their payloads tell apart can be alike in two runs of a program. Fewer than this fit by chance.
+    pub const FEWEST_BY_PAYLOAD: usize = 20;
+    /// An event's error rests on so many limits of each side, before it and after it. More distant ones hold for clocks that
+    /// are taken to be straight, which have the second figure.
+    pub const NEAREST: [usize; 2] = [4, 64];
+    /// A stretch with fewer limits is short.
+    pub const FEW_LIMITS: usize = 64;
+    /// The line must come near the limits in each of so many parts of a stretch, for its drift to count as known. A part
+    /// has at least as many limits of each side.
+    pub const PARTS: usize = 4;
+    /// A line whose distance from the limits adds up to `w` can tilt by `2 w` over its length. Limits that a change of the
+    /// clock has moved hide some of that distance.
+    pub const TILT: f64 = 3.0;
+    /// Lines that miss each other by less are taken to meet.
+    pub const SMALLEST_STEP: Span = Span::MILLISECOND;
+    /// How far a profiler's own pairing of counter and clock can be off. It takes the middle of a
+    /// read of the clock, which lasts up to 3 us where it needs a system call.
+    pub const PAIRING_NS: u64 = 1500;
+    /// How far apart the two reads of a Perfetto trace's clock snapshot are taken to be. The trace does not say, and a device's
+    /// clock is read by a call to its driver.
+    pub const TIE_WIDTH_NS: u64 = 5_000;
+}

@@ -10,15 +10,11 @@
 use crate::{
     base::{
         Clock, Interval, Nanos, Ticks,
-        limits::{HARDEST_STEERING, SMALL_SLEW},
+        limits::{HARDEST_STEERING, SMALL_SLEW, USUAL_STEERING, traces::PAIRING_NS},
     },
     conversion::{Accuracy, Axis, Claim, Converter},
     evidence::Evidence,
 };
-
-/// How far the profiler's own pairing of counter and clock can be off. It takes the middle of a
-/// read of the clock, which lasts up to 3 us where it needs a system call.
-const PAIRING_NS: u64 = 1500;
 
 /// Returns the error of times on a chord of `clock` whose ends lie within `span`.
 pub fn error(evidence: &Evidence, clock: Clock, span: Interval<Nanos>) -> Accuracy {
@@ -37,6 +33,13 @@ pub fn error(evidence: &Evidence, clock: Clock, span: Interval<Nanos>) -> Accura
         Some(None) => Accuracy::UNKNOWN,
     };
     error.widened(PAIRING_NS)
+}
+
+/// Bounds the distance between two chords of one clock. They part only by what a daemon steered between their starts, and
+/// between their ends.
+pub fn distance(one: Interval<Nanos>, other: Interval<Nanos>) -> Accuracy {
+    let apart = one.min.since(other.min).abs() + one.max.since(other.max).abs();
+    Accuracy::rounded_up(Claim::Bound, USUAL_STEERING * apart.as_f64()).widened(2 * PAIRING_NS)
 }
 
 /// Returns the height of a band that holds the clock throughout `span`. Returns `None` if the

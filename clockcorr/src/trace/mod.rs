@@ -149,6 +149,15 @@ impl Trace {
         })
     }
 
+    /// How far its times can be from those of `other`, if both lie on chords of one clock.
+    pub fn chord_distance(&self, other: &Self) -> Accuracy {
+        let both = self
+            .chord()
+            .zip(other.chord())
+            .filter(|_| !std::ptr::eq(self, other));
+        both.map_or(Accuracy::EXACT, |(own, other)| chord::distance(own, other))
+    }
+
     pub fn has_packets_in_order_of_capture(&self) -> bool {
         self.format
             .as_capture()
@@ -238,6 +247,8 @@ pub struct TraceContext {
     pub index: usize,
     /// The span of the chord by which its times stray from its machine's clock, if they do. See [`Format::chord`].
     pub chord: Option<Interval<Nanos>>,
+    /// Any further error of its times.
+    pub error: Accuracy,
 }
 
 // These are here so that `timing`, which every format imports, imports no format in turn.
@@ -251,7 +262,7 @@ impl Timing {
         target: Target,
     ) -> Result<Self> {
         let traits = StampTraits {
-            claim: trace.format.claim(),
+            error: Accuracy::new(trace.format.claim(), 0).plus(context.error),
             offset: trace.survey.groups[0].offset,
             index: context.index,
             chord: context.chord,

@@ -16,7 +16,7 @@ use crate::{
         Clock, Error, Interval, Nanos, Result, Span, TimeScale, TimeUnit, Timestamp,
         arithmetic::round_up, error::TraceError,
     },
-    conversion::{Accuracy, Claim, Placement, Route, Routed},
+    conversion::{Accuracy, Placement, Route, Routed},
     evidence::{Evidence, network::Origin},
 };
 
@@ -49,7 +49,8 @@ pub struct MachineTag {
 pub(super) struct StampTraits {
     /// The trace's index among those of the job.
     pub index: usize,
-    pub claim: Claim,
+    /// The error that every stamp has, besides its resolution and its chord's.
+    pub error: Accuracy,
     /// What the user adds to each stamp.
     pub offset: Span,
     pub chord: Option<Interval<Nanos>>,
@@ -115,7 +116,8 @@ impl Timing {
                 let span = Interval::between(min.plus(traits.offset), max.plus(traits.offset));
                 chord::error(evidence, readings[0].clock, span)
             };
-            let own_error = Accuracy::new(traits.claim, 0)
+            let own_error = traits
+                .error
                 .plus(traits.chord.map_or(Accuracy::EXACT, off_chord));
             let route =
                 |&reading| StampRoute::new(reading, origin, target.clock, own_error, traits.offset);

@@ -12,6 +12,7 @@ use crate::{
         Clock, Note, Result,
         error::{At, LinkError, Place, RequestError},
     },
+    conversion::Accuracy,
     evidence::{
         Analyzer, Evidence,
         network::{Machine, Network, Origin, SharedClockOptions, WallLink},
@@ -32,7 +33,7 @@ pub fn time(
     job: Job,
 ) -> Result<Planned> {
     let relations = relations::find(&traces, options)?;
-    if job == Job::Onto {
+    if job == Job::Onto && traces[1].file.offset_ns.is_none() {
         ensure_related(&traces, &relations)?;
     }
     if recordings.is_empty() {
@@ -63,6 +64,11 @@ pub fn time(
     };
     let network = Network::of_traces(all.collect(), destination, assurances, &wall_links)?;
 
+    let shared: Vec<Option<Shift>> = (0..traces.len())
+        .map(|index| shared_clock(index, &traces, &relations))
+        .collect();
+    let is_shown = shared[1..].iter().all(Option::is_some);
+    let are_ranks_of_one_host = is_shown && traces.len() > 1 && traces[0].trace.is_rank();
     let (mut timings, mut shifts, mut failures) = (Vec::new(), Vec::new(), Vec::new());
     for (index, own) in traces.iter().enumerate() {
         let is_linked = |machine| {
@@ -70,11 +76,9 @@ pub fn time(
                 .iter()
                 .any(|link| [link.from, link.to].contains(&machine))
         };
-        let context = context_of(
-            index,
-            &traces,
-            own.machine >= recordings.len() && is_linked(own.machine),
-        );
+        let is_known_by_traces =
+            own.machine >= recordings.len() && (is_linked(own.machine) || are_ranks_of_one_host);
+        let context = context_of(index, &traces, is_known_by_traces);
         let origin = network.origin(own.machine);
         let timed = timing_of(own, context, origin, options, job).and_then(|timing| {
             if !is_linked(own.machine) && own.file.clock.is_none() && !options.force {
@@ -87,12 +91,11 @@ pub fn time(
             Err(error) => failures.push(error),
         }
         let shift = origin.wall_links().and_then(|path| Shift::along(&path));
-        shifts.push(shift.or_else(|| shared_clock(index, &traces, &relations)));
+        shifts.push(shift.or_else(|| shared[index].clone()));
     }
     ensure_none(failures)?;
     warn(&traces, &relations, &network, options);
-    let is_shown = shifts[1..].iter().all(Option::is_some);
-    if recordings.is_empty() && names.len() == 1 && !is_shown {
+    if recordings.is_empty() && names.len() == 1 && !is_shown && job == Job::Merge {
         options.reading.notes.send(Note::OneWallClockAssumed);
     }
 
@@ -185,17 +188,21 @@ fn first_aligned(traces: &[Decided], relations: &[Relation]) -> usize {
     machines.min().unwrap_or(0)
 }
 
-/// A profiler's times stray from the wall clock. But if only ranks relate a machine to the others, their times are its
-/// clock, and it is the machine's other traces that stray from that.
+/// A profiler's times stray from the wall clock. But if only ranks relate a machine to the others, the first one's times
+/// are its clock, and it is the machine's other traces that stray from that.
 fn context_of(index: usize, traces: &[Decided], is_known_by_traces: bool) -> TraceContext {
     let own = &traces[index];
     let is_rank = |other: &&Decided| other.machine == own.machine && other.trace.is_rank();
-    let chord = match traces.iter().find(is_rank).filter(|_| is_known_by_traces) {
-        Some(_) if own.trace.is_rank() => None,
-        Some(rank) => rank.trace.chord(),
-        None => own.trace.chord(),
+    let (chord, error) = match traces.iter().find(is_rank).filter(|_| is_known_by_traces) {
+        Some(first) if own.trace.is_rank() => (None, own.trace.chord_distance(&first.trace)),
+        Some(first) => (first.trace.chord(), Accuracy::EXACT),
+        None => (own.trace.chord(), Accuracy::EXACT),
     };
-    TraceContext { index, chord }
+    TraceContext {
+        index,
+        chord,
+        error,
+    }
 }
 
 fn timing_of(

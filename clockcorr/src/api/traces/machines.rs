@@ -89,11 +89,17 @@ fn first_of_same_machine(traces: &[Decided], relations: &[Relation]) -> Vec<usiz
             };
             // Containers on several machines may have one host name.
             let is_unrefuted = |&other: &usize| {
-                !relations().any(|own| own.1.clocks_differ && firsts[own.0] == firsts[other])
+                let refutes = |own: &Relation| {
+                    own.clocks_differ || matches!(own.verdict, Verdict::Aligned(_))
+                };
+                !relations().any(|own| refutes(own.1) && firsts[own.0] == firsts[other])
             };
             let host = own.trace.host();
-            let of_host =
-                earlier().find(|&other| host.is_some() && traces[other].trace.host() == host);
+            let is_of_host = |&other: &usize| {
+                let Decided { file, trace, .. } = &traces[other];
+                host.is_some() && [trace.host(), file.machine.as_deref()].contains(&host)
+            };
+            let of_host = earlier().find(is_of_host);
             earlier().find(is_shown).or(of_host.filter(is_unrefuted))
         };
         firsts[index] = alike.map_or(index, |earlier| firsts[earlier]);

@@ -184,12 +184,10 @@ impl Merge {
         }
         let mut planned = plan::plan(traces, options, Job::Merge)?;
         let target = planned.traces[0].1.target();
-        let selection = select::selection(
-            &options.filter,
-            target,
-            &planned.destination,
-            &planned.decisions,
-        )?;
+        let all = planned.traces.iter().zip(&planned.decisions);
+        let own = all.filter(|((_, timing), _)| !timing.changes_machine());
+        let own: Vec<_> = own.flat_map(|(_, decisions)| decisions).collect();
+        let selection = select::selection(&options.filter, target, &planned.destination, &own)?;
         for (_, timing) in &mut planned.traces {
             timing.selection.clone_from(&selection);
             timing.refuse_repeated_times(&planned.destination)?;

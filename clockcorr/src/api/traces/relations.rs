@@ -1,21 +1,21 @@
 //! Works out what the contents of each two traces show of their clocks.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use super::{TraceOptions, plan::Decided};
 use crate::{
     base::{
         Clock, Result,
         error::{Doubt, LinkError},
-        limits::FREQUENCY_STEERING,
+        limits::{FREQUENCY_STEERING, traces::LIMITS_PER_STRETCH},
     },
-    conversion::{Accuracy, Alignment, Claim},
+    conversion::{Accuracy, Alignment},
     evidence::{
         Evidence,
         causality::{self, Premises},
         network::WallLink,
     },
-    trace::matching::{self, Finding, Matches},
+    trace::matching::{self, Finding, Identity, Matches, Order},
 };
 
 pub enum Verdict {
@@ -56,52 +56,85 @@ pub fn find(traces: &[Decided], options: &TraceOptions) -> Result<Vec<Relation>>
     let wander = stated.map_or(FREQUENCY_STEERING, |ppm| ppm / 1e6);
     let mut all = matching::find(&open)?;
     all.retain(|own| !are_named_alike(own.traces[0], own.traces[1]));
-    Ok(all
+    let mut relations: Vec<Relation> = all
         .into_iter()
-        .map(|matches| Relation::new(matches, traces, wander))
-        .collect())
+        .map(|own| Relation::new(own, wander))
+        .collect();
+    // A host's name that some ranks refute is no evidence for the others.
+    let host_of = |own: &Relation| {
+        let [one, other] = own.matches.traces.map(|index| traces[index].trace.host());
+        one.filter(|_| one == other)
+    };
+    let refuted: BTreeSet<&str> = relations
+        .iter()
+        .filter(|own| own.clocks_differ)
+        .filter_map(host_of)
+        .collect();
+    for relation in &mut relations {
+        if host_of(relation).is_none_or(|host| refuted.contains(host)) {
+            relation.relate(traces);
+        }
+    }
+    Ok(relations)
 }
 
 impl Relation {
-    fn new(matches: Matches, traces: &[Decided], wander: f64) -> Self {
-        let mut relation = Self {
-            matches,
-            verdict: Verdict::OneClock,
-            clocks_differ: false,
-            wander,
-        };
-        let [one, other] = relation
-            .matches
-            .traces
-            .map(|index| traces[index].trace.host());
-        match &relation.matches.finding {
-            Finding::SameTimes => {}
-            Finding::Unusable(doubt) => relation.verdict = Verdict::Unusable(*doubt),
-            Finding::Order(all, _) => {
-                relation.clocks_differ = !all.iter().all(causality::Precedence::holds_unshifted);
-                if one.is_none() || one != other || relation.clocks_differ {
-                    let aligned = relation.align(1, traces);
-                    relation.verdict =
-                        aligned.map_or(Verdict::Unusable(Doubt::Contradictory), Verdict::Aligned);
-                }
+    /// Takes the traces to be of one machine, unless their matches are of no use.
+    fn new(matches: Matches, wander: f64) -> Self {
+        let (verdict, clocks_differ) = match &matches.finding {
+            Finding::SameTimes => (Verdict::OneClock, false),
+            Finding::Unusable(doubt) => (Verdict::Unusable(*doubt), false),
+            Finding::Order(Order { precedences, .. }) => {
+                // One of many can be a false match.
+                let excused = usize::from(precedences.len() >= LIMITS_PER_STRETCH[1]);
+                let reversed = precedences.iter().filter(|own| !own.holds_unshifted());
+                (Verdict::OneClock, reversed.count() > excused)
             }
+        };
+        Self {
+            matches,
+            verdict,
+            clocks_differ,
+            wander,
         }
-        relation
+    }
+
+    /// Takes the traces to be of two machines, and aligns them if their matches allow.
+    fn relate(&mut self, traces: &[Decided]) {
+        let Finding::Order(order) = &self.matches.finding else {
+            return;
+        };
+        let may_be_chance = || match &order.identity {
+            Identity::Certain => false,
+            Identity::TooFew => true,
+            Identity::ByOrder(others) => {
+                causality::align(others, 1, self.premises(1, traces)).is_some()
+            }
+        };
+        self.verdict = match self.align(1, traces) {
+            None => Verdict::Unusable(Doubt::Contradictory),
+            Some(_) if self.clocks_differ && may_be_chance() => Verdict::Unusable(Doubt::Chance),
+            Some(alignment) => Verdict::Aligned(alignment),
+        };
+    }
+
+    fn premises(&self, side: usize, traces: &[Decided]) -> Premises {
+        Premises {
+            wander: self.wander,
+            straight: traces[self.matches.traces[side]].trace.chord(),
+        }
     }
 
     /// Works out the conversion from the trace `side`, which is 0 or 1, to the other.
     fn align(&self, side: usize, traces: &[Decided]) -> Option<Alignment> {
-        let Finding::Order(precedences, claim) = &self.matches.finding else {
+        let Finding::Order(order) = &self.matches.finding else {
             return None;
         };
         let index = self.matches.traces[side];
-        let (wander, trace) = (self.wander, &traces[index].trace);
-        let straight = trace.chord();
-        let mut alignment = causality::align(precedences, side, Premises { wander, straight })?;
-        if alignment.main_stretch().claim != Claim::Bound {
-            return None;
-        }
-        alignment.error = Accuracy::new(*claim, 0);
+        let trace = &traces[index].trace;
+        let mut alignment =
+            causality::align(&order.precedences, side, self.premises(side, traces))?;
+        alignment.error = Accuracy::new(order.claim, 0);
         alignment.capture = trace.has_packets_in_order_of_capture().then_some(index);
         Some(alignment)
     }

@@ -13,10 +13,10 @@ use crate::{
 };
 
 /// The wall times that the job covers, in which a time of day is looked for.
-fn wall_span(evidence: &Evidence, decisions: &[Vec<Decision>]) -> Result<Interval<Nanos>> {
+fn wall_span(evidence: &Evidence, decisions: &[&Decision]) -> Result<Interval<Nanos>> {
     let mut covered = Covered::by_models(evidence);
     if covered.is_empty() {
-        for decision in decisions.iter().flatten() {
+        for decision in decisions {
             let (first, last) = decision.group.range(decision.readings[0].unit);
             for value in [first, last] {
                 Covered::include(&mut covered, decision.readings[0].clock, value, 1.0);
@@ -32,12 +32,13 @@ fn wall_span(evidence: &Evidence, decisions: &[Vec<Decision>]) -> Result<Interva
     ))
 }
 
-/// Returns `None` if every event is wanted. `evidence` is of the machine whose clock, `target`, the timeline is on.
+/// Returns `None` if every event is wanted. `evidence` and `decisions` are of the machine whose clock, `target`, the
+/// timeline is on.
 pub fn selection(
     filter: &EventFilter,
     target: Clock,
     evidence: &Evidence,
-    decisions: &[Vec<Decision>],
+    decisions: &[&Decision],
 ) -> Result<Option<Selection>> {
     let [since, until] = [filter.since, filter.until].map(|end| end.map(|time| time.0));
     if !filter.period.is_limited() && since.is_none() && until.is_none() && filter.pattern.is_none()

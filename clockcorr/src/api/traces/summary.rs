@@ -69,25 +69,44 @@ impl Shift {
 impl fmt::Display for Shift {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let matches = units::plural(self.matches, &format!("matched {}", self.noun));
-        let partners = self.partners.join(" and from there of ");
+        let Some((last, between)) = self.partners.split_last() else {
+            return Ok(());
+        };
         let Some(changes) = self.changes else {
             return write!(
                 f,
-                "not shifted, since it has the clock of {partners}, as {matches} bear out"
+                "not shifted, since it has the clock of {last}, in keeping with {matches}"
             );
         };
+        let shift = units::signed(&timestamp::seconds(self.ns.into()));
+        write!(f, "shifted by {shift} s onto the clock of {last}")?;
         let [rate, error] = [self.rate_ppm, self.rate_error_ppm].map(|ppm| units::rate(ppm * 1e3));
-        write!(
-            f,
-            "shifted by {} s onto the clock of {partners}, against which its rate is {} (give or take {error}), from {matches}",
-            units::signed(&timestamp::seconds(self.ns.into())),
-            units::signed(&rate),
-        )?;
+        if self.rate_ppm == 0.0 {
+            write!(
+                f,
+                ", at the same rate as far as the matches show (give or take {error})"
+            )?;
+        } else {
+            write!(
+                f,
+                ", against which its rate is {} (give or take {error})",
+                units::signed(&rate)
+            )?;
+        }
+        if between.is_empty() {
+            write!(f, ", from {matches}")?;
+        } else {
+            write!(
+                f,
+                ", by way of {}, from at least {matches} in each link",
+                between.join(" and ")
+            )?;
+        }
         if changes > 0 {
             let changes = units::plural(changes, "place");
             write!(
                 f,
-                "; a clock stepped or changed its rate in {changes}, and the shift follows that"
+                "; the shift changes its course in {changes}, as where a clock steps or slews"
             )?;
         }
         Ok(())

@@ -5,12 +5,12 @@ use std::ops::Range;
 
 use super::line::Limit;
 use crate::{
-    base::{Span, limits::HOLE_PERIODS},
+    base::{
+        Span,
+        limits::{HOLE_PERIODS, traces::SMALLEST_STEP},
+    },
     conversion::AlignedStretch,
 };
-
-/// Lines that miss each other by less are taken to meet.
-const SMALLEST_STEP: Span = Span::MILLISECOND;
 
 pub struct Border {
     /// The indices of the last limit that is surely of the earlier stretch, and of the first that is surely of the later.

@@ -6,7 +6,13 @@
 use std::collections::VecDeque;
 
 use crate::{
-    base::{Interval, Nanos, Span, limits::HARDEST_STEERING},
+    base::{
+        Interval, Nanos, Span,
+        limits::{
+            HARDEST_STEERING,
+            traces::{PARTS, TILT},
+        },
+    },
     conversion::{AlignedStretch, Claim},
 };
 
@@ -14,13 +20,6 @@ use crate::{
 const STEEPEST: f64 = 2.0 * HARDEST_STEERING;
 /// Halving the range of drifts so often leaves less than a nanosecond in a day.
 const HALVINGS: u32 = 48;
-/// The line must come near the limits in each of so many parts of a stretch, for its drift to count as known. A part
-/// has at least as many limits of each side.
-const PARTS: usize = 4;
-
-/// A line whose distance from the limits adds up to `w` can tilt by `2 w` over its length. Limits that a change of the
-/// clock has moved hide some of that distance.
-const TILT: f64 = 3.0;
 
 /// What a fit takes for granted.
 #[derive(Clone, Copy)]

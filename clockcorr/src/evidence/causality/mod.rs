@@ -16,17 +16,15 @@ use self::{
     line::{Limit, Terms, has_line},
 };
 use crate::{
-    base::{Interval, Nanos, Span},
-    conversion::Alignment,
+    base::{
+        Interval, Nanos, Span,
+        limits::{
+            TICK_STEERING,
+            traces::{FEW_LIMITS, LIMITS_PER_STRETCH, NEAREST},
+        },
+    },
+    conversion::{AlignedStretch, Alignment, Claim},
 };
-
-/// Chance lets a line keep to about half as many limits as this. Evidence that needs more stretches contradicts itself.
-const LIMITS_PER_STRETCH: usize = 12;
-/// An event's error rests on so many limits of each side, before it and after it. More distant ones hold for clocks that
-/// are taken to be straight, which have the second figure.
-const NEAREST: [usize; 2] = [4, 64];
-/// A stretch with fewer limits is short.
-const FEW_LIMITS: usize = 64;
 
 /// An event in each of two traces, of which one must have come first.
 #[derive(Clone, Copy, Debug)]
@@ -84,53 +82,32 @@ impl Precedence {
 pub fn align(precedences: &[Precedence], side: usize, premises: Premises) -> Option<Alignment> {
     let mut limits: Vec<Limit> = precedences.iter().map(|own| own.limit(side)).collect();
     limits.sort_unstable_by_key(|own| own.place);
-    let ranges = cut(&limits)?;
+    let kind = usize::from(premises.straight.is_some());
+    let most_stretches = 1 + limits.len() / LIMITS_PER_STRETCH[kind];
+    // A false match makes up to two stretches more, until it is left out.
+    let mut ranges = cut(&limits, most_stretches + 2)?;
+    let misfits = ranges
+        .array_windows()
+        .filter(|[before, after]| before.end < after.start);
+    let misfits: Vec<u32> = misfits
+        .map(|[before, _]| limits[before.end].place)
+        .collect();
+    if !misfits.is_empty() {
+        limits.retain(|limit| misfits.binary_search(&limit.place).is_err());
+        ranges = cut(&limits, most_stretches + 2)?;
+    }
+    if ranges.len() > most_stretches {
+        return None;
+    }
     let borders = Border::all(&limits, &ranges);
     let terms = Terms {
         wander: premises.wander,
         least_drift_error: 0.0,
-        nearest: NEAREST[usize::from(premises.straight.is_some())],
+        nearest: NEAREST[kind],
         // The evidence overrules the premise.
         may_step: premises.straight.is_none() || ranges.len() > 1,
     };
-    let (mut stretches, mut parts) = (Vec::new(), Vec::new());
-    for (index, range) in ranges.iter().enumerate() {
-        let step_at = |index: usize| borders.get(index)?.step_at;
-        let start = index
-            .checked_sub(1)
-            .and_then(step_at)
-            .unwrap_or(0)
-            .max(range.start);
-        let end = step_at(index).unwrap_or(usize::MAX).min(range.end);
-        let has_side = |is_lower| (start..end).any(|index| limits[index].is_lower == is_lower);
-        let own = if has_side(true) && has_side(false) {
-            start..end
-        } else {
-            range.clone()
-        };
-        stretches.push(line::fit(&limits[own.clone()], terms));
-        parts.push(&limits[own]);
-    }
-    // A short line may only be tilted across a step, so the true drift there may be that of a neighbour.
-    let drifts: Vec<f64> = stretches.iter().map(|own| own.drift).collect();
-    for (index, part) in parts
-        .into_iter()
-        .enumerate()
-        .filter(|(_, part)| part.len() < FEW_LIMITS && drifts.len() > 1)
-    {
-        let nearby = &drifts[index.saturating_sub(1)..drifts.len().min(index + 2)];
-        let doubt = nearby
-            .iter()
-            .map(|own| (own - drifts[index]).abs())
-            .fold(0.0, f64::max);
-        stretches[index] = line::fit(
-            part,
-            Terms {
-                least_drift_error: doubt,
-                ..terms
-            },
-        );
-    }
+    let mut stretches = fit_all(&limits, &ranges, &borders, terms);
     let mut has_step = false;
     for (index, border) in borders.iter().enumerate() {
         let both = stretches
@@ -157,13 +134,62 @@ pub fn align(precedences: &[Precedence], side: usize, premises: Premises) -> Opt
             *last = straight.max.max(all.max);
         }
     }
-    Some(Alignment::new(stretches, has_step))
+    let alignment = Alignment::new(stretches, has_step);
+    // No clock is steered harder than `tick` allows for most of a trace.
+    let main = alignment.main_stretch();
+    (main.claim == Claim::Bound && main.drift.abs() <= TICK_STEERING).then_some(alignment)
 }
 
-/// Cuts the limits into stretches, each of which is as long as it can be at both ends.
-fn cut(limits: &[Limit]) -> Option<Vec<Range<usize>>> {
+/// Fits a line to each of the `ranges` of limits, between which are the `borders`.
+fn fit_all(
+    limits: &[Limit],
+    ranges: &[Range<usize>],
+    borders: &[Border],
+    terms: Terms,
+) -> Vec<AlignedStretch> {
+    let step_at = |index: usize| borders.get(index)?.step_at;
+    let between_steps = |(index, range): (usize, &Range<usize>)| {
+        let start = index
+            .checked_sub(1)
+            .and_then(step_at)
+            .unwrap_or(0)
+            .max(range.start);
+        let end = step_at(index).unwrap_or(usize::MAX).min(range.end);
+        let has_side = |is_lower| (start..end).any(|index| limits[index].is_lower == is_lower);
+        if has_side(true) && has_side(false) {
+            &limits[start..end]
+        } else {
+            &limits[range.clone()]
+        }
+    };
+    let parts: Vec<&[Limit]> = ranges.iter().enumerate().map(between_steps).collect();
+    let mut stretches: Vec<AlignedStretch> =
+        parts.iter().map(|part| line::fit(part, terms)).collect();
+
+    // A short line may only be tilted across a step, so the true drift there may be that of a neighbour.
+    let drifts: Vec<f64> = stretches.iter().map(|own| own.drift).collect();
+    for (index, part) in parts.into_iter().enumerate() {
+        let nearby = &drifts[index.saturating_sub(1)..drifts.len().min(index + 2)];
+        let differences = nearby.iter().map(|own| (own - drifts[index]).abs());
+        let least_drift_error = differences.fold(0.0, f64::max);
+        if part.len() < FEW_LIMITS && least_drift_error > stretches[index].drift_error {
+            stretches[index] = line::fit(
+                part,
+                Terms {
+                    least_drift_error,
+                    ..terms
+                },
+            );
+        }
+    }
+    stretches
+}
+
+/// Cuts the limits into stretches, each of which is as long as it can be at both ends. Returns `None` if that takes
+/// more than are `allowed`.
+fn cut(limits: &[Limit], mut allowed: usize) -> Option<Vec<Range<usize>>> {
     let mut ranges: Vec<Range<usize>> = Vec::new();
-    let (mut next, mut allowed) = (0, 1 + limits.len() / LIMITS_PER_STRETCH);
+    let mut next = 0;
     while next < limits.len() {
         allowed = allowed.checked_sub(1)?;
         let end = next

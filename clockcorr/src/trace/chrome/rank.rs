@@ -114,8 +114,11 @@ impl Rank {
         } else {
             name
         })?;
+        // No rank waits for an empty tensor.
+        let is_empty =
+            number("args.In msg nelems") == Some(0) || text("args.Input Dims") == Some(b"[[0]]");
         // A slice of the CPU is drawn again on the GPU's track.
-        if text("cat") == Some(b"gpu_user_annotation") || number("args.In msg nelems") == Some(0) {
+        if text("cat") == Some(b"gpu_user_annotation") || is_empty {
             return None;
         }
         let group = text("args.Process Group Name").map(|name| {

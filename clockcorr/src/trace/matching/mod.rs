@@ -25,10 +25,25 @@ pub struct Matches {
 pub enum Finding {
     /// They have the same times for the same packets, and so are of one machine.
     SameTimes,
-    /// Some events came first in the one trace, and some in the other. Unless the claim is a bound, the traces do not
-    /// show for certain that those belong together.
-    Order(Vec<Precedence>, Claim),
+    Order(Order),
     Unusable(Doubt),
+}
+
+/// Events of which some came first in the one trace, and some in the other.
+pub struct Order {
+    pub precedences: Vec<Precedence>,
+    /// It is weaker than a bound if the traces do not show which ranks took part.
+    pub claim: Claim,
+    pub identity: Identity,
+}
+
+/// What shows that the matched events are the same in both traces. If their times agree as they are, those show it.
+pub enum Identity {
+    /// They have numbers, or are too many to be alike by chance.
+    Certain,
+    TooFew,
+    /// Only their order does. That counts unless these, which match each with the next one, fit as well.
+    ByOrder(Vec<Precedence>),
 }
 
 /// Matches the `traces`, each of which comes with its index. Their times must be on the wall clock.

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::{
-    Finding, Matches,
+    Finding, Identity, Matches, Order,
     sightings::{self, Sighting},
 };
 use crate::{
-    base::{Result, error::Doubt},
+    base::{Result, error::Doubt, limits::traces::FEWEST_BY_PAYLOAD},
     conversion::Claim,
     evidence::causality::Precedence,
     trace::{
@@ -130,7 +130,21 @@ fn judge(mut pairs: Vec<Pair>) -> (usize, Finding) {
     if precedences.is_empty() {
         return (pairs.len(), Finding::Unusable(Doubt::OneSided));
     }
-    (precedences.len(), Finding::Order(precedences, Claim::Bound))
+    let is_certain = precedences.len() >= FEWEST_BY_PAYLOAD
+        || pairs.iter().any(|[own, _]| own.print.is_numbered());
+    let identity = if is_certain {
+        Identity::Certain
+    } else {
+        Identity::TooFew
+    };
+    (
+        precedences.len(),
+        Finding::Order(Order {
+            precedences,
+            claim: Claim::Bound,
+            identity,
+        }),
+    )
 }
 
 /// Keeps the pairs in which a flow of the first capture meets the flow of the second that it meets most often. Its

@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Finding, Matches};
+use super::{Finding, Identity, Matches, Order};
 use crate::{
     base::{Nanos, arithmetic::saturate, error::Doubt},
     conversion::Claim,
@@ -111,23 +111,38 @@ fn judge(members: [Member; 2], is_named: bool) -> (usize, Finding) {
         .iter()
         .map(|all| all.iter().map(|own| own.resolution_ns).max().unwrap_or(0));
     let resolution_ns = resolutions.sum::<u64>().try_into().unwrap_or(u32::MAX);
-    let mut precedences = Vec::new();
-    for (earlier, later) in [(0, 1), (1, 0)] {
-        for (&entry, &departure) in moments[earlier][0].iter().zip(&moments[later][1]) {
-            let both = if earlier == 0 {
-                [entry, departure]
-            } else {
-                [departure, entry]
-            };
-            precedences.push(Precedence {
-                times: both.map(|own| own.0),
-                places: both.map(|own| own.1),
-                resolution_ns,
-                is_first_earlier: earlier == 0,
-            });
+    // The second member's collectives are matched from its `skipped`th on.
+    let precedences = |skipped: usize| {
+        let mut all = Vec::new();
+        for (own_end, other_end) in [(0, 1), (1, 0)] {
+            for (&own, &other) in moments[0][own_end]
+                .iter()
+                .zip(&moments[1][other_end][skipped..])
+            {
+                all.push(Precedence {
+                    times: [own.0, other.0],
+                    places: [own.1, other.1],
+                    resolution_ns,
+                    is_first_earlier: own_end == 0,
+                });
+            }
         }
-    }
-    (chosen[0].len(), Finding::Order(precedences, claim))
+        all
+    };
+    let is_numbered = shared.is_some() || !one.steps.is_empty();
+    let identity = match chosen[0].len() {
+        _ if is_numbered => Identity::Certain,
+        1 => Identity::TooFew,
+        _ => Identity::ByOrder(precedences(1)),
+    };
+    (
+        chosen[0].len(),
+        Finding::Order(Order {
+            precedences: precedences(0),
+            claim,
+            identity,
+        }),
+    )
 }
 
 /// Returns the times at which a member entered the `collectives`, and those at which it left them. Each list is in order,

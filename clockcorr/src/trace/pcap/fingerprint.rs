@@ -17,6 +17,11 @@ const TELLING_BYTES: usize = 8;
 /// So many flows are followed at once. One that is displaced is taken to begin anew.
 const FLOWS: usize = 1 << 16;
 
+/// The key is of the payload alone.
+const BY_PAYLOAD: u64 = 1;
+/// The key has a number that the sender's kernel counts up from a random start.
+const NUMBERED: u64 = 2;
+
 /// What a fingerprint is made of.
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 pub enum Basis {
@@ -57,7 +62,7 @@ impl Direction {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Fingerprint {
-    /// Its lowest bit is set if it is of the payload alone.
+    /// Its lowest bits are [`BY_PAYLOAD`] and [`NUMBERED`].
     pub key: u64,
     /// Its addresses and ports in this capture.
     pub flow: Direction,
@@ -66,8 +71,12 @@ pub struct Fingerprint {
 }
 
 impl Fingerprint {
+    pub fn is_numbered(&self) -> bool {
+        self.key & NUMBERED != 0
+    }
+
     pub fn basis(&self) -> Basis {
-        if self.key & 1 == 1 {
+        if self.key & BY_PAYLOAD != 0 {
             Basis::Payload
         } else {
             Basis::Headers
@@ -80,6 +89,11 @@ fn hash(value: impl Hash) -> u64 {
     FixedState::default().hash_one(value)
 }
 
+#[inline]
+fn key(value: impl Hash, marks: u64) -> u64 {
+    hash(value) << 2 | marks
+}
+
 /// What one flow has carried so far.
 #[derive(Clone, Copy, Default)]
 struct Flow {
@@ -88,6 +102,8 @@ struct Flow {
     numbers: [Option<u32>; 2],
     /// For each basis, the key of the last datagram, and whether that was a repetition already.
     last: [(u64, bool); 2],
+    /// The hops that the last datagram had left.
+    hops: u8,
 }
 
 /// Takes the fingerprints of one capture's packets, in the order of its file.
@@ -113,7 +129,7 @@ impl Fingerprinter {
         let Some(net) = layers(packet.link, packet.data).and_then(|layers| layers.net) else {
             return;
         };
-        let (addresses, id, length, payload) = match &net {
+        let (addresses, id, length, hops, payload) = match &net {
             LaxNetSlice::Ipv4(ip) => {
                 let header = ip.header();
                 let addresses = [header.source(), header.destination()]
@@ -123,6 +139,7 @@ impl Fingerprinter {
                     addresses,
                     header.identification().into(),
                     length,
+                    header.ttl(),
                     ip.payload(),
                 )
             }
@@ -133,6 +150,7 @@ impl Fingerprinter {
                     addresses,
                     header.flow_label().value(),
                     header.payload_length(),
+                    header.hop_limit(),
                     ip.payload(),
                 )
             }
@@ -166,11 +184,7 @@ impl Fingerprinter {
         }
         if payload.ip_number == IpNumber::TCP {
             if let Some(key) = state.segment(payload.payload, length) {
-                take(Fingerprint {
-                    key: key & !1,
-                    flow,
-                    way,
-                });
+                take(Fingerprint { key, flow, way });
             }
             return;
         }
@@ -186,11 +200,18 @@ impl Fingerprinter {
             [head[0], head[6], head[7]]
         };
         let of_payload = hash((payload.ip_number.0, head, content));
-        let keys = if content.len() < TELLING_BYTES {
-            [Some(hash((of_payload, id, length, flow.0)) & !1), None]
-        } else {
-            [Some(hash((of_payload, id)) & !1), Some(of_payload | 1)]
-        };
+        let marks = NUMBERED * u64::from(id != 0 && matches!(net, LaxNetSlice::Ipv4(_)));
+        let own_flow = (content.len() < TELLING_BYTES).then_some((length, flow.0));
+        let by_headers = key((of_payload, id, own_flow), marks);
+        // A router or a bridge sees a packet come in and go out.
+        if state.last[0].0 == by_headers && (marks == NUMBERED || hops < state.hops) {
+            return;
+        }
+        state.hops = hops;
+        let keys = [
+            Some(by_headers),
+            own_flow.is_none().then(|| key(of_payload, BY_PAYLOAD)),
+        ];
         // One repetition is enough to show that a key stands for no one packet.
         for (key, last) in keys.into_iter().flatten().zip(&mut state.last) {
             if *last != (key, true) {
@@ -238,7 +259,11 @@ impl Flow {
         if is_new_acknowledgement {
             *highest = Some(acknowledged);
         }
-        (is_new_data || (carried == 0 && is_new_acknowledgement))
-            .then(|| hash((sequence, acknowledged, flags & (SYN | RESET), carried > 0)))
+        (is_new_data || (carried == 0 && is_new_acknowledgement)).then(|| {
+            key(
+                (sequence, acknowledged, flags & (SYN | RESET), carried > 0),
+                NUMBERED,
+            )
+        })
     }
 }

@@ -8,14 +8,11 @@ use crate::{
     base::{
         Clock,
         arithmetic::round,
-        limits::{HARDEST_STEERING, SMALL_SLEW},
+        limits::{HARDEST_STEERING, SMALL_SLEW, traces::TIE_WIDTH_NS},
     },
     conversion::{Accuracy, Claim},
 };
 
-/// How far apart the two reads of one tie are taken to be. The trace does not say, and a device's
-/// clock is read by a call to its driver.
-const TIE_WIDTH_NS: u64 = 5_000;
 /// Beyond the ties, only the kernel's limit on steering bounds the drift. Once that bound is wider
 /// than this, an estimate says more.
 const WIDEST_USEFUL_BOUND_NS: f64 = 1e6;

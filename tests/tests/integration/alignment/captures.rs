@@ -257,6 +257,40 @@ fn evidence_that_is_one_sided_or_contradicts_itself_moves_nothing() {
 }
 
 #[test]
+fn a_few_datagrams_that_only_look_alike_move_nothing() {
+    let few = Traffic {
+        protocol: Protocol::Echo,
+        is_version_6: true,
+        requests: 4,
+        ..Traffic::default()
+    };
+    assert_unmoved(&written(&few, BEHIND), "by chance");
+    let numbered = Traffic {
+        is_version_6: false,
+        ..few
+    };
+    assert!(BEHIND.median_bound(&numbered.captures(), 1, 0) < 100_000);
+}
+
+#[test]
+fn a_packet_that_a_bridge_sees_twice_counts_once() {
+    let [client, server] = Traffic {
+        protocol: Protocol::Streams,
+        ..Traffic::default()
+    }
+    .captures();
+    let mut twice = server[..24].to_vec();
+    for (time_ns, frame) in packets_of(&server) {
+        twice.extend(
+            [0, 500]
+                .map(|ns| record(time_ns + ns, frame, 1500))
+                .concat(),
+        );
+    }
+    assert!(BEHIND.median_bound(&[client, twice], 1, 1) < 20_000);
+}
+
+#[test]
 fn one_false_match_does_not_bend_the_clock() {
     let traffic = Traffic {
         protocol: Protocol::Echo,
@@ -315,11 +349,29 @@ fn a_copy_onto_another_capture_has_the_true_times_and_a_stated_offset_is_kept() 
             "{truth:?} {copied:?}"
         );
     }
+    scratch
+        .run("retime server@offset=0s --onto client -o copy")
+        .exits(0);
+    assert!(scratch.read("copy") == scratch.read("server"));
     let first = merged(&scratch, "client server@offset=-1s").remove(0);
     assert_eq!(
         first.time,
         (packets_of(&scratch.read("server"))[0].0 - SECOND).into()
     );
+}
+
+#[test]
+fn a_time_of_day_is_looked_for_on_the_clock_of_the_timeline() {
+    let ahead = Distortion {
+        offset_ns: 5 * 86_400 * SECOND,
+        ..BEHIND
+    };
+    let scratch = written(&Traffic::default(), ahead);
+    let [by_day, by_number] = ["22:13:22", "1700000002"].map(|since| {
+        let script = format!("TZ=UTC0 clockcorr merge client server --since {since}");
+        scratch.shell(&script).exits(0).to_owned()
+    });
+    assert!(by_day == by_number && by_day.lines().count() > 1000);
 }
 
 #[test]

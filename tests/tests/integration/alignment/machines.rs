@@ -95,7 +95,7 @@ fn links_chain_through_a_machine_in_the_middle() {
         packet.assert_at(truth);
     }
     let summary = scratch.run(&format!("merge {traces}")).stderr;
-    assert_mentions(&summary, &["clock of middle and from there of client"]);
+    assert_mentions(&summary, &["clock of client", "by way of middle"]);
 }
 
 #[test]

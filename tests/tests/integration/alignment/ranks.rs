@@ -6,9 +6,10 @@ use clockcorr_tests::{
     run::{Ran, Scratch, repository},
     sim::{
         job::{self, bounds, over_gloo, write_distorted},
-        traffic::Distortion,
+        traffic::{Distortion, START_NS},
     },
     timeline::{ask_perfetto, merged},
+    traces::seconds,
 };
 use serde_json::{Value, json};
 
@@ -111,6 +112,18 @@ fn ranks_of_one_host_share_its_clock_unless_their_collectives_refute_that() {
         ],
     );
 
+    let truth_ns = START_NS + 1200 * MILLISECOND;
+    scratch.write(
+        "log",
+        format!(
+            "{} saved\n",
+            seconds((truth_ns + OFFSET_ONLY.offset_ns).into(), 6)
+        ),
+    );
+    let events = merged(&scratch, "0 1 2 log@host1:");
+    let line = events.iter().find(|own| own.source == "log").unwrap();
+    assert!((line.time - i128::from(truth_ns)).abs() <= line.estimate().min(HALF_A_MILLISECOND));
+
     for trace in &mut traces {
         trace["host_name"] = "localhost".into();
     }
@@ -164,6 +177,39 @@ fn a_match_that_is_not_certain_moves_nothing() {
             );
         }
     }
+}
+
+#[test]
+fn ranks_from_two_windows_of_a_regular_job_are_not_matched() {
+    for steps in [3, 5, 20] {
+        let mut traces = job::traces(2, 2 * steps, over_gloo);
+        for (window, trace) in traces.iter_mut().enumerate() {
+            let events = trace["traceEvents"].as_array_mut().unwrap();
+            *events = events[1 + 2 * steps * window..][..2 * steps].to_vec();
+        }
+        let ran = written(&traces, Distortion::default()).run("merge 0 1");
+        assert!(
+            ran.stderr.contains("cannot be lined up") && !ran.stderr.contains("shifted"),
+            "{}",
+            ran.stderr
+        );
+    }
+}
+
+#[test]
+fn one_collective_in_which_a_rank_did_not_wait_moves_nothing() {
+    let mut traces = job::traces(2, 60, over_gloo);
+    let (early, late) = (&mut traces[0]["traceEvents"][60], 1500.0);
+    early["ts"] = (early["ts"].as_f64().unwrap() - late).into();
+    early["dur"] = 5.into();
+    let scratch = written(&traces, Distortion::default());
+    assert!(bounds(&scratch, "0 1", "1").pop().unwrap() < HALF_A_MILLISECOND);
+    assert!(
+        !scratch
+            .run("merge 0 1")
+            .stderr
+            .contains("changes its course")
+    );
 }
 
 #[test]
