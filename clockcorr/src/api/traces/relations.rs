@@ -107,9 +107,8 @@ impl Relation {
         let may_be_chance = || match &order.identity {
             Identity::Certain => false,
             Identity::TooFew => true,
-            Identity::ByOrder(others) => {
-                causality::align(others, 1, self.premises(1, traces)).is_some()
-            }
+            Identity::ByOrder => matching::decoys(&order.precedences)
+                .any(|decoy| causality::align(&decoy, 1, self.premises(1, traces)).is_some()),
         };
         self.verdict = match self.align(1, traces) {
             None => Verdict::Unusable(Doubt::Contradictory),

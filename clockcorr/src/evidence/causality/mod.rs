@@ -83,7 +83,7 @@ pub fn align(precedences: &[Precedence], side: usize, premises: Premises) -> Opt
     let mut limits: Vec<Limit> = precedences.iter().map(|own| own.limit(side)).collect();
     limits.sort_unstable_by_key(|own| own.place);
     let kind = usize::from(premises.straight.is_some());
-    let most_stretches = 1 + limits.len() / LIMITS_PER_STRETCH[kind];
+    let most_stretches = (limits.len() / LIMITS_PER_STRETCH[kind]).max(1);
     // A false match makes up to two stretches more, until it is left out.
     let mut ranges = cut(&limits, most_stretches + 2)?;
     let misfits = ranges

@@ -5,6 +5,7 @@ mod packets;
 mod ranks;
 mod sightings;
 
+pub use self::ranks::decoys;
 use super::Trace;
 use crate::{
     base::{Result, error::Doubt},
@@ -42,8 +43,8 @@ pub enum Identity {
     /// They have numbers, or are too many to be alike by chance.
     Certain,
     TooFew,
-    /// Only their order does. That counts unless these, which match each with the next one, fit as well.
-    ByOrder(Vec<Precedence>),
+    /// Only their order does. That counts unless one of their [`decoys`] fits as well.
+    ByOrder,
 }
 
 /// Matches the `traces`, each of which comes with its index. Their times must be on the wall clock.

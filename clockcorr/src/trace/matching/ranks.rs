@@ -17,6 +17,9 @@ use crate::{
     },
 };
 
+/// So many false matches are tried beside one that rests on order alone.
+const DECOYS: usize = 3;
+
 /// One rank's part in a process group.
 #[derive(Clone, Copy)]
 struct Member<'a> {
@@ -111,38 +114,45 @@ fn judge(members: [Member; 2], is_named: bool) -> (usize, Finding) {
         .iter()
         .map(|all| all.iter().map(|own| own.resolution_ns).max().unwrap_or(0));
     let resolution_ns = resolutions.sum::<u64>().try_into().unwrap_or(u32::MAX);
-    // The second member's collectives are matched from its `skipped`th on.
-    let precedences = |skipped: usize| {
-        let mut all = Vec::new();
-        for (own_end, other_end) in [(0, 1), (1, 0)] {
-            for (&own, &other) in moments[0][own_end]
-                .iter()
-                .zip(&moments[1][other_end][skipped..])
-            {
-                all.push(Precedence {
-                    times: [own.0, other.0],
-                    places: [own.1, other.1],
-                    resolution_ns,
-                    is_first_earlier: own_end == 0,
-                });
-            }
+    let mut precedences = Vec::new();
+    for (own_end, other_end) in [(0, 1), (1, 0)] {
+        for (own, other) in moments[0][own_end].iter().zip(&moments[1][other_end]) {
+            precedences.push(Precedence {
+                times: [own.0, other.0],
+                places: [own.1, other.1],
+                resolution_ns,
+                is_first_earlier: own_end == 0,
+            });
         }
-        all
-    };
-    let is_numbered = shared.is_some() || !one.steps.is_empty();
+    }
     let identity = match chosen[0].len() {
-        _ if is_numbered => Identity::Certain,
-        1 => Identity::TooFew,
-        _ => Identity::ByOrder(precedences(1)),
+        _ if shared.is_some() || !one.steps.is_empty() => Identity::Certain,
+        ..=DECOYS => Identity::TooFew,
+        _ => Identity::ByOrder,
     };
     (
         chosen[0].len(),
         Finding::Order(Order {
-            precedences: precedences(0),
+            precedences,
             claim,
             identity,
         }),
     )
+}
+
+/// Returns false versions of two ranks' `precedences`, in which each collective is matched with one that is a few
+/// places later.
+pub fn decoys(precedences: &[Precedence]) -> impl Iterator<Item = Vec<Precedence>> {
+    (1..=DECOYS).map(|skipped| {
+        let pairs = precedences.iter().zip(&precedences[skipped..]);
+        let alike = pairs.filter(|(own, later)| own.is_first_earlier == later.is_first_earlier);
+        let mismatched = alike.map(|(own, later)| Precedence {
+            times: [own.times[0], later.times[1]],
+            places: [own.places[0], later.places[1]],
+            ..*own
+        });
+        mismatched.collect()
+    })
 }
 
 /// Returns the times at which a member entered the `collectives`, and those at which it left them. Each list is in order,

@@ -181,7 +181,7 @@ fn a_match_that_is_not_certain_moves_nothing() {
 
 #[test]
 fn ranks_from_two_windows_of_a_regular_job_are_not_matched() {
-    for steps in [3, 5, 20] {
+    for steps in [3, 5, 10, 20, 40] {
         let mut traces = job::traces(2, 2 * steps, over_gloo);
         for (window, trace) in traces.iter_mut().enumerate() {
             let events = trace["traceEvents"].as_array_mut().unwrap();
