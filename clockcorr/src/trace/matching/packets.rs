@@ -7,7 +7,7 @@ use super::{
     sightings::{self, Sighting},
 };
 use crate::{
-    base::{Result, error::Doubt, limits::traces::FEWEST_BY_PAYLOAD},
+    base::{Result, error::Doubt, limits::traces::FEWEST_UNNUMBERED},
     conversion::Claim,
     evidence::causality::Precedence,
     trace::{
@@ -130,7 +130,7 @@ fn judge(mut pairs: Vec<Pair>) -> (usize, Finding) {
     if precedences.is_empty() {
         return (pairs.len(), Finding::Unusable(Doubt::OneSided));
     }
-    let is_certain = precedences.len() >= FEWEST_BY_PAYLOAD
+    let is_certain = precedences.len() >= FEWEST_UNNUMBERED
         || pairs.iter().any(|[own, _]| own.print.is_numbered());
     let identity = if is_certain {
         Identity::Certain
