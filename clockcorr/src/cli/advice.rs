@@ -167,8 +167,11 @@ fn of_link(error: &LinkError) -> String {
             "{error}. Name the machine that was not recorded, as in {}@other:, or leave out -r and --to",
             names[1]
         ),
-        LinkError::Unaligned { .. } | LinkError::NothingShared { .. } => {
-            format!("{error}. If you know the shift, state it as in TRACE@offset=1.5s")
+        LinkError::Unaligned { names, .. } | LinkError::NothingShared { names } => {
+            format!(
+                "{error}. If you know what to add to its times, give that as in {}@offset=-1.5s",
+                names[1]
+            )
         }
         LinkError::Unusable { .. } | LinkError::Twice { .. } => error.to_string(),
     }

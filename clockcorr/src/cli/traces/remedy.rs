@@ -193,7 +193,7 @@ fn for_log(error: &TraceError, before_setting: &str) -> Option<String> {
         }
         TraceError::RepeatedLocalTime { .. } => {
             format!(
-                "cut the log there, and give each part its offset, as in {before_setting}tz=+02:00"
+                "give the offset from UTC that its clock then had, as in {before_setting}tz=+02:00. If its times jump by an hour anywhere, cut it at that jump and give each part its own"
             )
         }
         TraceError::NoSuchDay { .. } => {

@@ -168,6 +168,13 @@ fn a_word_that_every_line_has_is_asked_about_if_it_could_begin_the_messages() {
     assert_eq!(times(both, ""), [0, 12 * HOUR_MS]);
     merge_log("2027-01-02 09:16:57 a\n", &twelve).refuses(&["AM or PM"]);
 
+    let named = "2027-01-02 10:16:57 UTC is the zone\n";
+    assert_mentions(
+        &merge_log(named, "@tz=+01:00").stderr,
+        &["in place of the one given"],
+    );
+    assert_eq!(times(named, &format!("{twenty_four},tz=+01:00")), [0]);
+
     let log = "2027-01-02 09:16:57 -1000 debit\n".repeat(30);
     merge_log(&log, "").refuses(&["could be its zone", "log@tz=-10:00"]);
     assert_eq!(times(&log, "@tz=-10:00"), [10 * HOUR_MS; 30]);

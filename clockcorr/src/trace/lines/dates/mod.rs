@@ -362,6 +362,12 @@ impl Dates {
             let zone = first.strftime("%Q");
             all.push(format!("it names no zone, and was taken to be in {zone}"));
         }
+        if self.suffix.ignores_given_zone {
+            all.push(
+                "the word after each time was taken for its zone, in place of the one given"
+                    .to_owned(),
+            );
+        }
         all
     }
 }

@@ -110,6 +110,8 @@ pub struct Suffix {
     /// one, of any length.
     mark: Option<(u8, usize)>,
     words: Vec<Word>,
+    /// The user gave a zone, which is of no use since the lines have their own.
+    pub ignores_given_zone: bool,
     /// A word is the same in all lines, and could as well begin each of their messages. It is among `words` unless
     /// the user has said that it is text.
     pub is_in_doubt: bool,
@@ -384,6 +386,7 @@ impl Suffix {
         if matches!(setting, Setting::InLines { .. }) {
             suffix.doubt_last_word(examples, &lines, known);
         }
+        suffix.ignores_given_zone = known.has_zone && suffix.has_zone();
         suffix
     }
 
@@ -418,7 +421,8 @@ impl Suffix {
                     let rest = &own.rest[self.fraction(own.rest).2..];
                     matches!(rest, [b' ', b'-', b'1', _, b'0'..=b'9', ..])
                 };
-                if !examples.iter().any(is_number) {
+                let is_overruled = known.has_zone && known.hours == Hours::TwentyFour;
+                if !is_overruled && !examples.iter().any(is_number) {
                     return;
                 }
                 known.has_zone
