@@ -79,7 +79,8 @@ impl Distortion {
         let [first, second] = captures.each_ref().map(|own| packets_of(own));
         let ends = [first[0].0, first[first.len() - 1].0];
         let mut results = vec![None; second.len()];
-        for event in merged(&scratch, "first second")
+        // Without its clock, a capture that steps back by 37 s is asked about, since it looks like TAI.
+        for event in merged(&scratch, "first@realtime second@realtime")
             .iter()
             .filter(|own| own.source == "second")
         {
