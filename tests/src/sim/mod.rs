@@ -42,6 +42,8 @@ pub enum Fault {
     Stall(i64),
     /// The probe alone is silent for this many nanoseconds.
     Throttle(i64),
+    /// What a CPU samples in this many nanoseconds reaches the recorder only when they are over.
+    HeldBack(u16, i64),
     /// The kernel changes to this clocksource.
     Switch(&'static str),
     /// A CPU goes offline.

@@ -1,5 +1,7 @@
 //! Turns a simulated machine's true clocks into a recorder's noisy samples, polls and userpages.
 
+use std::collections::BTreeMap;
+
 use clockcorr::{
     Clock, EventTimes, Nanos, Ticks, Userpage,
     internals::{
@@ -25,6 +27,8 @@ struct Observer<'a> {
     truth: Truth<'a>,
     random: ChaCha8Rng,
     bad_reads: Vec<(i64, i64)>,
+    /// The samples that have been taken and not yet delivered.
+    held_back: BTreeMap<(Clock, SampleSource), Vec<Sample>>,
     slow_period_ns: i64,
     reported_vanishing: bool,
     /// Each server's remaining exchanges, with their true times.
@@ -44,6 +48,7 @@ pub(super) fn observations(machine: &Machine) -> impl Iterator<Item = Observatio
         truth: Truth::new(machine),
         random: ChaCha8Rng::seed_from_u64(machine.seed),
         bad_reads: bad_reads.collect(),
+        held_back: BTreeMap::new(),
         slow_period_ns: machine
             .period_ns
             .max(if machine.cpus <= 16 { 10 } else { 100 } * MILLISECOND),
@@ -264,6 +269,14 @@ impl Observer<'_> {
                 });
             }
         }
+        let is_held_back = |sample: &mut Sample| {
+            machine.faults.iter().any(|&(t, fault)| {
+                matches!(fault, Fault::HeldBack(cpu, ns) if cpu == sample.cpu && (t..t + ns).contains(&to))
+            })
+        };
+        let held_back = self.held_back.entry((clock, source)).or_default();
+        samples.append(held_back);
+        held_back.extend(samples.extract_if(.., is_held_back));
         samples.sort_by_key(|sample| sample.at);
         (!samples.is_empty()).then_some(Observation::Samples(Batch {
             clock,

@@ -98,7 +98,7 @@ impl<'a> Truth<'a> {
                 Fault::WithdrawPage => new.page_withdrawn = true,
                 Fault::PtpStep(ns) => new.ptp += ns as f64,
                 Fault::PtpVanish => new.ptp_vanished = true,
-                Fault::BadRead(_) => {}
+                Fault::BadRead(_) | Fault::HeldBack(..) => {}
             }
             truth.epochs.push(new);
         }

@@ -26,7 +26,8 @@
 //!
 //! # Stages
 //!
-//! A [`series`] gives each stream of samples to a [`track`], which takes it through these stages:
+//! A [`series`] puts the samples in order by their [`arrivals`], and gives each stream of them to a
+//! [`track`], which takes it through these stages:
 //!
 //! 1. [`select`] picks the narrowest samples, and checks the others against them.
 //! 2. [`screen`] finds the glitches and the jumps.
@@ -37,6 +38,7 @@
 //!
 //! Every physical limit and every threshold is in `base/limits.rs`.
 
+mod arrivals;
 mod breaks;
 mod brief_slews;
 mod compare;

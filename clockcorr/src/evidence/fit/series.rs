@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 
 use super::{
     Plan, SampleKind,
+    arrivals::Arrivals,
     breaks::{self, Break},
     compare::{self, StreamOffset},
     pieces::LimitUse,
@@ -17,7 +18,7 @@ use super::{
 };
 use crate::{
     base::{
-        Clock, Interval, Span, TickSpan, Ticks,
+        Clock, Interval, Nanos, Span, TickSpan, Ticks,
         arithmetic::round,
         limits::{CRYSTAL_WANDER, INTERRUPTED},
         stats::{Histogram, Thinned, median},
@@ -91,6 +92,9 @@ pub struct SeriesFit {
     pub are_cpus_apart: bool,
     /// The main source's samples that wait to be fitted, and those of threads beside the probe.
     waiting: [Vec<Sample>; 2],
+    arrivals: [Arrivals; 2],
+    /// The time up to which a recording has been fitted, unless time has gone back since.
+    fitted_until: Option<Nanos>,
     /// The tracks by CPU. The key is `None` for the track that all CPUs share.
     tracks: BTreeMap<Option<u16>, Track>,
     first_cpu: Option<u16>,
@@ -115,6 +119,8 @@ impl SeriesFit {
             plan,
             are_cpus_apart: false,
             waiting: Default::default(),
+            arrivals: Default::default(),
+            fitted_until: None,
             tracks: [(None, track)].into(),
             first_cpu: None,
             place: 0,
@@ -130,7 +136,7 @@ impl SeriesFit {
         }
     }
 
-    /// Takes samples in order of time. Threads that sample beside the probe are not `is_main`:
+    /// Takes a batch of samples, in order of time. Threads that sample beside the probe are not `is_main`:
     /// their brackets are narrower and bound the clock, while the probe's many more give its rate.
     pub fn push(
         &mut self,
@@ -143,11 +149,13 @@ impl SeriesFit {
         if self.waiting.iter().map(Vec::len).sum::<usize>() >= BATCH
             && let Some(first) = samples.first()
         {
+            let until = (self.waiting[own].last()).map_or(first.at, |last| last.at.max(first.at));
             let other = &mut self.waiting[1 - own];
-            let later = other.split_off(other.partition_point(|sample| sample.at < first.at));
+            let later = other.split_off(other.partition_point(|sample| sample.at < until));
             self.fit_waiting(limits, false);
             self.waiting[1 - own].extend(later);
         }
+        let new = self.waiting[own].len();
         self.waiting[own].reserve(samples.len());
         let (earlier, later) = (
             resolution.tick,
@@ -172,6 +180,11 @@ impl SeriesFit {
                 self.waiting[own].push(widened);
             }
         }
+        if self.plan.input != SampleKind::Recording
+            || !self.arrivals[own].put_in_order(&mut self.waiting[own], new)
+        {
+            self.fitted_until = None;
+        }
     }
 
     fn fit_waiting(&mut self, limits: &StatedLimits, are_last: bool) {
@@ -192,8 +205,11 @@ impl SeriesFit {
                 track.push(own.unwrap_or_default(), limits, are_last);
             }
         } else if let Some(track) = self.tracks.get_mut(&None) {
-            track.push(merged, limits, are_last);
+            // Other CPUs' samples have covered the time of those that came too late to be put in order.
+            let is_too_late = |own: &Weighted| Some(own.sample.at) < self.fitted_until;
+            track.push(merged.into_iter().skip_while(is_too_late), limits, are_last);
         }
+        self.fitted_until = self.fitted_until.max(main.last().map(|last| last.at));
         let rate = self.tracks.values().find_map(Track::rough_rate);
         for sample in &main {
             self.envelope.push(sample, rate);

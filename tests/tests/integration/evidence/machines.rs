@@ -204,6 +204,44 @@ fn a_thread_that_is_held_up_after_reading_a_side_clock_splits_nothing() {
 }
 
 #[test]
+fn a_cpu_whose_samples_come_polls_late_makes_no_jump_and_hides_none() {
+    let machines = [Machine::default(), Machine::arm(62.5e6)];
+    for (machine, late_ms) in machines
+        .iter()
+        .flat_map(|own| [100, 700, 2500].map(|ms| (own, ms)))
+    {
+        for from_ms in (150..2500).step_by(200) {
+            let with = |fault| {
+                let mut faults = vec![
+                    (
+                        from_ms * MILLISECOND,
+                        Fault::HeldBack(1, late_ms * MILLISECOND),
+                    ),
+                    ((from_ms - 30) * MILLISECOND, fault),
+                ];
+                faults.sort_by_key(|fault| fault.0);
+                Machine {
+                    faults,
+                    duration_ns: 6 * SECOND,
+                    ..machine.clone()
+                }
+                .report()
+            };
+            let slewed = with(Fault::Steer { ppb: 100_000.0 });
+            slewed.assert_healthy();
+            assert_eq!(items(&slewed["events"]).len(), 1, "{}", slewed.digest());
+            let jumped = with(Fault::CounterJump(1 << 20));
+            assert_eq!(
+                jumped.events("counter_jump").len(),
+                1,
+                "{}",
+                jumped.digest()
+            );
+        }
+    }
+}
+
+#[test]
 fn a_kernel_pll_gives_one_event_and_boundedly_many_segments() {
     let machine = Machine {
         period_ns: 10 * MILLISECOND,
