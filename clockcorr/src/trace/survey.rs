@@ -6,6 +6,7 @@ use std::cmp::{max_by_key, min_by_key};
 use super::{
     format::{Format, Remainder},
     group::Group,
+    lines::dates::QUARTER_DAY,
     parts::Parts,
     source::Source,
     stamp::Number,
@@ -21,7 +22,7 @@ pub struct Survey {
     pub remainder: Remainder,
     /// There is only one group, and no stamp is less than the one before it.
     pub is_in_order: bool,
-    /// The most by which a stamp is less than an earlier one of its group and part.
+    /// The most by which a stamp is less than an earlier one of its group.
     pub farthest_back: Number,
     /// The trace could be read in parts.
     pub is_in_parts: bool,
@@ -30,15 +31,19 @@ pub struct Survey {
 impl Survey {
     pub fn of(format: &dyn Format, source: &Source) -> Result<Self> {
         let survey = match Parts::of(format, source)?.map(|parts| Self::of_parts(format, &parts)) {
-            Some(Ok(survey)) => survey,
-            // Only a pass from the start can say in which line a fault is.
-            Some(Err(_)) | None => Self::in_one_pass(format, source)?,
+            Some(Ok(survey)) if !(format.reads_dates() && survey.turns_back()) => survey,
+            // Only a pass from the start can say in which line a fault is, or why dates turn back.
+            _ => Self::in_one_pass(format, source)?,
         };
         if survey.events == 0 {
             let format = format.info().name;
             return Err(TraceError::NoEvents { format }.into());
         }
         Ok(survey)
+    }
+
+    fn turns_back(&self) -> bool {
+        self.farthest_back.billionths() > QUARTER_DAY.as_nanos()
     }
 
     fn of_parts(format: &dyn Format, parts: &Parts) -> Result<Self> {
@@ -62,6 +67,8 @@ impl Survey {
 
     /// Adds the survey of the next part of the file.
     fn append(&mut self, next: Self) {
+        let mut farthest_back =
+            (self.farthest_back.billionths()).max(next.farthest_back.billionths());
         for group in next.groups {
             let Some(own) = self
                 .groups
@@ -71,15 +78,15 @@ impl Survey {
                 self.groups.push(group);
                 continue;
             };
-            self.is_in_order &= group.least.billionths() >= own.greatest.billionths();
+            let back = own.greatest.billionths() - group.least.billionths();
+            self.is_in_order &= back <= 0;
+            farthest_back = farthest_back.max(back);
             own.least = min_by_key(own.least, group.least, |number| number.billionths());
             own.greatest = max_by_key(own.greatest, group.greatest, |number| number.billionths());
             own.decimals = own.decimals.max(group.decimals);
         }
         self.is_in_order &= next.is_in_order && self.groups.len() <= 1;
-        self.farthest_back = max_by_key(self.farthest_back, next.farthest_back, |number| {
-            number.billionths()
-        });
+        self.farthest_back = Number::from_billionths(farthest_back, MAX_DECIMALS);
         self.events += next.events;
         self.remainder.append(next.remainder);
     }

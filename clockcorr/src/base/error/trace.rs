@@ -108,6 +108,18 @@ pub enum TraceError {
         quoted(line)
     )]
     MissingWord { line: String, format: String },
+    #[error(
+        "its times turn from {from} to {to} within one day, and all its hours are from 1 to 12, as if it lacked its AM and PM"
+    )]
+    HalfDays {
+        from: String,
+        to: String,
+        format: String,
+    },
+    #[error(
+        "its dates name no zone, and keep step with numbers in their lines, such as {number}, that would put them in {offset} and not in the zone that was taken"
+    )]
+    OtherZone { number: i64, offset: String },
     #[error("the format has hours from 1 to 12, and nothing in the line says AM or PM")]
     NoHalfOfDay,
     #[error(

@@ -166,6 +166,13 @@ fn for_log(error: &TraceError, before_setting: &str) -> Option<String> {
             "if that word begins the message, give {}. If it is part of the time, put each kind of line in a file of its own",
             spelled_out(format, "%H")
         ),
+        TraceError::HalfDays { format, .. } => format!(
+            "if the log has 24 hours, give {}. If not, cut it at each noon, midnight and one o'clock, and give the parts that need it {before_setting}offset=12h or offset=-12h",
+            spelled_out(format, "%H")
+        ),
+        TraceError::OtherZone { offset, .. } => format!(
+            "give its zone, as in {before_setting}tz={offset} or, if it spans a change to summer time, tz=America/Chicago"
+        ),
         TraceError::UnclearYear => {
             format!(
                 "if the log is in order, give the year of the log's first line as {before_setting}year=YEAR. If not, cut the log there"

@@ -154,7 +154,7 @@ fn a_word_that_every_line_has_is_asked_about_if_it_could_begin_the_messages() {
     assert_eq!(times(log, &twelve), [12 * HOUR_MS, 12 * HOUR_MS + 1000]);
     assert_eq!(times(log, &twenty_four), [0, 1000]);
     for shown in [
-        "PM - a",
+        "PM - app - INFO - a",
         "PM.100 INFO a",
         "PM-app-INFO-a",
         "PM INFO a",
@@ -163,6 +163,9 @@ fn a_word_that_every_line_has_is_asked_about_if_it_could_begin_the_messages() {
     ] {
         let line = format!("2027-01-02 09:16:57 {shown}\n");
         assert_eq!(times(&line, ""), [12 * HOUR_MS], "{shown}");
+    }
+    for unclear in ["PM - a", "PM | a", "PM, a", "PM [a]", "PM"] {
+        merge_log(&format!("2027-01-02 09:16:57 {unclear}\n"), "").refuses(&["begin its message"]);
     }
     let both = "2027-01-02 09:16:57 AM up\n2027-01-02 09:16:57 PM down\n";
     assert_eq!(times(both, ""), [0, 12 * HOUR_MS]);
@@ -180,6 +183,55 @@ fn a_word_that_every_line_has_is_asked_about_if_it_could_begin_the_messages() {
     assert_eq!(times(&log, "@tz=-10:00"), [10 * HOUR_MS; 30]);
     assert_eq!(times(&log, "@tz=UTC"), [0; 30]);
     assert_eq!(times("[2027-01-02 09:16:57 -1000] a\n", ""), [10 * HOUR_MS]);
+}
+
+#[test]
+fn a_log_of_twelve_hours_with_no_am_or_pm_is_refused_wherever_it_turns() {
+    let log = |day: &str, times: &[&str]| -> String {
+        (times.iter().map(|time| format!("{day}{time}:57,000 a\n"))).collect()
+    };
+    for day in ["2027-01-02 ", "2027-01-02T", "Jan  2 ", ""] {
+        for turning in [
+            &["12:58", "12:59", "01:00"][..],
+            &["09:16", "11:16", "02:16"],
+            &["11:16", "02:16", "04:16"],
+            &["01:01", "01:00", "12:59"],
+        ] {
+            merge_log(&log(day, turning), "").refuses(&["AM and PM", "%H:%M:%S"]);
+        }
+    }
+    let day = "2027-01-02 ";
+    let stated = times(&log(day, &["12:16", "01:16"]), "@format=%F %H:%M:%S");
+    assert_eq!(stated, [-8 * HOUR_MS, 3 * HOUR_MS]);
+    for whole_days in [["12:16", "01:16", "13:16"], ["12:16", "02:16", "01:16"]] {
+        assert_eq!(times(&log(day, &whole_days), "").len(), 3);
+    }
+    // A long log is read in parts, and this one turns just where its first part ends.
+    let lines = (2 << 20) / log(day, &["12:59"]).len() + 1;
+    let long = log(day, &["12:59"]).repeat(lines) + &log(day, &["01:00"]).repeat(lines + 9);
+    merge_log(&long, "").refuses(&["from 12:59:57 to 01:00:57"]);
+}
+
+#[test]
+fn a_number_that_keeps_step_with_the_dates_gives_their_year_and_checks_their_zone() {
+    const YEAR_MS: i128 = 365 * 24 * HOUR_MS;
+    for date in ["Jan  2 ", "2026-01-02-", ""] {
+        let log = |hour: i128| -> String {
+            let line = |second| {
+                let number = (START_MS - YEAR_MS) / 1000 - 57 + second;
+                format!("{date}{hour:02}:16:{second} node7 at={number} a\n")
+            };
+            [57, 59].map(line).concat()
+        };
+        let expected = [-YEAR_MS, 2000 - YEAR_MS];
+        assert_eq!(times(&log(9), ""), expected, "{date}");
+        merge_log(&log(1), "").refuses(&["1767345417", "log@tz=-08:00"]);
+        assert_eq!(times(&log(1), "@tz=-08:00"), expected, "{date}");
+    }
+    let unrelated = "Jan  2 09:16:57 a 1767345417\nJan  2 09:17:57 b 1767345417\n";
+    assert_eq!(times(unrelated, ""), [0, 60_000]);
+    let far = "Jan  2 09:16:57 valid until 1801473417\n";
+    assert_eq!(times(far, ""), [0]);
 }
 
 #[test]
@@ -235,7 +287,7 @@ fn a_line_in_another_layout_is_refused_and_not_given_the_time_above() {
     merge_log(json, "").refuses(&["line 2", "key=time"]);
     let gains_zone =
         "2027-01-02 09:16:57 a\n".repeat(200) + &"2027-01-02 09:17:00 +0200 b\n".repeat(30);
-    let lacks_pm = "2027-01-02 09:16:57 PM - a\n".repeat(20) + "2027-01-02 09:16:58 b\n";
+    let lacks_pm = "2027-01-02 09:16:57 PM INFO a\n".repeat(20) + "2027-01-02 09:16:58 b\n";
     for mixed in [services, prefixed, gains_zone, lacks_pm] {
         merge_log(&mixed, "").refuses(&["not in the layout"]);
     }

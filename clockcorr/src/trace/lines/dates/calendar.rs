@@ -34,7 +34,7 @@ const DAYS_LATE: [i32; 2] = [2, 31];
 pub const OUT_OF_ORDER: SignedDuration = SignedDuration::from_mins(15);
 
 /// As much of a date as a log gives.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Day {
     Whole(civil::Date),
     InYear { month: i8, day: i8 },
@@ -107,6 +107,10 @@ impl Calendar {
         self.trend += self.latest.map_or(0, |latest| moment.cmp(&latest) as i64);
         self.latest = Some(moment);
         Ok(moment)
+    }
+
+    pub fn is_newest_first(&self) -> bool {
+        self.trend < 0
     }
 
     /// Fails if the log has lines in an hour that occurred twice, and does not show in which of the two.
@@ -185,10 +189,10 @@ impl Calendar {
             (year, month, day) >= (first.year(), first.month(), first.day())
         };
         let (year, [late, doubtful]) = (latest.year(), DAYS_LATE);
-        if self.trend < 0 && !is_from(0, year) {
+        if self.is_newest_first() && !is_from(0, year) {
             return Ok(year);
         }
-        if is_from(-late, year - 1) || (self.trend < 0 && is_from(-DAYS_APART, year - 1)) {
+        if is_from(-late, year - 1) || (self.is_newest_first() && is_from(-DAYS_APART, year - 1)) {
             return Ok(year - 1);
         }
         let (found, is_unclear) = if is_from(-DAYS_APART, year) {
@@ -221,7 +225,7 @@ impl Calendar {
         };
         all.retain(|moment| {
             self.latest.is_none()
-                || self.trend < 0
+                || self.is_newest_first()
                 || near.duration_since(*moment) <= most_back(moment)
         });
         Ok(all

@@ -7,8 +7,9 @@ use jiff::tz::Offset;
 use super::{
     Dates, Format, Minute,
     calendar::Calendar,
+    half_days::HalfDays,
     strays::Strays,
-    suffix::{Example, Known, Setting, Suffix},
+    suffix::{Example, Hours, Known, Setting, Suffix},
     table::{self, FORMATS, TIME_OF_DAY},
 };
 use crate::{
@@ -140,7 +141,9 @@ impl Dates {
         } else {
             Suffix::default()
         };
-        let dates = Self {
+        let mut half_days = HalfDays::default();
+        half_days.is_ruled_out = format.hours() == Hours::TwentyFour || format.has_any("pP");
+        let mut dates = Self {
             format,
             rival,
             suffix,
@@ -148,7 +151,10 @@ impl Dates {
             calendar: Calendar::new(options),
             minute: Minute::default(),
             strays: Strays::default(),
+            half_days,
+            contradiction: None,
         };
+        dates.consult_witness(&fitting, options.zone.is_some());
         Some((dates, fitting))
     }
 }

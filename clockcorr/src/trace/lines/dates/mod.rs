@@ -5,9 +5,11 @@
 
 mod calendar;
 mod choice;
+mod half_days;
 mod strays;
 mod suffix;
 mod table;
+mod witness;
 
 use std::sync::Arc;
 
@@ -15,11 +17,13 @@ use jiff::{Timestamp, fmt::strtime::BrokenDownTime, tz::TimeZone};
 
 use self::{
     calendar::{Calendar, Day},
+    half_days::HalfDays,
     strays::Strays,
     suffix::{Hours, Suffix, Zone},
 };
 pub use self::{
     choice::{Spot, any_date_at, word_starts},
+    half_days::QUARTER_DAY,
     suffix::Setting,
     table::follows_level,
 };
@@ -126,6 +130,15 @@ pub struct Dates {
     calendar: Calendar,
     minute: Minute,
     strays: Strays,
+    half_days: HalfDays,
+    /// The number of a witness that contradicts the zone that was taken, and the seconds east of UTC that it implies.
+    contradiction: Option<(i64, i64)>,
+}
+
+/// Writes so many seconds east of UTC as in `-03:30`.
+fn offset_text(east: i64) -> String {
+    let (sign, minutes) = (if east < 0 { '-' } else { '+' }, east.abs() / 60);
+    format!("{sign}{:02}:{:02}", minutes / 60, minutes % 60)
 }
 
 #[inline]
@@ -158,6 +171,14 @@ impl Dates {
     fn has_year(&self) -> bool {
         let parsed = &self.example.0;
         parsed.year().is_some() || parsed.timestamp().is_some() || self.suffix.has_year()
+    }
+
+    fn has_own_zone(&self) -> bool {
+        let parsed = &self.example.0;
+        parsed.offset().is_some()
+            || parsed.iana_time_zone().is_some()
+            || parsed.timestamp().is_some()
+            || self.suffix.has_zone()
     }
 
     /// Whether a line's date depends on the lines above it.
@@ -209,6 +230,7 @@ impl Dates {
             }
             .into());
         }
+        self.ensure_not_contradicted()?;
         let (mut fraction, mut decimals, mut tail) = (0, 0, head);
         if let Some(ns) = parsed.subsec_nanosecond() {
             (fraction, decimals) = written_fraction(&text[..head], ns);
@@ -295,13 +317,14 @@ impl Dates {
         let zone = (parsed.offset().map(Zone::Fixed))
             .or(place.map(Zone::Place))
             .or(words.zone);
-        let moment = (self.calendar).next(day, time.build().map_err(invalid)?, zone.as_ref())?;
+        let time = time.build().map_err(invalid)?;
+        self.half_days.is_ruled_out |= words.is_afternoon.is_some();
+        (self.half_days).push(day, time, self.calendar.is_newest_first());
+        let moment = self.calendar.next(day, time, zone.as_ref())?;
         if let (true, Some(Zone::Fixed(offset))) = (is_in_doubt && self.suffix.has_zone(), zone)
             && offset != self.calendar.zone.to_offset(moment)
         {
-            let minutes = offset.seconds() / 60;
-            let offset = format!("{:+03}:{:02}", minutes / 60, minutes.abs() % 60);
-            let text = lossy_text(text);
+            let (text, offset) = (lossy_text(text), offset_text(offset.seconds().into()));
             return Err(TraceError::UnclearOffset { text, offset }.into());
         }
         Ok(moment)
@@ -334,16 +357,14 @@ impl Dates {
 
     /// Fails if the end of the log leaves a time in doubt.
     pub fn finish(&self) -> Result<()> {
+        self.half_days.ensure_whole_days(self.format())?;
         self.calendar.ensure_no_doubt()
     }
 
     /// Says what was supplied for the log's first line.
     pub fn assumptions(&self) -> Vec<String> {
-        let (parsed, line, at) = &*self.example;
-        let Ok(Some((_, first))) = self.clone().read(line, *at) else {
-            return Vec::new();
-        };
-        let Ok(first) = Timestamp::from_nanosecond(first.number.billionths()) else {
+        let (_, line, at) = &*self.example;
+        let Some(first) = self.moment_at(line, *at) else {
             return Vec::new();
         };
         let first = first.to_zoned_datetime(self.calendar.zone.clone());
@@ -355,10 +376,7 @@ impl Dates {
             let year = first.year();
             all.push(format!("it has no year, and was taken to begin in {year}"));
         }
-        let has_zone = parsed.offset().is_some()
-            || parsed.iana_time_zone().is_some()
-            || parsed.timestamp().is_some();
-        if !has_zone && !self.suffix.has_zone() {
+        if !self.has_own_zone() {
             let zone = first.strftime("%Q");
             all.push(format!("it names no zone, and was taken to be in {zone}"));
         }

@@ -325,13 +325,13 @@ fn has_leaping_offset(lines: &[(&[u8], Words, i8)]) -> bool {
         )
 }
 
-/// Whether a word is followed as the first of a sentence is, and not by a bracket, a separator or a level.
-fn may_begin_message(rest: &[u8]) -> bool {
-    let Some(next) = rest.strip_prefix(b": ").or(rest.strip_prefix(b" ")) else {
-        return false;
-    };
-    let word = &next[..run_of(next, u8::is_ascii_alphanumeric)];
-    !word.is_empty() && !is_level(word)
+/// Whether the `rest` of a line, after some word, shows that word to come before the message: it goes on with the close
+/// of a bracket or a quote, or with a fraction, or has a level among its first few words.
+fn is_before_message(rest: &[u8]) -> bool {
+    const FIELDS: usize = 4;
+    let words = rest.split(|byte| !byte.is_ascii_alphanumeric());
+    matches!(rest, [b']' | b')' | b'"', ..] | [b'.', b'0'..=b'9', ..])
+        || (words.filter(|word| !word.is_empty()).take(FIELDS)).any(is_level)
 }
 
 impl Suffix {
@@ -399,7 +399,8 @@ impl Suffix {
         known: Known,
     ) {
         let first = &lines[0].1;
-        let is_text = 2 * lines.iter().filter(|own| may_begin_message(own.0)).count() > lines.len();
+        let is_text =
+            2 * lines.iter().filter(|own| is_before_message(own.0)).count() <= lines.len();
         let are_alike = lines
             .iter()
             .all(|own| own.1.is_afternoon == first.is_afternoon);
@@ -458,17 +459,14 @@ impl Suffix {
     }
 
     /// Whether AM or PM follows a time that was read with 24 hours, would change that `hour`, and cannot begin the
-    /// message since a bracket or a level follows it.
+    /// message.
     pub fn has_stray_half_of_day(&self, text: &[u8], hour: i8) -> bool {
         let mut words = Words::default();
         let Some(length) = Word::HalfOfDay.read(text, &mut words) else {
             return false;
         };
-        let next = text[length..].trim_ascii_start();
-        let is_closed = matches!(text[length..], [b']' | b')' | b'"', ..])
-            || is_level(&next[..run_of(next, u8::is_ascii_alphanumeric)]);
         let would_change = (1..=12).contains(&hour) && words.is_afternoon == Some(hour < 12);
-        self.words.is_empty() && is_closed && would_change
+        self.words.is_empty() && is_before_message(&text[length..]) && would_change
     }
 
     pub fn has_words(&self) -> bool {
