@@ -21,6 +21,8 @@ pub mod timestamp;
 pub mod trail;
 pub mod units;
 pub mod userpage;
+#[cfg(feature = "traces")]
+pub mod workers;
 
 #[cfg(feature = "cli")]
 pub(crate) use self::clock::Keeping;

@@ -4,12 +4,13 @@
 
 use std::io::{Read, Write};
 
-use super::{Conversion, Counts, Rules, workers};
+use super::{Conversion, Counts, Rules};
 use crate::{
     base::{
         Error, Result,
         error::{At, Place},
         timestamp::ParsedValue,
+        workers,
     },
     conversion::Shortcuts,
     values::array::{self, ArrayReader, Row},

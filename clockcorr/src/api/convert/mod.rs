@@ -2,7 +2,6 @@
 
 mod arrays;
 mod request;
-mod workers;
 
 use std::{path::PathBuf, sync::OnceLock};
 
