@@ -54,7 +54,8 @@ pub fn append(value: i128, digits: &str) -> Option<i128> {
 }
 
 /// Reads the digits that begin these eight bytes all at once, and returns their value and their number.
-#[inline]
+#[inline(always)]
+#[expect(clippy::inline_always, reason = "a call takes longer than the work")]
 fn up_to_eight(bytes: [u8; 8]) -> (u64, usize) {
     const ZEROS: u64 = 0x3030_3030_3030_3030;
     const HIGH_NIBBLES: u64 = 0xf0f0_f0f0_f0f0_f0f0;
@@ -69,10 +70,13 @@ fn up_to_eight(bytes: [u8; 8]) -> (u64, usize) {
 }
 
 /// Reads up to eight of the digits that begin `text`, if it has eight bytes. The caller goes on from there.
-#[inline]
+#[inline(always)]
+#[expect(clippy::inline_always, reason = "a call takes longer than the work")]
 fn first_digits(text: &[u8]) -> (u64, usize) {
-    text.first_chunk()
-        .map_or((0, 0), |&eight| up_to_eight(eight))
+    match text.first_chunk() {
+        Some(&eight) => up_to_eight(eight),
+        None => (0, 0),
+    }
 }
 
 /// The value of a text that is 1 to 19 digits and nothing else.

@@ -1,7 +1,9 @@
 //! Where a command writes its result: a file, or standard output.
 
 use std::{
+    fs::File,
     io::{self, BufWriter, ErrorKind, IsTerminal, Write},
+    os::fd::AsFd,
     path::Path,
 };
 
@@ -57,7 +59,9 @@ fn write_all(
         protect(Path::new("-"), inputs)?;
     }
     let no_stdout = || Place::cannot("write to", "standard output");
-    let mut stdout = BufWriter::with_capacity(1 << 16, io::stdout().lock());
+    // Rust's own handle would search every write for the end of a line.
+    let stdout = io::stdout().as_fd().try_clone_to_owned().at(no_stdout)?;
+    let mut stdout = BufWriter::with_capacity(1 << 16, File::from(stdout));
     let filled = Watched::fill(&mut stdout, fill).at(no_stdout)?;
     let flushed = stdout.flush().at(no_stdout);
     filled.and(flushed)

@@ -43,7 +43,7 @@ use self::{
     format::{Format, Remainder},
     group::Decision,
     options::Given,
-    parts::{PART_BYTES, Parts},
+    parts::Parts,
     source::Source,
     survey::Survey,
     timing::{StampTraits, Target, Timing},
@@ -54,7 +54,7 @@ pub use self::{
 };
 use crate::{
     base::{
-        Clock, Error, Interval, Nanos, Result,
+        Clock, Interval, Nanos, Result,
         arithmetic::saturate,
         error::{At, Place, TraceError},
     },
@@ -219,16 +219,16 @@ impl Trace {
     ) -> Result<()> {
         let template = timing.clone();
         parts.map_in_parallel(
-            |part| {
+            |part, copy| {
                 let mut own = template.clone();
-                let mut copy = Vec::with_capacity((2 * PART_BYTES).try_into().unwrap_or(0));
-                self.format.rewrite(part, &mut own, &mut copy)?;
-                Ok::<_, Error>((copy, own.tally))
+                self.format
+                    .rewrite(part, &mut own, copy)
+                    .map(|()| own.tally)
             },
-            |result| match result {
-                Ok((copy, tally)) => {
+            |result, copy| match result {
+                Ok(tally) => {
                     timing.tally.add(tally);
-                    Ok(sink.write_all(&copy)?)
+                    Ok(sink.write_all(copy)?)
                 }
                 // Only a pass from the start can say in which line the fault is.
                 Err(error) => self

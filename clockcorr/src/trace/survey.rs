@@ -56,8 +56,8 @@ impl Survey {
             is_in_parts: true,
         };
         parts.map_in_parallel(
-            |part| Self::in_one_pass(format, part),
-            |survey| {
+            |part, _| Self::in_one_pass(format, part),
+            |survey, _| {
                 whole.append(survey?);
                 Ok(())
             },
@@ -95,12 +95,12 @@ impl Survey {
         let mut groups: Vec<Group> = Vec::new();
         let (mut events, mut farthest_back) = (0, 0);
         let remainder = format.stamps(source, &mut |event| {
-            let (number, reading) = (event.stamp.number, event.stamp.reading);
+            let (number, reading) = (event.stamp.number, &event.stamp.reading);
             events += 1;
-            let Some(group) = groups.iter_mut().find(|group| group.reading == reading) else {
+            let Some(group) = groups.iter_mut().find(|group| group.reading == *reading) else {
                 let decimals = number.decimals.max(0);
                 groups.push(Group {
-                    reading,
+                    reading: *reading,
                     least: number,
                     greatest: number,
                     decimals,

@@ -286,19 +286,32 @@ impl Timing {
         Ok(routed)
     }
 
-    /// Like [`Self::convert`], for the event of a merge that has this `text`. Returns `None` if it is not selected,
-    /// or is a line of a kernel log that a break separates from all evidence.
+    /// Converts the stamp of a merge's event that has this `text`, and passes the result to `take`. It leaves out an
+    /// event that is not selected, and a line of a kernel log that a break separates from all evidence.
     #[inline(always)]
     #[expect(
         clippy::inline_always,
         reason = "copying the result through memory takes longer than computing it"
     )]
-    pub fn convert_wanted(&mut self, stamp: &Stamp, text: &[u8]) -> Result<Option<Routed>> {
-        let converted = match self.selection {
-            None => self.convert(stamp).map(Some),
-            Some(_) => self.convert_selected(stamp, text),
+    pub fn if_wanted(
+        &mut self,
+        stamp: &Stamp,
+        text: &[u8],
+        take: impl FnOnce(&mut Self, Routed) -> Result<()>,
+    ) -> Result<()> {
+        let routed = if self.selection.is_none() {
+            match self.convert(stamp) {
+                Ok(routed) => routed,
+                Err(error) => return self.skip_if_cut_off(error),
+            }
+        } else {
+            match self.convert_selected(stamp, text) {
+                Ok(Some(routed)) => routed,
+                Ok(None) => return Ok(()),
+                Err(error) => return self.skip_if_cut_off(error),
+            }
         };
-        converted.or_else(|error| self.skip_if_cut_off(error).map(|()| None))
+        take(self, routed)
     }
 
     #[inline(never)]

@@ -2,9 +2,14 @@
 //! clock. `links` then relates the machines, and gives each trace a [`Timing`], which converts its times. Nothing is
 //! written here.
 
+use std::{
+    panic::resume_unwind,
+    thread::{self, Scope, ScopedJoinHandle},
+};
+
 use super::{MachineInput, TraceFile, TraceOptions, links, open, summary::Shift};
 use crate::{
-    api::this_machine,
+    api::{model::Model, this_machine},
     base::{
         Clock, Error, Note, Result,
         error::{At, InferenceError, Place, RequestError, TraceError},
@@ -95,11 +100,17 @@ impl Planner<'_> {
         let owners = owners.collect::<Result<Vec<_>>>()?;
         // Every trace is tried, so that one run shows all that has to be settled.
         let mut failures = Vec::new();
-        let opened = self.open(files, &owners, &mut failures)?;
+        let (opened, mut fitted) = thread::scope(|scope| {
+            let fitting = self.fit_only_file(scope);
+            let opened = self.open(files, &owners, &mut failures);
+            let fitted = fitting.map(|own| own.join().unwrap_or_else(|panic| resume_unwind(panic)));
+            (opened, fitted)
+        });
+        let opened = opened?;
         let mut known = Vec::new();
         if !opened.is_empty() && self.needs_clocks(&opened)? {
             for machine in 0..declared {
-                match self.basis(machine, &opened) {
+                match self.basis(machine, &opened, fitted.take()) {
                     Ok(basis) => known.push(basis),
                     Err(error) => {
                         failures.push(error);
@@ -285,8 +296,26 @@ impl Planner<'_> {
         Ok(opened)
     }
 
-    /// Fits the clocks of one machine, from no more recordings than its traces need.
-    fn basis(&self, machine: usize, traces: &[Opened]) -> Result<Basis> {
+    /// Starts to fit the job's recording if that is one file, of which the traces have no part to choose.
+    fn fit_only_file<'scope>(
+        &'scope self,
+        scope: &'scope Scope<'scope, '_>,
+    ) -> Option<ScopedJoinHandle<'scope, Result<Model>>> {
+        let ([machine], reading) = (&self.machines[..], &self.options.reading) else {
+            return None;
+        };
+        let is_one_file = matches!(&machine.paths[..], [only] if only.is_file());
+        let fit = move || Input::open_with(&machine.paths, reading)?.model();
+        is_one_file.then(|| thread::Builder::new().spawn_scoped(scope, fit).ok())?
+    }
+
+    /// Fits the clocks of one machine, from no more recordings than its traces need, unless they are `fitted` already.
+    fn basis(
+        &self,
+        machine: usize,
+        traces: &[Opened],
+        fitted: Option<Result<Model>>,
+    ) -> Result<Basis> {
         let is_destination = match &self.options.to_machine {
             Some(name) => self.machines[machine].name == *name,
             None => machine == 0,
@@ -294,7 +323,9 @@ impl Planner<'_> {
         let (paths, reading) = (&self.machines[machine].paths, &self.options.reading);
         let own = || traces.iter().filter(|own| own.machine == machine);
         let wanted: Vec<_> = own().flat_map(|own| own.trace.wanted(own.given)).collect();
-        let mut basis = if paths.is_empty() {
+        let mut basis = if let Some(model) = fitted {
+            Basis::recorded(model?.evidence)
+        } else if paths.is_empty() {
             reading.notes.send(Note::ThisBootAssumed);
             Basis::sampled_now(this_machine::sample(reading)?)
         } else if self.machines.len() == 1 {

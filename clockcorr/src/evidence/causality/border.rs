@@ -27,9 +27,12 @@ pub struct Border {
 impl Border {
     /// Returns the border after each of the `ranges` of limits but the last.
     pub fn all(limits: &[Limit], ranges: &[Range<usize>]) -> Vec<Self> {
+        if ranges.len() < 2 {
+            return Vec::new();
+        }
         let change = |one: &Limit, next: &Limit| next.shift - one.shift;
         let (mut round_trips, mut longest_pause) = (vec![Span::ZERO], Span::ZERO);
-        for [one, next] in limits.array_windows().filter(|_| ranges.len() > 1) {
+        for [one, next] in limits.array_windows() {
             if one.is_lower != next.is_lower {
                 round_trips.push(change(one, next).abs());
             }

@@ -81,7 +81,7 @@ impl<'a> Lines<'a> {
         Ok(Self {
             source: decoded(source)?,
             max_line_bytes,
-            buffer: vec![0; max_line_bytes + READ_BYTES],
+            buffer: Vec::new(),
             start: 0,
             end: 0,
             searched: 0,
@@ -125,7 +125,10 @@ impl<'a> Lines<'a> {
         self.buffer.copy_within(self.start..self.end, 0);
         self.end -= self.start;
         self.start = 0;
-        let room = (self.end + READ_BYTES).min(self.buffer.len());
+        let room = self.end + READ_BYTES;
+        if self.buffer.len() < room {
+            self.buffer.resize(room, 0);
+        }
         match self.source.read(&mut self.buffer[self.end..room]) {
             Ok(0) => self.is_exhausted = true,
             Ok(count) => self.end += count,

@@ -45,7 +45,7 @@ impl<D: Dialect> Text<D> {
     fn walk(
         &self,
         source: &Source,
-        mut take: impl FnMut(TextLine, Role) -> Result<()>,
+        mut take: impl FnMut(TextLine, &Role) -> Result<()>,
     ) -> Result<()> {
         let mut dialect = self.0.clone();
         let mut lines = Lines::new(source.reader()?, MAX_LINE_BYTES)?;
@@ -76,14 +76,17 @@ impl<D: Dialect> Text<D> {
                         ending: b"",
                         ..line
                     },
-                    Role::Remark,
+                    &Role::Remark,
                 )?;
                 line.text = text;
             }
-            let role = Self::role(&mut dialect, line, follows_stray_return);
+            let role = match Self::role(&mut dialect, line, follows_stray_return) {
+                Ok(role) => role,
+                Err(error) => return Err(error.at(Place::Line(number))),
+            };
             follows_stray_return = has_line_feeds && line.ending == b"\r";
             has_line_feeds |= line.ending.ends_with(b"\n");
-            take(line, role.at(|| Place::Line(number))?)?;
+            take(line, &role)?;
         }
     }
 
@@ -236,7 +239,7 @@ impl<D: Dialect> Format for Text<D> {
                 Role::Event(place, stamp) => {
                     pending.close(visit)?;
                     (pending.line, pending.place, pending.stamp) =
-                        (Some(line.number), place, stamp);
+                        (Some(line.number), place.clone(), *stamp);
                 }
                 Role::Continuation if pending.line.is_some() => pending.text.push(b'\n'),
                 Role::Untimed if pending.line.is_some() => {
@@ -244,7 +247,7 @@ impl<D: Dialect> Format for Text<D> {
                     pending.text.push(b'\n');
                 }
                 Role::Lost(events) => {
-                    remainder.losses.note(events);
+                    remainder.losses.note(*events);
                     return pending.close(visit);
                 }
                 Role::Remark => return pending.close(visit),
@@ -285,7 +288,7 @@ impl<D: Dialect> Format for Text<D> {
                     copy.push(b'"');
                 }
                 rest = &line.text[place.end..];
-                let written = timing.rewrite(&stamp, &line.text[place], &mut copy);
+                let written = timing.rewrite(stamp, &line.text[place.clone()], &mut copy);
                 written.at(|| Place::Line(line.number))?;
                 if is_quoted {
                     copy.push(b'"');

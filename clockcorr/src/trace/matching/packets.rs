@@ -10,10 +10,7 @@ use crate::{
     base::{Result, error::Doubt, limits::traces::FEWEST_UNNUMBERED},
     conversion::Claim,
     evidence::causality::Precedence,
-    trace::{
-        Trace, parallel,
-        pcap::{Basis, PAYLOAD_BYTES},
-    },
+    trace::{Trace, parallel, pcap::PAYLOAD_BYTES},
 };
 
 /// The captures share about this many sightings, but each may have the second figure.
@@ -153,7 +150,7 @@ fn keep_consistent(pairs: &mut Vec<Pair>) {
     let kind = |[one, other]: &Pair| {
         (
             one.print.flow.0,
-            one.print.basis() == Basis::Headers,
+            !one.print.is_by_payload(),
             other.print.flow.0,
         )
     };

@@ -19,6 +19,7 @@ use std::{
 };
 
 use self::{
+    batch::BATCH_BYTES,
     packer::Packer,
     spill::{SortedRun, Spill},
 };
@@ -33,6 +34,8 @@ use crate::{
 
 /// How many batches of events a thread may queue before it waits for the merge.
 const BATCHES_AHEAD: usize = 4;
+/// A few traces share this much for one batch of each, since their threads then wake each other less often.
+const SHARED_BATCH_BYTES: usize = 512 << 10;
 
 /// Appends an event's text in the form in which it is to be shown.
 pub type Escape = fn(&[u8], &mut Vec<u8>);
@@ -106,6 +109,7 @@ pub fn merge(
     content: Content,
     mut take: impl FnMut(Merged) -> Result<()>,
 ) -> Result<()> {
+    let batch_bytes = (SHARED_BATCH_BYTES / traces.len().max(1)).max(BATCH_BYTES);
     thread::scope(|scope| {
         let (mut streams, mut spill) = (Vec::new(), Spill::default());
         for (index, (trace, timing)) in traces.iter_mut().enumerate() {
@@ -119,7 +123,7 @@ pub fn merge(
             if trace.survey.is_in_order && packer.timing.keeps_order() {
                 let (sender, receiver) = sync_channel(BATCHES_AHEAD);
                 thread::Builder::new().spawn_scoped(scope, move || {
-                    let sent = packer.send(&sender);
+                    let sent = packer.send(batch_bytes, &sender);
                     if let Err(error) = sent.at(|| Place::Input(trace.name().to_owned())) {
                         // If the receiver is gone, the merge has already failed with its own error.
                         let _ = sender.send(Err(error));

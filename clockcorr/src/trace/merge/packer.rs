@@ -3,8 +3,7 @@
 use std::{mem, sync::mpsc::SyncSender};
 
 use super::{
-    Content,
-    batch::{self, BATCH_BYTES},
+    Content, batch,
     spill::{RUN_BYTES, SortedRun, Spill},
 };
 use crate::{
@@ -58,13 +57,12 @@ impl Packer<'_> {
         };
         match (content, trace.format.as_capture()) {
             (Content::Text(escape), _) => trace.format.events(&trace.source, &mut |event| {
-                let Some(routed) = timing.convert_wanted(&event.stamp, event.text)? else {
-                    return Ok(());
-                };
-                batch::push(in_order(routed, &mut latest, timing), &mut batch, |batch| {
-                    escape(event.text, batch);
-                });
-                take_if_full(&mut batch)
+                timing.if_wanted(&event.stamp, event.text, |timing, routed| {
+                    batch::push(in_order(routed, &mut latest, timing), &mut batch, |batch| {
+                        escape(event.text, batch);
+                    });
+                    take_if_full(&mut batch)
+                })
             })?,
             (Content::Packet(merged), Some(capture)) => {
                 let needs_text =
@@ -74,15 +72,14 @@ impl Packer<'_> {
                     if needs_text {
                         packet.describe(&mut text);
                     }
-                    let Some(routed) = timing.convert_wanted(&packet.stamp, &text)? else {
-                        return Ok(());
-                    };
-                    let routed = in_order(routed, &mut latest, timing);
-                    let ns = timing.as_unsigned(routed)?;
-                    batch::push(routed, &mut batch, |batch| {
-                        merged.put(index, packet, ns, batch)
-                    })?;
-                    take_if_full(&mut batch)
+                    timing.if_wanted(&packet.stamp, &text, |timing, routed| {
+                        let routed = in_order(routed, &mut latest, timing);
+                        let ns = timing.as_unsigned(routed)?;
+                        batch::push(routed, &mut batch, |batch| {
+                            merged.put(index, packet, ns, batch)
+                        })?;
+                        take_if_full(&mut batch)
+                    })
                 })?
             }
             (Content::Packet(_), None) => unreachable!("a capture is planned only for captures"),
@@ -91,9 +88,9 @@ impl Packer<'_> {
     }
 
     /// Sends the events of a trace that is in order.
-    pub fn send(self, sender: &SyncSender<Result<Vec<u8>>>) -> Result<()> {
-        self.pack(true, BATCH_BYTES, &mut |batch| {
-            let full = mem::replace(batch, Vec::with_capacity(BATCH_BYTES + BATCH_BYTES / 8));
+    pub fn send(self, batch_bytes: usize, sender: &SyncSender<Result<Vec<u8>>>) -> Result<()> {
+        self.pack(true, batch_bytes, &mut |batch| {
+            let full = mem::replace(batch, Vec::with_capacity(batch_bytes + batch_bytes / 8));
             Ok(sender.send(Ok(full)).map_err(|_| FormatError::MergeEnded)?)
         })
     }

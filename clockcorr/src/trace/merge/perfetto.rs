@@ -79,34 +79,33 @@ fn add(archive: &mut Archive, index: u64, trace: &Trace, timing: &mut Timing) ->
         let estimates_uuid = uuid | 1 << 29;
         let (mut bounds, mut estimates) = (ErrorTrack::default(), None);
         trace.format.events(&trace.source, &mut |event| {
-            let Some(mut routed) = timing.convert_wanted(&event.stamp, event.text)? else {
-                return Ok(());
-            };
-            let time = timing.as_unsigned(routed)?;
-            // The error must also hold for what Perfetto imports: a time that was rounded for the
-            // importer, which reads the times of text and JSON as floats.
-            if let Some(rounding_ns) = rounding_ns {
-                let float_step_ns = (time >> (f64::MANTISSA_DIGITS - 2)) + 1;
-                let moved_ns = rounding_ns + if trace.is_binary() { 0 } else { float_step_ns };
-                routed.set_accuracy(routed.accuracy().widened(moved_ns));
-                timing.note_rounding(moved_ns.into());
-            }
-            if !is_imported {
-                let mark = trace.format.mark(&event, timing.unit_of(&event.stamp)?);
-                return Ok(marks.write(&event, &mark, (routed, time), sink)?);
-            }
-            bounds.show(routed.bound_ns, uuid, time, sink)?;
-            if routed.estimate_ns.is_some() && estimates.is_none() {
-                write_track(
-                    descriptor(estimates_uuid, format!("{file}: estimate (ns)")),
-                    sink,
-                )?;
-                estimates = Some(ErrorTrack::default());
-            }
-            if let Some(estimates) = &mut estimates {
-                estimates.show(routed.estimate_ns, estimates_uuid, time, sink)?;
-            }
-            Ok(())
+            timing.if_wanted(&event.stamp, event.text, |timing, mut routed| {
+                let time = timing.as_unsigned(routed)?;
+                // The error must also hold for what Perfetto imports: a time that was rounded for the
+                // importer, which reads the times of text and JSON as floats.
+                if let Some(rounding_ns) = rounding_ns {
+                    let float_step_ns = (time >> (f64::MANTISSA_DIGITS - 2)) + 1;
+                    let moved_ns = rounding_ns + if trace.is_binary() { 0 } else { float_step_ns };
+                    routed.set_accuracy(routed.accuracy().widened(moved_ns));
+                    timing.note_rounding(moved_ns.into());
+                }
+                if !is_imported {
+                    let mark = trace.format.mark(&event, timing.unit_of(&event.stamp)?);
+                    return Ok(marks.write(&event, &mark, (routed, time), sink)?);
+                }
+                bounds.show(routed.bound_ns, uuid, time, sink)?;
+                if routed.estimate_ns.is_some() && estimates.is_none() {
+                    write_track(
+                        descriptor(estimates_uuid, format!("{file}: estimate (ns)")),
+                        sink,
+                    )?;
+                    estimates = Some(ErrorTrack::default());
+                }
+                if let Some(estimates) = &mut estimates {
+                    estimates.show(routed.estimate_ns, estimates_uuid, time, sink)?;
+                }
+                Ok(())
+            })
         })?;
         Ok(())
     })

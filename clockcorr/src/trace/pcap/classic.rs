@@ -31,7 +31,7 @@ pub struct Pcap {
     order: ByteOrder,
     /// The nanoseconds in one unit of a packet's fraction.
     step_ns: u64,
-    interface: Interface,
+    pub contents: Contents,
 }
 
 /// Splits a time, in steps of which a second has `per_second`, into a packet's seconds and fraction.
@@ -53,11 +53,15 @@ impl Pcap {
         };
         let header = head.first_chunk().ok_or(FormatError::CaptureCutOff);
         let &header = header.at(|| Place::Part("its header"))?;
+        let interface = Interface::new(order.u32_at(&header, 20)?, order.u32_at(&header, 16)?);
         Ok(Some(Self {
             header,
             order,
             step_ns,
-            interface: Interface::new(order.u32_at(&header, 20)?, order.u32_at(&header, 16)?),
+            contents: Contents {
+                interfaces: vec![interface],
+                ..Contents::default()
+            },
         }))
     }
 
@@ -107,24 +111,18 @@ impl Pcap {
         source: &Source,
         mut take: impl FnMut(&Packet) -> Result<()>,
     ) -> Result<Remainder> {
+        let link = self.contents.interfaces[0].link();
         self.walk(source, |record, stamp| {
             take(&Packet {
                 stamp,
                 interface: 0,
-                link: self.interface.link(),
+                link,
                 data: &record[PACKET_HEADER_BYTES..],
                 length: self.order.u32_at(record, 12)?,
                 options: (&[], self.order),
             })
         })?;
         Ok(Remainder::default())
-    }
-
-    pub fn contents(&self) -> Contents {
-        Contents {
-            interfaces: vec![self.interface.clone()],
-            ..Contents::default()
-        }
     }
 
     pub fn rewrite(

@@ -22,15 +22,6 @@ const BY_PAYLOAD: u64 = 1;
 /// The key has a number that the sender's kernel counts up from a random start.
 const NUMBERED: u64 = 2;
 
-/// What a fingerprint is made of.
-#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
-pub enum Basis {
-    /// TCP's numbers, or a datagram's payload and the id that IP gave it.
-    Headers,
-    /// A datagram's payload alone, which also outlasts a proxy.
-    Payload,
-}
-
 /// Two ends, and which of them sent. The other direction differs only in the lowest bit.
 #[derive(Clone, Copy, Debug, Default, Eq, Ord, PartialEq, PartialOrd)]
 pub struct Direction(pub u32);
@@ -75,12 +66,10 @@ impl Fingerprint {
         self.key & NUMBERED != 0
     }
 
-    pub fn basis(&self) -> Basis {
-        if self.key & BY_PAYLOAD != 0 {
-            Basis::Payload
-        } else {
-            Basis::Headers
-        }
+    /// Whether it is made of a datagram's payload alone, which also outlasts a proxy. Any other is made of TCP's numbers, or
+    /// of the payload and the id that IP gave it.
+    pub fn is_by_payload(&self) -> bool {
+        self.key & BY_PAYLOAD != 0
     }
 }
 
@@ -100,7 +89,7 @@ struct Flow {
     id: Option<Direction>,
     /// TCP's next new sequence number, and its highest acknowledgement.
     numbers: [Option<u32>; 2],
-    /// For each basis, the key of the last datagram, and whether that was a repetition already.
+    /// For each kind of fingerprint, the key of the last datagram, and whether that was a repetition already.
     last: [(u64, bool); 2],
     /// The hops that the last datagram had left.
     hops: u8,

@@ -45,7 +45,6 @@ fn put_numbers<const N: usize>(numbers: [u32; N], bytes: &mut Vec<u8>) {
 impl MergedCapture {
     /// Plans the merge of `traces`, which must all be captures. The blocks that it leaves out are counted in them.
     pub fn new(traces: &mut [(Trace, Timing)], kind: MergedKind) -> Result<Self> {
-        let mut all: Vec<Contents> = Vec::new();
         for (trace, timing) in &mut *traces {
             ensure_times(timing)?;
             let Some(contents) = trace.format.as_capture().map(super::Capture::contents) else {
@@ -63,8 +62,9 @@ impl MergedCapture {
                     contents.other_blocks,
                 );
             }
-            all.push(contents);
         }
+        let captures = traces.iter().filter_map(|own| own.0.format.as_capture());
+        let all: Vec<&Contents> = captures.map(super::Capture::contents).collect();
         let mut merged = Self {
             kind,
             head: Vec::new(),
@@ -77,7 +77,7 @@ impl MergedCapture {
         Ok(merged)
     }
 
-    fn begin_pcap(&mut self, all: &[Contents]) -> Result<()> {
+    fn begin_pcap(&mut self, all: &[&Contents]) -> Result<()> {
         const VERSION_2_4: u32 = 0x4_0002;
         let interfaces = || all.iter().flat_map(|contents| &contents.interfaces);
         let link = interfaces().next().map_or(0, |first| first.link_and_flags);
@@ -92,7 +92,7 @@ impl MergedCapture {
         Ok(())
     }
 
-    fn begin_pcapng(&mut self, all: &[Contents], traces: &[(Trace, Timing)]) {
+    fn begin_pcapng(&mut self, all: &[&Contents], traces: &[(Trace, Timing)]) {
         const VERSION_1_0: u32 = 1;
         block::put_block(SECTION, ByteOrder::Little, &mut self.head, |bytes| {
             put_numbers([BYTE_ORDER_MAGIC, VERSION_1_0, u32::MAX, u32::MAX], bytes);

@@ -14,7 +14,7 @@ use std::io::Write;
 
 use self::{classic::Pcap, interface::Interface, next_generation::PcapNg, records::ByteOrder};
 pub use self::{
-    fingerprint::{Basis, Fingerprint, Fingerprinter, PAYLOAD_BYTES},
+    fingerprint::{Fingerprint, Fingerprinter, PAYLOAD_BYTES},
     merged::{MergedCapture, MergedKind},
 };
 use super::{
@@ -40,7 +40,7 @@ pub struct Packet<'a> {
 }
 
 /// What a capture has besides its packets.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Contents {
     interfaces: Vec<Interface>,
     /// Its blocks of host names and of keys for decryption, in little-endian order.
@@ -75,9 +75,9 @@ impl Capture {
     }
 
     /// The capture's contents, which are known once its packets have been read to the end.
-    fn contents(&self) -> Contents {
+    fn contents(&self) -> &Contents {
         match self {
-            Self::Classic(pcap) => pcap.contents(),
+            Self::Classic(pcap) => &pcap.contents,
             Self::NextGeneration(pcapng) => pcapng.contents(),
         }
     }

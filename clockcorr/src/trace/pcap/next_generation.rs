@@ -185,8 +185,10 @@ impl PcapNg {
         Ok(remainder)
     }
 
-    pub fn contents(&self) -> Contents {
-        self.contents.get().cloned().unwrap_or_default()
+    pub fn contents(&self) -> &Contents {
+        self.contents
+            .get()
+            .expect("a trace is read when it is opened")
     }
 
     pub fn rewrite(

@@ -206,7 +206,7 @@ fn a_log_of_twelve_hours_with_no_am_or_pm_is_refused_wherever_it_turns() {
     for whole_days in [["12:16", "01:16", "13:16"], ["12:16", "02:16", "01:16"]] {
         assert_eq!(times(&log(day, &whole_days), "").len(), 3);
     }
-    // A long log is read in parts, and this one turns just where its first part ends.
+    // A long log is read in parts, and this one turns just where one of them ends.
     let lines = (2 << 20) / log(day, &["12:59"]).len() + 1;
     let long = log(day, &["12:59"]).repeat(lines) + &log(day, &["01:00"]).repeat(lines + 9);
     merge_log(&long, "").refuses(&["from 12:59:57 to 01:00:57"]);
