@@ -127,9 +127,14 @@ pub mod traces {
     /// Evidence that needs a new stretch more often than after so many limits contradicts itself. Chance lets a line keep to
     /// about half as many of a capture's. The second figure is for ranks, whose limits are looser and whose clocks are straight.
     pub const LIMITS_PER_STRETCH: [usize; 2] = [12, 40];
-    /// Datagrams that only their payloads tell apart can be alike in two runs of a program, and so can collectives that
-    /// only their order does. Fewer than this can fit a line by chance.
+    /// Datagrams that only their payloads tell apart can be alike in two runs of a program. Fewer than this can fit a
+    /// line by chance.
     pub const FEWEST_UNNUMBERED: usize = 20;
+    /// Collectives that only their order tells apart are also matched wrongly on purpose, with those up to so many places later.
+    pub const FARTHEST_DECOY: usize = 1024;
+    /// The more distant half of those matches must each need so many jumps of the clock, besides twice the true match's. By
+    /// Poisson's law, a match like them then has as few as the true one in under one case in a thousand.
+    pub const BREAKS_BY_CHANCE: usize = 7;
     /// An event's error rests on so many limits of each side, before it and after it. More distant ones hold for clocks that
     /// are taken to be straight, which have the second figure.
     pub const NEAREST: [usize; 2] = [4, 64];

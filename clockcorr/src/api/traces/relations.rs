@@ -7,10 +7,7 @@ use crate::{
     base::{
         Clock, Result,
         error::{Doubt, LinkError},
-        limits::{
-            FREQUENCY_STEERING,
-            traces::{FEWEST_UNNUMBERED, LIMITS_PER_STRETCH},
-        },
+        limits::{FREQUENCY_STEERING, traces::LIMITS_PER_STRETCH},
     },
     conversion::{Accuracy, Alignment},
     evidence::{
@@ -110,15 +107,10 @@ impl Relation {
         let may_be_chance = |alignment: &Alignment| match &order.identity {
             Identity::Certain => false,
             Identity::TooFew => true,
-            // Two windows of a job can be made to fit by a rate that no healthy clock has.
-            Identity::ByOrder
-                if self.matches.count < FEWEST_UNNUMBERED as u64
-                    && alignment.main_stretch().drift.abs() > FREQUENCY_STEERING =>
-            {
-                true
+            Identity::ByOrder => {
+                let drift = alignment.main_stretch().drift.abs() + self.wander;
+                causality::may_be_chance(&order.precedences, drift)
             }
-            Identity::ByOrder => matching::decoys(&order.precedences)
-                .any(|decoy| causality::align(&decoy, 1, self.premises(1, traces)).is_some()),
         };
         self.verdict = match self.align(1, traces) {
             None => Verdict::Unusable(Doubt::Contradictory),

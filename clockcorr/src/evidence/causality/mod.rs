@@ -7,10 +7,12 @@
 //! overlap where the limits do not show when the clock stepped or changed its rate.
 
 mod border;
+mod chance;
 mod line;
 
 use std::ops::Range;
 
+pub use self::chance::may_be_chance;
 use self::{
     border::Border,
     line::{Limit, Terms, has_line},

@@ -5,7 +5,6 @@ mod packets;
 mod ranks;
 mod sightings;
 
-pub use self::ranks::decoys;
 use super::Trace;
 use crate::{
     base::{Result, error::Doubt},
@@ -43,7 +42,7 @@ pub enum Identity {
     /// They have numbers, or are too many to be alike by chance.
     Certain,
     TooFew,
-    /// Only their order does. That counts unless one of their [`decoys`] fits as well.
+    /// Only their order does. That counts unless they could fit as well by chance.
     ByOrder,
 }
 

@@ -17,9 +17,6 @@ use crate::{
     },
 };
 
-/// So many false matches are tried beside one that rests on order alone.
-const DECOYS: usize = 3;
-
 /// One rank's part in a process group.
 #[derive(Clone, Copy)]
 struct Member<'a> {
@@ -125,10 +122,10 @@ fn judge(members: [Member; 2], is_named: bool) -> (usize, Finding) {
             });
         }
     }
-    let identity = match chosen[0].len() {
-        _ if shared.is_some() || !one.steps.is_empty() => Identity::Certain,
-        ..=DECOYS => Identity::TooFew,
-        _ => Identity::ByOrder,
+    let identity = if shared.is_some() || !one.steps.is_empty() {
+        Identity::Certain
+    } else {
+        Identity::ByOrder
     };
     (
         chosen[0].len(),
@@ -138,21 +135,6 @@ fn judge(members: [Member; 2], is_named: bool) -> (usize, Finding) {
             identity,
         }),
     )
-}
-
-/// Returns false versions of two ranks' `precedences`, in which each collective is matched with one that is a few
-/// places later.
-pub fn decoys(precedences: &[Precedence]) -> impl Iterator<Item = Vec<Precedence>> {
-    (1..=DECOYS).map(|skipped| {
-        let pairs = precedences.iter().zip(&precedences[skipped..]);
-        let alike = pairs.filter(|(own, later)| own.is_first_earlier == later.is_first_earlier);
-        let mismatched = alike.map(|(own, later)| Precedence {
-            times: [own.times[0], later.times[1]],
-            places: [own.places[0], later.places[1]],
-            ..*own
-        });
-        mismatched.collect()
-    })
 }
 
 /// Returns the times at which a member entered the `collectives`, and those at which it left them. Each list is in order,
