@@ -138,6 +138,8 @@ pub mod traces {
     /// An event's error rests on so many limits of each side, before it and after it. More distant ones hold for clocks that
     /// are taken to be straight, which have the second figure.
     pub const NEAREST: [usize; 2] = [4, 64];
+    /// A clock that is taken to be straight may still step or slew unseen, but not among so many limits of each side at an end.
+    pub const CALM_ENDS: usize = 16;
     /// A stretch with fewer limits is short.
     pub const FEW_LIMITS: usize = 64;
     /// The line must come near the limits in each of so many parts of a stretch, for its drift to count as known. A part

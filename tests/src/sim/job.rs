@@ -1,5 +1,7 @@
 //! Simulates the traces of a distributed `PyTorch` job, and checks that ranks come back to their true times.
 
+use std::ops::Range;
+
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde_json::{Value, json};
@@ -14,20 +16,32 @@ pub fn traces(
     steps: usize,
     describe: impl Fn(usize, usize) -> (&'static str, Value),
 ) -> Vec<Value> {
-    let mut random = ChaCha8Rng::seed_from_u64(1);
+    paced(ranks, steps, 1, &[[4500.0..5500.0, 30.0..300.0]], describe)
+}
+
+/// Like [`traces`], where the steps take their `paces` in turn. A pace is the microseconds of a rank's work, and those
+/// for which it stays in the collective once all have come.
+pub fn paced(
+    ranks: usize,
+    steps: usize,
+    seed: u64,
+    paces: &[[Range<f64>; 2]],
+    describe: impl Fn(usize, usize) -> (&'static str, Value),
+) -> Vec<Value> {
+    let mut random = ChaCha8Rng::seed_from_u64(seed);
     let name =
         json!({"ph": "M", "name": "process_name", "pid": 7, "tid": 0, "args": {"name": "python"}});
     let (mut events, mut times) = (vec![vec![name]; ranks], vec![1e6; ranks]);
-    for step in 0..steps {
+    for (step, [work, stay]) in (0..steps).zip(paces.iter().cycle()) {
         let entries: Vec<f64> = times
             .iter()
-            .map(|us| us + random.random_range(4500.0..5500.0))
+            .map(|us| us + random.random_range(work.clone()))
             .collect();
         let all_in = entries.iter().copied().fold(0.0, f64::max);
         for rank in 0..ranks {
             let (name, arguments) = describe(rank, step);
             let is_root = rank == 0 && name.to_lowercase().contains("broadcast");
-            let end = if is_root { entries[0] } else { all_in } + random.random_range(30.0..300.0);
+            let end = if is_root { entries[0] } else { all_in } + random.random_range(stay.clone());
             let slice = |name: &str, start: f64, end: f64, arguments| {
                 let [ts, dur] = [start, end - start].map(|us| (us * 1e3).round() / 1e3);
                 json!({"ph": "X", "name": name, "pid": 7, "tid": 7, "ts": ts, "dur": dur, "args": arguments})

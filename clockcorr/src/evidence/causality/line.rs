@@ -10,7 +10,7 @@ use crate::{
         Interval, Nanos, Span,
         limits::{
             HARDEST_STEERING,
-            traces::{PARTS, TILT},
+            traces::{CALM_ENDS, PARTS, TILT},
         },
     },
     conversion::{AlignedStretch, Claim},
@@ -30,8 +30,9 @@ pub struct Terms {
     pub least_drift_error: f64,
     /// So many limits of each side, before an event and after it, bound its error.
     pub nearest: usize,
-    /// The errors must also hold if a clock stepped or slewed hard once nearby.
-    pub may_step: bool,
+    /// The clocks are taken to be straight. The errors hold even so if one stepped or slewed hard once nearby, but not if that
+    /// was near an end of the limits.
+    pub is_straight: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -116,7 +117,7 @@ pub fn fit(limits: &[Limit], terms: Terms) -> AlignedStretch {
         wander,
         least_drift_error,
         nearest,
-        may_step,
+        is_straight,
     } = terms;
     let origin = &limits[0];
     let of_side = |is_lower| limits.iter().filter(move |own| own.is_lower == is_lower);
@@ -143,28 +144,30 @@ pub fn fit(limits: &[Limit], terms: Terms) -> AlignedStretch {
             .fold(0.0, f64::max)
     };
     let round_trip_ns = usual_slack(true) + usual_slack(false);
-    let drift_error = if may_step {
-        TILT * round_trip_ns / two_sided_ns
+    // A straight clock's drift is that of some line that keeps to the limits, or is none if a hidden step has tilted the line.
+    let farthest = if is_straight {
+        farthest_drift(limits, drift).max(drift.abs())
     } else {
-        farthest_drift(limits, drift)
+        STEEPEST + drift.abs()
     };
-    let drift_error = drift_error
-        .min(STEEPEST + drift.abs())
+    let drift_error = (TILT * round_trip_ns / two_sided_ns)
+        .min(farthest)
         .max(least_drift_error);
     let growth = drift_error + wander;
 
     let mut errors: Vec<(Nanos, f64)> = limits.iter().map(|limit| (limit.at, 0.0)).collect();
+    let calm_ends = if is_straight { CALM_ENDS } else { 1 };
     for is_lower in [true, false] {
         let slacks: Vec<(Nanos, f64)> = of_side(is_lower).map(|own| (own.at, slack(own))).collect();
-        let mut passed = 0;
+        let (mut passed, calm) = (0, calm_ends.min(slacks.len()));
         for (limit, (at, error_ns)) in limits
             .iter()
             .zip(&mut errors)
             .filter(|_| !slacks.is_empty())
         {
-            let next = passed.min(slacks.len() - 1);
+            let next = passed.min(slacks.len() - calm);
             passed += usize::from(limit.is_lower == is_lower);
-            let earlier = &slacks[passed.saturating_sub(nearest)..passed.max(1)];
+            let earlier = &slacks[passed.saturating_sub(nearest)..passed.max(calm)];
             let later = &slacks[next..slacks.len().min(next + nearest)];
             let least = |slacks: &[(Nanos, f64)], growth: f64| {
                 let carried = slacks
@@ -174,19 +177,15 @@ pub fn fit(limits: &[Limit], terms: Terms) -> AlignedStretch {
             };
             // If the clocks kept to their rates, the limits before and after all hold. If they did not, those on the
             // side where nothing happened still do.
-            *error_ns = error_ns.max(least(earlier, growth).min(least(later, growth)));
-            if may_step {
-                *error_ns = error_ns
-                    .max(least(earlier, drift_error))
-                    .max(least(later, drift_error));
-            }
+            *error_ns = error_ns
+                .max(least(earlier, growth).min(least(later, growth)))
+                .max(least(earlier, drift_error))
+                .max(least(later, drift_error));
         }
     }
-    if may_step {
-        let own = errors.clone();
-        spread(own.iter().zip(&mut errors), 2.0 * round_trip_ns);
-        spread(own.iter().zip(&mut errors).rev(), 2.0 * round_trip_ns);
-    }
+    let own = errors.clone();
+    spread(own.iter().zip(&mut errors), 2.0 * round_trip_ns);
+    spread(own.iter().zip(&mut errors).rev(), 2.0 * round_trip_ns);
     errors.sort_by_key(|(at, _)| *at);
     errors.dedup_by(|later, kept| {
         let is_same_time = later.0 == kept.0;

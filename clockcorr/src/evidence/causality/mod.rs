@@ -107,7 +107,7 @@ pub fn align(precedences: &[Precedence], side: usize, premises: Premises) -> Opt
         least_drift_error: 0.0,
         nearest: NEAREST[kind],
         // The evidence overrules the premise.
-        may_step: premises.straight.is_none() || ranges.len() > 1,
+        is_straight: premises.straight.is_some() && ranges.len() == 1,
     };
     let mut stretches = fit_all(&limits, &ranges, &borders, terms);
     let mut has_step = false;
@@ -123,18 +123,24 @@ pub fn align(precedences: &[Precedence], side: usize, premises: Premises) -> Opt
         stretches[index - 1].places = *own.start()..=most.min(*own.end());
     }
     if let Some(straight) = premises.straight {
-        let all = stretches
-            .iter()
-            .map(|own| own.reach)
-            .reduce(Interval::hull)?;
+        // After a step back, the trace's earliest and latest times need not be those of its first and last events.
+        let reaches = || stretches.iter().map(|own| own.reach);
+        let all = reaches().reduce(Interval::hull)?;
+        let length = reaches().fold(Span::ZERO, |sum, own| sum + own.width());
         let first = &mut stretches.first_mut()?.reach.min;
-        if *first == all.min {
-            *first = straight.min.min(all.min);
-        }
+        let earliest = if *first == all.min {
+            Nanos::MIN
+        } else {
+            first.plus(-length)
+        };
+        *first = straight.min.max(earliest).min(*first);
         let last = &mut stretches.last_mut()?.reach.max;
-        if *last == all.max {
-            *last = straight.max.max(all.max);
-        }
+        let latest = if *last == all.max {
+            Nanos::MAX
+        } else {
+            last.plus(length)
+        };
+        *last = straight.max.min(latest).max(*last);
     }
     let alignment = Alignment::new(stretches, has_step);
     // No clock is steered harder than `tick` allows for most of a trace.

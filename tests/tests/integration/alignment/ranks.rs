@@ -1,5 +1,7 @@
 //! The ranks of a `PyTorch` job are lined up by their collectives.
 
+use std::ops::Range;
+
 use clockcorr_tests::{
     MILLISECOND,
     json::{assert_mentions, int},
@@ -179,20 +181,71 @@ fn a_match_that_is_not_certain_moves_nothing() {
     }
 }
 
+/// A job that spends most of its time in collectives, a long one and a short one in turn.
+const BUSY: [[Range<f64>; 2]; 2] = [[100.0..3000.0, 100.0..900.0], [60.0..400.0, 50.0..500.0]];
+
 #[test]
 fn ranks_from_two_windows_of_a_regular_job_are_not_matched() {
-    for steps in [3, 5, 10, 20, 40] {
-        let mut traces = job::traces(2, 2 * steps, over_gloo);
-        for (window, trace) in traces.iter_mut().enumerate() {
-            let events = trace["traceEvents"].as_array_mut().unwrap();
-            *events = events[1 + 2 * steps * window..][..2 * steps].to_vec();
+    let steady = [[4950.0..5050.0, 200.0..400.0]];
+    // Its ten collectives differ from each other, and repeat closely in every step.
+    let patterned: Vec<_> = (1..=10)
+        .map(f64::from)
+        .map(|own| [900.0 * own..910.0 * own, 200.0..300.0])
+        .collect();
+    for (seed, paces) in (0..).zip([
+        &[[4500.0..5500.0, 30.0..300.0]],
+        &BUSY[..],
+        &steady,
+        &patterned,
+    ]) {
+        for steps in [3, 5, 10, 20, 40, 80] {
+            for distance in [1, 2, 10, steps] {
+                let mut traces = job::paced(2, steps + distance, seed, paces, over_gloo);
+                for (window, trace) in traces.iter_mut().enumerate() {
+                    let events = trace["traceEvents"].as_array_mut().unwrap();
+                    *events = events[1 + 2 * distance * window..][..2 * steps].to_vec();
+                }
+                let said = written(&traces, OFFSET_ONLY).run("merge 0 1").stderr;
+                assert!(
+                    said.contains("cannot be lined up") && !said.contains("shifted"),
+                    "job {seed}, {distance} apart: {said}"
+                );
+            }
         }
-        let ran = written(&traces, Distortion::default()).run("merge 0 1");
-        assert!(
-            ran.stderr.contains("cannot be lined up") && !ran.stderr.contains("shifted"),
-            "{}",
-            ran.stderr
-        );
+    }
+}
+
+#[test]
+fn a_busy_job_is_matched_and_a_change_that_its_collectives_hide_is_within_the_bounds() {
+    for seed in 0..6 {
+        let traces = job::paced(2, 120, seed, &BUSY, over_gloo);
+        let widest = bounds(&written(&traces, BEHIND), "0 1", "1").pop();
+        assert!(widest.unwrap() < HALF_A_MILLISECOND, "{widest:?}");
+        for ns in [-450_000, -200_000, 200_000, 450_000] {
+            let stepped = Distortion {
+                step: (0.6, ns),
+                ..BEHIND
+            };
+            let slewed = Distortion {
+                slew: (0.3, 0.5, ns as f64 / 4e7),
+                ..BEHIND
+            };
+            for clock in [stepped, slewed] {
+                bounds(&written(&traces, clock), "0 1", "1");
+            }
+        }
+    }
+}
+
+#[test]
+fn events_before_the_first_collective_keep_their_bounds_if_the_clock_goes_back_past_them() {
+    let traces = job::traces(2, 100, over_gloo);
+    for back_ms in [300, 370, 400] {
+        let clock = Distortion {
+            step: (0.7, -back_ms * MILLISECOND),
+            ..BEHIND
+        };
+        bounds(&written(&traces, clock), "0 1", "1");
     }
 }
 
