@@ -12,6 +12,9 @@ use crate::base::{
     error::{At, Place},
 };
 
+/// The first bytes of a gzipped file.
+pub const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
+
 /// An open file, of which nothing has been read.
 pub struct NamedFile {
     /// What messages call it.

@@ -12,10 +12,13 @@ use std::{
     time::SystemTime,
 };
 
-use crate::{base::Result, recording::file::temporary};
 use flate2::read::MultiGzDecoder;
 
-const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+use crate::{
+    base::Result,
+    recording::file::{GZIP_MAGIC, temporary},
+};
+
 const READ_BYTES: usize = 1 << 16;
 
 /// A callback that receives the number of bytes just read.

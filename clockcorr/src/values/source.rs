@@ -5,9 +5,10 @@ use std::io::{Cursor, Read};
 use flate2::read::MultiGzDecoder;
 
 use super::array;
-use crate::base::{Result, error::ArrayError};
-
-const GZIP: &[u8] = b"\x1f\x8b";
+use crate::{
+    base::{Result, error::ArrayError},
+    recording::file::GZIP_MAGIC,
+};
 
 /// A file or a pipe of timestamps, with all of its bytes still to be read.
 pub enum Source {
@@ -18,7 +19,7 @@ pub enum Source {
 impl Source {
     pub fn recognise(file: impl Read + 'static) -> Result<Self> {
         let (mut start, mut bytes) = peek(file)?;
-        if start == GZIP {
+        if start == GZIP_MAGIC {
             (start, bytes) = peek(MultiGzDecoder::new(bytes))?;
         }
         match &start[..] {
@@ -33,7 +34,7 @@ impl Source {
 /// program that has written one short line may be waiting for the answer.
 fn peek(mut source: impl Read + 'static) -> Result<(Vec<u8>, Box<dyn Read>)> {
     let mut start = Vec::new();
-    while [GZIP, array::ZIP_MAGIC, array::MAGIC]
+    while [GZIP_MAGIC, array::ZIP_MAGIC, array::MAGIC]
         .iter()
         .any(|magic| magic.len() > start.len() && magic.starts_with(&start))
     {

@@ -6,6 +6,8 @@ use std::{
     path::PathBuf,
 };
 
+use flate2::read::MultiGzDecoder;
+
 use crate::{
     base::{
         Result,
@@ -13,7 +15,7 @@ use crate::{
     },
     recording::{
         bundle, damage,
-        file::{NamedFile, temporary},
+        file::{GZIP_MAGIC, NamedFile, temporary},
         input::{self, Kind},
     },
 };
@@ -21,7 +23,7 @@ use crate::{
 pub struct Stream {
     pub name: String,
     pub kind: Kind,
-    /// `None` for standard input, and for the recording in a bundle.
+    /// `None` for standard input, and for what was unpacked.
     #[cfg_attr(
         not(feature = "traces"),
         expect(dead_code, reason = "only a perf.data file is opened again")
@@ -35,20 +37,28 @@ pub struct Stream {
 }
 
 impl Stream {
-    /// A bundle is opened as the recording in it.
+    /// A gzipped file is opened as what it holds, and a bundle as the recording in it.
     pub fn new(file: NamedFile) -> Result<Self> {
-        let stream = Self::recognise(file)?;
-        if stream.kind != Kind::Bundle {
-            return Ok(stream);
+        let mut stream = Self::recognise(file)?;
+        let name = stream.name.clone();
+        if stream.start.starts_with(GZIP_MAGIC) {
+            let mut file = temporary()?;
+            io::copy(&mut MultiGzDecoder::new(stream.bytes()), &mut file)
+                .at(|| Place::cannot("unpack", &name))?;
+            stream = Self::unpacked(&name, file)?;
         }
-        let (name, mut file) = (stream.name.clone(), temporary()?);
-        bundle::extract(stream.into_file()?, &mut file).at(|| Place::Input(name.clone()))?;
+        if stream.kind == Kind::Bundle {
+            let mut file = temporary()?;
+            bundle::extract(stream.into_file()?, &mut file).at(|| Place::Input(name.clone()))?;
+            stream = Self::unpacked(&name, file)?;
+        }
+        Ok(stream)
+    }
+
+    fn unpacked(name: &str, mut file: File) -> Result<Self> {
         file.rewind()?;
-        Self::recognise(NamedFile {
-            name,
-            path: None,
-            file,
-        })
+        let (name, path) = (name.to_owned(), None);
+        Self::recognise(NamedFile { name, path, file })
     }
 
     fn recognise(

@@ -262,6 +262,24 @@ fn a_short_counter_is_unwrapped_only_when_its_width_is_given() {
 }
 
 #[test]
+fn a_gzipped_input_gives_the_report_of_what_it_holds() {
+    let scratch = Scratch::with_recording(&Machine::default());
+    let script =
+        "clockcorr export x.mcap --format csv -o x.csv.gz; gunzip -k x.csv.gz; gzip -k x.mcap
+        head -c 3000 x.csv.gz > cut.gz";
+    scratch.shell(script).exits(0);
+    for name in ["x.csv", "x.mcap"] {
+        assert_eq!(
+            scratch.report(&format!("{name}.gz")).0,
+            scratch.report(name).0
+        );
+    }
+    scratch
+        .run("report cut.gz")
+        .refuses(&["cannot unpack cut.gz"]);
+}
+
+#[test]
 fn an_exported_table_reads_back_to_the_same_lines() {
     let scratch = Scratch::default();
     scratch.write(
