@@ -4,14 +4,29 @@
 use super::Span;
 
 const SECONDS_PER_DAY: f64 = 86_400.0;
+const DAY: f64 = SECONDS_PER_DAY * 1e9;
+const TIME_UNITS: [Unit; 8] = [
+    (730.0 * DAY, 365.25 * DAY, "years"),
+    (2.0 * DAY, DAY, "days"),
+    (7200e9, 3600e9, "h"),
+    (120e9, 60e9, "min"),
+    (999.5e6, 1e9, "s"),
+    (999.5e3, 1e6, "ms"),
+    (999.5, 1e3, "us"),
+    (0.0, 1.0, "ns"),
+];
 
-/// Three significant digits, but never an exponent and never fewer than the integer part.
-fn three_digits(value: f64) -> String {
-    let decimals = match value.abs() {
+fn decimals_of(value: f64) -> u8 {
+    match value.abs() {
         99.95.. => 0,
         9.995.. => 1,
         _ => 2,
-    };
+    }
+}
+
+/// Three significant digits, but never an exponent and never fewer than the integer part.
+fn three_digits(value: f64) -> String {
+    let decimals = usize::from(decimals_of(value));
     let text = format!("{value:.decimals$}");
     let text = if decimals > 0 {
         text.trim_end_matches('0').trim_end_matches('.')
@@ -21,13 +36,17 @@ fn three_digits(value: f64) -> String {
     if text == "-0" { "0" } else { text }.to_owned()
 }
 
-/// Formats a value in the first unit that it is large enough for. A unit is `(least value, size,
-/// name)`.
-fn scaled(value: f64, units: &[(f64, f64, &str)]) -> String {
-    let (_, size, name) = units
-        .iter()
-        .find(|unit| value.abs() >= unit.0)
-        .unwrap_or(&units[units.len() - 1]);
+/// A unit is `(least value, size, name)`.
+type Unit<'a> = (f64, f64, &'a str);
+
+/// Returns the first unit that a value is large enough for.
+fn unit_of<'a>(value: f64, units: &[Unit<'a>]) -> Unit<'a> {
+    let fitting = units.iter().find(|unit| value.abs() >= unit.0);
+    *fitting.unwrap_or(&units[units.len() - 1])
+}
+
+fn scaled(value: f64, units: &[Unit]) -> String {
+    let (_, size, name) = unit_of(value, units);
     format!("{} {name}", three_digits(value / size))
 }
 
@@ -42,18 +61,14 @@ pub fn signed(quantity: &str) -> String {
 
 /// Formats a length of time, such as "4.5 ms" or "40 min".
 pub fn span(ns: f64) -> String {
-    const DAY: f64 = SECONDS_PER_DAY * 1e9;
-    const UNITS: [(f64, f64, &str); 8] = [
-        (730.0 * DAY, 365.25 * DAY, "years"),
-        (2.0 * DAY, DAY, "days"),
-        (7200e9, 3600e9, "h"),
-        (120e9, 60e9, "min"),
-        (999.5e6, 1e9, "s"),
-        (999.5e3, 1e6, "ms"),
-        (999.5, 1e3, "us"),
-        (0.0, 1.0, "ns"),
-    ];
-    scaled(ns, &UNITS)
+    scaled(ns, &TIME_UNITS)
+}
+
+/// Like [`span`] for a bound, which must not be rounded down.
+pub fn at_most(ns: f64) -> String {
+    let size = unit_of(ns, &TIME_UNITS).1;
+    let step = size / 10_f64.powi(decimals_of(ns / size).into());
+    span((ns / step.max(1.0)).ceil() * step.max(1.0))
 }
 
 /// [`span`] of whole nanoseconds.

@@ -115,10 +115,10 @@ impl From<Accuracy> for Keys {
 /// "to within 48 ns", "to about 2 us" or "with no known bound".
 impl fmt::Display for Accuracy {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let span = units::span(self.ns as f64);
+        let ns = self.ns as f64;
         match self.claim {
-            Claim::Bound => write!(formatter, "to within {span}"),
-            Claim::Estimate => write!(formatter, "to about {span}"),
+            Claim::Bound => write!(formatter, "to within {}", units::at_most(ns)),
+            Claim::Estimate => write!(formatter, "to about {}", units::span(ns)),
             Claim::Nothing => formatter.write_str("with no known bound"),
         }
     }
@@ -127,6 +127,22 @@ impl fmt::Display for Accuracy {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_bound_is_never_rounded_down() {
+        for (ns, words) in [
+            (48, "48 ns"),
+            (1000, "1 us"),
+            (1001, "1.01 us"),
+            (999_400, "1 ms"),
+            (1_062_919_000, "1.07 s"),
+        ] {
+            assert_eq!(
+                Accuracy::new(Claim::Bound, ns).to_string(),
+                format!("to within {words}")
+            );
+        }
+    }
 
     #[test]
     fn errors_add_and_the_weakest_claim_holds() {

@@ -55,11 +55,12 @@ impl AlignedStretch {
             Some(&(at, _)) if at == time => &self.errors[next..=next],
             _ => &self.errors[next.saturating_sub(1)..self.errors.len().min(next + 1)],
         };
-        // Between two pieces of evidence the clock may have stepped, so the error of either may hold.
-        let (mut error_ns, mut distance_ns) = (0_f64, f64::MAX);
+        // Between two pieces of evidence the clock may have stepped, so that only one of them holds, and that may be the
+        // farther.
+        let (mut error_ns, mut distance_ns) = (0_f64, 0_f64);
         for &(at, own_ns) in beside {
             error_ns = error_ns.max(own_ns);
-            distance_ns = distance_ns.min(time.since(at).abs().as_f64());
+            distance_ns = distance_ns.max(time.since(at).abs().as_f64());
         }
         Opinion {
             shift: self.shift_at(time),
@@ -75,6 +76,8 @@ pub struct Alignment {
     /// Their indices, sorted by the start of their reach. Each comes with the index of the stretch that reaches farthest
     /// among those up to it.
     by_time: Vec<(usize, usize)>,
+    /// The lengths of their reaches, added up.
+    length: Span,
     /// Whether either clock seems to have stepped, so that times may change their order.
     pub has_step: bool,
     /// The error that every result has besides that of the lines.
@@ -93,12 +96,17 @@ impl Alignment {
             by_time[index].1 = max_by_key(both[0], both[1], |&own| stretches[own].reach.max);
         }
         Self {
+            length: Self::length_of(&stretches),
             stretches,
             by_time,
             has_step,
             error: Accuracy::EXACT,
             capture: None,
         }
+    }
+
+    pub fn length_of(stretches: &[AlignedStretch]) -> Span {
+        (stretches.iter()).fold(Span::ZERO, |sum, own| sum + own.reach.width())
     }
 
     pub fn stretches(&self) -> &[AlignedStretch] {
@@ -160,7 +168,21 @@ impl Alignment {
         let possible = possible
             .filter(|(own, _)| reaches(*own))
             .map(|&(own, _)| &all[own]);
-        combine(possible, time).unwrap_or_else(|| {
+        // A time shortly before the first evidence or after the last may be of that end's stretch, even if a clock went back
+        // and another stretch has it too.
+        let (first, last) = (&all[0], &all[all.len() - 1]);
+        let ends = [
+            (first, first.reach.min.since(time)),
+            (last, time.since(last.reach.max)),
+        ];
+        let ends = ends
+            .into_iter()
+            .filter(|(_, beyond)| Span::ZERO < *beyond && *beyond <= self.length);
+        let is_inside = ends.clone().next().is_none();
+        let verdict = combine(possible.chain(ends.map(|(own, _)| own)), time);
+        let verdict = verdict
+            .map(|(opinion, claim, placement)| (opinion, claim.filter(|_| is_inside), placement));
+        verdict.unwrap_or_else(|| {
             let beside = [
                 begun.last().map(|own| own.1),
                 later.first().map(|own| own.0),

@@ -226,7 +226,7 @@ pub fn clock_row(
             format!("{}@{cpu}", model.clock)
         }),
         match (accuracy.bound_ns(), accuracy.estimate_ns()) {
-            (Some(ns), _) => units::span(ns as f64),
+            (Some(ns), _) => units::at_most(ns as f64),
             (None, Some(ns)) => format!("about {}", units::span(ns as f64)),
             (None, None) => "unknown".to_owned(),
         },

@@ -189,6 +189,11 @@ impl Trace {
         self.format.info().is_binary()
     }
 
+    /// Whether its stamps are dates or times of day in text.
+    pub fn has_dates(&self) -> bool {
+        self.format.reads_dates()
+    }
+
     pub fn can_hold_dates(&self) -> bool {
         self.format.can_hold_dates()
     }

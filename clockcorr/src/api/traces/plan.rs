@@ -148,6 +148,14 @@ impl Planner<'_> {
                 Err(error) => failures.push(error),
             }
         }
+        let is_sampled = self
+            .machines
+            .iter()
+            .take(known.len())
+            .any(|own| own.paths.is_empty());
+        if is_sampled && !traces.iter().any(|own| own.is_as_written) {
+            self.options.reading.notes.send(Note::ThisBootAssumed);
+        }
         ensure_none(failures)?;
         let names = self.machines.into_iter().map(|own| own.name).collect();
         let recordings = known.into_iter().map(|own| own.evidence).collect();
@@ -326,7 +334,6 @@ impl Planner<'_> {
         let mut basis = if let Some(model) = fitted {
             Basis::recorded(model?.evidence)
         } else if paths.is_empty() {
-            reading.notes.send(Note::ThisBootAssumed);
             Basis::sampled_now(this_machine::sample(reading)?)
         } else if self.machines.len() == 1 {
             Basis::recorded(Input::open_for(paths, reading, &wanted)?.model()?.evidence)

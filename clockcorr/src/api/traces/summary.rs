@@ -106,7 +106,7 @@ impl fmt::Display for Shift {
             let changes = units::plural(changes, "place");
             write!(
                 f,
-                "; the shift changes its course in {changes}, as where a clock steps or slews"
+                "; the shift changes its course in {changes}, as where a clock steps or slews, and those figures are for its main part"
             )?;
         }
         Ok(())
@@ -185,8 +185,8 @@ fn describe(
 ) -> String {
     let clocks = decisions.iter().map(|decision| {
         let (reading, reason) = (decision.readings[0], &decision.reason);
-        // A binary format leaves no doubt of its unit.
-        if trace.is_binary() {
+        // A binary format leaves no doubt of its unit, and a date has none.
+        if trace.is_binary() || trace.has_dates() {
             format!("{} ({reason})", reading.clock)
         } else {
             format!("{reading} ({reason})")

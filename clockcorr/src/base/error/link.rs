@@ -79,7 +79,8 @@ impl Doubt {
                  a possible order"
             ),
             Self::Chance => format!(
-                "they seem to share {matches}, but so few or such regular ones could be alike by chance, as in two runs of one program"
+                "they seem to share {matches}, but so few or such regular ones could be alike by chance, as in two runs of one program. \
+                 Longer traces may settle that, and for ranks a profiler schedule does"
             ),
             Self::OtherJob => "they are not two ranks of one job, or do not say which ranks they are".to_owned(),
             Self::UnknownGroup => {

@@ -171,7 +171,7 @@ fn for_log(error: &TraceError, before_setting: &str) -> Option<String> {
             spelled_out(format, "%H")
         ),
         TraceError::OtherZone { offset, .. } => format!(
-            "give its zone, as in {before_setting}tz={offset} or, if it spans a change to summer time, tz=America/Chicago"
+            r"'{before_setting}pattern=\b\d{{10,19}}\b' reads those numbers. To read the dates, give the zone's name with tz=, or {before_setting}tz={offset} if summer time neither begins nor ends in the log"
         ),
         TraceError::UnclearYear => {
             format!(

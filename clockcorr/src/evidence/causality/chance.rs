@@ -1,5 +1,5 @@
-//! Tells whether events that were matched by their order alone could fit as well by chance, as those of two different
-//! windows of a regular job would.
+//! Tells whether events that were matched by their order or their payloads alone could fit as well by chance, as those of two different
+//! windows of a regular job would, or the numbered datagrams of two runs of a program.
 //!
 //! A *decoy* matches each event with the one that is some places later, going round at the end, and so is wrong. A *break*
 //! is a point at which the shift between the clocks has to jump, to keep to the limits. If the windows overlap, a near decoy
@@ -11,8 +11,7 @@ use crate::base::{
     limits::traces::{BREAKS_BY_CHANCE, FARTHEST_DECOY},
 };
 
-/// Whether the match does not stand out from its decoys, where the clocks' rates may differ by the share `drift`. Each
-/// trace must come first in half of the `precedences`.
+/// Whether the match does not stand out from its decoys, where the clocks' rates may differ by the share `drift`.
 pub fn may_be_chance(precedences: &[Precedence], drift: f64) -> bool {
     let mut limits: Vec<Limit> = precedences.iter().map(|own| own.limit(1)).collect();
     limits.sort_unstable_by_key(|own| own.place);
@@ -21,17 +20,27 @@ pub fn may_be_chance(precedences: &[Precedence], drift: f64) -> bool {
         let of_side = limits.iter().filter(|own| own.is_lower == is_lower);
         (of_side.map(|own| own.at.plus(own.shift))).collect::<Vec<Nanos>>()
     });
-    let count = others[0].len();
-    let breaks = |skipped: usize, most: usize| {
-        let mut later = (others.each_ref()).map(|all| all[skipped..].iter().chain(&all[..skipped]));
+    let count = others[0].len().min(others[1].len());
+    let breaks = |distance: usize, is_back: bool, most: usize| {
+        let mut later = others.each_ref().map(|all| {
+            let (passed, rest) = all.split_at(if is_back {
+                all.len() - distance
+            } else {
+                distance
+            });
+            rest.iter().chain(passed)
+        });
         let mismatched = limits.iter().map_while(|own| {
             let shift = later[usize::from(own.is_lower)].next()?.since(own.at);
             Some(Limit { shift, ..*own })
         });
         breaks_in(mismatched, drift).take(most).count()
     };
-    // A job repeats itself after some number of collectives that is not known, so every distance is tried.
-    let (own, farthest) = (breaks(0, usize::MAX), (count / 2).min(FARTHEST_DECOY));
+    // A job repeats itself after some number of events that is not known, so every distance is tried.
+    let (own, farthest) = (
+        breaks(0, false, usize::MAX),
+        (count / 2).min(FARTHEST_DECOY),
+    );
     let is_worse = |distance: usize| {
         let is_distant = 2 * distance > farthest;
         let needed = own
@@ -41,9 +50,9 @@ pub fn may_be_chance(precedences: &[Precedence], drift: f64) -> bool {
                 1
             };
         // Going round makes one break.
-        [distance, count - distance]
+        [false, true]
             .iter()
-            .all(|&skipped| breaks(skipped, needed + 1) > needed)
+            .all(|&is_back| breaks(distance, is_back, needed + 1) > needed)
     };
     farthest == 0 || !(1..=farthest).all(is_worse)
 }

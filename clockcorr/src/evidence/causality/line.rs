@@ -10,7 +10,7 @@ use crate::{
         Interval, Nanos, Span,
         limits::{
             HARDEST_STEERING,
-            traces::{CALM_ENDS, PARTS, TILT},
+            traces::{CALM_ENDS, FEW_LIMITS, PARTS, TILT},
         },
     },
     conversion::{AlignedStretch, Claim},
@@ -26,8 +26,8 @@ const HALVINGS: u32 = 48;
 pub struct Terms {
     /// How far the true drift can be from the line's, besides what the limits leave open.
     pub wander: f64,
-    /// The least that the limits are taken to leave open.
-    pub least_drift_error: f64,
+    /// How far the drifts of the neighbouring stretches are from this one's.
+    pub neighbours: f64,
     /// So many limits of each side, before an event and after it, bound its error.
     pub nearest: usize,
     /// The clocks are taken to be straight. The errors hold even so if one stepped or slewed hard once nearby, but not if that
@@ -115,7 +115,7 @@ pub fn has_line(limits: &[Limit]) -> bool {
 pub fn fit(limits: &[Limit], terms: Terms) -> AlignedStretch {
     let Terms {
         wander,
-        least_drift_error,
+        neighbours,
         nearest,
         is_straight,
     } = terms;
@@ -150,9 +150,17 @@ pub fn fit(limits: &[Limit], terms: Terms) -> AlignedStretch {
     } else {
         STEEPEST + drift.abs()
     };
-    let drift_error = (TILT * round_trip_ns / two_sided_ns)
+    let tilt_over = |ns: f64| TILT * round_trip_ns / ns.max(0.0);
+    // A line may only be tilted across a step, if it is short or if the step lies in a long pause. The true drift is then
+    // that of a neighbour, or none.
+    let pauses = limits
+        .array_windows()
+        .map(|[one, next]| next.at.since(one.at));
+    let pause_ns = pauses.max().unwrap_or_default().as_f64();
+    let drift_error = tilt_over(two_sided_ns)
         .min(farthest)
-        .max(least_drift_error);
+        .max(tilt_over(two_sided_ns - pause_ns).min(neighbours.max(drift.abs())))
+        .max(f64::from(limits.len() < FEW_LIMITS) * neighbours);
     let growth = drift_error + wander;
 
     let mut errors: Vec<(Nanos, f64)> = limits.iter().map(|limit| (limit.at, 0.0)).collect();

@@ -22,7 +22,7 @@ use crate::{
         Interval, Nanos, Span,
         limits::{
             TICK_STEERING,
-            traces::{FEW_LIMITS, LIMITS_PER_STRETCH, NEAREST},
+            traces::{LIMITS_PER_STRETCH, NEAREST},
         },
     },
     conversion::{AlignedStretch, Alignment, Claim},
@@ -104,7 +104,7 @@ pub fn align(precedences: &[Precedence], side: usize, premises: Premises) -> Opt
     let borders = Border::all(&limits, &ranges);
     let terms = Terms {
         wander: premises.wander,
-        least_drift_error: 0.0,
+        neighbours: 0.0,
         nearest: NEAREST[kind],
         // The evidence overrules the premise.
         is_straight: premises.straight.is_some() && ranges.len() == 1,
@@ -124,9 +124,11 @@ pub fn align(precedences: &[Precedence], side: usize, premises: Premises) -> Opt
     }
     if let Some(straight) = premises.straight {
         // After a step back, the trace's earliest and latest times need not be those of its first and last events.
-        let reaches = || stretches.iter().map(|own| own.reach);
-        let all = reaches().reduce(Interval::hull)?;
-        let length = reaches().fold(Span::ZERO, |sum, own| sum + own.width());
+        let all = stretches
+            .iter()
+            .map(|own| own.reach)
+            .reduce(Interval::hull)?;
+        let length = Alignment::length_of(&stretches);
         let first = &mut stretches.first_mut()?.reach.min;
         let earliest = if *first == all.min {
             Nanos::MIN
@@ -171,26 +173,26 @@ fn fit_all(
         }
     };
     let parts: Vec<&[Limit]> = ranges.iter().enumerate().map(between_steps).collect();
-    let mut stretches: Vec<AlignedStretch> =
-        parts.iter().map(|part| line::fit(part, terms)).collect();
-
-    // A short line may only be tilted across a step, so the true drift there may be that of a neighbour.
-    let drifts: Vec<f64> = stretches.iter().map(|own| own.drift).collect();
-    for (index, part) in parts.into_iter().enumerate() {
+    if let [only] = parts[..] {
+        return vec![line::fit(only, terms)];
+    }
+    let drifts: Vec<f64> = parts
+        .iter()
+        .map(|part| line::fit(part, terms).drift)
+        .collect();
+    let fit = |(index, part): (usize, &[Limit])| {
         let nearby = &drifts[index.saturating_sub(1)..drifts.len().min(index + 2)];
         let differences = nearby.iter().map(|own| (own - drifts[index]).abs());
-        let least_drift_error = differences.fold(0.0, f64::max);
-        if part.len() < FEW_LIMITS && least_drift_error > stretches[index].drift_error {
-            stretches[index] = line::fit(
-                part,
-                Terms {
-                    least_drift_error,
-                    ..terms
-                },
-            );
-        }
-    }
-    stretches
+        let neighbours = differences.fold(0.0, f64::max);
+        line::fit(
+            part,
+            Terms {
+                neighbours,
+                ..terms
+            },
+        )
+    };
+    parts.into_iter().enumerate().map(fit).collect()
 }
 
 /// Cuts the limits into stretches, each of which is as long as it can be at both ends. Returns `None` if that takes

@@ -223,13 +223,7 @@ impl<'a> Origin<'a> {
             };
             let mut route = start.across(hop, end)?;
             if let Some(there) = so_far {
-                route = Route::from(Handover {
-                    there,
-                    jumps: None,
-                    apart: Span::ZERO,
-                    onward: route,
-                    ns_per_step: end.ns_per_step(),
-                });
+                route = chain(there, route, end.ns_per_step());
             }
             let Some(following) = following else {
                 return Ok(route);
@@ -237,6 +231,17 @@ impl<'a> Origin<'a> {
             (so_far, start, hop) = (Some(route), end, following);
         }
     }
+}
+
+/// Joins two routes, the first of which ends on the very clock that the second starts from.
+fn chain(there: Route, onward: Route, ns_per_step: f64) -> Route {
+    Route::from(Handover {
+        there,
+        jumps: None,
+        apart: Span::ZERO,
+        onward,
+        ns_per_step,
+    })
 }
 
 /// A clock of one machine.
@@ -293,15 +298,6 @@ impl Endpoint<'_> {
 
     /// Extends a `route` between the two wall clocks to the clocks at its ends.
     fn by_wall_clocks(self, mut route: Route, to: Self) -> Result<Route, RouteError> {
-        let chain = |there, onward, ns_per_step| {
-            Route::from(Handover {
-                there,
-                jumps: None,
-                apart: Span::ZERO,
-                onward,
-                ns_per_step,
-            })
-        };
         if self.clock != Clock::Realtime {
             route = chain(
                 self.evidence.route(self.clock, Clock::Realtime, self.cpu)?,

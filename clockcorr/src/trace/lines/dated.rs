@@ -3,7 +3,7 @@
 //! A log's *layout* is the notation of its times (see `dates`) and their position in a line. Both are decided
 //! from its first lines, and a line with no time at that position stays with the event above it.
 
-use std::ops::Range;
+use std::collections::BTreeSet;
 
 use super::{
     Dialect, Role,
@@ -29,8 +29,8 @@ pub struct DatedLog {
     /// What comes right before a time that does not open its line, such as `[` or `time="`. It is `None` if the
     /// times open their lines.
     lead: Option<Vec<u8>>,
-    /// The offsets at which such times were seen to begin.
-    offsets: Range<usize>,
+    /// The [frames](frame_of) in which such times were seen.
+    frames: BTreeSet<Vec<u8>>,
     /// The events' lines begin with blanks. In any other log, such a line is more of the event above.
     is_indented: bool,
     /// dmesg worked the dates out from today's boot time, so any suspend or step since has made them wrong.
@@ -67,6 +67,14 @@ fn lead_of((line, at): Spot) -> Vec<u8> {
         before.len().saturating_sub(1)
     };
     before[start..].to_vec()
+}
+
+/// Returns the *frame* of the time at a spot: the blanks and marks before it, without the words and without repetitions.
+fn frame_of((line, at): Spot) -> Vec<u8> {
+    let mut marks = uncoloured(&line[..at]).to_vec();
+    marks.dedup();
+    marks.retain(|byte| !byte.is_ascii_alphanumeric());
+    marks
 }
 
 /// Whether a line has a word like `2027-01-02` or `1/2/27`.
@@ -112,8 +120,7 @@ impl DatedLog {
         let further = sample.all_lines().filter_map(spot);
         let (mut log, spots) = Self::decide(&spots, further, sample, options)?;
         log.lead = Some(lead.clone());
-        let offsets = || spots.iter().map(|spot| spot.1);
-        log.offsets = offsets().min()?..offsets().max()? + 1;
+        log.frames = spots.iter().copied().map(frame_of).collect();
         if log.is_given {
             return Some(log);
         }
@@ -147,7 +154,7 @@ impl DatedLog {
         let log = Self {
             dates,
             lead: None,
-            offsets: 0..0,
+            frames: BTreeSet::new(),
             is_indented: is_most(count(|line| line[0].is_ascii_whitespace()), spots.len()),
             is_by_dmesg: is_most(count(is_dmesgs), spots.len()),
             is_given,
@@ -165,9 +172,7 @@ impl DatedLog {
             return Ok(());
         }
         self.misplaced += u32::from(self.dates.is_anywhere_in(line));
-        let mut usual_starts = word_starts(line)
-            .take_while(|&at| at < self.offsets.end)
-            .filter(|&at| at >= self.offsets.start);
+        let has_usual_date = |at| any_date_at((line, at)) && self.is_in_frame((line, at));
         if self.dates.has_words() && self.dates.is_at(line, first) {
             let (line, format) = (lossy_text(line), self.dates.format());
             return Err(TraceError::MissingWord { line, format }.into());
@@ -175,12 +180,16 @@ impl DatedLog {
         if opens_with_date(line)
             || self.dates.begins_alike(&line[first..])
             || self.misplaced > MOST_MISPLACED
-            || usual_starts.any(|at| any_date_at((line, at)))
+            || (self.lead.is_some() && word_starts(line).any(has_usual_date))
         {
             let (line, format) = (lossy_text(line), self.dates.format());
             return Err(TraceError::OtherLayout { line, format }.into());
         }
         Ok(())
+    }
+
+    fn is_in_frame(&self, spot: Spot) -> bool {
+        self.frames.contains(&frame_of(spot))
     }
 
     pub fn has_day(&self) -> bool {
@@ -238,6 +247,7 @@ impl Dialect for DatedLog {
             for at in word_starts(line).filter(follows_lead) {
                 // A key must be a whole word: `time=` is not the end of `start_time=`.
                 if (lead.len() == 1 || lead_of((line, at)) == *lead)
+                    && (!self.dates.is_twin_at(line, at) || self.is_in_frame((line, at)))
                     && let Some((length, stamp)) = self.dates.read(line, at)?
                 {
                     self.misplaced = 0;

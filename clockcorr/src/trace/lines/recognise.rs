@@ -5,6 +5,8 @@
 
 use std::num::NonZeroUsize;
 
+use jiff::tz::TimeZone;
+
 use super::{
     Dialect, Role, Text, column::InColumn, dated::DatedLog, dmesg::Dmesg, ftrace::Ftrace,
     json::JsonLines, log::LeadingNumber, pattern::PatternLog, perf_script::PerfScript,
@@ -119,6 +121,13 @@ pub fn format_of(
     only_boot: Option<usize>,
 ) -> Result<Box<dyn Format>> {
     let head = head.strip_prefix(BYTE_ORDER_MARK).unwrap_or(head);
+    // The W3C's format for web servers is in UTC by definition, and does not say so.
+    let mut options = options.clone();
+    let mut comments = lines_of(head).take_while(|line| line.starts_with(b"#"));
+    if comments.any(|line| line.starts_with(b"#Fields: date time ")) {
+        options.zone.get_or_insert(TimeZone::UTC);
+    }
+    let options = &options;
     // The times of MySQL's log of slow queries are in its comments, and a user may look for others there.
     let is_slow_log =
         memchr::memmem::find(&head[..head.len().min(1 << 12)], b"# User@Host: ").is_some();

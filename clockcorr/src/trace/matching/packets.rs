@@ -1,6 +1,9 @@
 //! Finds the packets that two captures both saw, and works out which way each went.
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    cmp::max_by_key,
+    collections::{BTreeMap, HashMap},
+};
 
 use super::{
     Finding, Identity, Matches, Order,
@@ -111,28 +114,25 @@ fn judge(mut pairs: Vec<Pair>) -> (usize, Finding) {
     {
         return (pairs.len(), Finding::SameTimes);
     }
-    pairs.sort_unstable_by_key(|[own, _]| (own.print.way.ends(), own.place));
-    let mut precedences = Vec::new();
-    for both_ways in pairs.chunk_by(|a, b| a[0].print.way.ends() == b[0].print.way.ends()) {
-        let Some(is_back_outward) = is_back_outward(both_ways) else {
-            continue;
-        };
-        precedences.extend(both_ways.iter().map(|pair| Precedence {
-            times: pair.map(|own| own.time),
-            places: pair.map(|own| own.place),
-            resolution_ns: pair[0].resolution_ns.saturating_add(pair[1].resolution_ns),
-            is_first_earlier: pair[0].print.way.is_back() == is_back_outward,
-        }));
+    let mut precedences = by_addresses_in(0, &pairs);
+    // A router that does NAT sees the two directions of a flow under different addresses.
+    if 2 * precedences.len() < pairs.len() {
+        precedences = max_by_key(precedences, by_addresses_in(1, &pairs), Vec::len);
     }
     if precedences.is_empty() {
         return (pairs.len(), Finding::Unusable(Doubt::OneSided));
     }
-    let is_certain = precedences.len() >= FEWEST_UNNUMBERED
-        || pairs.iter().any(|[own, _]| own.print.is_numbered());
-    let identity = if is_certain {
+    let identity = if pairs.iter().any(|[own, _]| own.print.is_numbered()) {
+        Identity::Certain
+    } else if precedences.len() < FEWEST_UNNUMBERED {
+        Identity::TooFew
+    } else if pairs
+        .iter()
+        .any(|[one, other]| one.print.flow == other.print.flow)
+    {
         Identity::Certain
     } else {
-        Identity::TooFew
+        Identity::ByOrder
     };
     (
         precedences.len(),
@@ -142,6 +142,32 @@ fn judge(mut pairs: Vec<Pair>) -> (usize, Finding) {
             identity,
         }),
     )
+}
+
+/// Works out which way the packets went, between each two addresses that the capture `side` has for them.
+fn by_addresses_in(side: usize, pairs: &[Pair]) -> Vec<Precedence> {
+    let mut pairs: Vec<Pair> = pairs
+        .iter()
+        .map(|pair| [pair[side], pair[1 - side]])
+        .collect();
+    pairs.sort_unstable_by_key(|[own, _]| (own.print.way.ends(), own.place));
+    let mut precedences = Vec::new();
+    for both_ways in pairs.chunk_by(|a, b| a[0].print.way.ends() == b[0].print.way.ends()) {
+        let Some(is_back_outward) = is_back_outward(both_ways) else {
+            continue;
+        };
+        precedences.extend(both_ways.iter().map(|turned| {
+            let pair = [turned[side], turned[1 - side]];
+            let is_outward = turned[0].print.way.is_back() == is_back_outward;
+            Precedence {
+                times: pair.map(|own| own.time),
+                places: pair.map(|own| own.place),
+                resolution_ns: pair[0].resolution_ns.saturating_add(pair[1].resolution_ns),
+                is_first_earlier: is_outward == (side == 0),
+            }
+        }));
+    }
+    precedences
 }
 
 /// Keeps the pairs in which a flow of the first capture meets the flow of the second that it meets most often. Its

@@ -7,8 +7,9 @@ use clockcorr_tests::{
     json::assert_mentions,
     run::Scratch,
     seeds,
-    sim::traffic::{Distortion, Protocol, START_NS, Traffic, packets_of, record},
+    sim::traffic::{Distortion, Message, Protocol, START_NS, Traffic, packets_of, record},
     timeline::merged,
+    traces::{pcap, seconds},
 };
 use rand::{RngExt, SeedableRng, seq::IndexedRandom};
 use rand_chacha::ChaCha8Rng;
@@ -270,6 +271,104 @@ fn a_few_datagrams_that_only_look_alike_move_nothing() {
         ..few
     };
     assert!(BEHIND.median_bound(&numbered.captures(), 1, 0) < 100_000);
+}
+
+/// Returns the captures of datagrams at these times, each of which the server echoes. It sees them under the address
+/// `client`, and after `delay_ns`.
+fn echoes(times: &[i64], delay_ns: i64, client: u8, is_version_6: bool) -> [Vec<u8>; 2] {
+    let mut captures = [(); 2].map(|()| pcap(&[], 1, false));
+    for (number, time) in (1..).zip(times) {
+        for (turn, side) in (0..).zip([0, 1, 1, 0]) {
+            let message = Message {
+                is_reply: turn > 1,
+                id: number + 10_000 * u16::from(turn > 1),
+                length: 60,
+                content: number.into(),
+                ..Message::default()
+            };
+            let frame = message.frame([1, client][side], is_version_6, 200);
+            captures[side].extend(record(START_NS + time + turn * delay_ns, &frame, 200));
+        }
+    }
+    captures
+}
+
+#[test]
+fn numbered_datagrams_of_two_runs_at_one_pace_move_nothing() {
+    let run = |start: i64| {
+        let times: Vec<i64> = (0..100).map(|own| start + own * 50 * MILLISECOND).collect();
+        echoes(&times, 5 * MILLISECOND, 99, true)
+    };
+    let scratch = Scratch::default();
+    scratch.write("client", &run(0)[0]);
+    scratch.write("server", &run(7 * SECOND)[1]);
+    assert_unmoved(&scratch, "by chance");
+}
+
+#[test]
+fn a_router_that_does_nat_is_lined_up_whichever_capture_comes_first() {
+    let times: Vec<i64> = (0..100).map(|own| own * MILLISECOND).collect();
+    let [[client, inside], [_, outside]] =
+        [1, 99].map(|client| echoes(&times, 5000, client, false));
+    let (inside, outside, mut router) = (
+        packets_of(&inside),
+        packets_of(&outside),
+        pcap(&[], 1, false),
+    );
+    for (index, (inside, outside)) in inside.iter().zip(&outside).enumerate() {
+        let both = if index % 2 == 0 {
+            [inside, outside]
+        } else {
+            [outside, inside]
+        };
+        for (later_ns, (time_ns, frame)) in [0, 500].into_iter().zip(both) {
+            router.extend(record(time_ns + later_ns, frame, 200));
+        }
+    }
+    for captures in [[client.clone(), router.clone()], [router, client]] {
+        assert!(BEHIND.median_bound(&captures, 1, 2) < 20_000);
+    }
+}
+
+#[test]
+fn a_log_keeps_its_bounds_if_a_clock_steps_or_slews_between_bursts() {
+    let bursts =
+        (0..5).flat_map(|burst| (0..25).map(move |own| burst * 3 * SECOND + own * 100_000));
+    let times: Vec<i64> = bursts.collect();
+    let [client, server] = echoes(&times, 10_000, 1, false);
+    let ends = [START_NS, packets_of(&server).last().unwrap().0];
+    let lines: Vec<i64> = (-5..1205)
+        .map(|own| START_NS + own * 10 * MILLISECOND - 1)
+        .collect();
+    for share in [0.01, 0.06, 0.24, 0.3, 0.76, 0.99] {
+        let steps = [320_000, -320_000, 3 * MILLISECOND, -85 * MILLISECOND].map(|ns| Distortion {
+            step: (share, ns),
+            ..BEHIND
+        });
+        let slews = [1.5e-3, -3e-3].map(|by| Distortion {
+            slew: (share, share + 0.2, by),
+            ..BEHIND
+        });
+        for clock in steps.into_iter().chain(slews) {
+            let scratch = Scratch::default();
+            scratch.write("client", &client);
+            scratch.write("server", clock.of_capture(&server));
+            let line = |&ns: &i64| format!("{} {ns}\n", seconds(clock.apply(ns, ends).into(), 9));
+            scratch.write("log", lines.iter().map(line).collect::<String>());
+            let mut bounded = 0;
+            for event in merged(&scratch, "client server@web: log@web:") {
+                if let (Some(bound_ns), "log") = (event.bound_ns, &event.source[..]) {
+                    let truth: i128 = event.text.split_once(' ').unwrap().1.parse().unwrap();
+                    assert!(
+                        (event.time - truth).abs() <= bound_ns,
+                        "{event:?} {clock:?}"
+                    );
+                    bounded += 1;
+                }
+            }
+            assert!(bounded > 1150, "{bounded}: {clock:?}");
+        }
+    }
 }
 
 #[test]

@@ -77,6 +77,10 @@ Jan 02, 2027 9:16:57 AM org.example.Main main
 2027-01-02 09:16:57.500 UTC [100] LOG:  started
 2027-01-02 10:16:57.500 GMT+1 started
 02.01.2027 09:16:57 started
+[02Jan2027 09:16:57.500] [main/INFO] started
+2027/01/02 | 09:16:57 | started
+2027.01.02_09:16:57 started
+2027-01-02	09:16:57	started
 2027-01-02, 9:16:57 a.m. started
 [2027-01-02] [09:16:57] [INFO] started
 2027-01-02 10:16:57 [+0100] started
@@ -296,6 +300,41 @@ fn a_line_in_another_layout_is_refused_and_not_given_the_time_above() {
 }
 
 #[test]
+fn a_line_that_has_its_time_where_the_others_do_is_read_or_refused_however_long_its_first_word() {
+    let usual = "[task 2027-01-02T09:16:58Z] b\n".repeat(5);
+    let spaced =
+        format!("[taskcluster 2027-01-02 09:16:57Z] a\n{usual}until about 2030-01-01 00:00:00Z\n");
+    assert_eq!(times(&spaced, ""), [0, 1000, 1000, 1000, 1000, 1000]);
+    let other = format!("[taskcluster 2027/01/02 09:16:57Z] a\n{usual}");
+    merge_log(&other, "").refuses(&["line 1", "not in the layout"]);
+}
+
+#[test]
+fn what_a_log_shows_of_its_year_or_its_zone_is_used() {
+    const YEAR_MS: i128 = 365 * 24 * HOUR_MS;
+    assert_eq!(times("Fri Jan  2 09:16:57 a\n", ""), [-YEAR_MS]);
+    let proxy =
+        "Jan  2 09:16:57 h p[1]: up\nJan  2 09:16:58 h p[7]: [02/Jan/2026:09:16:58.2] GET\n";
+    assert_eq!(times(proxy, ""), [-YEAR_MS, 1000 - YEAR_MS]);
+    assert_eq!(
+        times("Jan  2 09:16:57 since 2020-01-02 08:00:00\n", ""),
+        [0]
+    );
+
+    let scratch = Scratch::default();
+    scratch.write(
+        "log",
+        "#Version: 1.0\n#Fields: date time cs-method\n2027-01-02 09:16:57 GET\n",
+    );
+    let in_berlin = Ran::of(
+        scratch
+            .command("merge --format json log")
+            .env("TZ", "CET-1"),
+    );
+    assert_eq!(events_of(in_berlin.exits(0))[0].time, START_MS * 1_000_000);
+}
+
+#[test]
 fn a_day_and_a_month_that_could_be_swapped_are_asked_about() {
     let log = "02/01/2027 09:16:57.500 a\n";
     merge_log(log, "").refuses(&["'log@format=%m/%d/%Y %T'", "'log@format=%d/%m/%Y %T'"]);
@@ -381,6 +420,7 @@ fn a_missing_year_or_day_is_named_and_followed_into_the_next() {
         times("16:16:57 a\n15:16:57 b\n09:16:57 c\n", ""),
         [0, 6 * HOUR_MS, 7 * HOUR_MS]
     );
+    merge_log("Oct 30 09:16:57 a\nJul 26 09:16:57 b\n", "").refuses(&["line 2", "year="]);
     let back_or_on = "Jul  2 09:16:57 a\nJan  2 09:16:57 b\n";
     merge_log(back_or_on, "").refuses(&["line 2", "out of order", "year="]);
     assert_eq!(times(back_or_on, "@year=2026")[1], 0);

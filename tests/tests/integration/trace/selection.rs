@@ -62,6 +62,10 @@ fn a_period_and_a_pattern_select_events_on_any_timeline() {
             .map(|event| event.time / 1000)
             .eq([1_500_000_000_000_000, wall[2] / 1000])
     );
+    assert_eq!(
+        merged(&scratch, r"log --grep (?i)DETAIL.\p{L}RUE|OLD").len(),
+        2
+    );
     assert!(merged(&scratch, "log --grep absent").is_empty());
     scratch
         .run("merge log --since 1600000001 --until 1600000000")

@@ -24,12 +24,13 @@ const LEAD: Span = Span::from_secs(60);
 /// is no more than the second before that line, across midnight.
 const BACK_IN_A_DAY: SignedDuration = SignedDuration::from_hours(3);
 const BACK_OVER_MIDNIGHT: SignedDuration = SignedDuration::from_mins(10);
-/// A date with no year is taken to go back by up to so many days within its year, or to go on by as many into the
-/// next.
+/// A date with no year is taken to go on by up to so many days into the next year.
 const DAYS_APART: i32 = 122;
-/// A line can be written this many days late, which may be in the next year. Up to the second figure, such a step
-/// back could as well be a pause of nearly a year.
+/// A line can be written this many days late, which may be in the next year. Up to the second figure, a step back within a
+/// year is taken for one, and one over its end could as well be a pause of nearly a year.
 const DAYS_LATE: [i32; 2] = [2, 31];
+/// Dates come on the same weekdays again after so many years.
+const YEARS_OF_A_CYCLE: i16 = 28;
 /// Lines are never out of order by this much, so a larger step back in the repeated hour is its repetition.
 pub const OUT_OF_ORDER: SignedDuration = SignedDuration::from_mins(15);
 
@@ -37,7 +38,11 @@ pub const OUT_OF_ORDER: SignedDuration = SignedDuration::from_mins(15);
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Day {
     Whole(civil::Date),
-    InYear { month: i8, day: i8 },
+    InYear {
+        month: i8,
+        day: i8,
+        weekday: Option<civil::Weekday>,
+    },
     Missing,
 }
 
@@ -92,7 +97,11 @@ impl Calendar {
         };
         let date = match day {
             Day::Whole(date) => Some(date),
-            Day::InYear { month, day } => Some(self.in_its_year(month, day, &own_zone)?),
+            Day::InYear {
+                month,
+                day,
+                weekday,
+            } => Some(self.in_its_year(month, day, weekday, &own_zone)?),
             Day::Missing => None,
         };
         let moment = match date {
@@ -164,8 +173,14 @@ impl Calendar {
     }
 
     /// Gives a day its year. For the first line that is the last in which the day had come by the end of
-    /// `self.near`, with a day to spare for other zones.
-    fn in_its_year(&self, month: i8, day: i8, zone: &TimeZone) -> Result<civil::Date> {
+    /// `self.near`, with a day to spare for other zones, and in which it was on its `weekday`.
+    fn in_its_year(
+        &self,
+        month: i8,
+        day: i8,
+        weekday: Option<civil::Weekday>,
+        zone: &TimeZone,
+    ) -> Result<civil::Date> {
         let in_year = |year| civil::Date::new(year, month, day).ok();
         let found = match (self.latest, self.year) {
             (Some(latest), _) => {
@@ -175,8 +190,12 @@ impl Calendar {
             (None, None) => {
                 let end = moment_of(self.near.ok_or(TraceError::NeedsDay)?.max)?;
                 let last = zone.to_datetime(end).date().saturating_add(1.day());
-                let years = (last.year() - 8..=last.year()).rev();
-                years.filter_map(in_year).find(|&date| date <= last)
+                let years = (last.year() - YEARS_OF_A_CYCLE..=last.year()).rev();
+                let is_on_weekday =
+                    |date: civil::Date| weekday.is_none_or(|own| own == date.weekday());
+                years
+                    .filter_map(in_year)
+                    .find(|&date| date <= last && is_on_weekday(date))
             }
         };
         Ok(found.ok_or(TraceError::NoSuchDay { month, day })?)
@@ -195,7 +214,7 @@ impl Calendar {
         if is_from(-late, year - 1) || (self.is_newest_first() && is_from(-DAYS_APART, year - 1)) {
             return Ok(year - 1);
         }
-        let (found, is_unclear) = if is_from(-DAYS_APART, year) {
+        let (found, is_unclear) = if is_from(-doubtful, year) {
             (year, is_from(-doubtful, year - 1))
         } else {
             (year + 1, is_from(DAYS_APART, year + 1))

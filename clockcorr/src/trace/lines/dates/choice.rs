@@ -2,22 +2,17 @@
 
 use std::sync::Arc;
 
-use jiff::tz::Offset;
-
 use super::{
     Dates, Format, Minute,
     calendar::Calendar,
     half_days::HalfDays,
     strays::Strays,
     suffix::{Example, Hours, Known, Setting, Suffix},
-    table::{self, FORMATS, TIME_OF_DAY},
+    table::{self, TIME_OF_DAY},
 };
-use crate::{
-    base::{Interval, Span, period::wall_time},
-    trace::{
-        lines::colour::{ends_with_colour, uncoloured},
-        options::Options,
-    },
+use crate::trace::{
+    lines::colour::{ends_with_colour, uncoloured},
+    options::Options,
 };
 
 /// A line's time is looked for in this many of its first bytes.
@@ -44,59 +39,33 @@ pub fn word_starts(line: &[u8]) -> impl Iterator<Item = usize> {
 
 /// Whether a date and a time in any known notation begin at a spot.
 pub fn any_date_at((line, at): Spot) -> bool {
-    let is_there = |format: &&'static str| Format::Known(format).parse(line, at).is_some();
-    FORMATS
-        .iter()
-        .filter(|own| **own != TIME_OF_DAY)
-        .any(is_there)
+    Format::all_at(line, at).any(|own| own.text() != TIME_OF_DAY)
 }
 
-fn formats(options: &Options) -> Vec<Format> {
-    match &options.format {
-        // Brackets around a time are no part of it.
-        Some(given) => vec![Format::Given(Arc::from(
-            given
-                .trim_start_matches(['[', '(', '"', '<'])
-                .trim_end_matches([']', ')', '"', '>']),
-        ))],
-        None => FORMATS.iter().copied().map(Format::Known).collect(),
-    }
+/// The formats that the `options` allow, in which a time begins at a spot.
+fn formats_at((line, at): Spot, options: &Options) -> Vec<Format> {
+    let Some(given) = &options.format else {
+        return Format::all_at(line, at).collect();
+    };
+    // Brackets around a time are no part of it.
+    let inside = given.trim_start_matches(['[', '(', '"', '<']);
+    let given = Format::Given(inside.trim_end_matches([']', ')', '"', '>']).into());
+    Vec::from_iter(given.parse(line, at).map(|_| given))
 }
 
 impl Dates {
     /// Returns the offset of the first time in `line`, in any notation that the `options` allow.
     pub fn first_in(line: &[u8], options: &Options) -> Option<usize> {
-        let formats = formats(options);
         // Digits before a time of day may be a date in no known notation, or make it part of an address.
         let is_allowed = |format: &Format, at: usize| {
-            *format != Format::Known(TIME_OF_DAY)
+            (options.format.is_some() || format.text() != TIME_OF_DAY)
                 || !uncoloured(&line[..at]).iter().any(u8::is_ascii_digit)
         };
         word_starts(line).find(|&at| {
-            formats
+            formats_at((line, at), options)
                 .iter()
-                .any(|own| own.parse(line, at).is_some() && is_allowed(own, at))
+                .any(|own| is_allowed(own, at))
         })
-    }
-
-    /// If the times have no year, takes the one that puts the first within half a year of the last whole date in
-    /// `banner`. journalctl and glog write such a line above their events.
-    pub fn take_year_from(&mut self, banner: &[u8]) {
-        const HALF_A_YEAR: Span = Span::from_secs(182 * 86_400);
-        let date_at = |at| {
-            FORMATS
-                .iter()
-                .find_map(|own| Format::Known(own).parse(banner, at)?.0.to_datetime().ok())
-        };
-        let date = word_starts(banner).filter_map(date_at).last();
-        if let Some(moment) = date.and_then(|date| Offset::UTC.to_timestamp(date).ok())
-            && self.has_day()
-        {
-            self.calendar.near = Some(Interval::between(
-                wall_time(moment),
-                wall_time(moment).plus(HALF_A_YEAR),
-            ));
-        }
     }
 
     /// Chooses the notation that fits the most `spots`, and returns it with those spots.
@@ -109,7 +78,12 @@ impl Dates {
         setting: Setting,
         options: &Options,
     ) -> Option<(Self, Vec<Spot<'a>>)> {
-        let mut best = formats(options);
+        let mut best = Vec::new();
+        for format in spots.iter().flat_map(|&spot| formats_at(spot, options)) {
+            if !best.contains(&format) {
+                best.push(format);
+            }
+        }
         keep_best(&mut best, &spots.iter().copied());
         let format = best.first()?.clone();
         // Formats that fit different lines are no rivals.
@@ -144,6 +118,7 @@ impl Dates {
         let mut half_days = HalfDays::default();
         half_days.is_ruled_out = format.hours() == Hours::TwentyFour || format.has_any("pP");
         let mut dates = Self {
+            twin: format.twin(),
             format,
             rival,
             suffix,
@@ -154,6 +129,7 @@ impl Dates {
             half_days,
             contradiction: None,
         };
+        dates.take_year_from_lines(&fitting);
         dates.consult_witness(&fitting, options.zone.is_some());
         Some((dates, fitting))
     }

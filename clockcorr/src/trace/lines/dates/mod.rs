@@ -51,16 +51,26 @@ pub fn zone_named(name: &str) -> Result<TimeZone> {
 /// A format for jiff's `strptime`.
 #[derive(Clone, Debug, Eq, PartialEq)]
 enum Format {
-    Known(&'static str),
+    Known(Arc<str>),
     Given(Arc<str>),
 }
 
 impl Format {
     fn text(&self) -> &str {
         match self {
-            Self::Known(text) => text,
-            Self::Given(text) => text,
+            Self::Known(text) | Self::Given(text) => text,
         }
+    }
+
+    /// The known formats in which a valid time begins at offset `at` of `line`.
+    fn all_at(line: &[u8], at: usize) -> impl Iterator<Item = Self> {
+        let formats = table::formats_at(line, at).map(Self::Known);
+        formats.filter(move |own| own.parse(line, at).is_some())
+    }
+
+    fn twin(&self) -> Option<Self> {
+        let twin = table::twin_of(self.text()).filter(|_| matches!(self, Self::Known(_)));
+        twin.map(|text| Self::Known(text.into()))
     }
 
     fn for_user(&self) -> String {
@@ -122,6 +132,8 @@ struct Minute {
 #[derive(Clone)]
 pub struct Dates {
     format: Format,
+    /// A format that means the same, and that some lines may have instead.
+    twin: Option<Format>,
     /// Another format that fits the log as well, and puts the day elsewhere.
     rival: Option<Format>,
     suffix: Suffix,
@@ -216,7 +228,8 @@ impl Dates {
     /// Like [`Self::read`], for a line of another minute than the one before.
     fn parse(&mut self, line: &[u8], at: usize) -> Result<Option<(usize, Stamp)>> {
         let text = &line[at..];
-        let Some((parsed, head)) = self.format.parse(line, at) else {
+        let by_twin = || self.twin.as_ref()?.parse(line, at);
+        let Some((parsed, head)) = self.format.parse(line, at).or_else(by_twin) else {
             if self.format.has_shape(line, at) {
                 let cause = BrokenDownTime::parse_prefix(self.format.text(), text).err();
                 return Err(invalid(text, cause));
@@ -309,7 +322,14 @@ impl Dates {
             (Some(year), Some(month), Some(day)) => {
                 Day::Whole(jiff::civil::Date::new(year, month, day).map_err(invalid)?)
             }
-            (None, Some(month), Some(day)) => Day::InYear { month, day },
+            (None, Some(month), Some(day)) => {
+                let weekday = parsed.weekday();
+                Day::InYear {
+                    month,
+                    day,
+                    weekday,
+                }
+            }
             (None, None, None) if !self.has_day() => Day::Missing,
             _ => Day::Whole(parsed.to_date().map_err(invalid)?),
         };
@@ -333,6 +353,14 @@ impl Dates {
     /// Whether a time in this log's format begins at offset `at`, whatever follows its seconds.
     pub fn is_at(&self, line: &[u8], at: usize) -> bool {
         self.format.parse(line, at).is_some()
+    }
+
+    /// Whether a time in the twin of this log's format begins at offset `at`, and in another minute than the previous time.
+    #[inline]
+    pub fn is_twin_at(&self, line: &[u8], at: usize) -> bool {
+        let is_in_minute =
+            !self.minute.head.is_empty() && line[at..].starts_with(&self.minute.head);
+        !is_in_minute && (self.twin.as_ref()).is_some_and(|twin| twin.has_shape(line, at))
     }
 
     pub fn is_anywhere_in(&self, line: &[u8]) -> bool {
@@ -372,7 +400,7 @@ impl Dates {
         if !self.has_day() {
             let day = first.date();
             all.push(format!("it has no dates, and was taken to begin on {day}"));
-        } else if !self.has_year() {
+        } else if !self.has_year() && self.calendar.year.is_none() {
             let year = first.year();
             all.push(format!("it has no year, and was taken to begin in {year}"));
         }

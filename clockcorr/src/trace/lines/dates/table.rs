@@ -3,6 +3,8 @@
 //! Each is a format for jiff's `strptime`. That parser is lenient, and takes `17` for a year, so a text
 //! must first have the format's exact *shape*. What may follow the seconds is in `suffix.rs`.
 
+use std::sync::Arc;
+
 use crate::trace::lines::{colour::ends_with_colour, run_of};
 
 /// The format of a time with no date.
@@ -12,78 +14,89 @@ const GLOG: &str = "%m%d %T";
 /// logcat's format counts only before a fraction, since other programs may put the day first.
 const LOGCAT: &str = "%m-%d %T";
 
-/// If two of these fit all of a log's lines, they differ in the order of day, month and year.
-pub const FORMATS: &[&str] = &[
-    // The year comes first: RFC 3339, Python, Java, Go, nginx's errors, rsyslog and `journalctl -o short-iso`.
-    "%Y-%m-%dT%T",
-    "%Y-%-m-%-d %T",
-    "%Y-%m-%d_%T",
-    "%Y-%m-%d-%T",
-    "%Y-%m-%d:%T",
-    "%Y-%m-%d,%T",
-    "%Y-%m-%d, %T",
-    "%Y-%m-%d - %T",
-    "%Y-%m-%d;%T",
-    "%Y-%m-%d|%T",
-    "%Y-%m-%d | %T",
-    "%Y-%m-%d] [%T",
-    "%Y-%m-%d][%T",
-    "%Y-%m-%d\",\"%T",
+/// A time of day may follow any of these dates, after `T` or a few blanks and marks. If two fit all of a log's lines, they
+/// differ in the order of day, month and year.
+const DATES: &[&str] = &[
+    // The year comes first: RFC 3339, Python, Java, Go, nginx's errors, rsyslog and journalctl.
+    "%Y-%-m-%-d",
+    "%Y/%-m/%-d",
+    "%Y.%-m.%-d",
+    "%Y-%b-%d",
+    "%Y %b %-d",
+    "%a %Y-%m-%d",
+    // The month has a name: access logs, Tomcat, Redis and mail.
+    "%-d/%b/%Y",
+    "%-d-%b-%Y",
+    "%-d %b %Y",
+    "%d%b%Y",
+    "%a, %-d %b %Y",
+    "%a %-d %b %Y",
+    "%b %-d, %Y",
+    "%b %-d %Y",
+    "%b/%d/%Y",
+    "%a %b %-d %Y",
+    // The order is a matter of custom.
+    "%-d.%-m.%Y",
+    "%-m/%-d/%Y",
+    "%-d/%-m/%Y",
+    "%m-%d-%Y",
+    "%d-%m-%Y",
+];
+const SEPARATORS: &[u8] = b" \tT,;:|_-@[]\"";
+const LONGEST_SEPARATOR: usize = 4;
+
+/// These have an unusual time of day, or a date that could be any number if other text followed it.
+const WHOLE_FORMATS: &[&str] = &[
     "%Y-%m-%d time=%T",
     "%Y-%m-%d-%H.%M.%S",
     "%Y-%m-%d %H.%M.%S",
-    "%Y/%-m/%-d %T",
-    "%Y/%m/%d-%T",
-    "%Y/%m/%d - %T",
-    "%Y.%m.%d %T",
     "%Y%m%d %T",
     "%Y%m%d-%T",
     "%Y%m%dT%T",
     "%Y%m%dT%H%M%S",
     "%Y%m%d %H%M%S",
-    "%Y-%b-%d %T",
-    "%Y %b %-d %T",
-    "%a %Y-%m-%d %T",
     "%y%m%d %T",
     "%y%m%d %H%M%S",
-    // The month has a name: access logs, Tomcat, Redis, mail, and with the year after the time, `ctime`.
-    "%d/%b/%Y:%T",
-    "%d/%b/%Y %T",
-    "%-d-%b-%Y %T",
-    "%-d %b %Y %T",
-    "%a, %-d %b %Y %T",
-    "%a %-d %b %Y %T",
-    "%b %-d, %Y %T",
-    "%b %-d %Y %T",
-    "%a %b %-d %Y %T",
-    "%a %b %-d %T",
-    // There is no year: syslog, `journalctl`, glog, logcat and Chromium.
-    "%b %-d %T",
-    "%-d %b %T",
-    GLOG,
-    LOGCAT,
-    "%m%d/%H%M%S",
-    // The order is a matter of custom.
-    "%-d.%-m.%Y %T",
-    "%-d.%-m.%Y, %T",
-    "%-m/%-d/%Y %T",
-    "%-d/%-m/%Y %T",
-    "%-m/%-d/%Y, %T",
-    "%-d/%-m/%Y, %T",
-    "%m/%d/%Y-%T",
-    "%d/%m/%Y-%T",
-    "%m-%d-%Y %T",
-    "%d-%m-%Y %T",
     "%y/%m/%d %T",
     "%-m/%-d/%y %T",
     "%-d/%-m/%y %T",
     "%y-%m-%d %T",
     "%m-%d-%y %T",
     "%d-%m-%y %T",
+    // There is no year before the time: `ctime`, syslog, `journalctl`, glog, logcat and Chromium.
+    "%a %b %-d %T",
+    "%b %-d %T",
+    "%-d %b %T",
+    GLOG,
+    LOGCAT,
+    "%m%d/%H%M%S",
     "%m/%d %T",
     "%d/%m %T",
+    "%m.%d %T",
+    "%d.%m %T",
     TIME_OF_DAY,
 ];
+
+/// Returns the formats whose shape the text at offset `at` of `line` has.
+pub fn formats_at(line: &[u8], at: usize) -> impl Iterator<Item = Arc<str>> {
+    let with_time = move |date: &&str| {
+        let rest = &line[at + shape_length(date.as_bytes(), &line[at..])?..];
+        let between = &rest[..run_of(rest, |byte| SEPARATORS.contains(byte))];
+        let mut between = str::from_utf8(between).ok()?.replace('\t', " ");
+        between = between.replace("  ", " ");
+        let format = format!("{date}{between}%T");
+        ((1..=LONGEST_SEPARATOR).contains(&between.len()) && has_shape(&format, line, at))
+            .then(|| format.into())
+    };
+    let whole = (WHOLE_FORMATS.iter()).filter(move |format| has_shape(format, line, at));
+    (DATES.iter().filter_map(with_time)).chain(whole.map(|&format| format.into()))
+}
+
+/// RFC 3339 allows a space in place of its `T`, and one log may have both. Returns the other of those two formats.
+pub fn twin_of(format: &str) -> Option<&'static str> {
+    const TWINS: [&str; 2] = ["%Y-%-m-%-dT%T", "%Y-%-m-%-d %T"];
+    Some(TWINS[1 - TWINS.iter().position(|own| *own == format)?])
+}
 
 /// Whether `format` can begin at offset `at` of `line`, by the kinds of its characters alone.
 pub fn has_shape(format: &str, line: &[u8], at: usize) -> bool {
@@ -144,11 +157,21 @@ mod tests {
     use super::*;
 
     #[test]
-    fn whatever_a_format_writes_has_its_shape_and_is_read_back() {
+    fn whatever_a_format_writes_is_found_and_is_read_back() {
         let written = date(2027, 3, 4).at(5, 6, 7, 0);
-        for format in FORMATS {
+        let joined = |date| ["T", " ", " - ", "] [", "\",\""].map(|own| format!("{date}{own}%T"));
+        let whole = WHOLE_FORMATS.iter().map(ToString::to_string);
+        for format in &DATES
+            .iter()
+            .flat_map(joined)
+            .chain(whole)
+            .collect::<Vec<_>>()
+        {
             let line = format!("I{}.5", written.strftime(format));
-            assert!(has_shape(format, line.as_bytes(), 1), "{format}");
+            assert!(
+                formats_at(line.as_bytes(), 1).any(|own| *own == **format),
+                "{format}"
+            );
             let read = strtime::parse(format, &line[1..line.len() - 2]).unwrap();
             assert_eq!(read.to_time().unwrap(), written.time(), "{format}");
             assert!(read.year().is_none_or(|year| year == 2027), "{format}");

@@ -1,15 +1,16 @@
-//! Checks what is supplied for a log's dates against a *witness*: a number of seconds since 1970 that its lines have
-//! beside their dates, and that keeps step with them.
+//! Finds what a log's dates leave out in the rest of its text: a whole date, or a *witness*. That is a number of seconds
+//! since 1970 that its lines have beside their dates, and that keeps step with them.
 //!
 //! The witness gives the year or the day. It does not give the zone, since the number could as well be a deadline that is
 //! always an hour later. So if the two differ by hours, the user is asked.
 
-use jiff::{Timestamp, fmt::strtime::BrokenDownTime};
+use jiff::{Timestamp, civil, fmt::strtime::BrokenDownTime, tz::Offset};
 
-use super::{Dates, Spot, offset_text};
+use super::{Dates, Format, Spot, offset_text, word_starts};
 use crate::base::{
-    Interval, Nanos, decimal,
+    Interval, Nanos, Span, decimal,
     error::TraceError,
+    period::wall_time,
     time::{EARLIEST_DATE, SECOND},
 };
 
@@ -31,7 +32,43 @@ fn number_in(line: &[u8], time: &BrokenDownTime) -> Option<i64> {
     })
 }
 
+/// Returns the dates in `line` that have a year, a day and a time.
+fn whole_dates(line: &[u8]) -> impl Iterator<Item = civil::DateTime> {
+    word_starts(line).filter_map(|at| {
+        Format::all_at(line, at).find_map(|own| own.parse(line, at)?.0.to_datetime().ok())
+    })
+}
+
 impl Dates {
+    /// If the times have no year, takes the one that puts the first within half a year of the last whole date in
+    /// `banner`. journalctl and glog write such a line above their events.
+    pub fn take_year_from(&mut self, banner: &[u8]) {
+        self.take_year_of(whole_dates(banner).last());
+    }
+
+    /// Likewise for a whole date that repeats the minute of its own line, as `HAProxy` writes to syslog.
+    pub(super) fn take_year_from_lines(&mut self, spots: &[Spot]) {
+        let repeated = |&(line, at): &Spot| {
+            let own = self.format.parse(line, at)?.0;
+            let own = [own.month()?, own.day()?, own.hour()?, own.minute()?];
+            whole_dates(line)
+                .find(|date| [date.month(), date.day(), date.hour(), date.minute()] == own)
+        };
+        if !self.has_year() {
+            self.take_year_of(spots.iter().find_map(repeated));
+        }
+    }
+
+    fn take_year_of(&mut self, date: Option<civil::DateTime>) {
+        const HALF_A_YEAR: Span = Span::from_secs(182 * 86_400);
+        if let Some(moment) = date.and_then(|date| Offset::UTC.to_timestamp(date).ok())
+            && self.has_day()
+        {
+            let wall = wall_time(moment);
+            self.calendar.near = Some(Interval::between(wall, wall.plus(HALF_A_YEAR)));
+        }
+    }
+
     /// Consults the witness, if most of the log's first `spots` have one.
     pub(super) fn consult_witness<'a>(&mut self, spots: &[Spot<'a>], is_zone_given: bool) {
         let witness_of = |&(line, at): &Spot<'a>| {
