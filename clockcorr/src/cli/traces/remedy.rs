@@ -135,6 +135,9 @@ impl Syntax {
             Error::Inference(InferenceError::PartlyTai) => {
                 format!("{before_clock}realtime takes them as they are")
             }
+        Error::Trace(TraceError::OtherZone { offset, .. }) => format!(
+            r"'{before_clock}realtime,pattern=\b\d{{10,19}}\b' reads those numbers. To read the dates, give the zone's name with tz=, or {before_setting}tz={offset} if summer time neither begins nor ends in the log"
+        ),
             Error::Trace(error) => return for_log(error, &before_setting),
             _ => return None,
         })
@@ -169,9 +172,6 @@ fn for_log(error: &TraceError, before_setting: &str) -> Option<String> {
         TraceError::HalfDays { format, .. } => format!(
             "if the log has 24 hours, give {}. If not, cut it at each noon, midnight and one o'clock, and give the parts that need it {before_setting}offset=12h or offset=-12h",
             spelled_out(format, "%H")
-        ),
-        TraceError::OtherZone { offset, .. } => format!(
-            r"'{before_setting}pattern=\b\d{{10,19}}\b' reads those numbers. To read the dates, give the zone's name with tz=, or {before_setting}tz={offset} if summer time neither begins nor ends in the log"
         ),
         TraceError::UnclearYear => {
             format!(

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use super::{
     Dialect, Role,
     colour::{colour_length, uncoloured},
-    dates::{Dates, Setting, Spot, any_date_at, follows_level, word_starts},
+    dates::{Dates, Setting, Spot, any_date_at, any_time_at, follows_level, word_starts},
     lossy_text,
     recognise::Sample,
 };
@@ -177,7 +177,7 @@ impl DatedLog {
             let (line, format) = (lossy_text(line), self.dates.format());
             return Err(TraceError::MissingWord { line, format }.into());
         }
-        if opens_with_date(line)
+        if any_time_at((line, first))
             || self.dates.begins_alike(&line[first..])
             || self.misplaced > MOST_MISPLACED
             || (self.lead.is_some() && word_starts(line).any(has_usual_date))

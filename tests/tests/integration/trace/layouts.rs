@@ -230,7 +230,9 @@ fn a_number_that_keeps_step_with_the_dates_gives_their_year_and_checks_their_zon
         let expected = [-YEAR_MS, 2000 - YEAR_MS];
         assert_eq!(times(&log(9), ""), expected, "{date}");
         merge_log(&log(1), "").refuses(&["1767345417", "log@tz=-08:00"]);
-        assert_eq!(times(&log(1), "@tz=-08:00"), expected, "{date}");
+        for settings in ["@tz=-08:00", r"@realtime,pattern=\b\d{10,19}\b"] {
+            assert_eq!(times(&log(1), settings), expected, "{date}");
+        }
     }
     let unrelated = "Jan  2 09:16:57 a 1767345417\nJan  2 09:17:57 b 1767345417\n";
     assert_eq!(times(unrelated, ""), [0, 60_000]);
@@ -278,7 +280,11 @@ fn a_line_in_another_layout_is_refused_and_not_given_the_time_above() {
     );
     merge_log(&unzoned, "").refuses(&["line 4", "not in the layout", format]);
     assert_eq!(times(&unzoned, format), [0, 0, 0, 1000]);
-    for other in ["Jan  2 09:16:58 b\n", "2027-01-02 09h16 b\n"] {
+    for other in [
+        "Jan  2 09:16:58 b\n",
+        "2027-01-02 09h16 b\n",
+        "[09:16:58] b\n",
+    ] {
         merge_log(&format!("{zoned}{other}"), "").refuses(&[
             "line 4",
             "not in the layout",

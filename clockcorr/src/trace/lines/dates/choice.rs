@@ -42,6 +42,11 @@ pub fn any_date_at((line, at): Spot) -> bool {
     Format::all_at(line, at).any(|own| own.text() != TIME_OF_DAY)
 }
 
+/// Like [`any_date_at`], where a time of day alone counts too.
+pub fn any_time_at((line, at): Spot) -> bool {
+    Format::all_at(line, at).next().is_some()
+}
+
 /// The formats that the `options` allow, in which a time begins at a spot.
 fn formats_at((line, at): Spot, options: &Options) -> Vec<Format> {
     let Some(given) = &options.format else {
