@@ -55,7 +55,6 @@ pub fn append(value: i128, digits: &str) -> Option<i128> {
 
 /// Reads the digits that begin these eight bytes all at once, and returns their value and their number.
 #[inline(always)]
-#[expect(clippy::inline_always, reason = "a call takes longer than the work")]
 fn up_to_eight(bytes: [u8; 8]) -> (u64, usize) {
     const ZEROS: u64 = 0x3030_3030_3030_3030;
     const HIGH_NIBBLES: u64 = 0xf0f0_f0f0_f0f0_f0f0;

@@ -1,5 +1,6 @@
-//! Tells whether events that were matched by their order or their payloads alone could fit as well by chance, as those of two different
-//! windows of a regular job would, or the numbered datagrams of two runs of a program.
+//! Tells whether events that were matched by their order or their payloads alone could fit as well by chance.
+//!
+//! Two different windows of a regular job would, and so would the numbered datagrams of two runs of a program.
 //!
 //! A *decoy* matches each event with the one that is some places later, going round at the end, and so is wrong. A *break*
 //! is a point at which the shift between the clocks has to jump, to keep to the limits. If the windows overlap, a near decoy
@@ -37,18 +38,12 @@ pub fn may_be_chance(precedences: &[Precedence], drift: f64) -> bool {
         breaks_in(mismatched, drift).take(most).count()
     };
     // A job repeats itself after some number of events that is not known, so every distance is tried.
-    let (own, farthest) = (
-        breaks(0, false, usize::MAX),
-        (count / 2).min(FARTHEST_DECOY),
-    );
+    let own = breaks(0, false, usize::MAX);
+    let farthest = (count / 2).min(FARTHEST_DECOY);
+    let (near, distant) = (own + 1, 2 * own + BREAKS_BY_CHANCE);
     let is_worse = |distance: usize| {
-        let is_distant = 2 * distance > farthest;
-        let needed = own
-            + if is_distant {
-                own + BREAKS_BY_CHANCE
-            } else {
-                1
-            };
+        let is_near = 2 * distance <= farthest;
+        let needed = if is_near { near } else { distant };
         // Going round makes one break.
         [false, true]
             .iter()

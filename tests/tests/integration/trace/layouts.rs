@@ -192,7 +192,7 @@ fn a_word_that_every_line_has_is_asked_about_if_it_could_begin_the_messages() {
 #[test]
 fn a_log_of_twelve_hours_with_no_am_or_pm_is_refused_wherever_it_turns() {
     let log = |day: &str, times: &[&str]| -> String {
-        (times.iter().map(|time| format!("{day}{time}:57,000 a\n"))).collect()
+        (times.iter().flat_map(|time| [day, time, ":57,000 a\n"])).collect()
     };
     for day in ["2027-01-02 ", "2027-01-02T", "Jan  2 ", ""] {
         for turning in [
@@ -212,8 +212,8 @@ fn a_log_of_twelve_hours_with_no_am_or_pm_is_refused_wherever_it_turns() {
     }
     // A long log is read in parts, and this one turns just where one of them ends.
     let lines = (2 << 20) / log(day, &["12:59"]).len() + 1;
-    let long = log(day, &["12:59"]).repeat(lines) + &log(day, &["01:00"]).repeat(lines + 9);
-    merge_log(&long, "").refuses(&["from 12:59:57 to 01:00:57"]);
+    let in_parts = log(day, &["12:59"]).repeat(lines) + &log(day, &["01:00"]).repeat(lines + 9);
+    merge_log(&in_parts, "").refuses(&["from 12:59:57 to 01:00:57"]);
 }
 
 #[test]
