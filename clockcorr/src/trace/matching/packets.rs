@@ -128,7 +128,7 @@ fn judge(mut pairs: Vec<Pair>) -> (usize, Finding) {
         Identity::TooFew
     } else if pairs
         .iter()
-        .any(|[one, other]| one.print.flow == other.print.flow)
+        .any(|[one, other]| one.print.has_flow_of(&other.print))
     {
         Identity::Certain
     } else {

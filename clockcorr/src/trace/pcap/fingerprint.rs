@@ -21,6 +21,8 @@ const FLOWS: usize = 1 << 16;
 const BY_PAYLOAD: u64 = 1;
 /// The key has a number that the sender's kernel counts up from a random start.
 const NUMBERED: u64 = 2;
+/// The key has IPv6's flow label, which the sender's kernel picks at random for each flow, and which NAT leaves as it is.
+const LABELLED: u64 = 4;
 
 /// Two ends, and which of them sent. The other direction differs only in the lowest bit.
 #[derive(Clone, Copy, Debug, Default, Eq, Ord, PartialEq, PartialOrd)]
@@ -53,7 +55,7 @@ impl Direction {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Fingerprint {
-    /// Its lowest bits are [`BY_PAYLOAD`] and [`NUMBERED`].
+    /// Its lowest bits are [`BY_PAYLOAD`], [`NUMBERED`] and [`LABELLED`].
     pub key: u64,
     /// Its addresses and ports in this capture.
     pub flow: Direction,
@@ -64,6 +66,11 @@ pub struct Fingerprint {
 impl Fingerprint {
     pub fn is_numbered(&self) -> bool {
         self.key & NUMBERED != 0
+    }
+
+    /// Whether this and another capture's fingerprint with the same key are of one flow, by its label or its ports.
+    pub fn has_flow_of(&self, other: &Self) -> bool {
+        self.key & LABELLED != 0 || self.flow == other.flow
     }
 
     /// Whether it is made of a datagram's payload alone, which also outlasts a proxy. Any other is made of TCP's numbers, or
@@ -80,7 +87,7 @@ fn hash(value: impl Hash) -> u64 {
 
 #[inline]
 fn key(value: impl Hash, marks: u64) -> u64 {
-    hash(value) << 2 | marks
+    hash(value) << 3 | marks
 }
 
 /// What one flow has carried so far.
@@ -189,7 +196,11 @@ impl Fingerprinter {
             [head[0], head[6], head[7]]
         };
         let of_payload = hash((payload.ip_number.0, head, content));
-        let marks = NUMBERED * u64::from(id != 0 && matches!(net, LaxNetSlice::Ipv4(_)));
+        let marks = match net {
+            _ if id == 0 => 0,
+            LaxNetSlice::Ipv4(_) => NUMBERED,
+            _ => LABELLED,
+        };
         let own_flow = (content.len() < TELLING_BYTES).then_some((length, flow.0));
         let by_headers = key((of_payload, id, own_flow), marks);
         // A router or a bridge sees a packet come in and go out.

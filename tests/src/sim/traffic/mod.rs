@@ -74,6 +74,8 @@ pub struct Message {
     pub is_reply: bool,
     /// Its id in IPv4.
     pub id: u16,
+    /// Its flow label in IPv6.
+    pub label: u8,
     /// TCP's sequence number and acknowledgement. A datagram has none.
     pub numbers: Option<[u32; 2]>,
     /// The length of its payload, which begins with `content` if it is long enough.
@@ -104,7 +106,7 @@ impl Message {
         );
         let mut frame = vec![2; 12];
         if is_version_6 {
-            frame.extend([0x86, 0xdd, 0x60, 0, 0, 0]);
+            frame.extend([0x86, 0xdd, 0x60, 0, 0, self.label]);
             frame.extend((length as u16).to_be_bytes());
             frame.extend([protocol, 64]);
             for (host, _) in ends {

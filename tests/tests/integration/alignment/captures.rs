@@ -274,8 +274,8 @@ fn a_few_datagrams_that_only_look_alike_move_nothing() {
 }
 
 /// Returns the captures of datagrams at these times, each of which the server echoes. It sees them under the address
-/// `client`, and after `delay_ns`.
-fn echoes(times: &[i64], delay_ns: i64, client: u8, is_version_6: bool) -> [Vec<u8>; 2] {
+/// `client`, and after `delay_ns`. They are IPv6 if they have a flow `label`, which may be zero.
+fn echoes(times: &[i64], delay_ns: i64, client: u8, label: Option<u8>) -> [Vec<u8>; 2] {
     let mut captures = [(); 2].map(|()| pcap(&[], 1, false));
     for (number, time) in (1..).zip(times) {
         for (turn, side) in (0..).zip([0, 1, 1, 0]) {
@@ -284,9 +284,10 @@ fn echoes(times: &[i64], delay_ns: i64, client: u8, is_version_6: bool) -> [Vec<
                 id: number + 10_000 * u16::from(turn > 1),
                 length: 60,
                 content: number.into(),
+                label: label.unwrap_or(0),
                 ..Message::default()
             };
-            let frame = message.frame([1, client][side], is_version_6, 200);
+            let frame = message.frame([1, client][side], label.is_some(), 200);
             captures[side].extend(record(START_NS + time + turn * delay_ns, &frame, 200));
         }
     }
@@ -294,22 +295,24 @@ fn echoes(times: &[i64], delay_ns: i64, client: u8, is_version_6: bool) -> [Vec<
 }
 
 #[test]
-fn numbered_datagrams_of_two_runs_at_one_pace_move_nothing() {
-    let run = |start: i64| {
+fn datagrams_at_one_pace_move_nothing_through_nat_unless_they_have_one_flow_label() {
+    let run = |start: i64, label| {
         let times: Vec<i64> = (0..100).map(|own| start + own * 50 * MILLISECOND).collect();
-        echoes(&times, 5 * MILLISECOND, 99, true)
+        echoes(&times, 5 * MILLISECOND, 99, Some(label))
     };
-    let scratch = Scratch::default();
-    scratch.write("client", &run(0)[0]);
-    scratch.write("server", &run(7 * SECOND)[1]);
-    assert_unmoved(&scratch, "by chance");
+    for [label, other] in [[0, 0], [7, 8]] {
+        let scratch = Scratch::default();
+        scratch.write("client", &run(0, label)[0]);
+        scratch.write("server", &run(7 * SECOND, other)[1]);
+        assert_unmoved(&scratch, "by chance");
+    }
+    assert!(BEHIND.median_bound(&run(0, 7), 1, 2) < 10_000_000);
 }
 
 #[test]
 fn a_router_that_does_nat_is_lined_up_whichever_capture_comes_first() {
     let times: Vec<i64> = (0..100).map(|own| own * MILLISECOND).collect();
-    let [[client, inside], [_, outside]] =
-        [1, 99].map(|client| echoes(&times, 5000, client, false));
+    let [[client, inside], [_, outside]] = [1, 99].map(|client| echoes(&times, 5000, client, None));
     let (inside, outside, mut router) = (
         packets_of(&inside),
         packets_of(&outside),
@@ -335,7 +338,7 @@ fn a_log_keeps_its_bounds_if_a_clock_steps_or_slews_between_bursts() {
     let bursts =
         (0..5).flat_map(|burst| (0..25).map(move |own| burst * 3 * SECOND + own * 100_000));
     let times: Vec<i64> = bursts.collect();
-    let [client, server] = echoes(&times, 10_000, 1, false);
+    let [client, server] = echoes(&times, 10_000, 1, None);
     let ends = [START_NS, packets_of(&server).last().unwrap().0];
     let lines: Vec<i64> = (-5..1205)
         .map(|own| START_NS + own * 10 * MILLISECOND - 1)
