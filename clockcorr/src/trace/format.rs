@@ -86,7 +86,7 @@ impl FormatInfo {
     pub const fn of_wall_clock(name: &'static str, unit: TimeUnit) -> Self {
         Self {
             name,
-            usual: Some((Clock::Realtime, "as its tool always is")),
+            usual: Some((Clock::Realtime, "the usual clock of such a file")),
             clocks: &[
                 Clock::Monotonic,
                 Clock::Boottime,

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use crate::base::units;
+
 /// What a pass over a trace found besides the events.
 #[derive(Clone, Debug, Default)]
 pub struct Remainder {
@@ -37,6 +39,12 @@ impl Remainder {
     /// Counts one thing that is in no event.
     pub fn leave_out(&mut self, noun: &'static str, why: &'static str) {
         *self.left_out.entry((noun, why)).or_default() += 1;
+    }
+
+    /// Says how many things of each kind are in no event, as in "2 other lines with no time".
+    pub fn counts(&self) -> impl Iterator<Item = String> {
+        (self.left_out.iter())
+            .map(|((noun, why), &count)| format!("{} {why}", units::plural(count, noun)))
     }
 
     /// Adds the remainder of the next part of the file.

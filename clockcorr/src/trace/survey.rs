@@ -36,8 +36,8 @@ impl Survey {
             _ => Self::in_one_pass(format, source)?,
         };
         if survey.events == 0 {
-            let format = format.info().name;
-            return Err(TraceError::NoEvents { format }.into());
+            let (format, left_out) = (format.info().name, survey.remainder.counts().collect());
+            return Err(TraceError::NoEvents { format, left_out }.into());
         }
         Ok(survey)
     }

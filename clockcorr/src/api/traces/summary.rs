@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::{
-    base::{Clock, Result, error::RequestError, timestamp, units},
+    base::{Clock, Nanos, Result, arithmetic::saturate, error::RequestError, timestamp, units},
     evidence::network::WallLink,
     trace::{Trace, infer::Decision, timing::Timing},
 };
@@ -216,8 +216,19 @@ fn describe(
     }
     let mut parts = vec![first];
     parts.extend(shift.map(Shift::to_string));
+    let mut unselected = "left out by the selection".to_owned();
+    // A time of day may have been taken on another day than the user meant.
+    let period = (timing.selection.as_ref()).and_then(|own| own.on_wall_clock.as_ref());
+    if let Some(period) = period.filter(|_| tally.unselected == trace.events()) {
+        for (words, end) in [(", from ", period.start()), (", until ", period.end())] {
+            let end = Nanos(saturate(*end));
+            if end != Nanos::MIN && end != Nanos::MAX {
+                unselected.extend([words, &timestamp::local_date(end)]);
+            }
+        }
+    }
     let marked = [
-        (tally.unselected, "left out by the selection"),
+        (tally.unselected, unselected.as_str()),
         (tally.logged, "placed by the logs"),
         (
             tally.extrapolated,
@@ -242,9 +253,7 @@ fn describe(
         parts.push(format!("only its boot {boot} was read"));
     }
     let remainder = trace.remainder();
-    for ((noun, why), &count) in &remainder.left_out {
-        parts.push(format!("{} {why}", units::plural(count, noun)));
-    }
+    parts.extend(remainder.counts());
     parts.extend(trace.assumptions());
     if remainder.lacks_final_newline {
         parts.push("its last line has no end, so it may be cut off".to_owned());

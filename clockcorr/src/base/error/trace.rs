@@ -46,8 +46,11 @@ pub enum TraceError {
     OffsetOnTicks,
     #[error("its times are intervals, and on no clock: use tcpdump -tt, or strace -ttt")]
     Intervals,
-    #[error("it is {format} with no event in it")]
-    NoEvents { format: &'static str },
+    #[error("it is {format} with no event in it{}", left_out.iter().flat_map(|own| ["; ", own]).collect::<String>())]
+    NoEvents {
+        format: &'static str,
+        left_out: Vec<String>,
+    },
     #[error("it has no boot {boot}: it is of {boots} boots")]
     NoSuchBoot { boot: usize, boots: usize },
     #[error("the file has changed while it was read")]

@@ -99,7 +99,7 @@ impl Syntax {
                 "if you know its clock, give --from".to_owned()
             }
             Error::Inference(InferenceError::OtherBoot(_)) => {
-                "give that boot's recording or journal with -r; a kernel log that has a date in it can be its own. --force converts it all the same".to_owned()
+                "give that boot's recording or journal with -r. If a line of a kernel log tells the date, that log itself will do for -r. --force converts it all the same".to_owned()
             }
             Error::Inference(InferenceError::Far { .. } | InferenceError::Stray { .. }) => {
                 "--force converts it all the same".to_owned()
@@ -192,7 +192,7 @@ fn for_log(error: &TraceError, before_setting: &str) -> Option<String> {
         }
         TraceError::InconsistentTime { .. } | TraceError::ValueNotTime { .. } => {
             format!(
-                "to take such lines as text with no time, give a {before_setting}pattern=REGEX that finds only the other times"
+                "give a {before_setting}pattern=REGEX that finds just the times; a line that it does not match is text with no time"
             )
         }
         TraceError::UnclearZone { .. } | TraceError::SkippedLocalTime { .. } => {

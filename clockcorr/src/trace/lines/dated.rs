@@ -8,9 +8,11 @@ use std::collections::BTreeSet;
 use super::{
     Dialect, Role,
     colour::{colour_length, uncoloured},
-    dates::{Dates, Setting, Spot, any_date_at, any_time_at, follows_level, word_starts},
-    lossy_text,
+    containers,
+    dates::{Dates, Setting, Spot, any_date_at, any_time_at, before, follows_level, word_starts},
+    json, lossy_text,
     recognise::Sample,
+    run_of,
 };
 use crate::{
     base::{Clock, Result, TimeUnit, error::TraceError},
@@ -58,8 +60,8 @@ fn opening(line: &[u8]) -> usize {
 }
 
 /// Returns what comes right before the time at a spot: a key as in `time="`, or else one byte.
-fn lead_of((line, at): Spot) -> Vec<u8> {
-    let before = uncoloured(&line[..at]);
+fn lead_of(spot: Spot) -> Vec<u8> {
+    let before = uncoloured(before(spot));
     let has_key = before.ends_with(b"=") || before.ends_with(b"=\"");
     let start = if has_key {
         memchr::memrchr(b' ', &before).map_or(0, |space| space + 1)
@@ -70,11 +72,25 @@ fn lead_of((line, at): Spot) -> Vec<u8> {
 }
 
 /// Returns the *frame* of the time at a spot: the blanks and marks before it, without the words and without repetitions.
-fn frame_of((line, at): Spot) -> Vec<u8> {
-    let mut marks = uncoloured(&line[..at]).to_vec();
+fn frame_of(spot: Spot) -> Vec<u8> {
+    let mut marks = uncoloured(before(spot)).to_vec();
     marks.dedup();
     marks.retain(|byte| !byte.is_ascii_alphanumeric());
     marks
+}
+
+/// Returns the spot of a line's own time. That is its first, unless the line is in logfmt and has one under a usual key.
+fn own_spot<'a>(line: &'a [u8], options: &Options) -> Option<Spot<'a>> {
+    let mut spots = Dates::all_in(line, options).map(|at| (line, at)).peekable();
+    let first = *spots.peek()?;
+    let has_usual_key = |spot: &Spot| {
+        let lead = lead_of(*spot);
+        let key = lead.split(|&byte| byte == b'=').next().unwrap_or_default();
+        lead.len() > 1 && json::is_usual_key(key)
+    };
+    let is_logfmt = line[..run_of(line, |&byte| byte != b' ').min(first.1)].contains(&b'=');
+    let keyed = is_logfmt.then(|| spots.find(has_usual_key)).flatten();
+    Some(keyed.unwrap_or(first))
 }
 
 /// Whether a line has a word like `2027-01-02` or `1/2/27`.
@@ -104,7 +120,7 @@ impl DatedLog {
 
     /// Recognises a log that has something else before its times, such as a level or a client's address.
     pub fn with_time_inside(sample: &Sample, options: &Options) -> Option<Self> {
-        let spot = |line| Some((line, Dates::first_in(line, options)?));
+        let spot = |line| own_spot(line, options);
         let mut spots: Vec<Spot> = sample.lines.iter().copied().filter_map(spot).collect();
         let opens_line = |&&(line, at): &&Spot| at == opening(line);
         if is_most(spots.iter().filter(opens_line).count() + 1, spots.len() + 1) {
@@ -181,6 +197,7 @@ impl DatedLog {
             || self.dates.begins_alike(&line[first..])
             || self.misplaced > MOST_MISPLACED
             || (self.lead.is_some() && word_starts(line).any(has_usual_date))
+            || (self.lead.is_some() && containers::has_own_time(line))
         {
             let (line, format) = (lossy_text(line), self.dates.format());
             return Err(TraceError::OtherLayout { line, format }.into());
@@ -240,7 +257,7 @@ impl Dialect for DatedLog {
         }
         if let Some(lead) = &self.lead {
             let follows_lead = |&at: &usize| {
-                let before = &line[..at];
+                let before = before((line, at));
                 let has_colour = || before.ends_with(b"m") && uncoloured(before).ends_with(lead);
                 at > first && (before.ends_with(lead) || has_colour())
             };

@@ -1,4 +1,6 @@
 //! The trace format of JSON lines: one object on each line, with its timestamp under a fixed key.
+//!
+//! Each object may follow the name of its container.
 
 use std::ops::Range;
 
@@ -7,6 +9,7 @@ use serde::de::IgnoredAny;
 use super::{
     Dialect, Role,
     colour::uncoloured,
+    containers::{self, after_name},
     dated::{has_bare_date, opens_with_date},
     dates::{Dates, Spot, any_date_at},
     lossy_text,
@@ -47,6 +50,25 @@ pub struct JsonLines {
     other_times: Vec<String>,
     /// The user named the key, so any line without it is just text.
     is_given: bool,
+    /// Finds the object in a line.
+    object_in: Finder,
+}
+
+/// Returns the end of a line, from where its object would begin.
+pub type Finder = fn(&[u8]) -> &[u8];
+
+pub fn whole_line(line: &[u8]) -> &[u8] {
+    line
+}
+
+/// Whether a text is an object with a key that is likely to hold its time.
+pub fn has_time(text: &[u8]) -> bool {
+    is_object(text) && !likely_keys(text, &Options::default()).is_empty()
+}
+
+pub fn is_usual_key(key: &[u8]) -> bool {
+    let mut usual = USUAL_KEYS[..2].iter().flat_map(|rank| rank.split(' '));
+    usual.any(|own| own.as_bytes().eq_ignore_ascii_case(key))
 }
 
 fn is_object(line: &[u8]) -> bool {
@@ -97,12 +119,23 @@ fn likely_keys(line: &[u8], options: &Options) -> Vec<String> {
 }
 
 impl JsonLines {
-    pub fn new<'a>(key: String, sample: &Sample<'a>, options: &Options) -> Self {
-        let spot = |line: &'a [u8]| Some((&line[place_of(&key, line)?], 0));
+    /// Reads the times under a key that the user named.
+    pub fn with_key(key: String, sample: &Sample, options: &Options) -> Self {
+        let has_key = |line: &&[u8]| place_of(&key, line).is_some();
+        let is_plain = sample.lines.iter().any(has_key);
+        let object_in = if is_plain { whole_line } else { after_name };
+        Self::new(key, object_in, sample, options)
+    }
+
+    fn new<'a>(key: String, object_in: Finder, sample: &Sample<'a>, options: &Options) -> Self {
+        let spot = |line: &'a [u8]| {
+            let object = object_in(line);
+            Some((&object[place_of(&key, object)?], 0))
+        };
         let spots: Vec<Spot> = sample.lines.iter().copied().filter_map(spot).collect();
         let times = Times::decide(&spots, sample.all_lines().filter_map(spot), options);
         let mut other_times = Vec::new();
-        for line in &sample.lines {
+        for line in sample.lines.iter().copied().map(object_in) {
             let read = |place: Range<usize>| {
                 Some(
                     times
@@ -131,17 +164,19 @@ impl JsonLines {
             times,
             other_times,
             is_given: options.locator.is_some() || options.format.is_some(),
+            object_in,
         }
     }
 
-    /// Returns `None` if no line is a JSON object.
-    pub fn recognise(sample: &Sample, options: &Options) -> Option<Self> {
+    /// Returns `None` if no line has a JSON object.
+    pub fn recognise(object_in: Finder, sample: &Sample, options: &Options) -> Option<Self> {
         let is_valid = |line: &&[u8]| is_object(line) && ensure_json(line).is_ok();
-        let mut objects = sample.lines.iter().copied().filter(is_valid).peekable();
+        let objects = sample.lines.iter().copied().map(object_in);
+        let mut objects = objects.filter(is_valid).peekable();
         let first = *objects.peek()?;
         let mut likely = objects.map(|line| likely_keys(line, options));
         let problem = match &likely.find(|keys| !keys.is_empty()).unwrap_or_default()[..] {
-            [key] => return Some(Self::new(key.clone(), sample, options)),
+            [key] => return Some(Self::new(key.clone(), object_in, sample, options)),
             [] => {
                 let keys: Vec<String> =
                     Members::of(first, 0).map(|own| lossy_text(own.0)).collect();
@@ -157,6 +192,7 @@ impl JsonLines {
             times: Times::Numbers,
             other_times: Vec::new(),
             is_given: false,
+            object_in,
         })
     }
 }
@@ -199,11 +235,12 @@ impl Dialect for JsonLines {
     }
 
     #[inline]
-    fn role(&mut self, line: &[u8]) -> Result<Role> {
+    fn role(&mut self, whole: &[u8]) -> Result<Role> {
+        let line = (self.object_in)(whole);
         if !is_object(line) {
             if let Ok(key) = &self.key
                 && !self.is_given
-                && opens_with_date(line)
+                && (opens_with_date(whole) || containers::has_own_time(whole))
             {
                 return Err(TraceError::MissingKey { key: key.clone() }.into());
             }
@@ -216,7 +253,7 @@ impl Dialect for JsonLines {
             if line.starts_with(b"{\"") {
                 ensure_json(line)?;
             }
-            if self.is_given || likely_keys(line, &Options::default()).is_empty() {
+            if self.is_given || !has_time(line) {
                 return Ok(Role::Unknown);
             }
             return Err(TraceError::MissingKey { key: key.clone() }.into());
@@ -235,11 +272,13 @@ impl Dialect for JsonLines {
         let stamp = stamp.ok_or_else(|| TraceError::ValueNotTime {
             text: lossy_text(value),
         })?;
-        Ok(Role::Event(place, stamp))
+        let name = whole.len() - line.len();
+        Ok(Role::Event(name + place.start..name + place.end, stamp))
     }
 
     fn mark(&self, event: &Event, unit: TimeUnit) -> Mark {
         let key = self.key.as_deref().unwrap_or_default();
-        message::mark_of_object(event, key, unit, self.times.clone())
+        let object = (self.object_in)(event.text);
+        message::mark_of_object(object, event, key, unit, self.times.clone())
     }
 }

@@ -112,9 +112,14 @@ pub fn mark_of_text(event: &Event) -> Mark {
     Mark::new(name, ns.map(Lasting::Until))
 }
 
-/// The mark of a JSON object whose time is under `key`, in `unit`. `times` reads such times.
-pub fn mark_of_object(event: &Event, key: &str, unit: TimeUnit, mut times: Times) -> Mark {
-    let text = event.text;
+/// The mark of an event whose JSON object begins `text`. Its time is under `key`, in `unit`, and `times` reads such times.
+pub fn mark_of_object(
+    text: &[u8],
+    event: &Event,
+    key: &str,
+    unit: TimeUnit,
+    mut times: Times,
+) -> Mark {
     let string = |key: &str| {
         let value = &text[members::find(text, 0, key.as_bytes())?];
         serde_json::from_str::<String>(&String::from_utf8_lossy(value)).ok()

@@ -6,6 +6,7 @@
 
 pub mod colour;
 mod column;
+mod containers;
 mod dated;
 pub mod dates;
 mod dmesg;

@@ -55,7 +55,7 @@ const KNOWN: [Known; 5] = [
         sign: "]: ",
         pattern: r"(?:ptp4l|phc2sys|ts2phc|phc_ctl|pmc|timemaster)\[([0-9.]+)\]: ",
         info: FormatInfo {
-            usual: Some((Clock::Monotonic, "as linuxptp always is")),
+            usual: Some((Clock::Monotonic, "the only clock that linuxptp prints")),
             unit: Some(TimeUnit::Seconds),
             ..FormatInfo::of_log("a log of linuxptp")
         },

@@ -8,8 +8,16 @@ use std::num::NonZeroUsize;
 use jiff::tz::TimeZone;
 
 use super::{
-    Dialect, Role, Text, column::InColumn, dated::DatedLog, dmesg::Dmesg, ftrace::Ftrace,
-    json::JsonLines, log::LeadingNumber, pattern::PatternLog, perf_script::PerfScript,
+    Dialect, Role, Text,
+    column::InColumn,
+    containers::{self, after_name},
+    dated::DatedLog,
+    dmesg::Dmesg,
+    ftrace::Ftrace,
+    json::{self, JsonLines},
+    log::LeadingNumber,
+    pattern::PatternLog,
+    perf_script::PerfScript,
     wall::WallText,
 };
 use crate::{
@@ -137,7 +145,7 @@ pub fn format_of(
     );
     match options.locator.clone() {
         Some(Locator::Key(key)) => {
-            return Ok(Box::new(Text(JsonLines::new(key, &sample, options))));
+            return Ok(Box::new(Text(JsonLines::with_key(key, &sample, options))));
         }
         Some(Locator::Column(column)) => return Ok(Box::new(InColumn(column))),
         Some(Locator::Pattern(pattern)) => {
@@ -177,14 +185,20 @@ pub fn format_of(
 /// Lists the dialects that accept some line, the most specific first.
 fn candidates(sample: &Sample, options: &Options) -> Vec<Candidate> {
     let lines = || sample.lines.iter();
-    let json = Candidate::of(JsonLines::recognise(sample, options), sample);
+    let objects = |finder| Candidate::of(JsonLines::recognise(finder, sample, options), sample);
+    let json = objects(json::whole_line);
+    let named = || {
+        let is_timed =
+            |line: &&[u8]| containers::has_own_time(line) && json::has_time(after_name(line));
+        lines().any(is_timed).then(|| objects(after_name))?
+    };
     let (dated, of_day) = match DatedLog::opening_with_time(sample, options) {
         Some(log) if log.has_day() => (Candidate::of(Some(log), sample), None),
         log => (None, Candidate::of(log, sample)),
     };
     let inside = || Candidate::of(DatedLog::with_time_inside(sample, options), sample);
     if options.format.is_some() {
-        return [json, dated, of_day, inside()]
+        return [json, dated, of_day, named(), inside()]
             .into_iter()
             .flatten()
             .collect();
@@ -241,9 +255,9 @@ fn candidates(sample: &Sample, options: &Options) -> Vec<Candidate> {
         all.extend(PatternLog::known(sample, options).map(|log| Candidate::of(Some(log), sample)));
         all.push(of_day);
         all.extend(if is_doubtful {
-            [inside(), number]
+            [named(), inside(), number]
         } else {
-            [number, inside()]
+            [number, named(), inside()]
         });
     }
     all.into_iter().flatten().collect()

@@ -99,6 +99,12 @@ type=LOGIN msg=audit(1798881417.500:24): pid=1
 {"level":"info","ts":1798881417.5,"msg":"started"}
 {"t":{"$date":"2027-01-02T09:16:57.500+00:00"},"s":"I","msg":"started"}
 {"asctime": "2027-01-02 09:16:57,500", "message": "started"}
+web-1  | {"expires":"2030-01-01T00:00:00Z","time":"2027-01-02T09:16:57.5Z"}
+[pod/web-7/app] {"level":30,"time":1798881417500,"msg":"done"}
+db-1   | 2027-01-02 09:16:57.500 UTC [100] LOG:  started
+level=info expires=2030-01-01T00:00:00Z time=2027-01-02T09:16:57Z
+msg="valid until 2030-01-01 00:00:00" ts=2027-01-02T09:16:57Z
+INFO 2027-01-02 09:16:57 got time=2030-01-01T00:00:00Z
 {"status":200,"started_at":1798881417500}
 {"when":"2027-01-02T09:16:57Z","what":"started"}"#;
     for line in lines.lines() {
@@ -316,12 +322,60 @@ fn a_line_that_has_its_time_where_the_others_do_is_read_or_refused_however_long_
 }
 
 #[test]
+fn a_time_is_found_however_far_into_its_line_it_is() {
+    for line in [
+        r#"web-1 | {"msg":"TEXT","time":"2027-01-02T09:16:5NZ"}"#,
+        r#"level=info msg="TEXT" time=2027-01-02T09:16:5NZ"#,
+        "GET /TEXT [02/Jan/2027:09:16:5N +0000]",
+    ] {
+        for words in [[1, 100, 1], [100, 100, 100], [1, 1, 100_000]] {
+            let lines = ["7", "8", "9"].iter().zip(words);
+            let lines = lines.map(|(second, words)| {
+                (line.replace('N', second)).replace("TEXT", &"some ".repeat(words)) + "\n"
+            });
+            let log: String = lines.collect();
+            assert_eq!(times(&log, ""), [0, 1000, 2000], "{line} {words:?}");
+        }
+    }
+}
+
+#[test]
+fn containers_whose_layouts_differ_are_refused() {
+    let layouts = [
+        r#"web-1   | {"time":1798881417000,"msg":"a"}"#,
+        "db-1    | 2027-01-02 09:16:57 UTC [100] LOG: a",
+        r#"proxy-1 | 192.0.2.1 - - [02/Jan/2027:09:16:57 +0000] "GET /""#,
+    ];
+    for usual in layouts {
+        let many = format!("{usual}\n").repeat(9);
+        assert_eq!(
+            times(&format!("{many}{usual}\nweb-1   | ready\n"), "").len(),
+            10
+        );
+        for other in layouts.into_iter().filter(|&own| own != usual) {
+            merge_log(&format!("{many}{other}\n"), "").refuses(&["line 10"]);
+            merge_log(&format!("{other}\n{many}"), "").refuses(&["line"]);
+        }
+    }
+    for name in ["\x1b[36mweb-1  | \x1b[0m", "\x1b[36mweb_1  |\x1b[0m "] {
+        assert_eq!(
+            times(&format!("{name}{{\"time\":1798881417000}}\n"), ""),
+            [0]
+        );
+    }
+    let named = "web-1 | {\"a\":1798881417000,\"time\":1}\n";
+    assert_eq!(times(named, "@key=a"), [0]);
+}
+
+#[test]
 fn what_a_log_shows_of_its_year_or_its_zone_is_used() {
     const YEAR_MS: i128 = 365 * 24 * HOUR_MS;
     assert_eq!(times("Fri Jan  2 09:16:57 a\n", ""), [-YEAR_MS]);
     let proxy =
         "Jan  2 09:16:57 h p[1]: up\nJan  2 09:16:58 h p[7]: [02/Jan/2026:09:16:58.2] GET\n";
     assert_eq!(times(proxy, ""), [-YEAR_MS, 1000 - YEAR_MS]);
+    let plain = "Jan  2 09:16:57 h p[1]: up\n".repeat(1000);
+    assert_eq!(times(&format!("{plain}{proxy}{plain}"), "")[0], -YEAR_MS);
     assert_eq!(
         times("Jan  2 09:16:57 since 2020-01-02 08:00:00\n", ""),
         [0]

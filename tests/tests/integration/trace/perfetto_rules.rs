@@ -138,6 +138,18 @@ fn packets_are_left_out_from_a_loss_until_the_state_is_cleared() {
 }
 
 #[test]
+fn a_trace_whose_packets_are_all_left_out_says_why() {
+    let traced = Traced::new();
+    let packets = [
+        after(MS, &[needs_state(), follows_loss()]),
+        after(MS, &[needs_state()]),
+    ];
+    traced.write(Clock::Boottime, &packets);
+    let ran = traced.scratch.run("merge trace -r x.mcap");
+    ran.refuses(&["no event in it", "2 packets left out, since"]);
+}
+
+#[test]
 fn a_difference_from_a_lost_packet_is_left_out_though_it_claims_to_need_no_state() {
     let traced = Traced::new();
     let start = traced.at(Clock::Boottime, 500);

@@ -4,7 +4,7 @@
 use clockcorr::Clock;
 use clockcorr_tests::{
     json::assert_mentions,
-    run::Scratch,
+    run::{Ran, Scratch},
     timeline::{ask_perfetto, merged},
     traces::{FTRACE, pcap, readings, seconds},
 };
@@ -73,6 +73,18 @@ fn a_period_and_a_pattern_select_events_on_any_timeline() {
 }
 
 #[test]
+fn a_trace_with_nothing_in_the_period_is_told_which_day_was_taken() {
+    let scratch = Scratch::default();
+    scratch.write("old", "2027-01-02T09:16:57Z a\n");
+    scratch.write("new", "2027-01-04T10:00:00Z b\n");
+    let mut merge = scratch.command("merge old new --since 09:16 --until 09:17");
+    let ran = Ran::of(merge.env("TZ", "UTC0"));
+    let period = "from 2027-01-04 09:16:00 UTC, until 2027-01-04 09:17:00 UTC";
+    ran.exits(0);
+    assert_mentions(&ran.stderr, &[period]);
+}
+
+#[test]
 fn a_log_in_whole_seconds_bears_the_mark_of_an_unknown_order_itself() {
     let scratch = Scratch::default();
     scratch.write("coarse", "2027-01-02T09:16:57Z a\n2027-01-02T09:16:58Z b\n");
@@ -138,11 +150,12 @@ fn a_mark_is_named_by_its_message_and_a_duration_makes_it_a_slice() {
         r#"time=2027-01-02T09:16:46Z level=info msg="slow query" duration=1s"#,
         "2027-01-02T09:16:47Z host sshd[100]: session opened",
         "1798881408.000000 read(3, \"\", 1) = 0 <0.125000>",
+        r#"web-1 | {"msg":"in a container","time":"2027-01-02T09:16:49Z"}"#,
     ];
     for (index, log) in logs.iter().enumerate() {
         scratch.write(&index.to_string(), format!("{log}\n"));
     }
-    scratch.run("merge 0 1 2 3 4 5 6 -o all.zip").exits(0);
+    scratch.run("merge 0 1 2 3 4 5 6 7 -o all.zip").exits(0);
     let query = format!(
         "select name, ts / 1000000 - {START} as start, dur / 1000000 as ms from slice order by ts"
     );
@@ -156,6 +169,7 @@ fn a_mark_is_named_by_its_message_and_a_duration_makes_it_a_slice() {
         ("slow query", 5000, 1000),
         ("session opened", 7000, 0),
         ("read", 8000, 125),
+        ("in a container", 9000, 0),
     ];
     assert_eq!(slices, expected.map(|row| json!(row)));
 }

@@ -15,25 +15,30 @@ use crate::trace::{
     options::Options,
 };
 
-/// A line's time is looked for in this many of its first bytes.
-const FARTHEST_START: usize = 300;
-
 /// A line, and the offset in it at which a time begins.
 pub type Spot<'a> = (&'a [u8], usize);
 
-/// The offsets at which a time could begin: those of the line's first words and numbers. The parts of a
+/// Returns the text before a spot, as far back as it has a bearing on the time there. The limit keeps the work on a long
+/// line linear.
+#[inline]
+pub fn before((line, at): Spot<'_>) -> &[u8] {
+    const MOST_BYTES: usize = 300;
+    &line[at.saturating_sub(MOST_BYTES)..at]
+}
+
+/// The offsets at which a time could begin: those of the line's words and numbers. The parts of a
 /// file's name, as in `app.log.2027-01-02_09:16:57`, are no words.
 #[inline]
 pub fn word_starts(line: &[u8]) -> impl Iterator<Item = usize> {
-    (0..line.len().min(FARTHEST_START)).filter(|&at| {
-        let Some(before) = at.checked_sub(1).map(|at| line[at]) else {
+    (0..line.len()).filter(move |&at| {
+        let Some(previous) = at.checked_sub(1).map(|at| line[at]) else {
             return true;
         };
         line[at].is_ascii_alphanumeric()
-            && !matches!(before, b'.' | b'_' | b'/')
-            && (!before.is_ascii_alphanumeric()
-                || (before == b'm' && ends_with_colour(&line[..at]))
-                || (before.is_ascii_uppercase() && table::follows_level(line, at)))
+            && !matches!(previous, b'.' | b'_' | b'/')
+            && (!previous.is_ascii_alphanumeric()
+                || (previous == b'm' && ends_with_colour(before((line, at))))
+                || (previous.is_ascii_uppercase() && table::follows_level(line, at)))
     })
 }
 
@@ -59,18 +64,22 @@ fn formats_at((line, at): Spot, options: &Options) -> Vec<Format> {
 }
 
 impl Dates {
-    /// Returns the offset of the first time in `line`, in any notation that the `options` allow.
-    pub fn first_in(line: &[u8], options: &Options) -> Option<usize> {
+    /// Returns the offsets of the times in `line`, in any notation that the `options` allow.
+    pub fn all_in(line: &[u8], options: &Options) -> impl Iterator<Item = usize> {
         // Digits before a time of day may be a date in no known notation, or make it part of an address.
-        let is_allowed = |format: &Format, at: usize| {
+        let is_allowed = move |format: &Format, at: usize| {
             (options.format.is_some() || format.text() != TIME_OF_DAY)
-                || !uncoloured(&line[..at]).iter().any(u8::is_ascii_digit)
+                || !(uncoloured(before((line, at))).iter()).any(u8::is_ascii_digit)
         };
-        word_starts(line).find(|&at| {
+        word_starts(line).filter(move |&at| {
             formats_at((line, at), options)
                 .iter()
                 .any(|own| is_allowed(own, at))
         })
+    }
+
+    pub fn first_in(line: &[u8], options: &Options) -> Option<usize> {
+        Self::all_in(line, options).next()
     }
 
     /// Chooses the notation that fits the most `spots`, and returns it with those spots.
@@ -95,7 +104,7 @@ impl Dates {
         let first = *(spots.iter()).find(|(line, at)| format.parse(line, *at).is_some())?;
         best.retain(|own| own.parse(first.0, first.1).is_some());
         if best.len() > 1 {
-            keep_best(&mut best, &further.chain(spots.iter().copied()));
+            keep_best(&mut best, &further.clone().chain(spots.iter().copied()));
         }
         let mut best = best.into_iter();
         let (format, rival) = (best.next()?, best.next());
@@ -134,7 +143,7 @@ impl Dates {
             half_days,
             contradiction: None,
         };
-        dates.take_year_from_lines(&fitting);
+        dates.take_year_from_lines(further);
         dates.consult_witness(&fitting, options.zone.is_some());
         Some((dates, fitting))
     }

@@ -22,7 +22,7 @@ use self::{
     suffix::{Hours, Suffix, Zone},
 };
 pub use self::{
-    choice::{Spot, any_date_at, any_time_at, word_starts},
+    choice::{Spot, any_date_at, any_time_at, before, word_starts},
     half_days::QUARTER_DAY,
     suffix::Setting,
     table::follows_level,

@@ -47,15 +47,18 @@ impl Dates {
     }
 
     /// Likewise for a whole date that repeats the minute of its own line, as `HAProxy` writes to syslog.
-    pub(super) fn take_year_from_lines(&mut self, spots: &[Spot]) {
-        let repeated = |&(line, at): &Spot| {
+    pub(super) fn take_year_from_lines<'a>(&mut self, mut spots: impl Iterator<Item = Spot<'a>>) {
+        let repeated = |(line, at): Spot| {
             let own = self.format.parse(line, at)?.0;
             let own = [own.month()?, own.day()?, own.hour()?, own.minute()?];
+            // Looking for dates takes long, so the line must first have the minute twice.
+            let minute = format!(":{:02}:", own[3]);
+            memchr::memmem::find_iter(line, &minute).nth(1)?;
             whole_dates(line)
                 .find(|date| [date.month(), date.day(), date.hour(), date.minute()] == own)
         };
-        if !self.has_year() {
-            self.take_year_of(spots.iter().find_map(repeated));
+        if !self.has_year() && self.has_day() {
+            self.take_year_of(spots.find_map(repeated));
         }
     }
 
