@@ -38,6 +38,8 @@ pub struct Options {
     pub year: Option<i16>,
     /// The range of wall times in which to look for a time that has no year or no date.
     pub day: Option<Interval<Nanos>>,
+    /// What gave that range, in words for the summary.
+    pub day_source: &'static str,
     /// What to add to each timestamp.
     pub offset: Span,
     /// The clock that the user named, and the wall time of this machine's boot if there is no recording. They

@@ -53,6 +53,7 @@ fn one(file: &TraceFile, recordings: &[PathBuf], job: &TraceOptions) -> Result<T
         Err(error) if matches!(error.root(), Error::Trace(TraceError::NeedsDay)) => {
             let day = day::of_recordings(recordings, &job.reading);
             options.day = Some(day.at(|| Place::Input(error.to_string()))?);
+            options.day_source = "the recording";
             Trace::open(&source, &options)
         }
         opened => opened,
@@ -65,6 +66,7 @@ fn by_its_age(source: &Source, mut options: Options) -> Result<Trace> {
     let mut day = day::before_writing(source);
     let written = day.max;
     options.day = Some(day);
+    options.day_source = "the file's age";
     options.this_boot = this_machine::boot_time();
     let mut opened = Trace::open(source, &options);
     // A 29th of February shows that the log is of an earlier year.

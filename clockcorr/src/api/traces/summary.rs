@@ -201,7 +201,7 @@ fn describe(
     let mut first = format!("{name}: {events} of {}", trace.format_name());
     if timing.is_as_written() {
         first.push_str(
-            ", left on its own clock, since nothing shows which clock of this boot that is",
+            ", left on its own clock, since nothing links that to a clock of this machine",
         );
     } else {
         first.extend([
@@ -220,10 +220,15 @@ fn describe(
     // A time of day may have been taken on another day than the user meant.
     let period = (timing.selection.as_ref()).and_then(|own| own.on_wall_clock.as_ref());
     if let Some(period) = period.filter(|_| tally.unselected == trace.events()) {
-        for (words, end) in [(", from ", period.start()), (", until ", period.end())] {
+        let mut opening = ", whose period runs";
+        for (words, end) in [(" from ", period.start()), (" until ", period.end())] {
             let end = Nanos(saturate(*end));
             if end != Nanos::MIN && end != Nanos::MAX {
-                unselected.extend([words, &timestamp::local_date(end)]);
+                unselected.extend([
+                    std::mem::take(&mut opening),
+                    words,
+                    &timestamp::local_date(end),
+                ]);
             }
         }
     }

@@ -30,7 +30,9 @@ pub enum TraceError {
     IsZip,
     #[error("it is a bundle of clockcorr's, and no trace")]
     IsBundle,
-    #[error("it is an HTML page, and not one of systrace's with one whole ftrace text in it")]
+    #[error(
+        "it is an HTML page that lacks the one whole ftrace text that systrace puts in a \"trace-data\" script; if it holds a trace in another way, copy that to a file of its own"
+    )]
     IsHtml,
     #[error("it is a trace.dat file: use what `trace-cmd report -t` prints")]
     IsTraceDat,

@@ -180,13 +180,13 @@ fn for_log(error: &TraceError, before_setting: &str) -> Option<String> {
         }
         TraceError::OtherLayout { format, .. } => {
             format!(
-                "'{before_setting}format={}' takes such lines as text with no time",
+                "to read both layouts, put each in a file of its own. '{before_setting}format={}' takes such lines as text with no time",
                 printable(format)
             )
         }
         TraceError::MissingKey { key } => {
             format!(
-                "{before_setting}key={} takes such lines as text with no time",
+                "if such lines have times of their own, put them in another file. {before_setting}key={} takes such lines as text with no time",
                 printable(key)
             )
         }

@@ -115,11 +115,11 @@ impl Interface {
     }
 
     /// Appends the interface's block for a merged capture, in nanoseconds. One with no name is named for its `file`.
-    pub fn put_merged(&self, file: &str, bytes: &mut Vec<u8>) {
+    pub fn put_merged(&self, file: &str, snap_length: u32, bytes: &mut Vec<u8>) {
         let order = ByteOrder::Little;
         block::put_block(INTERFACE, order, bytes, |bytes| {
             bytes.extend(u32::from(self.link()).to_le_bytes());
-            bytes.extend(self.snap_length.to_le_bytes());
+            bytes.extend(snap_length.to_le_bytes());
             bytes.extend(&self.options);
             if block::options(&self.options, 0, order).all(|(code, _)| code != NAME) {
                 block::put_option(NAME, file.as_bytes(), order, bytes);

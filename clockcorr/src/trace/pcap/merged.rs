@@ -5,6 +5,7 @@ use super::{
     block::{self, BYTE_ORDER_MAGIC, ENHANCED_PACKET, SECTION},
     classic::{NANOSECOND_MAGIC, seconds_and_fraction},
     ensure_times,
+    interface::Interface,
     records::ByteOrder,
 };
 use crate::{
@@ -42,6 +43,10 @@ fn put_numbers<const N: usize>(numbers: [u32; N], bytes: &mut Vec<u8>) {
     bytes.extend_from_slice(all.as_flattened());
 }
 
+fn interfaces<'a>(all: &[&'a Contents]) -> impl Iterator<Item = &'a Interface> {
+    all.iter().flat_map(|contents| &contents.interfaces)
+}
+
 impl MergedCapture {
     /// Plans the merge of `traces`, which must all be captures. The blocks that it leaves out are counted in them.
     pub fn new(traces: &mut [(Trace, Timing)], kind: MergedKind) -> Result<Self> {
@@ -70,21 +75,24 @@ impl MergedCapture {
             head: Vec::new(),
             first_interfaces: Vec::new(),
         };
+        // libpcap reads no pcapng whose interfaces differ in this.
+        let snap_length = interfaces(&all).map(|own| own.snap_length);
+        let snap_length = snap_length.fold(NO_SNAP_LENGTH, u32::max);
         match kind {
-            MergedKind::Pcap => merged.begin_pcap(&all)?,
-            MergedKind::Pcapng => merged.begin_pcapng(&all, traces),
+            MergedKind::Pcap => merged.begin_pcap(&all, snap_length)?,
+            MergedKind::Pcapng => merged.begin_pcapng(&all, snap_length, traces),
         }
         Ok(merged)
     }
 
-    fn begin_pcap(&mut self, all: &[&Contents]) -> Result<()> {
+    fn begin_pcap(&mut self, all: &[&Contents], snap_length: u32) -> Result<()> {
         const VERSION_2_4: u32 = 0x4_0002;
-        let interfaces = || all.iter().flat_map(|contents| &contents.interfaces);
-        let link = interfaces().next().map_or(0, |first| first.link_and_flags);
-        if interfaces().any(|own| own.link_and_flags != link) {
+        let link = interfaces(all)
+            .next()
+            .map_or(0, |first| first.link_and_flags);
+        if interfaces(all).any(|own| own.link_and_flags != link) {
             return Err(RequestError::NeedsPcapng("several link types").into());
         }
-        let snap_length = interfaces().fold(NO_SNAP_LENGTH, |most, own| most.max(own.snap_length));
         put_numbers(
             [NANOSECOND_MAGIC, VERSION_2_4, 0, 0, snap_length, link],
             &mut self.head,
@@ -92,7 +100,7 @@ impl MergedCapture {
         Ok(())
     }
 
-    fn begin_pcapng(&mut self, all: &[&Contents], traces: &[(Trace, Timing)]) {
+    fn begin_pcapng(&mut self, all: &[&Contents], snap_length: u32, traces: &[(Trace, Timing)]) {
         const VERSION_1_0: u32 = 1;
         block::put_block(SECTION, ByteOrder::Little, &mut self.head, |bytes| {
             put_numbers([BYTE_ORDER_MAGIC, VERSION_1_0, u32::MAX, u32::MAX], bytes);
@@ -101,7 +109,7 @@ impl MergedCapture {
         for (contents, (trace, timing)) in all.iter().zip(traces) {
             self.first_interfaces.push(count);
             for interface in &contents.interfaces {
-                interface.put_merged(&timing.label_of(trace), &mut self.head);
+                interface.put_merged(&timing.label_of(trace), snap_length, &mut self.head);
                 count += 1;
             }
         }

@@ -375,6 +375,13 @@ fn what_a_log_shows_of_its_year_or_its_zone_is_used() {
         "Jan  2 09:16:57 h p[1]: up\nJan  2 09:16:58 h p[7]: [02/Jan/2026:09:16:58.2] GET\n";
     assert_eq!(times(proxy, ""), [-YEAR_MS, 1000 - YEAR_MS]);
     let plain = "Jan  2 09:16:57 h p[1]: up\n".repeat(1000);
+    for (log, source) in [
+        (proxy, "going by a whole date in it"),
+        (&plain, "going by the file's age"),
+        ("Jan  2 09:16:57 ts=1798881417\n", "going by the seconds"),
+    ] {
+        assert_mentions(&merge_log(log, "").stderr, &[source]);
+    }
     assert_eq!(times(&format!("{plain}{proxy}{plain}"), "")[0], -YEAR_MS);
     assert_eq!(
         times("Jan  2 09:16:57 since 2020-01-02 08:00:00\n", ""),

@@ -79,7 +79,7 @@ fn a_trace_with_nothing_in_the_period_is_told_which_day_was_taken() {
     scratch.write("new", "2027-01-04T10:00:00Z b\n");
     let mut merge = scratch.command("merge old new --since 09:16 --until 09:17");
     let ran = Ran::of(merge.env("TZ", "UTC0"));
-    let period = "from 2027-01-04 09:16:00 UTC, until 2027-01-04 09:17:00 UTC";
+    let period = "period runs from 2027-01-04 09:16:00 UTC until 2027-01-04 09:17:00 UTC";
     ran.exits(0);
     assert_mentions(&ran.stderr, &[period]);
 }

@@ -85,13 +85,14 @@ fn what_nginx_rsyslog_python_and_dumpcap_write_is_merged_at_its_true_times() {
     }
     assert_eq!((truth.lines().count(), events.len()), (3, 27));
 
-    // Wireshark's tools read the copy and the merge, and the merge has the times that theirs has.
+    // mergecap reads the copy. tcpdump reads the merge, whatever its snap lengths were, and finds mergecap's times.
     let script = "clockcorr retime lo.pcapng -r x.mcap --to mono -o mono.pcapng
         clockcorr retime mono.pcapng -r x.mcap --from mono --to realtime -o back.pcapng
-        editcap -F pcap -t 0.1 lo.pcapng later.pcap
+        editcap -F pcap -s 100 -t 0.1 lo.pcapng later.pcap
         clockcorr merge lo.pcapng back.pcapng later.pcap -o ours.pcapng
         mergecap -w theirs.pcapng lo.pcapng back.pcapng later.pcap
-        for name in ours theirs; do editcap -F nsecpcap $name.pcapng - | tcpdump -tt --nano -nx -r - >$name; done
+        tcpdump -tt --nano -nx -r - <ours.pcapng >ours
+        editcap -F nsecpcap theirs.pcapng - | tcpdump -tt --nano -nx -r - >theirs
         cmp ours theirs; grep -c UDP ours";
     assert_eq!(scratch.shell(script).exits(0), "9\n");
 }

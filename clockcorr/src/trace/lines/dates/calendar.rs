@@ -54,6 +54,8 @@ pub struct Calendar {
     pub year: Option<i16>,
     /// The range of wall times in which the first line is looked for.
     pub near: Option<Interval<Nanos>>,
+    /// What gave that range, in words for the summary.
+    pub near_source: &'static str,
     /// The moment of the previous line.
     latest: Option<Timestamp>,
     /// How many more of the lines so far went forward than back. It is negative if the newest come first.
@@ -81,6 +83,7 @@ impl Calendar {
             zone: options.zone.clone().unwrap_or_else(TimeZone::system),
             year: options.year,
             near: options.day,
+            near_source: options.day_source,
             latest: None,
             trend: 0,
             doubted: None,

@@ -396,13 +396,17 @@ impl Dates {
             return Vec::new();
         };
         let first = first.to_zoned_datetime(self.calendar.zone.clone());
-        let mut all = Vec::new();
+        let (mut all, source) = (Vec::new(), self.calendar.near_source);
         if !self.has_day() {
             let day = first.date();
-            all.push(format!("it has no dates, and was taken to begin on {day}"));
+            all.push(format!(
+                "it has no dates, and was taken to begin on {day}, going by {source}"
+            ));
         } else if !self.has_year() && self.calendar.year.is_none() {
             let year = first.year();
-            all.push(format!("it has no year, and was taken to begin in {year}"));
+            all.push(format!(
+                "it has no year, and was taken to begin in {year}, going by {source}"
+            ));
         }
         if !self.has_own_zone() {
             let zone = first.strftime("%Q");

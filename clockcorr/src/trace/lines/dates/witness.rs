@@ -69,6 +69,7 @@ impl Dates {
         {
             let wall = wall_time(moment);
             self.calendar.near = Some(Interval::between(wall, wall.plus(HALF_A_YEAR)));
+            self.calendar.near_source = "a whole date in it";
         }
     }
 
@@ -87,6 +88,7 @@ impl Dates {
         };
         let mut by_witness = self.clone();
         by_witness.calendar.near = Some(Interval::exactly(Nanos(number * SECOND)));
+        by_witness.calendar.near_source = "the seconds since 1970 in its lines";
         let Some(moment) = by_witness.moment_at(line, at) else {
             return;
         };
