@@ -130,6 +130,9 @@ pub mod traces {
     /// Datagrams that only their payloads tell apart can be alike in two runs of a program. Fewer than this can fit a
     /// line by chance.
     pub const FEWEST_UNNUMBERED: usize = 20;
+    /// Two runs of one flow are at least a run's length apart. If the captures differ by under this share of that, only an
+    /// error of a clock that all but cancels the distance could make two runs look like one.
+    pub const SHIFT_IN_A_RUN: f64 = 0.25;
     /// Collectives that only their order tells apart are also matched wrongly on purpose, with those up to so many places later.
     pub const FARTHEST_DECOY: usize = 1024;
     /// The more distant half of those matches must each need so many jumps of the clock, besides twice the true match's. By

@@ -3,7 +3,7 @@
 use crate::base::{
     Clock, Error, TimeUnit,
     error::{
-        ArrayError, CaptureError, CellError, FileError, FolderError, LineFault, LinkError,
+        ArrayError, CaptureError, CellError, Doubt, FileError, FolderError, LineFault, LinkError,
         PerfError, ReadError, ReportFault, RequestError, RouteError, TextError, TimestampError,
     },
     timestamp::local_date,
@@ -99,7 +99,9 @@ fn of_request(error: &RequestError) -> String {
         } => format!("{error}; `clockcorr report` reads a pairs table"),
         RequestError::NothingRecorded { .. } => format!("{error}; `clockcorr list` shows what was"),
         RequestError::NoMachine(path) => format!("{error}: {}@MACHINE:", path.display()),
-        RequestError::UnknownMachine(name) => format!("{error}: give -r {name}=INPUT"),
+        RequestError::UnknownMachine(name) => {
+            format!("{error}: give -r {name}=INPUT, or name a trace's machine as in FILE@{name}:")
+        }
         RequestError::NoDates(_) => "--rfc3339 needs --to realtime, or a server".to_owned(),
         RequestError::DatesInTrace { .. } => {
             format!("{error}; `clockcorr merge --rfc3339` lists its events with them")
@@ -167,6 +169,12 @@ fn of_link(error: &LinkError) -> String {
             "{error}. Name the machine that was not recorded, as in {}@other:, or leave out -r and --to",
             names[1]
         ),
+        LinkError::Unaligned {
+            doubt: Doubt::Chance,
+            ..
+        } => {
+            format!("{error}. If you know that they are of one run, give --force")
+        }
         LinkError::Unaligned { names, .. } | LinkError::NothingShared { names } => {
             format!(
                 "{error}. If you know what to add to its times, give that as in {}@offset=-1.5s",

@@ -54,9 +54,10 @@ pub use self::{
 };
 use crate::{
     base::{
-        Clock, Interval, Nanos, Result,
+        Clock, Interval, Nanos, Result, Span,
         arithmetic::saturate,
         error::{At, Place, TraceError},
+        units,
     },
     conversion::Accuracy,
     evidence::{BootLogs, Evidence, network::Origin},
@@ -67,6 +68,7 @@ pub struct Trace {
     source: Source,
     format: Box<dyn Format>,
     survey: Survey,
+    stated_offset: Option<Span>,
     /// The boot that is read, counted from one, if the trace is a kernel log of several boots.
     pub boot: Option<usize>,
 }
@@ -102,12 +104,13 @@ impl Trace {
         }
         let mut survey = Survey::of(format.as_ref(), source)?;
         for group in &mut survey.groups {
-            group.offset = options.offset;
+            group.offset = options.offset.unwrap_or(Span::ZERO);
         }
         Ok(Self {
             source: source.clone(),
             survey,
             format,
+            stated_offset: options.offset,
             boot,
         })
     }
@@ -165,7 +168,14 @@ impl Trace {
     }
 
     pub fn assumptions(&self) -> Vec<String> {
-        self.format.assumptions()
+        let mut all = self.format.assumptions();
+        all.extend(self.stated_offset.map(|own| {
+            format!(
+                "its offset= of {} was taken to be exact",
+                units::signed(&units::ns(own))
+            )
+        }));
+        all
     }
 
     pub fn other_times(&self) -> &[String] {

@@ -40,8 +40,8 @@ pub struct Options {
     pub day: Option<Interval<Nanos>>,
     /// What gave that range, in words for the summary.
     pub day_source: &'static str,
-    /// What to add to each timestamp.
-    pub offset: Span,
+    /// What to add to each timestamp, if the user stated that.
+    pub offset: Option<Span>,
     /// The clock that the user named, and the wall time of this machine's boot if there is no recording. They
     /// choose between the two times of the kernel's lines in syslog.
     pub clock: Option<Clock>,

@@ -26,13 +26,13 @@ pub fn separate(traces: &mut [Decided], relations: &[Relation]) -> Vec<String> {
     let is_unnamed =
         |index: &usize| first_alike[*index] == *index && traces[*index].file.machine.is_none();
     let found: Vec<usize> = (0..traces.len())
-        .filter(is_unnamed)
         .filter(|&index| stands_out[index])
         .collect();
-    // The other traces join the only such machine, or are one machine. Beside several, nothing says whose they are.
+    // The other traces join the only such machine, or are one machine. Beside several, named or not, nothing says whose they are.
     let common = found
-        .first()
+        .iter()
         .copied()
+        .find(is_unnamed)
         .or((0..traces.len()).find(is_unnamed));
     let leader = |index: usize| {
         let first = first_alike[index];

@@ -40,7 +40,7 @@ fn one(file: &TraceFile, recordings: &[PathBuf], job: &TraceOptions) -> Result<T
         format: file.time_format.clone(),
         zone: zone.at(|| Place::Input(source.name().to_owned()))?,
         year: file.year,
-        offset: Span(file.offset_ns.unwrap_or(0)),
+        offset: file.offset_ns.map(Span),
         clock: file.clock,
         boot: job.reading.boot,
         ..Options::default()

@@ -107,7 +107,8 @@ pub struct TraceOptions {
     pub dates: bool,
     /// Whether a retimed copy gets times to the nanosecond, and not with the digits that they had.
     pub nanoseconds: bool,
-    /// Whether to convert a trace that is far from the recording, or shows signs of another boot.
+    /// Whether to convert a trace that is far from the recording, or shows signs of another boot, and to line up
+    /// traces whose match could be chance.
     pub force: bool,
     /// Which events a merge keeps. A retimed copy has them all.
     pub filter: EventFilter,

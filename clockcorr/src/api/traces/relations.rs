@@ -72,7 +72,7 @@ pub fn find(traces: &[Decided], options: &TraceOptions) -> Result<Vec<Relation>>
         .collect();
     for relation in &mut relations {
         if host_of(relation).is_none_or(|host| refuted.contains(host)) {
-            relation.relate(traces);
+            relation.relate(traces, options.force);
         }
     }
     Ok(relations)
@@ -99,8 +99,9 @@ impl Relation {
         }
     }
 
-    /// Takes the traces to be of two machines, and aligns them if their matches allow.
-    fn relate(&mut self, traces: &[Decided]) {
+    /// Takes the traces to be of two machines, and aligns them if their matches allow. If `is_forced`, the user vouches
+    /// that the matches are no chance.
+    fn relate(&mut self, traces: &[Decided], is_forced: bool) {
         let Finding::Order(order) = &self.matches.finding else {
             return;
         };
@@ -114,7 +115,7 @@ impl Relation {
         };
         self.verdict = match self.align(1, traces) {
             None => Verdict::Unusable(Doubt::Contradictory),
-            Some(own) if self.clocks_differ && may_be_chance(&own) => {
+            Some(own) if self.clocks_differ && !is_forced && may_be_chance(&own) => {
                 Verdict::Unusable(Doubt::Chance)
             }
             Some(alignment) => Verdict::Aligned(alignment),

@@ -242,7 +242,7 @@ fn describe(
         (tally.interpolated, "in a gap between the samples"),
         (
             tally.at_break,
-            "on either side of a jump, a step or a suspend",
+            "that could be on either side of a jump, a step or a suspend",
         ),
     ];
     for (count, words) in marked.into_iter().filter(|(count, _)| *count > 0) {

@@ -21,7 +21,7 @@ pub enum LinkError {
         noun: &'static str,
         doubt: Doubt,
     },
-    #[error("{} and {} cannot be lined up: they have no packet or collective in common that can be told from the others, and sends between ranks do not count", names[0], names[1])]
+    #[error("{} and {} cannot be lined up: they have no packet or collective in common that can be told from the others. Fragments and sends between ranks do not count, and a log can only follow a capture or a rank, in `merge`", names[0], names[1])]
     NothingShared { names: Box<[String; 2]> },
     #[error(
         "{} and {} were taken to be of one machine, but on one clock some of their events would come before their causes",
@@ -76,7 +76,7 @@ impl Doubt {
             ),
             Self::Contradictory => format!(
                 "the evidence contradicts itself. They share {matches}, and no shift, rate or few steps put those in \
-                 a possible order"
+                 a possible order. They may be of different runs"
             ),
             Self::Chance => format!(
                 "they seem to share {matches}, but so few or such regular ones could be alike by chance, as in two runs of one program. \

@@ -27,7 +27,7 @@ pub struct SharedArguments {
     /// The CPU of events that name none, where the CPUs' counters are out of step
     #[arg(long, value_name = "N")]
     cpu: Option<u16>,
-    /// Convert a trace that is far from the recording, or shows signs of another boot
+    /// Convert a trace that is far from the recording, or shows signs of another boot; line up traces whose match could be chance
     #[arg(long)]
     force: bool,
     #[command(flatten)]

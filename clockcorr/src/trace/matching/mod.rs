@@ -39,7 +39,7 @@ pub struct Order {
 
 /// What shows that the matched events are the same in both traces. If their times agree as they are, those show it.
 pub enum Identity {
-    /// They have numbers, or are of one flow and too many to be alike by chance.
+    /// They have numbers, or are many, of one flow and at nearly the same times.
     Certain,
     TooFew,
     /// Only their order does, or payloads that may just count them. That counts unless they could fit as well by chance.

@@ -10,7 +10,11 @@ use super::{
     sightings::{self, Sighting},
 };
 use crate::{
-    base::{Result, error::Doubt, limits::traces::FEWEST_UNNUMBERED},
+    base::{
+        Interval, Nanos, Result, Span,
+        error::Doubt,
+        limits::traces::{FEWEST_UNNUMBERED, SHIFT_IN_A_RUN},
+    },
     conversion::Claim,
     evidence::causality::Precedence,
     trace::{Trace, parallel, pcap::PAYLOAD_BYTES},
@@ -126,10 +130,7 @@ fn judge(mut pairs: Vec<Pair>) -> (usize, Finding) {
         Identity::Certain
     } else if precedences.len() < FEWEST_UNNUMBERED {
         Identity::TooFew
-    } else if pairs
-        .iter()
-        .any(|[one, other]| one.print.has_flow_of(&other.print))
-    {
+    } else if is_one_run(&pairs) {
         Identity::Certain
     } else {
         Identity::ByOrder
@@ -142,6 +143,24 @@ fn judge(mut pairs: Vec<Pair>) -> (usize, Finding) {
             identity,
         }),
     )
+}
+
+/// Whether datagrams are of one flow, and at nearly the same times in both captures. A later run of a program can have the
+/// same ports and label, but it begins only once the earlier has ended.
+fn is_one_run(pairs: &[Pair]) -> bool {
+    let mut flows = HashMap::<_, (Interval<Nanos>, Span), foldhash::fast::RandomState>::default();
+    for [one, other] in pairs {
+        if one.print.has_flow_of(&other.print) {
+            let (at, apart) = (
+                Interval::exactly(one.time),
+                one.time.since(other.time).abs(),
+            );
+            let own = flows.entry(one.print.flow.0).or_insert((at, apart));
+            *own = (own.0.hull(at), own.1.min(apart));
+        }
+    }
+    (flows.values())
+        .any(|(run, apart)| apart.as_f64() < SHIFT_IN_A_RUN * run.max.since(run.min).as_f64())
 }
 
 /// Works out which way the packets went, between each two addresses that the capture `side` has for them.

@@ -21,7 +21,7 @@ const FLOWS: usize = 1 << 16;
 const BY_PAYLOAD: u64 = 1;
 /// The key has a number that the sender's kernel counts up from a random start.
 const NUMBERED: u64 = 2;
-/// The key has IPv6's flow label, which the sender's kernel picks at random for each flow, and which NAT leaves as it is.
+/// The key has IPv6's flow label, which NAT leaves as it is. It may be a hash of the ports, so it shows no more than they do.
 const LABELLED: u64 = 4;
 
 /// Two ends, and which of them sent. The other direction differs only in the lowest bit.

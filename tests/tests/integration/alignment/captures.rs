@@ -295,18 +295,32 @@ fn echoes(times: &[i64], delay_ns: i64, client: u8, label: Option<u8>) -> [Vec<u
 }
 
 #[test]
-fn datagrams_at_one_pace_move_nothing_through_nat_unless_they_have_one_flow_label() {
-    let run = |start: i64, label| {
+fn datagrams_at_one_pace_move_a_capture_only_if_they_are_of_one_flow_at_nearly_one_time() {
+    let run = |start: i64, (client, label)| {
         let times: Vec<i64> = (0..100).map(|own| start + own * 50 * MILLISECOND).collect();
-        echoes(&times, 5 * MILLISECOND, 99, Some(label))
+        echoes(&times, 5 * MILLISECOND, client, Some(label))
     };
-    for [label, other] in [[0, 0], [7, 8]] {
+    let (same_ports, same_label) = ((1, 0), (99, 7));
+    for (flow, other_flow, later_ns) in [
+        (same_ports, same_ports, 5 * SECOND),
+        (same_label, same_label, -7 * SECOND),
+        (same_label, (99, 8), SECOND),
+        ((99, 0), (99, 0), SECOND),
+    ] {
         let scratch = Scratch::default();
-        scratch.write("client", &run(0, label)[0]);
-        scratch.write("server", &run(7 * SECOND, other)[1]);
+        scratch.write("client", &run(0, flow)[0]);
+        scratch.write("server", &run(later_ns, other_flow)[1]);
         assert_unmoved(&scratch, "by chance");
+        // The same files could be one run and a clock that is far off, which only the user can know.
+        let forced = merged(&scratch, "client server --force");
+        let first = forced.iter().find(|event| event.source == "server");
+        first
+            .unwrap()
+            .assert_at(i128::from(START_NS + 5 * MILLISECOND));
     }
-    assert!(BEHIND.median_bound(&run(0, 7), 1, 2) < 10_000_000);
+    for flow in [same_ports, same_label] {
+        assert!(BEHIND.median_bound(&run(0, flow), 1, 2) < 10_000_000);
+    }
 }
 
 #[test]
@@ -455,6 +469,8 @@ fn a_copy_onto_another_capture_has_the_true_times_and_a_stated_offset_is_kept() 
         .run("retime server@offset=0s --onto client -o copy")
         .exits(0);
     assert!(scratch.read("copy") == scratch.read("server"));
+    let said = scratch.run("merge client server@offset=0s").stderr;
+    assert_mentions(&said, &["offset= of", "taken to be exact"]);
     let first = merged(&scratch, "client server@offset=-1s").remove(0);
     assert_eq!(
         first.time,

@@ -53,7 +53,11 @@ fn a_log_follows_the_capture_of_its_machine_and_has_no_bound_without_one() {
         truths[0] + i128::from(OFFSET.offset_ns)
     );
 
-    for traces in ["log client server", "client server log@db:"] {
+    for traces in [
+        "log client server",
+        "client server log@db:",
+        "client server@web: log",
+    ] {
         let events = merged(&scratch, traces);
         assert!(
             of(&events, "log").all(|line| line.bound_ns.is_none()),
