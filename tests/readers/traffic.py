@@ -13,6 +13,8 @@ import time
 
 PORT = 9000
 REQUESTS = 300
+# After a longer pause, a guest on a busy host takes 20 us to pass a packet over veth, and no bound can be less than that.
+PAUSE = 0.001
 
 
 def serve() -> None:
@@ -35,11 +37,11 @@ def serve() -> None:
 
 def ask_by_tcp(host: str) -> None:
     with socket.create_connection((host, PORT)) as connection, connection.makefile("rb") as replies:
-        for _ in range(REQUESTS // 3):
+        for _ in range(REQUESTS):
             length = random.choice([10, 1000, 30_000])
             connection.sendall(b"%d\n" % length)
             replies.read(length)
-            time.sleep(0.01)
+            time.sleep(PAUSE)
 
 
 def ask_by_udp(host: str) -> None:
@@ -49,7 +51,7 @@ def ask_by_udp(host: str) -> None:
             datagrams.send(b"request %d" % number)
             if select.select([datagrams], [], [], 0.05)[0]:
                 datagrams.recv(2000)
-            time.sleep(0.003)
+            time.sleep(PAUSE)
 
 
 def open_tun(name: str) -> int:

@@ -1,6 +1,9 @@
 //! Real tcpdump captures both ends of real traffic, in network namespaces of the test's own.
 
-use clockcorr_tests::{run::Scratch, sim::traffic::Distortion};
+use clockcorr_tests::{
+    run::Scratch,
+    sim::traffic::{Distortion, packets_of},
+};
 
 /// It runs in the router's namespace. The client reaches the server directly by a veth pair, or through
 /// a relay that delays and drops packets, and then NAT. `$1` says which.
@@ -28,18 +31,20 @@ else
 fi
 inside $server "$(address far 2 1::2)"
 nsenter --net=/proc/$server/ns/net $traffic serve >served & await 'test -s served'
-capture="tcpdump -Z root --nano --immediate-mode -U -B 16384"
+# With --immediate-mode, waking tcpdump would be part of each packet's delay. Without, it writes them within a second.
+capture="tcpdump -Z root --nano -U -B 16384"
 for run in 192.0.2.2:tcp 192.0.2.2:udp fd00:1::2:tcp fd00:1::2:udp; do
     nsenter --net=/proc/$client/ns/net $capture -s 96 -i near -w $run.client port 9000 2>$run.one & one=$!
     nsenter --net=/proc/$server/ns/net $capture -s 200 -i far -w $run.server port 9000 2>$run.other & other=$!
     await "grep -q listening $run.one && grep -q listening $run.other"
     timeout 120 nsenter --net=/proc/$client/ns/net $traffic ${run##*:} ${run%:*}
-    sleep 0.2; kill -INT $one $other; wait $one $other
+    sleep 2.1; kill -INT $one $other; wait $one $other
 done
 "#;
 
-/// Returns the greatest median bound of all runs, once each has been distorted and lined up again.
-fn widest_median(network: &str) -> i128 {
+/// Returns the greatest median bound of all runs, once each has been distorted and lined up again. `most_unbounded` gives
+/// how many of so many packets may get no bound.
+fn widest_median(network: &str, most_unbounded: fn(usize) -> usize) -> i128 {
     let scratch = Scratch::default();
     scratch.write("lab.sh", SCRIPT);
     scratch
@@ -56,8 +61,8 @@ fn widest_median(network: &str) -> i128 {
     ] {
         let mut captures = ["client", "server"].map(|end| scratch.read(&format!("{run}.{end}")));
         for distorted in [1, 1, 0, 0] {
-            // Packets that were lost or sent again can lie beyond the first match or the last.
-            widest_ns = widest_ns.max(Distortion::ALL.median_bound(&captures, distorted, 8));
+            let most = most_unbounded(packets_of(&captures[1]).len());
+            widest_ns = widest_ns.max(Distortion::ALL.median_bound(&captures, distorted, most));
             captures.reverse();
         }
     }
@@ -68,12 +73,15 @@ fn widest_median(network: &str) -> i128 {
 #[test]
 #[ignore = "needs root, python, packet-tools: cargo xtask test live"]
 fn packets_on_plain_veth_come_back_within_twenty_microseconds() {
-    assert!(widest_median("veth") < 20_000);
+    // A few packets can lie beyond the first match or the last.
+    assert!(widest_median("veth", |_| 8) < 20_000);
 }
 
 #[test]
 #[ignore = "needs root, python, packet-tools, nftables: cargo xtask test live"]
 fn packets_come_back_within_their_bounds_through_delay_loss_and_nat() {
+    // If the other clock steps during a long reply, whose segments all go one way, those may get no bound.
+    let median_ns = widest_median("relay", |packets| packets / 20);
     // No bound can be under half the round trip.
-    assert!((2_000_000..20_000_000).contains(&widest_median("relay")));
+    assert!((2_000_000..20_000_000).contains(&median_ns));
 }
