@@ -177,7 +177,7 @@ fn of_link(error: &LinkError) -> String {
         }
         LinkError::Unaligned { names, .. } | LinkError::NothingShared { names } => {
             format!(
-                "{error}. If you know what to add to its times, give that as in {}@offset=-1.5s",
+                "{error}. If you know what to add to its times, give that as in {}@offset=-1.5s, and the same to each other trace of its machine",
                 names[1]
             )
         }

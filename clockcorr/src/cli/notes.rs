@@ -21,7 +21,7 @@ pub fn print(note: &Note) {
         Note::NotAligned(error) => advice::with_remedy(error),
         Note::ByOwnWallClocks { .. } => {
             format!(
-                "{note}. Traces of one machine move together if they have one name, as in web.log@web: web.pcap@web:"
+                "{note}. Traces of one machine move together if they have one name, as in web.log@web: web.pcap@web:, and one of them is lined up. To move them by hand, give each an offset= and no name"
             )
         }
         Note::OneBootOfRecordings { .. } => format!("{note}; `clockcorr list` shows them all"),

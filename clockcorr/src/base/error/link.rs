@@ -62,6 +62,7 @@ pub enum Doubt {
     OneSided,
     Contradictory,
     Chance,
+    Repeated,
     OtherJob,
     UnknownGroup,
     OtherCollectives,
@@ -78,6 +79,9 @@ impl Doubt {
                 "the evidence contradicts itself. They share {matches}, and no shift, rate or few steps put those in \
                  a possible order. They may be of different runs"
             ),
+            Self::Repeated => "the packets that they share repeat, so nothing tells one from another. \
+                 If a capture holds several runs of a program, cut it to one"
+                .to_owned(),
             Self::Chance => format!(
                 "they seem to share {matches}, but so few or such regular ones could be alike by chance, as in two runs of one program. \
                  Longer traces may settle that, and for ranks a profiler schedule does"

@@ -29,6 +29,14 @@ const MOST_PARTNERS: usize = 4;
 /// One packet in two captures.
 type Pair<'a> = [&'a Sighting; 2];
 
+/// What two captures both saw.
+#[derive(Default)]
+struct Shared<'a> {
+    pairs: Vec<Pair<'a>>,
+    /// The number of sightings that both have, at different times, and that cannot be paired since they repeat.
+    repeated: usize,
+}
+
 pub fn find(traces: &[(usize, &Trace)]) -> Result<Vec<Matches>> {
     let captures: Vec<_> = (traces.iter())
         .filter_map(|&(index, trace)| Some((index, trace, trace.format.as_capture()?)))
@@ -52,20 +60,26 @@ pub fn find(traces: &[(usize, &Trace)]) -> Result<Vec<Matches>> {
     {
         seen = read(shortest)?.0;
     }
-    let all = pair_up(&seen).into_iter().map(|(sides, pairs)| {
-        let (count, finding) = judge(pairs);
-        Matches {
+    let all = pair_up(&seen).into_iter().filter_map(|(sides, shared)| {
+        let (count, finding) = if shared.pairs.is_empty() {
+            // A few repetitions, such as keep-alives, are also in one machine's successive captures.
+            let fewest = seen[sides[0]].len().min(seen[sides[1]].len());
+            (2 * shared.repeated > fewest).then_some((0, Finding::Unusable(Doubt::Repeated)))?
+        } else {
+            judge(shared.pairs)
+        };
+        Some(Matches {
             traces: sides.map(|side| captures[side].0),
             count: count as u64,
             noun: "packet",
             finding,
-        }
+        })
     });
     Ok(all.collect())
 }
 
 /// Returns the packets that each two captures share. `seen` has the sightings of each, sorted by their keys.
-fn pair_up(seen: &[Vec<Sighting>]) -> BTreeMap<[usize; 2], Vec<Pair<'_>>> {
+fn pair_up(seen: &[Vec<Sighting>]) -> BTreeMap<[usize; 2], Shared<'_>> {
     let mut by_key: Vec<(usize, &[Sighting])> = Vec::new();
     for (capture, own) in seen.iter().enumerate() {
         by_key.extend(
@@ -74,16 +88,18 @@ fn pair_up(seen: &[Vec<Sighting>]) -> BTreeMap<[usize; 2], Vec<Pair<'_>>> {
         );
     }
     by_key.sort_by_key(|(_, alike)| alike[0].print.key);
-    let mut shared = BTreeMap::<_, Vec<_>>::new();
+    let mut shared = BTreeMap::<_, Shared>::new();
     for all in by_key.chunk_by(|a, b| a.1[0].print.key == b.1[0].print.key) {
         for (index, &(second, later)) in all.iter().enumerate() {
             for &(first, earlier) in &all[..index.min(MOST_PARTNERS)] {
+                let Shared { pairs, repeated } = shared.entry([first, second]).or_default();
                 if let Some((one, other)) = distinct(earlier).zip(distinct(later))
                     && one.1.is_some() == other.1.is_some()
                 {
-                    let pairs = shared.entry([first, second]).or_default();
                     pairs.push([one.0, other.0]);
                     pairs.extend(one.1.zip(other.1).map(Pair::from));
+                } else if earlier[0].time != later[0].time {
+                    *repeated += earlier.len().min(later.len());
                 }
             }
         }

@@ -324,6 +324,21 @@ fn datagrams_at_one_pace_move_a_capture_only_if_they_are_of_one_flow_at_nearly_o
 }
 
 #[test]
+fn datagrams_that_repeat_show_two_machines_and_move_nothing() {
+    let run = |start: i64| {
+        let times: Vec<i64> = (0..30).map(|own| start + own * MILLISECOND).collect();
+        echoes(&times, 5000, 1, Some(7))
+    };
+    let twice = |side: usize, start| [&run(start)[side], &run(start + SECOND)[side][24..]].concat();
+    let scratch = Scratch::default();
+    scratch.write("client", twice(0, 0));
+    scratch.write("server", twice(1, 60 * SECOND));
+    assert_unmoved(&scratch, "repeat");
+    let copies = merged(&scratch, "client client");
+    assert!(copies.iter().all(|event| event.bound() <= 1000));
+}
+
+#[test]
 fn a_router_that_does_nat_is_lined_up_whichever_capture_comes_first() {
     let times: Vec<i64> = (0..100).map(|own| own * MILLISECOND).collect();
     let [[client, inside], [_, outside]] = [1, 99].map(|client| echoes(&times, 5000, client, None));
