@@ -70,17 +70,23 @@ fn around_seconds(line: &str) -> Option<(&str, Nanos, &str)> {
 }
 
 /// The length of the `[Sat Jan  2 09:16:57 2027]` or `2027-01-02T09:16:57,123456+00:00` that dmesg can
-/// begin a line with.
+/// begin a line with. Older versions write the zone with no colon.
 pub fn date_length(line: &[u8]) -> Option<usize> {
     let fits = |pattern: &&str| {
-        let fits = |(&byte, kind): (&u8, u8)| kind == b'?' || kind == byte;
+        let fits = |(&byte, kind): (&u8, u8)| match kind {
+            b'?' => true,
+            b'0' => byte.is_ascii_digit(),
+            b'+' => matches!(byte, b'+' | b'-'),
+            _ => kind == byte,
+        };
         line.len() >= pattern.len()
             && line.iter().zip(pattern.bytes()).all(fits)
             && line.get(pattern.len()).is_none_or(|&next| next == b' ')
     };
     let patterns = [
         "[??? ??? ?? ??:??:?? ????]",
-        "????-??-??T??:??:??,?????????:??",
+        "0000-00-00T00:00:00,000000+00:00",
+        "0000-00-00T00:00:00,000000+0000",
     ];
     patterns.into_iter().find(fits).map(str::len)
 }

@@ -299,6 +299,7 @@ fn dates_that_dmesg_worked_out_have_no_bound() {
     for line in [
         "[Fri Jan 15 08:00:01 2027] usb",
         "2027-01-15T08:00:01,000000+00:00 usb",
+        "2027-01-15T03:00:01,000000-0500 usb",
     ] {
         scratch.write("log", format!("{line}\n"));
         let ran = scratch.shell("TZ=UTC clockcorr merge log -r x.mcap --to realtime --format json");
