@@ -220,16 +220,15 @@ fn describe(
     // A time of day may have been taken on another day than the user meant.
     let period = (timing.selection.as_ref()).and_then(|own| own.on_wall_clock.as_ref());
     if let Some(period) = period.filter(|_| tally.unselected == trace.events()) {
-        let mut opening = ", whose period runs";
+        let mut ends = String::new();
         for (words, end) in [(" from ", period.start()), (" until ", period.end())] {
             let end = Nanos(saturate(*end));
             if end != Nanos::MIN && end != Nanos::MAX {
-                unselected.extend([
-                    std::mem::take(&mut opening),
-                    words,
-                    &timestamp::local_date(end),
-                ]);
+                ends.extend([words, &timestamp::local_date(end)]);
             }
+        }
+        if !ends.is_empty() {
+            unselected.extend([", whose period runs", &ends]);
         }
     }
     let marked = [

@@ -175,8 +175,7 @@ fn is_one_run(pairs: &[Pair]) -> bool {
             *own = (own.0.hull(at), own.1.min(apart));
         }
     }
-    (flows.values())
-        .any(|(run, apart)| apart.as_f64() < SHIFT_IN_A_RUN * run.max.since(run.min).as_f64())
+    (flows.values()).any(|(run, apart)| apart.as_f64() < SHIFT_IN_A_RUN * run.width().as_f64())
 }
 
 /// Works out which way the packets went, between each two addresses that the capture `side` has for them.
